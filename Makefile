@@ -1,0 +1,114 @@
+# Everything that this file makes goes under $(BUILD).
+#
+#   make              the programs
+#   make demo         record a real program and print its report
+#   make test         the unit tests and the bats tests; TESTS=test/x.bats picks some
+#   make bench        what watching costs, beside other tools
+#   make lint         formatters and linters; `make format` rewrites the C files
+#   make install      honours PREFIX and DESTDIR
+#
+# SANITIZE=1 builds under ASan and UBSan, in a folder of its own. WERROR=1 makes warnings errors.
+
+VERSION := 0.1.0
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+MANDIR ?= $(PREFIX)/share/man
+BUILD ?= build$(if $(SANITIZE),/sanitize)
+
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+PACKAGES := libproc2 libcjson libelf
+
+WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wwrite-strings \
+	-Wstrict-prototypes -Wmissing-prototypes -Wimplicit-fallthrough $(if $(WERROR),-Werror)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer)
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -pthread
+
+# Libraries' headers are system headers: our warnings are not about them.
+INCLUDES = -Ilib $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags $(PACKAGES)))
+COMPILE_FLAGS = $(LANGUAGE) $(INCLUDES) -DMR_VERSION='"$(VERSION)"' $(WARNINGS) $(CPPFLAGS)
+LINK_FLAGS = -pthread $(SANITIZERS) $(CFLAGS) -Wl,--as-needed $(LDFLAGS)
+LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lm $(LDLIBS)
+
+sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
+
+LIBRARY := $(BUILD)/libmemrecorder.a
+PROGRAMS := $(BUILD)/memrecorder
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(filter %_test.c,$(call sources,test/unit)))
+UNIT_SUPPORT := $(filter-out %_test.o,$(call objects,test/unit))
+SUBJECTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/subjects/*.c scripts/*.c))
+OBJECTS := $(call objects,lib cli test/unit)
+
+.PHONY: all test-programs demo test bench lint format install uninstall clean libraries
+.SECONDARY: $(OBJECTS)
+.DELETE_ON_ERROR:
+
+all: $(PROGRAMS)
+
+test-programs: $(PROGRAMS) $(UNIT_TESTS) $(SUBJECTS)
+
+libraries:
+	@$(PKG_CONFIG) --print-errors --exists $(PACKAGES) || \
+		{ echo "Libraries are missing: 'scripts/deps build' installs them." >&2; exit 1; }
+
+$(BUILD)/obj/%.o: %.c Makefile | libraries
+	@mkdir -p $(@D)
+	$(CC) $(COMPILE_FLAGS) $(SANITIZERS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/obj/test/unit/%.o: INCLUDES += -Itest/unit
+
+$(LIBRARY): $(call objects,lib)
+	$(RM) $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/memrecorder: $(call objects,cli) $(LIBRARY)
+	$(CC) $(LINK_FLAGS) -o $@ $^ $(LIBS)
+
+$(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(UNIT_SUPPORT) $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CC) $(LINK_FLAGS) -o $@ $^ $(LIBS) -lcmocka
+
+# A subject's memory is known, so it never gets a sanitizer's.
+$(SUBJECTS): $(BUILD)/%: %.c $(wildcard test/subjects/*.h) Makefile
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) -O2 -g -o $@ $< -lm
+
+# These three build in a second make, which sees the packages that scripts/deps has just installed.
+demo:
+	@scripts/deps demo
+	@$(MAKE) --no-print-directory all
+	@BUILD=$(BUILD) scripts/demo
+
+test:
+	@scripts/deps test
+	@$(MAKE) --no-print-directory test-programs
+	@BUILD=$(BUILD) scripts/test $(TESTS)
+
+bench:
+	@scripts/deps bench
+	@$(MAKE) --no-print-directory all $(SUBJECTS)
+	@BUILD=$(BUILD) scripts/bench $(CASES)
+
+lint:
+	@scripts/lint $(COMPILE_FLAGS) -Itest/unit
+
+format:
+	find lib cli scripts test -name '*.[ch]' -exec clang-format -i {} +
+
+install: all
+	install -D -m 755 -t $(DESTDIR)$(BINDIR) $(PROGRAMS)
+	install -D -m 644 -t $(DESTDIR)$(MANDIR)/man1 man/*.1
+	install -D -m 644 -t $(DESTDIR)$(MANDIR)/man5 man/*.5
+
+uninstall:
+	$(RM) $(addprefix $(DESTDIR)$(BINDIR)/,$(notdir $(PROGRAMS)))
+	$(RM) $(addprefix $(DESTDIR)$(MANDIR)/man1/,$(notdir $(wildcard man/*.1)))
+	$(RM) $(addprefix $(DESTDIR)$(MANDIR)/man5/,$(notdir $(wildcard man/*.5)))
+
+clean:
+	$(RM) -r $(BUILD)
+
+-include $(OBJECTS:.o=.d)
