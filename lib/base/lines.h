@@ -1,0 +1,29 @@
+/* Reads a user's file line by line, as it was saved: with CRLF, a BOM, or in UTF-16. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/error.h"
+
+struct mr_lines;
+
+struct mr_line {
+    char *text; /* terminated, without its line end; writable; valid until the next line is read */
+    size_t length;
+    size_t number; /* from 1 */
+    bool ended;    /* false for a last line that has no newline */
+};
+
+/* "-" is standard input. `path` must outlive the reader. */
+int mr_lines_open(struct mr_lines **lines, const char *path, size_t max_line_bytes,
+                  struct mr_error *error);
+
+/* 1 with a line, 0 at the end. A line past the limit is refused with -E2BIG. */
+int mr_lines_next(struct mr_lines *lines, struct mr_line *line, struct mr_error *error);
+
+/* Sets "PATH:LINE: message" for the line last read (line 1 if none), and returns -EBADMSG. */
+int mr_lines_fail(const struct mr_lines *lines, struct mr_error *error, const char *format, ...)
+    MR_PRINTF(3, 4);
+
+void mr_lines_closep(struct mr_lines **lines);

@@ -1,0 +1,26 @@
+/* The few macros that every folder uses. */
+#pragma once
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define MR_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define MR_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MR_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define MR_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+
+/* Calls destructor(&variable) at the end of the scope. Destructors accept a zeroed object. */
+#define MR_CLEANUP(destructor) __attribute__((cleanup(destructor)))
+
+static inline void mr_closep(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+static inline void mr_freep(void *pointer)
+{
+    free(*(void **)pointer);
+    *(void **)pointer = NULL;
+}

@@ -1,0 +1,19 @@
+/* Names and paths arrive as arbitrary bytes. These keep them plain text. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/buffer.h"
+
+/* Appends `text` with U+FFFD in place of each byte that is not valid UTF-8. */
+void mr_text_repair(struct mr_buffer *out, const char *text);
+
+/* Appends `text` for a terminal: controls, direction overrides and invalid bytes become \xNN. */
+void mr_text_escape(struct mr_buffer *out, const char *text);
+
+bool mr_text_starts_with(const char *text, const char *prefix);
+bool mr_text_ends_with(const char *text, const char *suffix);
+const char *mr_text_base_name(const char *path);
+
+/* Equality of names that users type: letter case is ignored, and '-' is '_'. */
+bool mr_text_same_name(const char *a, const char *b);

@@ -1,0 +1,55 @@
+/* What a resident byte can be, and how we know. */
+#pragma once
+
+#include <stdint.h>
+
+enum mr_category {
+    MR_HEAP,
+    MR_CODE_CACHE,
+    MR_JIT_DATA,
+    MR_CLASS_SEGMENTS,
+    MR_SHARED_CLASSES,
+    MR_GC_DATA,
+    MR_RUNTIME_OTHER,
+    MR_MALLOC_ARENAS,
+    MR_MALLOC_LARGE,
+    MR_THREAD_STACKS,
+    MR_LIBRARIES,
+    MR_MAPPED_FILES,
+    MR_SHARED_MEMORY,
+    MR_UNKNOWN,
+    MR_CATEGORY_COUNT,
+};
+
+struct mr_category_info {
+    const char *name; /* in options, JSON and text */
+    const char *help;
+};
+
+extern const struct mr_category_info mr_categories[MR_CATEGORY_COUNT];
+
+/* The category of that name, in any letter case and with '-' or '_'; or -ENOENT. */
+int mr_category_find(const char *name);
+
+enum mr_evidence {
+    MR_EVIDENCE_NONE,    /* only for MR_UNKNOWN */
+    MR_EVIDENCE_SHAPE,   /* size and neighbours only */
+    MR_EVIDENCE_NAME,    /* a path or a kernel flag */
+    MR_EVIDENCE_HEADER,  /* a checked structure */
+    MR_EVIDENCE_RUNTIME, /* the runtime's own tables */
+    MR_EVIDENCE_RULE,    /* the user's word */
+};
+
+const char *mr_evidence_name(enum mr_evidence evidence); /* NULL for MR_EVIDENCE_NONE */
+
+enum mr_runtime {
+    MR_RUNTIME_UNSEEN, /* nothing was classified */
+    MR_RUNTIME_NATIVE,
+    MR_RUNTIME_V8,
+    MR_RUNTIME_HOTSPOT,
+    MR_RUNTIME_OPENJ9,
+    MR_RUNTIME_COUNT,
+};
+
+const char *mr_runtime_name(enum mr_runtime runtime); /* NULL for MR_RUNTIME_UNSEEN */
+int mr_runtime_find(const char *name);                /* or -ENOENT */

@@ -1,0 +1,119 @@
+/*
+ * A run is a stream of events in time order: a start, then anything, then an end. The recorder
+ * makes them, a recording stores them, and analysis sees nothing else, so a replay equals its run.
+ * For that, times are whole microseconds and sizes whole KiB. Pointers last for one call.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "model/category.h"
+#include "model/metric.h"
+#include "model/warning.h"
+
+enum mr_detail {
+    MR_DETAIL_AUTO,
+    MR_DETAIL_FULL,
+    MR_DETAIL_ROLLUP,
+    MR_DETAIL_LIGHT,
+    MR_DETAIL_COUNT
+};
+enum mr_outcome {
+    MR_OUTCOME_OK,
+    MR_OUTCOME_COMMAND_FAILED,
+    MR_OUTCOME_OVER_BUDGET,
+    MR_OUTCOME_ERROR,
+    MR_OUTCOME_COUNT
+};
+
+extern const char *const mr_detail_names[MR_DETAIL_COUNT];
+extern const char *const mr_outcome_names[MR_OUTCOME_COUNT];
+
+struct mr_start {
+    pid_t pid;
+    char *const *command; /* ends with NULL; may be NULL */
+    bool launched;
+    enum mr_detail detail;
+    int64_t interval;
+    int64_t unix_seconds;
+    uint64_t page_size;
+    char kernel[65];
+};
+
+/* The processes of a tree are told apart by slot: the lowest number that is free. */
+#define MR_SLOTS_MAX 65536
+
+/* On a slot in use, the process keeps its figures and has a new name. */
+struct mr_join {
+    uint32_t slot;
+    pid_t pid;
+    const char *name;
+};
+
+struct mr_reading {
+    uint32_t slot;
+    uint64_t rss, swap;
+};
+
+/* The kernel's counters. A process counts from its first reading until it leaves. */
+struct mr_light {
+    const struct mr_reading *changed; /* the other processes are as they were */
+    size_t count;
+};
+
+/* A high-water mark that one process reached during this run. */
+struct mr_peak {
+    uint32_t slot;
+    uint64_t rss;
+};
+
+/* A page walk, summed over the tree. If one process could not be walked, the sums are absent. */
+struct mr_heavy {
+    bool reused;                       /* nothing had moved, and nothing was walked */
+    uint64_t metrics[MR_METRIC_COUNT]; /* or MR_ABSENT */
+    bool classified;                   /* if so, the categories' RSS adds up to the metric */
+    enum mr_runtime runtime;
+    struct mr_usage categories[MR_CATEGORY_COUNT];
+};
+
+struct mr_end {
+    enum mr_outcome outcome;
+    int exit_code, signal; /* as in mr_target */
+    int64_t cpu;           /* our own */
+};
+
+enum mr_event_kind {
+    MR_EVENT_START,
+    MR_EVENT_JOIN,
+    MR_EVENT_LEAVE,
+    MR_EVENT_LIGHT,
+    MR_EVENT_PEAK,
+    MR_EVENT_HEAVY,
+    MR_EVENT_MISSED,
+    MR_EVENT_WARNING,
+    MR_EVENT_END,
+};
+
+struct mr_event {
+    enum mr_event_kind kind;
+    int64_t time; /* since the start */
+    union {
+        const struct mr_start *start;
+        struct mr_join join;
+        uint32_t leave; /* the slot */
+        struct mr_light light;
+        struct mr_peak peak;
+        const struct mr_heavy *heavy;
+        uint32_t missed; /* heavy samples whose time passed while an earlier one was under way */
+        const struct mr_warning *warning;
+        struct mr_end end;
+    };
+};
+
+/* Where events go. `take` returns 0, or a negative errno to stop the stream. */
+struct mr_sink {
+    int (*take)(void *context, const struct mr_event *event);
+    void *context;
+};

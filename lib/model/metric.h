@@ -1,0 +1,31 @@
+/* The figures of a whole process, and of one part of it. */
+#pragma once
+
+#include <stdint.h>
+
+enum mr_metric {
+    MR_RSS,
+    MR_PSS,
+    MR_USS,
+    MR_SWAP,
+    MR_ANON_SWAP,
+    MR_METRIC_COUNT
+};
+
+struct mr_metric_info {
+    const char *name;
+    const char *help;
+};
+
+extern const struct mr_metric_info mr_metrics[MR_METRIC_COUNT];
+
+int mr_metric_find(const char *name); /* or -ENOENT */
+
+/* Bytes of one range or category. `pss` and `swap` may be MR_ABSENT. */
+struct mr_usage {
+    uint64_t rss, pss, swap;
+};
+
+/* A sum is absent if a part of it is. */
+uint64_t mr_bytes_add(uint64_t a, uint64_t b);
+void mr_usage_add(struct mr_usage *sum, const struct mr_usage *part);

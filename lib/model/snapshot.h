@@ -1,0 +1,27 @@
+/* One process at one moment. */
+#pragma once
+
+#include "model/layout.h"
+#include "model/target.h"
+
+/* Any figure may be MR_ABSENT. */
+struct mr_totals {
+    uint64_t metrics[MR_METRIC_COUNT];
+    uint64_t lazy_free, hugetlb;
+};
+
+/* Zero it to start. */
+struct mr_snapshot {
+    struct mr_target target;
+    struct mr_totals totals;
+    struct mr_space space; /* empty if only the counters could be read */
+    struct mr_layout layout;
+};
+
+/*
+ * Sums the mappings. `anon_swap` is absent where smaps cannot tell it to within 0.5%: a file
+ * mapping does not say which of its shared pages are anonymous. Only smaps_rollup knows then.
+ */
+void mr_totals_of_space(struct mr_totals *totals, const struct mr_space *space);
+
+void mr_snapshot_free(struct mr_snapshot *snapshot);

@@ -1,0 +1,68 @@
+/* An address space, as smaps describes it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/arena.h"
+
+/* Permissions, then the VmFlags that tell us something. */
+enum mr_mapping_flag {
+    MR_MAP_READ = 1 << 0,
+    MR_MAP_WRITE = 1 << 1,
+    MR_MAP_EXEC = 1 << 2,
+    MR_MAP_SHARED = 1 << 3,
+    MR_MAP_DELETED = 1 << 4,     /* the path ended in " (deleted)" */
+    MR_MAP_HAS_VMFLAGS = 1 << 5, /* without it, the flags below are not known */
+    MR_MAP_LOCKED = 1 << 6,      /* lo */
+    MR_MAP_DEVICE = 1 << 7,      /* io or pf */
+    MR_MAP_HUGETLB = 1 << 8,     /* ht */
+    MR_MAP_NORESERVE = 1 << 9,   /* nr */
+    MR_MAP_ACCOUNTED = 1 << 10,  /* ac */
+    MR_MAP_DONTFORK = 1 << 11,   /* dc */
+    MR_MAP_HUGEPAGE = 1 << 12,   /* hg */
+    MR_MAP_NOHUGEPAGE = 1 << 13, /* nh */
+    MR_MAP_RANDOM = 1 << 14,     /* rr */
+};
+
+struct mr_mapping {
+    uint64_t start, end, offset, inode;
+    dev_t device;
+    const char *name; /* path or [name], without " (deleted)"; "" if there is none */
+    unsigned flags;
+    uint64_t rss, pss, swap, swap_pss, anonymous, anon_huge, lazy_free, hugetlb;
+    uint64_t shared_clean, shared_dirty, private_clean, private_dirty;
+};
+
+/* Sorted and disjoint. Zero it to start. */
+struct mr_space {
+    struct mr_mapping *items;
+    size_t count, capacity;
+    struct mr_arena names;
+    uint64_t page_size;
+};
+
+/* Private memory with no file, other than the kernel's own: unnamed, [anon:*], [heap], [stack]. */
+bool mr_mapping_is_anonymous(const struct mr_mapping *mapping);
+
+/* The index of the first mapping that ends after `address`; `count` if there is none. */
+size_t mr_space_seek(const struct mr_space *space, uint64_t address);
+
+/* The mapping that holds `address`, or NULL. */
+const struct mr_mapping *mr_space_find(const struct mr_space *space, uint64_t address);
+
+void mr_space_clear(struct mr_space *space); /* keeps the memory */
+void mr_space_free(struct mr_space *space);
+
+/* Addresses from `start` up to, and not including, `end`. */
+struct mr_span {
+    uint64_t start, end;
+};
+
+struct mr_spans {
+    struct mr_span *items;
+    size_t count, capacity;
+};
+
+void mr_spans_free(struct mr_spans *spans);
