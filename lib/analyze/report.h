@@ -1,0 +1,78 @@
+/* A run reduced to its figures: plain data, for the outputs. docs/figures.md defines each. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "model/event.h"
+#include "model/target.h"
+
+/* One size over a run, weighted by time. Unless `measured`, the rest means nothing. */
+struct mr_stats {
+    bool measured;
+    double area;   /* byte-seconds */
+    double growth; /* bytes a second; NaN if there was only one sample */
+    uint64_t mean, peak, p50, p95, first, last;
+};
+
+/*
+ * The shape of a size: its mean over each of `count` equal steps, which span the run (the last
+ * may be cut short). A step in which nothing was measured is MR_ABSENT. There are at least half
+ * of MR_TIMELINE_MAX steps unless the run lasted only microseconds; none if it was not measured.
+ */
+#define MR_TIMELINE_MAX 128
+struct mr_timeline {
+    int64_t step;
+    size_t count;
+    uint64_t bytes[MR_TIMELINE_MAX];
+};
+
+/* A category that never had a byte, resident or swapped, is not `present`. */
+struct mr_category_report {
+    bool present;
+    struct mr_stats rss, pss, swap;
+    struct mr_timeline timeline; /* of its RSS */
+};
+
+struct mr_footprint {
+    struct mr_stats metrics[MR_METRIC_COUNT];
+    struct mr_timeline timelines[MR_METRIC_COUNT];
+    bool classified; /* if not, no category is present */
+    struct mr_category_report categories[MR_CATEGORY_COUNT];
+};
+
+struct mr_process_report {
+    pid_t pid;
+    char name[64];       /* raw bytes */
+    struct mr_stats rss; /* over its own life in the run, not over the whole run */
+};
+
+/* Of the processes that have left, only this many are kept: the largest by area. */
+#define MR_DEPARTED_MAX 1000
+struct mr_process_reports {
+    struct mr_process_report *items;
+    size_t count, capacity;
+};
+
+struct mr_recorder_report {
+    uint64_t light_samples, heavy_samples, reused_samples, missed_samples;
+    int64_t cpu; /* -1 unless the run is complete */
+};
+
+/* Zero it to start. */
+struct mr_report {
+    struct mr_target target;
+    struct mr_start start; /* its `command` is the target's */
+    int64_t duration;
+    enum mr_outcome outcome; /* MR_OUTCOME_ERROR for a recording that was cut off */
+    bool complete;           /* the end was seen */
+    struct mr_footprint footprint;
+    struct mr_process_reports processes; /* the largest area first */
+    uint64_t processes_seen;             /* with those that were not kept */
+    uint32_t most_processes;             /* at one time: above 1, `rss` is a sum */
+    struct mr_recorder_report recorder;
+    struct mr_warnings warnings;
+};
+
+/* Leaves it zeroed. */
+void mr_report_free(struct mr_report *report);
