@@ -1,0 +1,28 @@
+/* Says what every byte of an address space is. See classifier.h for how to teach it more. */
+#pragma once
+
+#include "classify/view.h"
+#include "model/layout.h"
+
+/* What has been learnt of one address space: symbols, offsets, addresses. One thread at a time. */
+struct mr_classify_state;
+
+struct mr_classify_options {
+    /*
+     * For a single look: search to the end, and give every range its own figures. Otherwise a
+     * search goes on at the next call, and neighbours of one category may be joined.
+     */
+    bool thorough;
+};
+
+struct mr_classify_state *mr_classify_new(void);          /* NULL when memory is out */
+void mr_classify_forget(struct mr_classify_state *state); /* call it when the process has exec'd */
+void mr_classify_freep(struct mr_classify_state **state);
+
+/*
+ * Replaces `layout`, which then points into `space`. `view` is NULL for a saved smaps. A target
+ * that cannot be read gives a coarser layout with a warning, and no error. 0 or -ENOMEM.
+ */
+int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
+                const struct mr_view *view, const struct mr_classify_options *options,
+                struct mr_layout *layout);

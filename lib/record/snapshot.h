@@ -1,0 +1,21 @@
+/* One thorough look at a process, or at a saved smaps. */
+#pragma once
+
+#include "base/error.h"
+#include "model/snapshot.h"
+
+struct mr_process;
+
+/*
+ * Both replace `snapshot`, which the caller frees even after a failure. Warnings are in
+ * `snapshot->layout.warnings`.
+ *
+ * If smaps may not be read, this still succeeds: the space is empty, the runtime is
+ * MR_RUNTIME_UNSEEN, the totals are the counters', and there is a `not_permitted` warning.
+ * -ESRCH if the process has gone.
+ */
+int mr_snapshot_take(struct mr_snapshot *snapshot, struct mr_process *process,
+                     struct mr_error *error);
+
+/* "-" is standard input. */
+int mr_snapshot_load(struct mr_snapshot *snapshot, const char *smaps_path, struct mr_error *error);
