@@ -1,0 +1,129 @@
+/*
+ * What the commands share. Unless it says otherwise, a function that returns an int returns an exit
+ * status, and has told the user why if that is not CLI_OK.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "output/destination.h"
+#include "output/style.h"
+
+enum cli_status {
+    CLI_OK = 0,
+    CLI_GATE_FAILED = 1, /* a budget or a comparison */
+    CLI_USAGE = 2,       /* or an input file that cannot be read */
+    CLI_FAILED = 3,      /* could not do the job */
+};
+
+/* Commands (main.c) */
+
+struct cli_option {
+    int id;            /* a letter if it has a short form, else from enum cli_option_id */
+    const char *name;  /* without the dashes */
+    const char *value; /* what --help calls its value; NULL if it takes none */
+    const char *help;
+};
+
+enum cli_option_id {
+    CLI_PID = 256,
+    CLI_NAME,
+    CLI_JSON,
+    CLI_OWN_OPTIONS, /* a command numbers its own from here */
+};
+
+/* clang-format off */
+#define CLI_OPTION_PID {CLI_PID, "pid", "N", "the process with this id"}
+#define CLI_OPTION_NAME {CLI_NAME, "name", "REGEX", "the one process whose command line matches"}
+#define CLI_OPTION_JSON {CLI_JSON, "json", "FILE", "write the result as JSON; - is standard output"}
+/* clang-format on */
+
+struct cli_command {
+    const char *name;
+    const char *summary;               /* a phrase for the list of commands */
+    const char *usage;                 /* a line a form, each after "memrecorder " */
+    const char *about;                 /* one paragraph; --help wraps it */
+    const struct cli_option *options;  /* ends with a zeroed one; --help is implied */
+    const char *examples;              /* lines; --help indents them */
+    bool takes_command;                /* options end at the first operand */
+    int (*run)(int argc, char **argv); /* argv[0] is not an argument */
+};
+
+extern const struct cli_command cli_record, cli_snapshot, cli_report, cli_disclaim, cli_doctor;
+
+/* Messages (message.c). They start with "memrecorder: ", and are escaped. */
+
+int cli_fail(int status, const char *format, ...) MR_PRINTF(2, 3); /* returns `status` */
+
+/* Adds where to find help, and returns CLI_USAGE. */
+int cli_usage(const struct cli_command *command, const char *format, ...) MR_PRINTF(2, 3);
+
+/* Finds the known name that a mistyped one is nearest to. Set `typed`, then offer each name. */
+struct cli_guess {
+    const char *typed;
+    const char *nearest; /* NULL if none is near */
+    size_t distance;
+};
+
+void cli_guess_offer(struct cli_guess *guess, const char *name);
+
+/* Options (options.c, help.c) */
+
+typedef int cli_take_option(void *context, const struct cli_option *option, const char *value);
+
+/*
+ * Calls `take` for each option until one fails; --help prints and exits. `*operands` ends with
+ * NULL. Pass NULL for it to refuse operands.
+ */
+int cli_parse(const struct cli_command *command, int argc, char **argv, cli_take_option *take,
+              void *context, char ***operands);
+
+int cli_help(const struct cli_command *command);
+
+/* Values (values.c). Durations and percentages must be above zero. */
+
+int cli_duration(const struct cli_option *option, const char *value, int64_t *ns);
+int cli_percent(const struct cli_option *option, const char *value, double *fraction);
+int cli_choice(const struct cli_option *option, const char *value, const char *const names[],
+               size_t count, size_t *index);
+
+/* Sets bit (1 << category) of `*set` for each name in a list with commas. */
+int cli_categories(const struct cli_option *option, const char *value, uint32_t *set);
+
+/* --pid and --name (target.c). Zero it to start. */
+
+struct cli_target {
+    pid_t pid;
+    const char *name;
+};
+
+int cli_target_take(struct cli_target *target, const struct cli_option *option, const char *value);
+
+static inline bool cli_target_given(const struct cli_target *target)
+{
+    return target->pid || target->name;
+}
+
+/* Turns a name into `pid`. A usage error if neither option was given. */
+int cli_target_resolve(struct cli_target *target, const struct cli_command *command);
+
+/* Results (results.c) */
+
+/* How to draw for this descriptor, by the terminal, the locale, NO_COLOR and COLUMNS. */
+struct mr_style cli_style(int fd);
+
+/* Before the work: can `path` be written? NULL asks for no output, and passes. */
+int cli_check_output(const char *path);
+
+/* Refuses to write `output` if it is the file that `other_role`, such as "--json", names too. */
+int cli_check_distinct(const char *output, const char *other, const char *other_role);
+
+/* Writes all of `content` to `path`; "-" is standard output. A failed buffer is a failure. */
+int cli_write(const char *path, const struct mr_buffer *content);
+
+/* `json` goes to `json_path`, if there is one, and `text` to standard output unless that did. */
+int cli_deliver(const char *json_path, const struct mr_buffer *json, const struct mr_buffer *text);

@@ -1,0 +1,29 @@
+/* Where a result goes: a path, or "-" for standard output. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+bool mr_destination_is_stdout(const char *path); /* "-"; false for NULL */
+
+/* Would writing be allowed? It leaves no trace, so that it can be asked before a long run. */
+int mr_destination_check(const char *path, struct mr_error *error);
+
+/* Do both paths name one regular file, now or once it has been created? */
+bool mr_destination_same(const char *a, const char *b);
+
+/* For a stream: creates or empties the file. A descriptor for the caller to close, or -errno. */
+int mr_destination_open(const char *path, struct mr_error *error);
+
+/*
+ * Output that arrives whole or not at all. A regular file is written beside its place and renamed
+ * by the commit; devices, pipes and files in a folder that is closed to us are written in place.
+ */
+struct mr_draft;
+
+int mr_draft_open(struct mr_draft **draft, const char *path, struct mr_error *error);
+int mr_draft_write(struct mr_draft *draft, const void *bytes, size_t length,
+                   struct mr_error *error);
+int mr_draft_commit(struct mr_draft *draft, struct mr_error *error);
+void mr_draft_closep(struct mr_draft **draft); /* discards what was not committed */

@@ -1,0 +1,47 @@
+/* The pieces that text for people is made of. All of them escape the text that they are given. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/buffer.h"
+#include "model/target.h"
+#include "model/warning.h"
+
+struct mr_style {
+    int columns;
+    bool color;
+    bool unicode; /* else our own drawing keeps to ASCII */
+};
+
+enum mr_ink {
+    MR_INK_PLAIN,
+    MR_INK_BOLD,
+    MR_INK_FAINT,
+    MR_INK_ACCENT,
+    MR_INK_GOOD,
+    MR_INK_WARNING,
+    MR_INK_BAD,
+};
+
+/* Part of a line: a newline in `text` would be escaped. */
+void mr_style_put(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
+                  const char *text);
+
+/* The same, padded or cut to `width` columns; as in printf, a negative one aligns to the left. */
+void mr_style_cell(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink, int width,
+                   const char *text);
+
+/* Drops trailing spaces and ends the line. */
+void mr_style_end_line(struct mr_buffer *out);
+
+/* Wraps `text` at spaces and ends the line. The cursor is at `indent`, where later lines start. */
+void mr_style_wrap(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink, int indent,
+                   const char *text);
+
+/* One line: the command, cut to fit, then its pid, its runtime and `note`, which may be NULL. */
+void mr_style_title(struct mr_buffer *out, const struct mr_style *style,
+                    const struct mr_target *target, const char *note);
+
+/* An empty line and a paragraph a warning; nothing if there are none. */
+void mr_style_warnings(struct mr_buffer *out, const struct mr_style *style,
+                       const struct mr_warnings *warnings);
