@@ -1,0 +1,34 @@
+/* ELF files, which may be hostile or change under us. Descriptors stay the caller's. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define MR_ELF_SEGMENTS_MAX 16
+
+/* Addresses are the file's own: add the load bias. */
+struct mr_elf_segment {
+    uint64_t address, memory_size, offset, file_size;
+    bool writable, executable;
+};
+
+struct mr_elf_image {
+    bool is_64_bit;
+    size_t count;                                        /* at least 1 */
+    struct mr_elf_segment segments[MR_ELF_SEGMENTS_MAX]; /* PT_LOAD, by address */
+};
+
+/* -ENOEXEC unless it is a sound executable or shared object. -E2BIG with too many segments. */
+int mr_elf_read_image(int fd, struct mr_elf_image *image);
+
+struct mr_elf_symbol {
+    const char *name;
+    uint64_t address, size; /* the address is 0 if the file does not define it */
+};
+
+/*
+ * Looks all the names up in one pass over .dynsym and .symtab. Returns how many were found;
+ * -ENOEXEC; or -E2BIG for a table of more than 256 MiB.
+ */
+int mr_elf_find_symbols(int fd, struct mr_elf_symbol *symbols, size_t count);

@@ -1,0 +1,36 @@
+/* Which pages are where. Asking faults nothing in. */
+#pragma once
+
+#include "model/space.h"
+#include "proc/process.h"
+
+/* Bits of an entry. */
+#define MR_PAGE_PRESENT (UINT64_C(1) << 63)
+#define MR_PAGE_SWAPPED (UINT64_C(1) << 62)
+#define MR_PAGE_FILE (UINT64_C(1) << 61)      /* or shared anonymous */
+#define MR_PAGE_GUARD (UINT64_C(1) << 58)     /* also sets MR_PAGE_SWAPPED */
+#define MR_PAGE_EXCLUSIVE (UINT64_C(1) << 56) /* mapped once */
+
+/* Tied to the address space that it was opened on: after an exit or an exec, calls give -ESRCH. */
+struct mr_pagemap {
+    int fd;
+    uint64_t page_size;
+    bool can_scan; /* the kernel has PAGEMAP_SCAN */
+};
+
+#define MR_PAGEMAP_NONE ((struct mr_pagemap){.fd = -1})
+
+int mr_pagemap_open(struct mr_pagemap *pagemap, const struct mr_process *process);
+void mr_pagemap_close(struct mr_pagemap *pagemap); /* accepts a zeroed one too */
+
+/* The entries of `count` pages, from the one that holds `address`. */
+int mr_pagemap_read(const struct mr_pagemap *pagemap, uint64_t address, uint64_t *entries,
+                    size_t count);
+
+/*
+ * Replaces `runs` by the parts of `span` that are MR_PAGE_PRESENT or MR_PAGE_SWAPPED, as `state`
+ * says. The shared zero page is left out, but without PAGEMAP_SCAN it looks like a page that a
+ * fork shares: then pass `unshared` if the mapping has no shared page, or it counts as present.
+ */
+int mr_pagemap_find(const struct mr_pagemap *pagemap, struct mr_span span, uint64_t state,
+                    bool unshared, struct mr_spans *runs);

@@ -1,0 +1,15 @@
+/* Reads smaps. Both readers replace what `space` held, and use its memory again. */
+#pragma once
+
+#include "base/error.h"
+#include "model/space.h"
+#include "proc/process.h"
+
+/* More mappings than this are refused with -E2BIG. The kernel's default limit is 65,530. */
+#define MR_SMAPS_MAPPINGS_MAX 1048576
+
+/* -EAGAIN: an exit or an exec cut the pass short. -ESRCH: it has gone. -EACCES: not permitted. */
+int mr_smaps_read(const struct mr_process *process, struct mr_space *space);
+
+/* A user's copy; "-" is standard input. A field that it lacks is MR_ABSENT: pss, swap, swap_pss. */
+int mr_smaps_load(const char *path, struct mr_space *space, struct mr_error *error);
