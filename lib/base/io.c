@@ -1,0 +1,45 @@
+#include "base/io.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+
+#include "base/macros.h"
+
+int mr_io_write_all(int fd, const void *bytes, size_t length)
+{
+    for (const char *at = bytes; length > 0;) {
+        ssize_t written = write(fd, at, length);
+
+        if (written >= 0) {
+            at += written;
+            length -= (size_t)written;
+        } else if (errno == EAGAIN) {
+            /* A launched command shares our standard streams, and Node makes them non-blocking. */
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        } else if (errno != EINTR) {
+            return -errno;
+        }
+    }
+    return 0;
+}
+
+ssize_t mr_io_read_file(int dir_fd, const char *path, char *text, size_t size)
+{
+    MR_CLEANUP(mr_closep) int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    size_t length = 0;
+
+    if (fd < 0)
+        return -errno;
+    while (length + 1 < size) {
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, text + length, size - 1 - length));
+
+        if (got < 0)
+            return -errno;
+        if (got == 0)
+            break;
+        length += (size_t)got;
+    }
+    text[length] = '\0';
+    return (ssize_t)length;
+}

@@ -1,0 +1,103 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdint.h>
+#include <string.h>
+
+/* The length of the valid sequence at `text`, or 0. */
+static size_t decode(const char *text, uint32_t *code)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *bytes = (const unsigned char *)text;
+
+    *code = bytes[0];
+    if (bytes[0] < 0x80)
+        return 1;
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
+        return 0;
+
+    size_t length = bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
+    *code &= 0x7fU >> length;
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        *code = *code << 6 | (bytes[i] & 0x3fU);
+    }
+
+    bool surrogate = *code >= 0xd800 && *code <= 0xdfff;
+    return *code < smallest[length] || *code > 0x10ffff || surrogate ? 0 : length;
+}
+
+void mr_text_repair(struct mr_buffer *out, const char *text)
+{
+    do {
+        size_t valid = 0, length;
+        uint32_t code;
+
+        while (text[valid] && (length = decode(text + valid, &code)) > 0)
+            valid += length;
+        mr_buffer_append(out, text, valid);
+        text += valid;
+        if (*text) {
+            mr_buffer_puts(out, "\xef\xbf\xbd");
+            text++;
+        }
+    } while (*text);
+}
+
+/* C0 and C1 controls, line separators, and the marks that turn the direction of text. */
+static bool steers_terminal(uint32_t code)
+{
+    return code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x61c || code == 0x200e ||
+           code == 0x200f || (code >= 0x2028 && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069);
+}
+
+void mr_text_escape(struct mr_buffer *out, const char *text)
+{
+    while (*text) {
+        uint32_t code;
+        size_t length = decode(text, &code);
+
+        if (length > 0 && !steers_terminal(code)) {
+            mr_buffer_append(out, text, length);
+            text += length;
+        } else {
+            /* What follows the first byte of a control is invalid by itself, and comes here too. */
+            mr_buffer_printf(out, "\\x%02x", (unsigned char)*text++);
+        }
+    }
+}
+
+bool mr_text_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool mr_text_ends_with(const char *text, const char *suffix)
+{
+    size_t length = strlen(text), wanted = strlen(suffix);
+
+    return length >= wanted && strcmp(text + length - wanted, suffix) == 0;
+}
+
+const char *mr_text_base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return slash ? slash + 1 : path;
+}
+
+static int fold(char c)
+{
+    return c == '-' ? '_' : tolower((unsigned char)c);
+}
+
+bool mr_text_same_name(const char *a, const char *b)
+{
+    for (; fold(*a) == fold(*b); a++, b++) {
+        if (*a == '\0')
+            return true;
+    }
+    return false;
+}

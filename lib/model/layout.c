@@ -1,0 +1,21 @@
+#include "model/layout.h"
+
+#include <string.h>
+
+void mr_layout_clear(struct mr_layout *layout)
+{
+    layout->runtime = MR_RUNTIME_UNSEEN;
+    layout->ranges.count = 0;
+    memset(layout->categories, 0, sizeof(layout->categories));
+    memset(layout->reserved, 0, sizeof(layout->reserved));
+    layout->warnings.count = 0;
+    mr_arena_reset(&layout->labels);
+}
+
+void mr_layout_free(struct mr_layout *layout)
+{
+    free(layout->ranges.items);
+    mr_warnings_free(&layout->warnings);
+    mr_arena_free(&layout->labels);
+    *layout = (struct mr_layout){0};
+}

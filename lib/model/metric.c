@@ -1,0 +1,35 @@
+#include "model/metric.h"
+
+#include <errno.h>
+
+#include "base/text.h"
+#include "base/units.h"
+
+const struct mr_metric_info mr_metrics[MR_METRIC_COUNT] = {
+    [MR_RSS] = {"rss", "resident pages, shared ones in full"},
+    [MR_PSS] = {"pss", "resident pages, shared ones divided among their users"},
+    [MR_USS] = {"uss", "resident pages that no other process maps"},
+    [MR_SWAP] = {"swap", "pages in swap"},
+    [MR_ANON_SWAP] = {"anon_swap", "the process's share of anonymous pages, resident or in swap"},
+};
+
+int mr_metric_find(const char *name)
+{
+    for (int i = 0; i < MR_METRIC_COUNT; i++) {
+        if (mr_text_same_name(name, mr_metrics[i].name))
+            return i;
+    }
+    return -ENOENT;
+}
+
+uint64_t mr_bytes_add(uint64_t a, uint64_t b)
+{
+    return a == MR_ABSENT || b == MR_ABSENT ? MR_ABSENT : a + b;
+}
+
+void mr_usage_add(struct mr_usage *sum, const struct mr_usage *part)
+{
+    sum->rss = mr_bytes_add(sum->rss, part->rss);
+    sum->pss = mr_bytes_add(sum->pss, part->pss);
+    sum->swap = mr_bytes_add(sum->swap, part->swap);
+}

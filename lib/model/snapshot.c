@@ -1,0 +1,59 @@
+#include "model/snapshot.h"
+
+#include <string.h>
+
+#include "base/array.h"
+#include "base/units.h"
+
+/*
+ * Bounds on a mapping's part of Pss_Anon. They meet unless the mapping holds file pages and
+ * anonymous ones too, and some of the anonymous ones may be shared.
+ */
+static void bound_anonymous_pss(const struct mr_mapping *mapping, uint64_t *low, uint64_t *high)
+{
+    uint64_t file = mapping->rss - MR_MIN(mapping->anonymous, mapping->rss);
+
+    *high = MR_MIN(mapping->anonymous, mapping->pss);
+    if (mapping->shared_dirty == 0 && mapping->anonymous <= mapping->private_dirty)
+        *low = *high;
+    else
+        *low = MR_MIN(mapping->pss - MR_MIN(file, mapping->pss), *high);
+}
+
+void mr_totals_of_space(struct mr_totals *totals, const struct mr_space *space)
+{
+    uint64_t *metrics = totals->metrics;
+    uint64_t anon_low = 0, anon_high = 0, swap_pss = 0;
+
+    memset(totals, 0, sizeof(*totals));
+    MR_FOR_EACH(mapping, space) {
+        uint64_t low, high;
+
+        metrics[MR_RSS] += mapping->rss;
+        metrics[MR_PSS] = mr_bytes_add(metrics[MR_PSS], mapping->pss);
+        metrics[MR_USS] = mr_bytes_add(
+            metrics[MR_USS], mr_bytes_add(mapping->private_clean, mapping->private_dirty));
+        metrics[MR_SWAP] = mr_bytes_add(metrics[MR_SWAP], mapping->swap);
+        totals->lazy_free = mr_bytes_add(totals->lazy_free, mapping->lazy_free);
+        totals->hugetlb = mr_bytes_add(totals->hugetlb, mapping->hugetlb);
+
+        bound_anonymous_pss(mapping, &low, &high);
+        anon_low += low;
+        anon_high += high;
+        swap_pss = mr_bytes_add(swap_pss, mapping->swap == 0 ? 0 : mapping->swap_pss);
+        if (mapping->anonymous == MR_ABSENT || mapping->pss == MR_ABSENT)
+            swap_pss = MR_ABSENT;
+    }
+
+    uint64_t doubt = (anon_high - anon_low) / 2 / MR_KIB * MR_KIB;
+    uint64_t anon_swap = mr_bytes_add(anon_high - doubt, swap_pss);
+
+    metrics[MR_ANON_SWAP] = doubt <= anon_swap / 200 ? anon_swap : MR_ABSENT;
+}
+
+void mr_snapshot_free(struct mr_snapshot *snapshot)
+{
+    mr_target_free(&snapshot->target);
+    mr_space_free(&snapshot->space);
+    mr_layout_free(&snapshot->layout);
+}

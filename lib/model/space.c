@@ -1,0 +1,59 @@
+#include "model/space.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+bool mr_mapping_is_anonymous(const struct mr_mapping *mapping)
+{
+    const char *name = mapping->name;
+
+    if (mapping->flags & MR_MAP_SHARED)
+        return false;
+    if (name[0] != '[')
+        return name[0] == '\0';
+    /* Before Linux 4.5, a thread's stack was "[stack:TID]". */
+    return strcmp(name, "[heap]") == 0 || mr_text_starts_with(name, "[stack") ||
+           mr_text_starts_with(name, "[anon:");
+}
+
+size_t mr_space_seek(const struct mr_space *space, uint64_t address)
+{
+    size_t low = 0, high = space->count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (space->items[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const struct mr_mapping *mr_space_find(const struct mr_space *space, uint64_t address)
+{
+    size_t i = mr_space_seek(space, address);
+
+    return i < space->count && space->items[i].start <= address ? &space->items[i] : NULL;
+}
+
+void mr_space_clear(struct mr_space *space)
+{
+    space->count = 0;
+    mr_arena_reset(&space->names);
+}
+
+void mr_space_free(struct mr_space *space)
+{
+    free(space->items);
+    mr_arena_free(&space->names);
+    *space = (struct mr_space){0};
+}
+
+void mr_spans_free(struct mr_spans *spans)
+{
+    free(spans->items);
+    *spans = (struct mr_spans){0};
+}
