@@ -1,0 +1,254 @@
+# What every bats file loads. A test runs in $SCRATCH, an empty folder on disk, with memrecorder
+# and the subjects on PATH. Whatever it starts through these helpers ends with it. A file that
+# needs its own setup or teardown calls common_setup or common_teardown from there.
+
+bats_require_minimum_version 1.5.0
+bats_load_library bats-support
+bats_load_library bats-assert
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+BUILD=$(cd "$ROOT" && realpath -m "${BUILD:-build}")
+NOBODY=65534
+PATIENCE_SECONDS=60
+
+common_setup() {
+    # Not under bats' own folder: that may be a tmpfs, and other users cannot enter it.
+    SCRATCH=$(mktemp -d /var/tmp/memrecorder-test.XXXXXX)
+    cd "$SCRATCH" || return
+    PATH=$BUILD:$BUILD/test/subjects:$PATH
+    SESSIONS=()
+    unset NO_COLOR COLUMNS
+    # A sanitizer's usual status, 1, is one that memrecorder gives too.
+    export ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1
+}
+
+common_teardown() {
+    local session
+    for session in "${SESSIONS[@]}"; do
+        end_session "$session"
+    done
+    cd /
+    if [[ -n ${SWAP_FILE-} ]]; then
+        swapoff "$SWAP_FILE" || return
+    fi
+    rm -rf "$SCRATCH"
+}
+
+setup() {
+    common_setup
+}
+
+teardown() {
+    common_teardown
+}
+
+# Skipping
+
+need() {
+    local program
+    for program; do
+        command -v "$program" >/dev/null || skip "needs $program"
+    done
+}
+
+need_root() {
+    ((EUID == 0)) || skip "needs root"
+}
+
+need_namespaces() {
+    need_root
+    unshare --pid --fork --mount-proc true 2>/dev/null || skip "needs pid and mount namespaces"
+}
+
+# Under Yama, only root may read the memory of a process that is not its descendant.
+need_memory_access() {
+    local scope
+    scope=$(cat /proc/sys/kernel/yama/ptrace_scope 2>/dev/null) || return 0
+    ((scope == 0 || (EUID == 0 && scope < 3))) || skip "needs to read another process's memory"
+}
+
+# Processes
+
+# wait_until COMMAND...: tries it until it succeeds.
+wait_until() {
+    local deadline=$((SECONDS + PATIENCE_SECONDS))
+    until "$@"; do
+        ((SECONDS < deadline)) || fail "gave up waiting for: $*" || return
+        sleep 0.02
+    done
+}
+
+# background COMMAND...: starts it in a session of its own, with its pid in $STARTED.
+background() {
+    # A shell starts background jobs with SIGINT ignored, and bats waits for descriptor 3 to close.
+    setsid env --default-signal "$@" 3>&- &
+    STARTED=$!
+    SESSIONS+=("$STARTED")
+    wait_until leads_session_or_gone "$STARTED"
+}
+
+leads_session_or_gone() {
+    local session
+    session=$(ps -o sid= -p "$1") || return 0
+    ((session == $1))
+}
+
+end_session() {
+    local members
+    mapfile -t members < <(ps -o pid= --sid "$1" | tr -d ' ')
+    {
+        kill -KILL -- "-$1" "${members[@]}" || :
+        wait "$1" || :
+    } 2>/dev/null
+}
+
+# start_subject COMMAND...: starts it and waits for its line "ready".
+# Its pid is then in $SUBJECT, and its output in the file $FACTS.
+start_subject() {
+    FACTS=$(mktemp "$SCRATCH/facts.XXXXXX")
+    background "$@" >"$FACTS" 2>&1
+    SUBJECT=$STARTED
+    await ready
+}
+
+# await WORD: waits until the subject has printed a line that starts with it.
+await() {
+    wait_until said_or_gone "$1"
+    grep -aqE "^$1( |$)" "$FACTS" || fail "the subject ended before '$1': $(cat "$FACTS")"
+}
+
+said_or_gone() {
+    grep -aqE "^$1( |$)" "$FACTS" || ! ps --pid "$SUBJECT" --sid "$SUBJECT" >/dev/null
+}
+
+# fact WORD: the rest of the subject's last line that starts with it, such as an address range.
+fact() {
+    sed -n "s/^$1 //p" "$FACTS" | tail -n 1 | grep .
+}
+
+# advance [PID]: lets an actor past its next `wait`.
+advance() {
+    kill -USR1 "${1:-$SUBJECT}"
+}
+
+is_running() {
+    [[ $(ps -o stat= -p "$1") == [^Z]* ]]
+}
+
+has_ended() {
+    ! is_running "$1"
+}
+
+# proc_bytes PID FILE KEY: the sum of a figure in status, smaps or smaps_rollup.
+proc_bytes() {
+    awk -v key="$3:" '$1 == key { sum += $2; found = 1 }
+        END { if (!found) exit 1; printf "%.0f\n", sum * 1024 }' "/proc/$1/$2"
+}
+
+# make_file PATH MIB: a file whose pages are clean.
+make_file() {
+    dd if=/dev/zero of="$1" bs=1M count="$2" conv=fsync status=none
+}
+
+# Other users
+
+# Sets the array AS_NOBODY to a prefix that runs a command as nobody, with the capabilities named
+# (use_nobody sys_nice sys_ptrace). That user gets $SCRATCH, and copies of the programs, since the
+# build may lie in a home folder.
+use_nobody() {
+    need_root
+    need setpriv
+    if [[ ! -d $SCRATCH/bin ]]; then
+        mkdir "$SCRATCH/bin"
+        cp "$BUILD/memrecorder" "$BUILD"/test/subjects/* "$SCRATCH/bin"
+        chmod -R a+rX "$SCRATCH/bin"
+        chown "$NOBODY" "$SCRATCH"
+        PATH=$SCRATCH/bin:$PATH
+    fi
+    local name capabilities=-all
+    for name; do
+        capabilities+=,+$name
+    done
+    AS_NOBODY=(setpriv --reuid "$NOBODY" --regid "$NOBODY" --clear-groups
+        --inh-caps "$capabilities" --ambient-caps "$capabilities")
+    "${AS_NOBODY[@]}" true || skip "cannot become nobody with capabilities $capabilities"
+}
+
+# Swap
+
+has_swap() {
+    (($(wc -l </proc/swaps) > 1))
+}
+
+# Swap is the whole machine's, so tests that want it on and tests that want it off take turns.
+# The lock lasts until the test's process ends.
+lock_swap() {
+    exec 8</proc/swaps
+    flock 8
+}
+
+need_no_swap() {
+    lock_swap
+    if has_swap; then
+        skip "needs a machine without swap"
+    fi
+}
+
+# need_swap [MIB]: uses the machine's swap, or else turns on a file until the test ends.
+need_swap() {
+    lock_swap
+    if has_swap; then
+        return
+    fi
+    [[ ${MEMRECORDER_TEST_SWAP-} == 1 ]] || skip "needs swap, or MEMRECORDER_TEST_SWAP=1"
+    need_root
+    need mkswap swapon swapoff
+    make_file "$SCRATCH/swap" "${1:-256}"
+    chmod 600 "$SCRATCH/swap"
+    mkswap "$SCRATCH/swap" >/dev/null
+    swapon "$SCRATCH/swap" || skip "cannot turn on a swap file in $SCRATCH"
+    SWAP_FILE=$SCRATCH/swap
+}
+
+# JSON. In a filter, KiB, MiB and GiB are numbers: '.totals.rss_bytes > 64 * MiB'.
+
+# json FILE FILTER: prints the result, strings without quotes.
+json() {
+    jq -rc "def KiB: 1024; def MiB: 1048576; def GiB: 1073741824; $2" "$1"
+}
+
+# assert_json FILE FILTER...: each gives true, and nothing else.
+assert_json() {
+    local file=$1 filter
+    shift
+    for filter; do
+        [[ $(json "$file" "$filter") == true ]] ||
+            fail "not true of $file: $filter"$'\n'"$(jq -c . "$file" | cut -c 1-4000)" || return
+    done
+}
+
+# assert_near FILE FILTER EXPECTED TOLERANCE: the filter gives a number that close to EXPECTED.
+# Both are filters too, and the tolerance may be a percentage: '200 * MiB' 1%
+assert_near() {
+    local tolerance=$4 figures
+    [[ $tolerance != *% ]] || tolerance="($3) * ${tolerance%\%} / 100"
+    figures=$(json "$1" "{actual: ($2), expected: ($3), tolerance: ($tolerance)}")
+    jq -se 'length == 1 and (.[0] | all(type == "number") and
+        (.actual - .expected | fabs) <= .tolerance)' <<<"$figures" >/dev/null ||
+        fail "$2 in $1 is off: $figures"
+}
+
+# assert_warning FILE CODE
+assert_warning() {
+    assert_json "$1" "any(.warnings[]; .code == \"$2\" and (.message | length > 0))"
+}
+
+refute_warning() {
+    assert_json "$1" "all(.warnings[]; .code != \"$2\")"
+}
+
+# assert_error STATUS REGEX: the last `run` ended so, with a message of ours that matches.
+assert_error() {
+    assert_failure "$1"
+    assert_line --regexp "^memrecorder: .*($2)"
+}
