@@ -1,0 +1,81 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/buffer.h"
+#include "base/io.h"
+#include "base/lines.h"
+
+/* Reads the bytes as a file. Each line goes into `out`, followed by '|' if it had an end. */
+static int read_lines(const char *bytes, size_t length, size_t limit, struct mr_buffer *out,
+                      struct mr_error *error)
+{
+    MR_CLEANUP(mr_closep) int fd = memfd_create("lines", MFD_CLOEXEC);
+    char path[32];
+    MR_CLEANUP(mr_lines_closep) struct mr_lines *lines = NULL;
+    struct mr_line line;
+
+    assert_int_equal(mr_io_write_all(fd, bytes, length), 0);
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+
+    int r = mr_lines_open(&lines, path, limit, error);
+    while (r >= 0 && (r = mr_lines_next(lines, &line, error)) > 0)
+        mr_buffer_printf(out, "%s%s", line.text, line.ended ? "|" : "");
+    return r;
+}
+
+#define CHECK(literal, wanted) check(literal, sizeof(literal) - 1, wanted)
+
+static void check(const char *bytes, size_t length, const char *wanted)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
+
+    assert_int_equal(read_lines(bytes, length, 100, &out, NULL), 0);
+    assert_string_equal(mr_buffer_text(&out), wanted);
+}
+
+static void every_way_of_saving_reads_alike(void **state)
+{
+    (void)state;
+    CHECK("x\n\ny\n", "x||y|");
+    CHECK("x\r\n\r\ny\r\n", "x||y|");
+    CHECK("\xef\xbb\xbfx\n\ny\n", "x||y|");
+    CHECK("\xff\xfex\0\r\0\n\0\n\0y\0\n\0", "x||y|");
+    CHECK("\xfe\xff\0x\0\n\0\n\0y\0\n", "x||y|");
+    CHECK("x\ny", "x|y");
+    CHECK("", "");
+}
+
+static void lines_cross_blocks_and_stop_at_the_limit(void **state)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer file = {0};
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
+    struct mr_error error;
+
+    (void)state;
+    mr_buffer_printf(&file, "short\n%*s\nlast\n", 200000, "long");
+    assert_int_equal(read_lines(file.data, file.length, 200000, &out, &error), 0);
+    assert_int_equal(out.length, file.length);
+    assert_string_equal(out.data + out.length - 10, "long|last|");
+
+    assert_int_equal(read_lines(file.data, file.length, 1024, &out, &error), -E2BIG);
+    assert_non_null(strstr(error.message, ":2: the line is longer than the limit of 1.0 KiB"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_way_of_saving_reads_alike),
+        cmocka_unit_test(lines_cross_blocks_and_stop_at_the_limit),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
