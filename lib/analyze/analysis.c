@@ -1,0 +1,166 @@
+#include "analyze/analysis.h"
+
+#include <errno.h>
+
+#include "analyze/curves.h"
+#include "analyze/roster.h"
+#include "base/units.h"
+
+struct mr_analysis {
+    struct mr_start start;
+    struct mr_target target;
+    int64_t now;
+    bool ended;
+    enum mr_outcome outcome;
+    struct mr_recorder_report recorder;
+    struct mr_warnings warnings;
+    struct mr_roster roster;
+    struct mr_curves curves;
+};
+
+int mr_analysis_new(struct mr_analysis **analysis)
+{
+    struct mr_analysis *made = calloc(1, sizeof(*made));
+    if (!made)
+        return -ENOMEM;
+
+    made->target.exit_code = -1;
+    made->recorder.cpu = -1;
+    mr_curves_init(&made->curves);
+    *analysis = made;
+    return 0;
+}
+
+static int take_start(struct mr_analysis *analysis, const struct mr_start *start)
+{
+    analysis->start = *start;
+    analysis->start.command = NULL;
+    analysis->target.pid = start->pid;
+    return mr_target_set_command(&analysis->target, start->command);
+}
+
+static int take_light(struct mr_analysis *analysis, const struct mr_light *light)
+{
+    struct mr_roster *roster = &analysis->roster;
+    int result = mr_roster_add_light(roster, analysis->now, light);
+
+    /* A tree that has gone has no size, rather than a size of 0. */
+    if (result < 0 || roster->counted == 0)
+        return result;
+    analysis->recorder.light_samples++;
+    return mr_curves_add_light(&analysis->curves, analysis->now, mr_running_sum_bytes(&roster->rss),
+                               mr_running_sum_bytes(&roster->swap));
+}
+
+static int take_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy)
+{
+    if (heavy->reused)
+        analysis->recorder.reused_samples++;
+    else if (heavy->metrics[MR_RSS] != MR_ABSENT)
+        analysis->recorder.heavy_samples++;
+
+    /* A JVM outranks the shell that started it, and the one that cleans up after it. */
+    analysis->target.runtime = MR_MAX(analysis->target.runtime, heavy->runtime);
+    if (analysis->roster.seen == 1 && heavy->metrics[MR_RSS] != MR_ABSENT)
+        mr_roster_add_peak(&analysis->roster, &(struct mr_peak){.rss = heavy->metrics[MR_RSS]});
+    return mr_curves_add_heavy(&analysis->curves, analysis->now, heavy);
+}
+
+static void take_end(struct mr_analysis *analysis, const struct mr_end *end)
+{
+    analysis->ended = true;
+    analysis->outcome = end->outcome;
+    analysis->target.exit_code = end->exit_code;
+    analysis->target.signal = end->signal;
+    analysis->recorder.cpu = end->cpu;
+}
+
+static int take(void *context, const struct mr_event *event)
+{
+    struct mr_analysis *analysis = context;
+
+    analysis->now = MR_MAX(analysis->now, event->time);
+    switch (event->kind) {
+    case MR_EVENT_START:
+        return take_start(analysis, event->start);
+    case MR_EVENT_JOIN:
+        return mr_roster_join(&analysis->roster, &event->join);
+    case MR_EVENT_LEAVE:
+        return mr_roster_leave(&analysis->roster, analysis->now, event->leave);
+    case MR_EVENT_LIGHT:
+        return take_light(analysis, &event->light);
+    case MR_EVENT_HEAVY:
+        return take_heavy(analysis, event->heavy);
+    case MR_EVENT_PEAK:
+        if (mr_roster_add_peak(&analysis->roster, &event->peak))
+            mr_curves_add_mark(&analysis->curves, event->peak.rss);
+        break;
+    case MR_EVENT_MISSED:
+        analysis->recorder.missed_samples += event->missed;
+        break;
+    case MR_EVENT_WARNING:
+        mr_warnings_add(&analysis->warnings, event->warning->code, "%s", event->warning->message);
+        break;
+    case MR_EVENT_END:
+        take_end(analysis, &event->end);
+        break;
+    }
+    return 0;
+}
+
+struct mr_sink mr_analysis_sink(struct mr_analysis *analysis)
+{
+    return (struct mr_sink){take, analysis};
+}
+
+int mr_analysis_progress(const struct mr_analysis *analysis, struct mr_report *report)
+{
+    mr_report_free(report);
+    report->target = analysis->target;
+    report->target.command = NULL;
+    int result = mr_target_set_command(&report->target, analysis->target.command);
+    if (result < 0)
+        return result;
+
+    report->start = analysis->start;
+    report->start.command = report->target.command;
+    report->duration = analysis->now;
+    report->outcome = analysis->outcome;
+    report->complete = analysis->ended;
+    report->recorder = analysis->recorder;
+    mr_warnings_merge(&report->warnings, &analysis->warnings);
+
+    int64_t gap = mr_curves_report(&analysis->curves, analysis->now, &report->footprint);
+    if (gap > 0)
+        mr_warnings_add(&report->warnings, "gaps",
+                        "Some figures could not be measured for %s of %s. Their areas and means "
+                        "leave that time out.",
+                        mr_units_duration(gap).text, mr_units_duration(analysis->now).text);
+    return mr_roster_report(&analysis->roster, report);
+}
+
+int mr_analysis_report(const struct mr_analysis *analysis, struct mr_report *report)
+{
+    int result = mr_analysis_progress(analysis, report);
+
+    if (result == 0 && !analysis->ended) {
+        report->outcome = MR_OUTCOME_ERROR;
+        mr_warnings_add(&report->warnings, "cut_off",
+                        "The recording has no end: its recorder was killed, or is still running. "
+                        "The figures cover the first %s.",
+                        mr_units_duration(analysis->now).text);
+    }
+    return result;
+}
+
+void mr_analysis_freep(struct mr_analysis **analysis)
+{
+    if (!*analysis)
+        return;
+    mr_target_free(&(*analysis)->target);
+    mr_warnings_free(&(*analysis)->warnings);
+    mr_roster_free(&(*analysis)->roster);
+    mr_curves_free(&(*analysis)->curves);
+    free(*analysis);
+    *analysis = NULL;
+}

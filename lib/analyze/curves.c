@@ -1,0 +1,146 @@
+#include "analyze/curves.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+
+/* Below this share of RSS, the counters and a page walk may disagree by as much as it moved. */
+#define BARELY_MOVED 0.01
+
+void mr_curves_init(struct mr_curves *curves)
+{
+    memset(curves, 0, sizeof(*curves));
+    curves->light_rss.outline = &curves->light_rss_outline;
+    curves->light_swap.outline = &curves->light_swap_outline;
+    for (int i = 0; i < MR_METRIC_COUNT; i++)
+        curves->heavy[i].outline = &curves->heavy_outlines[i];
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        curves->categories[i].rss.outline = &curves->categories[i].outline;
+}
+
+int mr_curves_add_light(struct mr_curves *curves, int64_t time, uint64_t rss, uint64_t swap)
+{
+    int result = mr_series_add(&curves->light_rss, time, rss);
+
+    return result < 0 ? result : mr_series_add(&curves->light_swap, time, swap);
+}
+
+/*
+ * Two heavy samples do not say when the change between them came, but the light ones do: this is
+ * how far their mean lay from the old RSS towards the new. Every heavy series takes the same
+ * share, so the categories still add up.
+ */
+static double progress_to(const struct mr_curves *curves, int64_t time, uint64_t rss)
+{
+    const struct mr_series *before = &curves->heavy[MR_RSS];
+    const struct mr_series *light = &curves->light_rss;
+
+    if (rss == MR_ABSENT || !before->measured || time == before->time || !light->measured ||
+        light->in_gap)
+        return 0.5;
+
+    double rise = (double)rss - (double)before->last;
+    if (fabs(rise) <= BARELY_MOVED * (double)rss)
+        return 0.5;
+
+    double mean =
+        (mr_series_area(light, time) - curves->light_area) / mr_clock_seconds(time - before->time);
+    return fmin(fmax((mean - (double)before->last) / rise, 0), 1);
+}
+
+static int add_usage(struct mr_category_curves *category, int64_t time,
+                     const struct mr_usage *usage, double progress)
+{
+    int result = mr_series_add_bent(&category->rss, time, usage->rss, progress);
+
+    if (result == 0)
+        result = mr_series_add_bent(&category->pss, time, usage->pss, progress);
+    if (result == 0)
+        result = mr_series_add_bent(&category->swap, time, usage->swap, progress);
+    return result;
+}
+
+int mr_curves_add_heavy(struct mr_curves *curves, int64_t time, const struct mr_heavy *heavy)
+{
+    static const struct mr_usage absent = {MR_ABSENT, MR_ABSENT, MR_ABSENT};
+    double progress = progress_to(curves, time, heavy->metrics[MR_RSS]);
+    int result = 0;
+
+    curves->light_area = mr_series_area(&curves->light_rss, time);
+    for (int i = 0; i < MR_METRIC_COUNT && result == 0; i++)
+        result = mr_series_add_bent(&curves->heavy[i], time, heavy->metrics[i], progress);
+    for (int i = 0; i < MR_CATEGORY_COUNT && result == 0; i++)
+        result = add_usage(&curves->categories[i], time,
+                           heavy->classified ? &heavy->categories[i] : &absent, progress);
+    return result;
+}
+
+void mr_curves_add_mark(struct mr_curves *curves, uint64_t rss)
+{
+    curves->mark = MR_MAX(curves->mark, rss);
+}
+
+/* The counters know RSS best, being read so often; but their swap leaves out shared memory. */
+static const struct mr_series *source_of(const struct mr_curves *curves, enum mr_metric metric)
+{
+    if (metric == MR_RSS && curves->light_rss.measured)
+        return &curves->light_rss;
+    if (metric == MR_SWAP && !curves->heavy[MR_SWAP].measured)
+        return &curves->light_swap;
+    return &curves->heavy[metric];
+}
+
+static void raise_peak(struct mr_stats *stats, uint64_t bytes)
+{
+    stats->peak = MR_MAX(stats->peak, bytes);
+}
+
+static struct mr_stats stats_of(const struct mr_series *series, int64_t end, int64_t *longest_gap)
+{
+    int64_t gap = mr_series_gap_time(series, end);
+
+    *longest_gap = MR_MAX(*longest_gap, gap);
+    return mr_series_stats(series, end);
+}
+
+int64_t mr_curves_report(const struct mr_curves *curves, int64_t end,
+                         struct mr_footprint *footprint)
+{
+    int64_t gap = 0;
+
+    for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++) {
+        footprint->metrics[i] = stats_of(source_of(curves, i), end, &gap);
+        mr_series_timeline(source_of(curves, i), end, &footprint->timelines[i]);
+    }
+    raise_peak(&footprint->metrics[MR_RSS], curves->heavy[MR_RSS].peak);
+    raise_peak(&footprint->metrics[MR_RSS], curves->mark);
+    raise_peak(&footprint->metrics[MR_SWAP], curves->light_swap.peak);
+
+    footprint->classified = curves->categories[MR_UNKNOWN].rss.measured;
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_category_curves *from = &curves->categories[i];
+        struct mr_category_report *category = &footprint->categories[i];
+
+        category->present = from->rss.peak > 0 || from->swap.peak > 0;
+        category->rss = stats_of(&from->rss, end, &gap);
+        category->pss = stats_of(&from->pss, end, &gap);
+        category->swap = stats_of(&from->swap, end, &gap);
+        mr_series_timeline(&from->rss, end, &category->timeline);
+    }
+    return gap;
+}
+
+void mr_curves_free(struct mr_curves *curves)
+{
+    mr_series_free(&curves->light_rss);
+    mr_series_free(&curves->light_swap);
+    for (int i = 0; i < MR_METRIC_COUNT; i++)
+        mr_series_free(&curves->heavy[i]);
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        mr_series_free(&curves->categories[i].rss);
+        mr_series_free(&curves->categories[i].pss);
+        mr_series_free(&curves->categories[i].swap);
+    }
+}

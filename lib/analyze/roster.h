@@ -1,0 +1,39 @@
+/* The processes of a run: each one's RSS, and the sums over those that are there now. */
+#pragma once
+
+#include "analyze/report.h"
+
+/* A sum that parts can leave again. */
+struct mr_running_sum {
+    uint64_t bytes;
+    uint32_t absent_parts;
+};
+
+/* Zero it to start. */
+struct mr_roster {
+    struct {
+        struct mr_roster_entry **items; /* by slot; NULL where it is free */
+        size_t count, capacity;
+    } slots;
+    struct mr_process_reports departed;
+    size_t least_departed; /* the one to give up next, once there is no more room */
+    uint64_t seen;
+    uint32_t counted, most_counted; /* those that have had a reading */
+    int64_t sampled_at;             /* the last light sample that counted somebody */
+    struct mr_running_sum rss, swap;
+};
+
+/* 0 or -ENOMEM. A light sample costs only as much as it has changes. */
+int mr_roster_join(struct mr_roster *roster, const struct mr_join *join);
+int mr_roster_leave(struct mr_roster *roster, int64_t time, uint32_t slot);
+int mr_roster_add_light(struct mr_roster *roster, int64_t time, const struct mr_light *light);
+
+/* False if nobody has that slot. */
+bool mr_roster_add_peak(struct mr_roster *roster, const struct mr_peak *peak);
+
+uint64_t mr_running_sum_bytes(const struct mr_running_sum *sum); /* MR_ABSENT if a part is */
+
+/* Fills in the report's processes and their counts, up to its duration. 0 or -ENOMEM. */
+int mr_roster_report(const struct mr_roster *roster, struct mr_report *report);
+
+void mr_roster_free(struct mr_roster *roster);
