@@ -1,0 +1,27 @@
+/* Checks the JSON objects of a recording, and turns them into events. */
+#pragma once
+
+#include "base/error.h"
+#include "base/json.h"
+#include "record/recording_format.h"
+
+/* Zero it and set `sink` to start. */
+struct mr_decoder {
+    struct mr_sink sink;
+    bool ended;
+    bool invalid; /* if so, `cause` says what is wrong with the line */
+    struct mr_error cause;
+    int64_t now;
+    struct mr_recorded_slots slots;
+    struct mr_heavy heavy;
+    struct {
+        struct mr_reading *items;
+        size_t count, capacity;
+    } readings;
+};
+
+/* The first line, and any other. 0, -EBADMSG with `invalid` set, -ENOMEM, or the sink's error. */
+int mr_decoder_take_header(struct mr_decoder *decoder, const cJSON *line);
+int mr_decoder_take(struct mr_decoder *decoder, const cJSON *line);
+
+void mr_decoder_free(struct mr_decoder *decoder);

@@ -1,0 +1,308 @@
+#include "record/recording_writer.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/json.h"
+#include "record/recording_format.h"
+
+/* A large tree's light samples go out sooner, so that the buffer stays small. */
+#define BATCH_BYTES (16 * MR_KIB)
+
+/* Samples are printed directly: they hold only numbers and fixed names, and allocate nothing. */
+struct mr_recording_writer {
+    int fd;
+    int error;
+    struct mr_buffer out; /* not written yet */
+    bool in_batch;        /* `out` ends in an open line of light samples */
+    int64_t now, written_at, sampled_at;
+    int64_t longest_hold;
+    struct mr_recorded_slots slots;
+    struct mr_heavy heavy;
+};
+
+int mr_recording_writer_new(struct mr_recording_writer **writer, int fd)
+{
+    *writer = calloc(1, sizeof(**writer));
+    if (!*writer)
+        return -ENOMEM;
+    (*writer)->fd = fd;
+    mr_recorded_heavy_init(&(*writer)->heavy);
+    return 0;
+}
+
+static void end_batch(struct mr_recording_writer *writer)
+{
+    if (writer->in_batch)
+        mr_buffer_puts(&writer->out, "]}\n");
+    writer->in_batch = false;
+}
+
+static int flush(struct mr_recording_writer *writer)
+{
+    end_batch(writer);
+    if (writer->out.failed)
+        return -ENOMEM;
+
+    int result = mr_io_write_all(writer->fd, mr_buffer_text(&writer->out), writer->out.length);
+    mr_buffer_clear(&writer->out);
+    writer->written_at = writer->now;
+    return result;
+}
+
+static void open_line(struct mr_recording_writer *writer, const char *type)
+{
+    mr_buffer_printf(&writer->out, "{\"type\":\"%s\",\"us\":%" PRId64, type,
+                     writer->now / MR_MICROSECOND);
+}
+
+/* A size, as KiB more than `before`. */
+static void put_size(struct mr_buffer *out, const char *prefix, uint64_t bytes, uint64_t before)
+{
+    if (bytes == MR_ABSENT)
+        mr_buffer_printf(out, "%snull", prefix);
+    else
+        mr_buffer_printf(out, "%s%" PRId64, prefix,
+                         mr_recorded_base(bytes) - mr_recorded_base(before));
+}
+
+static void put_readings(struct mr_recording_writer *writer, const struct mr_light *light)
+{
+    for (size_t i = 0; i < light->count; i++) {
+        const struct mr_reading *reading = &light->changed[i];
+        struct mr_recorded_slot *slot = mr_recorded_slots_find(&writer->slots, reading->slot);
+        if (!slot)
+            continue;
+
+        mr_buffer_printf(&writer->out, ",%" PRIu32, reading->slot);
+        put_size(&writer->out, ",", reading->rss, slot->rss);
+        if (i + 1 < light->count || reading->swap != slot->swap)
+            put_size(&writer->out, ",", reading->swap, slot->swap);
+        slot->rss = reading->rss;
+        slot->swap = reading->swap;
+    }
+}
+
+static int take_light(struct mr_recording_writer *writer, const struct mr_light *light)
+{
+    int64_t period = writer->now - writer->sampled_at;
+    int64_t step = 0;
+
+    if (writer->in_batch) {
+        step = writer->now / MR_MICROSECOND - writer->sampled_at / MR_MICROSECOND;
+        mr_buffer_puts(&writer->out, ",");
+    } else {
+        open_line(writer, "light");
+        mr_buffer_puts(&writer->out, ",\"samples\":[");
+    }
+    writer->in_batch = true;
+    writer->sampled_at = writer->now;
+
+    if (light->count == 0) {
+        mr_buffer_printf(&writer->out, "%" PRId64, step);
+    } else {
+        mr_buffer_printf(&writer->out, "[%" PRId64, step);
+        put_readings(writer, light);
+        mr_buffer_puts(&writer->out, "]");
+    }
+
+    /* There is no timer, so write now if the next sample would come too late for it. */
+    bool due = writer->now + period - writer->written_at >= writer->longest_hold;
+    return due || writer->out.length >= BATCH_BYTES ? flush(writer) : 0;
+}
+
+static void put_categories(struct mr_buffer *out, const struct mr_heavy *heavy,
+                           struct mr_heavy *before)
+{
+    if (!heavy->classified) {
+        if (before->classified)
+            mr_buffer_puts(out, ",\"categories\":null");
+        memset(before->categories, 0, sizeof(before->categories));
+        return;
+    }
+    if (before->classified &&
+        memcmp(heavy->categories, before->categories, sizeof(heavy->categories)) == 0)
+        return;
+
+    const char *separator = "";
+    mr_buffer_puts(out, ",\"categories\":{");
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_usage *usage = &heavy->categories[i];
+        if (memcmp(usage, &before->categories[i], sizeof(*usage)) == 0)
+            continue;
+
+        mr_buffer_printf(out, "%s\"%s\":", separator, mr_categories[i].name);
+        put_size(out, "[", usage->rss, 0);
+        put_size(out, ",", usage->pss, 0);
+        put_size(out, ",", usage->swap, 0);
+        mr_buffer_puts(out, "]");
+        before->categories[i] = *usage;
+        separator = ",";
+    }
+    mr_buffer_puts(out, "}");
+}
+
+static void put_heavy(struct mr_recording_writer *writer, const struct mr_heavy *heavy)
+{
+    struct mr_buffer *out = &writer->out;
+    struct mr_heavy *before = &writer->heavy;
+
+    open_line(writer, heavy->reused ? "reused" : "heavy");
+    for (int i = 0; i < MR_METRIC_COUNT; i++) {
+        if (heavy->metrics[i] == before->metrics[i])
+            continue;
+        mr_buffer_printf(out, ",\"%s\"", mr_metrics[i].name);
+        put_size(out, ":", heavy->metrics[i], 0);
+        before->metrics[i] = heavy->metrics[i];
+    }
+    if (heavy->runtime != before->runtime) {
+        if (heavy->runtime == MR_RUNTIME_UNSEEN)
+            mr_buffer_puts(out, ",\"runtime\":null");
+        else
+            mr_buffer_printf(out, ",\"runtime\":\"%s\"", mr_runtime_name(heavy->runtime));
+    }
+    put_categories(out, heavy, before);
+    mr_buffer_puts(out, "}\n");
+    before->runtime = heavy->runtime;
+    before->classified = heavy->classified;
+}
+
+static void describe_command(cJSON *line, char *const *command)
+{
+    cJSON *words = command ? mr_json_array(line, "command") : mr_json_null(line, "command");
+    size_t bytes = 0;
+
+    for (; command && *command; command++) {
+        bytes += strlen(*command) + 1;
+        if (bytes > MR_RECORDING_COMMAND_MAX) {
+            mr_json_string(words, NULL, "...");
+            break;
+        }
+        mr_json_string(words, NULL, *command);
+    }
+}
+
+static void describe_start(cJSON *line, const struct mr_start *start)
+{
+    mr_json_string(line, "schema", MR_RECORDING_SCHEMA);
+    mr_json_integer(line, "pid", start->pid);
+    describe_command(line, start->command);
+    mr_json_bool(line, "launched", start->launched);
+    mr_json_string(line, "detail", mr_detail_names[start->detail]);
+    mr_json_integer(line, "interval_us", start->interval / MR_MICROSECOND);
+    mr_json_integer(line, "unix_seconds", start->unix_seconds);
+    mr_json_bytes(line, "page_bytes", start->page_size);
+    mr_json_string(line, "kernel", start->kernel);
+}
+
+static void describe_end(cJSON *line, const struct mr_end *end)
+{
+    mr_json_string(line, "outcome", mr_outcome_names[end->outcome]);
+    if (end->exit_code >= 0)
+        mr_json_integer(line, "exit_code", end->exit_code);
+    if (end->signal > 0)
+        mr_json_integer(line, "signal", end->signal);
+    mr_json_integer(line, "cpu_us", end->cpu / MR_MICROSECOND);
+}
+
+static cJSON *stamp(const struct mr_recording_writer *writer, cJSON *line, const char *type)
+{
+    mr_json_string(line, "type", type);
+    mr_json_integer(line, "us", writer->now / MR_MICROSECOND);
+    return line;
+}
+
+/* The rare events, which may hold any text. */
+static int put_notice(struct mr_recording_writer *writer, const struct mr_event *event)
+{
+    MR_CLEANUP(mr_json_freep) cJSON *line = cJSON_CreateObject();
+    struct mr_recorded_slot *slot = NULL;
+
+    if (!line)
+        return -ENOMEM;
+    switch (event->kind) {
+    case MR_EVENT_START:
+        writer->longest_hold = MR_MIN(event->start->interval, MR_SECOND);
+        describe_start(line, event->start);
+        break;
+    case MR_EVENT_JOIN:
+        if (mr_recorded_slots_join(&writer->slots, event->join.slot) < 0)
+            return -ENOMEM;
+        mr_json_integer(stamp(writer, line, "join"), "slot", event->join.slot);
+        mr_json_integer(line, "pid", event->join.pid);
+        mr_json_string(line, "name", event->join.name ? event->join.name : "");
+        break;
+    case MR_EVENT_LEAVE:
+        slot = mr_recorded_slots_find(&writer->slots, event->leave);
+        if (!slot)
+            return 0;
+        slot->in_use = false;
+        mr_json_integer(stamp(writer, line, "leave"), "slot", event->leave);
+        break;
+    case MR_EVENT_PEAK:
+        if (!mr_recorded_slots_find(&writer->slots, event->peak.slot))
+            return 0;
+        mr_json_integer(stamp(writer, line, "peak"), "slot", event->peak.slot);
+        mr_json_integer(line, "rss", mr_recorded_base(event->peak.rss));
+        break;
+    case MR_EVENT_MISSED:
+        mr_json_integer(stamp(writer, line, "missed"), "count", event->missed);
+        break;
+    case MR_EVENT_WARNING:
+        mr_json_string(stamp(writer, line, "warning"), "code", event->warning->code);
+        mr_json_string(line, "message", event->warning->message);
+        break;
+    case MR_EVENT_END:
+        describe_end(stamp(writer, line, "end"), &event->end);
+        break;
+    case MR_EVENT_LIGHT:
+    case MR_EVENT_HEAVY:
+        return -EINVAL;
+    }
+    return mr_json_print(&writer->out, line, false);
+}
+
+static int write_event(struct mr_recording_writer *writer, const struct mr_event *event)
+{
+    int result = 0;
+
+    writer->now = MR_MAX(writer->now, event->time);
+    if (event->kind == MR_EVENT_LIGHT)
+        return take_light(writer, &event->light);
+
+    end_batch(writer);
+    if (event->kind == MR_EVENT_HEAVY)
+        put_heavy(writer, event->heavy);
+    else
+        result = put_notice(writer, event);
+    return result < 0 ? result : flush(writer);
+}
+
+static int take(void *context, const struct mr_event *event)
+{
+    struct mr_recording_writer *writer = context;
+
+    if (writer->error == 0)
+        writer->error = write_event(writer, event);
+    return writer->error;
+}
+
+struct mr_sink mr_recording_writer_sink(struct mr_recording_writer *writer)
+{
+    return (struct mr_sink){take, writer};
+}
+
+void mr_recording_writer_freep(struct mr_recording_writer **writer)
+{
+    if (!*writer)
+        return;
+    if ((*writer)->error == 0 && (*writer)->in_batch)
+        (void)flush(*writer);
+    mr_buffer_free(&(*writer)->out);
+    free((*writer)->slots.items);
+    free(*writer);
+    *writer = NULL;
+}
