@@ -1,0 +1,179 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "analyze/analysis.h"
+#include "base/clock.h"
+#include "base/units.h"
+
+static struct mr_analysis *analysis;
+static struct mr_report report;
+
+static void give(int64_t ms, struct mr_event event)
+{
+    struct mr_sink sink = mr_analysis_sink(analysis);
+
+    event.time = ms * MR_MILLISECOND;
+    assert_int_equal(sink.take(sink.context, &event), 0);
+}
+
+static void join(int64_t ms, uint32_t slot, pid_t pid)
+{
+    give(ms, (struct mr_event){.kind = MR_EVENT_JOIN, .join = {slot, pid, "subject"}});
+}
+
+static void light(int64_t ms, uint32_t slot, uint64_t mib)
+{
+    struct mr_reading reading = {slot, mib * MR_MIB, 0};
+
+    give(ms, (struct mr_event){.kind = MR_EVENT_LIGHT, .light = {&reading, 1}});
+}
+
+static void leave(int64_t ms, uint32_t slot)
+{
+    give(ms, (struct mr_event){.kind = MR_EVENT_LEAVE, .leave = slot});
+    give(ms, (struct mr_event){.kind = MR_EVENT_LIGHT});
+}
+
+/* 10 MiB of it are libraries, and the rest is heap. */
+static void heavy(int64_t ms, uint64_t mib)
+{
+    struct mr_heavy sample = {.classified = true, .runtime = MR_RUNTIME_HOTSPOT};
+
+    sample.metrics[MR_RSS] = mib * MR_MIB;
+    sample.categories[MR_LIBRARIES].rss = 10 * MR_MIB;
+    sample.categories[MR_HEAP].rss = (mib - 10) * MR_MIB;
+    give(ms, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &sample});
+}
+
+static const struct mr_stats *finish(int64_t ms)
+{
+    give(ms, (struct mr_event){.kind = MR_EVENT_END});
+    assert_int_equal(mr_analysis_report(analysis, &report), 0);
+    return &report.footprint.metrics[MR_RSS];
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    assert_int_equal(mr_analysis_new(&analysis), 0);
+    give(0, (struct mr_event){.kind = MR_EVENT_START, .start = &(struct mr_start){.pid = 100}});
+    join(0, 0, 100);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    mr_analysis_freep(&analysis);
+    mr_report_free(&report);
+    return 0;
+}
+
+static void an_exit_is_no_sample_of_zero(void **state)
+{
+    (void)state;
+    light(10, 0, 100);
+    leave(1000, 0);
+
+    const struct mr_stats *rss = finish(1000);
+    assert_int_equal(rss->mean, 100 * MR_MIB);
+    assert_int_equal(rss->last, 100 * MR_MIB);
+    assert_true(report.processes.items[0].rss.area == rss->area);
+    assert_true(report.footprint.metrics[MR_SWAP].measured);
+    assert_false(report.footprint.metrics[MR_PSS].measured);
+    assert_false(report.footprint.classified);
+    assert_int_equal(report.warnings.count, 0);
+}
+
+/* A straight line between the heavy samples would give the heap 290 MiB. */
+static void categories_follow_the_light_curve(void **state)
+{
+    (void)state;
+    light(0, 0, 100);
+    heavy(0, 100);
+    light(750, 0, 100);
+    light(750, 0, 500);
+    heavy(1000, 500);
+
+    assert_int_equal(finish(1000)->mean, 200 * MR_MIB);
+    assert_int_equal(report.footprint.categories[MR_HEAP].rss.mean, 190 * MR_MIB);
+    assert_int_equal(report.footprint.categories[MR_LIBRARIES].rss.mean, 10 * MR_MIB);
+    assert_false(report.footprint.categories[MR_CODE_CACHE].present);
+    assert_int_equal(report.target.runtime, MR_RUNTIME_HOTSPOT);
+}
+
+static void a_tree_sums_samples_but_never_marks(void **state)
+{
+    (void)state;
+    light(0, 0, 100);
+    join(1000, 1, 101);
+    light(1000, 1, 50);
+    give(1500, (struct mr_event){.kind = MR_EVENT_PEAK, .peak = {0, 400 * MR_MIB}});
+    give(1500, (struct mr_event){.kind = MR_EVENT_PEAK, .peak = {1, 300 * MR_MIB}});
+    light(2000, 0, 100);
+    leave(2000, 1);
+
+    const struct mr_stats *rss = finish(4000);
+    assert_int_equal(rss->peak, 400 * MR_MIB);
+    assert_int_equal(rss->p95, 150 * MR_MIB);
+    assert_int_equal(rss->last, 100 * MR_MIB);
+    assert_int_equal(report.most_processes, 2);
+    assert_int_equal(report.processes.items[1].pid, 101);
+    assert_int_equal(report.processes.items[1].rss.peak, 300 * MR_MIB);
+    assert_true(report.processes.items[1].rss.area == 50.0 * MR_MIB);
+}
+
+static void the_largest_of_the_departed_are_kept(void **state)
+{
+    const int64_t children = 3001; /* a prime, so the sizes below are 1 to 3001, shuffled */
+
+    (void)state;
+    light(0, 0, 100000);
+    for (int64_t i = 0; i < children; i++) {
+        join(i + 1, 1, (pid_t)(1000 + i));
+        light(i + 1, 1, (uint64_t)(i * 1234 % children) + 1);
+        leave(i + 2, 1);
+    }
+    finish(children + 1);
+    assert_int_equal(report.processes_seen, children + 1);
+    assert_int_equal(report.processes.count, MR_DEPARTED_MAX + 1);
+    for (size_t i = 0; i < MR_DEPARTED_MAX; i++)
+        assert_int_equal(report.processes.items[i + 1].rss.peak, ((size_t)children - i) * MR_MIB);
+}
+
+static void gaps_and_a_missing_end_are_told(void **state)
+{
+    struct mr_heavy failed = {.metrics = {MR_ABSENT, MR_ABSENT, MR_ABSENT, MR_ABSENT, MR_ABSENT}};
+
+    (void)state;
+    heavy(0, 100);
+    give(1000, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &failed});
+    heavy(2000, 100);
+    assert_int_equal(mr_analysis_progress(analysis, &report), 0);
+    assert_int_equal(report.warnings.count, 1);
+
+    assert_int_equal(mr_analysis_report(analysis, &report), 0);
+    assert_int_equal(report.footprint.categories[MR_HEAP].rss.mean, 90 * MR_MIB);
+    assert_int_equal(report.recorder.heavy_samples, 2);
+    assert_false(report.complete);
+    assert_int_equal(report.outcome, MR_OUTCOME_ERROR);
+    assert_string_equal(report.warnings.items[0].code, "gaps");
+    assert_string_equal(report.warnings.items[1].code, "cut_off");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(an_exit_is_no_sample_of_zero, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(categories_follow_the_light_curve, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_tree_sums_samples_but_never_marks, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(the_largest_of_the_departed_are_kept, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(gaps_and_a_missing_end_are_told, set_up, tear_down),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,296 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include <cmocka.h>
+
+#include "analyze/analysis.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/units.h"
+#include "record/recording_reader.h"
+#include "record/recording_writer.h"
+
+#define HEADER                                                                               \
+    "{\"schema\":\"memrecorder.recording/1\",\"pid\":7,\"command\":null,\"launched\":false," \
+    "\"detail\":\"auto\",\"interval_us\":1000000,\"unix_seconds\":0,\"page_bytes\":4096,"    \
+    "\"kernel\":\"6.1\"}\n"
+#define JOIN "{\"type\":\"join\",\"us\":5,\"slot\":0,\"pid\":7,\"name\":\"a\"}\n"
+#define END "{\"type\":\"end\",\"us\":9,\"outcome\":\"ok\",\"cpu_us\":1}\n"
+#define EVENT(event_kind, ms, ...)                                              \
+    {                                                                           \
+        .kind = MR_EVENT_##event_kind, .time = (ms)*MR_MILLISECOND, __VA_ARGS__ \
+    }
+
+static char word[] = "a \"b\"\n";
+static char *const command[] = {word, NULL};
+static const struct mr_start start = {7, command, true, MR_DETAIL_FULL, MR_SECOND, 9, 4096, "6.1"};
+static const struct mr_reading both[] = {{0, MR_GIB, 0}, {3, 4096, 8192}};
+static const struct mr_reading shrunk[] = {{3, 0, 8192}, {0, MR_MIB, 0}};
+static const struct mr_reading unread[] = {{0, MR_ABSENT, MR_ABSENT}};
+static const struct mr_warning warning = {"code", "two\nlines"};
+static const struct mr_heavy walks[] = {
+    {false,
+     {8192, 4096, 0, 0, MR_ABSENT},
+     true,
+     MR_RUNTIME_V8,
+     {{4096, MR_ABSENT, 0}, {4096, 0, 0}}},
+    {true, {8192, 4096, 0, 0, 1024}, true, MR_RUNTIME_V8, {{0, 0, 0}, {8192, 0, 1024}}},
+    {false, {MR_ABSENT, MR_ABSENT, 0, 0, 0}, false, MR_RUNTIME_UNSEEN, {{0}}},
+};
+static const struct mr_event run[] = {
+    EVENT(START, 0, .start = &start),
+    EVENT(JOIN, 0, .join = {0, 7, "sh"}),
+    EVENT(JOIN, 1, .join = {3, 8, "a) b"}),
+    EVENT(LIGHT, 2, .light = {both, 2}),
+    EVENT(LIGHT, 49, .light = {NULL, 0}),
+    EVENT(JOIN, 50, .join = {0, 7, "node"}),
+    EVENT(LIGHT, 96, .light = {shrunk, 2}),
+    EVENT(LIGHT, 143, .light = {unread, 1}),
+    EVENT(LIGHT, 190, .light = {unread, 1}),
+    EVENT(HEAVY, 200, .heavy = &walks[0]),
+    EVENT(HEAVY, 300, .heavy = &walks[0]),
+    EVENT(HEAVY, 400, .heavy = &walks[1]),
+    EVENT(HEAVY, 500, .heavy = &walks[2]),
+    EVENT(HEAVY, 600, .heavy = &walks[1]),
+    EVENT(PEAK, 610, .peak = {3, MR_GIB}),
+    EVENT(LEAVE, 620, .leave = 3),
+    EVENT(JOIN, 630, .join = {3, 9, ""}),
+    EVENT(LIGHT, 640, .light = {both, 2}),
+    EVENT(MISSED, 650, .missed = 2),
+    EVENT(WARNING, 660, .warning = &warning),
+    EVENT(END, 700, .end = {MR_OUTCOME_COMMAND_FAILED, -1, 9, MR_MILLISECOND}),
+};
+
+static void assert_same_heavy(const struct mr_heavy *a, const struct mr_heavy *b)
+{
+    assert_true(a->reused == b->reused && a->classified == b->classified);
+    assert_int_equal(a->runtime, b->runtime);
+    assert_memory_equal(a->metrics, b->metrics, sizeof(a->metrics));
+    assert_memory_equal(a->categories, b->categories, sizeof(a->categories));
+}
+
+/* A sink that expects `run`, and counts how far it came. */
+static int expect_run(void *context, const struct mr_event *got)
+{
+    size_t *seen = context;
+
+    assert_true(*seen < MR_COUNT_OF(run));
+    const struct mr_event *sent = &run[(*seen)++];
+    assert_int_equal(got->kind, sent->kind);
+    assert_int_equal(got->time, sent->time);
+    switch (sent->kind) {
+    case MR_EVENT_START:
+        assert_string_equal(got->start->command[0], word);
+        assert_true(got->start->launched && got->start->interval == start.interval);
+        assert_int_equal(got->start->detail, start.detail);
+        break;
+    case MR_EVENT_JOIN:
+        assert_true(got->join.slot == sent->join.slot && got->join.pid == sent->join.pid);
+        assert_string_equal(got->join.name, sent->join.name);
+        break;
+    case MR_EVENT_LEAVE:
+        assert_int_equal(got->leave, sent->leave);
+        break;
+    case MR_EVENT_LIGHT:
+        assert_int_equal(got->light.count, sent->light.count);
+        for (size_t i = 0; i < sent->light.count; i++) {
+            assert_int_equal(got->light.changed[i].slot, sent->light.changed[i].slot);
+            assert_int_equal(got->light.changed[i].rss, sent->light.changed[i].rss);
+            assert_int_equal(got->light.changed[i].swap, sent->light.changed[i].swap);
+        }
+        break;
+    case MR_EVENT_PEAK:
+        assert_true(got->peak.slot == sent->peak.slot && got->peak.rss == sent->peak.rss);
+        break;
+    case MR_EVENT_HEAVY:
+        assert_same_heavy(got->heavy, sent->heavy);
+        break;
+    case MR_EVENT_MISSED:
+        assert_int_equal(got->missed, sent->missed);
+        break;
+    case MR_EVENT_WARNING:
+        assert_string_equal(got->warning->message, warning.message);
+        break;
+    case MR_EVENT_END:
+        assert_true(got->end.outcome == sent->end.outcome && got->end.cpu == sent->end.cpu);
+        assert_true(got->end.exit_code == -1 && got->end.signal == 9);
+        break;
+    }
+    return 0;
+}
+
+static size_t record_run(char *text, size_t size)
+{
+    MR_CLEANUP(mr_closep) int fd = memfd_create("recording", 0);
+    MR_CLEANUP(mr_recording_writer_freep) struct mr_recording_writer *writer = NULL;
+
+    assert_int_equal(mr_recording_writer_new(&writer, fd), 0);
+    struct mr_sink sink = mr_recording_writer_sink(writer);
+    for (size_t i = 0; i < MR_COUNT_OF(run); i++)
+        assert_int_equal(sink.take(sink.context, &run[i]), 0);
+
+    ssize_t length = pread(fd, text, size - 1, 0);
+    assert_in_range(length, 1, size - 2);
+    text[length] = '\0';
+    return (size_t)length;
+}
+
+static int replay(const char *text, size_t length, struct mr_sink sink, struct mr_error *error)
+{
+    MR_CLEANUP(mr_closep) int fd = memfd_create("recording", 0);
+    char path[32];
+
+    assert_int_equal(mr_io_write_all(fd, text, length), 0);
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    return mr_recording_read(path, sink, error);
+}
+
+static int analyse(const char *text, size_t length, bool *complete, struct mr_error *error)
+{
+    MR_CLEANUP(mr_analysis_freep) struct mr_analysis *analysis = NULL;
+    MR_CLEANUP(mr_report_free) struct mr_report report = {0};
+
+    assert_int_equal(mr_analysis_new(&analysis), 0);
+    int result = replay(text, length, mr_analysis_sink(analysis), error);
+    assert_int_equal(mr_analysis_report(analysis, &report), 0);
+    *complete = report.complete;
+    return result;
+}
+
+static void a_file_cut_anywhere_replays_the_events_before_the_cut(void **state)
+{
+    char text[4096];
+    size_t length = record_run(text, sizeof(text));
+    size_t header = strcspn(text, "\n");
+    size_t seen_before = 0;
+
+    (void)state;
+    for (size_t cut = 0; cut <= length; cut++) {
+        size_t seen = 0;
+        int result = replay(text, cut, (struct mr_sink){expect_run, &seen}, NULL);
+
+        assert_int_equal(result, cut < header ? -EBADMSG : 0);
+        assert_true(seen >= seen_before);
+        seen_before = seen;
+    }
+    assert_int_equal(seen_before, MR_COUNT_OF(run));
+}
+
+static void any_damaged_byte_is_refused_with_its_line_or_is_harmless(void **state)
+{
+    char text[4096];
+    size_t length = record_run(text, sizeof(text));
+    bool complete = false;
+
+    (void)state;
+    for (size_t at = 0; at < length; at++) {
+        char original = text[at];
+
+        for (const char *damage = "9-e,"; *damage; damage++) {
+            struct mr_error error = {0};
+
+            text[at] = *damage;
+            int result = analyse(text, length, &complete, &error);
+            assert_true(result == 0 || (result == -EBADMSG && strstr(error.message, "/fd/")));
+        }
+        text[at] = original;
+    }
+}
+
+static void bad_files_get_the_line_and_the_cause(void **state)
+{
+    static const char *const cases[][2] = {
+        {"", ":1: the file is empty"},
+        {"hello\nworld\n", ":1: not a recording"},
+        {"{\n\t\"schema\":\t\"memrecorder.report/1\",\n", ":2: this is a report"},
+        {"{\"schema\":\"memrecorder.recording/2\"}\n", ":1: this is a memrecorder.recording/2"},
+        {HEADER "{\"type\":\n" END, ":2: the line is not"},
+        {HEADER HEADER, ":2: a second header"},
+        {HEADER END JOIN, ":3: the recording goes on"},
+        {HEADER "{\"type\":\"leave\",\"us\":1,\"slot\":0}\n", ":2: \"slot\""},
+        {HEADER JOIN "{\"type\":\"leave\",\"us\":4,\"slot\":0}\n", ":3: \"us\""},
+        {HEADER JOIN "{\"type\":\"light\",\"us\":5,\"samples\":[[0,0,-4]]}\n", ":3: \"rss\""},
+        {HEADER JOIN "{\"type\":\"light\",\"us\":5,\"samples\":[[0,0]]}\n", ":3: \"rss\""},
+        {HEADER "{\"type\":\"light\",\"us\":5,\"samples\":[1e18]}\n", ":2: \"step\""},
+        {HEADER "{\"type\":\"heavy\",\"us\":5,\"categories\":{\"heap\":1}}\n", ":2: \"heap\""},
+    };
+    struct mr_error error;
+    bool complete = false;
+
+    (void)state;
+    for (size_t i = 0; i < MR_COUNT_OF(cases); i++) {
+        assert_int_equal(analyse(cases[i][0], strlen(cases[i][0]), &complete, &error), -EBADMSG);
+        if (!strstr(error.message, cases[i][1]))
+            fail_msg("expected '%s' in '%s'", cases[i][1], error.message);
+    }
+}
+
+static void prompts_and_what_a_later_version_adds_are_passed_over(void **state)
+{
+    static const char text[] = "\xef\xbb\xbf$ cat run.jsonl\r\n" HEADER "\r\n"
+                               "{\"type\":\"later\"}\r\n"
+                               " {\"type\":\"HEAVY\",\"us\":1,\"later\":[]} \r\n" END "$ ";
+    bool complete = false;
+
+    (void)state;
+    assert_int_equal(analyse(text, strlen(text), &complete, NULL), 0);
+    assert_true(complete);
+}
+
+static void light_samples_wait_less_than_a_second(void **state)
+{
+    MR_CLEANUP(mr_closep) int fd = memfd_create("recording", 0);
+    MR_CLEANUP(mr_recording_writer_freep) struct mr_recording_writer *writer = NULL;
+    int64_t written_at = 0;
+    int writes = 0;
+
+    (void)state;
+    assert_int_equal(mr_recording_writer_new(&writer, fd), 0);
+    struct mr_sink sink = mr_recording_writer_sink(writer);
+    assert_int_equal(sink.take(sink.context, &run[0]), 0);
+    for (int64_t ms = 47; ms < 10000; ms += 47) {
+        off_t before = lseek(fd, 0, SEEK_CUR);
+
+        assert_int_equal(sink.take(sink.context, &(struct mr_event)EVENT(LIGHT, ms, .light = {0})),
+                         0);
+        assert_in_range(ms - written_at, 0, 1000);
+        if (lseek(fd, 0, SEEK_CUR) > before) {
+            written_at = ms;
+            writes++;
+        }
+    }
+    assert_int_equal(writes, 10);
+}
+
+static void a_full_disk_fails_every_event_from_then_on(void **state)
+{
+    MR_CLEANUP(mr_closep) int fd = open("/dev/full", O_WRONLY | O_CLOEXEC);
+    MR_CLEANUP(mr_recording_writer_freep) struct mr_recording_writer *writer = NULL;
+
+    (void)state;
+    assert_int_equal(mr_recording_writer_new(&writer, fd), 0);
+    struct mr_sink sink = mr_recording_writer_sink(writer);
+    for (size_t i = 0; i < MR_COUNT_OF(run); i++)
+        assert_int_equal(sink.take(sink.context, &run[i]), -ENOSPC);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_file_cut_anywhere_replays_the_events_before_the_cut),
+        cmocka_unit_test(any_damaged_byte_is_refused_with_its_line_or_is_harmless),
+        cmocka_unit_test(bad_files_get_the_line_and_the_cause),
+        cmocka_unit_test(prompts_and_what_a_later_version_adds_are_passed_over),
+        cmocka_unit_test(light_samples_wait_less_than_a_second),
+        cmocka_unit_test(a_full_disk_fails_every_event_from_then_on),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
