@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-bool mr_destination_is_stdout(const char *path); /* "-"; false for NULL */
+bool mr_destination_is_stdout(const char *path); /* "-" or /dev/stdout; false for NULL */
 
 /* Would writing be allowed? It leaves no trace, so that it can be asked before a long run. */
 int mr_destination_check(const char *path, struct mr_error *error);
@@ -22,6 +22,7 @@ int mr_destination_open(const char *path, struct mr_error *error);
  */
 struct mr_draft;
 
+/* `path` must outlive the draft. */
 int mr_draft_open(struct mr_draft **draft, const char *path, struct mr_error *error);
 int mr_draft_write(struct mr_draft *draft, const void *bytes, size_t length,
                    struct mr_error *error);

@@ -7,6 +7,9 @@
 #include "model/target.h"
 #include "model/warning.h"
 
+/* A summary keeps to this many lines where it can: one screen, and the prompt below it. */
+#define MR_SCREEN_LINES 23
+
 struct mr_style {
     int columns;
     bool color;
@@ -30,6 +33,14 @@ void mr_style_put(struct mr_buffer *out, const struct mr_style *style, enum mr_i
 /* The same, padded or cut to `width` columns; as in printf, a negative one aligns to the left. */
 void mr_style_cell(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink, int width,
                    const char *text);
+
+/* The columns that `text` takes once it is escaped. */
+int mr_style_width(const char *text);
+
+/* What stands between the facts of one line. */
+const char *mr_style_separator(const struct mr_style *style);
+
+int mr_style_count_lines(const struct mr_buffer *text);
 
 /* Drops trailing spaces and ends the line. */
 void mr_style_end_line(struct mr_buffer *out);

@@ -1,0 +1,25 @@
+/* Figures as cells of a table. Each includes the gap to the cell on its left. */
+#pragma once
+
+#include "analyze/report.h"
+#include "output/style.h"
+
+#define MR_SIZE_COLUMNS 11
+#define MR_SHARE_COLUMNS 7
+#define MR_CATEGORY_COLUMNS 14 /* the longest name */
+
+/* A dash for MR_ABSENT. */
+void mr_figure_size(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
+                    uint64_t bytes);
+void mr_figure_share(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
+                     uint64_t part, uint64_t whole);
+void mr_figure_bar(struct mr_buffer *out, const struct mr_style *style, int width, uint64_t part,
+                   uint64_t whole);
+
+/* Its height runs from zero to its own largest value, so that noise does not look like a trend. */
+void mr_figure_sparkline(struct mr_buffer *out, const struct mr_style *style, int width,
+                         const struct mr_timeline *timeline);
+
+/* Fills `order` with the categories by size, largest first. */
+void mr_figure_rank(enum mr_category order[MR_CATEGORY_COUNT],
+                    const uint64_t sizes[MR_CATEGORY_COUNT]);

@@ -1,0 +1,31 @@
+#include "output/format.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "output/csv.h"
+#include "output/json.h"
+#include "output/text.h"
+
+static void report_json(struct mr_buffer *out, const struct mr_style *style,
+                        const struct mr_report *report)
+{
+    (void)style;
+    mr_output_report_json(out, report);
+}
+
+const struct mr_format mr_formats[MR_FORMAT_COUNT] = {
+    [MR_FORMAT_TEXT] = {.name = "text", .extension = ".txt", .report = mr_output_report_text},
+    [MR_FORMAT_JSON] = {.name = "json", .extension = ".json", .report = report_json},
+    [MR_FORMAT_CSV] = {.name = "csv", .extension = ".csv", .stream = &mr_csv_format},
+};
+
+const struct mr_format *mr_format_for_path(const char *path)
+{
+    const char *extension = strrchr(path, '.');
+
+    for (size_t i = 0; extension && i < MR_FORMAT_COUNT; i++)
+        if (mr_text_same_name(extension, mr_formats[i].extension))
+            return &mr_formats[i];
+    return &mr_formats[MR_FORMAT_TEXT];
+}

@@ -1,0 +1,242 @@
+/*
+ * java -jar api.jar  pid 42 · hotspot · 1m00s
+ * Footprint 344.2 MiB · area 20.2 GiB·s · growth +1.2 MiB/s
+ *
+ *                      mean       peak       last  share  over time
+ * rss             344.2 MiB  402.0 MiB  390.1 MiB         ▂▄▅▆▆▆▇▇
+ *
+ * heap            201.5 MiB  250.0 MiB  241.3 MiB  58.5%  ▁▃▅▆▆▆▇▇
+ */
+#include "output/text.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "output/figure.h"
+
+#define SPARKLINE_MIN 10
+#define SPARKLINE_MAX 50
+#define CATEGORY_ROWS_MIN 6
+
+/* A narrow terminal loses `last`, then the sparkline, then `peak`. */
+struct table {
+    struct mr_buffer *out;
+    const struct mr_style *style;
+    bool peak, last, share;
+    int sparkline; /* its columns */
+};
+
+static bool take_room(int *room, int columns, int reserve)
+{
+    if (*room < columns + reserve)
+        return false;
+    *room -= columns;
+    return true;
+}
+
+static struct table plan_table(struct mr_buffer *out, const struct mr_style *style, bool classified)
+{
+    struct table table = {.out = out, .style = style};
+    int room = style->columns - MR_CATEGORY_COLUMNS - MR_SIZE_COLUMNS;
+
+    table.share = classified && take_room(&room, MR_SHARE_COLUMNS, 0);
+    table.peak = take_room(&room, MR_SIZE_COLUMNS, 0);
+    table.last = take_room(&room, MR_SIZE_COLUMNS, SPARKLINE_MIN);
+    table.sparkline = room >= SPARKLINE_MIN ? MR_MIN(room, SPARKLINE_MAX) : 0;
+    return table;
+}
+
+static void put_heading(const struct table *table)
+{
+    struct mr_buffer *out = table->out;
+    const struct mr_style *style = table->style;
+
+    mr_buffer_puts(out, "\n");
+    mr_style_cell(out, style, MR_INK_FAINT, MR_CATEGORY_COLUMNS + MR_SIZE_COLUMNS, "mean");
+    if (table->peak)
+        mr_style_cell(out, style, MR_INK_FAINT, MR_SIZE_COLUMNS, "peak");
+    if (table->last)
+        mr_style_cell(out, style, MR_INK_FAINT, MR_SIZE_COLUMNS, "last");
+    if (table->share)
+        mr_style_cell(out, style, MR_INK_FAINT, MR_SHARE_COLUMNS, "share");
+    if (table->sparkline > SPARKLINE_MIN)
+        mr_style_put(out, style, MR_INK_FAINT, "  over time");
+    mr_style_end_line(out);
+}
+
+/* `whole` is what the share is of, or MR_ABSENT. */
+static void put_row(const struct table *table, enum mr_ink ink, const char *name,
+                    const struct mr_stats *stats, uint64_t whole,
+                    const struct mr_timeline *timeline)
+{
+    struct mr_buffer *out = table->out;
+    const struct mr_style *style = table->style;
+
+    mr_style_cell(out, style, ink, -MR_CATEGORY_COLUMNS, name);
+    mr_figure_size(out, style, ink, stats->mean);
+    if (table->peak)
+        mr_figure_size(out, style, ink, stats->peak);
+    if (table->last)
+        mr_figure_size(out, style, ink, stats->last);
+    if (table->share && whole != MR_ABSENT)
+        mr_figure_share(out, style, ink, stats->mean, whole);
+    else if (table->share)
+        mr_style_cell(out, style, ink, MR_SHARE_COLUMNS, "");
+    if (timeline)
+        mr_figure_sparkline(out, style, table->sparkline, timeline);
+    mr_style_end_line(out);
+}
+
+static void put_metrics(const struct table *table, const struct mr_footprint *footprint)
+{
+    for (size_t i = 0; i < MR_METRIC_COUNT; i++) {
+        const struct mr_stats *stats = &footprint->metrics[i];
+
+        if (stats->measured && (i != MR_SWAP || stats->peak > 0))
+            put_row(table, i == MR_RSS ? MR_INK_BOLD : MR_INK_PLAIN, mr_metrics[i].name, stats,
+                    MR_ABSENT, &footprint->timelines[i]);
+    }
+}
+
+/* The categories that do not fit in `rows` share the last of them. */
+static void put_categories(const struct table *table, const struct mr_footprint *footprint,
+                           int rows)
+{
+    enum mr_category order[MR_CATEGORY_COUNT];
+    uint64_t means[MR_CATEGORY_COUNT] = {0};
+    bool listed[MR_CATEGORY_COUNT];
+    struct mr_stats rest = {.peak = MR_ABSENT}; /* peaks at different times do not add up */
+    uint64_t whole = 0;
+    int left = 0;
+
+    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
+        listed[i] = footprint->categories[i].present && footprint->categories[i].rss.measured;
+        means[i] = listed[i] ? footprint->categories[i].rss.mean : 0;
+        whole += means[i];
+        left += listed[i];
+    }
+    mr_figure_rank(order, means);
+    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_category_report *category = &footprint->categories[order[i]];
+
+        if (!listed[order[i]])
+            continue;
+        if (rows > 1 || left == 1) {
+            put_row(table, MR_INK_PLAIN, mr_categories[order[i]].name, &category->rss, whole,
+                    &category->timeline);
+            rows--;
+            left--;
+        } else {
+            rest.mean += category->rss.mean;
+            rest.last += category->rss.last;
+        }
+    }
+    if (left > 0) {
+        char name[32];
+
+        (void)snprintf(name, sizeof(name), "%d smaller", left);
+        put_row(table, MR_INK_FAINT, name, &rest, whole, NULL);
+    }
+}
+
+static void put_title(struct mr_buffer *out, const struct mr_style *style,
+                      const struct mr_report *report)
+{
+    const struct mr_target *target = &report->target;
+
+    mr_style_title(out, style, target, mr_units_duration(report->duration).text);
+    if (report->outcome != MR_OUTCOME_COMMAND_FAILED)
+        return;
+
+    char text[96];
+
+    if (target->signal > 0)
+        (void)snprintf(text, sizeof(text), "The command was killed by signal %d (%s).",
+                       target->signal, strsignal(target->signal));
+    else
+        (void)snprintf(text, sizeof(text), "The command failed with status %d.", target->exit_code);
+    mr_style_wrap(out, style, MR_INK_BAD, 0, text);
+}
+
+/* An area or a rate may be more than a size can hold. */
+static struct mr_units_text magnitude(double value)
+{
+    return mr_units_size((uint64_t)fmin(fabs(value), 0x1p63));
+}
+
+static void put_headline(struct mr_buffer *out, const struct mr_style *style,
+                         const struct mr_stats *rss)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+    const char *separator = mr_style_separator(style);
+
+    mr_buffer_printf(&text, "Footprint %s mean RSS%sarea %s%ss", mr_units_size(rss->mean).text,
+                     separator, magnitude(rss->area).text, style->unicode ? "·" : "*");
+    if (fabs(rss->growth) >= 1)
+        mr_buffer_printf(&text, "%sgrowth %c%s/s", separator, rss->growth < 0 ? '-' : '+',
+                         magnitude(rss->growth).text);
+    else if (!isnan(rss->growth))
+        mr_buffer_printf(&text, "%sno growth", separator);
+    mr_style_wrap(out, style, MR_INK_BOLD, 0, mr_buffer_text(&text));
+}
+
+static void put_notes(struct mr_buffer *out, const struct mr_style *style,
+                      const struct mr_report *report)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+    const struct mr_recorder_report *recorder = &report->recorder;
+
+    mr_buffer_puts(out, "\n");
+    if (report->most_processes > 1) {
+        mr_buffer_printf(&text,
+                         "RSS is a sum over up to %" PRIu32
+                         " processes, and counts shared pages in each.",
+                         report->most_processes);
+        mr_style_wrap(out, style, MR_INK_PLAIN, 0, mr_buffer_text(&text));
+        mr_buffer_clear(&text);
+    }
+    mr_buffer_printf(&text, "Samples: %" PRIu64 " light, %" PRIu64 " heavy",
+                     recorder->light_samples, recorder->heavy_samples);
+    if (recorder->reused_samples > 0)
+        mr_buffer_printf(&text, ", %" PRIu64 " reused", recorder->reused_samples);
+    if (recorder->missed_samples > 0)
+        mr_buffer_printf(&text, ", %" PRIu64 " missed", recorder->missed_samples);
+    if (recorder->cpu >= 0)
+        mr_buffer_printf(&text, ", for %s of CPU", mr_units_duration(recorder->cpu).text);
+    mr_buffer_puts(&text, ".");
+    mr_style_wrap(out, style, MR_INK_FAINT, 0, mr_buffer_text(&text));
+}
+
+void mr_output_report_text(struct mr_buffer *out, const struct mr_style *style,
+                           const struct mr_report *report)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer foot = {0};
+    const struct mr_footprint *footprint = &report->footprint;
+    const struct table table = plan_table(out, style, footprint->classified);
+    int last_line = mr_style_count_lines(out) + MR_SCREEN_LINES;
+
+    put_notes(&foot, style, report);
+    mr_style_warnings(&foot, style, &report->warnings);
+
+    put_title(out, style, report);
+    if (footprint->metrics[MR_RSS].measured) {
+        put_headline(out, style, &footprint->metrics[MR_RSS]);
+        put_heading(&table);
+        put_metrics(&table, footprint);
+    } else {
+        mr_style_wrap(out, style, MR_INK_PLAIN, 0, "No sample was taken.");
+    }
+    if (footprint->classified) {
+        mr_buffer_puts(out, "\n");
+
+        int rows = last_line - mr_style_count_lines(out) - mr_style_count_lines(&foot);
+
+        put_categories(&table, footprint, MR_MAX(rows, CATEGORY_ROWS_MIN));
+    }
+    mr_buffer_puts(out, mr_buffer_text(&foot));
+    out->failed |= foot.failed;
+}
