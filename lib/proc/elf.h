@@ -29,6 +29,6 @@ struct mr_elf_symbol {
 
 /*
  * Looks all the names up in one pass over .dynsym and .symtab. Returns how many were found;
- * -ENOEXEC; or -E2BIG for a table of more than 256 MiB.
+ * -ENOEXEC, also for a 32-bit file; or -E2BIG for a table of more than 256 MiB.
  */
 int mr_elf_find_symbols(int fd, struct mr_elf_symbol *symbols, size_t count);

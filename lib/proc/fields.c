@@ -1,0 +1,78 @@
+#include "proc/fields.h"
+
+#include <errno.h>
+#include <stdint.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/units.h"
+
+/* Keeps a size in bytes within 64 bits. */
+#define DIGITS_MAX 16
+
+static bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+static bool is_key_character(char c)
+{
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || is_digit(c);
+}
+
+size_t mr_field_key_length(const char *line)
+{
+    size_t length = 0;
+    while (is_key_character(line[length]))
+        length++;
+    if (line[length] != ':')
+        return 0;
+    char next = line[length + 1];
+    return next == ' ' || next == '\t' || next == '\n' || next == '\0' || is_digit(next) ? length
+                                                                                         : 0;
+}
+
+static bool parse_value(const char *text, bool is_size, uint64_t *value)
+{
+    const char *digits = mr_skip_blanks(text);
+    *value = 0;
+    for (text = digits; is_digit(*text) && text - digits < DIGITS_MAX; text++)
+        *value = *value * 10 + (uint64_t)(*text - '0');
+    if (text == digits)
+        return false;
+
+    text = mr_skip_blanks(text);
+    if (is_size) {
+        if (strncasecmp(text, "kB", 2) != 0)
+            return false;
+        text = mr_skip_blanks(text + 2);
+        *value *= MR_KIB;
+    }
+    return *text == '\n' || *text == '\0';
+}
+
+int mr_field_parse(const char *line, size_t key_length, const struct mr_field *fields, size_t count,
+                   void *record)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct mr_field *field = &fields[i];
+        if (field->length != key_length || strncasecmp(line, field->key, key_length) != 0)
+            continue;
+        uint64_t value;
+        if (!parse_value(line + key_length + 1, field->is_size, &value))
+            return -EBADMSG;
+        memcpy((char *)record + field->offset, &value, sizeof value);
+        return (int)i;
+    }
+    return -ENOENT;
+}
+
+void mr_fields_parse(const char *text, const struct mr_field *fields, size_t count, void *record)
+{
+    while (*text) {
+        mr_field_parse(text, mr_field_key_length(text), fields, count, record);
+        text = strchrnul(text, '\n');
+        if (*text)
+            text++;
+    }
+}

@@ -1,0 +1,34 @@
+/* The "Key:   12 kB" lines of status, smaps and smaps_rollup. Kernels add and reorder them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct mr_field {
+    const char *key;
+    size_t length;
+    size_t offset; /* of a uint64_t in the record */
+    bool is_size;  /* given in kB, stored in bytes */
+};
+
+/* clang-format off */
+#define MR_FIELD_SIZE(key, type, member) {key, sizeof(key) - 1, offsetof(type, member), true}
+#define MR_FIELD_COUNT(key, type, member) {key, sizeof(key) - 1, offsetof(type, member), false}
+/* clang-format on */
+
+/* The length of the key that `line` starts with; 0 unless a colon and a blank or the end follow. */
+size_t mr_field_key_length(const char *line);
+
+/* Stores one line's value and returns its index in `fields`. -ENOENT: another key. -EBADMSG. */
+int mr_field_parse(const char *line, size_t key_length, const struct mr_field *fields, size_t count,
+                   void *record);
+
+/* The same for every line of `text`. What is missing or malformed stays as it was. */
+void mr_fields_parse(const char *text, const struct mr_field *fields, size_t count, void *record);
+
+static inline const char *mr_skip_blanks(const char *text)
+{
+    while (*text == ' ' || *text == '\t')
+        text++;
+    return text;
+}

@@ -1,0 +1,219 @@
+#include "proc/process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/kcmp.h>
+#include <poll.h>
+#include <stdalign.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "base/io.h"
+#include "proc/counters.h"
+
+#define COMMAND_BYTES_MAX ((size_t)128 * 1024)
+
+static int explain_no_pidfd(pid_t pid, int code, struct mr_error *error)
+{
+    /* For a thread's id, pidfd_open gives EINVAL or ENOENT, depending on the kernel. */
+    struct mr_counters counters;
+    if (code != -ESRCH && mr_counters_peek(pid, &counters) == 0 && counters.tgid != pid)
+        return mr_error_set(error, -EINVAL, "%d is a thread of process %d: use that pid", pid,
+                            counters.tgid);
+    if (code == -ESRCH || code == -EINVAL || code == -ENOENT)
+        return mr_error_set(error, -ESRCH, "no such process: %d", pid);
+    if (code == -ENOSYS || code == -EPERM)
+        return mr_error_set_errno(error, code,
+                                  "cannot follow process %d without pidfd_open, which needs Linux "
+                                  "5.3 and a seccomp filter that allows it",
+                                  pid);
+    return mr_error_set_errno(error, code, "cannot open process %d", pid);
+}
+
+static int open_handles(struct mr_process *process, pid_t pid, struct mr_error *error)
+{
+    process->pid = pid;
+    process->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    if (process->pidfd < 0)
+        return explain_no_pidfd(pid, -errno, error);
+
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", pid);
+    process->dir_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct mr_stat stat = {0};
+    int result = process->dir_fd < 0 ? -errno : mr_stat_read(process, &stat);
+
+    /* Asked last: if it lives now, its pid was not given away while we opened the directory. */
+    if (mr_process_is_gone(process))
+        return mr_error_set(error, -ESRCH, "process %d has exited%s", pid,
+                            stat.state == 'Z' ? ": it is a zombie, which has no memory" : "");
+    if (result == -ENOENT || result == -EACCES || result == -EPERM)
+        return mr_error_set(error, -EACCES,
+                            "not permitted to see process %d: /proc hides it (hidepid) or is not "
+                            "mounted. Run as its user or as root",
+                            pid);
+    if (result < 0)
+        return mr_error_set_errno(error, result, "cannot read %s", path);
+    if (stat.flags & MR_TASK_KERNEL)
+        return mr_error_set(error, -EINVAL, "%d is a kernel thread, which has no memory of its own",
+                            pid);
+    return 0;
+}
+
+int mr_process_open(struct mr_process *process, pid_t pid, struct mr_error *error)
+{
+    *process = MR_PROCESS_NONE;
+    int result = open_handles(process, pid, error);
+    if (result < 0)
+        mr_process_close(process);
+    return result;
+}
+
+int mr_process_copy(struct mr_process *copy, const struct mr_process *process)
+{
+    *copy = MR_PROCESS_NONE;
+    copy->pid = process->pid;
+    copy->pidfd = fcntl(process->pidfd, F_DUPFD_CLOEXEC, 0);
+    if (copy->pidfd >= 0)
+        copy->dir_fd = fcntl(process->dir_fd, F_DUPFD_CLOEXEC, 0);
+    if (copy->dir_fd >= 0)
+        return 0;
+    int result = -errno;
+    mr_process_close(copy);
+    return result;
+}
+
+void mr_process_close(struct mr_process *process)
+{
+    if (process->pid != 0) {
+        mr_closep(&process->pidfd);
+        mr_closep(&process->dir_fd);
+    }
+    *process = MR_PROCESS_NONE;
+}
+
+bool mr_process_is_gone(const struct mr_process *process)
+{
+    struct pollfd exited = {.fd = process->pidfd, .events = POLLIN};
+    return poll(&exited, 1, 0) > 0;
+}
+
+int mr_process_each_thread(const struct mr_process *process, int (*visit)(void *context, pid_t tid),
+                           void *context)
+{
+    MR_CLEANUP(mr_closep)
+    int fd = openat(process->dir_fd, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+
+    /* opendir() would allocate at every sample. */
+    alignas(struct dirent64) char entries[4096];
+    ssize_t length;
+    while ((length = getdents64(fd, entries, sizeof entries)) > 0) {
+        for (ssize_t at = 0; at < length;) {
+            const struct dirent64 *entry = (const void *)(entries + at);
+            at += entry->d_reclen;
+            pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
+            int result = tid > 0 ? visit(context, tid) : 0;
+            if (result != 0)
+                return result;
+        }
+    }
+    return length < 0 ? -errno : 0;
+}
+
+static int open_of_thread(const struct mr_process *process, pid_t tid, const char *name, int flags)
+{
+    /* Some files, such as map_files, are not under task/. */
+    char path[96];
+    if (tid != process->pid) {
+        snprintf(path, sizeof path, "task/%d/%s", tid, name);
+        name = path;
+    }
+    int fd = openat(process->dir_fd, name, flags | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+/* `tid` if that thread has an address space, 0 if not, or -errno. Anyone may read statm. */
+static int check_thread(void *process, pid_t tid)
+{
+    MR_CLEANUP(mr_closep) int fd = open_of_thread(process, tid, "statm", O_RDONLY);
+    if (fd < 0)
+        return fd == -ENOENT || fd == -ESRCH ? 0 : fd;
+    char size;
+    return read(fd, &size, 1) == 1 && size != '0' ? tid : 0;
+}
+
+static pid_t find_live_thread(const struct mr_process *process)
+{
+    pid_t tid = check_thread((void *)process, process->pid);
+    if (tid == 0)
+        tid = mr_process_each_thread(process, check_thread, (void *)process);
+    /* Under hidepid, the files of a process that turns undumpable vanish while it lives. */
+    if (tid == -ENOENT || tid == -EPERM)
+        return mr_process_is_gone(process) ? -ESRCH : -EACCES;
+    return tid == 0 ? -ESRCH : tid;
+}
+
+int mr_process_open_file(const struct mr_process *process, const char *name, int flags)
+{
+    pid_t tid = find_live_thread(process);
+    if (tid < 0)
+        return tid;
+    int fd = open_of_thread(process, tid, name, flags);
+    if (fd >= 0)
+        return fd;
+    /* The files of a task that has just exited belong to root, which looks like a refusal. */
+    if (check_thread((void *)process, tid) == 0)
+        return -ESRCH;
+    return fd == -EPERM ? -EACCES : fd;
+}
+
+/* Leaves the arguments in `text`, each terminated, and returns their length in all. */
+static size_t read_arguments(const struct mr_process *process, char *text, size_t size)
+{
+    MR_CLEANUP(mr_closep) int fd = mr_process_open_file(process, "cmdline", O_RDONLY);
+    size_t length = 0;
+    ssize_t got;
+    while (fd >= 0 && length < size - 1 && (got = read(fd, text + length, size - 1 - length)) > 0)
+        length += (size_t)got;
+
+    /* A process that sets its own title pads it with terminators. */
+    while (length > 0 && text[length - 1] == '\0')
+        length--;
+    text[length] = '\0';
+    return length > 0 ? length + 1 : 0;
+}
+
+int mr_process_read_command(const struct mr_process *process, struct mr_target *target)
+{
+    MR_CLEANUP(mr_freep) char *text = malloc(COMMAND_BYTES_MAX);
+    if (!text)
+        return -ENOMEM;
+    size_t length = read_arguments(process, text, COMMAND_BYTES_MAX);
+    if (length == 0) {
+        ssize_t got = mr_io_read_file(process->dir_fd, "comm", text, COMMAND_BYTES_MAX);
+        if (got <= 0)
+            return -ESRCH;
+        length = (size_t)got;
+        text[length - 1] = '\0';
+    }
+
+    size_t count = 0;
+    for (size_t at = 0; at < length; at++)
+        count += text[at] == '\0';
+    MR_CLEANUP(mr_freep) char **argv = calloc(count + 1, sizeof *argv);
+    if (!argv)
+        return -ENOMEM;
+    for (size_t i = 0, at = 0; i < count; i++, at += strlen(text + at) + 1)
+        argv[i] = text + at;
+    return mr_target_set_command(target, argv);
+}
+
+int mr_process_shares_space(pid_t a, pid_t b)
+{
+    long order = syscall(SYS_kcmp, a, b, KCMP_VM, 0, 0);
+    return order < 0 ? -errno : order == 0;
+}

@@ -1,0 +1,89 @@
+#include "proc/threads.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "base/array.h"
+#include "base/io.h"
+
+#define NAME_PERIOD_MAX 64
+
+static int add_task(void *context, pid_t tid)
+{
+    struct mr_tasks *tasks = context;
+    struct mr_task *task = MR_PUSH(tasks);
+    if (!task)
+        return -ENOMEM;
+    *task = (struct mr_task){.tid = tid};
+    return 0;
+}
+
+static int compare_tids(const void *a, const void *b)
+{
+    return ((const struct mr_task *)a)->tid - ((const struct mr_task *)b)->tid;
+}
+
+/* A thread starts under its creator's name, and most take their own soon after. */
+static bool is_name_due(const struct mr_task *task)
+{
+    return (task->age & (task->age - 1)) == 0 || task->age % NAME_PERIOD_MAX == 0;
+}
+
+static void read_name(const struct mr_process *process, struct mr_task *task)
+{
+    char path[32];
+    char text[sizeof task->name + 1];
+    snprintf(path, sizeof path, "task/%d/comm", task->tid);
+    ssize_t length = mr_io_read_file(process->dir_fd, path, text, sizeof text);
+    if (length > 0) {
+        text[length - 1] = '\0';
+        memcpy(task->name, text, (size_t)length);
+    }
+}
+
+static uint64_t read_robust_list(pid_t tid)
+{
+    void *head = NULL;
+    size_t size = 0;
+    return syscall(SYS_get_robust_list, tid, &head, &size) == 0 ? (uintptr_t)head : 0;
+}
+
+int mr_roster_refresh(struct mr_roster *roster, const struct mr_process *process)
+{
+    struct mr_tasks spare = roster->earlier;
+    roster->earlier = roster->tasks;
+    roster->tasks = spare;
+
+    struct mr_tasks *tasks = &roster->tasks;
+    tasks->count = 0;
+    int result = mr_process_each_thread(process, add_task, tasks);
+    if (result < 0 || tasks->count == 0) {
+        tasks->count = 0;
+        return result < 0 ? result : -ESRCH;
+    }
+    qsort(tasks->items, tasks->count, sizeof *tasks->items, compare_tids);
+
+    const struct mr_tasks *earlier = &roster->earlier;
+    size_t at = 0;
+    MR_FOR_EACH(task, tasks) {
+        while (at < earlier->count && earlier->items[at].tid < task->tid)
+            at++;
+        if (at < earlier->count && earlier->items[at].tid == task->tid) {
+            *task = earlier->items[at];
+            task->age++;
+        }
+        if (is_name_due(task))
+            read_name(process, task);
+        task->robust_list = read_robust_list(task->tid);
+    }
+    return 0;
+}
+
+void mr_roster_free(struct mr_roster *roster)
+{
+    free(roster->tasks.items);
+    free(roster->earlier.items);
+    *roster = (struct mr_roster){0};
+}
