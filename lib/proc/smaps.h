@@ -1,4 +1,7 @@
-/* Reads smaps. Both readers replace what `space` held, and use its memory again. */
+/*
+ * Reads smaps. Both readers replace what `space` held, and use its memory again. A figure that
+ * smaps does not give is MR_ABSENT, but for `anon_huge` and the two `shared_`, which are then 0.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -11,5 +14,5 @@
 /* -EAGAIN: an exit or an exec cut the pass short. -ESRCH: it has gone. -EACCES: not permitted. */
 int mr_smaps_read(const struct mr_process *process, struct mr_space *space);
 
-/* A user's copy; "-" is standard input. A field that it lacks is MR_ABSENT: pss, swap, swap_pss. */
+/* A user's copy; "-" is standard input. -EBADMSG with "PATH:LINE: cause" if it is not sound. */
 int mr_smaps_load(const char *path, struct mr_space *space, struct mr_error *error);

@@ -8,6 +8,7 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/metric.h"
 #include "proc/fields.h"
 #include "proc/smaps.h"
 
@@ -41,6 +42,19 @@ static const struct {
     {"ht", MR_MAP_HUGETLB},  {"nr", MR_MAP_NORESERVE}, {"ac", MR_MAP_ACCOUNTED},
     {"dc", MR_MAP_DONTFORK}, {"hg", MR_MAP_HUGEPAGE},  {"nh", MR_MAP_NOHUGEPAGE},
     {"rr", MR_MAP_RANDOM},
+};
+
+/* What a total is made of is absent until its line comes. */
+static const struct mr_smaps_record blank = {
+    .mapping.pss = MR_ABSENT,
+    .mapping.swap = MR_ABSENT,
+    .mapping.swap_pss = MR_ABSENT,
+    .mapping.anonymous = MR_ABSENT,
+    .mapping.lazy_free = MR_ABSENT,
+    .mapping.private_clean = MR_ABSENT,
+    .mapping.private_dirty = MR_ABSENT,
+    .shared_hugetlb = MR_ABSENT,
+    .private_hugetlb = MR_ABSENT,
 };
 
 /* For ASCII letters. It leaves digits and '-' as they are. */
@@ -117,7 +131,7 @@ static void restore_newlines(char *name)
 /* "7f2c4a026000-7f2c4a17b000 r-xp 00026000 fe:00 1837      /usr/lib/libc.so.6 (deleted)" */
 bool mr_smaps_parse_header(char *line, struct mr_smaps_record *record)
 {
-    struct mr_mapping mapping = {.pss = MR_ABSENT, .swap = MR_ABSENT, .swap_pss = MR_ABSENT};
+    struct mr_mapping mapping = blank.mapping;
     const char *at = line;
     uint64_t major;
     uint64_t minor;
@@ -139,7 +153,8 @@ bool mr_smaps_parse_header(char *line, struct mr_smaps_record *record)
     }
     restore_newlines(name);
     mapping.name = name;
-    *record = (struct mr_smaps_record){.mapping = mapping};
+    *record = blank;
+    record->mapping = mapping;
     return true;
 }
 
@@ -231,6 +246,6 @@ int mr_smaps_add(struct mr_space *space, const struct mr_smaps_record *record)
     if (!mapping)
         return -ENOMEM;
     *mapping = record->mapping;
-    mapping->hugetlb = record->shared_hugetlb + record->private_hugetlb;
+    mapping->hugetlb = mr_bytes_add(record->shared_hugetlb, record->private_hugetlb);
     return 0;
 }
