@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "analyze/report.h"
 #include "base/buffer.h"
 #include "base/error.h"
 #include "output/destination.h"
@@ -59,7 +60,10 @@ extern const struct cli_command cli_record, cli_snapshot, cli_report, cli_discla
 
 int cli_fail(int status, const char *format, ...) MR_PRINTF(2, 3); /* returns `status` */
 
-/* Adds where to find help, and returns CLI_USAGE. */
+/* For a message of several lines, whose parts are known to hold no newline of their own. */
+int cli_fail_lines(int status, const char *lines);
+
+/* Adds where to find help, and returns CLI_USAGE. `command` may be NULL. */
 int cli_usage(const struct cli_command *command, const char *format, ...) MR_PRINTF(2, 3);
 
 /* Finds the known name that a mistyped one is nearest to. Set `typed`, then offer each name. */
@@ -83,6 +87,7 @@ int cli_parse(const struct cli_command *command, int argc, char **argv, cli_take
               void *context, char ***operands);
 
 int cli_help(const struct cli_command *command);
+int cli_help_overview(const struct cli_command *const commands[]); /* ends with NULL */
 
 /* Values (values.c). Durations and percentages must be above zero. */
 
@@ -115,6 +120,7 @@ int cli_target_resolve(struct cli_target *target, const struct cli_command *comm
 
 /* How to draw for this descriptor, by the terminal, the locale, NO_COLOR and COLUMNS. */
 struct mr_style cli_style(int fd);
+bool cli_is_screen(int fd); /* a terminal that takes escape sequences */
 
 /* Before the work: can `path` be written? NULL asks for no output, and passes. */
 int cli_check_output(const char *path);
@@ -122,8 +128,12 @@ int cli_check_output(const char *path);
 /* Refuses to write `output` if it is the file that `other_role`, such as "--json", names too. */
 int cli_check_distinct(const char *output, const char *other, const char *other_role);
 
+/* The same for a file that is read, where "-" is standard input. */
+int cli_check_not_input(const char *output, const char *input);
+
 /* Writes all of `content` to `path`; "-" is standard output. A failed buffer is a failure. */
 int cli_write(const char *path, const struct mr_buffer *content);
+int cli_write_report_json(const char *path, const struct mr_report *report);
 
 /* `json` goes to `json_path`, if there is one, and `text` to standard output unless that did. */
 int cli_deliver(const char *json_path, const struct mr_buffer *json, const struct mr_buffer *text);

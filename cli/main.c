@@ -1,0 +1,97 @@
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+
+#include "cli.h"
+
+/* The first is the default. */
+static const struct cli_command *const commands[] = {
+    &cli_report,
+    NULL,
+};
+
+/* Else the next file that we open would take a closed stream's place, and get its text. */
+static void hold_standard_streams(void)
+{
+    int fd;
+
+    do
+        fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    mr_closep(&fd);
+}
+
+static bool is_either(const char *word, const char *one, const char *other)
+{
+    return strcmp(word, one) == 0 || strcmp(word, other) == 0;
+}
+
+static int find_command(const char *name, const struct cli_command **found)
+{
+    struct cli_guess guess = {.typed = name};
+
+    for (const struct cli_command *const *command = commands; *command; command++) {
+        if (strcmp(name, (*command)->name) == 0) {
+            *found = *command;
+            return CLI_OK;
+        }
+        cli_guess_offer(&guess, (*command)->name);
+    }
+    cli_guess_offer(&guess, "help");
+    if (guess.nearest)
+        return cli_usage(NULL, "unknown command '%s': did you mean '%s'?", name, guess.nearest);
+    if (name[0] && !name[strspn(name, "0123456789")])
+        return cli_usage(NULL, "unknown command '%s': to follow that process, use --pid %s", name,
+                         name);
+    return cli_usage(NULL, "unknown command '%s': to record a program, put -- before it", name);
+}
+
+static int help(const char *topic)
+{
+    const struct cli_command *command = NULL;
+
+    if (!topic || topic[0] == '-' || strcmp(topic, "help") == 0)
+        return cli_help_overview(commands);
+
+    int status = find_command(topic, &command);
+
+    return command ? cli_help(command) : status;
+}
+
+static int version(void)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+
+    mr_buffer_puts(&text, "memrecorder " MR_VERSION "\n");
+    return cli_write("-", &text);
+}
+
+/* A write that fails is then an error that we report. A launched command would inherit this. */
+static void survive_failed_writes(void)
+{
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+}
+
+int main(int argc, char **argv)
+{
+    const struct cli_command *command = NULL;
+
+    hold_standard_streams();
+    if (argc < 2)
+        return cli_usage(NULL, "nothing to record: give --pid N, --name REGEX, or -- PROGRAM");
+    if (is_either(argv[1], "--help", "-h") || strcmp(argv[1], "help") == 0)
+        return help(argv[2]);
+    if (is_either(argv[1], "--version", "-V"))
+        return version();
+    if (argv[1][0] == '-')
+        return commands[0]->run(argc, argv);
+
+    int status = find_command(argv[1], &command);
+
+    if (!command)
+        return status;
+    if (!command->takes_command)
+        survive_failed_writes();
+    return command->run(argc - 1, argv + 1);
+}
