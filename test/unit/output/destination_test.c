@@ -1,0 +1,107 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include <cmocka.h>
+
+#include "base/io.h"
+#include "output/destination.h"
+
+static char folder[64];
+
+static void write_draft(const char *path, const char *text, bool commit)
+{
+    MR_CLEANUP(mr_draft_closep) struct mr_draft *draft = NULL;
+
+    assert_int_equal(mr_draft_open(&draft, path, NULL), 0);
+    assert_int_equal(mr_draft_write(draft, text, strlen(text), NULL), 0);
+    if (commit)
+        assert_int_equal(mr_draft_commit(draft, NULL), 0);
+}
+
+static void assert_file_holds(const char *expected)
+{
+    char text[16];
+
+    assert_true(mr_io_read_file(AT_FDCWD, "file", text, sizeof(text)) >= 0);
+    assert_string_equal(text, expected);
+}
+
+/* A folder with "file", which holds "old", and "link" to it. */
+static int enter_folder(void **state)
+{
+    (void)state;
+    (void)snprintf(folder, sizeof(folder), "/tmp/memrecorder-test.XXXXXX");
+    if (!mkdtemp(folder) || chdir(folder) < 0)
+        return -1;
+    write_draft("file", "old", true);
+    return symlink("file", "link");
+}
+
+/* Fails if a test left anything else behind. */
+static int remove_folder(void **state)
+{
+    (void)state;
+    return unlink("file") || unlink("link") || chdir("/") || rmdir(folder);
+}
+
+static void a_draft_that_is_dropped_leaves_the_old_file(void **state)
+{
+    (void)state;
+    write_draft("file", "new", false);
+    write_draft("other", "new", false);
+    assert_file_holds("old");
+}
+
+static void a_commit_keeps_the_link_and_the_mode(void **state)
+{
+    struct stat status;
+
+    (void)state;
+    assert_int_equal(chmod("file", 0640), 0);
+    write_draft("link", "new", true);
+    assert_file_holds("new");
+    assert_int_equal(lstat("file", &status), 0);
+    assert_int_equal(status.st_mode & ACCESSPERMS, 0640);
+}
+
+static void a_check_names_the_cause_and_leaves_no_trace(void **state)
+{
+    (void)state;
+    assert_int_equal(mr_destination_check("file", NULL), 0);
+    assert_int_equal(mr_destination_check("other", NULL), 0);
+    assert_int_equal(mr_destination_check(".", NULL), -EISDIR);
+    assert_int_equal(mr_destination_check("missing/other", NULL), -ENOENT);
+    assert_int_equal(mr_destination_check("file/other", NULL), -ENOTDIR);
+    assert_file_holds("old");
+}
+
+static void one_file_is_known_by_any_name(void **state)
+{
+    (void)state;
+    assert_true(mr_destination_same("file", "link"));
+    assert_true(mr_destination_same("other", "./other"));
+    assert_false(mr_destination_same("other", "../other"));
+    assert_false(mr_destination_same("other", "file"));
+    assert_false(mr_destination_same("/dev/null", "/dev/null"));
+}
+
+#define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_folder, remove_folder)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        IN_FOLDER(a_draft_that_is_dropped_leaves_the_old_file),
+        IN_FOLDER(a_commit_keeps_the_link_and_the_mode),
+        IN_FOLDER(a_check_names_the_cause_and_leaves_no_trace),
+        IN_FOLDER(one_file_is_known_by_any_name),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
