@@ -10,7 +10,7 @@ struct mr_classify_state;
 struct mr_classify_options {
     /*
      * For a single look: search to the end, and give every range its own figures. Otherwise a
-     * search goes on at the next call, and neighbours of one category may be joined.
+     * search goes on at the next call, and only the categories' figures are exact.
      */
     bool thorough;
 };

@@ -14,7 +14,7 @@ struct mr_process;
  * MR_RUNTIME_UNSEEN, the totals are the counters', and there is a `not_permitted` warning.
  * -ESRCH if the process has gone.
  */
-int mr_snapshot_take(struct mr_snapshot *snapshot, struct mr_process *process,
+int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *process,
                      struct mr_error *error);
 
 /* "-" is standard input. */

@@ -1,0 +1,242 @@
+/*
+ * smaps gives figures by mapping, and the kernel merges neighbouring mappings. Splitting one takes
+ * a second walk of its page tables, which costs about half as much as smaps did. So its bulk is
+ * never walked: it gets what the other ranges leave, and the parts always add up to the whole.
+ */
+#include "classify/count.h"
+
+#include <errno.h>
+
+#include "base/array.h"
+#include "base/units.h"
+#include "classify/scene.h"
+
+/* The ranges of one mapping. */
+struct split {
+    struct mr_scene *scene;
+    struct mr_range *items;
+    size_t count;
+    const struct mr_range *largest;
+    enum mr_category widest;
+    bool blind; /* pages cannot be told apart, so that every range is part of the bulk */
+};
+
+static uint64_t size_of(const struct mr_range *range)
+{
+    return range->end - range->start;
+}
+
+static uint64_t *figure_of(struct mr_range *range, enum mr_residence residence)
+{
+    return residence == MR_PAGES_RESIDENT ? &range->usage.rss : &range->usage.swap;
+}
+
+/* Hands out a total by weight, in whole KiB, losing nothing to rounding. */
+struct shares {
+    uint64_t total, weights;
+    uint64_t given, weighed;
+};
+
+static uint64_t take_share(struct shares *shares, uint64_t weight)
+{
+    const uint64_t before = shares->given;
+
+    shares->weighed += weight;
+    if (shares->weighed >= shares->weights) {
+        shares->given = shares->total;
+    } else {
+        double due = (double)shares->total * (double)shares->weighed / (double)shares->weights;
+
+        shares->given = MR_MIN((uint64_t)(due / (double)MR_KIB + 0.5) * MR_KIB, shares->total);
+    }
+    return shares->given - before;
+}
+
+static void choose_bulk(struct split *split)
+{
+    uint64_t sizes[MR_CATEGORY_COUNT] = {0};
+
+    split->largest = split->items;
+    split->widest = split->items->category;
+    MR_FOR_EACH(range, split) {
+        sizes[range->category] += size_of(range);
+        if (sizes[range->category] > sizes[split->widest])
+            split->widest = range->category;
+        if (size_of(range) > size_of(split->largest))
+            split->largest = range;
+    }
+}
+
+static bool is_bulk(const struct split *split, const struct mr_range *range)
+{
+    if (split->blind)
+        return true;
+    return split->scene->thorough ? range == split->largest : range->category == split->widest;
+}
+
+/* One walk for the neighbours from `first` to `last`. A shared page is divided by bytes. */
+static bool walk(struct mr_scene *scene, struct mr_range *first, const struct mr_range *last,
+                 enum mr_residence residence)
+{
+    const uint64_t mask = scene->space->page_size - 1;
+    const struct mr_span pages = {first->start & ~mask, (last->end + mask) & ~mask};
+    struct mr_spans *runs = &scene->driver->runs;
+
+    if (scene->view->find_pages(scene->view->context, pages, residence, runs) < 0)
+        return false;
+    MR_FOR_EACH(run, runs) {
+        while (first < last && first->end <= run->start)
+            first++;
+        for (struct mr_range *range = first; range <= last && range->start < run->end; range++) {
+            if (range->end > run->start)
+                *figure_of(range, residence) +=
+                    MR_MIN(range->end, run->end) - MR_MAX(range->start, run->start);
+        }
+    }
+    return true;
+}
+
+static bool walk_all_but_bulk(struct split *split, enum mr_residence residence)
+{
+    for (size_t i = 0; i < split->count; i++) {
+        struct mr_range *first = &split->items[i];
+
+        if (is_bulk(split, first))
+            continue;
+        while (i + 1 < split->count && !is_bulk(split, &split->items[i + 1]))
+            i++;
+        if (!walk(split->scene, first, &split->items[i], residence))
+            return false;
+    }
+    return true;
+}
+
+static void divide(struct split *split, enum mr_residence residence, uint64_t total)
+{
+    struct shares bulk = {.total = total};
+
+    if (total == 0 || total == MR_ABSENT) {
+        MR_FOR_EACH(range, split)
+            *figure_of(range, residence) = total;
+        return;
+    }
+    if (!walk_all_but_bulk(split, residence))
+        split->blind = true;
+
+    MR_FOR_EACH(range, split) {
+        uint64_t *figure = figure_of(range, residence);
+
+        if (is_bulk(split, range)) {
+            bulk.weights += size_of(range);
+        } else {
+            /* The target has run on since smaps was read. */
+            *figure = MR_MIN(*figure, bulk.total);
+            bulk.total -= *figure;
+        }
+    }
+    MR_FOR_EACH(range, split) {
+        if (is_bulk(split, range))
+            *figure_of(range, residence) = take_share(&bulk, size_of(range));
+        if (split->blind)
+            range->evidence = MR_MIN(range->evidence, MR_EVIDENCE_SHAPE);
+    }
+}
+
+static void count_mapping(struct split *split, const struct mr_mapping *mapping)
+{
+    struct shares pss = {.total = mapping->pss, .weights = mapping->rss};
+
+    if (split->count == 1) {
+        split->items->usage = (struct mr_usage){mapping->rss, mapping->pss, mapping->swap};
+        return;
+    }
+    choose_bulk(split);
+    divide(split, MR_PAGES_RESIDENT, mapping->rss);
+    divide(split, MR_PAGES_SWAPPED, mapping->swap);
+    MR_FOR_EACH(range, split) {
+        if (mapping->pss == MR_ABSENT)
+            range->usage.pss = MR_ABSENT;
+        else if (mapping->pss == mapping->rss)
+            range->usage.pss = range->usage.rss;
+        else
+            range->usage.pss = take_share(&pss, range->usage.rss);
+    }
+}
+
+/* Appends the mapping's ranges. `*next` is the first claim that may still matter. */
+static int cut_mapping(struct mr_ranges *ranges, const struct mr_mapping *mapping,
+                       const struct mr_claim_list *claims, size_t *next)
+{
+    for (uint64_t at = mapping->start; at < mapping->end;) {
+        while (*next < claims->count && claims->items[*next].span.end <= at)
+            ++*next;
+        const struct mr_claim *claim = *next < claims->count ? &claims->items[*next] : NULL;
+        struct mr_range *range = MR_PUSH(ranges);
+
+        if (!range)
+            return -ENOMEM;
+        *range = (struct mr_range){.start = at, .end = mapping->end, .mapping = mapping};
+        if (claim && claim->span.start <= at) {
+            range->end = MR_MIN(range->end, claim->span.end);
+            range->category = claim->category;
+            range->evidence = claim->evidence;
+            range->label = claim->label;
+        } else {
+            range->end = claim ? MR_MIN(range->end, claim->span.start) : range->end;
+            range->category = MR_UNKNOWN;
+            range->label = mapping->name;
+        }
+        at = range->end;
+    }
+    return 0;
+}
+
+/* Passes the odd bytes on to the next category that has any of this figure. */
+static void round_down(uint64_t *figure, uint64_t *carry)
+{
+    if (*figure == 0 || *figure == MR_ABSENT)
+        return;
+    *figure += *carry;
+    *carry = *figure % MR_KIB;
+    *figure -= *carry;
+}
+
+/* A recording holds whole KiB, and a claim may end anywhere. */
+static void round_categories(struct mr_layout *layout)
+{
+    struct mr_usage carry = {0};
+
+    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
+        round_down(&layout->categories[i].rss, &carry.rss);
+        round_down(&layout->categories[i].pss, &carry.pss);
+        round_down(&layout->categories[i].swap, &carry.swap);
+    }
+}
+
+int mr_count_scene(struct mr_scene *scene)
+{
+    struct mr_layout *layout = scene->layout;
+    struct mr_ranges *ranges = &layout->ranges;
+    size_t next = 0;
+
+    MR_FOR_EACH(mapping, scene->space) {
+        const size_t first = ranges->count;
+        int result = cut_mapping(ranges, mapping, &scene->driver->claims.settled, &next);
+
+        if (result < 0)
+            return result;
+        struct split split = {.scene = scene,
+                              .items = ranges->items + first,
+                              .count = ranges->count - first,
+                              .blind = !scene->view};
+        if (split.count > 0)
+            count_mapping(&split, mapping);
+    }
+    MR_FOR_EACH(range, ranges) {
+        mr_usage_add(&layout->categories[range->category], &range->usage);
+        layout->reserved[range->category] += size_of(range);
+    }
+    if (!scene->thorough)
+        round_categories(layout);
+    return 0;
+}

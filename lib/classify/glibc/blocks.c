@@ -1,0 +1,290 @@
+/*
+ * A block starts on a page with two words: zero, and its size with the IS_MMAPPED bit. The kernel
+ * merges blocks with each other and with any other anonymous memory, and to try every page of
+ * 2 GiB takes 15 times as long as to read smaps. So headers are followed, each to the next, from
+ * the start of every unclaimed stretch and from the blocks of the last sample. Other pages are
+ * tried only while malloc's totals say that a block is missing.
+ */
+#include "classify/glibc/blocks.h"
+
+#include <errno.h>
+
+#include "base/array.h"
+#include "base/units.h"
+
+#define IS_MMAPPED 2
+
+/* Reads in one sample of a recording, at about 1.5 microseconds each. */
+#define RECHECK_BUDGET 512
+#define PROBE_BUDGET 512
+#define FIRST_PROBE_BUDGET 65536
+
+#define PROBE_WINDOW (16 * MR_MIB) /* of addresses, for one look at the page tables */
+
+struct search;
+
+/* Unclaimed memory. A block that starts in it may run on to `limit`, under the claims of others. */
+typedef void visit_gap(struct search *search, struct mr_span gap, uint64_t limit);
+
+struct search {
+    struct mr_scene *scene;
+    struct mr_glibc_blocks *blocks;
+    const struct mr_glibc_totals *totals;
+    uint64_t bytes;  /* of the blocks found */
+    uint64_t stride; /* one known block in this many has its header read again */
+    uint64_t budget; /* pages left to try */
+    uint64_t from;   /* the lowest address to try */
+    visit_gap *probe;
+    size_t next; /* the first known block that is not behind us */
+};
+
+static bool may_hold_blocks(const struct mr_mapping *mapping)
+{
+    return mr_mapping_is_anonymous(mapping) && (mapping->flags & MR_MAP_READ);
+}
+
+/* mlock() or madvise() on part of a block splits its mapping, so neighbours count as one. */
+static void each_gap(struct search *search, visit_gap *visit)
+{
+    const struct mr_space *space = search->scene->space;
+    const uint64_t mask = space->page_size - 1;
+
+    search->next = 0;
+    for (size_t i = 0; i < space->count; i++) {
+        struct mr_span rest = {space->items[i].start, space->items[i].end};
+
+        if (!may_hold_blocks(&space->items[i]))
+            continue;
+        while (i + 1 < space->count && space->items[i + 1].start == rest.end &&
+               may_hold_blocks(&space->items[i + 1]))
+            rest.end = space->items[++i].end;
+        for (struct mr_span gap; mr_scene_next_gap(search->scene, rest, &gap); rest.start = gap.end)
+            visit(search, (struct mr_span){(gap.start + mask) & ~mask, gap.end}, rest.end);
+    }
+}
+
+/* The size of the block at `address`; 0 if there is none; `if_absent` if its page is in swap. */
+static uint64_t read_size(const struct search *search, uint64_t address, uint64_t if_absent)
+{
+    const struct mr_view *view = search->scene->view;
+    uint64_t header[2];
+    int result = view->read(view->context, address, header, sizeof(header));
+
+    if (result < 0)
+        return result == -ENODATA ? if_absent : 0;
+    if (header[0] != 0 || header[1] % search->scene->space->page_size != IS_MMAPPED)
+        return 0;
+    return header[1] - IS_MMAPPED;
+}
+
+/* Notes the block if it fits. */
+static bool take_block(struct search *search, uint64_t address, uint64_t size, uint64_t limit)
+{
+    if (size == 0 || size > limit - address)
+        return false;
+    struct mr_span *block = MR_PUSH(&search->blocks->found);
+    if (!block)
+        return false;
+    *block = (struct mr_span){address, address + size};
+    search->bytes += size;
+    return true;
+}
+
+/* The first known block that ends after `address`, or NULL. Addresses must not go down. */
+static const struct mr_span *next_known(struct search *search, uint64_t address)
+{
+    const struct mr_spans *known = &search->blocks->known;
+
+    while (search->next < known->count && known->items[search->next].end <= address)
+        search->next++;
+    return search->next < known->count ? &known->items[search->next] : NULL;
+}
+
+static uint64_t end_of_found(const struct search *search)
+{
+    const struct mr_spans *found = &search->blocks->found;
+
+    return found->count > 0 ? found->items[found->count - 1].end : 0;
+}
+
+static void follow_gap(struct search *search, struct mr_span gap, uint64_t limit)
+{
+    uint64_t at = MR_MAX(gap.start, end_of_found(search));
+
+    while (at < gap.end) {
+        const struct mr_span *known = next_known(search, at);
+        uint64_t size = known && known->start == at ? known->end - at : 0;
+
+        if (size == 0 || (search->next + search->blocks->samples) % search->stride == 0)
+            size = read_size(search, at, size);
+        if (take_block(search, at, size, limit))
+            at += size;
+        else if (!known)
+            return;
+        else
+            at = known->start > at ? known->start : known->end;
+    }
+}
+
+static void follow(struct search *search, uint64_t stride)
+{
+    search->blocks->found.count = 0;
+    search->bytes = 0;
+    search->stride = stride;
+    each_gap(search, follow_gap);
+}
+
+static bool is_short(const struct search *search)
+{
+    return !search->totals || search->bytes < search->totals->block_bytes;
+}
+
+/* Follows headers from `at`, and returns where they end. */
+static uint64_t try_page(struct search *search, uint64_t at, uint64_t end, uint64_t limit)
+{
+    while (at < end) {
+        uint64_t size = read_size(search, at, 0);
+
+        if (!take_block(search, at, size, limit))
+            break;
+        at += size;
+    }
+    return at;
+}
+
+static void probe_pages(struct search *search, struct mr_span span, uint64_t limit)
+{
+    const struct mr_view *view = search->scene->view;
+    const uint64_t page_size = search->scene->space->page_size;
+    struct mr_spans *runs = &search->blocks->runs;
+    uint64_t at = MR_MAX(span.start, search->from);
+
+    /* An empty window is quick to look at, so the next may be wider. */
+    for (uint64_t width = PROBE_WINDOW; at < span.end && search->budget > 0 && is_short(search);
+         width = runs->count > 0 ? PROBE_WINDOW : 2 * width) {
+        const struct mr_span window = {at, at + MR_MIN(width, span.end - at)};
+
+        search->budget--;
+        if (view->find_pages(view->context, window, MR_PAGES_RESIDENT, runs) < 0)
+            return;
+        MR_FOR_EACH(run, runs) {
+            for (at = MR_MAX(at, run->start); at < run->end; search->budget--) {
+                if (search->budget == 0 || !is_short(search)) {
+                    search->from = at;
+                    return;
+                }
+                uint64_t end = try_page(search, at, span.end, limit);
+                at = MR_MAX(end, at + page_size);
+            }
+        }
+        search->from = at = MR_MAX(at, window.end);
+    }
+}
+
+/* The kernel maps downwards, so what is missing often lies right above a newer stranger. */
+static void probe_top(struct search *search, struct mr_span span, uint64_t limit)
+{
+    const uint64_t missing = search->totals->block_bytes - search->bytes;
+
+    if (missing < span.end - span.start)
+        try_page(search, span.end - missing, span.end, limit);
+}
+
+/* Visits the stretches of the gap that lie between known blocks. */
+static void probe_gap(struct search *search, struct mr_span gap, uint64_t limit)
+{
+    const uint64_t mask = search->scene->space->page_size - 1;
+
+    gap.end = (gap.end + mask) & ~mask;
+    while (gap.start < gap.end && is_short(search)) {
+        const struct mr_span *known = next_known(search, gap.start);
+        const uint64_t room = known ? MR_MIN(limit, known->start) : limit;
+        const struct mr_span span = {MR_MAX(gap.start, end_of_found(search)),
+                                     MR_MIN(gap.end, room)};
+
+        if (span.start < span.end)
+            search->probe(search, span, room);
+        gap.start = known ? known->end : gap.end;
+    }
+}
+
+/* Merges what was found into what is known, from the back. Both are sorted, and disjoint. */
+static void keep_found(struct mr_glibc_blocks *blocks)
+{
+    struct mr_spans *known = &blocks->known;
+    struct mr_spans *found = &blocks->found;
+    size_t old = known->count;
+
+    if (!MR_RESERVE(known, old + found->count))
+        found->count = 0;
+    known->count += found->count;
+    for (size_t to = known->count; found->count > 0;) {
+        if (old > 0 && known->items[old - 1].start > found->items[found->count - 1].start)
+            known->items[--to] = known->items[--old];
+        else
+            known->items[--to] = found->items[--found->count];
+    }
+}
+
+static void probe(struct search *search, visit_gap *how)
+{
+    search->probe = how;
+    each_gap(search, probe_gap);
+    keep_found(search->blocks);
+}
+
+static void search_for_missing(struct search *search)
+{
+    struct mr_glibc_blocks *blocks = search->blocks;
+
+    if (search->totals)
+        probe(search, probe_top);
+    if (search->scene->thorough)
+        search->budget = UINT64_MAX;
+    else
+        search->budget = blocks->samples == 0 ? FIRST_PROBE_BUDGET : PROBE_BUDGET;
+    search->from = search->scene->thorough ? 0 : blocks->cursor;
+    probe(search, probe_pages);
+    blocks->cursor = search->budget == 0 ? search->from : 0;
+}
+
+/* A recording needs no range for each block. */
+static void claim_known(struct mr_scene *scene, const struct mr_spans *known)
+{
+    for (size_t i = 0; i < known->count; i++) {
+        struct mr_span span = known->items[i];
+
+        while (!scene->thorough && i + 1 < known->count && known->items[i + 1].start == span.end)
+            span.end = known->items[++i].end;
+        mr_scene_claim(scene, span, MR_MALLOC_LARGE, MR_EVIDENCE_HEADER, NULL);
+    }
+}
+
+void mr_glibc_claim_blocks(struct mr_scene *scene, struct mr_glibc_blocks *blocks,
+                           const struct mr_glibc_totals *totals)
+{
+    struct search search = {.scene = scene, .blocks = blocks, .totals = totals};
+    const uint64_t stride = scene->thorough ? 1 : 1 + blocks->known.count / RECHECK_BUDGET;
+
+    if (totals && totals->blocks == 0) {
+        blocks->known.count = 0;
+        return;
+    }
+    follow(&search, stride);
+    if (stride > 1 && totals && search.bytes > totals->block_bytes)
+        follow(&search, 1);
+    blocks->known.count = 0;
+    keep_found(blocks);
+
+    if (is_short(&search))
+        search_for_missing(&search);
+    blocks->samples++;
+    claim_known(scene, &blocks->known);
+}
+
+void mr_glibc_blocks_free(struct mr_glibc_blocks *blocks)
+{
+    mr_spans_free(&blocks->known);
+    mr_spans_free(&blocks->found);
+    mr_spans_free(&blocks->runs);
+}

@@ -1,0 +1,67 @@
+/* glibc's malloc: the main arena, the thread arenas, and the blocks that it maps one by one. */
+#include <string.h>
+
+#include "base/array.h"
+#include "classify/glibc/arenas.h"
+#include "classify/glibc/blocks.h"
+#include "classify/table.h"
+
+struct state {
+    struct mr_glibc_params params;
+    struct mr_glibc_blocks blocks;
+    struct mr_glibc_totals totals; /* of this sample */
+    bool has_totals;
+};
+
+static bool has_glibc(const struct mr_scene *scene, const struct state *state)
+{
+    return state->params.address != 0 || mr_glibc_module(scene);
+}
+
+static void claim_arenas(struct mr_scene *scene, void *opaque)
+{
+    struct state *state = opaque;
+
+    state->has_totals = mr_glibc_read_totals(scene, &state->params, &state->totals);
+
+    /* The break is some allocator's, but not always glibc's: tcmalloc uses it too. */
+    MR_FOR_EACH(mapping, scene->space) {
+        if (strcmp(mapping->name, "[heap]") == 0)
+            mr_scene_claim(scene, (struct mr_span){mapping->start, mapping->end}, MR_MALLOC_ARENAS,
+                           MR_EVIDENCE_NAME,
+                           state->has_totals && state->totals.has_main_arena ? "main arena"
+                                                                             : mapping->name);
+    }
+    if (scene->readable && has_glibc(scene, state))
+        mr_glibc_claim_heaps(scene);
+}
+
+static void claim_blocks(struct mr_scene *scene, void *opaque)
+{
+    struct state *state = opaque;
+
+    if (scene->readable && has_glibc(scene, state))
+        mr_glibc_claim_blocks(scene, &state->blocks, state->has_totals ? &state->totals : NULL);
+}
+
+static void claim_likely_arenas(struct mr_scene *scene, void *state)
+{
+    if (has_glibc(scene, state))
+        mr_glibc_claim_likely_heaps(scene);
+}
+
+static void free_state(void *opaque)
+{
+    struct state *state = opaque;
+
+    mr_glibc_blocks_free(&state->blocks);
+}
+
+const struct mr_classifier mr_glibc_classifier = {
+    .name = "glibc",
+    .state_size = sizeof(struct state),
+    .passes = {[MR_PASS_STRUCTURES] = claim_arenas,
+               [MR_PASS_SEARCH] = claim_blocks,
+               [MR_PASS_SHAPE] = claim_likely_arenas},
+    .free_state = free_state,
+};

@@ -1,0 +1,165 @@
+#include "classify/scene.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/text.h"
+#include "classify/modules.h"
+#include "proc/elf.h"
+
+void mr_scene_claim(struct mr_scene *scene, struct mr_span span, enum mr_category category,
+                    enum mr_evidence evidence, const char *label)
+{
+    const struct mr_claim claim = {span, label ? label : "", category, evidence};
+
+    mr_claims_add(&scene->driver->claims, &claim);
+}
+
+void mr_scene_settle(struct mr_scene *scene)
+{
+    mr_claims_settle(&scene->driver->claims);
+}
+
+bool mr_scene_next_gap(const struct mr_scene *scene, struct mr_span within, struct mr_span *gap)
+{
+    return mr_claims_next_gap(&scene->driver->claims, within, gap);
+}
+
+void mr_scene_close(struct mr_scene *scene)
+{
+    if (scene->driver->open_module)
+        mr_closep(&scene->driver->open_fd);
+    scene->driver->open_module = NULL;
+}
+
+/* The descriptor stays the scene's. */
+static int open_module(struct mr_scene *scene, const struct mr_module *module)
+{
+    struct mr_scene_private *driver = scene->driver;
+
+    if (driver->open_module != module) {
+        mr_scene_close(scene);
+        driver->open_module = module;
+        driver->open_fd = scene->view->open_mapped(scene->view->context, module->first);
+    }
+    return driver->open_fd;
+}
+
+/* A page that the target wrote to no longer is what the file holds. */
+static bool may_be_swapped(struct mr_scene *scene, const struct mr_mapping *mapping,
+                           uint64_t address)
+{
+    const uint64_t start = address & ~(scene->space->page_size - 1);
+    const struct mr_span page = {start, start + scene->space->page_size};
+    struct mr_spans *runs = &scene->driver->runs;
+
+    if (mapping->swap == 0 && !(mapping->flags & MR_MAP_WRITE))
+        return false;
+    return scene->view->find_pages(scene->view->context, page, MR_PAGES_SWAPPED, runs) < 0 ||
+           runs->count > 0;
+}
+
+/* The bytes lie within one page. */
+static bool read_from_file(struct mr_scene *scene, uint64_t address, void *bytes, size_t length)
+{
+    const struct mr_mapping *mapping = mr_space_find(scene->space, address);
+
+    if (!mapping)
+        return false;
+    MR_FOR_EACH(module, scene->modules) {
+        if (!mr_module_owns(module, mapping))
+            continue;
+        int fd = open_module(scene, module);
+        off_t offset = (off_t)(mapping->offset + (address - mapping->start));
+
+        return fd >= 0 && !may_be_swapped(scene, mapping, address) &&
+               pread(fd, bytes, length, offset) == (ssize_t)length;
+    }
+    return false;
+}
+
+static size_t within_page(const struct mr_scene *scene, uint64_t address, size_t length)
+{
+    const uint64_t left = scene->space->page_size - address % scene->space->page_size;
+
+    return (size_t)MR_MIN(left, length);
+}
+
+bool mr_scene_read(struct mr_scene *scene, uint64_t address, void *bytes, size_t length)
+{
+    const struct mr_view *view = scene->view;
+
+    if (!scene->readable || address + length < address)
+        return false;
+    int result = view->read(view->context, address, bytes, length);
+    if (result != -ENODATA)
+        return result >= 0;
+
+    for (size_t done = 0, part; done < length; done += part) {
+        char *to = (char *)bytes + done;
+
+        part = within_page(scene, address + done, length - done);
+        if (part < length)
+            result = view->read(view->context, address + done, to, part);
+        if (result == -ENODATA ? !read_from_file(scene, address + done, to, part) : result < 0)
+            return false;
+    }
+    return true;
+}
+
+bool mr_scene_read_word(struct mr_scene *scene, uint64_t address, uint64_t *word)
+{
+    return mr_scene_read(scene, address, word, sizeof(*word));
+}
+
+bool mr_scene_read_string(struct mr_scene *scene, uint64_t address, char *text, size_t size)
+{
+    /* Page by page, as the one after the string's end need not be there. */
+    for (size_t done = 0, part; done < size; done += part) {
+        part = within_page(scene, address + done, size - done);
+        if (!mr_scene_read(scene, address + done, text + done, part))
+            return false;
+        if (memchr(text + done, '\0', part))
+            return true;
+    }
+    return false;
+}
+
+const struct mr_module *mr_scene_find_module(const struct mr_scene *scene, const char *prefix)
+{
+    MR_FOR_EACH(module, scene->modules) {
+        if (mr_text_starts_with(module->name, prefix))
+            return module;
+    }
+    return NULL;
+}
+
+int mr_scene_find_symbols(struct mr_scene *scene, const struct mr_module *module,
+                          struct mr_symbol *symbols, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        symbols[i].address = symbols[i].size = 0;
+    if (!scene->view || !module->measured)
+        return -ENOENT;
+    if (count == 0)
+        return 0;
+    int fd = open_module(scene, module);
+    if (fd < 0)
+        return fd;
+
+    MR_CLEANUP(mr_freep) struct mr_elf_symbol *in_file = calloc(count, sizeof(*in_file));
+    if (!in_file)
+        return -ENOMEM;
+    for (size_t i = 0; i < count; i++)
+        in_file[i].name = symbols[i].name;
+
+    int found = mr_elf_find_symbols(fd, in_file, count);
+    for (size_t i = 0; found > 0 && i < count; i++) {
+        if (in_file[i].address != 0) {
+            symbols[i].address = module->bias + in_file[i].address;
+            symbols[i].size = in_file[i].size;
+        }
+    }
+    return found;
+}

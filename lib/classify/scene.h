@@ -1,0 +1,15 @@
+/* The driver's side of a scene. Classifiers need only classifier.h. */
+#pragma once
+
+#include "classify/claims.h"
+#include "classify/classifier.h"
+
+struct mr_scene_private {
+    struct mr_claims claims;
+    struct mr_spans runs;                /* scratch for the view's `find_pages` */
+    const struct mr_module *open_module; /* whose file was last asked for in this sample */
+    int open_fd;                         /* that file, or a negative errno */
+};
+
+/* Ends the sample: no descriptor is held until the next. */
+void mr_scene_close(struct mr_scene *scene);

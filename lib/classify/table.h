@@ -1,0 +1,12 @@
+/* Every classifier. */
+#pragma once
+
+#include "classify/classifier.h"
+
+extern const struct mr_classifier mr_files_classifier;
+extern const struct mr_classifier mr_glibc_classifier;
+extern const struct mr_classifier mr_stacks_classifier;
+
+/* Within a pass, an earlier one wins. */
+extern const struct mr_classifier *const mr_classifiers[];
+extern const size_t mr_classifier_count;

@@ -1,0 +1,116 @@
+#include "record/snapshot.h"
+
+#include <errno.h>
+
+#include "base/units.h"
+#include "classify/classify.h"
+#include "classify/live_view.h"
+#include "proc/counters.h"
+#include "proc/rollup.h"
+#include "proc/smaps.h"
+
+/* Passes that an exec may cut short, as when a chain of wrapper scripts starts a program. */
+#define ATTEMPTS_MAX 8
+
+static void reset(struct mr_snapshot *snapshot, pid_t pid)
+{
+    mr_snapshot_free(snapshot);
+    *snapshot = (struct mr_snapshot){.target = {.pid = pid, .exit_code = -1}};
+}
+
+static int classify(struct mr_snapshot *snapshot, const struct mr_view *view)
+{
+    MR_CLEANUP(mr_classify_freep) struct mr_classify_state *state = mr_classify_new();
+    const struct mr_classify_options options = {.thorough = true};
+
+    if (!state)
+        return -ENOMEM;
+    int result = mr_classify(state, &snapshot->space, view, &options, &snapshot->layout);
+    snapshot->target.runtime = snapshot->layout.runtime;
+    mr_totals_of_space(&snapshot->totals, &snapshot->space);
+    return result;
+}
+
+static int walk(struct mr_snapshot *snapshot, const struct mr_process *process)
+{
+    MR_CLEANUP(mr_live_view_freep) struct mr_live_view *live = NULL;
+    uint64_t *anon_swap = &snapshot->totals.metrics[MR_ANON_SWAP];
+    struct mr_totals rollup;
+    bool fresh;
+
+    int result = mr_live_view_new(&live, process);
+    if (result >= 0)
+        result = mr_live_view_begin(live, &snapshot->space, &fresh);
+    if (result < 0)
+        return result;
+
+    result = classify(snapshot, mr_live_view_get(live));
+    /* The rollup can stall the target, so it is read only for what smaps could not tell. */
+    if (result >= 0 && *anon_swap == MR_ABSENT && mr_rollup_read(process, &rollup) >= 0)
+        *anon_swap = rollup.metrics[MR_ANON_SWAP];
+    int ended = mr_live_view_end(live);
+    return result < 0 ? result : ended;
+}
+
+static int read_counters(struct mr_snapshot *snapshot, const struct mr_process *process)
+{
+    MR_CLEANUP(mr_closep) int fd = -1;
+    struct mr_totals *totals = &snapshot->totals;
+    struct mr_counters counters;
+
+    reset(snapshot, process->pid);
+    int result = mr_counters_read(process, &fd, &counters);
+    if (result < 0)
+        return result;
+
+    for (size_t i = 0; i < MR_METRIC_COUNT; i++)
+        totals->metrics[i] = MR_ABSENT;
+    totals->metrics[MR_RSS] = counters.rss;
+    totals->metrics[MR_SWAP] = counters.swap;
+    totals->lazy_free = MR_ABSENT;
+    totals->hugetlb = counters.hugetlb;
+    mr_warnings_add(&snapshot->layout.warnings, "not_permitted",
+                    "the mappings of process %d may not be read, so there are only the kernel's "
+                    "counters and no categories. Run as its user, as root, or with CAP_SYS_PTRACE",
+                    process->pid);
+    return 0;
+}
+
+int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *process,
+                     struct mr_error *error)
+{
+    int result = -EAGAIN;
+
+    reset(snapshot, process->pid);
+    for (int attempt = 0; result == -EAGAIN && attempt < ATTEMPTS_MAX; attempt++)
+        result = walk(snapshot, process);
+    if (result == -EACCES)
+        result = read_counters(snapshot, process);
+    if (result >= 0)
+        result = mr_process_read_command(process, &snapshot->target);
+
+    if (result >= 0)
+        return 0;
+    if (result == -ESRCH || mr_process_is_gone(process))
+        return mr_error_set(error, -ESRCH, "process %d exited before it could be read",
+                            process->pid);
+    if (result == -EAGAIN)
+        return mr_error_set(error, result,
+                            "process %d exited or called exec each time it was read; try again",
+                            process->pid);
+    if (result == -E2BIG)
+        return mr_error_set(error, result, "process %d has more than %d mappings", process->pid,
+                            MR_SMAPS_MAPPINGS_MAX);
+    return mr_error_set_errno(error, result, "cannot read the memory map of process %d",
+                              process->pid);
+}
+
+int mr_snapshot_load(struct mr_snapshot *snapshot, const char *smaps_path, struct mr_error *error)
+{
+    reset(snapshot, 0);
+    int result = mr_smaps_load(smaps_path, &snapshot->space, error);
+    if (result < 0)
+        return result;
+    result = classify(snapshot, NULL);
+    return result < 0 ? mr_error_set_errno(error, result, "cannot classify %s", smaps_path) : 0;
+}
