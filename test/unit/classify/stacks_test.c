@@ -1,0 +1,117 @@
+#include "classify/fake_target.h"
+
+#define SIZE (MR_MIB + FAKE_PAGE)
+
+/* Writes the thread structure where glibc 2.36 has it, and returns the robust list's address. */
+static uint64_t put_structure(struct fake_target *target, uint64_t base, uint64_t guard)
+{
+    const uint64_t structure = base + SIZE - 0x940;
+    const uint64_t block[] = {base, SIZE, guard};
+
+    fake_write(target, structure + 0x690, block, sizeof(block));
+    return structure + 0x2e0;
+}
+
+static void map_guarded(struct fake_target *target, uint64_t base, unsigned flags)
+{
+    fake_map(target, base, FAKE_PAGE, flags, "");
+    fake_map(target, base + FAKE_PAGE, SIZE - FAKE_PAGE, FAKE_RW | flags, "");
+}
+
+static void stack_inside_other_memory_is_exact_to_the_byte(void **state)
+{
+    struct fake_target *target = *state;
+    const uint64_t base = FAKE_BASE + 16;
+
+    fake_map(target, FAKE_BASE, 4 * MR_MIB, FAKE_RW, "");
+    fake_touch(target, FAKE_BASE, FAKE_PAGE);
+    fake_thread(target, 42, "main", 0);
+    fake_thread(target, 43, "worker", put_structure(target, base, 0));
+    fake_classify(target, true);
+
+    const struct mr_range *stack = fake_range_at(target, base);
+    assert_int_equal(stack->start, base);
+    assert_int_equal(stack->end, base + SIZE);
+    assert_string_equal(stack->label, "worker");
+    assert_int_equal(stack->usage.rss, 2 * FAKE_PAGE - 16);
+
+    fake_classify(target, false);
+    assert_int_equal(fake_rss(target, MR_THREAD_STACKS) % MR_KIB, 0);
+}
+
+static void stack_stays_known_in_swap(void **state)
+{
+    struct fake_target *target = *state;
+
+    map_guarded(target, FAKE_BASE, 0);
+    fake_thread(target, 42, "worker", put_structure(target, FAKE_BASE, FAKE_PAGE));
+    fake_classify(target, false);
+    fake_swap_out(target, FAKE_BASE + MR_MIB, FAKE_PAGE);
+    fake_classify(target, false);
+    assert_int_equal(target->reads, 0);
+    assert_int_equal(target->layout.categories[MR_THREAD_STACKS].swap, FAKE_PAGE);
+}
+
+static void cached_stack_needs_its_structure(void **state)
+{
+    struct fake_target *target = *state;
+
+    map_guarded(target, FAKE_BASE, 0);
+    put_structure(target, FAKE_BASE, FAKE_PAGE);
+    map_guarded(target, FAKE_BASE + MR_GIB, 0);
+    fake_classify(target, true);
+    assert_string_equal(fake_range_at(target, FAKE_BASE)->label, "cached stack");
+    assert_int_equal(target->layout.reserved[MR_THREAD_STACKS], SIZE);
+}
+
+static void unreadable_target_gets_shapes_and_a_warning(void **state)
+{
+    struct fake_target *target = *state;
+
+    map_guarded(target, FAKE_BASE, MR_MAP_NOHUGEPAGE);
+    map_guarded(target, FAKE_BASE + MR_GIB, 0);
+    map_guarded(target, FAKE_BASE + 2 * MR_GIB, MR_MAP_NOHUGEPAGE | MR_MAP_DONTFORK);
+    target->view.readable = false;
+    fake_classify(target, true);
+    assert_int_equal(fake_range_at(target, FAKE_BASE)->evidence, MR_EVIDENCE_SHAPE);
+    assert_int_equal(target->layout.reserved[MR_THREAD_STACKS], SIZE);
+    assert_true(fake_has_warning(target, "memory_unreadable"));
+}
+
+static void old_kernel_has_only_sizes(void **state)
+{
+    struct fake_target *target = *state;
+
+    map_guarded(target, FAKE_BASE, 0);
+    fake_map(target, FAKE_BASE + MR_GIB, FAKE_PAGE, 0, "");
+    fake_map(target, FAKE_BASE + MR_GIB + FAKE_PAGE, 77 * FAKE_PAGE, FAKE_RW, "");
+    target->saved = true;
+    fake_classify(target, true);
+    assert_int_equal(target->layout.reserved[MR_THREAD_STACKS], SIZE);
+    assert_false(fake_has_warning(target, "memory_unreadable"));
+}
+
+static void target_of_32_bits_is_not_read(void **state)
+{
+    struct fake_target *target = *state;
+
+    map_guarded(target, 2 * MR_GIB, MR_MAP_NOHUGEPAGE);
+    fake_classify(target, true);
+    assert_int_equal(target->reads, 0);
+    assert_int_equal(target->layout.reserved[MR_THREAD_STACKS], SIZE);
+    assert_true(fake_has_warning(target, "32_bit_target"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        FAKE_TEST(stack_inside_other_memory_is_exact_to_the_byte),
+        FAKE_TEST(stack_stays_known_in_swap),
+        FAKE_TEST(cached_stack_needs_its_structure),
+        FAKE_TEST(unreadable_target_gets_shapes_and_a_warning),
+        FAKE_TEST(old_kernel_has_only_sizes),
+        FAKE_TEST(target_of_32_bits_is_not_read),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
