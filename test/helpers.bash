@@ -126,6 +126,11 @@ fact() {
     sed -n "s/^$1 //p" "$FACTS" | tail -n 1 | grep .
 }
 
+# follow WORD: from now on, $SUBJECT is the pid that the subject printed after that word.
+follow() {
+    SUBJECT=$(fact "$1")
+}
+
 # advance [PID]: lets an actor past its next `wait`.
 advance() {
     kill -USR1 "${1:-$SUBJECT}"
@@ -139,10 +144,31 @@ has_ended() {
     ! is_running "$1"
 }
 
+# in_namespaces FUNCTION: runs it as pid 1 of new pid and mount namespaces, where it may mount and
+# choose pids. All that it starts ends with it. It has our functions, and stops at a failure.
+in_namespaces() {
+    {
+        declare -f
+        declare -p PATIENCE_SECONDS AS_NOBODY 2>/dev/null || :
+        echo "$1"
+    } >"$SCRATCH/namespaced.bash"
+    unshare --pid --fork --kill-child --mount-proc bash -e "$SCRATCH/namespaced.bash"
+}
+
 # proc_bytes PID FILE KEY: the sum of a figure in status, smaps or smaps_rollup.
 proc_bytes() {
     awk -v key="$3:" '$1 == key { sum += $2; found = 1 }
         END { if (!found) exit 1; printf "%.0f\n", sum * 1024 }' "/proc/$1/$2"
+}
+
+# How much more than was touched a mapping may hold, where the kernel gives huge pages unasked.
+huge_page_slack() {
+    local settings=/sys/kernel/mm/transparent_hugepage
+    if grep -qsF '[always]' "$settings/enabled"; then
+        cat "$settings/hpage_pmd_size"
+    else
+        echo 0
+    fi
 }
 
 # make_file PATH MIB: a file whose pages are clean.
@@ -210,11 +236,13 @@ need_swap() {
     SWAP_FILE=$SCRATCH/swap
 }
 
-# JSON. In a filter, KiB, MiB and GiB are numbers: '.totals.rss_bytes > 64 * MiB'.
+# JSON. In a filter, KiB, MiB and GiB are numbers: '.totals.rss_bytes > 64 * MiB'. `address` pads a
+# hexadecimal string, so that addresses compare as text: jq's numbers are too short for them.
 
 # json FILE FILTER: prints the result, strings without quotes.
 json() {
-    jq -rc "def KiB: 1024; def MiB: 1048576; def GiB: 1073741824; $2" "$1"
+    jq -rc "def KiB: 1024; def MiB: 1048576; def GiB: 1073741824;
+        def address: \"0000000000000000\" + ltrimstr(\"0x\") | .[-16:]; $2" "$1"
 }
 
 # assert_json FILE FILTER...: each gives true, and nothing else.
@@ -245,6 +273,15 @@ assert_warning() {
 
 refute_warning() {
     assert_json "$1" "all(.warnings[]; .code != \"$2\")"
+}
+
+# assert_sound_snapshot FILE: every resident byte is in one range, and in that range's category.
+assert_sound_snapshot() {
+    assert_json "$1" '([.categories[].rss_bytes] | add) == .totals.rss_bytes' \
+        '[.ranges[] | .start, .end | address] | . == sort' \
+        '(.categories | with_entries(.value |= .rss_bytes | select(.value > 0))) ==
+            (.ranges | group_by(.category)
+            | map({(.[0].category): (map(.rss_bytes) | add | select(. > 0))}) | add)'
 }
 
 # assert_error STATUS REGEX: the last `run` ended so, with a message of ours that matches.

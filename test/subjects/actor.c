@@ -72,6 +72,14 @@ static void step_zero(const char *size)
     keep(start, number(size));
 }
 
+static void step_sparse(const char *size)
+{
+    char *start = map(number(size), READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+
+    touch(start + number(size) / 2, 1);
+    keep(start, number(size));
+}
+
 static void step_reserve(const char *size)
 {
     keep(map(number(size), READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1), number(size));
@@ -188,6 +196,14 @@ static void step_free(const char *unused)
     (void)unused;
     for (; block_count > 0; block_count--)
         munmap(blocks[block_count - 1].start, blocks[block_count - 1].size);
+}
+
+static void step_pageout(const char *unused)
+{
+    (void)unused;
+    for (size_t i = 0; i < block_count; i++)
+        if (madvise(blocks[i].start, blocks[i].size, MADV_PAGEOUT) < 0)
+            err(1, "MADV_PAGEOUT");
 }
 
 static void step_stay(const char *unused)
@@ -382,6 +398,7 @@ static const struct {
     {"anon", step_anon},         /* =SIZE of private memory, in small pages */
     {"plain", step_plain},       /* =SIZE of it with no advice: merges with malloc's blocks */
     {"zero", step_zero},         /* =SIZE of it only read: the zero page, which is not RSS */
+    {"sparse", step_sparse},     /* =SIZE of it, with only the middle page touched */
     {"locked", step_locked},     /* =SIZE of it under mlock */
     {"mappings", step_mappings}, /* =COUNT mappings of one page */
     {"shared", step_shared},     /* =SIZE of shared anonymous memory */
@@ -391,6 +408,7 @@ static const struct {
     {"file", step_file},         /* =PATH, mapped privately and read */
     {"dirty", step_dirty},       /* =PATH, mapped shared and written */
     {"free", step_free},         /* unmaps all of the above */
+    {"pageout", step_pageout},   /* pages them out */
     {"bss", step_bss},           /* =SIZE of our own bss, 16M at most */
     {"large", step_large},       /* =SIZE in one malloc */
     {"small", step_small},       /* =SIZE in small mallocs */

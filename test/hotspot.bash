@@ -1,0 +1,87 @@
+# A JVM to look at, and a second opinion on it: the ranges that its own Native Memory Tracking
+# lists, with their resident pages counted through pagemap. JAVA_HOME chooses the JDK; without it,
+# the one on PATH is used. Load helpers first.
+
+# need_jdk: puts the JDK first on PATH, its major version in $JDK, and Server on the class path.
+need_jdk() {
+    [[ -z ${JAVA_HOME-} ]] || PATH=$JAVA_HOME/bin:$PATH
+    need java javac jcmd
+    unset JAVA_TOOL_OPTIONS JDK_JAVA_OPTIONS _JAVA_OPTIONS
+    JDK=$(javac -version 2>&1 | sed -nE 's/^javac (1\.)?([0-9]+).*/\2/p')
+    export CLASSPATH=$BATS_RUN_TMPDIR/classes-$JDK
+    if [[ ! -e $CLASSPATH/Server.class ]]; then
+        mkdir -p "$CLASSPATH"
+        javac -d "$CLASSPATH" "$ROOT/test/subjects/Server.java"
+    fi
+}
+
+# start_tracked_jvm FLAG...: a server at rest with 64 MiB of live heap.
+start_tracked_jvm() {
+    java "$@" -version 2>/dev/null || skip "JDK $JDK does not take $*"
+    start_subject java -XX:NativeMemoryTracking=detail "$@" Server 64 idle
+}
+
+# A line "CATEGORY START-END" for each range that NMT lists, from lines such as
+# [0x00007f4013000000 - 0x00007f4017000000] reserved 65536KB for Metaspace from
+nmt_ranges() {
+    jcmd "$SUBJECT" VM.native_memory detail | awk '
+        BEGIN {
+            category["Java Heap"] = "heap"
+            category["Code"] = "code_cache"
+            category["Class"] = category["Metaspace"] = "class_segments"
+            category["Shared class space"] = "shared_classes"
+            category["GC"] = "gc_data"
+            category["Thread Stack"] = "thread_stacks"
+        }
+        /^\[0x[0-9a-f]+ - 0x[0-9a-f]+\] reserved / {
+            kind = $0
+            sub(/.* for /, "", kind)
+            sub(/( from)? *$/, "", kind)
+            print (kind in category ? category[kind] : "runtime_other"),
+                substr($1, 4) "-" substr($3, 3, length($3) - 3)
+        }'
+}
+
+# Turns lines "NAME START-END" into an object with the resident bytes of each name.
+count_resident() {
+    resident "$SUBJECT" | jq -Rn '[inputs | split(" ")] | group_by(.[0])
+        | map({(.[0][0]): map(.[2] | tonumber) | add}) | add // {}'
+}
+
+# The count stands still from before the snapshot to after it, or the two cannot be compared.
+snapshot_at_rest() {
+    count_resident <nmt.ranges >nmt.json
+    "$@" memrecorder snapshot --pid "$SUBJECT" --json snapshot.json >snapshot.txt || return 0
+    count_resident <nmt.ranges | cmp -s nmt.json -
+}
+
+# snapshot_beside_nmt [PREFIX...]: leaves snapshot.json, nmt.ranges, and NMT's bytes in nmt.json.
+snapshot_beside_nmt() {
+    nmt_ranges >nmt.ranges
+    rm -f snapshot.json
+    wait_until snapshot_at_rest "$@"
+    assert_json nmt.json '.heap >= 64 * MiB'
+    assert_sound_snapshot snapshot.json
+}
+
+# assert_agrees_with_nmt CATEGORY...: to 128 KiB, for what only one side knows of, such as the
+# launcher's own stack.
+assert_agrees_with_nmt() {
+    local category
+    for category; do
+        assert_near snapshot.json ".categories.$category.rss_bytes" "$(json nmt.json ".$category")" \
+            '128 * KiB' || return
+    done
+}
+
+# No resident page that NMT lists is in another category, unless one that admits to not knowing.
+assert_nothing_contradicts_nmt() {
+    local theirs
+    theirs=$(jq -Rn '[inputs | split("[ -]"; null)]' nmt.ranges)
+    json snapshot.json "${theirs}[] as [\$kind, \$from, \$to] | .ranges[]
+        | select(.category | IN(\$kind, \"unknown\", \"runtime_other\") | not)
+        | ([.start, \$from | address] | max) as \$low | ([.end, \$to | address] | min) as \$high
+        | select(\$low < \$high) | \"\(\$kind)_called_\(.category) \(\$low)-\(\$high)\"" >contradicted
+    count_resident <contradicted >contradicted.json
+    assert_json contradicted.json 'all(. == 0)'
+}

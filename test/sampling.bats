@@ -1,0 +1,114 @@
+#!/usr/bin/env bats
+# When samples are taken and what they read: --detail, --cpu-budget and the schedule.
+
+load helpers
+load recorder
+
+# Each interval is walked, reused or counted as missed, give or take the first and the last.
+assert_intervals_add_up() {
+    assert_near report.json '.recorder | .heavy_samples + .reused_samples + .missed_samples' \
+        ".duration_seconds / $1" 3
+}
+
+@test "--detail light has the counters, and null for the rest" {
+    start_subject actor anon=64M ready stay
+    run -0 memrecorder --pid "$SUBJECT" --detail light --duration 300ms --json report.json
+    assert_near report.json .footprint.rss.mean_bytes '65 * MiB' '2 * MiB'
+    assert_json report.json '.footprint.pss == null and .footprint.uss == null' \
+        '.categories == null' '.recorder | .light_samples > 1 and .heavy_samples == 0'
+}
+
+@test "--detail rollup has every total and no categories" {
+    start_subject actor anon=64M ready stay
+    run -0 memrecorder --pid "$SUBJECT" --detail rollup --duration 300ms --json report.json
+    assert_json report.json '.categories == null' '.recorder.heavy_samples > 0'
+    assert_near report.json .footprint.pss.mean_bytes '64 * MiB' MiB
+    assert_near report.json .footprint.uss.mean_bytes '64 * MiB' MiB
+    assert_near report.json .footprint.anon_swap.mean_bytes '64 * MiB' MiB
+}
+
+@test "--detail full walks a process at rest in every interval, whatever the budget" {
+    start_subject actor shared=16M ready stay
+    attach --detail full --cpu-budget 0.01%
+    await_seconds 1
+    interrupt
+    assert_json report.json '.recorder | .reused_samples == 0 and .heavy_samples >= 5' \
+        '.categories.shared_memory.rss.mean_bytes == 16 * MiB'
+    refute_warning report.json cpu_budget
+    assert_intervals_add_up 0.1
+}
+
+@test "--detail auto reuses its result while nothing moves, but not for ever" {
+    start_subject actor shared=16M ready stay
+    attach --interval 50ms --cpu-budget 100%
+    await_report '.recorder.reused_samples >= 30'
+    interrupt
+    assert_json report.json '.recorder | .heavy_samples >= 3 and .heavy_samples * 3 < .reused_samples' \
+        '.categories.shared_memory.rss.mean_bytes == 16 * MiB'
+    assert_intervals_add_up 0.05
+}
+
+@test "--detail auto walks while the target moves" {
+    start_subject actor ready churn=8M
+    attach --cpu-budget 100%
+    await_seconds 1
+    interrupt
+    assert_json report.json '.recorder | .heavy_samples >= 5 and .reused_samples * 3 < .heavy_samples'
+}
+
+@test "--detail auto sees memory change its kind while RSS stays the same" {
+    start_subject actor anon=16M ready wait free shared=16M ready=changed stay
+    attach --interval 200ms
+    await_report '.recorder.reused_samples > 0'
+    kill -STOP "$RECORDER"
+    advance
+    await changed
+    kill -CONT "$RECORDER"
+    await_seconds 0.8 # well short of the ten intervals after which it walks anyway
+    await_report '.recorder.heavy_samples > 1'
+    assert_json so-far.json '.categories.shared_memory.rss.last_bytes == 16 * MiB'
+}
+
+@test "--cpu-budget slows the walks of a costly process, and says so" {
+    start_subject actor mappings=20000 ready churn=1M
+    run -0 memrecorder --pid "$SUBJECT" --interval 20ms --duration 2s --cpu-budget 2% --json report.json
+    assert_warning report.json cpu_budget
+    assert_output --partial -- --cpu-budget
+    # A walk of 20,000 mappings takes over 10 ms, so 2% of 2 s pays for four at most.
+    assert_json report.json '.recorder | .heavy_samples >= 1 and .heavy_samples <= 6' \
+        '.recorder.cpu_seconds > 0.01' '.categories != null'
+}
+
+@test "a budget that is not reached gives no warning" {
+    start_subject actor ready churn=1M
+    run -0 memrecorder --pid "$SUBJECT" --interval 500ms --duration 1s --json report.json
+    refute_warning report.json cpu_budget
+}
+
+@test "slow reads are counted as missed samples, and hold up no light sample" {
+    start_subject actor mappings=50000 ready stay
+    attach --interval 10ms --detail full
+    await_report '.recorder.heavy_samples >= 3'
+    interrupt
+    assert_warning report.json missed_samples
+    assert_json report.json '.recorder | .missed_samples > 0 and .light_samples > 2 * .heavy_samples'
+    assert_near report.json '.recorder | .heavy_samples + .missed_samples' '.duration_seconds / 0.01' 35%
+}
+
+@test "a recorder that was held up keeps to the clock" {
+    start_subject actor anon=32M ready stay
+    attach --detail full
+    kill -STOP "$RECORDER"
+    sleep 1
+    kill -CONT "$RECORDER"
+    await_report '.duration_seconds > 1.3'
+    interrupt
+    assert_json report.json '.recorder.missed_samples >= 8'
+    assert_intervals_add_up 0.1
+    assert_near report.json .footprint.rss.mean_bytes '33 * MiB' '2 * MiB'
+}
+
+@test "a command shorter than one interval is classified" {
+    run -0 memrecorder --interval 10s --json report.json -- actor shared=32M sleep=1500
+    assert_json report.json '.categories.shared_memory.rss.peak_bytes == 32 * MiB'
+}
