@@ -114,8 +114,7 @@ start_merged_subject() {
     start_subject actor large=5000K plain=6M large=300K zero=8M large=9M plain=1M large=33M \
         mallinfo ready stay
     # The kernel has to have merged them, or there is nothing to split.
-    awk '/^Size:/ { size = $2 } /^Anonymous:/ && size > 40 * 1024 { found = 1 } END { exit !found }' \
-        "/proc/$SUBJECT/smaps"
+    awk '/^Size:/ && $2 > 40 * 1024 { found = 1 } END { exit !found }' "/proc/$SUBJECT/smaps"
 }
 
 assert_split_by_page() {
@@ -124,7 +123,8 @@ assert_split_by_page() {
     assert_range zero unknown
     assert_json snapshot.json ".categories.malloc_large.rss_bytes == $(fact mapped_bytes)"
     # The zero page is present in pagemap, but it is not RSS.
-    assert_near snapshot.json .categories.unknown.rss_bytes '7 * MiB' "64 * KiB + $(huge_page_slack)"
+    assert_near snapshot.json .categories.unknown.rss_bytes '7 * MiB' \
+        "64 * KiB + $(huge_page_slack)"
 }
 
 @test "malloc's mapped blocks are split from the mappings they merged with" {

@@ -33,7 +33,8 @@ load recorder
         attach
         kill "-$signal" "$RECORDER"
         await_exit 0
-        assert_json report.json '.complete and .outcome == "ok"' '.footprint.rss.mean_bytes > 16 * MiB'
+        assert_json report.json '.complete and .outcome == "ok"' \
+            '.footprint.rss.mean_bytes > 16 * MiB'
         grep -qi rss summary.txt
         is_running "$SUBJECT"
     done

@@ -69,8 +69,8 @@ snapshot_beside_nmt() {
 assert_agrees_with_nmt() {
     local category
     for category; do
-        assert_near snapshot.json ".categories.$category.rss_bytes" "$(json nmt.json ".$category")" \
-            '128 * KiB' || return
+        assert_near snapshot.json ".categories.$category.rss_bytes" \
+            "$(json nmt.json ".$category")" '128 * KiB' || return
     done
 }
 
@@ -81,7 +81,8 @@ assert_nothing_contradicts_nmt() {
     json snapshot.json "${theirs}[] as [\$kind, \$from, \$to] | .ranges[]
         | select(.category | IN(\$kind, \"unknown\", \"runtime_other\") | not)
         | ([.start, \$from | address] | max) as \$low | ([.end, \$to | address] | min) as \$high
-        | select(\$low < \$high) | \"\(\$kind)_called_\(.category) \(\$low)-\(\$high)\"" >contradicted
+        | select(\$low < \$high)
+        | \"\(\$kind)_called_\(.category) \(\$low)-\(\$high)\"" >contradicted
     count_resident <contradicted >contradicted.json
     assert_json contradicted.json 'all(. == 0)'
 }

@@ -48,14 +48,17 @@ assert_g1_agrees_with_nmt() {
     is_running "$SUBJECT"
     assert_json report.json '.target.runtime == "hotspot"' \
         '.categories.heap.rss | .first_bytes > 64 * MiB and .auc_byte_seconds > 0' \
-        '.categories | [.code_cache, .class_segments, .shared_classes] | all(.rss.first_bytes > MiB)'
+        '.categories | [.code_cache, .class_segments, .shared_classes]
+            | all(.rss.first_bytes > MiB)'
     assert_near report.json '[.categories[].rss.mean_bytes] | add' .footprint.rss.mean_bytes 10%
 }
 
 @test "a JVM that is launched is recognised once it has started" {
-    run -0 memrecorder --interval 100ms --cpu-budget 100% --json report.json -- java Server 64 busy 2
+    run -0 memrecorder --interval 100ms --cpu-budget 100% --json report.json -- \
+        java Server 64 busy 2
     assert_json report.json '.target.runtime == "hotspot" and .target.exit_code == 0' \
-        '.categories.heap.rss.peak_bytes > 64 * MiB' '.categories.class_segments.rss.peak_bytes > MiB'
+        '.categories.heap.rss.peak_bytes > 64 * MiB' \
+        '.categories.class_segments.rss.peak_bytes > MiB'
 }
 
 @test "a JVM's saved smaps gives what names can, and contradicts nothing" {

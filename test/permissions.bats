@@ -75,7 +75,9 @@ assert_classified_by_name_and_shape() {
 
 @test "a command that we launch is classified in full without privileges" {
     use_nobody
-    (($(cat /proc/sys/kernel/yama/ptrace_scope 2>/dev/null || echo 0) < 2)) || skip "Yama forbids it"
+    if grep -qs '[23]' /proc/sys/kernel/yama/ptrace_scope; then
+        skip "Yama forbids it"
+    fi
     launch -- actor plain=32M large=32M ready stay
     await_report '.categories.malloc_large.rss.last_bytes >= 32 * MiB'
     assert_near so-far.json .categories.unknown.rss.last_bytes '32 * MiB' MiB

@@ -56,7 +56,8 @@ load recorder
 @test "the command gets its arguments as they are, and none of our descriptors or signal state" {
     local probe=(sh -c 'printf "[%s]" "$@"; ls /proc/self/fd' - --pid '' 'a b')
     local signals=(grep -E '^Sig(Blk|Ign)' /proc/self/status)
-    assert_equal "$(memrecorder -o run.jsonl --json report.json -- "${probe[@]}")" "$("${probe[@]}")"
+    assert_equal "$(memrecorder -o run.jsonl --json report.json -- "${probe[@]}")" \
+        "$("${probe[@]}")"
     assert_equal "$(memrecorder -- "${signals[@]}")" "$("${signals[@]}")"
 }
 

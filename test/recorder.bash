@@ -5,8 +5,8 @@
 # attach OPTION...: records $SUBJECT into run.jsonl, report.json and summary.txt, ten times a
 # second unless an option says otherwise. Returns once there is a sample; the pid is in $RECORDER.
 attach() {
-    background "${AS_NOBODY[@]}" memrecorder --pid "$SUBJECT" --interval 100ms -o run.jsonl --json report.json \
-        "$@" 2>summary.txt
+    background "${AS_NOBODY[@]}" memrecorder --pid "$SUBJECT" --interval 100ms \
+        -o run.jsonl --json report.json "$@" 2>summary.txt
     RECORDER=$STARTED
     await_report '.footprint.rss != null'
 }
@@ -14,7 +14,8 @@ attach() {
 # launch OPTION... -- COMMAND...: the same for a command that prints "ready PID". That pid is then
 # in $SUBJECT, and the summary goes to $FACTS.
 launch() {
-    start_subject "${AS_NOBODY[@]}" memrecorder --interval 100ms -o run.jsonl --json report.json "$@"
+    start_subject "${AS_NOBODY[@]}" memrecorder --interval 100ms \
+        -o run.jsonl --json report.json "$@"
     RECORDER=$SUBJECT
     follow ready
 }

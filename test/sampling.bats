@@ -43,7 +43,8 @@ assert_intervals_add_up() {
     attach --interval 50ms --cpu-budget 100%
     await_report '.recorder.reused_samples >= 30'
     interrupt
-    assert_json report.json '.recorder | .heavy_samples >= 3 and .heavy_samples * 3 < .reused_samples' \
+    assert_json report.json \
+        '.recorder | .heavy_samples >= 3 and .heavy_samples * 3 < .reused_samples' \
         '.categories.shared_memory.rss.mean_bytes == 16 * MiB'
     assert_intervals_add_up 0.05
 }
@@ -53,7 +54,8 @@ assert_intervals_add_up() {
     attach --cpu-budget 100%
     await_seconds 1
     interrupt
-    assert_json report.json '.recorder | .heavy_samples >= 5 and .reused_samples * 3 < .heavy_samples'
+    assert_json report.json \
+        '.recorder | .heavy_samples >= 5 and .reused_samples * 3 < .heavy_samples'
 }
 
 @test "--detail auto sees memory change its kind while RSS stays the same" {
@@ -71,7 +73,8 @@ assert_intervals_add_up() {
 
 @test "--cpu-budget slows the walks of a costly process, and says so" {
     start_subject actor mappings=20000 ready churn=1M
-    run -0 memrecorder --pid "$SUBJECT" --interval 20ms --duration 2s --cpu-budget 2% --json report.json
+    run -0 memrecorder --pid "$SUBJECT" --interval 20ms --duration 2s --cpu-budget 2% \
+        --json report.json
     assert_warning report.json cpu_budget
     assert_output --partial -- --cpu-budget
     # A walk of 20,000 mappings takes over 10 ms, so 2% of 2 s pays for four at most.
@@ -91,8 +94,10 @@ assert_intervals_add_up() {
     await_report '.recorder.heavy_samples >= 3'
     interrupt
     assert_warning report.json missed_samples
-    assert_json report.json '.recorder | .missed_samples > 0 and .light_samples > 2 * .heavy_samples'
-    assert_near report.json '.recorder | .heavy_samples + .missed_samples' '.duration_seconds / 0.01' 35%
+    assert_json report.json \
+        '.recorder | .missed_samples > 0 and .light_samples > 2 * .heavy_samples'
+    assert_near report.json '.recorder | .heavy_samples + .missed_samples' \
+        '.duration_seconds / 0.01' 35%
 }
 
 @test "a recorder that was held up keeps to the clock" {
