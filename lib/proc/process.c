@@ -32,8 +32,19 @@ static int explain_no_pidfd(pid_t pid, int code, struct mr_error *error)
     return mr_error_set_errno(error, code, "cannot open process %d", pid);
 }
 
+/* A /proc that was mounted for another pid namespace gives our numbers to strangers. */
+static bool is_proc_foreign(void)
+{
+    char self[16] = {0};
+    return readlink("/proc/self", self, sizeof self - 1) < 0 || strtol(self, NULL, 10) != getpid();
+}
+
 static int open_handles(struct mr_process *process, pid_t pid, struct mr_error *error)
 {
+    if (is_proc_foreign())
+        return mr_error_set(
+            error, -ENOENT,
+            "/proc is not that of this pid namespace: mount it with 'mount -t proc proc /proc'");
     process->pid = pid;
     process->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     if (process->pidfd < 0)
@@ -51,8 +62,8 @@ static int open_handles(struct mr_process *process, pid_t pid, struct mr_error *
                             stat.state == 'Z' ? ": it is a zombie, which has no memory" : "");
     if (result == -ENOENT || result == -EACCES || result == -EPERM)
         return mr_error_set(error, -EACCES,
-                            "not permitted to see process %d: /proc hides it (hidepid) or is not "
-                            "mounted. Run as its user or as root",
+                            "not permitted to see process %d: /proc hides it (hidepid). "
+                            "Run as its user or as root",
                             pid);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot read %s", path);
