@@ -1,0 +1,121 @@
+#include "classify/hotspot/fixed.h"
+
+#include <string.h>
+
+enum {
+    MAX_CODE_HEAPS = 8
+};
+
+static bool add(const struct mr_vm_walk *walk, struct mr_vm_areas *areas, struct mr_span span,
+                enum mr_category category, const char *label)
+{
+    const struct mr_space *space = walk->scene->space;
+    uint64_t page_mask = space->page_size - 1;
+
+    span = (struct mr_span){span.start & ~page_mask, (span.end + page_mask) & ~page_mask};
+    return !walk->failed &&
+           mr_vm_areas_add(areas, space,
+                           (struct mr_vm_area){span, category, MR_EVIDENCE_RUNTIME, label});
+}
+
+static struct mr_span read_region(struct mr_vm_walk *walk, uint64_t region)
+{
+    uint64_t start = mr_vm_word(walk, region, MR_VM_REGION_START);
+    uint64_t words = mr_vm_word(walk, region, MR_VM_REGION_WORDS);
+
+    return (struct mr_span){start, start + words * sizeof(uint64_t)};
+}
+
+bool mr_vm_find_heap(struct mr_vm_walk walk, struct mr_vm_areas *areas)
+{
+    uint64_t heap = mr_vm_word(&walk, 0, MR_VM_COLLECTED_HEAP);
+    struct mr_span span = read_region(&walk, mr_vm_address(&walk, heap, MR_VM_HEAP_RESERVED));
+
+    return add(&walk, areas, span, MR_HEAP, "Java heap");
+}
+
+static struct mr_span read_virtual_space(struct mr_vm_walk *walk, uint64_t owner,
+                                         enum mr_vm_field field)
+{
+    uint64_t space = mr_vm_address(walk, owner, field);
+    uint64_t low = mr_vm_word(walk, space, MR_VM_SPACE_LOW_BOUNDARY);
+
+    return (struct mr_span){low, mr_vm_word(walk, space, MR_VM_SPACE_HIGH_BOUNDARY)};
+}
+
+/* CodeHeap::_name is not in the tables, but it is the only member that points at such a string. */
+static const char *label_code_heap(const struct mr_vm_walk *walk, uint64_t heap)
+{
+    static const struct {
+        const char *name, *label;
+    } kinds[] = {
+        {"CodeHeap 'non-nmethods'", "interpreter and stubs"},
+        {"CodeHeap 'profiled nmethods'", "profiled code"},
+        {"CodeHeap 'non-profiled nmethods'", "optimised code"},
+    };
+    uint64_t words[64];
+    size_t count =
+        MR_MIN(walk->structs->sizes[MR_VM_TYPE_CODE_HEAP], sizeof(words)) / sizeof(*words);
+
+    if (!mr_scene_read(walk->scene, heap, words, count * sizeof(*words)))
+        count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct mr_mapping *mapping = mr_space_find(walk->scene->space, words[i]);
+        char name[40];
+
+        if (!mapping || mr_mapping_is_anonymous(mapping) ||
+            !mr_scene_read_string(walk->scene, words[i], name, sizeof(name)))
+            continue;
+        for (size_t kind = 0; kind < MR_COUNT_OF(kinds); kind++) {
+            if (strcmp(name, kinds[kind].name) == 0)
+                return kinds[kind].label;
+        }
+    }
+    return "compiled code";
+}
+
+static bool add_code_heap(struct mr_vm_walk *walk, struct mr_vm_areas *areas, uint64_t heap)
+{
+    struct mr_span code = read_virtual_space(walk, heap, MR_VM_CODE_HEAP_MEMORY);
+    struct mr_span segment_map = read_virtual_space(walk, heap, MR_VM_CODE_HEAP_SEGMAP);
+
+    return add(walk, areas, code, MR_CODE_CACHE, label_code_heap(walk, heap)) &&
+           add(walk, areas, segment_map, MR_CODE_CACHE, "segment map");
+}
+
+static bool add_code_heaps(struct mr_vm_walk *walk, struct mr_vm_areas *areas)
+{
+    if (!mr_vm_has(walk, MR_VM_CODE_HEAPS))
+        return add_code_heap(walk, areas, mr_vm_word(walk, 0, MR_VM_CODE_HEAP));
+
+    uint64_t array = mr_vm_word(walk, 0, MR_VM_CODE_HEAPS);
+    uint64_t heaps = mr_vm_word(walk, array, MR_VM_ARRAY_DATA);
+    int32_t count = mr_vm_int(walk, array, MR_VM_ARRAY_LENGTH);
+
+    if (count <= 0 || count > MAX_CODE_HEAPS)
+        return false;
+    for (uint64_t i = 0; i < (uint64_t)count; i++) {
+        if (!add_code_heap(walk, areas, mr_vm_word_at(walk, heaps + i * sizeof(uint64_t))))
+            return false;
+    }
+    return true;
+}
+
+bool mr_vm_find_code_cache(struct mr_vm_walk walk, struct mr_vm_areas *areas)
+{
+    size_t before = areas->count;
+
+    /* The code heaps are made one by one, and all of them before the Java heap. */
+    if (mr_vm_word(&walk, 0, MR_VM_COLLECTED_HEAP) != 0 && add_code_heaps(&walk, areas))
+        return true;
+    areas->count = before;
+    return false;
+}
+
+bool mr_vm_find_archive(struct mr_vm_walk walk, struct mr_vm_areas *areas)
+{
+    uint64_t base = mr_vm_word(&walk, 0, MR_VM_SHARED_BASE);
+    uint64_t top = mr_vm_word(&walk, 0, MR_VM_SHARED_TOP);
+
+    return add(&walk, areas, (struct mr_span){base, top}, MR_SHARED_CLASSES, "CDS archive");
+}

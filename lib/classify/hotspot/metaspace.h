@@ -1,0 +1,17 @@
+/* Metaspace and class space, from HotSpot's own lists of their nodes. Those need local symbols. */
+#pragma once
+
+#include "classify/hotspot/areas.h"
+
+enum {
+    MR_VM_METASPACE_SYMBOL_COUNT = 4
+};
+void mr_vm_metaspace_name_symbols(struct mr_symbol symbols[MR_VM_METASPACE_SYMBOL_COUNT]);
+
+/*
+ * Replaces `areas` by the nodes of the moment. -ENOENT: the library is stripped. -EAGAIN: the lists
+ * do not exist yet, or made no sense.
+ */
+int mr_vm_metaspace_list(struct mr_scene *scene,
+                         const struct mr_symbol symbols[MR_VM_METASPACE_SYMBOL_COUNT],
+                         struct mr_vm_areas *areas);

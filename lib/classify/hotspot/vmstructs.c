@@ -1,0 +1,208 @@
+#include "classify/hotspot/vmstructs.h"
+
+#include <string.h>
+
+enum {
+    MAX_ENTRIES = 4096, /* real tables have under 1,000 */
+    MAX_ENTRY_BYTES = 128,
+    MAX_OBJECT_BYTES = 1 << 20,
+    NAME_BYTES = 96,
+};
+
+/* A field that moved between versions has a row for each place. */
+static const struct {
+    enum mr_vm_field id;
+    const char *type, *name;
+} wanted_fields[] = {
+    {MR_VM_COLLECTED_HEAP, "Universe", "_collectedHeap"},
+    {MR_VM_HEAP_RESERVED, "CollectedHeap", "_reserved"},
+    {MR_VM_REGION_START, "MemRegion", "_start"},
+    {MR_VM_REGION_WORDS, "MemRegion", "_word_size"},
+    {MR_VM_CODE_HEAP, "CodeCache", "_heap"},
+    {MR_VM_CODE_HEAPS, "CodeCache", "_heaps"},
+    {MR_VM_CODE_HEAP_MEMORY, "CodeHeap", "_memory"},
+    {MR_VM_CODE_HEAP_SEGMAP, "CodeHeap", "_segmap"},
+    {MR_VM_SPACE_LOW_BOUNDARY, "VirtualSpace", "_low_boundary"},
+    {MR_VM_SPACE_HIGH_BOUNDARY, "VirtualSpace", "_high_boundary"},
+    {MR_VM_ARRAY_LENGTH, "GenericGrowableArray", "_len"},
+    {MR_VM_ARRAY_LENGTH, "GrowableArrayBase", "_len"},
+    {MR_VM_ARRAY_DATA, "GrowableArray<int>", "_data"},
+    {MR_VM_SHARED_BASE, "MetaspaceObj", "_shared_metaspace_base"},
+    {MR_VM_SHARED_TOP, "MetaspaceObj", "_shared_metaspace_top"},
+};
+
+static const struct {
+    enum mr_vm_type id;
+    const char *name;
+} wanted_types[] = {
+    {MR_VM_TYPE_CODE_HEAP, "CodeHeap"},
+};
+
+enum symbol {
+    FIELDS,
+    FIELD_STRIDE,
+    FIELD_TYPE,
+    FIELD_NAME,
+    FIELD_IS_STATIC,
+    FIELD_OFFSET,
+    FIELD_ADDRESS,
+    TYPES,
+    TYPE_STRIDE,
+    TYPE_NAME,
+    TYPE_SIZE,
+};
+
+void mr_vmstructs_name_symbols(struct mr_symbol symbols[MR_VMSTRUCTS_SYMBOL_COUNT])
+{
+    static const char *const names[MR_VMSTRUCTS_SYMBOL_COUNT] = {
+        [FIELDS] = "gHotSpotVMStructs",
+        [FIELD_STRIDE] = "gHotSpotVMStructEntryArrayStride",
+        [FIELD_TYPE] = "gHotSpotVMStructEntryTypeNameOffset",
+        [FIELD_NAME] = "gHotSpotVMStructEntryFieldNameOffset",
+        [FIELD_IS_STATIC] = "gHotSpotVMStructEntryIsStaticOffset",
+        [FIELD_OFFSET] = "gHotSpotVMStructEntryOffsetOffset",
+        [FIELD_ADDRESS] = "gHotSpotVMStructEntryAddressOffset",
+        [TYPES] = "gHotSpotVMTypes",
+        [TYPE_STRIDE] = "gHotSpotVMTypeEntryArrayStride",
+        [TYPE_NAME] = "gHotSpotVMTypeEntryTypeNameOffset",
+        [TYPE_SIZE] = "gHotSpotVMTypeEntrySizeOffset",
+    };
+
+    for (size_t i = 0; i < MR_VMSTRUCTS_SYMBOL_COUNT; i++)
+        symbols[i] = (struct mr_symbol){.name = names[i]};
+}
+
+struct entry {
+    const uint64_t *layout; /* the symbols' values */
+    unsigned char bytes[MAX_ENTRY_BYTES + sizeof(uint64_t)];
+    char type[NAME_BYTES]; /* "" if its name is longer than any that we want */
+};
+
+static uint64_t column(const struct entry *entry, enum symbol offset)
+{
+    uint64_t value;
+
+    memcpy(&value, entry->bytes + MR_MIN(entry->layout[offset], MAX_ENTRY_BYTES), sizeof(value));
+    return value;
+}
+
+static void take_field(struct mr_vmstructs *structs, struct mr_scene *scene,
+                       const struct entry *entry)
+{
+    char name[NAME_BYTES] = "";
+
+    for (size_t i = 0; i < MR_COUNT_OF(wanted_fields); i++) {
+        if (strcmp(entry->type, wanted_fields[i].type) != 0)
+            continue;
+        if (!name[0] && !mr_scene_read_string(scene, column(entry, FIELD_NAME), name, sizeof(name)))
+            return;
+        if (strcmp(name, wanted_fields[i].name) != 0)
+            continue;
+
+        bool is_static = (uint32_t)column(entry, FIELD_IS_STATIC) != 0;
+        uint64_t place = column(entry, is_static ? FIELD_ADDRESS : FIELD_OFFSET);
+
+        structs->fields[wanted_fields[i].id].found = is_static || place < MAX_OBJECT_BYTES;
+        structs->fields[wanted_fields[i].id].place = place;
+    }
+}
+
+static void take_type(struct mr_vmstructs *structs, struct mr_scene *scene,
+                      const struct entry *entry)
+{
+    (void)scene;
+    for (size_t i = 0; i < MR_COUNT_OF(wanted_types); i++) {
+        if (strcmp(entry->type, wanted_types[i].name) == 0 &&
+            column(entry, TYPE_SIZE) < MAX_OBJECT_BYTES)
+            structs->sizes[wanted_types[i].id] = column(entry, TYPE_SIZE);
+    }
+}
+
+struct table {
+    enum symbol start, stride, type_name;
+    void (*take)(struct mr_vmstructs *, struct mr_scene *, const struct entry *);
+};
+
+static bool read_table(struct mr_vmstructs *structs, struct mr_scene *scene, const uint64_t *layout,
+                       const struct table *table)
+{
+    struct entry entry = {.layout = layout};
+    uint64_t stride = layout[table->stride], known_type = 0;
+
+    if (stride == 0 || stride > MAX_ENTRY_BYTES)
+        return false;
+    for (uint64_t i = 0; i < MAX_ENTRIES; i++) {
+        if (!mr_scene_read(scene, layout[table->start] + i * stride, entry.bytes, stride))
+            return false;
+
+        uint64_t type = column(&entry, table->type_name);
+        if (type == 0)
+            return true;
+        if (type != known_type &&
+            !mr_scene_read_string(scene, type, entry.type, sizeof(entry.type)))
+            entry.type[0] = '\0';
+        known_type = type;
+        table->take(structs, scene, &entry);
+    }
+    return false;
+}
+
+bool mr_vmstructs_load(struct mr_vmstructs *structs, struct mr_scene *scene,
+                       const struct mr_symbol symbols[MR_VMSTRUCTS_SYMBOL_COUNT])
+{
+    static const struct table fields = {FIELDS, FIELD_STRIDE, FIELD_TYPE, take_field};
+    static const struct table types = {TYPES, TYPE_STRIDE, TYPE_NAME, take_type};
+    struct mr_vmstructs found = {0};
+    uint64_t layout[MR_VMSTRUCTS_SYMBOL_COUNT];
+
+    for (size_t i = 0; i < MR_VMSTRUCTS_SYMBOL_COUNT; i++) {
+        if (!mr_scene_read_word(scene, symbols[i].address, &layout[i]))
+            return false;
+    }
+    if (!read_table(&found, scene, layout, &fields) || !read_table(&found, scene, layout, &types) ||
+        !found.fields[MR_VM_COLLECTED_HEAP].found)
+        return false;
+    *structs = found;
+    return true;
+}
+
+bool mr_vm_has(const struct mr_vm_walk *walk, enum mr_vm_field field)
+{
+    return walk->structs->fields[field].found;
+}
+
+uint64_t mr_vm_address(struct mr_vm_walk *walk, uint64_t object, enum mr_vm_field field)
+{
+    if (!mr_vm_has(walk, field))
+        walk->failed = true;
+    return walk->failed ? 0 : object + walk->structs->fields[field].place;
+}
+
+static void read_value(struct mr_vm_walk *walk, uint64_t address, void *value, size_t size)
+{
+    if (walk->failed || !mr_scene_read(walk->scene, address, value, size)) {
+        walk->failed = true;
+        memset(value, 0, size);
+    }
+}
+
+uint64_t mr_vm_word_at(struct mr_vm_walk *walk, uint64_t address)
+{
+    uint64_t value;
+
+    read_value(walk, address, &value, sizeof(value));
+    return value;
+}
+
+uint64_t mr_vm_word(struct mr_vm_walk *walk, uint64_t object, enum mr_vm_field field)
+{
+    return mr_vm_word_at(walk, mr_vm_address(walk, object, field));
+}
+
+int32_t mr_vm_int(struct mr_vm_walk *walk, uint64_t object, enum mr_vm_field field)
+{
+    int32_t value;
+
+    read_value(walk, mr_vm_address(walk, object, field), &value, sizeof(value));
+    return value;
+}
