@@ -91,9 +91,10 @@ static int read_status(int fd, struct status *status)
     char *text = usual;
     ssize_t length = pread(fd, text, sizeof usual - 1, 0);
     if (length == sizeof usual - 1) {
-        text = large = malloc(STATUS_BYTES_MAX);
-        if (!text)
+        large = malloc(STATUS_BYTES_MAX);
+        if (!large)
             return -ENOMEM;
+        text = large;
         length = pread(fd, text, STATUS_BYTES_MAX - 1, 0);
     }
     if (length < 0)
@@ -154,7 +155,6 @@ enum stat_field {
     STAT_CHILD_MINOR_FAULTS = 11,
     STAT_MAJOR_FAULTS = 12,
     STAT_START_TIME = 22,
-    STAT_START_STACK = 28,
 };
 
 /* "42 (a) b) S 1 42 42 0 -1 4194560 93 0 0 ...": only the last parenthesis ends the name. */
@@ -164,7 +164,7 @@ int mr_stat_parse(const char *text, struct mr_stat *stat)
     if (!name_end || name_end[1] != ' ' || name_end[2] == '\0')
         return -EBADMSG;
 
-    uint64_t values[STAT_START_STACK + 1];
+    uint64_t values[STAT_START_TIME + 1];
     text = name_end + 3;
     for (size_t i = STAT_PPID; i < MR_COUNT_OF(values); i++) {
         char *end;
@@ -181,7 +181,6 @@ int mr_stat_parse(const char *text, struct mr_stat *stat)
         .major_faults = values[STAT_MAJOR_FAULTS],
         .child_minor_faults = values[STAT_CHILD_MINOR_FAULTS],
         .start_ticks = values[STAT_START_TIME],
-        .stack_start = values[STAT_START_STACK],
     };
     return 0;
 }

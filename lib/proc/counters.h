@@ -39,7 +39,6 @@ struct mr_stat {
     uint64_t minor_faults, major_faults;
     uint64_t child_minor_faults; /* of the children that it has waited for */
     uint64_t start_ticks;        /* since boot */
-    uint64_t stack_start;        /* 0 without permission or an address space */
 };
 
 int mr_stat_parse(const char *text, struct mr_stat *stat);

@@ -43,7 +43,7 @@ static bool parse_value(const char *text, bool is_size, uint64_t *value)
 
     text = mr_skip_blanks(text);
     if (is_size) {
-        if (strncasecmp(text, "kB", 2) != 0)
+        if (mr_lower(text[0]) != 'k' || mr_lower(text[1]) != 'b')
             return false;
         text = mr_skip_blanks(text + 2);
         *value *= MR_KIB;
@@ -56,7 +56,8 @@ int mr_field_parse(const char *line, size_t key_length, const struct mr_field *f
 {
     for (size_t i = 0; i < count; i++) {
         const struct mr_field *field = &fields[i];
-        if (field->length != key_length || strncasecmp(line, field->key, key_length) != 0)
+        if (field->length != key_length || mr_lower(*line) != mr_lower(*field->key) ||
+            strncasecmp(line, field->key, key_length) != 0)
             continue;
         uint64_t value;
         if (!parse_value(line + key_length + 1, field->is_size, &value))

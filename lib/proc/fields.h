@@ -26,6 +26,12 @@ int mr_field_parse(const char *line, size_t key_length, const struct mr_field *f
 /* The same for every line of `text`. What is missing or malformed stays as it was. */
 void mr_fields_parse(const char *text, const struct mr_field *fields, size_t count, void *record);
 
+/* For ASCII letters. It leaves digits and '-' as they are. */
+static inline char mr_lower(char c)
+{
+    return (char)(c | 0x20);
+}
+
 static inline const char *mr_skip_blanks(const char *text)
 {
     while (*text == ' ' || *text == '\t')

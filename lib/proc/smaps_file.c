@@ -27,6 +27,8 @@ struct loader {
     unsigned always_seen; /* the fields that every earlier mapping had */
     size_t stray_line;    /* the first of the stray lines since then */
     unsigned stray_count;
+    bool has_stack;
+    bool last_line_ended;
 };
 
 static int fail_at(const struct loader *loader, size_t line, const char *cause)
@@ -101,6 +103,7 @@ static int take_header(struct loader *loader, const struct mr_smaps_record *next
     loader->record = *next;
     loader->record_line = loader->last_line = line;
     loader->stray_count = 0;
+    loader->has_stack |= strcasecmp(mapping->name, "[stack]") == 0;
     return mr_smaps_keep_name(loader->space, &loader->record) < 0 ? fail_memory(loader) : 0;
 }
 
@@ -136,6 +139,7 @@ static int take_line(struct loader *loader, const struct mr_line *line)
     char *text = trim(line);
     if (*text == '\0')
         return 0;
+    loader->last_line_ended = line->ended;
 
     struct mr_smaps_record next;
     if (mr_smaps_parse_header(text, &next))
@@ -179,6 +183,10 @@ static int finish_file(struct loader *loader)
     bool is_whole = loader->space->count > 0
                         ? (loader->always_seen & ~record->seen) == 0
                         : record->seen == 0 || (record->mapping.flags & MR_MAP_HAS_VMFLAGS);
+    /* An editor may drop the last newline, but the stack is near the end of every process. */
+    if (record->seen != 0 && !loader->last_line_ended && loader->stray_count == 0 &&
+        !loader->has_stack)
+        is_whole = false;
     if (!is_whole)
         return fail_cut_off(loader,
                             loader->stray_count > 0 ? loader->stray_line : loader->last_line);

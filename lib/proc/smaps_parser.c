@@ -57,12 +57,6 @@ static const struct mr_smaps_record blank = {
     .private_hugetlb = MR_ABSENT,
 };
 
-/* For ASCII letters. It leaves digits and '-' as they are. */
-static char lower(char c)
-{
-    return (char)(c | 0x20);
-}
-
 static bool take_number(const char **text, unsigned base, uint64_t *value)
 {
     const char *start = *text;
@@ -71,8 +65,8 @@ static bool take_number(const char **text, unsigned base, uint64_t *value)
         unsigned digit = base;
         if (c >= '0' && c <= '9')
             digit = (unsigned)(c - '0');
-        else if (lower(c) >= 'a' && lower(c) <= 'f')
-            digit = (unsigned)(lower(c) - 'a') + 10;
+        else if (mr_lower(c) >= 'a' && mr_lower(c) <= 'f')
+            digit = (unsigned)(mr_lower(c) - 'a') + 10;
         if (digit >= base)
             return *text != start;
         if (__builtin_mul_overflow(*value, base, value) ||
@@ -102,9 +96,9 @@ static bool take_permissions(const char **text, unsigned *flags)
     static const char clear[] = "---p";
     static const unsigned bits[] = {MR_MAP_READ, MR_MAP_WRITE, MR_MAP_EXEC, MR_MAP_SHARED};
     for (size_t i = 0; i < MR_COUNT_OF(bits); i++, ++*text) {
-        if (lower(**text) == set[i])
+        if (mr_lower(**text) == set[i])
             *flags |= bits[i];
-        else if (lower(**text) != clear[i])
+        else if (mr_lower(**text) != clear[i])
             return false;
     }
     return true;
@@ -165,8 +159,8 @@ static unsigned parse_vm_flags(const char *text)
     while (*(text = mr_skip_blanks(text))) {
         size_t length = strcspn(text, " \t");
         for (size_t i = 0; length == 2 && i < MR_COUNT_OF(vm_flags); i++)
-            if (lower(text[0]) == vm_flags[i].letters[0] &&
-                lower(text[1]) == vm_flags[i].letters[1])
+            if (mr_lower(text[0]) == vm_flags[i].letters[0] &&
+                mr_lower(text[1]) == vm_flags[i].letters[1])
                 flags |= vm_flags[i].flag;
         text += length;
     }

@@ -94,6 +94,7 @@ static void faults_name_their_line_and_cause(void **state)
         {FIRST SECOND_HEADER, ":5: ", "cut off"},
         {FIRST SECOND_HEADER "Rss: 4 kB\n", ":6: ", "cut off"},
         {FIRST SECOND_HEADER "Rss: 4", ":6: ", "cut off"},
+        {"1000-3000 rw-p 00000000 00:00 0\nRss: 4 kB\nVmFlags: r", ":3: ", "cut off"},
         {FIRST "00004000-000", ":5: ", "cut off"},
         {SECOND_HEADER "Rss: 4 kB\n", ":2: ", "cut off"},
         {FIRST SECOND_HEADER "Rss: -4 kB\n", ":6: ", "expected a size"},
