@@ -20,7 +20,7 @@ struct mr_live_view {
     bool announced; /* the caller has been told that this address space is fresh */
     bool refused;   /* Yama writes every attempt to the kernel's log, so we make one */
     struct mr_mounts mounts;
-    struct mr_roster roster;
+    struct mr_thread_list thread_list;
 
     /* Kept for one sample. */
     const struct mr_space *space;
@@ -74,8 +74,9 @@ static const struct mr_threads *list_threads(void *context)
     struct mr_threads *threads = &live->threads;
     if (live->has_threads)
         return threads;
-    const struct mr_tasks *tasks = &live->roster.tasks;
-    if (mr_roster_refresh(&live->roster, live->process) < 0 || !MR_RESERVE(threads, tasks->count))
+    const struct mr_tasks *tasks = &live->thread_list.tasks;
+    if (mr_thread_list_refresh(&live->thread_list, live->process) < 0 ||
+        !MR_RESERVE(threads, tasks->count))
         return NULL;
 
     threads->count = 0;
@@ -135,7 +136,7 @@ static void forget_address_space(struct mr_live_view *live)
 {
     mr_witness_close(&live->witness);
     mr_mounts_free(&live->mounts);
-    mr_roster_free(&live->roster);
+    mr_thread_list_free(&live->thread_list);
     live->announced = live->refused = false;
 }
 

@@ -50,13 +50,13 @@ static uint64_t read_robust_list(pid_t tid)
     return syscall(SYS_get_robust_list, tid, &head, &size) == 0 ? (uintptr_t)head : 0;
 }
 
-int mr_roster_refresh(struct mr_roster *roster, const struct mr_process *process)
+int mr_thread_list_refresh(struct mr_thread_list *list, const struct mr_process *process)
 {
-    struct mr_tasks spare = roster->earlier;
-    roster->earlier = roster->tasks;
-    roster->tasks = spare;
+    struct mr_tasks spare = list->earlier;
+    list->earlier = list->tasks;
+    list->tasks = spare;
 
-    struct mr_tasks *tasks = &roster->tasks;
+    struct mr_tasks *tasks = &list->tasks;
     tasks->count = 0;
     int result = mr_process_each_thread(process, add_task, tasks);
     if (result < 0 || tasks->count == 0) {
@@ -65,7 +65,7 @@ int mr_roster_refresh(struct mr_roster *roster, const struct mr_process *process
     }
     qsort(tasks->items, tasks->count, sizeof *tasks->items, compare_tids);
 
-    const struct mr_tasks *earlier = &roster->earlier;
+    const struct mr_tasks *earlier = &list->earlier;
     size_t at = 0;
     MR_FOR_EACH(task, tasks) {
         while (at < earlier->count && earlier->items[at].tid < task->tid)
@@ -81,9 +81,9 @@ int mr_roster_refresh(struct mr_roster *roster, const struct mr_process *process
     return 0;
 }
 
-void mr_roster_free(struct mr_roster *roster)
+void mr_thread_list_free(struct mr_thread_list *list)
 {
-    free(roster->tasks.items);
-    free(roster->earlier.items);
-    *roster = (struct mr_roster){0};
+    free(list->tasks.items);
+    free(list->earlier.items);
+    *list = (struct mr_thread_list){0};
 }

@@ -18,11 +18,11 @@ struct mr_tasks {
 };
 
 /* Zero it to start. */
-struct mr_roster {
+struct mr_thread_list {
     struct mr_tasks tasks; /* by tid */
     struct mr_tasks earlier;
 };
 
 /* Names are read ever more rarely as a thread ages: a new one may show up to 64 calls late. */
-int mr_roster_refresh(struct mr_roster *roster, const struct mr_process *process);
-void mr_roster_free(struct mr_roster *roster);
+int mr_thread_list_refresh(struct mr_thread_list *list, const struct mr_process *process);
+void mr_thread_list_free(struct mr_thread_list *list);
