@@ -113,6 +113,12 @@ static void claim_by_name(struct mr_scene *scene, void *state)
     }
 }
 
+/* The executable lies below the break, where nothing else is mapped that could merge with it. */
+static bool is_below_break(const struct mr_space *space, const struct mr_mapping *mapping)
+{
+    return mapping + 1 < space->items + space->count && strcmp(mapping[1].name, "[heap]") == 0;
+}
+
 /* Without a module's headers, its bss is the anonymous mapping that touches its data. */
 static void claim_likely_bss(struct mr_scene *scene, void *state)
 {
@@ -123,7 +129,7 @@ static void claim_likely_bss(struct mr_scene *scene, void *state)
 
         if (next && next->name[0] == '\0' && mr_mapping_is_anonymous(next) &&
             (next->flags & next[-1].flags & MR_MAP_WRITE) &&
-            next->end - next->start <= LIKELY_BSS_MAX)
+            (next->end - next->start <= LIKELY_BSS_MAX || is_below_break(scene->space, next)))
             claim_mapping(scene, next, MR_LIBRARIES, MR_EVIDENCE_SHAPE, module->first->name);
     }
 }

@@ -14,11 +14,13 @@
 
 #define IS_MMAPPED 2
 
-/* Reads in one sample of a recording, at about 1.5 microseconds each. */
-#define RECHECK_BUDGET 512
+/* Reads in one sample of a recording. Scattered ones cost most, as each needs its page table. */
+#define RECHECK_BUDGET 32 /* of known headers, while the totals agree */
+#define DOUBT_BUDGET 256  /* of the same, while they do not */
 #define PROBE_BUDGET 512
 #define FIRST_PROBE_BUDGET 65536
 
+#define LEAP_MIN (64 * MR_KIB)
 #define PROBE_WINDOW (16 * MR_MIB) /* of addresses, for one look at the page tables */
 
 struct search;
@@ -126,11 +128,11 @@ static void follow_gap(struct search *search, struct mr_span gap, uint64_t limit
     }
 }
 
-static void follow(struct search *search, uint64_t stride)
+static void follow(struct search *search, uint64_t budget)
 {
     search->blocks->found.count = 0;
     search->bytes = 0;
-    search->stride = stride;
+    search->stride = search->scene->thorough ? 1 : 1 + search->blocks->known.count / budget;
     each_gap(search, follow_gap);
 }
 
@@ -152,12 +154,34 @@ static uint64_t try_page(struct search *search, uint64_t at, uint64_t end, uint6
     return at;
 }
 
+/*
+ * A stranger's size is often a power of two, so a recording tries what lies above one first.
+ * Returns the end of the blocks found that way. What it passes over waits for the next round.
+ */
+static uint64_t leap(struct search *search, struct mr_span span, uint64_t limit)
+{
+    uint64_t distance = LEAP_MIN;
+
+    while (span.start + distance < span.end && search->budget > 0 && is_short(search)) {
+        const uint64_t at = span.start + distance;
+        const uint64_t end = try_page(search, at, span.end, limit);
+
+        search->budget--;
+        span.start = end > at ? end : span.start;
+        distance = end > at ? LEAP_MIN : 2 * distance;
+    }
+    return span.start;
+}
+
 static void probe_pages(struct search *search, struct mr_span span, uint64_t limit)
 {
     const struct mr_view *view = search->scene->view;
     const uint64_t page_size = search->scene->space->page_size;
     struct mr_spans *runs = &search->blocks->runs;
     uint64_t at = MR_MAX(span.start, search->from);
+
+    if (!search->scene->thorough && at == span.start && search->budget > 0)
+        search->from = at = leap(search, span, limit);
 
     /* An empty window is quick to look at, so the next may be wider. */
     for (uint64_t width = PROBE_WINDOW; at < span.end && search->budget > 0 && is_short(search);
@@ -264,15 +288,14 @@ void mr_glibc_claim_blocks(struct mr_scene *scene, struct mr_glibc_blocks *block
                            const struct mr_glibc_totals *totals)
 {
     struct search search = {.scene = scene, .blocks = blocks, .totals = totals};
-    const uint64_t stride = scene->thorough ? 1 : 1 + blocks->known.count / RECHECK_BUDGET;
 
     if (totals && totals->blocks == 0) {
         blocks->known.count = 0;
         return;
     }
-    follow(&search, stride);
-    if (stride > 1 && totals && search.bytes > totals->block_bytes)
-        follow(&search, 1);
+    follow(&search, RECHECK_BUDGET);
+    if (search.stride > 1 && (!totals || search.bytes != totals->block_bytes))
+        follow(&search, DOUBT_BUDGET);
     blocks->known.count = 0;
     keep_found(blocks);
 

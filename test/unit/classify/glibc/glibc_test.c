@@ -98,6 +98,13 @@ static void recording_searches_a_little_at_a_time(void **state)
     fake_classify(target, false);
     assert_int_equal(blocks_found(target), 3);
     assert_in_range(target->reads, 1, 20);
+
+    /* So is one above a stranger of a round size. */
+    put_block(target, FAKE_BASE + BLOCK + 8 * MR_MIB);
+    set_totals(target, recent, 4);
+    fake_classify(target, false);
+    assert_int_equal(blocks_found(target), 4);
+    assert_in_range(target->reads, 1, 30);
 }
 
 static void block_is_kept_in_swap_and_dropped_when_freed(void **state)
@@ -131,12 +138,13 @@ static void many_blocks_are_checked_in_turn(void **state)
     fake_classify(target, false);
     fake_classify(target, false);
     assert_int_equal(blocks_found(target), count);
-    assert_in_range(target->reads, 1, 600);
+    assert_in_range(target->reads, 1, 40);
     assert_int_equal(target->walked_bytes, 0);
 
     fake_write_word(target, FAKE_BASE + 1001 * BLOCK + 8, 0);
     set_totals(target, recent, count - 1);
-    fake_classify(target, false);
+    for (int i = 0; i < 16; i++)
+        fake_classify(target, false);
     assert_int_equal(blocks_found(target), count - 1);
 }
 
