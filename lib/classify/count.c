@@ -120,6 +120,11 @@ static void divide(struct split *split, enum mr_residence residence, uint64_t to
             *figure_of(range, residence) = total;
         return;
     }
+    if (total == split->items->mapping->end - split->items->mapping->start) {
+        MR_FOR_EACH(range, split)
+            *figure_of(range, residence) = size_of(range);
+        return;
+    }
     if (!walk_all_but_bulk(split, residence))
         split->blind = true;
 

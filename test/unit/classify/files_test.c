@@ -39,6 +39,11 @@ static void steady_sample_opens_nothing_and_skips_the_bulk(void **state)
     assert_int_equal(target->opens, 0);
     assert_int_equal(target->walked_bytes, 4 * FAKE_PAGE);
     assert_int_equal(fake_rss(target, MR_LIBRARIES), 2 * FAKE_PAGE);
+
+    fake_touch(target, BSS, 64 * FAKE_PAGE);
+    fake_classify(target, false);
+    assert_int_equal(target->walked_bytes, 0);
+    assert_int_equal(fake_rss(target, MR_LIBRARIES), 4 * FAKE_PAGE);
 }
 
 static void without_page_tables_sizes_decide(void **state)

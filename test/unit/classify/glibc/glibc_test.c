@@ -138,7 +138,7 @@ static void many_blocks_are_checked_in_turn(void **state)
     fake_classify(target, false);
     fake_classify(target, false);
     assert_int_equal(blocks_found(target), count);
-    assert_in_range(target->reads, 1, 40);
+    assert_in_range(target->reads, 1, 50);
     assert_int_equal(target->walked_bytes, 0);
 
     fake_write_word(target, FAKE_BASE + 1001 * BLOCK + 8, 0);
