@@ -1,7 +1,9 @@
 #include "record/snapshot.h"
 
 #include <errno.h>
+#include <string.h>
 
+#include "base/array.h"
 #include "base/units.h"
 #include "classify/classify.h"
 #include "classify/live_view.h"
@@ -105,6 +107,15 @@ int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *proc
                               process->pid);
 }
 
+static bool has_main_stack(const struct mr_space *space)
+{
+    MR_FOR_EACH(mapping, space) {
+        if (strcmp(mapping->name, "[stack]") == 0)
+            return true;
+    }
+    return false;
+}
+
 int mr_snapshot_load(struct mr_snapshot *snapshot, const char *smaps_path, struct mr_error *error)
 {
     reset(snapshot, 0);
@@ -112,5 +123,13 @@ int mr_snapshot_load(struct mr_snapshot *snapshot, const char *smaps_path, struc
     if (result < 0)
         return result;
     result = classify(snapshot, NULL);
-    return result < 0 ? mr_error_set_errno(error, result, "cannot classify %s", smaps_path) : 0;
+    if (result < 0)
+        return mr_error_set_errno(error, result, "cannot classify %s", smaps_path);
+
+    /* A file cut between two mappings parses, but the stack comes near the end. */
+    if (!has_main_stack(&snapshot->space))
+        mr_warnings_add(&snapshot->layout.warnings, "cut_off",
+                        "the file has no [stack] mapping, so it is probably part of an smaps and "
+                        "the figures are too low. Save all of /proc/PID/smaps");
+    return 0;
 }
