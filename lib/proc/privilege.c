@@ -1,0 +1,36 @@
+#include "proc/privilege.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/io.h"
+
+/* PROC_USER_INIT_INO: the kernel gives the first user namespace a fixed number. */
+#define INITIAL_USER_NAMESPACE 0xEFFFFFFDU
+
+bool mr_privilege_held(unsigned capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    return syscall(SYS_capget, &header, sets) == 0 &&
+           sets[capability / 32].effective & 1U << capability % 32;
+}
+
+bool mr_privilege_in_user_namespace(void)
+{
+    struct stat status;
+
+    return stat("/proc/self/ns/user", &status) == 0 && status.st_ino != INITIAL_USER_NAMESPACE;
+}
+
+int mr_privilege_yama_scope(void)
+{
+    char text[8];
+
+    if (mr_io_read_file(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", text, sizeof text) <= 0)
+        return 0;
+    return text[0] - '0';
+}

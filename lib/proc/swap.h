@@ -1,0 +1,22 @@
+/* Where anonymous pages can go. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Sizes that could not be read are MR_ABSENT. */
+struct mr_swap {
+    uint64_t total, free;
+    uint64_t cached;      /* written to swap, and in RAM as well */
+    uint64_t cgroup_room; /* what the target's cgroups may still swap; absent without a limit */
+    bool compressed;      /* zram or zswap: what is swapped out may take some RAM */
+};
+
+/* `process_dir_fd` is the target's folder in /proc, or -1 for the host's figures alone. */
+void mr_swap_read(struct mr_swap *swap, int process_dir_fd);
+
+/* The smaller of the host's and the cgroups' room. If neither is known, MR_ABSENT: worth a try. */
+uint64_t mr_swap_room(const struct mr_swap *swap);
+
+/* The least room under memory.swap.max from the cgroup at `path` below `root` upwards. */
+uint64_t mr_swap_cgroup_room(const char *root, const char *path);

@@ -1,0 +1,70 @@
+#include "proc/swap.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include <cmocka.h>
+
+#include "base/macros.h"
+#include "base/units.h"
+
+/* A folder has no text. */
+static const struct {
+    const char *path, *text;
+} tree[] = {
+    {"slice", NULL},
+    {"slice/memory.swap.max", "8192\n"},
+    {"slice/memory.swap.current", "4096\n"},
+    {"slice/open", NULL},
+    {"slice/open/memory.swap.max", "max\n"},
+    {"slice/open/memory.swap.current", "0\n"},
+    {"slice/over", NULL},
+    {"slice/over/memory.swap.max", "0\n"},
+    {"slice/over/memory.swap.current", "4096\n"},
+};
+
+static char root[] = "/tmp/memrecorder-cgroup.XXXXXX";
+
+static int make_tree(void **state)
+{
+    (void)state;
+    if (!mkdtemp(root) || chdir(root) < 0)
+        return -1;
+    for (size_t i = 0; i < MR_COUNT_OF(tree); i++) {
+        FILE *file = tree[i].text ? fopen(tree[i].path, "we") : NULL;
+
+        if (file) {
+            fputs(tree[i].text, file);
+            fclose(file);
+        } else if (tree[i].text || mkdir(tree[i].path, 0700) < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static int remove_tree(void **state)
+{
+    (void)state;
+    for (size_t i = MR_COUNT_OF(tree); i > 0; i--)
+        remove(tree[i - 1].path);
+    return rmdir(root);
+}
+
+static void the_tightest_cgroup_on_the_way_up_counts(void **state)
+{
+    (void)state;
+    assert_int_equal(mr_swap_cgroup_room(root, "/slice/open"), 4096);
+    assert_int_equal(mr_swap_cgroup_room(root, "/slice/over"), 0);
+    assert_int_equal(mr_swap_cgroup_room(root, "/"), MR_ABSENT);
+    assert_int_equal(mr_swap_cgroup_room(root, "/elsewhere"), MR_ABSENT);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(the_tightest_cgroup_on_the_way_up_counts)};
+
+    return cmocka_run_group_tests(tests, make_tree, remove_tree);
+}
