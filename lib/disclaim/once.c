@@ -1,0 +1,156 @@
+#include "disclaim/once.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/buffer.h"
+#include "base/units.h"
+#include "disclaim/apply.h"
+#include "disclaim/measure.h"
+#include "proc/smaps.h"
+
+static void warn_of(struct mr_warnings *warnings, const struct mr_obstacle *obstacle)
+{
+    if (obstacle)
+        mr_warnings_add(warnings, mr_skips[obstacle->skip].name, "%s %s", obstacle->cause,
+                        obstacle->remedy);
+}
+
+/* A selector that names nothing is most likely a slip, which the others would hide. */
+static void warn_of_misses(struct mr_warnings *warnings, const struct mr_selection *selection,
+                           const struct mr_layout *layout)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer misses = {0};
+
+    MR_FOR_EACH(selector, selection) {
+        if (mr_select_matches(selector, layout))
+            continue;
+        mr_buffer_puts(&misses, misses.length ? ", or " : "");
+        if (selector->kind == MR_SELECT_CATEGORY)
+            mr_buffer_printf(&misses, "under %s", mr_categories[selector->category].name);
+        else if (selector->kind == MR_SELECT_PATH)
+            mr_buffer_printf(&misses, "from '%s'", selector->glob);
+        else
+            mr_buffer_printf(&misses, "in %" PRIx64 "-%" PRIx64, selector->range.start,
+                             selector->range.end);
+    }
+    if (misses.length)
+        mr_warnings_add(warnings, "no_match",
+                        "The process has nothing mapped %.360s. 'memrecorder snapshot --ranges' "
+                        "lists what it has.",
+                        mr_buffer_text(&misses));
+}
+
+static void explain(struct mr_disclaim_result *result, const struct mr_plan *plan)
+{
+    const struct mr_swap *swap = &plan->conditions.swap;
+    struct mr_warnings *warnings = &result->warnings;
+
+    warn_of(warnings, mr_obstacle_to_advice(plan->conditions.access));
+    warn_of(warnings, mr_obstacle_to_swapping(swap, plan->swap_wanted));
+    if (result->skipped[MR_SKIP_NO_SWAP]) /* it may have run out on the way */
+        warn_of(warnings, mr_obstacle_to_swapping(swap, MR_ABSENT));
+    if (result->skipped[MR_SKIP_NOT_OWNER])
+        mr_warnings_add(warnings, mr_skips[MR_SKIP_NOT_OWNER].name,
+                        "The kernel evicts a file's pages only for its owner or one who may write "
+                        "it. Run with sudo, or with CAP_FOWNER.");
+    if (swap->compressed && mr_swap_room(swap) && plan->swap_wanted && plan->steps.count)
+        mr_warnings_add(warnings, "compressed_swap",
+                        "Swap here is zram or zswap: what goes there still takes some RAM, which "
+                        "these figures leave out.");
+}
+
+static void add_up(struct mr_disclaim_result *result, const struct mr_plan *plan,
+                   const struct mr_effect *effect)
+{
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        result->categories[i] =
+            (struct mr_disclaimed){plan->selected[i], plan->expected[i], effect->paged_out[i]};
+        result->total.selected += plan->selected[i];
+        result->total.planned += plan->expected[i];
+        result->total.paged_out += effect->paged_out[i];
+    }
+    result->in_page_cache = effect->in_page_cache;
+    result->in_swap_cache = effect->in_swap_cache;
+    memcpy(result->skipped, effect->skipped, sizeof result->skipped);
+    if (result->dry_run)
+        result->skipped[MR_SKIP_NO_SWAP] += plan->long_shots;
+}
+
+/* From smaps, as the snapshot's were, so that the difference is not that of two methods. */
+static int read_totals(struct mr_totals *totals, const struct mr_process *process)
+{
+    MR_CLEANUP(mr_space_free) struct mr_space space = {0};
+    int status = mr_smaps_read(process, &space);
+
+    if (status >= 0)
+        mr_totals_of_space(totals, &space);
+    return status;
+}
+
+static int take_steps(struct mr_disclaim_result *result, const struct mr_disclaim_request *request)
+{
+    const struct mr_process *process = request->process;
+    const struct mr_pagemap *pagemap = request->pagemap;
+    MR_CLEANUP(mr_plan_free) struct mr_plan plan = {0};
+    struct mr_picks picks = {0};
+    struct mr_conditions conditions;
+    struct mr_effect effect;
+    int status;
+
+    mr_conditions_read(&conditions, process);
+    status =
+        mr_select_pages(&picks, request->selection, &request->snapshot->layout, pagemap->page_size);
+    if (status >= 0)
+        status = mr_plan_make(&plan, &picks, &conditions, process, pagemap);
+    free(picks.items);
+    if (status < 0)
+        return status;
+
+    if (!request->dry_run)
+        do
+            status = mr_apply_batch(&plan, process, pagemap);
+        while (status > 0);
+    if (status >= 0)
+        status = mr_measure(&effect, &plan, process, pagemap);
+    if (status >= 0 && plan.applied)
+        status = read_totals(&result->after, process);
+    if (status < 0)
+        return status;
+
+    add_up(result, &plan, &effect);
+    explain(result, &plan);
+    warn_of_misses(&result->warnings, request->selection, &request->snapshot->layout);
+    mr_warnings_merge(&result->warnings, &request->snapshot->layout.warnings);
+    return 0;
+}
+
+int mr_disclaim_once(struct mr_disclaim_result *result, const struct mr_disclaim_request *request,
+                     struct mr_error *error)
+{
+    const struct mr_snapshot *snapshot = request->snapshot;
+    const pid_t pid = request->process->pid;
+    int status;
+
+    mr_warnings_free(&result->warnings);
+    *result = (struct mr_disclaim_result){
+        .dry_run = request->dry_run,
+        .target = &snapshot->target,
+        .before = snapshot->totals,
+        .after = snapshot->totals,
+    };
+    if (!request->pagemap || snapshot->space.count == 0) {
+        result->total.selected = result->skipped[MR_SKIP_NOT_PERMITTED] = MR_ABSENT;
+        warn_of(&result->warnings, mr_obstacle_to_advice(MR_ADVISE_NO_PTRACE));
+        return 0;
+    }
+
+    status = take_steps(result, request);
+    if (status == -ESRCH || status == -EAGAIN)
+        return mr_error_set(error, -ESRCH, "process %d %s before the work was done", pid,
+                            mr_process_is_gone(request->process) ? "exited"
+                                                                 : "called exec or began to exit");
+    return status < 0 ? mr_error_set_errno(error, status, "cannot page out process %d", pid) : 0;
+}

@@ -1,0 +1,40 @@
+/* The four steps in a row, and the account of them. */
+#pragma once
+
+#include "base/error.h"
+#include "disclaim/select.h"
+#include "disclaim/skip.h"
+#include "model/snapshot.h"
+#include "proc/pagemap.h"
+
+struct mr_disclaimed {
+    uint64_t selected;  /* resident in the selection */
+    uint64_t planned;   /* of that, what should be able to leave */
+    uint64_t paged_out; /* what did */
+};
+
+/*
+ * Sizes that could not be measured are MR_ABSENT. What was selected is `skipped` plus `paged_out`
+ * or, in a dry run, plus `planned`. Zero it to start, and free `warnings`.
+ */
+struct mr_disclaim_result {
+    bool dry_run;
+    const struct mr_target *target; /* the snapshot's */
+    struct mr_disclaimed total, categories[MR_CATEGORY_COUNT];
+    uint64_t in_page_cache, in_swap_cache; /* paged out, and still in RAM */
+    uint64_t skipped[MR_SKIP_COUNT];
+    struct mr_totals before, after;
+    struct mr_warnings warnings; /* each obstacle with its remedy, under its skip's name */
+};
+
+struct mr_disclaim_request {
+    const struct mr_process *process;
+    const struct mr_pagemap *pagemap;   /* opened before the snapshot; NULL if it may not be */
+    const struct mr_snapshot *snapshot; /* fresh */
+    const struct mr_selection *selection;
+    bool dry_run;
+};
+
+/* Succeeds even if nothing can be paged out: the result says why. -ESRCH on an exit or an exec. */
+int mr_disclaim_once(struct mr_disclaim_result *result, const struct mr_disclaim_request *request,
+                     struct mr_error *error);

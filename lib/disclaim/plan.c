@@ -1,0 +1,226 @@
+#include "disclaim/plan.h"
+
+#include <errno.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include "base/array.h"
+#include "proc/files.h"
+#include "proc/page_cache.h"
+
+#define ENTRIES_AT_ONCE 512
+#define FRAME_MASK ((UINT64_C(1) << 55) - 1)
+
+/* 256 KiB of them follow every page of 64 MiB, and a larger plan to within about 1%. */
+#define TAGS_MAX 16384
+
+/* What is true of all the pages of one mapping. */
+struct ground {
+    const struct mr_mapping *mapping;
+    enum mr_skip skip;
+    enum mr_backing file_backing;
+    bool foreign_file;
+    uint64_t lazy_left;
+};
+
+struct planner {
+    struct mr_plan *plan;
+    const struct mr_process *process;
+    const struct mr_pagemap *pagemap;
+    const struct mr_obstacle *obstacle;
+    struct ground ground;
+    uint64_t swap_left;
+    uint64_t anonymous_pages, tag_stride;
+};
+
+static enum mr_skip mapping_skip(const struct mr_mapping *mapping)
+{
+    bool is_kernels = mapping->name[0] == '[' && !mapping->inode &&
+                      !mr_mapping_is_anonymous(mapping); /* [vdso] and the like */
+
+    if (mapping->flags & MR_MAP_HUGETLB)
+        return MR_SKIP_HUGETLB;
+    if (mapping->flags & MR_MAP_DEVICE || is_kernels)
+        return MR_SKIP_SPECIAL;
+    return mapping->flags & MR_MAP_LOCKED ? MR_SKIP_LOCKED : MR_SKIP_NONE;
+}
+
+static struct ground survey(const struct mr_process *process, const struct mr_pick *pick)
+{
+    const struct mr_mapping *mapping = pick->mapping;
+    MR_CLEANUP(mr_closep) int fd = -1;
+    struct statfs filesystem;
+    struct ground ground = {
+        .mapping = mapping,
+        .skip = mapping_skip(mapping),
+        .file_backing = pick->category == MR_SHARED_MEMORY ? MR_BACKING_TMPFS : MR_BACKING_FILE,
+        .lazy_left = mapping->lazy_free,
+    };
+
+    if (ground.skip != MR_SKIP_NONE || mapping->rss == mapping->anonymous)
+        return ground;
+    /* A file that we cannot open is tried all the same, and the measurement tells. */
+    fd = mr_files_open_mapped(process, mapping);
+    if (fd < 0)
+        return ground;
+    ground.foreign_file = !mr_page_cache_is_ours(fd);
+    if (fstatfs(fd, &filesystem) == 0 && filesystem.f_type == TMPFS_MAGIC)
+        ground.file_backing = MR_BACKING_TMPFS;
+    return ground;
+}
+
+static enum mr_skip page_skip(const struct ground *ground, uint64_t entry)
+{
+    if (ground->skip != MR_SKIP_NONE)
+        return ground->skip;
+    if (!(entry & MR_PAGE_EXCLUSIVE))
+        return MR_SKIP_SHARED;
+    return entry & MR_PAGE_FILE && ground->foreign_file ? MR_SKIP_NOT_OWNER : MR_SKIP_NONE;
+}
+
+static bool spend(uint64_t *left, uint64_t bytes)
+{
+    if (*left < bytes)
+        return false;
+    *left -= bytes;
+    return true;
+}
+
+/* Keeps every n-th page, and doubles n whenever they become too many. */
+static int add_tag(struct planner *planner, uint64_t address, uint64_t frame)
+{
+    __typeof__(&planner->plan->tags) tags = &planner->plan->tags;
+    struct mr_tagged_page *tag;
+
+    if (!frame || planner->anonymous_pages++ % planner->tag_stride)
+        return 0;
+    if (tags->count == TAGS_MAX) {
+        tags->count /= 2;
+        for (size_t i = 0; i < tags->count; i++)
+            tags->items[i] = tags->items[2 * i];
+        planner->tag_stride *= 2;
+    }
+    tag = MR_PUSH(tags);
+    if (!tag)
+        return -ENOMEM;
+    *tag = (struct mr_tagged_page){address, frame};
+    return 0;
+}
+
+static int add_step(struct planner *planner, struct mr_step page)
+{
+    const uint64_t page_size = planner->pagemap->page_size;
+    const uint64_t huge_size = page_size * (page_size / sizeof(uint64_t)); /* one page table */
+    struct mr_plan *plan = planner->plan;
+    struct mr_step *last = plan->steps.count ? &plan->steps.items[plan->steps.count - 1] : NULL;
+
+    if (last && last->span.end == page.span.start && page.span.start % huge_size &&
+        last->mapping == page.mapping && last->category == page.category &&
+        last->backing == page.backing) {
+        last->span.end = page.span.end;
+        return 0;
+    }
+    last = MR_PUSH(&plan->steps);
+    if (!last)
+        return -ENOMEM;
+    *last = page;
+    return 0;
+}
+
+static int plan_page(struct planner *planner, const struct mr_pick *pick, uint64_t address,
+                     uint64_t entry)
+{
+    const uint64_t size = planner->pagemap->page_size;
+    struct mr_plan *plan = planner->plan;
+    struct ground *ground = &planner->ground;
+    enum mr_backing backing = entry & MR_PAGE_FILE ? ground->file_backing : MR_BACKING_ANONYMOUS;
+    enum mr_skip skip = page_skip(ground, entry);
+    /* Lazily freed pages need no swap. Nothing tells which they are, only how many. */
+    bool may_be_lazy = backing == MR_BACKING_ANONYMOUS && ground->mapping->lazy_free;
+    bool needs_swap = skip == MR_SKIP_NONE && backing != MR_BACKING_FILE &&
+                      !(may_be_lazy && spend(&ground->lazy_left, size));
+    bool lacks_swap = needs_swap && !spend(&planner->swap_left, size);
+    int result;
+
+    plan->selected[pick->category] += size;
+    if (needs_swap)
+        plan->swap_wanted += size;
+    if (planner->obstacle)
+        skip = planner->obstacle->skip;
+    else if (lacks_swap && !may_be_lazy)
+        skip = MR_SKIP_NO_SWAP; /* if advised, tmpfs would leave RSS and stay in RAM */
+    if (skip != MR_SKIP_NONE) {
+        plan->skipped[skip] += size;
+        return 0;
+    }
+
+    if (lacks_swap)
+        plan->long_shots += size;
+    else
+        plan->expected[pick->category] += size;
+    result = add_step(planner, (struct mr_step){.span = {address, address + size},
+                                                .mapping = pick->mapping,
+                                                .category = pick->category,
+                                                .backing = backing});
+    if (result == 0 && backing == MR_BACKING_ANONYMOUS)
+        result = add_tag(planner, address, entry & FRAME_MASK);
+    return result;
+}
+
+static int plan_run(struct planner *planner, const struct mr_pick *pick, struct mr_span run)
+{
+    const uint64_t page_size = planner->pagemap->page_size;
+    uint64_t entries[ENTRIES_AT_ONCE];
+    int result = 0;
+
+    while (result >= 0 && run.start < run.end) {
+        size_t count = (size_t)MR_MIN((run.end - run.start) / page_size, ENTRIES_AT_ONCE);
+
+        result = mr_pagemap_read(planner->pagemap, run.start, entries, count);
+        for (size_t i = 0; result >= 0 && i < count; i++, run.start += page_size)
+            if (entries[i] & MR_PAGE_PRESENT)
+                result = plan_page(planner, pick, run.start, entries[i]);
+    }
+    return result;
+}
+
+int mr_plan_make(struct mr_plan *plan, const struct mr_picks *picks,
+                 const struct mr_conditions *conditions, const struct mr_process *process,
+                 const struct mr_pagemap *pagemap)
+{
+    MR_CLEANUP(mr_spans_free) struct mr_spans runs = {0};
+    struct planner planner = {
+        .plan = plan,
+        .process = process,
+        .pagemap = pagemap,
+        .obstacle = mr_obstacle_to_advice(conditions->access),
+        .swap_left = mr_swap_room(&conditions->swap),
+        .tag_stride = 1,
+    };
+
+    mr_plan_free(plan);
+    plan->conditions = *conditions;
+    MR_FOR_EACH(pick, picks) {
+        const struct mr_mapping *mapping = pick->mapping;
+        bool unshared = !mapping->shared_clean && !mapping->shared_dirty && !mapping->hugetlb;
+        int result;
+
+        if (!mapping->rss && !mapping->hugetlb)
+            continue;
+        if (planner.ground.mapping != mapping)
+            planner.ground = survey(process, pick);
+        result = mr_pagemap_find(pagemap, pick->span, MR_PAGE_PRESENT, unshared, &runs);
+        for (size_t i = 0; result >= 0 && i < runs.count; i++)
+            result = plan_run(&planner, pick, runs.items[i]);
+        if (result < 0)
+            return result;
+    }
+    return 0;
+}
+
+void mr_plan_free(struct mr_plan *plan)
+{
+    free(plan->steps.items);
+    free(plan->tags.items);
+    *plan = (struct mr_plan){0};
+}

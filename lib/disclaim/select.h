@@ -1,0 +1,52 @@
+/*
+ * Paging out takes four calls: select, plan, apply, measure. Only apply changes the target, so a
+ * dry run is the same plan. This is the first: from what the user named to whole pages.
+ */
+#pragma once
+
+#include "model/layout.h"
+
+struct mr_selector {
+    enum {
+        MR_SELECT_ALL,
+        MR_SELECT_CATEGORY,
+        MR_SELECT_RANGE,
+        MR_SELECT_PATH,
+    } kind;
+    enum mr_category category;
+    struct mr_span range;
+    const char *glob;      /* of the whole path or, if it has no '/', of the base name; borrowed */
+    const char *real_path; /* where `glob` leads if it names a file, or NULL; borrowed */
+};
+
+/* Selectors add up. Zero it to start, and free `items`. */
+struct mr_selection {
+    struct mr_selector *items;
+    size_t count, capacity;
+};
+
+/* Whole pages of one mapping, resident or not. */
+struct mr_pick {
+    struct mr_span span;
+    const struct mr_mapping *mapping;
+    enum mr_category category;
+};
+
+/* Sorted and disjoint. Zero it to start, and free `items`. */
+struct mr_picks {
+    struct mr_pick *items;
+    size_t count, capacity;
+};
+
+/* START-END in hexadecimal, as in `maps`. -EINVAL; -ERANGE unless END is above START. */
+int mr_select_parse_range(const char *text, struct mr_span *range);
+
+/* Does it name any byte of the layout? */
+bool mr_select_matches(const struct mr_selector *selector, const struct mr_layout *layout);
+
+/*
+ * Replaces `picks` by the pages of which the selection holds more than half. A page of several
+ * categories goes under that of its largest selected piece. 0 or -ENOMEM.
+ */
+int mr_select_pages(struct mr_picks *picks, const struct mr_selection *selection,
+                    const struct mr_layout *layout, uint64_t page_size);

@@ -1,0 +1,25 @@
+/* Why a selected page stays. */
+#pragma once
+
+enum mr_skip {
+    MR_SKIP_NOT_PERMITTED,
+    MR_SKIP_UNSUPPORTED,
+    MR_SKIP_NO_SWAP,
+    MR_SKIP_SHARED,
+    MR_SKIP_NOT_OWNER,
+    MR_SKIP_LOCKED,
+    MR_SKIP_HUGETLB,
+    MR_SKIP_SPECIAL,
+    MR_SKIP_UNMAPPED,
+    MR_SKIP_REFUSED,
+    MR_SKIP_IN_USE,
+    MR_SKIP_COUNT,
+    MR_SKIP_NONE = MR_SKIP_COUNT,
+};
+
+struct mr_skip_info {
+    const char *name; /* stable, for scripts */
+    const char *help;
+};
+
+extern const struct mr_skip_info mr_skips[MR_SKIP_COUNT];
