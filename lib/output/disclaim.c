@@ -1,0 +1,182 @@
+#include "output/disclaim.h"
+
+#include <stdio.h>
+
+#include "base/units.h"
+#include "output/json.h"
+
+#define NAME_WIDTH 16
+#define FIGURE_WIDTH 12
+#define HELP_MIN_WIDTH 24
+
+static void put_size(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
+                     uint64_t bytes)
+{
+    mr_style_cell(out, style, ink, FIGURE_WIDTH,
+                  bytes == MR_ABSENT ? "unknown" : mr_units_size(bytes).text);
+}
+
+/* A name, a size and, where there is room, what it means. */
+static void put_row(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
+                    const char *name, uint64_t bytes, const char *help)
+{
+    const int indent = NAME_WIDTH + FIGURE_WIDTH + 2;
+
+    mr_style_cell(out, style, ink, -NAME_WIDTH, name);
+    put_size(out, style, ink, bytes);
+    if (style->columns < indent + HELP_MIN_WIDTH) {
+        mr_style_end_line(out);
+        return;
+    }
+    mr_buffer_puts(out, "  ");
+    mr_style_wrap(out, style, MR_INK_FAINT, indent, help);
+}
+
+static void put_heading(struct mr_buffer *out, const struct mr_style *style, const char *name,
+                        const char *first, const char *second)
+{
+    mr_style_end_line(out);
+    mr_style_cell(out, style, MR_INK_FAINT, -NAME_WIDTH, name);
+    mr_style_cell(out, style, MR_INK_FAINT, FIGURE_WIDTH, first);
+    mr_style_cell(out, style, MR_INK_FAINT, FIGURE_WIDTH, second);
+    mr_style_end_line(out);
+}
+
+static void put_pair(struct mr_buffer *out, const struct mr_style *style, const char *name,
+                     uint64_t first, uint64_t second)
+{
+    mr_style_cell(out, style, MR_INK_PLAIN, -NAME_WIDTH, name);
+    put_size(out, style, MR_INK_PLAIN, first);
+    put_size(out, style, MR_INK_PLAIN, second);
+    mr_style_end_line(out);
+}
+
+static void put_account(struct mr_buffer *out, const struct mr_style *style,
+                        const struct mr_disclaim_result *result)
+{
+    const struct mr_disclaimed *total = &result->total;
+    const uint64_t leaving = result->dry_run ? total->planned : total->paged_out;
+    const uint64_t in_ram = mr_bytes_add(result->in_page_cache, result->in_swap_cache);
+    char name[32];
+
+    put_row(out, style, MR_INK_BOLD, "selected", total->selected, "resident in the selection");
+    if (result->dry_run)
+        put_row(out, style, MR_INK_BOLD, "would page out", leaving, "nothing was changed");
+    else
+        put_row(out, style, MR_INK_BOLD, "paged out", leaving, "left the process");
+    if (total->paged_out)
+        put_row(out, style, MR_INK_GOOD, "  freed",
+                in_ram == MR_ABSENT ? MR_ABSENT : total->paged_out - in_ram, "left RAM too");
+    if (result->in_page_cache)
+        put_row(out, style, MR_INK_PLAIN, "  in page cache", result->in_page_cache,
+                "still in RAM, as dirty pages are until written");
+    if (result->in_swap_cache)
+        put_row(out, style, MR_INK_PLAIN, "  in swap cache", result->in_swap_cache,
+                "still in RAM, until the kernel needs the room");
+
+    if (total->selected != leaving)
+        put_row(out, style, MR_INK_BOLD, "skipped",
+                total->selected == MR_ABSENT ? MR_ABSENT : total->selected - leaving, "");
+    for (int i = 0; i < MR_SKIP_COUNT; i++) {
+        snprintf(name, sizeof name, "  %s", mr_skips[i].name);
+        if (result->skipped[i])
+            put_row(out, style, MR_INK_PLAIN, name, result->skipped[i], mr_skips[i].help);
+    }
+}
+
+static int compare_selected(const void *left, const void *right, void *categories)
+{
+    const struct mr_disclaimed *all = categories;
+    const int a = *(const int *)left, b = *(const int *)right;
+
+    if (all[a].selected == all[b].selected)
+        return a - b;
+    return all[a].selected > all[b].selected ? -1 : 1;
+}
+
+static void put_categories(struct mr_buffer *out, const struct mr_style *style,
+                           const struct mr_disclaim_result *result)
+{
+    int order[MR_CATEGORY_COUNT];
+    size_t count = 0;
+
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        if (result->categories[i].selected)
+            order[count++] = i;
+    if (count < 2)
+        return;
+    qsort_r(order, count, sizeof order[0], compare_selected, (void *)result->categories);
+    put_heading(out, style, "category", "selected", result->dry_run ? "would go" : "paged out");
+    for (size_t i = 0; i < count; i++) {
+        const struct mr_disclaimed *figures = &result->categories[order[i]];
+
+        put_pair(out, style, mr_categories[order[i]].name, figures->selected,
+                 result->dry_run ? figures->planned : figures->paged_out);
+    }
+}
+
+static const enum mr_metric moving_metrics[] = {MR_RSS, MR_PSS, MR_SWAP};
+
+void mr_output_disclaim_text(struct mr_buffer *out, const struct mr_disclaim_result *result,
+                             const struct mr_style *style)
+{
+    mr_style_title(out, style, result->target, result->dry_run ? "dry run" : NULL);
+    mr_style_end_line(out);
+    put_account(out, style, result);
+    put_categories(out, style, result);
+    if (result->total.paged_out) {
+        put_heading(out, style, "process", "before", "after");
+        for (size_t i = 0; i < MR_COUNT_OF(moving_metrics); i++) {
+            enum mr_metric metric = moving_metrics[i];
+
+            if (result->before.metrics[metric] || result->after.metrics[metric])
+                put_pair(out, style, mr_metrics[metric].name, result->before.metrics[metric],
+                         result->after.metrics[metric]);
+        }
+    }
+    mr_style_warnings(out, style, &result->warnings);
+}
+
+static void add_figures(cJSON *object, const struct mr_disclaimed *figures)
+{
+    mr_json_bytes(object, "selected_bytes", figures->selected);
+    mr_json_bytes(object, "planned_bytes", figures->planned);
+    mr_json_bytes(object, "paged_out_bytes", figures->paged_out);
+}
+
+int mr_output_disclaim_json(struct mr_buffer *out, const struct mr_disclaim_result *result)
+{
+    cJSON *root = mr_output_json_begin("memrecorder.disclaim/1"), *list;
+
+    mr_output_json_target(root, result->target);
+    mr_json_bool(root, "dry_run", result->dry_run);
+    add_figures(root, &result->total);
+    mr_json_bytes(root, "still_in_ram_bytes",
+                  mr_bytes_add(result->in_page_cache, result->in_swap_cache));
+    for (size_t i = 0; i < MR_COUNT_OF(moving_metrics); i++) {
+        enum mr_metric metric = moving_metrics[i];
+        char key[32];
+
+        snprintf(key, sizeof key, "%s_before_bytes", mr_metrics[metric].name);
+        mr_json_bytes(root, key, result->before.metrics[metric]);
+        snprintf(key, sizeof key, "%s_after_bytes", mr_metrics[metric].name);
+        mr_json_bytes(root, key, result->after.metrics[metric]);
+    }
+
+    list = mr_json_array(root, "skipped");
+    for (int i = 0; i < MR_SKIP_COUNT; i++) {
+        cJSON *item;
+
+        if (!result->skipped[i])
+            continue;
+        item = mr_json_object(list, NULL);
+        mr_json_string(item, "reason", mr_skips[i].name);
+        mr_json_bytes(item, "bytes", result->skipped[i]);
+    }
+
+    list = mr_json_object(root, "categories");
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        if (result->categories[i].selected)
+            add_figures(mr_json_object(list, mr_categories[i].name), &result->categories[i]);
+    return mr_output_json_finish(out, root, &result->warnings);
+}

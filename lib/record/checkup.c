@@ -1,0 +1,245 @@
+#include "record/checkup.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/utsname.h>
+
+#include "base/units.h"
+#include "disclaim/conditions.h"
+#include "proc/counters.h"
+#include "proc/pagemap.h"
+#include "proc/privilege.h"
+#include "proc/stand_in.h"
+
+#define BE_ROOT "Run with sudo, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH."
+#define PAGE_MONITOR "It takes a kernel with CONFIG_PROC_PAGE_MONITOR."
+
+const char *const mr_health_names[MR_HEALTH_COUNT] = {"ok", "limited", "missing"};
+
+struct patient {
+    const struct mr_process *process;
+    bool is_stand_in;
+    uint64_t swap_backed; /* resident bytes; 0 for the stand-in */
+    struct mr_conditions conditions;
+};
+
+/* What one examination says. All but the finding are zero if all is well. */
+struct verdict {
+    enum mr_health health;
+    const char *code;
+    const char *finding, *remedy;
+    char figures[96]; /* follow the finding */
+};
+
+static struct verdict well(const char *finding)
+{
+    return (struct verdict){.finding = finding};
+}
+
+static struct verdict limited(const char *code, const char *finding, const char *remedy)
+{
+    return (struct verdict){MR_HEALTH_LIMITED, code, finding, remedy, ""};
+}
+
+static struct verdict missing(const char *code, const char *finding, const char *remedy)
+{
+    return (struct verdict){MR_HEALTH_MISSING, code, finding, remedy, ""};
+}
+
+static struct verdict blocked(const struct mr_obstacle *obstacle)
+{
+    return missing(mr_skips[obstacle->skip].name, obstacle->cause, obstacle->remedy);
+}
+
+/* The kernel checks access at the open. A read could stall the target. */
+static int try_file(const struct patient *patient, const char *name)
+{
+    MR_CLEANUP(mr_closep) int fd = mr_process_open_file(patient->process, name, O_RDONLY);
+
+    return MR_MIN(fd, 0);
+}
+
+static struct verdict examine_smaps(const struct patient *patient)
+{
+    int result = try_file(patient, "smaps");
+
+    if (result == 0)
+        return well("PSS, USS and categories can be measured.");
+    if (result == -EACCES)
+        return missing("not_permitted",
+                       "Its mappings may not be read: only RSS and swap are known.", BE_ROOT);
+    return missing("no_smaps", "There is no smaps: only RSS and swap are known.", PAGE_MONITOR);
+}
+
+static struct verdict examine_rollup(const struct patient *patient)
+{
+    int result = try_file(patient, "smaps_rollup");
+
+    if (result == 0)
+        return well("anon_swap is exact, also after a fork.");
+    if (result == -EACCES)
+        return missing("not_permitted", "Its totals may not be read.", BE_ROOT);
+    return limited("no_rollup", "There is no smaps_rollup: after a fork, anon_swap may be unknown.",
+                   PAGE_MONITOR);
+}
+
+static struct verdict examine_pagemap(const struct patient *patient)
+{
+    MR_CLEANUP(mr_pagemap_close) struct mr_pagemap pagemap = MR_PAGEMAP_NONE;
+    int result = mr_pagemap_open(&pagemap, patient->process);
+
+    if (result < 0)
+        return missing(result == -EACCES ? "not_permitted" : "no_pagemap",
+                       "Without it, merged mappings are split by size and nothing is paged out.",
+                       result == -EACCES ? BE_ROOT : PAGE_MONITOR);
+    if (!pagemap.can_scan)
+        return limited("no_pagemap_scan",
+                       "Pages are counted one by one: right, but slow over large reservations.",
+                       "Linux 6.7 has PAGEMAP_SCAN.");
+    return well("Merged mappings are split by page, with PAGEMAP_SCAN.");
+}
+
+static struct verdict examine_memory(const struct patient *patient)
+{
+    const int scope = mr_privilege_yama_scope();
+    const char *remedy = BE_ROOT;
+
+    if (scope == 1 && try_file(patient, "smaps") == 0)
+        remedy = "Launch it with 'memrecorder -- CMD', or run with sudo or CAP_SYS_PTRACE.";
+    else if (scope == 3)
+        remedy = "kernel.yama.ptrace_scope is 3, which only a reboot undoes.";
+
+    if (try_file(patient, "mem") < 0)
+        return limited("memory_unreadable",
+                       "Memory may not be read, so categories rest on names and shapes.", remedy);
+    /* The stand-in is our child, which is all that Yama's default asks. */
+    if (patient->is_stand_in && scope == 1 && !mr_privilege_held(CAP_SYS_PTRACE))
+        return limited("memory_unreadable",
+                       "Under Yama, a running process is classified by names and shapes.", remedy);
+    return well("Runtimes and malloc are classified from their own tables.");
+}
+
+static struct verdict examine_other_users(const struct patient *patient)
+{
+    (void)patient;
+    if (mr_privilege_held(CAP_SYS_PTRACE) &&
+        (mr_privilege_held(CAP_DAC_READ_SEARCH) || mr_privilege_held(CAP_DAC_OVERRIDE)))
+        return well("Any user's process can be classified.");
+    return limited("own_processes_only", "Only your own processes can be classified in full.",
+                   BE_ROOT);
+}
+
+static struct verdict examine_page_out(const struct patient *patient)
+{
+    const struct mr_obstacle *obstacle = mr_obstacle_to_advice(patient->conditions.access);
+
+    if (obstacle)
+        return blocked(obstacle);
+    if (!mr_privilege_held(CAP_FOWNER) && !mr_privilege_held(CAP_DAC_OVERRIDE))
+        return limited(
+            mr_skips[MR_SKIP_NOT_OWNER].name,
+            "process_madvise works, but not on files that you neither own nor may write.",
+            "Run with sudo, or with CAP_FOWNER.");
+    return well("process_madvise works, so disclaim can page out.");
+}
+
+static struct verdict examine_swap(const struct patient *patient)
+{
+    const struct mr_swap *swap = &patient->conditions.swap;
+    const struct mr_obstacle *obstacle = mr_obstacle_to_swapping(swap, MR_SWAP_USEFUL_ROOM);
+    struct verdict verdict = well("Anonymous pages can be paged out.");
+
+    if (obstacle)
+        return blocked(obstacle);
+    if (mr_swap_room(swap) == MR_ABSENT)
+        return limited("swap_unknown", "/proc/meminfo does not say whether there is swap.",
+                       "Mount /proc without subset=pid.");
+    obstacle = mr_obstacle_to_swapping(swap, patient->swap_backed);
+    if (obstacle)
+        verdict = limited(mr_skips[obstacle->skip].name, obstacle->cause, obstacle->remedy);
+    snprintf(verdict.figures, sizeof verdict.figures, " Room: %s%s.",
+             mr_units_size(mr_swap_room(swap)).text, swap->compressed ? ", compressed in RAM" : "");
+    return verdict;
+}
+
+static const struct examination {
+    const char *name;
+    struct verdict (*examine)(const struct patient *patient);
+    bool host_only;
+} examinations[] = {
+    {"smaps", examine_smaps, false},
+    {"smaps_rollup", examine_rollup, false},
+    {"pagemap", examine_pagemap, false},
+    {"memory", examine_memory, false},
+    {"other_users", examine_other_users, true},
+    {"page_out", examine_page_out, false},
+    {"swap", examine_swap, false},
+};
+
+_Static_assert(MR_COUNT_OF(examinations) < MR_CHECKS_MAX, "the checks must fit, with pidfd's");
+
+static void note(struct mr_checkup *checkup, const char *name, struct verdict verdict)
+{
+    struct mr_check *check = &checkup->items[checkup->count++];
+
+    *check = (struct mr_check){.name = name, .health = verdict.health, .remedy = verdict.remedy};
+    snprintf(check->finding, sizeof check->finding, "%s%s", verdict.finding, verdict.figures);
+    if (verdict.code)
+        mr_warnings_add(&checkup->warnings, verdict.code, "%s %s", check->finding, check->remedy);
+}
+
+static uint64_t swap_backed_bytes(const struct mr_process *process)
+{
+    MR_CLEANUP(mr_closep) int fd = -1;
+    struct mr_counters counters;
+
+    if (mr_counters_read(process, &fd, &counters) < 0 || counters.rss_anon == MR_ABSENT)
+        return 0;
+    return counters.rss_anon + counters.rss_shmem;
+}
+
+int mr_checkup_take(struct mr_checkup *checkup, pid_t pid, struct mr_error *error)
+{
+    MR_CLEANUP(mr_stand_in_stop) struct mr_stand_in stand_in = {0};
+    MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
+    struct patient patient = {.process = &process, .is_stand_in = pid == 0};
+    struct utsname system;
+    int result;
+
+    if (uname(&system) == 0)
+        snprintf(checkup->kernel, sizeof checkup->kernel, "%s", system.release);
+    checkup->target = (struct mr_target){.pid = pid, .exit_code = -1};
+    result = patient.is_stand_in ? mr_stand_in_start(&stand_in) : 0;
+    if (result < 0)
+        return mr_error_set_errno(error, result, "cannot start a process to try things on");
+
+    result = mr_process_open(&process, patient.is_stand_in ? stand_in.pid : pid, error);
+    if (result == -ENOSYS) {
+        note(checkup, "pidfd",
+             missing("no_pidfd", "There is no pidfd_open, so only saved files can be read.",
+                     "It takes Linux 5.3 or later."));
+        return 0;
+    }
+    if (result < 0)
+        return result;
+    note(checkup, "pidfd", well("RSS can be recorded, and a reused pid cannot mislead."));
+
+    if (!patient.is_stand_in) {
+        (void)mr_process_read_command(&process, &checkup->target); /* it may stay unknown */
+        patient.swap_backed = swap_backed_bytes(&process);
+    }
+    mr_conditions_read(&patient.conditions, &process);
+    for (size_t i = 0; i < MR_COUNT_OF(examinations); i++)
+        if (patient.is_stand_in || !examinations[i].host_only)
+            note(checkup, examinations[i].name, examinations[i].examine(&patient));
+    if (mr_process_is_gone(&process))
+        return mr_error_set(error, -ESRCH, "process %d exited during the checkup", process.pid);
+    return 0;
+}
+
+void mr_checkup_free(struct mr_checkup *checkup)
+{
+    mr_target_free(&checkup->target);
+    mr_warnings_free(&checkup->warnings);
+}
