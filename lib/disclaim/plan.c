@@ -30,7 +30,7 @@ struct planner {
     const struct mr_obstacle *obstacle;
     struct ground ground;
     uint64_t swap_left;
-    uint64_t anonymous_pages, tag_stride;
+    uint64_t tag_one_in;
 };
 
 static enum mr_skip mapping_skip(const struct mr_mapping *mapping)
@@ -86,20 +86,32 @@ static bool spend(uint64_t *left, uint64_t bytes)
     return true;
 }
 
-/* Keeps every n-th page, and doubles n whenever they become too many. */
+/* By a hash, since every n-th page would beat with a heap of equal objects. */
+static bool is_sampled(uint64_t address, uint64_t one_in)
+{
+    uint64_t hash = address * UINT64_C(0x9e3779b97f4a7c15);
+
+    hash = (hash ^ hash >> 32) * UINT64_C(0xd6e8feb86659fd93);
+    return (hash >> 32) % one_in == 0;
+}
+
+/* Tags one page in n, and doubles n whenever they become too many. */
 static int add_tag(struct planner *planner, uint64_t address, uint64_t frame)
 {
     __typeof__(&planner->plan->tags) tags = &planner->plan->tags;
     struct mr_tagged_page *tag;
 
-    if (!frame || planner->anonymous_pages++ % planner->tag_stride)
-        return 0;
-    if (tags->count == TAGS_MAX) {
-        tags->count /= 2;
-        for (size_t i = 0; i < tags->count; i++)
-            tags->items[i] = tags->items[2 * i];
-        planner->tag_stride *= 2;
+    if (tags->count >= TAGS_MAX) {
+        size_t kept = 0;
+
+        planner->tag_one_in *= 2;
+        MR_FOR_EACH(old, tags)
+            if (is_sampled(old->address, planner->tag_one_in))
+                tags->items[kept++] = *old;
+        tags->count = kept;
     }
+    if (!frame || !is_sampled(address, planner->tag_one_in))
+        return 0;
     tag = MR_PUSH(tags);
     if (!tag)
         return -ENOMEM;
@@ -195,7 +207,7 @@ int mr_plan_make(struct mr_plan *plan, const struct mr_picks *picks,
         .pagemap = pagemap,
         .obstacle = mr_obstacle_to_advice(conditions->access),
         .swap_left = mr_swap_room(&conditions->swap),
-        .tag_stride = 1,
+        .tag_one_in = 1,
     };
 
     mr_plan_free(plan);

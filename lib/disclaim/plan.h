@@ -41,7 +41,7 @@ struct mr_plan {
     uint64_t swap_wanted; /* by all that is selected, whether or not there is room */
 
     struct {
-        struct mr_tagged_page *items; /* by address, evenly spread; none without CAP_SYS_ADMIN */
+        struct mr_tagged_page *items; /* a sample, by address; none without CAP_SYS_ADMIN */
         size_t count, capacity;
     } tags;
 };

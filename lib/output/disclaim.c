@@ -69,7 +69,7 @@ static void put_account(struct mr_buffer *out, const struct mr_style *style,
                 in_ram == MR_ABSENT ? MR_ABSENT : total->paged_out - in_ram, "left RAM too");
     if (result->in_page_cache)
         put_row(out, style, MR_INK_PLAIN, "  in page cache", result->in_page_cache,
-                "still in RAM, as dirty pages are until written");
+                "still in RAM: dirty, or kept by the kernel");
     if (result->in_swap_cache)
         put_row(out, style, MR_INK_PLAIN, "  in swap cache", result->in_swap_cache,
                 "still in RAM, until the kernel needs the room");

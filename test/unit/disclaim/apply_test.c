@@ -47,8 +47,10 @@ static _Noreturn void be_child(const struct fixture *fixture, int line)
         if (order == 'e')
             execlp("sleep", "sleep", "60", NULL);
         munmap(block(fixture, 1), BLOCK);
-        mmap(block(fixture, 3), BLOCK, PROT_READ,
-             MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
+        /* Not mlock(), which ASan turns into nothing. */
+        if (mmap(block(fixture, 3), BLOCK, PROT_READ,
+                 MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0) == MAP_FAILED)
+            break;
     }
     _exit(0);
 }
