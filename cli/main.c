@@ -7,6 +7,8 @@
 /* The first is the default. */
 static const struct cli_command *const commands[] = {
     &cli_report,
+    &cli_disclaim,
+    &cli_doctor,
     NULL,
 };
 
