@@ -87,7 +87,7 @@ int cli_parse(const struct cli_command *command, int argc, char **argv, cli_take
               void *context, char ***operands);
 
 int cli_help(const struct cli_command *command);
-int cli_help_overview(const struct cli_command *const commands[]); /* ends with NULL */
+int cli_help_overview(const struct cli_command *const commands[], size_t count);
 
 /* Values (values.c). Durations and percentages must be above zero. */
 

@@ -84,7 +84,7 @@ int cli_help(const struct cli_command *command)
     return cli_write("-", &out);
 }
 
-int cli_help_overview(const struct cli_command *const commands[])
+int cli_help_overview(const struct cli_command *const commands[], size_t count)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
     const struct mr_style style = help_style();
@@ -95,8 +95,8 @@ int cli_help_overview(const struct cli_command *const commands[])
                 "Record a program's memory over time, say what each resident page is, and page "
                 "out what is cold.");
     put_heading(&out, &style, "Commands:");
-    for (const struct cli_command *const *command = commands; *command; command++)
-        put_entry(&out, &style, COMMAND_COLUMNS, (*command)->name, (*command)->summary);
+    for (size_t i = 0; i < count; i++)
+        put_entry(&out, &style, COMMAND_COLUMNS, commands[i]->name, commands[i]->summary);
     put_heading(&out, &style, "Options of the first, which is the default:");
     put_options(&out, &style, commands[0]->options);
     put_heading(&out, &style, "Examples:");

@@ -6,10 +6,10 @@
 
 /* The first is the default. */
 static const struct cli_command *const commands[] = {
+    &cli_snapshot,
     &cli_report,
     &cli_disclaim,
     &cli_doctor,
-    NULL,
 };
 
 /* Else the next file that we open would take a closed stream's place, and get its text. */
@@ -32,12 +32,12 @@ static int find_command(const char *name, const struct cli_command **found)
 {
     struct cli_guess guess = {.typed = name};
 
-    for (const struct cli_command *const *command = commands; *command; command++) {
-        if (strcmp(name, (*command)->name) == 0) {
-            *found = *command;
+    for (size_t i = 0; i < MR_COUNT_OF(commands); i++) {
+        if (strcmp(name, commands[i]->name) == 0) {
+            *found = commands[i];
             return CLI_OK;
         }
-        cli_guess_offer(&guess, (*command)->name);
+        cli_guess_offer(&guess, commands[i]->name);
     }
     cli_guess_offer(&guess, "help");
     if (guess.nearest)
@@ -53,7 +53,7 @@ static int help(const char *topic)
     const struct cli_command *command = NULL;
 
     if (!topic || topic[0] == '-' || strcmp(topic, "help") == 0)
-        return cli_help_overview(commands);
+        return cli_help_overview(commands, MR_COUNT_OF(commands));
 
     int status = find_command(topic, &command);
 

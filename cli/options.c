@@ -83,7 +83,7 @@ int cli_parse(const struct cli_command *command, int argc, char **argv, cli_take
     char **kept = argv + 1;
     bool options_ended = false;
 
-    for (char **word = argv + 1; word < argv + argc; word++) {
+    for (char **word = argv + 1; *word; word++) {
         if (options_ended || (*word)[0] != '-' || !(*word)[1]) {
             if (!operands)
                 return cli_usage(command, "unexpected argument '%s'", *word);

@@ -1,0 +1,124 @@
+#include <errno.h>
+#include <string.h>
+
+#include "cli.h"
+#include "output/json.h"
+#include "output/text.h"
+#include "proc/process.h"
+#include "record/snapshot.h"
+
+enum {
+    SMAPS = CLI_OWN_OPTIONS,
+    RANGES
+};
+
+static const struct cli_option options[] = {
+    CLI_OPTION_PID,
+    CLI_OPTION_NAME,
+    {SMAPS, "smaps", "FILE", "a saved /proc/PID/smaps; - is standard input"},
+    {RANGES, "ranges", NULL, "list every range, with its category and the evidence"},
+    CLI_OPTION_JSON,
+    {0},
+};
+
+struct request {
+    struct cli_target target;
+    const char *smaps, *json;
+    bool ranges;
+};
+
+static int take(void *context, const struct cli_option *option, const char *value)
+{
+    struct request *request = context;
+
+    if (option->id == SMAPS)
+        request->smaps = value;
+    else if (option->id == RANGES)
+        request->ranges = true;
+    else if (option->id == CLI_JSON)
+        request->json = value;
+    else
+        return cli_target_take(&request->target, option, value);
+    return CLI_OK;
+}
+
+static int check(const struct request *request)
+{
+    if (cli_target_given(&request->target) == (request->smaps != NULL))
+        return cli_usage(&cli_snapshot, "give one of --pid N, --name REGEX and --smaps FILE");
+
+    int status = cli_check_not_input(request->json, request->smaps);
+
+    return status == CLI_OK ? cli_check_output(request->json) : status;
+}
+
+static int load(struct mr_snapshot *snapshot, const char *path)
+{
+    struct mr_error error;
+    int result = mr_snapshot_load(snapshot, path, &error);
+
+    if (result < 0)
+        return cli_fail(result == -ENOMEM ? CLI_FAILED : CLI_USAGE, "%s", error.message);
+    return CLI_OK;
+}
+
+static int look(struct mr_snapshot *snapshot, struct cli_target *target)
+{
+    MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
+    struct mr_error error;
+    int status = cli_target_resolve(target, &cli_snapshot);
+
+    if (status != CLI_OK)
+        return status;
+    if (mr_process_open(&process, target->pid, &error) < 0 ||
+        mr_snapshot_take(snapshot, &process, &error) < 0)
+        return cli_fail(CLI_FAILED, "%s", error.message);
+    return CLI_OK;
+}
+
+static int deliver(const struct mr_snapshot *snapshot, const struct request *request)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer json = {0};
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+    const struct mr_style style = cli_style(STDOUT_FILENO);
+    const char *source = request->smaps;
+
+    if (source && strcmp(source, "-") == 0)
+        source = "standard input";
+    if (request->json)
+        mr_output_snapshot_json(&json, snapshot);
+    /* The summary comes last, where it is still on the screen. */
+    if (request->ranges && snapshot->layout.ranges.count > 0) {
+        mr_output_ranges_text(&text, &style, &snapshot->layout.ranges);
+        mr_buffer_puts(&text, "\n");
+    }
+    mr_output_snapshot_text(&text, &style, snapshot, source);
+    return cli_deliver(request->json, &json, &text);
+}
+
+static int run(int argc, char **argv)
+{
+    MR_CLEANUP(mr_snapshot_free) struct mr_snapshot snapshot = {0};
+    struct request request = {0};
+    int status = cli_parse(&cli_snapshot, argc, argv, take, &request, NULL);
+
+    if (status == CLI_OK)
+        status = check(&request);
+    if (status == CLI_OK)
+        status = request.smaps ? load(&snapshot, request.smaps) : look(&snapshot, &request.target);
+    return status == CLI_OK ? deliver(&snapshot, &request) : status;
+}
+
+const struct cli_command cli_snapshot = {
+    .name = "snapshot",
+    .summary = "say what a process's memory is, now or from a saved smaps",
+    .usage = "snapshot (--pid N | --name REGEX | --smaps FILE) [OPTION...]",
+    .about = "Put every resident byte of one process in a category, and show the largest parts of "
+             "each. A live process is neither stopped nor changed. A saved smaps can be "
+             "classified only by the names and shapes of its mappings.",
+    .options = options,
+    .examples = "memrecorder snapshot --name 'java .*api.jar'\n"
+                "memrecorder snapshot --pid 4242 --ranges\n"
+                "ssh host cat /proc/4242/smaps | memrecorder snapshot --smaps - --json -",
+    .run = run,
+};
