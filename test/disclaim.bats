@@ -83,6 +83,15 @@ start_with_file() {
     assert_near out.json .still_in_ram_bytes "$(cached data)" "$SLACK"
 }
 
+@test "when part of a file takes its neighbours along, that is said" {
+    need_page_out
+    start_with_file
+    disclaim --range "$(part "$(fact file)" $((1 << 16)) $((3 << 16)))"
+    assert_json out.json '.selected_bytes == 128 * KiB' '.paged_out_bytes == 0 or
+        any(.warnings[]; .code == "beyond_selection") ==
+            (.rss_before_bytes - .rss_after_bytes > 1.1 * .paged_out_bytes)'
+}
+
 @test "a dry run changes nothing, and plans what the real run then does" {
     need_page_out
     start_with_file locked=1M
@@ -237,6 +246,23 @@ start_with_file() {
     assert_equal "$(proc_bytes "$SUBJECT" smaps AnonHugePages)" $((16 << 20))
     advance
     await intact
+}
+
+@test "a JVM gives up the categories selected, keeps its heap, and still serves" {
+    need_page_out
+    need_memory_access
+    need java javac curl
+    need_swap
+    javac -d . "$ROOT/test/subjects/Server.java"
+    start_subject java -XX:+UseG1GC -cp . Server 32 idle
+    disclaim --category class_segments,code_cache
+    assert_success
+    assert_json out.json '.categories | keys == ["class_segments", "code_cache"]' \
+        '.selected_bytes > MiB' '.paged_out_bytes > .selected_bytes / 2'
+    memrecorder snapshot --pid "$SUBJECT" --json after.json >/dev/null
+    assert_json after.json '.categories.code_cache.swap_bytes > 0' \
+        '.categories.heap | .rss_bytes > 32 * MiB and .swap_bytes == 0'
+    curl --silent --fail --noproxy '*' --output /dev/null "http://127.0.0.1:$(fact port)/"
 }
 
 @test "hugetlb pages are skipped by name" {

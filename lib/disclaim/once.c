@@ -43,6 +43,20 @@ static void warn_of_misses(struct mr_warnings *warnings, const struct mr_selecti
                         mr_buffer_text(&misses));
 }
 
+/* Splitting a file's large folio unmaps all of it, also the pages that were not selected. */
+static void warn_of_excess(struct mr_disclaim_result *result)
+{
+    const uint64_t expected = result->before.metrics[MR_RSS] -
+                              MR_MIN(result->total.paged_out, result->before.metrics[MR_RSS]);
+    const uint64_t excess = expected - MR_MIN(result->after.metrics[MR_RSS], expected);
+
+    if (excess > result->total.paged_out / 10)
+        mr_warnings_add(&result->warnings, "beyond_selection",
+                        "RSS fell by another %s. The kernel unmaps the whole of a file's large "
+                        "folio that is selected in part; or the process gave memory up meanwhile.",
+                        mr_units_size(excess).text);
+}
+
 static void explain(struct mr_disclaim_result *result, const struct mr_plan *plan)
 {
     const struct mr_swap *swap = &plan->conditions.swap;
@@ -56,6 +70,8 @@ static void explain(struct mr_disclaim_result *result, const struct mr_plan *pla
         mr_warnings_add(warnings, mr_skips[MR_SKIP_NOT_OWNER].name,
                         "The kernel evicts a file's pages only for its owner or one who may write "
                         "it. Run with sudo, or with CAP_FOWNER.");
+    if (result->total.paged_out)
+        warn_of_excess(result);
     if (swap->compressed && mr_swap_room(swap) && plan->swap_wanted && plan->steps.count)
         mr_warnings_add(warnings, "compressed_swap",
                         "Swap here is zram or zswap: what goes there still takes some RAM, which "
