@@ -19,7 +19,7 @@ snapshot() {
 # assert_range STEP CATEGORY [EVIDENCE]: all the memory that the actor made in that step.
 assert_range() {
     local ranges
-    ranges=$(sed -n "s/^$1 //p" "$FACTS" | jq -Rn '[inputs | split("-")]')
+    ranges=$(sed -n "s/^$1 //p" "$FACTS" | jq -Rcn '[inputs | split("-")]')
     assert_json snapshot.json "[${ranges}[] as [\$from, \$to] | .ranges[]
         | select((.start | address) < (\$to | address) and (.end | address) > (\$from | address))]
         | length > 0 and all(.category == \"$2\"${3:+ and .evidence == \"$3\"})"
@@ -59,9 +59,9 @@ assert_range() {
 
 @test "a data file is a mapped file, even after it is deleted" {
     make_file data 8
-    make_file gone.so 4
-    start_subject actor file=data file=gone.so ready stay
-    rm gone.so
+    make_file gone 4
+    start_subject actor file=data file=gone ready stay
+    rm gone
     snapshot
     assert_json snapshot.json "any(.ranges[]; .label == \"$SCRATCH/data\" and
         .category == \"mapped_files\" and .evidence == \"name\" and .rss_bytes == 8 * MiB)"

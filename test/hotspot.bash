@@ -75,11 +75,13 @@ assert_agrees_with_nmt() {
 }
 
 # No resident page that NMT lists is in another category, unless one that admits to not knowing.
+# The JVM's odds and ends include a file, hsperfdata, which may well be called one.
 assert_nothing_contradicts_nmt() {
     local theirs
-    theirs=$(jq -Rn '[inputs | split("[ -]"; null)]' nmt.ranges)
+    theirs=$(jq -Rcn '[inputs | split("[ -]"; null)]' nmt.ranges)
     json snapshot.json "${theirs}[] as [\$kind, \$from, \$to] | .ranges[]
         | select(.category | IN(\$kind, \"unknown\", \"runtime_other\") | not)
+        | select(\$kind != \"runtime_other\" or .evidence != \"name\")
         | ([.start, \$from | address] | max) as \$low | ([.end, \$to | address] | min) as \$high
         | select(\$low < \$high)
         | \"\(\$kind)_called_\(.category) \(\$low)-\(\$high)\"" >contradicted

@@ -105,9 +105,9 @@ line_of() {
     local line
     line=$(line_of '^Rss:' 3)
     sed "${line}s/.*/Rss: many kB/" clean >words
-    assert_refused words "$line" Rss
+    assert_refused words "$line" 'size|Rss'
     sed "${line}s/.*/Rss: 99999999999999999999 kB/" clean >huge
-    assert_refused huge "$line" Rss
+    assert_refused huge "$line" 'size|Rss'
 }
 
 @test "other files are refused as not an smaps" {
