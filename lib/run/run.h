@@ -1,25 +1,8 @@
 /* Records one target from start to end: the whole of `memrecorder record` but its outputs. */
 #pragma once
 
-#include "base/clock.h"
 #include "base/error.h"
-#include "model/event.h"
-
-#define MR_INTERVAL_MIN MR_MILLISECOND
-#define MR_INTERVAL_MAX (MR_SECOND * 24 * 3600)
-
-/* How a target is sampled. */
-struct mr_sampling {
-    int64_t interval; /* between heavy samples, from MR_INTERVAL_MIN to MR_INTERVAL_MAX */
-    enum mr_detail detail;
-    double cpu_budget; /* the share of one core that MR_DETAIL_AUTO may spend; above 0 */
-    bool children;     /* follow descendants too */
-};
-
-#define MR_SAMPLING_DEFAULT                                                                  \
-    {                                                                                        \
-        .interval = MR_SECOND, .detail = MR_DETAIL_AUTO, .cpu_budget = 0.1, .children = true \
-    }
+#include "run/pace.h"
 
 struct mr_run_options {
     pid_t pid;             /* the process to attach to, if there is no command */
@@ -47,8 +30,8 @@ struct mr_run_result {
  * - A command that cannot start is an error with a start, an end, and the status 126 or 127.
  * - A sink that refuses the start event ends the run, and the command is never executed.
  * - A sink that fails later ends an attached run; a launched command runs to its end. The sink is
- *   offered every event all the same, the outcome is MR_OUTCOME_ERROR, and its first error is
- *   returned.
+ *   offered every event all the same, the outcome is MR_OUTCOME_ERROR unless the command failed,
+ * and its first error is returned.
  *
  * Call it from a program's only thread. It leaves INT, TERM, HUP, CHLD, PIPE and XFSZ blocked, so
  * that a late signal does not cost the report and a failed write is an error. To launch, it makes

@@ -1,0 +1,160 @@
+#include "record/light.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/array.h"
+#include "base/units.h"
+
+void mr_light_begin_attached(struct mr_tree *tree)
+{
+    MR_FOR_EACH(member, &tree->members)
+        (*member)->old_mark = (*member)->counters.high_water;
+}
+
+void mr_light_begin_launched(struct mr_light_sampler *sampler, struct mr_tree *tree)
+{
+    struct mr_counters own;
+
+    /* ru_maxrss survives exec, so the command starts with what it held as a copy of us. */
+    if (mr_counters_peek(tree->self, &own) == 0)
+        sampler->exit_floor = own.rss;
+}
+
+static void announce(struct mr_member *member, struct mr_stream *stream)
+{
+    struct mr_join join = {member->slot, member->process.pid, member->counters.name};
+
+    mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_JOIN, .join = join});
+    member->announced = true;
+}
+
+static void raise_peak(struct mr_light_sampler *sampler, struct mr_member *member, uint64_t rss)
+{
+    member->peak = MR_MAX(member->peak, rss);
+    sampler->highest = MR_MAX(sampler->highest, rss);
+}
+
+static void send_peak(struct mr_light_sampler *sampler, struct mr_member *member, uint64_t rss,
+                      struct mr_stream *stream)
+{
+    if (rss <= member->peak)
+        return;
+    if (!member->announced)
+        announce(member, stream);
+    raise_peak(sampler, member, rss);
+    mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_PEAK, .peak = {member->slot, rss}});
+}
+
+/* Between vfork and exec a child shows its parent's memory, which must not count twice. */
+static bool borrows_space(const struct mr_member *member)
+{
+    struct mr_stat stat;
+    struct mr_counters own;
+    struct mr_counters parent;
+
+    if (mr_stat_read(&member->process, &stat) < 0 || !(stat.flags & MR_TASK_FORKED_NO_EXEC))
+        return false;
+    int shared = mr_process_shares_space(member->process.pid, stat.ppid);
+    if (shared >= 0)
+        return shared;
+
+    /* Without kcmp: a real fork leaves the pages of files behind, so its counters differ. */
+    return mr_counters_peek(member->process.pid, &own) == 0 &&
+           mr_counters_peek(stat.ppid, &parent) == 0 && own.size == parent.size &&
+           own.rss_file == parent.rss_file;
+}
+
+/* A member that cannot be read, as while it exits, stays as it was. */
+static void read_member(struct mr_light_sampler *sampler, struct mr_member *member,
+                        struct mr_stream *stream)
+{
+    struct mr_counters now;
+
+    member->may_borrow = member->may_borrow && borrows_space(member);
+    if (member->may_borrow || mr_counters_read(&member->process, &member->status_fd, &now) < 0)
+        return;
+
+    struct mr_counters before = member->counters;
+    member->counters = now;
+    if (!member->announced || strcmp(now.name, before.name) != 0)
+        announce(member, stream);
+    if (!member->counted || now.rss != before.rss || now.swap != before.swap)
+        sampler->changed.items[sampler->changed.count++] =
+            (struct mr_reading){member->slot, now.rss, now.swap};
+    sampler->rss += now.rss - (member->counted ? before.rss : 0);
+    member->counted = true;
+
+    raise_peak(sampler, member, now.rss);
+    if (now.high_water != MR_ABSENT && now.high_water != member->old_mark)
+        send_peak(sampler, member, now.high_water, stream);
+}
+
+int mr_light_sample(struct mr_light_sampler *sampler, struct mr_tree *tree,
+                    struct mr_stream *stream)
+{
+    bool any = false;
+
+    sampler->changed.count = 0;
+    if (tree->members.count && !MR_RESERVE(&sampler->changed, tree->members.count))
+        return -ENOMEM;
+    MR_FOR_EACH(member, &tree->members) {
+        read_member(sampler, *member, stream);
+        any |= (*member)->counted;
+    }
+
+    struct mr_light light = {sampler->changed.items, sampler->changed.count};
+    if (any)
+        mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_LIGHT, .light = light});
+    return 0;
+}
+
+/* VmHWM goes with the address space, but our own children leave theirs in ru_maxrss. Else 0. */
+static uint64_t peak_at_exit(const struct mr_light_sampler *sampler, const struct mr_tree *tree,
+                             const struct mr_member *member)
+{
+    siginfo_t info = {0};
+    struct rusage usage = {0};
+    struct mr_stat stat;
+
+    /* Only the raw call gives the usage and leaves the zombie for its reaper. */
+    if (!sampler->exit_floor || syscall(SYS_waitid, P_PID, member->process.pid, &info,
+                                        WEXITED | WNOHANG | WNOWAIT, &usage) < 0)
+        return 0;
+
+    uint64_t peak = (uint64_t)usage.ru_maxrss * MR_KIB;
+    if (peak <= sampler->exit_floor)
+        return 0;
+    if (mr_stat_read(&member->process, &stat) == 0 && stat.child_minor_faults == 0)
+        return peak;
+
+    /* It may be the mark of a child that it waited for: news only if no member came near it. */
+    bool news = peak > sampler->highest + sampler->highest / 100;
+    return news && tree->reach != MR_REACH_ROOT ? peak : 0;
+}
+
+void mr_light_leave(struct mr_light_sampler *sampler, const struct mr_tree *tree,
+                    struct mr_member *member, struct mr_stream *stream)
+{
+    if (!member->announced) {
+        /* It never had a reading, and only its zombie knows what it was called in the end. */
+        struct mr_counters last = member->counters;
+        (void)mr_counters_read(&member->process, &member->status_fd, &last);
+        memcpy(member->counters.name, last.name, sizeof(last.name));
+    }
+    if (!member->may_borrow)
+        send_peak(sampler, member, peak_at_exit(sampler, tree, member), stream);
+    if (member->counted)
+        sampler->rss -= member->counters.rss;
+    if (member->announced)
+        mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_LEAVE, .leave = member->slot});
+}
+
+void mr_light_free(struct mr_light_sampler *sampler)
+{
+    free(sampler->changed.items);
+    *sampler = (struct mr_light_sampler){0};
+}

@@ -1,0 +1,18 @@
+/* The sending end of a run's events: it stamps them, and says each warning once. */
+#pragma once
+
+#include "model/event.h"
+
+/* Zero it and set `sink` to start. */
+struct mr_stream {
+    struct mr_sink sink;
+    int64_t time; /* the stamp of the next events, since the start */
+    int failure;  /* the sink's first error */
+    bool muted;   /* events are dropped */
+    struct mr_warnings warned;
+};
+
+void mr_stream_send(struct mr_stream *stream, struct mr_event event);
+void mr_stream_warn(struct mr_stream *stream, const char *code, const char *format, ...)
+    MR_PRINTF(3, 4);
+void mr_stream_free(struct mr_stream *stream);

@@ -1,0 +1,246 @@
+#include "record/tree.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+
+/* An id that is no longer in use takes microseconds to try; past this many, listing is cheaper. */
+#define PROBES_MAX 2048
+
+/* A full list also finds what was given an id out of turn, as by a restore from a checkpoint. */
+#define RELIST_PERIOD (30 * MR_SECOND)
+#define RELIST_COST_RATIO 2000
+
+/* Where the last id is not known, every discovery is a full list: 1% of a core at most. */
+#define BLIND_COST_RATIO 100
+
+/* The index of the first member whose pid is not below `pid`. */
+static size_t seek(const struct mr_members *members, pid_t pid)
+{
+    size_t low = 0;
+
+    for (size_t left = members->count; left > 0;) {
+        size_t half = left / 2;
+        bool below = members->items[low + half]->process.pid < pid;
+        low += below ? half + 1 : 0;
+        left = below ? left - half - 1 : half;
+    }
+    return low;
+}
+
+struct mr_member *mr_tree_find(const struct mr_tree *tree, pid_t pid)
+{
+    size_t at = seek(&tree->members, pid);
+
+    if (at == tree->members.count || tree->members.items[at]->process.pid != pid)
+        return NULL;
+    return tree->members.items[at];
+}
+
+static int find_free_slot(struct mr_tree *tree)
+{
+    const bool *hole = tree->slots.count ? memchr(tree->slots.items, 0, tree->slots.count) : NULL;
+
+    if (hole)
+        return (int)(hole - tree->slots.items);
+    if (tree->slots.count == MR_SLOTS_MAX)
+        return -E2BIG;
+    if (!MR_RESERVE(&tree->slots, tree->slots.count + 1))
+        return -ENOMEM;
+    tree->slots.items[tree->slots.count] = false;
+    return (int)tree->slots.count++;
+}
+
+/* Takes a reference of its own. */
+static int insert(struct mr_tree *tree, struct mr_member *member)
+{
+    struct mr_members *members = &tree->members;
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = member};
+
+    int slot = find_free_slot(tree);
+    if (slot < 0)
+        return slot;
+    if (!MR_RESERVE(members, members->count + 1))
+        return -ENOMEM;
+    if (epoll_ctl(tree->exit_fd, EPOLL_CTL_ADD, member->process.pidfd, &event) < 0)
+        return -errno;
+
+    size_t at = seek(members, member->process.pid);
+    memmove(members->items + at + 1, members->items + at,
+            (members->count++ - at) * sizeof(struct mr_member *));
+    members->items[at] = member;
+    member->references++;
+    member->slot = (uint32_t)slot;
+    tree->slots.items[slot] = true;
+    tree->generation++;
+    return 0;
+}
+
+void mr_tree_remove(struct mr_tree *tree, struct mr_member *member)
+{
+    struct mr_members *members = &tree->members;
+    size_t at = seek(members, member->process.pid);
+
+    memmove(members->items + at, members->items + at + 1,
+            (--members->count - at) * sizeof(struct mr_member *));
+    /* Closing is not enough: a heavy sample may keep the pidfd open. */
+    epoll_ctl(tree->exit_fd, EPOLL_CTL_DEL, member->process.pidfd, NULL);
+    tree->slots.items[member->slot] = false;
+    tree->generation++;
+    mr_member_releasep(&member);
+}
+
+struct mr_member *mr_tree_find_exited(const struct mr_tree *tree)
+{
+    struct epoll_event event;
+
+    return epoll_wait(tree->exit_fd, &event, 1, 0) == 1 ? event.data.ptr : NULL;
+}
+
+static bool belongs(const struct mr_tree *tree, pid_t pid, pid_t ppid)
+{
+    if (pid == tree->self)
+        return false;
+    if (ppid != tree->self || tree->reach != MR_REACH_ORPHANS)
+        return mr_tree_find(tree, ppid) != NULL;
+    MR_FOR_EACH(stranger, &tree->strangers)
+        if (stranger->pid == pid)
+            return false;
+    return true;
+}
+
+/* True if the process is a new member. */
+static bool admit(struct mr_tree *tree, pid_t pid, pid_t ppid)
+{
+    MR_CLEANUP(mr_member_releasep) struct mr_member *member = NULL;
+
+    if (!belongs(tree, pid, ppid) || mr_tree_find(tree, pid))
+        return false;
+    int result = mr_member_open(&member, pid, NULL);
+    if (result == 0) {
+        /* Until it was open, the id could pass to another process. */
+        if (!belongs(tree, pid, member->counters.ppid))
+            return false;
+        member->may_borrow = true;
+        result = insert(tree, member);
+    }
+    if (result < 0 && result != -ESRCH && result != -EINVAL && result != -ENOENT)
+        tree->failure = result;
+    return result == 0;
+}
+
+static int admit_listed(struct mr_tree *tree, bool first)
+{
+    struct mr_list list = {0};
+    int64_t cpu = mr_clock_thread_cpu();
+    int result = mr_list_all(&list);
+
+    tree->listed = mr_clock_now();
+    tree->list_cost = mr_clock_thread_cpu() - cpu;
+
+    for (size_t i = 0; first && result >= 0 && i < list.count; i++) {
+        if (list.items[i].ppid != tree->self || mr_tree_find(tree, list.items[i].pid))
+            continue;
+        struct mr_listed *stranger = MR_PUSH(&tree->strangers);
+        if (stranger)
+            *stranger = list.items[i];
+        else
+            result = -ENOMEM;
+    }
+    /* A parent comes before its child, unless the ids wrapped between them. */
+    for (bool grew = result >= 0; grew;) {
+        grew = false;
+        MR_FOR_EACH(listed, &list)
+            grew |= admit(tree, listed->pid, listed->ppid);
+    }
+    free(list.items);
+    return result;
+}
+
+static void admit_range(struct mr_tree *tree, pid_t first, pid_t last)
+{
+    for (pid_t pid = first; pid <= last; pid++) {
+        struct mr_counters counters;
+        if (!mr_tree_find(tree, pid) && mr_counters_peek(pid, &counters) == 0 &&
+            counters.tgid == pid)
+            admit(tree, pid, counters.ppid);
+    }
+}
+
+static bool is_list_due(const struct mr_tree *tree, pid_t last)
+{
+    int64_t age = mr_clock_now() - tree->listed;
+
+    if (last <= 0)
+        return age >= tree->list_cost * BLIND_COST_RATIO || tree->members.count == 0;
+    return last < tree->seen_once || last - tree->seen_once > PROBES_MAX ||
+           age >= MR_MAX(RELIST_PERIOD, tree->list_cost * RELIST_COST_RATIO);
+}
+
+/* Has the next discovery look again at the newest ids, whose forks a list may have been too early
+ * for. */
+static void resume_after_list(struct mr_tree *tree, pid_t last)
+{
+    const pid_t forks_under_way = 32;
+
+    tree->seen_once = MR_MAX(last, 0);
+    tree->seen_twice = MR_MAX(last - forks_under_way, 0);
+}
+
+void mr_tree_discover(struct mr_tree *tree)
+{
+    if (tree->reach == MR_REACH_ROOT)
+        return;
+
+    pid_t last = mr_list_last_pid();
+    if (is_list_due(tree, last)) {
+        int result = admit_listed(tree, false);
+        if (result < 0)
+            tree->failure = result;
+        resume_after_list(tree, last);
+    } else if (last > 0) {
+        /* Each id gets two looks: fork takes it first, and shows the process when it is done. */
+        admit_range(tree, tree->seen_twice + 1, last);
+        tree->seen_twice = tree->seen_once;
+        tree->seen_once = last;
+    }
+}
+
+int mr_tree_open(struct mr_tree *tree, pid_t root, enum mr_reach reach, struct mr_error *error)
+{
+    MR_CLEANUP(mr_member_releasep) struct mr_member *member = NULL;
+
+    *tree = (struct mr_tree){.reach = reach, .self = getpid()};
+    tree->exit_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (tree->exit_fd < 0)
+        return mr_error_set_errno(error, -errno, "cannot create an epoll descriptor");
+
+    int result = mr_member_open(&member, root, error);
+    if (result < 0)
+        return result;
+    result = insert(tree, member);
+    if (result < 0)
+        return mr_error_set_errno(error, result, "cannot follow process %d", root);
+    if (reach == MR_REACH_ROOT)
+        return 0;
+
+    resume_after_list(tree, mr_list_last_pid());
+    result = admit_listed(tree, true);
+    if (result < 0)
+        return mr_error_set_errno(error, result, "cannot list the processes in /proc");
+    return 0;
+}
+
+void mr_tree_free(struct mr_tree *tree)
+{
+    MR_FOR_EACH(member, &tree->members)
+        mr_member_releasep(member);
+    free(tree->members.items);
+    free(tree->strangers.items);
+    free(tree->slots.items);
+    mr_closep(&tree->exit_fd);
+    *tree = (struct mr_tree){.exit_fd = -1};
+}

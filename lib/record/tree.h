@@ -1,0 +1,50 @@
+/*
+ * A process and its descendants. A member stays one until it exits, whoever its parent becomes.
+ *
+ * Not every kernel has /proc/PID/task/TID/children, and it can omit children. So all processes are
+ * listed once, and after that only the ids that the kernel has given out since are looked at.
+ */
+#pragma once
+
+#include "proc/list.h"
+#include "record/member.h"
+
+enum mr_reach {
+    MR_REACH_ROOT,        /* one process */
+    MR_REACH_DESCENDANTS, /* and those whose parent is a member when we see them */
+    MR_REACH_ORPHANS,     /* and those that come to us, as their subreaper */
+};
+
+struct mr_members {
+    struct mr_member **items;
+    size_t count, capacity;
+};
+
+struct mr_tree {
+    struct mr_members members; /* by pid */
+    uint64_t generation;       /* changes with the members */
+    int exit_fd;               /* polls readable while a member has exited and is not removed */
+    int failure;               /* why a descendant could not be followed, or 0 */
+
+    /* The rest is private. */
+    enum mr_reach reach;
+    pid_t self;
+    struct mr_list strangers; /* children that we had before the root */
+    struct {
+        bool *items;
+        size_t count, capacity;
+    } slots;                     /* which are taken */
+    pid_t seen_twice, seen_once; /* the last ids that have been looked at so often */
+    int64_t listed, list_cost;   /* when all were last listed, and the CPU time of that */
+};
+
+/* Finds the members that there are now. Free the tree even if this fails. */
+int mr_tree_open(struct mr_tree *tree, pid_t root, enum mr_reach reach, struct mr_error *error);
+void mr_tree_free(struct mr_tree *tree);
+
+/* Adds the new descendants. Remove those that exited first: their ids may be in use again. */
+void mr_tree_discover(struct mr_tree *tree);
+
+struct mr_member *mr_tree_find(const struct mr_tree *tree, pid_t pid); /* or NULL */
+struct mr_member *mr_tree_find_exited(const struct mr_tree *tree);     /* any one, or NULL */
+void mr_tree_remove(struct mr_tree *tree, struct mr_member *member);

@@ -1,0 +1,21 @@
+/* One page walk of one member. */
+#pragma once
+
+#include "model/layout.h"
+#include "record/member.h"
+
+/* Memory that all members' walks share, so that a steady one allocates nothing. Zero it to start.
+ */
+struct mr_walk_scratch {
+    struct mr_space space;
+    struct mr_layout layout;
+};
+
+/*
+ * Fills `member->walked.result` and adds the classifiers' warnings. A pass that an exec cuts short
+ * is tried again. -ESRCH: the process is exiting, or never stays one program for long enough.
+ */
+int mr_walk(struct mr_member *member, enum mr_detail detail, struct mr_walk_scratch *scratch,
+            struct mr_warnings *warnings);
+
+void mr_walk_scratch_free(struct mr_walk_scratch *scratch);

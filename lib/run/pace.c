@@ -1,0 +1,109 @@
+#include "run/pace.h"
+
+/* Primes, so that a target with a round period is not always caught in the same phase. */
+#define LIGHT_PERIOD (47 * MR_MILLISECOND)
+#define BRISK_PERIOD (11 * MR_MILLISECOND)
+
+#define BRISK_FOR (2 * MR_SECOND)
+#define BRISK_STEP_PERCENT 5
+#define LIGHTS_AN_INTERVAL 4
+
+/* Light samples may cost a quarter of the budget, and always enough for a few processes. */
+#define LIGHT_BUDGET_SHARE 0.25
+#define LIGHT_BUDGET_MIN 0.005
+
+#define FIRST_EXTRA (16 * MR_MILLISECOND)
+#define EXTRA_STEP_PERCENT 10
+
+/* The budget of this much idle time can be saved up, so that one dear walk costs no sample. */
+#define SAVINGS_MAX MR_SECOND
+
+static bool stepped(uint64_t from, uint64_t to, unsigned percent)
+{
+    return MR_MAX(from, to) - MR_MIN(from, to) > from / 100 * percent;
+}
+
+/* How long it takes a share of a core to earn `cpu`. Capped, since the share may be tiny. */
+static int64_t time_to_earn(int64_t cpu, double share)
+{
+    double time = (double)cpu / share;
+
+    return time < (double)MR_INTERVAL_MAX ? (int64_t)time : MR_INTERVAL_MAX;
+}
+
+void mr_pace_start(struct mr_pace *pace, const struct mr_sampling *sampling, bool launched)
+{
+    *pace = (struct mr_pace){
+        .sampling = *sampling,
+        .next_extra = launched && sampling->detail != MR_DETAIL_LIGHT ? FIRST_EXTRA : INT64_MAX,
+        .brisk_until = launched ? BRISK_FOR : 0,
+    };
+}
+
+int64_t mr_pace_deadline(const struct mr_pace *pace)
+{
+    /* An extra sample has no wake-up of its own: it rides on the next light one. */
+    return MR_MIN(pace->next_light, pace->next_interval);
+}
+
+void mr_pace_note_light(struct mr_pace *pace, int64_t now, uint64_t rss, int64_t cpu)
+{
+    double share = MR_MAX(pace->sampling.cpu_budget * LIGHT_BUDGET_SHARE, LIGHT_BUDGET_MIN);
+
+    if (pace->light_rss && stepped(pace->light_rss, rss, BRISK_STEP_PERCENT))
+        pace->brisk_until = now + BRISK_FOR;
+    pace->light_rss = rss;
+    pace->light_cost += (cpu - pace->light_cost) / 16;
+
+    int64_t wanted = now < pace->brisk_until ? BRISK_PERIOD : LIGHT_PERIOD;
+    wanted = MR_MIN(wanted, pace->sampling.interval / LIGHTS_AN_INTERVAL);
+    int64_t affordable = time_to_earn(pace->light_cost, share);
+    pace->light_period = MR_MAX(wanted, affordable);
+    pace->stretched = affordable > 4 * LIGHT_PERIOD;
+
+    /* Lateness does not add up, but nor do we hurry to make up for a long pause. */
+    int64_t next = MR_MIN(pace->next_light, now) + pace->light_period;
+    pace->next_light = next > now ? next : now + pace->light_period;
+}
+
+int64_t mr_pace_take_intervals(struct mr_pace *pace, int64_t now)
+{
+    if (now < pace->next_interval)
+        return 0;
+
+    int64_t count = 1 + (now - pace->next_interval) / pace->sampling.interval;
+    pace->next_interval += count * pace->sampling.interval;
+    return count;
+}
+
+bool mr_pace_take_extra(struct mr_pace *pace, int64_t now)
+{
+    if (now < pace->next_extra)
+        return false;
+
+    /* Close to the first regular sample, an extra one would only be in its way. */
+    if (now > pace->sampling.interval / 4 * 3) {
+        pace->next_extra = INT64_MAX;
+        return false;
+    }
+    if (!stepped(pace->heavy_rss, pace->light_rss, EXTRA_STEP_PERCENT))
+        return false;
+    while (pace->next_extra <= now)
+        pace->next_extra *= 2;
+    return true;
+}
+
+bool mr_pace_begin_heavy(struct mr_pace *pace, int64_t now)
+{
+    pace->heavy_rss = pace->light_rss;
+    return pace->sampling.detail != MR_DETAIL_AUTO || now >= pace->paid_until;
+}
+
+void mr_pace_charge_heavy(struct mr_pace *pace, int64_t began, int64_t cpu)
+{
+    /* The first interval reads symbols and tables that later samples only use. */
+    if (began < pace->sampling.interval)
+        return;
+    pace->paid_until = MR_MAX(pace->paid_until, began - SAVINGS_MAX) +
+                       time_to_earn(cpu, pace->sampling.cpu_budget);
+}

@@ -1,0 +1,52 @@
+/* When samples are due. Plain arithmetic on times since the start of the run. */
+#pragma once
+
+#include "base/clock.h"
+#include "model/event.h"
+
+#define MR_INTERVAL_MIN MR_MILLISECOND
+#define MR_INTERVAL_MAX (MR_SECOND * 24 * 3600)
+
+/* How a target is sampled. */
+struct mr_sampling {
+    int64_t interval; /* between heavy samples, from MR_INTERVAL_MIN to MR_INTERVAL_MAX */
+    enum mr_detail detail;
+    double cpu_budget; /* the share of one core that MR_DETAIL_AUTO may spend; above 0 */
+    bool children;     /* follow descendants too */
+};
+
+#define MR_SAMPLING_DEFAULT                                                                  \
+    {                                                                                        \
+        .interval = MR_SECOND, .detail = MR_DETAIL_AUTO, .cpu_budget = 0.1, .children = true \
+    }
+
+struct mr_pace {
+    struct mr_sampling sampling;
+    int64_t next_light;
+    int64_t next_interval; /* a multiple of the interval */
+    int64_t next_extra;    /* a look at a command that is starting, or INT64_MAX */
+    int64_t light_period;  /* the one in force */
+    bool stretched;        /* far beyond the usual, for what a light sample costs */
+
+    /* The rest is private. */
+    int64_t brisk_until;
+    int64_t light_cost; /* a moving average */
+    uint64_t light_rss, heavy_rss;
+    int64_t paid_until; /* when the budget has earned what heavy samples have spent */
+};
+
+void mr_pace_start(struct mr_pace *pace, const struct mr_sampling *sampling, bool launched);
+int64_t mr_pace_deadline(const struct mr_pace *pace);
+
+/* Notes a light sample that found `rss` and cost `cpu`, and sets the next. */
+void mr_pace_note_light(struct mr_pace *pace, int64_t now, uint64_t rss, int64_t cpu);
+
+/* How many intervals have begun since the last call. */
+int64_t mr_pace_take_intervals(struct mr_pace *pace, int64_t now);
+
+/* True if a command that is starting should have a heavy sample out of turn. */
+bool mr_pace_take_extra(struct mr_pace *pace, int64_t now);
+
+/* Notes that a heavy sample begins. False if the budget allows it no walk. */
+bool mr_pace_begin_heavy(struct mr_pace *pace, int64_t now);
+void mr_pace_charge_heavy(struct mr_pace *pace, int64_t began, int64_t cpu);

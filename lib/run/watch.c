@@ -1,0 +1,340 @@
+#include "run/watch.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <time.h>
+
+#include "base/array.h"
+#include "base/units.h"
+#include "record/heavy.h"
+#include "record/light.h"
+#include "run/worker.h"
+
+/* Other processes change our target's PSS without moving its counters. */
+#define REUSE_INTERVALS 10
+
+#define LAST_WALK_PATIENCE (2 * MR_SECOND)
+
+/* In a larger tree an exit waits for the next light sample, or n exits would cost n squared. */
+#define PROMPT_MEMBERS_MAX 32
+
+struct mr_watch {
+    struct mr_watch_options options;
+    struct mr_target target;
+    struct mr_tree tree;
+    struct mr_stream stream;
+    struct mr_pace pace;
+    struct mr_light_sampler light;
+    struct mr_heavy_sampler *heavy; /* the worker's; NULL for MR_DETAIL_LIGHT */
+    struct mr_worker *worker;
+    int epoll_fd;
+    int failure;
+    int64_t origin, cpu_origin;
+    int64_t heavy_began;
+    bool stopped;
+};
+
+static void take_heavy(void *sampler)
+{
+    mr_heavy_take(sampler);
+}
+
+static void free_heavy(void *sampler)
+{
+    mr_heavy_free(sampler);
+}
+
+static int poll_also(const struct mr_watch *watch, int fd)
+{
+    struct epoll_event event = {.events = EPOLLIN};
+
+    return epoll_ctl(watch->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
+}
+
+static int set_up(struct mr_watch *watch)
+{
+    watch->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    int result = watch->epoll_fd < 0 ? -errno : poll_also(watch, watch->tree.exit_fd);
+    if (result < 0 || watch->options.sampling.detail == MR_DETAIL_LIGHT)
+        return result;
+
+    watch->heavy = mr_heavy_new(watch->options.sampling.detail);
+    if (!watch->heavy)
+        return -ENOMEM;
+    result = mr_worker_new(&watch->worker, (struct mr_job){take_heavy, free_heavy, watch->heavy});
+    return result < 0 ? result : poll_also(watch, mr_worker_fd(watch->worker));
+}
+
+static enum mr_reach reach_of(const struct mr_watch_options *options)
+{
+    if (!options->sampling.children)
+        return MR_REACH_ROOT;
+    return options->command ? MR_REACH_ORPHANS : MR_REACH_DESCENDANTS;
+}
+
+int mr_watch_new(struct mr_watch **watch, const struct mr_watch_options *options,
+                 struct mr_error *error)
+{
+    MR_CLEANUP(mr_watch_freep) struct mr_watch *made = malloc(sizeof(*made));
+    if (!made)
+        return mr_error_set_errno(error, -ENOMEM, "cannot record process %d", options->pid);
+    *made = (struct mr_watch){
+        .options = *options,
+        .stream.sink = options->sink,
+        .epoll_fd = -1,
+        .cpu_origin = mr_clock_process_cpu(),
+    };
+
+    int result = mr_tree_open(&made->tree, options->pid, reach_of(options), error);
+    if (result < 0)
+        return result;
+    result = set_up(made);
+    if (result < 0)
+        return mr_error_set_errno(error, result, "cannot record process %d", options->pid);
+
+    if (options->command) {
+        mr_light_begin_launched(&made->light, &made->tree);
+    } else {
+        mr_light_begin_attached(&made->tree);
+        /* A process without its command line is still worth recording. */
+        (void)mr_process_read_command(&mr_tree_find(&made->tree, options->pid)->process,
+                                      &made->target);
+    }
+    *watch = made;
+    made = NULL;
+    return 0;
+}
+
+void mr_watch_freep(struct mr_watch **watch)
+{
+    struct mr_watch *freed = *watch;
+
+    *watch = NULL;
+    if (!freed)
+        return;
+    /* The tree lets go of the members first: a walk that is stuck then has the last references. */
+    mr_tree_free(&freed->tree);
+    mr_worker_freep(&freed->worker);
+    mr_light_free(&freed->light);
+    mr_stream_free(&freed->stream);
+    mr_target_free(&freed->target);
+    mr_closep(&freed->epoll_fd);
+    free(freed);
+}
+
+int mr_watch_start(struct mr_watch *watch)
+{
+    const struct mr_watch_options *options = &watch->options;
+    struct utsname system;
+    struct mr_start start = {
+        .pid = options->pid,
+        .command = options->command ? options->command : watch->target.command,
+        .launched = options->command != NULL,
+        .detail = options->sampling.detail,
+        .interval = options->sampling.interval / MR_MICROSECOND * MR_MICROSECOND,
+        .unix_seconds = time(NULL),
+        .page_size = (uint64_t)sysconf(_SC_PAGESIZE),
+    };
+
+    if (uname(&system) == 0)
+        (void)snprintf(start.kernel, sizeof(start.kernel), "%s", system.release);
+    mr_stream_send(&watch->stream, (struct mr_event){.kind = MR_EVENT_START, .start = &start});
+    mr_pace_start(&watch->pace, &options->sampling, start.launched);
+    watch->origin = mr_clock_now();
+    return watch->stream.failure;
+}
+
+int mr_watch_fd(const struct mr_watch *watch)
+{
+    return watch->epoll_fd;
+}
+
+int64_t mr_watch_deadline(const struct mr_watch *watch)
+{
+    return watch->origin + mr_pace_deadline(&watch->pace);
+}
+
+bool mr_watch_is_empty(const struct mr_watch *watch)
+{
+    return watch->tree.members.count == 0;
+}
+
+int mr_watch_failure(const struct mr_watch *watch)
+{
+    return watch->stream.failure ? watch->stream.failure : watch->failure;
+}
+
+static void note_result(struct mr_watch *watch, int result)
+{
+    if (result < 0 && !watch->failure)
+        watch->failure = result;
+}
+
+/* True if there were any. */
+static bool remove_exited(struct mr_watch *watch)
+{
+    struct mr_member *member;
+    bool any = false;
+
+    while ((member = mr_tree_find_exited(&watch->tree))) {
+        mr_light_leave(&watch->light, &watch->tree, member, &watch->stream);
+        mr_tree_remove(&watch->tree, member);
+        any = true;
+    }
+    return any;
+}
+
+static void sample_light(struct mr_watch *watch, int64_t now)
+{
+    int64_t cpu = mr_clock_thread_cpu();
+
+    mr_tree_discover(&watch->tree);
+    note_result(watch, mr_light_sample(&watch->light, &watch->tree, &watch->stream));
+    mr_pace_note_light(&watch->pace, now, watch->light.rss, mr_clock_thread_cpu() - cpu);
+
+    if (watch->tree.failure)
+        mr_stream_warn(&watch->stream, "incomplete_tree",
+                       "some descendants could not be followed, and are not counted: %s%s",
+                       strerror(-watch->tree.failure),
+                       watch->tree.failure == -EMFILE ? "; raise the hard limit (ulimit -Hn)" : "");
+    watch->tree.failure = 0;
+    if (watch->pace.stretched)
+        mr_stream_warn(&watch->stream, "cpu_budget",
+                       "with %zu processes, the CPU budget slowed light samples to one every %s; "
+                       "raise --cpu-budget to see shorter changes",
+                       watch->tree.members.count, mr_units_duration(watch->pace.light_period).text);
+}
+
+static void begin_heavy(struct mr_watch *watch, int64_t now)
+{
+    int64_t interval = watch->options.sampling.interval;
+    struct mr_heavy_request request = {
+        .time = now / interval * interval,
+        .oldest = now - REUSE_INTERVALS * interval,
+        .reuse_only = !mr_pace_begin_heavy(&watch->pace, now),
+    };
+
+    int result = mr_heavy_prepare(watch->heavy, &watch->tree, request);
+    note_result(watch, result);
+    if (result < 0)
+        return;
+    watch->heavy_began = now;
+    mr_worker_start(watch->worker);
+}
+
+static void collect_heavy(struct mr_watch *watch)
+{
+    if (!watch->worker || !mr_worker_collect(watch->worker))
+        return;
+
+    struct mr_heavy_receipt receipt = mr_heavy_send(watch->heavy, &watch->stream);
+    /* A look at the counters is not charged: under a tiny budget it could keep all walks out. */
+    if (!receipt.refused)
+        mr_pace_charge_heavy(&watch->pace, watch->heavy_began, receipt.cpu);
+    else if (!watch->stopped)
+        mr_stream_warn(&watch->stream, "cpu_budget",
+                       "the CPU budget of %g%% allowed fewer page walks than one every %s; "
+                       "raise --cpu-budget or --interval, or use --detail full",
+                       watch->options.sampling.cpu_budget * 100,
+                       mr_units_duration(watch->options.sampling.interval).text);
+}
+
+static void note_missed(struct mr_watch *watch, int64_t count)
+{
+    uint32_t missed = (uint32_t)MR_MIN(count, INT32_MAX);
+
+    mr_stream_send(&watch->stream, (struct mr_event){.kind = MR_EVENT_MISSED, .missed = missed});
+    mr_stream_warn(&watch->stream, "missed_samples",
+                   "some heavy samples were missed, as a page walk or a busy machine held us up "
+                   "for longer than %s; use a longer --interval",
+                   mr_units_duration(watch->options.sampling.interval).text);
+}
+
+static void schedule_heavy(struct mr_watch *watch, int64_t now, int64_t intervals)
+{
+    bool busy = mr_worker_is_busy(watch->worker);
+    int64_t missed = busy ? intervals : intervals - 1;
+
+    if (missed > 0)
+        note_missed(watch, missed);
+    if (!busy && (intervals > 0 || mr_pace_take_extra(&watch->pace, now)))
+        begin_heavy(watch, now);
+}
+
+void mr_watch_tick(struct mr_watch *watch)
+{
+    int64_t now = mr_clock_now() - watch->origin;
+    int64_t intervals = mr_pace_take_intervals(&watch->pace, now);
+
+    if (!watch->stopped)
+        watch->stream.time = now;
+    collect_heavy(watch);
+
+    bool shrank = remove_exited(watch) && watch->tree.members.count <= PROMPT_MEMBERS_MAX;
+    if (shrank || intervals > 0 || now >= watch->pace.next_light)
+        sample_light(watch, now);
+    if (watch->stopped || mr_watch_is_empty(watch))
+        return;
+
+    if (watch->worker)
+        schedule_heavy(watch, now, intervals);
+    if (intervals > 0 && watch->options.on_interval)
+        watch->options.on_interval(watch->options.context);
+}
+
+void mr_watch_signal(struct mr_watch *watch, int signal)
+{
+    mr_tree_discover(&watch->tree);
+    MR_FOR_EACH(member, &watch->tree.members)
+        syscall(SYS_pidfd_send_signal, (*member)->process.pidfd, signal, NULL, 0);
+}
+
+/* False if the walk is still under way at the deadline. */
+static bool await_heavy(struct mr_watch *watch, int64_t deadline)
+{
+    struct pollfd done = {.fd = mr_worker_fd(watch->worker), .events = POLLIN};
+
+    while (mr_worker_is_busy(watch->worker)) {
+        int64_t left = deadline - mr_clock_now();
+        if (left <= 0)
+            return false;
+        if (poll(&done, 1, (int)(left / MR_MILLISECOND) + 1) > 0)
+            collect_heavy(watch);
+    }
+    return true;
+}
+
+void mr_watch_stop(struct mr_watch *watch)
+{
+    int64_t now = mr_clock_now() - watch->origin;
+    int64_t deadline = watch->origin + now + LAST_WALK_PATIENCE;
+
+    if (watch->stopped)
+        return;
+    watch->stopped = true;
+    watch->stream.time = now;
+
+    /* A command that could not be executed was never ticked, and is only a copy of us. */
+    if (watch->pace.next_interval > 0) {
+        remove_exited(watch);
+        sample_light(watch, now);
+        if (watch->worker && !mr_worker_is_busy(watch->worker) && !mr_watch_is_empty(watch))
+            begin_heavy(watch, now);
+        if (watch->worker && !await_heavy(watch, deadline))
+            note_missed(watch, 1);
+    }
+    watch->stream.muted = true;
+}
+
+void mr_watch_end(struct mr_watch *watch, struct mr_end end)
+{
+    mr_watch_stop(watch);
+    end.cpu = (mr_clock_process_cpu() - watch->cpu_origin) / MR_MICROSECOND * MR_MICROSECOND;
+    watch->stream.muted = false;
+    mr_stream_send(&watch->stream, (struct mr_event){.kind = MR_EVENT_END, .end = end});
+}

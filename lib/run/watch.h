@@ -1,0 +1,53 @@
+/*
+ * The recording of one target, for a loop that may hold many. Call mr_watch_tick() whenever the
+ * descriptor polls readable or the deadline has come. A watch sends the target no signal unless
+ * asked to, and reaps nothing.
+ *
+ *     new, start, tick..., stop, (tick..., to see the tree go), end, free
+ */
+#pragma once
+
+#include "base/error.h"
+#include "run/pace.h"
+
+struct mr_watch;
+
+struct mr_watch_options {
+    pid_t pid;
+    /*
+     * Set if the process is our child, and is about to execute this. Its descendants are then
+     * looked for among our children too, so be their subreaper, and tick before you reap one.
+     */
+    char *const *command;
+    struct mr_sampling sampling;
+    struct mr_sink sink;
+    void (*on_interval)(void *context); /* may be NULL */
+    void *context;
+};
+
+/* Finds the tree. Sends no event. */
+int mr_watch_new(struct mr_watch **watch, const struct mr_watch_options *options,
+                 struct mr_error *error);
+void mr_watch_freep(struct mr_watch **watch);
+
+/* Sends the start event, and returns the sink's answer. The run's clock starts after that. */
+int mr_watch_start(struct mr_watch *watch);
+
+int mr_watch_fd(const struct mr_watch *watch);
+int64_t mr_watch_deadline(const struct mr_watch *watch); /* on mr_clock_now() */
+void mr_watch_tick(struct mr_watch *watch);
+
+bool mr_watch_is_empty(const struct mr_watch *watch); /* all that we know of have exited */
+int mr_watch_failure(const struct mr_watch *watch); /* the first error, the sink's or ours; or 0 */
+
+/* Sends a signal to each member. */
+void mr_watch_signal(struct mr_watch *watch, int signal);
+
+/*
+ * Ends the measurement now, with a last sample of what still runs. This alone waits for a page
+ * walk, two seconds at most. Later ticks follow the tree and send nothing.
+ */
+void mr_watch_stop(struct mr_watch *watch);
+
+/* Sends the end event, stamped with the time of the stop. It fills in `cpu`. */
+void mr_watch_end(struct mr_watch *watch, struct mr_end end);

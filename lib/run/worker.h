@@ -1,0 +1,25 @@
+/* A thread that does one job, again and again, for a loop that must never wait for it. */
+#pragma once
+
+#include <stdbool.h>
+
+struct mr_worker;
+
+struct mr_job {
+    void (*run)(void *context);
+    void (*free)(void *context);
+    void *
+        context; /* the owner's between jobs, and the thread's from a start until it is collected */
+};
+
+/* The worker owns the job's context from here on, also if this fails. */
+int mr_worker_new(struct mr_worker **worker, struct mr_job job);
+
+/* A job under way is left to finish, and its thread then frees the context. */
+void mr_worker_freep(struct mr_worker **worker);
+
+void mr_worker_start(struct mr_worker *worker);         /* only if it is not busy */
+bool mr_worker_is_busy(const struct mr_worker *worker); /* started, and not yet collected */
+int mr_worker_fd(
+    const struct mr_worker *worker); /* polls readable when there is a job to collect */
+bool mr_worker_collect(struct mr_worker *worker); /* true, once, when the job has been done */
