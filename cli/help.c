@@ -97,7 +97,7 @@ int cli_help_overview(const struct cli_command *const commands[], size_t count)
     put_heading(&out, &style, "Commands:");
     for (size_t i = 0; i < count; i++)
         put_entry(&out, &style, COMMAND_COLUMNS, commands[i]->name, commands[i]->summary);
-    put_heading(&out, &style, "Options of the first, which is the default:");
+    put_heading(&out, &style, "Options of record, the default command:");
     put_options(&out, &style, commands[0]->options);
     put_heading(&out, &style, "Examples:");
     put_lines(&out, "  ", commands[0]->examples);
