@@ -37,8 +37,9 @@ void mr_style_cell(struct mr_buffer *out, const struct mr_style *style, enum mr_
 /* The columns that `text` takes once it is escaped. */
 int mr_style_width(const char *text);
 
-/* What stands between the facts of one line. */
-const char *mr_style_separator(const struct mr_style *style);
+/* One of a row of facts, which breaks between them only. `*column` is where the cursor is. */
+void mr_style_fact(struct mr_buffer *out, const struct mr_style *style, int *column,
+                   const char *name, const char *value);
 
 int mr_style_count_lines(const struct mr_buffer *text);
 

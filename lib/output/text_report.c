@@ -1,6 +1,6 @@
 /*
  * java -jar api.jar  pid 42 · hotspot · 1m00s
- * Footprint 344.2 MiB · area 20.2 GiB·s · growth +1.2 MiB/s
+ * Mean RSS 344.2 MiB · area 20.2 GiB·s · growth +1.2 MiB/s
  *
  *                      mean       peak       last  share  over time
  * rss             344.2 MiB  402.0 MiB  390.1 MiB         ▂▄▅▆▆▆▇▇
@@ -22,7 +22,7 @@
 #define SPARKLINE_MAX 50
 #define CATEGORY_ROWS_MIN 6
 
-/* A narrow terminal loses `last`, then the sparkline, then `peak`. */
+/* A narrow terminal loses `last`, then the sparkline, then the share, then `peak`. */
 struct table {
     struct mr_buffer *out;
     const struct mr_style *style;
@@ -43,8 +43,8 @@ static struct table plan_table(struct mr_buffer *out, const struct mr_style *sty
     struct table table = {.out = out, .style = style};
     int room = style->columns - MR_CATEGORY_COLUMNS - MR_SIZE_COLUMNS;
 
-    table.share = classified && take_room(&room, MR_SHARE_COLUMNS, 0);
     table.peak = take_room(&room, MR_SIZE_COLUMNS, 0);
+    table.share = classified && take_room(&room, MR_SHARE_COLUMNS, 0);
     table.last = take_room(&room, MR_SIZE_COLUMNS, SPARKLINE_MIN);
     table.sparkline = room >= SPARKLINE_MIN ? MR_MIN(room, SPARKLINE_MAX) : 0;
     return table;
@@ -171,17 +171,21 @@ static struct mr_units_text magnitude(double value)
 static void put_headline(struct mr_buffer *out, const struct mr_style *style,
                          const struct mr_stats *rss)
 {
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
-    const char *separator = mr_style_separator(style);
+    char fact[64];
+    int column = 0;
 
-    mr_buffer_printf(&text, "Footprint %s mean RSS%sarea %s%ss", mr_units_size(rss->mean).text,
-                     separator, magnitude(rss->area).text, style->unicode ? "·" : "*");
-    if (fabs(rss->growth) >= 1)
-        mr_buffer_printf(&text, "%sgrowth %c%s/s", separator, rss->growth < 0 ? '-' : '+',
-                         magnitude(rss->growth).text);
-    else if (!isnan(rss->growth))
-        mr_buffer_printf(&text, "%sno growth", separator);
-    mr_style_wrap(out, style, MR_INK_BOLD, 0, mr_buffer_text(&text));
+    mr_style_fact(out, style, &column, "Mean RSS", mr_units_size(rss->mean).text);
+    (void)snprintf(fact, sizeof(fact), "%s%ss", magnitude(rss->area).text,
+                   style->unicode ? "·" : "*");
+    mr_style_fact(out, style, &column, "area", fact);
+    if (!isnan(rss->growth)) {
+        const char *sign = rss->growth < 0 ? "-" : "+";
+
+        (void)snprintf(fact, sizeof(fact), "%s%s/s", fabs(rss->growth) < 1 ? "" : sign,
+                       magnitude(rss->growth).text);
+        mr_style_fact(out, style, &column, "growth", fact);
+    }
+    mr_style_end_line(out);
 }
 
 static void put_notes(struct mr_buffer *out, const struct mr_style *style,

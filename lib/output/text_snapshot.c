@@ -215,26 +215,11 @@ static void put_categories(const struct table *table, const struct mr_layout *la
     free(parts.items);
 }
 
-/* Lines break between totals, never within one. `*column` is where the cursor is. */
 static void put_total(struct mr_buffer *out, const struct mr_style *style, int *column,
                       const char *name, uint64_t bytes)
 {
-    if (bytes == MR_ABSENT)
-        return;
-
-    const struct mr_units_text size = mr_units_size(bytes);
-    const char *separator = *column > 0 ? mr_style_separator(style) : "";
-    int width = (int)(strlen(name) + 1 + strlen(size.text));
-
-    *column += mr_style_width(separator) + width;
-    if (*column > style->columns && *separator) {
-        mr_style_end_line(out);
-        *column = width;
-    } else {
-        mr_style_put(out, style, MR_INK_FAINT, separator);
-    }
-    mr_buffer_printf(out, "%s ", name);
-    mr_style_put(out, style, MR_INK_BOLD, size.text);
+    if (bytes != MR_ABSENT)
+        mr_style_fact(out, style, column, name, mr_units_size(bytes).text);
 }
 
 static void put_totals(struct mr_buffer *out, const struct mr_style *style,
