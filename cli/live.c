@@ -13,7 +13,8 @@
 
 #define CURSOR_UP "\033[%dA"
 #define ERASE_RIGHT "\033[K"
-#define ERASE_BELOW "\033[J"
+/* From the second column: tmux takes it at the top left for a clear, and saves the old screen. */
+#define ERASE_BELOW ERASE_RIGHT " \033[J\r"
 #define WRAP_OFF "\033[?7l" /* a wrapped line would upset the count */
 #define WRAP_ON "\033[?7h"
 
