@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/category.h"
+#include "model/gauge.h"
 #include "model/metric.h"
 #include "model/space.h"
 #include "model/warning.h"
@@ -21,12 +22,23 @@ struct mr_ranges {
     size_t count, capacity;
 };
 
+/* What the allocator holds beyond the program's blocks. Any figure may be MR_ABSENT. */
+struct mr_malloc_summary {
+    const char *allocator; /* a literal, such as "glibc"; NULL if none was recognised */
+    uint64_t in_use;       /* in the program's blocks */
+    uint64_t free;         /* in free blocks, resident or not */
+    uint64_t trimmable;    /* resident, and a trim would give it back */
+    bool complete;         /* false if the target disturbed the walk, or there was none */
+};
+
 /* Zero it to start, and use it again. It points into the mr_space that it was made from. */
 struct mr_layout {
     enum mr_runtime runtime;
     struct mr_ranges ranges;                       /* sorted; they cover every mapping exactly */
     struct mr_usage categories[MR_CATEGORY_COUNT]; /* they add up to the space's figures */
     uint64_t reserved[MR_CATEGORY_COUNT];          /* address space */
+    struct mr_gauges gauges;
+    struct mr_malloc_summary malloc;
     struct mr_warnings warnings;
     struct mr_arena labels;
 };
