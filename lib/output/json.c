@@ -198,6 +198,34 @@ static void add_layout(cJSON *root, const struct mr_layout *layout)
     }
 }
 
+static void add_gauges(cJSON *root, const struct mr_gauges *gauges)
+{
+    cJSON *counters = mr_json_object(root, "counters");
+
+    MR_FOR_EACH(gauge, gauges) {
+        cJSON *object = mr_json_object(counters, gauge->name);
+
+        mr_json_string(object, "category", mr_categories[gauge->category].name);
+        mr_json_bytes(object, "bytes", gauge->bytes);
+    }
+}
+
+static void add_malloc(cJSON *root, const struct mr_malloc_summary *summary)
+{
+    if (!summary->allocator) {
+        mr_json_null(root, "malloc");
+        return;
+    }
+
+    cJSON *object = mr_json_object(root, "malloc");
+
+    mr_json_string(object, "allocator", summary->allocator);
+    mr_json_bytes(object, "in_use_bytes", summary->in_use);
+    mr_json_bytes(object, "free_bytes", summary->free);
+    mr_json_bytes(object, "trimmable_bytes", summary->trimmable);
+    mr_json_bool(object, "complete", summary->complete);
+}
+
 int mr_output_snapshot_json(struct mr_buffer *out, const struct mr_snapshot *snapshot)
 {
     cJSON *root = mr_output_json_begin("memrecorder.snapshot/1");
@@ -205,6 +233,7 @@ int mr_output_snapshot_json(struct mr_buffer *out, const struct mr_snapshot *sna
     mr_output_json_target(root, &snapshot->target);
     add_totals(root, &snapshot->totals);
     add_layout(root, &snapshot->layout);
-    mr_json_null(root, "malloc");
+    add_gauges(root, &snapshot->layout.gauges);
+    add_malloc(root, &snapshot->layout.malloc);
     return mr_output_json_finish(out, root, &snapshot->layout.warnings);
 }
