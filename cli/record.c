@@ -177,9 +177,15 @@ static int deliver(const struct recorder *recorder, const char *json_path, bool 
 
     if (mr_analysis_report(recorder->analysis, &report) < 0)
         return cli_fail(CLI_FAILED, "out of memory");
-    /* The recording's last write comes after the outcome was settled. */
-    if (recorder->write_error < 0 && report.outcome == MR_OUTCOME_OK)
-        report.outcome = MR_OUTCOME_ERROR;
+    if (recorder->write_error < 0) {
+        mr_warnings_add(&report.warnings, "output_failed",
+                        "The recording could not be written to its end: %s. These figures do not "
+                        "depend on it.",
+                        strerror(-recorder->write_error));
+        /* Its last write comes after the outcome was settled. */
+        if (report.outcome == MR_OUTCOME_OK)
+            report.outcome = MR_OUTCOME_ERROR;
+    }
 
     int status = json_path ? cli_write_report_json(json_path, &report) : CLI_OK;
 
