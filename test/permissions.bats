@@ -52,7 +52,9 @@ assert_classified_by_name_and_shape() {
 
     run -0 "${AS_NOBODY[@]}" memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
     assert_warning snapshot.json memory_unreadable
-    assert_json snapshot.json 'all(.ranges[]; .evidence != "header" and .evidence != "runtime")' \
+    # A library's headers come from its file.
+    assert_json snapshot.json \
+        'all(.ranges[]; .category == "libraries" or (.evidence | IN("header", "runtime") | not))' \
         '([.categories[].rss_bytes] | add) == .totals.rss_bytes' \
         '.categories.mapped_files.rss_bytes == 8 * MiB' \
         '.categories.shared_memory.rss_bytes == 16 * MiB' \

@@ -44,7 +44,7 @@ load recorder
     echo in | memrecorder -- sh -c 'cat; echo its-own-error >&2' >out 2>err
     assert_equal "$(cat out)" in
     assert_equal "$(head -n 1 err)" its-own-error
-    grep -qi rss err
+    grep -q 'pid [0-9]' err
 }
 
 @test "with --json - standard output has the JSON alone" {

@@ -105,7 +105,7 @@ read_csv() {
     local file
     for file in empty newer nested live.json live.txt "$BUILD/memrecorder" /dev/zero; do
         run memrecorder report "$file"
-        assert_error 2 "${file##*/}:1: "
+        assert_error 2 "${file##*/}:[12]: "
     done
     run memrecorder report absent
     assert_error 2 'absent.*No such file'

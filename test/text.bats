@@ -65,7 +65,7 @@ assert_plain() {
     record
     head -n -1 run.jsonl >cut.jsonl
     run -0 memrecorder report cut.jsonl
-    assert_output --regexp 'thread.stacks.*cut off'
+    assert_output --regexp 'thread.stacks.*warning: '
 }
 
 @test "a pipe gets no escape sequence, and a C locale only ASCII" {

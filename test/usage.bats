@@ -26,7 +26,8 @@ refused() {
 
 @test "every option in the help is in the manual" {
     local command option
-    sed 's/\\-/-/g; s/Fl -/--/g' "$ROOT"/man/*.1 >manual
+    need mandoc
+    mandoc -Tascii "$ROOT"/man/*.1 | sed 's/.\x08//g' >manual
     for command in record snapshot report; do
         memrecorder "$command" --help | grep -oE -- '--[a-z][a-z-]+' | sort -u >options
         [[ -s options ]]
