@@ -36,6 +36,7 @@ struct mr_watch {
     int failure;
     int64_t origin, cpu_origin;
     int64_t heavy_began;
+    bool walked; /* there has been a heavy sample */
     bool stopped;
 };
 
@@ -233,6 +234,7 @@ static void collect_heavy(struct mr_watch *watch)
         return;
 
     struct mr_heavy_receipt receipt = mr_heavy_send(watch->heavy, &watch->stream);
+    watch->walked |= receipt.sent;
     /* A look at the counters is not charged: under a tiny budget it could keep all walks out. */
     if (!receipt.refused)
         mr_pace_charge_heavy(&watch->pace, watch->heavy_began, receipt.cpu);
@@ -309,25 +311,31 @@ static bool await_heavy(struct mr_watch *watch, int64_t deadline)
     return true;
 }
 
+static void take_last_samples(struct mr_watch *watch, int64_t now)
+{
+    remove_exited(watch);
+    sample_light(watch, now);
+    if (watch->worker && !mr_worker_is_busy(watch->worker) && !mr_watch_is_empty(watch))
+        begin_heavy(watch, now);
+
+    if (watch->worker && !await_heavy(watch, watch->origin + now + LAST_WALK_PATIENCE))
+        note_missed(watch, 1);
+    else if (watch->worker ? !watch->walked : watch->light.highest == 0)
+        mr_stream_warn(&watch->stream, "too_short",
+                       "the target exited after %s, before it could be measured in full",
+                       mr_units_duration(now).text);
+}
+
 void mr_watch_stop(struct mr_watch *watch)
 {
-    int64_t now = mr_clock_now() - watch->origin;
-    int64_t deadline = watch->origin + now + LAST_WALK_PATIENCE;
-
     if (watch->stopped)
         return;
     watch->stopped = true;
-    watch->stream.time = now;
+    watch->stream.time = mr_clock_now() - watch->origin;
 
     /* A command that could not be executed was never ticked, and is only a copy of us. */
-    if (watch->pace.next_interval > 0) {
-        remove_exited(watch);
-        sample_light(watch, now);
-        if (watch->worker && !mr_worker_is_busy(watch->worker) && !mr_watch_is_empty(watch))
-            begin_heavy(watch, now);
-        if (watch->worker && !await_heavy(watch, deadline))
-            note_missed(watch, 1);
-    }
+    if (watch->pace.next_interval > 0)
+        take_last_samples(watch, watch->stream.time);
     watch->stream.muted = true;
 }
 
