@@ -27,6 +27,13 @@ static double fraction(uint64_t part, uint64_t whole)
     return part < whole ? (double)part / (double)whole : (double)(whole > 0);
 }
 
+void mr_figure_fact(struct mr_buffer *out, const struct mr_style *style, int *column,
+                    const char *name, uint64_t bytes)
+{
+    if (bytes != MR_ABSENT)
+        mr_style_fact(out, style, column, name, mr_units_size(bytes).text);
+}
+
 void mr_figure_share(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
                      uint64_t part, uint64_t whole)
 {

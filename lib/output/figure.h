@@ -16,6 +16,10 @@ void mr_figure_share(struct mr_buffer *out, const struct mr_style *style, enum m
 void mr_figure_bar(struct mr_buffer *out, const struct mr_style *style, int width, uint64_t part,
                    uint64_t whole);
 
+/* A size in a row of facts, as mr_style_fact() puts them. Nothing for MR_ABSENT. */
+void mr_figure_fact(struct mr_buffer *out, const struct mr_style *style, int *column,
+                    const char *name, uint64_t bytes);
+
 /* Its height runs from zero to its own largest value, so that noise does not look like a trend. */
 void mr_figure_sparkline(struct mr_buffer *out, const struct mr_style *style, int width,
                          const struct mr_timeline *timeline);

@@ -9,10 +9,14 @@
 void mr_output_report_text(struct mr_buffer *out, const struct mr_style *style,
                            const struct mr_report *report);
 
-/* One screen: the totals, then each category with its largest parts. `note` may be NULL. */
+/* The totals, then each category with its largest parts and counters. `note` may be NULL. */
 void mr_output_snapshot_text(struct mr_buffer *out, const struct mr_style *style,
                              const struct mr_snapshot *snapshot, const char *note);
 
-/* Every range, by address. Labels are never cut. */
+/* The allocator's figures, and whether it or the program holds the memory. Nothing without one. */
+void mr_output_malloc_text(struct mr_buffer *out, const struct mr_style *style,
+                           const struct mr_layout *layout);
+
+/* Every range, by address; neighbours that are alike share a line. Labels are never cut. */
 void mr_output_ranges_text(struct mr_buffer *out, const struct mr_style *style,
                            const struct mr_ranges *ranges);

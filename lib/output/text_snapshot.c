@@ -5,34 +5,24 @@
  *                         rss        pss   reserved  share
  * libraries          24.1 MiB   12.0 MiB   31.5 MiB   7.0%  ━╸
  *   libjvm.so        15.2 MiB    7.6 MiB   20.1 MiB   4.4%
+ * heap              200.0 MiB  200.0 MiB   1.00 GiB  58.1%  ━━━━━━
+ *   counters: heap_used 96.3 MiB
  */
 #include "output/text.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "output/figure.h"
+#include "output/parts.h"
 
 #define NAME_COLUMNS_MAX 40
 #define BAR_COLUMNS 12
-#define PARTS_PER_CATEGORY 4
-#define PART_SHARE_MIN 1000 /* a part under a thousandth of the RSS explains nothing */
-
-/* A category, or the ranges in one that have the same label. */
-struct part {
-    enum mr_category category;
-    const char *label;
-    struct mr_usage usage;
-    uint64_t reserved;
-};
-
-struct parts {
-    struct part *items;
-    size_t count, capacity;
-};
+#define COUNTER_LINES 2 /* for one category */
 
 struct table {
     struct mr_buffer *out;
@@ -41,73 +31,6 @@ struct table {
     int name_columns;
     bool pss, swap, reserved, bar;
 };
-
-static int by_label(const void *left, const void *right)
-{
-    const struct part *a = left;
-    const struct part *b = right;
-
-    if (a->category != b->category)
-        return a->category < b->category ? -1 : 1;
-    return strcmp(a->label, b->label);
-}
-
-static int by_size(const void *left, const void *right)
-{
-    const struct part *a = left;
-    const struct part *b = right;
-
-    if (a->usage.rss != b->usage.rss)
-        return a->usage.rss > b->usage.rss ? -1 : 1;
-    return by_label(a, b);
-}
-
-/* Largest first. False when memory is out. */
-static bool gather_parts(struct parts *parts, const struct mr_ranges *ranges)
-{
-    size_t last = 0;
-
-    MR_FOR_EACH(range, ranges) {
-        if (!range->label[0])
-            continue;
-
-        struct part *part = MR_PUSH(parts);
-
-        if (!part)
-            return false;
-        *part =
-            (struct part){range->category, range->label, range->usage, range->end - range->start};
-    }
-    if (parts->count == 0)
-        return true;
-    qsort(parts->items, parts->count, sizeof(struct part), by_label);
-    for (size_t i = 1; i < parts->count; i++) {
-        if (by_label(&parts->items[last], &parts->items[i]) == 0) {
-            mr_usage_add(&parts->items[last].usage, &parts->items[i].usage);
-            parts->items[last].reserved += parts->items[i].reserved;
-        } else {
-            parts->items[++last] = parts->items[i];
-        }
-    }
-    parts->count = last + 1;
-    qsort(parts->items, parts->count, sizeof(struct part), by_size);
-    return true;
-}
-
-/* The spare rows of the screen go to the largest parts, whichever category they are in. */
-static void keep_largest(struct parts *parts, int rows, uint64_t whole)
-{
-    int taken[MR_CATEGORY_COUNT] = {0};
-    size_t kept = 0;
-
-    MR_FOR_EACH(part, parts) {
-        if ((int)kept >= rows || part->usage.rss <= whole / PART_SHARE_MIN)
-            break;
-        if (taken[part->category]++ < PARTS_PER_CATEGORY)
-            parts->items[kept++] = *part;
-    }
-    parts->count = kept;
-}
 
 static bool is_positive(uint64_t bytes)
 {
@@ -160,7 +83,7 @@ static void put_heading(const struct table *table)
     mr_style_end_line(out);
 }
 
-static void put_row(const struct table *table, const struct part *part, bool nested)
+static void put_row(const struct table *table, const struct mr_part *part, bool nested)
 {
     struct mr_buffer *out = table->out;
     const struct mr_style *style = table->style;
@@ -168,8 +91,12 @@ static void put_row(const struct table *table, const struct part *part, bool nes
     int indent = nested ? 2 : 0;
     int room = table->name_columns - indent;
     const char *name = part->label;
+    char pool[96];
 
-    if (name[0] == '/' && mr_style_width(name) > room)
+    if (part->stacks > 1) {
+        (void)snprintf(pool, sizeof(pool), "%.*s (%zu)", (int)part->stem, name, part->stacks);
+        name = pool;
+    } else if (name[0] == '/' && mr_style_width(name) > room)
         name = mr_text_base_name(name);
     mr_buffer_printf(out, "%*s", indent, "");
     mr_style_cell(out, style, ink, -room, name);
@@ -186,40 +113,72 @@ static void put_row(const struct table *table, const struct part *part, bool nes
     mr_style_end_line(out);
 }
 
-static void put_categories(const struct table *table, const struct mr_layout *layout, int rows)
+/* A runtime's main figures come before the members of a family, and then the largest. */
+static int by_interest(const void *left, const void *right)
+{
+    const struct mr_gauge *a = left;
+    const struct mr_gauge *b = right;
+    const bool a_is_member = strchr(a->name, '.');
+
+    if (a_is_member != (strchr(b->name, '.') != NULL))
+        return a_is_member ? 1 : -1;
+    if (a->bytes != b->bytes)
+        return a->bytes > b->bytes ? -1 : 1;
+    return strcmp(a->name, b->name);
+}
+
+/* Not as rows: they are not resident bytes, and do not add up to their category. */
+static void put_counters(const struct table *table, const struct mr_layout *layout,
+                         enum mr_category category)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+    struct mr_gauge gauges[MR_GAUGES_MAX];
+    const size_t room = (size_t)MR_MAX(table->style->columns - 24, 1) * COUNTER_LINES;
+    size_t count = 0, shown = 0;
+
+    /* Malloc's own figures have a paragraph below the table. */
+    MR_FOR_EACH(gauge, &layout->gauges)
+        if (gauge->category == category && gauge->bytes != MR_ABSENT &&
+            !(layout->malloc.allocator && mr_text_starts_with(gauge->name, "malloc_")))
+            gauges[count++] = *gauge;
+    if (count == 0)
+        return;
+    qsort(gauges, count, sizeof(*gauges), by_interest);
+    for (; shown < count && text.length < room; shown++)
+        mr_buffer_printf(&text, "%s%s %s", shown ? ", " : "counters: ", gauges[shown].name,
+                         mr_units_size(gauges[shown].bytes).text);
+    if (shown < count)
+        mr_buffer_printf(&text, ", %zu more in --json", count - shown);
+    mr_buffer_puts(table->out, "  ");
+    mr_style_wrap(table->out, table->style, MR_INK_ACCENT, 2, mr_buffer_text(&text));
+    table->out->failed |= text.failed;
+}
+
+static void put_categories(const struct table *table, const struct mr_layout *layout)
 {
     enum mr_category order[MR_CATEGORY_COUNT];
     uint64_t sizes[MR_CATEGORY_COUNT];
-    bool listed[MR_CATEGORY_COUNT];
-    struct parts parts = {0};
+    struct mr_parts parts = {0};
 
-    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
+    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
         sizes[i] = layout->categories[i].rss;
-        listed[i] = sizes[i] > 0 || is_positive(layout->categories[i].swap);
-        rows -= listed[i];
-    }
     mr_figure_rank(order, sizes);
-    table->out->failed |= !gather_parts(&parts, &layout->ranges);
-    keep_largest(&parts, rows, table->whole);
+    table->out->failed |= !mr_parts_gather(&parts, layout);
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
-        enum mr_category category = order[i];
-        const struct part all = {category, mr_categories[category].name,
-                                 layout->categories[category], layout->reserved[category]};
+        const enum mr_category category = order[i];
+        const struct mr_part all = {.label = mr_categories[category].name,
+                                    .usage = layout->categories[category],
+                                    .reserved = layout->reserved[category]};
 
-        if (listed[category])
-            put_row(table, &all, false);
+        if (all.usage.rss == 0 && !is_positive(all.usage.swap))
+            continue;
+        put_row(table, &all, false);
         MR_FOR_EACH(part, &parts)
             if (part->category == category)
                 put_row(table, part, true);
+        put_counters(table, layout, category);
     }
     free(parts.items);
-}
-
-static void put_total(struct mr_buffer *out, const struct mr_style *style, int *column,
-                      const char *name, uint64_t bytes)
-{
-    if (bytes != MR_ABSENT)
-        mr_style_fact(out, style, column, name, mr_units_size(bytes).text);
 }
 
 static void put_totals(struct mr_buffer *out, const struct mr_style *style,
@@ -228,32 +187,33 @@ static void put_totals(struct mr_buffer *out, const struct mr_style *style,
     int column = 0;
 
     for (size_t i = 0; i < MR_METRIC_COUNT; i++)
-        put_total(out, style, &column, mr_metrics[i].name, totals->metrics[i]);
+        mr_figure_fact(out, style, &column, mr_metrics[i].name, totals->metrics[i]);
     if (totals->lazy_free > 0)
-        put_total(out, style, &column, "lazy_free", totals->lazy_free);
+        mr_figure_fact(out, style, &column, "lazy_free", totals->lazy_free);
     if (totals->hugetlb > 0)
-        put_total(out, style, &column, "hugetlb", totals->hugetlb);
+        mr_figure_fact(out, style, &column, "hugetlb", totals->hugetlb);
     mr_style_end_line(out);
 }
 
 void mr_output_snapshot_text(struct mr_buffer *out, const struct mr_style *style,
                              const struct mr_snapshot *snapshot, const char *note)
 {
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer foot = {0};
-    int last_line = mr_style_count_lines(out) + MR_SCREEN_LINES;
-
-    mr_style_warnings(&foot, style, &snapshot->layout.warnings);
     mr_style_title(out, style, &snapshot->target, note);
     put_totals(out, style, &snapshot->totals);
     if (snapshot->layout.ranges.count > 0) {
         const struct table table = plan_table(out, style, snapshot);
 
         put_heading(&table);
-        put_categories(&table, &snapshot->layout,
-                       last_line - mr_style_count_lines(out) - mr_style_count_lines(&foot));
+        put_categories(&table, &snapshot->layout);
     }
-    mr_buffer_puts(out, mr_buffer_text(&foot));
-    out->failed |= foot.failed;
+    mr_output_malloc_text(out, style, &snapshot->layout);
+    mr_style_warnings(out, style, &snapshot->layout.warnings);
+}
+
+static bool continues(const struct mr_range *range, const struct mr_range *next)
+{
+    return range->end == next->start && range->category == next->category &&
+           range->evidence == next->evidence && strcmp(range->label, next->label) == 0;
 }
 
 void mr_output_ranges_text(struct mr_buffer *out, const struct mr_style *style,
@@ -264,10 +224,13 @@ void mr_output_ranges_text(struct mr_buffer *out, const struct mr_style *style,
     mr_style_end_line(out);
     MR_FOR_EACH(range, ranges) {
         const char *evidence = mr_evidence_name(range->evidence);
+        const uint64_t start = range->start;
+        uint64_t rss = range->usage.rss;
 
-        mr_buffer_printf(out, "%012" PRIx64 "-%012" PRIx64, range->start, range->end);
-        mr_figure_size(out, style, range->usage.rss ? MR_INK_PLAIN : MR_INK_FAINT,
-                       range->usage.rss);
+        while (range + 1 < ranges->items + ranges->count && continues(range, range + 1))
+            rss += (++range)->usage.rss;
+        mr_buffer_printf(out, "%012" PRIx64 "-%012" PRIx64, start, range->end);
+        mr_figure_size(out, style, rss ? MR_INK_PLAIN : MR_INK_FAINT, rss);
         mr_buffer_printf(out, "  %-*s  %-8s  ", MR_CATEGORY_COLUMNS,
                          mr_categories[range->category].name, evidence ? evidence : "-");
         mr_style_put(out, style, MR_INK_PLAIN, range->label);
