@@ -2,10 +2,6 @@
 
 #include <string.h>
 
-enum {
-    MAX_CODE_HEAPS = 8
-};
-
 static bool add(const struct mr_vm_walk *walk, struct mr_vm_areas *areas, struct mr_span span,
                 enum mr_category category, const char *label)
 {
@@ -26,12 +22,16 @@ static struct mr_span read_region(struct mr_vm_walk *walk, uint64_t region)
     return (struct mr_span){start, start + words * sizeof(uint64_t)};
 }
 
+struct mr_span mr_vm_heap_span(struct mr_vm_walk *walk)
+{
+    uint64_t heap = mr_vm_word(walk, 0, MR_VM_COLLECTED_HEAP);
+
+    return read_region(walk, mr_vm_address(walk, heap, MR_VM_HEAP_RESERVED));
+}
+
 bool mr_vm_find_heap(struct mr_vm_walk walk, struct mr_vm_areas *areas)
 {
-    uint64_t heap = mr_vm_word(&walk, 0, MR_VM_COLLECTED_HEAP);
-    struct mr_span span = read_region(&walk, mr_vm_address(&walk, heap, MR_VM_HEAP_RESERVED));
-
-    return add(&walk, areas, span, MR_HEAP, "Java heap");
+    return add(&walk, areas, mr_vm_heap_span(&walk), MR_HEAP, "Java heap");
 }
 
 static struct mr_span read_virtual_space(struct mr_vm_walk *walk, uint64_t owner,
@@ -83,33 +83,35 @@ static bool add_code_heap(struct mr_vm_walk *walk, struct mr_vm_areas *areas, ui
            add(walk, areas, segment_map, MR_CODE_CACHE, "segment map");
 }
 
-static bool add_code_heaps(struct mr_vm_walk *walk, struct mr_vm_areas *areas)
+size_t mr_vm_list_code_heaps(struct mr_vm_walk *walk, uint64_t heaps[MR_VM_CODE_HEAPS_MAX])
 {
-    if (!mr_vm_has(walk, MR_VM_CODE_HEAPS))
-        return add_code_heap(walk, areas, mr_vm_word(walk, 0, MR_VM_CODE_HEAP));
+    if (!mr_vm_has(walk, MR_VM_CODE_HEAPS)) {
+        heaps[0] = mr_vm_word(walk, 0, MR_VM_CODE_HEAP);
+        return walk->failed ? 0 : 1;
+    }
 
     uint64_t array = mr_vm_word(walk, 0, MR_VM_CODE_HEAPS);
-    uint64_t heaps = mr_vm_word(walk, array, MR_VM_ARRAY_DATA);
-    int32_t count = mr_vm_int(walk, array, MR_VM_ARRAY_LENGTH);
+    uint64_t items = mr_vm_word(walk, array, MR_VM_ARRAY_DATA);
+    size_t count = (uint32_t)mr_vm_int(walk, array, MR_VM_ARRAY_LENGTH);
 
-    if (count <= 0 || count > MAX_CODE_HEAPS)
-        return false;
-    for (uint64_t i = 0; i < (uint64_t)count; i++) {
-        if (!add_code_heap(walk, areas, mr_vm_word_at(walk, heaps + i * sizeof(uint64_t))))
-            return false;
-    }
-    return true;
+    return count <= MR_VM_CODE_HEAPS_MAX &&
+                   mr_scene_read(walk->scene, items, heaps, count * sizeof(*heaps))
+               ? count
+               : 0;
 }
 
 bool mr_vm_find_code_cache(struct mr_vm_walk walk, struct mr_vm_areas *areas)
 {
-    size_t before = areas->count;
+    uint64_t heaps[MR_VM_CODE_HEAPS_MAX];
+    size_t count = mr_vm_list_code_heaps(&walk, heaps), before = areas->count;
 
-    /* The code heaps are made one by one, and all of them before the Java heap. */
-    if (mr_vm_word(&walk, 0, MR_VM_COLLECTED_HEAP) != 0 && add_code_heaps(&walk, areas))
-        return true;
-    areas->count = before;
-    return false;
+    for (size_t i = 0; i < count; i++) {
+        if (!add_code_heap(&walk, areas, heaps[i])) {
+            areas->count = before;
+            return false;
+        }
+    }
+    return count > 0;
 }
 
 bool mr_vm_find_archive(struct mr_vm_walk walk, struct mr_vm_areas *areas)
@@ -118,4 +120,31 @@ bool mr_vm_find_archive(struct mr_vm_walk walk, struct mr_vm_areas *areas)
     uint64_t top = mr_vm_word(&walk, 0, MR_VM_SHARED_TOP);
 
     return add(&walk, areas, (struct mr_span){base, top}, MR_SHARED_CLASSES, "CDS archive");
+}
+
+bool mr_vm_find_card_table(struct mr_vm_walk walk, struct mr_vm_areas *areas)
+{
+    uint64_t heap = mr_vm_word(&walk, 0, MR_VM_COLLECTED_HEAP);
+
+    /* In Java 8 the barrier set is the card table. */
+    uint64_t table =
+        mr_vm_has(&walk, MR_VM_CARD_TABLE)
+            ? mr_vm_word(&walk, mr_vm_word(&walk, 0, MR_VM_BARRIER_SET), MR_VM_CARD_TABLE)
+            : mr_vm_word(&walk, heap, MR_VM_HEAP_BARRIER_SET);
+    struct mr_span covered = read_region(&walk, mr_vm_address(&walk, table, MR_VM_CARDS_HEAP));
+    uint64_t cards = mr_vm_word(&walk, table, MR_VM_CARDS);
+    uint64_t size = mr_vm_word(&walk, table, MR_VM_CARDS_BYTES);
+
+    /* Other collectors' barrier sets have something else in that place. */
+    return covered.start == mr_vm_heap_span(&walk).start &&
+           add(&walk, areas, (struct mr_span){cards, cards + size}, MR_GC_DATA, "card table");
+}
+
+bool mr_vm_find_perf_data(struct mr_vm_walk walk, struct mr_vm_areas *areas)
+{
+    uint64_t start = mr_vm_word(&walk, 0, MR_VM_PERF_START);
+    uint64_t end = mr_vm_word(&walk, 0, MR_VM_PERF_END);
+
+    return add(&walk, areas, (struct mr_span){start, end}, MR_RUNTIME_OTHER,
+               "performance counters");
 }

@@ -1,29 +1,60 @@
 /*
  * HotSpot. Its exported tables lead to the heap, the code cache and the CDS archive, and its local
- * symbols to metaspace. What they do not give is guessed from shape, and marked so.
+ * symbols to metaspace and NMT. What they do not give is guessed from shape, and marked so.
  */
 #include <errno.h>
 
+#include "classify/hotspot/classes.h"
 #include "classify/hotspot/fixed.h"
+#include "classify/hotspot/gc_tables.h"
+#include "classify/hotspot/jit_data.h"
 #include "classify/hotspot/metaspace.h"
+#include "classify/hotspot/nmt.h"
 #include "classify/hotspot/shape.h"
+#include "classify/hotspot/usage.h"
+#include "classify/hotspot/zgc.h"
+#include "classify/ration.h"
 #include "classify/table.h"
 
 /* All are looked up in one pass over libjvm.so. */
 enum {
     TABLE_SYMBOLS = 0,
     METASPACE_SYMBOLS = TABLE_SYMBOLS + MR_VMSTRUCTS_SYMBOL_COUNT,
-    SYMBOL_COUNT = METASPACE_SYMBOLS + MR_VM_METASPACE_SYMBOL_COUNT,
+    GC_SYMBOLS = METASPACE_SYMBOLS + MR_VM_METASPACE_SYMBOL_COUNT,
+    USAGE_SYMBOLS = GC_SYMBOLS + MR_VM_GC_SYMBOL_COUNT,
+    NMT_SYMBOLS = USAGE_SYMBOLS + MR_VM_USAGE_SYMBOL_COUNT,
+    SYMBOL_COUNT = NMT_SYMBOLS + MR_VM_NMT_SYMBOL_COUNT,
+};
+
+enum fixed_part {
+    HEAP,
+    CODE_CACHE,
+    ARCHIVE,
+    CARD_TABLE,
+    PERF_DATA,
+    FIXED_PART_COUNT
+};
+
+static bool (*const find_fixed[FIXED_PART_COUNT])(struct mr_vm_walk, struct mr_vm_areas *) = {
+    [HEAP] = mr_vm_find_heap,           [CODE_CACHE] = mr_vm_find_code_cache,
+    [ARCHIVE] = mr_vm_find_archive,     [CARD_TABLE] = mr_vm_find_card_table,
+    [PERF_DATA] = mr_vm_find_perf_data,
 };
 
 struct hotspot {
     uint64_t library; /* where libjvm.so was when the rest was learned */
     struct mr_symbol symbols[SYMBOL_COUNT];
     struct mr_vmstructs structs;
-    bool has_tables;
-    bool has_heap, has_code_cache, has_archive;
-    struct mr_vm_areas fixed;
+    bool has_tables, is_stripped, is_zgc;
+
+    bool found[FIXED_PART_COUNT];
+    struct mr_vm_areas fixed, gc_tables;
     struct mr_vm_areas metaspace, spare; /* the last good list, and room for the next */
+    struct mr_ration gc_ration, class_ration, jit_ration;
+
+    struct mr_vm_usage usage;
+    struct mr_vm_nmt nmt;
+    uint64_t jit_data;
 };
 
 static void forget(void *state)
@@ -31,6 +62,7 @@ static void forget(void *state)
     struct hotspot *vm = state;
 
     mr_vm_areas_free(&vm->fixed);
+    mr_vm_areas_free(&vm->gc_tables);
     mr_vm_areas_free(&vm->metaspace);
     mr_vm_areas_free(&vm->spare);
     *vm = (struct hotspot){0};
@@ -47,13 +79,19 @@ static void find_symbols(struct hotspot *vm, struct mr_scene *scene, const struc
     forget(vm);
     mr_vmstructs_name_symbols(&vm->symbols[TABLE_SYMBOLS]);
     mr_vm_metaspace_name_symbols(&vm->symbols[METASPACE_SYMBOLS]);
+    mr_vm_gc_name_symbols(&vm->symbols[GC_SYMBOLS]);
+    mr_vm_usage_name_symbols(&vm->symbols[USAGE_SYMBOLS]);
+    mr_vm_nmt_name_symbols(&vm->symbols[NMT_SYMBOLS]);
     mr_scene_find_symbols(scene, jvm, vm->symbols, SYMBOL_COUNT);
-    vm->library = jvm->span.start;
+
+    /* While the loader is at work, the library is not in its place yet. */
+    if (jvm->measured)
+        vm->library = jvm->span.start;
 }
 
 /*
  * Constructors fill the tables, so a VM that is starting can show half of them. They are whole
- * once it has a heap, which the half that we have may tell us.
+ * once it has a heap, which the half that we have may tell us. Its code heaps are older still.
  */
 static bool load_tables(struct hotspot *vm, struct mr_vm_walk walk)
 {
@@ -70,16 +108,56 @@ static void list_metaspace(struct hotspot *vm, struct mr_scene *scene)
 {
     int r = mr_vm_metaspace_list(scene, &vm->symbols[METASPACE_SYMBOLS], &vm->spare);
 
+    vm->is_stripped = r == -ENOENT;
     if (r == 0) {
         struct mr_vm_areas old = vm->metaspace;
 
         vm->metaspace = vm->spare;
         vm->spare = old;
-    } else if (r == -ENOENT) {
-        mr_warnings_add(&scene->layout->warnings, "hotspot_stripped",
-                        "libjvm.so has no symbol table, so class_segments is guessed from the "
-                        "shape of mappings");
     }
+}
+
+static void read_gauges(struct hotspot *vm, struct mr_vm_walk walk)
+{
+    mr_vm_usage_read(&vm->usage, walk, &vm->symbols[USAGE_SYMBOLS]);
+    if (mr_vm_has_jit_data(&walk)) {
+        if (mr_ration_allows(&vm->jit_ration, walk.scene)) {
+            size_t reads = 0;
+
+            vm->jit_data = mr_vm_sum_jit_data(walk, &reads);
+            mr_ration_charge(&vm->jit_ration, reads);
+        }
+        mr_gauges_add(&walk.scene->layout->gauges, "jit_data_allocated", MR_MALLOC_ARENAS,
+                      vm->jit_data);
+    }
+    mr_vm_nmt_read(&vm->nmt, walk.scene, &vm->symbols[NMT_SYMBOLS]);
+}
+
+static void learn(struct hotspot *vm, struct mr_vm_walk walk)
+{
+    for (size_t part = 0; part < FIXED_PART_COUNT; part++) {
+        /* ZGC's reservation is all that it might ever use, with other mappings in between. */
+        if (!vm->found[part] && !(vm->is_zgc && part == HEAP))
+            vm->found[part] = find_fixed[part](walk, &vm->fixed);
+    }
+    list_metaspace(vm, walk.scene);
+    read_gauges(vm, walk);
+}
+
+static void warn(const struct hotspot *vm, struct mr_scene *scene)
+{
+    /* A VM that is starting has no tables either. Only Java code loads this library. */
+    bool has_started = mr_scene_find_module(scene, "libnio.so") != NULL;
+
+    if (vm->is_stripped)
+        mr_warnings_add(&scene->layout->warnings, "hotspot_stripped",
+                        "libjvm.so has no symbol table: class_segments and gc_data may be "
+                        "incomplete, and there are no NMT counters");
+    else if (scene->readable && !vm->has_tables && (scene->thorough || has_started))
+        mr_warnings_add(&scene->layout->warnings, "hotspot_unreadable",
+                        "HotSpot's tables cannot be read, so its memory is told by shape only: "
+                        "libjvm.so was replaced on disk, "
+                        "its data is paged out, or the VM has not started yet");
 }
 
 static void claim_from_tables(struct mr_scene *scene, void *state)
@@ -95,30 +173,49 @@ static void claim_from_tables(struct mr_scene *scene, void *state)
         find_symbols(vm, scene, jvm);
     if (scene->readable && !vm->has_tables)
         vm->has_tables = load_tables(vm, walk);
-    if (vm->has_tables) {
-        vm->has_heap = vm->has_heap || mr_vm_find_heap(walk, &vm->fixed);
-        vm->has_code_cache = vm->has_code_cache || mr_vm_find_code_cache(walk, &vm->fixed);
-        vm->has_archive = vm->has_archive || mr_vm_find_archive(walk, &vm->fixed);
-        list_metaspace(vm, scene);
-    }
+    vm->is_zgc = mr_vm_claim_z_heap(scene);
+    if (vm->has_tables)
+        learn(vm, walk);
+    warn(vm, scene);
     mr_vm_areas_claim(&vm->fixed, scene);
     mr_vm_areas_claim(&vm->metaspace, scene);
 
     /* Part of the archive is mapped inside the heap, and is heap. So even a guess comes first. */
-    if (!vm->has_heap) {
+    if (!vm->found[HEAP] && !vm->is_zgc) {
         mr_vm_guess_heap(scene, jvm);
         mr_scene_settle(scene);
     }
     mr_vm_claim_archive_files(scene);
 }
 
-static void claim_by_shape(struct mr_scene *scene, void *state)
+/* Before the search for malloc's blocks, which could take metadata for a header. */
+static void claim_by_search(struct mr_scene *scene, void *state)
 {
-    const struct hotspot *vm = state;
+    struct hotspot *vm = state;
+    struct mr_vm_walk walk = {.scene = scene, .structs = &vm->structs};
 
     if (scene->layout->runtime != MR_RUNTIME_HOTSPOT)
         return;
-    if (!vm->has_code_cache)
+    mr_vm_areas_claim(&vm->gc_tables, scene);
+    if (vm->is_stripped && mr_ration_allows(&vm->class_ration, scene)) {
+        mr_ration_charge(&vm->class_ration, mr_vm_classes_find_blocks(walk, &vm->metaspace));
+        mr_vm_areas_claim(&vm->metaspace, scene);
+    }
+}
+
+static void claim_the_rest(struct mr_scene *scene, void *state)
+{
+    struct hotspot *vm = state;
+    struct mr_vm_walk walk = {.scene = scene, .structs = &vm->structs};
+
+    if (scene->layout->runtime != MR_RUNTIME_HOTSPOT)
+        return;
+    if (vm->has_tables && mr_ration_allows(&vm->gc_ration, scene)) {
+        mr_ration_charge(&vm->gc_ration, mr_vm_gc_find_tables(walk, &vm->symbols[GC_SYMBOLS],
+                                                              vm->is_zgc, &vm->gc_tables));
+        mr_vm_areas_claim(&vm->gc_tables, scene);
+    }
+    if (!vm->found[CODE_CACHE])
         mr_vm_guess_code_cache(scene);
     if (vm->metaspace.count == 0)
         mr_vm_guess_metaspace(scene);
@@ -127,6 +224,8 @@ static void claim_by_shape(struct mr_scene *scene, void *state)
 const struct mr_classifier mr_hotspot_classifier = {
     .name = "hotspot",
     .state_size = sizeof(struct hotspot),
-    .passes = {[MR_PASS_TABLES] = claim_from_tables, [MR_PASS_SHAPE] = claim_by_shape},
+    .passes = {[MR_PASS_TABLES] = claim_from_tables,
+               [MR_PASS_SEARCH] = claim_by_search,
+               [MR_PASS_SHAPE] = claim_the_rest},
     .free_state = forget,
 };

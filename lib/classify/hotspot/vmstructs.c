@@ -29,6 +29,32 @@ static const struct {
     {MR_VM_ARRAY_DATA, "GrowableArray<int>", "_data"},
     {MR_VM_SHARED_BASE, "MetaspaceObj", "_shared_metaspace_base"},
     {MR_VM_SHARED_TOP, "MetaspaceObj", "_shared_metaspace_top"},
+    {MR_VM_BARRIER_SET, "BarrierSet", "_barrier_set"},
+    {MR_VM_HEAP_BARRIER_SET, "CollectedHeap", "_barrier_set"},
+    {MR_VM_CARD_TABLE, "CardTableBarrierSet", "_card_table"},
+    {MR_VM_CARDS_HEAP, "CardTable", "_whole_heap"},
+    {MR_VM_CARDS_HEAP, "CardTableModRefBS", "_whole_heap"},
+    {MR_VM_CARDS, "CardTable", "_byte_map"},
+    {MR_VM_CARDS, "CardTableModRefBS", "_byte_map"},
+    {MR_VM_CARDS_BYTES, "CardTable", "_byte_map_size"},
+    {MR_VM_CARDS_BYTES, "CardTableModRefBS", "_byte_map_size"},
+    {MR_VM_PERF_START, "PerfMemory", "_start"},
+    {MR_VM_PERF_TOP, "PerfMemory", "_top"},
+    {MR_VM_PERF_END, "PerfMemory", "_end"},
+    {MR_VM_FIRST_LOADER, "ClassLoaderDataGraph", "_head"},
+    {MR_VM_LOADER_NEXT, "ClassLoaderData", "_next"},
+    {MR_VM_LOADER_CLASSES, "ClassLoaderData", "_klasses"},
+    {MR_VM_CLASS_NEXT, "Klass", "_next_link"},
+    {MR_VM_CLASS_LAYOUT, "Klass", "_layout_helper"},
+    {MR_VM_CLASS_CONSTANTS, "InstanceKlass", "_constants"},
+    {MR_VM_CLASS_METHODS, "InstanceKlass", "_methods"},
+    {MR_VM_SPACE_HIGH, "VirtualSpace", "_high"},
+    {MR_VM_CODE_HEAP_SEGMENT_SHIFT, "CodeHeap", "_log2_segment_size"},
+    {MR_VM_BLOCK_SEGMENTS, "HeapBlock::Header", "_length"},
+    {MR_VM_BLOCK_USED, "HeapBlock::Header", "_used"},
+    {MR_VM_BLOB_KIND, "CodeBlob", "_kind"},
+    {MR_VM_BLOB_MUTABLE_BYTES, "CodeBlob", "_mutable_data_size"},
+    {MR_VM_METHOD_IMMUTABLE_BYTES, "nmethod", "_immutable_data_size"},
 };
 
 static const struct {
@@ -36,6 +62,8 @@ static const struct {
     const char *name;
 } wanted_types[] = {
     {MR_VM_TYPE_CODE_HEAP, "CodeHeap"},
+    {MR_VM_TYPE_CODE_BLOCK, "HeapBlock"},
+    {MR_VM_TYPE_Z_HEAP, "ZCollectedHeap"},
 };
 
 enum symbol {
