@@ -51,8 +51,11 @@ int main(int argc, char **argv)
             sleep_until(start + period * (double)i / STEPS);
             reach(base + i * step);
         }
-        madvise(memory, step * STEPS, MADV_DONTNEED);
-        reach(base);
+        /* Piece by piece: within one large call, RSS falls well before the call returns. */
+        for (size_t i = STEPS; i-- > 0;) {
+            madvise(memory + i * step, step, MADV_DONTNEED);
+            reach(base + i * step);
+        }
     }
     printf("area %.0f\n", area);
     return 0;
