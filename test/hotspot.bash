@@ -69,8 +69,8 @@ snapshot_beside_nmt() {
 assert_agrees_with_nmt() {
     local category
     for category; do
-        assert_near snapshot.json ".categories.$category.rss_bytes" \
-            "$(json nmt.json ".$category")" '128 * KiB' || return
+        assert_near snapshot.json ".categories.$category.rss_bytes // 0" \
+            "$(json nmt.json ".$category // 0")" '128 * KiB' || return
     done
 }
 

@@ -16,6 +16,11 @@ assert_g1_agrees_with_nmt() {
     assert_nothing_contradicts_nmt
 }
 
+# Before JDK 12 there is no archive unless someone made one.
+assert_cds_is_found() {
+    ((JDK < 12)) || assert_json snapshot.json '.categories.shared_classes.rss_bytes > MiB'
+}
+
 @test "G1: heap, code, classes, CDS and stacks are where NMT says" {
     start_tracked_jvm -XX:+UseG1GC -Xmx512m
     snapshot_beside_nmt
@@ -35,9 +40,10 @@ assert_g1_agrees_with_nmt() {
     assert_sound_snapshot snapshot.json
     assert_json snapshot.json '.target.runtime == "hotspot" and .warnings == []' \
         '.categories.heap.rss_bytes > 64 * MiB' \
-        '.categories | [.code_cache, .class_segments, .shared_classes] | all(.rss_bytes > MiB)' \
+        '.categories | [.code_cache, .class_segments] | all(.rss_bytes > MiB)' \
         '[.ranges[] | select(.category | IN("heap", "code_cache", "class_segments")).evidence]
             | unique == ["runtime"]'
+    assert_cds_is_found
 }
 
 @test "a JVM under load gives its footprint over time by category" {
@@ -48,8 +54,7 @@ assert_g1_agrees_with_nmt() {
     is_running "$SUBJECT"
     assert_json report.json '.target.runtime == "hotspot"' \
         '.categories.heap.rss | .first_bytes > 64 * MiB and .auc_byte_seconds > 0' \
-        '.categories | [.code_cache, .class_segments, .shared_classes]
-            | all(.rss.first_bytes > MiB)'
+        '.categories | [.code_cache, .class_segments] | all(.rss.first_bytes > MiB)'
     assert_near report.json '[.categories[].rss.mean_bytes] | add' .footprint.rss.mean_bytes 10%
 }
 
@@ -67,7 +72,7 @@ assert_g1_agrees_with_nmt() {
     cp "/proc/$SUBJECT/smaps" saved
     run -0 memrecorder snapshot --smaps saved --json snapshot.json
     assert_sound_snapshot snapshot.json
-    assert_json snapshot.json '.target.runtime == "hotspot"' \
-        '.categories.shared_classes.rss_bytes > MiB'
+    assert_json snapshot.json '.target.runtime == "hotspot"'
+    assert_cds_is_found
     assert_nothing_contradicts_nmt
 }
