@@ -2,13 +2,17 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/units.h"
 #include "classify/glibc/arenas.h"
 #include "classify/glibc/blocks.h"
+#include "classify/glibc/census.h"
+#include "classify/glibc/meter.h"
 #include "classify/table.h"
 
 struct state {
     struct mr_glibc_params params;
     struct mr_glibc_blocks blocks;
+    struct mr_glibc_meter meter;
     struct mr_glibc_totals totals; /* of this sample */
     bool has_totals;
 };
@@ -50,11 +54,38 @@ static void claim_likely_arenas(struct mr_scene *scene, void *state)
         mr_glibc_claim_likely_heaps(scene);
 }
 
+/* Where another allocator stands in, what little glibc's holds is not the program's memory. */
+static void measure(struct mr_scene *scene, struct state *state)
+{
+    struct mr_layout *layout = scene->layout;
+    const struct mr_malloc_summary *summary = &layout->malloc;
+
+    if (!state->has_totals || !state->totals.has_main_arena || summary->allocator)
+        return;
+    layout->malloc.allocator = "glibc";
+    if (scene->thorough)
+        mr_glibc_take_census(scene, &state->params, &state->totals);
+    else
+        mr_glibc_meter_read(scene, &state->meter, &state->params, &state->totals);
+
+    const bool whole = summary->in_use != MR_ABSENT;
+    mr_gauges_add(&layout->gauges, "malloc_in_use", MR_MALLOC_ARENAS, summary->in_use);
+    mr_gauges_add(&layout->gauges, "malloc_free", MR_MALLOC_ARENAS,
+                  whole ? summary->free : MR_ABSENT);
+}
+
+static void finish(struct mr_scene *scene, void *state)
+{
+    claim_likely_arenas(scene, state);
+    measure(scene, state);
+}
+
 static void free_state(void *opaque)
 {
     struct state *state = opaque;
 
     mr_glibc_blocks_free(&state->blocks);
+    mr_glibc_meter_free(&state->meter);
 }
 
 const struct mr_classifier mr_glibc_classifier = {
@@ -62,6 +93,6 @@ const struct mr_classifier mr_glibc_classifier = {
     .state_size = sizeof(struct state),
     .passes = {[MR_PASS_STRUCTURES] = claim_arenas,
                [MR_PASS_SEARCH] = claim_blocks,
-               [MR_PASS_SHAPE] = claim_likely_arenas},
+               [MR_PASS_SHAPE] = finish},
     .free_state = free_state,
 };

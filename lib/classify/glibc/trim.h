@@ -1,0 +1,8 @@
+/* What malloc_trim(0) would take out of the resident set. */
+#pragma once
+
+#include "classify/glibc/ring.h"
+
+/* `chunks` are the arena's listed ones, and get sorted. MR_ABSENT if pages cannot be looked up. */
+uint64_t mr_glibc_trimmable(struct mr_scene *scene, const struct mr_glibc_arena *arena,
+                            bool is_main, struct mr_spans *chunks);

@@ -1,0 +1,149 @@
+#!/usr/bin/env bats
+# glibc's free and trimmable bytes, judged by mallinfo2 and by a real malloc_trim.
+
+load helpers
+load hotspot
+
+setup() {
+    common_setup
+    need_memory_access
+}
+
+snapshot() {
+    memrecorder snapshot --pid "$SUBJECT" --json snapshot.json >snapshot.txt
+}
+
+assert_agrees_with_mallinfo() {
+    assert_json snapshot.json '.malloc.complete'
+    refute_warning snapshot.json malloc_incomplete
+    assert_near snapshot.json .malloc.free_bytes "$(fact free)" 0
+    assert_near snapshot.json .counters.malloc_in_use.bytes "$(fact in_use)" KiB
+}
+
+# assert_predicts_trim ROUND AT_LEAST
+assert_predicts_trim() {
+    snapshot
+    assert_agrees_with_mallinfo
+    advance
+    await "trimmed $1"
+    assert_near snapshot.json .malloc.trimmable_bytes "$(fact released)" '16 * KiB'
+    assert_json snapshot.json ".malloc.trimmable_bytes >= $2"
+}
+
+# check AT_LEAST COMMAND...: the second round finds the chunks still free, and their pages gone.
+check() {
+    start_subject "${@:2}"
+    assert_predicts_trim 1 "$1"
+    assert_predicts_trim 2 0
+    assert_json snapshot.json '.malloc.trimmable_bytes < 64 * KiB' '.malloc.free_bytes > 8 * MiB'
+}
+
+@test "most blocks freed" {
+    check '32 * MiB' fragments sparse 0 64M
+}
+
+@test "every second block freed: much is free and nothing can be trimmed" {
+    check 0 fragments alternate 0 32M
+}
+
+@test "fastbin chunks, which only a trim joins" {
+    check '16 * MiB' fragments fast 0 32M
+}
+
+@test "a free tail goes back from the main arena" {
+    check '24 * MiB' fragments tail 0 32M
+}
+
+@test "a free tail stays in a thread arena" {
+    check '16 * MiB' fragments tail 2 24M
+    assert_json snapshot.json '.categories.malloc_arenas.rss_bytes > 16 * MiB'
+}
+
+@test "thread arenas" {
+    check '32 * MiB' fragments sparse 6 12M
+}
+
+@test "an arena of several heaps" {
+    check '64 * MiB' fragments wide 1 150M
+    assert_json snapshot.json '.categories.malloc_arenas.reserved_bytes >= 192 * MiB'
+}
+
+@test "tunables" {
+    check '16 * MiB' env MALLOC_ARENA_MAX=2 MALLOC_TOP_PAD_=4000000 \
+        GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0 fragments sparse 4 8M
+}
+
+@test "a static, stripped program" {
+    need cc
+    cc -D_GNU_SOURCE -O2 -static -s -o static "$ROOT/test/subjects/fragments.c" ||
+        skip "needs a static glibc"
+    check '16 * MiB' ./static tail 2 24M
+}
+
+@test "the walk brings no page back" {
+    start_subject fragments sparse 2 16M
+    advance
+    await "trimmed 1"
+    local before
+    before=$(proc_bytes "$SUBJECT" smaps Rss)
+    snapshot
+    assert_json snapshot.json .malloc.complete
+    assert_equal "$(proc_bytes "$SUBJECT" smaps Rss)" "$before"
+}
+
+@test "lists in swap stay there, and the result is incomplete" {
+    need_swap
+    start_subject fragments sparse 0 32M
+    memrecorder disclaim --pid "$SUBJECT" --category malloc_arenas
+    local before
+    before=$(proc_bytes "$SUBJECT" smaps Swap)
+    snapshot
+    assert_json snapshot.json '.malloc.complete == false' '.counters.malloc_in_use.bytes == null'
+    assert_warning snapshot.json malloc_incomplete
+    (($(proc_bytes "$SUBJECT" smaps Swap) >= before))
+}
+
+snapshot_is_incomplete() {
+    snapshot && [[ $(json snapshot.json .malloc.complete) == false ]]
+}
+
+@test "a busy target is marked incomplete" {
+    (($(nproc) > 1)) || skip "needs a second processor, on which the target runs meanwhile"
+    start_subject fragments busy 2 32M
+    wait_until snapshot_is_incomplete
+    assert_warning snapshot.json malloc_incomplete
+    assert_sound_snapshot snapshot.json
+}
+
+@test "a recording has the bytes in use and free" {
+    start_subject fragments sparse 3 16M
+    memrecorder record --pid "$SUBJECT" --detail full --interval 50ms --duration 1s \
+        --json report.json
+    assert_near report.json .counters.malloc_in_use.stats.mean_bytes "$(fact in_use)" KiB
+    assert_near report.json .counters.malloc_free.stats.last_bytes "$(fact free)" KiB
+}
+
+arena_bytes() {
+    snapshot
+    json snapshot.json .categories.malloc_arenas.rss_bytes
+}
+
+# The JVM's own figure for a trim is the change in its whole RSS, which the attach thread moves too.
+jvm_trim_agrees() {
+    local before predicted
+    jcmd "$SUBJECT" GC.class_histogram -all >/dev/null
+    jcmd "$SUBJECT" VM.version >/dev/null
+    before=$(arena_bytes)
+    predicted=$(json snapshot.json 'select(.malloc.complete).malloc.trimmable_bytes')
+    jcmd "$SUBJECT" System.trim_native_heap >/dev/null
+    local released=$((before - $(arena_bytes)))
+    echo "predicted $predicted, released $released"
+    ((released > 0 && 100 * predicted >= 97 * released && 100 * predicted <= 103 * released))
+}
+
+@test "a JVM's System.trim_native_heap" {
+    need_jdk
+    start_subject java Server 64 idle
+    jcmd "$SUBJECT" help | grep -q System.trim_native_heap || skip "JDK $JDK cannot trim"
+    jvm_trim_agrees
+}
