@@ -18,7 +18,7 @@ BUILD ?= build$(if $(SANITIZE),/sanitize)
 
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
-PACKAGES := libproc2 libcjson libelf
+PACKAGES := libproc2 libcjson libelf inih
 
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wwrite-strings \
 	-Wstrict-prototypes -Wmissing-prototypes -Wimplicit-fallthrough $(if $(WERROR),-Werror)

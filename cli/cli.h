@@ -11,6 +11,7 @@
 #include "analyze/report.h"
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/guess.h"
 #include "output/destination.h"
 #include "output/style.h"
 
@@ -34,6 +35,7 @@ enum cli_option_id {
     CLI_PID = 256,
     CLI_NAME,
     CLI_JSON,
+    CLI_RULES,
     CLI_OWN_OPTIONS, /* a command numbers its own from here */
 };
 
@@ -41,6 +43,7 @@ enum cli_option_id {
 #define CLI_OPTION_PID {CLI_PID, "pid", "N", "the process with this id"}
 #define CLI_OPTION_NAME {CLI_NAME, "name", "REGEX", "the one process whose command line matches"}
 #define CLI_OPTION_JSON {CLI_JSON, "json", "FILE", "write the result as JSON; - is standard output"}
+#define CLI_OPTION_RULES {CLI_RULES, "rules", "FILE", "give your own mappings a category and a label"}
 /* clang-format on */
 
 struct cli_command {
@@ -65,15 +68,6 @@ int cli_fail_lines(int status, const char *lines);
 
 /* Adds where to find help, and returns CLI_USAGE. `command` may be NULL. */
 int cli_usage(const struct cli_command *command, const char *format, ...) MR_PRINTF(2, 3);
-
-/* Finds the known name that a mistyped one is nearest to. Set `typed`, then offer each name. */
-struct cli_guess {
-    const char *typed;
-    const char *nearest; /* NULL if none is near */
-    size_t distance;
-};
-
-void cli_guess_offer(struct cli_guess *guess, const char *name);
 
 /* Options (options.c, help.c) */
 
@@ -115,6 +109,12 @@ static inline bool cli_target_given(const struct cli_target *target)
 
 /* Turns a name into `pid`. A usage error if neither option was given. */
 int cli_target_resolve(struct cli_target *target, const struct cli_command *command);
+
+/* --rules (rules.c). Files add up, and their rules last as long as the program. */
+
+int cli_rules_take(const char *path);
+int cli_rules_check_output(const char *output); /* refuses to write over one of the files */
+const struct mr_rules *cli_rules(void);
 
 /* Results (results.c) */
 

@@ -94,6 +94,8 @@ static int take_option(void *context, const struct cli_option *option, const cha
     case OPTION_DRY_RUN:
         request->dry_run = true;
         return CLI_OK;
+    case CLI_RULES:
+        return cli_rules_take(value);
     case CLI_JSON:
         request->json_path = value;
         return CLI_OK;
@@ -161,7 +163,7 @@ static int disclaim(const struct request *request)
         return cli_fail(CLI_FAILED, "cannot read /proc/%d/pagemap: %s", process.pid,
                         strerror(-status));
 
-    if (mr_snapshot_take(&snapshot, &process, &error) < 0 ||
+    if (mr_snapshot_take(&snapshot, &process, cli_rules(), &error) < 0 ||
         mr_disclaim_once(&result, &job, &error) < 0)
         status = cli_fail(CLI_FAILED, "%s", error.message);
     else
@@ -181,6 +183,8 @@ static int run(int argc, char **argv)
     if (status == CLI_OK)
         status = cli_target_resolve(&request.target, &cli_disclaim);
     if (status == CLI_OK)
+        status = cli_rules_check_output(request.json_path);
+    if (status == CLI_OK)
         status = cli_check_output(request.json_path);
     return status == CLI_OK ? disclaim(&request) : status;
 }
@@ -193,6 +197,7 @@ static const struct cli_option options[] = {
     {OPTION_PATH, "path", "GLOB", "select mapped files by path, or by base name"},
     {OPTION_ALL, "all", NULL, "select everything"},
     {OPTION_DRY_RUN, "dry-run", NULL, "say what would go, and change nothing"},
+    CLI_OPTION_RULES,
     CLI_OPTION_JSON,
     {0},
 };

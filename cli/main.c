@@ -27,16 +27,16 @@ static bool is_either(const char *word, const char *one, const char *other)
 
 static int find_command(const char *name, const struct cli_command **found)
 {
-    struct cli_guess guess = {.typed = name};
+    struct mr_guess guess = {.typed = name};
 
     for (size_t i = 0; i < MR_COUNT_OF(commands); i++) {
         if (strcmp(name, commands[i]->name) == 0) {
             *found = commands[i];
             return CLI_OK;
         }
-        cli_guess_offer(&guess, commands[i]->name);
+        mr_guess_offer(&guess, commands[i]->name);
     }
-    cli_guess_offer(&guess, "help");
+    mr_guess_offer(&guess, "help");
     if (guess.nearest)
         return cli_usage(NULL, "unknown command '%s': did you mean '%s'?", name, guess.nearest);
     if (name[0] && !name[strspn(name, "0123456789")])

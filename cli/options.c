@@ -29,15 +29,15 @@ static int refuse_option(const struct cli_command *command, const char *word)
 {
     const char *bare = word + strspn(word, "-");
     char name[64];
-    struct cli_guess guess = {.typed = name};
+    struct mr_guess guess = {.typed = name};
 
     (void)snprintf(name, sizeof(name), "%.*s", (int)strcspn(bare, "="), bare);
     for (const struct cli_option *option = command->options; option->name; option++) {
         if (!guess.nearest && name[0] == option->name[0] && !name[1])
             guess.nearest = option->name;
-        cli_guess_offer(&guess, option->name);
+        mr_guess_offer(&guess, option->name);
     }
-    cli_guess_offer(&guess, "help");
+    mr_guess_offer(&guess, "help");
     if (guess.nearest)
         return cli_usage(command, "unknown option '%s': did you mean --%s?", word, guess.nearest);
     return cli_usage(command, "unknown option '%s'", word);

@@ -28,6 +28,7 @@ static const struct cli_option options[] = {
     {CPU_BUDGET, "cpu-budget", "PERCENT", "share of one core that auto may spend (10%)"},
     {NO_CHILDREN, "no-children", NULL, "leave out the process's descendants"},
     {'o', "output", "FILE", "keep the recording, for 'memrecorder report'"},
+    CLI_OPTION_RULES,
     CLI_OPTION_JSON,
     {0},
 };
@@ -88,6 +89,8 @@ static int take(void *context, const struct cli_option *option, const char *valu
     case 'o':
         request->output = value;
         return CLI_OK;
+    case CLI_RULES:
+        return cli_rules_take(value);
     case CLI_JSON:
         request->json = value;
         return CLI_OK;
@@ -112,11 +115,16 @@ static int settle(struct request *request, char **command)
     int status = cli_check_distinct(request->output, request->json, "--json");
 
     if (status == CLI_OK)
+        status = cli_rules_check_output(request->output);
+    if (status == CLI_OK)
+        status = cli_rules_check_output(request->json);
+    if (status == CLI_OK)
         status = cli_check_output(request->output);
     if (status == CLI_OK)
         status = cli_check_output(request->json);
     if (status == CLI_OK && attached)
         status = cli_target_resolve(&request->target, &cli_record);
+    request->run.sampling.rules = cli_rules();
     request->run.pid = request->target.pid;
     request->run.command = attached ? NULL : command;
     request->run.stdout_to_stderr =

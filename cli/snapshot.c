@@ -17,6 +17,7 @@ static const struct cli_option options[] = {
     CLI_OPTION_NAME,
     {SMAPS, "smaps", "FILE", "a saved /proc/PID/smaps; - is standard input"},
     {RANGES, "ranges", NULL, "list every range, with its category and the evidence"},
+    CLI_OPTION_RULES,
     CLI_OPTION_JSON,
     {0},
 };
@@ -35,6 +36,8 @@ static int take(void *context, const struct cli_option *option, const char *valu
         request->smaps = value;
     else if (option->id == RANGES)
         request->ranges = true;
+    else if (option->id == CLI_RULES)
+        return cli_rules_take(value);
     else if (option->id == CLI_JSON)
         request->json = value;
     else
@@ -49,13 +52,15 @@ static int check(const struct request *request)
 
     int status = cli_check_not_input(request->json, request->smaps);
 
+    if (status == CLI_OK)
+        status = cli_rules_check_output(request->json);
     return status == CLI_OK ? cli_check_output(request->json) : status;
 }
 
 static int load(struct mr_snapshot *snapshot, const char *path)
 {
     struct mr_error error;
-    int result = mr_snapshot_load(snapshot, path, &error);
+    int result = mr_snapshot_load(snapshot, path, cli_rules(), &error);
 
     if (result < 0)
         return cli_fail(result == -ENOMEM ? CLI_FAILED : CLI_USAGE, "%s", error.message);
@@ -71,7 +76,7 @@ static int look(struct mr_snapshot *snapshot, struct cli_target *target)
     if (status != CLI_OK)
         return status;
     if (mr_process_open(&process, target->pid, &error) < 0 ||
-        mr_snapshot_take(snapshot, &process, &error) < 0)
+        mr_snapshot_take(snapshot, &process, cli_rules(), &error) < 0)
         return cli_fail(CLI_FAILED, "%s", error.message);
     return CLI_OK;
 }

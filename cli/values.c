@@ -30,14 +30,14 @@ int cli_choice(const struct cli_option *option, const char *value, const char *c
                size_t count, size_t *index)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer list = {0};
-    struct cli_guess guess = {.typed = value};
+    struct mr_guess guess = {.typed = value};
 
     for (size_t i = 0; i < count; i++) {
         if (mr_text_same_name(value, names[i])) {
             *index = i;
             return CLI_OK;
         }
-        cli_guess_offer(&guess, names[i]);
+        mr_guess_offer(&guess, names[i]);
         mr_buffer_printf(&list, "%s%s", i > 0 ? ", " : "", names[i]);
     }
     if (guess.nearest)

@@ -122,6 +122,8 @@ int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
 
     layout->runtime = MR_RUNTIME_NATIVE;
     scene.readable = check_readable(&scene);
+    mr_rules_claim(options->rules, &scene, false);
     run_passes(state, &scene);
+    mr_rules_claim(options->rules, &scene, true);
     return state->driver.claims.failed ? -ENOMEM : mr_count_scene(&scene);
 }

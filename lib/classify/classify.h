@@ -1,6 +1,7 @@
 /* Says what every byte of an address space is. See classifier.h for how to teach it more. */
 #pragma once
 
+#include "classify/rules.h"
 #include "classify/view.h"
 #include "model/layout.h"
 
@@ -13,6 +14,7 @@ struct mr_classify_options {
      * search goes on at the next call, and only the categories' figures are exact.
      */
     bool thorough;
+    const struct mr_rules *rules; /* or NULL */
 };
 
 struct mr_classify_state *mr_classify_new(void);          /* NULL when memory is out */

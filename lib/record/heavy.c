@@ -30,12 +30,14 @@ struct mr_heavy_sampler {
     struct mr_heavy_receipt receipt;
 };
 
-struct mr_heavy_sampler *mr_heavy_new(enum mr_detail detail)
+struct mr_heavy_sampler *mr_heavy_new(enum mr_detail detail, const struct mr_rules *rules)
 {
     struct mr_heavy_sampler *sampler = calloc(1, sizeof(*sampler));
 
-    if (sampler)
+    if (sampler) {
         sampler->detail = detail;
+        sampler->scratch.rules = rules;
+    }
     return sampler;
 }
 

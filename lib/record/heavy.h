@@ -13,6 +13,7 @@
 #include "record/tree.h"
 
 struct mr_heavy_sampler;
+struct mr_rules;
 
 struct mr_heavy_request {
     int64_t time;    /* when the sample is due, on any clock that all requests share */
@@ -26,7 +27,8 @@ struct mr_heavy_receipt {
     int64_t cpu;  /* what the sample cost */
 };
 
-struct mr_heavy_sampler *mr_heavy_new(enum mr_detail detail); /* NULL when memory is out */
+/* NULL when memory is out. `rules` may be NULL, and must outlive the sampler. */
+struct mr_heavy_sampler *mr_heavy_new(enum mr_detail detail, const struct mr_rules *rules);
 void mr_heavy_free(struct mr_heavy_sampler *sampler);
 
 /* Notes the members and their latest counters. 0 or -ENOMEM. */

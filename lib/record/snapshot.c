@@ -20,10 +20,11 @@ static void reset(struct mr_snapshot *snapshot, pid_t pid)
     *snapshot = (struct mr_snapshot){.target = {.pid = pid, .exit_code = -1}};
 }
 
-static int classify(struct mr_snapshot *snapshot, const struct mr_view *view)
+static int classify(struct mr_snapshot *snapshot, const struct mr_view *view,
+                    const struct mr_rules *rules)
 {
     MR_CLEANUP(mr_classify_freep) struct mr_classify_state *state = mr_classify_new();
-    const struct mr_classify_options options = {.thorough = true};
+    const struct mr_classify_options options = {.thorough = true, .rules = rules};
 
     if (!state)
         return -ENOMEM;
@@ -33,7 +34,8 @@ static int classify(struct mr_snapshot *snapshot, const struct mr_view *view)
     return result;
 }
 
-static int walk(struct mr_snapshot *snapshot, const struct mr_process *process)
+static int walk(struct mr_snapshot *snapshot, const struct mr_process *process,
+                const struct mr_rules *rules)
 {
     MR_CLEANUP(mr_live_view_freep) struct mr_live_view *live = NULL;
     uint64_t *anon_swap = &snapshot->totals.metrics[MR_ANON_SWAP];
@@ -46,7 +48,7 @@ static int walk(struct mr_snapshot *snapshot, const struct mr_process *process)
     if (result < 0)
         return result;
 
-    result = classify(snapshot, mr_live_view_get(live));
+    result = classify(snapshot, mr_live_view_get(live), rules);
     /* The rollup can stall the target, so it is read only for what smaps could not tell. */
     if (result >= 0 && *anon_swap == MR_ABSENT && mr_rollup_read(process, &rollup) >= 0)
         *anon_swap = rollup.metrics[MR_ANON_SWAP];
@@ -79,13 +81,13 @@ static int read_counters(struct mr_snapshot *snapshot, const struct mr_process *
 }
 
 int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *process,
-                     struct mr_error *error)
+                     const struct mr_rules *rules, struct mr_error *error)
 {
     int result = -EAGAIN;
 
     reset(snapshot, process->pid);
     for (int attempt = 0; result == -EAGAIN && attempt < ATTEMPTS_MAX; attempt++)
-        result = walk(snapshot, process);
+        result = walk(snapshot, process, rules);
     if (result == -EACCES)
         result = read_counters(snapshot, process);
     if (result >= 0)
@@ -116,13 +118,14 @@ static bool has_main_stack(const struct mr_space *space)
     return false;
 }
 
-int mr_snapshot_load(struct mr_snapshot *snapshot, const char *smaps_path, struct mr_error *error)
+int mr_snapshot_load(struct mr_snapshot *snapshot, const char *smaps_path,
+                     const struct mr_rules *rules, struct mr_error *error)
 {
     reset(snapshot, 0);
     int result = mr_smaps_load(smaps_path, &snapshot->space, error);
     if (result < 0)
         return result;
-    result = classify(snapshot, NULL);
+    result = classify(snapshot, NULL, rules);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot classify %s", smaps_path);
 

@@ -7,6 +7,7 @@
 /* Memory that all members' walks share, so that a steady one allocates nothing. Zero it to start.
  */
 struct mr_walk_scratch {
+    const struct mr_rules *rules; /* borrowed; may be NULL */
     struct mr_space space;
     struct mr_layout layout;
 };

@@ -7,12 +7,15 @@
 #define MR_INTERVAL_MIN MR_MILLISECOND
 #define MR_INTERVAL_MAX (MR_SECOND * 24 * 3600)
 
+struct mr_rules;
+
 /* How a target is sampled. */
 struct mr_sampling {
     int64_t interval; /* between heavy samples, from MR_INTERVAL_MIN to MR_INTERVAL_MAX */
     enum mr_detail detail;
-    double cpu_budget; /* the share of one core that MR_DETAIL_AUTO may spend; above 0 */
-    bool children;     /* follow descendants too */
+    double cpu_budget;            /* the share of one core that MR_DETAIL_AUTO may spend; above 0 */
+    bool children;                /* follow descendants too */
+    const struct mr_rules *rules; /* or NULL; a walk that is stuck may use them after the run */
 };
 
 #define MR_SAMPLING_DEFAULT                                                                  \

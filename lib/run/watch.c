@@ -64,7 +64,7 @@ static int set_up(struct mr_watch *watch)
     if (result < 0 || watch->options.sampling.detail == MR_DETAIL_LIGHT)
         return result;
 
-    watch->heavy = mr_heavy_new(watch->options.sampling.detail);
+    watch->heavy = mr_heavy_new(watch->options.sampling.detail, watch->options.sampling.rules);
     if (!watch->heavy)
         return -ENOMEM;
     result = mr_worker_new(&watch->worker, (struct mr_job){take_heavy, free_heavy, watch->heavy});

@@ -1,0 +1,214 @@
+#include "base/ini.h"
+
+#include <errno.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <ini.h>
+
+#include "base/guess.h"
+#include "base/lines.h"
+#include "base/text.h"
+
+#define LINE_BYTES_MAX 4096 /* for a comment: inih has a lower limit for what it parses */
+#define BLANKS " \t"
+
+struct reader {
+    struct mr_lines *lines;
+    const struct mr_ini_section *sections, *section;
+    size_t section_count;
+    void *context;
+    uint64_t given; /* a bit for each of the section's keys */
+    size_t line, heading_line;
+    bool awaited; /* inih has a line, and has not called back with it */
+    int result;
+    struct mr_error cause; /* without the place */
+};
+
+int mr_ini_choose(const char *typed, const char *what, const char *const names[], size_t count,
+                  struct mr_error *error)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer all = {0};
+    struct mr_guess guess = {.typed = typed};
+
+    for (size_t i = 0; i < count; i++) {
+        if (mr_text_same_name(typed, names[i]))
+            return (int)i;
+        mr_guess_offer(&guess, names[i]);
+        mr_buffer_printf(&all, "%s%s", i ? ", " : "", names[i]);
+    }
+    if (guess.nearest)
+        return mr_error_set(error, -EBADMSG, "unknown %s '%s': did you mean '%s'?", what, typed,
+                            guess.nearest);
+    return mr_error_set(error, -EBADMSG, "unknown %s '%s': use one of %s", what, typed,
+                        mr_buffer_text(&all));
+}
+
+static char *trim(char *text)
+{
+    text += strspn(text, BLANKS);
+    for (char *end = text + strlen(text); end > text && strchr(BLANKS, end[-1]);)
+        *--end = '\0';
+    return text;
+}
+
+static char *unquote(char *text)
+{
+    const size_t length = strlen(text);
+
+    if (length < 2 || !strchr("\"'", text[0]) || text[length - 1] != text[0])
+        return text;
+    text[length - 1] = '\0';
+    return text + 1;
+}
+
+static char *strip_comment(char *text)
+{
+    for (char *at = text; (at = strpbrk(at, "#;")); at++) {
+        if (at == text || strchr(BLANKS, at[-1])) {
+            *at = '\0';
+            break;
+        }
+    }
+    return trim(text);
+}
+
+/* "me@host:~$ cat rules.ini" comes along when a file is copied from a terminal. */
+static bool is_prompt(const char *text)
+{
+    const char *mark = strpbrk(text, "$#%>=[");
+
+    return mark && !strchr("=[", *mark) && mark[1] == ' ';
+}
+
+static int end_section(struct reader *reader)
+{
+    int result = reader->section ? reader->section->end(reader->context, &reader->cause) : 0;
+
+    if (result < 0)
+        reader->line = reader->heading_line;
+    return result;
+}
+
+/* Not left to inih, which cuts long headings short and says nothing of a section without keys. */
+static int begin_section(struct reader *reader, char *text)
+{
+    const char *kinds[MR_INI_KEYS_MAX];
+    const size_t count = MR_MIN(reader->section_count, MR_COUNT_OF(kinds));
+    int result = end_section(reader);
+
+    if (result < 0)
+        return result;
+    if (!mr_text_ends_with(text, "]"))
+        return mr_error_set(&reader->cause, -EBADMSG, "the heading does not end with ']'");
+    text[strlen(text) - 1] = '\0';
+    char *title = trim(text + 1);
+    const char *kind = strsep(&title, BLANKS);
+
+    for (size_t i = 0; i < count; i++)
+        kinds[i] = reader->sections[i].kind;
+    result = mr_ini_choose(kind, "section", kinds, count, &reader->cause);
+    if (result < 0)
+        return result;
+    reader->section = &reader->sections[result];
+    reader->heading_line = reader->line;
+    reader->given = 0;
+    return reader->section->begin(reader->context, title ? unquote(trim(title)) : "",
+                                  &reader->cause);
+}
+
+static int take_value(struct reader *reader, const char *name, const char *value)
+{
+    const struct mr_ini_section *section = reader->section;
+    char copy[LINE_BYTES_MAX];
+
+    if (!section)
+        return mr_error_set(&reader->cause, -EBADMSG, "'%s' comes before any [%s] heading", name,
+                            reader->sections[0].kind);
+    int key = mr_ini_choose(name, "key", section->keys, section->key_count, &reader->cause);
+    if (key < 0)
+        return key;
+    if (reader->given & UINT64_C(1) << key)
+        return mr_error_set(&reader->cause, -EBADMSG, "'%s' is given twice in one section", name);
+    reader->given |= UINT64_C(1) << key;
+
+    (void)snprintf(copy, sizeof(copy), "%s", value ? value : "");
+    value = unquote(copy);
+    if (!value[0])
+        return mr_error_set(&reader->cause, -EBADMSG, "'%s' has no value", name);
+    return section->take(reader->context, (size_t)key, value, &reader->cause);
+}
+
+static int on_value(void *context, const char *heading, const char *name, const char *value)
+{
+    struct reader *reader = context;
+
+    (void)heading;
+    reader->awaited = false;
+    reader->result = take_value(reader, name, value);
+    return reader->result >= 0;
+}
+
+/* 1 with a line for inih to parse, 0 at the end. */
+static int next_setting(struct reader *reader, char *to, size_t size)
+{
+    struct mr_line line;
+    int result;
+
+    if (reader->awaited)
+        return mr_error_set(&reader->cause, -EBADMSG, "expected 'key = value' or a [heading]");
+    while ((result = mr_lines_next(reader->lines, &line, &reader->cause)) > 0) {
+        reader->line = line.number;
+        if (line.number > MR_INI_LINES_MAX)
+            return mr_error_set(&reader->cause, -E2BIG, "more than %d lines", MR_INI_LINES_MAX);
+        if (strlen(line.text) != line.length)
+            return mr_error_set(&reader->cause, -EBADMSG, "a NUL byte: this is not a text file");
+
+        char *text = strip_comment(line.text);
+        if (!text[0] || (!reader->section && is_prompt(text)))
+            continue;
+        if (strlen(text) + 2 > size)
+            return mr_error_set(&reader->cause, -E2BIG, "the line is longer than %zu bytes",
+                                size - 2);
+        if (text[0] != '[')
+            return snprintf(to, size, "%s\n", text) > 0;
+        result = begin_section(reader, text);
+        if (result < 0)
+            return result;
+    }
+    if (result < 0)
+        reader->line = 0; /* its message has the place */
+    return result < 0 ? result : end_section(reader);
+}
+
+static char *feed(char *to, int size, void *context)
+{
+    struct reader *reader = context;
+
+    if (reader->result >= 0)
+        reader->result = next_setting(reader, to, (size_t)size);
+    reader->awaited = reader->result > 0;
+    return reader->awaited ? to : NULL;
+}
+
+int mr_ini_read(const char *path, const struct mr_ini_section *sections, size_t count,
+                void *context, struct mr_error *error)
+{
+    struct reader reader = {.sections = sections, .section_count = count, .context = context};
+    int result = mr_lines_open(&reader.lines, path, LINE_BYTES_MAX, error);
+
+    if (result < 0)
+        return result;
+    result = ini_parse_stream(feed, &reader, on_value, &reader);
+    /* Where it is built to stop at its first error, inih does not ask for another line. */
+    if (reader.awaited)
+        reader.result = next_setting(&reader, NULL, 0);
+    mr_lines_closep(&reader.lines);
+    if (reader.result >= 0)
+        return result == 0 ? 0 : mr_error_set_errno(error, -ENOMEM, "cannot read %s", path);
+    if (reader.line == 0)
+        return mr_error_set(error, reader.result, "%s", reader.cause.message);
+    return mr_error_set(error, reader.result, "%s:%zu: %s", path, reader.line,
+                        reader.cause.message);
+}

@@ -1,0 +1,203 @@
+/*
+ * [rule block cache]
+ * category = runtime_other
+ * permissions = rw-p
+ * size = 64M..1G
+ */
+#include "classify/rules.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/ini.h"
+#include "base/units.h"
+
+enum key {
+    CATEGORY,
+    LABEL,
+    PATH,
+    NAME,
+    PERMISSIONS,
+    SIZE,
+    ONLY_UNKNOWN,
+    KEY_COUNT
+};
+
+static const char *const keys[KEY_COUNT] = {
+    [CATEGORY] = "category",
+    [LABEL] = "label",
+    [PATH] = "path",
+    [NAME] = "name",
+    [PERMISSIONS] = "permissions",
+    [SIZE] = "size",
+    [ONLY_UNKNOWN] = "only_unknown",
+};
+
+struct loader {
+    struct mr_rules *rules;
+    struct mr_rule rule; /* the one being read */
+    bool has_condition;
+};
+
+static int keep_text(struct loader *loader, const char **kept, const char *text,
+                     struct mr_error *error)
+{
+    *kept = mr_arena_copy(&loader->rules->texts, text, strlen(text));
+    return *kept ? 0 : mr_error_set(error, -ENOMEM, "out of memory");
+}
+
+static int take_category(struct mr_rule *rule, const char *value, struct mr_error *error)
+{
+    const char *names[MR_UNKNOWN];
+
+    for (size_t i = 0; i < MR_COUNT_OF(names); i++)
+        names[i] = mr_categories[i].name;
+    if (mr_category_find(value) == MR_UNKNOWN)
+        return mr_error_set(error, -EBADMSG,
+                            "'unknown' is for memory without evidence: try runtime_other");
+    int found = mr_ini_choose(value, "category", names, MR_COUNT_OF(names), error);
+    if (found >= 0)
+        rule->category = (enum mr_category)found;
+    return MR_MIN(found, 0);
+}
+
+static bool parse_permissions(struct mr_rule *rule, const char *value)
+{
+    static const unsigned flags[] = {MR_MAP_READ, MR_MAP_WRITE, MR_MAP_EXEC, MR_MAP_SHARED};
+    const size_t length = strlen(value);
+
+    if (length != 3 && length != 4)
+        return false;
+    for (size_t i = 0; i < length; i++) {
+        const int letter = tolower((unsigned char)value[i]);
+
+        if (letter == "rwxs"[i])
+            rule->flags |= flags[i];
+        else if (letter != "---p"[i] && letter != '?')
+            return false;
+        if (letter != '?')
+            rule->flags_mask |= flags[i];
+    }
+    return true;
+}
+
+/* A bound that is left out stays as it was. */
+static bool parse_bound(const char *text, size_t length, uint64_t *bytes)
+{
+    char bound[32];
+
+    for (; length > 0 && text[0] == ' '; length--)
+        text++;
+    while (length > 0 && text[length - 1] == ' ')
+        length--;
+    (void)snprintf(bound, sizeof(bound), "%.*s", (int)length, text);
+    return length == 0 || (length < sizeof(bound) && mr_units_parse_size(bound, bytes) == 0);
+}
+
+static bool parse_size(struct mr_rule *rule, const char *value)
+{
+    const char *dots = strstr(value, "..");
+    const char *upper = dots ? dots + 2 : value;
+
+    return strpbrk(value, "0123456789") &&
+           parse_bound(value, dots ? (size_t)(dots - value) : strlen(value), &rule->size_min) &&
+           parse_bound(upper, strlen(upper), &rule->size_max) && rule->size_min <= rule->size_max;
+}
+
+static int take_switch(bool *on, const char *value, struct mr_error *error)
+{
+    static const char *const answers[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
+    int found = mr_ini_choose(value, "answer", answers, MR_COUNT_OF(answers), error);
+
+    *on = found % 2 == 1;
+    return MR_MIN(found, 0);
+}
+
+static int take(void *context, size_t key, const char *value, struct mr_error *error)
+{
+    struct loader *loader = context;
+    struct mr_rule *rule = &loader->rule;
+
+    loader->has_condition |= key != CATEGORY && key != LABEL && key != ONLY_UNKNOWN;
+    switch (key) {
+    case CATEGORY:
+        return take_category(rule, value, error);
+    case LABEL:
+        return keep_text(loader, &rule->label, value, error);
+    case PATH:
+        if (strchr(value, '/') && !strchr("/*", value[0]))
+            return mr_error_set(error, -EBADMSG, "the path '%s' is relative: start it with / or */",
+                                value);
+        return keep_text(loader, &rule->path, value, error);
+    case NAME:
+        return keep_text(loader, &rule->name, value, error);
+    case PERMISSIONS:
+        if (parse_permissions(rule, value))
+            return 0;
+        return mr_error_set(error, -EBADMSG,
+                            "permissions are as in maps, with ? for either, such as rw-p or r?x?, "
+                            "not '%s'",
+                            value);
+    case SIZE:
+        if (parse_size(rule, value))
+            return 0;
+        return mr_error_set(error, -EBADMSG,
+                            "a size is such as 64M, 64M.., ..1G or 64M..1G, not '%s'", value);
+    default:
+        return take_switch(&rule->only_unknown, value, error);
+    }
+}
+
+static int begin(void *context, const char *title, struct mr_error *error)
+{
+    struct loader *loader = context;
+
+    if (loader->rules->count == MR_RULES_MAX)
+        return mr_error_set(error, -E2BIG, "more than %d rules", MR_RULES_MAX);
+    loader->rule = (struct mr_rule){.category = MR_UNKNOWN, .size_max = UINT64_MAX};
+    loader->has_condition = false;
+    return keep_text(loader, &loader->rule.label, title, error);
+}
+
+static int end(void *context, struct mr_error *error)
+{
+    struct loader *loader = context;
+    const struct mr_rule *rule = &loader->rule;
+
+    if (!rule->label[0])
+        return mr_error_set(error, -EBADMSG, "the rule has no label: write [rule LABEL]");
+    if (rule->category == MR_UNKNOWN)
+        return mr_error_set(error, -EBADMSG, "the rule '%s' has no category", rule->label);
+    if (!loader->has_condition)
+        return mr_error_set(error, -EBADMSG,
+                            "the rule '%s' needs a path, a name, permissions or a size",
+                            rule->label);
+
+    struct mr_rule *added = MR_PUSH(loader->rules);
+    if (!added)
+        return mr_error_set(error, -ENOMEM, "out of memory");
+    *added = *rule;
+    return 0;
+}
+
+int mr_rules_load(struct mr_rules *rules, const char *path, struct mr_error *error)
+{
+    static const struct mr_ini_section section = {"rule", keys, KEY_COUNT, begin, take, end};
+    struct loader loader = {.rules = rules};
+    const size_t before = rules->count;
+    int result = mr_ini_read(path, &section, 1, &loader, error);
+
+    if (result == 0 && rules->count == before)
+        return mr_error_set(error, -EBADMSG, "%s has no [rule LABEL] section", path);
+    return result;
+}
+
+void mr_rules_free(struct mr_rules *rules)
+{
+    free(rules->items);
+    mr_arena_free(&rules->texts);
+    *rules = (struct mr_rules){0};
+}
