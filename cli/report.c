@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <string.h>
 
 #include "analyze/analysis.h"
 #include "base/array.h"
@@ -140,12 +141,29 @@ static int play(struct replay *replay, struct mr_report *report)
     return CLI_OK;
 }
 
+static int finish_stream(struct replay *replay)
+{
+    int result = 1;
+
+    while (result > 0) {
+        if (replay->pending.length >= DRAIN_BYTES && drain(replay, false) != CLI_OK)
+            return CLI_FAILED;
+        result = replay->request->format->stream->finish(replay->stream);
+    }
+    if (result < 0)
+        return cli_fail(CLI_FAILED, "cannot keep the rows in a temporary file: %s",
+                        strerror(-result));
+    return CLI_OK;
+}
+
 static int finish_output(struct replay *replay, const struct mr_report *report)
 {
     const struct request *request = replay->request;
     const struct mr_style style =
         cli_style(mr_destination_is_stdout(request->output) ? STDOUT_FILENO : -1);
 
+    if (replay->stream && finish_stream(replay) != CLI_OK)
+        return CLI_FAILED;
     if (request->format->report) {
         request->format->report(&replay->pending, &style, report);
     } else { /* it has no place for warnings */

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "analyze/curves.h"
+#include "analyze/gauges.h"
 #include "analyze/roster.h"
 #include "base/units.h"
 
@@ -16,6 +17,7 @@ struct mr_analysis {
     struct mr_warnings warnings;
     struct mr_roster roster;
     struct mr_curves curves;
+    struct mr_gauge_curves gauges;
 };
 
 int mr_analysis_new(struct mr_analysis **analysis)
@@ -63,7 +65,9 @@ static int take_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy
     analysis->target.runtime = MR_MAX(analysis->target.runtime, heavy->runtime);
     if (analysis->roster.seen == 1 && heavy->metrics[MR_RSS] != MR_ABSENT)
         mr_roster_add_peak(&analysis->roster, &(struct mr_peak){.rss = heavy->metrics[MR_RSS]});
-    return mr_curves_add_heavy(&analysis->curves, analysis->now, heavy);
+
+    int result = mr_gauge_curves_add(&analysis->gauges, analysis->now, &heavy->gauges);
+    return result < 0 ? result : mr_curves_add_heavy(&analysis->curves, analysis->now, heavy);
 }
 
 static void take_end(struct mr_analysis *analysis, const struct mr_end *end)
@@ -136,7 +140,8 @@ int mr_analysis_progress(const struct mr_analysis *analysis, struct mr_report *r
                         "Some figures could not be measured for %s of %s. Their areas and means "
                         "leave that time out.",
                         mr_units_duration(gap).text, mr_units_duration(analysis->now).text);
-    return mr_roster_report(&analysis->roster, report);
+    result = mr_gauge_curves_report(&analysis->gauges, report);
+    return result < 0 ? result : mr_roster_report(&analysis->roster, report);
 }
 
 int mr_analysis_report(const struct mr_analysis *analysis, struct mr_report *report)
@@ -161,6 +166,7 @@ void mr_analysis_freep(struct mr_analysis **analysis)
     mr_warnings_free(&(*analysis)->warnings);
     mr_roster_free(&(*analysis)->roster);
     mr_curves_free(&(*analysis)->curves);
+    mr_gauge_curves_free(&(*analysis)->gauges);
     free(*analysis);
     *analysis = NULL;
 }

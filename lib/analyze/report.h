@@ -41,6 +41,19 @@ struct mr_footprint {
     struct mr_category_report categories[MR_CATEGORY_COUNT];
 };
 
+/* From the first sample that named it. */
+struct mr_gauge_report {
+    char name[MR_GAUGE_NAME_BYTES];
+    enum mr_category category;
+    struct mr_stats stats;
+    struct mr_timeline timeline;
+};
+
+struct mr_gauge_reports {
+    struct mr_gauge_report *items;
+    size_t count, capacity;
+};
+
 struct mr_process_report {
     pid_t pid;
     char name[64];       /* raw bytes */
@@ -67,6 +80,7 @@ struct mr_report {
     enum mr_outcome outcome; /* MR_OUTCOME_ERROR for a recording that was cut off */
     bool complete;           /* the end was seen */
     struct mr_footprint footprint;
+    struct mr_gauge_reports gauges;      /* in the order in which they came */
     struct mr_process_reports processes; /* the largest area first */
     uint64_t processes_seen;             /* with those that were not kept */
     uint32_t most_processes;             /* at one time: above 1, `rss` is a sum */

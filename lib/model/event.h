@@ -10,6 +10,7 @@
 #include <sys/types.h>
 
 #include "model/category.h"
+#include "model/gauge.h"
 #include "model/metric.h"
 #include "model/warning.h"
 
@@ -76,6 +77,7 @@ struct mr_heavy {
     bool classified;                   /* if so, the categories' RSS adds up to the metric */
     enum mr_runtime runtime;
     struct mr_usage categories[MR_CATEGORY_COUNT];
+    struct mr_gauges gauges; /* one that is left out is absent */
 };
 
 struct mr_end {

@@ -8,6 +8,9 @@
 #include "base/units.h"
 #include "model/metric.h"
 
+/* No process has this much: it is garbage from the target, and more than a recording holds. */
+#define IMPOSSIBLE_BYTES (UINT64_C(1) << 47)
+
 /* Any run of other characters becomes one '_', except at the ends of a part. */
 static void make_name(char name[MR_GAUGE_NAME_BYTES], const char *text)
 {
@@ -36,26 +39,49 @@ struct mr_gauge *mr_gauges_find(const struct mr_gauges *gauges, const char *name
     return NULL;
 }
 
+struct mr_gauge *mr_gauges_enter(struct mr_gauges *gauges, const struct mr_gauge *like)
+{
+    struct mr_gauge *gauge = mr_gauges_find(gauges, like->name);
+
+    if (gauge || gauges->count >= MR_GAUGES_MAX)
+        return gauge;
+    gauge = MR_PUSH(gauges);
+    if (gauge) {
+        *gauge = *like;
+        gauge->bytes = MR_ABSENT;
+    }
+    return gauge;
+}
+
+static void add(struct mr_gauges *gauges, const struct mr_gauge *added)
+{
+    size_t count = gauges->count;
+    struct mr_gauge *gauge = mr_gauges_enter(gauges, added);
+
+    if (!gauge)
+        return;
+    gauge->bytes = mr_bytes_add(gauges->count > count ? 0 : gauge->bytes, added->bytes);
+    if (gauge->bytes >= IMPOSSIBLE_BYTES)
+        gauge->bytes = MR_ABSENT;
+}
+
 void mr_gauges_add(struct mr_gauges *gauges, const char *name, enum mr_category category,
                    uint64_t bytes)
 {
-    /* No machine has this much: it is garbage from the target, and would overflow a sum. */
-    const uint64_t impossible = UINT64_C(1) << 50;
     struct mr_gauge added = {
         .category = category,
-        .bytes = bytes >= impossible ? MR_ABSENT : (bytes + MR_KIB / 2) / MR_KIB * MR_KIB,
+        .bytes = bytes >= IMPOSSIBLE_BYTES ? MR_ABSENT : (bytes + MR_KIB / 2) / MR_KIB * MR_KIB,
     };
 
     make_name(added.name, name);
+    if (added.name[0])
+        add(gauges, &added);
+}
 
-    struct mr_gauge *gauge = mr_gauges_find(gauges, added.name);
-    if (gauge) {
-        gauge->bytes = mr_bytes_add(gauge->bytes, added.bytes);
-    } else if (added.name[0] && gauges->count < MR_GAUGES_MAX) {
-        gauge = MR_PUSH(gauges);
-        if (gauge)
-            *gauge = added;
-    }
+void mr_gauges_merge(struct mr_gauges *gauges, const struct mr_gauges *more)
+{
+    MR_FOR_EACH(gauge, more)
+        add(gauges, gauge);
 }
 
 void mr_gauges_free(struct mr_gauges *gauges)

@@ -10,9 +10,10 @@
 #include "model/category.h"
 
 #define MR_GAUGE_NAME_BYTES 80
+#define MR_GAUGE_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_."
 
 struct mr_gauge {
-    char name[MR_GAUGE_NAME_BYTES]; /* [a-z0-9_.]; a dot parts a family from its members */
+    char name[MR_GAUGE_NAME_BYTES]; /* a dot parts a family from its members */
     enum mr_category category;      /* the one that it explains */
     uint64_t bytes;                 /* whole KiB; MR_ABSENT if it exists and could not be read */
 };
@@ -32,4 +33,11 @@ void mr_gauges_add(struct mr_gauges *gauges, const char *name, enum mr_category 
                    uint64_t bytes);
 
 struct mr_gauge *mr_gauges_find(const struct mr_gauges *gauges, const char *name); /* or NULL */
+
+/* The gauge with the name of `like`; a new one is absent. NULL if there is no room for it. */
+struct mr_gauge *mr_gauges_enter(struct mr_gauges *gauges, const struct mr_gauge *like);
+
+/* Adds each of `more` to the gauge of its name. */
+void mr_gauges_merge(struct mr_gauges *gauges, const struct mr_gauges *more);
+
 void mr_gauges_free(struct mr_gauges *gauges);

@@ -1,11 +1,19 @@
+/*
+ * A counter can first appear late in a run, and a pipe can be read only once. So the rows wait in a
+ * temporary file until the columns are known.
+ */
 #include "output/csv.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
+#include <sys/mman.h>
 
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
+
+#define FIXED_COLUMNS (2 + MR_METRIC_COUNT + MR_CATEGORY_COUNT)
 
 struct member {
     bool counted;
@@ -14,6 +22,11 @@ struct member {
 
 struct csv {
     struct mr_buffer *out;
+    struct mr_buffer row;
+    FILE *spool;
+    int spool_error;
+    bool finishing;
+    struct mr_gauges columns;
     struct {
         struct member *items;
         size_t count, capacity;
@@ -22,13 +35,15 @@ struct csv {
     uint64_t rss, swap; /* over the slots */
 };
 
-static void put_header(struct mr_buffer *out)
+static void put_header(struct mr_buffer *out, const struct mr_gauges *columns)
 {
     mr_buffer_puts(out, "seconds,sample");
     for (size_t i = 0; i < MR_METRIC_COUNT; i++)
         mr_buffer_printf(out, ",%s_bytes", mr_metrics[i].name);
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
         mr_buffer_printf(out, ",%s_rss_bytes", mr_categories[i].name);
+    MR_FOR_EACH(column, columns)
+        mr_buffer_printf(out, ",counter.%s_bytes", column->name);
     mr_buffer_puts(out, "\n");
 }
 
@@ -40,16 +55,29 @@ static void put_cell(struct mr_buffer *out, uint64_t bytes)
         mr_buffer_printf(out, ",%" PRIu64, bytes);
 }
 
-static void put_row(struct mr_buffer *out, int64_t time, const char *kind,
-                    const struct mr_heavy *sample)
+static void put_row(struct csv *csv, int64_t time, const char *kind, const struct mr_heavy *sample)
 {
+    struct mr_buffer *out = &csv->row;
+
+    MR_FOR_EACH(gauge, &sample->gauges)
+        mr_gauges_enter(&csv->columns, gauge);
+    mr_buffer_clear(out);
     mr_buffer_printf(out, "%" PRId64 ".%06" PRId64 ",%s", time / MR_SECOND,
                      time % MR_SECOND / MR_MICROSECOND, kind);
     for (size_t i = 0; i < MR_METRIC_COUNT; i++)
         put_cell(out, sample->metrics[i]);
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
         put_cell(out, sample->classified ? sample->categories[i].rss : MR_ABSENT);
+    MR_FOR_EACH(column, &csv->columns) {
+        const struct mr_gauge *gauge = mr_gauges_find(&sample->gauges, column->name);
+
+        put_cell(out, gauge ? gauge->bytes : MR_ABSENT);
+    }
     mr_buffer_puts(out, "\n");
+    if (out->failed)
+        csv->spool_error = -ENOMEM;
+    else if (fputs(out->data, csv->spool) < 0)
+        csv->spool_error = -errno;
 }
 
 static int set_member(struct csv *csv, uint32_t slot, struct member now)
@@ -84,7 +112,7 @@ static int take_light(struct csv *csv, const struct mr_event *event)
         row.metrics[i] = MR_ABSENT;
     row.metrics[MR_RSS] = csv->rss;
     row.metrics[MR_SWAP] = csv->swap;
-    put_row(csv->out, event->time, "light", &row);
+    put_row(csv, event->time, "light", &row);
     return 0;
 }
 
@@ -93,23 +121,54 @@ static int take(void *state, const struct mr_event *event)
     struct csv *csv = state;
     int result = 0;
 
-    if (event->kind == MR_EVENT_START)
-        put_header(csv->out);
-    else if (event->kind == MR_EVENT_LEAVE)
+    if (event->kind == MR_EVENT_LEAVE)
         result = set_member(csv, event->leave, (struct member){0});
     else if (event->kind == MR_EVENT_LIGHT)
         result = take_light(csv, event);
     else if (event->kind == MR_EVENT_HEAVY)
-        put_row(csv->out, event->time, event->heavy->reused ? "reused" : "heavy", event->heavy);
-    return csv->out->failed ? -ENOMEM : result;
+        put_row(csv, event->time, event->heavy->reused ? "reused" : "heavy", event->heavy);
+    return result;
+}
+
+/* Gives the header, or one row with empty cells for the counters that came after it. */
+static int finish(void *state)
+{
+    struct csv *csv = state;
+    size_t cells = 1;
+    char row[(FIXED_COLUMNS + MR_GAUGES_MAX) * 22];
+
+    if (csv->spool_error)
+        return csv->spool_error;
+    if (!csv->finishing) {
+        csv->finishing = true;
+        put_header(csv->out, &csv->columns);
+        return fseek(csv->spool, 0, SEEK_SET) < 0 ? -errno : 1;
+    }
+    if (!fgets(row, sizeof(row), csv->spool))
+        return ferror(csv->spool) ? -EIO : 0;
+
+    size_t length = 0;
+    for (; row[length] && row[length] != '\n'; length++)
+        cells += row[length] == ',';
+    mr_buffer_append(csv->out, row, length);
+    for (; cells < FIXED_COLUMNS + csv->columns.count; cells++)
+        put_cell(csv->out, MR_ABSENT);
+    mr_buffer_puts(csv->out, "\n");
+    return 1;
 }
 
 static void *create(struct mr_buffer *out)
 {
     struct csv *csv = calloc(1, sizeof(*csv));
 
-    if (csv)
-        csv->out = out;
+    if (!csv)
+        return NULL;
+    csv->out = out;
+    csv->spool = tmpfile();
+    if (!csv->spool) /* a container may have no /tmp to write in */
+        csv->spool = fdopen(memfd_create("rows", MFD_CLOEXEC), "w+");
+    if (!csv->spool)
+        mr_freep((void *)&csv);
     return csv;
 }
 
@@ -117,8 +176,12 @@ static void destroy(void *state)
 {
     struct csv *csv = state;
 
+    (void)fclose(csv->spool);
+    mr_buffer_free(&csv->row);
+    mr_gauges_free(&csv->columns);
     free(csv->slots.items);
     free(csv);
 }
 
-const struct mr_stream_format mr_csv_format = {.create = create, .take = take, .destroy = destroy};
+const struct mr_stream_format mr_csv_format = {
+    .create = create, .take = take, .finish = finish, .destroy = destroy};

@@ -8,6 +8,7 @@
 struct mr_stream_format {
     void *(*create)(struct mr_buffer *out); /* NULL when memory is out */
     int (*take)(void *state, const struct mr_event *event);
+    int (*finish)(void *state); /* after the events, again while it returns 1; or negative errno */
     void (*destroy)(void *state);
 };
 

@@ -105,6 +105,18 @@ static void add_footprint(cJSON *parent, const struct mr_footprint *footprint)
     }
 }
 
+static void add_gauge_reports(cJSON *root, const struct mr_gauge_reports *gauges)
+{
+    cJSON *counters = mr_json_object(root, "counters");
+
+    MR_FOR_EACH(gauge, gauges) {
+        cJSON *object = mr_json_object(counters, gauge->name);
+
+        mr_json_string(object, "category", mr_categories[gauge->category].name);
+        add_stats(object, "stats", &gauge->stats);
+    }
+}
+
 static void add_processes(cJSON *root, const struct mr_report *report)
 {
     cJSON *list = mr_json_array(root, "processes");
@@ -145,6 +157,7 @@ int mr_output_report_json(struct mr_buffer *out, const struct mr_report *report)
     mr_json_string(root, "outcome", mr_outcome_names[report->outcome]);
     mr_json_bool(root, "complete", report->complete);
     add_footprint(root, &report->footprint);
+    add_gauge_reports(root, &report->gauges);
     add_processes(root, report);
     mr_json_array(root, "phases");
     add_recorder(root, report);

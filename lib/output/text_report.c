@@ -6,6 +6,7 @@
  * rss             344.2 MiB  402.0 MiB  390.1 MiB         ▂▄▅▆▆▆▇▇
  *
  * heap            201.5 MiB  250.0 MiB  241.3 MiB  58.5%  ▁▃▅▆▆▆▇▇
+ *   heap_used     120.3 MiB  231.0 MiB   98.6 MiB         ▁▃▆▂▅▇▂▃
  */
 #include "output/text.h"
 
@@ -14,6 +15,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "output/figure.h"
@@ -21,13 +23,16 @@
 #define SPARKLINE_MIN 10
 #define SPARKLINE_MAX 50
 #define CATEGORY_ROWS_MIN 6
+#define GAUGE_ROWS_MIN 3 /* these come before the smallest categories */
+#define GAUGE_INDENT 2
+#define NAME_COLUMNS_MAX 20
 
 /* A narrow terminal loses `last`, then the sparkline, then the share, then `peak`. */
 struct table {
     struct mr_buffer *out;
     const struct mr_style *style;
     bool peak, last, share;
-    int sparkline; /* its columns */
+    int name, sparkline; /* their columns */
 };
 
 static bool take_room(int *room, int columns, int reserve)
@@ -38,10 +43,27 @@ static bool take_room(int *room, int columns, int reserve)
     return true;
 }
 
-static struct table plan_table(struct mr_buffer *out, const struct mr_style *style, bool classified)
+/* The members of a family, such as NMT's thirty, would crowd out all else. */
+static bool is_for_summary(const struct mr_gauge_report *gauge)
 {
-    struct table table = {.out = out, .style = style};
-    int room = style->columns - MR_CATEGORY_COLUMNS - MR_SIZE_COLUMNS;
+    return gauge->stats.measured && gauge->stats.peak > 0 && !strchr(gauge->name, '.');
+}
+
+static struct table plan_table(struct mr_buffer *out, const struct mr_style *style,
+                               const struct mr_report *report)
+{
+    struct table table = {.out = out, .style = style, .name = MR_CATEGORY_COLUMNS};
+    bool classified = report->footprint.classified;
+    int widest = MR_MIN(NAME_COLUMNS_MAX, style->columns - 2 * MR_SIZE_COLUMNS);
+
+    MR_FOR_EACH(gauge, &report->gauges) {
+        int wanted = MR_MIN(GAUGE_INDENT + (int)strlen(gauge->name), widest);
+
+        if (is_for_summary(gauge))
+            table.name = MR_MAX(table.name, wanted);
+    }
+
+    int room = style->columns - table.name - MR_SIZE_COLUMNS;
 
     table.peak = take_room(&room, MR_SIZE_COLUMNS, 0);
     table.share = classified && take_room(&room, MR_SHARE_COLUMNS, 0);
@@ -56,7 +78,7 @@ static void put_heading(const struct table *table)
     const struct mr_style *style = table->style;
 
     mr_buffer_puts(out, "\n");
-    mr_style_cell(out, style, MR_INK_FAINT, MR_CATEGORY_COLUMNS + MR_SIZE_COLUMNS, "mean");
+    mr_style_cell(out, style, MR_INK_FAINT, table->name + MR_SIZE_COLUMNS, "mean");
     if (table->peak)
         mr_style_cell(out, style, MR_INK_FAINT, MR_SIZE_COLUMNS, "peak");
     if (table->last)
@@ -76,7 +98,7 @@ static void put_row(const struct table *table, enum mr_ink ink, const char *name
     struct mr_buffer *out = table->out;
     const struct mr_style *style = table->style;
 
-    mr_style_cell(out, style, ink, -MR_CATEGORY_COLUMNS, name);
+    mr_style_cell(out, style, ink, -table->name, name);
     mr_figure_size(out, style, ink, stats->mean);
     if (table->peak)
         mr_figure_size(out, style, ink, stats->peak);
@@ -102,10 +124,38 @@ static void put_metrics(const struct table *table, const struct mr_footprint *fo
     }
 }
 
-/* The categories that do not fit in `rows` share the last of them. */
-static void put_categories(const struct table *table, const struct mr_footprint *footprint,
-                           int rows)
+/* Returns how many rows it took, of `rows`. */
+static int put_gauges(const struct table *table, const struct mr_gauge_reports *gauges,
+                      enum mr_category category, int rows)
 {
+    int taken = 0;
+
+    MR_FOR_EACH(gauge, gauges) {
+        char name[GAUGE_INDENT + MR_GAUGE_NAME_BYTES];
+
+        if (taken == rows || gauge->category != category || !is_for_summary(gauge))
+            continue;
+        (void)snprintf(name, sizeof(name), "%*s%s", GAUGE_INDENT, "", gauge->name);
+        put_row(table, MR_INK_FAINT, name, &gauge->stats, MR_ABSENT, &gauge->timeline);
+        taken++;
+    }
+    return taken;
+}
+
+static int count_gauge_rows(const struct mr_report *report, int rows, int categories)
+{
+    int room = MR_MAX(rows - categories, MR_MIN(GAUGE_ROWS_MIN, rows - CATEGORY_ROWS_MIN));
+    int wanted = 0;
+
+    MR_FOR_EACH(gauge, &report->gauges)
+        wanted += is_for_summary(gauge) && report->footprint.categories[gauge->category].present;
+    return MR_MIN(wanted, room);
+}
+
+/* The categories that do not fit in `rows` share the last of them. */
+static void put_categories(const struct table *table, const struct mr_report *report, int rows)
+{
+    const struct mr_footprint *footprint = &report->footprint;
     enum mr_category order[MR_CATEGORY_COUNT];
     uint64_t means[MR_CATEGORY_COUNT] = {0};
     bool listed[MR_CATEGORY_COUNT];
@@ -119,6 +169,10 @@ static void put_categories(const struct table *table, const struct mr_footprint 
         whole += means[i];
         left += listed[i];
     }
+
+    int gauge_rows = count_gauge_rows(report, rows, left);
+
+    rows -= gauge_rows;
     mr_figure_rank(order, means);
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
         const struct mr_category_report *category = &footprint->categories[order[i]];
@@ -128,6 +182,7 @@ static void put_categories(const struct table *table, const struct mr_footprint 
         if (rows > 1 || left == 1) {
             put_row(table, MR_INK_PLAIN, mr_categories[order[i]].name, &category->rss, whole,
                     &category->timeline);
+            gauge_rows -= put_gauges(table, &report->gauges, order[i], gauge_rows);
             rows--;
             left--;
         } else {
@@ -220,7 +275,7 @@ void mr_output_report_text(struct mr_buffer *out, const struct mr_style *style,
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer foot = {0};
     const struct mr_footprint *footprint = &report->footprint;
-    const struct table table = plan_table(out, style, footprint->classified);
+    const struct table table = plan_table(out, style, report);
     int last_line = mr_style_count_lines(out) + MR_SCREEN_LINES;
 
     put_notes(&foot, style, report);
@@ -239,7 +294,7 @@ void mr_output_report_text(struct mr_buffer *out, const struct mr_style *style,
 
         int rows = last_line - mr_style_count_lines(out) - mr_style_count_lines(&foot);
 
-        put_categories(&table, footprint, MR_MAX(rows, CATEGORY_ROWS_MIN));
+        put_categories(&table, report, MR_MAX(rows, CATEGORY_ROWS_MIN));
     }
     mr_buffer_puts(out, mr_buffer_text(&foot));
     out->failed |= foot.failed;

@@ -26,6 +26,7 @@ struct mr_heavy_sampler {
         size_t count, capacity;
     } parts;
     struct mr_walk_scratch scratch;
+    struct mr_gauges gauges; /* of the sum */
     struct mr_warnings warnings;
     struct mr_heavy_receipt receipt;
 };
@@ -55,6 +56,7 @@ void mr_heavy_free(struct mr_heavy_sampler *sampler)
     release_parts(sampler);
     free(sampler->parts.items);
     mr_walk_scratch_free(&sampler->scratch);
+    mr_gauges_free(&sampler->gauges);
     mr_warnings_free(&sampler->warnings);
     free(sampler);
 }
@@ -182,13 +184,13 @@ static void round_categories(struct mr_heavy *sum)
 }
 
 /* False if there was nothing left to walk. */
-static bool add_up(const struct mr_heavy_sampler *sampler, struct mr_heavy *sum,
-                   struct mr_stream *stream)
+static bool add_up(struct mr_heavy_sampler *sampler, struct mr_heavy *sum, struct mr_stream *stream)
 {
     uint64_t runtime_rss = 0;
     bool any = false;
     bool failed = false;
 
+    sampler->gauges.count = 0;
     *sum = (struct mr_heavy){.reused = true, .classified = sampler->detail != MR_DETAIL_ROLLUP};
     MR_FOR_EACH(part, &sampler->parts) {
         const struct mr_heavy *one = &part->member->walked.result;
@@ -205,6 +207,7 @@ static bool add_up(const struct mr_heavy_sampler *sampler, struct mr_heavy *sum,
             sum->metrics[i] = mr_bytes_add(sum->metrics[i], one->metrics[i]);
         for (int i = 0; i < MR_CATEGORY_COUNT; i++)
             mr_usage_add(&sum->categories[i], &one->categories[i]);
+        mr_gauges_merge(&sampler->gauges, &one->gauges);
 
         /* A tree is named after its largest managed runtime, not the shell that started it. */
         uint64_t weight = one->runtime == MR_RUNTIME_NATIVE ? 0 : one->metrics[MR_RSS];
@@ -213,6 +216,7 @@ static bool add_up(const struct mr_heavy_sampler *sampler, struct mr_heavy *sum,
             sum->runtime = one->runtime;
         }
     }
+    sum->gauges = sampler->gauges;
     if (failed) {
         *sum = (struct mr_heavy){.runtime = sum->runtime};
         for (int i = 0; i < MR_METRIC_COUNT; i++)

@@ -9,7 +9,7 @@ struct mr_walked {
     struct mr_live_view *view;
     struct mr_classify_state *classifiers;
     bool valid;                  /* the fields below describe a walk that succeeded */
-    struct mr_heavy result;      /* in bytes, not yet rounded */
+    struct mr_heavy result;      /* in bytes, not yet rounded; it owns its lists */
     struct mr_counters counters; /* as they were just before it */
     uint64_t faults;
     uint64_t generation; /* the tree's */

@@ -268,6 +268,51 @@ static void read_categories(struct mr_decoder *decoder, const cJSON *categories)
     }
 }
 
+/* One of a later version's categories is unknown to this one. */
+static enum mr_category category_of(struct mr_decoder *decoder, const cJSON *item, const char *key)
+{
+    int category = cJSON_IsString(item) ? mr_category_find(item->valuestring) : -ENOENT;
+
+    if (!cJSON_IsString(item))
+        reject(decoder, key, "given with the name of a category");
+    return category < 0 ? MR_UNKNOWN : (enum mr_category)category;
+}
+
+/* NAME: [SIZE, CATEGORY] the first time, and NAME: SIZE after that. */
+static void read_gauge(struct mr_decoder *decoder, const cJSON *item)
+{
+    struct mr_gauge named = {0};
+    size_t length = strlen(item->string);
+
+    if (length == 0 || length >= sizeof(named.name) ||
+        strspn(item->string, MR_GAUGE_NAME_CHARACTERS) != length) {
+        reject(decoder, "counters", "named with 1 to 79 of a-z, 0-9, '_' and '.'");
+        return;
+    }
+    memcpy(named.name, item->string, length);
+
+    struct mr_gauge *gauge = mr_gauges_find(&decoder->heavy.gauges, named.name);
+    if (cJSON_IsArray(item) || !gauge) {
+        named.category = category_of(decoder, cJSON_GetArrayItem(item, 1), named.name);
+        gauge = mr_gauges_enter(&decoder->heavy.gauges, &named);
+        item = item->child;
+    }
+    if (gauge)
+        gauge->bytes = size_of(decoder, item, named.name, 0);
+}
+
+static void read_gauges(struct mr_decoder *decoder, const cJSON *gauges)
+{
+    const cJSON *item = NULL;
+
+    if (gauges && !cJSON_IsObject(gauges)) {
+        reject(decoder, "counters", "an object");
+        return;
+    }
+    cJSON_ArrayForEach(item, gauges)
+        read_gauge(decoder, item);
+}
+
 static int take_walk(struct mr_decoder *decoder, const cJSON *line, bool reused)
 {
     struct mr_heavy *heavy = &decoder->heavy;
@@ -289,6 +334,7 @@ static int take_walk(struct mr_decoder *decoder, const cJSON *line, bool reused)
     }
     if (categories)
         read_categories(decoder, categories);
+    read_gauges(decoder, cJSON_GetObjectItem(line, "counters"));
     return emit(decoder, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = heavy});
 }
 
@@ -363,6 +409,7 @@ int mr_decoder_take(struct mr_decoder *decoder, const cJSON *line)
 
 void mr_decoder_free(struct mr_decoder *decoder)
 {
+    mr_gauges_free(&decoder->heavy.gauges);
     free(decoder->slots.items);
     free(decoder->readings.items);
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/json.h"
@@ -145,6 +146,33 @@ static void put_categories(struct mr_buffer *out, const struct mr_heavy *heavy,
     mr_buffer_puts(out, "}");
 }
 
+/* `told` is what the file says so far. A name needs no escaping. */
+static void put_gauges(struct mr_buffer *out, const struct mr_gauges *gauges,
+                       struct mr_gauges *told)
+{
+    size_t known = told->count;
+    bool any = false;
+
+    MR_FOR_EACH(gauge, gauges)
+        mr_gauges_enter(told, gauge);
+    for (size_t i = 0; i < told->count; i++) {
+        struct mr_gauge *before = &told->items[i];
+        const struct mr_gauge *gauge = mr_gauges_find(gauges, before->name);
+        uint64_t bytes = gauge ? gauge->bytes : MR_ABSENT;
+        if (i < known && bytes == before->bytes)
+            continue;
+
+        mr_buffer_printf(out, "%s\"%s\":", any ? "," : ",\"counters\":{", before->name);
+        put_size(out, i < known ? "" : "[", bytes, 0);
+        if (i >= known)
+            mr_buffer_printf(out, ",\"%s\"]", mr_categories[before->category].name);
+        before->bytes = bytes;
+        any = true;
+    }
+    if (any)
+        mr_buffer_puts(out, "}");
+}
+
 static void put_heavy(struct mr_recording_writer *writer, const struct mr_heavy *heavy)
 {
     struct mr_buffer *out = &writer->out;
@@ -165,6 +193,7 @@ static void put_heavy(struct mr_recording_writer *writer, const struct mr_heavy 
             mr_buffer_printf(out, ",\"runtime\":\"%s\"", mr_runtime_name(heavy->runtime));
     }
     put_categories(out, heavy, before);
+    put_gauges(out, &heavy->gauges, &before->gauges);
     mr_buffer_puts(out, "}\n");
     before->runtime = heavy->runtime;
     before->classified = heavy->classified;
@@ -302,6 +331,7 @@ void mr_recording_writer_freep(struct mr_recording_writer **writer)
     if ((*writer)->error == 0 && (*writer)->in_batch)
         (void)flush(*writer);
     mr_buffer_free(&(*writer)->out);
+    mr_gauges_free(&(*writer)->heavy.gauges);
     free((*writer)->slots.items);
     free(*writer);
     *writer = NULL;

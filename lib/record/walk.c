@@ -94,11 +94,13 @@ int mr_walk(struct mr_member *member, enum mr_detail detail, struct mr_walk_scra
     if (result < 0)
         return result == -EAGAIN ? -ESRCH : result;
 
-    *heavy = (struct mr_heavy){.classified = detail != MR_DETAIL_ROLLUP};
+    *heavy = (struct mr_heavy){.classified = detail != MR_DETAIL_ROLLUP, .gauges = heavy->gauges};
+    heavy->gauges.count = 0;
     memcpy(heavy->metrics, totals.metrics, sizeof(heavy->metrics));
     if (heavy->classified) {
         heavy->runtime = scratch->layout.runtime;
         memcpy(heavy->categories, scratch->layout.categories, sizeof(heavy->categories));
+        mr_gauges_merge(&heavy->gauges, &scratch->layout.gauges);
         mr_warnings_merge(warnings, &scratch->layout.warnings);
     }
     return 0;

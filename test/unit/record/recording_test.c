@@ -11,6 +11,7 @@
 #include <cmocka.h>
 
 #include "analyze/analysis.h"
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/units.h"
@@ -35,14 +36,25 @@ static const struct mr_reading both[] = {{0, MR_GIB, 0}, {3, 4096, 8192}};
 static const struct mr_reading shrunk[] = {{3, 0, 8192}, {0, MR_MIB, 0}};
 static const struct mr_reading unread[] = {{0, MR_ABSENT, MR_ABSENT}};
 static const struct mr_warning warning = {"code", "two\nlines"};
+static struct mr_gauge gauges[] = {
+    {"heap_used", MR_HEAP, 2048},
+    {"nmt.gc", MR_MALLOC_ARENAS, MR_ABSENT},
+    {"heap_used", MR_HEAP, 0},
+    {"late", MR_CODE_CACHE, 1024},
+};
 static const struct mr_heavy walks[] = {
-    {false,
-     {8192, 4096, 0, 0, MR_ABSENT},
-     true,
-     MR_RUNTIME_V8,
-     {{4096, MR_ABSENT, 0}, {4096, 0, 0}}},
-    {true, {8192, 4096, 0, 0, 1024}, true, MR_RUNTIME_V8, {{0, 0, 0}, {8192, 0, 1024}}},
-    {false, {MR_ABSENT, MR_ABSENT, 0, 0, 0}, false, MR_RUNTIME_UNSEEN, {{0}}},
+    {.metrics = {8192, 4096, 0, 0, MR_ABSENT},
+     .classified = true,
+     .runtime = MR_RUNTIME_V8,
+     .categories = {{4096, MR_ABSENT, 0}, {4096, 0, 0}},
+     .gauges = {gauges, 2, 2}},
+    {.reused = true,
+     .metrics = {8192, 4096, 0, 0, 1024},
+     .classified = true,
+     .runtime = MR_RUNTIME_V8,
+     .categories = {{0, 0, 0}, {8192, 0, 1024}},
+     .gauges = {gauges + 2, 2, 2}},
+    {.metrics = {MR_ABSENT, MR_ABSENT, 0, 0, 0}},
 };
 static const struct mr_event run[] = {
     EVENT(START, 0, .start = &start),
@@ -74,6 +86,14 @@ static void assert_same_heavy(const struct mr_heavy *a, const struct mr_heavy *b
     assert_int_equal(a->runtime, b->runtime);
     assert_memory_equal(a->metrics, b->metrics, sizeof(a->metrics));
     assert_memory_equal(a->categories, b->categories, sizeof(a->categories));
+    MR_FOR_EACH(sent, &b->gauges)
+        assert_non_null(mr_gauges_find(&a->gauges, sent->name));
+    MR_FOR_EACH(got, &a->gauges) {
+        const struct mr_gauge *sent = mr_gauges_find(&b->gauges, got->name);
+
+        assert_int_equal(got->bytes, sent ? sent->bytes : MR_ABSENT);
+        assert_true(!sent || got->category == sent->category);
+    }
 }
 
 /* A sink that expects `run`, and counts how far it came. */
@@ -220,6 +240,8 @@ static void bad_files_get_the_line_and_the_cause(void **state)
         {HEADER JOIN "{\"type\":\"light\",\"us\":5,\"samples\":[[0,0]]}\n", ":3: \"rss\""},
         {HEADER "{\"type\":\"light\",\"us\":5,\"samples\":[1e18]}\n", ":2: \"step\""},
         {HEADER "{\"type\":\"heavy\",\"us\":5,\"categories\":{\"heap\":1}}\n", ":2: \"heap\""},
+        {HEADER "{\"type\":\"heavy\",\"us\":5,\"counters\":{\"new\":1}}\n", ":2: \"new\""},
+        {HEADER "{\"type\":\"heavy\",\"us\":5,\"counters\":{\"a,b\":1}}\n", ":2: \"counters\""},
     };
     struct mr_error error;
     bool complete = false;
