@@ -69,7 +69,8 @@ static bool read_arena(struct mr_glibc_reader *reader, struct mr_glibc_meter *me
 {
     const struct mr_glibc_arena *arena = &walk->arena;
     const bool may_walk = meter->debt == 0;
-    const bool due = may_walk && meter->samples - reading->sample >= RECHECK_SAMPLES;
+    const bool due = may_walk && reading == &meter->readings.items[meter->turn] &&
+                     meter->samples - reading->sample >= RECHECK_SAMPLES;
 
     if (reading->mark != 0 && !due &&
         mr_glibc_read_arena(reader, &meter->ring, address, &walk->arena) == 0 &&
@@ -129,6 +130,8 @@ void mr_glibc_meter_read(struct mr_scene *scene, struct mr_glibc_meter *meter,
         return;
     if (meter->ring.main != 0 || mr_glibc_find_ring(&reader, params->address, &meter->ring))
         read_arenas(&reader, meter, totals);
+    if (meter->debt == 0 && ++meter->turn >= meter->readings.count)
+        meter->turn = 0;
     meter->debt += reader.reads;
 }
 

@@ -19,6 +19,7 @@ struct mr_glibc_meter {
         struct mr_glibc_reading *items; /* in the order of the ring */
         size_t count, capacity;
     } readings;
+    size_t turn; /* the one arena that may be walked again though it looks unchanged */
     uint64_t samples;
     uint64_t debt; /* reads made beyond the allowance */
 };

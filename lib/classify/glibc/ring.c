@@ -84,8 +84,8 @@ static uint64_t mix(uint64_t hash, uint64_t word)
 }
 
 /*
- * A freed chunk goes to the front of a list, or joins the chunk that is there, or joins top and
- * may take a listed neighbour along. Only the last can go unmarked.
+ * A freed chunk, like the rest of a split one, goes to the front of a list or joins the chunk that
+ * is there. What goes unmarked is a chunk taken whole from the middle of a list.
  */
 static uint64_t mark_lists(const struct mr_glibc_arena *arena, uint64_t front_size)
 {

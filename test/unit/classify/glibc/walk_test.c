@@ -205,6 +205,19 @@ static void recording_rations_its_walks(void **state)
     assert_in_range(reads, 1, 100 * 150);
 }
 
+static void recording_finds_a_change_that_left_no_sign(void **state)
+{
+    struct fake_target *target = *state;
+
+    build(target, 8, true);
+    list_chunks(target, HEAP, 1024, 3, 2048);
+    assert_int_equal(sample_free(target), TOP_SIZE + 3 * MR_KIB);
+    list_chunks(target, HEAP, 1024, 2, 4096);
+    for (int i = 0; i < 15; i++)
+        sample_free(target);
+    assert_int_equal(sample_free(target), TOP_SIZE + 2 * MR_KIB);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -219,6 +232,7 @@ int main(void)
         FAKE_TEST(chunk_in_swap),
         FAKE_TEST(held_lock_is_waited_for),
         FAKE_TEST(recording_rations_its_walks),
+        FAKE_TEST(recording_finds_a_change_that_left_no_sign),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
