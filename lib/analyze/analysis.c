@@ -4,6 +4,7 @@
 
 #include "analyze/curves.h"
 #include "analyze/gauges.h"
+#include "analyze/growth.h"
 #include "analyze/roster.h"
 #include "base/units.h"
 
@@ -18,6 +19,7 @@ struct mr_analysis {
     struct mr_roster roster;
     struct mr_curves curves;
     struct mr_gauge_curves gauges;
+    struct mr_growth growth;
 };
 
 int mr_analysis_new(struct mr_analysis **analysis)
@@ -65,6 +67,7 @@ static int take_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy
     analysis->target.runtime = MR_MAX(analysis->target.runtime, heavy->runtime);
     if (analysis->roster.seen == 1 && heavy->metrics[MR_RSS] != MR_ABSENT)
         mr_roster_add_peak(&analysis->roster, &(struct mr_peak){.rss = heavy->metrics[MR_RSS]});
+    mr_growth_add_heavy(&analysis->growth, analysis->now, heavy);
 
     int result = mr_gauge_curves_add(&analysis->gauges, analysis->now, &heavy->gauges);
     return result < 0 ? result : mr_curves_add_heavy(&analysis->curves, analysis->now, heavy);
@@ -95,6 +98,8 @@ static int take(void *context, const struct mr_event *event)
         return take_light(analysis, &event->light);
     case MR_EVENT_HEAVY:
         return take_heavy(analysis, event->heavy);
+    case MR_EVENT_SHIFTS:
+        return mr_growth_add_shifts(&analysis->growth, analysis->now, event->shifts);
     case MR_EVENT_PEAK:
         if (mr_roster_add_peak(&analysis->roster, &event->peak))
             mr_curves_add_mark(&analysis->curves, event->peak.rss);
@@ -141,7 +146,9 @@ int mr_analysis_progress(const struct mr_analysis *analysis, struct mr_report *r
                         "leave that time out.",
                         mr_units_duration(gap).text, mr_units_duration(analysis->now).text);
     result = mr_gauge_curves_report(&analysis->gauges, report);
-    return result < 0 ? result : mr_roster_report(&analysis->roster, report);
+    if (result == 0)
+        result = mr_roster_report(&analysis->roster, report);
+    return result < 0 ? result : mr_growth_report(&analysis->growth, &analysis->gauges, report);
 }
 
 int mr_analysis_report(const struct mr_analysis *analysis, struct mr_report *report)
@@ -167,6 +174,7 @@ void mr_analysis_freep(struct mr_analysis **analysis)
     mr_roster_free(&(*analysis)->roster);
     mr_curves_free(&(*analysis)->curves);
     mr_gauge_curves_free(&(*analysis)->gauges);
+    mr_growth_free(&(*analysis)->growth);
     free(*analysis);
     *analysis = NULL;
 }

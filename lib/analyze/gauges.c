@@ -31,6 +31,8 @@ int mr_gauge_curves_add(struct mr_gauge_curves *all, int64_t time, const struct 
             all->curves[i] = new_curve(time);
         if (!all->curves[i] || mr_series_add(&all->curves[i]->series, time, bytes) < 0)
             return -ENOMEM;
+        if (bytes != MR_ABSENT)
+            mr_floor_add(&all->curves[i]->floor, time, (int64_t)bytes);
     }
     return 0;
 }

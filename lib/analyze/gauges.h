@@ -1,11 +1,13 @@
 /* The series of a run's gauges: of the first MR_GAUGES_MAX names that it has. */
 #pragma once
 
+#include "analyze/floor.h"
 #include "analyze/series.h"
 
 struct mr_gauge_curve {
     struct mr_series series;
     struct mr_outline outline;
+    struct mr_floor floor;
 };
 
 /* Zero it to start. */

@@ -54,6 +54,27 @@ struct mr_gauge_reports {
     size_t count, capacity;
 };
 
+struct mr_growing_range {
+    struct mr_place place;
+    double rate;
+};
+
+/* A category (its RSS and swap together) or a gauge whose floor is rising steadily. */
+#define MR_GROWING_RANGES_MAX 8
+struct mr_growing {
+    enum mr_category category;
+    char gauge[MR_GAUGE_NAME_BYTES]; /* "" for the category itself */
+    double rate;                     /* bytes a second */
+    int64_t since;
+    size_t range_count;
+    struct mr_growing_range ranges[MR_GROWING_RANGES_MAX]; /* of the category; the fastest first */
+};
+
+struct mr_growing_list {
+    struct mr_growing *items; /* categories, then gauges; of each, the fastest first */
+    size_t count, capacity;
+};
+
 struct mr_process_report {
     pid_t pid;
     char name[64];       /* raw bytes */
@@ -80,7 +101,8 @@ struct mr_report {
     enum mr_outcome outcome; /* MR_OUTCOME_ERROR for a recording that was cut off */
     bool complete;           /* the end was seen */
     struct mr_footprint footprint;
-    struct mr_gauge_reports gauges;      /* in the order in which they came */
+    struct mr_gauge_reports gauges; /* in the order in which they came */
+    struct mr_growing_list growing;
     struct mr_process_reports processes; /* the largest area first */
     uint64_t processes_seen;             /* with those that were not kept */
     uint32_t most_processes;             /* at one time: above 1, `rss` is a sum */

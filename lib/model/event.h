@@ -12,6 +12,7 @@
 #include "model/category.h"
 #include "model/gauge.h"
 #include "model/metric.h"
+#include "model/shift.h"
 #include "model/warning.h"
 
 enum mr_detail {
@@ -93,6 +94,7 @@ enum mr_event_kind {
     MR_EVENT_LIGHT,
     MR_EVENT_PEAK,
     MR_EVENT_HEAVY,
+    MR_EVENT_SHIFTS,
     MR_EVENT_MISSED,
     MR_EVENT_WARNING,
     MR_EVENT_END,
@@ -108,6 +110,7 @@ struct mr_event {
         struct mr_light light;
         struct mr_peak peak;
         const struct mr_heavy *heavy;
+        const struct mr_shifts *shifts; /* just before the heavy sample that found them */
         uint32_t missed; /* heavy samples whose time passed while an earlier one was under way */
         const struct mr_warning *warning;
         struct mr_end end;

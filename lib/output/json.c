@@ -117,6 +117,40 @@ static void add_gauge_reports(cJSON *root, const struct mr_gauge_reports *gauges
     }
 }
 
+static void add_growing_range(cJSON *list, const struct mr_growing_range *range)
+{
+    cJSON *object = mr_json_object(list, NULL);
+
+    mr_json_integer(object, "pid", range->place.pid);
+    mr_json_address(object, "start", range->place.start);
+    mr_json_address(object, "end", range->place.end);
+    mr_json_string(object, "label", range->place.label);
+    mr_json_number(object, "growth_bytes_per_second", range->rate);
+}
+
+static void add_growing(cJSON *root, const struct mr_report *report)
+{
+    if (!report->footprint.classified) {
+        mr_json_null(root, "growing");
+        return;
+    }
+
+    cJSON *list = mr_json_array(root, "growing");
+
+    MR_FOR_EACH(growing, &report->growing) {
+        cJSON *object = mr_json_object(list, NULL);
+
+        mr_json_string(object, "category", mr_categories[growing->category].name);
+        mr_json_string(object, "counter", growing->gauge[0] ? growing->gauge : NULL);
+        mr_json_number(object, "growth_bytes_per_second", growing->rate);
+        mr_json_number(object, "since_seconds", mr_clock_seconds(growing->since));
+
+        cJSON *ranges = mr_json_array(object, "ranges");
+        for (size_t i = 0; i < growing->range_count; i++)
+            add_growing_range(ranges, &growing->ranges[i]);
+    }
+}
+
 static void add_processes(cJSON *root, const struct mr_report *report)
 {
     cJSON *list = mr_json_array(root, "processes");
@@ -158,6 +192,7 @@ int mr_output_report_json(struct mr_buffer *out, const struct mr_report *report)
     mr_json_bool(root, "complete", report->complete);
     add_footprint(root, &report->footprint);
     add_gauge_reports(root, &report->gauges);
+    add_growing(root, report);
     add_processes(root, report);
     mr_json_array(root, "phases");
     add_recorder(root, report);

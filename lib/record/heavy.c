@@ -234,6 +234,11 @@ struct mr_heavy_receipt mr_heavy_send(struct mr_heavy_sampler *sampler, struct m
         mr_stream_warn(stream, warning->code, "%s", warning->message);
     mr_warnings_free(&sampler->warnings);
 
+    if (sampler->scratch.shifts.count > 0)
+        mr_stream_send(
+            stream, (struct mr_event){.kind = MR_EVENT_SHIFTS, .shifts = &sampler->scratch.shifts});
+    sampler->scratch.shifts.count = 0;
+
     sampler->receipt.sent = !sampler->receipt.refused && add_up(sampler, &sum, stream);
     if (sampler->receipt.sent)
         mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &sum});

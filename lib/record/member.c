@@ -34,6 +34,7 @@ void mr_member_releasep(struct mr_member **member)
     mr_classify_freep(&released->walked.classifiers);
     mr_live_view_freep(&released->walked.view);
     mr_gauges_free(&released->walked.result.gauges);
+    mr_regions_free(&released->walked.regions);
     mr_closep(&released->status_fd);
     mr_process_close(&released->process);
     free(released);

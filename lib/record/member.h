@@ -3,11 +3,13 @@
 
 #include "model/event.h"
 #include "proc/counters.h"
+#include "record/regions.h"
 
 /* What the heavy samples keep of a process. Only the thread that runs the sample touches it. */
 struct mr_walked {
     struct mr_live_view *view;
     struct mr_classify_state *classifiers;
+    struct mr_regions regions;
     bool valid;                  /* the fields below describe a walk that succeeded */
     struct mr_heavy result;      /* in bytes, not yet rounded; it owns its lists */
     struct mr_counters counters; /* as they were just before it */

@@ -237,6 +237,23 @@ static void describe_end(cJSON *line, const struct mr_end *end)
     mr_json_integer(line, "cpu_us", end->cpu / MR_MICROSECOND);
 }
 
+static void describe_shifts(cJSON *line, const struct mr_shifts *shifts)
+{
+    cJSON *list = mr_json_array(line, "ranges");
+
+    for (size_t i = 0; i < shifts->count; i++) {
+        const struct mr_place *place = &shifts->items[i].place;
+        cJSON *row = mr_json_array(list, NULL);
+
+        mr_json_integer(row, NULL, shifts->items[i].bytes / (int64_t)MR_KIB);
+        mr_json_integer(row, NULL, place->pid);
+        mr_json_address(row, NULL, place->start);
+        mr_json_address(row, NULL, place->end);
+        mr_json_string(row, NULL, mr_categories[place->category].name);
+        mr_json_string(row, NULL, place->label);
+    }
+}
+
 static cJSON *stamp(const struct mr_recording_writer *writer, cJSON *line, const char *type)
 {
     mr_json_string(line, "type", type);
@@ -244,7 +261,7 @@ static cJSON *stamp(const struct mr_recording_writer *writer, cJSON *line, const
     return line;
 }
 
-/* The rare events, which may hold any text. */
+/* The events that may hold any text. */
 static int put_notice(struct mr_recording_writer *writer, const struct mr_event *event)
 {
     MR_CLEANUP(mr_json_freep) cJSON *line = cJSON_CreateObject();
@@ -277,6 +294,9 @@ static int put_notice(struct mr_recording_writer *writer, const struct mr_event 
         mr_json_integer(stamp(writer, line, "peak"), "slot", event->peak.slot);
         mr_json_integer(line, "rss", mr_recorded_base(event->peak.rss));
         break;
+    case MR_EVENT_SHIFTS:
+        describe_shifts(stamp(writer, line, "shifts"), event->shifts);
+        break;
     case MR_EVENT_MISSED:
         mr_json_integer(stamp(writer, line, "missed"), "count", event->missed);
         break;
@@ -307,7 +327,9 @@ static int write_event(struct mr_recording_writer *writer, const struct mr_event
         put_heavy(writer, event->heavy);
     else
         result = put_notice(writer, event);
-    return result < 0 ? result : flush(writer);
+    if (result < 0 || event->kind == MR_EVENT_SHIFTS) /* they go out with their heavy sample */
+        return result;
+    return flush(writer);
 }
 
 static int take(void *context, const struct mr_event *event)

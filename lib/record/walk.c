@@ -102,12 +102,15 @@ int mr_walk(struct mr_member *member, enum mr_detail detail, struct mr_walk_scra
         memcpy(heavy->categories, scratch->layout.categories, sizeof(heavy->categories));
         mr_gauges_merge(&heavy->gauges, &scratch->layout.gauges);
         mr_warnings_merge(warnings, &scratch->layout.warnings);
+        return mr_regions_update(&member->walked.regions, &scratch->regions, member->process.pid,
+                                 &scratch->layout, &scratch->shifts);
     }
     return 0;
 }
 
 void mr_walk_scratch_free(struct mr_walk_scratch *scratch)
 {
+    mr_regions_free(&scratch->regions);
     mr_layout_free(&scratch->layout);
     mr_space_free(&scratch->space);
 }

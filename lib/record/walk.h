@@ -10,6 +10,8 @@ struct mr_walk_scratch {
     const struct mr_rules *rules; /* borrowed; may be NULL */
     struct mr_space space;
     struct mr_layout layout;
+    struct mr_regions regions;
+    struct mr_shifts shifts; /* each walk adds to them; the caller empties them */
 };
 
 /*

@@ -56,6 +56,8 @@ static const struct mr_heavy walks[] = {
      .gauges = {gauges + 2, 2, 2}},
     {.metrics = {MR_ABSENT, MR_ABSENT, 0, 0, 0}},
 };
+static const struct mr_shifts shifts = {
+    2, {{{7, MR_HEAP, 4096, UINT64_MAX, "a \"b\""}, 1024}, {{8, MR_UNKNOWN, 0, 1, ""}, -2048}}};
 static const struct mr_event run[] = {
     EVENT(START, 0, .start = &start),
     EVENT(JOIN, 0, .join = {0, 7, "sh"}),
@@ -67,6 +69,7 @@ static const struct mr_event run[] = {
     EVENT(LIGHT, 143, .light = {unread, 1}),
     EVENT(LIGHT, 190, .light = {unread, 1}),
     EVENT(HEAVY, 200, .heavy = &walks[0]),
+    EVENT(SHIFTS, 300, .shifts = &shifts),
     EVENT(HEAVY, 300, .heavy = &walks[0]),
     EVENT(HEAVY, 400, .heavy = &walks[1]),
     EVENT(HEAVY, 500, .heavy = &walks[2]),
@@ -131,6 +134,9 @@ static int expect_run(void *context, const struct mr_event *got)
         break;
     case MR_EVENT_HEAVY:
         assert_same_heavy(got->heavy, sent->heavy);
+        break;
+    case MR_EVENT_SHIFTS:
+        assert_memory_equal(got->shifts, sent->shifts, sizeof(shifts));
         break;
     case MR_EVENT_MISSED:
         assert_int_equal(got->missed, sent->missed);

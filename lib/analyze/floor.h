@@ -1,0 +1,41 @@
+/*
+ * The floor of a size: its lowest sample in each of a fixed number of steps, which merge in pairs
+ * as the run goes on. Garbage comes and goes above the floor; a leak lifts it. docs/growth.md has
+ * the rules.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MR_FLOOR_STEPS 64
+
+struct mr_floor_step {
+    int64_t low, low_time;
+    int64_t high;
+    int64_t climb; /* the most from one sample to the next */
+};
+
+/* Zero it to start. */
+struct mr_floor {
+    unsigned doublings; /* of the step, from a microsecond */
+    uint64_t sampled;   /* a bit a step */
+    struct mr_floor_step steps[MR_FLOOR_STEPS];
+    bool started;
+    int64_t time, bytes, climb; /* the latest sample, which is in no step yet */
+};
+
+/* A stretch in which a floor rose steadily, up to its last step. */
+struct mr_rise {
+    int64_t start, end;
+    int64_t first_end, last_start; /* of the parts whose floors are compared */
+    double rate;                   /* bytes a second */
+};
+
+/* Times never go back. A sample counts once there is a later one: the last may be of an exit. */
+void mr_floor_add(struct mr_floor *floor, int64_t time, int64_t bytes);
+
+bool mr_floor_find_rise(const struct mr_floor *floor, struct mr_rise *rise);
+
+/* The lowest in the steps from `start` up to `end`, or INT64_MAX. */
+int64_t mr_floor_lowest(const struct mr_floor *floor, int64_t start, int64_t end);

@@ -1,0 +1,216 @@
+#include "analyze/growth.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "base/array.h"
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/units.h"
+
+#define RANGE_SHARE_MIN 0.05 /* of the rate, for a range to be named */
+#define WARNED_MAX 3
+#define GAIN_MAX (INT64_C(1) << 60) /* whatever a recording says, no sum overflows */
+
+struct mr_watched_place {
+    struct mr_place place;
+    int64_t first_time, last_time; /* of its shifts */
+    int64_t gain;                  /* their sum */
+    struct mr_floor floor;         /* of the gain */
+};
+
+/* NULL when memory is out. */
+static struct mr_watched_place *watch(struct mr_growth *growth, int64_t time,
+                                      const struct mr_place *place)
+{
+    struct mr_place_search search = {.place = place};
+    struct mr_watched_place *watched = NULL;
+
+    for (size_t i = 0; i < growth->place_count; i++) {
+        mr_place_search_offer(&search, &growth->places[i]->place, i);
+        if (!watched || growth->places[i]->last_time < watched->last_time)
+            watched = growth->places[i];
+    }
+    if (mr_place_search_found(&search))
+        return growth->places[search.nearest];
+    if (growth->place_count < MR_WATCHED_PLACES_MAX) {
+        watched = malloc(sizeof(*watched));
+        if (!watched)
+            return NULL;
+        growth->places[growth->place_count++] = watched;
+    }
+    *watched = (struct mr_watched_place){.place = *place, .first_time = time};
+    return watched;
+}
+
+int mr_growth_add_shifts(struct mr_growth *growth, int64_t time, const struct mr_shifts *shifts)
+{
+    for (size_t i = 0; i < shifts->count; i++) {
+        const struct mr_shift *shift = &shifts->items[i];
+        struct mr_watched_place *watched = watch(growth, time, &shift->place);
+        if (!watched)
+            return -ENOMEM;
+
+        mr_place_widen(&watched->place, &shift->place);
+        watched->last_time = time;
+        if (llabs(watched->gain + shift->bytes) < GAIN_MAX)
+            watched->gain += shift->bytes;
+    }
+    return 0;
+}
+
+void mr_growth_add_heavy(struct mr_growth *growth, int64_t time, const struct mr_heavy *heavy)
+{
+    if (!heavy->classified)
+        return;
+
+    /* What has leaked is cold, and the first to be swapped out: RSS alone could stay level. */
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_usage *usage = &heavy->categories[i];
+        uint64_t bytes = usage->rss + (usage->swap == MR_ABSENT ? 0 : usage->swap);
+
+        mr_floor_add(&growth->categories[i], time, (int64_t)bytes);
+    }
+    for (size_t i = 0; i < growth->place_count; i++)
+        mr_floor_add(&growth->places[i]->floor, time, growth->places[i]->gain);
+}
+
+/* Before its first shift, a place had gained nothing. */
+static double floor_of(const struct mr_watched_place *watched, int64_t start, int64_t end)
+{
+    int64_t lowest = mr_floor_lowest(&watched->floor, start, end);
+
+    if (lowest == INT64_MAX || (watched->first_time > start && lowest > 0))
+        return 0;
+    return (double)lowest;
+}
+
+static void rank_range(struct mr_growing *growing, const struct mr_place *place, double rate)
+{
+    size_t at = growing->range_count;
+
+    if (at < MR_GROWING_RANGES_MAX)
+        growing->range_count++;
+    for (; at > 0 && growing->ranges[at - 1].rate < rate; at--)
+        if (at < MR_GROWING_RANGES_MAX)
+            growing->ranges[at] = growing->ranges[at - 1];
+    if (at < MR_GROWING_RANGES_MAX)
+        growing->ranges[at] = (struct mr_growing_range){*place, rate};
+}
+
+static void find_ranges(const struct mr_growth *growth, const struct mr_rise *rise,
+                        struct mr_growing *growing)
+{
+    for (size_t i = 0; i < growth->place_count; i++) {
+        const struct mr_watched_place *watched = growth->places[i];
+        if (watched->place.category != growing->category)
+            continue;
+
+        double gain = floor_of(watched, rise->last_start, INT64_MAX) -
+                      floor_of(watched, rise->start, rise->first_end);
+        double rate = gain / mr_clock_seconds(rise->last_start - rise->start);
+        if (rate >= RANGE_SHARE_MIN * rise->rate)
+            rank_range(growing, &watched->place, rate);
+    }
+}
+
+static bool goes_before(const struct mr_growing *a, const struct mr_growing *b)
+{
+    return !a->gauge[0] == !b->gauge[0] ? a->rate > b->rate : !a->gauge[0];
+}
+
+/* False when memory is out. */
+static bool judge(const struct mr_growth *growth, const struct mr_floor *floor,
+                  enum mr_category category, const char *gauge, struct mr_growing_list *list)
+{
+    struct mr_rise rise;
+
+    if (!mr_floor_find_rise(floor, &rise))
+        return true;
+
+    struct mr_growing found = {.category = category, .rate = rise.rate, .since = rise.start};
+    (void)snprintf(found.gauge, sizeof(found.gauge), "%s", gauge);
+    find_ranges(growth, &rise, &found);
+
+    struct mr_growing *at = MR_PUSH(list);
+    if (!at)
+        return false;
+    for (; at > list->items && goes_before(&found, at - 1); at--)
+        at[0] = at[-1];
+    *at = found;
+    return true;
+}
+
+static void put_rate(struct mr_buffer *text, double rate)
+{
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"s", 1}, {"min", 60}, {"h", 3600}};
+    size_t i = 0;
+
+    while (i + 1 < MR_COUNT_OF(units) && rate * units[i].seconds < 100 * (double)MR_KIB)
+        i++;
+    mr_buffer_printf(text, "+%s/%s",
+                     mr_units_size((uint64_t)fmin(rate * units[i].seconds, 0x1p63)).text,
+                     units[i].name);
+}
+
+/* Only the first has its range named, so that the summary keeps to one screen. */
+static void warn(struct mr_report *report)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+    const struct mr_growing_list *list = &report->growing;
+
+    for (size_t i = 0; i < MR_MIN(list->count, WARNED_MAX); i++) {
+        const struct mr_growing *growing = &list->items[i];
+        const struct mr_place *place = &growing->ranges[0].place;
+
+        mr_buffer_printf(&text, "%s%s ", i ? "; " : "",
+                         growing->gauge[0] ? growing->gauge
+                                           : mr_categories[growing->category].name);
+        put_rate(&text, growing->rate);
+        if (i > 0)
+            continue;
+        mr_buffer_printf(&text, " over the last %s",
+                         mr_units_duration(report->duration - growing->since).text);
+        if (growing->range_count == 0)
+            continue;
+        mr_buffer_printf(&text, ", most in %" PRIx64 "-%" PRIx64, place->start, place->end);
+        if (place->label[0])
+            mr_buffer_printf(&text, " (%s)", place->label);
+        if (report->most_processes > 1)
+            mr_buffer_printf(&text, " of process %d", place->pid);
+    }
+    if (list->count > WARNED_MAX)
+        mr_buffer_printf(&text, "; %zu more in the JSON", list->count - WARNED_MAX);
+    mr_warnings_add(&report->warnings, "steady_growth", "Growing steadily: %s.",
+                    mr_buffer_text(&text));
+}
+
+int mr_growth_report(const struct mr_growth *growth, const struct mr_gauge_curves *gauges,
+                     struct mr_report *report)
+{
+    for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++)
+        if (!judge(growth, &growth->categories[i], i, "", &report->growing))
+            return -ENOMEM;
+    for (size_t i = 0; i < gauges->names.count && gauges->curves[i]; i++) {
+        const struct mr_gauge *gauge = &gauges->names.items[i];
+
+        if (!judge(growth, &gauges->curves[i]->floor, gauge->category, gauge->name,
+                   &report->growing))
+            return -ENOMEM;
+    }
+    if (report->growing.count > 0)
+        warn(report);
+    return 0;
+}
+
+void mr_growth_free(struct mr_growth *growth)
+{
+    for (size_t i = 0; i < growth->place_count; i++)
+        free(growth->places[i]);
+    growth->place_count = 0;
+}

@@ -1,0 +1,23 @@
+/* Compares each walk of a process with the one before, to find where its memory came or went. */
+#pragma once
+
+#include "base/buffer.h"
+#include "model/layout.h"
+#include "model/shift.h"
+
+/* Zero it to start. */
+struct mr_regions {
+    struct mr_region *items; /* runs of adjacent ranges of one category and label, if not empty */
+    size_t count, capacity;
+    struct mr_buffer labels;
+};
+
+/*
+ * Brings `known` up to date with `layout` and adds the differences to `shifts`; none the first
+ * time. A change of under 1/128 of a region waits until more has built up. `spare` is memory to
+ * work in. 0 or -ENOMEM.
+ */
+int mr_regions_update(struct mr_regions *known, struct mr_regions *spare, pid_t pid,
+                      const struct mr_layout *layout, struct mr_shifts *shifts);
+
+void mr_regions_free(struct mr_regions *regions);
