@@ -10,7 +10,7 @@ load hotspot
 # It is left in entry.json.
 await_growth() {
     local entry=".growing[]? | select($1)"
-    await_report "any($entry; (.growth_bytes_per_second / ($2 * MiB) - 1 | fabs) < 0.15)"
+    wait_until replay_shows "any($entry; (.growth_bytes_per_second / ($2 * MiB) - 1 | fabs) < 0.15)"
     json so-far.json "$entry" >entry.json
     assert_warning so-far.json steady_growth
 }
