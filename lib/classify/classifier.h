@@ -80,7 +80,9 @@ struct mr_symbol {
     uint64_t address, size; /* in the target; the address is 0 if there is no such symbol */
 };
 
-/* Looks the names up in the module's file, local symbols too. Slow: keep the result in the state.
+/*
+ * Looks the names up in the module's file, local symbols too. If the file cannot be opened, it
+ * warns and finds the exported ones in memory. Slow: keep the result in the state.
  */
 int mr_scene_find_symbols(struct mr_scene *scene, const struct mr_module *module,
                           struct mr_symbol *symbols, size_t count);

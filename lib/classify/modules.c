@@ -4,7 +4,7 @@
 
 #include "base/array.h"
 #include "base/text.h"
-#include "proc/elf.h"
+#include "classify/loaded.h"
 
 /* Addresses are the file's own. */
 struct mr_module_file {
@@ -27,15 +27,26 @@ bool mr_module_owns(const struct mr_module *module, const struct mr_mapping *map
            mapping->start < module->span.end;
 }
 
-static int read_headers(struct mr_module_file *file, const struct mr_view *view,
-                        const struct mr_mapping *mapping)
+/* The first page of a file holds its headers, and the loader has touched it. */
+static bool read_loaded_image(const struct mr_space *space, const struct mr_view *view,
+                              const struct mr_mapping *code, struct mr_elf_image *image)
+{
+    const struct mr_mapping *first = code;
+
+    while (first->offset > 0 && first > space->items && is_same_file(first - 1, code))
+        first--;
+    return first->offset == 0 && mr_loaded_read_image(view, first->start, image) == 0;
+}
+
+static int read_headers(struct mr_module_file *file, const struct mr_space *space,
+                        const struct mr_view *view, const struct mr_mapping *mapping)
 {
     MR_CLEANUP(mr_closep) int fd = view->open_mapped(view->context, mapping);
     struct mr_elf_image image;
 
-    if (fd < 0)
+    if (fd < 0 && !read_loaded_image(space, view, mapping, &image))
         return fd;
-    int result = mr_elf_read_image(fd, &image);
+    int result = fd < 0 ? 0 : mr_elf_read_image(fd, &image);
     if (result < 0)
         return result;
 
@@ -51,8 +62,10 @@ static int read_headers(struct mr_module_file *file, const struct mr_view *view,
 }
 
 /* NULL when memory is out. */
-static const struct mr_module_file *
-look_up(struct mr_module_cache *cache, const struct mr_view *view, const struct mr_mapping *mapping)
+static const struct mr_module_file *look_up(struct mr_module_cache *cache,
+                                            const struct mr_space *space,
+                                            const struct mr_view *view,
+                                            const struct mr_mapping *mapping)
 {
     struct mr_module_file *file;
 
@@ -71,7 +84,7 @@ look_up(struct mr_module_cache *cache, const struct mr_view *view, const struct 
     if (!file)
         return NULL;
     *file = (struct mr_module_file){.device = mapping->device, .inode = mapping->inode};
-    file->result = read_headers(file, view, mapping);
+    file->result = read_headers(file, space, view, mapping);
     /* A shortage of ours says nothing about the file: try again next time. */
     file->in_use = file->result != -EMFILE && file->result != -ENFILE && file->result != -ENOMEM;
     return file;
@@ -137,7 +150,7 @@ int mr_modules_find(struct mr_modules *modules, struct mr_module_cache *cache,
         if (code->start < floor || !is_file_code(code))
             continue;
 
-        const struct mr_module_file *file = view ? look_up(cache, view, code) : NULL;
+        const struct mr_module_file *file = view ? look_up(cache, space, view, code) : NULL;
         if (view && !file)
             return -ENOMEM;
         if (file && file->result == -ENOEXEC)

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/text.h"
+#include "classify/loaded.h"
 #include "classify/modules.h"
 #include "proc/elf.h"
 
@@ -135,18 +136,35 @@ const struct mr_module *mr_scene_find_module(const struct mr_scene *scene, const
     return NULL;
 }
 
+static void warn_of_file(struct mr_scene *scene, const struct mr_module *module)
+{
+    const bool gone = module->first->flags & MR_MAP_DELETED;
+
+    mr_warnings_add(&scene->layout->warnings, "file_unreachable",
+                    "%.200s %s, so only what is resident of it was read, and some memory may be "
+                    "unknown or guessed from its shape. Run as root or with "
+                    "CAP_CHECKPOINT_RESTORE%s",
+                    module->first->name,
+                    gone ? "was replaced or deleted after it was loaded" : "cannot be opened",
+                    gone ? ", or restart the program" : "");
+}
+
 int mr_scene_find_symbols(struct mr_scene *scene, const struct mr_module *module,
                           struct mr_symbol *symbols, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         symbols[i].address = symbols[i].size = 0;
-    if (!scene->view || !module->measured)
+    if (!scene->view)
+        return -ENOENT;
+    int fd = open_module(scene, module);
+    if (fd < 0 && scene->readable)
+        warn_of_file(scene, module);
+    if (!module->measured)
         return -ENOENT;
     if (count == 0)
         return 0;
-    int fd = open_module(scene, module);
     if (fd < 0)
-        return fd;
+        return mr_loaded_find_symbols(scene->view, module, symbols, count);
 
     MR_CLEANUP(mr_freep) struct mr_elf_symbol *in_file = calloc(count, sizeof(*in_file));
     if (!in_file)

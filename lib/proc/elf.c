@@ -48,8 +48,12 @@ static Elf *begin_elf(int fd)
     return has_modest_header(fd) ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
 }
 
-static int add_segment(struct mr_elf_image *image, const GElf_Phdr *header)
+int mr_elf_add_header(struct mr_elf_image *image, const Elf64_Phdr *header)
 {
+    if (header->p_type == PT_DYNAMIC)
+        image->dynamic = header->p_vaddr;
+    if (header->p_type != PT_LOAD)
+        return 0;
     if (image->count == MR_ELF_SEGMENTS_MAX)
         return -E2BIG;
     if (header->p_filesz > header->p_memsz || header->p_memsz > UINT64_MAX - header->p_vaddr ||
@@ -79,7 +83,7 @@ int mr_elf_read_image(int fd, struct mr_elf_image *image)
         GElf_Phdr header;
         if (!gelf_getphdr(elf, i, &header))
             return -ENOEXEC;
-        int result = header.p_type == PT_LOAD ? add_segment(image, &header) : 0;
+        int result = mr_elf_add_header(image, &header);
         if (result < 0)
             return result;
     }
@@ -118,10 +122,15 @@ struct lookup {
     size_t count, found;
 };
 
+bool mr_elf_is_placed(const Elf64_Sym *symbol)
+{
+    return symbol->st_shndx != SHN_UNDEF && symbol->st_value != 0 &&
+           ELF64_ST_TYPE(symbol->st_info) != STT_TLS;
+}
+
 static void match_symbol(struct lookup *lookup, const Elf64_Sym *symbol, const struct names *names)
 {
-    if (symbol->st_shndx == SHN_UNDEF || symbol->st_value == 0 ||
-        ELF64_ST_TYPE(symbol->st_info) == STT_TLS || symbol->st_name >= names->length)
+    if (!mr_elf_is_placed(symbol) || symbol->st_name >= names->length)
         return;
     for (size_t i = 0; i < lookup->count; i++) {
         struct mr_elf_symbol *wanted = &lookup->symbols[i];

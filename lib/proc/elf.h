@@ -1,6 +1,7 @@
 /* ELF files, which may be hostile or change under us. Descriptors stay the caller's. */
 #pragma once
 
+#include <elf.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -15,12 +16,19 @@ struct mr_elf_segment {
 
 struct mr_elf_image {
     bool is_64_bit;
+    uint64_t dynamic;                                    /* the address of PT_DYNAMIC, or 0 */
     size_t count;                                        /* at least 1 */
     struct mr_elf_segment segments[MR_ELF_SEGMENTS_MAX]; /* PT_LOAD, by address */
 };
 
 /* -ENOEXEC unless it is a sound executable or shared object. -E2BIG with too many segments. */
 int mr_elf_read_image(int fd, struct mr_elf_image *image);
+
+/* For headers that come from elsewhere: adds one to a zeroed image, and fails as above. */
+int mr_elf_add_header(struct mr_elf_image *image, const Elf64_Phdr *header);
+
+/* Does the symbol have one address in its own module? */
+bool mr_elf_is_placed(const Elf64_Sym *symbol);
 
 struct mr_elf_symbol {
     const char *name;

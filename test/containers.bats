@@ -1,0 +1,137 @@
+#!/usr/bin/env bats
+# A JVM whose libraries are not at the paths that smaps gives.
+
+load helpers
+load hotspot
+
+setup() {
+    common_setup
+    need_root
+    need_jdk
+    use_nobody
+    HOME_OF_JDK=$(dirname "$(dirname "$(realpath "$(command -v java)")")")
+    cp -r "$CLASSPATH" classes
+    chmod -R a+rX classes
+}
+
+# A JDK of our own in ./jdk. The launcher finds its home by real paths, so programs and libraries
+# are copies; the rest is links.
+copy_jdk() {
+    cp -rs "$HOME_OF_JDK" jdk
+    local file
+    while read -r file; do
+        cp --remove-destination "$HOME_OF_JDK/$file" "jdk/$file"
+    done < <(find jdk/ \( -name java -o -name 'libj[lv]*.so' \) -xtype f -printf '%P\n')
+    chmod -R a+rX jdk
+}
+
+# As a package manager does it: a new file under the old name.
+upgrade_jdk() {
+    local file
+    while read -r file; do
+        cp "$BUILD/test/subjects/actor" "$file.new"
+        mv "$file.new" "$file"
+    done < <(find jdk -type f)
+    grep -q 'libjvm.so (deleted)' "/proc/$SUBJECT/maps"
+}
+
+# The container has the JDK at $SCRATCH/jdk, where the host has another libjvm.so.
+start_container() {
+    need_namespaces
+    need pivot_root
+    local library
+    library=$(cd "$HOME_OF_JDK" && find . -name libjvm.so -path '*/server/*')
+    install -D "$BUILD/test/subjects/actor" "jdk/$library"
+    mkdir root
+    cat >enter <<'END'
+mount -t tmpfs -o mode=755 none root
+mkdir -p root/proc root/old "root$PWD/jdk" "root$PWD/classes"
+mkdir -m 1777 root/tmp
+for folder in /bin /dev /etc /lib /lib64 /sbin /usr; do
+    [ -d $folder ] && mkdir root$folder && mount --rbind $folder root$folder
+done
+mount --bind "$1" "root$PWD/jdk"
+mount --bind classes "root$PWD/classes"
+mount -t proc proc root/proc
+pivot_root root root/old
+cd "$PWD"
+umount -l /old
+shift
+exec "$@"
+END
+    start_subject unshare --pid --mount --fork --kill-child sh -e enter "$HOME_OF_JDK" \
+        "${AS_NOBODY[@]}" jdk/bin/java -cp classes -Xmx512m -XX:+UseG1GC Server 64 idle
+    SUBJECT=$(ps -o pid= --ppid "$SUBJECT" | tr -d ' ')
+    grep -qE '^NSpid:.*\s1$' "/proc/$SUBJECT/status"
+    grep -qF " $SCRATCH/jdk/${library#./}" "/proc/$SUBJECT/maps"
+}
+
+start_own_jvm() {
+    copy_jdk
+    start_subject "${AS_NOBODY[@]}" jdk/bin/java -cp classes -Xmx512m -XX:+UseG1GC Server 64 idle
+}
+
+need_no_yama() {
+    ! grep -qs "[1-9]" /proc/sys/kernel/yama/ptrace_scope || skip "needs ptrace_scope 0"
+}
+
+# look FILE [PREFIX...]
+look() {
+    run -0 "${@:2}" memrecorder snapshot --pid "$SUBJECT" --json "$1"
+    assert_sound_snapshot "$1"
+    assert_json "$1" '.target.runtime == "hotspot"'
+}
+
+assert_read_from_tables() {
+    assert_json "$1" '.warnings == []' '.categories.heap.reserved_bytes == 512 * MiB' \
+        '[.ranges[] | select(.category | IN("heap", "code_cache", "class_segments")).evidence]
+            | unique == ["runtime"]' \
+        'any(.ranges[]; .category == "thread_stacks" and (.label | startswith("VM Thread")))'
+}
+
+# assert_same_extent BEFORE AFTER CATEGORY...
+assert_same_extent() {
+    local category
+    for category in "${@:3}"; do
+        assert_near "$2" ".categories.$category.reserved_bytes" \
+            "$(json "$1" ".categories.$category.reserved_bytes")" 1% || return
+    done
+}
+
+@test "a JVM in a container is read through its own root, by root" {
+    start_container
+    look snapshot.json
+    assert_read_from_tables snapshot.json
+    run -0 memrecorder --pid "$SUBJECT" --duration 300ms --json report.json
+    assert_json report.json '.categories.heap.rss.peak_bytes > 64 * MiB'
+}
+
+@test "a JVM in a container is read through its own root, by its user" {
+    need_no_yama
+    start_container
+    look snapshot.json "${AS_NOBODY[@]}"
+    assert_read_from_tables snapshot.json
+}
+
+@test "root reads a JVM whose JDK was upgraded as before" {
+    start_own_jvm
+    look before.json
+    upgrade_jdk
+    look after.json
+    assert_read_from_tables after.json
+    assert_same_extent before.json after.json code_cache class_segments libraries
+}
+
+@test "its user gets the JVM from what is resident, and is told" {
+    need_no_yama
+    start_own_jvm
+    look before.json "${AS_NOBODY[@]}"
+    assert_read_from_tables before.json
+    upgrade_jdk
+    look after.json "${AS_NOBODY[@]}"
+    assert_warning after.json file_unreachable
+    refute_warning after.json hotspot_stripped
+    assert_same_extent before.json after.json heap code_cache libraries
+    # Only the program headers tell where the bss ends.
+    assert_json after.json 'any(.ranges[]; .evidence == "header" and (.label | endswith("libjvm.so")))'
+}
