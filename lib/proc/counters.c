@@ -155,6 +155,8 @@ enum stat_field {
     STAT_CHILD_MINOR_FAULTS = 11,
     STAT_MAJOR_FAULTS = 12,
     STAT_START_TIME = 22,
+    STAT_ARGUMENTS_START = 48,
+    STAT_ARGUMENTS_END = 49,
 };
 
 /* "42 (a) b) S 1 42 42 0 -1 4194560 93 0 0 ...": only the last parenthesis ends the name. */
@@ -164,12 +166,12 @@ int mr_stat_parse(const char *text, struct mr_stat *stat)
     if (!name_end || name_end[1] != ' ' || name_end[2] == '\0')
         return -EBADMSG;
 
-    uint64_t values[STAT_START_TIME + 1];
+    uint64_t values[STAT_ARGUMENTS_END + 1];
     text = name_end + 3;
     for (size_t i = STAT_PPID; i < MR_COUNT_OF(values); i++) {
         char *end;
         values[i] = strtoull(text, &end, 10);
-        if (end == text)
+        if (end == text && i <= STAT_START_TIME)
             return -EBADMSG;
         text = end;
     }
@@ -181,6 +183,8 @@ int mr_stat_parse(const char *text, struct mr_stat *stat)
         .major_faults = values[STAT_MAJOR_FAULTS],
         .child_minor_faults = values[STAT_CHILD_MINOR_FAULTS],
         .start_ticks = values[STAT_START_TIME],
+        .arguments_start = values[STAT_ARGUMENTS_START],
+        .arguments_end = values[STAT_ARGUMENTS_END],
     };
     return 0;
 }

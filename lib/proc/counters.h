@@ -37,8 +37,9 @@ struct mr_stat {
     pid_t ppid;
     unsigned flags;
     uint64_t minor_faults, major_faults;
-    uint64_t child_minor_faults; /* of the children that it has waited for */
-    uint64_t start_ticks;        /* since boot */
+    uint64_t child_minor_faults;             /* of the children that it has waited for */
+    uint64_t start_ticks;                    /* since boot */
+    uint64_t arguments_start, arguments_end; /* 0 if we may not know */
 };
 
 int mr_stat_parse(const char *text, struct mr_stat *stat);

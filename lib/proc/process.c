@@ -12,6 +12,7 @@
 
 #include "base/io.h"
 #include "proc/counters.h"
+#include "proc/pagemap.h"
 
 #define COMMAND_BYTES_MAX ((size_t)128 * 1024)
 
@@ -198,12 +199,12 @@ static size_t read_arguments(const struct mr_process *process, char *text, size_
     return length > 0 ? length + 1 : 0;
 }
 
-int mr_process_read_command(const struct mr_process *process, struct mr_target *target)
+static int set_command(const struct mr_process *process, struct mr_target *target, bool name_only)
 {
     MR_CLEANUP(mr_freep) char *text = malloc(COMMAND_BYTES_MAX);
     if (!text)
         return -ENOMEM;
-    size_t length = read_arguments(process, text, COMMAND_BYTES_MAX);
+    size_t length = name_only ? 0 : read_arguments(process, text, COMMAND_BYTES_MAX);
     if (length == 0) {
         ssize_t got = mr_io_read_file(process->dir_fd, "comm", text, COMMAND_BYTES_MAX);
         if (got <= 0)
@@ -221,6 +222,31 @@ int mr_process_read_command(const struct mr_process *process, struct mr_target *
     for (size_t i = 0, at = 0; i < count; i++, at += strlen(text + at) + 1)
         argv[i] = text + at;
     return mr_target_set_command(target, argv);
+}
+
+int mr_process_read_command(const struct mr_process *process, struct mr_target *target)
+{
+    return set_command(process, target, false);
+}
+
+static bool are_arguments_swapped(const struct mr_process *process)
+{
+    MR_CLEANUP(mr_pagemap_close) struct mr_pagemap pagemap = MR_PAGEMAP_NONE;
+    MR_CLEANUP(mr_spans_free) struct mr_spans runs = {0};
+    struct mr_stat stat;
+    if (mr_stat_read(process, &stat) < 0 || stat.arguments_start == 0 ||
+        mr_pagemap_open(&pagemap, process) < 0)
+        return false;
+
+    const uint64_t mask = pagemap.page_size - 1;
+    const struct mr_span pages = {stat.arguments_start & ~mask,
+                                  (stat.arguments_end + mask) & ~mask};
+    return mr_pagemap_find(&pagemap, pages, MR_PAGE_SWAPPED, false, &runs) >= 0 && runs.count > 0;
+}
+
+int mr_process_peek_command(const struct mr_process *process, struct mr_target *target)
+{
+    return set_command(process, target, are_arguments_swapped(process));
 }
 
 int mr_process_shares_space(pid_t a, pid_t b)

@@ -46,5 +46,8 @@ int mr_process_each_thread(const struct mr_process *process, int (*visit)(void *
 /* Sets the target's command: the first 128 KiB of the command line, or else the process's name. */
 int mr_process_read_command(const struct mr_process *process, struct mr_target *target);
 
+/* The kernel reads that from the process's stack. This settles for the name if it is in swap. */
+int mr_process_peek_command(const struct mr_process *process, struct mr_target *target);
+
 /* 1 if both use one address space, as after vfork; 0 if not; -errno if the kernel won't say. */
 int mr_process_shares_space(pid_t a, pid_t b);

@@ -226,7 +226,7 @@ int mr_checkup_take(struct mr_checkup *checkup, pid_t pid, struct mr_error *erro
     note(checkup, "pidfd", well("RSS can be recorded, and a reused pid cannot mislead."));
 
     if (!patient.is_stand_in) {
-        (void)mr_process_read_command(&process, &checkup->target); /* it may stay unknown */
+        (void)mr_process_peek_command(&process, &checkup->target); /* it may stay unknown */
         patient.swap_backed = swap_backed_bytes(&process);
     }
     mr_conditions_read(&patient.conditions, &process);

@@ -91,7 +91,7 @@ int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *proc
     if (result == -EACCES)
         result = read_counters(snapshot, process);
     if (result >= 0)
-        result = mr_process_read_command(process, &snapshot->target);
+        result = mr_process_peek_command(process, &snapshot->target);
 
     if (result >= 0)
         return 0;

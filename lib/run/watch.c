@@ -103,7 +103,7 @@ int mr_watch_new(struct mr_watch **watch, const struct mr_watch_options *options
     } else {
         mr_light_begin_attached(&made->tree);
         /* A process without its command line is still worth recording. */
-        (void)mr_process_read_command(&mr_tree_find(&made->tree, options->pid)->process,
+        (void)mr_process_peek_command(&mr_tree_find(&made->tree, options->pid)->process,
                                       &made->target);
     }
     *watch = made;
