@@ -2,6 +2,7 @@
 # Watching changes nothing in the target.
 
 load helpers
+load hotspot
 
 setup() {
     common_setup
@@ -57,4 +58,78 @@ is_asleep() {
     wait_until grep -q '^State:.T' "/proc/$SUBJECT/status"
     look_hard
     grep -q '^State:.T' "/proc/$SUBJECT/status"
+}
+
+# Runtimes are stopped first, so that any change in their memory is our doing.
+
+is_stopped() {
+    [[ $(ps -L -o state= -p "$SUBJECT" | sort -u) == T ]]
+}
+
+start_jvm() {
+    need_jdk
+    start_subject java -XX:NativeMemoryTracking=summary -Xmx256m Server 32 idle
+}
+
+start_node() {
+    need "${NODE:-node}"
+    start_subject "${NODE:-node}" -e '
+        globalThis.kept = Array.from({length: 500000}, (_, i) => ({i, text: "item " + i}));
+        console.log("ready");
+        setInterval(() => {}, 1e6);'
+}
+
+memory_figures() {
+    grep -E '^(Rss|Anonymous|Swap):' "/proc/$SUBJECT/smaps_rollup"
+    grep -E '^VmPTE:' "/proc/$SUBJECT/status"
+}
+
+assert_watching_changes_nothing() {
+    memory_figures >before
+    run -0 memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
+    run -0 refuse pagemap-scan memrecorder snapshot --pid "$SUBJECT"
+    run -0 memrecorder --pid "$SUBJECT" --detail full --interval 50ms --duration 300ms
+    memory_figures | diff before -
+}
+
+assert_runtime_is_left_alone() {
+    kill -STOP "$SUBJECT"
+    wait_until is_stopped
+    assert_watching_changes_nothing
+    assert_json snapshot.json '.categories.heap.rss_bytes > 16 * MiB'
+}
+
+# The roots of the walks go last: until then, resident pointers lead to swapped pages.
+assert_swapped_pages_stay() {
+    local selection
+    assert_runtime_is_left_alone
+    for selection in --category=heap,class_segments,thread_stacks --category=malloc_arenas --all; do
+        run -0 memrecorder disclaim --pid "$SUBJECT" "$selection"
+        (($(proc_bytes "$SUBJECT" smaps_rollup Swap) > 16 << 20))
+        assert_watching_changes_nothing
+    done
+}
+
+@test "watching a JVM leaves its RSS as it was" {
+    start_jvm
+    assert_runtime_is_left_alone
+}
+
+@test "watching Node leaves its RSS as it was" {
+    start_node
+    assert_runtime_is_left_alone
+}
+
+@test "watching a JVM reads no swapped page back in" {
+    need_root
+    need_swap
+    start_jvm
+    assert_swapped_pages_stay
+}
+
+@test "watching Node reads no swapped page back in" {
+    need_root
+    need_swap
+    start_node
+    assert_swapped_pages_stay
 }

@@ -1,0 +1,92 @@
+#include <string.h>
+
+#include "base/array.h"
+#include "classify/fake_target.h"
+#include "output/text.h"
+
+static const struct mr_style style = {.columns = 120};
+
+/* Each range follows the last, and is all resident. */
+static void add(struct mr_layout *layout, enum mr_category category, const char *label,
+                uint64_t mib)
+{
+    static const struct mr_mapping writable = {.flags = FAKE_RW};
+    const size_t count = layout->ranges.count;
+    const uint64_t start = count ? layout->ranges.items[count - 1].end : 0;
+    struct mr_range *range = MR_PUSH(&layout->ranges);
+
+    assert_non_null(range);
+    *range = (struct mr_range){start,     start + mib * MR_MIB, category, MR_EVIDENCE_HEADER, label,
+                               &writable, {mib * MR_MIB, 0, 0}};
+    mr_usage_add(&layout->categories[category], &range->usage);
+}
+
+static void categories_open_into_parts_and_counters(void **state)
+{
+    MR_CLEANUP(mr_snapshot_free) struct mr_snapshot snapshot = {0};
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
+    struct mr_layout *layout = &snapshot.layout;
+
+    (void)state;
+    add(layout, MR_HEAP, "Java heap", 64);
+    add(layout, MR_THREAD_STACKS, "worker-9", 2);
+    add(layout, MR_THREAD_STACKS, "worker-10", 3);
+    add(layout, MR_THREAD_STACKS, "timer-1", 1);
+    add(layout, MR_MAPPED_FILES, "/data/only", 2);
+    mr_gauges_add(&layout->gauges, "heap_used", MR_HEAP, 20 * MR_MIB);
+    mr_output_snapshot_text(&out, &style, &snapshot, NULL);
+    assert_null(strstr(out.data, "Java heap"));
+    assert_non_null(strstr(out.data, "\n  counters: heap_used 20.0 MiB\nthread_stacks"));
+    assert_non_null(strstr(out.data, "\n  worker (2) "));
+    assert_non_null(strstr(out.data, "\n  timer-1 "));
+    assert_non_null(strstr(out.data, "\n  /data/only "));
+}
+
+static void neighbours_that_are_alike_share_a_line(void **state)
+{
+    MR_CLEANUP(mr_layout_free) struct mr_layout layout = {0};
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
+
+    (void)state;
+    add(&layout, MR_HEAP, "old space", 1);
+    add(&layout, MR_HEAP, "old space", 2);
+    add(&layout, MR_HEAP, "new space", 1);
+    mr_output_ranges_text(&out, &style, &layout.ranges);
+    assert_int_equal(mr_style_count_lines(&out), 3);
+    assert_non_null(strstr(out.data, "\n000000000000-000000300000    3.0 MiB  heap"));
+}
+
+static void the_answer_follows_the_figures_of_malloc(void **state)
+{
+    static const struct {
+        struct mr_malloc_summary summary;
+        const char *answer;
+    } cases[] = {
+        {{"glibc", 10 * MR_MIB, 90 * MR_MIB, 80 * MR_MIB, true}, "would give back 80.0 MiB"},
+        {{"glibc", 50 * MR_MIB, 50 * MR_MIB, MR_MIB, true}, "50.0 MiB is free and resident"},
+        {{"glibc", 99 * MR_MIB, MR_GIB, 0, true}, "The program holds"}, /* trimmed already */
+        {{"glibc", 99 * MR_MIB, MR_MIB, 0, false}, "incomplete"},
+        {{"jemalloc", MR_ABSENT, MR_ABSENT, MR_ABSENT, false}, "could not be measured"},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < MR_COUNT_OF(cases); i++) {
+        MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
+        const struct mr_layout layout = {.categories[MR_MALLOC_ARENAS].rss = 100 * MR_MIB,
+                                         .malloc = cases[i].summary};
+
+        mr_output_malloc_text(&out, &style, &layout);
+        assert_non_null(strstr(out.data, cases[i].answer));
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(categories_open_into_parts_and_counters),
+        cmocka_unit_test(neighbours_that_are_alike_share_a_line),
+        cmocka_unit_test(the_answer_follows_the_figures_of_malloc),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
