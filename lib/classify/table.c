@@ -2,10 +2,10 @@
 
 /* Runtimes come first: their memory is also a file's or malloc's. */
 const struct mr_classifier *const mr_classifiers[] = {
-    &mr_hotspot_classifier,
-    &mr_v8_classifier,
-    &mr_stacks_classifier, /* a program may put a stack in its bss or in a malloc block */
-    &mr_files_classifier,  /* before glibc, as the kernel may merge a bss into [heap] */
+    &mr_hotspot_classifier,    &mr_v8_classifier,
+    &mr_stacks_classifier,     /* a program may put a stack in its bss or in a malloc block */
+    &mr_files_classifier,      /* before glibc, as the kernel may merge a bss into [heap] */
+    &mr_allocators_classifier, /* before glibc, which takes [heap] */
     &mr_glibc_classifier,
 };
 

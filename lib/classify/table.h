@@ -3,6 +3,7 @@
 
 #include "classify/classifier.h"
 
+extern const struct mr_classifier mr_allocators_classifier;
 extern const struct mr_classifier mr_files_classifier;
 extern const struct mr_classifier mr_glibc_classifier;
 extern const struct mr_classifier mr_hotspot_classifier;

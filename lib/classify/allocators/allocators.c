@@ -1,0 +1,265 @@
+/* Finds the allocators of a process, and keeps what their walks gave until its mappings change. */
+#include <string.h>
+
+#include "base/array.h"
+#include "base/text.h"
+#include "classify/allocators/allocator.h"
+#include "classify/table.h"
+
+static const struct mr_allocator *const allocators[] = {
+    &mr_jemalloc_allocator,  &mr_tcmalloc_allocator, &mr_mimalloc2_allocator,
+    &mr_mimalloc3_allocator, &mr_musl_allocator,     &mr_go_allocator,
+    &mr_pymalloc_allocator,
+};
+
+#define INSTANCES_MAX 8
+
+/* In reads. A search is for one module; a walk's budget covers some 300 GiB of musl's groups. */
+#define SEARCH_BUDGET 32768
+#define WALK_BUDGET 524288
+
+/* In samples. A program that is starting has no allocator yet, so searches thin out slowly. */
+#define SEARCH_PERIOD_MAX 256
+#define WALK_PERIOD 32 /* one mapping may take another's place unseen */
+#define SAMPLES_BEFORE_WARNING 16
+
+struct instance {
+    const struct mr_allocator *allocator;
+    struct mr_anchor anchor;
+    uint64_t module_start;
+    struct mr_pieces pieces;
+};
+
+struct state {
+    struct instance instances[INSTANCES_MAX];
+    size_t count;
+    struct mr_survey survey;
+    uint64_t samples, next_search, search_period;
+    size_t modules;       /* how many there were at the last search */
+    uint64_t fingerprint; /* of the mappings at the last walk */
+};
+
+/* What allocators call their mappings, on kernels that keep such names. The first match counts. */
+static const struct {
+    const char *prefix;
+    struct mr_use use;
+} named[] = {
+    {"[anon:jemalloc_pg", {MR_MALLOC_ARENAS, MR_EVIDENCE_NAME, "jemalloc"}},
+    {"[anon:tcmalloc_region", {MR_MALLOC_ARENAS, MR_EVIDENCE_NAME, "tcmalloc"}},
+    {"[anon:mimalloc]", {MR_MALLOC_ARENAS, MR_EVIDENCE_NAME, "mimalloc"}},
+    {"[anon: Go: heap]", {MR_HEAP, MR_EVIDENCE_NAME, "Go heap"}},
+    {"[anon: Go: heap reservation]", {MR_HEAP, MR_EVIDENCE_NAME, "Go heap"}},
+    {"[anon: Go: ", {MR_RUNTIME_OTHER, MR_EVIDENCE_NAME, "Go runtime"}},
+};
+
+static void claim_named(struct mr_scene *scene)
+{
+    MR_FOR_EACH(mapping, scene->space) {
+        for (size_t i = 0; mapping->name[0] == '[' && i < MR_COUNT_OF(named); i++) {
+            const struct mr_use *use = &named[i].use;
+
+            if (mr_text_starts_with(mapping->name, named[i].prefix)) {
+                mr_scene_claim(scene, (struct mr_span){mapping->start, mapping->end}, use->category,
+                               use->evidence, use->label);
+                break;
+            }
+        }
+    }
+}
+
+static bool is_known(const struct state *state, const struct mr_allocator *allocator,
+                     const struct mr_module *module)
+{
+    for (size_t i = 0; i < state->count; i++) {
+        if (state->instances[i].allocator == allocator &&
+            state->instances[i].module_start == module->span.start)
+            return true;
+    }
+    return false;
+}
+
+static bool try_word(struct mr_survey *survey, const struct mr_word *word, void *context)
+{
+    struct state *state = context;
+
+    for (size_t i = 0; i < MR_COUNT_OF(allocators) && state->count < INSTANCES_MAX; i++) {
+        struct instance found = {allocators[i], .module_start = survey->module->span.start};
+
+        if (!is_known(state, found.allocator, survey->module) &&
+            found.allocator->recognise(survey, word, &found.anchor))
+            state->instances[state->count++] = found;
+    }
+    return false;
+}
+
+static void search(struct mr_scene *scene, struct state *state)
+{
+    MR_FOR_EACH(module, scene->modules) {
+        state->survey.module = module;
+        state->survey.budget = SEARCH_BUDGET;
+        mr_survey_scan_data(&state->survey, try_word, state);
+    }
+    if (state->modules != scene->modules->count)
+        state->search_period = 0;
+    state->modules = scene->modules->count;
+    state->search_period = MR_MIN(2 * state->search_period + 1, SEARCH_PERIOD_MAX);
+    state->next_search = state->samples + state->search_period;
+}
+
+static const struct mr_module *module_of(const struct mr_scene *scene,
+                                         const struct instance *instance)
+{
+    MR_FOR_EACH(module, scene->modules) {
+        if (module->span.start == instance->module_start)
+            return module;
+    }
+    return NULL;
+}
+
+static bool has_swap(const struct mr_space *space)
+{
+    MR_FOR_EACH(mapping, space) {
+        if (mapping->swap > 0)
+            return true;
+    }
+    return false;
+}
+
+/* False if the allocator is not where it was. */
+static bool walk(struct mr_survey *survey, struct instance *instance)
+{
+    const struct mr_allocator *allocator = instance->allocator;
+
+    survey->module = module_of(survey->scene, instance);
+    survey->budget = WALK_BUDGET;
+    survey->blind = false;
+    /* Its tables may go to swap, and what they said before is still true. */
+    if (!allocator->keeps_addresses || !has_swap(survey->scene->space))
+        instance->pieces.count = 0;
+    const bool found =
+        survey->module && (allocator->walk(survey, &instance->anchor) || survey->blind);
+
+    if (survey->blind || survey->budget == 0)
+        mr_warnings_add(&survey->scene->layout->warnings, "allocator_incomplete",
+                        "some of the tables of %s %s, so memory of its own may show as unknown",
+                        allocator->name,
+                        survey->blind ? "are in swap, from where they are not read back"
+                                      : "are too large to be read");
+    return found;
+}
+
+static uint64_t fingerprint_of(const struct mr_space *space)
+{
+    const uint64_t odd = 0x9e3779b97f4a7c15;
+    uint64_t hash = 0;
+
+    MR_FOR_EACH(mapping, space)
+        hash = ((hash * odd + mapping->start) * odd + mapping->end) * odd + (mapping->rss > 0);
+    return hash;
+}
+
+/* Instances from `first_new` on are walked anyway. False if one had to be dropped. */
+static bool claim_instances(struct state *state, size_t first_new)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < state->count; i++) {
+        struct instance *instance = &state->instances[i];
+
+        state->survey.pieces = &instance->pieces;
+        if (i >= first_new && !walk(&state->survey, instance)) {
+            free(instance->pieces.items);
+            continue;
+        }
+        mr_survey_claim(&state->survey);
+        state->instances[kept++] = *instance;
+    }
+    const bool all_kept = kept == state->count;
+    state->count = kept;
+    return all_kept;
+}
+
+static void claim_by_structure(struct mr_scene *scene, struct state *state)
+{
+    const uint64_t fingerprint = fingerprint_of(scene->space);
+    const bool stale =
+        scene->thorough || fingerprint != state->fingerprint || state->samples % WALK_PERIOD == 0;
+
+    state->survey.scene = scene;
+    state->fingerprint = fingerprint;
+    if (!claim_instances(state, stale ? 0 : state->count) || scene->thorough ||
+        state->samples >= state->next_search || state->modules != scene->modules->count) {
+        const size_t known = state->count;
+
+        search(scene, state);
+        claim_instances(state, known);
+    }
+    state->samples++;
+}
+
+/* The lowest module is the program. Only musl calls its library plain libc.so. */
+static const char *malloc_in_program(const struct mr_scene *scene, const struct state *state)
+{
+    for (size_t i = 0; i < state->count; i++) {
+        const struct instance *instance = &state->instances[i];
+        const struct mr_module *module = module_of(scene, instance);
+
+        if (instance->allocator->library && module &&
+            (module == scene->modules->items || strcmp(module->name, "libc.so") == 0))
+            return instance->allocator->name;
+    }
+    return NULL;
+}
+
+static bool was_found(const struct state *state, const char *name)
+{
+    for (size_t i = 0; i < state->count; i++) {
+        if (strcmp(state->instances[i].allocator->name, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* An allocator inside some other library serves that library alone, and is not the process's. */
+static void name_malloc(struct mr_scene *scene, const struct state *state)
+{
+    const char *name = malloc_in_program(scene, state);
+
+    for (size_t i = 0; !name && i < MR_COUNT_OF(allocators); i++) {
+        if (allocators[i]->library && mr_scene_find_module(scene, allocators[i]->library))
+            name = allocators[i]->name;
+    }
+    if (!name)
+        return;
+    scene->layout->malloc.allocator = name;
+    if (scene->readable && !was_found(state, name) &&
+        (scene->thorough || state->samples >= SAMPLES_BEFORE_WARNING))
+        mr_warnings_add(&scene->layout->warnings, "allocator_not_read",
+                        "%s is loaded, but its structures were not found: it is unused, or of a "
+                        "version that is not known. Memory of its own may show as unknown",
+                        name);
+}
+
+static void claim(struct mr_scene *scene, void *state)
+{
+    if (scene->readable)
+        claim_by_structure(scene, state);
+    claim_named(scene);
+    name_malloc(scene, state);
+}
+
+static void free_state(void *opaque)
+{
+    struct state *state = opaque;
+
+    for (size_t i = 0; i < state->count; i++)
+        free(state->instances[i].pieces.items);
+    mr_survey_free(&state->survey);
+}
+
+const struct mr_classifier mr_allocators_classifier = {
+    .name = "allocators",
+    .state_size = sizeof(struct state),
+    .passes = {[MR_PASS_STRUCTURES] = claim},
+    .free_state = free_state,
+};

@@ -1,0 +1,217 @@
+/*
+ * Go. The anchor is `mheap_.arenas`, which points to a table with an entry for each 64 MiB of
+ * address space. An entry points to a table of that arena's spans, and a span names its address.
+ * The runtime's own memory is in lists of chunks, each known by something that lies in it.
+ */
+#include "base/units.h"
+#include "classify/allocators/allocator.h"
+
+#define WORD sizeof(uint64_t)
+#define ARENA (64 * MR_MIB)
+#define INDEX_BYTES (32 * MR_MIB)
+#define SPAN_TABLE_BYTES (64 * MR_KIB)
+#define PAGE_BITS_BYTES (4 * MR_KIB) /* after the table of spans */
+
+/* On x86-64 the index starts in the negative half of the address space. */
+#define ARENA_NUMBERS (INDEX_BYTES / WORD / 2)
+
+/* In an arena's record, the spans follow a bitmap that shrank in 1.20 and went in 1.22. */
+static const uint64_t bitmap_sizes[] = {0, MR_MIB + 16 * MR_KIB, 2 * MR_MIB};
+
+/* Below the anchor lie the page allocator's five summaries, its table, and a few small fields. */
+#define PAGE_TABLE_BYTES (64 * MR_KIB)
+#define SMALL_FIELDS_BYTES MR_KIB
+#define PAGE_LEAF_BYTES MR_MIB
+#define SUMMARIES 5
+#define FIRST_SUMMARY_ENTRIES (UINT64_C(1) << 14)
+
+#define NEAR_ARENAS 16384 /* the heap grows in one place, by up to a TiB */
+#define BITS_LISTS 4      /* free, next, current and previous, in one structure */
+
+static const struct mr_use heap = {MR_HEAP, MR_EVIDENCE_RUNTIME, "Go heap"};
+static const struct mr_use tables = {MR_GC_DATA, MR_EVIDENCE_RUNTIME, "Go heap tables"};
+static const struct mr_use bits = {MR_GC_DATA, MR_EVIDENCE_HEADER, "Go mark bits"};
+static const struct mr_use records = {MR_RUNTIME_OTHER, MR_EVIDENCE_HEADER, "Go runtime records"};
+
+/* The head of mspan. Its `allocBits` is one of the last two. */
+struct span {
+    uint64_t links[3], start, pages, unused[3], bits[2];
+};
+
+struct slice {
+    uint64_t address, length, capacity;
+};
+
+struct list {
+    uint64_t chunk_bytes;
+    bool counted; /* a chunk starts with how much of it is used, and then its link */
+    const struct mr_use *use;
+};
+
+static const struct list record_list = {256 * MR_KIB, false, &records};
+static const struct list bits_list = {64 * MR_KIB, true, &bits};
+
+struct walk {
+    uint64_t anchor, index, bitmap_size;
+    uint64_t span_address; /* of any span, which shows which lists are the runtime's */
+    struct span span;
+};
+
+static uint64_t arena_of(const struct walk *walk, const struct mr_word *entry)
+{
+    return (entry->address - walk->index) / WORD % ARENA_NUMBERS * ARENA;
+}
+
+static bool find_span(struct mr_survey *survey, struct walk *walk, const struct mr_word *entry)
+{
+    const uint64_t table = entry->value + walk->bitmap_size;
+    struct mr_word first;
+    struct span span;
+
+    if (entry->value % WORD != 0 || !mr_survey_holds(survey, arena_of(walk, entry), ARENA) ||
+        !mr_survey_first_word(survey, (struct mr_span){table, table + SPAN_TABLE_BYTES}, &first) ||
+        !mr_survey_read(survey, first.value, &span, sizeof(span)) ||
+        span.start != arena_of(walk, entry) + (first.address - table) * (ARENA / SPAN_TABLE_BYTES))
+        return false;
+    walk->span_address = first.value;
+    walk->span = span;
+    return true;
+}
+
+/* Ends at the first arena that is sound, or at the first entry that cannot be an arena's. */
+static bool try_entry(struct mr_survey *survey, const struct mr_word *entry, void *context)
+{
+    struct walk *walk = context;
+
+    for (size_t i = 0; i < MR_COUNT_OF(bitmap_sizes); i++) {
+        walk->bitmap_size = bitmap_sizes[i];
+        if (find_span(survey, walk, entry))
+            return true;
+    }
+    return !mr_survey_holds(survey, arena_of(walk, entry), ARENA);
+}
+
+static bool recognise(struct mr_survey *survey, const struct mr_word *word,
+                      struct mr_anchor *anchor)
+{
+    struct walk walk = {.index = word->value};
+
+    if (word->value % survey->scene->space->page_size != 0 ||
+        !mr_survey_holds(survey, word->value, INDEX_BYTES))
+        return false;
+    mr_survey_scan(survey, (struct mr_span){walk.index, walk.index + INDEX_BYTES}, try_entry,
+                   &walk);
+    *anchor = (struct mr_anchor){word->address, walk.bitmap_size};
+    return walk.span_address != 0;
+}
+
+static bool add_arena(struct mr_survey *survey, const struct mr_word *entry, void *context)
+{
+    struct walk *walk = context;
+
+    if (mr_survey_add(survey, arena_of(walk, entry), ARENA, &heap, 0))
+        mr_survey_add(survey, entry->value, walk->bitmap_size + SPAN_TABLE_BYTES + PAGE_BITS_BYTES,
+                      &tables, 0);
+    if (walk->span_address == 0)
+        find_span(survey, walk, entry);
+    return false;
+}
+
+/* Is this a whole list, with `witness` in it? If `witness` is 0, adds the chunks instead. */
+static bool follow(struct mr_survey *survey, const struct list *list, uint64_t chunk,
+                   uint64_t witness)
+{
+    struct mr_cycle cycle = {0};
+    bool seen = false;
+
+    for (uint64_t head[2]; chunk != 0; chunk = head[list->counted]) {
+        if (chunk % survey->scene->space->page_size != 0 || mr_cycle_closes(&cycle, chunk) ||
+            !mr_survey_holds(survey, chunk, list->chunk_bytes) ||
+            !mr_survey_read(survey, chunk, head, sizeof(head)) ||
+            (list->counted && (head[0] == 0 || head[0] > 2 * list->chunk_bytes)))
+            return false;
+        seen |= witness - chunk < list->chunk_bytes;
+        if (witness == 0)
+            mr_survey_add(survey, chunk, list->chunk_bytes, list->use, 0);
+    }
+    return seen;
+}
+
+static void add_bits(struct mr_survey *survey, uint64_t one_list)
+{
+    for (uint64_t at = one_list - (BITS_LISTS - 1) * WORD; at < one_list + BITS_LISTS * WORD;
+         at += WORD)
+        follow(survey, &bits_list, mr_survey_word(survey, at), 0);
+}
+
+static void add_summaries(struct mr_survey *survey, uint64_t address)
+{
+    struct slice levels[SUMMARIES];
+
+    if (!mr_survey_read(survey, address, levels, sizeof(levels)))
+        return;
+    for (unsigned i = 0; i < SUMMARIES; i++) {
+        if (levels[i].capacity != FIRST_SUMMARY_ENTRIES << (3 * i))
+            return;
+    }
+    for (unsigned i = 0; i < SUMMARIES; i++)
+        mr_survey_add(survey, levels[i].address, levels[i].capacity * WORD, &tables, 0);
+}
+
+static void add_all_spans(struct mr_survey *survey, const struct walk *walk, uint64_t address)
+{
+    struct slice all;
+    struct span span;
+
+    if (mr_survey_read(survey, address, &all, sizeof(all)) && all.length - 1 < all.capacity &&
+        all.capacity <= UINT32_MAX &&
+        mr_survey_read(survey, mr_survey_word(survey, all.address), &span, sizeof(span)) &&
+        span.start / ARENA - walk->span.start / ARENA + NEAR_ARENAS < 2 * NEAR_ARENAS)
+        mr_survey_add(survey, all.address, all.capacity * WORD, &tables, 0);
+}
+
+static bool visit_variable(struct mr_survey *survey, const struct mr_word *word, void *context)
+{
+    const struct walk *walk = context;
+    const uint64_t below = walk->anchor - word->address;
+
+    if (word->value % survey->scene->space->page_size != 0)
+        return false;
+    if (below <= SMALL_FIELDS_BYTES) {
+        add_all_spans(survey, walk, word->address);
+    } else if (below <= PAGE_TABLE_BYTES) {
+        mr_survey_add(survey, word->value, PAGE_LEAF_BYTES, &tables, 0);
+    } else if (below <= PAGE_TABLE_BYTES + SMALL_FIELDS_BYTES) {
+        add_summaries(survey, word->address);
+    } else if (follow(survey, &record_list, word->value, walk->span_address)) {
+        follow(survey, &record_list, word->value, 0);
+    } else if (follow(survey, &bits_list, word->value, walk->span.bits[0] | 1) ||
+               follow(survey, &bits_list, word->value, walk->span.bits[1] | 1)) {
+        add_bits(survey, word->address);
+    }
+    return false;
+}
+
+static bool walk_heap(struct mr_survey *survey, const struct mr_anchor *anchor)
+{
+    struct walk walk = {
+        .anchor = anchor->address,
+        .index = mr_survey_word(survey, anchor->address),
+        .bitmap_size = anchor->detail,
+    };
+
+    if (!mr_survey_add(survey, walk.index, INDEX_BYTES, &tables, 0))
+        return false;
+    mr_survey_scan(survey, (struct mr_span){walk.index, walk.index + INDEX_BYTES}, add_arena,
+                   &walk);
+    if (walk.span_address != 0)
+        mr_survey_scan_data(survey, visit_variable, &walk);
+    return true;
+}
+
+const struct mr_allocator mr_go_allocator = {
+    .name = "Go",
+    .keeps_addresses = true,
+    .recognise = recognise,
+    .walk = walk_heap,
+};

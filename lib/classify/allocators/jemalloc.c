@@ -1,0 +1,116 @@
+/*
+ * jemalloc 5. Its extents have no header: they are known only to its radix tree, which also lists
+ * the free and the retained ones. Its metadata is in blocks that do have a header.
+ */
+#include "base/units.h"
+#include "classify/allocators/radix.h"
+
+#define BLOCK_ALIGNMENT (2 * MR_MIB)
+
+/* An entry has a size class above its pointer, and flags below. */
+#define POINTER_MASK UINT64_C(0x0000ffffffffffc0)
+
+static const struct mr_use extents = {MR_MALLOC_ARENAS, MR_EVIDENCE_RUNTIME, "jemalloc extents"};
+static const struct mr_use metadata = {MR_MALLOC_ARENAS, MR_EVIDENCE_HEADER, "jemalloc metadata"};
+
+/* The head of edata_t, which was extent_t before 5.3. */
+struct extent {
+    uint64_t bits, address, size;
+};
+
+struct base_block {
+    uint64_t size, next;
+    struct extent unused; /* what is left of the block */
+};
+
+static bool describe(struct mr_survey *survey, uint64_t entry, struct mr_span *span)
+{
+    const uint64_t mask = survey->scene->space->page_size - 1;
+    struct extent extent;
+
+    if (!mr_survey_holds(survey, entry & POINTER_MASK, sizeof(extent)) ||
+        !mr_survey_read(survey, entry & POINTER_MASK, &extent, sizeof(extent)))
+        return false;
+    span->start = extent.address & ~mask;
+    span->end = span->start + (extent.size & ~mask);
+    return true;
+}
+
+static struct mr_radix radix_of(const struct mr_survey *survey)
+{
+    return (struct mr_radix){(unsigned)__builtin_ctzll(survey->scene->space->page_size), describe};
+}
+
+static bool recognise(struct mr_survey *survey, const struct mr_word *word,
+                      struct mr_anchor *anchor)
+{
+    const struct mr_radix radix = radix_of(survey);
+
+    return word->value % 64 == 0 && mr_radix_recognise(survey, &radix, word, anchor);
+}
+
+/* Pages that are known to be jemalloc's, and the descriptor of the last one. */
+struct run {
+    struct mr_span span;
+    uint64_t descriptor, mapping_end;
+};
+
+static void end_run(struct mr_survey *survey, const struct run *run)
+{
+    mr_survey_add(survey, run->span.start, run->span.end - run->span.start, &extents, 0);
+}
+
+/* Both ends of an extent point to one descriptor, so none needs to be read. */
+static void visit_page(struct mr_survey *survey, uint64_t page, uint64_t entry, void *context)
+{
+    struct run *run = context;
+
+    /* The tree may have grown since the mappings were listed. */
+    if (page >= run->mapping_end) {
+        const struct mr_mapping *mapping = mr_space_find(survey->scene->space, page);
+
+        if (!mapping)
+            return;
+        run->mapping_end = mapping->end;
+    }
+    if (page != run->span.end && (entry & POINTER_MASK) != run->descriptor) {
+        end_run(survey, run);
+        run->span.start = page;
+    }
+    run->span.end = page + survey->scene->space->page_size;
+    run->descriptor = entry & POINTER_MASK;
+}
+
+static uint64_t probe_block(struct mr_survey *survey, uint64_t address, const void *context)
+{
+    struct base_block block;
+
+    (void)context;
+    if (!mr_survey_read(survey, address, &block, sizeof(block)) ||
+        block.size % BLOCK_ALIGNMENT != 0 || block.next % BLOCK_ALIGNMENT != 0 ||
+        block.unused.address <= address || block.unused.size >= block.size ||
+        block.unused.address + block.unused.size != address + block.size)
+        return 0;
+    return mr_survey_add(survey, address, block.size, &metadata, 0) ? block.size : 0;
+}
+
+static bool walk(struct mr_survey *survey, const struct mr_anchor *anchor)
+{
+    const struct mr_radix radix = radix_of(survey);
+    struct run run = {.descriptor = UINT64_MAX};
+
+    mr_radix_walk(survey, &radix, anchor->address, (struct mr_span){0, UINT64_MAX}, visit_page,
+                  &run);
+    end_run(survey, &run);
+    mr_survey_claim(survey);
+    mr_survey_probe(survey, BLOCK_ALIGNMENT, probe_block, NULL);
+    return run.span.end != 0;
+}
+
+const struct mr_allocator mr_jemalloc_allocator = {
+    .name = "jemalloc",
+    .library = "libjemalloc",
+    .keeps_addresses = true,
+    .recognise = recognise,
+    .walk = walk,
+};

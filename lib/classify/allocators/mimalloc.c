@@ -1,0 +1,151 @@
+/*
+ * mimalloc. Version 2 has aligned segments, each with a header that holds its own address under a
+ * random key. Version 3 has no segments, but a table of large arenas.
+ */
+#include "base/units.h"
+#include "classify/allocators/allocator.h"
+
+#define SLICE (64 * MR_KIB)
+#define SEGMENT_ALIGNMENT (32 * MR_MIB)
+#define HEADER_WORDS 64 /* what precedes the cookie changes between releases */
+#define INFO_SLICES_MAX 8
+#define MAIN_HEAP_BYTES (4 * MR_KIB)
+#define ARENAS_MAX 256
+
+static const struct mr_use segments = {MR_MALLOC_ARENAS, MR_EVIDENCE_HEADER, "mimalloc segments"};
+static const struct mr_use huge = {MR_MALLOC_LARGE, MR_EVIDENCE_HEADER, "mimalloc huge blocks"};
+static const struct mr_use arenas = {MR_MALLOC_ARENAS, MR_EVIDENCE_RUNTIME, "mimalloc arenas"};
+
+/* The words of mi_segment_t that have kept their order. */
+enum {
+    COOKIE,
+    SLICES,
+    INFO_SLICES,
+    KIND,
+    ENTRIES,
+    TAIL_WORDS
+};
+
+struct segment {
+    uint64_t key, size;
+    bool is_huge;
+};
+
+static bool is_tail(const uint64_t *tail)
+{
+    return tail[COOKIE] != 0 && tail[INFO_SLICES] - 1 < INFO_SLICES_MAX &&
+           tail[SLICES] > tail[INFO_SLICES] && tail[SLICES] <= UINT32_MAX &&
+           (uint32_t)tail[KIND] <= 1 &&
+           (tail[ENTRIES] == MR_MIN(tail[SLICES], 512) ||
+            tail[ENTRIES] == MR_MIN(tail[SLICES], 1024));
+}
+
+static bool read_segment(struct mr_survey *survey, uint64_t address, struct segment *segment)
+{
+    uint64_t words[HEADER_WORDS];
+
+    if (!mr_survey_read(survey, address, words, sizeof(words)))
+        return false;
+    for (const uint64_t *tail = words; tail + TAIL_WORDS <= words + HEADER_WORDS; tail++) {
+        if (is_tail(tail)) {
+            *segment = (struct segment){tail[COOKIE] ^ address, tail[SLICES] * SLICE,
+                                        (uint32_t)tail[KIND] == 1};
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_key(struct mr_survey *survey, const struct mr_word *word, void *key)
+{
+    (void)survey;
+    return word->value == *(const uint64_t *)key;
+}
+
+/* The main heap points at its pages, which are in the segments' headers, and it holds the key. */
+static bool recognise_segment(struct mr_survey *survey, const struct mr_word *word,
+                              struct mr_anchor *anchor)
+{
+    const uint64_t offset = word->value % SEGMENT_ALIGNMENT;
+    const struct mr_span heap = {word->address - MAIN_HEAP_BYTES, word->address + MAIN_HEAP_BYTES};
+    struct segment segment;
+
+    if (offset == 0 || offset >= 2 * SLICE || !read_segment(survey, word->value - offset, &segment))
+        return false;
+    anchor->detail = segment.key;
+    return mr_survey_scan(survey, heap, is_key, &segment.key);
+}
+
+static uint64_t probe_segment(struct mr_survey *survey, uint64_t address, const void *context)
+{
+    const struct mr_anchor *anchor = context;
+    struct segment segment;
+
+    if (!read_segment(survey, address, &segment) || segment.key != anchor->detail ||
+        !mr_survey_add(survey, address, segment.size, segment.is_huge ? &huge : &segments, 0))
+        return 0;
+    return segment.size;
+}
+
+static bool walk_segments(struct mr_survey *survey, const struct mr_anchor *anchor)
+{
+    mr_survey_probe(survey, SEGMENT_ALIGNMENT, probe_segment, anchor);
+    return survey->pieces->count > 0;
+}
+
+const struct mr_allocator mr_mimalloc2_allocator = {
+    .name = "mimalloc",
+    .library = "libmimalloc",
+    .recognise = recognise_segment,
+    .walk = walk_segments,
+};
+
+/* The head of mi_arena_t, which lies at the start of its own memory. */
+struct arena {
+    uint64_t base, size; /* of what was mapped */
+    uint32_t kind, flags;
+    uint64_t owner; /* the structure that has the table */
+};
+
+#define KIND_OS 4
+#define KIND_OS_HUGE 5
+#define TABLE_OFFSET_MAX 64
+
+/* The size of the arena at `address`, or 0. */
+static uint64_t read_arena(struct mr_survey *survey, uint64_t address, uint64_t table)
+{
+    struct arena arena;
+
+    if (address % SLICE != 0 || !mr_survey_read(survey, address, &arena, sizeof(arena)) ||
+        (arena.kind != KIND_OS && arena.kind != KIND_OS_HUGE) ||
+        table - arena.owner > TABLE_OFFSET_MAX || address - arena.base >= arena.size)
+        return 0;
+    return arena.size - (address - arena.base);
+}
+
+static bool recognise_arena(struct mr_survey *survey, const struct mr_word *word,
+                            struct mr_anchor *anchor)
+{
+    anchor->address = word->address;
+    return read_arena(survey, word->value, word->address) > 0;
+}
+
+static bool walk_arenas(struct mr_survey *survey, const struct mr_anchor *anchor)
+{
+    const uint64_t count = mr_survey_word(survey, anchor->address - sizeof(uint64_t));
+
+    for (uint64_t i = 0; i < MR_MIN(count, ARENAS_MAX); i++) {
+        const uint64_t address = mr_survey_word(survey, anchor->address + i * sizeof(uint64_t));
+
+        mr_survey_add(survey, address, read_arena(survey, address, anchor->address), &arenas, 0);
+    }
+    return survey->pieces->count > 0;
+}
+
+const struct mr_allocator mr_mimalloc3_allocator = {
+    .name = "mimalloc",
+    .library = "libmimalloc",
+    .keeps_addresses = true,
+    .recognise = recognise_arena,
+    .walk = walk_arenas,
+};

@@ -1,0 +1,133 @@
+/*
+ * musl 1.2.1 and later. Its malloc describes every group of blocks out of band, in a list of pages
+ * that each start with one secret. Its threads register no robust list, so their stacks are here
+ * too.
+ */
+#include <stddef.h>
+
+#include "base/array.h"
+#include "base/units.h"
+#include "classify/allocators/allocator.h"
+
+#define AREA_BYTES 4096
+#define AREA_SLOTS 101
+#define MAP_UNIT 4096
+#define CLASS_MAPPED 63 /* a group of one block */
+
+/* From `secret` to `meta_area_head`; a word more where the page size is not fixed. */
+#define HEAD_OFFSET 56
+
+#define GUARD_MAX MR_MIB
+#define STACK_MAX (64 * MR_MIB)
+#define ABOVE_STRUCTURE (2 * MR_KIB) /* the thread's keys lie there */
+
+static const struct mr_use groups = {MR_MALLOC_ARENAS, MR_EVIDENCE_RUNTIME, "musl groups"};
+static const struct mr_use blocks = {MR_MALLOC_LARGE, MR_EVIDENCE_RUNTIME, "musl blocks"};
+static const struct mr_use metadata = {MR_MALLOC_ARENAS, MR_EVIDENCE_HEADER, "musl metadata"};
+static const struct mr_use stacks = {MR_THREAD_STACKS, MR_EVIDENCE_HEADER, "thread"};
+
+struct meta {
+    uint64_t previous, next, memory, masks;
+    uint64_t bits; /* from the lowest: 6 of no interest, 6 of size class, and the length mapped */
+};
+
+struct area {
+    uint64_t secret, next;
+    uint32_t count;
+    struct meta slots[AREA_SLOTS];
+};
+
+/* Part of struct pthread. */
+struct thread {
+    int32_t tid, unused[5];
+    uint64_t base, size, top, stack_size, guard_size;
+};
+
+static bool recognise(struct mr_survey *survey, const struct mr_word *word,
+                      struct mr_anchor *anchor)
+{
+    struct area area;
+
+    if (word->value % AREA_BYTES != 0 ||
+        !mr_survey_read(survey, word->value, &area, offsetof(struct area, slots)) ||
+        area.count != AREA_SLOTS || area.secret == 0)
+        return false;
+    *anchor = (struct mr_anchor){word->value, area.secret};
+    return mr_survey_word(survey, word->address - HEAD_OFFSET) == area.secret ||
+           mr_survey_word(survey, word->address - HEAD_OFFSET - sizeof(uint64_t)) == area.secret;
+}
+
+/* Groups with no length lie in another group, or in the slack of a library. */
+static void add_groups(struct mr_survey *survey, const struct area *area)
+{
+    for (const struct meta *meta = area->slots; meta < area->slots + AREA_SLOTS; meta++) {
+        if (meta->memory % MAP_UNIT == 0)
+            mr_survey_add(survey, meta->memory, (meta->bits >> 12) * MAP_UNIT,
+                          (meta->bits >> 6 & 63) == CLASS_MAPPED ? &blocks : &groups, 0);
+    }
+}
+
+static bool visit_stack_word(struct mr_survey *survey, const struct mr_word *word, void *context)
+{
+    const struct mr_span *guard = context;
+    struct thread thread;
+
+    return word->value == guard->start &&
+           mr_survey_read(survey, word->address - offsetof(struct thread, base), &thread,
+                          sizeof(thread)) &&
+           thread.guard_size == guard->end - guard->start &&
+           thread.top - thread.stack_size == guard->end && thread.top <= word->address &&
+           word->address - thread.base < thread.size &&
+           mr_survey_add(survey, thread.base, thread.size, &stacks, thread.tid);
+}
+
+/* The structure is at the top of the stack, but the mapping may have merged with the next. */
+static void add_stack(struct mr_survey *survey, const struct mr_mapping *below,
+                      const struct mr_mapping *mapping)
+{
+    struct mr_span guard = {below->start, below->end};
+    const struct mr_span top = {mapping->end - ABOVE_STRUCTURE, mapping->end};
+    const struct mr_span all = {mapping->start, MR_MIN(mapping->end, mapping->start + STACK_MAX)};
+
+    if (!mr_survey_scan(survey, top, visit_stack_word, &guard))
+        mr_survey_scan(survey, all, visit_stack_word, &guard);
+}
+
+static void add_stacks(struct mr_survey *survey)
+{
+    const struct mr_space *space = survey->scene->space;
+
+    for (size_t i = 1; i < space->count; i++) {
+        const struct mr_mapping *below = &space->items[i - 1];
+        const struct mr_mapping *mapping = &space->items[i];
+
+        if (below->end == mapping->start && !(below->flags & MR_MAP_READ) &&
+            below->end - below->start <= GUARD_MAX && (mapping->flags & MR_MAP_WRITE) &&
+            mapping->name[0] == '\0' &&
+            mr_survey_holds(survey, below->start, mapping->end - below->start))
+            add_stack(survey, below, mapping);
+    }
+}
+
+static bool walk(struct mr_survey *survey, const struct mr_anchor *anchor)
+{
+    struct mr_cycle cycle = {0};
+    struct area area;
+
+    for (uint64_t at = anchor->address;
+         !mr_cycle_closes(&cycle, at) && mr_survey_read(survey, at, &area, sizeof(area)) &&
+         area.secret == anchor->detail;
+         at = area.next) {
+        add_groups(survey, &area);
+        mr_survey_add(survey, at, AREA_BYTES, &metadata, 0);
+    }
+    add_stacks(survey);
+    return survey->pieces->count > 0;
+}
+
+const struct mr_allocator mr_musl_allocator = {
+    .name = "musl",
+    .library = "ld-musl",
+    .recognise = recognise,
+    .walk = walk,
+};

@@ -1,0 +1,110 @@
+#include "classify/allocators/radix.h"
+
+#define ADDRESS_BITS 48
+#define ENTRY sizeof(uint64_t)
+
+static uint64_t leaf_pages(const struct mr_radix *radix)
+{
+    return UINT64_C(1) << ((ADDRESS_BITS - radix->page_shift + 1) / 2);
+}
+
+uint64_t mr_radix_leaf_bytes(const struct mr_radix *radix)
+{
+    return leaf_pages(radix) * ENTRY;
+}
+
+uint64_t mr_radix_root_bytes(const struct mr_radix *radix)
+{
+    return ENTRY << ((ADDRESS_BITS - radix->page_shift) / 2);
+}
+
+static bool leads_back(struct mr_survey *survey, const struct mr_radix *radix, uint64_t root,
+                       uint64_t page, struct mr_span span)
+{
+    const uint64_t leaf = mr_survey_word(survey, root + page / leaf_pages(radix) * ENTRY);
+    struct mr_span found;
+
+    return leaf != 0 &&
+           radix->describe(survey, mr_survey_word(survey, leaf + page % leaf_pages(radix) * ENTRY),
+                           &found) &&
+           found.start == span.start && found.end == span.end;
+}
+
+bool mr_radix_recognise(struct mr_survey *survey, const struct mr_radix *radix,
+                        const struct mr_word *word, struct mr_anchor *anchor)
+{
+    const struct mr_span module = survey->module->span;
+    const uint64_t pages = leaf_pages(radix);
+    struct mr_word entry;
+    struct mr_span span;
+
+    if (!word->lonely || module.end - module.start < mr_radix_root_bytes(radix) ||
+        !mr_survey_holds(survey, word->value, pages * ENTRY) ||
+        !mr_survey_first_word(survey, (struct mr_span){word->value, word->value + pages * ENTRY},
+                              &entry) ||
+        !radix->describe(survey, entry.value, &span) ||
+        !mr_survey_holds(survey, span.start, span.end - span.start))
+        return false;
+
+    /* The descriptor says which leaf this is, and so where the root starts. */
+    const uint64_t first = span.start >> radix->page_shift;
+    const uint64_t last = (span.end - 1) >> radix->page_shift;
+    const uint64_t page = first % pages == (entry.address - word->value) / ENTRY ? first : last;
+    const uint64_t root = word->address - page / pages * ENTRY;
+
+    anchor->address = root;
+    return root >= module.start && root <= module.end - mr_radix_root_bytes(radix) &&
+           leads_back(survey, radix, root, first, span) &&
+           leads_back(survey, radix, root, last, span);
+}
+
+struct walk {
+    const struct mr_radix *radix;
+    uint64_t root, first, end; /* `first` and `end` are page numbers */
+    mr_visit_page *visit;
+    void *context;
+    uint64_t leaf, leaf_page; /* the leaf in hand, and the number of its first page */
+};
+
+static bool visit_entry(struct mr_survey *survey, const struct mr_word *word, void *context)
+{
+    const struct walk *walk = context;
+    const uint64_t page = walk->leaf_page + (word->address - walk->leaf) / ENTRY;
+
+    walk->visit(survey, page << walk->radix->page_shift, word->value, walk->context);
+    return false;
+}
+
+static bool visit_leaf(struct mr_survey *survey, const struct mr_word *word, void *context)
+{
+    struct walk *walk = context;
+    const uint64_t pages = leaf_pages(walk->radix);
+
+    walk->leaf = word->value;
+    walk->leaf_page = (word->address - walk->root) / ENTRY * pages;
+
+    const uint64_t from = MR_MAX(walk->first, walk->leaf_page) - walk->leaf_page;
+    const uint64_t to = MR_MIN(walk->end - walk->leaf_page, pages);
+    if (walk->leaf % ENTRY == 0 && mr_survey_holds(survey, walk->leaf, pages * ENTRY))
+        mr_survey_scan(survey, (struct mr_span){walk->leaf + from * ENTRY, walk->leaf + to * ENTRY},
+                       visit_entry, walk);
+    return false;
+}
+
+void mr_radix_walk(struct mr_survey *survey, const struct mr_radix *radix, uint64_t root,
+                   struct mr_span span, mr_visit_page *visit, void *context)
+{
+    const uint64_t pages = leaf_pages(radix);
+    struct walk walk = {
+        .radix = radix,
+        .root = root,
+        .first = span.start >> radix->page_shift,
+        .end = MR_MIN(span.end, UINT64_C(1) << ADDRESS_BITS) >> radix->page_shift,
+        .visit = visit,
+        .context = context,
+    };
+    const struct mr_span entries = {root + walk.first / pages * ENTRY,
+                                    root + (walk.end + pages - 1) / pages * ENTRY};
+
+    mr_survey_scan(survey, entries, visit_leaf, &walk);
+}
