@@ -63,6 +63,23 @@ static char *unquote(char *text)
     return text + 1;
 }
 
+/* Web pages space their examples with U+00A0. One inside a value may be meant, and stays. */
+static char *plain_spaces(char *text)
+{
+    bool past_key = false;
+
+    for (char *at = text; *at; at++) {
+        if (mr_text_starts_with(at, "\xc2\xa0")) {
+            memmove(at, at + 1, strlen(at));
+            *at = ' ';
+        }
+        if (past_key && !strchr(BLANKS, *at))
+            break;
+        past_key |= *at == '=';
+    }
+    return text;
+}
+
 static char *strip_comment(char *text)
 {
     for (char *at = text; (at = strpbrk(at, "#;")); at++) {
@@ -165,7 +182,7 @@ static int next_setting(struct reader *reader, char *to, size_t size)
         if (strlen(line.text) != line.length)
             return mr_error_set(&reader->cause, -EBADMSG, "a NUL byte: this is not a text file");
 
-        char *text = strip_comment(line.text);
+        char *text = strip_comment(plain_spaces(line.text));
         if (!text[0] || (!reader->section && is_prompt(text)))
             continue;
         if (strlen(text) + 2 > size)

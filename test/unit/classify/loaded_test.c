@@ -77,11 +77,13 @@ static void garbage_in_any_byte_invents_no_symbol(void **state)
 {
     static const unsigned char garbage[] = {0, 1, 0x80, 0xff};
 
-    for (size_t i = 0; i < sizeof(struct image) * sizeof(garbage) * 2; i++) {
-        struct image image = sound_image(i & 1, 0);
+    for (size_t at = 0; at < sizeof(struct image); at++) {
+        for (size_t i = 0; i < 2 * sizeof(garbage); i++) {
+            struct image image = sound_image(i & 1, 0);
 
-        ((unsigned char *)&image)[i / 2 / sizeof(garbage)] = garbage[i / 2 % sizeof(garbage)];
-        assert_int_equal(look_up(*state, &image, "absent"), 0);
+            ((unsigned char *)&image)[at] = garbage[i / 2];
+            assert_int_equal(look_up(*state, &image, "absent"), 0);
+        }
     }
 }
 
