@@ -70,19 +70,24 @@ load recorder
     assert_warning report.json cut_off
 }
 
+# Copies the file before and after its next write. A busy machine may make us miss a write.
+one_write_adds_little() {
+    local before
+    cp run.jsonl before.jsonl
+    while cmp -s run.jsonl before.jsonl && is_running "$RECORDER"; do
+        sleep 0.01
+    done
+    cp run.jsonl after.jsonl
+    before=$(memrecorder report before.jsonl --format json | jq .duration_seconds)
+    memrecorder report after.jsonl --format json |
+        jq -e ".duration_seconds - $before | . > 0 and . < 1.1" >/dev/null
+}
+
 @test "a kill loses one interval at most" {
     start_subject actor ready stay
-    attach --interval 250ms
-    await_seconds 1
-    # Each write to the file ends a stretch that a kill would have lost.
-    local reached=()
-    while ((${#reached[@]} < 8)); do
-        await_seconds 0.001
-        reached+=("$(json so-far.json .duration_seconds)")
-    done
-    printf '%s\n' "${reached[@]}" | jq -s . >reached.json
-    # A busy machine makes us miss some writes, but hardly all.
-    assert_json reached.json '[.[:-1], .[1:]] | transpose | map(.[1] - .[0]) | min < 0.6'
+    attach --interval 1s
+    # Each write ends a stretch that a kill would have lost.
+    wait_until one_write_adds_little
 }
 
 @test "an output that cannot be created is refused before the command runs" {

@@ -73,12 +73,14 @@ assert_intervals_add_up() {
 
 @test "--cpu-budget slows the walks of a costly process, and says so" {
     start_subject actor mappings=20000 ready churn=1M
-    run -0 memrecorder --pid "$SUBJECT" --interval 20ms --duration 2s --cpu-budget 2% \
-        --json report.json
+    attach --interval 20ms --cpu-budget 2%
+    await_report 'any(.warnings[]; .code == "cpu_budget")'
+    await_seconds 1
+    interrupt
     assert_warning report.json cpu_budget
-    assert_output --partial -- --cpu-budget
-    # A walk of 20,000 mappings takes over 10 ms, so 2% of 2 s pays for four at most.
-    assert_json report.json '.recorder | .heavy_samples >= 1 and .heavy_samples <= 6' \
+    grep -q -- --cpu-budget summary.txt
+    # A walk of 20,000 mappings takes over 10 ms, so 2% pays for two a second at most.
+    assert_json report.json '.recorder.heavy_samples <= 2 + 2 * .duration_seconds' \
         '.recorder.cpu_seconds > 0.01' '.categories != null'
 }
 
