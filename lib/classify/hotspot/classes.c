@@ -12,11 +12,11 @@ enum {
     MAX_STEPS = 500000
 }; /* loaders and classes together; it ends a cycle too */
 
-static void add_block(struct mr_scene *scene, struct mr_vm_areas *areas, uint64_t pointer)
+static void add_block(struct mr_scene *scene, struct mr_areas *areas, uint64_t pointer)
 {
     const struct mr_mapping *mapping = mr_space_find(scene->space, pointer);
     const uint64_t start = pointer & ~(BLOCK_BYTES - 1);
-    const struct mr_vm_area area = {
+    const struct mr_area area = {
         {start, start + BLOCK_BYTES}, MR_CLASS_SEGMENTS, MR_EVIDENCE_RUNTIME, "metaspace"};
     struct mr_span gap;
     size_t at = 0;
@@ -32,40 +32,40 @@ static void add_block(struct mr_scene *scene, struct mr_vm_areas *areas, uint64_
     if ((at < areas->count && areas->items[at].span.start == start) || !mapping ||
         !mr_mapping_is_anonymous(mapping) ||
         !mr_scene_next_gap(scene, (struct mr_span){pointer, pointer + 1}, &gap) ||
-        !mr_vm_areas_add(areas, scene->space, area))
+        !mr_areas_add(areas, scene->space, area))
         return;
     memmove(&areas->items[at + 1], &areas->items[at], (areas->count - 1 - at) * sizeof(area));
     areas->items[at] = area;
 }
 
 /* The walk is a copy: a loader that is being unloaded spoils only its own part. */
-static void add_classes(struct mr_vm_walk walk, uint64_t loader, struct mr_vm_areas *areas,
+static void add_classes(struct mr_chain walk, uint64_t loader, struct mr_areas *areas,
                         size_t *steps)
 {
-    uint64_t class = mr_vm_word(&walk, loader, MR_VM_LOADER_CLASSES);
+    uint64_t class = mr_chain_word(&walk, loader, MR_VM_LOADER_CLASSES);
 
     for (; class != 0 && *steps < MAX_STEPS; ++*steps) {
         /* An array's class has neither constants nor methods. */
-        if (mr_vm_int(&walk, class, MR_VM_CLASS_LAYOUT) > 0) {
+        if (mr_chain_int(&walk, class, MR_VM_CLASS_LAYOUT) > 0) {
             add_block(walk.scene, areas, class);
-            add_block(walk.scene, areas, mr_vm_word(&walk, class, MR_VM_CLASS_CONSTANTS));
-            add_block(walk.scene, areas, mr_vm_word(&walk, class, MR_VM_CLASS_METHODS));
+            add_block(walk.scene, areas, mr_chain_word(&walk, class, MR_VM_CLASS_CONSTANTS));
+            add_block(walk.scene, areas, mr_chain_word(&walk, class, MR_VM_CLASS_METHODS));
         }
-        class = mr_vm_word(&walk, class, MR_VM_CLASS_NEXT);
+        class = mr_chain_word(&walk, class, MR_VM_CLASS_NEXT);
     }
 }
 
-size_t mr_vm_classes_find_blocks(struct mr_vm_walk walk, struct mr_vm_areas *areas)
+size_t mr_vm_classes_find_blocks(struct mr_chain walk, struct mr_areas *areas)
 {
     const size_t reads_a_step = 4;
     size_t steps = 0;
 
     /* Older VMs lack this field, and their metaspace has no aligned blocks. */
-    if (!mr_vm_has(&walk, MR_VM_SHARED_BASE))
+    if (!mr_chain_has(&walk, MR_VM_SHARED_BASE))
         return 0;
-    for (uint64_t loader = mr_vm_word(&walk, 0, MR_VM_FIRST_LOADER);
+    for (uint64_t loader = mr_chain_word(&walk, 0, MR_VM_FIRST_LOADER);
          loader != 0 && steps < MAX_STEPS;
-         loader = mr_vm_word(&walk, loader, MR_VM_LOADER_NEXT), steps++)
+         loader = mr_chain_word(&walk, loader, MR_VM_LOADER_NEXT), steps++)
         add_classes(walk, loader, areas, &steps);
     return steps * reads_a_step;
 }

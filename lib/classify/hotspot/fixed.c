@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static bool add(const struct mr_vm_walk *walk, struct mr_vm_areas *areas, struct mr_span span,
+static bool add(const struct mr_chain *walk, struct mr_areas *areas, struct mr_span span,
                 enum mr_category category, const char *label)
 {
     const struct mr_space *space = walk->scene->space;
@@ -10,41 +10,40 @@ static bool add(const struct mr_vm_walk *walk, struct mr_vm_areas *areas, struct
 
     span = (struct mr_span){span.start & ~page_mask, (span.end + page_mask) & ~page_mask};
     return !walk->failed &&
-           mr_vm_areas_add(areas, space,
-                           (struct mr_vm_area){span, category, MR_EVIDENCE_RUNTIME, label});
+           mr_areas_add(areas, space, (struct mr_area){span, category, MR_EVIDENCE_RUNTIME, label});
 }
 
-static struct mr_span read_region(struct mr_vm_walk *walk, uint64_t region)
+static struct mr_span read_region(struct mr_chain *walk, uint64_t region)
 {
-    uint64_t start = mr_vm_word(walk, region, MR_VM_REGION_START);
-    uint64_t words = mr_vm_word(walk, region, MR_VM_REGION_WORDS);
+    uint64_t start = mr_chain_word(walk, region, MR_VM_REGION_START);
+    uint64_t words = mr_chain_word(walk, region, MR_VM_REGION_WORDS);
 
     return (struct mr_span){start, start + words * sizeof(uint64_t)};
 }
 
-struct mr_span mr_vm_heap_span(struct mr_vm_walk *walk)
+struct mr_span mr_vm_heap_span(struct mr_chain *walk)
 {
-    uint64_t heap = mr_vm_word(walk, 0, MR_VM_COLLECTED_HEAP);
+    uint64_t heap = mr_chain_word(walk, 0, MR_VM_COLLECTED_HEAP);
 
-    return read_region(walk, mr_vm_address(walk, heap, MR_VM_HEAP_RESERVED));
+    return read_region(walk, mr_chain_address(walk, heap, MR_VM_HEAP_RESERVED));
 }
 
-bool mr_vm_find_heap(struct mr_vm_walk walk, struct mr_vm_areas *areas)
+bool mr_vm_find_heap(struct mr_chain walk, struct mr_areas *areas)
 {
     return add(&walk, areas, mr_vm_heap_span(&walk), MR_HEAP, "Java heap");
 }
 
-static struct mr_span read_virtual_space(struct mr_vm_walk *walk, uint64_t owner,
+static struct mr_span read_virtual_space(struct mr_chain *walk, uint64_t owner,
                                          enum mr_vm_field field)
 {
-    uint64_t space = mr_vm_address(walk, owner, field);
-    uint64_t low = mr_vm_word(walk, space, MR_VM_SPACE_LOW_BOUNDARY);
+    uint64_t space = mr_chain_address(walk, owner, field);
+    uint64_t low = mr_chain_word(walk, space, MR_VM_SPACE_LOW_BOUNDARY);
 
-    return (struct mr_span){low, mr_vm_word(walk, space, MR_VM_SPACE_HIGH_BOUNDARY)};
+    return (struct mr_span){low, mr_chain_word(walk, space, MR_VM_SPACE_HIGH_BOUNDARY)};
 }
 
 /* CodeHeap::_name is not in the tables, but it is the only member that points at such a string. */
-static const char *label_code_heap(const struct mr_vm_walk *walk, uint64_t heap)
+static const char *label_code_heap(const struct mr_chain *walk, uint64_t heap)
 {
     static const struct {
         const char *name, *label;
@@ -55,7 +54,7 @@ static const char *label_code_heap(const struct mr_vm_walk *walk, uint64_t heap)
     };
     uint64_t words[64];
     size_t count =
-        MR_MIN(walk->structs->sizes[MR_VM_TYPE_CODE_HEAP], sizeof(words)) / sizeof(*words);
+        MR_MIN(walk->fields[MR_VM_SIZE_OF_CODE_HEAP].place, sizeof(words)) / sizeof(*words);
 
     if (!mr_scene_read(walk->scene, heap, words, count * sizeof(*words)))
         count = 0;
@@ -74,7 +73,7 @@ static const char *label_code_heap(const struct mr_vm_walk *walk, uint64_t heap)
     return "compiled code";
 }
 
-static bool add_code_heap(struct mr_vm_walk *walk, struct mr_vm_areas *areas, uint64_t heap)
+static bool add_code_heap(struct mr_chain *walk, struct mr_areas *areas, uint64_t heap)
 {
     struct mr_span code = read_virtual_space(walk, heap, MR_VM_CODE_HEAP_MEMORY);
     struct mr_span segment_map = read_virtual_space(walk, heap, MR_VM_CODE_HEAP_SEGMAP);
@@ -83,16 +82,16 @@ static bool add_code_heap(struct mr_vm_walk *walk, struct mr_vm_areas *areas, ui
            add(walk, areas, segment_map, MR_CODE_CACHE, "segment map");
 }
 
-size_t mr_vm_list_code_heaps(struct mr_vm_walk *walk, uint64_t heaps[MR_VM_CODE_HEAPS_MAX])
+size_t mr_vm_list_code_heaps(struct mr_chain *walk, uint64_t heaps[MR_VM_CODE_HEAPS_MAX])
 {
-    if (!mr_vm_has(walk, MR_VM_CODE_HEAPS)) {
-        heaps[0] = mr_vm_word(walk, 0, MR_VM_CODE_HEAP);
+    if (!mr_chain_has(walk, MR_VM_CODE_HEAPS)) {
+        heaps[0] = mr_chain_word(walk, 0, MR_VM_CODE_HEAP);
         return walk->failed ? 0 : 1;
     }
 
-    uint64_t array = mr_vm_word(walk, 0, MR_VM_CODE_HEAPS);
-    uint64_t items = mr_vm_word(walk, array, MR_VM_ARRAY_DATA);
-    size_t count = (uint32_t)mr_vm_int(walk, array, MR_VM_ARRAY_LENGTH);
+    uint64_t array = mr_chain_word(walk, 0, MR_VM_CODE_HEAPS);
+    uint64_t items = mr_chain_word(walk, array, MR_VM_ARRAY_DATA);
+    size_t count = (uint32_t)mr_chain_int(walk, array, MR_VM_ARRAY_LENGTH);
 
     return count <= MR_VM_CODE_HEAPS_MAX &&
                    mr_scene_read(walk->scene, items, heaps, count * sizeof(*heaps))
@@ -100,7 +99,7 @@ size_t mr_vm_list_code_heaps(struct mr_vm_walk *walk, uint64_t heaps[MR_VM_CODE_
                : 0;
 }
 
-bool mr_vm_find_code_cache(struct mr_vm_walk walk, struct mr_vm_areas *areas)
+bool mr_vm_find_code_cache(struct mr_chain walk, struct mr_areas *areas)
 {
     uint64_t heaps[MR_VM_CODE_HEAPS_MAX];
     size_t count = mr_vm_list_code_heaps(&walk, heaps), before = areas->count;
@@ -114,36 +113,36 @@ bool mr_vm_find_code_cache(struct mr_vm_walk walk, struct mr_vm_areas *areas)
     return count > 0;
 }
 
-bool mr_vm_find_archive(struct mr_vm_walk walk, struct mr_vm_areas *areas)
+bool mr_vm_find_archive(struct mr_chain walk, struct mr_areas *areas)
 {
-    uint64_t base = mr_vm_word(&walk, 0, MR_VM_SHARED_BASE);
-    uint64_t top = mr_vm_word(&walk, 0, MR_VM_SHARED_TOP);
+    uint64_t base = mr_chain_word(&walk, 0, MR_VM_SHARED_BASE);
+    uint64_t top = mr_chain_word(&walk, 0, MR_VM_SHARED_TOP);
 
     return add(&walk, areas, (struct mr_span){base, top}, MR_SHARED_CLASSES, "CDS archive");
 }
 
-bool mr_vm_find_card_table(struct mr_vm_walk walk, struct mr_vm_areas *areas)
+bool mr_vm_find_card_table(struct mr_chain walk, struct mr_areas *areas)
 {
-    uint64_t heap = mr_vm_word(&walk, 0, MR_VM_COLLECTED_HEAP);
+    uint64_t heap = mr_chain_word(&walk, 0, MR_VM_COLLECTED_HEAP);
 
     /* In Java 8 the barrier set is the card table. */
     uint64_t table =
-        mr_vm_has(&walk, MR_VM_CARD_TABLE)
-            ? mr_vm_word(&walk, mr_vm_word(&walk, 0, MR_VM_BARRIER_SET), MR_VM_CARD_TABLE)
-            : mr_vm_word(&walk, heap, MR_VM_HEAP_BARRIER_SET);
-    struct mr_span covered = read_region(&walk, mr_vm_address(&walk, table, MR_VM_CARDS_HEAP));
-    uint64_t cards = mr_vm_word(&walk, table, MR_VM_CARDS);
-    uint64_t size = mr_vm_word(&walk, table, MR_VM_CARDS_BYTES);
+        mr_chain_has(&walk, MR_VM_CARD_TABLE)
+            ? mr_chain_word(&walk, mr_chain_word(&walk, 0, MR_VM_BARRIER_SET), MR_VM_CARD_TABLE)
+            : mr_chain_word(&walk, heap, MR_VM_HEAP_BARRIER_SET);
+    struct mr_span covered = read_region(&walk, mr_chain_address(&walk, table, MR_VM_CARDS_HEAP));
+    uint64_t cards = mr_chain_word(&walk, table, MR_VM_CARDS);
+    uint64_t size = mr_chain_word(&walk, table, MR_VM_CARDS_BYTES);
 
     /* Other collectors' barrier sets have something else in that place. */
     return covered.start == mr_vm_heap_span(&walk).start &&
            add(&walk, areas, (struct mr_span){cards, cards + size}, MR_GC_DATA, "card table");
 }
 
-bool mr_vm_find_perf_data(struct mr_vm_walk walk, struct mr_vm_areas *areas)
+bool mr_vm_find_perf_data(struct mr_chain walk, struct mr_areas *areas)
 {
-    uint64_t start = mr_vm_word(&walk, 0, MR_VM_PERF_START);
-    uint64_t end = mr_vm_word(&walk, 0, MR_VM_PERF_END);
+    uint64_t start = mr_chain_word(&walk, 0, MR_VM_PERF_START);
+    uint64_t end = mr_chain_word(&walk, 0, MR_VM_PERF_END);
 
     return add(&walk, areas, (struct mr_span){start, end}, MR_RUNTIME_OTHER,
                "performance counters");

@@ -22,8 +22,8 @@ enum {
 
 struct crawl {
     struct mr_scene *scene;
-    struct mr_vm_areas *areas;
-    bool is_zgc;
+    struct mr_areas *areas;
+    struct mr_vm_gc_options options;
     struct mr_span heap; /* empty under ZGC */
     uint64_t largest_table;
     uint64_t objects[MAX_OBJECTS];
@@ -70,7 +70,7 @@ static const char *label_of(const struct crawl *crawl, uint64_t size)
 static void add_table(struct crawl *crawl, uint64_t start, uint64_t size, const char *label)
 {
     struct mr_span span = {start, start + round_to_page(crawl, size)}, rest = span, gap;
-    struct mr_vm_area *known = NULL;
+    struct mr_area *known = NULL;
 
     MR_FOR_EACH(area, crawl->areas) {
         if (area->span.start == start) {
@@ -85,8 +85,8 @@ static void add_table(struct crawl *crawl, uint64_t start, uint64_t size, const 
     if (known)
         known->span.end = span.end;
     else if (crawl->areas->count < MAX_TABLES)
-        mr_vm_areas_add(crawl->areas, crawl->scene->space,
-                        (struct mr_vm_area){span, MR_GC_DATA, MR_EVIDENCE_HEADER, label});
+        mr_areas_add(crawl->areas, crawl->scene->space,
+                     (struct mr_area){span, MR_GC_DATA, MR_EVIDENCE_HEADER, label});
 }
 
 /* In the functions below, `words[0]` is a page's address, with a word before it and two after. */
@@ -100,7 +100,8 @@ static void consider_bounds(struct crawl *crawl, const uint64_t *words)
         const uint64_t to_end = words[i] - start;
         const uint64_t sizes[] = {words[i], words[i] * sizeof(*words)};
 
-        if (words[i] > start && to_end % crawl->scene->space->page_size == 0)
+        if (words[i] > start && to_end % crawl->scene->space->page_size == 0 &&
+            (label_of(crawl, to_end) || !crawl->options.by_size_only))
             add_table(crawl, start, to_end, label_of(crawl, to_end) ?: "side table");
         for (size_t unit = 0; unit < MR_COUNT_OF(sizes) && words[i] < start; unit++) {
             if (label_of(crawl, sizes[unit]))
@@ -151,7 +152,7 @@ static void consider_z_tables(struct crawl *crawl, const uint64_t *words)
 static void consider(struct crawl *crawl, const uint64_t *words, uint64_t address)
 {
     consider_bounds(crawl, words);
-    if (crawl->is_zgc) {
+    if (crawl->options.is_zgc) {
         consider_z_tables(crawl, words);
     } else {
         consider_g1_mark_stack(crawl, words);
@@ -196,12 +197,13 @@ static void visit(struct crawl *crawl, uint64_t address, uint64_t size, bool fol
     }
 }
 
-size_t mr_vm_gc_find_tables(struct mr_vm_walk walk,
-                            const struct mr_symbol symbols[MR_VM_GC_SYMBOL_COUNT], bool is_zgc,
-                            struct mr_vm_areas *areas)
+size_t mr_vm_gc_find_tables(struct mr_chain walk,
+                            const struct mr_symbol symbols[MR_VM_GC_SYMBOL_COUNT],
+                            struct mr_vm_gc_options options, struct mr_areas *areas)
 {
-    struct crawl crawl = {.scene = walk.scene, .areas = areas, .is_zgc = is_zgc};
-    uint64_t root = mr_vm_word(&walk, 0, MR_VM_COLLECTED_HEAP);
+    const bool is_zgc = options.is_zgc;
+    struct crawl crawl = {.scene = walk.scene, .areas = areas, .options = options};
+    uint64_t root = mr_chain_word(&walk, 0, MR_VM_COLLECTED_HEAP);
     size_t next = 0;
 
     if (!is_zgc)
@@ -213,7 +215,7 @@ size_t mr_vm_gc_find_tables(struct mr_vm_walk walk,
     for (size_t i = 0; i < MR_VM_GC_SYMBOL_COUNT; i++)
         visit(&crawl, symbols[i].address, symbols[i].size, true);
     visit(&crawl, root,
-          is_zgc ? MR_MAX(walk.structs->sizes[MR_VM_TYPE_Z_HEAP], ROOT_BYTES) : ROOT_BYTES, true);
+          is_zgc ? MR_MAX(walk.fields[MR_VM_SIZE_OF_Z_HEAP].place, ROOT_BYTES) : ROOT_BYTES, true);
     for (int depth = 1; depth <= DEPTH; depth++) {
         for (size_t end = crawl.count; next < end; next++)
             visit(&crawl, crawl.objects[next], OBJECT_BYTES, depth < DEPTH);

@@ -35,7 +35,7 @@ enum fixed_part {
     FIXED_PART_COUNT
 };
 
-static bool (*const find_fixed[FIXED_PART_COUNT])(struct mr_vm_walk, struct mr_vm_areas *) = {
+static bool (*const find_fixed[FIXED_PART_COUNT])(struct mr_chain, struct mr_areas *) = {
     [HEAP] = mr_vm_find_heap,           [CODE_CACHE] = mr_vm_find_code_cache,
     [ARCHIVE] = mr_vm_find_archive,     [CARD_TABLE] = mr_vm_find_card_table,
     [PERF_DATA] = mr_vm_find_perf_data,
@@ -48,8 +48,8 @@ struct hotspot {
     bool has_tables, is_stripped, is_zgc;
 
     bool found[FIXED_PART_COUNT];
-    struct mr_vm_areas fixed, gc_tables;
-    struct mr_vm_areas metaspace, spare; /* the last good list, and room for the next */
+    struct mr_areas fixed, gc_tables;
+    struct mr_areas metaspace, spare; /* the last good list, and room for the next */
     struct mr_ration gc_ration, class_ration, jit_ration;
 
     struct mr_vm_usage usage;
@@ -61,10 +61,10 @@ static void forget(void *state)
 {
     struct hotspot *vm = state;
 
-    mr_vm_areas_free(&vm->fixed);
-    mr_vm_areas_free(&vm->gc_tables);
-    mr_vm_areas_free(&vm->metaspace);
-    mr_vm_areas_free(&vm->spare);
+    mr_areas_free(&vm->fixed);
+    mr_areas_free(&vm->gc_tables);
+    mr_areas_free(&vm->metaspace);
+    mr_areas_free(&vm->spare);
     *vm = (struct hotspot){0};
 }
 
@@ -93,14 +93,14 @@ static void find_symbols(struct hotspot *vm, struct mr_scene *scene, const struc
  * Constructors fill the tables, so a VM that is starting can show half of them. They are whole
  * once it has a heap, which the half that we have may tell us. Its code heaps are older still.
  */
-static bool load_tables(struct hotspot *vm, struct mr_vm_walk walk)
+static bool load_tables(struct hotspot *vm, struct mr_chain walk)
 {
     const struct mr_symbol *symbols = &vm->symbols[TABLE_SYMBOLS];
 
-    if (!mr_vm_has(&walk, MR_VM_COLLECTED_HEAP) &&
+    if (!mr_chain_has(&walk, MR_VM_COLLECTED_HEAP) &&
         !mr_vmstructs_load(&vm->structs, walk.scene, symbols))
         return false;
-    return mr_vm_word(&walk, 0, MR_VM_COLLECTED_HEAP) != 0 &&
+    return mr_chain_word(&walk, 0, MR_VM_COLLECTED_HEAP) != 0 &&
            mr_vmstructs_load(&vm->structs, walk.scene, symbols);
 }
 
@@ -110,14 +110,14 @@ static void list_metaspace(struct hotspot *vm, struct mr_scene *scene)
 
     vm->is_stripped = r == -ENOENT;
     if (r == 0) {
-        struct mr_vm_areas old = vm->metaspace;
+        struct mr_areas old = vm->metaspace;
 
         vm->metaspace = vm->spare;
         vm->spare = old;
     }
 }
 
-static void read_gauges(struct hotspot *vm, struct mr_vm_walk walk)
+static void read_gauges(struct hotspot *vm, struct mr_chain walk)
 {
     mr_vm_usage_read(&vm->usage, walk, &vm->symbols[USAGE_SYMBOLS]);
     if (mr_vm_has_jit_data(&walk)) {
@@ -133,7 +133,7 @@ static void read_gauges(struct hotspot *vm, struct mr_vm_walk walk)
     mr_vm_nmt_read(&vm->nmt, walk.scene, &vm->symbols[NMT_SYMBOLS]);
 }
 
-static void learn(struct hotspot *vm, struct mr_vm_walk walk)
+static void learn(struct hotspot *vm, struct mr_chain walk)
 {
     for (size_t part = 0; part < FIXED_PART_COUNT; part++) {
         /* ZGC's reservation is all that it might ever use, with other mappings in between. */
@@ -163,7 +163,7 @@ static void warn(const struct hotspot *vm, struct mr_scene *scene)
 static void claim_from_tables(struct mr_scene *scene, void *state)
 {
     struct hotspot *vm = state;
-    struct mr_vm_walk walk = {.scene = scene, .structs = &vm->structs};
+    struct mr_chain walk = {.scene = scene, .fields = vm->structs.fields};
     const struct mr_module *jvm = find_jvm(scene);
 
     if (!jvm)
@@ -177,8 +177,8 @@ static void claim_from_tables(struct mr_scene *scene, void *state)
     if (vm->has_tables)
         learn(vm, walk);
     warn(vm, scene);
-    mr_vm_areas_claim(&vm->fixed, scene);
-    mr_vm_areas_claim(&vm->metaspace, scene);
+    mr_areas_claim(&vm->fixed, scene);
+    mr_areas_claim(&vm->metaspace, scene);
 
     /* Part of the archive is mapped inside the heap, and is heap. So even a guess comes first. */
     if (!vm->found[HEAP] && !vm->is_zgc) {
@@ -192,28 +192,31 @@ static void claim_from_tables(struct mr_scene *scene, void *state)
 static void claim_by_search(struct mr_scene *scene, void *state)
 {
     struct hotspot *vm = state;
-    struct mr_vm_walk walk = {.scene = scene, .structs = &vm->structs};
+    struct mr_chain walk = {.scene = scene, .fields = vm->structs.fields};
 
     if (scene->layout->runtime != MR_RUNTIME_HOTSPOT)
         return;
-    mr_vm_areas_claim(&vm->gc_tables, scene);
+    mr_areas_claim(&vm->gc_tables, scene);
     if (vm->is_stripped && mr_ration_allows(&vm->class_ration, scene)) {
         mr_ration_charge(&vm->class_ration, mr_vm_classes_find_blocks(walk, &vm->metaspace));
-        mr_vm_areas_claim(&vm->metaspace, scene);
+        mr_areas_claim(&vm->metaspace, scene);
     }
 }
 
 static void claim_the_rest(struct mr_scene *scene, void *state)
 {
     struct hotspot *vm = state;
-    struct mr_vm_walk walk = {.scene = scene, .structs = &vm->structs};
+    struct mr_chain walk = {.scene = scene, .fields = vm->structs.fields};
 
     if (scene->layout->runtime != MR_RUNTIME_HOTSPOT)
         return;
     if (vm->has_tables && mr_ration_allows(&vm->gc_ration, scene)) {
-        mr_ration_charge(&vm->gc_ration, mr_vm_gc_find_tables(walk, &vm->symbols[GC_SYMBOLS],
-                                                              vm->is_zgc, &vm->gc_tables));
-        mr_vm_areas_claim(&vm->gc_tables, scene);
+        struct mr_vm_gc_options options = {.is_zgc = vm->is_zgc, .by_size_only = vm->is_stripped};
+        size_t reads =
+            mr_vm_gc_find_tables(walk, &vm->symbols[GC_SYMBOLS], options, &vm->gc_tables);
+
+        mr_ration_charge(&vm->gc_ration, reads);
+        mr_areas_claim(&vm->gc_tables, scene);
     }
     if (!vm->found[CODE_CACHE])
         mr_vm_guess_code_cache(scene);

@@ -3,7 +3,7 @@
 
 #include "classify/hotspot/vmstructs.h"
 
-bool mr_vm_has_jit_data(const struct mr_vm_walk *walk);
+bool mr_vm_has_jit_data(const struct mr_chain *walk);
 
 /* Walks the code cache. MR_ABSENT if the compilers disturbed that. Adds its reads to `reads`. */
-uint64_t mr_vm_sum_jit_data(struct mr_vm_walk walk, size_t *reads);
+uint64_t mr_vm_sum_jit_data(struct mr_chain walk, size_t *reads);

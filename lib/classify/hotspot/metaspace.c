@@ -59,11 +59,13 @@ static struct mr_span span_of_node(const struct mr_space *space, const struct ro
     /* Where 11 has the base, 8 has a count of words. */
     if (!root->is_context && !mr_space_find(space, node[base]))
         base = NODE_BASE_IN_8;
+    if ((node[base] | node[base + 1]) % space->page_size != 0)
+        return (struct mr_span){0};
     return (struct mr_span){node[base], node[base] + node[base + 1]};
 }
 
 static bool add_nodes(struct mr_scene *scene, const struct root *root, uint64_t address,
-                      struct mr_vm_areas *areas)
+                      struct mr_areas *areas)
 {
     if (!find_first_node(scene, root, &address))
         return false;
@@ -74,9 +76,9 @@ static bool add_nodes(struct mr_scene *scene, const struct root *root, uint64_t 
             return false;
 
         /* A node that is newer than our smaps is not mapped in it, and has nothing to claim. */
-        mr_vm_areas_add(areas, scene->space,
-                        (struct mr_vm_area){span_of_node(scene->space, root, node),
-                                            MR_CLASS_SEGMENTS, MR_EVIDENCE_RUNTIME, root->label});
+        mr_areas_add(areas, scene->space,
+                     (struct mr_area){span_of_node(scene->space, root, node), MR_CLASS_SEGMENTS,
+                                      MR_EVIDENCE_RUNTIME, root->label});
         address = node[NODE_NEXT];
     }
     return true;
@@ -84,7 +86,7 @@ static bool add_nodes(struct mr_scene *scene, const struct root *root, uint64_t 
 
 int mr_vm_metaspace_list(struct mr_scene *scene,
                          const struct mr_symbol symbols[MR_VM_METASPACE_SYMBOL_COUNT],
-                         struct mr_vm_areas *areas)
+                         struct mr_areas *areas)
 {
     bool has_symbols = false;
 

@@ -1,7 +1,7 @@
 /* Metaspace and class space, from HotSpot's own lists of their nodes. Those need local symbols. */
 #pragma once
 
-#include "classify/hotspot/areas.h"
+#include "classify/areas.h"
 
 enum {
     MR_VM_METASPACE_SYMBOL_COUNT = 4
@@ -14,4 +14,4 @@ void mr_vm_metaspace_name_symbols(struct mr_symbol symbols[MR_VM_METASPACE_SYMBO
  */
 int mr_vm_metaspace_list(struct mr_scene *scene,
                          const struct mr_symbol symbols[MR_VM_METASPACE_SYMBOL_COUNT],
-                         struct mr_vm_areas *areas);
+                         struct mr_areas *areas);

@@ -67,41 +67,41 @@ static void index_counters(struct mr_vm_usage *usage, struct mr_scene *scene,
     *usage = found;
 }
 
-static uint64_t read_heap_used(const struct mr_vm_usage *usage, struct mr_vm_walk walk)
+static uint64_t read_heap_used(const struct mr_vm_usage *usage, struct mr_chain walk)
 {
     uint64_t sum = 0;
 
     for (size_t i = 0; i < usage->space_count; i++)
-        sum += mr_vm_word_at(&walk, usage->spaces[i]);
+        sum += mr_chain_word_at(&walk, usage->spaces[i]);
     /* Some collectors leave their counters at 0 until the first collection. */
     return walk.failed || sum == 0 ? MR_ABSENT : sum;
 }
 
-static uint64_t read_metaspace_used(const struct mr_vm_usage *usage, struct mr_vm_walk walk,
+static uint64_t read_metaspace_used(const struct mr_vm_usage *usage, struct mr_chain walk,
                                     const struct mr_symbol symbols[MR_VM_USAGE_SYMBOL_COUNT])
 {
     uint64_t sum = 0;
 
     for (size_t i = 0; i < MR_VM_USAGE_SYMBOL_COUNT; i++) {
         for (uint64_t at = 0; at < MR_MIN(symbols[i].size, 2 * sizeof(sum)); at += sizeof(sum))
-            sum += mr_vm_word_at(&walk, symbols[i].address + at) * sizeof(sum);
+            sum += mr_chain_word_at(&walk, symbols[i].address + at) * sizeof(sum);
     }
     /* The performance counter is second best, since only a collection updates it. */
     if (sum == 0)
-        sum = mr_vm_word_at(&walk, usage->metaspace);
+        sum = mr_chain_word_at(&walk, usage->metaspace);
     return walk.failed || sum == 0 ? MR_ABSENT : sum;
 }
 
-void mr_vm_usage_read(struct mr_vm_usage *usage, struct mr_vm_walk walk,
+void mr_vm_usage_read(struct mr_vm_usage *usage, struct mr_chain walk,
                       const struct mr_symbol symbols[MR_VM_USAGE_SYMBOL_COUNT])
 {
     struct mr_gauges *gauges = &walk.scene->layout->gauges;
-    struct mr_vm_walk bounds = walk;
-    uint64_t top = mr_vm_word(&bounds, 0, MR_VM_PERF_TOP);
+    struct mr_chain bounds = walk;
+    uint64_t top = mr_chain_word(&bounds, 0, MR_VM_PERF_TOP);
 
     if (top != 0 && top != usage->indexed_to)
         index_counters(usage, walk.scene,
-                       (struct mr_span){mr_vm_word(&bounds, 0, MR_VM_PERF_START), top});
+                       (struct mr_span){mr_chain_word(&bounds, 0, MR_VM_PERF_START), top});
     mr_gauges_add(gauges, "heap_used", MR_HEAP, read_heap_used(usage, walk));
     mr_gauges_add(gauges, "metaspace_used", MR_CLASS_SEGMENTS,
                   read_metaspace_used(usage, walk, symbols));

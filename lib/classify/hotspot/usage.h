@@ -17,5 +17,5 @@ struct mr_vm_usage {
 };
 
 /* Adds the gauges heap_used and metaspace_used. */
-void mr_vm_usage_read(struct mr_vm_usage *usage, struct mr_vm_walk walk,
+void mr_vm_usage_read(struct mr_vm_usage *usage, struct mr_chain walk,
                       const struct mr_symbol symbols[MR_VM_USAGE_SYMBOL_COUNT]);

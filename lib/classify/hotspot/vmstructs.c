@@ -5,7 +5,6 @@
 enum {
     MAX_ENTRIES = 4096, /* real tables have under 1,000 */
     MAX_ENTRY_BYTES = 128,
-    MAX_OBJECT_BYTES = 1 << 20,
     NAME_BYTES = 96,
 };
 
@@ -58,12 +57,12 @@ static const struct {
 };
 
 static const struct {
-    enum mr_vm_type id;
+    enum mr_vm_field id;
     const char *name;
 } wanted_types[] = {
-    {MR_VM_TYPE_CODE_HEAP, "CodeHeap"},
-    {MR_VM_TYPE_CODE_BLOCK, "HeapBlock"},
-    {MR_VM_TYPE_Z_HEAP, "ZCollectedHeap"},
+    {MR_VM_SIZE_OF_CODE_HEAP, "CodeHeap"},
+    {MR_VM_SIZE_OF_CODE_BLOCK, "HeapBlock"},
+    {MR_VM_SIZE_OF_Z_HEAP, "ZCollectedHeap"},
 };
 
 enum symbol {
@@ -130,7 +129,7 @@ static void take_field(struct mr_vmstructs *structs, struct mr_scene *scene,
         bool is_static = (uint32_t)column(entry, FIELD_IS_STATIC) != 0;
         uint64_t place = column(entry, is_static ? FIELD_ADDRESS : FIELD_OFFSET);
 
-        structs->fields[wanted_fields[i].id].found = is_static || place < MAX_OBJECT_BYTES;
+        structs->fields[wanted_fields[i].id].found = is_static || place < MR_CHAIN_OFFSET_MAX;
         structs->fields[wanted_fields[i].id].place = place;
     }
 }
@@ -141,8 +140,8 @@ static void take_type(struct mr_vmstructs *structs, struct mr_scene *scene,
     (void)scene;
     for (size_t i = 0; i < MR_COUNT_OF(wanted_types); i++) {
         if (strcmp(entry->type, wanted_types[i].name) == 0 &&
-            column(entry, TYPE_SIZE) < MAX_OBJECT_BYTES)
-            structs->sizes[wanted_types[i].id] = column(entry, TYPE_SIZE);
+            column(entry, TYPE_SIZE) < MR_CHAIN_OFFSET_MAX)
+            structs->fields[wanted_types[i].id] = (struct mr_field){true, column(entry, TYPE_SIZE)};
     }
 }
 
@@ -192,45 +191,4 @@ bool mr_vmstructs_load(struct mr_vmstructs *structs, struct mr_scene *scene,
         return false;
     *structs = found;
     return true;
-}
-
-bool mr_vm_has(const struct mr_vm_walk *walk, enum mr_vm_field field)
-{
-    return walk->structs->fields[field].found;
-}
-
-uint64_t mr_vm_address(struct mr_vm_walk *walk, uint64_t object, enum mr_vm_field field)
-{
-    if (!mr_vm_has(walk, field))
-        walk->failed = true;
-    return walk->failed ? 0 : object + walk->structs->fields[field].place;
-}
-
-static void read_value(struct mr_vm_walk *walk, uint64_t address, void *value, size_t size)
-{
-    if (walk->failed || !mr_scene_read(walk->scene, address, value, size)) {
-        walk->failed = true;
-        memset(value, 0, size);
-    }
-}
-
-uint64_t mr_vm_word_at(struct mr_vm_walk *walk, uint64_t address)
-{
-    uint64_t value;
-
-    read_value(walk, address, &value, sizeof(value));
-    return value;
-}
-
-uint64_t mr_vm_word(struct mr_vm_walk *walk, uint64_t object, enum mr_vm_field field)
-{
-    return mr_vm_word_at(walk, mr_vm_address(walk, object, field));
-}
-
-int32_t mr_vm_int(struct mr_vm_walk *walk, uint64_t object, enum mr_vm_field field)
-{
-    int32_t value;
-
-    read_value(walk, mr_vm_address(walk, object, field), &value, sizeof(value));
-    return value;
 }

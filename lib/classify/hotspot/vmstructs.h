@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "classify/classifier.h"
+#include "classify/chain.h"
 
 enum mr_vm_field {
     MR_VM_COLLECTED_HEAP,
@@ -44,22 +44,15 @@ enum mr_vm_field {
     MR_VM_BLOB_KIND,
     MR_VM_BLOB_MUTABLE_BYTES,
     MR_VM_METHOD_IMMUTABLE_BYTES,
+    MR_VM_SIZE_OF_CODE_HEAP,
+    MR_VM_SIZE_OF_CODE_BLOCK,
+    MR_VM_SIZE_OF_Z_HEAP,
     MR_VM_FIELD_COUNT,
 };
 
-enum mr_vm_type {
-    MR_VM_TYPE_CODE_HEAP,
-    MR_VM_TYPE_CODE_BLOCK,
-    MR_VM_TYPE_Z_HEAP,
-    MR_VM_TYPE_COUNT,
-};
-
+/* A size that was not found is 0. */
 struct mr_vmstructs {
-    struct {
-        bool found;
-        uint64_t place; /* the offset of a member, or the address of a static field */
-    } fields[MR_VM_FIELD_COUNT];
-    uint64_t sizes[MR_VM_TYPE_COUNT]; /* 0 if not found */
+    struct mr_field fields[MR_VM_FIELD_COUNT];
 };
 
 /* Where the tables are, and how their own entries are laid out. */
@@ -71,24 +64,3 @@ void mr_vmstructs_name_symbols(struct mr_symbol symbols[MR_VMSTRUCTS_SYMBOL_COUN
 /* False if the tables make no sense, as they do not until the library's constructors have run. */
 bool mr_vmstructs_load(struct mr_vmstructs *structs, struct mr_scene *scene,
                        const struct mr_symbol symbols[MR_VMSTRUCTS_SYMBOL_COUNT]);
-
-/*
- * One walk over the VM's structures. A step that fails gives 0 and sets `failed`, so a chain of
- * steps needs one check, at its end.
- */
-struct mr_vm_walk {
-    struct mr_scene *scene;
-    const struct mr_vmstructs *structs;
-    bool failed;
-};
-
-bool mr_vm_has(const struct mr_vm_walk *walk, enum mr_vm_field field);
-
-/* The address of a field. For a static one, `object` is 0. */
-uint64_t mr_vm_address(struct mr_vm_walk *walk, uint64_t object, enum mr_vm_field field);
-
-/* The value of a field of 64 or 32 bits. */
-uint64_t mr_vm_word(struct mr_vm_walk *walk, uint64_t object, enum mr_vm_field field);
-int32_t mr_vm_int(struct mr_vm_walk *walk, uint64_t object, enum mr_vm_field field);
-
-uint64_t mr_vm_word_at(struct mr_vm_walk *walk, uint64_t address);
