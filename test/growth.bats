@@ -71,6 +71,19 @@ start_leaking_jvm() {
     assert_json report.json 'has("growing") and .growing == null'
 }
 
+@test "Node's leak is in its old space, whose chunks lie far apart" {
+    need node
+    need_memory_access
+    start_subject node --max-semi-space-size=1 -e 'const kept = [], start = Date.now();
+        console.log("ready");
+        setInterval(() => {
+            while (kept.length < Math.min(Date.now() - start, 90000)) kept.push(Array(1024).fill(0));
+        }, 10)'
+    attach --detail full
+    await_growth '.category == "heap" and .counter == null' 7.9
+    assert_json entry.json '.ranges[0].label == "old space"'
+}
+
 @test "a JVM's leak shows in its heap" {
     start_leaking_jvm 4 -Xms512m
     attach --detail full

@@ -100,6 +100,27 @@ static void rank_range(struct mr_growing *growing, const struct mr_place *place,
         growing->ranges[at] = (struct mr_growing_range){*place, rate};
 }
 
+/* Places of one label may have widened into each other, as V8's scattered chunks do. */
+static void add_range(struct mr_growing *growing, struct mr_place place, double rate)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < growing->range_count; i++) {
+        const struct mr_growing_range *range = &growing->ranges[i];
+        struct mr_place_search search = {.place = &place};
+
+        mr_place_search_offer(&search, &range->place, i);
+        if (mr_place_search_found(&search)) {
+            mr_place_widen(&place, &range->place);
+            rate += range->rate;
+        } else {
+            growing->ranges[kept++] = *range;
+        }
+    }
+    growing->range_count = kept;
+    rank_range(growing, &place, rate);
+}
+
 static void find_ranges(const struct mr_growth *growth, const struct mr_rise *rise,
                         struct mr_growing *growing)
 {
@@ -112,7 +133,7 @@ static void find_ranges(const struct mr_growth *growth, const struct mr_rise *ri
                       floor_of(watched, rise->start, rise->first_end);
         double rate = gain / mr_clock_seconds(rise->last_start - rise->start);
         if (rate >= RANGE_SHARE_MIN * rise->rate)
-            rank_range(growing, &watched->place, rate);
+            add_range(growing, watched->place, rate);
     }
 }
 
