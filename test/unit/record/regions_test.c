@@ -17,13 +17,12 @@ static struct mr_shifts shifts;
 /* In MiB. */
 static void range(uint64_t start, uint64_t end, const char *label, uint64_t rss, uint64_t swap)
 {
-    struct mr_range *added = MR_PUSH(&layout.ranges);
-
-    assert_non_null(added);
-    *added = (struct mr_range){.start = start * MR_MIB,
-                               .end = end * MR_MIB,
-                               .label = label,
-                               .usage = {rss * MR_MIB, 0, swap * MR_MIB}};
+    assert_true(MR_RESERVE(&layout.ranges, layout.ranges.count + 1));
+    layout.ranges.items[layout.ranges.count++] =
+        (struct mr_range){.start = start * MR_MIB,
+                          .end = end * MR_MIB,
+                          .label = label,
+                          .usage = {rss * MR_MIB, 0, swap * MR_MIB}};
 }
 
 static size_t walk(void)
