@@ -4,6 +4,8 @@
  */
 #include "classify/v8/census.h"
 
+#include <string.h>
+
 #include "base/array.h"
 #include "classify/v8/shape.h"
 
@@ -15,7 +17,7 @@ struct round {
     struct mr_v8_census *census;
     struct mr_scene *scene;
     const struct mr_v8_format *format;
-    size_t next;       /* the first chunk of the last sample that is not behind us */
+    size_t next, end;  /* the last sample's chunks still ahead, further up in the same array */
     size_t strides[2]; /* by is_restless() */
     bool failed;
 };
@@ -25,46 +27,74 @@ static bool is_restless(const struct mr_v8_chunk *chunk)
     return chunk->kind <= MR_V8_NEW || chunk->kind == MR_V8_NEW_LARGE;
 }
 
-/* Addresses must not go down. */
-static const struct mr_v8_chunk *recall(struct round *round, uint64_t address)
+/* Moves what is left of the last sample further up, ahead of what this one writes. */
+static bool make_room(struct round *round)
 {
-    const struct mr_v8_chunks *before = &round->census->before;
+    struct mr_v8_chunks *chunks = &round->census->chunks;
+    const size_t room = 64 + round->end / 16;
 
-    while (round->next < before->count && before->items[round->next].start < address)
+    if (!MR_RESERVE(chunks, round->end + room))
+        return false;
+    memmove(&chunks->items[round->next + room], &chunks->items[round->next],
+            (round->end - round->next) * sizeof(*chunks->items));
+    round->next += room;
+    round->end += room;
+    return true;
+}
+
+/* Appends the chunk as the last sample saw it, if it did. Numbers must go up. */
+static struct mr_v8_chunk *carry_over(struct round *round, uint32_t number, bool *known)
+{
+    struct mr_v8_chunks *chunks = &round->census->chunks;
+    struct mr_v8_chunk chunk = {.number = number};
+
+    while (round->next < round->end && chunks->items[round->next].number < number)
         round->next++;
-    return round->next < before->count && before->items[round->next].start == address
-               ? &before->items[round->next]
-               : NULL;
+    *known = round->next < round->end && chunks->items[round->next].number == number;
+    if (*known)
+        chunk = chunks->items[round->next++];
+    if (chunks->count == round->next && !make_room(round))
+        return NULL;
+    chunks->items[chunks->count] = chunk;
+    return &chunks->items[chunks->count++];
 }
 
 static bool is_due(const struct round *round, const struct mr_v8_chunk *known)
 {
-    const uint64_t turn = known->start / MR_V8_CHUNK_BYTES + round->census->samples;
+    const uint64_t turn = known->number + round->census->samples;
 
     return round->scene->thorough || turn % round->strides[is_restless(known)] == 0;
+}
+
+static void read_chunk(const struct round *round, struct mr_v8_chunk *chunk)
+{
+    const uint64_t start = mr_v8_chunk_start(chunk);
+    struct mr_v8_page page;
+    const enum mr_v8_kind kind = mr_v8_read_chunk(round->scene, round->format, start, &page);
+
+    if (kind == MR_V8_UNREAD)
+        return;
+    *chunk = (struct mr_v8_chunk){.number = chunk->number, .kind = kind & 0xf};
+    if (kind >= MR_V8_POOLED) {
+        chunk->owner = page.owner;
+        chunk->kibibytes = (page.chunk.end - start) / MR_KIB & 0xfffffff;
+    }
 }
 
 /* Notes what is at `address`. Returns where the next chunk could start, or 0 if this is none. */
 static uint64_t visit(struct round *round, uint64_t address)
 {
-    const struct mr_v8_chunk *known = recall(round, address);
-    struct mr_v8_chunk *chunk = MR_PUSH(&round->census->chunks);
-    struct mr_v8_page page;
+    bool known;
 
+    if (address / MR_V8_CHUNK_BYTES > UINT32_MAX) /* V8 stays far below 1 PiB */
+        return 0;
+    struct mr_v8_chunk *chunk = carry_over(round, (uint32_t)(address / MR_V8_CHUNK_BYTES), &known);
     if (!chunk) {
         round->failed = true;
         return 0;
     }
-    *chunk = known ? *known : (struct mr_v8_chunk){.start = address};
-    if (!known || is_due(round, known)) {
-        const enum mr_v8_kind kind = mr_v8_read_chunk(round->scene, round->format, address, &page);
-
-        if (kind >= MR_V8_POOLED)
-            *chunk = (struct mr_v8_chunk){address, page.owner,
-                                          (uint32_t)((page.chunk.end - address) / MR_KIB), kind};
-        else if (kind == MR_V8_NO_CHUNK)
-            *chunk = (struct mr_v8_chunk){.start = address, .kind = kind};
-    }
+    if (!known || is_due(round, chunk))
+        read_chunk(round, chunk);
     if (chunk->kind < MR_V8_POOLED)
         return 0;
     return (mr_v8_chunk_end(chunk) + MR_V8_CHUNK_BYTES - 1) & ~(MR_V8_CHUNK_BYTES - 1);
@@ -94,17 +124,15 @@ static void search_code(struct round *round, const struct mr_mapping *mapping)
 static void begin(struct round *round)
 {
     struct mr_v8_census *census = round->census;
-    const struct mr_v8_chunks spare = census->before;
     size_t restless = 0;
 
-    census->before = census->chunks;
-    census->chunks = spare;
-    census->chunks.count = 0;
     census->samples++;
-    MR_FOR_EACH(chunk, &census->before)
+    MR_FOR_EACH(chunk, &census->chunks)
         restless += is_restless(chunk);
     round->strides[true] = 1 + restless / RESTLESS_BUDGET;
-    round->strides[false] = 1 + (census->before.count - restless) / SETTLED_BUDGET;
+    round->strides[false] = 1 + (census->chunks.count - restless) / SETTLED_BUDGET;
+    round->end = census->chunks.count;
+    census->chunks.count = 0;
 }
 
 bool mr_v8_census_take(struct mr_v8_census *census, struct mr_scene *scene,
@@ -130,6 +158,5 @@ bool mr_v8_census_take(struct mr_v8_census *census, struct mr_scene *scene,
 void mr_v8_census_free(struct mr_v8_census *census)
 {
     free(census->chunks.items);
-    free(census->before.items);
     mr_spans_free(&census->runs);
 }

@@ -3,11 +3,12 @@
 
 #include "classify/v8/structs.h"
 
+/* Small, as there are 4,096 for each GiB. */
 struct mr_v8_chunk {
-    uint64_t start;
-    uint64_t owner;     /* its Space, for MR_V8_NEW and above */
-    uint32_t kibibytes; /* for MR_V8_POOLED and above */
-    enum mr_v8_kind kind;
+    uint64_t owner;          /* its Space, for MR_V8_NEW and above */
+    uint32_t number;         /* its address in units of MR_V8_CHUNK_BYTES */
+    unsigned kibibytes : 28; /* for MR_V8_POOLED and above */
+    enum mr_v8_kind kind : 4;
 };
 
 struct mr_v8_chunks {
@@ -18,7 +19,6 @@ struct mr_v8_chunks {
 /* Zero it to start. */
 struct mr_v8_census {
     struct mr_v8_chunks chunks; /* by address */
-    struct mr_v8_chunks before;
     struct mr_spans runs;
     size_t samples;
 };
@@ -28,7 +28,12 @@ bool mr_v8_census_take(struct mr_v8_census *census, struct mr_scene *scene,
                        const struct mr_v8_format *format);
 void mr_v8_census_free(struct mr_v8_census *census);
 
+static inline uint64_t mr_v8_chunk_start(const struct mr_v8_chunk *chunk)
+{
+    return chunk->number * MR_V8_CHUNK_BYTES;
+}
+
 static inline uint64_t mr_v8_chunk_end(const struct mr_v8_chunk *chunk)
 {
-    return chunk->start + chunk->kibibytes * MR_KIB;
+    return mr_v8_chunk_start(chunk) + chunk->kibibytes * MR_KIB;
 }

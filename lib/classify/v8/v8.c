@@ -79,8 +79,8 @@ static const struct mr_v8_chunk *next_chunk(struct painter *painter, struct mr_s
     for (; painter->next < painter->chunks->count; painter->next++) {
         const struct mr_v8_chunk *chunk = &painter->chunks->items[painter->next];
 
-        if (chunk->start >= span.start || mr_v8_chunk_end(chunk) > span.start)
-            return chunk->start < span.end ? chunk : NULL;
+        if (mr_v8_chunk_start(chunk) >= span.start || mr_v8_chunk_end(chunk) > span.start)
+            return mr_v8_chunk_start(chunk) < span.end ? chunk : NULL;
     }
     return NULL;
 }
@@ -93,7 +93,7 @@ static void paint_chunks(struct painter *painter, struct mr_span rest, const str
             painter->next++;
             continue;
         }
-        const struct mr_span span = {MR_MAX(rest.start, chunk->start),
+        const struct mr_span span = {MR_MAX(rest.start, mr_v8_chunk_start(chunk)),
                                      MR_MIN(rest.end, mr_v8_chunk_end(chunk))};
         if (rest.start < span.start)
             paint(painter, (struct mr_span){rest.start, span.start}, plain);
