@@ -123,27 +123,29 @@ snapshot_is_incomplete() {
     assert_near report.json .counters.malloc_free.stats.last_bytes "$(fact free)" KiB
 }
 
-arena_bytes() {
-    snapshot
-    json snapshot.json .categories.malloc_arenas.rss_bytes
+# Compilers at work would touch trimmed pages again before they are counted.
+jvm_is_quiet() {
+    [[ $(jcmd "$SUBJECT" Compiler.queue) != *::* ]] && snapshot &&
+        [[ $(json snapshot.json .malloc.complete) == true ]]
 }
 
-# The JVM's own figure for a trim is the change in its whole RSS, which the attach thread moves too.
-jvm_trim_agrees() {
-    local before predicted
-    jcmd "$SUBJECT" GC.class_histogram -all >/dev/null
-    jcmd "$SUBJECT" VM.version >/dev/null
-    before=$(arena_bytes)
-    predicted=$(json snapshot.json 'select(.malloc.complete).malloc.trimmable_bytes')
-    jcmd "$SUBJECT" System.trim_native_heap >/dev/null
-    local released=$((before - $(arena_bytes)))
-    echo "predicted $predicted, released $released"
-    ((released > 0 && 100 * predicted >= 97 * released && 100 * predicted <= 103 * released))
+# Every five seconds a JVM frees its compilers' scratch memory. A trim that meets this is not the
+# one that was predicted, and it cannot be made twice: the next attempt needs a new JVM.
+trim_undisturbed_jvm() {
+    [[ -z ${SUBJECT-} ]] || end_session "$SUBJECT"
+    start_subject java Server 64 idle
+    jcmd "$SUBJECT" help | grep -q System.trim_native_heap || skip "JDK $JDK cannot trim"
+    wait_until jvm_is_quiet || return
+    mv snapshot.json before.json
+    jcmd "$SUBJECT" System.trim_native_heap && snapshot &&
+        jq -se 'map(.malloc) | all(.complete) and
+            (.[0].in_use_bytes - .[1].in_use_bytes | fabs) < 16384' before.json snapshot.json
 }
 
 @test "a JVM's System.trim_native_heap" {
     need_jdk
-    start_subject java Server 64 idle
-    jcmd "$SUBJECT" help | grep -q System.trim_native_heap || skip "JDK $JDK cannot trim"
-    jvm_trim_agrees
+    wait_until trim_undisturbed_jvm
+    local arenas=.categories.malloc_arenas.rss_bytes
+    assert_json before.json '.malloc.trimmable_bytes > 0'
+    assert_near before.json .malloc.trimmable_bytes "$arenas - $(json snapshot.json "$arenas")" 3%
 }
