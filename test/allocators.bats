@@ -3,6 +3,7 @@
 # JEMALLOC, TCMALLOC and MIMALLOC name other libraries to preload; GO and PYTHON, other programs.
 
 load helpers
+load recorder
 
 setup() {
     common_setup
@@ -59,6 +60,8 @@ assert_hoard() {
     for kind in first-worker second-worker; do
         assert_said "$kind" ".category == \"thread_stacks\" and .label == \"$kind\""
     done
+    # musl unmaps the stack of a thread that has ended.
+    [[ $1 == musl ]] || assert_said ended '.category == "thread_stacks" and .label == "cached stack"'
     assert_named 12
 }
 
@@ -119,6 +122,7 @@ assert_hoard() {
     start_subject env LD_PRELOAD="$PWD/libjemalloc.so.2" hoarder
     snapshot
     assert_warning snapshot.json allocator_not_read
+    assert_json snapshot.json '.malloc.allocator == "glibc"'
     assert_said block '(.category | startswith("malloc")) and (.label // "" | test("jemalloc") | not)'
     assert_named 12
 }
@@ -204,4 +208,15 @@ END
     need node
     assert_under v8 node -e 'globalThis.kept = [Buffer.alloc(64 << 20, 1), new Array(6e6).fill(1)];
         setTimeout(() => {}, 600000); console.log("ready")'
+}
+
+@test "a recording counts what a snapshot does" {
+    preload_jemalloc
+    start_subject "${PRELOAD[@]}" MALLOC_CONF=dirty_decay_ms:-1 hoarder
+    snapshot
+    attach --detail full
+    await_report '.recorder.heavy_samples >= 3'
+    interrupt
+    assert_near report.json .categories.malloc_arenas.rss.last_bytes \
+        "$(json snapshot.json .categories.malloc_arenas.rss_bytes)" 1%
 }

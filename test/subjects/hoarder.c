@@ -44,7 +44,8 @@ static void hoard(void)
         const size_t size = 16 + i * 37 % 2000;
 
         blocks[i] = hold(size);
-        if (i % 1000 == 0)
+        /* Not the first ones: musl puts those in the slack after a library's data. */
+        if (i % 1000 == 998)
             say("block", blocks[i], size);
     }
     map_own(2 * MIB, MAP_NORESERVE);
@@ -56,13 +57,19 @@ static void hoard(void)
     free(blocks);
 }
 
-static void *work(void *name)
+static void *use_stack(void *name)
 {
     char on_stack[32 * 1024];
 
     pthread_setname_np(pthread_self(), name);
     touch(on_stack, sizeof(on_stack));
     say(name, on_stack, sizeof(on_stack));
+    return NULL;
+}
+
+static void *work(void *name)
+{
+    use_stack(name);
     hoard();
     pthread_barrier_wait(&done);
     sleep(LIFETIME_SECONDS);
@@ -71,7 +78,7 @@ static void *work(void *name)
 
 int main(void)
 {
-    static char names[][16] = {"first-worker", "second-worker"};
+    static char names[][16] = {"first-worker", "second-worker", "ended"};
     pthread_t thread;
 
     pthread_barrier_init(&done, NULL, 3);
@@ -82,6 +89,8 @@ int main(void)
     hoard();
     say("huge", hold(40 * MIB), 40 * MIB);
     pthread_barrier_wait(&done);
+    if (pthread_create(&thread, NULL, use_stack, names[2]) != 0 || pthread_join(thread, NULL) != 0)
+        errx(1, "cannot run a thread to its end");
     puts("ready");
     (void)fflush(stdout);
     sleep(LIFETIME_SECONDS);

@@ -35,8 +35,10 @@ struct state {
     size_t count;
     struct mr_survey survey;
     uint64_t samples, next_search, search_period;
-    size_t modules;       /* how many there were at the last search */
-    uint64_t fingerprint; /* of the mappings at the last walk */
+    size_t modules;                 /* how many there were at the last search */
+    uint64_t fingerprint;           /* of the mappings */
+    bool moved, moved_since_search; /* it has changed */
+    struct mr_pieces spare;
 };
 
 /* What allocators call their mappings, on kernels that keep such names. The first match counts. */
@@ -102,6 +104,7 @@ static void search(struct mr_scene *scene, struct state *state)
     if (state->modules != scene->modules->count)
         state->search_period = 0;
     state->modules = scene->modules->count;
+    state->moved_since_search = false;
     state->search_period = MR_MIN(2 * state->search_period + 1, SEARCH_PERIOD_MAX);
     state->next_search = state->samples + state->search_period;
 }
@@ -116,29 +119,27 @@ static const struct mr_module *module_of(const struct mr_scene *scene,
     return NULL;
 }
 
-static bool has_swap(const struct mr_space *space)
-{
-    MR_FOR_EACH(mapping, space) {
-        if (mapping->swap > 0)
-            return true;
-    }
-    return false;
-}
-
 /* False if the allocator is not where it was. */
-static bool walk(struct mr_survey *survey, struct instance *instance)
+static bool walk(struct state *state, struct instance *instance)
 {
     const struct mr_allocator *allocator = instance->allocator;
+    const struct mr_pieces before = instance->pieces;
+    struct mr_survey *survey = &state->survey;
 
+    instance->pieces = (struct mr_pieces){state->spare.items, 0, state->spare.capacity};
+    state->spare = before;
     survey->module = module_of(survey->scene, instance);
     survey->budget = WALK_BUDGET;
     survey->blind = false;
-    /* Its tables may go to swap, and what they said before is still true. */
-    if (!allocator->keeps_addresses || !has_swap(survey->scene->space))
-        instance->pieces.count = 0;
     const bool found =
         survey->module && (allocator->walk(survey, &instance->anchor) || survey->blind);
 
+    /* What the tables said before they went to swap is still true, unless addresses were reused. */
+    if (survey->blind && (allocator->keeps_addresses || !state->moved)) {
+        MR_FOR_EACH(piece, &before)
+            mr_survey_add(survey, piece->span.start, piece->span.end - piece->span.start,
+                          piece->use, piece->tid);
+    }
     if (survey->blind || survey->budget == 0)
         mr_warnings_add(&survey->scene->layout->warnings, "allocator_incomplete",
                         "some of the tables of %s %s, so memory of its own may show as unknown",
@@ -154,7 +155,8 @@ static uint64_t fingerprint_of(const struct mr_space *space)
     uint64_t hash = 0;
 
     MR_FOR_EACH(mapping, space)
-        hash = ((hash * odd + mapping->start) * odd + mapping->end) * odd + (mapping->rss > 0);
+        hash = ((hash * odd + mapping->start) * odd + mapping->end) * odd +
+               (mapping->rss + mapping->swap > 0);
     return hash;
 }
 
@@ -167,7 +169,7 @@ static bool claim_instances(struct state *state, size_t first_new)
         struct instance *instance = &state->instances[i];
 
         state->survey.pieces = &instance->pieces;
-        if (i >= first_new && !walk(&state->survey, instance)) {
+        if (i >= first_new && !walk(state, instance)) {
             free(instance->pieces.items);
             continue;
         }
@@ -179,16 +181,25 @@ static bool claim_instances(struct state *state, size_t first_new)
     return all_kept;
 }
 
+/* An allocator that starts maps something, so a process at rest is seldom searched. */
+static bool is_search_due(const struct mr_scene *scene, const struct state *state)
+{
+    return scene->thorough || state->modules != scene->modules->count ||
+           state->samples >=
+               state->next_search + (state->moved_since_search ? 0 : SEARCH_PERIOD_MAX);
+}
+
 static void claim_by_structure(struct mr_scene *scene, struct state *state)
 {
     const uint64_t fingerprint = fingerprint_of(scene->space);
-    const bool stale =
-        scene->thorough || fingerprint != state->fingerprint || state->samples % WALK_PERIOD == 0;
 
     state->survey.scene = scene;
+    state->moved = fingerprint != state->fingerprint;
+    state->moved_since_search |= state->moved;
     state->fingerprint = fingerprint;
-    if (!claim_instances(state, stale ? 0 : state->count) || scene->thorough ||
-        state->samples >= state->next_search || state->modules != scene->modules->count) {
+
+    const bool stale = scene->thorough || state->moved || state->samples % WALK_PERIOD == 0;
+    if (!claim_instances(state, stale ? 0 : state->count) || is_search_due(scene, state)) {
         const size_t known = state->count;
 
         search(scene, state);
@@ -231,9 +242,9 @@ static void name_malloc(struct mr_scene *scene, const struct state *state)
     }
     if (!name)
         return;
-    scene->layout->malloc.allocator = name;
-    if (scene->readable && !was_found(state, name) &&
-        (scene->thorough || state->samples >= SAMPLES_BEFORE_WARNING))
+    if (!scene->readable || was_found(state, name))
+        scene->layout->malloc.allocator = name;
+    else if (scene->thorough || state->samples >= SAMPLES_BEFORE_WARNING)
         mr_warnings_add(&scene->layout->warnings, "allocator_not_read",
                         "%s is loaded, but its structures were not found: it is unused, or of a "
                         "version that is not known. Memory of its own may show as unknown",
@@ -254,6 +265,7 @@ static void free_state(void *opaque)
 
     for (size_t i = 0; i < state->count; i++)
         free(state->instances[i].pieces.items);
+    free(state->spare.items);
     mr_survey_free(&state->survey);
 }
 

@@ -130,6 +130,22 @@ static bool recognise_arena(struct mr_survey *survey, const struct mr_word *word
     return read_arena(survey, word->value, word->address) > 0;
 }
 
+/* A block too large for an arena has a page header, and in it a record of its own mapping. */
+static uint64_t probe_block(struct mr_survey *survey, uint64_t address, const void *context)
+{
+    uint64_t words[HEADER_WORDS / 2];
+
+    (void)context;
+    if (!mr_survey_read(survey, address, words, sizeof(words)))
+        return 0;
+    for (const uint64_t *record = words; record + 3 <= words + MR_COUNT_OF(words); record++) {
+        if (record[0] == address && record[1] % SLICE == 0 && (uint32_t)record[2] == KIND_OS &&
+            mr_survey_add(survey, address, record[1], &huge, 0))
+            return record[1];
+    }
+    return 0;
+}
+
 static bool walk_arenas(struct mr_survey *survey, const struct mr_anchor *anchor)
 {
     const uint64_t count = mr_survey_word(survey, anchor->address - sizeof(uint64_t));
@@ -139,13 +155,14 @@ static bool walk_arenas(struct mr_survey *survey, const struct mr_anchor *anchor
 
         mr_survey_add(survey, address, read_arena(survey, address, anchor->address), &arenas, 0);
     }
+    mr_survey_claim(survey);
+    mr_survey_probe(survey, SLICE, probe_block, NULL);
     return survey->pieces->count > 0;
 }
 
 const struct mr_allocator mr_mimalloc3_allocator = {
     .name = "mimalloc",
     .library = "libmimalloc",
-    .keeps_addresses = true,
     .recognise = recognise_arena,
     .walk = walk_arenas,
 };

@@ -1,0 +1,260 @@
+#include "base/macros.h"
+#include "classify/fake_target.h"
+
+#define LIBRARY UINT64_C(0x550000000000)
+#define DATA (LIBRARY + FAKE_PAGE)
+#define BSS (DATA + FAKE_PAGE)
+#define BSS_SIZE (3 * MR_MIB)
+#define TABLES FAKE_BASE /* 64 MiB for an allocator's structures */
+#define BLOCKS (FAKE_BASE + MR_GIB)
+#define WILD UINT64_C(0x123456789000)
+#define SECRET UINT64_C(0x5ec2e75ec2e75ec2)
+
+#define PUT(target, address, ...) \
+    fake_write(target, address, (const uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}))
+
+static void map_process(struct fake_target *target, const char *path)
+{
+    fake_library(target, LIBRARY, path, NULL, BSS_SIZE);
+    fake_map(target, BSS, BSS_SIZE, FAKE_RW, "");
+    fake_map(target, TABLES, 64 * MR_MIB, FAKE_RW, "");
+    fake_map(target, BLOCKS, 128 * MR_MIB, FAKE_RW, "");
+}
+
+static void check(const struct fake_target *target, uint64_t start, uint64_t size,
+                  enum mr_category category)
+{
+    const struct mr_range *range = fake_range_at(target, start);
+
+    assert_int_equal(range->category, category);
+    assert_int_equal(range->start, start);
+    assert_int_equal(range->end, start + size);
+}
+
+/* Enters a run of pages at both its ends. The leaf is at TABLES, and the root at BSS. */
+static void put_run(struct fake_target *target, unsigned shift, uint64_t start, uint64_t size,
+                    uint64_t entry)
+{
+    const uint64_t pages = 1 << 18;
+
+    PUT(target, BSS + (start >> shift) / pages * 8, TABLES);
+    PUT(target, TABLES + (start >> shift) % pages * 8, entry);
+    PUT(target, TABLES + ((start + size - 1) >> shift) % pages * 8, entry);
+}
+
+static void put_jemalloc(struct fake_target *target)
+{
+    const uint64_t extent = TABLES + 4 * MR_MIB;
+
+    map_process(target, "/lib/libjemalloc.so.2");
+    PUT(target, extent, 0, BLOCKS + 64, MR_MIB + 7);
+    put_run(target, 12, BLOCKS, MR_MIB, extent | UINT64_C(40) << 48 | 2);
+    put_run(target, 12, BLOCKS + 4 * MR_MIB, MR_MIB, extent + 128);
+}
+
+static void jemalloc_leaves_what_lies_between_extents(void **state)
+{
+    struct fake_target *target = *state;
+
+    put_jemalloc(target);
+    PUT(target, BSS + 8, WILD, TABLES + 63 * MR_MIB, UINT64_MAX);
+    fake_classify(target, true);
+    check(target, BLOCKS, MR_MIB, MR_MALLOC_ARENAS);
+    check(target, BLOCKS + MR_MIB, 3 * MR_MIB, MR_UNKNOWN);
+    check(target, BLOCKS + 4 * MR_MIB, MR_MIB, MR_MALLOC_ARENAS);
+    assert_string_equal(target->layout.malloc.allocator, "jemalloc");
+}
+
+static void steady_sample_reads_nothing_and_outlives_swap(void **state)
+{
+    struct fake_target *target = *state;
+    size_t fewest = SIZE_MAX;
+
+    put_jemalloc(target);
+    for (int i = 0; i < 8; i++) {
+        fake_classify(target, false);
+        fewest = MR_MIN(fewest, target->reads);
+    }
+    assert_int_equal(fewest, 0);
+
+    fake_swap_out(target, TABLES, FAKE_PAGE);
+    fake_classify(target, true);
+    check(target, BLOCKS, MR_MIB, MR_MALLOC_ARENAS);
+    assert_true(fake_has_warning(target, "allocator_incomplete"));
+}
+
+static void allocator_that_starts_late_is_found(void **state)
+{
+    struct fake_target *target = *state;
+
+    map_process(target, "/bin/program");
+    fake_classify(target, false);
+    assert_null(target->layout.malloc.allocator);
+    PUT(target, TABLES + 4 * MR_MIB, BLOCKS >> 13, 128);
+    put_run(target, 13, BLOCKS, MR_MIB, TABLES + 4 * MR_MIB);
+    fake_classify(target, false);
+    check(target, BLOCKS, MR_MIB, MR_MALLOC_ARENAS);
+    assert_string_equal(target->layout.malloc.allocator, "tcmalloc");
+}
+
+static void tcmalloc_passes_over_stale_and_wild_spans(void **state)
+{
+    struct fake_target *target = *state;
+    const uint64_t spans = TABLES + 4 * MR_MIB;
+
+    map_process(target, "/bin/program");
+    PUT(target, spans, BLOCKS >> 13, 128, (BLOCKS + 2 * MR_MIB) >> 13, UINT64_MAX);
+    put_run(target, 13, BLOCKS, MR_MIB, spans);
+    put_run(target, 13, BLOCKS + 2 * MR_MIB, MR_MIB, spans + 16);
+    put_run(target, 13, BLOCKS + 4 * MR_MIB, MR_MIB, spans);
+    put_run(target, 13, BLOCKS + 6 * MR_MIB, MR_MIB, WILD);
+    fake_classify(target, true);
+    check(target, BLOCKS, MR_MIB, MR_MALLOC_ARENAS);
+    check(target, BLOCKS + MR_MIB, 127 * MR_MIB, MR_UNKNOWN);
+}
+
+static void mimalloc_segment_needs_its_cookie(void **state)
+{
+    struct fake_target *target = *state;
+    const uint64_t size = 32 * MR_MIB;
+
+    map_process(target, "/bin/program");
+    PUT(target, BSS + 8192, BLOCKS + 400, 0, SECRET);
+    PUT(target, BLOCKS + 216, BLOCKS ^ SECRET, 512, 1, 0, 512);
+    PUT(target, BLOCKS + size + 216, BLOCKS ^ SECRET, 512, 1, 0, 512); /* a copy */
+    PUT(target, BLOCKS + 2 * size + 216, (BLOCKS + 2 * size) ^ SECRET, 1 << 30, 1, 1, 512);
+    fake_classify(target, true);
+    check(target, BLOCKS, size, MR_MALLOC_ARENAS);
+    check(target, BLOCKS + size, 3 * size, MR_UNKNOWN);
+}
+
+static void mimalloc_arena_must_point_back(void **state)
+{
+    struct fake_target *target = *state;
+    const uint64_t size = 32 * MR_MIB;
+
+    map_process(target, "/bin/program");
+    PUT(target, BSS, UINT64_MAX, BLOCKS, BLOCKS + size, WILD);
+    PUT(target, BLOCKS, BLOCKS, size, 4, BSS);
+    PUT(target, BLOCKS + size, BLOCKS, 2 * size, 4, WILD);
+    fake_classify(target, true);
+    check(target, BLOCKS, size, MR_MALLOC_ARENAS);
+    check(target, BLOCKS + size, 3 * size, MR_UNKNOWN);
+}
+
+static void musl_survives_a_ring_and_wild_groups(void **state)
+{
+    struct fake_target *target = *state;
+    const uint64_t second = TABLES + FAKE_PAGE;
+
+    map_process(target, "/bin/program");
+    PUT(target, BSS, SECRET, 1, 0, 0, 0, 0, 0, TABLES, second);
+    PUT(target, TABLES, SECRET, second, 101, 0, 0, BLOCKS, 0, 2 << 12 | 5 << 6);
+    PUT(target, second, SECRET, TABLES, 101, 0, 0, BLOCKS + MR_MIB, 0, 256 << 12 | 63 << 6, 0, 0,
+        WILD, 0, 1 << 12, 0, 0, BLOCKS + 8 * MR_MIB, 0, UINT64_MAX);
+    fake_classify(target, true);
+    check(target, BLOCKS, 2 * FAKE_PAGE, MR_MALLOC_ARENAS);
+    check(target, BLOCKS + MR_MIB, MR_MIB, MR_MALLOC_LARGE);
+    check(target, BLOCKS + 2 * MR_MIB, 126 * MR_MIB, MR_UNKNOWN);
+    assert_in_range(target->reads, 1, 200);
+}
+
+static void pymalloc_arena_must_know_its_index(void **state)
+{
+    struct fake_target *target = *state;
+    const uint64_t addresses[] = {BLOCKS, 0, WILD, BLOCKS + 2 * MR_MIB, BLOCKS + 4 * MR_MIB};
+    const uint64_t offsets = (uint64_t)(16384 - 32) << 32;
+
+    map_process(target, "/bin/python3");
+    PUT(target, BSS, TABLES);
+    for (size_t i = 0; i < MR_COUNT_OF(addresses); i++)
+        PUT(target, TABLES + 48 * i, addresses[i], addresses[i] + 16384, UINT64_C(64) << 32);
+    PUT(target, addresses[0] + 32, 0, offsets);
+    PUT(target, addresses[3] + 32, 9, offsets);
+    PUT(target, addresses[4] + 32, 4, offsets);
+    fake_classify(target, true);
+    check(target, BLOCKS, MR_MIB, MR_MALLOC_ARENAS);
+    check(target, BLOCKS + MR_MIB, 3 * MR_MIB, MR_UNKNOWN);
+    check(target, addresses[4], MR_MIB, MR_MALLOC_ARENAS);
+}
+
+static void go_takes_no_list_that_is_a_ring(void **state)
+{
+    struct fake_target *target = *state;
+    const uint64_t entry = TABLES + BLOCKS / (64 * MR_MIB) * 8;
+    const uint64_t record = TABLES + 40 * MR_MIB;
+    const uint64_t chunk = TABLES + 48 * MR_MIB;
+
+    map_process(target, "/bin/program");
+    PUT(target, BSS, chunk);
+    PUT(target, BSS + MR_MIB, TABLES);
+    PUT(target, entry, record, 0, WILD);
+    PUT(target, record + 8, chunk + 64);
+    PUT(target, chunk + 64, 0, 0, 0, BLOCKS + 8192, 1);
+    fake_classify(target, true);
+    check(target, BLOCKS, 64 * MR_MIB, MR_HEAP);
+    check(target, BLOCKS + 64 * MR_MIB, 64 * MR_MIB, MR_UNKNOWN);
+    check(target, chunk, 256 * MR_KIB, MR_RUNTIME_OTHER);
+
+    PUT(target, chunk, chunk);
+    fake_classify(target, true);
+    assert_int_equal(fake_range_at(target, chunk)->category, MR_UNKNOWN);
+    assert_in_range(target->reads, 1, 200);
+}
+
+/* Words that look like what the allocators hold, and mean nothing. */
+static void noise_is_no_allocator(void **state)
+{
+    struct fake_target *target = *state;
+    const uint64_t places[] = {BSS, TABLES, BLOCKS};
+    uint64_t seed = 1;
+
+    map_process(target, "/bin/python3");
+    for (uint64_t i = 0; i < 6000; i++) {
+        seed = seed * UINT64_C(6364136223846793005) + 1;
+        const uint64_t place = places[(seed >> 40) % 3];
+        const uint64_t values[] = {0, seed, seed >> 57, place + (seed >> 62) * FAKE_PAGE,
+                                   place + (seed >> 53) * 8};
+
+        PUT(target, places[i % 3] + i / 3 * 8, values[(seed >> 20) % MR_COUNT_OF(values)]);
+    }
+    fake_classify(target, true);
+    check(target, TABLES, 64 * MR_MIB, MR_UNKNOWN);
+    check(target, BLOCKS, 128 * MR_MIB, MR_UNKNOWN);
+    assert_null(target->layout.malloc.allocator);
+}
+
+static void names_serve_a_saved_smaps(void **state)
+{
+    struct fake_target *target = *state;
+
+    target->saved = true;
+    fake_map(target, FAKE_BASE, MR_MIB, FAKE_RW, "[anon: Go: heap]");
+    fake_map(target, FAKE_BASE + MR_MIB, MR_MIB, FAKE_RW, "[anon: Go: heap index]");
+    fake_map(target, FAKE_BASE + 2 * MR_MIB, MR_MIB, FAKE_RW, "[anon:mimalloc]");
+    fake_map(target, FAKE_BASE + 3 * MR_MIB, MR_MIB, FAKE_RW, "[anon:mine]");
+    fake_classify(target, true);
+    check(target, FAKE_BASE, MR_MIB, MR_HEAP);
+    check(target, FAKE_BASE + MR_MIB, MR_MIB, MR_RUNTIME_OTHER);
+    check(target, FAKE_BASE + 2 * MR_MIB, MR_MIB, MR_MALLOC_ARENAS);
+    check(target, FAKE_BASE + 3 * MR_MIB, MR_MIB, MR_UNKNOWN);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        FAKE_TEST(jemalloc_leaves_what_lies_between_extents),
+        FAKE_TEST(steady_sample_reads_nothing_and_outlives_swap),
+        FAKE_TEST(allocator_that_starts_late_is_found),
+        FAKE_TEST(tcmalloc_passes_over_stale_and_wild_spans),
+        FAKE_TEST(mimalloc_segment_needs_its_cookie),
+        FAKE_TEST(mimalloc_arena_must_point_back),
+        FAKE_TEST(musl_survives_a_ring_and_wild_groups),
+        FAKE_TEST(pymalloc_arena_must_know_its_index),
+        FAKE_TEST(go_takes_no_list_that_is_a_ring),
+        FAKE_TEST(noise_is_no_allocator),
+        FAKE_TEST(names_serve_a_saved_smaps),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
