@@ -135,6 +135,7 @@ assert_agrees_with_v8() {
 @test "a Node that is launched is recognised once it has started" {
     background memrecorder --interval 50ms --cpu-budget 100% -o run.jsonl --json report.json -- \
         "$NODE" "$SCRIPT" objects=64 busy >summary.txt 2>&1
+    # shellcheck disable=SC2034 # await_report reads it
     RECORDER=$STARTED
     await_report '.target.runtime == "v8" and .counters.heap_used.stats.peak_bytes > 60 * MiB'
     refute_warning so-far.json v8_unknown_layout

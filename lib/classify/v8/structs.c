@@ -208,7 +208,7 @@ enum mr_v8_kind mr_v8_read_chunk(struct mr_scene *scene, const struct mr_v8_form
 
     if (format->detached)
         result = read_words(scene, address + sizeof(uint64_t), &descriptor, sizeof(descriptor));
-    if (result == 0)
+    if (result >= 0)
         result = read_page(scene, format, descriptor, page);
     if (result < 0 || page->chunk.start != address)
         return kind_of_failure(result);
