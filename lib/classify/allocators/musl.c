@@ -86,9 +86,14 @@ static void add_stack(struct mr_survey *survey, const struct mr_mapping *below,
                       const struct mr_mapping *mapping)
 {
     struct mr_span guard = {below->start, below->end};
-    const struct mr_span top = {mapping->end - ABOVE_STRUCTURE, mapping->end};
-    const struct mr_span all = {mapping->start, MR_MIN(mapping->end, mapping->start + STACK_MAX)};
+    struct mr_span all;
 
+    if (!mr_scene_next_gap(survey->scene, (struct mr_span){mapping->start, mapping->end}, &all) ||
+        all.start != mapping->start)
+        return;
+    const struct mr_span top = {all.end - ABOVE_STRUCTURE, all.end};
+
+    all.end = MR_MIN(all.end, all.start + STACK_MAX);
     if (!mr_survey_scan(survey, top, visit_stack_word, &guard))
         mr_survey_scan(survey, all, visit_stack_word, &guard);
 }
@@ -121,6 +126,7 @@ static bool walk(struct mr_survey *survey, const struct mr_anchor *anchor)
         add_groups(survey, &area);
         mr_survey_add(survey, at, AREA_BYTES, &metadata, 0);
     }
+    mr_survey_claim(survey);
     add_stacks(survey);
     return survey->pieces->count > 0;
 }
