@@ -144,12 +144,14 @@ static void learn(struct hotspot *vm, struct mr_chain walk)
     read_gauges(vm, walk);
 }
 
-static void warn(const struct hotspot *vm, struct mr_scene *scene)
+static void warn(const struct hotspot *vm, struct mr_scene *scene, const struct mr_module *jvm)
 {
     /* A VM that is starting has no tables either. Only Java code loads this library. */
     bool has_started = mr_scene_find_module(scene, "libnio.so") != NULL;
 
-    if (vm->is_stripped)
+    /* A library that was replaced on disk has no symbols for us either, and a warning of its own.
+     */
+    if (vm->is_stripped && !(jvm->first->flags & MR_MAP_DELETED))
         mr_warnings_add(&scene->layout->warnings, "hotspot_stripped",
                         "libjvm.so has no symbol table: class_segments and gc_data may be "
                         "incomplete, and there are no NMT counters");
@@ -176,7 +178,7 @@ static void claim_from_tables(struct mr_scene *scene, void *state)
     vm->is_zgc = mr_vm_claim_z_heap(scene);
     if (vm->has_tables)
         learn(vm, walk);
-    warn(vm, scene);
+    warn(vm, scene, jvm);
     mr_areas_claim(&vm->fixed, scene);
     mr_areas_claim(&vm->metaspace, scene);
 
