@@ -31,6 +31,14 @@ struct mr_malloc_summary {
     bool complete;         /* false if the target disturbed the walk, or there was none */
 };
 
+/* A place in a runtime's own code, with the live blocks that it allocated. */
+struct mr_site {
+    const char *name;
+    uint64_t bytes, blocks;
+};
+
+#define MR_SITES_MAX 20
+
 /* Zero it to start, and use it again. It points into the mr_space that it was made from. */
 struct mr_layout {
     enum mr_runtime runtime;
@@ -39,6 +47,8 @@ struct mr_layout {
     uint64_t reserved[MR_CATEGORY_COUNT];          /* address space */
     struct mr_gauges gauges;
     struct mr_malloc_summary malloc;
+    struct mr_site sites[MR_SITES_MAX]; /* the largest first */
+    size_t site_count;
     struct mr_warnings warnings;
     struct mr_arena labels;
 };

@@ -274,6 +274,20 @@ static void add_malloc(cJSON *root, const struct mr_malloc_summary *summary)
     mr_json_bool(object, "complete", summary->complete);
 }
 
+static void add_sites(cJSON *root, const struct mr_layout *layout)
+{
+    cJSON *list = layout->site_count > 0 ? mr_json_array(root, "call_sites")
+                                         : mr_json_null(root, "call_sites");
+
+    for (size_t i = 0; i < layout->site_count; i++) {
+        cJSON *object = mr_json_object(list, NULL);
+
+        mr_json_string(object, "site", layout->sites[i].name);
+        mr_json_bytes(object, "live_bytes", layout->sites[i].bytes);
+        mr_json_integer(object, "blocks", (int64_t)layout->sites[i].blocks);
+    }
+}
+
 int mr_output_snapshot_json(struct mr_buffer *out, const struct mr_snapshot *snapshot)
 {
     cJSON *root = mr_output_json_begin("memrecorder.snapshot/1");
@@ -283,5 +297,6 @@ int mr_output_snapshot_json(struct mr_buffer *out, const struct mr_snapshot *sna
     add_layout(root, &snapshot->layout);
     add_gauges(root, &snapshot->layout.gauges);
     add_malloc(root, &snapshot->layout.malloc);
+    add_sites(root, &snapshot->layout);
     return mr_output_json_finish(out, root, &snapshot->layout.warnings);
 }

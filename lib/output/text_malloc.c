@@ -11,6 +11,14 @@
 #define RESIDENT_MIN MR_MIB /* below this nobody is asking */
 #define NOTABLE_SHARE 4     /* a quarter */
 
+/* Whose the blocks in use are, where a VM counts its own. */
+static const struct {
+    const char *gauge, *title;
+} owners[] = {
+    {"malloc_by_vm", "the VM's"},
+    {"malloc_outside_vm", "JNI and libraries'"},
+};
+
 static void explain(struct mr_buffer *out, const struct mr_malloc_summary *summary,
                     uint64_t resident)
 {
@@ -53,6 +61,12 @@ void mr_output_malloc_text(struct mr_buffer *out, const struct mr_style *style,
     mr_figure_fact(out, style, &column, "in use", summary->in_use);
     mr_figure_fact(out, style, &column, "free", summary->free);
     mr_figure_fact(out, style, &column, "trimmable", summary->trimmable);
+    for (size_t i = 0; i < MR_COUNT_OF(owners); i++) {
+        const struct mr_gauge *gauge = mr_gauges_find(&layout->gauges, owners[i].gauge);
+
+        if (gauge)
+            mr_figure_fact(out, style, &column, owners[i].title, gauge->bytes);
+    }
     mr_style_end_line(out);
     if (resident >= RESIDENT_MIN)
         explain(&answer, summary, resident);

@@ -23,6 +23,7 @@
 #define NAME_COLUMNS_MAX 40
 #define BAR_COLUMNS 12
 #define COUNTER_LINES 2 /* for one category */
+#define SITE_LINES 6
 
 struct table {
     struct mr_buffer *out;
@@ -195,6 +196,26 @@ static void put_totals(struct mr_buffer *out, const struct mr_style *style,
     mr_style_end_line(out);
 }
 
+static void put_sites(const struct table *table, const struct mr_layout *layout)
+{
+    struct mr_buffer *out = table->out;
+    const struct mr_style *style = table->style;
+
+    if (layout->site_count == 0)
+        return;
+    mr_buffer_puts(out, "\n");
+    mr_style_cell(out, style, MR_INK_FAINT, -table->name_columns, "the VM's call sites");
+    mr_style_cell(out, style, MR_INK_FAINT, MR_SIZE_COLUMNS, "allocated");
+    mr_style_cell(out, style, MR_INK_FAINT, MR_SHARE_COLUMNS, "blocks");
+    mr_style_end_line(out);
+    for (size_t i = 0; i < MR_MIN(layout->site_count, SITE_LINES); i++) {
+        mr_style_cell(out, style, MR_INK_PLAIN, -table->name_columns, layout->sites[i].name);
+        mr_figure_size(out, style, MR_INK_PLAIN, layout->sites[i].bytes);
+        mr_buffer_printf(out, " %*" PRIu64, MR_SHARE_COLUMNS - 1, layout->sites[i].blocks);
+        mr_style_end_line(out);
+    }
+}
+
 void mr_output_snapshot_text(struct mr_buffer *out, const struct mr_style *style,
                              const struct mr_snapshot *snapshot, const char *note)
 {
@@ -205,6 +226,7 @@ void mr_output_snapshot_text(struct mr_buffer *out, const struct mr_style *style
 
         put_heading(&table);
         put_categories(&table, &snapshot->layout);
+        put_sites(&table, &snapshot->layout);
     }
     mr_output_malloc_text(out, style, &snapshot->layout);
     mr_style_warnings(out, style, &snapshot->layout.warnings);

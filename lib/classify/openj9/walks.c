@@ -1,0 +1,32 @@
+#include "classify/openj9/walks.h"
+
+enum {
+    MAX_ITEMS = 1 << 20
+};
+
+bool mr_j9_add(struct mr_j9_walk *walk, struct mr_span span, enum mr_category category,
+               const char *label)
+{
+    return !walk->chain.failed &&
+           mr_areas_add(walk->areas, walk->chain.scene->space,
+                        (struct mr_area){span, category, MR_EVIDENCE_RUNTIME, label});
+}
+
+/* Brent's method: a cycle comes back to the item that was marked at the last power of two. */
+bool mr_j9_step(struct mr_j9_walk *walk, struct mr_j9_guard *guard, uint64_t item)
+{
+    if (item == 0 || walk->chain.failed)
+        return false;
+    walk->reads++;
+    walk->chain.failed = item == guard->marked || ++guard->steps > MAX_ITEMS;
+    if ((guard->steps & (guard->steps - 1)) == 0)
+        guard->marked = item;
+    return !walk->chain.failed;
+}
+
+uint64_t mr_j9_port_globals(struct mr_chain *chain, uint64_t vm)
+{
+    uint64_t port = mr_chain_word(chain, vm, MR_J9_VM_PORT_LIBRARY);
+
+    return mr_chain_word(chain, mr_chain_address(chain, port, MR_J9_PORT_OMR), MR_J9_PORT_GLOBALS);
+}
