@@ -130,6 +130,7 @@ assert_same_extent() {
     upgrade_jdk
     look after.json "${AS_NOBODY[@]}"
     assert_warning after.json file_unreachable
+    refute_warning after.json hotspot_stripped
     assert_same_extent before.json after.json heap code_cache libraries
     # Only the program headers tell where the bss ends.
     assert_json after.json 'any(.ranges[]; .evidence == "header" and (.label | endswith("libjvm.so")))'

@@ -21,8 +21,7 @@ enum {
     TABLE_SYMBOLS = 0,
     METASPACE_SYMBOLS = TABLE_SYMBOLS + MR_VMSTRUCTS_SYMBOL_COUNT,
     GC_SYMBOLS = METASPACE_SYMBOLS + MR_VM_METASPACE_SYMBOL_COUNT,
-    USAGE_SYMBOLS = GC_SYMBOLS + MR_VM_GC_SYMBOL_COUNT,
-    NMT_SYMBOLS = USAGE_SYMBOLS + MR_VM_USAGE_SYMBOL_COUNT,
+    NMT_SYMBOLS = GC_SYMBOLS + MR_VM_GC_SYMBOL_COUNT,
     SYMBOL_COUNT = NMT_SYMBOLS + MR_VM_NMT_SYMBOL_COUNT,
 };
 
@@ -80,7 +79,6 @@ static void find_symbols(struct hotspot *vm, struct mr_scene *scene, const struc
     mr_vmstructs_name_symbols(&vm->symbols[TABLE_SYMBOLS]);
     mr_vm_metaspace_name_symbols(&vm->symbols[METASPACE_SYMBOLS]);
     mr_vm_gc_name_symbols(&vm->symbols[GC_SYMBOLS]);
-    mr_vm_usage_name_symbols(&vm->symbols[USAGE_SYMBOLS]);
     mr_vm_nmt_name_symbols(&vm->symbols[NMT_SYMBOLS]);
     mr_scene_find_symbols(scene, jvm, vm->symbols, SYMBOL_COUNT);
 
@@ -119,7 +117,8 @@ static void list_metaspace(struct hotspot *vm, struct mr_scene *scene)
 
 static void read_gauges(struct hotspot *vm, struct mr_chain walk)
 {
-    mr_vm_usage_read(&vm->usage, walk, &vm->symbols[USAGE_SYMBOLS]);
+    mr_vm_usage_read(&vm->usage, walk,
+                     mr_vm_metaspace_used(walk.scene, &vm->symbols[METASPACE_SYMBOLS]));
     if (mr_vm_has_jit_data(&walk)) {
         if (mr_ration_allows(&vm->jit_ration, walk.scene)) {
             size_t reads = 0;

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "classify/chain.h"
+
 enum {
     MAX_NODES = 16384
 }; /* 32 GiB of Java 8's nodes */
@@ -10,17 +12,29 @@ enum {
 static const struct root {
     const char *symbol, *label;
     bool is_context;
-} roots[MR_VM_METASPACE_SYMBOL_COUNT] = {
+} roots[] = {
     {"_ZN9Metaspace11_space_listE", "metaspace", false},
     {"_ZN9Metaspace17_class_space_listE", "class space", false},
     {"_ZN9metaspace16MetaspaceContext23_nonclass_space_contextE", "metaspace", true},
     {"_ZN9metaspace16MetaspaceContext20_class_space_contextE", "class space", true},
 };
 
+/* Counts of words in use, up to Java 23. The first two are arrays, for class space and the rest. */
+static const char *const counters[] = {
+    "_ZN12MetaspaceAux11_used_wordsE",
+    "_ZN14MetaspaceUtils11_used_wordsE",
+    "_ZN9metaspace15RunningCounters19_used_class_counterE",
+    "_ZN9metaspace15RunningCounters22_used_nonclass_counterE",
+};
+
+_Static_assert(MR_COUNT_OF(roots) + MR_COUNT_OF(counters) == MR_VM_METASPACE_SYMBOL_COUNT,
+               "the roots, then the counters");
+
 /* In words. No table describes these classes, so every node is checked against the address space.
  */
 enum {
     CONTEXT_LIST = 1,
+    CONTEXT_USED_WORDS = 3,
     CONTEXT_LIST_FIRST_NODE = 2,
     NODE_NEXT = 0,
     NODE_BASE_IN_8 = 3, /* the size follows the base */
@@ -33,6 +47,8 @@ void mr_vm_metaspace_name_symbols(struct mr_symbol symbols[MR_VM_METASPACE_SYMBO
 {
     for (size_t i = 0; i < MR_COUNT_OF(roots); i++)
         symbols[i] = (struct mr_symbol){.name = roots[i].symbol};
+    for (size_t i = 0; i < MR_COUNT_OF(counters); i++)
+        symbols[MR_COUNT_OF(roots) + i] = (struct mr_symbol){.name = counters[i]};
 }
 
 /* A null pointer stays null: a VM without compressed class pointers has no class space. */
@@ -99,4 +115,29 @@ int mr_vm_metaspace_list(struct mr_scene *scene,
     if (!has_symbols)
         return -ENOENT;
     return areas->count > 0 ? 0 : -EAGAIN;
+}
+
+uint64_t mr_vm_metaspace_used(struct mr_scene *scene,
+                              const struct mr_symbol symbols[MR_VM_METASPACE_SYMBOL_COUNT])
+{
+    const struct mr_symbol *counter = symbols + MR_COUNT_OF(roots);
+    struct mr_chain chain = {.scene = scene};
+    uint64_t words = 0;
+    bool has_counters = false;
+
+    for (size_t i = 0; i < MR_COUNT_OF(counters); i++) {
+        for (uint64_t at = 0; at < MR_MIN(counter[i].size, 2 * sizeof(words)); at += sizeof(words))
+            words += mr_chain_word_at(&chain, counter[i].address + at);
+        has_counters |= counter[i].address != 0;
+    }
+    for (size_t i = 0; i < MR_COUNT_OF(roots) && !has_counters; i++) {
+        uint64_t context = roots[i].is_context && symbols[i].address
+                               ? mr_chain_word_at(&chain, symbols[i].address)
+                               : 0;
+
+        words +=
+            context ? mr_chain_word_at(&chain, context + CONTEXT_USED_WORDS * sizeof(words)) : 0;
+    }
+    /* In a layout that we do not know, that word is more likely a pointer. */
+    return chain.failed || words > UINT32_MAX ? 0 : words * sizeof(words);
 }

@@ -4,7 +4,7 @@
 #include "classify/areas.h"
 
 enum {
-    MR_VM_METASPACE_SYMBOL_COUNT = 4
+    MR_VM_METASPACE_SYMBOL_COUNT = 8
 };
 void mr_vm_metaspace_name_symbols(struct mr_symbol symbols[MR_VM_METASPACE_SYMBOL_COUNT]);
 
@@ -15,3 +15,7 @@ void mr_vm_metaspace_name_symbols(struct mr_symbol symbols[MR_VM_METASPACE_SYMBO
 int mr_vm_metaspace_list(struct mr_scene *scene,
                          const struct mr_symbol symbols[MR_VM_METASPACE_SYMBOL_COUNT],
                          struct mr_areas *areas);
+
+/* The bytes in use; 0 if they cannot be read. */
+uint64_t mr_vm_metaspace_used(struct mr_scene *scene,
+                              const struct mr_symbol symbols[MR_VM_METASPACE_SYMBOL_COUNT]);

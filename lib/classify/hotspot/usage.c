@@ -23,20 +23,6 @@ enum {
     MAX_ENTRIES = 4096
 }; /* a VM has a few hundred */
 
-void mr_vm_usage_name_symbols(struct mr_symbol symbols[MR_VM_USAGE_SYMBOL_COUNT])
-{
-    /* Counts of words. The older two are arrays, for class space and for the rest. */
-    static const char *const names[MR_VM_USAGE_SYMBOL_COUNT] = {
-        "_ZN12MetaspaceAux11_used_wordsE",
-        "_ZN14MetaspaceUtils11_used_wordsE",
-        "_ZN9metaspace15RunningCounters19_used_class_counterE",
-        "_ZN9metaspace15RunningCounters22_used_nonclass_counterE",
-    };
-
-    for (size_t i = 0; i < MR_COUNT_OF(names); i++)
-        symbols[i] = (struct mr_symbol){.name = names[i]};
-}
-
 static void index_counters(struct mr_vm_usage *usage, struct mr_scene *scene,
                            struct mr_span counters)
 {
@@ -77,23 +63,7 @@ static uint64_t read_heap_used(const struct mr_vm_usage *usage, struct mr_chain 
     return walk.failed || sum == 0 ? MR_ABSENT : sum;
 }
 
-static uint64_t read_metaspace_used(const struct mr_vm_usage *usage, struct mr_chain walk,
-                                    const struct mr_symbol symbols[MR_VM_USAGE_SYMBOL_COUNT])
-{
-    uint64_t sum = 0;
-
-    for (size_t i = 0; i < MR_VM_USAGE_SYMBOL_COUNT; i++) {
-        for (uint64_t at = 0; at < MR_MIN(symbols[i].size, 2 * sizeof(sum)); at += sizeof(sum))
-            sum += mr_chain_word_at(&walk, symbols[i].address + at) * sizeof(sum);
-    }
-    /* The performance counter is second best, since only a collection updates it. */
-    if (sum == 0)
-        sum = mr_chain_word_at(&walk, usage->metaspace);
-    return walk.failed || sum == 0 ? MR_ABSENT : sum;
-}
-
-void mr_vm_usage_read(struct mr_vm_usage *usage, struct mr_chain walk,
-                      const struct mr_symbol symbols[MR_VM_USAGE_SYMBOL_COUNT])
+void mr_vm_usage_read(struct mr_vm_usage *usage, struct mr_chain walk, uint64_t metaspace_used)
 {
     struct mr_gauges *gauges = &walk.scene->layout->gauges;
     struct mr_chain bounds = walk;
@@ -103,6 +73,10 @@ void mr_vm_usage_read(struct mr_vm_usage *usage, struct mr_chain walk,
         index_counters(usage, walk.scene,
                        (struct mr_span){mr_chain_word(&bounds, 0, MR_VM_PERF_START), top});
     mr_gauges_add(gauges, "heap_used", MR_HEAP, read_heap_used(usage, walk));
+
+    /* The performance counter is second best, since only a collection updates it. */
+    if (metaspace_used == 0)
+        metaspace_used = mr_chain_word_at(&walk, usage->metaspace);
     mr_gauges_add(gauges, "metaspace_used", MR_CLASS_SEGMENTS,
-                  read_metaspace_used(usage, walk, symbols));
+                  metaspace_used ? metaspace_used : MR_ABSENT);
 }

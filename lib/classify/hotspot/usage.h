@@ -3,11 +3,6 @@
 
 #include "classify/hotspot/vmstructs.h"
 
-enum {
-    MR_VM_USAGE_SYMBOL_COUNT = 4
-};
-void mr_vm_usage_name_symbols(struct mr_symbol symbols[MR_VM_USAGE_SYMBOL_COUNT]);
-
 /* Where the performance counters that we read are. Zero it to start. */
 struct mr_vm_usage {
     uint64_t indexed_to; /* the end of the counters when they were last searched */
@@ -16,6 +11,5 @@ struct mr_vm_usage {
     uint64_t metaspace;
 };
 
-/* Adds the gauges heap_used and metaspace_used. */
-void mr_vm_usage_read(struct mr_vm_usage *usage, struct mr_chain walk,
-                      const struct mr_symbol symbols[MR_VM_USAGE_SYMBOL_COUNT]);
+/* Adds the gauges heap_used and metaspace_used; the second is given, unless it is 0. */
+void mr_vm_usage_read(struct mr_vm_usage *usage, struct mr_chain walk, uint64_t metaspace_used);
