@@ -163,7 +163,7 @@ static int disclaim(const struct request *request)
         return cli_fail(CLI_FAILED, "cannot read /proc/%d/pagemap: %s", process.pid,
                         strerror(-status));
 
-    if (mr_snapshot_take(&snapshot, &process, cli_rules(), &error) < 0 ||
+    if (mr_snapshot_take(&snapshot, &process, cli_rules(), NULL, &error) < 0 ||
         mr_disclaim_once(&result, &job, &error) < 0)
         status = cli_fail(CLI_FAILED, "%s", error.message);
     else

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "classify/openj9/javacore.h"
 #include "cli.h"
 #include "output/json.h"
 #include "output/text.h"
@@ -9,6 +10,7 @@
 
 enum {
     SMAPS = CLI_OWN_OPTIONS,
+    JAVACORE,
     RANGES
 };
 
@@ -16,6 +18,7 @@ static const struct cli_option options[] = {
     CLI_OPTION_PID,
     CLI_OPTION_NAME,
     {SMAPS, "smaps", "FILE", "a saved /proc/PID/smaps; - is standard input"},
+    {JAVACORE, "javacore", "FILE", "an OpenJ9 javacore of the same process"},
     {RANGES, "ranges", NULL, "list every range, with its category and the evidence"},
     CLI_OPTION_RULES,
     CLI_OPTION_JSON,
@@ -24,7 +27,7 @@ static const struct cli_option options[] = {
 
 struct request {
     struct cli_target target;
-    const char *smaps, *json;
+    const char *smaps, *javacore, *json;
     bool ranges;
 };
 
@@ -34,6 +37,8 @@ static int take(void *context, const struct cli_option *option, const char *valu
 
     if (option->id == SMAPS)
         request->smaps = value;
+    else if (option->id == JAVACORE)
+        request->javacore = value;
     else if (option->id == RANGES)
         request->ranges = true;
     else if (option->id == CLI_RULES)
@@ -49,25 +54,41 @@ static int check(const struct request *request)
 {
     if (cli_target_given(&request->target) == (request->smaps != NULL))
         return cli_usage(&cli_snapshot, "give one of --pid N, --name REGEX and --smaps FILE");
+    if (request->smaps && request->javacore && strcmp(request->smaps, "-") == 0 &&
+        strcmp(request->javacore, "-") == 0)
+        return cli_usage(&cli_snapshot, "only one of --smaps and --javacore can be standard input");
 
     int status = cli_check_not_input(request->json, request->smaps);
 
+    if (status == CLI_OK)
+        status = cli_check_not_input(request->json, request->javacore);
     if (status == CLI_OK)
         status = cli_rules_check_output(request->json);
     return status == CLI_OK ? cli_check_output(request->json) : status;
 }
 
-static int load(struct mr_snapshot *snapshot, const char *path)
+static int load_javacore(struct mr_javacore *core, const char *path)
 {
     struct mr_error error;
-    int result = mr_snapshot_load(snapshot, path, cli_rules(), &error);
+    int result = mr_javacore_load(core, path, &error);
 
     if (result < 0)
         return cli_fail(result == -ENOMEM ? CLI_FAILED : CLI_USAGE, "%s", error.message);
     return CLI_OK;
 }
 
-static int look(struct mr_snapshot *snapshot, struct cli_target *target)
+static int load(struct mr_snapshot *snapshot, const char *path, const struct mr_javacore *core)
+{
+    struct mr_error error;
+    int result = mr_snapshot_load(snapshot, path, cli_rules(), core, &error);
+
+    if (result < 0)
+        return cli_fail(result == -ENOMEM ? CLI_FAILED : CLI_USAGE, "%s", error.message);
+    return CLI_OK;
+}
+
+static int look(struct mr_snapshot *snapshot, struct cli_target *target,
+                const struct mr_javacore *core)
 {
     MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
     struct mr_error error;
@@ -75,9 +96,12 @@ static int look(struct mr_snapshot *snapshot, struct cli_target *target)
 
     if (status != CLI_OK)
         return status;
-    if (mr_process_open(&process, target->pid, &error) < 0 ||
-        mr_snapshot_take(snapshot, &process, cli_rules(), &error) < 0)
-        return cli_fail(CLI_FAILED, "%s", error.message);
+
+    int result = mr_process_open(&process, target->pid, &error);
+    if (result >= 0)
+        result = mr_snapshot_take(snapshot, &process, cli_rules(), core, &error);
+    if (result < 0)
+        return cli_fail(result == -EXDEV ? CLI_USAGE : CLI_FAILED, "%s", error.message);
     return CLI_OK;
 }
 
@@ -104,13 +128,19 @@ static int deliver(const struct mr_snapshot *snapshot, const struct request *req
 static int run(int argc, char **argv)
 {
     MR_CLEANUP(mr_snapshot_free) struct mr_snapshot snapshot = {0};
+    MR_CLEANUP(mr_javacore_free) struct mr_javacore javacore = {0};
     struct request request = {0};
     int status = cli_parse(&cli_snapshot, argc, argv, take, &request, NULL);
 
     if (status == CLI_OK)
         status = check(&request);
+    if (status == CLI_OK && request.javacore)
+        status = load_javacore(&javacore, request.javacore);
+
+    const struct mr_javacore *core = request.javacore ? &javacore : NULL;
     if (status == CLI_OK)
-        status = request.smaps ? load(&snapshot, request.smaps) : look(&snapshot, &request.target);
+        status = request.smaps ? load(&snapshot, request.smaps, core)
+                               : look(&snapshot, &request.target, core);
     return status == CLI_OK ? deliver(&snapshot, &request) : status;
 }
 
@@ -118,12 +148,14 @@ const struct cli_command cli_snapshot = {
     .name = "snapshot",
     .summary = "say what a process's memory is, now or from a saved smaps",
     .usage = "snapshot (--pid N | --name REGEX | --smaps FILE) [OPTION...]",
-    .about = "Put every resident byte of one process in a category, and show the largest parts of "
-             "each. A live process is neither stopped nor changed. A saved smaps can be "
-             "classified only by the names and shapes of its mappings.",
+    .about =
+        "Put every resident byte of one process in a category, and show the largest parts of "
+        "each. A live process is neither stopped nor changed. A saved smaps can be "
+        "classified only by the names and shapes of its mappings, unless a javacore comes with it.",
     .options = options,
     .examples = "memrecorder snapshot --name 'java .*api.jar'\n"
                 "memrecorder snapshot --pid 4242 --ranges\n"
+                "memrecorder snapshot --smaps smaps.txt --javacore javacore.txt\n"
                 "ssh host cat /proc/4242/smaps | memrecorder snapshot --smaps - --json -",
     .run = run,
 };

@@ -41,6 +41,8 @@ struct mr_scene {
     struct mr_layout *layout;         /* for the runtime, warnings and labels */
     bool readable;                    /* the target's memory may be read */
     bool thorough; /* a single look: search to the end, where a recording goes on next time */
+    bool runtime_was_read; /* set by a walk of the runtime's tables: weaker sources keep out */
+    const struct mr_javacore *javacore; /* or NULL */
     struct mr_scene_private *driver;
 };
 

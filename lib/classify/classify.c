@@ -111,6 +111,7 @@ int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
         .modules = &state->modules,
         .layout = layout,
         .thorough = options->thorough,
+        .javacore = options->javacore,
         .driver = &state->driver,
     };
 

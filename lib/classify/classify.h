@@ -14,7 +14,8 @@ struct mr_classify_options {
      * search goes on at the next call, and only the categories' figures are exact.
      */
     bool thorough;
-    const struct mr_rules *rules; /* or NULL */
+    const struct mr_rules *rules;       /* or NULL */
+    const struct mr_javacore *javacore; /* or NULL; it has passed mr_javacore_match() */
 };
 
 struct mr_classify_state *mr_classify_new(void);          /* NULL when memory is out */

@@ -18,7 +18,7 @@ struct split {
     size_t count;
     const struct mr_range *largest;
     enum mr_category widest;
-    bool blind; /* pages cannot be told apart, so that every range is part of the bulk */
+    bool blind; /* pages cannot be told apart */
 };
 
 static uint64_t size_of(const struct mr_range *range)
@@ -69,8 +69,6 @@ static void choose_bulk(struct split *split)
 
 static bool is_bulk(const struct split *split, const struct mr_range *range)
 {
-    if (split->blind)
-        return true;
     return split->scene->thorough ? range == split->largest : range->category == split->widest;
 }
 
@@ -111,6 +109,37 @@ static bool walk_all_but_bulk(struct split *split, enum mr_residence residence)
     return true;
 }
 
+/*
+ * A VM fills a class segment as it makes it, in a reservation that is mostly untouched. A share by
+ * size gave 37% of what pagemap counted.
+ */
+static bool is_filled(const struct mr_range *range)
+{
+    return range->category == MR_CLASS_SEGMENTS && range->evidence == MR_EVIDENCE_RUNTIME;
+}
+
+/* Without pagemap: the filled ranges are resident first, and the others share the rest by size. */
+static void estimate(struct split *split, enum mr_residence residence, uint64_t total)
+{
+    struct shares filled = {0}, others = {0};
+
+    MR_FOR_EACH(range, split) {
+        const bool first = residence == MR_PAGES_RESIDENT && is_filled(range);
+
+        (first ? &filled : &others)->weights += size_of(range);
+    }
+    filled.total = others.weights > 0 ? MR_MIN(filled.weights, total) : total;
+    others.total = total - filled.total;
+    MR_FOR_EACH(range, split) {
+        const bool first = residence == MR_PAGES_RESIDENT && is_filled(range);
+
+        *figure_of(range, residence) = take_share(first ? &filled : &others, size_of(range));
+        range->estimated = true;
+        if (range->evidence != MR_EVIDENCE_RUNTIME)
+            range->evidence = MR_MIN(range->evidence, MR_EVIDENCE_SHAPE);
+    }
+}
+
 static void divide(struct split *split, enum mr_residence residence, uint64_t total)
 {
     struct shares bulk = {.total = total};
@@ -125,8 +154,11 @@ static void divide(struct split *split, enum mr_residence residence, uint64_t to
             *figure_of(range, residence) = size_of(range);
         return;
     }
-    if (!walk_all_but_bulk(split, residence))
+    if (split->blind || !walk_all_but_bulk(split, residence)) {
         split->blind = true;
+        estimate(split, residence, total);
+        return;
+    }
 
     MR_FOR_EACH(range, split) {
         uint64_t *figure = figure_of(range, residence);
@@ -142,8 +174,6 @@ static void divide(struct split *split, enum mr_residence residence, uint64_t to
     MR_FOR_EACH(range, split) {
         if (is_bulk(split, range))
             *figure_of(range, residence) = take_share(&bulk, size_of(range));
-        if (split->blind)
-            range->evidence = MR_MIN(range->evidence, MR_EVIDENCE_SHAPE);
     }
 }
 
@@ -165,6 +195,19 @@ static void count_mapping(struct split *split, const struct mr_mapping *mapping)
             range->usage.pss = range->usage.rss;
         else
             range->usage.pss = take_share(&pss, range->usage.rss);
+    }
+}
+
+/* Shares within one category leave its sum exact. */
+static void sum_estimates(const struct split *split, struct mr_layout *layout)
+{
+    bool mixed = false;
+
+    MR_FOR_EACH(range, split)
+        mixed |= range->category != split->items->category;
+    MR_FOR_EACH(range, split) {
+        if (range->evidence == MR_EVIDENCE_SHAPE || (range->estimated && mixed))
+            layout->estimated[range->category] += range->usage.rss;
     }
 }
 
@@ -236,6 +279,7 @@ int mr_count_scene(struct mr_scene *scene)
                               .blind = !scene->view};
         if (split.count > 0)
             count_mapping(&split, mapping);
+        sum_estimates(&split, layout);
     }
     MR_FOR_EACH(range, ranges) {
         mr_usage_add(&layout->categories[range->category], &range->usage);

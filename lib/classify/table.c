@@ -2,12 +2,14 @@
 
 /* Runtimes come first: their memory is also a file's or malloc's. */
 const struct mr_classifier *const mr_classifiers[] = {
-    &mr_hotspot_classifier,    /* the runtimes exclude each other */
-    &mr_openj9_classifier,     /* from its own lists */
-    &mr_v8_classifier,         /* by a flag that only it sets */
-    &mr_stacks_classifier,     /* a program may put a stack in its bss or in a malloc block */
-    &mr_files_classifier,      /* before glibc, as the kernel may merge a bss into [heap] */
-    &mr_allocators_classifier, /* before glibc, which takes [heap] */
+    &mr_hotspot_classifier,      /* the runtimes exclude each other */
+    &mr_openj9_classifier,       /* from its own lists */
+    &mr_javacore_classifier,     /* if those cannot be read */
+    &mr_openj9_shape_classifier, /* likewise, and for what a javacore leaves */
+    &mr_v8_classifier,           /* by a flag that only it sets */
+    &mr_stacks_classifier,       /* a program may put a stack in its bss or in a malloc block */
+    &mr_files_classifier,        /* before glibc, as the kernel may merge a bss into [heap] */
+    &mr_allocators_classifier,   /* before glibc, which takes [heap] */
     &mr_glibc_classifier,
 };
 

@@ -7,7 +7,9 @@ extern const struct mr_classifier mr_allocators_classifier;
 extern const struct mr_classifier mr_files_classifier;
 extern const struct mr_classifier mr_glibc_classifier;
 extern const struct mr_classifier mr_hotspot_classifier;
+extern const struct mr_classifier mr_javacore_classifier;
 extern const struct mr_classifier mr_openj9_classifier;
+extern const struct mr_classifier mr_openj9_shape_classifier;
 extern const struct mr_classifier mr_stacks_classifier;
 extern const struct mr_classifier mr_v8_classifier;
 

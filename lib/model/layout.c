@@ -10,6 +10,7 @@ void mr_layout_clear(struct mr_layout *layout)
     layout->ranges.count = 0;
     memset(layout->categories, 0, sizeof(layout->categories));
     memset(layout->reserved, 0, sizeof(layout->reserved));
+    memset(layout->estimated, 0, sizeof(layout->estimated));
     layout->gauges.count = 0;
     layout->malloc =
         (struct mr_malloc_summary){.in_use = MR_ABSENT, .free = MR_ABSENT, .trimmable = MR_ABSENT};

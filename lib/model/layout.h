@@ -15,6 +15,7 @@ struct mr_range {
     const char *label; /* which library, thread or space; "" if there is no more to say */
     const struct mr_mapping *mapping;
     struct mr_usage usage;
+    bool estimated; /* `usage` is a share of the mapping's, and no pages were counted */
 };
 
 struct mr_ranges {
@@ -45,6 +46,7 @@ struct mr_layout {
     struct mr_ranges ranges;                       /* sorted; they cover every mapping exactly */
     struct mr_usage categories[MR_CATEGORY_COUNT]; /* they add up to the space's figures */
     uint64_t reserved[MR_CATEGORY_COUNT];          /* address space */
+    uint64_t estimated[MR_CATEGORY_COUNT];         /* the RSS that rests on a shape or on a share */
     struct mr_gauges gauges;
     struct mr_malloc_summary malloc;
     struct mr_site sites[MR_SITES_MAX]; /* the largest first */

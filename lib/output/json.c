@@ -233,6 +233,7 @@ static void add_layout(cJSON *root, const struct mr_layout *layout)
 
         add_usage(object, &layout->categories[i]);
         mr_json_bytes(object, "reserved_bytes", layout->reserved[i]);
+        mr_json_bytes(object, "estimated_bytes", layout->estimated[i]);
     }
     MR_FOR_EACH(range, &layout->ranges) {
         cJSON *object = mr_json_object(ranges, NULL);
@@ -242,6 +243,7 @@ static void add_layout(cJSON *root, const struct mr_layout *layout)
         mr_json_string(object, "category", mr_categories[range->category].name);
         mr_json_string(object, "label", range->label);
         mr_json_string(object, "evidence", mr_evidence_name(range->evidence));
+        mr_json_bool(object, "estimated", range->estimated);
         add_usage(object, &range->usage);
     }
 }

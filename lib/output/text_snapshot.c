@@ -155,6 +155,23 @@ static void put_counters(const struct table *table, const struct mr_layout *layo
     table->out->failed |= text.failed;
 }
 
+/* A sliver, such as a guard page that was told by its shape, is not worth a line. */
+static void put_estimate(const struct table *table, const struct mr_layout *layout,
+                         enum mr_category category)
+{
+    const uint64_t estimated = layout->estimated[category];
+    const uint64_t rss = layout->categories[category].rss;
+    char text[64];
+
+    if (estimated <= rss / 100)
+        return;
+    const struct mr_units_text size = mr_units_size(estimated);
+    (void)snprintf(text, sizeof(text), "  estimated: %s of it",
+                   estimated == rss ? "all" : size.text);
+    mr_style_put(table->out, table->style, MR_INK_ACCENT, text);
+    mr_style_end_line(table->out);
+}
+
 static void put_categories(const struct table *table, const struct mr_layout *layout)
 {
     enum mr_category order[MR_CATEGORY_COUNT];
@@ -177,6 +194,7 @@ static void put_categories(const struct table *table, const struct mr_layout *la
         MR_FOR_EACH(part, &parts)
             if (part->category == category)
                 put_row(table, part, true);
+        put_estimate(table, layout, category);
         put_counters(table, layout, category);
     }
     free(parts.items);

@@ -7,7 +7,9 @@
 #include "base/units.h"
 #include "classify/classify.h"
 #include "classify/live_view.h"
+#include "classify/openj9/javacore.h"
 #include "proc/counters.h"
+#include "proc/inner_pid.h"
 #include "proc/rollup.h"
 #include "proc/smaps.h"
 
@@ -21,10 +23,11 @@ static void reset(struct mr_snapshot *snapshot, pid_t pid)
 }
 
 static int classify(struct mr_snapshot *snapshot, const struct mr_view *view,
-                    const struct mr_rules *rules)
+                    const struct mr_rules *rules, const struct mr_javacore *javacore)
 {
     MR_CLEANUP(mr_classify_freep) struct mr_classify_state *state = mr_classify_new();
-    const struct mr_classify_options options = {.thorough = true, .rules = rules};
+    const struct mr_classify_options options = {
+        .thorough = true, .rules = rules, .javacore = javacore};
 
     if (!state)
         return -ENOMEM;
@@ -35,7 +38,8 @@ static int classify(struct mr_snapshot *snapshot, const struct mr_view *view,
 }
 
 static int walk(struct mr_snapshot *snapshot, const struct mr_process *process,
-                const struct mr_rules *rules)
+                const struct mr_rules *rules, const struct mr_javacore *javacore,
+                struct mr_error *error)
 {
     MR_CLEANUP(mr_live_view_freep) struct mr_live_view *live = NULL;
     uint64_t *anon_swap = &snapshot->totals.metrics[MR_ANON_SWAP];
@@ -48,7 +52,10 @@ static int walk(struct mr_snapshot *snapshot, const struct mr_process *process,
     if (result < 0)
         return result;
 
-    result = classify(snapshot, mr_live_view_get(live), rules);
+    if (javacore)
+        result = mr_javacore_match(javacore, &snapshot->space, mr_inner_pid(process), error);
+    if (result >= 0)
+        result = classify(snapshot, mr_live_view_get(live), rules, javacore);
     /* The rollup can stall the target, so it is read only for what smaps could not tell. */
     if (result >= 0 && *anon_swap == MR_ABSENT && mr_rollup_read(process, &rollup) >= 0)
         *anon_swap = rollup.metrics[MR_ANON_SWAP];
@@ -81,13 +88,14 @@ static int read_counters(struct mr_snapshot *snapshot, const struct mr_process *
 }
 
 int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *process,
-                     const struct mr_rules *rules, struct mr_error *error)
+                     const struct mr_rules *rules, const struct mr_javacore *javacore,
+                     struct mr_error *error)
 {
     int result = -EAGAIN;
 
     reset(snapshot, process->pid);
     for (int attempt = 0; result == -EAGAIN && attempt < ATTEMPTS_MAX; attempt++)
-        result = walk(snapshot, process, rules);
+        result = walk(snapshot, process, rules, javacore, error);
     if (result == -EACCES)
         result = read_counters(snapshot, process);
     if (result >= 0)
@@ -95,6 +103,8 @@ int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *proc
 
     if (result >= 0)
         return 0;
+    if (result == -EXDEV)
+        return result;
     if (result == -ESRCH || mr_process_is_gone(process))
         return mr_error_set(error, -ESRCH, "process %d exited before it could be read",
                             process->pid);
@@ -119,13 +129,16 @@ static bool has_main_stack(const struct mr_space *space)
 }
 
 int mr_snapshot_load(struct mr_snapshot *snapshot, const char *smaps_path,
-                     const struct mr_rules *rules, struct mr_error *error)
+                     const struct mr_rules *rules, const struct mr_javacore *javacore,
+                     struct mr_error *error)
 {
     reset(snapshot, 0);
     int result = mr_smaps_load(smaps_path, &snapshot->space, error);
+    if (result >= 0 && javacore)
+        result = mr_javacore_match(javacore, &snapshot->space, 0, error);
     if (result < 0)
         return result;
-    result = classify(snapshot, NULL, rules);
+    result = classify(snapshot, NULL, rules, javacore);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot classify %s", smaps_path);
 

@@ -4,20 +4,24 @@
 #include "base/error.h"
 #include "model/snapshot.h"
 
+struct mr_javacore;
 struct mr_process;
 struct mr_rules;
 
 /*
  * Both replace `snapshot`, which the caller frees even after a failure. Warnings are in
  * `snapshot->layout.warnings`. `rules` may be NULL, and must outlive the snapshot.
+ * `javacore` may be NULL; one of another process gives -EXDEV.
  *
  * If smaps may not be read, this still succeeds: the space is empty, the runtime is
  * MR_RUNTIME_UNSEEN, the totals are the counters', and there is a `not_permitted` warning.
  * -ESRCH if the process has gone.
  */
 int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *process,
-                     const struct mr_rules *rules, struct mr_error *error);
+                     const struct mr_rules *rules, const struct mr_javacore *javacore,
+                     struct mr_error *error);
 
 /* "-" is standard input. */
 int mr_snapshot_load(struct mr_snapshot *snapshot, const char *smaps_path,
-                     const struct mr_rules *rules, struct mr_error *error);
+                     const struct mr_rules *rules, const struct mr_javacore *javacore,
+                     struct mr_error *error);

@@ -155,6 +155,7 @@ static void claim_from_lists(struct mr_scene *scene, void *state)
             mr_j9_find_sites(chain);
         mr_areas_claim(&j9->parts[id].areas, scene);
     }
+    scene->runtime_was_read = j9->parts[HEAP].is_whole && j9->parts[CLASS_SEGMENTS].is_whole;
 }
 
 /*

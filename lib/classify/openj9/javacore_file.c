@@ -1,0 +1,338 @@
+/* Reads a javacore line by line. The first word of a line is its tag. No error quotes a line. */
+#include <ctype.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/array.h"
+#include "base/lines.h"
+#include "base/units.h"
+#include "classify/openj9/javacore.h"
+#include "classify/openj9/segment.h"
+
+#define BLANKS " \t"
+
+enum {
+    STRAY_LINES_MAX = 16, /* above the first section */
+    DEPTH_MAX = 9,        /* one digit */
+    OBJECT_MEMORY = MR_J9_LIST_COUNT,
+    NO_LIST
+};
+
+struct level {
+    char name[MR_GAUGE_NAME_BYTES];
+    enum mr_category explains;
+};
+
+struct parser {
+    struct mr_javacore *core;
+    char section[16];
+    int list;
+    char thread[64];
+    uint64_t cache_start;
+    struct level levels[DEPTH_MAX + 1];
+    int depth;
+};
+
+static bool has_prefix(const char *text, const char *prefix)
+{
+    return strncasecmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* Moves `*text` past a hexadecimal number, which has no "0x" in J9 2.4. */
+static bool take_hex(char **text, uint64_t *value)
+{
+    char *start = *text + strspn(*text, BLANKS);
+
+    if (!isxdigit((unsigned char)*start))
+        return false;
+    errno = 0;
+    *value = strtoull(start, text, 16);
+    return errno == 0 && !isalnum((unsigned char)**text);
+}
+
+static bool take_columns(char **text, uint64_t *columns, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!take_hex(text, &columns[i]))
+            return false;
+    }
+    return true;
+}
+
+static bool hex_after(char *text, const char *key, uint64_t *value)
+{
+    char *at = strcasestr(text, key);
+
+    if (!at)
+        return false;
+    at += strlen(key);
+    return take_hex(&at, value);
+}
+
+static int add(struct parser *parser, uint64_t start, uint64_t end, enum mr_category category,
+               const char *label)
+{
+    struct mr_areas *areas = &parser->core->areas;
+
+    if (start >= end)
+        return start == end ? 0 : -EBADMSG;
+    if (areas->count == MR_JAVACORE_AREAS_MAX)
+        return -E2BIG;
+
+    struct mr_area *area = label ? MR_PUSH(areas) : NULL;
+    if (!area)
+        return -ENOMEM;
+    *area = (struct mr_area){{start, end}, category, MR_EVIDENCE_RUNTIME, label};
+    return 0;
+}
+
+/* Process ID: 18151 (0x46E7) */
+static int read_pid(struct parser *parser, char *text)
+{
+    uint64_t pid;
+
+    if (!hex_after(text, "(", &pid) || pid > INT_MAX)
+        return -EBADMSG;
+    parser->core->pid = (pid_t)pid;
+    return 0;
+}
+
+/* ID START END SIZE Generational/Tenured Region; a space that has regions has "--" for START. */
+static int read_heap(struct parser *parser, char *text)
+{
+    uint64_t columns[4];
+    const char *label = "Java heap";
+
+    if (strstr(text, " -- ") || strstr(text, "\t--\t"))
+        return 0;
+    if (!take_columns(&text, columns, MR_COUNT_OF(columns)))
+        return -EBADMSG;
+    if (strcasestr(text, "Nursery"))
+        label = "nursery";
+    else if (strcasestr(text, "Tenured"))
+        label = "tenure";
+    else if (strcasestr(text, "LargeObjectHeap"))
+        label = "large arrays";
+    return add(parser, columns[1], columns[2], MR_HEAP, label);
+}
+
+static int read_list(struct parser *parser, char *text)
+{
+    static const char *const names[NO_LIST] = {
+        [MR_J9_INTERNAL] = "Internal Memory",  [MR_J9_CLASSES] = "Class Memory",
+        [MR_J9_CODE_CACHE] = "JIT Code Cache", [MR_J9_DATA_CACHE] = "JIT Data Cache",
+        [OBJECT_MEMORY] = "Object Memory",
+    };
+
+    parser->list = 0;
+    while (parser->list < NO_LIST && !has_prefix(text, names[parser->list]))
+        parser->list++;
+    return 0;
+}
+
+/* DESCRIPTOR START ALLOC END TYPE SIZE */
+static int read_segment(struct parser *parser, char *text)
+{
+    struct mr_area area = {.category = MR_HEAP, .label = "Java heap"};
+    uint64_t columns[6];
+
+    if (!take_columns(&text, columns, MR_COUNT_OF(columns)))
+        return -EBADMSG;
+    if (parser->list == NO_LIST ||
+        (parser->list != OBJECT_MEMORY &&
+         !mr_j9_describe_segment((enum mr_j9_list)parser->list, columns[4], &area)))
+        return 0;
+    return add(parser, columns[1], columns[3], area.category, area.label);
+}
+
+/* "main" J9VMThread:0x15F900, ... or: Anonymous native thread */
+static int read_thread(struct parser *parser, char *text)
+{
+    const char *end = strrchr(text, '"');
+    const size_t length = text[0] == '"' && end > text ? (size_t)(end - text - 1) : 0;
+
+    (void)snprintf(parser->thread, sizeof(parser->thread), "%.*s", (int)length,
+                   text + (length > 0));
+    return 0;
+}
+
+/* (native stack address range from:0x7F9EA0C65000, to:0x7F9EA0CE5000, size:0x80000) */
+static int read_stack(struct parser *parser, char *text)
+{
+    uint64_t from, to;
+
+    if (!hex_after(text, "from:", &from) || !hex_after(text, "to:", &to) || from >= to)
+        return 0;
+    return add(parser, from, to, MR_THREAD_STACKS,
+               mr_arena_copy(&parser->core->labels, parser->thread, strlen(parser->thread)));
+}
+
+/* ROMClass start address = 0x00007F9E78059000 */
+static int read_cache_start(struct parser *parser, char *text)
+{
+    return hex_after(text, "=", &parser->cache_start) ? 0 : -EBADMSG;
+}
+
+static int read_cache_end(struct parser *parser, char *text)
+{
+    uint64_t end;
+
+    if (!hex_after(text, "=", &end))
+        return -EBADMSG;
+    if (parser->cache_start == 0)
+        return 0;
+    return add(parser, parser->cache_start, end, MR_SHARED_CLASSES, "shared class cache");
+}
+
+/* As categories.c does by code, which a javacore does not print. */
+static enum mr_category explained_by(const char *name, enum mr_category by_parent)
+{
+    static const struct {
+        const char *name;
+        enum mr_category explains;
+    } known[] = {
+        {"Memory Manager (GC)", MR_GC_DATA},
+        {"Threads", MR_THREAD_STACKS},
+        {"Unused <32bit allocation regions", MR_RUNTIME_OTHER},
+        {"Java Heap", MR_HEAP},
+        {"JIT", MR_JIT_DATA},
+        {"JIT Code Cache", MR_CODE_CACHE},
+        {"Classes", MR_CLASS_SEGMENTS},
+        {"Shared Class Cache", MR_SHARED_CLASSES},
+    };
+
+    for (size_t i = 0; i < MR_COUNT_OF(known); i++) {
+        if (strcasecmp(name, known[i].name) == 0)
+            return known[i].explains;
+    }
+    return by_parent;
+}
+
+/* 3MEMUSER |  +--Classes: 79,629,456 bytes / 1350 allocations */
+static int read_category(struct parser *parser, int depth, char *text)
+{
+    char *name = text + strspn(text, BLANKS "|+-");
+    char *colon = strrchr(name, ':');
+    struct level level = {"openj9", MR_MALLOC_ARENAS};
+    uint64_t bytes = 0;
+
+    if (!colon)
+        return 0;
+    *colon = '\0';
+
+    const char *digit = colon + 1 + strspn(colon + 1, BLANKS);
+    if (depth == 0 || depth > parser->depth + 1 || !isdigit((unsigned char)*digit))
+        return -EBADMSG;
+    for (; isdigit((unsigned char)*digit) || *digit == ','; digit++) {
+        if (*digit != ',' && (__builtin_mul_overflow(bytes, 10, &bytes) ||
+                              __builtin_add_overflow(bytes, *digit - '0', &bytes)))
+            return -EBADMSG;
+    }
+
+    if (depth > 1) {
+        const struct level *parent = &parser->levels[depth - 1];
+
+        level.explains = explained_by(name, parent->explains);
+        for (char *dot = name; (dot = strchr(dot, '.'));)
+            *dot = '_';
+        if (snprintf(level.name, sizeof(level.name), "%s.%s", parent->name, name) < 0)
+            return -EBADMSG;
+    }
+    parser->levels[depth] = level;
+    parser->depth = depth;
+    mr_gauges_add(&parser->core->gauges, level.name, level.explains, bytes);
+    return 0;
+}
+
+static int read_section(struct parser *parser, const char *text)
+{
+    if (has_prefix(text, "TITLE") && parser->section[0])
+        return -EEXIST;
+    parser->core->is_whole |= has_prefix(text, "Javadump End");
+    (void)snprintf(parser->section, sizeof(parser->section), "%.*s", (int)strcspn(text, BLANKS),
+                   text);
+    return 0;
+}
+
+/* A tag counts only in its section, since a variable's value may have several lines. */
+static int read_line(struct parser *parser, const char *tag, char *text)
+{
+    static const struct {
+        const char *section, *tag;
+        int (*read)(struct parser *parser, char *text);
+    } readers[] = {
+        {"ENVINFO", "1CIPROCESSID", read_pid},       {"MEMINFO", "1STHEAPSPACE", read_heap},
+        {"MEMINFO", "1STHEAPREGION", read_heap},     {"MEMINFO", "1STHEAPEXT", read_heap},
+        {"MEMINFO", "1STSEGTYPE", read_list},        {"MEMINFO", "1STSEGMENT", read_segment},
+        {"THREADS", "3XMTHREADINFO", read_thread},   {"THREADS", "3XMTHREADINFO2", read_stack},
+        {"SHARED", "2SCLTEXTRCS", read_cache_start}, {"SHARED", "2SCLTEXTCEA", read_cache_end},
+    };
+
+    if (strcasecmp(tag, "0SECTION") == 0)
+        return read_section(parser, text);
+    if (isdigit((unsigned char)tag[0]) && strcasecmp(tag + 1, "MEMUSER") == 0 &&
+        strcasecmp(parser->section, "NATIVEMEMINFO") == 0)
+        return read_category(parser, tag[0] - '0', text);
+    for (size_t i = 0; i < MR_COUNT_OF(readers); i++) {
+        if (strcasecmp(tag, readers[i].tag) == 0 &&
+            strcasecmp(parser->section, readers[i].section) == 0)
+            return readers[i].read(parser, text);
+    }
+    return 0;
+}
+
+static int explain(int result, const struct mr_lines *lines, const char *tag,
+                   struct mr_error *error)
+{
+    if (result == -EEXIST)
+        return mr_lines_fail(lines, error, "a second javacore starts here; give only one");
+    if (result == -E2BIG)
+        return mr_lines_fail(lines, error, "more than %d segments", MR_JAVACORE_AREAS_MAX);
+    if (result == -EBADMSG)
+        return mr_lines_fail(lines, error, "this %s line is damaged", tag);
+    return mr_error_set_errno(error, result, "cannot read the javacore");
+}
+
+int mr_javacore_load(struct mr_javacore *core, const char *path, struct mr_error *error)
+{
+    MR_CLEANUP(mr_lines_closep) struct mr_lines *lines = NULL;
+    struct parser parser = {.core = core, .list = NO_LIST};
+    struct mr_line line;
+
+    core->path = strcmp(path, "-") == 0 ? "standard input" : path;
+    int result = mr_lines_open(&lines, path, MR_JAVACORE_LINE_MAX, error);
+    if (result < 0)
+        return result;
+
+    /* A last line without its end may have lost digits. */
+    while ((result = mr_lines_next(lines, &line, error)) > 0 && line.ended &&
+           (parser.section[0] || line.number <= STRAY_LINES_MAX)) {
+        char *tag = line.text + strspn(line.text, BLANKS);
+        char *tag_end = tag + strcspn(tag, BLANKS);
+        char *text = tag_end + strspn(tag_end, BLANKS);
+
+        *tag_end = '\0';
+        result = read_line(&parser, tag, text);
+        if (result < 0)
+            return explain(result, lines, tag, error);
+    }
+    if (result < 0)
+        return result;
+    if (!parser.section[0])
+        return mr_error_set(error, -EBADMSG,
+                            "%s is not a javacore: it does not start with a 0SECTION line. "
+                            "OpenJ9 writes one on 'kill -QUIT PID'",
+                            core->path);
+    return 0;
+}
+
+void mr_javacore_free(struct mr_javacore *core)
+{
+    mr_areas_free(&core->areas);
+    mr_gauges_free(&core->gauges);
+    mr_arena_free(&core->labels);
+    *core = (struct mr_javacore){0};
+}
