@@ -165,10 +165,12 @@ JAVA
 @test "executable stacks are not code, and a false [heap] is not malloc's" {
     unpack gencon
     memrecorder snapshot --smaps smaps --json clean.json
-    sed -i -E 's/^(7f[0-9a-f-]+) rw-p( 0+ 00:00 0 *)$/\1 rwxp\2/
-        s/^00010000-03210000 .*/& [heap]/' smaps
-    memrecorder snapshot --smaps smaps --json out.json
-    for category in code_cache runtime_other malloc_arenas; do
+    awk '/^[0-9a-f]+-/ { if (guard && NF == 5) sub(/rw-p/, "rwxp"); closed = $2 == "---p" }
+        /^Size:/ { guard = closed && $2 == 4 }
+        /^00010000-/ { $0 = $0 " [heap]" } 1' smaps >traps
+    (($(grep -c rwxp traps) > 30))
+    memrecorder snapshot --smaps traps --json out.json
+    for category in code_cache thread_stacks runtime_other malloc_arenas; do
         assert_near out.json ".categories.$category.rss_bytes" \
             "$(json clean.json ".categories.$category.rss_bytes")" 0
     done
