@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "model/event.h"
+#include "model/figure.h"
 #include "model/target.h"
 
 /* One size over a run, weighted by time. Unless `measured`, the rest means nothing. */
@@ -93,6 +94,39 @@ struct mr_recorder_report {
     int64_t cpu; /* -1 unless the run is complete */
 };
 
+/* A named stretch of the run, which lasts until the next one starts. */
+struct mr_phase {
+    char name[MR_PHASE_NAME_BYTES]; /* raw bytes; no two of a run have the same */
+    int64_t start, duration;
+    struct mr_footprint footprint;
+};
+
+#define MR_PHASES_MAX 256
+struct mr_phases {
+    struct mr_phase *items;
+    size_t count, capacity;
+};
+
+/* The moment at which --ready first succeeded. Sizes may be MR_ABSENT. */
+struct mr_first_response {
+    bool seen;
+    int64_t time;
+    uint64_t rss;
+    uint64_t categories[MR_CATEGORY_COUNT];
+};
+
+/* A limit that the user set with --max, and how the run did. */
+struct mr_budget {
+    struct mr_figure figure;
+    double limit, value; /* the value is NaN if it was not measured, which does not pass */
+    bool passes;
+};
+
+struct mr_budgets {
+    struct mr_budget *items;
+    size_t count, capacity;
+};
+
 /* Zero it to start. */
 struct mr_report {
     struct mr_target target;
@@ -101,6 +135,11 @@ struct mr_report {
     enum mr_outcome outcome; /* MR_OUTCOME_ERROR for a recording that was cut off */
     bool complete;           /* the end was seen */
     struct mr_footprint footprint;
+    struct mr_phases phases;
+    struct mr_first_response first_response;
+    bool has_score;
+    double score;
+    struct mr_budgets budgets;
     struct mr_gauge_reports gauges; /* in the order in which they came */
     struct mr_growing_list growing;
     struct mr_process_reports processes; /* the largest area first */
@@ -109,6 +148,9 @@ struct mr_report {
     struct mr_recorder_report recorder;
     struct mr_warnings warnings;
 };
+
+/* NaN if it was not measured. A category that had no memory in a classified run is 0. */
+double mr_report_figure(const struct mr_report *report, const struct mr_figure *figure);
 
 /* Leaves it zeroed. */
 void mr_report_free(struct mr_report *report);

@@ -1,0 +1,43 @@
+/* Two sets of runs, compared: plain data, for the outputs. */
+#pragma once
+
+#include "analyze/runs.h"
+
+enum mr_verdict {
+    MR_UNCHANGED,
+    MR_IMPROVED,
+    MR_INCONCLUSIVE,
+    MR_REGRESSED,
+    MR_VERDICT_COUNT
+};
+
+extern const char *const mr_verdict_names[MR_VERDICT_COUNT];
+
+/* Anything that is not known is NaN. */
+struct mr_change {
+    struct mr_figure figure;
+    struct mr_spread base, new;
+    double difference, low, high; /* new less base, with its confidence interval, in the unit */
+    double threshold;             /* a smaller difference does not matter; in the unit */
+    enum mr_verdict verdict;
+    bool gates;       /* its verdict counts toward the whole */
+    size_t more_runs; /* a side, that would settle an inconclusive one; 0 if that is not known */
+};
+
+struct mr_changes {
+    struct mr_change
+        *items; /* metrics, then categories with the largest difference first, then the score */
+    size_t count, capacity;
+};
+
+/* Zero it to start. */
+struct mr_comparison {
+    const struct mr_runs *base, *new; /* not owned */
+    enum mr_verdict verdict;
+    bool passes; /* false: exit status 1 */
+    size_t more_runs;
+    struct mr_changes changes;
+    struct mr_warnings warnings;
+};
+
+void mr_comparison_free(struct mr_comparison *comparison);

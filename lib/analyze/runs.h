@@ -1,0 +1,24 @@
+/* Repeated runs of one thing. */
+#pragma once
+
+#include "analyze/report.h"
+
+#define MR_RUNS_MAX 10000
+
+/* Zero it to start. It owns the reports. */
+struct mr_runs {
+    struct mr_report *items;
+    size_t count, capacity;
+    const char *name; /* for people: a command or a path; raw text, and not owned */
+};
+
+void mr_runs_free(struct mr_runs *runs);
+
+/* One figure over the runs that have it. With none, all is NaN; with one, the spread is. */
+struct mr_spread {
+    size_t count;
+    double mean, deviation, min, max;
+    double low, high; /* the mean's 95% confidence interval */
+};
+
+struct mr_spread mr_runs_spread(const struct mr_runs *runs, const struct mr_figure *figure);
