@@ -58,6 +58,7 @@ JAVA
         assert_json out.json '.target.runtime == "openj9"' '.warnings == []'
         assert_expected 2% heap code_cache shared_classes
         assert_expected 15% jit_data class_segments
+        assert_json out.json '.categories.class_segments | .rss_bytes <= .reserved_bytes'
     done
 }
 

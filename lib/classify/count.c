@@ -132,8 +132,11 @@ static void estimate(struct split *split, enum mr_residence residence, uint64_t 
     others.total = total - filled.total;
     MR_FOR_EACH(range, split) {
         const bool first = residence == MR_PAGES_RESIDENT && is_filled(range);
+        struct shares *shares = first ? &filled : &others;
 
-        *figure_of(range, residence) = take_share(first ? &filled : &others, size_of(range));
+        /* A share is whole KiB, and many segments are smaller. */
+        *figure_of(range, residence) =
+            shares->total == shares->weights ? size_of(range) : take_share(shares, size_of(range));
         range->estimated = true;
         if (range->evidence != MR_EVIDENCE_RUNTIME)
             range->evidence = MR_MIN(range->evidence, MR_EVIDENCE_SHAPE);

@@ -113,15 +113,16 @@ static bool is_low_reservation(const struct mr_space *space, const struct mr_map
            mr_mapping_is_anonymous(mapping);
 }
 
-static bool may_be_heap(const struct mr_javacore *core, struct mr_span span)
+/* The first area of that category in the scene's javacore, or NULL. */
+static const struct mr_area *find_listed(const struct mr_scene *scene, enum mr_category category)
 {
-    if (!core)
-        return true;
-    MR_FOR_EACH(area, &core->areas) {
-        if (area->category == MR_HEAP)
-            return area->span.start >= span.start && area->span.start < span.end;
+    if (!scene->javacore)
+        return NULL;
+    MR_FOR_EACH(area, &scene->javacore->areas) {
+        if (area->category == category)
+            return area;
     }
-    return true;
+    return NULL;
 }
 
 /*
@@ -130,6 +131,7 @@ static bool may_be_heap(const struct mr_javacore *core, struct mr_span span)
  */
 static void claim_low_reservations(struct mr_scene *scene)
 {
+    const struct mr_area *listed = find_listed(scene, MR_HEAP);
     struct mr_span lowest, heap = {0};
     size_t next = 0;
 
@@ -140,7 +142,8 @@ static void claim_low_reservations(struct mr_scene *scene)
     mr_scene_claim(scene, lowest, MR_RUNTIME_OTHER, MR_EVIDENCE_SHAPE, "allocations below 4 GiB");
 
     for (struct mr_span run; next_run(scene->space, &next, is_low_reservation, &run);) {
-        if (run.end - run.start > heap.end - heap.start && may_be_heap(scene->javacore, run))
+        if (run.end - run.start > heap.end - heap.start &&
+            (!listed || (listed->span.start >= run.start && listed->span.start < run.end)))
             heap = run;
     }
     if (heap.end != 0)
@@ -154,7 +157,8 @@ static void claim_by_name_and_shape(struct mr_scene *scene, void *state)
     if (!mr_j9_find_vm_library(scene) || scene->runtime_was_read)
         return;
     claim_files(scene);
-    claim_code_cache(scene);
+    if (!find_listed(scene, MR_CODE_CACHE))
+        claim_code_cache(scene);
     claim_low_reservations(scene);
 }
 
