@@ -17,7 +17,7 @@ static void add(struct mr_layout *layout, enum mr_category category, const char 
 
     assert_non_null(range);
     *range = (struct mr_range){start,     start + mib * MR_MIB, category, MR_EVIDENCE_HEADER, label,
-                               &writable, {mib * MR_MIB, 0, 0}};
+                               &writable, {mib * MR_MIB, 0, 0}, false};
     mr_usage_add(&layout->categories[category], &range->usage);
 }
 
