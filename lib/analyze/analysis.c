@@ -110,6 +110,10 @@ static int take(void *context, const struct mr_event *event)
     case MR_EVENT_WARNING:
         mr_warnings_add(&analysis->warnings, event->warning->code, "%s", event->warning->message);
         break;
+    case MR_EVENT_PHASE:
+    case MR_EVENT_READY:
+    case MR_EVENT_SCORE:
+        break;
     case MR_EVENT_END:
         take_end(analysis, &event->end);
         break;

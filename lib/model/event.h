@@ -87,6 +87,14 @@ struct mr_end {
     int64_t cpu;           /* our own */
 };
 
+/*
+ * A phase lasts from its event until the next one's. The samples that come last before the event
+ * end the old phase and begin the new, so send fresh ones first: light, peak and heavy. The same
+ * samples serve the first response. What precedes the first phase is a phase of this name.
+ */
+#define MR_PHASE_STARTUP "startup"
+#define MR_PHASE_LOAD "load"
+
 enum mr_event_kind {
     MR_EVENT_START,
     MR_EVENT_JOIN,
@@ -97,6 +105,9 @@ enum mr_event_kind {
     MR_EVENT_SHIFTS,
     MR_EVENT_MISSED,
     MR_EVENT_WARNING,
+    MR_EVENT_PHASE,
+    MR_EVENT_READY, /* the first response; it carries only its time */
+    MR_EVENT_SCORE,
     MR_EVENT_END,
 };
 
@@ -113,6 +124,8 @@ struct mr_event {
         const struct mr_shifts *shifts; /* just before the heavy sample that found them */
         uint32_t missed; /* heavy samples whose time passed while an earlier one was under way */
         const struct mr_warning *warning;
+        const char *phase; /* its name: not empty; a report cuts it to MR_PHASE_NAME_BYTES */
+        double score;      /* finite */
         struct mr_end end;
     };
 };

@@ -3,9 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "analyze/report.h"
 #include "base/array.h"
-#include "base/clock.h"
 
 cJSON *mr_output_json_begin(const char *schema)
 {
@@ -41,7 +39,12 @@ void mr_output_json_target(cJSON *root, const struct mr_target *target)
     integer_if(object, "signal", target->signal > 0, target->signal);
 }
 
-int mr_output_json_finish(struct mr_buffer *out, cJSON *root, const struct mr_warnings *warnings)
+cJSON *mr_output_json_categories(cJSON *parent, bool classified)
+{
+    return classified ? mr_json_object(parent, "categories") : mr_json_null(parent, "categories");
+}
+
+void mr_output_json_warnings(cJSON *root, const struct mr_warnings *warnings)
 {
     cJSON *list = mr_json_array(root, "warnings");
 
@@ -51,152 +54,17 @@ int mr_output_json_finish(struct mr_buffer *out, cJSON *root, const struct mr_wa
         mr_json_string(object, "code", warning->code);
         mr_json_string(object, "message", warning->message);
     }
+}
+
+int mr_output_json_finish(struct mr_buffer *out, cJSON *root, const struct mr_warnings *warnings)
+{
+    mr_output_json_warnings(root, warnings);
 
     int result = root ? mr_json_print(out, root, true) : -ENOMEM;
 
     cJSON_Delete(root);
     out->failed |= result < 0;
     return result;
-}
-
-static void add_stats(cJSON *parent, const char *key, const struct mr_stats *stats)
-{
-    if (!stats->measured) {
-        mr_json_null(parent, key);
-        return;
-    }
-
-    cJSON *object = mr_json_object(parent, key);
-
-    mr_json_number(object, "auc_byte_seconds", stats->area);
-    mr_json_bytes(object, "mean_bytes", stats->mean);
-    mr_json_bytes(object, "peak_bytes", stats->peak);
-    mr_json_bytes(object, "p50_bytes", stats->p50);
-    mr_json_bytes(object, "p95_bytes", stats->p95);
-    mr_json_bytes(object, "first_bytes", stats->first);
-    mr_json_bytes(object, "last_bytes", stats->last);
-    mr_json_number(object, "growth_bytes_per_second", stats->growth);
-}
-
-/* Nothing classified is null: an empty object would say that no category has memory. */
-static cJSON *add_categories(cJSON *parent, bool classified)
-{
-    return classified ? mr_json_object(parent, "categories") : mr_json_null(parent, "categories");
-}
-
-static void add_footprint(cJSON *parent, const struct mr_footprint *footprint)
-{
-    cJSON *metrics = mr_json_object(parent, "footprint");
-    cJSON *categories = add_categories(parent, footprint->classified);
-
-    for (size_t i = 0; i < MR_METRIC_COUNT; i++)
-        add_stats(metrics, mr_metrics[i].name, &footprint->metrics[i]);
-    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
-        const struct mr_category_report *category = &footprint->categories[i];
-
-        if (!category->present)
-            continue;
-
-        cJSON *object = mr_json_object(categories, mr_categories[i].name);
-
-        add_stats(object, "rss", &category->rss);
-        add_stats(object, "pss", &category->pss);
-        add_stats(object, "swap", &category->swap);
-    }
-}
-
-static void add_gauge_reports(cJSON *root, const struct mr_gauge_reports *gauges)
-{
-    cJSON *counters = mr_json_object(root, "counters");
-
-    MR_FOR_EACH(gauge, gauges) {
-        cJSON *object = mr_json_object(counters, gauge->name);
-
-        mr_json_string(object, "category", mr_categories[gauge->category].name);
-        add_stats(object, "stats", &gauge->stats);
-    }
-}
-
-static void add_growing_range(cJSON *list, const struct mr_growing_range *range)
-{
-    cJSON *object = mr_json_object(list, NULL);
-
-    mr_json_integer(object, "pid", range->place.pid);
-    mr_json_address(object, "start", range->place.start);
-    mr_json_address(object, "end", range->place.end);
-    mr_json_string(object, "label", range->place.label);
-    mr_json_number(object, "growth_bytes_per_second", range->rate);
-}
-
-static void add_growing(cJSON *root, const struct mr_report *report)
-{
-    if (!report->footprint.classified) {
-        mr_json_null(root, "growing");
-        return;
-    }
-
-    cJSON *list = mr_json_array(root, "growing");
-
-    MR_FOR_EACH(growing, &report->growing) {
-        cJSON *object = mr_json_object(list, NULL);
-
-        mr_json_string(object, "category", mr_categories[growing->category].name);
-        mr_json_string(object, "counter", growing->gauge[0] ? growing->gauge : NULL);
-        mr_json_number(object, "growth_bytes_per_second", growing->rate);
-        mr_json_number(object, "since_seconds", mr_clock_seconds(growing->since));
-
-        cJSON *ranges = mr_json_array(object, "ranges");
-        for (size_t i = 0; i < growing->range_count; i++)
-            add_growing_range(ranges, &growing->ranges[i]);
-    }
-}
-
-static void add_processes(cJSON *root, const struct mr_report *report)
-{
-    cJSON *list = mr_json_array(root, "processes");
-
-    MR_FOR_EACH(process, &report->processes) {
-        cJSON *object = mr_json_object(list, NULL);
-
-        mr_json_integer(object, "pid", process->pid);
-        mr_json_string(object, "name", process->name);
-        add_stats(object, "rss", &process->rss);
-    }
-    mr_json_integer(root, "processes_seen", (int64_t)report->processes_seen);
-}
-
-static void add_recorder(cJSON *root, const struct mr_report *report)
-{
-    const struct mr_recorder_report *recorder = &report->recorder;
-    cJSON *object = mr_json_object(root, "recorder");
-
-    mr_json_string(object, "detail", mr_detail_names[report->start.detail]);
-    mr_json_number(object, "interval_seconds", mr_clock_seconds(report->start.interval));
-    mr_json_integer(object, "light_samples", (int64_t)recorder->light_samples);
-    mr_json_integer(object, "heavy_samples", (int64_t)recorder->heavy_samples);
-    mr_json_integer(object, "reused_samples", (int64_t)recorder->reused_samples);
-    mr_json_integer(object, "missed_samples", (int64_t)recorder->missed_samples);
-    if (recorder->cpu >= 0)
-        mr_json_number(object, "cpu_seconds", mr_clock_seconds(recorder->cpu));
-    else
-        mr_json_null(object, "cpu_seconds");
-}
-
-int mr_output_report_json(struct mr_buffer *out, const struct mr_report *report)
-{
-    cJSON *root = mr_output_json_begin("memrecorder.report/1");
-
-    mr_output_json_target(root, &report->target);
-    mr_json_number(root, "duration_seconds", mr_clock_seconds(report->duration));
-    mr_json_string(root, "outcome", mr_outcome_names[report->outcome]);
-    mr_json_bool(root, "complete", report->complete);
-    add_footprint(root, &report->footprint);
-    add_gauge_reports(root, &report->gauges);
-    add_growing(root, report);
-    add_processes(root, report);
-    mr_json_array(root, "phases");
-    add_recorder(root, report);
-    return mr_output_json_finish(out, root, &report->warnings);
 }
 
 static void add_totals(cJSON *root, const struct mr_totals *totals)
@@ -222,7 +90,7 @@ static void add_usage(cJSON *object, const struct mr_usage *usage)
 
 static void add_layout(cJSON *root, const struct mr_layout *layout)
 {
-    cJSON *categories = add_categories(root, layout->ranges.count > 0);
+    cJSON *categories = mr_output_json_categories(root, layout->ranges.count > 0);
     cJSON *ranges = mr_json_array(root, "ranges");
 
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {

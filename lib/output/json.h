@@ -12,6 +12,13 @@ int mr_output_snapshot_json(struct mr_buffer *out, const struct mr_snapshot *sna
 /* What every result shares. Begin with a schema such as "memrecorder.report/1". */
 cJSON *mr_output_json_begin(const char *schema);
 void mr_output_json_target(cJSON *root, const struct mr_target *target);
+void mr_output_json_warnings(cJSON *root, const struct mr_warnings *warnings);
+
+/* An object, or null if nothing was classified: an empty one would say that nothing has memory. */
+cJSON *mr_output_json_categories(cJSON *parent, bool classified);
+
+/* A whole report, schema and warnings too, under `key`; or in an array, with NULL. */
+void mr_output_json_report(cJSON *parent, const char *key, const struct mr_report *report);
 
 /* Adds the warnings, prints `root` and frees it. */
 int mr_output_json_finish(struct mr_buffer *out, cJSON *root, const struct mr_warnings *warnings);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -253,6 +254,30 @@ static int take_warning(struct mr_decoder *decoder, const cJSON *line)
                            (struct mr_event){.kind = MR_EVENT_WARNING, .warning = &warning});
 }
 
+static int take_phase(struct mr_decoder *decoder, const cJSON *line)
+{
+    const char *name = mr_decoder_text(decoder, line, "name");
+
+    if (name[0] == '\0')
+        mr_decoder_reject(decoder, "name", "a string that is not empty");
+    return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_PHASE, .phase = name});
+}
+
+static int take_ready(struct mr_decoder *decoder, const cJSON *line)
+{
+    (void)line;
+    return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_READY});
+}
+
+static int take_score(struct mr_decoder *decoder, const cJSON *line)
+{
+    double score = cJSON_GetNumberValue(cJSON_GetObjectItem(line, "value"));
+
+    if (!isfinite(score))
+        mr_decoder_reject(decoder, "value", "a number");
+    return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_SCORE, .score = score});
+}
+
 static int take_end(struct mr_decoder *decoder, const cJSON *line)
 {
     struct mr_event event = {.kind = MR_EVENT_END};
@@ -278,6 +303,9 @@ static const struct {
     {"peak", take_peak},
     {"missed", take_missed},
     {"warning", take_warning},
+    {"phase", take_phase},
+    {"ready", take_ready},
+    {"score", take_score},
     {"end", take_end},
     {"shifts", mr_decoder_take_shifts},
 };

@@ -304,6 +304,15 @@ static int put_notice(struct mr_recording_writer *writer, const struct mr_event 
         mr_json_string(stamp(writer, line, "warning"), "code", event->warning->code);
         mr_json_string(line, "message", event->warning->message);
         break;
+    case MR_EVENT_PHASE:
+        mr_json_string(stamp(writer, line, "phase"), "name", event->phase);
+        break;
+    case MR_EVENT_READY:
+        stamp(writer, line, "ready");
+        break;
+    case MR_EVENT_SCORE:
+        mr_json_number(stamp(writer, line, "score"), "value", event->score);
+        break;
     case MR_EVENT_END:
         describe_end(stamp(writer, line, "end"), &event->end);
         break;

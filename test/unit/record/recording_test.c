@@ -138,6 +138,10 @@ static int expect_run(void *context, const struct mr_event *got)
     case MR_EVENT_SHIFTS:
         assert_memory_equal(got->shifts, sent->shifts, sizeof(shifts));
         break;
+    case MR_EVENT_PHASE:
+    case MR_EVENT_READY:
+    case MR_EVENT_SCORE:
+        break;
     case MR_EVENT_MISSED:
         assert_int_equal(got->missed, sent->missed);
         break;
