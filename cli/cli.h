@@ -35,6 +35,7 @@ enum cli_option_id {
     CLI_PID = 256,
     CLI_NAME,
     CLI_JSON,
+    CLI_FORMAT,
     CLI_RULES,
     CLI_OWN_OPTIONS, /* a command numbers its own from here */
 };

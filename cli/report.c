@@ -141,14 +141,14 @@ static int play(struct replay *replay, struct mr_report *report)
     return CLI_OK;
 }
 
-static int finish_stream(struct replay *replay)
+static int finish_stream(struct replay *replay, const struct mr_report *report)
 {
     int result = 1;
 
     while (result > 0) {
         if (replay->pending.length >= DRAIN_BYTES && drain(replay, false) != CLI_OK)
             return CLI_FAILED;
-        result = replay->request->format->stream->finish(replay->stream);
+        result = replay->request->format->stream->finish(replay->stream, report);
     }
     if (result < 0)
         return cli_fail(CLI_FAILED, "cannot keep the rows in a temporary file: %s",
@@ -162,11 +162,11 @@ static int finish_output(struct replay *replay, const struct mr_report *report)
     const struct mr_style style =
         cli_style(mr_destination_is_stdout(request->output) ? STDOUT_FILENO : -1);
 
-    if (replay->stream && finish_stream(replay) != CLI_OK)
+    if (replay->stream && finish_stream(replay, report) != CLI_OK)
         return CLI_FAILED;
-    if (request->format->report) {
+    if (!replay->stream)
         request->format->report(&replay->pending, &style, report);
-    } else { /* it has no place for warnings */
+    if (!request->format->shows_warnings) {
         MR_FOR_EACH(warning, &report->warnings)
             cli_fail(CLI_OK, "warning: %s", warning->message);
     }

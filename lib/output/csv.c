@@ -131,12 +131,13 @@ static int take(void *state, const struct mr_event *event)
 }
 
 /* Gives the header, or one row with empty cells for the counters that came after it. */
-static int finish(void *state)
+static int finish(void *state, const struct mr_report *report)
 {
     struct csv *csv = state;
     size_t cells = 1;
     char row[(FIXED_COLUMNS + MR_GAUGES_MAX) * 22];
 
+    (void)report;
     if (csv->spool_error)
         return csv->spool_error;
     if (!csv->finishing) {

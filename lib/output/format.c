@@ -15,8 +15,20 @@ static void report_json(struct mr_buffer *out, const struct mr_style *style,
 }
 
 const struct mr_format mr_formats[MR_FORMAT_COUNT] = {
-    [MR_FORMAT_TEXT] = {.name = "text", .extension = ".txt", .report = mr_output_report_text},
-    [MR_FORMAT_JSON] = {.name = "json", .extension = ".json", .report = report_json},
+    [MR_FORMAT_TEXT] =
+        {
+            .name = "text",
+            .extension = ".txt",
+            .shows_warnings = true,
+            .report = mr_output_report_text,
+        },
+    [MR_FORMAT_JSON] =
+        {
+            .name = "json",
+            .extension = ".json",
+            .shows_warnings = true,
+            .report = report_json,
+        },
     [MR_FORMAT_CSV] = {.name = "csv", .extension = ".csv", .stream = &mr_csv_format},
 };
 
@@ -25,7 +37,15 @@ const struct mr_format *mr_format_for_path(const char *path)
     const char *extension = strrchr(path, '.');
 
     for (size_t i = 0; extension && i < MR_FORMAT_COUNT; i++)
-        if (mr_text_same_name(extension, mr_formats[i].extension))
+        if (mr_formats[i].extension && mr_text_same_name(extension, mr_formats[i].extension))
             return &mr_formats[i];
     return &mr_formats[MR_FORMAT_TEXT];
+}
+
+bool mr_format_shows(const struct mr_format *format, enum mr_result_kind kind)
+{
+    if (kind == MR_RESULT_COMPARISON)
+        return format->comparison;
+    return format->runs || (format->report && kind != MR_RESULT_RUNS) ||
+           (format->stream && kind == MR_RESULT_RECORDING);
 }

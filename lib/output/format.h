@@ -1,24 +1,33 @@
-/* The formats that a recording can be turned into. */
+/* The formats that a result can be written in. */
 #pragma once
 
-#include "analyze/report.h"
+#include "analyze/comparison.h"
 #include "output/style.h"
 
-/* Appends to `out` as events come. The caller may drain `out` between them. */
+/* Appends to `out` as events come, or at the end. The caller may drain `out` between calls. */
 struct mr_stream_format {
     void *(*create)(struct mr_buffer *out); /* NULL when memory is out */
     int (*take)(void *state, const struct mr_event *event);
-    int (*finish)(void *state); /* after the events, again while it returns 1; or negative errno */
+
+    /* After the events, again while it returns 1; or negative errno. */
+    int (*finish)(void *state, const struct mr_report *report);
     void (*destroy)(void *state);
 };
 
-/* A format is made from the events, from the report, or from both in that order. */
+/* A callback is NULL where the format makes no sense. `out->failed` tells if memory ran out. */
 struct mr_format {
     const char *name;
-    const char *extension;
-    const struct mr_stream_format *stream;
+    const char *extension; /* NULL if no file name suggests it */
+    bool shows_warnings;   /* if not, the caller tells the user */
+
+    /* One run is written by the first of these three that there is and that the input can feed. */
+    const struct mr_stream_format *stream; /* needs the samples */
     void (*report)(struct mr_buffer *out, const struct mr_style *style,
                    const struct mr_report *report);
+    void (*runs)(struct mr_buffer *out, const struct mr_style *style, const struct mr_runs *runs);
+
+    void (*comparison)(struct mr_buffer *out, const struct mr_style *style,
+                       const struct mr_comparison *comparison);
 };
 
 enum mr_format_id {
@@ -32,3 +41,12 @@ extern const struct mr_format mr_formats[MR_FORMAT_COUNT];
 
 /* The format that a file's name suggests; text if it suggests none. */
 const struct mr_format *mr_format_for_path(const char *path);
+
+enum mr_result_kind {
+    MR_RESULT_RECORDING,
+    MR_RESULT_REPORT, /* one run, without its samples */
+    MR_RESULT_RUNS,
+    MR_RESULT_COMPARISON,
+};
+
+bool mr_format_shows(const struct mr_format *format, enum mr_result_kind kind);

@@ -1,0 +1,30 @@
+/* --format, -o and --json: where a result goes, and in what form. Exit statuses, as in cli.h. */
+#pragma once
+
+#include "cli.h"
+#include "output/format.h"
+
+/* clang-format off */
+#define CLI_OPTION_FORMAT(names) \
+    {CLI_FORMAT, "format", "FORMAT", names "; by default what the name of the output suggests, else text"}
+#define CLI_OPTION_OUTPUT {'o', "output", "FILE", "write there, not to standard output"}
+/* clang-format on */
+
+/* Zero it to start. */
+struct cli_output {
+    const char *json;
+    const char *path;               /* once settled, NULL if only --json is wanted */
+    const struct mr_format *format; /* of `path` */
+};
+
+/* For the options CLI_FORMAT, 'o' and CLI_JSON. */
+int cli_output_take(struct cli_output *output, const struct cli_option *option, const char *value);
+
+/*
+ * Before the work: fills in the defaults, and refuses a format that cannot show `kind`, and a file
+ * that cannot be written or is one of `inputs`, which ends with NULL.
+ */
+int cli_output_settle(struct cli_output *output, enum mr_result_kind kind, char *const inputs[]);
+
+/* Each writes all that was asked for. The verdict is the caller's to turn into a status. */
+int cli_output_comparison(const struct cli_output *output, const struct mr_comparison *comparison);
