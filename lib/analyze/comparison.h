@@ -3,6 +3,7 @@
 
 #include "analyze/runs.h"
 
+/* The greatest of its gates' verdicts is the comparison's. */
 enum mr_verdict {
     MR_UNCHANGED,
     MR_IMPROVED,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/units.h"
 
 static double statistic_of(const struct mr_stats *stats, enum mr_statistic statistic)
 {
@@ -14,7 +15,7 @@ static double statistic_of(const struct mr_stats *stats, enum mr_statistic stati
         [MR_GROWTH] = stats->growth,
     };
 
-    return stats->measured ? values[statistic] : NAN;
+    return stats->measured && values[statistic] != (double)MR_ABSENT ? values[statistic] : NAN;
 }
 
 static const struct mr_footprint *footprint_of(const struct mr_report *report,

@@ -14,7 +14,10 @@ struct mr_runs {
 
 void mr_runs_free(struct mr_runs *runs);
 
-/* One figure over the runs that have it. With none, all is NaN; with one, the spread is. */
+/* It ran to its end, and its command did not fail. */
+bool mr_run_is_sound(const struct mr_report *report);
+
+/* One figure over the sound runs that have it. With none, all is NaN; with one, the spread is. */
 struct mr_spread {
     size_t count;
     double mean, deviation, min, max;

@@ -129,6 +129,18 @@ int mr_lines_open(struct mr_lines **lines, const char *path, size_t max_line_byt
     return r;
 }
 
+int mr_lines_peek(struct mr_lines *lines, const char **head, struct mr_error *error)
+{
+    while (lines->text.length < 4 * MR_KIB && !lines->at_end && !lines->text.failed) {
+        int r = read_more(lines, error);
+        if (r < 0)
+            return r;
+        decode(lines);
+    }
+    *head = mr_buffer_text(&lines->text);
+    return 0;
+}
+
 /* Reads until the text that is left holds a newline, the end, or more than a line may. */
 static int find_newline(struct mr_lines *lines, char **newline, struct mr_error *error)
 {

@@ -64,6 +64,12 @@ struct mr_figure_name mr_figure_name(const struct mr_figure *figure)
     return name;
 }
 
+bool mr_figure_equals(const struct mr_figure *a, const struct mr_figure *b)
+{
+    return a->subject == b->subject && a->index == b->index && a->statistic == b->statistic &&
+           strcmp(a->phase, b->phase) == 0;
+}
+
 enum mr_unit mr_figure_unit(const struct mr_figure *figure)
 {
     if (figure->subject == MR_SUBJECT_SCORE)

@@ -1,6 +1,8 @@
 /* One number of a run, as users name it in --max and --metric: [PHASE:]NAME.STAT, or "score". */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/error.h"
 #include "model/category.h"
 #include "model/metric.h"
@@ -49,4 +51,5 @@ struct mr_figure_name {
 };
 
 struct mr_figure_name mr_figure_name(const struct mr_figure *figure);
+bool mr_figure_equals(const struct mr_figure *a, const struct mr_figure *b);
 enum mr_unit mr_figure_unit(const struct mr_figure *figure);

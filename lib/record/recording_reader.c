@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/lines.h"
 #include "base/text.h"
 #include "record/recording_decoder.h"
 
@@ -21,7 +20,6 @@ static void reader_free(struct reader *reader)
 {
     mr_json_freep(&reader->object);
     mr_decoder_free(&reader->decoder);
-    mr_lines_closep(&reader->lines);
 }
 
 /* 1 with a line that is not blank, 0 at the end. */
@@ -143,12 +141,19 @@ static int read_events(struct reader *reader)
     }
 }
 
+int mr_recording_read_lines(struct mr_lines *lines, struct mr_sink sink, struct mr_error *error)
+{
+    MR_CLEANUP(reader_free)
+    struct reader reader = {.lines = lines, .decoder.sink = sink, .error = error};
+    int result = read_header(&reader);
+
+    return result < 0 ? result : read_events(&reader);
+}
+
 int mr_recording_read(const char *path, struct mr_sink sink, struct mr_error *error)
 {
-    MR_CLEANUP(reader_free) struct reader reader = {.decoder.sink = sink, .error = error};
-    int result = mr_lines_open(&reader.lines, path, MR_RECORDING_LINE_MAX, error);
+    MR_CLEANUP(mr_lines_closep) struct mr_lines *lines = NULL;
+    int result = mr_lines_open(&lines, path, MR_RECORDING_LINE_MAX, error);
 
-    if (result >= 0)
-        result = read_header(&reader);
-    return result < 0 ? result : read_events(&reader);
+    return result < 0 ? result : mr_recording_read_lines(lines, sink, error);
 }

@@ -1,7 +1,7 @@
 /* Plays a recording back as the events that made it: see memrecorder-recording(5). */
 #pragma once
 
-#include "base/error.h"
+#include "base/lines.h"
 #include "model/event.h"
 
 /*
@@ -13,3 +13,6 @@
  * recording. An error of the sink's is returned as it is.
  */
 int mr_recording_read(const char *path, struct mr_sink sink, struct mr_error *error);
+
+/* The same for a file that is open, and has given no line yet. */
+int mr_recording_read_lines(struct mr_lines *lines, struct mr_sink sink, struct mr_error *error);
