@@ -178,9 +178,9 @@ static bool add(struct judge *judge, struct mr_figure figure, bool gates_by_defa
                         mr_figure_name(&figure).text);
     if (!named && (!is_measured || (change.base.max == 0 && change.new.max == 0)))
         return true;
-    if (!MR_PUSH(&comparison->changes))
+    if (!MR_RESERVE(&comparison->changes, comparison->changes.count + 1))
         return false;
-    comparison->changes.items[comparison->changes.count - 1] = change;
+    comparison->changes.items[comparison->changes.count++] = change;
     judge->category_count += figure.subject == MR_SUBJECT_CATEGORY;
     return true;
 }
