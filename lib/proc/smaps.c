@@ -10,10 +10,22 @@
 /* The kernel hands over a page at a time. Only a path can fill this, and it is then cut short. */
 #define BUFFER_BYTES 32768
 
+/* The lines under one header take about 750. */
+#define FIELDS_BYTES 2048
+
 struct pass {
     struct mr_space *space;
     struct mr_smaps_record record;
     bool has_record;
+
+    /*
+     * A runtime may have thousands of mappings in a row whose fields read the same, word for word.
+     * To compare them takes a fraction of the time that parsing does.
+     */
+    char fields[FIELDS_BYTES]; /* the latest that were parsed, if they fit */
+    size_t fields_length;
+    struct mr_smaps_record previous; /* what they gave */
+    bool after_header;
 };
 
 static int finish_record(struct pass *pass)
@@ -25,16 +37,45 @@ static int finish_record(struct pass *pass)
     return mr_smaps_add(pass->space, &pass->record);
 }
 
-static int take_line(struct pass *pass, char *line)
+static void keep_field(struct pass *pass, const char *line, size_t length)
+{
+    const size_t at = pass->fields_length;
+    pass->fields_length += length + 1;
+    if (pass->fields_length > FIELDS_BYTES)
+        return;
+    memcpy(pass->fields + at, line, length);
+    pass->fields[at + length] = '\n';
+}
+
+/* Returns how much of `text` it has dealt with: all the fields of a mapping, or nothing. */
+static size_t take_repeated_fields(struct pass *pass, const char *text, size_t length)
+{
+    if (!pass->after_header)
+        return 0;
+    pass->after_header = false;
+    if (pass->fields_length > 0 && pass->fields_length <= MR_MIN(length, FIELDS_BYTES) &&
+        memcmp(text, pass->fields, pass->fields_length) == 0)
+        mr_smaps_copy_fields(&pass->record, &pass->previous);
+    else
+        pass->fields_length = 0;
+    return pass->fields_length;
+}
+
+static int take_line(struct pass *pass, char *line, size_t length)
 {
     struct mr_smaps_record next;
-    if (mr_smaps_parse_field(line, &pass->record) == 0 || !mr_smaps_parse_header(line, &next))
+    if (mr_smaps_parse_field(line, &pass->record) == 0) {
+        keep_field(pass, line, length);
+        return 0;
+    }
+    if (!mr_smaps_parse_header(line, &next))
         return 0;
     int result = finish_record(pass);
     if (result < 0)
         return result;
+    pass->previous = pass->record;
     pass->record = next;
-    pass->has_record = true;
+    pass->has_record = pass->after_header = true;
     return mr_smaps_keep_name(pass->space, &pass->record);
 }
 
@@ -48,19 +89,20 @@ static int read_pass(int fd, struct mr_space *space)
     while ((got = read(fd, buffer + kept, sizeof buffer - 1 - kept)) > 0) {
         char *line = buffer;
         char *end = buffer + kept + got;
-        for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line)));
-             line = newline + 1) {
+        for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line)));) {
             *newline = '\0';
-            int result = in_long_line ? 0 : take_line(&pass, line);
+            int result = in_long_line ? 0 : take_line(&pass, line, (size_t)(newline - line));
             if (result < 0)
                 return result;
             in_long_line = false;
+            line = newline + 1;
+            line += take_repeated_fields(&pass, line, (size_t)(end - line));
         }
         kept = (size_t)(end - line);
         memmove(buffer, line, kept);
         if (kept == sizeof buffer - 1) {
             buffer[kept] = '\0';
-            int result = in_long_line ? 0 : take_line(&pass, buffer);
+            int result = in_long_line ? 0 : take_line(&pass, buffer, kept);
             if (result < 0)
                 return result;
             in_long_line = true;
