@@ -142,3 +142,8 @@ pid_t mr_list_last_pid(void)
     pid_t pid = last ? (pid_t)strtol(last, NULL, 10) : 0;
     return pid > 0 ? pid : -ENODATA;
 }
+
+bool mr_list_has(pid_t id)
+{
+    return getpgid(id) >= 0 || errno != ESRCH;
+}

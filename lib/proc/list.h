@@ -1,6 +1,7 @@
 /* The processes of this machine. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -28,3 +29,6 @@ int mr_list_match(const char *pattern, pid_t *pid, struct mr_error *error);
 
 /* The id that the kernel last gave to a process or a thread, or -errno. */
 pid_t mr_list_last_pid(void);
+
+/* False if no process or thread has this id. Much cheaper than to look for it in /proc. */
+bool mr_list_has(pid_t id);

@@ -9,7 +9,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <time.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "proc/counters.h"
 #include "proc/pagemap.h"
@@ -253,4 +255,14 @@ int mr_process_shares_space(pid_t a, pid_t b)
 {
     long order = syscall(SYS_kcmp, a, b, KCMP_VM, 0, 0);
     return order < 0 ? -errno : order == 0;
+}
+
+int64_t mr_process_cpu_time(const struct mr_process *process)
+{
+    clockid_t clock;
+    struct timespec time;
+    int error = clock_getcpuclockid(process->pid, &clock);
+    if (error != 0)
+        return -error;
+    return clock_gettime(clock, &time) < 0 ? -errno : time.tv_sec * MR_SECOND + time.tv_nsec;
 }

@@ -51,3 +51,6 @@ int mr_process_peek_command(const struct mr_process *process, struct mr_target *
 
 /* 1 if both use one address space, as after vfork; 0 if not; -errno if the kernel won't say. */
 int mr_process_shares_space(pid_t a, pid_t b);
+
+/* Nanoseconds that all its threads have run, as far as the kernel has booked them, or -errno. */
+int64_t mr_process_cpu_time(const struct mr_process *process);

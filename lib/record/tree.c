@@ -7,7 +7,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 
-/* An id that is no longer in use takes microseconds to try; past this many, listing is cheaper. */
+/* Past this many new ids, listing is cheaper than trying each. */
 #define PROBES_MAX 2048
 
 /* A full list also finds what was given an id out of turn, as by a restore from a checkpoint. */
@@ -164,10 +164,16 @@ static void admit_range(struct mr_tree *tree, pid_t first, pid_t last)
 {
     for (pid_t pid = first; pid <= last; pid++) {
         struct mr_counters counters;
-        if (!mr_tree_find(tree, pid) && mr_counters_peek(pid, &counters) == 0 &&
+        if (!mr_tree_find(tree, pid) && mr_list_has(pid) && mr_counters_peek(pid, &counters) == 0 &&
             counters.tgid == pid)
             admit(tree, pid, counters.ppid);
     }
+}
+
+static bool is_list_old(const struct mr_tree *tree)
+{
+    return mr_clock_now() - tree->listed >=
+           MR_MAX(RELIST_PERIOD, tree->list_cost * RELIST_COST_RATIO);
 }
 
 static bool is_list_due(const struct mr_tree *tree, pid_t last)
@@ -176,8 +182,7 @@ static bool is_list_due(const struct mr_tree *tree, pid_t last)
 
     if (last <= 0)
         return age >= tree->list_cost * BLIND_COST_RATIO || tree->members.count == 0;
-    return last < tree->seen_once || last - tree->seen_once > PROBES_MAX ||
-           age >= MR_MAX(RELIST_PERIOD, tree->list_cost * RELIST_COST_RATIO);
+    return last < tree->seen_once || last - tree->seen_once > PROBES_MAX || is_list_old(tree);
 }
 
 /* Has the next discovery look again at the newest ids, whose forks a list may have been too early
@@ -207,6 +212,36 @@ void mr_tree_discover(struct mr_tree *tree)
         tree->seen_twice = tree->seen_once;
         tree->seen_once = last;
     }
+}
+
+/* The CPU time of all members, or -1 if that of one is not known. */
+static int64_t sum_cpu(const struct mr_tree *tree)
+{
+    int64_t sum = 0;
+
+    MR_FOR_EACH(member, &tree->members) {
+        int64_t cpu = mr_process_cpu_time(&(*member)->process);
+        if (cpu < 0)
+            return -1;
+        sum += cpu;
+    }
+    return sum;
+}
+
+void mr_tree_discover_if_active(struct mr_tree *tree)
+{
+    if (tree->reach == MR_REACH_ROOT)
+        return;
+
+    /* Where discovery is a full list it may be put off, and must then be asked for again. */
+    const int64_t cpu = sum_cpu(tree);
+    const bool rested = cpu > 0 && cpu == tree->last_cpu && tree->seen_once > 0 &&
+                        tree->generation == tree->last_generation;
+
+    tree->last_cpu = cpu;
+    tree->last_generation = tree->generation;
+    if (!rested || is_list_old(tree))
+        mr_tree_discover(tree);
 }
 
 int mr_tree_open(struct mr_tree *tree, pid_t root, enum mr_reach reach, struct mr_error *error)

@@ -36,6 +36,8 @@ struct mr_tree {
     } slots;                     /* which are taken */
     pid_t seen_twice, seen_once; /* the last ids that have been looked at so often */
     int64_t listed, list_cost;   /* when all were last listed, and the CPU time of that */
+    int64_t last_cpu;            /* of the members, when we last asked whether they are active */
+    uint64_t last_generation;
 };
 
 /* Finds the members that there are now. Free the tree even if this fails. */
@@ -44,6 +46,12 @@ void mr_tree_free(struct mr_tree *tree);
 
 /* Adds the new descendants. Remove those that exited first: their ids may be in use again. */
 void mr_tree_discover(struct mr_tree *tree);
+
+/*
+ * The same, but nearly free while no member runs, as then none can fork. The kernel books CPU time
+ * at its next tick, so a child may be found that much later.
+ */
+void mr_tree_discover_if_active(struct mr_tree *tree);
 
 struct mr_member *mr_tree_find(const struct mr_tree *tree, pid_t pid); /* or NULL */
 struct mr_member *mr_tree_find_exited(const struct mr_tree *tree);     /* any one, or NULL */

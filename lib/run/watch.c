@@ -194,7 +194,7 @@ static void sample_light(struct mr_watch *watch, int64_t now)
 {
     int64_t cpu = mr_clock_thread_cpu();
 
-    mr_tree_discover(&watch->tree);
+    mr_tree_discover_if_active(&watch->tree);
     note_result(watch, mr_light_sample(&watch->light, &watch->tree, &watch->stream));
     mr_pace_note_light(&watch->pace, now, watch->light.rss, mr_clock_thread_cpu() - cpu);
 
