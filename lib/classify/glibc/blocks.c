@@ -34,6 +34,7 @@ struct search {
     const struct mr_glibc_totals *totals;
     uint64_t bytes;  /* of the blocks found */
     uint64_t stride; /* one known block in this many has its header read again */
+    bool trusting;   /* so has what follows a known block, if it was none itself */
     uint64_t budget; /* pages left to try */
     uint64_t from;   /* the lowest address to try */
     visit_gap *probe;
@@ -116,8 +117,9 @@ static void follow_gap(struct search *search, struct mr_span gap, uint64_t limit
     while (at < gap.end) {
         const struct mr_span *known = next_known(search, at);
         uint64_t size = known && known->start == at ? known->end - at : 0;
+        const bool trusted = size > 0 || (search->trusting && at > gap.start);
 
-        if (size == 0 || (search->next + search->blocks->samples) % search->stride == 0)
+        if (!trusted || (search->next + search->blocks->samples) % search->stride == 0)
             size = read_size(search, at, size);
         if (take_block(search, at, size, limit))
             at += size;
@@ -293,7 +295,10 @@ void mr_glibc_claim_blocks(struct mr_scene *scene, struct mr_glibc_blocks *block
         blocks->known.count = 0;
         return;
     }
+    /* A new block shows in the totals, and the second pass then looks for it. */
+    search.trusting = totals != NULL;
     follow(&search, RECHECK_BUDGET);
+    search.trusting = false;
     if (search.stride > 1 && (!totals || search.bytes != totals->block_bytes))
         follow(&search, DOUBT_BUDGET);
     blocks->known.count = 0;
