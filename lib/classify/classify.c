@@ -115,6 +115,7 @@ int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
         .driver = &state->driver,
     };
 
+    state->driver.join_heap = options->join_heap;
     mr_layout_clear(layout);
     mr_claims_clear(&state->driver.claims);
     int result = mr_modules_find(&state->modules, &state->module_cache, space, view);

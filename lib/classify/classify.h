@@ -14,6 +14,11 @@ struct mr_classify_options {
      * search goes on at the next call, and only the categories' figures are exact.
      */
     bool thorough;
+    /*
+     * Saves memory where a heap is thousands of mappings: ranges of the heap that follow each other
+     * under one label become one, holes included, whose `mapping` is the first.
+     */
+    bool join_heap;
     const struct mr_rules *rules;       /* or NULL */
     const struct mr_javacore *javacore; /* or NULL; it has passed mr_javacore_match() */
 };

@@ -6,6 +6,7 @@
 #include "classify/count.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "base/array.h"
 #include "base/units.h"
@@ -264,6 +265,35 @@ static void round_categories(struct mr_layout *layout)
     }
 }
 
+static bool is_same_heap(const struct mr_range *a, const struct mr_range *b)
+{
+    return a->category == MR_HEAP && b->category == MR_HEAP && a->label[0] != '\0' &&
+           strcmp(a->label, b->label) == 0;
+}
+
+/* Adds the ranges from `first` on to their categories, and joins them to those before if asked. */
+static void book_ranges(struct mr_layout *layout, size_t first, bool join_heap)
+{
+    struct mr_ranges *ranges = &layout->ranges;
+    const size_t end = ranges->count;
+
+    ranges->count = first;
+    for (size_t i = first; i < end; i++) {
+        const struct mr_range *range = &ranges->items[i];
+        struct mr_range *last = ranges->count > 0 ? &ranges->items[ranges->count - 1] : NULL;
+
+        mr_usage_add(&layout->categories[range->category], &range->usage);
+        layout->reserved[range->category] += size_of(range);
+        if (join_heap && last && is_same_heap(last, range)) {
+            last->end = range->end;
+            last->evidence = MR_MIN(last->evidence, range->evidence);
+            mr_usage_add(&last->usage, &range->usage);
+        } else {
+            ranges->items[ranges->count++] = *range;
+        }
+    }
+}
+
 int mr_count_scene(struct mr_scene *scene)
 {
     struct mr_layout *layout = scene->layout;
@@ -283,10 +313,7 @@ int mr_count_scene(struct mr_scene *scene)
         if (split.count > 0)
             count_mapping(&split, mapping);
         sum_estimates(&split, layout);
-    }
-    MR_FOR_EACH(range, ranges) {
-        mr_usage_add(&layout->categories[range->category], &range->usage);
-        layout->reserved[range->category] += size_of(range);
+        book_ranges(layout, first, scene->driver->join_heap);
     }
     if (!scene->thorough)
         round_categories(layout);

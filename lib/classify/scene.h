@@ -9,6 +9,7 @@ struct mr_scene_private {
     struct mr_spans runs;                /* scratch for the view's `find_pages` */
     const struct mr_module *open_module; /* whose file was last asked for in this sample */
     int open_fd;                         /* that file, or a negative errno */
+    bool join_heap;                      /* as in mr_classify_options */
 };
 
 /* Ends the sample: no descriptor is held until the next. */

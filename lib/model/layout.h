@@ -43,7 +43,7 @@ struct mr_site {
 /* Zero it to start, and use it again. It points into the mr_space that it was made from. */
 struct mr_layout {
     enum mr_runtime runtime;
-    struct mr_ranges ranges;                       /* sorted; they cover every mapping exactly */
+    struct mr_ranges ranges; /* sorted; unless joined, they tile the mappings */
     struct mr_usage categories[MR_CATEGORY_COUNT]; /* they add up to the space's figures */
     uint64_t reserved[MR_CATEGORY_COUNT];          /* address space */
     uint64_t estimated[MR_CATEGORY_COUNT];         /* the RSS that rests on a shape or on a share */

@@ -84,6 +84,18 @@ static void retire_below(struct comparison *comparison, uint64_t address)
     }
 }
 
+/* A region of the heap may span holes, and another space's chunk may come to lie in one. */
+static bool may_inherit(const struct comparison *comparison, const struct mr_region *region,
+                        const struct mr_region *old)
+{
+    if (old->category != region->category)
+        return false;
+    if (old->category != MR_HEAP || (old->start == region->start && old->end == region->end))
+        return true;
+    return strcmp(comparison->old->labels.data + old->label,
+                  comparison->new->labels.data + region->label) == 0;
+}
+
 /*
  * Mappings grow at either end, merge and split, so a region takes over the bytes of all that it
  * overlaps. From one that reaches further it takes only what it needs: the next may want the rest.
@@ -98,7 +110,7 @@ static int64_t inherit(const struct comparison *comparison, const struct mr_regi
 
         if (old->start >= region->end)
             break;
-        if (old->category != region->category)
+        if (!may_inherit(comparison, region, old))
             continue;
         if (old->end > region->end)
             taken = MR_MIN(taken, MR_MAX(region->bytes - bytes, 0));

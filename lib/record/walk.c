@@ -26,7 +26,7 @@ static int walk_totals(const struct mr_member *member, struct mr_space *space,
 
 static int classify(struct mr_member *member, struct mr_walk_scratch *scratch)
 {
-    const struct mr_classify_options options = {.rules = scratch->rules};
+    const struct mr_classify_options options = {.join_heap = true, .rules = scratch->rules};
     struct mr_walked *walked = &member->walked;
     bool fresh = false;
 

@@ -21,6 +21,7 @@ static void range(uint64_t start, uint64_t end, const char *label, uint64_t rss,
     layout.ranges.items[layout.ranges.count++] =
         (struct mr_range){.start = start * MR_MIB,
                           .end = end * MR_MIB,
+                          .category = MR_UNKNOWN,
                           .label = label,
                           .usage = {rss * MR_MIB, 0, swap * MR_MIB}};
 }
@@ -75,6 +76,27 @@ static void growth_downwards_and_an_unmapping_are_told(void **state)
     assert_string_equal(shifts.items[1].place.label, "b");
 }
 
+static size_t walk_heap(void)
+{
+    MR_FOR_EACH(item, &layout.ranges)
+        item->category = MR_HEAP;
+    return walk();
+}
+
+static void a_chunk_in_a_hole_of_another_space_grows_its_own(void **state)
+{
+    (void)state;
+    range(10, 40, "heap", 8, 0);
+    walk_heap();
+    range(10, 40, "old", 8, 0);
+    assert_int_equal(walk_heap(), 0);
+    range(10, 15, "old", 3, 0);
+    range(20, 21, "new", 1, 0);
+    range(30, 40, "old", 5, 0);
+    assert_int_equal(walk_heap(), 1);
+    assert_shift(0, 20, 21, 1);
+}
+
 static void small_changes_build_up(void **state)
 {
     (void)state;
@@ -109,6 +131,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(splitting_merging_and_swapping_shift_nothing, tear_down),
         cmocka_unit_test_teardown(growth_downwards_and_an_unmapping_are_told, tear_down),
+        cmocka_unit_test_teardown(a_chunk_in_a_hole_of_another_space_grows_its_own, tear_down),
         cmocka_unit_test_teardown(small_changes_build_up, tear_down),
         cmocka_unit_test_teardown(many_chunks_join_and_a_long_label_is_cut_between_characters,
                                   tear_down),
