@@ -41,7 +41,7 @@ static bool is_unshared(const struct mr_space *space, struct mr_span span)
 {
     for (size_t i = mr_space_seek(space, span.start);
          i < space->count && space->items[i].start < span.end; i++)
-        if (space->items[i].shared_clean > 0 || space->items[i].shared_dirty > 0)
+        if (!mr_mapping_is_unshared(&space->items[i]))
             return false;
     return true;
 }

@@ -214,7 +214,7 @@ int mr_plan_make(struct mr_plan *plan, const struct mr_picks *picks,
     plan->conditions = *conditions;
     MR_FOR_EACH(pick, picks) {
         const struct mr_mapping *mapping = pick->mapping;
-        bool unshared = !mapping->shared_clean && !mapping->shared_dirty && !mapping->hugetlb;
+        bool unshared = mr_mapping_is_unshared(mapping) && !mapping->hugetlb;
         int result;
 
         if (!mapping->rss && !mapping->hugetlb)

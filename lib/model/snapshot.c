@@ -14,7 +14,7 @@ static void bound_anonymous_pss(const struct mr_mapping *mapping, uint64_t *low,
     uint64_t file = mapping->rss - MR_MIN(mapping->anonymous, mapping->rss);
 
     *high = MR_MIN(mapping->anonymous, mapping->pss);
-    if (mapping->shared_dirty == 0 && mapping->anonymous <= mapping->private_dirty)
+    if (!(mapping->flags & MR_MAP_SHARES_ANON))
         *low = *high;
     else
         *low = MR_MIN(mapping->pss - MR_MIN(file, mapping->pss), *high);
@@ -31,8 +31,7 @@ void mr_totals_of_space(struct mr_totals *totals, const struct mr_space *space)
 
         metrics[MR_RSS] += mapping->rss;
         metrics[MR_PSS] = mr_bytes_add(metrics[MR_PSS], mapping->pss);
-        metrics[MR_USS] = mr_bytes_add(
-            metrics[MR_USS], mr_bytes_add(mapping->private_clean, mapping->private_dirty));
+        metrics[MR_USS] = mr_bytes_add(metrics[MR_USS], mapping->uss);
         metrics[MR_SWAP] = mr_bytes_add(metrics[MR_SWAP], mapping->swap);
         totals->lazy_free = mr_bytes_add(totals->lazy_free, mapping->lazy_free);
         totals->hugetlb = mr_bytes_add(totals->hugetlb, mapping->hugetlb);

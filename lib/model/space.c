@@ -17,6 +17,11 @@ bool mr_mapping_is_anonymous(const struct mr_mapping *mapping)
            mr_text_starts_with(name, "[anon:");
 }
 
+bool mr_mapping_is_unshared(const struct mr_mapping *mapping)
+{
+    return mapping->uss == mapping->rss;
+}
+
 size_t mr_space_seek(const struct mr_space *space, uint64_t address)
 {
     size_t low = 0, high = space->count;

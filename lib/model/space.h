@@ -13,26 +13,27 @@ enum mr_mapping_flag {
     MR_MAP_WRITE = 1 << 1,
     MR_MAP_EXEC = 1 << 2,
     MR_MAP_SHARED = 1 << 3,
-    MR_MAP_DELETED = 1 << 4,     /* the path ended in " (deleted)" */
-    MR_MAP_HAS_VMFLAGS = 1 << 5, /* without it, the flags below are not known */
-    MR_MAP_LOCKED = 1 << 6,      /* lo */
-    MR_MAP_DEVICE = 1 << 7,      /* io or pf */
-    MR_MAP_HUGETLB = 1 << 8,     /* ht */
-    MR_MAP_NORESERVE = 1 << 9,   /* nr */
-    MR_MAP_ACCOUNTED = 1 << 10,  /* ac */
-    MR_MAP_DONTFORK = 1 << 11,   /* dc */
-    MR_MAP_HUGEPAGE = 1 << 12,   /* hg */
-    MR_MAP_NOHUGEPAGE = 1 << 13, /* nh */
-    MR_MAP_RANDOM = 1 << 14,     /* rr */
+    MR_MAP_DELETED = 1 << 4,      /* the path ended in " (deleted)" */
+    MR_MAP_HAS_VMFLAGS = 1 << 5,  /* without it, the flags below are not known */
+    MR_MAP_LOCKED = 1 << 6,       /* lo */
+    MR_MAP_DEVICE = 1 << 7,       /* io or pf */
+    MR_MAP_HUGETLB = 1 << 8,      /* ht */
+    MR_MAP_NORESERVE = 1 << 9,    /* nr */
+    MR_MAP_ACCOUNTED = 1 << 10,   /* ac */
+    MR_MAP_DONTFORK = 1 << 11,    /* dc */
+    MR_MAP_HUGEPAGE = 1 << 12,    /* hg */
+    MR_MAP_NOHUGEPAGE = 1 << 13,  /* nh */
+    MR_MAP_RANDOM = 1 << 14,      /* rr */
+    MR_MAP_SHARES_ANON = 1 << 15, /* by its figures, an anonymous page may be shared */
 };
 
+/* Keep it small: V8 has 4,096 mappings for each GiB of heap. */
 struct mr_mapping {
     uint64_t start, end, offset, inode;
-    dev_t device;
     const char *name; /* path or [name], without " (deleted)"; "" if there is none */
+    uint32_t device;  /* a dev_t; the kernel's have no more bits */
     unsigned flags;
-    uint64_t rss, pss, swap, swap_pss, anonymous, anon_huge, lazy_free, hugetlb;
-    uint64_t shared_clean, shared_dirty, private_clean, private_dirty;
+    uint64_t rss, pss, uss, swap, swap_pss, anonymous, lazy_free, hugetlb;
 };
 
 /* Sorted and disjoint. Zero it to start. */
@@ -45,6 +46,9 @@ struct mr_space {
 
 /* Private memory with no file, other than the kernel's own: unnamed, [anon:*], [heap], [stack]. */
 bool mr_mapping_is_anonymous(const struct mr_mapping *mapping);
+
+/* True if no resident page is mapped anywhere else; false if that is not known. */
+bool mr_mapping_is_unshared(const struct mr_mapping *mapping);
 
 /* The index of the first mapping that ends after `address`; `count` if there is none. */
 size_t mr_space_seek(const struct mr_space *space, uint64_t address);

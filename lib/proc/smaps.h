@@ -1,6 +1,6 @@
 /*
  * Reads smaps. Both readers replace what `space` held, and use its memory again. A figure that
- * smaps does not give is MR_ABSENT, but for `anon_huge` and the two `shared_`, which are then 0.
+ * smaps does not give is MR_ABSENT.
  */
 #pragma once
 

@@ -18,13 +18,11 @@
 static const struct mr_field fields[] = {
     FIGURE("Rss", mapping.rss),
     FIGURE("Pss", mapping.pss),
-    FIGURE("Shared_Clean", mapping.shared_clean),
-    FIGURE("Shared_Dirty", mapping.shared_dirty),
-    FIGURE("Private_Clean", mapping.private_clean),
-    FIGURE("Private_Dirty", mapping.private_dirty),
+    FIGURE("Shared_Dirty", shared_dirty),
+    FIGURE("Private_Clean", private_clean),
+    FIGURE("Private_Dirty", private_dirty),
     FIGURE("Anonymous", mapping.anonymous),
     FIGURE("LazyFree", mapping.lazy_free),
-    FIGURE("AnonHugePages", mapping.anon_huge),
     FIGURE("Swap", mapping.swap),
     FIGURE("SwapPss", mapping.swap_pss),
     FIGURE("Shared_Hugetlb", shared_hugetlb),
@@ -51,8 +49,8 @@ static const struct mr_smaps_record blank = {
     .mapping.swap_pss = MR_ABSENT,
     .mapping.anonymous = MR_ABSENT,
     .mapping.lazy_free = MR_ABSENT,
-    .mapping.private_clean = MR_ABSENT,
-    .mapping.private_dirty = MR_ABSENT,
+    .private_clean = MR_ABSENT,
+    .private_dirty = MR_ABSENT,
     .shared_hugetlb = MR_ABSENT,
     .private_hugetlb = MR_ABSENT,
 };
@@ -137,7 +135,7 @@ bool mr_smaps_parse_header(char *line, struct mr_smaps_record *record)
           take_number(&at, 16, &minor) && take_blanks(&at) &&
           take_number(&at, 10, &mapping.inode) && (take_blanks(&at) || *at == '\0')))
         return false;
-    mapping.device = makedev((unsigned)major, (unsigned)minor);
+    mapping.device = (uint32_t)makedev((unsigned)major, (unsigned)minor);
 
     static const char deleted[] = " (deleted)";
     char *name = line + (at - line);
@@ -225,10 +223,8 @@ static void shorten(struct mr_mapping *mapping, uint64_t end)
 {
     double share = (double)(end - mapping->start) / (double)(mapping->end - mapping->start);
     uint64_t *figures[] = {
-        &mapping->rss,          &mapping->pss,           &mapping->swap,
-        &mapping->swap_pss,     &mapping->anonymous,     &mapping->anon_huge,
-        &mapping->lazy_free,    &mapping->hugetlb,       &mapping->shared_clean,
-        &mapping->shared_dirty, &mapping->private_clean, &mapping->private_dirty,
+        &mapping->rss,       &mapping->pss,       &mapping->swap,    &mapping->swap_pss,
+        &mapping->anonymous, &mapping->lazy_free, &mapping->hugetlb, &mapping->uss,
     };
     for (size_t i = 0; i < MR_COUNT_OF(figures); i++)
         if (*figures[i] != MR_ABSENT)
@@ -251,6 +247,9 @@ int mr_smaps_add(struct mr_space *space, const struct mr_smaps_record *record)
     if (!mapping)
         return -ENOMEM;
     *mapping = record->mapping;
+    mapping->uss = mr_bytes_add(record->private_clean, record->private_dirty);
+    if (record->shared_dirty > 0 || mapping->anonymous > record->private_dirty)
+        mapping->flags |= MR_MAP_SHARES_ANON;
     mapping->hugetlb = mr_bytes_add(record->shared_hugetlb, record->private_hugetlb);
     return 0;
 }

@@ -6,6 +6,7 @@
 /* One mapping, while its lines come in. */
 struct mr_smaps_record {
     struct mr_mapping mapping;
+    uint64_t shared_dirty, private_clean, private_dirty;
     uint64_t shared_hugetlb, private_hugetlb, page_size;
     unsigned seen; /* a bit for each field that we know */
 };

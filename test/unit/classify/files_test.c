@@ -95,7 +95,7 @@ static void names_decide_the_rest(void **state)
     for (size_t i = 0; i < MR_COUNT_OF(cases); i++)
         fake_map(target, FAKE_BASE + i * MR_MIB, FAKE_PAGE, cases[i].flags, cases[i].name);
     fake_map(target, FAKE_BASE + MR_GIB, FAKE_PAGE, FAKE_RW, "/fake/in-ram")->device =
-        target->tmpfs;
+        (uint32_t)target->tmpfs;
     fake_classify(target, true);
     for (size_t i = 0; i < MR_COUNT_OF(cases); i++)
         assert_int_equal(fake_range_at(target, FAKE_BASE + i * MR_MIB)->category,

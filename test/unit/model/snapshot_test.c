@@ -22,7 +22,7 @@ static void anonymous_pages_shared_by_fork_count_by_their_share(void **state)
     assert_int_equal(anon_swap_of((struct mr_mapping){.rss = 8 * MR_MIB,
                                                       .anonymous = 8 * MR_MIB,
                                                       .pss = 2 * MR_MIB,
-                                                      .shared_dirty = 8 * MR_MIB,
+                                                      .flags = MR_MAP_SHARES_ANON,
                                                       .swap = 4 * MR_MIB,
                                                       .swap_pss = MR_MIB}),
                      3 * MR_MIB);
@@ -31,12 +31,10 @@ static void anonymous_pages_shared_by_fork_count_by_their_share(void **state)
 static void a_files_private_copies_count_and_its_pages_do_not(void **state)
 {
     (void)state;
-    assert_int_equal(anon_swap_of((struct mr_mapping){.rss = 8 * MR_MIB,
-                                                      .anonymous = 2 * MR_MIB,
-                                                      .pss = 5 * MR_MIB,
-                                                      .shared_clean = 6 * MR_MIB,
-                                                      .private_dirty = 2 * MR_MIB}),
-                     2 * MR_MIB);
+    assert_int_equal(
+        anon_swap_of((struct mr_mapping){
+            .rss = 8 * MR_MIB, .anonymous = 2 * MR_MIB, .pss = 5 * MR_MIB, .uss = 2 * MR_MIB}),
+        2 * MR_MIB);
 }
 
 static void shared_copies_among_a_files_pages_need_the_rollup(void **state)
@@ -45,8 +43,7 @@ static void shared_copies_among_a_files_pages_need_the_rollup(void **state)
     assert_true(anon_swap_of((struct mr_mapping){.rss = 8 * MR_MIB,
                                                  .anonymous = 4 * MR_MIB,
                                                  .pss = 4 * MR_MIB,
-                                                 .shared_clean = 4 * MR_MIB,
-                                                 .shared_dirty = 4 * MR_MIB}) == MR_ABSENT);
+                                                 .flags = MR_MAP_SHARES_ANON}) == MR_ABSENT);
 }
 
 int main(void)

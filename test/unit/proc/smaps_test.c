@@ -58,7 +58,7 @@ static void fields_are_matched_by_key(void **state)
     assert_int_equal(mapping->pss, 12 * MR_KIB);
     assert_int_equal(mapping->hugetlb, 12 * MR_KIB);
     assert_int_equal(mapping->swap, MR_ABSENT);
-    assert_int_equal(mapping->private_dirty, MR_ABSENT);
+    assert_int_equal(mapping->uss, MR_ABSENT);
 }
 
 static void copies_as_people_save_them_read_alike(void **state)
@@ -154,6 +154,35 @@ static void a_live_pass_finds_every_mapping(void **state)
     munmap(base, (2 * count + 1) * page);
 }
 
+static void mappings_with_like_fields_keep_their_own_figures(void **state)
+{
+    const size_t count = 60;
+    const size_t page = (size_t)getpagesize();
+    char *base = mmap(NULL, (3 * count + 1) * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    (void)state;
+    /* With holes between them, so that each record follows one that is much or wholly like it. */
+    for (size_t i = 0; i < count; i++) {
+        char *start = base + (3 * i + 1) * page;
+        assert_int_equal(mprotect(start, 2 * page, PROT_READ | PROT_WRITE), 0);
+        memset(start, 1, i % 5 == 0 ? page : 2 * page);
+        assert_int_equal(madvise(start, 2 * page, i % 7 == 0 ? MADV_RANDOM : MADV_NORMAL), 0);
+    }
+    for (size_t i = 1; i < count; i++)
+        munmap(base + 3 * i * page, page);
+    read_own_smaps();
+    for (size_t i = 0; i < count; i++) {
+        const struct mr_mapping *mapping =
+            mr_space_find(&space, (uintptr_t)base + (3 * i + 1) * page);
+        assert_non_null(mapping);
+        assert_int_equal(mapping->rss, i % 5 == 0 ? page : 2 * page);
+        assert_true(mr_mapping_is_unshared(mapping));
+        assert_true(mapping->flags & MR_MAP_HAS_VMFLAGS);
+        assert_int_equal(mapping->flags & MR_MAP_RANDOM, i % 7 == 0 ? MR_MAP_RANDOM : 0);
+    }
+    for (size_t i = 0; i < count; i++)
+        munmap(base + (3 * i + 1) * page, 2 * page);
+}
+
 /* Each newline takes four bytes in smaps, so the line outgrows the reader's buffer. */
 static void a_very_long_path_costs_only_its_end(void **state)
 {
@@ -195,6 +224,7 @@ int main(void)
         cmocka_unit_test(faults_name_their_line_and_cause),
         cmocka_unit_test(a_later_record_wins),
         cmocka_unit_test(a_live_pass_finds_every_mapping),
+        cmocka_unit_test(mappings_with_like_fields_keep_their_own_figures),
         cmocka_unit_test(a_very_long_path_costs_only_its_end),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
