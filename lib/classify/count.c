@@ -286,6 +286,7 @@ static void book_ranges(struct mr_layout *layout, size_t first, bool join_heap)
         layout->reserved[range->category] += size_of(range);
         if (join_heap && last && is_same_heap(last, range)) {
             last->end = range->end;
+            last->estimated |= range->estimated;
             last->evidence = MR_MIN(last->evidence, range->evidence);
             mr_usage_add(&last->usage, &range->usage);
         } else {
