@@ -1,6 +1,7 @@
 #include "classify/openj9/categories.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "base/array.h"
 #include "base/units.h"
@@ -8,7 +9,7 @@
 
 /* A code is an index into the language's set of categories, or with this bit into OMR's. */
 #define OMR_CODE UINT32_C(0x80000000)
-#define ROOT_CODE 1 /* "JRE" */
+#define ROOT_CODE 0 /* "JRE" */
 
 enum {
     MAX_CATEGORIES = 96,
@@ -22,6 +23,8 @@ static const struct known {
     enum mr_category explains;
     bool is_mapped;
 } known_codes[] = {
+    {0x02, MR_CLASS_SEGMENTS, false},
+    {0x03, MR_SHARED_CLASSES, true},
     {OMR_CODE | 0x03, MR_GC_DATA, false},
     {OMR_CODE | 0x04, MR_THREAD_STACKS, false},
     {OMR_CODE | 0x06, MR_THREAD_STACKS, true},
@@ -29,7 +32,7 @@ static const struct known {
     {OMR_CODE | 0x0a, MR_HEAP, true},
     {OMR_CODE | 0x0b, MR_JIT_DATA, false},
     {OMR_CODE | 0x0c, MR_CODE_CACHE, true},
-    {OMR_CODE | 0x11, MR_CLASS_SEGMENTS, false},
+    {OMR_CODE | 0x11, MR_CLASS_SEGMENTS, false}, /* these two moved to OMR after 0.59 */
     {OMR_CODE | 0x12, MR_SHARED_CLASSES, true},
 };
 
@@ -81,8 +84,8 @@ static void add(struct mr_j9_categories *tree, struct mr_chain *chain, uint64_t 
     }
 
     /* In a gauge's name a dot stands between levels, and one category is "sun.misc.Unsafe". */
-    for (char *c = name; *c; c++)
-        *c = *c == '.' ? '_' : *c;
+    for (char *dot = name; (dot = strchr(dot, '.'));)
+        *dot = '_';
     if (parent < 0) {
         snprintf(added.name, sizeof(added.name), "openj9");
     } else {
@@ -121,6 +124,7 @@ static void load(struct mr_j9_categories *tree, struct mr_chain chain, uint64_t 
 uint64_t mr_j9_categories_read(struct mr_j9_categories *tree, struct mr_chain chain, uint64_t vm)
 {
     uint64_t own[MAX_CATEGORIES], total[MAX_CATEGORIES] = {0}, unmapped = 0;
+    bool has_other_kinds[MAX_CATEGORIES] = {0};
     struct mr_gauges *gauges = &chain.scene->layout->gauges;
 
     if (tree->count == 0)
@@ -133,8 +137,10 @@ uint64_t mr_j9_categories_read(struct mr_j9_categories *tree, struct mr_chain ch
         own[i] = mr_chain_word(&aside, category->address, MR_J9_CATEGORY_BYTES);
         own[i] = aside.failed ? MR_ABSENT : own[i];
         total[i] = mr_bytes_add(total[i], own[i]);
-        if (category->parent >= 0)
+        if (category->parent >= 0) {
             total[category->parent] = mr_bytes_add(total[category->parent], total[i]);
+            has_other_kinds[category->parent] |= known || has_other_kinds[i];
+        }
         if (!known || !known->is_mapped)
             unmapped = mr_bytes_add(unmapped, own[i]);
     }
@@ -146,7 +152,11 @@ uint64_t mr_j9_categories_read(struct mr_j9_categories *tree, struct mr_chain ch
         category->was_used |= total[i] != 0;
         if (!category->was_used)
             continue;
-        mr_gauges_add(gauges, category->name, category->explains, total[i]);
+
+        /* A sum over several kinds of memory, such as "VM", says nothing about malloc. */
+        const bool is_mixed = category->explains == MR_MALLOC_ARENAS && has_other_kinds[i];
+        mr_gauges_add(gauges, category->parent < 0 ? "openj9.total" : category->name,
+                      is_mixed ? MR_RUNTIME_OTHER : category->explains, total[i]);
         snprintf(other, sizeof(other), "%s.other", category->name);
         if (category->has_children && own[i] != 0)
             mr_gauges_add(gauges, other, category->explains, own[i]);
