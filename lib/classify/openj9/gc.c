@@ -111,6 +111,11 @@ bool mr_j9_walk_gc_tables(struct mr_j9_walk *walk)
 
     uint64_t owner = mr_chain_word(&chain, gc, MR_J9_GC_CARD_TABLE);
     add_handle(walk, chain, owner, MR_J9_CARD_TABLE_HANDLE, MR_GC_DATA, "card table");
+    add_handle(walk, chain, owner, MR_J9_CARD_TABLE_MARKS, MR_GC_DATA, "card table");
+
+    chain = walk->chain;
+    owner = mr_chain_word(&chain, gc, MR_J9_GC_REMEMBERED);
+    add_handle(walk, chain, owner, MR_J9_REMEMBERED_HANDLE, MR_GC_DATA, "remembered set");
 
     /* What the regions leave of the heap's reservation. A huge page can reach into that. */
     chain = walk->chain;
