@@ -37,6 +37,7 @@ enum cli_option_id {
     CLI_JSON,
     CLI_FORMAT,
     CLI_RULES,
+    CLI_MAX,
     CLI_OWN_OPTIONS, /* a command numbers its own from here */
 };
 
@@ -45,6 +46,7 @@ enum cli_option_id {
 #define CLI_OPTION_NAME {CLI_NAME, "name", "REGEX", "the one process whose command line matches"}
 #define CLI_OPTION_JSON {CLI_JSON, "json", "FILE", "write the result as JSON; - is standard output"}
 #define CLI_OPTION_RULES {CLI_RULES, "rules", "FILE", "give your own mappings a category and a label"}
+#define CLI_OPTION_MAX {CLI_MAX, "max", "FIGURE=SIZE", "a budget, such as rss.peak=512M or load:heap.mean=200M; exit 1 if it is not kept; repeatable"}
 /* clang-format on */
 
 struct cli_command {
@@ -116,6 +118,13 @@ int cli_target_resolve(struct cli_target *target, const struct cli_command *comm
 int cli_rules_take(const char *path);
 int cli_rules_check_output(const char *output); /* refuses to write over one of the files */
 const struct mr_rules *cli_rules(void);
+
+/* --max (budgets.c). Budgets add up, and last as long as the program. */
+
+int cli_budgets_take(const char *value);
+
+/* Puts the verdicts in the report, which is what tells the user of CLI_GATE_FAILED. */
+int cli_budgets_judge(struct mr_report *report);
 
 /* Results (results.c) */
 

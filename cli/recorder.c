@@ -39,7 +39,7 @@ static int take_detail(const struct cli_option *option, const char *value, enum 
 
 bool cli_recorder_owns(const struct cli_option *option)
 {
-    return option->id == CLI_RULES ||
+    return option->id == CLI_RULES || option->id == CLI_MAX ||
            (option->id >= CLI_RECORDER_FIRST && option->id < CLI_RECORDER_END);
 }
 
@@ -60,6 +60,8 @@ int cli_recorder_take(struct cli_recorder *recorder, const struct cli_option *op
     case CLI_NO_CHILDREN:
         sampling->children = false;
         return CLI_OK;
+    case CLI_MAX:
+        return cli_budgets_take(value);
     default:
         return cli_rules_take(value);
     }
@@ -160,5 +162,10 @@ int cli_recorder_run(const struct cli_recorder *recorder, struct cli_recorded *r
     if (!recorded->reported)
         status = CLI_FAILED;
     mr_analysis_freep(&outlets.analysis);
+
+    int verdict = recorded->reported ? cli_budgets_judge(&recorded->report) : CLI_OK;
+
+    if (status == CLI_OK)
+        status = verdict;
     return result.status != 0 ? result.status : status;
 }

@@ -25,6 +25,7 @@ enum cli_recorder_option_id {
      "totals only, light the kernel's counters only"}, \
     {CLI_CPU_BUDGET, "cpu-budget", "PERCENT", "share of one core that auto may spend (10%)"}, \
     {CLI_NO_CHILDREN, "no-children", NULL, "leave out the process's descendants"}, \
+    CLI_OPTION_MAX, \
     CLI_OPTION_RULES
 /* clang-format on */
 

@@ -18,6 +18,7 @@ static const struct cli_option options[] = {
      "text, json, or csv for the time series; by default what the name of the output suggests, "
      "else text"},
     {'o', "output", "FILE", "write there, not to standard output"},
+    CLI_OPTION_MAX,
     CLI_OPTION_JSON,
     {0},
 };
@@ -57,6 +58,8 @@ static int take(void *context, const struct cli_option *option, const char *valu
 
     if (option->id == FORMAT)
         return take_format(request, option, value);
+    if (option->id == CLI_MAX)
+        return cli_budgets_take(value);
     if (option->id == CLI_JSON)
         request->json = value;
     else
@@ -196,8 +199,9 @@ static int run(int argc, char **argv)
         status = play(&replay, &report);
     if (status != CLI_OK)
         return status;
-    if (request.json)
-        status = cli_write_report_json(request.json, &report);
+    status = cli_budgets_judge(&report);
+    if (request.json && cli_write_report_json(request.json, &report) != CLI_OK)
+        status = CLI_FAILED;
     if (request.output && finish_output(&replay, &report) != CLI_OK)
         status = CLI_FAILED;
     return status;

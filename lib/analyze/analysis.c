@@ -5,6 +5,7 @@
 #include "analyze/curves.h"
 #include "analyze/gauges.h"
 #include "analyze/growth.h"
+#include "analyze/phases.h"
 #include "analyze/roster.h"
 #include "base/units.h"
 
@@ -18,6 +19,10 @@ struct mr_analysis {
     struct mr_warnings warnings;
     struct mr_roster roster;
     struct mr_curves curves;
+    struct mr_phasing phasing;
+    struct mr_first_response first_response;
+    bool has_score;
+    double score;
     struct mr_gauge_curves gauges;
     struct mr_growth growth;
 };
@@ -52,8 +57,12 @@ static int take_light(struct mr_analysis *analysis, const struct mr_light *light
     if (result < 0 || roster->counted == 0)
         return result;
     analysis->recorder.light_samples++;
-    return mr_curves_add_light(&analysis->curves, analysis->now, mr_running_sum_bytes(&roster->rss),
-                               mr_running_sum_bytes(&roster->swap));
+
+    uint64_t rss = mr_running_sum_bytes(&roster->rss);
+    uint64_t swap = mr_running_sum_bytes(&roster->swap);
+
+    result = mr_phasing_add_light(&analysis->phasing, analysis->now, rss, swap);
+    return result < 0 ? result : mr_curves_add_light(&analysis->curves, analysis->now, rss, swap);
 }
 
 static int take_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy)
@@ -70,7 +79,29 @@ static int take_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy
     mr_growth_add_heavy(&analysis->growth, analysis->now, heavy);
 
     int result = mr_gauge_curves_add(&analysis->gauges, analysis->now, &heavy->gauges);
+    if (result == 0)
+        result = mr_phasing_add_heavy(&analysis->phasing, analysis->now, heavy);
     return result < 0 ? result : mr_curves_add_heavy(&analysis->curves, analysis->now, heavy);
+}
+
+static void take_peak(struct mr_analysis *analysis, const struct mr_peak *peak)
+{
+    if (!mr_roster_add_peak(&analysis->roster, peak))
+        return;
+    mr_curves_add_mark(&analysis->curves, peak->rss);
+    mr_phasing_add_mark(&analysis->phasing, peak->rss);
+}
+
+static int take_phase(struct mr_analysis *analysis, const char *name)
+{
+    int result = mr_phasing_begin(&analysis->phasing, &analysis->curves, analysis->now, name);
+
+    if (result != -E2BIG)
+        return result;
+    mr_warnings_add(&analysis->warnings, "too_many_phases",
+                    "A run has at most %d phases. The last of them goes on to the end.",
+                    MR_PHASES_MAX);
+    return 0;
 }
 
 static void take_end(struct mr_analysis *analysis, const struct mr_end *end)
@@ -101,8 +132,7 @@ static int take(void *context, const struct mr_event *event)
     case MR_EVENT_SHIFTS:
         return mr_growth_add_shifts(&analysis->growth, analysis->now, event->shifts);
     case MR_EVENT_PEAK:
-        if (mr_roster_add_peak(&analysis->roster, &event->peak))
-            mr_curves_add_mark(&analysis->curves, event->peak.rss);
+        take_peak(analysis, &event->peak);
         break;
     case MR_EVENT_MISSED:
         analysis->recorder.missed_samples += event->missed;
@@ -111,8 +141,14 @@ static int take(void *context, const struct mr_event *event)
         mr_warnings_add(&analysis->warnings, event->warning->code, "%s", event->warning->message);
         break;
     case MR_EVENT_PHASE:
+        return take_phase(analysis, event->phase);
     case MR_EVENT_READY:
+        if (!analysis->first_response.seen)
+            analysis->first_response = mr_phasing_response(&analysis->phasing, analysis->now);
+        break;
     case MR_EVENT_SCORE:
+        analysis->has_score = true;
+        analysis->score = event->score;
         break;
     case MR_EVENT_END:
         take_end(analysis, &event->end);
@@ -141,6 +177,9 @@ int mr_analysis_progress(const struct mr_analysis *analysis, struct mr_report *r
     report->outcome = analysis->outcome;
     report->complete = analysis->ended;
     report->recorder = analysis->recorder;
+    report->first_response = analysis->first_response;
+    report->has_score = analysis->has_score;
+    report->score = analysis->score;
     mr_warnings_merge(&report->warnings, &analysis->warnings);
 
     int64_t gap = mr_curves_report(&analysis->curves, analysis->now, &report->footprint);
@@ -150,6 +189,8 @@ int mr_analysis_progress(const struct mr_analysis *analysis, struct mr_report *r
                         "leave that time out.",
                         mr_units_duration(gap).text, mr_units_duration(analysis->now).text);
     result = mr_gauge_curves_report(&analysis->gauges, report);
+    if (result == 0)
+        result = mr_phasing_report(&analysis->phasing, &analysis->curves, report);
     if (result == 0)
         result = mr_roster_report(&analysis->roster, report);
     return result < 0 ? result : mr_growth_report(&analysis->growth, &analysis->gauges, report);
@@ -177,6 +218,7 @@ void mr_analysis_freep(struct mr_analysis **analysis)
     mr_warnings_free(&(*analysis)->warnings);
     mr_roster_free(&(*analysis)->roster);
     mr_curves_free(&(*analysis)->curves);
+    mr_phasing_free(&(*analysis)->phasing);
     mr_gauge_curves_free(&(*analysis)->gauges);
     mr_growth_free(&(*analysis)->growth);
     free(*analysis);

@@ -9,6 +9,12 @@
 void mr_output_report_text(struct mr_buffer *out, const struct mr_style *style,
                            const struct mr_report *report);
 
+/* Parts of that. Each begins with an empty line, and is nothing if the run has none to show. */
+void mr_output_phases_text(struct mr_buffer *out, const struct mr_style *style,
+                           const struct mr_report *report); /* with first response and score */
+void mr_output_budgets_text(struct mr_buffer *out, const struct mr_style *style,
+                            const struct mr_report *report);
+
 /* The totals, then each category with its largest parts and counters. `note` may be NULL. */
 void mr_output_snapshot_text(struct mr_buffer *out, const struct mr_style *style,
                              const struct mr_snapshot *snapshot, const char *note);

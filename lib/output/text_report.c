@@ -278,8 +278,10 @@ void mr_output_report_text(struct mr_buffer *out, const struct mr_style *style,
     const struct table table = plan_table(out, style, report);
     int last_line = mr_style_count_lines(out) + MR_SCREEN_LINES;
 
+    mr_output_phases_text(&foot, style, report);
     put_notes(&foot, style, report);
     mr_style_warnings(&foot, style, &report->warnings);
+    mr_output_budgets_text(&foot, style, report);
 
     put_title(out, style, report);
     if (footprint->metrics[MR_RSS].measured) {

@@ -1,0 +1,105 @@
+#include "analyze/budget.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/text.h"
+#include "base/units.h"
+
+static int parse_limit(struct mr_budget *budget, char *text, struct mr_error *error)
+{
+    static const char *const examples[] = {
+        [MR_UNIT_BYTES] = "a size, such as 512M",
+        [MR_UNIT_BYTE_SECONDS] = "a size times a second, such as 20G",
+        [MR_UNIT_BYTES_A_SECOND] = "a size a second, such as 100K/s",
+    };
+    enum mr_unit unit = mr_figure_unit(&budget->figure);
+    uint64_t bytes = 0;
+
+    if (unit == MR_UNIT_SCORE)
+        return mr_error_set(error, -EINVAL,
+                            "a higher score is better, so it has no budget; 'memrecorder compare' "
+                            "shows its change");
+    if (unit == MR_UNIT_BYTES_A_SECOND && mr_text_ends_with(text, "/s"))
+        text[strlen(text) - 2] = '\0';
+
+    int result = mr_units_parse_size(text, &bytes);
+
+    if (result == -ERANGE)
+        return mr_error_set(error, -EINVAL, "'%s' is too large", text);
+    if (result < 0)
+        return mr_error_set(error, -EINVAL, "'%s' is not %s", text, examples[unit]);
+    budget->limit = (double)bytes;
+    return 0;
+}
+
+int mr_budgets_add(struct mr_budgets *limits, const char *text, struct mr_error *error)
+{
+    MR_CLEANUP(mr_freep) char *figure = strdup(text);
+    struct mr_budget budget = {.value = NAN};
+
+    if (!figure)
+        return mr_error_set(error, -ENOMEM, "out of memory");
+
+    char *equals = strrchr(figure, '='); /* a phase's name may hold one too */
+
+    if (!equals)
+        return mr_error_set(error, -EINVAL,
+                            "'%s' has no limit: write [PHASE:]NAME.STAT=SIZE, as in rss.peak=512M",
+                            text);
+    *equals = '\0';
+    if (mr_figure_parse(&budget.figure, figure, error) < 0 ||
+        parse_limit(&budget, equals + 1, error) < 0)
+        return -EINVAL;
+    if (!MR_RESERVE(limits, limits->count + 1))
+        return mr_error_set(error, -ENOMEM, "out of memory");
+    limits->items[limits->count++] = budget;
+    return 0;
+}
+
+bool mr_budgets_apply_to(const struct mr_report *report)
+{
+    return report->complete &&
+           (report->outcome == MR_OUTCOME_OK || report->outcome == MR_OUTCOME_OVER_BUDGET);
+}
+
+/* A name that the run does not have is most often a slip of the hand. */
+static void check_phase(struct mr_report *report, const char *name)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer names = {0};
+
+    MR_FOR_EACH(phase, &report->phases) {
+        if (strcmp(phase->name, name) == 0)
+            return;
+        mr_buffer_printf(&names, "%s%s", names.length ? ", " : "", phase->name);
+    }
+    mr_warnings_add(&report->warnings, "no_such_phase",
+                    "A budget names the phase '%s', but the run has %s%s.", name,
+                    names.length ? "only " : "none: --ready, --load and 'mark' begin them",
+                    mr_buffer_text(&names));
+}
+
+int mr_budgets_judge(const struct mr_budgets *limits, struct mr_report *report)
+{
+    bool sound = mr_budgets_apply_to(report);
+    int failed = 0;
+
+    report->budgets.count = 0;
+    MR_FOR_EACH(limit, limits) {
+        struct mr_budget *budget = MR_PUSH(&report->budgets);
+        if (!budget)
+            return -ENOMEM;
+
+        *budget = *limit;
+        budget->value = mr_report_figure(report, &limit->figure);
+        budget->passes = sound && islessequal(budget->value, budget->limit);
+        failed += !budget->passes;
+        if (limit->figure.phase[0])
+            check_phase(report, limit->figure.phase);
+    }
+    if (sound)
+        report->outcome = failed ? MR_OUTCOME_OVER_BUDGET : MR_OUTCOME_OK;
+    return failed;
+}
