@@ -60,7 +60,8 @@ struct cli_command {
     int (*run)(int argc, char **argv); /* argv[0] is not an argument */
 };
 
-extern const struct cli_command cli_record, cli_snapshot, cli_report, cli_disclaim, cli_doctor;
+extern const struct cli_command cli_record, cli_snapshot, cli_report, cli_compare, cli_disclaim,
+    cli_doctor;
 
 /* Messages (message.c). They start with "memrecorder: ", and are escaped. */
 

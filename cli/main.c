@@ -6,7 +6,7 @@
 
 /* The first is the default. */
 static const struct cli_command *const commands[] = {
-    &cli_record, &cli_snapshot, &cli_report, &cli_disclaim, &cli_doctor,
+    &cli_record, &cli_snapshot, &cli_report, &cli_compare, &cli_disclaim, &cli_doctor,
 };
 
 /* Else the next file that we open would take a closed stream's place, and get its text. */

@@ -152,10 +152,8 @@ static void parse_first_response(struct parser *parser, const cJSON *object,
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
         const cJSON *category = item(categories, mr_categories[i].name);
 
-        if (cJSON_IsObject(category))
+        if (category)
             response->categories[i] = bytes(parser, category, "rss_bytes");
-        else if (category)
-            response->categories[i] = bytes(parser, categories, mr_categories[i].name);
         else
             response->categories[i] = categories ? 0 : MR_ABSENT;
     }

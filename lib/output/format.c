@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "output/comparison.h"
 #include "output/csv.h"
 #include "output/json.h"
 #include "output/text.h"
@@ -21,6 +22,7 @@ const struct mr_format mr_formats[MR_FORMAT_COUNT] = {
             .extension = ".txt",
             .shows_warnings = true,
             .report = mr_output_report_text,
+            .comparison = mr_output_comparison_text,
         },
     [MR_FORMAT_JSON] =
         {
@@ -28,6 +30,7 @@ const struct mr_format mr_formats[MR_FORMAT_COUNT] = {
             .extension = ".json",
             .shows_warnings = true,
             .report = report_json,
+            .comparison = mr_output_comparison_json,
         },
     [MR_FORMAT_CSV] = {.name = "csv", .extension = ".csv", .stream = &mr_csv_format},
 };

@@ -1,0 +1,12 @@
+/* A comparison as text and as JSON. */
+#pragma once
+
+#include "analyze/comparison.h"
+#include "output/style.h"
+
+void mr_output_comparison_text(struct mr_buffer *out, const struct mr_style *style,
+                               const struct mr_comparison *comparison);
+
+/* memrecorder.compare/1. `style` is not used. */
+void mr_output_comparison_json(struct mr_buffer *out, const struct mr_style *style,
+                               const struct mr_comparison *comparison);
