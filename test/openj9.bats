@@ -186,8 +186,10 @@ check_vm() {
 @test "disclaim takes classes and JIT data, and a recording neither loses them nor reads them back" {
     need_root
     need_swap 512
-    # A page-out splits huge pages, and drops the parts that hold only zeros.
-    start_vm -XX:-TransparentHugePage Server 16 idle
+    # A page-out splits huge pages, and drops the parts that hold only zeros. What the JIT
+    # keeps in files would leave too without showing as swap.
+    start_vm -XX:-TransparentHugePage \
+        -Xjit:disableDataCacheDisclaiming,disableIprofilerDataDisclaiming Server 16 idle
     take_javacore
     attach --detail full
     await_report '.recorder.heavy_samples >= 3'
