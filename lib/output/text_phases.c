@@ -139,9 +139,11 @@ static void describe_budget(struct mr_buffer *text, const struct mr_report *repo
     }
     mr_buffer_printf(text, "%s budget: %s is ", budget->passes ? "Within" : "Over", name.text);
     put_amount(text, budget, budget->value);
-    mr_buffer_puts(text, ", ");
-    put_amount(text, budget, fabs(budget->value - budget->limit));
-    mr_buffer_printf(text, " %s its limit of ", budget->passes ? "below" : "above");
+    if (!budget->passes) { /* the two may look the same once rounded */
+        mr_buffer_puts(text, ", ");
+        put_amount(text, budget, budget->value - budget->limit);
+    }
+    mr_buffer_puts(text, budget->passes ? ", of " : " above its limit of ");
     put_amount(text, budget, budget->limit);
     mr_buffer_puts(text, ".");
 }

@@ -1,7 +1,9 @@
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -165,6 +167,108 @@ static void gaps_and_a_missing_end_are_told(void **state)
     assert_string_equal(report.warnings.items[1].code, "cut_off");
 }
 
+static void phase(int64_t ms, const char *name)
+{
+    give(ms, (struct mr_event){.kind = MR_EVENT_PHASE, .phase = name});
+}
+
+static const struct mr_stats *phase_rss(size_t index)
+{
+    assert_true(index < report.phases.count);
+    return &report.phases.items[index].footprint.metrics[MR_RSS];
+}
+
+static void a_phase_has_its_own_peaks(void **state)
+{
+    (void)state;
+    light(0, 0, 100);
+    give(500, (struct mr_event){.kind = MR_EVENT_PEAK, .peak = {0, 300 * MR_MIB}});
+    light(1000, 0, 20);
+    phase(1000, "idle");
+    phase(2000, "spike");
+    give(2500, (struct mr_event){.kind = MR_EVENT_PEAK, .peak = {0, 400 * MR_MIB}});
+
+    assert_int_equal(finish(4000)->peak, 400 * MR_MIB);
+    assert_string_equal(report.phases.items[0].name, "startup");
+    assert_int_equal(phase_rss(0)->mean, 60 * MR_MIB);
+    assert_int_equal(phase_rss(0)->peak, 300 * MR_MIB);
+    assert_int_equal(phase_rss(1)->mean, 20 * MR_MIB);
+    assert_int_equal(phase_rss(1)->peak, 20 * MR_MIB);
+    assert_int_equal(phase_rss(2)->peak, 400 * MR_MIB);
+    assert_int_equal(report.phases.items[2].start, 2 * MR_SECOND);
+    assert_int_equal(report.phases.items[2].duration, 2 * MR_SECOND);
+}
+
+/* The borders fall between samples, on a curve that never stands still. */
+static void phases_add_up_to_the_run(void **state)
+{
+    double rss = 0;
+    double heap = 0;
+
+    (void)state;
+    for (int64_t ms = 10; ms < 5000; ms += 10) {
+        uint64_t mib = 20 + (uint64_t)(ms * ms % 977);
+
+        light(ms, 0, mib);
+        if (ms % 300 == 0)
+            heavy(ms + 2, mib);
+        if (ms % 710 == 0)
+            phase(ms + 5, "step");
+    }
+
+    double whole = finish(5000)->area;
+
+    assert_int_equal(report.phases.count, 8);
+    for (size_t i = 0; i < report.phases.count; i++) {
+        rss += phase_rss(i)->area;
+        heap += report.phases.items[i].footprint.categories[MR_HEAP].rss.area;
+    }
+    assert_true(fabs(rss / whole - 1) < 1e-9);
+    assert_true(fabs(heap / report.footprint.categories[MR_HEAP].rss.area - 1) < 1e-9);
+}
+
+static void names_are_unique_and_phases_bounded(void **state)
+{
+    char accents[81] = "";
+
+    (void)state;
+    for (size_t i = 0; i < 40; i++)
+        memcpy(accents + 2 * i, "é", sizeof("é"));
+    light(1, 0, 10);
+    phase(2, "startup");
+    phase(3, "load-2");
+    phase(4, accents);
+    phase(5, accents);
+    for (int i = 0; i < MR_PHASES_MAX; i++)
+        phase(10 + i, "load");
+    finish(1000);
+
+    const struct mr_phase *phases = report.phases.items;
+
+    assert_int_equal(phases[0].start, 0);
+    assert_int_equal(strlen(phases[2].name), 62);
+    assert_string_equal(phases[3].name + 58, "é-2");
+    assert_string_equal(phases[4].name, "load");
+    assert_string_equal(phases[5].name, "load-3");
+    assert_int_equal(report.phases.count, MR_PHASES_MAX);
+    assert_int_equal(phases[MR_PHASES_MAX - 1].start + phases[MR_PHASES_MAX - 1].duration,
+                     MR_SECOND);
+    assert_string_equal(report.warnings.items[0].code, "too_many_phases");
+}
+
+static void the_first_response_has_the_latest_sizes(void **state)
+{
+    (void)state;
+    light(10, 0, 49);
+    heavy(20, 50);
+    give(20, (struct mr_event){.kind = MR_EVENT_READY});
+    heavy(30, 90);
+    finish(40);
+    assert_int_equal(report.first_response.time, 20 * MR_MILLISECOND);
+    assert_int_equal(report.first_response.rss, 50 * MR_MIB);
+    assert_int_equal(report.first_response.categories[MR_HEAP], 40 * MR_MIB);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -173,6 +277,10 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_tree_sums_samples_but_never_marks, set_up, tear_down),
         cmocka_unit_test_setup_teardown(the_largest_of_the_departed_are_kept, set_up, tear_down),
         cmocka_unit_test_setup_teardown(gaps_and_a_missing_end_are_told, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_phase_has_its_own_peaks, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(phases_add_up_to_the_run, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(names_are_unique_and_phases_bounded, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(the_first_response_has_the_latest_sizes, set_up, tear_down),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -80,6 +80,9 @@ static const struct mr_event run[] = {
     EVENT(LIGHT, 640, .light = {both, 2}),
     EVENT(MISSED, 650, .missed = 2),
     EVENT(WARNING, 660, .warning = &warning),
+    EVENT(READY, 670, .phase = NULL),
+    EVENT(PHASE, 670, .phase = "a \"b\""),
+    EVENT(SCORE, 680, .score = 18234.5),
     EVENT(END, 700, .end = {MR_OUTCOME_COMMAND_FAILED, -1, 9, MR_MILLISECOND}),
 };
 
@@ -139,8 +142,12 @@ static int expect_run(void *context, const struct mr_event *got)
         assert_memory_equal(got->shifts, sent->shifts, sizeof(shifts));
         break;
     case MR_EVENT_PHASE:
+        assert_string_equal(got->phase, sent->phase);
+        break;
     case MR_EVENT_READY:
+        break;
     case MR_EVENT_SCORE:
+        assert_true(got->score == sent->score);
         break;
     case MR_EVENT_MISSED:
         assert_int_equal(got->missed, sent->missed);
@@ -242,6 +249,8 @@ static void bad_files_get_the_line_and_the_cause(void **state)
         {"{\n\t\"schema\":\t\"memrecorder.report/1\",\n", ":2: this is a report"},
         {"{\"schema\":\"memrecorder.recording/2\"}\n", ":1: this is a memrecorder.recording/2"},
         {HEADER "{\"type\":\n" END, ":2: the line is not"},
+        {HEADER "{\"type\":\"phase\",\"us\":1,\"name\":\"\"}\n", ":2: \"name\""},
+        {HEADER "{\"type\":\"score\",\"us\":1,\"value\":1e999}\n", ":2: \"value\""},
         {HEADER HEADER, ":2: a second header"},
         {HEADER END JOIN, ":3: the recording goes on"},
         {HEADER "{\"type\":\"leave\",\"us\":1,\"slot\":0}\n", ":2: \"slot\""},
