@@ -57,11 +57,12 @@ struct cli_command {
     const struct cli_option *options;  /* ends with a zeroed one; --help is implied */
     const char *examples;              /* lines; --help indents them */
     bool takes_command;                /* options end at the first operand */
+    bool launches;                     /* it starts programs, though it takes no command */
     int (*run)(int argc, char **argv); /* argv[0] is not an argument */
 };
 
-extern const struct cli_command cli_record, cli_snapshot, cli_report, cli_compare, cli_disclaim,
-    cli_doctor;
+extern const struct cli_command cli_record, cli_snapshot, cli_report, cli_bench, cli_compare,
+    cli_disclaim, cli_doctor;
 
 /* Messages (message.c). They start with "memrecorder: ", and are escaped. */
 

@@ -64,15 +64,26 @@ static void show(struct cli_live *live, const char *text)
         live->lines = lines;
 }
 
-void cli_live_draw(struct cli_live *live, const struct mr_analysis *analysis)
+static bool is_frame_due(struct cli_live *live)
 {
-    int64_t now = mr_clock_now();
-
     if (in_background()) {
         live->lines = 0; /* the shell has written below them */
-        return;
+        return false;
     }
-    if (now - live->drawn_at < FRAME_TIME_MIN || !takes_output())
+    return mr_clock_now() - live->drawn_at >= FRAME_TIME_MIN && takes_output();
+}
+
+void cli_live_show(struct cli_live *live, const char *text)
+{
+    if (is_frame_due(live)) {
+        show(live, text);
+        live->drawn_at = mr_clock_now();
+    }
+}
+
+void cli_live_draw(struct cli_live *live, const struct mr_analysis *analysis)
+{
+    if (!is_frame_due(live))
         return;
 
     MR_CLEANUP(mr_report_free) struct mr_report report = {0};
@@ -82,8 +93,7 @@ void cli_live_draw(struct cli_live *live, const struct mr_analysis *analysis)
     if (mr_analysis_progress(analysis, &report) < 0)
         return;
     mr_output_report_text(&text, &style, &report);
-    show(live, mr_buffer_text(&text));
-    live->drawn_at = now;
+    cli_live_show(live, mr_buffer_text(&text));
 }
 
 void cli_live_erase(struct cli_live *live)

@@ -10,4 +10,5 @@ struct cli_live {
 
 /* Skips a frame rather than hold up the samples, or scribble from the background. */
 void cli_live_draw(struct cli_live *live, const struct mr_analysis *analysis);
+void cli_live_show(struct cli_live *live, const char *text); /* any lines, in the same way */
 void cli_live_erase(struct cli_live *live);

@@ -6,7 +6,7 @@
 
 /* The first is the default. */
 static const struct cli_command *const commands[] = {
-    &cli_record, &cli_snapshot, &cli_report, &cli_compare, &cli_disclaim, &cli_doctor,
+    &cli_record, &cli_snapshot, &cli_report, &cli_bench, &cli_compare, &cli_disclaim, &cli_doctor,
 };
 
 /* Else the next file that we open would take a closed stream's place, and get its text. */
@@ -90,7 +90,7 @@ int main(int argc, char **argv)
 
     if (!command)
         return status;
-    if (!command->takes_command)
+    if (!command->takes_command && !command->launches)
         survive_failed_writes();
     return command->run(argc - 1, argv + 1);
 }

@@ -1,0 +1,280 @@
+#include <string.h>
+
+#include "base/array.h"
+#include "base/io.h"
+#include "base/units.h"
+#include "gates.h"
+#include "output/comparison.h"
+#include "trials.h"
+
+#define RUNS_DEFAULT 10
+
+enum {
+    SHOW_OUTPUT = CLI_OWN_OPTIONS,
+    SAVE_BASE,
+    SAVE_NEW,
+};
+
+static const struct cli_option options[] = {
+    {'r', "runs", "N", "of each command (10)"},
+    {'w', "warmup", "N", "runs of each before those, which are not counted (0)"},
+    {'s', "setup", "CMD", "run this once, before all runs"},
+    {'p', "prepare", "CMD", "run this before each run; give it twice for one a command"},
+    {'c', "cleanup", "CMD", "run this once, after all runs"},
+    {'n', "command-name", "NAME", "call a command this; give it twice to name both"},
+    {'i', "ignore-failure", NULL, "go on when a run fails"},
+    {SHOW_OUTPUT, "show-output", NULL, "show the commands' output, and not only if they fail"},
+    CLI_RECORDER_OPTIONS,
+    CLI_OPTIONS_GATES,
+    {SAVE_BASE, "save-base", "FILE", "keep the runs of the first of two commands, as JSON"},
+    {SAVE_NEW, "save-new", "FILE", "and those of the second"},
+    CLI_OPTION_JSON,
+    {0},
+};
+
+/* The values of an option that may be given once a command. */
+struct pair {
+    const char *values[CLI_SIDES_MAX];
+    size_t count;
+};
+
+struct request {
+    struct cli_trials trials;
+    struct cli_gates gates;
+    struct pair names, prepares;
+    const struct cli_option *needs_two; /* an option that was given, and is about a comparison */
+    const char *json, *saves[CLI_SIDES_MAX];
+};
+
+static int take_count(const struct cli_option *option, const char *value, size_t min, size_t *count)
+{
+    uint64_t number = 0;
+
+    if (mr_units_parse_count(value, &number) < 0 || number < min || number > MR_RUNS_MAX)
+        return cli_fail(CLI_USAGE, "--%s: '%s' is not a whole number from %zu to %d", option->name,
+                        value, min, MR_RUNS_MAX);
+    *count = (size_t)number;
+    return CLI_OK;
+}
+
+static int take_pair(const struct cli_option *option, const char *value, struct pair *pair)
+{
+    if (pair->count == CLI_SIDES_MAX)
+        return cli_usage(&cli_bench, "--%s is given more often than there are commands",
+                         option->name);
+    pair->values[pair->count++] = value;
+    return CLI_OK;
+}
+
+static int take(void *context, const struct cli_option *option, const char *value)
+{
+    struct request *request = context;
+    struct cli_trials *trials = &request->trials;
+
+    switch (option->id) {
+    case 'r':
+        return take_count(option, value, 1, &trials->runs);
+    case 'w':
+        return take_count(option, value, 0, &trials->warmup_runs);
+    case 'p':
+        return take_pair(option, value, &request->prepares);
+    case 'n':
+        return take_pair(option, value, &request->names);
+    case 's':
+        trials->setup = value;
+        return CLI_OK;
+    case 'c':
+        trials->cleanup = value;
+        return CLI_OK;
+    case 'i':
+        trials->ignore_failure = true;
+        return CLI_OK;
+    case SHOW_OUTPUT:
+        trials->show_output = true;
+        return CLI_OK;
+    case CLI_JSON:
+        request->json = value;
+        return CLI_OK;
+    case SAVE_BASE:
+    case SAVE_NEW:
+        request->needs_two = option;
+        request->saves[option->id == SAVE_NEW] = value;
+        return CLI_OK;
+    default:
+        if (cli_recorder_owns(option))
+            return cli_recorder_take(&trials->recorder, option, value);
+        request->needs_two = option;
+        return cli_gates_take(&request->gates, option, value);
+    }
+}
+
+static int take_commands(struct request *request, char **commands)
+{
+    struct cli_trials *trials = &request->trials;
+    const struct pair *prepares = &request->prepares;
+
+    for (size_t i = 0; commands[i]; i++) {
+        if (i == CLI_SIDES_MAX)
+            return cli_usage(&cli_bench,
+                             "unexpected argument '%s': bench takes one command or two, each in "
+                             "quotes, as in 'java -jar api.jar'",
+                             commands[i]);
+        if (!commands[i][strspn(commands[i], " \t\n")])
+            return cli_usage(&cli_bench, "a command is empty");
+        trials->sides[trials->side_count++] = (struct cli_side){
+            .prepare = prepares->values[prepares->count > 1 ? i : 0],
+            .bench.command = commands[i],
+            .bench.runs.name = request->names.values[i] ? request->names.values[i] : commands[i],
+        };
+    }
+    if (trials->side_count == 0)
+        return cli_usage(&cli_bench, "nothing to run: give a command in quotes, or two to compare");
+    if (MR_MAX(prepares->count, request->names.count) > trials->side_count)
+        return cli_usage(&cli_bench, "--%s is given more often than there are commands",
+                         prepares->count > 1 ? "prepare" : "command-name");
+    if (trials->side_count == 1 && request->needs_two)
+        return cli_usage(&cli_bench, "--%s needs two commands to compare",
+                         request->needs_two->name);
+    return CLI_OK;
+}
+
+static int check_outputs(struct request *request)
+{
+    static const char *const roles[] = {"--json", "--save-base", "--save-new"};
+    const char *const paths[] = {request->json, request->saves[0], request->saves[1]};
+    int status = CLI_OK;
+
+    for (size_t i = 0; i < MR_COUNT_OF(paths) && status == CLI_OK; i++) {
+        status = cli_rules_check_output(paths[i]);
+        for (size_t earlier = 0; earlier < i && status == CLI_OK; earlier++)
+            status = cli_check_distinct(paths[i], paths[earlier], roles[earlier]);
+        if (status == CLI_OK)
+            status = cli_check_output(paths[i]);
+        request->trials.recorder.run.stdout_to_stderr |= mr_destination_is_stdout(paths[i]);
+    }
+    return status;
+}
+
+/* Of two statuses, the one to exit with: 3 wins over 1. */
+static int graver(int status, int other)
+{
+    return MR_MAX(status, other);
+}
+
+static int save(const char *path, const struct mr_bench *bench)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer json = {0};
+
+    /* A file of no runs would only cost the one that is there. */
+    if (!path || bench->runs.count == 0)
+        return CLI_OK;
+    mr_output_bench_json(&json, bench);
+    return cli_write(path, &json);
+}
+
+static bool keeps_budgets(const struct mr_runs *runs)
+{
+    MR_FOR_EACH(run, runs) {
+        MR_FOR_EACH(budget, &run->budgets) {
+            if (!budget->passes)
+                return false;
+        }
+    }
+    return true;
+}
+
+static int compare(const struct request *request, struct mr_buffer *text,
+                   const struct mr_style *style)
+{
+    const struct mr_bench *base = &request->trials.sides[0].bench;
+    const struct mr_bench *new = &request->trials.sides[1].bench;
+    MR_CLEANUP(mr_comparison_free) struct mr_comparison comparison = {0};
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer json = {0};
+
+    if (mr_compare(&comparison, &base->runs, &new->runs, &request->gates.options) < 0)
+        return cli_fail(CLI_FAILED, "out of memory");
+    mr_warnings_merge(&comparison.warnings, &new->warnings);
+    mr_warnings_merge(&comparison.warnings, &base->warnings);
+    mr_buffer_puts(text, "\n");
+    mr_output_comparison_text(text, style, &comparison);
+    mr_output_comparison_json(&json, style, &comparison);
+    if (request->json && cli_write(request->json, &json) != CLI_OK)
+        return CLI_FAILED;
+    return comparison.passes ? CLI_OK : CLI_GATE_FAILED;
+}
+
+static int deliver(const struct request *request)
+{
+    const struct cli_trials *trials = &request->trials;
+    const struct mr_bench *first = &trials->sides[0].bench;
+    bool to_stderr = trials->recorder.run.stdout_to_stderr;
+    const struct mr_style style = cli_style(to_stderr ? STDERR_FILENO : STDOUT_FILENO);
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+    int status = CLI_OK;
+
+    for (size_t i = 0; i < trials->side_count; i++) {
+        const struct mr_bench *bench = &trials->sides[i].bench;
+
+        mr_buffer_puts(&text, i > 0 ? "\n" : "");
+        mr_output_bench_text(&text, &style, bench, i + 1);
+        status = graver(status, save(request->saves[i], bench));
+        status = graver(status, keeps_budgets(&bench->runs) ? CLI_OK : CLI_GATE_FAILED);
+    }
+    if (trials->sides[1].bench.runs.count > 0) {
+        status = graver(status, compare(request, &text, &style));
+    } else {
+        /* Also when a second command finished no run: the first one's is not to be lost. */
+        mr_style_warnings(&text, &style, &first->warnings);
+        status = graver(status, save(request->json, first));
+    }
+    if (!to_stderr)
+        return graver(status, cli_write("-", &text));
+    (void)mr_io_write_all(STDERR_FILENO, text.data, text.length);
+    return status;
+}
+
+static int bench(struct request *request)
+{
+    struct cli_trials *trials = &request->trials;
+    int status = cli_trials_run(trials);
+    int verdict = trials->sides[0].bench.runs.count > 0 ? deliver(request) : CLI_OK;
+
+    for (size_t i = 0; i < trials->side_count; i++)
+        mr_bench_free(&trials->sides[i].bench);
+    return status != CLI_OK ? status : verdict;
+}
+
+static int run(int argc, char **argv)
+{
+    struct request request = {
+        .trials = {.recorder = CLI_RECORDER_DEFAULT, .runs = RUNS_DEFAULT},
+        .gates = CLI_GATES_DEFAULT,
+    };
+    char **commands = NULL;
+    int status = cli_parse(&cli_bench, argc, argv, take, &request, &commands);
+
+    if (status == CLI_OK)
+        status = take_commands(&request, commands);
+    if (status == CLI_OK)
+        status = cli_recorder_settle(&request.trials.recorder, &cli_bench);
+    if (status == CLI_OK)
+        status = check_outputs(&request);
+    return status == CLI_OK ? bench(&request) : status;
+}
+
+const struct cli_command cli_bench = {
+    .name = "bench",
+    .summary = "record a command many times, or two in turn and compare them",
+    .usage = "bench [OPTION...] 'COMMAND' ['NEW COMMAND']",
+    .about = "Record a command several times, and give each figure's mean and spread. Two commands "
+             "take turns, and the second is compared with the first as by 'memrecorder compare'. "
+             "Each is a line for sh, with no input; its output is shown only if it fails, which "
+             "ends the benchmark. Ctrl-C keeps the finished runs.",
+    .options = options,
+    .examples = "memrecorder bench --warmup 1 --json main.json './convert big.csv'\n"
+                "memrecorder bench --ready 'curl -sf 127.0.0.1:8080' \\\n"
+                "    --load 'wrk -d10s http://127.0.0.1:8080' \\\n"
+                "    'java -jar main.jar' 'java -jar branch.jar'",
+    .launches = true,
+    .run = run,
+};
