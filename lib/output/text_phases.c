@@ -14,9 +14,11 @@
 #include "analyze/budget.h"
 #include "base/array.h"
 #include "base/units.h"
+#include "output/amount.h"
 #include "output/figure.h"
 
 #define NAME_COLUMNS_MAX 24
+#define SIZES 3 /* mean, peak and last */
 #define LENGTH_COLUMNS 9
 #define SPARKLINE_MIN 11
 #define SPARKLINE_MAX 50
@@ -26,7 +28,7 @@ struct table {
     struct mr_buffer *out;
     const struct mr_style *style;
     int name, sparkline; /* their columns */
-    int sizes;           /* how many of mean, peak and last */
+    int sizes;           /* how many of them fit */
 };
 
 static struct table plan_table(struct mr_buffer *out, const struct mr_style *style,
@@ -39,7 +41,7 @@ static struct table plan_table(struct mr_buffer *out, const struct mr_style *sty
         table.name = MR_MAX(table.name, mr_style_width(phase->name));
     table.name = MR_MIN(table.name, MR_MIN(NAME_COLUMNS_MAX, MR_MAX(room - MR_SIZE_COLUMNS, 1)));
     room -= table.name;
-    table.sizes = MR_MIN(room / MR_SIZE_COLUMNS, 3);
+    table.sizes = MR_MIN(room / MR_SIZE_COLUMNS, SIZES);
     room -= table.sizes * MR_SIZE_COLUMNS;
     table.sparkline = room >= SPARKLINE_MIN ? MR_MIN(room, SPARKLINE_MAX) : 0;
     return table;
@@ -51,7 +53,7 @@ static void put_heading(const struct table *table)
 
     mr_style_cell(table->out, table->style, MR_INK_FAINT, -table->name, "phase");
     mr_style_cell(table->out, table->style, MR_INK_FAINT, LENGTH_COLUMNS, "length");
-    for (int i = 0; i < table->sizes; i++)
+    for (int i = 0; i < SIZES && i < table->sizes; i++)
         mr_style_cell(table->out, table->style, MR_INK_FAINT, MR_SIZE_COLUMNS, titles[i]);
     if (table->sparkline > 0)
         mr_style_put(table->out, table->style, MR_INK_FAINT, "  over time");
@@ -66,7 +68,7 @@ static void put_phase(const struct table *table, const struct mr_phase *phase)
     mr_style_cell(table->out, table->style, MR_INK_PLAIN, -table->name, phase->name);
     mr_style_cell(table->out, table->style, MR_INK_PLAIN, LENGTH_COLUMNS,
                   mr_units_duration(phase->duration).text);
-    for (int i = 0; i < table->sizes; i++)
+    for (int i = 0; i < SIZES && i < table->sizes; i++)
         mr_figure_size(table->out, table->style, MR_INK_PLAIN,
                        rss->measured ? sizes[i] : MR_ABSENT);
     mr_figure_sparkline(table->out, table->style, table->sparkline,
@@ -109,20 +111,6 @@ void mr_output_phases_text(struct mr_buffer *out, const struct mr_style *style,
     put_facts(out, style, report);
 }
 
-static void put_amount(struct mr_buffer *text, const struct mr_budget *budget, double amount)
-{
-    static const char *const suffixes[] = {
-        [MR_UNIT_BYTES] = "",
-        [MR_UNIT_BYTE_SECONDS] = "*s",
-        [MR_UNIT_BYTES_A_SECOND] = "/s",
-        [MR_UNIT_SCORE] = "",
-    };
-
-    mr_buffer_printf(text, "%s%s%s", amount <= -1 ? "-" : "",
-                     mr_units_size((uint64_t)fmin(fabs(amount), 0x1p63)).text,
-                     suffixes[mr_figure_unit(&budget->figure)]);
-}
-
 static void describe_budget(struct mr_buffer *text, const struct mr_report *report,
                             const struct mr_budget *budget)
 {
@@ -137,15 +125,18 @@ static void describe_budget(struct mr_buffer *text, const struct mr_report *repo
         mr_buffer_printf(text, "Budget not passed: %s was not measured.", name.text);
         return;
     }
-    mr_buffer_printf(text, "%s budget: %s is ", budget->passes ? "Within" : "Over", name.text);
-    put_amount(text, budget, budget->value);
-    if (!budget->passes) { /* the two may look the same once rounded */
-        mr_buffer_puts(text, ", ");
-        put_amount(text, budget, budget->value - budget->limit);
-    }
-    mr_buffer_puts(text, budget->passes ? ", of " : " above its limit of ");
-    put_amount(text, budget, budget->limit);
-    mr_buffer_puts(text, ".");
+
+    enum mr_unit unit = mr_figure_unit(&budget->figure);
+    const struct mr_amount value = mr_amount(unit, budget->value, false);
+    const struct mr_amount limit = mr_amount(unit, budget->limit, false);
+
+    if (budget->passes)
+        mr_buffer_printf(text, "Within budget: %s is %s, of %s.", name.text, value.text,
+                         limit.text);
+    else /* with the excess, as the two may look the same once rounded */
+        mr_buffer_printf(text, "Over budget: %s is %s, %s above its limit of %s.", name.text,
+                         value.text, mr_amount(unit, budget->value - budget->limit, false).text,
+                         limit.text);
 }
 
 void mr_output_budgets_text(struct mr_buffer *out, const struct mr_style *style,
