@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "analyze/runs.h"
 #include "base/array.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -59,12 +60,6 @@ int mr_budgets_add(struct mr_budgets *limits, const char *text, struct mr_error 
     return 0;
 }
 
-bool mr_budgets_apply_to(const struct mr_report *report)
-{
-    return report->complete &&
-           (report->outcome == MR_OUTCOME_OK || report->outcome == MR_OUTCOME_OVER_BUDGET);
-}
-
 /* A name that the run does not have is most often a slip of the hand. */
 static void check_phase(struct mr_report *report, const char *name)
 {
@@ -83,7 +78,7 @@ static void check_phase(struct mr_report *report, const char *name)
 
 int mr_budgets_judge(const struct mr_budgets *limits, struct mr_report *report)
 {
-    bool sound = mr_budgets_apply_to(report);
+    bool sound = mr_run_is_sound(report);
     int failed = 0;
 
     report->budgets.count = 0;

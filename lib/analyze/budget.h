@@ -6,9 +6,6 @@
 /* Adds one such as "load:heap.peak=512M". 0, -ENOMEM or -EINVAL; the caller frees `items`. */
 int mr_budgets_add(struct mr_budgets *limits, const char *text, struct mr_error *error);
 
-/* Whether the run ended, and ended well. If not, its figures pass no budget. */
-bool mr_budgets_apply_to(const struct mr_report *report);
-
 /*
  * Replaces the report's budgets by `limits`, each with its value and verdict. A sound run's outcome
  * becomes ok or over_budget. Returns how many did not pass, or -ENOMEM.

@@ -11,7 +11,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "analyze/budget.h"
+#include "analyze/runs.h"
 #include "base/array.h"
 #include "base/units.h"
 #include "output/amount.h"
@@ -116,7 +116,7 @@ static void describe_budget(struct mr_buffer *text, const struct mr_report *repo
 {
     const struct mr_figure_name name = mr_figure_name(&budget->figure);
 
-    if (!mr_budgets_apply_to(report)) {
+    if (!mr_run_is_sound(report)) {
         mr_buffer_printf(text, "Budget not passed: %s, since the run %s.", name.text,
                          report->complete ? "failed" : "was cut off");
         return;
