@@ -6,7 +6,7 @@
 
 static const struct cli_option options[] = {
     CLI_OPTIONS_GATES,
-    CLI_OPTION_FORMAT("text, json, markdown, html, svg, junit, bencher or github-benchmark"),
+    CLI_OPTION_FORMAT("text, json, markdown, html, svg or junit"),
     CLI_OPTION_OUTPUT,
     CLI_OPTION_JSON,
     {0},

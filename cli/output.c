@@ -1,6 +1,7 @@
 #include "output.h"
 
 #include "base/array.h"
+#include "output/digest.h"
 
 static int take_format(struct cli_output *output, const struct cli_option *option,
                        const char *value)
@@ -28,21 +29,30 @@ int cli_output_take(struct cli_output *output, const struct cli_option *option, 
     return CLI_OK;
 }
 
+void cli_output_list_formats(struct mr_buffer *out, enum mr_result_kind kind)
+{
+    const char *separator = "";
+
+    for (size_t i = 0; i < MR_FORMAT_COUNT; i++) {
+        if (mr_format_shows(&mr_formats[i], kind)) {
+            mr_buffer_printf(out, "%s%s", separator, mr_formats[i].name);
+            separator = ", ";
+        }
+    }
+}
+
 static int check_format(const struct mr_format *format, enum mr_result_kind kind)
 {
     static const char *const kinds[] = {
         [MR_RESULT_RECORDING] = "a recording",
-        [MR_RESULT_REPORT] = "a report, which has no samples",
-        [MR_RESULT_RUNS] = "several runs",
+        [MR_RESULT_RUNS] = "runs without their samples",
         [MR_RESULT_COMPARISON] = "a comparison",
     };
     MR_CLEANUP(mr_buffer_free) struct mr_buffer others = {0};
 
     if (!format || mr_format_shows(format, kind))
         return CLI_OK;
-    for (size_t i = 0; i < MR_FORMAT_COUNT; i++)
-        if (mr_format_shows(&mr_formats[i], kind))
-            mr_buffer_printf(&others, "%s%s", others.length ? ", " : "", mr_formats[i].name);
+    cli_output_list_formats(&others, kind);
     return cli_fail(CLI_USAGE, "the format %s cannot show %s; these can: %s", format->name,
                     kinds[kind], mr_buffer_text(&others));
 }
@@ -73,12 +83,33 @@ static struct mr_style style_for(const char *path)
     return cli_style(mr_destination_is_stdout(path) ? STDOUT_FILENO : -1);
 }
 
-static void tell_warnings(const struct mr_format *format, const struct mr_warnings *warnings)
+void cli_output_warnings(const struct mr_format *format, const struct mr_warnings *warnings)
 {
     if (format->shows_warnings)
         return;
     MR_FOR_EACH(warning, warnings)
         cli_fail(CLI_OK, "warning: %s", warning->message);
+}
+
+int cli_output_runs(const struct cli_output *output, const struct mr_runs *runs)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
+    MR_CLEANUP(mr_warnings_free) struct mr_warnings warnings = {0};
+    const struct mr_format *format = output->format;
+    const struct mr_style style = style_for(output->path);
+    const struct mr_phrase trouble = mr_digest_trouble(runs);
+
+    if (format->needs_sound_runs && trouble.text[0])
+        return cli_fail(CLI_FAILED,
+                        "%s; nothing was written, since %s would take the figures for good ones",
+                        trouble.text, format->name);
+    if (format->report && runs->count == 1)
+        format->report(&out, &style, runs->items);
+    else
+        format->runs(&out, &style, runs);
+    mr_digest_warnings(&warnings, runs);
+    cli_output_warnings(format, &warnings);
+    return cli_write(output->path, &out);
 }
 
 static int write_comparison(const char *path, const struct mr_format *format,
@@ -88,7 +119,7 @@ static int write_comparison(const char *path, const struct mr_format *format,
     const struct mr_style style = style_for(path);
 
     format->comparison(&out, &style, comparison);
-    tell_warnings(format, &comparison->warnings);
+    cli_output_warnings(format, &comparison->warnings);
     return cli_write(path, &out);
 }
 

@@ -26,5 +26,14 @@ int cli_output_take(struct cli_output *output, const struct cli_option *option, 
  */
 int cli_output_settle(struct cli_output *output, enum mr_result_kind kind, char *const inputs[]);
 
-/* Each writes all that was asked for. The verdict is the caller's to turn into a status. */
+/* Appends the names of the formats that can show `kind`, with commas. */
+void cli_output_list_formats(struct mr_buffer *out, enum mr_result_kind kind);
+
+/* Tells the user, unless the format has done so. */
+void cli_output_warnings(const struct mr_format *format, const struct mr_warnings *warnings);
+
+/* Writes `path`, in a format that has `runs`, or `report` if there is one run. */
+int cli_output_runs(const struct cli_output *output, const struct mr_runs *runs);
+
+/* Writes all that was asked for. The verdict is the caller's to turn into a status. */
 int cli_output_comparison(const struct cli_output *output, const struct mr_comparison *comparison);

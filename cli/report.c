@@ -2,68 +2,54 @@
 #include <string.h>
 
 #include "analyze/analysis.h"
+#include "analyze/results.h"
 #include "base/array.h"
-#include "cli.h"
-#include "output/format.h"
+#include "output.h"
 #include "record/recording_reader.h"
 
 #define DRAIN_BYTES 65536
 
 enum {
-    FORMAT = CLI_OWN_OPTIONS
+    LABEL = CLI_OWN_OPTIONS
 };
 
 static const struct cli_option options[] = {
-    {FORMAT, "format", "FORMAT",
-     "text, json, or csv for the time series; by default what the name of the output suggests, "
-     "else text"},
-    {'o', "output", "FILE", "write there, not to standard output"},
+    CLI_OPTION_FORMAT("text, json, csv, markdown, junit, perfetto, bencher or github-benchmark"),
+    CLI_OPTION_OUTPUT,
+    {LABEL, "label", "NAME",
+     "what markdown, junit, bencher and github-benchmark call the benchmark; by default its "
+     "command"},
     CLI_OPTION_MAX,
     CLI_OPTION_JSON,
     {0},
 };
 
 struct request {
-    const char *recording, *json;
-    const char *output;             /* NULL if only --json is wanted */
-    const struct mr_format *format; /* of `output` */
+    const char *input, *label;
+    struct cli_output output;
 };
 
 struct replay {
     const struct request *request;
     struct mr_analysis *analysis;
+    bool started; /* the input has the header of a recording */
     void *stream; /* the format's state, if it is made from the events */
     struct mr_buffer pending;
     struct mr_draft *draft; /* opened for the first bytes, when the input has proved itself */
     int status;             /* of the output */
 };
 
-static int take_format(struct request *request, const struct cli_option *option, const char *value)
-{
-    const char *names[MR_FORMAT_COUNT];
-    size_t index = 0;
-
-    for (size_t i = 0; i < MR_FORMAT_COUNT; i++)
-        names[i] = mr_formats[i].name;
-
-    int status = cli_choice(option, value, names, MR_FORMAT_COUNT, &index);
-
-    request->format = &mr_formats[index];
-    return status;
-}
-
 static int take(void *context, const struct cli_option *option, const char *value)
 {
     struct request *request = context;
 
-    if (option->id == FORMAT)
-        return take_format(request, option, value);
     if (option->id == CLI_MAX)
         return cli_budgets_take(value);
-    if (option->id == CLI_JSON)
-        request->json = value;
-    else
-        request->output = value;
+    if (option->id != LABEL)
+        return cli_output_take(&request->output, option, value);
+    if (!value[0])
+        return cli_usage(&cli_report, "--label: the name is empty");
+    request->label = value;
     return CLI_OK;
 }
 
@@ -74,21 +60,8 @@ static int settle(struct request *request, char **operands)
     if (operands[1])
         return cli_usage(&cli_report, "unexpected argument '%s': one recording at a time",
                          operands[1]);
-    request->recording = operands[0];
-    if (!request->output && (request->format || !mr_destination_is_stdout(request->json)))
-        request->output = "-";
-    if (request->output && !request->format)
-        request->format = mr_format_for_path(request->output);
-
-    int status = cli_check_distinct(request->output, request->json, "--json");
-    const char *const outputs[] = {request->output, request->json};
-
-    for (size_t i = 0; i < MR_COUNT_OF(outputs) && status == CLI_OK; i++) {
-        status = cli_check_not_input(outputs[i], request->recording);
-        if (status == CLI_OK)
-            status = cli_check_output(outputs[i]);
-    }
-    return status;
+    request->input = operands[0];
+    return cli_output_settle(&request->output, MR_RESULT_RECORDING, operands);
 }
 
 static int drain(struct replay *replay, bool last)
@@ -98,7 +71,8 @@ static int drain(struct replay *replay, bool last)
 
     if (pending->failed)
         return cli_fail(CLI_FAILED, "out of memory");
-    if ((!replay->draft && mr_draft_open(&replay->draft, replay->request->output, &error) < 0) ||
+    if ((!replay->draft &&
+         mr_draft_open(&replay->draft, replay->request->output.path, &error) < 0) ||
         mr_draft_write(replay->draft, pending->data, pending->length, &error) < 0 ||
         (last && mr_draft_commit(replay->draft, &error) < 0))
         return cli_fail(CLI_FAILED, "%s", error.message);
@@ -112,18 +86,39 @@ static int take_event(void *context, const struct mr_event *event)
     struct mr_sink analysis = mr_analysis_sink(replay->analysis);
     int result = analysis.take(analysis.context, event);
 
+    replay->started = true;
     if (result == 0 && replay->stream)
-        result = replay->request->format->stream->take(replay->stream, event);
+        result = replay->request->output.format->stream->take(replay->stream, event);
     if (result == 0 && replay->pending.length >= DRAIN_BYTES)
         replay->status = drain(replay, false);
     return replay->status == CLI_OK ? result : -ECANCELED;
 }
 
-static int play(struct replay *replay, struct mr_report *report)
+static int fail_to_read(int result, const struct mr_error *error)
 {
-    const struct mr_format *format = replay->request->format;
+    return cli_fail(result == -ENOMEM ? CLI_FAILED : CLI_USAGE, "%s", error->message);
+}
+
+static int refuse_other_input(int result, const struct mr_error *error)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer formats = {0};
+
+    fail_to_read(result, error);
+    cli_output_list_formats(&formats, MR_RESULT_RUNS);
+    return cli_fail(CLI_USAGE,
+                    "only these formats also take a report, a bench file or a folder: %s",
+                    mr_buffer_text(&formats));
+}
+
+static int play(struct replay *replay, struct mr_runs *runs)
+{
+    const struct mr_format *format = replay->request->output.format;
+    struct mr_report *report = MR_PUSH(runs);
     struct mr_error error;
 
+    if (!report)
+        return cli_fail(CLI_FAILED, "out of memory");
+    *report = (struct mr_report){0};
     if (format && format->stream) {
         replay->stream = format->stream->create(&replay->pending);
         if (!replay->stream)
@@ -133,53 +128,65 @@ static int play(struct replay *replay, struct mr_report *report)
         return cli_fail(CLI_FAILED, "out of memory");
 
     int result =
-        mr_recording_read(replay->request->recording, (struct mr_sink){take_event, replay}, &error);
+        mr_recording_read(replay->request->input, (struct mr_sink){take_event, replay}, &error);
 
     if (replay->status != CLI_OK)
         return replay->status;
+    if (!replay->started && (result == -EBADMSG || result == -EISDIR))
+        return refuse_other_input(result, &error);
     if (result < 0)
-        return cli_fail(result == -ENOMEM ? CLI_FAILED : CLI_USAGE, "%s", error.message);
+        return fail_to_read(result, &error);
     if (mr_analysis_report(replay->analysis, report) < 0)
         return cli_fail(CLI_FAILED, "out of memory");
     return CLI_OK;
 }
 
+/* A report that is read back from JSON has lost too much to be written as one again. */
+static int read_input(struct replay *replay, struct mr_runs *runs)
+{
+    const struct cli_output *output = &replay->request->output;
+    struct mr_error error;
+
+    if (output->json || !mr_format_shows(output->format, MR_RESULT_RUNS))
+        return play(replay, runs);
+
+    int result = mr_results_read(runs, replay->request->input, &error);
+
+    return result < 0 ? fail_to_read(result, &error) : CLI_OK;
+}
+
 static int finish_stream(struct replay *replay, const struct mr_report *report)
 {
+    const struct mr_format *format = replay->request->output.format;
     int result = 1;
 
     while (result > 0) {
         if (replay->pending.length >= DRAIN_BYTES && drain(replay, false) != CLI_OK)
             return CLI_FAILED;
-        result = replay->request->format->stream->finish(replay->stream, report);
+        result = format->stream->finish(replay->stream, report);
     }
     if (result < 0)
         return cli_fail(CLI_FAILED, "cannot keep the rows in a temporary file: %s",
                         strerror(-result));
-    return CLI_OK;
+    cli_output_warnings(format, &report->warnings);
+    return drain(replay, true);
 }
 
-static int finish_output(struct replay *replay, const struct mr_report *report)
+static int deliver(struct replay *replay, const struct mr_runs *runs)
 {
-    const struct request *request = replay->request;
-    const struct mr_style style =
-        cli_style(mr_destination_is_stdout(request->output) ? STDOUT_FILENO : -1);
+    const struct cli_output *output = &replay->request->output;
+    int status = output->json ? cli_write_report_json(output->json, runs->items) : CLI_OK;
 
-    if (replay->stream && finish_stream(replay, report) != CLI_OK)
-        return CLI_FAILED;
-    if (!replay->stream)
-        request->format->report(&replay->pending, &style, report);
-    if (!request->format->shows_warnings) {
-        MR_FOR_EACH(warning, &report->warnings)
-            cli_fail(CLI_OK, "warning: %s", warning->message);
-    }
-    return drain(replay, true);
+    if (output->path && (replay->stream ? finish_stream(replay, runs->items)
+                                        : cli_output_runs(output, runs)) != CLI_OK)
+        status = CLI_FAILED;
+    return status;
 }
 
 static void replay_free(struct replay *replay)
 {
     if (replay->stream)
-        replay->request->format->stream->destroy(replay->stream);
+        replay->request->output.format->stream->destroy(replay->stream);
     mr_analysis_freep(&replay->analysis);
     mr_buffer_free(&replay->pending);
     mr_draft_closep(&replay->draft);
@@ -189,33 +196,37 @@ static int run(int argc, char **argv)
 {
     struct request request = {0};
     MR_CLEANUP(replay_free) struct replay replay = {.request = &request};
-    MR_CLEANUP(mr_report_free) struct mr_report report = {0};
+    MR_CLEANUP(mr_runs_free) struct mr_runs runs = {0};
     char **operands = NULL;
     int status = cli_parse(&cli_report, argc, argv, take, &request, &operands);
 
     if (status == CLI_OK)
         status = settle(&request, operands);
     if (status == CLI_OK)
-        status = play(&replay, &report);
+        status = read_input(&replay, &runs);
     if (status != CLI_OK)
         return status;
-    status = cli_budgets_judge(&report);
-    if (request.json && cli_write_report_json(request.json, &report) != CLI_OK)
-        status = CLI_FAILED;
-    if (request.output && finish_output(&replay, &report) != CLI_OK)
-        status = CLI_FAILED;
-    return status;
+    runs.name = request.label;
+    MR_FOR_EACH(report, &runs) {
+        const int verdict = cli_budgets_judge(report);
+
+        status = MR_MAX(status, verdict);
+    }
+    return deliver(&replay, &runs) == CLI_OK ? status : CLI_FAILED;
 }
 
 const struct cli_command cli_report = {
     .name = "report",
-    .summary = "give the report of a recording again, as text, JSON or CSV",
+    .summary = "give the report of a recording again, in any format",
     .usage = "report RECORDING [OPTION...]",
     .about = "Replay a recording that was kept with -o, and give the same figures as the run did. "
-             "One that was cut off is reported up to the cut. - is standard input.",
+             "One that was cut off is reported up to the cut. - is standard input. The formats "
+             "markdown, junit, bencher and github-benchmark also take a report, a bench file or a "
+             "folder of them.",
     .options = options,
-    .examples = "memrecorder report run.jsonl\n"
-                "memrecorder report run.jsonl -o series.csv\n"
-                "memrecorder report run.jsonl --format json | jq .footprint.rss.mean_bytes",
+    .examples = "memrecorder report run.jsonl -o series.csv\n"
+                "memrecorder report run.jsonl --format json | jq .footprint.rss.mean_bytes\n"
+                "memrecorder report run.jsonl --max rss.peak=512M -o junit.xml\n"
+                "memrecorder report bench.json --format bencher --label api",
     .run = run,
 };

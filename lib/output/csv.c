@@ -12,13 +12,9 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
+#include "output/tally.h"
 
 #define FIXED_COLUMNS (2 + MR_METRIC_COUNT + MR_CATEGORY_COUNT)
-
-struct member {
-    bool counted;
-    uint64_t rss, swap;
-};
 
 struct csv {
     struct mr_buffer *out;
@@ -27,12 +23,7 @@ struct csv {
     int spool_error;
     bool finishing;
     struct mr_gauges columns;
-    struct {
-        struct member *items;
-        size_t count, capacity;
-    } slots;
-    size_t counted;
-    uint64_t rss, swap; /* over the slots */
+    struct mr_tally tally;
 };
 
 static void put_header(struct mr_buffer *out, const struct mr_gauges *columns)
@@ -80,54 +71,20 @@ static void put_row(struct csv *csv, int64_t time, const char *kind, const struc
         csv->spool_error = -errno;
 }
 
-static int set_member(struct csv *csv, uint32_t slot, struct member now)
-{
-    if (!MR_RESERVE(&csv->slots, (size_t)slot + 1))
-        return -ENOMEM;
-    while (csv->slots.count <= slot)
-        csv->slots.items[csv->slots.count++] = (struct member){0};
-
-    struct member *before = &csv->slots.items[slot];
-
-    csv->counted = csv->counted - before->counted + now.counted;
-    csv->rss = csv->rss - before->rss + now.rss;
-    csv->swap = csv->swap - before->swap + now.swap;
-    *before = now;
-    return 0;
-}
-
-static int take_light(struct csv *csv, const struct mr_event *event)
-{
-    struct mr_heavy row = {0};
-
-    for (size_t i = 0; i < event->light.count; i++) {
-        const struct mr_reading *reading = &event->light.changed[i];
-
-        if (set_member(csv, reading->slot, (struct member){true, reading->rss, reading->swap}) < 0)
-            return -ENOMEM;
-    }
-    if (csv->counted == 0)
-        return 0;
-    for (size_t i = 0; i < MR_METRIC_COUNT; i++)
-        row.metrics[i] = MR_ABSENT;
-    row.metrics[MR_RSS] = csv->rss;
-    row.metrics[MR_SWAP] = csv->swap;
-    put_row(csv, event->time, "light", &row);
-    return 0;
-}
-
 static int take(void *state, const struct mr_event *event)
 {
     struct csv *csv = state;
-    int result = 0;
 
-    if (event->kind == MR_EVENT_LEAVE)
-        result = set_member(csv, event->leave, (struct member){0});
-    else if (event->kind == MR_EVENT_LIGHT)
-        result = take_light(csv, event);
-    else if (event->kind == MR_EVENT_HEAVY)
+    if (mr_tally_take(&csv->tally, event) < 0)
+        return -ENOMEM;
+    if (event->kind == MR_EVENT_LIGHT && csv->tally.counted > 0) {
+        const struct mr_heavy sample = mr_tally_sample(&csv->tally);
+
+        put_row(csv, event->time, "light", &sample);
+    } else if (event->kind == MR_EVENT_HEAVY) {
         put_row(csv, event->time, event->heavy->reused ? "reused" : "heavy", event->heavy);
-    return result;
+    }
+    return 0;
 }
 
 /* Gives the header, or one row with empty cells for the counters that came after it. */
@@ -180,7 +137,7 @@ static void destroy(void *state)
     (void)fclose(csv->spool);
     mr_buffer_free(&csv->row);
     mr_gauges_free(&csv->columns);
-    free(csv->slots.items);
+    mr_tally_free(&csv->tally);
     free(csv);
 }
 

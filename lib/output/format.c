@@ -6,7 +6,11 @@
 #include "output/comparison.h"
 #include "output/csv.h"
 #include "output/json.h"
+#include "output/junit.h"
+#include "output/markdown.h"
+#include "output/perfetto.h"
 #include "output/text.h"
+#include "output/trackers.h"
 
 static void report_json(struct mr_buffer *out, const struct mr_style *style,
                         const struct mr_report *report)
@@ -33,6 +37,40 @@ const struct mr_format mr_formats[MR_FORMAT_COUNT] = {
             .comparison = mr_output_comparison_json,
         },
     [MR_FORMAT_CSV] = {.name = "csv", .extension = ".csv", .stream = &mr_csv_format},
+    [MR_FORMAT_MARKDOWN] =
+        {
+            .name = "markdown",
+            .extension = ".md",
+            .shows_warnings = true,
+            .runs = mr_output_runs_markdown,
+            .comparison = mr_output_comparison_markdown,
+        },
+    [MR_FORMAT_JUNIT] =
+        {
+            .name = "junit",
+            .extension = ".xml",
+            .shows_warnings = true,
+            .runs = mr_output_runs_junit,
+            .comparison = mr_output_comparison_junit,
+        },
+    [MR_FORMAT_PERFETTO] =
+        {
+            .name = "perfetto",
+            .extension = ".trace",
+            .stream = &mr_perfetto_format,
+        },
+    [MR_FORMAT_BENCHER] =
+        {
+            .name = "bencher",
+            .needs_sound_runs = true,
+            .runs = mr_output_runs_bencher,
+        },
+    [MR_FORMAT_GITHUB_BENCHMARK] =
+        {
+            .name = "github-benchmark",
+            .needs_sound_runs = true,
+            .runs = mr_output_runs_github,
+        },
 };
 
 const struct mr_format *mr_format_for_path(const char *path)
@@ -49,6 +87,5 @@ bool mr_format_shows(const struct mr_format *format, enum mr_result_kind kind)
 {
     if (kind == MR_RESULT_COMPARISON)
         return format->comparison;
-    return format->runs || (format->report && kind != MR_RESULT_RUNS) ||
-           (format->stream && kind == MR_RESULT_RECORDING);
+    return format->runs || (kind == MR_RESULT_RECORDING && (format->stream || format->report));
 }

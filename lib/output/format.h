@@ -18,10 +18,11 @@ struct mr_stream_format {
 struct mr_format {
     const char *name;
     const char *extension; /* NULL if no file name suggests it */
+    bool needs_sound_runs; /* it cannot mark a figure as one of a run that failed */
     bool shows_warnings;   /* if not, the caller tells the user */
 
-    /* One run is written by the first of these three that there is and that the input can feed. */
-    const struct mr_stream_format *stream; /* needs the samples */
+    /* A recording is written by the first of these three that there is. */
+    const struct mr_stream_format *stream;
     void (*report)(struct mr_buffer *out, const struct mr_style *style,
                    const struct mr_report *report);
     void (*runs)(struct mr_buffer *out, const struct mr_style *style, const struct mr_runs *runs);
@@ -34,6 +35,11 @@ enum mr_format_id {
     MR_FORMAT_TEXT,
     MR_FORMAT_JSON,
     MR_FORMAT_CSV,
+    MR_FORMAT_MARKDOWN,
+    MR_FORMAT_JUNIT,
+    MR_FORMAT_PERFETTO,
+    MR_FORMAT_BENCHER,
+    MR_FORMAT_GITHUB_BENCHMARK,
     MR_FORMAT_COUNT,
 };
 
@@ -44,8 +50,7 @@ const struct mr_format *mr_format_for_path(const char *path);
 
 enum mr_result_kind {
     MR_RESULT_RECORDING,
-    MR_RESULT_REPORT, /* one run, without its samples */
-    MR_RESULT_RUNS,
+    MR_RESULT_RUNS, /* one or more, without their samples */
     MR_RESULT_COMPARISON,
 };
 

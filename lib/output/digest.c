@@ -1,0 +1,164 @@
+#include "output/digest.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/units.h"
+
+#define NAME_BYTES_MAX 200
+
+static struct mr_phrase phrase(const char *format, ...) MR_PRINTF(1, 2);
+static struct mr_phrase phrase(const char *format, ...)
+{
+    struct mr_phrase result;
+    va_list arguments;
+
+    va_start(arguments, format);
+    (void)vsnprintf(result.text, sizeof(result.text), format, arguments);
+    va_end(arguments);
+    return result;
+}
+
+struct mr_phrase mr_digest_name(const struct mr_runs *runs)
+{
+    char *const *word = runs->count > 0 && !runs->name ? runs->items->target.command : NULL;
+    struct mr_phrase name = phrase("%s", runs->name ? runs->name : "");
+    int length = NAME_BYTES_MAX;
+
+    for (; word && *word; word++)
+        name = phrase("%s%s%s", name.text, name.text[0] ? " " : "", *word);
+    if (strlen(name.text) <= NAME_BYTES_MAX)
+        return name.text[0] ? name : phrase("unnamed");
+    while (length > 0 && (name.text[length] & 0xc0) == 0x80) /* within a UTF-8 character */
+        length--;
+    return phrase("%.*s...", length, name.text);
+}
+
+struct mr_phrase mr_digest_count(size_t runs)
+{
+    return phrase("%zu run%s", runs, runs == 1 ? "" : "s");
+}
+
+static struct mr_phrase cause(const struct mr_report *report)
+{
+    if (!report->complete)
+        return phrase("the recording was cut off");
+    if (report->outcome != MR_OUTCOME_COMMAND_FAILED)
+        return phrase("the run ended in an error");
+    if (report->target.signal)
+        return phrase("the command was killed by signal %d", report->target.signal);
+    return phrase("the command exited with %d", report->target.exit_code);
+}
+
+struct mr_phrase mr_digest_trouble(const struct mr_runs *runs)
+{
+    struct mr_phrase first = {""};
+    size_t count = 0;
+
+    MR_FOR_EACH(report, runs) {
+        if (!mr_run_is_sound(report) && count++ == 0)
+            first = cause(report);
+    }
+    if (count == 0 || runs->count == 1)
+        return first;
+    return phrase("%zu of %zu runs: %s", count, runs->count, first.text);
+}
+
+struct mr_phrase mr_digest_value(const struct mr_figure *figure, double value)
+{
+    const enum mr_unit unit = mr_figure_unit(figure);
+    const char *suffix = unit == MR_UNIT_BYTES ? "" : unit == MR_UNIT_BYTE_SECONDS ? "·s" : "/s";
+
+    if (!isfinite(value))
+        return phrase("-");
+    if (unit == MR_UNIT_SCORE)
+        return fabs(value) < 1e6 ? phrase("%.6g", value) : phrase("%.0f", value);
+    return phrase("%s%s%s", value < 0 ? "-" : "",
+                  mr_units_size((uint64_t)fmin(round(fabs(value)), 0x1p63)).text, suffix);
+}
+
+struct mr_phrase mr_digest_change(const struct mr_figure *figure, double difference)
+{
+    return phrase("%s%s", difference >= 0 ? "+" : "", mr_digest_value(figure, difference).text);
+}
+
+struct mr_phrase mr_digest_difference(const struct mr_change *change)
+{
+    const struct mr_phrase amount = mr_digest_change(&change->figure, change->difference);
+    const double percent = 100 * change->difference / fabs(change->base.mean);
+
+    return isfinite(percent) ? phrase("%s (%+.1f%%)", amount.text, percent) : amount;
+}
+
+struct mr_phrase mr_digest_interval(const struct mr_change *change)
+{
+    if (isnan(change->low))
+        return phrase("-");
+    return phrase("%s to %s", mr_digest_change(&change->figure, change->low).text,
+                  mr_digest_change(&change->figure, change->high).text);
+}
+
+struct mr_phrase mr_digest_verdict(const struct mr_comparison *comparison)
+{
+    const char *verdict = mr_verdict_names[comparison->verdict];
+    const struct mr_change *decisive = NULL;
+
+    if (comparison->more_runs > 0)
+        return phrase("%s: about %zu more runs a side would settle it", verdict,
+                      comparison->more_runs);
+    if (comparison->verdict != MR_REGRESSED && comparison->verdict != MR_IMPROVED)
+        return phrase("%s", verdict);
+
+    /* A category says more than a total does, and the first of them moved most. */
+    MR_FOR_EACH(change, &comparison->changes) {
+        if (change->gates && change->verdict == comparison->verdict &&
+            (!decisive || (decisive->figure.subject == MR_SUBJECT_METRIC &&
+                           change->figure.subject == MR_SUBJECT_CATEGORY)))
+            decisive = change;
+    }
+    if (!decisive)
+        return phrase("%s", verdict);
+    return phrase("%s: %s %s", verdict, mr_figure_name(&decisive->figure).text,
+                  mr_digest_difference(decisive).text);
+}
+
+/* Runs of one benchmark have the same budgets in the same order. Any others are listed apart. */
+bool mr_digest_budgets(struct mr_budgets *budgets, const struct mr_runs *runs)
+{
+    MR_FOR_EACH(report, runs) {
+        for (size_t i = 0; i < report->budgets.count; i++) {
+            const struct mr_budget *budget = &report->budgets.items[i];
+            struct mr_budget *worst = i < budgets->count ? &budgets->items[i] : NULL;
+
+            if (!worst || worst->limit != budget->limit ||
+                !mr_figure_equals(&worst->figure, &budget->figure)) {
+                worst = MR_PUSH(budgets);
+                if (!worst)
+                    return false;
+                *worst = *budget;
+            }
+            if (isnan(budget->value) || budget->value > worst->value)
+                worst->value = budget->value;
+            worst->passes &= budget->passes;
+        }
+    }
+    return true;
+}
+
+void mr_digest_warnings(struct mr_warnings *warnings, const struct mr_runs *runs)
+{
+    MR_FOR_EACH(report, runs)
+        mr_warnings_merge(warnings, &report->warnings);
+}
+
+struct mr_figure mr_digest_figure(const char *phase, enum mr_subject subject, int index,
+                                  enum mr_statistic statistic)
+{
+    struct mr_figure figure = {.subject = subject, .index = index, .statistic = statistic};
+
+    (void)snprintf(figure.phase, sizeof(figure.phase), "%s", phase);
+    return figure;
+}

@@ -1,0 +1,182 @@
+/*
+ * Each key in the `args` of a counter event becomes a track called "NAME KEY", which holds its
+ * value until the next. So only changes are written, and what was not measured is left out.
+ */
+#include "output/perfetto.h"
+
+#include <errno.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/units.h"
+#include "output/tally.h"
+
+struct trace {
+    struct mr_buffer *out;
+    const char *separator;
+    pid_t root; /* the figures of the whole tree are filed under it */
+    struct mr_tally tally;
+
+    /* As they were last written. */
+    uint64_t metrics[MR_METRIC_COUNT], categories[MR_CATEGORY_COUNT];
+    struct mr_gauges gauges;
+};
+
+/* Types are "C" for a counter, "X" a slice, "i" an instant and "M" a name. */
+static cJSON *begin(const char *type, const char *name, pid_t pid, int64_t time)
+{
+    cJSON *event = cJSON_CreateObject();
+
+    mr_json_string(event, "ph", type);
+    mr_json_string(event, "name", name);
+    mr_json_integer(event, "pid", pid);
+    mr_json_integer(event, "tid", pid);
+    mr_json_integer(event, "ts", time / MR_MICROSECOND);
+    return event;
+}
+
+/* Frees the event. */
+static void put(struct trace *trace, cJSON *event)
+{
+    mr_buffer_puts(trace->out, trace->separator);
+    trace->separator = ",";
+    trace->out->failed |= mr_json_print(trace->out, event, false) < 0;
+    cJSON_Delete(event);
+}
+
+static void put_counter(struct trace *trace, const char *family, const char *name, pid_t pid,
+                        int64_t time, uint64_t bytes)
+{
+    if (bytes == MR_ABSENT)
+        return;
+
+    cJSON *event = begin("C", family, pid, time);
+
+    mr_json_bytes(mr_json_object(event, "args"), name, bytes);
+    put(trace, event);
+}
+
+static void put_change(struct trace *trace, const char *family, const char *name, int64_t time,
+                       uint64_t *last, uint64_t bytes)
+{
+    if (bytes != *last)
+        put_counter(trace, family, name, trace->root, time, bytes);
+    *last = bytes;
+}
+
+static void put_metric(struct trace *trace, int64_t time, const struct mr_heavy *sample,
+                       enum mr_metric metric)
+{
+    put_change(trace, "total", mr_metrics[metric].name, time, &trace->metrics[metric],
+               sample->metrics[metric]);
+}
+
+static void put_light(struct trace *trace, const struct mr_event *event)
+{
+    const struct mr_heavy sample = mr_tally_sample(&trace->tally);
+
+    if (trace->tally.counted == 0)
+        return;
+    put_metric(trace, event->time, &sample, MR_RSS);
+    put_metric(trace, event->time, &sample, MR_SWAP);
+    for (size_t i = 0; i < event->light.count; i++) {
+        const struct mr_reading *reading = &event->light.changed[i];
+
+        put_counter(trace, "process", "rss", trace->tally.items[reading->slot].pid, event->time,
+                    reading->rss);
+    }
+}
+
+static void put_heavy(struct trace *trace, int64_t time, const struct mr_heavy *sample)
+{
+    put_metric(trace, time, sample, MR_PSS);
+    put_metric(trace, time, sample, MR_USS);
+    put_metric(trace, time, sample, MR_ANON_SWAP);
+    for (size_t i = 0; sample->classified && i < MR_CATEGORY_COUNT; i++)
+        put_change(trace, "category", mr_categories[i].name, time, &trace->categories[i],
+                   sample->categories[i].rss);
+    MR_FOR_EACH(gauge, &sample->gauges) {
+        struct mr_gauge *last = mr_gauges_enter(&trace->gauges, gauge);
+
+        if (last)
+            put_change(trace, "counter", gauge->name, time, &last->bytes, gauge->bytes);
+    }
+}
+
+static void put_name(struct trace *trace, const struct mr_join *join)
+{
+    cJSON *event = begin("M", "process_name", join->pid, 0);
+
+    mr_json_string(mr_json_object(event, "args"), "name", join->name);
+    put(trace, event);
+}
+
+static int take(void *state, const struct mr_event *event)
+{
+    struct trace *trace = state;
+
+    if (mr_tally_take(&trace->tally, event) < 0)
+        return -ENOMEM;
+    if (event->kind == MR_EVENT_START)
+        trace->root = event->start->pid;
+    else if (event->kind == MR_EVENT_JOIN)
+        put_name(trace, &event->join);
+    else if (event->kind == MR_EVENT_LEAVE)
+        put_counter(trace, "process", "rss", trace->tally.items[event->leave].pid, event->time, 0);
+    else if (event->kind == MR_EVENT_LIGHT)
+        put_light(trace, event);
+    else if (event->kind == MR_EVENT_HEAVY)
+        put_heavy(trace, event->time, event->heavy);
+    return 0;
+}
+
+static void put_slice(struct trace *trace, const char *name, int64_t start, int64_t duration)
+{
+    cJSON *event = begin("X", name, trace->root, start);
+
+    mr_json_integer(event, "dur", duration / MR_MICROSECOND);
+    put(trace, event);
+}
+
+static int finish(void *state, const struct mr_report *report)
+{
+    struct trace *trace = state;
+
+    put_slice(trace, "run", 0, report->duration);
+    MR_FOR_EACH(phase, &report->phases)
+        put_slice(trace, phase->name, phase->start, phase->duration);
+    if (report->first_response.seen) {
+        cJSON *event = begin("i", "first response", trace->root, report->first_response.time);
+
+        mr_json_string(event, "s", "p"); /* of the process, not of one thread */
+        put(trace, event);
+    }
+    mr_buffer_puts(trace->out, "]}\n");
+    return 0;
+}
+
+static void *create(struct mr_buffer *out)
+{
+    struct trace *trace = malloc(sizeof(*trace));
+
+    if (!trace)
+        return NULL;
+    /* Categories start at 0, so that one that stays empty gets no track. */
+    *trace = (struct trace){.out = out, .separator = "{\"traceEvents\":[\n"};
+    for (size_t i = 0; i < MR_METRIC_COUNT; i++)
+        trace->metrics[i] = MR_ABSENT;
+    return trace;
+}
+
+static void destroy(void *state)
+{
+    struct trace *trace = state;
+
+    mr_tally_free(&trace->tally);
+    mr_gauges_free(&trace->gauges);
+    free(trace);
+}
+
+const struct mr_stream_format mr_perfetto_format = {
+    .create = create, .take = take, .finish = finish, .destroy = destroy};
