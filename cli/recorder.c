@@ -37,6 +37,26 @@ static int take_detail(const struct cli_option *option, const char *value, enum 
     return status;
 }
 
+/* A second one would silently take the place of the first. */
+static int take_once(const struct cli_option *option, const char *value, const char **kept)
+{
+    if (*kept)
+        return cli_fail(CLI_USAGE, "--%s can be given only once", option->name);
+    *kept = value;
+    return CLI_OK;
+}
+
+static int take_score(const struct cli_option *option, const char *value, const char **score)
+{
+    struct mr_error error;
+    regex_t pattern;
+
+    if (mr_score_compile(&pattern, value, &error) < 0)
+        return cli_fail(CLI_USAGE, "--score: %s", error.message);
+    regfree(&pattern);
+    return take_once(option, value, score);
+}
+
 bool cli_recorder_owns(const struct cli_option *option)
 {
     return option->id == CLI_RULES || option->id == CLI_MAX ||
@@ -47,6 +67,7 @@ int cli_recorder_take(struct cli_recorder *recorder, const struct cli_option *op
                       const char *value)
 {
     struct mr_sampling *sampling = &recorder->run.sampling;
+    struct mr_scenario_options *scenario = &recorder->run.scenario;
 
     switch (option->id) {
     case CLI_INTERVAL:
@@ -57,6 +78,14 @@ int cli_recorder_take(struct cli_recorder *recorder, const struct cli_option *op
         return take_detail(option, value, &sampling->detail);
     case CLI_CPU_BUDGET:
         return cli_percent(option, value, &sampling->cpu_budget);
+    case CLI_READY:
+        return take_once(option, value, &scenario->ready);
+    case CLI_READY_TIMEOUT:
+        return cli_duration(option, value, &scenario->ready_timeout);
+    case CLI_LOAD:
+        return take_once(option, value, &scenario->load);
+    case CLI_SCORE:
+        return take_score(option, value, &scenario->score);
     case CLI_NO_CHILDREN:
         sampling->children = false;
         return CLI_OK;
@@ -69,7 +98,12 @@ int cli_recorder_take(struct cli_recorder *recorder, const struct cli_option *op
 
 int cli_recorder_settle(struct cli_recorder *recorder, const struct cli_command *command)
 {
-    (void)command;
+    const struct mr_scenario_options *scenario = &recorder->run.scenario;
+
+    if (scenario->score && !scenario->load)
+        return cli_usage(command, "--score reads the output of --load, and there is none");
+    if (scenario->ready_timeout && !scenario->ready)
+        return cli_usage(command, "--ready-timeout limits the wait for --ready, and there is none");
     recorder->run.sampling.rules = cli_rules();
     return CLI_OK;
 }
@@ -119,6 +153,20 @@ static int close_recording(struct outlets *outlets)
     return CLI_OK;
 }
 
+/* `output` is of the probe or the load, and is used up. */
+static int explain(const struct mr_error *error, char *output)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer quoted = {0};
+
+    cli_fail(CLI_FAILED, "%s", error->message);
+    if (!output[0])
+        return CLI_FAILED;
+    mr_buffer_puts(&quoted, "its output ends:\n");
+    while (output && output[0])
+        mr_buffer_printf(&quoted, "  | %s\n", strsep(&output, "\n"));
+    return cli_fail_lines(CLI_FAILED, mr_buffer_text(&quoted));
+}
+
 static int make_report(const struct outlets *outlets, struct mr_report *report)
 {
     if (mr_analysis_report(outlets->analysis, report) < 0)
@@ -155,7 +203,7 @@ int cli_recorder_run(const struct cli_recorder *recorder, struct cli_recorded *r
     int status = close_recording(&outlets);
 
     if (failure < 0 && failure != outlets.write_error)
-        status = cli_fail(CLI_FAILED, "%s", error.message);
+        status = explain(&error, result.output);
     recorded->failed = failure < 0;
     recorded->command_status = result.status;
     recorded->reported = result.started && make_report(&outlets, &recorded->report) == CLI_OK;

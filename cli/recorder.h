@@ -12,6 +12,10 @@ enum cli_recorder_option_id {
     CLI_DETAIL,
     CLI_CPU_BUDGET,
     CLI_NO_CHILDREN,
+    CLI_READY,
+    CLI_READY_TIMEOUT,
+    CLI_LOAD,
+    CLI_SCORE,
     CLI_RECORDER_END,
 };
 
@@ -25,6 +29,10 @@ enum cli_recorder_option_id {
      "totals only, light the kernel's counters only"}, \
     {CLI_CPU_BUDGET, "cpu-budget", "PERCENT", "share of one core that auto may spend (10%)"}, \
     {CLI_NO_CHILDREN, "no-children", NULL, "leave out the process's descendants"}, \
+    {CLI_READY, "ready", "'CMD'", "retried until it exits 0: that moment is the first response"}, \
+    {CLI_READY_TIMEOUT, "ready-timeout", "TIME", "give up on --ready after this long (1m)"}, \
+    {CLI_LOAD, "load", "'CMD'", "run once the target is ready; the recording ends with it"}, \
+    {CLI_SCORE, "score", "REGEX", "its first group, in the load's output, is the throughput"}, \
     CLI_OPTION_MAX, \
     CLI_OPTION_RULES
 /* clang-format on */

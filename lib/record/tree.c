@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/syscall.h>
 
 #include "base/array.h"
 #include "base/clock.h"
@@ -110,6 +111,25 @@ static bool belongs(const struct mr_tree *tree, pid_t pid, pid_t ppid)
         if (stranger->pid == pid)
             return false;
     return true;
+}
+
+void mr_tree_signal(const struct mr_tree *tree, int signal)
+{
+    MR_FOR_EACH(member, &tree->members)
+        if ((*member)->process.pid != tree->self)
+            syscall(SYS_pidfd_send_signal, (*member)->process.pidfd, signal, NULL, 0);
+}
+
+bool mr_tree_has_heir(const struct mr_tree *tree)
+{
+    struct mr_list list = {0};
+    bool found = false;
+
+    if (mr_list_all(&list) >= 0)
+        MR_FOR_EACH(listed, &list)
+            found |= listed->ppid == tree->self && belongs(tree, listed->pid, listed->ppid);
+    free(list.items);
+    return found;
 }
 
 /* True if the process is a new member. */

@@ -53,6 +53,13 @@ void mr_tree_discover(struct mr_tree *tree);
  */
 void mr_tree_discover_if_active(struct mr_tree *tree);
 
+/* Sends a signal to each member but ourselves. */
+void mr_tree_signal(const struct mr_tree *tree, int signal);
+
+/* Have we a child, if only a zombie, that we did not have before the root? It lists all processes.
+ */
+bool mr_tree_has_heir(const struct mr_tree *tree);
+
 struct mr_member *mr_tree_find(const struct mr_tree *tree, pid_t pid); /* or NULL */
 struct mr_member *mr_tree_find_exited(const struct mr_tree *tree);     /* any one, or NULL */
 void mr_tree_remove(struct mr_tree *tree, struct mr_member *member);

@@ -7,7 +7,6 @@
 #include <sys/wait.h>
 
 #define STATUS_CANNOT_EXECUTE 126
-#define STATUS_NOT_FOUND 127
 #define STATUS_SIGNALLED 128
 
 static _Noreturn void become_command(int gate_fd, const struct mr_launch_options *options)
@@ -22,7 +21,7 @@ static _Noreturn void become_command(int gate_fd, const struct mr_launch_options
 
     int cause = errno;
     send(gate_fd, &cause, sizeof(cause), MSG_NOSIGNAL);
-    _exit(cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE);
+    _exit(cause == ENOENT ? MR_STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE);
 }
 
 int mr_launch_prepare(struct mr_launch *launch, const struct mr_launch_options *options,

@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/resource.h>
 
 #include "run/ending.h"
 #include "run/launch.h"
+#include "run/marks.h"
 
 struct run {
     const struct mr_run_options *options;
@@ -13,15 +15,19 @@ struct run {
     struct mr_launch launch;
     struct mr_watch *watch;
     struct mr_ending ending;
+    struct mr_scenario scenario;
+    int marks_fd;     /* or a negative errno */
     int64_t expiry;   /* of the duration; INT64_MAX if there is none, or it has come */
     bool interrupted; /* an attached run is to end */
-    bool cut_short; /* we ended the command for the duration's sake, so its status is no failure */
+    bool cut_short;   /* we ended the command of our own accord, so its status is no failure */
 };
 
 static void free_run(struct run *run)
 {
     mr_watch_freep(&run->watch);
+    mr_closep(&run->marks_fd);
     mr_launch_close(&run->launch);
+    mr_scenario_close(&run->scenario);
     mr_signals_close(&run->signals);
 }
 
@@ -43,6 +49,9 @@ static int set_up(struct run *run, struct mr_error *error)
     int result = mr_signals_open(&run->signals);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot take over signals");
+    result = mr_scenario_prepare(&run->scenario, &options->scenario, &run->signals, error);
+    if (result < 0)
+        return result;
     if (options->command) {
         struct mr_launch_options launch = {
             .command = options->command,
@@ -64,6 +73,7 @@ static int set_up(struct run *run, struct mr_error *error)
         .on_interval = options->on_interval,
         .context = options->context,
     };
+    run->marks_fd = mr_marks_listen(watch.pid);
     return mr_watch_new(&run->watch, &watch, error);
 }
 
@@ -83,19 +93,25 @@ static void take_signals(struct run *run)
     int number;
 
     while ((number = mr_signals_next(&run->signals, &from_terminal)) > 0) {
-        if (!run->options->command)
-            run->interrupted |= number != SIGCHLD;
-        else if (number == SIGCHLD)
-            reap_children(run);
-        else
+        if (number == SIGCHLD) {
+            if (run->options->command)
+                reap_children(run);
+            continue;
+        }
+        if (run->options->command)
             mr_ending_request(&run->ending, run->watch, number, from_terminal);
+        else
+            run->interrupted = true;
+        mr_scenario_finish(&run->scenario, run->watch, MR_CAUSE_SIGNAL);
     }
 }
 
-static void expire(struct run *run)
+/* The duration or the scenario is over. The load goes first, so that it sees no server die. */
+static void conclude(struct run *run)
 {
     run->expiry = INT64_MAX;
     mr_watch_stop(run->watch);
+    mr_scenario_finish(&run->scenario, run->watch, MR_CAUSE_DURATION);
     if (!run->options->command) {
         run->interrupted = true;
     } else if (run->ending.step == MR_ENDING_NONE) {
@@ -115,34 +131,45 @@ static bool is_over(const struct run *run)
         return false;
 
     /* A daemon can fork and exit faster than we look, but a subreaper is never without its heir. */
-    return !run->options->sampling.children || run->launch.had_children ||
-           mr_launch_find_exited() == -ECHILD;
+    if (!run->options->sampling.children || mr_launch_find_exited() == -ECHILD)
+        return true;
+    return run->launch.had_children && !mr_watch_has_heir(run->watch);
 }
 
-/* True if a signal has come. */
-static bool wait_for_work(const struct run *run)
+/* Waits for work, and does what signals and marks ask for. */
+static void take_requests(struct run *run)
 {
+    const struct mr_scenario *scenario = &run->scenario;
     struct pollfd fds[] = {
         {.fd = run->signals.fd, .events = POLLIN},
+        {.fd = run->marks_fd, .events = POLLIN},
         {.fd = mr_watch_fd(run->watch), .events = POLLIN},
+        {.fd = scenario->stage == MR_STAGE_IDLE ? -1 : scenario->keeper.fd, .events = POLLIN},
     };
     int64_t deadline = mr_watch_deadline(run->watch);
-    int64_t left = MR_MIN(deadline, run->expiry) - mr_clock_now();
+    int64_t limit = MR_MIN(run->expiry, scenario->deadline);
+    int64_t left = MR_MIN(deadline, limit) - mr_clock_now();
     struct timespec timeout = {0};
 
     if (left > 0)
         timeout = (struct timespec){left / MR_SECOND, left % MR_SECOND};
-    return ppoll(fds, MR_COUNT_OF(fds), &timeout, NULL) > 0 && fds[0].revents;
+    if (ppoll(fds, MR_COUNT_OF(fds), &timeout, NULL) <= 0)
+        return;
+    if (fds[0].revents)
+        take_signals(run);
+    if (fds[1].revents)
+        mr_marks_serve(run->marks_fd, run->watch);
 }
 
 static void follow(struct run *run)
 {
+    mr_scenario_begin(&run->scenario, run->watch);
     mr_watch_tick(run->watch);
     while (!is_over(run)) {
-        if (wait_for_work(run))
-            take_signals(run);
-        if (mr_clock_now() >= run->expiry)
-            expire(run);
+        take_requests(run);
+        mr_scenario_tick(&run->scenario, run->watch);
+        if (run->scenario.stage == MR_STAGE_OVER || mr_clock_now() >= run->expiry)
+            conclude(run);
         mr_watch_tick(run->watch);
         mr_ending_tick(&run->ending, run->watch);
     }
@@ -152,7 +179,8 @@ static enum mr_outcome outcome_of(const struct run *run, int status)
 {
     if (status != 0)
         return MR_OUTCOME_COMMAND_FAILED;
-    if (mr_watch_failure(run->watch) || run->ending.step == MR_ENDING_GIVEN_UP)
+    if (mr_watch_failure(run->watch) || run->scenario.failure ||
+        run->ending.step == MR_ENDING_GIVEN_UP)
         return MR_OUTCOME_ERROR;
     return MR_OUTCOME_OK;
 }
@@ -165,6 +193,8 @@ int mr_run(const struct mr_run_options *options, struct mr_run_result *result,
         .options = options,
         .signals.fd = -1,
         .launch = MR_LAUNCH_NONE,
+        .scenario = MR_SCENARIO_NONE,
+        .marks_fd = -1,
         .expiry = INT64_MAX,
     };
 
@@ -185,6 +215,8 @@ int mr_run(const struct mr_run_options *options, struct mr_run_result *result,
     if (failure == 0)
         follow(&run);
     mr_watch_stop(run.watch);
+    mr_closep(&run.marks_fd);
+    mr_scenario_finish(&run.scenario, run.watch, MR_CAUSE_TARGET_GONE);
 
     result->status = run.cut_short ? 0 : mr_launch_status(&run.launch);
     mr_watch_end(run.watch, (struct mr_end){
@@ -196,6 +228,10 @@ int mr_run(const struct mr_run_options *options, struct mr_run_result *result,
         return failure;
     if (mr_watch_failure(run.watch))
         return mr_error_set_errno(error, mr_watch_failure(run.watch), "the recording failed");
+    if (run.scenario.failure) {
+        memcpy(result->output, run.scenario.answer.gist.tail, sizeof(result->output));
+        return mr_error_set(error, run.scenario.failure, "%s", run.scenario.error.message);
+    }
     if (run.ending.step == MR_ENDING_GIVEN_UP)
         return mr_error_set(error, -EBUSY,
                             "some of the command's processes outlived SIGKILL, and still run: they "

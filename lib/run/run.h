@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "run/pace.h"
+#include "run/scenario.h"
 
 struct mr_run_options {
     pid_t pid;             /* the process to attach to, if there is no command */
@@ -10,6 +10,7 @@ struct mr_run_options {
     bool stdout_to_stderr; /* the command's standard output goes to standard error */
     int64_t duration;      /* 0: until the tree has gone, or a signal comes */
     struct mr_sampling sampling;
+    struct mr_scenario_options scenario;
 
     /* Gets no event unless the process exists, and gets the start before a command runs. */
     struct mr_sink sink;
@@ -22,12 +23,16 @@ struct mr_run_options {
 struct mr_run_result {
     bool started; /* the sink took the start event, and so was offered the end event */
     int status;   /* to exit with: the command's own, 128 + its signal, 126 or 127; else 0 */
+    char output[MR_TAIL_BYTES]; /* the last of the probe or the load that the error is about; raw */
 };
 
 /*
  * Returns 0, or a negative errno and a message; `result` is filled either way.
  *
  * - A command that cannot start is an error with a start, an end, and the status 126 or 127.
+ * - So is a target that never gets ready or exits under its load, a load that fails or is
+ *   interrupted, and a score that is not found. Their outcome is MR_OUTCOME_ERROR, unless the
+ *   command failed by itself.
  * - A sink that refuses the start event ends the run, and the command is never executed.
  * - A sink that fails later ends an attached run; a launched command runs to its end. The sink is
  *   offered every event all the same, the outcome is MR_OUTCOME_ERROR unless the command failed,

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <time.h>
 
@@ -18,7 +17,7 @@
 /* Other processes change our target's PSS without moving its counters. */
 #define REUSE_INTERVALS 10
 
-#define LAST_WALK_PATIENCE (2 * MR_SECOND)
+#define WALK_PATIENCE (2 * MR_SECOND)
 
 /* In a larger tree an exit waits for the next light sample, or n exits would cost n squared. */
 #define PROMPT_MEMBERS_MAX 32
@@ -36,6 +35,7 @@ struct mr_watch {
     int failure;
     int64_t origin, cpu_origin;
     int64_t heavy_began;
+    size_t phases;
     bool walked; /* there has been a heavy sample */
     bool stopped;
 };
@@ -165,6 +165,21 @@ bool mr_watch_is_empty(const struct mr_watch *watch)
     return watch->tree.members.count == 0;
 }
 
+bool mr_watch_is_stopped(const struct mr_watch *watch)
+{
+    return watch->stopped;
+}
+
+bool mr_watch_has_heir(const struct mr_watch *watch)
+{
+    return mr_tree_has_heir(&watch->tree);
+}
+
+size_t mr_watch_phases(const struct mr_watch *watch)
+{
+    return watch->phases;
+}
+
 int mr_watch_failure(const struct mr_watch *watch)
 {
     return watch->stream.failure ? watch->stream.failure : watch->failure;
@@ -211,13 +226,13 @@ static void sample_light(struct mr_watch *watch, int64_t now)
                        watch->tree.members.count, mr_units_duration(watch->pace.light_period).text);
 }
 
-static void begin_heavy(struct mr_watch *watch, int64_t now)
+static void begin_heavy(struct mr_watch *watch, int64_t now, bool whatever_the_cost)
 {
     int64_t interval = watch->options.sampling.interval;
     struct mr_heavy_request request = {
         .time = now / interval * interval,
         .oldest = now - REUSE_INTERVALS * interval,
-        .reuse_only = !mr_pace_begin_heavy(&watch->pace, now),
+        .reuse_only = !mr_pace_begin_heavy(&watch->pace, now) && !whatever_the_cost,
     };
 
     int result = mr_heavy_prepare(watch->heavy, &watch->tree, request);
@@ -265,7 +280,7 @@ static void schedule_heavy(struct mr_watch *watch, int64_t now, int64_t interval
     if (missed > 0)
         note_missed(watch, missed);
     if (!busy && (intervals > 0 || mr_pace_take_extra(&watch->pace, now)))
-        begin_heavy(watch, now);
+        begin_heavy(watch, now, false);
 }
 
 void mr_watch_tick(struct mr_watch *watch)
@@ -292,8 +307,7 @@ void mr_watch_tick(struct mr_watch *watch)
 void mr_watch_signal(struct mr_watch *watch, int signal)
 {
     mr_tree_discover(&watch->tree);
-    MR_FOR_EACH(member, &watch->tree.members)
-        syscall(SYS_pidfd_send_signal, (*member)->process.pidfd, signal, NULL, 0);
+    mr_tree_signal(&watch->tree, signal);
 }
 
 /* False if the walk is still under way at the deadline. */
@@ -311,14 +325,55 @@ static bool await_heavy(struct mr_watch *watch, int64_t deadline)
     return true;
 }
 
+void mr_watch_refresh(struct mr_watch *watch)
+{
+    int64_t now = mr_clock_now() - watch->origin;
+    int64_t deadline = watch->origin + now + WALK_PATIENCE;
+
+    watch->stream.time = now;
+    /* A walk that is under way began too early to speak for this moment. */
+    bool idle = watch->worker && await_heavy(watch, deadline);
+
+    remove_exited(watch);
+    sample_light(watch, now);
+    if (idle && !mr_watch_is_empty(watch))
+        begin_heavy(watch, now, true);
+    if (watch->worker && !await_heavy(watch, deadline))
+        note_missed(watch, 1);
+}
+
+void mr_watch_tell(struct mr_watch *watch, struct mr_event event)
+{
+    bool muted = watch->stream.muted;
+
+    watch->phases += event.kind == MR_EVENT_PHASE;
+    watch->stream.muted = false;
+    mr_stream_send(&watch->stream, event);
+    watch->stream.muted = muted;
+}
+
+void mr_watch_overlook(struct mr_watch *watch, pid_t pid)
+{
+    remove_exited(watch);
+    mr_tree_discover(&watch->tree);
+
+    struct mr_member *member = mr_tree_find(&watch->tree, pid);
+
+    if (!member || pid == watch->options.pid)
+        return;
+    mr_light_leave(&watch->light, &watch->tree, member, &watch->stream);
+    member->overlooked = true;
+    member->counted = false;
+}
+
 static void take_last_samples(struct mr_watch *watch, int64_t now)
 {
     remove_exited(watch);
     sample_light(watch, now);
     if (watch->worker && !mr_worker_is_busy(watch->worker) && !mr_watch_is_empty(watch))
-        begin_heavy(watch, now);
+        begin_heavy(watch, now, false);
 
-    if (watch->worker && !await_heavy(watch, watch->origin + now + LAST_WALK_PATIENCE))
+    if (watch->worker && !await_heavy(watch, watch->origin + now + WALK_PATIENCE))
         note_missed(watch, 1);
     else if (watch->worker ? !watch->walked : watch->light.highest == 0)
         mr_stream_warn(&watch->stream, "too_short",
@@ -343,6 +398,5 @@ void mr_watch_end(struct mr_watch *watch, struct mr_end end)
 {
     mr_watch_stop(watch);
     end.cpu = (mr_clock_process_cpu() - watch->cpu_origin) / MR_MICROSECOND * MR_MICROSECOND;
-    watch->stream.muted = false;
-    mr_stream_send(&watch->stream, (struct mr_event){.kind = MR_EVENT_END, .end = end});
+    mr_watch_tell(watch, (struct mr_event){.kind = MR_EVENT_END, .end = end});
 }

@@ -40,11 +40,27 @@ void mr_watch_tick(struct mr_watch *watch);
 bool mr_watch_is_empty(const struct mr_watch *watch); /* all that we know of have exited */
 int mr_watch_failure(const struct mr_watch *watch); /* the first error, the sink's or ours; or 0 */
 
+bool mr_watch_is_stopped(const struct mr_watch *watch);
+bool mr_watch_has_heir(const struct mr_watch *watch); /* see mr_tree_has_heir() */
+
+/*
+ * Takes a light and a heavy sample now, whatever the CPU budget, and waits for the walk: two
+ * seconds at most. They bear the time of the call, and so does what is told before the next tick.
+ */
+void mr_watch_refresh(struct mr_watch *watch);
+
+/* Sends an event of the caller's, such as a phase or a score. It may follow the stop. */
+void mr_watch_tell(struct mr_watch *watch, struct mr_event event);
+size_t mr_watch_phases(const struct mr_watch *watch); /* how many have been told */
+
+/* If this process is a descendant of the target, it counts no more. */
+void mr_watch_overlook(struct mr_watch *watch, pid_t pid);
+
 /* Sends a signal to each member. */
 void mr_watch_signal(struct mr_watch *watch, int signal);
 
 /*
- * Ends the measurement now, with a last sample of what still runs. This alone waits for a page
+ * Ends the measurement now, with a last sample of what still runs. It waits for a page
  * walk, two seconds at most. Later ticks follow the tree and send nothing.
  */
 void mr_watch_stop(struct mr_watch *watch);

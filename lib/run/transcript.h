@@ -1,0 +1,37 @@
+/* What a probe or a load prints, in bounded memory: its last lines, and the score among them. */
+#pragma once
+
+#include <regex.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+
+#define MR_TAIL_BYTES 4096
+#define MR_TRANSCRIPT_LINE_BYTES 16384 /* a longer line is not searched */
+
+/* Plain data, to pass between processes. */
+struct mr_gist {
+    char tail[MR_TAIL_BYTES]; /* the last of the output: raw, but for NUL, tab and CR */
+    bool matched;
+    char group[64]; /* of the last line that matched; cut short if need be */
+};
+
+/* Zero it to start; `pattern` may stay NULL. */
+struct mr_transcript {
+    const regex_t *pattern;
+    struct mr_gist gist;
+
+    /* The rest is private. */
+    char line[MR_TRANSCRIPT_LINE_BYTES];
+    size_t line_length; /* may be more than fits */
+    size_t tail_length;
+};
+
+void mr_transcript_add(struct mr_transcript *transcript, const char *bytes, size_t length);
+void mr_transcript_end(struct mr_transcript *transcript); /* takes a last line with no newline */
+
+/* A POSIX extended expression with a group, where \d is a digit. On success, regfree() it. */
+int mr_score_compile(regex_t *pattern, const char *text, struct mr_error *error);
+
+/* A finite number, which may have commas between its thousands. 0 or -EINVAL. */
+int mr_score_parse(const char *text, double *score);
