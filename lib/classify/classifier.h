@@ -16,6 +16,7 @@ enum mr_pass {
     MR_PASS_STRUCTURES, /* checked headers, paths and kernel flags */
     MR_PASS_SEARCH,     /* weak signatures and followed pointers, in what is left */
     MR_PASS_SHAPE,      /* sizes and neighbours */
+    MR_PASS_SUMS,       /* no claims: figures that rest on those of other classifiers */
     MR_PASS_COUNT,
 };
 

@@ -162,10 +162,13 @@ static void claim_from_lists(struct mr_scene *scene, void *state)
  * A compilation can end between our reading of smaps and of the lists. Its scratch segments are
  * then in no list, but they have their size, and their pages have gone.
  */
-static void claim_freed_scratch(struct mr_scene *scene)
+static void claim_freed_scratch(struct mr_scene *scene, void *state)
 {
+    const struct openj9 *j9 = state;
     MR_CLEANUP(mr_spans_free) struct mr_spans runs = {0};
 
+    if (j9->vm.address == 0 || !scene->readable)
+        return;
     MR_FOR_EACH(mapping, scene->space) {
         struct mr_span rest = {mapping->start, mapping->end};
 
@@ -186,37 +189,31 @@ static void claim_freed_scratch(struct mr_scene *scene)
     }
 }
 
-static void set_beside_malloc(struct mr_scene *scene, const struct openj9 *j9)
+static void set_beside_malloc(struct mr_scene *scene, void *state)
 {
+    const struct openj9 *j9 = state;
     struct mr_gauges *gauges = &scene->layout->gauges;
     uint64_t by_vm = j9->allocated;
 
+    if (j9->vm.address == 0 || !scene->readable)
+        return;
     for (size_t i = 0; i < PART_COUNT && by_vm != MR_ABSENT; i++)
         by_vm =
             j9->parts[i].is_whole ? by_vm - MR_MIN(by_vm, j9->parts[i].mapped_bytes) : MR_ABSENT;
 
     const struct mr_gauge *in_use = mr_gauges_find(gauges, "malloc_in_use");
     const uint64_t by_all = in_use ? in_use->bytes : MR_ABSENT;
-    mr_gauges_add(gauges, "malloc_by_vm", MR_MALLOC_ARENAS, by_vm);
     mr_gauges_add(gauges, "malloc_outside_vm", MR_MALLOC_ARENAS,
                   by_all == MR_ABSENT || by_vm == MR_ABSENT ? MR_ABSENT
                                                             : by_all - MR_MIN(by_all, by_vm));
-}
-
-/* By the last pass, malloc has been claimed and counted. */
-static void finish(struct mr_scene *scene, void *state)
-{
-    const struct openj9 *j9 = state;
-
-    if (j9->vm.address == 0 || !scene->readable)
-        return;
-    claim_freed_scratch(scene);
-    set_beside_malloc(scene, j9);
+    mr_gauges_add(gauges, "malloc_by_vm", MR_MALLOC_ARENAS, by_vm);
 }
 
 const struct mr_classifier mr_openj9_classifier = {
     .name = "openj9",
     .state_size = sizeof(struct openj9),
-    .passes = {[MR_PASS_TABLES] = claim_from_lists, [MR_PASS_SHAPE] = finish},
+    .passes = {[MR_PASS_TABLES] = claim_from_lists,
+               [MR_PASS_SHAPE] = claim_freed_scratch,
+               [MR_PASS_SUMS] = set_beside_malloc},
     .free_state = forget,
 };
