@@ -95,6 +95,12 @@ static bool walk(struct mr_scene *scene, struct mr_range *first, const struct mr
     return true;
 }
 
+/* OpenJ9's segments lie a header apart by the hundred, and a call costs more than a few pages. */
+static bool is_worth_skipping(const struct split *split, const struct mr_range *range)
+{
+    return is_bulk(split, range) && size_of(range) >= MR_MIB / 4;
+}
+
 static bool walk_all_but_bulk(struct split *split, enum mr_residence residence)
 {
     for (size_t i = 0; i < split->count; i++) {
@@ -102,7 +108,7 @@ static bool walk_all_but_bulk(struct split *split, enum mr_residence residence)
 
         if (is_bulk(split, first))
             continue;
-        while (i + 1 < split->count && !is_bulk(split, &split->items[i + 1]))
+        while (i + 1 < split->count && !is_worth_skipping(split, &split->items[i + 1]))
             i++;
         if (!walk(split->scene, first, &split->items[i], residence))
             return false;
