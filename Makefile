@@ -60,6 +60,9 @@ $(BUILD)/obj/%.o: %.c Makefile | libraries
 
 $(BUILD)/obj/test/unit/%.o: INCLUDES += -Itest/unit
 
+# The assembler embeds these, so the compiler's list of dependencies lacks them.
+$(BUILD)/obj/lib/output/web.o: $(wildcard lib/output/assets/*)
+
 $(LIBRARY): $(call objects,lib)
 	$(RM) $@
 	$(AR) rcs $@ $^

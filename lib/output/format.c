@@ -5,10 +5,12 @@
 #include "base/text.h"
 #include "output/comparison.h"
 #include "output/csv.h"
+#include "output/html.h"
 #include "output/json.h"
 #include "output/junit.h"
 #include "output/markdown.h"
 #include "output/perfetto.h"
+#include "output/svg.h"
 #include "output/text.h"
 #include "output/trackers.h"
 
@@ -70,6 +72,22 @@ const struct mr_format mr_formats[MR_FORMAT_COUNT] = {
             .name = "github-benchmark",
             .needs_sound_runs = true,
             .runs = mr_output_runs_github,
+        },
+    [MR_FORMAT_HTML] =
+        {
+            .name = "html",
+            .extension = ".html",
+            .shows_warnings = true,
+            .stream = &mr_html_format,
+            .report = mr_output_report_html,
+            .comparison = mr_output_comparison_html,
+        },
+    [MR_FORMAT_SVG] =
+        {
+            .name = "svg",
+            .extension = ".svg",
+            .stream = &mr_svg_format,
+            .comparison = mr_output_comparison_svg,
         },
 };
 

@@ -1,0 +1,243 @@
+#include "output/html.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "base/array.h"
+#include "output/figure.h"
+#include "output/html_page.h"
+
+#define PROCESS_ROWS_MAX 200
+#define TITLE_CHARACTERS 80
+#define STATS_COLUMNS "mean|p95|peak|last|growth"
+
+static void put_outcome(struct mr_buffer *out, const struct mr_report *report)
+{
+    if (report->outcome == MR_OUTCOME_OK)
+        return;
+    mr_buffer_printf(out, "<span class='badge regressed'>%s",
+                     report->complete ? mr_outcome_names[report->outcome] : "cut off");
+    if (report->target.signal > 0)
+        mr_buffer_printf(out, ", signal %d", report->target.signal);
+    else if (report->target.exit_code > 0)
+        mr_buffer_printf(out, ", status %d", report->target.exit_code);
+    mr_buffer_puts(out, "</span> ");
+}
+
+static void put_heading(struct mr_buffer *out, const struct mr_report *report)
+{
+    const char *runtime = mr_runtime_name(report->target.runtime);
+    const time_t began = (time_t)report->start.unix_seconds;
+    struct tm parts;
+    char date[48];
+
+    mr_buffer_puts(out, "<h1 class='command'>");
+    mr_web_command(out, &report->target, MR_PAGE_TEXT_MAX);
+    mr_buffer_puts(out, "</h1>\n<p class='facts'>");
+    put_outcome(out, report);
+    mr_buffer_printf(out, "%s · pid %d", mr_units_duration(report->duration).text,
+                     (int)report->target.pid);
+    if (runtime)
+        mr_buffer_printf(out, " · %s", runtime);
+    if (began > 0 && gmtime_r(&began, &parts) &&
+        strftime(date, sizeof(date), "%F %H:%M UTC", &parts) > 0)
+        mr_buffer_printf(out, " · %s", date);
+    if (report->start.kernel[0]) {
+        mr_buffer_puts(out, " · Linux ");
+        mr_web_text(out, report->start.kernel, MR_PAGE_TEXT_MAX);
+    }
+    mr_buffer_puts(out, "</p>\n");
+}
+
+static void put_tiles(struct mr_buffer *out, const struct mr_report *report)
+{
+    const struct mr_stats *rss = &report->footprint.metrics[MR_RSS];
+    const struct mr_first_response *response = &report->first_response;
+    char note[64];
+
+    mr_buffer_puts(out, "<div class='tiles'>\n");
+    if (rss->measured) {
+        mr_page_tile(out, "Mean RSS", mr_units_size(rss->mean).text, "weighted by time");
+        (void)snprintf(note, sizeof(note), "%s at the end", mr_units_size(rss->last).text);
+        mr_page_tile(out, "Peak RSS", mr_units_size(rss->peak).text, note);
+        mr_page_tile(out, "Area", mr_web_amount(rss->area, MR_UNIT_BYTE_SECONDS).text,
+                     "under the curve");
+        mr_page_tile(out, "Growth", mr_web_change(rss->growth, MR_UNIT_BYTES_A_SECOND).text,
+                     "over the whole run");
+    }
+    if (response->seen) {
+        (void)snprintf(note, sizeof(note), "with %s resident", mr_units_size(response->rss).text);
+        mr_page_tile(out, "First response", mr_units_duration(response->time).text,
+                     response->rss == MR_ABSENT ? "" : note);
+    }
+    if (report->has_score)
+        mr_page_tile(out, "Score", mr_web_amount(report->score, MR_UNIT_SCORE).text,
+                     "from the load");
+    mr_buffer_puts(out, "</div>\n");
+}
+
+static void put_budgets(struct mr_buffer *out, const struct mr_budgets *budgets)
+{
+    if (budgets->count == 0)
+        return;
+    mr_page_begin_table(out, "budgets", "Budgets", "figure|measured|limit|");
+    MR_FOR_EACH(budget, budgets) {
+        mr_buffer_puts(out, "\n<tr><th>");
+        mr_web_text(out, mr_figure_name(&budget->figure).text, MR_PAGE_TEXT_MAX);
+        mr_page_cell(out, budget->value, mr_figure_unit(&budget->figure));
+        mr_page_cell(out, budget->limit, mr_figure_unit(&budget->figure));
+        mr_buffer_puts(out, budget->passes ? "<td><span class='badge improved'>passed</span>"
+                                           : "<td><span class='badge regressed'>failed</span>");
+    }
+    mr_page_end_table(out, NULL);
+}
+
+static void put_stats(struct mr_buffer *out, const struct mr_stats *stats)
+{
+    const uint64_t sizes[] = {stats->mean, stats->p95, stats->peak, stats->last};
+
+    for (size_t i = 0; i < MR_COUNT_OF(sizes); i++)
+        mr_page_cell(out, stats->measured ? (double)sizes[i] : (double)NAN, MR_UNIT_BYTES);
+    mr_buffer_printf(
+        out, "<td class='faint'>%s",
+        mr_web_change(stats->measured ? stats->growth : (double)NAN, MR_UNIT_BYTES_A_SECOND).text);
+}
+
+static void put_categories(struct mr_buffer *out, const struct mr_footprint *footprint)
+{
+    const struct mr_chart_sample mix = mr_web_mix(footprint);
+    enum mr_category order[MR_CATEGORY_COUNT];
+    uint64_t means[MR_CATEGORY_COUNT];
+
+    if (!footprint->classified)
+        return;
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        means[i] = (uint64_t)mix.categories[i];
+    mr_figure_rank(order, means);
+    mr_page_begin_table(out, "categories", "Categories",
+                        "category||share|" STATS_COLUMNS "|mean swap");
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_category_report *category = &footprint->categories[order[i]];
+        struct mr_chart_sample alone = {0};
+
+        if (!category->present)
+            continue;
+        alone.categories[order[i]] = mix.categories[order[i]];
+        mr_buffer_puts(out, "\n<tr><th>");
+        mr_page_swatch(out, (int)order[i]);
+        mr_buffer_printf(out, "%s<td class='wide'>", mr_categories[order[i]].name);
+        mr_page_bar(out, &alone, mix.total);
+        mr_buffer_printf(out, "<td>%.1f%%", 100 * mix.categories[order[i]] / fmax(mix.total, 1));
+        put_stats(out, &category->rss);
+        mr_page_cell(out, mr_web_mean(&category->swap), MR_UNIT_BYTES);
+    }
+    mr_page_end_table(out, NULL);
+}
+
+static void put_phases(struct mr_buffer *out, const struct mr_phases *phases)
+{
+    double largest = 0;
+
+    if (phases->count == 0)
+        return;
+    MR_FOR_EACH(phase, phases)
+        largest = fmax(largest, mr_web_mix(&phase->footprint).total);
+    mr_page_begin_table(out, "phases", "RSS by phase", "phase||from|for|" STATS_COLUMNS);
+    MR_FOR_EACH(phase, phases) {
+        const struct mr_chart_sample mix = mr_web_mix(&phase->footprint);
+
+        mr_buffer_puts(out, "\n<tr><th>");
+        mr_web_text(out, phase->name, MR_PAGE_TEXT_MAX);
+        mr_buffer_puts(out, "<td class='wide'>");
+        mr_page_bar(out, &mix, largest);
+        mr_buffer_printf(out, "<td>%s<td>%s", mr_units_duration(phase->start).text,
+                         mr_units_duration(phase->duration).text);
+        put_stats(out, &phase->footprint.metrics[MR_RSS]);
+    }
+    mr_page_end_table(out, NULL);
+}
+
+static void put_metrics(struct mr_buffer *out, const struct mr_footprint *footprint)
+{
+    mr_page_begin_table(out, "metrics", "Metrics", "metric||" STATS_COLUMNS);
+    for (int i = 0; i < MR_METRIC_COUNT; i++) {
+        mr_buffer_printf(out, "\n<tr><th>%s<td class='wide faint'>", mr_metrics[i].name);
+        mr_web_text(out, mr_metrics[i].help, MR_PAGE_TEXT_MAX);
+        put_stats(out, &footprint->metrics[i]);
+    }
+    mr_page_end_table(out, NULL);
+}
+
+static void put_processes(struct mr_buffer *out, const struct mr_report *report)
+{
+    const size_t rows = MR_MIN(report->processes.count, PROCESS_ROWS_MAX);
+    char note[192];
+
+    if (rows == 0)
+        return;
+    mr_page_begin_table(out, "processes", "RSS by process", "process||area|" STATS_COLUMNS);
+    for (size_t i = 0; i < rows; i++) {
+        const struct mr_process_report *process = &report->processes.items[i];
+
+        mr_buffer_puts(out, "\n<tr><th>");
+        mr_web_text(out, process->name, MR_PAGE_TEXT_MAX);
+        mr_buffer_printf(out, "<td class='wide faint'>pid %d", (int)process->pid);
+        mr_page_cell(out, process->rss.measured ? process->rss.area : (double)NAN,
+                     MR_UNIT_BYTE_SECONDS);
+        put_stats(out, &process->rss);
+    }
+    (void)snprintf(note, sizeof(note),
+                   "%zu of %" PRIu64 " processes, the largest area first, each over its own life. "
+                   "The run's RSS is their sum, which counts shared pages in each.",
+                   rows, MR_MAX(report->processes_seen, (uint64_t)report->processes.count));
+    mr_page_end_table(out, report->processes.count > 1 ? note : NULL);
+}
+
+static void put_page(struct mr_buffer *out, const struct mr_report *report,
+                     const struct mr_chart *chart)
+{
+    mr_page_begin_head(out);
+    mr_web_command(out, &report->target, TITLE_CHARACTERS);
+    mr_page_begin_body(out);
+    put_heading(out, report);
+    put_tiles(out, report);
+    mr_page_warnings(out, &report->warnings);
+    if (chart && chart->line.count + chart->stack.count > 0)
+        mr_page_charts(out, &(struct mr_page_panel){.chart = chart}, 1,
+                       chart->line.step || chart->stack.step
+                           ? "Of a run this long, the lowest and highest samples of each short "
+                             "stretch are drawn."
+                           : "");
+    put_budgets(out, &report->budgets);
+    put_categories(out, &report->footprint);
+    put_phases(out, &report->phases);
+    put_metrics(out, &report->footprint);
+    put_processes(out, report);
+    if (!chart)
+        mr_buffer_puts(out, "<p class='note'>A chart over time needs the recording, which "
+                            "<code>memrecorder -o FILE</code> keeps.</p>\n");
+    mr_page_end(out);
+}
+
+void mr_output_report_html(struct mr_buffer *out, const struct mr_style *style,
+                           const struct mr_report *report)
+{
+    (void)style;
+    put_page(out, report, NULL);
+}
+
+static int finish(void *state, const struct mr_report *report)
+{
+    struct mr_web_stream *stream = state;
+    const struct mr_chart *chart = NULL;
+    int result = mr_charting_finish(stream->charting, report, &chart);
+
+    if (result == 0)
+        put_page(stream->out, report, chart);
+    return result;
+}
+
+const struct mr_stream_format mr_html_format = {mr_web_stream_create, mr_web_stream_take, finish,
+                                                mr_web_stream_destroy};

@@ -1,0 +1,151 @@
+#include "output/web.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+
+/* The path is from the top of the tree, where make runs the compiler. */
+#define EMBED(symbol, file)                                                           \
+    __asm__(".pushsection .rodata\n.globl " #symbol "\n.hidden " #symbol "\n" #symbol \
+            ":\n.incbin \"lib/output/assets/" file "\"\n.byte 0\n.popsection")
+
+EMBED(mr_asset_chart_css, "chart.css");
+EMBED(mr_asset_picture_css, "picture.css");
+EMBED(mr_asset_page_css, "page.css");
+EMBED(mr_asset_chart_js, "chart.js");
+EMBED(mr_asset_page_js, "page.js");
+
+void mr_web_text(struct mr_buffer *out, const char *text, size_t most)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer plain = {0};
+    size_t characters = 0;
+
+    mr_text_escape(&plain, text);
+    out->failed |= plain.failed;
+    for (const char *at = mr_buffer_text(&plain); *at; at++) {
+        if ((*at & 0xc0) != 0x80 && characters++ == most) {
+            mr_buffer_puts(out, "…");
+            return;
+        }
+        if (strchr("<>&\"'", *at)) {
+            mr_buffer_printf(out, "&#%d;", *at);
+        } else if (mr_text_starts_with(at, "\xef\xbf\xbe") ||
+                   mr_text_starts_with(at, "\xef\xbf\xbf")) { /* valid UTF-8, but not XML */
+            mr_buffer_puts(out, "\xef\xbf\xbd");
+            at += 2;
+        } else {
+            mr_buffer_append(out, at, 1);
+        }
+    }
+}
+
+void mr_web_command(struct mr_buffer *out, const struct mr_target *target, size_t most)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer line = {0};
+
+    for (char **word = target->command; word && *word; word++)
+        mr_buffer_printf(&line, "%s%s", word == target->command ? "" : " ", *word);
+    if (line.length == 0)
+        mr_buffer_printf(&line, "pid %d", (int)target->pid);
+    out->failed |= line.failed;
+    mr_web_text(out, mr_buffer_text(&line), most);
+}
+
+static struct mr_web_words typeset(struct mr_amount amount)
+{
+    struct mr_web_words words = {0};
+    char *end = words.text;
+
+    for (const char *at = amount.text; *at; at++) {
+        if (*at == '-')
+            end = stpcpy(end, "−");
+        else if (*at == '*')
+            end = stpcpy(end, "·");
+        else
+            *end++ = *at;
+    }
+    return words;
+}
+
+struct mr_web_words mr_web_amount(double value, enum mr_unit unit)
+{
+    return typeset(mr_amount(unit, value, false));
+}
+
+struct mr_web_words mr_web_change(double value, enum mr_unit unit)
+{
+    return typeset(mr_amount(unit, value, true));
+}
+
+struct mr_web_words mr_web_percent(double difference, double base)
+{
+    return typeset(mr_amount_share(difference, base));
+}
+
+struct mr_web_words mr_web_runs(size_t count)
+{
+    struct mr_web_words words;
+
+    (void)snprintf(words.text, sizeof(words.text), "%zu run%s", count, count == 1 ? "" : "s");
+    return words;
+}
+
+double mr_web_mean(const struct mr_stats *stats)
+{
+    return stats->measured ? (double)stats->mean : (double)NAN;
+}
+
+struct mr_chart_sample mr_web_mix(const struct mr_footprint *footprint)
+{
+    struct mr_chart_sample mix = {.total = footprint->classified ? 0 : (double)NAN};
+
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        if (footprint->categories[i].present)
+            mix.categories[i] = (double)footprint->categories[i].rss.mean;
+        mix.total += mix.categories[i];
+    }
+    return mix;
+}
+
+struct mr_chart_sample mr_web_mix_of_runs(const struct mr_runs *runs)
+{
+    struct mr_chart_sample mix = {0};
+
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_figure figure = {
+            .subject = MR_SUBJECT_CATEGORY, .index = i, .statistic = MR_MEAN};
+
+        mix.categories[i] = mr_runs_spread(runs, &figure).mean;
+        mix.total += mix.categories[i];
+    }
+    return mix;
+}
+
+void *mr_web_stream_create(struct mr_buffer *out)
+{
+    struct mr_web_stream *stream = calloc(1, sizeof(*stream));
+
+    if (!stream || mr_charting_new(&stream->charting) < 0) {
+        free(stream);
+        return NULL;
+    }
+    stream->out = out;
+    return stream;
+}
+
+int mr_web_stream_take(void *state, const struct mr_event *event)
+{
+    struct mr_web_stream *stream = state;
+
+    return mr_charting_take(stream->charting, event);
+}
+
+void mr_web_stream_destroy(void *state)
+{
+    struct mr_web_stream *stream = state;
+
+    mr_charting_freep(&stream->charting);
+    free(stream);
+}
