@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "base/units.h"
 
 #define NAME_BYTES_MAX 200
 
@@ -67,38 +66,30 @@ struct mr_phrase mr_digest_trouble(const struct mr_runs *runs)
     return phrase("%zu of %zu runs: %s", count, runs->count, first.text);
 }
 
-struct mr_phrase mr_digest_value(const struct mr_figure *figure, double value)
+struct mr_amount mr_digest_value(const struct mr_figure *figure, double value)
 {
-    const enum mr_unit unit = mr_figure_unit(figure);
-    const char *suffix = unit == MR_UNIT_BYTES ? "" : unit == MR_UNIT_BYTE_SECONDS ? "·s" : "/s";
-
-    if (!isfinite(value))
-        return phrase("-");
-    if (unit == MR_UNIT_SCORE)
-        return fabs(value) < 1e6 ? phrase("%.6g", value) : phrase("%.0f", value);
-    return phrase("%s%s%s", value < 0 ? "-" : "",
-                  mr_units_size((uint64_t)fmin(round(fabs(value)), 0x1p63)).text, suffix);
-}
-
-struct mr_phrase mr_digest_change(const struct mr_figure *figure, double difference)
-{
-    return phrase("%s%s", difference >= 0 ? "+" : "", mr_digest_value(figure, difference).text);
+    return mr_amount(mr_figure_unit(figure), value, false);
 }
 
 struct mr_phrase mr_digest_difference(const struct mr_change *change)
 {
-    const struct mr_phrase amount = mr_digest_change(&change->figure, change->difference);
-    const double percent = 100 * change->difference / fabs(change->base.mean);
+    const struct mr_amount amount =
+        mr_amount(mr_figure_unit(&change->figure), change->difference, true);
 
-    return isfinite(percent) ? phrase("%s (%+.1f%%)", amount.text, percent) : amount;
+    if (!isfinite(change->difference / change->base.mean))
+        return phrase("%s", amount.text);
+    return phrase("%s (%s)", amount.text,
+                  mr_amount_share(change->difference, change->base.mean).text);
 }
 
 struct mr_phrase mr_digest_interval(const struct mr_change *change)
 {
+    const enum mr_unit unit = mr_figure_unit(&change->figure);
+
     if (isnan(change->low))
         return phrase("-");
-    return phrase("%s to %s", mr_digest_change(&change->figure, change->low).text,
-                  mr_digest_change(&change->figure, change->high).text);
+    return phrase("%s to %s", mr_amount(unit, change->low, true).text,
+                  mr_amount(unit, change->high, true).text);
 }
 
 struct mr_phrase mr_digest_verdict(const struct mr_comparison *comparison)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyze/comparison.h"
+#include "output/amount.h"
 
 /* Returned by value, for use within one expression. */
 struct mr_phrase {
@@ -16,9 +17,8 @@ struct mr_phrase mr_digest_count(size_t runs); /* "1 run" */
 /* Why runs give no figures, as in "2 of 5 runs: the command exited with 7"; "" if all are sound. */
 struct mr_phrase mr_digest_trouble(const struct mr_runs *runs);
 
-/* A value in the figure's unit; "-" for NaN. A change always has a sign. */
-struct mr_phrase mr_digest_value(const struct mr_figure *figure, double value);
-struct mr_phrase mr_digest_change(const struct mr_figure *figure, double difference);
+/* In the figure's unit; "-" for NaN. */
+struct mr_amount mr_digest_value(const struct mr_figure *figure, double value);
 
 /* "+10.0 MiB (+8.1%)", and "+9.2 MiB to +10.8 MiB"; "-" for what is not known. */
 struct mr_phrase mr_digest_difference(const struct mr_change *change);

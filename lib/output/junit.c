@@ -112,7 +112,7 @@ static void add_soundness(struct suite *suite, const char *title, const struct m
 
 static void add_budget(struct suite *suite, const struct mr_budget *budget)
 {
-    const struct mr_phrase limit = mr_digest_value(&budget->figure, budget->limit);
+    const struct mr_amount limit = mr_digest_value(&budget->figure, budget->limit);
 
     mr_buffer_printf(&suite->title, "%s is at most %s", mr_figure_name(&budget->figure).text,
                      limit.text);

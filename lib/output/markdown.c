@@ -95,12 +95,21 @@ static void begin_row(struct mr_buffer *out, const char *name)
     mr_buffer_puts(out, " |");
 }
 
+/* Two of the '*' in "GiB*s" would make emphasis. */
+static void put_amounts(struct mr_buffer *out, const char *text)
+{
+    for (; *text; text++)
+        mr_buffer_printf(out, "%s%c", *text == '*' ? "\\" : "", *text);
+}
+
 static void put_spread(struct mr_buffer *out, const struct mr_figure *figure,
                        const struct mr_spread *spread)
 {
-    mr_buffer_puts(out, mr_digest_value(figure, spread->mean).text);
-    if (spread->count > 1)
-        mr_buffer_printf(out, " ± %s", mr_digest_value(figure, spread->deviation).text);
+    put_amounts(out, mr_digest_value(figure, spread->mean).text);
+    if (spread->count > 1) {
+        mr_buffer_puts(out, " ± ");
+        put_amounts(out, mr_digest_value(figure, spread->deviation).text);
+    }
 }
 
 static void put_cell(struct mr_buffer *out, const struct mr_figure *figure,
@@ -265,9 +274,10 @@ static void put_changes(struct mr_buffer *out, const struct mr_changes *changes,
         begin_row(out, mr_figure_name(&change->figure).text);
         put_cell(out, &change->figure, &change->base);
         put_cell(out, &change->figure, &change->new);
-        mr_buffer_printf(out, " %s | %s | %s%s%s%s |\n", mr_digest_difference(change).text,
-                         mr_digest_interval(change).text, stress, mr_verdict_names[change->verdict],
-                         stress, change->gates ? "" : " (no gate)");
+        mr_buffer_printf(out, " %s | ", mr_digest_difference(change).text);
+        put_amounts(out, mr_digest_interval(change).text);
+        mr_buffer_printf(out, " | %s%s%s%s |\n", stress, mr_verdict_names[change->verdict], stress,
+                         change->gates ? "" : " (no gate)");
     }
 }
 
