@@ -58,6 +58,6 @@ const struct cli_command cli_mark = {
              "--load script, or else the only one. It must be your own, unless you are root.",
     .options = options,
     .examples = "memrecorder mark --pid 4242 steady\n"
-                "memrecorder --load './warm-up && memrecorder mark steady && ./hammer' -- ./server",
+                "memrecorder --load './warm; memrecorder mark steady; ./hammer' -- ./server",
     .run = run,
 };

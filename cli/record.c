@@ -119,12 +119,11 @@ const struct cli_command cli_record = {
              "mean is the area under the curve divided by the duration: the one number to "
              "compare. A program that fails passes on its exit status.",
     .options = options,
-    .examples =
-        "memrecorder -- java -jar api.jar\n"
-        "memrecorder --pid 4242 --interval 1s --json report.json\n"
-        "memrecorder --name 'node .*server.js' --duration 5m -o run.jsonl\n"
-        "memrecorder --ready 'curl -fs localhost:8080' --load 'wrk http://localhost:8080' \\\n"
-        "    --score 'Requests/sec: *([0-9.]+)' -- node server.js",
+    .examples = "memrecorder -- java -jar api.jar\n"
+                "memrecorder --pid 4242 --interval 1s --json report.json\n"
+                "memrecorder --name 'node .*server.js' --duration 5m -o run.jsonl\n"
+                "memrecorder --ready 'curl -fs localhost:8080' \\\n"
+                "    --load 'wrk http://localhost:8080' -- node server.js",
     .takes_command = true,
     .run = run,
 };
