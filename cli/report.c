@@ -14,7 +14,8 @@ enum {
 };
 
 static const struct cli_option options[] = {
-    CLI_OPTION_FORMAT("text, json, csv, markdown, junit, perfetto, bencher or github-benchmark"),
+    CLI_OPTION_FORMAT(
+        "text, json, csv, markdown, html, svg, junit, perfetto, bencher or github-benchmark"),
     CLI_OPTION_OUTPUT,
     {LABEL, "label", "NAME",
      "what markdown, junit, bencher and github-benchmark call the benchmark; by default its "
