@@ -4,8 +4,8 @@
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "base/text.h"
 #include "output/digest.h"
+#include "output/web.h"
 
 enum result {
     PASSED,
@@ -30,29 +30,10 @@ static void suite_free(struct suite *suite)
     mr_buffer_free(&suite->message);
 }
 
-/* XML cannot carry controls, U+FFFE or U+FFFF, even as references. */
-static void put_text(struct mr_buffer *out, const char *text)
-{
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer plain = {0};
-
-    mr_text_escape(&plain, text);
-    for (const char *at = mr_buffer_text(&plain); *at; at++) {
-        if (mr_text_starts_with(at, "\xef\xbf\xbe") || mr_text_starts_with(at, "\xef\xbf\xbf")) {
-            mr_buffer_puts(out, "&#xfffd;");
-            at += 2;
-        } else if (*at == '&' || *at == '<' || *at == '>' || *at == '"') {
-            mr_buffer_printf(out, "&#%d;", *at);
-        } else {
-            mr_buffer_append(out, at, 1);
-        }
-    }
-    out->failed |= plain.failed;
-}
-
 static void put_attribute(struct mr_buffer *out, const char *name, const char *value)
 {
     mr_buffer_printf(out, " %s=\"", name);
-    put_text(out, value);
+    mr_web_text(out, value, SIZE_MAX);
     mr_buffer_puts(out, "\"");
 }
 
@@ -69,7 +50,7 @@ static void end_case(struct suite *suite, enum result result)
     if (result != PASSED)
         put_attribute(out, "message", mr_buffer_text(&suite->message));
     mr_buffer_puts(out, ">");
-    put_text(out, mr_buffer_text(&suite->message));
+    mr_web_text(out, mr_buffer_text(&suite->message), SIZE_MAX);
     mr_buffer_printf(out, "</%s>\n    </testcase>\n", tags[result]);
     out->failed |= suite->title.failed || suite->message.failed;
     mr_buffer_clear(&suite->title);
@@ -93,7 +74,7 @@ static void put_suite(struct mr_buffer *out, const struct suite *suite, const st
                      suite->counts[SKIPPED], seconds, mr_buffer_text(&suite->cases));
     MR_FOR_EACH(warning, warnings) {
         mr_buffer_puts(out, "warning: ");
-        put_text(out, warning->message);
+        mr_web_text(out, warning->message, SIZE_MAX);
         mr_buffer_puts(out, "\n");
     }
     mr_buffer_puts(out, "</system-err>\n  </testsuite>\n</testsuites>\n");
