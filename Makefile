@@ -40,7 +40,7 @@ PROGRAMS := $(BUILD)/memrecorder
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(filter %_test.c,$(call sources,test/unit)))
 UNIT_SUPPORT := $(filter-out %_test.o,$(call objects,test/unit))
 SUBJECTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/subjects/*.c scripts/*.c))
-OBJECTS := $(call objects,lib cli test/unit)
+OBJECTS := $(call objects,lib cli test/unit scripts/gates)
 
 .PHONY: all test-programs demo test bench lint format install uninstall clean libraries
 .SECONDARY: $(OBJECTS)
@@ -48,7 +48,7 @@ OBJECTS := $(call objects,lib cli test/unit)
 
 all: $(PROGRAMS)
 
-test-programs: $(PROGRAMS) $(UNIT_TESTS) $(SUBJECTS)
+test-programs: $(PROGRAMS) $(BUILD)/simulate-gates $(UNIT_TESTS) $(SUBJECTS)
 
 libraries:
 	@$(PKG_CONFIG) --print-errors --exists $(PACKAGES) || \
@@ -68,6 +68,9 @@ $(LIBRARY): $(call objects,lib)
 	$(AR) rcs $@ $^
 
 $(BUILD)/memrecorder: $(call objects,cli) $(LIBRARY)
+	$(CC) $(LINK_FLAGS) -o $@ $^ $(LIBS)
+
+$(BUILD)/simulate-gates: $(call objects,scripts/gates) $(LIBRARY)
 	$(CC) $(LINK_FLAGS) -o $@ $^ $(LIBS)
 
 $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(UNIT_SUPPORT) $(LIBRARY)

@@ -13,8 +13,15 @@
  * share one allowance, so together they stay within it however they are correlated.
  */
 #define FALSE_ALARMS 0.05
-#define FALSE_ALARMS_OF_CATEGORIES 0.02 /* the default gates on totals share the rest */
-#define WIDEST_TAIL 0.025               /* no interval is narrower than one of 95% */
+#define WIDEST_TAIL 0.025 /* no interval is narrower than one of 95% */
+
+/* The default gates' shares. Most real changes show best in anon_swap. */
+#define TAIL_OF_ANON_SWAP 0.025
+#define TAIL_OF_RSS 0.005 /* for each of its two */
+#define TAIL_OF_CATEGORIES 0.015
+
+/* "Unchanged" needs every gate to say so, which makes it no easier for their being many. */
+#define TAIL_OF_UNCHANGED 0.05
 
 /* A category must also grow by this part of the threshold on the whole RSS, and by this much. */
 #define CATEGORY_SHARE 0.2
@@ -73,11 +80,12 @@ static double margin_of(const struct mr_change *change, double tail, size_t more
 /* If the difference stays what it seems. One near the threshold is taken to fall to half of it. */
 static size_t count_more_runs(const struct mr_change *change, double worse, double tail)
 {
+    const bool is_material = worse > change->threshold;
     const double wanted =
-        worse > change->threshold ? worse : fmax(change->threshold - worse, change->threshold / 2);
+        is_material ? worse : fmax(change->threshold - worse, change->threshold / 2);
 
     for (size_t more = 1; more < MORE_RUNS_MAX; more += 1 + more / 16) {
-        if (margin_of(change, tail, more) < wanted)
+        if (margin_of(change, is_material ? tail : TAIL_OF_UNCHANGED, more) < wanted)
             return more;
     }
     return 0;
@@ -97,7 +105,7 @@ static void decide(struct mr_change *change, double tail)
         change->verdict = MR_REGRESSED;
     else if (-worse > change->threshold && -worse > doubt)
         change->verdict = MR_IMPROVED;
-    else if (worse + doubt <= change->threshold)
+    else if (worse + (doubt > 0 ? margin_of(change, TAIL_OF_UNCHANGED, 0) : 0) <= change->threshold)
         change->verdict = MR_UNCHANGED;
     else
         change->verdict = MR_INCONCLUSIVE;
@@ -151,8 +159,8 @@ static double tail_of(const struct judge *judge, const struct mr_change *change)
     if (judge->options->gate_count > 0)
         return fmin(WIDEST_TAIL, FALSE_ALARMS / (double)judge->options->gate_count);
     if (change->figure.subject == MR_SUBJECT_CATEGORY)
-        return FALSE_ALARMS_OF_CATEGORIES / (double)judge->category_count;
-    return (FALSE_ALARMS - FALSE_ALARMS_OF_CATEGORIES) / DEFAULT_GATES;
+        return TAIL_OF_CATEGORIES / (double)judge->category_count;
+    return change->figure.index == MR_ANON_SWAP ? TAIL_OF_ANON_SWAP : TAIL_OF_RSS;
 }
 
 /* A figure that is not a gate, and that neither side has, is left out. */

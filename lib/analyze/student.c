@@ -36,7 +36,7 @@ double mr_student_quantile(double tail, double freedom)
         low = high;
         high *= 2;
     }
-    while (high - low > high * 1e-7) {
+    while (high - low > high * 1e-6) {
         const double middle = (low + high) / 2;
 
         *(tail_beyond(middle, freedom) > tail ? &low : &high) = middle;

@@ -1,0 +1,149 @@
+/*
+ * simulate-gates [TRIALS]
+ *
+ * Draws runs of an imagined JVM, compares them with the default gates, and prints how often each
+ * verdict came, as a Markdown table. The seed is fixed. It exits 1 if equal builds raised more than
+ * 5% of alarms in any row.
+ */
+#include <math.h>
+#include <stdio.h>
+
+#include "analyze/compare.h"
+
+#define MIB 1048576.0
+#define TENTH_OF_TOTAL 22 /* MiB. All of it goes into the heap, where it is hardest to see */
+#define MAX_RUNS 10
+
+enum shape {
+    NORMAL,
+    SKEWED,
+    TWO_SIZES
+};
+
+struct noise {
+    const char *name;
+    enum shape shape;
+    double of_heap; /* its standard deviation, as a share */
+};
+
+struct build {
+    double heap, native; /* MiB more in the heap, and in malloc's arenas */
+};
+
+/* In MiB, with the noise of all but the heap. */
+static const struct {
+    enum mr_category category;
+    double size, noise;
+    bool is_anonymous;
+} parts[] = {
+    {MR_HEAP, 120, 0, true},
+    {MR_MALLOC_ARENAS, 25, 0.08, true},
+    {MR_CLASS_SEGMENTS, 20, 0.005, true},
+    {MR_CODE_CACHE, 10, 0.05, true},
+    {MR_GC_DATA, 6, 0.05, true},
+    {MR_MALLOC_LARGE, 2, 0.1, true},
+    {MR_THREAD_STACKS, 2, 0.03, true},
+    {MR_UNKNOWN, 0.1, 0.1, true},
+    {MR_LIBRARIES, 20, 0.01, false},
+    {MR_SHARED_CLASSES, 12, 0.01, false},
+    {MR_MAPPED_FILES, 2, 0.05, false},
+};
+
+static unsigned short seed[3] = {1, 2, 3};
+
+/* With mean 0 and deviation 1. */
+static double draw(enum shape shape)
+{
+    const double exponential = -log(1 - erand48(seed));
+    const double normal = sqrt(2 * exponential) * cos(2 * M_PI * erand48(seed));
+
+    if (shape == SKEWED)
+        return exponential - 1;
+    if (shape == TWO_SIZES) /* one run in five grows its heap a step further */
+        return (erand48(seed) < 0.2 ? 2 : -0.5) * 0.98 + 0.2 * normal;
+    return normal;
+}
+
+static struct mr_stats stats_of(double mean, double peak)
+{
+    return (struct mr_stats){
+        .measured = true, .mean = (uint64_t)(mean * MIB), .peak = (uint64_t)(peak * MIB)};
+}
+
+static void draw_run(struct mr_report *report, const struct noise *noise, struct build build)
+{
+    struct mr_footprint *footprint = &report->footprint;
+    double rss = 0, anonymous = 0, heap = 0;
+
+    for (size_t i = 0; i < MR_COUNT_OF(parts); i++) {
+        const bool is_heap = parts[i].category == MR_HEAP;
+        double size =
+            (parts[i].size + (is_heap ? build.heap : 0)) *
+            (1 + (is_heap ? noise->of_heap * draw(noise->shape) : parts[i].noise * draw(NORMAL)));
+
+        size += parts[i].category == MR_MALLOC_ARENAS ? build.native : 0;
+        footprint->categories[parts[i].category].present = true;
+        footprint->categories[parts[i].category].rss = stats_of(size, size);
+        rss += size;
+        anonymous += parts[i].is_anonymous ? size : 0;
+        heap += is_heap ? size : 0;
+    }
+    footprint->metrics[MR_RSS] =
+        stats_of(rss, rss + heap * 0.3 * (1 + 3 * noise->of_heap * draw(noise->shape)));
+    footprint->metrics[MR_ANON_SWAP] = stats_of(anonymous, anonymous);
+    footprint->classified = report->complete = true;
+}
+
+/* The share of trials with each verdict. */
+static void try(double shares[MR_VERDICT_COUNT], int trials, size_t count,
+                const struct noise *noise, struct build build)
+{
+    static struct mr_report reports[2][MAX_RUNS];
+    const struct mr_runs base = {.items = reports[0], .count = count},
+                         new = {.items = reports[1], .count = count};
+    const struct mr_compare_options options = MR_COMPARE_DEFAULT;
+    MR_CLEANUP(mr_comparison_free) struct mr_comparison comparison = {0};
+
+    for (int trial = 0; trial < trials; trial++) {
+        for (size_t i = 0; i < count; i++) {
+            draw_run(&base.items[i], noise, (struct build){0});
+            draw_run(&new.items[i], noise, build);
+        }
+        if (mr_compare(&comparison, &base, &new, &options) < 0)
+            abort();
+        shares[comparison.verdict] += 100.0 / trials;
+    }
+}
+
+int main(int argc, char **argv)
+{
+    static const struct noise noises[] = {
+        {"3%", NORMAL, 0.03},
+        {"8%", NORMAL, 0.08},
+        {"15%", NORMAL, 0.15},
+        {"15%, skewed", SKEWED, 0.15},
+        {"15%, two sizes", TWO_SIZES, 0.15},
+    };
+    static const size_t counts[] = {3, 5, MAX_RUNS};
+    const int trials = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 2000;
+    bool is_quiet = true;
+
+    puts("| Heap's noise | Runs a side | Equal builds: alarms | inconclusive | +10% caught | +10 "
+         "MiB caught |");
+    puts("|---|--:|--:|--:|--:|--:|");
+    for (size_t i = 0; i < MR_COUNT_OF(noises); i++) {
+        for (size_t j = 0; j < MR_COUNT_OF(counts); j++) {
+            double equal[MR_VERDICT_COUNT] = {0}, larger[MR_VERDICT_COUNT] = {0},
+                   leaky[MR_VERDICT_COUNT] = {0};
+
+            try(equal, trials, counts[j], &noises[i], (struct build){0});
+            try(larger, trials, counts[j], &noises[i], (struct build){.heap = TENTH_OF_TOTAL});
+            try(leaky, trials, counts[j], &noises[i], (struct build){.native = 10});
+            printf("| %s | %zu | %.1f%% | %.0f%% | %.0f%% | %.0f%% |\n", noises[i].name, counts[j],
+                   equal[MR_REGRESSED], equal[MR_INCONCLUSIVE], larger[MR_REGRESSED],
+                   leaky[MR_REGRESSED]);
+            is_quiet &= equal[MR_REGRESSED] <= 5;
+        }
+    }
+    return trials > 0 && is_quiet ? 0 : 1;
+}

@@ -1,0 +1,178 @@
+#!/usr/bin/env bats
+# The gate: on real runs, and on copies of a real report whose figures are chosen.
+
+load helpers
+
+setup_file() {
+    "$BUILD/memrecorder" --duration 300ms --interval 50ms --json "$BATS_FILE_TMPDIR/model.json" -- \
+        "$BUILD/test/subjects/actor" anon=8M wait >/dev/null 2>&1
+}
+
+# runs FOLDER HEAP/MALLOC...: a report for each pair of sizes in MiB, with 30 MiB of libraries.
+runs() {
+    local folder=$1 sizes number=0
+    shift
+    mkdir "$folder"
+    for sizes; do
+        number=$((number + 1))
+        jq --argjson heap "${sizes%/*}" --argjson malloc "${sizes#*/}" '
+            .footprint.rss as $model
+            | def stats: (. * 1048576 | round) as $bytes | $model | .mean_bytes = $bytes
+                | .peak_bytes = $bytes;
+            .footprint = {rss: ($heap + $malloc + 30 | stats), anon_swap: ($heap + $malloc | stats)}
+            | .categories = ({heap: $heap, malloc_arenas: $malloc, libraries: 30}
+                | map_values({rss: stats}))' \
+            "$BATS_FILE_TMPDIR/model.json" >"$folder/$number.json"
+    done
+}
+
+# edit FILE FILTER
+edit() {
+    jq "$2" "$1" >edited && mv edited "$1"
+}
+
+metric() {
+    echo ".metrics[] | select(.name == \"$1\")"
+}
+
+@test "real runs: a larger program regresses, a smaller improves, from reports or recordings" {
+    memrecorder --duration 1s --interval 100ms -o small.jsonl --json small.json -- actor anon=16M wait
+    memrecorder --duration 1s --interval 100ms -o large.jsonl --json large.json -- \
+        actor anon=64M wait
+    run -1 memrecorder compare small.json large.json --json reports.json
+    assert_line --partial "Verdict: regressed"
+    assert_json reports.json '.schema == "memrecorder.compare/1" and .verdict == "regressed"' \
+        "$(metric rss.peak) | .difference / MiB | . > 47 and . < 49" \
+        '.metrics | all(.interval == null)'
+    assert_warning reports.json single_run
+
+    run -1 memrecorder compare <(cat small.jsonl) large.jsonl --json recordings.json
+    assert_equal "$(json recordings.json .metrics)" "$(json reports.json .metrics)"
+    run -0 memrecorder compare large.jsonl small.json --json -
+    assert_output --partial '"improved"'
+}
+
+@test "the interval is Welch's" {
+    runs base 100/20 102/20 98/20 101/20 99/20
+    runs new 108/20 112/20 110/20 106/20 114/20
+    run -1 memrecorder compare base new --metric heap.mean --json result.json
+    # The standard error is 1.581 with 5.88 degrees of freedom, for which t is 2.459.
+    assert_near result.json "$(metric heap.mean).interval[0]" 0.0611 0.0002
+    assert_near result.json "$(metric heap.mean).interval[1]" 0.1389 0.0002
+    assert_json result.json '[.metrics[] | select(.gate).name] == ["heap.mean"]'
+}
+
+@test "10 MiB of native memory is caught and named, though the heap's noise hides it" {
+    runs base 140/20 200/21 150/19 190/20 170/21
+    runs new 130/30 185/31 145/29 180/30 150/31
+    run -1 memrecorder compare base new --json result.json
+    assert_line --partial "regressed: malloc_arenas.mean +10.0 MiB"
+    assert_json result.json "$(metric rss.peak).change < 0"
+}
+
+@test "noise is inconclusive, says how many runs would settle it, and fails only when asked" {
+    runs base 140/20 200/20 170/20
+    runs new 150/20 215/20 175/20
+    run -0 memrecorder compare base new --json result.json
+    assert_line --partial "The noise is too great to tell: about"
+    assert_json result.json '.verdict == "inconclusive" and .passed and .more_runs > 10'
+    run -1 memrecorder compare base new --fail-inconclusive
+}
+
+@test "a change must pass each threshold that is given" {
+    runs base 100/20 100.1/20 99.9/20
+    runs new 112/20 112.1/20 111.9/20
+    run -1 memrecorder compare base new
+    run -0 memrecorder compare base new --threshold 15%
+    assert_line --partial "Verdict: unchanged"
+    run -1 memrecorder compare base new --threshold 10M
+    run -0 memrecorder compare base new --threshold 13M
+    run -0 memrecorder compare base new --threshold 1% --threshold 13M
+    run memrecorder compare base new --threshold 0.05
+    assert_error 2 "neither a percentage"
+}
+
+@test "PSS, which the neighbours move, is no gate by default" {
+    runs base 100/20
+    runs new 100/20
+    edit base/1.json '.footprint.pss = (.footprint.rss | .mean_bytes /= 3)'
+    edit new/1.json '.footprint.pss = .footprint.rss'
+    run -0 memrecorder compare base new
+    run -1 memrecorder compare base new --metric PSS.mean
+}
+
+@test "a lower score is worse, and gates when it is named" {
+    runs base 100/20
+    runs new 100/20
+    edit base/1.json '.score = 1000'
+    edit new/1.json '.score = 800'
+    run -0 memrecorder compare base new --json result.json
+    assert_json result.json "$(metric score) | .change == -0.2 and .verdict == \"regressed\""
+    run -1 memrecorder compare base new --metric score
+}
+
+@test "a failed run, a cut-off run and a figure that was not measured pass no gate" {
+    runs base 100/20 100/20 100/20
+    runs failed 100/20 100/20 10/2
+    edit failed/3.json '.outcome = "command_failed"'
+    run -1 memrecorder compare base failed --json result.json
+    assert_warning result.json failed_run
+    assert_json result.json "$(metric rss.mean).change == 0" '.verdict == "inconclusive"'
+
+    memrecorder --duration 200ms -o whole.jsonl -- actor wait
+    head -n -1 whole.jsonl >cut.jsonl
+    run -1 memrecorder compare whole.jsonl cut.jsonl --json result.json
+    assert_warning result.json failed_run
+
+    run -1 memrecorder compare base base --metric load:rss.mean --json result.json
+    assert_warning result.json not_measured
+}
+
+@test "sides from different kernels, page sizes or intervals get a warning each" {
+    runs base 100/20
+    runs new 100/20
+    edit new/1.json '.recorder += {kernel: "5.10.0", page_size: 65536, interval_seconds: 7}'
+    run -0 memrecorder compare base new --json result.json
+    assert_warning result.json different_kernels
+    assert_warning result.json different_page_sizes
+    assert_warning result.json different_intervals
+}
+
+@test "a folder's runs count once each, and what else lies there is passed over" {
+    mkdir runs
+    memrecorder --duration 200ms -o runs/a.jsonl --json runs/a.json -- actor wait
+    jq '{schema: "memrecorder.bench/1", runs: [., .]}' "$BATS_FILE_TMPDIR/model.json" >runs/b.json
+    echo "a log" >runs/log.txt
+    echo '{"name": "other"}' >runs/package.json
+    run -0 memrecorder compare runs runs --json result.json
+    assert_json result.json '.base.run_count == 3'
+
+    head -c 500 runs/a.json >runs/c.json
+    run memrecorder compare runs runs
+    assert_error 2 "runs/c.json:[0-9]+: the JSON is cut off"
+}
+
+@test "a report reads the same with a BOM, CRLF and prompts; other files get the cause" {
+    runs base 100/20
+    {
+        printf '\xef\xbb\xbf$ cat report.json\r\n'
+        sed 's/$/\r/' base/1.json
+        printf '$ '
+    } >saved.json
+    run -0 memrecorder compare base saved.json --json result.json
+    assert_json result.json '.metrics | length > 3 and all(.change == 0)'
+
+    edit base/1.json '.footprint.rss.mean_bytes = "much"'
+    run memrecorder compare base saved.json
+    assert_error 2 "base/1.json: rss.mean_bytes must be a number"
+    echo '{"schema": "memrecorder.report/2"}' >newer.json
+    run memrecorder compare newer.json saved.json
+    assert_error 2 "report/2; use a newer"
+    run memrecorder compare saved.json missing.json
+    assert_error 2 "cannot open missing.json"
+}
+
+@test "in a seeded simulation, equal builds raise at most 5% of alarms" {
+    run -0 "$BUILD/simulate-gates" 200
+    assert_line --regexp '^\| 8% \| 10 \| .* \| (9[0-9]|100)% \| 100% \|$'
+}
