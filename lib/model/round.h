@@ -1,0 +1,25 @@
+/* What a recording did to its target, beyond watching. Sizes are whole KiB, and summed over the tree. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "model/category.h"
+
+/* One round of periodic disclaim. */
+struct mr_round {
+    bool gentle; /* the pages were only marked cold, so `paged_out` is what was marked */
+    bool held;   /* nothing was tried, because major faults stayed high */
+    uint64_t paged_out[MR_CATEGORY_COUNT]; /* left the process in this round */
+    uint64_t refaulted[MR_CATEGORY_COUNT]; /* came back since the round before */
+    uint64_t major_faults;                 /* of the target, since the round before */
+
+    /* Of all that the rounds so far took, what is out now, and where. Any may be MR_ABSENT. */
+    uint64_t out;
+    uint64_t in_page_cache, in_swap_cache, in_zram; /* still RAM; for zram and zswap, as compressed */
+    uint64_t in_swap;                               /* anonymous, whether cached or not */
+};
+
+/* One periodic trim. */
+struct mr_trim {
+    uint64_t released; /* the fall in malloc's resident bytes */
+};
