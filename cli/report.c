@@ -225,7 +225,8 @@ const struct cli_command cli_report = {
              "markdown, junit, bencher and github-benchmark also take a report, a bench file or a "
              "folder of them.",
     .options = options,
-    .examples = "memrecorder report run.jsonl -o series.csv\n"
+    .examples = "memrecorder report run.jsonl -o run.html\n"
+                "memrecorder report run.jsonl -o series.csv\n"
                 "memrecorder report run.jsonl --format json | jq .footprint.rss.mean_bytes\n"
                 "memrecorder report run.jsonl --max rss.peak=512M -o junit.xml\n"
                 "memrecorder report bench.json --format bencher --label api",

@@ -56,9 +56,8 @@ in_browser() {
     in_browser names $'</script><!--<b>"\'&amp;\\x1b'
 }
 
-@test "a real run with no categories is a line, and its report a page without one" {
+@test "a real run with no categories is a line that has the report's peak" {
     memrecorder --detail light -o run.jsonl --json report.json -- node -e 'setTimeout(() => {}, 300)'
     draw
-    memrecorder report report.json -o report.html
     in_browser real "$(LC_ALL=C printf '%.1f MiB' "$(json report.json '.footprint.rss.peak_bytes / MiB')")"
 }

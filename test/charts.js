@@ -149,7 +149,6 @@ const cases = {
     await browser.open('run.html');
     assert.deepEqual(await browser.texts('#panels text.name'), [`peak ${peak}`]);
     assert.deepEqual(await browser.texts('.layer'), []);
-    await browser.open('report.html');
     assert.ok((await browser.texts('.tile b')).includes(peak));
   },
 };

@@ -79,7 +79,6 @@ const struct mr_format mr_formats[MR_FORMAT_COUNT] = {
             .extension = ".html",
             .shows_warnings = true,
             .stream = &mr_html_format,
-            .report = mr_output_report_html,
             .comparison = mr_output_comparison_html,
         },
     [MR_FORMAT_SVG] =

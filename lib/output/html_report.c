@@ -204,7 +204,7 @@ static void put_page(struct mr_buffer *out, const struct mr_report *report,
     put_heading(out, report);
     put_tiles(out, report);
     mr_page_warnings(out, &report->warnings);
-    if (chart && chart->line.count + chart->stack.count > 0)
+    if (chart->line.count + chart->stack.count > 0)
         mr_page_charts(out, &(struct mr_page_panel){.chart = chart}, 1,
                        chart->line.step || chart->stack.step
                            ? "Of a run this long, the lowest and highest samples of each short "
@@ -215,17 +215,7 @@ static void put_page(struct mr_buffer *out, const struct mr_report *report,
     put_phases(out, &report->phases);
     put_metrics(out, &report->footprint);
     put_processes(out, report);
-    if (!chart)
-        mr_buffer_puts(out, "<p class='note'>A chart over time needs the recording, which "
-                            "<code>memrecorder -o FILE</code> keeps.</p>\n");
     mr_page_end(out);
-}
-
-void mr_output_report_html(struct mr_buffer *out, const struct mr_style *style,
-                           const struct mr_report *report)
-{
-    (void)style;
-    put_page(out, report, NULL);
 }
 
 static int finish(void *state, const struct mr_report *report)
