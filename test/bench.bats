@@ -49,6 +49,7 @@ SMALL='actor plain=8M ready stay'
 }
 
 @test "a failed run ends the benchmark with its status and its output, and is kept" {
+    # shellcheck disable=SC2016 # for the command's shell
     local command='echo $((6 * 7)); echo >>count; test $(wc -l <count) -lt 2 || exit 7'
     run memrecorder bench -r 5 --json bench.json "$command"
     assert_error 7 'Run 2 of 5.*failed with status 7'
