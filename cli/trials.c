@@ -119,7 +119,7 @@ static int take_run(struct schedule *schedule, const struct cli_job *job)
         return explain_failure(schedule, job, true);
     if (failed && !schedule->warming_up)
         mr_warnings_add(&bench->warnings, "failure_ignored",
-                        "Some runs failed, and are in these figures. They pass no budget or "
+                        "Some runs failed, and are left out of the figures. They pass no budget or "
                         "comparison; --show-output may tell why they failed.");
     return CLI_OK;
 }

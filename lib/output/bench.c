@@ -1,12 +1,12 @@
 #include "output/bench.h"
 
 #include <errno.h>
-#include <math.h>
 #include <stdio.h>
 
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
+#include "output/amount.h"
 #include "output/figure.h"
 #include "output/json.h"
 
@@ -107,16 +107,9 @@ static void summarise(const struct summary *summary)
 
 /* Text */
 
-static struct mr_units_text amount(const struct mr_figure *figure, double value)
+static struct mr_amount amount(const struct mr_figure *figure, double value)
 {
-    struct mr_units_text text = {"-"};
-
-    if (isnan(value))
-        return text;
-    if (figure->subject != MR_SUBJECT_SCORE)
-        return mr_units_size((uint64_t)llround(value));
-    (void)snprintf(text.text, sizeof(text.text), "%.6g", value);
-    return text;
+    return mr_amount(mr_figure_unit(figure), value, false);
 }
 
 static void put_row(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
@@ -134,7 +127,7 @@ static void put_row(struct mr_buffer *out, const struct mr_style *style, enum mr
 static void add_text_row(const struct summary *summary, const struct mr_figure *figure,
                          const struct mr_spread *spread)
 {
-    const struct mr_units_text texts[] = {
+    const struct mr_amount texts[] = {
         amount(figure, spread->mean),
         amount(figure, spread->deviation),
         amount(figure, spread->min),
