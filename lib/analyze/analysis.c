@@ -150,6 +150,9 @@ static int take(void *context, const struct mr_event *event)
         analysis->has_score = true;
         analysis->score = event->score;
         break;
+    case MR_EVENT_ROUND:
+    case MR_EVENT_TRIM:
+        break;
     case MR_EVENT_END:
         take_end(analysis, &event->end);
         break;

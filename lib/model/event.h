@@ -12,6 +12,7 @@
 #include "model/category.h"
 #include "model/gauge.h"
 #include "model/metric.h"
+#include "model/round.h"
 #include "model/shift.h"
 #include "model/warning.h"
 
@@ -108,6 +109,8 @@ enum mr_event_kind {
     MR_EVENT_PHASE,
     MR_EVENT_READY, /* the first response; it carries only its time */
     MR_EVENT_SCORE,
+    MR_EVENT_ROUND,
+    MR_EVENT_TRIM,
     MR_EVENT_END,
 };
 
@@ -126,6 +129,8 @@ struct mr_event {
         const struct mr_warning *warning;
         const char *phase; /* its name: not empty; a report cuts it to MR_PHASE_NAME_BYTES */
         double score;      /* finite */
+        const struct mr_round *round;
+        struct mr_trim trim;
         struct mr_end end;
     };
 };

@@ -1,4 +1,4 @@
-/* What a recording did to its target, beyond watching. Sizes are whole KiB, and summed over the tree. */
+/* What a recording did to its target, beyond watching. Sizes are whole KiB, summed over a tree. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,17 +9,21 @@
 struct mr_round {
     bool gentle; /* the pages were only marked cold, so `paged_out` is what was marked */
     bool held;   /* nothing was tried, because major faults stayed high */
+    bool last;   /* the closing account of a run: it pages nothing out, and counts as no round */
     uint64_t paged_out[MR_CATEGORY_COUNT]; /* left the process in this round */
     uint64_t refaulted[MR_CATEGORY_COUNT]; /* came back since the round before */
-    uint64_t major_faults;                 /* of the target, since the round before */
+    uint64_t major_faults;                 /* of the target, since the round before; or MR_ABSENT */
 
-    /* Of all that the rounds so far took, what is out now, and where. Any may be MR_ABSENT. */
+    /*
+     * Of all that the rounds so far took, what is out now, and where. Any may be MR_ABSENT. The
+     * three in the middle are still RAM, and what they leave of `out` is really free.
+     */
     uint64_t out;
-    uint64_t in_page_cache, in_swap_cache, in_zram; /* still RAM; for zram and zswap, as compressed */
+    uint64_t in_page_cache, in_swap_cache, in_zram; /* for zram and zswap, as compressed */
     uint64_t in_swap;                               /* anonymous, whether cached or not */
 };
 
 /* One periodic trim. */
 struct mr_trim {
-    uint64_t released; /* the fall in malloc's resident bytes */
+    uint64_t released; /* the fall in malloc's resident bytes, or MR_ABSENT */
 };

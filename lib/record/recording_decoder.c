@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "record/recording_decoder_parts.h"
+#include "record/recording_rounds.h"
 
 /* A century. Within it no time overflows. */
 #define MICROSECONDS_MAX (INT64_C(36525) * 86400 * 1000000)
@@ -308,6 +309,8 @@ static const struct {
     {"score", take_score},
     {"end", take_end},
     {"shifts", mr_decoder_take_shifts},
+    {"round", mr_decoder_take_round},
+    {"trim", mr_decoder_take_trim},
 };
 
 int mr_decoder_take(struct mr_decoder *decoder, const cJSON *line)

@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "base/json.h"
 #include "record/recording_format.h"
+#include "record/recording_rounds.h"
 
 /* A large tree's light samples go out sooner, so that the buffer stays small. */
 #define BATCH_BYTES (16 * MR_KIB)
@@ -312,6 +313,12 @@ static int put_notice(struct mr_recording_writer *writer, const struct mr_event 
         break;
     case MR_EVENT_SCORE:
         mr_json_number(stamp(writer, line, "score"), "value", event->score);
+        break;
+    case MR_EVENT_ROUND:
+        mr_recording_describe_round(stamp(writer, line, "round"), event->round);
+        break;
+    case MR_EVENT_TRIM:
+        mr_recording_describe_trim(stamp(writer, line, "trim"), &event->trim);
         break;
     case MR_EVENT_END:
         describe_end(stamp(writer, line, "end"), &event->end);

@@ -1,0 +1,122 @@
+#include "record/recording_rounds.h"
+
+#include "record/recording_decoder_parts.h"
+
+/* A double holds every whole number up to this. */
+#define FAULTS_MAX (INT64_C(1) << 53)
+
+static void put_flag(cJSON *line, const char *key, bool value)
+{
+    if (value)
+        mr_json_bool(line, key, true);
+}
+
+static void put_size(cJSON *line, const char *key, uint64_t bytes)
+{
+    if (bytes != MR_ABSENT)
+        mr_json_integer(line, key, mr_recorded_base(bytes));
+}
+
+static void put_categories(cJSON *line, const char *key, const uint64_t bytes[MR_CATEGORY_COUNT])
+{
+    cJSON *object = NULL;
+
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        if (mr_recorded_base(bytes[i]) == 0)
+            continue;
+        if (!object)
+            object = mr_json_object(line, key);
+        put_size(object, mr_categories[i].name, bytes[i]);
+    }
+}
+
+void mr_recording_describe_round(cJSON *line, const struct mr_round *round)
+{
+    put_flag(line, "gentle", round->gentle);
+    put_flag(line, "held", round->held);
+    put_flag(line, "last", round->last);
+    put_categories(line, "paged_out", round->paged_out);
+    put_categories(line, "refaulted", round->refaulted);
+    if (round->major_faults != MR_ABSENT)
+        mr_json_integer(line, "major_faults", (int64_t)round->major_faults);
+    put_size(line, "out", round->out);
+    put_size(line, "in_page_cache", round->in_page_cache);
+    put_size(line, "in_swap_cache", round->in_swap_cache);
+    put_size(line, "in_zram", round->in_zram);
+    put_size(line, "in_swap", round->in_swap);
+}
+
+void mr_recording_describe_trim(cJSON *line, const struct mr_trim *trim)
+{
+    put_size(line, "released", trim->released);
+}
+
+static bool get_flag(struct mr_decoder *decoder, const cJSON *line, const char *key)
+{
+    const cJSON *item = cJSON_GetObjectItem(line, key);
+
+    if (item && !cJSON_IsBool(item))
+        mr_decoder_reject(decoder, key, "true or false");
+    return cJSON_IsTrue(item);
+}
+
+static uint64_t get_size(struct mr_decoder *decoder, const cJSON *line, const char *key)
+{
+    const cJSON *item = cJSON_GetObjectItem(line, key);
+
+    return item ? mr_decoder_size(decoder, item, key, 0) : MR_ABSENT;
+}
+
+static uint64_t get_faults(struct mr_decoder *decoder, const cJSON *line)
+{
+    const cJSON *item = cJSON_GetObjectItem(line, "major_faults");
+
+    if (!item || cJSON_IsNull(item))
+        return MR_ABSENT;
+    return (uint64_t)mr_decoder_integer(decoder, item, "major_faults", 0, FAULTS_MAX);
+}
+
+/* A later version's categories count as unknown, so that the totals stay right. */
+static void get_categories(struct mr_decoder *decoder, const cJSON *line, const char *key,
+                           uint64_t bytes[MR_CATEGORY_COUNT])
+{
+    const cJSON *object = cJSON_GetObjectItem(line, key);
+    const cJSON *item = NULL;
+
+    if (object && !cJSON_IsObject(object)) {
+        mr_decoder_reject(decoder, key, "an object with a size for each category");
+        return;
+    }
+    cJSON_ArrayForEach(item, object) {
+        int category = mr_category_find(item->string);
+        uint64_t *sum = &bytes[category < 0 ? MR_UNKNOWN : category];
+        int64_t room = MR_RECORDING_KIB_MAX - mr_recorded_base(*sum);
+
+        *sum += (uint64_t)mr_decoder_integer(decoder, item, key, 0, room) * MR_KIB;
+    }
+}
+
+int mr_decoder_take_round(struct mr_decoder *decoder, const cJSON *line)
+{
+    struct mr_round round = {0};
+
+    round.gentle = get_flag(decoder, line, "gentle");
+    round.held = get_flag(decoder, line, "held");
+    round.last = get_flag(decoder, line, "last");
+    get_categories(decoder, line, "paged_out", round.paged_out);
+    get_categories(decoder, line, "refaulted", round.refaulted);
+    round.major_faults = get_faults(decoder, line);
+    round.out = get_size(decoder, line, "out");
+    round.in_page_cache = get_size(decoder, line, "in_page_cache");
+    round.in_swap_cache = get_size(decoder, line, "in_swap_cache");
+    round.in_zram = get_size(decoder, line, "in_zram");
+    round.in_swap = get_size(decoder, line, "in_swap");
+    return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_ROUND, .round = &round});
+}
+
+int mr_decoder_take_trim(struct mr_decoder *decoder, const cJSON *line)
+{
+    struct mr_trim trim = {.released = get_size(decoder, line, "released")};
+
+    return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_TRIM, .trim = trim});
+}
