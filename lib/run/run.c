@@ -69,6 +69,8 @@ static int set_up(struct run *run, struct mr_error *error)
         .pid = options->command ? run->launch.pid : options->pid,
         .command = options->command,
         .sampling = options->sampling,
+        .upkeep = options->upkeep,
+        .probed = options->scenario.ready != NULL,
         .sink = options->sink,
         .on_interval = options->on_interval,
         .context = options->context,

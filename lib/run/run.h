@@ -10,6 +10,7 @@ struct mr_run_options {
     bool stdout_to_stderr; /* the command's standard output goes to standard error */
     int64_t duration;      /* 0: until the tree has gone, or a signal comes */
     struct mr_sampling sampling;
+    struct mr_upkeep upkeep;
     struct mr_scenario_options scenario;
 
     /* Gets no event unless the process exists, and gets the start before a command runs. */

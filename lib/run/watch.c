@@ -1,7 +1,6 @@
 #include "run/watch.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -12,6 +11,7 @@
 #include "base/units.h"
 #include "record/heavy.h"
 #include "record/light.h"
+#include "run/chores.h"
 #include "run/worker.h"
 
 /* Other processes change our target's PSS without moving its counters. */
@@ -31,6 +31,7 @@ struct mr_watch {
     struct mr_light_sampler light;
     struct mr_heavy_sampler *heavy; /* the worker's; NULL for MR_DETAIL_LIGHT */
     struct mr_worker *worker;
+    struct mr_chores *chores; /* NULL if there are none */
     int epoll_fd;
     int failure;
     int64_t origin, cpu_origin;
@@ -57,10 +58,25 @@ static int poll_also(const struct mr_watch *watch, int fd)
     return epoll_ctl(watch->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
 }
 
+static int set_up_chores(struct mr_watch *watch)
+{
+    const struct mr_chores_options options = {
+        .upkeep = &watch->options.upkeep,
+        .rules = watch->options.sampling.rules,
+        .launched = watch->options.command != NULL,
+        .probed = watch->options.probed,
+        .epoll_fd = watch->epoll_fd,
+    };
+
+    return mr_chores_new(&watch->chores, &options);
+}
+
 static int set_up(struct mr_watch *watch)
 {
     watch->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     int result = watch->epoll_fd < 0 ? -errno : poll_also(watch, watch->tree.exit_fd);
+    if (result == 0)
+        result = set_up_chores(watch);
     if (result < 0 || watch->options.sampling.detail == MR_DETAIL_LIGHT)
         return result;
 
@@ -121,6 +137,7 @@ void mr_watch_freep(struct mr_watch **watch)
     /* The tree lets go of the members first: a walk that is stuck then has the last references. */
     mr_tree_free(&freed->tree);
     mr_worker_freep(&freed->worker);
+    mr_chores_freep(&freed->chores);
     mr_light_free(&freed->light);
     mr_stream_free(&freed->stream);
     mr_target_free(&freed->target);
@@ -157,7 +174,10 @@ int mr_watch_fd(const struct mr_watch *watch)
 
 int64_t mr_watch_deadline(const struct mr_watch *watch)
 {
-    return watch->origin + mr_pace_deadline(&watch->pace);
+    int64_t sample = mr_pace_deadline(&watch->pace);
+    int64_t chore = mr_chores_deadline(watch->chores);
+
+    return watch->origin + MR_MIN(sample, chore);
 }
 
 bool mr_watch_is_empty(const struct mr_watch *watch)
@@ -212,6 +232,7 @@ static void sample_light(struct mr_watch *watch, int64_t now)
     mr_tree_discover_if_active(&watch->tree);
     note_result(watch, mr_light_sample(&watch->light, &watch->tree, &watch->stream));
     mr_pace_note_light(&watch->pace, now, watch->light.rss, mr_clock_thread_cpu() - cpu);
+    mr_chores_note_rss(watch->chores, now, watch->light.rss);
 
     if (watch->tree.failure)
         mr_stream_warn(&watch->stream, "incomplete_tree",
@@ -243,11 +264,8 @@ static void begin_heavy(struct mr_watch *watch, int64_t now, bool whatever_the_c
     mr_worker_start(watch->worker);
 }
 
-static void collect_heavy(struct mr_watch *watch)
+static void send_heavy(struct mr_watch *watch)
 {
-    if (!watch->worker || !mr_worker_collect(watch->worker))
-        return;
-
     struct mr_heavy_receipt receipt = mr_heavy_send(watch->heavy, &watch->stream);
     watch->walked |= receipt.sent;
     /* A look at the counters is not charged: under a tiny budget it could keep all walks out. */
@@ -290,11 +308,13 @@ void mr_watch_tick(struct mr_watch *watch)
 
     if (!watch->stopped)
         watch->stream.time = now;
-    collect_heavy(watch);
+    if (watch->worker && mr_worker_collect(watch->worker))
+        send_heavy(watch);
 
     bool shrank = remove_exited(watch) && watch->tree.members.count <= PROMPT_MEMBERS_MAX;
     if (shrank || intervals > 0 || now >= watch->pace.next_light)
         sample_light(watch, now);
+    note_result(watch, mr_chores_tick(watch->chores, &watch->tree, &watch->stream));
     if (watch->stopped || mr_watch_is_empty(watch))
         return;
 
@@ -313,16 +333,9 @@ void mr_watch_signal(struct mr_watch *watch, int signal)
 /* False if the walk is still under way at the deadline. */
 static bool await_heavy(struct mr_watch *watch, int64_t deadline)
 {
-    struct pollfd done = {.fd = mr_worker_fd(watch->worker), .events = POLLIN};
-
-    while (mr_worker_is_busy(watch->worker)) {
-        int64_t left = deadline - mr_clock_now();
-        if (left <= 0)
-            return false;
-        if (poll(&done, 1, (int)(left / MR_MILLISECOND) + 1) > 0)
-            collect_heavy(watch);
-    }
-    return true;
+    if (mr_worker_await(watch->worker, deadline))
+        send_heavy(watch);
+    return !mr_worker_is_busy(watch->worker);
 }
 
 void mr_watch_refresh(struct mr_watch *watch)
@@ -347,6 +360,8 @@ void mr_watch_tell(struct mr_watch *watch, struct mr_event event)
     bool muted = watch->stream.muted;
 
     watch->phases += event.kind == MR_EVENT_PHASE;
+    if (event.kind == MR_EVENT_READY)
+        mr_chores_note_ready(watch->chores, watch->stream.time);
     watch->stream.muted = false;
     mr_stream_send(&watch->stream, event);
     watch->stream.muted = muted;
@@ -391,6 +406,7 @@ void mr_watch_stop(struct mr_watch *watch)
     /* A command that could not be executed was never ticked, and is only a copy of us. */
     if (watch->pace.next_interval > 0)
         take_last_samples(watch, watch->stream.time);
+    mr_chores_stop(watch->chores, &watch->tree, &watch->stream, mr_clock_now() + WALK_PATIENCE);
     watch->stream.muted = true;
 }
 

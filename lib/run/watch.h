@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "run/pace.h"
+#include "run/upkeep.h"
 
 struct mr_watch;
 
@@ -20,6 +21,8 @@ struct mr_watch_options {
      */
     char *const *command;
     struct mr_sampling sampling;
+    struct mr_upkeep upkeep;
+    bool probed; /* the caller will tell MR_EVENT_READY, and the upkeep waits for that */
     struct mr_sink sink;
     void (*on_interval)(void *context); /* may be NULL */
     void *context;

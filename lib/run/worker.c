@@ -1,9 +1,11 @@
 #include "run/worker.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
 
+#include "base/clock.h"
 #include "base/macros.h"
 
 struct mr_worker {
@@ -129,4 +131,19 @@ bool mr_worker_collect(struct mr_worker *worker)
     worker->busy = worker->running;
     pthread_mutex_unlock(&worker->lock);
     return true;
+}
+
+bool mr_worker_await(struct mr_worker *worker, int64_t limit)
+{
+    struct pollfd done = {.fd = worker->done_fd, .events = POLLIN};
+
+    while (worker->busy) {
+        if (mr_worker_collect(worker))
+            return true;
+        int64_t left = limit - mr_clock_now();
+        if (left <= 0)
+            break;
+        (void)poll(&done, 1, (int)(left / MR_MILLISECOND) + 1);
+    }
+    return false;
 }

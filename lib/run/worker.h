@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 struct mr_worker;
 
@@ -23,3 +24,6 @@ bool mr_worker_is_busy(const struct mr_worker *worker); /* started, and not yet 
 int mr_worker_fd(
     const struct mr_worker *worker); /* polls readable when there is a job to collect */
 bool mr_worker_collect(struct mr_worker *worker); /* true, once, when the job has been done */
+
+/* The same, but it waits for a job under way until mr_clock_now() is `limit`. */
+bool mr_worker_await(struct mr_worker *worker, int64_t limit);
