@@ -27,12 +27,15 @@ replay_shows() {
 }
 
 seen_or_ended() {
-    replay_shows "$1" || has_ended "$RECORDER"
+    replay_shows "$1" && seen=true || has_ended "$RECORDER"
 }
 
+# What was true once may not be at the next replay. A recorder that ended may have written more.
 await_report() {
+    local seen=false
     wait_until seen_or_ended "$1" || :
-    replay_shows "$1" || fail "the recording never showed $1: $(cat so-far.json summary.txt)"
+    "$seen" || replay_shows "$1" ||
+        fail "the recording never showed $1: $(cat so-far.json summary.txt)"
 }
 
 # await_seconds N: until the recording is that much longer than it is now.
