@@ -18,8 +18,21 @@ look_hard() {
 
 # A signal or a stop would wake the process, and a read of an absent page would make a page table.
 vital_signs() {
-    grep -E '^(State|TracerPid|Vm(HWM|RSS|PTE)|Rss|SigPnd|ShdPnd|voluntary)' "/proc/$SUBJECT/status"
-    grep -E '^(Rss|Anonymous|Private_Dirty):' "/proc/$SUBJECT/smaps_rollup"
+    grep -E '^(State|TracerPid|VmPTE|RssAnon|SigPnd|ShdPnd|voluntary)' "/proc/$SUBJECT/status"
+    grep -E '^Anonymous:' "/proc/$SUBJECT/smaps_rollup"
+}
+
+memory_figures() {
+    grep -E '^(Rss|Anonymous|Swap):' "/proc/$SUBJECT/smaps_rollup"
+    grep -E '^VmPTE:' "/proc/$SUBJECT/status"
+}
+
+# assert_nothing_came_in FILE: since those memory_figures. Pages may have left, since a kernel that
+# reclaims ahead of need takes cold ones at any time.
+assert_nothing_came_in() {
+    memory_figures | paste "$1" - | awk '
+        $1 == "Swap:" ? $5 < $2 : $5 > $2 { print $1, $2, "kB, then", $5, "kB"; came_in = 1 }
+        END { exit came_in || NR != 4 }'
 }
 
 is_asleep() {
@@ -41,9 +54,11 @@ is_asleep() {
     start_subject actor reserve=256M sparse=1G large=4M arena=1M stack=1M ready stay
     wait_until is_asleep
     vital_signs >before
+    memory_figures >figures
     look_hard
     look_hard refuse pagemap-scan
     vital_signs | diff before -
+    assert_nothing_came_in figures
 }
 
 @test "the kernel's record of which pages were used is kept" {
@@ -79,17 +94,12 @@ start_node() {
         setInterval(() => {}, 1e6);'
 }
 
-memory_figures() {
-    grep -E '^(Rss|Anonymous|Swap):' "/proc/$SUBJECT/smaps_rollup"
-    grep -E '^VmPTE:' "/proc/$SUBJECT/status"
-}
-
 assert_watching_changes_nothing() {
     memory_figures >before
     run -0 memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
     run -0 refuse pagemap-scan memrecorder snapshot --pid "$SUBJECT"
     run -0 memrecorder --pid "$SUBJECT" --detail full --interval 50ms --duration 300ms
-    memory_figures | diff before -
+    assert_nothing_came_in before
 }
 
 assert_runtime_is_left_alone() {
@@ -110,12 +120,12 @@ assert_swapped_pages_stay() {
     done
 }
 
-@test "watching a JVM leaves its RSS as it was" {
+@test "watching a JVM adds nothing to its RSS" {
     start_jvm
     assert_runtime_is_left_alone
 }
 
-@test "watching Node leaves its RSS as it was" {
+@test "watching Node adds nothing to its RSS" {
     start_node
     assert_runtime_is_left_alone
 }
