@@ -7,9 +7,6 @@
 #include "classify/modules.h"
 #include "classify/table.h"
 
-/* Anonymous memory after a module that is larger has probably merged with something else. */
-#define LIKELY_BSS_MAX MR_MIB
-
 static const char *const kernel_code[] = {"[vdso]",    "[vvar",     "[vsyscall]",
                                           "[vectors]", "[sigpage]", "[uprobes]"};
 
@@ -119,6 +116,16 @@ static bool is_below_break(const struct mr_space *space, const struct mr_mapping
     return mapping + 1 < space->items + space->count && strcmp(mapping[1].name, "[heap]") == 0;
 }
 
+/* Anonymous memory after the module that is larger has probably merged with something else. */
+static uint64_t likely_bss_max(const struct mr_module *module)
+{
+    const uint64_t share = (module->span.end - module->span.start) / 8;
+
+    if (share < 64 * MR_KIB)
+        return 64 * MR_KIB;
+    return MR_MIN(share, MR_MIB);
+}
+
 /* Without a module's headers, its bss is the anonymous mapping that touches its data. */
 static void claim_likely_bss(struct mr_scene *scene, void *state)
 {
@@ -129,7 +136,8 @@ static void claim_likely_bss(struct mr_scene *scene, void *state)
 
         if (next && next->name[0] == '\0' && mr_mapping_is_anonymous(next) &&
             (next->flags & next[-1].flags & MR_MAP_WRITE) &&
-            (next->end - next->start <= LIKELY_BSS_MAX || is_below_break(scene->space, next)))
+            (next->end - next->start <= likely_bss_max(module) ||
+             is_below_break(scene->space, next)))
             claim_mapping(scene, next, MR_LIBRARIES, MR_EVIDENCE_SHAPE, module->first->name);
     }
 }

@@ -61,9 +61,10 @@ static void saved_smaps_guesses_only_a_small_bss(void **state)
 {
     struct fake_target *target = *state;
 
-    load_with_merged_bss(target);
+    fake_library(target, FAKE_BASE, "/fake/plugin", NULL, FAKE_PAGE);
+    fake_map(target, BSS, 64 * MR_KIB, FAKE_RW, "");
     fake_library(target, FAKE_BASE + MR_GIB, "/fake/other", NULL, FAKE_PAGE);
-    fake_map(target, BSS + MR_GIB, 100 * MR_MIB, FAKE_RW, "");
+    fake_map(target, BSS + MR_GIB, 128 * MR_KIB, FAKE_RW, "");
     target->saved = true;
     fake_classify(target, true);
     assert_int_equal(fake_range_at(target, BSS)->evidence, MR_EVIDENCE_SHAPE);
