@@ -2,11 +2,11 @@
 
 #define BSS (FAKE_BASE + 2 * FAKE_PAGE)
 
-/* Four pages of bss, two of them resident, merged with a stranger's 60, of which 10 are. */
+/* Four pages of bss, two of them resident, merged with a stranger's 92, of which 10 are. */
 static void load_with_merged_bss(struct fake_target *target)
 {
     fake_library(target, FAKE_BASE, "/fake/plugin", NULL, 4 * FAKE_PAGE - 100);
-    fake_map(target, BSS, 64 * FAKE_PAGE, FAKE_RW, "");
+    fake_map(target, BSS, 96 * FAKE_PAGE, FAKE_RW, "");
     fake_touch(target, BSS + 2 * FAKE_PAGE, 12 * FAKE_PAGE);
 }
 
@@ -40,7 +40,7 @@ static void steady_sample_opens_nothing_and_skips_the_bulk(void **state)
     assert_int_equal(target->walked_bytes, 4 * FAKE_PAGE);
     assert_int_equal(fake_rss(target, MR_LIBRARIES), 2 * FAKE_PAGE);
 
-    fake_touch(target, BSS, 64 * FAKE_PAGE);
+    fake_touch(target, BSS, 96 * FAKE_PAGE);
     fake_classify(target, false);
     assert_int_equal(target->walked_bytes, 0);
     assert_int_equal(fake_rss(target, MR_LIBRARIES), 4 * FAKE_PAGE);
@@ -54,7 +54,7 @@ static void without_page_tables_sizes_decide(void **state)
     target->no_pagemap = true;
     fake_classify(target, true);
     assert_int_equal(fake_range_at(target, BSS)->evidence, MR_EVIDENCE_SHAPE);
-    assert_int_equal(fake_rss(target, MR_LIBRARIES), 12 * FAKE_PAGE * 4 / 64);
+    assert_int_equal(fake_rss(target, MR_LIBRARIES), 12 * FAKE_PAGE * 4 / 96);
 }
 
 static void saved_smaps_guesses_only_a_small_bss(void **state)
