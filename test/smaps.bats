@@ -50,9 +50,11 @@ line_of() {
     assert_equal "$(json saved.json "$figures")" "$(json live.json "$figures")"
 }
 
-@test "CRLF and a byte order mark change nothing" {
+@test "CRLF, CR and a byte order mark change nothing" {
     { printf '\xef\xbb\xbf' && sed 's/$/\r/' clean; } >windows
     assert_reads_like_the_clean_file windows
+    tr '\n' '\r' <clean >mac
+    assert_reads_like_the_clean_file mac
 }
 
 @test "a prompt line on top and blank lines change nothing" {

@@ -20,6 +20,7 @@ struct mr_lines {
     size_t max_line_bytes;
     size_t number;
     bool at_end;
+    char line_end;
     bool is_utf16;
     iconv_t from_utf16;
     char raw[BLOCK_BYTES]; /* read, and not yet decoded */
@@ -117,6 +118,7 @@ int mr_lines_open(struct mr_lines **lines, const char *path, size_t max_line_byt
         return mr_error_set_errno(error, -ENOMEM, "cannot read %s", path);
     opened->path = is_stdin ? "standard input" : path;
     opened->max_line_bytes = max_line_bytes;
+    opened->line_end = '\n';
     opened->fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                           : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (opened->fd < 0)
@@ -150,7 +152,7 @@ static int find_newline(struct mr_lines *lines, char **newline, struct mr_error 
         if (text->failed)
             return mr_error_set_errno(error, -ENOMEM, "cannot read %s", lines->path);
         *newline = searched < text->length
-                       ? memchr(text->data + searched, '\n', text->length - searched)
+                       ? memchr(text->data + searched, lines->line_end, text->length - searched)
                        : NULL;
         if (*newline || lines->at_end || text->length - lines->consumed > lines->max_line_bytes)
             return 0;
@@ -173,6 +175,11 @@ int mr_lines_next(struct mr_lines *lines, struct mr_line *line, struct mr_error 
     char *newline = NULL;
     int r = find_newline(lines, &newline, error);
 
+    /* With no LF in sight, the lines may end in CR alone. */
+    if (r == 0 && !newline && lines->number == 0) {
+        lines->line_end = '\r';
+        r = find_newline(lines, &newline, error);
+    }
     if (r < 0)
         return r;
     if (lines->consumed == lines->text.length)

@@ -1,4 +1,4 @@
-/* Reads a user's file line by line, as it was saved: with CRLF, a BOM, or in UTF-16. */
+/* Reads a user's file line by line, as it was saved: with CRLF or CR, a BOM, or in UTF-16. */
 #pragma once
 
 #include <stdbool.h>

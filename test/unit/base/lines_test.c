@@ -47,6 +47,8 @@ static void every_way_of_saving_reads_alike(void **state)
     (void)state;
     CHECK("x\n\ny\n", "x||y|");
     CHECK("x\r\n\r\ny\r\n", "x||y|");
+    CHECK("x\r\ry\r", "x||y|");
+    CHECK("x\ry\n", "x\ry|");
     CHECK("\xef\xbb\xbfx\n\ny\n", "x||y|");
     CHECK("\xff\xfex\0\r\0\n\0\n\0y\0\n\0", "x||y|");
     CHECK("\xfe\xff\0x\0\n\0\n\0y\0\n", "x||y|");
