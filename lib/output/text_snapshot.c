@@ -128,6 +128,38 @@ static int by_interest(const void *left, const void *right)
     return strcmp(a->name, b->name);
 }
 
+/* Its bytes are its children's, which say more. */
+static bool is_parent(const struct mr_gauges *gauges, const struct mr_gauge *gauge)
+{
+    const size_t length = strlen(gauge->name);
+
+    MR_FOR_EACH(other, gauges)
+        if (strncmp(other->name, gauge->name, length) == 0 && other->name[length] == '.')
+            return true;
+    return false;
+}
+
+/* "openj9.vm.threads.other" is "threads", and the first of a family has "openj9: " before it. */
+static void put_counter(struct mr_buffer *text, const struct mr_gauge *gauge,
+                        const struct mr_gauge *previous)
+{
+    const char *name = gauge->name;
+    const size_t family = strcspn(name, ".");
+    size_t length = strlen(name);
+
+    if (name[family] == '.' && !(previous && strncmp(previous->name, name, family + 1) == 0))
+        mr_buffer_printf(text, "%s%.*s: ", previous ? "; " : "", (int)family, name);
+    else
+        mr_buffer_puts(text, previous ? ", " : "counters: ");
+    if (mr_text_ends_with(name, ".other") && strcmp(name + family, ".other") != 0)
+        length -= strlen(".other");
+
+    const char *dot = memrchr(name, '.', length);
+    const char *leaf = dot ? dot + 1 : name;
+    mr_buffer_printf(text, "%.*s %s", (int)(name + length - leaf), leaf,
+                     mr_units_size(gauge->bytes).text);
+}
+
 /* Not as rows: they are not resident bytes, and do not add up to their category. */
 static void put_counters(const struct table *table, const struct mr_layout *layout,
                          enum mr_category category)
@@ -140,14 +172,14 @@ static void put_counters(const struct table *table, const struct mr_layout *layo
     /* Malloc's own figures have a paragraph below the table. */
     MR_FOR_EACH(gauge, &layout->gauges)
         if (gauge->category == category && gauge->bytes != MR_ABSENT &&
+            !is_parent(&layout->gauges, gauge) &&
             !(layout->malloc.allocator && mr_text_starts_with(gauge->name, "malloc_")))
             gauges[count++] = *gauge;
     if (count == 0)
         return;
     qsort(gauges, count, sizeof(*gauges), by_interest);
     for (; shown < count && text.length < room; shown++)
-        mr_buffer_printf(&text, "%s%s %s", shown ? ", " : "counters: ", gauges[shown].name,
-                         mr_units_size(gauges[shown].bytes).text);
+        put_counter(&text, &gauges[shown], shown ? &gauges[shown - 1] : NULL);
     if (shown < count)
         mr_buffer_printf(&text, ", %zu more in --json", count - shown);
     mr_buffer_puts(table->out, "  ");
@@ -218,16 +250,24 @@ static void put_sites(const struct table *table, const struct mr_layout *layout)
 {
     struct mr_buffer *out = table->out;
     const struct mr_style *style = table->style;
+    const size_t count = MR_MIN(layout->site_count, SITE_LINES);
+    const int room = style->columns - MR_SIZE_COLUMNS - MR_SHARE_COLUMNS;
+    int columns = table->name_columns;
 
-    if (layout->site_count == 0)
+    if (count == 0)
         return;
+    /* This table has fewer figures than the one above, so its names may be longer. */
+    for (size_t i = 0; i < count; i++) {
+        const int wanted = MR_MIN(mr_style_width(layout->sites[i].name), room);
+        columns = MR_MAX(columns, wanted);
+    }
     mr_buffer_puts(out, "\n");
-    mr_style_cell(out, style, MR_INK_FAINT, -table->name_columns, "the VM's call sites");
+    mr_style_cell(out, style, MR_INK_FAINT, -columns, "the VM's call sites");
     mr_style_cell(out, style, MR_INK_FAINT, MR_SIZE_COLUMNS, "allocated");
     mr_style_cell(out, style, MR_INK_FAINT, MR_SHARE_COLUMNS, "blocks");
     mr_style_end_line(out);
-    for (size_t i = 0; i < MR_MIN(layout->site_count, SITE_LINES); i++) {
-        mr_style_cell(out, style, MR_INK_PLAIN, -table->name_columns, layout->sites[i].name);
+    for (size_t i = 0; i < count; i++) {
+        mr_style_cell(out, style, MR_INK_PLAIN, -columns, layout->sites[i].name);
         mr_figure_size(out, style, MR_INK_PLAIN, layout->sites[i].bytes);
         mr_buffer_printf(out, " %*" PRIu64, MR_SHARE_COLUMNS - 1, layout->sites[i].blocks);
         mr_style_end_line(out);

@@ -42,6 +42,26 @@ static void categories_open_into_parts_and_counters(void **state)
     assert_non_null(strstr(out.data, "\n  /data/only "));
 }
 
+static void families_are_short_and_call_sites_are_whole(void **state)
+{
+    static const char site[] = "runtime/compiler/env/J9SegmentAllocator.cpp:1234";
+    MR_CLEANUP(mr_snapshot_free) struct mr_snapshot snapshot = {0};
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
+    struct mr_layout *layout = &snapshot.layout;
+
+    (void)state;
+    add(layout, MR_JIT_DATA, "", 8);
+    mr_gauges_add(&layout->gauges, "used", MR_JIT_DATA, MR_MIB);
+    mr_gauges_add(&layout->gauges, "openj9.jit", MR_JIT_DATA, 5 * MR_MIB);
+    mr_gauges_add(&layout->gauges, "openj9.jit.other", MR_JIT_DATA, 3 * MR_MIB);
+    mr_gauges_add(&layout->gauges, "openj9.jit.cache", MR_JIT_DATA, 2 * MR_MIB);
+    layout->sites[layout->site_count++] = (struct mr_site){site, MR_MIB, 1};
+    mr_output_snapshot_text(&out, &style, &snapshot, NULL);
+    assert_non_null(
+        strstr(out.data, "counters: used 1.0 MiB; openj9: jit 3.0 MiB, cache 2.0 MiB\n"));
+    assert_non_null(strstr(out.data, site));
+}
+
 static void neighbours_that_are_alike_share_a_line(void **state)
 {
     MR_CLEANUP(mr_layout_free) struct mr_layout layout = {0};
@@ -84,6 +104,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(categories_open_into_parts_and_counters),
+        cmocka_unit_test(families_are_short_and_call_sites_are_whole),
         cmocka_unit_test(neighbours_that_are_alike_share_a_line),
         cmocka_unit_test(the_answer_follows_the_figures_of_malloc),
     };
