@@ -25,9 +25,9 @@ struct mr_change {
     size_t more_runs; /* a side, that would settle an inconclusive one; 0 if that is not known */
 };
 
+/* Metrics, then categories with the largest difference first, then the score. */
 struct mr_changes {
-    struct mr_change
-        *items; /* metrics, then categories with the largest difference first, then the score */
+    struct mr_change *items;
     size_t count, capacity;
 };
 

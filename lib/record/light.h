@@ -6,10 +6,9 @@
 
 /* Zero it to start. */
 struct mr_light_sampler {
-    uint64_t rss;     /* the tree's, as the events have told it */
-    uint64_t highest; /* the highest peak of any member */
-    uint64_t
-        exit_floor; /* an ru_maxrss up to this may be inherited from us; 0 if we did not launch */
+    uint64_t rss;        /* the tree's, as the events have told it */
+    uint64_t highest;    /* the highest peak of any member */
+    uint64_t exit_floor; /* an ru_maxrss up to this may be inherited from us; 0 if attached */
     struct {
         struct mr_reading *items;
         size_t count, capacity;

@@ -9,8 +9,7 @@ struct mr_worker;
 struct mr_job {
     void (*run)(void *context);
     void (*free)(void *context);
-    void *
-        context; /* the owner's between jobs, and the thread's from a start until it is collected */
+    void *context; /* the thread's from a start until it is collected, and else the owner's */
 };
 
 /* The worker owns the job's context from here on, also if this fails. */
@@ -21,9 +20,8 @@ void mr_worker_freep(struct mr_worker **worker);
 
 void mr_worker_start(struct mr_worker *worker);         /* only if it is not busy */
 bool mr_worker_is_busy(const struct mr_worker *worker); /* started, and not yet collected */
-int mr_worker_fd(
-    const struct mr_worker *worker); /* polls readable when there is a job to collect */
-bool mr_worker_collect(struct mr_worker *worker); /* true, once, when the job has been done */
+int mr_worker_fd(const struct mr_worker *worker);       /* readable when a job can be collected */
+bool mr_worker_collect(struct mr_worker *worker);       /* true, once, when the job has been done */
 
 /* The same, but it waits for a job under way until mr_clock_now() is `limit`. */
 bool mr_worker_await(struct mr_worker *worker, int64_t limit);

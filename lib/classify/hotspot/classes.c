@@ -9,8 +9,8 @@
 #define BLOCK_BYTES (4 * MR_MIB)
 
 enum {
-    MAX_STEPS = 500000
-}; /* loaders and classes together; it ends a cycle too */
+    MAX_STEPS = 500000 /* loaders and classes together; it ends a cycle too */
+};
 
 static void add_block(struct mr_scene *scene, struct mr_areas *areas, uint64_t pointer)
 {

@@ -5,8 +5,8 @@
 #include "classify/chain.h"
 
 enum {
-    MAX_NODES = 16384
-}; /* 32 GiB of Java 8's nodes */
+    MAX_NODES = 16384 /* 32 GiB of Java 8's nodes */
+};
 
 /* Up to Java 15 the symbol is a list's pointer; from 16 it is a context's, which has the list. */
 static const struct root {

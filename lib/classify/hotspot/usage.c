@@ -20,8 +20,8 @@ struct entry {
 };
 
 enum {
-    MAX_ENTRIES = 4096
-}; /* a VM has a few hundred */
+    MAX_ENTRIES = 4096 /* a VM has a few hundred */
+};
 
 static void index_counters(struct mr_vm_usage *usage, struct mr_scene *scene,
                            struct mr_span counters)

@@ -12,10 +12,10 @@
 #define ROOT_CODE 0 /* "JRE" */
 
 enum {
-    MAX_CATEGORIES = 96,
+    MAX_CATEGORIES = 96, /* 0.59 has about 40 */
     MAX_CHILDREN = 32,
     NAME_BYTES = 64
-}; /* 0.59 has about 40 */
+};
 
 /* The others explain what their parent does. */
 static const struct known {

@@ -44,8 +44,8 @@ static const struct {
 };
 
 enum {
-    ATTEMPTS = 3
-}; /* we hold none of the VM's locks */
+    ATTEMPTS = 3 /* we hold none of the VM's locks */
+};
 
 #define SCRATCH_BYTES (16 * MR_MIB)
 #define SCRATCH_LIMIT (256 * MR_MIB) /* for one compilation */
