@@ -35,12 +35,13 @@ SMALL='actor plain=8M ready stay'
 }
 
 @test "a command means what it does to sh, and no shell is counted beside one program" {
-    export SIZE=4M
+    # More than a sanitized recorder holds, or the peak at exit might be one inherited from it.
+    export SIZE=64M
     # shellcheck disable=SC2016 # for the command's shell
-    for command in 'actor plain=$SIZE' 'A="b c" actor "plain=4M"'; do
+    for command in 'actor plain=$SIZE' 'A="b c" actor "plain=64M"'; do
         run -0 memrecorder bench -r 1 --json bench.json "$command"
         assert_json bench.json '.runs[0] | .processes_seen == 1 and
-            .footprint.rss.peak_bytes > 4 * MiB'
+            .footprint.rss.peak_bytes > 64 * MiB'
     done
     run -0 memrecorder bench -r 1 --show-output "A='b c' printenv A"
     assert_line 'b c'
