@@ -70,12 +70,10 @@ const struct cli_command cli_compare = {
     .summary = "decide whether memory got worse between two sets of runs",
     .usage = "compare BASE NEW [OPTION...]",
     .about = "Each side is a report, a recording, a bench file, or a folder of them. By default "
-             "the gates are "
-             "the mean of anon_swap, the mean and the peak of rss, and any category whose growth "
-             "is both clear "
-             "and material. It exits 1 if a gate regressed or a run failed. When the noise is too "
-             "great to tell, "
-             "it says how many more runs would settle it, and exits 0.",
+             "the gates are the mean of anon_swap, the mean and the peak of rss, and any category "
+             "whose growth is both clear and material. It exits 1 if a gate regressed or a run "
+             "failed. When the noise is too great to tell, it says how many more runs would settle "
+             "it, and exits 0.",
     .options = options,
     .examples = "memrecorder compare main.json branch.json\n"
                 "memrecorder compare base/ new/ --threshold 3% --threshold 8M -o summary.md\n"

@@ -80,7 +80,10 @@ int cli_help(const struct cli_command *command)
     put_options(&out, &style, command->options);
     put_heading(&out, &style, "Examples:");
     put_lines(&out, "  ", command->examples);
-    mr_buffer_puts(&out, "\nThe full reference is memrecorder(1).\n");
+    if (command == &cli_record)
+        mr_buffer_puts(&out, "\nThe full reference is memrecorder(1).\n");
+    else
+        mr_buffer_printf(&out, "\nThe full reference is memrecorder-%s(1).\n", command->name);
     return cli_write("-", &out);
 }
 
@@ -103,6 +106,7 @@ int cli_help_overview(const struct cli_command *const commands[], size_t count)
     put_lines(&out, "  ", commands[0]->examples);
     mr_buffer_puts(&out, "\n");
     mr_style_wrap(&out, &style, MR_INK_PLAIN, 0,
-                  "Each command has its own --help. The full reference is memrecorder(1).");
+                  "Each command has its own --help and manual page, such as memrecorder-bench(1). "
+                  "memrecorder(1) covers record, and what all commands share.");
     return cli_write("-", &out);
 }

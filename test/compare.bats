@@ -45,6 +45,7 @@ metric() {
         "$(metric rss.peak) | .difference / MiB | . > 47 and . < 49" \
         '.metrics | all(.interval == null)'
     assert_warning reports.json single_run
+    assert_output --partial "each side has one run"
 
     run -1 memrecorder compare <(cat small.jsonl) large.jsonl --json recordings.json
     assert_equal "$(json recordings.json .metrics)" "$(json reports.json .metrics)"
@@ -77,6 +78,7 @@ metric() {
     assert_line --partial "The noise is too great to tell: about"
     assert_json result.json '.verdict == "inconclusive" and .passed and .more_runs > 10'
     run -1 memrecorder compare base new --fail-inconclusive
+    assert_output --partial "not pass."
 }
 
 @test "a change must pass each threshold that is given" {

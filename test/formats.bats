@@ -148,6 +148,13 @@ row() {
         'any(. == {name: "api / heap.mean", unit: "MiB", value: 100, range: "± 10.000", extra: "3 runs"})'
 }
 
+@test "a report keeps the note that rss is a sum over processes" {
+    memrecorder --json report.json -- sh -c 'sleep 1 & sleep 1; wait'
+    assert_json report.json '.most_processes > 1'
+    run -0 memrecorder report report.json --format markdown
+    assert_output --partial 'is a sum over processes'
+}
+
 @test "a report gives what its recording does, and a bench file its runs" {
     recording 100 >run.jsonl
     memrecorder report run.jsonl --json report.json

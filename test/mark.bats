@@ -95,6 +95,12 @@ choose_among_recordings() {
     refute_warning report.json too_many_phases
 }
 
+@test "a run that cannot listen for marks is recorded, with a warning" {
+    run -0 refuse bind memrecorder --json report.json -- actor sleep=100
+    assert_warning report.json marks_unavailable
+    assert_json report.json '.outcome == "ok"'
+}
+
 @test "mark needs one name that fits, and a recording" {
     run memrecorder mark
     assert_error 2 "which phase"

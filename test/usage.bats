@@ -24,6 +24,14 @@ refused() {
     done
 }
 
+@test "each command's help names a manual page that there is" {
+    local command page
+    for command in record snapshot report bench compare mark disclaim doctor; do
+        page=$(memrecorder "$command" --help | sed -n 's/^The full reference is \(.*\)(1)\.$/\1/p')
+        [[ -f $ROOT/man/$page.1 && ($command == record || $page == *-"$command") ]]
+    done
+}
+
 @test "every option in the help is in the manual" {
     local command option
     need mandoc

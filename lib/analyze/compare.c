@@ -60,8 +60,7 @@ void mr_comparison_free(struct mr_comparison *comparison)
     *comparison = (struct mr_comparison){0};
 }
 
-/* Half of Welch's interval, for that many runs. A lone run is taken to vary as the other side does.
- */
+/* Half of Welch's interval, for that many runs. A lone run is taken to vary like the other side. */
 static double margin_of(const struct mr_change *change, double tail, size_t more_runs)
 {
     const struct mr_spread *base = &change->base, *new = &change->new;
@@ -324,6 +323,12 @@ int mr_compare(struct mr_comparison *comparison, const struct mr_runs *base,
 
     mr_comparison_free(comparison);
     *comparison = (struct mr_comparison){.base = base, .new = new};
+
+    if (base->count == 1 && new->count == 1 && mr_run_is_sound(base->items) &&
+        mr_run_is_sound(new->items))
+        mr_warnings_add(&comparison->warnings, "single_run",
+                        "each side has one run, so the threshold alone decides, and a change may "
+                        "be chance. 'memrecorder bench' repeats a run");
 
     bool is_sound = check_side(base, "base", &comparison->warnings);
     is_sound &= check_side(new, "new", &comparison->warnings);

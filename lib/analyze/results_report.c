@@ -240,6 +240,7 @@ int mr_results_parse_report(struct mr_report *report, const cJSON *root, struct 
     report->duration = time_or_zero(&parser, root, "duration_seconds");
     report->score = number(&parser, root, "score", -HUGE_VAL, HUGE_VAL);
     report->has_score = isfinite(report->score);
+    report->most_processes = (uint32_t)integer_or(root, "most_processes", 0);
 
     parse_target(&parser, item(root, "target"), &report->target);
     report->start.pid = report->target.pid;

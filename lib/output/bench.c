@@ -199,7 +199,8 @@ void mr_output_bench_text(struct mr_buffer *out, const struct mr_style *style,
     put_facts(out, style, runs);
     if (runs->count == 0)
         return;
-    put_row(out, style, MR_INK_FAINT, "", headings);
+    if (mr_runs_spread(runs, &main_figures[0]).count > 0)
+        put_row(out, style, MR_INK_FAINT, "", headings);
     summarise(&(struct summary){
         .runs = runs,
         .add = add_text_row,

@@ -107,6 +107,7 @@ static void add_processes(cJSON *root, const struct mr_report *report)
         add_stats(object, "rss", &process->rss);
     }
     mr_json_integer(root, "processes_seen", (int64_t)report->processes_seen);
+    mr_json_integer(root, "most_processes", report->most_processes);
 }
 
 static void add_recorder(cJSON *root, const struct mr_report *report)

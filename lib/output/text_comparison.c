@@ -94,6 +94,8 @@ static void put_verdict(struct mr_buffer *out, const struct mr_style *style,
         mr_buffer_printf(
             &text, " The noise is too great to tell: about %zu more run%s a side would settle it.",
             comparison->more_runs, comparison->more_runs == 1 ? "" : "s");
+    if (!comparison->passes && comparison->verdict != MR_REGRESSED)
+        mr_buffer_puts(&text, " The comparison does not pass.");
     mr_buffer_puts(out, "\n");
     mr_style_wrap(out, style,
                   comparison->verdict == MR_UNCHANGED ? MR_INK_BOLD : inks[comparison->verdict], 0,

@@ -103,6 +103,17 @@ int mr_marks_listen(pid_t target)
     return result;
 }
 
+void mr_marks_warn(struct mr_watch *watch, int failure)
+{
+    struct mr_warning warning = {.code = "marks_unavailable"};
+
+    (void)snprintf(warning.message, sizeof(warning.message),
+                   "'memrecorder mark' cannot reach this recording, which could not listen on an "
+                   "abstract Unix socket: %s",
+                   strerror(-failure));
+    mr_watch_tell(watch, (struct mr_event){.kind = MR_EVENT_WARNING, .warning = &warning});
+}
+
 static int begin_phase(struct mr_watch *watch, const char *name, pid_t sender)
 {
     if (mr_watch_is_stopped(watch))

@@ -13,6 +13,9 @@
 /* The recorder's end. The socket's descriptor, or -errno. */
 int mr_marks_listen(pid_t target);
 
+/* Tells the run why mr_marks_listen() failed. It is recorded all the same. */
+void mr_marks_warn(struct mr_watch *watch, int failure);
+
 /* Answers one request, if there is any. Only our own user and root may start a phase. */
 void mr_marks_serve(int fd, struct mr_watch *watch);
 

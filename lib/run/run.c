@@ -208,6 +208,8 @@ int mr_run(const struct mr_run_options *options, struct mr_run_result *result,
     if (failure < 0)
         return mr_error_set_errno(error, failure, "cannot start the recording");
     result->started = true;
+    if (run.marks_fd < 0)
+        mr_marks_warn(run.watch, run.marks_fd);
 
     int64_t now = mr_clock_now();
     if (options->duration > 0 && options->duration < INT64_MAX - now)
