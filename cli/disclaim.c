@@ -12,6 +12,7 @@ enum {
     OPTION_RANGE,
     OPTION_PATH,
     OPTION_ALL,
+    OPTION_IDLE,
     OPTION_DRY_RUN,
 };
 
@@ -20,6 +21,7 @@ struct request {
     const char *json_path;
     struct mr_selection selection;
     struct mr_arena paths;
+    int64_t idle; /* 0 without --idle */
     bool dry_run;
 };
 
@@ -91,6 +93,8 @@ static int take_option(void *context, const struct cli_option *option, const cha
         return take_path(request, value);
     case OPTION_ALL:
         return add_selector(request, (struct mr_selector){.kind = MR_SELECT_ALL});
+    case OPTION_IDLE:
+        return cli_duration(option, value, &request->idle);
     case OPTION_DRY_RUN:
         request->dry_run = true;
         return CLI_OK;
@@ -143,13 +147,33 @@ static int deliver(const struct mr_disclaim_result *result, const char *json_pat
     return status;
 }
 
+/* The process may have changed by the end of the watch, so a new snapshot follows it. */
+static int watch(struct mr_idleness *idleness, const struct mr_disclaim_request *job,
+                 struct mr_error *error)
+{
+    MR_CLEANUP(mr_snapshot_free) struct mr_snapshot snapshot = {0};
+    int status = mr_snapshot_take(&snapshot, job->process, cli_rules(), NULL, error);
+
+    if (status < 0)
+        return status;
+    return mr_idleness_watch(idleness, job->selection, &snapshot.layout, job->process, job->pagemap,
+                             error);
+}
+
 static int disclaim(const struct request *request)
 {
     MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
     MR_CLEANUP(mr_pagemap_close) struct mr_pagemap pagemap = MR_PAGEMAP_NONE;
     MR_CLEANUP(mr_snapshot_free) struct mr_snapshot snapshot = {0};
-    struct mr_disclaim_request job = {&process, &pagemap, &snapshot, &request->selection,
-                                      request->dry_run};
+    struct mr_idleness idleness = {.duration = request->idle};
+    struct mr_disclaim_request job = {
+        .process = &process,
+        .pagemap = &pagemap,
+        .snapshot = &snapshot,
+        .selection = &request->selection,
+        .dry_run = request->dry_run,
+        .idleness = request->idle ? &idleness : NULL,
+    };
     struct mr_disclaim_result result = {0};
     struct mr_error error;
     int status;
@@ -163,12 +187,14 @@ static int disclaim(const struct request *request)
         return cli_fail(CLI_FAILED, "cannot read /proc/%d/pagemap: %s", process.pid,
                         strerror(-status));
 
-    if (mr_snapshot_take(&snapshot, &process, cli_rules(), NULL, &error) < 0 ||
+    if ((job.idleness && job.pagemap && watch(&idleness, &job, &error) < 0) ||
+        mr_snapshot_take(&snapshot, &process, cli_rules(), NULL, &error) < 0 ||
         mr_disclaim_once(&result, &job, &error) < 0)
         status = cli_fail(CLI_FAILED, "%s", error.message);
     else
         status = deliver(&result, request->json_path);
     mr_warnings_free(&result.warnings);
+    mr_spans_free(&idleness.unused);
     return status;
 }
 
@@ -196,7 +222,8 @@ static const struct cli_option options[] = {
     {OPTION_RANGE, "range", "START-END", "select these addresses, in hexadecimal"},
     {OPTION_PATH, "path", "GLOB", "select mapped files by path, or by base name"},
     {OPTION_ALL, "all", NULL, "select everything"},
-    {OPTION_DRY_RUN, "dry-run", NULL, "say what would go, and change nothing"},
+    {OPTION_IDLE, "idle", "TIME", "watch this long, and take only what went unused"},
+    {OPTION_DRY_RUN, "dry-run", NULL, "say what would go, and page nothing out"},
     CLI_OPTION_RULES,
     CLI_OPTION_JSON,
     {0},
@@ -205,13 +232,17 @@ static const struct cli_option options[] = {
 const struct cli_command cli_disclaim = {
     .name = "disclaim",
     .summary = "page out part of a running process",
-    .usage = "disclaim --pid N SELECTION... [--dry-run] [--json FILE]",
+    .usage = "disclaim --pid N SELECTION... [--idle TIME] [--dry-run] [--json FILE]",
     .about = "Asks the kernel to page out the selection, then measures what left the process, what "
              "is still in RAM, and what was skipped and why. Selections add up. No data is lost: a "
              "page comes back when it is next touched. It takes CAP_SYS_NICE and, for anonymous "
-             "memory, swap: 'memrecorder doctor' checks both. It exits 3 if nothing left.",
+             "memory, swap: 'memrecorder doctor' checks both. It exits 3 if nothing left. "
+             "--idle judges each page by the kernel's idle-page tracking or, without that, each "
+             "mapping by clear_refs. Both clear accessed bits, even in a dry run, and clear_refs "
+             "makes the whole process look cold to the kernel's reclaim.",
     .options = options,
     .examples = "sudo memrecorder disclaim --pid 4242 --all --dry-run\n"
+                "sudo memrecorder disclaim --pid 4242 --all --idle 2m\n"
                 "sudo memrecorder disclaim --name api.jar --category class_segments,code_cache\n"
                 "sudo memrecorder disclaim --pid 4242 --path '*.db' --json result.json",
     .run = run,

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <string.h>
 
 #include "base/array.h"
 #include "base/buffer.h"
@@ -82,15 +81,18 @@ static void add_up(struct mr_disclaim_result *result, const struct mr_plan *plan
                    const struct mr_effect *effect)
 {
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const uint64_t selected = result->categories[i].selected + plan->selected[i];
+
         result->categories[i] =
-            (struct mr_disclaimed){plan->selected[i], plan->expected[i], effect->paged_out[i]};
-        result->total.selected += plan->selected[i];
+            (struct mr_disclaimed){selected, plan->expected[i], effect->paged_out[i]};
+        result->total.selected += selected;
         result->total.planned += plan->expected[i];
         result->total.paged_out += effect->paged_out[i];
     }
     result->in_page_cache = effect->in_page_cache;
     result->in_swap_cache = effect->in_swap_cache;
-    memcpy(result->skipped, effect->skipped, sizeof result->skipped);
+    for (int i = 0; i < MR_SKIP_COUNT; i++)
+        result->skipped[i] += effect->skipped[i];
     if (result->dry_run)
         result->skipped[MR_SKIP_NO_SWAP] += plan->long_shots;
 }
@@ -103,6 +105,32 @@ static int read_totals(struct mr_totals *totals, const struct mr_process *proces
 
     if (status >= 0)
         mr_totals_of_space(totals, &space);
+    return status;
+}
+
+/*
+ * Takes what was used out of the picks, and counts it by a plan that is never applied. A page that
+ * could not go even if idle, with swap to spare, keeps that reason.
+ */
+static int leave_used(struct mr_disclaim_result *result, struct mr_picks *picks,
+                      const struct mr_conditions *conditions,
+                      const struct mr_disclaim_request *request)
+{
+    MR_CLEANUP(mr_plan_free) struct mr_plan plan = {0};
+    struct mr_picks used = {0};
+    int status = mr_idleness_narrow(request->idleness, picks, &used);
+
+    if (status >= 0)
+        status = mr_plan_make(&plan, &used, conditions, request->process, request->pagemap);
+    free(used.items);
+
+    result->skipped[MR_SKIP_NOT_IDLE] = plan.long_shots;
+    for (int i = 0; i < MR_SKIP_COUNT; i++)
+        result->skipped[i == MR_SKIP_NO_SWAP ? MR_SKIP_NOT_IDLE : i] += plan.skipped[i];
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        result->skipped[MR_SKIP_NOT_IDLE] += plan.expected[i];
+        result->categories[i].selected = plan.selected[i];
+    }
     return status;
 }
 
@@ -119,6 +147,8 @@ static int take_steps(struct mr_disclaim_result *result, const struct mr_disclai
     mr_conditions_read(&conditions, process);
     status =
         mr_select_pages(&picks, request->selection, &request->snapshot->layout, pagemap->page_size);
+    if (status >= 0 && request->idleness)
+        status = leave_used(result, &picks, &conditions, request);
     if (status >= 0)
         status = mr_plan_make(&plan, &picks, &conditions, process, pagemap);
     free(picks.items);
@@ -154,6 +184,7 @@ int mr_disclaim_once(struct mr_disclaim_result *result, const struct mr_disclaim
     *result = (struct mr_disclaim_result){
         .dry_run = request->dry_run,
         .target = &snapshot->target,
+        .idleness = request->idleness,
         .before = snapshot->totals,
         .after = snapshot->totals,
     };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "disclaim/idle.h"
 #include "disclaim/select.h"
 #include "disclaim/skip.h"
 #include "model/snapshot.h"
@@ -19,7 +20,8 @@ struct mr_disclaimed {
  */
 struct mr_disclaim_result {
     bool dry_run;
-    const struct mr_target *target; /* the snapshot's */
+    const struct mr_target *target;     /* the snapshot's */
+    const struct mr_idleness *idleness; /* the request's */
     struct mr_disclaimed total, categories[MR_CATEGORY_COUNT];
     uint64_t in_page_cache, in_swap_cache; /* paged out, and still in RAM */
     uint64_t skipped[MR_SKIP_COUNT];
@@ -33,6 +35,7 @@ struct mr_disclaim_request {
     const struct mr_snapshot *snapshot; /* fresh */
     const struct mr_selection *selection;
     bool dry_run;
+    const struct mr_idleness *idleness; /* takes only what this found unused; or NULL */
 };
 
 /* Succeeds even if nothing can be paged out: the result says why. -ESRCH on an exit or an exec. */

@@ -12,4 +12,5 @@ const struct mr_skip_info mr_skips[MR_SKIP_COUNT] = {
     [MR_SKIP_UNMAPPED] = {"unmapped", "the process unmapped it meanwhile"},
     [MR_SKIP_REFUSED] = {"refused", "the kernel refused the range"},
     [MR_SKIP_IN_USE] = {"in_use", "kept by the kernel, or touched again at once"},
+    [MR_SKIP_NOT_IDLE] = {"not_idle", "used while it was watched"},
 };

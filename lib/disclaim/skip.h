@@ -13,6 +13,7 @@ enum mr_skip {
     MR_SKIP_UNMAPPED,
     MR_SKIP_REFUSED,
     MR_SKIP_IN_USE,
+    MR_SKIP_NOT_IDLE,
     MR_SKIP_COUNT,
     MR_SKIP_NONE = MR_SKIP_COUNT,
 };

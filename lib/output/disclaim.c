@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/units.h"
 #include "output/json.h"
 
@@ -61,7 +62,8 @@ static void put_account(struct mr_buffer *out, const struct mr_style *style,
 
     put_row(out, style, MR_INK_BOLD, "selected", total->selected, "resident in the selection");
     if (result->dry_run)
-        put_row(out, style, MR_INK_BOLD, "would page out", leaving, "nothing was changed");
+        put_row(out, style, MR_INK_BOLD, "would page out", leaving,
+                result->idleness ? "nothing was paged out" : "nothing was changed");
     else
         put_row(out, style, MR_INK_BOLD, "paged out", leaving, "left the process");
     if (total->paged_out)
@@ -115,6 +117,22 @@ static void put_categories(struct mr_buffer *out, const struct mr_style *style,
     }
 }
 
+static void put_idleness(struct mr_buffer *out, const struct mr_style *style,
+                         const struct mr_idleness *idleness)
+{
+    const struct mr_idle_method_info *method = &mr_idle_methods[idleness->method];
+    char text[512];
+
+    if (idleness->method == MR_IDLE_NONE)
+        snprintf(text, sizeof text, "Not watched for idleness, as nothing could be paged out.");
+    else
+        snprintf(text, sizeof text, "Watched for %s with %s. %s %s",
+                 mr_units_duration(idleness->duration).text, method->name, method->how,
+                 method->disturbs);
+    mr_style_end_line(out);
+    mr_style_wrap(out, style, MR_INK_PLAIN, 0, text);
+}
+
 static const enum mr_metric moving_metrics[] = {MR_RSS, MR_PSS, MR_SWAP};
 
 void mr_output_disclaim_text(struct mr_buffer *out, const struct mr_disclaim_result *result,
@@ -134,6 +152,8 @@ void mr_output_disclaim_text(struct mr_buffer *out, const struct mr_disclaim_res
                          result->after.metrics[metric]);
         }
     }
+    if (result->idleness)
+        put_idleness(out, style, result->idleness);
     mr_style_warnings(out, style, &result->warnings);
 }
 
@@ -144,12 +164,24 @@ static void add_figures(cJSON *object, const struct mr_disclaimed *figures)
     mr_json_bytes(object, "paged_out_bytes", figures->paged_out);
 }
 
+static void add_idleness(cJSON *object, const struct mr_idleness *idleness)
+{
+    const struct mr_idle_method_info *method = &mr_idle_methods[idleness->method];
+
+    mr_json_number(object, "seconds", mr_clock_seconds(idleness->duration));
+    mr_json_string(object, "method", method->name);
+    mr_json_string(object, "granularity", method->grain);
+    mr_json_string(object, "disturbed", method->disturbs);
+}
+
 int mr_output_disclaim_json(struct mr_buffer *out, const struct mr_disclaim_result *result)
 {
     cJSON *root = mr_output_json_begin("memrecorder.disclaim/1"), *list;
 
     mr_output_json_target(root, result->target);
     mr_json_bool(root, "dry_run", result->dry_run);
+    if (result->idleness)
+        add_idleness(mr_json_object(root, "idle"), result->idleness);
     add_figures(root, &result->total);
     mr_json_bytes(root, "still_in_ram_bytes",
                   mr_bytes_add(result->in_page_cache, result->in_swap_cache));
