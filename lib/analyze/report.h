@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "analyze/ledger.h"
 #include "model/event.h"
 #include "model/figure.h"
 #include "model/target.h"
@@ -99,6 +100,8 @@ struct mr_phase {
     char name[MR_PHASE_NAME_BYTES]; /* raw bytes; no two of a run have the same */
     int64_t start, duration;
     struct mr_footprint footprint;
+    struct mr_disclaim_report disclaim;
+    struct mr_trim_report trim;
 };
 
 #define MR_PHASES_MAX 256
@@ -139,6 +142,8 @@ struct mr_report {
     struct mr_first_response first_response;
     bool has_score;
     double score;
+    struct mr_disclaim_report disclaim;
+    struct mr_trim_report trim;
     struct mr_budgets budgets;
     struct mr_gauge_reports gauges; /* in the order in which they came */
     struct mr_growing_list growing;

@@ -16,7 +16,8 @@ struct mr_round {
 
     /*
      * Of all that the rounds so far took, what is out now, and where. Any may be MR_ABSENT. The
-     * three in the middle are still RAM, and what they leave of `out` is really free.
+     * three in the middle are still RAM, and what they leave of `out` is really free; so one that
+     * the machine does not have is 0.
      */
     uint64_t out;
     uint64_t in_page_cache, in_swap_cache, in_zram; /* for zram and zswap, as compressed */

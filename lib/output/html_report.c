@@ -8,6 +8,7 @@
 #include "base/array.h"
 #include "output/figure.h"
 #include "output/html_page.h"
+#include "output/rounds.h"
 
 #define PROCESS_ROWS_MAX 200
 #define TITLE_CHARACTERS 80
@@ -213,6 +214,7 @@ static void put_page(struct mr_buffer *out, const struct mr_report *report,
     put_budgets(out, &report->budgets);
     put_categories(out, &report->footprint);
     put_phases(out, &report->phases);
+    mr_output_rounds_html(out, report);
     put_metrics(out, &report->footprint);
     put_processes(out, report);
     mr_page_end(out);

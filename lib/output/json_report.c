@@ -6,6 +6,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
+#include "output/rounds.h"
 
 #define SCHEMA "memrecorder.report/1"
 
@@ -129,17 +130,18 @@ static void add_recorder(cJSON *root, const struct mr_report *report)
         mr_json_null(object, "cpu_seconds");
 }
 
-static void add_phases(cJSON *root, const struct mr_phases *phases)
+static void add_phases(cJSON *root, const struct mr_report *report)
 {
     cJSON *list = mr_json_array(root, "phases");
 
-    MR_FOR_EACH(phase, phases) {
+    MR_FOR_EACH(phase, &report->phases) {
         cJSON *object = mr_json_object(list, NULL);
 
         mr_json_string(object, "name", phase->name);
         mr_json_number(object, "start_seconds", mr_clock_seconds(phase->start));
         mr_json_number(object, "duration_seconds", mr_clock_seconds(phase->duration));
         add_footprint(object, &phase->footprint);
+        mr_output_rounds_json(object, report, phase);
     }
 }
 
@@ -190,9 +192,10 @@ static void add_figures(cJSON *root, const struct mr_report *report)
     add_gauge_reports(root, &report->gauges);
     add_growing(root, report);
     add_processes(root, report);
-    add_phases(root, &report->phases);
+    add_phases(root, report);
     add_first_response(root, &report->first_response);
     mr_json_number(root, "score", report->has_score ? report->score : (double)NAN);
+    mr_output_rounds_json(root, report, NULL);
     add_budgets(root, &report->budgets);
     add_recorder(root, report);
 }

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "output/digest.h"
 #include "output/figure.h"
+#include "output/rounds.h"
 
 enum place {
     IN_PROSE,
@@ -248,6 +249,8 @@ void mr_output_runs_markdown(struct mr_buffer *out, const struct mr_style *style
         put_sizes(out, runs, mr_metrics[i].name, MR_SUBJECT_METRIC, i);
     put_categories(out, runs);
     put_phases(out, runs);
+    if (runs->count == 1)
+        mr_output_rounds_markdown(out, runs->items);
     mr_digest_warnings(&warnings, runs);
     put_warnings(out, &warnings);
     mr_buffer_puts(out, "\n"); /* what a job appends next is no part of our last table */

@@ -5,7 +5,10 @@
 #include "model/snapshot.h"
 #include "output/style.h"
 
-/* One screen: the footprint, the categories largest first, then the warnings. */
+/*
+ * One screen: the footprint, the categories largest first, then the warnings. What disclaim and
+ * trims did takes lines beyond that.
+ */
 void mr_output_report_text(struct mr_buffer *out, const struct mr_style *style,
                            const struct mr_report *report);
 

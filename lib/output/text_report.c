@@ -19,6 +19,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "output/figure.h"
+#include "output/rounds.h"
 
 #define SPARKLINE_MIN 10
 #define SPARKLINE_MAX 50
@@ -142,14 +143,32 @@ static int put_gauges(const struct table *table, const struct mr_gauge_reports *
     return taken;
 }
 
-static int count_gauge_rows(const struct mr_report *report, int rows, int categories)
+/* How many gauges the first `count` categories of `order` have. */
+static int count_gauges(const struct mr_gauge_reports *gauges, const enum mr_category *order,
+                        int count)
 {
-    int room = MR_MAX(rows - categories, MR_MIN(GAUGE_ROWS_MIN, rows - CATEGORY_ROWS_MIN));
-    int wanted = 0;
+    int found = 0;
 
-    MR_FOR_EACH(gauge, &report->gauges)
-        wanted += is_for_summary(gauge) && report->footprint.categories[gauge->category].present;
-    return MR_MIN(wanted, room);
+    for (int i = 0; i < count; i++) {
+        MR_FOR_EACH(gauge, gauges)
+            found += gauge->category == order[i] && is_for_summary(gauge);
+    }
+    return found;
+}
+
+/* Rows for gauges fold categories away, whose own gauges then need none. */
+static int count_gauge_rows(const struct mr_gauge_reports *gauges, const enum mr_category *order,
+                            int categories, int rows)
+{
+    int taken = MR_MAX(rows - categories, MR_MIN(GAUGE_ROWS_MIN, rows - CATEGORY_ROWS_MIN));
+
+    for (; taken > 0; taken--) {
+        const int shown = categories <= rows - taken ? categories : rows - taken - 1;
+
+        if (count_gauges(gauges, order, shown) >= taken)
+            break;
+    }
+    return taken;
 }
 
 /* The categories that do not fit in `rows` share the last of them. */
@@ -161,24 +180,26 @@ static void put_categories(const struct table *table, const struct mr_report *re
     bool listed[MR_CATEGORY_COUNT];
     struct mr_stats rest = {.peak = MR_ABSENT}; /* peaks at different times do not add up */
     uint64_t whole = 0;
-    int left = 0;
+    int count = 0;
 
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
         listed[i] = footprint->categories[i].present && footprint->categories[i].rss.measured;
         means[i] = listed[i] ? footprint->categories[i].rss.mean : 0;
         whole += means[i];
-        left += listed[i];
     }
-
-    int gauge_rows = count_gauge_rows(report, rows, left);
-
-    rows -= gauge_rows;
     mr_figure_rank(order, means);
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
+        if (listed[order[i]])
+            order[count++] = order[i];
+    }
+
+    int gauge_rows = count_gauge_rows(&report->gauges, order, count, rows);
+    int left = count;
+
+    rows -= gauge_rows;
+    for (int i = 0; i < count; i++) {
         const struct mr_category_report *category = &footprint->categories[order[i]];
 
-        if (!listed[order[i]])
-            continue;
         if (rows > 1 || left == 1) {
             put_row(table, MR_INK_PLAIN, mr_categories[order[i]].name, &category->rss, whole,
                     &category->timeline);
@@ -279,6 +300,12 @@ void mr_output_report_text(struct mr_buffer *out, const struct mr_style *style,
     int last_line = mr_style_count_lines(out) + MR_SCREEN_LINES;
 
     mr_output_phases_text(&foot, style, report);
+
+    /* Rounds come on top of the one screen, or they would leave the categories no room. */
+    const int before_rounds = mr_style_count_lines(&foot);
+    mr_output_rounds_text(&foot, style, report);
+    last_line += mr_style_count_lines(&foot) - before_rounds;
+
     put_notes(&foot, style, report);
     mr_style_warnings(&foot, style, &report->warnings);
     mr_output_budgets_text(&foot, style, report);

@@ -58,6 +58,18 @@ static const struct mr_heavy walks[] = {
 };
 static const struct mr_shifts shifts = {
     2, {{{7, MR_HEAP, 4096, UINT64_MAX, "a \"b\""}, 1024}, {{8, MR_UNKNOWN, 0, 1, ""}, -2048}}};
+static const struct mr_round rounds[] = {
+    {.paged_out = {[MR_JIT_DATA] = 8192, [MR_UNKNOWN] = MR_GIB},
+     .refaulted = {[MR_HEAP] = 1024},
+     .major_faults = 3,
+     .out = 5120,
+     .in_page_cache = 1024,
+     .in_swap_cache = 2048,
+     .in_zram = 3072,
+     .in_swap = 4096},
+    {.gentle = true, .held = true, .major_faults = MR_ABSENT, .in_zram = MR_ABSENT},
+    {.last = true, .out = MR_ABSENT},
+};
 static const struct mr_event run[] = {
     EVENT(START, 0, .start = &start),
     EVENT(JOIN, 0, .join = {0, 7, "sh"}),
@@ -83,6 +95,11 @@ static const struct mr_event run[] = {
     EVENT(READY, 670, .phase = NULL),
     EVENT(PHASE, 670, .phase = "a \"b\""),
     EVENT(SCORE, 680, .score = 18234.5),
+    EVENT(ROUND, 681, .round = &rounds[0]),
+    EVENT(ROUND, 682, .round = &rounds[1]),
+    EVENT(TRIM, 683, .trim = {MR_MIB}),
+    EVENT(TRIM, 684, .trim = {MR_ABSENT}),
+    EVENT(ROUND, 685, .round = &rounds[2]),
     EVENT(END, 700, .end = {MR_OUTCOME_COMMAND_FAILED, -1, 9, MR_MILLISECOND}),
 };
 
@@ -100,6 +117,14 @@ static void assert_same_heavy(const struct mr_heavy *a, const struct mr_heavy *b
         assert_int_equal(got->bytes, sent ? sent->bytes : MR_ABSENT);
         assert_true(!sent || got->category == sent->category);
     }
+}
+
+static void assert_same_round(const struct mr_round *a, const struct mr_round *b)
+{
+    const size_t sizes = sizeof(*a) - offsetof(struct mr_round, paged_out);
+
+    assert_true(a->gentle == b->gentle && a->held == b->held && a->last == b->last);
+    assert_memory_equal(a->paged_out, b->paged_out, sizes);
 }
 
 /* A sink that expects `run`, and counts how far it came. */
@@ -154,6 +179,12 @@ static int expect_run(void *context, const struct mr_event *got)
         break;
     case MR_EVENT_WARNING:
         assert_string_equal(got->warning->message, warning.message);
+        break;
+    case MR_EVENT_ROUND:
+        assert_same_round(got->round, sent->round);
+        break;
+    case MR_EVENT_TRIM:
+        assert_int_equal(got->trim.released, sent->trim.released);
         break;
     case MR_EVENT_END:
         assert_true(got->end.outcome == sent->end.outcome && got->end.cpu == sent->end.cpu);
@@ -251,6 +282,12 @@ static void bad_files_get_the_line_and_the_cause(void **state)
         {HEADER "{\"type\":\n" END, ":2: the line is not"},
         {HEADER "{\"type\":\"phase\",\"us\":1,\"name\":\"\"}\n", ":2: \"name\""},
         {HEADER "{\"type\":\"score\",\"us\":1,\"value\":1e999}\n", ":2: \"value\""},
+        {HEADER "{\"type\":\"round\",\"us\":1,\"held\":1}\n", ":2: \"held\""},
+        {HEADER "{\"type\":\"round\",\"us\":1,\"paged_out\":4}\n", ":2: \"paged_out\""},
+        {HEADER "{\"type\":\"round\",\"us\":1,\"refaulted\":{\"heap\":-4}}\n", ":2: \"refaulted\""},
+        {HEADER "{\"type\":\"round\",\"us\":1,\"major_faults\":0.5}\n", ":2: \"major_faults\""},
+        {HEADER "{\"type\":\"round\",\"us\":1,\"out\":1e15}\n", ":2: \"out\""},
+        {HEADER "{\"type\":\"trim\",\"us\":1,\"released\":\"4\"}\n", ":2: \"released\""},
         {HEADER HEADER, ":2: a second header"},
         {HEADER END JOIN, ":3: the recording goes on"},
         {HEADER "{\"type\":\"leave\",\"us\":1,\"slot\":0}\n", ":2: \"slot\""},

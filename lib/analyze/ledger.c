@@ -1,0 +1,158 @@
+#include "analyze/ledger.h"
+
+#include <math.h>
+
+#include "base/macros.h"
+#include "base/units.h"
+
+#define SUM_MAX ((uint64_t)INT64_MAX)
+
+static void add(uint64_t *sum, uint64_t more)
+{
+    if (more != MR_ABSENT)
+        *sum += MR_MIN(more, SUM_MAX - *sum);
+}
+
+void mr_traffic_add(struct mr_traffic *sum, const struct mr_traffic *more)
+{
+    add(&sum->paged_out, more->paged_out);
+    add(&sum->marked, more->marked);
+    add(&sum->refaulted, more->refaulted);
+}
+
+static struct mr_traffic traffic_in(const struct mr_round *round, int category)
+{
+    struct mr_traffic traffic = {.refaulted = round->refaulted[category]};
+
+    if (!round->last)
+        *(round->gentle ? &traffic.marked : &traffic.paged_out) = round->paged_out[category];
+    return traffic;
+}
+
+struct mr_traffic mr_traffic_of(const struct mr_round *round)
+{
+    struct mr_traffic sum = {0};
+
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_traffic traffic = traffic_in(round, i);
+
+        mr_traffic_add(&sum, &traffic);
+    }
+    return sum;
+}
+
+/* The parts are read one after another, and so may add up to a little more than the whole. */
+static uint64_t really_free(const struct mr_round *round)
+{
+    const uint64_t in_ram[] = {round->in_page_cache, round->in_swap_cache, round->in_zram};
+    uint64_t rest = round->out;
+
+    for (size_t i = 0; i < MR_COUNT_OF(in_ram); i++) {
+        if (rest == MR_ABSENT || in_ram[i] == MR_ABSENT)
+            return MR_ABSENT;
+        rest -= MR_MIN(in_ram[i], rest);
+    }
+    return rest;
+}
+
+static void advance(struct mr_ledger *ledger, int64_t time)
+{
+    const int64_t length = time - ledger->now;
+
+    if (!ledger->accounted)
+        ledger->prelude += length;
+    for (int i = 0; i < MR_WHEREABOUTS_COUNT; i++) {
+        struct mr_ledger_level *level = &ledger->levels[i];
+
+        if (level->bytes == MR_ABSENT)
+            level->gap += length;
+        else
+            level->area += (double)level->bytes * (double)length;
+    }
+    ledger->now = time;
+}
+
+static void take_account(struct mr_ledger *ledger, int64_t time, const struct mr_round *round)
+{
+    const uint64_t sizes[MR_WHEREABOUTS_COUNT] = {
+        [MR_OUT] = round->out,
+        [MR_REALLY_FREE] = really_free(round),
+        [MR_IN_PAGE_CACHE] = round->in_page_cache,
+        [MR_IN_SWAP_CACHE] = round->in_swap_cache,
+        [MR_IN_ZRAM] = round->in_zram,
+        [MR_IN_SWAP] = round->in_swap,
+    };
+
+    /* A target that has gone cannot be asked, so the account before is the last of its life. */
+    if (round->last && round->out == MR_ABSENT)
+        return;
+    advance(ledger, time);
+    ledger->accounted = true;
+    for (int i = 0; i < MR_WHEREABOUTS_COUNT; i++)
+        ledger->levels[i].bytes = sizes[i];
+}
+
+void mr_ledger_add_round(struct mr_ledger *ledger, int64_t time, const struct mr_round *round)
+{
+    struct mr_disclaim_report *sums = &ledger->disclaim;
+
+    sums->seen = true;
+    if (!round->last) {
+        sums->rounds++;
+        sums->held += round->held;
+        sums->gentle += round->gentle && !round->held;
+    }
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_traffic traffic = traffic_in(round, i);
+
+        mr_traffic_add(&sums->categories[i], &traffic);
+        mr_traffic_add(&sums->total, &traffic);
+    }
+    ledger->has_faults |= round->major_faults != MR_ABSENT;
+    add(&sums->major_faults, round->major_faults);
+    take_account(ledger, time, round);
+}
+
+void mr_ledger_add_trim(struct mr_ledger *ledger, const struct mr_trim *trim)
+{
+    ledger->trim.count++;
+    ledger->has_released |= trim->released != MR_ABSENT;
+    add(&ledger->trim.released, trim->released);
+}
+
+void mr_ledger_turn(struct mr_ledger *ledger, int64_t time)
+{
+    struct mr_ledger next = {.start = time, .now = time, .accounted = ledger->accounted};
+
+    for (int i = 0; i < MR_WHEREABOUTS_COUNT; i++)
+        next.levels[i].bytes = ledger->levels[i].bytes;
+    *ledger = next;
+}
+
+/* The zeros before the first round do not make up for a size that no round could measure. */
+static uint64_t mean_of(const struct mr_ledger *ledger, const struct mr_ledger_level *level)
+{
+    const int64_t known = ledger->now - ledger->start - level->gap;
+
+    if (known == ledger->prelude && (level->gap > 0 || level->bytes == MR_ABSENT))
+        return MR_ABSENT;
+    return known > 0 ? (uint64_t)round(level->area / (double)known) : level->bytes;
+}
+
+void mr_ledger_report(const struct mr_ledger *ledger, int64_t end,
+                      struct mr_disclaim_report *disclaim, struct mr_trim_report *trim)
+{
+    struct mr_ledger closed = *ledger;
+
+    advance(&closed, end);
+    *disclaim = closed.disclaim;
+    if (!closed.has_faults)
+        disclaim->major_faults = MR_ABSENT;
+    for (int i = 0; i < MR_WHEREABOUTS_COUNT; i++) {
+        disclaim->mean[i] = mean_of(&closed, &closed.levels[i]);
+        disclaim->last[i] = closed.levels[i].bytes;
+    }
+    *trim = closed.trim;
+    if (trim->count > 0 && !closed.has_released)
+        trim->released = MR_ABSENT;
+}

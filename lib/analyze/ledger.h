@@ -1,0 +1,63 @@
+/* Adds up the rounds of disclaim and the trims of one stretch of time: a run, or a phase. */
+#pragma once
+
+#include "model/round.h"
+
+/* Where the memory is that rounds have taken. */
+enum mr_whereabouts {
+    MR_OUT,         /* all of it: the sum of the next four */
+    MR_REALLY_FREE, /* the machine has this RAM back */
+    MR_IN_PAGE_CACHE,
+    MR_IN_SWAP_CACHE,
+    MR_IN_ZRAM,
+    MR_IN_SWAP, /* the anonymous part of it, cached or not */
+    MR_WHEREABOUTS_COUNT,
+};
+
+struct mr_traffic {
+    uint64_t paged_out, refaulted;
+    uint64_t marked; /* by gentle rounds; no part of `paged_out` */
+};
+
+struct mr_disclaim_report {
+    bool seen; /* a round, or a closing account */
+    uint64_t rounds, held, gentle; /* the first includes the others */
+    struct mr_traffic total, categories[MR_CATEGORY_COUNT];
+    uint64_t major_faults; /* it and the two below may be MR_ABSENT */
+    uint64_t mean[MR_WHEREABOUTS_COUNT], last[MR_WHEREABOUTS_COUNT];
+};
+
+struct mr_trim_report {
+    uint64_t count;
+    uint64_t released; /* MR_ABSENT if no trim measured it */
+};
+
+/* Zero it to start at time 0, with nothing out. */
+struct mr_ledger {
+    struct mr_disclaim_report disclaim; /* the sums */
+    struct mr_trim_report trim;
+    bool has_faults, has_released;
+    int64_t start, now;
+    struct mr_ledger_level {
+        uint64_t bytes; /* by the latest account, which holds until the next */
+        double area;    /* byte-nanoseconds */
+        int64_t gap;    /* for how long it was absent */
+    } levels[MR_WHEREABOUTS_COUNT];
+    bool accounted;  /* else the levels are 0 because no round has been made */
+    int64_t prelude; /* how long that lasted */
+};
+
+void mr_ledger_add_round(struct mr_ledger *ledger, int64_t time, const struct mr_round *round);
+void mr_ledger_add_trim(struct mr_ledger *ledger, const struct mr_trim *trim);
+
+/* Begins another stretch: the sums start again, and what is out stays out. */
+void mr_ledger_turn(struct mr_ledger *ledger, int64_t time);
+
+void mr_ledger_report(const struct mr_ledger *ledger, int64_t end,
+                      struct mr_disclaim_report *disclaim, struct mr_trim_report *trim);
+
+/* A round's sum over the categories. */
+struct mr_traffic mr_traffic_of(const struct mr_round *round);
+
+/* Sums stop at the largest number that JSON's integers hold. */
+void mr_traffic_add(struct mr_traffic *sum, const struct mr_traffic *more);
