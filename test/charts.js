@@ -103,6 +103,38 @@ const cases = {
     assert.ok(Math.abs(peak.y + peak.height / 2 - heap.top) < 1, 'the stack reaches the peak');
   },
 
+  async rounds(browser) {
+    const notesAt = async (share) => (await valuesAt(browser, share), browser.texts('#tip p'));
+    const heights = (selector) => browser.ask(
+      (s) => [...document.querySelectorAll(s)].map((bar) => bar.getBBox().height), selector);
+
+    await browser.open('run.svg', {width: 900, height: 560});
+    await browser.screenshot('rounds-picture');
+    const bars = [await heights('path.taken'), await heights('path.returned')];
+    assert.deepEqual(bars, [[17, 5, 2, 17], [4, 1]], 'three rounds and a trim, and no closing account');
+
+    await browser.open('run.html', {height: 1700});
+    assert.deepEqual([await heights('.taken'), await heights('.returned')], bars);
+    assert.deepEqual(await notesAt(0.4), []);
+    assert.deepEqual(await notesAt(0.7), ['Round held back: 2.0 MiB came back']);
+    assert.deepEqual(await notesAt(0.9), ['Trim: 5.0 MiB released']);
+    assert.deepEqual(await notesAt(0.5), ['Round: 8.0 MiB paged out, 10.0 MiB came back']);
+    await browser.screenshot('rounds');
+    assert.deepEqual((await browser.rows('#disclaim')).libraries.slice(1), ['10.0 MiB', '2.0 MiB']);
+
+    const {x, y} = await plotOf(browser);
+    await browser.drag(x(0.45), x(0.55), y);
+    assert.deepEqual(await heights('.taken'), [5]);
+  },
+
+  async dayOfRounds(browser) {
+    await browser.open('run.html');
+    await valuesAt(browser, 0.4);
+    const [, count, size] = (await browser.texts('#tip p'))[0].match(/^(\d+) rounds: (\d+)\.0 MiB paged out/);
+    assert.equal(size, count, 'each round took 1 MiB');
+    await browser.screenshot('day-of-rounds');
+  },
+
   async day(browser) {
     await browser.open('run.html');
     assert.deepEqual((await valuesAt(browser, 0.61)).rss, ['598.0 MiB']);

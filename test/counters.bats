@@ -47,3 +47,14 @@ write_recording() {
     assert_regex "$(grep -A1 '^class_segments ' summary.txt | tail -n 1)" '^  metaspace_used +4.0 MiB'
     (($(wc -l <summary.txt) <= 23))
 }
+
+@test "counters of a category that is folded away take no rows" {
+    write_recording
+    jq -c 'if .us == 0 then .categories += {unknown: [4, 0, 0], mapped_files: [8, 0, 0],
+        shared_memory: [8, 0, 0]} else . end | del(.counters)' run.jsonl >bare.jsonl
+    jq -c 'if .us == 0 then .counters = {a: [4, "unknown"], b: [4, "unknown"], c: [4, "unknown"]}
+        else . end' bare.jsonl >counted.jsonl
+    memrecorder report bare.jsonl >bare.txt
+    grep -q smaller bare.txt
+    memrecorder report counted.jsonl | diff bare.txt -
+}

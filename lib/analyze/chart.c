@@ -152,5 +152,7 @@ void mr_chart_free(struct mr_chart *chart)
     free(chart->stack.items);
     free(chart->phases.items);
     free(chart->marks.items);
+    free(chart->rounds.items);
+    free(chart->trims.items);
     memset(chart, 0, sizeof(*chart));
 }

@@ -1,6 +1,7 @@
 /* What a chart shows: plain data of bounded size, however long the run. */
 #pragma once
 
+#include "analyze/chart_lane.h"
 #include "analyze/runs.h"
 
 /* Sizes are bytes, and may be negative in a difference. A NaN total opens a gap. */
@@ -39,6 +40,7 @@ struct mr_chart {
     int64_t peak_time;
     double peak; /* 0 if there is none to show */
     struct mr_chart_marks phases, marks;
+    struct mr_chart_lane rounds, trims;
     size_t runs; /* whose mean it is */
 };
 

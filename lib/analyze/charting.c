@@ -78,6 +78,10 @@ int mr_charting_take(struct mr_charting *charting, const struct mr_event *event)
         if (mr_roster_add_peak(&charting->roster, &event->peak))
             offer_peak(chart, event->peak.rss);
         return 0;
+    case MR_EVENT_ROUND:
+        return mr_chart_lane_add_round(&chart->rounds, chart->duration, event->round);
+    case MR_EVENT_TRIM:
+        return mr_chart_lane_add_trim(&chart->trims, chart->duration, &event->trim);
     default:
         return 0;
     }

@@ -20,7 +20,7 @@ struct mr_traffic {
 };
 
 struct mr_disclaim_report {
-    bool seen; /* a round, or a closing account */
+    bool seen;                     /* a round, or a closing account */
     uint64_t rounds, held, gentle; /* the first includes the others */
     struct mr_traffic total, categories[MR_CATEGORY_COUNT];
     uint64_t major_faults; /* it and the two below may be MR_ABSENT */

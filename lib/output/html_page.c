@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "output/lanes.h"
 
 void mr_page_begin_head(struct mr_buffer *out)
 {
@@ -142,6 +143,7 @@ static void add_panel(cJSON *list, const struct mr_page_panel *from)
     add_size(panel, "peakKib", chart->peak);
     add_marks(panel, "phases", &chart->phases);
     add_marks(panel, "marks", &chart->marks);
+    mr_lanes_describe(mr_json_array(panel, "lanes"), chart);
     add_samples(panel, "line", &chart->line);
     add_samples(panel, "stack", &chart->stack);
 

@@ -196,6 +196,21 @@ static void put_processes(struct mr_buffer *out, const struct mr_report *report)
     mr_page_end_table(out, report->processes.count > 1 ? note : NULL);
 }
 
+static void put_chart(struct mr_buffer *out, const struct mr_chart *chart)
+{
+    char note[256];
+
+    (void)snprintf(note, sizeof(note), "%s%s",
+                   chart->rounds.count > 0
+                       ? "A round's bar rises by what it took, and falls by what had come back. "
+                       : "",
+                   chart->line.step || chart->stack.step
+                       ? "Of a run this long, the lowest and highest samples of each short "
+                         "stretch are drawn."
+                       : "");
+    mr_page_charts(out, &(struct mr_page_panel){.chart = chart}, 1, note);
+}
+
 static void put_page(struct mr_buffer *out, const struct mr_report *report,
                      const struct mr_chart *chart)
 {
@@ -206,11 +221,7 @@ static void put_page(struct mr_buffer *out, const struct mr_report *report,
     put_tiles(out, report);
     mr_page_warnings(out, &report->warnings);
     if (chart->line.count + chart->stack.count > 0)
-        mr_page_charts(out, &(struct mr_page_panel){.chart = chart}, 1,
-                       chart->line.step || chart->stack.step
-                           ? "Of a run this long, the lowest and highest samples of each short "
-                             "stretch are drawn."
-                           : "");
+        put_chart(out, chart);
     put_budgets(out, &report->budgets);
     put_categories(out, &report->footprint);
     put_phases(out, &report->phases);

@@ -49,7 +49,6 @@ void mr_output_rounds_html(struct mr_buffer *out, const struct mr_report *report
     if (report->disclaim.seen)
         put_disclaim(out, &report->disclaim);
     if (report->trim.count > 0)
-        mr_buffer_printf(out,
-                         "<section id='trim'><h2>Trim</h2><p class='note'>%s</p></section>\n",
+        mr_buffer_printf(out, "<section id='trim'><h2>Trim</h2><p class='note'>%s</p></section>\n",
                          mr_rounds_trim_summary(&report->trim).text);
 }

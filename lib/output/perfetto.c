@@ -112,6 +112,42 @@ static void put_name(struct trace *trace, const struct mr_join *join)
     put(trace, event);
 }
 
+/* Of the process, not of one thread. */
+static cJSON *begin_instant(const struct trace *trace, const char *name, int64_t time)
+{
+    cJSON *event = begin("i", name, trace->root, time);
+
+    mr_json_string(event, "s", "p");
+    return event;
+}
+
+static void put_round(struct trace *trace, int64_t time, const struct mr_round *round)
+{
+    const struct mr_traffic traffic = mr_traffic_of(round);
+
+    put_counter(trace, "disclaim", "out", trace->root, time, round->out);
+    if (round->last)
+        return;
+
+    cJSON *event = begin_instant(trace, "disclaim", time);
+    cJSON *args = mr_json_object(event, "args");
+
+    mr_json_bool(args, "held", round->held);
+    mr_json_bytes(args, "paged_out_bytes", traffic.paged_out);
+    mr_json_bytes(args, "refaulted_bytes", traffic.refaulted);
+    mr_json_bytes(args, "marked_cold_bytes", traffic.marked);
+    mr_json_bytes(args, "major_faults", round->major_faults);
+    put(trace, event);
+}
+
+static void put_trim(struct trace *trace, int64_t time, const struct mr_trim *trim)
+{
+    cJSON *event = begin_instant(trace, "trim", time);
+
+    mr_json_bytes(mr_json_object(event, "args"), "released_bytes", trim->released);
+    put(trace, event);
+}
+
 static int take(void *state, const struct mr_event *event)
 {
     struct trace *trace = state;
@@ -128,6 +164,10 @@ static int take(void *state, const struct mr_event *event)
         put_light(trace, event);
     else if (event->kind == MR_EVENT_HEAVY)
         put_heavy(trace, event->time, event->heavy);
+    else if (event->kind == MR_EVENT_ROUND)
+        put_round(trace, event->time, event->round);
+    else if (event->kind == MR_EVENT_TRIM)
+        put_trim(trace, event->time, &event->trim);
     return 0;
 }
 
@@ -146,12 +186,8 @@ static int finish(void *state, const struct mr_report *report)
     put_slice(trace, "run", 0, report->duration);
     MR_FOR_EACH(phase, &report->phases)
         put_slice(trace, phase->name, phase->start, phase->duration);
-    if (report->first_response.seen) {
-        cJSON *event = begin("i", "first response", trace->root, report->first_response.time);
-
-        mr_json_string(event, "s", "p"); /* of the process, not of one thread */
-        put(trace, event);
-    }
+    if (report->first_response.seen)
+        put(trace, begin_instant(trace, "first response", report->first_response.time));
     mr_buffer_puts(trace->out, "]}\n");
     return 0;
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/array.h"
+#include "output/lanes.h"
 #include "output/svg_plot.h"
 
 /* In pixels. The width is about that of a README. */
@@ -81,7 +82,7 @@ static void put_report(struct mr_buffer *out, const struct mr_report *report,
     bool shown[MR_CATEGORY_COUNT];
 
     means.total = mr_web_mean(rss);
-    begin(out, REPORT_HEIGHT, "Resident memory over time, by category");
+    begin(out, REPORT_HEIGHT + mr_lanes_height(chart), "Resident memory over time, by category");
     mr_web_command(out, &report->target, TITLE_CHARACTERS);
     begin_subtitle(out);
     mr_buffer_printf(out, "Resident memory over %s", mr_units_duration(report->duration).text);
@@ -97,6 +98,7 @@ static void put_report(struct mr_buffer *out, const struct mr_report *report,
 
     mr_plot_fit(&plot, chart);
     mr_plot_draw(out, &plot, chart);
+    mr_lanes_draw(out, &plot, chart);
     for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++)
         shown[i] = mr_chart_shows(chart, i);
     put_legend(out, "mean", shown, &means, mr_web_amount);

@@ -6,8 +6,11 @@
  * @typedef {{us: number[], kib: (number | null)[]}} Samples
  * @typedef {{name: string, kib: number[]}} Layer has a size for each sample of the stack
  * @typedef {{us: number, label: string}} Mark
+ * @typedef {{us: number, endUs: number, rise: number, drop: number, label: string}} Tick in pixels
+ * @typedef {{name: string, ticks: Tick[]}} Lane rounds of disclaim, or trims
  * @typedef {{title: string | null, signs: boolean, us: number, peakUs: number, peakKib: number,
- *            phases: Mark[], marks: Mark[], line: Samples, stack: Samples, layers: Layer[]}} Panel
+ *            phases: Mark[], marks: Mark[], lanes: Lane[], line: Samples, stack: Samples,
+ *            layers: Layer[]}} Panel
  *
  * @typedef {{from: number, to: number, only: Set<string>}} View all layers if `only` is empty
  * @typedef {{low: number, high: number}} Extent
@@ -21,6 +24,7 @@ const RIGHT = 16;
 const CHARACTER_PIXELS = 7;
 const HEADROOM = 1.1; // for the peak's label
 const CAPTIONED_MARKS_MAX = 3;
+const LANE = 40; // pixels, as in lib/output/lanes.c
 
 /** @type {(kib: number) => number} */
 const powerOf = (kib) => Math.min(Math.max(Math.floor(Math.log2(Math.abs(kib)) / 10), 0), 3);
@@ -234,6 +238,19 @@ function drawMarks(svg, frame, panel, view) {
   }
 }
 
+/** @type {(svg: Element, frame: Frame, lane: Lane, view: View, y: number) => void} */
+function drawLane(svg, {left, right, x}, lane, view, y) {
+  shape(svg, 'path', {class: 'grid', d: `M${left} ${y}H${right}`});
+  shape(svg, 'text', {class: 'tick end', x: left - 8, y: y + 4}, lane.name);
+  for (const {us, endUs, rise, drop} of lane.ticks) {
+    if (endUs < view.from || us > view.to) continue;
+    const start = x(Math.max(us, view.from));
+    const box = {x: start - 1.5, width: x(Math.min(endUs, view.to)) - start + 3};
+    shape(svg, 'rect', {...box, class: 'taken', y: y - rise, height: rise});
+    if (drop) shape(svg, 'rect', {...box, class: 'returned', y: y + 1, height: drop});
+  }
+}
+
 /**
  * Appends the chart to `parent`, as wide as that is.
  * @type {(parent: Element, panel: Panel, view: View, extent: Extent, height: number) =>
@@ -251,14 +268,12 @@ function drawPanel(parent, panel, view, extent, height) {
     x: (us) => LEFT + ((width - LEFT - RIGHT) * (us - view.from)) / (view.to - view.from),
     y: (kib) => top + (height * (extent.high - kib)) / (extent.high - extent.low),
   };
-  const svg = shape(parent, 'svg', {
-    class: 'chart',
-    width,
-    height: frame.bottom + (panel.marks.length ? 36 : 24),
-  });
+  const lanesTop = frame.bottom + (panel.marks.length ? 36 : 24);
+  const svg = shape(parent, 'svg', {class: 'chart', width, height: lanesTop + LANE * panel.lanes.length});
   drawAxes(svg, frame, view, extent, panel.signs);
   drawCurves(svg, frame, panel, view);
   drawPhases(svg, frame, panel, view);
   drawMarks(svg, frame, panel, view);
+  panel.lanes.forEach((lane, i) => drawLane(svg, frame, lane, view, lanesTop + (i + 0.5) * LANE));
   return {svg, frame};
 }

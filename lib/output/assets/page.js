@@ -33,6 +33,15 @@ function categoryAt(panel, name, us) {
   return index < 0 ? null : panel.layers.find((layer) => layer.name === name)?.kib[index] ?? 0;
 }
 
+/**
+ * The tick that is closest to a moment, if one is within `reach`.
+ * @type {(lane: Lane, us: number, reach: number) => Tick | undefined}
+ */
+function tickAt({ticks}, us, reach) {
+  const distance = (/** @type {Tick} */ tick) => Math.max(tick.us - us, us - tick.endUs, 0);
+  return ticks.filter((tick) => distance(tick) <= reach).sort((a, b) => distance(a) - distance(b))[0];
+}
+
 class Charts {
   /** @param {Panel[]} panels */
   constructor(panels) {
@@ -228,7 +237,7 @@ class Charts {
   /** @param {number} us */
   describe(us) {
     const {panels, view, tip} = this;
-    const {phases, marks} = panels[0];
+    const {phases, marks, lanes} = panels[0];
     const perPixel = this.timeOf(1) - this.timeOf(0);
 
     tip.replaceChildren();
@@ -255,6 +264,10 @@ class Charts {
 
     const near = marks.filter((mark) => Math.abs(mark.us - us) <= 2 * SNAP_PIXELS * perPixel);
     for (const mark of near.slice(0, CAPTIONED_MARKS_MAX)) element(tip, 'p', `▲ ${mark.label}`, 'note');
+    for (const lane of lanes) {
+      const tick = tickAt(lane, us, 2 * SNAP_PIXELS * perPixel);
+      if (tick) element(tip, 'p', tick.label, 'note');
+    }
   }
 }
 

@@ -63,11 +63,35 @@ static void merges_many_marks_and_loses_none(void **state)
     assert_int_equal(count, 20001);
 }
 
+static void merges_many_rounds_evenly_and_keeps_their_sums(void **state)
+{
+    MR_CLEANUP(mr_chart_free) struct mr_chart chart = {0};
+    uint64_t count = 0, held = 0, paged_out = 0;
+    int64_t end = -1;
+
+    (void)state;
+    for (int64_t i = 0; i <= 86400; i++) {
+        const struct mr_round round = {.held = i % 10 == 0, .last = i == 86400, .paged_out = {3}};
+
+        assert_int_equal(mr_chart_lane_add_round(&chart.rounds, i * MR_SECOND, &round), 0);
+    }
+    assert_in_range(chart.rounds.count, MR_CHART_TICKS_MAX / 2, MR_CHART_TICKS_MAX);
+    MR_FOR_EACH(tick, &chart.rounds) {
+        assert_true(tick->time > end && tick->end - tick->time < chart.rounds.step);
+        end = tick->end;
+        count += tick->count;
+        held += tick->idle;
+        paged_out += tick->traffic.paged_out;
+    }
+    assert_true(count == 86400 && held == 8640 && paged_out == 3 * count);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(keeps_extremes_and_gaps_within_its_bound),
         cmocka_unit_test(merges_many_marks_and_loses_none),
+        cmocka_unit_test(merges_many_rounds_evenly_and_keeps_their_sums),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
