@@ -62,7 +62,7 @@ struct cli_command {
 };
 
 extern const struct cli_command cli_record, cli_snapshot, cli_report, cli_bench, cli_compare,
-    cli_disclaim, cli_mark, cli_doctor;
+    cli_disclaim, cli_trim, cli_mark, cli_doctor;
 
 /* Messages (message.c). They start with "memrecorder: ", and are escaped. */
 

@@ -6,8 +6,8 @@
 
 /* The first is the default. */
 static const struct cli_command *const commands[] = {
-    &cli_record,  &cli_snapshot, &cli_report, &cli_bench,
-    &cli_compare, &cli_disclaim, &cli_mark,   &cli_doctor,
+    &cli_record,   &cli_snapshot, &cli_report, &cli_bench,  &cli_compare,
+    &cli_disclaim, &cli_trim,     &cli_mark,   &cli_doctor,
 };
 
 /* Else the next file that we open would take a closed stream's place, and get its text. */

@@ -32,6 +32,14 @@ struct mr_malloc_summary {
     bool complete;         /* false if the target disturbed the walk, or there was none */
 };
 
+/* What decides how a HotSpot takes SIGQUIT. Read from its own tables, in a thorough look only. */
+struct mr_hotspot_flags {
+    bool known;
+    bool attach_disabled; /* -XX:+DisableAttachMechanism */
+    bool reduced_signals; /* -Xrs */
+    int version;          /* the JDK's, such as 21 */
+};
+
 /* A place in a runtime's own code, with the live blocks that it allocated. */
 struct mr_site {
     const char *name;
@@ -49,6 +57,7 @@ struct mr_layout {
     uint64_t estimated[MR_CATEGORY_COUNT];         /* the RSS that rests on a shape or on a share */
     struct mr_gauges gauges;
     struct mr_malloc_summary malloc;
+    struct mr_hotspot_flags hotspot;
     struct mr_site sites[MR_SITES_MAX]; /* the largest first */
     size_t site_count;
     struct mr_warnings warnings;

@@ -26,5 +26,5 @@ struct mr_round {
 
 /* One periodic trim. */
 struct mr_trim {
-    uint64_t released; /* the fall in malloc's resident bytes, or MR_ABSENT */
+    uint64_t released; /* the fall in resident anonymous memory across the requests, or MR_ABSENT */
 };

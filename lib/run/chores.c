@@ -4,10 +4,11 @@
 #include <sys/epoll.h>
 
 #include "base/array.h"
+#include "run/trimming.h"
 #include "run/worker.h"
 
 static const struct mr_chore *const table[] = {
-    NULL,
+    &mr_trimming,
 };
 
 /* With no probe, start-up is over once RSS has gone this long without rising by a twentieth. */
@@ -67,7 +68,7 @@ int mr_chores_new(struct mr_chores **chores, const struct mr_chores_options *opt
         return -ENOMEM;
     made->items = made->room;
     for (size_t i = 0; result == 0 && i < MR_COUNT_OF(table); i++)
-        if (table[i] && table[i]->period(options->upkeep) > 0)
+        if (table[i]->period(options->upkeep) > 0)
             result = add_duty(made, table[i], options);
     if (result < 0 || made->count == 0)
         return result;

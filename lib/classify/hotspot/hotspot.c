@@ -6,6 +6,7 @@
 
 #include "classify/hotspot/classes.h"
 #include "classify/hotspot/fixed.h"
+#include "classify/hotspot/flags.h"
 #include "classify/hotspot/gc_tables.h"
 #include "classify/hotspot/jit_data.h"
 #include "classify/hotspot/metaspace.h"
@@ -141,6 +142,8 @@ static void learn(struct hotspot *vm, struct mr_chain walk)
     }
     list_metaspace(vm, walk.scene);
     read_gauges(vm, walk);
+    if (walk.scene->thorough)
+        mr_vm_flags_read(&walk.scene->layout->hotspot, walk);
 }
 
 static void warn(const struct hotspot *vm, struct mr_scene *scene, const struct mr_module *jvm)

@@ -54,12 +54,18 @@ static const struct {
     {MR_VM_BLOB_KIND, "CodeBlob", "_kind"},
     {MR_VM_BLOB_MUTABLE_BYTES, "CodeBlob", "_mutable_data_size"},
     {MR_VM_METHOD_IMMUTABLE_BYTES, "nmethod", "_immutable_data_size"},
+    {MR_VM_FLAGS, "JVMFlag", "flags"},
+    {MR_VM_FLAG_COUNT, "JVMFlag", "numFlags"},
+    {MR_VM_FLAG_NAME, "JVMFlag", "_name"},
+    {MR_VM_FLAG_VALUE, "JVMFlag", "_addr"},
+    {MR_VM_MAJOR_VERSION, "Abstract_VM_Version", "_vm_major_version"},
 };
 
 static const struct {
     enum mr_vm_field id;
     const char *name;
 } wanted_types[] = {
+    {MR_VM_SIZE_OF_FLAG, "JVMFlag"},
     {MR_VM_SIZE_OF_CODE_HEAP, "CodeHeap"},
     {MR_VM_SIZE_OF_CODE_BLOCK, "HeapBlock"},
     {MR_VM_SIZE_OF_Z_HEAP, "ZCollectedHeap"},

@@ -1,0 +1,118 @@
+#include "disclaim/trim.h"
+
+#include <errno.h>
+
+#include "base/buffer.h"
+#include "base/units.h"
+#include "proc/counters.h"
+
+/* The first that is open is taken. */
+static const struct mr_trim_way *const ways[] = {
+    &mr_trim_by_attach,
+};
+
+bool mr_trim_may_fit(const struct mr_process *process)
+{
+    for (size_t i = 0; i < MR_COUNT_OF(ways); i++)
+        if (ways[i]->may_fit(process))
+            return true;
+    return false;
+}
+
+int mr_trim_find(const struct mr_trim_way **way, const struct mr_process *process,
+                 const struct mr_layout *layout, struct mr_error *error)
+{
+    int refusal = -ENOENT;
+
+    *way = NULL;
+    for (size_t i = 0; i < MR_COUNT_OF(ways); i++) {
+        int result = ways[i]->check(process, layout, error);
+
+        if (result == 0) {
+            *way = ways[i];
+            return 0;
+        }
+        if (result != -ENOENT)
+            refusal = result;
+    }
+    if (refusal != -ENOENT)
+        return refusal;
+    if (layout->runtime == MR_RUNTIME_UNSEEN)
+        return mr_error_set(error, -EACCES, "it may not be looked at. Run as its user, or as root");
+    return mr_error_set(error, -ENOENT, "it is not a HotSpot JVM, and offers no way in");
+}
+
+static int read_counters(struct mr_counters *counters, const struct mr_process *process,
+                         struct mr_error *error)
+{
+    MR_CLEANUP(mr_closep) int fd = -1;
+
+    if (mr_counters_read(process, &fd, counters) < 0)
+        return mr_error_set(error, -ESRCH, "it has exited");
+    return 0;
+}
+
+int mr_trim_apply(struct mr_trim_effect *effect, const struct mr_trim_way *way,
+                  const struct mr_process *process, const struct mr_layout *layout,
+                  struct mr_patience patience, struct mr_error *error)
+{
+    struct mr_counters before, after;
+    int result = layout && way->open ? way->open(process, layout, patience, error) : 0;
+
+    if (result == 0)
+        result = read_counters(&before, process, error);
+    if (result == 0)
+        result = way->ask(process, patience, error);
+    if (result == 0)
+        result = read_counters(&after, process, error);
+    if (result < 0)
+        return mr_process_is_gone(process) ? mr_error_set(error, -ESRCH, "it has exited") : result;
+
+    *effect = (struct mr_trim_effect){before.rss, after.rss, MR_ABSENT};
+    if (before.rss_anon != MR_ABSENT && after.rss_anon != MR_ABSENT)
+        effect->released = before.rss_anon - MR_MIN(after.rss_anon, before.rss_anon);
+    return 0;
+}
+
+/* To the reason, adds what is at stake and what else there is to try. */
+static int explain(int code, const char *reason, const struct mr_snapshot *snapshot,
+                   struct mr_error *error)
+{
+    const uint64_t trimmable = snapshot->layout.malloc.trimmable;
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer more = {0};
+
+    if (trimmable != MR_ABSENT && code != -ESRCH)
+        mr_buffer_printf(&more, " A trim would give back %s.", mr_units_size(trimmable).text);
+    if (code == -ENOENT || code == -ENOTSUP || code == -EPERM)
+        mr_buffer_puts(&more, " To trim any program, start it with 'memrecorder --track -- CMD'.");
+    return mr_error_set(error, code, "cannot trim process %d: %s.%s", snapshot->target.pid, reason,
+                        mr_buffer_text(&more));
+}
+
+int mr_trim_once(struct mr_trim_result *result, const struct mr_process *process,
+                 const struct mr_snapshot *snapshot, bool dry_run, int64_t timeout,
+                 struct mr_error *error)
+{
+    const struct mr_layout *layout = &snapshot->layout;
+    struct mr_error reason;
+
+    mr_warnings_free(&result->warnings);
+    *result = (struct mr_trim_result){
+        .dry_run = dry_run,
+        .snapshot = snapshot,
+        .effect = {snapshot->totals.metrics[MR_RSS], MR_ABSENT, MR_ABSENT},
+    };
+    int status = mr_trim_find(&result->way, process, layout, &reason);
+    if (status == 0 && !dry_run)
+        status = mr_trim_apply(&result->effect, result->way, process, layout,
+                               mr_patience_for(timeout, NULL), &reason);
+    if (status == 0)
+        return 0;
+
+    if (status == -ENOTSUP)
+        result->way = NULL;
+    explain(status, reason.message, snapshot, error);
+    mr_warnings_add(&result->warnings, result->way ? "trim_failed" : "no_way_in", "%s",
+                    error->message);
+    return status;
+}

@@ -1,0 +1,34 @@
+/*
+ * A way to have a process trim itself: one file, and one line in the table in trim.c.
+ * Messages call the process "it", and end without a full stop.
+ */
+#pragma once
+
+#include "base/patience.h"
+#include "model/layout.h"
+#include "proc/process.h"
+
+struct mr_trim_way {
+    const char *name; /* stable, for scripts */
+    const char *help;
+
+    /* Cheap, and without a layout: false if `check` would surely fail for now. */
+    bool (*may_fit)(const struct mr_process *process);
+
+    /*
+     * Changes nothing. 0 if the way is open or can be opened. -ENOENT, with no message: it is for
+     * another kind of process. -EAGAIN: not now. Another errno: not until an exec.
+     */
+    int (*check)(const struct mr_process *process, const struct mr_layout *layout,
+                 struct mr_error *error);
+
+    /* What has to be done once, and should stay out of the measurement. May be NULL. */
+    int (*open)(const struct mr_process *process, const struct mr_layout *layout,
+                struct mr_patience patience, struct mr_error *error);
+
+    /* Returns when the trim is over. -ENOTSUP: the process turned out to have no means to. */
+    int (*ask)(const struct mr_process *process, struct mr_patience patience,
+               struct mr_error *error);
+};
+
+extern const struct mr_trim_way mr_trim_by_attach;

@@ -1,0 +1,10 @@
+/* The result of `trim`. */
+#pragma once
+
+#include "disclaim/trim.h"
+#include "output/style.h"
+
+/* Leaves out why it failed, which is the caller's error message. */
+void mr_output_trim_text(struct mr_buffer *out, const struct mr_trim_result *result,
+                         const struct mr_style *style);
+int mr_output_trim_json(struct mr_buffer *out, const struct mr_trim_result *result);

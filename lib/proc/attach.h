@@ -1,0 +1,42 @@
+/*
+ * A client of HotSpot's attach mechanism, which jcmd uses too. The VM serves diagnostic commands on
+ * the socket /tmp/.java_pidN, to its own user. Most VMs open it only when woken: attach_wake.h.
+ *
+ * The VM's /tmp is its owner's to arrange. So root goes there as that user, and follows no link
+ * out of the VM's root. Messages call the VM "it": the caller says which process that is.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/patience.h"
+#include "proc/process.h"
+
+#define MR_ATTACH_REPLY_MAX ((size_t)64 * 1024)
+
+struct mr_attach {
+    const struct mr_process *process;
+    uid_t uid; /* the VM's effective ids, as we see them */
+    gid_t gid;
+    int tmp_fd;
+    char socket[32], trigger[32]; /* names in its /tmp */
+};
+
+#define MR_ATTACH_NONE ((struct mr_attach){.tmp_fd = -1})
+
+/* Touches nothing. `process` must outlive `attach`. -EACCES: it would not serve us. */
+int mr_attach_open(struct mr_attach *attach, const struct mr_process *process,
+                   struct mr_error *error);
+void mr_attach_close(struct mr_attach *attach);
+
+/* Without connecting: 1 if there is a socket of its user's, 0 if nothing has that name, or -errno.
+ */
+int mr_attach_has_socket(const struct mr_attach *attach, struct mr_error *error);
+
+/*
+ * Runs a diagnostic command, and appends what it printed to `output`. Nothing is sent unless the
+ * process itself is at the other end.
+ * -ENOTSUP: the VM has no such command. -ETIMEDOUT. -EMSGSIZE: past MR_ATTACH_REPLY_MAX.
+ */
+int mr_attach_command(const struct mr_attach *attach, const char *command,
+                      struct mr_patience patience, struct mr_buffer *output,
+                      struct mr_error *error);

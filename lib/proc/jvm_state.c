@@ -1,0 +1,58 @@
+#include "proc/jvm_state.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/io.h"
+#include "proc/counters.h"
+
+struct census {
+    const struct mr_process *process;
+    struct mr_jvm_state *state;
+};
+
+static int note_thread(void *context, pid_t tid)
+{
+    const struct census *census = context;
+    struct mr_jvm_state *state = census->state;
+    char path[32], name[32];
+
+    snprintf(path, sizeof path, "task/%d/comm", tid);
+    if (mr_io_read_file(census->process->dir_fd, path, name, sizeof name) <= 0)
+        return 0;
+    state->has_vm_thread |= strcmp(name, "VM Thread\n") == 0;
+    state->has_dispatcher |= strcmp(name, "Signal Dispatch\n") == 0;
+    state->has_service_thread |= strcmp(name, "Service Thread\n") == 0;
+    state->has_listener |= strcmp(name, "Attach Listener\n") == 0;
+    return 0;
+}
+
+/* SigCgt:	2000000101005ccf */
+static bool has_quit(const char *status, const char *key)
+{
+    const char *line = strstr(status, key);
+
+    return line && (strtoull(line + strlen(key), NULL, 16) >> (SIGQUIT - 1) & 1);
+}
+
+int mr_jvm_state_read(struct mr_jvm_state *state, const struct mr_process *process)
+{
+    struct census census = {process, state};
+    struct mr_stat stat;
+    char status[8192];
+
+    *state = (struct mr_jvm_state){0};
+    /* The handler is read last, since an exec resets it. */
+    if (mr_process_each_thread(process, note_thread, &census) < 0 ||
+        mr_stat_read(process, &stat) < 0 ||
+        mr_io_read_file(process->dir_fd, "status", status, sizeof status) < 0)
+        return -ESRCH;
+    state->forked = stat.flags & MR_TASK_FORKED_NO_EXEC;
+    state->stopped = stat.state == 'T' || stat.state == 't';
+    state->traced = !strstr(status, "\nTracerPid:\t0\n");
+    state->quit_pending = has_quit(status, "\nShdPnd:");
+    state->catches_quit = has_quit(status, "\nSigCgt:");
+    return 0;
+}
