@@ -111,8 +111,8 @@ void mr_rounds_caveats(struct mr_buffer *out, const struct mr_disclaim_report *d
                              mr_units_size(disclaim->last[MR_IN_SWAP]).text);
         mr_buffer_puts(out, "Swapped memory has only moved, so anon_swap does not fall.");
         space = " ";
-    } else if (disclaim->total.paged_out > 0 && disclaim->mean[MR_IN_SWAP] == MR_ABSENT) {
-        mr_buffer_puts(out, "Anonymous pages only move to swap, so anon_swap does not fall.");
+    } else if (disclaim->total.paged_out > 0) {
+        mr_buffer_puts(out, "Anonymous pages can only move to swap, so anon_swap does not fall.");
         space = " ";
     }
     if (disclaim->gentle > 0) {

@@ -10,7 +10,7 @@
 void mr_output_rounds_json(cJSON *parent, const struct mr_report *report,
                            const struct mr_phase *phase);
 
-/* These two begin with an empty line. */
+/* Text and Markdown begin with an empty line. */
 void mr_output_rounds_text(struct mr_buffer *out, const struct mr_style *style,
                            const struct mr_report *report);
 void mr_output_rounds_markdown(struct mr_buffer *out, const struct mr_report *report);
