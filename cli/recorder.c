@@ -59,7 +59,7 @@ static int take_score(const struct cli_option *option, const char *value, const 
 
 bool cli_recorder_owns(const struct cli_option *option)
 {
-    return option->id == CLI_RULES || option->id == CLI_MAX ||
+    return option->id == CLI_RULES || option->id == CLI_MAX || cli_upkeep_owns(option) ||
            (option->id >= CLI_RECORDER_FIRST && option->id < CLI_RECORDER_END);
 }
 
@@ -69,6 +69,8 @@ int cli_recorder_take(struct cli_recorder *recorder, const struct cli_option *op
     struct mr_sampling *sampling = &recorder->run.sampling;
     struct mr_scenario_options *scenario = &recorder->run.scenario;
 
+    if (cli_upkeep_owns(option))
+        return cli_upkeep_take(&recorder->run.upkeep, option, value);
     switch (option->id) {
     case CLI_INTERVAL:
         return take_interval(option, value, &sampling->interval);
@@ -105,7 +107,7 @@ int cli_recorder_settle(struct cli_recorder *recorder, const struct cli_command 
     if (scenario->ready_timeout && !scenario->ready)
         return cli_usage(command, "--ready-timeout limits the wait for --ready, and there is none");
     recorder->run.sampling.rules = cli_rules();
-    return CLI_OK;
+    return cli_upkeep_settle(&recorder->run.upkeep, command);
 }
 
 /* The file is opened at the start event, so that a mistyped pid does not cost an old recording. */

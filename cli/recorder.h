@@ -3,6 +3,7 @@
 
 #include "cli.h"
 #include "run/run.h"
+#include "upkeep.h"
 
 /* Clear of the ids that a command gives its own options. */
 enum cli_recorder_option_id {
@@ -33,6 +34,7 @@ enum cli_recorder_option_id {
     {CLI_READY_TIMEOUT, "ready-timeout", "TIME", "give up on --ready after this long (1m)"}, \
     {CLI_LOAD, "load", "'CMD'", "run once the target is ready; the recording ends with it"}, \
     {CLI_SCORE, "score", "REGEX", "its first group, in the load's output, is the throughput"}, \
+    CLI_UPKEEP_OPTIONS, \
     CLI_OPTION_MAX, \
     CLI_OPTION_RULES
 /* clang-format on */

@@ -1,7 +1,6 @@
 #include "disclaim/apply.h"
 
 #include <errno.h>
-#include <sys/mman.h>
 
 #include "base/units.h"
 
@@ -39,7 +38,7 @@ int mr_apply_batch(struct mr_plan *plan, const struct mr_process *process,
 
     /* After a short count the kernel has lost the error. The next batch starts there and gets it.
      */
-    result = mr_advise(process->pidfd, MADV_PAGEOUT, spans, count);
+    result = mr_advise(process->pidfd, plan->advice, spans, count);
     if (result == -ESRCH)
         return result;
     if (result < 0)

@@ -5,46 +5,25 @@
 
 #include "base/array.h"
 #include "base/units.h"
-#include "proc/files.h"
+#include "proc/cache_probe.h"
 #include "proc/page_cache.h"
 
 struct meter {
     struct mr_effect *effect;
     const struct mr_plan *plan;
-    const struct mr_process *process;
     uint64_t page_size;
-
-    const struct mr_mapping *opened;
-    int file_fd; /* of `opened`; negative if its cache is hidden from us */
+    struct mr_cache_probe probe;
 
     int frames_fd;
     size_t next_tag;
     uint64_t anonymous_gone, tags_gone, tags_cached;
 };
 
-static void follow_file_pages(struct meter *meter, const struct mr_mapping *mapping,
-                              struct mr_span gone)
-{
-    uint64_t cached = MR_ABSENT;
-
-    if (meter->opened != mapping) {
-        mr_closep(&meter->file_fd);
-        meter->opened = mapping;
-        meter->file_fd = mr_files_open_mapped(meter->process, mapping);
-        if (meter->file_fd >= 0 && !mr_page_cache_is_ours(meter->file_fd))
-            mr_closep(&meter->file_fd);
-    }
-    if (meter->file_fd >= 0)
-        cached = mr_page_cache_bytes(meter->file_fd, mapping->offset + gone.start - mapping->start,
-                                     gone.end - gone.start, meter->page_size);
-    meter->effect->in_page_cache = mr_bytes_add(meter->effect->in_page_cache, cached);
-}
-
 static void follow_anonymous_pages(struct meter *meter, struct mr_span gone)
 {
     meter->anonymous_gone += gone.end - gone.start;
     for (; meter->next_tag < meter->plan->tags.count; meter->next_tag++) {
-        const struct mr_tagged_page *tag = &meter->plan->tags.items[meter->next_tag];
+        const struct mr_tag *tag = &meter->plan->tags.items[meter->next_tag];
         int cached;
 
         if (tag->address >= gone.end)
@@ -65,7 +44,8 @@ static void count_gone(struct meter *meter, const struct mr_step *step, struct m
     if (step->backing == MR_BACKING_ANONYMOUS)
         follow_anonymous_pages(meter, gone);
     else
-        follow_file_pages(meter, step->mapping, gone);
+        meter->effect->in_page_cache = mr_bytes_add(
+            meter->effect->in_page_cache, mr_cache_probe_bytes(&meter->probe, step->mapping, gone));
 }
 
 /* By the tagged pages; without them by the host's counter, which other processes move too. */
@@ -98,9 +78,8 @@ int mr_measure(struct mr_effect *effect, const struct mr_plan *plan,
     struct meter meter = {
         .effect = effect,
         .plan = plan,
-        .process = process,
         .page_size = pagemap->page_size,
-        .file_fd = -1,
+        .probe = MR_CACHE_PROBE(process),
         .frames_fd = frames_fd,
     };
     struct mr_swap swap;
@@ -133,6 +112,6 @@ int mr_measure(struct mr_effect *effect, const struct mr_plan *plan,
         count_gone(&meter, step, (struct mr_span){from, step->span.end});
     }
     effect->in_swap_cache = swap_cached(&meter, &swap);
-    mr_closep(&meter.file_fd);
+    mr_cache_probe_close(&meter.probe);
     return MR_MIN(result, 0);
 }

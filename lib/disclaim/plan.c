@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/magic.h>
+#include <sys/mman.h>
 #include <sys/vfs.h>
 
 #include "base/array.h"
@@ -30,7 +31,6 @@ struct planner {
     const struct mr_obstacle *obstacle;
     struct ground ground;
     uint64_t swap_left;
-    uint64_t tag_one_in;
 };
 
 static enum mr_skip mapping_skip(const struct mr_mapping *mapping)
@@ -86,43 +86,9 @@ static bool spend(uint64_t *left, uint64_t bytes)
     return true;
 }
 
-/* By a hash, since every n-th page would beat with a heap of equal objects. */
-static bool is_sampled(uint64_t address, uint64_t one_in)
-{
-    uint64_t hash = address * UINT64_C(0x9e3779b97f4a7c15);
-
-    hash = (hash ^ hash >> 32) * UINT64_C(0xd6e8feb86659fd93);
-    return (hash >> 32) % one_in == 0;
-}
-
-/* Tags one page in n, and doubles n whenever they become too many. */
-static int add_tag(struct planner *planner, uint64_t address, uint64_t frame)
-{
-    __typeof__(&planner->plan->tags) tags = &planner->plan->tags;
-    struct mr_tagged_page *tag;
-
-    if (tags->count >= TAGS_MAX) {
-        size_t kept = 0;
-
-        planner->tag_one_in *= 2;
-        MR_FOR_EACH(old, tags)
-            if (is_sampled(old->address, planner->tag_one_in))
-                tags->items[kept++] = *old;
-        tags->count = kept;
-    }
-    if (!frame || !is_sampled(address, planner->tag_one_in))
-        return 0;
-    tag = MR_PUSH(tags);
-    if (!tag)
-        return -ENOMEM;
-    *tag = (struct mr_tagged_page){address, frame};
-    return 0;
-}
-
 static int add_step(struct planner *planner, struct mr_step page)
 {
-    const uint64_t page_size = planner->pagemap->page_size;
-    const uint64_t huge_size = page_size * (page_size / sizeof(uint64_t)); /* one page table */
+    const uint64_t huge_size = mr_pagemap_huge_size(planner->pagemap);
     struct mr_plan *plan = planner->plan;
     struct mr_step *last = plan->steps.count ? &plan->steps.items[plan->steps.count - 1] : NULL;
 
@@ -175,7 +141,7 @@ static int plan_page(struct planner *planner, const struct mr_pick *pick, uint64
                                                 .category = pick->category,
                                                 .backing = backing});
     if (result == 0 && backing == MR_BACKING_ANONYMOUS)
-        result = add_tag(planner, address, entry & FRAME_MASK);
+        result = mr_tags_offer(&plan->tags, (struct mr_tag){address, entry & FRAME_MASK});
     return result;
 }
 
@@ -207,11 +173,12 @@ int mr_plan_make(struct mr_plan *plan, const struct mr_picks *picks,
         .pagemap = pagemap,
         .obstacle = mr_obstacle_to_advice(conditions->access),
         .swap_left = mr_swap_room(&conditions->swap),
-        .tag_one_in = 1,
     };
 
     mr_plan_free(plan);
     plan->conditions = *conditions;
+    plan->advice = MADV_PAGEOUT;
+    plan->tags.most = TAGS_MAX;
     MR_FOR_EACH(pick, picks) {
         const struct mr_mapping *mapping = pick->mapping;
         bool unshared = mr_mapping_is_unshared(mapping) && !mapping->hugetlb;

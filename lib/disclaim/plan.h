@@ -3,6 +3,7 @@
 
 #include "disclaim/conditions.h"
 #include "disclaim/select.h"
+#include "disclaim/tags.h"
 #include "proc/pagemap.h"
 
 enum mr_backing {
@@ -20,11 +21,6 @@ struct mr_step {
     int refusal; /* set by apply: 0, or the kernel's negative errno */
 };
 
-/* An anonymous page whose frame is known, so that it can be followed once it is unmapped. */
-struct mr_tagged_page {
-    uint64_t address, frame;
-};
-
 /* Zero it to start. It points into the mr_space behind the picks. */
 struct mr_plan {
     struct {
@@ -32,6 +28,7 @@ struct mr_plan {
         size_t count, capacity;
     } steps;
     size_t applied; /* steps */
+    int advice;     /* MADV_PAGEOUT, unless the caller changes it */
 
     struct mr_conditions conditions;
     uint64_t selected[MR_CATEGORY_COUNT]; /* resident */
@@ -40,10 +37,7 @@ struct mr_plan {
     uint64_t long_shots;  /* in steps for the sake of lazily freed pages among them, but no swap */
     uint64_t swap_wanted; /* by all that is selected, whether or not there is room */
 
-    struct {
-        struct mr_tagged_page *items; /* a sample, by address; none without CAP_SYS_ADMIN */
-        size_t count, capacity;
-    } tags;
+    struct mr_tags tags; /* by address */
 };
 
 /*

@@ -3,14 +3,12 @@
 
 #include <stdbool.h>
 
-#include "base/clock.h"
+#include "base/error.h"
 #include "base/units.h"
 #include "model/category.h"
 
 #define MR_TERMS_RATE (128 * MR_MIB)
 #define MR_TERMS_RATE_MIN (64 * MR_KIB)
-#define MR_TERMS_PERIOD (5 * MR_SECOND)
-#define MR_TERMS_PERIOD_MIN (10 * MR_MILLISECOND)
 
 struct mr_terms {
     uint32_t categories; /* a bit for each that was named */
@@ -20,3 +18,6 @@ struct mr_terms {
     bool split_huge;     /* take transparent huge pages too */
     uint64_t rate;       /* bytes a second */
 };
+
+/* Adds a list such as "auto, heap". 0, -EINVAL or -ENOMEM. */
+int mr_terms_add(struct mr_terms *terms, const char *list, struct mr_error *error);

@@ -8,7 +8,7 @@
 /* One round of periodic disclaim. */
 struct mr_round {
     bool gentle; /* the pages were only marked cold, so `paged_out` is what was marked */
-    bool held;   /* nothing was tried, because major faults stayed high */
+    bool held;   /* a process was left alone, because its major faults stayed high */
     bool last;   /* the closing account of a run: it pages nothing out, and counts as no round */
     uint64_t paged_out[MR_CATEGORY_COUNT]; /* left the process in this round */
     uint64_t refaulted[MR_CATEGORY_COUNT]; /* came back since the round before */
@@ -23,6 +23,11 @@ struct mr_round {
     uint64_t in_page_cache, in_swap_cache, in_zram; /* for zram and zswap, as compressed */
     uint64_t in_swap;                               /* anonymous, whether cached or not */
 };
+
+/* Sums over the processes of a tree. The whereabouts are `out` and its parts. */
+void mr_round_add(struct mr_round *sum, const struct mr_round *more);
+void mr_round_add_whereabouts(struct mr_round *sum, const struct mr_round *more);
+void mr_round_clear_whereabouts(struct mr_round *round, uint64_t value); /* to 0 or MR_ABSENT */
 
 /* One periodic trim. */
 struct mr_trim {

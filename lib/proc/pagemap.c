@@ -22,6 +22,7 @@ enum scan_category {
     SCAN_PRESENT = 1 << 3,
     SCAN_SWAPPED = 1 << 4,
     SCAN_ZERO_PAGE = 1 << 5,
+    SCAN_HUGE = 1 << 6,
 };
 
 #define REGIONS_AT_ONCE 256
@@ -144,4 +145,38 @@ int mr_pagemap_find(const struct mr_pagemap *pagemap, struct mr_span span, uint6
     if (state == MR_PAGE_PRESENT && unshared)
         state |= MR_PAGE_EXCLUSIVE;
     return find_by_entries(pagemap, span, state, runs);
+}
+
+uint64_t mr_pagemap_huge_size(const struct mr_pagemap *pagemap)
+{
+    return pagemap->page_size * (pagemap->page_size / sizeof(uint64_t));
+}
+
+bool mr_pagemap_is_huge(const struct mr_pagemap *pagemap, const struct mr_mapping *mapping,
+                        uint64_t address)
+{
+    const uint64_t size = mr_pagemap_huge_size(pagemap);
+    const struct mr_span block = {address / size * size, address / size * size + size};
+
+    if (block.start < mapping->start || block.end > mapping->end)
+        return false;
+    if (pagemap->can_scan) {
+        struct scan_region region;
+        struct scan_request request = {
+            .size = sizeof request,
+            .start = block.start,
+            .end = block.start + pagemap->page_size,
+            .regions = (uintptr_t)&region,
+            .region_count = 1,
+            .required = SCAN_HUGE,
+            .returned = SCAN_HUGE,
+        };
+        return ioctl(pagemap->fd, SCAN_IOCTL, &request) > 0;
+    }
+
+    MR_CLEANUP(mr_spans_free) struct mr_spans runs = {0};
+
+    return mapping->flags & MR_MAP_HAS_HUGE &&
+           find_by_entries(pagemap, block, MR_PAGE_PRESENT, &runs) == 0 && runs.count == 1 &&
+           runs.items[0].end - runs.items[0].start == size;
 }

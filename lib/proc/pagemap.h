@@ -34,3 +34,13 @@ int mr_pagemap_read(const struct mr_pagemap *pagemap, uint64_t address, uint64_t
  */
 int mr_pagemap_find(const struct mr_pagemap *pagemap, struct mr_span span, uint64_t state,
                     bool unshared, struct mr_spans *runs);
+
+/* What one page table maps. */
+uint64_t mr_pagemap_huge_size(const struct mr_pagemap *pagemap);
+
+/*
+ * Is the address in a transparent huge page of that size? Without PAGEMAP_SCAN, any whole resident
+ * block counts as one, if its mapping has an anonymous huge page.
+ */
+bool mr_pagemap_is_huge(const struct mr_pagemap *pagemap, const struct mr_mapping *mapping,
+                        uint64_t address);

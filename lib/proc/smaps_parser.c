@@ -23,6 +23,7 @@ static const struct mr_field fields[] = {
     FIGURE("Private_Dirty", private_dirty),
     FIGURE("Anonymous", mapping.anonymous),
     FIGURE("LazyFree", mapping.lazy_free),
+    FIGURE("AnonHugePages", anonymous_huge),
     FIGURE("Swap", mapping.swap),
     FIGURE("SwapPss", mapping.swap_pss),
     FIGURE("Shared_Hugetlb", shared_hugetlb),
@@ -250,6 +251,8 @@ int mr_smaps_add(struct mr_space *space, const struct mr_smaps_record *record)
     mapping->uss = mr_bytes_add(record->private_clean, record->private_dirty);
     if (record->shared_dirty > 0 || mapping->anonymous > record->private_dirty)
         mapping->flags |= MR_MAP_SHARES_ANON;
+    if (record->anonymous_huge > 0)
+        mapping->flags |= MR_MAP_HAS_HUGE;
     mapping->hugetlb = mr_bytes_add(record->shared_hugetlb, record->private_hugetlb);
     return 0;
 }

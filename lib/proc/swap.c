@@ -9,6 +9,7 @@
 #include "base/macros.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/metric.h"
 #include "proc/fields.h"
 
 static const struct mr_field meminfo_fields[] = {
@@ -93,4 +94,49 @@ void mr_swap_read(struct mr_swap *swap, int process_dir_fd)
 uint64_t mr_swap_room(const struct mr_swap *swap)
 {
     return MR_MIN(swap->free, swap->cgroup_room);
+}
+
+void mr_swap_set_aside(struct mr_swap *swap, uint64_t bytes)
+{
+    if (swap->free != MR_ABSENT)
+        swap->free -= MR_MIN(swap->free, bytes);
+    if (swap->cgroup_room != MR_ABSENT)
+        swap->cgroup_room -= MR_MIN(swap->cgroup_room, bytes);
+}
+
+/* "  4096  74  12288  0 ...": the data, its compressed size, and the RAM used for that. */
+static uint64_t zram_bytes(unsigned long device)
+{
+    char path[64], text[256];
+    char *at = text;
+    uint64_t bytes = MR_ABSENT;
+
+    snprintf(path, sizeof path, "/sys/block/zram%lu/mm_stat", device);
+    read_or_empty(AT_FDCWD, path, text, sizeof text);
+    for (int column = 0; column < 3; column++) {
+        const char *start = at;
+
+        bytes = strtoull(start, &at, 10);
+        if (at == start)
+            return MR_ABSENT;
+    }
+    return bytes;
+}
+
+uint64_t mr_swap_compressed_ram(void)
+{
+    char text[8192];
+
+    read_or_empty(AT_FDCWD, "/sys/module/zswap/parameters/enabled", text, sizeof text);
+    uint64_t bytes = text[0] == 'Y' ? MR_ABSENT : 0;
+
+    read_or_empty(AT_FDCWD, "/proc/meminfo", text, sizeof text);
+    char *figure = find_line(text, "Zswap:"); /* since Linux 5.19 */
+    if (figure)
+        bytes = strtoull(figure, NULL, 10) * MR_KIB;
+
+    read_or_empty(AT_FDCWD, "/proc/swaps", text, sizeof text);
+    for (char *at = text; (at = find_line(at, "/dev/zram"));)
+        bytes = mr_bytes_add(bytes, zram_bytes(strtoul(at, &at, 10)));
+    return bytes;
 }

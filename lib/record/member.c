@@ -2,9 +2,6 @@
 
 #include <errno.h>
 
-#include "classify/classify.h"
-#include "classify/live_view.h"
-
 int mr_member_open(struct mr_member **member, pid_t pid, struct mr_error *error)
 {
     MR_CLEANUP(mr_member_releasep) struct mr_member *opened = malloc(sizeof(*opened));
@@ -31,8 +28,7 @@ void mr_member_releasep(struct mr_member **member)
     *member = NULL;
     if (!released || --released->references > 0)
         return;
-    mr_classify_freep(&released->walked.classifiers);
-    mr_live_view_freep(&released->walked.view);
+    mr_live_classifier_free(&released->walked.classifier);
     mr_gauges_free(&released->walked.result.gauges);
     mr_regions_free(&released->walked.regions);
     mr_closep(&released->status_fd);

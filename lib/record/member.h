@@ -1,14 +1,14 @@
 /* One process of a recorded tree. */
 #pragma once
 
+#include "classify/live.h"
 #include "model/event.h"
 #include "proc/counters.h"
 #include "record/regions.h"
 
 /* What the heavy samples keep of a process. Only the thread that runs the sample touches it. */
 struct mr_walked {
-    struct mr_live_view *view;
-    struct mr_classify_state *classifiers;
+    struct mr_live_classifier classifier;
     struct mr_regions regions;
     bool valid;                  /* the fields below describe a walk that succeeded */
     struct mr_heavy result;      /* in bytes, not yet rounded; it owns its lists */

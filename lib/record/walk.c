@@ -4,8 +4,6 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "classify/classify.h"
-#include "classify/live_view.h"
 #include "proc/rollup.h"
 #include "proc/smaps.h"
 
@@ -24,36 +22,14 @@ static int walk_totals(const struct mr_member *member, struct mr_space *space,
     return result;
 }
 
-static int classify(struct mr_member *member, struct mr_walk_scratch *scratch)
-{
-    const struct mr_classify_options options = {.join_heap = true, .rules = scratch->rules};
-    struct mr_walked *walked = &member->walked;
-    bool fresh = false;
-
-    if (!walked->classifiers)
-        walked->classifiers = mr_classify_new();
-    if (!walked->classifiers)
-        return -ENOMEM;
-    int result = walked->view ? 0 : mr_live_view_new(&walked->view, &member->process);
-    if (result >= 0)
-        result = mr_live_view_begin(walked->view, &scratch->space, &fresh);
-    if (result < 0)
-        return result;
-
-    if (fresh)
-        mr_classify_forget(walked->classifiers);
-    result = mr_classify(walked->classifiers, &scratch->space, mr_live_view_get(walked->view),
-                         &options, &scratch->layout);
-    int ended = mr_live_view_end(walked->view);
-    return result < 0 ? result : ended;
-}
-
 static int walk_categories(struct mr_member *member, enum mr_detail detail,
                            struct mr_walk_scratch *scratch, struct mr_totals *totals)
 {
+    const struct mr_classify_options options = {.join_heap = true, .rules = scratch->rules};
     struct mr_totals rollup;
 
-    int result = classify(member, scratch);
+    int result = mr_live_classify(&member->walked.classifier, &member->process, &options,
+                                  &scratch->space, &scratch->layout);
     if (result < 0)
         return result;
     mr_totals_of_space(totals, &scratch->space);

@@ -11,6 +11,8 @@
 struct mr_rules;
 
 struct mr_chore {
+    const char *name; /* for a warning, such as "periodic disclaim" */
+
     /* The time between runs; 0 if the options do not ask for this chore. */
     int64_t (*period)(const struct mr_upkeep *options);
 

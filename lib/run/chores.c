@@ -9,6 +9,11 @@
 
 static const struct mr_chore *const table[] = {
     &mr_trimming,
+#include "run/periodic.h"
+#include "run/worker.h"
+
+static const struct mr_chore *const table[] = {
+    &mr_periodic_disclaim,
 };
 
 /* With no probe, start-up is over once RSS has gone this long without rising by a twentieth. */
@@ -182,6 +187,11 @@ void mr_chores_stop(struct mr_chores *chores, const struct mr_tree *tree, struct
         interrupt(duty);
     MR_FOR_EACH(duty, chores) {
         finish(duty, stream, limit);
+        if (!duty->has_run)
+            mr_stream_warn(stream, "not_begun",
+                           "the run ended before %s had begun: it waits for the end of start-up, "
+                           "or for --disclaim-after",
+                           duty->chore->name);
         if (duty->chore->closes && duty->has_run && tree->members.count > 0 &&
             !mr_worker_is_busy(duty->worker) && start(duty, tree, true) == 0)
             finish(duty, stream, limit);

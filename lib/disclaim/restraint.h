@@ -1,0 +1,29 @@
+/* When periodic disclaim holds back. Plain arithmetic on what the rounds measured. */
+#pragma once
+
+#include "disclaim/terms.h"
+#include "model/round.h"
+
+/* At 100 microseconds each, from an SSD, these stall one thread for 1% of the time. */
+#define MR_RESTRAINT_FAULTS_A_SECOND 100
+
+/* Zero it to start. One serves one process. */
+struct mr_restraint {
+    uint32_t rounds;
+    uint32_t high_rounds; /* in a row, with too many major faults */
+    uint32_t hold, hold_left;
+    struct {
+        uint64_t paged_out, refaulted; /* since it was last dropped */
+        uint32_t dropped_until;
+    } categories[MR_CATEGORY_COUNT];
+};
+
+/* Begins a round, given the major faults since the last. True if it should page nothing out. */
+bool mr_restraint_holds(struct mr_restraint *restraint, double faults_a_second);
+
+/* The categories that this round may take, a bit for each. */
+uint32_t mr_restraint_categories(const struct mr_restraint *restraint, const struct mr_terms *terms,
+                                 enum mr_runtime runtime);
+
+/* `swept`: every page has had its turn, so that the hot start of a category cannot condemn it. */
+void mr_restraint_learn(struct mr_restraint *restraint, const struct mr_round *round, bool swept);

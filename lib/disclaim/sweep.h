@@ -1,0 +1,24 @@
+/* The first half of a round: pages out, slice by slice, the picked pages that are due. */
+#pragma once
+
+#include "disclaim/ledger.h"
+#include "disclaim/plan.h"
+#include "disclaim/terms.h"
+#include "disclaim/throttle.h"
+#include "model/round.h"
+
+struct mr_sweep {
+    const struct mr_process *process;
+    const struct mr_pagemap *pagemap;
+    const struct mr_terms *terms;
+    struct mr_throttle *throttle;
+    struct mr_ledger *ledger;
+    struct mr_tags *tags;
+    struct mr_conditions conditions; /* its room in swap shrinks as the sweep goes */
+
+    uint64_t cursor;  /* where to begin, and afterwards where to go on: 0 if it reached the end */
+    bool lacked_swap; /* set if pages stayed for that reason */
+};
+
+/* Adds to `round->paged_out`. -ESRCH after an exit or an exec. */
+int mr_sweep(struct mr_sweep *sweep, const struct mr_picks *picks, struct mr_round *round);
