@@ -6,13 +6,6 @@ load helpers
 # Pages on another CPU's list of new arrivals cannot be reclaimed yet, so a few may stay.
 SLACK='2 * MiB'
 
-need_page_out() {
-    need_root
-    memrecorder doctor --json doctor.json >/dev/null
-    [[ $(json doctor.json '.checks[] | select(.name == "page_out").status') == ok ]] ||
-        skip "needs process_madvise, CAP_SYS_NICE and CAP_FOWNER"
-}
-
 # disclaim OPTION...: runs it on the subject, into out.json, and checks that the account adds up.
 disclaim() {
     rm -f out.json

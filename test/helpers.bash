@@ -67,6 +67,13 @@ need_memory_access() {
     ((scope == 0 || (EUID == 0 && scope < 3))) || skip "needs to read another process's memory"
 }
 
+need_page_out() {
+    need_root
+    memrecorder doctor --json doctor.json >/dev/null
+    [[ $(json doctor.json '.checks[] | select(.name == "page_out").status') == ok ]] ||
+        skip "needs process_madvise, CAP_SYS_NICE and CAP_FOWNER"
+}
+
 # Processes
 
 # wait_until COMMAND...: tries it until it succeeds.

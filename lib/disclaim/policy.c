@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "classify/live.h"
 #include "disclaim/restraint.h"
 #include "disclaim/review.h"

@@ -2,8 +2,12 @@
 
 #include "base/macros.h"
 
-/* Hot pages must come back once to be known, so the first rounds' faults are expected. */
-#define LEARNING_ROUNDS 3
+/*
+ * Hot pages must come back once to be known, so faults are expected until a little after the first
+ * whole sweep. That of a large target takes long, and is not waited for.
+ */
+#define LEARNING_ROUNDS_AFTER_SWEEP 2
+#define LEARNING_ROUNDS_MAX 16
 #define HIGH_ROUNDS 2
 #define HOLD_MAX 64
 
@@ -17,7 +21,7 @@ bool mr_restraint_holds(struct mr_restraint *restraint, double faults_a_second)
 {
     const bool high = faults_a_second > MR_RESTRAINT_FAULTS_A_SECOND;
 
-    if (++restraint->rounds <= LEARNING_ROUNDS)
+    if (++restraint->rounds <= (restraint->learnt_at ? restraint->learnt_at : LEARNING_ROUNDS_MAX))
         return false;
     restraint->high_rounds = high ? restraint->high_rounds + 1 : 0;
     if (restraint->hold_left == 0 && restraint->high_rounds >= HIGH_ROUNDS) {
@@ -55,6 +59,9 @@ uint32_t mr_restraint_categories(const struct mr_restraint *restraint, const str
 
 void mr_restraint_learn(struct mr_restraint *restraint, const struct mr_round *round, bool swept)
 {
+    if (swept && !restraint->learnt_at)
+        restraint->learnt_at =
+            MR_MIN(restraint->rounds + LEARNING_ROUNDS_AFTER_SWEEP, LEARNING_ROUNDS_MAX);
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
         __typeof__(&restraint->categories[i]) category = &restraint->categories[i];
 

@@ -10,6 +10,7 @@
 /* Zero it to start. One serves one process. */
 struct mr_restraint {
     uint32_t rounds;
+    uint32_t learnt_at;   /* the last round whose faults are excused, or 0 */
     uint32_t high_rounds; /* in a row, with too many major faults */
     uint32_t hold, hold_left;
     struct {

@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/units.h"
+#include "model/metric.h"
 #include "proc/cache_probe.h"
 #include "proc/page_cache.h"
 #include "proc/swap.h"

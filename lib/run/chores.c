@@ -4,16 +4,13 @@
 #include <sys/epoll.h>
 
 #include "base/array.h"
+#include "run/periodic.h"
 #include "run/trimming.h"
 #include "run/worker.h"
 
 static const struct mr_chore *const table[] = {
-    &mr_trimming,
-#include "run/periodic.h"
-#include "run/worker.h"
-
-static const struct mr_chore *const table[] = {
     &mr_periodic_disclaim,
+    &mr_trimming,
 };
 
 /* With no probe, start-up is over once RSS has gone this long without rising by a twentieth. */

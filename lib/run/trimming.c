@@ -225,6 +225,7 @@ static void interrupt(void *state)
 }
 
 const struct mr_chore mr_trimming = {
+    .name = "periodic trim",
     .period = period,
     .make = make,
     .free = free_trimming,

@@ -1,0 +1,235 @@
+#!/usr/bin/env bats
+# Periodic disclaim, judged by the subject's pagemap and by the subject reading its data back.
+
+load helpers
+load recorder
+
+resident_bytes() {
+    resident "$SUBJECT" <<<"range $(fact mapping)" | cut -d ' ' -f 3
+}
+
+assert_resident() {
+    local bytes
+    bytes=$(resident_bytes)
+    ((bytes >= $1 << 20 && bytes <= $2 << 20)) || fail "$bytes bytes are resident, not $1 to $2 MiB"
+}
+
+assert_intact() {
+    advance
+    await intact
+}
+
+# rounds N OPTION...: that many rounds on the subject, or a few more.
+rounds() {
+    attach --disclaim-every 200ms "${@:2}"
+    await_report ".disclaim.rounds >= $1"
+    interrupt
+}
+
+need_small_pages() {
+    (($(getconf PAGESIZE) == 4096)) || skip "needs pages of 4 KiB"
+}
+
+@test "with a quarter hot, 20 default rounds leave 35% at most and page out under twice the size" {
+    need_page_out
+    need_swap
+    start_subject lukewarm 128M scattered
+    rounds 20 --disclaim auto --disclaim-every 1s
+    assert_resident 32 44
+    assert_json report.json '.disclaim.paged_out_bytes | . > 90 * MiB and . < 256 * MiB' \
+        '.disclaim.refaulted_bytes <= 34 * MiB' '.disclaim.last.in_swap_bytes > 84 * MiB' \
+        '.disclaim.last | .really_free_bytes + .in_swap_cache_bytes + .in_zram_bytes +
+            (.in_page_cache_bytes // 0) == .out_bytes'
+    assert_near report.json .footprint.anon_swap.last_bytes '128 * MiB' 2%
+    assert_intact
+
+    run cat summary.txt
+    assert_output --partial anon_swap
+    memrecorder report run.jsonl --format json >replay.json
+    assert_equal "$(json replay.json .disclaim)" "$(json report.json .disclaim)"
+}
+
+@test "a file needs no swap, and anonymous pages are left alone without it" {
+    need_page_out
+    need_no_swap
+    start_subject lukewarm 32M file=data
+    rounds 10 --disclaim all
+    assert_resident 8 12
+    assert_warning report.json no_swap
+    assert_json report.json '.disclaim.last.in_swap_bytes == 0' \
+        '.disclaim.categories.mapped_files.paged_out_bytes | . >= 20 * MiB and . <= 40 * MiB' \
+        '.disclaim.last.really_free_bytes >= 16 * MiB'
+    assert_intact
+}
+
+@test "only the named categories go" {
+    need_page_out
+    need_swap
+    make_file data 16
+    start_subject actor file=data anon=16M ready stay
+    rounds 4 --disclaim Mapped-Files
+    assert_json report.json '.disclaim.categories | keys == ["mapped_files"]' \
+        '.footprint.swap.peak_bytes == 0'
+}
+
+@test "a tenth of swap stays free" {
+    need_page_out
+    need_no_swap
+    need_swap 32
+    start_subject lukewarm 128M
+    rounds 8 --disclaim all
+    assert_warning report.json no_swap
+    assert_json report.json '.footprint.swap.peak_bytes | . > 16 * MiB and . < 29 * MiB'
+    assert_intact
+}
+
+@test "it keeps to the rate, and the next round goes on" {
+    need_page_out
+    need_swap
+    start_subject actor anon=64M ready stay
+    rounds 6 --disclaim all --disclaim-rate 4M
+    # The last round is still under way when the run ends, for up to two seconds.
+    assert_json report.json '.disclaim.paged_out_bytes <= (.duration_seconds + 2) * 4 * MiB' \
+        '.disclaim.paged_out_bytes <= .disclaim.rounds * MiB' '.disclaim.paged_out_bytes > 128 * KiB'
+}
+
+@test "huge pages stay whole unless it is told otherwise" {
+    need_page_out
+    need_swap
+    start_subject lukewarm 32M huge
+    local huge
+    huge=$(proc_bytes "$SUBJECT" smaps AnonHugePages)
+    ((huge == 32 << 20)) || skip "needs transparent huge pages"
+    rounds 4 --disclaim all
+    assert_equal "$(proc_bytes "$SUBJECT" smaps AnonHugePages)" "$huge"
+
+    rm run.jsonl
+    rounds 6 --disclaim all --disclaim-split-huge
+    assert_resident 0 12
+    assert_intact
+}
+
+@test "gentle rounds mark each page once, and take none" {
+    need_page_out
+    need_swap
+    start_subject lukewarm 32M
+    rounds 8 --disclaim unknown --disclaim-gentle
+    assert_resident 32 32
+    assert_json report.json '.disclaim.paged_out_bytes == 0'
+    assert_near report.json .disclaim.marked_cold_bytes '32 * MiB' 5%
+}
+
+@test "it holds off while major faults stay high" {
+    need_page_out
+    need_small_pages
+    start_subject lukewarm 64M file=data roam
+    attach --disclaim mapped_files --disclaim-every 200ms
+    await_report '.disclaim.held_rounds >= 2'
+    interrupt
+    assert_warning report.json disclaim_held
+    assert_json report.json '.disclaim.major_faults > 100'
+}
+
+@test "a launched command is left alone until it is ready" {
+    need_page_out
+    launch --disclaim all --disclaim-every 50ms --ready 'test -e go' -- actor ready stay
+    await_seconds 3
+    assert_json so-far.json '.disclaim == null'
+    touch go
+    await_report '.disclaim.rounds >= 1'
+}
+
+@test "without a probe it waits for RSS to settle, and says so if the run ends first" {
+    need_page_out
+    run memrecorder --disclaim all --disclaim-every 50ms --json report.json --duration 1s -- actor stay
+    assert_success
+    assert_warning report.json not_begun
+    assert_json report.json '.disclaim == null'
+
+    launch --disclaim all --disclaim-every 50ms -- actor ready stay
+    await_report '.disclaim.rounds >= 1'
+    assert_json so-far.json '.duration_seconds >= 2'
+}
+
+@test "a target that remaps all the time keeps its data" {
+    need_page_out
+    need_swap
+    start_subject lukewarm 32M remap
+    rounds 50 --disclaim all --disclaim-every 20ms
+    assert_json report.json '.disclaim.paged_out_bytes > 8 * MiB' \
+        '.disclaim.last.out_bytes <= 34 * MiB'
+    refute_warning report.json round_failed
+    assert_intact
+}
+
+@test "an exec in the middle of a round starts the learning again" {
+    need_page_out
+    need_swap
+    start_subject lukewarm 16M exec=1
+    attach --disclaim all --disclaim-every 50ms --disclaim-rate 16M
+    await_report '.disclaim.paged_out_bytes > 40 * MiB'
+    interrupt
+    refute_warning report.json round_failed
+    assert_json report.json '.disclaim.last.out_bytes <= 18 * MiB'
+    is_running "$SUBJECT"
+}
+
+@test "an exit in the middle of a round ends the run with what was taken" {
+    need_page_out
+    need_swap
+    start_subject lukewarm 64M
+    attach --disclaim all --disclaim-every 1m --disclaim-rate 1M
+    await_report '.footprint.swap.last_bytes > MiB'
+    kill -KILL "$SUBJECT"
+    await_exit 0
+    assert_json report.json '.disclaim.rounds == 1' '.disclaim.paged_out_bytes >= MiB'
+    refute_warning report.json round_failed
+}
+
+@test "children are disclaimed too, also those that come later" {
+    need_page_out
+    need_swap
+    launch --disclaim all --disclaim-every 100ms --disclaim-after 10ms -- \
+        bash -c 'echo ready $$; until test -e go; do sleep 0.1; done; lukewarm 32M; :'
+    await_report '.disclaim.rounds >= 2'
+    touch go
+    await_report '.disclaim.last.in_swap_bytes > 20 * MiB'
+}
+
+@test "a JVM keeps its heap, and goes on working" {
+    need_page_out
+    need java javac
+    need_swap
+    javac -d . "$ROOT/test/subjects/Shop.java"
+    need curl
+    local get="curl -sf --noproxy '*' http://127.0.0.1:\$(cat port)/"
+    launch --disclaim all --disclaim-every 200ms --ready "test -s port && $get" -- \
+        bash -c 'echo ready $$; exec java -Xmx128m -cp . Shop port 16384 0'
+    await_report '.disclaim.rounds >= 8 and .disclaim.categories.class_segments.paged_out_bytes > 0'
+    assert_json so-far.json '.categories.heap.swap.peak_bytes == 0' \
+        '.categories.heap.rss.last_bytes > 16 * MiB' '.disclaim.categories.heap == null'
+    run bash -c "$get"
+    assert_success
+}
+
+@test "without the privilege it warns, and the recording goes on" {
+    use_nobody
+    need_memory_access
+    start_subject "${AS_NOBODY[@]}" actor anon=8M ready stay
+    rounds 2 --disclaim all
+    assert_warning report.json not_permitted
+    assert_json report.json '.disclaim.paged_out_bytes == 0'
+}
+
+@test "wrong options are refused with the cause" {
+    run memrecorder --disclaim jit_dat -- true
+    assert_error 2 "did you mean jit_data"
+    run memrecorder --disclaim , -- true
+    assert_error 2 "give auto, all, or names"
+    run memrecorder --disclaim-every 1ms -- true
+    assert_error 2 "not between 10 ms and"
+    run memrecorder --disclaim auto --disclaim-rate 128 -- true
+    assert_error 2 "not a size of 64.0 KiB or more"
+    run memrecorder bench --disclaim-gentle true
+    assert_error 2 "add --disclaim auto"
+}
