@@ -27,7 +27,11 @@ replay_shows() {
 }
 
 seen_or_ended() {
-    replay_shows "$1" && seen=true || has_ended "$RECORDER"
+    if replay_shows "$1"; then
+        seen=true
+    else
+        has_ended "$RECORDER"
+    fi
 }
 
 # What was true once may not be at the next replay. A recorder that ended may have written more.
