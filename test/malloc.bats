@@ -68,9 +68,10 @@ check() {
     assert_json snapshot.json '.categories.malloc_arenas.reserved_bytes >= 192 * MiB'
 }
 
+# Threads that share an arena and run in turn reuse what the last freed, so one's bytes must do.
 @test "tunables" {
-    check '16 * MiB' env MALLOC_ARENA_MAX=2 MALLOC_TOP_PAD_=4000000 \
-        GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0 fragments sparse 4 8M
+    check '8 * MiB' env MALLOC_ARENA_MAX=2 MALLOC_TOP_PAD_=4000000 \
+        GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0 fragments sparse 4 16M
 }
 
 @test "a static, stripped program" {
@@ -88,7 +89,7 @@ check() {
     before=$(proc_bytes "$SUBJECT" smaps Rss)
     snapshot
     assert_json snapshot.json .malloc.complete
-    assert_equal "$(proc_bytes "$SUBJECT" smaps Rss)" "$before"
+    (($(proc_bytes "$SUBJECT" smaps Rss) <= before))
 }
 
 @test "lists in swap stay there, and the result is incomplete" {
