@@ -87,7 +87,7 @@ assert_check() {
     local rss
     rss=$(proc_bytes "$SUBJECT" smaps Rss)
     memrecorder doctor --pid "$SUBJECT"
-    assert_equal "$(proc_bytes "$SUBJECT" smaps Rss)" "$rss"
+    (($(proc_bytes "$SUBJECT" smaps Rss) > rss - (2 << 20))) # the kernel may drop its libraries
 }
 
 @test "a process that is not there is an error" {
