@@ -119,7 +119,7 @@ assert_watch_fails() {
     assert_error 3 CAP_SYS_NICE
     assert_json out.json '.idle.method == null' '[.skipped[].reason] == ["not_permitted"]'
 
-    AS_USER=()
+    as_nobody_with sys_nice
     disclaim --path no-such-file --idle 1h
     assert_failure 3
     assert_warning out.json no_match

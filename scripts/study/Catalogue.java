@@ -1,0 +1,49 @@
+import jakarta.servlet.annotation.WebServlet;
+import jakarta.servlet.http.HttpServlet;
+import jakarta.servlet.http.HttpServletRequest;
+import jakarta.servlet.http.HttpServletResponse;
+import java.io.IOException;
+import java.io.PrintWriter;
+import java.math.BigDecimal;
+import java.time.LocalDate;
+import java.util.Comparator;
+import java.util.List;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
+
+/** A page of a shop: some of its items, sorted by price. It opens no session, so it stays level. */
+@WebServlet(urlPatterns = "/", loadOnStartup = 1)
+public final class Catalogue extends HttpServlet {
+    private static final long serialVersionUID = 1;
+    private static final int ITEMS_A_PAGE = 20;
+    private static final List<Item> ITEMS =
+        IntStream.range(0, 20_000).mapToObj(Item::new).collect(Collectors.toList());
+
+    private static final class Item {
+        final String name;
+        final BigDecimal price;
+        final LocalDate added;
+
+        Item(int number) {
+            name = "Item " + Integer.toString(number, Character.MAX_RADIX);
+            price = BigDecimal.valueOf(number * 7919L % 100_000, 2);
+            added = LocalDate.of(2020, 1, 1).plusDays(number % 2000);
+        }
+    }
+
+    @Override
+    protected void doGet(HttpServletRequest request, HttpServletResponse response)
+        throws IOException {
+        response.setContentType("text/html;charset=UTF-8");
+        PrintWriter page = response.getWriter();
+        page.println("<!doctype html><title>Catalogue</title><table>");
+        ThreadLocalRandom.current()
+            .ints(ITEMS_A_PAGE, 0, ITEMS.size())
+            .mapToObj(ITEMS::get)
+            .sorted(Comparator.comparing(item -> item.price))
+            .forEach(item -> page.println(
+                "<tr><td>" + item.name + "<td>" + item.price + "<td>" + item.added));
+        page.println("</table>");
+    }
+}
