@@ -345,3 +345,45 @@ start_contained() {
     run memrecorder trim --pid 1 --timeout soon
     assert_error 2 "--timeout"
 }
+
+@test "--trim-every trims the JVM in a tree, and RSS falls" {
+    need_fragments
+    cat >run.sh <<END
+${JAVA[*]} Fragments >output 2>&1 &
+actor wait >/dev/null &
+until [ "\$(grep -c '"trim"' run.jsonl)" -ge 3 ]; do sleep 0.05; done
+touch stop
+kill \$!
+wait
+END
+    run -0 memrecorder --trim-every 200ms --duration 60s --ready 'grep -q ready output' \
+        -o run.jsonl --json report.json -- sh run.sh
+    assert_json report.json '.trim.count >= 3'
+    assert_near report.json .trim.released_bytes '64 * MiB' '8 * MiB'
+    refute_warning report.json no_way_in
+    refute_warning report.json trim_failed
+    run ! grep -q 'thread dump' output
+}
+
+# record_until_warned: records the subject until the recording has a warning of trim's.
+record_until_warned() {
+    background memrecorder --pid "$SUBJECT" --trim-every 100ms -o run.jsonl --json report.json
+    wait_until grep -qs no_way_in run.jsonl
+    kill -TERM "$STARTED"
+    wait "$STARTED"
+    assert_json report.json '[.warnings[] | select(.code == "no_way_in")] | length == 1' \
+        '.trim == null'
+}
+
+@test "--trim-every warns once where no process has a way in" {
+    start_subject actor ready wait
+    record_until_warned
+    is_running "$SUBJECT"
+}
+
+@test "--trim-every says why a JVM refuses" {
+    start_jvm -XX:+DisableAttachMechanism
+    record_until_warned
+    assert_json report.json 'any(.warnings[]; .message | test("DisableAttachMechanism"))'
+    assert_never_woken
+}

@@ -56,7 +56,7 @@ int mr_trim_apply(struct mr_trim_effect *effect, const struct mr_trim_way *way,
                   const struct mr_process *process, const struct mr_layout *layout,
                   struct mr_patience patience, struct mr_error *error)
 {
-    struct mr_counters before, after;
+    struct mr_counters before = {0}, after = {0};
     int result = layout && way->open ? way->open(process, layout, patience, error) : 0;
 
     if (result == 0)
