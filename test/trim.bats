@@ -192,12 +192,16 @@ assert_never_woken() {
     assert_never_woken
 }
 
-@test "a JVM that is starting is refused" {
+start_paused_jvm() {
     need_fragments
     FACTS=output
     background "${JAVA[@]}" -XX:+UnlockDiagnosticVMOptions -XX:+PauseAtStartup Fragments >"$FACTS"
     SUBJECT=$STARTED
     wait_until test -e "vm.paused.$SUBJECT"
+}
+
+@test "a JVM that is starting is refused" {
+    start_paused_jvm
     assert_refused "has not finished starting"
     rm "vm.paused.$SUBJECT"
     await ready
@@ -242,7 +246,7 @@ assert_never_woken() {
     assert_refused "is not a socket of its user"
     rm "/tmp/.java_pid$SUBJECT"
     mv socket "/tmp/.java_pid$SUBJECT"
-    assert_refused "another process listens|takes no connection"
+    assert_refused "another process listens"
     run ! grep -q asked "$impostor"
     assert_never_woken
 }

@@ -103,7 +103,7 @@ int mr_trim_once(struct mr_trim_result *result, const struct mr_process *process
         .effect = {snapshot->totals.metrics[MR_RSS], MR_ABSENT, MR_ABSENT},
     };
     int status = mr_trim_find(&result->way, process, layout, &reason);
-    if (status == 0 && !dry_run)
+    if (result->way && !dry_run)
         status = mr_trim_apply(&result->effect, result->way, process, layout,
                                mr_patience_for(timeout, NULL), &reason);
     if (status == 0)
