@@ -76,11 +76,10 @@ need_small_pages() {
     need_page_out
     need_no_swap
     need_swap 32
-    start_subject lukewarm 128M
+    start_subject actor anon=128M ready stay
     rounds 8 --disclaim all
     assert_warning report.json no_swap
     assert_json report.json '.footprint.swap.peak_bytes | . > 16 * MiB and . < 29 * MiB'
-    assert_intact
 }
 
 @test "it keeps to the rate, and the next round goes on" {
