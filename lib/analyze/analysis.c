@@ -159,6 +159,9 @@ static int take(void *context, const struct mr_event *event)
         mr_ledger_add_trim(&analysis->ledger, &event->trim);
         mr_ledger_add_trim(&analysis->phasing.ledger, &event->trim);
         break;
+    case MR_EVENT_ORIGIN:
+    case MR_EVENT_ALLOCATIONS:
+        break;
     case MR_EVENT_END:
         take_end(analysis, &event->end);
         break;

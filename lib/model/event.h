@@ -1,7 +1,8 @@
 /*
  * A run is a stream of events in time order: a start, then anything, then an end. The recorder
  * makes them, a recording stores them, and analysis sees nothing else, so a replay equals its run.
- * For that, times are whole microseconds and sizes whole KiB. Pointers last for one call.
+ * For that, times are whole microseconds, and sizes other than allocations whole KiB. Pointers last
+ * for one call.
  */
 #pragma once
 
@@ -9,6 +10,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "model/allocations.h"
 #include "model/category.h"
 #include "model/gauge.h"
 #include "model/metric.h"
@@ -111,6 +113,8 @@ enum mr_event_kind {
     MR_EVENT_SCORE,
     MR_EVENT_ROUND,
     MR_EVENT_TRIM,
+    MR_EVENT_ORIGIN,
+    MR_EVENT_ALLOCATIONS,
     MR_EVENT_END,
 };
 
@@ -131,6 +135,8 @@ struct mr_event {
         double score;      /* finite */
         const struct mr_round *round;
         struct mr_trim trim;
+        const struct mr_origin *origin;
+        const struct mr_allocations *allocations;
         struct mr_end end;
     };
 };

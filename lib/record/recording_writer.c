@@ -320,6 +320,9 @@ static int put_notice(struct mr_recording_writer *writer, const struct mr_event 
     case MR_EVENT_TRIM:
         mr_recording_describe_trim(stamp(writer, line, "trim"), &event->trim);
         break;
+    case MR_EVENT_ORIGIN:
+    case MR_EVENT_ALLOCATIONS:
+        return 0;
     case MR_EVENT_END:
         describe_end(stamp(writer, line, "end"), &event->end);
         break;

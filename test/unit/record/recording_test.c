@@ -186,6 +186,9 @@ static int expect_run(void *context, const struct mr_event *got)
     case MR_EVENT_TRIM:
         assert_int_equal(got->trim.released, sent->trim.released);
         break;
+    case MR_EVENT_ORIGIN:
+    case MR_EVENT_ALLOCATIONS:
+        break;
     case MR_EVENT_END:
         assert_true(got->end.outcome == sent->end.outcome && got->end.cpu == sent->end.cpu);
         assert_true(got->end.exit_code == -1 && got->end.signal == 9);

@@ -1,0 +1,66 @@
+/*
+ * Who allocated what, as the tracker counted it. An origin is named once, and its account is sent
+ * whenever it changes. Sizes are exact bytes, summed over a tree by name; a site's are estimates
+ * unless every allocation was sampled.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum mr_track_mode {
+    MR_TRACK_OFF,
+    MR_TRACK_SUMMARY,
+    MR_TRACK_DETAIL,
+    MR_TRACK_MODE_COUNT
+};
+
+extern const char *const mr_track_mode_names[MR_TRACK_MODE_COUNT];
+
+#define MR_ORIGINS_MAX 32768 /* libraries and sites together */
+#define MR_ORIGIN_DEPTH_MAX 64
+
+/* With the NUL. Names are raw bytes, never NULL; whoever keeps a longer one cuts it. */
+#define MR_ORIGIN_NAME_BYTES 256
+
+/* Whoever keeps a figure of an account caps it here, where JSON still holds it exactly. */
+#define MR_ACCOUNT_MAX (UINT64_C(1) << 53)
+
+struct mr_frame {
+    const char *function; /* without a symbol, the offset in the library: "0x1a2b" */
+    const char *library;  /* the base name */
+    const char *file;     /* "" if unknown */
+    uint32_t line;        /* 0 if unknown */
+};
+
+/* A library, or a call site. No two of a run have the same names. */
+struct mr_origin {
+    uint32_t id;                   /* 0, 1, 2... as they are sent; below MR_ORIGINS_MAX */
+    const char *library;           /* of a library; a site's is that of its blamed frame */
+    const struct mr_frame *frames; /* the innermost first */
+    size_t depth;                  /* 0 for a library; up to MR_ORIGIN_DEPTH_MAX */
+    size_t blamed;                 /* the first frame outside the support libraries */
+};
+
+/* Totals, not changes. A library's account includes its sites'. Before its first, all are 0. */
+struct mr_account {
+    uint32_t origin;
+    uint64_t live, blocks;      /* in the processes that are running */
+    uint64_t allocated;         /* ever, by all of them */
+    uint64_t mapped;            /* anonymous mappings of its own; not part of `live` */
+    uint64_t left, left_blocks; /* what the processes that have exited held at their end */
+    uint64_t left_mapped;
+};
+
+/*
+ * Sent at each interval even if nothing changed, before each phase's event, and before the end.
+ * Each account's origin was sent earlier.
+ */
+struct mr_allocations {
+    enum mr_track_mode mode; /* never MR_TRACK_OFF */
+    uint64_t sample_bytes;   /* mean distance between samples: 1 for all, 0 in summary mode */
+    uint64_t tracker_bytes;  /* the tracker's own memory in the running processes, with trailers */
+    uint64_t overflow;       /* how often so far a table was full, so that an owner was lost */
+    const struct mr_account *changed; /* the others are as they were */
+    size_t count;
+};
