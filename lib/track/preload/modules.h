@@ -1,0 +1,44 @@
+/*
+ * The program and its libraries. A module is a file, known by its name and build id: it gets a
+ * number when it is first seen, and keeps it wherever and however often it is loaded. So a place,
+ * which is a module and an offset, means the same after dlclose.
+ *
+ * Nothing here allocates, waits or changes errno, and all of it may run in a signal handler.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "track/shared.h"
+
+/*
+ * Starts an empty table, to be published in `region`. Call it before anything else here or in
+ * unwind.h, and again in the child of a fork, while there is one thread.
+ */
+void mr_modules_start(struct mr_shared *region);
+
+struct mr_module {
+    uint32_t id;     /* in the region's table, which has it by now */
+    bool is_support; /* libc and the like, which allocate for their callers; the tracker too */
+    bool is_tracker;
+    uintptr_t bias;                     /* an address, less the file's own address for it */
+    uintptr_t frames_start, frames_end; /* the readable segment that holds the unwind tables */
+    uintptr_t frames_index;             /* .eh_frame_hdr, or 0 */
+};
+
+/* False if no file's code is at `pc`, or the table is full. Not cached: a few hundred ns. */
+bool mr_modules_find(uintptr_t pc, struct mr_module *module);
+
+/* Call these around the real dlclose. */
+void mr_modules_begin_unload(void);
+void mr_modules_end_unload(void);
+
+/* What was learnt of an address holds for as long as this keeps the value that it had before. */
+extern _Atomic uint64_t mr_modules_epoch;
+
+/* During a dlclose, another thread may load other code at a known address: cache nothing. */
+static inline bool mr_modules_are_settled(uint64_t epoch)
+{
+    return (epoch & 0xffff) == 0;
+}
