@@ -12,7 +12,9 @@ struct mr_amount mr_amount(enum mr_unit unit, double value, bool sign)
     const char *plus = sign && value > 0 ? "+" : "";
     struct mr_amount out = {"-"};
 
-    if (unit == MR_UNIT_SCORE && isfinite(value))
+    if (!isfinite(value))
+        return out;
+    if (unit == MR_UNIT_SCORE)
         snprintf(out.text, sizeof(out.text), "%s%.6g", plus, value);
     else if (fabs(value) < 0x1p63)
         snprintf(out.text, sizeof(out.text), "%s%s%s", value <= -0.5 ? "-" : plus,

@@ -33,20 +33,20 @@ struct build {
 /* In MiB, with the noise of all but the heap. */
 static const struct {
     enum mr_category category;
-    double size, noise;
     bool is_anonymous;
+    double size, noise;
 } parts[] = {
-    {MR_HEAP, 120, 0, true},
-    {MR_MALLOC_ARENAS, 25, 0.08, true},
-    {MR_CLASS_SEGMENTS, 20, 0.005, true},
-    {MR_CODE_CACHE, 10, 0.05, true},
-    {MR_GC_DATA, 6, 0.05, true},
-    {MR_MALLOC_LARGE, 2, 0.1, true},
-    {MR_THREAD_STACKS, 2, 0.03, true},
-    {MR_UNKNOWN, 0.1, 0.1, true},
-    {MR_LIBRARIES, 20, 0.01, false},
-    {MR_SHARED_CLASSES, 12, 0.01, false},
-    {MR_MAPPED_FILES, 2, 0.05, false},
+    {MR_HEAP, true, 120, 0},
+    {MR_MALLOC_ARENAS, true, 25, 0.08},
+    {MR_CLASS_SEGMENTS, true, 20, 0.005},
+    {MR_CODE_CACHE, true, 10, 0.05},
+    {MR_GC_DATA, true, 6, 0.05},
+    {MR_MALLOC_LARGE, true, 2, 0.1},
+    {MR_THREAD_STACKS, true, 2, 0.03},
+    {MR_UNKNOWN, true, 0.1, 0.1},
+    {MR_LIBRARIES, false, 20, 0.01},
+    {MR_SHARED_CLASSES, false, 12, 0.01},
+    {MR_MAPPED_FILES, false, 2, 0.05},
 };
 
 static unsigned short seed[3] = {1, 2, 3};

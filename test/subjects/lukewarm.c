@@ -100,6 +100,8 @@ int main(int argc, char **argv)
     if (argc < 2)
         errx(2, "usage: lukewarm SIZE [OPTION...]");
     const size_t size = number(argv[1]), page = page_size(), pages = size / page;
+    if (pages == 0)
+        errx(2, "SIZE is less than a page");
     const size_t stride = option(argv, "scattered") ? 4 * page : page;
     const char *path = option(argv, "file="), *exec = option(argv, "exec=");
     char *start = path ? make_file(path, size) : make_anonymous(size, option(argv, "huge"));
