@@ -83,7 +83,8 @@ static void unpack(const struct block *block, uint8_t pages[PAGES])
         memcpy(pages, block->packed, PAGES);
     else
         for (unsigned i = 0, bit = 0; i < PAGES; i++, bit += width)
-            pages[i] = block->palette[block->packed[bit / 8] >> bit % 8 & ((1U << width) - 1)];
+            pages[i] =
+                block->palette[(unsigned)block->packed[bit / 8] >> bit % 8 & ((1U << width) - 1)];
 }
 
 /* Gives the block a `packed` of its own. */
