@@ -94,14 +94,15 @@ static size_t malloc_bytes(void)
 
 static void a_mixed_100_gib_takes_under_7_mib(void **state)
 {
-    MR_CLEANUP(mr_ledger_freep) struct mr_ledger *ledger = mr_ledger_new(PAGE);
     const size_t before = malloc_bytes();
 
     (void)state;
     if (before == 0) {
         print_message("needs glibc's own malloc\n");
-        skip();
+        skip(); /* it jumps out, past any cleanup */
     }
+
+    MR_CLEANUP(mr_ledger_freep) struct mr_ledger *ledger = mr_ledger_new(PAGE);
     for (uint64_t i = 0; i < 100 * MR_GIB / PAGE; i++)
         if (i % 4)
             mr_ledger_set(ledger, BASE + i * PAGE, out);
