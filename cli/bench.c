@@ -256,7 +256,7 @@ static int run(int argc, char **argv)
     if (status == CLI_OK)
         status = take_commands(&request, commands);
     if (status == CLI_OK)
-        status = cli_recorder_settle(&request.trials.recorder, &cli_bench);
+        status = cli_recorder_settle(&request.trials.recorder, &cli_bench, true);
     if (status == CLI_OK)
         status = check_outputs(&request);
     return status == CLI_OK ? bench(&request) : status;

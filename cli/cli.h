@@ -31,6 +31,12 @@ struct cli_option {
     const char *help;
 };
 
+/* Its `value` is a list such as "[=this|that]", and `take` gets NULL if none of them was given. */
+static inline bool cli_value_is_optional(const struct cli_option *option)
+{
+    return option->value && option->value[0] == '[';
+}
+
 enum cli_option_id {
     CLI_PID = 256,
     CLI_NAME,

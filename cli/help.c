@@ -54,7 +54,8 @@ static void put_options(struct mr_buffer *out, const struct mr_style *style,
             mr_buffer_printf(&term, "-%c, ", option->id);
         mr_buffer_printf(&term, "--%s", option->name);
         if (option->value)
-            mr_buffer_printf(&term, " %s", option->value);
+            mr_buffer_printf(&term, "%s%s", cli_value_is_optional(option) ? "" : " ",
+                             option->value);
         put_entry(out, style, OPTION_COLUMNS, mr_buffer_text(&term), option->help);
     }
     put_entry(out, style, OPTION_COLUMNS, "-h, --help", "show this help");

@@ -53,6 +53,19 @@ static bool can_be_value(const struct cli_command *command, const char *word)
     return word[0] != '-' || !find_option(command, word, &attached);
 }
 
+/* In `--track detail -- CMD` nobody means a program called detail. */
+static bool is_listed(const struct cli_option *option, const char *word)
+{
+    for (const char *next = option->value + strlen("[="); word && *next; next++) {
+        size_t length = strcspn(next, "|]");
+
+        if (strlen(word) == length && strncmp(word, next, length) == 0)
+            return true;
+        next += length;
+    }
+    return false;
+}
+
 /* Reads the option at `**cursor`, and leaves the cursor on the last word that it used. */
 static int take_option(const struct cli_command *command, char ***cursor, cli_take_option *take,
                        void *context)
@@ -69,6 +82,9 @@ static int take_option(const struct cli_command *command, char ***cursor, cli_ta
         return refuse_option(command, word);
     if (!option->value && value)
         return cli_usage(command, "--%s takes no value", option->name);
+    if (cli_value_is_optional(option))
+        return take(context, option,
+                    !value && is_listed(option, (*cursor)[1]) ? *++*cursor : value);
     if (option->value && !value && can_be_value(command, (*cursor)[1]))
         value = *++*cursor;
     if (option->value && (!value || !value[0]))

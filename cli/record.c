@@ -46,7 +46,7 @@ static int settle(struct request *request, char **command)
         return cli_usage(&cli_record,
                          "nothing to record: give --pid N, --name REGEX, or -- PROGRAM");
 
-    int status = cli_recorder_settle(recorder, &cli_record);
+    int status = cli_recorder_settle(recorder, &cli_record, !attached);
 
     if (status == CLI_OK)
         status = cli_check_distinct(recorder->output, request->json, "--json");

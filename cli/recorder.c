@@ -60,6 +60,7 @@ static int take_score(const struct cli_option *option, const char *value, const 
 bool cli_recorder_owns(const struct cli_option *option)
 {
     return option->id == CLI_RULES || option->id == CLI_MAX || cli_upkeep_owns(option) ||
+           cli_tracking_owns(option) ||
            (option->id >= CLI_RECORDER_FIRST && option->id < CLI_RECORDER_END);
 }
 
@@ -71,6 +72,8 @@ int cli_recorder_take(struct cli_recorder *recorder, const struct cli_option *op
 
     if (cli_upkeep_owns(option))
         return cli_upkeep_take(&recorder->run.upkeep, option, value);
+    if (cli_tracking_owns(option))
+        return cli_tracking_take(&recorder->run.tracking, option, value);
     switch (option->id) {
     case CLI_INTERVAL:
         return take_interval(option, value, &sampling->interval);
@@ -98,7 +101,8 @@ int cli_recorder_take(struct cli_recorder *recorder, const struct cli_option *op
     }
 }
 
-int cli_recorder_settle(struct cli_recorder *recorder, const struct cli_command *command)
+int cli_recorder_settle(struct cli_recorder *recorder, const struct cli_command *command,
+                        bool launched)
 {
     const struct mr_scenario_options *scenario = &recorder->run.scenario;
 
@@ -107,7 +111,11 @@ int cli_recorder_settle(struct cli_recorder *recorder, const struct cli_command 
     if (scenario->ready_timeout && !scenario->ready)
         return cli_usage(command, "--ready-timeout limits the wait for --ready, and there is none");
     recorder->run.sampling.rules = cli_rules();
-    return cli_upkeep_settle(&recorder->run.upkeep, command);
+
+    int status = cli_upkeep_settle(&recorder->run.upkeep, command);
+
+    return status == CLI_OK ? cli_tracking_settle(&recorder->run.tracking, command, launched)
+                            : status;
 }
 
 /* The file is opened at the start event, so that a mistyped pid does not cost an old recording. */

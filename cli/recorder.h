@@ -3,6 +3,7 @@
 
 #include "cli.h"
 #include "run/run.h"
+#include "tracking.h"
 #include "upkeep.h"
 
 /* Clear of the ids that a command gives its own options. */
@@ -34,6 +35,7 @@ enum cli_recorder_option_id {
     {CLI_READY_TIMEOUT, "ready-timeout", "TIME", "give up on --ready after this long (1m)"}, \
     {CLI_LOAD, "load", "'CMD'", "run once the target is ready; the recording ends with it"}, \
     {CLI_SCORE, "score", "REGEX", "its first group, in the load's output, is the throughput"}, \
+    CLI_TRACKING_OPTIONS, \
     CLI_UPKEEP_OPTIONS, \
     CLI_OPTION_MAX, \
     CLI_OPTION_RULES
@@ -56,7 +58,8 @@ int cli_recorder_take(struct cli_recorder *recorder, const struct cli_option *op
                       const char *value);
 
 /* After the last option: do they make sense together? */
-int cli_recorder_settle(struct cli_recorder *recorder, const struct cli_command *command);
+int cli_recorder_settle(struct cli_recorder *recorder, const struct cli_command *command,
+                        bool launched);
 
 /* Zero it to start, and free the report. */
 struct cli_recorded {

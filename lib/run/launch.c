@@ -6,8 +6,24 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "track/hindrance.h"
+
 #define STATUS_CANNOT_EXECUTE 126
 #define STATUS_SIGNALLED 128
+
+/* False with errno set. A program that the library would break runs without it. */
+static bool preload(const struct mr_launch_options *options)
+{
+    if (!options->tracking || options->tracking->mode == MR_TRACK_OFF)
+        return true;
+
+    const struct mr_hindrance *hindrance = mr_hindrance_of_command(options->command[0]);
+
+    if (hindrance && hindrance->breaks)
+        return true;
+    errno = -mr_library_export(options->tracking, options->inbox);
+    return errno == 0;
+}
 
 static _Noreturn void become_command(int gate_fd, const struct mr_launch_options *options)
 {
@@ -16,7 +32,7 @@ static _Noreturn void become_command(int gate_fd, const struct mr_launch_options
     if (TEMP_FAILURE_RETRY(read(gate_fd, &go, 1)) != 1)
         _exit(STATUS_CANNOT_EXECUTE);
     mr_signals_restore(options->signals);
-    if (!options->stdout_to_stderr || dup2(STDERR_FILENO, STDOUT_FILENO) >= 0)
+    if (preload(options) && (!options->stdout_to_stderr || dup2(STDERR_FILENO, STDOUT_FILENO) >= 0))
         execvp(options->command[0], options->command);
 
     int cause = errno;

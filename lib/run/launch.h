@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "run/signals.h"
+#include "track/library.h"
 
 #define MR_STATUS_NOT_FOUND 127
 
@@ -23,6 +24,8 @@ struct mr_launch_options {
     bool stdout_to_stderr;
     bool adopt; /* make this process the parent of the command's orphans */
     const struct mr_signals *signals;
+    const struct mr_tracking *tracking; /* may be NULL */
+    const char *inbox;                  /* the name of the socket that tracked processes greet */
 };
 
 /* Forks a child that waits. */

@@ -8,11 +8,13 @@
 #include "run/ending.h"
 #include "run/launch.h"
 #include "run/marks.h"
+#include "track/inbox.h"
 
 struct run {
     const struct mr_run_options *options;
     struct mr_signals signals;
     struct mr_launch launch;
+    struct mr_inbox inbox;
     struct mr_watch *watch;
     struct mr_ending ending;
     struct mr_scenario scenario;
@@ -25,6 +27,7 @@ struct run {
 static void free_run(struct run *run)
 {
     mr_watch_freep(&run->watch);
+    mr_inbox_close(&run->inbox);
     mr_closep(&run->marks_fd);
     mr_launch_close(&run->launch);
     mr_scenario_close(&run->scenario);
@@ -52,12 +55,18 @@ static int set_up(struct run *run, struct mr_error *error)
     result = mr_scenario_prepare(&run->scenario, &options->scenario, &run->signals, error);
     if (result < 0)
         return result;
+    if (options->command && options->tracking.mode != MR_TRACK_OFF)
+        result = mr_inbox_open(&run->inbox);
+    if (result < 0)
+        return mr_error_set_errno(error, result, "cannot listen for tracked processes");
     if (options->command) {
         struct mr_launch_options launch = {
             .command = options->command,
             .stdout_to_stderr = options->stdout_to_stderr,
             .adopt = options->sampling.children,
             .signals = &run->signals,
+            .tracking = &options->tracking,
+            .inbox = run->inbox.name,
         };
         result = mr_launch_prepare(&run->launch, &launch, error);
         if (result < 0)
@@ -195,6 +204,7 @@ int mr_run(const struct mr_run_options *options, struct mr_run_result *result,
         .options = options,
         .signals.fd = -1,
         .launch = MR_LAUNCH_NONE,
+        .inbox = MR_INBOX_NONE,
         .scenario = MR_SCENARIO_NONE,
         .marks_fd = -1,
         .expiry = INT64_MAX,

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "run/scenario.h"
+#include "track/library.h"
 
 struct mr_run_options {
     pid_t pid;             /* the process to attach to, if there is no command */
@@ -11,6 +12,7 @@ struct mr_run_options {
     int64_t duration;      /* 0: until the tree has gone, or a signal comes */
     struct mr_sampling sampling;
     struct mr_upkeep upkeep;
+    struct mr_tracking tracking;
     struct mr_scenario_options scenario;
 
     /* Gets no event unless the process exists, and gets the start before a command runs. */

@@ -13,6 +13,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "model/allocations.h" /* for enum mr_track_mode alone */
+
 #define MR_TRACK_LIBRARY "libmemrecorder-track.so"
 
 /* The memfd's name. /proc/PID/fd and maps show "/memfd:memrecorder-track (deleted)". */
@@ -52,11 +54,6 @@ enum {
     MR_TRACK_BLOCK_BUCKETS = 1 << 18,
 };
 
-enum mr_track_mode {
-    MR_TRACK_SUMMARY = 1,
-    MR_TRACK_DETAIL = 2,
-};
-
 enum mr_track_flag {
     /* The program has a malloc of its own, ahead of the library's. No block is counted. */
     MR_TRACK_OWN_MALLOC = 1 << 0,
@@ -71,7 +68,9 @@ enum mr_track_flag {
 /* ---- Modules. A module's index is also the number of an owner. ---- */
 
 /* Owner 0 is code in no module, such as a JIT's, and any module that found the table full. */
-enum { MR_TRACK_NO_MODULE = 0 };
+enum {
+    MR_TRACK_NO_MODULE = 0
+};
 
 enum mr_track_module_flag {
     MR_TRACK_MODULE_PROGRAM = 1 << 0,
@@ -109,7 +108,9 @@ struct mr_track_slab {
 /* ---- Sites ---- */
 
 /* A site's block counts are estimates with a fraction: divide them by this. */
-enum { MR_TRACK_BLOCK_UNIT = 256 };
+enum {
+    MR_TRACK_BLOCK_UNIT = 256
+};
 
 /*
  * A frame is a module and a return address as its ELF file numbers it, so it outlives the module.
@@ -141,14 +142,18 @@ struct mr_track_stack {
 /* ---- Blocks ---- */
 
 /* A block is charged to an account: an owner, or for a sampled block MR_TRACK_FIRST_SITE + site. */
-enum { MR_TRACK_FIRST_SITE = MR_TRACK_MAX_MODULES };
+enum {
+    MR_TRACK_FIRST_SITE = MR_TRACK_MAX_MODULES
+};
 
 /*
  * A small block has a trailer in the last word of its usable size, which is wiped when it is freed:
  * from the top, 32 bits of check, 16 of account and 16 of size. `address` is the trailer's own. The
  * block ends at or a little before it.
  */
-enum { MR_TRACK_TRAILER_BYTES = 8 };
+enum {
+    MR_TRACK_TRAILER_BYTES = 8
+};
 
 static inline uint64_t mr_track_trailer(uint64_t key, uint64_t address, uint32_t account,
                                         uint32_t size)

@@ -1,0 +1,31 @@
+/* The socket through which each tracked process hands over its region as it starts. */
+#pragma once
+
+#include <sys/types.h>
+
+#define MR_INBOX_WAITING_MAX 64
+
+struct mr_inbox {
+    int fd; /* polls readable when there may be a delivery */
+    char name[64];
+
+    /* The rest is private. */
+    int listener;
+    int waiting[MR_INBOX_WAITING_MAX]; /* connected, but yet to send; the oldest first */
+    size_t waiting_count;
+};
+
+#define MR_INBOX_NONE ((struct mr_inbox){.fd = -1, .listener = -1})
+
+/* Anyone can connect, so judge it by the sender, whom the kernel vouches for. */
+struct mr_delivery {
+    int fd; /* the caller's to close; it may be anything */
+    pid_t pid;
+    uid_t user;
+};
+
+int mr_inbox_open(struct mr_inbox *inbox);
+void mr_inbox_close(struct mr_inbox *inbox);
+
+/* Never waits. -EAGAIN: there is none. -ENOMSG: a connection came to nothing; ask again. */
+int mr_inbox_take(struct mr_inbox *inbox, struct mr_delivery *delivery);
