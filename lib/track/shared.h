@@ -207,12 +207,17 @@ struct mr_track_overflows {
     uint64_t mappings; /* left without an owner */
 };
 
-/* Whoever can open the region for writing can ask for a trim. */
+/*
+ * Whoever can open the region for writing can ask for a trim: note `begun`, set `request`, and wait
+ * until `finished` has passed that number. Several who ask at once share a trim.
+ */
 struct mr_track_mailbox {
-    /* Each allocator call tests this, and serves the request if it is not 0. A futex. */
+    /* Each allocator call tests this futex. The library clears it after it has raised `begun`. */
     uint32_t request;
-    uint32_t served;
-    int32_t result;
+    uint32_t begun, finished;
+    uint32_t refused; /* by the allocator, in the last trim that finished */
+    uint32_t busy;    /* the library's own */
+    uint32_t is_open; /* the two below are set */
     uint32_t has_thread;
     char call[MR_TRACK_MAX_NAME]; /* the allocator's call, or "" if it has none */
 };

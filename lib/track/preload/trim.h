@@ -1,0 +1,22 @@
+/* Serves the recorder's requests for a trim, with whatever call the real allocator has for that. */
+#pragma once
+
+#include "track/shared.h"
+
+/*
+ * Finds the call, opens the mailbox and starts the thread if the user asked for one. It allocates.
+ * Call it from the constructor, and from the fork handler once the child has its own region.
+ */
+void mr_trim_start(struct mr_track_header *header);
+
+/* Opens the mailbox of a fresh region, and no more. Safe inside an allocator call. */
+void mr_trim_publish(struct mr_track_mailbox *mailbox);
+
+/* Keeps errno. The allocator must hold no lock, so never call it from the mmap family. */
+void mr_trim_serve(struct mr_track_mailbox *mailbox) __attribute__((cold));
+
+static inline void mr_trim_poll(struct mr_track_mailbox *mailbox)
+{
+    if (__builtin_expect(__atomic_load_n(&mailbox->request, __ATOMIC_RELAXED) != 0, 0))
+        mr_trim_serve(mailbox);
+}
