@@ -107,7 +107,7 @@ int mr_inbox_take(struct mr_inbox *inbox, struct mr_delivery *delivery)
         hang_up(inbox, 0);
     if (poll_also(inbox, connection) == 0) {
         inbox->waiting[inbox->waiting_count++] = connection;
-        connection = -1;
+        connection = -1; /* NOLINT(clang-analyzer-deadcode.DeadStores): its cleanup reads it */
     }
     return -ENOMSG;
 }

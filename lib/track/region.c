@@ -155,7 +155,7 @@ static void keep_mappings(struct mr_region_state *state, const struct mr_track_m
 /* If the table never holds still, the last reading is near enough. */
 static int read_mappings(const struct mr_region_file *file, struct mr_region_state *state)
 {
-    struct mr_track_header before = state->header, after;
+    struct mr_track_header before = state->header, after = {0};
 
     for (int attempt = 1;; attempt++, before = after) {
         const size_t count = before.mapping_count;

@@ -222,6 +222,7 @@ struct mr_track_mailbox {
     char call[MR_TRACK_MAX_NAME]; /* the allocator's call, or "" if it has none */
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): parts have their own cache lines */
 struct mr_track_header {
     uint64_t magic; /* written last */
     uint32_t version;
