@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "analyze/accounts.h"
 #include "analyze/curves.h"
 #include "analyze/gauges.h"
 #include "analyze/growth.h"
@@ -26,6 +27,7 @@ struct mr_analysis {
     struct mr_gauge_curves gauges;
     struct mr_growth growth;
     struct mr_ledger ledger;
+    struct mr_accounts accounts;
 };
 
 int mr_analysis_new(struct mr_analysis **analysis)
@@ -160,8 +162,10 @@ static int take(void *context, const struct mr_event *event)
         mr_ledger_add_trim(&analysis->phasing.ledger, &event->trim);
         break;
     case MR_EVENT_ORIGIN:
+        return mr_accounts_add_origin(&analysis->accounts, event->origin);
     case MR_EVENT_ALLOCATIONS:
-        break;
+        return mr_accounts_add(&analysis->accounts, analysis->now,
+                               MR_MAX(analysis->phasing.phases.count, 1) - 1, event->allocations);
     case MR_EVENT_END:
         take_end(analysis, &event->end);
         break;
@@ -213,6 +217,8 @@ int mr_analysis_report(const struct mr_analysis *analysis, struct mr_report *rep
 {
     int result = mr_analysis_progress(analysis, report);
 
+    if (result == 0)
+        result = mr_accounts_report(&analysis->accounts, &report->allocations);
     if (result == 0 && !analysis->ended) {
         report->outcome = MR_OUTCOME_ERROR;
         mr_warnings_add(&report->warnings, "cut_off",
@@ -234,6 +240,7 @@ void mr_analysis_freep(struct mr_analysis **analysis)
     mr_phasing_free(&(*analysis)->phasing);
     mr_gauge_curves_free(&(*analysis)->gauges);
     mr_growth_free(&(*analysis)->growth);
+    mr_accounts_free(&(*analysis)->accounts);
     free(*analysis);
     *analysis = NULL;
 }

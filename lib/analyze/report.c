@@ -53,6 +53,7 @@ void mr_report_free(struct mr_report *report)
     free(report->gauges.items);
     free(report->growing.items);
     free(report->processes.items);
+    mr_allocation_report_free(&report->allocations);
     mr_warnings_free(&report->warnings);
     memset(report, 0, sizeof(*report));
 }

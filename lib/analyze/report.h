@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "analyze/allocation_report.h"
 #include "analyze/ledger.h"
 #include "model/event.h"
 #include "model/figure.h"
@@ -144,6 +145,7 @@ struct mr_report {
     double score;
     struct mr_disclaim_report disclaim;
     struct mr_trim_report trim;
+    struct mr_allocation_report allocations; /* not in a report of progress */
     struct mr_budgets budgets;
     struct mr_gauge_reports gauges; /* in the order in which they came */
     struct mr_growing_list growing;

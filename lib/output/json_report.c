@@ -6,6 +6,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
+#include "output/allocations.h"
 #include "output/rounds.h"
 
 #define SCHEMA "memrecorder.report/1"
@@ -196,6 +197,7 @@ static void add_figures(cJSON *root, const struct mr_report *report)
     add_first_response(root, &report->first_response);
     mr_json_number(root, "score", report->has_score ? report->score : (double)NAN);
     mr_output_rounds_json(root, report, NULL);
+    mr_output_allocations_json(root, report);
     add_budgets(root, &report->budgets);
     add_recorder(root, report);
 }

@@ -7,7 +7,7 @@
 
 /*
  * One screen: the footprint, the categories largest first, then the warnings. What disclaim and
- * trims did takes lines beyond that.
+ * trims did, and tracked allocations, take lines beyond that.
  */
 void mr_output_report_text(struct mr_buffer *out, const struct mr_style *style,
                            const struct mr_report *report);

@@ -18,6 +18,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
+#include "output/allocations.h"
 #include "output/figure.h"
 #include "output/rounds.h"
 
@@ -301,9 +302,10 @@ void mr_output_report_text(struct mr_buffer *out, const struct mr_style *style,
 
     mr_output_phases_text(&foot, style, report);
 
-    /* Rounds come on top of the one screen, or they would leave the categories no room. */
+    /* These come on top of the one screen, or they would leave the categories no room. */
     const int before_rounds = mr_style_count_lines(&foot);
     mr_output_rounds_text(&foot, style, report);
+    mr_output_allocations_text(&foot, style, report);
     last_line += mr_style_count_lines(&foot) - before_rounds;
 
     put_notes(&foot, style, report);

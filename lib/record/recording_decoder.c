@@ -65,7 +65,7 @@ const char *mr_decoder_text(struct mr_decoder *decoder, const cJSON *line, const
     return text ? text : "";
 }
 
-static int get_choice(struct mr_decoder *decoder, const cJSON *line, const char *key,
+int mr_decoder_choice(struct mr_decoder *decoder, const cJSON *line, const char *key,
                       const char *const names[], int count)
 {
     const char *name = mr_decoder_text(decoder, line, key);
@@ -136,8 +136,8 @@ int mr_decoder_take_header(struct mr_decoder *decoder, const cJSON *line)
     start.command = command;
     if (!cJSON_IsBool(launched))
         mr_decoder_reject(decoder, "launched", "true or false");
-    start.detail =
-        (enum mr_detail)get_choice(decoder, line, "detail", mr_detail_names, MR_DETAIL_COUNT);
+    start.detail = (enum mr_detail)mr_decoder_choice(decoder, line, "detail", mr_detail_names,
+                                                     MR_DETAIL_COUNT);
     start.interval = get_integer(decoder, line, "interval_us", MICROSECONDS_MAX) * MR_MICROSECOND;
     start.unix_seconds = get_integer(decoder, line, "unix_seconds", INT64_C(1) << 40);
     start.page_size = (uint64_t)get_integer(decoder, line, "page_bytes", INT32_MAX);
@@ -283,8 +283,8 @@ static int take_end(struct mr_decoder *decoder, const cJSON *line)
 {
     struct mr_event event = {.kind = MR_EVENT_END};
 
-    event.end.outcome =
-        (enum mr_outcome)get_choice(decoder, line, "outcome", mr_outcome_names, MR_OUTCOME_COUNT);
+    event.end.outcome = (enum mr_outcome)mr_decoder_choice(decoder, line, "outcome",
+                                                           mr_outcome_names, MR_OUTCOME_COUNT);
     event.end.exit_code = get_status(decoder, line, "exit_code", -1);
     event.end.signal = get_status(decoder, line, "signal", 0);
     event.end.cpu = get_integer(decoder, line, "cpu_us", MICROSECONDS_MAX) * MR_MICROSECOND;
@@ -311,6 +311,8 @@ static const struct {
     {"shifts", mr_decoder_take_shifts},
     {"round", mr_decoder_take_round},
     {"trim", mr_decoder_take_trim},
+    {"origin", mr_decoder_take_origin},
+    {"allocations", mr_decoder_take_allocations},
 };
 
 int mr_decoder_take(struct mr_decoder *decoder, const cJSON *line)
@@ -336,6 +338,7 @@ int mr_decoder_take(struct mr_decoder *decoder, const cJSON *line)
 void mr_decoder_free(struct mr_decoder *decoder)
 {
     mr_gauges_free(&decoder->heavy.gauges);
+    mr_recorded_allocations_free(&decoder->allocations);
     free(decoder->slots.items);
     free(decoder->readings.items);
 }

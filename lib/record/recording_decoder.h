@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "record/recording_allocations.h"
 #include "record/recording_format.h"
 
 /* Zero it and set `sink` to start. */
@@ -14,6 +15,7 @@ struct mr_decoder {
     int64_t now;
     struct mr_recorded_slots slots;
     struct mr_heavy heavy;
+    struct mr_recorded_allocations allocations;
     struct {
         struct mr_reading *items;
         size_t count, capacity;

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/json.h"
+#include "record/recording_allocations.h"
 #include "record/recording_format.h"
 #include "record/recording_rounds.h"
 
@@ -24,6 +25,7 @@ struct mr_recording_writer {
     int64_t longest_hold;
     struct mr_recorded_slots slots;
     struct mr_heavy heavy;
+    struct mr_recorded_allocations allocations;
 };
 
 int mr_recording_writer_new(struct mr_recording_writer **writer, int fd)
@@ -267,6 +269,7 @@ static int put_notice(struct mr_recording_writer *writer, const struct mr_event 
 {
     MR_CLEANUP(mr_json_freep) cJSON *line = cJSON_CreateObject();
     struct mr_recorded_slot *slot = NULL;
+    int result = 0;
 
     if (!line)
         return -ENOMEM;
@@ -321,13 +324,17 @@ static int put_notice(struct mr_recording_writer *writer, const struct mr_event 
         mr_recording_describe_trim(stamp(writer, line, "trim"), &event->trim);
         break;
     case MR_EVENT_ORIGIN:
-    case MR_EVENT_ALLOCATIONS:
-        return 0;
+        result = mr_recording_describe_origin(&writer->allocations, stamp(writer, line, "origin"),
+                                              event->origin);
+        if (result != 0)
+            return MR_MIN(result, 0);
+        break;
     case MR_EVENT_END:
         describe_end(stamp(writer, line, "end"), &event->end);
         break;
     case MR_EVENT_LIGHT:
     case MR_EVENT_HEAVY:
+    case MR_EVENT_ALLOCATIONS:
         return -EINVAL;
     }
     return mr_json_print(&writer->out, line, false);
@@ -342,13 +349,19 @@ static int write_event(struct mr_recording_writer *writer, const struct mr_event
         return take_light(writer, &event->light);
 
     end_batch(writer);
-    if (event->kind == MR_EVENT_HEAVY)
+    if (event->kind == MR_EVENT_HEAVY) {
         put_heavy(writer, event->heavy);
-    else
+    } else if (event->kind == MR_EVENT_ALLOCATIONS) {
+        open_line(writer, "allocations");
+        mr_recording_put_allocations(&writer->allocations, &writer->out, event->allocations);
+    } else {
         result = put_notice(writer, event);
-    if (result < 0 || event->kind == MR_EVENT_SHIFTS) /* they go out with their heavy sample */
-        return result;
-    return flush(writer);
+    }
+
+    /* Shifts go out with their heavy sample, and origins with their accounts. */
+    bool waits = event->kind == MR_EVENT_SHIFTS ||
+                 (event->kind == MR_EVENT_ORIGIN && writer->out.length < BATCH_BYTES);
+    return result < 0 || waits ? result : flush(writer);
 }
 
 static int take(void *context, const struct mr_event *event)
@@ -373,6 +386,7 @@ void mr_recording_writer_freep(struct mr_recording_writer **writer)
         (void)flush(*writer);
     mr_buffer_free(&(*writer)->out);
     mr_gauges_free(&(*writer)->heavy.gauges);
+    mr_recorded_allocations_free(&(*writer)->allocations);
     free((*writer)->slots.items);
     free(*writer);
     *writer = NULL;

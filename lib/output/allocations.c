@@ -1,0 +1,110 @@
+#include "output/allocations.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/units.h"
+
+#define CALLERS_MAX 3
+
+static bool has_symbol(const struct mr_frame *frame)
+{
+    return !mr_text_starts_with(frame->function, "0x");
+}
+
+static void append(struct mr_label *label, const char *before, const char *text)
+{
+    const size_t length = strlen(label->text);
+
+    (void)snprintf(label->text + length, sizeof(label->text) - length, "%s%s", before, text);
+}
+
+static void append_frame(struct mr_label *label, const struct mr_frame *frame)
+{
+    const bool is_offset = !has_symbol(frame) && frame->library[0];
+
+    append(label, "", is_offset ? frame->library : "");
+    append(label, is_offset ? "+" : "", frame->function);
+}
+
+struct mr_label mr_frame_label(const struct mr_frame *frame)
+{
+    struct mr_label label = {""};
+
+    append_frame(&label, frame);
+    return label;
+}
+
+struct mr_label mr_origin_label(const struct mr_kept_origin *origin)
+{
+    struct mr_label label = {""};
+    char line[16];
+
+    if (origin->depth == 0) {
+        append(&label, "", origin->library);
+        return label;
+    }
+
+    const struct mr_frame *frame = &origin->stack[origin->blamed]->frame;
+
+    append_frame(&label, frame);
+    if (frame->file[0])
+        append(&label, " at ", mr_text_base_name(frame->file));
+    if (frame->file[0] && frame->line > 0) {
+        (void)snprintf(line, sizeof(line), "%" PRIu32, frame->line);
+        append(&label, ":", line);
+    }
+    if (has_symbol(frame) && frame->library[0])
+        append(&label, " in ", frame->library);
+    return label;
+}
+
+struct mr_label mr_origin_callers(const struct mr_kept_origin *origin)
+{
+    const size_t first = origin->blamed + 1;
+    struct mr_label label = {""};
+
+    for (size_t i = first; i < MR_MIN(origin->depth, first + CALLERS_MAX); i++) {
+        append(&label, i > first ? " < " : "", "");
+        append_frame(&label, &origin->stack[i]->frame);
+    }
+    return label;
+}
+
+const char *mr_trend_words(enum mr_leak_trend trend)
+{
+    return trend == MR_TREND_ONLY_GROWS ? "only grows" : "its floor rises";
+}
+
+struct mr_phrase mr_allocations_summary(const struct mr_allocation_report *allocations)
+{
+    const uint64_t *held = allocations->held;
+    struct mr_phrase phrase;
+
+    (void)snprintf(
+        phrase.text, sizeof(phrase.text), "%s live in %" PRIu64 " block%s, of %s allocated.",
+        mr_units_size(held[MR_HELD_LIVE]).text, held[MR_HELD_BLOCKS],
+        held[MR_HELD_BLOCKS] == 1 ? "" : "s", mr_units_size(held[MR_HELD_ALLOCATED]).text);
+    return phrase;
+}
+
+void mr_allocations_caveats(struct mr_buffer *out, const struct mr_allocation_report *allocations)
+{
+    if (allocations->left > 0 && allocations->left == allocations->held[MR_HELD_LIVE])
+        mr_buffer_puts(out, "Live is what was not freed at exit. ");
+    else if (allocations->left > 0)
+        mr_buffer_printf(out, "Live includes %s that exited processes had not freed. ",
+                         mr_units_size(allocations->left).text);
+    if (allocations->mode == MR_TRACK_DETAIL && allocations->sample_bytes > 1)
+        mr_buffer_printf(out, "Sites are estimates, from a sample every %s. ",
+                         mr_units_size(allocations->sample_bytes).text);
+    if (allocations->mode == MR_TRACK_SUMMARY && allocations->suspects.count > 0)
+        mr_buffer_puts(out, "--track=detail names the line. ");
+    if (allocations->overflow > 0)
+        mr_buffer_printf(out, "A table was full %" PRIu64 " time%s, so some owners are missing. ",
+                         allocations->overflow, allocations->overflow == 1 ? "" : "s");
+    mr_buffer_printf(out, "The tracker itself took up to %s.",
+                     mr_units_size(allocations->tracker_bytes).text);
+}
