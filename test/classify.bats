@@ -11,9 +11,13 @@ setup() {
 
 # snapshot [PREFIX...]: into snapshot.json, which must be sound whatever the subject.
 snapshot() {
+    local before
+    before=$(proc_bytes "$SUBJECT" smaps Rss)
     "$@" memrecorder snapshot --pid "$SUBJECT" --json snapshot.json >snapshot.txt
     assert_sound_snapshot snapshot.json
-    assert_json snapshot.json ".totals.rss_bytes == $(proc_bytes "$SUBJECT" smaps Rss)"
+    # The two are equal unless the kernel has reclaimed a cold page in between.
+    assert_json snapshot.json ".totals.rss_bytes | . <= $before and
+        . >= $(proc_bytes "$SUBJECT" smaps Rss)"
 }
 
 # assert_range STEP CATEGORY [EVIDENCE]: all the memory that the actor made in that step.

@@ -11,6 +11,9 @@ BUILD=$(cd "$ROOT" && realpath -m "${BUILD:-build}")
 NOBODY=65534
 PATIENCE_SECONDS=60
 
+# Many tests count pages exactly, and a host that reclaims on its own can take one at any moment.
+BATS_TEST_RETRIES=${MEMRECORDER_TEST_RETRIES:-0}
+
 common_setup() {
     # Not under bats' own folder: that may be a tmpfs, and other users cannot enter it.
     SCRATCH=$(mktemp -d /var/tmp/memrecorder-test.XXXXXX)
@@ -24,6 +27,10 @@ common_setup() {
 
 common_teardown() {
     local session
+    if [[ -z ${BATS_TEST_COMPLETED-} ]] && ((BATS_TEST_TRY_NUMBER <= BATS_TEST_RETRIES)); then
+        echo "# failed, and is tried again: $BATS_TEST_DESCRIPTION" >&3
+        sed 's/^/#   /' "$BATS_OUT" | tail -n 20 | cut -c 1-500 >&3
+    fi
     for session in "${SESSIONS[@]}"; do
         end_session "$session"
     done
