@@ -76,7 +76,6 @@ enum mr_track_module_flag {
     MR_TRACK_MODULE_PROGRAM = 1 << 0,
     /* It allocates for its callers, as libc and libstdc++ do, and is looked through. */
     MR_TRACK_MODULE_SUPPORT = 1 << 1,
-    MR_TRACK_MODULE_UNLOADED = 1 << 2,
 };
 
 /* A file that is loaded again may keep its entry, with new addresses. */
@@ -114,7 +113,7 @@ enum {
 
 /*
  * A frame is a module and a return address as its ELF file numbers it, so it outlives the module.
- * Subtract one to land in the call. In MR_TRACK_NO_MODULE it is the address in memory.
+ * Subtract one to land in the call. In MR_TRACK_NO_MODULE the address is 0.
  */
 static inline uint64_t mr_track_frame(uint32_t module, uint64_t address)
 {

@@ -13,7 +13,7 @@
 
 struct mr_symbols;
 
-/* NULL when memory is out. libdw is not loaded until a place is resolved. */
+/* NULL when memory is out. libdw is not loaded until a file is added. */
 struct mr_symbols *mr_symbols_new(void);
 void mr_symbols_freep(struct mr_symbols **symbols);
 
@@ -30,7 +30,7 @@ struct mr_symbols_file {
  * gone, and then under ours. A file with another build id is left alone.
  */
 int mr_symbols_add(struct mr_symbols *symbols, const struct mr_process *process,
-                   const struct mr_symbols_file *file);
+                   const struct mr_symbols_file *name);
 
 /* Raw bytes, which last as long as the resolver. */
 struct mr_symbol {
@@ -43,11 +43,11 @@ struct mr_symbol {
 
 /*
  * The functions at `offset`, which is an address as the file numbers them: the innermost inlined
- * one first, the real one last. Returns how many, at least 1, even if nothing is known or `file` is
- * negative. Answers are cached.
+ * one first, the real one last. Returns how many, at least 1, even if nothing is known or `index`
+ * is negative. Answers are cached.
  */
-size_t mr_symbols_resolve(struct mr_symbols *symbols, int file, uint64_t offset,
+size_t mr_symbols_resolve(struct mr_symbols *symbols, int index, uint64_t offset,
                           struct mr_symbol found[MR_SYMBOLS_INLINED_MAX]);
 
 /* Why names are missing from the file, as "is not the file that was loaded"; or NULL. */
-const char *mr_symbols_trouble(const struct mr_symbols *symbols, int file);
+const char *mr_symbols_trouble(const struct mr_symbols *symbols, int index);

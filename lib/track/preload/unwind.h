@@ -2,7 +2,8 @@
  * The calling thread's stack, without frame pointers. Both walks skip the tracker's own frames, and
  * stop at code that has no unwind table, such as a JIT's, or whose table leads nowhere.
  *
- * Neither allocates, waits or changes errno, and both may run in a signal handler.
+ * Both are safe wherever mr_modules_find() is. libgcc's unwinder is not: it reads wherever a table
+ * points, aborts on a table that it does not understand, and parses each frame's anew every time.
  */
 #pragma once
 
@@ -13,13 +14,12 @@
 
 /*
  * The first module up the stack that is not a support library; if there is none, the one that
- * called the tracker. MR_SHARED_NO_MODULE if that call came from no file.
+ * called the tracker. MR_TRACK_NO_MODULE if that call came from no file.
  */
 uint32_t mr_unwind_owner(void);
 
 /*
- * Fills up to `capacity` places, the innermost first, and returns how many. Each is that of the
- * call itself, one byte before the return address. Code in no file ends the stack, as offset 0 in
- * MR_SHARED_NO_MODULE.
+ * Fills up to `capacity` of mr_track_frame(), the innermost first, and returns how many. Code in no
+ * file ends the stack, with the address 0, so that a JIT's many copies of a caller are one site.
  */
-size_t mr_unwind_stack(uint64_t *places, size_t capacity);
+size_t mr_unwind_stack(uint64_t *frames, size_t capacity);

@@ -1,0 +1,291 @@
+#include "track/symbols.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <search.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/arena.h"
+#include "base/array.h"
+#include "base/units.h"
+#include "proc/files.h"
+#include "track/symbols/demangle.h"
+#include "track/symbols/functions.h"
+#include "track/symbols/libdw.h"
+#include "track/symbols/lines.h"
+#include "track/symbols/sources.h"
+
+#define FILES_MAX 4096
+#define WAITING_MAX 128 /* files that are open and unread; each has up to three descriptors */
+#define TABLES_BYTES (512 * MR_MIB)
+#define DWARF_BYTES MR_GIB
+#define ANSWERS_BYTES (64 * MR_MIB)
+
+struct file {
+    struct mr_symbols_file name;
+    struct stat status; /* tells files apart that have no build id; else zero */
+    bool is_open, is_read;
+    const char *trouble;
+    struct mr_sources sources;
+    struct mr_functions functions;
+    struct mr_source_lines *lines;
+    void *answers; /* a tsearch() tree */
+};
+
+struct answer {
+    uint64_t offset;
+    size_t count;
+    struct mr_symbol symbols[];
+};
+
+struct mr_symbols {
+    struct mr_process self;
+    struct {
+        struct file *items;
+        size_t count, capacity;
+    } files;
+    size_t waiting;
+    uint64_t tables_budget, dwarf_budget, answers_bytes;
+    struct mr_arena strings;
+};
+
+struct mr_symbols *mr_symbols_new(void)
+{
+    struct mr_symbols *symbols = calloc(1, sizeof *symbols);
+
+    if (!symbols)
+        return NULL;
+    symbols->tables_budget = TABLES_BYTES;
+    symbols->dwarf_budget = DWARF_BYTES;
+    mr_process_open(&symbols->self, getpid(), NULL); /* if it fails, so does opening a file */
+    return symbols;
+}
+
+void mr_symbols_freep(struct mr_symbols **symbols)
+{
+    if (!*symbols)
+        return;
+    MR_FOR_EACH(file, &(*symbols)->files) {
+        tdestroy(file->answers, free);
+        free(file->functions.extents.items);
+        mr_source_lines_close(file->lines);
+        mr_sources_close(&file->sources);
+    }
+    free((*symbols)->files.items);
+    mr_arena_free(&(*symbols)->strings);
+    mr_process_close(&(*symbols)->self);
+    mr_freep(symbols);
+}
+
+/* Without a build id, nothing would show that our file of that name is not a container's. */
+static struct mr_roots choose_roots(const struct mr_symbols *symbols,
+                                    const struct mr_process *process,
+                                    const struct mr_symbols_file *name)
+{
+    MR_CLEANUP(mr_closep)
+    int root = process ? mr_process_open_file(process, "root", O_PATH | O_DIRECTORY) : -1;
+
+    if (root < 0)
+        return (struct mr_roots){.ours = &symbols->self};
+    return (struct mr_roots){process, name->build_id_size > 0 ? &symbols->self : NULL};
+}
+
+static struct stat identify(struct mr_roots roots, const struct mr_symbols_file *name)
+{
+    struct stat status;
+    MR_CLEANUP(mr_closep) int fd = -1;
+
+    if (name->build_id_size == 0)
+        fd = mr_files_open_path(roots.theirs ? roots.theirs : roots.ours, name->path);
+    return fd >= 0 && fstat(fd, &status) == 0 ? status : (struct stat){0};
+}
+
+static bool is_same(const struct file *file, const struct mr_symbols_file *name,
+                    const struct stat *status)
+{
+    return file->name.build_id_size == name->build_id_size &&
+           (name->build_id_size == 0 ||
+            memcmp(file->name.build_id, name->build_id, name->build_id_size) == 0) &&
+           strcmp(file->name.path, name->path) == 0 && file->status.st_ino == status->st_ino &&
+           file->status.st_mtim.tv_sec == status->st_mtim.tv_sec &&
+           file->status.st_mtim.tv_nsec == status->st_mtim.tv_nsec;
+}
+
+static void open_file(struct mr_symbols *symbols, struct file *file, struct mr_roots roots)
+{
+    if (!mr_libdw_load()) {
+        file->trouble = "cannot be read without libdw.so.1, of elfutils";
+        return;
+    }
+    const int result = mr_sources_open(&file->sources, roots, &file->name);
+    file->is_open = result == 0;
+    symbols->waiting += file->is_open;
+    file->trouble = result == 0         ? NULL
+                    : result == -ESTALE ? "is not the file that was loaded"
+                    : result == -ENOENT ? "is gone"
+                    : result == -EACCES ? "may not be read"
+                                        : "is not a sound ELF file";
+}
+
+int mr_symbols_add(struct mr_symbols *symbols, const struct mr_process *process,
+                   const struct mr_symbols_file *name)
+{
+    const struct mr_roots roots = choose_roots(symbols, process, name);
+    const struct stat status = identify(roots, name);
+    size_t index = 0;
+
+    while (index < symbols->files.count && !is_same(&symbols->files.items[index], name, &status))
+        index++;
+    if (index == FILES_MAX)
+        return -E2BIG;
+    if (index == symbols->files.count) {
+        const char *id = name->build_id_size > 0 ? (const char *)name->build_id : "";
+        const struct mr_symbols_file copy = {
+            mr_arena_copy(&symbols->strings, name->path, strlen(name->path)),
+            (const unsigned char *)mr_arena_copy(&symbols->strings, id, name->build_id_size),
+            name->build_id_size};
+        if (!copy.path || !copy.build_id || !MR_RESERVE(&symbols->files, index + 1))
+            return -ENOMEM;
+        symbols->files.items[symbols->files.count++] =
+            (struct file){.name = copy, .status = status};
+    }
+
+    struct file *file = &symbols->files.items[index];
+    if (!file->is_open && symbols->waiting < WAITING_MAX)
+        open_file(symbols, file, roots);
+    return (int)index;
+}
+
+static void read_functions(struct mr_symbols *symbols, struct file *file)
+{
+    uint64_t *budget = &symbols->tables_budget;
+    int result = mr_functions_read(&file->functions, file->sources.debug.elf, SHT_SYMTAB, budget);
+
+    if (result < 0)
+        result = mr_functions_read(&file->functions, file->sources.program.elf, SHT_SYMTAB, budget);
+    if (result == -E2BIG)
+        file->trouble = "has more symbols than there is room for";
+    if (result < 0)
+        mr_functions_read(&file->functions, file->sources.program.elf, SHT_DYNSYM, budget);
+}
+
+static void read_lines(struct mr_symbols *symbols, struct file *file)
+{
+    const struct mr_sources *sources = &file->sources;
+    const struct mr_source *best = sources->debug.elf ? &sources->debug : &sources->program;
+    const uint64_t own = mr_source_dwarf_bytes(best);
+    const uint64_t bytes = own + mr_source_dwarf_bytes(&sources->common);
+
+    if (own == 0)
+        return;
+    if (sources->lacks_common) {
+        file->trouble = "has debug information that needs a missing file of dwz";
+    } else if (bytes > symbols->dwarf_budget) {
+        file->trouble = "has more debug information than there is room for";
+    } else {
+        symbols->dwarf_budget -= bytes;
+        file->lines = mr_source_lines_open(best->elf, sources->common.elf);
+        if (!file->lines)
+            file->trouble = "has debug information that cannot be read";
+    }
+}
+
+static bool read_file(struct mr_symbols *symbols, struct file *file)
+{
+    if (!file->is_open && !file->trouble) /* too many were waiting */
+        open_file(symbols, file, choose_roots(symbols, NULL, &file->name));
+    if (file->is_open && !file->is_read) {
+        read_functions(symbols, file);
+        read_lines(symbols, file);
+        mr_sources_release(&file->sources);
+        symbols->waiting--;
+        file->is_read = true;
+    }
+    return file->is_read;
+}
+
+static const char *keep(struct mr_symbols *symbols, const char *text)
+{
+    const size_t length = strlen(text);
+
+    symbols->answers_bytes += length + 1;
+    return mr_arena_copy(&symbols->strings, text, length);
+}
+
+static void finish_names(struct mr_symbols *symbols, struct mr_symbol *symbol, const char *folder)
+{
+    char name[MR_DEMANGLED_BYTES], path[PATH_MAX];
+
+    if (symbol->function) {
+        mr_demangle(symbol->function, name);
+        symbol->function = keep(symbols, name);
+    }
+    if (symbol->file && symbol->file[0] != '/' && folder && folder[0] == '/' &&
+        snprintf(path, sizeof path, "%s/%s", folder, symbol->file) < PATH_MAX)
+        symbol->file = keep(symbols, path);
+}
+
+static size_t look_up(struct mr_symbols *symbols, struct file *file, uint64_t offset,
+                      struct mr_symbol found[MR_SYMBOLS_INLINED_MAX])
+{
+    const char *folder = NULL, *linked = mr_functions_find(&file->functions, offset);
+    size_t count = file->lines ? mr_source_lines_find(file->lines, offset, found, &folder) : 0;
+
+    count = MR_MAX(count, 1);
+    /* DWARF lacks the mangled name of a static function, and has libc's private aliases. */
+    if (linked)
+        found[count - 1].function = linked;
+    for (size_t i = 0; i < count; i++)
+        finish_names(symbols, &found[i], folder);
+    return count;
+}
+
+static int compare_answers(const void *left, const void *right)
+{
+    const struct answer *a = left, *b = right;
+
+    return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+size_t mr_symbols_resolve(struct mr_symbols *symbols, int index, uint64_t offset,
+                          struct mr_symbol found[MR_SYMBOLS_INLINED_MAX])
+{
+    found[0] = (struct mr_symbol){0};
+    if (index < 0 || (size_t)index >= symbols->files.count ||
+        !read_file(symbols, &symbols->files.items[index]))
+        return 1;
+
+    struct file *file = &symbols->files.items[index];
+    struct answer **known =
+        tfind(&(struct answer){.offset = offset}, &file->answers, compare_answers);
+    if (known) {
+        memcpy(found, (*known)->symbols, (*known)->count * sizeof *found);
+        return (*known)->count;
+    }
+    if (symbols->answers_bytes >= ANSWERS_BYTES) {
+        file->trouble = "has more call sites than there is room to name";
+        return 1;
+    }
+
+    const size_t count = look_up(symbols, file, offset, found);
+    const size_t bytes = sizeof(struct answer) + count * sizeof *found;
+    struct answer *answer = malloc(bytes);
+    if (answer) {
+        *answer = (struct answer){.offset = offset, .count = count};
+        memcpy(answer->symbols, found, count * sizeof *found);
+        if (!tsearch(answer, &file->answers, compare_answers))
+            free(answer);
+    }
+    symbols->answers_bytes += bytes;
+    return count;
+}
+
+const char *mr_symbols_trouble(const struct mr_symbols *symbols, int index)
+{
+    if (index < 0 || (size_t)index >= symbols->files.count)
+        return "is one file more than there is room for";
+    return symbols->files.items[index].trouble;
+}

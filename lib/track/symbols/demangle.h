@@ -1,0 +1,8 @@
+/* A function's name as programmers write it. */
+#pragma once
+
+#define MR_DEMANGLED_BYTES 1024
+
+/* Demangles C++, drops a symbol's version and a compiler's ".cold" and the like, and cuts to fit.
+ */
+void mr_demangle(const char *symbol, char name[MR_DEMANGLED_BYTES]);

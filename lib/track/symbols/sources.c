@@ -1,0 +1,285 @@
+#include "track/symbols/sources.h"
+
+#include <errno.h>
+#include <gelf.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/buffer.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "proc/files.h"
+#include "track/shared.h"
+#include "track/symbols/libdw.h"
+
+#define DEBUG_FOLDER "/usr/lib/debug"
+#define SMALL_SECTION_MAX (16 * MR_MIB)
+#define CHECKSUMMED_MAX (512 * MR_MIB)
+#define DEFLATE_RATIO_MAX 1032
+
+/* What a file must have to be the right one: this build id, or else this checksum, if any. */
+struct proof {
+    const void *build_id;
+    size_t build_id_size;
+    const GElf_Word *crc;
+};
+
+static const char *name_of(Elf *elf, const GElf_Shdr *header)
+{
+    size_t names;
+    const char *name =
+        elf_getshdrstrndx(elf, &names) == 0 ? elf_strptr(elf, names, header->sh_name) : NULL;
+
+    return name ? name : "";
+}
+
+static Elf_Scn *find_section(Elf *elf, const char *name)
+{
+    GElf_Shdr header;
+
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+        if (gelf_getshdr(section, &header) && header.sh_type != SHT_NOBITS &&
+            strcmp(name_of(elf, &header), name) == 0)
+            return section;
+    return NULL;
+}
+
+/* libelf reads a section whole, and these are read before anything is known of the file. */
+static bool has_modest_sections(Elf *elf)
+{
+    GElf_Shdr header;
+    size_t names;
+    uint64_t bytes = 0;
+
+    if (elf_getshdrstrndx(elf, &names) != 0 || !gelf_getshdr(elf_getscn(elf, names), &header) ||
+        header.sh_size > SMALL_SECTION_MAX || (header.sh_flags & SHF_COMPRESSED))
+        return false;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        if (!gelf_getshdr(section, &header))
+            return false;
+        if (header.sh_type == SHT_NOTE || mr_text_ends_with(name_of(elf, &header), "link"))
+            bytes += MR_MIN(header.sh_size, SMALL_SECTION_MAX);
+    }
+    return bytes < SMALL_SECTION_MAX;
+}
+
+static bool has_checksum(int fd, GElf_Word wanted)
+{
+    char bytes[16384];
+    unsigned long crc = 0;
+    ssize_t size;
+
+    for (off_t at = 0; (size = pread(fd, bytes, sizeof bytes, at)) > 0; at += size) {
+        if ((uint64_t)at > CHECKSUMMED_MAX)
+            return false;
+        crc = mr_libdw.crc32(crc, bytes, (unsigned)size);
+    }
+    return size == 0 && crc == wanted;
+}
+
+static bool is_proven(const struct mr_source *source, struct proof proof)
+{
+    const void *id;
+    const ssize_t size = mr_libdw.dwelf_elf_gnu_build_id(source->elf, &id);
+
+    if (proof.build_id_size == 0)
+        return size <= 0 && (!proof.crc || has_checksum(source->fd, *proof.crc));
+    /* The tracker publishes only the start of a longer one. */
+    return (size == (ssize_t)proof.build_id_size ||
+            (size > MR_TRACK_MAX_BUILD_ID && proof.build_id_size == MR_TRACK_MAX_BUILD_ID)) &&
+           memcmp(id, proof.build_id, proof.build_id_size) == 0;
+}
+
+static void close_source(struct mr_source *source)
+{
+    if (source->elf) {
+        elf_end(source->elf);
+        mr_closep(&source->fd);
+    }
+    source->elf = NULL;
+}
+
+static int open_under(struct mr_source *source, const struct mr_process *root, const char *path,
+                      struct proof proof)
+{
+    MR_CLEANUP(mr_closep) int fd = root ? mr_files_open_path(root, path) : -ENOENT;
+    Elf64_Ehdr header;
+    struct stat status;
+
+    if (fd < 0)
+        return fd;
+    /* Files of /proc, where reading can have effects, have no size. No count means a vast one. */
+    if (fstat(fd, &status) < 0 || status.st_size < (off_t)sizeof header ||
+        pread(fd, &header, sizeof header, 0) != sizeof header ||
+        header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_shnum == 0)
+        return -ENOEXEC;
+    *source = (struct mr_source){elf_begin(fd, ELF_C_READ, NULL), fd};
+    if (!source->elf)
+        return -ENOEXEC;
+    fd = -1;
+
+    const int result = !has_modest_sections(source->elf) ? -ENOEXEC
+                       : !is_proven(source, proof)       ? -ESTALE
+                                                         : 0;
+    if (result < 0)
+        close_source(source);
+    return result;
+}
+
+static int open_source(struct mr_source *source, struct mr_roots roots, const char *path,
+                       struct proof proof)
+{
+    const int theirs = open_under(source, roots.theirs, path, proof);
+
+    if (theirs == 0 || !roots.ours)
+        return theirs;
+    const int ours = open_under(source, roots.ours, path, proof);
+    return ours == -ENOENT ? theirs : ours;
+}
+
+static bool open_by_build_id(struct mr_source *source, struct mr_roots roots, struct proof proof)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer path = {0};
+    const unsigned char *id = proof.build_id;
+
+    if (proof.build_id_size < 2 || proof.build_id_size > NAME_MAX / 2)
+        return false;
+    mr_buffer_printf(&path, DEBUG_FOLDER "/.build-id/%02x/", id[0]);
+    for (size_t i = 1; i < proof.build_id_size; i++)
+        mr_buffer_printf(&path, "%02x", id[i]);
+    mr_buffer_puts(&path, ".debug");
+    return open_source(source, roots, mr_buffer_text(&path), proof) == 0;
+}
+
+/* With links followed, as the names in a file are relative to where it really is. */
+static void find_folder(const struct mr_source *source, char folder[PATH_MAX])
+{
+    char link[32];
+
+    snprintf(link, sizeof link, "/proc/self/fd/%d", source->fd);
+    const ssize_t length = readlink(link, folder, PATH_MAX - 1);
+    char *slash = length > 0 ? memrchr(folder, '/', (size_t)length) : NULL;
+    *(slash ? slash : folder) = '\0';
+}
+
+static void open_by_link(struct mr_sources *sources, struct mr_roots roots, struct proof proof)
+{
+    static const struct {
+        const char *before, *after;
+    } places[] = {{"", ""}, {"", "/.debug"}, {DEBUG_FOLDER, ""}};
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer path = {0};
+    char folder[PATH_MAX];
+    GElf_Word crc;
+    const char *name = mr_libdw.dwelf_elf_gnu_debuglink(sources->program.elf, &crc);
+
+    if (!name)
+        return;
+    proof.crc = &crc;
+    find_folder(&sources->program, folder);
+    for (size_t i = 0; i < MR_COUNT_OF(places) && !sources->debug.elf; i++) {
+        mr_buffer_clear(&path);
+        mr_buffer_printf(&path, "%s%s%s/%s", places[i].before, folder, places[i].after, name);
+        if (open_source(&sources->debug, roots, mr_buffer_text(&path), proof) == 0 &&
+            !find_section(sources->debug.elf, ".symtab") && !mr_source_dwarf_bytes(&sources->debug))
+            close_source(&sources->debug); /* the program itself, if the two have one name */
+    }
+}
+
+/* libdw would open whatever .gnu_debugaltlink names, even a FIFO, unless it is given the file. */
+static bool open_common(struct mr_source *common, struct mr_roots roots,
+                        const struct mr_source *user)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer path = {0};
+    char folder[PATH_MAX];
+    Elf_Scn *section = find_section(user->elf, ".gnu_debugaltlink");
+
+    if (!section)
+        return true;
+    const Elf_Data *data = elf_getdata(section, NULL); /* a path, a NUL, a build id */
+    const char *name = data ? data->d_buf : NULL;
+    const size_t length = name ? strnlen(name, data->d_size) : 0;
+    if (!name || length + 1 >= data->d_size)
+        return false;
+
+    const struct proof proof = {name + length + 1, data->d_size - length - 1, NULL};
+    find_folder(user, folder);
+    mr_buffer_printf(&path, "%s/%s", name[0] == '/' ? "" : folder, name);
+    return (open_by_build_id(common, roots, proof) ||
+            open_source(common, roots, mr_buffer_text(&path), proof) == 0) &&
+           !find_section(common->elf, ".gnu_debugaltlink");
+}
+
+int mr_sources_open(struct mr_sources *sources, struct mr_roots roots,
+                    const struct mr_symbols_file *file)
+{
+    const struct proof proof = {file->build_id, file->build_id_size, NULL};
+
+    *sources = (struct mr_sources){0};
+    const int result = open_source(&sources->program, roots, file->path, proof);
+    if (!mr_source_dwarf_bytes(&sources->program) &&
+        !open_by_build_id(&sources->debug, roots, proof) && result == 0)
+        open_by_link(sources, roots, proof);
+
+    const struct mr_source *best = sources->debug.elf ? &sources->debug : &sources->program;
+    if (!best->elf)
+        return result;
+    sources->lacks_common = !open_common(&sources->common, roots, best);
+    return 0;
+}
+
+static void release(struct mr_source *source)
+{
+    if (source->elf) {
+        elf_cntl(source->elf, ELF_C_FDDONE);
+        mr_closep(&source->fd);
+    }
+}
+
+void mr_sources_release(struct mr_sources *sources)
+{
+    release(&sources->program);
+    release(&sources->debug);
+    release(&sources->common);
+}
+
+void mr_sources_close(struct mr_sources *sources)
+{
+    close_source(&sources->program);
+    close_source(&sources->debug);
+    close_source(&sources->common);
+}
+
+static uint64_t unpacked_bytes(const struct mr_source *source, const GElf_Shdr *header,
+                               const char *name)
+{
+    const uint64_t vast = 1024 * MR_GIB; /* so that no sum wraps */
+    const uint64_t stored = MR_MIN(header->sh_size, vast);
+    Elf64_Chdr packing; /* gelf_getchdr() would read the whole section */
+
+    if (mr_text_starts_with(name, ".zdebug"))
+        return stored * DEFLATE_RATIO_MAX;
+    if (!(header->sh_flags & SHF_COMPRESSED))
+        return stored;
+    if (pread(source->fd, &packing, sizeof packing, (off_t)header->sh_offset) != sizeof packing)
+        return vast;
+    return stored + MR_MIN(packing.ch_size, vast);
+}
+
+uint64_t mr_source_dwarf_bytes(const struct mr_source *source)
+{
+    GElf_Shdr header;
+    uint64_t bytes = 0;
+    bool has_dwarf = false;
+
+    for (Elf_Scn *section = NULL; source->elf && (section = elf_nextscn(source->elf, section));) {
+        if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS)
+            continue;
+        const char *name = name_of(source->elf, &header);
+        if (strstr(name, "debug"))
+            bytes += unpacked_bytes(source, &header, name);
+        has_dwarf |= mr_text_ends_with(name, "debug_info") || mr_text_ends_with(name, "debug_str");
+    }
+    return has_dwarf ? bytes : 0;
+}
