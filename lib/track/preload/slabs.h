@@ -1,0 +1,13 @@
+/* Each thread's counters. */
+#pragma once
+
+#include <stdint.h>
+
+void mr_slabs_start(void);
+
+/* Call it, inside the tracker, whenever the thread has no slab. In time it may get one. */
+void mr_slabs_claim(void);
+
+/* These work with a slab or without. */
+void mr_slabs_count_allocation(uint32_t owner, uint64_t size);
+void mr_slabs_count_free(uint32_t owner, uint64_t size);
