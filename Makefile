@@ -13,6 +13,7 @@ VERSION := 0.1.0
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
+TRACKERDIR = $(abspath $(BINDIR)/../lib/memrecorder)
 MANDIR ?= $(PREFIX)/share/man
 BUILD ?= build$(if $(SANITIZE),/sanitize)
 
@@ -37,6 +38,8 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
 
 LIBRARY := $(BUILD)/libmemrecorder.a
 PROGRAMS := $(BUILD)/memrecorder
+TRACKER := $(BUILD)/libmemrecorder-track.so
+TRACKER_OBJECTS := $(call objects,lib/track/preload)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(filter %_test.c,$(call sources,test/unit)))
 UNIT_SUPPORT := $(filter-out %_test.o,$(call objects,test/unit))
 SUBJECTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/subjects/*.c scripts/*.c))
@@ -46,9 +49,9 @@ OBJECTS := $(call objects,lib cli test/unit scripts/gates)
 .SECONDARY: $(OBJECTS)
 .DELETE_ON_ERROR:
 
-all: $(PROGRAMS)
+all: $(PROGRAMS) $(TRACKER)
 
-test-programs: $(PROGRAMS) $(BUILD)/simulate-gates $(UNIT_TESTS) $(SUBJECTS)
+test-programs: all $(BUILD)/simulate-gates $(UNIT_TESTS) $(SUBJECTS)
 
 libraries:
 	@$(PKG_CONFIG) --print-errors --exists $(PACKAGES) || \
@@ -63,7 +66,19 @@ $(BUILD)/obj/test/unit/%.o: INCLUDES += -Itest/unit
 # The assembler embeds these, so the compiler's list of dependencies lacks them.
 $(BUILD)/obj/lib/output/web.o: $(wildcard lib/output/assets/*)
 
-$(LIBRARY): $(call objects,lib)
+# The tracker runs inside other programs: it needs libc alone, and takes no sanitizer. Exceptions
+# and its own unwinder pass through its frames, and its calls of malloc may be meant for another's.
+$(TRACKER_OBJECTS): $(BUILD)/obj/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(CC) $(COMPILE_FLAGS) $(CFLAGS) -U_FILE_OFFSET_BITS -fno-sanitize=all -fPIC -fvisibility=hidden \
+		-ftls-model=initial-exec -fasynchronous-unwind-tables -fsemantic-interposition \
+		-MMD -MP -c -o $@ $<
+
+$(TRACKER): $(TRACKER_OBJECTS)
+	$(CC) -shared -pthread $(CFLAGS) $(LDFLAGS) -fno-sanitize=all -Wl,-z,now,-z,defs,-z,nodelete \
+		-Wl,--as-needed -o $@ $^ -ldl
+
+$(LIBRARY): $(filter-out $(TRACKER_OBJECTS),$(call objects,lib))
 	$(RM) $@
 	$(AR) rcs $@ $^
 
@@ -106,10 +121,12 @@ format:
 
 install: all
 	install -D -m 755 -t $(DESTDIR)$(BINDIR) $(PROGRAMS)
+	install -D -m 644 -t $(DESTDIR)$(TRACKERDIR) $(TRACKER)
 	install -D -m 644 -t $(DESTDIR)$(MANDIR)/man1 man/*.1
 	install -D -m 644 -t $(DESTDIR)$(MANDIR)/man5 man/*.5
 
 uninstall:
+	$(RM) $(DESTDIR)$(TRACKERDIR)/$(notdir $(TRACKER))
 	$(RM) $(addprefix $(DESTDIR)$(BINDIR)/,$(notdir $(PROGRAMS)))
 	$(RM) $(addprefix $(DESTDIR)$(MANDIR)/man1/,$(notdir $(wildcard man/*.1)))
 	$(RM) $(addprefix $(DESTDIR)$(MANDIR)/man5/,$(notdir $(wildcard man/*.5)))
