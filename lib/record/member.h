@@ -28,6 +28,7 @@ struct mr_member {
     bool counted;                /* it has had a reading */
     bool overlooked;             /* it is a tool of ours that the target ran, and is not measured */
     bool may_borrow;             /* it may still be in its parent's address space, after vfork */
+    unsigned searches;           /* how often it was seen to run without a tracker's region */
     uint64_t old_mark;           /* a high-water mark from before the run, or 0 */
     uint64_t peak;               /* the most that its events have told */
     struct mr_walked walked;

@@ -80,6 +80,8 @@ static int set_up(struct run *run, struct mr_error *error)
         .sampling = options->sampling,
         .upkeep = options->upkeep,
         .probed = options->scenario.ready != NULL,
+        .tracked = options->tracking.mode != MR_TRACK_OFF,
+        .inbox = run->inbox.fd >= 0 ? &run->inbox : NULL,
         .sink = options->sink,
         .on_interval = options->on_interval,
         .context = options->context,

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/utsname.h>
 #include <time.h>
@@ -12,6 +11,8 @@
 #include "record/heavy.h"
 #include "record/light.h"
 #include "run/chores.h"
+#include "run/collector.h"
+#include "run/shortfalls.h"
 #include "run/worker.h"
 
 /* Other processes change our target's PSS without moving its counters. */
@@ -31,7 +32,8 @@ struct mr_watch {
     struct mr_light_sampler light;
     struct mr_heavy_sampler *heavy; /* the worker's; NULL for MR_DETAIL_LIGHT */
     struct mr_worker *worker;
-    struct mr_chores *chores; /* NULL if there are none */
+    struct mr_chores *chores;       /* NULL if there are none */
+    struct mr_collector *collector; /* NULL if nothing is tracked */
     int epoll_fd;
     int failure;
     int64_t origin, cpu_origin;
@@ -69,6 +71,23 @@ static int set_up_chores(struct mr_watch *watch)
     };
 
     return mr_chores_new(&watch->chores, &options);
+}
+
+static int set_up_collector(struct mr_watch *watch, struct mr_error *error)
+{
+    const struct mr_collector_options options = {
+        .root = watch->options.pid,
+        .command = watch->options.command ? watch->options.command[0] : NULL,
+        .inbox = watch->options.inbox,
+        .required = watch->options.tracked,
+        .children = watch->options.sampling.children,
+        .interval = watch->options.sampling.interval,
+        .epoll_fd = watch->epoll_fd,
+        .tree = &watch->tree,
+        .stream = &watch->stream,
+    };
+
+    return mr_collector_new(&watch->collector, &options, error);
 }
 
 static int set_up(struct mr_watch *watch)
@@ -113,6 +132,9 @@ int mr_watch_new(struct mr_watch **watch, const struct mr_watch_options *options
     result = set_up(made);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot record process %d", options->pid);
+    result = set_up_collector(made, error);
+    if (result < 0)
+        return result;
 
     if (options->command) {
         mr_light_begin_launched(&made->light, &made->tree);
@@ -138,6 +160,7 @@ void mr_watch_freep(struct mr_watch **watch)
     mr_tree_free(&freed->tree);
     mr_worker_freep(&freed->worker);
     mr_chores_freep(&freed->chores);
+    mr_collector_freep(&freed->collector);
     mr_light_free(&freed->light);
     mr_stream_free(&freed->stream);
     mr_target_free(&freed->target);
@@ -176,8 +199,9 @@ int64_t mr_watch_deadline(const struct mr_watch *watch)
 {
     int64_t sample = mr_pace_deadline(&watch->pace);
     int64_t chore = mr_chores_deadline(watch->chores);
+    int64_t look = mr_collector_deadline(watch->collector);
 
-    return watch->origin + MR_MIN(sample, chore);
+    return watch->origin + MR_MIN(sample, MR_MIN(chore, look));
 }
 
 bool mr_watch_is_empty(const struct mr_watch *watch)
@@ -233,18 +257,7 @@ static void sample_light(struct mr_watch *watch, int64_t now)
     note_result(watch, mr_light_sample(&watch->light, &watch->tree, &watch->stream));
     mr_pace_note_light(&watch->pace, now, watch->light.rss, mr_clock_thread_cpu() - cpu);
     mr_chores_note_rss(watch->chores, now, watch->light.rss);
-
-    if (watch->tree.failure)
-        mr_stream_warn(&watch->stream, "incomplete_tree",
-                       "some descendants could not be followed, and are not counted: %s%s",
-                       strerror(-watch->tree.failure),
-                       watch->tree.failure == -EMFILE ? "; raise the hard limit (ulimit -Hn)" : "");
-    watch->tree.failure = 0;
-    if (watch->pace.stretched)
-        mr_stream_warn(&watch->stream, "cpu_budget",
-                       "with %zu processes, the CPU budget slowed light samples to one every %s; "
-                       "raise --cpu-budget to see shorter changes",
-                       watch->tree.members.count, mr_units_duration(watch->pace.light_period).text);
+    mr_shortfall_of_light(&watch->stream, &watch->tree, &watch->pace);
 }
 
 static void begin_heavy(struct mr_watch *watch, int64_t now, bool whatever_the_cost)
@@ -272,22 +285,7 @@ static void send_heavy(struct mr_watch *watch)
     if (!receipt.refused)
         mr_pace_charge_heavy(&watch->pace, watch->heavy_began, receipt.cpu);
     else if (!watch->stopped)
-        mr_stream_warn(&watch->stream, "cpu_budget",
-                       "the CPU budget of %g%% allowed fewer page walks than one every %s; "
-                       "raise --cpu-budget or --interval, or use --detail full",
-                       watch->options.sampling.cpu_budget * 100,
-                       mr_units_duration(watch->options.sampling.interval).text);
-}
-
-static void note_missed(struct mr_watch *watch, int64_t count)
-{
-    uint32_t missed = (uint32_t)MR_MIN(count, INT32_MAX);
-
-    mr_stream_send(&watch->stream, (struct mr_event){.kind = MR_EVENT_MISSED, .missed = missed});
-    mr_stream_warn(&watch->stream, "missed_samples",
-                   "some heavy samples were missed, as a page walk or a busy machine held us up "
-                   "for longer than %s; use a longer --interval",
-                   mr_units_duration(watch->options.sampling.interval).text);
+        mr_shortfall_of_budget(&watch->stream, &watch->options.sampling);
 }
 
 static void schedule_heavy(struct mr_watch *watch, int64_t now, int64_t intervals)
@@ -296,7 +294,7 @@ static void schedule_heavy(struct mr_watch *watch, int64_t now, int64_t interval
     int64_t missed = busy ? intervals : intervals - 1;
 
     if (missed > 0)
-        note_missed(watch, missed);
+        mr_shortfall_of_time(&watch->stream, &watch->options.sampling, missed);
     if (!busy && (intervals > 0 || mr_pace_take_extra(&watch->pace, now)))
         begin_heavy(watch, now, false);
 }
@@ -315,6 +313,7 @@ void mr_watch_tick(struct mr_watch *watch)
     if (shrank || intervals > 0 || now >= watch->pace.next_light)
         sample_light(watch, now);
     note_result(watch, mr_chores_tick(watch->chores, &watch->tree, &watch->stream));
+    note_result(watch, mr_collector_tick(watch->collector, intervals > 0));
     if (watch->stopped || mr_watch_is_empty(watch))
         return;
 
@@ -351,8 +350,9 @@ void mr_watch_refresh(struct mr_watch *watch)
     sample_light(watch, now);
     if (idle && !mr_watch_is_empty(watch))
         begin_heavy(watch, now, true);
+    note_result(watch, mr_collector_refresh(watch->collector, deadline));
     if (watch->worker && !await_heavy(watch, deadline))
-        note_missed(watch, 1);
+        mr_shortfall_of_time(&watch->stream, &watch->options.sampling, 1);
 }
 
 void mr_watch_tell(struct mr_watch *watch, struct mr_event event)
@@ -389,7 +389,7 @@ static void take_last_samples(struct mr_watch *watch, int64_t now)
         begin_heavy(watch, now, false);
 
     if (watch->worker && !await_heavy(watch, watch->origin + now + WALK_PATIENCE))
-        note_missed(watch, 1);
+        mr_shortfall_of_time(&watch->stream, &watch->options.sampling, 1);
     else if (watch->worker ? !watch->walked : watch->light.highest == 0)
         mr_stream_warn(&watch->stream, "too_short",
                        "the target exited after %s, before it could be measured in full",
@@ -406,6 +406,7 @@ void mr_watch_stop(struct mr_watch *watch)
     /* A command that could not be executed was never ticked, and is only a copy of us. */
     if (watch->pace.next_interval > 0)
         take_last_samples(watch, watch->stream.time);
+    note_result(watch, mr_collector_stop(&watch->collector));
     mr_chores_stop(watch->chores, &watch->tree, &watch->stream, mr_clock_now() + WALK_PATIENCE);
     watch->stream.muted = true;
 }

@@ -11,6 +11,7 @@
 #include "run/pace.h"
 #include "run/upkeep.h"
 
+struct mr_inbox;
 struct mr_watch;
 
 struct mr_watch_options {
@@ -22,7 +23,9 @@ struct mr_watch_options {
     char *const *command;
     struct mr_sampling sampling;
     struct mr_upkeep upkeep;
-    bool probed; /* the caller will tell MR_EVENT_READY, and the upkeep waits for that */
+    bool probed;  /* the caller will tell MR_EVENT_READY, and the upkeep waits for that */
+    bool tracked; /* it must be; a process that we attach to is picked up anyway if it is */
+    struct mr_inbox *inbox; /* for a command that is tracked; the watch closes it */
     struct mr_sink sink;
     void (*on_interval)(void *context); /* may be NULL */
     void *context;
@@ -64,7 +67,8 @@ void mr_watch_signal(struct mr_watch *watch, int signal);
 
 /*
  * Ends the measurement now, with a last sample of what still runs. It waits for a page
- * walk, two seconds at most. Later ticks follow the tree and send nothing.
+ * walk, two seconds at most, and for the names of call sites. Later ticks follow the tree and send
+ * nothing.
  */
 void mr_watch_stop(struct mr_watch *watch);
 

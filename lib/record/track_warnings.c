@@ -1,0 +1,75 @@
+#include "record/track_warnings.h"
+
+#include <errno.h>
+
+#include "base/array.h"
+#include "base/text.h"
+
+void mr_track_warn_unreadable(struct mr_stream *stream, pid_t pid,
+                              const struct mr_region_file *file, int failure)
+{
+    struct mr_track_header header;
+
+    if (failure == -EPROTO && mr_region_read_header(file, &header) == -EPROTO)
+        mr_stream_warn(stream, "track_version",
+                       "the tracker in process %d writes version %u of its tables, and this "
+                       "memrecorder reads version %d, so its allocations are not counted. Use the "
+                       "program and the %s of one build",
+                       pid, header.version, MR_TRACK_VERSION, MR_TRACK_LIBRARY);
+    else if (failure == -EBADMSG)
+        mr_stream_warn(stream, "track_damaged",
+                       "the tracker's tables in process %d were overwritten, so its allocations "
+                       "stay as they were last read. Look for a stray write in the program",
+                       pid);
+}
+
+static const char *program_name(const struct mr_region_state *state)
+{
+    MR_FOR_EACH(module, &state->modules) {
+        if (module->flags & MR_TRACK_MODULE_PROGRAM)
+            return mr_text_base_name(module->path);
+    }
+    return "a program";
+}
+
+void mr_track_warn_of_state(struct mr_stream *stream, pid_t pid,
+                            const struct mr_region_state *state)
+{
+    const struct mr_track_overflows *overflows = &state->header.overflows;
+    const struct {
+        uint64_t count;
+        int limit;
+        const char *what, *effect;
+    } tables[] = {
+        {overflows->blocks, MR_TRACK_MAX_BLOCKS, "large blocks", "are not counted"},
+        {overflows->modules, MR_TRACK_MAX_MODULES, "libraries", "count as " MR_REGION_NO_LIBRARY},
+        {overflows->sites, MR_TRACK_MAX_SITES, "call stacks",
+         "count for their library alone. Raise --track-sample"},
+        {overflows->mappings, MR_TRACK_MAX_MAPPINGS, "anonymous mappings", "have no owner"},
+    };
+
+    if (state->header.flags & MR_TRACK_OWN_MALLOC)
+        mr_stream_warn(stream, "track_own_malloc",
+                       "%.100s (process %d) has a malloc ahead of the tracker's, so its blocks are "
+                       "not counted. Link its allocator as a shared library, and put the tracker "
+                       "first in LD_PRELOAD",
+                       program_name(state), pid);
+    for (size_t i = 0; i < MR_COUNT_OF(tables); i++) {
+        if (tables[i].count > 0)
+            mr_stream_warn(
+                stream, "track_overflow",
+                "%.100s (process %d) has more than the %d %s that the tracker holds, and "
+                "the others %s",
+                program_name(state), pid, tables[i].limit, tables[i].what, tables[i].effect);
+    }
+}
+
+void mr_track_warn_untracked(struct mr_stream *stream, const char *name,
+                             const struct mr_hindrance *hindrance)
+{
+    mr_stream_warn(stream, hindrance ? hindrance->code : "track_absent",
+                   "%.200s runs untracked: it %s", name,
+                   hindrance ? hindrance->cause
+                             : "has not loaded the tracker. See that what starts it keeps "
+                               "LD_PRELOAD, and that its user can read the library");
+}
