@@ -17,6 +17,7 @@ enum mr_pass {
     MR_PASS_SEARCH,     /* weak signatures and followed pointers, in what is left */
     MR_PASS_SHAPE,      /* sizes and neighbours */
     MR_PASS_SUMS,       /* no claims: figures that rest on those of other classifiers */
+    MR_PASS_OWNERS, /* after the last rules: unknown, on no evidence, with its owner as the label */
     MR_PASS_COUNT,
 };
 

@@ -88,9 +88,9 @@ static bool check_readable(const struct mr_scene *scene)
     return scene->view->readable;
 }
 
-static void run_passes(struct mr_classify_state *state, struct mr_scene *scene)
+static void run_passes(struct mr_classify_state *state, struct mr_scene *scene, enum mr_pass first, enum mr_pass end)
 {
-    for (size_t pass = 0; pass < MR_PASS_COUNT; pass++) {
+    for (size_t pass = first; pass < end; pass++) {
         for (size_t i = 0; i < mr_classifier_count; i++) {
             if (!mr_classifiers[i]->passes[pass])
                 continue;
@@ -125,7 +125,8 @@ int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
     layout->runtime = MR_RUNTIME_NATIVE;
     scene.readable = check_readable(&scene);
     mr_rules_claim(options->rules, &scene, false);
-    run_passes(state, &scene);
+    run_passes(state, &scene, MR_PASS_TABLES, MR_PASS_OWNERS);
     mr_rules_claim(options->rules, &scene, true);
+    run_passes(state, &scene, MR_PASS_OWNERS, MR_PASS_COUNT);
     return state->driver.claims.failed ? -ENOMEM : mr_count_scene(&scene);
 }

@@ -239,6 +239,10 @@ static int cut_mapping(struct mr_ranges *ranges, const struct mr_mapping *mappin
             range->category = claim->category;
             range->evidence = claim->evidence;
             range->label = claim->label;
+            if (claim->evidence == MR_EVIDENCE_NONE && claim->label[0]) {
+                range->owner = claim->label;
+                range->label = mapping->name[0] ? mapping->name : claim->label;
+            }
         } else {
             range->end = claim ? MR_MIN(range->end, claim->span.start) : range->end;
             range->category = MR_UNKNOWN;

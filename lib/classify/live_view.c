@@ -1,6 +1,7 @@
 #include "classify/live_view.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -10,6 +11,7 @@
 #include "proc/smaps.h"
 #include "proc/threads.h"
 #include "proc/witness.h"
+#include "track/region.h"
 
 struct mr_live_view {
     struct mr_view view;
@@ -97,6 +99,12 @@ static bool is_tmpfs(void *context, dev_t device)
     return mr_mounts_is_tmpfs(&live->mounts, live->process, device);
 }
 
+static int open_region(void *context, struct mr_region_file *file)
+{
+    const struct mr_live_view *live = context;
+    return mr_region_open(file, live->process, O_RDONLY);
+}
+
 int mr_live_view_new(struct mr_live_view **live, const struct mr_process *process)
 {
     *live = malloc(sizeof **live);
@@ -110,6 +118,7 @@ int mr_live_view_new(struct mr_live_view **live, const struct mr_process *proces
         .open_path = open_path,
         .threads = list_threads,
         .is_tmpfs = is_tmpfs,
+        .open_region = open_region,
         .pid = process->pid,
     };
     **live = (struct mr_live_view){

@@ -11,6 +11,7 @@ extern const struct mr_classifier mr_javacore_classifier;
 extern const struct mr_classifier mr_openj9_classifier;
 extern const struct mr_classifier mr_openj9_shape_classifier;
 extern const struct mr_classifier mr_stacks_classifier;
+extern const struct mr_classifier mr_tracker_classifier;
 extern const struct mr_classifier mr_v8_classifier;
 
 /* Within a pass, an earlier one wins. */

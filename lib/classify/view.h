@@ -10,6 +10,8 @@
 
 #include "model/space.h"
 
+struct mr_region_file;
+
 struct mr_thread {
     pid_t tid;
     bool is_main;
@@ -51,6 +53,9 @@ struct mr_view {
     const struct mr_threads *(*threads)(void *context);
 
     bool (*is_tmpfs)(void *context, dev_t device);
+
+    /* The tracker's region, as mr_region_open() gives it for reading. This call may be NULL. */
+    int (*open_region)(void *context, struct mr_region_file *file);
 
     pid_t pid;
     bool readable; /* false if `read` is not permitted */

@@ -13,6 +13,7 @@ struct mr_range {
     enum mr_category category;
     enum mr_evidence evidence;
     const char *label; /* which library, thread or space; "" if there is no more to say */
+    const char *owner; /* of an unknown range: the library that the tracker saw map it; or NULL */
     const struct mr_mapping *mapping;
     struct mr_usage usage;
     bool estimated; /* `usage` is a share of the mapping's, and no pages were counted */

@@ -110,6 +110,8 @@ static void add_layout(cJSON *root, const struct mr_layout *layout)
         mr_json_address(object, "end", range->end);
         mr_json_string(object, "category", mr_categories[range->category].name);
         mr_json_string(object, "label", range->label);
+        if (range->owner)
+            mr_json_string(object, "owner", range->owner);
         mr_json_string(object, "evidence", mr_evidence_name(range->evidence));
         mr_json_bool(object, "estimated", range->estimated);
         add_usage(object, &range->usage);

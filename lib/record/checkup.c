@@ -11,6 +11,8 @@
 #include "proc/pagemap.h"
 #include "proc/privilege.h"
 #include "proc/stand_in.h"
+#include "track/library.h"
+#include "track/region.h"
 
 #define BE_ROOT "Run with sudo, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH."
 #define PAGE_MONITOR "It takes a kernel with CONFIG_PROC_PAGE_MONITOR."
@@ -29,7 +31,7 @@ struct verdict {
     enum mr_health health;
     const char *code;
     const char *finding, *remedy;
-    char figures[96]; /* follow the finding */
+    char figures[200]; /* follow the finding */
 };
 
 static struct verdict well(const char *finding)
@@ -163,6 +165,38 @@ static struct verdict examine_swap(const struct patient *patient)
     return verdict;
 }
 
+static struct verdict examine_tracked(const struct mr_process *process)
+{
+    MR_CLEANUP(mr_region_close) struct mr_region_file file = MR_REGION_FILE_NONE;
+    struct mr_track_header header;
+
+    if (mr_region_open(&file, process, O_RDONLY) < 0)
+        return well(NULL);
+    if (mr_region_read_header(&file, &header) < 0)
+        return missing("track_version", "Its tracker's tables are damaged, or of another version.",
+                       "Restart it with this build's " MR_TRACK_LIBRARY ".");
+    if (header.flags & MR_TRACK_OWN_MALLOC)
+        return limited("track_own_malloc", "It has a malloc ahead of the tracker's.",
+                       "Link its allocator as a shared library, and preload the tracker first.");
+    return well(header.mode == MR_TRACK_DETAIL ? "Its mallocs are counted, with call stacks."
+                                               : "Its mallocs are counted by library.");
+}
+
+static struct verdict examine_tracker(const struct patient *patient)
+{
+    struct verdict verdict = examine_tracked(patient->process);
+    char path[PATH_MAX];
+
+    if (verdict.finding)
+        return verdict;
+    if (mr_library_find(path, NULL) < 0)
+        return missing("no_tracker", "--track cannot find " MR_TRACK_LIBRARY ".",
+                       "Run 'make install', or set " MR_LIBRARY_VARIABLE " to its path.");
+    verdict = well(patient->is_stand_in ? "--track preloads" : "Not tracked. To be, it must preload");
+    snprintf(verdict.figures, sizeof verdict.figures, " %.198s", path);
+    return verdict;
+}
+
 static const struct examination {
     const char *name;
     struct verdict (*examine)(const struct patient *patient);
@@ -175,6 +209,7 @@ static const struct examination {
     {"other_users", examine_other_users, true},
     {"page_out", examine_page_out, false},
     {"swap", examine_swap, false},
+    {"tracker", examine_tracker, false},
 };
 
 _Static_assert(MR_COUNT_OF(examinations) < MR_CHECKS_MAX, "the checks must fit, with pidfd's");

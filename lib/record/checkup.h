@@ -18,7 +18,7 @@ extern const char *const mr_health_names[MR_HEALTH_COUNT];
 struct mr_check {
     const char *name; /* stable, for scripts */
     enum mr_health health;
-    char finding[240];
+    char finding[320];
     const char *remedy; /* NULL if all is well */
 };
 

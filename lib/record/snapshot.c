@@ -1,6 +1,7 @@
 #include "record/snapshot.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -12,6 +13,7 @@
 #include "proc/inner_pid.h"
 #include "proc/rollup.h"
 #include "proc/smaps.h"
+#include "record/books.h"
 
 /* Passes that an exec may cut short, as when a chain of wrapper scripts starts a program. */
 #define ATTEMPTS_MAX 8
@@ -117,6 +119,29 @@ int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *proc
                             MR_SMAPS_MAPPINGS_MAX);
     return mr_error_set_errno(error, result, "cannot read the memory map of process %d",
                               process->pid);
+}
+
+int mr_snapshot_allocations(const struct mr_process *process, struct mr_sink sink)
+{
+    MR_CLEANUP(mr_book_free) struct mr_book book = {.pid = process->pid};
+    MR_CLEANUP(mr_stream_free) struct mr_stream stream = {.sink = sink};
+    MR_CLEANUP(mr_naming_free) struct mr_naming naming = {0};
+
+    if (mr_region_open(&book.file, process, O_RDONLY) < 0)
+        return 0;
+
+    MR_CLEANUP(mr_books_freep) struct mr_books *books = mr_books_new();
+    if (!books)
+        return -ENOMEM;
+    mr_books_read(books, &book, process, &stream);
+    mr_books_begin(books);
+    mr_books_add(books, &book);
+    while (mr_books_ask(books, &naming)) {
+        mr_naming_run(&naming);
+        mr_books_learn(books, &naming, &stream);
+    }
+    mr_books_send(books, &stream);
+    return stream.failure ? stream.failure : mr_books_failure(books);
 }
 
 static bool has_main_stack(const struct mr_space *space)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "model/event.h"
 #include "model/snapshot.h"
 
 struct mr_javacore;
@@ -20,6 +21,9 @@ struct mr_rules;
 int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *process,
                      const struct mr_rules *rules, const struct mr_javacore *javacore,
                      struct mr_error *error);
+
+/* Sends the origins, allocations and warnings of a tracked process; else nothing. 0 or -errno. */
+int mr_snapshot_allocations(const struct mr_process *process, struct mr_sink sink);
 
 /* "-" is standard input. */
 int mr_snapshot_load(struct mr_snapshot *snapshot, const char *smaps_path,
