@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "analyze/accounts.h"
 #include "classify/openj9/javacore.h"
 #include "cli.h"
 #include "output/json.h"
@@ -87,7 +88,39 @@ static int load(struct mr_snapshot *snapshot, const char *path, const struct mr_
     return CLI_OK;
 }
 
-static int look(struct mr_snapshot *snapshot, struct cli_target *target,
+struct tracked {
+    struct mr_accounts accounts;
+    struct mr_warnings *warnings;
+};
+
+static int take_event(void *context, const struct mr_event *event)
+{
+    struct tracked *tracked = context;
+
+    if (event->kind == MR_EVENT_ORIGIN)
+        return mr_accounts_add_origin(&tracked->accounts, event->origin);
+    if (event->kind == MR_EVENT_ALLOCATIONS)
+        return mr_accounts_add(&tracked->accounts, 0, 0, event->allocations);
+    mr_warnings_add(tracked->warnings, event->warning->code, "%s", event->warning->message);
+    return 0;
+}
+
+static int read_allocations(const struct mr_process *process, struct mr_report *report,
+                            struct mr_warnings *warnings)
+{
+    struct tracked tracked = {.warnings = warnings};
+    int result = mr_snapshot_allocations(process, (struct mr_sink){take_event, &tracked});
+
+    if (result == 0)
+        result = mr_accounts_report(&tracked.accounts, &report->allocations);
+    mr_accounts_free(&tracked.accounts);
+    if (result < 0)
+        return cli_fail(CLI_FAILED, "cannot read the allocations of process %d: %s", process->pid,
+                        strerror(-result));
+    return CLI_OK;
+}
+
+static int look(struct mr_snapshot *snapshot, struct mr_report *tracked, struct cli_target *target,
                 const struct mr_javacore *core)
 {
     MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
@@ -102,10 +135,11 @@ static int look(struct mr_snapshot *snapshot, struct cli_target *target,
         result = mr_snapshot_take(snapshot, &process, cli_rules(), core, &error);
     if (result < 0)
         return cli_fail(result == -EXDEV ? CLI_USAGE : CLI_FAILED, "%s", error.message);
-    return CLI_OK;
+    return read_allocations(&process, tracked, &snapshot->layout.warnings);
 }
 
-static int deliver(const struct mr_snapshot *snapshot, const struct request *request)
+static int deliver(const struct mr_snapshot *snapshot, const struct mr_report *tracked,
+                   const struct request *request)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer json = {0};
     MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
@@ -115,13 +149,13 @@ static int deliver(const struct mr_snapshot *snapshot, const struct request *req
     if (source && strcmp(source, "-") == 0)
         source = "standard input";
     if (request->json)
-        mr_output_snapshot_json(&json, snapshot);
+        mr_output_snapshot_json(&json, snapshot, tracked);
     /* The summary comes last, where it is still on the screen. */
     if (request->ranges && snapshot->layout.ranges.count > 0) {
         mr_output_ranges_text(&text, &style, &snapshot->layout.ranges);
         mr_buffer_puts(&text, "\n");
     }
-    mr_output_snapshot_text(&text, &style, snapshot, source);
+    mr_output_snapshot_text(&text, &style, snapshot, tracked, source);
     return cli_deliver(request->json, &json, &text);
 }
 
@@ -129,6 +163,7 @@ static int run(int argc, char **argv)
 {
     MR_CLEANUP(mr_snapshot_free) struct mr_snapshot snapshot = {0};
     MR_CLEANUP(mr_javacore_free) struct mr_javacore javacore = {0};
+    MR_CLEANUP(mr_report_free) struct mr_report tracked = {0};
     struct request request = {0};
     int status = cli_parse(&cli_snapshot, argc, argv, take, &request, NULL);
 
@@ -140,8 +175,8 @@ static int run(int argc, char **argv)
     const struct mr_javacore *core = request.javacore ? &javacore : NULL;
     if (status == CLI_OK)
         status = request.smaps ? load(&snapshot, request.smaps, core)
-                               : look(&snapshot, &request.target, core);
-    return status == CLI_OK ? deliver(&snapshot, &request) : status;
+                               : look(&snapshot, &tracked, &request.target, core);
+    return status == CLI_OK ? deliver(&snapshot, &tracked, &request) : status;
 }
 
 const struct cli_command cli_snapshot = {

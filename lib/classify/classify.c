@@ -88,7 +88,8 @@ static bool check_readable(const struct mr_scene *scene)
     return scene->view->readable;
 }
 
-static void run_passes(struct mr_classify_state *state, struct mr_scene *scene, enum mr_pass first, enum mr_pass end)
+static void run_passes(struct mr_classify_state *state, struct mr_scene *scene, enum mr_pass first,
+                       enum mr_pass end)
 {
     for (size_t pass = first; pass < end; pass++) {
         for (size_t i = 0; i < mr_classifier_count; i++) {

@@ -2,7 +2,7 @@
 
 /* Runtimes come first: their memory is also a file's or malloc's. */
 const struct mr_classifier *const mr_classifiers[] = {
-    &mr_tracker_classifier, /* ours, which is no part of the program */
+    &mr_tracker_classifier,      /* ours, which is no part of the program */
     &mr_hotspot_classifier,      /* the runtimes exclude each other */
     &mr_openj9_classifier,       /* from its own lists */
     &mr_javacore_classifier,     /* if those cannot be read */

@@ -16,7 +16,8 @@ struct tracker {
 static const struct mr_mapping *find_region(const struct mr_scene *scene)
 {
     MR_FOR_EACH(mapping, scene->space) {
-        if ((mapping->flags & MR_MAP_SHARED) && strcmp(mapping->name, "/memfd:" MR_TRACK_MEMFD) == 0)
+        if ((mapping->flags & MR_MAP_SHARED) &&
+            strcmp(mapping->name, "/memfd:" MR_TRACK_MEMFD) == 0)
             return mapping;
     }
     return NULL;
@@ -58,7 +59,8 @@ static void name_owners(struct mr_scene *scene, void *state)
         close_region(tracker);
         tracker->is_open = view->open_region(view->context, &tracker->file) == 0;
     }
-    if (!tracker->is_open || mr_region_read(&tracker->file, MR_REGION_MAPPINGS, &tracker->state) < 0)
+    if (!tracker->is_open ||
+        mr_region_read(&tracker->file, MR_REGION_MAPPINGS, &tracker->state) < 0)
         return;
 
     MR_FOR_EACH(mapping, &tracker->state.mappings) {

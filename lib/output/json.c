@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/array.h"
+#include "output/allocations.h"
 
 cJSON *mr_output_json_begin(const char *schema)
 {
@@ -160,7 +161,8 @@ static void add_sites(cJSON *root, const struct mr_layout *layout)
     }
 }
 
-int mr_output_snapshot_json(struct mr_buffer *out, const struct mr_snapshot *snapshot)
+int mr_output_snapshot_json(struct mr_buffer *out, const struct mr_snapshot *snapshot,
+                            const struct mr_report *tracked)
 {
     cJSON *root = mr_output_json_begin("memrecorder.snapshot/1");
 
@@ -170,5 +172,7 @@ int mr_output_snapshot_json(struct mr_buffer *out, const struct mr_snapshot *sna
     add_gauges(root, &snapshot->layout.gauges);
     add_malloc(root, &snapshot->layout.malloc);
     add_sites(root, &snapshot->layout);
+    if (tracked)
+        mr_output_allocations_json(root, tracked);
     return mr_output_json_finish(out, root, &snapshot->layout.warnings);
 }

@@ -7,7 +7,9 @@
 struct mr_report;
 
 int mr_output_report_json(struct mr_buffer *out, const struct mr_report *report);
-int mr_output_snapshot_json(struct mr_buffer *out, const struct mr_snapshot *snapshot);
+/* `tracked` has the process's allocations and nothing else; it may be NULL. */
+int mr_output_snapshot_json(struct mr_buffer *out, const struct mr_snapshot *snapshot,
+                            const struct mr_report *tracked);
 
 /* What every result shares. Begin with a schema such as "memrecorder.report/1". */
 cJSON *mr_output_json_begin(const char *schema);

@@ -18,9 +18,10 @@ void mr_output_phases_text(struct mr_buffer *out, const struct mr_style *style,
 void mr_output_budgets_text(struct mr_buffer *out, const struct mr_style *style,
                             const struct mr_report *report);
 
-/* The totals, then each category with its largest parts and counters. `note` may be NULL. */
+/* The totals, then each category with its largest parts and counters. The last two may be NULL. */
 void mr_output_snapshot_text(struct mr_buffer *out, const struct mr_style *style,
-                             const struct mr_snapshot *snapshot, const char *note);
+                             const struct mr_snapshot *snapshot, const struct mr_report *tracked,
+                             const char *note);
 
 /* The allocator's figures, and whether it or the program holds the memory. Nothing without one. */
 void mr_output_malloc_text(struct mr_buffer *out, const struct mr_style *style,

@@ -17,6 +17,7 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "output/allocations.h"
 #include "output/figure.h"
 #include "output/parts.h"
 
@@ -275,7 +276,8 @@ static void put_sites(const struct table *table, const struct mr_layout *layout)
 }
 
 void mr_output_snapshot_text(struct mr_buffer *out, const struct mr_style *style,
-                             const struct mr_snapshot *snapshot, const char *note)
+                             const struct mr_snapshot *snapshot, const struct mr_report *tracked,
+                             const char *note)
 {
     mr_style_title(out, style, &snapshot->target, note);
     put_totals(out, style, &snapshot->totals);
@@ -287,6 +289,8 @@ void mr_output_snapshot_text(struct mr_buffer *out, const struct mr_style *style
         put_sites(&table, &snapshot->layout);
     }
     mr_output_malloc_text(out, style, &snapshot->layout);
+    if (tracked)
+        mr_output_allocations_text(out, style, tracked);
     mr_style_warnings(out, style, &snapshot->layout.warnings);
 }
 

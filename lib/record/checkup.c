@@ -192,7 +192,8 @@ static struct verdict examine_tracker(const struct patient *patient)
     if (mr_library_find(path, NULL) < 0)
         return missing("no_tracker", "--track cannot find " MR_TRACK_LIBRARY ".",
                        "Run 'make install', or set " MR_LIBRARY_VARIABLE " to its path.");
-    verdict = well(patient->is_stand_in ? "--track preloads" : "Not tracked. To be, it must preload");
+    verdict =
+        well(patient->is_stand_in ? "--track preloads" : "Not tracked. To be, it must preload");
     snprintf(verdict.figures, sizeof verdict.figures, " %.198s", path);
     return verdict;
 }

@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "record/sources.h"
+#include "record/feeds.h"
 #include "record/track_warnings.h"
 #include "run/worker.h"
 
@@ -23,7 +23,7 @@
 
 struct mr_collector {
     struct mr_collector_options options;
-    struct mr_sources sources;
+    struct mr_feeds feeds;
     struct mr_books *books;
     struct mr_naming *naming; /* the worker's */
     struct mr_worker *worker; /* NULL until there is something to name */
@@ -56,7 +56,7 @@ int mr_collector_new(struct mr_collector **collector, const struct mr_collector_
     if (options->command && !options->inbox)
         return 0;
 
-    int result = options->command ? 0 : mr_sources_find_any(options->tree);
+    int result = options->command ? 0 : mr_feeds_find_any(options->tree);
     if (result < 0)
         return options->required ? explain_untracked(options->root, result, error) : 0;
 
@@ -65,7 +65,7 @@ int mr_collector_new(struct mr_collector **collector, const struct mr_collector_
         return mr_error_set_errno(error, -ENOMEM, "cannot track process %d", options->root);
     made->options = *options;
     made->books = mr_books_new();
-    made->sources = (struct mr_sources){
+    made->feeds = (struct mr_feeds){
         .root = options->root,
         .children = options->children,
         .inbox = options->inbox,
@@ -73,9 +73,9 @@ int mr_collector_new(struct mr_collector **collector, const struct mr_collector_
         .books = made->books,
         .stream = options->stream,
     };
-    result = mr_sources_open(&made->sources);
+    result = mr_feeds_open(&made->feeds);
     if (result == 0)
-        result = made->books ? poll_also(made, made->sources.fd) : -ENOMEM;
+        result = made->books ? poll_also(made, made->feeds.fd) : -ENOMEM;
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot track process %d", options->root);
     *collector = made;
@@ -93,7 +93,7 @@ void mr_collector_freep(struct mr_collector **collector)
     if (freed->worker)
         epoll_ctl(freed->options.epoll_fd, EPOLL_CTL_DEL, mr_worker_fd(freed->worker), NULL);
     mr_worker_freep(&freed->worker);
-    mr_sources_close(&freed->sources);
+    mr_feeds_close(&freed->feeds);
     mr_books_freep(&freed->books);
     mr_freep(collector);
 }
@@ -138,14 +138,14 @@ static void ask(struct mr_collector *collector)
 {
     struct mr_naming first = {0};
 
-    if (collector->sources.failure || is_naming(collector))
+    if (collector->feeds.failure || is_naming(collector))
         return;
     if (!mr_books_ask(collector->books, collector->worker ? collector->naming : &first)) {
         mr_naming_free(&first);
         return;
     }
     if (!collector->worker)
-        collector->sources.failure = hire_worker(collector, &first);
+        collector->feeds.failure = hire_worker(collector, &first);
     if (collector->worker)
         mr_worker_start(collector->worker);
 }
@@ -161,7 +161,7 @@ static void look(struct mr_collector *collector)
     const int64_t cpu = mr_clock_thread_cpu();
     int64_t period = collector->options.interval / LOOKS_PER_INTERVAL;
 
-    mr_sources_sum(&collector->sources);
+    mr_feeds_sum(&collector->feeds);
     ask(collector);
     period = period < LOOK_PERIOD_MIN ? LOOK_PERIOD_MIN : MR_MIN(period, LOOK_PERIOD_MAX);
 
@@ -172,8 +172,7 @@ static void look(struct mr_collector *collector)
 
 static int failure_of(const struct mr_collector *collector)
 {
-    return collector->sources.failure ? collector->sources.failure
-                                      : mr_books_failure(collector->books);
+    return collector->feeds.failure ? collector->feeds.failure : mr_books_failure(collector->books);
 }
 
 /* By its file, as it may be gone before we could look at the process. */
@@ -193,11 +192,11 @@ int mr_collector_tick(struct mr_collector *collector, bool interval_ended)
         judge_command(&collector->options);
     collector->begun = true;
 
-    mr_sources_follow(&collector->sources, false);
+    mr_feeds_follow(&collector->feeds, false);
     if (collector->worker && mr_worker_collect(collector->worker))
         learn(collector);
     if (interval_ended)
-        mr_sources_review(&collector->sources);
+        mr_feeds_review(&collector->feeds);
     else if (collector->options.stream->time < collector->next_look)
         return failure_of(collector);
 
@@ -211,8 +210,8 @@ int mr_collector_refresh(struct mr_collector *collector, int64_t limit)
 {
     if (!collector)
         return 0;
-    mr_sources_follow(&collector->sources, true);
-    mr_sources_review(&collector->sources);
+    mr_feeds_follow(&collector->feeds, true);
+    mr_feeds_review(&collector->feeds);
     look(collector);
     while (is_naming(collector) && mr_worker_await(collector->worker, limit))
         learn(collector);
@@ -234,7 +233,7 @@ int mr_collector_stop(struct mr_collector **collector)
                            "some call sites are left out, as reading their debug information took "
                            "more than %s after the end. Raise --track-sample",
                            mr_units_duration(NAMING_PATIENCE).text);
-        if (options->command && !stopped->sources.has_had_any)
+        if (options->command && !stopped->feeds.has_had_any)
             mr_track_warn_untracked(options->stream, options->command,
                                     mr_hindrance_of_command(options->command));
     }

@@ -34,7 +34,7 @@ static void categories_open_into_parts_and_counters(void **state)
     add(layout, MR_THREAD_STACKS, "timer-1", 1);
     add(layout, MR_MAPPED_FILES, "/data/only", 2);
     mr_gauges_add(&layout->gauges, "heap_used", MR_HEAP, 20 * MR_MIB);
-    mr_output_snapshot_text(&out, &style, &snapshot, NULL);
+    mr_output_snapshot_text(&out, &style, &snapshot, NULL, NULL);
     assert_null(strstr(out.data, "Java heap"));
     assert_non_null(strstr(out.data, "\n  counters: heap_used 20.0 MiB\nthread_stacks"));
     assert_non_null(strstr(out.data, "\n  worker (2) "));
@@ -56,7 +56,7 @@ static void families_are_short_and_call_sites_are_whole(void **state)
     mr_gauges_add(&layout->gauges, "openj9.jit.other", MR_JIT_DATA, 3 * MR_MIB);
     mr_gauges_add(&layout->gauges, "openj9.jit.cache", MR_JIT_DATA, 2 * MR_MIB);
     layout->sites[layout->site_count++] = (struct mr_site){site, MR_MIB, 1};
-    mr_output_snapshot_text(&out, &style, &snapshot, NULL);
+    mr_output_snapshot_text(&out, &style, &snapshot, NULL, NULL);
     assert_non_null(
         strstr(out.data, "counters: used 1.0 MiB; openj9: jit 3.0 MiB, cache 2.0 MiB\n"));
     assert_non_null(strstr(out.data, site));

@@ -5,11 +5,11 @@
 #include "record/tree.h"
 #include "track/inbox.h"
 
-/* Set the first part, zero the rest, and open it. What it points to stays the caller's. */
-struct mr_sources {
+/* A feed is one region, with its process. Set the first part, zero the rest, and open it. What it points to stays the caller's. */
+struct mr_feeds {
     pid_t root;
     bool children;
-    struct mr_inbox *inbox; /* may be NULL; it is closed with the sources */
+    struct mr_inbox *inbox; /* may be NULL; it is closed with the feeds */
     struct mr_tree *tree;
     struct mr_books *books;
     struct mr_stream *stream;
@@ -19,22 +19,22 @@ struct mr_sources {
     bool has_had_any;
 
     /* The rest is private. */
-    struct mr_source **items;
+    struct mr_feed **items;
     size_t count, capacity;
 };
 
 /* 0 if a member is tracked. Else -ENOENT, or why one could not be looked at. */
-int mr_sources_find_any(const struct mr_tree *tree);
+int mr_feeds_find_any(const struct mr_tree *tree);
 
-int mr_sources_open(struct mr_sources *sources);
-void mr_sources_close(struct mr_sources *sources);
+int mr_feeds_open(struct mr_feeds *feeds);
+void mr_feeds_close(struct mr_feeds *feeds);
 
 /* Takes new regions, only so many unless `all`, and closes the books of those that have exited. */
-void mr_sources_follow(struct mr_sources *sources, bool all);
+void mr_feeds_follow(struct mr_feeds *feeds, bool all);
 
 /* For what nobody tells us: an exec of an untracked program, or a region that was not handed over.
  */
-void mr_sources_review(struct mr_sources *sources);
+void mr_feeds_review(struct mr_feeds *feeds);
 
 /* Reads every region, and makes the books' sum. */
-void mr_sources_sum(struct mr_sources *sources);
+void mr_feeds_sum(struct mr_feeds *feeds);

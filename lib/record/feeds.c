@@ -1,0 +1,332 @@
+#include "record/feeds.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include "base/array.h"
+#include "base/io.h"
+#include "proc/witness.h"
+#include "record/track_warnings.h"
+
+#define FEEDS_MAX 8192
+
+/* So that a flood of short processes delays no sample. */
+#define DELIVERIES_AT_ONCE 128
+
+/* A member is searched at the first reviews, and then at every so many. */
+#define EAGER_SEARCHES 3
+#define SEARCH_PERIOD 8
+
+struct mr_feed {
+    struct mr_book book;
+    struct mr_process process; /* MR_PROCESS_NONE if it had exited by the time we heard of it */
+    struct mr_witness witness; /* of the address space that has the region, once a review saw it */
+    bool gone;
+    bool overlooked;
+};
+
+int mr_feeds_find_any(const struct mr_tree *tree)
+{
+    int cause = -ENOENT;
+
+    MR_FOR_EACH(member, &tree->members) {
+        uint64_t inode;
+        int result = mr_region_find(&(*member)->process, &inode);
+
+        if (result == 0)
+            return 0;
+        if (result == -EACCES)
+            cause = result;
+    }
+    return cause;
+}
+
+static int poll_also(const struct mr_feeds *feeds, int fd, struct mr_feed *feed)
+{
+    struct epoll_event event = {.events = EPOLLIN | (feed ? EPOLLONESHOT : 0),
+                                .data.ptr = feed};
+
+    return epoll_ctl(feeds->fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
+}
+
+int mr_feeds_open(struct mr_feeds *feeds)
+{
+    feeds->fd = epoll_create1(EPOLL_CLOEXEC);
+    if (feeds->fd < 0)
+        return -errno;
+    return feeds->inbox ? poll_also(feeds, feeds->inbox->fd, NULL) : 0;
+}
+
+static void drop(struct mr_feeds *feeds, size_t index)
+{
+    struct mr_feed *feed = feeds->items[index];
+
+    /* Closing is not enough while a naming has a copy of the descriptor. */
+    if (feed->process.pidfd >= 0)
+        epoll_ctl(feeds->fd, EPOLL_CTL_DEL, feed->process.pidfd, NULL);
+    mr_book_free(&feed->book);
+    mr_witness_close(&feed->witness);
+    mr_process_close(&feed->process);
+    free(feed);
+    feeds->items[index] = feeds->items[--feeds->count];
+}
+
+void mr_feeds_close(struct mr_feeds *feeds)
+{
+    while (feeds->count > 0)
+        drop(feeds, 0);
+    mr_freep(&feeds->items);
+    mr_closep(&feeds->fd);
+    if (feeds->inbox)
+        mr_inbox_close(feeds->inbox);
+}
+
+/* False if it is a tool of ours, which does not count. */
+static bool read_feed(struct mr_feeds *feeds, struct mr_feed *feed)
+{
+    const struct mr_member *member = mr_tree_find(feeds->tree, feed->book.pid);
+
+    feed->overlooked |= member && member->overlooked;
+    if (!feed->overlooked)
+        mr_books_read(feeds->books, &feed->book, feed->gone ? NULL : &feed->process,
+                      feeds->stream);
+    return !feed->overlooked;
+}
+
+static void retire(struct mr_feeds *feeds, size_t index, bool exited)
+{
+    if (read_feed(feeds, feeds->items[index]))
+        mr_books_close(feeds->books, &feeds->items[index]->book, exited);
+    drop(feeds, index);
+}
+
+/* Its index, or the count. */
+static size_t find_pid(const struct mr_feeds *feeds, pid_t pid)
+{
+    size_t i = 0;
+
+    while (i < feeds->count && feeds->items[i]->book.pid != pid)
+        i++;
+    return i;
+}
+
+static bool has_region(const struct mr_feeds *feeds, uint64_t inode)
+{
+    MR_FOR_EACH(feed, feeds) {
+        if ((*feed)->book.file.inode == inode)
+            return true;
+    }
+    return false;
+}
+
+static void warn_of_loss(struct mr_feeds *feeds, int cause)
+{
+    mr_stream_warn(feeds->stream, "track_incomplete",
+                   "some tracked processes could not be followed, and are not counted: %s%s",
+                   cause == -E2BIG ? "too many run at once" : strerror(-cause),
+                   cause == -EMFILE ? "; raise the hard limit (ulimit -Hn)" : "");
+}
+
+/* Takes over the file. A second region of one pid means an exec, unless the pid is in new hands. */
+static void admit(struct mr_feeds *feeds, struct mr_region_file *file, pid_t pid)
+{
+    const size_t earlier = find_pid(feeds, pid);
+    struct mr_feed *feed = feeds->count < FEEDS_MAX ? malloc(sizeof(*feed)) : NULL;
+
+    if (!feed || !MR_RESERVE(feeds, feeds->count + 1)) {
+        warn_of_loss(feeds, feeds->count < FEEDS_MAX ? -ENOMEM : -E2BIG);
+        mr_region_close(file);
+        free(feed);
+        return;
+    }
+    *feed = (struct mr_feed){.book = {.file = *file, .pid = pid}, .witness = MR_WITNESS_NONE};
+
+    int result = mr_process_open(&feed->process, pid, NULL);
+    if (result == 0)
+        result = poll_also(feeds, feed->process.pidfd, feed);
+    if (result < 0 && result != -ESRCH)
+        warn_of_loss(feeds, result);
+    feed->gone = result < 0;
+    if (earlier < feeds->count)
+        retire(feeds, earlier, feeds->items[earlier]->gone && !feed->gone);
+    feeds->items[feeds->count++] = feed;
+    feeds->has_had_any = true;
+}
+
+/* Our own user and root could do worse to us anyway. Any other must be seen to be of the tree. */
+static bool is_ours(struct mr_feeds *feeds, const struct mr_delivery *delivery)
+{
+    if (delivery->pid == feeds->root || find_pid(feeds, delivery->pid) < feeds->count)
+        return true;
+    if (!feeds->children || delivery->pid <= 0)
+        return false;
+    if (delivery->user == 0 || delivery->user == geteuid())
+        return true;
+    mr_tree_discover(feeds->tree);
+    if (mr_tree_find(feeds->tree, delivery->pid))
+        return true;
+    mr_stream_warn(feeds->stream, "track_refused",
+                   "the allocations of process %d are not counted: it ran as user %u, and was not "
+                   "among the command's descendants, or had already exited",
+                   delivery->pid, delivery->user);
+    return false;
+}
+
+/* False if there are no more for now. */
+static bool take_delivery(struct mr_feeds *feeds)
+{
+    struct mr_delivery delivery;
+    struct mr_region_file file;
+    int result = feeds->inbox ? mr_inbox_take(feeds->inbox, &delivery) : -EAGAIN;
+
+    if (result == -ENOMSG || result == -EAGAIN)
+        return result == -ENOMSG;
+    if (result < 0) {
+        /* What cannot be accepted would keep waking the loop. Reviews still find processes. */
+        warn_of_loss(feeds, result);
+        mr_inbox_close(feeds->inbox);
+        feeds->inbox = NULL;
+        return false;
+    }
+    if (!is_ours(feeds, &delivery))
+        close(delivery.fd);
+    else if (mr_region_adopt(&file, delivery.fd) < 0)
+        mr_stream_warn(feeds->stream, "track_refused",
+                       "process %d handed over something other than a tracker's tables",
+                       delivery.pid);
+    else if (has_region(feeds, file.inode))
+        mr_region_close(&file);
+    else
+        admit(feeds, &file, delivery.pid);
+    return true;
+}
+
+static void note_exits(struct mr_feeds *feeds)
+{
+    struct epoll_event events[64];
+    int count;
+
+    do {
+        count = epoll_wait(feeds->fd, events, MR_COUNT_OF(events), 0);
+        for (int i = 0; i < count; i++) {
+            struct mr_feed *feed = events[i].data.ptr;
+
+            if (feed)
+                feed->gone = true;
+        }
+    } while (count == MR_COUNT_OF(events));
+}
+
+static void retire_gone(struct mr_feeds *feeds)
+{
+    for (size_t i = feeds->count; i-- > 0;) {
+        if (feeds->items[i]->gone)
+            retire(feeds, i, true);
+    }
+}
+
+/* The image that a process ended with is its last in the inbox, so the exits come after that. */
+void mr_feeds_follow(struct mr_feeds *feeds, bool all)
+{
+    const size_t limit = all ? 2 * SOMAXCONN : DELIVERIES_AT_ONCE;
+    size_t taken = 0;
+
+    note_exits(feeds);
+    while (taken < limit && take_delivery(feeds))
+        taken++;
+    if (taken < limit || all || feeds->count > FEEDS_MAX / 4)
+        retire_gone(feeds);
+}
+
+/* If we may not look, it is taken to be there. */
+static bool was_replaced(struct mr_feed *feed)
+{
+    uint64_t inode = 0;
+
+    if (feed->gone ||
+        (feed->witness.fd >= 0 && mr_witness_holds(&feed->witness, &feed->process)))
+        return false;
+    mr_witness_close(&feed->witness);
+    if (mr_witness_open(&feed->witness, &feed->process) < 0)
+        return false;
+
+    int result = mr_region_find(&feed->process, &inode);
+    if (result == 0 && inode == feed->book.file.inode)
+        return false;
+    /* A list of mappings that an exit cuts short lacks the region too. */
+    const bool replaced =
+        (result == 0 || result == -ENOENT) && mr_witness_holds(&feed->witness, &feed->process);
+
+    mr_witness_close(&feed->witness);
+    return replaced;
+}
+
+static void warn_untracked(struct mr_feeds *feeds, const struct mr_process *process)
+{
+    char program[32] = "", name[64];
+
+    (void)mr_io_read_file(process->dir_fd, "comm", program, sizeof(program));
+    (void)snprintf(name, sizeof(name), "%.*s (process %d)", (int)strcspn(program, "\n"), program,
+                   process->pid);
+    mr_track_warn_untracked(feeds->stream, name, mr_hindrance_of_process(process));
+}
+
+static void search(struct mr_feeds *feeds, struct mr_member *member)
+{
+    const unsigned round = member->searches++;
+    struct mr_region_file file;
+    struct mr_track_header header;
+
+    /* Regions must come in their order, and a newcomer's may be on their way to the inbox. */
+    if ((round == 0 && feeds->inbox) || (round >= EAGER_SEARCHES && round % SEARCH_PERIOD != 0))
+        return;
+
+    int result = mr_region_open(&file, &member->process, O_RDONLY);
+    /* Between its fork and its exec a child has its parent's region, and a new one is still blank.
+     */
+    if (result == 0 && !has_region(feeds, file.inode) &&
+        mr_region_read_header(&file, &header) != -EBADMSG) {
+        admit(feeds, &file, member->process.pid);
+        return;
+    }
+    mr_region_close(&file);
+    /* At the first rounds the loader may just not have got that far. */
+    if (round + 1 < EAGER_SEARCHES)
+        return;
+    if (result == -ENOENT && (feeds->inbox || mr_hindrance_of_process(&member->process)))
+        warn_untracked(feeds, &member->process);
+    else if (result == -EACCES)
+        mr_stream_warn(feeds->stream, "track_not_permitted",
+                       "the allocations of process %d are not counted: it is setuid or another "
+                       "user's, and may not be read. Run as root",
+                       member->process.pid);
+}
+
+void mr_feeds_review(struct mr_feeds *feeds)
+{
+    for (size_t i = feeds->count; i-- > 0;) {
+        if (was_replaced(feeds->items[i]))
+            retire(feeds, i, false);
+    }
+    MR_FOR_EACH(member, &feeds->tree->members) {
+        if (find_pid(feeds, (*member)->process.pid) < feeds->count)
+            (*member)->searches = 0;
+        else if (!(*member)->overlooked)
+            search(feeds, *member);
+    }
+}
+
+void mr_feeds_sum(struct mr_feeds *feeds)
+{
+    MR_FOR_EACH(feed, feeds)
+        read_feed(feeds, *feed);
+    mr_books_begin(feeds->books);
+    MR_FOR_EACH(feed, feeds) {
+        if (!(*feed)->overlooked)
+            mr_books_add(feeds->books, &(*feed)->book);
+    }
+}
