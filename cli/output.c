@@ -78,7 +78,7 @@ int cli_output_settle(struct cli_output *output, enum mr_result_kind kind, char 
     return status;
 }
 
-static struct mr_style style_for(const char *path)
+struct mr_style cli_output_style(const char *path)
 {
     return cli_style(mr_destination_is_stdout(path) ? STDOUT_FILENO : -1);
 }
@@ -96,7 +96,7 @@ int cli_output_runs(const struct cli_output *output, const struct mr_runs *runs)
     MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
     MR_CLEANUP(mr_warnings_free) struct mr_warnings warnings = {0};
     const struct mr_format *format = output->format;
-    const struct mr_style style = style_for(output->path);
+    const struct mr_style style = cli_output_style(output->path);
     const struct mr_phrase trouble = mr_digest_trouble(runs);
 
     if (format->needs_sound_runs && trouble.text[0])
@@ -116,7 +116,7 @@ static int write_comparison(const char *path, const struct mr_format *format,
                             const struct mr_comparison *comparison)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
-    const struct mr_style style = style_for(path);
+    const struct mr_style style = cli_output_style(path);
 
     format->comparison(&out, &style, comparison);
     cli_output_warnings(format, &comparison->warnings);

@@ -29,6 +29,9 @@ int cli_output_settle(struct cli_output *output, enum mr_result_kind kind, char 
 /* Appends the names of the formats that can show `kind`, with commas. */
 void cli_output_list_formats(struct mr_buffer *out, enum mr_result_kind kind);
 
+/* The style of text that is written to `path`. */
+struct mr_style cli_output_style(const char *path);
+
 /* Tells the user, unless the format has done so. */
 void cli_output_warnings(const struct mr_format *format, const struct mr_warnings *warnings);
 

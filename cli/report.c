@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "accounts.h"
 #include "analyze/analysis.h"
 #include "analyze/results.h"
 #include "base/array.h"
@@ -10,16 +11,24 @@
 #define DRAIN_BYTES 65536
 
 enum {
-    LABEL = CLI_OWN_OPTIONS
+    LABEL = CLI_OWN_OPTIONS,
+    BASELINE,
+    PHASE,
+    ALLOCATED,
 };
 
 static const struct cli_option options[] = {
-    CLI_OPTION_FORMAT(
-        "text, json, csv, markdown, html, svg, junit, perfetto, bencher or github-benchmark"),
+    CLI_OPTION_FORMAT("text, json, csv, markdown, html, svg, junit, perfetto, folded, bencher or "
+                      "github-benchmark"),
     CLI_OPTION_OUTPUT,
     {LABEL, "label", "NAME",
      "what markdown, junit, bencher and github-benchmark call the benchmark; by default its "
      "command"},
+    {BASELINE, "baseline", "PHASE|FILE[:PHASE]",
+     "show how tracked allocations changed since the end of that phase, or of that recording"},
+    {PHASE, "phase", "NAME", "with --baseline or folded: stop at the end of this phase"},
+    {ALLOCATED, "allocated", NULL,
+     "with folded: weigh stacks by all that they allocated, not by live bytes"},
     CLI_OPTION_MAX,
     CLI_OPTION_JSON,
     {0},
@@ -28,6 +37,7 @@ static const struct cli_option options[] = {
 struct request {
     const char *input, *label;
     struct cli_output output;
+    struct cli_accounts accounts;
 };
 
 struct replay {
@@ -40,17 +50,33 @@ struct replay {
     int status;             /* of the output */
 };
 
+/* NULL unless the option's value is a name. */
+static const char **name_for(struct request *request, int id)
+{
+    if (id == BASELINE)
+        return &request->accounts.baseline;
+    if (id == PHASE)
+        return &request->accounts.phase;
+    return id == LABEL ? &request->label : NULL;
+}
+
 static int take(void *context, const struct cli_option *option, const char *value)
 {
     struct request *request = context;
 
     if (option->id == CLI_MAX)
         return cli_budgets_take(value);
-    if (option->id != LABEL)
+    if (option->id == ALLOCATED) {
+        request->accounts.allocated = true;
+        return CLI_OK;
+    }
+
+    const char **name = name_for(request, option->id);
+    if (!name)
         return cli_output_take(&request->output, option, value);
     if (!value[0])
-        return cli_usage(&cli_report, "--label: the name is empty");
-    request->label = value;
+        return cli_usage(&cli_report, "--%s: the name is empty", option->name);
+    *name = value;
     return CLI_OK;
 }
 
@@ -62,7 +88,9 @@ static int settle(struct request *request, char **operands)
         return cli_usage(&cli_report, "unexpected argument '%s': one recording at a time",
                          operands[1]);
     request->input = operands[0];
-    return cli_output_settle(&request->output, MR_RESULT_RECORDING, operands);
+
+    int status = cli_output_settle(&request->output, MR_RESULT_RECORDING, operands);
+    return status == CLI_OK ? cli_accounts_check(&request->accounts, &request->output) : status;
 }
 
 static int drain(struct replay *replay, bool last)
@@ -213,7 +241,12 @@ static int run(int argc, char **argv)
 
         status = MR_MAX(status, verdict);
     }
-    return deliver(&replay, &runs) == CLI_OK ? status : CLI_FAILED;
+
+    const int delivery =
+        cli_accounts_wanted(&request.accounts, &request.output)
+            ? cli_accounts_deliver(&request.accounts, &request.output, request.input, runs.items)
+            : deliver(&replay, &runs);
+    return delivery == CLI_OK ? status : delivery;
 }
 
 const struct cli_command cli_report = {
@@ -229,6 +262,8 @@ const struct cli_command cli_report = {
                 "memrecorder report run.jsonl -o series.csv\n"
                 "memrecorder report run.jsonl --format json | jq .footprint.rss.mean_bytes\n"
                 "memrecorder report run.jsonl --max rss.peak=512M -o junit.xml\n"
+                "memrecorder report run.jsonl --baseline startup --phase load\n"
+                "memrecorder report run.jsonl --format folded | flamegraph.pl >live.svg\n"
                 "memrecorder report bench.json --format bencher --label api",
     .run = run,
 };

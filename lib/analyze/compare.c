@@ -56,6 +56,7 @@ struct judge {
 void mr_comparison_free(struct mr_comparison *comparison)
 {
     free(comparison->changes.items);
+    free(comparison->libraries.items);
     mr_warnings_free(&comparison->warnings);
     *comparison = (struct mr_comparison){0};
 }
@@ -337,8 +338,10 @@ int mr_compare(struct mr_comparison *comparison, const struct mr_runs *base,
         check_alike(&base->items->start, new, &comparison->warnings);
     }
 
-    if (!add_figures(&judge))
+    const int tracked = mr_difference_of_libraries(&comparison->libraries, base, new);
+    if (tracked < 0 || !add_figures(&judge))
         return -ENOMEM;
+    comparison->tracked = tracked > 0;
     MR_FOR_EACH(change, &comparison->changes) {
         change->threshold = threshold_of(&judge, change);
         decide(change, tail_of(&judge, change));

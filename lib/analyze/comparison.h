@@ -1,7 +1,7 @@
 /* Two sets of runs, compared: plain data, for the outputs. */
 #pragma once
 
-#include "analyze/runs.h"
+#include "analyze/difference.h"
 
 /* The greatest of its gates' verdicts is the comparison's. */
 enum mr_verdict {
@@ -38,6 +38,8 @@ struct mr_comparison {
     bool passes; /* false: exit status 1 */
     size_t more_runs;
     struct mr_changes changes;
+    bool tracked;                        /* on both sides */
+    struct mr_account_changes libraries; /* for information: they decide nothing */
     struct mr_warnings warnings;
 };
 

@@ -5,6 +5,15 @@
 #include "base/macros.h"
 #include "base/units.h"
 
+const char *const mr_whereabouts_keys[MR_WHEREABOUTS_COUNT] = {
+    [MR_OUT] = "out_bytes",
+    [MR_REALLY_FREE] = "really_free_bytes",
+    [MR_IN_PAGE_CACHE] = "in_page_cache_bytes",
+    [MR_IN_SWAP_CACHE] = "in_swap_cache_bytes",
+    [MR_IN_ZRAM] = "in_zram_bytes",
+    [MR_IN_SWAP] = "in_swap_bytes",
+};
+
 #define SUM_MAX ((uint64_t)INT64_MAX)
 
 static void add(uint64_t *sum, uint64_t more)

@@ -14,6 +14,8 @@ enum mr_whereabouts {
     MR_WHEREABOUTS_COUNT,
 };
 
+extern const char *const mr_whereabouts_keys[MR_WHEREABOUTS_COUNT]; /* in JSON */
+
 struct mr_traffic {
     uint64_t paged_out, refaulted;
     uint64_t marked; /* by gentle rounds; no part of `paged_out` */

@@ -15,8 +15,8 @@
 int mr_results_read(struct mr_runs *runs, const char *path, struct mr_error *error);
 
 /*
- * Replaces `report` by a memrecorder.report/1: its target, outcome, figures, phases, score, budgets
- * and warnings. JSON has no timelines, and processes, counters and growth are left out. -EBADMSG
- * with the field that is wrong, or -ENOMEM.
+ * Replaces `report` by a memrecorder.report/1: its target, outcome, figures, phases, score, rounds,
+ * allocations, budgets and warnings. JSON has no timelines, and processes, counters and growth are
+ * left out. -EBADMSG with the field that is wrong, or -ENOMEM.
  */
 int mr_results_parse_report(struct mr_report *report, const cJSON *root, struct mr_error *error);

@@ -19,14 +19,17 @@ bool mr_run_is_sound(const struct mr_report *report)
            (report->outcome == MR_OUTCOME_OK || report->outcome == MR_OUTCOME_OVER_BUDGET);
 }
 
-struct mr_spread mr_runs_spread(const struct mr_runs *runs, const struct mr_figure *figure)
+struct mr_spread mr_runs_spread_of(const struct mr_runs *runs,
+                                   double (*value_of)(const struct mr_report *report,
+                                                      const void *what),
+                                   const void *what)
 {
     struct mr_spread spread = {0, NAN, NAN, NAN, NAN, NAN, NAN};
     double mean = 0, squares = 0;
 
     /* Welford's method: the sizes are large, and their differences small. */
     MR_FOR_EACH(report, runs) {
-        const double value = mr_run_is_sound(report) ? mr_report_figure(report, figure) : NAN;
+        const double value = mr_run_is_sound(report) ? value_of(report, what) : NAN;
         const double step = value - mean;
 
         if (isnan(value))
@@ -49,4 +52,14 @@ struct mr_spread mr_runs_spread(const struct mr_runs *runs, const struct mr_figu
         spread.high = mean + margin;
     }
     return spread;
+}
+
+static double figure_of(const struct mr_report *report, const void *figure)
+{
+    return mr_report_figure(report, figure);
+}
+
+struct mr_spread mr_runs_spread(const struct mr_runs *runs, const struct mr_figure *figure)
+{
+    return mr_runs_spread_of(runs, figure_of, figure);
 }

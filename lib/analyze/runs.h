@@ -25,3 +25,9 @@ struct mr_spread {
 };
 
 struct mr_spread mr_runs_spread(const struct mr_runs *runs, const struct mr_figure *figure);
+
+/* The same for any value, which is NaN where a run lacks it. */
+struct mr_spread mr_runs_spread_of(const struct mr_runs *runs,
+                                   double (*value_of)(const struct mr_report *report,
+                                                      const void *what),
+                                   const void *what);

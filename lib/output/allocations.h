@@ -18,6 +18,7 @@ void mr_output_allocations_text(struct mr_buffer *out, const struct mr_style *st
                                 const struct mr_report *report);
 void mr_output_allocations_markdown(struct mr_buffer *out, const struct mr_report *report);
 void mr_output_allocations_html(struct mr_buffer *out, const struct mr_report *report);
+void mr_output_suspects_html(struct mr_buffer *out, const struct mr_report *report);
 
 /* The rest of a row whose cursor is at `column`: a site, with the callers that fit. */
 void mr_output_site_text(struct mr_buffer *out, const struct mr_style *style, int column,
@@ -26,7 +27,7 @@ void mr_output_site_text(struct mr_buffer *out, const struct mr_style *style, in
 /* The page's flame graph. Nothing without sites. */
 void mr_output_flame_html(struct mr_buffer *out, const struct mr_allocation_report *allocations);
 
-/* A line for each stack, or without sites for each library, as it was at the end of `phase`. */
+/* A line for each stack, or in summary mode for each library, as it was at the end of `phase`. */
 void mr_output_folded(struct mr_buffer *out, const struct mr_allocation_report *allocations,
                       size_t phase, enum mr_holding weight);
 

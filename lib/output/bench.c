@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "analyze/extras.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
@@ -39,7 +40,7 @@ void mr_bench_free(struct mr_bench *bench)
 
 struct summary {
     const struct mr_runs *runs;
-    void (*add)(const struct summary *summary, const struct mr_figure *figure,
+    void (*add)(const struct summary *summary, const char *name, enum mr_unit unit,
                 const struct mr_spread *spread);
     size_t categories_max, phases_max;
     cJSON *json;
@@ -59,7 +60,7 @@ static void offer(const struct summary *summary, const struct mr_figure *figure)
     struct mr_spread spread = mr_runs_spread(summary->runs, figure);
 
     if (spread.count > 0)
-        summary->add(summary, figure, &spread);
+        summary->add(summary, mr_figure_name(figure).text, mr_figure_unit(figure), &spread);
 }
 
 static struct mr_figure category_figure(size_t category)
@@ -102,6 +103,12 @@ static void summarise(const struct summary *summary)
         offer(summary, &figure);
     }
     offer_categories(summary);
+    for (enum mr_extra i = 0; i < MR_EXTRA_COUNT; i++) {
+        const struct mr_spread spread = mr_extra_spread(summary->runs, i);
+
+        if (spread.count > 0)
+            summary->add(summary, mr_extra_names[i], MR_UNIT_BYTES, &spread);
+    }
     offer(summary, &(struct mr_figure){.subject = MR_SUBJECT_SCORE});
 }
 
@@ -124,18 +131,18 @@ static void put_row(struct mr_buffer *out, const struct mr_style *style, enum mr
     mr_style_end_line(out);
 }
 
-static void add_text_row(const struct summary *summary, const struct mr_figure *figure,
+static void add_text_row(const struct summary *summary, const char *name, enum mr_unit unit,
                          const struct mr_spread *spread)
 {
     const struct mr_amount texts[] = {
-        amount(figure, spread->mean),
-        amount(figure, spread->deviation),
-        amount(figure, spread->min),
-        amount(figure, spread->max),
+        mr_amount(unit, spread->mean, false),
+        mr_amount(unit, spread->deviation, false),
+        mr_amount(unit, spread->min, false),
+        mr_amount(unit, spread->max, false),
     };
     const char *const cells[] = {texts[0].text, texts[1].text, texts[2].text, texts[3].text};
 
-    put_row(summary->text, summary->style, MR_INK_PLAIN, mr_figure_name(figure).text, cells);
+    put_row(summary->text, summary->style, MR_INK_PLAIN, name, cells);
 }
 
 static void put_facts(struct mr_buffer *out, const struct mr_style *style,
@@ -215,12 +222,13 @@ void mr_output_bench_text(struct mr_buffer *out, const struct mr_style *style,
 
 /* JSON */
 
-static void add_json_row(const struct summary *summary, const struct mr_figure *figure,
+static void add_json_row(const struct summary *summary, const char *name, enum mr_unit unit,
                          const struct mr_spread *spread)
 {
     cJSON *object = mr_json_object(summary->json, NULL);
 
-    mr_json_string(object, "name", mr_figure_name(figure).text);
+    (void)unit;
+    mr_json_string(object, "name", name);
     mr_json_integer(object, "count", (int64_t)spread->count);
     mr_json_number(object, "mean", spread->mean);
     mr_json_number(object, "deviation", spread->deviation);

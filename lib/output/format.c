@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "output/allocations.h"
 #include "output/comparison.h"
 #include "output/csv.h"
 #include "output/html.h"
@@ -19,6 +20,13 @@ static void report_json(struct mr_buffer *out, const struct mr_style *style,
 {
     (void)style;
     mr_output_report_json(out, report);
+}
+
+static void report_folded(struct mr_buffer *out, const struct mr_style *style,
+                          const struct mr_report *report)
+{
+    (void)style;
+    mr_output_folded(out, &report->allocations, MR_RUN_END, MR_HELD_LIVE);
 }
 
 const struct mr_format mr_formats[MR_FORMAT_COUNT] = {
@@ -88,6 +96,7 @@ const struct mr_format mr_formats[MR_FORMAT_COUNT] = {
             .stream = &mr_svg_format,
             .comparison = mr_output_comparison_svg,
         },
+    [MR_FORMAT_FOLDED] = {.name = "folded", .extension = ".folded", .report = report_folded},
 };
 
 const struct mr_format *mr_format_for_path(const char *path)

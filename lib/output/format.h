@@ -42,6 +42,7 @@ enum mr_format_id {
     MR_FORMAT_GITHUB_BENCHMARK,
     MR_FORMAT_HTML,
     MR_FORMAT_SVG,
+    MR_FORMAT_FOLDED,
     MR_FORMAT_COUNT,
 };
 

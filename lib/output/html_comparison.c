@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/array.h"
+#include "output/difference.h"
 #include "output/html_page.h"
 
 #define TILES_MAX 5
@@ -248,6 +249,7 @@ void mr_output_comparison_html(struct mr_buffer *out, const struct mr_style *sty
     put_mixes(out, comparison);
     put_charts(out, comparison);
     put_changes(out, &comparison->changes);
+    mr_output_library_changes_html(out, &comparison->libraries);
     put_runs(out, comparison);
     mr_page_end(out);
 }

@@ -20,18 +20,18 @@ void mr_page_begin_head(struct mr_buffer *out)
 void mr_page_begin_body(struct mr_buffer *out)
 {
     mr_buffer_printf(out,
-                     " · memrecorder</title>\n<style>\n%s%s</style>\n</head>\n<body>\n<header>"
+                     " · memrecorder</title>\n<style>\n%s%s%s</style>\n</head>\n<body>\n<header>"
                      "<span class='brand'>memrecorder</span>"
                      "<button id='theme' hidden>Light or dark</button></header>\n<main>\n",
-                     mr_asset_chart_css, mr_asset_page_css);
+                     mr_asset_chart_css, mr_asset_page_css, mr_asset_owners_css);
 }
 
 void mr_page_end(struct mr_buffer *out)
 {
     mr_buffer_printf(out,
                      "</main>\n<footer>memrecorder " MR_VERSION "</footer>\n"
-                     "<script type='module'>\n%s%s</script>\n</body>\n</html>\n",
-                     mr_asset_chart_js, mr_asset_page_js);
+                     "<script type='module'>\n%s%s%s%s</script>\n</body>\n</html>\n",
+                     mr_asset_chart_js, mr_asset_page_js, mr_asset_owners_js, mr_asset_flame_js);
 }
 
 void mr_page_tile(struct mr_buffer *out, const char *name, const char *value, const char *note)
@@ -161,17 +161,14 @@ static void add_panel(cJSON *list, const struct mr_page_panel *from)
     }
 }
 
-static void put_data(struct mr_buffer *out, const struct mr_page_panel *panels, size_t count)
+void mr_page_data(struct mr_buffer *out, const char *id, const cJSON *root)
 {
-    MR_CLEANUP(mr_json_freep) cJSON *root = cJSON_CreateArray();
     MR_CLEANUP(mr_buffer_free) struct mr_buffer json = {0};
 
-    for (size_t i = 0; i < count; i++)
-        add_panel(root, &panels[i]);
     out->failed |= mr_json_print(&json, root, false) < 0;
 
     /* A name must not be able to end the element. */
-    mr_buffer_puts(out, "<script id='data' type='application/json'>");
+    mr_buffer_printf(out, "<script id='%s' type='application/json'>", id);
     for (const char *at = mr_buffer_text(&json); *at;) {
         const size_t length = strcspn(at, "<");
 
@@ -183,6 +180,15 @@ static void put_data(struct mr_buffer *out, const struct mr_page_panel *panels, 
         }
     }
     mr_buffer_puts(out, "</script>\n");
+}
+
+static void put_data(struct mr_buffer *out, const struct mr_page_panel *panels, size_t count)
+{
+    MR_CLEANUP(mr_json_freep) cJSON *root = cJSON_CreateArray();
+
+    for (size_t i = 0; i < count; i++)
+        add_panel(root, &panels[i]);
+    mr_page_data(out, "data", root);
 }
 
 void mr_page_charts(struct mr_buffer *out, const struct mr_page_panel *panels, size_t count,

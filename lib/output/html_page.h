@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "base/json.h"
 #include "output/web.h"
 
 #define MR_PAGE_TEXT_MAX 1000 /* characters of one name or command */
@@ -23,6 +24,9 @@ void mr_page_swatch(struct mr_buffer *out, int category);
 
 /* The categories side by side, in a bar whose full width stands for `whole` bytes. */
 void mr_page_bar(struct mr_buffer *out, const struct mr_chart_sample *mix, double whole);
+
+/* An element that holds JSON for the page's script. */
+void mr_page_data(struct mr_buffer *out, const char *id, const cJSON *root);
 
 struct mr_page_panel {
     const char *title; /* plain text; NULL for a chart that stands alone */

@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "base/array.h"
+#include "output/allocations.h"
 #include "output/figure.h"
 #include "output/html_page.h"
 #include "output/rounds.h"
@@ -220,12 +221,14 @@ static void put_page(struct mr_buffer *out, const struct mr_report *report,
     put_heading(out, report);
     put_tiles(out, report);
     mr_page_warnings(out, &report->warnings);
+    mr_output_suspects_html(out, report);
     if (chart->line.count + chart->stack.count > 0)
         put_chart(out, chart);
     put_budgets(out, &report->budgets);
     put_categories(out, &report->footprint);
     put_phases(out, &report->phases);
     mr_output_rounds_html(out, report);
+    mr_output_allocations_html(out, report);
     put_metrics(out, &report->footprint);
     put_processes(out, report);
     mr_page_end(out);

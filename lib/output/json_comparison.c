@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "output/comparison.h"
+#include "output/difference.h"
 #include "output/json.h"
 
 static const char *const unit_names[] = {
@@ -85,5 +86,7 @@ void mr_output_comparison_json(struct mr_buffer *out, const struct mr_style *sty
     cJSON *list = mr_json_array(root, "metrics");
     MR_FOR_EACH(change, &comparison->changes)
         add_change(list, change);
+    if (comparison->tracked)
+        mr_output_library_changes_json(mr_json_object(root, "allocations"), &comparison->libraries);
     mr_output_json_finish(out, root, &comparison->warnings);
 }

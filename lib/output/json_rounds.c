@@ -9,17 +9,8 @@ static void add_traffic(cJSON *object, const struct mr_traffic *traffic)
 
 static void add_whereabouts(cJSON *object, const uint64_t sizes[MR_WHEREABOUTS_COUNT])
 {
-    static const char *const keys[MR_WHEREABOUTS_COUNT] = {
-        [MR_OUT] = "out_bytes",
-        [MR_REALLY_FREE] = "really_free_bytes",
-        [MR_IN_PAGE_CACHE] = "in_page_cache_bytes",
-        [MR_IN_SWAP_CACHE] = "in_swap_cache_bytes",
-        [MR_IN_ZRAM] = "in_zram_bytes",
-        [MR_IN_SWAP] = "in_swap_bytes",
-    };
-
     for (int i = 0; i < MR_WHEREABOUTS_COUNT; i++)
-        mr_json_bytes(object, keys[i], sizes[i]);
+        mr_json_bytes(object, mr_whereabouts_keys[i], sizes[i]);
 }
 
 static void add_disclaim(cJSON *object, const struct mr_disclaim_report *disclaim)

@@ -4,10 +4,13 @@
 #include <math.h>
 #include <string.h>
 
+#include "analyze/extras.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "output/allocations.h"
+#include "output/difference.h"
 #include "output/digest.h"
 #include "output/figure.h"
 #include "output/rounds.h"
@@ -89,11 +92,17 @@ static void put_warnings(struct mr_buffer *out, const struct mr_warnings *warnin
     }
 }
 
-static void begin_row(struct mr_buffer *out, const char *name)
+void mr_markdown_cell(struct mr_buffer *out, const char *name)
 {
-    mr_buffer_puts(out, "| ");
+    mr_buffer_puts(out, " ");
     put_name(out, IN_TABLE, name);
     mr_buffer_puts(out, " |");
+}
+
+static void begin_row(struct mr_buffer *out, const char *name)
+{
+    mr_buffer_puts(out, "|");
+    mr_markdown_cell(out, name);
 }
 
 /* Two of the '*' in "GiB*s" would make emphasis. */
@@ -183,6 +192,24 @@ static void put_phases(struct mr_buffer *out, const struct mr_runs *runs)
     }
 }
 
+static void put_extras(struct mr_buffer *out, const struct mr_runs *runs)
+{
+    const struct mr_figure any_size = mr_digest_figure("", MR_SUBJECT_METRIC, MR_RSS, MR_MEAN);
+    const char *heading = "\n| Figure | Mean of the runs |\n|:--|--:|\n";
+
+    for (enum mr_extra i = 0; i < MR_EXTRA_COUNT; i++) {
+        const struct mr_spread spread = mr_extra_spread(runs, i);
+
+        if (spread.count == 0)
+            continue;
+        mr_buffer_puts(out, heading);
+        begin_row(out, mr_extra_names[i]);
+        put_cell(out, &any_size, &spread);
+        mr_buffer_puts(out, "\n");
+        heading = "";
+    }
+}
+
 static void put_budgets(struct mr_buffer *out, const struct mr_runs *runs)
 {
     struct mr_budgets budgets = {0};
@@ -249,8 +276,12 @@ void mr_output_runs_markdown(struct mr_buffer *out, const struct mr_style *style
         put_sizes(out, runs, mr_metrics[i].name, MR_SUBJECT_METRIC, i);
     put_categories(out, runs);
     put_phases(out, runs);
-    if (runs->count == 1)
+    if (runs->count == 1) {
         mr_output_rounds_markdown(out, runs->items);
+        mr_output_allocations_markdown(out, runs->items);
+    } else {
+        put_extras(out, runs);
+    }
     mr_digest_warnings(&warnings, runs);
     put_warnings(out, &warnings);
     mr_buffer_puts(out, "\n"); /* what a job appends next is no part of our last table */
@@ -309,6 +340,7 @@ void mr_output_comparison_markdown(struct mr_buffer *out, const struct mr_style 
         folded += !is_in_sight(change);
     if (folded < comparison->changes.count)
         put_changes(out, &comparison->changes, true);
+    mr_output_library_changes_markdown(out, &comparison->libraries);
     if (folded > 0) {
         mr_buffer_puts(out, "\n<details><summary>Other figures</summary>\n");
         put_changes(out, &comparison->changes, false);

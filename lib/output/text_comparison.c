@@ -10,6 +10,7 @@
 #include "base/array.h"
 #include "output/amount.h"
 #include "output/comparison.h"
+#include "output/difference.h"
 #include "output/figure.h"
 
 enum {
@@ -182,6 +183,7 @@ void mr_output_comparison_text(struct mr_buffer *out, const struct mr_style *sty
             put_row(&table, MR_INK_FAINT, heading, MR_INK_FAINT, "verdict");
         put_change(&table, change);
     }
+    mr_output_library_changes_text(out, style, &comparison->libraries);
     put_verdict(out, style, comparison);
     mr_style_warnings(out, style, &comparison->warnings);
 }

@@ -16,6 +16,9 @@ EMBED(mr_asset_picture_css, "picture.css");
 EMBED(mr_asset_page_css, "page.css");
 EMBED(mr_asset_chart_js, "chart.js");
 EMBED(mr_asset_page_js, "page.js");
+EMBED(mr_asset_owners_css, "owners.css");
+EMBED(mr_asset_owners_js, "owners.js");
+EMBED(mr_asset_flame_js, "flame.js");
 
 void mr_web_text(struct mr_buffer *out, const char *text, size_t most)
 {

@@ -10,6 +10,7 @@
 /* The files of lib/output/assets. */
 extern const char mr_asset_chart_css[], mr_asset_picture_css[], mr_asset_page_css[];
 extern const char mr_asset_chart_js[], mr_asset_page_js[];
+extern const char mr_asset_owners_css[], mr_asset_owners_js[], mr_asset_flame_js[];
 
 /* Raw text as content or as a quoted attribute; cut short with an ellipsis past `most` characters.
  */
