@@ -183,6 +183,53 @@ const cases = {
     assert.deepEqual(await browser.texts('.layer'), []);
     assert.ok((await browser.texts('.tile b')).includes(peak));
   },
+
+  async owners(browser) {
+    const status = async () => (await browser.texts('#flame-status'))[0];
+    const boxes = () => browser.texts('#flame button');
+
+    await browser.open('run.html', {height: 2400});
+    assert.deepEqual(await browser.texts('#suspects summary'), ['lookup at cache.c:42 in libcache.so', 'libzip.so+0x1a2b']);
+    assert.deepEqual((await browser.rows('#libraries'))['libcache.so'].slice(1, 4), ['40.0 MiB', '10240', '+1.0 MiB/s']);
+    assert.deepEqual(await browser.texts('.key'), ['app100.0 MiB', 'libzip.so80.0 MiB', 'libcache.so40.0 MiB']);
+    await browser.screenshot('owners');
+
+    await browser.click('#owner-views button:last-child');
+    const {left, width, y} = await browser.box('#owner-chart .axis');
+    await browser.mouse('mouseMoved', left + width / 4, y - 40);
+    assert.ok((await browser.texts('.key')).includes('lookup at cache.c:42 in libcache.so10.0 MiB'));
+
+    assert.deepEqual(await boxes(), ['all', 'main', 'serve', 'libzip.so+0x1a2b', 'lookup', 'strdup', 'load_tables at app.c:20']);
+    await browser.click('#flame-search');
+    await browser.send('Input.insertText', {text: 'CACHE.c'});
+    assert.deepEqual(await browser.texts('#flame .found'), ['lookup']);
+    assert.equal(await status(), 'Matched: 40.0 MiB, 18.2%');
+    await browser.click('#flame .found');
+    assert.deepEqual(await boxes(), ['all', 'main', 'serve', 'lookup', 'strdup']);
+    assert.equal((await browser.box('#flame .found')).width, (await browser.box('#flame')).width);
+    await browser.press('Escape');
+    assert.equal((await boxes()).length, 7);
+    await browser.click('#flames [value="1"]');
+    assert.equal((await boxes())[2], 'buffers at app.c:20');
+
+    const light = await colorOf(browser, '#flame span', 'color');
+    await browser.click('#theme');
+    assert.ok((await colorOf(browser, '#flame span', 'color'))[0] > light[0] + 150);
+    await browser.click('#suspects summary');
+    await browser.screenshot('owners-dark');
+
+    await browser.open('run.html', {width: 380});
+    assert.ok(await browser.ask(() => document.documentElement.scrollWidth <= innerWidth), 'it fits a phone');
+  },
+
+  async plainOwners(browser) {
+    await browser.open('run.html');
+    assert.deepEqual(await browser.texts('img, .origin b, .origin i, #flame b, #flame i'), []);
+    for (const selector of ['#suspects summary', '#flame button:last-child']) {
+      assert.match((await browser.texts(selector))[0], /^<\/script><img src=x>;\\x1b.* at <i>\.c:1/);
+    }
+    assert.deepEqual(await browser.texts('.key span'), ['<b>lib']);
+  },
 };
 
 (async () => {

@@ -70,6 +70,26 @@ static const struct mr_round rounds[] = {
     {.gentle = true, .held = true, .major_faults = MR_ABSENT, .in_zram = MR_ABSENT},
     {.last = true, .out = MR_ABSENT},
 };
+static const struct mr_frame frames[] = {
+    {"strdup", "libc.so.6", "", 0},
+    {"a \"b\"", "app", "a.c", 7},
+    {"a \"b\"", "app", "a.c", 7},
+    {"main", "app", "a.c", UINT32_MAX},
+};
+static const struct mr_origin origins[] = {
+    {0, "app", NULL, 0, 0},
+    {1, "app", frames + 1, 3, 0},
+    {2, "app", frames, 4, 1},
+};
+static const struct mr_account accounts[] = {
+    {2, 1, 2, MR_ACCOUNT_MAX, 4, 5, 6, 7},
+    {.origin = 0},
+    {.origin = 1, .mapped = 9},
+};
+static const struct mr_allocations allocations[] = {
+    {MR_TRACK_DETAIL, 4096, 77, 2, accounts, 3},
+    {MR_TRACK_DETAIL, 4096, 0, 2, NULL, 0},
+};
 static const struct mr_event run[] = {
     EVENT(START, 0, .start = &start),
     EVENT(JOIN, 0, .join = {0, 7, "sh"}),
@@ -100,6 +120,11 @@ static const struct mr_event run[] = {
     EVENT(TRIM, 683, .trim = {MR_MIB}),
     EVENT(TRIM, 684, .trim = {MR_ABSENT}),
     EVENT(ROUND, 685, .round = &rounds[2]),
+    EVENT(ORIGIN, 690, .origin = &origins[0]),
+    EVENT(ORIGIN, 690, .origin = &origins[1]),
+    EVENT(ORIGIN, 690, .origin = &origins[2]),
+    EVENT(ALLOCATIONS, 690, .allocations = &allocations[0]),
+    EVENT(ALLOCATIONS, 691, .allocations = &allocations[1]),
     EVENT(END, 700, .end = {MR_OUTCOME_COMMAND_FAILED, -1, 9, MR_MILLISECOND}),
 };
 
@@ -125,6 +150,31 @@ static void assert_same_round(const struct mr_round *a, const struct mr_round *b
 
     assert_true(a->gentle == b->gentle && a->held == b->held && a->last == b->last);
     assert_memory_equal(a->paged_out, b->paged_out, sizes);
+}
+
+static void assert_same_origin(const struct mr_origin *a, const struct mr_origin *b)
+{
+    assert_true(a->id == b->id && a->depth == b->depth && a->blamed == b->blamed);
+    assert_string_equal(a->library, b->library);
+    for (size_t i = 0; i < b->depth; i++) {
+        assert_string_equal(a->frames[i].function, b->frames[i].function);
+        assert_string_equal(a->frames[i].library, b->frames[i].library);
+        assert_string_equal(a->frames[i].file, b->frames[i].file);
+        assert_int_equal(a->frames[i].line, b->frames[i].line);
+    }
+}
+
+static void assert_same_allocations(const struct mr_allocations *a, const struct mr_allocations *b)
+{
+    const size_t sizes = sizeof(struct mr_account) - offsetof(struct mr_account, live);
+
+    assert_true(a->mode == b->mode && a->sample_bytes == b->sample_bytes);
+    assert_true(a->tracker_bytes == b->tracker_bytes && a->overflow == b->overflow);
+    assert_int_equal(a->count, b->count);
+    for (size_t i = 0; i < b->count; i++) {
+        assert_int_equal(a->changed[i].origin, b->changed[i].origin);
+        assert_memory_equal(&a->changed[i].live, &b->changed[i].live, sizes);
+    }
 }
 
 /* A sink that expects `run`, and counts how far it came. */
@@ -187,7 +237,10 @@ static int expect_run(void *context, const struct mr_event *got)
         assert_int_equal(got->trim.released, sent->trim.released);
         break;
     case MR_EVENT_ORIGIN:
+        assert_same_origin(got->origin, sent->origin);
+        break;
     case MR_EVENT_ALLOCATIONS:
+        assert_same_allocations(got->allocations, sent->allocations);
         break;
     case MR_EVENT_END:
         assert_true(got->end.outcome == sent->end.outcome && got->end.cpu == sent->end.cpu);
