@@ -65,7 +65,8 @@ compile() {
     run -0 memrecorder --track-sample 1 --json report.json -- tenant lookup 10 hold 7 33 strdup 3
     assert_json report.json '.allocations | .mode == "detail" and .sample_bytes == 1' \
         '[.allocations.sites[] | select(.library == "tenant") | .live_bytes] == [40960, 231, 30, 0]' \
-        '.allocations.sites[] | select(.live_bytes == 30) | .stack[0].library | startswith("libc")'
+        '.allocations.sites[] | select(.live_bytes == 30) | .function == "take_single"' \
+        '.allocations.tracker_bytes > 0'
 }
 
 @test "a spike between two intervals is the peak" {

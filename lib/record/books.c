@@ -57,6 +57,7 @@ struct mr_books {
     MR_REGION_TABLE(struct mr_account) changed;
     struct mr_allocations sum;
     uint64_t closed_overflow, refused; /* the second: what had no room here */
+    uint64_t closed_overhead; /* the largest of the books closed since the last sum was sent */
     uint32_t origins;
     size_t asked;
     int failure;
@@ -293,6 +294,9 @@ void mr_book_free(struct mr_book *book)
 
 void mr_books_close(struct mr_books *books, struct mr_book *book, bool exited)
 {
+    const uint64_t overhead = mr_region_overhead(&book->file, &book->state);
+
+    books->closed_overhead = MR_MAX(books->closed_overhead, MR_MIN(overhead, MR_ACCOUNT_MAX));
     post_book(books, book, exited ? EXITED : REPLACED);
     mr_book_free(book);
 }
@@ -435,6 +439,9 @@ void mr_books_send(struct mr_books *books, struct mr_stream *stream)
         entry->sum = (struct mr_account){.origin = entry->sent.origin};
     sum_entries(books, &books->libraries);
     sum_entries(books, &books->stacks);
+    /* Or a process that lives between two sums would seem to cost nothing. */
+    books->sum.tracker_bytes = MR_MAX(books->sum.tracker_bytes, books->closed_overhead);
+    books->closed_overhead = 0;
     books->sum.changed = books->changed.items;
     books->sum.count = 0;
     MR_FOR_EACH(entry, &books->entries) {
