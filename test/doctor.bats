@@ -21,6 +21,8 @@ assert_check() {
 @test "the text fits a narrow terminal" {
     COLUMNS=40 run memrecorder doctor
     assert_success
+    # A path stays whole, to be copied.
+    run -0 grep -v '^  /' <<<"$output"
     refute_line --regexp '^.{41}'
 }
 

@@ -299,6 +299,11 @@ END
     assert_untracked track_own_malloc ./own
 }
 
+@test "nor is one with AddressSanitizer, which would refuse to start" {
+    compile gcc checked -fsanitize=address </dev/null
+    assert_untracked track_own_malloc ./checked
+}
+
 @test "a table that overflows says so" {
     run -0 track -- tenant maps 33000
     assert_warning report.json track_overflow

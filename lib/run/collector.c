@@ -1,6 +1,6 @@
 /*
- * A read of a memfd never waits for the target, so the loop's thread does that. Only the naming of
- * stacks, which reads DWARF, has a thread of its own.
+ * A read of a memfd never waits for the target, so the loop's thread does that, and the glance at
+ * `maps` that tells of an exec. Only the naming of stacks, which reads DWARF, has a thread.
  */
 #include "run/collector.h"
 

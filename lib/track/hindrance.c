@@ -13,6 +13,7 @@
 #include "base/text.h"
 
 #define SEGMENTS_MAX 64
+#define ENTRIES_MAX 256
 #define SCRIPTS_MAX 4 /* that name each other as interpreter */
 
 static const struct mr_hindrance static_link = {
@@ -36,30 +37,43 @@ static const struct mr_hindrance other_libc = {
     "uses another C library than the tracker. Build memrecorder with the program's",
     true,
 };
+static const struct mr_hindrance sanitizer = {
+    "track_own_malloc",
+    "is built with AddressSanitizer, which allows no malloc ahead of its own. Use a plain build",
+    true,
+};
 
 struct program {
     ElfW(Ehdr) header;
     bool is_loader;        /* run as in `ld.so PROGRAM` */
     char loader[PATH_MAX]; /* "" if it has none */
+    char first_library[32];
 };
 
-/* A static PIE is a shared object without a loader too, but its dynamic section has no name. */
-static bool has_soname(int fd, const ElfW(Phdr) * segment)
+/* `first` is the first segment that is loaded, where linkers put the names. */
+static void read_dynamic(int fd, const ElfW(Phdr) * dynamic, const ElfW(Phdr) * first,
+                         struct program *program)
 {
-    ElfW(Dyn) entries[SEGMENTS_MAX] = {0};
+    ElfW(Dyn) entries[ENTRIES_MAX] = {0};
+    uint64_t names = 0;
 
-    (void)!pread(fd, entries, MR_MIN(sizeof(entries), segment->p_filesz), (off_t)segment->p_offset);
+    (void)!pread(fd, entries, MR_MIN(sizeof(entries), dynamic->p_filesz), (off_t)dynamic->p_offset);
     for (size_t i = 0; i < MR_COUNT_OF(entries); i++) {
-        if (entries[i].d_tag == DT_SONAME)
-            return true;
+        /* A static PIE is a shared object without a loader too, but it has no name. */
+        program->is_loader |= entries[i].d_tag == DT_SONAME;
+        if (entries[i].d_tag == DT_STRTAB)
+            names = entries[i].d_un.d_ptr - first->p_vaddr + first->p_offset;
     }
-    return false;
+    if (entries[0].d_tag == DT_NEEDED)
+        (void)!pread(fd, program->first_library, sizeof(program->first_library) - 1,
+                     (off_t)(names + entries[0].d_un.d_val));
 }
 
 /* Of a program of another word size, only `e_ident` and `e_machine` mean anything. */
 static bool read_program(int fd, struct program *program)
 {
     ElfW(Phdr) segments[SEGMENTS_MAX] = {0};
+    const ElfW(Phdr) *first = NULL;
 
     *program = (struct program){0};
     if (pread(fd, &program->header, sizeof(program->header), 0) != sizeof(program->header) ||
@@ -67,8 +81,10 @@ static bool read_program(int fd, struct program *program)
         return false;
     (void)!pread(fd, segments, sizeof(segments), (off_t)program->header.e_phoff);
     for (size_t i = 0; i < MR_MIN(program->header.e_phnum, MR_COUNT_OF(segments)); i++) {
-        if (segments[i].p_type == PT_DYNAMIC)
-            program->is_loader = has_soname(fd, &segments[i]);
+        if (segments[i].p_type == PT_LOAD && !first)
+            first = &segments[i];
+        if (segments[i].p_type == PT_DYNAMIC && first)
+            read_dynamic(fd, &segments[i], first, program);
         if (segments[i].p_type == PT_INTERP)
             (void)!pread(fd, program->loader, MR_MIN(segments[i].p_filesz, PATH_MAX - 1),
                          (off_t)segments[i].p_offset);
@@ -104,6 +120,8 @@ static const struct mr_hindrance *judge(int fd)
     if (own.loader[0] &&
         strcmp(mr_text_base_name(other.loader), mr_text_base_name(own.loader)) != 0)
         return &other_libc;
+    if (mr_text_starts_with(other.first_library, "libasan."))
+        return &sanitizer;
     return gains_privileges(fd) ? &privileges : NULL;
 }
 
