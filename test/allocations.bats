@@ -121,11 +121,14 @@ refuses() {
     done
 }
 
-@test "a leak is found in four samples, after a start-up, before a rest and in a long run" {
+@test "a leak is found in four samples, after a start-up, before a rest, late and in a long run" {
     write_recording 'site("leak"; $t * 100 | K)' 3
     assert_suspects leak:only_grows
     write_recording 'site("leak"; if $t > 0 then (50 | M) + ([$t, 16] | min | M) else 0 end)' 20
     assert_suspects leak:only_grows
+    write_recording 'site("leak"; [$t - 12, 0] | max | M)' 20
+    assert_suspects leak:only_grows
+    assert_json report.json '.allocations.suspected_leaks[0] | [.since_seconds, .leak_bytes_per_second] == [12, MiB]'
     write_recording 'site("leak"; $t | K)' 1000
     assert_suspects leak:only_grows
     assert_json report.json '.allocations | (.series_seconds | length) == 63 and
@@ -166,6 +169,13 @@ refuses() {
         COLUMNS=$columns memrecorder report run.jsonl --baseline startup >>text
         (($(wc -L <text) <= columns))
     done
+}
+
+@test "labels leave out parameters, and what called main" {
+    write_recording '{live: (1 | M), stack: [["os::malloc(size_t, void (*)(int)) const", "libjvm.so"],
+        ["(anonymous namespace)::f", "app"], main, ["_start", "app"]]}'
+    run -0 memrecorder report run.jsonl
+    assert_line '    1.0 MiB  os::malloc in libjvm.so < (anonymous namespace)::f < main'
 }
 
 @test "markdown is the same from a recording and from its report" {
@@ -307,4 +317,24 @@ main;serve;lookup;strdup $((40 << 20))"
     assert_json many.json '.allocations | (.sites | length) == 200 and .sites_seen == 32767'
     grep "id='flame-data'" many.html | sed 's/^<[^>]*>//' >flame.json
     assert_json flame.json '([.sites[][0]] | add) + .rest[0] == 32767000'
+}
+
+@test "a real leak is named by its line, live and in the replay" {
+    local steps=() i
+    for ((i = 0; i < 60; i++)); do
+        steps+=(lookup 64 sleep 25)
+    done
+    memrecorder --track=detail --track-sample 4K --interval 50ms -o run.jsonl --json live.json \
+        -- tenant hold 1 8000000 "${steps[@]}" 2>text
+    assert_regex "$(grep -m1 '^Suspected' text)" '^Suspected leak: lookup.* at tenant.c:[0-9]+ in tenant$'
+    as_json
+    cmp live.json report.json
+    assert_json report.json '[.allocations.suspected_leaks[].trend] == ["only_grows"]'
+    assert_near report.json '.allocations.suspected_leaks[0].live_bytes' '15 * MiB' 10%
+}
+
+@test "bench sums up the allocations of its runs" {
+    run -0 memrecorder bench --runs 2 --track --json bench.json 'tenant hold 4 1048576 sleep 50'
+    assert_line --regexp '^  allocations.live +4.0 MiB'
+    assert_near bench.json '.summary[] | select(.name == "allocations.live").mean' '4 * MiB' 1%
 }

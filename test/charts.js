@@ -189,7 +189,8 @@ const cases = {
     const boxes = () => browser.texts('#flame button');
 
     await browser.open('run.html', {height: 2400});
-    assert.deepEqual(await browser.texts('#suspects summary'), ['lookup at cache.c:42 in libcache.so', 'libzip.so+0x1a2b']);
+    assert.deepEqual(await browser.texts('#suspects summary'),
+      ['lookup at cache.c:42 in libcache.so < serve < main', 'libzip.so+0x1a2b < serve < main']);
     assert.deepEqual((await browser.rows('#libraries'))['libcache.so'].slice(1, 4), ['40.0 MiB', '10240', '+1.0 MiB/s']);
     assert.deepEqual(await browser.texts('.key'), ['app100.0 MiB', 'libzip.so80.0 MiB', 'libcache.so40.0 MiB']);
     await browser.screenshot('owners');

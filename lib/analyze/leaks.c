@@ -80,8 +80,8 @@ static struct mr_suspicion find_growth(const struct mr_course *course)
         end--;
 
     /* The longest stretch wins. The later ones leave out a start-up, or the calm before a leak. */
-    for (size_t start = 0; start <= end / 2; start++)
-        if (grows_throughout(course, start, end))
+    for (size_t start = 0; start < end && start < last - last / 4; start++)
+        if (points[start].bytes < points[start + 1].bytes && grows_throughout(course, start, end))
             return (struct mr_suspicion){MR_TREND_ONLY_GROWS, slope(&points[start], &points[end]),
                                          points[start].time};
     return (struct mr_suspicion){0};

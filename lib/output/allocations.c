@@ -21,12 +21,30 @@ static void append(struct mr_label *label, const char *before, const char *text)
     (void)snprintf(label->text + length, sizeof(label->text) - length, "%s%s", before, text);
 }
 
+/* The length of "os::malloc" in "os::malloc(size_t, MEMFLAGS) const". */
+static size_t without_parameters(const char *function)
+{
+    const char *at = strrchr(function, ')');
+
+    if (!at || strchr(at, ':'))
+        return strlen(function);
+    for (int depth = 0; at > function; at--) {
+        depth += (*at == ')') - (*at == '(');
+        if (depth == 0)
+            return (size_t)(at - function);
+    }
+    return strlen(function);
+}
+
 static void append_frame(struct mr_label *label, const struct mr_frame *frame)
 {
     const bool is_offset = !has_symbol(frame) && frame->library[0];
+    char function[MR_ORIGIN_NAME_BYTES];
 
+    (void)snprintf(function, sizeof(function), "%.*s", (int)without_parameters(frame->function),
+                   frame->function);
     append(label, "", is_offset ? frame->library : "");
-    append(label, is_offset ? "+" : "", frame->function);
+    append(label, is_offset ? "+" : "", function);
 }
 
 struct mr_label mr_frame_label(const struct mr_frame *frame)
@@ -67,6 +85,8 @@ struct mr_label mr_origin_callers(const struct mr_kept_origin *origin)
     struct mr_label label = {""};
 
     for (size_t i = first; i < MR_MIN(origin->depth, first + CALLERS_MAX); i++) {
+        if (strcmp(origin->stack[i - 1]->frame.function, "main") == 0)
+            break;
         append(&label, i > first ? " < " : "", "");
         append_frame(&label, &origin->stack[i]->frame);
     }

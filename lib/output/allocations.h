@@ -37,13 +37,13 @@ struct mr_label {
     char text[4 * MR_ORIGIN_NAME_BYTES];
 };
 
-/* "lookup", or "libcache.so+0x1a2b" if it has no symbol. */
+/* "lookup", without C++'s parameters; or "libcache.so+0x1a2b" if it has no symbol. */
 struct mr_label mr_frame_label(const struct mr_frame *frame);
 
 /* "libcache.so", or for a site "lookup at cache.c:42 in libcache.so". */
 struct mr_label mr_origin_label(const struct mr_kept_origin *origin);
 
-/* "handle < serve < main": the nearest callers of the blamed frame, or "". */
+/* "handle < serve < main": the nearest callers of the blamed frame, up to main; or "". */
 struct mr_label mr_origin_callers(const struct mr_kept_origin *origin);
 
 /* None of these needs escaping. */

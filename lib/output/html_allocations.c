@@ -11,6 +11,7 @@
 
 #define ROWS_MAX 30
 #define LAYERS_MAX 7 /* page.css has a colour for each, and one for the rest */
+#define CALLER_CHARACTERS 60
 #define NAME_CHARACTERS 300
 
 static void put_sparkline(struct mr_buffer *out, const struct mr_allocation_report *allocations,
@@ -57,6 +58,13 @@ static void begin_row(struct mr_buffer *out, const struct mr_kept_origin *origin
     mr_web_text(out, mr_origin_label(origin).text, MR_PAGE_TEXT_MAX);
     if (origin->depth == 0)
         return;
+
+    const struct mr_label callers = mr_origin_callers(origin);
+    if (callers.text[0]) {
+        mr_buffer_puts(out, " <small class='faint'>&lt; ");
+        mr_web_text(out, callers.text, CALLER_CHARACTERS);
+        mr_buffer_puts(out, "</small>");
+    }
     mr_buffer_puts(out, "</summary>");
     put_stack(out, origin);
     mr_buffer_puts(out, "</details>");
