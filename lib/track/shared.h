@@ -154,12 +154,18 @@ enum {
     MR_TRACK_TRAILER_BYTES = 8
 };
 
+/* The key is odd, so a word of zeroes never checks. */
+static inline uint32_t mr_track_trailer_check(uint64_t key, uint64_t address, uint32_t low_half)
+{
+    return (uint32_t)key ^ (uint32_t)address ^ low_half;
+}
+
 static inline uint64_t mr_track_trailer(uint64_t key, uint64_t address, uint32_t account,
                                         uint32_t size)
 {
-    uint64_t payload = account << 16 | size;
+    uint32_t low_half = account << 16 | size;
 
-    return ((address ^ payload) * key & ~(uint64_t)UINT32_MAX) | payload;
+    return (uint64_t)mr_track_trailer_check(key, address, low_half) << 32 | low_half;
 }
 
 static inline uint32_t mr_track_trailer_account(uint64_t trailer)
@@ -175,7 +181,7 @@ static inline uint32_t mr_track_trailer_size(uint64_t trailer)
 /* One arbitrary word in 2^32 passes, so bound the account before you use it. */
 static inline bool mr_track_trailer_checks(uint64_t key, uint64_t address, uint64_t trailer)
 {
-    return (((address ^ (uint32_t)trailer) * key) ^ trailer) >> 32 == 0;
+    return mr_track_trailer_check(key, address, (uint32_t)trailer) == trailer >> 32;
 }
 
 /* A live block that is large or page-aligned, and so has no trailer. */

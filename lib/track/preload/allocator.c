@@ -11,11 +11,14 @@
  * In glibc a trailer shares a page with the next chunk's header, so it faults nothing in, and costs
  * 16 bytes at most. Elsewhere it could push a block of whole pages into the next size class.
  */
-enum { SMALLEST_LARGE_ELSEWHERE = 4096 + 1 };
+enum {
+    SMALLEST_LARGE_ELSEWHERE = 4096 + 1
+};
 
 void *mr_allocator_map(void *address, size_t size, int protection, int flags, int fd, off_t offset)
 {
-    return (void *)syscall(SYS_mmap, address, size, (long)protection, (long)flags, (long)fd, offset);
+    return (void *)syscall(SYS_mmap, address, size, (long)protection, (long)flags, (long)fd,
+                           offset);
 }
 
 static int unmap(void *address, size_t size)

@@ -12,9 +12,9 @@
 struct mr_allocator {
     void *(*malloc)(size_t size);
     void (*free)(void *block);
-    bool is_glibc;   /* a block's size is in the word before it */
+    bool is_glibc;            /* a block's size is in the word before it */
     size_t smallest_unpadded; /* a request for this size or more gets no room for a trailer */
-    size_t smallest_large; /* a block with this usable size or more never has a trailer */
+    size_t smallest_large;    /* a block with this usable size or more never has a trailer */
 
     void *(*calloc)(size_t count, size_t size);
     void *(*realloc)(void *block, size_t size);

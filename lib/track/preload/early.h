@@ -8,7 +8,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { MR_EARLY_BYTES = 64 * 1024 };
+enum {
+    MR_EARLY_BYTES = 64 * 1024
+};
 
 extern char mr_early_heap[MR_EARLY_BYTES] __attribute__((visibility("hidden")));
 

@@ -8,7 +8,9 @@
 #include "track/preload/trim.h"
 
 /* Past this, room for a trailer would cost a whole unit of alignment. */
-enum { LARGEST_PADDED_ALIGNMENT = 256 };
+enum {
+    LARGEST_PADDED_ALIGNMENT = 64
+};
 
 /*
  * The real allocator is called from inside the tracker. So if it builds one of its functions on
@@ -41,11 +43,11 @@ static void count_free(struct mr_charge charge)
 static bool attach(void *block, struct mr_charge charge, bool has_room)
 {
     struct mr_charge stale;
-    mr_trailer *trailer;
+    mr_half *trailer;
 
-    if (has_room && mr_heap_find_trailer(block, &trailer)) {
-        *trailer = mr_track_trailer(mr_process.key, (uintptr_t)trailer, charge.account,
-                                    (uint32_t)charge.size);
+    if (has_room && mr_heap_find_trailer(mr_allocator.is_glibc, block, &trailer)) {
+        mr_heap_write_trailer(
+            trailer, (uint32_t)mr_track_trailer(0, 0, charge.account, (uint32_t)charge.size));
         return true;
     }
     /* The last block here may have been freed behind our back, as by dallocx. */
@@ -54,18 +56,22 @@ static bool attach(void *block, struct mr_charge charge, bool has_room)
     return mr_blocks_add(block, charge);
 }
 
-enum attachment { FOREIGN, IN_TRAILER, IN_TABLE };
+enum attachment {
+    FOREIGN,
+    IN_TRAILER,
+    IN_TABLE
+};
 
 static enum attachment detach(void *block, struct mr_charge *charge)
 {
-    mr_trailer *trailer;
+    mr_half *trailer;
 
-    if (mr_heap_find_trailer(block, &trailer) &&
-        mr_track_trailer_checks(mr_process.key, (uintptr_t)trailer, *trailer)) {
-        charge->size = mr_track_trailer_size(*trailer);
-        charge->account = mr_track_trailer_account(*trailer);
+    if (mr_heap_find_trailer(mr_allocator.is_glibc, block, &trailer) &&
+        mr_heap_trailer_checks(trailer, mr_process.key)) {
+        charge->size = mr_track_trailer_size(trailer[MR_LOW_HALF]);
+        charge->account = mr_track_trailer_account(trailer[MR_LOW_HALF]);
         if (charge->account < MR_TRACK_FIRST_SITE + MR_LOAD(mr_process.region->header.site_count)) {
-            *trailer = 0;
+            mr_heap_wipe_trailer(trailer);
             return IN_TRAILER;
         }
     }
@@ -80,12 +86,17 @@ static void count_allocation(void *block, size_t size, bool has_room, uint32_t o
         mr_slabs_count_allocation(mr_sites_count_allocation(charge.account, size), size);
 }
 
-void *mr_heap_adopt(void *block, size_t size, uint32_t owner)
+void *mr_heap_amend(void *block, uint32_t low_half)
 {
-    if (enter()) {
-        count_allocation(block, size, true, owner);
-        mr_tracker_leave();
+    struct mr_charge charge = {mr_track_trailer_size(low_half), mr_track_trailer_account(low_half)};
+
+    if (!enter())
+        return block;
+    if (!block || !attach(block, charge, false)) {
+        mr_thread.counts[charge.account].allocated_bytes -= charge.size;
+        mr_thread.counts[charge.account].allocated_blocks--;
     }
+    mr_tracker_leave();
     return block;
 }
 
@@ -165,7 +176,7 @@ void *mr_heap_reallocate(void *block, size_t size, uintptr_t caller)
     return moved;
 }
 
-void mr_heap_release(void *block)
+static __attribute__((noinline)) void release(void *block)
 {
     struct mr_charge charge;
 
@@ -181,28 +192,42 @@ void mr_heap_release(void *block)
         mr_allocator.free(block);
 }
 
-/* An inherited block keeps the size that it had in the parent. */
-static bool is_trailer(const mr_trailer *trailer)
+void *mr_heap_malloc_elsewhere(size_t size, uintptr_t caller)
 {
-    uintptr_t address = (uintptr_t)trailer;
+    void *block;
 
-    if (mr_process.key && mr_track_trailer_checks(mr_process.key, address, *trailer))
+    if (mr_heap_try_malloc(false, size, caller, &block))
+        return block;
+    return mr_heap_allocate(MR_HEAP_MALLOC, 0, size, caller);
+}
+
+void mr_heap_free_elsewhere(void *block)
+{
+    if (!mr_heap_try_free(false, block))
+        release(block);
+}
+
+/* An inherited block keeps the size that it had in the parent. */
+static bool is_trailer(const mr_half *trailer)
+{
+    if (mr_process.key && mr_heap_trailer_checks(trailer, mr_process.key))
         return true;
     for (size_t i = 0; i < MR_ANCESTORS && mr_tracker.ancestors_keys[i]; i++)
-        if (mr_track_trailer_checks(mr_tracker.ancestors_keys[i], address, *trailer))
+        if (mr_heap_trailer_checks(trailer, mr_tracker.ancestors_keys[i]))
             return true;
     return false;
 }
 
 size_t mr_heap_usable_size(void *block)
 {
-    mr_trailer *trailer;
+    mr_half *trailer;
 
     if (mr_early_holds(block))
         return mr_early_usable_size(block);
-    if (!mr_heap_is_open() && enter())
+    if (!mr_heap_is_open(mr_allocator.is_glibc) && enter())
         mr_tracker_leave();
-    if (block && mr_heap_find_trailer(block, &trailer) && is_trailer(trailer))
+    if (block && mr_heap_find_trailer(mr_allocator.is_glibc, block, &trailer) &&
+        is_trailer(trailer))
         return (size_t)((char *)trailer - (char *)block);
     return mr_allocator.usable_size(block);
 }

@@ -25,27 +25,39 @@ enum mr_heap_call {
 void *mr_heap_allocate(enum mr_heap_call call, size_t alignment, size_t size, uintptr_t caller);
 int mr_heap_posix_memalign(void **block, size_t alignment, size_t size, uintptr_t caller);
 void *mr_heap_reallocate(void *block, size_t size, uintptr_t caller);
-void mr_heap_release(void *block);
 size_t mr_heap_usable_size(void *block);
 
-/* Finishes an allocation that the fast path has made but cannot count. Returns `block`. */
-void *mr_heap_adopt(void *block, size_t size, uint32_t owner);
+/*
+ * The rest is the fast path, where each instruction shows in `make bench CASES=track`. Its parts
+ * take `is_glibc` as a constant: glibc's version is inline, and the other follows when that fails.
+ */
 
-/* The program may have stored any type in these bytes, and they need not be aligned. */
-typedef uint64_t mr_trailer __attribute__((may_alias, aligned(1)));
+/* Half of a trailer. The program may have stored any type there, and it need not be aligned. */
+typedef uint32_t mr_half __attribute__((may_alias, aligned(1)));
 
-MR_INLINE bool mr_heap_is_open(void)
+enum {
+    MR_LOW_HALF = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__,
+    MR_CHECK_HALF = !MR_LOW_HALF
+};
+
+void *mr_heap_malloc_elsewhere(size_t size, uintptr_t caller);
+void mr_heap_free_elsewhere(void *block);
+
+/* For a block that is counted already, but is NULL or can have no trailer. Returns `block`. */
+void *mr_heap_amend(void *block, uint32_t low_half);
+
+MR_INLINE bool mr_heap_is_open(bool is_glibc)
 {
-    return mr_thread.gate == mr_process.key &&
-           !__atomic_load_n(&mr_process.region->header.trim.request, __ATOMIC_RELAXED);
+    return MR_LIKELY(mr_thread.gates[is_glibc] == mr_process.key) &&
+           MR_LIKELY(!__atomic_load_n(&mr_process.region->header.trim.request, __ATOMIC_RELAXED));
 }
 
 /* Where a block's trailer would be. False if the block is too large to have one. */
-MR_INLINE bool mr_heap_find_trailer(void *block, mr_trailer **trailer)
+MR_INLINE bool mr_heap_find_trailer(bool is_glibc, void *block, mr_half **trailer)
 {
     size_t usable;
 
-    if (MR_LIKELY(mr_allocator.is_glibc)) {
+    if (is_glibc) {
         size_t head = mr_allocator_chunk_head(block);
 
         if (MR_UNLIKELY(head & (-(size_t)MR_CHUNK_SMALLEST_LARGE | MR_CHUNK_IS_MMAPPED)))
@@ -58,51 +70,101 @@ MR_INLINE bool mr_heap_find_trailer(void *block, mr_trailer **trailer)
         if (MR_UNLIKELY(usable < MR_TRACK_TRAILER_BYTES || usable >= mr_allocator.smallest_large))
             return false;
     }
-    *trailer = (mr_trailer *)((char *)block + usable - MR_TRACK_TRAILER_BYTES);
+    *trailer = (mr_half *)((char *)block + usable - MR_TRACK_TRAILER_BYTES);
+    return true;
+}
+
+/* The fences here cost nothing. They keep the compiler from slower, merged forms of two writes. */
+MR_INLINE void mr_heap_write_trailer(mr_half *trailer, uint32_t low_half)
+{
+    trailer[MR_LOW_HALF] = low_half;
+    atomic_signal_fence(memory_order_seq_cst);
+    trailer[MR_CHECK_HALF] = mr_track_trailer_check(mr_process.key, (uintptr_t)trailer, low_half);
+}
+
+MR_INLINE void mr_heap_count(uint64_t *bytes, uint64_t *blocks, uint64_t size)
+{
+    *bytes += size;
+    atomic_signal_fence(memory_order_seq_cst);
+    ++*blocks;
+}
+
+MR_INLINE bool mr_heap_trailer_checks(const mr_half *trailer, uint64_t key)
+{
+    return trailer[MR_CHECK_HALF] ==
+           mr_track_trailer_check(key, (uintptr_t)trailer, trailer[MR_LOW_HALF]);
+}
+
+MR_INLINE void mr_heap_wipe_trailer(mr_half *trailer)
+{
+    trailer[0] = trailer[1] = 0;
+}
+
+MR_INLINE bool mr_heap_skips_sample(size_t padded)
+{
+    if (MR_LIKELY((mr_thread.until_sample -= (int64_t)padded) >= 0))
+        return true;
+    atomic_signal_fence(memory_order_seq_cst);
+    mr_thread.until_sample += (int64_t)padded;
+    return false;
+}
+
+/* It counts first, so that only one value has to outlive the call. */
+MR_INLINE bool mr_heap_try_malloc(bool is_glibc, size_t size, uintptr_t caller, void **block)
+{
+    size_t padded = size + MR_TRACK_TRAILER_BYTES;
+    struct mr_track_counts *counts;
+    mr_half *trailer;
+    uint32_t low_half;
+    uint64_t owner;
+
+    if (!mr_heap_is_open(is_glibc) || MR_UNLIKELY(size >= mr_allocator.smallest_unpadded))
+        return false;
+    owner = mr_owners_cached(caller);
+    if (MR_UNLIKELY(owner >= MR_TRACK_MAX_MODULES) || !mr_heap_skips_sample(padded))
+        return false;
+    counts = &mr_thread.counts[owner];
+    mr_heap_count(&counts->allocated_bytes, &counts->allocated_blocks, size);
+    low_half = (uint32_t)mr_track_trailer(0, 0, (uint32_t)owner, (uint32_t)size);
+    __asm__("" : "+r"(low_half)); /* or it is worked out later, from two saved values */
+
+    *block = mr_allocator.malloc(padded);
+    if (MR_LIKELY(*block) && mr_heap_find_trailer(is_glibc, *block, &trailer))
+        mr_heap_write_trailer(trailer, low_half);
+    else
+        *block = mr_heap_amend(*block, low_half);
+    return true;
+}
+
+MR_INLINE bool mr_heap_try_free(bool is_glibc, void *block)
+{
+    struct mr_track_counts *counts;
+    mr_half *trailer;
+    uint32_t low_half;
+
+    if (!mr_heap_is_open(is_glibc) || !mr_heap_find_trailer(is_glibc, block, &trailer))
+        return false;
+    low_half = trailer[MR_LOW_HALF];
+    if (MR_UNLIKELY(!mr_heap_trailer_checks(trailer, mr_process.key)) ||
+        MR_UNLIKELY(mr_track_trailer_account(low_half) >= MR_TRACK_FIRST_SITE))
+        return false;
+    mr_heap_wipe_trailer(trailer);
+    counts = &mr_thread.counts[mr_track_trailer_account(low_half)];
+    mr_heap_count(&counts->freed_bytes, &counts->freed_blocks, mr_track_trailer_size(low_half));
+    mr_allocator.free(block);
     return true;
 }
 
 MR_INLINE void *mr_heap_malloc(size_t size, uintptr_t caller)
 {
-    uint64_t owner = mr_owners_cached(caller);
-    size_t padded = size + MR_TRACK_TRAILER_BYTES;
-    mr_trailer *trailer;
     void *block;
 
-    if (MR_UNLIKELY(owner >= MR_OWNER_GRAIN || size >= mr_allocator.smallest_unpadded ||
-                    !mr_heap_is_open()))
-        return mr_heap_allocate(MR_HEAP_MALLOC, 0, size, caller);
-    block = mr_allocator.malloc(padded);
-    if (MR_UNLIKELY(!block))
-        return NULL;
-    if (MR_UNLIKELY(mr_thread.until_sample < (int64_t)padded ||
-                    !mr_heap_find_trailer(block, &trailer)))
-        return mr_heap_adopt(block, size, (uint32_t)owner);
-    mr_thread.until_sample -= (int64_t)padded;
-    *trailer = mr_track_trailer(mr_process.key, (uintptr_t)trailer, (uint32_t)owner, (uint32_t)size);
-    mr_thread.counts[owner].allocated_bytes += size;
-    mr_thread.counts[owner].allocated_blocks++;
-    return block;
+    return mr_heap_try_malloc(true, size, caller, &block) ? block
+                                                          : mr_heap_malloc_elsewhere(size, caller);
 }
 
 MR_INLINE void mr_heap_free(void *block)
 {
-    mr_trailer *trailer;
-
-    if (MR_UNLIKELY(!block))
-        return;
-    if (MR_LIKELY(mr_heap_is_open() && mr_heap_find_trailer(block, &trailer))) {
-        uint64_t word = *trailer;
-        uint32_t account = mr_track_trailer_account(word);
-
-        if (MR_LIKELY(mr_track_trailer_checks(mr_process.key, (uintptr_t)trailer, word) &&
-                      account < MR_TRACK_FIRST_SITE)) {
-            *trailer = 0;
-            mr_thread.counts[account].freed_bytes += mr_track_trailer_size(word);
-            mr_thread.counts[account].freed_blocks++;
-            mr_allocator.free(block);
-            return;
-        }
-    }
-    mr_heap_release(block);
+    if (MR_LIKELY(block) && !mr_heap_try_free(true, block))
+        mr_heap_free_elsewhere(block);
 }

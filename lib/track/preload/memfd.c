@@ -14,7 +14,9 @@
 #include "track/preload/allocator.h"
 
 /* Out of the way of numbers that programs expect or choose, and within the usual limit of 1024. */
-enum { HIGH_DESCRIPTOR = 1000 };
+enum {
+    HIGH_DESCRIPTOR = 1000
+};
 
 static int descriptor = -1;
 static struct stat identity;

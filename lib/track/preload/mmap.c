@@ -16,7 +16,8 @@
 /* What the allocator maps is counted as blocks. glibc's malloc never comes here. */
 static bool enter(uintptr_t caller)
 {
-    return mr_tracker_start_from_mmap() && !mr_lookup_object_holds(&mr_allocator.object, caller) && mr_tracker_enter();
+    return mr_tracker_start_from_mmap() && !mr_lookup_object_holds(&mr_allocator.object, caller) &&
+           mr_tracker_enter();
 }
 
 static uint64_t end_of(const void *start, size_t size)

@@ -10,32 +10,34 @@
  * Each form by its mangled name: nw is new, na new[], dl delete and da delete[]; then m is a size,
  * St11align_val_t an alignment and RKSt9nothrow_t the nothrow tag.
  */
-#define OPERATORS(NEW, ALIGNED_NEW, DELETE)                                                        \
-    NEW(nwm)                                                                                       \
-    NEW(nam)                                                                                       \
-    NEW(nwmRKSt9nothrow_t)                                                                         \
-    NEW(namRKSt9nothrow_t)                                                                         \
-    ALIGNED_NEW(nwmSt11align_val_t)                                                                \
-    ALIGNED_NEW(namSt11align_val_t)                                                                \
-    ALIGNED_NEW(nwmSt11align_val_tRKSt9nothrow_t)                                                  \
-    ALIGNED_NEW(namSt11align_val_tRKSt9nothrow_t)                                                  \
-    DELETE(dlPv)                                                                                   \
-    DELETE(daPv)                                                                                   \
-    DELETE(dlPvm)                                                                                  \
-    DELETE(daPvm)                                                                                  \
-    DELETE(dlPvRKSt9nothrow_t)                                                                     \
-    DELETE(daPvRKSt9nothrow_t)                                                                     \
-    DELETE(dlPvSt11align_val_t)                                                                    \
-    DELETE(daPvSt11align_val_t)                                                                    \
-    DELETE(dlPvmSt11align_val_t)                                                                   \
-    DELETE(daPvmSt11align_val_t)                                                                   \
-    DELETE(dlPvSt11align_val_tRKSt9nothrow_t)                                                      \
+#define OPERATORS(NEW, ALIGNED_NEW, DELETE)       \
+    NEW(nwm)                                      \
+    NEW(nam)                                      \
+    NEW(nwmRKSt9nothrow_t)                        \
+    NEW(namRKSt9nothrow_t)                        \
+    ALIGNED_NEW(nwmSt11align_val_t)               \
+    ALIGNED_NEW(namSt11align_val_t)               \
+    ALIGNED_NEW(nwmSt11align_val_tRKSt9nothrow_t) \
+    ALIGNED_NEW(namSt11align_val_tRKSt9nothrow_t) \
+    DELETE(dlPv)                                  \
+    DELETE(daPv)                                  \
+    DELETE(dlPvm)                                 \
+    DELETE(daPvm)                                 \
+    DELETE(dlPvRKSt9nothrow_t)                    \
+    DELETE(daPvRKSt9nothrow_t)                    \
+    DELETE(dlPvSt11align_val_t)                   \
+    DELETE(daPvSt11align_val_t)                   \
+    DELETE(dlPvmSt11align_val_t)                  \
+    DELETE(daPvmSt11align_val_t)                  \
+    DELETE(dlPvSt11align_val_tRKSt9nothrow_t)     \
     DELETE(daPvSt11align_val_tRKSt9nothrow_t)
 
 #define AS_NUMBER(form) FORM_##form,
 #define AS_NAME(form) "_Z" #form,
 
-enum form { OPERATORS(AS_NUMBER, AS_NUMBER, AS_NUMBER) FORMS };
+enum form {
+    OPERATORS(AS_NUMBER, AS_NUMBER, AS_NUMBER) FORMS
+};
 
 static const char *const names[FORMS] = {OPERATORS(AS_NAME, AS_NAME, AS_NAME)};
 
@@ -110,28 +112,28 @@ static __attribute__((noinline)) void pass_delete(enum form form, void *block, u
     ((delete_function *)hidden_operator(form, caller))(block, second, third);
 }
 
-#define DEFINE_NEW_BY(form, allocation)                                                            \
-    MR_EXPORT new_function operator_##form __asm__("_Z" #form);                                    \
-    void *operator_##form(size_t size, uintptr_t second, uintptr_t third)                          \
-    {                                                                                              \
-        void *block = MR_LIKELY(is_direct) ? (allocation) : NULL;                                  \
-                                                                                                   \
-        return MR_LIKELY(block) ? block : pass_new(FORM_##form, size, second, third, MR_CALLER);   \
+#define DEFINE_NEW_BY(form, allocation)                                                          \
+    MR_EXPORT new_function operator_##form __asm__("_Z" #form);                                  \
+    void *operator_##form(size_t size, uintptr_t second, uintptr_t third)                        \
+    {                                                                                            \
+        void *block = MR_LIKELY(is_direct) ? (allocation) : NULL;                                \
+                                                                                                 \
+        return MR_LIKELY(block) ? block : pass_new(FORM_##form, size, second, third, MR_CALLER); \
     }
 
 #define DEFINE_NEW(form) DEFINE_NEW_BY(form, mr_heap_malloc(size, MR_CALLER))
 
-#define DEFINE_ALIGNED_NEW(form)                                                                   \
+#define DEFINE_ALIGNED_NEW(form) \
     DEFINE_NEW_BY(form, mr_heap_allocate(MR_HEAP_MEMALIGN, second, size, MR_CALLER))
 
-#define DEFINE_DELETE(form)                                                                        \
-    MR_EXPORT delete_function operator_##form __asm__("_Z" #form);                                 \
-    void operator_##form(void *block, uintptr_t second, uintptr_t third)                           \
-    {                                                                                              \
-        if (MR_LIKELY(is_direct))                                                                  \
-            mr_heap_free(block);                                                                   \
-        else                                                                                       \
-            pass_delete(FORM_##form, block, second, third, MR_CALLER);                             \
+#define DEFINE_DELETE(form)                                              \
+    MR_EXPORT delete_function operator_##form __asm__("_Z" #form);       \
+    void operator_##form(void *block, uintptr_t second, uintptr_t third) \
+    {                                                                    \
+        if (MR_LIKELY(is_direct))                                        \
+            mr_heap_free(block);                                         \
+        else                                                             \
+            pass_delete(FORM_##form, block, second, third, MR_CALLER);   \
     }
 
 OPERATORS(DEFINE_NEW, DEFINE_ALIGNED_NEW, DEFINE_DELETE)

@@ -6,14 +6,16 @@
 #include "track/preload/modules.h"
 #include "track/preload/unwind.h"
 
-/* In the cache in place of an owner. No address has this bit, so the fast path sees a miss. */
-#define LOOK_THROUGH (UINT64_C(1) << 63)
+/* In the cache in place of an owner. The fast path takes it for a miss. */
+enum {
+    LOOK_THROUGH = MR_TRACK_MAX_MODULES
+};
 
 static void remember(uintptr_t caller, uint64_t answer, uint64_t epoch)
 {
     if (!mr_modules_are_settled(epoch))
         return;
-    atomic_store(mr_owners_slot(caller), (caller & -(uintptr_t)MR_OWNER_GRAIN) | answer);
+    atomic_store(mr_owners_slot(caller), caller / MR_OWNER_GRAIN + answer);
     /* A dlclose that began meanwhile may have swept past this slot already. */
     if (atomic_load(&mr_modules_epoch) != epoch)
         atomic_store(mr_owners_slot(caller), 0);
@@ -23,7 +25,7 @@ uint32_t mr_owners_find(uintptr_t caller)
 {
     uint64_t answer = mr_owners_cached(caller);
 
-    if (answer >= MR_OWNER_GRAIN && answer != LOOK_THROUGH) {
+    if (answer > LOOK_THROUGH) {
         uint64_t epoch = atomic_load(&mr_modules_epoch);
         struct mr_module module;
 

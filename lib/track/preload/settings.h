@@ -6,7 +6,7 @@
 
 struct mr_settings {
     uint32_t mode;
-    uint64_t sample_bytes; /* 0 in summary mode */
+    uint64_t sample_bytes;                                     /* 0 in summary mode */
     char socket[sizeof((struct sockaddr_un){0}.sun_path) - 1]; /* or "" */
 };
 

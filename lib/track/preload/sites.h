@@ -1,4 +1,5 @@
-/* The table of call stacks, and the accounts that blocks are charged to. Inside the tracker only. */
+/* The table of call stacks, and the accounts that blocks are charged to. Inside the tracker only.
+ */
 #pragma once
 
 #include <stdint.h>

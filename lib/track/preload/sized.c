@@ -16,7 +16,13 @@ MR_EXPORT void tc_deletearray_sized(void *block, size_t size);
 /* An allocator's own function. Those that take no flags ignore the third argument. */
 typedef void sized_free(void *block, size_t size, int flags);
 
-enum function { SDALLOCX, TC_FREE, TC_DELETE, TC_DELETE_ARRAY, FUNCTIONS };
+enum function {
+    SDALLOCX,
+    TC_FREE,
+    TC_DELETE,
+    TC_DELETE_ARRAY,
+    FUNCTIONS
+};
 
 static const char *const names[FUNCTIONS] = {
     [SDALLOCX] = "sdallocx",

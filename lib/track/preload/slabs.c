@@ -9,7 +9,10 @@
  * and one whose only calls come after its destructors, when libc frees its buffers, takes no slab
  * that it could not give back.
  */
-enum { CALLS_BEFORE_SLAB = 32, NEVER_AGAIN = CALLS_BEFORE_SLAB + 1 };
+enum {
+    CALLS_BEFORE_SLAB = 32,
+    NEVER_AGAIN = CALLS_BEFORE_SLAB + 1
+};
 
 static pthread_key_t exit_key;
 static bool has_exit_key;
@@ -20,7 +23,7 @@ static void release(void *is_taken)
 
     mr_thread.calls_without_slab = NEVER_AGAIN;
     mr_thread.counts = NULL;
-    mr_thread.gate = MR_GATE_CLOSED;
+    mr_tracker_close_gates();
     if (is_of_this_process)
         atomic_store((atomic_bool *)is_taken, false);
 }
@@ -36,9 +39,9 @@ static void take(uint32_t slab)
     uint32_t count = MR_LOAD(region->header.slab_count);
     int saved_errno = errno;
 
-    while (count <= slab && !__atomic_compare_exchange_n(&region->header.slab_count, &count,
-                                                         slab + 1, true, __ATOMIC_RELEASE,
-                                                         __ATOMIC_RELAXED))
+    while (count <= slab &&
+           !__atomic_compare_exchange_n(&region->header.slab_count, &count, slab + 1, true,
+                                        __ATOMIC_RELEASE, __ATOMIC_RELAXED))
         continue;
     if (has_exit_key)
         pthread_setspecific(exit_key, &mr_process.slab_is_taken[slab]);

@@ -18,9 +18,16 @@
 
 struct mr_process mr_process;
 struct mr_tracker mr_tracker;
-_Thread_local struct mr_thread mr_thread = {.gate = MR_GATE_CLOSED, .key = MR_GATE_CLOSED};
+_Thread_local struct mr_thread mr_thread = {
+    .gates = {MR_GATE_CLOSED, MR_GATE_CLOSED},
+    .key = MR_GATE_CLOSED,
+};
 
-enum { NOT_STARTED, STARTING, STARTED };
+enum {
+    NOT_STARTED,
+    STARTING,
+    STARTED
+};
 
 static atomic_int stage;
 static uint32_t flags;
@@ -33,7 +40,7 @@ static uint64_t last_key;
 static void step_inside(void)
 {
     mr_thread.is_inside = true;
-    mr_thread.gate = MR_GATE_CLOSED;
+    mr_tracker_close_gates();
     atomic_signal_fence(memory_order_seq_cst);
 }
 
@@ -41,7 +48,7 @@ void mr_tracker_leave(void)
 {
     atomic_signal_fence(memory_order_seq_cst);
     if (mr_thread.counts && mr_tracker.counts_blocks)
-        mr_thread.gate = mr_thread.key;
+        mr_thread.gates[mr_allocator.is_glibc] = mr_thread.key;
     mr_thread.is_inside = false;
 }
 

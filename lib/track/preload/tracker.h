@@ -45,7 +45,8 @@ struct mr_block_shard {
  * (MADV_WIPEONFORK). So no lock is ever held there, and nothing has to be done before a fork.
  */
 struct mr_process {
-    _Alignas(MR_LARGEST_PAGE) uint64_t key;
+    _Alignas(MR_LARGEST_PAGE) _Atomic uint64_t owner_cache[MR_OWNER_CACHE_SIZE];
+    uint64_t key;
     struct mr_track_region *region;
     atomic_bool is_claimed; /* a thread has set out to make the region */
 
@@ -53,7 +54,6 @@ struct mr_process {
     pthread_mutex_t mappings_lock;
     atomic_bool slab_is_taken[MR_TRACK_MAX_SLABS];
     struct mr_block_shard shards[MR_BLOCK_SHARDS];
-    _Atomic uint64_t owner_cache[MR_OWNER_CACHE_SIZE];
 };
 
 /* What is learnt once, and holds in children too. */
@@ -66,7 +66,7 @@ struct mr_tracker {
 };
 
 struct mr_thread {
-    uint64_t gate;
+    uint64_t gates[2]; /* by mr_allocator.is_glibc, as there is a fast path for each kind */
     struct mr_track_counts *counts; /* its slab's, or NULL */
     int64_t until_sample;           /* bytes; the allocation that takes it below 0 is sampled */
 
@@ -79,6 +79,11 @@ struct mr_thread {
 extern struct mr_process mr_process __attribute__((visibility("hidden")));
 extern struct mr_tracker mr_tracker __attribute__((visibility("hidden")));
 extern _Thread_local struct mr_thread mr_thread __attribute__((tls_model("initial-exec")));
+
+static inline void mr_tracker_close_gates(void)
+{
+    mr_thread.gates[false] = mr_thread.gates[true] = MR_GATE_CLOSED;
+}
 
 /* Starts the tracker unless that has been done, so that mr_allocator is the real one. */
 void mr_tracker_start(void);
