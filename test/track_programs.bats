@@ -22,7 +22,7 @@ assert_allocated_by() {
 }
 
 @test "a shell pipeline" {
-    assert_unchanged bash -c 'seq 100000 | sort -r | awk "{ n[\$1 % 7]++ } END { print n[3] }" | gzip -n | cksum'
+    assert_unchanged bash -c 'seq 100000 | sort -r | sed s/1/one/ | gzip -n | cksum'
     assert_allocated_by '^sort$' MiB
     assert_allocated_by '^bash$' KiB
 }

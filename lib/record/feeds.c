@@ -47,8 +47,7 @@ int mr_feeds_find_any(const struct mr_tree *tree)
 
 static int poll_also(const struct mr_feeds *feeds, int fd, struct mr_feed *feed)
 {
-    struct epoll_event event = {.events = EPOLLIN | (feed ? EPOLLONESHOT : 0),
-                                .data.ptr = feed};
+    struct epoll_event event = {.events = EPOLLIN | (feed ? EPOLLONESHOT : 0), .data.ptr = feed};
 
     return epoll_ctl(feeds->fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
 }
@@ -92,8 +91,7 @@ static bool read_feed(struct mr_feeds *feeds, struct mr_feed *feed)
 
     feed->overlooked |= member && member->overlooked;
     if (!feed->overlooked)
-        mr_books_read(feeds->books, &feed->book, feed->gone ? NULL : &feed->process,
-                      feeds->stream);
+        mr_books_read(feeds->books, &feed->book, feed->gone ? NULL : &feed->process, feeds->stream);
     return !feed->overlooked;
 }
 
@@ -247,8 +245,7 @@ static bool was_replaced(struct mr_feed *feed)
 {
     uint64_t inode = 0;
 
-    if (feed->gone ||
-        (feed->witness.fd >= 0 && mr_witness_holds(&feed->witness, &feed->process)))
+    if (feed->gone || (feed->witness.fd >= 0 && mr_witness_holds(&feed->witness, &feed->process)))
         return false;
     mr_witness_close(&feed->witness);
     if (mr_witness_open(&feed->witness, &feed->process) < 0)

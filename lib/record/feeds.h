@@ -5,7 +5,10 @@
 #include "record/tree.h"
 #include "track/inbox.h"
 
-/* A feed is one region, with its process. Set the first part, zero the rest, and open it. What it points to stays the caller's. */
+/*
+ * A feed is one region, with its process. Set the first part, zero the rest, and open it. What it
+ * points to stays the caller's.
+ */
 struct mr_feeds {
     pid_t root;
     bool children;

@@ -11,6 +11,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "model/allocations.h" /* for enum mr_track_mode alone */
@@ -227,7 +228,7 @@ struct mr_track_mailbox {
     char call[MR_TRACK_MAX_NAME]; /* the allocator's call, or "" if it has none */
 };
 
-/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): parts have their own cache lines */
+/* Gaps give the mailbox its own cache line. _Alignas would forbid a copy in a block from malloc. */
 struct mr_track_header {
     uint64_t magic; /* written last */
     uint32_t version;
@@ -243,16 +244,20 @@ struct mr_track_header {
     uint64_t library_start, library_end;
     char allocator[MR_TRACK_MAX_NAME]; /* the base name of the module that has the real malloc */
 
-    _Alignas(128) struct mr_track_mailbox trim;
+    char gap_before[24];
+    struct mr_track_mailbox trim;
+    char gap_after[128 - sizeof(struct mr_track_mailbox)];
 
-    _Alignas(128) uint32_t module_count; /* entry 0 included */
-    uint32_t slab_count;                 /* slab 0 included */
+    uint32_t module_count; /* entry 0 included */
+    uint32_t slab_count;   /* slab 0 included */
     uint32_t site_count;
     uint32_t block_count; /* entries ever used, free ones included */
     uint32_t mapping_count;
     uint32_t mapping_sequence; /* odd while `mappings` changes: read again if it is odd or moved */
     struct mr_track_overflows overflows;
 };
+
+_Static_assert(offsetof(struct mr_track_header, trim) == 128, "the first gap must fit the fields");
 
 struct mr_track_region {
     struct mr_track_header header;
