@@ -1,0 +1,212 @@
+/* places MODE [ARGUMENT...]: leaks a mebibyte from a place that is hard to unwind or to name. */
+#include <alloca.h>
+#include <dlfcn.h>
+#include <link.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#define MIB ((size_t)1 << 20)
+#define FRAME static __attribute__((noinline))
+#define INLINED static inline __attribute__((always_inline))
+
+/* A store after a call keeps it from becoming a jump. */
+static void *volatile sink;
+static volatile size_t some = 100;
+
+FRAME void leak(void)
+{
+    sink = malloc(MIB); /* line: leak */
+}
+
+INLINED void inner(void)
+{
+    leak(); /* line: inner */
+    sink = NULL;
+}
+
+INLINED void middle(void)
+{
+    inner(); /* line: middle */
+}
+
+FRAME void outer(void)
+{
+    middle(); /* line: outer */
+}
+
+FRAME void descend(int depth) /* NOLINT(misc-no-recursion) */
+{
+    if (depth > 0)
+        descend(depth - 1);
+    else
+        leak();
+    sink = NULL;
+}
+
+/* gcc finds such a frame by DWARF expressions. */
+FRAME void realigned(void)
+{
+    _Alignas(256) char aligned[256];
+
+    sink = aligned;
+    sink = alloca(some);
+    outer();
+    sink = NULL;
+}
+
+FRAME void handler(int number)
+{
+    (void)number;
+    leak(); /* NOLINT(bugprone-signal-handler): raise() interrupts no allocator */
+    sink = NULL;
+}
+
+FRAME void interrupted(void)
+{
+    static char stack[1 << 16];
+
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK}, NULL);
+    raise(SIGUSR1);
+    sink = NULL;
+}
+
+/* Runs on a stack that has nothing readable on either side. */
+static void as_coroutine(void (*function)(void))
+{
+    char *memory = mmap(NULL, 3 * MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ucontext_t home, away;
+
+    mprotect(memory + MIB, MIB, PROT_READ | PROT_WRITE);
+    getcontext(&away);
+    away.uc_stack = (stack_t){.ss_sp = memory + MIB, .ss_size = MIB};
+    away.uc_link = &home;
+    makecontext(&away, function, 0);
+    swapcontext(&home, &away);
+    munmap(memory, 3 * MIB);
+}
+
+#ifdef __x86_64__
+/* Each calls its argument, and describes its frame wrongly. */
+#define LIAR(name, lie)                                                                       \
+    void name(void (*)(void));                                                                \
+    __asm__(".pushsection .text; .type " #name ", @function; " #name ": .cfi_startproc;"      \
+            "push %rbp; mov $0x1000, %rbp;" lie "; call *%rdi; pop %rbp; ret; .cfi_endproc;" \
+            ".size " #name ", . - " #name "; .popsection")
+
+LIAR(past_the_stack, ".cfi_def_cfa_offset 0x10000");
+LIAR(wild_register, ".cfi_def_cfa %rbp, 16; .cfi_offset %rbp, -16");
+LIAR(no_progress, ".cfi_def_cfa_offset 0");
+LIAR(wrong_slot, ".cfi_def_cfa_offset 8");
+LIAR(unknown_operation, ".cfi_escape 0x0f, 1, 0xff");
+LIAR(false_signal, ".cfi_signal_frame");
+
+static void lie(void)
+{
+    void (*const liars[])(void (*)(void)) = {past_the_stack, wild_register,     no_progress,
+                                             wrong_slot,     unknown_operation, false_signal};
+
+    for (size_t i = 0; i < sizeof liars / sizeof *liars; i++)
+        liars[i](leak);
+}
+
+static void from_generated_code(void)
+{
+    static const unsigned char code[] = {0x55, 0xff, 0xd7, 0x5d, 0xc3}; /* as a liar's */
+    void *memory = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    memcpy(memory, code, sizeof code);
+    mprotect(memory, MIB, PROT_READ | PROT_EXEC);
+    ((void (*)(void (*)(void)))memory)(leak);
+    sink = NULL;
+}
+#endif
+
+/* Loads, calls and unloads each in turn, away from its folder, and prints where it was. */
+static void visit(char **paths, long rounds)
+{
+    char home[4096];
+
+    for (long round = 0; round < rounds && getcwd(home, sizeof home); round++) {
+        for (char **path = paths; *path; path++) {
+            void *library = dlopen(*path, RTLD_NOW);
+            void (*enter)(void) = library ? (void (*)(void))dlsym(library, "enter") : NULL;
+            if (!enter || chdir("/") < 0)
+                exit(1);
+            enter();
+            if (round == 0)
+                printf("%p\n", (void *)enter);
+            if (dlclose(library) != 0 || chdir(home) < 0)
+                exit(1);
+        }
+    }
+}
+
+static sem_t is_holding;
+
+static int hold(struct dl_phdr_info *info, size_t size, void *context)
+{
+    (void)info, (void)size, (void)context;
+    sem_post(&is_holding);
+    return pause();
+}
+
+static void *hold_loader_lock(void *context)
+{
+    dl_iterate_phdr(hold, NULL);
+    return context;
+}
+
+/* In this process and in a child, where the lock has no holder left to release it. */
+static void while_loader_is_locked(void)
+{
+    pthread_t holder;
+    int status = 0;
+
+    sem_init(&is_holding, 0, 0);
+    pthread_create(&holder, NULL, hold_loader_lock, NULL);
+    sem_wait(&is_holding);
+    const pid_t child = fork();
+    outer();
+    if (child > 0)
+        waitpid(child, &status, 0);
+    _exit(status != 0);
+}
+
+int main(int argc, char **argv)
+{
+    const char *mode = argc > 1 ? argv[1] : "";
+
+    if (strcmp(mode, "inlined") == 0)
+        outer(); /* line: main */
+    else if (strcmp(mode, "deep") == 0)
+        descend(100000);
+    else if (strcmp(mode, "realigned") == 0)
+        realigned();
+    else if (strcmp(mode, "signal") == 0)
+        interrupted();
+    else if (strcmp(mode, "coroutine") == 0)
+        as_coroutine(realigned);
+    else if (strcmp(mode, "plugins") == 0 && argc > 3)
+        visit(argv + 3, strtol(argv[2], NULL, 10));
+    else if (strcmp(mode, "locked") == 0)
+        while_loader_is_locked();
+#ifdef __x86_64__
+    else if (strcmp(mode, "liars") == 0)
+        lie(), as_coroutine(lie);
+    else if (strcmp(mode, "generated") == 0)
+        from_generated_code();
+#endif
+    else
+        return 2;
+    sink = NULL;
+    return 0;
+}
