@@ -150,6 +150,14 @@ static void visit(char **paths, long rounds)
     }
 }
 
+static void stay(char **paths)
+{
+    visit(paths, 1);
+    puts("ready");
+    fflush(stdout);
+    pause();
+}
+
 static sem_t is_holding;
 
 static int hold(struct dl_phdr_info *info, size_t size, void *context)
@@ -197,6 +205,8 @@ int main(int argc, char **argv)
         as_coroutine(realigned);
     else if (strcmp(mode, "plugins") == 0 && argc > 3)
         visit(argv + 3, strtol(argv[2], NULL, 10));
+    else if (strcmp(mode, "stay") == 0)
+        stay(argv + 2);
     else if (strcmp(mode, "locked") == 0)
         while_loader_is_locked();
 #ifdef __x86_64__
