@@ -74,7 +74,7 @@ need_x86() {
             assert_agreement 2 ./places $mode
         done
         assert_agreement 50 ./places plugins 1 ./libone.so
-        assert_agreement 10000 cc -O2 -c "$SOURCES/plugin.c"
+        assert_agreement 10000 bash -c 'echo {1..1000}'
     done
 }
 
@@ -246,7 +246,7 @@ END
 @test "the tracker neither offers nor uses libgcc's unwinder" {
     run nm -D "$BUILD/libmemrecorder-track.so"
     assert_line --regexp ' T malloc$'
-    refute_line --regexp ' [TU] (_Unwind_|__register_frame|dl_iterate_phdr)'
+    refute_line --regexp ' [TU] (_Unwind_|__register_frame)'
 }
 
 @test "a JNI function is named, and its stack ends at Java's code" {

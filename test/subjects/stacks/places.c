@@ -96,9 +96,9 @@ static void as_coroutine(void (*function)(void))
 
 #ifdef __x86_64__
 /* Each calls its argument, and describes its frame wrongly. */
-#define LIAR(name, lie)                                                                       \
-    void name(void (*)(void));                                                                \
-    __asm__(".pushsection .text; .type " #name ", @function; " #name ": .cfi_startproc;"      \
+#define LIAR(name, lie)                                                                      \
+    void name(void (*)(void));                                                               \
+    __asm__(".pushsection .text; .type " #name ", @function; " #name ": .cfi_startproc;"     \
             "push %rbp; mov $0x1000, %rbp;" lie "; call *%rdi; pop %rbp; ret; .cfi_endproc;" \
             ".size " #name ", . - " #name "; .popsection")
 
