@@ -148,8 +148,8 @@ need_x86() {
 @test "a debug file that is a FIFO, or names one, holds nothing up" {
     build_places
     mkfifo fifo
-    printf '%s\0%s' "$PWD/fifo" 01234567890123456789 >link
-    objcopy --add-section .gnu_debugaltlink=link places
+    printf '%s\0%s' "$PWD/fifo" 01234567890123456789 >altlink
+    objcopy --add-section .gnu_debugaltlink=altlink places
     track ./places inlined
     assert_stack '"leak", "outer", "main"'
 

@@ -132,8 +132,8 @@ static inline uint64_t read_fixed(struct cursor *from, size_t size)
     const struct cursor bytes = take(from, size);
     uint64_t value = 0;
 
-    if (!bytes.failed)
-        memcpy(&value, (const void *)bytes.at, size); /* NOLINT(performance-no-int-to-ptr) */
+    if (!bytes.failed) /* NOLINTNEXTLINE(performance-no-int-to-ptr,*NonNull*): in the segment */
+        memcpy(&value, (const void *)bytes.at, size);
     return value;
 }
 

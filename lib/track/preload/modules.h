@@ -14,10 +14,10 @@
 #include "track/shared.h"
 
 /*
- * Starts an empty table, to be published in `region`. Call it before anything else here or in
+ * Starts an empty table, to be published in `fresh`. Call it before anything else here or in
  * unwind.h, and again in the child of a fork, while there is one thread.
  */
-void mr_modules_start(struct mr_track_region *region);
+void mr_modules_start(struct mr_track_region *fresh);
 
 struct mr_module {
     uint32_t id;     /* in the region's table; MR_TRACK_NO_MODULE if that is full */

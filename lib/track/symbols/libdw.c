@@ -6,6 +6,18 @@
 struct mr_libdw mr_libdw;
 static bool is_loaded;
 
+#ifdef __SANITIZE_ADDRESS__
+/*
+ * libdw's thread-local storage comes from malloc. If that lands 16 bytes into a page, gcc 12's
+ * sanitizer reads its bounds from a header that glibc does not write, and crashes at exit.
+ */
+const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "intercept_tls_get_addr=0";
+}
+#endif
+
 static void load(void)
 {
     void *library = dlopen("libdw.so.1", RTLD_NOW | RTLD_LOCAL);

@@ -118,7 +118,7 @@ static int open_under(struct mr_source *source, const struct mr_process *root, c
     *source = (struct mr_source){elf_begin(fd, ELF_C_READ, NULL), fd};
     if (!source->elf)
         return -ENOEXEC;
-    fd = -1;
+    fd = -1; /* NOLINT(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
 
     const int result = !has_modest_sections(source->elf) ? -ENOEXEC
                        : !is_proven(source, proof)       ? -ESTALE
