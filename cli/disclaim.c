@@ -11,6 +11,7 @@ enum {
     OPTION_CATEGORY = CLI_OWN_OPTIONS,
     OPTION_RANGE,
     OPTION_PATH,
+    OPTION_OWNER,
     OPTION_ALL,
     OPTION_IDLE,
     OPTION_DRY_RUN,
@@ -20,6 +21,7 @@ struct request {
     struct cli_target target;
     const char *json_path;
     struct mr_selection selection;
+    struct mr_owner_names owners;
     struct mr_arena paths;
     int64_t idle; /* 0 without --idle */
     bool dry_run;
@@ -80,6 +82,15 @@ static int take_path(struct request *request, const char *value)
     return add_selector(request, selector);
 }
 
+static int take_owner(struct request *request, const char *value)
+{
+    struct mr_error error;
+
+    if (mr_owner_names_add(&request->owners, value, &error) < 0)
+        return cli_usage(&cli_disclaim, "--owner: %s", error.message);
+    return CLI_OK;
+}
+
 static int take_option(void *context, const struct cli_option *option, const char *value)
 {
     struct request *request = context;
@@ -91,6 +102,8 @@ static int take_option(void *context, const struct cli_option *option, const cha
         return take_range(request, value);
     case OPTION_PATH:
         return take_path(request, value);
+    case OPTION_OWNER:
+        return take_owner(request, value);
     case OPTION_ALL:
         return add_selector(request, (struct mr_selector){.kind = MR_SELECT_ALL});
     case OPTION_IDLE:
@@ -120,6 +133,11 @@ static int fail_for_nothing(const struct mr_disclaim_result *result)
             reason = &mr_skips[i];
         }
     }
+    if (!reason && result->estate && result->estate->holdings.scattered)
+        return cli_fail(CLI_FAILED,
+                        "nothing was paged out: the owner has %s resident, but fills no resident "
+                        "page by more than half",
+                        mr_units_size(result->estate->holdings.scattered).text);
     if (!reason)
         return cli_fail(CLI_FAILED, "nothing was paged out: the selection has no resident page");
     MR_FOR_EACH(warning, &result->warnings)
@@ -147,12 +165,31 @@ static int deliver(const struct mr_disclaim_result *result, const char *json_pat
     return status;
 }
 
+/* Takes a snapshot and, if owners were named, finds their pages in it. */
+static int look(struct mr_snapshot *snapshot, struct mr_estate *estate,
+                const struct mr_owner_names *owners, const struct mr_disclaim_request *job,
+                struct mr_error *error)
+{
+    int status = mr_snapshot_take(snapshot, job->process, cli_rules(), NULL, error);
+
+    if (status < 0 || !job->estate)
+        return status;
+    status = mr_estate_survey(estate, owners, &snapshot->layout, &snapshot->space, job->process,
+                              job->pagemap, error);
+
+    const char *missing = mr_owner_names_missing(owners, estate->owner.found);
+    if (status == 0 && missing)
+        return mr_owner_explain_missing(&estate->owner, missing, job->process->pid, error);
+    return status;
+}
+
 /* The process may have changed by the end of the watch, so a new snapshot follows it. */
-static int watch(struct mr_idleness *idleness, const struct mr_disclaim_request *job,
+static int watch(struct mr_idleness *idleness, struct mr_estate *estate,
+                 const struct mr_owner_names *owners, const struct mr_disclaim_request *job,
                  struct mr_error *error)
 {
     MR_CLEANUP(mr_snapshot_free) struct mr_snapshot snapshot = {0};
-    int status = mr_snapshot_take(&snapshot, job->process, cli_rules(), NULL, error);
+    int status = look(&snapshot, estate, owners, job, error);
 
     if (status < 0)
         return status;
@@ -165,12 +202,15 @@ static int disclaim(const struct request *request)
     MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
     MR_CLEANUP(mr_pagemap_close) struct mr_pagemap pagemap = MR_PAGEMAP_NONE;
     MR_CLEANUP(mr_snapshot_free) struct mr_snapshot snapshot = {0};
+    MR_CLEANUP(mr_estate_free) struct mr_estate estate = {0};
+    const struct mr_owner_names *owners = &request->owners;
+    struct mr_selection selection = request->selection;
     struct mr_idleness idleness = {.duration = request->idle};
     struct mr_disclaim_request job = {
         .process = &process,
         .pagemap = &pagemap,
         .snapshot = &snapshot,
-        .selection = &request->selection,
+        .selection = &selection,
         .dry_run = request->dry_run,
         .idleness = request->idle ? &idleness : NULL,
     };
@@ -186,9 +226,13 @@ static int disclaim(const struct request *request)
     else if (status < 0)
         return cli_fail(CLI_FAILED, "cannot read /proc/%d/pagemap: %s", process.pid,
                         strerror(-status));
+    if (owners->count > 0 && job.pagemap) {
+        job.estate = &estate;
+        selection.owned = &estate.holdings;
+    }
 
-    if ((job.idleness && job.pagemap && watch(&idleness, &job, &error) < 0) ||
-        mr_snapshot_take(&snapshot, &process, cli_rules(), NULL, &error) < 0 ||
+    if ((job.idleness && job.pagemap && watch(&idleness, &estate, owners, &job, &error) < 0) ||
+        look(&snapshot, &estate, owners, &job, &error) < 0 ||
         mr_disclaim_once(&result, &job, &error) < 0)
         status = cli_fail(CLI_FAILED, "%s", error.message);
     else
@@ -203,9 +247,9 @@ static int run(int argc, char **argv)
     MR_CLEANUP(free_request) struct request request = {0};
     int status = cli_parse(&cli_disclaim, argc, argv, take_option, &request, NULL);
 
-    if (status == CLI_OK && request.selection.count == 0)
-        status =
-            cli_usage(&cli_disclaim, "say what to page out: --category, --range, --path or --all");
+    if (status == CLI_OK && request.selection.count == 0 && request.owners.count == 0)
+        status = cli_usage(&cli_disclaim,
+                           "say what to page out: --category, --range, --path, --owner or --all");
     if (status == CLI_OK)
         status = cli_target_resolve(&request.target, &cli_disclaim);
     if (status == CLI_OK)
@@ -221,6 +265,7 @@ static const struct cli_option options[] = {
     {OPTION_CATEGORY, "category", "C[,C...]", "select these categories, as snapshot shows them"},
     {OPTION_RANGE, "range", "START-END", "select these addresses, in hexadecimal"},
     {OPTION_PATH, "path", "GLOB", "select mapped files by path, or by base name"},
+    {OPTION_OWNER, "owner", "LIBRARY", "select the pages that its blocks fill; needs the tracker"},
     {OPTION_ALL, "all", NULL, "select everything"},
     {OPTION_IDLE, "idle", "TIME", "watch this long, and take only what went unused"},
     {OPTION_DRY_RUN, "dry-run", NULL, "say what would go, and page nothing out"},
@@ -244,6 +289,7 @@ const struct cli_command cli_disclaim = {
     .examples = "sudo memrecorder disclaim --pid 4242 --all --dry-run\n"
                 "sudo memrecorder disclaim --pid 4242 --all --idle 2m\n"
                 "sudo memrecorder disclaim --name api.jar --category class_segments,code_cache\n"
+                "sudo memrecorder disclaim --pid 4242 --owner libzip.so\n"
                 "sudo memrecorder disclaim --pid 4242 --path '*.db' --json result.json",
     .run = run,
 };

@@ -112,10 +112,16 @@ int cli_recorder_settle(struct cli_recorder *recorder, const struct cli_command 
         return cli_usage(command, "--ready-timeout limits the wait for --ready, and there is none");
     recorder->run.sampling.rules = cli_rules();
 
+    struct mr_tracking *tracking = &recorder->run.tracking;
+
+    /* Only the tracker knows of owners. A sampling rate asks for more than a summary. */
+    if (launched && recorder->run.upkeep.disclaim.owners.count > 0 &&
+        tracking->mode == MR_TRACK_OFF && !tracking->sample_bytes)
+        tracking->mode = MR_TRACK_SUMMARY;
+
     int status = cli_upkeep_settle(&recorder->run.upkeep, command);
 
-    return status == CLI_OK ? cli_tracking_settle(&recorder->run.tracking, command, launched)
-                            : status;
+    return status == CLI_OK ? cli_tracking_settle(tracking, command, launched) : status;
 }
 
 /* The file is opened at the start event, so that a mistyped pid does not cost an old recording. */

@@ -90,10 +90,14 @@ const struct cli_command cli_trim = {
     .name = "trim",
     .summary = "have a process's malloc give back its free pages",
     .usage = "trim --pid N [--dry-run] [--timeout TIME] [--json FILE]",
-    .about = "Asks the process to give its allocator's free pages back to the kernel, and measures "
-             "the fall. It needs no swap. A HotSpot JVM is asked over its attach socket, as jcmd "
-             "would; to open that, it may get one SIGQUIT, but only if it can surely take it. No "
-             "code is injected. With no way in, it says what a trim would give, and exits 3.",
+    .about =
+        "Asks the process to give its allocator's free pages back to the kernel, and measures "
+        "the fall. It needs no swap. A process started with --track is asked through the tracker, "
+        "which "
+        "acts at its next allocator call, or at once with --track-thread. Any other HotSpot JVM is "
+        "asked over its attach socket, as jcmd "
+        "would; to open that, it may get one SIGQUIT, but only if it can surely take it. No "
+        "code is injected. With no way in, it says what a trim would give, and exits 3.",
     .options = options,
     .examples = "memrecorder trim --pid 4242 --dry-run\n"
                 "memrecorder trim --name api.jar --json result.json",

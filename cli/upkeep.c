@@ -33,6 +33,10 @@ int cli_upkeep_take(struct mr_upkeep *upkeep, const struct cli_option *option, c
         if (mr_terms_add(&upkeep->disclaim, value, &error) < 0)
             return cli_fail(CLI_USAGE, "--disclaim: %s", error.message);
         return CLI_OK;
+    case CLI_DISCLAIM_OWNER:
+        if (mr_owner_names_add(&upkeep->disclaim.owners, value, &error) < 0)
+            return cli_fail(CLI_USAGE, "--disclaim-owner: %s", error.message);
+        return CLI_OK;
     case CLI_DISCLAIM_EVERY:
         return take_period(option, value, &upkeep->disclaim_every);
     case CLI_DISCLAIM_AFTER:
@@ -53,7 +57,7 @@ int cli_upkeep_take(struct mr_upkeep *upkeep, const struct cli_option *option, c
 int cli_upkeep_settle(struct mr_upkeep *upkeep, const struct cli_command *command)
 {
     struct mr_terms *terms = &upkeep->disclaim;
-    const bool chosen = terms->categories || terms->all || terms->automatic;
+    const bool chosen = terms->categories || terms->all || terms->automatic || terms->owners.count;
 
     if (!chosen && !upkeep->disclaim_every) {
         if (terms->rate || terms->gentle || terms->split_huge ||

@@ -6,6 +6,7 @@
 
 enum cli_upkeep_option_id {
     CLI_DISCLAIM = CLI_OWN_OPTIONS + 500,
+    CLI_DISCLAIM_OWNER,
     CLI_DISCLAIM_EVERY,
     CLI_DISCLAIM_AFTER,
     CLI_DISCLAIM_RATE,
@@ -20,6 +21,8 @@ enum cli_upkeep_option_id {
     {CLI_DISCLAIM, "disclaim", "CATEGORY,...", \
      "page out their cold pages periodically; auto picks the categories that pay, and all is " \
      "all but the heap"}, \
+    {CLI_DISCLAIM_OWNER, "disclaim-owner", "LIBRARY", \
+     "likewise the pages that its blocks fill; implies --track"}, \
     {CLI_DISCLAIM_EVERY, "disclaim-every", "TIME", "between rounds (5s); alone, it means auto"}, \
     {CLI_DISCLAIM_AFTER, "disclaim-after", "TIME", "first round or trim (the end of start-up)"}, \
     {CLI_DISCLAIM_RATE, "disclaim-rate", "SIZE", "the most to page out in a second (128M)"}, \

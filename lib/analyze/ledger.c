@@ -110,6 +110,8 @@ void mr_ledger_add_round(struct mr_ledger *ledger, int64_t time, const struct mr
         sums->rounds++;
         sums->held += round->held;
         sums->gentle += round->gentle && !round->held;
+        if (round->owner.owned > 0)
+            sums->owner = round->owner;
     }
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
         const struct mr_traffic traffic = traffic_in(round, i);

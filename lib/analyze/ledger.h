@@ -27,6 +27,7 @@ struct mr_disclaim_report {
     struct mr_traffic total, categories[MR_CATEGORY_COUNT];
     uint64_t major_faults; /* it and the two below may be MR_ABSENT */
     uint64_t mean[MR_WHEREABOUTS_COUNT], last[MR_WHEREABOUTS_COUNT];
+    struct mr_owner_reach owner; /* by the last round that had one */
 };
 
 struct mr_trim_report {

@@ -134,6 +134,31 @@ static int leave_used(struct mr_disclaim_result *result, struct mr_picks *picks,
     return status;
 }
 
+/* The owner's bytes on the pages that left or, in a dry run, would. */
+static int measure_reach(struct mr_disclaim_result *result, const struct mr_plan *plan,
+                         const struct mr_pagemap *pagemap)
+{
+    MR_CLEANUP(mr_spans_free) struct mr_spans stayed = {0};
+    const struct mr_holdings *holdings = &result->estate->holdings;
+    const uint64_t owned = mr_estate_bytes(result->estate);
+    uint64_t reached = 0;
+
+    MR_FOR_EACH(step, &plan->steps) {
+        const uint64_t bytes = mr_holdings_within(holdings, step->span);
+
+        reached += bytes;
+        if (bytes == 0 || result->dry_run)
+            continue;
+        int status = mr_pagemap_find(pagemap, step->span, MR_PAGE_PRESENT, false, &stayed);
+        if (status < 0)
+            return status;
+        MR_FOR_EACH(run, &stayed)
+            reached -= mr_holdings_within(holdings, *run);
+    }
+    result->reach = (struct mr_owner_reach){owned, MR_MIN(reached, owned)};
+    return 0;
+}
+
 static int take_steps(struct mr_disclaim_result *result, const struct mr_disclaim_request *request)
 {
     const struct mr_process *process = request->process;
@@ -161,6 +186,8 @@ static int take_steps(struct mr_disclaim_result *result, const struct mr_disclai
         while (status > 0);
     if (status >= 0)
         status = mr_measure(&effect, &plan, process, pagemap);
+    if (status >= 0 && result->estate)
+        status = measure_reach(result, &plan, pagemap);
     if (status >= 0 && plan.applied)
         status = read_totals(&result->after, process);
     if (status < 0)
@@ -185,6 +212,7 @@ int mr_disclaim_once(struct mr_disclaim_result *result, const struct mr_disclaim
         .dry_run = request->dry_run,
         .target = &snapshot->target,
         .idleness = request->idleness,
+        .estate = request->estate,
         .before = snapshot->totals,
         .after = snapshot->totals,
     };

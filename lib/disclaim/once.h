@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "disclaim/estate.h"
 #include "disclaim/idle.h"
 #include "disclaim/select.h"
 #include "disclaim/skip.h"
@@ -22,6 +23,8 @@ struct mr_disclaim_result {
     bool dry_run;
     const struct mr_target *target;     /* the snapshot's */
     const struct mr_idleness *idleness; /* the request's */
+    const struct mr_estate *estate;     /* the request's */
+    struct mr_owner_reach reach;        /* of this page-out alone */
     struct mr_disclaimed total, categories[MR_CATEGORY_COUNT];
     uint64_t in_page_cache, in_swap_cache; /* paged out, and still in RAM */
     uint64_t skipped[MR_SKIP_COUNT];
@@ -36,6 +39,7 @@ struct mr_disclaim_request {
     const struct mr_selection *selection;
     bool dry_run;
     const struct mr_idleness *idleness; /* takes only what this found unused; or NULL */
+    const struct mr_estate *estate;     /* whose holdings are in the selection; or NULL */
 };
 
 /* Succeeds even if nothing can be paged out: the result says why. -ESRCH on an exit or an exec. */

@@ -6,6 +6,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "classify/live.h"
+#include "disclaim/estate.h"
 #include "disclaim/restraint.h"
 #include "disclaim/review.h"
 #include "disclaim/sweep.h"
@@ -27,6 +28,8 @@ struct knowledge {
     struct mr_ledger *ledger;
     struct mr_tags tags;
     struct mr_restraint restraint;
+    struct mr_estate estate;
+    struct mr_owner_reach reach; /* after the last sweep */
     uint64_t cursor;
     unsigned grace, quiet_rounds;
     bool swept;             /* the last round left nothing that was due */
@@ -46,6 +49,7 @@ static void start_over(struct knowledge *known, bool newborn)
     mr_pagemap_close(&known->pagemap);
     mr_ledger_freep(&known->ledger);
     free(known->tags.items);
+    mr_estate_free(&known->estate);
     *known =
         (struct knowledge){.tags.most = TAGS_MAX, .grace = newborn ? MR_POLICY_GRACE_ROUNDS : 0};
 }
@@ -88,11 +92,61 @@ static void warn_of(struct mr_policy_setting *setting, const struct mr_obstacle 
                         obstacle->remedy);
 }
 
-static int pick(struct mr_picks *picks, uint32_t categories, const struct mr_layout *layout,
-                uint64_t page_size)
+/* That a process is not tracked, or lacks the owner, is no failure: another may have it. */
+static int survey(struct mr_policy *policy, struct mr_policy_setting *setting,
+                  const struct mr_layout *layout, const struct mr_space *space)
+{
+    const struct mr_owner_names *names = &setting->terms.owners;
+    struct mr_estate *estate = &policy->known.estate;
+    struct mr_error error;
+
+    if (names->count == 0)
+        return 0;
+    int result = mr_estate_survey(estate, names, layout, space, &policy->process,
+                                  &policy->known.pagemap, &error);
+    if (result == -ESRCH || result == -ENOMEM)
+        return result;
+    if (result < 0) {
+        estate->holdings.count = estate->owner.found = 0;
+        if (!setting->saw_tracker)
+            setting->no_owner = error;
+        return 0;
+    }
+    setting->saw_tracker = true;
+    setting->owners_found |= estate->owner.found;
+
+    const char *missing = mr_owner_names_missing(names, setting->owners_found);
+    if (missing)
+        mr_owner_explain_missing(&estate->owner, missing, policy->process.pid, &setting->no_owner);
+    return 0;
+}
+
+static int measure_reach(struct knowledge *known)
+{
+    struct mr_owner_reach reach = {0};
+    int result =
+        known->estate.owner.found ? mr_estate_measure(&known->estate, &known->pagemap, &reach) : 0;
+
+    if (result == 0)
+        known->reach =
+            (struct mr_owner_reach){reach.owned / MR_KIB * MR_KIB, reach.reached / MR_KIB * MR_KIB};
+    return result;
+}
+
+void mr_policy_conclude(struct mr_policy_setting *setting)
+{
+    if (setting->no_owner.message[0] &&
+        mr_owner_names_missing(&setting->terms.owners, setting->owners_found))
+        mr_warnings_add(&setting->warnings, "no_owner",
+                        "--disclaim-owner keeps looking, but at first %.420s.",
+                        setting->no_owner.message);
+}
+
+static int pick(struct mr_picks *picks, uint32_t categories, const struct mr_holdings *owned,
+                const struct mr_layout *layout, uint64_t page_size)
 {
     struct mr_selector selectors[MR_CATEGORY_COUNT];
-    struct mr_selection selection = {.items = selectors};
+    struct mr_selection selection = {.items = selectors, .owned = owned};
 
     for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++)
         if (categories >> i & 1)
@@ -102,7 +156,8 @@ static int pick(struct mr_picks *picks, uint32_t categories, const struct mr_lay
 }
 
 static int page_out(struct mr_policy *policy, struct mr_policy_setting *setting,
-                    const struct mr_layout *layout, struct mr_round *round)
+                    const struct mr_layout *layout, const struct mr_space *space,
+                    struct mr_round *round)
 {
     struct knowledge *known = &policy->known;
     struct mr_picks picks = {0};
@@ -127,11 +182,15 @@ static int page_out(struct mr_policy *policy, struct mr_policy_setting *setting,
     if (swap->total != MR_ABSENT && swap->free != MR_ABSENT)
         swap->free -= MR_MIN(swap->free, swap->total / SWAP_RESERVE_DIVISOR);
 
-    int result =
-        pick(&picks, mr_restraint_categories(&known->restraint, &setting->terms, layout->runtime),
-             layout, known->pagemap.page_size);
+    int result = survey(policy, setting, layout, space);
+    if (result == 0)
+        result = pick(&picks,
+                      mr_restraint_categories(&known->restraint, &setting->terms, layout->runtime),
+                      &known->estate.holdings, layout, known->pagemap.page_size);
     if (result == 0)
         result = mr_sweep(&sweep, &picks, round);
+    if (result == 0)
+        result = measure_reach(known);
     free(picks.items);
 
     if (sweep.lacked_swap)
@@ -175,7 +234,7 @@ static int work(struct mr_policy *policy, struct mr_policy_setting *setting, str
     if (result >= 0)
         result = mr_pagemap_read(&known->pagemap, 0, &entry, 1);
     if (result >= 0 && may_take)
-        result = page_out(policy, setting, &layout, round);
+        result = page_out(policy, setting, &layout, &space, round);
     if (result >= 0)
         result = mr_review(&(struct mr_review){&policy->process, &known->pagemap, &space,
                                                known->ledger, &known->tags},
@@ -244,6 +303,7 @@ void mr_policy_round(struct mr_policy *policy, struct mr_policy_setting *setting
         known->quiet_rounds = 0;
         result = work(policy, setting, round);
     }
+    round->owner = known->reach;
     mr_restraint_learn(&known->restraint, round, known->swept);
     if (result >= 0 && known->ledger)
         result = mr_ledger_end_round(known->ledger);

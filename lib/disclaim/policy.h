@@ -22,6 +22,11 @@ struct mr_policy_setting {
     const struct mr_rules *rules; /* or NULL */
     struct mr_throttle throttle;
     struct mr_warnings warnings; /* rounds add to them */
+
+    /* A library may be in one process only, so a miss is judged once all have had their round. */
+    uint32_t owners_found;    /* a bit for each of the terms' */
+    struct mr_error no_owner; /* why the others were not, or "" before the first look */
+    bool saw_tracker;
 };
 
 /* It takes a copy of the process, and does not block on it. */
@@ -29,6 +34,9 @@ int mr_policy_new(struct mr_policy **policy, const struct mr_process *process, b
 void mr_policy_freep(struct mr_policy **policy);
 
 const struct mr_process *mr_policy_process(const struct mr_policy *policy);
+
+/* After all processes have had a round: adds the warnings that are about the whole tree. */
+void mr_policy_conclude(struct mr_policy_setting *setting);
 
 /*
  * Fills `round`; with `closing`, it pages nothing out. What stands in the way becomes a warning,

@@ -147,6 +147,28 @@ static int compare_selectors(const void *left, const void *right)
     return (a_start > b_start) - (a_start < b_start);
 }
 
+/* Adds `part` of the range, less what lies below `*done`. */
+static void add_part(struct rounder *rounder, const struct mr_range *range, struct mr_span part,
+                     uint64_t *done)
+{
+    part = (struct mr_span){MR_MAX(part.start, *done), MR_MIN(part.end, range->end)};
+    if (part.start < part.end) {
+        add_bytes(rounder, range, part);
+        *done = part.end;
+    }
+}
+
+/* Adds the owned pages that begin below `limit`. */
+static void add_owned(struct rounder *rounder, const struct mr_range *range,
+                      const struct mr_holdings *owned, uint64_t limit, uint64_t *done)
+{
+    if (!owned)
+        return;
+    for (size_t i = mr_holdings_seek(owned, *done);
+         i < owned->count && owned->items[i].span.start < limit; i++)
+        add_part(rounder, range, owned->items[i].span, done);
+}
+
 int mr_select_pages(struct mr_picks *picks, const struct mr_selection *selection,
                     const struct mr_layout *layout, uint64_t page_size)
 {
@@ -154,12 +176,11 @@ int mr_select_pages(struct mr_picks *picks, const struct mr_selection *selection
     MR_CLEANUP(mr_freep) struct mr_selector *sorted = NULL;
 
     picks->count = 0;
-    if (selection->count == 0)
-        return 0;
-    sorted = calloc(selection->count, sizeof *sorted);
+    sorted = calloc(selection->count + 1, sizeof *sorted);
     if (!sorted)
         return -ENOMEM;
-    memcpy(sorted, selection->items, selection->count * sizeof *sorted);
+    if (selection->count > 0)
+        memcpy(sorted, selection->items, selection->count * sizeof *sorted);
     qsort(sorted, selection->count, sizeof *sorted, compare_selectors);
 
     MR_FOR_EACH(range, &layout->ranges) {
@@ -168,12 +189,12 @@ int mr_select_pages(struct mr_picks *picks, const struct mr_selection *selection
         for (size_t i = 0; i < selection->count && done < range->end; i++) {
             struct mr_span part = part_named(&sorted[i], range);
 
-            part.start = MR_MAX(part.start, done);
             if (part.start < part.end) {
-                add_bytes(&rounder, range, part);
-                done = part.end;
+                add_owned(&rounder, range, selection->owned, part.start, &done);
+                add_part(&rounder, range, part, &done);
             }
         }
+        add_owned(&rounder, range, selection->owned, range->end, &done);
     }
     settle_page(&rounder);
     return rounder.failed ? -ENOMEM : 0;

@@ -6,8 +6,12 @@
 #include "base/units.h"
 #include "proc/counters.h"
 
+/* The longest wait for an idle process that has another way in. */
+#define IDLE_WITH_FALLBACK (500 * MR_MILLISECOND)
+
 /* The first that is open is taken. */
 static const struct mr_trim_way *const ways[] = {
+    &mr_trim_by_tracker,
     &mr_trim_by_attach,
 };
 
@@ -52,17 +56,17 @@ static int read_counters(struct mr_counters *counters, const struct mr_process *
     return 0;
 }
 
-int mr_trim_apply(struct mr_trim_effect *effect, const struct mr_trim_way *way,
-                  const struct mr_process *process, const struct mr_layout *layout,
-                  struct mr_patience patience, struct mr_error *error)
+static int take(struct mr_trim_effect *effect, const struct mr_trim_way *way,
+                const struct mr_process *process, const struct mr_layout *layout,
+                struct mr_trim_wait wait, struct mr_error *error)
 {
     struct mr_counters before = {0}, after = {0};
-    int result = layout && way->open ? way->open(process, layout, patience, error) : 0;
+    int result = layout && way->open ? way->open(process, layout, wait.patience, error) : 0;
 
     if (result == 0)
         result = read_counters(&before, process, error);
     if (result == 0)
-        result = way->ask(process, patience, error);
+        result = way->ask(process, wait, error);
     if (result == 0)
         result = read_counters(&after, process, error);
     if (result < 0)
@@ -74,8 +78,37 @@ int mr_trim_apply(struct mr_trim_effect *effect, const struct mr_trim_way *way,
     return 0;
 }
 
+static const struct mr_trim_way *next_open(const struct mr_trim_way *way,
+                                           const struct mr_process *process,
+                                           const struct mr_layout *layout)
+{
+    bool is_later = false;
+
+    for (size_t i = 0; i < MR_COUNT_OF(ways); i++) {
+        if (is_later && ways[i]->check(process, layout, NULL) == 0)
+            return ways[i];
+        is_later |= ways[i] == way;
+    }
+    return NULL;
+}
+
+int mr_trim_apply(struct mr_trim_effect *effect, const struct mr_trim_way **way,
+                  const struct mr_process *process, const struct mr_layout *layout,
+                  struct mr_trim_wait wait, struct mr_error *error)
+{
+    const struct mr_trim_way *fallback = layout ? next_open(*way, process, layout) : NULL;
+
+    if (fallback)
+        wait.idle = MR_MIN(wait.idle / 2, IDLE_WITH_FALLBACK);
+    int result = take(effect, *way, process, layout, wait, error);
+    if (result != -ETIME || !fallback || mr_patience_is_over(wait.patience))
+        return result;
+    *way = fallback;
+    return take(effect, *way, process, layout, wait, error);
+}
+
 /* To the reason, adds what is at stake and what else there is to try. */
-static int explain(int code, const char *reason, const struct mr_snapshot *snapshot,
+static int explain(int code, const char *reason, const struct mr_snapshot *snapshot, bool tracked,
                    struct mr_error *error)
 {
     const uint64_t trimmable = snapshot->layout.malloc.trimmable;
@@ -83,7 +116,7 @@ static int explain(int code, const char *reason, const struct mr_snapshot *snaps
 
     if (trimmable != MR_ABSENT && code != -ESRCH)
         mr_buffer_printf(&more, " A trim would give back %s.", mr_units_size(trimmable).text);
-    if (code == -ENOENT || code == -ENOTSUP || code == -EPERM)
+    if (!tracked && (code == -ENOENT || code == -ENOTSUP || code == -EPERM))
         mr_buffer_puts(&more, " To trim any program, start it with 'memrecorder --track -- CMD'.");
     return mr_error_set(error, code, "cannot trim process %d: %s.%s", snapshot->target.pid, reason,
                         mr_buffer_text(&more));
@@ -104,14 +137,17 @@ int mr_trim_once(struct mr_trim_result *result, const struct mr_process *process
     };
     int status = mr_trim_find(&result->way, process, layout, &reason);
     if (result->way && !dry_run)
-        status = mr_trim_apply(&result->effect, result->way, process, layout,
-                               mr_patience_for(timeout, NULL), &reason);
+        status =
+            mr_trim_apply(&result->effect, &result->way, process, layout,
+                          (struct mr_trim_wait){mr_patience_for(timeout, NULL), timeout}, &reason);
+    if (result->way && result->way->name_call && status != -ENOTSUP)
+        result->way->name_call(process, result->call, sizeof(result->call));
     if (status == 0)
         return 0;
 
     if (status == -ENOTSUP)
         result->way = NULL;
-    explain(status, reason.message, snapshot, error);
+    explain(status, reason.message, snapshot, mr_trim_by_tracker.may_fit(process), error);
     mr_warnings_add(&result->warnings, result->way ? "trim_failed" : "no_way_in", "%s",
                     error->message);
     return status;

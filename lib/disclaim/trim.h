@@ -20,16 +20,20 @@ bool mr_trim_may_fit(const struct mr_process *process);
 int mr_trim_find(const struct mr_trim_way **way, const struct mr_process *process,
                  const struct mr_layout *layout, struct mr_error *error);
 
-/* `layout` may be NULL once the way has worked. `effect` is set only on success. */
-int mr_trim_apply(struct mr_trim_effect *effect, const struct mr_trim_way *way,
+/*
+ * `layout` may be NULL once the way has worked. With it, an idle process is asked by another way if
+ * it has one, and `*way` changes to that. `effect` is set only on success.
+ */
+int mr_trim_apply(struct mr_trim_effect *effect, const struct mr_trim_way **way,
                   const struct mr_process *process, const struct mr_layout *layout,
-                  struct mr_patience patience, struct mr_error *error);
+                  struct mr_trim_wait wait, struct mr_error *error);
 
 /* Sizes that were not measured are MR_ABSENT. Zero it to start, and free `warnings`. */
 struct mr_trim_result {
     bool dry_run;
     const struct mr_snapshot *snapshot; /* has the target, and what malloc holds */
     const struct mr_trim_way *way;      /* NULL if there is no way in */
+    char call[32];                      /* the allocator's; "" if the way does not name it */
     struct mr_trim_effect effect;
     struct mr_warnings warnings;
 };

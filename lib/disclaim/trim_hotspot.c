@@ -42,8 +42,7 @@ static int open_socket(const struct mr_process *process, const struct mr_layout 
     return result < 0 ? result : mr_attach_wake(&attach, &layout->hotspot, patience, error);
 }
 
-static int ask(const struct mr_process *process, struct mr_patience patience,
-               struct mr_error *error)
+static int ask(const struct mr_process *process, struct mr_trim_wait wait, struct mr_error *error)
 {
     MR_CLEANUP(mr_attach_close) struct mr_attach attach = MR_ATTACH_NONE;
     MR_CLEANUP(mr_buffer_free) struct mr_buffer output = {0};
@@ -54,7 +53,8 @@ static int ask(const struct mr_process *process, struct mr_patience patience,
         return mr_error_set(error, -EAGAIN, "it is stopped, or under a debugger");
     int result = mr_attach_open(&attach, process, error);
     if (result == 0)
-        result = mr_attach_command(&attach, "System.trim_native_heap", patience, &output, error);
+        result =
+            mr_attach_command(&attach, "System.trim_native_heap", wait.patience, &output, error);
     if (result == 0 && strstr(mr_buffer_text(&output), "Not available"))
         return mr_error_set(error, -ENOTSUP, "its JDK was built for a C library that cannot trim");
     return result;

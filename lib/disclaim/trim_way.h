@@ -8,6 +8,11 @@
 #include "model/layout.h"
 #include "proc/process.h"
 
+struct mr_trim_wait {
+    struct mr_patience patience;
+    int64_t idle; /* how long to wait for a process that takes requests only while it works */
+};
+
 struct mr_trim_way {
     const char *name; /* stable, for scripts */
     const char *help;
@@ -26,9 +31,14 @@ struct mr_trim_way {
     int (*open)(const struct mr_process *process, const struct mr_layout *layout,
                 struct mr_patience patience, struct mr_error *error);
 
-    /* Returns when the trim is over. -ENOTSUP: the process turned out to have no means to. */
-    int (*ask)(const struct mr_process *process, struct mr_patience patience,
-               struct mr_error *error);
+    /*
+     * Returns when the trim is over. -ENOTSUP: the process turned out to have no means to. -ETIME:
+     * it was idle, and the request is withdrawn.
+     */
+    int (*ask)(const struct mr_process *process, struct mr_trim_wait wait, struct mr_error *error);
+
+    /* Writes the name of the allocator's call, where that depends on the process. May be NULL. */
+    void (*name_call)(const struct mr_process *process, char *name, size_t size);
 };
 
-extern const struct mr_trim_way mr_trim_by_attach;
+extern const struct mr_trim_way mr_trim_by_tracker, mr_trim_by_attach;

@@ -1,6 +1,13 @@
 #include "model/round.h"
 
+#include <math.h>
+
 #include "model/metric.h"
+
+double mr_owner_reach_share(struct mr_owner_reach reach)
+{
+    return reach.owned ? (double)reach.reached / (double)reach.owned : NAN;
+}
 
 void mr_round_add_whereabouts(struct mr_round *sum, const struct mr_round *more)
 {
@@ -26,4 +33,6 @@ void mr_round_add(struct mr_round *sum, const struct mr_round *more)
     }
     sum->major_faults = mr_bytes_add(sum->major_faults, more->major_faults);
     mr_round_add_whereabouts(sum, more);
+    sum->owner.owned += more->owner.owned;
+    sum->owner.reached += more->owner.reached;
 }

@@ -5,6 +5,15 @@
 
 #include "model/category.h"
 
+/* How much of the named libraries' memory a page-out got at. */
+struct mr_owner_reach {
+    uint64_t owned;   /* live blocks, and the touched pages of anonymous mappings; 0: no owner */
+    uint64_t reached; /* of that, on pages that are out */
+};
+
+/* From 0 to 1; NaN if nothing is owned. */
+double mr_owner_reach_share(struct mr_owner_reach reach);
+
 /* One round of periodic disclaim. */
 struct mr_round {
     bool gentle; /* the pages were only marked cold, so `paged_out` is what was marked */
@@ -22,6 +31,8 @@ struct mr_round {
     uint64_t out;
     uint64_t in_page_cache, in_swap_cache, in_zram; /* for zram and zswap, as compressed */
     uint64_t in_swap;                               /* anonymous, whether cached or not */
+
+    struct mr_owner_reach owner;
 };
 
 /* Sums over the processes of a tree. The whereabouts are `out` and its parts. */

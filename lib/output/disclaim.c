@@ -1,10 +1,12 @@
 #include "output/disclaim.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/units.h"
 #include "output/json.h"
+#include "output/rounds.h"
 
 #define NAME_WIDTH 16
 #define FIGURE_WIDTH 12
@@ -117,6 +119,52 @@ static void put_categories(struct mr_buffer *out, const struct mr_style *style,
     }
 }
 
+/* The name of a module that was asked for; NULL for the others, and for a name's second module. */
+static const char *owner_name(const struct mr_owner *owner, uint32_t module)
+{
+    const char *name = mr_region_owner_name(&owner->region, module);
+
+    if (!owner->modules[module])
+        return NULL;
+    for (uint32_t earlier = 0; earlier < module; earlier++)
+        if (owner->modules[earlier] &&
+            strcmp(mr_region_owner_name(&owner->region, earlier), name) == 0)
+            return NULL;
+    return name;
+}
+
+static void put_owner(struct mr_buffer *out, const struct mr_style *style,
+                      const struct mr_disclaim_result *result)
+{
+    const struct mr_estate *estate = result->estate;
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer names = {0};
+    char share[32] = "";
+
+    for (uint32_t module = 0; module < estate->owner.region.modules.count; module++) {
+        const char *name = owner_name(&estate->owner, module);
+
+        if (name)
+            mr_buffer_printf(&names, "%s%s", names.length ? ", " : "", name);
+    }
+    if (result->reach.owned)
+        snprintf(share, sizeof share, "%.1f%% of what it owns",
+                 100 * mr_owner_reach_share(result->reach));
+
+    mr_style_end_line(out);
+    mr_style_cell(out, style, MR_INK_FAINT, -NAME_WIDTH, "owner");
+    mr_style_wrap(out, style, MR_INK_PLAIN, NAME_WIDTH, mr_buffer_text(&names));
+    put_row(out, style, MR_INK_PLAIN, "live", estate->owner.live, "in its blocks");
+    if (estate->holdings.mapped)
+        put_row(out, style, MR_INK_PLAIN, "mapped", estate->holdings.mapped,
+                "touched, in its anonymous mappings");
+    put_row(out, style, MR_INK_BOLD, result->dry_run ? "would reach" : "reached",
+            result->reach.reached, share);
+    if (estate->holdings.scattered)
+        put_row(out, style, MR_INK_PLAIN, "scattered", estate->holdings.scattered,
+                "on pages that are mostly not its own");
+    out->failed |= names.failed;
+}
+
 static void put_idleness(struct mr_buffer *out, const struct mr_style *style,
                          const struct mr_idleness *idleness)
 {
@@ -141,6 +189,8 @@ void mr_output_disclaim_text(struct mr_buffer *out, const struct mr_disclaim_res
     mr_style_title(out, style, result->target, result->dry_run ? "dry run" : NULL);
     mr_style_end_line(out);
     put_account(out, style, result);
+    if (result->estate)
+        put_owner(out, style, result);
     put_categories(out, style, result);
     if (result->total.paged_out) {
         put_heading(out, style, "process", "before", "after");
@@ -174,6 +224,23 @@ static void add_idleness(cJSON *object, const struct mr_idleness *idleness)
     mr_json_string(object, "disturbed", method->disturbs);
 }
 
+static void add_owner(cJSON *object, const struct mr_disclaim_result *result)
+{
+    const struct mr_estate *estate = result->estate;
+    cJSON *libraries = mr_json_array(object, "libraries");
+
+    for (uint32_t module = 0; module < estate->owner.region.modules.count; module++) {
+        const char *name = owner_name(&estate->owner, module);
+
+        if (name)
+            mr_json_string(libraries, NULL, name);
+    }
+    mr_json_bytes(object, "live_bytes", estate->owner.live);
+    mr_json_bytes(object, "mapped_bytes", estate->holdings.mapped);
+    mr_output_reach_json(object, result->reach);
+    mr_json_bytes(object, "scattered_bytes", estate->holdings.scattered);
+}
+
 int mr_output_disclaim_json(struct mr_buffer *out, const struct mr_disclaim_result *result)
 {
     cJSON *root = mr_output_json_begin("memrecorder.disclaim/1"), *list;
@@ -194,6 +261,8 @@ int mr_output_disclaim_json(struct mr_buffer *out, const struct mr_disclaim_resu
         snprintf(key, sizeof key, "%s_after_bytes", mr_metrics[metric].name);
         mr_json_bytes(root, key, result->after.metrics[metric]);
     }
+    if (result->estate)
+        add_owner(mr_json_object(root, "owner"), result);
 
     list = mr_json_array(root, "skipped");
     for (int i = 0; i < MR_SKIP_COUNT; i++) {

@@ -13,6 +13,13 @@ static void add_whereabouts(cJSON *object, const uint64_t sizes[MR_WHEREABOUTS_C
         mr_json_bytes(object, mr_whereabouts_keys[i], sizes[i]);
 }
 
+void mr_output_reach_json(cJSON *object, struct mr_owner_reach reach)
+{
+    mr_json_bytes(object, "owned_bytes", reach.owned);
+    mr_json_bytes(object, "reached_bytes", reach.reached);
+    mr_json_number(object, "reached_share", mr_owner_reach_share(reach));
+}
+
 static void add_disclaim(cJSON *object, const struct mr_disclaim_report *disclaim)
 {
     mr_json_integer(object, "rounds", (int64_t)disclaim->rounds);
@@ -30,6 +37,8 @@ static void add_disclaim(cJSON *object, const struct mr_disclaim_report *disclai
     }
     add_whereabouts(mr_json_object(object, "mean"), disclaim->mean);
     add_whereabouts(mr_json_object(object, "last"), disclaim->last);
+    if (disclaim->owner.owned > 0)
+        mr_output_reach_json(mr_json_object(object, "owner"), disclaim->owner);
 }
 
 static void add_trim(cJSON *object, const struct mr_trim_report *trim)

@@ -105,14 +105,22 @@ void mr_rounds_caveats(struct mr_buffer *out, const struct mr_disclaim_report *d
 {
     const char *space = "";
 
+    if (disclaim->owner.owned > 0) {
+        mr_buffer_printf(out, "Rounds reached %.1f%% of the owner's %s.",
+                         100 * mr_owner_reach_share(disclaim->owner),
+                         mr_units_size(disclaim->owner.owned).text);
+        space = " ";
+    }
     if (ever_held(disclaim, MR_IN_SWAP)) {
+        mr_buffer_puts(out, space);
         if (is_positive(disclaim->last[MR_IN_SWAP]))
             mr_buffer_printf(out, "Of what is out, %s is in swap. ",
                              mr_units_size(disclaim->last[MR_IN_SWAP]).text);
         mr_buffer_puts(out, "Swapped memory has only moved, so anon_swap does not fall.");
         space = " ";
     } else if (disclaim->total.paged_out > 0) {
-        mr_buffer_puts(out, "Anonymous pages can only move to swap, so anon_swap does not fall.");
+        mr_buffer_printf(
+            out, "%sAnonymous pages can only move to swap, so anon_swap does not fall.", space);
         space = " ";
     }
     if (disclaim->gentle > 0) {

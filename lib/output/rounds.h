@@ -10,6 +10,8 @@
 void mr_output_rounds_json(cJSON *parent, const struct mr_report *report,
                            const struct mr_phase *phase);
 
+void mr_output_reach_json(cJSON *object, struct mr_owner_reach reach);
+
 /* Text and Markdown begin with an empty line. */
 void mr_output_rounds_text(struct mr_buffer *out, const struct mr_style *style,
                            const struct mr_report *report);

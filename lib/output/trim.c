@@ -43,6 +43,10 @@ void mr_output_trim_text(struct mr_buffer *out, const struct mr_trim_result *res
     mr_style_end_line(out);
     mr_style_cell(out, style, MR_INK_PLAIN, -NAME_WIDTH, "way in");
     mr_style_wrap(out, style, MR_INK_PLAIN, NAME_WIDTH, result->way ? result->way->help : "none");
+    if (result->call[0]) {
+        mr_style_cell(out, style, MR_INK_PLAIN, -NAME_WIDTH, "call");
+        mr_style_wrap(out, style, MR_INK_PLAIN, NAME_WIDTH, result->call);
+    }
 }
 
 int mr_output_trim_json(struct mr_buffer *out, const struct mr_trim_result *result)
@@ -53,6 +57,7 @@ int mr_output_trim_json(struct mr_buffer *out, const struct mr_trim_result *resu
     mr_output_json_target(root, &result->snapshot->target);
     mr_json_bool(root, "dry_run", result->dry_run);
     mr_json_string(root, "method", result->way ? result->way->name : NULL);
+    mr_json_string(root, "call", result->call[0] ? result->call : NULL);
     mr_json_string(root, "allocator", summary->allocator);
     mr_json_bytes(root, "trimmable_bytes", summary->trimmable);
     mr_json_bytes(root, "released_bytes", result->effect.released);

@@ -44,6 +44,10 @@ void mr_recording_describe_round(cJSON *line, const struct mr_round *round)
     put_size(line, "in_swap_cache", round->in_swap_cache);
     put_size(line, "in_zram", round->in_zram);
     put_size(line, "in_swap", round->in_swap);
+    if (round->owner.owned > 0) {
+        put_size(line, "owned", round->owner.owned);
+        put_size(line, "reached", round->owner.reached);
+    }
 }
 
 void mr_recording_describe_trim(cJSON *line, const struct mr_trim *trim)
@@ -96,6 +100,16 @@ static void get_categories(struct mr_decoder *decoder, const cJSON *line, const 
     }
 }
 
+static struct mr_owner_reach get_reach(struct mr_decoder *decoder, const cJSON *line)
+{
+    const uint64_t owned = get_size(decoder, line, "owned");
+    const uint64_t reached = get_size(decoder, line, "reached");
+
+    if (owned == MR_ABSENT || reached == MR_ABSENT)
+        return (struct mr_owner_reach){0};
+    return (struct mr_owner_reach){owned, MR_MIN(reached, owned)};
+}
+
 int mr_decoder_take_round(struct mr_decoder *decoder, const cJSON *line)
 {
     struct mr_round round = {0};
@@ -111,6 +125,7 @@ int mr_decoder_take_round(struct mr_decoder *decoder, const cJSON *line)
     round.in_swap_cache = get_size(decoder, line, "in_swap_cache");
     round.in_zram = get_size(decoder, line, "in_zram");
     round.in_swap = get_size(decoder, line, "in_swap");
+    round.owner = get_reach(decoder, line);
     return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_ROUND, .round = &round});
 }
 

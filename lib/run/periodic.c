@@ -113,6 +113,7 @@ static void run(void *state)
         mr_round_add(&periodic->sum, &round);
     }
     periodic->rounds++;
+    mr_policy_conclude(&periodic->setting);
 }
 
 static void send_round(void *state, struct mr_stream *stream)

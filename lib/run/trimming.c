@@ -11,6 +11,7 @@
 #define TIMEOUT (10 * MR_SECOND)
 #define GRACE (500 * MR_MILLISECOND) /* for a request that is under way when the run ends */
 #define PAUSE_MAX 32                 /* rounds between looks at a process that keeps refusing */
+#define IDLE_MIN (20 * MR_MILLISECOND)
 
 /* A process that may have a way in. What is known of it holds until it calls exec. */
 struct candidate {
@@ -19,6 +20,7 @@ struct candidate {
     const struct mr_trim_way *way; /* once that has worked */
     unsigned pause, rounds_to_wait;
     bool hopeless;
+    bool idle; /* the last request found it so */
 };
 
 struct trimming {
@@ -30,11 +32,13 @@ struct trimming {
         struct candidate *items;
         size_t count, capacity;
     } candidates;
+    int64_t period;
     _Atomic int64_t cutoff;
 
     /* Of this round. */
     bool trimmed, undecided;
     uint64_t released;
+    pid_t idle;    /* the last that was, round after round; or 0 */
     pid_t refused; /* the last that did, for `reason`; or 0 */
     struct mr_error reason;
 
@@ -50,10 +54,11 @@ static void *make(const struct mr_upkeep *options, const struct mr_rules *rules)
 {
     struct trimming *trimming = calloc(1, sizeof *trimming);
 
-    (void)options;
     (void)rules;
-    if (trimming)
+    if (trimming) {
+        trimming->period = options->trim_every;
         trimming->cutoff = INT64_MAX;
+    }
     return trimming;
 }
 
@@ -134,30 +139,53 @@ static void consider(struct trimming *trimming, struct mr_process *process)
 
 /* Only the first trim of a process needs a snapshot. */
 static int trim(struct candidate *candidate, struct mr_trim_effect *effect,
-                struct mr_patience patience, struct mr_error *error)
+                struct mr_trim_wait wait, struct mr_error *error)
 {
     MR_CLEANUP(mr_snapshot_free) struct mr_snapshot snapshot = {0};
     const struct mr_process *process = &candidate->process;
 
     if (candidate->way)
-        return mr_trim_apply(effect, candidate->way, process, NULL, patience, error);
+        return mr_trim_apply(effect, &candidate->way, process, NULL, wait, error);
     if (mr_snapshot_take(&snapshot, process, NULL, NULL, error) < 0)
         return -EAGAIN;
 
     int result = mr_trim_find(&candidate->way, process, &snapshot.layout, error);
     if (result == 0)
-        return mr_trim_apply(effect, candidate->way, process, &snapshot.layout, patience, error);
+        return mr_trim_apply(effect, &candidate->way, process, &snapshot.layout, wait, error);
     candidate->hopeless = result != -EAGAIN;
     return result;
+}
+
+/* However many are idle, such as the shells around a server, they take half a period at most. */
+static struct mr_trim_wait wait_for_one(const struct trimming *trimming)
+{
+    const int64_t share = trimming->period / 2 / (int64_t)trimming->candidates.count;
+
+    return (struct mr_trim_wait){mr_patience_for(TIMEOUT, &trimming->cutoff),
+                                 MR_MAX(share, IDLE_MIN)};
+}
+
+/* One that has just gone idle is looked at afresh, as it may have another way in. */
+static void note_idle(struct trimming *trimming, struct candidate *candidate)
+{
+    if (candidate->idle)
+        trimming->idle = candidate->process.pid;
+    else
+        candidate->way = NULL;
+    candidate->idle = trimming->undecided = true;
 }
 
 static void visit(struct trimming *trimming, struct candidate *candidate)
 {
     struct mr_trim_effect effect;
     struct mr_error error;
-    const int result =
-        trim(candidate, &effect, mr_patience_for(TIMEOUT, &trimming->cutoff), &error);
+    const int result = trim(candidate, &effect, wait_for_one(trimming), &error);
 
+    if (result == -ETIME) {
+        note_idle(trimming, candidate);
+        return;
+    }
+    candidate->idle = false;
     if (result == 0) {
         trimming->trimmed = true;
         trimming->released += effect.released == MR_ABSENT ? 0 : effect.released;
@@ -183,7 +211,7 @@ static void run(void *state)
 
     trimming->trimmed = trimming->undecided = false;
     trimming->released = 0;
-    trimming->refused = 0;
+    trimming->refused = trimming->idle = 0;
     drop_outdated(trimming);
     MR_FOR_EACH(process, &trimming->members)
         consider(trimming, process);
@@ -211,6 +239,11 @@ static void send(void *state, struct mr_stream *stream)
         mr_stream_warn(stream, trimming->ever_trimmed ? "trim_failed" : "no_way_in",
                        "--trim-every cannot trim process %d: %s", trimming->refused,
                        trimming->reason.message);
+    else if (!trimming->ever_trimmed && trimming->idle)
+        mr_stream_warn(stream, "trim_idle",
+                       "--trim-every found process %d idle, and the tracker trims only at an "
+                       "allocator call. Add --track-thread, or set MEMRECORDER_TRACK_THREAD=1",
+                       trimming->idle);
     else if (!trimming->ever_trimmed && !trimming->undecided)
         mr_stream_warn(stream, "no_way_in",
                        "--trim-every found no process with a way in: it takes a HotSpot JVM, or a "

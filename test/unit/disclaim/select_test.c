@@ -24,6 +24,10 @@ static bool holds(const struct mr_selection *selection, const struct mr_range *r
                 ? selector->category == range->category
                 : selector->range.start <= byte && byte < selector->range.end)
             return true;
+    for (size_t i = 0; selection->owned && i < selection->owned->count; i++)
+        if (selection->owned->items[i].span.start <= byte &&
+            byte < selection->owned->items[i].span.end)
+            return true;
     return false;
 }
 
@@ -82,6 +86,16 @@ static void a_page_goes_when_most_of_it_is_selected(void **state)
             };
         }
         check_by_byte(&selection, &layout);
+
+        struct mr_holdings owned = {0};
+
+        for (uint64_t page = 0; page < BYTES; page += PAGE)
+            if (random_below(seed, 3) == 0)
+                mr_holdings_add(&owned, (struct mr_owned_pages){.span = {page, page + PAGE}});
+        selection.owned = &owned;
+        selection.count = random_below(seed, selection.count + 1);
+        check_by_byte(&selection, &layout);
+        free(owned.items);
     }
 }
 

@@ -1,0 +1,143 @@
+/*
+ * lodgers LIBRARY LIBRARY LAYOUT [hot]
+ *
+ * Loads two builds of lodger.h's library, and has them allocate 16 MiB and 48 MiB:
+ *   separate     small blocks, one library after the other
+ *   interleaved  one small block of the first to every three of the second
+ *   large        blocks of about 100 KiB, interleaved likewise
+ *   mapped       anonymous mappings of 1 MiB, likewise
+ * With "hot" it keeps writing to the first quarter of the first library's blocks. On SIGUSR1 it
+ * says how many bytes of each are in swap, by its own pagemap, and then checks every byte.
+ */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdbool.h>
+
+#include "subject.h"
+
+#define FIRST_BYTES ((size_t)16 << 20)
+#define BLOCKS_MAX 400000
+#define PAGE_SWAPPED (UINT64_C(1) << 62)
+
+struct block {
+    unsigned char *start;
+    size_t size;
+};
+
+struct lodger {
+    void *(*allocate)(size_t);
+    struct block *blocks;
+    size_t count, bytes;
+};
+
+static unsigned char pattern(size_t index)
+{
+    return (unsigned char)(index % 251 + 1);
+}
+
+static void load(struct lodger *lodger, const char *path, const char *function)
+{
+    void *library = dlopen(path, RTLD_NOW);
+
+    if (!library || !(lodger->allocate = dlsym(library, function)))
+        errx(1, "%s", dlerror());
+    lodger->blocks = (struct block *)map_anonymous(BLOCKS_MAX * sizeof(struct block));
+}
+
+static void grow(struct lodger *lodger, size_t size)
+{
+    unsigned char *start = lodger->allocate(size);
+
+    if (!start || lodger->count == BLOCKS_MAX)
+        errx(1, "out of memory");
+    memset(start, pattern(lodger->count), size);
+    lodger->blocks[lodger->count++] = (struct block){start, size};
+    lodger->bytes += size;
+}
+
+static size_t next_size(const char *layout, size_t index)
+{
+    if (strcmp(layout, "mapped") == 0)
+        return 1 << 20;
+    if (strcmp(layout, "large") == 0)
+        return 100000 + index % 7 * 1000;
+    return strcmp(layout, "separate") == 0 && index % 50 == 0 ? 6000 : 24 + index % 9 * 48;
+}
+
+static size_t bytes_in_swap(const struct lodger *lodger, int pagemap)
+{
+    const size_t page = page_size();
+    size_t bytes = 0;
+
+    for (const struct block *block = lodger->blocks; block < lodger->blocks + lodger->count;
+         block++) {
+        const uintptr_t end = (uintptr_t)block->start + block->size;
+
+        for (uintptr_t at = (uintptr_t)block->start, next; at < end; at = next) {
+            uint64_t entry;
+
+            next = at / page * page + page < end ? at / page * page + page : end;
+            if (pread(pagemap, &entry, sizeof(entry), (off_t)(at / page * sizeof(entry))) <= 0)
+                err(1, "pagemap");
+            bytes += entry & PAGE_SWAPPED ? next - at : 0;
+        }
+    }
+    return bytes;
+}
+
+static void check(const struct lodger *lodger)
+{
+    for (size_t i = 0; i < lodger->count; i++)
+        for (size_t at = 0; at < lodger->blocks[i].size; at++)
+            if (lodger->blocks[i].start[at] != pattern(i))
+                errx(1, "block %zu is damaged", i);
+}
+
+static void warm(const struct lodger *lodger)
+{
+    for (size_t i = 0; i < lodger->count / 4; i++)
+        memset(lodger->blocks[i].start, pattern(i), lodger->blocks[i].size);
+}
+
+int main(int argc, char **argv)
+{
+    struct lodger first = {0}, second = {0};
+    const int pagemap = open("/proc/self/pagemap", O_RDONLY);
+    sigset_t signals;
+
+    if (argc < 4)
+        errx(2, "usage: lodgers LIBRARY LIBRARY LAYOUT [hot]");
+    const char *layout = argv[3];
+    const char *function = strcmp(layout, "mapped") == 0 ? "lodger_map" : "lodger_allocate";
+
+    alarm(LIFETIME_SECONDS);
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    load(&first, argv[1], function);
+    load(&second, argv[2], function);
+    while (first.bytes < FIRST_BYTES) {
+        const size_t size = next_size(layout, first.count);
+
+        grow(&first, size);
+        for (int i = 0; i < 3 && strcmp(layout, "separate") != 0; i++)
+            grow(&second, size);
+    }
+    while (second.bytes < 3 * first.bytes)
+        grow(&second, next_size(layout, second.count));
+    dprintf(STDOUT_FILENO, "pid %d\nfirst %zu\nsecond %zu\nready\n", getpid(), first.bytes,
+            second.bytes);
+
+    for (;;) {
+        if (argc > 4)
+            warm(&first);
+        if (sigtimedwait(&signals, NULL, &(struct timespec){.tv_nsec = 10000000}) < 0)
+            continue;
+        dprintf(STDOUT_FILENO, "first_away %zu\nsecond_away %zu\n", bytes_in_swap(&first, pagemap),
+                bytes_in_swap(&second, pagemap));
+        check(&first);
+        check(&second);
+        dprintf(STDOUT_FILENO, "intact\n");
+    }
+}
