@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Tracked allocations, from a recording to each output.
+# shellcheck disable=SC2016 # the $ are jq's
 
 load helpers
 
@@ -184,7 +185,6 @@ refuses() {
 {"type":"round","us":40000000,"paged_out":{"heap":2048},"major_faults":3,"out":2048}' run.jsonl
     as_json
     run -0 memrecorder report run.jsonl --format markdown
-    # shellcheck disable=SC2016 # code spans
     assert_line '| `lookup at cache.c:42 in libcache.so` | `serve < main` | 40.0 MiB | +1.0 MiB/s | **only grows** |'
     assert_line --partial '**Trim:** 1 trim released 5.0 MiB'
     assert_line --partial '**Disclaim:** 1 round'
