@@ -104,6 +104,23 @@ assert_operators() {
     assert_contract libjemalloc ./linked
 }
 
+@test "on an allocator that has no malloc_usable_size" {
+    cc -shared -o libbare.so "$BATS_FILE_TMPDIR/own_malloc.o"
+    tracked LD_PRELOAD="$TRACKER ./libbare.so" contract early
+    assert_line "passed on libbare.so"
+    tracked LD_PRELOAD="$TRACKER ./libbare.so" contract plugins
+}
+
+@test "a plugin's sized frees reach the allocator that it brought" {
+    cc -w -fPIC -shared -o libpool.so -xc - <<<'char pool[64], *returned;
+        void sdallocx(void *block) { returned = block; }'
+    cc -w -fPIC -shared -o libpooled.so -Wl,--no-as-needed "$PWD/libpool.so" \
+        -xc - <<<'extern char pool[], *returned;
+        void sdallocx(void *block, long size, int flags);
+        void *plugin_allocate(void) { sdallocx(pool, 64, 0); return returned; }'
+    tracked contract plugin-allocator
+}
+
 @test "a program that is not PIE and takes malloc's address has no malloc of its own" {
     cat >address.c <<<'#include <stdlib.h>
         void *address_of_malloc(void) { return malloc; }'
@@ -165,6 +182,22 @@ assert_operators() {
     tracked MEMRECORDER_TRACK_SOCKET="$(printf '%0300d' 0)" MEMRECORDER_TRACK=all contract early
     sampled 0 contract early
     sampled 99999999999999999999999 contract early
+}
+
+@test "glibc's heap is classified as it is without the tracker" {
+    need_memory_access
+    local preload report=plain.json
+    for preload in '' "$TRACKER"; do
+        start_subject env LD_PRELOAD="$preload" actor small=16M arena=16M large=8M plain=4M ready stay
+        memrecorder snapshot --pid "$SUBJECT" --json "$report" >/dev/null
+        report=tracked.json
+    done
+    assert_sound_snapshot tracked.json
+    assert_json tracked.json '.malloc.allocator == "glibc" and .malloc.complete' '.warnings == []'
+    local figure
+    for figure in .categories.{malloc_arenas,malloc_large,unknown}.rss_bytes .malloc.in_use_bytes; do
+        assert_near tracked.json "$figure" "$(json plain.json "$figure")" 3%
+    done
 }
 
 @test "a program that can have no region runs untracked" {

@@ -5,6 +5,8 @@
 #include "../subject.h"
 #include "books.h"
 
+/* NOLINTBEGIN(clang-analyzer-optin.portability.UnixAPI): size 0 is part of the contract */
+
 /* Either side of each size at which the tracker or an allocator changes its ways. */
 static const size_t edges[] = {0, 24, 128, 1024, 4096, 8192, 65536, 131072, 1 << 22};
 static volatile size_t too_much = SIZE_MAX;
@@ -88,7 +90,7 @@ static void resizes(void)
     void *block;
 
     for_each_size(resize_from);
-    block = realloc(malloc(100), 0); /* NOLINT(clang-analyzer-optin.portability.UnixAPI) */
+    block = realloc(malloc(100), 0);
     EXPECT_LIVE(0, block != NULL);
     free(block);
     EXPECT_LIVE(0, 0);
@@ -190,6 +192,8 @@ static void through_libc(void)
     EXPECT(asprintf(&text, "%300s", "") == 300);
     use_and_free(text, 301, 1);
 }
+
+/* NOLINTEND(clang-analyzer-optin.portability.UnixAPI) */
 
 const struct scenario family[] = {
     {"sizes", sizes},

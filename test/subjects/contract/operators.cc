@@ -5,6 +5,7 @@
 #include <string>
 
 #define _Alignas alignas
+#define _Static_assert static_assert
 extern "C" {
 #include "books.h"
 }

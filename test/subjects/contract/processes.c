@@ -237,6 +237,13 @@ static void cxx_plugin(void)
     EXPECT(!call_plugin("libcxx.so", SIZE_MAX / 4, &code));
 }
 
+static void plugin_allocator(void)
+{
+    uintptr_t code;
+
+    EXPECT(call_plugin("./libpooled.so", 100, &code));
+}
+
 static void quiet(void)
 {
     FILE *status = fopen("/proc/self/status", "re");
@@ -256,6 +263,7 @@ const struct scenario processes[] = {
     {"descriptors", descriptors},
     {"plugins", plugins},
     {"cxx-plugin", cxx_plugin},
+    {"plugin-allocator", plugin_allocator},
     {"quiet", quiet},
     {0},
 };
