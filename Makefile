@@ -20,6 +20,7 @@ BUILD ?= build$(if $(SANITIZE),/sanitize)
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 PACKAGES := libproc2 libcjson libelf inih
+DAEMON_PACKAGES := libmicrohttpd
 
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wwrite-strings \
 	-Wstrict-prototypes -Wmissing-prototypes -Wimplicit-fallthrough $(if $(WERROR),-Werror)
@@ -28,7 +29,8 @@ SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sani
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -pthread
 
 # Libraries' headers are system headers: our warnings are not about them.
-INCLUDES = -Ilib $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags $(PACKAGES)))
+INCLUDES = -Ilib $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags $(PACKAGES) \
+	$(DAEMON_PACKAGES)))
 COMPILE_FLAGS = $(LANGUAGE) $(INCLUDES) -DMR_VERSION='"$(VERSION)"' $(WARNINGS) $(CPPFLAGS)
 LINK_FLAGS = -pthread $(SANITIZERS) $(CFLAGS) -Wl,--as-needed $(LDFLAGS)
 LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -ldl -lm $(LDLIBS)
@@ -37,13 +39,15 @@ sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
 
 LIBRARY := $(BUILD)/libmemrecorder.a
-PROGRAMS := $(BUILD)/memrecorder
+DAEMON_LIBRARY := $(BUILD)/libmemrecorderd.a
+PROGRAMS := $(BUILD)/memrecorder $(BUILD)/memrecorderd
 TRACKER := $(BUILD)/libmemrecorder-track.so
 TRACKER_OBJECTS := $(call objects,lib/track/preload)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(filter %_test.c,$(call sources,test/unit)))
+DAEMON_TESTS := $(filter $(BUILD)/test/unit/daemon/%,$(UNIT_TESTS))
 UNIT_SUPPORT := $(filter-out %_test.o,$(call objects,test/unit))
 SUBJECTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/subjects/*.c scripts/*.c))
-OBJECTS := $(call objects,lib cli test/unit scripts/gates)
+OBJECTS := $(call objects,lib cli daemon test/unit scripts/gates)
 
 .PHONY: all test-programs demo test bench lint format install uninstall clean libraries
 .SECONDARY: $(OBJECTS)
@@ -54,14 +58,14 @@ all: $(PROGRAMS) $(TRACKER)
 test-programs: all $(BUILD)/simulate-gates $(UNIT_TESTS) $(SUBJECTS)
 
 libraries:
-	@$(PKG_CONFIG) --print-errors --exists $(PACKAGES) || \
+	@$(PKG_CONFIG) --print-errors --exists $(PACKAGES) $(DAEMON_PACKAGES) || \
 		{ echo "Libraries are missing: 'scripts/deps build' installs them." >&2; exit 1; }
 
 $(BUILD)/obj/%.o: %.c Makefile | libraries
 	@mkdir -p $(@D)
 	$(CC) $(COMPILE_FLAGS) $(SANITIZERS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/obj/test/unit/%.o: INCLUDES += -Itest/unit
+$(BUILD)/obj/test/unit/%.o: INCLUDES += -Itest/unit -Idaemon
 
 # The assembler embeds these, so the compiler's list of dependencies lacks them.
 $(BUILD)/obj/lib/output/web.o: $(wildcard lib/output/assets/*)
@@ -85,12 +89,22 @@ $(LIBRARY): $(filter-out $(TRACKER_OBJECTS),$(call objects,lib))
 $(BUILD)/memrecorder: $(call objects,cli) $(LIBRARY)
 	$(CC) $(LINK_FLAGS) -o $@ $^ $(LIBS)
 
+$(DAEMON_LIBRARY): $(filter-out %/main.o,$(call objects,daemon))
+	$(RM) $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/memrecorderd $(DAEMON_TESTS): LIBS += $(shell $(PKG_CONFIG) --libs $(DAEMON_PACKAGES))
+$(DAEMON_TESTS): $(DAEMON_LIBRARY)
+
+$(BUILD)/memrecorderd: $(BUILD)/obj/daemon/main.o $(DAEMON_LIBRARY) $(LIBRARY)
+	$(CC) $(LINK_FLAGS) -o $@ $^ $(LIBS)
+
 $(BUILD)/simulate-gates: $(call objects,scripts/gates) $(LIBRARY)
 	$(CC) $(LINK_FLAGS) -o $@ $^ $(LIBS)
 
 $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(UNIT_SUPPORT) $(LIBRARY)
 	@mkdir -p $(@D)
-	$(CC) $(LINK_FLAGS) -o $@ $^ $(LIBS) -lcmocka
+	$(CC) $(LINK_FLAGS) -o $@ $^ $(LIBRARY) $(LIBS) -lcmocka
 
 # A subject's memory is known, so it never gets a sanitizer's.
 $(SUBJECTS): $(BUILD)/%: %.c $(wildcard test/subjects/*.h) Makefile
@@ -114,10 +128,10 @@ bench:
 	@BUILD=$(BUILD) scripts/bench $(CASES)
 
 lint:
-	@scripts/lint $(COMPILE_FLAGS) -Itest/unit
+	@scripts/lint $(COMPILE_FLAGS) -Itest/unit -Idaemon
 
 format:
-	find lib cli scripts test -name '*.[ch]' -exec clang-format -i {} +
+	find lib cli daemon scripts test -name '*.[ch]' -exec clang-format -i {} +
 
 install: all
 	install -D -m 755 -t $(DESTDIR)$(BINDIR) $(PROGRAMS)

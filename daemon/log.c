@@ -1,0 +1,120 @@
+#include "log.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/index.h"
+#include "base/io.h"
+#include "base/text.h"
+
+#define WINDOW (60 * MR_SECOND)
+#define BURST 10
+#define KINDS 256
+
+/* Messages of one wording. */
+struct kind {
+    uint64_t hash;
+    int64_t since; /* the start of its window */
+    unsigned written;
+    uint64_t left_out;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct kind kinds[KINDS];
+static bool to_journal;
+
+/* The variable is inherited, so it counts only if it names our own standard error. */
+void mr_log_open(void)
+{
+    const char *stream = getenv("JOURNAL_STREAM");
+    struct stat status;
+    char ours[48];
+
+    if (!stream || fstat(STDERR_FILENO, &status) < 0)
+        return;
+    (void)snprintf(ours, sizeof(ours), "%ju:%ju", (uintmax_t)status.st_dev,
+                   (uintmax_t)status.st_ino);
+    to_journal = strcmp(stream, ours) == 0;
+}
+
+/* Digits within a word are kept: web1 and web2 are two targets. */
+static uint64_t hash_wording(const char *text)
+{
+    char wording[256];
+    size_t length = 0;
+
+    for (const char *at = text; *at && length < sizeof(wording); at++)
+        if (at > text && at[-1] == ' ' && isdigit((unsigned char)*at))
+            at += strspn(at, "0123456789.") - 1;
+        else
+            wording[length++] = *at;
+    return mr_index_hash(wording, length);
+}
+
+/* A new wording takes the place of the one whose window began first. */
+static struct kind *find_kind(uint64_t hash, int64_t now)
+{
+    struct kind *oldest = kinds;
+
+    for (struct kind *kind = kinds; kind < kinds + KINDS; kind++) {
+        if (kind->hash == hash)
+            return kind;
+        if (kind->since < oldest->since)
+            oldest = kind;
+    }
+    *oldest = (struct kind){.hash = hash, .since = now};
+    return oldest;
+}
+
+/* False if the reader has fallen behind. A pipe that polls writable takes PIPE_BUF at once. */
+static bool write_line(enum mr_log_priority priority, const char *text, uint64_t left_out)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer line = {0};
+    struct pollfd reader = {.fd = STDERR_FILENO, .events = POLLOUT};
+
+    if (to_journal)
+        mr_buffer_printf(&line, "<%d>", priority);
+    else
+        mr_buffer_puts(&line,
+                       priority == MR_LOG_WARNING ? "memrecorderd: warning: " : "memrecorderd: ");
+    mr_text_escape(&line, text);
+    if (left_out)
+        mr_buffer_printf(&line, " (%" PRIu64 " like this left out)", left_out);
+    line.length = MR_MIN(line.length, PIPE_BUF - 1);
+    mr_buffer_puts(&line, "\n");
+    return !line.failed && poll(&reader, 1, 0) == 1 &&
+           mr_io_write_all(STDERR_FILENO, line.data, line.length) == 0;
+}
+
+void mr_log(enum mr_log_priority priority, const char *format, ...)
+{
+    const int64_t now = mr_clock_now();
+    char text[2048];
+    va_list arguments;
+
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+
+    pthread_mutex_lock(&lock);
+    struct kind *kind = find_kind(hash_wording(text), now);
+    if (now - kind->since >= WINDOW) {
+        kind->since = now;
+        kind->written = 0;
+    }
+    if (kind->written < BURST && write_line(priority, text, kind->left_out)) {
+        kind->written++;
+        kind->left_out = 0;
+    } else {
+        kind->left_out++;
+    }
+    pthread_mutex_unlock(&lock);
+}
