@@ -1,0 +1,390 @@
+#include "meter.h"
+
+#include <errno.h>
+#include <math.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <time.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/units.h"
+#include "readout.h"
+
+/* Below this share of RSS, the counters and a page walk may disagree by as much as it moved. */
+#define BARELY_MOVED 0.01
+
+struct mr_meters {
+    pthread_mutex_t lock; /* over this and every meter */
+    TAILQ_HEAD(, mr_meter) list;
+    size_t count;
+    struct mr_daemon_readout daemon;
+};
+
+struct member {
+    bool joined, counted; /* the second from its first reading on */
+    uint64_t rss, swap;
+};
+
+/* What it takes to follow one run's events. */
+struct run {
+    struct {
+        struct member *items; /* by slot */
+        size_t count, capacity;
+    } members;
+    int64_t now;
+    bool swap_walked;        /* the counters' swap leaves out shared memory, so it comes second */
+    uint64_t heavy_rss;      /* of the last heavy sample, */
+    int64_t heavy_time;      /* its time, */
+    double heavy_light_area; /* and the footprint's area then */
+};
+
+struct mr_meter {
+    struct mr_meters *meters;
+    TAILQ_ENTRY(mr_meter) link;
+    struct mr_target_readout shown;
+    struct run run;
+};
+
+static void end_run(struct mr_meter *meter)
+{
+    struct mr_target_readout *shown = &meter->shown;
+
+    mr_area_end_run(&shown->footprint, meter->run.now);
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        mr_area_end_run(&shown->categories[i].rss, meter->run.now);
+    shown->up = false;
+    free(meter->run.members.items);
+    meter->run = (struct run){0};
+}
+
+static void take_start(struct mr_meter *meter, const struct mr_start *start)
+{
+    struct mr_target_readout *shown = &meter->shown;
+
+    end_run(meter);
+    meter->run.heavy_rss = MR_ABSENT;
+    shown->up = true;
+    shown->runs++;
+    shown->processes = 0;
+    shown->started_unix_seconds = start->unix_seconds;
+    shown->heavy_at = 0;
+    shown->out = MR_ABSENT;
+    for (int i = 0; i < MR_METRIC_COUNT; i++)
+        shown->metrics[i] = MR_ABSENT;
+}
+
+static struct member *member_in(const struct run *run, uint32_t slot)
+{
+    return slot < run->members.count && run->members.items[slot].joined ? &run->members.items[slot]
+                                                                        : NULL;
+}
+
+static int take_join(struct mr_meter *meter, uint32_t slot)
+{
+    struct run *run = &meter->run;
+
+    if (member_in(run, slot))
+        return 0;
+    if (!MR_RESERVE(&run->members, (size_t)slot + 1))
+        return -ENOMEM;
+    while (run->members.count <= slot)
+        run->members.items[run->members.count++] = (struct member){0};
+    run->members.items[slot].joined = true;
+    meter->shown.processes++;
+    return 0;
+}
+
+static void take_leave(struct mr_meter *meter, uint32_t slot)
+{
+    struct member *member = member_in(&meter->run, slot);
+
+    if (!member)
+        return;
+    *member = (struct member){0};
+    meter->shown.processes--;
+}
+
+static void take_light(struct mr_meter *meter, const struct mr_light *light)
+{
+    struct run *run = &meter->run;
+    uint64_t rss = 0, swap = 0;
+    bool anybody = false;
+
+    for (size_t i = 0; i < light->count; i++) {
+        const struct mr_reading *reading = &light->changed[i];
+        struct member *member = member_in(run, reading->slot);
+
+        if (member)
+            *member = (struct member){true, true, reading->rss, reading->swap};
+    }
+    MR_FOR_EACH(member, &run->members) {
+        anybody |= member->counted;
+        rss = mr_bytes_add(rss, member->rss);
+        swap = mr_bytes_add(swap, member->swap);
+    }
+    /* A tree that has gone has no size, rather than a size of 0. */
+    if (!anybody)
+        return;
+    mr_area_add(&meter->shown.footprint, run->now, rss, 0.5);
+    meter->shown.metrics[MR_RSS] = rss;
+    if (!run->swap_walked)
+        meter->shown.metrics[MR_SWAP] = swap;
+}
+
+/* How early the change since the last heavy sample came, by the light ones: see curves.c. */
+static double progress_to(const struct mr_meter *meter, uint64_t rss)
+{
+    const struct run *run = &meter->run;
+    const struct mr_area *light = &meter->shown.footprint;
+    double rise = (double)rss - (double)run->heavy_rss;
+
+    if (rss == MR_ABSENT || run->heavy_rss == MR_ABSENT || run->now == run->heavy_time ||
+        mr_area_level(light) == MR_ABSENT || fabs(rise) <= BARELY_MOVED * (double)rss)
+        return 0.5;
+
+    double mean = (mr_area_until(light, run->now) - run->heavy_light_area) /
+                  mr_clock_seconds(run->now - run->heavy_time);
+    return fmin(fmax((mean - (double)run->heavy_rss) / rise, 0), 1);
+}
+
+static void take_categories(struct mr_meter *meter, const struct mr_heavy *heavy)
+{
+    static const struct mr_usage absent = {MR_ABSENT, MR_ABSENT, MR_ABSENT};
+    double progress = progress_to(meter, heavy->metrics[MR_RSS]);
+
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_usage *usage = heavy->classified ? &heavy->categories[i] : &absent;
+        struct mr_category_readout *category = &meter->shown.categories[i];
+
+        mr_area_add(&category->rss, meter->run.now, usage->rss, progress);
+        category->swap = usage->swap;
+        category->present |= (usage->rss != MR_ABSENT && usage->rss > 0) ||
+                             (usage->swap != MR_ABSENT && usage->swap > 0);
+    }
+}
+
+static void take_heavy(struct mr_meter *meter, const struct mr_heavy *heavy)
+{
+    struct mr_target_readout *shown = &meter->shown;
+    struct run *run = &meter->run;
+
+    take_categories(meter, heavy);
+    run->heavy_rss = heavy->metrics[MR_RSS];
+    run->heavy_time = run->now;
+    run->heavy_light_area = mr_area_until(&shown->footprint, run->now);
+
+    run->swap_walked = heavy->metrics[MR_SWAP] != MR_ABSENT;
+    for (int i = 0; i < MR_METRIC_COUNT; i++)
+        if (i != MR_RSS && (i != MR_SWAP || run->swap_walked))
+            shown->metrics[i] = heavy->metrics[i];
+
+    if (heavy->metrics[MR_RSS] == MR_ABSENT) {
+        shown->failed_samples++;
+        return;
+    }
+    shown->heavy_at = mr_clock_now();
+    if (heavy->reused)
+        shown->reused_samples++;
+    else
+        shown->heavy_samples++;
+}
+
+/* A counter is absent until something has been measured for it. */
+static void count_measured(uint64_t *counter, uint64_t more)
+{
+    if (more != MR_ABSENT)
+        *counter = (*counter == MR_ABSENT ? 0 : *counter) + more;
+}
+
+static void take_round(struct mr_target_readout *shown, const struct mr_round *round)
+{
+    if (!round->last) {
+        shown->rounds++;
+        shown->held_rounds += round->held;
+    }
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        struct mr_traffic traffic = {.refaulted = round->refaulted[i]};
+
+        if (!round->last)
+            *(round->gentle ? &traffic.marked : &traffic.paged_out) = round->paged_out[i];
+        mr_traffic_add(&shown->categories[i].traffic, &traffic);
+    }
+    count_measured(&shown->major_faults, round->major_faults);
+    shown->out = round->out;
+}
+
+static int take_locked(struct mr_meter *meter, const struct mr_event *event)
+{
+    if (event->kind == MR_EVENT_START)
+        take_start(meter, event->start);
+    if (!meter->shown.up)
+        return 0;
+
+    meter->run.now = MR_MAX(meter->run.now, event->time);
+    switch (event->kind) {
+    case MR_EVENT_JOIN:
+        return take_join(meter, event->join.slot);
+    case MR_EVENT_LEAVE:
+        take_leave(meter, event->leave);
+        break;
+    case MR_EVENT_LIGHT:
+        take_light(meter, &event->light);
+        break;
+    case MR_EVENT_HEAVY:
+        take_heavy(meter, event->heavy);
+        break;
+    case MR_EVENT_MISSED:
+        meter->shown.missed_samples += event->missed;
+        break;
+    case MR_EVENT_ROUND:
+        take_round(&meter->shown, event->round);
+        break;
+    case MR_EVENT_TRIM:
+        meter->shown.trims++;
+        count_measured(&meter->shown.trimmed, event->trim.released);
+        break;
+    case MR_EVENT_END:
+        end_run(meter);
+        break;
+    default:
+        break;
+    }
+    return 0;
+}
+
+static int take(void *context, const struct mr_event *event)
+{
+    struct mr_meter *meter = context;
+
+    pthread_mutex_lock(&meter->meters->lock);
+    int result = take_locked(meter, event);
+    pthread_mutex_unlock(&meter->meters->lock);
+    return result;
+}
+
+struct mr_sink mr_meter_sink(struct mr_meter *meter)
+{
+    return (struct mr_sink){take, meter};
+}
+
+void mr_meter_count(struct mr_meter *meter, enum mr_mishap mishap, uint64_t more)
+{
+    pthread_mutex_lock(&meter->meters->lock);
+    meter->shown.mishaps[mishap] += more;
+    pthread_mutex_unlock(&meter->meters->lock);
+}
+
+int mr_meter_new(struct mr_meter **meter, struct mr_meters *meters, const char *name)
+{
+    struct mr_meter *made = malloc(sizeof(*made));
+    char *copy = strdup(name);
+
+    if (!made || !copy) {
+        free(made);
+        free(copy);
+        return -ENOMEM;
+    }
+    *made = (struct mr_meter){
+        .meters = meters,
+        .shown = {.name = copy, .major_faults = MR_ABSENT, .trimmed = MR_ABSENT},
+    };
+    pthread_mutex_lock(&meters->lock);
+    TAILQ_INSERT_TAIL(&meters->list, made, link);
+    meters->count++;
+    pthread_mutex_unlock(&meters->lock);
+    *meter = made;
+    return 0;
+}
+
+void mr_meter_freep(struct mr_meter **meter)
+{
+    struct mr_meter *freed = *meter;
+
+    *meter = NULL;
+    if (!freed)
+        return;
+    pthread_mutex_lock(&freed->meters->lock);
+    TAILQ_REMOVE(&freed->meters->list, freed, link);
+    freed->meters->count--;
+    pthread_mutex_unlock(&freed->meters->lock);
+    free(freed->run.members.items);
+    free(freed->shown.name);
+    free(freed);
+}
+
+int mr_meters_new(struct mr_meters **meters)
+{
+    struct mr_meters *made = malloc(sizeof(*made));
+
+    if (!made)
+        return -ENOMEM;
+    *made = (struct mr_meters){
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .daemon.started_unix_seconds = time(NULL),
+    };
+    TAILQ_INIT(&made->list);
+    *meters = made;
+    return 0;
+}
+
+void mr_meters_freep(struct mr_meters **meters)
+{
+    if (*meters)
+        pthread_mutex_destroy(&(*meters)->lock);
+    mr_freep(meters);
+}
+
+void mr_meters_note_reload(struct mr_meters *meters, bool succeeded)
+{
+    pthread_mutex_lock(&meters->lock);
+    meters->daemon.reloads++;
+    meters->daemon.failed_reloads += !succeeded;
+    meters->daemon.last_reload_failed = !succeeded;
+    pthread_mutex_unlock(&meters->lock);
+}
+
+void mr_meters_note_textfile_error(struct mr_meters *meters)
+{
+    pthread_mutex_lock(&meters->lock);
+    meters->daemon.textfile_errors++;
+    pthread_mutex_unlock(&meters->lock);
+}
+
+static int read_locked(const struct mr_meters *meters, struct mr_readout *readout)
+{
+    const struct mr_meter *meter;
+
+    readout->daemon = meters->daemon;
+    readout->items = reallocarray(NULL, meters->count + 1, sizeof(*readout->items));
+    if (!readout->items)
+        return -ENOMEM;
+    TAILQ_FOREACH(meter, &meters->list, link)
+    {
+        struct mr_target_readout *copy = &readout->items[readout->count++];
+
+        *copy = meter->shown;
+        copy->name = strdup(meter->shown.name);
+        if (!copy->name)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+int mr_meters_read(struct mr_meters *meters, struct mr_readout *readout)
+{
+    mr_readout_free(readout);
+    pthread_mutex_lock(&meters->lock);
+    int result = read_locked(meters, readout);
+    pthread_mutex_unlock(&meters->lock);
+    return result;
+}
+
+void mr_readout_free(struct mr_readout *readout)
+{
+    for (size_t i = 0; i < readout->count; i++)
+        free(readout->items[i].name);
+    free(readout->items);
+    *readout = (struct mr_readout){0};
+}

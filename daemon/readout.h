@@ -1,0 +1,54 @@
+/* The meters as their readers see them. */
+#pragma once
+
+#include "analyze/ledger.h"
+#include "area.h"
+#include "meter.h"
+
+struct mr_category_readout {
+    bool present;       /* it has held memory, in this run or an earlier one */
+    struct mr_area rss; /* from heavy samples */
+    uint64_t swap;      /* valid while `rss` has a level; may be MR_ABSENT */
+    struct mr_traffic traffic;
+};
+
+/* Any size may be MR_ABSENT. */
+struct mr_target_readout {
+    char *name;
+
+    /* Of the run under way, and meaningless unless there is one. */
+    bool up;
+    uint32_t processes;
+    int64_t started_unix_seconds;
+    int64_t heavy_at; /* on mr_clock_now(); 0 until a page walk has succeeded */
+    uint64_t metrics[MR_METRIC_COUNT];
+    uint64_t out;
+
+    /* Of all runs. */
+    struct mr_area footprint; /* from light samples */
+    struct mr_category_readout categories[MR_CATEGORY_COUNT];
+    uint64_t runs, heavy_samples, reused_samples, failed_samples, missed_samples;
+    uint64_t mishaps[MR_MISHAP_COUNT];
+    uint64_t rounds, held_rounds, trims;
+    uint64_t major_faults, trimmed;
+};
+
+struct mr_daemon_readout {
+    int64_t started_unix_seconds;
+    uint64_t reloads, failed_reloads;
+    bool last_reload_failed;
+    uint64_t textfile_errors;
+};
+
+/* Zero it to start. */
+struct mr_readout {
+    struct mr_daemon_readout daemon;
+    struct mr_target_readout *items;
+    size_t count;
+};
+
+/* Copies them all at one moment. 0 or -ENOMEM. */
+int mr_meters_read(struct mr_meters *meters, struct mr_readout *readout);
+void mr_readout_free(struct mr_readout *readout);
+
+void mr_meters_note_textfile_error(struct mr_meters *meters);

@@ -1,0 +1,188 @@
+#include "textfile.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "exposition.h"
+#include "log.h"
+#include "readout.h"
+#include "thread.h"
+
+/* node_exporter reads only names that end in ".prom", and so never a draft. */
+#define DRAFT_SUFFIX ".XXXXXX"
+#define PATIENCE MR_SECOND /* with a disk that does not answer, when we want to stop */
+
+struct mr_textfile {
+    char path[PATH_MAX];
+    int64_t period;
+    pthread_t thread;
+
+    pthread_mutex_t lock; /* never held across a call on the disk */
+    pthread_cond_t changed;
+    struct mr_meters *meters; /* NULL once the thread is to end */
+    bool ended;
+    bool abandoned; /* nobody will join the thread, so it cleans up */
+};
+
+/* There is no fsync: after a crash, the next write replaces whatever is there. */
+static int replace(const char *path, const struct mr_buffer *text)
+{
+    char draft[PATH_MAX + sizeof(DRAFT_SUFFIX)];
+
+    (void)snprintf(draft, sizeof(draft), "%s" DRAFT_SUFFIX, path);
+    int fd = mkostemp(draft, O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+
+    /* node_exporter runs as another user, and the metrics hold no command line. */
+    int result = fchmod(fd, 0644) < 0 ? -errno : mr_io_write_all(fd, text->data, text->length);
+    if (close(fd) < 0 && result == 0)
+        result = -errno;
+    if (result == 0 && rename(draft, path) < 0)
+        result = -errno;
+    if (result < 0)
+        unlink(draft);
+    return result;
+}
+
+/* Called with the lock, which it gives up meanwhile. `before` is the result of the last time. */
+static int refresh(struct mr_textfile *textfile, int before)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+    int result = mr_exposition_write(&text, textfile->meters);
+
+    pthread_mutex_unlock(&textfile->lock);
+    if (result == 0)
+        result = replace(textfile->path, &text);
+    if (result < 0 && result != before)
+        mr_log(MR_LOG_ERROR, "cannot write the textfile %s: %s", textfile->path, strerror(-result));
+    if (result == 0 && before < 0)
+        mr_log(MR_LOG_INFO, "the textfile %s is being written again", textfile->path);
+    pthread_mutex_lock(&textfile->lock);
+
+    if (result < 0 && textfile->meters)
+        mr_meters_note_textfile_error(textfile->meters);
+    return result;
+}
+
+/* False once mr_clock_now() is `limit`. */
+static bool await_change(struct mr_textfile *textfile, int64_t limit)
+{
+    struct timespec until = {.tv_sec = limit / MR_SECOND, .tv_nsec = limit % MR_SECOND};
+
+    return pthread_cond_clockwait(&textfile->changed, &textfile->lock, CLOCK_MONOTONIC, &until) ==
+           0;
+}
+
+static void destroy(struct mr_textfile *textfile)
+{
+    pthread_cond_destroy(&textfile->changed);
+    pthread_mutex_destroy(&textfile->lock);
+    free(textfile);
+}
+
+static void *keep_fresh(void *argument)
+{
+    struct mr_textfile *textfile = argument;
+    int result = 0;
+
+    pthread_mutex_lock(&textfile->lock);
+    while (textfile->meters) {
+        result = refresh(textfile, result);
+
+        int64_t next = mr_clock_now() + textfile->period;
+        while (textfile->meters && await_change(textfile, next))
+            continue;
+    }
+    pthread_mutex_unlock(&textfile->lock);
+    unlink(textfile->path);
+
+    pthread_mutex_lock(&textfile->lock);
+    bool abandoned = textfile->abandoned;
+    textfile->ended = true;
+    pthread_cond_broadcast(&textfile->changed);
+    pthread_mutex_unlock(&textfile->lock);
+    if (abandoned)
+        destroy(textfile);
+    return NULL;
+}
+
+static int check_path(const char *path, struct mr_error *error)
+{
+    char folder[PATH_MAX];
+    struct stat status;
+
+    if (strlen(path) >= sizeof(folder))
+        return mr_error_set_errno(error, -ENAMETOOLONG, "cannot write the textfile");
+    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return mr_error_set(error, -EINVAL, "cannot write the textfile %s: it is not a plain file",
+                            path);
+    (void)snprintf(folder, sizeof(folder), "%s", path);
+    if (faccessat(AT_FDCWD, dirname(folder), W_OK | X_OK, AT_EACCESS) < 0)
+        return mr_error_set_errno(error, -errno, "cannot write in the folder of the textfile %s",
+                                  path);
+    return 0;
+}
+
+int mr_textfile_new(struct mr_textfile **textfile, const char *path, int64_t period,
+                    struct mr_meters *meters, struct mr_error *error)
+{
+    int result = check_path(path, error);
+    if (result < 0)
+        return result;
+
+    struct mr_textfile *made = malloc(sizeof(*made));
+    if (!made)
+        return mr_error_set_errno(error, -ENOMEM, "cannot write the textfile %s", path);
+    *made = (struct mr_textfile){
+        .period = period,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+        .meters = meters,
+    };
+    (void)snprintf(made->path, sizeof(made->path), "%s", path);
+
+    result = mr_thread_start(&made->thread, keep_fresh, made);
+    if (result < 0) {
+        destroy(made);
+        return mr_error_set_errno(error, result, "cannot start the textfile's thread");
+    }
+    *textfile = made;
+    return 0;
+}
+
+void mr_textfile_freep(struct mr_textfile **textfile)
+{
+    struct mr_textfile *freed = *textfile;
+    int64_t limit = mr_clock_now() + PATIENCE;
+
+    *textfile = NULL;
+    if (!freed)
+        return;
+
+    pthread_t thread = freed->thread;
+    pthread_mutex_lock(&freed->lock);
+    freed->meters = NULL;
+    pthread_cond_broadcast(&freed->changed);
+    while (!freed->ended && await_change(freed, limit))
+        continue;
+    bool abandoned = !freed->ended;
+    freed->abandoned = abandoned;
+    if (abandoned)
+        mr_log(MR_LOG_WARNING, "the textfile %s may stay: its disk is slow to answer", freed->path);
+    pthread_mutex_unlock(&freed->lock);
+
+    if (abandoned) {
+        pthread_detach(thread);
+    } else {
+        pthread_join(thread, NULL);
+        destroy(freed);
+    }
+}
