@@ -7,6 +7,7 @@
 #include "base/array.h"
 #include "output.h"
 #include "record/recording_reader.h"
+#include "record/segments.h"
 
 #define DRAIN_BYTES 65536
 
@@ -36,6 +37,7 @@ static const struct cli_option options[] = {
 
 struct request {
     const char *input, *label;
+    struct mr_segments segments; /* empty unless the input is a run of the daemon's */
     struct cli_output output;
     struct cli_accounts accounts;
 };
@@ -80,17 +82,43 @@ static int take(void *context, const struct cli_option *option, const char *valu
     return CLI_OK;
 }
 
+static int fail_to_read(int result, const struct mr_error *error)
+{
+    return cli_fail(result == -ENOMEM ? CLI_FAILED : CLI_USAGE, "%s", error->message);
+}
+
+static int find_segments(struct request *request, char **operands)
+{
+    const struct mr_segments *segments = &request->segments;
+    struct mr_error error;
+    const int result = mr_segments_find(&request->segments, operands, &error);
+
+    if (result < 0)
+        return fail_to_read(result, &error);
+    MR_FOR_EACH(file, segments) {
+        if (cli_check_not_input(request->output.path, file->path) != CLI_OK ||
+            cli_check_not_input(request->output.json, file->path) != CLI_OK)
+            return CLI_USAGE;
+    }
+    if (segments->latest && segments->runs == 1)
+        cli_fail(CLI_OK, "reading the only run, %s", segments->latest);
+    else if (segments->latest)
+        cli_fail(CLI_OK, "reading the latest of %zu runs, %s", segments->runs, segments->latest);
+    return CLI_OK;
+}
+
 static int settle(struct request *request, char **operands)
 {
     if (!operands[0])
         return cli_usage(&cli_report, "which recording? 'memrecorder -o FILE' keeps one");
-    if (operands[1])
-        return cli_usage(&cli_report, "unexpected argument '%s': one recording at a time",
-                         operands[1]);
     request->input = operands[0];
 
     int status = cli_output_settle(&request->output, MR_RESULT_RECORDING, operands);
-    return status == CLI_OK ? cli_accounts_check(&request->accounts, &request->output) : status;
+    if (status == CLI_OK)
+        status = cli_accounts_check(&request->accounts, &request->output);
+    if (status == CLI_OK && (operands[1] || mr_segments_are_in(operands[0])))
+        status = find_segments(request, operands);
+    return status;
 }
 
 static int drain(struct replay *replay, bool last)
@@ -123,11 +151,6 @@ static int take_event(void *context, const struct mr_event *event)
     return replay->status == CLI_OK ? result : -ECANCELED;
 }
 
-static int fail_to_read(int result, const struct mr_error *error)
-{
-    return cli_fail(result == -ENOMEM ? CLI_FAILED : CLI_USAGE, "%s", error->message);
-}
-
 static int refuse_other_input(int result, const struct mr_error *error)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer formats = {0};
@@ -156,8 +179,10 @@ static int play(struct replay *replay, struct mr_runs *runs)
     if (mr_analysis_new(&replay->analysis) < 0)
         return cli_fail(CLI_FAILED, "out of memory");
 
-    int result =
-        mr_recording_read(replay->request->input, (struct mr_sink){take_event, replay}, &error);
+    const struct request *request = replay->request;
+    const struct mr_sink sink = {take_event, replay};
+    int result = request->segments.count > 0 ? mr_segments_read(&request->segments, sink, &error)
+                                             : mr_recording_read(request->input, sink, &error);
 
     if (replay->status != CLI_OK)
         return replay->status;
@@ -176,7 +201,8 @@ static int read_input(struct replay *replay, struct mr_runs *runs)
     const struct cli_output *output = &replay->request->output;
     struct mr_error error;
 
-    if (output->json || !mr_format_shows(output->format, MR_RESULT_RUNS))
+    if (output->json || replay->request->segments.count > 0 ||
+        !mr_format_shows(output->format, MR_RESULT_RUNS))
         return play(replay, runs);
 
     int result = mr_results_read(runs, replay->request->input, &error);
@@ -221,9 +247,14 @@ static void replay_free(struct replay *replay)
     mr_draft_closep(&replay->draft);
 }
 
+static void request_free(struct request *request)
+{
+    mr_segments_free(&request->segments);
+}
+
 static int run(int argc, char **argv)
 {
-    struct request request = {0};
+    MR_CLEANUP(request_free) struct request request = {0};
     MR_CLEANUP(replay_free) struct replay replay = {.request = &request};
     MR_CLEANUP(mr_runs_free) struct mr_runs runs = {0};
     char **operands = NULL;
@@ -252,9 +283,11 @@ static int run(int argc, char **argv)
 const struct cli_command cli_report = {
     .name = "report",
     .summary = "give the report of a recording again, in any format",
-    .usage = "report RECORDING [OPTION...]",
+    .usage = "report RECORDING... [OPTION...]",
     .about = "Replay a recording that was kept with -o, and give the same figures as the run did. "
-             "One that was cut off is reported up to the cut. - is standard input. The formats "
+             "One that was cut off is reported up to the cut. - is standard input. Of the "
+             "daemon's recordings, give a run's folder, some of its segments, or a target's "
+             "folder for its latest run. The formats "
              "markdown, junit, bencher and github-benchmark also take a report, a bench file or a "
              "folder of them.",
     .options = options,
@@ -264,6 +297,7 @@ const struct cli_command cli_report = {
                 "memrecorder report run.jsonl --max rss.peak=512M -o junit.xml\n"
                 "memrecorder report run.jsonl --baseline startup --phase load\n"
                 "memrecorder report run.jsonl --format folded | flamegraph.pl >live.svg\n"
+                "memrecorder report /var/lib/memrecorder/api -o api.html\n"
                 "memrecorder report bench.json --format bencher --label api",
     .run = run,
 };

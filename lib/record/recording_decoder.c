@@ -124,6 +124,21 @@ static int get_command(struct mr_decoder *decoder, const cJSON *line, char ***co
     return 0;
 }
 
+int mr_decoder_get_mark(struct mr_decoder *decoder, const cJSON *line, struct mr_segment_mark *mark)
+{
+    const cJSON *number = cJSON_GetObjectItem(line, "segment");
+
+    *mark = (struct mr_segment_mark){0};
+    if (!number)
+        return 0;
+    mark->number = (uint32_t)mr_decoder_integer(decoder, number, "segment", 1, UINT32_MAX);
+    mark->from = get_integer(decoder, line, "from_us", MICROSECONDS_MAX) * MR_MICROSECOND;
+    if (snprintf(mark->run, sizeof(mark->run), "%s", mr_decoder_text(decoder, line, "run")) >=
+        MR_RUN_ID_BYTES)
+        mr_decoder_reject(decoder, "run", "a string of up to 32 bytes");
+    return decoder->invalid ? -EBADMSG : 0;
+}
+
 int mr_decoder_take_header(struct mr_decoder *decoder, const cJSON *line)
 {
     MR_CLEANUP(mr_freep) char **command = NULL;

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "record/recording_allocations.h"
 #include "record/recording_format.h"
+#include "record/segment_mark.h"
 
 /* Zero it and set `sink` to start. */
 struct mr_decoder {
@@ -25,5 +26,9 @@ struct mr_decoder {
 /* The first line, and any other. 0, -EBADMSG with `invalid` set, -ENOMEM, or the sink's error. */
 int mr_decoder_take_header(struct mr_decoder *decoder, const cJSON *line);
 int mr_decoder_take(struct mr_decoder *decoder, const cJSON *line);
+
+/* Of the first line, before it is taken. It sends nothing. */
+int mr_decoder_get_mark(struct mr_decoder *decoder, const cJSON *line,
+                        struct mr_segment_mark *mark);
 
 void mr_decoder_free(struct mr_decoder *decoder);

@@ -84,7 +84,7 @@ static int refuse_other_kind(const struct reader *reader)
 }
 
 /* One line may come before the header: the prompt, in a file that was copied from a terminal. */
-static int read_header(struct reader *reader)
+static int find_header(struct reader *reader, struct mr_segment_mark *mark)
 {
     for (int attempt = 0; attempt < 2; attempt++) {
         int result = next_line(reader);
@@ -98,7 +98,7 @@ static int read_header(struct reader *reader)
 
         const char *schema = schema_of(reader);
         if (schema && mr_text_same_name(schema, MR_RECORDING_SCHEMA))
-            return explain(reader, mr_decoder_take_header(&reader->decoder, reader->object));
+            return explain(reader, mr_decoder_get_mark(&reader->decoder, reader->object, mark));
         result = refuse_other_kind(reader);
         if (result < 0)
             return result;
@@ -141,13 +141,34 @@ static int read_events(struct reader *reader)
     }
 }
 
+int mr_recording_read_segment(struct mr_lines *lines, struct mr_splice *splice,
+                              struct mr_error *error)
+{
+    MR_CLEANUP(reader_free) struct reader reader = {.lines = lines, .error = error};
+    struct mr_segment_mark mark = {0};
+    int result = find_header(&reader, &mark);
+
+    if (result < 0)
+        return result;
+    reader.decoder.sink = mr_splice_enter(splice, &mark);
+    result = explain(&reader, mr_decoder_take_header(&reader.decoder, reader.object));
+    return result < 0 ? result : read_events(&reader);
+}
+
 int mr_recording_read_lines(struct mr_lines *lines, struct mr_sink sink, struct mr_error *error)
 {
-    MR_CLEANUP(reader_free)
-    struct reader reader = {.lines = lines, .decoder.sink = sink, .error = error};
-    int result = read_header(&reader);
+    MR_CLEANUP(mr_splice_free) struct mr_splice splice = {.sink = sink};
 
-    return result < 0 ? result : read_events(&reader);
+    return mr_recording_read_segment(lines, &splice, error);
+}
+
+int mr_recording_read_mark(const char *path, struct mr_segment_mark *mark, struct mr_error *error)
+{
+    MR_CLEANUP(mr_lines_closep) struct mr_lines *lines = NULL;
+    const int result = mr_lines_open(&lines, path, MR_RECORDING_LINE_MAX, error);
+    MR_CLEANUP(reader_free) struct reader reader = {.lines = lines, .error = error};
+
+    return result < 0 ? result : find_header(&reader, mark);
 }
 
 int mr_recording_read(const char *path, struct mr_sink sink, struct mr_error *error)

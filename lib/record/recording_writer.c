@@ -19,6 +19,8 @@
 struct mr_recording_writer {
     int fd;
     int error;
+    struct mr_outlet outlet;
+    struct mr_segment_mark mark;
     struct mr_buffer out; /* not written yet */
     bool in_batch;        /* `out` ends in an open line of light samples */
     int64_t now, written_at, sampled_at;
@@ -28,13 +30,30 @@ struct mr_recording_writer {
     struct mr_recorded_allocations allocations;
 };
 
-int mr_recording_writer_new(struct mr_recording_writer **writer, int fd)
+int mr_recording_writer_new_segment(struct mr_recording_writer **writer,
+                                    const struct mr_segment_mark *mark, struct mr_outlet outlet)
 {
     *writer = calloc(1, sizeof(**writer));
     if (!*writer)
         return -ENOMEM;
-    (*writer)->fd = fd;
+    (*writer)->outlet = outlet;
+    (*writer)->mark = *mark;
     mr_recorded_heavy_init(&(*writer)->heavy);
+    return 0;
+}
+
+static int write_to_fd(void *context, const char *bytes, size_t length)
+{
+    return mr_io_write_all(*(const int *)context, bytes, length);
+}
+
+int mr_recording_writer_new(struct mr_recording_writer **writer, int fd)
+{
+    if (mr_recording_writer_new_segment(writer, &(struct mr_segment_mark){0},
+                                        (struct mr_outlet){0}) < 0)
+        return -ENOMEM;
+    (*writer)->fd = fd;
+    (*writer)->outlet = (struct mr_outlet){write_to_fd, &(*writer)->fd};
     return 0;
 }
 
@@ -51,7 +70,8 @@ static int flush(struct mr_recording_writer *writer)
     if (writer->out.failed)
         return -ENOMEM;
 
-    int result = mr_io_write_all(writer->fd, mr_buffer_text(&writer->out), writer->out.length);
+    int result = writer->outlet.write(writer->outlet.context, mr_buffer_text(&writer->out),
+                                      writer->out.length);
     mr_buffer_clear(&writer->out);
     writer->written_at = writer->now;
     return result;
@@ -230,6 +250,15 @@ static void describe_start(cJSON *line, const struct mr_start *start)
     mr_json_string(line, "kernel", start->kernel);
 }
 
+static void describe_mark(cJSON *line, const struct mr_segment_mark *mark)
+{
+    if (mark->number == 0)
+        return;
+    mr_json_string(line, "run", mark->run);
+    mr_json_integer(line, "segment", mark->number);
+    mr_json_integer(line, "from_us", mark->from / MR_MICROSECOND);
+}
+
 static void describe_end(cJSON *line, const struct mr_end *end)
 {
     mr_json_string(line, "outcome", mr_outcome_names[end->outcome]);
@@ -277,6 +306,7 @@ static int put_notice(struct mr_recording_writer *writer, const struct mr_event 
     case MR_EVENT_START:
         writer->longest_hold = MR_MIN(event->start->interval, MR_SECOND);
         describe_start(line, event->start);
+        describe_mark(line, &writer->mark);
         break;
     case MR_EVENT_JOIN:
         if (mr_recorded_slots_join(&writer->slots, event->join.slot) < 0)
