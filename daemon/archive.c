@@ -1,0 +1,169 @@
+/* The loop's side: it turns events into lines, and says when a segment begins. */
+#include "archive.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+
+#include "archive_folder.h"
+#include "archive_scribe.h"
+#include "base/clock.h"
+#include "record/segment_writer.h"
+
+#define RETRY_AFTER MR_SECOND
+
+struct mr_archive {
+    struct mr_scribe *scribe;
+    struct daemon_caps caps;
+    size_t runs;
+    _Atomic uint64_t dropped_events;
+};
+
+struct mr_archive_run {
+    struct mr_archive *archive;
+    struct mr_scribe_run *scribed;
+    struct mr_segment_writer segments;
+    uint64_t size, restated; /* of the segment under way */
+    bool paused;
+    int64_t retry_at;
+    uint64_t errors;
+};
+
+int mr_archive_new(struct mr_archive **archive, const char *state_dir,
+                   const struct daemon_caps *caps, struct mr_error *error)
+{
+    struct mr_archive *made = calloc(1, sizeof(*made));
+
+    if (!made)
+        return mr_error_set_errno(error, -ENOMEM, "cannot use %s", state_dir);
+    made->caps = *caps;
+
+    const int result = mr_scribe_new(&made->scribe, state_dir, caps, error);
+    if (result < 0)
+        free(made);
+    else
+        *archive = made;
+    return result;
+}
+
+void mr_archive_freep(struct mr_archive **archive)
+{
+    if (*archive)
+        mr_scribe_freep(&(*archive)->scribe);
+    free(*archive);
+    *archive = NULL;
+}
+
+void mr_archive_set_caps(struct mr_archive *archive, const struct daemon_caps *caps)
+{
+    archive->caps = *caps;
+    mr_scribe_set_caps(archive->scribe, caps);
+}
+
+struct mr_archive_counts mr_archive_counts(const struct mr_archive *archive)
+{
+    return (struct mr_archive_counts){
+        .kept_bytes = mr_scribe_kept_bytes(archive->scribe),
+        .write_errors = mr_scribe_errors(archive->scribe),
+        .dropped_events = archive->dropped_events,
+    };
+}
+
+int mr_archive_run_new(struct mr_archive_run **run, struct mr_archive *archive, const char *target)
+{
+    struct mr_archive_run *made = calloc(1, sizeof(*made));
+
+    if (made)
+        made->scribed = mr_scribe_begin_run(target);
+    if (!made || !made->scribed) {
+        free(made);
+        return -ENOMEM;
+    }
+    made->archive = archive;
+    archive->runs++;
+    *run = made;
+    return 0;
+}
+
+static int post(void *context, const char *bytes, size_t length)
+{
+    struct mr_archive_run *run = context;
+
+    run->size += length;
+    return mr_scribe_post(run->archive->scribe, run->scribed, run->segments.mark.number, bytes,
+                          length);
+}
+
+/*
+ * An open segment cannot be deleted, so all of them together get half of the cap at most. But a
+ * segment that is mostly restatement would be a waste.
+ */
+static bool is_due(const struct mr_archive_run *run, int64_t time)
+{
+    const struct daemon_caps *caps = &run->archive->caps;
+    const uint64_t share = MR_MAX(caps->keep_size / 2 / run->archive->runs, MR_FOLDER_BLOCK);
+
+    return run->size >= MR_MAX(MR_MIN(caps->segment_size, share), 2 * run->restated) ||
+           time - run->segments.mark.from > MR_MIN(caps->segment_age, caps->keep_age);
+}
+
+static void pause_writing(struct mr_archive_run *run, int64_t time)
+{
+    mr_segment_writer_end(&run->segments);
+    run->errors += !run->paused;
+    run->paused = true;
+    run->retry_at = time + RETRY_AFTER;
+}
+
+static void begin_segment(struct mr_archive_run *run, int64_t time)
+{
+    mr_segment_writer_end(&run->segments);
+    run->size = 0;
+    if (!mr_scribe_is_ready(run->archive->scribe) ||
+        mr_segment_writer_begin(&run->segments, (struct mr_outlet){post, run}) < 0) {
+        pause_writing(run, time);
+        return;
+    }
+    run->restated = run->size;
+    run->paused = false;
+}
+
+static int take(void *context, const struct mr_event *event)
+{
+    struct mr_archive_run *run = context;
+    struct mr_segment_writer *segments = &run->segments;
+
+    if (segments->writer && mr_scribe_has_failed(run->scribed, segments->mark.number))
+        pause_writing(run, event->time);
+    if (mr_segment_writer_can_begin(segments, event) &&
+        (segments->writer ? is_due(run, event->time) : event->time >= run->retry_at))
+        begin_segment(run, event->time);
+    if (mr_segment_writer_take(segments, event) < 0)
+        pause_writing(run, event->time);
+    if (run->paused)
+        run->archive->dropped_events++;
+    return 0;
+}
+
+struct mr_sink mr_archive_run_sink(struct mr_archive_run *run)
+{
+    return (struct mr_sink){take, run};
+}
+
+uint64_t mr_archive_run_take_errors(struct mr_archive_run *run)
+{
+    const uint64_t errors = run->errors;
+
+    run->errors = 0;
+    return errors;
+}
+
+void mr_archive_run_freep(struct mr_archive_run **run)
+{
+    if (!*run)
+        return;
+    mr_segment_writer_free(&(*run)->segments);
+    mr_scribe_end_run((*run)->archive->scribe, (*run)->scribed);
+    (*run)->archive->runs--;
+    free(*run);
+    *run = NULL;
+}

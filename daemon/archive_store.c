@@ -1,0 +1,396 @@
+#include "archive_store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/statvfs.h>
+#include <time.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/units.h"
+#include "log.h"
+
+#define NEVER INT64_MAX
+#define RUN_NUMBER_MAX 999999999 /* that a folder's name can have */
+#define ROOM_BYTES (256 * MR_KIB)
+#define ROOM_FILES 8
+
+int mr_store_open(struct mr_store *store, const char *path, struct mr_error *error)
+{
+    const int made = mr_folder_make(AT_FDCWD, path);
+
+    store->fd = -1;
+    if (made < 0)
+        return mr_error_set_errno(error, made, "cannot make the state_dir %s", path);
+    store->fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (store->fd < 0 || faccessat(store->fd, ".", W_OK | X_OK, AT_EACCESS) < 0)
+        return mr_error_set_errno(error, -errno, "cannot use the state_dir %s", path);
+
+    /* The folder itself is locked, as a full disk has no room for a lock file. */
+    if (flock(store->fd, LOCK_EX | LOCK_NB) < 0)
+        return errno == EWOULDBLOCK
+                   ? mr_error_set(error, -EBUSY,
+                                  "another memrecorderd uses the state_dir %s; give each its own",
+                                  path)
+                   : mr_error_set_errno(error, -errno, "cannot lock the state_dir %s", path);
+    store->path = strdup(path);
+    return store->path ? 0 : mr_error_set_errno(error, -ENOMEM, "cannot use %s", path);
+}
+
+void mr_store_close(struct mr_store *store)
+{
+    MR_FOR_EACH(shelf, &store->shelves)
+        free(*shelf);
+    free((void *)store->shelves.items);
+    free(store->path);
+    mr_closep(&store->fd);
+}
+
+/* It makes one for a new name. NULL when memory is out. */
+static struct mr_shelf *shelf_of(struct mr_store *store, const char *name)
+{
+    MR_FOR_EACH(known, &store->shelves) {
+        if (strcmp((*known)->name, name) == 0)
+            return *known;
+    }
+
+    struct mr_shelf *shelf =
+        MR_RESERVE(&store->shelves, store->shelves.count + 1) ? calloc(1, sizeof(*shelf)) : NULL;
+    if (!shelf)
+        return NULL;
+    (void)snprintf(shelf->name, sizeof(shelf->name), "%.*s", DAEMON_NAME_MAX, name);
+    shelf->has_unreported = true;
+    store->shelves.items[store->shelves.count++] = shelf;
+    return shelf;
+}
+
+static void charge(struct mr_store *store, struct mr_shelf *shelf, uint64_t bytes)
+{
+    shelf->bytes += bytes;
+    store->bytes += bytes;
+}
+
+static void refund(struct mr_store *store, struct mr_shelf *shelf, uint64_t bytes)
+{
+    bytes = MR_MIN(bytes, shelf->bytes);
+    shelf->bytes -= bytes;
+    store->bytes -= bytes;
+}
+
+static void survey_target(struct mr_store *store, const char *name)
+{
+    MR_CLEANUP(mr_closep) int target = mr_folder_open(store->fd, name);
+    uint32_t last_run = 0;
+    const uint64_t bytes = target < 0 ? 0 : mr_folder_weigh(target, &last_run);
+    struct mr_shelf *shelf = last_run > 0 ? shelf_of(store, name) : NULL;
+
+    if (!shelf)
+        return;
+    charge(store, shelf, bytes);
+    shelf->last_run = MR_MAX(shelf->last_run, last_run);
+    shelf->oldest.count = 0;
+    shelf->passed = 0;
+    shelf->written_at = 0;
+}
+
+void mr_store_survey(struct mr_store *store)
+{
+    MR_CLEANUP(mr_folder_closep) DIR *listing = mr_folder_list(store->fd);
+
+    if (!listing)
+        return;
+    MR_FOR_EACH(shelf, &store->shelves)
+        refund(store, *shelf, (*shelf)->bytes);
+    for (const char *name; (name = mr_folder_next(listing));)
+        if (name[0] != '.' && strlen(name) <= DAEMON_NAME_MAX)
+            survey_target(store, name);
+}
+
+static const struct mr_stored_run *find_running(const struct mr_shelf *shelf, uint32_t number)
+{
+    const struct mr_stored_run *run = LIST_FIRST(&shelf->running);
+
+    while (run && run->folder.number != number)
+        run = LIST_NEXT(run, link);
+    return run;
+}
+
+static int64_t nanoseconds(struct timespec time)
+{
+    return MR_MIN(MR_MAX(time.tv_sec, 0), NEVER / MR_SECOND - 1) * MR_SECOND + time.tv_nsec;
+}
+
+static void pass_oldest_run(struct mr_shelf *shelf)
+{
+    struct mr_run_batch *oldest = &shelf->oldest;
+
+    shelf->passed = oldest->items[0].number;
+    memmove(oldest->items, oldest->items + 1, --oldest->count * sizeof(*oldest->items));
+}
+
+/* A folder stays if someone has put a file of their own in it. */
+static void remove_oldest_run(struct mr_store *store, struct mr_shelf *shelf, int target, int run)
+{
+    uint64_t freed = MR_FOLDER_BLOCK;
+
+    (void)mr_folder_remove_file(run, MR_REPORT_NAME, &freed);
+    (void)mr_folder_remove_file(run, MR_REPORT_DRAFT_NAME, &freed);
+    (void)unlinkat(target, shelf->oldest.items[0].name.text, AT_REMOVEDIR);
+    refund(store, shelf, freed);
+    pass_oldest_run(shelf);
+    if (shelf->oldest.count == 0)
+        (void)unlinkat(store->fd, shelf->name, AT_REMOVEDIR);
+}
+
+static bool remove_segment(struct mr_store *store, struct mr_shelf *shelf, int run, uint32_t number)
+{
+    const struct mr_segment_name name = mr_segment_file_name(number);
+    uint64_t freed = 0;
+    const int result = mr_folder_remove_file(run, name.text, &freed);
+
+    if (result < 0)
+        mr_log(MR_LOG_ERROR, "cannot delete %s/%s/%s/%s: %s", store->path, shelf->name,
+               shelf->oldest.items[0].name.text, name.text, strerror(-result));
+    refund(store, shelf, freed);
+    return result == 0;
+}
+
+/* Each call deletes or passes something, or else raises `written_at` above `limit`. */
+static void evict_from_run(struct mr_store *store, struct mr_shelf *shelf, int target,
+                           int64_t limit)
+{
+    const struct mr_run_folder *folder = &shelf->oldest.items[0];
+    const struct mr_stored_run *running = find_running(shelf, folder->number);
+    MR_CLEANUP(mr_closep) int run = mr_folder_open(target, folder->name.text);
+    struct stat status = {0};
+    bool has_more = false;
+    const uint32_t first = run < 0 ? 0 : mr_folder_first_segment(run, &status, &has_more);
+
+    if (running && (first == 0 || first == running->segment))
+        shelf->written_at = NEVER;
+    else if (first > 0 && nanoseconds(status.st_mtim) > limit)
+        shelf->written_at = nanoseconds(status.st_mtim);
+    else if (run < 0 || (first > 0 && !remove_segment(store, shelf, run, first)))
+        pass_oldest_run(shelf);
+    else if (!running && (first == 0 || !has_more))
+        remove_oldest_run(store, shelf, target, run);
+}
+
+/* The oldest segment goes, unless it was written after `limit`; and with its last, the run. */
+static void evict(struct mr_store *store, struct mr_shelf *shelf, int64_t limit)
+{
+    MR_CLEANUP(mr_closep) int target = mr_folder_open(store->fd, shelf->name);
+
+    if (target >= 0 && shelf->oldest.count == 0)
+        mr_folder_list_runs(target, shelf->passed, NULL, &shelf->oldest);
+    if (target >= 0 && shelf->oldest.count > 0)
+        evict_from_run(store, shelf, target, limit);
+    else
+        shelf->written_at = NEVER;
+}
+
+/* The target that holds the most gives way, so a noisy one costs the others only their excess. */
+static void make_room(struct mr_store *store, uint64_t bytes)
+{
+    while (store->bytes + bytes > store->caps.keep_size) {
+        struct mr_shelf *largest = NULL;
+
+        MR_FOR_EACH(shelf, &store->shelves) {
+            if ((*shelf)->written_at != NEVER && (!largest || (*shelf)->bytes > largest->bytes))
+                largest = *shelf;
+        }
+        if (!largest)
+            return;
+        evict(store, largest, NEVER);
+    }
+}
+
+void mr_store_prune(struct mr_store *store)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+
+    const int64_t limit = nanoseconds(now) - store->caps.keep_age;
+    MR_FOR_EACH(shelf, &store->shelves) {
+        while ((*shelf)->written_at <= limit)
+            evict(store, *shelf, limit);
+    }
+    make_room(store, 0);
+}
+
+static void close_segment(struct mr_stored_run *run)
+{
+    mr_closep(&run->fd);
+    run->segment = 0;
+    run->size = 0;
+    if (run->shelf && run->shelf->written_at == NEVER)
+        run->shelf->written_at = 0;
+}
+
+static int begin_run(struct mr_store *store, struct mr_stored_run *run)
+{
+    struct mr_shelf *shelf = shelf_of(store, run->target);
+
+    if (!shelf || shelf->last_run == RUN_NUMBER_MAX)
+        return shelf ? -EOVERFLOW : -ENOMEM;
+    run->shelf = shelf;
+    run->folder.number = ++shelf->last_run;
+    run->folder.name = mr_segment_folder_name(run->folder.number, run->unix_seconds);
+    LIST_INSERT_HEAD(&shelf->running, run, link);
+    return 0;
+}
+
+static int open_run(const struct mr_store *store, const struct mr_shelf *shelf,
+                    const struct mr_run_folder *folder)
+{
+    MR_CLEANUP(mr_closep) int target = mr_folder_open(store->fd, shelf->name);
+
+    return target < 0 ? target : mr_folder_open(target, folder->name.text);
+}
+
+/* For each segment, since anyone may have tidied up meanwhile. */
+static int make_folders(struct mr_store *store, const struct mr_stored_run *run)
+{
+    int result = mr_folder_make(store->fd, run->target);
+    MR_CLEANUP(mr_closep) int target = result < 0 ? result : mr_folder_open(store->fd, run->target);
+
+    result = target < 0 ? target : mr_folder_make(target, run->folder.name.text);
+    if (result > 0)
+        charge(store, run->shelf, MR_FOLDER_BLOCK);
+    return result < 0 ? result : mr_folder_open(target, run->folder.name.text);
+}
+
+static int open_segment(struct mr_store *store, struct mr_stored_run *run, uint32_t segment)
+{
+    close_segment(run);
+    make_room(store, MR_FOLDER_BLOCK);
+
+    const int result = run->shelf ? 0 : begin_run(store, run);
+    MR_CLEANUP(mr_closep) int folder = result < 0 ? result : make_folders(store, run);
+    const int fd =
+        folder < 0 ? folder : mr_folder_create_file(folder, mr_segment_file_name(segment).text);
+
+    if (fd < 0)
+        return fd;
+    run->fd = fd;
+    run->segment = segment;
+    return 0;
+}
+
+/* Takes back what a failed write left, so that the file has whole lines and its counted size. */
+static void abandon_segment(const struct mr_store *store, struct mr_stored_run *run)
+{
+    MR_CLEANUP(mr_closep) int folder = open_run(store, run->shelf, &run->folder);
+
+    if (run->size == 0 && folder >= 0)
+        (void)unlinkat(folder, mr_segment_file_name(run->segment).text, 0);
+    else
+        (void)!ftruncate(run->fd, (off_t)run->size);
+    close_segment(run);
+}
+
+int mr_store_append(struct mr_store *store, struct mr_stored_run *run, uint32_t segment,
+                    const char *bytes, size_t length)
+{
+    int result = segment == run->segment ? 0 : open_segment(store, run, segment);
+
+    if (result < 0)
+        return result;
+
+    const uint64_t more = mr_folder_charge(run->size + length) - mr_folder_charge(run->size);
+    make_room(store, more);
+    result = mr_io_write_all(run->fd, bytes, length);
+    if (result < 0) {
+        abandon_segment(store, run);
+        return result;
+    }
+    run->size += length;
+    charge(store, run->shelf, more);
+    return 0;
+}
+
+void mr_store_end_run(struct mr_stored_run *run)
+{
+    close_segment(run);
+    if (run->shelf)
+        LIST_REMOVE(run, link);
+}
+
+static int write_report(int run, const struct mr_buffer *report)
+{
+    MR_CLEANUP(mr_closep) int fd = mr_folder_create_file(run, MR_REPORT_DRAFT_NAME);
+
+    if (fd < 0)
+        return fd;
+
+    int result = mr_io_write_all(fd, report->data, report->length);
+    if (result == 0 && renameat(run, MR_REPORT_DRAFT_NAME, run, MR_REPORT_NAME) < 0)
+        result = -errno;
+    if (result < 0)
+        (void)unlinkat(run, MR_REPORT_DRAFT_NAME, 0);
+    return result;
+}
+
+int mr_store_put_report(struct mr_store *store, struct mr_shelf *shelf,
+                        const struct mr_run_folder *folder, const struct mr_buffer *report)
+{
+    uint64_t freed = 0;
+
+    make_room(store, mr_folder_charge(report->length));
+
+    MR_CLEANUP(mr_closep) int run = open_run(store, shelf, folder);
+    if (run < 0 || folder->number <= shelf->passed)
+        return run < 0 ? run : -ENOENT;
+    (void)mr_folder_remove_file(run, MR_REPORT_DRAFT_NAME, &freed);
+    refund(store, shelf, freed);
+
+    const int result = write_report(run, report);
+    if (result == 0)
+        charge(store, shelf, mr_folder_charge(report->length));
+    return result;
+}
+
+/* A machine that lost power may have kept a report's name and not its bytes. */
+static bool lacks_report(int target, const char *name)
+{
+    MR_CLEANUP(mr_closep) int run = mr_folder_open(target, name);
+    struct stat status;
+    bool has_more = false;
+
+    return run >= 0 && (!mr_folder_has_file(run, MR_REPORT_NAME, &status) || status.st_size == 0) &&
+           mr_folder_first_segment(run, &status, &has_more) > 0;
+}
+
+void mr_store_find_unreported(const struct mr_store *store, struct mr_shelf *shelf,
+                              struct mr_run_batch *batch)
+{
+    MR_CLEANUP(mr_closep) int target = mr_folder_open(store->fd, shelf->name);
+
+    mr_folder_list_runs(target, shelf->reported, lacks_report, batch);
+    shelf->has_unreported = batch->count == MR_RUN_BATCH;
+    shelf->reported =
+        shelf->has_unreported ? batch->items[MR_RUN_BATCH - 1].number : shelf->last_run;
+
+    size_t ended = 0;
+    for (size_t i = 0; i < batch->count; i++)
+        if (!find_running(shelf, batch->items[i].number))
+            batch->items[ended++] = batch->items[i];
+    batch->count = ended;
+}
+
+bool mr_store_has_room(const struct mr_store *store)
+{
+    struct statvfs disk;
+
+    if (fstatvfs(store->fd, &disk) < 0)
+        return true;
+
+    const uint64_t wanted = MR_MIN(ROOM_BYTES, (uint64_t)disk.f_blocks * disk.f_frsize / 8);
+    return (uint64_t)disk.f_bavail * disk.f_frsize >= wanted &&
+           (disk.f_files == 0 || disk.f_favail >= ROOM_FILES);
+}
