@@ -106,7 +106,7 @@ assert_refused() {
 
 @test "a file past a limit is refused" {
     for i in {1..257}; do rule "$i" heap 'size = 1M'; done | assert_refused '769: more than 256 rules'
-    rule a heap "path = $(printf '%0192d' 0)" | assert_refused 'bad.ini:3: .*longer than'
+    rule a heap "path = $(printf '%04096d' 0)" | assert_refused 'bad.ini:3: .*longer than'
     head -c 70000 /dev/zero | tr '\0' '\n' | assert_refused 'more than 65536 lines'
     run memrecorder snapshot --pid $$ --rules /dev/zero
     assert_error 2 /dev/zero

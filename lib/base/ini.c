@@ -11,8 +11,9 @@
 #include "base/lines.h"
 #include "base/text.h"
 
-#define LINE_BYTES_MAX 4096 /* for a comment: inih has a lower limit for what it parses */
+#define LINE_BYTES_MAX 4096
 #define BLANKS " \t"
+#define NO_SETTING "expected 'key = value' or a [heading]"
 
 struct reader {
     struct mr_lines *lines;
@@ -22,6 +23,7 @@ struct reader {
     uint64_t given; /* a bit for each of the section's keys */
     size_t line, heading_line;
     bool awaited; /* inih has a line, and has not called back with it */
+    char *value;  /* of that line. inih would cut it at 200 bytes, or at a ';' within quotes */
     int result;
     struct mr_error cause; /* without the place */
 };
@@ -43,6 +45,15 @@ int mr_ini_choose(const char *typed, const char *what, const char *const names[]
                             guess.nearest);
     return mr_error_set(error, -EBADMSG, "unknown %s '%s': use one of %s", what, typed,
                         mr_buffer_text(&all));
+}
+
+int mr_ini_switch(const char *typed, bool *on, struct mr_error *error)
+{
+    static const char *const answers[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
+    int found = mr_ini_choose(typed, "answer", answers, MR_COUNT_OF(answers), error);
+
+    *on = found % 2 == 1;
+    return MR_MIN(found, 0);
 }
 
 static char *trim(char *text)
@@ -80,9 +91,28 @@ static char *plain_spaces(char *text)
     return text;
 }
 
+/* The end of a value that is all in quotes; or else `text`. */
+static char *skip_quoted(char *text)
+{
+    char *value = text + strcspn(text, "=:#;");
+
+    if (*value != '=' && *value != ':')
+        return text;
+    value += 1 + strspn(value + 1, BLANKS);
+    if (*value != '"' && *value != '\'')
+        return text;
+    for (char *end = value; (end = strchr(end + 1, *value));) {
+        const size_t blanks = strspn(end + 1, BLANKS);
+
+        if (!end[1 + blanks] || (blanks > 0 && strchr("#;", end[1 + blanks])))
+            return end;
+    }
+    return text;
+}
+
 static char *strip_comment(char *text)
 {
-    for (char *at = text; (at = strpbrk(at, "#;")); at++) {
+    for (char *at = skip_quoted(text); (at = strpbrk(at, "#;")); at++) {
         if (at == text || strchr(BLANKS, at[-1])) {
             *at = '\0';
             break;
@@ -135,10 +165,9 @@ static int begin_section(struct reader *reader, char *text)
                                   &reader->cause);
 }
 
-static int take_value(struct reader *reader, const char *name, const char *value)
+static int take_value(struct reader *reader, const char *name)
 {
     const struct mr_ini_section *section = reader->section;
-    char copy[LINE_BYTES_MAX];
 
     if (!section)
         return mr_error_set(&reader->cause, -EBADMSG, "'%s' comes before any [%s] heading", name,
@@ -150,8 +179,7 @@ static int take_value(struct reader *reader, const char *name, const char *value
         return mr_error_set(&reader->cause, -EBADMSG, "'%s' is given twice in one section", name);
     reader->given |= UINT64_C(1) << key;
 
-    (void)snprintf(copy, sizeof(copy), "%s", value ? value : "");
-    value = unquote(copy);
+    const char *value = unquote(trim(reader->value));
     if (!value[0])
         return mr_error_set(&reader->cause, -EBADMSG, "'%s' has no value", name);
     return section->take(reader->context, (size_t)key, value, &reader->cause);
@@ -162,8 +190,9 @@ static int on_value(void *context, const char *heading, const char *name, const 
     struct reader *reader = context;
 
     (void)heading;
+    (void)value;
     reader->awaited = false;
-    reader->result = take_value(reader, name, value);
+    reader->result = take_value(reader, name);
     return reader->result >= 0;
 }
 
@@ -174,7 +203,7 @@ static int next_setting(struct reader *reader, char *to, size_t size)
     int result;
 
     if (reader->awaited)
-        return mr_error_set(&reader->cause, -EBADMSG, "expected 'key = value' or a [heading]");
+        return mr_error_set(&reader->cause, -EBADMSG, NO_SETTING);
     while ((result = mr_lines_next(reader->lines, &line, &reader->cause)) > 0) {
         reader->line = line.number;
         if (line.number > MR_INI_LINES_MAX)
@@ -185,11 +214,14 @@ static int next_setting(struct reader *reader, char *to, size_t size)
         char *text = strip_comment(plain_spaces(line.text));
         if (!text[0] || (!reader->section && is_prompt(text)))
             continue;
-        if (strlen(text) + 2 > size)
-            return mr_error_set(&reader->cause, -E2BIG, "the line is longer than %zu bytes",
-                                size - 2);
-        if (text[0] != '[')
-            return snprintf(to, size, "%s\n", text) > 0;
+        if (text[0] != '[') {
+            const size_t length = MR_MIN(strcspn(text, "=:") + 1, strlen(text));
+
+            if (length + 2 > size)
+                return mr_error_set(&reader->cause, -EBADMSG, NO_SETTING);
+            reader->value = text + length;
+            return snprintf(to, size, "%.*s\n", (int)length, text) > 0;
+        }
         result = begin_section(reader, text);
         if (result < 0)
             return result;

@@ -2,12 +2,13 @@
  * Reads a user's INI file, as it was saved (see lines.h):
  *
  *     [rule block cache]      ; a kind and a title
- *     path = /data/blocks     # the value may be in quotes
+ *     path = /data/blocks     # in quotes, a value may hold " ;" and " #"
  *
  * Indentation means nothing, and kinds and keys may be in any letter case.
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "base/error.h"
@@ -32,3 +33,6 @@ int mr_ini_read(const char *path, const struct mr_ini_section *sections, size_t 
 /* The index of `typed` among `names`; or -EBADMSG and "unknown WHAT", with the nearest name. */
 int mr_ini_choose(const char *typed, const char *what, const char *const names[], size_t count,
                   struct mr_error *error);
+
+/* Yes or no, in any of the usual words. */
+int mr_ini_switch(const char *typed, bool *on, struct mr_error *error);

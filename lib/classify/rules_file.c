@@ -107,15 +107,6 @@ static bool parse_size(struct mr_rule *rule, const char *value)
            parse_bound(upper, strlen(upper), &rule->size_max) && rule->size_min <= rule->size_max;
 }
 
-static int take_switch(bool *on, const char *value, struct mr_error *error)
-{
-    static const char *const answers[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
-    int found = mr_ini_choose(value, "answer", answers, MR_COUNT_OF(answers), error);
-
-    *on = found % 2 == 1;
-    return MR_MIN(found, 0);
-}
-
 static int take(void *context, size_t key, const char *value, struct mr_error *error)
 {
     struct loader *loader = context;
@@ -147,7 +138,7 @@ static int take(void *context, size_t key, const char *value, struct mr_error *e
         return mr_error_set(error, -EBADMSG,
                             "a size is such as 64M, 64M.., ..1G or 64M..1G, not '%s'", value);
     default:
-        return take_switch(&rule->only_unknown, value, error);
+        return mr_ini_switch(value, &rule->only_unknown, error);
     }
 }
 
