@@ -45,7 +45,7 @@ enum daemon_match_kind {
 /* Which processes are a target's. */
 struct daemon_match {
     enum daemon_match_kind kind;
-    const char *text; /* a regular expression, or the absolute path of a file or a folder */
+    const char *text; /* a regular expression, an absolute path, or a cgroup as it was typed */
     uid_t user;       /* effective; or DAEMON_ANY_USER */
 };
 

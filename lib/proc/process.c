@@ -231,7 +231,7 @@ int mr_process_read_command(const struct mr_process *process, struct mr_target *
     return set_command(process, target, false);
 }
 
-static bool are_arguments_swapped(const struct mr_process *process)
+bool mr_process_command_is_swapped(const struct mr_process *process)
 {
     MR_CLEANUP(mr_pagemap_close) struct mr_pagemap pagemap = MR_PAGEMAP_NONE;
     MR_CLEANUP(mr_spans_free) struct mr_spans runs = {0};
@@ -248,7 +248,7 @@ static bool are_arguments_swapped(const struct mr_process *process)
 
 int mr_process_peek_command(const struct mr_process *process, struct mr_target *target)
 {
-    return set_command(process, target, are_arguments_swapped(process));
+    return set_command(process, target, mr_process_command_is_swapped(process));
 }
 
 int mr_process_shares_space(pid_t a, pid_t b)

@@ -49,6 +49,9 @@ int mr_process_read_command(const struct mr_process *process, struct mr_target *
 /* The kernel reads that from the process's stack. This settles for the name if it is in swap. */
 int mr_process_peek_command(const struct mr_process *process, struct mr_target *target);
 
+/* False too where we may not know. */
+bool mr_process_command_is_swapped(const struct mr_process *process);
+
 /* 1 if both use one address space, as after vfork; 0 if not; -errno if the kernel won't say. */
 int mr_process_shares_space(pid_t a, pid_t b);
 

@@ -1,0 +1,50 @@
+/*
+ * The machine's processes, from one scan to the next. One that has not run has kept its command
+ * line and its user, and its CPU clock tells that for a fraction of the cost of any file in /proc.
+ */
+#pragma once
+
+#include "inquiry.h"
+
+struct daemon_resident {
+    pid_t pid;
+    uint32_t first_seen; /* a scan's number. From then on, the pid has surely been this process's */
+    bool is_unread;      /* it has run since the finder last cleared this */
+
+    /* Private. */
+    bool has_status, is_live;
+    pid_t parent;
+    uid_t user;
+    uint32_t last_seen, parent_seen;
+    uint64_t inode;
+    int64_t cpu;
+
+    /* The finder's. They outlast a change of `first_seen`, which may be a false alarm. */
+    uint32_t last_read; /* a scan's number */
+    bool is_kernel;
+    struct daemon_image image;
+    uint64_t line_hash;
+    struct {
+        uint16_t *items; /* the targets whose pattern matches */
+        size_t count, capacity;
+    } matches;
+};
+
+/* Zero it to start. */
+struct daemon_census {
+    struct daemon_resident *items; /* by pid */
+    size_t count, capacity;
+    uint32_t scan; /* from 1 */
+};
+
+int daemon_census_take(struct daemon_census *census);
+void daemon_census_free(struct daemon_census *census);
+
+/* Both may give NULL. */
+struct daemon_resident *daemon_census_find(const struct daemon_census *census, pid_t pid);
+struct daemon_resident *daemon_census_parent(const struct daemon_census *census,
+                                             struct daemon_resident *resident);
+
+/* False for a zombie or a kernel thread. `user` may be DAEMON_ANY_USER. */
+bool daemon_census_runs_as(const struct daemon_census *census, struct daemon_resident *resident,
+                           uid_t user);

@@ -1,0 +1,22 @@
+/* The processes of a control group and of all groups below it. */
+#pragma once
+
+#include <stddef.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+#define DAEMON_CGROUP_DEPTH_MAX 32
+#define DAEMON_CGROUP_GROUPS_MAX 4096
+
+struct daemon_pids {
+    pid_t *items;
+    size_t count, capacity;
+};
+
+/*
+ * Appends them, in any order and maybe twice. `path` is an absolute folder, or else it starts where
+ * the unified hierarchy is mounted. A group that does not exist is empty. On failure `pids` has
+ * what could be read.
+ */
+int daemon_cgroup_list(const char *path, struct daemon_pids *pids, struct mr_error *error);

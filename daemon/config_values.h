@@ -1,0 +1,19 @@
+/* The kinds of value in the config file. A message does not name the key. */
+#pragma once
+
+#include "config.h"
+
+#define DAEMON_LISTEN_DEFAULT "127.0.0.1:9747"
+
+/* These three give what lives until exit, and the same address for the same content. */
+int daemon_take_text(const char **kept, const char *value, struct mr_error *error);
+int daemon_take_path(const char **kept, const char *value, const char *config_path,
+                     struct mr_error *error); /* a relative one starts at the config's folder */
+int daemon_take_rules(const struct mr_rules **kept, const char *path, struct mr_error *error);
+
+int daemon_take_listen(struct daemon_listen *listen, const char *value, struct mr_error *error);
+int daemon_take_user(uid_t *user, const char *value, struct mr_error *error);
+int daemon_take_share(double *share, const char *value, struct mr_error *error);
+int daemon_take_size(uint64_t *bytes, const char *value, uint64_t min, struct mr_error *error);
+int daemon_take_duration(int64_t *ns, const char *value, int64_t min, int64_t max,
+                         struct mr_error *error);
