@@ -143,6 +143,8 @@ void mr_heavy_take(struct mr_heavy_sampler *sampler)
     MR_FOR_EACH(part, &sampler->parts)
         if (part->stale && !sampler->receipt.refused)
             walk_part(sampler, part);
+    if (sampler->request.frugal)
+        mr_walk_scratch_free(&sampler->scratch);
     sampler->receipt.cpu = mr_clock_thread_cpu() - cpu;
 }
 

@@ -12,7 +12,8 @@
 void mr_light_begin_attached(struct mr_tree *tree)
 {
     MR_FOR_EACH(member, &tree->members)
-        (*member)->old_mark = (*member)->counters.high_water;
+        if (!(*member)->announced)
+            (*member)->old_mark = (*member)->counters.high_water;
 }
 
 void mr_light_begin_launched(struct mr_light_sampler *sampler, struct mr_tree *tree)

@@ -16,7 +16,7 @@ struct mr_light_sampler {
 };
 
 /* Call one of these first: a process's marks from before the run are not the run's peaks. */
-void mr_light_begin_attached(struct mr_tree *tree);
+void mr_light_begin_attached(struct mr_tree *tree); /* and again for a root that is adopted */
 void mr_light_begin_launched(struct mr_light_sampler *sampler, struct mr_tree *tree);
 
 /* Sends nothing unless a member counts. 0 or -ENOMEM. */

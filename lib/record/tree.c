@@ -215,10 +215,30 @@ static void resume_after_list(struct mr_tree *tree, pid_t last)
     tree->seen_twice = MR_MAX(last - forks_under_way, 0);
 }
 
+static void admit_from_census(struct mr_tree *tree)
+{
+    const struct mr_list *list = &tree->census->list;
+    const size_t first = tree->edition == tree->census->edition ? tree->entries_read : 0;
+
+    for (bool grew = true; grew;) {
+        grew = false;
+        for (size_t i = first; i < list->count; i++)
+            grew |= admit(tree, list->items[i].pid, list->items[i].ppid);
+    }
+    tree->edition = tree->census->edition;
+    tree->entries_read = list->count;
+    if (tree->census->failure)
+        tree->failure = tree->census->failure;
+}
+
 void mr_tree_discover(struct mr_tree *tree)
 {
     if (tree->reach == MR_REACH_ROOT)
         return;
+    if (tree->census) {
+        admit_from_census(tree);
+        return;
+    }
 
     pid_t last = mr_list_last_pid();
     if (is_list_due(tree, last)) {
@@ -250,8 +270,10 @@ static int64_t sum_cpu(const struct mr_tree *tree)
 
 void mr_tree_discover_if_active(struct mr_tree *tree)
 {
-    if (tree->reach == MR_REACH_ROOT)
+    if (tree->reach == MR_REACH_ROOT || tree->census) {
+        mr_tree_discover(tree);
         return;
+    }
 
     /* Where discovery is a full list it may be put off, and must then be asked for again. */
     const int64_t cpu = sum_cpu(tree);
@@ -264,14 +286,9 @@ void mr_tree_discover_if_active(struct mr_tree *tree)
         mr_tree_discover(tree);
 }
 
-int mr_tree_open(struct mr_tree *tree, pid_t root, enum mr_reach reach, struct mr_error *error)
+int mr_tree_adopt(struct mr_tree *tree, pid_t root, struct mr_error *error)
 {
     MR_CLEANUP(mr_member_releasep) struct mr_member *member = NULL;
-
-    *tree = (struct mr_tree){.reach = reach, .self = getpid()};
-    tree->exit_fd = epoll_create1(EPOLL_CLOEXEC);
-    if (tree->exit_fd < 0)
-        return mr_error_set_errno(error, -errno, "cannot create an epoll descriptor");
 
     int result = mr_member_open(&member, root, error);
     if (result < 0)
@@ -279,8 +296,29 @@ int mr_tree_open(struct mr_tree *tree, pid_t root, enum mr_reach reach, struct m
     result = insert(tree, member);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot follow process %d", root);
-    if (reach == MR_REACH_ROOT)
-        return 0;
+    tree->entries_read = 0;
+    return 0;
+}
+
+int mr_tree_open_among(struct mr_tree *tree, pid_t root, enum mr_reach reach,
+                       const struct mr_census *census, struct mr_error *error)
+{
+    *tree = (struct mr_tree){.reach = reach, .self = getpid(), .census = census};
+    tree->exit_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (tree->exit_fd < 0)
+        return mr_error_set_errno(error, -errno, "cannot create an epoll descriptor");
+
+    int result = mr_tree_adopt(tree, root, error);
+    if (result == 0 && census)
+        mr_tree_discover(tree);
+    return result;
+}
+
+int mr_tree_open(struct mr_tree *tree, pid_t root, enum mr_reach reach, struct mr_error *error)
+{
+    int result = mr_tree_open_among(tree, root, reach, NULL, error);
+    if (result < 0 || reach == MR_REACH_ROOT)
+        return result;
 
     resume_after_list(tree, mr_list_last_pid());
     result = admit_listed(tree, true);

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "proc/list.h"
+#include "record/census.h"
 #include "record/member.h"
 
 enum mr_reach {
@@ -38,10 +38,21 @@ struct mr_tree {
     int64_t listed, list_cost;   /* when all were last listed, and the CPU time of that */
     int64_t last_cpu;            /* of the members, when we last asked whether they are active */
     uint64_t last_generation;
+    const struct mr_census *census; /* if set, it is asked in place of /proc */
+    uint64_t edition;               /* the census's, when we last read it */
+    size_t entries_read;
 };
 
 /* Finds the members that there are now. Free the tree even if this fails. */
 int mr_tree_open(struct mr_tree *tree, pid_t root, enum mr_reach reach, struct mr_error *error);
+
+/* The same for one of many trees, with a census that outlives it and that the caller updates. */
+int mr_tree_open_among(struct mr_tree *tree, pid_t root, enum mr_reach reach,
+                       const struct mr_census *census, struct mr_error *error);
+
+/* Adds one more root to such a tree. The next discovery finds its descendants. */
+int mr_tree_adopt(struct mr_tree *tree, pid_t root, struct mr_error *error);
+
 void mr_tree_free(struct mr_tree *tree);
 
 /* Adds the new descendants. Remove those that exited first: their ids may be in use again. */

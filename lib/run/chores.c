@@ -34,7 +34,8 @@ struct mr_chores {
         AWAITING_PROBE,
         SETTLING
     } startup;
-    int64_t rose_at;
+    bool settles; /* RSS tells when a start-up is over */
+    int64_t began_at, rose_at;
     uint64_t rose_to;
 };
 
@@ -77,8 +78,9 @@ int mr_chores_new(struct mr_chores **chores, const struct mr_chores_options *opt
 
     if (options->upkeep->after == 0 && options->probed)
         made->startup = AWAITING_PROBE;
-    else if (options->upkeep->after == 0 && options->launched)
+    else if (options->upkeep->after == 0 && options->starting)
         made->startup = SETTLING;
+    made->settles = made->startup == SETTLING;
     *chores = made;
     made = NULL;
     return 0;
@@ -105,7 +107,7 @@ static void begin(struct mr_chores *chores, int64_t now)
 {
     chores->startup = BEGUN;
     MR_FOR_EACH(duty, chores)
-        duty->due = now;
+        duty->due = MR_MAX(duty->due, now);
 }
 
 void mr_chores_note_rss(struct mr_chores *chores, int64_t now, uint64_t rss)
@@ -116,7 +118,7 @@ void mr_chores_note_rss(struct mr_chores *chores, int64_t now, uint64_t rss)
         chores->rose_to = rss;
         chores->rose_at = now;
     }
-    if (now - chores->rose_at >= SETTLING_TIME || now >= STARTUP_MAX)
+    if (now - chores->rose_at >= SETTLING_TIME || now - chores->began_at >= STARTUP_MAX)
         begin(chores, now);
 }
 
@@ -124,6 +126,18 @@ void mr_chores_note_ready(struct mr_chores *chores, int64_t now)
 {
     if (chores && chores->startup == AWAITING_PROBE)
         begin(chores, now);
+}
+
+void mr_chores_note_newcomer(struct mr_chores *chores, int64_t now)
+{
+    if (!chores || !chores->settles)
+        return;
+    /* A stream of newcomers puts the chores off for no longer than one start-up may last. */
+    if (chores->startup == BEGUN)
+        chores->began_at = now;
+    chores->startup = SETTLING;
+    chores->rose_at = now;
+    chores->rose_to = 0;
 }
 
 int64_t mr_chores_deadline(const struct mr_chores *chores)
@@ -154,12 +168,13 @@ int mr_chores_tick(struct mr_chores *chores, const struct mr_tree *tree, struct 
     const int64_t now = stream->time;
     int result = 0;
 
-    if (!chores || chores->startup != BEGUN)
+    if (!chores)
         return 0;
     MR_FOR_EACH(duty, chores) {
         if (mr_worker_collect(duty->worker))
             duty->chore->send(duty->state, stream);
-        if (result < 0 || mr_worker_is_busy(duty->worker) || now < duty->due)
+        if (result < 0 || chores->startup != BEGUN || mr_worker_is_busy(duty->worker) ||
+            now < duty->due)
             continue;
         /* A late run keeps to the beat, and those that were missed are not made up for. */
         duty->due += ((now - duty->due) / duty->period + 1) * duty->period;
@@ -190,7 +205,8 @@ void mr_chores_stop(struct mr_chores *chores, const struct mr_tree *tree, struct
                            "or for --disclaim-after",
                            duty->chore->name);
         if (duty->chore->closes && duty->has_run && tree->members.count > 0 &&
-            !mr_worker_is_busy(duty->worker) && start(duty, tree, true) == 0)
+            mr_clock_now() < limit && !mr_worker_is_busy(duty->worker) &&
+            start(duty, tree, true) == 0)
             finish(duty, stream, limit);
     }
     /* No more ticks collect, so a job that is stuck must not keep waking the loop. */

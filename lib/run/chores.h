@@ -8,9 +8,9 @@ struct mr_chores;
 struct mr_chores_options {
     const struct mr_upkeep *upkeep;
     const struct mr_rules *rules;
-    bool launched;
-    bool probed;  /* its start-up ends with mr_chores_note_ready() */
-    int epoll_fd; /* polls readable when a chore has been done */
+    bool starting; /* the target may be starting up */
+    bool probed;   /* its start-up ends with mr_chores_note_ready() */
+    int epoll_fd;  /* polls readable when a chore has been done */
 };
 
 /* `*chores` stays NULL if none was asked for, and the other calls accept that. */
@@ -19,6 +19,8 @@ void mr_chores_freep(struct mr_chores **chores);
 
 void mr_chores_note_rss(struct mr_chores *chores, int64_t now, uint64_t rss);
 void mr_chores_note_ready(struct mr_chores *chores, int64_t now);
+void mr_chores_note_newcomer(struct mr_chores *chores,
+                             int64_t now); /* its start-up is waited out */
 
 int64_t mr_chores_deadline(const struct mr_chores *chores); /* INT64_MAX if there is none */
 

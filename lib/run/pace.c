@@ -4,6 +4,8 @@
 #define LIGHT_PERIOD (47 * MR_MILLISECOND)
 #define BRISK_PERIOD (11 * MR_MILLISECOND)
 
+#define CROWD_PERIOD MR_SECOND
+
 #define BRISK_FOR (2 * MR_SECOND)
 #define BRISK_STEP_PERCENT 5
 #define LIGHTS_AN_INTERVAL 4
@@ -46,20 +48,40 @@ int64_t mr_pace_deadline(const struct mr_pace *pace)
     return MR_MIN(pace->next_light, pace->next_interval);
 }
 
-void mr_pace_note_light(struct mr_pace *pace, int64_t now, uint64_t rss, int64_t cpu)
+static void choose_light_period(struct mr_pace *pace, int64_t now)
 {
     double share = MR_MAX(pace->sampling.cpu_budget * LIGHT_BUDGET_SHARE, LIGHT_BUDGET_MIN);
+    int64_t wanted = now < pace->brisk_until ? BRISK_PERIOD : LIGHT_PERIOD;
+    int64_t affordable = time_to_earn(pace->light_cost, share);
+
+    wanted = MR_MIN(wanted, pace->sampling.interval / LIGHTS_AN_INTERVAL);
+    pace->light_period = MR_MAX(wanted, affordable);
+    pace->stretched = affordable > 4 * LIGHT_PERIOD;
+}
+
+/* Whole periods, so that they fall together with the intervals and with those of the others. */
+static void choose_light_period_in_crowd(struct mr_pace *pace)
+{
+    int64_t affordable = time_to_earn(pace->light_cost, *pace->share * LIGHT_BUDGET_SHARE);
+
+    pace->light_period =
+        MR_MIN((affordable / CROWD_PERIOD + 1) * CROWD_PERIOD, pace->sampling.interval);
+}
+
+void mr_pace_note_light(struct mr_pace *pace, int64_t now, uint64_t rss, int64_t cpu)
+{
 
     if (pace->light_rss && stepped(pace->light_rss, rss, BRISK_STEP_PERCENT))
         pace->brisk_until = now + BRISK_FOR;
     pace->light_rss = rss;
     pace->light_cost += (cpu - pace->light_cost) / 16;
-
-    int64_t wanted = now < pace->brisk_until ? BRISK_PERIOD : LIGHT_PERIOD;
-    wanted = MR_MIN(wanted, pace->sampling.interval / LIGHTS_AN_INTERVAL);
-    int64_t affordable = time_to_earn(pace->light_cost, share);
-    pace->light_period = MR_MAX(wanted, affordable);
-    pace->stretched = affordable > 4 * LIGHT_PERIOD;
+    pace->spent += cpu;
+    if (pace->share) {
+        choose_light_period_in_crowd(pace);
+        pace->next_light = now - now % pace->light_period + pace->light_period;
+        return;
+    }
+    choose_light_period(pace, now);
 
     /* Lateness does not add up, but nor do we hurry to make up for a long pause. */
     int64_t next = MR_MIN(pace->next_light, now) + pace->light_period;
@@ -99,11 +121,33 @@ bool mr_pace_begin_heavy(struct mr_pace *pace, int64_t now)
     return pace->sampling.detail != MR_DETAIL_AUTO || now >= pace->paid_until;
 }
 
+static double light_demand(const struct mr_pace *pace)
+{
+    return pace->light_period ? (double)pace->light_cost / (double)pace->light_period : 0;
+}
+
+double mr_pace_demand(const struct mr_pace *pace)
+{
+    return light_demand(pace) +
+           (pace->heavy_cost ? (double)pace->heavy_cost / (double)pace->sampling.interval : 0);
+}
+
+/* In a crowd the light samples are paid from the same share, but cannot keep all walks out. */
+static double heavy_budget(const struct mr_pace *pace)
+{
+    if (!pace->share)
+        return pace->sampling.cpu_budget;
+    return MR_MAX(*pace->share - light_demand(pace), *pace->share / 2);
+}
+
 void mr_pace_charge_heavy(struct mr_pace *pace, int64_t began, int64_t cpu)
 {
+    pace->spent += cpu;
+    pace->heavy_cost += pace->heavy_cost ? (cpu - pace->heavy_cost) / 4 : cpu;
+
     /* The first interval reads symbols and tables that later samples only use. */
     if (began < pace->sampling.interval)
         return;
-    pace->paid_until = MR_MAX(pace->paid_until, began - SAVINGS_MAX) +
-                       time_to_earn(cpu, pace->sampling.cpu_budget);
+    pace->paid_until =
+        MR_MAX(pace->paid_until, began - SAVINGS_MAX) + time_to_earn(cpu, heavy_budget(pace));
 }

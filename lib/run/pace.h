@@ -30,10 +30,12 @@ struct mr_pace {
     int64_t next_extra;    /* a look at a command that is starting, or INT64_MAX */
     int64_t light_period;  /* the one in force */
     bool stretched;        /* far beyond the usual, for what a light sample costs */
+    const double *share;   /* in a crowd, what stands for the CPU budget; else NULL */
+    int64_t spent;         /* the CPU time of all samples */
 
     /* The rest is private. */
     int64_t brisk_until;
-    int64_t light_cost; /* a moving average */
+    int64_t light_cost, heavy_cost; /* moving averages */
     uint64_t light_rss, heavy_rss;
     int64_t paid_until; /* when the budget has earned what heavy samples have spent */
 };
@@ -53,3 +55,6 @@ bool mr_pace_take_extra(struct mr_pace *pace, int64_t now);
 /* Notes that a heavy sample begins. False if the budget allows it no walk. */
 bool mr_pace_begin_heavy(struct mr_pace *pace, int64_t now);
 void mr_pace_charge_heavy(struct mr_pace *pace, int64_t began, int64_t cpu);
+
+/* The share of a core that its samples would take if the budget refused no walk. */
+double mr_pace_demand(const struct mr_pace *pace);

@@ -21,8 +21,17 @@ void mr_shortfall_of_light(struct mr_stream *stream, struct mr_tree *tree,
                        tree->members.count, mr_units_duration(pace->light_period).text);
 }
 
-void mr_shortfall_of_budget(struct mr_stream *stream, const struct mr_sampling *sampling)
+void mr_shortfall_of_budget(struct mr_stream *stream, const struct mr_pace *pace)
 {
+    const struct mr_sampling *sampling = &pace->sampling;
+
+    if (pace->share) {
+        mr_stream_warn(stream, "cpu_budget",
+                       "its share of the CPU budget, %.2g%%, allowed fewer page walks than one "
+                       "every %s; raise cpu_budget or interval",
+                       *pace->share * 100, mr_units_duration(sampling->interval).text);
+        return;
+    }
     mr_stream_warn(stream, "cpu_budget",
                    "the CPU budget of %g%% allowed fewer page walks than one every %s; "
                    "raise --cpu-budget or --interval, or use --detail full",

@@ -9,7 +9,7 @@
 void mr_shortfall_of_light(struct mr_stream *stream, struct mr_tree *tree,
                            const struct mr_pace *pace);
 
-void mr_shortfall_of_budget(struct mr_stream *stream, const struct mr_sampling *sampling);
+void mr_shortfall_of_budget(struct mr_stream *stream, const struct mr_pace *pace);
 
 /* Of heavy samples that were missed. It sends their event too. */
 void mr_shortfall_of_time(struct mr_stream *stream, const struct mr_sampling *sampling,

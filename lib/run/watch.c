@@ -12,6 +12,7 @@
 #include "record/light.h"
 #include "run/chores.h"
 #include "run/collector.h"
+#include "run/crowd.h"
 #include "run/shortfalls.h"
 #include "run/worker.h"
 
@@ -22,6 +23,9 @@
 
 /* In a larger tree an exit waits for the next light sample, or n exits would cost n squared. */
 #define PROMPT_MEMBERS_MAX 32
+
+/* The watches of a crowd wake together, at this many moments a beat, if their intervals allow. */
+#define WAKES_A_BEAT 2
 
 struct mr_watch {
     struct mr_watch_options options;
@@ -39,7 +43,8 @@ struct mr_watch {
     int64_t origin, cpu_origin;
     int64_t heavy_began;
     size_t phases;
-    bool walked; /* there has been a heavy sample */
+    bool walked;  /* there has been a heavy sample */
+    bool adopted; /* a root has been, since the last light sample */
     bool stopped;
 };
 
@@ -65,7 +70,7 @@ static int set_up_chores(struct mr_watch *watch)
     const struct mr_chores_options options = {
         .upkeep = &watch->options.upkeep,
         .rules = watch->options.sampling.rules,
-        .launched = watch->options.command != NULL,
+        .starting = watch->options.command || watch->options.crowd,
         .probed = watch->options.probed,
         .epoll_fd = watch->epoll_fd,
     };
@@ -113,6 +118,20 @@ static enum mr_reach reach_of(const struct mr_watch_options *options)
     return options->command ? MR_REACH_ORPHANS : MR_REACH_DESCENDANTS;
 }
 
+static int open_tree(struct mr_watch *watch, struct mr_error *error)
+{
+    const struct mr_watch_options *options = &watch->options;
+
+    if (!options->crowd)
+        return mr_tree_open(&watch->tree, options->pid, reach_of(options), error);
+
+    int result = mr_crowd_join(options->crowd, &watch->pace);
+    if (result < 0)
+        return mr_error_set_errno(error, result, "cannot record process %d", options->pid);
+    return mr_tree_open_among(&watch->tree, options->pid, reach_of(options),
+                              &options->crowd->census, error);
+}
+
 int mr_watch_new(struct mr_watch **watch, const struct mr_watch_options *options,
                  struct mr_error *error)
 {
@@ -122,17 +141,18 @@ int mr_watch_new(struct mr_watch **watch, const struct mr_watch_options *options
     *made = (struct mr_watch){
         .options = *options,
         .stream.sink = options->sink,
+        .tree.exit_fd = -1,
         .epoll_fd = -1,
         .cpu_origin = mr_clock_process_cpu(),
     };
 
-    int result = mr_tree_open(&made->tree, options->pid, reach_of(options), error);
+    int result = open_tree(made, error);
     if (result < 0)
         return result;
     result = set_up(made);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot record process %d", options->pid);
-    result = set_up_collector(made, error);
+    result = options->crowd ? 0 : set_up_collector(made, error);
     if (result < 0)
         return result;
 
@@ -141,8 +161,9 @@ int mr_watch_new(struct mr_watch **watch, const struct mr_watch_options *options
     } else {
         mr_light_begin_attached(&made->tree);
         /* A process without its command line is still worth recording. */
-        (void)mr_process_peek_command(&mr_tree_find(&made->tree, options->pid)->process,
-                                      &made->target);
+        if (!options->crowd)
+            (void)mr_process_peek_command(&mr_tree_find(&made->tree, options->pid)->process,
+                                          &made->target);
     }
     *watch = made;
     made = NULL;
@@ -156,6 +177,8 @@ void mr_watch_freep(struct mr_watch **watch)
     *watch = NULL;
     if (!freed)
         return;
+    if (freed->options.crowd)
+        mr_crowd_leave(freed->options.crowd, &freed->pace);
     /* The tree lets go of the members first: a walk that is stuck then has the last references. */
     mr_tree_free(&freed->tree);
     mr_worker_freep(&freed->worker);
@@ -182,10 +205,13 @@ int mr_watch_start(struct mr_watch *watch)
         .page_size = (uint64_t)sysconf(_SC_PAGESIZE),
     };
 
+    if (options->crowd)
+        start.command = options->known_command;
     if (uname(&system) == 0)
         (void)snprintf(start.kernel, sizeof(start.kernel), "%s", system.release);
     mr_stream_send(&watch->stream, (struct mr_event){.kind = MR_EVENT_START, .start = &start});
     mr_pace_start(&watch->pace, &options->sampling, start.launched);
+    watch->pace.share = options->crowd ? &options->crowd->share : NULL;
     watch->origin = mr_clock_now();
     return watch->stream.failure;
 }
@@ -200,8 +226,31 @@ int64_t mr_watch_deadline(const struct mr_watch *watch)
     int64_t sample = mr_pace_deadline(&watch->pace);
     int64_t chore = mr_chores_deadline(watch->chores);
     int64_t look = mr_collector_deadline(watch->collector);
+    int64_t deadline = watch->origin + MR_MIN(sample, MR_MIN(chore, look));
 
-    return watch->origin + MR_MIN(sample, MR_MIN(chore, look));
+    if (!watch->options.crowd || watch->options.sampling.interval < MR_CROWD_BEAT)
+        return deadline;
+
+    const int64_t grain = MR_CROWD_BEAT / WAKES_A_BEAT;
+    return chore < sample ? deadline : (deadline + grain - 1) / grain * grain;
+}
+
+int mr_watch_adopt(struct mr_watch *watch, pid_t pid, struct mr_error *error)
+{
+    if (mr_tree_find(&watch->tree, pid))
+        return 0;
+
+    int result = mr_tree_adopt(&watch->tree, pid, error);
+    if (result < 0)
+        return result;
+    watch->adopted = true;
+    mr_chores_note_newcomer(watch->chores, mr_clock_now() - watch->origin);
+    return 0;
+}
+
+pid_t mr_watch_member(const struct mr_watch *watch, size_t index)
+{
+    return index < watch->tree.members.count ? watch->tree.members.items[index]->process.pid : 0;
 }
 
 bool mr_watch_is_empty(const struct mr_watch *watch)
@@ -254,6 +303,9 @@ static void sample_light(struct mr_watch *watch, int64_t now)
     int64_t cpu = mr_clock_thread_cpu();
 
     mr_tree_discover_if_active(&watch->tree);
+    if (watch->adopted)
+        mr_light_begin_attached(&watch->tree);
+    watch->adopted = false;
     note_result(watch, mr_light_sample(&watch->light, &watch->tree, &watch->stream));
     mr_pace_note_light(&watch->pace, now, watch->light.rss, mr_clock_thread_cpu() - cpu);
     mr_chores_note_rss(watch->chores, now, watch->light.rss);
@@ -266,6 +318,7 @@ static void begin_heavy(struct mr_watch *watch, int64_t now, bool whatever_the_c
     struct mr_heavy_request request = {
         .time = now / interval * interval,
         .oldest = now - REUSE_INTERVALS * interval,
+        .frugal = watch->options.crowd != NULL,
         .reuse_only = !mr_pace_begin_heavy(&watch->pace, now) && !whatever_the_cost,
     };
 
@@ -285,7 +338,7 @@ static void send_heavy(struct mr_watch *watch)
     if (!receipt.refused)
         mr_pace_charge_heavy(&watch->pace, watch->heavy_began, receipt.cpu);
     else if (!watch->stopped)
-        mr_shortfall_of_budget(&watch->stream, &watch->options.sampling);
+        mr_shortfall_of_budget(&watch->stream, &watch->pace);
 }
 
 static void schedule_heavy(struct mr_watch *watch, int64_t now, int64_t intervals)
@@ -385,6 +438,11 @@ static void take_last_samples(struct mr_watch *watch, int64_t now)
 {
     remove_exited(watch);
     sample_light(watch, now);
+    if (watch->options.crowd) {
+        if (watch->worker)
+            await_heavy(watch, 0);
+        return;
+    }
     if (watch->worker && !mr_worker_is_busy(watch->worker) && !mr_watch_is_empty(watch))
         begin_heavy(watch, now, false);
 
@@ -407,13 +465,15 @@ void mr_watch_stop(struct mr_watch *watch)
     if (watch->pace.next_interval > 0)
         take_last_samples(watch, watch->stream.time);
     note_result(watch, mr_collector_stop(&watch->collector));
-    mr_chores_stop(watch->chores, &watch->tree, &watch->stream, mr_clock_now() + WALK_PATIENCE);
+    mr_chores_stop(watch->chores, &watch->tree, &watch->stream,
+                   watch->options.crowd ? 0 : mr_clock_now() + WALK_PATIENCE);
     watch->stream.muted = true;
 }
 
 void mr_watch_end(struct mr_watch *watch, struct mr_end end)
 {
     mr_watch_stop(watch);
-    end.cpu = (mr_clock_process_cpu() - watch->cpu_origin) / MR_MICROSECOND * MR_MICROSECOND;
+    end.cpu = watch->options.crowd ? watch->pace.spent : mr_clock_process_cpu() - watch->cpu_origin;
+    end.cpu -= end.cpu % MR_MICROSECOND;
     mr_watch_tell(watch, (struct mr_event){.kind = MR_EVENT_END, .end = end});
 }

@@ -11,6 +11,7 @@
 #include "run/pace.h"
 #include "run/upkeep.h"
 
+struct mr_crowd;
 struct mr_inbox;
 struct mr_watch;
 
@@ -25,7 +26,9 @@ struct mr_watch_options {
     struct mr_upkeep upkeep;
     bool probed;  /* the caller will tell MR_EVENT_READY, and the upkeep waits for that */
     bool tracked; /* it must be; a process that we attach to is picked up anyway if it is */
-    struct mr_inbox *inbox; /* for a command that is tracked; the watch closes it */
+    struct mr_inbox *inbox;     /* for a command that is tracked; the watch closes it */
+    struct mr_crowd *crowd;     /* set if it is one of many, which reads no tracker: see crowd.h */
+    char *const *known_command; /* in a crowd, as reading it may block; used until the start */
     struct mr_sink sink;
     void (*on_interval)(void *context); /* may be NULL */
     void *context;
@@ -38,6 +41,10 @@ void mr_watch_freep(struct mr_watch **watch);
 
 /* Sends the start event, and returns the sink's answer. The run's clock starts after that. */
 int mr_watch_start(struct mr_watch *watch);
+
+/* In a crowd: adds a process and its descendants. 0 if it is a member already. */
+int mr_watch_adopt(struct mr_watch *watch, pid_t pid, struct mr_error *error);
+pid_t mr_watch_member(const struct mr_watch *watch, size_t index); /* 0 past the last */
 
 int mr_watch_fd(const struct mr_watch *watch);
 int64_t mr_watch_deadline(const struct mr_watch *watch); /* on mr_clock_now() */
@@ -67,8 +74,8 @@ void mr_watch_signal(struct mr_watch *watch, int signal);
 
 /*
  * Ends the measurement now, with a last sample of what still runs. It waits for a page
- * walk, two seconds at most, and for the names of call sites. Later ticks follow the tree and send
- * nothing.
+ * walk, two seconds at most, and for the names of call sites; in a crowd, for nothing. Later ticks
+ * follow the tree and send nothing.
  */
 void mr_watch_stop(struct mr_watch *watch);
 
