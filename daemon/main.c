@@ -1,11 +1,175 @@
+#include <fcntl.h>
 #include <getopt.h>
-#include <stdio.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
 
+#include "base/guess.h"
+#include "base/io.h"
 #include "log.h"
+#include "loop.h"
 
-int main(void)
+enum status {
+    STATUS_GO_ON = -1,
+    STATUS_OK = 0,
+    STATUS_USAGE = 2,
+    STATUS_FAILED = 3,
+};
+
+#define THREAD_STACK_BYTES MR_MIB
+#define MALLOC_THRESHOLD_BYTES (128 * 1024)
+
+static const char help[] =
+    "Usage: memrecorderd [--config FILE] [--check]\n"
+    "\n"
+    "Records the memory of the services that FILE lists, and serves it to Prometheus.\n"
+    "It stays in the foreground. SIGHUP reloads FILE, and SIGTERM closes every recording.\n"
+    "\n"
+    "  -c, --config FILE  the default is " DAEMON_CONFIG_PATH "\n"
+    "      --check        read FILE, say what would be done, and exit\n"
+    "  -h, --help         show this help\n"
+    "  -V, --version      show the version\n"
+    "\n"
+    "See memrecorderd(8) and memrecorderd.conf(5).\n";
+
+static const struct option options[] = {
+    {"config", required_argument, NULL, 'c'},
+    {"check", no_argument, NULL, 'k'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},
+    {0},
+};
+
+struct request {
+    const char *path;
+    bool check;
+};
+
+/* Else the next file that we open would take a closed stream's place, and get its text. */
+static void hold_standard_streams(void)
 {
+    int fd;
+
+    do
+        fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    mr_closep(&fd);
+}
+
+static enum status print(const char *text)
+{
+    int result = mr_io_write_all(STDOUT_FILENO, text, strlen(text));
+
+    if (result < 0)
+        mr_log(MR_LOG_ERROR, "cannot write to standard output: %s", strerror(-result));
+    return result < 0 ? STATUS_FAILED : STATUS_OK;
+}
+
+static enum status refuse_option(const char *word)
+{
+    const char letter[] = {'-', (char)optopt, '\0'};
+    struct mr_guess guess = {.typed = word + strspn(word, "-")};
+
+    if (optopt && strncmp(word, "--", 2) != 0)
+        word = letter;
+    else
+        for (const struct option *option = options; option->name; option++)
+            mr_guess_offer(&guess, option->name);
+    if (guess.nearest)
+        mr_log(MR_LOG_ERROR, "unknown option '%s': did you mean '--%s'?", word, guess.nearest);
+    else
+        mr_log(MR_LOG_ERROR, "unknown option '%s': see 'memrecorderd --help'", word);
+    return STATUS_USAGE;
+}
+
+static enum status parse(int argc, char **argv, struct request *request)
+{
+    for (int key; (key = getopt_long(argc, argv, ":c:hV", options, NULL)) != -1;) {
+        switch (key) {
+        case 'c':
+            request->path = optarg;
+            break;
+        case 'k':
+            request->check = true;
+            break;
+        case 'h':
+            return print(help);
+        case 'V':
+            return print("memrecorderd " MR_VERSION "\n");
+        case ':':
+            mr_log(MR_LOG_ERROR, "--config needs a file");
+            return STATUS_USAGE;
+        default:
+            return refuse_option(argv[optind - 1]);
+        }
+    }
+    if (optind == argc)
+        return STATUS_GO_ON;
+    mr_log(MR_LOG_ERROR, "unexpected argument '%s': give a config file with --config",
+           argv[optind]);
+    return STATUS_USAGE;
+}
+
+static enum status describe(const struct daemon_config *config)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+
+    daemon_config_describe(config, &text);
+    return print(mr_buffer_text(&text));
+}
+
+/* Each target has a thread and several descriptors. These are economies, so they may fail. */
+static void prepare_for_many_targets(void)
+{
+    struct rlimit files;
+    pthread_attr_t attributes;
+
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        (void)setrlimit(RLIMIT_NOFILE, &files);
+    }
+    /* Below the size of a huge page, a stack cannot be given one. */
+    if (pthread_attr_init(&attributes) == 0) {
+        (void)pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
+        (void)pthread_setattr_default_np(&attributes);
+        pthread_attr_destroy(&attributes);
+    }
+#ifdef __GLIBC__
+    /* What one walk frees serves the next. Fixed thresholds do not rise with a large target. */
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MMAP_THRESHOLD, MALLOC_THRESHOLD_BYTES);
+#endif
+}
+
+int main(int argc, char **argv)
+{
+    MR_CLEANUP(daemon_config_free) struct daemon_config config = {0};
+    struct request request = {.path = DAEMON_CONFIG_PATH};
+    struct mr_error error;
+
+    hold_standard_streams();
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
     mr_log_open();
-    mr_log(MR_LOG_ERROR, "this build has no loop to run");
-    return 3;
+
+    const enum status status = parse(argc, argv, &request);
+    if (status != STATUS_GO_ON)
+        return status;
+    if (!request.check)
+        daemon_loop_hold_reloads();
+    if (daemon_config_load(&config, request.path, &error) < 0) {
+        mr_log(MR_LOG_ERROR, "%s", error.message);
+        return STATUS_USAGE;
+    }
+    if (request.check)
+        return describe(&config);
+
+    prepare_for_many_targets();
+    if (daemon_loop_run(&config, request.path, &error) < 0) {
+        mr_log(MR_LOG_ERROR, "%s", error.message);
+        return STATUS_FAILED;
+    }
+    return STATUS_OK;
 }

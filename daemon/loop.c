@@ -1,0 +1,136 @@
+#include "loop.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <malloc.h>
+#include <signal.h>
+#include <sys/epoll.h>
+
+#include "log.h"
+#include "notify.h"
+#include "run/signals.h"
+#include "settings.h"
+
+#define EVENTS_A_TURN 128
+#define TIDY_PERIOD (10 * MR_SECOND)
+
+struct loop {
+    struct daemon_settings settings;
+    struct mr_signals signals;
+    int64_t next_tidy;
+    bool stopping;
+};
+
+/* Under nohup too: here a HUP is a request, and not a hang-up. */
+void daemon_loop_hold_reloads(void)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+    (void)signal(SIGHUP, SIG_DFL);
+}
+
+static int open_loop(struct loop *loop)
+{
+    struct daemon_commons *commons = &loop->settings.commons;
+    struct epoll_event event = {.events = EPOLLIN};
+
+    int result = mr_signals_open(&loop->signals);
+    if (result < 0)
+        return result;
+    commons->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (commons->epoll_fd < 0 ||
+        epoll_ctl(commons->epoll_fd, EPOLL_CTL_ADD, loop->signals.fd, &event) < 0)
+        return -errno;
+    return mr_meters_new(&commons->meters);
+}
+
+static void close_loop(struct loop *loop)
+{
+    if (daemon_settings_close(&loop->settings))
+        mr_meters_freep(&loop->settings.commons.meters);
+    mr_closep(&loop->settings.commons.epoll_fd);
+    mr_signals_close(&loop->signals);
+}
+
+static void read_signals(struct loop *loop)
+{
+    bool from_terminal;
+
+    for (int number; (number = mr_signals_next(&loop->signals, &from_terminal));) {
+        if (number == SIGHUP)
+            daemon_settings_reload(&loop->settings);
+        loop->stopping |= number == SIGTERM || number == SIGINT;
+    }
+}
+
+/* Walks leave free memory in the middle of the heap, where glibc keeps it unless asked. */
+static void tidy(struct loop *loop, int64_t now)
+{
+    if (now < loop->next_tidy)
+        return;
+    loop->next_tidy = now + TIDY_PERIOD;
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
+static int milliseconds_until(int64_t deadline)
+{
+    const int64_t left = deadline - mr_clock_now();
+
+    return left <= 0 ? 0 : (int)MR_MIN(left / MR_MILLISECOND + 1, INT_MAX);
+}
+
+static int turn(struct loop *loop)
+{
+    struct daemon_settings *settings = &loop->settings;
+    struct epoll_event events[EVENTS_A_TURN];
+    const int64_t now = mr_clock_now();
+    bool own = false;
+
+    tidy(loop, now);
+    mr_crowd_tick(&settings->commons.crowd, now);
+
+    const int timeout = milliseconds_until(daemon_roster_tick(&settings->roster, now));
+    const int count = epoll_wait(settings->commons.epoll_fd, events, EVENTS_A_TURN, timeout);
+    if (count < 0)
+        return errno == EINTR ? 0 : -errno;
+
+    /* The targets come first, since a reload may free those that the events point to. */
+    for (int i = 0; i < count; i++) {
+        if (events[i].data.ptr)
+            daemon_target_tick(events[i].data.ptr);
+        else
+            own = true;
+    }
+    if (own) {
+        read_signals(loop);
+        daemon_roster_collect(&settings->roster);
+        daemon_settings_collect(settings);
+    }
+    return 0;
+}
+
+int daemon_loop_run(struct daemon_config *config, const char *path, struct mr_error *error)
+{
+    MR_CLEANUP(close_loop)
+    struct loop loop = {.settings = {.path = path, .commons.epoll_fd = -1}, .signals.fd = -1};
+
+    int result = open_loop(&loop);
+    if (result < 0)
+        return mr_error_set_errno(error, result, "cannot start");
+    result = daemon_settings_open(&loop.settings, config, error);
+    if (result < 0)
+        return result;
+
+    while (result == 0 && !loop.stopping)
+        result = turn(&loop);
+    daemon_notify_stopping();
+    if (result < 0)
+        return mr_error_set_errno(error, result, "cannot wait for events");
+    mr_log(MR_LOG_INFO, "stopping");
+    return 0;
+}

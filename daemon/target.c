@@ -1,0 +1,318 @@
+#include "target.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+#include "base/array.h"
+#include "errand.h"
+#include "log.h"
+#include "proc/process.h"
+#include "run/watch.h"
+
+/* After this, a run begins without the command line. */
+#define COMMAND_PATIENCE MR_SECOND
+
+struct daemon_target {
+    struct daemon_target_config config;
+    struct daemon_commons *commons;
+    struct mr_meter *meter;
+    int complaint; /* the last failure that was logged */
+
+    /* Of the run that is about to begin. */
+    struct {
+        pid_t *items;
+        size_t count, capacity;
+    } recruits;
+    struct daemon_errand reading; /* the first one's command line: that needs its memory's lock */
+    int64_t reading_until;
+
+    /* Of the run under way. */
+    struct mr_target first;
+    struct mr_watch *watch;
+    struct mr_archive *archive;
+    struct mr_archive_run *recording; /* NULL if there is none */
+};
+
+int daemon_target_new(struct daemon_target **target, const struct daemon_target_config *config,
+                      struct daemon_commons *commons)
+{
+    MR_CLEANUP(daemon_target_freep) struct daemon_target *made = malloc(sizeof(*made));
+
+    if (!made)
+        return -ENOMEM;
+    *made = (struct daemon_target){.config = *config, .commons = commons};
+
+    int result = mr_meter_new(&made->meter, commons->meters, config->name);
+    if (result < 0)
+        return result;
+    *target = made;
+    made = NULL;
+    return 0;
+}
+
+const char *daemon_target_name(const struct daemon_target *target)
+{
+    return target->config.name;
+}
+
+/* Every scan meets the same failure again, and each is counted, but it is said once. */
+static void complain(struct daemon_target *target, int failure, const char *message)
+{
+    if (failure == -ESRCH)
+        return;
+    mr_meter_count(target->meter, MR_MISHAP_WATCH, 1);
+    if (failure != target->complaint)
+        mr_log(MR_LOG_ERROR, "%s: %s", target->config.name, message);
+    target->complaint = failure;
+}
+
+static void complain_of_errno(struct daemon_target *target, int failure)
+{
+    struct mr_error error;
+
+    mr_error_set_errno(&error, failure, "cannot watch it");
+    complain(target, failure, error.message);
+}
+
+static int take_event(void *context, const struct mr_event *event)
+{
+    struct daemon_target *target = context;
+    const struct mr_sink meter = mr_meter_sink(target->meter);
+
+    if (event->kind == MR_EVENT_WARNING)
+        mr_log(MR_LOG_WARNING, "%s: %s", target->config.name, event->warning->message);
+    if (target->recording) {
+        const struct mr_sink recording = mr_archive_run_sink(target->recording);
+
+        (void)recording.take(recording.context, event);
+    }
+    return meter.take(meter.context, event);
+}
+
+static void count_write_errors(struct daemon_target *target)
+{
+    const uint64_t errors = target->recording ? mr_archive_run_take_errors(target->recording) : 0;
+
+    if (errors)
+        mr_meter_count(target->meter, MR_MISHAP_WRITE, errors);
+}
+
+static void end_run(struct daemon_target *target)
+{
+    daemon_errand_close(&target->reading);
+    if (!target->watch)
+        return;
+
+    const int failure = mr_watch_failure(target->watch);
+    const struct mr_end end = {
+        .outcome = failure ? MR_OUTCOME_ERROR : MR_OUTCOME_OK,
+        .exit_code = -1,
+    };
+
+    if (failure)
+        complain_of_errno(target, failure);
+    mr_watch_end(target->watch, end);
+    mr_watch_freep(&target->watch);
+    count_write_errors(target);
+    mr_archive_run_freep(&target->recording);
+}
+
+void daemon_target_freep(struct daemon_target **target)
+{
+    if (!*target)
+        return;
+    end_run(*target);
+    mr_meter_freep(&(*target)->meter);
+    mr_target_free(&(*target)->first);
+    free((*target)->recruits.items);
+    mr_freep(target);
+}
+
+static struct mr_archive *wanted_archive(const struct daemon_target *target)
+{
+    return target->config.record ? target->commons->archive : NULL;
+}
+
+static void begin_run(struct daemon_target *target, pid_t pid)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = target};
+    const struct mr_watch_options options = {
+        .pid = pid,
+        .sampling = target->config.sampling,
+        .upkeep = target->config.upkeep,
+        .crowd = &target->commons->crowd,
+        .known_command = pid == target->first.pid ? target->first.command : NULL,
+        .sink = {take_event, target},
+    };
+    struct mr_error error;
+
+    int result = mr_watch_new(&target->watch, &options, &error);
+    if (result < 0) {
+        complain(target, result, error.message);
+        return;
+    }
+    target->archive = wanted_archive(target);
+    if (epoll_ctl(target->commons->epoll_fd, EPOLL_CTL_ADD, mr_watch_fd(target->watch), &event) < 0)
+        result = -errno;
+    else if (target->archive)
+        result = mr_archive_run_new(&target->recording, target->archive, target->config.name);
+    if (result < 0) {
+        mr_watch_freep(&target->watch);
+        complain_of_errno(target, result);
+        return;
+    }
+    (void)mr_watch_start(target->watch);
+    target->complaint = 0;
+    mr_log(MR_LOG_INFO, "%s: watching process %d", target->config.name, pid);
+}
+
+static void adopt(struct daemon_target *target, pid_t pid)
+{
+    struct mr_error error;
+    const int result = mr_watch_adopt(target->watch, pid, &error);
+
+    if (result < 0)
+        complain(target, result, error.message);
+}
+
+static void enlist_recruits(struct daemon_target *target)
+{
+    MR_FOR_EACH(pid, &target->recruits) {
+        if (target->watch)
+            adopt(target, *pid);
+        else
+            begin_run(target, *pid);
+    }
+    if (target->watch)
+        mr_watch_tick(target->watch);
+}
+
+static void add_recruit(struct daemon_target *target, pid_t pid)
+{
+    pid_t *recruit = MR_PUSH(&target->recruits);
+
+    if (recruit)
+        *recruit = pid;
+    else
+        complain_of_errno(target, -ENOMEM);
+}
+
+/* The members, and not the matches: an orphan that does not match itself would be lost. */
+static void recruit_members(struct daemon_target *target)
+{
+    pid_t pid;
+
+    for (size_t i = 0; (pid = mr_watch_member(target->watch, i)); i++) {
+        add_recruit(target, pid);
+        if (pid == target->first.pid && target->recruits.count == i + 1) {
+            target->recruits.items[i] = target->recruits.items[0];
+            target->recruits.items[0] = pid;
+        }
+    }
+}
+
+void daemon_target_configure(struct daemon_target *target,
+                             const struct daemon_target_config *config)
+{
+    const bool same_settings = daemon_target_config_equal(&target->config, config);
+    const bool same_processes = daemon_match_equal(&target->config.match, &config->match) &&
+                                target->config.sampling.children == config->sampling.children;
+
+    target->config = *config;
+    if (same_settings && (!target->watch || target->archive == wanted_archive(target)))
+        return;
+    target->recruits.count = 0;
+    if (target->watch && same_processes)
+        recruit_members(target);
+    end_run(target);
+    enlist_recruits(target);
+}
+
+static void read_command(void *context)
+{
+    MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
+    struct mr_target *first = context;
+
+    if (mr_process_open(&process, first->pid, NULL) == 0)
+        (void)mr_process_peek_command(&process, first);
+}
+
+static void free_command(void *context)
+{
+    mr_target_free(context);
+    free(context);
+}
+
+static void begin_reading(struct daemon_target *target, pid_t pid)
+{
+    struct mr_target *first = calloc(1, sizeof(*first));
+
+    if (first)
+        first->pid = pid;
+
+    const int result =
+        daemon_errand_start(&target->reading, (struct mr_job){read_command, free_command, first},
+                            target->commons->epoll_fd, target);
+    if (result < 0)
+        complain_of_errno(target, result);
+    target->reading_until = mr_clock_now() + COMMAND_PATIENCE;
+}
+
+static void tick_reading(struct daemon_target *target)
+{
+    const bool done = daemon_errand_collect(&target->reading);
+    struct mr_target *read = target->reading.context;
+
+    if (!done && mr_clock_now() < target->reading_until)
+        return;
+    mr_target_free(&target->first);
+    target->first = done ? *read : (struct mr_target){0};
+    if (done)
+        read->command = NULL;
+    daemon_errand_close(&target->reading);
+    enlist_recruits(target);
+}
+
+void daemon_target_tick(struct daemon_target *target)
+{
+    if (target->reading.worker)
+        tick_reading(target);
+    else if (target->watch)
+        mr_watch_tick(target->watch);
+    if (!target->watch)
+        return;
+
+    count_write_errors(target);
+    if (mr_watch_is_empty(target->watch))
+        mr_log(MR_LOG_INFO, "%s: its last process has exited", target->config.name);
+    if (mr_watch_is_empty(target->watch) || mr_watch_failure(target->watch))
+        end_run(target);
+}
+
+void daemon_target_offer(struct daemon_target *target, const struct daemon_found *found)
+{
+    if (found->problem)
+        mr_log(MR_LOG_WARNING, "%s: %s", target->config.name, found->problem);
+    if (found->failing)
+        mr_meter_count(target->meter, MR_MISHAP_WATCH, 1);
+    if (target->reading.worker)
+        return;
+    if (target->watch) {
+        MR_FOR_EACH(pid, found)
+            adopt(target, *pid);
+        return;
+    }
+    target->recruits.count = 0;
+    MR_FOR_EACH(pid, found)
+        add_recruit(target, *pid);
+    if (target->recruits.count > 0)
+        begin_reading(target, target->recruits.items[0]);
+}
+
+int64_t daemon_target_deadline(const struct daemon_target *target)
+{
+    if (target->reading.worker)
+        return target->reading_until;
+    return target->watch ? mr_watch_deadline(target->watch) : INT64_MAX;
+}

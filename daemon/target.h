@@ -1,0 +1,36 @@
+/*
+ * One section of the config, through all its runs. A run is one watch of all its processes, from
+ * the first that is found until the last has gone. No call waits for a process or for the disk.
+ */
+#pragma once
+
+#include "archive.h"
+#include "finder.h"
+#include "meter.h"
+#include "run/crowd.h"
+
+/* What all targets use. It must outlive them. */
+struct daemon_commons {
+    int epoll_fd; /* an event whose pointer is a target asks for its tick */
+    struct mr_crowd crowd;
+    struct mr_meters *meters;
+    struct mr_archive *archive; /* or NULL */
+};
+
+struct daemon_target;
+
+int daemon_target_new(struct daemon_target **target, const struct daemon_target_config *config,
+                      struct daemon_commons *commons);
+void daemon_target_freep(struct daemon_target **target); /* ends its run */
+
+const char *daemon_target_name(const struct daemon_target *target);
+
+/* If the settings or the archive have changed, the run ends and the next takes its processes. */
+void daemon_target_configure(struct daemon_target *target,
+                             const struct daemon_target_config *config);
+
+/* Begins a run with these processes, or adds them to the one under way. */
+void daemon_target_offer(struct daemon_target *target, const struct daemon_found *found);
+
+int64_t daemon_target_deadline(const struct daemon_target *target); /* or INT64_MAX */
+void daemon_target_tick(struct daemon_target *target);
