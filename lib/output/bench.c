@@ -227,13 +227,12 @@ static void add_json_row(const struct summary *summary, const char *name, enum m
 {
     cJSON *object = mr_json_object(summary->json, NULL);
 
-    (void)unit;
     mr_json_string(object, "name", name);
     mr_json_integer(object, "count", (int64_t)spread->count);
-    mr_json_number(object, "mean", spread->mean);
-    mr_json_number(object, "deviation", spread->deviation);
-    mr_json_number(object, "min", spread->min);
-    mr_json_number(object, "max", spread->max);
+    mr_output_json_amount(object, "mean", unit, spread->mean);
+    mr_output_json_amount(object, "deviation", unit, spread->deviation);
+    mr_output_json_amount(object, "min", unit, spread->min);
+    mr_output_json_amount(object, "max", unit, spread->max);
 }
 
 /* As they were written: a report that has been read back holds only what comparisons need. */

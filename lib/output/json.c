@@ -1,6 +1,7 @@
 #include "output/json.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "base/array.h"
@@ -43,6 +44,14 @@ void mr_output_json_target(cJSON *root, const struct mr_target *target)
 cJSON *mr_output_json_categories(cJSON *parent, bool classified)
 {
     return classified ? mr_json_object(parent, "categories") : mr_json_null(parent, "categories");
+}
+
+void mr_output_json_amount(cJSON *parent, const char *key, enum mr_unit unit, double value)
+{
+    if (unit == MR_UNIT_BYTES && fabs(value) < 0x1p62)
+        mr_json_integer(parent, key, llround(value));
+    else
+        mr_json_number(parent, key, value);
 }
 
 void mr_output_json_warnings(cJSON *root, const struct mr_warnings *warnings)

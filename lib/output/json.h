@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "model/figure.h"
 #include "model/snapshot.h"
 
 struct mr_report;
@@ -15,6 +16,9 @@ int mr_output_snapshot_json(struct mr_buffer *out, const struct mr_snapshot *sna
 cJSON *mr_output_json_begin(const char *schema);
 void mr_output_json_target(cJSON *root, const struct mr_target *target);
 void mr_output_json_warnings(cJSON *root, const struct mr_warnings *warnings);
+
+/* A figure in any unit. Bytes are rounded to an integer, and NaN gives null. */
+void mr_output_json_amount(cJSON *parent, const char *key, enum mr_unit unit, double value);
 
 /* An object, or null if nothing was classified: an empty one would say that nothing has memory. */
 cJSON *mr_output_json_categories(cJSON *parent, bool classified);

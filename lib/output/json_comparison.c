@@ -12,14 +12,6 @@ static const char *const unit_names[] = {
     [MR_UNIT_SCORE] = "score",
 };
 
-static void add_amount(cJSON *parent, const char *key, enum mr_unit unit, double value)
-{
-    if (unit == MR_UNIT_BYTES && fabs(value) < 0x1p62)
-        mr_json_integer(parent, key, llround(value));
-    else
-        mr_json_number(parent, key, value);
-}
-
 static void add_runs_wanted(cJSON *parent, size_t more_runs)
 {
     if (more_runs > 0)
@@ -44,20 +36,20 @@ static void add_change(cJSON *list, const struct mr_change *change)
 
     mr_json_string(object, "name", mr_figure_name(&change->figure).text);
     mr_json_string(object, "unit", unit_names[unit]);
-    add_amount(object, "base", unit, change->base.mean);
-    add_amount(object, "new", unit, change->new.mean);
+    mr_output_json_amount(object, "base", unit, change->base.mean);
+    mr_output_json_amount(object, "new", unit, change->new.mean);
 
     mr_json_number(object, "change", change->difference == 0 ? 0 : change->difference / base);
     pair = add_pair(object, "interval", change->low / base);
     mr_json_number(pair, NULL, change->low / base);
     mr_json_number(pair, NULL, change->high / base);
 
-    add_amount(object, "difference", unit, change->difference);
+    mr_output_json_amount(object, "difference", unit, change->difference);
     pair = add_pair(object, "difference_interval", change->low);
-    add_amount(pair, NULL, unit, change->low);
-    add_amount(pair, NULL, unit, change->high);
+    mr_output_json_amount(pair, NULL, unit, change->low);
+    mr_output_json_amount(pair, NULL, unit, change->high);
 
-    add_amount(object, "threshold", unit, change->threshold);
+    mr_output_json_amount(object, "threshold", unit, change->threshold);
     mr_json_bool(object, "gate", change->gates);
     mr_json_string(object, "verdict", mr_verdict_names[change->verdict]);
     add_runs_wanted(object, change->more_runs);
