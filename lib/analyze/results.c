@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "record/recording_reader.h"
+#include "record/segments.h"
 
 #define WHAT_WOULD_DO \
     "give a report (from --json), a recording (from -o), a bench file, or a folder of them"
@@ -66,6 +67,26 @@ static int read_recording(struct mr_runs *runs, struct mr_lines *lines, const ch
     if (mr_analysis_new(&analysis) == 0) {
         int r = mr_recording_read_lines(lines, mr_analysis_sink(analysis), error);
 
+        if (r < 0 || mr_analysis_report(analysis, report) == 0)
+            return r;
+    }
+    return mr_error_set_errno(error, -ENOMEM, "cannot read %s", path);
+}
+
+/* The folder of a daemon's run is one run, however many files it has. */
+static int read_segments(struct mr_runs *runs, const char *path, struct mr_error *error)
+{
+    MR_CLEANUP(mr_analysis_freep) struct mr_analysis *analysis = NULL;
+    MR_CLEANUP(mr_segments_free) struct mr_segments segments = {0};
+    struct mr_report *report = add_run(runs, path, error);
+
+    if (!report)
+        return -E2BIG;
+    if (mr_analysis_new(&analysis) == 0) {
+        int r = mr_segments_find(&segments, (char *[]){(char *)path, NULL}, error);
+
+        if (r == 0)
+            r = mr_segments_read(&segments, mr_analysis_sink(analysis), error);
         if (r < 0 || mr_analysis_report(analysis, report) == 0)
             return r;
     }
@@ -212,6 +233,9 @@ static int read_entry(struct mr_runs *runs, size_t first, const char *folder, co
 
 int mr_results_read(struct mr_runs *runs, const char *path, struct mr_error *error)
 {
+    if (mr_segments_are_in(path))
+        return read_segments(runs, path, error);
+
     struct dirent **entries = NULL;
     const size_t first = runs->count;
     const int count = strcmp(path, "-") == 0 ? -1 : scandir(path, &entries, NULL, versionsort);

@@ -10,7 +10,8 @@
 
 /*
  * Appends the runs in `path`, at least one; "-" is standard input. In a folder, files that are
- * something else are passed over, and so is a second file of the same run.
+ * something else are passed over, and so is a second file of the same run. A folder of the
+ * daemon's is one run, as in mr_segments_find().
  */
 int mr_results_read(struct mr_runs *runs, const char *path, struct mr_error *error);
 
