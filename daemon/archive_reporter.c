@@ -1,7 +1,6 @@
 #include "archive_reporter.h"
 
 #include <errno.h>
-#include <malloc.h>
 #include <string.h>
 
 #include "analyze/analysis.h"
@@ -169,9 +168,5 @@ int mr_reporter_finish(struct mr_reporter *reporter)
                replay->result < 0 ? replay->error.message : strerror(-result));
     mr_buffer_free(&replay->path);
     mr_buffer_free(&replay->json);
-
-    /* An analysis is the largest thing that the daemon ever holds. */
-    if (reporter->queued == 0)
-        malloc_trim(0);
     return result;
 }

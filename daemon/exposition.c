@@ -118,6 +118,16 @@ static void put_cost(struct mr_buffer *out)
                 "The most descriptors that the daemon may open.");
 }
 
+static void put_archive(struct mr_buffer *out, const struct mr_archive_counts *archive)
+{
+    put_own(out, "daemon_kept_bytes", mr_family_value(archive->kept_bytes),
+            "The recordings and reports under state_dir, as keep_size counts them.");
+    put_own(out, "daemon_write_errors_total", (double)archive->write_errors,
+            "Segments and reports that could not be written in full.");
+    put_own(out, "daemon_dropped_events_total", (double)archive->dropped_events,
+            "Samples and other events that came while their recording was paused.");
+}
+
 static void put_daemon(struct mr_buffer *out, const struct mr_daemon_readout *daemon)
 {
     put_head(out, "build_info", "Always 1; the label has the daemon's version.");
@@ -147,6 +157,8 @@ int mr_exposition_write(struct mr_buffer *out, struct mr_meters *meters)
             put_target(&section, &readout.items[i]);
     }
     put_daemon(out, &readout.daemon);
+    if (readout.daemon.has_archive)
+        put_archive(out, &readout.daemon.archive);
     put_cost(out);
     return out->failed ? -ENOMEM : 0;
 }

@@ -77,6 +77,15 @@ static void tidy(struct loop *loop, int64_t now)
 #endif
 }
 
+static void note_archive(const struct daemon_commons *commons)
+{
+    struct mr_archive_counts counts;
+
+    if (commons->archive)
+        counts = mr_archive_counts(commons->archive);
+    mr_meters_note_archive(commons->meters, commons->archive ? &counts : NULL);
+}
+
 static int milliseconds_until(int64_t deadline)
 {
     const int64_t left = deadline - mr_clock_now();
@@ -92,6 +101,7 @@ static int turn(struct loop *loop)
     bool own = false;
 
     tidy(loop, now);
+    note_archive(&settings->commons);
     mr_crowd_tick(&settings->commons.crowd, now);
 
     const int timeout = milliseconds_until(daemon_roster_tick(&settings->roster, now));

@@ -345,6 +345,15 @@ void mr_meters_note_reload(struct mr_meters *meters, bool succeeded)
     pthread_mutex_unlock(&meters->lock);
 }
 
+void mr_meters_note_archive(struct mr_meters *meters, const struct mr_archive_counts *counts)
+{
+    pthread_mutex_lock(&meters->lock);
+    meters->daemon.has_archive = counts != NULL;
+    if (counts)
+        meters->daemon.archive = *counts;
+    pthread_mutex_unlock(&meters->lock);
+}
+
 void mr_meters_note_textfile_error(struct mr_meters *meters)
 {
     pthread_mutex_lock(&meters->lock);

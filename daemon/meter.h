@@ -14,6 +14,11 @@ void mr_meters_freep(struct mr_meters **meters); /* after its meters, the server
 
 void mr_meters_note_reload(struct mr_meters *meters, bool succeeded);
 
+struct mr_archive_counts;
+
+/* NULL if there is no archive. */
+void mr_meters_note_archive(struct mr_meters *meters, const struct mr_archive_counts *counts);
+
 /* `name` is copied. It is the label `target`, so no two meters may have the same. */
 int mr_meter_new(struct mr_meter **meter, struct mr_meters *meters, const char *name);
 void mr_meter_freep(struct mr_meter **meter);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyze/ledger.h"
+#include "archive.h"
 #include "area.h"
 #include "meter.h"
 
@@ -38,6 +39,8 @@ struct mr_daemon_readout {
     uint64_t reloads, failed_reloads;
     bool last_reload_failed;
     uint64_t textfile_errors;
+    bool has_archive;
+    struct mr_archive_counts archive;
 };
 
 /* Zero it to start. */
