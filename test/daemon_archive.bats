@@ -56,7 +56,7 @@ record_run() {
         cmp folder.out files.out
     done
     memrecorder compare "$RUN" "$RUN/report.json" --json comparison.json >/dev/null
-    assert_json comparison.json '[.. | .runs? | numbers] | unique == [1]'
+    assert_json comparison.json '.base.run_count == 1' '.verdict == "unchanged"'
 }
 
 @test "report copes with segments that are gone, cut off or alone" {
@@ -124,7 +124,7 @@ record_run() {
     start_api
     start_daemon
     wait_until has 1 'state/api/*/00001?.jsonl'
-    assert_metric daemon_kept_bytes '> 0 && value <= 32768'
+    await_metric daemon_kept_bytes '> 0 && value <= 32768'
     stop_daemon
     run ! has 1 'state/api/*/000001.jsonl'
     (($(find state -type f -printf '%s\n' | awk '{ sum += $1 } END { print sum }') <= 32768))
@@ -155,7 +155,7 @@ its_state() {
     await_metric 'daemon_dropped_events_total' '> 20'
     advance
     await_metric 'rss_bytes api' '> 64 * MiB'
-    assert_equal "$(scrape | awk '/^memrecorder_.*target="api".*"write"/ { print $2 }')" 1
+    assert_metric 'recording_write_errors_total api' '== 1'
 
     rm "$(its_state)/filler"
     await_log 'has room again'
