@@ -165,6 +165,17 @@ static int begin_section(struct reader *reader, char *text)
                                   &reader->cause);
 }
 
+static const char *kind_with_key(const struct reader *reader, const char *name)
+{
+    for (size_t i = 0; i < reader->section_count; i++) {
+        const struct mr_ini_section *section = &reader->sections[i];
+
+        if (mr_ini_choose(name, "key", section->keys, section->key_count, NULL) >= 0)
+            return section->kind;
+    }
+    return NULL;
+}
+
 static int take_value(struct reader *reader, const char *name)
 {
     const struct mr_ini_section *section = reader->section;
@@ -173,8 +184,11 @@ static int take_value(struct reader *reader, const char *name)
         return mr_error_set(&reader->cause, -EBADMSG, "'%s' comes before any [%s] heading", name,
                             reader->sections[0].kind);
     int key = mr_ini_choose(name, "key", section->keys, section->key_count, &reader->cause);
-    if (key < 0)
-        return key;
+    if (key < 0) {
+        const char *kind = kind_with_key(reader, name);
+
+        return kind ? mr_error_set(&reader->cause, key, "'%s' belongs in [%s]", name, kind) : key;
+    }
     if (reader->given & UINT64_C(1) << key)
         return mr_error_set(&reader->cause, -EBADMSG, "'%s' is given twice in one section", name);
     reader->given |= UINT64_C(1) << key;
