@@ -12,7 +12,8 @@ struct daemon_resident {
     bool is_unread;      /* it has run since the finder last cleared this */
 
     /* Private. */
-    bool has_status, is_live;
+    bool has_clock, has_status, is_live;
+    clockid_t clock;
     pid_t parent;
     uid_t user;
     uint32_t last_seen, parent_seen;
@@ -35,6 +36,10 @@ struct daemon_census {
     struct daemon_resident *items; /* by pid */
     size_t count, capacity;
     uint32_t scan; /* from 1 */
+
+    /* Private. */
+    pid_t last_pid, earlier_pid; /* given out by the last scan, and by the one before */
+    uint64_t forks;
 };
 
 int daemon_census_take(struct daemon_census *census);

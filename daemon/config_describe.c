@@ -1,6 +1,9 @@
 /* What --check prints. */
 #include "config.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "base/array.h"
 #include "base/text.h"
 #include "classify/rules.h"
@@ -11,6 +14,16 @@ static void put_escaped(struct mr_buffer *out, const char *before, const char *t
     mr_buffer_puts(out, before);
     mr_text_escape(out, text);
     mr_buffer_puts(out, after);
+}
+
+static struct mr_units_text age_text(int64_t age)
+{
+    const int64_t day = MR_SECOND * 24 * 3600;
+    struct mr_units_text out = mr_units_duration(age);
+
+    if (age > day && age % day == 0)
+        (void)snprintf(out.text, sizeof(out.text), "%" PRId64 " days", age / day);
+    return out;
 }
 
 static void describe_disclaim(const struct mr_upkeep *upkeep, struct mr_buffer *out)
@@ -74,10 +87,9 @@ void daemon_config_describe(const struct daemon_config *config, struct mr_buffer
 
     if (config->state_dir) {
         put_escaped(out, "recordings: ", config->state_dir, "");
-        mr_buffer_printf(
-            out, ", up to %s and %s, in segments of %s or %s\n",
-            mr_units_size(caps->keep_size).text, mr_units_duration(caps->keep_age).text,
-            mr_units_size(caps->segment_size).text, mr_units_duration(caps->segment_age).text);
+        mr_buffer_printf(out, ", up to %s and %s, in segments of %s or %s\n",
+                         mr_units_size(caps->keep_size).text, age_text(caps->keep_age).text,
+                         mr_units_size(caps->segment_size).text, age_text(caps->segment_age).text);
     } else {
         mr_buffer_puts(out, "recordings: none, as there is no state_dir\n");
     }

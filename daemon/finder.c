@@ -175,8 +175,11 @@ static void ask_commands(struct daemon_finder *finder)
 
 static void ask_pidfile(struct daemon_finder *finder, struct quarry *quarry)
 {
+    const struct daemon_resident *claimed = daemon_census_find(&finder->census, quarry->claim.pid);
     const struct daemon_inquiry inquiry = {
         .run = daemon_inquire_pidfile,
+        .scan = finder->census.scan,
+        .is_same_process = claimed && claimed->first_seen <= quarry->claim.scan,
         .path = quarry->match.text,
         .target = (size_t)(quarry - finder->quarries),
         .any_owner = quarry->match.user != DAEMON_ANY_USER,

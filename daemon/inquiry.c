@@ -141,6 +141,12 @@ static int read_pidfile(struct daemon_inquiry *inquiry, struct daemon_claim befo
 
     if (pid <= 0)
         return pid == 0 || pid == -ENOENT ? 0 : refuse_file(inquiry, pid);
+    const bool is_as_before = pid == before.pid && nanoseconds(file.st_mtim) == before.written;
+    if (is_as_before && inquiry->is_same_process) {
+        inquiry->claim = before;
+        return 0;
+    }
+
     const int result = mr_process_open(&process, pid, &cause);
     if (result < 0 && result != -ESRCH) {
         mr_buffer_printf(&inquiry->text, "the pidfile %s: %s", inquiry->path, cause.message);
@@ -149,8 +155,12 @@ static int read_pidfile(struct daemon_inquiry *inquiry, struct daemon_claim befo
     if (result < 0 || mr_stat_read(&process, &stat) < 0 || fstat(process.dir_fd, &folder) < 0)
         return 0;
 
-    const struct daemon_claim claim = {pid, stat.start_ticks, nanoseconds(file.st_mtim)};
-    const bool is_as_before = pid == before.pid && claim.written == before.written;
+    const struct daemon_claim claim = {
+        .pid = pid,
+        .scan = inquiry->scan,
+        .start_ticks = stat.start_ticks,
+        .written = nanoseconds(file.st_mtim),
+    };
 
     /* What held once is not judged by the wall clock again, which may have been set since. */
     if (is_as_before ? claim.start_ticks != before.start_ticks

@@ -22,17 +22,19 @@ struct daemon_image {
 /* A pidfile, and the process that it was found to be about. */
 struct daemon_claim {
     pid_t pid;
+    uint32_t scan; /* in which that was found */
     uint64_t start_ticks;
     int64_t written; /* on the wall clock */
 };
 
 struct daemon_inquiry {
     void (*run)(struct daemon_inquiry *inquiry);
-    pid_t pid;        /* for a command line */
-    uint32_t scan;    /* in which that was asked for */
-    const char *path; /* for a pidfile; it lives until exit */
-    size_t target;    /* whose pidfile it is */
-    bool any_owner;   /* the pidfile may name another user's process */
+    uint32_t scan;
+    pid_t pid;            /* for a command line */
+    const char *path;     /* for a pidfile; it lives until exit */
+    size_t target;        /* whose pidfile it is */
+    bool is_same_process; /* the claim's pid has not changed hands */
+    bool any_owner;       /* the pidfile may name another user's process */
 
     /* What was known before; and afterwards, what is. */
     struct daemon_image image;
