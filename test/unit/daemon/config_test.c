@@ -35,8 +35,9 @@ static struct daemon_target_config target_with(const char *setting, const char *
 {
     char text[256];
 
-    (void)snprintf(text, sizeof(text), "[daemon]\nstate_dir=/s\n[target a]\nname=x\ndisclaim=heap\n%s%s",
-                   setting, value);
+    (void)snprintf(text, sizeof(text),
+                   "[daemon]\nstate_dir=/s\n[target a]\nname=x\ndisclaim=heap\n%s%s", setting,
+                   value);
     MR_CLEANUP(daemon_config_free) struct daemon_config config = load(text);
     return *daemon_config_find(&config, "a");
 }
@@ -48,9 +49,18 @@ static bool same(struct daemon_target_config a, struct daemon_target_config b)
 
 static void each_setting_counts_for_a_reload(void **state)
 {
-    static const char *const settings[] = {"user=7", "interval=1s", "detail=full", "children=no",
-        "record=no", "disclaim_owner=libz", "disclaim_every=1s", "disclaim_after=1s", "disclaim_rate=1M",
-        "disclaim_gentle=yes", "disclaim_split_huge=yes", "trim_every=1s"};
+    static const char *const settings[] = {"user=7",
+                                           "interval=1s",
+                                           "detail=full",
+                                           "children=no",
+                                           "record=no",
+                                           "disclaim_owner=libz",
+                                           "disclaim_every=1s",
+                                           "disclaim_after=1s",
+                                           "disclaim_rate=1M",
+                                           "disclaim_gentle=yes",
+                                           "disclaim_split_huge=yes",
+                                           "trim_every=1s"};
 
     (void)state;
     for (size_t i = 0; i < MR_COUNT_OF(settings); i++) {
@@ -58,7 +68,8 @@ static void each_setting_counts_for_a_reload(void **state)
         assert_false(same(target_with(settings[i], ""), target_with("", "")));
     }
     assert_true(same(target_with("interval=", "5000ms"), target_with("", "")));
-    assert_false(same(target_with("disclaim_owner=", "liba"), target_with("disclaim_owner=", "libb")));
+    assert_false(
+        same(target_with("disclaim_owner=", "liba"), target_with("disclaim_owner=", "libb")));
 }
 
 static void rules_are_compared_by_content(void **state)

@@ -22,8 +22,10 @@ static void compose(char *text, const char *const pieces[], size_t count, unsign
 
 static void the_shortcuts_change_no_answer(void **state)
 {
-    static const char *const tokens[] = {"a", "b", "ab", " ", ".", "\\.", "*", "+", "?", "{0}", "{1,2}",
-        "|", "(", ")", "^", "$", "[ab]", "[]|(]", "[^[:space:]]", "\\(", "\\w", "\\<", "]", "}"};
+    static const char *const tokens[] = {
+        "a",    "b",     "ab",           " ",   ".",   "\\.", "*", "+",
+        "?",    "{0}",   "{1,2}",        "|",   "(",   ")",   "^", "$",
+        "[ab]", "[]|(]", "[^[:space:]]", "\\(", "\\w", "\\<", "]", "}"};
     static const char *const bytes[] = {"a", "b", "ab", " ", ".", "(", "]", "}", "\xff"};
     unsigned matches = 0, literals = 0;
 
