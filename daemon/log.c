@@ -17,7 +17,7 @@
 
 #define WINDOW (60 * MR_SECOND)
 #define BURST 10
-#define KINDS 256
+#define KINDS 1024
 
 /* Messages of one wording. */
 struct kind {

@@ -180,7 +180,8 @@ void daemon_settings_reload(struct daemon_settings *settings)
 
     struct change *change = malloc(sizeof(*change));
     if (change)
-        *change = (struct change){.path = settings->path, .old_state_dir = settings->config.state_dir};
+        *change =
+            (struct change){.path = settings->path, .old_state_dir = settings->config.state_dir};
 
     const int result =
         daemon_errand_start(&settings->loading, (struct mr_job){load, free_change, change},

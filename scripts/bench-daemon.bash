@@ -14,7 +14,7 @@ daemon_start() {
     {
         printf '%s\n' '[daemon]' 'listen = 127.0.0.1:0' "state_dir = $daemon_dir/state"
         for ((i = 1; i <= $2; i++)); do
-            printf '%s\n' "[target t$i]" "name = ^actor name=$1-$$-$i[[:space:]]" 'interval = 5s'
+            printf '%s\n' "[target t$i]" "name = ^actor name=$1-$$-${i}[[:space:]]" 'interval = 5s'
         done
     } >"$daemon_dir/config"
     : >"$daemon_dir/log"

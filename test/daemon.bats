@@ -209,6 +209,19 @@ has_reports() {
     stop_daemon
 }
 
+@test "a process that has the tracker is trimmed, and its blocks stay intact" {
+    need_root
+    start_subject env "LD_PRELOAD=$BUILD/libmemrecorder-track.so" spender busy
+    echo "$SUBJECT" >pid
+    printf '%s\n' '[target api]' "pidfile = $SCRATCH/pid" 'interval = 100ms' 'trim_every = 100ms' \
+        'disclaim_after = 100ms' | daemon_config
+    start_daemon
+    await_metric 'trim_released_bytes_total api' '> 48 * MiB'
+    stop_daemon
+    advance
+    await intact
+}
+
 @test "the service manager hears of readiness, a reload and the stop" {
     need python3
     start_subject python3 -uc 'import socket

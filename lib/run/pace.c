@@ -115,12 +115,6 @@ bool mr_pace_take_extra(struct mr_pace *pace, int64_t now)
     return true;
 }
 
-bool mr_pace_begin_heavy(struct mr_pace *pace, int64_t now)
-{
-    pace->heavy_rss = pace->light_rss;
-    return pace->sampling.detail != MR_DETAIL_AUTO || now >= pace->paid_until;
-}
-
 static double light_demand(const struct mr_pace *pace)
 {
     return pace->light_period ? (double)pace->light_cost / (double)pace->light_period : 0;
@@ -140,6 +134,19 @@ static double heavy_budget(const struct mr_pace *pace)
     return MR_MAX(*pace->share - light_demand(pace), *pace->share / 2);
 }
 
+bool mr_pace_begin_heavy(struct mr_pace *pace, int64_t now)
+{
+    const double budget = heavy_budget(pace);
+
+    /* A share changes with the crowd and with a reload, and what is owed is paid at the new one. */
+    if (pace->share && now < pace->paid_until)
+        pace->paid_until =
+            now + time_to_earn((int64_t)((double)(pace->paid_until - now) * pace->paid_at), budget);
+    pace->paid_at = budget;
+    pace->heavy_rss = pace->light_rss;
+    return pace->sampling.detail != MR_DETAIL_AUTO || now >= pace->paid_until;
+}
+
 void mr_pace_charge_heavy(struct mr_pace *pace, int64_t began, int64_t cpu)
 {
     pace->spent += cpu;
@@ -148,6 +155,7 @@ void mr_pace_charge_heavy(struct mr_pace *pace, int64_t began, int64_t cpu)
     /* The first interval reads symbols and tables that later samples only use. */
     if (began < pace->sampling.interval)
         return;
+    pace->paid_at = heavy_budget(pace);
     pace->paid_until =
-        MR_MAX(pace->paid_until, began - SAVINGS_MAX) + time_to_earn(cpu, heavy_budget(pace));
+        MR_MAX(pace->paid_until, began - SAVINGS_MAX) + time_to_earn(cpu, pace->paid_at);
 }

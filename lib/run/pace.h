@@ -38,6 +38,7 @@ struct mr_pace {
     int64_t light_cost, heavy_cost; /* moving averages */
     uint64_t light_rss, heavy_rss;
     int64_t paid_until; /* when the budget has earned what heavy samples have spent */
+    double paid_at;     /* the budget that this was reckoned with */
 };
 
 void mr_pace_start(struct mr_pace *pace, const struct mr_sampling *sampling, bool launched);

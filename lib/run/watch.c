@@ -312,12 +312,23 @@ static void sample_light(struct mr_watch *watch, int64_t now)
     mr_shortfall_of_light(&watch->stream, &watch->tree, &watch->pace);
 }
 
+/* In a crowd the results expire by turns, or all idle targets would be walked in one moment. */
+static int64_t oldest_reusable(const struct mr_watch *watch, int64_t now)
+{
+    int64_t interval = watch->options.sampling.interval;
+    int64_t number = now / interval;
+
+    if (!watch->options.crowd)
+        return now - REUSE_INTERVALS * interval;
+    return (number - (number + watch->options.pid) % REUSE_INTERVALS - 1) * interval;
+}
+
 static void begin_heavy(struct mr_watch *watch, int64_t now, bool whatever_the_cost)
 {
     int64_t interval = watch->options.sampling.interval;
     struct mr_heavy_request request = {
         .time = now / interval * interval,
-        .oldest = now - REUSE_INTERVALS * interval,
+        .oldest = oldest_reusable(watch, now),
         .frugal = watch->options.crowd != NULL,
         .reuse_only = !mr_pace_begin_heavy(&watch->pace, now) && !whatever_the_cost,
     };

@@ -60,11 +60,28 @@ static void one_target_may_have_what_the_others_leave(void **state)
     assert_float_equal(spent[0], 0.015, 1e-6);
 }
 
+static void a_raised_budget_shortens_a_wait_that_has_begun(void **state)
+{
+    const struct mr_sampling sampling = {.interval = MR_SECOND};
+    double share = 0.0001;
+    struct mr_pace pace;
+
+    (void)state;
+    mr_pace_start(&pace, &sampling, false);
+    pace.share = &share;
+    mr_pace_charge_heavy(&pace, MR_SECOND, 100 * MS);
+    assert_false(mr_pace_begin_heavy(&pace, 100 * MR_SECOND));
+    share = 0.02;
+    assert_false(mr_pace_begin_heavy(&pace, 101 * MR_SECOND));
+    assert_true(mr_pace_begin_heavy(&pace, 106 * MR_SECOND));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(small_targets_get_every_walk_and_huge_ones_split_the_rest),
         cmocka_unit_test(one_target_may_have_what_the_others_leave),
+        cmocka_unit_test(a_raised_budget_shortens_a_wait_that_has_begun),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
