@@ -176,28 +176,39 @@ reuse_a_pid() {
     in_namespaces reuse_a_pid
 }
 
-# Bit 62 of an entry in pagemap. Field 48 of stat is where the arguments start.
+# Bit 62 of an entry in pagemap. Field 49 of stat is where the arguments end.
 arguments_are_swapped() {
-    local page=$(($(cut -d ' ' -f 48 "/proc/$1/stat") / $(getconf PAGESIZE)))
+    local page=$(($(cut -d ' ' -f 49 "/proc/$1/stat") / $(getconf PAGESIZE)))
     (($(dd if="/proc/$1/pagemap" bs=8 skip=$page count=1 status=none | od -An -t d8) >> 62 & 1))
 }
 
-# A second match shows that a scan has passed.
-@test "a command line in swap stays there, though its process runs" {
-    need_page_out
-    need_swap 16
-    daemon_config 'interval = 100ms' <<<"[target a]"$'\n'"name = $(tag a)"
-    start_subject actor ready stay
-    local sleeper=$SUBJECT
-    start_subject actor "name=$(tag a)" ready stay
-    start_daemon
-    await_metric 'target_up a' '== 1'
+# In a pid namespace, and without ps, which would read the command line itself.
+run_while_swapped() {
+    # The long argument keeps the last ones off the page of the stack in use.
+    actor "name=$(printf %0100000d 0)" ready stay >facts &
+    local sleeper=$! DAEMON_LOG=log
+    wait_until grep -q ready facts
+    actor name=wanted stay &
+    memrecorderd --config daemon.conf 2>log &
+    wait_until logged 'serving metrics'
+    find_metrics
+    wait_until metric_is 'processes a' '== 1'
 
     memrecorder disclaim --pid "$sleeper" --category thread_stacks
     arguments_are_swapped "$sleeper"
     kill -STOP "$sleeper"
     kill -CONT "$sleeper"
-    start_subject actor "name=$(tag a)" ready stay
-    await_metric 'processes a' '== 2'
+    # A second match shows that a scan has passed.
+    actor name=wanted stay &
+    wait_until metric_is 'processes a' '== 2'
     arguments_are_swapped "$sleeper"
+}
+
+@test "a command line in swap stays there, though its process runs" {
+    need curl
+    need_namespaces
+    need_page_out
+    need_swap 16
+    daemon_config 'interval = 100ms' <<<$'[target a]\nname = ^actor name=wanted'
+    in_namespaces run_while_swapped
 }
