@@ -156,6 +156,8 @@ static int refuse_other_input(int result, const struct mr_error *error)
     MR_CLEANUP(mr_buffer_free) struct mr_buffer formats = {0};
 
     fail_to_read(result, error);
+    if (result == -EISDIR)
+        cli_fail(CLI_USAGE, "of the daemon's recordings, give STATE_DIR/TARGET or a run in it");
     cli_output_list_formats(&formats, MR_RESULT_RUNS);
     return cli_fail(CLI_USAGE,
                     "only these formats also take a report, a bench file or a folder: %s",

@@ -93,6 +93,8 @@ record_run() {
 
     run memrecorder report "${SEGMENTS[0]}" state/api/000002-*/000002.jsonl
     assert_error 2 'segments of different runs'
+    run memrecorder report state
+    assert_error 2 'give STATE_DIR/TARGET'
     run memrecorder report "$RUN" "${SEGMENTS[1]}"
     assert_error 2 'the same segment'
     memrecorder -o whole.jsonl -- true >/dev/null 2>&1
