@@ -5,7 +5,8 @@
 #   make test         the unit tests and the bats tests; TESTS=test/x.bats picks some
 #   make bench        what watching costs, beside other tools
 #   make lint         formatters and linters; `make format` rewrites the C files
-#   make install      honours PREFIX and DESTDIR
+#   make install      honours PREFIX, SYSCONFDIR and DESTDIR; so does `make uninstall`
+#   make dist         the source tarball; `make deb` builds the Debian package from it
 #
 # SANITIZE=1 builds under ASan and UBSan, in a folder of its own. WERROR=1 makes warnings errors.
 
@@ -13,8 +14,11 @@ VERSION := 0.1.0
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
-TRACKERDIR = $(abspath $(BINDIR)/../lib/memrecorder)
-MANDIR ?= $(PREFIX)/share/man
+DATADIR ?= $(PREFIX)/share
+MANDIR ?= $(DATADIR)/man
+SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX:%/=%)),,$(PREFIX))/etc
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
 BUILD ?= build$(if $(SANITIZE),/sanitize)
 
 CFLAGS ?= -O2 -g
@@ -43,13 +47,14 @@ DAEMON_LIBRARY := $(BUILD)/libmemrecorderd.a
 PROGRAMS := $(BUILD)/memrecorder $(BUILD)/memrecorderd
 TRACKER := $(BUILD)/libmemrecorder-track.so
 TRACKER_OBJECTS := $(call objects,lib/track/preload)
+TARBALL := $(BUILD)/memrecorder-$(VERSION).tar.gz
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(filter %_test.c,$(call sources,test/unit)))
 DAEMON_TESTS := $(filter $(BUILD)/test/unit/daemon/%,$(UNIT_TESTS))
 UNIT_SUPPORT := $(filter-out %_test.o,$(call objects,test/unit))
 SUBJECTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/subjects/*.c scripts/*.c))
 OBJECTS := $(call objects,lib cli daemon test/unit scripts/gates)
 
-.PHONY: all test-programs demo test bench lint format install uninstall clean libraries
+.PHONY: all test-programs demo test bench lint format install uninstall dist deb clean libraries
 .SECONDARY: $(OBJECTS)
 .DELETE_ON_ERROR:
 
@@ -134,16 +139,16 @@ format:
 	find lib cli daemon scripts test -name '*.[ch]' -exec clang-format -i {} +
 
 install: all
-	install -D -m 755 -t $(DESTDIR)$(BINDIR) $(PROGRAMS)
-	install -D -m 644 -t $(DESTDIR)$(TRACKERDIR) $(TRACKER)
-	install -D -m 644 -t $(DESTDIR)$(MANDIR)/man1 man/*.1
-	install -D -m 644 -t $(DESTDIR)$(MANDIR)/man5 man/*.5
+install uninstall:
+	@$(foreach name,BUILD DESTDIR BINDIR DATADIR MANDIR SYSCONFDIR UNITDIR SYSUSERSDIR,\
+		$(name)="$($(name))") scripts/install $@
 
-uninstall:
-	$(RM) $(DESTDIR)$(TRACKERDIR)/$(notdir $(TRACKER))
-	$(RM) $(addprefix $(DESTDIR)$(BINDIR)/,$(notdir $(PROGRAMS)))
-	$(RM) $(addprefix $(DESTDIR)$(MANDIR)/man1/,$(notdir $(wildcard man/*.1)))
-	$(RM) $(addprefix $(DESTDIR)$(MANDIR)/man5/,$(notdir $(wildcard man/*.5)))
+dist:
+	@scripts/dist $(TARBALL)
+
+deb: dist
+	@scripts/deps deb
+	@scripts/deb $(TARBALL)
 
 clean:
 	$(RM) -r $(BUILD)
