@@ -1,0 +1,244 @@
+#!/usr/bin/env bats
+# The systemd unit and its drop-ins. No service is started: setpriv gives the daemon the unit's
+# user and capabilities, and strace lists its system calls. The subjects are a third user's.
+
+load helpers
+load daemon
+load hotspot
+
+readonly UNIT=$ROOT/daemon/memrecorderd.service DROP_INS=$ROOT/daemon/systemd
+readonly AS_STRANGER=(setpriv --reuid 65533 --regid 65533 --clear-groups)
+
+setup() {
+    common_setup
+    JVMS=()
+    UNITS=("$UNIT")
+}
+
+teardown() {
+    local jvm
+    for jvm in "${JVMS[@]}"; do
+        rm -f "/tmp/.java_pid$jvm" "/tmp/.attach_pid$jvm"
+    done
+    common_teardown
+}
+
+# values KEY FILE...
+values() {
+    sed -n "s/^$1=//p" "${@:2}"
+}
+
+# capabilities KEY FILE...: one a line, by setpriv's names.
+capabilities() {
+    values "$@" | tr ' A-Z' '\na-z' | sed 's/^cap_//' | sort -u
+}
+
+# confine [CAPABILITY]: sets $CONFINED to a prefix that gives what $UNITS do, less that one.
+confine() {
+    local bounding ambient
+    bounding=-all$(capabilities CapabilityBoundingSet "${UNITS[@]}" | sed "/^${1-}$/d; s/^/,+/")
+    ambient=-all$(capabilities AmbientCapabilities "${UNITS[@]}" | sed "/^${1-}$/d; s/^/,+/")
+    CONFINED=(setpriv --no-new-privs --bounding-set "${bounding//$'\n'/}"
+        --inh-caps "${ambient//$'\n'/}" --ambient-caps "${ambient//$'\n'/}")
+    [[ $(values User "${UNITS[@]}" | tail -n 1) == root ]] ||
+        CONFINED+=(--reuid "$NOBODY" --regid "$NOBODY" --clear-groups)
+}
+
+# use_service [DROP-IN]
+use_service() {
+    need_memory_access
+    use_nobody sys_ptrace dac_read_search checkpoint_restore
+    cp "$BUILD"/{memrecorderd,libmemrecorder-track.so} bin
+    chmod a+rx . bin/*
+    [[ -z ${1-} ]] || UNITS+=("$DROP_INS/$1.conf")
+    confine
+}
+
+# system_calls NAME...: one a line, with groups such as @process written out.
+system_calls() {
+    local name members
+    for name; do
+        if [[ $name == @* ]]; then
+            mapfile -t members < <(systemd-analyze syscall-filter "$name" 2>/dev/null |
+                sed -n 's/^ \+\([@a-z_]\)/\1/p')
+            system_calls "${members[@]}"
+        else
+            echo "$name"
+        fi
+    done
+}
+
+# Each line of the filter adds to what is allowed or, after ~, takes from it.
+write_allowed_calls() {
+    local names
+    : >allowed
+    while read -ra names; do
+        if [[ ${names[0]} == '~'* ]]; then
+            system_calls "${names[@]#'~'}" | grep -vxFf - allowed >rest
+            mv rest allowed
+        else
+            system_calls "${names[@]}" >>allowed
+        fi
+    done < <(values SystemCallFilter "${UNITS[@]}")
+}
+
+# serve SETTING...: starts the daemon on $SUBJECT, confined and traced.
+serve() {
+    need strace systemd-analyze
+    echo "$SUBJECT" >subject.pid
+    printf '%s\n' '[target it]' "pidfile = $SCRATCH/subject.pid" 'interval = 100ms' "$@" \
+        '[target named]' "name = $(tag absent)" 'user = root' |
+        daemon_config "textfile = $SCRATCH/metrics.prom" 'cpu_budget = 100%'
+    # The leak check traces the process, which only one may do.
+    ASAN_OPTIONS+=:detect_leaks=0 start_daemon "${CONFINED[@]}" \
+        strace --follow-forks --summary-only --summary-columns name --output calls
+    TRACER=$DAEMON
+    DAEMON=$(ps -o pid= --ppid "$TRACER" | tr -d ' ')
+}
+
+has_report() {
+    compgen -G 'state/it/*/report.json' >/dev/null
+}
+
+# assert_within_filter CALL: takes the daemon through the rest of its life. It made that call, and
+# none that systemd would refuse.
+assert_within_filter() {
+    reload_daemon
+    kill -KILL "$SUBJECT"
+    wait_until has_report
+    kill -TERM "$DAEMON"
+    wait "$TRACER"
+    grep -qx "$1" calls
+    write_allowed_calls
+    run grep -vxE -f allowed -e 'syscall|total|-+' calls
+    refute_output
+}
+
+# assert_each_is_needed FILE JOB: the job succeeds, and fails without any capability of that file.
+assert_each_is_needed() {
+    local capability
+    "$2"
+    for capability in $(capabilities CapabilityBoundingSet "$1"); do
+        confine "$capability"
+        ! "$2" || fail "$2 does without $capability"
+    done
+}
+
+@test "systemd-analyze finds no fault in the unit, alone or with its drop-ins" {
+    need systemd-analyze
+    sed "s|/usr/bin/memrecorderd|$BUILD/memrecorderd|" "$UNIT" >memrecorderd.service
+    mkdir memrecorderd.service.d
+    for drop_in in /dev/null "$DROP_INS"/*.conf; do
+        cp "$drop_in" "memrecorderd.service.d/${drop_in##*/}"
+        run -0 systemd-analyze verify --man=no ./memrecorderd.service
+        refute_output --partial memrecorderd
+    done
+
+    echo 'ProtectSytem=yes' >>memrecorderd.service
+    run systemd-analyze verify --man=no ./memrecorderd.service
+    assert_output --partial ProtectSytem
+}
+
+@test "the daemon tells systemd that it is ready, as Type=notify waits for" {
+    need python3
+    assert_equal "$(values Type "$UNIT")" notify
+    start_subject python3 -uc 'import socket
+manager = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+manager.bind("notify")
+print("ready")
+while True: print(manager.recv(4096).decode())'
+    daemon_config </dev/null
+    start_daemon env NOTIFY_SOCKET="$SCRATCH/notify"
+    await READY=1
+    stop_daemon
+}
+
+# Its C library has been deleted, as by an upgrade.
+start_upgraded_subject() {
+    install -D -t lib "$(ldd bin/actor | awk '/libc\.so/ { print $3 }')"
+    start_subject "${AS_STRANGER[@]}" env LD_LIBRARY_PATH=lib actor small=32M ready stay
+    rm -r lib
+}
+
+classifies_exactly() {
+    "${CONFINED[@]}" memrecorder snapshot --pid "$SUBJECT" --json - >snapshot.json &&
+        [[ $(json snapshot.json '.warnings == [] and .malloc.complete') == true ]]
+}
+
+@test "as the unit has it, the daemon classifies another user's process, and needs all it has" {
+    use_service
+    start_upgraded_subject
+    assert_each_is_needed "$UNIT" classifies_exactly
+
+    confine
+    serve
+    await_metric 'resident_bytes it malloc_arenas' '> 32 * MiB'
+    assert_within_filter pidfd_open
+    assert_json state/it/*/report.json '.categories.malloc_arenas.rss.peak_bytes > 32 * MiB' \
+        'all(.warnings[]; .code | IN("file_unreachable", "memory_unreadable") | not)'
+}
+
+start_file_subject() {
+    local file
+    file=$(mktemp pages.XXXXXX)
+    make_file "$file" 16
+    chmod 644 "$file"
+    start_subject "${AS_STRANGER[@]}" actor "file=$file" ready stay
+}
+
+pages_out() {
+    start_file_subject
+    "${CONFINED[@]}" memrecorder disclaim --pid "$SUBJECT" --category mapped_files \
+        --json - >disclaim.json && [[ $(json disclaim.json '.paged_out_bytes > 0') == true ]]
+}
+
+@test "with disclaim.conf, the daemon pages out root's file in another user's process" {
+    need_page_out
+    use_service disclaim
+    assert_each_is_needed "$DROP_INS/disclaim.conf" pages_out
+
+    confine
+    start_file_subject
+    serve 'disclaim = mapped_files' 'disclaim_every = 100ms'
+    await_metric 'disclaim_paged_out_bytes_total it' '> 0'
+    assert_within_filter process_madvise
+}
+
+start_jvm() {
+    start_subject "${AS_STRANGER[@]}" java -cp classes -Xmx32m -Xint -XX:+UseSerialGC \
+        -XX:-UsePerfData Fragments
+    JVMS+=("$SUBJECT")
+}
+
+trims() {
+    "${CONFINED[@]}" memrecorder trim --pid "$SUBJECT" --timeout 60s
+}
+
+trims_both_ways() {
+    start_jvm
+    trims && [[ ! -e /tmp/.attach_pid$SUBJECT ]] || return
+    start_subject "${AS_STRANGER[@]}" env LD_PRELOAD="$SCRATCH/bin/libmemrecorder-track.so" \
+        MEMRECORDER_TRACK_THREAD=1 spender closes
+    trims
+}
+
+has_less_than() {
+    (($(proc_bytes "$SUBJECT" status RssAnon) < $1))
+}
+
+@test "with trim.conf, the daemon trims another user's JVM" {
+    need_jdk
+    ((JDK >= 17)) || skip "needs JDK 17"
+    use_service trim
+    javac -d classes "$ROOT/test/subjects/Fragments.java"
+    chmod -R a+rX classes
+    assert_each_is_needed "$DROP_INS/trim.conf" trims_both_ways
+
+    confine
+    start_jvm
+    local before
+    before=$(proc_bytes "$SUBJECT" status RssAnon)
+    serve 'trim_every = 200ms'
+    wait_until has_less_than $((before - (40 << 20)))
+    assert_within_filter setresuid
+}
