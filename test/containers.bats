@@ -9,30 +9,8 @@ setup() {
     need_root
     need_jdk
     use_nobody
-    HOME_OF_JDK=$(dirname "$(dirname "$(realpath "$(command -v java)")")")
     cp -r "$CLASSPATH" classes
     chmod -R a+rX classes
-}
-
-# A JDK of our own in ./jdk. The launcher finds its home by real paths, so programs and libraries
-# are copies; the rest is links.
-copy_jdk() {
-    cp -rs "$HOME_OF_JDK" jdk
-    local file
-    while read -r file; do
-        cp --remove-destination "$HOME_OF_JDK/$file" "jdk/$file"
-    done < <(find jdk/ \( -name java -o -name 'libj[lv]*.so' \) -xtype f -printf '%P\n')
-    chmod -R a+rX jdk
-}
-
-# As a package manager does it: a new file under the old name.
-upgrade_jdk() {
-    local file
-    while read -r file; do
-        cp "$BUILD/test/subjects/actor" "$file.new"
-        mv "$file.new" "$file"
-    done < <(find jdk -type f)
-    grep -q 'libjvm.so (deleted)' "/proc/$SUBJECT/maps"
 }
 
 # The container has the JDK at $SCRATCH/jdk, where the host has another libjvm.so.

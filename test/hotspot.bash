@@ -8,11 +8,33 @@ need_jdk() {
     need java javac jcmd
     unset JAVA_TOOL_OPTIONS JDK_JAVA_OPTIONS _JAVA_OPTIONS
     JDK=$(javac -version 2>&1 | sed -nE 's/^javac (1\.)?([0-9]+).*/\2/p')
+    HOME_OF_JDK=$(dirname "$(dirname "$(realpath "$(command -v java)")")")
     export CLASSPATH=$BATS_RUN_TMPDIR/classes-$JDK
     if [[ ! -e $CLASSPATH/Server.class ]]; then
         mkdir -p "$CLASSPATH"
         javac -d "$CLASSPATH" "$ROOT/test/subjects/Server.java"
     fi
+}
+
+# A JDK of our own in ./jdk. The launcher finds its home by real paths, so programs and libraries
+# are copies; the rest is links.
+copy_jdk() {
+    cp -rs "$HOME_OF_JDK" jdk
+    local file
+    while read -r file; do
+        cp --remove-destination "$HOME_OF_JDK/$file" "jdk/$file"
+    done < <(find jdk/ \( -name java -o -name 'libj[lv]*.so' \) -xtype f -printf '%P\n')
+    chmod -R a+rX jdk
+}
+
+# As a package manager does it: a new file under the old name.
+upgrade_jdk() {
+    local file
+    while read -r file; do
+        cp "$BUILD/test/subjects/actor" "$file.new"
+        mv "$file.new" "$file"
+    done < <(find jdk -type f)
+    grep -q 'libjvm.so (deleted)' "/proc/$SUBJECT/maps"
 }
 
 # start_tracked_jvm FLAG...: a server at rest with 64 MiB of live heap.

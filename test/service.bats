@@ -11,16 +11,7 @@ readonly AS_STRANGER=(setpriv --reuid 65533 --regid 65533 --clear-groups)
 
 setup() {
     common_setup
-    JVMS=()
     UNITS=("$UNIT")
-}
-
-teardown() {
-    local jvm
-    for jvm in "${JVMS[@]}"; do
-        rm -f "/tmp/.java_pid$jvm" "/tmp/.attach_pid$jvm"
-    done
-    common_teardown
 }
 
 # values KEY FILE...
@@ -153,28 +144,40 @@ while True: print(manager.recv(4096).decode())'
     stop_daemon
 }
 
-# Its C library has been deleted, as by an upgrade.
-start_upgraded_subject() {
-    install -D -t lib "$(ldd bin/actor | awk '/libc\.so/ { print $3 }')"
-    start_subject "${AS_STRANGER[@]}" env LD_LIBRARY_PATH=lib actor small=32M ready stay
-    rm -r lib
+need_fragments() {
+    need_namespaces
+    need_jdk
+    ((JDK >= 17)) || skip "needs JDK 17"
+    [[ -e $CLASSPATH/Fragments.class ]] ||
+        javac -d "$CLASSPATH" "$ROOT/test/subjects/Fragments.java"
+    cp -r "$CLASSPATH" classes
+    chmod -R a+rX classes
+}
+
+# start_jvm JAVA: with a /tmp of its own that is not root's, as in a container.
+start_jvm() {
+    start_subject unshare --mount sh -c 'mount -t tmpfs -o uid=65532 tmpfs /tmp && exec "$@"' - \
+        "${AS_STRANGER[@]}" "$1" -cp classes -Xmx32m -Xint -XX:+UseSerialGC -XX:-UsePerfData Fragments
 }
 
 classifies_exactly() {
     "${CONFINED[@]}" memrecorder snapshot --pid "$SUBJECT" --json - >snapshot.json &&
-        [[ $(json snapshot.json '.warnings == [] and .malloc.complete') == true ]]
+        [[ $(json snapshot.json '.warnings == [] and .target.runtime == "hotspot"') == true ]]
 }
 
-@test "as the unit has it, the daemon classifies another user's process, and needs all it has" {
+@test "as the unit has it, the daemon reads another user's upgraded JVM, and needs all it has" {
+    need_fragments
     use_service
-    start_upgraded_subject
+    copy_jdk
+    start_jvm jdk/bin/java
+    upgrade_jdk
     assert_each_is_needed "$UNIT" classifies_exactly
 
     confine
     serve
-    await_metric 'resident_bytes it malloc_arenas' '> 32 * MiB'
+    await_metric 'resident_bytes it code_cache' '> 0'
     assert_within_filter pidfd_open
-    assert_json state/it/*/report.json '.categories.malloc_arenas.rss.peak_bytes > 32 * MiB' \
+    assert_json state/it/*/report.json '.categories.heap.rss.peak_bytes > 0' \
         'all(.warnings[]; .code | IN("file_unreachable", "memory_unreadable") | not)'
 }
 
@@ -204,19 +207,13 @@ pages_out() {
     assert_within_filter process_madvise
 }
 
-start_jvm() {
-    start_subject "${AS_STRANGER[@]}" java -cp classes -Xmx32m -Xint -XX:+UseSerialGC \
-        -XX:-UsePerfData Fragments
-    JVMS+=("$SUBJECT")
-}
-
 trims() {
-    "${CONFINED[@]}" memrecorder trim --pid "$SUBJECT" --timeout 60s
+    "${CONFINED[@]}" memrecorder trim --pid "$SUBJECT" --timeout 60s >/dev/null
 }
 
 trims_both_ways() {
-    start_jvm
-    trims && [[ ! -e /tmp/.attach_pid$SUBJECT ]] || return
+    start_jvm java
+    trims && [[ ! -e /proc/$SUBJECT/root/tmp/.attach_pid$SUBJECT ]] || return
     start_subject "${AS_STRANGER[@]}" env LD_PRELOAD="$SCRATCH/bin/libmemrecorder-track.so" \
         MEMRECORDER_TRACK_THREAD=1 spender closes
     trims
@@ -227,15 +224,12 @@ has_less_than() {
 }
 
 @test "with trim.conf, the daemon trims another user's JVM" {
-    need_jdk
-    ((JDK >= 17)) || skip "needs JDK 17"
+    need_fragments
     use_service trim
-    javac -d classes "$ROOT/test/subjects/Fragments.java"
-    chmod -R a+rX classes
     assert_each_is_needed "$DROP_INS/trim.conf" trims_both_ways
 
     confine
-    start_jvm
+    start_jvm java
     local before
     before=$(proc_bytes "$SUBJECT" status RssAnon)
     serve 'trim_every = 200ms'
