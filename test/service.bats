@@ -45,39 +45,27 @@ use_service() {
     confine
 }
 
-# system_calls NAME...: one a line, with groups such as @process written out.
-system_calls() {
-    local name members
-    for name; do
-        if [[ $name == @* ]]; then
-            mapfile -t members < <(systemd-analyze syscall-filter "$name" 2>/dev/null |
-                sed -n 's/^ \+\([@a-z_]\)/\1/p')
-            system_calls "${members[@]}"
-        else
-            echo "$name"
-        fi
-    done
-}
-
-# Each line of the filter adds to what is allowed or, after ~, takes from it.
-write_allowed_calls() {
-    local names
-    : >allowed
-    while read -ra names; do
-        if [[ ${names[0]} == '~'* ]]; then
-            system_calls "${names[@]#'~'}" | grep -vxFf - allowed >rest
-            mv rest allowed
-        else
-            system_calls "${names[@]}" >>allowed
-        fi
-    done < <(values SystemCallFilter "${UNITS[@]}")
+# Each line of the filter adds to what is allowed or, after ~, takes from it. A group may hold groups.
+allowed_calls() {
+    awk '
+        function mark(name, is_allowed,    count, names) {
+            if (name !~ /^@/)
+                allowed[name] = is_allowed
+            else for (count = split(members[name], names); count > 0; count--)
+                mark(names[count], is_allowed)
+        }
+        NR == FNR && /^@/ { group = $1; next }
+        NR == FNR { if (/^ +[@a-z_]/) members[group] = members[group] " " $1; next }
+        { denies = sub(/^~/, ""); for (i = 1; i <= NF; i++) mark($i, !denies) }
+        END { for (name in allowed) if (allowed[name]) print name }
+    ' <(systemd-analyze syscall-filter 2>/dev/null) <(values SystemCallFilter "${UNITS[@]}")
 }
 
 # serve SETTING...: starts the daemon on $SUBJECT, confined and traced.
 serve() {
     need strace systemd-analyze
     echo "$SUBJECT" >subject.pid
-    printf '%s\n' '[target it]' "pidfile = $SCRATCH/subject.pid" 'interval = 100ms' "$@" \
+    printf '%s\n' '[target it]' "pidfile = $SCRATCH/subject.pid" 'interval = 500ms' "$@" \
         '[target named]' "name = $(tag absent)" 'user = root' |
         daemon_config "textfile = $SCRATCH/metrics.prom" 'cpu_budget = 100%'
     # The leak check traces the process, which only one may do.
@@ -100,8 +88,7 @@ assert_within_filter() {
     kill -TERM "$DAEMON"
     wait "$TRACER"
     grep -qx "$1" calls
-    write_allowed_calls
-    run grep -vxE -f allowed -e 'syscall|total|-+' calls
+    run grep -vxF -f <(allowed_calls) -e syscall -e total <(grep -x '[a-z0-9_]*' calls)
     refute_output
 }
 
@@ -202,7 +189,7 @@ pages_out() {
 
     confine
     start_file_subject
-    serve 'disclaim = mapped_files' 'disclaim_every = 100ms'
+    serve 'disclaim = mapped_files' 'disclaim_every = 500ms'
     await_metric 'disclaim_paged_out_bytes_total it' '> 0'
     assert_within_filter process_madvise
 }
@@ -232,7 +219,7 @@ has_less_than() {
     start_jvm java
     local before
     before=$(proc_bytes "$SUBJECT" status RssAnon)
-    serve 'trim_every = 200ms'
+    serve 'trim_every = 500ms'
     wait_until has_less_than $((before - (40 << 20)))
     assert_within_filter setresuid
 }
