@@ -220,6 +220,17 @@ need_small_pages() {
     assert_json report.json '.disclaim.paged_out_bytes == 0'
 }
 
+@test "another user's file stays, with a warning" {
+    need_page_out
+    use_nobody sys_nice sys_ptrace
+    make_file data 8
+    chmod 644 data
+    start_subject "${AS_NOBODY[@]}" actor file=data ready stay
+    rounds 2 --disclaim mapped_files
+    assert_warning report.json not_owner
+    assert_json report.json '.disclaim.paged_out_bytes == 0'
+}
+
 @test "wrong options are refused with the cause" {
     run memrecorder --disclaim jit_dat -- true
     assert_error 2 "did you mean jit_data"

@@ -38,6 +38,11 @@ static const struct mr_obstacle cgroup_is_short = {
     MR_SKIP_NO_SWAP, "Its cgroup may not swap enough for the anonymous and tmpfs pages.",
     "Raise memory.swap.max: MemorySwapMax= in systemd, --memory-swap in Docker."};
 
+const struct mr_obstacle mr_obstacle_of_foreign_files = {
+    MR_SKIP_NOT_OWNER,
+    "The kernel evicts a file's pages only for its owner or one who may write it.",
+    "Run with sudo, or with CAP_FOWNER."};
+
 void mr_conditions_read(struct mr_conditions *conditions, const struct mr_process *process)
 {
     conditions->access = mr_advise_probe(process->pidfd);

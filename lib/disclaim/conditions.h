@@ -19,6 +19,8 @@ struct mr_obstacle {
 /* Changes nothing in the process. */
 void mr_conditions_read(struct mr_conditions *conditions, const struct mr_process *process);
 
+extern const struct mr_obstacle mr_obstacle_of_foreign_files;
+
 /* Each is NULL if nothing is in the way. */
 const struct mr_obstacle *mr_obstacle_to_advice(enum mr_advise_access access);
 const struct mr_obstacle *mr_obstacle_to_swapping(const struct mr_swap *swap, uint64_t bytes);

@@ -66,9 +66,7 @@ static void explain(struct mr_disclaim_result *result, const struct mr_plan *pla
     if (result->skipped[MR_SKIP_NO_SWAP]) /* it may have run out on the way */
         warn_of(warnings, mr_obstacle_to_swapping(swap, MR_ABSENT));
     if (result->skipped[MR_SKIP_NOT_OWNER])
-        mr_warnings_add(warnings, mr_skips[MR_SKIP_NOT_OWNER].name,
-                        "The kernel evicts a file's pages only for its owner or one who may write "
-                        "it. Run with sudo, or with CAP_FOWNER.");
+        warn_of(warnings, &mr_obstacle_of_foreign_files);
     if (result->total.paged_out)
         warn_of_excess(result);
     if (swap->compressed && mr_swap_room(swap) && plan->swap_wanted && plan->steps.count)

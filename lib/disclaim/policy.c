@@ -193,6 +193,8 @@ static int page_out(struct mr_policy *policy, struct mr_policy_setting *setting,
         result = measure_reach(known);
     free(picks.items);
 
+    if (sweep.lacked_ownership)
+        warn_of(setting, &mr_obstacle_of_foreign_files);
     if (sweep.lacked_swap)
         warn_of(setting, mr_obstacle_to_swapping(swap, MR_ABSENT));
     known->swept = known->cursor == 0 && sweep.cursor == 0;

@@ -88,6 +88,7 @@ static int book_slice(struct sweeper *sweeper)
             result = mr_tags_offer(sweep->tags, plan->tags.items[i]);
 
     sweep->lacked_swap |= plan->skipped[MR_SKIP_NO_SWAP] > 0;
+    sweep->lacked_ownership |= plan->skipped[MR_SKIP_NOT_OWNER] > 0;
     mr_swap_set_aside(&sweep->conditions.swap, plan->swap_wanted);
     return result;
 }

@@ -16,8 +16,8 @@ struct mr_sweep {
     struct mr_tags *tags;
     struct mr_conditions conditions; /* its room in swap shrinks as the sweep goes */
 
-    uint64_t cursor;  /* where to begin, and afterwards where to go on: 0 if it reached the end */
-    bool lacked_swap; /* set if pages stayed for that reason */
+    uint64_t cursor; /* where to begin, and afterwards where to go on: 0 if it reached the end */
+    bool lacked_swap, lacked_ownership; /* set if pages stayed for that reason */
 };
 
 /* Adds to `round->paged_out`. -ESRCH after an exit or an exec. */
