@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/resource.h>
 
 #include "base/guess.h"
@@ -120,6 +121,25 @@ static enum status describe(const struct daemon_config *config)
     return print(mr_buffer_text(&text));
 }
 
+/*
+ * Each of glibc's thread caches slowly fills with blocks that pin pages all over the heap: 2 MiB
+ * after 5,000 runs. Only the environment at exec turns them off. If that fails, we go on with them.
+ */
+static void restart_without_thread_caches(char **argv)
+{
+#ifdef __GLIBC__
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): that is how the kernel gives it */
+    const char *program = (const char *)getauxval(AT_EXECFN);
+
+    /* With file capabilities the loader would drop the variable, again and again. */
+    if (program && !getauxval(AT_SECURE) && !getenv("GLIBC_TUNABLES") &&
+        setenv("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0", 0) == 0)
+        execv(program, argv);
+#else
+    (void)argv;
+#endif
+}
+
 /* Each target has a thread and several descriptors. These are economies, so they may fail. */
 static void prepare_for_many_targets(void)
 {
@@ -157,8 +177,10 @@ int main(int argc, char **argv)
     const enum status status = parse(argc, argv, &request);
     if (status != STATUS_GO_ON)
         return status;
-    if (!request.check)
+    if (!request.check) {
         daemon_loop_hold_reloads();
+        restart_without_thread_caches(argv);
+    }
     if (daemon_config_load(&config, request.path, &error) < 0) {
         mr_log(MR_LOG_ERROR, "%s", error.message);
         return STATUS_USAGE;
