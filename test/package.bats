@@ -7,11 +7,12 @@ load helpers
 
 readonly FLAGS='-O0 -g1'
 
+# bats 1.8 takes a skip in here for a failure, so setup does the skipping.
 setup_file() {
-    [[ $BUILD != */sanitize ]] || skip "builds its own programs, without sanitizers"
-    need git
+    export WORK=''
+    [[ $BUILD != */sanitize ]] && command -v git >/dev/null || return 0
     WORK=$(mktemp -d /var/tmp/memrecorder-package.XXXXXX)
-    export WORK CCACHE_DIR=${CCACHE_DIR:-$WORK/ccache} CCACHE_BASEDIR=$WORK CCACHE_NOHASHDIR=1
+    export CCACHE_DIR=${CCACHE_DIR:-$WORK/ccache} CCACHE_BASEDIR=$WORK CCACHE_NOHASHDIR=1
     export PATH=/usr/lib/ccache:$PATH GIT_CONFIG_GLOBAL=/dev/null
     unset MAKEFLAGS MAKELEVEL PREFIX DESTDIR WERROR SOURCE_DATE_EPOCH "${!GIT_DIR@}" "${!GIT_INDEX@}"
 
@@ -29,7 +30,13 @@ setup_file() {
 }
 
 teardown_file() {
-    [[ -z ${WORK-} ]] || rm -rf "$WORK"
+    [[ -z $WORK ]] || rm -rf "$WORK"
+}
+
+setup() {
+    common_setup
+    need git
+    [[ -n $WORK ]] || skip "builds its own programs, without sanitizers"
 }
 
 clone() {
@@ -38,7 +45,7 @@ clone() {
 
 # unpack FOLDER
 unpack() {
-    mkdir "$1"
+    mkdir -p "$1"
     tar -xzf "$TARBALL" -C "$1" --strip-components 1
 }
 
