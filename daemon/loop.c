@@ -12,7 +12,7 @@
 #include "settings.h"
 
 #define EVENTS_A_TURN 128
-#define TIDY_PERIOD (10 * MR_SECOND)
+#define TIDY_PERIOD (2 * MR_SECOND)
 
 struct loop {
     struct daemon_settings settings;

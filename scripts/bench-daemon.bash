@@ -4,7 +4,7 @@
 readonly DAEMON_TARGETS=100 DAEMON_WARM_RUNS=500 DAEMON_RESTARTS=${BENCH_RESTARTS:-3000}
 # Every 50 s an idle target is walked anew, so the time measured is a multiple of that.
 readonly DAEMON_SECONDS=$(((MEASURED_SECONDS + 49) / 50 * 50))
-readonly DAEMON_TIDY_SECONDS=13 # by then the daemon has given back what it freed
+readonly DAEMON_TIDY_SECONDS=5 # by then the daemon has given back what it freed
 
 # daemon_start NAME COUNT: a daemon with that many targets, and a scrape every 5 s.
 daemon_start() {
