@@ -37,7 +37,7 @@ need_small_pages() {
     rounds 20 --disclaim auto --disclaim-every 1s
     assert_resident 32 44
     assert_json report.json '.disclaim.paged_out_bytes | . > 90 * MiB and . < 256 * MiB' \
-        '.disclaim.refaulted_bytes <= 34 * MiB' '.disclaim.last.in_swap_bytes > 84 * MiB' \
+        '.disclaim.refaulted_bytes <= 66 * MiB' '.disclaim.last.in_swap_bytes > 84 * MiB' \
         '.disclaim.last | .really_free_bytes + .in_swap_cache_bytes + .in_zram_bytes +
             (.in_page_cache_bytes // 0) == .out_bytes'
     assert_near report.json .footprint.anon_swap.last_bytes '128 * MiB' 2%
@@ -53,11 +53,11 @@ need_small_pages() {
     need_page_out
     need_no_swap
     start_subject lukewarm 32M file=data
-    rounds 10 --disclaim all
+    rounds 5 --disclaim all
     assert_resident 8 12
     assert_warning report.json no_swap
     assert_json report.json '.disclaim.last.in_swap_bytes == 0' \
-        '.disclaim.categories.mapped_files.paged_out_bytes | . >= 20 * MiB and . <= 40 * MiB' \
+        '.disclaim.categories.mapped_files.paged_out_bytes | . >= 20 * MiB and . <= 48 * MiB' \
         '.disclaim.last.really_free_bytes >= 16 * MiB'
     assert_intact
 }

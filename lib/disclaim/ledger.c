@@ -10,6 +10,12 @@
 #define STRIKES_MAX 3
 #define PALETTE_MAX 4
 
+/*
+ * Rounds of rest, by strikes; the first is for pages that were marked or passed over. One strike
+ * is brief: much of what comes back once was only wanted by the tail of a warm-up.
+ */
+static const uint32_t rests[STRIKES_MAX + 1] = {64, 8, 64, 512};
+
 /* A page is one byte: its standing in bits 0 and 1, its strikes in 2 and 3, then its category. */
 _Static_assert(MR_CATEGORY_COUNT <= 16, "a category must fit in four bits");
 
@@ -33,8 +39,7 @@ struct block {
     uint8_t
         *packed; /* `width` bits a page: an index into the palette or, with 8, the page itself */
 
-    /* When rests end, by strikes. The first is for pages that were marked or passed over. */
-    uint32_t due[STRIKES_MAX + 1];
+    uint32_t due[STRIKES_MAX + 1]; /* the rounds in which the rests end */
     uint8_t palette[PALETTE_MAX];
     uint8_t width;
 };
@@ -190,7 +195,7 @@ bool mr_ledger_is_due(struct mr_ledger *ledger, uint64_t address)
 /* A block's pages share their clocks. A latecomer joins a rest of which at least half is left. */
 static void begin_rest(struct mr_ledger *ledger, unsigned strikes)
 {
-    const uint32_t rest = (uint32_t)MR_LEDGER_FIRST_REST << 3 * (MR_MAX(strikes, 1) - 1);
+    const uint32_t rest = rests[strikes];
 
     if (ledger->open.due[strikes] < ledger->round + rest / 2)
         ledger->open.due[strikes] = ledger->round + rest;

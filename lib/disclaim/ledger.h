@@ -14,7 +14,6 @@
 #include "model/category.h"
 
 #define MR_LEDGER_BLOCK_PAGES 512
-#define MR_LEDGER_FIRST_REST 32 /* rounds */
 
 struct mr_ledger;
 

@@ -8,7 +8,7 @@
  */
 #define LEARNING_ROUNDS_AFTER_SWEEP 2
 #define LEARNING_ROUNDS_MAX 16
-#define HIGH_ROUNDS 2
+#define HIGH_ROUNDS 3 /* the faults of one retry can spill into a second round */
 #define HOLD_MAX 64
 
 /* A category does not pay if nine tenths came back, of enough to judge by. */

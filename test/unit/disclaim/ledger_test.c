@@ -29,7 +29,7 @@ static unsigned rounds_until_due(struct mr_ledger *ledger, uint64_t address)
 static void a_hot_page_rests_longer_each_time(void **state)
 {
     MR_CLEANUP(mr_ledger_freep) struct mr_ledger *ledger = mr_ledger_new(PAGE);
-    const unsigned rests[] = {32, 256, 2048, 2048};
+    const unsigned rests[] = {8, 64, 512, 512};
 
     (void)state;
     for (size_t i = 0; i < MR_COUNT_OF(rests); i++) {
@@ -49,7 +49,7 @@ static void a_page_that_was_passed_over_earns_no_strike(void **state)
     (void)state;
     for (int i = 0; i < 3; i++) {
         mr_ledger_set(ledger, BASE, (struct mr_ledger_page){.standing = MR_STANDING_PASSED});
-        assert_int_equal(rounds_until_due(ledger, BASE), MR_LEDGER_FIRST_REST);
+        assert_int_equal(rounds_until_due(ledger, BASE), 64);
     }
 }
 

@@ -25,15 +25,15 @@ static void assert_holds(const char *faults, bool swept, const char *expected)
 static void faults_while_learning_and_single_bursts_are_excused(void **state)
 {
     (void)state;
-    assert_holds("!!!.!.!.", true, "........");
-    assert_holds("!!!!!!!!!!!!!!!!!!!", false, ".................HH");
+    assert_holds("!!!!!.!!.", true, ".........");
+    assert_holds("!!!!!!!!!!!!!!!!!!!!", false, "..................HH");
 }
 
 static void a_hold_doubles_while_faults_stay_high(void **state)
 {
     (void)state;
-    assert_holds("...!!....", true, "....HH...");
-    assert_holds("...!!!!......", true, "....HHHHHH...");
+    assert_holds("...!!!....", true, ".....HH...");
+    assert_holds("...!!!!!......", true, ".....HHHHHH...");
 }
 
 static void the_heap_goes_only_by_name(void **state)
