@@ -11,16 +11,16 @@
 
 #define RETRY_AFTER MR_SECOND
 
-struct mr_archive {
-    struct mr_scribe *scribe;
+struct daemon_archive {
+    struct daemon_scribe *scribe;
     struct daemon_caps caps;
     size_t runs;
     _Atomic uint64_t dropped_events;
 };
 
-struct mr_archive_run {
-    struct mr_archive *archive;
-    struct mr_scribe_run *scribed;
+struct daemon_archive_run {
+    struct daemon_archive *archive;
+    struct daemon_scribe_run *scribed;
     struct mr_segment_writer segments;
     uint64_t size, restated; /* of the segment under way */
     bool paused;
@@ -28,16 +28,16 @@ struct mr_archive_run {
     uint64_t errors;
 };
 
-int mr_archive_new(struct mr_archive **archive, const char *state_dir,
-                   const struct daemon_caps *caps, struct mr_error *error)
+int daemon_archive_new(struct daemon_archive **archive, const char *state_dir,
+                       const struct daemon_caps *caps, struct mr_error *error)
 {
-    struct mr_archive *made = calloc(1, sizeof(*made));
+    struct daemon_archive *made = calloc(1, sizeof(*made));
 
     if (!made)
         return mr_error_set_errno(error, -ENOMEM, "cannot use %s", state_dir);
     made->caps = *caps;
 
-    const int result = mr_scribe_new(&made->scribe, state_dir, caps, error);
+    const int result = daemon_scribe_new(&made->scribe, state_dir, caps, error);
     if (result < 0)
         free(made);
     else
@@ -45,35 +45,36 @@ int mr_archive_new(struct mr_archive **archive, const char *state_dir,
     return result;
 }
 
-void mr_archive_freep(struct mr_archive **archive)
+void daemon_archive_freep(struct daemon_archive **archive)
 {
     if (*archive)
-        mr_scribe_freep(&(*archive)->scribe);
+        daemon_scribe_freep(&(*archive)->scribe);
     free(*archive);
     *archive = NULL;
 }
 
-void mr_archive_set_caps(struct mr_archive *archive, const struct daemon_caps *caps)
+void daemon_archive_set_caps(struct daemon_archive *archive, const struct daemon_caps *caps)
 {
     archive->caps = *caps;
-    mr_scribe_set_caps(archive->scribe, caps);
+    daemon_scribe_set_caps(archive->scribe, caps);
 }
 
-struct mr_archive_counts mr_archive_counts(const struct mr_archive *archive)
+struct daemon_archive_counts daemon_archive_counts(const struct daemon_archive *archive)
 {
-    return (struct mr_archive_counts){
-        .kept_bytes = mr_scribe_kept_bytes(archive->scribe),
-        .write_errors = mr_scribe_errors(archive->scribe),
+    return (struct daemon_archive_counts){
+        .kept_bytes = daemon_scribe_kept_bytes(archive->scribe),
+        .write_errors = daemon_scribe_errors(archive->scribe),
         .dropped_events = archive->dropped_events,
     };
 }
 
-int mr_archive_run_new(struct mr_archive_run **run, struct mr_archive *archive, const char *target)
+int daemon_archive_run_new(struct daemon_archive_run **run, struct daemon_archive *archive,
+                           const char *target)
 {
-    struct mr_archive_run *made = calloc(1, sizeof(*made));
+    struct daemon_archive_run *made = calloc(1, sizeof(*made));
 
     if (made)
-        made->scribed = mr_scribe_begin_run(target);
+        made->scribed = daemon_scribe_begin_run(target);
     if (!made || !made->scribed) {
         free(made);
         return -ENOMEM;
@@ -86,27 +87,27 @@ int mr_archive_run_new(struct mr_archive_run **run, struct mr_archive *archive, 
 
 static int post(void *context, const char *bytes, size_t length)
 {
-    struct mr_archive_run *run = context;
+    struct daemon_archive_run *run = context;
 
     run->size += length;
-    return mr_scribe_post(run->archive->scribe, run->scribed, run->segments.mark.number, bytes,
-                          length);
+    return daemon_scribe_post(run->archive->scribe, run->scribed, run->segments.mark.number, bytes,
+                              length);
 }
 
 /*
  * An open segment cannot be deleted, so all of them together get half of the cap at most. But a
  * segment that is mostly restatement would be a waste.
  */
-static bool is_due(const struct mr_archive_run *run, int64_t time)
+static bool is_due(const struct daemon_archive_run *run, int64_t time)
 {
     const struct daemon_caps *caps = &run->archive->caps;
-    const uint64_t share = MR_MAX(caps->keep_size / 2 / run->archive->runs, MR_FOLDER_BLOCK);
+    const uint64_t share = MR_MAX(caps->keep_size / 2 / run->archive->runs, DAEMON_FOLDER_BLOCK);
 
     return run->size >= MR_MAX(MR_MIN(caps->segment_size, share), 2 * run->restated) ||
            time - run->segments.mark.from > MR_MIN(caps->segment_age, caps->keep_age);
 }
 
-static void pause_writing(struct mr_archive_run *run, int64_t time)
+static void pause_writing(struct daemon_archive_run *run, int64_t time)
 {
     mr_segment_writer_end(&run->segments);
     run->errors += !run->paused;
@@ -114,11 +115,11 @@ static void pause_writing(struct mr_archive_run *run, int64_t time)
     run->retry_at = time + RETRY_AFTER;
 }
 
-static void begin_segment(struct mr_archive_run *run, int64_t time)
+static void begin_segment(struct daemon_archive_run *run, int64_t time)
 {
     mr_segment_writer_end(&run->segments);
     run->size = 0;
-    if (!mr_scribe_is_ready(run->archive->scribe) ||
+    if (!daemon_scribe_is_ready(run->archive->scribe) ||
         mr_segment_writer_begin(&run->segments, (struct mr_outlet){post, run}) < 0) {
         pause_writing(run, time);
         return;
@@ -129,10 +130,10 @@ static void begin_segment(struct mr_archive_run *run, int64_t time)
 
 static int take(void *context, const struct mr_event *event)
 {
-    struct mr_archive_run *run = context;
+    struct daemon_archive_run *run = context;
     struct mr_segment_writer *segments = &run->segments;
 
-    if (segments->writer && mr_scribe_has_failed(run->scribed, segments->mark.number))
+    if (segments->writer && daemon_scribe_has_failed(run->scribed, segments->mark.number))
         pause_writing(run, event->time);
     if (mr_segment_writer_can_begin(segments, event) &&
         (segments->writer ? is_due(run, event->time) : event->time >= run->retry_at))
@@ -144,12 +145,12 @@ static int take(void *context, const struct mr_event *event)
     return 0;
 }
 
-struct mr_sink mr_archive_run_sink(struct mr_archive_run *run)
+struct mr_sink daemon_archive_run_sink(struct daemon_archive_run *run)
 {
     return (struct mr_sink){take, run};
 }
 
-uint64_t mr_archive_run_take_errors(struct mr_archive_run *run)
+uint64_t daemon_archive_run_take_errors(struct daemon_archive_run *run)
 {
     const uint64_t errors = run->errors;
 
@@ -157,12 +158,12 @@ uint64_t mr_archive_run_take_errors(struct mr_archive_run *run)
     return errors;
 }
 
-void mr_archive_run_freep(struct mr_archive_run **run)
+void daemon_archive_run_freep(struct daemon_archive_run **run)
 {
     if (!*run)
         return;
     mr_segment_writer_free(&(*run)->segments);
-    mr_scribe_end_run((*run)->archive->scribe, (*run)->scribed);
+    daemon_scribe_end_run((*run)->archive->scribe, (*run)->scribed);
     (*run)->archive->runs--;
     free(*run);
     *run = NULL;

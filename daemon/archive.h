@@ -9,39 +9,40 @@
 #include "config.h"
 #include "model/event.h"
 
-struct mr_archive;
-struct mr_archive_run;
+struct daemon_archive;
+struct daemon_archive_run;
 
 /* Makes the folder if its parent exists, and locks it: -EBUSY if another daemon has it. */
-int mr_archive_new(struct mr_archive **archive, const char *state_dir,
-                   const struct daemon_caps *caps, struct mr_error *error);
+int daemon_archive_new(struct daemon_archive **archive, const char *state_dir,
+                       const struct daemon_caps *caps, struct mr_error *error);
 
 /*
  * After its runs. It waits for the last writes and reports, five seconds at most. The next daemon
  * writes the reports that are missing then.
  */
-void mr_archive_freep(struct mr_archive **archive);
+void daemon_archive_freep(struct daemon_archive **archive);
 
-void mr_archive_set_caps(struct mr_archive *archive, const struct daemon_caps *caps);
+void daemon_archive_set_caps(struct daemon_archive *archive, const struct daemon_caps *caps);
 
 /* Since the archive was opened. */
-struct mr_archive_counts {
+struct daemon_archive_counts {
     uint64_t kept_bytes;     /* now, as the cap counts them; MR_ABSENT until they are known */
     uint64_t write_errors;   /* segments and reports that could not be written in full */
     uint64_t dropped_events; /* that came while no segment could be written */
 };
 
 /* For any thread. It takes no lock. */
-struct mr_archive_counts mr_archive_counts(const struct mr_archive *archive);
+struct daemon_archive_counts daemon_archive_counts(const struct daemon_archive *archive);
 
 /* One run of a target, whose name is copied. 0 or -ENOMEM. */
-int mr_archive_run_new(struct mr_archive_run **run, struct mr_archive *archive, const char *target);
+int daemon_archive_run_new(struct daemon_archive_run **run, struct daemon_archive *archive,
+                           const char *target);
 
 /* Takes the run's events, from its start to its end. It never fails. */
-struct mr_sink mr_archive_run_sink(struct mr_archive_run *run);
+struct mr_sink daemon_archive_run_sink(struct daemon_archive_run *run);
 
 /* How often the run's recording was interrupted since the last call. */
-uint64_t mr_archive_run_take_errors(struct mr_archive_run *run);
+uint64_t daemon_archive_run_take_errors(struct daemon_archive_run *run);
 
 /* Closes the recording, and has its report written. */
-void mr_archive_run_freep(struct mr_archive_run **run);
+void daemon_archive_run_freep(struct daemon_archive_run **run);

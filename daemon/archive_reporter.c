@@ -10,11 +10,11 @@
 #include "record/segments.h"
 #include "run/worker.h"
 
-#define QUEUE_MAX (2 * MR_RUN_BATCH)
+#define QUEUE_MAX (2 * DAEMON_RUN_BATCH)
 
 struct request {
-    struct mr_shelf *shelf;
-    struct mr_run_folder folder;
+    struct daemon_shelf *shelf;
+    struct daemon_run_folder folder;
 };
 
 /* The worker's. It points at nothing of the store, which it may outlive. */
@@ -24,8 +24,8 @@ struct replay {
     struct mr_error error;
 };
 
-struct mr_reporter {
-    struct mr_store *store;
+struct daemon_reporter {
+    struct daemon_store *store;
     struct mr_worker *worker;
     struct replay *replay;
     struct request current, queue[QUEUE_MAX];
@@ -67,9 +67,9 @@ static void free_replay(void *context)
     free(replay);
 }
 
-int mr_reporter_new(struct mr_reporter **reporter, struct mr_store *store)
+int daemon_reporter_new(struct daemon_reporter **reporter, struct daemon_store *store)
 {
-    MR_CLEANUP(mr_reporter_freep) struct mr_reporter *made = calloc(1, sizeof(*made));
+    MR_CLEANUP(daemon_reporter_freep) struct daemon_reporter *made = calloc(1, sizeof(*made));
 
     if (!made)
         return -ENOMEM;
@@ -87,7 +87,7 @@ int mr_reporter_new(struct mr_reporter **reporter, struct mr_store *store)
     return 0;
 }
 
-void mr_reporter_freep(struct mr_reporter **reporter)
+void daemon_reporter_freep(struct daemon_reporter **reporter)
 {
     if (*reporter)
         mr_worker_freep(&(*reporter)->worker);
@@ -95,14 +95,14 @@ void mr_reporter_freep(struct mr_reporter **reporter)
     *reporter = NULL;
 }
 
-static void postpone(struct mr_shelf *shelf, const struct mr_run_folder *folder)
+static void postpone(struct daemon_shelf *shelf, const struct daemon_run_folder *folder)
 {
     shelf->has_unreported = true;
     shelf->reported = MR_MIN(shelf->reported, folder->number - 1);
 }
 
-void mr_reporter_ask(struct mr_reporter *reporter, struct mr_shelf *shelf,
-                     const struct mr_run_folder *folder)
+void daemon_reporter_ask(struct daemon_reporter *reporter, struct daemon_shelf *shelf,
+                         const struct daemon_run_folder *folder)
 {
     if (reporter->queued < MR_COUNT_OF(reporter->queue))
         reporter->queue[reporter->queued++] = (struct request){shelf, *folder};
@@ -110,22 +110,22 @@ void mr_reporter_ask(struct mr_reporter *reporter, struct mr_shelf *shelf,
         postpone(shelf, folder);
 }
 
-static void refill(struct mr_reporter *reporter)
+static void refill(struct daemon_reporter *reporter)
 {
     MR_FOR_EACH(shelf, &reporter->store->shelves) {
         while (reporter->queued == 0 && (*shelf)->has_unreported) {
-            struct mr_run_batch batch;
+            struct daemon_run_batch batch;
 
-            mr_store_find_unreported(reporter->store, *shelf, &batch);
+            daemon_store_find_unreported(reporter->store, *shelf, &batch);
             for (size_t i = 0; i < batch.count; i++)
-                mr_reporter_ask(reporter, *shelf, &batch.items[i]);
+                daemon_reporter_ask(reporter, *shelf, &batch.items[i]);
         }
     }
 }
 
-void mr_reporter_start(struct mr_reporter *reporter)
+void daemon_reporter_start(struct daemon_reporter *reporter)
 {
-    if (mr_reporter_is_busy(reporter))
+    if (daemon_reporter_is_busy(reporter))
         return;
     refill(reporter);
     if (reporter->queued == 0)
@@ -137,17 +137,17 @@ void mr_reporter_start(struct mr_reporter *reporter)
     mr_worker_start(reporter->worker);
 }
 
-bool mr_reporter_is_busy(const struct mr_reporter *reporter)
+bool daemon_reporter_is_busy(const struct daemon_reporter *reporter)
 {
     return mr_worker_is_busy(reporter->worker);
 }
 
-int mr_reporter_fd(const struct mr_reporter *reporter)
+int daemon_reporter_fd(const struct daemon_reporter *reporter)
 {
     return mr_worker_fd(reporter->worker);
 }
 
-int mr_reporter_finish(struct mr_reporter *reporter)
+int daemon_reporter_finish(struct daemon_reporter *reporter)
 {
     const struct request *request = &reporter->current;
     struct replay *replay = reporter->replay;
@@ -157,15 +157,16 @@ int mr_reporter_finish(struct mr_reporter *reporter)
 
     int result = replay->result;
     if (result == 0)
-        result =
-            mr_store_put_report(reporter->store, request->shelf, &request->folder, &replay->json);
+        result = daemon_store_put_report(reporter->store, request->shelf, &request->folder,
+                                         &replay->json);
     if (result == -ENOENT)
         result = 0; /* the caps came first */
     else if (result == -ENOSPC)
         postpone(request->shelf, &request->folder);
     else if (result < 0)
-        mr_log(MR_LOG_ERROR, "cannot write the report of %s: %s", mr_buffer_text(&replay->path),
-               replay->result < 0 ? replay->error.message : strerror(-result));
+        daemon_log(DAEMON_LOG_ERROR, "cannot write the report of %s: %s",
+                   mr_buffer_text(&replay->path),
+                   replay->result < 0 ? replay->error.message : strerror(-result));
     mr_buffer_free(&replay->path);
     mr_buffer_free(&replay->json);
     return result;

@@ -3,20 +3,21 @@
 
 #include "archive_store.h"
 
-struct mr_reporter;
+struct daemon_reporter;
 
-int mr_reporter_new(struct mr_reporter **reporter, struct mr_store *store);
-void mr_reporter_freep(struct mr_reporter **reporter); /* does not wait */
+int daemon_reporter_new(struct daemon_reporter **reporter, struct daemon_store *store);
+void daemon_reporter_freep(struct daemon_reporter **reporter); /* does not wait */
 
 /* A run that does not fit in the queue is found again on the disk. */
-void mr_reporter_ask(struct mr_reporter *reporter, struct mr_shelf *shelf,
-                     const struct mr_run_folder *folder);
+void daemon_reporter_ask(struct daemon_reporter *reporter, struct daemon_shelf *shelf,
+                         const struct daemon_run_folder *folder);
 
 /* Starts a replay if one is due and none is under way. */
-void mr_reporter_start(struct mr_reporter *reporter);
-bool mr_reporter_is_busy(const struct mr_reporter *reporter);
-int mr_reporter_fd(const struct mr_reporter *reporter); /* readable when there is one to finish */
+void daemon_reporter_start(struct daemon_reporter *reporter);
+bool daemon_reporter_is_busy(const struct daemon_reporter *reporter);
+int daemon_reporter_fd(
+    const struct daemon_reporter *reporter); /* readable when there is one to finish */
 
 /* Stores the report, if a replay is done. After -ENOSPC it is due again; other errors are logged.
  */
-int mr_reporter_finish(struct mr_reporter *reporter);
+int daemon_reporter_finish(struct daemon_reporter *reporter);

@@ -26,24 +26,24 @@
 
 struct note {
     STAILQ_ENTRY(note) link;
-    struct mr_scribe_run *run;
+    struct daemon_scribe_run *run;
     uint32_t segment; /* 0 for the run's end */
     size_t length;    /* of the bytes that follow */
 };
 
 STAILQ_HEAD(notes, note);
 
-struct mr_scribe_run {
-    struct mr_stored_run stored; /* the thread's, once something was posted */
-    bool posted;                 /* the loop's */
+struct daemon_scribe_run {
+    struct daemon_stored_run stored; /* the thread's, once something was posted */
+    bool posted;                     /* the loop's */
     _Atomic uint32_t failed_segment;
     struct note end; /* so that ending needs no memory */
 };
 
-struct mr_scribe {
+struct daemon_scribe {
     /* The thread's. */
-    struct mr_store store;
-    struct mr_reporter *reporter;
+    struct daemon_store store;
+    struct daemon_reporter *reporter;
     int64_t surveyed_at;
     bool said_full;
 
@@ -63,59 +63,61 @@ struct mr_scribe {
     _Atomic uint64_t kept_bytes, errors;
 };
 
-static void note_failure(struct mr_scribe *scribe, int result)
+static void note_failure(struct daemon_scribe *scribe, int result)
 {
     scribe->errors++;
     if (result != -ENOSPC)
         return;
     scribe->full = true;
     if (!scribe->said_full)
-        mr_log(MR_LOG_ERROR, "the disk of %s is full: recordings pause until it has room",
-               scribe->store.path);
+        daemon_log(DAEMON_LOG_ERROR, "the disk of %s is full: recordings pause until it has room",
+                   scribe->store.path);
     scribe->said_full = true;
 }
 
-static void write_note(struct mr_scribe *scribe, const struct note *note)
+static void write_note(struct daemon_scribe *scribe, const struct note *note)
 {
-    struct mr_stored_run *run = &note->run->stored;
+    struct daemon_stored_run *run = &note->run->stored;
     const bool is_first = note->segment != run->segment;
-    const int result =
-        mr_store_append(&scribe->store, run, note->segment, (const char *)(note + 1), note->length);
+    const int result = daemon_store_append(&scribe->store, run, note->segment,
+                                           (const char *)(note + 1), note->length);
 
     if (result < 0) {
         note_failure(scribe, result);
         note->run->failed_segment = note->segment;
     } else if (is_first && scribe->said_full && !scribe->full) {
-        mr_log(MR_LOG_INFO, "the disk of %s has room again: recordings go on", scribe->store.path);
+        daemon_log(DAEMON_LOG_INFO, "the disk of %s has room again: recordings go on",
+                   scribe->store.path);
         scribe->said_full = false;
     }
     if (result == -ENOSPC)
         return;
     if (result < 0 && !(run->shelf && run->shelf->failing))
-        mr_log(MR_LOG_ERROR, "cannot write in %s/%s: %s; its recording pauses until that is mended",
-               scribe->store.path, run->target, strerror(-result));
+        daemon_log(DAEMON_LOG_ERROR,
+                   "cannot write in %s/%s: %s; its recording pauses until that is mended",
+                   scribe->store.path, run->target, strerror(-result));
     if (run->shelf)
         run->shelf->failing = result < 0;
 }
 
-static void take_note(struct mr_scribe *scribe, struct note *note)
+static void take_note(struct daemon_scribe *scribe, struct note *note)
 {
-    struct mr_scribe_run *run = note->run;
+    struct daemon_scribe_run *run = note->run;
 
     if (note == &run->end) {
-        mr_store_end_run(&run->stored);
+        daemon_store_end_run(&run->stored);
         if (run->stored.shelf)
-            mr_reporter_ask(scribe->reporter, run->stored.shelf, &run->stored.folder);
+            daemon_reporter_ask(scribe->reporter, run->stored.shelf, &run->stored.folder);
         free(run);
         return;
     }
-    if (!mr_scribe_has_failed(run, note->segment))
+    if (!daemon_scribe_has_failed(run, note->segment))
         write_note(scribe, note);
     scribe->queued_bytes -= sizeof(*note) + note->length;
     free(note);
 }
 
-static void take_notes(struct mr_scribe *scribe)
+static void take_notes(struct daemon_scribe *scribe)
 {
     pthread_mutex_lock(&scribe->lock);
     struct note *note = STAILQ_FIRST(&scribe->notes);
@@ -132,29 +134,29 @@ static void take_notes(struct mr_scribe *scribe)
     }
 }
 
-static void tend(struct mr_scribe *scribe)
+static void tend(struct daemon_scribe *scribe)
 {
     if (scribe->kept_bytes == MR_ABSENT || mr_clock_now() - scribe->surveyed_at > SURVEY_PERIOD) {
-        mr_store_survey(&scribe->store);
+        daemon_store_survey(&scribe->store);
         scribe->surveyed_at = mr_clock_now();
     }
-    if (scribe->full && mr_store_has_room(&scribe->store))
+    if (scribe->full && daemon_store_has_room(&scribe->store))
         scribe->full = false;
     take_notes(scribe);
-    mr_store_prune(&scribe->store);
+    daemon_store_prune(&scribe->store);
 
-    const int result = mr_reporter_finish(scribe->reporter);
+    const int result = daemon_reporter_finish(scribe->reporter);
     if (result < 0)
         note_failure(scribe, result);
     if (!scribe->full)
-        mr_reporter_start(scribe->reporter);
+        daemon_reporter_start(scribe->reporter);
     scribe->kept_bytes = scribe->store.bytes;
 }
 
-static void await_work(struct mr_scribe *scribe)
+static void await_work(struct daemon_scribe *scribe)
 {
     struct pollfd fds[] = {{.fd = scribe->wake_fd, .events = POLLIN},
-                           {.fd = mr_reporter_fd(scribe->reporter), .events = POLLIN}};
+                           {.fd = daemon_reporter_fd(scribe->reporter), .events = POLLIN}};
     eventfd_t count;
 
     (void)poll(fds, MR_COUNT_OF(fds), scribe->close_by ? LINGER_MS : TICK_MS);
@@ -165,28 +167,28 @@ static void await_work(struct mr_scribe *scribe)
 
 static void *work(void *context)
 {
-    struct mr_scribe *scribe = context;
+    struct daemon_scribe *scribe = context;
 
     for (;;) {
         const int64_t close_by = scribe->close_by; /* read first: no note follows it */
 
         tend(scribe);
-        if (close_by && (!mr_reporter_is_busy(scribe->reporter) || mr_clock_now() > close_by))
+        if (close_by && (!daemon_reporter_is_busy(scribe->reporter) || mr_clock_now() > close_by))
             return NULL;
         await_work(scribe);
     }
 }
 
-static void destroy(struct mr_scribe *scribe)
+static void destroy(struct daemon_scribe *scribe)
 {
-    mr_reporter_freep(&scribe->reporter);
-    mr_store_close(&scribe->store);
+    daemon_reporter_freep(&scribe->reporter);
+    daemon_store_close(&scribe->store);
     mr_closep(&scribe->wake_fd);
     free(scribe);
 }
 
 /* Signals are the loop's, and new threads inherit the mask. */
-static int start_threads(struct mr_scribe *scribe)
+static int start_threads(struct daemon_scribe *scribe)
 {
     sigset_t all, before;
 
@@ -196,21 +198,21 @@ static int start_threads(struct mr_scribe *scribe)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
 
-    int result = mr_reporter_new(&scribe->reporter, &scribe->store);
+    int result = daemon_reporter_new(&scribe->reporter, &scribe->store);
     if (result == 0)
         result = -pthread_create(&scribe->thread, NULL, work, scribe);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return result;
 }
 
-int mr_scribe_new(struct mr_scribe **scribe, const char *state_dir, const struct daemon_caps *caps,
-                  struct mr_error *error)
+int daemon_scribe_new(struct daemon_scribe **scribe, const char *state_dir,
+                      const struct daemon_caps *caps, struct mr_error *error)
 {
-    struct mr_scribe *made = malloc(sizeof(*made));
+    struct daemon_scribe *made = malloc(sizeof(*made));
 
     if (!made)
         return mr_error_set_errno(error, -ENOMEM, "cannot use %s", state_dir);
-    *made = (struct mr_scribe){
+    *made = (struct daemon_scribe){
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .notes = STAILQ_HEAD_INITIALIZER(made->notes),
         .caps = *caps,
@@ -218,7 +220,7 @@ int mr_scribe_new(struct mr_scribe **scribe, const char *state_dir, const struct
         .kept_bytes = MR_ABSENT,
     };
 
-    int result = mr_store_open(&made->store, state_dir, error);
+    int result = daemon_store_open(&made->store, state_dir, error);
     if (result == 0) {
         result = start_threads(made);
         if (result < 0)
@@ -231,16 +233,16 @@ int mr_scribe_new(struct mr_scribe **scribe, const char *state_dir, const struct
     return result;
 }
 
-static void wake(struct mr_scribe *scribe, bool hurry)
+static void wake(struct daemon_scribe *scribe, bool hurry)
 {
     if (hurry)
         scribe->hurry = true;
     (void)eventfd_write(scribe->wake_fd, 1);
 }
 
-void mr_scribe_freep(struct mr_scribe **scribe)
+void daemon_scribe_freep(struct daemon_scribe **scribe)
 {
-    struct mr_scribe *freed = *scribe;
+    struct daemon_scribe *freed = *scribe;
     struct timespec limit;
 
     *scribe = NULL;
@@ -256,12 +258,12 @@ void mr_scribe_freep(struct mr_scribe **scribe)
     }
 
     /* All that it uses is left to it. */
-    mr_log(MR_LOG_ERROR, "the disk of %s does not answer: recordings may lack their end",
-           freed->store.path);
+    daemon_log(DAEMON_LOG_ERROR, "the disk of %s does not answer: recordings may lack their end",
+               freed->store.path);
     pthread_detach(freed->thread);
 }
 
-void mr_scribe_set_caps(struct mr_scribe *scribe, const struct daemon_caps *caps)
+void daemon_scribe_set_caps(struct daemon_scribe *scribe, const struct daemon_caps *caps)
 {
     pthread_mutex_lock(&scribe->lock);
     scribe->caps = *caps;
@@ -269,24 +271,24 @@ void mr_scribe_set_caps(struct mr_scribe *scribe, const struct daemon_caps *caps
     wake(scribe, true);
 }
 
-uint64_t mr_scribe_kept_bytes(const struct mr_scribe *scribe)
+uint64_t daemon_scribe_kept_bytes(const struct daemon_scribe *scribe)
 {
     return scribe->kept_bytes;
 }
 
-uint64_t mr_scribe_errors(const struct mr_scribe *scribe)
+uint64_t daemon_scribe_errors(const struct daemon_scribe *scribe)
 {
     return scribe->errors;
 }
 
-bool mr_scribe_is_ready(const struct mr_scribe *scribe)
+bool daemon_scribe_is_ready(const struct daemon_scribe *scribe)
 {
     return !scribe->full && scribe->queued_bytes < QUEUE_BYTES_MAX / 2;
 }
 
-struct mr_scribe_run *mr_scribe_begin_run(const char *target)
+struct daemon_scribe_run *daemon_scribe_begin_run(const char *target)
 {
-    struct mr_scribe_run *run = calloc(1, sizeof(*run));
+    struct daemon_scribe_run *run = calloc(1, sizeof(*run));
 
     if (!run)
         return NULL;
@@ -297,7 +299,7 @@ struct mr_scribe_run *mr_scribe_begin_run(const char *target)
     return run;
 }
 
-static void enqueue(struct mr_scribe *scribe, struct note *note, bool hurry)
+static void enqueue(struct daemon_scribe *scribe, struct note *note, bool hurry)
 {
     pthread_mutex_lock(&scribe->lock);
     const bool was_empty = STAILQ_EMPTY(&scribe->notes);
@@ -308,16 +310,17 @@ static void enqueue(struct mr_scribe *scribe, struct note *note, bool hurry)
         wake(scribe, hurry);
 }
 
-int mr_scribe_post(struct mr_scribe *scribe, struct mr_scribe_run *run, uint32_t segment,
-                   const char *bytes, size_t length)
+int daemon_scribe_post(struct daemon_scribe *scribe, struct daemon_scribe_run *run,
+                       uint32_t segment, const char *bytes, size_t length)
 {
     const size_t queued = scribe->queued_bytes;
     const bool fits = queued < QUEUE_BYTES_MAX;
     struct note *note = fits ? malloc(sizeof(*note) + length) : NULL;
 
     if (!fits && !scribe->said_slow)
-        mr_log(MR_LOG_ERROR, "the disk of %s is %s behind: recordings pause until it catches up",
-               scribe->store.path, mr_units_size(queued).text);
+        daemon_log(DAEMON_LOG_ERROR,
+                   "the disk of %s is %s behind: recordings pause until it catches up",
+                   scribe->store.path, mr_units_size(queued).text);
     scribe->said_slow = !fits || (scribe->said_slow && queued > 0);
     if (!note) {
         scribe->errors++;
@@ -331,12 +334,12 @@ int mr_scribe_post(struct mr_scribe *scribe, struct mr_scribe_run *run, uint32_t
     return 0;
 }
 
-bool mr_scribe_has_failed(const struct mr_scribe_run *run, uint32_t segment)
+bool daemon_scribe_has_failed(const struct daemon_scribe_run *run, uint32_t segment)
 {
     return run->failed_segment == segment;
 }
 
-void mr_scribe_end_run(struct mr_scribe *scribe, struct mr_scribe_run *run)
+void daemon_scribe_end_run(struct daemon_scribe *scribe, struct daemon_scribe_run *run)
 {
     if (run->posted)
         enqueue(scribe, &run->end, true);

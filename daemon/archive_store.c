@@ -19,9 +19,9 @@
 #define ROOM_BYTES (256 * MR_KIB)
 #define ROOM_FILES 8
 
-int mr_store_open(struct mr_store *store, const char *path, struct mr_error *error)
+int daemon_store_open(struct daemon_store *store, const char *path, struct mr_error *error)
 {
-    const int made = mr_folder_make(AT_FDCWD, path);
+    const int made = daemon_folder_make(AT_FDCWD, path);
 
     store->fd = -1;
     if (made < 0)
@@ -41,7 +41,7 @@ int mr_store_open(struct mr_store *store, const char *path, struct mr_error *err
     return store->path ? 0 : mr_error_set_errno(error, -ENOMEM, "cannot use %s", path);
 }
 
-void mr_store_close(struct mr_store *store)
+void daemon_store_close(struct daemon_store *store)
 {
     MR_FOR_EACH(shelf, &store->shelves)
         free(*shelf);
@@ -51,14 +51,14 @@ void mr_store_close(struct mr_store *store)
 }
 
 /* It makes one for a new name. NULL when memory is out. */
-static struct mr_shelf *shelf_of(struct mr_store *store, const char *name)
+static struct daemon_shelf *shelf_of(struct daemon_store *store, const char *name)
 {
     MR_FOR_EACH(known, &store->shelves) {
         if (strcmp((*known)->name, name) == 0)
             return *known;
     }
 
-    struct mr_shelf *shelf =
+    struct daemon_shelf *shelf =
         MR_RESERVE(&store->shelves, store->shelves.count + 1) ? calloc(1, sizeof(*shelf)) : NULL;
     if (!shelf)
         return NULL;
@@ -68,25 +68,25 @@ static struct mr_shelf *shelf_of(struct mr_store *store, const char *name)
     return shelf;
 }
 
-static void charge(struct mr_store *store, struct mr_shelf *shelf, uint64_t bytes)
+static void charge(struct daemon_store *store, struct daemon_shelf *shelf, uint64_t bytes)
 {
     shelf->bytes += bytes;
     store->bytes += bytes;
 }
 
-static void refund(struct mr_store *store, struct mr_shelf *shelf, uint64_t bytes)
+static void refund(struct daemon_store *store, struct daemon_shelf *shelf, uint64_t bytes)
 {
     bytes = MR_MIN(bytes, shelf->bytes);
     shelf->bytes -= bytes;
     store->bytes -= bytes;
 }
 
-static void survey_target(struct mr_store *store, const char *name)
+static void survey_target(struct daemon_store *store, const char *name)
 {
-    MR_CLEANUP(mr_closep) int target = mr_folder_open(store->fd, name);
+    MR_CLEANUP(mr_closep) int target = daemon_folder_open(store->fd, name);
     uint32_t last_run = 0;
-    const uint64_t bytes = target < 0 ? 0 : mr_folder_weigh(target, &last_run);
-    struct mr_shelf *shelf = last_run > 0 ? shelf_of(store, name) : NULL;
+    const uint64_t bytes = target < 0 ? 0 : daemon_folder_weigh(target, &last_run);
+    struct daemon_shelf *shelf = last_run > 0 ? shelf_of(store, name) : NULL;
 
     if (!shelf)
         return;
@@ -97,22 +97,23 @@ static void survey_target(struct mr_store *store, const char *name)
     shelf->written_at = 0;
 }
 
-void mr_store_survey(struct mr_store *store)
+void daemon_store_survey(struct daemon_store *store)
 {
-    MR_CLEANUP(mr_folder_closep) DIR *listing = mr_folder_list(store->fd);
+    MR_CLEANUP(daemon_folder_closep) DIR *listing = daemon_folder_list(store->fd);
 
     if (!listing)
         return;
     MR_FOR_EACH(shelf, &store->shelves)
         refund(store, *shelf, (*shelf)->bytes);
-    for (const char *name; (name = mr_folder_next(listing));)
+    for (const char *name; (name = daemon_folder_next(listing));)
         if (name[0] != '.' && strlen(name) <= DAEMON_NAME_MAX)
             survey_target(store, name);
 }
 
-static const struct mr_stored_run *find_running(const struct mr_shelf *shelf, uint32_t number)
+static const struct daemon_stored_run *find_running(const struct daemon_shelf *shelf,
+                                                    uint32_t number)
 {
-    const struct mr_stored_run *run = LIST_FIRST(&shelf->running);
+    const struct daemon_stored_run *run = LIST_FIRST(&shelf->running);
 
     while (run && run->folder.number != number)
         run = LIST_NEXT(run, link);
@@ -124,21 +125,22 @@ static int64_t nanoseconds(struct timespec time)
     return MR_MIN(MR_MAX(time.tv_sec, 0), NEVER / MR_SECOND - 1) * MR_SECOND + time.tv_nsec;
 }
 
-static void pass_oldest_run(struct mr_shelf *shelf)
+static void pass_oldest_run(struct daemon_shelf *shelf)
 {
-    struct mr_run_batch *oldest = &shelf->oldest;
+    struct daemon_run_batch *oldest = &shelf->oldest;
 
     shelf->passed = oldest->items[0].number;
     memmove(oldest->items, oldest->items + 1, --oldest->count * sizeof(*oldest->items));
 }
 
 /* A folder stays if someone has put a file of their own in it. */
-static void remove_oldest_run(struct mr_store *store, struct mr_shelf *shelf, int target, int run)
+static void remove_oldest_run(struct daemon_store *store, struct daemon_shelf *shelf, int target,
+                              int run)
 {
-    uint64_t freed = MR_FOLDER_BLOCK;
+    uint64_t freed = DAEMON_FOLDER_BLOCK;
 
-    (void)mr_folder_remove_file(run, MR_REPORT_NAME, &freed);
-    (void)mr_folder_remove_file(run, MR_REPORT_DRAFT_NAME, &freed);
+    (void)daemon_folder_remove_file(run, DAEMON_REPORT_NAME, &freed);
+    (void)daemon_folder_remove_file(run, DAEMON_REPORT_DRAFT_NAME, &freed);
     (void)unlinkat(target, shelf->oldest.items[0].name.text, AT_REMOVEDIR);
     refund(store, shelf, freed);
     pass_oldest_run(shelf);
@@ -146,29 +148,30 @@ static void remove_oldest_run(struct mr_store *store, struct mr_shelf *shelf, in
         (void)unlinkat(store->fd, shelf->name, AT_REMOVEDIR);
 }
 
-static bool remove_segment(struct mr_store *store, struct mr_shelf *shelf, int run, uint32_t number)
+static bool remove_segment(struct daemon_store *store, struct daemon_shelf *shelf, int run,
+                           uint32_t number)
 {
     const struct mr_segment_name name = mr_segment_file_name(number);
     uint64_t freed = 0;
-    const int result = mr_folder_remove_file(run, name.text, &freed);
+    const int result = daemon_folder_remove_file(run, name.text, &freed);
 
     if (result < 0)
-        mr_log(MR_LOG_ERROR, "cannot delete %s/%s/%s/%s: %s", store->path, shelf->name,
-               shelf->oldest.items[0].name.text, name.text, strerror(-result));
+        daemon_log(DAEMON_LOG_ERROR, "cannot delete %s/%s/%s/%s: %s", store->path, shelf->name,
+                   shelf->oldest.items[0].name.text, name.text, strerror(-result));
     refund(store, shelf, freed);
     return result == 0;
 }
 
 /* Each call deletes or passes something, or else raises `written_at` above `limit`. */
-static void evict_from_run(struct mr_store *store, struct mr_shelf *shelf, int target,
+static void evict_from_run(struct daemon_store *store, struct daemon_shelf *shelf, int target,
                            int64_t limit)
 {
-    const struct mr_run_folder *folder = &shelf->oldest.items[0];
-    const struct mr_stored_run *running = find_running(shelf, folder->number);
-    MR_CLEANUP(mr_closep) int run = mr_folder_open(target, folder->name.text);
+    const struct daemon_run_folder *folder = &shelf->oldest.items[0];
+    const struct daemon_stored_run *running = find_running(shelf, folder->number);
+    MR_CLEANUP(mr_closep) int run = daemon_folder_open(target, folder->name.text);
     struct stat status = {0};
     bool has_more = false;
-    const uint32_t first = run < 0 ? 0 : mr_folder_first_segment(run, &status, &has_more);
+    const uint32_t first = run < 0 ? 0 : daemon_folder_first_segment(run, &status, &has_more);
 
     if (running && (first == 0 || first == running->segment))
         shelf->written_at = NEVER;
@@ -181,12 +184,12 @@ static void evict_from_run(struct mr_store *store, struct mr_shelf *shelf, int t
 }
 
 /* The oldest segment goes, unless it was written after `limit`; and with its last, the run. */
-static void evict(struct mr_store *store, struct mr_shelf *shelf, int64_t limit)
+static void evict(struct daemon_store *store, struct daemon_shelf *shelf, int64_t limit)
 {
-    MR_CLEANUP(mr_closep) int target = mr_folder_open(store->fd, shelf->name);
+    MR_CLEANUP(mr_closep) int target = daemon_folder_open(store->fd, shelf->name);
 
     if (target >= 0 && shelf->oldest.count == 0)
-        mr_folder_list_runs(target, shelf->passed, NULL, &shelf->oldest);
+        daemon_folder_list_runs(target, shelf->passed, NULL, &shelf->oldest);
     if (target >= 0 && shelf->oldest.count > 0)
         evict_from_run(store, shelf, target, limit);
     else
@@ -194,10 +197,10 @@ static void evict(struct mr_store *store, struct mr_shelf *shelf, int64_t limit)
 }
 
 /* The target that holds the most gives way, so a noisy one costs the others only their excess. */
-static void make_room(struct mr_store *store, uint64_t bytes)
+static void make_room(struct daemon_store *store, uint64_t bytes)
 {
     while (store->bytes + bytes > store->caps.keep_size) {
-        struct mr_shelf *largest = NULL;
+        struct daemon_shelf *largest = NULL;
 
         MR_FOR_EACH(shelf, &store->shelves) {
             if ((*shelf)->written_at != NEVER && (!largest || (*shelf)->bytes > largest->bytes))
@@ -209,7 +212,7 @@ static void make_room(struct mr_store *store, uint64_t bytes)
     }
 }
 
-void mr_store_prune(struct mr_store *store)
+void daemon_store_prune(struct daemon_store *store)
 {
     struct timespec now;
 
@@ -223,7 +226,7 @@ void mr_store_prune(struct mr_store *store)
     make_room(store, 0);
 }
 
-static void close_segment(struct mr_stored_run *run)
+static void close_segment(struct daemon_stored_run *run)
 {
     mr_closep(&run->fd);
     run->segment = 0;
@@ -232,9 +235,9 @@ static void close_segment(struct mr_stored_run *run)
         run->shelf->written_at = 0;
 }
 
-static int begin_run(struct mr_store *store, struct mr_stored_run *run)
+static int begin_run(struct daemon_store *store, struct daemon_stored_run *run)
 {
-    struct mr_shelf *shelf = shelf_of(store, run->target);
+    struct daemon_shelf *shelf = shelf_of(store, run->target);
 
     if (!shelf || shelf->last_run == RUN_NUMBER_MAX)
         return shelf ? -EOVERFLOW : -ENOMEM;
@@ -245,35 +248,36 @@ static int begin_run(struct mr_store *store, struct mr_stored_run *run)
     return 0;
 }
 
-static int open_run(const struct mr_store *store, const struct mr_shelf *shelf,
-                    const struct mr_run_folder *folder)
+static int open_run(const struct daemon_store *store, const struct daemon_shelf *shelf,
+                    const struct daemon_run_folder *folder)
 {
-    MR_CLEANUP(mr_closep) int target = mr_folder_open(store->fd, shelf->name);
+    MR_CLEANUP(mr_closep) int target = daemon_folder_open(store->fd, shelf->name);
 
-    return target < 0 ? target : mr_folder_open(target, folder->name.text);
+    return target < 0 ? target : daemon_folder_open(target, folder->name.text);
 }
 
 /* For each segment, since anyone may have tidied up meanwhile. */
-static int make_folders(struct mr_store *store, const struct mr_stored_run *run)
+static int make_folders(struct daemon_store *store, const struct daemon_stored_run *run)
 {
-    int result = mr_folder_make(store->fd, run->target);
-    MR_CLEANUP(mr_closep) int target = result < 0 ? result : mr_folder_open(store->fd, run->target);
+    int result = daemon_folder_make(store->fd, run->target);
+    MR_CLEANUP(mr_closep)
+    int target = result < 0 ? result : daemon_folder_open(store->fd, run->target);
 
-    result = target < 0 ? target : mr_folder_make(target, run->folder.name.text);
+    result = target < 0 ? target : daemon_folder_make(target, run->folder.name.text);
     if (result > 0)
-        charge(store, run->shelf, MR_FOLDER_BLOCK);
-    return result < 0 ? result : mr_folder_open(target, run->folder.name.text);
+        charge(store, run->shelf, DAEMON_FOLDER_BLOCK);
+    return result < 0 ? result : daemon_folder_open(target, run->folder.name.text);
 }
 
-static int open_segment(struct mr_store *store, struct mr_stored_run *run, uint32_t segment)
+static int open_segment(struct daemon_store *store, struct daemon_stored_run *run, uint32_t segment)
 {
     close_segment(run);
-    make_room(store, MR_FOLDER_BLOCK);
+    make_room(store, DAEMON_FOLDER_BLOCK);
 
     const int result = run->shelf ? 0 : begin_run(store, run);
     MR_CLEANUP(mr_closep) int folder = result < 0 ? result : make_folders(store, run);
     const int fd =
-        folder < 0 ? folder : mr_folder_create_file(folder, mr_segment_file_name(segment).text);
+        folder < 0 ? folder : daemon_folder_create_file(folder, mr_segment_file_name(segment).text);
 
     if (fd < 0)
         return fd;
@@ -283,7 +287,7 @@ static int open_segment(struct mr_store *store, struct mr_stored_run *run, uint3
 }
 
 /* Takes back what a failed write left, so that the file has whole lines and its counted size. */
-static void abandon_segment(const struct mr_store *store, struct mr_stored_run *run)
+static void abandon_segment(const struct daemon_store *store, struct daemon_stored_run *run)
 {
     MR_CLEANUP(mr_closep) int folder = open_run(store, run->shelf, &run->folder);
 
@@ -294,15 +298,16 @@ static void abandon_segment(const struct mr_store *store, struct mr_stored_run *
     close_segment(run);
 }
 
-int mr_store_append(struct mr_store *store, struct mr_stored_run *run, uint32_t segment,
-                    const char *bytes, size_t length)
+int daemon_store_append(struct daemon_store *store, struct daemon_stored_run *run, uint32_t segment,
+                        const char *bytes, size_t length)
 {
     int result = segment == run->segment ? 0 : open_segment(store, run, segment);
 
     if (result < 0)
         return result;
 
-    const uint64_t more = mr_folder_charge(run->size + length) - mr_folder_charge(run->size);
+    const uint64_t more =
+        daemon_folder_charge(run->size + length) - daemon_folder_charge(run->size);
     make_room(store, more);
     result = mr_io_write_all(run->fd, bytes, length);
     if (result < 0) {
@@ -314,7 +319,7 @@ int mr_store_append(struct mr_store *store, struct mr_stored_run *run, uint32_t 
     return 0;
 }
 
-void mr_store_end_run(struct mr_stored_run *run)
+void daemon_store_end_run(struct daemon_stored_run *run)
 {
     close_segment(run);
     if (run->shelf)
@@ -323,58 +328,59 @@ void mr_store_end_run(struct mr_stored_run *run)
 
 static int write_report(int run, const struct mr_buffer *report)
 {
-    MR_CLEANUP(mr_closep) int fd = mr_folder_create_file(run, MR_REPORT_DRAFT_NAME);
+    MR_CLEANUP(mr_closep) int fd = daemon_folder_create_file(run, DAEMON_REPORT_DRAFT_NAME);
 
     if (fd < 0)
         return fd;
 
     int result = mr_io_write_all(fd, report->data, report->length);
-    if (result == 0 && renameat(run, MR_REPORT_DRAFT_NAME, run, MR_REPORT_NAME) < 0)
+    if (result == 0 && renameat(run, DAEMON_REPORT_DRAFT_NAME, run, DAEMON_REPORT_NAME) < 0)
         result = -errno;
     if (result < 0)
-        (void)unlinkat(run, MR_REPORT_DRAFT_NAME, 0);
+        (void)unlinkat(run, DAEMON_REPORT_DRAFT_NAME, 0);
     return result;
 }
 
-int mr_store_put_report(struct mr_store *store, struct mr_shelf *shelf,
-                        const struct mr_run_folder *folder, const struct mr_buffer *report)
+int daemon_store_put_report(struct daemon_store *store, struct daemon_shelf *shelf,
+                            const struct daemon_run_folder *folder, const struct mr_buffer *report)
 {
     uint64_t freed = 0;
 
-    make_room(store, mr_folder_charge(report->length));
+    make_room(store, daemon_folder_charge(report->length));
 
     MR_CLEANUP(mr_closep) int run = open_run(store, shelf, folder);
     if (run < 0 || folder->number <= shelf->passed)
         return run < 0 ? run : -ENOENT;
-    (void)mr_folder_remove_file(run, MR_REPORT_DRAFT_NAME, &freed);
+    (void)daemon_folder_remove_file(run, DAEMON_REPORT_DRAFT_NAME, &freed);
     refund(store, shelf, freed);
 
     const int result = write_report(run, report);
     if (result == 0)
-        charge(store, shelf, mr_folder_charge(report->length));
+        charge(store, shelf, daemon_folder_charge(report->length));
     return result;
 }
 
 /* A machine that lost power may have kept a report's name and not its bytes. */
 static bool lacks_report(int target, const char *name)
 {
-    MR_CLEANUP(mr_closep) int run = mr_folder_open(target, name);
+    MR_CLEANUP(mr_closep) int run = daemon_folder_open(target, name);
     struct stat status;
     bool has_more = false;
 
-    return run >= 0 && (!mr_folder_has_file(run, MR_REPORT_NAME, &status) || status.st_size == 0) &&
-           mr_folder_first_segment(run, &status, &has_more) > 0;
+    return run >= 0 &&
+           (!daemon_folder_has_file(run, DAEMON_REPORT_NAME, &status) || status.st_size == 0) &&
+           daemon_folder_first_segment(run, &status, &has_more) > 0;
 }
 
-void mr_store_find_unreported(const struct mr_store *store, struct mr_shelf *shelf,
-                              struct mr_run_batch *batch)
+void daemon_store_find_unreported(const struct daemon_store *store, struct daemon_shelf *shelf,
+                                  struct daemon_run_batch *batch)
 {
-    MR_CLEANUP(mr_closep) int target = mr_folder_open(store->fd, shelf->name);
+    MR_CLEANUP(mr_closep) int target = daemon_folder_open(store->fd, shelf->name);
 
-    mr_folder_list_runs(target, shelf->reported, lacks_report, batch);
-    shelf->has_unreported = batch->count == MR_RUN_BATCH;
+    daemon_folder_list_runs(target, shelf->reported, lacks_report, batch);
+    shelf->has_unreported = batch->count == DAEMON_RUN_BATCH;
     shelf->reported =
-        shelf->has_unreported ? batch->items[MR_RUN_BATCH - 1].number : shelf->last_run;
+        shelf->has_unreported ? batch->items[DAEMON_RUN_BATCH - 1].number : shelf->last_run;
 
     size_t ended = 0;
     for (size_t i = 0; i < batch->count; i++)
@@ -383,7 +389,7 @@ void mr_store_find_unreported(const struct mr_store *store, struct mr_shelf *she
     batch->count = ended;
 }
 
-bool mr_store_has_room(const struct mr_store *store)
+bool daemon_store_has_room(const struct daemon_store *store)
 {
     struct statvfs disk;
 

@@ -10,65 +10,66 @@
 #include "config.h"
 
 /* A target's folder. The target need not be configured any more. */
-struct mr_shelf {
+struct daemon_shelf {
     char name[DAEMON_NAME_MAX + 1];
     uint64_t bytes;
     uint32_t last_run;
 
-    struct mr_run_batch oldest; /* the next runs to go */
-    uint32_t passed;            /* runs up to this one are gone, or cannot be deleted */
-    int64_t written_at;         /* no segment that can go is older; INT64_MAX if there is none */
+    struct daemon_run_batch oldest; /* the next runs to go */
+    uint32_t passed;                /* runs up to this one are gone, or cannot be deleted */
+    int64_t written_at; /* no segment that can go is older; INT64_MAX if there is none */
 
     bool has_unreported; /* a run may lack its report, */
     uint32_t reported;   /* but none up to this one */
     bool failing;        /* and the log says so */
-    LIST_HEAD(, mr_stored_run) running;
+    LIST_HEAD(, daemon_stored_run) running;
 };
 
 /* A run that is being written. Fill in the first two, and set `fd` to -1. */
-struct mr_stored_run {
+struct daemon_stored_run {
     char target[DAEMON_NAME_MAX + 1];
     int64_t unix_seconds;
-    struct mr_shelf *shelf; /* NULL before the first write */
-    struct mr_run_folder folder;
+    struct daemon_shelf *shelf; /* NULL before the first write */
+    struct daemon_run_folder folder;
     uint32_t segment; /* the open one, or 0 */
     int fd;
     uint64_t size;
-    LIST_ENTRY(mr_stored_run) link;
+    LIST_ENTRY(daemon_stored_run) link;
 };
 
-struct mr_store {
+struct daemon_store {
     char *path;
     int fd; /* it holds the lock */
     struct daemon_caps caps;
     uint64_t bytes;
     struct {
-        struct mr_shelf **items; /* each stays until the store is closed */
+        struct daemon_shelf **items; /* each stays until the store is closed */
         size_t count, capacity;
     } shelves;
 };
 
-int mr_store_open(struct mr_store *store, const char *path, struct mr_error *error);
-void mr_store_close(struct mr_store *store); /* also after a failure to open it */
+int daemon_store_open(struct daemon_store *store, const char *path, struct mr_error *error);
+void daemon_store_close(struct daemon_store *store); /* also after a failure to open it */
 
 /* Weighs everything. Between two surveys the store counts what it writes and deletes. */
-void mr_store_survey(struct mr_store *store);
+void daemon_store_survey(struct daemon_store *store);
 
 /* Deletes what is past a cap. It touches the disk only if something may be. */
-void mr_store_prune(struct mr_store *store);
+void daemon_store_prune(struct daemon_store *store);
 
 /* Another segment than the open one is created. After a failure none is open, or has half a line.
  */
-int mr_store_append(struct mr_store *store, struct mr_stored_run *run, uint32_t segment,
-                    const char *bytes, size_t length);
-void mr_store_end_run(struct mr_stored_run *run);
+int daemon_store_append(struct daemon_store *store, struct daemon_stored_run *run, uint32_t segment,
+                        const char *bytes, size_t length);
+void daemon_store_end_run(struct daemon_stored_run *run);
 
 /* Whole or not at all. -ENOENT if the run has been deleted. */
-int mr_store_put_report(struct mr_store *store, struct mr_shelf *shelf,
-                        const struct mr_run_folder *folder, const struct mr_buffer *report);
+int daemon_store_put_report(struct daemon_store *store, struct daemon_shelf *shelf,
+                            const struct daemon_run_folder *folder, const struct mr_buffer *report);
 
 /* The next runs that have ended and lack a report; there may be more even if it finds none. */
-void mr_store_find_unreported(const struct mr_store *store, struct mr_shelf *shelf,
-                              struct mr_run_batch *batch);
+void daemon_store_find_unreported(const struct daemon_store *store, struct daemon_shelf *shelf,
+                                  struct daemon_run_batch *batch);
 
-bool mr_store_has_room(const struct mr_store *store); /* on the disk, for more than a moment */
+bool daemon_store_has_room(
+    const struct daemon_store *store); /* on the disk, for more than a moment */

@@ -20,10 +20,11 @@ struct mr_area {
 };
 
 /* `bytes` may be MR_ABSENT. `progress` is that of mr_series_add_bent(): 0.5 for a straight line. */
-void mr_area_add(struct mr_area *area, int64_t time, uint64_t bytes, double progress);
+void daemon_area_add(struct mr_area *area, int64_t time, uint64_t bytes, double progress);
 
 /* Holds the last size until `end`. The next sample is the first of another run. */
-void mr_area_end_run(struct mr_area *area, int64_t end);
+void daemon_area_end_run(struct mr_area *area, int64_t end);
 
-uint64_t mr_area_level(const struct mr_area *area);             /* the size now, or MR_ABSENT */
-double mr_area_until(const struct mr_area *area, int64_t time); /* if the last size held so long */
+uint64_t daemon_area_level(const struct mr_area *area); /* the size now, or MR_ABSENT */
+double daemon_area_until(const struct mr_area *area,
+                         int64_t time); /* if the last size held so long */

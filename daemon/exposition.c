@@ -40,7 +40,7 @@ static void put_label_value(struct mr_buffer *out, const char *text)
 /* The lines of one family. One without samples has no head either. */
 struct section {
     struct mr_buffer *out;
-    const struct mr_family *family;
+    const struct daemon_family *family;
     bool begun;
 };
 
@@ -61,9 +61,9 @@ static void put_sample(struct section *section, const char *target, const char *
     put_value(section->out, value);
 }
 
-static void put_target(struct section *section, const struct mr_target_readout *target)
+static void put_target(struct section *section, const struct daemon_target_readout *target)
 {
-    const struct mr_family *family = section->family;
+    const struct daemon_family *family = section->family;
 
     if (family->of_target)
         put_sample(section, target->name, NULL, family->of_target(target));
@@ -106,21 +106,22 @@ static void put_cost(struct mr_buffer *out)
     put_own(out, "daemon_cpu_seconds_total", mr_clock_seconds(mr_clock_process_cpu()),
             "The daemon's CPU time, user and system.");
     if (mr_counters_peek(getpid(), &counters) == 0) {
-        put_own(out, "daemon_resident_bytes", mr_family_value(counters.rss), "The daemon's RSS.");
-        put_own(out, "daemon_anonymous_bytes", mr_family_value(counters.rss_anon),
+        put_own(out, "daemon_resident_bytes", daemon_family_value(counters.rss),
+                "The daemon's RSS.");
+        put_own(out, "daemon_anonymous_bytes", daemon_family_value(counters.rss_anon),
                 "The anonymous part of the daemon's RSS.");
         put_own(out, "daemon_threads", counters.threads, "The daemon's threads.");
     }
-    put_own(out, "daemon_open_fds", mr_family_value(count_descriptors()),
+    put_own(out, "daemon_open_fds", daemon_family_value(count_descriptors()),
             "The daemon's open descriptors.");
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         put_own(out, "daemon_max_fds", (double)limit.rlim_cur,
                 "The most descriptors that the daemon may open.");
 }
 
-static void put_archive(struct mr_buffer *out, const struct mr_archive_counts *archive)
+static void put_archive(struct mr_buffer *out, const struct daemon_archive_counts *archive)
 {
-    put_own(out, "daemon_kept_bytes", mr_family_value(archive->kept_bytes),
+    put_own(out, "daemon_kept_bytes", daemon_family_value(archive->kept_bytes),
             "The recordings and reports under state_dir, as keep_size counts them.");
     put_own(out, "daemon_write_errors_total", (double)archive->write_errors,
             "Segments and reports that could not be written in full.");
@@ -128,7 +129,7 @@ static void put_archive(struct mr_buffer *out, const struct mr_archive_counts *a
             "Samples and other events that came while their recording was paused.");
 }
 
-static void put_daemon(struct mr_buffer *out, const struct mr_daemon_readout *daemon)
+static void put_daemon(struct mr_buffer *out, const struct daemon_own_readout *daemon)
 {
     put_head(out, "build_info", "Always 1; the label has the daemon's version.");
     mr_buffer_puts(out, PREFIX "build_info{version=\"" MR_VERSION "\"} 1\n");
@@ -143,14 +144,14 @@ static void put_daemon(struct mr_buffer *out, const struct mr_daemon_readout *da
             "Failed writes of the textfile.");
 }
 
-int mr_exposition_write(struct mr_buffer *out, struct mr_meters *meters)
+int daemon_exposition_write(struct mr_buffer *out, struct daemon_meters *meters)
 {
-    MR_CLEANUP(mr_readout_free) struct mr_readout readout = {0};
-    int result = mr_meters_read(meters, &readout);
+    MR_CLEANUP(daemon_readout_free) struct daemon_readout readout = {0};
+    int result = daemon_meters_read(meters, &readout);
 
     if (result < 0)
         return result;
-    for (const struct mr_family *family = mr_families; family->name; family++) {
+    for (const struct daemon_family *family = daemon_families; family->name; family++) {
         struct section section = {.out = out, .family = family};
 
         for (size_t i = 0; i < readout.count; i++)

@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 #include "meter.h"
 
-#define MR_EXPOSITION_TYPE "text/plain; version=0.0.4; charset=utf-8"
+#define DAEMON_EXPOSITION_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
 /* Appends them. 0 or -ENOMEM. */
-int mr_exposition_write(struct mr_buffer *out, struct mr_meters *meters);
+int daemon_exposition_write(struct mr_buffer *out, struct daemon_meters *meters);

@@ -5,9 +5,9 @@
 #include "base/clock.h"
 #include "base/units.h"
 
-#define FIELD(member) offsetof(struct mr_target_readout, member)
+#define FIELD(member) offsetof(struct daemon_target_readout, member)
 
-double mr_family_value(uint64_t figure)
+double daemon_family_value(uint64_t figure)
 {
     return figure == MR_ABSENT ? (double)NAN : (double)figure;
 }
@@ -18,93 +18,93 @@ static double only_if(bool measured, double value)
 }
 
 /* A uint64_t, by its offset. */
-static double counter(const struct mr_target_readout *target, size_t field)
+static double counter(const struct daemon_target_readout *target, size_t field)
 {
-    return mr_family_value(*(const uint64_t *)((const char *)target + field));
+    return daemon_family_value(*(const uint64_t *)((const char *)target + field));
 }
 
-static double gauge(const struct mr_target_readout *target, size_t field)
+static double gauge(const struct daemon_target_readout *target, size_t field)
 {
     return only_if(target->up, counter(target, field));
 }
 
-static double disclaim_counter(const struct mr_target_readout *target, size_t field)
+static double disclaim_counter(const struct daemon_target_readout *target, size_t field)
 {
     return only_if(target->rounds > 0, counter(target, field));
 }
 
-static double trim_counter(const struct mr_target_readout *target, size_t field)
+static double trim_counter(const struct daemon_target_readout *target, size_t field)
 {
     return only_if(target->trims > 0, counter(target, field));
 }
 
-static double up(const struct mr_target_readout *target)
+static double up(const struct daemon_target_readout *target)
 {
     return target->up;
 }
 
-static double processes(const struct mr_target_readout *target)
+static double processes(const struct daemon_target_readout *target)
 {
     return only_if(target->up, target->processes);
 }
 
-static double run_start(const struct mr_target_readout *target)
+static double run_start(const struct daemon_target_readout *target)
 {
     return only_if(target->up, (double)target->started_unix_seconds);
 }
 
-static double heavy_age(const struct mr_target_readout *target)
+static double heavy_age(const struct daemon_target_readout *target)
 {
     return only_if(target->up && target->heavy_at > 0,
                    mr_clock_seconds(mr_clock_now() - target->heavy_at));
 }
 
-static double footprint(const struct mr_target_readout *target)
+static double footprint(const struct daemon_target_readout *target)
 {
     return only_if(target->footprint.measured, round(target->footprint.byte_seconds));
 }
 
-static double observed(const struct mr_target_readout *target)
+static double observed(const struct daemon_target_readout *target)
 {
     return only_if(target->footprint.measured, mr_clock_seconds(target->footprint.covered));
 }
 
-static double resident(const struct mr_target_readout *target, enum mr_category category)
+static double resident(const struct daemon_target_readout *target, enum mr_category category)
 {
-    return mr_family_value(mr_area_level(&target->categories[category].rss));
+    return daemon_family_value(daemon_area_level(&target->categories[category].rss));
 }
 
-static double swapped(const struct mr_target_readout *target, enum mr_category category)
+static double swapped(const struct daemon_target_readout *target, enum mr_category category)
 {
     return only_if(!isnan(resident(target, category)),
-                   mr_family_value(target->categories[category].swap));
+                   daemon_family_value(target->categories[category].swap));
 }
 
-static double resident_area(const struct mr_target_readout *target, enum mr_category category)
+static double resident_area(const struct daemon_target_readout *target, enum mr_category category)
 {
     const struct mr_area *area = &target->categories[category].rss;
 
     return only_if(area->measured, round(area->byte_seconds));
 }
 
-static double paged_out(const struct mr_target_readout *target, enum mr_category category)
+static double paged_out(const struct daemon_target_readout *target, enum mr_category category)
 {
     return only_if(target->rounds > 0, (double)target->categories[category].traffic.paged_out);
 }
 
-static double refaulted(const struct mr_target_readout *target, enum mr_category category)
+static double refaulted(const struct daemon_target_readout *target, enum mr_category category)
 {
     return only_if(target->rounds > 0, (double)target->categories[category].traffic.refaulted);
 }
 
-static double marked(const struct mr_target_readout *target, enum mr_category category)
+static double marked(const struct daemon_target_readout *target, enum mr_category category)
 {
     uint64_t bytes = target->categories[category].traffic.marked;
 
     return only_if(bytes > 0, (double)bytes);
 }
 
-const struct mr_family mr_families[] = {
+const struct daemon_family daemon_families[] = {
     {"target_up", "1 while a process of the target is being watched, else 0.", .of_target = up},
     {"runs_total", "Runs begun: each lasts until the target has no process left.",
      .of_field = counter, .field = FIELD(runs)},
@@ -158,8 +158,8 @@ const struct mr_family mr_families[] = {
     {"missed_samples_total", "Heavy samples whose time passed during an earlier one.",
      .of_field = counter, .field = FIELD(missed_samples)},
     {"watch_errors_total", "Times that a process was found and could not be watched.",
-     .of_field = counter, .field = FIELD(mishaps[MR_MISHAP_WATCH])},
+     .of_field = counter, .field = FIELD(mishaps[DAEMON_MISHAP_WATCH])},
     {"recording_write_errors_total", "Failed writes of recordings and reports.",
-     .of_field = counter, .field = FIELD(mishaps[MR_MISHAP_WRITE])},
+     .of_field = counter, .field = FIELD(mishaps[DAEMON_MISHAP_WRITE])},
     {0},
 };

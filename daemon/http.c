@@ -28,8 +28,8 @@ struct client {
     int64_t deadline;
 };
 
-struct mr_http {
-    struct mr_meters *meters;
+struct daemon_http {
+    struct daemon_meters *meters;
     struct MHD_Daemon *server;
     int listen_fd, quit_fd;
     pthread_t thread;
@@ -61,15 +61,15 @@ static enum MHD_Result say(struct MHD_Connection *connection, unsigned status, c
         MHD_create_response_from_buffer(strlen(literal), (void *)literal, MHD_RESPMEM_PERSISTENT));
 }
 
-static enum MHD_Result send_metrics(struct MHD_Connection *connection, struct mr_meters *meters)
+static enum MHD_Result send_metrics(struct MHD_Connection *connection, struct daemon_meters *meters)
 {
     struct mr_buffer text = {0};
     struct MHD_Response *response = NULL;
 
-    if (mr_exposition_write(&text, meters) == 0)
+    if (daemon_exposition_write(&text, meters) == 0)
         response = MHD_create_response_from_buffer(text.length, text.data, MHD_RESPMEM_MUST_FREE);
     if (response)
-        return respond(connection, MHD_HTTP_OK, MR_EXPOSITION_TYPE, response);
+        return respond(connection, MHD_HTTP_OK, DAEMON_EXPOSITION_TYPE, response);
     mr_buffer_free(&text);
     return say(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "Out of memory.\n");
 }
@@ -80,7 +80,7 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
                               size_t *body_size, /* NOLINT(readability-non-const-parameter) */
                               void **state)
 {
-    struct mr_http *http = context;
+    struct daemon_http *http = context;
 
     (void)version, (void)body, (void)body_size, (void)state;
     if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
@@ -92,7 +92,7 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
     return say(connection, MHD_HTTP_NOT_FOUND, "Not found: see /metrics\n");
 }
 
-static void forget(struct mr_http *http, size_t index)
+static void forget(struct daemon_http *http, size_t index)
 {
     http->client_count--;
     memmove(&http->clients[index], &http->clients[index + 1],
@@ -100,7 +100,7 @@ static void forget(struct mr_http *http, size_t index)
 }
 
 /* The library sees the end of the stream, and closes the descriptor. */
-static void drop_oldest(struct mr_http *http)
+static void drop_oldest(struct daemon_http *http)
 {
     shutdown(http->clients[0].fd, SHUT_RDWR);
     forget(http, 0);
@@ -109,7 +109,7 @@ static void drop_oldest(struct mr_http *http)
 static void note_connection(void *context, struct MHD_Connection *connection, void **state,
                             enum MHD_ConnectionNotificationCode change)
 {
-    struct mr_http *http = context;
+    struct daemon_http *http = context;
     int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 
     (void)state;
@@ -127,7 +127,7 @@ static void note_connection(void *context, struct MHD_Connection *connection, vo
     }
 }
 
-static void admit(struct mr_http *http)
+static void admit(struct daemon_http *http)
 {
     struct sockaddr_storage peer;
     socklen_t length = sizeof(peer);
@@ -139,12 +139,12 @@ static void admit(struct mr_http *http)
         MHD_add_connection(http->server, fd, (struct sockaddr *)&peer, length);
     } else if (errno != EAGAIN && errno != ECONNABORTED) {
         /* With no descriptor to be had, the connection stays queued and poll() would spin. */
-        mr_log(MR_LOG_WARNING, "cannot accept a scrape: %s", strerror(errno));
+        daemon_log(DAEMON_LOG_WARNING, "cannot accept a scrape: %s", strerror(errno));
         http->accept_after = mr_clock_now() + ACCEPT_PAUSE;
     }
 }
 
-static int timeout_ms(const struct mr_http *http, int64_t now)
+static int timeout_ms(const struct daemon_http *http, int64_t now)
 {
     int64_t until = http->client_count > 0 ? http->clients[0].deadline : INT64_MAX;
     MHD_UNSIGNED_LONG_LONG wanted;
@@ -159,7 +159,7 @@ static int timeout_ms(const struct mr_http *http, int64_t now)
 
 static void *serve(void *argument)
 {
-    struct mr_http *http = argument;
+    struct daemon_http *http = argument;
     int server_fd = MHD_get_daemon_info(http->server, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
 
     for (;;) {
@@ -212,7 +212,7 @@ static const char *remedy(int cause)
     }
 }
 
-static int open_door(struct mr_http *http, const struct sockaddr *address, socklen_t length,
+static int open_door(struct daemon_http *http, const struct sockaddr *address, socklen_t length,
                      struct mr_error *error)
 {
     const int on = 1;
@@ -228,7 +228,7 @@ static int open_door(struct mr_http *http, const struct sockaddr *address, sockl
                         strerror(cause), remedy(cause));
 }
 
-static int start_serving(struct mr_http *http, struct mr_error *error)
+static int start_serving(struct daemon_http *http, struct mr_error *error)
 {
     http->quit_fd = eventfd(0, EFD_CLOEXEC);
     if (http->quit_fd < 0)
@@ -243,41 +243,41 @@ static int start_serving(struct mr_http *http, struct mr_error *error)
     if (!http->server)
         return mr_error_set(error, -EIO, "cannot start the HTTP server: libmicrohttpd failed");
 
-    int result = mr_thread_start(&http->thread, serve, http);
+    int result = daemon_thread_start(&http->thread, serve, http);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot start the HTTP server's thread");
     http->started = true;
     return 0;
 }
 
-int mr_http_new(struct mr_http **http, const struct sockaddr *address, socklen_t length,
-                struct mr_meters *meters, struct mr_error *error)
+int daemon_http_new(struct daemon_http **http, const struct sockaddr *address, socklen_t length,
+                    struct daemon_meters *meters, struct mr_error *error)
 {
-    struct mr_http *made = malloc(sizeof(*made));
+    struct daemon_http *made = malloc(sizeof(*made));
     struct sockaddr_storage bound = {0};
     socklen_t bound_length = sizeof(bound);
 
     if (!made)
         return mr_error_set_errno(error, -ENOMEM, "cannot start the HTTP server");
-    *made = (struct mr_http){.meters = meters, .listen_fd = -1, .quit_fd = -1};
+    *made = (struct daemon_http){.meters = meters, .listen_fd = -1, .quit_fd = -1};
 
     int result = open_door(made, address, length, error);
     if (result == 0)
         result = start_serving(made, error);
     if (result < 0) {
-        mr_http_freep(&made);
+        daemon_http_freep(&made);
         return result;
     }
     getsockname(made->listen_fd, (struct sockaddr *)&bound, &bound_length);
-    mr_log(MR_LOG_INFO, "serving metrics at http://%s/metrics",
-           describe((struct sockaddr *)&bound, bound_length).text);
+    daemon_log(DAEMON_LOG_INFO, "serving metrics at http://%s/metrics",
+               describe((struct sockaddr *)&bound, bound_length).text);
     *http = made;
     return 0;
 }
 
-void mr_http_freep(struct mr_http **http)
+void daemon_http_freep(struct daemon_http **http)
 {
-    struct mr_http *freed = *http;
+    struct daemon_http *freed = *http;
 
     if (!freed)
         return;

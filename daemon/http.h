@@ -6,9 +6,9 @@
 #include "base/error.h"
 #include "meter.h"
 
-struct mr_http;
+struct daemon_http;
 
 /* Binds, and logs the address, with the port that the kernel chose if it was 0. */
-int mr_http_new(struct mr_http **http, const struct sockaddr *address, socklen_t length,
-                struct mr_meters *meters, struct mr_error *error);
-void mr_http_freep(struct mr_http **http);
+int daemon_http_new(struct daemon_http **http, const struct sockaddr *address, socklen_t length,
+                    struct daemon_meters *meters, struct mr_error *error);
+void daemon_http_freep(struct daemon_http **http);

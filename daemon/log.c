@@ -32,7 +32,7 @@ static struct kind kinds[KINDS];
 static bool to_journal;
 
 /* The variable is inherited, so it counts only if it names our own standard error. */
-void mr_log_open(void)
+void daemon_log_open(void)
 {
     const char *stream = getenv("JOURNAL_STREAM");
     struct stat status;
@@ -75,7 +75,7 @@ static struct kind *find_kind(uint64_t hash, int64_t now)
 }
 
 /* False if the reader has fallen behind. A pipe that polls writable takes PIPE_BUF at once. */
-static bool write_line(enum mr_log_priority priority, const char *text, uint64_t left_out)
+static bool write_line(enum daemon_log_priority priority, const char *text, uint64_t left_out)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer line = {0};
     struct pollfd reader = {.fd = STDERR_FILENO, .events = POLLOUT};
@@ -83,8 +83,8 @@ static bool write_line(enum mr_log_priority priority, const char *text, uint64_t
     if (to_journal)
         mr_buffer_printf(&line, "<%d>", priority);
     else
-        mr_buffer_puts(&line,
-                       priority == MR_LOG_WARNING ? "memrecorderd: warning: " : "memrecorderd: ");
+        mr_buffer_puts(&line, priority == DAEMON_LOG_WARNING ? "memrecorderd: warning: "
+                                                             : "memrecorderd: ");
     mr_text_escape(&line, text);
     if (left_out)
         mr_buffer_printf(&line, " (%" PRIu64 " like this left out)", left_out);
@@ -94,7 +94,7 @@ static bool write_line(enum mr_log_priority priority, const char *text, uint64_t
            mr_io_write_all(STDERR_FILENO, line.data, line.length) == 0;
 }
 
-void mr_log(enum mr_log_priority priority, const char *format, ...)
+void daemon_log(enum daemon_log_priority priority, const char *format, ...)
 {
     const int64_t now = mr_clock_now();
     char text[2048];

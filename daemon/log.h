@@ -7,17 +7,17 @@
 #include "base/macros.h"
 
 /* As syslog numbers them. The journal gets one as a prefix: "<3>". */
-enum mr_log_priority {
-    MR_LOG_ERROR = 3,
-    MR_LOG_WARNING = 4,
-    MR_LOG_INFO = 6,
+enum daemon_log_priority {
+    DAEMON_LOG_ERROR = 3,
+    DAEMON_LOG_WARNING = 4,
+    DAEMON_LOG_INFO = 6,
 };
 
 /* Call it before there are other threads. Without it, messages are written as for a terminal. */
-void mr_log_open(void);
+void daemon_log_open(void);
 
 /*
  * Messages that differ only in their numbers count as one, which is written ten times a minute at
  * most. The next that is written says how many were left out.
  */
-void mr_log(enum mr_log_priority priority, const char *format, ...) MR_PRINTF(2, 3);
+void daemon_log(enum daemon_log_priority priority, const char *format, ...) MR_PRINTF(2, 3);

@@ -44,13 +44,13 @@ static int open_loop(struct loop *loop)
     if (commons->epoll_fd < 0 ||
         epoll_ctl(commons->epoll_fd, EPOLL_CTL_ADD, loop->signals.fd, &event) < 0)
         return -errno;
-    return mr_meters_new(&commons->meters);
+    return daemon_meters_new(&commons->meters);
 }
 
 static void close_loop(struct loop *loop)
 {
     if (daemon_settings_close(&loop->settings))
-        mr_meters_freep(&loop->settings.commons.meters);
+        daemon_meters_freep(&loop->settings.commons.meters);
     mr_closep(&loop->settings.commons.epoll_fd);
     mr_signals_close(&loop->signals);
 }
@@ -79,11 +79,11 @@ static void tidy(struct loop *loop, int64_t now)
 
 static void note_archive(const struct daemon_commons *commons)
 {
-    struct mr_archive_counts counts;
+    struct daemon_archive_counts counts;
 
     if (commons->archive)
-        counts = mr_archive_counts(commons->archive);
-    mr_meters_note_archive(commons->meters, commons->archive ? &counts : NULL);
+        counts = daemon_archive_counts(commons->archive);
+    daemon_meters_note_archive(commons->meters, commons->archive ? &counts : NULL);
 }
 
 static int milliseconds_until(int64_t deadline)
@@ -141,6 +141,6 @@ int daemon_loop_run(struct daemon_config *config, const char *path, struct mr_er
     daemon_notify_stopping();
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot wait for events");
-    mr_log(MR_LOG_INFO, "stopping");
+    daemon_log(DAEMON_LOG_INFO, "stopping");
     return 0;
 }

@@ -64,7 +64,7 @@ static enum status print(const char *text)
     int result = mr_io_write_all(STDOUT_FILENO, text, strlen(text));
 
     if (result < 0)
-        mr_log(MR_LOG_ERROR, "cannot write to standard output: %s", strerror(-result));
+        daemon_log(DAEMON_LOG_ERROR, "cannot write to standard output: %s", strerror(-result));
     return result < 0 ? STATUS_FAILED : STATUS_OK;
 }
 
@@ -79,9 +79,10 @@ static enum status refuse_option(const char *word)
         for (const struct option *option = options; option->name; option++)
             mr_guess_offer(&guess, option->name);
     if (guess.nearest)
-        mr_log(MR_LOG_ERROR, "unknown option '%s': did you mean '--%s'?", word, guess.nearest);
+        daemon_log(DAEMON_LOG_ERROR, "unknown option '%s': did you mean '--%s'?", word,
+                   guess.nearest);
     else
-        mr_log(MR_LOG_ERROR, "unknown option '%s': see 'memrecorderd --help'", word);
+        daemon_log(DAEMON_LOG_ERROR, "unknown option '%s': see 'memrecorderd --help'", word);
     return STATUS_USAGE;
 }
 
@@ -100,7 +101,7 @@ static enum status parse(int argc, char **argv, struct request *request)
         case 'V':
             return print("memrecorderd " MR_VERSION "\n");
         case ':':
-            mr_log(MR_LOG_ERROR, "--config needs a file");
+            daemon_log(DAEMON_LOG_ERROR, "--config needs a file");
             return STATUS_USAGE;
         default:
             return refuse_option(argv[optind - 1]);
@@ -108,8 +109,8 @@ static enum status parse(int argc, char **argv, struct request *request)
     }
     if (optind == argc)
         return STATUS_GO_ON;
-    mr_log(MR_LOG_ERROR, "unexpected argument '%s': give a config file with --config",
-           argv[optind]);
+    daemon_log(DAEMON_LOG_ERROR, "unexpected argument '%s': give a config file with --config",
+               argv[optind]);
     return STATUS_USAGE;
 }
 
@@ -172,7 +173,7 @@ int main(int argc, char **argv)
     hold_standard_streams();
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
-    mr_log_open();
+    daemon_log_open();
 
     const enum status status = parse(argc, argv, &request);
     if (status != STATUS_GO_ON)
@@ -182,7 +183,7 @@ int main(int argc, char **argv)
         restart_without_thread_caches(argv);
     }
     if (daemon_config_load(&config, request.path, &error) < 0) {
-        mr_log(MR_LOG_ERROR, "%s", error.message);
+        daemon_log(DAEMON_LOG_ERROR, "%s", error.message);
         return STATUS_USAGE;
     }
     if (request.check)
@@ -190,7 +191,7 @@ int main(int argc, char **argv)
 
     prepare_for_many_targets();
     if (daemon_loop_run(&config, request.path, &error) < 0) {
-        mr_log(MR_LOG_ERROR, "%s", error.message);
+        daemon_log(DAEMON_LOG_ERROR, "%s", error.message);
         return STATUS_FAILED;
     }
     return STATUS_OK;

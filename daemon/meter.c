@@ -15,11 +15,11 @@
 /* Below this share of RSS, the counters and a page walk may disagree by as much as it moved. */
 #define BARELY_MOVED 0.01
 
-struct mr_meters {
+struct daemon_meters {
     pthread_mutex_t lock; /* over this and every meter */
-    TAILQ_HEAD(, mr_meter) list;
+    TAILQ_HEAD(, daemon_meter) list;
     size_t count;
-    struct mr_daemon_readout daemon;
+    struct daemon_own_readout daemon;
 };
 
 struct member {
@@ -40,28 +40,28 @@ struct run {
     double heavy_light_area; /* and the footprint's area then */
 };
 
-struct mr_meter {
-    struct mr_meters *meters;
-    TAILQ_ENTRY(mr_meter) link;
-    struct mr_target_readout shown;
+struct daemon_meter {
+    struct daemon_meters *meters;
+    TAILQ_ENTRY(daemon_meter) link;
+    struct daemon_target_readout shown;
     struct run run;
 };
 
-static void end_run(struct mr_meter *meter)
+static void end_run(struct daemon_meter *meter)
 {
-    struct mr_target_readout *shown = &meter->shown;
+    struct daemon_target_readout *shown = &meter->shown;
 
-    mr_area_end_run(&shown->footprint, meter->run.now);
+    daemon_area_end_run(&shown->footprint, meter->run.now);
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
-        mr_area_end_run(&shown->categories[i].rss, meter->run.now);
+        daemon_area_end_run(&shown->categories[i].rss, meter->run.now);
     shown->up = false;
     free(meter->run.members.items);
     meter->run = (struct run){0};
 }
 
-static void take_start(struct mr_meter *meter, const struct mr_start *start)
+static void take_start(struct daemon_meter *meter, const struct mr_start *start)
 {
-    struct mr_target_readout *shown = &meter->shown;
+    struct daemon_target_readout *shown = &meter->shown;
 
     end_run(meter);
     meter->run.heavy_rss = MR_ABSENT;
@@ -81,7 +81,7 @@ static struct member *member_in(const struct run *run, uint32_t slot)
                                                                         : NULL;
 }
 
-static int take_join(struct mr_meter *meter, uint32_t slot)
+static int take_join(struct daemon_meter *meter, uint32_t slot)
 {
     struct run *run = &meter->run;
 
@@ -96,7 +96,7 @@ static int take_join(struct mr_meter *meter, uint32_t slot)
     return 0;
 }
 
-static void take_leave(struct mr_meter *meter, uint32_t slot)
+static void take_leave(struct daemon_meter *meter, uint32_t slot)
 {
     struct member *member = member_in(&meter->run, slot);
 
@@ -106,7 +106,7 @@ static void take_leave(struct mr_meter *meter, uint32_t slot)
     meter->shown.processes--;
 }
 
-static void take_light(struct mr_meter *meter, const struct mr_light *light)
+static void take_light(struct daemon_meter *meter, const struct mr_light *light)
 {
     struct run *run = &meter->run;
     uint64_t rss = 0, swap = 0;
@@ -127,53 +127,53 @@ static void take_light(struct mr_meter *meter, const struct mr_light *light)
     /* A tree that has gone has no size, rather than a size of 0. */
     if (!anybody)
         return;
-    mr_area_add(&meter->shown.footprint, run->now, rss, 0.5);
+    daemon_area_add(&meter->shown.footprint, run->now, rss, 0.5);
     meter->shown.metrics[MR_RSS] = rss;
     if (!run->swap_walked)
         meter->shown.metrics[MR_SWAP] = swap;
 }
 
 /* How early the change since the last heavy sample came, by the light ones: see curves.c. */
-static double progress_to(const struct mr_meter *meter, uint64_t rss)
+static double progress_to(const struct daemon_meter *meter, uint64_t rss)
 {
     const struct run *run = &meter->run;
     const struct mr_area *light = &meter->shown.footprint;
     double rise = (double)rss - (double)run->heavy_rss;
 
     if (rss == MR_ABSENT || run->heavy_rss == MR_ABSENT || run->now == run->heavy_time ||
-        mr_area_level(light) == MR_ABSENT || fabs(rise) <= BARELY_MOVED * (double)rss)
+        daemon_area_level(light) == MR_ABSENT || fabs(rise) <= BARELY_MOVED * (double)rss)
         return 0.5;
 
-    double mean = (mr_area_until(light, run->now) - run->heavy_light_area) /
+    double mean = (daemon_area_until(light, run->now) - run->heavy_light_area) /
                   mr_clock_seconds(run->now - run->heavy_time);
     return fmin(fmax((mean - (double)run->heavy_rss) / rise, 0), 1);
 }
 
-static void take_categories(struct mr_meter *meter, const struct mr_heavy *heavy)
+static void take_categories(struct daemon_meter *meter, const struct mr_heavy *heavy)
 {
     static const struct mr_usage absent = {MR_ABSENT, MR_ABSENT, MR_ABSENT};
     double progress = progress_to(meter, heavy->metrics[MR_RSS]);
 
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
         const struct mr_usage *usage = heavy->classified ? &heavy->categories[i] : &absent;
-        struct mr_category_readout *category = &meter->shown.categories[i];
+        struct daemon_category_readout *category = &meter->shown.categories[i];
 
-        mr_area_add(&category->rss, meter->run.now, usage->rss, progress);
+        daemon_area_add(&category->rss, meter->run.now, usage->rss, progress);
         category->swap = usage->swap;
         category->present |= (usage->rss != MR_ABSENT && usage->rss > 0) ||
                              (usage->swap != MR_ABSENT && usage->swap > 0);
     }
 }
 
-static void take_heavy(struct mr_meter *meter, const struct mr_heavy *heavy)
+static void take_heavy(struct daemon_meter *meter, const struct mr_heavy *heavy)
 {
-    struct mr_target_readout *shown = &meter->shown;
+    struct daemon_target_readout *shown = &meter->shown;
     struct run *run = &meter->run;
 
     take_categories(meter, heavy);
     run->heavy_rss = heavy->metrics[MR_RSS];
     run->heavy_time = run->now;
-    run->heavy_light_area = mr_area_until(&shown->footprint, run->now);
+    run->heavy_light_area = daemon_area_until(&shown->footprint, run->now);
 
     run->swap_walked = heavy->metrics[MR_SWAP] != MR_ABSENT;
     for (int i = 0; i < MR_METRIC_COUNT; i++)
@@ -198,7 +198,7 @@ static void count_measured(uint64_t *counter, uint64_t more)
         *counter = (*counter == MR_ABSENT ? 0 : *counter) + more;
 }
 
-static void take_round(struct mr_target_readout *shown, const struct mr_round *round)
+static void take_round(struct daemon_target_readout *shown, const struct mr_round *round)
 {
     if (!round->last) {
         shown->rounds++;
@@ -215,7 +215,7 @@ static void take_round(struct mr_target_readout *shown, const struct mr_round *r
     shown->out = round->out;
 }
 
-static int take_locked(struct mr_meter *meter, const struct mr_event *event)
+static int take_locked(struct daemon_meter *meter, const struct mr_event *event)
 {
     if (event->kind == MR_EVENT_START)
         take_start(meter, event->start);
@@ -256,7 +256,7 @@ static int take_locked(struct mr_meter *meter, const struct mr_event *event)
 
 static int take(void *context, const struct mr_event *event)
 {
-    struct mr_meter *meter = context;
+    struct daemon_meter *meter = context;
 
     pthread_mutex_lock(&meter->meters->lock);
     int result = take_locked(meter, event);
@@ -264,21 +264,21 @@ static int take(void *context, const struct mr_event *event)
     return result;
 }
 
-struct mr_sink mr_meter_sink(struct mr_meter *meter)
+struct mr_sink daemon_meter_sink(struct daemon_meter *meter)
 {
     return (struct mr_sink){take, meter};
 }
 
-void mr_meter_count(struct mr_meter *meter, enum mr_mishap mishap, uint64_t more)
+void daemon_meter_count(struct daemon_meter *meter, enum daemon_mishap mishap, uint64_t more)
 {
     pthread_mutex_lock(&meter->meters->lock);
     meter->shown.mishaps[mishap] += more;
     pthread_mutex_unlock(&meter->meters->lock);
 }
 
-int mr_meter_new(struct mr_meter **meter, struct mr_meters *meters, const char *name)
+int daemon_meter_new(struct daemon_meter **meter, struct daemon_meters *meters, const char *name)
 {
-    struct mr_meter *made = malloc(sizeof(*made));
+    struct daemon_meter *made = malloc(sizeof(*made));
     char *copy = strdup(name);
 
     if (!made || !copy) {
@@ -286,7 +286,7 @@ int mr_meter_new(struct mr_meter **meter, struct mr_meters *meters, const char *
         free(copy);
         return -ENOMEM;
     }
-    *made = (struct mr_meter){
+    *made = (struct daemon_meter){
         .meters = meters,
         .shown = {.name = copy, .major_faults = MR_ABSENT, .trimmed = MR_ABSENT},
     };
@@ -298,9 +298,9 @@ int mr_meter_new(struct mr_meter **meter, struct mr_meters *meters, const char *
     return 0;
 }
 
-void mr_meter_freep(struct mr_meter **meter)
+void daemon_meter_freep(struct daemon_meter **meter)
 {
-    struct mr_meter *freed = *meter;
+    struct daemon_meter *freed = *meter;
 
     *meter = NULL;
     if (!freed)
@@ -314,13 +314,13 @@ void mr_meter_freep(struct mr_meter **meter)
     free(freed);
 }
 
-int mr_meters_new(struct mr_meters **meters)
+int daemon_meters_new(struct daemon_meters **meters)
 {
-    struct mr_meters *made = malloc(sizeof(*made));
+    struct daemon_meters *made = malloc(sizeof(*made));
 
     if (!made)
         return -ENOMEM;
-    *made = (struct mr_meters){
+    *made = (struct daemon_meters){
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .daemon.started_unix_seconds = time(NULL),
     };
@@ -329,14 +329,14 @@ int mr_meters_new(struct mr_meters **meters)
     return 0;
 }
 
-void mr_meters_freep(struct mr_meters **meters)
+void daemon_meters_freep(struct daemon_meters **meters)
 {
     if (*meters)
         pthread_mutex_destroy(&(*meters)->lock);
     mr_freep(meters);
 }
 
-void mr_meters_note_reload(struct mr_meters *meters, bool succeeded)
+void daemon_meters_note_reload(struct daemon_meters *meters, bool succeeded)
 {
     pthread_mutex_lock(&meters->lock);
     meters->daemon.reloads++;
@@ -345,7 +345,8 @@ void mr_meters_note_reload(struct mr_meters *meters, bool succeeded)
     pthread_mutex_unlock(&meters->lock);
 }
 
-void mr_meters_note_archive(struct mr_meters *meters, const struct mr_archive_counts *counts)
+void daemon_meters_note_archive(struct daemon_meters *meters,
+                                const struct daemon_archive_counts *counts)
 {
     pthread_mutex_lock(&meters->lock);
     meters->daemon.has_archive = counts != NULL;
@@ -354,16 +355,16 @@ void mr_meters_note_archive(struct mr_meters *meters, const struct mr_archive_co
     pthread_mutex_unlock(&meters->lock);
 }
 
-void mr_meters_note_textfile_error(struct mr_meters *meters)
+void daemon_meters_note_textfile_error(struct daemon_meters *meters)
 {
     pthread_mutex_lock(&meters->lock);
     meters->daemon.textfile_errors++;
     pthread_mutex_unlock(&meters->lock);
 }
 
-static int read_locked(const struct mr_meters *meters, struct mr_readout *readout)
+static int read_locked(const struct daemon_meters *meters, struct daemon_readout *readout)
 {
-    const struct mr_meter *meter;
+    const struct daemon_meter *meter;
 
     readout->daemon = meters->daemon;
     readout->items = reallocarray(NULL, meters->count + 1, sizeof(*readout->items));
@@ -371,7 +372,7 @@ static int read_locked(const struct mr_meters *meters, struct mr_readout *readou
         return -ENOMEM;
     TAILQ_FOREACH(meter, &meters->list, link)
     {
-        struct mr_target_readout *copy = &readout->items[readout->count++];
+        struct daemon_target_readout *copy = &readout->items[readout->count++];
 
         *copy = meter->shown;
         copy->name = strdup(meter->shown.name);
@@ -381,19 +382,19 @@ static int read_locked(const struct mr_meters *meters, struct mr_readout *readou
     return 0;
 }
 
-int mr_meters_read(struct mr_meters *meters, struct mr_readout *readout)
+int daemon_meters_read(struct daemon_meters *meters, struct daemon_readout *readout)
 {
-    mr_readout_free(readout);
+    daemon_readout_free(readout);
     pthread_mutex_lock(&meters->lock);
     int result = read_locked(meters, readout);
     pthread_mutex_unlock(&meters->lock);
     return result;
 }
 
-void mr_readout_free(struct mr_readout *readout)
+void daemon_readout_free(struct daemon_readout *readout)
 {
     for (size_t i = 0; i < readout->count; i++)
         free(readout->items[i].name);
     free(readout->items);
-    *readout = (struct mr_readout){0};
+    *readout = (struct daemon_readout){0};
 }

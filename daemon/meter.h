@@ -6,31 +6,33 @@
 
 #include "model/event.h"
 
-struct mr_meters; /* every target's, and the daemon's own counters */
-struct mr_meter;  /* one target's: keep it across runs and reloads */
+struct daemon_meters; /* every target's, and the daemon's own counters */
+struct daemon_meter;  /* one target's: keep it across runs and reloads */
 
-int mr_meters_new(struct mr_meters **meters);
-void mr_meters_freep(struct mr_meters **meters); /* after its meters, the server and the textfile */
+int daemon_meters_new(struct daemon_meters **meters);
+void daemon_meters_freep(
+    struct daemon_meters **meters); /* after its meters, the server and the textfile */
 
-void mr_meters_note_reload(struct mr_meters *meters, bool succeeded);
+void daemon_meters_note_reload(struct daemon_meters *meters, bool succeeded);
 
-struct mr_archive_counts;
+struct daemon_archive_counts;
 
 /* NULL if there is no archive. */
-void mr_meters_note_archive(struct mr_meters *meters, const struct mr_archive_counts *counts);
+void daemon_meters_note_archive(struct daemon_meters *meters,
+                                const struct daemon_archive_counts *counts);
 
 /* `name` is copied. It is the label `target`, so no two meters may have the same. */
-int mr_meter_new(struct mr_meter **meter, struct mr_meters *meters, const char *name);
-void mr_meter_freep(struct mr_meter **meter);
+int daemon_meter_new(struct daemon_meter **meter, struct daemon_meters *meters, const char *name);
+void daemon_meter_freep(struct daemon_meter **meter);
 
 /* Takes one run after another, each from its start event to its end event. */
-struct mr_sink mr_meter_sink(struct mr_meter *meter);
+struct mr_sink daemon_meter_sink(struct daemon_meter *meter);
 
 /* What no event tells. */
-enum mr_mishap {
-    MR_MISHAP_WATCH, /* a process was found and could not be watched, or its watch failed */
-    MR_MISHAP_WRITE, /* a recording or a report could not be written */
-    MR_MISHAP_COUNT
+enum daemon_mishap {
+    DAEMON_MISHAP_WATCH, /* a process was found and could not be watched, or its watch failed */
+    DAEMON_MISHAP_WRITE, /* a recording or a report could not be written */
+    DAEMON_MISHAP_COUNT
 };
 
-void mr_meter_count(struct mr_meter *meter, enum mr_mishap mishap, uint64_t more);
+void daemon_meter_count(struct daemon_meter *meter, enum daemon_mishap mishap, uint64_t more);

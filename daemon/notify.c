@@ -38,8 +38,8 @@ static void notify(const char *state)
     const int result = name && name[0] ? send_to(name, state) : 0;
 
     if (result < 0)
-        mr_log(MR_LOG_WARNING, "cannot notify the service manager at %s: %s", name,
-               strerror(-result));
+        daemon_log(DAEMON_LOG_WARNING, "cannot notify the service manager at %s: %s", name,
+                   strerror(-result));
 }
 
 void daemon_notify_ready(void)

@@ -6,7 +6,7 @@
 #include "area.h"
 #include "meter.h"
 
-struct mr_category_readout {
+struct daemon_category_readout {
     bool present;       /* it has held memory, in this run or an earlier one */
     struct mr_area rss; /* from heavy samples */
     uint64_t swap;      /* valid while `rss` has a level; may be MR_ABSENT */
@@ -14,7 +14,7 @@ struct mr_category_readout {
 };
 
 /* Any size may be MR_ABSENT. */
-struct mr_target_readout {
+struct daemon_target_readout {
     char *name;
 
     /* Of the run under way, and meaningless unless there is one. */
@@ -27,31 +27,31 @@ struct mr_target_readout {
 
     /* Of all runs. */
     struct mr_area footprint; /* from light samples */
-    struct mr_category_readout categories[MR_CATEGORY_COUNT];
+    struct daemon_category_readout categories[MR_CATEGORY_COUNT];
     uint64_t runs, heavy_samples, reused_samples, failed_samples, missed_samples;
-    uint64_t mishaps[MR_MISHAP_COUNT];
+    uint64_t mishaps[DAEMON_MISHAP_COUNT];
     uint64_t rounds, held_rounds, trims;
     uint64_t major_faults, trimmed;
 };
 
-struct mr_daemon_readout {
+struct daemon_own_readout {
     int64_t started_unix_seconds;
     uint64_t reloads, failed_reloads;
     bool last_reload_failed;
     uint64_t textfile_errors;
     bool has_archive;
-    struct mr_archive_counts archive;
+    struct daemon_archive_counts archive;
 };
 
 /* Zero it to start. */
-struct mr_readout {
-    struct mr_daemon_readout daemon;
-    struct mr_target_readout *items;
+struct daemon_readout {
+    struct daemon_own_readout daemon;
+    struct daemon_target_readout *items;
     size_t count;
 };
 
 /* Copies them all at one moment. 0 or -ENOMEM. */
-int mr_meters_read(struct mr_meters *meters, struct mr_readout *readout);
-void mr_readout_free(struct mr_readout *readout);
+int daemon_meters_read(struct daemon_meters *meters, struct daemon_readout *readout);
+void daemon_readout_free(struct daemon_readout *readout);
 
-void mr_meters_note_textfile_error(struct mr_meters *meters);
+void daemon_meters_note_textfile_error(struct daemon_meters *meters);

@@ -13,8 +13,8 @@
 struct change {
     const char *path, *old_state_dir;
     struct daemon_config config;
-    struct mr_archive *archive;   /* only if state_dir differs */
-    struct mr_textfile *textfile; /* only if that differs */
+    struct daemon_archive *archive;   /* only if state_dir differs */
+    struct daemon_textfile *textfile; /* only if that differs */
     int result;
     struct mr_error error;
 };
@@ -26,8 +26,8 @@ static bool same_path(const char *a, const char *b)
 
 static void close_change(struct change *change)
 {
-    mr_textfile_freep(&change->textfile);
-    mr_archive_freep(&change->archive);
+    daemon_textfile_freep(&change->textfile);
+    daemon_archive_freep(&change->archive);
     daemon_config_free(&change->config);
 }
 
@@ -37,22 +37,23 @@ static int open_archive(struct change *change)
 
     if (!config->state_dir || same_path(config->state_dir, change->old_state_dir))
         return 0;
-    return mr_archive_new(&change->archive, config->state_dir, &config->caps, &change->error);
+    return daemon_archive_new(&change->archive, config->state_dir, &config->caps, &change->error);
 }
 
-static int listen_at(struct mr_http **http, const struct daemon_listen *listen,
-                     struct mr_meters *meters, struct mr_error *error)
+static int listen_at(struct daemon_http **http, const struct daemon_listen *listen,
+                     struct daemon_meters *meters, struct mr_error *error)
 {
-    return listen->length ? mr_http_new(http, &listen->address.any, listen->length, meters, error)
-                          : 0;
+    return listen->length
+               ? daemon_http_new(http, &listen->address.any, listen->length, meters, error)
+               : 0;
 }
 
 static int move_server(struct daemon_settings *settings, struct change *change)
 {
     const struct daemon_listen *old = &settings->config.listen;
     const struct daemon_listen *new = &change->config.listen;
-    struct mr_meters *meters = settings->commons.meters;
-    struct mr_http *http = NULL;
+    struct daemon_meters *meters = settings->commons.meters;
+    struct daemon_http *http = NULL;
     struct mr_error error;
 
     if (settings->http && daemon_listen_equal(old, new))
@@ -62,14 +63,14 @@ static int move_server(struct daemon_settings *settings, struct change *change)
     /* We may be in our own way, as when 127.0.0.1 becomes 0.0.0.0 on one port. */
     if (result == -EADDRINUSE && settings->http &&
         old->address.v4.sin_port == new->address.v4.sin_port) {
-        mr_http_freep(&settings->http);
+        daemon_http_freep(&settings->http);
         result = listen_at(&http, new, meters, &change->error);
         if (result < 0 && listen_at(&settings->http, old, meters, &error) < 0)
-            mr_log(MR_LOG_ERROR, "%s", error.message);
+            daemon_log(DAEMON_LOG_ERROR, "%s", error.message);
     }
     if (result < 0)
         return result;
-    mr_http_freep(&settings->http);
+    daemon_http_freep(&settings->http);
     settings->http = http;
     return 0;
 }
@@ -92,8 +93,8 @@ static int apply(struct daemon_settings *settings, struct change *change)
     if (result < 0)
         return mr_error_set_errno(&change->error, result, "cannot set up the targets");
     if (config->textfile && !same_textfile)
-        result = mr_textfile_new(&change->textfile, config->textfile, TEXTFILE_PERIOD,
-                                 commons->meters, &change->error);
+        result = daemon_textfile_new(&change->textfile, config->textfile, TEXTFILE_PERIOD,
+                                     commons->meters, &change->error);
     if (result == 0)
         result = move_server(settings, change);
     if (result < 0)
@@ -105,7 +106,7 @@ static int apply(struct daemon_settings *settings, struct change *change)
     if (!same_path(config->state_dir, settings->config.state_dir))
         SWAP(commons->archive, change->archive);
     else if (commons->archive)
-        mr_archive_set_caps(commons->archive, &config->caps);
+        daemon_archive_set_caps(commons->archive, &config->caps);
     commons->crowd.budget = config->cpu_budget;
     daemon_roster_take_over(&settings->roster, &roster, config);
     SWAP(settings->config, change->config);
@@ -116,8 +117,8 @@ static void announce(const struct daemon_settings *settings, const char *verb)
 {
     const size_t count = settings->roster.count;
 
-    mr_log(MR_LOG_INFO, "%s: %zu target%s in %s", verb, count, count == 1 ? "" : "s",
-           settings->path);
+    daemon_log(DAEMON_LOG_INFO, "%s: %zu target%s in %s", verb, count, count == 1 ? "" : "s",
+               settings->path);
 }
 
 int daemon_settings_open(struct daemon_settings *settings, struct daemon_config *config,
@@ -159,9 +160,10 @@ static void free_change(void *change)
 
 static void end_reload(struct daemon_settings *settings, const char *failure)
 {
-    mr_meters_note_reload(settings->commons.meters, !failure);
+    daemon_meters_note_reload(settings->commons.meters, !failure);
     if (failure)
-        mr_log(MR_LOG_ERROR, "not reloaded, and the old config stays in force: %s", failure);
+        daemon_log(DAEMON_LOG_ERROR, "not reloaded, and the old config stays in force: %s",
+                   failure);
     else
         announce(settings, "reloaded");
     daemon_notify_ready();
@@ -226,11 +228,11 @@ bool daemon_settings_close(struct daemon_settings *settings)
     const int64_t limit = mr_clock_now() + RETIRING_PATIENCE;
 
     daemon_errand_close(&settings->loading);
-    mr_http_freep(&settings->http);
+    daemon_http_freep(&settings->http);
     daemon_roster_free(&settings->roster);
     mr_crowd_free(&settings->commons.crowd);
-    mr_archive_freep(&settings->commons.archive);
-    mr_textfile_freep(&settings->textfile);
+    daemon_archive_freep(&settings->commons.archive);
+    daemon_textfile_freep(&settings->textfile);
     daemon_config_free(&settings->config);
 
     const bool retired =

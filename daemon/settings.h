@@ -16,8 +16,8 @@ struct daemon_settings {
 
     /* The rest is private. */
     struct daemon_config config;
-    struct mr_http *http;
-    struct mr_textfile *textfile;
+    struct daemon_http *http;
+    struct daemon_textfile *textfile;
     struct daemon_errand loading, retiring; /* their epoll events have a NULL pointer */
     bool reload_wanted;
 };

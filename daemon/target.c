@@ -16,7 +16,7 @@
 struct daemon_target {
     struct daemon_target_config config;
     struct daemon_commons *commons;
-    struct mr_meter *meter;
+    struct daemon_meter *meter;
     int complaint; /* the last failure that was logged */
 
     /* Of the run that is about to begin. */
@@ -30,8 +30,8 @@ struct daemon_target {
     /* Of the run under way. */
     struct mr_target first;
     struct mr_watch *watch;
-    struct mr_archive *archive;
-    struct mr_archive_run *recording; /* NULL if there is none */
+    struct daemon_archive *archive;
+    struct daemon_archive_run *recording; /* NULL if there is none */
 };
 
 int daemon_target_new(struct daemon_target **target, const struct daemon_target_config *config,
@@ -43,7 +43,7 @@ int daemon_target_new(struct daemon_target **target, const struct daemon_target_
         return -ENOMEM;
     *made = (struct daemon_target){.config = *config, .commons = commons};
 
-    int result = mr_meter_new(&made->meter, commons->meters, config->name);
+    int result = daemon_meter_new(&made->meter, commons->meters, config->name);
     if (result < 0)
         return result;
     *target = made;
@@ -61,9 +61,9 @@ static void complain(struct daemon_target *target, int failure, const char *mess
 {
     if (failure == -ESRCH)
         return;
-    mr_meter_count(target->meter, MR_MISHAP_WATCH, 1);
+    daemon_meter_count(target->meter, DAEMON_MISHAP_WATCH, 1);
     if (failure != target->complaint)
-        mr_log(MR_LOG_ERROR, "%s: %s", target->config.name, message);
+        daemon_log(DAEMON_LOG_ERROR, "%s: %s", target->config.name, message);
     target->complaint = failure;
 }
 
@@ -78,12 +78,12 @@ static void complain_of_errno(struct daemon_target *target, int failure)
 static int take_event(void *context, const struct mr_event *event)
 {
     struct daemon_target *target = context;
-    const struct mr_sink meter = mr_meter_sink(target->meter);
+    const struct mr_sink meter = daemon_meter_sink(target->meter);
 
     if (event->kind == MR_EVENT_WARNING)
-        mr_log(MR_LOG_WARNING, "%s: %s", target->config.name, event->warning->message);
+        daemon_log(DAEMON_LOG_WARNING, "%s: %s", target->config.name, event->warning->message);
     if (target->recording) {
-        const struct mr_sink recording = mr_archive_run_sink(target->recording);
+        const struct mr_sink recording = daemon_archive_run_sink(target->recording);
 
         (void)recording.take(recording.context, event);
     }
@@ -92,10 +92,11 @@ static int take_event(void *context, const struct mr_event *event)
 
 static void count_write_errors(struct daemon_target *target)
 {
-    const uint64_t errors = target->recording ? mr_archive_run_take_errors(target->recording) : 0;
+    const uint64_t errors =
+        target->recording ? daemon_archive_run_take_errors(target->recording) : 0;
 
     if (errors)
-        mr_meter_count(target->meter, MR_MISHAP_WRITE, errors);
+        daemon_meter_count(target->meter, DAEMON_MISHAP_WRITE, errors);
 }
 
 static void end_run(struct daemon_target *target)
@@ -115,7 +116,7 @@ static void end_run(struct daemon_target *target)
     mr_watch_end(target->watch, end);
     mr_watch_freep(&target->watch);
     count_write_errors(target);
-    mr_archive_run_freep(&target->recording);
+    daemon_archive_run_freep(&target->recording);
 }
 
 void daemon_target_freep(struct daemon_target **target)
@@ -123,13 +124,13 @@ void daemon_target_freep(struct daemon_target **target)
     if (!*target)
         return;
     end_run(*target);
-    mr_meter_freep(&(*target)->meter);
+    daemon_meter_freep(&(*target)->meter);
     mr_target_free(&(*target)->first);
     free((*target)->recruits.items);
     mr_freep(target);
 }
 
-static struct mr_archive *wanted_archive(const struct daemon_target *target)
+static struct daemon_archive *wanted_archive(const struct daemon_target *target)
 {
     return target->config.record ? target->commons->archive : NULL;
 }
@@ -156,7 +157,7 @@ static void begin_run(struct daemon_target *target, pid_t pid)
     if (epoll_ctl(target->commons->epoll_fd, EPOLL_CTL_ADD, mr_watch_fd(target->watch), &event) < 0)
         result = -errno;
     else if (target->archive)
-        result = mr_archive_run_new(&target->recording, target->archive, target->config.name);
+        result = daemon_archive_run_new(&target->recording, target->archive, target->config.name);
     if (result < 0) {
         mr_watch_freep(&target->watch);
         complain_of_errno(target, result);
@@ -164,7 +165,7 @@ static void begin_run(struct daemon_target *target, pid_t pid)
     }
     (void)mr_watch_start(target->watch);
     target->complaint = 0;
-    mr_log(MR_LOG_INFO, "%s: watching process %d", target->config.name, pid);
+    daemon_log(DAEMON_LOG_INFO, "%s: watching process %d", target->config.name, pid);
 }
 
 static void adopt(struct daemon_target *target, pid_t pid)
@@ -285,7 +286,7 @@ void daemon_target_tick(struct daemon_target *target)
 
     count_write_errors(target);
     if (mr_watch_is_empty(target->watch))
-        mr_log(MR_LOG_INFO, "%s: its last process has exited", target->config.name);
+        daemon_log(DAEMON_LOG_INFO, "%s: its last process has exited", target->config.name);
     if (mr_watch_is_empty(target->watch) || mr_watch_failure(target->watch))
         end_run(target);
 }
@@ -293,9 +294,9 @@ void daemon_target_tick(struct daemon_target *target)
 void daemon_target_offer(struct daemon_target *target, const struct daemon_found *found)
 {
     if (found->problem)
-        mr_log(MR_LOG_WARNING, "%s: %s", target->config.name, found->problem);
+        daemon_log(DAEMON_LOG_WARNING, "%s: %s", target->config.name, found->problem);
     if (found->failing)
-        mr_meter_count(target->meter, MR_MISHAP_WATCH, 1);
+        daemon_meter_count(target->meter, DAEMON_MISHAP_WATCH, 1);
     if (target->reading.worker)
         return;
     if (target->watch) {

@@ -13,8 +13,8 @@
 struct daemon_commons {
     int epoll_fd; /* an event whose pointer is a target asks for its tick */
     struct mr_crowd crowd;
-    struct mr_meters *meters;
-    struct mr_archive *archive; /* or NULL */
+    struct daemon_meters *meters;
+    struct daemon_archive *archive; /* or NULL */
 };
 
 struct daemon_target;

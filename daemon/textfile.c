@@ -19,14 +19,14 @@
 #define DRAFT_SUFFIX ".XXXXXX"
 #define PATIENCE MR_SECOND /* with a disk that does not answer, when we want to stop */
 
-struct mr_textfile {
+struct daemon_textfile {
     char path[PATH_MAX];
     int64_t period;
     pthread_t thread;
 
     pthread_mutex_t lock; /* never held across a call on the disk */
     pthread_cond_t changed;
-    struct mr_meters *meters; /* NULL once the thread is to end */
+    struct daemon_meters *meters; /* NULL once the thread is to end */
     bool ended;
     bool abandoned; /* nobody will join the thread, so it cleans up */
 };
@@ -53,27 +53,28 @@ static int replace(const char *path, const struct mr_buffer *text)
 }
 
 /* Called with the lock, which it gives up meanwhile. `before` is the result of the last time. */
-static int refresh(struct mr_textfile *textfile, int before)
+static int refresh(struct daemon_textfile *textfile, int before)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
-    int result = mr_exposition_write(&text, textfile->meters);
+    int result = daemon_exposition_write(&text, textfile->meters);
 
     pthread_mutex_unlock(&textfile->lock);
     if (result == 0)
         result = replace(textfile->path, &text);
     if (result < 0 && result != before)
-        mr_log(MR_LOG_ERROR, "cannot write the textfile %s: %s", textfile->path, strerror(-result));
+        daemon_log(DAEMON_LOG_ERROR, "cannot write the textfile %s: %s", textfile->path,
+                   strerror(-result));
     if (result == 0 && before < 0)
-        mr_log(MR_LOG_INFO, "the textfile %s is being written again", textfile->path);
+        daemon_log(DAEMON_LOG_INFO, "the textfile %s is being written again", textfile->path);
     pthread_mutex_lock(&textfile->lock);
 
     if (result < 0 && textfile->meters)
-        mr_meters_note_textfile_error(textfile->meters);
+        daemon_meters_note_textfile_error(textfile->meters);
     return result;
 }
 
 /* False once mr_clock_now() is `limit`. */
-static bool await_change(struct mr_textfile *textfile, int64_t limit)
+static bool await_change(struct daemon_textfile *textfile, int64_t limit)
 {
     struct timespec until = {.tv_sec = limit / MR_SECOND, .tv_nsec = limit % MR_SECOND};
 
@@ -81,7 +82,7 @@ static bool await_change(struct mr_textfile *textfile, int64_t limit)
            0;
 }
 
-static void destroy(struct mr_textfile *textfile)
+static void destroy(struct daemon_textfile *textfile)
 {
     pthread_cond_destroy(&textfile->changed);
     pthread_mutex_destroy(&textfile->lock);
@@ -90,7 +91,7 @@ static void destroy(struct mr_textfile *textfile)
 
 static void *keep_fresh(void *argument)
 {
-    struct mr_textfile *textfile = argument;
+    struct daemon_textfile *textfile = argument;
     int result = 0;
 
     pthread_mutex_lock(&textfile->lock);
@@ -131,17 +132,17 @@ static int check_path(const char *path, struct mr_error *error)
     return 0;
 }
 
-int mr_textfile_new(struct mr_textfile **textfile, const char *path, int64_t period,
-                    struct mr_meters *meters, struct mr_error *error)
+int daemon_textfile_new(struct daemon_textfile **textfile, const char *path, int64_t period,
+                        struct daemon_meters *meters, struct mr_error *error)
 {
     int result = check_path(path, error);
     if (result < 0)
         return result;
 
-    struct mr_textfile *made = malloc(sizeof(*made));
+    struct daemon_textfile *made = malloc(sizeof(*made));
     if (!made)
         return mr_error_set_errno(error, -ENOMEM, "cannot write the textfile %s", path);
-    *made = (struct mr_textfile){
+    *made = (struct daemon_textfile){
         .period = period,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
@@ -149,7 +150,7 @@ int mr_textfile_new(struct mr_textfile **textfile, const char *path, int64_t per
     };
     (void)snprintf(made->path, sizeof(made->path), "%s", path);
 
-    result = mr_thread_start(&made->thread, keep_fresh, made);
+    result = daemon_thread_start(&made->thread, keep_fresh, made);
     if (result < 0) {
         destroy(made);
         return mr_error_set_errno(error, result, "cannot start the textfile's thread");
@@ -158,9 +159,9 @@ int mr_textfile_new(struct mr_textfile **textfile, const char *path, int64_t per
     return 0;
 }
 
-void mr_textfile_freep(struct mr_textfile **textfile)
+void daemon_textfile_freep(struct daemon_textfile **textfile)
 {
-    struct mr_textfile *freed = *textfile;
+    struct daemon_textfile *freed = *textfile;
     int64_t limit = mr_clock_now() + PATIENCE;
 
     *textfile = NULL;
@@ -176,7 +177,8 @@ void mr_textfile_freep(struct mr_textfile **textfile)
     bool abandoned = !freed->ended;
     freed->abandoned = abandoned;
     if (abandoned)
-        mr_log(MR_LOG_WARNING, "the textfile %s may stay: its disk is slow to answer", freed->path);
+        daemon_log(DAEMON_LOG_WARNING, "the textfile %s may stay: its disk is slow to answer",
+                   freed->path);
     pthread_mutex_unlock(&freed->lock);
 
     if (abandoned) {

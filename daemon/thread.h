@@ -5,7 +5,7 @@
 #include <signal.h>
 
 /* 0 or a negative errno. */
-static inline int mr_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
+static inline int daemon_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 {
     sigset_t all, before;
 

@@ -29,7 +29,7 @@
 /* Each test works in a folder of its own, with the state_dir "state". */
 static char scratch[40];
 static struct daemon_caps caps;
-static struct mr_archive *archive;
+static struct daemon_archive *archive;
 static _Atomic bool disk_hangs;
 
 /* The archive calls this for each new file, so it stands for a disk that does not answer. */
@@ -48,7 +48,7 @@ static void nap(int64_t waiting_since)
 
 static void open_archive(void)
 {
-    assert_int_equal(mr_archive_new(&archive, "state", &caps, NULL), 0);
+    assert_int_equal(daemon_archive_new(&archive, "state", &caps, NULL), 0);
 }
 
 static int set_up(void **state)
@@ -69,7 +69,7 @@ static int tear_down(void **state)
 {
     (void)state;
     disk_hangs = false;
-    mr_archive_freep(&archive);
+    daemon_archive_freep(&archive);
     return chdir("/") < 0 ? -1 : nftw(scratch, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
@@ -99,51 +99,51 @@ static void weigh(const char *path)
     struct stat status;
 
     if (lstat(path, &status) == 0)
-        weighed += mr_folder_charge((uint64_t)status.st_size);
+        weighed += daemon_folder_charge((uint64_t)status.st_size);
 }
 
 static uint64_t bytes_on_disk(void)
 {
-    weighed = count("state/*/*") * MR_FOLDER_BLOCK;
+    weighed = count("state/*/*") * DAEMON_FOLDER_BLOCK;
     for_each("state/*/*/*", weigh);
     return weighed;
 }
 
-static void send_event(struct mr_archive_run *run, struct mr_event event)
+static void send_event(struct daemon_archive_run *run, struct mr_event event)
 {
-    const struct mr_sink sink = mr_archive_run_sink(run);
+    const struct mr_sink sink = daemon_archive_run_sink(run);
 
     assert_int_equal(sink.take(sink.context, &event), 0);
 }
 
-static struct mr_archive_run *begin_run(const char *target)
+static struct daemon_archive_run *begin_run(const char *target)
 {
     const struct mr_start start = {.pid = 7, .interval = MR_SECOND};
-    struct mr_archive_run *run = NULL;
+    struct daemon_archive_run *run = NULL;
 
-    assert_int_equal(mr_archive_run_new(&run, archive, target), 0);
+    assert_int_equal(daemon_archive_run_new(&run, archive, target), 0);
     send_event(run, (struct mr_event){.kind = MR_EVENT_START, .start = &start});
     send_event(run, (struct mr_event){.kind = MR_EVENT_JOIN, .join = {0, 7, "app"}});
     return run;
 }
 
-static void sample(struct mr_archive_run *run, int64_t second)
+static void sample(struct daemon_archive_run *run, int64_t second)
 {
     const struct mr_reading reading = {0, 64 * MR_MIB, 0};
 
     send_event(run, (struct mr_event){MR_EVENT_LIGHT, second * MR_SECOND, .light = {&reading, 1}});
 }
 
-static void end_run(struct mr_archive_run *run, int64_t second)
+static void end_run(struct daemon_archive_run *run, int64_t second)
 {
     send_event(run, (struct mr_event){MR_EVENT_END, second * MR_SECOND, .end = {.exit_code = -1}});
-    mr_archive_run_freep(&run);
+    daemon_archive_run_freep(&run);
 }
 
 /* About 50 bytes a second. */
 static void record(const char *target, int seconds)
 {
-    struct mr_archive_run *run = begin_run(target);
+    struct daemon_archive_run *run = begin_run(target);
 
     for (int second = 0; second < seconds; second++)
         sample(run, second);
@@ -168,7 +168,7 @@ static void all_is_private_whatever_the_umask(void **state)
     AWAIT(count("state/strict/*/report.json") == 1);
     umask(0);
     record("lax", 1000);
-    mr_archive_freep(&archive);
+    daemon_archive_freep(&archive);
     umask(before);
 
     assert_in_range(count("state/lax/000001-*/*.jsonl"), 5, 10);
@@ -184,21 +184,21 @@ static void segments_end_by_age_too(void **state)
     caps.segment_age = 10 * MR_SECOND;
     open_archive();
     record("api", 95);
-    mr_archive_freep(&archive);
+    daemon_archive_freep(&archive);
     assert_int_equal(count("state/api/*/*.jsonl"), 10);
 }
 
 static void a_state_dir_has_one_daemon(void **state)
 {
-    struct mr_archive *second = NULL;
+    struct daemon_archive *second = NULL;
     struct mr_error error;
 
     (void)state;
     open_archive();
-    assert_int_equal(mr_archive_new(&second, "state", &caps, &error), -EBUSY);
+    assert_int_equal(daemon_archive_new(&second, "state", &caps, &error), -EBUSY);
     assert_non_null(strstr(error.message, "another memrecorderd"));
-    assert_int_equal(mr_archive_new(&second, "no/parent", &caps, &error), -ENOENT);
-    mr_archive_freep(&archive);
+    assert_int_equal(daemon_archive_new(&second, "no/parent", &caps, &error), -ENOENT);
+    daemon_archive_freep(&archive);
     open_archive();
 }
 
@@ -208,7 +208,7 @@ static void noisy_targets_evict_only_themselves(void **state)
     caps.keep_size = 512 * MR_KIB;
     open_archive();
     record("quiet", 1000);
-    mr_archive_freep(&archive);
+    daemon_archive_freep(&archive);
 
     const size_t quiet = count("state/quiet/*/*");
     open_archive();
@@ -216,7 +216,7 @@ static void noisy_targets_evict_only_themselves(void **state)
     for (int i = 0; i < 2000; i++)
         record("crashing", 1);
     AWAIT(count("state/crashing/002000-*/report.json") == 1);
-    mr_archive_freep(&archive);
+    daemon_archive_freep(&archive);
 
     assert_in_range(bytes_on_disk(), caps.keep_size * 3 / 4, caps.keep_size);
     assert_int_equal(count("state/quiet/*/*"), quiet);
@@ -232,16 +232,16 @@ static void the_count_of_bytes_is_true(void **state)
     for (int i = 0; i < 20; i++)
         record(i % 2 ? "a" : "b", 500);
     AWAIT(count("state/a/000010-*/report.json") == 1);
-    AWAIT(mr_archive_counts(archive).kept_bytes == bytes_on_disk());
-    mr_archive_freep(&archive);
+    AWAIT(daemon_archive_counts(archive).kept_bytes == bytes_on_disk());
+    daemon_archive_freep(&archive);
 
     /* A later daemon, which has neither target, and a reload. */
     open_archive();
-    AWAIT(mr_archive_counts(archive).kept_bytes == bytes_on_disk());
+    AWAIT(daemon_archive_counts(archive).kept_bytes == bytes_on_disk());
     caps.keep_size /= 2;
-    mr_archive_set_caps(archive, &caps);
-    AWAIT(mr_archive_counts(archive).kept_bytes <= caps.keep_size);
-    assert_int_equal(mr_archive_counts(archive).kept_bytes, bytes_on_disk());
+    daemon_archive_set_caps(archive, &caps);
+    AWAIT(daemon_archive_counts(archive).kept_bytes <= caps.keep_size);
+    assert_int_equal(daemon_archive_counts(archive).kept_bytes, bytes_on_disk());
 }
 
 static void make_old(const char *path)
@@ -263,12 +263,12 @@ static void what_is_old_goes(void **state)
     record("retired", 10);
     record("api", 10);
     record("api", 1000);
-    mr_archive_freep(&archive);
+    daemon_archive_freep(&archive);
     for_each("state/*/000001-*/*", make_old);
     for_each("state/api/000002-*/00000[12].jsonl", make_old);
 
     open_archive();
-    mr_archive_freep(&archive);
+    daemon_archive_freep(&archive);
     assert_int_equal(count("state/*"), 1);
     assert_int_equal(count("state/api/*"), 1);
     assert_int_equal(count("state/api/*/00000[12].jsonl"), 0);
@@ -302,8 +302,8 @@ static void it_deletes_only_its_own_and_follows_no_link(void **state)
 
     open_archive();
     record("linked", 10);
-    AWAIT(mr_archive_counts(archive).write_errors == 1);
-    mr_archive_freep(&archive);
+    AWAIT(daemon_archive_counts(archive).write_errors == 1);
+    daemon_archive_freep(&archive);
     for (size_t i = 0; i < MR_COUNT_OF(files); i++)
         assert_int_equal(count(files[i]), 1);
     assert_int_equal(count("other/*") + count("other/*/*"), 3);
@@ -320,7 +320,7 @@ static void every_run_gets_its_report(void **state)
         record("api", 2);
     disk_hangs = false;
     AWAIT(count("state/api/*/report.json") == 150);
-    mr_archive_freep(&archive);
+    daemon_archive_freep(&archive);
 
     for_each("state/api/*/report.json", delete_file);
     open_archive();
@@ -336,12 +336,12 @@ static void assert_tells_of_a_gap(const char *path)
     assert_null(strstr(text, "cut_off"));
 }
 
-static bool is_taken(struct mr_archive_run *run, int64_t second)
+static bool is_taken(struct daemon_archive_run *run, int64_t second)
 {
-    const uint64_t dropped = mr_archive_counts(archive).dropped_events;
+    const uint64_t dropped = daemon_archive_counts(archive).dropped_events;
 
     sample(run, second);
-    return mr_archive_counts(archive).dropped_events == dropped;
+    return daemon_archive_counts(archive).dropped_events == dropped;
 }
 
 static void a_stuck_disk_costs_events_and_no_wait(void **state)
@@ -353,11 +353,11 @@ static void a_stuck_disk_costs_events_and_no_wait(void **state)
     open_archive();
     disk_hangs = true;
 
-    struct mr_archive_run *run = begin_run("api");
-    while (mr_archive_counts(archive).dropped_events < 100 && second < 200000)
+    struct daemon_archive_run *run = begin_run("api");
+    while (daemon_archive_counts(archive).dropped_events < 100 && second < 200000)
         sample(run, second++);
-    assert_int_equal(mr_archive_counts(archive).dropped_events, 100);
-    assert_int_equal(mr_archive_run_take_errors(run), 1);
+    assert_int_equal(daemon_archive_counts(archive).dropped_events, 100);
+    assert_int_equal(daemon_archive_run_take_errors(run), 1);
 
     disk_hangs = false;
     AWAIT(is_taken(run, second++));

@@ -16,22 +16,22 @@
 #define TARGET "{target=\"api\"}"
 #define HEAP "{target=\"api\",category=\"heap\"}"
 
-static struct mr_meters *meters;
-static struct mr_meter *meter;
+static struct daemon_meters *meters;
+static struct daemon_meter *meter;
 static struct mr_analysis *analysis; /* the second opinion, on the last run */
 static struct mr_buffer text;
 
 static int set_up(void **state)
 {
     (void)state;
-    return mr_meters_new(&meters) || mr_meter_new(&meter, meters, "api");
+    return daemon_meters_new(&meters) || daemon_meter_new(&meter, meters, "api");
 }
 
 static int tear_down(void **state)
 {
     (void)state;
-    mr_meter_freep(&meter);
-    mr_meters_freep(&meters);
+    daemon_meter_freep(&meter);
+    daemon_meters_freep(&meters);
     mr_analysis_freep(&analysis);
     mr_buffer_free(&text);
     return 0;
@@ -39,7 +39,7 @@ static int tear_down(void **state)
 
 static void give(int64_t ms, struct mr_event event)
 {
-    const struct mr_sink sinks[] = {mr_meter_sink(meter), mr_analysis_sink(analysis)};
+    const struct mr_sink sinks[] = {daemon_meter_sink(meter), mr_analysis_sink(analysis)};
 
     event.time = ms * MR_MILLISECOND;
     for (size_t i = 0; i < MR_COUNT_OF(sinks); i++)
@@ -88,7 +88,7 @@ static double scrape(const char *series)
     char line[256];
 
     mr_buffer_clear(&text);
-    assert_int_equal(mr_exposition_write(&text, meters), 0);
+    assert_int_equal(daemon_exposition_write(&text, meters), 0);
     (void)snprintf(line, sizeof(line), "\nmemrecorder_%s ", series);
 
     const char *found = strstr(text.data, line);
@@ -240,12 +240,12 @@ static void rounds_and_trims_add_up(void **state)
 
 static void any_name_makes_a_valid_label(void **state)
 {
-    struct mr_meter *odd = NULL;
+    struct daemon_meter *odd = NULL;
 
     (void)state;
-    assert_int_equal(mr_meter_new(&odd, meters, "a\"b\\c\nd\xff"), 0);
+    assert_int_equal(daemon_meter_new(&odd, meters, "a\"b\\c\nd\xff"), 0);
     assert_series("target_up{target=\"a\\\"b\\\\c\\nd\xef\xbf\xbd\"}", 0);
-    mr_meter_freep(&odd);
+    daemon_meter_freep(&odd);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
