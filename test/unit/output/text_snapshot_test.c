@@ -16,8 +16,15 @@ static void add(struct mr_layout *layout, enum mr_category category, const char 
     struct mr_range *range = MR_PUSH(&layout->ranges);
 
     assert_non_null(range);
-    *range = (struct mr_range){start,     start + mib * MR_MIB, category, MR_EVIDENCE_HEADER, label,
-                               &writable, {mib * MR_MIB, 0, 0}, false};
+    *range = (struct mr_range){
+        .start = start,
+        .end = start + mib * MR_MIB,
+        .category = category,
+        .evidence = MR_EVIDENCE_HEADER,
+        .label = label,
+        .mapping = &writable,
+        .usage.rss = mib * MR_MIB,
+    };
     mr_usage_add(&layout->categories[category], &range->usage);
 }
 
