@@ -26,7 +26,7 @@ struct mr_analysis {
     double score;
     struct mr_gauge_curves gauges;
     struct mr_growth growth;
-    struct mr_ledger ledger;
+    struct mr_takings takings;
     struct mr_accounts accounts;
 };
 
@@ -154,12 +154,12 @@ static int take(void *context, const struct mr_event *event)
         analysis->score = event->score;
         break;
     case MR_EVENT_ROUND:
-        mr_ledger_add_round(&analysis->ledger, analysis->now, event->round);
-        mr_ledger_add_round(&analysis->phasing.ledger, analysis->now, event->round);
+        mr_takings_add_round(&analysis->takings, analysis->now, event->round);
+        mr_takings_add_round(&analysis->phasing.takings, analysis->now, event->round);
         break;
     case MR_EVENT_TRIM:
-        mr_ledger_add_trim(&analysis->ledger, &event->trim);
-        mr_ledger_add_trim(&analysis->phasing.ledger, &event->trim);
+        mr_takings_add_trim(&analysis->takings, &event->trim);
+        mr_takings_add_trim(&analysis->phasing.takings, &event->trim);
         break;
     case MR_EVENT_ORIGIN:
         return mr_accounts_add_origin(&analysis->accounts, event->origin);
@@ -196,7 +196,7 @@ int mr_analysis_progress(const struct mr_analysis *analysis, struct mr_report *r
     report->first_response = analysis->first_response;
     report->has_score = analysis->has_score;
     report->score = analysis->score;
-    mr_ledger_report(&analysis->ledger, analysis->now, &report->disclaim, &report->trim);
+    mr_takings_report(&analysis->takings, analysis->now, &report->disclaim, &report->trim);
     mr_warnings_merge(&report->warnings, &analysis->warnings);
 
     int64_t gap = mr_curves_report(&analysis->curves, analysis->now, &report->footprint);

@@ -36,12 +36,12 @@ struct mr_trim_report {
 };
 
 /* Zero it to start at time 0, with nothing out. */
-struct mr_ledger {
+struct mr_takings {
     struct mr_disclaim_report disclaim; /* the sums */
     struct mr_trim_report trim;
     bool has_faults, has_released;
     int64_t start, now;
-    struct mr_ledger_level {
+    struct mr_takings_level {
         uint64_t bytes; /* by the latest account, which holds until the next */
         double area;    /* byte-nanoseconds */
         int64_t gap;    /* for how long it was absent */
@@ -50,14 +50,14 @@ struct mr_ledger {
     int64_t prelude; /* how long that lasted */
 };
 
-void mr_ledger_add_round(struct mr_ledger *ledger, int64_t time, const struct mr_round *round);
-void mr_ledger_add_trim(struct mr_ledger *ledger, const struct mr_trim *trim);
+void mr_takings_add_round(struct mr_takings *takings, int64_t time, const struct mr_round *round);
+void mr_takings_add_trim(struct mr_takings *takings, const struct mr_trim *trim);
 
 /* Begins another stretch: the sums start again, and what is out stays out. */
-void mr_ledger_turn(struct mr_ledger *ledger, int64_t time);
+void mr_takings_turn(struct mr_takings *takings, int64_t time);
 
-void mr_ledger_report(const struct mr_ledger *ledger, int64_t end,
-                      struct mr_disclaim_report *disclaim, struct mr_trim_report *trim);
+void mr_takings_report(const struct mr_takings *takings, int64_t end,
+                       struct mr_disclaim_report *disclaim, struct mr_trim_report *trim);
 
 /* A round's sum over the categories. */
 struct mr_traffic mr_traffic_of(const struct mr_round *round);

@@ -1,4 +1,4 @@
-#include "analyze/ledger.h"
+#include "analyze/takings.h"
 
 #include <math.h>
 
@@ -64,24 +64,24 @@ static uint64_t really_free(const struct mr_round *round)
     return rest;
 }
 
-static void advance(struct mr_ledger *ledger, int64_t time)
+static void advance(struct mr_takings *takings, int64_t time)
 {
-    const int64_t length = time - ledger->now;
+    const int64_t length = time - takings->now;
 
-    if (!ledger->accounted)
-        ledger->prelude += length;
+    if (!takings->accounted)
+        takings->prelude += length;
     for (int i = 0; i < MR_WHEREABOUTS_COUNT; i++) {
-        struct mr_ledger_level *level = &ledger->levels[i];
+        struct mr_takings_level *level = &takings->levels[i];
 
         if (level->bytes == MR_ABSENT)
             level->gap += length;
         else
             level->area += (double)level->bytes * (double)length;
     }
-    ledger->now = time;
+    takings->now = time;
 }
 
-static void take_account(struct mr_ledger *ledger, int64_t time, const struct mr_round *round)
+static void take_account(struct mr_takings *takings, int64_t time, const struct mr_round *round)
 {
     const uint64_t sizes[MR_WHEREABOUTS_COUNT] = {
         [MR_OUT] = round->out,
@@ -95,15 +95,15 @@ static void take_account(struct mr_ledger *ledger, int64_t time, const struct mr
     /* A target that has gone cannot be asked, so the account before is the last of its life. */
     if (round->last && round->out == MR_ABSENT)
         return;
-    advance(ledger, time);
-    ledger->accounted = true;
+    advance(takings, time);
+    takings->accounted = true;
     for (int i = 0; i < MR_WHEREABOUTS_COUNT; i++)
-        ledger->levels[i].bytes = sizes[i];
+        takings->levels[i].bytes = sizes[i];
 }
 
-void mr_ledger_add_round(struct mr_ledger *ledger, int64_t time, const struct mr_round *round)
+void mr_takings_add_round(struct mr_takings *takings, int64_t time, const struct mr_round *round)
 {
-    struct mr_disclaim_report *sums = &ledger->disclaim;
+    struct mr_disclaim_report *sums = &takings->disclaim;
 
     sums->seen = true;
     if (!round->last) {
@@ -119,41 +119,41 @@ void mr_ledger_add_round(struct mr_ledger *ledger, int64_t time, const struct mr
         mr_traffic_add(&sums->categories[i], &traffic);
         mr_traffic_add(&sums->total, &traffic);
     }
-    ledger->has_faults |= round->major_faults != MR_ABSENT;
+    takings->has_faults |= round->major_faults != MR_ABSENT;
     add(&sums->major_faults, round->major_faults);
-    take_account(ledger, time, round);
+    take_account(takings, time, round);
 }
 
-void mr_ledger_add_trim(struct mr_ledger *ledger, const struct mr_trim *trim)
+void mr_takings_add_trim(struct mr_takings *takings, const struct mr_trim *trim)
 {
-    ledger->trim.count++;
-    ledger->has_released |= trim->released != MR_ABSENT;
-    add(&ledger->trim.released, trim->released);
+    takings->trim.count++;
+    takings->has_released |= trim->released != MR_ABSENT;
+    add(&takings->trim.released, trim->released);
 }
 
-void mr_ledger_turn(struct mr_ledger *ledger, int64_t time)
+void mr_takings_turn(struct mr_takings *takings, int64_t time)
 {
-    struct mr_ledger next = {.start = time, .now = time, .accounted = ledger->accounted};
+    struct mr_takings next = {.start = time, .now = time, .accounted = takings->accounted};
 
     for (int i = 0; i < MR_WHEREABOUTS_COUNT; i++)
-        next.levels[i].bytes = ledger->levels[i].bytes;
-    *ledger = next;
+        next.levels[i].bytes = takings->levels[i].bytes;
+    *takings = next;
 }
 
 /* The zeros before the first round do not make up for a size that no round could measure. */
-static uint64_t mean_of(const struct mr_ledger *ledger, const struct mr_ledger_level *level)
+static uint64_t mean_of(const struct mr_takings *takings, const struct mr_takings_level *level)
 {
-    const int64_t known = ledger->now - ledger->start - level->gap;
+    const int64_t known = takings->now - takings->start - level->gap;
 
-    if (known == ledger->prelude && (level->gap > 0 || level->bytes == MR_ABSENT))
+    if (known == takings->prelude && (level->gap > 0 || level->bytes == MR_ABSENT))
         return MR_ABSENT;
     return known > 0 ? (uint64_t)round(level->area / (double)known) : level->bytes;
 }
 
-void mr_ledger_report(const struct mr_ledger *ledger, int64_t end,
-                      struct mr_disclaim_report *disclaim, struct mr_trim_report *trim)
+void mr_takings_report(const struct mr_takings *takings, int64_t end,
+                       struct mr_disclaim_report *disclaim, struct mr_trim_report *trim)
 {
-    struct mr_ledger closed = *ledger;
+    struct mr_takings closed = *takings;
 
     advance(&closed, end);
     *disclaim = closed.disclaim;
