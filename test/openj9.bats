@@ -210,7 +210,10 @@ check_vm() {
     interrupt
     snapshot after.json
     assert_equal "$(proc_bytes "$SUBJECT" smaps Swap)" "$swapped"
-    for category in heap code_cache jit_data class_segments; do
+    # The VM asks for huge pages for its code, and khugepaged may fill one at any time.
+    assert_json report.json \
+        ".categories.code_cache.rss.last_bytes >= $(json snapshot.json .categories.code_cache.rss_bytes)"
+    for category in heap jit_data class_segments; do
         assert_near report.json ".categories.$category | .rss.last_bytes + .swap.last_bytes" \
             "$(json snapshot.json ".categories.$category.rss_bytes")" 10%
     done
