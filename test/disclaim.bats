@@ -341,7 +341,7 @@ start_with_file() {
 @test "wrong usage names the cause" {
     start_subject actor ready stay
     run memrecorder disclaim --pid "$SUBJECT"
-    assert_error 2 '--category, --range, --path or --all'
+    assert_error 2 '--category, --range, --path, --owner or --all'
     run memrecorder disclaim --all
     assert_error 2 --pid
     run memrecorder disclaim --pid "$SUBJECT" --category haep
