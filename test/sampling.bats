@@ -117,5 +117,6 @@ assert_intervals_add_up() {
 
 @test "a command shorter than one interval is classified" {
     run -0 memrecorder --interval 10s --json report.json -- actor shared=32M sleep=1500
-    assert_json report.json '.categories.shared_memory.rss.peak_bytes == 32 * MiB'
+    # Once a walk has seen all but a tenth, the rest is too little to call for another.
+    assert_json report.json '.categories.shared_memory.rss.peak_bytes | . > 28 * MiB and . <= 32 * MiB'
 }
