@@ -65,28 +65,27 @@ uint32_t mr_sites_account(uint32_t owner)
     return owner;
 }
 
-uint32_t mr_sites_count_allocation(uint32_t account, uint64_t size)
+static uint32_t count(uint32_t account, uint64_t size, bool is_free)
 {
     uint32_t site = account - MR_TRACK_FIRST_SITE;
+    struct mr_track_counts *counts;
     struct mr_estimate estimate;
 
     if (account < MR_TRACK_FIRST_SITE)
         return account;
+    counts = &mr_process.region->sites[site];
     estimate = mr_sampler_estimate(size);
-    MR_ADD(mr_process.region->sites[site].allocated_bytes, estimate.bytes);
-    MR_ADD(mr_process.region->sites[site].allocated_blocks, estimate.blocks);
+    MR_ADD(*(is_free ? &counts->freed_bytes : &counts->allocated_bytes), estimate.bytes);
+    MR_ADD(*(is_free ? &counts->freed_blocks : &counts->allocated_blocks), estimate.blocks);
     return mr_process.region->stacks[site].owner;
+}
+
+uint32_t mr_sites_count_allocation(uint32_t account, uint64_t size)
+{
+    return count(account, size, false);
 }
 
 uint32_t mr_sites_count_free(uint32_t account, uint64_t size)
 {
-    uint32_t site = account - MR_TRACK_FIRST_SITE;
-    struct mr_estimate estimate;
-
-    if (account < MR_TRACK_FIRST_SITE)
-        return account;
-    estimate = mr_sampler_estimate(size);
-    MR_ADD(mr_process.region->sites[site].freed_bytes, estimate.bytes);
-    MR_ADD(mr_process.region->sites[site].freed_blocks, estimate.blocks);
-    return mr_process.region->stacks[site].owner;
+    return count(account, size, true);
 }
