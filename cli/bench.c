@@ -3,9 +3,9 @@
 #include "base/array.h"
 #include "base/io.h"
 #include "base/units.h"
+#include "bench_runner.h"
 #include "gates.h"
 #include "output/comparison.h"
-#include "trials.h"
 
 #define RUNS_DEFAULT 10
 
@@ -39,7 +39,7 @@ struct pair {
 };
 
 struct request {
-    struct cli_trials trials;
+    struct cli_bench_runner runner;
     struct cli_gates gates;
     struct pair names, prepares;
     const struct cli_option *needs_two; /* an option that was given, and is about a comparison */
@@ -69,28 +69,28 @@ static int take_pair(const struct cli_option *option, const char *value, struct 
 static int take(void *context, const struct cli_option *option, const char *value)
 {
     struct request *request = context;
-    struct cli_trials *trials = &request->trials;
+    struct cli_bench_runner *runner = &request->runner;
 
     switch (option->id) {
     case 'r':
-        return take_count(option, value, 1, &trials->runs);
+        return take_count(option, value, 1, &runner->runs);
     case 'w':
-        return take_count(option, value, 0, &trials->warmup_runs);
+        return take_count(option, value, 0, &runner->warmup_runs);
     case 'p':
         return take_pair(option, value, &request->prepares);
     case 'n':
         return take_pair(option, value, &request->names);
     case 's':
-        trials->setup = value;
+        runner->setup = value;
         return CLI_OK;
     case 'c':
-        trials->cleanup = value;
+        runner->cleanup = value;
         return CLI_OK;
     case 'i':
-        trials->ignore_failure = true;
+        runner->ignore_failure = true;
         return CLI_OK;
     case SHOW_OUTPUT:
-        trials->show_output = true;
+        runner->show_output = true;
         return CLI_OK;
     case CLI_JSON:
         request->json = value;
@@ -102,7 +102,7 @@ static int take(void *context, const struct cli_option *option, const char *valu
         return CLI_OK;
     default:
         if (cli_recorder_owns(option))
-            return cli_recorder_take(&trials->recorder, option, value);
+            return cli_recorder_take(&runner->recorder, option, value);
         request->needs_two = option;
         return cli_gates_take(&request->gates, option, value);
     }
@@ -110,7 +110,7 @@ static int take(void *context, const struct cli_option *option, const char *valu
 
 static int take_commands(struct request *request, char **commands)
 {
-    struct cli_trials *trials = &request->trials;
+    struct cli_bench_runner *runner = &request->runner;
     const struct pair *prepares = &request->prepares;
 
     for (size_t i = 0; commands[i]; i++) {
@@ -121,18 +121,18 @@ static int take_commands(struct request *request, char **commands)
                              commands[i]);
         if (!commands[i][strspn(commands[i], " \t\n")])
             return cli_usage(&cli_bench, "a command is empty");
-        trials->sides[trials->side_count++] = (struct cli_side){
+        runner->sides[runner->side_count++] = (struct cli_side){
             .prepare = prepares->values[prepares->count > 1 ? i : 0],
             .bench.command = commands[i],
             .bench.runs.name = request->names.values[i] ? request->names.values[i] : commands[i],
         };
     }
-    if (trials->side_count == 0)
+    if (runner->side_count == 0)
         return cli_usage(&cli_bench, "nothing to run: give a command in quotes, or two to compare");
-    if (MR_MAX(prepares->count, request->names.count) > trials->side_count)
+    if (MR_MAX(prepares->count, request->names.count) > runner->side_count)
         return cli_usage(&cli_bench, "--%s is given more often than there are commands",
                          prepares->count > 1 ? "prepare" : "command-name");
-    if (trials->side_count == 1 && request->needs_two)
+    if (runner->side_count == 1 && request->needs_two)
         return cli_usage(&cli_bench, "--%s needs two commands to compare",
                          request->needs_two->name);
     return CLI_OK;
@@ -150,7 +150,7 @@ static int check_outputs(struct request *request)
             status = cli_check_distinct(paths[i], paths[earlier], roles[earlier]);
         if (status == CLI_OK)
             status = cli_check_output(paths[i]);
-        request->trials.recorder.run.stdout_to_stderr |= mr_destination_is_stdout(paths[i]);
+        request->runner.recorder.run.stdout_to_stderr |= mr_destination_is_stdout(paths[i]);
     }
     return status;
 }
@@ -186,8 +186,8 @@ static bool keeps_budgets(const struct mr_runs *runs)
 static int compare(const struct request *request, struct mr_buffer *text,
                    const struct mr_style *style)
 {
-    const struct mr_bench *base = &request->trials.sides[0].bench;
-    const struct mr_bench *new = &request->trials.sides[1].bench;
+    const struct mr_bench *base = &request->runner.sides[0].bench;
+    const struct mr_bench *new = &request->runner.sides[1].bench;
     MR_CLEANUP(mr_comparison_free) struct mr_comparison comparison = {0};
     MR_CLEANUP(mr_buffer_free) struct mr_buffer json = {0};
 
@@ -205,22 +205,22 @@ static int compare(const struct request *request, struct mr_buffer *text,
 
 static int deliver(const struct request *request)
 {
-    const struct cli_trials *trials = &request->trials;
-    const struct mr_bench *first = &trials->sides[0].bench;
-    bool to_stderr = trials->recorder.run.stdout_to_stderr;
+    const struct cli_bench_runner *runner = &request->runner;
+    const struct mr_bench *first = &runner->sides[0].bench;
+    bool to_stderr = runner->recorder.run.stdout_to_stderr;
     const struct mr_style style = cli_style(to_stderr ? STDERR_FILENO : STDOUT_FILENO);
     MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
     int status = CLI_OK;
 
-    for (size_t i = 0; i < trials->side_count; i++) {
-        const struct mr_bench *bench = &trials->sides[i].bench;
+    for (size_t i = 0; i < runner->side_count; i++) {
+        const struct mr_bench *bench = &runner->sides[i].bench;
 
         mr_buffer_puts(&text, i > 0 ? "\n" : "");
         mr_output_bench_text(&text, &style, bench, i + 1);
         status = graver(status, save(request->saves[i], bench));
         status = graver(status, keeps_budgets(&bench->runs) ? CLI_OK : CLI_GATE_FAILED);
     }
-    if (trials->sides[1].bench.runs.count > 0) {
+    if (runner->sides[1].bench.runs.count > 0) {
         status = graver(status, compare(request, &text, &style));
     } else {
         /* Also when a second command finished no run: the first one's is not to be lost. */
@@ -235,19 +235,19 @@ static int deliver(const struct request *request)
 
 static int bench(struct request *request)
 {
-    struct cli_trials *trials = &request->trials;
-    int status = cli_trials_run(trials);
-    int verdict = trials->sides[0].bench.runs.count > 0 ? deliver(request) : CLI_OK;
+    struct cli_bench_runner *runner = &request->runner;
+    int status = cli_bench_runner_run(runner);
+    int verdict = runner->sides[0].bench.runs.count > 0 ? deliver(request) : CLI_OK;
 
-    for (size_t i = 0; i < trials->side_count; i++)
-        mr_bench_free(&trials->sides[i].bench);
+    for (size_t i = 0; i < runner->side_count; i++)
+        mr_bench_free(&runner->sides[i].bench);
     return status != CLI_OK ? status : verdict;
 }
 
 static int run(int argc, char **argv)
 {
     struct request request = {
-        .trials = {.recorder = CLI_RECORDER_DEFAULT, .runs = RUNS_DEFAULT},
+        .runner = {.recorder = CLI_RECORDER_DEFAULT, .runs = RUNS_DEFAULT},
         .gates = CLI_GATES_DEFAULT,
     };
     char **commands = NULL;
@@ -256,7 +256,7 @@ static int run(int argc, char **argv)
     if (status == CLI_OK)
         status = take_commands(&request, commands);
     if (status == CLI_OK)
-        status = cli_recorder_settle(&request.trials.recorder, &cli_bench, true);
+        status = cli_recorder_settle(&request.runner.recorder, &cli_bench, true);
     if (status == CLI_OK)
         status = check_outputs(&request);
     return status == CLI_OK ? bench(&request) : status;

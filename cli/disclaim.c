@@ -133,11 +133,11 @@ static int fail_for_nothing(const struct mr_disclaim_result *result)
             reason = &mr_skips[i];
         }
     }
-    if (!reason && result->estate && result->estate->holdings.scattered)
+    if (!reason && result->owner_memory && result->owner_memory->owned_pages.scattered)
         return cli_fail(CLI_FAILED,
                         "nothing was paged out: the owner has %s resident, but fills no resident "
                         "page by more than half",
-                        mr_units_size(result->estate->holdings.scattered).text);
+                        mr_units_size(result->owner_memory->owned_pages.scattered).text);
     if (!reason)
         return cli_fail(CLI_FAILED, "nothing was paged out: the selection has no resident page");
     MR_FOR_EACH(warning, &result->warnings)
@@ -166,35 +166,35 @@ static int deliver(const struct mr_disclaim_result *result, const char *json_pat
 }
 
 /* Takes a snapshot and, if owners were named, finds their pages in it. */
-static int look(struct mr_snapshot *snapshot, struct mr_estate *estate,
+static int look(struct mr_snapshot *snapshot, struct mr_owner_memory *owner_memory,
                 const struct mr_owner_names *owners, const struct mr_disclaim_request *job,
                 struct mr_error *error)
 {
     int status = mr_snapshot_take(snapshot, job->process, cli_rules(), NULL, error);
 
-    if (status < 0 || !job->estate)
+    if (status < 0 || !job->owner_memory)
         return status;
-    status = mr_estate_survey(estate, owners, &snapshot->layout, &snapshot->space, job->process,
-                              job->pagemap, error);
+    status = mr_owner_memory_survey(owner_memory, owners, &snapshot->layout, &snapshot->space,
+                                    job->process, job->pagemap, error);
 
-    const char *missing = mr_owner_names_missing(owners, estate->owner.found);
+    const char *missing = mr_owner_names_missing(owners, owner_memory->owner.found);
     if (status == 0 && missing)
-        return mr_owner_explain_missing(&estate->owner, missing, job->process->pid, error);
+        return mr_owner_explain_missing(&owner_memory->owner, missing, job->process->pid, error);
     return status;
 }
 
 /* The process may have changed by the end of the watch, so a new snapshot follows it. */
-static int watch(struct mr_idleness *idleness, struct mr_estate *estate,
+static int watch(struct mr_idle_filter *idle_filter, struct mr_owner_memory *owner_memory,
                  const struct mr_owner_names *owners, const struct mr_disclaim_request *job,
                  struct mr_error *error)
 {
     MR_CLEANUP(mr_snapshot_free) struct mr_snapshot snapshot = {0};
-    int status = look(&snapshot, estate, owners, job, error);
+    int status = look(&snapshot, owner_memory, owners, job, error);
 
     if (status < 0)
         return status;
-    return mr_idleness_watch(idleness, job->selection, &snapshot.layout, job->process, job->pagemap,
-                             error);
+    return mr_idle_filter_watch(idle_filter, job->selection, &snapshot.layout, job->process,
+                                job->pagemap, error);
 }
 
 static int disclaim(const struct request *request)
@@ -202,17 +202,17 @@ static int disclaim(const struct request *request)
     MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
     MR_CLEANUP(mr_pagemap_close) struct mr_pagemap pagemap = MR_PAGEMAP_NONE;
     MR_CLEANUP(mr_snapshot_free) struct mr_snapshot snapshot = {0};
-    MR_CLEANUP(mr_estate_free) struct mr_estate estate = {0};
+    MR_CLEANUP(mr_owner_memory_free) struct mr_owner_memory owner_memory = {0};
     const struct mr_owner_names *owners = &request->owners;
     struct mr_selection selection = request->selection;
-    struct mr_idleness idleness = {.duration = request->idle};
+    struct mr_idle_filter idle_filter = {.duration = request->idle};
     struct mr_disclaim_request job = {
         .process = &process,
         .pagemap = &pagemap,
         .snapshot = &snapshot,
         .selection = &selection,
         .dry_run = request->dry_run,
-        .idleness = request->idle ? &idleness : NULL,
+        .idle_filter = request->idle ? &idle_filter : NULL,
     };
     struct mr_disclaim_result result = {0};
     struct mr_error error;
@@ -227,18 +227,19 @@ static int disclaim(const struct request *request)
         return cli_fail(CLI_FAILED, "cannot read /proc/%d/pagemap: %s", process.pid,
                         strerror(-status));
     if (owners->count > 0 && job.pagemap) {
-        job.estate = &estate;
-        selection.owned = &estate.holdings;
+        job.owner_memory = &owner_memory;
+        selection.owned = &owner_memory.owned_pages;
     }
 
-    if ((job.idleness && job.pagemap && watch(&idleness, &estate, owners, &job, &error) < 0) ||
-        look(&snapshot, &estate, owners, &job, &error) < 0 ||
+    if ((job.idle_filter && job.pagemap &&
+         watch(&idle_filter, &owner_memory, owners, &job, &error) < 0) ||
+        look(&snapshot, &owner_memory, owners, &job, &error) < 0 ||
         mr_disclaim_once(&result, &job, &error) < 0)
         status = cli_fail(CLI_FAILED, "%s", error.message);
     else
         status = deliver(&result, request->json_path);
     mr_warnings_free(&result.warnings);
-    mr_spans_free(&idleness.unused);
+    mr_spans_free(&idle_filter.unused);
     return status;
 }
 

@@ -59,7 +59,7 @@ static int take_score(const struct cli_option *option, const char *value, const 
 
 bool cli_recorder_owns(const struct cli_option *option)
 {
-    return option->id == CLI_RULES || option->id == CLI_MAX || cli_upkeep_owns(option) ||
+    return option->id == CLI_RULES || option->id == CLI_MAX || cli_actions_owns(option) ||
            cli_tracking_owns(option) ||
            (option->id >= CLI_RECORDER_FIRST && option->id < CLI_RECORDER_END);
 }
@@ -70,8 +70,8 @@ int cli_recorder_take(struct cli_recorder *recorder, const struct cli_option *op
     struct mr_sampling *sampling = &recorder->run.sampling;
     struct mr_scenario_options *scenario = &recorder->run.scenario;
 
-    if (cli_upkeep_owns(option))
-        return cli_upkeep_take(&recorder->run.upkeep, option, value);
+    if (cli_actions_owns(option))
+        return cli_actions_take(&recorder->run.actions, option, value);
     if (cli_tracking_owns(option))
         return cli_tracking_take(&recorder->run.tracking, option, value);
     switch (option->id) {
@@ -115,11 +115,11 @@ int cli_recorder_settle(struct cli_recorder *recorder, const struct cli_command 
     struct mr_tracking *tracking = &recorder->run.tracking;
 
     /* Only the tracker knows of owners. A sampling rate asks for more than a summary. */
-    if (launched && recorder->run.upkeep.disclaim.owners.count > 0 &&
+    if (launched && recorder->run.actions.disclaim.owners.count > 0 &&
         tracking->mode == MR_TRACK_OFF && !tracking->sample_bytes)
         tracking->mode = MR_TRACK_SUMMARY;
 
-    int status = cli_upkeep_settle(&recorder->run.upkeep, command);
+    int status = cli_actions_settle(&recorder->run.actions, command);
 
     return status == CLI_OK ? cli_tracking_settle(tracking, command, launched) : status;
 }

@@ -1,10 +1,10 @@
 /* What record and bench share: the options of a run, and the run itself. */
 #pragma once
 
+#include "actions.h"
 #include "cli.h"
 #include "run/run.h"
 #include "tracking.h"
-#include "upkeep.h"
 
 /* Clear of the ids that a command gives its own options. */
 enum cli_recorder_option_id {
@@ -36,7 +36,7 @@ enum cli_recorder_option_id {
     {CLI_LOAD, "load", "'CMD'", "run once the target is ready; the recording ends with it"}, \
     {CLI_SCORE, "score", "REGEX", "its first group, in the load's output, is the throughput"}, \
     CLI_TRACKING_OPTIONS, \
-    CLI_UPKEEP_OPTIONS, \
+    CLI_ACTIONS_OPTIONS, \
     CLI_OPTION_MAX, \
     CLI_OPTION_RULES
 /* clang-format on */

@@ -5,14 +5,14 @@
 #include <stdatomic.h>
 
 #include "archive_folder.h"
-#include "archive_scribe.h"
+#include "archive_writer.h"
 #include "base/clock.h"
 #include "record/segment_writer.h"
 
 #define RETRY_AFTER MR_SECOND
 
 struct daemon_archive {
-    struct daemon_scribe *scribe;
+    struct daemon_writer *writer;
     struct daemon_caps caps;
     size_t runs;
     _Atomic uint64_t dropped_events;
@@ -20,7 +20,7 @@ struct daemon_archive {
 
 struct daemon_archive_run {
     struct daemon_archive *archive;
-    struct daemon_scribe_run *scribed;
+    struct daemon_writer_run *scribed;
     struct mr_segment_writer segments;
     uint64_t size, restated; /* of the segment under way */
     bool paused;
@@ -37,7 +37,7 @@ int daemon_archive_new(struct daemon_archive **archive, const char *state_dir,
         return mr_error_set_errno(error, -ENOMEM, "cannot use %s", state_dir);
     made->caps = *caps;
 
-    const int result = daemon_scribe_new(&made->scribe, state_dir, caps, error);
+    const int result = daemon_writer_new(&made->writer, state_dir, caps, error);
     if (result < 0)
         free(made);
     else
@@ -48,7 +48,7 @@ int daemon_archive_new(struct daemon_archive **archive, const char *state_dir,
 void daemon_archive_freep(struct daemon_archive **archive)
 {
     if (*archive)
-        daemon_scribe_freep(&(*archive)->scribe);
+        daemon_writer_freep(&(*archive)->writer);
     free(*archive);
     *archive = NULL;
 }
@@ -56,14 +56,14 @@ void daemon_archive_freep(struct daemon_archive **archive)
 void daemon_archive_set_caps(struct daemon_archive *archive, const struct daemon_caps *caps)
 {
     archive->caps = *caps;
-    daemon_scribe_set_caps(archive->scribe, caps);
+    daemon_writer_set_caps(archive->writer, caps);
 }
 
 struct daemon_archive_counts daemon_archive_counts(const struct daemon_archive *archive)
 {
     return (struct daemon_archive_counts){
-        .kept_bytes = daemon_scribe_kept_bytes(archive->scribe),
-        .write_errors = daemon_scribe_errors(archive->scribe),
+        .kept_bytes = daemon_writer_kept_bytes(archive->writer),
+        .write_errors = daemon_writer_errors(archive->writer),
         .dropped_events = archive->dropped_events,
     };
 }
@@ -74,7 +74,7 @@ int daemon_archive_run_new(struct daemon_archive_run **run, struct daemon_archiv
     struct daemon_archive_run *made = calloc(1, sizeof(*made));
 
     if (made)
-        made->scribed = daemon_scribe_begin_run(target);
+        made->scribed = daemon_writer_begin_run(target);
     if (!made || !made->scribed) {
         free(made);
         return -ENOMEM;
@@ -90,7 +90,7 @@ static int post(void *context, const char *bytes, size_t length)
     struct daemon_archive_run *run = context;
 
     run->size += length;
-    return daemon_scribe_post(run->archive->scribe, run->scribed, run->segments.mark.number, bytes,
+    return daemon_writer_post(run->archive->writer, run->scribed, run->segments.mark.number, bytes,
                               length);
 }
 
@@ -119,7 +119,7 @@ static void begin_segment(struct daemon_archive_run *run, int64_t time)
 {
     mr_segment_writer_end(&run->segments);
     run->size = 0;
-    if (!daemon_scribe_is_ready(run->archive->scribe) ||
+    if (!daemon_writer_is_ready(run->archive->writer) ||
         mr_segment_writer_begin(&run->segments, (struct mr_outlet){post, run}) < 0) {
         pause_writing(run, time);
         return;
@@ -133,7 +133,7 @@ static int take(void *context, const struct mr_event *event)
     struct daemon_archive_run *run = context;
     struct mr_segment_writer *segments = &run->segments;
 
-    if (segments->writer && daemon_scribe_has_failed(run->scribed, segments->mark.number))
+    if (segments->writer && daemon_writer_has_failed(run->scribed, segments->mark.number))
         pause_writing(run, event->time);
     if (mr_segment_writer_can_begin(segments, event) &&
         (segments->writer ? is_due(run, event->time) : event->time >= run->retry_at))
@@ -163,7 +163,7 @@ void daemon_archive_run_freep(struct daemon_archive_run **run)
     if (!*run)
         return;
     mr_segment_writer_free(&(*run)->segments);
-    daemon_scribe_end_run((*run)->archive->scribe, (*run)->scribed);
+    daemon_writer_end_run((*run)->archive->writer, (*run)->scribed);
     (*run)->archive->runs--;
     free(*run);
     *run = NULL;

@@ -13,7 +13,7 @@
 #define QUEUE_MAX (2 * DAEMON_RUN_BATCH)
 
 struct request {
-    struct daemon_shelf *shelf;
+    struct daemon_target_dir *dir;
     struct daemon_run_folder folder;
 };
 
@@ -95,30 +95,30 @@ void daemon_reporter_freep(struct daemon_reporter **reporter)
     *reporter = NULL;
 }
 
-static void postpone(struct daemon_shelf *shelf, const struct daemon_run_folder *folder)
+static void postpone(struct daemon_target_dir *dir, const struct daemon_run_folder *folder)
 {
-    shelf->has_unreported = true;
-    shelf->reported = MR_MIN(shelf->reported, folder->number - 1);
+    dir->has_unreported = true;
+    dir->reported = MR_MIN(dir->reported, folder->number - 1);
 }
 
-void daemon_reporter_ask(struct daemon_reporter *reporter, struct daemon_shelf *shelf,
+void daemon_reporter_ask(struct daemon_reporter *reporter, struct daemon_target_dir *dir,
                          const struct daemon_run_folder *folder)
 {
     if (reporter->queued < MR_COUNT_OF(reporter->queue))
-        reporter->queue[reporter->queued++] = (struct request){shelf, *folder};
+        reporter->queue[reporter->queued++] = (struct request){dir, *folder};
     else
-        postpone(shelf, folder);
+        postpone(dir, folder);
 }
 
 static void refill(struct daemon_reporter *reporter)
 {
-    MR_FOR_EACH(shelf, &reporter->store->shelves) {
-        while (reporter->queued == 0 && (*shelf)->has_unreported) {
+    MR_FOR_EACH(dir, &reporter->store->dirs) {
+        while (reporter->queued == 0 && (*dir)->has_unreported) {
             struct daemon_run_batch batch;
 
-            daemon_store_find_unreported(reporter->store, *shelf, &batch);
+            daemon_store_find_unreported(reporter->store, *dir, &batch);
             for (size_t i = 0; i < batch.count; i++)
-                daemon_reporter_ask(reporter, *shelf, &batch.items[i]);
+                daemon_reporter_ask(reporter, *dir, &batch.items[i]);
         }
     }
 }
@@ -133,7 +133,7 @@ void daemon_reporter_start(struct daemon_reporter *reporter)
     reporter->current = reporter->queue[0];
     memmove(reporter->queue, reporter->queue + 1, --reporter->queued * sizeof(*reporter->queue));
     mr_buffer_printf(&reporter->replay->path, "%s/%s/%s", reporter->store->path,
-                     reporter->current.shelf->name, reporter->current.folder.name.text);
+                     reporter->current.dir->name, reporter->current.folder.name.text);
     mr_worker_start(reporter->worker);
 }
 
@@ -157,12 +157,12 @@ int daemon_reporter_finish(struct daemon_reporter *reporter)
 
     int result = replay->result;
     if (result == 0)
-        result = daemon_store_put_report(reporter->store, request->shelf, &request->folder,
-                                         &replay->json);
+        result =
+            daemon_store_put_report(reporter->store, request->dir, &request->folder, &replay->json);
     if (result == -ENOENT)
         result = 0; /* the caps came first */
     else if (result == -ENOSPC)
-        postpone(request->shelf, &request->folder);
+        postpone(request->dir, &request->folder);
     else if (result < 0)
         daemon_log(DAEMON_LOG_ERROR, "cannot write the report of %s: %s",
                    mr_buffer_text(&replay->path),

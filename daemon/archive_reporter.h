@@ -9,7 +9,7 @@ int daemon_reporter_new(struct daemon_reporter **reporter, struct daemon_store *
 void daemon_reporter_freep(struct daemon_reporter **reporter); /* does not wait */
 
 /* A run that does not fit in the queue is found again on the disk. */
-void daemon_reporter_ask(struct daemon_reporter *reporter, struct daemon_shelf *shelf,
+void daemon_reporter_ask(struct daemon_reporter *reporter, struct daemon_target_dir *dir,
                          const struct daemon_run_folder *folder);
 
 /* Starts a replay if one is due and none is under way. */

@@ -43,41 +43,41 @@ int daemon_store_open(struct daemon_store *store, const char *path, struct mr_er
 
 void daemon_store_close(struct daemon_store *store)
 {
-    MR_FOR_EACH(shelf, &store->shelves)
-        free(*shelf);
-    free((void *)store->shelves.items);
+    MR_FOR_EACH(dir, &store->dirs)
+        free(*dir);
+    free((void *)store->dirs.items);
     free(store->path);
     mr_closep(&store->fd);
 }
 
 /* It makes one for a new name. NULL when memory is out. */
-static struct daemon_shelf *shelf_of(struct daemon_store *store, const char *name)
+static struct daemon_target_dir *dir_of(struct daemon_store *store, const char *name)
 {
-    MR_FOR_EACH(known, &store->shelves) {
+    MR_FOR_EACH(known, &store->dirs) {
         if (strcmp((*known)->name, name) == 0)
             return *known;
     }
 
-    struct daemon_shelf *shelf =
-        MR_RESERVE(&store->shelves, store->shelves.count + 1) ? calloc(1, sizeof(*shelf)) : NULL;
-    if (!shelf)
+    struct daemon_target_dir *dir =
+        MR_RESERVE(&store->dirs, store->dirs.count + 1) ? calloc(1, sizeof(*dir)) : NULL;
+    if (!dir)
         return NULL;
-    (void)snprintf(shelf->name, sizeof(shelf->name), "%.*s", DAEMON_NAME_MAX, name);
-    shelf->has_unreported = true;
-    store->shelves.items[store->shelves.count++] = shelf;
-    return shelf;
+    (void)snprintf(dir->name, sizeof(dir->name), "%.*s", DAEMON_NAME_MAX, name);
+    dir->has_unreported = true;
+    store->dirs.items[store->dirs.count++] = dir;
+    return dir;
 }
 
-static void charge(struct daemon_store *store, struct daemon_shelf *shelf, uint64_t bytes)
+static void charge(struct daemon_store *store, struct daemon_target_dir *dir, uint64_t bytes)
 {
-    shelf->bytes += bytes;
+    dir->bytes += bytes;
     store->bytes += bytes;
 }
 
-static void refund(struct daemon_store *store, struct daemon_shelf *shelf, uint64_t bytes)
+static void refund(struct daemon_store *store, struct daemon_target_dir *dir, uint64_t bytes)
 {
-    bytes = MR_MIN(bytes, shelf->bytes);
-    shelf->bytes -= bytes;
+    bytes = MR_MIN(bytes, dir->bytes);
+    dir->bytes -= bytes;
     store->bytes -= bytes;
 }
 
@@ -86,15 +86,15 @@ static void survey_target(struct daemon_store *store, const char *name)
     MR_CLEANUP(mr_closep) int target = daemon_folder_open(store->fd, name);
     uint32_t last_run = 0;
     const uint64_t bytes = target < 0 ? 0 : daemon_folder_weigh(target, &last_run);
-    struct daemon_shelf *shelf = last_run > 0 ? shelf_of(store, name) : NULL;
+    struct daemon_target_dir *dir = last_run > 0 ? dir_of(store, name) : NULL;
 
-    if (!shelf)
+    if (!dir)
         return;
-    charge(store, shelf, bytes);
-    shelf->last_run = MR_MAX(shelf->last_run, last_run);
-    shelf->oldest.count = 0;
-    shelf->passed = 0;
-    shelf->written_at = 0;
+    charge(store, dir, bytes);
+    dir->last_run = MR_MAX(dir->last_run, last_run);
+    dir->oldest.count = 0;
+    dir->passed = 0;
+    dir->written_at = 0;
 }
 
 void daemon_store_survey(struct daemon_store *store)
@@ -103,17 +103,17 @@ void daemon_store_survey(struct daemon_store *store)
 
     if (!listing)
         return;
-    MR_FOR_EACH(shelf, &store->shelves)
-        refund(store, *shelf, (*shelf)->bytes);
+    MR_FOR_EACH(dir, &store->dirs)
+        refund(store, *dir, (*dir)->bytes);
     for (const char *name; (name = daemon_folder_next(listing));)
         if (name[0] != '.' && strlen(name) <= DAEMON_NAME_MAX)
             survey_target(store, name);
 }
 
-static const struct daemon_stored_run *find_running(const struct daemon_shelf *shelf,
+static const struct daemon_stored_run *find_running(const struct daemon_target_dir *dir,
                                                     uint32_t number)
 {
-    const struct daemon_stored_run *run = LIST_FIRST(&shelf->running);
+    const struct daemon_stored_run *run = LIST_FIRST(&dir->running);
 
     while (run && run->folder.number != number)
         run = LIST_NEXT(run, link);
@@ -125,30 +125,30 @@ static int64_t nanoseconds(struct timespec time)
     return MR_MIN(MR_MAX(time.tv_sec, 0), NEVER / MR_SECOND - 1) * MR_SECOND + time.tv_nsec;
 }
 
-static void pass_oldest_run(struct daemon_shelf *shelf)
+static void pass_oldest_run(struct daemon_target_dir *dir)
 {
-    struct daemon_run_batch *oldest = &shelf->oldest;
+    struct daemon_run_batch *oldest = &dir->oldest;
 
-    shelf->passed = oldest->items[0].number;
+    dir->passed = oldest->items[0].number;
     memmove(oldest->items, oldest->items + 1, --oldest->count * sizeof(*oldest->items));
 }
 
 /* A folder stays if someone has put a file of their own in it. */
-static void remove_oldest_run(struct daemon_store *store, struct daemon_shelf *shelf, int target,
+static void remove_oldest_run(struct daemon_store *store, struct daemon_target_dir *dir, int target,
                               int run)
 {
     uint64_t freed = DAEMON_FOLDER_BLOCK;
 
     (void)daemon_folder_remove_file(run, DAEMON_REPORT_NAME, &freed);
     (void)daemon_folder_remove_file(run, DAEMON_REPORT_DRAFT_NAME, &freed);
-    (void)unlinkat(target, shelf->oldest.items[0].name.text, AT_REMOVEDIR);
-    refund(store, shelf, freed);
-    pass_oldest_run(shelf);
-    if (shelf->oldest.count == 0)
-        (void)unlinkat(store->fd, shelf->name, AT_REMOVEDIR);
+    (void)unlinkat(target, dir->oldest.items[0].name.text, AT_REMOVEDIR);
+    refund(store, dir, freed);
+    pass_oldest_run(dir);
+    if (dir->oldest.count == 0)
+        (void)unlinkat(store->fd, dir->name, AT_REMOVEDIR);
 }
 
-static bool remove_segment(struct daemon_store *store, struct daemon_shelf *shelf, int run,
+static bool remove_segment(struct daemon_store *store, struct daemon_target_dir *dir, int run,
                            uint32_t number)
 {
     const struct mr_segment_name name = mr_segment_file_name(number);
@@ -156,55 +156,55 @@ static bool remove_segment(struct daemon_store *store, struct daemon_shelf *shel
     const int result = daemon_folder_remove_file(run, name.text, &freed);
 
     if (result < 0)
-        daemon_log(DAEMON_LOG_ERROR, "cannot delete %s/%s/%s/%s: %s", store->path, shelf->name,
-                   shelf->oldest.items[0].name.text, name.text, strerror(-result));
-    refund(store, shelf, freed);
+        daemon_log(DAEMON_LOG_ERROR, "cannot delete %s/%s/%s/%s: %s", store->path, dir->name,
+                   dir->oldest.items[0].name.text, name.text, strerror(-result));
+    refund(store, dir, freed);
     return result == 0;
 }
 
 /* Each call deletes or passes something, or else raises `written_at` above `limit`. */
-static void evict_from_run(struct daemon_store *store, struct daemon_shelf *shelf, int target,
+static void evict_from_run(struct daemon_store *store, struct daemon_target_dir *dir, int target,
                            int64_t limit)
 {
-    const struct daemon_run_folder *folder = &shelf->oldest.items[0];
-    const struct daemon_stored_run *running = find_running(shelf, folder->number);
+    const struct daemon_run_folder *folder = &dir->oldest.items[0];
+    const struct daemon_stored_run *running = find_running(dir, folder->number);
     MR_CLEANUP(mr_closep) int run = daemon_folder_open(target, folder->name.text);
     struct stat status = {0};
     bool has_more = false;
     const uint32_t first = run < 0 ? 0 : daemon_folder_first_segment(run, &status, &has_more);
 
     if (running && (first == 0 || first == running->segment))
-        shelf->written_at = NEVER;
+        dir->written_at = NEVER;
     else if (first > 0 && nanoseconds(status.st_mtim) > limit)
-        shelf->written_at = nanoseconds(status.st_mtim);
-    else if (run < 0 || (first > 0 && !remove_segment(store, shelf, run, first)))
-        pass_oldest_run(shelf);
+        dir->written_at = nanoseconds(status.st_mtim);
+    else if (run < 0 || (first > 0 && !remove_segment(store, dir, run, first)))
+        pass_oldest_run(dir);
     else if (!running && (first == 0 || !has_more))
-        remove_oldest_run(store, shelf, target, run);
+        remove_oldest_run(store, dir, target, run);
 }
 
 /* The oldest segment goes, unless it was written after `limit`; and with its last, the run. */
-static void evict(struct daemon_store *store, struct daemon_shelf *shelf, int64_t limit)
+static void evict(struct daemon_store *store, struct daemon_target_dir *dir, int64_t limit)
 {
-    MR_CLEANUP(mr_closep) int target = daemon_folder_open(store->fd, shelf->name);
+    MR_CLEANUP(mr_closep) int target = daemon_folder_open(store->fd, dir->name);
 
-    if (target >= 0 && shelf->oldest.count == 0)
-        daemon_folder_list_runs(target, shelf->passed, NULL, &shelf->oldest);
-    if (target >= 0 && shelf->oldest.count > 0)
-        evict_from_run(store, shelf, target, limit);
+    if (target >= 0 && dir->oldest.count == 0)
+        daemon_folder_list_runs(target, dir->passed, NULL, &dir->oldest);
+    if (target >= 0 && dir->oldest.count > 0)
+        evict_from_run(store, dir, target, limit);
     else
-        shelf->written_at = NEVER;
+        dir->written_at = NEVER;
 }
 
 /* The target that holds the most gives way, so a noisy one costs the others only their excess. */
 static void make_room(struct daemon_store *store, uint64_t bytes)
 {
     while (store->bytes + bytes > store->caps.keep_size) {
-        struct daemon_shelf *largest = NULL;
+        struct daemon_target_dir *largest = NULL;
 
-        MR_FOR_EACH(shelf, &store->shelves) {
-            if ((*shelf)->written_at != NEVER && (!largest || (*shelf)->bytes > largest->bytes))
-                largest = *shelf;
+        MR_FOR_EACH(dir, &store->dirs) {
+            if ((*dir)->written_at != NEVER && (!largest || (*dir)->bytes > largest->bytes))
+                largest = *dir;
         }
         if (!largest)
             return;
@@ -219,9 +219,9 @@ void daemon_store_prune(struct daemon_store *store)
     clock_gettime(CLOCK_REALTIME, &now);
 
     const int64_t limit = nanoseconds(now) - store->caps.keep_age;
-    MR_FOR_EACH(shelf, &store->shelves) {
-        while ((*shelf)->written_at <= limit)
-            evict(store, *shelf, limit);
+    MR_FOR_EACH(dir, &store->dirs) {
+        while ((*dir)->written_at <= limit)
+            evict(store, *dir, limit);
     }
     make_room(store, 0);
 }
@@ -231,27 +231,27 @@ static void close_segment(struct daemon_stored_run *run)
     mr_closep(&run->fd);
     run->segment = 0;
     run->size = 0;
-    if (run->shelf && run->shelf->written_at == NEVER)
-        run->shelf->written_at = 0;
+    if (run->dir && run->dir->written_at == NEVER)
+        run->dir->written_at = 0;
 }
 
 static int begin_run(struct daemon_store *store, struct daemon_stored_run *run)
 {
-    struct daemon_shelf *shelf = shelf_of(store, run->target);
+    struct daemon_target_dir *dir = dir_of(store, run->target);
 
-    if (!shelf || shelf->last_run == RUN_NUMBER_MAX)
-        return shelf ? -EOVERFLOW : -ENOMEM;
-    run->shelf = shelf;
-    run->folder.number = ++shelf->last_run;
+    if (!dir || dir->last_run == RUN_NUMBER_MAX)
+        return dir ? -EOVERFLOW : -ENOMEM;
+    run->dir = dir;
+    run->folder.number = ++dir->last_run;
     run->folder.name = mr_segment_folder_name(run->folder.number, run->unix_seconds);
-    LIST_INSERT_HEAD(&shelf->running, run, link);
+    LIST_INSERT_HEAD(&dir->running, run, link);
     return 0;
 }
 
-static int open_run(const struct daemon_store *store, const struct daemon_shelf *shelf,
+static int open_run(const struct daemon_store *store, const struct daemon_target_dir *dir,
                     const struct daemon_run_folder *folder)
 {
-    MR_CLEANUP(mr_closep) int target = daemon_folder_open(store->fd, shelf->name);
+    MR_CLEANUP(mr_closep) int target = daemon_folder_open(store->fd, dir->name);
 
     return target < 0 ? target : daemon_folder_open(target, folder->name.text);
 }
@@ -265,7 +265,7 @@ static int make_folders(struct daemon_store *store, const struct daemon_stored_r
 
     result = target < 0 ? target : daemon_folder_make(target, run->folder.name.text);
     if (result > 0)
-        charge(store, run->shelf, DAEMON_FOLDER_BLOCK);
+        charge(store, run->dir, DAEMON_FOLDER_BLOCK);
     return result < 0 ? result : daemon_folder_open(target, run->folder.name.text);
 }
 
@@ -274,7 +274,7 @@ static int open_segment(struct daemon_store *store, struct daemon_stored_run *ru
     close_segment(run);
     make_room(store, DAEMON_FOLDER_BLOCK);
 
-    const int result = run->shelf ? 0 : begin_run(store, run);
+    const int result = run->dir ? 0 : begin_run(store, run);
     MR_CLEANUP(mr_closep) int folder = result < 0 ? result : make_folders(store, run);
     const int fd =
         folder < 0 ? folder : daemon_folder_create_file(folder, mr_segment_file_name(segment).text);
@@ -289,7 +289,7 @@ static int open_segment(struct daemon_store *store, struct daemon_stored_run *ru
 /* Takes back what a failed write left, so that the file has whole lines and its counted size. */
 static void abandon_segment(const struct daemon_store *store, struct daemon_stored_run *run)
 {
-    MR_CLEANUP(mr_closep) int folder = open_run(store, run->shelf, &run->folder);
+    MR_CLEANUP(mr_closep) int folder = open_run(store, run->dir, &run->folder);
 
     if (run->size == 0 && folder >= 0)
         (void)unlinkat(folder, mr_segment_file_name(run->segment).text, 0);
@@ -315,14 +315,14 @@ int daemon_store_append(struct daemon_store *store, struct daemon_stored_run *ru
         return result;
     }
     run->size += length;
-    charge(store, run->shelf, more);
+    charge(store, run->dir, more);
     return 0;
 }
 
 void daemon_store_end_run(struct daemon_stored_run *run)
 {
     close_segment(run);
-    if (run->shelf)
+    if (run->dir)
         LIST_REMOVE(run, link);
 }
 
@@ -341,22 +341,22 @@ static int write_report(int run, const struct mr_buffer *report)
     return result;
 }
 
-int daemon_store_put_report(struct daemon_store *store, struct daemon_shelf *shelf,
+int daemon_store_put_report(struct daemon_store *store, struct daemon_target_dir *dir,
                             const struct daemon_run_folder *folder, const struct mr_buffer *report)
 {
     uint64_t freed = 0;
 
     make_room(store, daemon_folder_charge(report->length));
 
-    MR_CLEANUP(mr_closep) int run = open_run(store, shelf, folder);
-    if (run < 0 || folder->number <= shelf->passed)
+    MR_CLEANUP(mr_closep) int run = open_run(store, dir, folder);
+    if (run < 0 || folder->number <= dir->passed)
         return run < 0 ? run : -ENOENT;
     (void)daemon_folder_remove_file(run, DAEMON_REPORT_DRAFT_NAME, &freed);
-    refund(store, shelf, freed);
+    refund(store, dir, freed);
 
     const int result = write_report(run, report);
     if (result == 0)
-        charge(store, shelf, daemon_folder_charge(report->length));
+        charge(store, dir, daemon_folder_charge(report->length));
     return result;
 }
 
@@ -372,19 +372,18 @@ static bool lacks_report(int target, const char *name)
            daemon_folder_first_segment(run, &status, &has_more) > 0;
 }
 
-void daemon_store_find_unreported(const struct daemon_store *store, struct daemon_shelf *shelf,
+void daemon_store_find_unreported(const struct daemon_store *store, struct daemon_target_dir *dir,
                                   struct daemon_run_batch *batch)
 {
-    MR_CLEANUP(mr_closep) int target = daemon_folder_open(store->fd, shelf->name);
+    MR_CLEANUP(mr_closep) int target = daemon_folder_open(store->fd, dir->name);
 
-    daemon_folder_list_runs(target, shelf->reported, lacks_report, batch);
-    shelf->has_unreported = batch->count == DAEMON_RUN_BATCH;
-    shelf->reported =
-        shelf->has_unreported ? batch->items[DAEMON_RUN_BATCH - 1].number : shelf->last_run;
+    daemon_folder_list_runs(target, dir->reported, lacks_report, batch);
+    dir->has_unreported = batch->count == DAEMON_RUN_BATCH;
+    dir->reported = dir->has_unreported ? batch->items[DAEMON_RUN_BATCH - 1].number : dir->last_run;
 
     size_t ended = 0;
     for (size_t i = 0; i < batch->count; i++)
-        if (!find_running(shelf, batch->items[i].number))
+        if (!find_running(dir, batch->items[i].number))
             batch->items[ended++] = batch->items[i];
     batch->count = ended;
 }

@@ -10,7 +10,7 @@
 #include "config.h"
 
 /* A target's folder. The target need not be configured any more. */
-struct daemon_shelf {
+struct daemon_target_dir {
     char name[DAEMON_NAME_MAX + 1];
     uint64_t bytes;
     uint32_t last_run;
@@ -29,7 +29,7 @@ struct daemon_shelf {
 struct daemon_stored_run {
     char target[DAEMON_NAME_MAX + 1];
     int64_t unix_seconds;
-    struct daemon_shelf *shelf; /* NULL before the first write */
+    struct daemon_target_dir *dir; /* NULL before the first write */
     struct daemon_run_folder folder;
     uint32_t segment; /* the open one, or 0 */
     int fd;
@@ -43,9 +43,9 @@ struct daemon_store {
     struct daemon_caps caps;
     uint64_t bytes;
     struct {
-        struct daemon_shelf **items; /* each stays until the store is closed */
+        struct daemon_target_dir **items; /* each stays until the store is closed */
         size_t count, capacity;
-    } shelves;
+    } dirs;
 };
 
 int daemon_store_open(struct daemon_store *store, const char *path, struct mr_error *error);
@@ -64,11 +64,11 @@ int daemon_store_append(struct daemon_store *store, struct daemon_stored_run *ru
 void daemon_store_end_run(struct daemon_stored_run *run);
 
 /* Whole or not at all. -ENOENT if the run has been deleted. */
-int daemon_store_put_report(struct daemon_store *store, struct daemon_shelf *shelf,
+int daemon_store_put_report(struct daemon_store *store, struct daemon_target_dir *dir,
                             const struct daemon_run_folder *folder, const struct mr_buffer *report);
 
 /* The next runs that have ended and lack a report; there may be more even if it finds none. */
-void daemon_store_find_unreported(const struct daemon_store *store, struct daemon_shelf *shelf,
+void daemon_store_find_unreported(const struct daemon_store *store, struct daemon_target_dir *dir,
                                   struct daemon_run_batch *batch);
 
 bool daemon_store_has_room(

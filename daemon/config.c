@@ -42,8 +42,8 @@ enum target_key {
     PIDFILE,
     CGROUP,
     USER,
-    UPKEEP, /* the first of enum mr_upkeep_setting */
-    TARGET_KEY_COUNT = UPKEEP + MR_UPKEEP_SETTING_COUNT
+    ACTIONS, /* the first of enum mr_action_setting */
+    TARGET_KEY_COUNT = ACTIONS + MR_ACTION_SETTING_COUNT
 };
 
 #define SHARED_KEYS                                                                             \
@@ -68,14 +68,14 @@ static const char *const target_keys[TARGET_KEY_COUNT] = {
     [PIDFILE] = "pidfile",
     [CGROUP] = "cgroup",
     [USER] = "user",
-    [UPKEEP + MR_UPKEEP_DISCLAIM] = "disclaim",
-    [UPKEEP + MR_UPKEEP_OWNER] = "disclaim_owner",
-    [UPKEEP + MR_UPKEEP_EVERY] = "disclaim_every",
-    [UPKEEP + MR_UPKEEP_AFTER] = "disclaim_after",
-    [UPKEEP + MR_UPKEEP_RATE] = "disclaim_rate",
-    [UPKEEP + MR_UPKEEP_GENTLE] = "disclaim_gentle",
-    [UPKEEP + MR_UPKEEP_SPLIT_HUGE] = "disclaim_split_huge",
-    [UPKEEP + MR_UPKEEP_TRIM_EVERY] = "trim_every",
+    [ACTIONS + MR_ACTION_DISCLAIM] = "disclaim",
+    [ACTIONS + MR_ACTION_OWNER] = "disclaim_owner",
+    [ACTIONS + MR_ACTION_EVERY] = "disclaim_every",
+    [ACTIONS + MR_ACTION_AFTER] = "disclaim_after",
+    [ACTIONS + MR_ACTION_RATE] = "disclaim_rate",
+    [ACTIONS + MR_ACTION_GENTLE] = "disclaim_gentle",
+    [ACTIONS + MR_ACTION_SPLIT_HUGE] = "disclaim_split_huge",
+    [ACTIONS + MR_ACTION_TRIM_EVERY] = "trim_every",
 };
 
 struct loader {
@@ -204,7 +204,7 @@ static int take_match(const struct loader *loader, size_t key, const char *value
     return result < 0 ? result : daemon_take_text(&match->text, value, error);
 }
 
-static int take_owners(struct mr_upkeep *upkeep, const char *list, struct mr_error *error)
+static int take_owners(struct mr_action_options *actions, const char *list, struct mr_error *error)
 {
     MR_CLEANUP(mr_freep) char *copy = strdup(list);
     char *rest = NULL;
@@ -217,33 +217,33 @@ static int take_owners(struct mr_upkeep *upkeep, const char *list, struct mr_err
     for (; name && result == 0; name = strtok_r(NULL, ", \t", &rest)) {
         result = daemon_take_text(&name, name, error);
         if (result == 0)
-            result = mr_upkeep_take(upkeep, MR_UPKEEP_OWNER, name, error);
+            result = mr_action_options_take(actions, MR_ACTION_OWNER, name, error);
     }
     return result;
 }
 
-static int take_upkeep(struct loader *loader, enum mr_upkeep_setting setting, const char *value,
-                       struct mr_error *error)
+static int take_actions(struct loader *loader, enum mr_action_setting setting, const char *value,
+                        struct mr_error *error)
 {
-    struct mr_upkeep *upkeep = &loader->target->upkeep;
+    struct mr_action_options *actions = &loader->target->actions;
 
-    if (setting == MR_UPKEEP_OWNER)
-        return take_owners(upkeep, value, error);
-    if (setting == MR_UPKEEP_GENTLE)
-        return mr_ini_switch(value, &upkeep->disclaim.gentle, error);
-    if (setting == MR_UPKEEP_SPLIT_HUGE)
-        return mr_ini_switch(value, &upkeep->disclaim.split_huge, error);
-    if ((setting == MR_UPKEEP_DISCLAIM || setting == MR_UPKEEP_TRIM_EVERY) && is_off(value)) {
-        loader->disclaim_is_off |= setting == MR_UPKEEP_DISCLAIM;
+    if (setting == MR_ACTION_OWNER)
+        return take_owners(actions, value, error);
+    if (setting == MR_ACTION_GENTLE)
+        return mr_ini_switch(value, &actions->disclaim.gentle, error);
+    if (setting == MR_ACTION_SPLIT_HUGE)
+        return mr_ini_switch(value, &actions->disclaim.split_huge, error);
+    if ((setting == MR_ACTION_DISCLAIM || setting == MR_ACTION_TRIM_EVERY) && is_off(value)) {
+        loader->disclaim_is_off |= setting == MR_ACTION_DISCLAIM;
         return 0;
     }
-    return mr_upkeep_take(upkeep, setting, value, error);
+    return mr_action_options_take(actions, setting, value, error);
 }
 
 static int set_target(struct loader *loader, size_t key, const char *value, struct mr_error *error)
 {
-    if (key >= UPKEEP)
-        return take_upkeep(loader, (enum mr_upkeep_setting)(key - UPKEEP), value, error);
+    if (key >= ACTIONS)
+        return take_actions(loader, (enum mr_action_setting)(key - ACTIONS), value, error);
     if (key == USER)
         return daemon_take_user(&loader->target->match.user, value, error);
     if (key >= SHARED_KEY_COUNT)
@@ -300,15 +300,15 @@ static int end_target(void *context, struct mr_error *error)
 {
     const struct loader *loader = context;
     struct daemon_target_config *target = loader->target;
-    struct mr_upkeep *upkeep = &target->upkeep;
+    struct mr_action_options *actions = &target->actions;
 
     if (!target->match.text)
         return mr_error_set(error, -EBADMSG, "the target '%s' needs a name, a pidfile or a cgroup",
                             target->name);
     if (loader->disclaim_is_off)
-        *upkeep = (struct mr_upkeep){.trim_every = upkeep->trim_every,
-                                     .after = upkeep->trim_every ? upkeep->after : 0};
-    if (!mr_upkeep_settle(upkeep))
+        *actions = (struct mr_action_options){.trim_every = actions->trim_every,
+                                              .after = actions->trim_every ? actions->after : 0};
+    if (!mr_action_options_settle(actions))
         return mr_error_set(error, -EBADMSG,
                             "the target '%s' has disclaim_... keys, and no disclaim for them to "
                             "tune: add disclaim = auto",
@@ -395,7 +395,7 @@ bool daemon_target_config_equal(const struct daemon_target_config *a,
            a->sampling.interval == b->sampling.interval &&
            a->sampling.detail == b->sampling.detail &&
            a->sampling.children == b->sampling.children && a->sampling.rules == b->sampling.rules &&
-           mr_upkeep_equal(&a->upkeep, &b->upkeep) && a->record == b->record;
+           mr_action_options_equal(&a->actions, &b->actions) && a->record == b->record;
 }
 
 bool daemon_listen_equal(const struct daemon_listen *a, const struct daemon_listen *b)

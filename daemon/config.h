@@ -9,8 +9,8 @@
 #include <netinet/in.h>
 
 #include "base/buffer.h"
+#include "run/action_options.h"
 #include "run/pace.h"
-#include "run/upkeep.h"
 
 #define DAEMON_CONFIG_PATH "/etc/memrecorder/memrecorderd.conf"
 #define DAEMON_TARGETS_MAX 1024
@@ -52,9 +52,9 @@ struct daemon_match {
 struct daemon_target_config {
     const char *name;
     struct daemon_match match;
-    struct mr_sampling sampling; /* with the rules, and with the whole daemon's cpu_budget */
-    struct mr_upkeep upkeep;     /* its defaults are filled in */
-    bool record;                 /* false if there is no state_dir */
+    struct mr_sampling sampling;      /* with the rules, and with the whole daemon's cpu_budget */
+    struct mr_action_options actions; /* its defaults are filled in */
+    bool record;                      /* false if there is no state_dir */
 };
 
 struct daemon_config {

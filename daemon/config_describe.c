@@ -26,22 +26,22 @@ static struct mr_units_text age_text(int64_t age)
     return out;
 }
 
-static void describe_disclaim(const struct mr_upkeep *upkeep, struct mr_buffer *out)
+static void describe_disclaim(const struct mr_action_options *actions, struct mr_buffer *out)
 {
-    const struct mr_terms *terms = &upkeep->disclaim;
+    const struct mr_disclaim_options *options = &actions->disclaim;
 
-    mr_buffer_printf(out, "  disclaim %s%s", terms->automatic ? "auto, " : "",
-                     terms->all ? "all, " : "");
+    mr_buffer_printf(out, "  disclaim %s%s", options->automatic ? "auto, " : "",
+                     options->all ? "all, " : "");
     for (unsigned i = 0; i < MR_CATEGORY_COUNT; i++) {
-        if (terms->categories & UINT32_C(1) << i)
+        if (options->categories & UINT32_C(1) << i)
             mr_buffer_printf(out, "%s, ", mr_categories[i].name);
     }
-    for (size_t i = 0; i < terms->owners.count; i++)
-        put_escaped(out, "the blocks of ", terms->owners.items[i], ", ");
+    for (size_t i = 0; i < options->owners.count; i++)
+        put_escaped(out, "the blocks of ", options->owners.items[i], ", ");
     mr_buffer_printf(out, "every %s, up to %s a second%s%s\n",
-                     mr_units_duration(upkeep->disclaim_every).text,
-                     mr_units_size(terms->rate).text, terms->gentle ? ", gently" : "",
-                     terms->split_huge ? ", huge pages too" : "");
+                     mr_units_duration(actions->disclaim_every).text,
+                     mr_units_size(options->rate).text, options->gentle ? ", gently" : "",
+                     options->split_huge ? ", huge pages too" : "");
 }
 
 static void describe_target(const struct daemon_target_config *target, struct mr_buffer *out)
@@ -64,14 +64,14 @@ static void describe_target(const struct daemon_target_config *target, struct mr
         mr_buffer_printf(out, ", %zu rule%s", sampling->rules->count,
                          sampling->rules->count == 1 ? "" : "s");
     mr_buffer_puts(out, target->record ? ", recorded\n" : ", not recorded\n");
-    if (target->upkeep.disclaim_every)
-        describe_disclaim(&target->upkeep, out);
-    if (target->upkeep.trim_every)
+    if (target->actions.disclaim_every)
+        describe_disclaim(&target->actions, out);
+    if (target->actions.trim_every)
         mr_buffer_printf(out, "  trim every %s\n",
-                         mr_units_duration(target->upkeep.trim_every).text);
-    if (target->upkeep.after)
+                         mr_units_duration(target->actions.trim_every).text);
+    if (target->actions.after)
         mr_buffer_printf(out, "  wait %s before the first round\n",
-                         mr_units_duration(target->upkeep.after).text);
+                         mr_units_duration(target->actions.after).text);
 }
 
 void daemon_config_describe(const struct daemon_config *config, struct mr_buffer *out)

@@ -158,8 +158,8 @@ const struct daemon_family daemon_families[] = {
     {"missed_samples_total", "Heavy samples whose time passed during an earlier one.",
      .of_field = counter, .field = FIELD(missed_samples)},
     {"watch_errors_total", "Times that a process was found and could not be watched.",
-     .of_field = counter, .field = FIELD(mishaps[DAEMON_MISHAP_WATCH])},
+     .of_field = counter, .field = FIELD(errors[DAEMON_ERROR_WATCH])},
     {"recording_write_errors_total", "Failed writes of recordings and reports.",
-     .of_field = counter, .field = FIELD(mishaps[DAEMON_MISHAP_WRITE])},
+     .of_field = counter, .field = FIELD(errors[DAEMON_ERROR_WRITE])},
     {0},
 };

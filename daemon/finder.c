@@ -5,9 +5,9 @@
 
 #include "base/array.h"
 #include "base/index.h"
-#include "census.h"
 #include "cgroup.h"
 #include "pattern.h"
+#include "process_table.h"
 
 /*
  * Any process that has run may have changed its command line. One scan reads that of each that is
@@ -18,7 +18,7 @@
 #define REREADS_MAX 32
 #define ANCESTORS_MAX 256
 
-struct quarry {
+struct matcher {
     struct daemon_match match;
     bool children;
     struct daemon_pattern pattern;
@@ -30,13 +30,13 @@ struct quarry {
 };
 
 struct daemon_finder {
-    struct daemon_census census;
-    struct daemon_inquirer inquirer;
+    struct daemon_process_table table;
+    struct daemon_query_runner runner;
     struct {
-        struct daemon_resident **items;
+        struct daemon_process **items;
         size_t count, capacity;
     } waiting; /* for a reread */
-    struct quarry *quarries;
+    struct matcher *matchers;
     struct daemon_found *found;
     size_t count;
     bool has_names;
@@ -45,189 +45,190 @@ struct daemon_finder {
 };
 
 /* Only the first of a scan counts. */
-static void complain(const struct daemon_finder *finder, struct quarry *quarry, const char *message)
+static void complain(const struct daemon_finder *finder, struct matcher *matcher,
+                     const char *message)
 {
-    const uint32_t scan = finder->census.scan;
+    const uint32_t scan = finder->table.scan;
 
-    if (quarry->problem_last == scan)
+    if (matcher->problem_last == scan)
         return;
-    if (!quarry->problem || quarry->problem_last + 1 != scan ||
-        strcmp(quarry->problem, message) != 0) {
-        free(quarry->problem);
-        quarry->problem = strdup(message);
-        quarry->problem_first = scan;
+    if (!matcher->problem || matcher->problem_last + 1 != scan ||
+        strcmp(matcher->problem, message) != 0) {
+        free(matcher->problem);
+        matcher->problem = strdup(message);
+        matcher->problem_first = scan;
     }
-    quarry->problem_last = scan;
+    matcher->problem_last = scan;
 }
 
-static int match_line(struct daemon_finder *finder, struct daemon_resident *resident,
+static int match_line(struct daemon_finder *finder, struct daemon_process *process,
                       const struct mr_buffer *line)
 {
     const uint64_t hash = mr_index_hash(mr_buffer_text(line), line->length);
 
-    if (hash == resident->line_hash)
+    if (hash == process->line_hash)
         return 0;
-    resident->line_hash = 0;
-    resident->matches.count = 0;
+    process->line_hash = 0;
+    process->matches.count = 0;
     for (size_t i = 0; i < finder->count; i++) {
-        struct quarry *quarry = &finder->quarries[i];
-        if (quarry->match.kind != DAEMON_BY_NAME)
+        struct matcher *matcher = &finder->matchers[i];
+        if (matcher->match.kind != DAEMON_BY_NAME)
             continue;
 
-        const int result = daemon_pattern_matches(&quarry->pattern, mr_buffer_text(line));
+        const int result = daemon_pattern_matches(&matcher->pattern, mr_buffer_text(line));
         if (result == 0)
             continue;
-        uint16_t *added = result > 0 ? MR_PUSH(&resident->matches) : NULL;
+        uint16_t *added = result > 0 ? MR_PUSH(&process->matches) : NULL;
         if (!added)
             return -ENOMEM;
         *added = (uint16_t)i;
     }
-    resident->line_hash = hash;
+    process->line_hash = hash;
     return 0;
 }
 
-static void take_command(struct daemon_finder *finder, const struct daemon_inquiry *inquiry)
+static void take_command(struct daemon_finder *finder, const struct daemon_query *query)
 {
-    struct daemon_resident *resident = daemon_census_find(&finder->census, inquiry->pid);
-    int result = inquiry->result;
+    struct daemon_process *process = daemon_process_table_find(&finder->table, query->pid);
+    int result = query->result;
 
-    if (!resident)
+    if (!process)
         return;
     if (result > 0)
-        result = match_line(finder, resident, &inquiry->text);
+        result = match_line(finder, process, &query->text);
     if (result == -ESRCH || result == -EINVAL || result == -EACCES) {
-        resident->matches.count = 0;
-        resident->line_hash = 0;
+        process->matches.count = 0;
+        process->line_hash = 0;
     } else if (result < 0) {
         finder->failure = result;
         return;
     }
-    resident->is_kernel = result == -EINVAL;
-    resident->image = inquiry->image;
-    resident->last_read = inquiry->scan;
-    resident->is_unread = inquiry->scan != finder->census.scan; /* a late answer may be outdated */
+    process->is_kernel = result == -EINVAL;
+    process->image = query->image;
+    process->last_read = query->scan;
+    process->is_unread = query->scan != finder->table.scan; /* a late answer may be outdated */
 }
 
-static void take_answer(void *context, const struct daemon_inquiry *inquiry)
+static void take_answer(void *context, const struct daemon_query *query)
 {
     struct daemon_finder *finder = context;
-    struct quarry *quarry = &finder->quarries[inquiry->target];
+    struct matcher *matcher = &finder->matchers[query->target];
 
-    if (!inquiry->path) {
-        take_command(finder, inquiry);
+    if (!query->path) {
+        take_command(finder, query);
         return;
     }
-    quarry->claim = inquiry->claim;
-    quarry->is_claim_good = inquiry->result == 0;
-    if (inquiry->result < 0)
-        complain(finder, quarry, mr_buffer_text(&inquiry->text));
+    matcher->claim = query->claim;
+    matcher->is_claim_good = query->result == 0;
+    if (query->result < 0)
+        complain(finder, matcher, mr_buffer_text(&query->text));
 }
 
-static void ask_command(struct daemon_finder *finder, const struct daemon_resident *resident)
+static void ask_command(struct daemon_finder *finder, const struct daemon_process *process)
 {
-    const struct daemon_inquiry inquiry = {
-        .run = daemon_inquire_command,
-        .pid = resident->pid,
-        .scan = finder->census.scan,
-        .image = resident->image,
+    const struct daemon_query query = {
+        .run = daemon_query_command,
+        .pid = process->pid,
+        .scan = finder->table.scan,
+        .image = process->image,
     };
-    const int result = daemon_inquirer_ask(&finder->inquirer, &inquiry);
+    const int result = daemon_query_runner_ask(&finder->runner, &query);
 
     if (result == -EBUSY)
-        finder->stalled = resident->pid;
+        finder->stalled = process->pid;
     else if (result < 0)
         finder->failure = result;
 }
 
-static bool was_read(const struct daemon_resident *resident)
+static bool was_read(const struct daemon_process *process)
 {
-    return resident->last_read >= resident->first_seen;
+    return process->last_read >= process->first_seen;
 }
 
 static int compare_last_read(const void *a, const void *b)
 {
-    const uint32_t first = (*(struct daemon_resident *const *)a)->last_read;
-    const uint32_t second = (*(struct daemon_resident *const *)b)->last_read;
+    const uint32_t first = (*(struct daemon_process *const *)a)->last_read;
+    const uint32_t second = (*(struct daemon_process *const *)b)->last_read;
 
     return (first > second) - (first < second);
 }
 
 static void ask_commands(struct daemon_finder *finder)
 {
-    const struct daemon_census *census = &finder->census;
+    const struct daemon_process_table *table = &finder->table;
 
     finder->waiting.count = 0;
-    MR_FOR_EACH(resident, census) {
-        if (!resident->is_unread || (resident->is_kernel && was_read(resident)))
+    MR_FOR_EACH(process, table) {
+        if (!process->is_unread || (process->is_kernel && was_read(process)))
             continue;
-        if (!was_read(resident) || census->scan - resident->first_seen <= YOUNG_SCANS ||
+        if (!was_read(process) || table->scan - process->first_seen <= YOUNG_SCANS ||
             !MR_RESERVE(&finder->waiting, finder->waiting.count + 1))
-            ask_command(finder, resident);
+            ask_command(finder, process);
         else
-            finder->waiting.items[finder->waiting.count++] = resident;
+            finder->waiting.items[finder->waiting.count++] = process;
     }
     if (finder->waiting.count > REREADS_MAX)
-        qsort(finder->waiting.items, finder->waiting.count, sizeof(struct daemon_resident *),
+        qsort(finder->waiting.items, finder->waiting.count, sizeof(struct daemon_process *),
               compare_last_read);
     for (size_t i = 0; i < MR_MIN(finder->waiting.count, REREADS_MAX); i++)
         ask_command(finder, finder->waiting.items[i]);
 }
 
-static void ask_pidfile(struct daemon_finder *finder, struct quarry *quarry)
+static void ask_pidfile(struct daemon_finder *finder, struct matcher *matcher)
 {
-    const struct daemon_resident *claimed = daemon_census_find(&finder->census, quarry->claim.pid);
-    const struct daemon_inquiry inquiry = {
-        .run = daemon_inquire_pidfile,
-        .scan = finder->census.scan,
-        .is_same_process = claimed && claimed->first_seen <= quarry->claim.scan,
-        .path = quarry->match.text,
-        .target = (size_t)(quarry - finder->quarries),
-        .any_owner = quarry->match.user != DAEMON_ANY_USER,
-        .claim = quarry->claim,
+    const struct daemon_process *claimed =
+        daemon_process_table_find(&finder->table, matcher->claim.pid);
+    const struct daemon_query query = {
+        .run = daemon_query_pidfile,
+        .scan = finder->table.scan,
+        .is_same_process = claimed && claimed->first_seen <= matcher->claim.scan,
+        .path = matcher->match.text,
+        .target = (size_t)(matcher - finder->matchers),
+        .any_owner = matcher->match.user != DAEMON_ANY_USER,
+        .claim = matcher->claim,
     };
-    const int result = daemon_inquirer_ask(&finder->inquirer, &inquiry);
+    const int result = daemon_query_runner_ask(&finder->runner, &query);
     struct mr_error error;
 
     if (result == -EBUSY)
-        mr_error_set(&error, result, "the file system of %s does not answer", inquiry.path);
+        mr_error_set(&error, result, "the file system of %s does not answer", query.path);
     else if (result < 0)
-        mr_error_set_errno(&error, result, "cannot read the pidfile %s", inquiry.path);
+        mr_error_set_errno(&error, result, "cannot read the pidfile %s", query.path);
     if (result < 0)
-        complain(finder, quarry, error.message);
+        complain(finder, matcher, error.message);
 }
 
-static void propose(struct daemon_finder *finder, struct quarry *quarry, pid_t pid)
+static void propose(struct daemon_finder *finder, struct matcher *matcher, pid_t pid)
 {
-    pid_t *added = MR_PUSH(&quarry->candidates);
+    pid_t *added = MR_PUSH(&matcher->candidates);
 
     if (added)
         *added = pid;
     else
-        complain(finder, quarry, "out of memory");
+        complain(finder, matcher, "out of memory");
 }
 
 /* The pattern may be on the command line of a shell that wrote the config and started us. */
-static bool is_above_us(const struct daemon_census *census, const struct daemon_resident *resident,
-                        struct daemon_resident *self)
+static bool is_above_us(const struct daemon_process_table *table,
+                        const struct daemon_process *process, struct daemon_process *self)
 {
-    struct daemon_resident *at = self;
+    struct daemon_process *at = self;
 
-    for (int depth = 0; at && at != resident && depth < ANCESTORS_MAX; depth++)
-        at = daemon_census_parent(census, at);
-    return at == resident;
+    for (int depth = 0; at && at != process && depth < ANCESTORS_MAX; depth++)
+        at = daemon_process_table_parent(table, at);
+    return at == process;
 }
 
 static void propose_by_name(struct daemon_finder *finder)
 {
-    const struct daemon_census *census = &finder->census;
-    struct daemon_resident *self = daemon_census_find(census, getpid());
+    const struct daemon_process_table *table = &finder->table;
+    struct daemon_process *self = daemon_process_table_find(table, getpid());
 
-    MR_FOR_EACH(resident, census) {
-        if (resident->matches.count == 0 || !was_read(resident) ||
-            is_above_us(census, resident, self))
+    MR_FOR_EACH(process, table) {
+        if (process->matches.count == 0 || !was_read(process) || is_above_us(table, process, self))
             continue;
-        MR_FOR_EACH(target, &resident->matches)
-            propose(finder, &finder->quarries[*target], resident->pid);
+        MR_FOR_EACH(target, &process->matches)
+            propose(finder, &finder->matchers[*target], process->pid);
     }
 }
 
@@ -236,103 +237,106 @@ static int compare_pids(const void *a, const void *b)
     return *(const pid_t *)a - *(const pid_t *)b;
 }
 
-static bool is_fit(const struct daemon_census *census, const struct quarry *quarry,
-                   struct daemon_resident *resident)
+static bool is_fit(const struct daemon_process_table *table, const struct matcher *matcher,
+                   struct daemon_process *process)
 {
-    return daemon_census_runs_as(census, resident, quarry->match.user) && resident->pid != getpid();
+    return daemon_process_table_runs_as(table, process, matcher->match.user) &&
+           process->pid != getpid();
 }
 
-static bool has_fit_ancestor(const struct daemon_census *census, const struct quarry *quarry,
-                             struct daemon_resident *at)
+static bool has_fit_ancestor(const struct daemon_process_table *table,
+                             const struct matcher *matcher, struct daemon_process *at)
 {
-    const struct daemon_pids *pids = &quarry->candidates;
+    const struct daemon_pids *pids = &matcher->candidates;
 
-    for (int depth = 0; depth < ANCESTORS_MAX && (at = daemon_census_parent(census, at)); depth++) {
+    for (int depth = 0; depth < ANCESTORS_MAX && (at = daemon_process_table_parent(table, at));
+         depth++) {
         if (bsearch(&at->pid, pids->items, pids->count, sizeof(pid_t), compare_pids) &&
-            is_fit(census, quarry, at))
+            is_fit(table, matcher, at))
             return true;
     }
     return false;
 }
 
-/* A candidate that is newer than the census waits for the next scan. */
-static void pick_roots(struct daemon_finder *finder, struct quarry *quarry,
+/* A candidate that is newer than the table waits for the next scan. */
+static void pick_roots(struct daemon_finder *finder, struct matcher *matcher,
                        struct daemon_found *found)
 {
-    const struct daemon_census *census = &finder->census;
-    const struct daemon_pids *pids = &quarry->candidates;
+    const struct daemon_process_table *table = &finder->table;
+    const struct daemon_pids *pids = &matcher->candidates;
 
     if (pids->count > 1)
         qsort(pids->items, pids->count, sizeof(pid_t), compare_pids);
     MR_FOR_EACH(pid, pids) {
-        struct daemon_resident *resident = daemon_census_find(census, *pid);
+        struct daemon_process *process = daemon_process_table_find(table, *pid);
 
-        if (!resident || (pid > pids->items && pid[-1] == *pid) ||
-            (quarry->children && pids->count > 1 && has_fit_ancestor(census, quarry, resident)) ||
-            !is_fit(census, quarry, resident))
+        if (!process || (pid > pids->items && pid[-1] == *pid) ||
+            (matcher->children && pids->count > 1 && has_fit_ancestor(table, matcher, process)) ||
+            !is_fit(table, matcher, process))
             continue;
         if (MR_RESERVE(found, found->count + 1))
             found->items[found->count++] = *pid;
         else
-            complain(finder, quarry, "out of memory");
+            complain(finder, matcher, "out of memory");
     }
 }
 
-static void settle(struct daemon_finder *finder, struct quarry *quarry, struct daemon_found *found)
+static void settle(struct daemon_finder *finder, struct matcher *matcher,
+                   struct daemon_found *found)
 {
     struct mr_error error;
 
-    if (quarry->match.kind == DAEMON_BY_PIDFILE && quarry->is_claim_good && quarry->claim.pid)
-        propose(finder, quarry, quarry->claim.pid);
-    if (quarry->match.kind == DAEMON_BY_CGROUP &&
-        daemon_cgroup_list(quarry->match.text, &quarry->candidates, &error) < 0)
-        complain(finder, quarry, error.message);
-    pick_roots(finder, quarry, found);
+    if (matcher->match.kind == DAEMON_BY_PIDFILE && matcher->is_claim_good && matcher->claim.pid)
+        propose(finder, matcher, matcher->claim.pid);
+    if (matcher->match.kind == DAEMON_BY_CGROUP &&
+        daemon_cgroup_list(matcher->match.text, &matcher->candidates, &error) < 0)
+        complain(finder, matcher, error.message);
+    pick_roots(finder, matcher, found);
 
-    if (quarry->match.kind != DAEMON_BY_NAME)
+    if (matcher->match.kind != DAEMON_BY_NAME)
         return;
-    daemon_pattern_rest(&quarry->pattern);
+    daemon_pattern_rest(&matcher->pattern);
     if (finder->failure) {
         mr_error_set_errno(&error, finder->failure, "cannot read every command line");
-        complain(finder, quarry, error.message);
+        complain(finder, matcher, error.message);
     } else if (finder->stalled && found->count == 0) {
         mr_error_set(
             &error, -EBUSY,
             "nothing matches, but process %d is stuck, and its command line cannot be read",
             finder->stalled);
-        complain(finder, quarry, error.message);
+        complain(finder, matcher, error.message);
     }
 }
 
 static void search(struct daemon_finder *finder)
 {
-    daemon_inquirer_collect(&finder->inquirer);
+    daemon_query_runner_collect(&finder->runner);
     if (finder->has_names)
         ask_commands(finder);
     for (size_t i = 0; i < finder->count; i++) {
-        if (finder->quarries[i].match.kind == DAEMON_BY_PIDFILE)
-            ask_pidfile(finder, &finder->quarries[i]);
+        if (finder->matchers[i].match.kind == DAEMON_BY_PIDFILE)
+            ask_pidfile(finder, &finder->matchers[i]);
     }
-    const int result = daemon_inquirer_finish(&finder->inquirer);
+    const int result = daemon_query_runner_finish(&finder->runner);
     if (result < 0)
         finder->failure = result;
 
     propose_by_name(finder);
     for (size_t i = 0; i < finder->count; i++)
-        settle(finder, &finder->quarries[i], &finder->found[i]);
+        settle(finder, &finder->matchers[i], &finder->found[i]);
 }
 
 const struct daemon_found *daemon_finder_scan(struct daemon_finder *finder)
 {
-    const int result = finder->count ? daemon_census_take(&finder->census) : 0;
+    const int result = finder->count ? daemon_process_table_scan(&finder->table) : 0;
     struct mr_error error;
 
     finder->failure = 0;
     finder->stalled = 0;
     for (size_t i = 0; i < finder->count; i++) {
         finder->found[i].count = 0;
-        finder->quarries[i].candidates.count = 0;
-        finder->quarries[i].is_claim_good = false;
+        finder->matchers[i].candidates.count = 0;
+        finder->matchers[i].is_claim_good = false;
     }
     if (result < 0)
         mr_error_set_errno(&error, result, "cannot list the processes in /proc");
@@ -340,13 +344,13 @@ const struct daemon_found *daemon_finder_scan(struct daemon_finder *finder)
         search(finder);
 
     for (size_t i = 0; i < finder->count; i++) {
-        struct quarry *quarry = &finder->quarries[i];
+        struct matcher *matcher = &finder->matchers[i];
 
         if (result < 0)
-            complain(finder, quarry, error.message);
-        finder->found[i].failing = quarry->problem_last == finder->census.scan;
+            complain(finder, matcher, error.message);
+        finder->found[i].failing = matcher->problem_last == finder->table.scan;
         finder->found[i].problem =
-            quarry->problem_first == finder->census.scan ? quarry->problem : NULL;
+            matcher->problem_first == finder->table.scan ? matcher->problem : NULL;
     }
     return finder->found;
 }
@@ -358,20 +362,20 @@ int daemon_finder_new(struct daemon_finder **finder, const struct daemon_config 
 
     if (!made)
         return -ENOMEM;
-    made->inquirer = (struct daemon_inquirer){.answer = take_answer, .context = made};
-    made->quarries = calloc(count + 1, sizeof(*made->quarries));
+    made->runner = (struct daemon_query_runner){.answer = take_answer, .context = made};
+    made->matchers = calloc(count + 1, sizeof(*made->matchers));
     made->found = calloc(count + 1, sizeof(*made->found));
-    if (!made->quarries || !made->found) {
+    if (!made->matchers || !made->found) {
         daemon_finder_freep(&made);
         return -ENOMEM;
     }
     MR_FOR_EACH(target, &config->targets) {
-        struct quarry *quarry = &made->quarries[made->count++];
+        struct matcher *matcher = &made->matchers[made->count++];
 
-        quarry->match = target->match;
-        quarry->children = target->sampling.children;
+        matcher->match = target->match;
+        matcher->children = target->sampling.children;
         if (target->match.kind == DAEMON_BY_NAME) {
-            daemon_pattern_init(&quarry->pattern, target->match.text);
+            daemon_pattern_init(&matcher->pattern, target->match.text);
             made->has_names = true;
         }
     }
@@ -387,14 +391,14 @@ void daemon_finder_freep(struct daemon_finder **finder)
     if (!freed)
         return;
     for (size_t i = 0; i < freed->count; i++) {
-        free(freed->quarries[i].candidates.items);
-        free(freed->quarries[i].problem);
+        free(freed->matchers[i].candidates.items);
+        free(freed->matchers[i].problem);
         free(freed->found[i].items);
     }
-    daemon_inquirer_free(&freed->inquirer);
-    daemon_census_free(&freed->census);
+    daemon_query_runner_free(&freed->runner);
+    daemon_process_table_free(&freed->table);
     free(freed->waiting.items);
-    free(freed->quarries);
+    free(freed->matchers);
     free(freed->found);
     free(freed);
 }

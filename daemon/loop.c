@@ -9,13 +9,13 @@
 #include "log.h"
 #include "notify.h"
 #include "run/signals.h"
-#include "settings.h"
+#include "service.h"
 
 #define EVENTS_A_TURN 128
 #define TIDY_PERIOD (2 * MR_SECOND)
 
 struct loop {
-    struct daemon_settings settings;
+    struct daemon_service service;
     struct mr_signals signals;
     int64_t next_tidy;
     bool stopping;
@@ -34,24 +34,24 @@ void daemon_loop_hold_reloads(void)
 
 static int open_loop(struct loop *loop)
 {
-    struct daemon_commons *commons = &loop->settings.commons;
+    struct daemon_shared *shared = &loop->service.shared;
     struct epoll_event event = {.events = EPOLLIN};
 
     int result = mr_signals_open(&loop->signals);
     if (result < 0)
         return result;
-    commons->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    if (commons->epoll_fd < 0 ||
-        epoll_ctl(commons->epoll_fd, EPOLL_CTL_ADD, loop->signals.fd, &event) < 0)
+    shared->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (shared->epoll_fd < 0 ||
+        epoll_ctl(shared->epoll_fd, EPOLL_CTL_ADD, loop->signals.fd, &event) < 0)
         return -errno;
-    return daemon_meters_new(&commons->meters);
+    return daemon_meters_new(&shared->meters);
 }
 
 static void close_loop(struct loop *loop)
 {
-    if (daemon_settings_close(&loop->settings))
-        daemon_meters_freep(&loop->settings.commons.meters);
-    mr_closep(&loop->settings.commons.epoll_fd);
+    if (daemon_service_close(&loop->service))
+        daemon_meters_freep(&loop->service.shared.meters);
+    mr_closep(&loop->service.shared.epoll_fd);
     mr_signals_close(&loop->signals);
 }
 
@@ -61,7 +61,7 @@ static void read_signals(struct loop *loop)
 
     for (int number; (number = mr_signals_next(&loop->signals, &from_terminal));) {
         if (number == SIGHUP)
-            daemon_settings_reload(&loop->settings);
+            daemon_service_reload(&loop->service);
         loop->stopping |= number == SIGTERM || number == SIGINT;
     }
 }
@@ -77,13 +77,13 @@ static void tidy(struct loop *loop, int64_t now)
 #endif
 }
 
-static void note_archive(const struct daemon_commons *commons)
+static void note_archive(const struct daemon_shared *shared)
 {
     struct daemon_archive_counts counts;
 
-    if (commons->archive)
-        counts = daemon_archive_counts(commons->archive);
-    daemon_meters_note_archive(commons->meters, commons->archive ? &counts : NULL);
+    if (shared->archive)
+        counts = daemon_archive_counts(shared->archive);
+    daemon_meters_note_archive(shared->meters, shared->archive ? &counts : NULL);
 }
 
 static int milliseconds_until(int64_t deadline)
@@ -95,17 +95,17 @@ static int milliseconds_until(int64_t deadline)
 
 static int turn(struct loop *loop)
 {
-    struct daemon_settings *settings = &loop->settings;
+    struct daemon_service *service = &loop->service;
     struct epoll_event events[EVENTS_A_TURN];
     const int64_t now = mr_clock_now();
     bool own = false;
 
     tidy(loop, now);
-    note_archive(&settings->commons);
-    mr_crowd_tick(&settings->commons.crowd, now);
+    note_archive(&service->shared);
+    mr_watch_group_tick(&service->shared.group, now);
 
-    const int timeout = milliseconds_until(daemon_roster_tick(&settings->roster, now));
-    const int count = epoll_wait(settings->commons.epoll_fd, events, EVENTS_A_TURN, timeout);
+    const int timeout = milliseconds_until(daemon_target_set_tick(&service->targets, now));
+    const int count = epoll_wait(service->shared.epoll_fd, events, EVENTS_A_TURN, timeout);
     if (count < 0)
         return errno == EINTR ? 0 : -errno;
 
@@ -118,8 +118,8 @@ static int turn(struct loop *loop)
     }
     if (own) {
         read_signals(loop);
-        daemon_roster_collect(&settings->roster);
-        daemon_settings_collect(settings);
+        daemon_target_set_collect(&service->targets);
+        daemon_service_collect(service);
     }
     return 0;
 }
@@ -127,12 +127,12 @@ static int turn(struct loop *loop)
 int daemon_loop_run(struct daemon_config *config, const char *path, struct mr_error *error)
 {
     MR_CLEANUP(close_loop)
-    struct loop loop = {.settings = {.path = path, .commons.epoll_fd = -1}, .signals.fd = -1};
+    struct loop loop = {.service = {.path = path, .shared.epoll_fd = -1}, .signals.fd = -1};
 
     int result = open_loop(&loop);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot start");
-    result = daemon_settings_open(&loop.settings, config, error);
+    result = daemon_service_open(&loop.service, config, error);
     if (result < 0)
         return result;
 

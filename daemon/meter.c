@@ -269,10 +269,10 @@ struct mr_sink daemon_meter_sink(struct daemon_meter *meter)
     return (struct mr_sink){take, meter};
 }
 
-void daemon_meter_count(struct daemon_meter *meter, enum daemon_mishap mishap, uint64_t more)
+void daemon_meter_count(struct daemon_meter *meter, enum daemon_error kind, uint64_t more)
 {
     pthread_mutex_lock(&meter->meters->lock);
-    meter->shown.mishaps[mishap] += more;
+    meter->shown.errors[kind] += more;
     pthread_mutex_unlock(&meter->meters->lock);
 }
 

@@ -29,10 +29,10 @@ void daemon_meter_freep(struct daemon_meter **meter);
 struct mr_sink daemon_meter_sink(struct daemon_meter *meter);
 
 /* What no event tells. */
-enum daemon_mishap {
-    DAEMON_MISHAP_WATCH, /* a process was found and could not be watched, or its watch failed */
-    DAEMON_MISHAP_WRITE, /* a recording or a report could not be written */
-    DAEMON_MISHAP_COUNT
+enum daemon_error {
+    DAEMON_ERROR_WATCH, /* a process was found and could not be watched, or its watch failed */
+    DAEMON_ERROR_WRITE, /* a recording or a report could not be written */
+    DAEMON_ERROR_COUNT
 };
 
-void daemon_meter_count(struct daemon_meter *meter, enum daemon_mishap mishap, uint64_t more);
+void daemon_meter_count(struct daemon_meter *meter, enum daemon_error kind, uint64_t more);

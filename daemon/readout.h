@@ -29,7 +29,7 @@ struct daemon_target_readout {
     struct mr_area footprint; /* from light samples */
     struct daemon_category_readout categories[MR_CATEGORY_COUNT];
     uint64_t runs, heavy_samples, reused_samples, failed_samples, missed_samples;
-    uint64_t mishaps[DAEMON_MISHAP_COUNT];
+    uint64_t errors[DAEMON_ERROR_COUNT];
     uint64_t rounds, held_rounds, trims;
     uint64_t major_faults, trimmed;
 };

@@ -4,18 +4,18 @@
 #include <string.h>
 #include <sys/epoll.h>
 
+#include "async.h"
 #include "base/array.h"
-#include "errand.h"
 #include "log.h"
 #include "proc/process.h"
 #include "run/watch.h"
 
 /* After this, a run begins without the command line. */
-#define COMMAND_PATIENCE MR_SECOND
+#define COMMAND_TIMEOUT MR_SECOND
 
 struct daemon_target {
     struct daemon_target_config config;
-    struct daemon_commons *commons;
+    struct daemon_shared *shared;
     struct daemon_meter *meter;
     int complaint; /* the last failure that was logged */
 
@@ -23,8 +23,8 @@ struct daemon_target {
     struct {
         pid_t *items;
         size_t count, capacity;
-    } recruits;
-    struct daemon_errand reading; /* the first one's command line: that needs its memory's lock */
+    } pending;
+    struct daemon_async reading; /* the first one's command line: that needs its memory's lock */
     int64_t reading_until;
 
     /* Of the run under way. */
@@ -35,15 +35,15 @@ struct daemon_target {
 };
 
 int daemon_target_new(struct daemon_target **target, const struct daemon_target_config *config,
-                      struct daemon_commons *commons)
+                      struct daemon_shared *shared)
 {
     MR_CLEANUP(daemon_target_freep) struct daemon_target *made = malloc(sizeof(*made));
 
     if (!made)
         return -ENOMEM;
-    *made = (struct daemon_target){.config = *config, .commons = commons};
+    *made = (struct daemon_target){.config = *config, .shared = shared};
 
-    int result = daemon_meter_new(&made->meter, commons->meters, config->name);
+    int result = daemon_meter_new(&made->meter, shared->meters, config->name);
     if (result < 0)
         return result;
     *target = made;
@@ -61,7 +61,7 @@ static void complain(struct daemon_target *target, int failure, const char *mess
 {
     if (failure == -ESRCH)
         return;
-    daemon_meter_count(target->meter, DAEMON_MISHAP_WATCH, 1);
+    daemon_meter_count(target->meter, DAEMON_ERROR_WATCH, 1);
     if (failure != target->complaint)
         daemon_log(DAEMON_LOG_ERROR, "%s: %s", target->config.name, message);
     target->complaint = failure;
@@ -96,12 +96,12 @@ static void count_write_errors(struct daemon_target *target)
         target->recording ? daemon_archive_run_take_errors(target->recording) : 0;
 
     if (errors)
-        daemon_meter_count(target->meter, DAEMON_MISHAP_WRITE, errors);
+        daemon_meter_count(target->meter, DAEMON_ERROR_WRITE, errors);
 }
 
 static void end_run(struct daemon_target *target)
 {
-    daemon_errand_close(&target->reading);
+    daemon_async_close(&target->reading);
     if (!target->watch)
         return;
 
@@ -126,13 +126,13 @@ void daemon_target_freep(struct daemon_target **target)
     end_run(*target);
     daemon_meter_freep(&(*target)->meter);
     mr_target_free(&(*target)->first);
-    free((*target)->recruits.items);
+    free((*target)->pending.items);
     mr_freep(target);
 }
 
 static struct daemon_archive *wanted_archive(const struct daemon_target *target)
 {
-    return target->config.record ? target->commons->archive : NULL;
+    return target->config.record ? target->shared->archive : NULL;
 }
 
 static void begin_run(struct daemon_target *target, pid_t pid)
@@ -141,8 +141,8 @@ static void begin_run(struct daemon_target *target, pid_t pid)
     const struct mr_watch_options options = {
         .pid = pid,
         .sampling = target->config.sampling,
-        .upkeep = target->config.upkeep,
-        .crowd = &target->commons->crowd,
+        .actions = target->config.actions,
+        .group = &target->shared->group,
         .known_command = pid == target->first.pid ? target->first.command : NULL,
         .sink = {take_event, target},
     };
@@ -154,7 +154,7 @@ static void begin_run(struct daemon_target *target, pid_t pid)
         return;
     }
     target->archive = wanted_archive(target);
-    if (epoll_ctl(target->commons->epoll_fd, EPOLL_CTL_ADD, mr_watch_fd(target->watch), &event) < 0)
+    if (epoll_ctl(target->shared->epoll_fd, EPOLL_CTL_ADD, mr_watch_fd(target->watch), &event) < 0)
         result = -errno;
     else if (target->archive)
         result = daemon_archive_run_new(&target->recording, target->archive, target->config.name);
@@ -177,9 +177,9 @@ static void adopt(struct daemon_target *target, pid_t pid)
         complain(target, result, error.message);
 }
 
-static void enlist_recruits(struct daemon_target *target)
+static void watch_pending(struct daemon_target *target)
 {
-    MR_FOR_EACH(pid, &target->recruits) {
+    MR_FOR_EACH(pid, &target->pending) {
         if (target->watch)
             adopt(target, *pid);
         else
@@ -189,26 +189,26 @@ static void enlist_recruits(struct daemon_target *target)
         mr_watch_tick(target->watch);
 }
 
-static void add_recruit(struct daemon_target *target, pid_t pid)
+static void add_pending(struct daemon_target *target, pid_t pid)
 {
-    pid_t *recruit = MR_PUSH(&target->recruits);
+    pid_t *added = MR_PUSH(&target->pending);
 
-    if (recruit)
-        *recruit = pid;
+    if (added)
+        *added = pid;
     else
         complain_of_errno(target, -ENOMEM);
 }
 
 /* The members, and not the matches: an orphan that does not match itself would be lost. */
-static void recruit_members(struct daemon_target *target)
+static void carry_over_members(struct daemon_target *target)
 {
     pid_t pid;
 
     for (size_t i = 0; (pid = mr_watch_member(target->watch, i)); i++) {
-        add_recruit(target, pid);
-        if (pid == target->first.pid && target->recruits.count == i + 1) {
-            target->recruits.items[i] = target->recruits.items[0];
-            target->recruits.items[0] = pid;
+        add_pending(target, pid);
+        if (pid == target->first.pid && target->pending.count == i + 1) {
+            target->pending.items[i] = target->pending.items[0];
+            target->pending.items[0] = pid;
         }
     }
 }
@@ -223,11 +223,11 @@ void daemon_target_configure(struct daemon_target *target,
     target->config = *config;
     if (same_settings && (!target->watch || target->archive == wanted_archive(target)))
         return;
-    target->recruits.count = 0;
+    target->pending.count = 0;
     if (target->watch && same_processes)
-        recruit_members(target);
+        carry_over_members(target);
     end_run(target);
-    enlist_recruits(target);
+    watch_pending(target);
 }
 
 static void read_command(void *context)
@@ -253,16 +253,16 @@ static void begin_reading(struct daemon_target *target, pid_t pid)
         first->pid = pid;
 
     const int result =
-        daemon_errand_start(&target->reading, (struct mr_job){read_command, free_command, first},
-                            target->commons->epoll_fd, target);
+        daemon_async_start(&target->reading, (struct mr_job){read_command, free_command, first},
+                           target->shared->epoll_fd, target);
     if (result < 0)
         complain_of_errno(target, result);
-    target->reading_until = mr_clock_now() + COMMAND_PATIENCE;
+    target->reading_until = mr_clock_now() + COMMAND_TIMEOUT;
 }
 
 static void tick_reading(struct daemon_target *target)
 {
-    const bool done = daemon_errand_collect(&target->reading);
+    const bool done = daemon_async_collect(&target->reading);
     struct mr_target *read = target->reading.context;
 
     if (!done && mr_clock_now() < target->reading_until)
@@ -271,8 +271,8 @@ static void tick_reading(struct daemon_target *target)
     target->first = done ? *read : (struct mr_target){0};
     if (done)
         read->command = NULL;
-    daemon_errand_close(&target->reading);
-    enlist_recruits(target);
+    daemon_async_close(&target->reading);
+    watch_pending(target);
 }
 
 void daemon_target_tick(struct daemon_target *target)
@@ -296,7 +296,7 @@ void daemon_target_offer(struct daemon_target *target, const struct daemon_found
     if (found->problem)
         daemon_log(DAEMON_LOG_WARNING, "%s: %s", target->config.name, found->problem);
     if (found->failing)
-        daemon_meter_count(target->meter, DAEMON_MISHAP_WATCH, 1);
+        daemon_meter_count(target->meter, DAEMON_ERROR_WATCH, 1);
     if (target->reading.worker)
         return;
     if (target->watch) {
@@ -304,11 +304,11 @@ void daemon_target_offer(struct daemon_target *target, const struct daemon_found
             adopt(target, *pid);
         return;
     }
-    target->recruits.count = 0;
+    target->pending.count = 0;
     MR_FOR_EACH(pid, found)
-        add_recruit(target, *pid);
-    if (target->recruits.count > 0)
-        begin_reading(target, target->recruits.items[0]);
+        add_pending(target, *pid);
+    if (target->pending.count > 0)
+        begin_reading(target, target->pending.items[0]);
 }
 
 int64_t daemon_target_deadline(const struct daemon_target *target)

@@ -7,12 +7,12 @@
 #include "archive.h"
 #include "finder.h"
 #include "meter.h"
-#include "run/crowd.h"
+#include "run/watch_group.h"
 
 /* What all targets use. It must outlive them. */
-struct daemon_commons {
+struct daemon_shared {
     int epoll_fd; /* an event whose pointer is a target asks for its tick */
-    struct mr_crowd crowd;
+    struct mr_watch_group group;
     struct daemon_meters *meters;
     struct daemon_archive *archive; /* or NULL */
 };
@@ -20,7 +20,7 @@ struct daemon_commons {
 struct daemon_target;
 
 int daemon_target_new(struct daemon_target **target, const struct daemon_target_config *config,
-                      struct daemon_commons *commons);
+                      struct daemon_shared *shared);
 void daemon_target_freep(struct daemon_target **target); /* ends its run */
 
 const char *daemon_target_name(const struct daemon_target *target);

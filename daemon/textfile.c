@@ -17,7 +17,7 @@
 
 /* node_exporter reads only names that end in ".prom", and so never a draft. */
 #define DRAFT_SUFFIX ".XXXXXX"
-#define PATIENCE MR_SECOND /* with a disk that does not answer, when we want to stop */
+#define TIMEOUT MR_SECOND /* with a disk that does not answer, when we want to stop */
 
 struct daemon_textfile {
     char path[PATH_MAX];
@@ -162,7 +162,7 @@ int daemon_textfile_new(struct daemon_textfile **textfile, const char *path, int
 void daemon_textfile_freep(struct daemon_textfile **textfile)
 {
     struct daemon_textfile *freed = *textfile;
-    int64_t limit = mr_clock_now() + PATIENCE;
+    int64_t limit = mr_clock_now() + TIMEOUT;
 
     *textfile = NULL;
     if (!freed)

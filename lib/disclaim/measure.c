@@ -8,59 +8,63 @@
 #include "proc/cache_probe.h"
 #include "proc/page_cache.h"
 
-struct meter {
+struct measurement {
     struct mr_effect *effect;
     const struct mr_plan *plan;
     uint64_t page_size;
     struct mr_cache_probe probe;
 
     int frames_fd;
-    size_t next_tag;
-    uint64_t anonymous_gone, tags_gone, tags_cached;
+    size_t next_frame;
+    uint64_t anonymous_gone, frames_gone, frames_cached;
 };
 
-static void follow_anonymous_pages(struct meter *meter, struct mr_span gone)
+static void follow_anonymous_pages(struct measurement *measurement, struct mr_span gone)
 {
-    meter->anonymous_gone += gone.end - gone.start;
-    for (; meter->next_tag < meter->plan->tags.count; meter->next_tag++) {
-        const struct mr_tag *tag = &meter->plan->tags.items[meter->next_tag];
+    measurement->anonymous_gone += gone.end - gone.start;
+    for (; measurement->next_frame < measurement->plan->frames.count; measurement->next_frame++) {
+        const struct mr_frame_sample *sample =
+            &measurement->plan->frames.items[measurement->next_frame];
         int cached;
 
-        if (tag->address >= gone.end)
+        if (sample->address >= gone.end)
             break;
-        if (tag->address < gone.start)
+        if (sample->address < gone.start)
             continue;
-        cached = mr_page_cache_frame_is_swap_cached(meter->frames_fd, tag->frame);
-        meter->tags_gone += cached >= 0;
-        meter->tags_cached += cached > 0;
+        cached = mr_page_cache_frame_is_swap_cached(measurement->frames_fd, sample->frame);
+        measurement->frames_gone += cached >= 0;
+        measurement->frames_cached += cached > 0;
     }
 }
 
-static void count_gone(struct meter *meter, const struct mr_step *step, struct mr_span gone)
+static void count_gone(struct measurement *measurement, const struct mr_step *step,
+                       struct mr_span gone)
 {
     if (gone.start >= gone.end)
         return;
-    meter->effect->paged_out[step->category] += gone.end - gone.start;
+    measurement->effect->paged_out[step->category] += gone.end - gone.start;
     if (step->backing == MR_BACKING_ANONYMOUS)
-        follow_anonymous_pages(meter, gone);
+        follow_anonymous_pages(measurement, gone);
     else
-        meter->effect->in_page_cache = mr_bytes_add(
-            meter->effect->in_page_cache, mr_cache_probe_bytes(&meter->probe, step->mapping, gone));
+        measurement->effect->in_page_cache =
+            mr_bytes_add(measurement->effect->in_page_cache,
+                         mr_cache_probe_bytes(&measurement->probe, step->mapping, gone));
 }
 
 /* By the tagged pages; without them by the host's counter, which other processes move too. */
-static uint64_t swap_cached(const struct meter *meter, const struct mr_swap *now)
+static uint64_t swap_cached(const struct measurement *measurement, const struct mr_swap *now)
 {
-    const uint64_t before = meter->plan->conditions.swap.cached;
-    const uint64_t pages = meter->anonymous_gone / meter->page_size;
+    const uint64_t before = measurement->plan->conditions.swap.cached;
+    const uint64_t pages = measurement->anonymous_gone / measurement->page_size;
 
     if (pages == 0)
         return 0;
-    if (meter->tags_gone)
-        return pages * meter->tags_cached / meter->tags_gone * meter->page_size;
+    if (measurement->frames_gone)
+        return pages * measurement->frames_cached / measurement->frames_gone *
+               measurement->page_size;
     if (before == MR_ABSENT || now->cached == MR_ABSENT)
         return MR_ABSENT;
-    return MR_MIN(now->cached - MR_MIN(before, now->cached), meter->anonymous_gone);
+    return MR_MIN(now->cached - MR_MIN(before, now->cached), measurement->anonymous_gone);
 }
 
 static enum mr_skip why_refused(int refusal)
@@ -74,8 +78,8 @@ int mr_measure(struct mr_effect *effect, const struct mr_plan *plan,
                const struct mr_process *process, const struct mr_pagemap *pagemap)
 {
     MR_CLEANUP(mr_spans_free) struct mr_spans stayed = {0};
-    MR_CLEANUP(mr_closep) int frames_fd = plan->tags.count ? mr_page_cache_open_frames() : -1;
-    struct meter meter = {
+    MR_CLEANUP(mr_closep) int frames_fd = plan->frames.count ? mr_page_cache_open_frames() : -1;
+    struct measurement measurement = {
         .effect = effect,
         .plan = plan,
         .page_size = pagemap->page_size,
@@ -105,13 +109,13 @@ int mr_measure(struct mr_effect *effect, const struct mr_plan *plan,
         if (result < 0)
             break;
         MR_FOR_EACH(run, &stayed) {
-            count_gone(&meter, step, (struct mr_span){from, run->start});
+            count_gone(&measurement, step, (struct mr_span){from, run->start});
             effect->skipped[why_stayed] += run->end - run->start;
             from = run->end;
         }
-        count_gone(&meter, step, (struct mr_span){from, step->span.end});
+        count_gone(&measurement, step, (struct mr_span){from, step->span.end});
     }
-    effect->in_swap_cache = swap_cached(&meter, &swap);
-    mr_cache_probe_close(&meter.probe);
+    effect->in_swap_cache = swap_cached(&measurement, &swap);
+    mr_cache_probe_close(&measurement.probe);
     return MR_MIN(result, 0);
 }

@@ -116,7 +116,7 @@ static int leave_used(struct mr_disclaim_result *result, struct mr_picks *picks,
 {
     MR_CLEANUP(mr_plan_free) struct mr_plan plan = {0};
     struct mr_picks used = {0};
-    int status = mr_idleness_narrow(request->idleness, picks, &used);
+    int status = mr_idle_filter_narrow(request->idle_filter, picks, &used);
 
     if (status >= 0)
         status = mr_plan_make(&plan, &used, conditions, request->process, request->pagemap);
@@ -137,12 +137,12 @@ static int measure_reach(struct mr_disclaim_result *result, const struct mr_plan
                          const struct mr_pagemap *pagemap)
 {
     MR_CLEANUP(mr_spans_free) struct mr_spans stayed = {0};
-    const struct mr_holdings *holdings = &result->estate->holdings;
-    const uint64_t owned = mr_estate_bytes(result->estate);
+    const struct mr_owned_pages *owned_pages = &result->owner_memory->owned_pages;
+    const uint64_t owned = mr_owner_memory_bytes(result->owner_memory);
     uint64_t reached = 0;
 
     MR_FOR_EACH(step, &plan->steps) {
-        const uint64_t bytes = mr_holdings_within(holdings, step->span);
+        const uint64_t bytes = mr_owned_pages_within(owned_pages, step->span);
 
         reached += bytes;
         if (bytes == 0 || result->dry_run)
@@ -151,7 +151,7 @@ static int measure_reach(struct mr_disclaim_result *result, const struct mr_plan
         if (status < 0)
             return status;
         MR_FOR_EACH(run, &stayed)
-            reached -= mr_holdings_within(holdings, *run);
+            reached -= mr_owned_pages_within(owned_pages, *run);
     }
     result->reach = (struct mr_owner_reach){owned, MR_MIN(reached, owned)};
     return 0;
@@ -170,7 +170,7 @@ static int take_steps(struct mr_disclaim_result *result, const struct mr_disclai
     mr_conditions_read(&conditions, process);
     status =
         mr_select_pages(&picks, request->selection, &request->snapshot->layout, pagemap->page_size);
-    if (status >= 0 && request->idleness)
+    if (status >= 0 && request->idle_filter)
         status = leave_used(result, &picks, &conditions, request);
     if (status >= 0)
         status = mr_plan_make(&plan, &picks, &conditions, process, pagemap);
@@ -184,7 +184,7 @@ static int take_steps(struct mr_disclaim_result *result, const struct mr_disclai
         while (status > 0);
     if (status >= 0)
         status = mr_measure(&effect, &plan, process, pagemap);
-    if (status >= 0 && result->estate)
+    if (status >= 0 && result->owner_memory)
         status = measure_reach(result, &plan, pagemap);
     if (status >= 0 && plan.applied)
         status = read_totals(&result->after, process);
@@ -209,8 +209,8 @@ int mr_disclaim_once(struct mr_disclaim_result *result, const struct mr_disclaim
     *result = (struct mr_disclaim_result){
         .dry_run = request->dry_run,
         .target = &snapshot->target,
-        .idleness = request->idleness,
-        .estate = request->estate,
+        .idle_filter = request->idle_filter,
+        .owner_memory = request->owner_memory,
         .before = snapshot->totals,
         .after = snapshot->totals,
     };

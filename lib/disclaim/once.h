@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "disclaim/estate.h"
-#include "disclaim/idle.h"
+#include "disclaim/idle_filter.h"
+#include "disclaim/owner_memory.h"
 #include "disclaim/select.h"
 #include "disclaim/skip.h"
 #include "model/snapshot.h"
@@ -21,10 +21,10 @@ struct mr_disclaimed {
  */
 struct mr_disclaim_result {
     bool dry_run;
-    const struct mr_target *target;     /* the snapshot's */
-    const struct mr_idleness *idleness; /* the request's */
-    const struct mr_estate *estate;     /* the request's */
-    struct mr_owner_reach reach;        /* of this page-out alone */
+    const struct mr_target *target;             /* the snapshot's */
+    const struct mr_idle_filter *idle_filter;   /* the request's */
+    const struct mr_owner_memory *owner_memory; /* the request's */
+    struct mr_owner_reach reach;                /* of this page-out alone */
     struct mr_disclaimed total, categories[MR_CATEGORY_COUNT];
     uint64_t in_page_cache, in_swap_cache; /* paged out, and still in RAM */
     uint64_t skipped[MR_SKIP_COUNT];
@@ -38,8 +38,9 @@ struct mr_disclaim_request {
     const struct mr_snapshot *snapshot; /* fresh */
     const struct mr_selection *selection;
     bool dry_run;
-    const struct mr_idleness *idleness; /* takes only what this found unused; or NULL */
-    const struct mr_estate *estate;     /* whose holdings are in the selection; or NULL */
+    const struct mr_idle_filter *idle_filter; /* takes only what this found unused; or NULL */
+    const struct mr_owner_memory
+        *owner_memory; /* whose owned_pages are in the selection; or NULL */
 };
 
 /* Succeeds even if nothing can be paged out: the result says why. -ESRCH on an exit or an exec. */

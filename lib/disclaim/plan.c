@@ -13,7 +13,7 @@
 #define FRAME_MASK ((UINT64_C(1) << 55) - 1)
 
 /* 256 KiB of them follow every page of 64 MiB, and a larger plan to within about 1%. */
-#define TAGS_MAX 16384
+#define FRAMES_MAX 16384
 
 /* What is true of all the pages of one mapping. */
 struct ground {
@@ -141,7 +141,8 @@ static int plan_page(struct planner *planner, const struct mr_pick *pick, uint64
                                                 .category = pick->category,
                                                 .backing = backing});
     if (result == 0 && backing == MR_BACKING_ANONYMOUS)
-        result = mr_tags_offer(&plan->tags, (struct mr_tag){address, entry & FRAME_MASK});
+        result = mr_frame_samples_offer(&plan->frames,
+                                        (struct mr_frame_sample){address, entry & FRAME_MASK});
     return result;
 }
 
@@ -178,7 +179,7 @@ int mr_plan_make(struct mr_plan *plan, const struct mr_picks *picks,
     mr_plan_free(plan);
     plan->conditions = *conditions;
     plan->advice = MADV_PAGEOUT;
-    plan->tags.most = TAGS_MAX;
+    plan->frames.most = FRAMES_MAX;
     MR_FOR_EACH(pick, picks) {
         const struct mr_mapping *mapping = pick->mapping;
         bool unshared = mr_mapping_is_unshared(mapping) && !mapping->hugetlb;
@@ -200,6 +201,6 @@ int mr_plan_make(struct mr_plan *plan, const struct mr_picks *picks,
 void mr_plan_free(struct mr_plan *plan)
 {
     free(plan->steps.items);
-    free(plan->tags.items);
+    free(plan->frames.items);
     *plan = (struct mr_plan){0};
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "disclaim/conditions.h"
+#include "disclaim/frames.h"
 #include "disclaim/select.h"
-#include "disclaim/tags.h"
 #include "proc/pagemap.h"
 
 enum mr_backing {
@@ -37,7 +37,7 @@ struct mr_plan {
     uint64_t long_shots;  /* in steps for the sake of lazily freed pages among them, but no swap */
     uint64_t swap_wanted; /* by all that is selected, whether or not there is room */
 
-    struct mr_tags tags; /* by address */
+    struct mr_frame_samples frames; /* by address */
 };
 
 /*

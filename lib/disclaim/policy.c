@@ -6,15 +6,15 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "classify/live.h"
-#include "disclaim/estate.h"
-#include "disclaim/restraint.h"
+#include "disclaim/backoff.h"
+#include "disclaim/owner_memory.h"
 #include "disclaim/review.h"
 #include "disclaim/sweep.h"
 #include "proc/counters.h"
 #include "proc/smaps.h"
 
 /* Enough to tell the share that is in the swap cache to within a few percent. */
-#define TAGS_MAX 1024
+#define FRAMES_MAX 1024
 
 /* A process without faults has no new pages, but rests end and caches drain all the same. */
 #define QUIET_ROUNDS_MAX 7
@@ -25,10 +25,10 @@
 /* All that an exec makes void. */
 struct knowledge {
     struct mr_pagemap pagemap;
-    struct mr_ledger *ledger;
-    struct mr_tags tags;
-    struct mr_restraint restraint;
-    struct mr_estate estate;
+    struct mr_history *history;
+    struct mr_frame_samples frames;
+    struct mr_backoff backoff;
+    struct mr_owner_memory owner_memory;
     struct mr_owner_reach reach; /* after the last sweep */
     uint64_t cursor;
     unsigned grace, quiet_rounds;
@@ -47,11 +47,11 @@ struct mr_policy {
 static void start_over(struct knowledge *known, bool newborn)
 {
     mr_pagemap_close(&known->pagemap);
-    mr_ledger_freep(&known->ledger);
-    free(known->tags.items);
-    mr_estate_free(&known->estate);
-    *known =
-        (struct knowledge){.tags.most = TAGS_MAX, .grace = newborn ? MR_POLICY_GRACE_ROUNDS : 0};
+    mr_history_freep(&known->history);
+    free(known->frames.items);
+    mr_owner_memory_free(&known->owner_memory);
+    *known = (struct knowledge){.frames.most = FRAMES_MAX,
+                                .grace = newborn ? MR_POLICY_GRACE_ROUNDS : 0};
 }
 
 int mr_policy_new(struct mr_policy **policy, const struct mr_process *process, bool newborn)
@@ -84,48 +84,50 @@ const struct mr_process *mr_policy_process(const struct mr_policy *policy)
     return &policy->process;
 }
 
-static void warn_of(struct mr_policy_setting *setting, const struct mr_obstacle *obstacle)
+static void warn_of(struct mr_policy_shared *shared, const struct mr_obstacle *obstacle)
 {
     if (obstacle)
-        mr_warnings_add(&setting->warnings, mr_skips[obstacle->skip].name,
+        mr_warnings_add(&shared->warnings, mr_skips[obstacle->skip].name,
                         "Periodic disclaim left pages alone. %s %s", obstacle->cause,
                         obstacle->remedy);
 }
 
 /* That a process is not tracked, or lacks the owner, is no failure: another may have it. */
-static int survey(struct mr_policy *policy, struct mr_policy_setting *setting,
+static int survey(struct mr_policy *policy, struct mr_policy_shared *shared,
                   const struct mr_layout *layout, const struct mr_space *space)
 {
-    const struct mr_owner_names *names = &setting->terms.owners;
-    struct mr_estate *estate = &policy->known.estate;
+    const struct mr_owner_names *names = &shared->options.owners;
+    struct mr_owner_memory *owner_memory = &policy->known.owner_memory;
     struct mr_error error;
 
     if (names->count == 0)
         return 0;
-    int result = mr_estate_survey(estate, names, layout, space, &policy->process,
-                                  &policy->known.pagemap, &error);
+    int result = mr_owner_memory_survey(owner_memory, names, layout, space, &policy->process,
+                                        &policy->known.pagemap, &error);
     if (result == -ESRCH || result == -ENOMEM)
         return result;
     if (result < 0) {
-        estate->holdings.count = estate->owner.found = 0;
-        if (!setting->saw_tracker)
-            setting->no_owner = error;
+        owner_memory->owned_pages.count = owner_memory->owner.found = 0;
+        if (!shared->saw_tracker)
+            shared->no_owner = error;
         return 0;
     }
-    setting->saw_tracker = true;
-    setting->owners_found |= estate->owner.found;
+    shared->saw_tracker = true;
+    shared->owners_found |= owner_memory->owner.found;
 
-    const char *missing = mr_owner_names_missing(names, setting->owners_found);
+    const char *missing = mr_owner_names_missing(names, shared->owners_found);
     if (missing)
-        mr_owner_explain_missing(&estate->owner, missing, policy->process.pid, &setting->no_owner);
+        mr_owner_explain_missing(&owner_memory->owner, missing, policy->process.pid,
+                                 &shared->no_owner);
     return 0;
 }
 
 static int measure_reach(struct knowledge *known)
 {
     struct mr_owner_reach reach = {0};
-    int result =
-        known->estate.owner.found ? mr_estate_measure(&known->estate, &known->pagemap, &reach) : 0;
+    int result = known->owner_memory.owner.found
+                     ? mr_owner_memory_measure(&known->owner_memory, &known->pagemap, &reach)
+                     : 0;
 
     if (result == 0)
         known->reach =
@@ -133,16 +135,16 @@ static int measure_reach(struct knowledge *known)
     return result;
 }
 
-void mr_policy_conclude(struct mr_policy_setting *setting)
+void mr_policy_conclude(struct mr_policy_shared *shared)
 {
-    if (setting->no_owner.message[0] &&
-        mr_owner_names_missing(&setting->terms.owners, setting->owners_found))
-        mr_warnings_add(&setting->warnings, "no_owner",
+    if (shared->no_owner.message[0] &&
+        mr_owner_names_missing(&shared->options.owners, shared->owners_found))
+        mr_warnings_add(&shared->warnings, "no_owner",
                         "--disclaim-owner keeps looking, but at first %.420s.",
-                        setting->no_owner.message);
+                        shared->no_owner.message);
 }
 
-static int pick(struct mr_picks *picks, uint32_t categories, const struct mr_holdings *owned,
+static int pick(struct mr_picks *picks, uint32_t categories, const struct mr_owned_pages *owned,
                 const struct mr_layout *layout, uint64_t page_size)
 {
     struct mr_selector selectors[MR_CATEGORY_COUNT];
@@ -155,7 +157,7 @@ static int pick(struct mr_picks *picks, uint32_t categories, const struct mr_hol
     return mr_select_pages(picks, &selection, layout, page_size);
 }
 
-static int page_out(struct mr_policy *policy, struct mr_policy_setting *setting,
+static int page_out(struct mr_policy *policy, struct mr_policy_shared *shared,
                     const struct mr_layout *layout, const struct mr_space *space,
                     struct mr_round *round)
 {
@@ -164,10 +166,10 @@ static int page_out(struct mr_policy *policy, struct mr_policy_setting *setting,
     struct mr_sweep sweep = {
         .process = &policy->process,
         .pagemap = &known->pagemap,
-        .terms = &setting->terms,
-        .throttle = &setting->throttle,
-        .ledger = known->ledger,
-        .tags = &known->tags,
+        .options = &shared->options,
+        .throttle = &shared->throttle,
+        .history = known->history,
+        .frames = &known->frames,
         .cursor = known->cursor,
     };
     struct mr_swap *swap = &sweep.conditions.swap;
@@ -176,17 +178,17 @@ static int page_out(struct mr_policy *policy, struct mr_policy_setting *setting,
     if (sweep.conditions.access != MR_ADVISE_ALLOWED) {
         if (mr_process_is_gone(&policy->process))
             return -ESRCH;
-        warn_of(setting, mr_obstacle_to_advice(sweep.conditions.access));
+        warn_of(shared, mr_obstacle_to_advice(sweep.conditions.access));
         return 0;
     }
     if (swap->total != MR_ABSENT && swap->free != MR_ABSENT)
         swap->free -= MR_MIN(swap->free, swap->total / SWAP_RESERVE_DIVISOR);
 
-    int result = survey(policy, setting, layout, space);
+    int result = survey(policy, shared, layout, space);
     if (result == 0)
-        result = pick(&picks,
-                      mr_restraint_categories(&known->restraint, &setting->terms, layout->runtime),
-                      &known->estate.holdings, layout, known->pagemap.page_size);
+        result =
+            pick(&picks, mr_backoff_categories(&known->backoff, &shared->options, layout->runtime),
+                 &known->owner_memory.owned_pages, layout, known->pagemap.page_size);
     if (result == 0)
         result = mr_sweep(&sweep, &picks, round);
     if (result == 0)
@@ -194,9 +196,9 @@ static int page_out(struct mr_policy *policy, struct mr_policy_setting *setting,
     free(picks.items);
 
     if (sweep.lacked_ownership)
-        warn_of(setting, &mr_obstacle_of_foreign_files);
+        warn_of(shared, &mr_obstacle_of_foreign_files);
     if (sweep.lacked_swap)
-        warn_of(setting, mr_obstacle_to_swapping(swap, MR_ABSENT));
+        warn_of(shared, mr_obstacle_to_swapping(swap, MR_ABSENT));
     known->swept = known->cursor == 0 && sweep.cursor == 0;
     known->cursor = sweep.cursor;
     return result;
@@ -207,23 +209,23 @@ static int open_books(struct mr_policy *policy)
 {
     struct knowledge *known = &policy->known;
 
-    if (known->ledger)
+    if (known->history)
         return 0;
     mr_pagemap_close(&known->pagemap);
     int result = mr_pagemap_open(&known->pagemap, &policy->process);
     if (result < 0)
         return result;
-    known->ledger = mr_ledger_new(known->pagemap.page_size);
-    return known->ledger ? 0 : -ENOMEM;
+    known->history = mr_history_new(known->pagemap.page_size);
+    return known->history ? 0 : -ENOMEM;
 }
 
-static int work(struct mr_policy *policy, struct mr_policy_setting *setting, struct mr_round *round)
+static int work(struct mr_policy *policy, struct mr_policy_shared *shared, struct mr_round *round)
 {
-    const struct mr_classify_options options = {.rules = setting->rules};
+    const struct mr_classify_options options = {.rules = shared->rules};
     MR_CLEANUP(mr_space_free) struct mr_space space = {0};
     MR_CLEANUP(mr_layout_free) struct mr_layout layout = {0};
     struct knowledge *known = &policy->known;
-    const bool may_take = !round->held && !round->last && !mr_throttle_is_over(&setting->throttle);
+    const bool may_take = !round->held && !round->last && !mr_throttle_is_over(&shared->throttle);
     uint64_t entry;
 
     known->swept = false;
@@ -236,10 +238,10 @@ static int work(struct mr_policy *policy, struct mr_policy_setting *setting, str
     if (result >= 0)
         result = mr_pagemap_read(&known->pagemap, 0, &entry, 1);
     if (result >= 0 && may_take)
-        result = page_out(policy, setting, &layout, &space, round);
+        result = page_out(policy, shared, &layout, &space, round);
     if (result >= 0)
         result = mr_review(&(struct mr_review){&policy->process, &known->pagemap, &space,
-                                               known->ledger, &known->tags},
+                                               known->history, &known->frames},
                            round);
     if (result >= 0)
         known->recent = *round;
@@ -264,53 +266,53 @@ static bool count_faults(struct mr_policy *policy, struct mr_round *round, doubl
     return round->major_faults > 0 || policy->stat.minor_faults != before.minor_faults;
 }
 
-static void explain(struct mr_policy *policy, struct mr_policy_setting *setting, int result)
+static void explain(struct mr_policy *policy, struct mr_policy_shared *shared, int result)
 {
     if (result == -ESRCH || result == -EAGAIN)
         start_over(&policy->known, true);
     else if (result == -EACCES || result == -EPERM)
-        warn_of(setting, mr_obstacle_to_advice(MR_ADVISE_NO_PTRACE));
+        warn_of(shared, mr_obstacle_to_advice(MR_ADVISE_NO_PTRACE));
     else
-        mr_warnings_add(&setting->warnings, "round_failed",
+        mr_warnings_add(&shared->warnings, "round_failed",
                         "A round of periodic disclaim failed for process %d: %s.",
                         policy->process.pid, strerror(-result));
 }
 
-void mr_policy_round(struct mr_policy *policy, struct mr_policy_setting *setting, bool closing,
+void mr_policy_round(struct mr_policy *policy, struct mr_policy_shared *shared, bool closing,
                      struct mr_round *round)
 {
     struct knowledge *known = &policy->known;
     double faults_a_second = 0;
     int result = 0;
 
-    *round = (struct mr_round){.gentle = setting->terms.gentle, .last = closing};
+    *round = (struct mr_round){.gentle = shared->options.gentle, .last = closing};
     if (known->grace > 0) {
         known->grace--;
         return;
     }
     const bool faulted = count_faults(policy, round, &faults_a_second);
 
-    round->held = !closing && mr_restraint_holds(&known->restraint, faults_a_second);
+    round->held = !closing && mr_backoff_holds(&known->backoff, faults_a_second);
     if (round->held)
         mr_warnings_add(
-            &setting->warnings, "disclaim_held",
+            &shared->warnings, "disclaim_held",
             "Periodic disclaim held off, as process %d kept taking over %d major faults "
             "a second. Choose fewer categories, or a longer period.",
-            policy->process.pid, MR_RESTRAINT_FAULTS_A_SECOND);
+            policy->process.pid, MR_BACKOFF_FAULTS_A_SECOND);
 
     if (!closing && !faulted && known->swept && known->quiet_rounds < QUIET_ROUNDS_MAX) {
         known->quiet_rounds++;
         mr_round_add_whereabouts(round, &known->recent);
     } else {
         known->quiet_rounds = 0;
-        result = work(policy, setting, round);
+        result = work(policy, shared, round);
     }
     round->owner = known->reach;
-    mr_restraint_learn(&known->restraint, round, known->swept);
-    if (result >= 0 && known->ledger)
-        result = mr_ledger_end_round(known->ledger);
+    mr_backoff_learn(&known->backoff, round, known->swept);
+    if (result >= 0 && known->history)
+        result = mr_history_end_round(known->history);
     if (result < 0) {
-        explain(policy, setting, result);
-        mr_round_clear_whereabouts(round, known->ledger ? MR_ABSENT : 0);
+        explain(policy, shared, result);
+        mr_round_clear_whereabouts(round, known->history ? MR_ABSENT : 0);
     }
 }

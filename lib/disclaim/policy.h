@@ -5,7 +5,7 @@
 #pragma once
 
 #include "classify/rules.h"
-#include "disclaim/terms.h"
+#include "disclaim/options.h"
 #include "disclaim/throttle.h"
 #include "model/round.h"
 #include "model/warning.h"
@@ -17,14 +17,14 @@
 struct mr_policy;
 
 /* What the processes of one tree share. */
-struct mr_policy_setting {
-    struct mr_terms terms;
+struct mr_policy_shared {
+    struct mr_disclaim_options options;
     const struct mr_rules *rules; /* or NULL */
     struct mr_throttle throttle;
     struct mr_warnings warnings; /* rounds add to them */
 
     /* A library may be in one process only, so a miss is judged once all have had their round. */
-    uint32_t owners_found;    /* a bit for each of the terms' */
+    uint32_t owners_found;    /* a bit for each of the options' */
     struct mr_error no_owner; /* why the others were not, or "" before the first look */
     bool saw_tracker;
 };
@@ -36,11 +36,11 @@ void mr_policy_freep(struct mr_policy **policy);
 const struct mr_process *mr_policy_process(const struct mr_policy *policy);
 
 /* After all processes have had a round: adds the warnings that are about the whole tree. */
-void mr_policy_conclude(struct mr_policy_setting *setting);
+void mr_policy_conclude(struct mr_policy_shared *shared);
 
 /*
  * Fills `round`; with `closing`, it pages nothing out. What stands in the way becomes a warning,
  * and an exit or an exec ends the round early with what was counted until then.
  */
-void mr_policy_round(struct mr_policy *policy, struct mr_policy_setting *setting, bool closing,
+void mr_policy_round(struct mr_policy *policy, struct mr_policy_shared *shared, bool closing,
                      struct mr_round *round);

@@ -43,26 +43,27 @@ static void add_dropped(struct reviewer *reviewer, const struct mr_mapping *mapp
 static void review_page(struct reviewer *reviewer, const struct mr_mapping *mapping,
                         uint64_t address, uint64_t entry)
 {
-    struct mr_ledger *ledger = reviewer->review->ledger;
-    struct mr_ledger_page page = mr_ledger_get(ledger, address);
+    struct mr_history *history = reviewer->review->history;
+    struct mr_history_page page = mr_history_get(history, address);
     const bool swapped = (entry & (MR_PAGE_SWAPPED | MR_PAGE_GUARD)) == MR_PAGE_SWAPPED;
 
-    if (page.standing != MR_STANDING_OUT && page.standing != MR_STANDING_MARKED)
+    if (page.state != MR_PAGE_STATE_OUT && page.state != MR_PAGE_STATE_MARKED)
         return;
     if (entry & MR_PAGE_PRESENT) {
-        if (page.standing == MR_STANDING_MARKED)
+        if (page.state == MR_PAGE_STATE_MARKED)
             return;
         reviewer->round->refaulted[page.category] += reviewer->page_size;
-        mr_ledger_strike(ledger, address);
+        mr_history_strike(history, address);
         return;
     }
     if (!swapped && mr_mapping_is_anonymous(mapping)) { /* the target has given it up */
-        mr_ledger_forget(ledger, address);
+        mr_history_forget(history, address);
         return;
     }
 
-    if (page.standing == MR_STANDING_MARKED)
-        mr_ledger_set(ledger, address, (struct mr_ledger_page){MR_STANDING_OUT, page.category});
+    if (page.state == MR_PAGE_STATE_MARKED)
+        mr_history_set(history, address,
+                       (struct mr_history_page){MR_PAGE_STATE_OUT, page.category});
     reviewer->round->out += reviewer->page_size;
     if (swapped)
         reviewer->round->in_swap += reviewer->page_size;
@@ -74,7 +75,7 @@ static int review_block(struct reviewer *reviewer, uint64_t address)
 {
     const struct mr_review *review = reviewer->review;
     const struct mr_space *space = review->space;
-    uint64_t entries[MR_LEDGER_BLOCK_PAGES];
+    uint64_t entries[MR_HISTORY_BLOCK_PAGES];
     size_t at = mr_space_seek(space, address);
 
     int result = mr_pagemap_read(review->pagemap, address, entries, MR_COUNT_OF(entries));
@@ -88,20 +89,20 @@ static int review_block(struct reviewer *reviewer, uint64_t address)
         if (at < space->count && space->items[at].start <= address)
             review_page(reviewer, &space->items[at], address, entries[i]);
         else
-            mr_ledger_forget(review->ledger, address);
+            mr_history_forget(review->history, address);
         address += reviewer->page_size;
     }
     return result;
 }
 
-static void drop_returned_tags(const struct mr_review *review)
+static void drop_returned_frames(const struct mr_review *review)
 {
     size_t kept = 0;
 
-    MR_FOR_EACH(tag, review->tags)
-        if (mr_ledger_get(review->ledger, tag->address).standing == MR_STANDING_OUT)
-            review->tags->items[kept++] = *tag;
-    review->tags->count = kept;
+    MR_FOR_EACH(sample, review->frames)
+        if (mr_history_get(review->history, sample->address).state == MR_PAGE_STATE_OUT)
+            review->frames->items[kept++] = *sample;
+    review->frames->count = kept;
 }
 
 static uint64_t share_of(uint64_t bytes, uint64_t part, uint64_t whole)
@@ -110,7 +111,7 @@ static uint64_t share_of(uint64_t bytes, uint64_t part, uint64_t whole)
            MR_KIB;
 }
 
-static uint64_t swap_cached(const struct mr_tags *tags, const struct mr_swap *swap,
+static uint64_t swap_cached(const struct mr_frame_samples *frames, const struct mr_swap *swap,
                             uint64_t swapped)
 {
     if (swapped == 0 || swap->cached == 0)
@@ -120,8 +121,8 @@ static uint64_t swap_cached(const struct mr_tags *tags, const struct mr_swap *sw
     uint64_t known = 0;
     uint64_t cached = 0;
 
-    MR_FOR_EACH(tag, tags) {
-        int answer = mr_page_cache_frame_is_swap_cached(frames_fd, tag->frame);
+    MR_FOR_EACH(sample, frames) {
+        int answer = mr_page_cache_frame_is_swap_cached(frames_fd, sample->frame);
         known += answer >= 0;
         cached += answer > 0;
     }
@@ -153,15 +154,15 @@ int mr_review(const struct mr_review *review, struct mr_round *round)
     int result = 0;
 
     round->out = round->in_page_cache = round->in_swap = 0;
-    for (uint64_t block = mr_ledger_seek(review->ledger, 0); result == 0 && block != UINT64_MAX;
-         block = mr_ledger_seek(review->ledger, block + 1))
+    for (uint64_t block = mr_history_seek(review->history, 0); result == 0 && block != UINT64_MAX;
+         block = mr_history_seek(review->history, block + 1))
         result = review_block(&reviewer, block);
     count_dropped(&reviewer);
     mr_cache_probe_close(&reviewer.probe);
 
-    drop_returned_tags(review);
+    drop_returned_frames(review);
     mr_swap_read(&swap, -1);
-    round->in_swap_cache = swap_cached(review->tags, &swap, round->in_swap);
+    round->in_swap_cache = swap_cached(review->frames, &swap, round->in_swap);
     round->in_zram = compressed_size(&swap, round->in_swap);
     return result;
 }

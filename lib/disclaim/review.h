@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "disclaim/ledger.h"
-#include "disclaim/tags.h"
+#include "disclaim/frames.h"
+#include "disclaim/history.h"
 #include "model/round.h"
 #include "proc/pagemap.h"
 
@@ -11,8 +11,8 @@ struct mr_review {
     const struct mr_process *process;
     const struct mr_pagemap *pagemap;
     const struct mr_space *space;
-    struct mr_ledger *ledger;
-    struct mr_tags *tags;
+    struct mr_history *history;
+    struct mr_frame_samples *frames;
 };
 
 /* Adds to `round->refaulted`, and sets `out` and its parts. -ESRCH after an exit or an exec. */

@@ -160,11 +160,11 @@ static void add_part(struct rounder *rounder, const struct mr_range *range, stru
 
 /* Adds the owned pages that begin below `limit`. */
 static void add_owned(struct rounder *rounder, const struct mr_range *range,
-                      const struct mr_holdings *owned, uint64_t limit, uint64_t *done)
+                      const struct mr_owned_pages *owned, uint64_t limit, uint64_t *done)
 {
     if (!owned)
         return;
-    for (size_t i = mr_holdings_seek(owned, *done);
+    for (size_t i = mr_owned_pages_seek(owned, *done);
          i < owned->count && owned->items[i].span.start < limit; i++)
         add_part(rounder, range, owned->items[i].span, done);
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "disclaim/holdings.h"
+#include "disclaim/owned_pages.h"
 #include "model/layout.h"
 
 struct mr_selector {
@@ -24,7 +24,7 @@ struct mr_selector {
 struct mr_selection {
     struct mr_selector *items;
     size_t count, capacity;
-    const struct mr_holdings *owned; /* these pages too, unless it is NULL; borrowed */
+    const struct mr_owned_pages *owned; /* these pages too, unless it is NULL; borrowed */
 };
 
 /* Whole pages of one mapping, resident or not. */

@@ -34,20 +34,21 @@ static void free_sweeper(struct sweeper *sweeper)
     mr_spans_free(&sweeper->stayed);
 }
 
-static void set_span(const struct sweeper *sweeper, struct mr_span span, struct mr_ledger_page page)
+static void set_span(const struct sweeper *sweeper, struct mr_span span,
+                     struct mr_history_page page)
 {
     for (; span.start < span.end; span.start += sweeper->page_size)
-        mr_ledger_set(sweeper->sweep->ledger, span.start, page);
+        mr_history_set(sweeper->sweep->history, span.start, page);
 }
 
 static void book_taken(struct sweeper *sweeper, const struct mr_step *step, struct mr_span span)
 {
-    const bool gentle = sweeper->sweep->terms->gentle;
+    const bool gentle = sweeper->sweep->options->gentle;
 
     sweeper->round->paged_out[step->category] += span.end - span.start;
-    set_span(
-        sweeper, span,
-        (struct mr_ledger_page){gentle ? MR_STANDING_MARKED : MR_STANDING_OUT, step->category});
+    set_span(sweeper, span,
+             (struct mr_history_page){gentle ? MR_PAGE_STATE_MARKED : MR_PAGE_STATE_OUT,
+                                      step->category});
 }
 
 /* A page that is there straight after was either never let go, or is so hot that it is back. */
@@ -58,7 +59,7 @@ static int book_step(struct sweeper *sweeper, const struct mr_step *step)
     int result = 0;
 
     sweeper->stayed.count = 0;
-    if (!sweep->terms->gentle)
+    if (!sweep->options->gentle)
         result =
             mr_pagemap_find(sweep->pagemap, step->span, MR_PAGE_PRESENT, false, &sweeper->stayed);
     if (result < 0)
@@ -66,7 +67,7 @@ static int book_step(struct sweeper *sweeper, const struct mr_step *step)
     MR_FOR_EACH(run, &sweeper->stayed) {
         book_taken(sweeper, step, (struct mr_span){from, run->start});
         for (from = run->start; from < run->end; from += sweeper->page_size)
-            mr_ledger_strike(sweep->ledger, from);
+            mr_history_strike(sweep->history, from);
     }
     book_taken(sweeper, step, (struct mr_span){from, step->span.end});
     return 0;
@@ -79,13 +80,14 @@ static int book_slice(struct sweeper *sweeper)
     int result = 0;
 
     MR_FOR_EACH(pick, &sweeper->slice)
-        set_span(sweeper, pick->span, (struct mr_ledger_page){.standing = MR_STANDING_PASSED});
+        set_span(sweeper, pick->span, (struct mr_history_page){.state = MR_PAGE_STATE_PASSED});
     for (size_t i = 0; result == 0 && i < plan->applied; i++)
         if (!plan->steps.items[i].refusal)
             result = book_step(sweeper, &plan->steps.items[i]);
-    for (size_t i = 0; result == 0 && i < plan->tags.count; i++)
-        if (mr_ledger_get(sweep->ledger, plan->tags.items[i].address).standing == MR_STANDING_OUT)
-            result = mr_tags_offer(sweep->tags, plan->tags.items[i]);
+    for (size_t i = 0; result == 0 && i < plan->frames.count; i++)
+        if (mr_history_get(sweep->history, plan->frames.items[i].address).state ==
+            MR_PAGE_STATE_OUT)
+            result = mr_frame_samples_offer(sweep->frames, plan->frames.items[i]);
 
     sweep->lacked_swap |= plan->skipped[MR_SKIP_NO_SWAP] > 0;
     sweep->lacked_ownership |= plan->skipped[MR_SKIP_NOT_OWNER] > 0;
@@ -112,7 +114,7 @@ static int take_slice(struct sweeper *sweeper)
         sweep->cursor = sweeper->slice.items[0].span.start;
         return OUT_OF_TIME;
     }
-    plan->advice = sweep->terms->gentle ? MADV_COLD : MADV_PAGEOUT;
+    plan->advice = sweep->options->gentle ? MADV_COLD : MADV_PAGEOUT;
     do
         result = mr_apply_batch(plan, sweep->process, sweep->pagemap);
     while (result > 0);
@@ -141,8 +143,8 @@ static int offer_page(struct sweeper *sweeper, const struct mr_pick *pick, uint6
     const struct mr_sweep *sweep = sweeper->sweep;
     struct mr_picks *slice = &sweeper->slice;
 
-    if (!mr_ledger_is_due(sweep->ledger, address) ||
-        (!sweep->terms->split_huge && is_in_huge_page(sweeper, pick->mapping, address)))
+    if (!mr_history_is_due(sweep->history, address) ||
+        (!sweep->options->split_huge && is_in_huge_page(sweeper, pick->mapping, address)))
         return 0;
 
     struct mr_pick *last = slice->count ? &slice->items[slice->count - 1] : NULL;
@@ -169,7 +171,7 @@ static int sweep_window(struct sweeper *sweeper, const struct mr_pick *pick, str
     return result;
 }
 
-/* These are left out of the ledger, so that they go as soon as there is swap. */
+/* These are left out of the history, so that they go as soon as there is swap. */
 static bool waits_for_swap(const struct mr_sweep *sweep, const struct mr_mapping *mapping)
 {
     return mr_swap_room(&sweep->conditions.swap) < MR_SWAP_USEFUL_ROOM &&

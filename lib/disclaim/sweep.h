@@ -1,19 +1,19 @@
 /* The first half of a round: pages out, slice by slice, the picked pages that are due. */
 #pragma once
 
-#include "disclaim/ledger.h"
+#include "disclaim/history.h"
+#include "disclaim/options.h"
 #include "disclaim/plan.h"
-#include "disclaim/terms.h"
 #include "disclaim/throttle.h"
 #include "model/round.h"
 
 struct mr_sweep {
     const struct mr_process *process;
     const struct mr_pagemap *pagemap;
-    const struct mr_terms *terms;
+    const struct mr_disclaim_options *options;
     struct mr_throttle *throttle;
-    struct mr_ledger *ledger;
-    struct mr_tags *tags;
+    struct mr_history *history;
+    struct mr_frame_samples *frames;
     struct mr_conditions conditions; /* its room in swap shrinks as the sweep goes */
 
     uint64_t cursor; /* where to begin, and afterwards where to go on: 0 if it reached the end */

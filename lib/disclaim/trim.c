@@ -61,7 +61,7 @@ static int take(struct mr_trim_effect *effect, const struct mr_trim_way *way,
                 struct mr_trim_wait wait, struct mr_error *error)
 {
     struct mr_counters before = {0}, after = {0};
-    int result = layout && way->open ? way->open(process, layout, wait.patience, error) : 0;
+    int result = layout && way->open ? way->open(process, layout, wait.deadline, error) : 0;
 
     if (result == 0)
         result = read_counters(&before, process, error);
@@ -101,7 +101,7 @@ int mr_trim_apply(struct mr_trim_effect *effect, const struct mr_trim_way **way,
     if (fallback)
         wait.idle = MR_MIN(wait.idle / 2, IDLE_WITH_FALLBACK);
     int result = take(effect, *way, process, layout, wait, error);
-    if (result != -ETIME || !fallback || mr_patience_is_over(wait.patience))
+    if (result != -ETIME || !fallback || mr_deadline_has_passed(wait.deadline))
         return result;
     *way = fallback;
     return take(effect, *way, process, layout, wait, error);
@@ -137,9 +137,9 @@ int mr_trim_once(struct mr_trim_result *result, const struct mr_process *process
     };
     int status = mr_trim_find(&result->way, process, layout, &reason);
     if (result->way && !dry_run)
-        status =
-            mr_trim_apply(&result->effect, &result->way, process, layout,
-                          (struct mr_trim_wait){mr_patience_for(timeout, NULL), timeout}, &reason);
+        status = mr_trim_apply(&result->effect, &result->way, process, layout,
+                               (struct mr_trim_wait){mr_deadline_after(timeout, NULL), timeout},
+                               &reason);
     if (result->way && result->way->name_call && status != -ENOTSUP)
         result->way->name_call(process, result->call, sizeof(result->call));
     if (status == 0)

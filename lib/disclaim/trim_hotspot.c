@@ -34,12 +34,12 @@ static int check(const struct mr_process *process, const struct mr_layout *layou
 }
 
 static int open_socket(const struct mr_process *process, const struct mr_layout *layout,
-                       struct mr_patience patience, struct mr_error *error)
+                       struct mr_deadline deadline, struct mr_error *error)
 {
     MR_CLEANUP(mr_attach_close) struct mr_attach attach = MR_ATTACH_NONE;
     int result = mr_attach_open(&attach, process, error);
 
-    return result < 0 ? result : mr_attach_wake(&attach, &layout->hotspot, patience, error);
+    return result < 0 ? result : mr_attach_wake(&attach, &layout->hotspot, deadline, error);
 }
 
 static int ask(const struct mr_process *process, struct mr_trim_wait wait, struct mr_error *error)
@@ -54,7 +54,7 @@ static int ask(const struct mr_process *process, struct mr_trim_wait wait, struc
     int result = mr_attach_open(&attach, process, error);
     if (result == 0)
         result =
-            mr_attach_command(&attach, "System.trim_native_heap", wait.patience, &output, error);
+            mr_attach_command(&attach, "System.trim_native_heap", wait.deadline, &output, error);
     if (result == 0 && strstr(mr_buffer_text(&output), "Not available"))
         return mr_error_set(error, -ENOTSUP, "its JDK was built for a C library that cannot trim");
     return result;

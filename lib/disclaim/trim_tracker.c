@@ -110,7 +110,8 @@ static int await_trim(const struct mr_region_file *file, struct mr_track_header 
          nap = MR_MIN(2 * nap, NAP_MAX)) {
         const bool begun = mailbox->begun != mark;
 
-        if (mr_patience_is_over(wait.patience) || (!begun && mr_clock_now() - start >= wait.idle))
+        if (mr_deadline_has_passed(wait.deadline) ||
+            (!begun && mr_clock_now() - start >= wait.idle))
             return begun ? -ETIMEDOUT : -ETIME;
         if (!begun && !mailbox->request) {
             if (set_request(file, 1) < 0)

@@ -4,12 +4,12 @@
  */
 #pragma once
 
-#include "base/patience.h"
+#include "base/deadline.h"
 #include "model/layout.h"
 #include "proc/process.h"
 
 struct mr_trim_wait {
-    struct mr_patience patience;
+    struct mr_deadline deadline;
     int64_t idle; /* how long to wait for a process that takes requests only while it works */
 };
 
@@ -29,7 +29,7 @@ struct mr_trim_way {
 
     /* What has to be done once, and should stay out of the measurement. May be NULL. */
     int (*open)(const struct mr_process *process, const struct mr_layout *layout,
-                struct mr_patience patience, struct mr_error *error);
+                struct mr_deadline deadline, struct mr_error *error);
 
     /*
      * Returns when the trim is over. -ENOTSUP: the process turned out to have no means to. -ETIME:

@@ -65,7 +65,7 @@ static void put_account(struct mr_buffer *out, const struct mr_style *style,
     put_row(out, style, MR_INK_BOLD, "selected", total->selected, "resident in the selection");
     if (result->dry_run)
         put_row(out, style, MR_INK_BOLD, "would page out", leaving,
-                result->idleness ? "nothing was paged out" : "nothing was changed");
+                result->idle_filter ? "nothing was paged out" : "nothing was changed");
     else
         put_row(out, style, MR_INK_BOLD, "paged out", leaving, "left the process");
     if (total->paged_out)
@@ -136,12 +136,12 @@ static const char *owner_name(const struct mr_owner *owner, uint32_t module)
 static void put_owner(struct mr_buffer *out, const struct mr_style *style,
                       const struct mr_disclaim_result *result)
 {
-    const struct mr_estate *estate = result->estate;
+    const struct mr_owner_memory *owner_memory = result->owner_memory;
     MR_CLEANUP(mr_buffer_free) struct mr_buffer names = {0};
     char share[32] = "";
 
-    for (uint32_t module = 0; module < estate->owner.region.modules.count; module++) {
-        const char *name = owner_name(&estate->owner, module);
+    for (uint32_t module = 0; module < owner_memory->owner.region.modules.count; module++) {
+        const char *name = owner_name(&owner_memory->owner, module);
 
         if (name)
             mr_buffer_printf(&names, "%s%s", names.length ? ", " : "", name);
@@ -153,29 +153,29 @@ static void put_owner(struct mr_buffer *out, const struct mr_style *style,
     mr_style_end_line(out);
     mr_style_cell(out, style, MR_INK_FAINT, -NAME_WIDTH, "owner");
     mr_style_wrap(out, style, MR_INK_PLAIN, NAME_WIDTH, mr_buffer_text(&names));
-    put_row(out, style, MR_INK_PLAIN, "live", estate->owner.live, "in its blocks");
-    if (estate->holdings.mapped)
-        put_row(out, style, MR_INK_PLAIN, "mapped", estate->holdings.mapped,
+    put_row(out, style, MR_INK_PLAIN, "live", owner_memory->owner.live, "in its blocks");
+    if (owner_memory->owned_pages.mapped)
+        put_row(out, style, MR_INK_PLAIN, "mapped", owner_memory->owned_pages.mapped,
                 "touched, in its anonymous mappings");
     put_row(out, style, MR_INK_BOLD, result->dry_run ? "would reach" : "reached",
             result->reach.reached, share);
-    if (estate->holdings.scattered)
-        put_row(out, style, MR_INK_PLAIN, "scattered", estate->holdings.scattered,
+    if (owner_memory->owned_pages.scattered)
+        put_row(out, style, MR_INK_PLAIN, "scattered", owner_memory->owned_pages.scattered,
                 "on pages that are mostly not its own");
     out->failed |= names.failed;
 }
 
-static void put_idleness(struct mr_buffer *out, const struct mr_style *style,
-                         const struct mr_idleness *idleness)
+static void put_idle_filter(struct mr_buffer *out, const struct mr_style *style,
+                            const struct mr_idle_filter *idle_filter)
 {
-    const struct mr_idle_method_info *method = &mr_idle_methods[idleness->method];
+    const struct mr_idle_method_info *method = &mr_idle_methods[idle_filter->method];
     char text[512];
 
-    if (idleness->method == MR_IDLE_NONE)
+    if (idle_filter->method == MR_IDLE_NONE)
         snprintf(text, sizeof text, "Not watched for idleness, as nothing could be paged out.");
     else
         snprintf(text, sizeof text, "Watched for %s with %s. %s %s",
-                 mr_units_duration(idleness->duration).text, method->name, method->how,
+                 mr_units_duration(idle_filter->duration).text, method->name, method->how,
                  method->disturbs);
     mr_style_end_line(out);
     mr_style_wrap(out, style, MR_INK_PLAIN, 0, text);
@@ -189,7 +189,7 @@ void mr_output_disclaim_text(struct mr_buffer *out, const struct mr_disclaim_res
     mr_style_title(out, style, result->target, result->dry_run ? "dry run" : NULL);
     mr_style_end_line(out);
     put_account(out, style, result);
-    if (result->estate)
+    if (result->owner_memory)
         put_owner(out, style, result);
     put_categories(out, style, result);
     if (result->total.paged_out) {
@@ -202,8 +202,8 @@ void mr_output_disclaim_text(struct mr_buffer *out, const struct mr_disclaim_res
                          result->after.metrics[metric]);
         }
     }
-    if (result->idleness)
-        put_idleness(out, style, result->idleness);
+    if (result->idle_filter)
+        put_idle_filter(out, style, result->idle_filter);
     mr_style_warnings(out, style, &result->warnings);
 }
 
@@ -214,11 +214,11 @@ static void add_figures(cJSON *object, const struct mr_disclaimed *figures)
     mr_json_bytes(object, "paged_out_bytes", figures->paged_out);
 }
 
-static void add_idleness(cJSON *object, const struct mr_idleness *idleness)
+static void add_idle_filter(cJSON *object, const struct mr_idle_filter *idle_filter)
 {
-    const struct mr_idle_method_info *method = &mr_idle_methods[idleness->method];
+    const struct mr_idle_method_info *method = &mr_idle_methods[idle_filter->method];
 
-    mr_json_number(object, "seconds", mr_clock_seconds(idleness->duration));
+    mr_json_number(object, "seconds", mr_clock_seconds(idle_filter->duration));
     mr_json_string(object, "method", method->name);
     mr_json_string(object, "granularity", method->grain);
     mr_json_string(object, "disturbed", method->disturbs);
@@ -226,19 +226,19 @@ static void add_idleness(cJSON *object, const struct mr_idleness *idleness)
 
 static void add_owner(cJSON *object, const struct mr_disclaim_result *result)
 {
-    const struct mr_estate *estate = result->estate;
+    const struct mr_owner_memory *owner_memory = result->owner_memory;
     cJSON *libraries = mr_json_array(object, "libraries");
 
-    for (uint32_t module = 0; module < estate->owner.region.modules.count; module++) {
-        const char *name = owner_name(&estate->owner, module);
+    for (uint32_t module = 0; module < owner_memory->owner.region.modules.count; module++) {
+        const char *name = owner_name(&owner_memory->owner, module);
 
         if (name)
             mr_json_string(libraries, NULL, name);
     }
-    mr_json_bytes(object, "live_bytes", estate->owner.live);
-    mr_json_bytes(object, "mapped_bytes", estate->holdings.mapped);
+    mr_json_bytes(object, "live_bytes", owner_memory->owner.live);
+    mr_json_bytes(object, "mapped_bytes", owner_memory->owned_pages.mapped);
     mr_output_reach_json(object, result->reach);
-    mr_json_bytes(object, "scattered_bytes", estate->holdings.scattered);
+    mr_json_bytes(object, "scattered_bytes", owner_memory->owned_pages.scattered);
 }
 
 int mr_output_disclaim_json(struct mr_buffer *out, const struct mr_disclaim_result *result)
@@ -247,8 +247,8 @@ int mr_output_disclaim_json(struct mr_buffer *out, const struct mr_disclaim_resu
 
     mr_output_json_target(root, result->target);
     mr_json_bool(root, "dry_run", result->dry_run);
-    if (result->idleness)
-        add_idleness(mr_json_object(root, "idle"), result->idleness);
+    if (result->idle_filter)
+        add_idle_filter(mr_json_object(root, "idle"), result->idle_filter);
     add_figures(root, &result->total);
     mr_json_bytes(root, "still_in_ram_bytes",
                   mr_bytes_add(result->in_page_cache, result->in_swap_cache));
@@ -261,7 +261,7 @@ int mr_output_disclaim_json(struct mr_buffer *out, const struct mr_disclaim_resu
         snprintf(key, sizeof key, "%s_after_bytes", mr_metrics[metric].name);
         mr_json_bytes(root, key, result->after.metrics[metric]);
     }
-    if (result->estate)
+    if (result->owner_memory)
         add_owner(mr_json_object(root, "owner"), result);
 
     list = mr_json_array(root, "skipped");

@@ -12,7 +12,7 @@
 #include <sys/un.h>
 
 #include "base/io.h"
-#include "proc/guise.h"
+#include "proc/credentials.h"
 #include "proc/inner_pid.h"
 
 #define RETRY_MILLISECONDS 20
@@ -47,7 +47,7 @@ int mr_attach_open(struct mr_attach *attach, const struct mr_process *process,
                    struct mr_error *error)
 {
     const pid_t inner = mr_inner_pid(process);
-    struct mr_guise guise;
+    struct mr_credentials credentials;
     char status[8192];
 
     *attach = (struct mr_attach){.process = process, .tmp_fd = -1};
@@ -58,11 +58,11 @@ int mr_attach_open(struct mr_attach *attach, const struct mr_process *process,
     snprintf(attach->socket, sizeof attach->socket, ".java_pid%d", inner);
     snprintf(attach->trigger, sizeof attach->trigger, ".attach_pid%d", inner);
 
-    if (mr_guise_put_on(&guise, attach->uid, attach->gid) < 0)
+    if (mr_credentials_switch(&credentials, attach->uid, attach->gid) < 0)
         return mr_error_set(error, -EACCES,
                             "it serves only user %u with group %u. Run as that user, or as root",
                             attach->uid, attach->gid);
-    mr_guise_take_off(&guise);
+    mr_credentials_restore(&credentials);
     attach->tmp_fd = find_tmp(process);
     if (attach->tmp_fd < 0)
         return mr_error_set_errno(error, attach->tmp_fd,
@@ -110,9 +110,9 @@ static int fail_for_silence(struct mr_error *error)
 /* In a user namespace, the VM would not know root for root. */
 static int connect_as_its_user(const struct mr_attach *attach, int fd, int socket_file)
 {
-    MR_CLEANUP(mr_guise_take_off) struct mr_guise guise = {0};
+    MR_CLEANUP(mr_credentials_restore) struct mr_credentials credentials = {0};
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    int result = mr_guise_put_on(&guise, attach->uid, attach->gid);
+    int result = mr_credentials_switch(&credentials, attach->uid, attach->gid);
 
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", socket_file);
     if (result == 0 && connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
@@ -120,7 +120,7 @@ static int connect_as_its_user(const struct mr_attach *attach, int fd, int socke
     return result;
 }
 
-static int reach(const struct mr_attach *attach, int fd, struct mr_patience patience,
+static int reach(const struct mr_attach *attach, int fd, struct mr_deadline deadline,
                  struct mr_error *error)
 {
     MR_CLEANUP(mr_closep) int socket_file = find_socket(attach, error);
@@ -132,7 +132,7 @@ static int reach(const struct mr_attach *attach, int fd, struct mr_patience pati
         return socket_file;
     /* The VM serves one client at a time, and keeps five waiting. */
     while ((result = connect_as_its_user(attach, fd, socket_file)) == -EAGAIN) {
-        if (mr_patience_is_over(patience))
+        if (mr_deadline_has_passed(deadline))
             return fail_for_silence(error);
         poll(NULL, 0, RETRY_MILLISECONDS);
     }
@@ -160,7 +160,7 @@ static int send_request(int fd, const char *command, struct mr_error *error)
     return 0;
 }
 
-static int read_reply(int fd, struct mr_patience patience, struct mr_buffer *reply,
+static int read_reply(int fd, struct mr_deadline deadline, struct mr_buffer *reply,
                       struct mr_error *error)
 {
     struct pollfd readable = {.fd = fd, .events = POLLIN};
@@ -172,7 +172,7 @@ static int read_reply(int fd, struct mr_patience patience, struct mr_buffer *rep
             mr_buffer_append(reply, bytes, (size_t)got);
         else if (errno != EAGAIN && errno != EINTR)
             break;
-        else if (mr_patience_is_over(patience))
+        else if (mr_deadline_has_passed(deadline))
             return fail_for_silence(error);
         else
             poll(&readable, 1, RETRY_MILLISECONDS);
@@ -204,17 +204,17 @@ static int parse_reply(const char *reply, const char *command, struct mr_buffer 
 }
 
 int mr_attach_command(const struct mr_attach *attach, const char *command,
-                      struct mr_patience patience, struct mr_buffer *output, struct mr_error *error)
+                      struct mr_deadline deadline, struct mr_buffer *output, struct mr_error *error)
 {
     MR_CLEANUP(mr_closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     MR_CLEANUP(mr_buffer_free) struct mr_buffer reply = {0};
 
     if (fd < 0)
         return mr_error_set_errno(error, -errno, "a socket cannot be made");
-    int result = reach(attach, fd, patience, error);
+    int result = reach(attach, fd, deadline, error);
     if (result == 0)
         result = send_request(fd, command, error);
     if (result == 0)
-        result = read_reply(fd, patience, &reply, error);
+        result = read_reply(fd, deadline, &reply, error);
     return result < 0 ? result : parse_reply(mr_buffer_text(&reply), command, output, error);
 }

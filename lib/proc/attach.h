@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/patience.h"
+#include "base/deadline.h"
 #include "proc/process.h"
 
 #define MR_ATTACH_REPLY_MAX ((size_t)64 * 1024)
@@ -38,5 +38,5 @@ int mr_attach_has_socket(const struct mr_attach *attach, struct mr_error *error)
  * -ENOTSUP: the VM has no such command. -ETIMEDOUT. -EMSGSIZE: past MR_ATTACH_REPLY_MAX.
  */
 int mr_attach_command(const struct mr_attach *attach, const char *command,
-                      struct mr_patience patience, struct mr_buffer *output,
+                      struct mr_deadline deadline, struct mr_buffer *output,
                       struct mr_error *error);

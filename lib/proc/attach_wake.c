@@ -11,7 +11,7 @@
 #include <time.h>
 
 #include "base/clock.h"
-#include "proc/guise.h"
+#include "proc/credentials.h"
 #include "proc/jvm_state.h"
 
 #define POLL_MILLISECONDS 5
@@ -40,8 +40,8 @@ static bool is_stale(const struct stat *file)
 
 static int check_tmp(const struct mr_attach *attach, struct mr_error *error)
 {
-    MR_CLEANUP(mr_guise_take_off) struct mr_guise guise = {0};
-    int result = mr_guise_put_on(&guise, attach->uid, attach->gid);
+    MR_CLEANUP(mr_credentials_restore) struct mr_credentials credentials = {0};
+    int result = mr_credentials_switch(&credentials, attach->uid, attach->gid);
 
     if (result == 0 && faccessat(attach->tmp_fd, ".", W_OK | X_OK, AT_EACCESS) < 0 &&
         (errno == EACCES || errno == EROFS))
@@ -103,7 +103,7 @@ static bool wait_a_moment(const struct mr_attach *attach, int milliseconds)
     return poll(&exited, 1, milliseconds) <= 0;
 }
 
-static bool must_leave(struct mr_patience patience)
+static bool must_leave(struct mr_deadline deadline)
 {
     sigset_t pending;
 
@@ -111,7 +111,7 @@ static bool must_leave(struct mr_patience patience)
     for (size_t i = 0; i < MR_COUNT_OF(ending_signals); i++)
         if (sigismember(&pending, ending_signals[i]))
             return true;
-    return mr_patience_is_over(patience);
+    return mr_deadline_has_passed(deadline);
 }
 
 static int fail_for_silence(struct mr_error *error)
@@ -126,14 +126,14 @@ static int fail_for_silence(struct mr_error *error)
  */
 static int make_trigger(const struct mr_attach *attach)
 {
-    MR_CLEANUP(mr_guise_take_off) struct mr_guise guise = {0};
+    MR_CLEANUP(mr_credentials_restore) struct mr_credentials credentials = {0};
     struct mr_jvm_state state;
     struct stat file;
 
     if ((find_trigger_in_cwd(attach, &file) && !is_stale(&file)) ||
         (mr_jvm_state_read(&state, attach->process) == 0 && state.quit_pending))
         return -EBUSY;
-    int result = mr_guise_put_on(&guise, attach->uid, attach->gid);
+    int result = mr_credentials_switch(&credentials, attach->uid, attach->gid);
     if (result < 0)
         return result;
     if (fstatat(attach->tmp_fd, attach->trigger, &file, AT_SYMLINK_NOFOLLOW) == 0 &&
@@ -187,7 +187,7 @@ static void leave_to_sweeper(const struct mr_attach *attach, int trigger)
 }
 
 static int signal_and_wait(const struct mr_attach *attach, const struct mr_hotspot_flags *flags,
-                           int trigger, struct mr_patience patience, struct mr_error *error)
+                           int trigger, struct mr_deadline deadline, struct mr_error *error)
 {
     int result = mr_attach_may_wake(attach, flags, error);
 
@@ -196,7 +196,7 @@ static int signal_and_wait(const struct mr_attach *attach, const struct mr_hotsp
     if (syscall(SYS_pidfd_send_signal, attach->process->pidfd, SIGQUIT, NULL, 0) < 0)
         return mr_error_set_errno(error, -errno, "it cannot be signalled");
     while (!has_socket_file(attach)) {
-        if (must_leave(patience))
+        if (must_leave(deadline))
             return fail_for_silence(error);
         if (!wait_a_moment(attach, POLL_MILLISECONDS))
             return mr_error_set(error, -ESRCH, "it has exited");
@@ -206,7 +206,7 @@ static int signal_and_wait(const struct mr_attach *attach, const struct mr_hotsp
 }
 
 static int knock(const struct mr_attach *attach, const struct mr_hotspot_flags *flags,
-                 struct mr_patience patience, struct mr_error *error)
+                 struct mr_deadline deadline, struct mr_error *error)
 {
     MR_CLEANUP(mr_closep) int trigger = -EBUSY;
     struct mr_jvm_state state;
@@ -216,7 +216,7 @@ static int knock(const struct mr_attach *attach, const struct mr_hotspot_flags *
     if (mr_jvm_state_read(&state, attach->process) == 0 && state.has_listener)
         not_before = mr_clock_now() + MR_SECOND;
     while (!has_socket_file(attach)) {
-        if (must_leave(patience))
+        if (must_leave(deadline))
             return mr_error_set(error, -EAGAIN, "another tool seems to be attaching to it");
         if (mr_clock_now() >= not_before && (trigger = make_trigger(attach)) != -EBUSY)
             break;
@@ -228,7 +228,7 @@ static int knock(const struct mr_attach *attach, const struct mr_hotspot_flags *
     if (trigger < 0)
         return mr_error_set_errno(error, trigger, "/tmp/%s cannot be made for it", attach->trigger);
 
-    const int result = signal_and_wait(attach, flags, trigger, patience, error);
+    const int result = signal_and_wait(attach, flags, trigger, deadline, error);
     if (result == -ETIMEDOUT)
         leave_to_sweeper(attach, trigger);
     else
@@ -237,7 +237,7 @@ static int knock(const struct mr_attach *attach, const struct mr_hotspot_flags *
 }
 
 int mr_attach_wake(const struct mr_attach *attach, const struct mr_hotspot_flags *flags,
-                   struct mr_patience patience, struct mr_error *error)
+                   struct mr_deadline deadline, struct mr_error *error)
 {
     sigset_t ending, before;
 
@@ -245,7 +245,7 @@ int mr_attach_wake(const struct mr_attach *attach, const struct mr_hotspot_flags
     for (size_t i = 0; i < MR_COUNT_OF(ending_signals); i++)
         sigaddset(&ending, ending_signals[i]);
     pthread_sigmask(SIG_BLOCK, &ending, &before);
-    const int result = knock(attach, flags, patience, error);
+    const int result = knock(attach, flags, deadline, error);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return result;
 }

@@ -21,4 +21,4 @@ int mr_attach_may_wake(const struct mr_attach *attach, const struct mr_hotspot_f
  * and removes it. -ETIMEDOUT then.
  */
 int mr_attach_wake(const struct mr_attach *attach, const struct mr_hotspot_flags *flags,
-                   struct mr_patience patience, struct mr_error *error);
+                   struct mr_deadline deadline, struct mr_error *error);

@@ -8,19 +8,19 @@
 #include "base/io.h"
 #include "proc/counters.h"
 
-struct census {
+struct scan {
     const struct mr_process *process;
     struct mr_jvm_state *state;
 };
 
 static int note_thread(void *context, pid_t tid)
 {
-    const struct census *census = context;
-    struct mr_jvm_state *state = census->state;
+    const struct scan *scan = context;
+    struct mr_jvm_state *state = scan->state;
     char path[32], name[32];
 
     snprintf(path, sizeof path, "task/%d/comm", tid);
-    if (mr_io_read_file(census->process->dir_fd, path, name, sizeof name) <= 0)
+    if (mr_io_read_file(scan->process->dir_fd, path, name, sizeof name) <= 0)
         return 0;
     state->has_vm_thread |= strcmp(name, "VM Thread\n") == 0;
     state->has_dispatcher |= strcmp(name, "Signal Dispatch\n") == 0;
@@ -39,13 +39,13 @@ static bool has_quit(const char *status, const char *key)
 
 int mr_jvm_state_read(struct mr_jvm_state *state, const struct mr_process *process)
 {
-    struct census census = {process, state};
+    struct scan scan = {process, state};
     struct mr_stat stat;
     char status[8192];
 
     *state = (struct mr_jvm_state){0};
     /* The handler is read last, since an exec resets it. */
-    if (mr_process_each_thread(process, note_thread, &census) < 0 ||
+    if (mr_process_each_thread(process, note_thread, &scan) < 0 ||
         mr_stat_read(process, &stat) < 0 ||
         mr_io_read_file(process->dir_fd, "status", status, sizeof status) < 0)
         return -ESRCH;

@@ -22,11 +22,11 @@
 #define SEARCH_PERIOD 8
 
 struct mr_feed {
-    struct mr_book book;
+    struct mr_aggregate_part part;
     struct mr_process process; /* MR_PROCESS_NONE if it had exited by the time we heard of it */
     struct mr_witness witness; /* of the address space that has the region, once a review saw it */
     bool gone;
-    bool overlooked;
+    bool excluded;
 };
 
 int mr_feeds_find_any(const struct mr_tree *tree)
@@ -67,7 +67,7 @@ static void drop(struct mr_feeds *feeds, size_t index)
     /* Closing is not enough while a naming has a copy of the descriptor. */
     if (feed->process.pidfd >= 0)
         epoll_ctl(feeds->fd, EPOLL_CTL_DEL, feed->process.pidfd, NULL);
-    mr_book_free(&feed->book);
+    mr_aggregate_part_free(&feed->part);
     mr_witness_close(&feed->witness);
     mr_process_close(&feed->process);
     free(feed);
@@ -87,18 +87,19 @@ void mr_feeds_close(struct mr_feeds *feeds)
 /* False if it is a tool of ours, which does not count. */
 static bool read_feed(struct mr_feeds *feeds, struct mr_feed *feed)
 {
-    const struct mr_member *member = mr_tree_find(feeds->tree, feed->book.pid);
+    const struct mr_member *member = mr_tree_find(feeds->tree, feed->part.pid);
 
-    feed->overlooked |= member && member->overlooked;
-    if (!feed->overlooked)
-        mr_books_read(feeds->books, &feed->book, feed->gone ? NULL : &feed->process, feeds->stream);
-    return !feed->overlooked;
+    feed->excluded |= member && member->excluded;
+    if (!feed->excluded)
+        mr_aggregate_read(feeds->aggregate, &feed->part, feed->gone ? NULL : &feed->process,
+                          feeds->stream);
+    return !feed->excluded;
 }
 
 static void retire(struct mr_feeds *feeds, size_t index, bool exited)
 {
     if (read_feed(feeds, feeds->items[index]))
-        mr_books_close(feeds->books, &feeds->items[index]->book, exited);
+        mr_aggregate_close(feeds->aggregate, &feeds->items[index]->part, exited);
     drop(feeds, index);
 }
 
@@ -107,7 +108,7 @@ static size_t find_pid(const struct mr_feeds *feeds, pid_t pid)
 {
     size_t i = 0;
 
-    while (i < feeds->count && feeds->items[i]->book.pid != pid)
+    while (i < feeds->count && feeds->items[i]->part.pid != pid)
         i++;
     return i;
 }
@@ -115,7 +116,7 @@ static size_t find_pid(const struct mr_feeds *feeds, pid_t pid)
 static bool has_region(const struct mr_feeds *feeds, uint64_t inode)
 {
     MR_FOR_EACH(feed, feeds) {
-        if ((*feed)->book.file.inode == inode)
+        if ((*feed)->part.file.inode == inode)
             return true;
     }
     return false;
@@ -141,7 +142,7 @@ static void admit(struct mr_feeds *feeds, struct mr_region_file *file, pid_t pid
         free(feed);
         return;
     }
-    *feed = (struct mr_feed){.book = {.file = *file, .pid = pid}, .witness = MR_WITNESS_NONE};
+    *feed = (struct mr_feed){.part = {.file = *file, .pid = pid}, .witness = MR_WITNESS_NONE};
 
     int result = mr_process_open(&feed->process, pid, NULL);
     if (result == 0)
@@ -252,7 +253,7 @@ static bool was_replaced(struct mr_feed *feed)
         return false;
 
     int result = mr_region_find(&feed->process, &inode);
-    if (result == 0 && inode == feed->book.file.inode)
+    if (result == 0 && inode == feed->part.file.inode)
         return false;
     /* A list of mappings that an exit cuts short lacks the region too. */
     const bool replaced =
@@ -269,7 +270,7 @@ static void warn_untracked(struct mr_feeds *feeds, const struct mr_process *proc
     (void)mr_io_read_file(process->dir_fd, "comm", program, sizeof(program));
     (void)snprintf(name, sizeof(name), "%.*s (process %d)", (int)strcspn(program, "\n"), program,
                    process->pid);
-    mr_track_warn_untracked(feeds->stream, name, mr_hindrance_of_process(process));
+    mr_track_warn_untracked(feeds->stream, name, mr_preload_obstacle_of_process(process));
 }
 
 static void search(struct mr_feeds *feeds, struct mr_member *member)
@@ -294,7 +295,7 @@ static void search(struct mr_feeds *feeds, struct mr_member *member)
     /* At the first rounds the loader may just not have got that far. */
     if (round + 1 < EAGER_SEARCHES)
         return;
-    if (result == -ENOENT && (feeds->inbox || mr_hindrance_of_process(&member->process)))
+    if (result == -ENOENT && (feeds->inbox || mr_preload_obstacle_of_process(&member->process)))
         warn_untracked(feeds, &member->process);
     else if (result == -EACCES)
         mr_stream_warn(feeds->stream, "track_not_permitted",
@@ -312,7 +313,7 @@ void mr_feeds_review(struct mr_feeds *feeds)
     MR_FOR_EACH(member, &feeds->tree->members) {
         if (find_pid(feeds, (*member)->process.pid) < feeds->count)
             (*member)->searches = 0;
-        else if (!(*member)->overlooked)
+        else if (!(*member)->excluded)
             search(feeds, *member);
     }
 }
@@ -321,9 +322,9 @@ void mr_feeds_sum(struct mr_feeds *feeds)
 {
     MR_FOR_EACH(feed, feeds)
         read_feed(feeds, *feed);
-    mr_books_begin(feeds->books);
+    mr_aggregate_begin(feeds->aggregate);
     MR_FOR_EACH(feed, feeds) {
-        if (!(*feed)->overlooked)
-            mr_books_add(feeds->books, &(*feed)->book);
+        if (!(*feed)->excluded)
+            mr_aggregate_add(feeds->aggregate, &(*feed)->part);
     }
 }

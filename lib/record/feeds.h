@@ -1,7 +1,7 @@
 /* Which regions a tree has: those that processes hand over, and those that we find in them. */
 #pragma once
 
-#include "record/books.h"
+#include "record/aggregate.h"
 #include "record/tree.h"
 #include "track/inbox.h"
 
@@ -14,7 +14,7 @@ struct mr_feeds {
     bool children;
     struct mr_inbox *inbox; /* may be NULL; it is closed with the feeds */
     struct mr_tree *tree;
-    struct mr_books *books;
+    struct mr_aggregate *aggregate;
     struct mr_stream *stream;
 
     int fd;      /* polls readable when a tracked process has come or gone */
@@ -32,12 +32,13 @@ int mr_feeds_find_any(const struct mr_tree *tree);
 int mr_feeds_open(struct mr_feeds *feeds);
 void mr_feeds_close(struct mr_feeds *feeds);
 
-/* Takes new regions, only so many unless `all`, and closes the books of those that have exited. */
+/* Takes new regions, only so many unless `all`, and closes the aggregate of those that have exited.
+ */
 void mr_feeds_follow(struct mr_feeds *feeds, bool all);
 
 /* For what nobody tells us: an exec of an untracked program, or a region that was not handed over.
  */
 void mr_feeds_review(struct mr_feeds *feeds);
 
-/* Reads every region, and makes the books' sum. */
+/* Reads every region, and makes the aggregate' sum. */
 void mr_feeds_sum(struct mr_feeds *feeds);

@@ -76,7 +76,7 @@ static void read_member(struct mr_light_sampler *sampler, struct mr_member *memb
     struct mr_counters now;
 
     member->may_borrow = member->may_borrow && borrows_space(member);
-    if (member->overlooked || member->may_borrow ||
+    if (member->excluded || member->may_borrow ||
         mr_counters_read(&member->process, &member->status_fd, &now) < 0)
         return;
 
@@ -141,7 +141,7 @@ static uint64_t peak_at_exit(const struct mr_light_sampler *sampler, const struc
 void mr_light_leave(struct mr_light_sampler *sampler, const struct mr_tree *tree,
                     struct mr_member *member, struct mr_stream *stream)
 {
-    if (member->overlooked)
+    if (member->excluded)
         return;
     if (!member->announced) {
         /* It never had a reading, and only its zombie knows what it was called in the end. */

@@ -26,7 +26,7 @@ struct mr_member {
     struct mr_counters counters; /* the latest */
     bool announced;              /* its join event has been sent */
     bool counted;                /* it has had a reading */
-    bool overlooked;             /* it is a tool of ours that the target ran, and is not measured */
+    bool excluded;               /* it is a tool of ours that the target ran, and is not measured */
     bool may_borrow;             /* it may still be in its parent's address space, after vfork */
     unsigned searches;           /* how often it was seen to run without a tracker's region */
     uint64_t old_mark;           /* a high-water mark from before the run, or 0 */

@@ -13,7 +13,7 @@
 #include "proc/inner_pid.h"
 #include "proc/rollup.h"
 #include "proc/smaps.h"
-#include "record/books.h"
+#include "record/aggregate.h"
 
 /* Passes that an exec may cut short, as when a chain of wrapper scripts starts a program. */
 #define ATTEMPTS_MAX 8
@@ -123,25 +123,25 @@ int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *proc
 
 int mr_snapshot_allocations(const struct mr_process *process, struct mr_sink sink)
 {
-    MR_CLEANUP(mr_book_free) struct mr_book book = {.pid = process->pid};
+    MR_CLEANUP(mr_aggregate_part_free) struct mr_aggregate_part part = {.pid = process->pid};
     MR_CLEANUP(mr_stream_free) struct mr_stream stream = {.sink = sink};
     MR_CLEANUP(mr_naming_free) struct mr_naming naming = {0};
 
-    if (mr_region_open(&book.file, process, O_RDONLY) < 0)
+    if (mr_region_open(&part.file, process, O_RDONLY) < 0)
         return 0;
 
-    MR_CLEANUP(mr_books_freep) struct mr_books *books = mr_books_new();
-    if (!books)
+    MR_CLEANUP(mr_aggregate_freep) struct mr_aggregate *aggregate = mr_aggregate_new();
+    if (!aggregate)
         return -ENOMEM;
-    mr_books_read(books, &book, process, &stream);
-    mr_books_begin(books);
-    mr_books_add(books, &book);
-    while (mr_books_ask(books, &naming)) {
+    mr_aggregate_read(aggregate, &part, process, &stream);
+    mr_aggregate_begin(aggregate);
+    mr_aggregate_add(aggregate, &part);
+    while (mr_aggregate_ask(aggregate, &naming)) {
         mr_naming_run(&naming);
-        mr_books_learn(books, &naming, &stream);
+        mr_aggregate_learn(aggregate, &naming, &stream);
     }
-    mr_books_send(books, &stream);
-    return stream.failure ? stream.failure : mr_books_failure(books);
+    mr_aggregate_send(aggregate, &stream);
+    return stream.failure ? stream.failure : mr_aggregate_failure(aggregate);
 }
 
 static bool has_main_stack(const struct mr_space *space)

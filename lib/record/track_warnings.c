@@ -65,11 +65,11 @@ void mr_track_warn_of_state(struct mr_stream *stream, pid_t pid,
 }
 
 void mr_track_warn_untracked(struct mr_stream *stream, const char *name,
-                             const struct mr_hindrance *hindrance)
+                             const struct mr_preload_obstacle *obstacle)
 {
-    mr_stream_warn(stream, hindrance ? hindrance->code : "track_absent",
+    mr_stream_warn(stream, obstacle ? obstacle->code : "track_absent",
                    "%.200s runs untracked: it %s", name,
-                   hindrance ? hindrance->cause
-                             : "has not loaded the tracker. See that what starts it keeps "
-                               "LD_PRELOAD, and that its user can read the library");
+                   obstacle ? obstacle->cause
+                            : "has not loaded the tracker. See that what starts it keeps "
+                              "LD_PRELOAD, and that its user can read the library");
 }

@@ -107,7 +107,7 @@ static bool belongs(const struct mr_tree *tree, pid_t pid, pid_t ppid)
         return false;
     if (ppid != tree->self || tree->reach != MR_REACH_ORPHANS)
         return mr_tree_find(tree, ppid) != NULL;
-    MR_FOR_EACH(stranger, &tree->strangers)
+    MR_FOR_EACH(stranger, &tree->earlier_children)
         if (stranger->pid == pid)
             return false;
     return true;
@@ -120,7 +120,7 @@ void mr_tree_signal(const struct mr_tree *tree, int signal)
             syscall(SYS_pidfd_send_signal, (*member)->process.pidfd, signal, NULL, 0);
 }
 
-bool mr_tree_has_heir(const struct mr_tree *tree)
+bool mr_tree_has_new_child(const struct mr_tree *tree)
 {
     struct mr_list list = {0};
     bool found = false;
@@ -164,7 +164,7 @@ static int admit_listed(struct mr_tree *tree, bool first)
     for (size_t i = 0; first && result >= 0 && i < list.count; i++) {
         if (list.items[i].ppid != tree->self || mr_tree_find(tree, list.items[i].pid))
             continue;
-        struct mr_listed *stranger = MR_PUSH(&tree->strangers);
+        struct mr_listed *stranger = MR_PUSH(&tree->earlier_children);
         if (stranger)
             *stranger = list.items[i];
         else
@@ -215,28 +215,28 @@ static void resume_after_list(struct mr_tree *tree, pid_t last)
     tree->seen_twice = MR_MAX(last - forks_under_way, 0);
 }
 
-static void admit_from_census(struct mr_tree *tree)
+static void admit_from_ancestry(struct mr_tree *tree)
 {
-    const struct mr_list *list = &tree->census->list;
-    const size_t first = tree->edition == tree->census->edition ? tree->entries_read : 0;
+    const struct mr_list *list = &tree->ancestry->list;
+    const size_t first = tree->edition == tree->ancestry->edition ? tree->entries_read : 0;
 
     for (bool grew = true; grew;) {
         grew = false;
         for (size_t i = first; i < list->count; i++)
             grew |= admit(tree, list->items[i].pid, list->items[i].ppid);
     }
-    tree->edition = tree->census->edition;
+    tree->edition = tree->ancestry->edition;
     tree->entries_read = list->count;
-    if (tree->census->failure)
-        tree->failure = tree->census->failure;
+    if (tree->ancestry->failure)
+        tree->failure = tree->ancestry->failure;
 }
 
 void mr_tree_discover(struct mr_tree *tree)
 {
     if (tree->reach == MR_REACH_ROOT)
         return;
-    if (tree->census) {
-        admit_from_census(tree);
+    if (tree->ancestry) {
+        admit_from_ancestry(tree);
         return;
     }
 
@@ -270,7 +270,7 @@ static int64_t sum_cpu(const struct mr_tree *tree)
 
 void mr_tree_discover_if_active(struct mr_tree *tree)
 {
-    if (tree->reach == MR_REACH_ROOT || tree->census) {
+    if (tree->reach == MR_REACH_ROOT || tree->ancestry) {
         mr_tree_discover(tree);
         return;
     }
@@ -301,15 +301,15 @@ int mr_tree_adopt(struct mr_tree *tree, pid_t root, struct mr_error *error)
 }
 
 int mr_tree_open_among(struct mr_tree *tree, pid_t root, enum mr_reach reach,
-                       const struct mr_census *census, struct mr_error *error)
+                       const struct mr_ancestry *ancestry, struct mr_error *error)
 {
-    *tree = (struct mr_tree){.reach = reach, .self = getpid(), .census = census};
+    *tree = (struct mr_tree){.reach = reach, .self = getpid(), .ancestry = ancestry};
     tree->exit_fd = epoll_create1(EPOLL_CLOEXEC);
     if (tree->exit_fd < 0)
         return mr_error_set_errno(error, -errno, "cannot create an epoll descriptor");
 
     int result = mr_tree_adopt(tree, root, error);
-    if (result == 0 && census)
+    if (result == 0 && ancestry)
         mr_tree_discover(tree);
     return result;
 }
@@ -332,7 +332,7 @@ void mr_tree_free(struct mr_tree *tree)
     MR_FOR_EACH(member, &tree->members)
         mr_member_releasep(member);
     free(tree->members.items);
-    free(tree->strangers.items);
+    free(tree->earlier_children.items);
     free(tree->slots.items);
     mr_closep(&tree->exit_fd);
     *tree = (struct mr_tree){.exit_fd = -1};

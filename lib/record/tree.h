@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "record/census.h"
+#include "record/ancestry.h"
 #include "record/member.h"
 
 enum mr_reach {
@@ -29,7 +29,7 @@ struct mr_tree {
     /* The rest is private. */
     enum mr_reach reach;
     pid_t self;
-    struct mr_list strangers; /* children that we had before the root */
+    struct mr_list earlier_children; /* children that we had before the root */
     struct {
         bool *items;
         size_t count, capacity;
@@ -38,17 +38,17 @@ struct mr_tree {
     int64_t listed, list_cost;   /* when all were last listed, and the CPU time of that */
     int64_t last_cpu;            /* of the members, when we last asked whether they are active */
     uint64_t last_generation;
-    const struct mr_census *census; /* if set, it is asked in place of /proc */
-    uint64_t edition;               /* the census's, when we last read it */
+    const struct mr_ancestry *ancestry; /* if set, it is asked in place of /proc */
+    uint64_t edition;                   /* the ancestry's, when we last read it */
     size_t entries_read;
 };
 
 /* Finds the members that there are now. Free the tree even if this fails. */
 int mr_tree_open(struct mr_tree *tree, pid_t root, enum mr_reach reach, struct mr_error *error);
 
-/* The same for one of many trees, with a census that outlives it and that the caller updates. */
+/* The same for one of many trees, with a ancestry that outlives it and that the caller updates. */
 int mr_tree_open_among(struct mr_tree *tree, pid_t root, enum mr_reach reach,
-                       const struct mr_census *census, struct mr_error *error);
+                       const struct mr_ancestry *ancestry, struct mr_error *error);
 
 /* Adds one more root to such a tree. The next discovery finds its descendants. */
 int mr_tree_adopt(struct mr_tree *tree, pid_t root, struct mr_error *error);
@@ -69,7 +69,7 @@ void mr_tree_signal(const struct mr_tree *tree, int signal);
 
 /* Have we a child, if only a zombie, that we did not have before the root? It lists all processes.
  */
-bool mr_tree_has_heir(const struct mr_tree *tree);
+bool mr_tree_has_new_child(const struct mr_tree *tree);
 
 struct mr_member *mr_tree_find(const struct mr_tree *tree, pid_t pid); /* or NULL */
 struct mr_member *mr_tree_find_exited(const struct mr_tree *tree);     /* any one, or NULL */

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "track/hindrance.h"
+#include "track/preload_obstacle.h"
 
 #define STATUS_CANNOT_EXECUTE 126
 #define STATUS_SIGNALLED 128
@@ -17,9 +17,10 @@ static bool preload(const struct mr_launch_options *options)
     if (!options->tracking || options->tracking->mode == MR_TRACK_OFF)
         return true;
 
-    const struct mr_hindrance *hindrance = mr_hindrance_of_command(options->command[0]);
+    const struct mr_preload_obstacle *obstacle =
+        mr_preload_obstacle_of_command(options->command[0]);
 
-    if (hindrance && hindrance->breaks)
+    if (obstacle && obstacle->breaks)
         return true;
     errno = -mr_library_export(options->tracking, options->inbox);
     return errno == 0;

@@ -12,7 +12,7 @@
 struct mr_launch {
     pid_t pid;         /* 0 before the fork */
     int gate_fd;       /* the child waits on this, and says through it why exec failed */
-    bool had_children; /* before this one: a keeper, or from the program that executed us */
+    bool had_children; /* before this one: a supervisor, or from the program that executed us */
     bool reaped;
     int exit_code, signal; /* as in mr_target */
 };

@@ -15,7 +15,7 @@
 #include "proc/counters.h"
 
 /* A recorder answers within seconds, unless it has been stopped. */
-#define PATIENCE_SECONDS 30
+#define TIMEOUT_SECONDS 30
 
 #define ANCESTORS_MAX 4096
 
@@ -121,7 +121,7 @@ static int begin_phase(struct mr_watch *watch, const char *name, pid_t sender)
     /* One place is for start-up, and one is kept for the load. */
     if (mr_watch_phases(watch) >= MR_PHASES_MAX - 2)
         return -E2BIG;
-    mr_watch_overlook(watch, sender);
+    mr_watch_exclude(watch, sender);
     mr_watch_refresh(watch);
     mr_watch_tell(watch, (struct mr_event){.kind = MR_EVENT_PHASE, .phase = name});
     return 0;
@@ -254,7 +254,7 @@ static int ask(const struct mr_listener *listener, const char *name)
 {
     MR_CLEANUP(mr_process_close) struct mr_process recorder = MR_PROCESS_NONE;
     MR_CLEANUP(mr_closep) int fd = open_socket();
-    const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
+    const struct timeval timeout = {.tv_sec = TIMEOUT_SECONDS};
     struct address address = address_of(listener);
     struct ucred sender = {0};
     int answer = 0;
@@ -264,14 +264,14 @@ static int ask(const struct mr_listener *listener, const char *name)
     /* A datagram socket does not tell when its peer has gone, so we watch the process. */
     if (mr_process_open(&recorder, listener->recorder, NULL) == -ESRCH)
         return -ESHUTDOWN;
-    if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0 ||
+    if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0 ||
         connect(fd, (struct sockaddr *)&address.name, address.length) < 0 ||
         send(fd, name, strlen(name), MSG_NOSIGNAL) < 0)
         return errno == ECONNREFUSED ? -ESHUTDOWN : -errno;
 
     struct pollfd fds[] = {{.fd = fd, .events = POLLIN}, {.fd = recorder.pidfd, .events = POLLIN}};
 
-    if (TEMP_FAILURE_RETRY(poll(fds, MR_COUNT_OF(fds), PATIENCE_SECONDS * 1000)) == 0)
+    if (TEMP_FAILURE_RETRY(poll(fds, MR_COUNT_OF(fds), TIMEOUT_SECONDS * 1000)) == 0)
         return -EAGAIN;
     if (receive(fd, (struct iovec){&answer, sizeof(answer)}, &address, &sender) != sizeof(answer))
         return -ESHUTDOWN;
@@ -302,7 +302,7 @@ int mr_marks_send(const struct mr_listener *listener, const char *name, struct m
     case -EAGAIN:
         return mr_error_set(error, result,
                             "the recorder, process %d, gave no answer in %d s; is it stopped?",
-                            listener->recorder, PATIENCE_SECONDS);
+                            listener->recorder, TIMEOUT_SECONDS);
     default:
         return mr_error_set_errno(error, result, "cannot reach the recording of process %d", pid);
     }

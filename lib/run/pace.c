@@ -4,7 +4,7 @@
 #define LIGHT_PERIOD (47 * MR_MILLISECOND)
 #define BRISK_PERIOD (11 * MR_MILLISECOND)
 
-#define CROWD_PERIOD MR_SECOND
+#define GROUP_PERIOD MR_SECOND
 
 #define BRISK_FOR (2 * MR_SECOND)
 #define BRISK_STEP_PERCENT 5
@@ -60,12 +60,12 @@ static void choose_light_period(struct mr_pace *pace, int64_t now)
 }
 
 /* Whole periods, so that they fall together with the intervals and with those of the others. */
-static void choose_light_period_in_crowd(struct mr_pace *pace)
+static void choose_light_period_in_group(struct mr_pace *pace)
 {
     int64_t affordable = time_to_earn(pace->light_cost, *pace->share * LIGHT_BUDGET_SHARE);
 
     pace->light_period =
-        MR_MIN((affordable / CROWD_PERIOD + 1) * CROWD_PERIOD, pace->sampling.interval);
+        MR_MIN((affordable / GROUP_PERIOD + 1) * GROUP_PERIOD, pace->sampling.interval);
 }
 
 void mr_pace_note_light(struct mr_pace *pace, int64_t now, uint64_t rss, int64_t cpu)
@@ -77,7 +77,7 @@ void mr_pace_note_light(struct mr_pace *pace, int64_t now, uint64_t rss, int64_t
     pace->light_cost += (cpu - pace->light_cost) / 16;
     pace->spent += cpu;
     if (pace->share) {
-        choose_light_period_in_crowd(pace);
+        choose_light_period_in_group(pace);
         pace->next_light = now - now % pace->light_period + pace->light_period;
         return;
     }
@@ -126,7 +126,7 @@ double mr_pace_demand(const struct mr_pace *pace)
            (pace->heavy_cost ? (double)pace->heavy_cost / (double)pace->sampling.interval : 0);
 }
 
-/* In a crowd the light samples are paid from the same share, but cannot keep all walks out. */
+/* In a group the light samples are paid from the same share, but cannot keep all walks out. */
 static double heavy_budget(const struct mr_pace *pace)
 {
     if (!pace->share)
@@ -138,7 +138,7 @@ bool mr_pace_begin_heavy(struct mr_pace *pace, int64_t now)
 {
     const double budget = heavy_budget(pace);
 
-    /* A share changes with the crowd and with a reload, and what is owed is paid at the new one. */
+    /* A share changes with the group and with a reload, and what is owed is paid at the new one. */
     if (pace->share && now < pace->paid_until)
         pace->paid_until =
             now + time_to_earn((int64_t)((double)(pace->paid_until - now) * pace->paid_at), budget);

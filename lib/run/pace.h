@@ -30,7 +30,7 @@ struct mr_pace {
     int64_t next_extra;    /* a look at a command that is starting, or INT64_MAX */
     int64_t light_period;  /* the one in force */
     bool stretched;        /* far beyond the usual, for what a light sample costs */
-    const double *share;   /* in a crowd, what stands for the CPU budget; else NULL */
+    const double *share;   /* in a group, what stands for the CPU budget; else NULL */
     int64_t spent;         /* the CPU time of all samples */
 
     /* The rest is private. */

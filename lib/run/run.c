@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "run/ending.h"
 #include "run/launch.h"
 #include "run/marks.h"
+#include "run/termination.h"
 #include "track/inbox.h"
 
 struct run {
@@ -16,7 +16,7 @@ struct run {
     struct mr_launch launch;
     struct mr_inbox inbox;
     struct mr_watch *watch;
-    struct mr_ending ending;
+    struct mr_termination termination;
     struct mr_scenario scenario;
     int marks_fd;     /* or a negative errno */
     int64_t expiry;   /* of the duration; INT64_MAX if there is none, or it has come */
@@ -78,7 +78,7 @@ static int set_up(struct run *run, struct mr_error *error)
         .pid = options->command ? run->launch.pid : options->pid,
         .command = options->command,
         .sampling = options->sampling,
-        .upkeep = options->upkeep,
+        .actions = options->actions,
         .probed = options->scenario.ready != NULL,
         .tracked = options->tracking.mode != MR_TRACK_OFF,
         .inbox = run->inbox.fd >= 0 ? &run->inbox : NULL,
@@ -112,7 +112,7 @@ static void take_signals(struct run *run)
             continue;
         }
         if (run->options->command)
-            mr_ending_request(&run->ending, run->watch, number, from_terminal);
+            mr_termination_request(&run->termination, run->watch, number, from_terminal);
         else
             run->interrupted = true;
         mr_scenario_finish(&run->scenario, run->watch, MR_CAUSE_SIGNAL);
@@ -127,10 +127,10 @@ static void conclude(struct run *run)
     mr_scenario_finish(&run->scenario, run->watch, MR_CAUSE_DURATION);
     if (!run->options->command) {
         run->interrupted = true;
-    } else if (run->ending.step == MR_ENDING_NONE) {
+    } else if (run->termination.step == MR_TERMINATION_NONE) {
         reap_children(run);
         run->cut_short = !run->launch.reaped;
-        mr_ending_request(&run->ending, run->watch, SIGTERM, false);
+        mr_termination_request(&run->termination, run->watch, SIGTERM, false);
     }
 }
 
@@ -138,7 +138,7 @@ static bool is_over(const struct run *run)
 {
     if (!run->options->command)
         return run->interrupted || mr_watch_is_empty(run->watch) || mr_watch_failure(run->watch);
-    if (run->ending.step == MR_ENDING_GIVEN_UP)
+    if (run->termination.step == MR_TERMINATION_GIVEN_UP)
         return true;
     if (!run->launch.reaped || !mr_watch_is_empty(run->watch))
         return false;
@@ -146,7 +146,7 @@ static bool is_over(const struct run *run)
     /* A daemon can fork and exit faster than we look, but a subreaper is never without its heir. */
     if (!run->options->sampling.children || mr_launch_find_exited() == -ECHILD)
         return true;
-    return run->launch.had_children && !mr_watch_has_heir(run->watch);
+    return run->launch.had_children && !mr_watch_has_new_child(run->watch);
 }
 
 /* Waits for work, and does what signals and marks ask for. */
@@ -157,7 +157,7 @@ static void take_requests(struct run *run)
         {.fd = run->signals.fd, .events = POLLIN},
         {.fd = run->marks_fd, .events = POLLIN},
         {.fd = mr_watch_fd(run->watch), .events = POLLIN},
-        {.fd = scenario->stage == MR_STAGE_IDLE ? -1 : scenario->keeper.fd, .events = POLLIN},
+        {.fd = scenario->stage == MR_STAGE_IDLE ? -1 : scenario->supervisor.fd, .events = POLLIN},
     };
     int64_t deadline = mr_watch_deadline(run->watch);
     int64_t limit = MR_MIN(run->expiry, scenario->deadline);
@@ -184,7 +184,7 @@ static void follow(struct run *run)
         if (run->scenario.stage == MR_STAGE_OVER || mr_clock_now() >= run->expiry)
             conclude(run);
         mr_watch_tick(run->watch);
-        mr_ending_tick(&run->ending, run->watch);
+        mr_termination_tick(&run->termination, run->watch);
     }
 }
 
@@ -193,7 +193,7 @@ static enum mr_outcome outcome_of(const struct run *run, int status)
     if (status != 0)
         return MR_OUTCOME_COMMAND_FAILED;
     if (mr_watch_failure(run->watch) || run->scenario.failure ||
-        run->ending.step == MR_ENDING_GIVEN_UP)
+        run->termination.step == MR_TERMINATION_GIVEN_UP)
         return MR_OUTCOME_ERROR;
     return MR_OUTCOME_OK;
 }
@@ -245,10 +245,10 @@ int mr_run(const struct mr_run_options *options, struct mr_run_result *result,
     if (mr_watch_failure(run.watch))
         return mr_error_set_errno(error, mr_watch_failure(run.watch), "the recording failed");
     if (run.scenario.failure) {
-        memcpy(result->output, run.scenario.answer.gist.tail, sizeof(result->output));
+        memcpy(result->output, run.scenario.answer.excerpt.tail, sizeof(result->output));
         return mr_error_set(error, run.scenario.failure, "%s", run.scenario.error.message);
     }
-    if (run.ending.step == MR_ENDING_GIVEN_UP)
+    if (run.termination.step == MR_TERMINATION_GIVEN_UP)
         return mr_error_set(error, -EBUSY,
                             "some of the command's processes outlived SIGKILL, and still run: they "
                             "belong to another user, or are stuck in the kernel");

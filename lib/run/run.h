@@ -11,7 +11,7 @@ struct mr_run_options {
     bool stdout_to_stderr; /* the command's standard output goes to standard error */
     int64_t duration;      /* 0: until the tree has gone, or a signal comes */
     struct mr_sampling sampling;
-    struct mr_upkeep upkeep;
+    struct mr_action_options actions;
     struct mr_tracking tracking;
     struct mr_scenario_options scenario;
 

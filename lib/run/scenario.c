@@ -9,7 +9,7 @@ int mr_scenario_prepare(struct mr_scenario *scenario, const struct mr_scenario_o
                         const struct mr_signals *signals, struct mr_error *error)
 {
     regex_t score;
-    const struct mr_keeper_options keeper = {
+    const struct mr_supervisor_options supervisor = {
         .ready = options->ready,
         .load = options->load,
         .score = options->score ? &score : NULL,
@@ -26,7 +26,7 @@ int mr_scenario_prepare(struct mr_scenario *scenario, const struct mr_scenario_o
     int result = options->score ? mr_score_compile(&score, options->score, error) : 0;
     if (result < 0)
         return result;
-    result = mr_keeper_start(&scenario->keeper, &keeper);
+    result = mr_supervisor_start(&scenario->supervisor, &supervisor);
     if (options->score)
         regfree(&score);
     return result < 0 ? mr_error_set_errno(error, result, "cannot fork to run --ready or --load")
@@ -37,16 +37,16 @@ static void enter(struct mr_scenario *scenario, enum mr_stage stage)
 {
     scenario->stage = stage;
     scenario->deadline = INT64_MAX;
-    /* If the keeper has gone, the next tick finds that out. */
+    /* If the supervisor has gone, the next tick finds that out. */
     if (stage == MR_STAGE_PROBING || stage == MR_STAGE_LOADING)
-        (void)mr_keeper_send(&scenario->keeper,
-                             stage == MR_STAGE_PROBING ? MR_ERRAND_PROBE : MR_ERRAND_LOAD);
+        (void)mr_supervisor_send(&scenario->supervisor,
+                                 stage == MR_STAGE_PROBING ? MR_REQUEST_PROBE : MR_REQUEST_LOAD);
 }
 
 static void begin_load(struct mr_scenario *scenario, struct mr_watch *watch)
 {
     mr_watch_tell(watch, (struct mr_event){.kind = MR_EVENT_PHASE, .phase = MR_PHASE_LOAD});
-    scenario->answer = (struct mr_answer){0};
+    scenario->answer = (struct mr_command_result){0};
     enter(scenario, scenario->options.load ? MR_STAGE_LOADING : MR_STAGE_IDLE);
 }
 
@@ -64,20 +64,20 @@ void mr_scenario_begin(struct mr_scenario *scenario, struct mr_watch *watch)
 
 static int take_score(struct mr_scenario *scenario, struct mr_watch *watch)
 {
-    const struct mr_gist *gist = &scenario->answer.gist;
+    const struct mr_excerpt *excerpt = &scenario->answer.excerpt;
     struct mr_event event = {.kind = MR_EVENT_SCORE};
 
     if (!scenario->options.score)
         return 0;
-    if (!gist->matched)
+    if (!excerpt->matched)
         return mr_error_set(&scenario->error, -ENOMSG,
                             "--score: no line of the load's output matches '%s'%s",
                             scenario->options.score,
                             scenario->answer.done ? "" : "; --duration cut the load short");
-    if (mr_score_parse(gist->group, &event.score) < 0)
+    if (mr_score_parse(excerpt->group, &event.score) < 0)
         return mr_error_set(&scenario->error, -EINVAL,
                             "--score: the first group of '%s' matched '%s', which is not a number",
-                            scenario->options.score, gist->group);
+                            scenario->options.score, excerpt->group);
     mr_watch_tell(watch, event);
     return 0;
 }
@@ -115,7 +115,7 @@ void mr_scenario_finish(struct mr_scenario *scenario, struct mr_watch *watch, en
     enter(scenario, MR_STAGE_IDLE);
     if (stage == MR_STAGE_PROBING)
         scenario->answer.status = -1;
-    mr_keeper_dismiss(&scenario->keeper, &scenario->answer);
+    mr_supervisor_dismiss(&scenario->supervisor, &scenario->answer);
 
     if (stage == MR_STAGE_PROBING)
         scenario->failure = blame_probe(scenario, cause);
@@ -134,7 +134,7 @@ void mr_scenario_tick(struct mr_scenario *scenario, struct mr_watch *watch)
     if (!probing && scenario->stage != MR_STAGE_LOADING)
         return;
 
-    int result = mr_keeper_receive(&scenario->keeper, &scenario->answer);
+    int result = mr_supervisor_receive(&scenario->supervisor, &scenario->answer);
     if (result == -EAGAIN && mr_clock_now() < scenario->deadline)
         return;
     if (result == 0)
@@ -159,5 +159,5 @@ void mr_scenario_tick(struct mr_scenario *scenario, struct mr_watch *watch)
 
 void mr_scenario_close(struct mr_scenario *scenario)
 {
-    mr_keeper_dismiss(&scenario->keeper, &scenario->answer);
+    mr_supervisor_dismiss(&scenario->supervisor, &scenario->answer);
 }

@@ -1,7 +1,7 @@
 /* The course of a benchmark: wait for the first response, run the load, and take its score. */
 #pragma once
 
-#include "run/keeper.h"
+#include "run/supervisor.h"
 #include "run/watch.h"
 
 #define MR_READY_TIMEOUT_DEFAULT (60 * MR_SECOND)
@@ -31,20 +31,21 @@ enum mr_cause {
 
 struct mr_scenario {
     enum mr_stage stage;
-    struct mr_keeper keeper; /* tick when its descriptor polls readable */
-    int64_t deadline;        /* and at this time, on mr_clock_now() */
-    int failure;             /* a negative errno, with the next two */
+    struct mr_supervisor supervisor; /* tick when its descriptor polls readable */
+    int64_t deadline;                /* and at this time, on mr_clock_now() */
+    int failure;                     /* a negative errno, with the next two */
     struct mr_error error;
-    struct mr_answer answer; /* the last */
+    struct mr_command_result answer; /* the last */
 
     /* The rest is private. */
     struct mr_scenario_options options;
     int64_t began;
 };
 
-#define MR_SCENARIO_NONE ((struct mr_scenario){.keeper = MR_KEEPER_NONE, .deadline = INT64_MAX})
+#define MR_SCENARIO_NONE \
+    ((struct mr_scenario){.supervisor = MR_SUPERVISOR_NONE, .deadline = INT64_MAX})
 
-/* Call it before the watch is made, which then leaves the keeper out, as a stranger. */
+/* Call it before the watch is made, which then leaves the supervisor out, as a stranger. */
 int mr_scenario_prepare(struct mr_scenario *scenario, const struct mr_scenario_options *options,
                         const struct mr_signals *signals, struct mr_error *error);
 

@@ -11,7 +11,7 @@
 
 static void keep_in_tail(struct mr_transcript *transcript, char byte)
 {
-    char *tail = transcript->gist.tail;
+    char *tail = transcript->excerpt.tail;
 
     if (transcript->tail_length == MR_TAIL_BYTES - 1) {
         /* The older half goes, and with it the rest of the line that it ends in. */
@@ -28,7 +28,7 @@ static void keep_in_tail(struct mr_transcript *transcript, char byte)
 
 void mr_transcript_end(struct mr_transcript *transcript)
 {
-    struct mr_gist *gist = &transcript->gist;
+    struct mr_excerpt *excerpt = &transcript->excerpt;
     size_t length = transcript->line_length;
     regmatch_t match[2];
 
@@ -38,9 +38,9 @@ void mr_transcript_end(struct mr_transcript *transcript)
     transcript->line[length] = '\0';
     if (regexec(transcript->pattern, transcript->line, 2, match, 0) != 0 || match[1].rm_so < 0)
         return;
-    gist->matched = true;
-    (void)snprintf(gist->group, sizeof(gist->group), "%.*s", (int)(match[1].rm_eo - match[1].rm_so),
-                   transcript->line + match[1].rm_so);
+    excerpt->matched = true;
+    (void)snprintf(excerpt->group, sizeof(excerpt->group), "%.*s",
+                   (int)(match[1].rm_eo - match[1].rm_so), transcript->line + match[1].rm_so);
 }
 
 void mr_transcript_add(struct mr_transcript *transcript, const char *bytes, size_t length)
@@ -110,7 +110,7 @@ int mr_score_compile(regex_t *pattern, const char *text, struct mr_error *error)
 
 int mr_score_parse(const char *text, double *score)
 {
-    char plain[sizeof((struct mr_gist){0}.group) - 1]; /* so a group that was cut does not fit */
+    char plain[sizeof((struct mr_excerpt){0}.group) - 1]; /* so a group that was cut does not fit */
     size_t length = 0;
     char *end;
 

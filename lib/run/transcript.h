@@ -10,7 +10,7 @@
 #define MR_TRANSCRIPT_LINE_BYTES 16384 /* a longer line is not searched */
 
 /* Plain data, to pass between processes. */
-struct mr_gist {
+struct mr_excerpt {
     char tail[MR_TAIL_BYTES]; /* the last of the output: raw, but for NUL, tab and CR */
     bool matched;
     char group[64]; /* of the last line that matched; cut short if need be */
@@ -19,7 +19,7 @@ struct mr_gist {
 /* Zero it to start; `pattern` may stay NULL. */
 struct mr_transcript {
     const regex_t *pattern;
-    struct mr_gist gist;
+    struct mr_excerpt excerpt;
 
     /* The rest is private. */
     char line[MR_TRANSCRIPT_LINE_BYTES];

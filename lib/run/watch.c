@@ -10,21 +10,21 @@
 #include "base/units.h"
 #include "record/heavy.h"
 #include "record/light.h"
-#include "run/chores.h"
-#include "run/collector.h"
-#include "run/crowd.h"
-#include "run/shortfalls.h"
+#include "run/scheduler.h"
+#include "run/track_sampler.h"
+#include "run/watch_group.h"
+#include "run/watch_warnings.h"
 #include "run/worker.h"
 
 /* Other processes change our target's PSS without moving its counters. */
 #define REUSE_INTERVALS 10
 
-#define WALK_PATIENCE (2 * MR_SECOND)
+#define WALK_TIMEOUT (2 * MR_SECOND)
 
 /* In a larger tree an exit waits for the next light sample, or n exits would cost n squared. */
 #define PROMPT_MEMBERS_MAX 32
 
-/* The watches of a crowd wake together, at this many moments a beat, if their intervals allow. */
+/* The watches of a group wake together, at this many moments a beat, if their intervals allow. */
 #define WAKES_A_BEAT 2
 
 struct mr_watch {
@@ -36,8 +36,8 @@ struct mr_watch {
     struct mr_light_sampler light;
     struct mr_heavy_sampler *heavy; /* the worker's; NULL for MR_DETAIL_LIGHT */
     struct mr_worker *worker;
-    struct mr_chores *chores;       /* NULL if there are none */
-    struct mr_collector *collector; /* NULL if nothing is tracked */
+    struct mr_scheduler *scheduler;         /* NULL if there are none */
+    struct mr_track_sampler *track_sampler; /* NULL if nothing is tracked */
     int epoll_fd;
     int failure;
     int64_t origin, cpu_origin;
@@ -65,22 +65,22 @@ static int poll_also(const struct mr_watch *watch, int fd)
     return epoll_ctl(watch->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
 }
 
-static int set_up_chores(struct mr_watch *watch)
+static int set_up_scheduler(struct mr_watch *watch)
 {
-    const struct mr_chores_options options = {
-        .upkeep = &watch->options.upkeep,
+    const struct mr_scheduler_options options = {
+        .actions = &watch->options.actions,
         .rules = watch->options.sampling.rules,
-        .starting = watch->options.command || watch->options.crowd,
+        .starting = watch->options.command || watch->options.group,
         .probed = watch->options.probed,
         .epoll_fd = watch->epoll_fd,
     };
 
-    return mr_chores_new(&watch->chores, &options);
+    return mr_scheduler_new(&watch->scheduler, &options);
 }
 
-static int set_up_collector(struct mr_watch *watch, struct mr_error *error)
+static int set_up_track_sampler(struct mr_watch *watch, struct mr_error *error)
 {
-    const struct mr_collector_options options = {
+    const struct mr_track_sampler_options options = {
         .root = watch->options.pid,
         .command = watch->options.command ? watch->options.command[0] : NULL,
         .inbox = watch->options.inbox,
@@ -92,7 +92,7 @@ static int set_up_collector(struct mr_watch *watch, struct mr_error *error)
         .stream = &watch->stream,
     };
 
-    return mr_collector_new(&watch->collector, &options, error);
+    return mr_track_sampler_new(&watch->track_sampler, &options, error);
 }
 
 static int set_up(struct mr_watch *watch)
@@ -100,7 +100,7 @@ static int set_up(struct mr_watch *watch)
     watch->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     int result = watch->epoll_fd < 0 ? -errno : poll_also(watch, watch->tree.exit_fd);
     if (result == 0)
-        result = set_up_chores(watch);
+        result = set_up_scheduler(watch);
     if (result < 0 || watch->options.sampling.detail == MR_DETAIL_LIGHT)
         return result;
 
@@ -122,14 +122,14 @@ static int open_tree(struct mr_watch *watch, struct mr_error *error)
 {
     const struct mr_watch_options *options = &watch->options;
 
-    if (!options->crowd)
+    if (!options->group)
         return mr_tree_open(&watch->tree, options->pid, reach_of(options), error);
 
-    int result = mr_crowd_join(options->crowd, &watch->pace);
+    int result = mr_watch_group_join(options->group, &watch->pace);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot record process %d", options->pid);
     return mr_tree_open_among(&watch->tree, options->pid, reach_of(options),
-                              &options->crowd->census, error);
+                              &options->group->ancestry, error);
 }
 
 int mr_watch_new(struct mr_watch **watch, const struct mr_watch_options *options,
@@ -152,7 +152,7 @@ int mr_watch_new(struct mr_watch **watch, const struct mr_watch_options *options
     result = set_up(made);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot record process %d", options->pid);
-    result = options->crowd ? 0 : set_up_collector(made, error);
+    result = options->group ? 0 : set_up_track_sampler(made, error);
     if (result < 0)
         return result;
 
@@ -161,7 +161,7 @@ int mr_watch_new(struct mr_watch **watch, const struct mr_watch_options *options
     } else {
         mr_light_begin_attached(&made->tree);
         /* A process without its command line is still worth recording. */
-        if (!options->crowd)
+        if (!options->group)
             (void)mr_process_peek_command(&mr_tree_find(&made->tree, options->pid)->process,
                                           &made->target);
     }
@@ -177,13 +177,13 @@ void mr_watch_freep(struct mr_watch **watch)
     *watch = NULL;
     if (!freed)
         return;
-    if (freed->options.crowd)
-        mr_crowd_leave(freed->options.crowd, &freed->pace);
+    if (freed->options.group)
+        mr_watch_group_leave(freed->options.group, &freed->pace);
     /* The tree lets go of the members first: a walk that is stuck then has the last references. */
     mr_tree_free(&freed->tree);
     mr_worker_freep(&freed->worker);
-    mr_chores_freep(&freed->chores);
-    mr_collector_freep(&freed->collector);
+    mr_scheduler_freep(&freed->scheduler);
+    mr_track_sampler_freep(&freed->track_sampler);
     mr_light_free(&freed->light);
     mr_stream_free(&freed->stream);
     mr_target_free(&freed->target);
@@ -205,13 +205,13 @@ int mr_watch_start(struct mr_watch *watch)
         .page_size = (uint64_t)sysconf(_SC_PAGESIZE),
     };
 
-    if (options->crowd)
+    if (options->group)
         start.command = options->known_command;
     if (uname(&system) == 0)
         (void)snprintf(start.kernel, sizeof(start.kernel), "%s", system.release);
     mr_stream_send(&watch->stream, (struct mr_event){.kind = MR_EVENT_START, .start = &start});
     mr_pace_start(&watch->pace, &options->sampling, start.launched);
-    watch->pace.share = options->crowd ? &options->crowd->share : NULL;
+    watch->pace.share = options->group ? &options->group->share : NULL;
     watch->origin = mr_clock_now();
     return watch->stream.failure;
 }
@@ -224,15 +224,15 @@ int mr_watch_fd(const struct mr_watch *watch)
 int64_t mr_watch_deadline(const struct mr_watch *watch)
 {
     int64_t sample = mr_pace_deadline(&watch->pace);
-    int64_t chore = mr_chores_deadline(watch->chores);
-    int64_t look = mr_collector_deadline(watch->collector);
-    int64_t deadline = watch->origin + MR_MIN(sample, MR_MIN(chore, look));
+    int64_t action = mr_scheduler_deadline(watch->scheduler);
+    int64_t look = mr_track_sampler_deadline(watch->track_sampler);
+    int64_t deadline = watch->origin + MR_MIN(sample, MR_MIN(action, look));
 
-    if (!watch->options.crowd || watch->options.sampling.interval < MR_CROWD_BEAT)
+    if (!watch->options.group || watch->options.sampling.interval < MR_WATCH_GROUP_BEAT)
         return deadline;
 
-    const int64_t grain = MR_CROWD_BEAT / WAKES_A_BEAT;
-    return chore < sample ? deadline : (deadline + grain - 1) / grain * grain;
+    const int64_t grain = MR_WATCH_GROUP_BEAT / WAKES_A_BEAT;
+    return action < sample ? deadline : (deadline + grain - 1) / grain * grain;
 }
 
 int mr_watch_adopt(struct mr_watch *watch, pid_t pid, struct mr_error *error)
@@ -244,7 +244,7 @@ int mr_watch_adopt(struct mr_watch *watch, pid_t pid, struct mr_error *error)
     if (result < 0)
         return result;
     watch->adopted = true;
-    mr_chores_note_newcomer(watch->chores, mr_clock_now() - watch->origin);
+    mr_scheduler_note_newcomer(watch->scheduler, mr_clock_now() - watch->origin);
     return 0;
 }
 
@@ -263,9 +263,9 @@ bool mr_watch_is_stopped(const struct mr_watch *watch)
     return watch->stopped;
 }
 
-bool mr_watch_has_heir(const struct mr_watch *watch)
+bool mr_watch_has_new_child(const struct mr_watch *watch)
 {
-    return mr_tree_has_heir(&watch->tree);
+    return mr_tree_has_new_child(&watch->tree);
 }
 
 size_t mr_watch_phases(const struct mr_watch *watch)
@@ -308,17 +308,17 @@ static void sample_light(struct mr_watch *watch, int64_t now)
     watch->adopted = false;
     note_result(watch, mr_light_sample(&watch->light, &watch->tree, &watch->stream));
     mr_pace_note_light(&watch->pace, now, watch->light.rss, mr_clock_thread_cpu() - cpu);
-    mr_chores_note_rss(watch->chores, now, watch->light.rss);
-    mr_shortfall_of_light(&watch->stream, &watch->tree, &watch->pace);
+    mr_scheduler_note_rss(watch->scheduler, now, watch->light.rss);
+    mr_watch_warn_of_light(&watch->stream, &watch->tree, &watch->pace);
 }
 
-/* In a crowd the results expire by turns, or all idle targets would be walked in one moment. */
+/* In a group the results expire by turns, or all idle targets would be walked in one moment. */
 static int64_t oldest_reusable(const struct mr_watch *watch, int64_t now)
 {
     int64_t interval = watch->options.sampling.interval;
     int64_t number = now / interval;
 
-    if (!watch->options.crowd)
+    if (!watch->options.group)
         return now - REUSE_INTERVALS * interval;
     return (number - (number + watch->options.pid) % REUSE_INTERVALS - 1) * interval;
 }
@@ -329,7 +329,7 @@ static void begin_heavy(struct mr_watch *watch, int64_t now, bool whatever_the_c
     struct mr_heavy_request request = {
         .time = now / interval * interval,
         .oldest = oldest_reusable(watch, now),
-        .frugal = watch->options.crowd != NULL,
+        .frugal = watch->options.group != NULL,
         .reuse_only = !mr_pace_begin_heavy(&watch->pace, now) && !whatever_the_cost,
     };
 
@@ -349,7 +349,7 @@ static void send_heavy(struct mr_watch *watch)
     if (!receipt.refused)
         mr_pace_charge_heavy(&watch->pace, watch->heavy_began, receipt.cpu);
     else if (!watch->stopped)
-        mr_shortfall_of_budget(&watch->stream, &watch->pace);
+        mr_watch_warn_of_budget(&watch->stream, &watch->pace);
 }
 
 static void schedule_heavy(struct mr_watch *watch, int64_t now, int64_t intervals)
@@ -358,7 +358,7 @@ static void schedule_heavy(struct mr_watch *watch, int64_t now, int64_t interval
     int64_t missed = busy ? intervals : intervals - 1;
 
     if (missed > 0)
-        mr_shortfall_of_time(&watch->stream, &watch->options.sampling, missed);
+        mr_watch_warn_of_time(&watch->stream, &watch->options.sampling, missed);
     if (!busy && (intervals > 0 || mr_pace_take_extra(&watch->pace, now)))
         begin_heavy(watch, now, false);
 }
@@ -376,8 +376,8 @@ void mr_watch_tick(struct mr_watch *watch)
     bool shrank = remove_exited(watch) && watch->tree.members.count <= PROMPT_MEMBERS_MAX;
     if (shrank || intervals > 0 || now >= watch->pace.next_light)
         sample_light(watch, now);
-    note_result(watch, mr_chores_tick(watch->chores, &watch->tree, &watch->stream));
-    note_result(watch, mr_collector_tick(watch->collector, intervals > 0));
+    note_result(watch, mr_scheduler_tick(watch->scheduler, &watch->tree, &watch->stream));
+    note_result(watch, mr_track_sampler_tick(watch->track_sampler, intervals > 0));
     if (watch->stopped || mr_watch_is_empty(watch))
         return;
 
@@ -404,7 +404,7 @@ static bool await_heavy(struct mr_watch *watch, int64_t deadline)
 void mr_watch_refresh(struct mr_watch *watch)
 {
     int64_t now = mr_clock_now() - watch->origin;
-    int64_t deadline = watch->origin + now + WALK_PATIENCE;
+    int64_t deadline = watch->origin + now + WALK_TIMEOUT;
 
     watch->stream.time = now;
     /* A walk that is under way began too early to speak for this moment. */
@@ -414,9 +414,9 @@ void mr_watch_refresh(struct mr_watch *watch)
     sample_light(watch, now);
     if (idle && !mr_watch_is_empty(watch))
         begin_heavy(watch, now, true);
-    note_result(watch, mr_collector_refresh(watch->collector, deadline));
+    note_result(watch, mr_track_sampler_refresh(watch->track_sampler, deadline));
     if (watch->worker && !await_heavy(watch, deadline))
-        mr_shortfall_of_time(&watch->stream, &watch->options.sampling, 1);
+        mr_watch_warn_of_time(&watch->stream, &watch->options.sampling, 1);
 }
 
 void mr_watch_tell(struct mr_watch *watch, struct mr_event event)
@@ -425,13 +425,13 @@ void mr_watch_tell(struct mr_watch *watch, struct mr_event event)
 
     watch->phases += event.kind == MR_EVENT_PHASE;
     if (event.kind == MR_EVENT_READY)
-        mr_chores_note_ready(watch->chores, watch->stream.time);
+        mr_scheduler_note_ready(watch->scheduler, watch->stream.time);
     watch->stream.muted = false;
     mr_stream_send(&watch->stream, event);
     watch->stream.muted = muted;
 }
 
-void mr_watch_overlook(struct mr_watch *watch, pid_t pid)
+void mr_watch_exclude(struct mr_watch *watch, pid_t pid)
 {
     remove_exited(watch);
     mr_tree_discover(&watch->tree);
@@ -441,7 +441,7 @@ void mr_watch_overlook(struct mr_watch *watch, pid_t pid)
     if (!member || pid == watch->options.pid)
         return;
     mr_light_leave(&watch->light, &watch->tree, member, &watch->stream);
-    member->overlooked = true;
+    member->excluded = true;
     member->counted = false;
 }
 
@@ -449,7 +449,7 @@ static void take_last_samples(struct mr_watch *watch, int64_t now)
 {
     remove_exited(watch);
     sample_light(watch, now);
-    if (watch->options.crowd) {
+    if (watch->options.group) {
         if (watch->worker)
             await_heavy(watch, 0);
         return;
@@ -457,8 +457,8 @@ static void take_last_samples(struct mr_watch *watch, int64_t now)
     if (watch->worker && !mr_worker_is_busy(watch->worker) && !mr_watch_is_empty(watch))
         begin_heavy(watch, now, false);
 
-    if (watch->worker && !await_heavy(watch, watch->origin + now + WALK_PATIENCE))
-        mr_shortfall_of_time(&watch->stream, &watch->options.sampling, 1);
+    if (watch->worker && !await_heavy(watch, watch->origin + now + WALK_TIMEOUT))
+        mr_watch_warn_of_time(&watch->stream, &watch->options.sampling, 1);
     else if (watch->worker ? !watch->walked : watch->light.highest == 0)
         mr_stream_warn(&watch->stream, "too_short",
                        "the target exited after %s, before it could be measured in full",
@@ -475,16 +475,16 @@ void mr_watch_stop(struct mr_watch *watch)
     /* A command that could not be executed was never ticked, and is only a copy of us. */
     if (watch->pace.next_interval > 0)
         take_last_samples(watch, watch->stream.time);
-    note_result(watch, mr_collector_stop(&watch->collector));
-    mr_chores_stop(watch->chores, &watch->tree, &watch->stream,
-                   watch->options.crowd ? 0 : mr_clock_now() + WALK_PATIENCE);
+    note_result(watch, mr_track_sampler_stop(&watch->track_sampler));
+    mr_scheduler_stop(watch->scheduler, &watch->tree, &watch->stream,
+                      watch->options.group ? 0 : mr_clock_now() + WALK_TIMEOUT);
     watch->stream.muted = true;
 }
 
 void mr_watch_end(struct mr_watch *watch, struct mr_end end)
 {
     mr_watch_stop(watch);
-    end.cpu = watch->options.crowd ? watch->pace.spent : mr_clock_process_cpu() - watch->cpu_origin;
+    end.cpu = watch->options.group ? watch->pace.spent : mr_clock_process_cpu() - watch->cpu_origin;
     end.cpu -= end.cpu % MR_MICROSECOND;
     mr_watch_tell(watch, (struct mr_event){.kind = MR_EVENT_END, .end = end});
 }

@@ -8,10 +8,10 @@
 #pragma once
 
 #include "base/error.h"
+#include "run/action_options.h"
 #include "run/pace.h"
-#include "run/upkeep.h"
 
-struct mr_crowd;
+struct mr_watch_group;
 struct mr_inbox;
 struct mr_watch;
 
@@ -23,12 +23,13 @@ struct mr_watch_options {
      */
     char *const *command;
     struct mr_sampling sampling;
-    struct mr_upkeep upkeep;
-    bool probed;  /* the caller will tell MR_EVENT_READY, and the upkeep waits for that */
+    struct mr_action_options actions;
+    bool probed;  /* the caller will tell MR_EVENT_READY, and the actions waits for that */
     bool tracked; /* it must be; a process that we attach to is picked up anyway if it is */
-    struct mr_inbox *inbox;     /* for a command that is tracked; the watch closes it */
-    struct mr_crowd *crowd;     /* set if it is one of many, which reads no tracker: see crowd.h */
-    char *const *known_command; /* in a crowd, as reading it may block; used until the start */
+    struct mr_inbox *inbox; /* for a command that is tracked; the watch closes it */
+    struct mr_watch_group
+        *group;                 /* set if it is one of many, which reads no tracker: see group.h */
+    char *const *known_command; /* in a group, as reading it may block; used until the start */
     struct mr_sink sink;
     void (*on_interval)(void *context); /* may be NULL */
     void *context;
@@ -42,7 +43,7 @@ void mr_watch_freep(struct mr_watch **watch);
 /* Sends the start event, and returns the sink's answer. The run's clock starts after that. */
 int mr_watch_start(struct mr_watch *watch);
 
-/* In a crowd: adds a process and its descendants. 0 if it is a member already. */
+/* In a group: adds a process and its descendants. 0 if it is a member already. */
 int mr_watch_adopt(struct mr_watch *watch, pid_t pid, struct mr_error *error);
 pid_t mr_watch_member(const struct mr_watch *watch, size_t index); /* 0 past the last */
 
@@ -54,7 +55,7 @@ bool mr_watch_is_empty(const struct mr_watch *watch); /* all that we know of hav
 int mr_watch_failure(const struct mr_watch *watch); /* the first error, the sink's or ours; or 0 */
 
 bool mr_watch_is_stopped(const struct mr_watch *watch);
-bool mr_watch_has_heir(const struct mr_watch *watch); /* see mr_tree_has_heir() */
+bool mr_watch_has_new_child(const struct mr_watch *watch); /* see mr_tree_has_new_child() */
 
 /*
  * Takes a light and a heavy sample now, whatever the CPU budget, and waits for the walk: two
@@ -67,14 +68,14 @@ void mr_watch_tell(struct mr_watch *watch, struct mr_event event);
 size_t mr_watch_phases(const struct mr_watch *watch); /* how many have been told */
 
 /* If this process is a descendant of the target, it counts no more. */
-void mr_watch_overlook(struct mr_watch *watch, pid_t pid);
+void mr_watch_exclude(struct mr_watch *watch, pid_t pid);
 
 /* Sends a signal to each member. */
 void mr_watch_signal(struct mr_watch *watch, int signal);
 
 /*
  * Ends the measurement now, with a last sample of what still runs. It waits for a page
- * walk, two seconds at most, and for the names of call sites; in a crowd, for nothing. Later ticks
+ * walk, two seconds at most, and for the names of call sites; in a group, for nothing. Later ticks
  * follow the tree and send nothing.
  */
 void mr_watch_stop(struct mr_watch *watch);

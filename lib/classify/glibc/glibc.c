@@ -5,14 +5,14 @@
 #include "base/units.h"
 #include "classify/glibc/arenas.h"
 #include "classify/glibc/blocks.h"
-#include "classify/glibc/census.h"
-#include "classify/glibc/meter.h"
+#include "classify/glibc/free_chunks.h"
+#include "classify/glibc/usage.h"
 #include "classify/table.h"
 
 struct state {
     struct mr_glibc_params params;
     struct mr_glibc_blocks blocks;
-    struct mr_glibc_meter meter;
+    struct mr_glibc_usage usage;
     struct mr_glibc_totals totals; /* of this sample */
     bool has_totals;
 };
@@ -64,9 +64,9 @@ static void measure(struct mr_scene *scene, struct state *state)
         return;
     layout->malloc.allocator = "glibc";
     if (scene->thorough)
-        mr_glibc_take_census(scene, &state->params, &state->totals);
+        mr_glibc_count_free_chunks(scene, &state->params, &state->totals);
     else
-        mr_glibc_meter_read(scene, &state->meter, &state->params, &state->totals);
+        mr_glibc_usage_read(scene, &state->usage, &state->params, &state->totals);
 
     const bool whole = summary->in_use != MR_ABSENT;
     mr_gauges_add(&layout->gauges, "malloc_in_use", MR_MALLOC_ARENAS, summary->in_use);
@@ -85,7 +85,7 @@ static void free_state(void *opaque)
     struct state *state = opaque;
 
     mr_glibc_blocks_free(&state->blocks);
-    mr_glibc_meter_free(&state->meter);
+    mr_glibc_usage_free(&state->usage);
 }
 
 const struct mr_classifier mr_glibc_classifier = {

@@ -1,7 +1,7 @@
 /* What V8 calls used_heap_size, over all isolates. */
 #pragma once
 
-#include "classify/v8/census.h"
+#include "classify/v8/chunk_table.h"
 
 /* Zero it to start. */
 struct mr_v8_used {

@@ -16,7 +16,7 @@ struct v8 {
     const struct mr_v8_format *format; /* NULL until one validates */
     size_t cursor;                     /* the mapping to try next for that */
     size_t tried;                      /* chunks that did not give it */
-    struct mr_v8_census census;
+    struct mr_v8_chunk_table table;
     struct mr_v8_used used;
 };
 
@@ -73,7 +73,7 @@ static void paint(struct painter *painter, struct mr_span span, const struct ver
     painter->verdict = verdict;
 }
 
-/* The next entry of the census that has to do with `span`, or NULL. */
+/* The next entry of the table that has to do with `span`, or NULL. */
 static const struct mr_v8_chunk *next_chunk(struct painter *painter, struct mr_span span)
 {
     for (; painter->next < painter->chunks->count; painter->next++) {
@@ -174,7 +174,7 @@ static void claim(struct mr_scene *scene, void *state)
     /* A V8 that is starting has no old space yet, which is no cause for a warning. */
     const size_t patience = scene->thorough ? 4 : 4 * FORMAT_BUDGET;
     struct v8 *v8 = state;
-    struct painter painter = {.scene = scene, .chunks = &v8->census.chunks};
+    struct painter painter = {.scene = scene, .chunks = &v8->table.chunks};
     uint64_t used = MR_ABSENT;
 
     if (!recognise(v8, scene))
@@ -183,9 +183,9 @@ static void claim(struct mr_scene *scene, void *state)
         scene->layout->runtime = MR_RUNTIME_V8;
 
     if (!v8->format || !scene->readable)
-        v8->census.chunks.count = 0;
-    else if (mr_v8_census_take(&v8->census, scene, v8->format))
-        used = mr_v8_used_bytes(&v8->used, scene, v8->format, &v8->census.chunks);
+        v8->table.chunks.count = 0;
+    else if (mr_v8_chunk_table_update(&v8->table, scene, v8->format))
+        used = mr_v8_used_bytes(&v8->used, scene, v8->format, &v8->table.chunks);
     if (!v8->format && v8->tried >= patience)
         mr_warnings_add(
             &scene->layout->warnings, "v8_unknown_layout",
@@ -202,7 +202,7 @@ static void free_state(void *state)
 {
     struct v8 *v8 = state;
 
-    mr_v8_census_free(&v8->census);
+    mr_v8_chunk_table_free(&v8->table);
     mr_v8_used_free(&v8->used);
 }
 

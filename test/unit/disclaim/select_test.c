@@ -87,11 +87,11 @@ static void a_page_goes_when_most_of_it_is_selected(void **state)
         }
         check_by_byte(&selection, &layout);
 
-        struct mr_holdings owned = {0};
+        struct mr_owned_pages owned = {0};
 
         for (uint64_t page = 0; page < BYTES; page += PAGE)
             if (random_below(seed, 3) == 0)
-                mr_holdings_add(&owned, (struct mr_owned_pages){.span = {page, page + PAGE}});
+                mr_owned_pages_add(&owned, (struct mr_owned_span){.span = {page, page + PAGE}});
         selection.owned = &owned;
         selection.count = random_below(seed, selection.count + 1);
         check_by_byte(&selection, &layout);

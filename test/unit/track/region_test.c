@@ -10,7 +10,7 @@
 #include <cmocka.h>
 
 #include "base/array.h"
-#include "record/books.h"
+#include "record/aggregate.h"
 #include "track/region.h"
 
 /* Two threads, one library and one site: 300 bytes were allocated, and 100 freed. */
@@ -167,11 +167,11 @@ static void damage_during_a_run_gives_sound_events(void **state)
     uint32_t origins = 0;
     uint64_t seed = 1;
     MR_CLEANUP(mr_stream_free) struct mr_stream stream = {.sink = {check_event, &origins}};
-    MR_CLEANUP(mr_books_freep) struct mr_books *books = mr_books_new();
+    MR_CLEANUP(mr_aggregate_freep) struct mr_aggregate *aggregate = mr_aggregate_new();
     MR_CLEANUP(mr_naming_free) struct mr_naming naming = {0};
 
     for (int process = 0; process < 100; process++) {
-        struct mr_book book = {.file = mr_region_of_bytes(region, sizeof(*region))};
+        struct mr_aggregate_part source = {.file = mr_region_of_bytes(region, sizeof(*region))};
 
         region->header = good;
         for (int look = 0; look < 20; look++) {
@@ -179,20 +179,20 @@ static void damage_during_a_run_gives_sound_events(void **state)
             const size_t at = next_random(&seed) % parts[part].size;
 
             ((unsigned char *)parts[part].start)[at] = (unsigned char)next_random(&seed);
-            mr_books_read(books, &book, NULL, &stream);
-            assert_sound(&book.state);
-            mr_books_begin(books);
-            mr_books_add(books, &book);
-            while (mr_books_ask(books, &naming)) {
+            mr_aggregate_read(aggregate, &source, NULL, &stream);
+            assert_sound(&source.state);
+            mr_aggregate_begin(aggregate);
+            mr_aggregate_add(aggregate, &source);
+            while (mr_aggregate_ask(aggregate, &naming)) {
                 mr_naming_run(&naming);
-                mr_books_learn(books, &naming, &stream);
+                mr_aggregate_learn(aggregate, &naming, &stream);
             }
-            mr_books_send(books, &stream);
+            mr_aggregate_send(aggregate, &stream);
         }
-        mr_books_close(books, &book, process % 2);
+        mr_aggregate_close(aggregate, &source, process % 2);
     }
     assert_true(origins > 2);
-    assert_int_equal(mr_books_failure(books), 0);
+    assert_int_equal(mr_aggregate_failure(aggregate), 0);
 }
 
 static int adopt_memfd(off_t size, int seals)

@@ -1,0 +1,34 @@
+/* A watch's scheduler: when each is due, and the thread that does it. Times are the run's. */
+#pragma once
+
+#include "run/action.h"
+
+struct mr_scheduler;
+
+struct mr_scheduler_options {
+    const struct mr_action_options *actions;
+    const struct mr_rules *rules;
+    bool starting; /* the target may be starting up */
+    bool probed;   /* its start-up ends with mr_scheduler_note_ready() */
+    int epoll_fd;  /* polls readable when a action has been done */
+};
+
+/* `*scheduler` stays NULL if none was asked for, and the other calls accept that. */
+int mr_scheduler_new(struct mr_scheduler **scheduler, const struct mr_scheduler_options *options);
+void mr_scheduler_freep(struct mr_scheduler **scheduler);
+
+void mr_scheduler_note_rss(struct mr_scheduler *scheduler, int64_t now, uint64_t rss);
+void mr_scheduler_note_ready(struct mr_scheduler *scheduler, int64_t now);
+void mr_scheduler_note_newcomer(struct mr_scheduler *scheduler,
+                                int64_t now); /* its start-up is waited out */
+
+int64_t
+mr_scheduler_deadline(const struct mr_scheduler *scheduler); /* INT64_MAX if there is none */
+
+/* Sends what has been done and starts what is due, by the stream's time. 0 or -errno. */
+int mr_scheduler_tick(struct mr_scheduler *scheduler, const struct mr_tree *tree,
+                      struct mr_stream *stream);
+
+/* Cuts short what is under way and closes the accounts, waiting until mr_clock_now() is `limit`. */
+void mr_scheduler_stop(struct mr_scheduler *scheduler, const struct mr_tree *tree,
+                       struct mr_stream *stream, int64_t limit);

@@ -1,0 +1,16 @@
+/* What the user is told when a watch could not sample as it was asked to. */
+#pragma once
+
+#include "record/stream.h"
+#include "record/tree.h"
+#include "run/pace.h"
+
+/* After a light sample: of descendants that were lost, and of a pace that was slowed. */
+void mr_watch_warn_of_light(struct mr_stream *stream, struct mr_tree *tree,
+                            const struct mr_pace *pace);
+
+void mr_watch_warn_of_budget(struct mr_stream *stream, const struct mr_pace *pace);
+
+/* Of heavy samples that were missed. It sends their event too. */
+void mr_watch_warn_of_time(struct mr_stream *stream, const struct mr_sampling *sampling,
+                           int64_t count);
