@@ -3,6 +3,8 @@
 #   make              the programs
 #   make demo         record a real program and print its report
 #   make test         the unit tests and the bats tests; TESTS=test/x.bats picks some
+#   make test-user    the main ones as nobody, for root to run
+#   make cross        everything for arm64; `make test-cross` runs what qemu-user can of it
 #   make bench        what watching costs, beside other tools
 #   make lint         formatters and linters; `make format` rewrites the C files
 #   make install      honours PREFIX, SYSCONFDIR and DESTDIR; so does `make uninstall`
@@ -54,6 +56,7 @@ UNIT_SUPPORT := $(filter-out %_test.o,$(call objects,test/unit))
 SUBJECTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/subjects/*.c scripts/*.c))
 OBJECTS := $(call objects,lib cli daemon test/unit scripts/gates)
 
+.PHONY: test-user cross test-cross
 .PHONY: all test-programs demo test bench lint format install uninstall dist deb clean libraries
 .SECONDARY: $(OBJECTS)
 .DELETE_ON_ERROR:
@@ -116,7 +119,7 @@ $(SUBJECTS): $(BUILD)/%: %.c $(wildcard test/subjects/*.h) Makefile
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) -O2 -g -o $@ $< -lm
 
-# These three build in a second make, which sees the packages that scripts/deps has just installed.
+# These build in a second make, which sees the packages that scripts/deps has just installed.
 demo:
 	@scripts/deps demo
 	@$(MAKE) --no-print-directory all
@@ -126,6 +129,20 @@ test:
 	@scripts/deps test
 	@$(MAKE) --no-print-directory test-programs
 	@BUILD=$(BUILD) scripts/test $(TESTS)
+
+test-user:
+	@scripts/deps test
+	@$(MAKE) --no-print-directory test-programs
+	@BUILD=$(BUILD) scripts/test-user $(TESTS)
+
+cross:
+	@scripts/deps cross
+	+@BUILD=$(BUILD) scripts/cross build
+
+test-cross: cross
+	@scripts/deps test
+	@$(MAKE) --no-print-directory all $(SUBJECTS)
+	@BUILD=$(BUILD) scripts/cross test
 
 bench:
 	@scripts/deps bench
