@@ -37,8 +37,8 @@ static double progress_to(const struct mr_curves *curves, int64_t time, uint64_t
     const struct mr_series *before = &curves->heavy[MR_RSS];
     const struct mr_series *light = &curves->light_rss;
 
-    if (rss == MR_ABSENT || !before->measured || time == before->time || !light->measured ||
-        light->in_gap)
+    if (rss == MR_ABSENT || !before->measured || before->in_gap || time == before->time ||
+        !light->measured || light->in_gap)
         return 0.5;
 
     double rise = (double)rss - (double)before->last;

@@ -96,11 +96,13 @@ static void put_heavy(struct trace *trace, int64_t time, const struct mr_heavy *
     for (size_t i = 0; sample->classified && i < MR_CATEGORY_COUNT; i++)
         put_change(trace, "category", mr_categories[i].name, time, &trace->categories[i],
                    sample->categories[i].rss);
-    MR_FOR_EACH(gauge, &sample->gauges) {
-        struct mr_gauge *last = mr_gauges_enter(&trace->gauges, gauge);
+    MR_FOR_EACH(gauge, &sample->gauges)
+        mr_gauges_enter(&trace->gauges, gauge);
+    MR_FOR_EACH(last, &trace->gauges) {
+        const struct mr_gauge *gauge = mr_gauges_find(&sample->gauges, last->name);
 
-        if (last)
-            put_change(trace, "counter", gauge->name, time, &last->bytes, gauge->bytes);
+        put_change(trace, "counter", last->name, time, &last->bytes,
+                   gauge ? gauge->bytes : MR_ABSENT);
     }
 }
 

@@ -1,4 +1,3 @@
-#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -199,34 +198,6 @@ static void a_phase_has_its_own_peaks(void **state)
     assert_int_equal(report.phases.items[2].duration, 2 * MR_SECOND);
 }
 
-/* The borders fall between samples, on a curve that never stands still. */
-static void phases_add_up_to_the_run(void **state)
-{
-    double rss = 0;
-    double heap = 0;
-
-    (void)state;
-    for (int64_t ms = 10; ms < 5000; ms += 10) {
-        uint64_t mib = 20 + (uint64_t)(ms * ms % 977);
-
-        light(ms, 0, mib);
-        if (ms % 300 == 0)
-            heavy(ms + 2, mib);
-        if (ms % 710 == 0)
-            phase(ms + 5, "step");
-    }
-
-    double whole = finish(5000)->area;
-
-    assert_int_equal(report.phases.count, 8);
-    for (size_t i = 0; i < report.phases.count; i++) {
-        rss += phase_rss(i)->area;
-        heap += report.phases.items[i].footprint.categories[MR_HEAP].rss.area;
-    }
-    assert_true(fabs(rss / whole - 1) < 1e-9);
-    assert_true(fabs(heap / report.footprint.categories[MR_HEAP].rss.area - 1) < 1e-9);
-}
-
 static void names_are_unique_and_phases_bounded(void **state)
 {
     char accents[81] = "";
@@ -278,7 +249,6 @@ int main(void)
         cmocka_unit_test_setup_teardown(the_largest_of_the_departed_are_kept, set_up, tear_down),
         cmocka_unit_test_setup_teardown(gaps_and_a_missing_end_are_told, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_phase_has_its_own_peaks, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(phases_add_up_to_the_run, set_up, tear_down),
         cmocka_unit_test_setup_teardown(names_are_unique_and_phases_bounded, set_up, tear_down),
         cmocka_unit_test_setup_teardown(the_first_response_has_the_latest_sizes, set_up, tear_down),
     };

@@ -335,7 +335,7 @@ static void assert_same_usage(const struct mr_usage *a, const struct mr_usage *b
     assert_int_equal(a->swap, b->swap);
 }
 
-static void check_layout(const struct fake_target *target)
+void fake_check_layout(const struct fake_target *target)
 {
     const struct mr_ranges *ranges = &target->layout.ranges;
     struct mr_usage of_mappings = {0};
@@ -375,7 +375,7 @@ void fake_classify(struct fake_target *target, bool thorough)
     assert_int_equal(mr_classify(target->private->state, &target->space,
                                  target->saved ? NULL : &target->view, &options, &target->layout),
                      0);
-    check_layout(target);
+    fake_check_layout(target);
 }
 
 const struct mr_range *fake_range_at(const struct fake_target *target, uint64_t address)

@@ -63,8 +63,10 @@ void fake_swap_out(struct fake_target *target, uint64_t address, uint64_t length
 /* In the order of their ids. The first is the main thread. */
 void fake_thread(struct fake_target *target, pid_t tid, const char *name, uint64_t robust_list);
 
-/* Also checks that the ranges cover the mappings, and that the figures add up. */
-void fake_classify(struct fake_target *target, bool thorough);
+void fake_classify(struct fake_target *target, bool thorough); /* and checks the layout */
+
+/* The ranges cover the mappings, and the figures add up. */
+void fake_check_layout(const struct fake_target *target);
 
 const struct mr_range *fake_range_at(const struct fake_target *target, uint64_t address);
 uint64_t fake_rss(const struct fake_target *target, enum mr_category category);
