@@ -19,7 +19,10 @@
 #include <sys/wait.h>
 
 #define MAX_BLOCKS 256
-#define SMALL_BLOCK 1000 /* far below malloc's threshold for mapping a block by itself */
+#define SMALL_BLOCK 1000        /* far below malloc's threshold for mapping a block by itself */
+#define PIECE ((size_t)1 << 30) /* one mapping may not be larger than memory */
+#define SCATTER_STRIDE (PIECE / 4)
+#define IDLE_STACK_BYTES ((size_t)64 << 10)
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 
 static char **next_step;
@@ -173,6 +176,32 @@ static void step_large(const char *size)
     announce(allocate(number(size)), number(size));
 }
 
+static void scatter(char *piece)
+{
+    for (size_t offset = SCATTER_STRIDE / 2; offset < PIECE; offset += SCATTER_STRIDE)
+        touch(piece + offset, 1);
+}
+
+static void step_scattered(const char *size)
+{
+    (void)prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); /* advice would keep it from merging */
+    for (size_t left = number(size) / PIECE; left > 0; left--)
+        scatter(map(PIECE, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1));
+}
+
+static void step_vast(const char *size)
+{
+    static char *volatile block;
+
+    (void)prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+    for (size_t left = number(size) / PIECE; left > 0; left--) {
+        block = malloc(PIECE);
+        if (!block)
+            err(1, "malloc");
+        scatter(block);
+    }
+}
+
 static void step_small(const char *size)
 {
     for (size_t count = number(size) / SMALL_BLOCK; count > 0; count--)
@@ -253,6 +282,24 @@ static void step_stack(const char *size)
 {
     start_thread(fill_stack, size);
     pthread_barrier_wait(&thread_done);
+}
+
+static void *idle_on_stack(void *unused)
+{
+    (void)unused;
+    touch(__builtin_alloca(IDLE_STACK_BYTES), IDLE_STACK_BYTES);
+    pthread_barrier_wait(&thread_done);
+    step_stay(NULL);
+    return NULL;
+}
+
+static void step_threads(const char *count)
+{
+    (void)prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+    for (size_t left = number(count); left > 0; left--) {
+        start_thread(idle_on_stack, NULL);
+        pthread_barrier_wait(&thread_done);
+    }
 }
 
 static void *fill_arena(void *size)
@@ -395,32 +442,35 @@ static const struct {
     const char *name;
     void (*run)(const char *value);
 } steps[] = {
-    {"anon", step_anon},         /* =SIZE of private memory, in small pages */
-    {"plain", step_plain},       /* =SIZE of it with no advice: merges with malloc's blocks */
-    {"zero", step_zero},         /* =SIZE of it only read: the zero page, which is not RSS */
-    {"sparse", step_sparse},     /* =SIZE of it, with only the middle page touched */
-    {"locked", step_locked},     /* =SIZE of it under mlock */
-    {"mappings", step_mappings}, /* =COUNT mappings of one page */
-    {"shared", step_shared},     /* =SIZE of shared anonymous memory */
-    {"reserve", step_reserve},   /* =SIZE of it left untouched: any read makes it resident */
-    {"memfd", step_memfd},       /* =SIZE */
-    {"sysv", step_sysv},         /* =SIZE */
-    {"file", step_file},         /* =PATH, mapped privately and read */
-    {"dirty", step_dirty},       /* =PATH, mapped shared and written */
-    {"free", step_free},         /* unmaps all of the above */
-    {"pageout", step_pageout},   /* pages them out */
-    {"bss", step_bss},           /* =SIZE of our own bss, 16M at most */
-    {"large", step_large},       /* =SIZE in one malloc */
-    {"small", step_small},       /* =SIZE in small mallocs */
-    {"arena", step_arena},       /* =SIZE in small mallocs by a new thread */
-    {"stack", step_stack},       /* =SIZE of a new thread's stack, under 16M */
-    {"mallinfo", step_mallinfo}, /* prints malloc's own arena_bytes and mapped_bytes */
-    {"churn", step_churn},       /* =SIZE is filled and emptied for ever */
-    {"thread", step_thread},     /* a new thread goes on; with =alone the main one exits */
-    {"fork", step_fork},         /* =COUNT idle children, which end with us */
-    {"child", step_child},       /* a child goes on; we wait, exit (=orphan) or idle (=zombie) */
-    {"exec", step_exec},         /* the remaining arguments are a command */
-    {"name", step_name},         /* =TEXT for comm */
+    {"anon", step_anon},           /* =SIZE of private memory, in small pages */
+    {"plain", step_plain},         /* =SIZE of it with no advice: merges with malloc's blocks */
+    {"zero", step_zero},           /* =SIZE of it only read: the zero page, which is not RSS */
+    {"sparse", step_sparse},       /* =SIZE of it, with only the middle page touched */
+    {"scattered", step_scattered}, /* =SIZE of it, with four pages of each 1G touched */
+    {"locked", step_locked},       /* =SIZE of it under mlock */
+    {"mappings", step_mappings},   /* =COUNT mappings of one page */
+    {"shared", step_shared},       /* =SIZE of shared anonymous memory */
+    {"reserve", step_reserve},     /* =SIZE of it left untouched: any read makes it resident */
+    {"memfd", step_memfd},         /* =SIZE */
+    {"sysv", step_sysv},           /* =SIZE */
+    {"file", step_file},           /* =PATH, mapped privately and read */
+    {"dirty", step_dirty},         /* =PATH, mapped shared and written */
+    {"free", step_free},           /* unmaps all of the above */
+    {"pageout", step_pageout},     /* pages them out */
+    {"bss", step_bss},             /* =SIZE of our own bss, 16M at most */
+    {"large", step_large},         /* =SIZE in one malloc */
+    {"vast", step_vast},           /* =SIZE in mallocs of 1G, with four pages of each touched */
+    {"small", step_small},         /* =SIZE in small mallocs */
+    {"arena", step_arena},         /* =SIZE in small mallocs by a new thread */
+    {"stack", step_stack},         /* =SIZE of a new thread's stack, under 16M */
+    {"threads", step_threads},     /* =COUNT idle threads, each with 64K of its stack touched */
+    {"mallinfo", step_mallinfo},   /* prints malloc's own arena_bytes and mapped_bytes */
+    {"churn", step_churn},         /* =SIZE is filled and emptied for ever */
+    {"thread", step_thread},       /* a new thread goes on; with =alone the main one exits */
+    {"fork", step_fork},           /* =COUNT idle children, which end with us */
+    {"child", step_child},         /* a child goes on; we wait, exit (=orphan) or idle (=zombie) */
+    {"exec", step_exec},           /* the remaining arguments are a command */
+    {"name", step_name},           /* =TEXT for comm */
     {"undumpable", step_undumpable}, /* closes smaps to our own user */
     {"ready", step_ready},           /* prints "ready PID", or with =WORD, "WORD PID" */
     {"wait", step_wait},             /* for SIGUSR1, which is not lost if it comes early */

@@ -19,15 +19,16 @@ static inline size_t page_size(void)
     return (size_t)sysconf(_SC_PAGESIZE);
 }
 
-/* "12", "64K", "200M" or "2G". Anything else ends the program. */
+/* "12", "64K", "200M", "2G" or "1T". Anything else ends the program. */
 static inline size_t number(const char *text)
 {
+    static const char units[] = "KMGT";
     char *unit;
     size_t value = strtoul(text, &unit, 10);
 
-    if (unit == text || (*unit && (unit[1] || !strchr("KMG", *unit))))
+    if (unit == text || (*unit && (unit[1] || !strchr(units, *unit))))
         errx(2, "not a number: '%s'", text);
-    return value << (*unit == 'K' ? 10 : *unit == 'M' ? 20 : *unit == 'G' ? 30 : 0);
+    return *unit ? value << 10 * (strchr(units, *unit) - units + 1) : value;
 }
 
 static inline double now_seconds(void)
