@@ -1,8 +1,8 @@
 /*
- * read-smaps PID
+ * read-smaps PID [FILE]
  *
  * Reads the process's smaps once a second and does nothing with it: the least that a tool which
- * takes categories from smaps at that rate can cost.
+ * takes categories from smaps at that rate can cost. FILE is another to read, such as smaps_rollup.
  */
 #include <err.h>
 #include <fcntl.h>
@@ -16,9 +16,9 @@ int main(int argc, char **argv)
     struct timespec deadline;
     char path[64];
 
-    if (argc != 2)
-        errx(2, "usage: read-smaps PID");
-    snprintf(path, sizeof(path), "/proc/%s/smaps", argv[1]);
+    if (argc != 2 && argc != 3)
+        errx(2, "usage: read-smaps PID [FILE]");
+    snprintf(path, sizeof(path), "/proc/%s/%s", argv[1], argc == 3 ? argv[2] : "smaps");
     clock_gettime(CLOCK_MONOTONIC, &deadline);
     for (;;) {
         int fd = open(path, O_RDONLY | O_CLOEXEC);
