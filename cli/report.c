@@ -1,7 +1,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "accounts.h"
+#include "allocations.h"
 #include "analyze/analysis.h"
 #include "analyze/results.h"
 #include "base/array.h"
@@ -39,7 +39,7 @@ struct request {
     const char *input, *label;
     struct mr_segments segments; /* empty unless the input is a run of the daemon's */
     struct cli_output output;
-    struct cli_accounts accounts;
+    struct cli_allocation_view view;
 };
 
 struct replay {
@@ -56,9 +56,9 @@ struct replay {
 static const char **name_for(struct request *request, int id)
 {
     if (id == BASELINE)
-        return &request->accounts.baseline;
+        return &request->view.baseline;
     if (id == PHASE)
-        return &request->accounts.phase;
+        return &request->view.phase;
     return id == LABEL ? &request->label : NULL;
 }
 
@@ -69,7 +69,7 @@ static int take(void *context, const struct cli_option *option, const char *valu
     if (option->id == CLI_MAX)
         return cli_budgets_take(value);
     if (option->id == ALLOCATED) {
-        request->accounts.allocated = true;
+        request->view.allocated = true;
         return CLI_OK;
     }
 
@@ -115,7 +115,7 @@ static int settle(struct request *request, char **operands)
 
     int status = cli_output_settle(&request->output, MR_RESULT_RECORDING, operands);
     if (status == CLI_OK)
-        status = cli_accounts_check(&request->accounts, &request->output);
+        status = cli_allocation_view_check(&request->view, &request->output);
     if (status == CLI_OK && (operands[1] || mr_segments_are_in(operands[0])))
         status = find_segments(request, operands);
     return status;
@@ -276,8 +276,8 @@ static int run(int argc, char **argv)
     }
 
     const int delivery =
-        cli_accounts_wanted(&request.accounts, &request.output)
-            ? cli_accounts_deliver(&request.accounts, &request.output, request.input, runs.items)
+        cli_allocation_view_wanted(&request.view, &request.output)
+            ? cli_allocation_view_deliver(&request.view, &request.output, request.input, runs.items)
             : deliver(&replay, &runs);
     return delivery == CLI_OK ? status : delivery;
 }

@@ -1,7 +1,7 @@
 /* The meters as their readers see them. */
 #pragma once
 
-#include "analyze/takings.h"
+#include "analyze/reclaim.h"
 #include "archive.h"
 #include "area.h"
 #include "meter.h"

@@ -6,8 +6,8 @@
 #include "analyze/curves.h"
 #include "analyze/gauges.h"
 #include "analyze/growth.h"
+#include "analyze/members.h"
 #include "analyze/phases.h"
-#include "analyze/roster.h"
 #include "base/units.h"
 
 struct mr_analysis {
@@ -18,7 +18,7 @@ struct mr_analysis {
     enum mr_outcome outcome;
     struct mr_recorder_report recorder;
     struct mr_warnings warnings;
-    struct mr_roster roster;
+    struct mr_member_table members;
     struct mr_curves curves;
     struct mr_phasing phasing;
     struct mr_first_response first_response;
@@ -26,7 +26,7 @@ struct mr_analysis {
     double score;
     struct mr_gauge_curves gauges;
     struct mr_growth growth;
-    struct mr_takings takings;
+    struct mr_reclaim reclaim;
     struct mr_accounts accounts;
 };
 
@@ -53,16 +53,16 @@ static int take_start(struct mr_analysis *analysis, const struct mr_start *start
 
 static int take_light(struct mr_analysis *analysis, const struct mr_light *light)
 {
-    struct mr_roster *roster = &analysis->roster;
-    int result = mr_roster_add_light(roster, analysis->now, light);
+    struct mr_member_table *members = &analysis->members;
+    int result = mr_member_table_add_light(members, analysis->now, light);
 
     /* A tree that has gone has no size, rather than a size of 0. */
-    if (result < 0 || roster->counted == 0)
+    if (result < 0 || members->counted == 0)
         return result;
     analysis->recorder.light_samples++;
 
-    uint64_t rss = mr_running_sum_bytes(&roster->rss);
-    uint64_t swap = mr_running_sum_bytes(&roster->swap);
+    uint64_t rss = mr_running_sum_bytes(&members->rss);
+    uint64_t swap = mr_running_sum_bytes(&members->swap);
 
     result = mr_phasing_add_light(&analysis->phasing, analysis->now, rss, swap);
     return result < 0 ? result : mr_curves_add_light(&analysis->curves, analysis->now, rss, swap);
@@ -77,8 +77,9 @@ static int take_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy
 
     /* A JVM outranks the shell that started it, and the one that cleans up after it. */
     analysis->target.runtime = MR_MAX(analysis->target.runtime, heavy->runtime);
-    if (analysis->roster.seen == 1 && heavy->metrics[MR_RSS] != MR_ABSENT)
-        mr_roster_add_peak(&analysis->roster, &(struct mr_peak){.rss = heavy->metrics[MR_RSS]});
+    if (analysis->members.seen == 1 && heavy->metrics[MR_RSS] != MR_ABSENT)
+        mr_member_table_add_peak(&analysis->members,
+                                 &(struct mr_peak){.rss = heavy->metrics[MR_RSS]});
     mr_growth_add_heavy(&analysis->growth, analysis->now, heavy);
 
     int result = mr_gauge_curves_add(&analysis->gauges, analysis->now, &heavy->gauges);
@@ -89,7 +90,7 @@ static int take_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy
 
 static void take_peak(struct mr_analysis *analysis, const struct mr_peak *peak)
 {
-    if (!mr_roster_add_peak(&analysis->roster, peak))
+    if (!mr_member_table_add_peak(&analysis->members, peak))
         return;
     mr_curves_add_mark(&analysis->curves, peak->rss);
     mr_phasing_add_mark(&analysis->phasing, peak->rss);
@@ -125,9 +126,9 @@ static int take(void *context, const struct mr_event *event)
     case MR_EVENT_START:
         return take_start(analysis, event->start);
     case MR_EVENT_JOIN:
-        return mr_roster_join(&analysis->roster, &event->join);
+        return mr_member_table_join(&analysis->members, &event->join);
     case MR_EVENT_LEAVE:
-        return mr_roster_leave(&analysis->roster, analysis->now, event->leave);
+        return mr_member_table_leave(&analysis->members, analysis->now, event->leave);
     case MR_EVENT_LIGHT:
         return take_light(analysis, &event->light);
     case MR_EVENT_HEAVY:
@@ -154,12 +155,12 @@ static int take(void *context, const struct mr_event *event)
         analysis->score = event->score;
         break;
     case MR_EVENT_ROUND:
-        mr_takings_add_round(&analysis->takings, analysis->now, event->round);
-        mr_takings_add_round(&analysis->phasing.takings, analysis->now, event->round);
+        mr_reclaim_add_round(&analysis->reclaim, analysis->now, event->round);
+        mr_reclaim_add_round(&analysis->phasing.reclaim, analysis->now, event->round);
         break;
     case MR_EVENT_TRIM:
-        mr_takings_add_trim(&analysis->takings, &event->trim);
-        mr_takings_add_trim(&analysis->phasing.takings, &event->trim);
+        mr_reclaim_add_trim(&analysis->reclaim, &event->trim);
+        mr_reclaim_add_trim(&analysis->phasing.reclaim, &event->trim);
         break;
     case MR_EVENT_ORIGIN:
         return mr_accounts_add_origin(&analysis->accounts, event->origin);
@@ -196,7 +197,7 @@ int mr_analysis_progress(const struct mr_analysis *analysis, struct mr_report *r
     report->first_response = analysis->first_response;
     report->has_score = analysis->has_score;
     report->score = analysis->score;
-    mr_takings_report(&analysis->takings, analysis->now, &report->disclaim, &report->trim);
+    mr_reclaim_report(&analysis->reclaim, analysis->now, &report->disclaim, &report->trim);
     mr_warnings_merge(&report->warnings, &analysis->warnings);
 
     int64_t gap = mr_curves_report(&analysis->curves, analysis->now, &report->footprint);
@@ -209,7 +210,7 @@ int mr_analysis_progress(const struct mr_analysis *analysis, struct mr_report *r
     if (result == 0)
         result = mr_phasing_report(&analysis->phasing, &analysis->curves, report);
     if (result == 0)
-        result = mr_roster_report(&analysis->roster, report);
+        result = mr_member_table_report(&analysis->members, report);
     return result < 0 ? result : mr_growth_report(&analysis->growth, &analysis->gauges, report);
 }
 
@@ -235,7 +236,7 @@ void mr_analysis_freep(struct mr_analysis **analysis)
         return;
     mr_target_free(&(*analysis)->target);
     mr_warnings_free(&(*analysis)->warnings);
-    mr_roster_free(&(*analysis)->roster);
+    mr_member_table_free(&(*analysis)->members);
     mr_curves_free(&(*analysis)->curves);
     mr_phasing_free(&(*analysis)->phasing);
     mr_gauge_curves_free(&(*analysis)->gauges);

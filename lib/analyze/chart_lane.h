@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "analyze/takings.h"
+#include "analyze/reclaim.h"
 
 /* One of them; or in a long run the sums of `count`, from `time` to `end`. */
 struct mr_chart_tick {

@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <math.h>
 
-#include "analyze/roster.h"
+#include "analyze/members.h"
 #include "base/array.h"
 #include "base/units.h"
 
 struct mr_charting {
-    struct mr_roster roster;
+    struct mr_member_table members;
     struct mr_chart chart; /* its duration is the time of the latest event */
 };
 
@@ -29,12 +29,12 @@ static void offer_peak(struct mr_chart *chart, uint64_t rss)
 static int take_light(struct mr_charting *charting, const struct mr_light *light)
 {
     struct mr_chart *chart = &charting->chart;
-    int result = mr_roster_add_light(&charting->roster, chart->duration, light);
+    int result = mr_member_table_add_light(&charting->members, chart->duration, light);
 
-    if (result < 0 || charting->roster.counted == 0)
+    if (result < 0 || charting->members.counted == 0)
         return result;
 
-    uint64_t rss = mr_running_sum_bytes(&charting->roster.rss);
+    uint64_t rss = mr_running_sum_bytes(&charting->members.rss);
     struct mr_chart_sample sample = {.time = chart->duration, .total = NAN};
 
     if (rss != MR_ABSENT)
@@ -67,15 +67,15 @@ int mr_charting_take(struct mr_charting *charting, const struct mr_event *event)
     chart->duration = MR_MAX(chart->duration, event->time);
     switch (event->kind) {
     case MR_EVENT_JOIN:
-        return mr_roster_join(&charting->roster, &event->join);
+        return mr_member_table_join(&charting->members, &event->join);
     case MR_EVENT_LEAVE:
-        return mr_roster_leave(&charting->roster, chart->duration, event->leave);
+        return mr_member_table_leave(&charting->members, chart->duration, event->leave);
     case MR_EVENT_LIGHT:
         return take_light(charting, &event->light);
     case MR_EVENT_HEAVY:
         return take_heavy(chart, event->heavy);
     case MR_EVENT_PEAK:
-        if (mr_roster_add_peak(&charting->roster, &event->peak))
+        if (mr_member_table_add_peak(&charting->members, &event->peak))
             offer_peak(chart, event->peak.rss);
         return 0;
     case MR_EVENT_ROUND:
@@ -107,7 +107,7 @@ void mr_charting_freep(struct mr_charting **charting)
 {
     if (!*charting)
         return;
-    mr_roster_free(&(*charting)->roster);
+    mr_member_table_free(&(*charting)->members);
     mr_chart_free(&(*charting)->chart);
     mr_freep(charting);
 }

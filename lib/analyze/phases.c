@@ -98,7 +98,7 @@ static void close_phase(struct mr_phase *phase, const struct mr_phasing *phasing
 {
     phase->duration = end - phase->start;
     mr_curves_report(phasing->curves ? phasing->curves : run, phase->duration, &phase->footprint);
-    mr_takings_report(&phasing->takings, end, &phase->disclaim, &phase->trim);
+    mr_reclaim_report(&phasing->reclaim, end, &phase->disclaim, &phase->trim);
 }
 
 static int renew_curves(struct mr_phasing *phasing)
@@ -126,7 +126,7 @@ int mr_phasing_begin(struct mr_phasing *phasing, struct mr_curves *run, int64_t 
         return -ENOMEM;
 
     close_phase(last_of(phases), phasing, run, time);
-    mr_takings_turn(&phasing->takings, time);
+    mr_reclaim_begin_stretch(&phasing->reclaim, time);
     if (repeat_samples(phasing, run, time) < 0 || push_phase(phases, time, name) < 0)
         return -ENOMEM;
     return renew_curves(phasing);

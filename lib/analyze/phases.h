@@ -7,7 +7,7 @@
 struct mr_phasing {
     struct mr_phases phases;   /* the last is under way, and has no figures yet */
     struct mr_curves *curves;  /* its own, timed from its start; the first phase has the run's */
-    struct mr_takings takings; /* its own; give it each round and trim */
+    struct mr_reclaim reclaim; /* its own; give it each round and trim */
 
     /* The latest samples, with which the next phase begins. */
     bool has_light, has_heavy;

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "analyze/allocation_report.h"
-#include "analyze/takings.h"
+#include "analyze/reclaim.h"
 #include "model/event.h"
 #include "model/figure.h"
 #include "model/target.h"

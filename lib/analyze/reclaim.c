@@ -1,4 +1,4 @@
-#include "analyze/takings.h"
+#include "analyze/reclaim.h"
 
 #include <math.h>
 
@@ -64,24 +64,24 @@ static uint64_t really_free(const struct mr_round *round)
     return rest;
 }
 
-static void advance(struct mr_takings *takings, int64_t time)
+static void advance(struct mr_reclaim *reclaim, int64_t time)
 {
-    const int64_t length = time - takings->now;
+    const int64_t length = time - reclaim->now;
 
-    if (!takings->accounted)
-        takings->prelude += length;
+    if (!reclaim->accounted)
+        reclaim->prelude += length;
     for (int i = 0; i < MR_WHEREABOUTS_COUNT; i++) {
-        struct mr_takings_level *level = &takings->levels[i];
+        struct mr_reclaim_level *level = &reclaim->levels[i];
 
         if (level->bytes == MR_ABSENT)
             level->gap += length;
         else
             level->area += (double)level->bytes * (double)length;
     }
-    takings->now = time;
+    reclaim->now = time;
 }
 
-static void take_account(struct mr_takings *takings, int64_t time, const struct mr_round *round)
+static void take_account(struct mr_reclaim *reclaim, int64_t time, const struct mr_round *round)
 {
     const uint64_t sizes[MR_WHEREABOUTS_COUNT] = {
         [MR_OUT] = round->out,
@@ -95,15 +95,15 @@ static void take_account(struct mr_takings *takings, int64_t time, const struct 
     /* A target that has gone cannot be asked, so the account before is the last of its life. */
     if (round->last && round->out == MR_ABSENT)
         return;
-    advance(takings, time);
-    takings->accounted = true;
+    advance(reclaim, time);
+    reclaim->accounted = true;
     for (int i = 0; i < MR_WHEREABOUTS_COUNT; i++)
-        takings->levels[i].bytes = sizes[i];
+        reclaim->levels[i].bytes = sizes[i];
 }
 
-void mr_takings_add_round(struct mr_takings *takings, int64_t time, const struct mr_round *round)
+void mr_reclaim_add_round(struct mr_reclaim *reclaim, int64_t time, const struct mr_round *round)
 {
-    struct mr_disclaim_report *sums = &takings->disclaim;
+    struct mr_disclaim_report *sums = &reclaim->disclaim;
 
     sums->seen = true;
     if (!round->last) {
@@ -119,41 +119,41 @@ void mr_takings_add_round(struct mr_takings *takings, int64_t time, const struct
         mr_traffic_add(&sums->categories[i], &traffic);
         mr_traffic_add(&sums->total, &traffic);
     }
-    takings->has_faults |= round->major_faults != MR_ABSENT;
+    reclaim->has_faults |= round->major_faults != MR_ABSENT;
     add(&sums->major_faults, round->major_faults);
-    take_account(takings, time, round);
+    take_account(reclaim, time, round);
 }
 
-void mr_takings_add_trim(struct mr_takings *takings, const struct mr_trim *trim)
+void mr_reclaim_add_trim(struct mr_reclaim *reclaim, const struct mr_trim *trim)
 {
-    takings->trim.count++;
-    takings->has_released |= trim->released != MR_ABSENT;
-    add(&takings->trim.released, trim->released);
+    reclaim->trim.count++;
+    reclaim->has_released |= trim->released != MR_ABSENT;
+    add(&reclaim->trim.released, trim->released);
 }
 
-void mr_takings_turn(struct mr_takings *takings, int64_t time)
+void mr_reclaim_begin_stretch(struct mr_reclaim *reclaim, int64_t time)
 {
-    struct mr_takings next = {.start = time, .now = time, .accounted = takings->accounted};
+    struct mr_reclaim next = {.start = time, .now = time, .accounted = reclaim->accounted};
 
     for (int i = 0; i < MR_WHEREABOUTS_COUNT; i++)
-        next.levels[i].bytes = takings->levels[i].bytes;
-    *takings = next;
+        next.levels[i].bytes = reclaim->levels[i].bytes;
+    *reclaim = next;
 }
 
 /* The zeros before the first round do not make up for a size that no round could measure. */
-static uint64_t mean_of(const struct mr_takings *takings, const struct mr_takings_level *level)
+static uint64_t mean_of(const struct mr_reclaim *reclaim, const struct mr_reclaim_level *level)
 {
-    const int64_t known = takings->now - takings->start - level->gap;
+    const int64_t known = reclaim->now - reclaim->start - level->gap;
 
-    if (known == takings->prelude && (level->gap > 0 || level->bytes == MR_ABSENT))
+    if (known == reclaim->prelude && (level->gap > 0 || level->bytes == MR_ABSENT))
         return MR_ABSENT;
     return known > 0 ? (uint64_t)round(level->area / (double)known) : level->bytes;
 }
 
-void mr_takings_report(const struct mr_takings *takings, int64_t end,
+void mr_reclaim_report(const struct mr_reclaim *reclaim, int64_t end,
                        struct mr_disclaim_report *disclaim, struct mr_trim_report *trim)
 {
-    struct mr_takings closed = *takings;
+    struct mr_reclaim closed = *reclaim;
 
     advance(&closed, end);
     *disclaim = closed.disclaim;

@@ -10,9 +10,9 @@ struct mr_running_sum {
 };
 
 /* Zero it to start. */
-struct mr_roster {
+struct mr_member_table {
     struct {
-        struct mr_roster_entry **items; /* by slot; NULL where it is free */
+        struct mr_member_record **items; /* by slot; NULL where it is free */
         size_t count, capacity;
     } slots;
     struct mr_process_reports departed;
@@ -24,16 +24,17 @@ struct mr_roster {
 };
 
 /* 0 or -ENOMEM. A light sample costs only as much as it has changes. */
-int mr_roster_join(struct mr_roster *roster, const struct mr_join *join);
-int mr_roster_leave(struct mr_roster *roster, int64_t time, uint32_t slot);
-int mr_roster_add_light(struct mr_roster *roster, int64_t time, const struct mr_light *light);
+int mr_member_table_join(struct mr_member_table *members, const struct mr_join *join);
+int mr_member_table_leave(struct mr_member_table *members, int64_t time, uint32_t slot);
+int mr_member_table_add_light(struct mr_member_table *members, int64_t time,
+                              const struct mr_light *light);
 
 /* False if nobody has that slot. */
-bool mr_roster_add_peak(struct mr_roster *roster, const struct mr_peak *peak);
+bool mr_member_table_add_peak(struct mr_member_table *members, const struct mr_peak *peak);
 
 uint64_t mr_running_sum_bytes(const struct mr_running_sum *sum); /* MR_ABSENT if a part is */
 
 /* Fills in the report's processes and their counts, up to its duration. 0 or -ENOMEM. */
-int mr_roster_report(const struct mr_roster *roster, struct mr_report *report);
+int mr_member_table_report(const struct mr_member_table *members, struct mr_report *report);
 
-void mr_roster_free(struct mr_roster *roster);
+void mr_member_table_free(struct mr_member_table *members);

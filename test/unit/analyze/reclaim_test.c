@@ -5,45 +5,45 @@
 
 #include <cmocka.h>
 
-#include "analyze/takings.h"
+#include "analyze/reclaim.h"
 #include "base/clock.h"
 #include "base/units.h"
 
-static void add(struct mr_takings *takings, int64_t second, struct mr_round round)
+static void add(struct mr_reclaim *reclaim, int64_t second, struct mr_round round)
 {
-    mr_takings_add_round(takings, second * MR_SECOND, &round);
+    mr_reclaim_add_round(reclaim, second * MR_SECOND, &round);
 }
 
-static struct mr_disclaim_report report_at(const struct mr_takings *takings, int64_t second)
+static struct mr_disclaim_report report_at(const struct mr_reclaim *reclaim, int64_t second)
 {
     struct mr_disclaim_report disclaim;
     struct mr_trim_report trim;
 
-    mr_takings_report(takings, second * MR_SECOND, &disclaim, &trim);
+    mr_reclaim_report(reclaim, second * MR_SECOND, &disclaim, &trim);
     return disclaim;
 }
 
 static void a_mean_leaves_out_the_time_that_was_not_measured(void **state)
 {
-    struct mr_takings takings = {0};
+    struct mr_reclaim reclaim = {0};
 
     (void)state;
-    add(&takings, 1, (struct mr_round){.out = 600});
-    add(&takings, 2, (struct mr_round){.out = MR_ABSENT});
-    assert_int_equal(report_at(&takings, 9).last[MR_OUT], MR_ABSENT);
-    add(&takings, 9, (struct mr_round){.out = 300});
-    assert_int_equal(report_at(&takings, 10).mean[MR_OUT], 300);
+    add(&reclaim, 1, (struct mr_round){.out = 600});
+    add(&reclaim, 2, (struct mr_round){.out = MR_ABSENT});
+    assert_int_equal(report_at(&reclaim, 9).last[MR_OUT], MR_ABSENT);
+    add(&reclaim, 9, (struct mr_round){.out = 300});
+    assert_int_equal(report_at(&reclaim, 10).mean[MR_OUT], 300);
 }
 
 static void what_no_round_measured_is_absent_even_at_the_last_moment(void **state)
 {
-    struct mr_takings takings = {0};
+    struct mr_reclaim reclaim = {0};
 
     (void)state;
-    add(&takings, 5,
+    add(&reclaim, 5,
         (struct mr_round){.out = 100, .in_zram = MR_ABSENT, .major_faults = MR_ABSENT});
     for (int64_t end = 5; end <= 10; end += 5) {
-        const struct mr_disclaim_report report = report_at(&takings, end);
+        const struct mr_disclaim_report report = report_at(&reclaim, end);
 
         assert_int_equal(report.mean[MR_OUT], end == 5 ? 0 : 50);
         assert_int_equal(report.mean[MR_IN_ZRAM], MR_ABSENT);
@@ -54,25 +54,25 @@ static void what_no_round_measured_is_absent_even_at_the_last_moment(void **stat
 
 static void a_closing_account_of_a_target_that_has_gone_keeps_the_one_before(void **state)
 {
-    struct mr_takings takings = {0};
+    struct mr_reclaim reclaim = {0};
 
     (void)state;
-    add(&takings, 1, (struct mr_round){.out = 100});
-    add(&takings, 2, (struct mr_round){.last = true, .out = MR_ABSENT, .major_faults = 4});
+    add(&reclaim, 1, (struct mr_round){.out = 100});
+    add(&reclaim, 2, (struct mr_round){.last = true, .out = MR_ABSENT, .major_faults = 4});
 
-    const struct mr_disclaim_report report = report_at(&takings, 2);
+    const struct mr_disclaim_report report = report_at(&reclaim, 2);
     assert_true(report.rounds == 1 && report.major_faults == 4 && report.last[MR_OUT] == 100);
 }
 
 static void a_new_stretch_starts_with_what_is_out_and_no_sums(void **state)
 {
-    struct mr_takings takings = {0};
+    struct mr_reclaim reclaim = {0};
 
     (void)state;
-    add(&takings, 1, (struct mr_round){.paged_out = {100}, .out = 100});
-    mr_takings_turn(&takings, 4 * MR_SECOND);
+    add(&reclaim, 1, (struct mr_round){.paged_out = {100}, .out = 100});
+    mr_reclaim_begin_stretch(&reclaim, 4 * MR_SECOND);
     for (int64_t end = 4; end <= 5; end++) {
-        const struct mr_disclaim_report report = report_at(&takings, end);
+        const struct mr_disclaim_report report = report_at(&reclaim, end);
 
         assert_true(report.rounds == 0 && report.total.paged_out == 0);
         assert_int_equal(report.mean[MR_OUT], 100);
@@ -81,14 +81,14 @@ static void a_new_stretch_starts_with_what_is_out_and_no_sums(void **state)
 
 static void sizes_do_not_wrap(void **state)
 {
-    struct mr_takings takings = {0};
+    struct mr_reclaim reclaim = {0};
 
     (void)state;
     for (int i = 0; i < 5; i++)
-        add(&takings, i,
+        add(&reclaim, i,
             (struct mr_round){.paged_out = {UINT64_C(1) << 62}, .out = 8, .in_swap_cache = 12});
-    assert_int_equal(report_at(&takings, 5).total.paged_out, INT64_MAX);
-    assert_int_equal(report_at(&takings, 5).last[MR_REALLY_FREE], 0);
+    assert_int_equal(report_at(&reclaim, 5).total.paged_out, INT64_MAX);
+    assert_int_equal(report_at(&reclaim, 5).last[MR_REALLY_FREE], 0);
 }
 
 int main(void)

@@ -36,12 +36,12 @@ struct mr_trim_report {
 };
 
 /* Zero it to start at time 0, with nothing out. */
-struct mr_takings {
+struct mr_reclaim {
     struct mr_disclaim_report disclaim; /* the sums */
     struct mr_trim_report trim;
     bool has_faults, has_released;
     int64_t start, now;
-    struct mr_takings_level {
+    struct mr_reclaim_level {
         uint64_t bytes; /* by the latest account, which holds until the next */
         double area;    /* byte-nanoseconds */
         int64_t gap;    /* for how long it was absent */
@@ -50,13 +50,13 @@ struct mr_takings {
     int64_t prelude; /* how long that lasted */
 };
 
-void mr_takings_add_round(struct mr_takings *takings, int64_t time, const struct mr_round *round);
-void mr_takings_add_trim(struct mr_takings *takings, const struct mr_trim *trim);
+void mr_reclaim_add_round(struct mr_reclaim *reclaim, int64_t time, const struct mr_round *round);
+void mr_reclaim_add_trim(struct mr_reclaim *reclaim, const struct mr_trim *trim);
 
 /* Begins another stretch: the sums start again, and what is out stays out. */
-void mr_takings_turn(struct mr_takings *takings, int64_t time);
+void mr_reclaim_begin_stretch(struct mr_reclaim *reclaim, int64_t time);
 
-void mr_takings_report(const struct mr_takings *takings, int64_t end,
+void mr_reclaim_report(const struct mr_reclaim *reclaim, int64_t end,
                        struct mr_disclaim_report *disclaim, struct mr_trim_report *trim);
 
 /* A round's sum over the categories. */

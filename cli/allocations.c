@@ -1,4 +1,4 @@
-#include "accounts.h"
+#include "allocations.h"
 
 #include <errno.h>
 #include <string.h>
@@ -16,20 +16,22 @@ static bool has_format(const struct cli_output *output, enum mr_format_id id)
     return output->format == &mr_formats[id];
 }
 
-bool cli_accounts_wanted(const struct cli_accounts *accounts, const struct cli_output *output)
+bool cli_allocation_view_wanted(const struct cli_allocation_view *view,
+                                const struct cli_output *output)
 {
-    return accounts->baseline || has_format(output, MR_FORMAT_FOLDED);
+    return view->baseline || has_format(output, MR_FORMAT_FOLDED);
 }
 
-int cli_accounts_check(const struct cli_accounts *accounts, const struct cli_output *output)
+int cli_allocation_view_check(const struct cli_allocation_view *view,
+                              const struct cli_output *output)
 {
-    if (accounts->baseline && output->format && !has_format(output, MR_FORMAT_TEXT) &&
+    if (view->baseline && output->format && !has_format(output, MR_FORMAT_TEXT) &&
         !has_format(output, MR_FORMAT_JSON))
         return cli_usage(&cli_report, "--baseline gives text or json, not %s",
                          output->format->name);
-    if (accounts->allocated && !has_format(output, MR_FORMAT_FOLDED))
+    if (view->allocated && !has_format(output, MR_FORMAT_FOLDED))
         return cli_usage(&cli_report, "--allocated is for --format folded");
-    if (accounts->phase && !cli_accounts_wanted(accounts, output))
+    if (view->phase && !cli_allocation_view_wanted(view, output))
         return cli_usage(&cli_report, "--phase is for --baseline or --format folded");
     return CLI_OK;
 }
@@ -180,21 +182,22 @@ static int deliver_difference(const char *baseline, const struct cli_output *out
     return status;
 }
 
-int cli_accounts_deliver(const struct cli_accounts *accounts, const struct cli_output *output,
-                         const char *input, const struct mr_report *report)
+int cli_allocation_view_deliver(const struct cli_allocation_view *view,
+                                const struct cli_output *output, const char *input,
+                                const struct mr_report *report)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
     struct mr_moment moment;
-    int status = choose_moment(&moment, input, report, accounts->phase);
+    int status = choose_moment(&moment, input, report, view->phase);
 
     if (status != CLI_OK)
         return status;
-    if (accounts->baseline)
-        return deliver_difference(accounts->baseline, output, &moment);
+    if (view->baseline)
+        return deliver_difference(view->baseline, output, &moment);
     if (output->json)
         status = cli_write_report_json(output->json, report);
     mr_output_folded(&out, &report->allocations, moment.phase,
-                     accounts->allocated ? MR_HELD_ALLOCATED : MR_HELD_LIVE);
+                     view->allocated ? MR_HELD_ALLOCATED : MR_HELD_LIVE);
     cli_output_warnings(output->format, &report->warnings);
     return cli_write(output->path, &out) == CLI_OK ? status : CLI_FAILED;
 }
