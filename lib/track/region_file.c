@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -168,6 +169,8 @@ int mr_region_fetch(const struct mr_region_file *file, size_t offset, void *byte
         return 0;
     }
 
+    /* A count must be read before the entries that it covers, and a system call is no barrier. */
+    atomic_thread_fence(memory_order_acquire);
     ssize_t got = pread(file->fd, bytes, length, (off_t)(file->base + offset));
     if (got == (ssize_t)length)
         return 0;

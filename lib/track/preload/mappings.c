@@ -72,12 +72,14 @@ static void splice(uint32_t first, uint32_t past, struct pieces *pieces)
         pieces->count = MR_TRACK_MAX_MAPPINGS - kept;
         header->overflows.mappings++;
     }
-    __atomic_fetch_add(&header->mapping_sequence, 1, __ATOMIC_SEQ_CST);
+    MR_ADD(header->mapping_sequence, 1);
+    atomic_thread_fence(
+        memory_order_release); /* or arm64 may show a change before the odd number */
     if (first + pieces->count != past)
         memmove(table + first + pieces->count, table + past, (kept - first) * sizeof(*table));
     memcpy(table + first, pieces->items, pieces->count * sizeof(*table));
     header->mapping_count = kept + pieces->count;
-    __atomic_fetch_add(&header->mapping_sequence, 1, __ATOMIC_SEQ_CST);
+    __atomic_fetch_add(&header->mapping_sequence, 1, __ATOMIC_RELEASE);
 }
 
 static void replace(uint64_t start, uint64_t end, const uint32_t *owner)
