@@ -20,6 +20,5 @@ int cli_actions_settle(struct mr_action_options *actions, const struct cli_comma
 {
     if (mr_action_options_settle(actions))
         return CLI_OK;
-    return cli_usage(command, "the --disclaim-... options tune --disclaim, and there is none: "
-                              "add --disclaim auto");
+    return cli_usage(command, "the --disclaim-... options need --disclaim: add --disclaim auto");
 }

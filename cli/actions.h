@@ -20,16 +20,19 @@ enum cli_actions_option_id {
 /* clang-format off */
 #define CLI_ACTIONS_OPTIONS \
     {CLI_DISCLAIM, "disclaim", "CATEGORY,...", \
-     "page out their cold pages periodically; auto picks the categories that pay, and all is " \
-     "all but the heap"}, \
+     "page out their cold pages periodically; auto picks the categories that stay cold, " \
+     "all is everything but the heap"}, \
     {CLI_DISCLAIM_OWNER, "disclaim-owner", "LIBRARY", \
-     "likewise the pages that its blocks fill; implies --track"}, \
-    {CLI_DISCLAIM_EVERY, "disclaim-every", "TIME", "between rounds (5s); alone, it means auto"}, \
-    {CLI_DISCLAIM_AFTER, "disclaim-after", "TIME", "first round or trim (the end of start-up)"}, \
+     "likewise for the pages that this library's blocks fill; implies --track"}, \
+    {CLI_DISCLAIM_EVERY, "disclaim-every", "TIME", \
+     "time between rounds (5s); alone, it means --disclaim auto"}, \
+    {CLI_DISCLAIM_AFTER, "disclaim-after", "TIME", \
+     "delay before the first round or trim (until start-up ends)"}, \
     {CLI_DISCLAIM_RATE, "disclaim-rate", "SIZE", "the most to page out in a second (128M)"}, \
-    {CLI_DISCLAIM_GENTLE, "disclaim-gentle", NULL, "only mark pages cold, for the kernel to take"}, \
-    {CLI_DISCLAIM_SPLIT_HUGE, "disclaim-split-huge", NULL, "take transparent huge pages too"}, \
-    {CLI_TRIM_EVERY, "trim-every", "TIME", "have the allocator give back its free pages"}
+    {CLI_DISCLAIM_GENTLE, "disclaim-gentle", NULL, \
+     "only mark pages cold, for the kernel to reclaim"}, \
+    {CLI_DISCLAIM_SPLIT_HUGE, "disclaim-split-huge", NULL, "page out transparent huge pages too"}, \
+    {CLI_TRIM_EVERY, "trim-every", "TIME", "make the allocator release its free pages this often"}
 /* clang-format on */
 
 bool cli_actions_owns(const struct cli_option *option);

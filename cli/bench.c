@@ -16,18 +16,18 @@ enum {
 };
 
 static const struct cli_option options[] = {
-    {'r', "runs", "N", "of each command (10)"},
-    {'w', "warmup", "N", "runs of each before those, which are not counted (0)"},
+    {'r', "runs", "N", "runs of each command (10)"},
+    {'w', "warmup", "N", "uncounted runs of each command before those (0)"},
     {'s', "setup", "CMD", "run this once, before all runs"},
-    {'p', "prepare", "CMD", "run this before each run; give it twice for one a command"},
+    {'p', "prepare", "CMD", "run this before each run; give it twice for one per command"},
     {'c', "cleanup", "CMD", "run this once, after all runs"},
-    {'n', "command-name", "NAME", "call a command this; give it twice to name both"},
-    {'i', "ignore-failure", NULL, "go on when a run fails"},
-    {SHOW_OUTPUT, "show-output", NULL, "show the commands' output, and not only if they fail"},
+    {'n', "command-name", "NAME", "the command's name in the results; give it twice to name both"},
+    {'i', "ignore-failure", NULL, "continue when a run fails"},
+    {SHOW_OUTPUT, "show-output", NULL, "always show the commands' output"},
     CLI_RECORDER_OPTIONS,
     CLI_OPTIONS_GATES,
-    {SAVE_BASE, "save-base", "FILE", "keep the runs of the first of two commands, as JSON"},
-    {SAVE_NEW, "save-new", "FILE", "and those of the second"},
+    {SAVE_BASE, "save-base", "FILE", "save the first command's runs, as JSON"},
+    {SAVE_NEW, "save-new", "FILE", "save the second command's runs"},
     CLI_OPTION_JSON,
     {0},
 };
@@ -267,9 +267,9 @@ const struct cli_command cli_bench = {
     .summary = "record a command many times, or two in turn and compare them",
     .usage = "bench [OPTION...] 'COMMAND' ['NEW COMMAND']",
     .about = "Record a command several times, and give each figure's mean and spread. Two commands "
-             "take turns, and the second is compared with the first as by 'memrecorder compare'. "
-             "Each is a line for sh, with no input; its output is shown only if it fails, which "
-             "ends the benchmark. Ctrl-C keeps the finished runs.",
+             "are interleaved, and the second is compared with the first as by 'memrecorder "
+             "compare'. Each is a shell command, run with no input; its output is shown only if it "
+             "fails, which ends the benchmark. Ctrl-C keeps the finished runs.",
     .options = options,
     .examples = "memrecorder bench --warmup 1 --json main.json './convert big.csv'\n"
                 "memrecorder bench --ready 'curl -sf 127.0.0.1:8080' \\\n"

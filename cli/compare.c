@@ -30,9 +30,10 @@ static int settle(struct request *request, char **operands)
     if (!operands[0] || !operands[1])
         return cli_usage(&cli_compare, "give two results to compare: BASE and NEW");
     if (operands[2])
-        return cli_usage(&cli_compare,
-                         "unexpected argument '%s': for several runs a side, give two folders",
-                         operands[2]);
+        return cli_usage(
+            &cli_compare,
+            "unexpected argument '%s': for several runs per side, give two directories",
+            operands[2]);
     if (strcmp(operands[0], "-") == 0 && strcmp(operands[1], "-") == 0)
         return cli_usage(&cli_compare, "only one side can come from standard input");
     return cli_output_settle(&request->output, MR_RESULT_COMPARISON, operands);
@@ -69,11 +70,11 @@ const struct cli_command cli_compare = {
     .name = "compare",
     .summary = "decide whether memory got worse between two sets of runs",
     .usage = "compare BASE NEW [OPTION...]",
-    .about = "Each side is a report, a recording, a bench file, or a folder of them. By default "
-             "the gates are the mean of anon_swap, the mean and the peak of rss, and any category "
-             "whose growth is both clear and material. It exits 1 if a gate regressed or a run "
-             "failed. When the noise is too great to tell, it says how many more runs would settle "
-             "it, and exits 0.",
+    .about =
+        "Each side is a report, a recording, a bench file, or a directory of them. By default the "
+        "gates are the mean of anon_swap, the mean and the peak of rss, and any category whose "
+        "growth is both clear and material. It exits 1 if a gate regressed or a run failed. When "
+        "the noise is too great to tell, it says how many more runs would settle it, and exits 0.",
     .options = options,
     .examples = "memrecorder compare main.json branch.json\n"
                 "memrecorder compare base/ new/ --threshold 3% --threshold 8M -o summary.md\n"

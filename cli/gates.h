@@ -13,9 +13,12 @@ enum {
 
 /* clang-format off */
 #define CLI_OPTIONS_GATES \
-    {CLI_THRESHOLD, "threshold", "5%|10M", "a smaller change does not matter; give both, and it must pass both (5%)"}, \
-    {CLI_METRIC, "metric", "FIGURE", "gate on this, such as rss.p95, load:heap.mean or score; repeatable"}, \
-    {CLI_FAIL_INCONCLUSIVE, "fail-inconclusive", NULL, "exit 1 also when the noise is too great to tell"}
+    {CLI_THRESHOLD, "threshold", "5%|10M", \
+     "ignore smaller changes; if both kinds are given, a change must exceed both (5% and 512K)"}, \
+    {CLI_METRIC, "metric", "FIGURE", \
+     "gate on this, such as rss.p95, load:heap.mean or score; repeatable"}, \
+    {CLI_FAIL_INCONCLUSIVE, "fail-inconclusive", NULL, \
+     "exit 1 also when the noise is too great to tell"}
 /* clang-format on */
 
 struct cli_gates {

@@ -96,8 +96,8 @@ int cli_help_overview(const struct cli_command *const commands[], size_t count)
     put_opening(&out, &style,
                 "[OPTION...] (--pid N | --name REGEX | -- PROGRAM [ARG...])\n"
                 "COMMAND [OPTION...]\n--version",
-                "Record a program's memory over time, say what each resident page is, and page "
-                "out what is cold.");
+                "Record a program's memory over time, classify each resident page, and page out "
+                "what is cold.");
     put_heading(&out, &style, "Commands:");
     for (size_t i = 0; i < count; i++)
         put_entry(&out, &style, COMMAND_COLUMNS, commands[i]->name, commands[i]->summary);

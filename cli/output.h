@@ -6,8 +6,8 @@
 
 /* clang-format off */
 #define CLI_OPTION_FORMAT(names) \
-    {CLI_FORMAT, "format", "FORMAT", names "; by default what the name of the output suggests, else text"}
-#define CLI_OPTION_OUTPUT {'o', "output", "FILE", "write there, not to standard output"}
+    {CLI_FORMAT, "format", "FORMAT", names "; by default from the output file's extension, else text"}
+#define CLI_OPTION_OUTPUT {'o', "output", "FILE", "write to this file instead of standard output"}
 /* clang-format on */
 
 /* Zero it to start. */

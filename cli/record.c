@@ -1,4 +1,5 @@
 #include "base/io.h"
+#include "output/format.h"
 #include "output/text.h"
 #include "recorder.h"
 
@@ -32,6 +33,19 @@ static int take(void *context, const struct cli_option *option, const char *valu
     }
 }
 
+/* In `report` and `compare`, -o chooses the format by its extension. */
+static int check_recording_name(const char *path)
+{
+    const struct mr_format *format = mr_format_for_path(path ?: "");
+
+    if (format == &mr_formats[MR_FORMAT_TEXT] || format == &mr_formats[MR_FORMAT_JSON])
+        return CLI_OK;
+    return cli_usage(&cli_record,
+                     "-o keeps a recording, not %s: use -o run.jsonl, and then 'memrecorder report "
+                     "run.jsonl -o %s'",
+                     format->name, path);
+}
+
 static int settle(struct request *request, char **command)
 {
     struct cli_recorder *recorder = &request->recorder;
@@ -48,6 +62,8 @@ static int settle(struct request *request, char **command)
 
     int status = cli_recorder_settle(recorder, &cli_record, !attached);
 
+    if (status == CLI_OK)
+        status = check_recording_name(recorder->output);
     if (status == CLI_OK)
         status = cli_check_distinct(recorder->output, request->json, "--json");
     if (status == CLI_OK)
@@ -116,8 +132,8 @@ const struct cli_command cli_record = {
              "[record] [OPTION...] -- PROGRAM [ARG...]",
     .about = "Follow a running process, or start one, until it and its descendants have exited, "
              "the duration is over, or you press Ctrl-C. The summary goes to standard error. The "
-             "mean is the area under the curve divided by the duration: the one number to "
-             "compare. A program that fails passes on its exit status.",
+             "mean is the area under the curve divided by the duration: the one number to compare. "
+             "If the program fails, memrecorder exits with its status.",
     .options = options,
     .examples = "memrecorder -- java -jar api.jar\n"
                 "memrecorder --pid 4242 --interval 1s --json report.json\n"

@@ -24,11 +24,11 @@ enum cli_recorder_option_id {
 /* Rows for a command's table of options. */
 /* clang-format off */
 #define CLI_RECORDER_OPTIONS \
-    {CLI_INTERVAL, "interval", "TIME", "between heavy samples, which walk the pages (1s)"}, \
-    {CLI_DURATION, "duration", "TIME", "stop after this long; a launched program is ended"}, \
+    {CLI_INTERVAL, "interval", "TIME", "time between heavy samples, which walk the pages (1s)"}, \
+    {CLI_DURATION, "duration", "TIME", "stop after this long; a launched program is terminated"}, \
     {CLI_DETAIL, "detail", "LEVEL", \
-     "auto classifies when the memory has moved (default), full every interval; rollup gives " \
-     "totals only, light the kernel's counters only"}, \
+     "auto classifies when the memory has changed (default), full every interval; rollup " \
+     "gives totals only, light the kernel's counters only"}, \
     {CLI_CPU_BUDGET, "cpu-budget", "PERCENT", "share of one core that auto may spend (10%)"}, \
     {CLI_NO_CHILDREN, "no-children", NULL, "leave out the process's descendants"}, \
     {CLI_READY, "ready", "'CMD'", "retried until it exits 0: that moment is the first response"}, \

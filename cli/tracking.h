@@ -16,7 +16,7 @@ enum cli_tracking_option_id {
     {CLI_TRACK, "track", "[=summary|detail]", \
      "count the program's mallocs by library; detail adds call stacks"}, \
     {CLI_TRACK_SAMPLE, "track-sample", "SIZE", \
-     "mean bytes between two stacks; 1 takes every allocation's"}, \
+     "mean bytes allocated between sampled stacks (512K); 1 samples every allocation"}, \
     {CLI_TRACK_THREAD, "track-thread", NULL, "give the tracker a thread, to trim an idle program"}
 /* clang-format on */
 

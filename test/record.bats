@@ -105,3 +105,9 @@ load recorder
     assert_error 3 4194304
     assert_equal "$(cat report.json run.jsonl)" $'earlier\nearlier'
 }
+
+@test "-o with the extension of a report's format is refused before the program starts" {
+    run memrecorder -o run.html -- touch ran
+    assert_error 2 "not html: .*'memrecorder report run.jsonl -o run.html'"
+    [[ ! -e ran && ! -e run.html ]]
+}
