@@ -2,48 +2,20 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "analyze/analysis.h"
 #include "base/array.h"
-#include "base/lines.h"
+#include "base/file_kind.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "record/recording_reader.h"
 #include "record/segments.h"
 
 #define WHAT_WOULD_DO \
-    "give a report (from --json), a recording (from -o), a bench file, or a folder of them"
-
-enum kind {
-    KIND_EMPTY,
-    KIND_OTHER,
-    KIND_RECORDING,
-    KIND_DOCUMENT
-};
-
-/* Where the JSON starts: on the first line that is not blank, or after a prompt, on the second. */
-static const char *find_json(const char *text)
-{
-    text += strspn(text, " \t\r\n");
-    if (*text != '{')
-        text = strchrnul(text, '\n');
-    text += strspn(text, " \t\r\n");
-    return *text == '{' ? text : NULL;
-}
-
-static enum kind kind_of(const char *head)
-{
-    const char *json = find_json(head);
-    const char *recording = json ? strcasestr(json, "\"memrecorder.recording/") : NULL;
-
-    if (head[strspn(head, " \t\r\n")] == '\0')
-        return KIND_EMPTY;
-    if (recording && recording < strchrnul(json, '\n'))
-        return KIND_RECORDING;
-    return json ? KIND_DOCUMENT : KIND_OTHER;
-}
+    "give a report (from --json), a recording (from -o), a bench file, or a directory of them"
 
 static struct mr_report *add_run(struct mr_runs *runs, const char *path, struct mr_error *error)
 {
@@ -93,6 +65,17 @@ static int read_segments(struct mr_runs *runs, const char *path, struct mr_error
     return mr_error_set_errno(error, -ENOMEM, "cannot read %s", path);
 }
 
+/* The first line after a document that starts more JSON, as a prompt does not; or NULL. */
+static const char *find_more_json(const char *text)
+{
+    for (; *text; text = strchrnul(text, '\n')) {
+        text += strspn(text, " \t\n,");
+        if (*text == '{')
+            return text;
+    }
+    return NULL;
+}
+
 static int parse_document(cJSON **root, struct mr_lines *lines, const char *path,
                           struct mr_error *error)
 {
@@ -112,17 +95,20 @@ static int parse_document(cJSON **root, struct mr_lines *lines, const char *path
     if (text.failed)
         return mr_error_set_errno(error, -ENOMEM, "cannot read %s", path);
 
-    /* What follows may be a prompt. It may not be more JSON, which would be runs left out. */
-    *root = cJSON_ParseWithOpts(find_json(mr_buffer_text(&text)), &end, false);
-    if (*root && end[strspn(end, " \t\n")] != '{')
-        return 0;
+    *root = cJSON_ParseWithOpts(mr_file_kind_find_json(mr_buffer_text(&text)), &end, false);
+    if (*root) {
+        /* A second result would be a run left out. */
+        end = cJSON_HasObjectItem(*root, "schema") ? find_more_json(end) : NULL;
+        if (!end)
+            return 0;
+    }
 
     size_t number = 1;
     for (const char *c = mr_buffer_text(&text); end && c < end && c[0] && c[1]; c++)
         number += *c == '\n';
     return mr_error_set(
         error, -EBADMSG, "%s:%zu: %s", path, number,
-        *root ? "a second result follows; put each in a file of its own, in one folder"
+        *root ? "a second result follows; put each in a file of its own, in one directory"
               : "the JSON is cut off or damaged");
 }
 
@@ -172,22 +158,25 @@ static int read_document(struct mr_runs *runs, struct mr_lines *lines, const cha
 static int read_file(struct mr_runs *runs, const char *path, struct mr_error *error)
 {
     MR_CLEANUP(mr_lines_closep) struct mr_lines *lines = NULL;
-    const char *head = "";
-    int r = mr_lines_open(&lines, path, MR_RESULT_BYTES_MAX, error);
+    const int r = mr_lines_open(&lines, path, MR_RESULT_BYTES_MAX, error);
+    const int kind = r < 0 ? r : mr_file_kind_detect(lines, error);
 
-    if (r >= 0)
-        r = mr_lines_peek(lines, &head, error);
-    if (r < 0)
-        return r;
-    switch (kind_of(head)) {
-    case KIND_RECORDING:
-        return read_recording(runs, lines, path, error);
-    case KIND_DOCUMENT:
-        return read_document(runs, lines, path, error);
-    case KIND_EMPTY:
+    if (kind < 0)
+        return kind;
+    switch (kind) {
+    case MR_FILE_RECORDING:
+        return read_recording(runs, lines, mr_lines_name(lines), error);
+    case MR_FILE_REPORT:
+    case MR_FILE_BENCH:
+    case MR_FILE_JSON: /* its schema may come late, if its keys were sorted */
+        return read_document(runs, lines, mr_lines_name(lines), error);
+    case MR_FILE_EMPTY:
         return mr_lines_fail(lines, error, "the file is empty; " WHAT_WOULD_DO);
+    case MR_FILE_TEXT:
+        return mr_lines_fail(lines, error, "this is not JSON; " WHAT_WOULD_DO);
     default:
-        mr_lines_fail(lines, error, "this is not JSON; " WHAT_WOULD_DO);
+        mr_file_kind_refuse(lines, (enum mr_file_kind)kind, "a report, a recording or a bench file",
+                            error);
         return -ENOMSG;
     }
 }
@@ -214,17 +203,17 @@ static int read_entry(struct mr_runs *runs, size_t first, const char *folder, co
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer path = {0};
     const size_t before = runs->count;
-    const char *extension = strrchr(name, '.') ?: "";
+    const bool named_json =
+        fnmatch("*.json?(l)?(.gz|.xz|.bz2|.zst|.zip)", name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
     struct stat status;
 
     mr_buffer_printf(&path, "%s%s%s", folder, mr_text_ends_with(folder, "/") ? "" : "/", name);
     if (name[0] == '.' || (stat(mr_buffer_text(&path), &status) == 0 && !S_ISREG(status.st_mode)))
         return 0;
 
-    /* A damaged result is a run that went wrong. A log or a page beside it is nothing. */
+    /* An unreadable result would be a run left out. A log or a page beside it is ignored. */
     int r = read_file(runs, mr_buffer_text(&path), error);
-    if (r == -ENOMSG ||
-        (r == -EBADMSG && runs->count == before && strncasecmp(extension, ".json", 5) != 0))
+    if (r == -ENOMSG || (r == -EBADMSG && runs->count == before && !named_json))
         return 0;
     if (r >= 0 && runs->count == before + 1)
         drop_if_known(runs, first);
@@ -249,7 +238,7 @@ int mr_results_read(struct mr_runs *runs, const char *path, struct mr_error *err
     }
     free(entries);
     if (r >= 0 && runs->count == first)
-        return mr_error_set(error, -ENOENT, "%s: the folder has no report, recording or bench file",
-                            path);
+        return mr_error_set(error, -ENOENT,
+                            "%s: the directory has no report, recording or bench file", path);
     return r;
 }

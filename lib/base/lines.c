@@ -11,7 +11,8 @@
 #include "base/units.h"
 
 enum {
-    BLOCK_BYTES = 32 * 1024
+    BLOCK_BYTES = 32 * 1024,
+    MAGIC_BYTES = 16 /* enough to tell a format from text */
 };
 
 struct mr_lines {
@@ -85,16 +86,35 @@ static bool raw_starts_with(const struct mr_lines *lines, const char *mark)
     return lines->raw_length >= strlen(mark) && memcmp(lines->raw, mark, strlen(mark)) == 0;
 }
 
+/* The name of the format, if the file is compressed or an archive; else NULL. */
+static const char *find_packing(const struct mr_lines *lines)
+{
+    static const struct {
+        const char *magic, *name;
+    } formats[] = {
+        {"\x1f\x8b", "gzip"},         {"\3757zXZ", "xz"},    {"BZh9", "bzip2"},
+        {"\x28\xb5\x2f\xfd", "zstd"}, {"PK\x03\x04", "zip"},
+    };
+
+    for (size_t i = 0; i < MR_COUNT_OF(formats); i++) {
+        if (raw_starts_with(lines, formats[i].magic))
+            return formats[i].name;
+    }
+    return NULL;
+}
+
 static int choose_encoding(struct mr_lines *lines, struct mr_error *error)
 {
-    while (lines->raw_length < 3 && !lines->at_end) {
+    while (lines->raw_length < MAGIC_BYTES && !lines->at_end) {
         int r = read_more(lines, error);
         if (r < 0)
             return r;
     }
-    if (raw_starts_with(lines, "\x1f\x8b"))
-        return mr_error_set(error, -EBADMSG, "%s: this is a gzip file; unpack it first",
-                            lines->path);
+
+    const char *packing = find_packing(lines);
+    if (packing)
+        return mr_error_set(error, -EBADMSG, "%s: this is compressed with %s; unpack it first",
+                            lines->path, packing);
     if (raw_starts_with(lines, "\xef\xbb\xbf")) {
         drop_raw(lines, 3);
     } else if (raw_starts_with(lines, "\xff\xfe") || raw_starts_with(lines, "\xfe\xff")) {
@@ -131,6 +151,11 @@ int mr_lines_open(struct mr_lines **lines, const char *path, size_t max_line_byt
     return r;
 }
 
+const char *mr_lines_name(const struct mr_lines *lines)
+{
+    return lines->path;
+}
+
 int mr_lines_peek(struct mr_lines *lines, const char **head, struct mr_error *error)
 {
     while (lines->text.length < 4 * MR_KIB && !lines->at_end && !lines->text.failed) {
@@ -140,6 +165,10 @@ int mr_lines_peek(struct mr_lines *lines, const char **head, struct mr_error *er
         decode(lines);
     }
     *head = mr_buffer_text(&lines->text);
+    if (strlen(*head) < MR_MIN(lines->text.length, MAGIC_BYTES))
+        return mr_lines_fail(lines, error,
+                             "this is binary data, or text in neither UTF-8 nor UTF-16 with a "
+                             "byte order mark");
     return 0;
 }
 

@@ -19,7 +19,13 @@ struct mr_line {
 int mr_lines_open(struct mr_lines **lines, const char *path, size_t max_line_bytes,
                   struct mr_error *error);
 
-/* Before the first line is read: the start of the text, 4 KiB at least, without consuming it. */
+/* What messages call the file: its path, or "standard input". */
+const char *mr_lines_name(const struct mr_lines *lines);
+
+/*
+ * Before the first line is read: the start of the text, 4 KiB at least, without consuming it.
+ * -EBADMSG if it is not text.
+ */
 int mr_lines_peek(struct mr_lines *lines, const char **head, struct mr_error *error);
 
 /* 1 with a line, 0 at the end. A line past the limit is refused with -E2BIG. */

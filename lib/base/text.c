@@ -88,6 +88,19 @@ const char *mr_text_base_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
+void mr_text_plain_spaces(char *text, const char *until)
+{
+    const char *from = text, *end = text + strcspn(text, until);
+
+    while (from < end) {
+        const bool is_no_break = from[0] == '\xc2' && from[1] == '\xa0';
+
+        *text++ = (char)(is_no_break ? ' ' : *from);
+        from += is_no_break ? 2 : 1;
+    }
+    memmove(text, from, strlen(from) + 1);
+}
+
 static int fold(char c)
 {
     return c == '-' ? '_' : tolower((unsigned char)c);

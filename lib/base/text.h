@@ -15,5 +15,11 @@ bool mr_text_starts_with(const char *text, const char *prefix);
 bool mr_text_ends_with(const char *text, const char *suffix);
 const char *mr_text_base_name(const char *path);
 
+/*
+ * Text that was copied from a web page is spaced with U+00A0. Makes each a space, in place, up to
+ * the first character that is in `until`.
+ */
+void mr_text_plain_spaces(char *text, const char *until);
+
 /* Equality of names that users type: letter case is ignored, and '-' is '_'. */
 bool mr_text_same_name(const char *a, const char *b);

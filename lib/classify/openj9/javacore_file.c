@@ -7,7 +7,8 @@
 #include <strings.h>
 
 #include "base/array.h"
-#include "base/lines.h"
+#include "base/file_kind.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "classify/openj9/javacore.h"
 #include "classify/openj9/segment.h"
@@ -231,6 +232,9 @@ static int read_category(struct parser *parser, int depth, char *text)
                               __builtin_add_overflow(bytes, *digit - '0', &bytes)))
             return -EBADMSG;
     }
+    /* Digits that are grouped in another way would give the first group alone. */
+    if (!has_prefix(digit + strspn(digit, BLANKS), "byte"))
+        return -EBADMSG;
 
     if (depth > 1) {
         const struct level *parent = &parser->levels[depth - 1];
@@ -301,31 +305,37 @@ int mr_javacore_load(struct mr_javacore *core, const char *path, struct mr_error
     MR_CLEANUP(mr_lines_closep) struct mr_lines *lines = NULL;
     struct parser parser = {.core = core, .list = NO_LIST};
     struct mr_line line;
-
-    core->path = strcmp(path, "-") == 0 ? "standard input" : path;
+    size_t filled_lines = 0;
     int result = mr_lines_open(&lines, path, MR_JAVACORE_LINE_MAX, error);
+
+    if (result == 0)
+        result = mr_file_kind_expect(lines, MR_FILE_JAVACORE, error);
     if (result < 0)
         return result;
+    core->path = mr_lines_name(lines);
 
-    /* A last line without its end may have lost digits. */
-    while ((result = mr_lines_next(lines, &line, error)) > 0 && line.ended &&
-           (parser.section[0] || line.number <= STRAY_LINES_MAX)) {
+    while ((parser.section[0] || filled_lines < STRAY_LINES_MAX) &&
+           (result = mr_lines_next(lines, &line, error)) > 0) {
+        mr_text_plain_spaces(line.text, "");
+
         char *tag = line.text + strspn(line.text, BLANKS);
         char *tag_end = tag + strcspn(tag, BLANKS);
         char *text = tag_end + strspn(tag_end, BLANKS);
 
         *tag_end = '\0';
-        result = read_line(&parser, tag, text);
+        filled_lines += tag[0] != '\0';
+        /* A last line without its end may have lost digits. */
+        result = line.ended ? read_line(&parser, tag, text) : 0;
         if (result < 0)
             return explain(result, lines, tag, error);
     }
     if (result < 0)
         return result;
     if (!parser.section[0])
-        return mr_error_set(error, -EBADMSG,
-                            "%s is not a javacore: it does not start with a 0SECTION line. "
-                            "OpenJ9 writes one on 'kill -QUIT PID'",
-                            core->path);
+        return mr_error_set(
+            error, -EBADMSG, "%s is not a javacore: %s. OpenJ9 writes one on 'kill -QUIT PID'",
+            core->path,
+            filled_lines > 0 ? "it does not start with a 0SECTION line" : "it is empty");
     return 0;
 }
 
