@@ -8,6 +8,7 @@
 #include "classify/modules.h"
 #include "classify/scene.h"
 #include "classify/table.h"
+#include "proc/privilege.h"
 
 struct mr_classify_state {
     struct mr_scene_private driver;
@@ -82,9 +83,8 @@ static bool check_readable(const struct mr_scene *scene)
     if (!scene->view->readable)
         mr_warnings_add(warnings, "memory_unreadable",
                         "the memory of process %d may not be read, so it is classified by name "
-                        "and shape only. Run as root or with CAP_SYS_PTRACE, start the program "
-                        "under memrecorder, or set kernel.yama.ptrace_scope to 0",
-                        scene->view->pid);
+                        "and shape only. %s",
+                        scene->view->pid, mr_privilege_memory_remedy());
     return scene->view->readable;
 }
 

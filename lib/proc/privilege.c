@@ -34,3 +34,15 @@ int mr_privilege_yama_scope(void)
         return 0;
     return text[0] - '0';
 }
+
+const char *mr_privilege_memory_remedy(void)
+{
+    switch (mr_privilege_yama_scope()) {
+    case 1:
+        return "Launch it with 'memrecorder -- CMD', or run with sudo or CAP_SYS_PTRACE.";
+    case 3:
+        return "kernel.yama.ptrace_scope is 3, which only a reboot undoes.";
+    default:
+        return "Run with sudo, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.";
+    }
+}

@@ -12,3 +12,6 @@ bool mr_privilege_in_user_namespace(void);
 
 /* kernel.yama.ptrace_scope, which limits who reads another's memory; 0 without Yama. */
 int mr_privilege_yama_scope(void);
+
+/* A sentence: what would let us read the memory of a process whose smaps we may read. */
+const char *mr_privilege_memory_remedy(void);
