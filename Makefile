@@ -5,6 +5,7 @@
 #   make test         the unit tests and the bats tests; TESTS=test/x.bats picks some
 #   make test-user    the main ones as nobody, for root to run
 #   make cross        everything for arm64; `make test-cross` runs what qemu-user can of it
+#   make test-guest   those that depend on the kernel, in QEMU on Debian's Linux 6.1; TESTS= too
 #   make bench        what watching costs, beside other tools
 #   make lint         formatters and linters; `make format` rewrites the C files
 #   make install      honours PREFIX, SYSCONFDIR and DESTDIR; so does `make uninstall`
@@ -56,7 +57,7 @@ UNIT_SUPPORT := $(filter-out %_test.o,$(call objects,test/unit))
 SUBJECTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/subjects/*.c scripts/*.c))
 OBJECTS := $(call objects,lib cli daemon test/unit scripts/gates)
 
-.PHONY: test-user cross test-cross
+.PHONY: test-guest test-user cross test-cross
 .PHONY: all test-programs demo test bench lint format install uninstall dist deb clean libraries
 .SECONDARY: $(OBJECTS)
 .DELETE_ON_ERROR:
@@ -143,6 +144,11 @@ test-cross: cross
 	@scripts/deps test
 	@$(MAKE) --no-print-directory all $(SUBJECTS)
 	@BUILD=$(BUILD) scripts/cross test
+
+test-guest:
+	@scripts/deps test guest
+	@$(MAKE) --no-print-directory test-programs
+	@BUILD=$(BUILD) scripts/test-guest $(TESTS)
 
 bench:
 	@scripts/deps bench

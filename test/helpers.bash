@@ -88,7 +88,7 @@ wait_until() {
     local deadline=$((SECONDS + PATIENCE_SECONDS))
     until "$@"; do
         ((SECONDS < deadline)) || fail "gave up waiting for: $*" || return
-        sleep 0.02
+        sleep "${MEMRECORDER_TEST_POLL:-0.02}"
     done
 }
 

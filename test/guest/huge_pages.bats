@@ -1,0 +1,33 @@
+#!/usr/bin/env bats
+# Pages from the hugetlb pool, and transparent huge pages that nobody asked for.
+
+load ../helpers
+load guest
+
+@test "hugetlb pages have a figure of their own, and are in neither RSS nor a category" {
+    start_subject pager hugetlb 8M
+    run -0 memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
+    assert_output --regexp 'hugetlb +8.0 MiB'
+    assert_json snapshot.json '.totals | .hugetlb_bytes == 8 * MiB and .rss_bytes < 4 * MiB'
+    assert_sound_snapshot snapshot.json
+}
+
+@test "a huge page that two categories share is divided between them" {
+    start_subject actor plain=31M large=31M ready stay
+    (($(proc_bytes "$SUBJECT" smaps AnonHugePages) >= 58 << 20))
+    memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
+    assert_sound_snapshot snapshot.json
+    assert_near snapshot.json .categories.malloc_large.rss_bytes '31 * MiB' '64 * KiB'
+    assert_near snapshot.json .categories.unknown.rss_bytes '31 * MiB' '256 * KiB'
+}
+
+@test "the huge zero page is in no category, and watching splits no huge page" {
+    start_subject actor zero=32M large=32M ready stay
+    local before
+    before=$(grep '^thp_split' /proc/vmstat)
+    memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
+    assert_equal "$(grep '^thp_split' /proc/vmstat)" "$before"
+    assert_sound_snapshot snapshot.json
+    assert_near snapshot.json .categories.malloc_large.rss_bytes '32 * MiB' '64 * KiB'
+    assert_json snapshot.json "(.categories.unknown.rss_bytes // 0) <= $(huge_page_slack)"
+}
