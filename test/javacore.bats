@@ -91,10 +91,12 @@ JAVA
 @test "NATIVEMEMINFO becomes counters" {
     unpack gencon
     join_files
-    assert_near out.json .counters.openj9.bytes 1142174496 KiB
+    assert_near out.json '.counters["openj9.total"].bytes' 1142174496 KiB
     assert_near out.json '.counters["openj9.jit.other"].bytes' 9346584 KiB
     assert_json out.json \
-        '.counters["openj9.jit.jit_code_cache"] == {category: "code_cache", bytes: (256 * MiB)}'
+        '.counters["openj9.jit.jit_code_cache"] == {category: "code_cache", bytes: (256 * MiB)}' \
+        '[.counters["openj9.total", "openj9.vm", "openj9.vm.other"].category] ==
+            ["runtime_other", "runtime_other", "malloc_arenas"]'
 }
 
 @test "a javacore reads alike as it was saved, and in the old form" {
@@ -207,7 +209,8 @@ JAVA
     assert_near out.json .categories.class_segments.rss_bytes \
         "$(json live.json .categories.class_segments.rss_bytes)" 15%
     assert_json out.json \
-        "(.counters | keys) - $(json live.json '.counters | keys') == []" '.counters.openj9.bytes > 0'
+        "(.counters | keys) - $(json live.json '.counters | keys') == []" \
+        '.counters["openj9.total"].bytes > 0'
 
     sed -i -E 's/^(1CIPROCESSID).*/\1 Process ID: 1 (0x1)/' javacore.txt
     run memrecorder snapshot --pid "$SUBJECT" --javacore javacore.txt

@@ -111,3 +111,11 @@ assert_counters() {
     assert_all_parts
     refute_warning snapshot.json openj9_unreadable
 }
+
+@test "a javacore's counters are not added to the running VM's" {
+    start_subject ./libj9vm29.so 8
+    printf '%s\n' '0SECTION NATIVEMEMINFO' '1MEMUSER JRE: 9,000,000 bytes / 2 allocations' \
+        '2MEMUSER +--JIT: 9,000,000 bytes / 2 allocations' '0SECTION Javadump End' >javacore.txt
+    run -0 memrecorder snapshot --pid "$SUBJECT" --javacore javacore.txt --json snapshot.json
+    assert_counters
+}

@@ -155,7 +155,7 @@ uint64_t mr_j9_categories_read(struct mr_j9_categories *tree, struct mr_chain ch
 
         /* A sum over several kinds of memory, such as "VM", says nothing about malloc. */
         const bool is_mixed = category->explains == MR_MALLOC_ARENAS && has_other_kinds[i];
-        mr_gauges_add(gauges, category->parent < 0 ? "openj9.total" : category->name,
+        mr_gauges_add(gauges, category->parent < 0 ? MR_J9_TOTAL_GAUGE : category->name,
                       is_mixed ? MR_RUNTIME_OTHER : category->explains, total[i]);
         snprintf(other, sizeof(other), "%s.other", category->name);
         if (category->has_children && own[i] != 0)

@@ -3,6 +3,8 @@
 
 #include "classify/openj9/ddr.h"
 
+#define MR_J9_TOTAL_GAUGE "openj9.total"
+
 struct mr_j9_category {
     uint64_t address;
     uint32_t code;

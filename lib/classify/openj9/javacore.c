@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "base/text.h"
+#include "classify/openj9/categories.h"
 #include "classify/openj9/segment.h"
 #include "classify/openj9/shape.h"
 #include "classify/table.h"
@@ -112,7 +113,7 @@ static void claim_from_javacore(struct mr_scene *scene, void *state)
         mr_warnings_add(&layout->warnings, "javacore_cut_off",
                         "the javacore is cut short, and was used as far as it goes. Segments that "
                         "it no longer lists count under other categories");
-    if (!mr_gauges_find(&layout->gauges, "openj9"))
+    if (!mr_gauges_find(&layout->gauges, MR_J9_TOTAL_GAUGE))
         mr_gauges_merge(&layout->gauges, &core->gauges);
     if (scene->runtime_was_read)
         return;

@@ -10,6 +10,7 @@
 #include "base/file_kind.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "classify/openj9/categories.h"
 #include "classify/openj9/javacore.h"
 #include "classify/openj9/segment.h"
 
@@ -25,6 +26,7 @@ enum {
 struct level {
     char name[MR_GAUGE_NAME_BYTES];
     enum mr_category explains;
+    size_t gauge; /* its index, if it was added */
 };
 
 struct parser {
@@ -212,12 +214,26 @@ static enum mr_category explained_by(const char *name, enum mr_category by_paren
     return by_parent;
 }
 
+/* As in categories.c: a sum over several kinds of memory, such as "VM", says nothing about malloc.
+ */
+static void mark_parents_mixed(struct parser *parser, int depth)
+{
+    struct mr_gauges *gauges = &parser->core->gauges;
+
+    while (--depth > 0) {
+        const size_t index = parser->levels[depth].gauge;
+
+        if (index < gauges->count && gauges->items[index].category == MR_MALLOC_ARENAS)
+            gauges->items[index].category = MR_RUNTIME_OTHER;
+    }
+}
+
 /* 3MEMUSER |  +--Classes: 79,629,456 bytes / 1350 allocations */
 static int read_category(struct parser *parser, int depth, char *text)
 {
     char *name = text + strspn(text, BLANKS "|+-");
     char *colon = strrchr(name, ':');
-    struct level level = {"openj9", MR_MALLOC_ARENAS};
+    struct level level = {"openj9", MR_MALLOC_ARENAS, parser->core->gauges.count};
     uint64_t bytes = 0;
 
     if (!colon)
@@ -240,6 +256,8 @@ static int read_category(struct parser *parser, int depth, char *text)
         const struct level *parent = &parser->levels[depth - 1];
 
         level.explains = explained_by(name, parent->explains);
+        if (explained_by(name, MR_UNKNOWN) != MR_UNKNOWN)
+            mark_parents_mixed(parser, depth);
         for (char *dot = name; (dot = strchr(dot, '.'));)
             *dot = '_';
         if (snprintf(level.name, sizeof(level.name), "%s.%s", parent->name, name) < 0)
@@ -247,7 +265,8 @@ static int read_category(struct parser *parser, int depth, char *text)
     }
     parser->levels[depth] = level;
     parser->depth = depth;
-    mr_gauges_add(&parser->core->gauges, level.name, level.explains, bytes);
+    mr_gauges_add(&parser->core->gauges, depth == 1 ? MR_J9_TOTAL_GAUGE : level.name,
+                  level.explains, bytes);
     return 0;
 }
 
