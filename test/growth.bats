@@ -12,7 +12,8 @@ await_growth() {
     local entry=".growing[]? | select($1)"
     wait_until replay_shows "any($entry; (.growth_bytes_per_second / ($2 * MiB) - 1 | fabs) < 0.15)"
     json so-far.json "$entry" >entry.json
-    assert_warning so-far.json steady_growth
+    assert_json so-far.json \
+        'any(.warnings[]; .code == "steady_growth") == (.duration_seconds >= 10)'
 }
 
 assert_no_growth() {
@@ -51,6 +52,7 @@ start_leaking_jvm() {
     heap=$(sed -n '/\[heap\]/ { s/-.*//p; q }' "/proc/$SUBJECT/maps")
     assert_json entry.json ".ranges[0] | .start == \"0x$heap\" and .label != \"\""
     assert_json so-far.json 'all(.growing[]; .category == "malloc_arenas")'
+    await_report 'any(.warnings[]; .code == "steady_growth" and (.message | contains("malloc_arenas")))'
 }
 
 @test "a plateau after warm-up raises no alarm" {

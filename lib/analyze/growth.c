@@ -12,7 +12,8 @@
 
 #define RANGE_SHARE_MIN 0.05 /* of the rate, for a range to be named */
 #define WARNED_MAX 3
-#define GAIN_MAX (INT64_C(1) << 60) /* whatever a recording says, no sum overflows */
+#define WARNED_DURATION_MIN (10 * MR_SECOND) /* a shorter run may be all start-up */
+#define GAIN_MAX (INT64_C(1) << 60)          /* whatever a recording says, no sum overflows */
 
 struct mr_watched_place {
     struct mr_place place;
@@ -224,7 +225,7 @@ int mr_growth_report(const struct mr_growth *growth, const struct mr_gauge_curve
                    &report->growing))
             return -ENOMEM;
     }
-    if (report->growing.count > 0)
+    if (report->growing.count > 0 && report->duration >= WARNED_DURATION_MIN)
         warn(report);
     return 0;
 }

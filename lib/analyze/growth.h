@@ -17,7 +17,7 @@ struct mr_growth {
 int mr_growth_add_shifts(struct mr_growth *growth, int64_t time, const struct mr_shifts *shifts);
 void mr_growth_add_heavy(struct mr_growth *growth, int64_t time, const struct mr_heavy *heavy);
 
-/* Fills in the report's `growing`, with the warning `steady_growth` if any is. 0 or -ENOMEM. */
+/* Fills in the report's `growing`, and warns of it unless the run is short. 0 or -ENOMEM. */
 int mr_growth_report(const struct mr_growth *growth, const struct mr_gauge_curves *gauges,
                      struct mr_report *report);
 
