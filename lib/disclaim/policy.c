@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "classify/live.h"
 #include "disclaim/backoff.h"
-#include "disclaim/owner_memory.h"
 #include "disclaim/review.h"
 #include "disclaim/sweep.h"
 #include "proc/counters.h"
@@ -16,14 +15,15 @@
 /* Enough to tell the share that is in the swap cache to within a few percent. */
 #define FRAMES_MAX 1024
 
-/* A process without faults has no new pages, but rests end and caches drain all the same. */
+/* A process without faults has no new pages, but its retries fall due and caches drain all the
+ * same. */
 #define QUIET_ROUNDS_MAX 7
 
 /* This share of the host's swap is left for the kernel's own needs. */
 #define SWAP_RESERVE_DIVISOR 10
 
-/* All that an exec makes void. */
-struct knowledge {
+/* What is known of the address space, and is void after an exec. */
+struct since_exec {
     struct mr_pagemap pagemap;
     struct mr_history *history;
     struct mr_frame_samples frames;
@@ -39,22 +39,22 @@ struct knowledge {
 struct mr_policy {
     struct mr_process process;
     struct mr_live_classifier classifier;
-    struct knowledge known;
+    struct since_exec known;
     struct mr_stat stat; /* at the last round */
     int64_t stat_time;   /* 0 before the first */
 };
 
-static void start_over(struct knowledge *known, bool newborn)
+static void start_over(struct since_exec *known, bool is_new)
 {
     mr_pagemap_close(&known->pagemap);
     mr_history_freep(&known->history);
     free(known->frames.items);
     mr_owner_memory_free(&known->owner_memory);
-    *known = (struct knowledge){.frames.most = FRAMES_MAX,
-                                .grace = newborn ? MR_POLICY_GRACE_ROUNDS : 0};
+    *known = (struct since_exec){.frames.most = FRAMES_MAX,
+                                 .grace = is_new ? MR_POLICY_GRACE_ROUNDS : 0};
 }
 
-int mr_policy_new(struct mr_policy **policy, const struct mr_process *process, bool newborn)
+int mr_policy_new(struct mr_policy **policy, const struct mr_process *process, bool is_new)
 {
     MR_CLEANUP(mr_policy_freep) struct mr_policy *made = calloc(1, sizeof(*made));
     if (!made)
@@ -63,7 +63,7 @@ int mr_policy_new(struct mr_policy **policy, const struct mr_process *process, b
     int result = mr_process_copy(&made->process, process);
     if (result < 0)
         return result;
-    start_over(&made->known, newborn);
+    start_over(&made->known, is_new);
     *policy = made;
     made = NULL;
     return 0;
@@ -92,37 +92,7 @@ static void warn_of(struct mr_policy_shared *shared, const struct mr_obstacle *o
                         obstacle->remedy);
 }
 
-/* That a process is not tracked, or lacks the owner, is no failure: another may have it. */
-static int survey(struct mr_policy *policy, struct mr_policy_shared *shared,
-                  const struct mr_layout *layout, const struct mr_space *space)
-{
-    const struct mr_owner_names *names = &shared->options.owners;
-    struct mr_owner_memory *owner_memory = &policy->known.owner_memory;
-    struct mr_error error;
-
-    if (names->count == 0)
-        return 0;
-    int result = mr_owner_memory_survey(owner_memory, names, layout, space, &policy->process,
-                                        &policy->known.pagemap, &error);
-    if (result == -ESRCH || result == -ENOMEM)
-        return result;
-    if (result < 0) {
-        owner_memory->owned_pages.count = owner_memory->owner.found = 0;
-        if (!shared->saw_tracker)
-            shared->no_owner = error;
-        return 0;
-    }
-    shared->saw_tracker = true;
-    shared->owners_found |= owner_memory->owner.found;
-
-    const char *missing = mr_owner_names_missing(names, shared->owners_found);
-    if (missing)
-        mr_owner_explain_missing(&owner_memory->owner, missing, policy->process.pid,
-                                 &shared->no_owner);
-    return 0;
-}
-
-static int measure_reach(struct knowledge *known)
+static int measure_reach(struct since_exec *known)
 {
     struct mr_owner_reach reach = {0};
     int result = known->owner_memory.owner.found
@@ -133,15 +103,6 @@ static int measure_reach(struct knowledge *known)
         known->reach =
             (struct mr_owner_reach){reach.owned / MR_KIB * MR_KIB, reach.reached / MR_KIB * MR_KIB};
     return result;
-}
-
-void mr_policy_conclude(struct mr_policy_shared *shared)
-{
-    if (shared->no_owner.message[0] &&
-        mr_owner_names_missing(&shared->options.owners, shared->owners_found))
-        mr_warnings_add(&shared->warnings, "no_owner",
-                        "--disclaim-owner keeps looking, but at first %.420s.",
-                        shared->no_owner.message);
 }
 
 static int pick(struct mr_picks *picks, uint32_t categories, const struct mr_owned_pages *owned,
@@ -161,7 +122,7 @@ static int page_out(struct mr_policy *policy, struct mr_policy_shared *shared,
                     const struct mr_layout *layout, const struct mr_space *space,
                     struct mr_round *round)
 {
-    struct knowledge *known = &policy->known;
+    struct since_exec *known = &policy->known;
     struct mr_picks picks = {0};
     struct mr_sweep sweep = {
         .process = &policy->process,
@@ -184,7 +145,9 @@ static int page_out(struct mr_policy *policy, struct mr_policy_shared *shared,
     if (swap->total != MR_ABSENT && swap->free != MR_ABSENT)
         swap->free -= MR_MIN(swap->free, swap->total / SWAP_RESERVE_DIVISOR);
 
-    int result = survey(policy, shared, layout, space);
+    int result =
+        mr_owner_search_survey(&shared->owner_search, &shared->options.owners, &known->owner_memory,
+                               layout, space, &policy->process, &known->pagemap);
     if (result == 0)
         result =
             pick(&picks, mr_backoff_categories(&known->backoff, &shared->options, layout->runtime),
@@ -205,9 +168,9 @@ static int page_out(struct mr_policy *policy, struct mr_policy_shared *shared,
 }
 
 /* The pagemap is opened first, so that an exec at any later time fails what follows. */
-static int open_books(struct mr_policy *policy)
+static int open_history(struct mr_policy *policy)
 {
-    struct knowledge *known = &policy->known;
+    struct since_exec *known = &policy->known;
 
     if (known->history)
         return 0;
@@ -219,17 +182,18 @@ static int open_books(struct mr_policy *policy)
     return known->history ? 0 : -ENOMEM;
 }
 
-static int work(struct mr_policy *policy, struct mr_policy_shared *shared, struct mr_round *round)
+static int sweep_and_review(struct mr_policy *policy, struct mr_policy_shared *shared,
+                            struct mr_round *round)
 {
     const struct mr_classify_options options = {.rules = shared->rules};
     MR_CLEANUP(mr_space_free) struct mr_space space = {0};
     MR_CLEANUP(mr_layout_free) struct mr_layout layout = {0};
-    struct knowledge *known = &policy->known;
+    struct since_exec *known = &policy->known;
     const bool may_take = !round->held && !round->last && !mr_throttle_is_over(&shared->throttle);
     uint64_t entry;
 
     known->swept = false;
-    int result = open_books(policy);
+    int result = open_history(policy);
     if (result == 0)
         result = may_take ? mr_live_classify(&policy->classifier, &policy->process, &options,
                                              &space, &layout)
@@ -281,7 +245,7 @@ static void explain(struct mr_policy *policy, struct mr_policy_shared *shared, i
 void mr_policy_round(struct mr_policy *policy, struct mr_policy_shared *shared, bool closing,
                      struct mr_round *round)
 {
-    struct knowledge *known = &policy->known;
+    struct since_exec *known = &policy->known;
     double faults_a_second = 0;
     int result = 0;
 
@@ -305,7 +269,7 @@ void mr_policy_round(struct mr_policy *policy, struct mr_policy_shared *shared, 
         mr_round_add_whereabouts(round, &known->recent);
     } else {
         known->quiet_rounds = 0;
-        result = work(policy, shared, round);
+        result = sweep_and_review(policy, shared, round);
     }
     round->owner = known->reach;
     mr_backoff_learn(&known->backoff, round, known->swept);

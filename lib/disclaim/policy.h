@@ -6,6 +6,7 @@
 
 #include "classify/rules.h"
 #include "disclaim/options.h"
+#include "disclaim/owner_search.h"
 #include "disclaim/throttle.h"
 #include "model/round.h"
 #include "model/warning.h"
@@ -22,21 +23,14 @@ struct mr_policy_shared {
     const struct mr_rules *rules; /* or NULL */
     struct mr_throttle throttle;
     struct mr_warnings warnings; /* rounds add to them */
-
-    /* A library may be in one process only, so a miss is judged once all have had their round. */
-    uint32_t owners_found;    /* a bit for each of the options' */
-    struct mr_error no_owner; /* why the others were not, or "" before the first look */
-    bool saw_tracker;
+    struct mr_owner_search owner_search;
 };
 
 /* It takes a copy of the process, and does not block on it. */
-int mr_policy_new(struct mr_policy **policy, const struct mr_process *process, bool newborn);
+int mr_policy_new(struct mr_policy **policy, const struct mr_process *process, bool is_new);
 void mr_policy_freep(struct mr_policy **policy);
 
 const struct mr_process *mr_policy_process(const struct mr_policy *policy);
-
-/* After all processes have had a round: adds the warnings that are about the whole tree. */
-void mr_policy_conclude(struct mr_policy_shared *shared);
 
 /*
  * Fills `round`; with `closing`, it pages nothing out. What stands in the way becomes a warning,

@@ -113,7 +113,8 @@ static void run(void *state)
         mr_round_add(&periodic->sum, &round);
     }
     periodic->rounds++;
-    mr_policy_conclude(&periodic->shared);
+    mr_owner_search_warn(&periodic->shared.owner_search, &periodic->shared.options.owners,
+                         &periodic->shared.warnings);
 }
 
 static void send_round(void *state, struct mr_stream *stream)
