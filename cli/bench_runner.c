@@ -9,9 +9,8 @@
 #include "job.h"
 #include "output/json.h"
 #include "progress.h"
+#include "run/launch.h"
 #include "words.h"
-
-#define STATUS_SIGNALLED 128
 
 struct schedule {
     struct cli_bench_runner *runner;
@@ -23,7 +22,7 @@ struct schedule {
 
 static int interruption(const struct schedule *schedule)
 {
-    return schedule->jobs.interrupted ? STATUS_SIGNALLED + schedule->jobs.interrupted : CLI_OK;
+    return schedule->jobs.interrupted ? MR_STATUS_SIGNALLED + schedule->jobs.interrupted : CLI_OK;
 }
 
 static void draw(void *progress)

@@ -10,13 +10,12 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "cli.h"
+#include "run/launch.h"
 
 #define TICK_MILLISECONDS 200
 #define READ_BYTES ((size_t)64 * 1024) /* all that a pipe holds */
 #define OUTPUT_BYTES ((size_t)16 * 1024)
 #define OUTPUT_LINES 60
-#define STATUS_NOT_FOUND 127
-#define STATUS_SIGNALLED 128
 
 struct channel {
     int from, to;
@@ -85,8 +84,8 @@ static void pass_signals_on(struct cli_jobs *jobs, pid_t child)
     }
 }
 
-static int attend(struct cli_jobs *jobs, pid_t child, struct channel *result,
-                  struct channel *output, struct cli_job *job)
+static int await_child(struct cli_jobs *jobs, pid_t child, struct channel *result,
+                       struct channel *output, struct cli_job *job)
 {
     int status = 0;
     pid_t exited = 0;
@@ -110,7 +109,8 @@ static int attend(struct cli_jobs *jobs, pid_t child, struct channel *result,
         read_output(output, &job->output);
     }
     pass_signals_on(jobs, 0);
-    job->status = WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+    job->status =
+        WIFSIGNALED(status) ? MR_STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
     return job->result.failed ? -ENOMEM : 0;
 }
 
@@ -146,14 +146,14 @@ int cli_job_run(struct cli_jobs *jobs, cli_work *work, void *context, struct cli
     }
     mr_closep(&result.to);
     mr_closep(&output.to);
-    return attend(jobs, child, &result, &output, job);
+    return await_child(jobs, child, &result, &output, job);
 }
 
 int cli_job_shell(void *script, int result_fd)
 {
     (void)result_fd;
     execl("/bin/sh", "sh", "-c", (const char *)script, NULL);
-    return cli_fail(STATUS_NOT_FOUND, "cannot run /bin/sh: %s", strerror(errno));
+    return cli_fail(MR_STATUS_NOT_FOUND, "cannot run /bin/sh: %s", strerror(errno));
 }
 
 static const char *last_lines(const struct mr_buffer *output)

@@ -1,25 +1,13 @@
-#include <fcntl.h>
-#include <signal.h>
 #include <string.h>
 
 #include "cli.h"
+#include "run/startup.h"
 
 /* The first is the default. */
 static const struct cli_command *const commands[] = {
     &cli_record,   &cli_snapshot, &cli_report, &cli_bench,  &cli_compare,
     &cli_disclaim, &cli_trim,     &cli_mark,   &cli_doctor,
 };
-
-/* Else the next file that we open would take a closed stream's place, and get its text. */
-static void hold_standard_streams(void)
-{
-    int fd;
-
-    do
-        fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    while (fd >= 0 && fd <= STDERR_FILENO);
-    mr_closep(&fd);
-}
 
 static bool is_either(const char *word, const char *one, const char *other)
 {
@@ -66,18 +54,11 @@ static int version(void)
     return cli_write("-", &text);
 }
 
-/* A write that fails is then an error that we report. A launched command would inherit this. */
-static void survive_failed_writes(void)
-{
-    (void)signal(SIGPIPE, SIG_IGN);
-    (void)signal(SIGXFSZ, SIG_IGN);
-}
-
 int main(int argc, char **argv)
 {
     const struct cli_command *command = NULL;
 
-    hold_standard_streams();
+    mr_startup_hold_standard_streams();
     if (argc < 2)
         return cli_usage(NULL, "nothing to record: give --pid N, --name REGEX, or -- PROGRAM");
     if (is_either(argv[1], "--help", "-h") || strcmp(argv[1], "help") == 0)
@@ -92,6 +73,6 @@ int main(int argc, char **argv)
     if (!command)
         return status;
     if (!command->takes_command && !command->launches)
-        survive_failed_writes();
+        mr_startup_ignore_write_signals();
     return command->run(argc - 1, argv + 1);
 }

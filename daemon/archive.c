@@ -20,7 +20,7 @@ struct daemon_archive {
 
 struct daemon_archive_run {
     struct daemon_archive *archive;
-    struct daemon_writer_run *scribed;
+    struct daemon_writer_run *writing;
     struct mr_segment_writer segments;
     uint64_t size, restated; /* of the segment under way */
     bool paused;
@@ -74,8 +74,8 @@ int daemon_archive_run_new(struct daemon_archive_run **run, struct daemon_archiv
     struct daemon_archive_run *made = calloc(1, sizeof(*made));
 
     if (made)
-        made->scribed = daemon_writer_begin_run(target);
-    if (!made || !made->scribed) {
+        made->writing = daemon_writer_begin_run(target);
+    if (!made || !made->writing) {
         free(made);
         return -ENOMEM;
     }
@@ -90,7 +90,7 @@ static int post(void *context, const char *bytes, size_t length)
     struct daemon_archive_run *run = context;
 
     run->size += length;
-    return daemon_writer_post(run->archive->writer, run->scribed, run->segments.mark.number, bytes,
+    return daemon_writer_post(run->archive->writer, run->writing, run->segments.mark.number, bytes,
                               length);
 }
 
@@ -133,7 +133,7 @@ static int take(void *context, const struct mr_event *event)
     struct daemon_archive_run *run = context;
     struct mr_segment_writer *segments = &run->segments;
 
-    if (segments->writer && daemon_writer_has_failed(run->scribed, segments->mark.number))
+    if (segments->writer && daemon_writer_has_failed(run->writing, segments->mark.number))
         pause_writing(run, event->time);
     if (mr_segment_writer_can_begin(segments, event) &&
         (segments->writer ? is_due(run, event->time) : event->time >= run->retry_at))
@@ -163,7 +163,7 @@ void daemon_archive_run_freep(struct daemon_archive_run **run)
     if (!*run)
         return;
     mr_segment_writer_free(&(*run)->segments);
-    daemon_writer_end_run((*run)->archive->writer, (*run)->scribed);
+    daemon_writer_end_run((*run)->archive->writer, (*run)->writing);
     (*run)->archive->runs--;
     free(*run);
     *run = NULL;

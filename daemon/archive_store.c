@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/statvfs.h>
-#include <time.h>
 
 #include "base/array.h"
 #include "base/clock.h"
@@ -120,11 +119,6 @@ static const struct daemon_stored_run *find_running(const struct daemon_target_d
     return run;
 }
 
-static int64_t nanoseconds(struct timespec time)
-{
-    return MR_MIN(MR_MAX(time.tv_sec, 0), NEVER / MR_SECOND - 1) * MR_SECOND + time.tv_nsec;
-}
-
 static void pass_oldest_run(struct daemon_target_dir *dir)
 {
     struct daemon_run_batch *oldest = &dir->oldest;
@@ -175,8 +169,8 @@ static void evict_from_run(struct daemon_store *store, struct daemon_target_dir 
 
     if (running && (first == 0 || first == running->segment))
         dir->written_at = NEVER;
-    else if (first > 0 && nanoseconds(status.st_mtim) > limit)
-        dir->written_at = nanoseconds(status.st_mtim);
+    else if (first > 0 && mr_clock_from_timespec(status.st_mtim) > limit)
+        dir->written_at = mr_clock_from_timespec(status.st_mtim);
     else if (run < 0 || (first > 0 && !remove_segment(store, dir, run, first)))
         pass_oldest_run(dir);
     else if (!running && (first == 0 || !has_more))
@@ -214,11 +208,8 @@ static void make_room(struct daemon_store *store, uint64_t bytes)
 
 void daemon_store_prune(struct daemon_store *store)
 {
-    struct timespec now;
+    const int64_t limit = mr_clock_wall() - store->caps.keep_age;
 
-    clock_gettime(CLOCK_REALTIME, &now);
-
-    const int64_t limit = nanoseconds(now) - store->caps.keep_age;
     MR_FOR_EACH(dir, &store->dirs) {
         while ((*dir)->written_at <= limit)
             evict(store, *dir, limit);

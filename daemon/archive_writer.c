@@ -3,16 +3,17 @@
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <time.h>
 
 #include "archive_reporter.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "log.h"
+#include "run/worker.h"
 
 #define QUEUE_BYTES_MAX (4 * MR_MIB)
 
@@ -22,22 +23,22 @@
 
 #define TICK_MS 1000
 #define SURVEY_PERIOD (900 * MR_SECOND) /* to notice what others have deleted */
-#define CLOSING_SECONDS 5
+#define CLOSING_TIMEOUT (5 * MR_SECOND)
 
-struct note {
-    STAILQ_ENTRY(note) link;
+struct message {
+    STAILQ_ENTRY(message) link;
     struct daemon_writer_run *run;
     uint32_t segment; /* 0 for the run's end */
     size_t length;    /* of the bytes that follow */
 };
 
-STAILQ_HEAD(notes, note);
+STAILQ_HEAD(messages, message);
 
 struct daemon_writer_run {
     struct daemon_stored_run stored; /* the thread's, once something was posted */
     bool posted;                     /* the loop's */
     _Atomic uint32_t failed_segment;
-    struct note end; /* so that ending needs no memory */
+    struct message end; /* so that ending needs no memory */
 };
 
 struct daemon_writer {
@@ -48,12 +49,12 @@ struct daemon_writer {
     bool said_full;
 
     /* The loop's. */
-    pthread_t thread;
+    struct mr_worker *worker; /* it owns the writer, as its one job may outlast us */
     bool said_slow;
 
     /* The lock is never held across a system call. */
     pthread_mutex_t lock;
-    struct notes notes;
+    struct messages messages;
     struct daemon_caps caps;
 
     int wake_fd;
@@ -63,7 +64,7 @@ struct daemon_writer {
     _Atomic uint64_t kept_bytes, errors;
 };
 
-static void note_failure(struct daemon_writer *writer, int result)
+static void count_failure(struct daemon_writer *writer, int result)
 {
     writer->errors++;
     if (result != -ENOSPC)
@@ -75,16 +76,16 @@ static void note_failure(struct daemon_writer *writer, int result)
     writer->said_full = true;
 }
 
-static void write_note(struct daemon_writer *writer, const struct note *note)
+static void write_message(struct daemon_writer *writer, const struct message *message)
 {
-    struct daemon_stored_run *run = &note->run->stored;
-    const bool is_first = note->segment != run->segment;
-    const int result = daemon_store_append(&writer->store, run, note->segment,
-                                           (const char *)(note + 1), note->length);
+    struct daemon_stored_run *run = &message->run->stored;
+    const bool is_first = message->segment != run->segment;
+    const int result = daemon_store_append(&writer->store, run, message->segment,
+                                           (const char *)(message + 1), message->length);
 
     if (result < 0) {
-        note_failure(writer, result);
-        note->run->failed_segment = note->segment;
+        count_failure(writer, result);
+        message->run->failed_segment = message->segment;
     } else if (is_first && writer->said_full && !writer->full) {
         daemon_log(DAEMON_LOG_INFO, "the disk of %s has room again: recordings go on",
                    writer->store.path);
@@ -100,41 +101,41 @@ static void write_note(struct daemon_writer *writer, const struct note *note)
         run->dir->failing = result < 0;
 }
 
-static void take_note(struct daemon_writer *writer, struct note *note)
+static void take_message(struct daemon_writer *writer, struct message *message)
 {
-    struct daemon_writer_run *run = note->run;
+    struct daemon_writer_run *run = message->run;
 
-    if (note == &run->end) {
+    if (message == &run->end) {
         daemon_store_end_run(&run->stored);
         if (run->stored.dir)
             daemon_reporter_ask(writer->reporter, run->stored.dir, &run->stored.folder);
         free(run);
         return;
     }
-    if (!daemon_writer_has_failed(run, note->segment))
-        write_note(writer, note);
-    writer->queued_bytes -= sizeof(*note) + note->length;
-    free(note);
+    if (!daemon_writer_has_failed(run, message->segment))
+        write_message(writer, message);
+    writer->queued_bytes -= sizeof(*message) + message->length;
+    free(message);
 }
 
-static void take_notes(struct daemon_writer *writer)
+static void take_messages(struct daemon_writer *writer)
 {
     pthread_mutex_lock(&writer->lock);
-    struct note *note = STAILQ_FIRST(&writer->notes);
-    STAILQ_INIT(&writer->notes);
+    struct message *message = STAILQ_FIRST(&writer->messages);
+    STAILQ_INIT(&writer->messages);
     writer->store.caps = writer->caps;
     writer->hurry = false;
     pthread_mutex_unlock(&writer->lock);
 
-    while (note) {
-        struct note *next = STAILQ_NEXT(note, link);
+    while (message) {
+        struct message *next = STAILQ_NEXT(message, link);
 
-        take_note(writer, note);
-        note = next;
+        take_message(writer, message);
+        message = next;
     }
 }
 
-static void tend(struct daemon_writer *writer)
+static void do_work(struct daemon_writer *writer)
 {
     if (writer->kept_bytes == MR_ABSENT || mr_clock_now() - writer->surveyed_at > SURVEY_PERIOD) {
         daemon_store_survey(&writer->store);
@@ -142,12 +143,12 @@ static void tend(struct daemon_writer *writer)
     }
     if (writer->full && daemon_store_has_room(&writer->store))
         writer->full = false;
-    take_notes(writer);
+    take_messages(writer);
     daemon_store_prune(&writer->store);
 
     const int result = daemon_reporter_finish(writer->reporter);
     if (result < 0)
-        note_failure(writer, result);
+        count_failure(writer, result);
     if (!writer->full)
         daemon_reporter_start(writer->reporter);
     writer->kept_bytes = writer->store.bytes;
@@ -165,43 +166,44 @@ static void await_work(struct daemon_writer *writer)
         (void)eventfd_read(writer->wake_fd, &count);
 }
 
-static void *work(void *context)
+static void work(void *context)
 {
     struct daemon_writer *writer = context;
 
     for (;;) {
-        const int64_t close_by = writer->close_by; /* read first: no note follows it */
+        const int64_t close_by = writer->close_by; /* read first: no message follows it */
 
-        tend(writer);
+        do_work(writer);
         if (close_by && (!daemon_reporter_is_busy(writer->reporter) || mr_clock_now() > close_by))
-            return NULL;
+            return;
         await_work(writer);
     }
 }
 
-static void destroy(struct daemon_writer *writer)
+static void destroy(void *context)
 {
+    struct daemon_writer *writer = context;
+
     daemon_reporter_freep(&writer->reporter);
     daemon_store_close(&writer->store);
     mr_closep(&writer->wake_fd);
     free(writer);
 }
 
-/* Signals are the loop's, and new threads inherit the mask. */
+/* It frees the writer if it fails. */
 static int start_threads(struct daemon_writer *writer)
 {
-    sigset_t all, before;
-
     writer->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (writer->wake_fd < 0)
-        return -errno;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
 
-    int result = daemon_reporter_new(&writer->reporter, &writer->store);
+    int result =
+        writer->wake_fd < 0 ? -errno : daemon_reporter_new(&writer->reporter, &writer->store);
+    if (result < 0) {
+        destroy(writer);
+        return result;
+    }
+    result = mr_worker_new(&writer->worker, (struct mr_job){work, destroy, writer});
     if (result == 0)
-        result = -pthread_create(&writer->thread, NULL, work, writer);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+        mr_worker_start(writer->worker);
     return result;
 }
 
@@ -214,23 +216,22 @@ int daemon_writer_new(struct daemon_writer **writer, const char *state_dir,
         return mr_error_set_errno(error, -ENOMEM, "cannot use %s", state_dir);
     *made = (struct daemon_writer){
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .notes = STAILQ_HEAD_INITIALIZER(made->notes),
+        .messages = STAILQ_HEAD_INITIALIZER(made->messages),
         .caps = *caps,
         .wake_fd = -1,
         .kept_bytes = MR_ABSENT,
     };
 
     int result = daemon_store_open(&made->store, state_dir, error);
-    if (result == 0) {
-        result = start_threads(made);
-        if (result < 0)
-            mr_error_set_errno(error, result, "cannot start the thread that writes recordings");
-    }
-    if (result < 0)
+    if (result < 0) {
         destroy(made);
-    else
-        *writer = made;
-    return result;
+        return result;
+    }
+    result = start_threads(made);
+    if (result < 0)
+        return mr_error_set_errno(error, result, "cannot start the thread that writes recordings");
+    *writer = made;
+    return 0;
 }
 
 static void wake(struct daemon_writer *writer, bool hurry)
@@ -243,24 +244,21 @@ static void wake(struct daemon_writer *writer, bool hurry)
 void daemon_writer_freep(struct daemon_writer **writer)
 {
     struct daemon_writer *freed = *writer;
-    struct timespec limit;
 
     *writer = NULL;
     if (!freed)
         return;
-    freed->close_by = mr_clock_now() + (CLOSING_SECONDS - 1) * MR_SECOND;
-    wake(freed, true);
-    clock_gettime(CLOCK_REALTIME, &limit);
-    limit.tv_sec += CLOSING_SECONDS;
-    if (pthread_timedjoin_np(freed->thread, NULL, &limit) == 0) {
-        destroy(freed);
-        return;
-    }
 
-    /* All that it uses is left to it. */
-    daemon_log(DAEMON_LOG_ERROR, "the disk of %s does not answer: recordings may lack their end",
-               freed->store.path);
-    pthread_detach(freed->thread);
+    struct mr_worker *worker = freed->worker;
+    const int64_t limit = mr_clock_now() + CLOSING_TIMEOUT;
+
+    freed->close_by = limit - MR_SECOND;
+    wake(freed, true);
+    if (!mr_worker_await(worker, limit))
+        daemon_log(DAEMON_LOG_ERROR,
+                   "the disk of %s does not answer: recordings may lack their end",
+                   freed->store.path);
+    mr_worker_freep(&worker);
 }
 
 void daemon_writer_set_caps(struct daemon_writer *writer, const struct daemon_caps *caps)
@@ -299,11 +297,11 @@ struct daemon_writer_run *daemon_writer_begin_run(const char *target)
     return run;
 }
 
-static void enqueue(struct daemon_writer *writer, struct note *note, bool hurry)
+static void enqueue(struct daemon_writer *writer, struct message *message, bool hurry)
 {
     pthread_mutex_lock(&writer->lock);
-    const bool was_empty = STAILQ_EMPTY(&writer->notes);
-    STAILQ_INSERT_TAIL(&writer->notes, note, link);
+    const bool was_empty = STAILQ_EMPTY(&writer->messages);
+    STAILQ_INSERT_TAIL(&writer->messages, message, link);
     pthread_mutex_unlock(&writer->lock);
 
     if (was_empty || (hurry && !writer->hurry))
@@ -315,22 +313,22 @@ int daemon_writer_post(struct daemon_writer *writer, struct daemon_writer_run *r
 {
     const size_t queued = writer->queued_bytes;
     const bool fits = queued < QUEUE_BYTES_MAX;
-    struct note *note = fits ? malloc(sizeof(*note) + length) : NULL;
+    struct message *message = fits ? malloc(sizeof(*message) + length) : NULL;
 
     if (!fits && !writer->said_slow)
         daemon_log(DAEMON_LOG_ERROR,
                    "the disk of %s is %s behind: recordings pause until it catches up",
                    writer->store.path, mr_units_size(queued).text);
     writer->said_slow = !fits || (writer->said_slow && queued > 0);
-    if (!note) {
+    if (!message) {
         writer->errors++;
         return fits ? -ENOMEM : -ENOBUFS;
     }
-    *note = (struct note){.run = run, .segment = segment, .length = length};
-    memcpy(note + 1, bytes, length);
+    *message = (struct message){.run = run, .segment = segment, .length = length};
+    memcpy(message + 1, bytes, length);
     run->posted = true;
-    writer->queued_bytes += sizeof(*note) + length;
-    enqueue(writer, note, queued + length >= LINGER_BYTES);
+    writer->queued_bytes += sizeof(*message) + length;
+    enqueue(writer, message, queued + length >= LINGER_BYTES);
     return 0;
 }
 

@@ -1,7 +1,7 @@
 /*
- * libmicrohttpd speaks the protocol, and we keep the door. Its own limits would let a client stay
- * for ever by sending a byte now and then, and would shut out a scrape while such clients hold
- * every place. Here a connection has one request and a deadline, and the oldest makes way.
+ * libmicrohttpd speaks the protocol, and we accept the connections. Its own limits would let a
+ * client stay for ever by sending a byte now and then, and would shut out a scrape while such
+ * clients hold every slot. Here a connection has one request and a deadline, and the oldest yields.
  */
 #include "http.h"
 
@@ -9,6 +9,7 @@
 #include <microhttpd.h>
 #include <netdb.h>
 #include <poll.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -16,7 +17,6 @@
 #include "base/clock.h"
 #include "exposition.h"
 #include "log.h"
-#include "thread.h"
 
 #define CLIENTS_MAX 32
 #define CLIENT_TIME (10 * MR_SECOND) /* Prometheus's usual scrape_timeout */
@@ -127,7 +127,7 @@ static void note_connection(void *context, struct MHD_Connection *connection, vo
     }
 }
 
-static void admit(struct daemon_http *http)
+static void accept_client(struct daemon_http *http)
 {
     struct sockaddr_storage peer;
     socklen_t length = sizeof(peer);
@@ -154,7 +154,7 @@ static int timeout_ms(const struct daemon_http *http, int64_t now)
         return 0;
     if (http->accept_after > now)
         until = MR_MIN(until, http->accept_after);
-    return until == INT64_MAX ? -1 : (int)(MR_MAX(until - now, 0) / MR_MILLISECOND) + 1;
+    return until == INT64_MAX ? -1 : mr_clock_poll_timeout(until);
 }
 
 static void *serve(void *argument)
@@ -174,7 +174,7 @@ static void *serve(void *argument)
         if (fds[0].revents)
             return NULL;
         if (fds[1].revents)
-            admit(http);
+            accept_client(http);
         while (http->client_count > 0 && http->clients[0].deadline <= mr_clock_now())
             drop_oldest(http);
         MHD_run(http->server);
@@ -212,8 +212,8 @@ static const char *remedy(int cause)
     }
 }
 
-static int open_door(struct daemon_http *http, const struct sockaddr *address, socklen_t length,
-                     struct mr_error *error)
+static int open_listener(struct daemon_http *http, const struct sockaddr *address, socklen_t length,
+                         struct mr_error *error)
 {
     const int on = 1;
 
@@ -243,7 +243,7 @@ static int start_serving(struct daemon_http *http, struct mr_error *error)
     if (!http->server)
         return mr_error_set(error, -EIO, "cannot start the HTTP server: libmicrohttpd failed");
 
-    int result = daemon_thread_start(&http->thread, serve, http);
+    int result = -pthread_create(&http->thread, NULL, serve, http);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot start the HTTP server's thread");
     http->started = true;
@@ -261,7 +261,7 @@ int daemon_http_new(struct daemon_http **http, const struct sockaddr *address, s
         return mr_error_set_errno(error, -ENOMEM, "cannot start the HTTP server");
     *made = (struct daemon_http){.meters = meters, .listen_fd = -1, .quit_fd = -1};
 
-    int result = open_door(made, address, length, error);
+    int result = open_listener(made, address, length, error);
     if (result == 0)
         result = start_serving(made, error);
     if (result < 0) {

@@ -1,23 +1,23 @@
 #include "loop.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <malloc.h>
 #include <signal.h>
 #include <sys/epoll.h>
 
+#include "base/io.h"
 #include "log.h"
 #include "notify.h"
 #include "run/signals.h"
 #include "service.h"
 
 #define EVENTS_A_TURN 128
-#define TIDY_PERIOD (2 * MR_SECOND)
+#define TRIM_PERIOD (2 * MR_SECOND)
 
 struct loop {
     struct daemon_service service;
     struct mr_signals signals;
-    int64_t next_tidy;
+    int64_t next_trim;
     bool stopping;
 };
 
@@ -35,16 +35,15 @@ void daemon_loop_hold_reloads(void)
 static int open_loop(struct loop *loop)
 {
     struct daemon_shared *shared = &loop->service.shared;
-    struct epoll_event event = {.events = EPOLLIN};
 
     int result = mr_signals_open(&loop->signals);
     if (result < 0)
         return result;
     shared->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    if (shared->epoll_fd < 0 ||
-        epoll_ctl(shared->epoll_fd, EPOLL_CTL_ADD, loop->signals.fd, &event) < 0)
+    if (shared->epoll_fd < 0)
         return -errno;
-    return daemon_meters_new(&shared->meters);
+    result = mr_io_epoll_add(shared->epoll_fd, loop->signals.fd, NULL);
+    return result < 0 ? result : daemon_meters_new(&shared->meters);
 }
 
 static void close_loop(struct loop *loop)
@@ -67,11 +66,11 @@ static void read_signals(struct loop *loop)
 }
 
 /* Walks leave free memory in the middle of the heap, where glibc keeps it unless asked. */
-static void tidy(struct loop *loop, int64_t now)
+static void trim_own_heap(struct loop *loop, int64_t now)
 {
-    if (now < loop->next_tidy)
+    if (now < loop->next_trim)
         return;
-    loop->next_tidy = now + TIDY_PERIOD;
+    loop->next_trim = now + TRIM_PERIOD;
 #ifdef __GLIBC__
     malloc_trim(0);
 #endif
@@ -86,13 +85,6 @@ static void note_archive(const struct daemon_shared *shared)
     daemon_meters_note_archive(shared->meters, shared->archive ? &counts : NULL);
 }
 
-static int milliseconds_until(int64_t deadline)
-{
-    const int64_t left = deadline - mr_clock_now();
-
-    return left <= 0 ? 0 : (int)MR_MIN(left / MR_MILLISECOND + 1, INT_MAX);
-}
-
 static int turn(struct loop *loop)
 {
     struct daemon_service *service = &loop->service;
@@ -100,11 +92,11 @@ static int turn(struct loop *loop)
     const int64_t now = mr_clock_now();
     bool own = false;
 
-    tidy(loop, now);
+    trim_own_heap(loop, now);
     note_archive(&service->shared);
     mr_watch_group_tick(&service->shared.group, now);
 
-    const int timeout = milliseconds_until(daemon_target_set_tick(&service->targets, now));
+    const int timeout = mr_clock_poll_timeout(daemon_target_set_tick(&service->targets, now));
     const int count = epoll_wait(service->shared.epoll_fd, events, EVENTS_A_TURN, timeout);
     if (count < 0)
         return errno == EINTR ? 0 : -errno;

@@ -1,16 +1,14 @@
-#include <fcntl.h>
 #include <getopt.h>
 #include <malloc.h>
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/resource.h>
 
 #include "base/guess.h"
 #include "base/io.h"
 #include "log.h"
 #include "loop.h"
+#include "run/startup.h"
 
 enum status {
     STATUS_GO_ON = -1,
@@ -47,17 +45,6 @@ struct request {
     const char *path;
     bool check;
 };
-
-/* Else the next file that we open would take a closed stream's place, and get its text. */
-static void hold_standard_streams(void)
-{
-    int fd;
-
-    do
-        fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    while (fd >= 0 && fd <= STDERR_FILENO);
-    mr_closep(&fd);
-}
 
 static enum status print(const char *text)
 {
@@ -144,13 +131,9 @@ static void restart_without_thread_caches(char **argv)
 /* Each target has a thread and several descriptors. These are economies, so they may fail. */
 static void prepare_for_many_targets(void)
 {
-    struct rlimit files;
     pthread_attr_t attributes;
 
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        (void)setrlimit(RLIMIT_NOFILE, &files);
-    }
+    mr_startup_raise_descriptor_limit();
     /* Below the size of a huge page, a stack cannot be given one. */
     if (pthread_attr_init(&attributes) == 0) {
         (void)pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
@@ -170,9 +153,8 @@ int main(int argc, char **argv)
     struct request request = {.path = DAEMON_CONFIG_PATH};
     struct mr_error error;
 
-    hold_standard_streams();
-    (void)signal(SIGPIPE, SIG_IGN);
-    (void)signal(SIGXFSZ, SIG_IGN);
+    mr_startup_hold_standard_streams();
+    mr_startup_ignore_write_signals();
     daemon_log_open();
 
     const enum status status = parse(argc, argv, &request);

@@ -35,14 +35,14 @@ struct daemon_process *daemon_process_table_find(const struct daemon_process_tab
 }
 
 /* Notes whether it has run, and that it is still there. */
-static void clock_in(struct daemon_process *process, uint32_t scan)
+static void check_cpu_time(struct daemon_process *process, uint32_t scan)
 {
     struct timespec time;
 
     if (!process->has_clock)
         process->has_clock = clock_getcpuclockid(process->pid, &process->clock) == 0;
     const bool is_there = process->has_clock && clock_gettime(process->clock, &time) == 0;
-    const int64_t cpu = is_there ? time.tv_sec * MR_SECOND + time.tv_nsec : -1;
+    const int64_t cpu = is_there ? mr_clock_from_timespec(time) : -1;
 
     if (!is_there || cpu != process->cpu) {
         process->is_unread = true;
@@ -57,7 +57,7 @@ static void clock_in(struct daemon_process *process, uint32_t scan)
  * A newcomer goes after the `known`, which are sorted. A pid's folder gets a new inode with each
  * process, and also when the kernel has shed its caches.
  */
-static int enrol(struct daemon_process_table *table, size_t known, pid_t pid, uint64_t inode)
+static int add_process(struct daemon_process_table *table, size_t known, pid_t pid, uint64_t inode)
 {
     struct daemon_process *process = find_among(table->items, known, pid);
 
@@ -73,7 +73,7 @@ static int enrol(struct daemon_process_table *table, size_t known, pid_t pid, ui
         process->parent_seen = 0;
         process->cpu = -1;
     }
-    clock_in(process, table->scan);
+    check_cpu_time(process, table->scan);
     process->last_seen = table->scan;
     return 0;
 }
@@ -91,7 +91,7 @@ static int list(struct daemon_process_table *table)
         const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 
         if (pid > 0)
-            result = enrol(table, known, pid, entry->d_ino);
+            result = add_process(table, known, pid, entry->d_ino);
     }
     closedir(proc);
     return result;
@@ -112,13 +112,13 @@ static int probe(struct daemon_process_table *table, pid_t from, pid_t to)
     int result = 0;
 
     MR_FOR_EACH(process, table)
-        clock_in(process, table->scan);
+        check_cpu_time(process, table->scan);
     for (pid_t pid = from + 1; result == 0 && pid <= to; pid++) {
         struct stat folder;
         clockid_t clock;
 
         if (clock_getcpuclockid(pid, &clock) == 0 && stat_folder(pid, &folder) == 0)
-            result = enrol(table, known, pid, folder.st_ino);
+            result = add_process(table, known, pid, folder.st_ino);
     }
     return result;
 }
@@ -146,7 +146,7 @@ static uint64_t count_forks(void)
  * since the last but one scan, as a fork may have been half done at the last. More forks than ids
  * mean that they have wrapped or were chosen, or that we are in a pid namespace.
  */
-static int look_around(struct daemon_process_table *table)
+static int refresh(struct daemon_process_table *table)
 {
     const uint64_t forks = count_forks();
     const pid_t last = mr_list_last_pid(), from = table->earlier_pid;
@@ -168,7 +168,7 @@ int daemon_process_table_scan(struct daemon_process_table *table)
     bool is_sorted = true;
 
     table->scan++;
-    const int result = look_around(table);
+    const int result = refresh(table);
     MR_FOR_EACH(process, table) {
         if (result == 0 && process->last_seen != table->scan) {
             free(process->matches.items);

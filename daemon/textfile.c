@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -13,7 +14,7 @@
 #include "exposition.h"
 #include "log.h"
 #include "readout.h"
-#include "thread.h"
+#include "run/worker.h"
 
 /* node_exporter reads only names that end in ".prom", and so never a draft. */
 #define DRAFT_SUFFIX ".XXXXXX"
@@ -22,13 +23,11 @@
 struct daemon_textfile {
     char path[PATH_MAX];
     int64_t period;
-    pthread_t thread;
+    struct mr_worker *worker; /* it owns all this, as its one job may outlast us */
 
     pthread_mutex_t lock; /* never held across a call on the disk */
     pthread_cond_t changed;
     struct daemon_meters *meters; /* NULL once the thread is to end */
-    bool ended;
-    bool abandoned; /* nobody will join the thread, so it cleans up */
 };
 
 /* There is no fsync: after a crash, the next write replaces whatever is there. */
@@ -76,22 +75,24 @@ static int refresh(struct daemon_textfile *textfile, int before)
 /* False once mr_clock_now() is `limit`. */
 static bool await_change(struct daemon_textfile *textfile, int64_t limit)
 {
-    struct timespec until = {.tv_sec = limit / MR_SECOND, .tv_nsec = limit % MR_SECOND};
+    const struct timespec until = mr_clock_to_timespec(limit);
 
     return pthread_cond_clockwait(&textfile->changed, &textfile->lock, CLOCK_MONOTONIC, &until) ==
            0;
 }
 
-static void destroy(struct daemon_textfile *textfile)
+static void destroy(void *context)
 {
+    struct daemon_textfile *textfile = context;
+
     pthread_cond_destroy(&textfile->changed);
     pthread_mutex_destroy(&textfile->lock);
     free(textfile);
 }
 
-static void *keep_fresh(void *argument)
+static void keep_fresh(void *context)
 {
-    struct daemon_textfile *textfile = argument;
+    struct daemon_textfile *textfile = context;
     int result = 0;
 
     pthread_mutex_lock(&textfile->lock);
@@ -104,15 +105,6 @@ static void *keep_fresh(void *argument)
     }
     pthread_mutex_unlock(&textfile->lock);
     unlink(textfile->path);
-
-    pthread_mutex_lock(&textfile->lock);
-    bool abandoned = textfile->abandoned;
-    textfile->ended = true;
-    pthread_cond_broadcast(&textfile->changed);
-    pthread_mutex_unlock(&textfile->lock);
-    if (abandoned)
-        destroy(textfile);
-    return NULL;
 }
 
 static int check_path(const char *path, struct mr_error *error)
@@ -150,11 +142,10 @@ int daemon_textfile_new(struct daemon_textfile **textfile, const char *path, int
     };
     (void)snprintf(made->path, sizeof(made->path), "%s", path);
 
-    result = daemon_thread_start(&made->thread, keep_fresh, made);
-    if (result < 0) {
-        destroy(made);
+    result = mr_worker_new(&made->worker, (struct mr_job){keep_fresh, destroy, made});
+    if (result < 0)
         return mr_error_set_errno(error, result, "cannot start the textfile's thread");
-    }
+    mr_worker_start(made->worker);
     *textfile = made;
     return 0;
 }
@@ -162,29 +153,19 @@ int daemon_textfile_new(struct daemon_textfile **textfile, const char *path, int
 void daemon_textfile_freep(struct daemon_textfile **textfile)
 {
     struct daemon_textfile *freed = *textfile;
-    int64_t limit = mr_clock_now() + TIMEOUT;
 
     *textfile = NULL;
     if (!freed)
         return;
 
-    pthread_t thread = freed->thread;
+    struct mr_worker *worker = freed->worker;
+
     pthread_mutex_lock(&freed->lock);
     freed->meters = NULL;
-    pthread_cond_broadcast(&freed->changed);
-    while (!freed->ended && await_change(freed, limit))
-        continue;
-    bool abandoned = !freed->ended;
-    freed->abandoned = abandoned;
-    if (abandoned)
+    pthread_cond_signal(&freed->changed);
+    pthread_mutex_unlock(&freed->lock);
+    if (!mr_worker_await(worker, mr_clock_now() + TIMEOUT))
         daemon_log(DAEMON_LOG_WARNING, "the textfile %s may stay: its disk is slow to answer",
                    freed->path);
-    pthread_mutex_unlock(&freed->lock);
-
-    if (abandoned) {
-        pthread_detach(thread);
-    } else {
-        pthread_join(thread, NULL);
-        destroy(freed);
-    }
+    mr_worker_freep(&worker);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/epoll.h>
 
 #include "base/macros.h"
 
@@ -42,4 +43,16 @@ ssize_t mr_io_read_file(int dir_fd, const char *path, char *text, size_t size)
     }
     text[length] = '\0';
     return (ssize_t)length;
+}
+
+int mr_io_epoll_add(int epoll_fd, int fd, void *tag)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = tag};
+
+    return epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
+}
+
+void mr_io_epoll_remove(int epoll_fd, int fd)
+{
+    (void)epoll_ctl(epoll_fd, EPOLL_CTL_DEL, fd, NULL);
 }

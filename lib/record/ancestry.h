@@ -1,12 +1,9 @@
-/*
- * Who is whose child, for many trees at once, so that a new process is looked at once and not by
- * each of them. It goes by the ids that the kernel has given out, as a tree by itself does.
- */
+/* Who is whose child, for many trees at once: a new process is looked at once, not by each. */
 #pragma once
 
 #include <stdint.h>
 
-#include "proc/list.h"
+#include "record/pid_cursor.h"
 
 /* Zero it to start. */
 struct mr_ancestry {
@@ -15,9 +12,8 @@ struct mr_ancestry {
     int failure;         /* of the last full list, or 0 */
 
     /* The rest is private. */
-    pid_t seen_twice, seen_once;
+    struct mr_pid_cursor cursor;
     size_t settled; /* entries before this one are not looked at again */
-    int64_t listed, list_cost;
 };
 
 void mr_ancestry_update(struct mr_ancestry *ancestry);

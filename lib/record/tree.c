@@ -6,17 +6,9 @@
 #include <sys/syscall.h>
 
 #include "base/array.h"
-#include "base/clock.h"
+#include "base/io.h"
 
-/* Past this many new ids, listing is cheaper than trying each. */
-#define PROBES_MAX 2048
-
-/* A full list also finds what was given an id out of turn, as by a restore from a checkpoint. */
-#define RELIST_PERIOD (30 * MR_SECOND)
-#define RELIST_COST_RATIO 2000
-
-/* Where the last id is not known, every discovery is a full list: 1% of a core at most. */
-#define BLIND_COST_RATIO 100
+#define BLIND_SHARE 0.01
 
 /* The index of the first member whose pid is not below `pid`. */
 static size_t seek(const struct mr_members *members, pid_t pid)
@@ -59,15 +51,15 @@ static int find_free_slot(struct mr_tree *tree)
 static int insert(struct mr_tree *tree, struct mr_member *member)
 {
     struct mr_members *members = &tree->members;
-    struct epoll_event event = {.events = EPOLLIN, .data.ptr = member};
 
     int slot = find_free_slot(tree);
     if (slot < 0)
         return slot;
     if (!MR_RESERVE(members, members->count + 1))
         return -ENOMEM;
-    if (epoll_ctl(tree->exit_fd, EPOLL_CTL_ADD, member->process.pidfd, &event) < 0)
-        return -errno;
+    int result = mr_io_epoll_add(tree->exit_fd, member->process.pidfd, member);
+    if (result < 0)
+        return result;
 
     size_t at = seek(members, member->process.pid);
     memmove(members->items + at + 1, members->items + at,
@@ -88,7 +80,7 @@ void mr_tree_remove(struct mr_tree *tree, struct mr_member *member)
     memmove(members->items + at, members->items + at + 1,
             (--members->count - at) * sizeof(struct mr_member *));
     /* Closing is not enough: a heavy sample may keep the pidfd open. */
-    epoll_ctl(tree->exit_fd, EPOLL_CTL_DEL, member->process.pidfd, NULL);
+    mr_io_epoll_remove(tree->exit_fd, member->process.pidfd);
     tree->slots.items[member->slot] = false;
     tree->generation++;
     mr_member_releasep(&member);
@@ -107,8 +99,8 @@ static bool belongs(const struct mr_tree *tree, pid_t pid, pid_t ppid)
         return false;
     if (ppid != tree->self || tree->reach != MR_REACH_ORPHANS)
         return mr_tree_find(tree, ppid) != NULL;
-    MR_FOR_EACH(stranger, &tree->earlier_children)
-        if (stranger->pid == pid)
+    MR_FOR_EACH(child, &tree->earlier_children)
+        if (child->pid == pid)
             return false;
     return true;
 }
@@ -152,21 +144,17 @@ static bool admit(struct mr_tree *tree, pid_t pid, pid_t ppid)
     return result == 0;
 }
 
-static int admit_listed(struct mr_tree *tree, bool first)
+static int admit_listed(struct mr_tree *tree, pid_t last, bool first)
 {
     struct mr_list list = {0};
-    int64_t cpu = mr_clock_thread_cpu();
-    int result = mr_list_all(&list);
-
-    tree->listed = mr_clock_now();
-    tree->list_cost = mr_clock_thread_cpu() - cpu;
+    int result = mr_pid_cursor_list(&tree->cursor, last, &list);
 
     for (size_t i = 0; first && result >= 0 && i < list.count; i++) {
         if (list.items[i].ppid != tree->self || mr_tree_find(tree, list.items[i].pid))
             continue;
-        struct mr_listed *stranger = MR_PUSH(&tree->earlier_children);
-        if (stranger)
-            *stranger = list.items[i];
+        struct mr_listed *child = MR_PUSH(&tree->earlier_children);
+        if (child)
+            *child = list.items[i];
         else
             result = -ENOMEM;
     }
@@ -180,39 +168,13 @@ static int admit_listed(struct mr_tree *tree, bool first)
     return result;
 }
 
-static void admit_range(struct mr_tree *tree, pid_t first, pid_t last)
+static void admit_up_to(struct mr_tree *tree, pid_t last)
 {
-    for (pid_t pid = first; pid <= last; pid++) {
-        struct mr_counters counters;
-        if (!mr_tree_find(tree, pid) && mr_list_has(pid) && mr_counters_peek(pid, &counters) == 0 &&
-            counters.tgid == pid)
-            admit(tree, pid, counters.ppid);
-    }
-}
+    struct mr_listed found;
 
-static bool is_list_old(const struct mr_tree *tree)
-{
-    return mr_clock_now() - tree->listed >=
-           MR_MAX(RELIST_PERIOD, tree->list_cost * RELIST_COST_RATIO);
-}
-
-static bool is_list_due(const struct mr_tree *tree, pid_t last)
-{
-    int64_t age = mr_clock_now() - tree->listed;
-
-    if (last <= 0)
-        return age >= tree->list_cost * BLIND_COST_RATIO || tree->members.count == 0;
-    return last < tree->seen_once || last - tree->seen_once > PROBES_MAX || is_list_old(tree);
-}
-
-/* Has the next discovery look again at the newest ids, whose forks a list may have been too early
- * for. */
-static void resume_after_list(struct mr_tree *tree, pid_t last)
-{
-    const pid_t forks_under_way = 32;
-
-    tree->seen_once = MR_MAX(last, 0);
-    tree->seen_twice = MR_MAX(last - forks_under_way, 0);
+    for (pid_t pid = mr_pid_cursor_advance(&tree->cursor, last); pid <= last; pid++)
+        if (!mr_tree_find(tree, pid) && mr_pid_probe(pid, &found))
+            admit(tree, pid, found.ppid);
 }
 
 static void admit_from_ancestry(struct mr_tree *tree)
@@ -241,16 +203,13 @@ void mr_tree_discover(struct mr_tree *tree)
     }
 
     pid_t last = mr_list_last_pid();
-    if (is_list_due(tree, last)) {
-        int result = admit_listed(tree, false);
+    if (mr_pid_cursor_needs_list(&tree->cursor, last, BLIND_SHARE) ||
+        (last <= 0 && tree->members.count == 0)) {
+        int result = admit_listed(tree, last, false);
         if (result < 0)
             tree->failure = result;
-        resume_after_list(tree, last);
     } else if (last > 0) {
-        /* Each id gets two looks: fork takes it first, and shows the process when it is done. */
-        admit_range(tree, tree->seen_twice + 1, last);
-        tree->seen_twice = tree->seen_once;
-        tree->seen_once = last;
+        admit_up_to(tree, last);
     }
 }
 
@@ -277,12 +236,12 @@ void mr_tree_discover_if_active(struct mr_tree *tree)
 
     /* Where discovery is a full list it may be put off, and must then be asked for again. */
     const int64_t cpu = sum_cpu(tree);
-    const bool rested = cpu > 0 && cpu == tree->last_cpu && tree->seen_once > 0 &&
+    const bool rested = cpu > 0 && cpu == tree->last_cpu && tree->cursor.seen_once > 0 &&
                         tree->generation == tree->last_generation;
 
     tree->last_cpu = cpu;
     tree->last_generation = tree->generation;
-    if (!rested || is_list_old(tree))
+    if (!rested || mr_pid_cursor_is_list_old(&tree->cursor))
         mr_tree_discover(tree);
 }
 
@@ -320,8 +279,7 @@ int mr_tree_open(struct mr_tree *tree, pid_t root, enum mr_reach reach, struct m
     if (result < 0 || reach == MR_REACH_ROOT)
         return result;
 
-    resume_after_list(tree, mr_list_last_pid());
-    result = admit_listed(tree, true);
+    result = admit_listed(tree, mr_list_last_pid(), true);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot list the processes in /proc");
     return 0;

@@ -1,8 +1,8 @@
 /*
  * A process and its descendants. A member stays one until it exits, whoever its parent becomes.
  *
- * Not every kernel has /proc/PID/task/TID/children, and it can omit children. So all processes are
- * listed once, and after that only the ids that the kernel has given out since are looked at.
+ * Not every kernel has /proc/PID/task/TID/children, and it can omit children. So descendants are
+ * found among all new processes: see pid_cursor.h.
  */
 #pragma once
 
@@ -33,10 +33,9 @@ struct mr_tree {
     struct {
         bool *items;
         size_t count, capacity;
-    } slots;                     /* which are taken */
-    pid_t seen_twice, seen_once; /* the last ids that have been looked at so often */
-    int64_t listed, list_cost;   /* when all were last listed, and the CPU time of that */
-    int64_t last_cpu;            /* of the members, when we last asked whether they are active */
+    } slots; /* which are taken */
+    struct mr_pid_cursor cursor;
+    int64_t last_cpu; /* of the members, when we last asked whether they are active */
     uint64_t last_generation;
     const struct mr_ancestry *ancestry; /* if set, it is asked in place of /proc */
     uint64_t edition;                   /* the ancestry's, when we last read it */
@@ -59,7 +58,7 @@ void mr_tree_free(struct mr_tree *tree);
 void mr_tree_discover(struct mr_tree *tree);
 
 /*
- * The same, but nearly free while no member runs, as then none can fork. The kernel books CPU time
+ * The same, but nearly free while no member runs, as then none can fork. The kernel counts CPU time
  * at its next tick, so a child may be found that much later.
  */
 void mr_tree_discover_if_active(struct mr_tree *tree);
@@ -67,8 +66,7 @@ void mr_tree_discover_if_active(struct mr_tree *tree);
 /* Sends a signal to each member but ourselves. */
 void mr_tree_signal(const struct mr_tree *tree, int signal);
 
-/* Have we a child, if only a zombie, that we did not have before the root? It lists all processes.
- */
+/* True if we have a child or a zombie that came after the root. It lists all processes. */
 bool mr_tree_has_new_child(const struct mr_tree *tree);
 
 struct mr_member *mr_tree_find(const struct mr_tree *tree, pid_t pid); /* or NULL */

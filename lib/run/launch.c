@@ -8,9 +8,6 @@
 
 #include "track/preload_obstacle.h"
 
-#define STATUS_CANNOT_EXECUTE 126
-#define STATUS_SIGNALLED 128
-
 /* False with errno set. A program that the library would break runs without it. */
 static bool preload(const struct mr_launch_options *options)
 {
@@ -31,14 +28,14 @@ static _Noreturn void become_command(int gate_fd, const struct mr_launch_options
     char go;
 
     if (TEMP_FAILURE_RETRY(read(gate_fd, &go, 1)) != 1)
-        _exit(STATUS_CANNOT_EXECUTE);
+        _exit(MR_STATUS_CANNOT_EXECUTE);
     mr_signals_restore(options->signals);
     if (preload(options) && (!options->stdout_to_stderr || dup2(STDERR_FILENO, STDOUT_FILENO) >= 0))
         execvp(options->command[0], options->command);
 
     int cause = errno;
     send(gate_fd, &cause, sizeof(cause), MSG_NOSIGNAL);
-    _exit(cause == ENOENT ? MR_STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE);
+    _exit(cause == ENOENT ? MR_STATUS_NOT_FOUND : MR_STATUS_CANNOT_EXECUTE);
 }
 
 int mr_launch_prepare(struct mr_launch *launch, const struct mr_launch_options *options,
@@ -116,5 +113,5 @@ void mr_launch_reap(struct mr_launch *launch, pid_t pid)
 
 int mr_launch_status(const struct mr_launch *launch)
 {
-    return launch->signal ? STATUS_SIGNALLED + launch->signal : MR_MAX(launch->exit_code, 0);
+    return launch->signal ? MR_STATUS_SIGNALLED + launch->signal : MR_MAX(launch->exit_code, 0);
 }

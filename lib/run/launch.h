@@ -7,12 +7,15 @@
 #include "run/signals.h"
 #include "track/library.h"
 
+/* Exit statuses, as a shell gives them. */
+#define MR_STATUS_CANNOT_EXECUTE 126
 #define MR_STATUS_NOT_FOUND 127
+#define MR_STATUS_SIGNALLED 128 /* plus the signal */
 
 struct mr_launch {
     pid_t pid;         /* 0 before the fork */
     int gate_fd;       /* the child waits on this, and says through it why exec failed */
-    bool had_children; /* before this one: a supervisor, or from the program that executed us */
+    bool had_children; /* a supervisor, or those of the program that executed us */
     bool reaped;
     int exit_code, signal; /* as in mr_target */
 };
@@ -25,7 +28,7 @@ struct mr_launch_options {
     bool adopt; /* make this process the parent of the command's orphans */
     const struct mr_signals *signals;
     const struct mr_tracking *tracking; /* may be NULL */
-    const char *inbox;                  /* the name of the socket that tracked processes greet */
+    const char *inbox; /* the name of the socket that tracked processes connect to */
 };
 
 /* Forks a child that waits. */
@@ -38,8 +41,7 @@ int mr_launch_release(struct mr_launch *launch, const char *name, struct mr_erro
 /* A child that is still waiting exits, and is reaped. One that was released is left alone. */
 void mr_launch_close(struct mr_launch *launch);
 
-/* Any child of ours that has exited, left unreaped; 0 if all still run; -ECHILD if there is none.
- */
+/* Any child of ours that has exited, left unreaped; 0 if all still run; -ECHILD with none. */
 pid_t mr_launch_find_exited(void);
 
 /* Reaps one, and keeps its status if it is the command. */

@@ -1,9 +1,9 @@
 #include "run/scheduler.h"
 
 #include <errno.h>
-#include <sys/epoll.h>
 
 #include "base/array.h"
+#include "base/io.h"
 #include "run/action_disclaim.h"
 #include "run/action_trim.h"
 #include "run/worker.h"
@@ -18,7 +18,7 @@ static const struct mr_action *const table[] = {
 #define SETTLING_RISE 20
 #define STARTUP_MAX (60 * MR_SECOND)
 
-struct duty {
+struct timer {
     const struct mr_action *action;
     void *state; /* the worker's */
     struct mr_worker *worker;
@@ -27,7 +27,7 @@ struct duty {
 };
 
 struct mr_scheduler {
-    struct duty *items, room[MR_COUNT_OF(table)];
+    struct timer *items, room[MR_COUNT_OF(table)];
     size_t count;
     enum {
         BEGUN,
@@ -39,27 +39,24 @@ struct mr_scheduler {
     uint64_t rose_to;
 };
 
-static int add_duty(struct mr_scheduler *scheduler, const struct mr_action *action,
-                    const struct mr_scheduler_options *options)
+static int add_timer(struct mr_scheduler *scheduler, const struct mr_action *action,
+                     const struct mr_scheduler_options *options)
 {
-    struct duty *duty = &scheduler->items[scheduler->count++];
-    struct epoll_event event = {.events = EPOLLIN};
+    struct timer *timer = &scheduler->items[scheduler->count++];
 
-    *duty = (struct duty){
+    *timer = (struct timer){
         .action = action,
         .state = action->make(options->actions, options->rules),
         .period = action->period(options->actions),
         .due = options->actions->after,
     };
-    if (!duty->state)
+    if (!timer->state)
         return -ENOMEM;
     int result =
-        mr_worker_new(&duty->worker, (struct mr_job){action->run, action->free, duty->state});
+        mr_worker_new(&timer->worker, (struct mr_job){action->run, action->free, timer->state});
     if (result < 0)
         return result;
-    return epoll_ctl(options->epoll_fd, EPOLL_CTL_ADD, mr_worker_fd(duty->worker), &event) < 0
-               ? -errno
-               : 0;
+    return mr_io_epoll_add(options->epoll_fd, mr_worker_fd(timer->worker), NULL);
 }
 
 int mr_scheduler_new(struct mr_scheduler **scheduler, const struct mr_scheduler_options *options)
@@ -72,7 +69,7 @@ int mr_scheduler_new(struct mr_scheduler **scheduler, const struct mr_scheduler_
     made->items = made->room;
     for (size_t i = 0; result == 0 && i < MR_COUNT_OF(table); i++)
         if (table[i]->period(options->actions) > 0)
-            result = add_duty(made, table[i], options);
+            result = add_timer(made, table[i], options);
     if (result < 0 || made->count == 0)
         return result;
 
@@ -86,19 +83,19 @@ int mr_scheduler_new(struct mr_scheduler **scheduler, const struct mr_scheduler_
     return 0;
 }
 
-static void interrupt(struct duty *duty)
+static void interrupt(struct timer *timer)
 {
-    if (duty->worker && mr_worker_is_busy(duty->worker) && duty->action->interrupt)
-        duty->action->interrupt(duty->state);
+    if (timer->worker && mr_worker_is_busy(timer->worker) && timer->action->interrupt)
+        timer->action->interrupt(timer->state);
 }
 
 void mr_scheduler_freep(struct mr_scheduler **scheduler)
 {
     if (!*scheduler)
         return;
-    MR_FOR_EACH(duty, *scheduler) {
-        interrupt(duty);
-        mr_worker_freep(&duty->worker);
+    MR_FOR_EACH(timer, *scheduler) {
+        interrupt(timer);
+        mr_worker_freep(&timer->worker);
     }
     mr_freep(scheduler);
 }
@@ -106,8 +103,8 @@ void mr_scheduler_freep(struct mr_scheduler **scheduler)
 static void begin(struct mr_scheduler *scheduler, int64_t now)
 {
     scheduler->startup = BEGUN;
-    MR_FOR_EACH(duty, scheduler)
-        duty->due = MR_MAX(duty->due, now);
+    MR_FOR_EACH(timer, scheduler)
+        timer->due = MR_MAX(timer->due, now);
 }
 
 void mr_scheduler_note_rss(struct mr_scheduler *scheduler, int64_t now, uint64_t rss)
@@ -132,7 +129,7 @@ void mr_scheduler_note_newcomer(struct mr_scheduler *scheduler, int64_t now)
 {
     if (!scheduler || !scheduler->settles)
         return;
-    /* A stream of newcomers puts the scheduler off for no longer than one start-up may last. */
+    /* New roots that keep coming put the actions off for no longer than one start-up may last. */
     if (scheduler->startup == BEGUN)
         scheduler->began_at = now;
     scheduler->startup = SETTLING;
@@ -146,20 +143,20 @@ int64_t mr_scheduler_deadline(const struct mr_scheduler *scheduler)
 
     if (!scheduler || scheduler->startup != BEGUN)
         return deadline;
-    MR_FOR_EACH(duty, scheduler)
-        if (!mr_worker_is_busy(duty->worker))
-            deadline = MR_MIN(deadline, duty->due);
+    MR_FOR_EACH(timer, scheduler)
+        if (!mr_worker_is_busy(timer->worker))
+            deadline = MR_MIN(deadline, timer->due);
     return deadline;
 }
 
-static int start(struct duty *duty, const struct mr_tree *tree, bool closing)
+static int start(struct timer *timer, const struct mr_tree *tree, bool closing)
 {
-    int result = duty->action->prepare(duty->state, tree, closing);
+    int result = timer->action->prepare(timer->state, tree, closing);
 
     if (result < 0)
         return result;
-    duty->has_run = true;
-    mr_worker_start(duty->worker);
+    timer->has_run = true;
+    mr_worker_start(timer->worker);
     return 0;
 }
 
@@ -171,24 +168,24 @@ int mr_scheduler_tick(struct mr_scheduler *scheduler, const struct mr_tree *tree
 
     if (!scheduler)
         return 0;
-    MR_FOR_EACH(duty, scheduler) {
-        if (mr_worker_collect(duty->worker))
-            duty->action->send(duty->state, stream);
-        if (result < 0 || scheduler->startup != BEGUN || mr_worker_is_busy(duty->worker) ||
-            now < duty->due)
+    MR_FOR_EACH(timer, scheduler) {
+        if (mr_worker_collect(timer->worker))
+            timer->action->send(timer->state, stream);
+        if (result < 0 || scheduler->startup != BEGUN || mr_worker_is_busy(timer->worker) ||
+            now < timer->due)
             continue;
-        /* A late run keeps to the beat, and those that were missed are not made up for. */
-        duty->due += ((now - duty->due) / duty->period + 1) * duty->period;
+        /* A late run keeps to the schedule, and those that were missed are not made up for. */
+        timer->due += ((now - timer->due) / timer->period + 1) * timer->period;
         if (tree->members.count > 0)
-            result = start(duty, tree, false);
+            result = start(timer, tree, false);
     }
     return result;
 }
 
-static void finish(struct duty *duty, struct mr_stream *stream, int64_t limit)
+static void finish(struct timer *timer, struct mr_stream *stream, int64_t limit)
 {
-    if (mr_worker_await(duty->worker, limit))
-        duty->action->send(duty->state, stream);
+    if (mr_worker_await(timer->worker, limit))
+        timer->action->send(timer->state, stream);
 }
 
 void mr_scheduler_stop(struct mr_scheduler *scheduler, const struct mr_tree *tree,
@@ -196,22 +193,22 @@ void mr_scheduler_stop(struct mr_scheduler *scheduler, const struct mr_tree *tre
 {
     if (!scheduler)
         return;
-    MR_FOR_EACH(duty, scheduler)
-        interrupt(duty);
-    MR_FOR_EACH(duty, scheduler) {
-        finish(duty, stream, limit);
-        if (!duty->has_run)
+    MR_FOR_EACH(timer, scheduler)
+        interrupt(timer);
+    MR_FOR_EACH(timer, scheduler) {
+        finish(timer, stream, limit);
+        if (!timer->has_run)
             mr_stream_warn(stream, "not_begun",
                            "the run ended before %s had begun: it waits for the end of start-up, "
                            "or for --disclaim-after",
-                           duty->action->name);
-        if (duty->action->closes && duty->has_run && tree->members.count > 0 &&
-            mr_clock_now() < limit && !mr_worker_is_busy(duty->worker) &&
-            start(duty, tree, true) == 0)
-            finish(duty, stream, limit);
+                           timer->action->name);
+        if (timer->action->closes && timer->has_run && tree->members.count > 0 &&
+            mr_clock_now() < limit && !mr_worker_is_busy(timer->worker) &&
+            start(timer, tree, true) == 0)
+            finish(timer, stream, limit);
     }
     /* No more ticks collect, so a job that is stuck must not keep waking the loop. */
-    MR_FOR_EACH(duty, scheduler)
-        mr_worker_freep(&duty->worker);
+    MR_FOR_EACH(timer, scheduler)
+        mr_worker_freep(&timer->worker);
     scheduler->count = 0;
 }
