@@ -87,7 +87,7 @@ static void write_message(struct daemon_writer *writer, const struct message *me
         count_failure(writer, result);
         message->run->failed_segment = message->segment;
     } else if (is_first && writer->said_full && !writer->full) {
-        daemon_log(DAEMON_LOG_INFO, "the disk of %s has room again: recordings go on",
+        daemon_log(DAEMON_LOG_INFO, "the disk of %s has room again: recordings resume",
                    writer->store.path);
         writer->said_full = false;
     }
@@ -95,7 +95,7 @@ static void write_message(struct daemon_writer *writer, const struct message *me
         return;
     if (result < 0 && !(run->dir && run->dir->failing))
         daemon_log(DAEMON_LOG_ERROR,
-                   "cannot write in %s/%s: %s; its recording pauses until that is mended",
+                   "cannot write in %s/%s: %s; its recording pauses until that is fixed",
                    writer->store.path, run->target, strerror(-result));
     if (run->dir)
         run->dir->failing = result < 0;

@@ -41,7 +41,8 @@ int daemon_take_path(const char **kept, const char *value, const char *config_pa
         MR_CLEANUP(mr_freep) char *folder = copy ? realpath(dirname(copy), NULL) : NULL;
 
         if (!folder)
-            return mr_error_set_errno(error, -errno, "cannot find the folder of %s", config_path);
+            return mr_error_set_errno(error, -errno, "cannot find the directory of %s",
+                                      config_path);
         mr_buffer_printf(&path, "%s/", folder[1] ? folder : "");
     }
     mr_buffer_puts(&path, value);
@@ -132,7 +133,7 @@ int daemon_take_listen(struct daemon_listen *listen, const char *value, struct m
     const bool is_v4 = inet_pton(AF_INET, host, &listen->address.v4.sin_addr) == 1;
     if (!is_v4 && inet_pton(AF_INET6, host, &listen->address.v6.sin6_addr) != 1)
         return mr_error_set(error, -EINVAL,
-                            "'%s' has no IP address: write such as 127.0.0.1:9747, [::1]:9747, "
+                            "'%s' has no IP address: use, for example, 127.0.0.1:9747, [::1]:9747, "
                             "0.0.0.0:9747 for every interface, or off",
                             value);
     if (mr_units_parse_count(port_text, &port) < 0 || port > UINT16_MAX)

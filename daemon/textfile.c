@@ -119,7 +119,7 @@ static int check_path(const char *path, struct mr_error *error)
                             path);
     (void)snprintf(folder, sizeof(folder), "%s", path);
     if (faccessat(AT_FDCWD, dirname(folder), W_OK | X_OK, AT_EACCESS) < 0)
-        return mr_error_set_errno(error, -errno, "cannot write in the folder of the textfile %s",
+        return mr_error_set_errno(error, -errno, "cannot write in the directory of the textfile %s",
                                   path);
     return 0;
 }

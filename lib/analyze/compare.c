@@ -182,7 +182,7 @@ static bool add(struct judge *judge, struct mr_figure figure, bool gates_by_defa
     }
     if (change.gates && !is_measured && figure.subject != MR_SUBJECT_CATEGORY && !named)
         mr_warnings_add(&comparison->warnings, "gate_skipped",
-                        "%s was not measured on both sides, so it is no gate here",
+                        "%s was not measured on both sides, so it is not used as a gate",
                         mr_figure_name(&figure).text);
     if (!named && (!is_measured || (change.base.max == 0 && change.new.max == 0)))
         return true;

@@ -4,17 +4,17 @@
 
 static const struct mr_obstacle advice_obstacles[] = {
     [MR_ADVISE_NO_SYSCALL] = {MR_SKIP_UNSUPPORTED, "This kernel has no process_madvise.",
-                              "It takes Linux 5.10 or later with CONFIG_ADVISE_SYSCALLS."},
+                              "It needs Linux 5.10 or later with CONFIG_ADVISE_SYSCALLS."},
     [MR_ADVISE_FILTERED] = {MR_SKIP_NOT_PERMITTED,
                             "A seccomp filter or a security module blocks process_madvise.",
                             "In Docker, add --cap-add SYS_PTRACE --cap-add SYS_NICE."},
     [MR_ADVISE_NO_SYS_NICE] = {MR_SKIP_NOT_PERMITTED,
-                               "Paging out another process takes CAP_SYS_NICE, even your own.",
+                               "Paging out another process needs CAP_SYS_NICE, even your own.",
                                "Run with sudo; in Docker, add --cap-add SYS_NICE."},
-    [MR_ADVISE_USER_NAMESPACE] = {MR_SKIP_NOT_PERMITTED,
-                                  "Paging out takes CAP_SYS_NICE on the host, and this is a user "
-                                  "namespace.",
-                                  "Run as root on the host, outside the rootless container."},
+    [MR_ADVISE_USER_NAMESPACE] =
+        {MR_SKIP_NOT_PERMITTED,
+         "Paging out needs CAP_SYS_NICE on the host, and this is a user namespace.",
+         "Run as root on the host, outside the rootless container."},
     [MR_ADVISE_NO_PTRACE] = {MR_SKIP_NOT_PERMITTED,
                              "The process is another user's, more privileged, or not dumpable.",
                              "Run with sudo, or with CAP_SYS_PTRACE, CAP_DAC_READ_SEARCH and "

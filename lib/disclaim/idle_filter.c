@@ -9,11 +9,11 @@
 
 const struct mr_idle_method_info mr_idle_methods[MR_IDLE_METHOD_COUNT] = {
     [MR_IDLE_PAGE_IDLE] = {"page_idle", "page",
-                           "Each page is judged by itself, and a huge page as one.",
+                           "Each page is tested by itself, and a huge page as one.",
                            "It cleared the accessed bits of the selected pages, which misleads "
                            "other users of page_idle. The kernel's own reclaim is not affected."},
     [MR_IDLE_CLEAR_REFS] = {"clear_refs", "mapping",
-                            "One touched page keeps its whole mapping. To judge each page takes "
+                            "One touched page keeps its whole mapping. Testing each page needs "
                             "root, and a kernel with CONFIG_IDLE_PAGE_TRACKING.",
                             "It cleared the accessed bits of the whole process: until they are "
                             "touched again, its pages look cold to the kernel's reclaim and in "

@@ -42,8 +42,9 @@ int mr_trim_find(const struct mr_trim_way **way, const struct mr_process *proces
     if (refusal != -ENOENT)
         return refusal;
     if (layout->runtime == MR_RUNTIME_UNSEEN)
-        return mr_error_set(error, -EACCES, "it may not be looked at. Run as its user, or as root");
-    return mr_error_set(error, -ENOENT, "it is not a HotSpot JVM, and offers no way in");
+        return mr_error_set(error, -EACCES,
+                            "permission to inspect it is missing. Run as its user, or as root");
+    return mr_error_set(error, -ENOENT, "it is not a HotSpot JVM, and is not tracked");
 }
 
 static int read_counters(struct mr_counters *counters, const struct mr_process *process,

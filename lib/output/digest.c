@@ -98,7 +98,7 @@ struct mr_phrase mr_digest_verdict(const struct mr_comparison *comparison)
     const struct mr_change *decisive = NULL;
 
     if (comparison->more_runs > 0)
-        return phrase("%s: about %zu more runs a side would settle it", verdict,
+        return phrase("%s: about %zu more runs per side would settle it", verdict,
                       comparison->more_runs);
     if (comparison->verdict != MR_REGRESSED && comparison->verdict != MR_IMPROVED)
         return phrase("%s", verdict);

@@ -93,7 +93,8 @@ static void put_verdict(struct mr_buffer *out, const struct mr_style *style,
         name_category(&text, comparison);
     if (comparison->more_runs > 0)
         mr_buffer_printf(
-            &text, " The noise is too great to tell: about %zu more run%s a side would settle it.",
+            &text,
+            " The noise is too great to tell: about %zu more run%s per side would settle it.",
             comparison->more_runs, comparison->more_runs == 1 ? "" : "s");
     if (!comparison->passes && comparison->verdict != MR_REGRESSED)
         mr_buffer_puts(&text, " The comparison does not pass.");

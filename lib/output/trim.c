@@ -36,12 +36,12 @@ void mr_output_trim_text(struct mr_buffer *out, const struct mr_trim_result *res
         put_row(out, style, MR_INK_PLAIN, "rss", effect->rss_before, NULL);
     } else {
         put_row(out, style, MR_INK_GOOD, "released", effect->released,
-                "the measured fall in anonymous memory");
+                "the measured drop in anonymous memory");
         put_row(out, style, MR_INK_PLAIN, "rss before", effect->rss_before, NULL);
         put_row(out, style, MR_INK_PLAIN, "rss after", effect->rss_after, NULL);
     }
     mr_style_end_line(out);
-    mr_style_cell(out, style, MR_INK_PLAIN, -NAME_WIDTH, "way in");
+    mr_style_cell(out, style, MR_INK_PLAIN, -NAME_WIDTH, "method");
     mr_style_wrap(out, style, MR_INK_PLAIN, NAME_WIDTH, result->way ? result->way->help : "none");
     if (result->call[0]) {
         mr_style_cell(out, style, MR_INK_PLAIN, -NAME_WIDTH, "call");

@@ -246,8 +246,8 @@ static void send(void *state, struct mr_stream *stream)
                        trimming->idle);
     else if (!trimming->ever_trimmed && !trimming->undecided)
         mr_stream_warn(stream, "no_way_in",
-                       "--trim-every found no process with a way in: it takes a HotSpot JVM, or a "
-                       "command started with --track");
+                       "--trim-every found no process that can be trimmed: it needs a HotSpot JVM, "
+                       "or a command started with --track");
 }
 
 static void interrupt(void *state)

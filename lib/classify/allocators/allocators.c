@@ -142,7 +142,7 @@ static bool walk(struct state *state, struct instance *instance)
     }
     if (survey->blind || survey->budget == 0)
         mr_warnings_add(&survey->scene->layout->warnings, "allocator_incomplete",
-                        "some of the tables of %s %s, so memory of its own may show as unknown",
+                        "some of the tables of %s %s, so some of its memory may show as unknown",
                         allocator->name,
                         survey->blind ? "are in swap, from where they are not read back"
                                       : "are too large to be read");
@@ -247,7 +247,7 @@ static void name_malloc(struct mr_scene *scene, const struct state *state)
     else if (scene->thorough || state->samples >= SAMPLES_BEFORE_WARNING)
         mr_warnings_add(&scene->layout->warnings, "allocator_not_read",
                         "%s is loaded, but its structures were not found: it is unused, or of a "
-                        "version that is not known. Memory of its own may show as unknown",
+                        "version that is not known. Its memory may show as unknown",
                         name);
 }
 

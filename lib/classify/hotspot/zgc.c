@@ -44,7 +44,7 @@ bool mr_vm_claim_z_heap(struct mr_scene *scene)
     if (usage.pss != MR_ABSENT && usage.rss > usage.pss + usage.pss / 100)
         mr_warnings_add(&scene->layout->warnings, "zgc_multi_mapped",
                         "ZGC maps the same heap pages several times, so RSS overstates the heap: "
-                        "%s where there are %s. Go by pss, or by the counter heap_real",
+                        "%s where there are %s. Use pss, or the counter heap_real",
                         mr_units_size(usage.rss).text, mr_units_size(usage.pss).text);
     return true;
 }

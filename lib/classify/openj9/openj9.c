@@ -90,8 +90,8 @@ static bool find_vm(struct openj9 *j9, struct mr_scene *scene, const struct mr_m
     /* A VM that is starting has no record yet either. Only Java code loads this library. */
     if (r < 0 && (scene->thorough || mr_scene_find_module(scene, "libnio.so")))
         mr_warnings_add(&scene->layout->warnings, "openj9_unreadable",
-                        "%s, so OpenJ9's memory is told by name and shape only. A javacore gives "
-                        "more: see 'snapshot --javacore'",
+                        "%s, so OpenJ9's memory is classified by name and shape only. A javacore "
+                        "gives more: see 'snapshot --javacore'",
                         r == -ENODATA
                             ? "j9ddr.dat is missing or damaged"
                             : "the VM cannot be found: it is starting, or its record is paged out");
