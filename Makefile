@@ -6,6 +6,7 @@
 #   make test-user    the main ones as nobody, for root to run
 #   make cross        everything for arm64; `make test-cross` runs what qemu-user can of it
 #   make test-guest   those that depend on the kernel, in QEMU on Debian's Linux 6.1; TESTS= too
+#   make fuzz         libFuzzer on each parser; FUZZERS=rules picks some, FUZZ_SECONDS=30 each
 #   make bench        what watching costs, beside other tools
 #   make lint         formatters and linters; `make format` rewrites the C files
 #   make install      honours PREFIX, SYSCONFDIR and DESTDIR; so does `make uninstall`
@@ -33,6 +34,9 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wwrite
 	-Wstrict-prototypes -Wmissing-prototypes -Wimplicit-fallthrough $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
+# Tracing comparisons took a third of the walks' time. Dictionaries and sound seeds do its job.
+FUZZ_CFLAGS := -O1 -g -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp \
+	-fprofile-instr-generate -fcoverage-mapping
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -pthread
 
 # Libraries' headers are system headers: our warnings are not about them.
@@ -54,17 +58,21 @@ TARBALL := $(BUILD)/memrecorder-$(VERSION).tar.gz
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(filter %_test.c,$(call sources,test/unit)))
 DAEMON_TESTS := $(filter $(BUILD)/test/unit/daemon/%,$(UNIT_TESTS))
 UNIT_SUPPORT := $(filter-out %_test.o,$(call objects,test/unit))
+HARNESSES := $(patsubst %.c,$(BUILD)/%,$(wildcard test/fuzz/*.c))
+FUZZ_SUPPORT := $(filter-out %/$(if $(LIBFUZZER),replay,mutate).o,$(call objects,test/fuzz/support))
 SUBJECTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/subjects/*.c scripts/*.c))
-OBJECTS := $(call objects,lib cli daemon test/unit scripts/gates)
+OBJECTS := $(call objects,lib cli daemon test/unit test/fuzz scripts/gates)
 
 .PHONY: test-guest test-user cross test-cross
-.PHONY: all test-programs demo test bench lint format install uninstall dist deb clean libraries
+.PHONY: all test-programs demo test fuzz harnesses bench lint format install uninstall dist deb clean libraries
 .SECONDARY: $(OBJECTS)
 .DELETE_ON_ERROR:
 
 all: $(PROGRAMS) $(TRACKER)
 
-test-programs: all $(BUILD)/simulate-gates $(UNIT_TESTS) $(SUBJECTS)
+test-programs: all $(BUILD)/simulate-gates $(UNIT_TESTS) $(HARNESSES) $(SUBJECTS)
+
+harnesses: $(if $(FUZZERS),$(FUZZERS:%=$(BUILD)/test/fuzz/%),$(HARNESSES))
 
 libraries:
 	@$(PKG_CONFIG) --print-errors --exists $(PACKAGES) $(DAEMON_PACKAGES) || \
@@ -75,6 +83,7 @@ $(BUILD)/obj/%.o: %.c Makefile | libraries
 	$(CC) $(COMPILE_FLAGS) $(SANITIZERS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/obj/test/unit/%.o: INCLUDES += -Itest/unit -Idaemon
+$(BUILD)/obj/test/fuzz/%.o: INCLUDES += -Itest/unit -Idaemon -Icli
 
 # The assembler embeds these, so the compiler's list of dependencies lacks them.
 $(BUILD)/obj/lib/output/web.o: $(wildcard lib/output/assets/*)
@@ -115,6 +124,15 @@ $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(UNIT_SUPPORT) $(LIBRARY)
 	@mkdir -p $(@D)
 	$(CC) $(LINK_FLAGS) -o $@ $^ $(LIBRARY) $(LIBS) -lcmocka
 
+$(BUILD)/test/fuzz/config $(BUILD)/test/fuzz/pattern: $(DAEMON_LIBRARY)
+$(BUILD)/test/fuzz/options: $(filter-out %/main.o,$(call objects,cli))
+
+# test/fuzz/support/machine.c stands in for the calls that are wrapped.
+$(HARNESSES): $(BUILD)/%: $(BUILD)/obj/%.o $(FUZZ_SUPPORT) $(UNIT_SUPPORT) $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CC) $(LINK_FLAGS) $(LIBFUZZER) -o $@ $^ $(LIBRARY) $(LIBS) -lcmocka \
+		-Wl,--wrap=regcomp,--wrap=getpwnam_r,--wrap=nanosleep,--wrap=mr_rules_load,--wrap=mr_symbols_add
+
 # A subject's memory is known, so it never gets a sanitizer's.
 $(SUBJECTS): $(BUILD)/%: %.c $(wildcard test/subjects/*.h) Makefile
 	@mkdir -p $(@D)
@@ -150,13 +168,19 @@ test-guest:
 	@$(MAKE) --no-print-directory test-programs
 	@BUILD=$(BUILD) scripts/test-guest $(TESTS)
 
+fuzz:
+	@scripts/deps fuzz
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz CC=clang SANITIZE=1 LIBFUZZER=-fsanitize=fuzzer \
+		CFLAGS='$(FUZZ_CFLAGS)' harnesses
+	@BUILD=$(BUILD)/fuzz scripts/fuzz $(FUZZERS)
+
 bench:
 	@scripts/deps bench
 	@$(MAKE) --no-print-directory all $(SUBJECTS)
 	@BUILD=$(BUILD) scripts/bench $(CASES)
 
 lint:
-	@scripts/lint $(COMPILE_FLAGS) -Itest/unit -Idaemon
+	@scripts/lint $(COMPILE_FLAGS) -Itest/unit -Idaemon -Icli
 
 format:
 	find lib cli daemon scripts test -name '*.[ch]' -exec clang-format -i {} +

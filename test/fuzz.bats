@@ -1,0 +1,12 @@
+#!/usr/bin/env bats
+# The fuzzers' seeds, and the inputs that once broke something, through the same harnesses.
+
+load helpers
+
+@test "every harness holds on its saved inputs" {
+    local name
+    for name in $(basename -s .c "$ROOT"/test/fuzz/*.c); do
+        "$BUILD/test/fuzz/$name" "$ROOT/test/fuzz/inputs/$name"/* >log 2>&1 ||
+            fail "$name: $(tail -n 40 log)"
+    done
+}

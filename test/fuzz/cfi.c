@@ -1,0 +1,24 @@
+/* The tracker's reader of unwind tables. The input is a segment that starts with its index. */
+#include "support/fuzz.h"
+
+/* The tracker's objects are not among the recorder's. */
+#include "track/preload/cfi.c" /* NOLINT(bugprone-suspicious-include) */
+
+#define FIRST_FUNCTION 0x1000 /* from the index, in the seeds */
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    const uintptr_t start = (uintptr_t)data;
+    const struct mr_module module = {
+        .frames_index = start, .frames_start = start, .frames_end = start + size};
+
+    for (uintptr_t at = FIRST_FUNCTION - 1; at < FIRST_FUNCTION + 256; at += 9) {
+        const struct mr_cfi_rule rule = mr_cfi_find(&module, start + at);
+
+        /* The unwinder relies on reading only below the caller's stack pointer. */
+        assert(rule.base <= MR_CFI_SIGNAL);
+        if (rule.base != MR_CFI_END && rule.base != MR_CFI_SIGNAL)
+            assert(rule.return_at < 0 && rule.fp_at <= MR_CFI_FP_LOST);
+    }
+    return 0;
+}

@@ -1,0 +1,145 @@
+/* The tracker's shared memory. Whatever its process scribbles there, the recording must replay. */
+#include <sys/mman.h>
+
+#include "analyze/analysis.h"
+#include "record/aggregate.h"
+#include "record/recording_reader.h"
+#include "record/recording_writer.h"
+#include "support/patch.h"
+
+#define AT(member) offsetof(struct mr_track_region, member)
+
+/* The rest of a patch's actions change a word. */
+enum action {
+    SAMPLE,
+    EXIT,
+    ACTION_COUNT = 8
+};
+
+static struct mr_track_region *new_region(void)
+{
+    struct mr_track_region *region = mmap(NULL, sizeof(*region), PROT_READ | PROT_WRITE,
+                                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    assert(region != MAP_FAILED);
+    region->header = (struct mr_track_header){
+        .magic = MR_TRACK_MAGIC,
+        .version = MR_TRACK_VERSION,
+        .mode = MR_TRACK_DETAIL,
+        .sample_bytes = MR_TRACK_DEFAULT_SAMPLE_BYTES,
+        .module_count = 3,
+        .slab_count = 2,
+        .site_count = 2,
+        .mapping_count = 2,
+    };
+    region->modules[1] = (struct mr_track_module){.path = "/lib/libfoo.so"};
+    region->modules[2] = (struct mr_track_module){.path = "/bin/app"};
+    for (uint16_t i = 0; i < 2; i++) {
+        region->slabs[i].owners[1 + i] = (struct mr_track_counts){300, 3, 100, 1};
+        region->stacks[i] = (struct mr_track_stack){
+            (uint16_t)(1 + i), 2, 0, {mr_track_frame(1U + i, 0x1001), mr_track_frame(2, 0x2001)}};
+        region->sites[i] = (struct mr_track_counts){200, MR_TRACK_BLOCK_UNIT, 0, 0};
+        region->mappings[i] =
+            (struct mr_track_mapping){0x5000 - i * 0x2000U, 0x6000 - i * 0x2000U, 1, 0};
+    }
+    return region;
+}
+
+static void apply(struct mr_track_region *region, const struct patch *patch)
+{
+    static const struct {
+        size_t offset, words;
+    } tables[] = {
+        {AT(header), 13},         {AT(header.module_count), 8}, {AT(modules[1]), 12},
+        {AT(modules[2].path), 2}, {AT(slabs[0].owners), 12},    {AT(slabs[1].owners), 12},
+        {AT(stacks[0]), 4},       {AT(stacks[1]), 4},           {AT(sites), 12},
+        {AT(mappings), 9},
+    };
+    const size_t table = patch->place % MR_COUNT_OF(tables);
+    char *at = (char *)region + tables[table].offset +
+               patch->place / MR_COUNT_OF(tables) % tables[table].words * sizeof(uint64_t);
+    uint64_t word;
+
+    memcpy(&word, at, sizeof(word));
+    word = patch_word(patch, word);
+    memcpy(at, &word, sizeof(word));
+}
+
+static void check_state(const struct mr_region_state *state)
+{
+    uint64_t floor = 0;
+
+    MR_FOR_EACH(stack, &state->stacks) {
+        assert(stack->owner < state->modules.count && stack->depth <= MR_TRACK_MAX_FRAMES);
+        for (size_t i = 0; i < stack->depth; i++)
+            assert(mr_track_frame_module(stack->frames[i]) < state->modules.count);
+    }
+    MR_FOR_EACH(mapping, &state->mappings) {
+        assert(mapping->start >= floor && mapping->end > mapping->start);
+        assert(mapping->owner < state->modules.count);
+        floor = mapping->end;
+    }
+}
+
+static void sample(struct mr_aggregate *aggregate, struct mr_aggregate_part *part,
+                   struct mr_naming *naming, struct mr_stream *stream)
+{
+    stream->time += 1000;
+    mr_aggregate_read(aggregate, part, NULL, stream);
+    check_state(&part->state);
+    mr_aggregate_begin(aggregate);
+    mr_aggregate_add(aggregate, part);
+    while (mr_aggregate_ask(aggregate, naming)) {
+        mr_naming_run(naming);
+        mr_aggregate_learn(aggregate, naming, stream);
+    }
+    mr_aggregate_send(aggregate, stream);
+}
+
+static void record(struct mr_sink sink, const uint8_t *data, size_t size)
+{
+    MR_CLEANUP(mr_stream_free) struct mr_stream stream = {.sink = sink};
+    MR_CLEANUP(mr_aggregate_freep) struct mr_aggregate *aggregate = mr_aggregate_new();
+    MR_CLEANUP(mr_naming_free) struct mr_naming naming = {0};
+    const struct mr_start start = {.pid = 42, .interval = 1000000, .page_size = 4096};
+    struct mr_track_region *region = new_region();
+    const struct mr_aggregate_part fresh = {.file = mr_region_of_bytes(region, sizeof(*region)),
+                                            .pid = 42};
+    struct mr_aggregate_part part = fresh;
+
+    mr_stream_send(&stream, (struct mr_event){.kind = MR_EVENT_START, .start = &start});
+    for (struct patch patch; patch_next(&patch, &data, &size);) {
+        if (patch.action % ACTION_COUNT == SAMPLE) {
+            sample(aggregate, &part, &naming, &stream);
+        } else if (patch.action % ACTION_COUNT == EXIT) {
+            mr_aggregate_close(aggregate, &part, patch.change % 2);
+            part = fresh;
+        } else {
+            apply(region, &patch);
+        }
+    }
+    sample(aggregate, &part, &naming, &stream);
+    assert(stream.failure == 0 && mr_aggregate_failure(aggregate) == 0);
+    mr_aggregate_part_free(&part);
+    munmap(region, sizeof(*region));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    MR_CLEANUP(mr_analysis_freep) struct mr_analysis *analysis = NULL;
+    MR_CLEANUP(mr_report_free) struct mr_report report = {0};
+    struct mr_recording_writer *writer;
+    const char *path = fuzz_file("", 0);
+    struct mr_error error;
+
+    assert(lseek(fuzz_fd("", 0), 0, SEEK_SET) == 0);
+    assert(mr_recording_writer_new(&writer, fuzz_fd("", 0)) == 0);
+    record(mr_recording_writer_sink(writer), data, size);
+    mr_recording_writer_freep(&writer);
+
+    assert(mr_analysis_new(&analysis) == 0);
+    assert(mr_recording_read(path, mr_analysis_sink(analysis), &error) == 0);
+    assert(mr_analysis_report(analysis, &report) == 0);
+    assert(size > 1 || report.allocations.mode == MR_TRACK_DETAIL);
+    return 0;
+}

@@ -1,0 +1,36 @@
+/* What the harnesses share. A broken invariant aborts, under libFuzzer and in a replay alike. */
+#pragma once
+
+#undef NDEBUG
+#include <assert.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/buffer.h"
+#include "base/error.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* A terminated copy, for the caller to free. */
+char *fuzz_text(const uint8_t *data, size_t size);
+
+/* A file of these bytes, which lasts until the next call. Its descriptor and path never change. */
+int fuzz_fd(const void *data, size_t size);
+const char *fuzz_file(const void *data, size_t size);
+
+/* One input may hold several files, with form feeds between. Gives the next one's path, or NULL. */
+const char *fuzz_next_file(const uint8_t **data, size_t *size);
+
+/* Whether `result` is a success. A failure must have left its cause in `error`. */
+bool fuzz_accepted(int result, const struct mr_error *error);
+extern struct mr_error fuzz_refusal; /* the last such cause */
+
+/* Output is valid UTF-8 with nothing for a terminal to obey. Both of these clear the buffer. */
+void fuzz_check_text(struct mr_buffer *out);
+void fuzz_check_json(struct mr_buffer *out);
+
+/* Unless this is set, mr_rules_load() opens nothing, and makes up a rule for any "*.rules". */
+extern bool fuzz_reads_rules;
