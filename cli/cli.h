@@ -121,6 +121,13 @@ static inline bool cli_target_given(const struct cli_target *target)
 /* Turns a name into `pid`. A usage error if neither option was given. */
 int cli_target_resolve(struct cli_target *target, const struct cli_command *command);
 
+/*
+ * From the start to the stop, the program fails if this thread is held up for long, on top of the
+ * `rest` that it means to take (watchdog.c). Stop it before any output: a reader may take its time.
+ */
+void cli_watchdog_start(pid_t pid, int64_t rest);
+void cli_watchdog_stop(void);
+
 /* --rules (rules.c). Files add up, and their rules last as long as the program. */
 
 int cli_rules_take(const char *path);

@@ -154,6 +154,7 @@ static int deliver(const struct mr_disclaim_result *result, const char *json_pat
     const struct mr_style style = cli_style(STDOUT_FILENO);
     int status;
 
+    cli_watchdog_stop();
     mr_output_disclaim_text(&text, result, &style);
     if (mr_output_disclaim_json(&json, result) < 0)
         json.failed = true;
@@ -218,6 +219,7 @@ static int disclaim(const struct request *request)
     struct mr_error error;
     int status;
 
+    cli_watchdog_start(request->target.pid, request->idle);
     if (mr_process_open(&process, request->target.pid, &error) < 0)
         return cli_fail(CLI_FAILED, "%s", error.message);
     status = mr_pagemap_open(&pagemap, &process);

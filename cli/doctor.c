@@ -30,8 +30,11 @@ static int run(int argc, char **argv)
         status = cli_target_resolve(&request.target, &cli_doctor);
     if (status != CLI_OK)
         return status;
+    if (request.target.pid)
+        cli_watchdog_start(request.target.pid, 0);
     if (mr_checkup_take(&checkup, request.target.pid, &error) < 0)
         return cli_fail(CLI_FAILED, "%s", error.message);
+    cli_watchdog_stop();
 
     mr_output_checkup_text(&text, &checkup, &style);
     if (mr_output_checkup_json(&json, &checkup) < 0)

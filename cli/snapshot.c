@@ -130,6 +130,7 @@ static int look(struct mr_snapshot *snapshot, struct mr_report *tracked, struct 
     if (status != CLI_OK)
         return status;
 
+    cli_watchdog_start(target->pid, 0);
     int result = mr_process_open(&process, target->pid, &error);
     if (result >= 0)
         result = mr_snapshot_take(snapshot, &process, cli_rules(), core, &error);
@@ -176,6 +177,7 @@ static int run(int argc, char **argv)
     if (status == CLI_OK)
         status = request.smaps ? load(&snapshot, request.smaps, core)
                                : look(&snapshot, &tracked, &request.target, core);
+    cli_watchdog_stop();
     return status == CLI_OK ? deliver(&snapshot, &tracked, &request) : status;
 }
 

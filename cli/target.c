@@ -3,7 +3,7 @@
 
 #include "base/units.h"
 #include "cli.h"
-#include "proc/list.h"
+#include "run/lookup.h"
 
 int cli_target_take(struct cli_target *target, const struct cli_option *option, const char *value)
 {
@@ -32,7 +32,7 @@ int cli_target_resolve(struct cli_target *target, const struct cli_command *comm
     if (!target->name)
         return cli_usage(command, "which process? Give --pid N or --name REGEX");
 
-    int result = mr_list_match(target->name, &target->pid, &error);
+    int result = mr_lookup_name(target->name, &target->pid, &error);
 
     if (result == -ENOTUNIQ)
         return cli_fail_lines(CLI_USAGE, error.message);

@@ -53,12 +53,15 @@ static int trim(const struct request *request)
     struct mr_trim_result result = {0};
     struct mr_error error;
 
+    cli_watchdog_start(request->target.pid, 0);
     if (mr_process_open(&process, request->target.pid, &error) < 0 ||
         mr_snapshot_take(&snapshot, &process, NULL, NULL, &error) < 0)
         return cli_fail(CLI_FAILED, "%s", error.message);
 
     const int outcome =
         mr_trim_once(&result, &process, &snapshot, request->dry_run, request->timeout, &error);
+    cli_watchdog_stop();
+
     const int status = deliver(&result, request->json_path);
 
     mr_warnings_free(&result.warnings);

@@ -6,8 +6,8 @@
 
 #include "base/array.h"
 #include "base/ini.h"
+#include "base/pattern.h"
 #include "config_values.h"
-#include "pattern.h"
 
 #define DAY (MR_SECOND * 24 * 3600)
 #define AGE_MIN (100 * MR_MILLISECOND)
@@ -200,7 +200,7 @@ static int take_match(const struct loader *loader, size_t key, const char *value
         return daemon_take_path(&match->text, value, loader->path, error);
     }
     match->kind = key == NAME ? DAEMON_BY_NAME : DAEMON_BY_CGROUP;
-    const int result = key == NAME ? daemon_pattern_check(value, error) : 0;
+    const int result = key == NAME ? mr_pattern_check(value, error) : 0;
     return result < 0 ? result : daemon_take_text(&match->text, value, error);
 }
 

@@ -5,8 +5,8 @@
 
 #include "base/array.h"
 #include "base/index.h"
+#include "base/pattern.h"
 #include "cgroup.h"
-#include "pattern.h"
 #include "process_table.h"
 
 /*
@@ -21,7 +21,7 @@
 struct matcher {
     struct daemon_match match;
     bool children;
-    struct daemon_pattern pattern;
+    struct mr_pattern pattern;
     struct daemon_claim claim;
     bool is_claim_good;
     struct daemon_pids candidates;
@@ -75,7 +75,7 @@ static int match_line(struct daemon_finder *finder, struct daemon_process *proce
         if (matcher->match.kind != DAEMON_BY_NAME)
             continue;
 
-        const int result = daemon_pattern_matches(&matcher->pattern, mr_buffer_text(line));
+        const int result = mr_pattern_matches(&matcher->pattern, mr_buffer_text(line));
         if (result == 0)
             continue;
         uint16_t *added = result > 0 ? MR_PUSH(&process->matches) : NULL;
@@ -295,7 +295,7 @@ static void settle(struct daemon_finder *finder, struct matcher *matcher,
 
     if (matcher->match.kind != DAEMON_BY_NAME)
         return;
-    daemon_pattern_rest(&matcher->pattern);
+    mr_pattern_rest(&matcher->pattern);
     if (finder->failure) {
         mr_error_set_errno(&error, finder->failure, "cannot read every command line");
         complain(finder, matcher, error.message);
@@ -375,7 +375,7 @@ int daemon_finder_new(struct daemon_finder **finder, const struct daemon_config 
         matcher->match = target->match;
         matcher->children = target->sampling.children;
         if (target->match.kind == DAEMON_BY_NAME) {
-            daemon_pattern_init(&matcher->pattern, target->match.text);
+            mr_pattern_init(&matcher->pattern, target->match.text);
             made->has_names = true;
         }
     }

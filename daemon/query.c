@@ -8,7 +8,9 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "proc/command.h"
 #include "proc/counters.h"
+#include "proc/files.h"
 
 #define PIDFILE_HEAD_BYTES 64
 #define PIDFILE_BYTES_MAX 4096
@@ -20,7 +22,7 @@ static bool may_be_swapped(const struct mr_process *process, const struct mr_sta
     struct mr_counters counters;
 
     if (stat->arguments_start)
-        return mr_process_command_is_swapped(process);
+        return mr_command_is_swapped(process);
     return mr_counters_peek(process->pid, &counters) == 0 && counters.swap != MR_ABSENT &&
            counters.swap > 0;
 }
@@ -28,7 +30,6 @@ static bool may_be_swapped(const struct mr_process *process, const struct mr_sta
 static int read_command(struct daemon_query *query)
 {
     MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
-    MR_CLEANUP(mr_target_free) struct mr_target target = {0};
     struct daemon_image *image = &query->image;
     struct mr_stat stat;
     int result = mr_process_open(&process, query->pid, NULL);
@@ -41,15 +42,11 @@ static int read_command(struct daemon_query *query)
         may_be_swapped(&process, &stat))
         return 0;
 
-    result = mr_process_read_command(&process, &target);
+    result = mr_command_read_line(&process, &query->text);
     if (result < 0)
         return result;
     *image = (struct daemon_image){stat.start_ticks, stat.arguments_start};
-    for (char **argument = target.command; *argument; argument++) {
-        mr_buffer_puts(&query->text, argument == target.command ? "" : " ");
-        mr_buffer_puts(&query->text, *argument);
-    }
-    return query->text.failed ? -ENOMEM : 1;
+    return 1;
 }
 
 void daemon_query_command(struct daemon_query *query)
@@ -100,13 +97,12 @@ static pid_t read_pid(const char *path, struct stat *file)
     char text[PIDFILE_HEAD_BYTES + 1];
     struct stat name;
 
-    /* To open a device may be to act on it. */
-    if (lstat(path, &name) < 0 || stat(path, file) < 0)
+    if (lstat(path, &name) < 0)
         return -errno;
-    if (!S_ISREG(file->st_mode))
-        return -EBADFD;
-    MR_CLEANUP(mr_closep) int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd < 0 || fstat(fd, file) < 0)
+    MR_CLEANUP(mr_closep) int fd = mr_files_open_at(AT_FDCWD, path, MR_ANY_INODE);
+    if (fd < 0)
+        return fd == -EINVAL ? -EBADFD : fd;
+    if (fstat(fd, file) < 0)
         return -errno;
     if (file->st_size > PIDFILE_BYTES_MAX)
         return -EFBIG;

@@ -7,6 +7,7 @@
 #include "async.h"
 #include "base/array.h"
 #include "log.h"
+#include "proc/command.h"
 #include "proc/process.h"
 #include "run/watch.h"
 
@@ -236,7 +237,7 @@ static void read_command(void *context)
     struct mr_target *first = context;
 
     if (mr_process_open(&process, first->pid, NULL) == 0)
-        (void)mr_process_peek_command(&process, first);
+        (void)mr_command_peek(&process, first);
 }
 
 static void free_command(void *context)

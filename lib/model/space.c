@@ -46,7 +46,7 @@ const struct mr_mapping *mr_space_find(const struct mr_space *space, uint64_t ad
 
 void mr_space_clear(struct mr_space *space)
 {
-    space->count = 0;
+    space->count = space->name_bytes = 0;
     mr_arena_reset(&space->names);
 }
 

@@ -42,6 +42,7 @@ struct mr_space {
     struct mr_mapping *items;
     size_t count, capacity;
     struct mr_arena names;
+    size_t name_bytes; /* what a reader has put there */
     uint64_t page_size;
 };
 

@@ -2,68 +2,40 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 
-#include "base/io.h"
 #include "proc/credentials.h"
-#include "proc/inner_pid.h"
+#include "proc/files.h"
+#include "proc/status.h"
 
 #define RETRY_MILLISECONDS 20
-
-/* Uid:	1000	1000	1000	1000 */
-static bool parse_effective_id(const char *status, const char *key, unsigned *id)
-{
-    const char *line = strstr(status, key);
-    const char *second = line ? strchr(line + strlen(key), '\t') : NULL;
-
-    if (second)
-        *id = (unsigned)strtoul(second, NULL, 10);
-    return second != NULL;
-}
-
-/* On Linux the VM uses /tmp whatever java.io.tmpdir says. */
-static int find_tmp(const struct mr_process *process)
-{
-    MR_CLEANUP(mr_closep) int root = mr_process_open_file(process, "root", O_PATH | O_DIRECTORY);
-    struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-
-    if (root < 0)
-        return root;
-    int fd = (int)syscall(SYS_openat2, root, "/tmp", &how, sizeof how);
-    if (fd < 0 && (errno == ENOSYS || errno == EPERM))
-        fd = openat(root, "tmp", (int)how.flags | O_NOFOLLOW);
-    return fd < 0 ? -errno : fd;
-}
 
 int mr_attach_open(struct mr_attach *attach, const struct mr_process *process,
                    struct mr_error *error)
 {
-    const pid_t inner = mr_inner_pid(process);
     struct mr_credentials credentials;
-    char status[8192];
+    struct mr_status status;
 
     *attach = (struct mr_attach){.process = process, .tmp_fd = -1};
-    if (inner == 0 || mr_io_read_file(process->dir_fd, "status", status, sizeof status) < 0 ||
-        !parse_effective_id(status, "\nUid:\t", &attach->uid) ||
-        !parse_effective_id(status, "\nGid:\t", &attach->gid))
+    if (mr_status_read(process, &status) < 0 || status.inner_pid == 0)
         return mr_error_set(error, -ESRCH, "its ids cannot be read from /proc");
-    snprintf(attach->socket, sizeof attach->socket, ".java_pid%d", inner);
-    snprintf(attach->trigger, sizeof attach->trigger, ".attach_pid%d", inner);
+    attach->uid = status.uid;
+    attach->gid = status.gid;
+    snprintf(attach->socket, sizeof attach->socket, ".java_pid%d", status.inner_pid);
+    snprintf(attach->trigger, sizeof attach->trigger, ".attach_pid%d", status.inner_pid);
 
     if (mr_credentials_switch(&credentials, attach->uid, attach->gid) < 0)
         return mr_error_set(error, -EACCES,
                             "it serves only user %u with group %u. Run as that user, or as root",
                             attach->uid, attach->gid);
     mr_credentials_restore(&credentials);
-    attach->tmp_fd = find_tmp(process);
+    /* On Linux the VM uses /tmp whatever java.io.tmpdir says. */
+    attach->tmp_fd = mr_files_find_in_root(process, "/tmp", O_DIRECTORY | O_NOFOLLOW);
     if (attach->tmp_fd < 0)
         return mr_error_set_errno(error, attach->tmp_fd,
                                   "its /tmp, where the attach socket belongs, cannot be opened");

@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/kernel-page-flags.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "proc/file_lines.h"
 #include "proc/page_cache.h"
 #include "proc/smaps_parser.h"
 
@@ -168,14 +168,14 @@ static bool is_tail(const struct mr_idle *idle, uint64_t frame)
            flags >> KPF_COMPOUND_TAIL & 1;
 }
 
-struct finder {
+struct page_finder {
     const struct mr_idle *idle;
     struct mr_spans *unused;
     uint64_t last_frame, last_head;
 };
 
 /* A huge page or a large folio has one bit, that of its head, and is aligned to its size. */
-static uint64_t head_of(const struct finder *finder, uint64_t frame)
+static uint64_t head_of(const struct page_finder *finder, uint64_t frame)
 {
     if (frame == finder->last_frame + 1)
         return is_tail(finder->idle, frame) ? finder->last_head : frame;
@@ -186,7 +186,7 @@ static uint64_t head_of(const struct finder *finder, uint64_t frame)
 
 static int judge_page(void *context, uint64_t address, uint64_t frame)
 {
-    struct finder *finder = context;
+    struct page_finder *finder = context;
     const struct mr_idle *idle = finder->idle;
 
     finder->last_head = has_frame(idle, frame) ? frame : head_of(finder, frame);
@@ -198,7 +198,7 @@ static int judge_page(void *context, uint64_t address, uint64_t frame)
 
 static int find_pages(struct mr_idle *idle, const struct mr_spans *spans, struct mr_spans *unused)
 {
-    struct finder finder = {.idle = idle, .unused = unused};
+    struct page_finder finder = {.idle = idle, .unused = unused};
     int result = read_frames(idle);
 
     return result < 0 ? result : visit_own_pages(idle->pagemap, spans, judge_page, &finder);
@@ -229,34 +229,29 @@ static bool says_unreferenced(const char *line)
     return mr_text_starts_with(line, key) && strtoull(line + strlen(key), NULL, 10) == 0;
 }
 
+struct mapping_finder {
+    struct mr_span mapping; /* the latest */
+    struct mr_spans *unused;
+};
+
+static int judge_line(void *context, char *line)
+{
+    struct mapping_finder *finder = context;
+    struct mr_smaps_record record;
+
+    if (!mr_smaps_parse_header(line, &record))
+        return says_unreferenced(line) ? add_span(finder->unused, finder->mapping) : 0;
+    finder->mapping = (struct mr_span){record.mapping.start, record.mapping.end};
+    forget_from(finder->unused, finder->mapping.start);
+    return 0;
+}
+
 static int find_mappings(const struct mr_idle *idle, struct mr_spans *unused)
 {
-    MR_CLEANUP(mr_freep) char *line = NULL;
-    struct mr_smaps_record record;
-    struct mr_span mapping = {0};
-    size_t capacity = 0;
+    struct mapping_finder finder = {.unused = unused};
     uint64_t entry;
-    int result = 0, fd = mr_process_open_file(idle->process, "smaps", O_RDONLY);
-    FILE *smaps;
+    int result = mr_file_lines_each(idle->process, "smaps", judge_line, &finder);
 
-    if (fd < 0)
-        return fd;
-    smaps = fdopen(fd, "r");
-    if (!smaps) {
-        mr_closep(&fd);
-        return -ENOMEM;
-    }
-    while (result >= 0 && getline(&line, &capacity, smaps) > 0) {
-        if (mr_smaps_parse_header(line, &record)) {
-            mapping = (struct mr_span){record.mapping.start, record.mapping.end};
-            forget_from(unused, mapping.start);
-        } else if (says_unreferenced(line)) {
-            result = add_span(unused, mapping);
-        }
-    }
-    if (result >= 0 && ferror(smaps))
-        result = -errno;
-    fclose(smaps);
     /* pagemap is tied to the address space that was marked; a new smaps is not. */
     return result < 0 ? result : mr_pagemap_read(idle->pagemap, 0, &entry, 1);
 }

@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "proc/counters.h"
+#include "proc/status.h"
 
 struct scan {
     const struct mr_process *process;
@@ -29,30 +30,26 @@ static int note_thread(void *context, pid_t tid)
     return 0;
 }
 
-/* SigCgt:	2000000101005ccf */
-static bool has_quit(const char *status, const char *key)
+static bool has_quit(uint64_t signals)
 {
-    const char *line = strstr(status, key);
-
-    return line && (strtoull(line + strlen(key), NULL, 16) >> (SIGQUIT - 1) & 1);
+    return signals >> (SIGQUIT - 1) & 1;
 }
 
 int mr_jvm_state_read(struct mr_jvm_state *state, const struct mr_process *process)
 {
     struct scan scan = {process, state};
     struct mr_stat stat;
-    char status[8192];
+    struct mr_status status;
 
     *state = (struct mr_jvm_state){0};
     /* The handler is read last, since an exec resets it. */
     if (mr_process_each_thread(process, note_thread, &scan) < 0 ||
-        mr_stat_read(process, &stat) < 0 ||
-        mr_io_read_file(process->dir_fd, "status", status, sizeof status) < 0)
+        mr_stat_read(process, &stat) < 0 || mr_status_read(process, &status) < 0)
         return -ESRCH;
     state->forked = stat.flags & MR_TASK_FORKED_NO_EXEC;
     state->stopped = stat.state == 'T' || stat.state == 't';
-    state->traced = !strstr(status, "\nTracerPid:\t0\n");
-    state->quit_pending = has_quit(status, "\nShdPnd:");
-    state->catches_quit = has_quit(status, "\nSigCgt:");
+    state->traced = status.traced;
+    state->quit_pending = has_quit(status.pending_signals);
+    state->catches_quit = has_quit(status.caught_signals);
     return 0;
 }

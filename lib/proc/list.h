@@ -5,8 +5,6 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-#include "base/error.h"
-
 struct mr_listed {
     pid_t pid, ppid;
 };
@@ -20,12 +18,8 @@ struct mr_list {
 /* Replaces `list` by all processes, sorted by pid. */
 int mr_list_all(struct mr_list *list);
 
-/*
- * The one process whose command line matches a POSIX extended expression, leaving out ourselves,
- * our ancestors, zombies and kernel threads. -EINVAL: a bad expression. -ESRCH: no match.
- * -ENOTUNIQ: several, which the message lists, one a line.
- */
-int mr_list_match(const char *pattern, pid_t *pid, struct mr_error *error);
+/* Is it this process, or one of its ancestors? */
+bool mr_list_is_us_or_above(const struct mr_list *list, pid_t pid);
 
 /* The id that the kernel last gave to a process or a thread, or -errno. */
 pid_t mr_list_last_pid(void);

@@ -1,7 +1,5 @@
 #include "proc/mounts.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -10,6 +8,7 @@
 
 #include "base/array.h"
 #include "base/text.h"
+#include "proc/file_lines.h"
 
 /* It is mounted nowhere, so only a file on it can tell its device. */
 static bool is_internal_tmpfs(dev_t device)
@@ -20,7 +19,7 @@ static bool is_internal_tmpfs(dev_t device)
 }
 
 /* "26 24 0:23 / /dev/shm rw,nosuid shared:3 - tmpfs tmpfs rw". Spaces in paths are escaped. */
-static bool is_tmpfs_line(const char *line, const char *device)
+static int is_tmpfs_line(void *device, char *line)
 {
     const char *parent = strchr(line, ' ');
     const char *own = parent ? strchr(parent + 1, ' ') : NULL;
@@ -32,23 +31,9 @@ static bool is_tmpfs_line(const char *line, const char *device)
 /* 1, 0 or -errno. */
 static int is_mounted_tmpfs(const struct mr_process *process, dev_t device)
 {
-    int fd = mr_process_open_file(process, "mountinfo", O_RDONLY);
-    if (fd < 0)
-        return fd;
-    FILE *file = fdopen(fd, "r");
-    if (!file) {
-        close(fd);
-        return -ENOMEM;
-    }
     char wanted[32];
     snprintf(wanted, sizeof wanted, " %u:%u ", major(device), minor(device));
-    MR_CLEANUP(mr_freep) char *line = NULL;
-    size_t size = 0;
-    bool found = false;
-    while (!found && getline(&line, &size, file) > 0)
-        found = is_tmpfs_line(line, wanted);
-    fclose(file);
-    return found;
+    return mr_file_lines_each(process, "mountinfo", is_tmpfs_line, wanted);
 }
 
 bool mr_mounts_is_tmpfs(struct mr_mounts *mounts, const struct mr_process *process, dev_t device)

@@ -7,16 +7,11 @@
 #include <poll.h>
 #include <stdalign.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
 
 #include "base/clock.h"
-#include "base/io.h"
 #include "proc/counters.h"
-#include "proc/pagemap.h"
-
-#define COMMAND_BYTES_MAX ((size_t)128 * 1024)
 
 static int explain_no_pidfd(pid_t pid, int code, struct mr_error *error)
 {
@@ -183,72 +178,6 @@ int mr_process_open_file(const struct mr_process *process, const char *name, int
     if (check_thread((void *)process, tid) == 0)
         return -ESRCH;
     return fd == -EPERM ? -EACCES : fd;
-}
-
-/* Leaves the arguments in `text`, each terminated, and returns their length in all. */
-static size_t read_arguments(const struct mr_process *process, char *text, size_t size)
-{
-    MR_CLEANUP(mr_closep) int fd = mr_process_open_file(process, "cmdline", O_RDONLY);
-    size_t length = 0;
-    ssize_t got;
-    while (fd >= 0 && length < size - 1 && (got = read(fd, text + length, size - 1 - length)) > 0)
-        length += (size_t)got;
-
-    /* A process that sets its own title pads it with terminators. */
-    while (length > 0 && text[length - 1] == '\0')
-        length--;
-    text[length] = '\0';
-    return length > 0 ? length + 1 : 0;
-}
-
-static int set_command(const struct mr_process *process, struct mr_target *target, bool name_only)
-{
-    MR_CLEANUP(mr_freep) char *text = malloc(COMMAND_BYTES_MAX);
-    if (!text)
-        return -ENOMEM;
-    size_t length = name_only ? 0 : read_arguments(process, text, COMMAND_BYTES_MAX);
-    if (length == 0) {
-        ssize_t got = mr_io_read_file(process->dir_fd, "comm", text, COMMAND_BYTES_MAX);
-        if (got <= 0)
-            return -ESRCH;
-        length = (size_t)got;
-        text[length - 1] = '\0';
-    }
-
-    size_t count = 0;
-    for (size_t at = 0; at < length; at++)
-        count += text[at] == '\0';
-    MR_CLEANUP(mr_freep) char **argv = calloc(count + 1, sizeof *argv);
-    if (!argv)
-        return -ENOMEM;
-    for (size_t i = 0, at = 0; i < count; i++, at += strlen(text + at) + 1)
-        argv[i] = text + at;
-    return mr_target_set_command(target, argv);
-}
-
-int mr_process_read_command(const struct mr_process *process, struct mr_target *target)
-{
-    return set_command(process, target, false);
-}
-
-bool mr_process_command_is_swapped(const struct mr_process *process)
-{
-    MR_CLEANUP(mr_pagemap_close) struct mr_pagemap pagemap = MR_PAGEMAP_NONE;
-    MR_CLEANUP(mr_spans_free) struct mr_spans runs = {0};
-    struct mr_stat stat;
-    if (mr_stat_read(process, &stat) < 0 || stat.arguments_start == 0 ||
-        mr_pagemap_open(&pagemap, process) < 0)
-        return false;
-
-    const uint64_t mask = pagemap.page_size - 1;
-    const struct mr_span pages = {stat.arguments_start & ~mask,
-                                  (stat.arguments_end + mask) & ~mask};
-    return mr_pagemap_find(&pagemap, pages, MR_PAGE_SWAPPED, false, &runs) >= 0 && runs.count > 0;
-}
-
-int mr_process_peek_command(const struct mr_process *process, struct mr_target *target)
-{
-    return set_command(process, target, mr_process_command_is_swapped(process));
 }
 
 int mr_process_shares_space(pid_t a, pid_t b)

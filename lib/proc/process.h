@@ -5,10 +5,10 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "model/target.h"
 
 struct mr_process {
     pid_t pid;
@@ -42,15 +42,6 @@ int mr_process_open_file(const struct mr_process *process, const char *name, int
 /* Calls `visit` for each thread until it returns nonzero. That value, 0 or -errno. */
 int mr_process_each_thread(const struct mr_process *process, int (*visit)(void *context, pid_t tid),
                            void *context);
-
-/* Sets the target's command: the first 128 KiB of the command line, or else the process's name. */
-int mr_process_read_command(const struct mr_process *process, struct mr_target *target);
-
-/* The kernel reads that from the process's stack. This settles for the name if it is in swap. */
-int mr_process_peek_command(const struct mr_process *process, struct mr_target *target);
-
-/* False too where we may not know. */
-bool mr_process_command_is_swapped(const struct mr_process *process);
 
 /* 1 if both use one address space, as after vfork; 0 if not; -errno if the kernel won't say. */
 int mr_process_shares_space(pid_t a, pid_t b);

@@ -104,7 +104,13 @@ static int take_header(struct loader *loader, const struct mr_smaps_record *next
     loader->record_line = loader->last_line = line;
     loader->stray_count = 0;
     loader->has_stack |= strcasecmp(mapping->name, "[stack]") == 0;
-    return mr_smaps_keep_name(loader->space, &loader->record) < 0 ? fail_memory(loader) : 0;
+
+    const int result = mr_smaps_keep_name(loader->space, &loader->record);
+    if (result == -E2BIG)
+        return mr_error_set(loader->error, result,
+                            "%s:%zu: more than %zu MiB of names, which is the limit", loader->path,
+                            line, MR_SMAPS_NAME_BYTES_MAX >> 20);
+    return result < 0 ? fail_memory(loader) : 0;
 }
 
 /* Tells the start of "7f2c4a026000-7f2c4a17b000 r-xp ..." from a prompt. */

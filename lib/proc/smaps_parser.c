@@ -202,6 +202,8 @@ int mr_smaps_keep_name(struct mr_space *space, struct mr_smaps_record *record)
         name = "";
     else if (strcmp(name, previous) == 0)
         name = previous;
+    else if ((space->name_bytes += strlen(name)) > MR_SMAPS_NAME_BYTES_MAX)
+        return -E2BIG;
     else
         name = mr_arena_copy(&space->names, name, strlen(name));
     record->mapping.name = name;

@@ -13,13 +13,16 @@ struct mr_smaps_record {
 
 #define MR_SMAPS_SEEN_RSS 1U
 
+/* Of one address space. A path has no limit, and to map a file again costs its owner little. */
+#define MR_SMAPS_NAME_BYTES_MAX ((size_t)64 << 20)
+
 /* False unless `line` opens a mapping. It is edited, and the record's name points into it. */
 bool mr_smaps_parse_header(char *line, struct mr_smaps_record *record);
 
 /* 0, also for a key that we do not know. -ENOENT: not a field. -EBADMSG: a bad value. */
 int mr_smaps_parse_field(const char *line, struct mr_smaps_record *record);
 
-/* Moves the record's name into the space, so that it outlasts its line. */
+/* Moves the record's name into the space, so that it outlasts its line. -E2BIG or -ENOMEM. */
 int mr_smaps_keep_name(struct mr_space *space, struct mr_smaps_record *record);
 
 /* False if a figure is larger than the mapping. */

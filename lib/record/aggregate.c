@@ -13,6 +13,9 @@
 #define STACKS_MAX 65536
 #define SITES_MAX (MR_ORIGINS_MAX - LIBRARIES_MAX)
 
+/* Of the copies of all regions together. */
+#define TABLE_BYTES_MAX (512 * MR_MIB)
+
 #define BATCH_MAX 1024
 
 /* Past this many, a stack that holds nothing gets a name only for a thousandth of all allocated. */
@@ -60,6 +63,7 @@ struct mr_aggregate {
     uint64_t closed_overhead; /* the largest of the aggregate closed since the last sum was sent */
     uint32_t origins;
     size_t asked;
+    size_t table_bytes; /* as of the last sum, and what has been read since */
     int failure;
 };
 
@@ -203,8 +207,13 @@ void mr_aggregate_read(struct mr_aggregate *aggregate, struct mr_aggregate_part 
                        const struct mr_process *process, struct mr_stream *stream)
 {
     const struct mr_track_header *header = &part->state.header;
+    const size_t before = mr_region_state_bytes(&part->state);
+
+    part->state.bytes_max =
+        before + 1 + (TABLE_BYTES_MAX - MR_MIN(aggregate->table_bytes, TABLE_BYTES_MAX));
     int result = note(aggregate, mr_region_read(&part->file, MR_REGION_ALL, &part->state));
 
+    aggregate->table_bytes += mr_region_state_bytes(&part->state) - before;
     note(aggregate, enter_new(aggregate, part, process));
     if (result < 0) {
         mr_track_warn_unreadable(stream, part->pid, &part->file, result);
@@ -301,6 +310,7 @@ void mr_aggregate_close(struct mr_aggregate *aggregate, struct mr_aggregate_part
 {
     const uint64_t overhead = mr_region_overhead(&part->file, &part->state);
 
+    aggregate->table_bytes -= MR_MIN(mr_region_state_bytes(&part->state), aggregate->table_bytes);
     aggregate->closed_overhead =
         MR_MAX(aggregate->closed_overhead, MR_MIN(overhead, MR_ACCOUNT_MAX));
     post_part(aggregate, part, exited ? EXITED : REPLACED);
@@ -313,7 +323,7 @@ void mr_aggregate_begin(struct mr_aggregate *aggregate)
         tally->sum = tally->closed;
     MR_FOR_EACH(tally, &aggregate->stacks.tallies)
         tally->sum = tally->closed;
-    aggregate->sum.tracker_bytes = 0;
+    aggregate->sum.tracker_bytes = aggregate->table_bytes = 0;
     aggregate->sum.overflow = aggregate->closed_overflow;
     add(&aggregate->sum.overflow, aggregate->refused);
 }
@@ -321,6 +331,7 @@ void mr_aggregate_begin(struct mr_aggregate *aggregate)
 void mr_aggregate_add(struct mr_aggregate *aggregate, const struct mr_aggregate_part *part)
 {
     post_part(aggregate, part, RUNNING);
+    aggregate->table_bytes += mr_region_state_bytes(&part->state);
     add(&aggregate->sum.tracker_bytes, mr_region_overhead(&part->file, &part->state));
 }
 

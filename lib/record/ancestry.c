@@ -1,5 +1,7 @@
 #include "record/ancestry.h"
 
+#include <stdlib.h>
+
 #include "base/array.h"
 
 #define BLIND_SHARE 0.005

@@ -7,6 +7,7 @@
 
 #include "base/units.h"
 #include "disclaim/conditions.h"
+#include "proc/command.h"
 #include "proc/counters.h"
 #include "proc/pagemap.h"
 #include "proc/privilege.h"
@@ -262,7 +263,7 @@ int mr_checkup_take(struct mr_checkup *checkup, pid_t pid, struct mr_error *erro
     note(checkup, "pidfd", well("RSS can be recorded, and a reused pid cannot mislead."));
 
     if (!patient.is_stand_in) {
-        (void)mr_process_peek_command(&process, &checkup->target); /* it may stay unknown */
+        (void)mr_command_peek(&process, &checkup->target); /* it may stay unknown */
         patient.swap_backed = swap_backed_bytes(&process);
     }
     mr_conditions_read(&patient.conditions, &process);

@@ -1,7 +1,6 @@
 #include "record/feeds.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -9,7 +8,6 @@
 
 #include "base/array.h"
 #include "base/io.h"
-#include "proc/witness.h"
 #include "record/track_warnings.h"
 
 #define FEEDS_MAX 8192
@@ -28,22 +26,6 @@ struct mr_feed {
     bool gone;
     bool excluded;
 };
-
-int mr_feeds_find_any(const struct mr_tree *tree)
-{
-    int cause = -ENOENT;
-
-    MR_FOR_EACH(member, &tree->members) {
-        uint64_t inode;
-        int result = mr_region_find(&(*member)->process, &inode);
-
-        if (result == 0)
-            return 0;
-        if (result == -EACCES)
-            cause = result;
-    }
-    return cause;
-}
 
 static int poll_also(const struct mr_feeds *feeds, int fd, struct mr_feed *feed)
 {
@@ -192,8 +174,8 @@ static bool take_delivery(struct mr_feeds *feeds)
         return false;
     }
     if (!is_ours(feeds, &delivery))
-        close(delivery.fd);
-    else if (mr_region_adopt(&file, delivery.fd) < 0)
+        mr_closep(&delivery.fd);
+    else if (delivery.fd < 0 || mr_region_adopt(&file, delivery.fd) < 0)
         mr_stream_warn(feeds->stream, "track_refused",
                        "process %d handed over something other than a tracker's tables",
                        delivery.pid);
@@ -241,80 +223,90 @@ void mr_feeds_follow(struct mr_feeds *feeds, bool all)
         retire_gone(feeds);
 }
 
-/* If we may not look, it is taken to be there. */
-static bool was_replaced(struct mr_feed *feed)
+void mr_feeds_ask_of_known(struct mr_feeds *feeds, struct mr_probes *probes)
 {
-    uint64_t inode = 0;
+    MR_FOR_EACH(item, feeds) {
+        struct mr_feed *feed = *item;
+        struct mr_probe *probe =
+            feed->gone ? NULL : mr_probes_add(probes, MR_PROBE_VERIFY, &feed->process);
 
-    if (feed->gone || (feed->witness.fd >= 0 && mr_witness_holds(&feed->witness, &feed->process)))
-        return false;
-    mr_witness_close(&feed->witness);
-    if (mr_witness_open(&feed->witness, &feed->process) < 0)
-        return false;
-
-    int result = mr_region_find(&feed->process, &inode);
-    if (result == 0 && inode == feed->part.file.inode)
-        return false;
-    /* A list of mappings that an exit cuts short lacks the region too. */
-    const bool replaced =
-        (result == 0 || result == -ENOENT) && mr_witness_holds(&feed->witness, &feed->process);
-
-    mr_witness_close(&feed->witness);
-    return replaced;
+        if (probe) {
+            probe->inode = feed->part.file.inode;
+            probe->witness = feed->witness;
+            feed->witness = MR_WITNESS_NONE;
+        }
+    }
 }
 
-static void warn_untracked(struct mr_feeds *feeds, const struct mr_process *process)
+static bool is_search_due(const struct mr_feeds *feeds, unsigned round)
+{
+    /* Regions must come in their order, and a newcomer's may be on their way to the inbox. */
+    if (round == 0)
+        return !feeds->inbox;
+    return round < EAGER_SEARCHES || round % SEARCH_PERIOD == 0;
+}
+
+void mr_feeds_ask_of_others(struct mr_feeds *feeds, struct mr_probes *probes)
+{
+    MR_FOR_EACH(item, &feeds->tree->members) {
+        struct mr_member *member = *item;
+
+        if (find_pid(feeds, member->process.pid) < feeds->count)
+            member->searches = 0;
+        else if (!member->excluded && is_search_due(feeds, member->searches++))
+            mr_probes_add(probes, MR_PROBE_OPEN, &member->process);
+    }
+}
+
+static void learn_of_known(struct mr_feeds *feeds, struct mr_probe *probe)
+{
+    const size_t index = find_pid(feeds, probe->process.pid);
+
+    feeds->items[index]->witness = probe->witness;
+    probe->witness = MR_WITNESS_NONE;
+    if (probe->result < 0)
+        retire(feeds, index, false);
+}
+
+static void warn_untracked(struct mr_feeds *feeds, const struct mr_probe *probe)
 {
     char program[32] = "", name[64];
 
-    (void)mr_io_read_file(process->dir_fd, "comm", program, sizeof(program));
+    (void)mr_io_read_file(probe->process.dir_fd, "comm", program, sizeof(program));
     (void)snprintf(name, sizeof(name), "%.*s (process %d)", (int)strcspn(program, "\n"), program,
-                   process->pid);
-    mr_track_warn_untracked(feeds->stream, name, mr_preload_obstacle_of_process(process));
+                   probe->process.pid);
+    mr_track_warn_untracked(feeds->stream, name, probe->obstacle);
 }
 
-static void search(struct mr_feeds *feeds, struct mr_member *member)
+static void learn_of_other(struct mr_feeds *feeds, struct mr_probe *probe)
 {
-    const unsigned round = member->searches++;
-    struct mr_region_file file;
-    struct mr_track_header header;
+    const pid_t pid = probe->process.pid;
 
-    /* Regions must come in their order, and a newcomer's may be on their way to the inbox. */
-    if ((round == 0 && feeds->inbox) || (round >= EAGER_SEARCHES && round % SEARCH_PERIOD != 0))
-        return;
-
-    int result = mr_region_open(&file, &member->process, O_RDONLY);
-    /* Between its fork and its exec a child has its parent's region, and a new one is still blank.
-     */
-    if (result == 0 && !has_region(feeds, file.inode) &&
-        mr_region_read_header(&file, &header) != -EBADMSG) {
-        admit(feeds, &file, member->process.pid);
+    /* Between fork and exec a child has its parent's region, and a new one is still blank. */
+    if (probe->result == 0 && !probe->is_blank && !has_region(feeds, probe->file.inode)) {
+        admit(feeds, &probe->file, pid);
+        probe->file = MR_REGION_FILE_NONE;
         return;
     }
-    mr_region_close(&file);
     /* At the first rounds the loader may just not have got that far. */
-    if (round + 1 < EAGER_SEARCHES)
+    if (mr_tree_find(feeds->tree, pid)->searches < EAGER_SEARCHES)
         return;
-    if (result == -ENOENT && (feeds->inbox || mr_preload_obstacle_of_process(&member->process)))
-        warn_untracked(feeds, &member->process);
-    else if (result == -EACCES)
+    if (probe->result == -ENOENT && (feeds->inbox || probe->obstacle))
+        warn_untracked(feeds, probe);
+    else if (probe->result == -EACCES)
         mr_stream_warn(feeds->stream, "track_not_permitted",
                        "the allocations of process %d are not counted: it is setuid or another "
                        "user's, and may not be read. Run as root",
-                       member->process.pid);
+                       pid);
 }
 
-void mr_feeds_review(struct mr_feeds *feeds)
+void mr_feeds_learn(struct mr_feeds *feeds, struct mr_probes *probes)
 {
-    for (size_t i = feeds->count; i-- > 0;) {
-        if (was_replaced(feeds->items[i]))
-            retire(feeds, i, false);
-    }
-    MR_FOR_EACH(member, &feeds->tree->members) {
-        if (find_pid(feeds, (*member)->process.pid) < feeds->count)
-            (*member)->searches = 0;
-        else if (!(*member)->excluded)
-            search(feeds, *member);
+    MR_FOR_EACH(probe, probes) {
+        if (probe->kind == MR_PROBE_VERIFY)
+            learn_of_known(feeds, probe);
+        else
+            learn_of_other(feeds, probe);
     }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "record/aggregate.h"
+#include "record/probes.h"
 #include "record/tree.h"
 #include "track/inbox.h"
 
@@ -26,9 +27,6 @@ struct mr_feeds {
     size_t count, capacity;
 };
 
-/* 0 if a member is tracked. Else -ENOENT, or why one could not be looked at. */
-int mr_feeds_find_any(const struct mr_tree *tree);
-
 int mr_feeds_open(struct mr_feeds *feeds);
 void mr_feeds_close(struct mr_feeds *feeds);
 
@@ -36,9 +34,14 @@ void mr_feeds_close(struct mr_feeds *feeds);
  */
 void mr_feeds_follow(struct mr_feeds *feeds, bool all);
 
-/* For what nobody tells us: an exec of an untracked program, or a region that was not handed over.
+/*
+ * For what nobody tells us: that a known process ran an untracked program, or that another has a
+ * region which it did not hand over. Each adds probes. Run those and learn from them, with no
+ * change to the feeds or the tree between; or drop them.
  */
-void mr_feeds_review(struct mr_feeds *feeds);
+void mr_feeds_ask_of_known(struct mr_feeds *feeds, struct mr_probes *probes);
+void mr_feeds_ask_of_others(struct mr_feeds *feeds, struct mr_probes *probes);
+void mr_feeds_learn(struct mr_feeds *feeds, struct mr_probes *probes);
 
 /* Reads every region, and makes the aggregate' sum. */
 void mr_feeds_sum(struct mr_feeds *feeds);

@@ -9,10 +9,12 @@
 #include "classify/classify.h"
 #include "classify/live_view.h"
 #include "classify/openj9/javacore.h"
+#include "proc/command.h"
 #include "proc/counters.h"
-#include "proc/inner_pid.h"
 #include "proc/rollup.h"
 #include "proc/smaps.h"
+#include "proc/smaps_parser.h"
+#include "proc/status.h"
 #include "record/aggregate.h"
 
 /* Passes that an exec may cut short, as when a chain of wrapper scripts starts a program. */
@@ -54,8 +56,12 @@ static int walk(struct mr_snapshot *snapshot, const struct mr_process *process,
     if (result < 0)
         return result;
 
-    if (javacore)
-        result = mr_javacore_match(javacore, &snapshot->space, mr_inner_pid(process), error);
+    if (javacore) {
+        struct mr_status status;
+
+        (void)mr_status_read(process, &status); /* without the pid, the match goes by addresses */
+        result = mr_javacore_match(javacore, &snapshot->space, status.inner_pid, error);
+    }
     if (result >= 0)
         result = classify(snapshot, mr_live_view_get(live), rules, javacore);
     /* The rollup can stall the target, so it is read only for what smaps could not tell. */
@@ -101,7 +107,7 @@ int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *proc
     if (result == -EACCES)
         result = read_counters(snapshot, process);
     if (result >= 0)
-        result = mr_process_peek_command(process, &snapshot->target);
+        result = mr_command_peek(process, &snapshot->target);
 
     if (result >= 0)
         return 0;
@@ -115,8 +121,9 @@ int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *proc
                             "process %d exited or called exec each time it was read; try again",
                             process->pid);
     if (result == -E2BIG)
-        return mr_error_set(error, result, "process %d has more than %d mappings", process->pid,
-                            MR_SMAPS_MAPPINGS_MAX);
+        return mr_error_set(error, result,
+                            "process %d has more than %d mappings, or %zu MiB of names for them",
+                            process->pid, MR_SMAPS_MAPPINGS_MAX, MR_SMAPS_NAME_BYTES_MAX >> 20);
     return mr_error_set_errno(error, result, "cannot read the memory map of process %d",
                               process->pid);
 }

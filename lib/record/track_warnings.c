@@ -16,6 +16,12 @@ void mr_track_warn_unreadable(struct mr_stream *stream, pid_t pid,
                        "memrecorder reads version %d, so its allocations are not counted. Use the "
                        "program and the %s of one build",
                        pid, header.version, MR_TRACK_VERSION, MR_TRACK_LIBRARY);
+    else if (failure == -ENOSPC)
+        mr_stream_warn(stream, "track_overflow",
+                       "the tracked processes have more call stacks than there is room for, so the "
+                       "allocations of process %d stay as they were last read. Raise "
+                       "--track-sample, or record fewer processes",
+                       pid);
     else if (failure == -EBADMSG)
         mr_stream_warn(stream, "track_damaged",
                        "the tracker's tables in process %d were overwritten, so its allocations "

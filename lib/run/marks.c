@@ -5,12 +5,11 @@
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 
 #include "analyze/report.h"
 #include "base/array.h"
+#include "base/socket.h"
 #include "base/units.h"
 #include "proc/counters.h"
 
@@ -18,11 +17,6 @@
 #define TIMEOUT_SECONDS 30
 
 #define ANCESTORS_MAX 4096
-
-struct address {
-    struct sockaddr_un name;
-    socklen_t length;
-};
 
 /* Containers can share a network namespace, and so these names, while their pids differ. */
 static int print_prefix(char *text, size_t size)
@@ -33,17 +27,14 @@ static int print_prefix(char *text, size_t size)
     return snprintf(text, size, "memrecorder/mark/%ju/", (uintmax_t)pids.st_ino);
 }
 
-static struct address address_of(const struct mr_listener *listener)
+static struct mr_socket_address address_of(const struct mr_listener *listener)
 {
-    struct address address = {.name.sun_family = AF_UNIX};
-    char *text = address.name.sun_path + 1;
-    size_t size = sizeof(address.name.sun_path) - 1;
-    size_t length = (size_t)print_prefix(text, size);
+    char name[sizeof(struct sockaddr_un)];
+    size_t length = (size_t)print_prefix(name, sizeof(name));
 
-    (void)snprintf(text + length, size - length, "%u/%d/%d", listener->user, listener->recorder,
-                   listener->target);
-    address.length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(text));
-    return address;
+    (void)snprintf(name + length, sizeof(name) - length, "%u/%d/%d", listener->user,
+                   listener->recorder, listener->target);
+    return mr_socket_abstract(name);
 }
 
 /* With this option a socket that sends is also given a name, to which the answer can go. */
@@ -58,29 +49,12 @@ static int open_socket(void)
     return fd;
 }
 
-/* The length of a message, which may be more than fits, or -errno. It does not wait. */
-static ssize_t receive(int fd, struct iovec data, struct address *from, struct ucred *sender)
+/* A mark has no use for a descriptor. */
+static ssize_t receive(int fd, struct iovec data, struct mr_socket_message *message)
 {
-    union {
-        struct cmsghdr header;
-        char bytes[CMSG_SPACE(sizeof(struct ucred))];
-    } control = {0};
-    struct msghdr message = {
-        .msg_name = &from->name,
-        .msg_namelen = sizeof(from->name),
-        .msg_iov = &data,
-        .msg_iovlen = 1,
-        .msg_control = &control,
-        .msg_controllen = sizeof(control),
-    };
-    ssize_t length = recvmsg(fd, &message, MSG_DONTWAIT | MSG_TRUNC);
+    const ssize_t length = mr_socket_receive(fd, data, message);
 
-    if (length < 0)
-        return -errno;
-    if (control.header.cmsg_type != SCM_CREDENTIALS)
-        return -EPROTO;
-    memcpy(sender, control.bytes + CMSG_LEN(0), sizeof(*sender));
-    from->length = message.msg_namelen;
+    mr_closep(&message->memfd);
     return length;
 }
 
@@ -91,7 +65,8 @@ static bool may_mark(uid_t sender, uid_t recorder)
 
 int mr_marks_listen(pid_t target)
 {
-    struct address address = address_of(&(struct mr_listener){getuid(), getpid(), target});
+    struct mr_socket_address address =
+        address_of(&(struct mr_listener){getuid(), getpid(), target});
     int fd = open_socket();
 
     if (fd < 0 || bind(fd, (struct sockaddr *)&address.name, address.length) == 0)
@@ -127,23 +102,27 @@ static int begin_phase(struct mr_watch *watch, const char *name, pid_t sender)
     return 0;
 }
 
-void mr_marks_serve(int fd, struct mr_watch *watch)
+void mr_marks_serve(int *fd, struct mr_watch *watch)
 {
     char name[MR_PHASE_NAME_BYTES] = "";
-    struct address from;
-    struct ucred sender = {0};
-    ssize_t length = receive(fd, (struct iovec){name, sizeof(name) - 1}, &from, &sender);
+    struct mr_socket_message message;
+    ssize_t length = receive(*fd, (struct iovec){name, sizeof(name) - 1}, &message);
     int answer;
 
+    if (length == -ENOBUFS) {
+        mr_marks_warn(watch, -ENOBUFS);
+        mr_socket_closep(fd);
+    }
     if (length < 0)
         return;
-    if (!may_mark(sender.uid, getuid()))
+    if (!may_mark(message.sender.uid, getuid()))
         answer = -EPERM;
     else if ((size_t)length != strlen(name) || mr_marks_check_name(name, NULL) < 0)
         answer = -EINVAL;
     else
-        answer = begin_phase(watch, name, sender.pid);
-    sendto(fd, &answer, sizeof(answer), MSG_DONTWAIT, (struct sockaddr *)&from.name, from.length);
+        answer = begin_phase(watch, name, message.sender.pid);
+    sendto(*fd, &answer, sizeof(answer), MSG_DONTWAIT, (struct sockaddr *)&message.from.name,
+           message.from.length);
 }
 
 /* 1000/4240/4242 */
@@ -253,10 +232,10 @@ int mr_marks_check_name(const char *name, struct mr_error *error)
 static int ask(const struct mr_listener *listener, const char *name)
 {
     MR_CLEANUP(mr_process_close) struct mr_process recorder = MR_PROCESS_NONE;
-    MR_CLEANUP(mr_closep) int fd = open_socket();
+    MR_CLEANUP(mr_socket_closep) int fd = open_socket();
     const struct timeval timeout = {.tv_sec = TIMEOUT_SECONDS};
-    struct address address = address_of(listener);
-    struct ucred sender = {0};
+    struct mr_socket_address address = address_of(listener);
+    struct mr_socket_message reply;
     int answer = 0;
 
     if (fd < 0)
@@ -267,16 +246,16 @@ static int ask(const struct mr_listener *listener, const char *name)
     if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0 ||
         connect(fd, (struct sockaddr *)&address.name, address.length) < 0 ||
         send(fd, name, strlen(name), MSG_NOSIGNAL) < 0)
-        return errno == ECONNREFUSED ? -ESHUTDOWN : -errno;
+        return errno == ECONNREFUSED || errno == EPIPE ? -ESHUTDOWN : -errno;
 
     struct pollfd fds[] = {{.fd = fd, .events = POLLIN}, {.fd = recorder.pidfd, .events = POLLIN}};
 
     if (TEMP_FAILURE_RETRY(poll(fds, MR_COUNT_OF(fds), TIMEOUT_SECONDS * 1000)) == 0)
         return -EAGAIN;
-    if (receive(fd, (struct iovec){&answer, sizeof(answer)}, &address, &sender) != sizeof(answer))
+    if (receive(fd, (struct iovec){&answer, sizeof(answer)}, &reply) != sizeof(answer))
         return -ESHUTDOWN;
-    if (sender.pid != listener->recorder || sender.uid != listener->user || answer > 0 ||
-        answer == INT_MIN)
+    if (reply.sender.pid != listener->recorder || reply.sender.uid != listener->user ||
+        answer > 0 || answer == INT_MIN)
         return -EPROTO;
     return answer;
 }

@@ -10,14 +10,17 @@
 #include "base/error.h"
 #include "run/watch.h"
 
-/* The recorder's end. The socket's descriptor, or -errno. */
+/* The recorder's end. A descriptor for mr_socket_closep(), or -errno. */
 int mr_marks_listen(pid_t target);
 
 /* Tells the run why mr_marks_listen() failed. It is recorded all the same. */
 void mr_marks_warn(struct mr_watch *watch, int failure);
 
-/* Answers one request, if there is any. Only our own user and root may start a phase. */
-void mr_marks_serve(int fd, struct mr_watch *watch);
+/*
+ * Answers one request, if there is any. Only our own user and root may start a phase. If the socket
+ * can no longer be read safely, it is closed with a warning.
+ */
+void mr_marks_serve(int *fd, struct mr_watch *watch);
 
 /* A run that listens. */
 struct mr_listener {

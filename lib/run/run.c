@@ -5,10 +5,14 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "base/socket.h"
 #include "run/launch.h"
 #include "run/marks.h"
 #include "run/termination.h"
 #include "track/inbox.h"
+
+/* A target can leave us orphans faster than we reap them, and must not keep us at it. */
+#define REAPS_AT_ONCE 64
 
 struct run {
     const struct mr_run_options *options;
@@ -20,6 +24,7 @@ struct run {
     struct mr_scenario scenario;
     int marks_fd;     /* or a negative errno */
     int64_t expiry;   /* of the duration; INT64_MAX if there is none, or it has come */
+    bool unreaped;    /* a child may have exited */
     bool interrupted; /* an attached run is to end */
     bool cut_short;   /* we ended the command of our own accord, so its status is no failure */
 };
@@ -28,7 +33,7 @@ static void free_run(struct run *run)
 {
     mr_watch_freep(&run->watch);
     mr_inbox_close(&run->inbox);
-    mr_closep(&run->marks_fd);
+    mr_socket_closep(&run->marks_fd);
     mr_launch_close(&run->launch);
     mr_scenario_close(&run->scenario);
     mr_signals_close(&run->signals);
@@ -92,9 +97,12 @@ static int set_up(struct run *run, struct mr_error *error)
 
 static void reap_children(struct run *run)
 {
-    pid_t pid;
+    for (int i = 0; i < REAPS_AT_ONCE; i++) {
+        const pid_t pid = mr_launch_find_exited();
 
-    while ((pid = mr_launch_find_exited()) > 0) {
+        run->unreaped = pid > 0;
+        if (!run->unreaped)
+            return;
         mr_watch_tick(run->watch); /* it reads the zombie's peak */
         mr_launch_reap(&run->launch, pid);
     }
@@ -107,9 +115,8 @@ static void take_signals(struct run *run)
 
     while ((number = mr_signals_next(&run->signals, &from_terminal)) > 0) {
         if (number == SIGCHLD) {
-            if (run->options->command)
-                reap_children(run);
-            continue;
+            run->unreaped = run->options->command != NULL;
+            return; /* it has the highest number, so the others came first */
         }
         if (run->options->command)
             mr_termination_request(&run->termination, run->watch, number, from_terminal);
@@ -164,14 +171,15 @@ static void take_requests(struct run *run)
     int64_t left = MR_MIN(deadline, limit) - mr_clock_now();
     struct timespec timeout = {0};
 
-    if (left > 0)
+    if (left > 0 && !run->unreaped)
         timeout = (struct timespec){left / MR_SECOND, left % MR_SECOND};
-    if (ppoll(fds, MR_COUNT_OF(fds), &timeout, NULL) <= 0)
-        return;
+    (void)ppoll(fds, MR_COUNT_OF(fds), &timeout, NULL);
     if (fds[0].revents)
         take_signals(run);
+    if (run->unreaped)
+        reap_children(run);
     if (fds[1].revents)
-        mr_marks_serve(run->marks_fd, run->watch);
+        mr_marks_serve(&run->marks_fd, run->watch);
 }
 
 static void follow(struct run *run)
@@ -231,7 +239,7 @@ int mr_run(const struct mr_run_options *options, struct mr_run_result *result,
     if (failure == 0)
         follow(&run);
     mr_watch_stop(run.watch);
-    mr_closep(&run.marks_fd);
+    mr_socket_closep(&run.marks_fd);
     mr_scenario_finish(&run.scenario, run.watch, MR_CAUSE_TARGET_GONE);
 
     result->status = run.cut_short ? 0 : mr_launch_status(&run.launch);

@@ -1,12 +1,13 @@
 /*
- * A read of a memfd never waits for the target, so the loop's thread does that, and the glance at
- * `maps` that tells of an exec. Only the naming of stacks, which reads DWARF, has a thread.
+ * A read of a memfd never waits for the target, so the loop's thread does that. Probes, which read
+ * its maps, and the naming of stacks, which reads DWARF, have a thread each.
  */
 #include "run/track_sampler.h"
 
 #include <errno.h>
 #include <sys/epoll.h>
 
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "record/feeds.h"
@@ -27,6 +28,8 @@ struct mr_track_sampler {
     struct mr_aggregate *aggregate;
     struct mr_naming *naming; /* the worker's */
     struct mr_worker *worker; /* NULL until there is something to name */
+    struct mr_probes *probes; /* the prober's */
+    struct mr_worker *prober;
     int64_t next_look;
     bool begun;
 };
@@ -50,20 +53,61 @@ static int explain_untracked(pid_t pid, int cause, struct mr_error *error)
                         pid, MR_TRACK_LIBRARY);
 }
 
+static void run_probes(void *probes)
+{
+    mr_probes_run(probes);
+}
+
+static void free_probes(void *probes)
+{
+    mr_probes_free(probes);
+    free(probes);
+}
+
+static int hire_prober(struct mr_track_sampler *sampler)
+{
+    sampler->probes = calloc(1, sizeof(*sampler->probes));
+    if (!sampler->probes)
+        return -ENOMEM;
+    return mr_worker_new(&sampler->prober,
+                         (struct mr_job){run_probes, free_probes, sampler->probes});
+}
+
+/* 0 if a member is tracked, or is stuck and may be. Else -ENOENT, or why one was closed to us. */
+static int find_tracked(struct mr_track_sampler *sampler)
+{
+    int cause = -ENOENT;
+
+    MR_FOR_EACH(member, &sampler->options.tree->members)
+        mr_probes_add(sampler->probes, MR_PROBE_FIND, &(*member)->process);
+    if (!mr_worker_run(sampler->prober))
+        return 0;
+    MR_FOR_EACH(found, sampler->probes)
+        if (cause != 0 && (found->result == 0 || found->result == -EACCES))
+            cause = found->result;
+    mr_probes_clear(sampler->probes);
+    return cause;
+}
+
 int mr_track_sampler_new(struct mr_track_sampler **sampler,
                          const struct mr_track_sampler_options *options, struct mr_error *error)
 {
     if (options->command && !options->inbox)
         return 0;
 
-    int result = options->command ? 0 : mr_feeds_find_any(options->tree);
-    if (result < 0)
-        return options->required ? explain_untracked(options->root, result, error) : 0;
-
     MR_CLEANUP(mr_track_sampler_freep) struct mr_track_sampler *made = calloc(1, sizeof(*made));
     if (!made)
         return mr_error_set_errno(error, -ENOMEM, "cannot track process %d", options->root);
     made->options = *options;
+    made->feeds.fd = -1;
+
+    int result = hire_prober(made);
+    if (result < 0)
+        return mr_error_set_errno(error, result, "cannot track process %d", options->root);
+    result = options->command ? 0 : find_tracked(made);
+    if (result < 0)
+        return options->required ? explain_untracked(options->root, result, error) : 0;
+
     made->aggregate = mr_aggregate_new();
     made->feeds = (struct mr_feeds){
         .root = options->root,
@@ -93,6 +137,7 @@ void mr_track_sampler_freep(struct mr_track_sampler **sampler)
     if (freed->worker)
         epoll_ctl(freed->options.epoll_fd, EPOLL_CTL_DEL, mr_worker_fd(freed->worker), NULL);
     mr_worker_freep(&freed->worker);
+    mr_worker_freep(&freed->prober);
     mr_feeds_close(&freed->feeds);
     mr_aggregate_freep(&freed->aggregate);
     mr_freep(sampler);
@@ -156,6 +201,29 @@ static void learn(struct mr_track_sampler *sampler)
     ask(sampler);
 }
 
+/* False if a process holds the prober up, now or still. */
+static bool probe(struct mr_track_sampler *sampler,
+                  void (*add)(struct mr_feeds *feeds, struct mr_probes *probes))
+{
+    if (mr_worker_is_busy(sampler->prober) && !mr_worker_collect(sampler->prober))
+        return false;
+    mr_probes_clear(sampler->probes); /* answers that came late are out of date */
+    add(&sampler->feeds, sampler->probes);
+    if (sampler->probes->count > 0 && !mr_worker_run(sampler->prober))
+        return false;
+    mr_feeds_learn(&sampler->feeds, sampler->probes);
+    mr_probes_clear(sampler->probes);
+    return true;
+}
+
+static void review(struct mr_track_sampler *sampler)
+{
+    if (!probe(sampler, mr_feeds_ask_of_known) || !probe(sampler, mr_feeds_ask_of_others))
+        mr_stream_warn(sampler->options.stream, "track_incomplete",
+                       "a process is stuck, so some allocations may be missing or out of date. "
+                       "Look for a file system that has stalled");
+}
+
 static void look(struct mr_track_sampler *sampler)
 {
     const int64_t cpu = mr_clock_thread_cpu();
@@ -197,7 +265,7 @@ int mr_track_sampler_tick(struct mr_track_sampler *sampler, bool interval_ended)
     if (sampler->worker && mr_worker_collect(sampler->worker))
         learn(sampler);
     if (interval_ended)
-        mr_feeds_review(&sampler->feeds);
+        review(sampler);
     else if (sampler->options.stream->time < sampler->next_look)
         return failure_of(sampler);
 
@@ -212,7 +280,7 @@ int mr_track_sampler_refresh(struct mr_track_sampler *sampler, int64_t limit)
     if (!sampler)
         return 0;
     mr_feeds_follow(&sampler->feeds, true);
-    mr_feeds_review(&sampler->feeds);
+    review(sampler);
     look(sampler);
     while (is_naming(sampler) && mr_worker_await(sampler->worker, limit))
         learn(sampler);

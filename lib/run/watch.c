@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "record/heavy.h"
 #include "record/light.h"
+#include "run/lookup.h"
 #include "run/scheduler.h"
 #include "run/track_sampler.h"
 #include "run/watch_group.h"
@@ -162,8 +163,8 @@ int mr_watch_new(struct mr_watch **watch, const struct mr_watch_options *options
         mr_light_begin_attached(&made->tree);
         /* A process without its command line is still worth recording. */
         if (!options->group)
-            (void)mr_process_peek_command(&mr_tree_find(&made->tree, options->pid)->process,
-                                          &made->target);
+            (void)mr_lookup_command(&mr_tree_find(&made->tree, options->pid)->process,
+                                    &made->target);
     }
     *watch = made;
     made = NULL;

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/macros.h"
+#include "base/thread.h"
 
 struct mr_worker {
     struct mr_job job;
@@ -68,10 +69,10 @@ int mr_worker_new(struct mr_worker **worker, struct mr_job job)
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .wake = PTHREAD_COND_INITIALIZER,
     };
-    int failure = made->done_fd < 0 ? errno : pthread_create(&made->thread, NULL, work, made);
-    if (failure) {
+    int result = made->done_fd < 0 ? -errno : mr_thread_start(&made->thread, work, made);
+    if (result < 0) {
         destroy(made);
-        return -failure;
+        return result;
     }
     *worker = made;
     return 0;
@@ -146,4 +147,15 @@ bool mr_worker_await(struct mr_worker *worker, int64_t limit)
         (void)poll(&done, 1, (int)(left / MR_MILLISECOND) + 1);
     }
     return false;
+}
+
+bool mr_worker_run(struct mr_worker *worker)
+{
+    struct mr_stall stall = mr_stall_of(worker->thread);
+
+    mr_worker_start(worker);
+    while (!mr_worker_await(worker, mr_clock_now() + MR_STALL_STEP))
+        if (mr_stall_step(&stall) >= MR_WORKER_STALL_MAX)
+            return false;
+    return true;
 }

@@ -4,6 +4,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/clock.h"
+
+#define MR_WORKER_STALL_MAX (2 * MR_SECOND)
+
 struct mr_worker;
 
 struct mr_job {
@@ -25,3 +29,9 @@ bool mr_worker_collect(struct mr_worker *worker);       /* true, once, when the 
 
 /* The same, but it waits for a job under way until mr_clock_now() is `limit`. */
 bool mr_worker_await(struct mr_worker *worker, int64_t limit);
+
+/*
+ * For a short job that a target could hold up: starts it, and collects it. False, and the worker
+ * stays busy, once its thread has not run for MR_WORKER_STALL_MAX.
+ */
+bool mr_worker_run(struct mr_worker *worker);

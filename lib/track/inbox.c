@@ -2,15 +2,13 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/random.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
 #include "base/macros.h"
+#include "base/socket.h"
 
 static int poll_also(const struct mr_inbox *inbox, int fd)
 {
@@ -21,7 +19,6 @@ static int poll_also(const struct mr_inbox *inbox, int fd)
 
 int mr_inbox_open(struct mr_inbox *inbox)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
     uint64_t salt = 0;
 
     *inbox = MR_INBOX_NONE;
@@ -29,14 +26,12 @@ int mr_inbox_open(struct mr_inbox *inbox)
     (void)snprintf(inbox->name, sizeof(inbox->name), "memrecorder-track.%d.%016" PRIx64, getpid(),
                    salt);
 
-    const size_t length = strlen(inbox->name);
-    memcpy(address.sun_path + 1, inbox->name, length);
+    const struct mr_socket_address address = mr_socket_abstract(inbox->name);
     inbox->fd = epoll_create1(EPOLL_CLOEXEC);
     if (inbox->fd >= 0)
         inbox->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (inbox->listener < 0 ||
-        bind(inbox->listener, (const struct sockaddr *)&address,
-             (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length)) < 0 ||
+        bind(inbox->listener, (const struct sockaddr *)&address.name, address.length) < 0 ||
         listen(inbox->listener, SOMAXCONN) < 0)
         return -errno;
     return poll_also(inbox, inbox->listener);
@@ -44,7 +39,8 @@ int mr_inbox_open(struct mr_inbox *inbox)
 
 static void hang_up(struct mr_inbox *inbox, size_t index)
 {
-    close(inbox->waiting[index]);
+    epoll_ctl(inbox->fd, EPOLL_CTL_DEL, inbox->waiting[index], NULL);
+    mr_socket_closep(&inbox->waiting[index]);
     inbox->waiting_count--;
     memmove(inbox->waiting + index, inbox->waiting + index + 1,
             (inbox->waiting_count - index) * sizeof(*inbox->waiting));
@@ -54,34 +50,25 @@ void mr_inbox_close(struct mr_inbox *inbox)
 {
     while (inbox->waiting_count > 0)
         hang_up(inbox, 0);
-    mr_closep(&inbox->listener);
+    mr_socket_closep(&inbox->listener);
     mr_closep(&inbox->fd);
 }
 
 static int receive(int connection, struct mr_delivery *delivery)
 {
-    /* Room for exactly one descriptor: the kernel closes those that do not fit. */
-    _Alignas(struct cmsghdr) char control[CMSG_LEN(sizeof(int))];
-    char byte;
-    struct msghdr message = {
-        .msg_iov = &(struct iovec){&byte, 1},
-        .msg_iovlen = 1,
-        .msg_control = control,
-        .msg_controllen = sizeof(control),
-    };
+    struct mr_socket_message message;
     struct ucred sender;
     socklen_t size = sizeof(sender);
 
     if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &sender, &size) < 0)
         return -ENOMSG;
-    if (recvmsg(connection, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) < 0)
-        return errno == EAGAIN ? -EAGAIN : -ENOMSG;
 
-    const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-    if (!header || header->cmsg_type != SCM_RIGHTS || header->cmsg_len != sizeof(control))
-        return message.msg_flags & MSG_CTRUNC ? -EMFILE : -ENOMSG;
-    *delivery = (struct mr_delivery){.pid = sender.pid, .user = sender.uid};
-    memcpy(&delivery->fd, CMSG_DATA(header), sizeof(delivery->fd));
+    const ssize_t result = mr_socket_receive(connection, (struct iovec){0}, &message);
+    if (result == -EAGAIN || result == -EMFILE || result == -ENOBUFS)
+        return (int)result;
+    if (message.descriptors == 0)
+        return -ENOMSG;
+    *delivery = (struct mr_delivery){.fd = message.memfd, .pid = sender.pid, .user = sender.uid};
     return 0;
 }
 
@@ -96,7 +83,8 @@ int mr_inbox_take(struct mr_inbox *inbox, struct mr_delivery *delivery)
         }
     }
 
-    MR_CLEANUP(mr_closep) int connection = accept4(inbox->listener, NULL, NULL, SOCK_CLOEXEC);
+    MR_CLEANUP(mr_socket_closep)
+    int connection = accept4(inbox->listener, NULL, NULL, SOCK_CLOEXEC);
     if (connection < 0)
         return errno == ECONNABORTED ? -ENOMSG : -errno;
 

@@ -19,7 +19,7 @@ struct mr_inbox {
 
 /* Anyone can connect, so judge it by the sender, whom the kernel vouches for. */
 struct mr_delivery {
-    int fd; /* the caller's to close; it may be anything */
+    int fd; /* a memfd, the caller's to close; -1 if something else was sent */
     pid_t pid;
     uid_t user;
 };

@@ -36,6 +36,33 @@ int mr_region_read_header(const struct mr_region_file *file, struct mr_track_hea
     return 0;
 }
 
+static size_t bytes_with(const struct mr_region_state *state, const struct mr_track_header *header)
+{
+    const size_t counts = sizeof(struct mr_track_counts);
+
+    return MR_MAX(state->modules.count, header->module_count) *
+               (sizeof(struct mr_track_module) + counts) +
+           MR_MAX(state->stacks.count, header->site_count) *
+               (sizeof(struct mr_track_stack) + counts) +
+           MR_MAX(state->mappings.capacity, header->mapping_count) *
+               sizeof(struct mr_track_mapping);
+}
+
+size_t mr_region_state_bytes(const struct mr_region_state *state)
+{
+    return bytes_with(state, &(struct mr_track_header){0});
+}
+
+static int read_header_that_fits(const struct mr_region_file *file,
+                                 const struct mr_region_state *state,
+                                 struct mr_track_header *header)
+{
+    const int result = mr_region_read_header(file, header);
+
+    return result == 0 && state->bytes_max && bytes_with(state, header) > state->bytes_max ? -ENOSPC
+                                                                                           : result;
+}
+
 /* A module's name never changes, so those that were read stay, with the addresses they had. */
 static int read_modules(const struct mr_region_file *file, struct mr_region_state *state)
 {
@@ -165,7 +192,7 @@ static int read_mappings(const struct mr_region_file *file, struct mr_region_sta
             return -ENOMEM;
         int result = mr_region_fetch(file, AT(mappings), found, count * sizeof(*found));
         if (result == 0)
-            result = mr_region_read_header(file, &after);
+            result = read_header_that_fits(file, state, &after);
         if (result < 0)
             return result;
         if (attempt == ATTEMPTS_MAX || (before.mapping_sequence % 2 == 0 &&
@@ -179,7 +206,7 @@ static int read_mappings(const struct mr_region_file *file, struct mr_region_sta
 int mr_region_read(const struct mr_region_file *file, unsigned parts, struct mr_region_state *state)
 {
     struct mr_track_header header;
-    int result = mr_region_read_header(file, &header);
+    int result = read_header_that_fits(file, state, &header);
 
     if (result < 0)
         return result;

@@ -54,6 +54,7 @@ int mr_region_read_header(const struct mr_region_file *file, struct mr_track_hea
 
 /* A copy of one region. Zero it to start; a later read fetches only what can have changed. */
 struct mr_region_state {
+    size_t bytes_max; /* the caller's limit for mr_region_state_bytes(); 0 is none */
     struct mr_track_header header;
     MR_REGION_TABLE(struct mr_track_module)
     modules;                                        /* at least one; every owner is below `count` */
@@ -72,12 +73,15 @@ enum mr_region_part {
 
 /*
  * Reads the header, the modules, and `parts`. It fails as mr_region_read_header() does, which
- * leaves the state as it was; or with -ENOMEM or a read's error, which leave it sound but partly
- * stale.
+ * leaves the state as it was; or with -ENOSPC past `bytes_max`, -ENOMEM or a read's error, which
+ * leave it sound but stale.
  */
 int mr_region_read(const struct mr_region_file *file, unsigned parts,
                    struct mr_region_state *state);
 void mr_region_state_free(struct mr_region_state *state);
+
+/* The size of its tables. A sparse region can claim 11 MiB of them, at no cost to its owner. */
+size_t mr_region_state_bytes(const struct mr_region_state *state);
 
 /* The base name of a module, or MR_REGION_NO_LIBRARY. */
 const char *mr_region_owner_name(const struct mr_region_state *state, uint32_t owner);

@@ -10,6 +10,8 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "proc/file_lines.h"
+#include "proc/files.h"
 #include "track/region.h"
 
 #define SHOWN_NAME "/memfd:" MR_TRACK_MEMFD " (deleted)"
@@ -18,14 +20,8 @@
 #define FILE_BYTES_MAX MR_GIB
 
 struct place {
-    uint64_t start, inode;
+    uint64_t start, end, inode;
 };
-
-static void close_stream(FILE **stream)
-{
-    if (*stream)
-        (void)fclose(*stream);
-}
 
 static void close_folder(DIR **folder)
 {
@@ -34,41 +30,31 @@ static void close_folder(DIR **folder)
 }
 
 /* 7f2c4e000000-7f2c51400000 rw-s 00000000 00:01 5123    /memfd:memrecorder-track (deleted) */
-static bool parse_line(char *line, struct place *place)
+static int parse_line(void *context, char *line)
 {
+    struct place *place = context;
     const char *fields[5];
+    char *dash;
 
-    if (!mr_text_ends_with(line, SHOWN_NAME "\n"))
-        return false;
+    if (!mr_text_ends_with(line, SHOWN_NAME))
+        return 0;
     for (size_t i = 0; i < MR_COUNT_OF(fields); i++)
         fields[i] = strsep(&line, " ");
-    if (!line || strcmp(line + strspn(line, " "), SHOWN_NAME "\n") != 0 ||
+    if (!line || strcmp(line + strspn(line, " "), SHOWN_NAME) != 0 ||
         strtoull(fields[2], NULL, 16) != 0)
-        return false;
-    *place = (struct place){strtoull(fields[0], NULL, 16), strtoull(fields[4], NULL, 10)};
-    return true;
+        return 0;
+    place->start = strtoull(fields[0], &dash, 16);
+    place->end = strtoull(dash + 1, NULL, 16);
+    place->inode = strtoull(fields[4], NULL, 10);
+    return 1;
 }
 
 /* By its mapping, since a recorder that is itself tracked has descriptors of other regions. */
 static int find_place(const struct mr_process *process, struct place *place)
 {
-    int fd = mr_process_open_file(process, "maps", O_RDONLY);
-    if (fd < 0)
-        return fd;
+    const int result = mr_file_lines_each(process, "maps", parse_line, place);
 
-    MR_CLEANUP(close_stream) FILE *maps = fdopen(fd, "r");
-    MR_CLEANUP(mr_freep) char *line = NULL;
-    size_t size = 0;
-
-    if (!maps) {
-        close(fd);
-        return -ENOMEM;
-    }
-    while (getline(&line, &size, maps) > 0) {
-        if (parse_line(line, place))
-            return 0;
-    }
-    return ftell(maps) > 0 ? -ENOENT : -ESRCH;
+    return result == 0 ? -ENOENT : MR_MIN(result, 0);
 }
 
 int mr_region_find(const struct mr_process *process, uint64_t *inode)
@@ -80,26 +66,15 @@ int mr_region_find(const struct mr_process *process, uint64_t *inode)
     return result;
 }
 
-/* The process may put a device there at any moment, so the file is looked at before it is opened.
- */
-static int open_descriptor(int folder_fd, const char *number, uint64_t inode, int access)
+static bool is_named_so(int folder_fd, const char *link)
 {
     char text[sizeof(SHOWN_NAME)];
-    struct stat status;
 
-    if (readlinkat(folder_fd, number, text, sizeof(text)) != sizeof(text) - 1 ||
-        memcmp(text, SHOWN_NAME, sizeof(text) - 1) != 0)
-        return -ENOENT;
-
-    MR_CLEANUP(mr_closep) int found = openat(folder_fd, number, O_PATH | O_CLOEXEC);
-    if (found < 0 || fstat(found, &status) < 0 || !S_ISREG(status.st_mode) ||
-        status.st_ino != inode)
-        return -ENOENT;
-    (void)snprintf(text, sizeof(text), "/proc/self/fd/%d", found);
-    return open(text, access | O_NONBLOCK | O_CLOEXEC);
+    return readlinkat(folder_fd, link, text, sizeof(text)) == sizeof(text) - 1 &&
+           memcmp(text, SHOWN_NAME, sizeof(text) - 1) == 0;
 }
 
-static int open_memfd(const struct mr_process *process, uint64_t inode, int access)
+static int open_descriptor(const struct mr_process *process, uint64_t inode)
 {
     int fd = mr_process_open_file(process, "fd", O_RDONLY | O_DIRECTORY);
     MR_CLEANUP(close_folder) DIR *folder = fd < 0 ? NULL : fdopendir(fd);
@@ -108,8 +83,37 @@ static int open_memfd(const struct mr_process *process, uint64_t inode, int acce
     if (!folder)
         mr_closep(&fd);
     for (const struct dirent *entry; folder && opened < 0 && (entry = readdir(folder));)
-        opened = open_descriptor(fd, entry->d_name, inode, access);
+        if (is_named_so(fd, entry->d_name))
+            opened = mr_files_open_at(fd, entry->d_name, inode);
     return opened;
+}
+
+/* A daemon closes the descriptors that it does not know. */
+static int open_mapping(const struct mr_process *process, const struct place *place)
+{
+    char name[64];
+
+    (void)snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, place->start, place->end);
+    return mr_files_open_at(process->dir_fd, name, place->inode);
+}
+
+/* The last resort: a read there takes the target's lock, and faults in whatever it has mapped. */
+static int open_memory(struct mr_region_file *file, const struct mr_process *process,
+                       const struct place *place, int access)
+{
+    struct place again = {0};
+    int fd = mr_process_open_file(process, "mem", access);
+
+    if (fd < 0)
+        return fd;
+    /* After an exec, the address could be any of a setuid program's. */
+    if (find_place(process, &again) < 0 || again.start != place->start ||
+        again.inode != place->inode) {
+        close(fd);
+        return -ESRCH;
+    }
+    *file = (struct mr_region_file){.fd = fd, .base = place->start, .inode = place->inode};
+    return 0;
 }
 
 int mr_region_open(struct mr_region_file *file, const struct mr_process *process, int access)
@@ -121,16 +125,23 @@ int mr_region_open(struct mr_region_file *file, const struct mr_process *process
     if (result < 0)
         return result;
 
-    int fd = open_memfd(process, place.inode, access);
-    if (fd >= 0)
-        return mr_region_adopt(file, fd);
-
-    /* A daemon closes the descriptors that it does not know. */
-    fd = mr_process_open_file(process, "mem", access);
+    int fd = open_descriptor(process, place.inode);
     if (fd < 0)
-        return fd;
-    *file = (struct mr_region_file){.fd = fd, .base = place.start, .inode = place.inode};
-    return 0;
+        fd = open_mapping(process, &place);
+    /* map_files takes a capability, and goes with the main thread, which the target can arrange. */
+    if (fd == -EPERM || fd == -EACCES || (fd < 0 && geteuid() != 0))
+        return open_memory(file, process, &place, access);
+    if (fd < 0)
+        return fd == -ENOENT ? -ESRCH : fd;
+
+    /* Any file can have that name, so none is opened for writing until it has shown its seals. */
+    result = mr_region_adopt(file, fd);
+    if (result < 0 || access == O_RDONLY)
+        return result;
+    fd = mr_files_reopen(file->fd, access);
+    mr_region_close(file);
+    file->fd = MR_MAX(fd, -1);
+    return MR_MIN(fd, 0);
 }
 
 int mr_region_adopt(struct mr_region_file *file, int fd)

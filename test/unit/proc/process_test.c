@@ -18,11 +18,14 @@
 #include <sys/wait.h>
 
 #include "base/units.h"
+#include "proc/command.h"
 #include "proc/counters.h"
-#include "proc/list.h"
+#include "proc/privilege.h"
 #include "proc/rollup.h"
 #include "proc/smaps.h"
+#include "proc/status.h"
 #include "proc/witness.h"
+#include "run/lookup.h"
 
 #define ODD_NAME "a) R\n\\n \xff"
 
@@ -201,7 +204,7 @@ static void an_exec_is_noticed(void **state)
     await_child();
     assert_false(mr_witness_holds(&witness, &child));
     assert_false(mr_process_is_gone(&child));
-    assert_int_equal(mr_process_read_command(&child, &target), 0);
+    assert_int_equal(mr_command_read(&child, &target), 0);
     assert_string_equal(target.command[2], "echo; read line");
     assert_null(target.command[4]);
 }
@@ -215,13 +218,39 @@ static void a_name_finds_one_process_and_never_us(void **state)
     resume_child();
     await_child();
     snprintf(pattern, sizeof pattern, "line caf\xc3\xa9-(%d|none)$", child.pid);
-    assert_int_equal(mr_list_match(pattern, &pid, NULL), 0);
+    assert_int_equal(mr_lookup_name(pattern, &pid, NULL), 0);
     assert_int_equal(pid, child.pid);
-    assert_int_equal(mr_list_match("(", &pid, NULL), -EINVAL);
+    assert_int_equal(mr_lookup_name("(", &pid, NULL), -EINVAL);
 
     pid = 0;
-    mr_list_match("process_test$", &pid, NULL);
+    mr_lookup_name("process_test$", &pid, NULL);
     assert_int_not_equal(pid, getpid());
+}
+
+static void join_many_groups(void)
+{
+    static gid_t groups[20000];
+
+    for (size_t i = 0; i < MR_COUNT_OF(groups); i++)
+        groups[i] = (gid_t)i;
+    if (setgroups(MR_COUNT_OF(groups), groups) < 0 || setegid(7) < 0 || seteuid(9) < 0)
+        _exit(1);
+    (void)signal(SIGQUIT, _exit);
+    pause_child();
+}
+
+static void a_long_line_of_status_hides_no_other(void **state)
+{
+    struct mr_status status;
+    (void)state;
+    if (geteuid() != 0 || mr_privilege_in_user_namespace())
+        skip(); /* setgroups needs root */
+    start_child(join_many_groups);
+    assert_int_equal(mr_status_read(&child, &status), 0);
+    assert_int_equal(status.uid, 9);
+    assert_int_equal(status.gid, 7);
+    assert_int_equal(status.inner_pid, child.pid);
+    assert_true(status.caught_signals & 1U << (SIGQUIT - 1));
 }
 
 int main(void)
@@ -230,6 +259,7 @@ int main(void)
         cmocka_unit_test_teardown(an_odd_name_shifts_no_field, end_child),
         cmocka_unit_test_teardown(a_zombie_gives_errors_and_not_zeros, end_child),
         cmocka_unit_test_teardown(a_process_outlives_its_main_thread, end_child),
+        cmocka_unit_test_teardown(a_long_line_of_status_hides_no_other, end_child),
         cmocka_unit_test_teardown(an_exec_is_noticed, end_child),
         cmocka_unit_test_teardown(a_name_finds_one_process_and_never_us, end_child),
     };

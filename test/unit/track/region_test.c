@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -221,6 +222,34 @@ static void only_a_sealed_memfd_of_bounded_size_is_adopted(void **state)
     close(ends[1]);
 }
 
+static int note_warning(void *code, const struct mr_event *event)
+{
+    if (event->kind == MR_EVENT_WARNING)
+        snprintf(code, 64, "%s", event->warning->code);
+    return 0;
+}
+
+/* A header alone claims full tables. Each part is freed unclosed, so it goes on counting. */
+static void sparse_regions_share_one_limit(void **state)
+{
+    MR_CLEANUP(mr_aggregate_freep) struct mr_aggregate *aggregate = mr_aggregate_new();
+    struct mr_track_header header = ((struct mr_track_region *)*state)->header;
+    char code[64] = "";
+    MR_CLEANUP(mr_stream_free) struct mr_stream stream = {.sink = {note_warning, code}};
+    size_t taken = 0;
+
+    header.site_count = MR_TRACK_MAX_SITES;
+    for (int i = 0; i < 64; i++) {
+        struct mr_aggregate_part part = {.file = mr_region_of_bytes(&header, sizeof(header))};
+
+        mr_aggregate_read(aggregate, &part, NULL, &stream);
+        taken += mr_region_state_bytes(&part.state);
+        mr_aggregate_part_free(&part);
+    }
+    assert_in_range(taken, 500 << 20, 512 << 20);
+    assert_string_equal(code, "track_overflow");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -230,6 +259,7 @@ int main(void)
                                         free_region),
         cmocka_unit_test_setup_teardown(damage_during_a_run_gives_sound_events, make_region,
                                         free_region),
+        cmocka_unit_test_setup_teardown(sparse_regions_share_one_limit, make_region, free_region),
         cmocka_unit_test(only_a_sealed_memfd_of_bounded_size_is_adopted),
     };
 

@@ -6,20 +6,20 @@
 
 #include "base/error.h"
 
-struct daemon_pattern {
+struct mr_pattern {
     const char *text; /* borrowed */
     char literal[48]; /* what every match contains; it may be empty */
     bool compiled;
     regex_t regex;
 };
 
-int daemon_pattern_check(const char *text, struct mr_error *error);
+int mr_pattern_check(const char *text, struct mr_error *error);
 
 /* For a text that has passed the check. */
-void daemon_pattern_init(struct daemon_pattern *pattern, const char *text);
+void mr_pattern_init(struct mr_pattern *pattern, const char *text);
 
 /* 1, 0 or -ENOMEM. */
-int daemon_pattern_matches(struct daemon_pattern *pattern, const char *line);
+int mr_pattern_matches(struct mr_pattern *pattern, const char *line);
 
 /* Frees the automaton, which grows with each line that it sees. The pattern stays usable. */
-void daemon_pattern_rest(struct daemon_pattern *pattern);
+void mr_pattern_rest(struct mr_pattern *pattern);

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "pattern.h"
+#include "base/pattern.h"
 
 /* Joins up to `most` of the pieces, by a generator that gives the same in every run. */
 static void compose(char *text, const char *const pieces[], size_t count, unsigned most)
@@ -31,41 +31,41 @@ static void the_shortcuts_change_no_answer(void **state)
 
     (void)state;
     for (int i = 0; i < 5000; i++) {
-        struct daemon_pattern pattern;
+        struct mr_pattern pattern;
         char text[128], line[32];
         regex_t plain;
 
         compose(text, tokens, MR_COUNT_OF(tokens), 6);
-        if (daemon_pattern_check(text, NULL) < 0)
+        if (mr_pattern_check(text, NULL) < 0)
             continue;
-        daemon_pattern_init(&pattern, text);
+        mr_pattern_init(&pattern, text);
         literals += pattern.literal[0] != '\0';
         assert_int_equal(regcomp(&plain, text, REG_EXTENDED | REG_NOSUB), 0);
         for (int j = 0; j < 12; j++) {
             compose(line, bytes, MR_COUNT_OF(bytes), 8);
             const int expected = regexec(&plain, line, 0, NULL, 0) == 0;
 
-            if (daemon_pattern_matches(&pattern, line) != expected)
+            if (mr_pattern_matches(&pattern, line) != expected)
                 fail_msg("'%s' on '%s' should give %d", text, line, expected);
             matches += (unsigned)expected;
         }
         regfree(&plain);
-        daemon_pattern_rest(&pattern);
+        mr_pattern_rest(&pattern);
     }
     assert_true(matches > 1000 && literals > 1000);
 }
 
 static void a_line_without_the_literal_needs_no_automaton(void **state)
 {
-    struct daemon_pattern pattern;
+    struct mr_pattern pattern;
 
     (void)state;
-    daemon_pattern_init(&pattern, "java .*api\\.jars?");
+    mr_pattern_init(&pattern, "java .*api\\.jars?");
     assert_string_equal(pattern.literal, "api.jar");
-    assert_int_equal(daemon_pattern_matches(&pattern, "java -jar web.jar"), 0);
+    assert_int_equal(mr_pattern_matches(&pattern, "java -jar web.jar"), 0);
     assert_false(pattern.compiled);
-    assert_int_equal(daemon_pattern_matches(&pattern, "two\nlines java -jar api.jar"), 1);
-    daemon_pattern_rest(&pattern);
+    assert_int_equal(mr_pattern_matches(&pattern, "two\nlines java -jar api.jar"), 1);
+    mr_pattern_rest(&pattern);
 }
 
 int main(void)

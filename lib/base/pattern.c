@@ -1,4 +1,4 @@
-#include "pattern.h"
+#include "base/pattern.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -37,7 +37,7 @@ static char plain_byte(const char *at)
     return (char)(strchr(".[()|*+?{^$", *at) ? '\0' : *at);
 }
 
-int daemon_pattern_check(const char *text, struct mr_error *error)
+int mr_pattern_check(const char *text, struct mr_error *error)
 {
     regex_t regex;
     const int result = regcomp(&regex, text, FLAGS);
@@ -65,13 +65,13 @@ int daemon_pattern_check(const char *text, struct mr_error *error)
 }
 
 /* The literal is the longest run of plain bytes outside all groups, unless there is a choice. */
-void daemon_pattern_init(struct daemon_pattern *pattern, const char *text)
+void mr_pattern_init(struct mr_pattern *pattern, const char *text)
 {
     char run[sizeof(pattern->literal)];
     size_t length = 0, longest = 0;
     int depth = 0;
 
-    *pattern = (struct daemon_pattern){.text = text};
+    *pattern = (struct mr_pattern){.text = text};
     for (const char *at = text, *next; *at; at = next) {
         next = skip_token(at);
         depth += (*at == '(') - (*at == ')');
@@ -90,7 +90,7 @@ void daemon_pattern_init(struct daemon_pattern *pattern, const char *text)
     }
 }
 
-int daemon_pattern_matches(struct daemon_pattern *pattern, const char *line)
+int mr_pattern_matches(struct mr_pattern *pattern, const char *line)
 {
     if (!strstr(line, pattern->literal))
         return 0;
@@ -107,7 +107,7 @@ int daemon_pattern_matches(struct daemon_pattern *pattern, const char *line)
     return regexec(&pattern->regex, line, 0, NULL, 0) == 0;
 }
 
-void daemon_pattern_rest(struct daemon_pattern *pattern)
+void mr_pattern_rest(struct mr_pattern *pattern)
 {
     if (pattern->compiled)
         regfree(&pattern->regex);
