@@ -1,19 +1,17 @@
 #include "meter.h"
 
 #include <errno.h>
-#include <math.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/queue.h>
 #include <time.h>
 
+#include "analyze/curves.h"
+#include "analyze/tally.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "readout.h"
-
-/* Below this share of RSS, the counters and a page walk may disagree by as much as it moved. */
-#define BARELY_MOVED 0.01
 
 struct daemon_meters {
     pthread_mutex_t lock; /* over this and every meter */
@@ -22,17 +20,9 @@ struct daemon_meters {
     struct daemon_own_readout daemon;
 };
 
-struct member {
-    bool joined, counted; /* the second from its first reading on */
-    uint64_t rss, swap;
-};
-
 /* What it takes to follow one run's events. */
 struct run {
-    struct {
-        struct member *items; /* by slot */
-        size_t count, capacity;
-    } members;
+    struct mr_tally tally;
     int64_t now;
     bool swap_walked;        /* the counters' swap leaves out shared memory, so it comes second */
     uint64_t heavy_rss;      /* of the last heavy sample, */
@@ -55,7 +45,7 @@ static void end_run(struct daemon_meter *meter)
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         daemon_area_end_run(&shown->categories[i].rss, meter->run.now);
     shown->up = false;
-    free(meter->run.members.items);
+    mr_tally_free(&meter->run.tally);
     meter->run = (struct run){0};
 }
 
@@ -75,78 +65,29 @@ static void take_start(struct daemon_meter *meter, const struct mr_start *start)
         shown->metrics[i] = MR_ABSENT;
 }
 
-static struct member *member_in(const struct run *run, uint32_t slot)
+static void take_light(struct daemon_meter *meter)
 {
-    return slot < run->members.count && run->members.items[slot].joined ? &run->members.items[slot]
-                                                                        : NULL;
-}
+    const struct run *run = &meter->run;
+    const uint64_t rss = mr_tally_bytes(run->tally.rss);
 
-static int take_join(struct daemon_meter *meter, uint32_t slot)
-{
-    struct run *run = &meter->run;
-
-    if (member_in(run, slot))
-        return 0;
-    if (!MR_RESERVE(&run->members, (size_t)slot + 1))
-        return -ENOMEM;
-    while (run->members.count <= slot)
-        run->members.items[run->members.count++] = (struct member){0};
-    run->members.items[slot].joined = true;
-    meter->shown.processes++;
-    return 0;
-}
-
-static void take_leave(struct daemon_meter *meter, uint32_t slot)
-{
-    struct member *member = member_in(&meter->run, slot);
-
-    if (!member)
-        return;
-    *member = (struct member){0};
-    meter->shown.processes--;
-}
-
-static void take_light(struct daemon_meter *meter, const struct mr_light *light)
-{
-    struct run *run = &meter->run;
-    uint64_t rss = 0, swap = 0;
-    bool anybody = false;
-
-    for (size_t i = 0; i < light->count; i++) {
-        const struct mr_reading *reading = &light->changed[i];
-        struct member *member = member_in(run, reading->slot);
-
-        if (member)
-            *member = (struct member){true, true, reading->rss, reading->swap};
-    }
-    MR_FOR_EACH(member, &run->members) {
-        anybody |= member->counted;
-        rss = mr_bytes_add(rss, member->rss);
-        swap = mr_bytes_add(swap, member->swap);
-    }
-    /* A tree that has gone has no size, rather than a size of 0. */
-    if (!anybody)
+    if (run->tally.counted == 0)
         return;
     daemon_area_add(&meter->shown.footprint, run->now, rss, 0.5);
     meter->shown.metrics[MR_RSS] = rss;
     if (!run->swap_walked)
-        meter->shown.metrics[MR_SWAP] = swap;
+        meter->shown.metrics[MR_SWAP] = mr_tally_bytes(run->tally.swap);
 }
 
-/* How early the change since the last heavy sample came, by the light ones: see curves.c. */
 static double progress_to(const struct daemon_meter *meter, uint64_t rss)
 {
     const struct run *run = &meter->run;
     const struct mr_area *light = &meter->shown.footprint;
-    double rise = (double)rss - (double)run->heavy_rss;
 
-    if (rss == MR_ABSENT || run->heavy_rss == MR_ABSENT || run->now == run->heavy_time ||
-        daemon_area_level(light) == MR_ABSENT || fabs(rise) <= BARELY_MOVED * (double)rss)
+    if (daemon_area_level(light) == MR_ABSENT)
         return 0.5;
-
-    double mean = (daemon_area_until(light, run->now) - run->heavy_light_area) /
-                  mr_clock_seconds(run->now - run->heavy_time);
-    return fmin(fmax((mean - (double)run->heavy_rss) / rise, 0), 1);
+    return mr_curves_progress(run->heavy_rss, rss,
+                              daemon_area_until(light, run->now) - run->heavy_light_area,
+                              run->now - run->heavy_time);
 }
 
 static void take_categories(struct daemon_meter *meter, const struct mr_heavy *heavy)
@@ -205,10 +146,8 @@ static void take_round(struct daemon_target_readout *shown, const struct mr_roun
         shown->held_rounds += round->held;
     }
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
-        struct mr_traffic traffic = {.refaulted = round->refaulted[i]};
+        const struct mr_traffic traffic = mr_traffic_in(round, i);
 
-        if (!round->last)
-            *(round->gentle ? &traffic.marked : &traffic.paged_out) = round->paged_out[i];
         mr_traffic_add(&shown->categories[i].traffic, &traffic);
     }
     count_measured(&shown->major_faults, round->major_faults);
@@ -223,14 +162,12 @@ static int take_locked(struct daemon_meter *meter, const struct mr_event *event)
         return 0;
 
     meter->run.now = MR_MAX(meter->run.now, event->time);
+    if (mr_tally_take(&meter->run.tally, event) < 0)
+        return -ENOMEM;
+    meter->shown.processes = meter->run.tally.joined;
     switch (event->kind) {
-    case MR_EVENT_JOIN:
-        return take_join(meter, event->join.slot);
-    case MR_EVENT_LEAVE:
-        take_leave(meter, event->leave);
-        break;
     case MR_EVENT_LIGHT:
-        take_light(meter, &event->light);
+        take_light(meter);
         break;
     case MR_EVENT_HEAVY:
         take_heavy(meter, event->heavy);
@@ -309,7 +246,7 @@ void daemon_meter_freep(struct daemon_meter **meter)
     TAILQ_REMOVE(&freed->meters->list, freed, link);
     freed->meters->count--;
     pthread_mutex_unlock(&freed->meters->lock);
-    free(freed->run.members.items);
+    mr_tally_free(&freed->run.tally);
     free(freed->shown.name);
     free(freed);
 }

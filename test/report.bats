@@ -127,3 +127,15 @@ read_csv() {
         assert_error 3 'No space left'
     done
 }
+
+@test "CSV's rows wait on disk under TMPDIR, and leave nothing there" {
+    record
+    mkdir spool
+    mkfifo input
+    background env TMPDIR="$SCRATCH/spool" memrecorder report input -o series.csv
+    wait_until sh -c "ls -l /proc/$STARTED/fd | grep -q '/spool/.*deleted'"
+    cat run.jsonl >input
+    wait "$STARTED"
+    memrecorder report run.jsonl --format csv | cmp series.csv -
+    rmdir spool
+}

@@ -8,6 +8,7 @@
 #include "analyze/growth.h"
 #include "analyze/members.h"
 #include "analyze/phases.h"
+#include "analyze/tally.h"
 #include "base/units.h"
 
 struct mr_analysis {
@@ -18,6 +19,7 @@ struct mr_analysis {
     enum mr_outcome outcome;
     struct mr_recorder_report recorder;
     struct mr_warnings warnings;
+    struct mr_tally tally;
     struct mr_member_table members;
     struct mr_curves curves;
     struct mr_phasing phasing;
@@ -53,16 +55,14 @@ static int take_start(struct mr_analysis *analysis, const struct mr_start *start
 
 static int take_light(struct mr_analysis *analysis, const struct mr_light *light)
 {
-    struct mr_member_table *members = &analysis->members;
-    int result = mr_member_table_add_light(members, analysis->now, light);
+    int result = mr_member_table_add_light(&analysis->members, analysis->now, light);
 
-    /* A tree that has gone has no size, rather than a size of 0. */
-    if (result < 0 || members->counted == 0)
+    if (result < 0 || analysis->tally.counted == 0)
         return result;
     analysis->recorder.light_samples++;
 
-    uint64_t rss = mr_running_sum_bytes(&members->rss);
-    uint64_t swap = mr_running_sum_bytes(&members->swap);
+    uint64_t rss = mr_tally_bytes(analysis->tally.rss);
+    uint64_t swap = mr_tally_bytes(analysis->tally.swap);
 
     result = mr_phasing_add_light(&analysis->phasing, analysis->now, rss, swap);
     return result < 0 ? result : mr_curves_add_light(&analysis->curves, analysis->now, rss, swap);
@@ -92,8 +92,8 @@ static void take_peak(struct mr_analysis *analysis, const struct mr_peak *peak)
 {
     if (!mr_member_table_add_peak(&analysis->members, peak))
         return;
-    mr_curves_add_mark(&analysis->curves, peak->rss);
-    mr_phasing_add_mark(&analysis->phasing, peak->rss);
+    mr_curves_add_peak(&analysis->curves, peak->rss);
+    mr_phasing_add_peak(&analysis->phasing, peak->rss);
 }
 
 static int take_phase(struct mr_analysis *analysis, const char *name)
@@ -122,6 +122,8 @@ static int take(void *context, const struct mr_event *event)
     struct mr_analysis *analysis = context;
 
     analysis->now = MR_MAX(analysis->now, event->time);
+    if (mr_tally_take(&analysis->tally, event) < 0)
+        return -ENOMEM;
     switch (event->kind) {
     case MR_EVENT_START:
         return take_start(analysis, event->start);
@@ -236,6 +238,7 @@ void mr_analysis_freep(struct mr_analysis **analysis)
         return;
     mr_target_free(&(*analysis)->target);
     mr_warnings_free(&(*analysis)->warnings);
+    mr_tally_free(&(*analysis)->tally);
     mr_member_table_free(&(*analysis)->members);
     mr_curves_free(&(*analysis)->curves);
     mr_phasing_free(&(*analysis)->phasing);

@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <math.h>
 
-#include "analyze/members.h"
+#include "analyze/tally.h"
 #include "base/array.h"
 #include "base/units.h"
 
 struct mr_charting {
-    struct mr_member_table members;
+    struct mr_tally tally;
     struct mr_chart chart; /* its duration is the time of the latest event */
 };
 
@@ -26,15 +26,8 @@ static void offer_peak(struct mr_chart *chart, uint64_t rss)
     }
 }
 
-static int take_light(struct mr_charting *charting, const struct mr_light *light)
+static int take_light(struct mr_chart *chart, uint64_t rss)
 {
-    struct mr_chart *chart = &charting->chart;
-    int result = mr_member_table_add_light(&charting->members, chart->duration, light);
-
-    if (result < 0 || charting->members.counted == 0)
-        return result;
-
-    uint64_t rss = mr_running_sum_bytes(&charting->members.rss);
     struct mr_chart_sample sample = {.time = chart->duration, .total = NAN};
 
     if (rss != MR_ABSENT)
@@ -65,17 +58,15 @@ int mr_charting_take(struct mr_charting *charting, const struct mr_event *event)
     struct mr_chart *chart = &charting->chart;
 
     chart->duration = MR_MAX(chart->duration, event->time);
+    if (mr_tally_take(&charting->tally, event) < 0)
+        return -ENOMEM;
     switch (event->kind) {
-    case MR_EVENT_JOIN:
-        return mr_member_table_join(&charting->members, &event->join);
-    case MR_EVENT_LEAVE:
-        return mr_member_table_leave(&charting->members, chart->duration, event->leave);
     case MR_EVENT_LIGHT:
-        return take_light(charting, &event->light);
+        return charting->tally.counted ? take_light(chart, mr_tally_bytes(charting->tally.rss)) : 0;
     case MR_EVENT_HEAVY:
         return take_heavy(chart, event->heavy);
     case MR_EVENT_PEAK:
-        if (mr_member_table_add_peak(&charting->members, &event->peak))
+        if (mr_tally_has(&charting->tally, event->peak.slot))
             offer_peak(chart, event->peak.rss);
         return 0;
     case MR_EVENT_ROUND:
@@ -107,7 +98,7 @@ void mr_charting_freep(struct mr_charting **charting)
 {
     if (!*charting)
         return;
-    mr_member_table_free(&(*charting)->members);
+    mr_tally_free(&(*charting)->tally);
     mr_chart_free(&(*charting)->chart);
     mr_freep(charting);
 }

@@ -27,27 +27,31 @@ int mr_curves_add_light(struct mr_curves *curves, int64_t time, uint64_t rss, ui
     return result < 0 ? result : mr_series_add(&curves->light_swap, time, swap);
 }
 
-/*
- * Two heavy samples do not say when the change between them came, but the light ones do: this is
- * how far their mean lay from the old RSS towards the new. Every heavy series takes the same
- * share, so the categories still add up.
- */
+double mr_curves_progress(uint64_t before, uint64_t now, double light_area, int64_t time)
+{
+    const double rise = (double)now - (double)before;
+
+    if (before == MR_ABSENT || now == MR_ABSENT || time == 0 ||
+        fabs(rise) <= BARELY_MOVED * (double)now)
+        return 0.5;
+    return fmin(fmax((light_area / mr_clock_seconds(time) - (double)before) / rise, 0), 1);
+}
+
+static uint64_t level_of(const struct mr_series *series)
+{
+    return series->measured && !series->in_gap ? series->last : MR_ABSENT;
+}
+
 static double progress_to(const struct mr_curves *curves, int64_t time, uint64_t rss)
 {
     const struct mr_series *before = &curves->heavy[MR_RSS];
     const struct mr_series *light = &curves->light_rss;
 
-    if (rss == MR_ABSENT || !before->measured || before->in_gap || time == before->time ||
-        !light->measured || light->in_gap)
+    if (level_of(light) == MR_ABSENT)
         return 0.5;
-
-    double rise = (double)rss - (double)before->last;
-    if (fabs(rise) <= BARELY_MOVED * (double)rss)
-        return 0.5;
-
-    double mean =
-        (mr_series_area(light, time) - curves->light_area) / mr_clock_seconds(time - before->time);
-    return fmin(fmax((mean - (double)before->last) / rise, 0), 1);
+    return mr_curves_progress(level_of(before), rss,
+                              mr_series_area(light, time) - curves->light_area,
+                              time - before->time);
 }
 
 static int add_usage(struct mr_category_curves *category, int64_t time,
@@ -77,9 +81,9 @@ int mr_curves_add_heavy(struct mr_curves *curves, int64_t time, const struct mr_
     return result;
 }
 
-void mr_curves_add_mark(struct mr_curves *curves, uint64_t rss)
+void mr_curves_add_peak(struct mr_curves *curves, uint64_t rss)
 {
-    curves->mark = MR_MAX(curves->mark, rss);
+    curves->peak = MR_MAX(curves->peak, rss);
 }
 
 /* The counters know RSS best, being read so often; but their swap leaves out shared memory. */
@@ -115,7 +119,7 @@ int64_t mr_curves_report(const struct mr_curves *curves, int64_t end,
         mr_series_timeline(source_of(curves, i), end, &footprint->timelines[i]);
     }
     raise_peak(&footprint->metrics[MR_RSS], curves->heavy[MR_RSS].peak);
-    raise_peak(&footprint->metrics[MR_RSS], curves->mark);
+    raise_peak(&footprint->metrics[MR_RSS], curves->peak);
     raise_peak(&footprint->metrics[MR_SWAP], curves->light_swap.peak);
 
     footprint->classified = curves->categories[MR_UNKNOWN].rss.measured;

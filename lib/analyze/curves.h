@@ -16,7 +16,7 @@ struct mr_curves {
     struct mr_outline heavy_outlines[MR_METRIC_COUNT];
     struct mr_category_curves categories[MR_CATEGORY_COUNT];
     double light_area; /* of `light_rss`, at the last heavy sample */
-    uint64_t mark;     /* the highest that one process is known to have been */
+    uint64_t peak;     /* the highest that one process is known to have been */
 };
 
 void mr_curves_init(struct mr_curves *curves);
@@ -25,7 +25,14 @@ void mr_curves_init(struct mr_curves *curves);
 int mr_curves_add_light(struct mr_curves *curves, int64_t time, uint64_t rss, uint64_t swap);
 int mr_curves_add_heavy(struct mr_curves *curves, int64_t time, const struct mr_heavy *heavy);
 
-void mr_curves_add_mark(struct mr_curves *curves, uint64_t rss);
+void mr_curves_add_peak(struct mr_curves *curves, uint64_t rss);
+
+/*
+ * Two heavy samples, `time` apart, do not say when the change between them came, but the area of
+ * the light ones in that time does: this is how far their mean lay from the old RSS towards the
+ * new, from 0 to 1. Every heavy series takes the same share, so the categories still add up.
+ */
+double mr_curves_progress(uint64_t before, uint64_t now, double light_area, int64_t time);
 
 /* The figures up to `end`. Returns the longest time that one of them was not measured. */
 int64_t mr_curves_report(const struct mr_curves *curves, int64_t end,

@@ -5,36 +5,13 @@
 
 #include "analyze/series.h"
 #include "base/array.h"
-#include "base/units.h"
 
 struct mr_member_record {
     struct mr_process_report report; /* all but its figures */
     bool counted;
-    struct mr_reading reading;
-    uint64_t mark;
+    uint64_t peak;        /* the highest that it is known to have been, beside its samples */
     struct mr_series rss; /* sampled only around its changes */
 };
-
-static void sum_add(struct mr_running_sum *sum, uint64_t bytes)
-{
-    if (bytes == MR_ABSENT)
-        sum->absent_parts++;
-    else
-        sum->bytes += bytes;
-}
-
-static void sum_remove(struct mr_running_sum *sum, uint64_t bytes)
-{
-    if (bytes == MR_ABSENT)
-        sum->absent_parts--;
-    else
-        sum->bytes -= bytes;
-}
-
-uint64_t mr_running_sum_bytes(const struct mr_running_sum *sum)
-{
-    return sum->absent_parts ? MR_ABSENT : sum->bytes;
-}
 
 static struct mr_member_record *entry_in(const struct mr_member_table *members, uint32_t slot)
 {
@@ -50,10 +27,8 @@ static void entry_free(struct mr_member_record *entry)
 
 int mr_member_table_join(struct mr_member_table *members, const struct mr_join *join)
 {
-    if (!MR_RESERVE(&members->slots, (size_t)join->slot + 1))
+    if (!MR_EXTEND(&members->slots, (size_t)join->slot + 1))
         return -ENOMEM;
-    while (members->slots.count <= join->slot)
-        members->slots.items[members->slots.count++] = NULL;
 
     struct mr_member_record *entry = members->slots.items[join->slot];
     if (!entry) {
@@ -67,15 +42,6 @@ int mr_member_table_join(struct mr_member_table *members, const struct mr_join *
     (void)snprintf(entry->report.name, sizeof(entry->report.name), "%s",
                    join->name ? join->name : "");
     return 0;
-}
-
-static void stop_counting(struct mr_member_table *members, const struct mr_member_record *entry)
-{
-    if (!entry->counted)
-        return;
-    sum_remove(&members->rss, entry->reading.rss);
-    sum_remove(&members->swap, entry->reading.swap);
-    members->counted--;
 }
 
 int mr_member_table_add_light(struct mr_member_table *members, int64_t time,
@@ -94,13 +60,8 @@ int mr_member_table_add_light(struct mr_member_table *members, int64_t time,
         int result = mr_series_add(&entry->rss, time, reading->rss);
         if (result < 0)
             return result;
-
-        stop_counting(members, entry);
+        members->counted += !entry->counted;
         entry->counted = true;
-        entry->reading = *reading;
-        sum_add(&members->rss, reading->rss);
-        sum_add(&members->swap, reading->swap);
-        members->counted++;
     }
     members->most_counted = MR_MAX(members->most_counted, members->counted);
     if (members->counted > 0)
@@ -113,7 +74,7 @@ bool mr_member_table_add_peak(struct mr_member_table *members, const struct mr_p
     struct mr_member_record *entry = entry_in(members, peak->slot);
 
     if (entry)
-        entry->mark = MR_MAX(entry->mark, peak->rss);
+        entry->peak = MR_MAX(entry->peak, peak->rss);
     return entry != NULL;
 }
 
@@ -125,7 +86,7 @@ static struct mr_process_report report_of(const struct mr_member_table *members,
 
     mr_series_confirm(&rss, members->sampled_at);
     report.rss = mr_series_stats(&rss, end);
-    report.rss.peak = MR_MAX(report.rss.peak, entry->mark);
+    report.rss.peak = MR_MAX(report.rss.peak, entry->peak);
     return report;
 }
 
@@ -156,7 +117,7 @@ int mr_member_table_leave(struct mr_member_table *members, int64_t time, uint32_
         return 0;
 
     struct mr_process_report report = report_of(members, entry, time);
-    stop_counting(members, entry);
+    members->counted -= entry->counted;
     entry_free(entry);
     members->slots.items[slot] = NULL;
     return keep_departed(members, &report);

@@ -1,13 +1,7 @@
-/* The processes of a run: each one's RSS, and the sums over those that are there now. */
+/* The processes of a run: the figures of each one's RSS. */
 #pragma once
 
 #include "analyze/report.h"
-
-/* A sum that parts can leave again. */
-struct mr_running_sum {
-    uint64_t bytes;
-    uint32_t absent_parts;
-};
 
 /* Zero it to start. */
 struct mr_member_table {
@@ -20,7 +14,6 @@ struct mr_member_table {
     uint64_t seen;
     uint32_t counted, most_counted; /* those that have had a reading */
     int64_t sampled_at;             /* the last light sample that counted somebody */
-    struct mr_running_sum rss, swap;
 };
 
 /* 0 or -ENOMEM. A light sample costs only as much as it has changes. */
@@ -31,8 +24,6 @@ int mr_member_table_add_light(struct mr_member_table *members, int64_t time,
 
 /* False if nobody has that slot. */
 bool mr_member_table_add_peak(struct mr_member_table *members, const struct mr_peak *peak);
-
-uint64_t mr_running_sum_bytes(const struct mr_running_sum *sum); /* MR_ABSENT if a part is */
 
 /* Fills in the report's processes and their counts, up to its duration. 0 or -ENOMEM. */
 int mr_member_table_report(const struct mr_member_table *members, struct mr_report *report);

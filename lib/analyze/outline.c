@@ -27,17 +27,17 @@ static void reach(struct mr_outline *outline, int64_t end)
     }
 }
 
-void mr_outline_add(struct mr_outline *outline, const struct mr_segment *segment)
+void mr_outline_add(struct mr_outline *outline, const struct mr_stretch *stretch)
 {
-    reach(outline, segment->end);
+    reach(outline, stretch->end);
 
     int64_t step = step_of(outline);
-    double rise = (double)segment->to - (double)segment->from;
-    for (int64_t at = segment->start; at < segment->end;) {
-        int64_t time = MR_MIN(step - at % step, segment->end - at);
-        double middle = (double)(at - segment->start) + (double)time / 2;
+    double rise = (double)stretch->to - (double)stretch->from;
+    for (int64_t at = stretch->start; at < stretch->end;) {
+        int64_t time = MR_MIN(step - at % step, stretch->end - at);
+        double middle = (double)(at - stretch->start) + (double)time / 2;
         double mean =
-            (double)segment->from + rise * middle / (double)(segment->end - segment->start);
+            (double)stretch->from + rise * middle / (double)(stretch->end - stretch->start);
 
         outline->steps[at / step].area += mean * (double)time;
         outline->steps[at / step].time += time;

@@ -3,8 +3,8 @@
 
 #include "analyze/report.h"
 
-/* A straight stretch of a curve. */
-struct mr_segment {
+/* A straight part of a curve. */
+struct mr_stretch {
     int64_t start, end;
     uint64_t from, to; /* bytes at either end */
 };
@@ -18,7 +18,7 @@ struct mr_outline {
     } steps[MR_TIMELINE_MAX];
 };
 
-void mr_outline_add(struct mr_outline *outline, const struct mr_segment *segment);
+void mr_outline_add(struct mr_outline *outline, const struct mr_stretch *stretch);
 
 /* From 0 to `end`. Outlines of one run get the same steps. */
 void mr_outline_timeline(struct mr_outline *outline, int64_t end, struct mr_timeline *timeline);

@@ -33,10 +33,10 @@ int mr_phasing_add_heavy(struct mr_phasing *phasing, int64_t time, const struct 
     return mr_curves_add_heavy(phasing->curves, time - last_of(&phasing->phases)->start, heavy);
 }
 
-void mr_phasing_add_mark(struct mr_phasing *phasing, uint64_t rss)
+void mr_phasing_add_peak(struct mr_phasing *phasing, uint64_t rss)
 {
     if (phasing->curves)
-        mr_curves_add_mark(phasing->curves, rss);
+        mr_curves_add_peak(phasing->curves, rss);
 }
 
 static int repeat_samples(const struct mr_phasing *phasing, struct mr_curves *curves, int64_t time)

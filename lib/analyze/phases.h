@@ -18,7 +18,7 @@ struct mr_phasing {
 /* Each sample that the run's curves take. 0 or -ENOMEM. */
 int mr_phasing_add_light(struct mr_phasing *phasing, int64_t time, uint64_t rss, uint64_t swap);
 int mr_phasing_add_heavy(struct mr_phasing *phasing, int64_t time, const struct mr_heavy *heavy);
-void mr_phasing_add_mark(struct mr_phasing *phasing, uint64_t rss);
+void mr_phasing_add_peak(struct mr_phasing *phasing, uint64_t rss);
 
 /*
  * Repeats the latest samples at `time` in `run`, so that no line crosses the border and the

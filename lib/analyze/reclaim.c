@@ -29,7 +29,7 @@ void mr_traffic_add(struct mr_traffic *sum, const struct mr_traffic *more)
     add(&sum->refaulted, more->refaulted);
 }
 
-static struct mr_traffic traffic_in(const struct mr_round *round, int category)
+struct mr_traffic mr_traffic_in(const struct mr_round *round, int category)
 {
     struct mr_traffic traffic = {.refaulted = round->refaulted[category]};
 
@@ -43,7 +43,7 @@ struct mr_traffic mr_traffic_of(const struct mr_round *round)
     struct mr_traffic sum = {0};
 
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
-        const struct mr_traffic traffic = traffic_in(round, i);
+        const struct mr_traffic traffic = mr_traffic_in(round, i);
 
         mr_traffic_add(&sum, &traffic);
     }
@@ -114,7 +114,7 @@ void mr_reclaim_add_round(struct mr_reclaim *reclaim, int64_t time, const struct
             sums->owner = round->owner;
     }
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
-        const struct mr_traffic traffic = traffic_in(round, i);
+        const struct mr_traffic traffic = mr_traffic_in(round, i);
 
         mr_traffic_add(&sums->categories[i], &traffic);
         mr_traffic_add(&sums->total, &traffic);

@@ -59,7 +59,8 @@ void mr_reclaim_begin_stretch(struct mr_reclaim *reclaim, int64_t time);
 void mr_reclaim_report(const struct mr_reclaim *reclaim, int64_t end,
                        struct mr_disclaim_report *disclaim, struct mr_trim_report *trim);
 
-/* A round's sum over the categories. */
+/* A round's in one category, and its sum over all. */
+struct mr_traffic mr_traffic_in(const struct mr_round *round, int category);
 struct mr_traffic mr_traffic_of(const struct mr_round *round);
 
 /* Sums stop at the largest number that JSON's integers hold. */

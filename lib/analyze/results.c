@@ -28,6 +28,16 @@ static struct mr_report *add_run(struct mr_runs *runs, const char *path, struct 
     return report;
 }
 
+/* A daemon's run is one run, however many segments it has. */
+static int play_segments(const char *path, struct mr_sink sink, struct mr_error *error)
+{
+    MR_CLEANUP(mr_segments_free) struct mr_segments segments = {0};
+    const int r = mr_segments_find(&segments, (char *[]){(char *)path, NULL}, error);
+
+    return r < 0 ? r : mr_segments_read(&segments, sink, error);
+}
+
+/* From `lines`; or if that is NULL, from the segments in `path`. */
 static int read_recording(struct mr_runs *runs, struct mr_lines *lines, const char *path,
                           struct mr_error *error)
 {
@@ -37,28 +47,10 @@ static int read_recording(struct mr_runs *runs, struct mr_lines *lines, const ch
     if (!report)
         return -E2BIG;
     if (mr_analysis_new(&analysis) == 0) {
-        int r = mr_recording_read_lines(lines, mr_analysis_sink(analysis), error);
+        const struct mr_sink sink = mr_analysis_sink(analysis);
+        int r =
+            lines ? mr_recording_read_lines(lines, sink, error) : play_segments(path, sink, error);
 
-        if (r < 0 || mr_analysis_report(analysis, report) == 0)
-            return r;
-    }
-    return mr_error_set_errno(error, -ENOMEM, "cannot read %s", path);
-}
-
-/* The folder of a daemon's run is one run, however many files it has. */
-static int read_segments(struct mr_runs *runs, const char *path, struct mr_error *error)
-{
-    MR_CLEANUP(mr_analysis_freep) struct mr_analysis *analysis = NULL;
-    MR_CLEANUP(mr_segments_free) struct mr_segments segments = {0};
-    struct mr_report *report = add_run(runs, path, error);
-
-    if (!report)
-        return -E2BIG;
-    if (mr_analysis_new(&analysis) == 0) {
-        int r = mr_segments_find(&segments, (char *[]){(char *)path, NULL}, error);
-
-        if (r == 0)
-            r = mr_segments_read(&segments, mr_analysis_sink(analysis), error);
         if (r < 0 || mr_analysis_report(analysis, report) == 0)
             return r;
     }
@@ -223,7 +215,7 @@ static int read_entry(struct mr_runs *runs, size_t first, const char *folder, co
 int mr_results_read(struct mr_runs *runs, const char *path, struct mr_error *error)
 {
     if (mr_segments_are_in(path))
-        return read_segments(runs, path, error);
+        return read_recording(runs, NULL, path, error);
 
     struct dirent **entries = NULL;
     const size_t first = runs->count;

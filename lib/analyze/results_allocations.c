@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/names.h"
 
 static struct mr_frame parse_frame(const cJSON *object)
 {
@@ -61,7 +62,7 @@ static void parse_account(struct mr_parser *parser, const cJSON *object,
                           struct mr_account_report *account)
 {
     const int trend =
-        mr_parser_find_name(mr_parser_string(object, "trend"), mr_trend_names, MR_TREND_COUNT);
+        mr_names_find(mr_parser_string(object, "trend"), mr_trend_names, MR_TREND_COUNT);
 
     parse_held(parser, object, account->held, &account->left);
     account->peak = mr_parser_count(parser, object, "peak_bytes");
@@ -97,8 +98,8 @@ void mr_parse_allocations(struct mr_parser *parser, const cJSON *root,
                           struct mr_allocation_report *report)
 {
     const cJSON *object = mr_parser_item(root, "allocations");
-    const int mode = mr_parser_find_name(mr_parser_string(object, "mode"), mr_track_mode_names,
-                                         MR_TRACK_MODE_COUNT);
+    const int mode =
+        mr_names_find(mr_parser_string(object, "mode"), mr_track_mode_names, MR_TRACK_MODE_COUNT);
 
     if (!object)
         return;

@@ -7,6 +7,7 @@
 #include "analyze/results.h"
 
 #define MR_RESULT_SIZE_MAX 0x1p60
+#define MR_RESULT_SECONDS_MAX 1e9
 
 struct mr_parser {
     int result;
@@ -29,8 +30,6 @@ int64_t mr_parser_time(struct mr_parser *parser, const cJSON *parent, const char
 
 /* The same as a size, but 0 if it is missing. */
 uint64_t mr_parser_count(struct mr_parser *parser, const cJSON *parent, const char *key);
-
-int mr_parser_find_name(const char *name, const char *const names[], int count); /* or -1 */
 
 /* `parent` is a report or a phase. */
 void mr_parse_rounds(struct mr_parser *parser, const cJSON *parent,

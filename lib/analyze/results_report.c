@@ -7,74 +7,8 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "base/clock.h"
-#include "base/text.h"
+#include "base/names.h"
 #include "base/units.h"
-
-#define SECONDS_MAX 1e9
-
-const cJSON *mr_parser_item(const cJSON *parent, const char *key)
-{
-    const cJSON *found = cJSON_GetObjectItem(parent, key);
-
-    return cJSON_IsNull(found) ? NULL : found;
-}
-
-const char *mr_parser_string(const cJSON *parent, const char *key)
-{
-    return cJSON_GetStringValue(mr_parser_item(parent, key)) ?: "";
-}
-
-void mr_parser_refuse(struct mr_parser *parser, const cJSON *parent, const char *key,
-                      const char *wanted)
-{
-    const char *owner = parent && parent->string ? parent->string : "";
-
-    if (parser->result == 0)
-        parser->result = mr_error_set(parser->error, -EBADMSG, "%.64s%s%s must be %s", owner,
-                                      owner[0] ? "." : "", key, wanted);
-}
-
-void *mr_parser_need(struct mr_parser *parser, void *pointer)
-{
-    if (!pointer)
-        parser->result = mr_error_set(parser->error, -ENOMEM, "out of memory");
-    return pointer;
-}
-
-double mr_parser_number(struct mr_parser *parser, const cJSON *parent, const char *key, double min,
-                        double max)
-{
-    const cJSON *found = mr_parser_item(parent, key);
-
-    if (found && cJSON_IsNumber(found) && found->valuedouble >= min && found->valuedouble <= max)
-        return found->valuedouble;
-    if (found)
-        mr_parser_refuse(parser, parent, key,
-                         min == 0 ? "a number that is not negative" : "a number");
-    return NAN;
-}
-
-uint64_t mr_parser_bytes(struct mr_parser *parser, const cJSON *parent, const char *key)
-{
-    const double value = mr_parser_number(parser, parent, key, 0, MR_RESULT_SIZE_MAX);
-
-    return isnan(value) ? MR_ABSENT : (uint64_t)llround(value);
-}
-
-uint64_t mr_parser_count(struct mr_parser *parser, const cJSON *parent, const char *key)
-{
-    const uint64_t count = mr_parser_bytes(parser, parent, key);
-
-    return count == MR_ABSENT ? 0 : count;
-}
-
-int64_t mr_parser_time(struct mr_parser *parser, const cJSON *parent, const char *key)
-{
-    const double seconds = mr_parser_number(parser, parent, key, 0, SECONDS_MAX);
-
-    return isnan(seconds) ? 0 : llround(seconds * 1e6) * MR_MICROSECOND;
-}
 
 static int integer_or(const cJSON *parent, const char *key, int otherwise)
 {
@@ -93,7 +27,7 @@ static struct mr_stats parse_stats(struct mr_parser *parser, const cJSON *parent
     return (struct mr_stats){
         .measured = object != NULL,
         .area = mr_parser_number(parser, object, "auc_byte_seconds", 0,
-                                 MR_RESULT_SIZE_MAX * SECONDS_MAX),
+                                 MR_RESULT_SIZE_MAX * MR_RESULT_SECONDS_MAX),
         .growth = mr_parser_number(parser, object, "growth_bytes_per_second", -MR_RESULT_SIZE_MAX,
                                    MR_RESULT_SIZE_MAX),
         .mean = mr_parser_bytes(parser, object, "mean_bytes"),
@@ -207,17 +141,10 @@ static void parse_target(struct mr_parser *parser, const cJSON *object, struct m
         mr_parser_need(parser, NULL);
 }
 
-int mr_parser_find_name(const char *name, const char *const names[], int count)
-{
-    while (count-- > 0 && !mr_text_same_name(name, names[count]))
-        continue;
-    return count;
-}
-
 static void parse_recorder(struct mr_parser *parser, const cJSON *object, struct mr_report *report)
 {
     const int detail =
-        mr_parser_find_name(mr_parser_string(object, "detail"), mr_detail_names, MR_DETAIL_COUNT);
+        mr_names_find(mr_parser_string(object, "detail"), mr_detail_names, MR_DETAIL_COUNT);
 
     report->start.detail = detail < 0 ? MR_DETAIL_AUTO : (enum mr_detail)detail;
     report->start.interval = mr_parser_time(parser, object, "interval_seconds");
@@ -238,7 +165,7 @@ int mr_results_parse_report(struct mr_report *report, const cJSON *root, struct 
 {
     struct mr_parser parser = {.error = error};
     const int outcome =
-        mr_parser_find_name(mr_parser_string(root, "outcome"), mr_outcome_names, MR_OUTCOME_COUNT);
+        mr_names_find(mr_parser_string(root, "outcome"), mr_outcome_names, MR_OUTCOME_COUNT);
     const cJSON *warnings = mr_parser_item(root, "warnings"), *warning;
 
     mr_report_free(report);

@@ -5,21 +5,21 @@
 #include "base/clock.h"
 #include "base/units.h"
 
-static double mean_of(const struct mr_segment *segment)
+static double mean_of(const struct mr_stretch *stretch)
 {
-    return ((double)segment->from + (double)segment->to) / 2;
+    return ((double)stretch->from + (double)stretch->to) / 2;
 }
 
-/* Merges the segment's own moments with those so far. A line's variance is its extent² / 12. */
-static void trend_add(struct mr_trend *trend, const struct mr_segment *segment)
+/* Merges the stretch's own moments with those so far. A line's variance is its extent² / 12. */
+static void trend_add(struct mr_trend *trend, const struct mr_stretch *stretch)
 {
-    double seconds = mr_clock_seconds(segment->end - segment->start);
+    double seconds = mr_clock_seconds(stretch->end - stretch->start);
     if (seconds <= 0)
         return;
 
-    double rise = (double)segment->to - (double)segment->from;
-    double later = mr_clock_seconds(segment->start) + seconds / 2 - trend->mean_time;
-    double higher = mean_of(segment) - trend->mean_bytes;
+    double rise = (double)stretch->to - (double)stretch->from;
+    double later = mr_clock_seconds(stretch->start) + seconds / 2 - trend->mean_time;
+    double higher = mean_of(stretch) - trend->mean_bytes;
     double share = seconds / (trend->seconds + seconds);
 
     trend->time_time += seconds * seconds * seconds / 12 + trend->seconds * share * later * later;
@@ -29,22 +29,22 @@ static void trend_add(struct mr_trend *trend, const struct mr_segment *segment)
     trend->seconds += seconds;
 }
 
-static int count_segment(struct mr_series *series, const struct mr_segment *segment)
+static int count_stretch(struct mr_series *series, const struct mr_stretch *stretch)
 {
-    int64_t time = segment->end - segment->start;
+    int64_t time = stretch->end - stretch->start;
 
-    series->area += mean_of(segment) * mr_clock_seconds(time);
+    series->area += mean_of(stretch) * mr_clock_seconds(time);
     if (series->outline)
-        mr_outline_add(series->outline, segment);
+        mr_outline_add(series->outline, stretch);
 
-    int result = mr_histogram_add(&series->levels, segment->from, time / 2);
-    return result < 0 ? result : mr_histogram_add(&series->levels, segment->to, time - time / 2);
+    int result = mr_histogram_add(&series->levels, stretch->from, time / 2);
+    return result < 0 ? result : mr_histogram_add(&series->levels, stretch->to, time - time / 2);
 }
 
 static int extend(struct mr_series *series, int64_t time, uint64_t bytes)
 {
     bool absent = bytes == MR_ABSENT;
-    struct mr_segment segment = {
+    struct mr_stretch stretch = {
         .start = series->time,
         .end = time,
         .from = series->measured ? series->last : bytes,
@@ -52,13 +52,13 @@ static int extend(struct mr_series *series, int64_t time, uint64_t bytes)
     };
     int result = 0;
 
-    if (series->in_gap || segment.from == MR_ABSENT) {
+    if (series->in_gap || stretch.from == MR_ABSENT) {
         series->gap_time += time - series->time;
     } else {
-        result = count_segment(series, &segment);
+        result = count_stretch(series, &stretch);
         /* A size that is only held says nothing about growth, and would flatten it. */
         if (series->measured && !absent)
-            trend_add(&series->trend, &segment);
+            trend_add(&series->trend, &stretch);
     }
 
     series->time = time;
@@ -126,7 +126,7 @@ struct mr_stats mr_series_stats(const struct mr_series *series, int64_t end)
 
     struct mr_trend trend = series->trend;
     if (is_confirmed(series))
-        trend_add(&trend, &(struct mr_segment){series->time, series->confirmed, series->last,
+        trend_add(&trend, &(struct mr_stretch){series->time, series->confirmed, series->last,
                                                series->last});
 
     int64_t held = held_time(series, end);
@@ -156,7 +156,7 @@ void mr_series_timeline(const struct mr_series *series, int64_t end, struct mr_t
     struct mr_outline outline = *series->outline;
     if (!series->in_gap)
         mr_outline_add(&outline,
-                       &(struct mr_segment){series->time, end, series->last, series->last});
+                       &(struct mr_stretch){series->time, end, series->last, series->last});
     mr_outline_timeline(&outline, end, timeline);
 }
 

@@ -22,3 +22,17 @@ bool mr_array_reserve(void *items, size_t *capacity, size_t wanted, size_t item_
     *capacity = grown;
     return true;
 }
+
+bool mr_array_extend(void *items, size_t *count, size_t *capacity, size_t wanted, size_t item_size)
+{
+    char *bytes;
+
+    if (wanted <= *count)
+        return true;
+    if (!mr_array_reserve(items, capacity, wanted, item_size))
+        return false;
+    memcpy((void *)&bytes, items, sizeof(bytes));
+    memset(bytes + *count * item_size, 0, (wanted - *count) * item_size);
+    *count = wanted;
+    return true;
+}

@@ -5,14 +5,15 @@
 #include "output/csv.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "analyze/tally.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
-#include "output/tally.h"
 
 #define FIXED_COLUMNS (2 + MR_METRIC_COUNT + MR_CATEGORY_COUNT)
 
@@ -71,19 +72,27 @@ static void put_row(struct csv *csv, int64_t time, const char *kind, const struc
         csv->spool_error = -errno;
 }
 
+static void put_light_row(struct csv *csv, int64_t time)
+{
+    struct mr_heavy sample = {0};
+
+    for (size_t i = 0; i < MR_METRIC_COUNT; i++)
+        sample.metrics[i] = MR_ABSENT;
+    sample.metrics[MR_RSS] = mr_tally_bytes(csv->tally.rss);
+    sample.metrics[MR_SWAP] = mr_tally_bytes(csv->tally.swap);
+    put_row(csv, time, "light", &sample);
+}
+
 static int take(void *state, const struct mr_event *event)
 {
     struct csv *csv = state;
 
     if (mr_tally_take(&csv->tally, event) < 0)
         return -ENOMEM;
-    if (event->kind == MR_EVENT_LIGHT && csv->tally.counted > 0) {
-        const struct mr_heavy sample = mr_tally_sample(&csv->tally);
-
-        put_row(csv, event->time, "light", &sample);
-    } else if (event->kind == MR_EVENT_HEAVY) {
+    if (event->kind == MR_EVENT_LIGHT && csv->tally.counted > 0)
+        put_light_row(csv, event->time);
+    else if (event->kind == MR_EVENT_HEAVY)
         put_row(csv, event->time, event->heavy->reused ? "reused" : "heavy", event->heavy);
-    }
     return 0;
 }
 
@@ -115,6 +124,17 @@ static int finish(void *state, const struct mr_report *report)
     return 1;
 }
 
+/* A week's rows take over half a GiB, and /tmp is often in RAM. A container may have neither. */
+static FILE *open_spool(void)
+{
+    const int fd =
+        open(secure_getenv("TMPDIR") ?: "/var/tmp", O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+
+    if (fd >= 0)
+        return fdopen(fd, "w+");
+    return tmpfile() ?: fdopen(memfd_create("rows", MFD_CLOEXEC), "w+");
+}
+
 static void *create(struct mr_buffer *out)
 {
     struct csv *csv = calloc(1, sizeof(*csv));
@@ -122,9 +142,7 @@ static void *create(struct mr_buffer *out)
     if (!csv)
         return NULL;
     csv->out = out;
-    csv->spool = tmpfile();
-    if (!csv->spool) /* a container may have no /tmp to write in */
-        csv->spool = fdopen(memfd_create("rows", MFD_CLOEXEC), "w+");
+    csv->spool = open_spool();
     if (!csv->spool)
         mr_freep((void *)&csv);
     return csv;

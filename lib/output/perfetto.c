@@ -6,11 +6,11 @@
 
 #include <errno.h>
 
+#include "analyze/tally.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/units.h"
-#include "output/tally.h"
 
 struct trace {
     struct mr_buffer *out;
@@ -65,21 +65,17 @@ static void put_change(struct trace *trace, const char *family, const char *name
     *last = bytes;
 }
 
-static void put_metric(struct trace *trace, int64_t time, const struct mr_heavy *sample,
-                       enum mr_metric metric)
+static void put_metric(struct trace *trace, int64_t time, enum mr_metric metric, uint64_t bytes)
 {
-    put_change(trace, "total", mr_metrics[metric].name, time, &trace->metrics[metric],
-               sample->metrics[metric]);
+    put_change(trace, "total", mr_metrics[metric].name, time, &trace->metrics[metric], bytes);
 }
 
 static void put_light(struct trace *trace, const struct mr_event *event)
 {
-    const struct mr_heavy sample = mr_tally_sample(&trace->tally);
-
     if (trace->tally.counted == 0)
         return;
-    put_metric(trace, event->time, &sample, MR_RSS);
-    put_metric(trace, event->time, &sample, MR_SWAP);
+    put_metric(trace, event->time, MR_RSS, mr_tally_bytes(trace->tally.rss));
+    put_metric(trace, event->time, MR_SWAP, mr_tally_bytes(trace->tally.swap));
     for (size_t i = 0; i < event->light.count; i++) {
         const struct mr_reading *reading = &event->light.changed[i];
 
@@ -90,9 +86,9 @@ static void put_light(struct trace *trace, const struct mr_event *event)
 
 static void put_heavy(struct trace *trace, int64_t time, const struct mr_heavy *sample)
 {
-    put_metric(trace, time, sample, MR_PSS);
-    put_metric(trace, time, sample, MR_USS);
-    put_metric(trace, time, sample, MR_ANON_SWAP);
+    put_metric(trace, time, MR_PSS, sample->metrics[MR_PSS]);
+    put_metric(trace, time, MR_USS, sample->metrics[MR_USS]);
+    put_metric(trace, time, MR_ANON_SWAP, sample->metrics[MR_ANON_SWAP]);
     for (size_t i = 0; sample->classified && i < MR_CATEGORY_COUNT; i++)
         put_change(trace, "category", mr_categories[i].name, time, &trace->categories[i],
                    sample->categories[i].rss);
