@@ -8,9 +8,8 @@
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "base/text.h"
+#include "base/names.h"
 #include "record/recording_decoder_parts.h"
-#include "record/recording_rounds.h"
 
 /* A century. Within it no time overflows. */
 #define MICROSECONDS_MAX (INT64_C(36525) * 86400 * 1000000)
@@ -63,18 +62,6 @@ const char *mr_decoder_text(struct mr_decoder *decoder, const cJSON *line, const
     if (!text)
         mr_decoder_reject(decoder, key, "a string");
     return text ? text : "";
-}
-
-int mr_decoder_choice(struct mr_decoder *decoder, const cJSON *line, const char *key,
-                      const char *const names[], int count)
-{
-    const char *name = mr_decoder_text(decoder, line, key);
-
-    for (int i = 0; i < count; i++)
-        if (mr_text_same_name(name, names[i]))
-            return i;
-    mr_decoder_reject(decoder, key, "one of the names in memrecorder-recording(5)");
-    return 0;
 }
 
 uint64_t mr_decoder_size(struct mr_decoder *decoder, const cJSON *item, const char *key,
@@ -139,6 +126,15 @@ int mr_decoder_get_mark(struct mr_decoder *decoder, const cJSON *line, struct mr
     return decoder->invalid ? -EBADMSG : 0;
 }
 
+/* No figure rests on it, so a later version's is no reason to refuse the file. */
+static enum mr_detail get_detail(struct mr_decoder *decoder, const cJSON *line)
+{
+    const int detail =
+        mr_names_find(mr_decoder_text(decoder, line, "detail"), mr_detail_names, MR_DETAIL_COUNT);
+
+    return detail < 0 ? MR_DETAIL_AUTO : (enum mr_detail)detail;
+}
+
 int mr_decoder_take_header(struct mr_decoder *decoder, const cJSON *line)
 {
     MR_CLEANUP(mr_freep) char **command = NULL;
@@ -151,8 +147,7 @@ int mr_decoder_take_header(struct mr_decoder *decoder, const cJSON *line)
     start.command = command;
     if (!cJSON_IsBool(launched))
         mr_decoder_reject(decoder, "launched", "true or false");
-    start.detail = (enum mr_detail)mr_decoder_choice(decoder, line, "detail", mr_detail_names,
-                                                     MR_DETAIL_COUNT);
+    start.detail = get_detail(decoder, line);
     start.interval = get_integer(decoder, line, "interval_us", MICROSECONDS_MAX) * MR_MICROSECOND;
     start.unix_seconds = get_integer(decoder, line, "unix_seconds", INT64_C(1) << 40);
     start.page_size = (uint64_t)get_integer(decoder, line, "page_bytes", INT32_MAX);
@@ -297,9 +292,13 @@ static int take_score(struct mr_decoder *decoder, const cJSON *line)
 static int take_end(struct mr_decoder *decoder, const cJSON *line)
 {
     struct mr_event event = {.kind = MR_EVENT_END};
+    const int outcome = mr_names_find(mr_decoder_text(decoder, line, "outcome"), mr_outcome_names,
+                                      MR_OUTCOME_COUNT);
 
-    event.end.outcome = (enum mr_outcome)mr_decoder_choice(decoder, line, "outcome",
-                                                           mr_outcome_names, MR_OUTCOME_COUNT);
+    if (outcome < 0)
+        mr_decoder_reject(decoder, "outcome", "ok, command_failed, over_budget or error");
+    else
+        event.end.outcome = (enum mr_outcome)outcome;
     event.end.exit_code = get_status(decoder, line, "exit_code", -1);
     event.end.signal = get_status(decoder, line, "signal", 0);
     event.end.cpu = get_integer(decoder, line, "cpu_us", MICROSECONDS_MAX) * MR_MICROSECOND;
@@ -353,7 +352,10 @@ int mr_decoder_take(struct mr_decoder *decoder, const cJSON *line)
 void mr_decoder_free(struct mr_decoder *decoder)
 {
     mr_gauges_free(&decoder->heavy.gauges);
-    mr_recorded_allocations_free(&decoder->allocations);
+    mr_origins_releasep(&decoder->allocations.store);
+    free((void *)decoder->allocations.frames.items);
+    free(decoder->allocations.accounts.items);
+    free(decoder->places.items);
     free(decoder->slots.items);
     free(decoder->readings.items);
 }

@@ -3,9 +3,33 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "record/recording_allocations.h"
+#include "model/origins.h"
 #include "record/recording_format.h"
 #include "record/segment_mark.h"
+
+/* Categories that a later version has added, which count as unknown. More are ignored. */
+#define MR_LATER_CATEGORIES_MAX 32
+struct mr_later_categories {
+    size_t count;
+    struct mr_later_category {
+        char name[64];
+        struct mr_usage usage;
+    } items[MR_LATER_CATEGORIES_MAX];
+};
+
+struct mr_decoded_allocations {
+    struct mr_origins *store; /* of frames only */
+    uint32_t origin_count;
+    struct mr_allocations state; /* without accounts */
+    struct {
+        const struct mr_frame **items;
+        size_t count, capacity;
+    } frames; /* by their number in the file */
+    struct {
+        struct mr_account *items;
+        size_t count, capacity;
+    } accounts; /* of one line */
+};
 
 /* Zero it and set `sink` to start. */
 struct mr_decoder {
@@ -16,7 +40,9 @@ struct mr_decoder {
     int64_t now;
     struct mr_recorded_slots slots;
     struct mr_heavy heavy;
-    struct mr_recorded_allocations allocations;
+    struct mr_later_categories later;
+    struct mr_recorded_places places;
+    struct mr_decoded_allocations allocations;
     struct {
         struct mr_reading *items;
         size_t count, capacity;

@@ -3,21 +3,47 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "record/recording_decoder_parts.h"
 
-static void read_usage(struct mr_decoder *decoder, const cJSON *item, enum mr_category category)
+/* [RSS, PSS, SWAP]. Swap may be left out if it is 0, and RSS may then stand alone if it is the PSS.
+ */
+static struct mr_usage get_usage(struct mr_decoder *decoder, const cJSON *item)
 {
-    struct mr_usage *usage = &decoder->heavy.categories[category];
-    const char *name = mr_categories[category].name;
+    const bool is_list = cJSON_IsArray(item) && item->child && item->child->next;
+    const cJSON *rss = is_list ? item->child : item;
+    const cJSON *pss = is_list ? rss->next : item;
+    const cJSON *swap = is_list ? pss->next : NULL;
+    struct mr_usage usage = {0};
 
-    if (!cJSON_IsArray(item) || cJSON_GetArraySize(item) < 3) {
-        mr_decoder_reject(decoder, name, "a list of its RSS, PSS and swap");
-        return;
+    if (!is_list && !cJSON_IsNumber(item))
+        mr_decoder_reject(decoder, item->string, "its RSS, or a list of its RSS, PSS and swap");
+    usage.rss =
+        (uint64_t)mr_decoder_integer(decoder, rss, item->string, 0, MR_RECORDING_KIB_MAX) * MR_KIB;
+    usage.pss = mr_decoder_size(decoder, pss, item->string, 0);
+    if (swap)
+        usage.swap = mr_decoder_size(decoder, swap, item->string, 0);
+    return usage;
+}
+
+/* NULL if there is no room for another. */
+static struct mr_usage *usage_of(struct mr_decoder *decoder, const char *name)
+{
+    struct mr_later_categories *later = &decoder->later;
+    const int category = mr_category_find(name);
+
+    if (category >= 0)
+        return &decoder->heavy.categories[category];
+    MR_FOR_EACH(known, later) {
+        if (strncmp(known->name, name, sizeof(known->name) - 1) == 0)
+            return &known->usage;
     }
-    usage->rss =
-        (uint64_t)mr_decoder_integer(decoder, item->child, name, 0, MR_RECORDING_KIB_MAX) * MR_KIB;
-    usage->pss = mr_decoder_size(decoder, cJSON_GetArrayItem(item, 1), name, 0);
-    usage->swap = mr_decoder_size(decoder, cJSON_GetArrayItem(item, 2), name, 0);
+    if (later->count == MR_LATER_CATEGORIES_MAX)
+        return NULL;
+
+    struct mr_later_category *added = &later->items[later->count++];
+    (void)snprintf(added->name, sizeof(added->name), "%s", name);
+    return &added->usage;
 }
 
 static void read_categories(struct mr_decoder *decoder, const cJSON *categories)
@@ -29,13 +55,14 @@ static void read_categories(struct mr_decoder *decoder, const cJSON *categories)
         if (!cJSON_IsNull(categories))
             mr_decoder_reject(decoder, "categories", "an object, or null");
         memset(decoder->heavy.categories, 0, sizeof(decoder->heavy.categories));
+        decoder->later.count = 0;
         return;
     }
     cJSON_ArrayForEach(item, categories) {
-        int category = mr_category_find(item->string);
+        struct mr_usage *usage = usage_of(decoder, item->string);
 
-        if (category >= 0)
-            read_usage(decoder, item, (enum mr_category)category);
+        if (usage)
+            *usage = get_usage(decoder, item);
     }
 }
 
@@ -107,7 +134,11 @@ static int take_walk(struct mr_decoder *decoder, const cJSON *line, bool reused)
     if (categories)
         read_categories(decoder, categories);
     read_gauges(decoder, cJSON_GetObjectItem(line, "counters"));
-    return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = heavy});
+
+    struct mr_heavy sample = *heavy;
+    MR_FOR_EACH(later, &decoder->later)
+        mr_usage_add(&sample.categories[MR_UNKNOWN], &later->usage);
+    return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &sample});
 }
 
 int mr_decoder_take_heavy(struct mr_decoder *decoder, const cJSON *line)
@@ -131,26 +162,30 @@ static uint64_t address_of(struct mr_decoder *decoder, const cJSON *item)
     return address;
 }
 
-/* CHANGE, PID, START, END, CATEGORY, LABEL */
-static void read_shift(struct mr_decoder *decoder, const cJSON *row, struct mr_shift *shift)
+/* After the change: PID, START, END, CATEGORY, LABEL; or the NUMBER of a place. 0 or -ENOMEM. */
+static int get_place(struct mr_decoder *decoder, const cJSON *row, struct mr_place *place)
 {
+    struct mr_recorded_places *told = &decoder->places;
+    const cJSON *first = cJSON_GetArrayItem(row, 1);
     const char *label = cJSON_GetStringValue(cJSON_GetArrayItem(row, 5));
-    struct mr_place *place = &shift->place;
+    int64_t number = 0;
 
+    if (mr_json_get_integer(first, 0, (int64_t)told->count - 1, &number) && !first->next) {
+        *place = told->items[number];
+        return 0;
+    }
     if (!label) {
         mr_decoder_reject(decoder, "ranges",
-                          "lists of a change, a pid, two addresses, a category and a label");
-        return;
+                          "lists of a change and then the number of an earlier range, or a pid, "
+                          "two addresses, a category and a label");
+        return 0;
     }
-    shift->bytes = mr_decoder_integer(decoder, row->child, "change", -MR_RECORDING_KIB_MAX,
-                                      MR_RECORDING_KIB_MAX) *
-                   (int64_t)MR_KIB;
-    place->pid =
-        (pid_t)mr_decoder_integer(decoder, cJSON_GetArrayItem(row, 1), "pid", 0, INT32_MAX);
+    place->pid = (pid_t)mr_decoder_integer(decoder, first, "pid", 0, INT32_MAX);
     place->start = address_of(decoder, cJSON_GetArrayItem(row, 2));
     place->end = address_of(decoder, cJSON_GetArrayItem(row, 3));
     place->category = category_of(decoder, cJSON_GetArrayItem(row, 4), "ranges");
     (void)snprintf(place->label, sizeof(place->label), "%s", label);
+    return mr_recorded_places_add(told, place);
 }
 
 int mr_decoder_take_shifts(struct mr_decoder *decoder, const cJSON *line)
@@ -162,8 +197,15 @@ int mr_decoder_take_shifts(struct mr_decoder *decoder, const cJSON *line)
     if (!cJSON_IsArray(rows))
         mr_decoder_reject(decoder, "ranges", "a list");
     cJSON_ArrayForEach(row, rows) {
+        struct mr_shift shift = {0};
+
+        if (get_place(decoder, row, &shift.place) < 0)
+            return -ENOMEM;
+        shift.bytes = mr_decoder_integer(decoder, row->child, "change", -MR_RECORDING_KIB_MAX,
+                                         MR_RECORDING_KIB_MAX) *
+                      (int64_t)MR_KIB;
         if (shifts.count < MR_SHIFTS_MAX)
-            read_shift(decoder, row, &shifts.items[shifts.count++]);
+            shifts.items[shifts.count++] = shift;
     }
     return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_SHIFTS, .shifts = &shifts});
 }

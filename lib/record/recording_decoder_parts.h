@@ -17,8 +17,6 @@ int mr_decoder_emit(struct mr_decoder *decoder, struct mr_event event);
 int64_t mr_decoder_integer(struct mr_decoder *decoder, const cJSON *item, const char *key,
                            int64_t min, int64_t max);
 const char *mr_decoder_text(struct mr_decoder *decoder, const cJSON *line, const char *key);
-int mr_decoder_choice(struct mr_decoder *decoder, const cJSON *line, const char *key,
-                      const char *const names[], int count);
 
 /* A size that is given as KiB more than `before`, or null. */
 uint64_t mr_decoder_size(struct mr_decoder *decoder, const cJSON *item, const char *key,
@@ -27,3 +25,7 @@ uint64_t mr_decoder_size(struct mr_decoder *decoder, const cJSON *item, const ch
 int mr_decoder_take_heavy(struct mr_decoder *decoder, const cJSON *line);
 int mr_decoder_take_reused(struct mr_decoder *decoder, const cJSON *line);
 int mr_decoder_take_shifts(struct mr_decoder *decoder, const cJSON *line);
+int mr_decoder_take_round(struct mr_decoder *decoder, const cJSON *line);
+int mr_decoder_take_trim(struct mr_decoder *decoder, const cJSON *line);
+int mr_decoder_take_origin(struct mr_decoder *decoder, const cJSON *line);
+int mr_decoder_take_allocations(struct mr_decoder *decoder, const cJSON *line);

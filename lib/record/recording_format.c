@@ -6,10 +6,8 @@
 
 int mr_recorded_slots_join(struct mr_recorded_slots *slots, uint32_t slot)
 {
-    if (!MR_RESERVE(slots, (size_t)slot + 1))
+    if (!MR_EXTEND(slots, (size_t)slot + 1))
         return -ENOMEM;
-    while (slots->count <= slot)
-        slots->items[slots->count++] = (struct mr_recorded_slot){0};
     if (!slots->items[slot].in_use)
         slots->items[slot] = (struct mr_recorded_slot){.in_use = true};
     return 0;
@@ -19,6 +17,15 @@ struct mr_recorded_slot *mr_recorded_slots_find(const struct mr_recorded_slots *
                                                 uint32_t slot)
 {
     return slot < slots->count && slots->items[slot].in_use ? &slots->items[slot] : NULL;
+}
+
+int mr_recorded_places_add(struct mr_recorded_places *places, const struct mr_place *place)
+{
+    if (!MR_EXTEND(places, places->next + 1))
+        return -ENOMEM;
+    places->items[places->next] = *place;
+    places->next = (places->next + 1) % MR_RECORDED_PLACES_MAX;
+    return 0;
 }
 
 void mr_recorded_heavy_init(struct mr_heavy *heavy)

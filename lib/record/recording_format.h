@@ -28,6 +28,19 @@ int mr_recorded_slots_join(struct mr_recorded_slots *slots, uint32_t slot); /* 0
 struct mr_recorded_slot *mr_recorded_slots_find(const struct mr_recorded_slots *slots,
                                                 uint32_t slot);
 
+/* The places that shifts have given in full. They take the numbers in turn, and then again. */
+#define MR_RECORDED_PLACES_MAX 64
+struct mr_recorded_places {
+    struct mr_place *items; /* by number */
+    size_t count, capacity;
+    size_t next;
+};
+
+int mr_recorded_places_add(struct mr_recorded_places *places, const struct mr_place *place);
+
+/* Of an account, after its origin. */
+#define MR_RECORDED_FIGURES 7
+
 /* The KiB that a difference starts from. */
 static inline int64_t mr_recorded_base(uint64_t bytes)
 {

@@ -4,18 +4,13 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/array.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/json.h"
-#include "record/recording_allocations.h"
-#include "record/recording_format.h"
-#include "record/recording_rounds.h"
+#include "record/recording_writer_parts.h"
 
 /* A large tree's light samples go out sooner, so that the buffer stays small. */
 #define BATCH_BYTES (16 * MR_KIB)
 
-/* Samples are printed directly: they hold only numbers and fixed names, and allocate nothing. */
 struct mr_recording_writer {
     int fd;
     int error;
@@ -27,7 +22,8 @@ struct mr_recording_writer {
     int64_t longest_hold;
     struct mr_recorded_slots slots;
     struct mr_heavy heavy;
-    struct mr_recorded_allocations allocations;
+    struct mr_recorded_places places;
+    struct mr_written_allocations allocations;
 };
 
 int mr_recording_writer_new_segment(struct mr_recording_writer **writer,
@@ -83,8 +79,7 @@ static void open_line(struct mr_recording_writer *writer, const char *type)
                      writer->now / MR_MICROSECOND);
 }
 
-/* A size, as KiB more than `before`. */
-static void put_size(struct mr_buffer *out, const char *prefix, uint64_t bytes, uint64_t before)
+void mr_writer_put_size(struct mr_buffer *out, const char *prefix, uint64_t bytes, uint64_t before)
 {
     if (bytes == MR_ABSENT)
         mr_buffer_printf(out, "%snull", prefix);
@@ -102,9 +97,9 @@ static void put_readings(struct mr_recording_writer *writer, const struct mr_lig
             continue;
 
         mr_buffer_printf(&writer->out, ",%" PRIu32, reading->slot);
-        put_size(&writer->out, ",", reading->rss, slot->rss);
+        mr_writer_put_size(&writer->out, ",", reading->rss, slot->rss);
         if (i + 1 < light->count || reading->swap != slot->swap)
-            put_size(&writer->out, ",", reading->swap, slot->swap);
+            mr_writer_put_size(&writer->out, ",", reading->swap, slot->swap);
         slot->rss = reading->rss;
         slot->swap = reading->swap;
     }
@@ -138,90 +133,6 @@ static int take_light(struct mr_recording_writer *writer, const struct mr_light 
     return due || writer->out.length >= BATCH_BYTES ? flush(writer) : 0;
 }
 
-static void put_categories(struct mr_buffer *out, const struct mr_heavy *heavy,
-                           struct mr_heavy *before)
-{
-    if (!heavy->classified) {
-        if (before->classified)
-            mr_buffer_puts(out, ",\"categories\":null");
-        memset(before->categories, 0, sizeof(before->categories));
-        return;
-    }
-    if (before->classified &&
-        memcmp(heavy->categories, before->categories, sizeof(heavy->categories)) == 0)
-        return;
-
-    const char *separator = "";
-    mr_buffer_puts(out, ",\"categories\":{");
-    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
-        const struct mr_usage *usage = &heavy->categories[i];
-        if (memcmp(usage, &before->categories[i], sizeof(*usage)) == 0)
-            continue;
-
-        mr_buffer_printf(out, "%s\"%s\":", separator, mr_categories[i].name);
-        put_size(out, "[", usage->rss, 0);
-        put_size(out, ",", usage->pss, 0);
-        put_size(out, ",", usage->swap, 0);
-        mr_buffer_puts(out, "]");
-        before->categories[i] = *usage;
-        separator = ",";
-    }
-    mr_buffer_puts(out, "}");
-}
-
-/* `told` is what the file says so far. A name needs no escaping. */
-static void put_gauges(struct mr_buffer *out, const struct mr_gauges *gauges,
-                       struct mr_gauges *told)
-{
-    size_t known = told->count;
-    bool any = false;
-
-    MR_FOR_EACH(gauge, gauges)
-        mr_gauges_enter(told, gauge);
-    for (size_t i = 0; i < told->count; i++) {
-        struct mr_gauge *before = &told->items[i];
-        const struct mr_gauge *gauge = mr_gauges_find(gauges, before->name);
-        uint64_t bytes = gauge ? gauge->bytes : MR_ABSENT;
-        if (i < known && bytes == before->bytes)
-            continue;
-
-        mr_buffer_printf(out, "%s\"%s\":", any ? "," : ",\"counters\":{", before->name);
-        put_size(out, i < known ? "" : "[", bytes, 0);
-        if (i >= known)
-            mr_buffer_printf(out, ",\"%s\"]", mr_categories[before->category].name);
-        before->bytes = bytes;
-        any = true;
-    }
-    if (any)
-        mr_buffer_puts(out, "}");
-}
-
-static void put_heavy(struct mr_recording_writer *writer, const struct mr_heavy *heavy)
-{
-    struct mr_buffer *out = &writer->out;
-    struct mr_heavy *before = &writer->heavy;
-
-    open_line(writer, heavy->reused ? "reused" : "heavy");
-    for (int i = 0; i < MR_METRIC_COUNT; i++) {
-        if (heavy->metrics[i] == before->metrics[i])
-            continue;
-        mr_buffer_printf(out, ",\"%s\"", mr_metrics[i].name);
-        put_size(out, ":", heavy->metrics[i], 0);
-        before->metrics[i] = heavy->metrics[i];
-    }
-    if (heavy->runtime != before->runtime) {
-        if (heavy->runtime == MR_RUNTIME_UNSEEN)
-            mr_buffer_puts(out, ",\"runtime\":null");
-        else
-            mr_buffer_printf(out, ",\"runtime\":\"%s\"", mr_runtime_name(heavy->runtime));
-    }
-    put_categories(out, heavy, before);
-    put_gauges(out, &heavy->gauges, &before->gauges);
-    mr_buffer_puts(out, "}\n");
-    before->runtime = heavy->runtime;
-    before->classified = heavy->classified;
-}
-
 static void describe_command(cJSON *line, char *const *command)
 {
     cJSON *words = command ? mr_json_array(line, "command") : mr_json_null(line, "command");
@@ -240,6 +151,7 @@ static void describe_command(cJSON *line, char *const *command)
 static void describe_start(cJSON *line, const struct mr_start *start)
 {
     mr_json_string(line, "schema", MR_RECORDING_SCHEMA);
+    mr_json_string(line, "recorder_version", MR_VERSION);
     mr_json_integer(line, "pid", start->pid);
     describe_command(line, start->command);
     mr_json_bool(line, "launched", start->launched);
@@ -267,23 +179,6 @@ static void describe_end(cJSON *line, const struct mr_end *end)
     if (end->signal > 0)
         mr_json_integer(line, "signal", end->signal);
     mr_json_integer(line, "cpu_us", end->cpu / MR_MICROSECOND);
-}
-
-static void describe_shifts(cJSON *line, const struct mr_shifts *shifts)
-{
-    cJSON *list = mr_json_array(line, "ranges");
-
-    for (size_t i = 0; i < shifts->count; i++) {
-        const struct mr_place *place = &shifts->items[i].place;
-        cJSON *row = mr_json_array(list, NULL);
-
-        mr_json_integer(row, NULL, shifts->items[i].bytes / (int64_t)MR_KIB);
-        mr_json_integer(row, NULL, place->pid);
-        mr_json_address(row, NULL, place->start);
-        mr_json_address(row, NULL, place->end);
-        mr_json_string(row, NULL, mr_categories[place->category].name);
-        mr_json_string(row, NULL, place->label);
-    }
 }
 
 static cJSON *stamp(const struct mr_recording_writer *writer, cJSON *line, const char *type)
@@ -329,7 +224,8 @@ static int put_notice(struct mr_recording_writer *writer, const struct mr_event 
         mr_json_integer(line, "rss", mr_recorded_base(event->peak.rss));
         break;
     case MR_EVENT_SHIFTS:
-        describe_shifts(stamp(writer, line, "shifts"), event->shifts);
+        result = mr_writer_describe_shifts(stamp(writer, line, "shifts"), event->shifts,
+                                           &writer->places);
         break;
     case MR_EVENT_MISSED:
         mr_json_integer(stamp(writer, line, "missed"), "count", event->missed);
@@ -348,16 +244,16 @@ static int put_notice(struct mr_recording_writer *writer, const struct mr_event 
         mr_json_number(stamp(writer, line, "score"), "value", event->score);
         break;
     case MR_EVENT_ROUND:
-        mr_recording_describe_round(stamp(writer, line, "round"), event->round);
+        mr_writer_describe_round(stamp(writer, line, "round"), event->round);
         break;
     case MR_EVENT_TRIM:
-        mr_recording_describe_trim(stamp(writer, line, "trim"), &event->trim);
+        mr_writer_describe_trim(stamp(writer, line, "trim"), &event->trim);
         break;
     case MR_EVENT_ORIGIN:
-        result = mr_recording_describe_origin(&writer->allocations, stamp(writer, line, "origin"),
-                                              event->origin);
-        if (result != 0)
-            return MR_MIN(result, 0);
+        if (!mr_origins_expect(writer->allocations.origins, event->origin->id))
+            return 0;
+        result = mr_writer_describe_origin(stamp(writer, line, "origin"), event->origin,
+                                           &writer->allocations);
         break;
     case MR_EVENT_END:
         describe_end(stamp(writer, line, "end"), &event->end);
@@ -367,7 +263,7 @@ static int put_notice(struct mr_recording_writer *writer, const struct mr_event 
     case MR_EVENT_ALLOCATIONS:
         return -EINVAL;
     }
-    return mr_json_print(&writer->out, line, false);
+    return result < 0 ? result : mr_json_print(&writer->out, line, false);
 }
 
 static int write_event(struct mr_recording_writer *writer, const struct mr_event *event)
@@ -380,10 +276,11 @@ static int write_event(struct mr_recording_writer *writer, const struct mr_event
 
     end_batch(writer);
     if (event->kind == MR_EVENT_HEAVY) {
-        put_heavy(writer, event->heavy);
+        open_line(writer, event->heavy->reused ? "reused" : "heavy");
+        mr_writer_put_heavy(&writer->out, event->heavy, &writer->heavy);
     } else if (event->kind == MR_EVENT_ALLOCATIONS) {
         open_line(writer, "allocations");
-        mr_recording_put_allocations(&writer->allocations, &writer->out, event->allocations);
+        mr_writer_put_allocations(&writer->out, event->allocations, &writer->allocations);
     } else {
         result = put_notice(writer, event);
     }
@@ -416,7 +313,8 @@ void mr_recording_writer_freep(struct mr_recording_writer **writer)
         (void)flush(*writer);
     mr_buffer_free(&(*writer)->out);
     mr_gauges_free(&(*writer)->heavy.gauges);
-    mr_recorded_allocations_free(&(*writer)->allocations);
+    mr_written_allocations_free(&(*writer)->allocations);
+    free((*writer)->places.items);
     free((*writer)->slots.items);
     free(*writer);
     *writer = NULL;

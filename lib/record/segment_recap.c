@@ -27,10 +27,8 @@ static int replace_text(char **kept, const char *text)
 
 static int take_join(struct mr_recap *recap, const struct mr_join *join)
 {
-    if (!MR_RESERVE(&recap->processes, (size_t)join->slot + 1))
+    if (!MR_EXTEND(&recap->processes, (size_t)join->slot + 1))
         return -ENOMEM;
-    while (recap->processes.count <= join->slot)
-        recap->processes.items[recap->processes.count++] = (struct mr_recap_process){0};
     recap->processes.items[join->slot].pid = join->pid;
     return replace_text(&recap->processes.items[join->slot].name, join->name);
 }

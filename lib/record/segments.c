@@ -75,7 +75,9 @@ bool mr_segments_are_in(const char *path)
         if (file && mr_recording_read_mark(file, &mark, NULL) == 0)
             return mark.number > 0;
     }
-    return runs.count > 0;
+
+    /* If no header could be read, mr_segments_find() will say why. */
+    return segments.count > 0 || runs.count > 0;
 }
 
 /* A daemon that was killed, or is writing just now, may leave less than a header. */

@@ -15,6 +15,9 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/units.h"
+#include "output/json.h"
+#include "output/text.h"
+#include "random_run.h"
 #include "record/recording_reader.h"
 #include "record/recording_writer.h"
 
@@ -52,7 +55,7 @@ static const struct mr_heavy walks[] = {
      .metrics = {8192, 4096, 0, 0, 1024},
      .classified = true,
      .runtime = MR_RUNTIME_V8,
-     .categories = {{0, 0, 0}, {8192, 0, 1024}},
+     .categories = {{0, 0, 0}, {7168, 0, 1024}, {1024, 1024, 0}},
      .gauges = {gauges + 2, 2, 2}},
     {.metrics = {MR_ABSENT, MR_ABSENT, 0, 0, 0}},
 };
@@ -103,6 +106,7 @@ static const struct mr_event run[] = {
     EVENT(HEAVY, 200, .heavy = &walks[0]),
     EVENT(SHIFTS, 300, .shifts = &shifts),
     EVENT(HEAVY, 300, .heavy = &walks[0]),
+    EVENT(SHIFTS, 400, .shifts = &shifts),
     EVENT(HEAVY, 400, .heavy = &walks[1]),
     EVENT(HEAVY, 500, .heavy = &walks[2]),
     EVENT(HEAVY, 600, .heavy = &walks[1]),
@@ -280,10 +284,16 @@ static int analyse(const char *text, size_t length, bool *complete, struct mr_er
 {
     MR_CLEANUP(mr_analysis_freep) struct mr_analysis *analysis = NULL;
     MR_CLEANUP(mr_report_free) struct mr_report report = {0};
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer shown = {0};
 
     assert_int_equal(mr_analysis_new(&analysis), 0);
     int result = replay(text, length, mr_analysis_sink(analysis), error);
     assert_int_equal(mr_analysis_report(analysis, &report), 0);
+    if (!report.complete) {
+        assert_int_equal(mr_output_report_json(&shown, &report), 0);
+        mr_output_report_text(&shown, &(struct mr_style){.columns = 80}, &report);
+        assert_non_null(strstr(shown.data, "\"cut_off\""));
+    }
     *complete = report.complete;
     return result;
 }
@@ -294,17 +304,39 @@ static void a_file_cut_anywhere_replays_the_events_before_the_cut(void **state)
     size_t length = record_run(text, sizeof(text));
     size_t header = strcspn(text, "\n");
     size_t seen_before = 0;
+    uint32_t kinds = 0;
 
     (void)state;
-    for (size_t cut = 0; cut <= length; cut++) {
+    for (size_t i = 0; i < MR_COUNT_OF(run); i++)
+        kinds |= UINT32_C(1) << run[i].kind;
+    assert_int_equal(kinds, RANDOM_RUN_EVERY_KIND);
+    for (size_t cut = header; cut <= length; cut++) {
         size_t seen = 0;
-        int result = replay(text, cut, (struct mr_sink){expect_run, &seen}, NULL);
 
-        assert_int_equal(result, cut < header ? -EBADMSG : 0);
+        assert_int_equal(replay(text, cut, (struct mr_sink){expect_run, &seen}, NULL), 0);
         assert_true(seen >= seen_before);
         seen_before = seen;
     }
     assert_int_equal(seen_before, MR_COUNT_OF(run));
+}
+
+static void a_file_cut_anywhere_gives_a_report_or_the_cause(void **state)
+{
+    char text[4096];
+    size_t length = record_run(text, sizeof(text));
+    size_t header = strcspn(text, "\n");
+    size_t named = strcspn(text, "/") + 1; /* by then the file has said what it is */
+
+    (void)state;
+    for (size_t cut = 1; cut <= length; cut++) {
+        struct mr_error error = {0};
+        bool complete = false;
+
+        assert_int_equal(analyse(text, cut, &complete, &error), cut < header ? -EBADMSG : 0);
+        assert_int_equal(complete, cut >= length - 1); /* the last newline is not needed */
+        if (cut < header && !strstr(error.message, cut < named ? "not a recording" : "is cut off"))
+            fail_msg("after %zu bytes: %s", cut, error.message);
+    }
 }
 
 static void any_damaged_byte_is_refused_with_its_line_or_is_harmless(void **state)
@@ -351,7 +383,8 @@ static void bad_files_get_the_line_and_the_cause(void **state)
         {HEADER JOIN "{\"type\":\"light\",\"us\":5,\"samples\":[[0,0,-4]]}\n", ":3: \"rss\""},
         {HEADER JOIN "{\"type\":\"light\",\"us\":5,\"samples\":[[0,0]]}\n", ":3: \"rss\""},
         {HEADER "{\"type\":\"light\",\"us\":5,\"samples\":[1e18]}\n", ":2: \"step\""},
-        {HEADER "{\"type\":\"heavy\",\"us\":5,\"categories\":{\"heap\":1}}\n", ":2: \"heap\""},
+        {HEADER "{\"type\":\"heavy\",\"us\":5,\"categories\":{\"heap\":[1]}}\n", ":2: \"heap\""},
+        {HEADER "{\"type\":\"shifts\",\"us\":5,\"ranges\":[[4,0]]}\n", ":2: \"ranges\""},
         {HEADER "{\"type\":\"heavy\",\"us\":5,\"counters\":{\"new\":1}}\n", ":2: \"new\""},
         {HEADER "{\"type\":\"heavy\",\"us\":5,\"counters\":{\"a,b\":1}}\n", ":2: \"counters\""},
     };
@@ -376,6 +409,38 @@ static void prompts_and_what_a_later_version_adds_are_passed_over(void **state)
     (void)state;
     assert_int_equal(analyse(text, strlen(text), &complete, NULL), 0);
     assert_true(complete);
+}
+
+static int expect_sound_sample(void *context, const struct mr_event *event)
+{
+    uint64_t sum = 0;
+
+    if (event->kind != MR_EVENT_HEAVY)
+        return 0;
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        sum += event->heavy->categories[i].rss;
+    assert_int_equal(sum, event->heavy->metrics[MR_RSS]);
+    assert_int_equal(event->heavy->categories[MR_HEAP].rss, 100 * MR_KIB);
+    ++*(int *)context;
+    return 0;
+}
+
+static void a_later_versions_names_are_read_and_its_categories_add_up(void **state)
+{
+    static const char text[] =
+        "{\"schema\":\"memrecorder.recording/1\",\"pid\":7,\"command\":null,\"launched\":false,"
+        "\"detail\":\"later\",\"interval_us\":1,\"unix_seconds\":0,\"page_bytes\":4096,\"kernel\":"
+        "\"\"}\n"
+        "{\"type\":\"allocations\",\"us\":1,\"mode\":\"later\"}\n"
+        "{\"type\":\"heavy\",\"us\":1,\"rss\":123,\"categories\":{\"heap\":100,\"a\":20,\"b\":3}}\n"
+        "{\"type\":\"heavy\",\"us\":2,\"rss\":137,\"categories\":{\"a\":30,\"unknown\":4}}\n"
+        "{\"type\":\"reused\",\"us\":3}\n";
+    int samples = 0;
+
+    (void)state;
+    assert_int_equal(
+        replay(text, strlen(text), (struct mr_sink){expect_sound_sample, &samples}, NULL), 0);
+    assert_int_equal(samples, 3);
 }
 
 static void light_samples_wait_less_than_a_second(void **state)
@@ -419,9 +484,11 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_cut_anywhere_replays_the_events_before_the_cut),
+        cmocka_unit_test(a_file_cut_anywhere_gives_a_report_or_the_cause),
         cmocka_unit_test(any_damaged_byte_is_refused_with_its_line_or_is_harmless),
         cmocka_unit_test(bad_files_get_the_line_and_the_cause),
         cmocka_unit_test(prompts_and_what_a_later_version_adds_are_passed_over),
+        cmocka_unit_test(a_later_versions_names_are_read_and_its_categories_add_up),
         cmocka_unit_test(light_samples_wait_less_than_a_second),
         cmocka_unit_test(a_full_disk_fails_every_event_from_then_on),
     };

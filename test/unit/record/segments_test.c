@@ -242,7 +242,7 @@ static void cut_everywhere(struct fixture *fixture, uint32_t number, bool comple
     struct stat status;
 
     assert_int_equal(stat(segment(fixture, number).text, &status), 0);
-    for (off_t size = status.st_size - 2; size >= 0; size -= size > 7 ? 7 : 1) {
+    for (off_t size = status.st_size - 2; size >= 0; size--) {
         assert_int_equal(truncate(segment(fixture, number).text, size), 0);
         replay(fixture, fixture->folder);
         assert_int_equal(fixture->report.complete, complete);

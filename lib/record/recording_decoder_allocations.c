@@ -1,110 +1,14 @@
-#include "record/recording_allocations.h"
-
+/* The lines that name origins and carry their accounts. */
 #include <errno.h>
-#include <inttypes.h>
 
 #include "base/array.h"
+#include "base/names.h"
 #include "record/recording_decoder_parts.h"
-
-#define FIGURES 7 /* of an account, after its origin */
-
-static int describe_frame(struct mr_recorded_allocations *told, cJSON *stack,
-                          const struct mr_kept_frame *kept)
-{
-    if (!MR_RESERVE(&told->numbers, (size_t)kept->number + 1))
-        return -ENOMEM;
-    while (told->numbers.count <= kept->number)
-        told->numbers.items[told->numbers.count++] = 0;
-
-    uint32_t *number = &told->numbers.items[kept->number];
-    if (*number > 0) {
-        mr_json_integer(stack, NULL, *number - 1);
-        return 0;
-    }
-    *number = ++told->frames_out;
-
-    cJSON *row = mr_json_array(stack, NULL);
-    mr_json_string(row, NULL, kept->frame.function);
-    mr_json_string(row, NULL, kept->frame.library);
-    if (kept->frame.file[0] || kept->frame.line > 0) {
-        mr_json_string(row, NULL, kept->frame.file);
-        mr_json_integer(row, NULL, kept->frame.line);
-    }
-    return 0;
-}
-
-int mr_recording_describe_origin(struct mr_recorded_allocations *told, cJSON *line,
-                                 const struct mr_origin *origin)
-{
-    if (!mr_origins_expect(told->origins, origin->id))
-        return 1;
-
-    const struct mr_kept_origin *kept = mr_origins_keep(&told->origins, origin);
-    if (!kept)
-        return -ENOMEM;
-    mr_json_integer(line, "id", origin->id);
-    if (kept->depth == 0) {
-        mr_json_string(line, "library", kept->library);
-        return 0;
-    }
-    if (kept->blamed > 0)
-        mr_json_integer(line, "blamed", (int64_t)kept->blamed);
-
-    cJSON *stack = mr_json_array(line, "stack");
-    for (size_t i = 0; i < kept->depth; i++)
-        if (describe_frame(told, stack, kept->stack[i]) < 0)
-            return -ENOMEM;
-    return 0;
-}
-
-static void put_state(struct mr_buffer *out, const char *key, uint64_t value, uint64_t *before)
-{
-    if (value != *before)
-        mr_buffer_printf(out, ",\"%s\":%" PRIu64, key, MR_MIN(value, MR_ACCOUNT_MAX));
-    *before = value;
-}
-
-static void put_account(struct mr_buffer *out, const struct mr_account *account)
-{
-    const uint64_t figures[FIGURES] = {account->live,       account->blocks, account->allocated,
-                                       account->mapped,     account->left,   account->left_blocks,
-                                       account->left_mapped};
-    size_t count = FIGURES;
-
-    while (count > 0 && figures[count - 1] == 0)
-        count--;
-    mr_buffer_printf(out, "[%" PRIu32, account->origin);
-    for (size_t i = 0; i < count; i++)
-        mr_buffer_printf(out, ",%" PRIu64, MR_MIN(figures[i], MR_ACCOUNT_MAX));
-    mr_buffer_puts(out, "]");
-}
-
-void mr_recording_put_allocations(struct mr_recorded_allocations *told, struct mr_buffer *out,
-                                  const struct mr_allocations *allocations)
-{
-    struct mr_allocations *state = &told->state;
-    bool any = false;
-
-    if (allocations->mode != state->mode)
-        mr_buffer_printf(out, ",\"mode\":\"%s\"", mr_track_mode_names[allocations->mode]);
-    state->mode = allocations->mode;
-    put_state(out, "sample_bytes", allocations->sample_bytes, &state->sample_bytes);
-    put_state(out, "tracker_bytes", allocations->tracker_bytes, &state->tracker_bytes);
-    put_state(out, "overflow", allocations->overflow, &state->overflow);
-    for (size_t i = 0; i < allocations->count; i++) {
-        if (allocations->changed[i].origin >= mr_origins_count(told->origins))
-            continue;
-        mr_buffer_puts(out, any ? "," : ",\"accounts\":[");
-        put_account(out, &allocations->changed[i]);
-        any = true;
-    }
-    mr_buffer_puts(out, any ? "]}\n" : "}\n");
-}
 
 /* [FUNCTION, LIBRARY, FILE, LINE], of which the last two may be left out. */
 static int get_new_frame(struct mr_decoder *decoder, const cJSON *row, struct mr_frame *frame)
 {
-    struct mr_recorded_allocations *told = &decoder->allocations;
+    struct mr_decoded_allocations *told = &decoder->allocations;
     const cJSON *file = cJSON_GetArrayItem(row, 2), *line = cJSON_GetArrayItem(row, 3);
     const struct mr_frame given = {
         .function = cJSON_GetStringValue(cJSON_GetArrayItem(row, 0)),
@@ -118,7 +22,7 @@ static int get_new_frame(struct mr_decoder *decoder, const cJSON *row, struct mr
         return -EBADMSG;
     }
 
-    const struct mr_kept_frame *kept = mr_origins_keep_frame(&told->origins, &given);
+    const struct mr_kept_frame *kept = mr_origins_keep_frame(&told->store, &given);
     if (!kept || !MR_RESERVE(&told->frames, told->frames.count + 1))
         return -ENOMEM;
     told->frames.items[told->frames.count++] = &kept->frame;
@@ -128,7 +32,7 @@ static int get_new_frame(struct mr_decoder *decoder, const cJSON *row, struct mr
 
 static int get_frame(struct mr_decoder *decoder, const cJSON *item, struct mr_frame *frame)
 {
-    const struct mr_recorded_allocations *told = &decoder->allocations;
+    const struct mr_decoded_allocations *told = &decoder->allocations;
     int64_t number = 0;
 
     if (cJSON_IsArray(item))
@@ -200,12 +104,12 @@ static void get_state(struct mr_decoder *decoder, const cJSON *line, const char 
 static struct mr_account get_account(struct mr_decoder *decoder, const cJSON *row)
 {
     const cJSON *item = cJSON_IsArray(row) ? row->child : NULL;
-    uint64_t figures[FIGURES] = {0};
+    uint64_t figures[MR_RECORDED_FIGURES] = {0};
     int64_t origin = 0;
 
     if (!mr_json_get_integer(item, 0, (int64_t)decoder->allocations.origin_count - 1, &origin))
         mr_decoder_reject(decoder, "accounts", "lists that begin with an earlier origin's id");
-    for (size_t i = 0; i < FIGURES && item && item->next; i++) {
+    for (size_t i = 0; i < MR_RECORDED_FIGURES && item && item->next; i++) {
         item = item->next;
         figures[i] = get_figure(decoder, item, "accounts");
     }
@@ -213,17 +117,23 @@ static struct mr_account get_account(struct mr_decoder *decoder, const cJSON *ro
                                figures[3],       figures[4], figures[5], figures[6]};
 }
 
+/* A later version's mode has the libraries' accounts, as every mode has. */
+static enum mr_track_mode get_mode(struct mr_decoder *decoder, const cJSON *line)
+{
+    const int mode = mr_names_find(mr_decoder_text(decoder, line, "mode"), mr_track_mode_names,
+                                   MR_TRACK_MODE_COUNT);
+
+    return mode == MR_TRACK_DETAIL ? MR_TRACK_DETAIL : MR_TRACK_SUMMARY;
+}
+
 int mr_decoder_take_allocations(struct mr_decoder *decoder, const cJSON *line)
 {
-    struct mr_recorded_allocations *told = &decoder->allocations;
+    struct mr_decoded_allocations *told = &decoder->allocations;
     struct mr_allocations *state = &told->state;
     const cJSON *accounts = cJSON_GetObjectItem(line, "accounts"), *row = NULL;
 
     if (state->mode == MR_TRACK_OFF || cJSON_GetObjectItem(line, "mode"))
-        state->mode = (enum mr_track_mode)(
-            MR_TRACK_SUMMARY + mr_decoder_choice(decoder, line, "mode",
-                                                 mr_track_mode_names + MR_TRACK_SUMMARY,
-                                                 MR_TRACK_MODE_COUNT - MR_TRACK_SUMMARY));
+        state->mode = get_mode(decoder, line);
     get_state(decoder, line, "sample_bytes", &state->sample_bytes);
     get_state(decoder, line, "tracker_bytes", &state->tracker_bytes);
     get_state(decoder, line, "overflow", &state->overflow);
@@ -243,12 +153,4 @@ int mr_decoder_take_allocations(struct mr_decoder *decoder, const cJSON *line)
     allocations.count = told->accounts.count;
     return mr_decoder_emit(
         decoder, (struct mr_event){.kind = MR_EVENT_ALLOCATIONS, .allocations = &allocations});
-}
-
-void mr_recorded_allocations_free(struct mr_recorded_allocations *told)
-{
-    mr_origins_releasep(&told->origins);
-    free((void *)told->frames.items);
-    free(told->accounts.items);
-    free(told->numbers.items);
 }

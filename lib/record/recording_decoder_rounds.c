@@ -1,59 +1,8 @@
-#include "record/recording_rounds.h"
-
+/* The lines that rounds of periodic disclaim and trims leave. */
 #include "record/recording_decoder_parts.h"
 
 /* A double holds every whole number up to this. */
 #define FAULTS_MAX (INT64_C(1) << 53)
-
-static void put_flag(cJSON *line, const char *key, bool value)
-{
-    if (value)
-        mr_json_bool(line, key, true);
-}
-
-static void put_size(cJSON *line, const char *key, uint64_t bytes)
-{
-    if (bytes != MR_ABSENT)
-        mr_json_integer(line, key, mr_recorded_base(bytes));
-}
-
-static void put_categories(cJSON *line, const char *key, const uint64_t bytes[MR_CATEGORY_COUNT])
-{
-    cJSON *object = NULL;
-
-    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
-        if (mr_recorded_base(bytes[i]) == 0)
-            continue;
-        if (!object)
-            object = mr_json_object(line, key);
-        put_size(object, mr_categories[i].name, bytes[i]);
-    }
-}
-
-void mr_recording_describe_round(cJSON *line, const struct mr_round *round)
-{
-    put_flag(line, "gentle", round->gentle);
-    put_flag(line, "held", round->held);
-    put_flag(line, "last", round->last);
-    put_categories(line, "paged_out", round->paged_out);
-    put_categories(line, "refaulted", round->refaulted);
-    if (round->major_faults != MR_ABSENT)
-        mr_json_integer(line, "major_faults", (int64_t)round->major_faults);
-    put_size(line, "out", round->out);
-    put_size(line, "in_page_cache", round->in_page_cache);
-    put_size(line, "in_swap_cache", round->in_swap_cache);
-    put_size(line, "in_zram", round->in_zram);
-    put_size(line, "in_swap", round->in_swap);
-    if (round->owner.owned > 0) {
-        put_size(line, "owned", round->owner.owned);
-        put_size(line, "reached", round->owner.reached);
-    }
-}
-
-void mr_recording_describe_trim(cJSON *line, const struct mr_trim *trim)
-{
-    put_size(line, "released", trim->released);
-}
 
 static bool get_flag(struct mr_decoder *decoder, const cJSON *line, const char *key)
 {
