@@ -10,7 +10,7 @@
 /* Where the run's events go. */
 struct outlets {
     const char *path; /* of the recording; NULL if none is kept */
-    int fd;
+    struct mr_draft *draft;
     struct mr_recording_writer *writer;
     int write_error; /* the first */
     struct mr_analysis *analysis;
@@ -124,20 +124,24 @@ int cli_recorder_settle(struct cli_recorder *recorder, const struct cli_command 
     return status == CLI_OK ? cli_tracking_settle(tracking, command, launched) : status;
 }
 
-/* The file is opened at the start event, so that a mistyped pid does not cost an old recording. */
+/*
+ * The file is opened at the start event, so that a mistyped pid does not cost an old recording. It
+ * gets its name once it has its header, so that no kill leaves one that cannot be read.
+ */
 static int keep_event(struct outlets *outlets, const struct mr_event *event)
 {
-    if (event->kind == MR_EVENT_START) {
-        outlets->fd = mr_destination_open(outlets->path, NULL);
-        if (outlets->fd < 0)
-            return outlets->fd;
-        if (mr_recording_writer_new(&outlets->writer, outlets->fd) < 0)
-            return -ENOMEM;
-    }
+    const bool is_start = event->kind == MR_EVENT_START;
+    int result = is_start ? mr_draft_open(&outlets->draft, outlets->path, NULL) : 0;
 
-    struct mr_sink writer = mr_recording_writer_sink(outlets->writer);
+    if (is_start && result == 0)
+        result = mr_recording_writer_new(&outlets->writer, mr_draft_fd(outlets->draft));
+    if (result < 0)
+        return result;
 
-    return writer.take(writer.context, event);
+    const struct mr_sink writer = mr_recording_writer_sink(outlets->writer);
+
+    result = writer.take(writer.context, event);
+    return is_start && result == 0 ? mr_draft_publish(outlets->draft) : result;
 }
 
 static int take_event(void *context, const struct mr_event *event)
@@ -161,8 +165,9 @@ static void show_progress(void *context)
 static int close_recording(struct outlets *outlets)
 {
     mr_recording_writer_freep(&outlets->writer);
-    if (outlets->fd >= 0 && close(outlets->fd) < 0 && outlets->write_error == 0)
-        outlets->write_error = -errno;
+    if (outlets->draft && outlets->write_error == 0)
+        outlets->write_error = mr_draft_commit(outlets->draft, NULL);
+    mr_draft_closep(&outlets->draft);
     if (outlets->write_error < 0)
         return cli_fail(CLI_FAILED, "cannot write the recording %s: %s", outlets->path,
                         strerror(-outlets->write_error));
@@ -201,7 +206,7 @@ static int make_report(const struct outlets *outlets, struct mr_report *report)
 
 int cli_recorder_run(const struct cli_recorder *recorder, struct cli_recorded *recorded)
 {
-    struct outlets outlets = {.path = recorder->output, .fd = -1};
+    struct outlets outlets = {.path = recorder->output};
     struct mr_run_options options = recorder->run;
     struct mr_run_result result = {0};
     struct mr_error error;

@@ -123,13 +123,14 @@ static int standard_stream(const char *path)
     return strcmp(path, "/dev/stderr") == 0 ? STDERR_FILENO : -1;
 }
 
-int mr_destination_open(const char *path, struct mr_error *error)
+/* Creates or empties the file. A descriptor, or a negative errno. */
+static int open_in_place(const char *path)
 {
     int stream = standard_stream(path);
     int fd = stream >= 0 ? fcntl(stream, F_DUPFD_CLOEXEC, 0)
                          : open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
 
-    return fd < 0 ? fail(error, -errno, path) : fd;
+    return fd < 0 ? -errno : fd;
 }
 
 /* A descriptor, or a negative errno: -ENOTSUP where renaming would be wrong. */
@@ -175,7 +176,7 @@ int mr_draft_open(struct mr_draft **draft, const char *path, struct mr_error *er
 
     if (fd == -ENOTSUP || fd == -EACCES || fd == -EPERM || fd == -EROFS) {
         new->temporary[0] = '\0';
-        fd = mr_destination_open(path, NULL);
+        fd = open_in_place(path);
     }
     if (fd < 0) {
         free(new);
@@ -201,7 +202,7 @@ static int copy_into_place(const struct mr_draft *draft)
     if (from < 0)
         return -errno;
 
-    MR_CLEANUP(mr_closep) int to = mr_destination_open(draft->place, NULL);
+    MR_CLEANUP(mr_closep) int to = open_in_place(draft->place);
     int result = to;
 
     while (result >= 0) {
@@ -214,13 +215,8 @@ static int copy_into_place(const struct mr_draft *draft)
     return result;
 }
 
-static int commit(struct mr_draft *draft)
+static int move_into_place(struct mr_draft *draft)
 {
-    int closed = close(draft->fd); /* NFS reports a full disk here */
-
-    draft->fd = -1;
-    if (closed < 0)
-        return -errno;
     if (!draft->temporary[0])
         return 0;
     if (rename(draft->temporary, draft->place) == 0) {
@@ -231,11 +227,39 @@ static int commit(struct mr_draft *draft)
     return errno == EBUSY ? copy_into_place(draft) : -errno;
 }
 
+static int commit(struct mr_draft *draft)
+{
+    int closed = close(draft->fd); /* NFS reports a full disk here */
+
+    draft->fd = -1;
+    return closed < 0 ? -errno : move_into_place(draft);
+}
+
 int mr_draft_commit(struct mr_draft *draft, struct mr_error *error)
 {
     int result = commit(draft);
 
     return result < 0 ? fail(error, result, draft->path) : 0;
+}
+
+int mr_draft_fd(const struct mr_draft *draft)
+{
+    return draft->fd;
+}
+
+int mr_draft_publish(struct mr_draft *draft)
+{
+    int result = move_into_place(draft);
+    if (result < 0 || !draft->temporary[0])
+        return result;
+
+    /* It was copied, so the rest must go to the copy. */
+    MR_CLEANUP(mr_closep) int copy = open(draft->place, O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (copy < 0 || dup3(copy, draft->fd, O_CLOEXEC) < 0)
+        return -errno;
+    unlink(draft->temporary);
+    draft->temporary[0] = '\0';
+    return 0;
 }
 
 void mr_draft_closep(struct mr_draft **draft)

@@ -13,9 +13,6 @@ int mr_destination_check(const char *path, struct mr_error *error);
 /* Do both paths name one regular file, now or once it has been created? */
 bool mr_destination_same(const char *a, const char *b);
 
-/* For a stream: creates or empties the file. A descriptor for the caller to close, or -errno. */
-int mr_destination_open(const char *path, struct mr_error *error);
-
 /*
  * Output that arrives whole or not at all. A regular file is written beside its place and renamed
  * by the commit; devices, pipes and files in a folder that is closed to us are written in place.
@@ -26,5 +23,13 @@ struct mr_draft;
 int mr_draft_open(struct mr_draft **draft, const char *path, struct mr_error *error);
 int mr_draft_write(struct mr_draft *draft, const void *bytes, size_t length,
                    struct mr_error *error);
+
+/*
+ * For a stream, which is read while it grows: write its beginning to the descriptor, publish that,
+ * and go on. The descriptor stays the draft's. 0 or a negative errno.
+ */
+int mr_draft_fd(const struct mr_draft *draft);
+int mr_draft_publish(struct mr_draft *draft);
+
 int mr_draft_commit(struct mr_draft *draft, struct mr_error *error);
 void mr_draft_closep(struct mr_draft **draft); /* discards what was not committed */
