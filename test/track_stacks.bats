@@ -60,12 +60,7 @@ live_in() {
     echo "([.allocations.sites[] | select(.function == \"$1\").live_bytes] | add)"
 }
 
-need_x86() {
-    [[ $(uname -m) == x86_64 ]] || skip "needs x86-64"
-}
-
 @test "stacks are libgcc's, with and without _dl_find_object" {
-    need_x86
     build_places
     build_plugin libone.so one
     for flag in -U -D; do
@@ -79,7 +74,6 @@ need_x86() {
 }
 
 @test "stacks are libgcc's in Node and in a JVM" {
-    need_x86
     need node java
     build_oracle
     assert_agreement 10000 node -e 1
@@ -210,7 +204,6 @@ END
 }
 
 @test "a stack leads out of a signal handler on a stack of its own" {
-    need_x86
     build_places
     track ./places signal
     assert_stack '"leak", "handler"'
@@ -226,7 +219,6 @@ END
 }
 
 @test "wrong unwind tables and generated code end a stack, not the program" {
-    need_x86
     build_places
     track ./places liars
     assert_json out.json "$(live_in leak) == 12 * MiB" \

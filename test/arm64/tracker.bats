@@ -28,7 +28,7 @@ tracked() {
 assert_contract() {
     local scenario
     for scenario in sizes resizes failures sized-frees foreign through-libc early threads forks \
-        plugins mappings; do
+        plugins mappings listed; do
         tracked 100000 "$scenario"
     done
 }

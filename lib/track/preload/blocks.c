@@ -16,6 +16,12 @@ static uint32_t bucket_of(const void *block)
     return (uint32_t)(unit % MR_TRACK_BLOCK_BUCKETS);
 }
 
+/* On arm64 a pointer's top byte may be a tag, which the recorder's page tables know nothing of. */
+static uint64_t address_of(const void *block)
+{
+    return (uintptr_t)block & UINT64_MAX >> 8;
+}
+
 static struct mr_block_shard *shard_of(uint32_t bucket)
 {
     return &mr_process.shards[(bucket * UINT32_C(0x9e3779b1) >> 24) % MR_BLOCK_SHARDS];
@@ -56,7 +62,7 @@ bool mr_blocks_add(const void *block, struct mr_charge charge)
         entry->size = charge.size;
         entry->account = charge.account;
         entry->next = *first;
-        MR_STORE(entry->address, (uintptr_t)block);
+        MR_STORE(entry->address, address_of(block));
         MR_STORE(*first, link);
     }
     pthread_mutex_unlock(&shard->lock);
@@ -74,7 +80,7 @@ bool mr_blocks_remove(const void *block, struct mr_charge *charge)
     if (!MR_LOAD(*to))
         return false;
     pthread_mutex_lock(&shard->lock);
-    while ((link = *to) && entry_at(link)->address != (uintptr_t)block)
+    while ((link = *to) && entry_at(link)->address != address_of(block))
         to = &entry_at(link)->next;
     if (link) {
         struct mr_track_block *entry = entry_at(link);

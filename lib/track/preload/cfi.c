@@ -3,19 +3,7 @@
 #include <stddef.h>
 #include <string.h>
 
-#if defined __x86_64__
-enum {
-    REGISTER_FP = 6,
-    REGISTER_SP = 7
-};
-#elif defined __aarch64__
-enum {
-    REGISTER_FP = 29,
-    REGISTER_SP = 31
-};
-#else
-#error "The tracker does not know this processor's registers"
-#endif
+#include "track/preload/processor.h"
 
 #define WORD ((int64_t)sizeof(uintptr_t))
 #define REMEMBERED_MAX 4 /* compilers use one */
@@ -70,7 +58,7 @@ enum {
 
 enum {
     OP_DEREF = 0x06,
-    OP_BREG_FP = 0x70 + REGISTER_FP
+    OP_BREG_FP = 0x70 + MR_DWARF_FP
 };
 
 /* Past its end it gives zeros, so one test of `failed` serves many reads. */
@@ -262,7 +250,7 @@ static bool read_cie(struct cursor from, struct cie *cie)
 
 static void save(struct machine *machine, uint64_t number, struct saved saved)
 {
-    if (number == REGISTER_FP)
+    if (number == MR_DWARF_FP)
         machine->row.fp = saved;
     else if (number == machine->cie->return_register)
         machine->row.return_address = saved;
@@ -276,12 +264,12 @@ static void save_at_cfa(struct machine *machine, uint64_t number, uint64_t facto
 static void restore(struct machine *machine, uint64_t number)
 {
     save(machine, number,
-         number == REGISTER_FP ? machine->initial.fp : machine->initial.return_address);
+         number == MR_DWARF_FP ? machine->initial.fp : machine->initial.return_address);
 }
 
 static enum mr_cfi_base base_of(uint64_t number)
 {
-    return number == REGISTER_SP ? MR_CFI_SP : number == REGISTER_FP ? MR_CFI_FP : MR_CFI_END;
+    return number == MR_DWARF_SP ? MR_CFI_SP : number == MR_DWARF_FP ? MR_CFI_FP : MR_CFI_END;
 }
 
 /* The only expressions that compilers write at a call are gcc's, for a stack that it realigned. */
@@ -420,13 +408,17 @@ static bool is_below_cfa(struct saved saved, int64_t least_words)
 static struct mr_cfi_rule condense(const struct row *row)
 {
     const bool is_fp_at_fp = row->fp.how == SAVED_AT_FP && row->fp.offset == 0;
+    const bool is_in_link = MR_HAS_LINK_REGISTER && row->return_address.how == SAVED_NOT;
     struct mr_cfi_rule rule = {(int32_t)row->offset, MR_CFI_FP_LOST,
                                (int8_t)((int64_t)row->return_address.offset / WORD),
                                (uint8_t)row->base};
 
-    if (rule.offset != (int64_t)row->offset || !is_below_cfa(row->return_address, INT8_MIN) ||
+    if (rule.offset != (int64_t)row->offset ||
+        !(is_in_link || is_below_cfa(row->return_address, INT8_MIN)) ||
         (row->base == MR_CFI_REALIGNED && !is_fp_at_fp))
         return (struct mr_cfi_rule){0};
+    if (is_in_link)
+        rule.return_at = MR_CFI_RETURN_IN_LINK;
     if (row->fp.how == SAVED_NOT)
         rule.fp_at = MR_CFI_FP_KEPT;
     else if (is_below_cfa(row->fp, INT16_MIN))

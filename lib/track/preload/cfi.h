@@ -14,11 +14,12 @@ enum mr_cfi_base {
     MR_CFI_SP,        /* CFA = sp + offset */
     MR_CFI_FP,        /* CFA = fp + offset */
     MR_CFI_REALIGNED, /* CFA = *(fp + offset), and the caller's fp is *fp */
-    MR_CFI_SIGNAL,    /* the kernel's ucontext_t is at sp */
+    MR_CFI_SIGNAL,    /* the kernel's signal frame is at sp */
 };
 
 #define MR_CFI_FP_KEPT 0
 #define MR_CFI_FP_LOST 1
+#define MR_CFI_RETURN_IN_LINK 0 /* the function has not saved its link register */
 
 struct mr_cfi_rule {
     int32_t offset;

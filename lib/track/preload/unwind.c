@@ -4,9 +4,9 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <ucontext.h>
 
 #include "track/preload/cfi.h"
+#include "track/preload/processor.h"
 #include "track/preload/readable.h"
 
 #define INLINE static inline __attribute__((always_inline))
@@ -14,7 +14,6 @@
 #define STEPS_MAX 256
 #define CACHE_BITS 11
 #define OWN_STACK_LEAP_MAX (1 << 20)
-#define ADDRESS_MASK ((UINT64_C(1) << 48) - 1) /* on arm64, a signature lies above */
 #define GOLDEN UINT64_C(0x9e3779b97f4a7c15)
 
 /* Above the module's number in a frame. */
@@ -46,7 +45,7 @@ static __thread struct {
 } own __attribute__((tls_model("initial-exec")));
 
 struct walk {
-    uintptr_t pc, sp, fp; /* `pc` is a return address */
+    struct mr_registers at;
     struct window readable;
     uint64_t epoch;
 };
@@ -71,20 +70,17 @@ static __attribute__((noinline)) void explore_own_stack(uintptr_t sp)
     }
 }
 
-/* Starts at the caller of the function that this is inlined in. */
 INLINE struct walk start_walk(void)
 {
-    const uintptr_t sp = (uintptr_t)__builtin_dwarf_cfa();
+    const struct mr_registers at = mr_processor_registers();
+    const uintptr_t sp = at.sp;
     const uintptr_t page = mr_readable_page_of(sp - 1);
 
     if (sp < own.known.low || own.known.high == 0)
         explore_own_stack(sp);
     const bool is_own = sp >= own.known.low && sp < own.known.high;
-    return (struct walk){(uintptr_t)__builtin_return_address(0) & ADDRESS_MASK,
-                         sp,
-                         *(const uintptr_t *)__builtin_frame_address(0),
-                         {page, is_own ? own.known.high : page + MR_READABLE_PAGE},
-                         mr_modules_epoch};
+    return (struct walk){
+        at, {page, is_own ? own.known.high : page + MR_READABLE_PAGE}, mr_modules_epoch};
 }
 
 /* A table or a saved register may be wrong, so no address is trusted. */
@@ -116,13 +112,15 @@ static __attribute__((noinline)) struct place learn(struct entry set[2], uintptr
 {
     struct mr_module module;
     struct place place = {mr_track_frame(MR_TRACK_NO_MODULE, 0), 0};
+    const bool is_in_file = mr_modules_find(pc - 1, &module);
+    struct mr_cfi_rule rule = is_in_file ? mr_cfi_find(&module, pc - 1) : (struct mr_cfi_rule){0};
 
-    if (!mr_modules_find(pc - 1, &module))
-        return place;
-
-    const struct mr_cfi_rule rule = mr_cfi_find(&module, pc - 1);
+    if (rule.base == MR_CFI_END && mr_processor_returns_from_signal(pc))
+        rule.base = MR_CFI_SIGNAL;
     _Static_assert(sizeof rule == sizeof place.rule, "a rule is one word");
     memcpy(&place.rule, &rule, sizeof rule);
+    if (!is_in_file)
+        return place;
     if (module.id != MR_TRACK_NO_MODULE)
         place.frame = mr_track_frame(module.id, pc - module.bias);
     place.frame |= (module.is_support ? IS_SUPPORT : 0) | (module.is_tracker ? IS_TRACKER : 0);
@@ -140,33 +138,29 @@ static __attribute__((noinline)) struct place learn(struct entry set[2], uintptr
 
 INLINE struct place find_place(const struct walk *walk)
 {
-    struct entry *set = cache[walk->pc * GOLDEN >> (64 - CACHE_BITS)];
+    struct entry *set = cache[walk->at.pc * GOLDEN >> (64 - CACHE_BITS)];
 
     for (const struct entry *entry = set; entry < set + 2; entry++) {
         const struct place place = {atomic_load_explicit(&entry->frame, memory_order_relaxed),
                                     atomic_load_explicit(&entry->rule, memory_order_relaxed)};
         if (atomic_load_explicit(&entry->check, memory_order_relaxed) ==
-            check_of(walk->pc, walk->epoch, place))
+            check_of(walk->at.pc, walk->epoch, place))
             return place;
     }
-    return learn(set, walk->pc, walk->epoch);
+    return learn(set, walk->at.pc, walk->epoch);
 }
 
 INLINE bool leave_signal_handler(struct walk *walk)
 {
-#ifdef __x86_64__
-    const uintptr_t saved = walk->sp + offsetof(ucontext_t, uc_mcontext.gregs);
+    const uintptr_t frame = walk->at.sp;
 
-    if (!read_word(walk, saved + REG_RIP * sizeof(greg_t), &walk->pc) ||
-        !read_word(walk, saved + REG_RBP * sizeof(greg_t), &walk->fp) ||
-        !read_word(walk, saved + REG_RSP * sizeof(greg_t), &walk->sp))
+    if (!read_word(walk, frame + MR_SIGNAL_PC, &walk->at.pc) ||
+        !read_word(walk, frame + MR_SIGNAL_FP, &walk->at.fp) ||
+        !read_word(walk, frame + MR_SIGNAL_SP, &walk->at.sp) ||
+        (MR_HAS_LINK_REGISTER && !read_word(walk, frame + MR_SIGNAL_LINK, &walk->at.link)))
         return false;
-    walk->pc++; /* as if the interrupted instruction were a call */
+    walk->at.pc++; /* as if the interrupted instruction were a call */
     return true;
-#else
-    (void)walk;
-    return false;
-#endif
 }
 
 INLINE bool step(struct walk *walk, struct place place)
@@ -179,22 +173,25 @@ INLINE bool step(struct walk *walk, struct place place)
     if (rule.base == MR_CFI_SIGNAL)
         return leave_signal_handler(walk);
 
-    uintptr_t cfa = (rule.base == MR_CFI_SP ? walk->sp : walk->fp) + (uintptr_t)rule.offset;
+    uintptr_t cfa = (rule.base == MR_CFI_SP ? walk->at.sp : walk->at.fp) + (uintptr_t)rule.offset;
     if (rule.base == MR_CFI_REALIGNED) {
-        if (!read_word(walk, cfa, &cfa) || !read_word(walk, walk->fp, &walk->fp))
+        if (!read_word(walk, cfa, &cfa) || !read_word(walk, walk->at.fp, &walk->at.fp))
             return false;
     } else if (rule.fp_at == MR_CFI_FP_LOST) {
-        walk->fp = 0;
+        walk->at.fp = 0;
     } else if (rule.fp_at != MR_CFI_FP_KEPT &&
-               !read_word(walk, cfa + (uintptr_t)rule.fp_at * sizeof cfa, &walk->fp)) {
+               !read_word(walk, cfa + (uintptr_t)rule.fp_at * sizeof cfa, &walk->at.fp)) {
         return false;
     }
-    if (cfa <= walk->sp ||
-        !read_word(walk, cfa + (uintptr_t)rule.return_at * sizeof cfa, &walk->pc))
+    if (MR_HAS_LINK_REGISTER && rule.return_at == MR_CFI_RETURN_IN_LINK)
+        walk->at.pc = walk->at.link;
+    else if (cfa <= walk->at.sp ||
+             !read_word(walk, cfa + (uintptr_t)rule.return_at * sizeof cfa, &walk->at.pc))
         return false;
-    walk->sp = cfa;
-    walk->pc &= ADDRESS_MASK;
-    return walk->pc != 0;
+    walk->at.sp = cfa;
+    walk->at.pc = mr_processor_strip_signature(walk->at.pc);
+    walk->at.link = 0;
+    return walk->at.pc != 0;
 }
 
 INLINE uint64_t frame_of(struct place place)

@@ -135,6 +135,19 @@ static void full_sites(void)
 }
 
 /* Closely aligned blocks are the cheapest that have no trailer. */
+/* By its address as maps has it, whatever tag the pointer bears. */
+static void listed(void)
+{
+    void *block = malloc(1 << 20);
+    const uint64_t address = (uintptr_t)block << 8 >> 8;
+    uint32_t at = 0;
+
+    while (at < region()->header.block_count && region()->blocks[at].address != address)
+        at++;
+    EXPECT(region()->blocks[at].size == 1 << 20);
+    free(block);
+}
+
 static void full_blocks(void)
 {
     enum {
@@ -198,6 +211,7 @@ static void full_slabs(void)
 
 const struct scenario tables[] = {
     {"mappings", mappings},
+    {"listed", listed},
     {"samples", samples},
     {"full-sites", full_sites},
     {"full-blocks", full_blocks},

@@ -65,7 +65,7 @@ FRAME void realigned(void)
 FRAME void handler(int number)
 {
     (void)number;
-    leak(); /* NOLINT(bugprone-signal-handler): raise() interrupts no allocator */
+    leak(); /* NOLINT(bugprone-signal-handler): kill() interrupts no allocator */
     sink = NULL;
 }
 
@@ -75,7 +75,7 @@ FRAME void interrupted(void)
 
     sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK}, NULL);
-    raise(SIGUSR1);
+    kill(getpid(), SIGUSR1); /* a leaf: on arm64 its return address is in a register */
     sink = NULL;
 }
 
@@ -95,15 +95,26 @@ static void as_coroutine(void (*function)(void))
 }
 
 #ifdef __x86_64__
+#define FP "%rbp"
+#define ENTER "push %rbp; mov $0x1000, %rbp"
+#define CALL_AND_LEAVE "call *%rdi; pop %rbp; ret"
+static const unsigned char code[] = {0x55, 0xff, 0xd7, 0x5d, 0xc3}; /* the same, without the mov */
+#else
+#define FP "x29"
+#define ENTER "stp x29, x30, [sp, -16]!; .cfi_offset x30, -8; mov x29, 0x1000"
+#define CALL_AND_LEAVE "blr x0; ldp x29, x30, [sp], 16; ret"
+static const unsigned code[] = {0xa9bf7bfd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
+#endif
+
 /* Each calls its argument, and describes its frame wrongly. */
-#define LIAR(name, lie)                                                                      \
-    void name(void (*)(void));                                                               \
-    __asm__(".pushsection .text; .type " #name ", @function; " #name ": .cfi_startproc;"     \
-            "push %rbp; mov $0x1000, %rbp;" lie "; call *%rdi; pop %rbp; ret; .cfi_endproc;" \
-            ".size " #name ", . - " #name "; .popsection")
+#define LIAR(name, lie)                                                                        \
+    void name(void (*)(void));                                                                 \
+    __asm__(".pushsection .text; .type " #name ", @function; " #name ": .cfi_startproc;" ENTER \
+            ";" lie ";" CALL_AND_LEAVE "; .cfi_endproc; .size " #name ", . - " #name           \
+            "; .popsection")
 
 LIAR(past_the_stack, ".cfi_def_cfa_offset 0x10000");
-LIAR(wild_register, ".cfi_def_cfa %rbp, 16; .cfi_offset %rbp, -16");
+LIAR(wild_register, ".cfi_def_cfa " FP ", 16; .cfi_offset " FP ", -16");
 LIAR(no_progress, ".cfi_def_cfa_offset 0");
 LIAR(wrong_slot, ".cfi_def_cfa_offset 8");
 LIAR(unknown_operation, ".cfi_escape 0x0f, 1, 0xff");
@@ -120,15 +131,14 @@ static void lie(void)
 
 static void from_generated_code(void)
 {
-    static const unsigned char code[] = {0x55, 0xff, 0xd7, 0x5d, 0xc3}; /* as a liar's */
     void *memory = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     memcpy(memory, code, sizeof code);
+    __builtin___clear_cache(memory, (char *)memory + sizeof code);
     mprotect(memory, MIB, PROT_READ | PROT_EXEC);
     ((void (*)(void (*)(void)))memory)(leak);
     sink = NULL;
 }
-#endif
 
 /* Loads, calls and unloads each in turn, away from its folder, and prints where it was. */
 static void visit(char **paths, long rounds)
@@ -209,12 +219,10 @@ int main(int argc, char **argv)
         stay(argv + 2);
     else if (strcmp(mode, "locked") == 0)
         while_loader_is_locked();
-#ifdef __x86_64__
     else if (strcmp(mode, "liars") == 0)
         lie(), as_coroutine(lie);
     else if (strcmp(mode, "generated") == 0)
         from_generated_code();
-#endif
     else
         return 2;
     sink = NULL;

@@ -19,15 +19,15 @@ static const uint8_t tables[] = {
     1, 0x1b, 0x03, 0x3b, 16, 0, 0, 0, 1, 0, 0, 0, 0x00, 0x10, 0, 0, 44, 0, 0, 0,
     /* 20: the common entry */
     20, 0, 0, 0, 0, 0, 0, 0, 1, 'z', 'R', 0, 1, 0x78, RETURN_COLUMN, 1, 0x1b,
-    CFA_DEF_CFA, REGISTER_SP, 8, CFA_OFFSET | RETURN_COLUMN, 1, CFA_NOP, CFA_NOP,
+    CFA_DEF_CFA, MR_DWARF_SP, 8, CFA_OFFSET | RETURN_COLUMN, 1, CFA_NOP, CFA_NOP,
     /* 44: the function's, for 64 bytes */
     44, 0, 0, 0, 28, 0, 0, 0, 0xcc, 0x0f, 0, 0, 64, 0, 0, 0, 0,
-    CFA_ADVANCE_LOC | 1, CFA_DEF_CFA_OFFSET, 16, CFA_OFFSET | REGISTER_FP, 2,
-    CFA_ADVANCE_LOC | 3, CFA_DEF_CFA_REGISTER, REGISTER_FP,
-    CFA_ADVANCE_LOC | 6, CFA_REMEMBER_STATE, CFA_DEF_CFA, REGISTER_SP, 8, CFA_RESTORE | REGISTER_FP,
+    CFA_ADVANCE_LOC | 1, CFA_DEF_CFA_OFFSET, 16, CFA_OFFSET | MR_DWARF_FP, 2,
+    CFA_ADVANCE_LOC | 3, CFA_DEF_CFA_REGISTER, MR_DWARF_FP,
+    CFA_ADVANCE_LOC | 6, CFA_REMEMBER_STATE, CFA_DEF_CFA, MR_DWARF_SP, 8, CFA_RESTORE | MR_DWARF_FP,
     CFA_ADVANCE_LOC1, 10, CFA_RESTORE_STATE,
     CFA_ADVANCE_LOC | 10, CFA_DEF_CFA_REGISTER, 3,
-    CFA_ADVANCE_LOC | 10, CFA_DEF_CFA_REGISTER, REGISTER_SP, CFA_UNDEFINED, REGISTER_FP,
+    CFA_ADVANCE_LOC | 10, CFA_DEF_CFA_REGISTER, MR_DWARF_SP, CFA_UNDEFINED, MR_DWARF_FP,
     CFA_ADVANCE_LOC | 10, CFA_UNDEFINED, RETURN_COLUMN, CFA_NOP, CFA_NOP, CFA_NOP,
 };
 /* clang-format on */
@@ -86,7 +86,8 @@ static void damaged_tables_are_not_read_past_their_segment(void **state)
         const struct mr_cfi_rule rule =
             mr_cfi_find(&module, module.frames_index + FUNCTION + round % 64);
         if (rule.base != MR_CFI_END && rule.base != MR_CFI_SIGNAL) {
-            assert_true(rule.return_at < 0);
+            assert_true(rule.return_at < 0 ||
+                        (MR_HAS_LINK_REGISTER && rule.return_at == MR_CFI_RETURN_IN_LINK));
             usable++;
         }
     }
