@@ -4,8 +4,8 @@ load ../helpers
 
 ARM64=$(cd "$ROOT" && realpath -m "${ARM64:-$BUILD/arm64}")
 export QEMU_LD_PREFIX=$ARM64/sysroot
-# It signs return addresses as ever, but with a hash that is quick to emulate.
-export QEMU_CPU=max,pauth-impdef=on
+# Return addresses are signed, with a hash that is quick to emulate. SVE faults in pretended pages.
+export QEMU_CPU=max,pauth-impdef=on,sve=off
 
 arm64_cc() {
     aarch64-linux-gnu-gcc --sysroot="$ARM64/sysroot" -D_GNU_SOURCE -pthread -I"$ROOT/lib" "$@"

@@ -9,10 +9,7 @@ CONTRACT=$ROOT/test/subjects/contract
 
 setup_file() {
     cd "$BATS_FILE_TMPDIR" || return
-    arm64_cc -O1 -fno-builtin -w -fPIC -shared -o libfirst.so "$CONTRACT/plugin.c"
-    cp libfirst.so libsecond.so
-    arm64_cc -O1 -fno-builtin -w -o contract "$CONTRACT"/{main,books,family,processes,tables}.c \
-        -Wl,-rpath,"$PWD" -lm
+    arm64_cc -O1 -fno-builtin -w -o contract "$CONTRACT"/{main,books,family,processes,tables}.c -lm
     arm64_cc -O2 -shared -fPIC -Wl,-z,now -o oracle.so "$STACKS/oracle.c" \
         "$ROOT"/lib/track/preload/{unwind,cfi,modules,loader}.c
 }
@@ -25,10 +22,11 @@ tracked() {
     assert_line "passed on libc.so.6"
 }
 
+# Not the plugins, which need an address to be used again.
 assert_contract() {
     local scenario
     for scenario in sizes resizes failures sized-frees foreign through-libc early threads forks \
-        plugins mappings listed; do
+        mappings listed; do
         tracked 100000 "$scenario"
     done
 }

@@ -397,32 +397,39 @@ static bool run(struct machine *machine, struct cursor program, uintptr_t pc)
     return !program.failed;
 }
 
-static bool is_below_cfa(struct saved saved, int64_t least_words)
+static bool is_below_cfa(struct saved saved)
 {
     const int64_t offset = (int64_t)saved.offset;
 
     return saved.how == SAVED_AT_CFA && offset < 0 && offset % WORD == 0 &&
-           offset / WORD >= least_words;
+           offset / WORD >= INT16_MIN;
+}
+
+static int8_t place_fp(struct saved fp, int16_t return_at)
+{
+    if (fp.how == SAVED_NOT)
+        return MR_CFI_FP_KEPT;
+
+    const int64_t words = (int64_t)fp.offset / WORD - return_at;
+    if (!is_below_cfa(fp) || words == MR_CFI_FP_KEPT || words != (int8_t)words)
+        return MR_CFI_FP_LOST;
+    return (int8_t)words;
 }
 
 static struct mr_cfi_rule condense(const struct row *row)
 {
     const bool is_fp_at_fp = row->fp.how == SAVED_AT_FP && row->fp.offset == 0;
-    const bool is_in_link = MR_HAS_LINK_REGISTER && row->return_address.how == SAVED_NOT;
-    struct mr_cfi_rule rule = {(int32_t)row->offset, MR_CFI_FP_LOST,
-                               (int8_t)((int64_t)row->return_address.offset / WORD),
-                               (uint8_t)row->base};
+    struct mr_cfi_rule rule = {.offset = (int32_t)row->offset, .base = (uint8_t)row->base};
 
-    if (rule.offset != (int64_t)row->offset ||
-        !(is_in_link || is_below_cfa(row->return_address, INT8_MIN)) ||
-        (row->base == MR_CFI_REALIGNED && !is_fp_at_fp))
+    if (rule.offset != (int64_t)row->offset || (row->base == MR_CFI_REALIGNED && !is_fp_at_fp))
         return (struct mr_cfi_rule){0};
-    if (is_in_link)
+    if (is_below_cfa(row->return_address))
+        rule.return_at = (int16_t)((int64_t)row->return_address.offset / WORD);
+    else if (MR_HAS_LINK_REGISTER && row->return_address.how == SAVED_NOT)
         rule.return_at = MR_CFI_RETURN_IN_LINK;
-    if (row->fp.how == SAVED_NOT)
-        rule.fp_at = MR_CFI_FP_KEPT;
-    else if (is_below_cfa(row->fp, INT16_MIN))
-        rule.fp_at = (int16_t)((int64_t)row->fp.offset / WORD);
+    else
+        return (struct mr_cfi_rule){0};
+    rule.fp_at = place_fp(row->fp, rule.return_at);
     return rule;
 }
 

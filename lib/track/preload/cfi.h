@@ -18,13 +18,14 @@ enum mr_cfi_base {
 };
 
 #define MR_CFI_FP_KEPT 0
-#define MR_CFI_FP_LOST 1
+#define MR_CFI_FP_LOST INT8_MIN
 #define MR_CFI_RETURN_IN_LINK 0 /* the function has not saved its link register */
 
+/* The two are saved close together: at the top of a frame on x86-64, often at its foot on arm64. */
 struct mr_cfi_rule {
     int32_t offset;
-    int16_t fp_at;    /* where the caller's frame pointer is, in words from the CFA; or as above */
-    int8_t return_at; /* likewise */
+    int16_t return_at; /* where the return address is, in words from the CFA; or as above */
+    int8_t fp_at;      /* where the caller's frame pointer is, in words from there; or as above */
     uint8_t base;
 };
 

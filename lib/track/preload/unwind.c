@@ -180,7 +180,8 @@ INLINE bool step(struct walk *walk, struct place place)
     } else if (rule.fp_at == MR_CFI_FP_LOST) {
         walk->at.fp = 0;
     } else if (rule.fp_at != MR_CFI_FP_KEPT &&
-               !read_word(walk, cfa + (uintptr_t)rule.fp_at * sizeof cfa, &walk->at.fp)) {
+               !read_word(walk, cfa + (uintptr_t)(rule.return_at + rule.fp_at) * sizeof cfa,
+                          &walk->at.fp)) {
         return false;
     }
     if (MR_HAS_LINK_REGISTER && rule.return_at == MR_CFI_RETURN_IN_LINK)

@@ -45,13 +45,13 @@ static void each_address_gets_the_rule_of_its_row(void **state)
         int at;
         struct mr_cfi_rule rule;
     } rows[] = {
-        {0, {8, MR_CFI_FP_KEPT, -1, MR_CFI_SP}},
-        {1, {16, -2, -1, MR_CFI_SP}},
-        {3, {16, -2, -1, MR_CFI_SP}},
-        {4, {16, -2, -1, MR_CFI_FP}},
-        {10, {8, MR_CFI_FP_KEPT, -1, MR_CFI_SP}},
-        {20, {16, -2, -1, MR_CFI_FP}},
-        {40, {16, MR_CFI_FP_LOST, -1, MR_CFI_SP}},
+        {0, {8, -1, MR_CFI_FP_KEPT, MR_CFI_SP}},
+        {1, {16, -1, -1, MR_CFI_SP}},
+        {3, {16, -1, -1, MR_CFI_SP}},
+        {4, {16, -1, -1, MR_CFI_FP}},
+        {10, {8, -1, MR_CFI_FP_KEPT, MR_CFI_SP}},
+        {20, {16, -1, -1, MR_CFI_FP}},
+        {40, {16, -1, MR_CFI_FP_LOST, MR_CFI_SP}},
     };
     static const int ends[] = {-1, 30, 50, 64};
     const struct mr_module module = module_at(tables, sizeof tables);
