@@ -16,6 +16,16 @@
 /* In glibc 2.36 on x86-64 the words are 944 bytes past the robust list, 688 from the top. */
 #define SEARCH_BYTES 1536
 
+/* How far below a stack's top they are looked for, where no robust list leads to them. */
+#ifdef __aarch64__
+#define DEPTH_MAX (16 * MR_KIB)
+#else
+#define DEPTH_MAX SEARCH_BYTES
+#endif
+
+/* HotSpot's default on arm64: a little under 2 MiB, so that it gets no huge page. */
+#define ARM64_JAVA_STACK (2040 * MR_KIB)
+
 struct stack {
     pid_t tid;
     uint64_t robust_list;
@@ -126,13 +136,24 @@ static const struct mr_mapping *guard_of(const struct mr_space *space,
     return below;
 }
 
+static bool find_block_below(struct mr_scene *scene, uint64_t top, struct mr_span *block)
+{
+    const uint64_t step = SEARCH_BYTES - 2 * sizeof(uint64_t);
+
+    for (uint64_t depth = SEARCH_BYTES; depth <= DEPTH_MAX && find_block(scene, top - depth, block);
+         depth += step) {
+        if (block->end == top)
+            return true;
+    }
+    return false;
+}
+
 /* glibc keeps the stacks of threads that have ended. Those without guards merge, top to bottom. */
 static void claim_cached(struct mr_scene *scene, struct mr_span gap)
 {
     struct mr_span block;
 
-    while (gap.end >= gap.start + STACK_MIN && find_block(scene, gap.end - SEARCH_BYTES, &block) &&
-           block.end == gap.end) {
+    while (gap.end >= gap.start + STACK_MIN && find_block_below(scene, gap.end, &block)) {
         mr_scene_claim(scene, block, MR_THREAD_STACKS, MR_EVIDENCE_HEADER, "cached stack");
         gap.end = block.start;
     }
@@ -168,15 +189,20 @@ static bool stacks_are_marked(const struct mr_space *space)
     return false;
 }
 
-/* glibc adds the guard to the size that was asked for, and HotSpot takes it out of that. */
-static bool has_usual_size(const struct mr_mapping *guard, const struct mr_mapping *mapping)
+/*
+ * glibc adds the guard to the size that was asked for, and HotSpot takes it out of that. glibc's is
+ * 64 KiB on arm64, and HotSpot's has three zones of whole pages.
+ */
+static bool has_usual_size(const struct mr_mapping *guard, const struct mr_mapping *mapping,
+                           uint64_t page_size)
 {
     const uint64_t size = mapping->end - mapping->start;
     const uint64_t guard_size = guard->end - guard->start;
     const uint64_t unit = 256 * MR_KIB;
 
-    return guard_size <= 64 * MR_KIB && size <= 64 * MR_MIB &&
-           (size % unit == 0 || (size + guard_size) % unit == 0);
+    return guard_size <= MR_MAX(64 * MR_KIB, 3 * page_size) && size <= 64 * MR_MIB &&
+           (size % unit == 0 || (size + guard_size) % unit == 0 ||
+            size + guard_size == ARM64_JAVA_STACK);
 }
 
 static void claim_by_shape(struct mr_scene *scene, void *state)
@@ -191,7 +217,8 @@ static void claim_by_shape(struct mr_scene *scene, void *state)
         const struct mr_mapping *guard = guard_of(scene->space, mapping);
 
         if (guard && may_hold_stacks(mapping) &&
-            (marked ? (mapping->flags & MR_MAP_NOHUGEPAGE) != 0 : has_usual_size(guard, mapping)))
+            (marked ? (mapping->flags & MR_MAP_NOHUGEPAGE) != 0
+                    : has_usual_size(guard, mapping, scene->space->page_size)))
             mr_scene_claim(scene, (struct mr_span){guard->start, mapping->end}, MR_THREAD_STACKS,
                            MR_EVIDENCE_SHAPE, NULL);
     }

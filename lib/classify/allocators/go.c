@@ -13,7 +13,11 @@
 #define PAGE_BITS_BYTES (4 * MR_KIB) /* after the table of spans */
 
 /* On x86-64 the index starts in the negative half of the address space. */
+#ifdef __x86_64__
 #define ARENA_NUMBERS (INDEX_BYTES / WORD / 2)
+#else
+#define ARENA_NUMBERS (INDEX_BYTES / WORD)
+#endif
 
 /* In an arena's record, the spans follow a bitmap that shrank in 1.20 and went in 1.22. */
 static const uint64_t bitmap_sizes[] = {0, MR_MIB + 16 * MR_KIB, 2 * MR_MIB};

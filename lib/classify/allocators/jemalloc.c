@@ -7,6 +7,14 @@
 
 #define BLOCK_ALIGNMENT (2 * MR_MIB)
 
+/* Its page size is fixed when it is built. For arm64 that is often the largest that a kernel has.
+ */
+#ifdef __aarch64__
+#define BUILT_PAGE_SHIFT_MAX 16U
+#else
+#define BUILT_PAGE_SHIFT_MAX 12U
+#endif
+
 /* An entry has a size class above its pointer, and flags below. */
 #define POINTER_MASK UINT64_C(0x0000ffffffffffc0)
 
@@ -23,9 +31,10 @@ struct base_block {
     struct extent unused; /* what is left of the block */
 };
 
-static bool describe(struct mr_survey *survey, uint64_t entry, struct mr_span *span)
+static bool describe(struct mr_survey *survey, const struct mr_radix *radix, uint64_t entry,
+                     struct mr_span *span)
 {
-    const uint64_t mask = survey->scene->space->page_size - 1;
+    const uint64_t mask = (UINT64_C(1) << radix->page_shift) - 1;
     struct extent extent;
 
     if (!mr_survey_holds(survey, entry & POINTER_MASK, sizeof(extent)) ||
@@ -36,23 +45,26 @@ static bool describe(struct mr_survey *survey, uint64_t entry, struct mr_span *s
     return true;
 }
 
-static struct mr_radix radix_of(const struct mr_survey *survey)
-{
-    return (struct mr_radix){(unsigned)__builtin_ctzll(survey->scene->space->page_size), describe};
-}
-
 static bool recognise(struct mr_survey *survey, const struct mr_word *word,
                       struct mr_anchor *anchor)
 {
-    const struct mr_radix radix = radix_of(survey);
+    struct mr_radix radix = {(unsigned)__builtin_ctzll(survey->scene->space->page_size), describe};
+    const unsigned largest = MR_MAX(radix.page_shift, BUILT_PAGE_SHIFT_MAX);
 
-    return word->value % 64 == 0 && mr_radix_recognise(survey, &radix, word, anchor);
+    for (; word->value % 64 == 0 && radix.page_shift <= largest; radix.page_shift += 2) {
+        if (mr_radix_recognise(survey, &radix, word, anchor)) {
+            anchor->detail = radix.page_shift;
+            return true;
+        }
+    }
+    return false;
 }
 
 /* Pages that are known to be jemalloc's, and the descriptor of the last one. */
 struct run {
     struct mr_span span;
     uint64_t descriptor, mapping_end;
+    uint64_t page_size; /* jemalloc's */
 };
 
 static void end_run(struct mr_survey *survey, const struct run *run)
@@ -77,7 +89,7 @@ static void visit_page(struct mr_survey *survey, uint64_t page, uint64_t entry, 
         end_run(survey, run);
         run->span.start = page;
     }
-    run->span.end = page + survey->scene->space->page_size;
+    run->span.end = page + run->page_size;
     run->descriptor = entry & POINTER_MASK;
 }
 
@@ -96,8 +108,8 @@ static uint64_t probe_block(struct mr_survey *survey, uint64_t address, const vo
 
 static bool walk(struct mr_survey *survey, const struct mr_anchor *anchor)
 {
-    const struct mr_radix radix = radix_of(survey);
-    struct run run = {.descriptor = UINT64_MAX};
+    const struct mr_radix radix = {(unsigned)anchor->detail, describe};
+    struct run run = {.descriptor = UINT64_MAX, .page_size = UINT64_C(1) << radix.page_shift};
 
     mr_radix_walk(survey, &radix, anchor->address, (struct mr_span){0, UINT64_MAX}, visit_page,
                   &run);

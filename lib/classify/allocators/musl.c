@@ -57,13 +57,23 @@ static bool recognise(struct mr_survey *survey, const struct mr_word *word,
            mr_survey_word(survey, word->address - HEAD_OFFSET - sizeof(uint64_t)) == area.secret;
 }
 
+/* musl counts in 4 KiB whatever the kernel's pages are, and the rest of the last one is its too. */
+static void add_pages(struct mr_survey *survey, uint64_t address, uint64_t size,
+                      const struct mr_use *use)
+{
+    const uint64_t mask = survey->scene->space->page_size - 1;
+
+    if (size > 0)
+        mr_survey_add(survey, address, size + (-(address + size) & mask), use, 0);
+}
+
 /* Groups with no length lie in another group, or in the slack of a library. */
 static void add_groups(struct mr_survey *survey, const struct area *area)
 {
     for (const struct meta *meta = area->slots; meta < area->slots + AREA_SLOTS; meta++) {
         if (meta->memory % MAP_UNIT == 0)
-            mr_survey_add(survey, meta->memory, (meta->bits >> 12) * MAP_UNIT,
-                          (meta->bits >> 6 & 63) == CLASS_MAPPED ? &blocks : &groups, 0);
+            add_pages(survey, meta->memory, (meta->bits >> 12) * MAP_UNIT,
+                      (meta->bits >> 6 & 63) == CLASS_MAPPED ? &blocks : &groups);
     }
 }
 
@@ -124,7 +134,7 @@ static bool walk(struct mr_survey *survey, const struct mr_anchor *anchor)
          area.secret == anchor->detail;
          at = area.next) {
         add_groups(survey, &area);
-        mr_survey_add(survey, at, AREA_BYTES, &metadata, 0);
+        add_pages(survey, at, AREA_BYTES, &metadata);
     }
     mr_survey_claim(survey);
     add_stacks(survey);

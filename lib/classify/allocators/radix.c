@@ -25,7 +25,8 @@ static bool leads_back(struct mr_survey *survey, const struct mr_radix *radix, u
     struct mr_span found;
 
     return leaf != 0 &&
-           radix->describe(survey, mr_survey_word(survey, leaf + page % leaf_pages(radix) * ENTRY),
+           radix->describe(survey, radix,
+                           mr_survey_word(survey, leaf + page % leaf_pages(radix) * ENTRY),
                            &found) &&
            found.start == span.start && found.end == span.end;
 }
@@ -42,7 +43,7 @@ bool mr_radix_recognise(struct mr_survey *survey, const struct mr_radix *radix,
         !mr_survey_holds(survey, word->value, pages * ENTRY) ||
         !mr_survey_first_word(survey, (struct mr_span){word->value, word->value + pages * ENTRY},
                               &entry) ||
-        !radix->describe(survey, entry.value, &span) ||
+        !radix->describe(survey, radix, entry.value, &span) ||
         !mr_survey_holds(survey, span.start, span.end - span.start))
         return false;
 

@@ -11,7 +11,8 @@ struct mr_radix {
     unsigned page_shift;
 
     /* The memory of the descriptor that an entry points to. False if there is none. */
-    bool (*describe)(struct mr_survey *survey, uint64_t entry, struct mr_span *span);
+    bool (*describe)(struct mr_survey *survey, const struct mr_radix *radix, uint64_t entry,
+                     struct mr_span *span);
 };
 
 uint64_t mr_radix_root_bytes(const struct mr_radix *radix);

@@ -20,15 +20,17 @@ struct descriptor {
     uint64_t start, length;
 };
 
-static bool describe(struct mr_survey *survey, uint64_t entry, struct mr_span *span)
+static bool describe(struct mr_survey *survey, const struct mr_radix *table, uint64_t entry,
+                     struct mr_span *span)
 {
     struct descriptor found;
 
     if (!mr_survey_holds(survey, entry, sizeof(found)) ||
         !mr_survey_read(survey, entry, &found, sizeof(found)) ||
-        (found.start | found.length) > UINT64_MAX >> (PAGE_SHIFT + 1))
+        (found.start | found.length) > UINT64_MAX >> (table->page_shift + 1))
         return false;
-    *span = (struct mr_span){found.start << PAGE_SHIFT, (found.start + found.length) << PAGE_SHIFT};
+    *span = (struct mr_span){found.start << table->page_shift, (found.start + found.length)
+                                                                   << table->page_shift};
     return true;
 }
 
@@ -46,7 +48,7 @@ static void visit_page(struct mr_survey *survey, uint64_t page, uint64_t entry, 
     uint64_t *covered = context;
     struct mr_span span;
 
-    if (page < *covered || !describe(survey, entry, &span) || page < span.start ||
+    if (page < *covered || !describe(survey, &radix, entry, &span) || page < span.start ||
         page >= span.end || !mr_survey_add(survey, span.start, span.end - span.start, &spans, 0))
         return;
     *covered = span.end;

@@ -121,13 +121,17 @@ bool mr_v8_read_page(struct mr_scene *scene, const struct mr_v8_format *format, 
     return read_page(scene, format, descriptor, page) == 0;
 }
 
-/* A paged space has the area of one page, its capacity, the most that it had, and then `used`. */
-static uint64_t paged_used(const uint64_t *words, size_t offset)
+/*
+ * A paged space has the area of one page, its capacity, the most that it had, and then `used`. In a
+ * chunk of code the header and two guards each take a page of the kernel's, and padding some more.
+ */
+static uint64_t paged_used(const uint64_t *words, size_t offset, uint64_t page_size)
 {
+    const uint64_t overhead_max = MR_MAX(MR_V8_CHUNK_BYTES / 2, 3 * page_size + MR_KIB);
     const uint64_t area = field(words, offset - 3 * sizeof(uint64_t));
     const uint64_t capacity = field(words, offset - 2 * sizeof(uint64_t));
     const uint64_t used = field(words, offset);
-    const bool valid = area > MR_V8_CHUNK_BYTES / 2 && area < MR_V8_CHUNK_BYTES &&
+    const bool valid = area < MR_V8_CHUNK_BYTES && MR_V8_CHUNK_BYTES - area < overhead_max &&
                        used <= capacity && capacity <= field(words, SPACE_COMMITTED);
 
     return valid ? used : MR_ABSENT;
@@ -189,7 +193,7 @@ bool mr_v8_read_space(struct mr_scene *scene, const struct mr_v8_format *format,
     else if (space->kind >= MR_V8_NEW_LARGE)
         space->used = large_used(words, format->space.large_used);
     else
-        space->used = paged_used(words, format->space.paged_used);
+        space->used = paged_used(words, format->space.paged_used, scene->space->page_size);
     return true;
 }
 

@@ -34,6 +34,8 @@ struct fake_private {
     struct mr_classify_state *state;
 };
 
+uint64_t fake_page_size;
+
 /* Unlike cmocka's assertions, this is known not to return. */
 static void *checked(void *pointer)
 {
@@ -168,13 +170,13 @@ static bool view_is_tmpfs(void *context, dev_t device)
     return device == ((struct fake_target *)context)->tmpfs;
 }
 
-int fake_setup(void **state)
+int fake_setup_with_pages(void **state)
 {
     struct fake_target *target = checked(calloc(1, sizeof(*target)));
 
     target->private = checked(calloc(1, sizeof(*target->private)));
     target->private->state = checked(mr_classify_new());
-    target->space.page_size = FAKE_PAGE;
+    target->space.page_size = fake_page_size = *(const uint64_t *)*state;
     target->tmpfs = 25;
     target->view = (struct mr_view){
         .context = target,
@@ -189,6 +191,14 @@ int fake_setup(void **state)
     };
     *state = target;
     return 0;
+}
+
+int fake_setup(void **state)
+{
+    static uint64_t usual = 4 * MR_KIB;
+
+    *state = &usual;
+    return fake_setup_with_pages(state);
 }
 
 int fake_teardown(void **state)
@@ -264,13 +274,13 @@ void fake_library(struct fake_target *target, uint64_t start, const char *path, 
         {PT_LOAD, PF_R | PF_X, 0, 0, 0, FAKE_PAGE, FAKE_PAGE, FAKE_PAGE},
         {PT_LOAD, PF_R | PF_W, FAKE_PAGE, FAKE_PAGE, 0, FAKE_PAGE, FAKE_PAGE + bss_size, FAKE_PAGE},
     };
-    char bytes[2 * FAKE_PAGE] = {0};
+    MR_CLEANUP(mr_freep) char *bytes = checked(calloc(2, FAKE_PAGE));
 
     memcpy(bytes, &header, sizeof(header));
     memcpy(bytes + sizeof(header), segments, sizeof(segments));
     if (data)
-        memcpy(bytes + FAKE_PAGE, data, FAKE_PAGE);
-    fake_file(target, path, bytes, sizeof(bytes));
+        memcpy(bytes + FAKE_PAGE, data, FAKE_DATA_BYTES);
+    fake_file(target, path, bytes, 2 * FAKE_PAGE);
     fake_map(target, start, FAKE_PAGE, FAKE_RX, path);
     fake_map(target, start + FAKE_PAGE, FAKE_PAGE, FAKE_RW, path)->offset = FAKE_PAGE;
 }

@@ -1,6 +1,6 @@
 /*
  * A process made of plain bytes, for testing classifiers. Build it up, classify it, change it and
- * classify again. Pages are 4 KiB, and cost memory only once written. A misuse fails the test.
+ * classify again. Pages cost memory only once written. A misuse fails the test.
  */
 #pragma once
 
@@ -13,8 +13,12 @@
 
 #include "base/units.h"
 #include "classify/classify.h"
+#include "page_sizes.h"
 
-#define FAKE_PAGE UINT64_C(4096)
+extern uint64_t fake_page_size;
+
+#define FAKE_PAGE fake_page_size /* the present target's */
+#define FAKE_DATA_BYTES 4096
 #define FAKE_BASE UINT64_C(0x7f0000000000) /* aligned for any purpose */
 #define FAKE_RW (MR_MAP_READ | MR_MAP_WRITE)
 #define FAKE_RX (MR_MAP_READ | MR_MAP_EXEC)
@@ -34,10 +38,11 @@ struct fake_target {
     struct fake_private *private;
 };
 
-/* A test's state is a new, empty target. */
+/* A test's state is a new, empty target: with pages of 4 KiB, or of the size in the first state. */
 int fake_setup(void **state);
+int fake_setup_with_pages(void **state);
 int fake_teardown(void **state);
-#define FAKE_TEST(test) cmocka_unit_test_setup_teardown(test, fake_setup, fake_teardown)
+#define FAKE_TEST(test) TEST_WITH_EACH_PAGE_SIZE(test, fake_setup_with_pages, fake_teardown)
 
 /*
  * Mappings never merge by themselves. Those of one path share an inode, and opening one opens
@@ -49,7 +54,8 @@ void fake_file(struct fake_target *target, const char *path, const void *bytes, 
 
 /*
  * Loads a shared object with one page each of code and data, then `bss_size` bytes of bss that
- * the caller maps. `data`, which may be NULL, is the file's page of data. No page is resident.
+ * the caller maps. `data`, which may be NULL, is the first FAKE_DATA_BYTES of the file's data. No
+ * page is resident.
  */
 void fake_library(struct fake_target *target, uint64_t start, const char *path, const void *data,
                   uint64_t bss_size);

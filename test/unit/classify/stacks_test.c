@@ -1,11 +1,20 @@
 #include "classify/fake_target.h"
 
+#include "base/macros.h"
+
 #define SIZE (MR_MIB + FAKE_PAGE)
+
+/* On arm64 the thread's local storage lies above its structure. */
+#ifdef __aarch64__
+#define ABOVE_STRUCTURE 0x1100
+#else
+#define ABOVE_STRUCTURE 0
+#endif
 
 /* Writes the thread structure where glibc 2.36 has it, and returns the robust list's address. */
 static uint64_t put_structure(struct fake_target *target, uint64_t base, uint64_t guard)
 {
-    const uint64_t structure = base + SIZE - 0x940;
+    const uint64_t structure = base + SIZE - ABOVE_STRUCTURE - 0x940;
     const uint64_t block[] = {base, SIZE, guard};
 
     fake_write(target, structure + 0x690, block, sizeof(block));
@@ -25,6 +34,7 @@ static void stack_inside_other_memory_is_exact_to_the_byte(void **state)
 
     fake_map(target, FAKE_BASE, 4 * MR_MIB, FAKE_RW, "");
     fake_touch(target, FAKE_BASE, FAKE_PAGE);
+    fake_touch(target, FAKE_BASE + SIZE - 2 * FAKE_PAGE, 2 * FAKE_PAGE);
     fake_thread(target, 42, "main", 0);
     fake_thread(target, 43, "worker", put_structure(target, base, 0));
     fake_classify(target, true);
@@ -33,7 +43,7 @@ static void stack_inside_other_memory_is_exact_to_the_byte(void **state)
     assert_int_equal(stack->start, base);
     assert_int_equal(stack->end, base + SIZE);
     assert_string_equal(stack->label, "worker");
-    assert_int_equal(stack->usage.rss, 2 * FAKE_PAGE - 16);
+    assert_int_equal(stack->usage.rss, 3 * FAKE_PAGE - 16);
 
     fake_classify(target, false);
     assert_int_equal(fake_rss(target, MR_THREAD_STACKS) % MR_KIB, 0);
@@ -91,6 +101,19 @@ static void old_kernel_has_only_sizes(void **state)
     assert_false(fake_has_warning(target, "memory_unreadable"));
 }
 
+static void java_stacks_are_known_by_their_sizes(void **state)
+{
+    struct fake_target *target = *state;
+    const uint64_t guard = MR_MAX(16 * MR_KIB, 3 * FAKE_PAGE);
+    const uint64_t on_arm64 = (2040 * MR_KIB + FAKE_PAGE - 1) / FAKE_PAGE * FAKE_PAGE;
+
+    fake_map(target, FAKE_BASE, guard, 0, "");
+    fake_map(target, FAKE_BASE + guard, on_arm64 - guard, FAKE_RW, "");
+    target->saved = true;
+    fake_classify(target, true);
+    assert_int_equal(target->layout.reserved[MR_THREAD_STACKS], on_arm64);
+}
+
 static void target_of_32_bits_is_not_read(void **state)
 {
     struct fake_target *target = *state;
@@ -110,6 +133,7 @@ int main(void)
         FAKE_TEST(cached_stack_needs_its_structure),
         FAKE_TEST(unreadable_target_gets_shapes_and_a_warning),
         FAKE_TEST(old_kernel_has_only_sizes),
+        FAKE_TEST(java_stacks_are_known_by_their_sizes),
         FAKE_TEST(target_of_32_bits_is_not_read),
     };
 

@@ -35,28 +35,29 @@ static void check(const struct fake_target *target, uint64_t start, uint64_t siz
 static void put_run(struct fake_target *target, unsigned shift, uint64_t start, uint64_t size,
                     uint64_t entry)
 {
-    const uint64_t pages = 1 << 18;
+    const uint64_t pages = UINT64_C(1) << (48 - shift + 1) / 2;
 
     PUT(target, BSS + (start >> shift) / pages * 8, TABLES);
     PUT(target, TABLES + (start >> shift) % pages * 8, entry);
     PUT(target, TABLES + ((start + size - 1) >> shift) % pages * 8, entry);
 }
 
-static void put_jemalloc(struct fake_target *target)
+static void put_jemalloc(struct fake_target *target, uint64_t page_size)
 {
+    const unsigned shift = (unsigned)__builtin_ctzll(page_size);
     const uint64_t extent = TABLES + 4 * MR_MIB;
 
     map_process(target, "/lib/libjemalloc.so.2");
     PUT(target, extent, 0, BLOCKS + 64, MR_MIB + 7);
-    put_run(target, 12, BLOCKS, MR_MIB, extent | UINT64_C(40) << 48 | 2);
-    put_run(target, 12, BLOCKS + 4 * MR_MIB, MR_MIB, extent + 128);
+    put_run(target, shift, BLOCKS, MR_MIB, extent | UINT64_C(40) << 48 | 2);
+    put_run(target, shift, BLOCKS + 4 * MR_MIB, MR_MIB, extent + 128);
 }
 
 static void jemalloc_leaves_what_lies_between_extents(void **state)
 {
     struct fake_target *target = *state;
 
-    put_jemalloc(target);
+    put_jemalloc(target, FAKE_PAGE);
     PUT(target, BSS + 8, WILD, TABLES + 63 * MR_MIB, UINT64_MAX);
     fake_classify(target, true);
     check(target, BLOCKS, MR_MIB, MR_MALLOC_ARENAS);
@@ -65,12 +66,41 @@ static void jemalloc_leaves_what_lies_between_extents(void **state)
     assert_string_equal(target->layout.malloc.allocator, "jemalloc");
 }
 
+#ifdef __aarch64__
+static void jemalloc_may_be_built_for_larger_pages(void **state)
+{
+    struct fake_target *target = *state;
+
+    put_jemalloc(target, 64 * MR_KIB);
+    fake_classify(target, true);
+    check(target, BLOCKS, MR_MIB, MR_MALLOC_ARENAS);
+    check(target, BLOCKS + 4 * MR_MIB, MR_MIB, MR_MALLOC_ARENAS);
+}
+
+static void go_may_have_an_arena_above_47_bits(void **state)
+{
+    struct fake_target *target = *state;
+    const uint64_t arena = UINT64_C(0xffff00000000);
+    const uint64_t record = TABLES + 40 * MR_MIB;
+    const uint64_t span = TABLES + 48 * MR_MIB;
+
+    map_process(target, "/bin/program");
+    fake_map(target, arena, 64 * MR_MIB, FAKE_RW, "");
+    PUT(target, BSS + MR_MIB, TABLES);
+    PUT(target, TABLES + arena / (64 * MR_MIB) * 8, record);
+    PUT(target, record, span);
+    PUT(target, span, 0, 0, 0, arena, 1);
+    fake_classify(target, true);
+    check(target, arena, 64 * MR_MIB, MR_HEAP);
+}
+#endif
+
 static void steady_sample_reads_nothing_and_outlives_swap(void **state)
 {
     struct fake_target *target = *state;
     size_t fewest = SIZE_MAX;
 
-    put_jemalloc(target);
+    put_jemalloc(target, FAKE_PAGE);
     for (int i = 0; i < 8; i++) {
         fake_classify(target, false);
         fewest = MR_MIN(fewest, target->reads);
@@ -146,16 +176,18 @@ static void musl_survives_a_ring_and_wild_groups(void **state)
 {
     struct fake_target *target = *state;
     const uint64_t second = TABLES + FAKE_PAGE;
+    const uint64_t large = (1020 * MR_KIB + FAKE_PAGE - 1) / FAKE_PAGE * FAKE_PAGE;
 
     map_process(target, "/bin/program");
     PUT(target, BSS, SECRET, 1, 0, 0, 0, 0, 0, TABLES, second);
-    PUT(target, TABLES, SECRET, second, 101, 0, 0, BLOCKS, 0, 2 << 12 | 5 << 6);
-    PUT(target, second, SECRET, TABLES, 101, 0, 0, BLOCKS + MR_MIB, 0, 256 << 12 | 63 << 6, 0, 0,
+    PUT(target, TABLES, SECRET, second, 101, 0, 0, BLOCKS, 0, 2 * FAKE_PAGE | 5 << 6);
+    PUT(target, second, SECRET, TABLES, 101, 0, 0, BLOCKS + MR_MIB, 0, 255 << 12 | 63 << 6, 0, 0,
         WILD, 0, 1 << 12, 0, 0, BLOCKS + 8 * MR_MIB, 0, UINT64_MAX);
     fake_classify(target, true);
     check(target, BLOCKS, 2 * FAKE_PAGE, MR_MALLOC_ARENAS);
-    check(target, BLOCKS + MR_MIB, MR_MIB, MR_MALLOC_LARGE);
-    check(target, BLOCKS + 2 * MR_MIB, 126 * MR_MIB, MR_UNKNOWN);
+    check(target, TABLES, 2 * FAKE_PAGE, MR_MALLOC_ARENAS);
+    check(target, BLOCKS + MR_MIB, large, MR_MALLOC_LARGE);
+    check(target, BLOCKS + MR_MIB + large, 127 * MR_MIB - large, MR_UNKNOWN);
     assert_in_range(target->reads, 1, 200);
 }
 
@@ -244,6 +276,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         FAKE_TEST(jemalloc_leaves_what_lies_between_extents),
+#ifdef __aarch64__
+        FAKE_TEST(jemalloc_may_be_built_for_larger_pages),
+        FAKE_TEST(go_may_have_an_arena_above_47_bits),
+#endif
         FAKE_TEST(steady_sample_reads_nothing_and_outlives_swap),
         FAKE_TEST(allocator_that_starts_late_is_found),
         FAKE_TEST(tcmalloc_passes_over_stale_and_wild_spans),

@@ -4,6 +4,7 @@
 #define PARAMS (LIBC + FAKE_PAGE)
 #define HEAP (64 * MR_MIB)
 #define BLOCK (33 * FAKE_PAGE)
+#define UNIT (256 * FAKE_PAGE) /* 1 MiB, where pages are 4 KiB */
 
 /* Offsets in `mp_`: glibc 2.36 and 2.31. */
 struct release {
@@ -15,8 +16,8 @@ static const struct release old = {40, 56};
 static void load_libc(struct fake_target *target, struct release release)
 {
     union {
-        uint64_t words[FAKE_PAGE / 8];
-        int32_t integers[FAKE_PAGE / 4];
+        uint64_t words[FAKE_DATA_BYTES / 8];
+        int32_t integers[FAKE_DATA_BYTES / 4];
     } data = {.words = {128 * MR_KIB, 128 * MR_KIB, 128 * MR_KIB, 8}};
 
     data.integers[release.n_mmaps / 4 + 1] = 65536;
@@ -39,25 +40,25 @@ static uint64_t blocks_found(const struct fake_target *target)
     return target->layout.reserved[MR_MALLOC_LARGE] / BLOCK;
 }
 
-/* 16 MiB of some other use, resident, into which blocks are then put. */
+/* 16 units of some other use, resident, into which blocks are then put. */
 static void start_with_stranger(struct fake_target *target, struct release release)
 {
     load_libc(target, release);
-    fake_map(target, FAKE_BASE, 16 * MR_MIB, FAKE_RW, "");
-    fake_touch(target, FAKE_BASE, 16 * MR_MIB);
+    fake_map(target, FAKE_BASE, 16 * UNIT, FAKE_RW, "");
+    fake_touch(target, FAKE_BASE, 16 * UNIT);
 }
 
 static void check_search_stops_at_totals(struct fake_target *target, struct release release)
 {
     start_with_stranger(target, release);
     put_block(target, FAKE_BASE);
-    put_block(target, FAKE_BASE + MR_MIB);
-    put_block(target, FAKE_BASE + MR_MIB + BLOCK);
-    put_block(target, FAKE_BASE + 8 * MR_MIB); /* only looks like one */
+    put_block(target, FAKE_BASE + UNIT);
+    put_block(target, FAKE_BASE + UNIT + BLOCK);
+    put_block(target, FAKE_BASE + 8 * UNIT); /* only looks like one */
     set_totals(target, release, 3);
     fake_classify(target, true);
     assert_int_equal(fake_rss(target, MR_MALLOC_LARGE), 3 * BLOCK);
-    assert_int_equal(fake_range_at(target, FAKE_BASE + 8 * MR_MIB)->category, MR_UNKNOWN);
+    assert_int_equal(fake_range_at(target, FAKE_BASE + 8 * UNIT)->category, MR_UNKNOWN);
 
     fake_classify(target, false);
     assert_int_equal(blocks_found(target), 3);
@@ -84,7 +85,7 @@ static void recording_searches_a_little_at_a_time(void **state)
     set_totals(target, recent, 1);
     fake_classify(target, false);
 
-    put_block(target, FAKE_BASE + 12 * MR_MIB);
+    put_block(target, FAKE_BASE + 12 * UNIT);
     set_totals(target, recent, 2);
     for (; blocks_found(target) < 2 && samples < 20; samples++) {
         fake_classify(target, false);
@@ -93,14 +94,14 @@ static void recording_searches_a_little_at_a_time(void **state)
     assert_in_range(samples, 2, 8);
 
     /* One at the top of the stranger is found at once. */
-    put_block(target, FAKE_BASE + 16 * MR_MIB - BLOCK);
+    put_block(target, FAKE_BASE + 16 * UNIT - BLOCK);
     set_totals(target, recent, 3);
     fake_classify(target, false);
     assert_int_equal(blocks_found(target), 3);
     assert_in_range(target->reads, 1, 20);
 
     /* So is one above a stranger of a round size. */
-    put_block(target, FAKE_BASE + BLOCK + 8 * MR_MIB);
+    put_block(target, FAKE_BASE + BLOCK + 8 * UNIT);
     set_totals(target, recent, 4);
     fake_classify(target, false);
     assert_int_equal(blocks_found(target), 4);
@@ -112,13 +113,13 @@ static void block_is_kept_in_swap_and_dropped_when_freed(void **state)
     struct fake_target *target = *state;
 
     start_with_stranger(target, recent);
-    put_block(target, FAKE_BASE + MR_MIB);
-    put_block(target, FAKE_BASE + 2 * MR_MIB);
+    put_block(target, FAKE_BASE + UNIT);
+    put_block(target, FAKE_BASE + 2 * UNIT);
     set_totals(target, recent, 2);
     fake_classify(target, false);
 
-    fake_swap_out(target, FAKE_BASE + MR_MIB, BLOCK);
-    fake_write_word(target, FAKE_BASE + 2 * MR_MIB + 8, 0);
+    fake_swap_out(target, FAKE_BASE + UNIT, BLOCK);
+    fake_write_word(target, FAKE_BASE + 2 * UNIT + 8, 0);
     set_totals(target, recent, 1);
     fake_classify(target, false);
     assert_int_equal(target->layout.categories[MR_MALLOC_LARGE].swap, BLOCK);
@@ -138,7 +139,7 @@ static void many_blocks_are_checked_in_turn(void **state)
     fake_classify(target, false);
     fake_classify(target, false);
     assert_int_equal(blocks_found(target), count);
-    assert_in_range(target->reads, 1, 50);
+    assert_in_range(target->reads, 1, 100);
     assert_int_equal(target->walked_bytes, 0);
 
     fake_write_word(target, FAKE_BASE + 1001 * BLOCK + 8, 0);

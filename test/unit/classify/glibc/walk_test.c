@@ -46,7 +46,8 @@ static void set_top(struct fake_target *target, uint64_t top)
 /* One arena with a top, a big chunk and, if its head has room for fastbins, 1 KiB in those. */
 static void build(struct fake_target *target, uint64_t head_size, bool masked)
 {
-    const uint64_t data[FAKE_PAGE / 8] = {128 * MR_KIB, 128 * MR_KIB, 128 * MR_KIB, 8, [8] = 65536};
+    const uint64_t data[FAKE_DATA_BYTES / 8] = {128 * MR_KIB, 128 * MR_KIB, 128 * MR_KIB,
+                                                8, [8] = 65536};
 
     fake_library(target, LIBC, "/fake/libc.so.6", data, 0);
     fake_write_word(target, PARAMS + 96, HEAP);

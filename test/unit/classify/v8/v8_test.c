@@ -98,6 +98,16 @@ static void labels_spaces_and_counts_used_bytes(void **state)
     assert_int_equal(heap_used(target), 7 * CHUNK + 64 * MR_KIB);
 }
 
+static void guards_may_take_most_of_a_chunk(void **state)
+{
+    struct fake_target *target = *state;
+
+    add_heap(target, 6);
+    fake_write_word(target, OLD_SPACE + USED - 24, CHUNK - 3 * FAKE_PAGE - 48);
+    fake_classify(target, true);
+    assert_int_equal(heap_used(target), 7 * CHUNK + 64 * MR_KIB);
+}
+
 static void an_unknown_format_keeps_its_totals(void **state)
 {
     struct fake_target *target = *state;
@@ -234,6 +244,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         FAKE_TEST(labels_spaces_and_counts_used_bytes),
+        FAKE_TEST(guards_may_take_most_of_a_chunk),
         FAKE_TEST(an_unknown_format_keeps_its_totals),
         FAKE_TEST(dontfork_alone_is_not_v8),
         FAKE_TEST(a_foreign_mapping_between_chunks_is_left_alone),
