@@ -2,11 +2,6 @@
 
 #include <errno.h>
 
-#include "base/units.h"
-
-/* The target's mmap, munmap and brk wait for a whole batch. */
-#define BATCH_BYTES (2 * MR_MIB)
-
 /* Fills `spans` from the next steps, and returns how many. */
 static size_t next_batch(const struct mr_plan *plan, struct mr_span spans[MR_ADVISE_SPANS_MAX])
 {
@@ -14,7 +9,7 @@ static size_t next_batch(const struct mr_plan *plan, struct mr_span spans[MR_ADV
     uint64_t bytes = 0;
     size_t count = 0;
 
-    for (; count < most && bytes < BATCH_BYTES; count++) {
+    for (; count < most && bytes < MR_PLAN_BATCH_BYTES; count++) {
         spans[count] = plan->steps.items[plan->applied + count].span;
         bytes += spans[count].end - spans[count].start;
     }

@@ -86,13 +86,23 @@ static bool spend(uint64_t *left, uint64_t bytes)
     return true;
 }
 
+/* Where pages are 64 KiB a huge one is 512 MiB, which is too long a wait unless there is one. */
+static uint64_t step_boundary(const struct mr_pagemap *pagemap, const struct mr_mapping *mapping)
+{
+    const uint64_t huge_size = mr_pagemap_huge_size(pagemap);
+    const bool may_have_huge =
+        (mapping->flags & MR_MAP_HAS_HUGE) || !mr_mapping_is_anonymous(mapping);
+
+    return may_have_huge ? huge_size : MR_MIN(huge_size, MR_PLAN_BATCH_BYTES);
+}
+
 static int add_step(struct planner *planner, struct mr_step page)
 {
-    const uint64_t huge_size = mr_pagemap_huge_size(planner->pagemap);
+    const uint64_t boundary = step_boundary(planner->pagemap, page.mapping);
     struct mr_plan *plan = planner->plan;
     struct mr_step *last = plan->steps.count ? &plan->steps.items[plan->steps.count - 1] : NULL;
 
-    if (last && last->span.end == page.span.start && page.span.start % huge_size &&
+    if (last && last->span.end == page.span.start && page.span.start % boundary &&
         last->mapping == page.mapping && last->category == page.category &&
         last->backing == page.backing) {
         last->span.end = page.span.end;

@@ -1,10 +1,14 @@
 /* The second step: which of the selected pages are resident, and which of those can go. */
 #pragma once
 
+#include "base/units.h"
 #include "disclaim/conditions.h"
 #include "disclaim/frames.h"
 #include "disclaim/select.h"
 #include "proc/pagemap.h"
+
+/* The target's mmap, munmap and brk wait for a whole batch of steps. */
+#define MR_PLAN_BATCH_BYTES (2 * MR_MIB)
 
 enum mr_backing {
     MR_BACKING_ANONYMOUS,
