@@ -79,7 +79,11 @@ check_collector() {
     check_collector Z
     local descriptor
     descriptor=$(find "/proc/$SUBJECT/fd" -lname '*java_heap*')
-    assert_near snapshot.json .counters.heap_real.bytes "$(stat -Lc '%b * %B' "$descriptor")" 1%
+    if ((EUID == 0)); then
+        assert_near snapshot.json .counters.heap_real.bytes "$(stat -Lc '%b * %B' "$descriptor")" 1%
+    else
+        assert_json snapshot.json '.counters.heap_real.bytes == null'
+    fi
     if ((JDK < 23)); then
         assert_json snapshot.json '.categories.heap | .rss_bytes > 1.5 * .pss_bytes'
         assert_warning snapshot.json zgc_multi_mapped

@@ -169,7 +169,7 @@ has_reports() {
     # For the daemon alone, the files that need the memory's lock are a pipe with no writer.
     mkfifo pipe
     # shellcheck disable=SC2016
-    start_daemon unshare --mount bash -ec 'for file in smaps maps cmdline; do
+    start_daemon "${UNSHARE[@]}" --mount bash -ec 'for file in smaps maps cmdline; do
         mount --bind pipe "/proc/$0/$file"; done; exec "$@"' "$stuck"
     await_metric 'missed_samples_total stuck' '> 2'
     assert_metric 'heavy_samples_total stuck' '== 0'
@@ -210,7 +210,7 @@ has_reports() {
 }
 
 @test "a process that has the tracker is trimmed, and its blocks stay intact" {
-    need_root
+    need_memory_access
     start_subject env "LD_PRELOAD=$BUILD/libmemrecorder-track.so" spender busy
     echo "$SUBJECT" >pid
     printf '%s\n' '[target api]' "pidfile = $SCRATCH/pid" 'interval = 100ms' 'trim_every = 100ms' \

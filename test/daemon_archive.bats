@@ -149,7 +149,8 @@ its_state() {
     mkdir state
     start_api anon=32M wait
     # shellcheck disable=SC2016 # the inner shell expands it
-    start_daemon unshare --mount sh -c 'mount -t tmpfs -o size=4M none state && exec "$@"' -
+    start_daemon "${UNSHARE[@]}" --mount \
+        sh -c 'mount -t tmpfs -o size=4M none state && exec "$@"' -
     wait_until has 2 "$(its_state)/api/*/*.jsonl"
 
     run ! dd if=/dev/zero of="$(its_state)/filler" bs=4K count=2048 status=none

@@ -62,9 +62,11 @@ need_root() {
     ((EUID == 0)) || skip "needs root"
 }
 
+# Sets the array UNSHARE to a command that makes them. In it, an ordinary user passes for root.
 need_namespaces() {
-    need_root
-    unshare --pid --fork --mount-proc true 2>/dev/null || skip "needs pid and mount namespaces"
+    UNSHARE=(unshare)
+    ((EUID == 0)) || UNSHARE+=(--map-root-user)
+    "${UNSHARE[@]}" --pid --fork --mount-proc true 2>/dev/null || skip "needs pid and mount namespaces"
 }
 
 # Under Yama, only root may read the memory of a process that is not its descendant.
@@ -166,7 +168,7 @@ in_namespaces() {
         declare -p PATIENCE_SECONDS AS_NOBODY 2>/dev/null || :
         echo "$1"
     } >"$SCRATCH/namespaced.bash"
-    unshare --pid --fork --kill-child --mount-proc bash -e "$SCRATCH/namespaced.bash"
+    "${UNSHARE[@]}" --pid --fork --kill-child --mount-proc bash -e "$SCRATCH/namespaced.bash"
 }
 
 # proc_bytes PID FILE KEY: the sum of a figure in status, smaps or smaps_rollup.

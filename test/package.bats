@@ -168,6 +168,7 @@ live_a_package_life() {
 }
 
 @test "from the package, every command works; it starts nothing, and a purge leaves nothing" {
+    need_root
     need_namespaces
     need_memory_access
     need systemd-analyze

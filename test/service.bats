@@ -132,6 +132,7 @@ while True: print(manager.recv(4096).decode())'
 }
 
 need_fragments() {
+    need_root
     need_namespaces
     need_jdk
     ((JDK >= 17)) || skip "needs JDK 17"

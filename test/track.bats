@@ -140,9 +140,9 @@ compile() {
 }
 
 @test "a child in another network namespace is found without the socket" {
-    need_root
-    unshare --net true || skip "needs a network namespace"
-    launch --track -- unshare --net tenant hold 1 700 say ready wait
+    need_namespaces
+    "${UNSHARE[@]}" --net true || skip "needs a network namespace"
+    launch --track -- "${UNSHARE[@]}" --net tenant hold 1 700 say ready wait
     await_report "$OWN.live_bytes == 700"
 }
 

@@ -178,7 +178,7 @@ live_in() {
 mount --bind outside private && mount --bind debug /usr/lib/debug &&
     exec ./places stay "$PWD/private/libone.so"
 END
-    start_subject unshare --mount env LD_PRELOAD="$BUILD/libmemrecorder-track.so" \
+    start_subject "${UNSHARE[@]}" --mount env LD_PRELOAD="$BUILD/libmemrecorder-track.so" \
         MEMRECORDER_TRACK=detail MEMRECORDER_TRACK_SAMPLE=1 sh contained
     memrecorder --pid "$SUBJECT" --duration 0.2 --json out.json >/dev/null
     assert_json out.json "$(live_in inside) == 4096" \

@@ -316,7 +316,7 @@ start_paused_jvm() {
 start_contained() {
     need_namespaces
     # shellcheck disable=SC2016
-    start_jvm -- "${@:2}" unshare --pid --mount-proc --fork --kill-child \
+    start_jvm -- "${@:2}" "${UNSHARE[@]}" --pid --mount-proc --fork --kill-child \
         sh -ec 'mount -t tmpfs -o "$0" none /tmp; exec "$@"' "$1"
     SUBJECT=$(ps -o pid= --ppid "$SUBJECT" | tr -d ' ')
     [[ $(fact pid) == 1 ]]
