@@ -1,5 +1,4 @@
-/* The options that say what a comparison gates on, for `compare` and for `bench` with two commands.
- */
+/* The options that say what a comparison gates on, for `compare` and `bench`. */
 #pragma once
 
 #include "analyze/compare.h"

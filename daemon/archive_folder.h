@@ -21,8 +21,8 @@ uint64_t daemon_folder_charge(uint64_t size);
 int daemon_folder_open(int parent, const char *name);
 int daemon_folder_create_file(int folder, const char *name);
 
-int daemon_folder_make(int parent,
-                       const char *name); /* 1 if it is new, 0 if it was there, or -errno */
+/* 1 if it is new, 0 if it was there, or -errno. */
+int daemon_folder_make(int parent, const char *name);
 
 bool daemon_folder_has_file(int folder, const char *name, struct stat *status);
 

@@ -15,9 +15,9 @@ void daemon_reporter_ask(struct daemon_reporter *reporter, struct daemon_target_
 /* Starts a replay if one is due and none is under way. */
 void daemon_reporter_start(struct daemon_reporter *reporter);
 bool daemon_reporter_is_busy(const struct daemon_reporter *reporter);
-int daemon_reporter_fd(
-    const struct daemon_reporter *reporter); /* readable when there is one to finish */
 
-/* Stores the report, if a replay is done. After -ENOSPC it is due again; other errors are logged.
- */
+/* Polls readable when a replay is done. */
+int daemon_reporter_fd(const struct daemon_reporter *reporter);
+
+/* Stores the report, if a replay is done. After -ENOSPC it is retried; other errors are logged. */
 int daemon_reporter_finish(struct daemon_reporter *reporter);

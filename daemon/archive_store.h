@@ -57,8 +57,7 @@ void daemon_store_survey(struct daemon_store *store);
 /* Deletes what is past a cap. It touches the disk only if something may be. */
 void daemon_store_prune(struct daemon_store *store);
 
-/* Another segment than the open one is created. After a failure none is open, or has half a line.
- */
+/* Creates `segment` unless it is the open one. A failure closes it, and leaves whole lines. */
 int daemon_store_append(struct daemon_store *store, struct daemon_stored_run *run, uint32_t segment,
                         const char *bytes, size_t length);
 void daemon_store_end_run(struct daemon_stored_run *run);
@@ -71,5 +70,5 @@ int daemon_store_put_report(struct daemon_store *store, struct daemon_target_dir
 void daemon_store_find_unreported(const struct daemon_store *store, struct daemon_target_dir *dir,
                                   struct daemon_run_batch *batch);
 
-bool daemon_store_has_room(
-    const struct daemon_store *store); /* on the disk, for more than a moment */
+/* True if the disk has room for more than a few writes. */
+bool daemon_store_has_room(const struct daemon_store *store);

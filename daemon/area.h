@@ -26,5 +26,6 @@ void daemon_area_add(struct mr_area *area, int64_t time, uint64_t bytes, double 
 void daemon_area_end_run(struct mr_area *area, int64_t end);
 
 uint64_t daemon_area_level(const struct mr_area *area); /* the size now, or MR_ABSENT */
-double daemon_area_until(const struct mr_area *area,
-                         int64_t time); /* if the last size held so long */
+
+/* The area as it would be if the last size held until `time`. */
+double daemon_area_until(const struct mr_area *area, int64_t time);

@@ -11,7 +11,7 @@ struct daemon_async {
 };
 
 /*
- * Starts the job. `tag` comes with the epoll event that tells its end. The async owns the job's
+ * Starts the job. `tag` comes with the epoll event that tells its end. It owns the job's
  * context from here on, also if this fails; a NULL one gives -ENOMEM.
  */
 int daemon_async_start(struct daemon_async *async, struct mr_job job, int epoll_fd, void *tag);

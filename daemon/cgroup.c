@@ -104,8 +104,7 @@ static int open_group(const char *root, const char *path)
 
 int daemon_cgroup_list(const char *path, struct daemon_pids *pids, struct mr_error *error)
 {
-    /* /proc/PID/cgroup and systemctl spell a group with a leading slash. The last is for hybrids.
-     */
+    /* /proc/PID/cgroup and systemctl give a group a leading slash. The last is for hybrid mode. */
     static const char *const roots[] = {"", "/sys/fs/cgroup", "/sys/fs/cgroup/unified"};
     struct walk walk = {.pids = pids};
     int result = -ENOENT;

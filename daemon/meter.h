@@ -10,8 +10,9 @@ struct daemon_meters; /* every target's, and the daemon's own counters */
 struct daemon_meter;  /* one target's: keep it across runs and reloads */
 
 int daemon_meters_new(struct daemon_meters **meters);
-void daemon_meters_freep(
-    struct daemon_meters **meters); /* after its meters, the server and the textfile */
+
+/* Call it after freeing its meters, the server and the textfile. */
+void daemon_meters_freep(struct daemon_meters **meters);
 
 void daemon_meters_note_reload(struct daemon_meters *meters, bool succeeded);
 

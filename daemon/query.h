@@ -47,8 +47,7 @@ struct daemon_query {
 /* Result 1: `text` is the line. 0: it is in swap, and was read before. Or -errno. */
 void daemon_query_command(struct daemon_query *query);
 
-/* Result 0, with a `claim` whose pid is 0 if the service is down; or -errno, and `text` says why.
- */
+/* Result 0, and the pid is 0 if the service is down; or -errno, and `text` says why. */
 void daemon_query_pidfile(struct daemon_query *query);
 
 /* Set `answer` and `context`, and zero the rest. */

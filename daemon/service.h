@@ -8,7 +8,7 @@
 #include "target_set.h"
 #include "textfile.h"
 
-/* Zero it, and set `path` and the shared' epoll_fd and meters, to start. */
+/* Zero it, and set `path` and `shared`'s epoll_fd and meters, to start. */
 struct daemon_service {
     const char *path;
     struct daemon_shared shared;

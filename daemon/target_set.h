@@ -28,5 +28,6 @@ void daemon_target_set_free(struct daemon_target_set *targets);
 
 /* Does what is due, and returns when to be called again. */
 int64_t daemon_target_set_tick(struct daemon_target_set *targets, int64_t now);
-void daemon_target_set_collect(
-    struct daemon_target_set *targets); /* after an event of the search */
+
+/* Call it after an epoll event of the search. */
+void daemon_target_set_collect(struct daemon_target_set *targets);

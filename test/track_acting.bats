@@ -208,23 +208,23 @@ record() {
 
 # Owners
 
-make_lodgers() {
+make_owners() {
     need cc
-    cc -shared -fPIC -O0 -o libfirst.so.1.2 -x c "$ROOT/test/subjects/lodger.h"
+    cc -shared -fPIC -O0 -o libfirst.so.1.2 -x c "$ROOT/test/subjects/owner_library.h"
     cp libfirst.so.1.2 libsecond.so
-    LODGERS=(lodgers "$SCRATCH/libfirst.so.1.2" "$SCRATCH/libsecond.so")
+    OWNERS=(owners "$SCRATCH/libfirst.so.1.2" "$SCRATCH/libsecond.so")
 }
 
-start_lodgers() {
-    make_lodgers
-    start_subject "${TRACKED[@]}" "${LODGERS[@]}" "$@"
+start_owners() {
+    make_owners
+    start_subject "${TRACKED[@]}" "${OWNERS[@]}" "$@"
 }
 
 # disclaims_first LAYOUT: nearly all of the first library goes, and next to nothing of the second.
 disclaims_first() {
     need_page_out
     need_swap
-    start_lodgers "$1"
+    start_owners "$1"
     run -0 memrecorder disclaim --pid "$SUBJECT" --owner libfirst.so --json out.json
     assert_line --regexp '^reached .* (9.|100)\..% of what it owns$'
     assert_intact
@@ -249,7 +249,7 @@ disclaims_first() {
 @test "owner: interleaved blocks have a low share, and the two together a high one" {
     need_page_out
     need_swap
-    start_lodgers interleaved
+    start_owners interleaved
     run memrecorder disclaim --pid "$SUBJECT" --owner libfirst --json out.json
     assert_error 3 'fills no resident page by more than half'
     assert_json out.json '.owner.reached_share == 0'
@@ -264,7 +264,7 @@ disclaims_first() {
 @test "owner: a dry run takes nothing, and a search brings nothing back from swap" {
     need_page_out
     need_swap
-    start_lodgers separate
+    start_owners separate
     memrecorder disclaim --pid "$SUBJECT" --owner libfirst --dry-run --json dry.json
     assert_json dry.json '.owner.reached_share > 0.9'
     assert_equal "$(proc_bytes "$SUBJECT" smaps_rollup Swap)" 0
@@ -277,7 +277,7 @@ disclaims_first() {
 
 @test "owner: it adds up with other selections, and no page counts twice" {
     need_page_out
-    start_lodgers separate
+    start_owners separate
     selected() {
         memrecorder disclaim --pid "$SUBJECT" --dry-run --json - "$@" | jq .selected_bytes
     }
@@ -291,7 +291,7 @@ disclaims_first() {
     start_subject spender
     run memrecorder disclaim --pid "$SUBJECT" --owner libfirst
     assert_error 3 'is not tracked.*--track'
-    start_lodgers separate
+    start_owners separate
     run memrecorder disclaim --pid "$SUBJECT" --owner libfirst --owner libfir
     assert_error 3 "no owner 'libfir'. It has libsecond.so \(48.* libfirst.so.1.2 \(16"
     run memrecorder disclaim --pid "$SUBJECT" --owner /usr/lib/
@@ -301,8 +301,8 @@ disclaims_first() {
 @test "--disclaim-owner learns the owner's hot pages, and reports the share that stays out" {
     need_page_out
     need_swap
-    make_lodgers
-    record --disclaim-owner libfirst.so --disclaim-every 200ms -- "${LODGERS[@]}" separate hot
+    make_owners
+    record --disclaim-owner libfirst.so --disclaim-every 200ms -- "${OWNERS[@]}" separate hot
     await_report '.disclaim.owner.reached_share > 0.5'
     await_report ".disclaim.rounds >= $(json so-far.json '.disclaim.rounds + 8')"
     cp so-far.json settled.json
@@ -323,10 +323,10 @@ disclaims_first() {
 @test "--disclaim-owner works in bench, and warns of an owner that it does not find" {
     need_page_out
     need_swap
-    make_lodgers
+    make_owners
     memrecorder bench --runs 1 --ready 'grep -q ready said' --load 'sleep 2' --json bench.json \
         --disclaim-owner libfirst --disclaim-owner libabsent --disclaim-every 200ms \
-        "${LODGERS[*]} large >said"
+        "${OWNERS[*]} large >said"
     json bench.json '.runs[0]' >report.json
     assert_json report.json '.disclaim.owner.reached_share > 0.9' \
         'any(.warnings[]; .code == "no_owner" and (.message | test("libabsent.*libsecond")))'

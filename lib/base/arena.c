@@ -1,7 +1,5 @@
 #include "base/arena.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 enum {
@@ -57,23 +55,6 @@ const char *mr_arena_copy(struct mr_arena *arena, const char *text, size_t lengt
         copy[length] = '\0';
     }
     return copy;
-}
-
-const char *mr_arena_format(struct mr_arena *arena, const char *format, ...)
-{
-    va_list args;
-
-    va_start(args, format);
-    int length = vsnprintf(NULL, 0, format, args);
-    va_end(args);
-
-    char *text = length < 0 ? NULL : take(arena, (size_t)length + 1);
-    if (text) {
-        va_start(args, format);
-        vsnprintf(text, (size_t)length + 1, format, args);
-        va_end(args);
-    }
-    return text;
 }
 
 void mr_arena_reset(struct mr_arena *arena)

@@ -9,9 +9,8 @@ struct mr_arena {
     struct mr_arena_block *first, *current;
 };
 
-/* Both return NULL when memory is out. */
+/* NULL when memory is out. */
 const char *mr_arena_copy(struct mr_arena *arena, const char *text, size_t length);
-const char *mr_arena_format(struct mr_arena *arena, const char *format, ...) MR_PRINTF(2, 3);
 
 /* Forgets the strings and keeps the memory, so that a steady user allocates nothing. */
 void mr_arena_reset(struct mr_arena *arena);

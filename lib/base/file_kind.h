@@ -1,5 +1,4 @@
-/* Tells the files that users bring apart by their first lines, so that an error can name a mix-up.
- */
+/* Tells users' files apart by their first lines, so that an error can name a mix-up. */
 #pragma once
 
 #include "base/lines.h"

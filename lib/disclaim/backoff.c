@@ -48,8 +48,7 @@ uint32_t mr_backoff_categories(const struct mr_backoff *backoff,
     if (options->all || !options->automatic)
         return options->categories | (options->all ? safe : 0);
 
-    /* A collector would fault its tables back in within a pause, and shared memory is others' too.
-     */
+    /* The GC would fault its tables back in during a pause, and shared memory is others' too. */
     safe &= ~(BIT(MR_GC_DATA) | BIT(MR_SHARED_MEMORY));
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         if (backoff->rounds < backoff->categories[i].dropped_until)

@@ -11,10 +11,10 @@
 #define PALETTE_MAX 4
 
 /*
- * Rounds of rest, by strikes; the first is for pages that were marked or passed over. One strike
- * is brief: much of what comes back once was only wanted by the tail of a warm-up.
+ * Rounds until the next try, by strikes; the first is for pages that were marked or passed over.
+ * One strike is brief: much of what comes back once was only wanted by the tail of a warm-up.
  */
-static const uint32_t rests[STRIKES_MAX + 1] = {64, 8, 64, 512};
+static const uint32_t delays[STRIKES_MAX + 1] = {64, 8, 64, 512};
 
 /* A page is one byte: its state in bits 0 and 1, its strikes in 2 and 3, then its category. */
 _Static_assert(MR_CATEGORY_COUNT <= 16, "a category must fit in four bits");
@@ -36,10 +36,8 @@ static unsigned strikes_of(uint8_t page)
 
 struct block {
     uint64_t start;
-    uint8_t
-        *packed; /* `width` bits a page: an index into the palette or, with 8, the page itself */
-
-    uint32_t due[STRIKES_MAX + 1]; /* the rounds in which the rests end */
+    uint8_t *packed; /* `width` bits a page: an index into the palette or, with 8, the page */
+    uint32_t due[STRIKES_MAX + 1]; /* the rounds in which the delays end */
     uint8_t palette[PALETTE_MAX];
     uint8_t width;
 };
@@ -192,13 +190,13 @@ bool mr_history_is_due(struct mr_history *history, uint64_t address)
     return state_of(page) != MR_PAGE_STATE_OUT && history->round >= history->open.due[0];
 }
 
-/* A block's pages share their clocks. A latecomer joins a rest of which at least half is left. */
-static void begin_rest(struct mr_history *history, unsigned strikes)
+/* A block's pages share their clocks. A later one joins a delay of which at least half is left. */
+static void begin_delay(struct mr_history *history, unsigned strikes)
 {
-    const uint32_t rest = rests[strikes];
+    const uint32_t delay = delays[strikes];
 
-    if (history->open.due[strikes] < history->round + rest / 2)
-        history->open.due[strikes] = history->round + rest;
+    if (history->open.due[strikes] < history->round + delay / 2)
+        history->open.due[strikes] = history->round + delay;
 }
 
 static void write_page(struct mr_history *history, uint8_t *page, uint8_t value)
@@ -213,7 +211,7 @@ void mr_history_set(struct mr_history *history, uint64_t address, struct mr_hist
 
     write_page(history, kept, encode(page.state, strikes_of(*kept), page.category));
     if (page.state == MR_PAGE_STATE_MARKED || page.state == MR_PAGE_STATE_PASSED)
-        begin_rest(history, 0);
+        begin_delay(history, 0);
 }
 
 void mr_history_strike(struct mr_history *history, uint64_t address)
@@ -222,7 +220,7 @@ void mr_history_strike(struct mr_history *history, uint64_t address)
     const unsigned strikes = MR_MIN(strikes_of(*kept) + 1, STRIKES_MAX);
 
     write_page(history, kept, encode(MR_PAGE_STATE_IN, strikes, 0));
-    begin_rest(history, strikes);
+    begin_delay(history, strikes);
 }
 
 void mr_history_forget(struct mr_history *history, uint64_t address)

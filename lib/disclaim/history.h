@@ -1,6 +1,6 @@
 /*
- * What periodic disclaim has learnt of each page of one address space. A page that comes back earns
- * a strike, and with it a rest that is eight times as long as the one before.
+ * What periodic disclaim has learnt of each page of one address space. A page that comes back gets
+ * a strike, and is left alone for eight times as many rounds as after the strike before.
  *
  * Pages are kept in blocks of MR_HISTORY_BLOCK_PAGES. A block whose pages are all alike takes 40
  * bytes, one with two kinds of page 64 more, and the worst a byte a page. Calls are fastest in
@@ -21,7 +21,7 @@ enum mr_page_state {
     MR_PAGE_STATE_IN,     /* not ours to follow; every page starts so */
     MR_PAGE_STATE_OUT,    /* we paged it out, and have not seen it since */
     MR_PAGE_STATE_MARKED, /* we marked it cold */
-    MR_PAGE_STATE_PASSED, /* it could not go, through no fault of its own */
+    MR_PAGE_STATE_PASSED, /* it could not go, but not for being in use */
 };
 
 struct mr_history_page {

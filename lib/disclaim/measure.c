@@ -19,52 +19,48 @@ struct measurement {
     uint64_t anonymous_gone, frames_gone, frames_cached;
 };
 
-static void follow_anonymous_pages(struct measurement *measurement, struct mr_span gone)
+static void follow_anonymous_pages(struct measurement *state, struct mr_span gone)
 {
-    measurement->anonymous_gone += gone.end - gone.start;
-    for (; measurement->next_frame < measurement->plan->frames.count; measurement->next_frame++) {
-        const struct mr_frame_sample *sample =
-            &measurement->plan->frames.items[measurement->next_frame];
+    state->anonymous_gone += gone.end - gone.start;
+    for (; state->next_frame < state->plan->frames.count; state->next_frame++) {
+        const struct mr_frame_sample *sample = &state->plan->frames.items[state->next_frame];
         int cached;
 
         if (sample->address >= gone.end)
             break;
         if (sample->address < gone.start)
             continue;
-        cached = mr_page_cache_frame_is_swap_cached(measurement->frames_fd, sample->frame);
-        measurement->frames_gone += cached >= 0;
-        measurement->frames_cached += cached > 0;
+        cached = mr_page_cache_frame_is_swap_cached(state->frames_fd, sample->frame);
+        state->frames_gone += cached >= 0;
+        state->frames_cached += cached > 0;
     }
 }
 
-static void count_gone(struct measurement *measurement, const struct mr_step *step,
-                       struct mr_span gone)
+static void count_gone(struct measurement *state, const struct mr_step *step, struct mr_span gone)
 {
     if (gone.start >= gone.end)
         return;
-    measurement->effect->paged_out[step->category] += gone.end - gone.start;
+    state->effect->paged_out[step->category] += gone.end - gone.start;
     if (step->backing == MR_BACKING_ANONYMOUS)
-        follow_anonymous_pages(measurement, gone);
+        follow_anonymous_pages(state, gone);
     else
-        measurement->effect->in_page_cache =
-            mr_bytes_add(measurement->effect->in_page_cache,
-                         mr_cache_probe_bytes(&measurement->probe, step->mapping, gone));
+        state->effect->in_page_cache = mr_bytes_add(
+            state->effect->in_page_cache, mr_cache_probe_bytes(&state->probe, step->mapping, gone));
 }
 
-/* By the tagged pages; without them by the host's counter, which other processes move too. */
-static uint64_t swap_cached(const struct measurement *measurement, const struct mr_swap *now)
+/* By the sampled frames; without them by the host's counter, which other processes move too. */
+static uint64_t swap_cached(const struct measurement *state, const struct mr_swap *now)
 {
-    const uint64_t before = measurement->plan->conditions.swap.cached;
-    const uint64_t pages = measurement->anonymous_gone / measurement->page_size;
+    const uint64_t before = state->plan->conditions.swap.cached;
+    const uint64_t pages = state->anonymous_gone / state->page_size;
 
     if (pages == 0)
         return 0;
-    if (measurement->frames_gone)
-        return pages * measurement->frames_cached / measurement->frames_gone *
-               measurement->page_size;
+    if (state->frames_gone)
+        return pages * state->frames_cached / state->frames_gone * state->page_size;
     if (before == MR_ABSENT || now->cached == MR_ABSENT)
         return MR_ABSENT;
-    return MR_MIN(now->cached - MR_MIN(before, now->cached), measurement->anonymous_gone);
+    return MR_MIN(now->cached - MR_MIN(before, now->cached), state->anonymous_gone);
 }
 
 static enum mr_skip why_refused(int refusal)
@@ -79,7 +75,7 @@ int mr_measure(struct mr_effect *effect, const struct mr_plan *plan,
 {
     MR_CLEANUP(mr_spans_free) struct mr_spans stayed = {0};
     MR_CLEANUP(mr_closep) int frames_fd = plan->frames.count ? mr_page_cache_open_frames() : -1;
-    struct measurement measurement = {
+    struct measurement state = {
         .effect = effect,
         .plan = plan,
         .page_size = pagemap->page_size,
@@ -109,13 +105,13 @@ int mr_measure(struct mr_effect *effect, const struct mr_plan *plan,
         if (result < 0)
             break;
         MR_FOR_EACH(run, &stayed) {
-            count_gone(&measurement, step, (struct mr_span){from, run->start});
+            count_gone(&state, step, (struct mr_span){from, run->start});
             effect->skipped[why_stayed] += run->end - run->start;
             from = run->end;
         }
-        count_gone(&measurement, step, (struct mr_span){from, step->span.end});
+        count_gone(&state, step, (struct mr_span){from, step->span.end});
     }
-    effect->in_swap_cache = swap_cached(&measurement, &swap);
-    mr_cache_probe_close(&measurement.probe);
+    effect->in_swap_cache = swap_cached(&state, &swap);
+    mr_cache_probe_close(&state.probe);
     return MR_MIN(result, 0);
 }

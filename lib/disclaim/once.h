@@ -38,9 +38,8 @@ struct mr_disclaim_request {
     const struct mr_snapshot *snapshot; /* fresh */
     const struct mr_selection *selection;
     bool dry_run;
-    const struct mr_idle_filter *idle_filter; /* takes only what this found unused; or NULL */
-    const struct mr_owner_memory
-        *owner_memory; /* whose owned_pages are in the selection; or NULL */
+    const struct mr_idle_filter *idle_filter;   /* only what it found unused; or NULL */
+    const struct mr_owner_memory *owner_memory; /* whose pages are selected; or NULL */
 };
 
 /* Succeeds even if nothing can be paged out: the result says why. -ESRCH on an exit or an exec. */

@@ -5,7 +5,7 @@
 #include "base/array.h"
 #include "base/units.h"
 
-/* Unlisted pages differ in how full they are. Short owned_pages keep the error of a split small. */
+/* Unlisted pages differ in how full they are. Short spans keep the error of a split small. */
 #define UNLISTED_BYTES_MAX (256 * MR_KIB)
 
 int mr_owned_pages_add(struct mr_owned_pages *owned_pages, struct mr_owned_span owned_span)

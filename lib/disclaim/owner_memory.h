@@ -1,4 +1,4 @@
-/* An owner and its owned_pages in one address space, for one page-out or from round to round. */
+/* An owner and its pages in one address space, for one page-out or from round to round. */
 #pragma once
 
 #include "disclaim/owned_pages.h"

@@ -15,8 +15,7 @@
 /* Enough to tell the share that is in the swap cache to within a few percent. */
 #define FRAMES_MAX 1024
 
-/* A process without faults has no new pages, but its retries fall due and caches drain all the
- * same. */
+/* A process without faults has no new pages, but retries fall due and caches drain anyway. */
 #define QUIET_ROUNDS_MAX 7
 
 /* This share of the host's swap is left for the kernel's own needs. */

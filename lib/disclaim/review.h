@@ -1,5 +1,4 @@
-/* The second half of a round: which of the pages that were taken are back, and where the rest are.
- */
+/* The second half of a round: which of the pages taken are back, and where the rest are. */
 #pragma once
 
 #include "disclaim/frames.h"

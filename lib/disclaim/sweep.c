@@ -41,7 +41,7 @@ static void set_span(const struct sweeper *sweeper, struct mr_span span,
         mr_history_set(sweeper->sweep->history, span.start, page);
 }
 
-static void book_taken(struct sweeper *sweeper, const struct mr_step *step, struct mr_span span)
+static void record_taken(struct sweeper *sweeper, const struct mr_step *step, struct mr_span span)
 {
     const bool gentle = sweeper->sweep->options->gentle;
 
@@ -52,7 +52,7 @@ static void book_taken(struct sweeper *sweeper, const struct mr_step *step, stru
 }
 
 /* A page that is there straight after was either never let go, or is so hot that it is back. */
-static int book_step(struct sweeper *sweeper, const struct mr_step *step)
+static int record_step(struct sweeper *sweeper, const struct mr_step *step)
 {
     const struct mr_sweep *sweep = sweeper->sweep;
     uint64_t from = step->span.start;
@@ -65,15 +65,15 @@ static int book_step(struct sweeper *sweeper, const struct mr_step *step)
     if (result < 0)
         return result;
     MR_FOR_EACH(run, &sweeper->stayed) {
-        book_taken(sweeper, step, (struct mr_span){from, run->start});
+        record_taken(sweeper, step, (struct mr_span){from, run->start});
         for (from = run->start; from < run->end; from += sweeper->page_size)
             mr_history_strike(sweep->history, from);
     }
-    book_taken(sweeper, step, (struct mr_span){from, step->span.end});
+    record_taken(sweeper, step, (struct mr_span){from, step->span.end});
     return 0;
 }
 
-static int book_slice(struct sweeper *sweeper)
+static int record_slice(struct sweeper *sweeper)
 {
     struct mr_sweep *sweep = sweeper->sweep;
     const struct mr_plan *plan = &sweeper->plan;
@@ -83,7 +83,7 @@ static int book_slice(struct sweeper *sweeper)
         set_span(sweeper, pick->span, (struct mr_history_page){.state = MR_PAGE_STATE_PASSED});
     for (size_t i = 0; result == 0 && i < plan->applied; i++)
         if (!plan->steps.items[i].refusal)
-            result = book_step(sweeper, &plan->steps.items[i]);
+            result = record_step(sweeper, &plan->steps.items[i]);
     for (size_t i = 0; result == 0 && i < plan->frames.count; i++)
         if (mr_history_get(sweep->history, plan->frames.items[i].address).state ==
             MR_PAGE_STATE_OUT)
@@ -119,7 +119,7 @@ static int take_slice(struct sweeper *sweeper)
         result = mr_apply_batch(plan, sweep->process, sweep->pagemap);
     while (result > 0);
     if (result == 0)
-        result = book_slice(sweeper);
+        result = record_slice(sweeper);
     sweeper->slice.count = 0;
     sweeper->slice_bytes = 0;
     return result;

@@ -17,5 +17,5 @@ uint64_t mr_throttle_slice(const struct mr_throttle *throttle, uint64_t page_siz
 
 bool mr_throttle_is_over(const struct mr_throttle *throttle); /* the round has no time left */
 
-/* Waits until `bytes` may be taken, and books them. False if the round is over first. */
+/* Waits until `bytes` may be taken, and charges them. False if the round is over first. */
 bool mr_throttle_take(struct mr_throttle *throttle, uint64_t bytes);

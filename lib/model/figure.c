@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-const char *const mr_statistic_names[MR_STATISTIC_COUNT] = {
+static const char *const statistic_names[MR_STATISTIC_COUNT] = {
     [MR_MEAN] = "mean", [MR_PEAK] = "peak", [MR_P50] = "p50",       [MR_P95] = "p95",
     [MR_LAST] = "last", [MR_AUC] = "auc",   [MR_GROWTH] = "growth",
 };
@@ -44,7 +44,7 @@ int mr_figure_parse(struct mr_figure *figure, const char *text, struct mr_error 
                             (int)(dot - name), name);
     for (figure->statistic = 0; *dot && figure->statistic < MR_STATISTIC_COUNT;
          figure->statistic++) {
-        if (mr_text_same_name(dot + 1, mr_statistic_names[figure->statistic]))
+        if (mr_text_same_name(dot + 1, statistic_names[figure->statistic]))
             return 0;
     }
     return mr_error_set(error, -EINVAL,
@@ -60,7 +60,7 @@ struct mr_figure_name mr_figure_name(const struct mr_figure *figure)
                  figure->phase[0] ? ":" : "",
                  figure->subject == MR_SUBJECT_METRIC ? mr_metrics[figure->index].name
                                                       : mr_categories[figure->index].name,
-                 mr_statistic_names[figure->statistic]);
+                 statistic_names[figure->statistic]);
     return name;
 }
 

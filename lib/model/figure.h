@@ -20,8 +20,6 @@ enum mr_statistic {
     MR_STATISTIC_COUNT
 };
 
-extern const char *const mr_statistic_names[MR_STATISTIC_COUNT];
-
 enum mr_subject {
     MR_SUBJECT_METRIC,
     MR_SUBJECT_CATEGORY, /* its RSS */

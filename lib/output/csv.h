@@ -1,5 +1,4 @@
-/* A run as a time series: a row a sample, and an empty cell for what that sample did not measure.
- */
+/* A run as a time series: a row a sample, with an empty cell for what it did not measure. */
 #pragma once
 
 #include "output/format.h"

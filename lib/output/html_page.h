@@ -1,5 +1,4 @@
-/* The pieces that both pages are made of. Their text arguments are markup, unless said to be raw.
- */
+/* The pieces of both pages. Their text arguments are markup, unless said to be raw. */
 #pragma once
 
 #include "base/json.h"

@@ -13,8 +13,11 @@ void mr_output_report_text(struct mr_buffer *out, const struct mr_style *style,
                            const struct mr_report *report);
 
 /* Parts of that. Each begins with an empty line, and is nothing if the run has none to show. */
+
+/* With the first response and the score. */
 void mr_output_phases_text(struct mr_buffer *out, const struct mr_style *style,
-                           const struct mr_report *report); /* with first response and score */
+                           const struct mr_report *report);
+
 void mr_output_budgets_text(struct mr_buffer *out, const struct mr_style *style,
                             const struct mr_report *report);
 

@@ -12,8 +12,7 @@ extern const char mr_asset_chart_css[], mr_asset_picture_css[], mr_asset_page_cs
 extern const char mr_asset_chart_js[], mr_asset_page_js[];
 extern const char mr_asset_owners_css[], mr_asset_owners_js[], mr_asset_flame_js[];
 
-/* Raw text as content or as a quoted attribute; cut short with an ellipsis past `most` characters.
- */
+/* Raw text as content or a quoted attribute; cut with an ellipsis past `most` characters. */
 void mr_web_text(struct mr_buffer *out, const char *text, size_t most);
 void mr_web_command(struct mr_buffer *out, const struct mr_target *target, size_t most);
 

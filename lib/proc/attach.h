@@ -28,8 +28,7 @@ int mr_attach_open(struct mr_attach *attach, const struct mr_process *process,
                    struct mr_error *error);
 void mr_attach_close(struct mr_attach *attach);
 
-/* Without connecting: 1 if there is a socket of its user's, 0 if nothing has that name, or -errno.
- */
+/* Without connecting: 1 if its user has a socket there, 0 if nothing has that name, or -errno. */
 int mr_attach_has_socket(const struct mr_attach *attach, struct mr_error *error);
 
 /*

@@ -1,5 +1,4 @@
-/* What works here, what does not, and the remedy. Each is found by trying it, and changes nothing.
- */
+/* What works here, what does not, and the remedy. Each check tries it, and changes nothing. */
 #pragma once
 
 #include "base/error.h"

@@ -45,7 +45,7 @@ struct mr_tree {
 /* Finds the members that there are now. Free the tree even if this fails. */
 int mr_tree_open(struct mr_tree *tree, pid_t root, enum mr_reach reach, struct mr_error *error);
 
-/* The same for one of many trees, with a ancestry that outlives it and that the caller updates. */
+/* The same for one of many trees, with an ancestry that outlives it and that the caller updates. */
 int mr_tree_open_among(struct mr_tree *tree, pid_t root, enum mr_reach reach,
                        const struct mr_ancestry *ancestry, struct mr_error *error);
 

@@ -16,9 +16,9 @@ struct mr_action {
     /* The time between runs; 0 if the options do not ask for this action. */
     int64_t (*period)(const struct mr_action_options *options);
 
-    void *(*make)(const struct mr_action_options *options,
-                  const struct mr_rules *rules); /* or NULL */
-    void (*free)(void *state);                   /* on either thread */
+    /* The state for the other calls; NULL when memory is out. */
+    void *(*make)(const struct mr_action_options *options, const struct mr_rules *rules);
+    void (*free)(void *state); /* on either thread */
 
     /* The tree may change or go during the run, so copy the processes. 0 or a negative errno. */
     int (*prepare)(void *state, const struct mr_tree *tree, bool closing);

@@ -39,7 +39,7 @@ struct mr_run_result {
  * - A sink that refuses the start event ends the run, and the command is never executed.
  * - A sink that fails later ends an attached run; a launched command runs to its end. The sink is
  *   offered every event all the same, the outcome is MR_OUTCOME_ERROR unless the command failed,
- * and its first error is returned.
+ *   and its first error is returned.
  *
  * Call it from a program's only thread. It leaves INT, TERM, HUP, CHLD, PIPE and XFSZ blocked, so
  * that a late signal does not cost the report and a failed write is an error. To launch, it makes

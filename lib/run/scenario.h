@@ -45,7 +45,7 @@ struct mr_scenario {
 #define MR_SCENARIO_NONE \
     ((struct mr_scenario){.supervisor = MR_SUPERVISOR_NONE, .deadline = INT64_MAX})
 
-/* Call it before the watch is made, which then leaves the supervisor out, as a stranger. */
+/* Call it before the watch is made, which then leaves the supervisor out of the tree. */
 int mr_scenario_prepare(struct mr_scenario *scenario, const struct mr_scenario_options *options,
                         const struct mr_signals *signals, struct mr_error *error);
 

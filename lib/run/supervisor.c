@@ -16,59 +16,59 @@
 #define PAUSE_MIN (10 * MR_MILLISECOND)
 #define PAUSE_MAX MR_SECOND
 
-#define SWEEP_TIMEOUT (2 * MR_SECOND) /* after TERM, and again after KILL */
-#define SWEEP_PERIOD (50 * MR_MILLISECOND)
+#define KILL_TIMEOUT (2 * MR_SECOND) /* after TERM, and again after KILL */
+#define KILL_PERIOD (50 * MR_MILLISECOND)
 
 /* The state of the supervisor's own process. */
-struct post {
+struct state {
     const struct mr_supervisor_options *options;
-    int fd;        /* to the recorder; readable in the middle of an request means dismissal */
+    int fd;        /* to the recorder; readable in the middle of a request means stop */
     int output[2]; /* one pipe for all commands, so that an orphan can still write */
     struct mr_launch shell;
     struct mr_transcript transcript;
-    bool dismissed;
+    bool stopping;
 };
 
 /* Takes what is there now, and no more: an orphan may write for ever. */
-static void read_output(struct post *post)
+static void read_output(struct state *state)
 {
     char bytes[16384];
 
-    for (ssize_t left = fcntl(post->output[0], F_GETPIPE_SZ); left > 0;) {
-        ssize_t length = read(post->output[0], bytes, sizeof(bytes));
+    for (ssize_t left = fcntl(state->output[0], F_GETPIPE_SZ); left > 0;) {
+        ssize_t length = read(state->output[0], bytes, sizeof(bytes));
         if (length <= 0)
             break;
-        mr_transcript_add(&post->transcript, bytes, (size_t)length);
+        mr_transcript_add(&state->transcript, bytes, (size_t)length);
         left -= length;
     }
 }
 
 /* False if no child is left. */
-static bool reap(struct post *post)
+static bool reap(struct state *state)
 {
     pid_t pid;
 
     while ((pid = mr_launch_find_exited()) > 0)
-        mr_launch_reap(&post->shell, pid);
+        mr_launch_reap(&state->shell, pid);
     return pid != -ECHILD;
 }
 
-/* Waits for one thing to happen, for `limit` at most. True if the recorder has spoken or gone. */
-static bool attend(struct post *post, int64_t limit)
+/* Waits for one thing to happen, for `limit` at most. True if the recorder has written or gone. */
+static bool await_event(struct state *state, int64_t limit)
 {
     struct pollfd fds[] = {
-        {.fd = post->dismissed ? -1 : post->fd, .events = POLLIN},
-        {.fd = post->options->signals->fd, .events = POLLIN},
-        {.fd = post->output[0], .events = POLLIN},
+        {.fd = state->stopping ? -1 : state->fd, .events = POLLIN},
+        {.fd = state->options->signals->fd, .events = POLLIN},
+        {.fd = state->output[0], .events = POLLIN},
     };
     bool from_terminal;
 
     poll(fds, MR_COUNT_OF(fds), limit < 0 ? -1 : (int)(limit / MR_MILLISECOND) + 1);
     /* What a signal to the whole job means is for the recorder to say. */
-    while (mr_signals_next(post->options->signals, &from_terminal) > 0)
+    while (mr_signals_next(state->options->signals, &from_terminal) > 0)
         continue;
-    reap(post);
-    read_output(post);
+    reap(state);
+    read_output(state);
     return fds[0].revents != 0;
 }
 
@@ -81,69 +81,69 @@ static void signal_descendants(int signal)
     mr_tree_free(&tree);
 }
 
-static void sweep(struct post *post)
+static void end_descendants(struct state *state)
 {
     int64_t now = mr_clock_now();
-    int64_t next_kill = now + SWEEP_TIMEOUT;
-    const int64_t end = next_kill + SWEEP_TIMEOUT;
+    int64_t next_kill = now + KILL_TIMEOUT;
+    const int64_t end = next_kill + KILL_TIMEOUT;
 
-    post->dismissed = true;
-    if (reap(post))
+    state->stopping = true;
+    if (reap(state))
         signal_descendants(SIGTERM);
-    for (; reap(post) && now < end; now = mr_clock_now()) {
+    for (; reap(state) && now < end; now = mr_clock_now()) {
         if (now >= next_kill) {
             signal_descendants(SIGKILL);
-            next_kill = now + SWEEP_PERIOD;
+            next_kill = now + KILL_PERIOD;
         }
-        attend(post, SWEEP_PERIOD);
+        await_event(state, KILL_PERIOD);
     }
-    read_output(post);
+    read_output(state);
 }
 
-static _Noreturn void become_shell(const struct post *post, const char *command)
+static _Noreturn void become_shell(const struct state *state, const char *command)
 {
     int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
 
-    mr_signals_restore(post->options->signals);
+    mr_signals_restore(state->options->signals);
     if (nothing >= 0 && dup2(nothing, STDIN_FILENO) >= 0 &&
-        dup2(post->output[1], STDOUT_FILENO) >= 0 && dup2(post->output[1], STDERR_FILENO) >= 0)
+        dup2(state->output[1], STDOUT_FILENO) >= 0 && dup2(state->output[1], STDERR_FILENO) >= 0)
         execl("/bin/sh", "sh", "-c", command, NULL);
     _exit(MR_STATUS_NOT_FOUND);
 }
 
-/* Runs it to its end, or to our dismissal. */
-static void run_command(struct post *post, const char *command, const regex_t *score,
+/* Runs it to its end, or until we are told to stop. */
+static void run_command(struct state *state, const char *command, const regex_t *score,
                         struct mr_command_result *answer)
 {
-    post->transcript = (struct mr_transcript){.pattern = score};
-    post->shell = MR_LAUNCH_NONE;
-    post->shell.pid = fork();
-    if (post->shell.pid == 0)
-        become_shell(post, command);
-    if (post->shell.pid < 0) {
+    state->transcript = (struct mr_transcript){.pattern = score};
+    state->shell = MR_LAUNCH_NONE;
+    state->shell.pid = fork();
+    if (state->shell.pid == 0)
+        become_shell(state, command);
+    if (state->shell.pid < 0) {
         answer->error = -errno;
         return;
     }
-    while (!post->shell.reaped && !attend(post, -1))
+    while (!state->shell.reaped && !await_event(state, -1))
         continue;
 
-    answer->done = post->shell.reaped;
+    answer->done = state->shell.reaped;
     if (answer->done)
-        answer->status = mr_launch_status(&post->shell);
+        answer->status = mr_launch_status(&state->shell);
     else
-        sweep(post);
-    mr_transcript_end(&post->transcript);
+        end_descendants(state);
+    mr_transcript_end(&state->transcript);
     /* A probe that was only just started has less to tell than the one before it. */
-    if (answer->done || post->transcript.excerpt.tail[0])
-        answer->excerpt = post->transcript.excerpt;
+    if (answer->done || state->transcript.excerpt.tail[0])
+        answer->excerpt = state->transcript.excerpt;
 }
 
-static void probe(struct post *post, struct mr_command_result *answer)
+static void probe(struct state *state, struct mr_command_result *answer)
 {
     const int64_t began = mr_clock_now();
 
     for (;;) {
-        run_command(post, post->options->ready, NULL, answer);
+        run_command(state, state->options->ready, NULL, answer);
         if (!answer->done || answer->status == 0)
             return;
         answer->done = false;
@@ -152,32 +152,32 @@ static void probe(struct post *post, struct mr_command_result *answer)
         int64_t pause = (now - began) / PAUSE_SHARE;
         int64_t next = now + (pause < PAUSE_MIN ? PAUSE_MIN : MR_MIN(pause, PAUSE_MAX));
         for (; now < next; now = mr_clock_now())
-            if (attend(post, next - now))
+            if (await_event(state, next - now))
                 return;
     }
 }
 
-static _Noreturn void keep(int fd, const struct mr_supervisor_options *options)
+static _Noreturn void supervise(int fd, const struct mr_supervisor_options *options)
 {
-    struct post post = {.options = options, .fd = fd, .shell = MR_LAUNCH_NONE};
+    struct state state = {.options = options, .fd = fd, .shell = MR_LAUNCH_NONE};
     enum mr_request request;
 
-    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || pipe2(post.output, O_CLOEXEC) < 0 ||
-        fcntl(post.output[0], F_SETFL, O_NONBLOCK) < 0)
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || pipe2(state.output, O_CLOEXEC) < 0 ||
+        fcntl(state.output[0], F_SETFL, O_NONBLOCK) < 0)
         _exit(EXIT_FAILURE);
-    while (!post.dismissed) {
+    while (!state.stopping) {
         struct mr_command_result answer = {.status = -1};
 
-        if (!attend(&post, -1))
+        if (!await_event(&state, -1))
             continue;
         if (recv(fd, &request, sizeof(request), 0) != sizeof(request)) {
-            sweep(&post);
+            end_descendants(&state);
             break;
         }
         if (request == MR_REQUEST_PROBE)
-            probe(&post, &answer);
+            probe(&state, &answer);
         else
-            run_command(&post, options->load, options->score, &answer);
+            run_command(&state, options->load, options->score, &answer);
         send(fd, &answer, sizeof(answer), MSG_NOSIGNAL);
     }
     _exit(EXIT_SUCCESS);
@@ -197,7 +197,7 @@ int mr_supervisor_start(struct mr_supervisor *supervisor,
 
     mr_closep(&ends[pid == 0 ? 0 : 1]);
     if (pid == 0)
-        keep(ends[1], options);
+        supervise(ends[1], options);
     if (pid < 0)
         mr_closep(&ends[0]);
     *supervisor = (struct mr_supervisor){pid, ends[0]};

@@ -22,7 +22,7 @@ enum mr_request {
     MR_REQUEST_LOAD,
 };
 
-/* How an request went. Each gets one. */
+/* The answer to a request. */
 struct mr_command_result {
     bool done;  /* false if it was cut short */
     int status; /* as a shell gives it, of the last command that ended; -1 if none has */
@@ -41,10 +41,9 @@ struct mr_supervisor {
 int mr_supervisor_start(struct mr_supervisor *supervisor,
                         const struct mr_supervisor_options *options);
 
-/* One request at a time. Both give -EPIPE if the supervisor has gone. */
+/* One request at a time. -EAGAIN: no answer yet. -EPIPE: the supervisor has gone. */
 int mr_supervisor_send(const struct mr_supervisor *supervisor, enum mr_request request);
-int mr_supervisor_receive(const struct mr_supervisor *supervisor,
-                          struct mr_command_result *answer); /* or -EAGAIN */
+int mr_supervisor_receive(const struct mr_supervisor *supervisor, struct mr_command_result *answer);
 
 /*
  * Ends all that it started, by TERM and then KILL, and waits for that. True if there was one more

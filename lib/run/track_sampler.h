@@ -26,8 +26,8 @@ int mr_track_sampler_new(struct mr_track_sampler **sampler,
                          const struct mr_track_sampler_options *options, struct mr_error *error);
 void mr_track_sampler_freep(struct mr_track_sampler **sampler);
 
-int64_t mr_track_sampler_deadline(
-    const struct mr_track_sampler *sampler); /* the run's time, or INT64_MAX */
+/* On the run's clock, or INT64_MAX. */
+int64_t mr_track_sampler_deadline(const struct mr_track_sampler *sampler);
 
 /* Each goes by the stream's time, and returns 0 or a negative errno. */
 int mr_track_sampler_tick(struct mr_track_sampler *sampler, bool interval_ended);
@@ -35,5 +35,5 @@ int mr_track_sampler_tick(struct mr_track_sampler *sampler, bool interval_ended)
 /* Sends the state now, waiting for the names of new sites until mr_clock_now() is `limit`. */
 int mr_track_sampler_refresh(struct mr_track_sampler *sampler, int64_t limit);
 
-/* Sends the last state, with more patience, and frees the sampler. */
+/* Sends the last state, waiting longer for the names, and frees the sampler. */
 int mr_track_sampler_stop(struct mr_track_sampler **sampler);

@@ -35,11 +35,11 @@ static double find_share(const struct mr_watch_group *group)
 
 int mr_watch_group_join(struct mr_watch_group *group, const struct mr_pace *pace)
 {
-    const struct mr_pace **seat = MR_PUSH(&group->paces);
+    const struct mr_pace **slot = MR_PUSH(&group->paces);
 
-    if (!seat)
+    if (!slot)
         return -ENOMEM;
-    *seat = pace;
+    *slot = pace;
     /* With no watch there are no ticks, and the ancestry is old. */
     if (group->paces.count == 1) {
         group->next_beat = 0;
@@ -50,9 +50,9 @@ int mr_watch_group_join(struct mr_watch_group *group, const struct mr_pace *pace
 
 void mr_watch_group_leave(struct mr_watch_group *group, const struct mr_pace *pace)
 {
-    MR_FOR_EACH(seat, &group->paces)
-        if (*seat == pace)
-            *seat = group->paces.items[--group->paces.count];
+    MR_FOR_EACH(slot, &group->paces)
+        if (*slot == pace)
+            *slot = group->paces.items[--group->paces.count];
 }
 
 void mr_watch_group_tick(struct mr_watch_group *group, int64_t now)

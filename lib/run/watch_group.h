@@ -23,8 +23,9 @@ struct mr_watch_group {
     int64_t next_beat;
 };
 
-int mr_watch_group_join(struct mr_watch_group *group,
-                        const struct mr_pace *pace); /* 0 or -ENOMEM */
+/* 0 or -ENOMEM. */
+int mr_watch_group_join(struct mr_watch_group *group, const struct mr_pace *pace);
+
 void mr_watch_group_leave(struct mr_watch_group *group, const struct mr_pace *pace);
 
 /* Call it before the watches' ticks. It works once a beat, and needs no wake-up of its own. */

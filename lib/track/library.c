@@ -112,8 +112,7 @@ static int put(const char *name, const char *value)
     return (value ? setenv(name, value, 1) : unsetenv(name)) < 0 ? -errno : 0;
 }
 
-/* Ours comes first, so that it wraps an allocator of the user's. A second copy would wrap itself.
- */
+/* Ours comes first, so that it wraps the user's allocator. A second copy would wrap itself. */
 static int put_preload(const char *library)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer list = {0};

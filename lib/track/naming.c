@@ -46,8 +46,7 @@ static void put_frame(struct mr_buffer *out, const struct mr_naming_file *file, 
     mr_buffer_append(out, &symbol->line, sizeof(symbol->line));
 }
 
-/* Templates put std::vector's allocator into the program, but its caller is still the one to blame.
- */
+/* Templates put std::vector's allocator into the program, but its caller is the one to blame. */
 static bool is_to_blame(const struct mr_naming_file *file, const struct mr_symbol *symbol)
 {
     return !(file && (file->module.flags & MR_TRACK_MODULE_SUPPORT)) &&

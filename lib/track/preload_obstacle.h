@@ -9,7 +9,6 @@ struct mr_preload_obstacle {
     bool breaks;       /* its loader would complain of the library, or refuse to start it */
 };
 
-/* Each returns NULL if it sees none. A command is looked up in PATH, and a script stands for its
- * interpreter. */
+/* NULL if there is none. A command is found in PATH, and a script stands for its interpreter. */
 const struct mr_preload_obstacle *mr_preload_obstacle_of_command(const char *name);
 const struct mr_preload_obstacle *mr_preload_obstacle_of_process(const struct mr_process *process);

@@ -44,8 +44,7 @@ static char *lay_out_plain(size_t size)
     return start;
 }
 
-/* One mapping of two categories that is never wholly resident, so that only pagemap can split it.
- */
+/* One mapping of two categories, never wholly resident, so that only pagemap can split it. */
 static char *lay_out_malloc(size_t size)
 {
     static char *volatile block;

@@ -32,8 +32,7 @@ static uint64_t allowance(const struct mr_space *space)
     return MR_MAX(ALLOWANCE_MIN, resident / RESIDENT_PER_READ);
 }
 
-/* A top that came down may have swallowed a listed chunk. One that grew into a new heap left one.
- */
+/* A top that came down may have merged a listed chunk; one that moved to a new heap left one. */
 static bool holds(const struct mr_glibc_reading *reading, const struct mr_glibc_arena *arena)
 {
     return reading->mark == arena->mark && arena->body.top >= reading->top &&

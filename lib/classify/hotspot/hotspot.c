@@ -151,8 +151,7 @@ static void warn(const struct hotspot *vm, struct mr_scene *scene, const struct 
     /* A VM that is starting has no tables either. Only Java code loads this library. */
     bool has_started = mr_scene_find_module(scene, "libnio.so") != NULL;
 
-    /* A library that was replaced on disk has no symbols for us either, and a warning of its own.
-     */
+    /* A library that was replaced on disk has no symbols either, but has its own warning. */
     if (vm->is_stripped && !(jvm->first->flags & MR_MAP_DELETED))
         mr_warnings_add(&scene->layout->warnings, "hotspot_stripped",
                         "libjvm.so has no symbol table: class_segments and gc_data may be "

@@ -30,8 +30,7 @@ static const char *const counters[] = {
 _Static_assert(MR_COUNT_OF(roots) + MR_COUNT_OF(counters) == MR_VM_METASPACE_SYMBOL_COUNT,
                "the roots, then the counters");
 
-/* In words. No table describes these classes, so every node is checked against the address space.
- */
+/* In words. No table describes these classes, so each node is checked against the mappings. */
 enum {
     CONTEXT_LIST = 1,
     CONTEXT_USED_WORDS = 3,

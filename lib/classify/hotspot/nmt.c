@@ -16,8 +16,7 @@ enum {
     LEVEL_DETAIL = 3
 };
 
-/* A tag has two counters, for malloc and for arenas. Each is a count, bytes, and from 17 their
- * peaks. */
+/* A tag has two counters, for malloc and arenas. Each has a count, bytes and, from 17, peaks. */
 enum {
     SHORT_ENTRY_WORDS = 4,
     LONG_ENTRY_WORDS = 8,

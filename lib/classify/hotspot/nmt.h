@@ -1,5 +1,4 @@
-/* Native Memory Tracking's malloc counters, read where the VM keeps them. They need local symbols.
- */
+/* Native Memory Tracking's malloc counters, read from the VM. They need local symbols. */
 #pragma once
 
 #include "classify/classifier.h"

@@ -28,8 +28,10 @@ static bool is_unnamed(const struct mr_mapping *mapping)
     return mapping->name[0] == '\0' && mr_mapping_is_anonymous(mapping);
 }
 
-/* HotSpot reserves with MAP_NORESERVE, and commits by mapping over that without it. glibc's arenas
- * keep the flag. */
+/*
+ * HotSpot reserves with MAP_NORESERVE, and commits by mapping over that without it. glibc's arenas
+ * keep the flag.
+ */
 static bool is_committed(const struct mr_mapping *mapping)
 {
     return is_unnamed(mapping) && (mapping->flags & MR_MAP_WRITE) &&

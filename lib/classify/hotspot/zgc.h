@@ -1,5 +1,4 @@
-/* ZGC keeps its heap in a file in memory, and before its generational mode maps that three times.
- */
+/* ZGC keeps its heap in a file in memory, mapped three times unless it is generational. */
 #pragma once
 
 #include "classify/classifier.h"

@@ -214,8 +214,7 @@ static enum mr_category explained_by(const char *name, enum mr_category by_paren
     return by_parent;
 }
 
-/* As in categories.c: a sum over several kinds of memory, such as "VM", says nothing about malloc.
- */
+/* As in categories.c: a sum over several kinds of memory, like "VM", says nothing of malloc. */
 static void mark_parents_mixed(struct parser *parser, int depth)
 {
     struct mr_gauges *gauges = &parser->core->gauges;

@@ -4,8 +4,7 @@
 
 #define LARGEST_JAVA_STACK MR_GIB
 
-/* Nothing that we call a segment is larger, and one wild pointer must not claim all that lies
- * between. */
+/* No segment is larger, and one wild pointer must not claim all that lies between. */
 #define LARGEST_SEGMENT (2 * MR_GIB)
 
 static bool walk_segments(struct mr_j9_walk *walk, enum mr_j9_list kind, uint64_t list)

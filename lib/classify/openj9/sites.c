@@ -27,8 +27,7 @@ struct scan {
     unsigned char window[WINDOW_BYTES];
 };
 
-/* The header's words and both halves of its address XOR to zero, so a copy elsewhere does not pass.
- */
+/* The header's words and both halves of its address XOR to zero, so a copy elsewhere fails. */
 static bool is_header(const struct mr_object *tag, uint64_t address)
 {
     uint32_t sum = (uint32_t)address ^ (uint32_t)(address >> 32), word;

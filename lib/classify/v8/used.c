@@ -52,8 +52,7 @@ static bool lies_in(const struct buffer *buffer, struct mr_span area)
            buffer->top <= buffer->limit && buffer->limit <= area.end;
 }
 
-/* Compiled code needs the top at a fixed place in the Isolate, of which the Heap is a later part.
- */
+/* Compiled code needs the top at a fixed place in the Isolate; the Heap comes later in it. */
 static uint64_t find_top(struct mr_scene *scene, const struct mr_v8_page *current)
 {
     uint64_t words[512 + 2];

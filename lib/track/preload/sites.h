@@ -1,5 +1,4 @@
-/* The table of call stacks, and the accounts that blocks are charged to. Inside the tracker only.
- */
+/* The tracker's table of call stacks, and the accounts that blocks are charged to. */
 #pragma once
 
 #include <stdint.h>

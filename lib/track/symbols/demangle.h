@@ -3,6 +3,5 @@
 
 #define MR_DEMANGLED_BYTES 1024
 
-/* Demangles C++, drops a symbol's version and a compiler's ".cold" and the like, and cuts to fit.
- */
+/* Demangles C++, drops a version and suffixes such as ".cold", and cuts to fit. */
 void mr_demangle(const char *symbol, char name[MR_DEMANGLED_BYTES]);

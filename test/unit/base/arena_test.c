@@ -2,10 +2,20 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include <cmocka.h>
 
 #include "base/arena.h"
+
+/* One of them is longer than the arena's largest block. */
+static const char *copy_number(struct mr_arena *arena, int number)
+{
+    static char text[100001];
+    const int length = snprintf(text, sizeof(text), "%*d", number == 5 ? 100000 : 20, number);
+
+    return mr_arena_copy(arena, text, (size_t)length);
+}
 
 static void strings_stay_put_and_memory_is_used_again(void **state)
 {
@@ -17,13 +27,13 @@ static void strings_stay_put_and_memory_is_used_again(void **state)
 
     (void)state;
     for (int i = 0; i < COUNT; i++)
-        strings[i] = mr_arena_format(&arena, "%*d", i == 5 ? 100000 : 20, i);
+        strings[i] = copy_number(&arena, i);
     for (int i = 0; i < COUNT; i++)
         assert_int_equal(strtol(strings[i], NULL, 10), i);
 
     mr_arena_reset(&arena);
     for (int i = 0; i < COUNT; i++)
-        assert_ptr_equal(mr_arena_format(&arena, "%*d", i == 5 ? 100000 : 20, i), strings[i]);
+        assert_ptr_equal(copy_number(&arena, i), strings[i]);
 }
 
 int main(void)

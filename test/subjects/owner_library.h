@@ -1,13 +1,13 @@
-/* A library for lodgers.c, compiled as C by the tests. Without optimisation, so no tail calls. */
+/* A library for owners.c, compiled as C by the tests. Without optimisation, so no tail calls. */
 #include <stdlib.h>
 #include <sys/mman.h>
 
-void *lodger_allocate(size_t size)
+void *owner_allocate(size_t size)
 {
     return malloc(size);
 }
 
-void *lodger_map(size_t size)
+void *owner_map(size_t size)
 {
     void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 

@@ -1,7 +1,7 @@
 /*
- * lodgers LIBRARY LIBRARY LAYOUT [hot]
+ * owners LIBRARY LIBRARY LAYOUT [hot]
  *
- * Loads two builds of lodger.h's library, and has them allocate 16 MiB and 48 MiB:
+ * Loads two builds of owner_library.h's library, and has them allocate 16 MiB and 48 MiB:
  *   separate     small blocks, one library after the other
  *   interleaved  one small block of the first to every three of the second
  *   large        blocks of about 100 KiB, interleaved likewise
@@ -25,7 +25,7 @@ struct block {
     size_t size;
 };
 
-struct lodger {
+struct owner {
     void *(*allocate)(size_t);
     struct block *blocks;
     size_t count, bytes;
@@ -36,24 +36,24 @@ static unsigned char pattern(size_t index)
     return (unsigned char)(index % 251 + 1);
 }
 
-static void load(struct lodger *lodger, const char *path, const char *function)
+static void load(struct owner *owner, const char *path, const char *function)
 {
     void *library = dlopen(path, RTLD_NOW);
 
-    if (!library || !(lodger->allocate = dlsym(library, function)))
+    if (!library || !(owner->allocate = dlsym(library, function)))
         errx(1, "%s", dlerror());
-    lodger->blocks = (struct block *)map_anonymous(BLOCKS_MAX * sizeof(struct block));
+    owner->blocks = (struct block *)map_anonymous(BLOCKS_MAX * sizeof(struct block));
 }
 
-static void grow(struct lodger *lodger, size_t size)
+static void grow(struct owner *owner, size_t size)
 {
-    unsigned char *start = lodger->allocate(size);
+    unsigned char *start = owner->allocate(size);
 
-    if (!start || lodger->count == BLOCKS_MAX)
+    if (!start || owner->count == BLOCKS_MAX)
         errx(1, "out of memory");
-    memset(start, pattern(lodger->count), size);
-    lodger->blocks[lodger->count++] = (struct block){start, size};
-    lodger->bytes += size;
+    memset(start, pattern(owner->count), size);
+    owner->blocks[owner->count++] = (struct block){start, size};
+    owner->bytes += size;
 }
 
 static size_t next_size(const char *layout, size_t index)
@@ -65,13 +65,12 @@ static size_t next_size(const char *layout, size_t index)
     return strcmp(layout, "separate") == 0 && index % 50 == 0 ? 6000 : 24 + index % 9 * 48;
 }
 
-static size_t bytes_in_swap(const struct lodger *lodger, int pagemap)
+static size_t bytes_in_swap(const struct owner *owner, int pagemap)
 {
     const size_t page = page_size();
     size_t bytes = 0;
 
-    for (const struct block *block = lodger->blocks; block < lodger->blocks + lodger->count;
-         block++) {
+    for (const struct block *block = owner->blocks; block < owner->blocks + owner->count; block++) {
         const uintptr_t end = (uintptr_t)block->start + block->size;
 
         for (uintptr_t at = (uintptr_t)block->start, next; at < end; at = next) {
@@ -86,30 +85,30 @@ static size_t bytes_in_swap(const struct lodger *lodger, int pagemap)
     return bytes;
 }
 
-static void check(const struct lodger *lodger)
+static void check(const struct owner *owner)
 {
-    for (size_t i = 0; i < lodger->count; i++)
-        for (size_t at = 0; at < lodger->blocks[i].size; at++)
-            if (lodger->blocks[i].start[at] != pattern(i))
+    for (size_t i = 0; i < owner->count; i++)
+        for (size_t at = 0; at < owner->blocks[i].size; at++)
+            if (owner->blocks[i].start[at] != pattern(i))
                 errx(1, "block %zu is damaged", i);
 }
 
-static void warm(const struct lodger *lodger)
+static void warm(const struct owner *owner)
 {
-    for (size_t i = 0; i < lodger->count / 4; i++)
-        memset(lodger->blocks[i].start, pattern(i), lodger->blocks[i].size);
+    for (size_t i = 0; i < owner->count / 4; i++)
+        memset(owner->blocks[i].start, pattern(i), owner->blocks[i].size);
 }
 
 int main(int argc, char **argv)
 {
-    struct lodger first = {0}, second = {0};
+    struct owner first = {0}, second = {0};
     const int pagemap = open("/proc/self/pagemap", O_RDONLY);
     sigset_t signals;
 
     if (argc < 4)
-        errx(2, "usage: lodgers LIBRARY LIBRARY LAYOUT [hot]");
+        errx(2, "usage: owners LIBRARY LIBRARY LAYOUT [hot]");
     const char *layout = argv[3];
-    const char *function = strcmp(layout, "mapped") == 0 ? "lodger_map" : "lodger_allocate";
+    const char *function = strcmp(layout, "mapped") == 0 ? "owner_map" : "owner_allocate";
 
     alarm(LIFETIME_SECONDS);
     sigemptyset(&signals);
