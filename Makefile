@@ -7,6 +7,7 @@
 #   make cross        everything for arm64; `make test-cross` runs what qemu-user can of it
 #   make test-guest   those that depend on the kernel, in QEMU on Debian's Linux 6.1; TESTS= too
 #   make fuzz         libFuzzer on each parser; FUZZERS=rules picks some, FUZZ_SECONDS=30 each
+#   make soak         a tree that never holds still, under the sanitizers; SOAK_SECONDS=600
 #   make bench        what watching costs, beside other tools
 #   make lint         formatters and linters; `make format` rewrites the C files
 #   make install      honours PREFIX, SYSCONFDIR and DESTDIR; so does `make uninstall`
@@ -63,7 +64,7 @@ FUZZ_SUPPORT := $(filter-out %/$(if $(LIBFUZZER),replay,mutate).o,$(call objects
 SUBJECTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/subjects/*.c scripts/*.c))
 OBJECTS := $(call objects,lib cli daemon test/unit test/fuzz scripts/gates)
 
-.PHONY: test-guest test-user cross test-cross
+.PHONY: soak test-guest test-user cross test-cross
 .PHONY: all test-programs demo test fuzz harnesses bench lint format install uninstall dist deb clean libraries
 .SECONDARY: $(OBJECTS)
 .DELETE_ON_ERROR:
@@ -173,6 +174,14 @@ fuzz:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz CC=clang SANITIZE=1 LIBFUZZER=-fsanitize=fuzzer \
 		CFLAGS='$(FUZZ_CFLAGS)' harnesses
 	@BUILD=$(BUILD)/fuzz scripts/fuzz $(FUZZERS)
+
+SOAK_SECONDS ?= 600
+soak: BUILD = build/sanitize
+soak:
+	@scripts/deps test
+	@$(MAKE) --no-print-directory SANITIZE=1 BUILD=$(BUILD) all $(BUILD)/test/subjects/churn
+	@BUILD=$(BUILD) SOAK_SECONDS=$(SOAK_SECONDS) BATS_TEST_TIMEOUT=$$(($(SOAK_SECONDS) + 600)) \
+		scripts/test test/soak.bats
 
 bench:
 	@scripts/deps bench
