@@ -52,7 +52,7 @@ enum cli_option_id {
 #define CLI_OPTION_NAME {CLI_NAME, "name", "REGEX", "the one process whose command line matches"}
 #define CLI_OPTION_JSON {CLI_JSON, "json", "FILE", "write the result as JSON; - is standard output"}
 #define CLI_OPTION_RULES {CLI_RULES, "rules", "FILE", "give your own mappings a category and a label"}
-#define CLI_OPTION_MAX {CLI_MAX, "max", "FIGURE=SIZE", "a budget, such as rss.peak=512M or load:heap.mean=200M; exit 1 if it is not kept; repeatable"}
+#define CLI_OPTION_MAX {CLI_MAX, "max", "FIGURE=SIZE", "a budget, such as rss.peak=512M or load:heap.mean=200M; exit 1 if it is exceeded; repeatable"}
 /* clang-format on */
 
 struct cli_command {

@@ -268,10 +268,11 @@ static const struct cli_option options[] = {
     {OPTION_CATEGORY, "category", "C[,C...]", "select these categories, as snapshot shows them"},
     {OPTION_RANGE, "range", "START-END", "select these addresses, in hexadecimal"},
     {OPTION_PATH, "path", "GLOB", "select mapped files by path, or by base name"},
-    {OPTION_OWNER, "owner", "LIBRARY", "select the pages that its blocks fill; needs the tracker"},
+    {OPTION_OWNER, "owner", "LIBRARY",
+     "select the pages that this library's blocks fill; needs the tracker"},
     {OPTION_ALL, "all", NULL, "select everything"},
-    {OPTION_IDLE, "idle", "TIME", "watch this long, and take only what went unused"},
-    {OPTION_DRY_RUN, "dry-run", NULL, "say what would go, and page nothing out"},
+    {OPTION_IDLE, "idle", "TIME", "watch this long, and page out only what went unused"},
+    {OPTION_DRY_RUN, "dry-run", NULL, "show what would be paged out, without doing it"},
     CLI_OPTION_RULES,
     CLI_OPTION_JSON,
     {0},
@@ -280,14 +281,14 @@ static const struct cli_option options[] = {
 const struct cli_command cli_disclaim = {
     .name = "disclaim",
     .summary = "page out part of a running process",
-    .usage = "disclaim --pid N SELECTION... [--idle TIME] [--dry-run] [--json FILE]",
-    .about = "Asks the kernel to page out the selection, then measures what left the process, what "
-             "is still in RAM, and what was skipped and why. Selections add up. No data is lost: a "
-             "page comes back when it is next touched. It takes CAP_SYS_NICE and, for anonymous "
-             "memory, swap: 'memrecorder doctor' checks both. It exits 3 if nothing left. "
-             "--idle judges each page by the kernel's idle-page tracking or, without that, each "
-             "mapping by clear_refs. Both clear accessed bits, even in a dry run, and clear_refs "
-             "makes the whole process look cold to the kernel's reclaim.",
+    .usage = "disclaim (--pid N | --name REGEX) SELECTION... [OPTION...]",
+    .about = "Ask the kernel to page out the selection, then measure what left the process, what "
+             "is still in RAM, and what was skipped and why. Selectors can be combined. No data is "
+             "lost: a page comes back when it is next touched. It needs CAP_SYS_NICE and, for "
+             "anonymous memory, swap: 'memrecorder doctor' checks both. It exits 3 if nothing was "
+             "paged out. --idle tests each page with the kernel's idle-page tracking or, without "
+             "that, each mapping with clear_refs. Both clear accessed bits, even in a dry run, and "
+             "clear_refs makes the whole process look cold to the kernel's reclaim.",
     .options = options,
     .examples = "sudo memrecorder disclaim --pid 4242 --all --dry-run\n"
                 "sudo memrecorder disclaim --pid 4242 --all --idle 2m\n"

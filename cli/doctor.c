@@ -44,10 +44,10 @@ static int run(int argc, char **argv)
 
 const struct cli_command cli_doctor = {
     .name = "doctor",
-    .summary = "what works here, what does not, and the remedy",
-    .usage = "doctor [--pid N] [--json FILE]",
-    .about = "Tries each thing that recording, classifying and paging out need, and changes "
-             "nothing. Without a process, it answers for an ordinary one of your own. It exits 0 "
+    .summary = "check what works here, and how to fix what does not",
+    .usage = "doctor [--pid N | --name REGEX] [--json FILE]",
+    .about = "Check what recording, classifying, tracking and paging out need, without changing "
+             "anything. By default the checks are for an ordinary process of your own. It exits 0 "
              "whatever it finds.",
     .options = (const struct cli_option[]){CLI_OPTION_PID, CLI_OPTION_NAME, CLI_OPTION_JSON, {0}},
     .examples = "memrecorder doctor\n"

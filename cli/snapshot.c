@@ -183,7 +183,7 @@ static int run(int argc, char **argv)
 
 const struct cli_command cli_snapshot = {
     .name = "snapshot",
-    .summary = "say what a process's memory is, now or from a saved smaps",
+    .summary = "break down a process's memory, live or from a saved smaps",
     .usage = "snapshot (--pid N | --name REGEX | --smaps FILE) [OPTION...]",
     .about =
         "Put every resident byte of one process in a category, and show the largest parts of "

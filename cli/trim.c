@@ -83,24 +83,22 @@ static int run(int argc, char **argv)
 static const struct cli_option options[] = {
     CLI_OPTION_PID,
     CLI_OPTION_NAME,
-    {OPTION_DRY_RUN, "dry-run", NULL, "say how much and by which way, and change nothing"},
-    {OPTION_TIMEOUT, "timeout", "TIME", "how long to wait for the process; default 10s"},
+    {OPTION_DRY_RUN, "dry-run", NULL, "show the prediction and the method; change nothing"},
+    {OPTION_TIMEOUT, "timeout", "TIME", "how long to wait for the process (10s)"},
     CLI_OPTION_JSON,
     {0},
 };
 
 const struct cli_command cli_trim = {
     .name = "trim",
-    .summary = "have a process's malloc give back its free pages",
-    .usage = "trim --pid N [--dry-run] [--timeout TIME] [--json FILE]",
-    .about =
-        "Asks the process to give its allocator's free pages back to the kernel, and measures "
-        "the fall. It needs no swap. A process started with --track is asked through the tracker, "
-        "which "
-        "acts at its next allocator call, or at once with --track-thread. Any other HotSpot JVM is "
-        "asked over its attach socket, as jcmd "
-        "would; to open that, it may get one SIGQUIT, but only if it can surely take it. No "
-        "code is injected. With no way in, it says what a trim would give, and exits 3.",
+    .summary = "make a process's malloc release its free pages",
+    .usage = "trim (--pid N | --name REGEX) [OPTION...]",
+    .about = "Ask the process to return its allocator's free pages to the kernel, and measure the "
+             "drop. It needs no swap. A process started with --track is asked through the tracker, "
+             "which acts at its next allocator call, or at once with --track-thread. Any other "
+             "HotSpot JVM is asked over its attach socket, as jcmd would; to open that, it may get "
+             "one SIGQUIT, but only if that is known to be safe. No code is injected. If neither "
+             "method applies, it shows what a trim would release, and exits 3.",
     .options = options,
     .examples = "memrecorder trim --pid 4242 --dry-run\n"
                 "memrecorder trim --name api.jar --json result.json",
