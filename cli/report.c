@@ -45,7 +45,6 @@ struct request {
 struct replay {
     const struct request *request;
     struct mr_analysis *analysis;
-    bool started; /* the input has the header of a recording */
     void *stream; /* the format's state, if it is made from the events */
     struct mr_buffer pending;
     struct mr_draft *draft; /* opened for the first bytes, when the input has proved itself */
@@ -143,7 +142,6 @@ static int take_event(void *context, const struct mr_event *event)
     struct mr_sink analysis = mr_analysis_sink(replay->analysis);
     int result = analysis.take(analysis.context, event);
 
-    replay->started = true;
     if (result == 0 && replay->stream)
         result = replay->request->output.format->stream->take(replay->stream, event);
     if (result == 0 && replay->pending.length >= DRAIN_BYTES)
@@ -151,16 +149,14 @@ static int take_event(void *context, const struct mr_event *event)
     return replay->status == CLI_OK ? result : -ECANCELED;
 }
 
-static int refuse_other_input(int result, const struct mr_error *error)
+static int refuse_directory(int result, const struct mr_error *error)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer formats = {0};
 
     fail_to_read(result, error);
-    if (result == -EISDIR)
-        cli_fail(CLI_USAGE, "of the daemon's recordings, give STATE_DIR/TARGET or a run in it");
+    cli_fail(CLI_USAGE, "for the daemon's recordings, give STATE_DIR/TARGET or a run in it");
     cli_output_list_formats(&formats, MR_RESULT_RUNS);
-    return cli_fail(CLI_USAGE,
-                    "only these formats also take a report, a bench file or a folder: %s",
+    return cli_fail(CLI_USAGE, "only these formats take a directory of reports: %s",
                     mr_buffer_text(&formats));
 }
 
@@ -188,8 +184,8 @@ static int play(struct replay *replay, struct mr_runs *runs)
 
     if (replay->status != CLI_OK)
         return replay->status;
-    if (!replay->started && (result == -EBADMSG || result == -EISDIR))
-        return refuse_other_input(result, &error);
+    if (result == -EISDIR)
+        return refuse_directory(result, &error);
     if (result < 0)
         return fail_to_read(result, &error);
     if (mr_analysis_report(replay->analysis, report) < 0)
@@ -284,14 +280,13 @@ static int run(int argc, char **argv)
 
 const struct cli_command cli_report = {
     .name = "report",
-    .summary = "give the report of a recording again, in any format",
+    .summary = "replay a recording, and write its report in any format",
     .usage = "report RECORDING... [OPTION...]",
     .about = "Replay a recording that was kept with -o, and give the same figures as the run did. "
-             "One that was cut off is reported up to the cut. - is standard input. Of the "
-             "daemon's recordings, give a run's folder, some of its segments, or a target's "
-             "folder for its latest run. The formats "
-             "markdown, junit, bencher and github-benchmark also take a report, a bench file or a "
-             "folder of them.",
+             "One that was cut off is reported up to the cut. - is standard input. Of the daemon's "
+             "recordings, give a run's directory, some of its segments, or a target's directory "
+             "for its latest run. The formats markdown, junit, bencher and github-benchmark also "
+             "take a report, a bench file or a directory of them.",
     .options = options,
     .examples = "memrecorder report run.jsonl -o run.html\n"
                 "memrecorder report run.jsonl -o series.csv\n"

@@ -354,7 +354,7 @@ int daemon_config_load(struct daemon_config *config, const char *path, struct mr
     };
     int result = daemon_take_listen(&config->listen, DAEMON_LISTEN_DEFAULT, error);
     if (result == 0)
-        result = mr_ini_read(path, sections, MR_COUNT_OF(sections), &loader, error);
+        result = mr_ini_read(path, MR_FILE_CONFIG, sections, MR_COUNT_OF(sections), &loader, error);
     /* An editor may have emptied it for a moment, and a reload would then drop every target. */
     if (result == 0 && !loader.has_daemon && config->targets.count == 0)
         result = mr_error_set(error, -EBADMSG, "%s has no [daemon] or [target NAME] section", path);

@@ -197,6 +197,6 @@ row() {
     run memrecorder compare report.json report.json --format perfetto
     assert_error 2 'perfetto cannot show a comparison; these can: text, json, .*markdown'
     run memrecorder report report.json -o out.trace
-    assert_error 2 'also take a report.*markdown, junit'
+    assert_error 2 'this is a .*, not a recording.*--format markdown'
     assert [ ! -e out.trace ]
 }

@@ -118,9 +118,10 @@ line_of() {
     cp /proc/self/smaps_rollup rollup
     cp "$BUILD/test/subjects/actor" program
     local file
-    for file in status maps rollup program; do
+    for file in status maps rollup; do
         assert_refused "$file" '[0-9]+' smaps
     done
+    assert_refused program 1 binary
     assert_refused /dev/zero 1 .
 }
 

@@ -1,5 +1,6 @@
 #include "base/ini.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -13,6 +14,7 @@
 
 #define LINE_BYTES_MAX 4096
 #define BLANKS " \t"
+#define QUOTES "\"'"
 #define NO_SETTING "expected 'key = value' or a [heading]"
 
 struct reader {
@@ -68,26 +70,21 @@ static char *unquote(char *text)
 {
     const size_t length = strlen(text);
 
-    if (length < 2 || !strchr("\"'", text[0]) || text[length - 1] != text[0])
+    if (length < 2 || !strchr(QUOTES, text[0]) || text[length - 1] != text[0])
         return text;
     text[length - 1] = '\0';
     return text + 1;
 }
 
-/* Web pages space their examples with U+00A0. One inside a value may be meant, and stays. */
+/* A no-break space within quotes may be meant, and stays. */
 static char *plain_spaces(char *text)
 {
-    bool past_key = false;
+    char *tail = text;
 
-    for (char *at = text; *at; at++) {
-        if (mr_text_starts_with(at, "\xc2\xa0")) {
-            memmove(at, at + 1, strlen(at));
-            *at = ' ';
-        }
-        if (past_key && !strchr(BLANKS, *at))
-            break;
-        past_key |= *at == '=';
-    }
+    mr_text_plain_spaces(text, QUOTES);
+    for (char *quote; (quote = strpbrk(tail, QUOTES));)
+        tail = quote + 1;
+    mr_text_plain_spaces(tail, "");
     return text;
 }
 
@@ -119,14 +116,6 @@ static char *strip_comment(char *text)
         }
     }
     return trim(text);
-}
-
-/* "me@host:~$ cat rules.ini" comes along when a file is copied from a terminal. */
-static bool is_prompt(const char *text)
-{
-    const char *mark = strpbrk(text, "$#%>=[");
-
-    return mark && !strchr("=[", *mark) && mark[1] == ' ';
 }
 
 static int end_section(struct reader *reader)
@@ -174,6 +163,32 @@ static const char *kind_with_key(const struct reader *reader, const char *name)
             return section->kind;
     }
     return NULL;
+}
+
+/* A key and its '=' or ':', though the key be misspelt; or a known key, though these be missing. */
+static bool looks_like_setting(const struct reader *reader, const char *text)
+{
+    char word[32];
+    size_t length = 0;
+
+    while (isalnum((unsigned char)text[length]) || text[length] == '_' || text[length] == '-')
+        length++;
+    snprintf(word, sizeof(word), "%.*s", (int)length, text);
+    text += length + strspn(text + length, BLANKS);
+    /* "host:~$" is a prompt. */
+    return (*text == ':' && !strchr("~/", text[1])) || strchr(text, '=') ||
+           kind_with_key(reader, word);
+}
+
+/* What comes along when a file is pasted: a title or a command on top, a bare prompt below. */
+static bool is_stray(const struct reader *reader, const char *text)
+{
+    const bool is_heading = text[0] == '[' && text[strcspn(text, BLANKS "@")] != '@' &&
+                            !mr_text_starts_with(text, "[sudo]");
+
+    if (is_heading || looks_like_setting(reader, text))
+        return false;
+    return !reader->section || strchr("$#%>`", text[strlen(text) - 1]);
 }
 
 static int take_value(struct reader *reader, const char *name)
@@ -226,7 +241,7 @@ static int next_setting(struct reader *reader, char *to, size_t size)
             return mr_error_set(&reader->cause, -EBADMSG, "a NUL byte: this is not a text file");
 
         char *text = strip_comment(plain_spaces(line.text));
-        if (!text[0] || (!reader->section && is_prompt(text)))
+        if (!text[0] || is_stray(reader, text))
             continue;
         if (text[0] != '[') {
             const size_t length = MR_MIN(strcspn(text, "=:") + 1, strlen(text));
@@ -255,19 +270,24 @@ static char *feed(char *to, int size, void *context)
     return reader->awaited ? to : NULL;
 }
 
-int mr_ini_read(const char *path, const struct mr_ini_section *sections, size_t count,
-                void *context, struct mr_error *error)
+int mr_ini_read(const char *path, enum mr_file_kind kind, const struct mr_ini_section *sections,
+                size_t count, void *context, struct mr_error *error)
 {
-    struct reader reader = {.sections = sections, .section_count = count, .context = context};
-    int result = mr_lines_open(&reader.lines, path, LINE_BYTES_MAX, error);
+    MR_CLEANUP(mr_lines_closep) struct mr_lines *lines = NULL;
+    int result = mr_lines_open(&lines, path, LINE_BYTES_MAX, error);
 
+    if (result == 0)
+        result = mr_file_kind_expect(lines, kind, error);
     if (result < 0)
         return result;
+
+    struct reader reader = {
+        .lines = lines, .sections = sections, .section_count = count, .context = context};
+    path = mr_lines_name(lines);
     result = ini_parse_stream(feed, &reader, on_value, &reader);
     /* Where it is built to stop at its first error, inih does not ask for another line. */
     if (reader.awaited)
         reader.result = next_setting(&reader, NULL, 0);
-    mr_lines_closep(&reader.lines);
     if (reader.result >= 0)
         return result == 0 ? 0 : mr_error_set_errno(error, -ENOMEM, "cannot read %s", path);
     if (reader.line == 0)

@@ -12,6 +12,7 @@
 #include <stddef.h>
 
 #include "base/error.h"
+#include "base/file_kind.h"
 
 #define MR_INI_LINES_MAX 65536
 #define MR_INI_KEYS_MAX 64
@@ -27,8 +28,8 @@ struct mr_ini_section {
 };
 
 /* Stops at the first error, whose message starts with "PATH:LINE: ". "-" is standard input. */
-int mr_ini_read(const char *path, const struct mr_ini_section *sections, size_t count,
-                void *context, struct mr_error *error);
+int mr_ini_read(const char *path, enum mr_file_kind kind, const struct mr_ini_section *sections,
+                size_t count, void *context, struct mr_error *error);
 
 /* The index of `typed` among `names`; or -EBADMSG and "unknown WHAT", with the nearest name. */
 int mr_ini_choose(const char *typed, const char *what, const char *const names[], size_t count,

@@ -136,7 +136,7 @@ static int take(void *context, size_t key, const char *value, struct mr_error *e
         if (parse_size(rule, value))
             return 0;
         return mr_error_set(error, -EBADMSG,
-                            "a size is such as 64M, 64M.., ..1G or 64M..1G, not '%s'", value);
+                            "a size is written like 64M, 64M.., ..1G or 64M..1G, not '%s'", value);
     default:
         return mr_ini_switch(value, &rule->only_unknown, error);
     }
@@ -179,7 +179,7 @@ int mr_rules_load(struct mr_rules *rules, const char *path, struct mr_error *err
     static const struct mr_ini_section section = {"rule", keys, KEY_COUNT, begin, take, end};
     struct loader loader = {.rules = rules};
     const size_t before = rules->count;
-    int result = mr_ini_read(path, &section, 1, &loader, error);
+    int result = mr_ini_read(path, MR_FILE_RULES, &section, 1, &loader, error);
 
     if (result == 0 && rules->count == before)
         return mr_error_set(error, -EBADMSG, "%s has no [rule LABEL] section", path);

@@ -4,16 +4,14 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/lines.h"
+#include "base/file_kind.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "proc/smaps.h"
 #include "proc/smaps_parser.h"
 
 #define LINE_BYTES_MAX ((size_t)64 * 1024)
 #define SMALLEST_PAGE (4 * MR_KIB)
-
-/* Above or below a pasted copy: a prompt, the command, sudo's question. */
-#define STRAY_LINES_MAX 4
 
 #define SAVE_AGAIN "Save it with: cat /proc/PID/smaps > FILE"
 
@@ -127,12 +125,14 @@ static int take_stray(struct loader *loader, const char *text, const struct mr_l
     if (loader->stray_count++ == 0)
         loader->stray_line = line->number;
     bool is_broken_header = strchr(text, '-') && starts_like_header(text);
-    return is_broken_header || loader->stray_count > STRAY_LINES_MAX ? fail_stray(loader) : 0;
+    return is_broken_header || loader->stray_count > MR_STRAY_LINES_MAX ? fail_stray(loader) : 0;
 }
 
 static char *trim(const struct mr_line *line)
 {
-    char *end = line->text + line->length;
+    mr_text_plain_spaces(line->text, "/"); /* a path stays as it is */
+
+    char *end = line->text + strlen(line->text);
     while (end > line->text && (end[-1] == ' ' || end[-1] == '\t' || end[-1] == '\r'))
         *--end = '\0';
     return line->text + strspn(line->text, " \t");
@@ -208,8 +208,13 @@ int mr_smaps_load(const char *path, struct mr_space *space, struct mr_error *err
     space->page_size = 0;
     MR_CLEANUP(mr_lines_closep) struct mr_lines *lines = NULL;
     int result = mr_lines_open(&lines, path, LINE_BYTES_MAX, error);
+    if (result == 0)
+        result = mr_file_kind_expect(lines, MR_FILE_SMAPS, error);
+    if (result < 0)
+        return result;
 
-    struct loader loader = {.path = path, .space = space, .error = error, .always_seen = UINT_MAX};
+    struct loader loader = {
+        .path = mr_lines_name(lines), .space = space, .error = error, .always_seen = UINT_MAX};
     struct mr_line line;
     while (result >= 0 && (result = mr_lines_next(lines, &line, error)) > 0)
         result = take_line(&loader, &line);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/file_kind.h"
 #include "base/text.h"
 #include "record/recording_decoder.h"
 
@@ -59,8 +60,8 @@ static const char *schema_of(const struct reader *reader)
     return cJSON_GetStringValue(cJSON_GetObjectItem(reader->object, "schema"));
 }
 
-/* What the file is instead, if this line gives it away; else 0. Indented JSON has to be guessed. */
-static int refuse_other_kind(const struct reader *reader)
+/* 0, unless this line is a header that cannot be used. */
+static int refuse_bad_header(const struct reader *reader)
 {
     const char *text = reader->line.text;
     const char *schema = schema_of(reader);
@@ -72,42 +73,32 @@ static int refuse_other_kind(const struct reader *reader)
                              schema);
     if (strstr(text, "\"" MR_RECORDING_FAMILY))
         return mr_lines_fail(reader->lines, reader->error,
-                             "the recording's header is cut off, damaged or not on one line");
-
-    const char *kind = strstr(text, "\"memrecorder.");
-    if (!kind || !strstr(text, "\"schema\""))
-        return 0;
-    kind += strlen("\"memrecorder.");
-    return mr_lines_fail(reader->lines, reader->error,
-                         "this is a %.*s (from --json), not a recording; " HOW_TO_MAKE_ONE,
-                         (int)strspn(kind, "abcdefghijklmnopqrstuvwxyz"), kind);
+                             "the recording's header is cut off or damaged");
+    return 0;
 }
 
-/* One line may come before the header: the prompt, in a file that was copied from a terminal. */
 static int find_header(struct reader *reader, struct mr_segment_mark *mark)
 {
-    for (int attempt = 0; attempt < 2; attempt++) {
-        int result = next_line(reader);
-        if (result < 0)
-            return result;
-        if (result == 0 && attempt == 0)
+    int result = mr_file_kind_expect(reader->lines, MR_FILE_RECORDING, reader->error);
+
+    for (int strays = 0; result == 0 && strays <= MR_STRAY_LINES_MAX; strays++) {
+        result = next_line(reader);
+        if (result == 0 && strays == 0)
             return mr_lines_fail(reader->lines, reader->error,
                                  "the file is empty, not a recording; " HOW_TO_MAKE_ONE);
-        if (result == 0)
+        if (result <= 0)
             break;
 
         const char *schema = schema_of(reader);
         if (schema && mr_text_same_name(schema, MR_RECORDING_SCHEMA))
             return explain(reader, mr_decoder_get_mark(&reader->decoder, reader->object, mark));
-        result = refuse_other_kind(reader);
-        if (result < 0)
-            return result;
-        if (attempt == 0)
+        if (strays == 0) /* the message, unless a header follows */
             mr_lines_fail(reader->lines, reader->error,
                           "not a recording, which starts with {\"schema\":\"" MR_RECORDING_SCHEMA
                           "\"; " HOW_TO_MAKE_ONE);
+        result = refuse_bad_header(reader);
     }
-    return -EBADMSG;
+    return result < 0 ? result : -EBADMSG;
 }
 
 /* A line that is no JSON is forgiven if it is the last: the file was cut there, or it is a prompt.

@@ -365,7 +365,7 @@ static void bad_files_get_the_line_and_the_cause(void **state)
     static const char *const cases[][2] = {
         {"", ":1: the file is empty"},
         {"hello\nworld\n", ":1: not a recording"},
-        {"{\n\t\"schema\":\t\"memrecorder.report/1\",\n", ":2: this is a report"},
+        {"{\n\t\"schema\":\t\"memrecorder.report/1\",\n", ":1: this is a report"},
         {"{\"schema\":\"memrecorder.recording/2\"}\n", ":1: this is a memrecorder.recording/2"},
         {HEADER "{\"type\":\n" END, ":2: the line is not"},
         {HEADER "{\"type\":\"phase\",\"us\":1,\"name\":\"\"}\n", ":2: \"name\""},
