@@ -153,7 +153,8 @@ static int add_folder(struct mr_segments *segments, const char *folder, struct m
                                   : mr_error_set_errno(error, -ENOMEM, "cannot read %s", folder);
     }
     if (result == 0 && segments->count == before)
-        return mr_error_set(error, -ENOENT, "%s: the folder has no segment of a recording", folder);
+        return mr_error_set(error, -ENOENT, "%s: the directory has no segment of a recording",
+                            folder);
     return result;
 }
 

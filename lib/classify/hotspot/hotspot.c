@@ -157,10 +157,10 @@ static void warn(const struct hotspot *vm, struct mr_scene *scene, const struct 
                         "libjvm.so has no symbol table: class_segments and gc_data may be "
                         "incomplete, and there are no NMT counters");
     else if (scene->readable && !vm->has_tables && (scene->thorough || has_started))
-        mr_warnings_add(&scene->layout->warnings, "hotspot_unreadable",
-                        "HotSpot's tables cannot be read, so its memory is told by shape only: "
-                        "libjvm.so was replaced on disk, "
-                        "its data is paged out, or the VM has not started yet");
+        mr_warnings_add(
+            &scene->layout->warnings, "hotspot_unreadable",
+            "HotSpot's tables cannot be read, so its memory is classified by shape only: libjvm.so "
+            "was replaced on disk, its data is paged out, or the VM has not started yet");
 }
 
 static void claim_from_tables(struct mr_scene *scene, void *state)
