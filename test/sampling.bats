@@ -71,6 +71,32 @@ assert_intervals_add_up() {
     assert_json so-far.json '.categories.shared_memory.rss.last_bytes == 16 * MiB'
 }
 
+@test "--detail auto gets the figures of smaps while it reads it in few intervals" {
+    need strace
+    memrecorder doctor --json doctor.json >/dev/null || :
+    jq -e 'all(.checks[] | select(.name | IN("pagemap", "counters")); .status == "ok")' doctor.json ||
+        skip "needs PAGEMAP_SCAN and exact counters"
+    start_subject actor anon=256M small=8M shared=4M ready churn=7M
+    ASAN_OPTIONS=detect_leaks=0 run -0 strace -f --seccomp-bpf -e trace=openat -o calls.txt \
+        memrecorder --pid "$SUBJECT" --interval 100ms --duration 4s --cpu-budget 100% \
+        --json report.json
+    assert_json report.json ".recorder.heavy_samples > 2 * $(grep -c '"smaps"' calls.txt)" \
+        '.categories.shared_memory.rss.mean_bytes == 4 * MiB' \
+        '.categories.unknown.rss | .peak_bytes - .mean_bytes > MiB'
+    assert_near report.json .categories.malloc_arenas.rss.mean_bytes '8 * MiB' MiB
+    assert_near report.json .footprint.pss.mean_bytes '272 * MiB' '3 * MiB'
+}
+
+@test "--detail auto sees what a stranger does to the PSS of a process that moves" {
+    make_file data 16
+    start_subject actor anon=256M file=data ready churn=1M
+    attach --interval 50ms --cpu-budget 100%
+    await_report '.recorder.heavy_samples >= 3'
+    start_subject actor file=data ready stay
+    await_report '.categories.mapped_files.pss.last_bytes <= 9 * MiB'
+    assert_json so-far.json '.categories.mapped_files.pss.peak_bytes > 15 * MiB'
+}
+
 @test "--cpu-budget slows the walks of a costly process, and says so" {
     start_subject actor mappings=20000 ready churn=1M
     attach --interval 20ms --cpu-budget 2%

@@ -6,6 +6,7 @@ int mr_live_classify(struct mr_live_classifier *classifier, const struct mr_proc
                      const struct mr_classify_options *options, struct mr_space *space,
                      struct mr_layout *layout)
 {
+    struct mr_rescan *rescan = classifier->may_rescan ? &classifier->rescan : NULL;
     bool fresh = false;
 
     if (!classifier->state)
@@ -14,7 +15,7 @@ int mr_live_classify(struct mr_live_classifier *classifier, const struct mr_proc
         return -ENOMEM;
     int result = classifier->view ? 0 : mr_live_view_new(&classifier->view, process);
     if (result >= 0)
-        result = mr_live_view_begin(classifier->view, space, &fresh);
+        result = mr_live_view_begin(classifier->view, rescan, space, &fresh);
     if (result < 0)
         return result;
 
@@ -30,4 +31,5 @@ void mr_live_classifier_free(struct mr_live_classifier *classifier)
 {
     mr_live_view_freep(&classifier->view);
     mr_classify_freep(&classifier->state);
+    mr_rescan_forget(&classifier->rescan);
 }

@@ -8,6 +8,8 @@
 struct mr_live_classifier {
     struct mr_live_view *view;
     struct mr_classify_state *state;
+    bool may_rescan; /* the caller's to set; it must then see to `rescan` as its header says */
+    struct mr_rescan rescan;
 };
 
 /*

@@ -159,20 +159,24 @@ void mr_live_view_freep(struct mr_live_view **live)
     mr_freep(live);
 }
 
-static int open_sample(struct mr_live_view *live, struct mr_space *space)
+static int open_sample(struct mr_live_view *live, struct mr_rescan *rescan, struct mr_space *space)
 {
     if (!mr_witness_holds(&live->witness, live->process)) {
         forget_address_space(live);
+        if (rescan)
+            mr_rescan_forget(rescan);
         int result = mr_witness_open(&live->witness, live->process);
         if (result < 0)
             return result;
     }
-    int result = mr_smaps_read(live->process, space);
+    live->pagemap_result = mr_pagemap_open(&live->pagemap, live->process);
+    int result = rescan ? mr_rescan_read(rescan, live->process, &live->pagemap, space)
+                        : mr_smaps_read(live->process, space);
     if (result < 0)
         return result;
 
     live->space = space;
-    result = live->pagemap_result = mr_pagemap_open(&live->pagemap, live->process);
+    result = live->pagemap_result;
     /* Without pagemap we could not tell which reads would fault a page in. */
     if (result == 0 && !live->refused) {
         result = mr_remote_open(&live->remote, live->process, &live->pagemap, space);
@@ -184,10 +188,11 @@ static int open_sample(struct mr_live_view *live, struct mr_space *space)
     return mr_witness_holds(&live->witness, live->process) ? 0 : -ESRCH;
 }
 
-int mr_live_view_begin(struct mr_live_view *live, struct mr_space *space, bool *fresh)
+int mr_live_view_begin(struct mr_live_view *live, struct mr_rescan *rescan, struct mr_space *space,
+                       bool *fresh)
 {
     close_sample(live);
-    int result = open_sample(live, space);
+    int result = open_sample(live, rescan, space);
     *fresh = result == 0 && !live->announced;
     if (result == 0) {
         live->announced = true;

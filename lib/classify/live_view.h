@@ -1,7 +1,7 @@
 /*
  * The mr_view of a live process. Keep one for each process, and use it from one thread at a time:
  *
- *     mr_live_view_begin(live, &space, &fresh);    if fresh, drop the classifiers' state
+ *     mr_live_view_begin(live, NULL, &space, &fresh);    if fresh, drop the classifiers' state
  *     ... mr_live_view_get(live) ...
  *     mr_live_view_end(live);
  *
@@ -10,7 +10,7 @@
 #pragma once
 
 #include "classify/view.h"
-#include "proc/process.h"
+#include "proc/rescan.h"
 
 struct mr_live_view;
 
@@ -21,9 +21,10 @@ void mr_live_view_freep(struct mr_live_view **live);
 /*
  * Reads smaps into `space`, which must then stay as it is until the end of the sample. `fresh` is
  * set at the first success, and at the first after an exec. Fails as mr_smaps_read() does, and
- * then needs no end.
+ * then needs no end. With a `rescan`, that does the reading.
  */
-int mr_live_view_begin(struct mr_live_view *live, struct mr_space *space, bool *fresh);
+int mr_live_view_begin(struct mr_live_view *live, struct mr_rescan *rescan, struct mr_space *space,
+                       bool *fresh);
 
 /* Its calls work between a begin and an end. */
 const struct mr_view *mr_live_view_get(const struct mr_live_view *live);

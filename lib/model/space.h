@@ -26,6 +26,7 @@ enum mr_mapping_flag {
     MR_MAP_RANDOM = 1 << 14,      /* rr */
     MR_MAP_SHARES_ANON = 1 << 15, /* by its figures, an anonymous page may be shared */
     MR_MAP_HAS_HUGE = 1 << 16,    /* and by them, it has an anonymous huge page */
+    MR_MAP_INEXACT = 1 << 17,     /* `rss` was deduced from a moving count: see proc/rescan.h */
 };
 
 /* Keep it small: V8 has 4,096 mappings for each GiB of heap. */

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/io.h"
 #include "base/text.h"
@@ -145,6 +147,42 @@ int mr_counters_peek(pid_t pid, struct mr_counters *counters)
     int result = fd < 0 ? -errno : read_status(fd, &status);
     *counters = status.counters;
     return result == -ENOENT ? -ESRCH : result;
+}
+
+static bool counters_are_exact;
+
+/* A count that is summed lazily moves by 32 pages or more. Our other threads may spoil a try. */
+static void probe_counters(void)
+{
+    enum {
+        TRIES = 32,
+        HITS_NEEDED = 4
+    };
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    MR_CLEANUP(mr_closep) int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+    char *pages =
+        mmap(NULL, TRIES * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct status before, after;
+    int hits = 0;
+
+    if (pages == MAP_FAILED)
+        return;
+    (void)madvise(pages, TRIES * page, MADV_NOHUGEPAGE);
+    for (size_t i = 0; i < TRIES && hits < HITS_NEEDED && read_status(fd, &before) == 0; i++) {
+        ((volatile char *)pages)[i * page] = 1;
+        hits += read_status(fd, &after) == 0 &&
+                after.counters.rss_anon - before.counters.rss_anon == page;
+    }
+    munmap(pages, TRIES * page);
+    counters_are_exact = hits == HITS_NEEDED;
+}
+
+bool mr_counters_are_exact(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, probe_counters);
+    return counters_are_exact;
 }
 
 /* As proc(5) numbers them. */

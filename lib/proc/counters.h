@@ -25,6 +25,9 @@ int mr_counters_read(const struct mr_process *process, int *fd, struct mr_counte
 /* By number alone, which may be a thread's: `tgid` then differs from `pid`. */
 int mr_counters_peek(pid_t pid, struct mr_counters *counters);
 
+/* Does this kernel count to the page? Before Linux 6.16 it mostly sums its counts lazily. */
+bool mr_counters_are_exact(void);
+
 enum mr_task_flag {
     MR_TASK_EXITING = 0x4,
     MR_TASK_FORKED_NO_EXEC = 0x40,

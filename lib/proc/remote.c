@@ -51,7 +51,8 @@ static int check_page(struct mr_remote *remote, uint64_t address)
     if (!mapping || !(mapping->flags & MR_MAP_READ) || (mapping->flags & MR_MAP_DEVICE))
         return -EFAULT;
     bool anonymous = mr_mapping_is_anonymous(mapping);
-    if (anonymous && mapping->rss == mapping->end - mapping->start)
+    if (anonymous && mapping->rss == mapping->end - mapping->start &&
+        !(mapping->flags & MR_MAP_INEXACT))
         return PAGE_RESIDENT;
 
     uint64_t page = address / remote->pagemap->page_size;

@@ -15,6 +15,7 @@
 
 struct pass {
     struct mr_space *space;
+    bool headers_only;
     struct mr_smaps_record record;
     bool has_record;
 
@@ -32,7 +33,7 @@ static int finish_record(struct pass *pass)
 {
     if (!pass->has_record)
         return 0;
-    if (!(pass->record.seen & MR_SMAPS_SEEN_RSS))
+    if (!pass->headers_only && !(pass->record.seen & MR_SMAPS_SEEN_RSS))
         return -EBADMSG;
     return mr_smaps_add(pass->space, &pass->record);
 }
@@ -64,7 +65,7 @@ static size_t take_repeated_fields(struct pass *pass, const char *text, size_t l
 static int take_line(struct pass *pass, char *line, size_t length)
 {
     struct mr_smaps_record next;
-    if (mr_smaps_parse_field(line, &pass->record) == 0) {
+    if (!pass->headers_only && mr_smaps_parse_field(line, &pass->record) == 0) {
         keep_field(pass, line, length);
         return 0;
     }
@@ -79,9 +80,9 @@ static int take_line(struct pass *pass, char *line, size_t length)
     return mr_smaps_keep_name(pass->space, &pass->record);
 }
 
-static int read_pass(int fd, struct mr_space *space)
+static int read_pass(int fd, bool headers_only, struct mr_space *space)
 {
-    struct pass pass = {.space = space};
+    struct pass pass = {.space = space, .headers_only = headers_only};
     char buffer[BUFFER_BYTES];
     size_t kept = 0;
     bool in_long_line = false;
@@ -112,26 +113,37 @@ static int read_pass(int fd, struct mr_space *space)
     return got < 0 ? -errno : finish_record(&pass);
 }
 
-static int read_whole(const struct mr_process *process, struct mr_space *space)
+static int read_whole(const struct mr_process *process, bool headers_only, struct mr_space *space)
 {
     /* Asking smaps itself whether it still speaks would walk its first mapping again. */
     MR_CLEANUP(mr_witness_close) struct mr_witness witness = MR_WITNESS_NONE;
     int result = mr_witness_open(&witness, process);
     if (result < 0)
         return result;
-    MR_CLEANUP(mr_closep) int fd = mr_process_open_file(process, "smaps", O_RDONLY);
-    result = fd < 0 ? fd : read_pass(fd, space);
+    MR_CLEANUP(mr_closep)
+    int fd = mr_process_open_file(process, headers_only ? "maps" : "smaps", O_RDONLY);
+    result = fd < 0 ? fd : read_pass(fd, headers_only, space);
     if (result < 0)
         return result;
     return space->count > 0 && mr_witness_holds(&witness, process) ? 0 : -ESRCH;
 }
 
-int mr_smaps_read(const struct mr_process *process, struct mr_space *space)
+static int read_space(const struct mr_process *process, bool headers_only, struct mr_space *space)
 {
     mr_space_clear(space);
     space->page_size = (uint64_t)sysconf(_SC_PAGESIZE);
-    int result = read_whole(process, space);
+    int result = read_whole(process, headers_only, space);
     if (result < 0)
         mr_space_clear(space);
     return result == -ESRCH && !mr_process_is_gone(process) ? -EAGAIN : result;
+}
+
+int mr_smaps_read(const struct mr_process *process, struct mr_space *space)
+{
+    return read_space(process, false, space);
+}
+
+int mr_maps_read(const struct mr_process *process, struct mr_space *space)
+{
+    return read_space(process, true, space);
 }

@@ -1,5 +1,5 @@
 /*
- * Reads smaps. Both readers replace what `space` held, and use its memory again. A figure that
+ * Reads smaps. All readers replace what `space` held, and use its memory again. A figure that
  * smaps does not give is MR_ABSENT.
  */
 #pragma once
@@ -13,6 +13,9 @@
 
 /* -EAGAIN: an exit or an exec cut the pass short. -ESRCH: it has gone. -EACCES: not permitted. */
 int mr_smaps_read(const struct mr_process *process, struct mr_space *space);
+
+/* The same from maps, which walks no page table: there are no figures, and no VmFlags. */
+int mr_maps_read(const struct mr_process *process, struct mr_space *space);
 
 /* A user's copy; "-" is standard input. -EBADMSG with "PATH:LINE: cause" if it is not sound. */
 int mr_smaps_load(const char *path, struct mr_space *space, struct mr_error *error);

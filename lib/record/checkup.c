@@ -103,6 +103,17 @@ static struct verdict examine_pagemap(const struct patient *patient)
     return well("Merged mappings are split by page, with PAGEMAP_SCAN.");
 }
 
+static struct verdict examine_counters(const struct patient *patient)
+{
+    (void)patient;
+    if (mr_counters_are_exact())
+        return well("Light samples are exact, and can spare a heavy one most of its walk.");
+    return limited("approximate_counters",
+                   "Light samples are off by some pages for each thread or CPU, and every heavy "
+                   "one walks all pages.",
+                   "Linux 6.16 has exact counters.");
+}
+
 static struct verdict examine_memory(const struct patient *patient)
 {
     const int scope = mr_privilege_yama_scope();
@@ -204,13 +215,10 @@ static const struct examination {
     struct verdict (*examine)(const struct patient *patient);
     bool host_only;
 } examinations[] = {
-    {"smaps", examine_smaps, false},
-    {"smaps_rollup", examine_rollup, false},
-    {"pagemap", examine_pagemap, false},
-    {"memory", examine_memory, false},
-    {"other_users", examine_other_users, true},
-    {"page_out", examine_page_out, false},
-    {"swap", examine_swap, false},
+    {"smaps", examine_smaps, false},       {"smaps_rollup", examine_rollup, false},
+    {"pagemap", examine_pagemap, false},   {"counters", examine_counters, false},
+    {"memory", examine_memory, false},     {"other_users", examine_other_users, true},
+    {"page_out", examine_page_out, false}, {"swap", examine_swap, false},
     {"tracker", examine_tracker, false},
 };
 

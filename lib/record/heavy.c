@@ -97,6 +97,13 @@ static bool shares_anonymous_pages(const struct mr_walked *walked)
     return whole != MR_ABSENT && walked->result.metrics[MR_ANON_SWAP] < whole - whole / 100;
 }
 
+/* What no counter shows: other processes change its PSS. */
+static bool is_outdated(const struct mr_heavy_sampler *sampler, const struct mr_walked *walked)
+{
+    return !walked->valid || walked->generation != sampler->generation ||
+           walked->time <= sampler->request.oldest;
+}
+
 /* True if any part needs a walk. */
 static bool mark_stale(struct mr_heavy_sampler *sampler)
 {
@@ -112,8 +119,7 @@ static bool mark_stale(struct mr_heavy_sampler *sampler)
         part->faults = known ? stat.minor_faults + stat.major_faults : MR_ABSENT;
         bool moved = !known || part->faults != walked->faults ||
                      !same_counters(&part->counters, &walked->counters);
-        part->stale = moved || !walked->valid || walked->generation != sampler->generation ||
-                      walked->time <= sampler->request.oldest;
+        part->stale = moved || is_outdated(sampler, walked);
         any_moved |= moved;
         any_stale |= part->stale;
     }
@@ -125,13 +131,20 @@ static bool mark_stale(struct mr_heavy_sampler *sampler)
 static void walk_part(struct mr_heavy_sampler *sampler, struct part *part)
 {
     struct mr_walked *walked = &part->member->walked;
+    struct mr_live_classifier *classifier = &walked->classifier;
+
+    /* Only VmFlags tell a thread's stack from a block that has taken its place. */
+    if (is_outdated(sampler, walked) || part->counters.threads != walked->counters.threads)
+        mr_rescan_forget(&classifier->rescan);
+    classifier->may_rescan = sampler->detail == MR_DETAIL_AUTO;
 
     part->result = mr_walk(part->member, sampler->detail, &sampler->scratch, &sampler->warnings);
     walked->valid = part->result == 0;
     walked->counters = part->counters;
     walked->faults = part->faults;
     walked->generation = sampler->generation;
-    walked->time = sampler->request.time;
+    if (classifier->rescan.streak == 0)
+        walked->time = sampler->request.time;
 }
 
 void mr_heavy_take(struct mr_heavy_sampler *sampler)

@@ -15,7 +15,7 @@ struct mr_walked {
     struct mr_counters counters; /* as they were just before it */
     uint64_t faults;
     uint64_t generation; /* the tree's */
-    int64_t time;
+    int64_t time;        /* of the latest walk that was of all its pages */
 };
 
 struct mr_member {

@@ -52,7 +52,7 @@ static int walk(struct mr_snapshot *snapshot, const struct mr_process *process,
 
     int result = mr_live_view_new(&live, process);
     if (result >= 0)
-        result = mr_live_view_begin(live, &snapshot->space, &fresh);
+        result = mr_live_view_begin(live, NULL, &snapshot->space, &fresh);
     if (result < 0)
         return result;
 

@@ -44,7 +44,7 @@ static int close_self(void **state)
 static bool begin(void)
 {
     bool fresh;
-    assert_int_equal(mr_live_view_begin(live, &space, &fresh), 0);
+    assert_int_equal(mr_live_view_begin(live, NULL, &space, &fresh), 0);
     return fresh;
 }
 

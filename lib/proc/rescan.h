@@ -1,0 +1,34 @@
+/*
+ * Brings the last reading of smaps up to date by walking a small part of the pages. The kernel
+ * counts a process's anonymous pages, so those of the mappings that were not walked are known as a
+ * sum. That is enough in two cases:
+ *
+ * - One mapping holds most of them, as a JVM's heap does. It gets what the others leave.
+ * - Most of them are in mappings that are wholly resident, as V8's chunks are. Those can only lose
+ *   pages, so if the sum is still their size, none has.
+ *
+ * Files keep their figures for as long as their counters stand still. What other processes do to
+ * PSS is not seen, so the caller must call mr_rescan_forget() from time to time.
+ */
+#pragma once
+
+#include "proc/pagemap.h"
+#include "proc/smaps_memo.h"
+
+/* One for each address space. Zero it to start. */
+struct mr_rescan {
+    struct mr_smaps_memo memo;
+    unsigned streak;   /* readings since the last of smaps */
+    unsigned failures; /* attempts in a row that had a cost and no result */
+    unsigned rest;     /* readings to go before the next attempt */
+};
+
+/*
+ * As mr_smaps_read(), which it calls if it must; `streak` is then 0. Otherwise `lazy_free` of the
+ * anonymous mappings is absent. `pagemap` may be one that failed to open.
+ */
+int mr_rescan_read(struct mr_rescan *rescan, const struct mr_process *process,
+                   const struct mr_pagemap *pagemap, struct mr_space *space);
+
+/* The next reading is of smaps. Frees what was kept. */
+void mr_rescan_forget(struct mr_rescan *rescan);
