@@ -62,3 +62,15 @@ int mr_runtime_find(const char *name)
     }
     return -ENOENT;
 }
+
+void mr_category_rank(enum mr_category order[MR_CATEGORY_COUNT],
+                    const uint64_t sizes[MR_CATEGORY_COUNT])
+{
+    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
+        size_t at = i;
+
+        for (; at > 0 && sizes[order[at - 1]] < sizes[i]; at--)
+            order[at] = order[at - 1];
+        order[at] = (enum mr_category)i;
+    }
+}

@@ -31,6 +31,10 @@ extern const struct mr_category_info mr_categories[MR_CATEGORY_COUNT];
 /* The category of that name, in any letter case and with '-' or '_'; or -ENOENT. */
 int mr_category_find(const char *name);
 
+/* Fills `order` with the categories by size, largest first. */
+void mr_category_rank(enum mr_category order[MR_CATEGORY_COUNT],
+                    const uint64_t sizes[MR_CATEGORY_COUNT]);
+
 enum mr_evidence {
     MR_EVIDENCE_NONE,    /* only for MR_UNKNOWN */
     MR_EVIDENCE_SHAPE,   /* size and neighbours only */

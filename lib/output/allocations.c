@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "output/difference.h"
 
 #define CALLERS_MAX 3
 
@@ -127,4 +128,14 @@ void mr_allocations_caveats(struct mr_buffer *out, const struct mr_allocation_re
                          allocations->overflow, allocations->overflow == 1 ? "" : "s");
     mr_buffer_printf(out, "The tracker itself took up to %s.",
                      mr_units_size(allocations->tracker_bytes).text);
+}
+
+size_t mr_account_changes_shown(const struct mr_account_changes *changes, size_t most)
+{
+    size_t count = 0;
+
+    while (count < MR_MIN(changes->count, most) &&
+           mr_account_change(&changes->items[count], MR_HELD_LIVE) != 0)
+        count++;
+    return count;
 }

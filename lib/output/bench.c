@@ -7,8 +7,8 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
-#include "output/amount.h"
-#include "output/figure.h"
+#include "output/cells.h"
+#include "output/digest.h"
 #include "output/json.h"
 
 #define NAME_COLUMNS 22
@@ -79,7 +79,7 @@ static void offer_categories(const struct summary *summary)
 
         sizes[i] = spread.count > 0 ? (uint64_t)spread.mean : 0;
     }
-    mr_figure_rank(order, sizes);
+    mr_category_rank(order, sizes);
     for (size_t i = 0; i < summary->categories_max && sizes[order[i]] > 0; i++) {
         struct mr_figure figure = category_figure(order[i]);
 
@@ -113,11 +113,6 @@ static void summarise(const struct summary *summary)
 }
 
 /* Text */
-
-static struct mr_amount amount(const struct mr_figure *figure, double value)
-{
-    return mr_amount(mr_figure_unit(figure), value, false);
-}
 
 static void put_row(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
                     const char *name, const char *const cells[CELLS])
@@ -181,12 +176,12 @@ static void put_budget(struct mr_buffer *out, const struct mr_style *style,
     MR_FOR_EACH(run, runs)
         passed += index < run->budgets.count && run->budgets.items[index].passes;
     mr_buffer_printf(&line, "budget %s at most %s: ", mr_figure_name(&budget->figure).text,
-                     amount(&budget->figure, budget->limit).text);
+                     mr_digest_value(&budget->figure, budget->limit).text);
     if (passed == runs->count)
         mr_buffer_puts(&line, "met");
     else
         mr_buffer_printf(&line, "not met in %zu of %zu runs", runs->count - passed, runs->count);
-    mr_buffer_printf(&line, " (largest: %s)", amount(&budget->figure, spread.max).text);
+    mr_buffer_printf(&line, " (largest: %s)", mr_digest_value(&budget->figure, spread.max).text);
     mr_buffer_puts(out, "  ");
     mr_style_wrap(out, style, passed == runs->count ? MR_INK_GOOD : MR_INK_BAD, 2,
                   mr_buffer_text(&line));

@@ -5,43 +5,19 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "output/cells.h"
 #include "output/json.h"
 #include "output/rounds.h"
 
 #define NAME_WIDTH 16
-#define FIGURE_WIDTH 12
-#define HELP_MIN_WIDTH 24
-
-static void put_size(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
-                     uint64_t bytes)
-{
-    mr_style_cell(out, style, ink, FIGURE_WIDTH,
-                  bytes == MR_ABSENT ? "unknown" : mr_units_size(bytes).text);
-}
-
-/* A name, a size and, where there is room, what it means. */
-static void put_row(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
-                    const char *name, uint64_t bytes, const char *help)
-{
-    const int indent = NAME_WIDTH + FIGURE_WIDTH + 2;
-
-    mr_style_cell(out, style, ink, -NAME_WIDTH, name);
-    put_size(out, style, ink, bytes);
-    if (style->columns < indent + HELP_MIN_WIDTH) {
-        mr_style_end_line(out);
-        return;
-    }
-    mr_buffer_puts(out, "  ");
-    mr_style_wrap(out, style, MR_INK_FAINT, indent, help);
-}
 
 static void put_heading(struct mr_buffer *out, const struct mr_style *style, const char *name,
                         const char *first, const char *second)
 {
     mr_style_end_line(out);
     mr_style_cell(out, style, MR_INK_FAINT, -NAME_WIDTH, name);
-    mr_style_cell(out, style, MR_INK_FAINT, FIGURE_WIDTH, first);
-    mr_style_cell(out, style, MR_INK_FAINT, FIGURE_WIDTH, second);
+    mr_style_cell(out, style, MR_INK_FAINT, MR_OUTCOME_COLUMNS, first);
+    mr_style_cell(out, style, MR_INK_FAINT, MR_OUTCOME_COLUMNS, second);
     mr_style_end_line(out);
 }
 
@@ -49,8 +25,8 @@ static void put_pair(struct mr_buffer *out, const struct mr_style *style, const 
                      uint64_t first, uint64_t second)
 {
     mr_style_cell(out, style, MR_INK_PLAIN, -NAME_WIDTH, name);
-    put_size(out, style, MR_INK_PLAIN, first);
-    put_size(out, style, MR_INK_PLAIN, second);
+    mr_cell_outcome(out, style, MR_INK_PLAIN, first);
+    mr_cell_outcome(out, style, MR_INK_PLAIN, second);
     mr_style_end_line(out);
 }
 
@@ -62,54 +38,46 @@ static void put_account(struct mr_buffer *out, const struct mr_style *style,
     const uint64_t in_ram = mr_bytes_add(result->in_page_cache, result->in_swap_cache);
     char name[32];
 
-    put_row(out, style, MR_INK_BOLD, "selected", total->selected, "resident in the selection");
+    mr_cell_explained(out, style, NAME_WIDTH, MR_INK_BOLD, "selected", total->selected, "resident in the selection");
     if (result->dry_run)
-        put_row(out, style, MR_INK_BOLD, "would page out", leaving,
+        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_BOLD, "would page out", leaving,
                 result->idle_filter ? "nothing was paged out" : "nothing was changed");
     else
-        put_row(out, style, MR_INK_BOLD, "paged out", leaving, "left the process");
+        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_BOLD, "paged out", leaving, "left the process");
     if (total->paged_out)
-        put_row(out, style, MR_INK_GOOD, "  freed",
+        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_GOOD, "  freed",
                 in_ram == MR_ABSENT ? MR_ABSENT : total->paged_out - in_ram, "left RAM too");
     if (result->in_page_cache)
-        put_row(out, style, MR_INK_PLAIN, "  in page cache", result->in_page_cache,
+        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "  in page cache", result->in_page_cache,
                 "still in RAM: dirty, or kept by the kernel");
     if (result->in_swap_cache)
-        put_row(out, style, MR_INK_PLAIN, "  in swap cache", result->in_swap_cache,
+        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "  in swap cache", result->in_swap_cache,
                 "still in RAM, until the kernel needs the room");
 
     if (total->selected != leaving)
-        put_row(out, style, MR_INK_BOLD, "skipped",
+        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_BOLD, "skipped",
                 total->selected == MR_ABSENT ? MR_ABSENT : total->selected - leaving, "");
     for (int i = 0; i < MR_SKIP_COUNT; i++) {
         snprintf(name, sizeof name, "  %s", mr_skips[i].name);
         if (result->skipped[i])
-            put_row(out, style, MR_INK_PLAIN, name, result->skipped[i], mr_skips[i].help);
+            mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, name, result->skipped[i], mr_skips[i].help);
     }
-}
-
-static int compare_selected(const void *left, const void *right, void *categories)
-{
-    const struct mr_disclaimed *all = categories;
-    const int a = *(const int *)left, b = *(const int *)right;
-
-    if (all[a].selected == all[b].selected)
-        return a - b;
-    return all[a].selected > all[b].selected ? -1 : 1;
 }
 
 static void put_categories(struct mr_buffer *out, const struct mr_style *style,
                            const struct mr_disclaim_result *result)
 {
-    int order[MR_CATEGORY_COUNT];
+    enum mr_category order[MR_CATEGORY_COUNT];
+    uint64_t selected[MR_CATEGORY_COUNT];
     size_t count = 0;
 
-    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
-        if (result->categories[i].selected)
-            order[count++] = i;
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        selected[i] = result->categories[i].selected;
+        count += selected[i] > 0;
+    }
     if (count < 2)
         return;
-    qsort_r(order, count, sizeof order[0], compare_selected, (void *)result->categories);
+    mr_category_rank(order, selected);
     put_heading(out, style, "category", "selected", result->dry_run ? "would go" : "paged out");
     for (size_t i = 0; i < count; i++) {
         const struct mr_disclaimed *figures = &result->categories[order[i]];
@@ -153,14 +121,14 @@ static void put_owner(struct mr_buffer *out, const struct mr_style *style,
     mr_style_end_line(out);
     mr_style_cell(out, style, MR_INK_FAINT, -NAME_WIDTH, "owner");
     mr_style_wrap(out, style, MR_INK_PLAIN, NAME_WIDTH, mr_buffer_text(&names));
-    put_row(out, style, MR_INK_PLAIN, "live", owner_memory->owner.live, "in its blocks");
+    mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "live", owner_memory->owner.live, "in its blocks");
     if (owner_memory->owned_pages.mapped)
-        put_row(out, style, MR_INK_PLAIN, "mapped", owner_memory->owned_pages.mapped,
+        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "mapped", owner_memory->owned_pages.mapped,
                 "touched, in its anonymous mappings");
-    put_row(out, style, MR_INK_BOLD, result->dry_run ? "would reach" : "reached",
+    mr_cell_explained(out, style, NAME_WIDTH, MR_INK_BOLD, result->dry_run ? "would reach" : "reached",
             result->reach.reached, share);
     if (owner_memory->owned_pages.scattered)
-        put_row(out, style, MR_INK_PLAIN, "scattered", owner_memory->owned_pages.scattered,
+        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "scattered", owner_memory->owned_pages.scattered,
                 "on pages that are mostly not its own");
     out->failed |= names.failed;
 }

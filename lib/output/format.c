@@ -13,7 +13,7 @@
 #include "output/perfetto.h"
 #include "output/svg.h"
 #include "output/text.h"
-#include "output/trackers.h"
+#include "output/dashboards.h"
 
 static void report_json(struct mr_buffer *out, const struct mr_style *style,
                         const struct mr_report *report)

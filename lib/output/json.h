@@ -23,8 +23,5 @@ void mr_output_json_amount(cJSON *parent, const char *key, enum mr_unit unit, do
 /* An object, or null if nothing was classified: an empty one would say that nothing has memory. */
 cJSON *mr_output_json_categories(cJSON *parent, bool classified);
 
-/* A whole report, schema and warnings too, under `key`; or in an array, with NULL. */
-void mr_output_json_report(cJSON *parent, const char *key, const struct mr_report *report);
-
 /* Adds the warnings, prints `root` and frees it. */
 int mr_output_json_finish(struct mr_buffer *out, cJSON *root, const struct mr_warnings *warnings);

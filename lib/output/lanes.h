@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "output/svg_plot.h"
+#include "output/svg/plot.h"
 
 /* The pixels that they add below a plot. */
 int mr_lanes_height(const struct mr_chart *chart);

@@ -7,6 +7,3 @@ void mr_output_runs_markdown(struct mr_buffer *out, const struct mr_style *style
                              const struct mr_runs *runs);
 void mr_output_comparison_markdown(struct mr_buffer *out, const struct mr_style *style,
                                    const struct mr_comparison *comparison);
-
-/* A raw name as a cell of a table, with the bar that ends it. */
-void mr_markdown_cell(struct mr_buffer *out, const char *name);

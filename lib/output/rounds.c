@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "base/units.h"
-#include "output/figure.h"
 
 static const char *plural(uint64_t count)
 {
@@ -27,7 +26,7 @@ struct mr_rounds_table mr_rounds_traffic(const struct mr_disclaim_report *discla
 
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         taken[i] = marked ? disclaim->categories[i].marked : disclaim->categories[i].paged_out;
-    mr_figure_rank(order, taken);
+    mr_category_rank(order, taken);
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
         const struct mr_rounds_row row = {
             mr_categories[order[i]].name,

@@ -1,27 +1,10 @@
 #include "output/trim.h"
 
 #include "base/units.h"
+#include "output/cells.h"
 #include "output/json.h"
 
 #define NAME_WIDTH 12
-#define FIGURE_WIDTH 12
-#define HELP_MIN_WIDTH 24
-
-static void put_row(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
-                    const char *name, uint64_t bytes, const char *help)
-{
-    const int indent = NAME_WIDTH + FIGURE_WIDTH + 2;
-
-    mr_style_cell(out, style, ink, -NAME_WIDTH, name);
-    mr_style_cell(out, style, ink, FIGURE_WIDTH,
-                  bytes == MR_ABSENT ? "unknown" : mr_units_size(bytes).text);
-    if (!help || style->columns < indent + HELP_MIN_WIDTH) {
-        mr_style_end_line(out);
-        return;
-    }
-    mr_buffer_puts(out, "  ");
-    mr_style_wrap(out, style, MR_INK_FAINT, indent, help);
-}
 
 void mr_output_trim_text(struct mr_buffer *out, const struct mr_trim_result *result,
                          const struct mr_style *style)
@@ -30,15 +13,15 @@ void mr_output_trim_text(struct mr_buffer *out, const struct mr_trim_result *res
 
     mr_style_title(out, style, &result->snapshot->target, result->dry_run ? "dry run" : NULL);
     mr_style_end_line(out);
-    put_row(out, style, MR_INK_PLAIN, "trimmable", result->snapshot->layout.malloc.trimmable,
+    mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "trimmable", result->snapshot->layout.malloc.trimmable,
             "predicted from malloc's free lists");
     if (effect->rss_after == MR_ABSENT) {
-        put_row(out, style, MR_INK_PLAIN, "rss", effect->rss_before, NULL);
+        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "rss", effect->rss_before, NULL);
     } else {
-        put_row(out, style, MR_INK_GOOD, "released", effect->released,
+        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_GOOD, "released", effect->released,
                 "the measured drop in anonymous memory");
-        put_row(out, style, MR_INK_PLAIN, "rss before", effect->rss_before, NULL);
-        put_row(out, style, MR_INK_PLAIN, "rss after", effect->rss_after, NULL);
+        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "rss before", effect->rss_before, NULL);
+        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "rss after", effect->rss_after, NULL);
     }
     mr_style_end_line(out);
     mr_style_cell(out, style, MR_INK_PLAIN, -NAME_WIDTH, "method");

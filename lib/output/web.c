@@ -87,14 +87,6 @@ struct mr_web_words mr_web_percent(double difference, double base)
     return typeset(mr_amount_share(difference, base));
 }
 
-struct mr_web_words mr_web_runs(size_t count)
-{
-    struct mr_web_words words;
-
-    (void)snprintf(words.text, sizeof(words.text), "%zu run%s", count, count == 1 ? "" : "s");
-    return words;
-}
-
 double mr_web_mean(const struct mr_stats *stats)
 {
     return stats->measured ? (double)stats->mean : (double)NAN;

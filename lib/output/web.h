@@ -24,7 +24,6 @@ struct mr_web_words {
 struct mr_web_words mr_web_amount(double value, enum mr_unit unit);
 struct mr_web_words mr_web_change(double value, enum mr_unit unit);
 struct mr_web_words mr_web_percent(double difference, double base);
-struct mr_web_words mr_web_runs(size_t count); /* "1 run", "10 runs" */
 
 /* NaN unless it was measured. */
 double mr_web_mean(const struct mr_stats *stats);

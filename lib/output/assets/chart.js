@@ -1,7 +1,7 @@
-// Draws one chart over time, as lib/output/svg_plot.c does for the picture. It keeps no state.
+// Draws one chart over time, as lib/output/svg/plot.c does for the picture. It keeps no state.
 
 /**
- * What lib/output/html_page.c writes. Times are microseconds and sizes KiB. A null size opens a
+ * What lib/output/html/page.c writes. Times are microseconds and sizes KiB. A null size opens a
  * gap, and the sample before it holds until then.
  * @typedef {{us: number[], kib: (number | null)[]}} Samples
  * @typedef {{name: string, kib: number[]}} Layer has a size for each sample of the stack

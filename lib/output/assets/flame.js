@@ -1,7 +1,7 @@
 // The flame graph of call sites. It follows owners.js in one script.
 
 /**
- * What lib/output/html_flame.c writes. A frame is a function, its library, and "file:line" or "".
+ * What lib/output/html/flame.c writes. A frame is a function, its library, and "file:line" or "".
  * A site is its live bytes, its allocated bytes, and its frames' numbers from the outermost.
  * `rest` has those two sizes for the sites that were left out.
  * @typedef {{frames: string[][], sites: number[][], rest: number[]}} FlameData

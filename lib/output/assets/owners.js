@@ -1,7 +1,7 @@
 // Live bytes over time, by library or by site. It follows page.js in one script.
 
 /**
- * What lib/output/html_allocations.c writes. Each layer has a size for each of the times.
+ * What lib/output/html/allocations.c writes. Each layer has a size for each of the times.
  * @typedef {{name: string, layers: {label: string, bytes: number[]}[]}} OwnerView
  * @typedef {{us: number[], phases: Mark[], views: OwnerView[]}} OwnerData
  */

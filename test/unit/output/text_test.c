@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "output/figure.h"
+#include "output/cells.h"
 #include "output/text.h"
 
 static const struct mr_style ascii = {.columns = 80};
@@ -84,7 +84,7 @@ static void a_sparkline_starts_at_zero_and_shows_a_gap(void **state)
     const struct mr_timeline timeline = {MR_SECOND, 5, {0, 300, MR_ABSENT, 590, 600}};
 
     (void)state;
-    mr_figure_sparkline(&out, &unicode, 7, &timeline);
+    mr_cell_sparkline(&out, &unicode, 7, &timeline);
     assert_string_equal(out.data, "  ▁▄ ▇▇");
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/units.h"
 #include "output/difference.h"
-#include "output/markdown.h"
+#include "output/markdown/markup.h"
 
 #define ROWS_MAX 10
 #define SUSPECTS_MAX 5
@@ -24,12 +24,6 @@ static void put_callers(struct mr_buffer *out, const struct mr_kept_origin *orig
         mr_buffer_puts(out, " |");
 }
 
-static void begin_row(struct mr_buffer *out, const struct mr_kept_origin *origin)
-{
-    mr_buffer_puts(out, "|");
-    mr_markdown_cell(out, mr_origin_label(origin).text);
-}
-
 static void put_suspects(struct mr_buffer *out, const struct mr_account_reports *suspects)
 {
     if (suspects->count > 0)
@@ -38,7 +32,7 @@ static void put_suspects(struct mr_buffer *out, const struct mr_account_reports 
     for (size_t i = 0; i < MR_MIN(suspects->count, SUSPECTS_MAX); i++) {
         const struct mr_account_report *suspect = &suspects->items[i];
 
-        begin_row(out, suspect->origin);
+        mr_markdown_begin_row(out, mr_origin_label(suspect->origin).text);
         put_callers(out, suspect->origin);
         put_size(out, suspect->held[MR_HELD_LIVE]);
         mr_buffer_printf(out, " %s | **%s** |\n",
@@ -55,7 +49,7 @@ static void put_libraries(struct mr_buffer *out, const struct mr_account_reports
     for (size_t i = 0; i < MR_MIN(libraries->count, ROWS_MAX); i++) {
         const struct mr_account_report *library = &libraries->items[i];
 
-        begin_row(out, library->origin);
+        mr_markdown_begin_row(out, mr_origin_label(library->origin).text);
         put_size(out, library->held[MR_HELD_LIVE]);
         mr_buffer_printf(out, " %" PRIu64 " |", library->held[MR_HELD_BLOCKS]);
         put_size(out, library->peak);
@@ -72,7 +66,7 @@ static void put_sites(struct mr_buffer *out, const struct mr_account_reports *si
     for (size_t i = 0; i < MR_MIN(sites->count, ROWS_MAX); i++) {
         const struct mr_account_report *site = &sites->items[i];
 
-        begin_row(out, site->origin);
+        mr_markdown_begin_row(out, mr_origin_label(site->origin).text);
         put_callers(out, site->origin);
         put_size(out, site->held[MR_HELD_LIVE]);
         put_size(out, site->held[MR_HELD_ALLOCATED]);
@@ -105,7 +99,7 @@ void mr_output_library_changes_markdown(struct mr_buffer *out,
     for (size_t i = 0; i < rows; i++) {
         const struct mr_account_change *change = &libraries->items[i];
 
-        begin_row(out, change->origin);
+        mr_markdown_begin_row(out, mr_origin_label(change->origin).text);
         mr_buffer_printf(
             out, " %s | %s | %s |\n",
             mr_amount(MR_UNIT_BYTES, change->held[MR_BASE][MR_HELD_LIVE], false).text,

@@ -1,4 +1,4 @@
-#include "output/trackers.h"
+#include "output/dashboards.h"
 
 #include <math.h>
 #include <stdio.h>

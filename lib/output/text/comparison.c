@@ -11,7 +11,7 @@
 #include "output/amount.h"
 #include "output/comparison.h"
 #include "output/difference.h"
-#include "output/figure.h"
+#include "output/cells.h"
 
 enum {
     NAME_COLUMNS = 19,

@@ -6,7 +6,7 @@
 #include "output/text.h"
 
 #include "base/units.h"
-#include "output/figure.h"
+#include "output/cells.h"
 
 #define RESIDENT_MIN MR_MIB /* below this nobody is asking */
 #define NOTABLE_SHARE 4     /* a quarter */
@@ -58,14 +58,14 @@ void mr_output_malloc_text(struct mr_buffer *out, const struct mr_style *style,
         return;
     mr_buffer_puts(out, "\n");
     mr_style_fact(out, style, &column, "malloc", summary->allocator);
-    mr_figure_fact(out, style, &column, "in use", summary->in_use);
-    mr_figure_fact(out, style, &column, "free", summary->free);
-    mr_figure_fact(out, style, &column, "trimmable", summary->trimmable);
+    mr_cell_fact(out, style, &column, "in use", summary->in_use);
+    mr_cell_fact(out, style, &column, "free", summary->free);
+    mr_cell_fact(out, style, &column, "trimmable", summary->trimmable);
     for (size_t i = 0; i < MR_COUNT_OF(owners); i++) {
         const struct mr_gauge *gauge = mr_gauges_find(&layout->gauges, owners[i].gauge);
 
         if (gauge)
-            mr_figure_fact(out, style, &column, owners[i].title, gauge->bytes);
+            mr_cell_fact(out, style, &column, owners[i].title, gauge->bytes);
     }
     mr_style_end_line(out);
     if (resident >= RESIDENT_MIN)

@@ -15,7 +15,7 @@
 #include <stdio.h>
 
 #include "base/units.h"
-#include "output/figure.h"
+#include "output/cells.h"
 
 #define SUSPECTS_MAX 3
 #define LIBRARY_ROWS_MAX 8
@@ -89,7 +89,7 @@ static void put_sparkline(struct mr_buffer *out, const struct mr_style *style, i
             at++;
         timeline.bytes[i] = account->series[at];
     }
-    mr_figure_sparkline(out, style, MR_MIN(width, SPARKLINE_COLUMNS_MAX), &timeline);
+    mr_cell_sparkline(out, style, MR_MIN(width, SPARKLINE_COLUMNS_MAX), &timeline);
 }
 
 static void put_sizes(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
@@ -99,7 +99,7 @@ static void put_sizes(struct mr_buffer *out, const struct mr_style *style, enum 
                                    held[MR_HELD_MAPPED]};
 
     for (int i = 0; i < MR_MIN(count, SIZES); i++)
-        mr_figure_size(out, style, sizes[i] > 0 ? ink : MR_INK_FAINT, sizes[i]);
+        mr_cell_size(out, style, sizes[i] > 0 ? ink : MR_INK_FAINT, sizes[i]);
 }
 
 static void put_libraries(struct mr_buffer *out, const struct mr_style *style,
@@ -173,7 +173,7 @@ static void put_sites(struct mr_buffer *out, const struct mr_style *style,
             mr_style_put(out, style, MR_INK_FAINT, "  site");
             mr_style_end_line(out);
         }
-        mr_figure_size(out, style, MR_INK_PLAIN, site->held[MR_HELD_LIVE]);
+        mr_cell_size(out, style, MR_INK_PLAIN, site->held[MR_HELD_LIVE]);
         mr_output_site_text(out, style, MR_SIZE_COLUMNS, site->origin);
     }
 }

@@ -7,8 +7,7 @@
 
 #include "base/array.h"
 #include "output/allocations.h"
-#include "output/figure.h"
-#include "output/html_page.h"
+#include "output/html/page.h"
 #include "output/rounds.h"
 
 #define PROCESS_ROWS_MAX 200
@@ -117,7 +116,7 @@ static void put_categories(struct mr_buffer *out, const struct mr_footprint *foo
         return;
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         means[i] = (uint64_t)mix.categories[i];
-    mr_figure_rank(order, means);
+    mr_category_rank(order, means);
     mr_page_begin_table(out, "categories", "Categories",
                         "category||share|" STATS_COLUMNS "|mean swap");
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "output/difference.h"
-#include "output/html_page.h"
+#include "output/html/page.h"
 
 #define ROWS_MAX 30
 #define LAYERS_MAX 7 /* page.css has a colour for each, and one for the rest */

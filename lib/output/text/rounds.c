@@ -12,7 +12,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "output/figure.h"
+#include "output/cells.h"
 
 #define NAME_COLUMNS 15
 #define PART_INDENT 2
@@ -43,9 +43,9 @@ static void put_table(struct mr_buffer *out, const struct mr_style *style,
 
         mr_buffer_printf(out, "%*s", margin, "");
         mr_style_cell(out, style, MR_INK_PLAIN, margin - NAME_COLUMNS, row->name);
-        mr_figure_size(out, style, MR_INK_PLAIN, row->sizes[0]);
+        mr_cell_size(out, style, MR_INK_PLAIN, row->sizes[0]);
         if (both)
-            mr_figure_size(out, style, MR_INK_PLAIN, row->sizes[1]);
+            mr_cell_size(out, style, MR_INK_PLAIN, row->sizes[1]);
         mr_style_end_line(out);
     }
 }

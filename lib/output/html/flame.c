@@ -5,7 +5,7 @@
 
 #include "base/array.h"
 #include "base/text.h"
-#include "output/html_page.h"
+#include "output/html/page.h"
 
 /* Sites are taken until their text is about this large. The rest become one box. */
 #define DATA_BYTES (512 * MR_KIB)

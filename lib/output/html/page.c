@@ -1,4 +1,4 @@
-#include "output/html_page.h"
+#include "output/html/page.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "output/figure.h"
+#include "output/cells.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -7,13 +7,14 @@
 
 #define GAP "  "
 #define GAP_COLUMNS 2
+#define HELP_COLUMNS_MIN 24
 
 /* No full block: it would touch the line above, and the rows would run together. */
 #define LEVELS 7
 static const char *const blocks[LEVELS] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇"};
 static const char *const ascii_blocks[LEVELS] = {"_", ".", ":", "-", "=", "+", "#"};
 
-void mr_figure_size(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
+void mr_cell_size(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
                     uint64_t bytes)
 {
     if (bytes == MR_ABSENT)
@@ -27,14 +28,14 @@ static double fraction(uint64_t part, uint64_t whole)
     return part < whole ? (double)part / (double)whole : (double)(whole > 0);
 }
 
-void mr_figure_fact(struct mr_buffer *out, const struct mr_style *style, int *column,
+void mr_cell_fact(struct mr_buffer *out, const struct mr_style *style, int *column,
                     const char *name, uint64_t bytes)
 {
     if (bytes != MR_ABSENT)
         mr_style_fact(out, style, column, name, mr_units_size(bytes).text);
 }
 
-void mr_figure_share(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
+void mr_cell_share(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
                      uint64_t part, uint64_t whole)
 {
     double percent = 100 * fraction(part, whole);
@@ -53,7 +54,7 @@ static void put_drawing(struct mr_buffer *out, const struct mr_style *style,
     out->failed |= drawing->failed;
 }
 
-void mr_figure_bar(struct mr_buffer *out, const struct mr_style *style, int width, uint64_t part,
+void mr_cell_bar(struct mr_buffer *out, const struct mr_style *style, int width, uint64_t part,
                    uint64_t whole)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer bar = {0};
@@ -83,7 +84,7 @@ static double cell_mean(const struct mr_timeline *timeline, size_t cell, size_t 
     return measured ? sum / measured : -1;
 }
 
-void mr_figure_sparkline(struct mr_buffer *out, const struct mr_style *style, int width,
+void mr_cell_sparkline(struct mr_buffer *out, const struct mr_style *style, int width,
                          const struct mr_timeline *timeline)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer line = {0};
@@ -105,14 +106,24 @@ void mr_figure_sparkline(struct mr_buffer *out, const struct mr_style *style, in
     put_drawing(out, style, &line);
 }
 
-void mr_figure_rank(enum mr_category order[MR_CATEGORY_COUNT],
-                    const uint64_t sizes[MR_CATEGORY_COUNT])
+void mr_cell_outcome(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
+                     uint64_t bytes)
 {
-    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
-        size_t at = i;
+    mr_style_cell(out, style, ink, MR_OUTCOME_COLUMNS,
+                  bytes == MR_ABSENT ? "unknown" : mr_units_size(bytes).text);
+}
 
-        for (; at > 0 && sizes[order[at - 1]] < sizes[i]; at--)
-            order[at] = order[at - 1];
-        order[at] = (enum mr_category)i;
+void mr_cell_explained(struct mr_buffer *out, const struct mr_style *style, int name_columns,
+                       enum mr_ink ink, const char *name, uint64_t bytes, const char *help)
+{
+    const int indent = name_columns + MR_OUTCOME_COLUMNS + GAP_COLUMNS;
+
+    mr_style_cell(out, style, ink, -name_columns, name);
+    mr_cell_outcome(out, style, ink, bytes);
+    if (!help || style->columns < indent + HELP_COLUMNS_MIN) {
+        mr_style_end_line(out);
+        return;
     }
+    mr_buffer_puts(out, GAP);
+    mr_style_wrap(out, style, MR_INK_FAINT, indent, help);
 }

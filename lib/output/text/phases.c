@@ -15,7 +15,7 @@
 #include "base/array.h"
 #include "base/units.h"
 #include "output/amount.h"
-#include "output/figure.h"
+#include "output/cells.h"
 
 #define NAME_COLUMNS_MAX 24
 #define SIZES 3 /* mean, peak and last */
@@ -69,9 +69,9 @@ static void put_phase(const struct table *table, const struct mr_phase *phase)
     mr_style_cell(table->out, table->style, MR_INK_PLAIN, LENGTH_COLUMNS,
                   mr_units_duration(phase->duration).text);
     for (int i = 0; i < SIZES && i < table->sizes; i++)
-        mr_figure_size(table->out, table->style, MR_INK_PLAIN,
+        mr_cell_size(table->out, table->style, MR_INK_PLAIN,
                        rss->measured ? sizes[i] : MR_ABSENT);
-    mr_figure_sparkline(table->out, table->style, table->sparkline,
+    mr_cell_sparkline(table->out, table->style, table->sparkline,
                         &phase->footprint.timelines[MR_RSS]);
     mr_style_end_line(table->out);
 }
@@ -85,7 +85,7 @@ static void put_facts(struct mr_buffer *out, const struct mr_style *style,
     if (response->seen) {
         mr_style_fact(out, style, &column, "First response",
                       mr_units_duration(response->time).text);
-        mr_figure_fact(out, style, &column, "RSS then", response->rss);
+        mr_cell_fact(out, style, &column, "RSS then", response->rss);
     }
     if (report->has_score) {
         char score[32];

@@ -5,7 +5,8 @@
 
 #include "base/array.h"
 #include "output/difference.h"
-#include "output/html_page.h"
+#include "output/digest.h"
+#include "output/html/page.h"
 
 #define TILES_MAX 5
 #define DOTS_MAX 50 /* a side */
@@ -16,7 +17,7 @@ static void put_side(struct mr_buffer *out, const char *side, const struct mr_ru
     mr_buffer_printf(out, "<p class='facts'><b>%s</b> <code>", side);
     if (runs->name)
         mr_web_text(out, runs->name, MR_PAGE_TEXT_MAX);
-    mr_buffer_printf(out, "</code> · %s</p>\n", mr_web_runs(runs->count).text);
+    mr_buffer_printf(out, "</code> · %s</p>\n", mr_digest_count(runs->count).text);
 }
 
 static void put_heading(struct mr_buffer *out, const struct mr_comparison *comparison)
@@ -35,7 +36,7 @@ static void put_heading(struct mr_buffer *out, const struct mr_comparison *compa
     put_side(out, "new", comparison->new);
     if (comparison->verdict == MR_INCONCLUSIVE && comparison->more_runs > 0)
         mr_buffer_printf(out, "<p class='facts'>About %s more on each side would.</p>\n",
-                         mr_web_runs(comparison->more_runs).text);
+                         mr_digest_count(comparison->more_runs).text);
 }
 
 static void put_tile(struct mr_buffer *out, const struct mr_change *change)
@@ -108,7 +109,7 @@ static void put_charts(struct mr_buffer *out, const struct mr_comparison *compar
         {"new", &sides.new, false},
         {"difference", &sides.difference, true},
     };
-    char note[3 * sizeof(struct mr_web_words)];
+    char note[3 * sizeof(struct mr_phrase)];
 
     out->failed |= mr_chart_sides_make(&sides, comparison->base, comparison->new) < 0;
     if (!sides.drawn) {
@@ -119,7 +120,7 @@ static void put_charts(struct mr_buffer *out, const struct mr_comparison *compar
     (void)snprintf(note, sizeof(note),
                    "Base is the mean of %s and new of %s, smoothed, so short peaks are only in "
                    "the table.",
-                   mr_web_runs(sides.base.runs).text, mr_web_runs(sides.new.runs).text);
+                   mr_digest_count(sides.base.runs).text, mr_digest_count(sides.new.runs).text);
     mr_page_charts(out, panels, MR_COUNT_OF(panels), note);
 }
 

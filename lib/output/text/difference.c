@@ -16,23 +16,13 @@
 #include "base/array.h"
 #include "base/units.h"
 #include "output/allocations.h"
-#include "output/figure.h"
+#include "output/cells.h"
 
 #define NAME_COLUMNS 22
 #define CHANGE_COLUMNS 12
 #define CELLS 5
 #define ROWS_MAX 12
 #define COMPARISON_ROWS_MAX 6
-
-size_t mr_account_changes_shown(const struct mr_account_changes *changes, size_t most)
-{
-    size_t count = 0;
-
-    while (count < MR_MIN(changes->count, most) &&
-           mr_account_change(&changes->items[count], MR_HELD_LIVE) != 0)
-        count++;
-    return count;
-}
 
 static struct mr_amount change_of(const struct mr_account_change *change, enum mr_holding holding)
 {

@@ -1,4 +1,4 @@
-#include "output/parts.h"
+#include "output/text/parts.h"
 
 #include <string.h>
 

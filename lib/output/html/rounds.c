@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "output/html_page.h"
+#include "output/html/page.h"
 
 static void put_table(struct mr_buffer *out, const char *id, const char *title,
                       const struct mr_rounds_table *table, const char *note)

@@ -4,7 +4,8 @@
 
 #include "base/array.h"
 #include "output/lanes.h"
-#include "output/svg_plot.h"
+#include "output/digest.h"
+#include "output/svg/plot.h"
 
 /* In pixels. The width is about that of a README. */
 enum {
@@ -219,8 +220,8 @@ void mr_output_comparison_svg(struct mr_buffer *out, const struct mr_style *styl
     begin_subtitle(out);
     mr_buffer_printf(
         out, "Mean RSS from %s (%s) to %s (%s), %s</text>\n",
-        mr_web_amount(before, MR_UNIT_BYTES).text, mr_web_runs(comparison->base->count).text,
-        mr_web_amount(after, MR_UNIT_BYTES).text, mr_web_runs(comparison->new->count).text,
+        mr_web_amount(before, MR_UNIT_BYTES).text, mr_digest_count(comparison->base->count).text,
+        mr_web_amount(after, MR_UNIT_BYTES).text, mr_digest_count(comparison->new->count).text,
         mr_web_percent(after - before, before).text);
     if (sides.drawn)
         put_sides(out, comparison, &sides);

@@ -18,8 +18,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "output/allocations.h"
-#include "output/figure.h"
-#include "output/parts.h"
+#include "output/cells.h"
+#include "output/text/parts.h"
 
 #define NAME_COLUMNS_MAX 40
 #define BAR_COLUMNS 12
@@ -102,16 +102,16 @@ static void put_row(const struct table *table, const struct mr_part *part, bool 
         name = mr_text_base_name(name);
     mr_buffer_printf(out, "%*s", indent, "");
     mr_style_cell(out, style, ink, -room, name);
-    mr_figure_size(out, style, ink, part->usage.rss);
+    mr_cell_size(out, style, ink, part->usage.rss);
     if (table->pss)
-        mr_figure_size(out, style, ink, part->usage.pss);
+        mr_cell_size(out, style, ink, part->usage.pss);
     if (table->swap)
-        mr_figure_size(out, style, ink, part->usage.swap);
+        mr_cell_size(out, style, ink, part->usage.swap);
     if (table->reserved)
-        mr_figure_size(out, style, ink, part->reserved);
-    mr_figure_share(out, style, ink, part->usage.rss, table->whole);
+        mr_cell_size(out, style, ink, part->reserved);
+    mr_cell_share(out, style, ink, part->usage.rss, table->whole);
     if (table->bar && !nested)
-        mr_figure_bar(out, style, BAR_COLUMNS, part->usage.rss, table->whole);
+        mr_cell_bar(out, style, BAR_COLUMNS, part->usage.rss, table->whole);
     mr_style_end_line(out);
 }
 
@@ -213,7 +213,7 @@ static void put_categories(const struct table *table, const struct mr_layout *la
 
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
         sizes[i] = layout->categories[i].rss;
-    mr_figure_rank(order, sizes);
+    mr_category_rank(order, sizes);
     table->out->failed |= !mr_parts_gather(&parts, layout);
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
         const enum mr_category category = order[i];
@@ -239,11 +239,11 @@ static void put_totals(struct mr_buffer *out, const struct mr_style *style,
     int column = 0;
 
     for (size_t i = 0; i < MR_METRIC_COUNT; i++)
-        mr_figure_fact(out, style, &column, mr_metrics[i].name, totals->metrics[i]);
+        mr_cell_fact(out, style, &column, mr_metrics[i].name, totals->metrics[i]);
     if (totals->lazy_free > 0)
-        mr_figure_fact(out, style, &column, "lazy_free", totals->lazy_free);
+        mr_cell_fact(out, style, &column, "lazy_free", totals->lazy_free);
     if (totals->hugetlb > 0)
-        mr_figure_fact(out, style, &column, "hugetlb", totals->hugetlb);
+        mr_cell_fact(out, style, &column, "hugetlb", totals->hugetlb);
     mr_style_end_line(out);
 }
 
@@ -269,7 +269,7 @@ static void put_sites(const struct table *table, const struct mr_layout *layout)
     mr_style_end_line(out);
     for (size_t i = 0; i < count; i++) {
         mr_style_cell(out, style, MR_INK_PLAIN, -columns, layout->sites[i].name);
-        mr_figure_size(out, style, MR_INK_PLAIN, layout->sites[i].bytes);
+        mr_cell_size(out, style, MR_INK_PLAIN, layout->sites[i].bytes);
         mr_buffer_printf(out, " %*" PRIu64, MR_SHARE_COLUMNS - 1, layout->sites[i].blocks);
         mr_style_end_line(out);
     }
@@ -314,7 +314,7 @@ void mr_output_ranges_text(struct mr_buffer *out, const struct mr_style *style,
         while (range + 1 < ranges->items + ranges->count && continues(range, range + 1))
             rss += (++range)->usage.rss;
         mr_buffer_printf(out, "%012" PRIx64 "-%012" PRIx64, start, range->end);
-        mr_figure_size(out, style, rss ? MR_INK_PLAIN : MR_INK_FAINT, rss);
+        mr_cell_size(out, style, rss ? MR_INK_PLAIN : MR_INK_FAINT, rss);
         mr_buffer_printf(out, "  %-*s  %-8s  ", MR_CATEGORY_COLUMNS,
                          mr_categories[range->category].name, evidence ? evidence : "-");
         mr_style_put(out, style, MR_INK_PLAIN, range->label);

@@ -1,4 +1,4 @@
-#include "output/svg_plot.h"
+#include "output/svg/plot.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -202,15 +202,6 @@ static void add_figures(cJSON *root, const struct mr_report *report)
     add_recorder(root, report);
 }
 
-void mr_output_json_report(cJSON *parent, const char *key, const struct mr_report *report)
-{
-    cJSON *object = mr_json_object(parent, key);
-
-    mr_json_string(object, "schema", SCHEMA);
-    add_figures(object, report);
-    mr_output_json_warnings(object, &report->warnings);
-}
-
 int mr_output_report_json(struct mr_buffer *out, const struct mr_report *report)
 {
     cJSON *root = mr_output_json_begin(SCHEMA);

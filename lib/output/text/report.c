@@ -19,7 +19,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "output/allocations.h"
-#include "output/figure.h"
+#include "output/cells.h"
 #include "output/rounds.h"
 
 #define SPARKLINE_MIN 10
@@ -101,17 +101,17 @@ static void put_row(const struct table *table, enum mr_ink ink, const char *name
     const struct mr_style *style = table->style;
 
     mr_style_cell(out, style, ink, -table->name, name);
-    mr_figure_size(out, style, ink, stats->mean);
+    mr_cell_size(out, style, ink, stats->mean);
     if (table->peak)
-        mr_figure_size(out, style, ink, stats->peak);
+        mr_cell_size(out, style, ink, stats->peak);
     if (table->last)
-        mr_figure_size(out, style, ink, stats->last);
+        mr_cell_size(out, style, ink, stats->last);
     if (table->share && whole != MR_ABSENT)
-        mr_figure_share(out, style, ink, stats->mean, whole);
+        mr_cell_share(out, style, ink, stats->mean, whole);
     else if (table->share)
         mr_style_cell(out, style, ink, MR_SHARE_COLUMNS, "");
     if (timeline)
-        mr_figure_sparkline(out, style, table->sparkline, timeline);
+        mr_cell_sparkline(out, style, table->sparkline, timeline);
     mr_style_end_line(out);
 }
 
@@ -188,7 +188,7 @@ static void put_categories(const struct table *table, const struct mr_report *re
         means[i] = listed[i] ? footprint->categories[i].rss.mean : 0;
         whole += means[i];
     }
-    mr_figure_rank(order, means);
+    mr_category_rank(order, means);
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
         if (listed[order[i]])
             order[count++] = order[i];
