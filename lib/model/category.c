@@ -64,7 +64,7 @@ int mr_runtime_find(const char *name)
 }
 
 void mr_category_rank(enum mr_category order[MR_CATEGORY_COUNT],
-                    const uint64_t sizes[MR_CATEGORY_COUNT])
+                      const uint64_t sizes[MR_CATEGORY_COUNT])
 {
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
         size_t at = i;

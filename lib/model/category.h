@@ -33,7 +33,7 @@ int mr_category_find(const char *name);
 
 /* Fills `order` with the categories by size, largest first. */
 void mr_category_rank(enum mr_category order[MR_CATEGORY_COUNT],
-                    const uint64_t sizes[MR_CATEGORY_COUNT]);
+                      const uint64_t sizes[MR_CATEGORY_COUNT]);
 
 enum mr_evidence {
     MR_EVIDENCE_NONE,    /* only for MR_UNKNOWN */

@@ -15,7 +15,7 @@ static const char *const blocks[LEVELS] = {"▁", "▂", "▃", "▄", "▅", "�
 static const char *const ascii_blocks[LEVELS] = {"_", ".", ":", "-", "=", "+", "#"};
 
 void mr_cell_size(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
-                    uint64_t bytes)
+                  uint64_t bytes)
 {
     if (bytes == MR_ABSENT)
         mr_style_cell(out, style, MR_INK_FAINT, MR_SIZE_COLUMNS, "-");
@@ -29,14 +29,14 @@ static double fraction(uint64_t part, uint64_t whole)
 }
 
 void mr_cell_fact(struct mr_buffer *out, const struct mr_style *style, int *column,
-                    const char *name, uint64_t bytes)
+                  const char *name, uint64_t bytes)
 {
     if (bytes != MR_ABSENT)
         mr_style_fact(out, style, column, name, mr_units_size(bytes).text);
 }
 
 void mr_cell_share(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
-                     uint64_t part, uint64_t whole)
+                   uint64_t part, uint64_t whole)
 {
     double percent = 100 * fraction(part, whole);
     char text[16] = "<0.1%";
@@ -55,7 +55,7 @@ static void put_drawing(struct mr_buffer *out, const struct mr_style *style,
 }
 
 void mr_cell_bar(struct mr_buffer *out, const struct mr_style *style, int width, uint64_t part,
-                   uint64_t whole)
+                 uint64_t whole)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer bar = {0};
     long halves = lround(fraction(part, whole) * 2 * (width - GAP_COLUMNS));
@@ -85,7 +85,7 @@ static double cell_mean(const struct mr_timeline *timeline, size_t cell, size_t 
 }
 
 void mr_cell_sparkline(struct mr_buffer *out, const struct mr_style *style, int width,
-                         const struct mr_timeline *timeline)
+                       const struct mr_timeline *timeline)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer line = {0};
     const char *const *glyphs = style->unicode ? blocks : ascii_blocks;

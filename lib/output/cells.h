@@ -11,19 +11,19 @@
 
 /* A dash for MR_ABSENT. */
 void mr_cell_size(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
-                    uint64_t bytes);
+                  uint64_t bytes);
 void mr_cell_share(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
-                     uint64_t part, uint64_t whole);
+                   uint64_t part, uint64_t whole);
 void mr_cell_bar(struct mr_buffer *out, const struct mr_style *style, int width, uint64_t part,
-                   uint64_t whole);
+                 uint64_t whole);
 
 /* A size in a row of facts, as mr_style_fact() puts them. Nothing for MR_ABSENT. */
 void mr_cell_fact(struct mr_buffer *out, const struct mr_style *style, int *column,
-                    const char *name, uint64_t bytes);
+                  const char *name, uint64_t bytes);
 
 /* Its height runs from zero to its own largest value, so that noise does not look like a trend. */
 void mr_cell_sparkline(struct mr_buffer *out, const struct mr_style *style, int width,
-                         const struct mr_timeline *timeline);
+                       const struct mr_timeline *timeline);
 
 /* A size in the result of an action: "unknown" for MR_ABSENT. */
 void mr_cell_outcome(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,

@@ -38,29 +38,33 @@ static void put_account(struct mr_buffer *out, const struct mr_style *style,
     const uint64_t in_ram = mr_bytes_add(result->in_page_cache, result->in_swap_cache);
     char name[32];
 
-    mr_cell_explained(out, style, NAME_WIDTH, MR_INK_BOLD, "selected", total->selected, "resident in the selection");
+    mr_cell_explained(out, style, NAME_WIDTH, MR_INK_BOLD, "selected", total->selected,
+                      "resident in the selection");
     if (result->dry_run)
         mr_cell_explained(out, style, NAME_WIDTH, MR_INK_BOLD, "would page out", leaving,
-                result->idle_filter ? "nothing was paged out" : "nothing was changed");
+                          result->idle_filter ? "nothing was paged out" : "nothing was changed");
     else
-        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_BOLD, "paged out", leaving, "left the process");
+        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_BOLD, "paged out", leaving,
+                          "left the process");
     if (total->paged_out)
         mr_cell_explained(out, style, NAME_WIDTH, MR_INK_GOOD, "  freed",
-                in_ram == MR_ABSENT ? MR_ABSENT : total->paged_out - in_ram, "left RAM too");
+                          in_ram == MR_ABSENT ? MR_ABSENT : total->paged_out - in_ram,
+                          "left RAM too");
     if (result->in_page_cache)
-        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "  in page cache", result->in_page_cache,
-                "still in RAM: dirty, or kept by the kernel");
+        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "  in page cache",
+                          result->in_page_cache, "still in RAM: dirty, or kept by the kernel");
     if (result->in_swap_cache)
-        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "  in swap cache", result->in_swap_cache,
-                "still in RAM, until the kernel needs the room");
+        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "  in swap cache",
+                          result->in_swap_cache, "still in RAM, until the kernel needs the room");
 
     if (total->selected != leaving)
         mr_cell_explained(out, style, NAME_WIDTH, MR_INK_BOLD, "skipped",
-                total->selected == MR_ABSENT ? MR_ABSENT : total->selected - leaving, "");
+                          total->selected == MR_ABSENT ? MR_ABSENT : total->selected - leaving, "");
     for (int i = 0; i < MR_SKIP_COUNT; i++) {
         snprintf(name, sizeof name, "  %s", mr_skips[i].name);
         if (result->skipped[i])
-            mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, name, result->skipped[i], mr_skips[i].help);
+            mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, name, result->skipped[i],
+                              mr_skips[i].help);
     }
 }
 
@@ -121,15 +125,17 @@ static void put_owner(struct mr_buffer *out, const struct mr_style *style,
     mr_style_end_line(out);
     mr_style_cell(out, style, MR_INK_FAINT, -NAME_WIDTH, "owner");
     mr_style_wrap(out, style, MR_INK_PLAIN, NAME_WIDTH, mr_buffer_text(&names));
-    mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "live", owner_memory->owner.live, "in its blocks");
+    mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "live", owner_memory->owner.live,
+                      "in its blocks");
     if (owner_memory->owned_pages.mapped)
-        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "mapped", owner_memory->owned_pages.mapped,
-                "touched, in its anonymous mappings");
-    mr_cell_explained(out, style, NAME_WIDTH, MR_INK_BOLD, result->dry_run ? "would reach" : "reached",
-            result->reach.reached, share);
+        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "mapped",
+                          owner_memory->owned_pages.mapped, "touched, in its anonymous mappings");
+    mr_cell_explained(out, style, NAME_WIDTH, MR_INK_BOLD,
+                      result->dry_run ? "would reach" : "reached", result->reach.reached, share);
     if (owner_memory->owned_pages.scattered)
-        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "scattered", owner_memory->owned_pages.scattered,
-                "on pages that are mostly not its own");
+        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "scattered",
+                          owner_memory->owned_pages.scattered,
+                          "on pages that are mostly not its own");
     out->failed |= names.failed;
 }
 

@@ -6,6 +6,7 @@
 #include "output/allocations.h"
 #include "output/comparison.h"
 #include "output/csv.h"
+#include "output/dashboards.h"
 #include "output/html.h"
 #include "output/json.h"
 #include "output/junit.h"
@@ -13,7 +14,6 @@
 #include "output/perfetto.h"
 #include "output/svg.h"
 #include "output/text.h"
-#include "output/dashboards.h"
 
 static void report_json(struct mr_buffer *out, const struct mr_style *style,
                         const struct mr_report *report)

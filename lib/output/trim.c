@@ -13,15 +13,18 @@ void mr_output_trim_text(struct mr_buffer *out, const struct mr_trim_result *res
 
     mr_style_title(out, style, &result->snapshot->target, result->dry_run ? "dry run" : NULL);
     mr_style_end_line(out);
-    mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "trimmable", result->snapshot->layout.malloc.trimmable,
-            "predicted from malloc's free lists");
+    mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "trimmable",
+                      result->snapshot->layout.malloc.trimmable,
+                      "predicted from malloc's free lists");
     if (effect->rss_after == MR_ABSENT) {
         mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "rss", effect->rss_before, NULL);
     } else {
         mr_cell_explained(out, style, NAME_WIDTH, MR_INK_GOOD, "released", effect->released,
-                "the measured drop in anonymous memory");
-        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "rss before", effect->rss_before, NULL);
-        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "rss after", effect->rss_after, NULL);
+                          "the measured drop in anonymous memory");
+        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "rss before", effect->rss_before,
+                          NULL);
+        mr_cell_explained(out, style, NAME_WIDTH, MR_INK_PLAIN, "rss after", effect->rss_after,
+                          NULL);
     }
     mr_style_end_line(out);
     mr_style_cell(out, style, MR_INK_PLAIN, -NAME_WIDTH, "method");

@@ -110,7 +110,7 @@ void mr_markdown_amounts(struct mr_buffer *out, const char *text)
 }
 
 void mr_markdown_spread(struct mr_buffer *out, const struct mr_figure *figure,
-                       const struct mr_spread *spread)
+                        const struct mr_spread *spread)
 {
     mr_markdown_amounts(out, mr_digest_value(figure, spread->mean).text);
     if (spread->count > 1) {
@@ -120,7 +120,7 @@ void mr_markdown_spread(struct mr_buffer *out, const struct mr_figure *figure,
 }
 
 void mr_markdown_spread_cell(struct mr_buffer *out, const struct mr_figure *figure,
-                     const struct mr_spread *spread)
+                             const struct mr_spread *spread)
 {
     mr_buffer_puts(out, " ");
     mr_markdown_spread(out, figure, spread);

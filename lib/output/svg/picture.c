@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "base/array.h"
-#include "output/lanes.h"
 #include "output/digest.h"
+#include "output/lanes.h"
 #include "output/svg/plot.h"
 
 /* In pixels. The width is about that of a README. */

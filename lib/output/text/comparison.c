@@ -9,9 +9,9 @@
 
 #include "base/array.h"
 #include "output/amount.h"
+#include "output/cells.h"
 #include "output/comparison.h"
 #include "output/difference.h"
-#include "output/cells.h"
 
 enum {
     NAME_COLUMNS = 19,

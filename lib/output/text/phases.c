@@ -69,10 +69,9 @@ static void put_phase(const struct table *table, const struct mr_phase *phase)
     mr_style_cell(table->out, table->style, MR_INK_PLAIN, LENGTH_COLUMNS,
                   mr_units_duration(phase->duration).text);
     for (int i = 0; i < SIZES && i < table->sizes; i++)
-        mr_cell_size(table->out, table->style, MR_INK_PLAIN,
-                       rss->measured ? sizes[i] : MR_ABSENT);
+        mr_cell_size(table->out, table->style, MR_INK_PLAIN, rss->measured ? sizes[i] : MR_ABSENT);
     mr_cell_sparkline(table->out, table->style, table->sparkline,
-                        &phase->footprint.timelines[MR_RSS]);
+                      &phase->footprint.timelines[MR_RSS]);
     mr_style_end_line(table->out);
 }
 
