@@ -3,7 +3,7 @@
 
 readonly JVM_WARM_SECONDS=60 DAY_SECONDS=86400
 readonly REPLAY_SECONDS=$((${BENCH_REPLAY_DAYS:-7} * DAY_SECONDS))
-readonly REPLAY_FORMATS=(json html svg markdown junit bencher github-benchmark csv perfetto)
+readonly REPLAY_FORMATS=(text json html svg markdown junit bencher github-benchmark csv perfetto)
 
 case_size() {
     about="a day's recording of a HotSpot server under load, at 1 s"
@@ -54,16 +54,16 @@ lengthen() {
         }' "$scratch/jvm.jsonl"
 }
 
-# describe_recording FILE: also judges that it is what it should be, since an idle or cut-off one is small.
+# describe_recording FILE: a recorder that skips its work writes little, so that is judged too.
 describe_recording() {
     memrecorder report "$1" --format json >"$scratch/report.json"
     jq -r --argjson bytes "$(wc -c <"$1")" '"  \(.duration_seconds / 3600 | round) hours of " +
         "\(.target.runtime) in \($bytes / 1e5 | round / 10) MB; samples: \(.recorder |
         "\(.light_samples) light, \(.heavy_samples) heavy, \(.reused_samples) reused")"' \
         "$scratch/report.json"
-    judge "% of seconds without categories" "$(jq 'if .categories.heap then 100 - 100 *
-        (.recorder.heavy_samples + .recorder.reused_samples) / .duration_seconds else 100 end' \
-        "$scratch/report.json")" 10
+    judge "% of seconds without categories" "$(jq '(if .categories.heap then .recorder |
+        .heavy_samples + .reused_samples else 0 end) as $samples |
+        [100 - 100 * $samples / .duration_seconds, 0] | max' "$scratch/report.json")" 10
 }
 
 bench_size() {
@@ -75,22 +75,18 @@ bench_size() {
     rm "$scratch/day.jsonl"
 }
 
-# cost_of RUNS COMMAND...: the least CPU seconds of that many runs, and the highest RSS in MiB.
+# cost_of COMMAND...: its CPU seconds, and its highest RSS in MiB.
 cost_of() {
-    local run
-    : >"$scratch/costs"
-    for ((run = 0; run < $1; run++)); do
-        command time -a -o "$scratch/costs" -f '%U %S %M' "${@:2}" >/dev/null 2>&1 || return
-    done
-    awk 'NR == 1 || $1 + $2 < cpu { cpu = $1 + $2 } $3 > kib { kib = $3 }
-        END { print cpu, kib / 1024 }' "$scratch/costs"
+    command time -o "$scratch/cost" -f '%U %S %M' "$@" >/dev/null 2>"$scratch/errors" ||
+        { cat "$scratch/errors" >&2 && return 1; }
+    awk '{ print $1 + $2, $3 / 1024 }' "$scratch/cost"
 }
 
-# replay_row NAME RUNS COMMAND...: its cost for a tenth of the time, and for all of it.
+# replay_row NAME COMMAND...: its cost for a tenth of the time, and for all of it.
 replay_row() {
     local tenth whole
-    tenth=$(cost_of "$2" "${@:3}" "$scratch/tenth.jsonl")
-    whole=$(cost_of "$2" "${@:3}" "$scratch/whole.jsonl")
+    tenth=$(cost_of "${@:2}" "$scratch/tenth.jsonl")
+    whole=$(cost_of "${@:2}" "$scratch/whole.jsonl")
     echo "$1 $tenth $whole" >>"$scratch/rows"
 }
 
@@ -102,10 +98,9 @@ bench_replay() {
     describe_recording "$scratch/whole.jsonl"
 
     : >"$scratch/rows"
-    replay_row jq 3 jq -c .
-    replay_row text 3 memrecorder report
+    replay_row jq jq -c .
     for format in "${REPLAY_FORMATS[@]}"; do
-        replay_row "$format" 1 memrecorder report --format "$format"
+        replay_row "$format" memrecorder report --format "$format"
     done
     rm "$scratch/tenth.jsonl" "$scratch/whole.jsonl"
 
@@ -113,8 +108,10 @@ bench_replay() {
     awk 'NR == 1 { jq = $4 }
         { printf "  %-16s %7.2f %6.2f %10.1f %8.1f %12.1f\n", $1, $4, $4 / jq, $4 / $2, $5, $3 }' \
         "$scratch/rows"
-    judge "the slowest format's CPU, times jq's" \
-        "$(awk 'NR == 1 { jq = $4; next } $4 > most { most = $4 } END { print most / jq }' "$scratch/rows")" 2
-    judge "text's CPU, times a tenth's" "$(awk '$1 == "text" { print $4 / $2 }' "$scratch/rows")" 11
-    judge "the largest format's MiB" "$(awk 'NR > 1 { print $5 }' "$scratch/rows" | sort -n | tail -n 1)" 32
+    judge "the slowest format's CPU, times jq's" "$(awk 'NR == 1 { jq = $4; next }
+        $4 > most { most = $4 } END { print most / jq }' "$scratch/rows")" 2
+    judge "all formats' CPU, times a tenth's" \
+        "$(awk 'NR > 1 { tenth += $2; whole += $4 } END { print whole / tenth }' "$scratch/rows")" 11
+    judge "the largest format's MiB" \
+        "$(awk 'NR > 1 && $5 > most { most = $5 } END { print most }' "$scratch/rows")" 32
 }

@@ -15,6 +15,7 @@ kill_recorder() {
         -- actor large=2M sleep=10 fork=2 sleep=10 child anon=4M sleep=10 free \
         exec actor small=1M sleep=10 churn=1M >/dev/null 2>&1 3>&- &
     recorder=$!
+    # shellcheck disable=SC2034 # teardown ends it
     SESSIONS=("$recorder")
     while [[ $2 == file && ! -e run.jsonl ]] && ((SECONDS < deadline)); do
         read -r -t 0.0002 <&4 || :
