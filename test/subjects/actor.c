@@ -182,11 +182,12 @@ static void scatter(char *piece)
         touch(piece + offset, 1);
 }
 
+/* The odd page keeps the kernel from aligning a piece, which would leave a gap beside it. */
 static void step_scattered(const char *size)
 {
     (void)prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); /* advice would keep it from merging */
     for (size_t left = number(size) / PIECE; left > 0; left--)
-        scatter(map(PIECE, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1));
+        scatter(map(PIECE + page_size(), READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1));
 }
 
 static void step_vast(const char *size)
