@@ -9,6 +9,9 @@
 #define SCAN_WORDS 2048
 #define LONELY_WORDS 8
 
+#define FIRST_WINDOW (64 * MR_KIB)
+#define WINDOW_GROWTH 16
+
 /* Tries in one stretch that find nothing. The bound keeps a stranger's terabytes cheap. */
 #define MISSES_MAX 1024
 
@@ -87,19 +90,13 @@ static bool find_pages(struct mr_survey *survey, struct mr_span span, enum mr_re
     return view->find_pages(view->context, pages, residence, runs) >= 0 && runs->count > 0;
 }
 
-bool mr_survey_scan(struct mr_survey *survey, struct mr_span span, mr_visit_word *visit,
-                    void *context)
+static bool scan_window(struct mr_survey *survey, struct mr_span span, bool may_be_swapped,
+                        mr_visit_word *visit, void *context)
 {
-    const struct mr_mapping *mapping = mr_space_find(survey->scene->space, span.start);
+    struct mr_spans *runs = &survey->runs[survey->depth];
     bool ended = false;
 
-    if (!mapping || span.end <= span.start || survey->depth == MR_SURVEY_DEPTH ||
-        survey->budget == 0)
-        return false;
-    survey->budget--;
-
-    struct mr_spans *runs = &survey->runs[survey->depth];
-    if (mapping->swap > 0 && find_pages(survey, span, MR_PAGES_SWAPPED, runs))
+    if (may_be_swapped && find_pages(survey, span, MR_PAGES_SWAPPED, runs))
         survey->blind = true;
     if (!find_pages(survey, span, MR_PAGES_RESIDENT, runs))
         return false;
@@ -113,6 +110,28 @@ bool mr_survey_scan(struct mr_survey *survey, struct mr_span span, mr_visit_word
     }
     survey->depth--;
     return ended;
+}
+
+/* A wrong guess ends at its first word, so it must not pay for the page tables of the rest. */
+bool mr_survey_scan(struct mr_survey *survey, struct mr_span span, mr_visit_word *visit,
+                    void *context)
+{
+    const struct mr_mapping *mapping = mr_space_find(survey->scene->space, span.start);
+
+    if (!mapping || span.end <= span.start || survey->depth == MR_SURVEY_DEPTH ||
+        survey->budget == 0)
+        return false;
+    survey->budget--;
+
+    for (uint64_t width = FIRST_WINDOW; span.start < span.end; width *= WINDOW_GROWTH) {
+        const struct mr_span window = {span.start,
+                                       span.start + MR_MIN(width, span.end - span.start)};
+
+        if (scan_window(survey, window, mapping->swap > 0, visit, context))
+            return true;
+        span.start = window.end;
+    }
+    return false;
 }
 
 struct filter {
