@@ -20,6 +20,12 @@
 /* The budget of this much idle time can be saved up, so that one dear walk costs no sample. */
 #define SAVINGS_MAX MR_SECOND
 
+/* While a run as a whole is over its budget, walks get this share of it, and the rest repays. */
+#define OVERDRAWN_SHARE 0.25
+
+/* The rest of the budget is for what no sample's clock sees: waking up, and writing. */
+#define METERED_SHARE 0.9
+
 static bool stepped(uint64_t from, uint64_t to, unsigned percent)
 {
     return MR_MAX(from, to) - MR_MIN(from, to) > from / 100 * percent;
@@ -134,6 +140,14 @@ static double heavy_budget(const struct mr_pace *pace)
     return MR_MAX(*pace->share - light_demand(pace), *pace->share / 2);
 }
 
+/* With all that it has spent, and one more walk. A group's budget is kept by its shares. */
+static bool is_overdrawn(const struct mr_pace *pace, int64_t now)
+{
+    const double earned = pace->sampling.cpu_budget * METERED_SHARE * (double)now;
+
+    return !pace->share && (double)(pace->spent + pace->last_cost) > earned;
+}
+
 bool mr_pace_begin_heavy(struct mr_pace *pace, int64_t now)
 {
     const double budget = heavy_budget(pace);
@@ -144,18 +158,29 @@ bool mr_pace_begin_heavy(struct mr_pace *pace, int64_t now)
             now + time_to_earn((int64_t)((double)(pace->paid_until - now) * pace->paid_at), budget);
     pace->paid_at = budget;
     pace->heavy_rss = pace->light_rss;
-    return pace->sampling.detail != MR_DETAIL_AUTO || now >= pace->paid_until;
+    if (pace->sampling.detail != MR_DETAIL_AUTO)
+        return true;
+    return now >= pace->paid_until && (now >= pace->slow_until || !is_overdrawn(pace, now));
 }
 
 void mr_pace_charge_heavy(struct mr_pace *pace, int64_t began, int64_t cpu)
 {
     pace->spent += cpu;
+    pace->last_cost = cpu;
     pace->heavy_cost += pace->heavy_cost ? (cpu - pace->heavy_cost) / 4 : cpu;
 
-    /* The first interval reads symbols and tables that later samples only use. */
+    /* The first interval reads symbols and tables for later samples, which repay it by degrees. */
     if (began < pace->sampling.interval)
         return;
     pace->paid_at = heavy_budget(pace);
     pace->paid_until =
         MR_MAX(pace->paid_until, began - SAVINGS_MAX) + time_to_earn(cpu, pace->paid_at);
+    pace->slow_until =
+        MR_MAX(pace->slow_until, began + time_to_earn(cpu, pace->paid_at * OVERDRAWN_SHARE));
+}
+
+/* It puts off no walk: under a tiny budget it could keep them all out. */
+void mr_pace_note_refusal(struct mr_pace *pace, int64_t cpu)
+{
+    pace->spent += cpu;
 }

@@ -39,6 +39,8 @@ struct mr_pace {
     uint64_t light_rss, heavy_rss;
     int64_t paid_until; /* when the budget has earned what heavy samples have spent */
     double paid_at;     /* the budget that this was reckoned with */
+    int64_t last_cost;  /* of a heavy sample */
+    int64_t slow_until; /* as `paid_until`, at the pace of a run that is over its budget */
 };
 
 void mr_pace_start(struct mr_pace *pace, const struct mr_sampling *sampling, bool launched);
@@ -56,6 +58,9 @@ bool mr_pace_take_extra(struct mr_pace *pace, int64_t now);
 /* Notes that a heavy sample begins. False if the budget allows it no walk. */
 bool mr_pace_begin_heavy(struct mr_pace *pace, int64_t now);
 void mr_pace_charge_heavy(struct mr_pace *pace, int64_t began, int64_t cpu);
+
+/* A sample that was allowed no walk has spent `cpu` on the counters. */
+void mr_pace_note_refusal(struct mr_pace *pace, int64_t cpu);
 
 /* The share of a core that its samples would take if the budget refused no walk. */
 double mr_pace_demand(const struct mr_pace *pace);

@@ -346,10 +346,12 @@ static void send_heavy(struct mr_watch *watch)
 {
     struct mr_heavy_receipt receipt = mr_heavy_send(watch->heavy, &watch->stream);
     watch->walked |= receipt.sent;
-    /* A look at the counters is not charged: under a tiny budget it could keep all walks out. */
-    if (!receipt.refused)
+    if (!receipt.refused) {
         mr_pace_charge_heavy(&watch->pace, watch->heavy_began, receipt.cpu);
-    else if (!watch->stopped)
+        return;
+    }
+    mr_pace_note_refusal(&watch->pace, receipt.cpu);
+    if (!watch->stopped)
         mr_watch_warn_of_budget(&watch->stream, &watch->pace);
 }
 

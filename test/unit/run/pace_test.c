@@ -60,20 +60,50 @@ static void dear_light_samples_keep_to_a_quarter_of_the_budget(void **state)
     assert_true(pace.stretched);
 }
 
-static void walks_keep_to_the_budget_after_the_first_interval(void **state)
+/* Light samples, and a walk in each interval that allows one. Returns the number of walks. */
+static int run_until(struct mr_pace *pace, int64_t end, int64_t light_cost, int64_t walk_cost)
 {
-    struct mr_pace pace = started(100 * MS, 0.01, false);
     int walks = 0;
 
-    (void)state;
-    mr_pace_charge_heavy(&pace, 0, MR_SECOND);
-    for (int64_t now = 100 * MS; now <= 30 * MR_SECOND; now += 100 * MS) {
-        if (mr_pace_begin_heavy(&pace, now)) {
-            mr_pace_charge_heavy(&pace, now, 30 * MS);
+    for (int64_t now; (now = mr_pace_deadline(pace)) < end;) {
+        mr_pace_note_light(pace, now, MR_GIB, light_cost);
+        if (mr_pace_take_intervals(pace, now) > 0 && mr_pace_begin_heavy(pace, now)) {
+            mr_pace_charge_heavy(pace, now, walk_cost);
             walks++;
         }
     }
-    assert_in_range(walks, 10, 11);
+    return walks;
+}
+
+static void idle_time_saves_no_more_than_a_second_of_budget(void **state)
+{
+    struct mr_pace pace = started(100 * MS, 0.01, false);
+
+    (void)state;
+    run_until(&pace, 100 * MR_SECOND, 0, 0);
+    assert_in_range(run_until(&pace, 130 * MR_SECOND, 0, 30 * MS), 10, 11);
+}
+
+static void the_budget_covers_light_samples_and_the_first_walk(void **state)
+{
+    struct mr_pace pace = started(MR_SECOND, 0.1, false);
+
+    (void)state;
+    run_until(&pace, MR_SECOND, 10 * MS, MR_SECOND);
+    run_until(&pace, 40 * MR_SECOND, 10 * MS, 300 * MS);
+    for (int64_t end = 40 * MR_SECOND; end <= 100 * MR_SECOND; end += MR_SECOND) {
+        run_until(&pace, end, 10 * MS, 300 * MS);
+        assert_in_range(pace.spent, end / 100 * 8, end / 10);
+    }
+}
+
+static void a_dear_first_walk_delays_no_cheap_one(void **state)
+{
+    struct mr_pace pace = started(MR_SECOND, 0.1, false);
+
+    (void)state;
+    run_until(&pace, MR_SECOND, 0, MR_SECOND);
+    assert_int_equal(run_until(&pace, 11 * MR_SECOND, 0, 20 * MS), 10);
 }
 
 static void a_growing_command_gets_extra_walks_at_doubling_times(void **state)
@@ -97,7 +127,9 @@ int main(void)
         cmocka_unit_test(late_samples_do_not_move_the_deadlines),
         cmocka_unit_test(a_step_quickens_light_samples_for_a_while),
         cmocka_unit_test(dear_light_samples_keep_to_a_quarter_of_the_budget),
-        cmocka_unit_test(walks_keep_to_the_budget_after_the_first_interval),
+        cmocka_unit_test(idle_time_saves_no_more_than_a_second_of_budget),
+        cmocka_unit_test(the_budget_covers_light_samples_and_the_first_walk),
+        cmocka_unit_test(a_dear_first_walk_delays_no_cheap_one),
         cmocka_unit_test(a_growing_command_gets_extra_walks_at_doubling_times),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
