@@ -10,6 +10,9 @@
 
 #define BLIND_SHARE 0.01
 
+/* The kernel adds up a process's CPU time thread by thread: past this, a discovery is cheaper. */
+#define SUMMED_THREADS_MAX 256
+
 /* The index of the first member whose pid is not below `pid`. */
 static size_t seek(const struct mr_members *members, pid_t pid)
 {
@@ -213,11 +216,16 @@ void mr_tree_discover(struct mr_tree *tree)
     }
 }
 
-/* The CPU time of all members, or -1 if that of one is not known. */
+/* The CPU time of all members, or -1 if that of one is not known or there are too many to ask. */
 static int64_t sum_cpu(const struct mr_tree *tree)
 {
+    size_t threads = 0;
     int64_t sum = 0;
 
+    MR_FOR_EACH(member, &tree->members)
+        threads += (*member)->counters.threads;
+    if (threads > SUMMED_THREADS_MAX)
+        return -1;
     MR_FOR_EACH(member, &tree->members) {
         int64_t cpu = mr_process_cpu_time(&(*member)->process);
         if (cpu < 0)
