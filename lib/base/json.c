@@ -86,6 +86,20 @@ cJSON *mr_json_address(cJSON *parent, const char *key, uint64_t address)
     return attach(parent, key, cJSON_CreateString(digits));
 }
 
+void mr_json_fold(cJSON *array, cJSON *item)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer line = {0};
+
+    if (!item)
+        return;
+    char *text = cJSON_PrintUnformatted(item);
+    cJSON_Delete(cJSON_DetachItemViaPointer(array, item));
+    if (text)
+        mr_buffer_printf(&line, "\n\t\t%s", text);
+    attach(array, NULL, !text || line.failed ? NULL : cJSON_CreateRaw(mr_buffer_text(&line)));
+    cJSON_free(text);
+}
+
 int mr_json_print(struct mr_buffer *out, const cJSON *root, bool indented)
 {
     bool whole = root && !out_of_memory;

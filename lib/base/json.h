@@ -22,6 +22,9 @@ cJSON *mr_json_bytes(cJSON *parent, const char *key, uint64_t bytes); /* MR_ABSE
 cJSON *mr_json_number(cJSON *parent, const char *key, double value);  /* NaN gives null */
 cJSON *mr_json_address(cJSON *parent, const char *key, uint64_t address);
 
+/* Replaces the last item of a long array by one line of text, which takes a sixth of the memory. */
+void mr_json_fold(cJSON *array, cJSON *item);
+
 /* Appends the document and a newline. 0 or -ENOMEM. */
 int mr_json_print(struct mr_buffer *out, const cJSON *root, bool indented);
 

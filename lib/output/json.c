@@ -125,6 +125,7 @@ static void add_layout(cJSON *root, const struct mr_layout *layout)
         mr_json_string(object, "evidence", mr_evidence_name(range->evidence));
         mr_json_bool(object, "estimated", range->estimated);
         add_usage(object, &range->usage);
+        mr_json_fold(ranges, object);
     }
 }
 
