@@ -69,6 +69,15 @@ void mr_scene_settle(struct mr_scene *scene);
 /* Finds the first stretch of `within` that no settled claim covers. */
 bool mr_scene_next_gap(const struct mr_scene *scene, struct mr_span within, struct mr_span *gap);
 
+/*
+ * How many bytes of addresses one job may give to the view's `find_pages`, where `held` bytes are
+ * resident or in swap. There is no limit unless the view reads holes.
+ */
+uint64_t mr_scene_walk_limit(const struct mr_scene *scene, uint64_t held);
+
+/* Says that the limit has left some memory estimated or unknown. */
+void mr_scene_warn_of_walk_limit(struct mr_scene *scene);
+
 /* As the view's `read`, but a module's pages that are not resident come from its file. */
 bool mr_scene_read(struct mr_scene *scene, uint64_t address, void *bytes, size_t length);
 bool mr_scene_read_word(struct mr_scene *scene, uint64_t address, uint64_t *word);

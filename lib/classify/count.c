@@ -19,7 +19,8 @@ struct split {
     size_t count;
     const struct mr_range *largest;
     enum mr_category widest;
-    bool blind; /* pages cannot be told apart */
+    uint64_t walked_max; /* a larger range is too dear to walk, and joins the bulk */
+    bool blind;          /* pages cannot be told apart */
 };
 
 static uint64_t size_of(const struct mr_range *range)
@@ -70,7 +71,39 @@ static void choose_bulk(struct split *split)
 
 static bool is_bulk(const struct split *split, const struct mr_range *range)
 {
+    if (size_of(range) > split->walked_max)
+        return true;
     return split->scene->thorough ? range == split->largest : range->category == split->widest;
+}
+
+static uint64_t bytes_to_walk(const struct split *split)
+{
+    uint64_t bytes = 0;
+
+    MR_FOR_EACH(range, split)
+        bytes += is_bulk(split, range) ? 0 : size_of(range);
+    return bytes;
+}
+
+static void mark_estimated(struct mr_range *range)
+{
+    range->estimated = true;
+    if (range->evidence != MR_EVIDENCE_RUNTIME)
+        range->evidence = MR_MIN(range->evidence, MR_EVIDENCE_SHAPE);
+}
+
+/* Gives up the largest ranges first, so that the small ones beside a reservation stay exact. */
+static void limit_walk(struct split *split, uint64_t limit)
+{
+    if (bytes_to_walk(split) <= limit)
+        return;
+    for (split->walked_max = limit; bytes_to_walk(split) > limit;)
+        split->walked_max /= 2;
+    MR_FOR_EACH(range, split) {
+        if (is_bulk(split, range))
+            mark_estimated(range);
+    }
+    mr_scene_warn_of_walk_limit(split->scene);
 }
 
 /* One walk for the neighbours from `first` to `last`. A shared page is divided by bytes. */
@@ -144,9 +177,7 @@ static void estimate(struct split *split, enum mr_residence residence, uint64_t 
         /* A share is whole KiB, and many segments are smaller. */
         *figure_of(range, residence) =
             shares->total == shares->weights ? size_of(range) : take_share(shares, size_of(range));
-        range->estimated = true;
-        if (range->evidence != MR_EVIDENCE_RUNTIME)
-            range->evidence = MR_MIN(range->evidence, MR_EVIDENCE_SHAPE);
+        mark_estimated(range);
     }
 }
 
@@ -196,6 +227,8 @@ static void count_mapping(struct split *split, const struct mr_mapping *mapping)
         return;
     }
     choose_bulk(split);
+    if (!split->blind && mapping->rss + mapping->swap > 0)
+        limit_walk(split, mr_scene_walk_limit(split->scene, mapping->rss + mapping->swap));
     divide(split, MR_PAGES_RESIDENT, mapping->rss);
     divide(split, MR_PAGES_SWAPPED, mapping->swap);
     MR_FOR_EACH(range, split) {
@@ -320,6 +353,7 @@ int mr_count_scene(struct mr_scene *scene)
         struct split split = {.scene = scene,
                               .items = ranges->items + first,
                               .count = ranges->count - first,
+                              .walked_max = UINT64_MAX,
                               .blind = !scene->view};
         if (split.count > 0)
             count_mapping(&split, mapping);

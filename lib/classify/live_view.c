@@ -177,6 +177,7 @@ static int open_sample(struct mr_live_view *live, struct mr_rescan *rescan, stru
 
     live->space = space;
     result = live->pagemap_result;
+    live->view.reads_holes = !live->pagemap.can_scan;
     /* Without pagemap we could not tell which reads would fault a page in. */
     if (result == 0 && !live->refused) {
         result = mr_remote_open(&live->remote, live->process, &live->pagemap, space);

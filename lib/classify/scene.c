@@ -5,9 +5,14 @@
 
 #include "base/array.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "classify/loaded.h"
 #include "classify/modules.h"
 #include "proc/elf.h"
+
+/* pagemap takes 1.2 ms for an empty GiB, and smaps up to 14 for a resident one. */
+#define WALK_LIMIT_MIN (16 * MR_GIB)
+#define WALK_LIMIT_RATIO 16
 
 void mr_scene_claim(struct mr_scene *scene, struct mr_span span, enum mr_category category,
                     enum mr_evidence evidence, const char *label)
@@ -25,6 +30,20 @@ void mr_scene_settle(struct mr_scene *scene)
 bool mr_scene_next_gap(const struct mr_scene *scene, struct mr_span within, struct mr_span *gap)
 {
     return mr_claims_next_gap(&scene->driver->claims, within, gap);
+}
+
+uint64_t mr_scene_walk_limit(const struct mr_scene *scene, uint64_t held)
+{
+    return scene->view->reads_holes ? WALK_LIMIT_MIN + WALK_LIMIT_RATIO * held : UINT64_MAX;
+}
+
+void mr_scene_warn_of_walk_limit(struct mr_scene *scene)
+{
+    mr_warnings_add(&scene->layout->warnings, "too_sparse",
+                    "process %d has a reservation too large to be read page by page, so some of "
+                    "its memory is unknown or is shared out by size. The totals are exact. Linux "
+                    "6.7 and later can skip the holes",
+                    scene->view->pid);
 }
 
 void mr_scene_close(struct mr_scene *scene)

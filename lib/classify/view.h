@@ -58,5 +58,6 @@ struct mr_view {
     int (*open_region)(void *context, struct mr_region_file *file);
 
     pid_t pid;
-    bool readable; /* false if `read` is not permitted */
+    bool readable;    /* false if `read` is not permitted */
+    bool reads_holes; /* `find_pages` takes time for every page, resident or not */
 };

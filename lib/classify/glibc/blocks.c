@@ -20,6 +20,7 @@
 #define PROBE_BUDGET 512
 #define FIRST_PROBE_BUDGET 65536
 
+#define END_BYTES MR_GIB
 #define LEAP_MIN (64 * MR_KIB)
 #define PROBE_WINDOW (16 * MR_MIB) /* of addresses, for one look at the page tables */
 
@@ -32,11 +33,13 @@ struct search {
     struct mr_scene *scene;
     struct mr_glibc_blocks *blocks;
     const struct mr_glibc_totals *totals;
-    uint64_t bytes;  /* of the blocks found */
-    uint64_t stride; /* one known block in this many has its header read again */
-    bool trusting;   /* so has what follows a known block, if it was none itself */
-    uint64_t budget; /* pages left to try */
-    uint64_t from;   /* the lowest address to try */
+    uint64_t bytes;   /* of the blocks found */
+    uint64_t stride;  /* one known block in this many has its header read again */
+    bool trusting;    /* so has what follows a known block, if it was none itself */
+    uint64_t budget;  /* pages left to try */
+    uint64_t reach;   /* addresses whose page tables may still be looked at */
+    bool passed_over; /* a stretch was beyond that */
+    uint64_t from;    /* the lowest address to try */
     visit_gap *probe;
     size_t next; /* the first known block that is not behind us */
 };
@@ -157,8 +160,8 @@ static uint64_t try_page(struct search *search, uint64_t at, uint64_t end, uint6
 }
 
 /*
- * A stranger's size is often a power of two, so a recording tries what lies above one first.
- * Returns the end of the blocks found that way. What it passes over waits for the next round.
+ * A stranger's size is often a power of two, so what lies above one is tried first. Returns the end
+ * of the blocks found that way. What it passes over waits for the next round.
  */
 static uint64_t leap(struct search *search, struct mr_span span, uint64_t limit)
 {
@@ -175,15 +178,19 @@ static uint64_t leap(struct search *search, struct mr_span span, uint64_t limit)
     return span.start;
 }
 
-static void probe_pages(struct search *search, struct mr_span span, uint64_t limit)
+static void probe_leaps(struct search *search, struct mr_span span, uint64_t limit)
+{
+    leap(search, span, limit);
+}
+
+static void probe_windows(struct search *search, struct mr_span span, uint64_t limit)
 {
     const struct mr_view *view = search->scene->view;
     const uint64_t page_size = search->scene->space->page_size;
     struct mr_spans *runs = &search->blocks->runs;
     uint64_t at = MR_MAX(span.start, search->from);
 
-    if (!search->scene->thorough && at == span.start && search->budget > 0)
-        search->from = at = leap(search, span, limit);
+    search->reach -= span.end - span.start;
 
     /* An empty window is quick to look at, so the next may be wider. */
     for (uint64_t width = PROBE_WINDOW; at < span.end && search->budget > 0 && is_short(search);
@@ -204,6 +211,26 @@ static void probe_pages(struct search *search, struct mr_span span, uint64_t lim
             }
         }
         search->from = at = MR_MAX(at, window.end);
+    }
+}
+
+static void probe_pages(struct search *search, struct mr_span span, uint64_t limit)
+{
+    if (!search->scene->thorough && search->from <= span.start && search->budget > 0)
+        search->from = leap(search, span, limit);
+    span.start = MR_MAX(span.start, search->from);
+    if (span.start >= span.end)
+        return;
+    if (span.end - span.start <= search->reach) {
+        probe_windows(search, span, limit);
+        return;
+    }
+
+    /* It is a reservation for the most part, and what has merged with one lies at its ends. */
+    search->passed_over = true;
+    if (search->reach >= 2 * END_BYTES) {
+        probe_windows(search, (struct mr_span){span.start, span.start + END_BYTES}, limit);
+        probe_windows(search, (struct mr_span){span.end - END_BYTES, span.end}, limit);
     }
 }
 
@@ -259,18 +286,35 @@ static void probe(struct search *search, visit_gap *how)
     keep_found(search->blocks);
 }
 
+static uint64_t resident_bytes(const struct mr_space *space)
+{
+    uint64_t bytes = 0;
+
+    MR_FOR_EACH(mapping, space)
+        bytes += mapping->rss;
+    return bytes;
+}
+
 static void search_for_missing(struct search *search)
 {
     struct mr_glibc_blocks *blocks = search->blocks;
 
     if (search->totals)
         probe(search, probe_top);
-    if (search->scene->thorough)
+    if (search->scene->thorough) {
         search->budget = UINT64_MAX;
-    else
+        probe(search, probe_leaps);
+    } else {
         search->budget = blocks->samples == 0 ? FIRST_PROBE_BUDGET : PROBE_BUDGET;
-    search->from = search->scene->thorough ? 0 : blocks->cursor;
+        search->from = blocks->cursor;
+    }
+    search->reach = mr_scene_walk_limit(search->scene, resident_bytes(search->scene->space));
     probe(search, probe_pages);
+    if (search->passed_over && search->totals) {
+        probe(search, probe_top); /* below the blocks that the ends have shown */
+        if (is_short(search))
+            mr_scene_warn_of_walk_limit(search->scene);
+    }
     blocks->cursor = search->budget == 0 ? search->from : 0;
 }
 
