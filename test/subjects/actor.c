@@ -182,12 +182,23 @@ static void scatter(char *piece)
         touch(piece + offset, 1);
 }
 
-/* The odd page keeps the kernel from aligning a piece, which would leave a gap beside it. */
+/* The odd page keeps the kernel from aligning it, which would leave a gap beside it. */
+static char *map_piece(void)
+{
+    return map(PIECE + page_size(), READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+}
+
+static void step_empty(const char *size)
+{
+    for (size_t left = number(size) / PIECE; left > 0; left--)
+        map_piece();
+}
+
 static void step_scattered(const char *size)
 {
     (void)prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); /* advice would keep it from merging */
     for (size_t left = number(size) / PIECE; left > 0; left--)
-        scatter(map(PIECE + page_size(), READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1));
+        scatter(map_piece());
 }
 
 static void step_vast(const char *size)
@@ -448,6 +459,7 @@ static const struct {
     {"zero", step_zero},           /* =SIZE of it only read: the zero page, which is not RSS */
     {"sparse", step_sparse},       /* =SIZE of it, with only the middle page touched */
     {"scattered", step_scattered}, /* =SIZE of it, with four pages of each 1G touched */
+    {"empty", step_empty},         /* =SIZE of it, untouched */
     {"locked", step_locked},       /* =SIZE of it under mlock */
     {"mappings", step_mappings},   /* =COUNT mappings of one page */
     {"shared", step_shared},       /* =SIZE of shared anonymous memory */
