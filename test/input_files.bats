@@ -41,12 +41,12 @@ resave() {
     powershell) sed 's/$/\r/' | iconv -f UTF-8 -t UTF-16 ;;
     spaced) printf '\n%.0s' {1..20} && sed 's/^/  /; s/$/ \t/; G' ;;
     unended) head -c -1 ;;
-    titled) echo 'The API server: before the fix' && cat ;;
+    titled) echo 'The API server: before the fix' && resave notepad ;;
     fenced) echo '```' && cat && echo '```' ;;
     debian) echo 'me@host:~$ sudo cat file' && echo '[sudo] password for me: ' && cat && printf 'me@host:~$ ' ;;
     fedora) echo '[root@host ~]# cat file' && cat && printf '[root@host ~]# ' ;;
     windows) echo 'PS C:\Users\me> type file' && cat && printf 'PS C:\\Users\\me> ' ;;
-    web) sed 's/  /\xc2\xa0 /g' ;;
+    web) sed 's/  /\xc2\xa0 /g; s/ (/\xc2\xa0(/' ;;
     compact) jq -c . ;;
     sorted) jq -S . ;;
     esac
@@ -57,11 +57,12 @@ assert_reads_alike() {
     local way
     read_as "$1" "$1" >wanted
     for way in notepad powershell spaced unended titled fenced debian fedora windows "${@:2}"; do
-        resave "$way" <"$1" >"$way"
-        read_as "$1" "$way" >got
+        resave "$way" <"$1" >saved
+        read_as "$1" saved >got
         diff wanted got || fail "$1 reads differently when it is saved as '$way'"
     done
-    resave powershell <"$1" | read_as "$1" - | diff wanted -
+    read_as "$1" - < <(resave powershell <"$1") >got
+    diff wanted got
 }
 
 # assert_refused KIND FILE CAUSE
@@ -143,6 +144,8 @@ assert_refused() {
     rm runs/2.json.gz
     { seq 9 && cat report; } >runs/2.json
     assert_refused report runs '2.json:1: this is not JSON'
+    sed 1d recording >runs/2.json
+    assert_refused report runs '2.json: .*lost its first line'
 }
 
 @test "a file of another kind is named, with what reads it" {

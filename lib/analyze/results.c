@@ -143,6 +143,8 @@ static int read_document(struct mr_runs *runs, struct mr_lines *lines, const cha
         mr_text_starts_with(schema, "memrecorder.bench/"))
         return mr_error_set(error, -EBADMSG, "%s: this is a %.40s; use a newer memrecorder", path,
                             schema);
+    if (!schema[0] && cJSON_HasObjectItem(root, "us"))
+        return mr_error_set(error, -EBADMSG, "%s: this recording has lost its first line", path);
     return mr_error_set(error, -ENOMSG, "%s: %s%.40s; " WHAT_WOULD_DO, path,
                         schema[0] ? "this is a " : "this JSON has no schema", schema);
 }

@@ -28,7 +28,7 @@ static bool has_prefix(const char *text, const char *prefix)
 
 static const char *skip_space(const char *text)
 {
-    return text + strspn(text, SPACE);
+    return text + strspn(text, SPACE MR_UTF8_BOM);
 }
 
 /* The first character of the next line that is not blank. */

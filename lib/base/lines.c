@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "base/text.h"
 #include "base/units.h"
 
 enum {
@@ -115,8 +116,8 @@ static int choose_encoding(struct mr_lines *lines, struct mr_error *error)
     if (packing)
         return mr_error_set(error, -EBADMSG, "%s: this is compressed with %s; unpack it first",
                             lines->path, packing);
-    if (raw_starts_with(lines, "\xef\xbb\xbf")) {
-        drop_raw(lines, 3);
+    if (raw_starts_with(lines, MR_UTF8_BOM)) {
+        drop_raw(lines, strlen(MR_UTF8_BOM));
     } else if (raw_starts_with(lines, "\xff\xfe") || raw_starts_with(lines, "\xfe\xff")) {
         lines->from_utf16 = iconv_open("UTF-8", "UTF-16");
         if ((intptr_t)lines->from_utf16 == -1)
@@ -227,6 +228,11 @@ int mr_lines_next(struct mr_lines *lines, struct mr_line *line, struct mr_error 
     while (length > 0 && start[length - 1] == '\r')
         length--;
     start[length] = '\0';
+    /* Files that were joined, or a file below a title, have their marks further down. */
+    if (mr_text_starts_with(start, MR_UTF8_BOM)) {
+        start += strlen(MR_UTF8_BOM);
+        length -= strlen(MR_UTF8_BOM);
+    }
     *line = (struct mr_line){
         .text = start, .length = length, .number = lines->number, .ended = newline != NULL};
     return 1;

@@ -6,6 +6,8 @@
 
 #include "base/error.h"
 
+#define MR_UTF8_BOM "\xef\xbb\xbf"
+
 struct mr_lines;
 
 struct mr_line {

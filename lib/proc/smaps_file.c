@@ -130,6 +130,10 @@ static int take_stray(struct loader *loader, const char *text, const struct mr_l
 
 static char *trim(const struct mr_line *line)
 {
+    char *deleted = strstr(line->text, "\xc2\xa0(deleted)");
+
+    if (deleted)
+        mr_text_plain_spaces(deleted, "");
     mr_text_plain_spaces(line->text, "/"); /* a path stays as it is */
 
     char *end = line->text + strlen(line->text);
