@@ -5,14 +5,14 @@
 
 #include "base/array.h"
 #include "base/units.h"
-#include "proc/cache_probe.h"
 #include "proc/page_cache.h"
+#include "proc/page_flags.h"
 
 struct measurement {
     struct mr_effect *effect;
     const struct mr_plan *plan;
     uint64_t page_size;
-    struct mr_cache_probe probe;
+    struct mr_page_cache cache;
 
     int frames_fd;
     size_t next_frame;
@@ -30,7 +30,7 @@ static void follow_anonymous_pages(struct measurement *state, struct mr_span gon
             break;
         if (sample->address < gone.start)
             continue;
-        cached = mr_page_cache_frame_is_swap_cached(state->frames_fd, sample->frame);
+        cached = mr_page_flags_test(state->frames_fd, sample->frame, KPF_SWAPCACHE);
         state->frames_gone += cached >= 0;
         state->frames_cached += cached > 0;
     }
@@ -45,7 +45,7 @@ static void count_gone(struct measurement *state, const struct mr_step *step, st
         follow_anonymous_pages(state, gone);
     else
         state->effect->in_page_cache = mr_bytes_add(
-            state->effect->in_page_cache, mr_cache_probe_bytes(&state->probe, step->mapping, gone));
+            state->effect->in_page_cache, mr_page_cache_bytes(&state->cache, step->mapping, gone));
 }
 
 /* By the sampled frames; without them by the host's counter, which other processes move too. */
@@ -74,12 +74,12 @@ int mr_measure(struct mr_effect *effect, const struct mr_plan *plan,
                const struct mr_process *process, const struct mr_pagemap *pagemap)
 {
     MR_CLEANUP(mr_spans_free) struct mr_spans stayed = {0};
-    MR_CLEANUP(mr_closep) int frames_fd = plan->frames.count ? mr_page_cache_open_frames() : -1;
+    MR_CLEANUP(mr_closep) int frames_fd = plan->frames.count ? mr_page_flags_open() : -1;
     struct measurement state = {
         .effect = effect,
         .plan = plan,
         .page_size = pagemap->page_size,
-        .probe = MR_CACHE_PROBE(process),
+        .cache = MR_PAGE_CACHE(process),
         .frames_fd = frames_fd,
     };
     struct mr_swap swap;
@@ -112,6 +112,6 @@ int mr_measure(struct mr_effect *effect, const struct mr_plan *plan,
         count_gone(&state, step, (struct mr_span){from, step->span.end});
     }
     effect->in_swap_cache = swap_cached(&state, &swap);
-    mr_cache_probe_close(&state.probe);
+    mr_page_cache_close(&state.cache);
     return MR_MIN(result, 0);
 }

@@ -5,15 +5,15 @@
 #include "base/array.h"
 #include "base/units.h"
 #include "model/metric.h"
-#include "proc/cache_probe.h"
 #include "proc/page_cache.h"
+#include "proc/page_flags.h"
 #include "proc/swap.h"
 
 struct reviewer {
     const struct mr_review *review;
     struct mr_round *round;
     uint64_t page_size;
-    struct mr_cache_probe probe;
+    struct mr_page_cache cache;
     const struct mr_mapping *mapping; /* of `dropped` */
     struct mr_span dropped;           /* a run of a file's pages, not yet looked for in its cache */
 };
@@ -25,7 +25,7 @@ static void count_dropped(struct reviewer *reviewer)
     if (reviewer->dropped.start < reviewer->dropped.end)
         round->in_page_cache = mr_bytes_add(
             round->in_page_cache,
-            mr_cache_probe_bytes(&reviewer->probe, reviewer->mapping, reviewer->dropped));
+            mr_page_cache_bytes(&reviewer->cache, reviewer->mapping, reviewer->dropped));
     reviewer->dropped = (struct mr_span){0};
 }
 
@@ -117,12 +117,12 @@ static uint64_t swap_cached(const struct mr_frame_samples *frames, const struct 
     if (swapped == 0 || swap->cached == 0)
         return 0;
 
-    MR_CLEANUP(mr_closep) int frames_fd = mr_page_cache_open_frames();
+    MR_CLEANUP(mr_closep) int frames_fd = mr_page_flags_open();
     uint64_t known = 0;
     uint64_t cached = 0;
 
     MR_FOR_EACH(sample, frames) {
-        int answer = mr_page_cache_frame_is_swap_cached(frames_fd, sample->frame);
+        int answer = mr_page_flags_test(frames_fd, sample->frame, KPF_SWAPCACHE);
         known += answer >= 0;
         cached += answer > 0;
     }
@@ -148,7 +148,7 @@ int mr_review(const struct mr_review *review, struct mr_round *round)
         .review = review,
         .round = round,
         .page_size = review->pagemap->page_size,
-        .probe = MR_CACHE_PROBE(review->process),
+        .cache = MR_PAGE_CACHE(review->process),
     };
     struct mr_swap swap;
     int result = 0;
@@ -158,7 +158,7 @@ int mr_review(const struct mr_review *review, struct mr_round *round)
          block = mr_history_seek(review->history, block + 1))
         result = review_block(&reviewer, block);
     count_dropped(&reviewer);
-    mr_cache_probe_close(&reviewer.probe);
+    mr_page_cache_close(&reviewer.cache);
 
     drop_returned_frames(review);
     mr_swap_read(&swap, -1);

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/io.h"
 #include "proc/counters.h"
 #include "proc/pagemap.h"
 
@@ -33,11 +32,9 @@ static int set_command(const struct mr_process *process, struct mr_target *targe
         return -ENOMEM;
     size_t length = name_only ? 0 : read_arguments(process, text, COMMAND_BYTES_MAX);
     if (length == 0) {
-        ssize_t got = mr_io_read_file(process->dir_fd, "comm", text, COMMAND_BYTES_MAX);
-        if (got <= 0)
+        if (!mr_process_read_name(process, process->pid, text))
             return -ESRCH;
-        length = (size_t)got;
-        text[length - 1] = '\0';
+        length = strlen(text) + 1;
     }
 
     size_t count = 0;
@@ -51,15 +48,10 @@ static int set_command(const struct mr_process *process, struct mr_target *targe
     return mr_target_set_command(target, argv);
 }
 
-int mr_command_read(const struct mr_process *process, struct mr_target *target)
-{
-    return set_command(process, target, false);
-}
-
 int mr_command_read_line(const struct mr_process *process, struct mr_buffer *line)
 {
     MR_CLEANUP(mr_target_free) struct mr_target target = {0};
-    int result = mr_command_read(process, &target);
+    int result = set_command(process, &target, false);
     if (result < 0)
         return result;
     for (char **argument = target.command; *argument; argument++) {

@@ -5,13 +5,10 @@
 #include "model/target.h"
 #include "proc/process.h"
 
-/* Sets the target's command: the first 128 KiB of the command line, or else the process's name. */
-int mr_command_read(const struct mr_process *process, struct mr_target *target);
-
-/* The same as one line, with spaces between the words, appended to `line`. */
+/* Appends the first 128 KiB of it, with spaces between the words; or else the process's name. */
 int mr_command_read_line(const struct mr_process *process, struct mr_buffer *line);
 
-/* As mr_command_read(), but it settles for the name rather than fault the stack in. */
+/* Sets the target's command to the same, but settles for the name rather than fault it in. */
 int mr_command_peek(const struct mr_process *process, struct mr_target *target);
 
 /* False too where we may not know. */

@@ -40,7 +40,7 @@ static bool has_modest_header(int fd)
     return header.narrow.e_phnum != PN_XNUM && (header.narrow.e_shnum || !header.narrow.e_shoff);
 }
 
-static Elf *begin_elf(int fd)
+Elf *mr_elf_begin(int fd)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_libelf);
@@ -73,7 +73,7 @@ int mr_elf_add_header(struct mr_elf_image *image, const Elf64_Phdr *header)
 int mr_elf_read_image(int fd, struct mr_elf_image *image)
 {
     *image = (struct mr_elf_image){0};
-    MR_CLEANUP(end_elf) Elf *elf = begin_elf(fd);
+    MR_CLEANUP(end_elf) Elf *elf = mr_elf_begin(fd);
     GElf_Ehdr file;
     if (!elf || !gelf_getehdr(elf, &file) || (file.e_type != ET_EXEC && file.e_type != ET_DYN))
         return -ENOEXEC;
@@ -181,7 +181,7 @@ int mr_elf_find_symbols(int fd, struct mr_elf_symbol *symbols, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         symbols[i].address = symbols[i].size = 0;
-    MR_CLEANUP(end_elf) Elf *elf = begin_elf(fd);
+    MR_CLEANUP(end_elf) Elf *elf = mr_elf_begin(fd);
     if (!elf || gelf_getclass(elf) != ELFCLASS64)
         return -ENOEXEC;
 

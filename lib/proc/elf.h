@@ -8,6 +8,9 @@
 
 #define MR_ELF_SEGMENTS_MAX 16
 
+/* A handle of libelf's that reads and never maps, for elf_end(). NULL if it is not safe to have. */
+struct Elf *mr_elf_begin(int fd);
+
 /* Addresses are the file's own: add the load bias. */
 struct mr_elf_segment {
     uint64_t address, memory_size, offset, file_size;

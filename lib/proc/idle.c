@@ -2,14 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/kernel-page-flags.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "proc/file_lines.h"
-#include "proc/page_cache.h"
+#include "proc/page_flags.h"
 #include "proc/smaps_parser.h"
 
 #define BITMAP_PATH "/sys/kernel/mm/page_idle/bitmap"
@@ -25,7 +24,7 @@ void mr_idle_open(struct mr_idle *idle, const struct mr_process *process,
         .process = process,
         .pagemap = pagemap,
         .bitmap_fd = open(BITMAP_PATH, O_RDWR | O_CLOEXEC),
-        .flags_fd = mr_page_cache_open_frames(),
+        .flags_fd = mr_page_flags_open(),
     };
 }
 
@@ -161,11 +160,7 @@ static bool has_frame(const struct mr_idle *idle, uint64_t frame)
 
 static bool is_tail(const struct mr_idle *idle, uint64_t frame)
 {
-    uint64_t flags;
-
-    return pread(idle->flags_fd, &flags, sizeof flags, (off_t)(frame * sizeof flags)) ==
-               sizeof flags &&
-           flags >> KPF_COMPOUND_TAIL & 1;
+    return mr_page_flags_test(idle->flags_fd, frame, KPF_COMPOUND_TAIL) > 0;
 }
 
 struct page_finder {

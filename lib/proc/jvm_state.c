@@ -2,10 +2,8 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "base/io.h"
 #include "proc/counters.h"
 #include "proc/status.h"
 
@@ -18,15 +16,14 @@ static int note_thread(void *context, pid_t tid)
 {
     const struct scan *scan = context;
     struct mr_jvm_state *state = scan->state;
-    char path[32], name[32];
+    char name[MR_NAME_BYTES];
 
-    snprintf(path, sizeof path, "task/%d/comm", tid);
-    if (mr_io_read_file(scan->process->dir_fd, path, name, sizeof name) <= 0)
+    if (!mr_process_read_name(scan->process, tid, name))
         return 0;
-    state->has_vm_thread |= strcmp(name, "VM Thread\n") == 0;
-    state->has_dispatcher |= strcmp(name, "Signal Dispatch\n") == 0;
-    state->has_service_thread |= strcmp(name, "Service Thread\n") == 0;
-    state->has_listener |= strcmp(name, "Attach Listener\n") == 0;
+    state->has_vm_thread |= strcmp(name, "VM Thread") == 0;
+    state->has_dispatcher |= strcmp(name, "Signal Dispatch") == 0;
+    state->has_service_thread |= strcmp(name, "Service Thread") == 0;
+    state->has_listener |= strcmp(name, "Attach Listener") == 0;
     return 0;
 }
 

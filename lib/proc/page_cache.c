@@ -1,14 +1,13 @@
 #include "proc/page_cache.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <linux/kernel-page-flags.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/macros.h"
 #include "base/units.h"
+#include "proc/files.h"
 #include "proc/privilege.h"
 
 #define WINDOW_PAGES 512
@@ -43,8 +42,9 @@ static uint64_t cached_pages(int file_fd, uint64_t offset, size_t length, size_t
     return cached;
 }
 
-uint64_t mr_page_cache_bytes(int file_fd, uint64_t offset, uint64_t length, uint64_t page_size)
+static uint64_t cached_bytes(int file_fd, uint64_t offset, uint64_t length)
 {
+    const uint64_t page_size = (uint64_t)sysconf(_SC_PAGESIZE);
     uint64_t bytes = 0;
 
     for (uint64_t done = 0; done < length; done += WINDOW_PAGES * page_size) {
@@ -58,19 +58,24 @@ uint64_t mr_page_cache_bytes(int file_fd, uint64_t offset, uint64_t length, uint
     return bytes;
 }
 
-int mr_page_cache_open_frames(void)
+uint64_t mr_page_cache_bytes(struct mr_page_cache *cache, const struct mr_mapping *mapping,
+                             struct mr_span span)
 {
-    int fd = open("/proc/kpageflags", O_RDONLY | O_CLOEXEC);
-
-    return fd < 0 ? -errno : fd;
+    if (cache->opened != mapping) {
+        mr_closep(&cache->fd);
+        cache->opened = mapping;
+        cache->fd = mr_files_open_mapped(cache->process, mapping);
+        if (cache->fd >= 0 && !mr_page_cache_is_ours(cache->fd))
+            mr_closep(&cache->fd);
+    }
+    if (cache->fd < 0)
+        return MR_ABSENT;
+    return cached_bytes(cache->fd, mapping->offset + span.start - mapping->start,
+                        span.end - span.start);
 }
 
-int mr_page_cache_frame_is_swap_cached(int frames_fd, uint64_t frame)
+void mr_page_cache_close(struct mr_page_cache *cache)
 {
-    uint64_t flags;
-    ssize_t got = pread(frames_fd, &flags, sizeof flags, (off_t)(frame * sizeof flags));
-
-    if (got != sizeof flags)
-        return got < 0 ? -errno : -EIO;
-    return (int)(flags >> KPF_SWAPCACHE & 1);
+    mr_closep(&cache->fd);
+    cache->opened = NULL;
 }

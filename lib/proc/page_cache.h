@@ -1,8 +1,8 @@
-/* Pages that no process maps can still be in RAM. These ask about them, and read none in. */
+/* A file's pages can be in RAM though no process maps them. This asks, and reads none in. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "model/space.h"
+#include "proc/process.h"
 
 /*
  * Only for a file that the caller owns or may write does the kernel evict pages on request, or
@@ -10,11 +10,16 @@
  */
 bool mr_page_cache_is_ours(int file_fd);
 
-/* The cached bytes in that page-aligned part of a file of ours, or MR_ABSENT. */
-uint64_t mr_page_cache_bytes(int file_fd, uint64_t offset, uint64_t length, uint64_t page_size);
+/* The cache behind one process's mappings. It keeps the last file open. */
+struct mr_page_cache {
+    const struct mr_process *process;
+    const struct mr_mapping *opened;
+    int fd; /* of `opened`; negative if its cache is hidden from us */
+};
 
-/* Opens /proc/kpageflags, which is root's alone. A descriptor, or -errno. */
-int mr_page_cache_open_frames(void);
+#define MR_PAGE_CACHE(of) ((struct mr_page_cache){.process = (of), .fd = -1})
 
-/* 1 if that physical page is in the swap cache, 0 if not, or -errno. */
-int mr_page_cache_frame_is_swap_cached(int frames_fd, uint64_t frame);
+/* The cached bytes behind those whole pages of the mapping, or MR_ABSENT. */
+uint64_t mr_page_cache_bytes(struct mr_page_cache *cache, const struct mr_mapping *mapping,
+                             struct mr_span span);
+void mr_page_cache_close(struct mr_page_cache *cache);

@@ -7,10 +7,12 @@
 #include <poll.h>
 #include <stdalign.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "proc/counters.h"
 
 static int explain_no_pidfd(pid_t pid, int code, struct mr_error *error)
@@ -178,6 +180,19 @@ int mr_process_open_file(const struct mr_process *process, const char *name, int
     if (check_thread((void *)process, tid) == 0)
         return -ESRCH;
     return fd == -EPERM ? -EACCES : fd;
+}
+
+bool mr_process_read_name(const struct mr_process *process, pid_t tid, char name[MR_NAME_BYTES])
+{
+    char path[32], line[MR_NAME_BYTES + 1];
+
+    snprintf(path, sizeof path, "task/%d/comm", tid);
+    const ssize_t length = mr_io_read_file(process->dir_fd, path, line, sizeof line);
+    if (length <= 0)
+        return false;
+    line[length - 1] = '\0';
+    memcpy(name, line, (size_t)length);
+    return true;
 }
 
 int mr_process_shares_space(pid_t a, pid_t b)

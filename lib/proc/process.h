@@ -10,6 +10,8 @@
 
 #include "base/error.h"
 
+#define MR_NAME_BYTES 16 /* of a thread, with the terminator */
+
 struct mr_process {
     pid_t pid;
     int pidfd;  /* polls readable once the last thread has exited */
@@ -42,6 +44,9 @@ int mr_process_open_file(const struct mr_process *process, const char *name, int
 /* Calls `visit` for each thread until it returns nonzero. That value, 0 or -errno. */
 int mr_process_each_thread(const struct mr_process *process, int (*visit)(void *context, pid_t tid),
                            void *context);
+
+/* The name of one of its threads, or with its pid its own. False, and `name` stays, if unknown. */
+bool mr_process_read_name(const struct mr_process *process, pid_t tid, char name[MR_NAME_BYTES]);
 
 /* 1 if both use one address space, as after vfork; 0 if not; -errno if the kernel won't say. */
 int mr_process_shares_space(pid_t a, pid_t b);

@@ -1,12 +1,9 @@
 #include "proc/threads.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/syscall.h>
 
 #include "base/array.h"
-#include "base/io.h"
 
 #define NAME_PERIOD_MAX 64
 
@@ -29,18 +26,6 @@ static int compare_tids(const void *a, const void *b)
 static bool is_name_due(const struct mr_task *task)
 {
     return (task->age & (task->age - 1)) == 0 || task->age % NAME_PERIOD_MAX == 0;
-}
-
-static void read_name(const struct mr_process *process, struct mr_task *task)
-{
-    char path[32];
-    char text[sizeof task->name + 1];
-    snprintf(path, sizeof path, "task/%d/comm", task->tid);
-    ssize_t length = mr_io_read_file(process->dir_fd, path, text, sizeof text);
-    if (length > 0) {
-        text[length - 1] = '\0';
-        memcpy(task->name, text, (size_t)length);
-    }
 }
 
 static uint64_t read_robust_list(pid_t tid)
@@ -75,7 +60,7 @@ int mr_thread_list_refresh(struct mr_thread_list *list, const struct mr_process 
             task->age++;
         }
         if (is_name_due(task))
-            read_name(process, task);
+            mr_process_read_name(process, task->tid, task->name);
         task->robust_list = read_robust_list(task->tid);
     }
     return 0;

@@ -23,7 +23,7 @@ static void load(void)
     void *library = dlopen("libdw.so.1", RTLD_NOW | RTLD_LOCAL);
     int missing = 0;
 
-    if (!library || elf_version(EV_CURRENT) == EV_NONE)
+    if (!library)
         return;
 #define FIND(name) missing += !(mr_libdw.name = dlsym(library, #name));
     MR_LIBDW_FUNCTIONS(FIND)

@@ -5,11 +5,11 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/buffer.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "proc/elf.h"
 #include "proc/files.h"
 #include "track/shared.h"
 #include "track/symbols/libdw.h"
@@ -105,24 +105,17 @@ static int open_under(struct mr_source *source, const struct mr_process *root, c
                       struct proof proof)
 {
     MR_CLEANUP(mr_closep) int fd = root ? mr_files_open_path(root, path) : -ENOENT;
-    Elf64_Ehdr header;
-    struct stat status;
 
     if (fd < 0)
         return fd;
-    /* Files of /proc, where reading can have effects, have no size. No count means a vast one. */
-    if (fstat(fd, &status) < 0 || status.st_size < (off_t)sizeof header ||
-        pread(fd, &header, sizeof header, 0) != sizeof header ||
-        header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_shnum == 0)
-        return -ENOEXEC;
-    *source = (struct mr_source){elf_begin(fd, ELF_C_READ, NULL), fd};
+    *source = (struct mr_source){mr_elf_begin(fd), fd};
     if (!source->elf)
         return -ENOEXEC;
     fd = -1; /* NOLINT(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
 
-    const int result = !has_modest_sections(source->elf) ? -ENOEXEC
-                       : !is_proven(source, proof)       ? -ESTALE
-                                                         : 0;
+    const bool is_sound =
+        gelf_getclass(source->elf) == ELFCLASS64 && has_modest_sections(source->elf);
+    const int result = !is_sound ? -ENOEXEC : !is_proven(source, proof) ? -ESTALE : 0;
     if (result < 0)
         close_source(source);
     return result;

@@ -204,7 +204,7 @@ static void an_exec_is_noticed(void **state)
     await_child();
     assert_false(mr_witness_holds(&witness, &child));
     assert_false(mr_process_is_gone(&child));
-    assert_int_equal(mr_command_read(&child, &target), 0);
+    assert_int_equal(mr_command_peek(&child, &target), 0);
     assert_string_equal(target.command[2], "echo; read line");
     assert_null(target.command[4]);
 }
