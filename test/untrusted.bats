@@ -14,6 +14,11 @@ make_stuck() {
         mount --bind pipe "/proc/$0/$file"; done; exec "$@"' "$SUBJECT")
 }
 
+# What these tests guard against would take no other signal.
+bounded() {
+    timeout -s KILL "$PATIENCE_SECONDS" "$@"
+}
+
 # socket_of PATTERN: the abstract name of one of the recorder's sockets.
 socket_of() {
     grep -oE -m 1 "@$1" /proc/net/unix | cut -c 2- | grep .
@@ -48,7 +53,7 @@ send_lingering() {
     need_namespaces
     mkfifo pipe
     # shellcheck disable=SC2016
-    run -0 timeout -s KILL "$PATIENCE_SECONDS" unshare --mount memrecorder --track --interval 100ms \
+    run -0 bounded unshare --mount memrecorder --track --interval 100ms \
         --duration 1s --json report.json -- \
         bash -c 'mount --bind pipe /proc/$$/maps && exec actor ready stay'
     assert_warning report.json track_incomplete
@@ -59,9 +64,10 @@ send_lingering() {
     make_stuck
     local stuck=$SUBJECT
     start_subject actor "name=sound-${SCRATCH##*.}" ready stay
-    run -0 "${STUCK[@]}" memrecorder snapshot --name "^actor name=sound-${SCRATCH##*.}" --json out.json
+    run -0 bounded "${STUCK[@]}" memrecorder snapshot --name "^actor name=sound-${SCRATCH##*.}" \
+        --json out.json
     assert_json out.json ".target.pid == $SUBJECT"
-    run "${STUCK[@]}" memrecorder snapshot --name "^actor name=stuck-${SCRATCH##*.}"
+    run bounded "${STUCK[@]}" memrecorder snapshot --name "^actor name=stuck-${SCRATCH##*.}"
     assert_error 3 "process $stuck is stuck"
 }
 
@@ -83,7 +89,7 @@ send_lingering() {
 @test "a page that waits for userfaultfd holds nothing up" {
     start_subject nuisance "userfault=$(printf '%0131000d' 0)"
     ! grep -q unsupported "$FACTS" || skip "needs userfaultfd"
-    run -0 memrecorder snapshot --pid "$SUBJECT" --json out.json
+    run -0 bounded memrecorder snapshot --pid "$SUBJECT" --json out.json
     assert_sound_snapshot out.json
     assert_json out.json '.target.command[0] == "nuisance"'
 }

@@ -105,17 +105,6 @@ static int read_status(int fd, struct status *status)
     return parse_status(text, status);
 }
 
-/* A process goes by the name of its main thread, even after that has exited. */
-static void read_main_name(const struct mr_process *process, struct mr_counters *counters)
-{
-    char name[sizeof counters->name];
-    ssize_t length = mr_io_read_file(process->dir_fd, "comm", name, sizeof name);
-    if (length > 0) {
-        name[length - 1] = '\0';
-        memcpy(counters->name, name, (size_t)length);
-    }
-}
-
 int mr_counters_read(const struct mr_process *process, int *fd, struct mr_counters *counters)
 {
     struct status status = {.counters = unmeasured};
@@ -133,8 +122,9 @@ int mr_counters_read(const struct mr_process *process, int *fd, struct mr_counte
         }
     }
     *counters = status.counters;
+    /* A process goes by the name of its main thread, even after that has exited. */
     if (status.tid != status.tgid)
-        read_main_name(process, counters);
+        mr_process_read_name(process, process->pid, counters->name);
     return result;
 }
 

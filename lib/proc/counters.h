@@ -29,7 +29,6 @@ int mr_counters_peek(pid_t pid, struct mr_counters *counters);
 bool mr_counters_are_exact(void);
 
 enum mr_task_flag {
-    MR_TASK_EXITING = 0x4,
     MR_TASK_FORKED_NO_EXEC = 0x40,
     MR_TASK_KERNEL = 0x200000,
 };
