@@ -10,14 +10,13 @@ zram_stat() {
     awk -v column="$1" '{ print $column }' /sys/block/zram0/mm_stat
 }
 
-# page_out_cold: rounds, until the three cold quarters of 64 MiB are out and have been reviewed.
+# page_out_cold: rounds, until 16 MiB that compress well are out.
 page_out_cold() {
-    start_subject lukewarm 64M
+    start_subject pager anon 16M
     attach --disclaim all --disclaim-every 500ms
-    await_report '.disclaim.last.in_swap_bytes > 46 * MiB'
-    await_report ".disclaim.rounds > $(json so-far.json .disclaim.rounds) + 2"
+    await_report '.disclaim.rounds > 2 and .disclaim.last.in_swap_bytes >= 16 * MiB'
     interrupt
-    assert_json report.json '.disclaim.last | .in_zram_bytes > 0 and .really_free_bytes +
+    assert_json report.json '.disclaim.last | .in_zram_bytes > MiB and .really_free_bytes +
         .in_swap_cache_bytes + .in_zram_bytes + .in_page_cache_bytes == .out_bytes'
 }
 
