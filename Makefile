@@ -125,7 +125,7 @@ $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(UNIT_SUPPORT) $(LIBRARY)
 	@mkdir -p $(@D)
 	$(CC) $(LINK_FLAGS) -o $@ $^ $(LIBRARY) $(LIBS) -lcmocka
 
-$(BUILD)/test/fuzz/config $(BUILD)/test/fuzz/pattern: $(DAEMON_LIBRARY)
+$(BUILD)/test/fuzz/config: $(DAEMON_LIBRARY)
 $(BUILD)/test/fuzz/options: $(filter-out %/main.o,$(call objects,cli))
 
 # test/fuzz/support/machine.c stands in for the calls that are wrapped.

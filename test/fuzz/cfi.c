@@ -15,10 +15,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (uintptr_t at = FIRST_FUNCTION - 1; at < FIRST_FUNCTION + 256; at += 9) {
         const struct mr_cfi_rule rule = mr_cfi_find(&module, start + at);
 
-        /* The unwinder relies on reading only below the caller's stack pointer. */
         assert(rule.base <= MR_CFI_SIGNAL);
-        if (rule.base != MR_CFI_END && rule.base != MR_CFI_SIGNAL)
-            assert(rule.return_at < 0 && rule.fp_at <= MR_CFI_FP_LOST);
+        if (rule.base == MR_CFI_END || rule.base == MR_CFI_SIGNAL)
+            continue;
+
+        /* What a function saved lies below its caller's stack pointer. */
+        assert(rule.return_at < 0 ||
+               (MR_HAS_LINK_REGISTER && rule.return_at == MR_CFI_RETURN_IN_LINK));
+        assert(rule.fp_at == MR_CFI_FP_KEPT || rule.fp_at == MR_CFI_FP_LOST ||
+               rule.return_at + rule.fp_at < 0);
     }
     return 0;
 }

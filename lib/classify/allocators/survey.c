@@ -287,13 +287,3 @@ void mr_survey_free(struct mr_survey *survey)
     for (size_t i = 0; i < MR_SURVEY_DEPTH; i++)
         mr_spans_free(&survey->runs[i]);
 }
-
-bool mr_cycle_closes(struct mr_cycle *cycle, uint64_t node)
-{
-    if (node == cycle->mark)
-        return true;
-    cycle->steps++;
-    if ((cycle->steps & (cycle->steps - 1)) == 0)
-        cycle->mark = node;
-    return false;
-}

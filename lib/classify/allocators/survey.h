@@ -2,6 +2,7 @@
 #pragma once
 
 #include "classify/classifier.h"
+#include "classify/cycle.h"
 
 /* What a piece of memory is for. Pieces are joined if they point to the same one. */
 struct mr_use {
@@ -73,10 +74,3 @@ bool mr_survey_add(struct mr_survey *survey, uint64_t address, uint64_t size,
 void mr_survey_claim(struct mr_survey *survey);
 
 void mr_survey_free(struct mr_survey *survey);
-
-/* Notices that a list has come back on itself, by Brent's method. Zero it to start. */
-struct mr_cycle {
-    uint64_t mark, steps;
-};
-
-bool mr_cycle_closes(struct mr_cycle *cycle, uint64_t node);

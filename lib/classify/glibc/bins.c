@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/macros.h"
+#include "classify/cycle.h"
 
 /* Offsets in a chunk. */
 #define SIZE 8
@@ -67,26 +68,23 @@ static int read_chunk(struct list *list, uint64_t chunk, uint64_t *size_word, ui
     return mr_glibc_read_word(list->reader, chunk + FORWARD, forward);
 }
 
-/* Singly linked, so a cycle shows only when a chunk that was noted comes by again. */
 static int follow_fastbin(struct list *list)
 {
     const uint64_t size = CHUNK_MIN + ALIGNMENT * list->index;
     const uint64_t head = list->arena->body_address - 8 * (MR_GLIBC_FASTBINS - list->index);
-    uint64_t noted = 0;
+    struct mr_cycle cycle = {0};
     uint64_t chunk = 0;
     int result = mr_glibc_read_word(list->reader, head, &chunk);
 
-    for (uint64_t steps = 1; result == 0 && chunk != 0; steps++) {
+    while (result == 0 && chunk != 0) {
         uint64_t size_word;
         uint64_t link;
 
         result = read_chunk(list, chunk, &size_word, &link);
         if (result < 0)
             return result;
-        if (chunk == noted || mr_glibc_chunk_size(size_word) != size)
+        if (mr_cycle_closes(&cycle, chunk) || mr_glibc_chunk_size(size_word) != size)
             return -EAGAIN;
-        if ((steps & (steps - 1)) == 0)
-            noted = chunk;
         result = take_chunk(list, chunk, size);
         chunk = list->ring->plain_links ? link : link ^ ((chunk + FORWARD) >> 12);
     }

@@ -10,6 +10,7 @@
 
 #include "base/macros.h"
 #include "base/units.h"
+#include "classify/cycle.h"
 
 #define SEARCH_REACH (16 * MR_KIB) /* `mp_` and `main_arena` are data of one object file */
 #define FASTBINS_SIZE (MR_GLIBC_FASTBINS * sizeof(uint64_t))
@@ -31,10 +32,12 @@ static bool is_body(const struct mr_glibc_body *body, uint64_t address)
 static bool ring_closes(struct mr_glibc_reader *reader, uint64_t main, size_t head_size)
 {
     struct mr_glibc_body body;
+    struct mr_cycle cycle = {0};
     uint64_t address = main;
 
     for (size_t i = 0; i < MR_GLIBC_ARENAS_MAX; i++, address = body.next) {
-        if (mr_glibc_read_fresh(reader, address + head_size, &body, sizeof(body)) < 0 ||
+        if (mr_cycle_closes(&cycle, address) ||
+            mr_glibc_read_fresh(reader, address + head_size, &body, sizeof(body)) < 0 ||
             !is_body(&body, address + head_size))
             return false;
         if (body.next == main)

@@ -11,6 +11,7 @@
 #include "base/array.h"
 #include "base/macros.h"
 #include "base/units.h"
+#include "classify/cycle.h"
 #include "classify/glibc/bins.h"
 
 /* Reads for each sample. They grow with the resident set, as does the cost of smaps. */
@@ -95,8 +96,9 @@ static void read_arenas(struct mr_glibc_reader *reader, struct mr_glibc_usage *u
     uint64_t system = 0;
     uint64_t unused = 0;
     struct mr_glibc_walk walk;
+    struct mr_cycle cycle = {0};
 
-    for (size_t i = 0; i < MR_GLIBC_ARENAS_MAX; i++) {
+    for (size_t i = 0; i < MR_GLIBC_ARENAS_MAX && !mr_cycle_closes(&cycle, address); i++) {
         if (i == usage->readings.count) {
             if (!MR_RESERVE(&usage->readings, i + 1))
                 return;

@@ -4,12 +4,13 @@
 
 #include "base/array.h"
 #include "base/units.h"
+#include "classify/cycle.h"
 
 /* Metaspace is made of aligned root chunks: 4 MiB in Java 17, a multiple of that since. */
 #define BLOCK_BYTES (4 * MR_MIB)
 
 enum {
-    MAX_STEPS = 500000 /* loaders and classes together; it ends a cycle too */
+    MAX_STEPS = 500000 /* loaders and classes together */
 };
 
 static void add_block(struct mr_scene *scene, struct mr_areas *areas, uint64_t pointer)
@@ -43,8 +44,9 @@ static void add_classes(struct mr_chain walk, uint64_t loader, struct mr_areas *
                         size_t *steps)
 {
     uint64_t class = mr_chain_word(&walk, loader, MR_VM_LOADER_CLASSES);
+    struct mr_cycle cycle = {0};
 
-    for (; class != 0 && *steps < MAX_STEPS; ++*steps) {
+    for (; class != 0 && *steps < MAX_STEPS && !mr_cycle_closes(&cycle, class); ++*steps) {
         /* An array's class has neither constants nor methods. */
         if (mr_chain_int(&walk, class, MR_VM_CLASS_LAYOUT) > 0) {
             add_block(walk.scene, areas, class);
@@ -58,13 +60,14 @@ static void add_classes(struct mr_chain walk, uint64_t loader, struct mr_areas *
 size_t mr_vm_classes_find_blocks(struct mr_chain walk, struct mr_areas *areas)
 {
     const size_t reads_a_step = 4;
+    struct mr_cycle cycle = {0};
     size_t steps = 0;
 
     /* Older VMs lack this field, and their metaspace has no aligned blocks. */
     if (!mr_chain_has(&walk, MR_VM_SHARED_BASE))
         return 0;
     for (uint64_t loader = mr_chain_word(&walk, 0, MR_VM_FIRST_LOADER);
-         loader != 0 && steps < MAX_STEPS;
+         loader != 0 && steps < MAX_STEPS && !mr_cycle_closes(&cycle, loader);
          loader = mr_chain_word(&walk, loader, MR_VM_LOADER_NEXT), steps++)
         add_classes(walk, loader, areas, &steps);
     return steps * reads_a_step;

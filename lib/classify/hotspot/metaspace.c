@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "classify/chain.h"
+#include "classify/cycle.h"
 
 enum {
     MAX_NODES = 16384 /* 32 GiB of Java 8's nodes */
@@ -82,12 +83,15 @@ static struct mr_span span_of_node(const struct mr_space *space, const struct ro
 static bool add_nodes(struct mr_scene *scene, const struct root *root, uint64_t address,
                       struct mr_areas *areas)
 {
+    struct mr_cycle cycle = {0};
+
     if (!find_first_node(scene, root, &address))
         return false;
     for (size_t count = 0; address != 0; count++) {
         uint64_t node[NODE_WORDS];
 
-        if (count == MAX_NODES || !mr_scene_read(scene, address, node, sizeof(node)))
+        if (count == MAX_NODES || mr_cycle_closes(&cycle, address) ||
+            !mr_scene_read(scene, address, node, sizeof(node)))
             return false;
 
         /* A node that is newer than our smaps is not mapped in it, and has nothing to claim. */

@@ -18,12 +18,12 @@ static struct mr_span read_memory(struct mr_chain *chain, uint64_t gc, uint64_t 
 static void add_regions(struct mr_j9_walk *walk, uint64_t manager)
 {
     struct mr_chain *chain = &walk->chain;
-    struct mr_j9_guard guard = {0};
+    struct mr_cycle cycle = {0};
     const size_t first = walk->areas->count;
     bool has_nursery = false;
 
     for (uint64_t region = mr_chain_word(chain, manager, MR_J9_REGIONS_FIRST);
-         mr_j9_step(walk, &guard, region);
+         mr_j9_step(walk, &cycle, region);
          region = mr_chain_word(chain, region, MR_J9_REGION_NEXT)) {
         struct mr_span span = {mr_chain_word(chain, region, MR_J9_REGION_LOW),
                                mr_chain_word(chain, region, MR_J9_REGION_HIGH)};
@@ -102,7 +102,7 @@ bool mr_j9_walk_gc_tables(struct mr_j9_walk *walk)
 {
     const uint64_t gc = mr_chain_word(&walk->chain, walk->vm, MR_J9_VM_GC);
     const uint64_t collector = gc ? mr_chain_word(&walk->chain, gc, MR_J9_GC_COLLECTOR) : 0;
-    struct mr_j9_guard guard = {0};
+    struct mr_cycle cycle = {0};
     struct mr_chain chain = walk->chain;
 
     if (collector == 0)
@@ -124,7 +124,7 @@ bool mr_j9_walk_gc_tables(struct mr_j9_walk *walk)
 
     chain = walk->chain;
     owner = mr_chain_word(&chain, mr_chain_word(&chain, gc, MR_J9_GC_SWEEP), MR_J9_SWEEP_FIRST);
-    for (; mr_j9_step(walk, &guard, owner); owner = mr_chain_word(&chain, owner, MR_J9_SWEEP_NEXT))
+    for (; mr_j9_step(walk, &cycle, owner); owner = mr_chain_word(&chain, owner, MR_J9_SWEEP_NEXT))
         add_handle(walk, chain, owner, MR_J9_SWEEP_HANDLE, MR_GC_DATA, "sweep chunks");
     return !walk->chain.failed;
 }

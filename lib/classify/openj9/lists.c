@@ -10,11 +10,11 @@
 static bool walk_segments(struct mr_j9_walk *walk, enum mr_j9_list kind, uint64_t list)
 {
     struct mr_chain *chain = &walk->chain;
-    struct mr_j9_guard guard = {0};
+    struct mr_cycle cycle = {0};
     struct mr_object segment;
 
     for (uint64_t at = list ? mr_chain_word(chain, list, MR_J9_LIST_FIRST) : 0;
-         mr_j9_step(walk, &guard, at);
+         mr_j9_step(walk, &cycle, at);
          at = mr_object_field(chain, &segment, 0, MR_J9_SEGMENT_NEXT, 8)) {
         mr_object_read(chain, &segment, at,
                        (size_t)mr_chain_address(chain, 0, MR_J9_SIZE_OF_SEGMENT));
@@ -75,7 +75,7 @@ uint64_t mr_j9_class_segments_stamp(struct mr_chain chain, uint64_t vm)
 bool mr_j9_walk_shared_caches(struct mr_j9_walk *walk)
 {
     struct mr_chain *chain = &walk->chain;
-    struct mr_j9_guard guard = {0};
+    struct mr_cycle cycle = {0};
 
     if (!mr_chain_has(chain, MR_J9_SHARED_FIRST_CACHE))
         return true;
@@ -83,7 +83,7 @@ bool mr_j9_walk_shared_caches(struct mr_j9_walk *walk)
     /* A ring, with an item for each layer. */
     const uint64_t config = mr_chain_word(chain, walk->vm, MR_J9_VM_SHARED_CLASSES);
     const uint64_t first = config ? mr_chain_word(chain, config, MR_J9_SHARED_FIRST_CACHE) : 0;
-    for (uint64_t cache = first; mr_j9_step(walk, &guard, cache);) {
+    for (uint64_t cache = first; mr_j9_step(walk, &cycle, cache);) {
         const uint64_t start = mr_chain_word(chain, cache, MR_J9_CACHE_START);
         const uint64_t end = start + mr_chain_word(chain, cache, MR_J9_CACHE_BYTES);
 
@@ -100,13 +100,13 @@ bool mr_j9_walk_shared_caches(struct mr_j9_walk *walk)
 bool mr_j9_walk_java_stacks(struct mr_j9_walk *walk)
 {
     struct mr_chain *chain = &walk->chain;
-    struct mr_j9_guard guard = {0};
+    struct mr_cycle cycle = {0};
 
     if (!mr_chain_has(chain, MR_J9_STACK_END))
         return true;
 
     const uint64_t first = mr_chain_word(chain, walk->vm, MR_J9_VM_MAIN_THREAD);
-    for (uint64_t thread = first; mr_j9_step(walk, &guard, thread);) {
+    for (uint64_t thread = first; mr_j9_step(walk, &cycle, thread);) {
         /* A stack follows its descriptor. That of a sleeping thread may be paged out. */
         struct mr_chain aside = *chain;
         const uint64_t stack = mr_chain_word(&aside, thread, MR_J9_THREAD_STACK);
@@ -125,7 +125,7 @@ bool mr_j9_walk_java_stacks(struct mr_j9_walk *walk)
 bool mr_j9_walk_low_heaps(struct mr_j9_walk *walk)
 {
     struct mr_chain *chain = &walk->chain;
-    struct mr_j9_guard guard = {0};
+    struct mr_cycle cycle = {0};
 
     if (!mr_chain_has(chain, MR_J9_LOW_HEAPS_FIRST))
         return true;
@@ -134,7 +134,7 @@ bool mr_j9_walk_low_heaps(struct mr_j9_walk *walk)
         mr_chain_address(chain, mr_j9_port_globals(chain, walk->vm), MR_J9_GLOBALS_PLATFORM);
     const uint64_t heaps = mr_chain_address(chain, platform, MR_J9_PLATFORM_LOW_HEAPS);
     for (uint64_t heap = mr_chain_word(chain, heaps, MR_J9_LOW_HEAPS_FIRST);
-         mr_j9_step(walk, &guard, heap); heap = mr_chain_word(chain, heap, MR_J9_LOW_HEAP_NEXT)) {
+         mr_j9_step(walk, &cycle, heap); heap = mr_chain_word(chain, heap, MR_J9_LOW_HEAP_NEXT)) {
         const uint64_t memory = mr_chain_word(chain, heap, MR_J9_LOW_HEAP_MEMORY);
         const uint64_t start = mr_chain_word(chain, memory, MR_J9_VMEM_ADDRESS);
         const uint64_t size = mr_chain_word(chain, memory, MR_J9_VMEM_BYTES);

@@ -12,15 +12,12 @@ bool mr_j9_add(struct mr_j9_walk *walk, struct mr_span span, enum mr_category ca
                         (struct mr_area){span, category, MR_EVIDENCE_RUNTIME, label});
 }
 
-/* Brent's method: a cycle comes back to the item that was marked at the last power of two. */
-bool mr_j9_step(struct mr_j9_walk *walk, struct mr_j9_guard *guard, uint64_t item)
+bool mr_j9_step(struct mr_j9_walk *walk, struct mr_cycle *cycle, uint64_t item)
 {
     if (item == 0 || walk->chain.failed)
         return false;
     walk->reads++;
-    walk->chain.failed = item == guard->marked || ++guard->steps > MAX_ITEMS;
-    if ((guard->steps & (guard->steps - 1)) == 0)
-        guard->marked = item;
+    walk->chain.failed = mr_cycle_closes(cycle, item) || cycle->steps > MAX_ITEMS;
     return !walk->chain.failed;
 }
 

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "classify/cycle.h"
 #include "classify/openj9/ddr.h"
 #include "classify/openj9/segment.h"
 
@@ -39,9 +40,5 @@ uint64_t mr_j9_port_globals(struct mr_chain *chain, uint64_t vm);
 bool mr_j9_add(struct mr_j9_walk *walk, struct mr_span span, enum mr_category category,
                const char *label);
 
-/* Ends a list that has a cycle, or more items than any VM. Zero it to start. */
-struct mr_j9_guard {
-    uint64_t marked, steps;
-};
-
-bool mr_j9_step(struct mr_j9_walk *walk, struct mr_j9_guard *guard, uint64_t item);
+/* False at a list's end. It fails one that has a cycle, or more items than any VM. */
+bool mr_j9_step(struct mr_j9_walk *walk, struct mr_cycle *cycle, uint64_t item);

@@ -15,7 +15,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* A terminated copy, for the caller to free. */
-char *fuzz_text(const uint8_t *data, size_t size);
+char *fuzz_text(const uint8_t *data, size_t size) __attribute__((returns_nonnull));
 
 /* A file of these bytes, which lasts until the next call. Its descriptor and path never change. */
 int fuzz_fd(const void *data, size_t size);

@@ -95,6 +95,15 @@ static void image_free(struct image *image)
     free(image->members.items);
 }
 
+/* fake_classify() asserts that the ranges tile the mappings, and that the categories add up. */
+static void classify(struct fake_target *target, bool thorough)
+{
+    fake_classify(target, thorough);
+
+    /* An image has a few hundred words. A walk that takes more than this is going in circles. */
+    assert(target->reads < (thorough ? 30000 : 8000));
+}
+
 static uint64_t word_at(struct fake_target *target, uint64_t address)
 {
     uint64_t word = 0;
@@ -152,7 +161,7 @@ static void apply(struct image *image, const struct patch *patch)
         *(patch->change % 4 ? &target->no_pagemap : &target->view.readable) ^= true;
         break;
     case SAMPLE:
-        fake_classify(target, false);
+        classify(target, false);
         break;
     case CHANGE_NEIGHBOUR:
         at =
@@ -167,19 +176,18 @@ static void check_sound(const struct image_kind *kind)
 {
     MR_CLEANUP(image_free) struct image image = build(kind);
 
-    fake_classify(image.target, true);
+    classify(image.target, true);
     kind->check(image.target);
 }
 
-/* fake_classify() asserts that the ranges tile the mappings, and that the categories add up. */
 static void check_patched(const struct image_kind *kind, const uint8_t *data, size_t size)
 {
     MR_CLEANUP(image_free) struct image image = build(kind);
 
     for (struct patch patch; patch_next(&patch, &data, &size);)
         apply(&image, &patch);
-    fake_classify(image.target, false);
-    fake_classify(image.target, true);
+    classify(image.target, false);
+    classify(image.target, true);
     fuzz_check_snapshot(&image.target->space, &image.target->layout);
 }
 
