@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "analyze/tally.h"
@@ -16,10 +17,12 @@
 #include "base/units.h"
 
 #define FIXED_COLUMNS (2 + MR_METRIC_COUNT + MR_CATEGORY_COUNT)
+#define COLUMNS_MAX (FIXED_COLUMNS + MR_GAUGES_MAX)
 
 struct csv {
     struct mr_buffer *out;
     struct mr_buffer row;
+    size_t commas_due; /* before its next number */
     FILE *spool;
     int spool_error;
     bool finishing;
@@ -39,12 +42,24 @@ static void put_header(struct mr_buffer *out, const struct mr_gauges *columns)
     mr_buffer_puts(out, "\n");
 }
 
-static void put_cell(struct mr_buffer *out, uint64_t bytes)
+/* Most cells of most rows are empty, so their commas are put in runs. */
+static void put_commas(struct mr_buffer *out, size_t count)
 {
+    char commas[COLUMNS_MAX];
+
+    memset(commas, ',', count);
+    mr_buffer_append(out, commas, count);
+}
+
+/* A row's empty cells at the end are left for finish() to add. */
+static void put_cell(struct csv *csv, uint64_t bytes)
+{
+    csv->commas_due++;
     if (bytes == MR_ABSENT)
-        mr_buffer_puts(out, ",");
-    else
-        mr_buffer_printf(out, ",%" PRIu64, bytes);
+        return;
+    put_commas(&csv->row, csv->commas_due);
+    mr_buffer_printf(&csv->row, "%" PRIu64, bytes);
+    csv->commas_due = 0;
 }
 
 static void put_row(struct csv *csv, int64_t time, const char *kind, const struct mr_heavy *sample)
@@ -54,16 +69,17 @@ static void put_row(struct csv *csv, int64_t time, const char *kind, const struc
     MR_FOR_EACH(gauge, &sample->gauges)
         mr_gauges_enter(&csv->columns, gauge);
     mr_buffer_clear(out);
+    csv->commas_due = 0;
     mr_buffer_printf(out, "%" PRId64 ".%06" PRId64 ",%s", time / MR_SECOND,
                      time % MR_SECOND / MR_MICROSECOND, kind);
     for (size_t i = 0; i < MR_METRIC_COUNT; i++)
-        put_cell(out, sample->metrics[i]);
+        put_cell(csv, sample->metrics[i]);
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
-        put_cell(out, sample->classified ? sample->categories[i].rss : MR_ABSENT);
+        put_cell(csv, sample->classified ? sample->categories[i].rss : MR_ABSENT);
     MR_FOR_EACH(column, &csv->columns) {
         const struct mr_gauge *gauge = mr_gauges_find(&sample->gauges, column->name);
 
-        put_cell(out, gauge ? gauge->bytes : MR_ABSENT);
+        put_cell(csv, gauge ? gauge->bytes : MR_ABSENT);
     }
     mr_buffer_puts(out, "\n");
     if (out->failed)
@@ -96,12 +112,12 @@ static int take(void *state, const struct mr_event *event)
     return 0;
 }
 
-/* Gives the header, or one row with empty cells for the counters that came after it. */
+/* Gives the header, or one row with empty cells up to the last column. */
 static int finish(void *state, const struct mr_report *report)
 {
     struct csv *csv = state;
     size_t cells = 1;
-    char row[(FIXED_COLUMNS + MR_GAUGES_MAX) * 22];
+    char row[COLUMNS_MAX * 22];
 
     (void)report;
     if (csv->spool_error)
@@ -118,13 +134,12 @@ static int finish(void *state, const struct mr_report *report)
     for (; row[length] && row[length] != '\n'; length++)
         cells += row[length] == ',';
     mr_buffer_append(csv->out, row, length);
-    for (; cells < FIXED_COLUMNS + csv->columns.count; cells++)
-        put_cell(csv->out, MR_ABSENT);
+    put_commas(csv->out, FIXED_COLUMNS + csv->columns.count - cells);
     mr_buffer_puts(csv->out, "\n");
     return 1;
 }
 
-/* A week's rows take over half a GiB, and /tmp is often in RAM. A container may have neither. */
+/* A week's rows take hundreds of MiB, and /tmp is often in RAM. A container may have neither. */
 static FILE *open_spool(void)
 {
     const int fd =

@@ -5,6 +5,7 @@
 #include "output/perfetto.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 #include "analyze/tally.h"
 #include "base/array.h"
@@ -45,16 +46,17 @@ static void put(struct trace *trace, cJSON *event)
     cJSON_Delete(event);
 }
 
+/* Nearly all events are these, so they do without cJSON: their names need no escaping. */
 static void put_counter(struct trace *trace, const char *family, const char *name, pid_t pid,
                         int64_t time, uint64_t bytes)
 {
     if (bytes == MR_ABSENT)
         return;
-
-    cJSON *event = begin("C", family, pid, time);
-
-    mr_json_bytes(mr_json_object(event, "args"), name, bytes);
-    put(trace, event);
+    mr_buffer_printf(trace->out,
+                     "%s{\"ph\":\"C\",\"name\":\"%s\",\"pid\":%d,\"tid\":%d,\"ts\":%" PRId64
+                     ",\"args\":{\"%s\":%" PRIu64 "}}\n",
+                     trace->separator, family, pid, pid, time / MR_MICROSECOND, name, bytes);
+    trace->separator = ",";
 }
 
 static void put_change(struct trace *trace, const char *family, const char *name, int64_t time,
