@@ -12,6 +12,7 @@
 #include <cmocka.h>
 
 #include "base/text.h"
+#include "proc/elf.h"
 #include "track/symbols.h"
 #include "track/symbols/demangle.h"
 #include "track/symbols/libdw.h"
@@ -65,7 +66,7 @@ static int set_up(void **state)
     close(mkstemp(the.path));
     copy_self();
     assert_true(mr_libdw_load());
-    Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+    Elf *elf = mr_elf_begin(fd);
     const ssize_t size = mr_libdw.dwelf_elf_gnu_build_id(elf, &id);
     the.file = (struct mr_symbols_file){the.path, the.id, size > 0 ? (size_t)size : 0};
     if (size > 0)
