@@ -55,18 +55,18 @@ shape_no_scan() {
     prefix=(refuse pagemap-scan)
 }
 
-# scale_record REPORT OPTION...: prints the most memory that the recorder had, in MiB.
+# scale_record NAME OPTION...: starts a recorder, whose pid is then in $!.
 scale_record() {
-    local recorder peak=0 now
-    "${prefix[@]}" memrecorder --pid "$subject_pid" --json "$scratch/$1" "${@:2}" 2>"$scratch/$1.log" &
-    recorder=$!
-    while now=$(awk '$1 == "VmHWM:" { print $2 / 1024 }' "/proc/$recorder/status" 2>/dev/null) &&
-        [[ -n $now ]]; do
-        peak=$now
-        sleep 0.2
-    done
-    wait "$recorder"
-    echo "$peak"
+    rm -f "$scratch/$1".*
+    "${prefix[@]}" memrecorder --pid "$subject_pid" -o "$scratch/$1.jsonl" --json "$scratch/$1.json" \
+        "${@:2}" 2>"$scratch/$1.log" &
+}
+
+# scale_has_walked NAME COUNT
+scale_has_walked() {
+    local report
+    report=$(memrecorder report "$scratch/$1.jsonl" --format json 2>/dev/null) &&
+        jq -e ".recorder.heavy_samples >= $2" <<<"$report" >/dev/null
 }
 
 # The CPU milliseconds of a command, at best.
@@ -77,10 +77,17 @@ scale_time() {
     done | awk '{ print 1000 * ($1 + $2) }' | sort -n | head -n 1
 }
 
-# Prints the CPU of an interval with no budget in the way, own memory, and the CPU of a snapshot.
+# Prints the CPU for each walk with no budget in the way, own memory, and the CPU of a snapshot.
 scale_costs() {
-    local mib
-    mib=$(scale_record costs.json --duration 3s --cpu-budget 100%)
+    local recorder mib
+    scale_record costs --cpu-budget 100%
+    recorder=$!
+    until scale_has_walked costs 3; do
+        kill -0 "$recorder"
+        sleep 0.5
+    done
+    mib=$(awk '$1 == "VmHWM:" { print $2 / 1024 }' "/proc/$recorder/status")
+    stop "$recorder"
     echo "$(jq '.recorder | 1000 * .cpu_seconds / .heavy_samples' "$scratch/costs.json") $mib" \
         "$(scale_time memrecorder snapshot --pid "$subject_pid")"
 }
@@ -107,14 +114,16 @@ scale_shape() {
     local names=('CPU of a sample' 'own memory' 'CPU of a snapshot')
 
     scale_start "$1" 1
-    read -ra quarter <<<"$(scale_costs)"
+    scale_costs >"$scratch/row"
+    read -ra quarter <"$scratch/row"
     scale_row "${quarter[@]}"
     stop_jobs
 
     scale_start "$1" 4
-    scale_record report.json --duration "$SCALE_SECONDS" >/dev/null &
+    scale_record report --duration "$SCALE_SECONDS"
     recorder=$!
-    read -ra whole <<<"$(scale_costs)"
+    scale_costs >"$scratch/row"
+    read -ra whole <"$scratch/row"
     wait "$recorder"
     scale_row "${whole[@]}"
     stop_jobs

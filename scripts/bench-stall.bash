@@ -2,7 +2,7 @@
 # shellcheck disable=SC2034,SC2154
 
 readonly STALL_GIB=4 STALL_MAX_RATIO=0.2
-readonly STALL_SECONDS=$(((MEASURED_SECONDS + 2) / 3)) # for each watcher, since they take turns
+readonly STALL_SECONDS=$(((MEASURED_SECONDS + 3) / 4)) # for each watcher, since they take turns
 
 case_stall() {
     about="what the mmap calls of a process with $STALL_GIB GiB lose to a watcher"

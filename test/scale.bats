@@ -26,6 +26,7 @@ look() {
     "$@" memrecorder snapshot --pid "$SUBJECT" --json snapshot.json >/dev/null
     "$@" memrecorder disclaim --pid "$SUBJECT" --all --dry-run --json plan.json >/dev/null || :
     background "$@" memrecorder --pid "$SUBJECT" -o run.jsonl --json report.json 2>summary.txt
+    # shellcheck disable=SC2034
     RECORDER=$STARTED
     await_report '.categories != null'
     interrupt

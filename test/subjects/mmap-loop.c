@@ -112,9 +112,10 @@ static void add(struct loss *loss, double seconds)
 static void measure(int schedstat, double seconds)
 {
     struct clocks before = read_clocks(schedstat);
+    const double began = before.wall;
     struct loss asleep = {0}, late = {0};
 
-    for (const double end = before.wall + seconds; before.wall < end;) {
+    while (before.wall < began + seconds) {
         const double start = now_seconds();
 
         /* It merges with nothing, so the lock of no other mapping is needed. */
@@ -130,6 +131,7 @@ static void measure(int schedstat, double seconds)
                              (after.queued - before.queued));
         before = after;
     }
+    seconds = before.wall - began;
     printf("%.3f %.3f %.3f %.3f\n", 1e3 * asleep.total / seconds, 1e3 * asleep.worst,
            1e3 * late.total / seconds, 1e3 * late.worst);
 }
