@@ -14,9 +14,24 @@ make_stuck() {
         mount --bind pipe "/proc/$0/$file"; done; exec "$@"' "$SUBJECT")
 }
 
+attach_to_stuck() {
+    make_stuck
+    background "${STUCK[@]}" memrecorder --pid "$SUBJECT" --interval 100ms -o run.jsonl \
+        --json report.json 2>summary.txt
+    RECORDER=$STARTED
+}
+
 # What these tests guard against would take no other signal.
 bounded() {
     timeout -s KILL "$PATIENCE_SECONDS" "$@"
+}
+
+# await_exits STATUS PID...
+await_exits() {
+    local RECORDER
+    for RECORDER in "${@:2}"; do
+        await_exit "$1"
+    done
 }
 
 # socket_of PATTERN: the abstract name of one of the recorder's sockets.
@@ -39,10 +54,7 @@ send_lingering() {
 
 @test "a target that is stuck from the start is recorded, and a signal brings the report" {
     start_subject actor anon=8M ready stay
-    make_stuck
-    background "${STUCK[@]}" memrecorder --pid "$SUBJECT" --interval 100ms -o run.jsonl \
-        --json report.json 2>summary.txt
-    RECORDER=$STARTED
+    attach_to_stuck
     await_report '.duration_seconds > 0.5'
     interrupt
     assert_json report.json '.footprint.rss.peak_bytes > 8 * MiB' '.footprint.pss == null' \
@@ -80,9 +92,7 @@ send_lingering() {
         background "${STUCK[@]}" memrecorder $command --pid "$SUBJECT" 2>>summary.txt
         pids+=("$STARTED")
     done
-    for RECORDER in "${pids[@]}"; do
-        await_exit 3
-    done
+    await_exits 3 "${pids[@]}"
     assert_equal "$(grep -c "^memrecorder: process $SUBJECT is stuck" summary.txt)" "${#commands[@]}"
 }
 
