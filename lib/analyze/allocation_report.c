@@ -25,13 +25,6 @@ const uint64_t *mr_account_held(const struct mr_account_report *account, size_t 
     return account->held;
 }
 
-uint64_t mr_account_add(uint64_t a, uint64_t b)
-{
-    const uint64_t sum = MR_MIN(a, MR_ACCOUNT_MAX) + MR_MIN(b, MR_ACCOUNT_MAX);
-
-    return MR_MIN(sum, MR_ACCOUNT_MAX);
-}
-
 void mr_allocation_report_free(struct mr_allocation_report *report)
 {
     free(report->libraries.items);

@@ -80,8 +80,5 @@ struct mr_allocation_report {
 /* MR_HOLDING_COUNT figures, as they were at the end of a phase. */
 const uint64_t *mr_account_held(const struct mr_account_report *account, size_t phase);
 
-/* A sum that stops at MR_ACCOUNT_MAX. */
-uint64_t mr_account_add(uint64_t a, uint64_t b);
-
 /* Leaves it zeroed. */
 void mr_allocation_report_free(struct mr_allocation_report *report);

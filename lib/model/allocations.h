@@ -52,6 +52,12 @@ struct mr_account {
     uint64_t left_mapped;
 };
 
+/* A sum that stops at MR_ACCOUNT_MAX. */
+uint64_t mr_account_add(uint64_t a, uint64_t b);
+
+/* Adds each figure in that way. */
+void mr_account_merge(struct mr_account *sum, const struct mr_account *more);
+
 /*
  * Sent at each interval even if nothing changed, before each phase's event, and before the end.
  * Each account's origin was sent earlier.

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "base/index.h"
 #include "base/units.h"
+#include "record/origin_table.h"
 #include "record/track_warnings.h"
 
 #define LIBRARIES_MAX 2048
@@ -27,41 +27,18 @@
 #define PEAK_RISE_SHARE 32
 
 struct mr_aggregate_part_module {
-    int library;   /* its tally, or a negative number */
+    int library;   /* its row, or a negative number */
     uint32_t file; /* from 1, or 0 */
 };
 
-/* Of a library's name, or of a stack as addresses. */
-struct tally {
-    struct mr_account closed, sum;
-    int entry; /* negative if it has none */
-    bool asked;
-};
-
-struct table {
-    struct mr_index keys;
-    MR_REGION_TABLE(struct tally) tallies; /* as `keys` */
-};
-
-/* What becomes an origin. Stacks that differ only in their addresses share one. */
-struct entry {
-    const char *name; /* a library's, or a naming's answer */
-    bool is_site, announced;
-    struct mr_account sum, sent;
-    uint64_t highest; /* the most live bytes that were sent */
-};
-
 struct mr_aggregate {
-    struct table libraries, stacks;
-    struct mr_index files, sites;
+    struct mr_account_table libraries, stacks;
+    struct mr_origin_table origins;
+    struct mr_index files; /* that frames lie in, by path and build id */
     struct mr_naming_files new_files;
-    MR_REGION_TABLE(int) site_entries; /* as `sites` */
-    MR_REGION_TABLE(struct entry) entries;
-    MR_REGION_TABLE(struct mr_account) changed;
     struct mr_allocations sum;
     uint64_t closed_overflow, refused; /* the second: what had no room here */
-    uint64_t closed_overhead; /* the largest of the aggregate closed since the last sum was sent */
-    uint32_t origins;
+    uint64_t closed_overhead; /* the largest of the parts closed since the last sum was sent */
     size_t asked;
     size_t table_bytes; /* as of the last sum, and what has been read since */
     int failure;
@@ -78,16 +55,11 @@ void mr_aggregate_freep(struct mr_aggregate **aggregate)
 
     if (!freed)
         return;
-    mr_index_free(&freed->libraries.keys);
-    mr_index_free(&freed->stacks.keys);
+    mr_account_table_free(&freed->libraries);
+    mr_account_table_free(&freed->stacks);
+    mr_origin_table_free(&freed->origins);
     mr_index_free(&freed->files);
-    mr_index_free(&freed->sites);
     mr_naming_files_free(&freed->new_files);
-    free(freed->libraries.tallies.items);
-    free(freed->stacks.tallies.items);
-    free(freed->site_entries.items);
-    free(freed->entries.items);
-    free(freed->changed.items);
     mr_freep(aggregate);
 }
 
@@ -96,7 +68,7 @@ int mr_aggregate_failure(const struct mr_aggregate *aggregate)
     return aggregate->failure;
 }
 
-/* Passes `result` on. */
+/* Counts a refusal, keeps a failure, and passes `result` on. */
 static int note(struct mr_aggregate *aggregate, int result)
 {
     if (result == -E2BIG)
@@ -106,36 +78,17 @@ static int note(struct mr_aggregate *aggregate, int result)
     return result;
 }
 
-static int add_entry(struct mr_aggregate *aggregate, const char *name, bool is_site)
-{
-    struct entry *entry = MR_PUSH(&aggregate->entries);
-
-    if (!entry)
-        return note(aggregate, -ENOMEM);
-    *entry = (struct entry){.name = name, .is_site = is_site};
-    return (int)(entry - aggregate->entries.items);
-}
-
-static int find_tally(struct table *table, const void *key, size_t length, size_t limit)
-{
-    if (!MR_RESERVE(&table->tallies, table->tallies.count + 1))
-        return -ENOMEM;
-
-    int number = mr_index_add(&table->keys, key, length, limit);
-    if (table->tallies.count < table->keys.count)
-        table->tallies.items[table->tallies.count++] = (struct tally){.entry = -1};
-    return number;
-}
-
 static int find_library(struct mr_aggregate *aggregate, const char *name)
 {
-    struct table *table = &aggregate->libraries;
-    int number = find_tally(table, name, strnlen(name, MR_ORIGIN_NAME_BYTES - 1), LIBRARIES_MAX);
+    struct mr_account_table *table = &aggregate->libraries;
+    const int row =
+        mr_account_table_find(table, name, strnlen(name, MR_ORIGIN_NAME_BYTES - 1), LIBRARIES_MAX);
 
-    if (number >= 0 && table->tallies.items[number].entry < 0)
-        table->tallies.items[number].entry =
-            add_entry(aggregate, table->keys.items[number].bytes, false);
-    return note(aggregate, number);
+    if (row >= 0 && table->items[row].origin < 0)
+        table->items[row].origin =
+            note(aggregate,
+                 mr_origin_table_add_library(&aggregate->origins, table->keys.items[row].bytes));
+    return note(aggregate, row);
 }
 
 static uint32_t find_file(struct mr_aggregate *aggregate, const struct mr_track_module *module,
@@ -172,8 +125,8 @@ static int find_stack(struct mr_aggregate *aggregate, const struct mr_aggregate_
     for (size_t i = 0; i < stack->depth; i++)
         key[i] = mr_track_frame(part->modules.items[mr_track_frame_module(stack->frames[i])].file,
                                 stack->frames[i]);
-    return note(aggregate,
-                find_tally(&aggregate->stacks, key, stack->depth * sizeof(*key), STACKS_MAX));
+    return note(aggregate, mr_account_table_find(&aggregate->stacks, key,
+                                                 stack->depth * sizeof(*key), STACKS_MAX));
 }
 
 static int enter_new(struct mr_aggregate *aggregate, struct mr_aggregate_part *part,
@@ -228,45 +181,6 @@ void mr_aggregate_read(struct mr_aggregate *aggregate, struct mr_aggregate_part 
             MR_MAX(aggregate->sum.sample_bytes, MR_MIN(header->sample_bytes, MR_ACCOUNT_MAX));
 }
 
-static void add(uint64_t *sum, uint64_t more)
-{
-    *sum = more < MR_ACCOUNT_MAX - *sum ? *sum + more : MR_ACCOUNT_MAX;
-}
-
-static void add_account(struct mr_account *sum, const struct mr_account *more)
-{
-    add(&sum->live, more->live);
-    add(&sum->blocks, more->blocks);
-    add(&sum->allocated, more->allocated);
-    add(&sum->mapped, more->mapped);
-    add(&sum->left, more->left);
-    add(&sum->left_blocks, more->left_blocks);
-    add(&sum->left_mapped, more->left_mapped);
-}
-
-enum fate {
-    RUNNING,
-    EXITED,
-    REPLACED
-};
-
-static void post(struct table *table, int tally, struct mr_account held, enum fate fate)
-{
-    struct mr_account kept = {.allocated = held.allocated};
-
-    if (tally < 0)
-        return;
-    if (fate == EXITED) {
-        kept.left = held.live;
-        kept.left_blocks = held.blocks;
-        kept.left_mapped = held.mapped;
-    }
-    if (fate == RUNNING)
-        add_account(&table->tallies.items[tally].sum, &held);
-    else
-        add_account(&table->tallies.items[tally].closed, &kept);
-}
-
 static struct mr_account account_of(const struct mr_track_counts *counts, uint64_t block_unit)
 {
     const uint64_t blocks = mr_region_live(counts->allocated_blocks, counts->freed_blocks);
@@ -279,22 +193,24 @@ static struct mr_account account_of(const struct mr_track_counts *counts, uint64
 }
 
 static void post_part(struct mr_aggregate *aggregate, const struct mr_aggregate_part *part,
-                      enum fate fate)
+                      enum mr_fate fate)
 {
     const struct mr_region_state *state = &part->state;
     const struct mr_track_overflows *overflows = &state->header.overflows;
-    uint64_t *overflow = fate == RUNNING ? &aggregate->sum.overflow : &aggregate->closed_overflow;
+    uint64_t *overflow =
+        fate == MR_FATE_RUNNING ? &aggregate->sum.overflow : &aggregate->closed_overflow;
 
     for (size_t i = 0; i < part->modules.count; i++)
-        post(&aggregate->libraries, part->modules.items[i].library,
-             account_of(&state->owners.items[i], 1), fate);
+        mr_account_table_post(&aggregate->libraries, part->modules.items[i].library,
+                              account_of(&state->owners.items[i], 1), fate);
     for (size_t i = 0; i < part->sites.count; i++)
-        post(&aggregate->stacks, part->sites.items[i],
-             account_of(&state->sites.items[i], MR_TRACK_BLOCK_UNIT), fate);
+        mr_account_table_post(&aggregate->stacks, part->sites.items[i],
+                              account_of(&state->sites.items[i], MR_TRACK_BLOCK_UNIT), fate);
     MR_FOR_EACH(mapping, &state->mappings)
-        post(&aggregate->libraries, part->modules.items[mapping->owner].library,
-             (struct mr_account){.mapped = mapping->end - mapping->start}, fate);
-    add(overflow, overflows->modules + overflows->sites + overflows->blocks + overflows->mappings);
+        mr_account_table_post(&aggregate->libraries, part->modules.items[mapping->owner].library,
+                              (struct mr_account){.mapped = mapping->end - mapping->start}, fate);
+    *overflow = mr_account_add(*overflow, overflows->modules + overflows->sites +
+                                              overflows->blocks + overflows->mappings);
 }
 
 void mr_aggregate_part_free(struct mr_aggregate_part *part)
@@ -313,35 +229,34 @@ void mr_aggregate_close(struct mr_aggregate *aggregate, struct mr_aggregate_part
     aggregate->table_bytes -= MR_MIN(mr_region_state_bytes(&part->state), aggregate->table_bytes);
     aggregate->closed_overhead =
         MR_MAX(aggregate->closed_overhead, MR_MIN(overhead, MR_ACCOUNT_MAX));
-    post_part(aggregate, part, exited ? EXITED : REPLACED);
+    post_part(aggregate, part, exited ? MR_FATE_EXITED : MR_FATE_REPLACED);
     mr_aggregate_part_free(part);
 }
 
 void mr_aggregate_begin(struct mr_aggregate *aggregate)
 {
-    MR_FOR_EACH(tally, &aggregate->libraries.tallies)
-        tally->sum = tally->closed;
-    MR_FOR_EACH(tally, &aggregate->stacks.tallies)
-        tally->sum = tally->closed;
+    mr_account_table_begin(&aggregate->libraries);
+    mr_account_table_begin(&aggregate->stacks);
     aggregate->sum.tracker_bytes = aggregate->table_bytes = 0;
-    aggregate->sum.overflow = aggregate->closed_overflow;
-    add(&aggregate->sum.overflow, aggregate->refused);
+    aggregate->sum.overflow = mr_account_add(aggregate->closed_overflow, aggregate->refused);
 }
 
 void mr_aggregate_add(struct mr_aggregate *aggregate, const struct mr_aggregate_part *part)
 {
-    post_part(aggregate, part, RUNNING);
+    post_part(aggregate, part, MR_FATE_RUNNING);
     aggregate->table_bytes += mr_region_state_bytes(&part->state);
-    add(&aggregate->sum.tracker_bytes, mr_region_overhead(&part->file, &part->state));
+    aggregate->sum.tracker_bytes =
+        mr_account_add(aggregate->sum.tracker_bytes, mr_region_overhead(&part->file, &part->state));
 }
 
 bool mr_aggregate_has_peak(const struct mr_aggregate *aggregate)
 {
-    MR_FOR_EACH(tally, &aggregate->libraries.tallies) {
-        const uint64_t highest =
-            tally->entry < 0 ? MR_ACCOUNT_MAX : aggregate->entries.items[tally->entry].highest;
+    MR_FOR_EACH(row, &aggregate->libraries) {
+        const uint64_t highest = row->origin < 0
+                                     ? MR_ACCOUNT_MAX
+                                     : mr_origin_table_peak(&aggregate->origins, row->origin);
 
-        if (tally->sum.live > highest + MR_MAX(highest / PEAK_RISE_SHARE, PEAK_RISE_MIN))
+        if (row->sum.live > highest + MR_MAX(highest / PEAK_RISE_SHARE, PEAK_RISE_MIN))
             return true;
     }
     return false;
@@ -362,38 +277,23 @@ bool mr_aggregate_ask(struct mr_aggregate *aggregate, struct mr_naming *naming)
         naming->files.items[naming->files.count++] = *file;
     aggregate->new_files.count = 0;
 
-    MR_FOR_EACH(tally, &aggregate->libraries.tallies)
-        add(&allocated, tally->sum.allocated);
-    for (size_t i = 0; i < aggregate->stacks.tallies.count && naming->requests.count < BATCH_MAX;
-         i++) {
-        struct tally *tally = &aggregate->stacks.tallies.items[i];
+    MR_FOR_EACH(row, &aggregate->libraries)
+        allocated = mr_account_add(allocated, row->sum.allocated);
+    for (size_t i = 0; i < aggregate->stacks.count && naming->requests.count < BATCH_MAX; i++) {
+        struct mr_account_row *row = &aggregate->stacks.items[i];
         const struct mr_key *key = &aggregate->stacks.keys.items[i];
 
-        if (tally->asked || (aggregate->asked >= NAMED_FREELY && !tally->sum.live &&
-                             !tally->sum.left && tally->sum.allocated <= allocated / NOTABLE_SHARE))
+        if (row->asked || (aggregate->asked >= NAMED_FREELY && !row->sum.live && !row->sum.left &&
+                           row->sum.allocated <= allocated / NOTABLE_SHARE))
             continue;
         struct mr_naming_request *request = &naming->requests.items[naming->requests.count++];
 
         *request = (struct mr_naming_request){.tag = i, .depth = key->length / sizeof(uint64_t)};
         memcpy(request->frames, key->bytes, key->length);
-        tally->asked = true;
+        row->asked = true;
         aggregate->asked++;
     }
     return has_files || naming->requests.count > 0;
-}
-
-static int find_site(struct mr_aggregate *aggregate, const char *answer, size_t length)
-{
-    int number = MR_RESERVE(&aggregate->site_entries, aggregate->sites.count + 1)
-                     ? mr_index_add(&aggregate->sites, answer, length, SITES_MAX)
-                     : -ENOMEM;
-
-    if (note(aggregate, number) < 0)
-        return number;
-    if (aggregate->site_entries.count < aggregate->sites.count)
-        aggregate->site_entries.items[aggregate->site_entries.count++] =
-            add_entry(aggregate, aggregate->sites.items[number].bytes, true);
-    return aggregate->site_entries.items[number];
 }
 
 void mr_aggregate_learn(struct mr_aggregate *aggregate, const struct mr_naming *naming,
@@ -404,48 +304,18 @@ void mr_aggregate_learn(struct mr_aggregate *aggregate, const struct mr_naming *
         return;
     }
     MR_FOR_EACH(request, &naming->requests)
-        aggregate->stacks.tallies.items[request->tag].entry =
-            find_site(aggregate, naming->answers.data + request->offset, request->length);
+        aggregate->stacks.items[request->tag].origin =
+            note(aggregate, mr_origin_table_find_site(&aggregate->origins,
+                                                      naming->answers.data + request->offset,
+                                                      request->length, SITES_MAX));
     if (naming->trouble[0])
         mr_stream_warn(stream, "track_symbols", "some frames have no names: %s", naming->trouble);
-}
-
-static void sum_entries(struct mr_aggregate *aggregate, const struct table *table)
-{
-    MR_FOR_EACH(tally, &table->tallies) {
-        if (tally->entry >= 0)
-            add_account(&aggregate->entries.items[tally->entry].sum, &tally->sum);
-    }
-}
-
-static bool has_changed(const struct entry *entry)
-{
-    const size_t first = offsetof(struct mr_account, live);
-
-    return memcmp((const char *)&entry->sum + first, (const char *)&entry->sent + first,
-                  sizeof(entry->sum) - first) != 0;
-}
-
-static void announce(struct mr_aggregate *aggregate, struct entry *entry, struct mr_stream *stream)
-{
-    struct mr_frame frames[MR_ORIGIN_DEPTH_MAX];
-    struct mr_origin origin = {.id = aggregate->origins++, .library = entry->name};
-
-    if (entry->is_site)
-        mr_naming_unpack(entry->name, &origin, frames);
-    mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_ORIGIN, .origin = &origin});
-    entry->sum.origin = origin.id;
-    entry->announced = true;
 }
 
 void mr_aggregate_send(struct mr_aggregate *aggregate, struct mr_stream *stream)
 {
     if (aggregate->sum.mode == MR_TRACK_OFF)
         return;
-    if (!MR_RESERVE(&aggregate->changed, aggregate->entries.count)) {
-        aggregate->failure = -ENOMEM;
-        return;
-    }
     if (aggregate->refused)
         mr_stream_warn(
             stream, "track_overflow",
@@ -453,23 +323,10 @@ void mr_aggregate_send(struct mr_aggregate *aggregate, struct mr_stream *stream)
             "left out. Raise --track-sample, or record fewer processes",
             LIBRARIES_MAX, SITES_MAX);
 
-    MR_FOR_EACH(entry, &aggregate->entries)
-        entry->sum = (struct mr_account){.origin = entry->sent.origin};
-    sum_entries(aggregate, &aggregate->libraries);
-    sum_entries(aggregate, &aggregate->stacks);
+    mr_origin_table_add_sums(&aggregate->origins, &aggregate->libraries);
+    mr_origin_table_add_sums(&aggregate->origins, &aggregate->stacks);
     /* Or a process that lives between two sums would seem to cost nothing. */
     aggregate->sum.tracker_bytes = MR_MAX(aggregate->sum.tracker_bytes, aggregate->closed_overhead);
     aggregate->closed_overhead = 0;
-    aggregate->sum.changed = aggregate->changed.items;
-    aggregate->sum.count = 0;
-    MR_FOR_EACH(entry, &aggregate->entries) {
-        if (!has_changed(entry))
-            continue;
-        if (!entry->announced)
-            announce(aggregate, entry, stream);
-        entry->highest = MR_MAX(entry->highest, entry->sum.live);
-        entry->sent = aggregate->changed.items[aggregate->sum.count++] = entry->sum;
-    }
-    mr_stream_send(stream,
-                   (struct mr_event){.kind = MR_EVENT_ALLOCATIONS, .allocations = &aggregate->sum});
+    note(aggregate, mr_origin_table_send(&aggregate->origins, aggregate->sum, stream));
 }

@@ -11,7 +11,7 @@
 
 struct mr_aggregate;
 
-/* One region's part. Zero it and set `file` and `pid` to start. */
+/* One tracked process's part in it. Zero it and set `file` and `pid` to start. */
 struct mr_aggregate_part {
     struct mr_region_file file;
     pid_t pid;
@@ -19,7 +19,7 @@ struct mr_aggregate_part {
     /* The rest is private. */
     struct mr_region_state state;
     MR_REGION_TABLE(struct mr_aggregate_part_module) modules;
-    MR_REGION_TABLE(int) sites; /* each one's tally, or a negative number */
+    MR_REGION_TABLE(int) sites; /* each one's row, or a negative number */
 };
 
 struct mr_aggregate *mr_aggregate_new(void); /* NULL when memory is out */
@@ -32,13 +32,12 @@ void mr_aggregate_freep(struct mr_aggregate **aggregate);
 void mr_aggregate_read(struct mr_aggregate *aggregate, struct mr_aggregate_part *part,
                        const struct mr_process *process, struct mr_stream *stream);
 
-/* Keeps its totals and frees it. What it holds is kept too if it `exited`, and not after an exec.
- */
+/* Keeps its totals and frees it. What it holds is kept too if it `exited`, not after an exec. */
 void mr_aggregate_close(struct mr_aggregate *aggregate, struct mr_aggregate_part *part,
                         bool exited);
 void mr_aggregate_part_free(struct mr_aggregate_part *part);
 
-/* Starts a new sum, of the closed aggregate. */
+/* Starts a new sum, from the parts that are closed. */
 void mr_aggregate_begin(struct mr_aggregate *aggregate);
 void mr_aggregate_add(struct mr_aggregate *aggregate, const struct mr_aggregate_part *part);
 
@@ -53,5 +52,5 @@ void mr_aggregate_learn(struct mr_aggregate *aggregate, const struct mr_naming *
 /* Sends the new origins and the sum. Nothing, if no region has been read yet. */
 void mr_aggregate_send(struct mr_aggregate *aggregate, struct mr_stream *stream);
 
-int mr_aggregate_failure(
-    const struct mr_aggregate *aggregate); /* -ENOMEM if something is missing, or 0 */
+/* -ENOMEM if something is missing, else 0. */
+int mr_aggregate_failure(const struct mr_aggregate *aggregate);
