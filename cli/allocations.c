@@ -1,13 +1,12 @@
 #include "allocations.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "analyze/analysis.h"
 #include "base/array.h"
 #include "output/allocations.h"
 #include "output/difference.h"
-#include "record/recording_reader.h"
+#include "recording.h"
 
 #define PHASES_LISTED_MAX 12
 
@@ -73,19 +72,22 @@ static int choose_moment(struct mr_moment *moment, const char *name, const struc
     return !phase || find_phase(moment, phase) ? CLI_OK : fail_for_phase(moment, phase, "");
 }
 
-static int replay(struct mr_report *report, const char *path)
+static int replay(struct mr_report *report, char *path, const struct cli_output *output)
 {
+    MR_CLEANUP(cli_recording_free) struct cli_recording recording = {0};
     MR_CLEANUP(mr_analysis_freep) struct mr_analysis *analysis = NULL;
     struct mr_error error;
+    const int status = cli_recording_find(&recording, (char *const[]){path, NULL}, output);
 
+    if (status != CLI_OK)
+        return status;
     if (mr_analysis_new(&analysis) < 0)
-        return cli_fail(CLI_FAILED, "out of memory");
+        return cli_fail_memory();
 
-    const int result = mr_recording_read(path, mr_analysis_sink(analysis), &error);
+    const int result = cli_recording_read(&recording, mr_analysis_sink(analysis), &error);
     if (result < 0)
-        return cli_fail(result == -ENOMEM ? CLI_FAILED : CLI_USAGE, "%s", error.message);
-    return mr_analysis_report(analysis, report) < 0 ? cli_fail(CLI_FAILED, "out of memory")
-                                                    : CLI_OK;
+        return cli_fail_input(result, &error);
+    return mr_analysis_report(analysis, report) < 0 ? cli_fail_memory() : CLI_OK;
 }
 
 /* Cuts `path` to the longest part before a colon that is a file, since both may have colons. */
@@ -101,7 +103,7 @@ static bool find_file(char *path)
     return true;
 }
 
-/* A baseline in a file of its own. */
+/* A baseline in a recording of its own. */
 struct other {
     char *path;
     struct mr_report report;
@@ -121,19 +123,15 @@ static int choose_baseline(struct mr_moment *base, struct other *other, const ch
         return CLI_OK;
     other->path = strdup(wish);
     if (!other->path)
-        return cli_fail(CLI_FAILED, "out of memory");
+        return cli_fail_memory();
     if (!find_file(other->path))
         return fail_for_phase(new, wish, ", and there is no such file");
     if (strcmp(other->path, "-") == 0 && strcmp(new->name, "-") == 0)
         return cli_usage(&cli_report, "only one recording can come from standard input");
 
     const char *rest = wish + strlen(other->path);
-    int status = cli_check_not_input(output->path, other->path);
+    int status = replay(&other->report, other->path, output);
 
-    if (status == CLI_OK)
-        status = cli_check_not_input(output->json, other->path);
-    if (status == CLI_OK)
-        status = replay(&other->report, other->path);
     if (status == CLI_OK)
         status = choose_moment(base, other->path, &other->report, rest[0] ? rest + 1 : NULL);
     return status;
@@ -173,7 +171,7 @@ static int deliver_difference(const char *baseline, const struct cli_output *out
     if (status != CLI_OK)
         return status;
     if (mr_difference_of_moments(&difference, base, *new) < 0)
-        return cli_fail(CLI_FAILED, "out of memory");
+        return cli_fail_memory();
     if (output->json)
         status = write_difference(output->json, true, &difference);
     if (output->path &&

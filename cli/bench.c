@@ -192,7 +192,7 @@ static int compare(const struct request *request, struct mr_buffer *text,
     MR_CLEANUP(mr_buffer_free) struct mr_buffer json = {0};
 
     if (mr_compare(&comparison, &base->runs, &new->runs, &request->gates.options) < 0)
-        return cli_fail(CLI_FAILED, "out of memory");
+        return cli_fail_memory();
     mr_warnings_merge(&comparison.warnings, &new->warnings);
     mr_warnings_merge(&comparison.warnings, &base->warnings);
     mr_buffer_puts(text, "\n");

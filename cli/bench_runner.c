@@ -66,7 +66,7 @@ static int record(void *context, int result_fd)
     struct cli_recorded recorded = {0};
 
     if (!cli_words_split(&words, schedule->side->bench.command))
-        return cli_fail(CLI_FAILED, "out of memory");
+        return cli_fail_memory();
     recorder.run.command = words.argv;
 
     int status = cli_recorder_run(&recorder, &recorded);
@@ -113,7 +113,7 @@ static int take_run(struct schedule *schedule, const struct cli_job *job)
     if (schedule->warming_up)
         bench->warmup_runs++;
     else if (mr_bench_add(bench, &report, job->result.data) < 0)
-        return cli_fail(CLI_FAILED, "out of memory");
+        return cli_fail_memory();
     if (failed && !schedule->runner->ignore_failure)
         return explain_failure(schedule, job, true);
     if (failed && !schedule->warming_up)

@@ -20,6 +20,6 @@ int cli_budgets_judge(struct mr_report *report)
     int failed = limits.count > 0 ? mr_budgets_judge(&limits, report) : 0;
 
     if (failed < 0)
-        return cli_fail(CLI_FAILED, "out of memory");
+        return cli_fail_memory();
     return failed > 0 ? CLI_GATE_FAILED : CLI_OK;
 }

@@ -44,7 +44,13 @@ enum cli_option_id {
     CLI_FORMAT,
     CLI_RULES,
     CLI_MAX,
-    CLI_OWN_OPTIONS, /* a command numbers its own from here */
+
+    /* Each of these begins a range of ids. */
+    CLI_RECORDER_FIRST = 300, /* recorder.h */
+    CLI_ACTIONS_FIRST = 400,  /* actions.h */
+    CLI_TRACKING_FIRST = 500, /* tracking.h */
+    CLI_GATES_FIRST = 600,    /* gates.h */
+    CLI_OWN_OPTIONS = 700,    /* a command's own */
 };
 
 /* clang-format off */
@@ -73,6 +79,13 @@ extern const struct cli_command cli_record, cli_snapshot, cli_report, cli_bench,
 /* Messages (message.c). They start with "memrecorder: ", and are escaped. */
 
 int cli_fail(int status, const char *format, ...) MR_PRINTF(2, 3); /* returns `status` */
+
+int cli_fail_memory(void);
+
+/* For a file of the user's that could not be read, with `result` as the negative errno. */
+int cli_fail_input(int result, const struct mr_error *error);
+
+void cli_notice(const char *format, ...) MR_PRINTF(1, 2);
 
 /* For a message of several lines, whose parts are known to hold no newline of their own. */
 int cli_fail_lines(int status, const char *lines);

@@ -1,4 +1,3 @@
-#include <errno.h>
 #include <string.h>
 
 #include "analyze/results.h"
@@ -42,10 +41,10 @@ static int settle(struct request *request, char **operands)
 static int read_side(struct mr_runs *runs, const char *path)
 {
     struct mr_error error;
-    int r = mr_results_read(runs, path, &error);
+    int result = mr_results_read(runs, path, &error);
 
     runs->name = path;
-    return r < 0 ? cli_fail(r == -ENOMEM ? CLI_FAILED : CLI_USAGE, "%s", error.message) : CLI_OK;
+    return result < 0 ? cli_fail_input(result, &error) : CLI_OK;
 }
 
 static int run(int argc, char **argv)

@@ -38,7 +38,7 @@ static int add_selector(struct request *request, struct mr_selector selector)
     struct mr_selector *added = MR_PUSH(&request->selection);
 
     if (!added)
-        return cli_fail(CLI_FAILED, "out of memory");
+        return cli_fail_memory();
     *added = selector;
     return CLI_OK;
 }

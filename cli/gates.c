@@ -51,7 +51,7 @@ int cli_gates_judge(const struct cli_gates *gates, const struct mr_runs *base,
     MR_CLEANUP(mr_comparison_free) struct mr_comparison comparison = {0};
 
     if (mr_compare(&comparison, base, new, &gates->options) < 0)
-        return cli_fail(CLI_FAILED, "out of memory");
+        return cli_fail_memory();
 
     int status = cli_output_comparison(output, &comparison);
     return status == CLI_OK && !comparison.passes ? CLI_GATE_FAILED : status;

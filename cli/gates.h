@@ -5,7 +5,7 @@
 #include "output.h"
 
 enum {
-    CLI_THRESHOLD = 2048,
+    CLI_THRESHOLD = CLI_GATES_FIRST,
     CLI_METRIC,
     CLI_FAIL_INCONCLUSIVE
 };

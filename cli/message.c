@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -30,16 +31,41 @@ MR_PRINTF(2, 0) static void compose(struct mr_buffer *message, const char *forma
     free(raw);
 }
 
-int cli_fail(int status, const char *format, ...)
+MR_PRINTF(1, 0) static void say(const char *format, va_list values)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer message = {0};
+
+    compose(&message, format, values);
+    emit(&message);
+}
+
+void cli_notice(const char *format, ...)
+{
     va_list values;
 
     va_start(values, format);
-    compose(&message, format, values);
+    say(format, values);
     va_end(values);
-    emit(&message);
+}
+
+int cli_fail(int status, const char *format, ...)
+{
+    va_list values;
+
+    va_start(values, format);
+    say(format, values);
+    va_end(values);
     return status;
+}
+
+int cli_fail_memory(void)
+{
+    return cli_fail(CLI_FAILED, "out of memory");
+}
+
+int cli_fail_input(int result, const struct mr_error *error)
+{
+    return cli_fail(result == -ENOMEM ? CLI_FAILED : CLI_USAGE, "%s", error->message);
 }
 
 int cli_fail_lines(int status, const char *lines)

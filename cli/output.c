@@ -88,7 +88,7 @@ void cli_output_warnings(const struct mr_format *format, const struct mr_warning
     if (format->shows_warnings)
         return;
     MR_FOR_EACH(warning, warnings)
-        cli_fail(CLI_OK, "warning: %s", warning->message);
+        cli_notice("warning: %s", warning->message);
 }
 
 int cli_output_runs(const struct cli_output *output, const struct mr_runs *runs)

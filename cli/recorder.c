@@ -1,6 +1,5 @@
 #include "recorder.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "base/units.h"
@@ -191,7 +190,7 @@ static int explain(const struct mr_error *error, char *output)
 static int make_report(const struct outlets *outlets, struct mr_report *report)
 {
     if (mr_analysis_report(outlets->analysis, report) < 0)
-        return cli_fail(CLI_FAILED, "out of memory");
+        return cli_fail_memory();
     if (outlets->write_error < 0) {
         mr_warnings_add(&report->warnings, "output_failed",
                         "The recording could not be written to its end: %s. These figures do not "
@@ -212,7 +211,7 @@ int cli_recorder_run(const struct cli_recorder *recorder, struct cli_recorded *r
     struct mr_error error;
 
     if (mr_analysis_new(&outlets.analysis) < 0)
-        return cli_fail(CLI_FAILED, "out of memory");
+        return cli_fail_memory();
     options.sink = (struct mr_sink){take_event, &outlets};
     options.context = &outlets;
     options.on_interval = recorder->live ? show_progress : NULL;

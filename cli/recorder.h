@@ -6,9 +6,7 @@
 #include "run/run.h"
 #include "tracking.h"
 
-/* Clear of the ids that a command gives its own options. */
 enum cli_recorder_option_id {
-    CLI_RECORDER_FIRST = CLI_OWN_OPTIONS + 300,
     CLI_INTERVAL = CLI_RECORDER_FIRST,
     CLI_DURATION,
     CLI_DETAIL,

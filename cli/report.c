@@ -6,8 +6,7 @@
 #include "analyze/results.h"
 #include "base/array.h"
 #include "output.h"
-#include "record/recording_reader.h"
-#include "record/segments.h"
+#include "recording.h"
 
 #define DRAIN_BYTES 65536
 
@@ -36,8 +35,8 @@ static const struct cli_option options[] = {
 };
 
 struct request {
-    const char *input, *label;
-    struct mr_segments segments; /* empty unless the input is a run of the daemon's */
+    struct cli_recording input;
+    const char *label;
     struct cli_output output;
     struct cli_allocation_view view;
 };
@@ -81,42 +80,16 @@ static int take(void *context, const struct cli_option *option, const char *valu
     return CLI_OK;
 }
 
-static int fail_to_read(int result, const struct mr_error *error)
-{
-    return cli_fail(result == -ENOMEM ? CLI_FAILED : CLI_USAGE, "%s", error->message);
-}
-
-static int find_segments(struct request *request, char **operands)
-{
-    const struct mr_segments *segments = &request->segments;
-    struct mr_error error;
-    const int result = mr_segments_find(&request->segments, operands, &error);
-
-    if (result < 0)
-        return fail_to_read(result, &error);
-    MR_FOR_EACH(file, segments) {
-        if (cli_check_not_input(request->output.path, file->path) != CLI_OK ||
-            cli_check_not_input(request->output.json, file->path) != CLI_OK)
-            return CLI_USAGE;
-    }
-    if (segments->latest && segments->runs == 1)
-        cli_fail(CLI_OK, "reading the only run, %s", segments->latest);
-    else if (segments->latest)
-        cli_fail(CLI_OK, "reading the latest of %zu runs, %s", segments->runs, segments->latest);
-    return CLI_OK;
-}
-
 static int settle(struct request *request, char **operands)
 {
     if (!operands[0])
         return cli_usage(&cli_report, "which recording? 'memrecorder -o FILE' keeps one");
-    request->input = operands[0];
 
     int status = cli_output_settle(&request->output, MR_RESULT_RECORDING, operands);
     if (status == CLI_OK)
         status = cli_allocation_view_check(&request->view, &request->output);
-    if (status == CLI_OK && (operands[1] || mr_segments_are_in(operands[0])))
-        status = find_segments(request, operands);
+    if (status == CLI_OK)
+        status = cli_recording_find(&request->input, operands, &request->output);
     return status;
 }
 
@@ -126,7 +99,7 @@ static int drain(struct replay *replay, bool last)
     struct mr_error error;
 
     if (pending->failed)
-        return cli_fail(CLI_FAILED, "out of memory");
+        return cli_fail_memory();
     if ((!replay->draft &&
          mr_draft_open(&replay->draft, replay->request->output.path, &error) < 0) ||
         mr_draft_write(replay->draft, pending->data, pending->length, &error) < 0 ||
@@ -153,7 +126,7 @@ static int refuse_directory(int result, const struct mr_error *error)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer formats = {0};
 
-    fail_to_read(result, error);
+    cli_fail_input(result, error);
     cli_fail(CLI_USAGE, "for the daemon's recordings, give STATE_DIR/TARGET or a run in it");
     cli_output_list_formats(&formats, MR_RESULT_RUNS);
     return cli_fail(CLI_USAGE, "only these formats take a directory of reports: %s",
@@ -167,29 +140,27 @@ static int play(struct replay *replay, struct mr_runs *runs)
     struct mr_error error;
 
     if (!report)
-        return cli_fail(CLI_FAILED, "out of memory");
+        return cli_fail_memory();
     *report = (struct mr_report){0};
     if (format && format->stream) {
         replay->stream = format->stream->create(&replay->pending);
         if (!replay->stream)
-            return cli_fail(CLI_FAILED, "out of memory");
+            return cli_fail_memory();
     }
     if (mr_analysis_new(&replay->analysis) < 0)
-        return cli_fail(CLI_FAILED, "out of memory");
+        return cli_fail_memory();
 
-    const struct request *request = replay->request;
     const struct mr_sink sink = {take_event, replay};
-    int result = request->segments.count > 0 ? mr_segments_read(&request->segments, sink, &error)
-                                             : mr_recording_read(request->input, sink, &error);
+    int result = cli_recording_read(&replay->request->input, sink, &error);
 
     if (replay->status != CLI_OK)
         return replay->status;
     if (result == -EISDIR)
         return refuse_directory(result, &error);
     if (result < 0)
-        return fail_to_read(result, &error);
+        return cli_fail_input(result, &error);
     if (mr_analysis_report(replay->analysis, report) < 0)
-        return cli_fail(CLI_FAILED, "out of memory");
+        return cli_fail_memory();
     return CLI_OK;
 }
 
@@ -199,13 +170,13 @@ static int read_input(struct replay *replay, struct mr_runs *runs)
     const struct cli_output *output = &replay->request->output;
     struct mr_error error;
 
-    if (output->json || replay->request->segments.count > 0 ||
+    if (output->json || replay->request->input.segments.count > 0 ||
         !mr_format_shows(output->format, MR_RESULT_RUNS))
         return play(replay, runs);
 
-    int result = mr_results_read(runs, replay->request->input, &error);
+    int result = mr_results_read(runs, replay->request->input.path, &error);
 
-    return result < 0 ? fail_to_read(result, &error) : CLI_OK;
+    return result < 0 ? cli_fail_input(result, &error) : CLI_OK;
 }
 
 static int finish_stream(struct replay *replay, const struct mr_report *report)
@@ -247,7 +218,7 @@ static void replay_free(struct replay *replay)
 
 static void request_free(struct request *request)
 {
-    mr_segments_free(&request->segments);
+    cli_recording_free(&request->input);
 }
 
 static int run(int argc, char **argv)
@@ -271,10 +242,10 @@ static int run(int argc, char **argv)
         status = MR_MAX(status, verdict);
     }
 
-    const int delivery =
-        cli_allocation_view_wanted(&request.view, &request.output)
-            ? cli_allocation_view_deliver(&request.view, &request.output, request.input, runs.items)
-            : deliver(&replay, &runs);
+    const int delivery = cli_allocation_view_wanted(&request.view, &request.output)
+                             ? cli_allocation_view_deliver(&request.view, &request.output,
+                                                           request.input.path, runs.items)
+                             : deliver(&replay, &runs);
     return delivery == CLI_OK ? status : delivery;
 }
 

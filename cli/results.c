@@ -97,7 +97,7 @@ int cli_write(const char *path, const struct mr_buffer *content)
     struct mr_error error;
 
     if (content->failed)
-        return cli_fail(CLI_FAILED, "out of memory");
+        return cli_fail_memory();
     if (mr_draft_open(&draft, path, &error) < 0 ||
         mr_draft_write(draft, content->data, content->length, &error) < 0 ||
         mr_draft_commit(draft, &error) < 0)

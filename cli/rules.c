@@ -1,7 +1,5 @@
 #include "classify/rules.h"
 
-#include <errno.h>
-
 #include "cli.h"
 
 /* Never freed: a walk that is stuck on its target can outlast the command. */
@@ -15,7 +13,7 @@ int cli_rules_take(const char *path)
     int result = mr_rules_load(&rules, path, &error);
 
     if (result < 0)
-        return cli_fail(result == -ENOMEM ? CLI_FAILED : CLI_USAGE, "%s", error.message);
+        return cli_fail_input(result, &error);
     paths[path_count++] = path;
     return CLI_OK;
 }

@@ -73,9 +73,7 @@ static int load_javacore(struct mr_javacore *core, const char *path)
     struct mr_error error;
     int result = mr_javacore_load(core, path, &error);
 
-    if (result < 0)
-        return cli_fail(result == -ENOMEM ? CLI_FAILED : CLI_USAGE, "%s", error.message);
-    return CLI_OK;
+    return result < 0 ? cli_fail_input(result, &error) : CLI_OK;
 }
 
 static int load(struct mr_snapshot *snapshot, const char *path, const struct mr_javacore *core)
@@ -83,9 +81,7 @@ static int load(struct mr_snapshot *snapshot, const char *path, const struct mr_
     struct mr_error error;
     int result = mr_snapshot_load(snapshot, path, cli_rules(), core, &error);
 
-    if (result < 0)
-        return cli_fail(result == -ENOMEM ? CLI_FAILED : CLI_USAGE, "%s", error.message);
-    return CLI_OK;
+    return result < 0 ? cli_fail_input(result, &error) : CLI_OK;
 }
 
 struct tracked {

@@ -5,7 +5,7 @@
 #include "track/library.h"
 
 enum cli_tracking_option_id {
-    CLI_TRACK = CLI_OWN_OPTIONS + 600,
+    CLI_TRACK = CLI_TRACKING_FIRST,
     CLI_TRACK_SAMPLE,
     CLI_TRACK_THREAD,
     CLI_TRACKING_END,

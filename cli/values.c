@@ -55,7 +55,7 @@ int cli_categories(const struct cli_option *option, const char *value, uint32_t 
     int status = CLI_OK;
 
     if (!copy)
-        return cli_fail(CLI_FAILED, "out of memory");
+        return cli_fail_memory();
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
         names[i] = mr_categories[i].name;
 

@@ -241,6 +241,17 @@ main;serve;lookup;strdup $((40 << 20))"
     assert_json report.json '.sites == null and [.libraries[].name] == ["libcache.so"]'
 }
 
+@test "a baseline may be a directory of segments, none of which is overwritten" {
+    write_story 1 42 3
+    mkdir old
+    sed '1 s/}$/,"run":"r","segment":1,"from_us":0}/' run.jsonl >old/000001.jsonl
+    write_story 1 42 1
+    run -2 memrecorder report run.jsonl --baseline old -o old/000001.jsonl
+    assert_output --partial 'the same file as the input'
+    as_json --baseline old:startup --phase startup
+    assert_json report.json '.total.difference.live_bytes == -8 * MiB and .base.name == "old"'
+}
+
 @test "a wrong baseline is refused with the choices, and is never overwritten" {
     write_story
     cp run.jsonl old.jsonl
