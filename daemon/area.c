@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 
-void daemon_area_add(struct mr_area *area, int64_t time, uint64_t bytes, double progress)
+void daemon_area_add(struct daemon_area *area, int64_t time, uint64_t bytes, double progress)
 {
     /* A run's first sample reaches back to its start, and the one before a gap on to the gap. */
     uint64_t from = area->sampled ? area->last : bytes;
@@ -21,19 +21,19 @@ void daemon_area_add(struct mr_area *area, int64_t time, uint64_t bytes, double 
     area->last = bytes;
 }
 
-void daemon_area_end_run(struct mr_area *area, int64_t end)
+void daemon_area_end_run(struct daemon_area *area, int64_t end)
 {
     daemon_area_add(area, end, MR_ABSENT, 0);
     area->sampled = false;
     area->time = 0;
 }
 
-uint64_t daemon_area_level(const struct mr_area *area)
+uint64_t daemon_area_level(const struct daemon_area *area)
 {
     return area->sampled ? area->last : MR_ABSENT;
 }
 
-double daemon_area_until(const struct mr_area *area, int64_t time)
+double daemon_area_until(const struct daemon_area *area, int64_t time)
 {
     uint64_t level = daemon_area_level(area);
 

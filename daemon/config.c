@@ -2,11 +2,13 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "base/ini.h"
 #include "base/pattern.h"
+#include "base/text.h"
 #include "config_values.h"
 
 #define DAY (MR_SECOND * 24 * 3600)
@@ -373,14 +375,37 @@ void daemon_config_free(struct daemon_config *config)
     *config = (struct daemon_config){0};
 }
 
-const struct daemon_target_config *daemon_config_find(const struct daemon_config *config,
-                                                      const char *name)
+/* NULL if the option, given without its dashes, has no key. */
+static const char *key_of_option(const char *option, size_t length)
 {
-    MR_FOR_EACH(target, &config->targets) {
-        if (strcmp(target->name, name) == 0)
-            return target;
+    char name[32];
+
+    (void)snprintf(name, sizeof(name), "%.*s", (int)length, option);
+    for (size_t i = 0; i < TARGET_KEY_COUNT; i++) {
+        if (mr_text_same_name(name, target_keys[i]))
+            return target_keys[i];
     }
-    return NULL;
+    return mr_text_same_name(name, daemon_keys[CPU_BUDGET]) ? daemon_keys[CPU_BUDGET] : NULL;
+}
+
+void daemon_config_reword(struct mr_warning *warning)
+{
+    char *to = warning->message;
+
+    for (const char *from = to; *from;) {
+        const bool is_option =
+            mr_text_starts_with(from, "--") && (to == warning->message || to[-1] == ' ');
+        const size_t length = is_option ? strspn(from, "-abcdefghijklmnopqrstuvwxyz") : 0;
+        const char *key = is_option ? key_of_option(from + 2, length - 2) : NULL;
+
+        if (key) {
+            to = mempcpy(to, key, length - 2);
+            from += length;
+        } else {
+            *to++ = *from++;
+        }
+    }
+    *to = '\0';
 }
 
 bool daemon_match_equal(const struct daemon_match *a, const struct daemon_match *b)

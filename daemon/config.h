@@ -9,6 +9,7 @@
 #include <netinet/in.h>
 
 #include "base/buffer.h"
+#include "model/warning.h"
 #include "run/action_options.h"
 #include "run/pace.h"
 
@@ -72,8 +73,8 @@ struct daemon_config {
 int daemon_config_load(struct daemon_config *config, const char *path, struct mr_error *error);
 void daemon_config_free(struct daemon_config *config);
 
-const struct daemon_target_config *daemon_config_find(const struct daemon_config *config,
-                                                      const char *name); /* or NULL */
+/* The library names options, as in "--trim-every". This puts their keys in their place. */
+void daemon_config_reword(struct mr_warning *warning);
 
 /* For a reload. A target's equality leaves out cpu_budget, which is the daemon's. */
 bool daemon_target_config_equal(const struct daemon_target_config *a,

@@ -53,19 +53,14 @@ int daemon_take_path(const char **kept, const char *value, const char *config_pa
     return daemon_take_text(kept, path.data, error);
 }
 
-static bool same_text(const char *a, const char *b)
-{
-    return a && b ? strcmp(a, b) == 0 : a == b;
-}
-
 static bool same_rules(const struct mr_rules *these, const struct mr_rules *those)
 {
     for (size_t i = 0; i < MR_MIN(these->count, those->count); i++) {
         const struct mr_rule *a = &these->items[i], *b = &those->items[i];
 
-        if (!same_text(a->label, b->label) || !same_text(a->path, b->path) ||
-            !same_text(a->name, b->name) || a->category != b->category || a->flags != b->flags ||
-            a->flags_mask != b->flags_mask || a->size_min != b->size_min ||
+        if (!mr_text_equal(a->label, b->label) || !mr_text_equal(a->path, b->path) ||
+            !mr_text_equal(a->name, b->name) || a->category != b->category ||
+            a->flags != b->flags || a->flags_mask != b->flags_mask || a->size_min != b->size_min ||
             a->size_max != b->size_max || a->only_unknown != b->only_unknown)
             return false;
     }

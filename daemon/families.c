@@ -82,7 +82,7 @@ static double swapped(const struct daemon_target_readout *target, enum mr_catego
 
 static double resident_area(const struct daemon_target_readout *target, enum mr_category category)
 {
-    const struct mr_area *area = &target->categories[category].rss;
+    const struct daemon_area *area = &target->categories[category].rss;
 
     return only_if(area->measured, round(area->byte_seconds));
 }

@@ -22,8 +22,8 @@ struct matcher {
     struct daemon_match match;
     bool children;
     struct mr_pattern pattern;
-    struct daemon_claim claim;
-    bool is_claim_good;
+    struct daemon_pidfile pidfile;
+    bool is_pidfile_good;
     struct daemon_pids candidates;
     char *problem;
     uint32_t problem_first, problem_last; /* the scans that have met it */
@@ -45,8 +45,8 @@ struct daemon_finder {
 };
 
 /* Only the first of a scan counts. */
-static void complain(const struct daemon_finder *finder, struct matcher *matcher,
-                     const char *message)
+static void note_problem(const struct daemon_finder *finder, struct matcher *matcher,
+                         const char *message)
 {
     const uint32_t scan = finder->table.scan;
 
@@ -118,10 +118,10 @@ static void take_answer(void *context, const struct daemon_query *query)
         take_command(finder, query);
         return;
     }
-    matcher->claim = query->claim;
-    matcher->is_claim_good = query->result == 0;
+    matcher->pidfile = query->pidfile;
+    matcher->is_pidfile_good = query->result == 0;
     if (query->result < 0)
-        complain(finder, matcher, mr_buffer_text(&query->text));
+        note_problem(finder, matcher, mr_buffer_text(&query->text));
 }
 
 static void ask_command(struct daemon_finder *finder, const struct daemon_process *process)
@@ -176,16 +176,16 @@ static void ask_commands(struct daemon_finder *finder)
 
 static void ask_pidfile(struct daemon_finder *finder, struct matcher *matcher)
 {
-    const struct daemon_process *claimed =
-        daemon_process_table_find(&finder->table, matcher->claim.pid);
+    const struct daemon_process *named =
+        daemon_process_table_find(&finder->table, matcher->pidfile.pid);
     const struct daemon_query query = {
         .run = daemon_query_pidfile,
         .scan = finder->table.scan,
-        .is_same_process = claimed && claimed->first_seen <= matcher->claim.scan,
+        .is_same_process = named && named->first_seen <= matcher->pidfile.scan,
         .path = matcher->match.text,
         .target = (size_t)(matcher - finder->matchers),
         .any_owner = matcher->match.user != DAEMON_ANY_USER,
-        .claim = matcher->claim,
+        .pidfile = matcher->pidfile,
     };
     const int result = daemon_query_runner_ask(&finder->runner, &query);
     struct mr_error error;
@@ -195,7 +195,7 @@ static void ask_pidfile(struct daemon_finder *finder, struct matcher *matcher)
     else if (result < 0)
         mr_error_set_errno(&error, result, "cannot read the pidfile %s", query.path);
     if (result < 0)
-        complain(finder, matcher, error.message);
+        note_problem(finder, matcher, error.message);
 }
 
 static void propose(struct daemon_finder *finder, struct matcher *matcher, pid_t pid)
@@ -205,7 +205,7 @@ static void propose(struct daemon_finder *finder, struct matcher *matcher, pid_t
     if (added)
         *added = pid;
     else
-        complain(finder, matcher, "out of memory");
+        note_problem(finder, matcher, "out of memory");
 }
 
 /* The pattern may be on the command line of a shell that wrote the config and started us. */
@@ -277,7 +277,7 @@ static void pick_roots(struct daemon_finder *finder, struct matcher *matcher,
         if (MR_RESERVE(found, found->count + 1))
             found->items[found->count++] = *pid;
         else
-            complain(finder, matcher, "out of memory");
+            note_problem(finder, matcher, "out of memory");
     }
 }
 
@@ -286,11 +286,12 @@ static void settle(struct daemon_finder *finder, struct matcher *matcher,
 {
     struct mr_error error;
 
-    if (matcher->match.kind == DAEMON_BY_PIDFILE && matcher->is_claim_good && matcher->claim.pid)
-        propose(finder, matcher, matcher->claim.pid);
+    if (matcher->match.kind == DAEMON_BY_PIDFILE && matcher->is_pidfile_good &&
+        matcher->pidfile.pid)
+        propose(finder, matcher, matcher->pidfile.pid);
     if (matcher->match.kind == DAEMON_BY_CGROUP &&
         daemon_cgroup_list(matcher->match.text, &matcher->candidates, &error) < 0)
-        complain(finder, matcher, error.message);
+        note_problem(finder, matcher, error.message);
     pick_roots(finder, matcher, found);
 
     if (matcher->match.kind != DAEMON_BY_NAME)
@@ -298,13 +299,13 @@ static void settle(struct daemon_finder *finder, struct matcher *matcher,
     mr_pattern_rest(&matcher->pattern);
     if (finder->failure) {
         mr_error_set_errno(&error, finder->failure, "cannot read every command line");
-        complain(finder, matcher, error.message);
+        note_problem(finder, matcher, error.message);
     } else if (finder->stalled && found->count == 0) {
         mr_error_set(
             &error, -EBUSY,
             "nothing matches, but process %d is stuck, and its command line cannot be read",
             finder->stalled);
-        complain(finder, matcher, error.message);
+        note_problem(finder, matcher, error.message);
     }
 }
 
@@ -336,7 +337,7 @@ const struct daemon_found *daemon_finder_scan(struct daemon_finder *finder)
     for (size_t i = 0; i < finder->count; i++) {
         finder->found[i].count = 0;
         finder->matchers[i].candidates.count = 0;
-        finder->matchers[i].is_claim_good = false;
+        finder->matchers[i].is_pidfile_good = false;
     }
     if (result < 0)
         mr_error_set_errno(&error, result, "cannot list the processes in /proc");
@@ -347,7 +348,7 @@ const struct daemon_found *daemon_finder_scan(struct daemon_finder *finder)
         struct matcher *matcher = &finder->matchers[i];
 
         if (result < 0)
-            complain(finder, matcher, error.message);
+            note_problem(finder, matcher, error.message);
         finder->found[i].failing = matcher->problem_last == finder->table.scan;
         finder->found[i].problem =
             matcher->problem_first == finder->table.scan ? matcher->problem : NULL;

@@ -9,12 +9,12 @@
 #include <microhttpd.h>
 #include <netdb.h>
 #include <poll.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "exposition.h"
 #include "log.h"
 
@@ -243,7 +243,7 @@ static int start_serving(struct daemon_http *http, struct mr_error *error)
     if (!http->server)
         return mr_error_set(error, -EIO, "cannot start the HTTP server: libmicrohttpd failed");
 
-    int result = -pthread_create(&http->thread, NULL, serve, http);
+    int result = mr_thread_start(&http->thread, serve, http);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot start the HTTP server's thread");
     http->started = true;

@@ -81,7 +81,7 @@ static void take_light(struct daemon_meter *meter)
 static double progress_to(const struct daemon_meter *meter, uint64_t rss)
 {
     const struct run *run = &meter->run;
-    const struct mr_area *light = &meter->shown.footprint;
+    const struct daemon_area *light = &meter->shown.footprint;
 
     if (daemon_area_level(light) == MR_ABSENT)
         return 0.5;

@@ -54,20 +54,12 @@ void daemon_query_command(struct daemon_query *query)
     query->result = read_command(query);
 }
 
-static int64_t nanoseconds(struct timespec time)
-{
-    const int64_t limit = INT64_MAX / MR_SECOND / 2;
-
-    return MR_MAX(MR_MIN(time.tv_sec, limit), -limit) * MR_SECOND + time.tv_nsec;
-}
-
 static int64_t wall_time_of(uint64_t ticks_since_boot)
 {
-    struct timespec wall, up;
+    struct timespec up;
 
-    clock_gettime(CLOCK_REALTIME, &wall);
     clock_gettime(CLOCK_BOOTTIME, &up);
-    return nanoseconds(wall) - nanoseconds(up) +
+    return mr_clock_wall() - mr_clock_from_timespec(up) +
            (int64_t)ticks_since_boot * (MR_SECOND / sysconf(_SC_CLK_TCK));
 }
 
@@ -127,7 +119,7 @@ static int refuse_file(struct daemon_query *query, int code)
     return code;
 }
 
-static int read_pidfile(struct daemon_query *query, struct daemon_claim before)
+static int read_pidfile(struct daemon_query *query, struct daemon_pidfile before)
 {
     MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
     struct stat file = {0}, folder;
@@ -137,9 +129,10 @@ static int read_pidfile(struct daemon_query *query, struct daemon_claim before)
 
     if (pid <= 0)
         return pid == 0 || pid == -ENOENT ? 0 : refuse_file(query, pid);
-    const bool is_as_before = pid == before.pid && nanoseconds(file.st_mtim) == before.written;
+    const bool is_as_before =
+        pid == before.pid && mr_clock_from_timespec(file.st_mtim) == before.written;
     if (is_as_before && query->is_same_process) {
-        query->claim = before;
+        query->pidfile = before;
         return 0;
     }
 
@@ -151,16 +144,16 @@ static int read_pidfile(struct daemon_query *query, struct daemon_claim before)
     if (result < 0 || mr_stat_read(&process, &stat) < 0 || fstat(process.dir_fd, &folder) < 0)
         return 0;
 
-    const struct daemon_claim claim = {
+    const struct daemon_pidfile pidfile = {
         .pid = pid,
         .scan = query->scan,
         .start_ticks = stat.start_ticks,
-        .written = nanoseconds(file.st_mtim),
+        .written = mr_clock_from_timespec(file.st_mtim),
     };
 
     /* What held once is not judged by the wall clock again, which may have been set since. */
-    if (is_as_before ? claim.start_ticks != before.start_ticks
-                     : wall_time_of(claim.start_ticks) > claim.written + PIDFILE_SLACK) {
+    if (is_as_before ? pidfile.start_ticks != before.start_ticks
+                     : wall_time_of(pidfile.start_ticks) > pidfile.written + PIDFILE_SLACK) {
         mr_buffer_printf(&query->text, "the pidfile %s is stale: process %d is younger than it",
                          query->path, pid);
         return -ESTALE;
@@ -173,16 +166,16 @@ static int read_pidfile(struct daemon_query *query, struct daemon_claim before)
                          query->path, file.st_uid, pid, folder.st_uid, folder.st_uid);
         return -EPERM;
     }
-    query->claim = claim;
+    query->pidfile = pidfile;
     return 0;
 }
 
 void daemon_query_pidfile(struct daemon_query *query)
 {
-    const struct daemon_claim before = query->claim;
+    const struct daemon_pidfile before = query->pidfile;
 
-    query->claim = (struct daemon_claim){0};
+    query->pidfile = (struct daemon_pidfile){0};
     query->result = read_pidfile(query, before);
     if (query->result == -ESTALE)
-        query->claim = before;
+        query->pidfile = before;
 }

@@ -20,7 +20,7 @@ struct daemon_image {
 };
 
 /* A pidfile, and the process that it was found to be about. */
-struct daemon_claim {
+struct daemon_pidfile {
     pid_t pid;
     uint32_t scan; /* in which that was found */
     uint64_t start_ticks;
@@ -33,12 +33,12 @@ struct daemon_query {
     pid_t pid;            /* for a command line */
     const char *path;     /* for a pidfile; it lives until exit */
     size_t target;        /* whose pidfile it is */
-    bool is_same_process; /* the claim's pid has not changed hands */
+    bool is_same_process; /* the pid is still the same process's */
     bool any_owner;       /* the pidfile may name another user's process */
 
     /* What was known before; and afterwards, what is. */
     struct daemon_image image;
-    struct daemon_claim claim;
+    struct daemon_pidfile pidfile;
 
     int result;
     struct mr_buffer text; /* the command line, or what is wrong with the pidfile */

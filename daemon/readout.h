@@ -7,9 +7,9 @@
 #include "meter.h"
 
 struct daemon_category_readout {
-    bool present;       /* it has held memory, in this run or an earlier one */
-    struct mr_area rss; /* from heavy samples */
-    uint64_t swap;      /* valid while `rss` has a level; may be MR_ABSENT */
+    bool present;           /* it has held memory, in this run or an earlier one */
+    struct daemon_area rss; /* from heavy samples */
+    uint64_t swap;          /* valid while `rss` has a level; may be MR_ABSENT */
     struct mr_traffic traffic;
 };
 
@@ -26,7 +26,7 @@ struct daemon_target_readout {
     uint64_t out;
 
     /* Of all runs. */
-    struct mr_area footprint; /* from light samples */
+    struct daemon_area footprint; /* from light samples */
     struct daemon_category_readout categories[MR_CATEGORY_COUNT];
     uint64_t runs, heavy_samples, reused_samples, failed_samples, missed_samples;
     uint64_t errors[DAEMON_ERROR_COUNT];

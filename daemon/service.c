@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "log.h"
 #include "notify.h"
 
@@ -19,11 +20,6 @@ struct change {
     struct mr_error error;
 };
 
-static bool same_path(const char *a, const char *b)
-{
-    return a && b ? strcmp(a, b) == 0 : a == b;
-}
-
 static void close_change(struct change *change)
 {
     daemon_textfile_freep(&change->textfile);
@@ -35,7 +31,7 @@ static int open_archive(struct change *change)
 {
     const struct daemon_config *config = &change->config;
 
-    if (!config->state_dir || same_path(config->state_dir, change->old_state_dir))
+    if (!config->state_dir || mr_text_equal(config->state_dir, change->old_state_dir))
         return 0;
     return daemon_archive_new(&change->archive, config->state_dir, &config->caps, &change->error);
 }
@@ -87,7 +83,7 @@ static int apply(struct daemon_service *service, struct change *change)
     MR_CLEANUP(daemon_target_set_free) struct daemon_target_set targets = {0};
     struct daemon_shared *shared = &service->shared;
     const struct daemon_config *config = &change->config;
-    const bool same_textfile = same_path(config->textfile, service->config.textfile);
+    const bool same_textfile = mr_text_equal(config->textfile, service->config.textfile);
 
     int result = daemon_target_set_prepare(&targets, &service->targets, config, shared);
     if (result < 0)
@@ -103,7 +99,7 @@ static int apply(struct daemon_service *service, struct change *change)
     /* Nothing fails from here on. */
     if (!same_textfile)
         SWAP(service->textfile, change->textfile);
-    if (!same_path(config->state_dir, service->config.state_dir))
+    if (!mr_text_equal(config->state_dir, service->config.state_dir))
         SWAP(shared->archive, change->archive);
     else if (shared->archive)
         daemon_archive_set_caps(shared->archive, &config->caps);

@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/epoll.h>
 
 #include "async.h"
 #include "base/array.h"
+#include "base/io.h"
 #include "log.h"
 #include "proc/command.h"
 #include "proc/process.h"
@@ -18,7 +18,7 @@ struct daemon_target {
     struct daemon_target_config config;
     struct daemon_shared *shared;
     struct daemon_meter *meter;
-    int complaint; /* the last failure that was logged */
+    int logged_failure;
 
     /* Of the run that is about to begin. */
     struct {
@@ -58,31 +58,38 @@ const char *daemon_target_name(const struct daemon_target *target)
 }
 
 /* Every scan meets the same failure again, and each is counted, but it is said once. */
-static void complain(struct daemon_target *target, int failure, const char *message)
+static void report_failure(struct daemon_target *target, int failure, const char *message)
 {
     if (failure == -ESRCH)
         return;
     daemon_meter_count(target->meter, DAEMON_ERROR_WATCH, 1);
-    if (failure != target->complaint)
+    if (failure != target->logged_failure)
         daemon_log(DAEMON_LOG_ERROR, "%s: %s", target->config.name, message);
-    target->complaint = failure;
+    target->logged_failure = failure;
 }
 
-static void complain_of_errno(struct daemon_target *target, int failure)
+static void report_errno(struct daemon_target *target, int failure)
 {
     struct mr_error error;
 
     mr_error_set_errno(&error, failure, "cannot watch it");
-    complain(target, failure, error.message);
+    report_failure(target, failure, error.message);
 }
 
 static int take_event(void *context, const struct mr_event *event)
 {
     struct daemon_target *target = context;
     const struct mr_sink meter = daemon_meter_sink(target->meter);
+    struct mr_warning warning;
+    struct mr_event reworded;
 
-    if (event->kind == MR_EVENT_WARNING)
-        daemon_log(DAEMON_LOG_WARNING, "%s: %s", target->config.name, event->warning->message);
+    if (event->kind == MR_EVENT_WARNING) {
+        warning = *event->warning;
+        daemon_config_reword(&warning);
+        daemon_log(DAEMON_LOG_WARNING, "%s: %s", target->config.name, warning.message);
+        reworded = (struct mr_event){.kind = event->kind, .time = event->time, .warning = &warning};
+        event = &reworded;
+    }
     if (target->recording) {
         const struct mr_sink recording = daemon_archive_run_sink(target->recording);
 
@@ -113,7 +120,7 @@ static void end_run(struct daemon_target *target)
     };
 
     if (failure)
-        complain_of_errno(target, failure);
+        report_errno(target, failure);
     mr_watch_end(target->watch, end);
     mr_watch_freep(&target->watch);
     count_write_errors(target);
@@ -138,7 +145,6 @@ static struct daemon_archive *wanted_archive(const struct daemon_target *target)
 
 static void begin_run(struct daemon_target *target, pid_t pid)
 {
-    struct epoll_event event = {.events = EPOLLIN, .data.ptr = target};
     const struct mr_watch_options options = {
         .pid = pid,
         .sampling = target->config.sampling,
@@ -151,21 +157,20 @@ static void begin_run(struct daemon_target *target, pid_t pid)
 
     int result = mr_watch_new(&target->watch, &options, &error);
     if (result < 0) {
-        complain(target, result, error.message);
+        report_failure(target, result, error.message);
         return;
     }
     target->archive = wanted_archive(target);
-    if (epoll_ctl(target->shared->epoll_fd, EPOLL_CTL_ADD, mr_watch_fd(target->watch), &event) < 0)
-        result = -errno;
-    else if (target->archive)
+    result = mr_io_epoll_add(target->shared->epoll_fd, mr_watch_fd(target->watch), target);
+    if (result == 0 && target->archive)
         result = daemon_archive_run_new(&target->recording, target->archive, target->config.name);
     if (result < 0) {
         mr_watch_freep(&target->watch);
-        complain_of_errno(target, result);
+        report_errno(target, result);
         return;
     }
     (void)mr_watch_start(target->watch);
-    target->complaint = 0;
+    target->logged_failure = 0;
     daemon_log(DAEMON_LOG_INFO, "%s: watching process %d", target->config.name, pid);
 }
 
@@ -175,7 +180,7 @@ static void adopt(struct daemon_target *target, pid_t pid)
     const int result = mr_watch_adopt(target->watch, pid, &error);
 
     if (result < 0)
-        complain(target, result, error.message);
+        report_failure(target, result, error.message);
 }
 
 static void watch_pending(struct daemon_target *target)
@@ -197,7 +202,7 @@ static void add_pending(struct daemon_target *target, pid_t pid)
     if (added)
         *added = pid;
     else
-        complain_of_errno(target, -ENOMEM);
+        report_errno(target, -ENOMEM);
 }
 
 /* The members, and not the matches: an orphan that does not match itself would be lost. */
@@ -257,7 +262,7 @@ static void begin_reading(struct daemon_target *target, pid_t pid)
         daemon_async_start(&target->reading, (struct mr_job){read_command, free_command, first},
                            target->shared->epoll_fd, target);
     if (result < 0)
-        complain_of_errno(target, result);
+        report_errno(target, result);
     target->reading_until = mr_clock_now() + COMMAND_TIMEOUT;
 }
 

@@ -222,6 +222,18 @@ has_reports() {
     await intact
 }
 
+@test "a warning names the config's key, and not the command's option" {
+    start_subject spender
+    echo "$SUBJECT" >pid
+    printf '%s\n' '[target api]' "pidfile = $SCRATCH/pid" 'trim_every = 100ms' \
+        'disclaim_after = 100ms' | daemon_config
+    start_daemon
+    await_log 'api: trim_every found no process .* started with --track$'
+    stop_daemon
+    memrecorder report state/api --json report.json
+    assert_json report.json 'any(.warnings[]; .message | startswith("trim_every found"))'
+}
+
 @test "the service manager hears of readiness, a reload and the stop" {
     need python3
     start_subject python3 -uc 'import socket

@@ -24,8 +24,7 @@ struct mr_tally {
     struct mr_tally_sum rss, swap;
 };
 
-/* It ignores a slot that nobody has joined. A sample costs as much as it has changes. 0 or -ENOMEM.
- */
+/* Ignores a slot that nobody has joined. A sample costs only its changes. 0 or -ENOMEM. */
 int mr_tally_take(struct mr_tally *tally, const struct mr_event *event);
 
 bool mr_tally_has(const struct mr_tally *tally, uint32_t slot);

@@ -97,8 +97,7 @@ int mr_pattern_matches(struct mr_pattern *pattern, const char *line)
     if (!pattern->compiled) {
         MR_CLEANUP(mr_buffer_free) struct mr_buffer anchored = {0};
 
-        /* glibc would start afresh at each byte, and anyone can make a command line 128 KiB long.
-         */
+        /* Else glibc starts afresh at each byte, and anyone can make a 128 KiB command line. */
         mr_buffer_printf(&anchored, "^.*(%s)", pattern->text);
         if (anchored.failed || regcomp(&pattern->regex, anchored.data, FLAGS) != 0)
             return -ENOMEM;

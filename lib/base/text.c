@@ -69,6 +69,11 @@ void mr_text_escape(struct mr_buffer *out, const char *text)
     }
 }
 
+bool mr_text_equal(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
 bool mr_text_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

@@ -11,6 +11,7 @@ void mr_text_repair(struct mr_buffer *out, const char *text);
 /* Appends `text` for a terminal: controls, direction overrides and invalid bytes become \xNN. */
 void mr_text_escape(struct mr_buffer *out, const char *text);
 
+bool mr_text_equal(const char *a, const char *b); /* either may be NULL */
 bool mr_text_starts_with(const char *text, const char *prefix);
 bool mr_text_ends_with(const char *text, const char *suffix);
 const char *mr_text_base_name(const char *path);

@@ -32,7 +32,7 @@ int64_t mr_stall_step(struct mr_stall *stall)
     struct timespec time = {0};
 
     clock_gettime(stall->clock, &time);
-    stall->cpu = time.tv_sec * MR_SECOND + time.tv_nsec;
+    stall->cpu = mr_clock_from_timespec(time);
     stall->length = stall->cpu == before ? stall->length + MR_STALL_STEP : 0;
     return stall->length;
 }

@@ -31,8 +31,7 @@ int mr_apply_batch(struct mr_plan *plan, const struct mr_process *process,
     if (result < 0)
         return result;
 
-    /* After a short count the kernel has lost the error. The next batch starts there and gets it.
-     */
+    /* A short count loses the error. The next batch starts there and gets it. */
     result = mr_advise(process->pidfd, plan->advice, spans, count);
     if (result == -ESRCH)
         return result;

@@ -16,7 +16,7 @@
 #define FRAMES_MAX 16384
 
 /* What is true of all the pages of one mapping. */
-struct ground {
+struct mapping_facts {
     const struct mr_mapping *mapping;
     enum mr_skip skip;
     enum mr_backing file_backing;
@@ -29,7 +29,7 @@ struct planner {
     const struct mr_process *process;
     const struct mr_pagemap *pagemap;
     const struct mr_obstacle *obstacle;
-    struct ground ground;
+    struct mapping_facts facts;
     uint64_t swap_left;
 };
 
@@ -45,37 +45,37 @@ static enum mr_skip mapping_skip(const struct mr_mapping *mapping)
     return mapping->flags & MR_MAP_LOCKED ? MR_SKIP_LOCKED : MR_SKIP_NONE;
 }
 
-static struct ground survey(const struct mr_process *process, const struct mr_pick *pick)
+static struct mapping_facts examine(const struct mr_process *process, const struct mr_pick *pick)
 {
     const struct mr_mapping *mapping = pick->mapping;
     MR_CLEANUP(mr_closep) int fd = -1;
     struct statfs filesystem;
-    struct ground ground = {
+    struct mapping_facts facts = {
         .mapping = mapping,
         .skip = mapping_skip(mapping),
         .file_backing = pick->category == MR_SHARED_MEMORY ? MR_BACKING_TMPFS : MR_BACKING_FILE,
         .lazy_left = mapping->lazy_free,
     };
 
-    if (ground.skip != MR_SKIP_NONE || mapping->rss == mapping->anonymous)
-        return ground;
+    if (facts.skip != MR_SKIP_NONE || mapping->rss == mapping->anonymous)
+        return facts;
     /* A file that we cannot open is tried all the same, and the measurement tells. */
     fd = mr_files_open_mapped(process, mapping);
     if (fd < 0)
-        return ground;
-    ground.foreign_file = !mr_page_cache_is_ours(fd);
+        return facts;
+    facts.foreign_file = !mr_page_cache_is_ours(fd);
     if (fstatfs(fd, &filesystem) == 0 && filesystem.f_type == TMPFS_MAGIC)
-        ground.file_backing = MR_BACKING_TMPFS;
-    return ground;
+        facts.file_backing = MR_BACKING_TMPFS;
+    return facts;
 }
 
-static enum mr_skip page_skip(const struct ground *ground, uint64_t entry)
+static enum mr_skip page_skip(const struct mapping_facts *facts, uint64_t entry)
 {
-    if (ground->skip != MR_SKIP_NONE)
-        return ground->skip;
+    if (facts->skip != MR_SKIP_NONE)
+        return facts->skip;
     if (!(entry & MR_PAGE_EXCLUSIVE))
         return MR_SKIP_SHARED;
-    return entry & MR_PAGE_FILE && ground->foreign_file ? MR_SKIP_NOT_OWNER : MR_SKIP_NONE;
+    return entry & MR_PAGE_FILE && facts->foreign_file ? MR_SKIP_NOT_OWNER : MR_SKIP_NONE;
 }
 
 static bool spend(uint64_t *left, uint64_t bytes)
@@ -120,13 +120,13 @@ static int plan_page(struct planner *planner, const struct mr_pick *pick, uint64
 {
     const uint64_t size = planner->pagemap->page_size;
     struct mr_plan *plan = planner->plan;
-    struct ground *ground = &planner->ground;
-    enum mr_backing backing = entry & MR_PAGE_FILE ? ground->file_backing : MR_BACKING_ANONYMOUS;
-    enum mr_skip skip = page_skip(ground, entry);
+    struct mapping_facts *facts = &planner->facts;
+    enum mr_backing backing = entry & MR_PAGE_FILE ? facts->file_backing : MR_BACKING_ANONYMOUS;
+    enum mr_skip skip = page_skip(facts, entry);
     /* Lazily freed pages need no swap. Nothing tells which they are, only how many. */
-    bool may_be_lazy = backing == MR_BACKING_ANONYMOUS && ground->mapping->lazy_free;
+    bool may_be_lazy = backing == MR_BACKING_ANONYMOUS && facts->mapping->lazy_free;
     bool needs_swap = skip == MR_SKIP_NONE && backing != MR_BACKING_FILE &&
-                      !(may_be_lazy && spend(&ground->lazy_left, size));
+                      !(may_be_lazy && spend(&facts->lazy_left, size));
     bool lacks_swap = needs_swap && !spend(&planner->swap_left, size);
     int result;
 
@@ -197,8 +197,8 @@ int mr_plan_make(struct mr_plan *plan, const struct mr_picks *picks,
 
         if (!mapping->rss && !mapping->hugetlb)
             continue;
-        if (planner.ground.mapping != mapping)
-            planner.ground = survey(process, pick);
+        if (planner.facts.mapping != mapping)
+            planner.facts = examine(process, pick);
         result = mr_pagemap_find(pagemap, pick->span, MR_PAGE_PRESENT, unshared, &runs);
         for (size_t i = 0; result >= 0 && i < runs.count; i++)
             result = plan_run(&planner, pick, runs.items[i]);

@@ -11,8 +11,7 @@
 /* A scan holds the target's mmap lock, which smaps does not on recent kernels. */
 #define SCANNED_SHARE 6
 
-/* What comes and goes elsewhere during the scan lands in the remainder: this share of it at most.
- */
+/* What comes and goes elsewhere during the scan lands in the remainder: at most this share. */
 #define DOUBT_SHARE 1024
 
 #define REST_MAX 7

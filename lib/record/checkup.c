@@ -20,14 +20,14 @@
 
 const char *const mr_health_names[MR_HEALTH_COUNT] = {"ok", "limited", "missing"};
 
-struct patient {
+struct subject {
     const struct mr_process *process;
     bool is_stand_in;
     uint64_t swap_backed; /* resident bytes; 0 for the stand-in */
     struct mr_conditions conditions;
 };
 
-/* What one examination says. All but the finding are zero if all is well. */
+/* What one check says. All but the finding are zero if all is well. */
 struct verdict {
     enum mr_health health;
     const char *code;
@@ -35,7 +35,7 @@ struct verdict {
     char figures[200]; /* follow the finding */
 };
 
-static struct verdict well(const char *finding)
+static struct verdict ok(const char *finding)
 {
     return (struct verdict){.finding = finding};
 }
@@ -56,41 +56,41 @@ static struct verdict blocked(const struct mr_obstacle *obstacle)
 }
 
 /* The kernel checks access at the open. A read could stall the target. */
-static int try_file(const struct patient *patient, const char *name)
+static int try_file(const struct subject *subject, const char *name)
 {
-    MR_CLEANUP(mr_closep) int fd = mr_process_open_file(patient->process, name, O_RDONLY);
+    MR_CLEANUP(mr_closep) int fd = mr_process_open_file(subject->process, name, O_RDONLY);
 
     return MR_MIN(fd, 0);
 }
 
-static struct verdict examine_smaps(const struct patient *patient)
+static struct verdict check_smaps(const struct subject *subject)
 {
-    int result = try_file(patient, "smaps");
+    int result = try_file(subject, "smaps");
 
     if (result == 0)
-        return well("PSS, USS and categories can be measured.");
+        return ok("PSS, USS and categories can be measured.");
     if (result == -EACCES)
         return missing("not_permitted",
                        "Its mappings may not be read: only RSS and swap are known.", BE_ROOT);
     return missing("no_smaps", "There is no smaps: only RSS and swap are known.", PAGE_MONITOR);
 }
 
-static struct verdict examine_rollup(const struct patient *patient)
+static struct verdict check_rollup(const struct subject *subject)
 {
-    int result = try_file(patient, "smaps_rollup");
+    int result = try_file(subject, "smaps_rollup");
 
     if (result == 0)
-        return well("anon_swap is exact, also after a fork.");
+        return ok("anon_swap is exact, also after a fork.");
     if (result == -EACCES)
         return missing("not_permitted", "Its totals may not be read.", BE_ROOT);
     return limited("no_rollup", "There is no smaps_rollup: after a fork, anon_swap may be unknown.",
                    PAGE_MONITOR);
 }
 
-static struct verdict examine_pagemap(const struct patient *patient)
+static struct verdict check_pagemap(const struct subject *subject)
 {
     MR_CLEANUP(mr_pagemap_close) struct mr_pagemap pagemap = MR_PAGEMAP_NONE;
-    int result = mr_pagemap_open(&pagemap, patient->process);
+    int result = mr_pagemap_open(&pagemap, subject->process);
 
     if (result < 0)
         return missing(result == -EACCES ? "not_permitted" : "no_pagemap",
@@ -100,53 +100,53 @@ static struct verdict examine_pagemap(const struct patient *patient)
         return limited("no_pagemap_scan",
                        "Pages are counted one by one: right, but slow over large reservations.",
                        "Linux 6.7 has PAGEMAP_SCAN.");
-    return well("Merged mappings are split by page, with PAGEMAP_SCAN.");
+    return ok("Merged mappings are split by page, with PAGEMAP_SCAN.");
 }
 
-static struct verdict examine_counters(const struct patient *patient)
+static struct verdict check_counters(const struct subject *subject)
 {
-    (void)patient;
+    (void)subject;
     if (mr_counters_are_exact())
-        return well("Light samples are exact, and can spare a heavy one most of its walk.");
+        return ok("Light samples are exact, and can spare a heavy one most of its walk.");
     return limited("approximate_counters",
                    "Light samples are off by some pages for each thread or CPU, and every heavy "
                    "one walks all pages.",
                    "Linux 6.16 has exact counters.");
 }
 
-static struct verdict examine_memory(const struct patient *patient)
+static struct verdict check_memory(const struct subject *subject)
 {
     const int scope = mr_privilege_yama_scope();
     const char *remedy = BE_ROOT;
 
-    if (scope == 1 && try_file(patient, "smaps") == 0)
+    if (scope == 1 && try_file(subject, "smaps") == 0)
         remedy = "Launch it with 'memrecorder -- CMD', or run with sudo or CAP_SYS_PTRACE.";
     else if (scope == 3)
         remedy = "kernel.yama.ptrace_scope is 3, which only a reboot undoes.";
 
-    if (try_file(patient, "mem") < 0)
+    if (try_file(subject, "mem") < 0)
         return limited("memory_unreadable",
                        "Memory may not be read, so categories rest on names and shapes.", remedy);
     /* The stand-in is our child, which is all that Yama's default asks. */
-    if (patient->is_stand_in && scope == 1 && !mr_privilege_held(CAP_SYS_PTRACE))
+    if (subject->is_stand_in && scope == 1 && !mr_privilege_held(CAP_SYS_PTRACE))
         return limited("memory_unreadable",
                        "Under Yama, a running process is classified by names and shapes.", remedy);
-    return well("Runtimes and malloc are classified from their own tables.");
+    return ok("Runtimes and malloc are classified from their own tables.");
 }
 
-static struct verdict examine_other_users(const struct patient *patient)
+static struct verdict check_other_users(const struct subject *subject)
 {
-    (void)patient;
+    (void)subject;
     if (mr_privilege_held(CAP_SYS_PTRACE) &&
         (mr_privilege_held(CAP_DAC_READ_SEARCH) || mr_privilege_held(CAP_DAC_OVERRIDE)))
-        return well("Any user's process can be classified.");
+        return ok("Any user's process can be classified.");
     return limited("own_processes_only", "Only your own processes can be classified in full.",
                    BE_ROOT);
 }
 
-static struct verdict examine_page_out(const struct patient *patient)
+static struct verdict check_page_out(const struct subject *subject)
 {
-    const struct mr_obstacle *obstacle = mr_obstacle_to_advice(patient->conditions.access);
+    const struct mr_obstacle *obstacle = mr_obstacle_to_advice(subject->conditions.access);
 
     if (obstacle)
         return blocked(obstacle);
@@ -155,21 +155,21 @@ static struct verdict examine_page_out(const struct patient *patient)
             mr_skips[MR_SKIP_NOT_OWNER].name,
             "process_madvise works, but not on files that you neither own nor may write.",
             "Run with sudo, or with CAP_FOWNER.");
-    return well("process_madvise works, so disclaim can page out.");
+    return ok("process_madvise works, so disclaim can page out.");
 }
 
-static struct verdict examine_swap(const struct patient *patient)
+static struct verdict check_swap(const struct subject *subject)
 {
-    const struct mr_swap *swap = &patient->conditions.swap;
+    const struct mr_swap *swap = &subject->conditions.swap;
     const struct mr_obstacle *obstacle = mr_obstacle_to_swapping(swap, MR_SWAP_USEFUL_ROOM);
-    struct verdict verdict = well("Anonymous pages can be paged out.");
+    struct verdict verdict = ok("Anonymous pages can be paged out.");
 
     if (obstacle)
         return blocked(obstacle);
     if (mr_swap_room(swap) == MR_ABSENT)
         return limited("swap_unknown", "/proc/meminfo does not say whether there is swap.",
                        "Mount /proc without subset=pid.");
-    obstacle = mr_obstacle_to_swapping(swap, patient->swap_backed);
+    obstacle = mr_obstacle_to_swapping(swap, subject->swap_backed);
     if (obstacle)
         verdict = limited(mr_skips[obstacle->skip].name, obstacle->cause, obstacle->remedy);
     snprintf(verdict.figures, sizeof verdict.figures, " Room: %s%s.",
@@ -177,26 +177,26 @@ static struct verdict examine_swap(const struct patient *patient)
     return verdict;
 }
 
-static struct verdict examine_tracked(const struct mr_process *process)
+static struct verdict check_tracked(const struct mr_process *process)
 {
     MR_CLEANUP(mr_region_close) struct mr_region_file file = MR_REGION_FILE_NONE;
     struct mr_track_header header;
 
     if (mr_region_open(&file, process, O_RDONLY) < 0)
-        return well(NULL);
+        return ok(NULL);
     if (mr_region_read_header(&file, &header) < 0)
         return missing("track_version", "Its tracker's tables are damaged, or of another version.",
                        "Restart it with this build's " MR_TRACK_LIBRARY ".");
     if (header.flags & MR_TRACK_OWN_MALLOC)
         return limited("track_own_malloc", "It has a malloc ahead of the tracker's.",
                        "Link its allocator as a shared library, and preload the tracker first.");
-    return well(header.mode == MR_TRACK_DETAIL ? "Its mallocs are counted, with call stacks."
-                                               : "Its mallocs are counted by library.");
+    return ok(header.mode == MR_TRACK_DETAIL ? "Its mallocs are counted, with call stacks."
+                                             : "Its mallocs are counted by library.");
 }
 
-static struct verdict examine_tracker(const struct patient *patient)
+static struct verdict check_tracker(const struct subject *subject)
 {
-    struct verdict verdict = examine_tracked(patient->process);
+    struct verdict verdict = check_tracked(subject->process);
     char path[PATH_MAX];
 
     if (verdict.finding)
@@ -204,25 +204,24 @@ static struct verdict examine_tracker(const struct patient *patient)
     if (mr_library_find(path, NULL) < 0)
         return missing("no_tracker", "--track cannot find " MR_TRACK_LIBRARY ".",
                        "Run 'make install', or set " MR_LIBRARY_VARIABLE " to its path.");
-    verdict =
-        well(patient->is_stand_in ? "--track preloads" : "Not tracked. To be, it must preload");
+    verdict = ok(subject->is_stand_in ? "--track preloads" : "Not tracked. To be, it must preload");
     snprintf(verdict.figures, sizeof verdict.figures, " %.198s", path);
     return verdict;
 }
 
-static const struct examination {
+static const struct check_type {
     const char *name;
-    struct verdict (*examine)(const struct patient *patient);
+    struct verdict (*check)(const struct subject *subject);
     bool host_only;
-} examinations[] = {
-    {"smaps", examine_smaps, false},       {"smaps_rollup", examine_rollup, false},
-    {"pagemap", examine_pagemap, false},   {"counters", examine_counters, false},
-    {"memory", examine_memory, false},     {"other_users", examine_other_users, true},
-    {"page_out", examine_page_out, false}, {"swap", examine_swap, false},
-    {"tracker", examine_tracker, false},
+} checks[] = {
+    {"smaps", check_smaps, false},       {"smaps_rollup", check_rollup, false},
+    {"pagemap", check_pagemap, false},   {"counters", check_counters, false},
+    {"memory", check_memory, false},     {"other_users", check_other_users, true},
+    {"page_out", check_page_out, false}, {"swap", check_swap, false},
+    {"tracker", check_tracker, false},
 };
 
-_Static_assert(MR_COUNT_OF(examinations) < MR_CHECKS_MAX, "the checks must fit, with pidfd's");
+_Static_assert(MR_COUNT_OF(checks) < MR_CHECKS_MAX, "the checks must fit, with pidfd's");
 
 static void note(struct mr_checkup *checkup, const char *name, struct verdict verdict)
 {
@@ -248,18 +247,18 @@ int mr_checkup_take(struct mr_checkup *checkup, pid_t pid, struct mr_error *erro
 {
     MR_CLEANUP(mr_stand_in_stop) struct mr_stand_in stand_in = {0};
     MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
-    struct patient patient = {.process = &process, .is_stand_in = pid == 0};
+    struct subject subject = {.process = &process, .is_stand_in = pid == 0};
     struct utsname system;
     int result;
 
     if (uname(&system) == 0)
         snprintf(checkup->kernel, sizeof checkup->kernel, "%s", system.release);
     checkup->target = (struct mr_target){.pid = pid, .exit_code = -1};
-    result = patient.is_stand_in ? mr_stand_in_start(&stand_in) : 0;
+    result = subject.is_stand_in ? mr_stand_in_start(&stand_in) : 0;
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot start a process to try things on");
 
-    result = mr_process_open(&process, patient.is_stand_in ? stand_in.pid : pid, error);
+    result = mr_process_open(&process, subject.is_stand_in ? stand_in.pid : pid, error);
     if (result == -ENOSYS) {
         note(checkup, "pidfd",
              missing("no_pidfd", "There is no pidfd_open, so only saved files can be read.",
@@ -268,16 +267,16 @@ int mr_checkup_take(struct mr_checkup *checkup, pid_t pid, struct mr_error *erro
     }
     if (result < 0)
         return result;
-    note(checkup, "pidfd", well("RSS can be recorded, and a reused pid cannot mislead."));
+    note(checkup, "pidfd", ok("RSS can be recorded, and a reused pid cannot mislead."));
 
-    if (!patient.is_stand_in) {
+    if (!subject.is_stand_in) {
         (void)mr_command_peek(&process, &checkup->target); /* it may stay unknown */
-        patient.swap_backed = swap_backed_bytes(&process);
+        subject.swap_backed = swap_backed_bytes(&process);
     }
-    mr_conditions_read(&patient.conditions, &process);
-    for (size_t i = 0; i < MR_COUNT_OF(examinations); i++)
-        if (patient.is_stand_in || !examinations[i].host_only)
-            note(checkup, examinations[i].name, examinations[i].examine(&patient));
+    mr_conditions_read(&subject.conditions, &process);
+    for (size_t i = 0; i < MR_COUNT_OF(checks); i++)
+        if (subject.is_stand_in || !checks[i].host_only)
+            note(checkup, checks[i].name, checks[i].check(&subject));
     if (mr_process_is_gone(&process))
         return mr_error_set(error, -ESRCH, "process %d exited during the checkup", process.pid);
     return 0;

@@ -48,7 +48,7 @@ static void drop(struct mr_feeds *feeds, size_t index)
 
     /* Closing is not enough while a naming has a copy of the descriptor. */
     if (feed->process.pidfd >= 0)
-        epoll_ctl(feeds->fd, EPOLL_CTL_DEL, feed->process.pidfd, NULL);
+        mr_io_epoll_remove(feeds->fd, feed->process.pidfd);
     mr_aggregate_part_free(&feed->part);
     mr_witness_close(&feed->witness);
     mr_process_close(&feed->process);

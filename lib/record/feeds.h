@@ -30,8 +30,7 @@ struct mr_feeds {
 int mr_feeds_open(struct mr_feeds *feeds);
 void mr_feeds_close(struct mr_feeds *feeds);
 
-/* Takes new regions, only so many unless `all`, and closes the aggregate of those that have exited.
- */
+/* Takes new regions, only so many unless `all`, and closes the feeds of processes that exited. */
 void mr_feeds_follow(struct mr_feeds *feeds, bool all);
 
 /*
@@ -43,5 +42,5 @@ void mr_feeds_ask_of_known(struct mr_feeds *feeds, struct mr_probes *probes);
 void mr_feeds_ask_of_others(struct mr_feeds *feeds, struct mr_probes *probes);
 void mr_feeds_learn(struct mr_feeds *feeds, struct mr_probes *probes);
 
-/* Reads every region, and makes the aggregate' sum. */
+/* Reads every region, and makes the aggregate's sum. */
 void mr_feeds_sum(struct mr_feeds *feeds);

@@ -88,8 +88,7 @@ static bool same_counters(const struct mr_counters *a, const struct mr_counters 
            a->swap == b->swap && a->size == b->size && a->threads == b->threads;
 }
 
-/* Since a fork, so that a relative's write changes its figures while its own counters stand still.
- */
+/* Since a fork: a relative's write changes its figures while its own counters stand still. */
 static bool shares_anonymous_pages(const struct mr_walked *walked)
 {
     uint64_t whole = mr_bytes_add(walked->counters.rss_anon, walked->counters.swap);

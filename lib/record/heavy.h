@@ -2,8 +2,7 @@
  * Heavy samples: a page walk of each member, summed. One takes three calls, and only the second,
  * which can block on the target, may be made on another thread:
  *
- *     mr_heavy_prepare(sampler, tree, ...);   mr_heavy_take(sampler);   mr_heavy_send(sampler,
- * ...);
+ *     mr_heavy_prepare(), mr_heavy_take(), mr_heavy_send()
  *
  * The tree may change, or be freed, between them.
  */

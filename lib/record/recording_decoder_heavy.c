@@ -6,8 +6,7 @@
 #include "base/array.h"
 #include "record/recording_decoder_parts.h"
 
-/* [RSS, PSS, SWAP]. Swap may be left out if it is 0, and RSS may then stand alone if it is the PSS.
- */
+/* [RSS, PSS, SWAP]. A swap of 0 may be left out, and then a PSS that equals the RSS too. */
 static struct mr_usage get_usage(struct mr_decoder *decoder, const cJSON *item)
 {
     const bool is_list = cJSON_IsArray(item) && item->child && item->child->next;

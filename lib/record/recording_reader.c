@@ -101,8 +101,7 @@ static int find_header(struct reader *reader, struct mr_segment_mark *mark)
     return result < 0 ? result : -EBADMSG;
 }
 
-/* A line that is no JSON is forgiven if it is the last: the file was cut there, or it is a prompt.
- */
+/* A last line that is no JSON is forgiven: the file was cut there, or it is a prompt. */
 static int read_broken_line(struct reader *reader)
 {
     mr_lines_fail(reader->lines, reader->error, "the line is not one JSON object");

@@ -36,8 +36,7 @@ static int walk_categories(struct mr_member *member, enum mr_detail detail,
     if (detail != MR_DETAIL_FULL && totals->metrics[MR_ANON_SWAP] != MR_ABSENT)
         return 0;
 
-    /* The rollup is of a later moment: the other totals stay those that the categories add up to.
-     */
+    /* The rollup is of a later moment, so the other totals stay the sums of the categories. */
     result = mr_rollup_read(&member->process, &rollup);
     if (result >= 0 && rollup.metrics[MR_ANON_SWAP] != MR_ABSENT)
         totals->metrics[MR_ANON_SWAP] = rollup.metrics[MR_ANON_SWAP];

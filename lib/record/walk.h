@@ -4,8 +4,7 @@
 #include "model/layout.h"
 #include "record/member.h"
 
-/* Memory that all members' walks share, so that a steady one allocates nothing. Zero it to start.
- */
+/* Memory that all walks share, so that a steady one allocates nothing. Zero it to start. */
 struct mr_walk_scratch {
     const struct mr_rules *rules; /* borrowed; may be NULL */
     struct mr_space space;

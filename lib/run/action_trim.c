@@ -240,10 +240,11 @@ static void send(void *state, struct mr_stream *stream)
                        "--trim-every cannot trim process %d: %s", trimming->refused,
                        trimming->reason.message);
     else if (!trimming->ever_trimmed && trimming->idle)
-        mr_stream_warn(stream, "trim_idle",
-                       "--trim-every found process %d idle, and the tracker trims only at an "
-                       "allocator call. Add --track-thread, or set MEMRECORDER_TRACK_THREAD=1",
-                       trimming->idle);
+        mr_stream_warn(
+            stream, "trim_idle",
+            "--trim-every found process %d idle, and the tracker trims only at an "
+            "allocator call. Start it with --track-thread, or with MEMRECORDER_TRACK_THREAD=1",
+            trimming->idle);
     else if (!trimming->ever_trimmed && !trimming->undecided)
         mr_stream_warn(stream, "no_way_in",
                        "--trim-every found no process that can be trimmed: it needs a HotSpot JVM, "

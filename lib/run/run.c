@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "base/socket.h"
 #include "run/launch.h"
 #include "run/marks.h"
+#include "run/startup.h"
 #include "run/termination.h"
 #include "track/inbox.h"
 
@@ -39,17 +39,6 @@ static void free_run(struct run *run)
     mr_signals_close(&run->signals);
 }
 
-/* Each member takes a few descriptors. The command has been forked by now, and keeps its limit. */
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 static int set_up(struct run *run, struct mr_error *error)
 {
     const struct mr_run_options *options = run->options;
@@ -77,7 +66,7 @@ static int set_up(struct run *run, struct mr_error *error)
         if (result < 0)
             return result;
     }
-    raise_descriptor_limit();
+    mr_startup_raise_descriptor_limit(); /* after the fork, so the command keeps its own */
 
     struct mr_watch_options watch = {
         .pid = options->command ? run->launch.pid : options->pid,
@@ -150,7 +139,7 @@ static bool is_over(const struct run *run)
     if (!run->launch.reaped || !mr_watch_is_empty(run->watch))
         return false;
 
-    /* A daemon can fork and exit faster than we look, but a subreaper is never without its heir. */
+    /* A daemon can fork and exit faster than we look, but its orphan is then our child. */
     if (!run->options->sampling.children || mr_launch_find_exited() == -ECHILD)
         return true;
     return run->launch.had_children && !mr_watch_has_new_child(run->watch);
@@ -164,7 +153,7 @@ static void take_requests(struct run *run)
         {.fd = run->signals.fd, .events = POLLIN},
         {.fd = run->marks_fd, .events = POLLIN},
         {.fd = mr_watch_fd(run->watch), .events = POLLIN},
-        {.fd = scenario->stage == MR_STAGE_IDLE ? -1 : scenario->supervisor.fd, .events = POLLIN},
+        {.fd = scenario->stage == MR_STAGE_NONE ? -1 : scenario->supervisor.fd, .events = POLLIN},
     };
     int64_t deadline = mr_watch_deadline(run->watch);
     int64_t limit = MR_MIN(run->expiry, scenario->deadline);
@@ -172,7 +161,7 @@ static void take_requests(struct run *run)
     struct timespec timeout = {0};
 
     if (left > 0 && !run->unreaped)
-        timeout = (struct timespec){left / MR_SECOND, left % MR_SECOND};
+        timeout = mr_clock_to_timespec(left);
     (void)ppoll(fds, MR_COUNT_OF(fds), &timeout, NULL);
     if (fds[0].revents)
         take_signals(run);

@@ -47,7 +47,7 @@ static void begin_load(struct mr_scenario *scenario, struct mr_watch *watch)
 {
     mr_watch_tell(watch, (struct mr_event){.kind = MR_EVENT_PHASE, .phase = MR_PHASE_LOAD});
     scenario->answer = (struct mr_command_result){0};
-    enter(scenario, scenario->options.load ? MR_STAGE_LOADING : MR_STAGE_IDLE);
+    enter(scenario, scenario->options.load ? MR_STAGE_LOADING : MR_STAGE_NONE);
 }
 
 void mr_scenario_begin(struct mr_scenario *scenario, struct mr_watch *watch)
@@ -112,7 +112,7 @@ void mr_scenario_finish(struct mr_scenario *scenario, struct mr_watch *watch, en
 {
     enum mr_stage stage = scenario->stage;
 
-    enter(scenario, MR_STAGE_IDLE);
+    enter(scenario, MR_STAGE_NONE);
     if (stage == MR_STAGE_PROBING)
         scenario->answer.status = -1;
     mr_supervisor_dismiss(&scenario->supervisor, &scenario->answer);

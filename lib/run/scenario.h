@@ -15,7 +15,7 @@ struct mr_scenario_options {
 };
 
 enum mr_stage {
-    MR_STAGE_IDLE, /* there is nothing to do, or nothing more */
+    MR_STAGE_NONE, /* there is nothing to do, or nothing more */
     MR_STAGE_PROBING,
     MR_STAGE_LOADING,
     MR_STAGE_OVER, /* the run is to end */

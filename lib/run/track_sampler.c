@@ -5,10 +5,10 @@
 #include "run/track_sampler.h"
 
 #include <errno.h>
-#include <sys/epoll.h>
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/units.h"
 #include "record/feeds.h"
 #include "record/track_warnings.h"
@@ -26,20 +26,13 @@ struct mr_track_sampler {
     struct mr_track_sampler_options options;
     struct mr_feeds feeds;
     struct mr_aggregate *aggregate;
-    struct mr_naming *naming; /* the worker's */
-    struct mr_worker *worker; /* NULL until there is something to name */
+    struct mr_naming *naming; /* the namer's */
+    struct mr_worker *namer;  /* NULL until there is something to name */
     struct mr_probes *probes; /* the prober's */
     struct mr_worker *prober;
     int64_t next_look;
     bool begun;
 };
-
-static int poll_also(const struct mr_track_sampler *sampler, int fd)
-{
-    struct epoll_event event = {.events = EPOLLIN};
-
-    return epoll_ctl(sampler->options.epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
-}
 
 static int explain_untracked(pid_t pid, int cause, struct mr_error *error)
 {
@@ -64,7 +57,7 @@ static void free_probes(void *probes)
     free(probes);
 }
 
-static int hire_prober(struct mr_track_sampler *sampler)
+static int make_prober(struct mr_track_sampler *sampler)
 {
     sampler->probes = calloc(1, sizeof(*sampler->probes));
     if (!sampler->probes)
@@ -101,7 +94,7 @@ int mr_track_sampler_new(struct mr_track_sampler **sampler,
     made->options = *options;
     made->feeds.fd = -1;
 
-    int result = hire_prober(made);
+    int result = make_prober(made);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot track process %d", options->root);
     result = options->command ? 0 : find_tracked(made);
@@ -119,7 +112,8 @@ int mr_track_sampler_new(struct mr_track_sampler **sampler,
     };
     result = mr_feeds_open(&made->feeds);
     if (result == 0)
-        result = made->aggregate ? poll_also(made, made->feeds.fd) : -ENOMEM;
+        result =
+            made->aggregate ? mr_io_epoll_add(options->epoll_fd, made->feeds.fd, NULL) : -ENOMEM;
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot track process %d", options->root);
     *sampler = made;
@@ -134,9 +128,9 @@ void mr_track_sampler_freep(struct mr_track_sampler **sampler)
     if (!freed)
         return;
     /* A job that is left to finish must not wake the loop. */
-    if (freed->worker)
-        epoll_ctl(freed->options.epoll_fd, EPOLL_CTL_DEL, mr_worker_fd(freed->worker), NULL);
-    mr_worker_freep(&freed->worker);
+    if (freed->namer)
+        mr_io_epoll_remove(freed->options.epoll_fd, mr_worker_fd(freed->namer));
+    mr_worker_freep(&freed->namer);
     mr_worker_freep(&freed->prober);
     mr_feeds_close(&freed->feeds);
     mr_aggregate_freep(&freed->aggregate);
@@ -159,7 +153,7 @@ static void free_naming(void *naming)
     free(naming);
 }
 
-static int hire_worker(struct mr_track_sampler *sampler, struct mr_naming *first)
+static int make_namer(struct mr_track_sampler *sampler, struct mr_naming *first)
 {
     sampler->naming = malloc(sizeof(*first));
     if (!sampler->naming) {
@@ -169,13 +163,15 @@ static int hire_worker(struct mr_track_sampler *sampler, struct mr_naming *first
     *sampler->naming = *first;
 
     int result =
-        mr_worker_new(&sampler->worker, (struct mr_job){run_naming, free_naming, sampler->naming});
-    return result < 0 ? result : poll_also(sampler, mr_worker_fd(sampler->worker));
+        mr_worker_new(&sampler->namer, (struct mr_job){run_naming, free_naming, sampler->naming});
+    return result < 0
+               ? result
+               : mr_io_epoll_add(sampler->options.epoll_fd, mr_worker_fd(sampler->namer), NULL);
 }
 
 static bool is_naming(const struct mr_track_sampler *sampler)
 {
-    return sampler->worker && mr_worker_is_busy(sampler->worker);
+    return sampler->namer && mr_worker_is_busy(sampler->namer);
 }
 
 /* Starts on the stacks that have no name, if there are any. */
@@ -185,14 +181,14 @@ static void ask(struct mr_track_sampler *sampler)
 
     if (sampler->feeds.failure || is_naming(sampler))
         return;
-    if (!mr_aggregate_ask(sampler->aggregate, sampler->worker ? sampler->naming : &first)) {
+    if (!mr_aggregate_ask(sampler->aggregate, sampler->namer ? sampler->naming : &first)) {
         mr_naming_free(&first);
         return;
     }
-    if (!sampler->worker)
-        sampler->feeds.failure = hire_worker(sampler, &first);
-    if (sampler->worker)
-        mr_worker_start(sampler->worker);
+    if (!sampler->namer)
+        sampler->feeds.failure = make_namer(sampler, &first);
+    if (sampler->namer)
+        mr_worker_start(sampler->namer);
 }
 
 static void learn(struct mr_track_sampler *sampler)
@@ -245,7 +241,7 @@ static int failure_of(const struct mr_track_sampler *sampler)
 }
 
 /* By its file, as it may be gone before we could look at the process. */
-static void judge_command(const struct mr_track_sampler_options *options)
+static void check_command(const struct mr_track_sampler_options *options)
 {
     const struct mr_preload_obstacle *obstacle = mr_preload_obstacle_of_command(options->command);
 
@@ -258,11 +254,11 @@ int mr_track_sampler_tick(struct mr_track_sampler *sampler, bool interval_ended)
     if (!sampler)
         return 0;
     if (!sampler->begun && sampler->options.command)
-        judge_command(&sampler->options);
+        check_command(&sampler->options);
     sampler->begun = true;
 
     mr_feeds_follow(&sampler->feeds, false);
-    if (sampler->worker && mr_worker_collect(sampler->worker))
+    if (sampler->namer && mr_worker_collect(sampler->namer))
         learn(sampler);
     if (interval_ended)
         review(sampler);
@@ -282,7 +278,7 @@ int mr_track_sampler_refresh(struct mr_track_sampler *sampler, int64_t limit)
     mr_feeds_follow(&sampler->feeds, true);
     review(sampler);
     look(sampler);
-    while (is_naming(sampler) && mr_worker_await(sampler->worker, limit))
+    while (is_naming(sampler) && mr_worker_await(sampler->namer, limit))
         learn(sampler);
     mr_aggregate_send(sampler->aggregate, sampler->options.stream);
     return failure_of(sampler);

@@ -141,10 +141,10 @@ bool mr_worker_await(struct mr_worker *worker, int64_t limit)
     while (worker->busy) {
         if (mr_worker_collect(worker))
             return true;
-        int64_t left = limit - mr_clock_now();
-        if (left <= 0)
+        const int timeout = mr_clock_poll_timeout(limit);
+        if (timeout == 0)
             break;
-        (void)poll(&done, 1, (int)(left / MR_MILLISECOND) + 1);
+        (void)poll(&done, 1, timeout);
     }
     return false;
 }

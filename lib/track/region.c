@@ -241,8 +241,7 @@ const char *mr_region_owner_name(const struct mr_region_state *state, uint32_t o
     return name[0] ? name : MR_REGION_NO_LIBRARY;
 }
 
-/* For a region that can be reached only through the process's memory: its tables, as far as used.
- */
+/* For a region that can be read only from the process's memory: its tables, as far as used. */
 static uint64_t estimate_pages(const struct mr_track_header *header)
 {
     return header->module_count * (sizeof(struct mr_track_module) +

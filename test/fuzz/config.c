@@ -28,7 +28,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     assert(daemon_listen_equal(&config.listen, &again.listen));
     MR_FOR_EACH(target, &config.targets) {
         check_target(target);
-        assert(daemon_target_config_equal(target, daemon_config_find(&again, target->name)));
+        assert(daemon_target_config_equal(target,
+                                          &again.targets.items[target - config.targets.items]));
     }
     daemon_config_describe(&config, &out);
     fuzz_check_text(&out);

@@ -10,8 +10,7 @@ static void check_status(int status)
     assert(status == CLI_OK || status == CLI_USAGE);
 }
 
-/* A command's own options have their readers within it, so their values go to all the usual ones.
- */
+/* A command's own options are read inside it, so their values go to all the usual readers. */
 static void read_value(const struct cli_option *option, const char *value)
 {
     struct cli_gates gates = CLI_GATES_DEFAULT;

@@ -1,5 +1,4 @@
-/* Saved reports and bench files. The first is one side of a comparison, and any others the other.
- */
+/* Saved reports and bench files. The first is one side of a comparison, the rest the other. */
 #include "analyze/results.h"
 
 #include "analyze/compare.h"

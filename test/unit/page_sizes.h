@@ -1,5 +1,4 @@
-/* Lists a test once for each page size that arm64 has. Its state starts as a pointer to the size.
- */
+/* Lists a test once for each of arm64's page sizes. Its state starts as a pointer to the size. */
 #pragma once
 
 #include <stdint.h>

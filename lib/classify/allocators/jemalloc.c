@@ -7,8 +7,7 @@
 
 #define BLOCK_ALIGNMENT (2 * MR_MIB)
 
-/* Its page size is fixed when it is built. For arm64 that is often the largest that a kernel has.
- */
+/* Its page size is fixed at build time. On arm64 it is often the largest that a kernel has. */
 #ifdef __aarch64__
 #define BUILT_PAGE_SHIFT_MAX 16U
 #else

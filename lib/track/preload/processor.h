@@ -66,8 +66,7 @@ enum {
     MR_SIGNAL_LINK = MR_SAVED(regs[30]),
 };
 
-/* Those of the function that this is inlined in: here, clang's __builtin_dwarf_cfa is not the CFA.
- */
+/* Those of the function that this is inlined in. Here clang's __builtin_dwarf_cfa is no CFA. */
 static inline __attribute__((always_inline)) struct mr_registers mr_processor_registers(void)
 {
     struct mr_registers now;
@@ -77,8 +76,7 @@ static inline __attribute__((always_inline)) struct mr_registers mr_processor_re
     return now;
 }
 
-/* How many bits it takes depends on the kernel. XPACLRI knows, and does nothing where none signs.
- */
+/* How many bits it takes depends on the kernel. XPACLRI knows, and is a no-op without signing. */
 static inline uintptr_t mr_processor_strip_signature(uintptr_t return_address)
 {
     register uintptr_t link __asm__("x30") = return_address;

@@ -39,7 +39,7 @@ static struct daemon_target_config target_with(const char *setting, const char *
                    "[daemon]\nstate_dir=/s\n[target a]\nname=x\ndisclaim=heap\n%s%s", setting,
                    value);
     MR_CLEANUP(daemon_config_free) struct daemon_config config = load(text);
-    return *daemon_config_find(&config, "a");
+    return config.targets.items[0];
 }
 
 static bool same(struct daemon_target_config a, struct daemon_target_config b)

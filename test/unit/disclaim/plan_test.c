@@ -1,5 +1,4 @@
-/* From a selection to a plan, with pages of each size and a file in place of the kernel's pagemap.
- */
+/* From a selection to a plan, with pages of each size and a file in place of pagemap. */
 #include "disclaim/plan.h"
 
 #include <setjmp.h>
