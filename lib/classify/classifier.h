@@ -62,8 +62,7 @@ struct mr_classifier {
 void mr_scene_claim(struct mr_scene *scene, struct mr_span span, enum mr_category category,
                     enum mr_evidence evidence, const char *label);
 
-/* Gives the claims so far precedence over later ones. Among unsettled claims, the lower start wins.
- */
+/* Gives the claims so far precedence over later ones. Among unsettled ones the lower start wins. */
 void mr_scene_settle(struct mr_scene *scene);
 
 /* Finds the first stretch of `within` that no settled claim covers. */

@@ -7,18 +7,15 @@
 #include <time.h>
 
 #include "base/array.h"
+#include "base/io.h"
 #include "base/units.h"
-#include "record/heavy.h"
 #include "record/light.h"
+#include "run/heavy_worker.h"
 #include "run/lookup.h"
 #include "run/scheduler.h"
 #include "run/track_sampler.h"
 #include "run/watch_group.h"
 #include "run/watch_warnings.h"
-#include "run/worker.h"
-
-/* Other processes change our target's PSS without moving its counters. */
-#define REUSE_INTERVALS 10
 
 #define WALK_TIMEOUT (2 * MR_SECOND)
 
@@ -35,36 +32,16 @@ struct mr_watch {
     struct mr_stream stream;
     struct mr_pace pace;
     struct mr_light_sampler light;
-    struct mr_heavy_sampler *heavy; /* the worker's; NULL for MR_DETAIL_LIGHT */
-    struct mr_worker *worker;
-    struct mr_scheduler *scheduler;         /* NULL if there are none */
+    struct mr_heavy_worker *heavy;          /* NULL for MR_DETAIL_LIGHT */
+    struct mr_scheduler *scheduler;         /* NULL if there are no actions */
     struct mr_track_sampler *track_sampler; /* NULL if nothing is tracked */
     int epoll_fd;
     int failure;
     int64_t origin, cpu_origin;
-    int64_t heavy_began;
     size_t phases;
-    bool walked;  /* there has been a heavy sample */
     bool adopted; /* a root has been, since the last light sample */
     bool stopped;
 };
-
-static void take_heavy(void *sampler)
-{
-    mr_heavy_take(sampler);
-}
-
-static void free_heavy(void *sampler)
-{
-    mr_heavy_free(sampler);
-}
-
-static int poll_also(const struct mr_watch *watch, int fd)
-{
-    struct epoll_event event = {.events = EPOLLIN};
-
-    return epoll_ctl(watch->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
-}
 
 static int set_up_scheduler(struct mr_watch *watch)
 {
@@ -96,20 +73,31 @@ static int set_up_track_sampler(struct mr_watch *watch, struct mr_error *error)
     return mr_track_sampler_new(&watch->track_sampler, &options, error);
 }
 
+static int set_up_heavy_worker(struct mr_watch *watch)
+{
+    const struct mr_heavy_worker_options options = {
+        .sampling = watch->options.sampling,
+        .root = watch->options.pid,
+        .in_group = watch->options.group != NULL,
+        .epoll_fd = watch->epoll_fd,
+        .tree = &watch->tree,
+        .pace = &watch->pace,
+        .stream = &watch->stream,
+    };
+
+    return mr_heavy_worker_new(&watch->heavy, &options);
+}
+
 static int set_up(struct mr_watch *watch)
 {
     watch->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    int result = watch->epoll_fd < 0 ? -errno : poll_also(watch, watch->tree.exit_fd);
+    if (watch->epoll_fd < 0)
+        return -errno;
+
+    int result = mr_io_epoll_add(watch->epoll_fd, watch->tree.exit_fd, NULL);
     if (result == 0)
         result = set_up_scheduler(watch);
-    if (result < 0 || watch->options.sampling.detail == MR_DETAIL_LIGHT)
-        return result;
-
-    watch->heavy = mr_heavy_new(watch->options.sampling.detail, watch->options.sampling.rules);
-    if (!watch->heavy)
-        return -ENOMEM;
-    result = mr_worker_new(&watch->worker, (struct mr_job){take_heavy, free_heavy, watch->heavy});
-    return result < 0 ? result : poll_also(watch, mr_worker_fd(watch->worker));
+    return result < 0 ? result : set_up_heavy_worker(watch);
 }
 
 static enum mr_reach reach_of(const struct mr_watch_options *options)
@@ -182,7 +170,7 @@ void mr_watch_freep(struct mr_watch **watch)
         mr_watch_group_leave(freed->options.group, &freed->pace);
     /* The tree lets go of the members first: a walk that is stuck then has the last references. */
     mr_tree_free(&freed->tree);
-    mr_worker_freep(&freed->worker);
+    mr_heavy_worker_freep(&freed->heavy);
     mr_scheduler_freep(&freed->scheduler);
     mr_track_sampler_freep(&freed->track_sampler);
     mr_light_free(&freed->light);
@@ -313,59 +301,6 @@ static void sample_light(struct mr_watch *watch, int64_t now)
     mr_watch_warn_of_light(&watch->stream, &watch->tree, &watch->pace);
 }
 
-/* In a group the results expire by turns, or all idle targets would be walked in one moment. */
-static int64_t oldest_reusable(const struct mr_watch *watch, int64_t now)
-{
-    int64_t interval = watch->options.sampling.interval;
-    int64_t number = now / interval;
-
-    if (!watch->options.group)
-        return now - REUSE_INTERVALS * interval;
-    return (number - (number + watch->options.pid) % REUSE_INTERVALS - 1) * interval;
-}
-
-static void begin_heavy(struct mr_watch *watch, int64_t now, bool whatever_the_cost)
-{
-    int64_t interval = watch->options.sampling.interval;
-    struct mr_heavy_request request = {
-        .time = now / interval * interval,
-        .oldest = oldest_reusable(watch, now),
-        .frugal = watch->options.group != NULL,
-        .reuse_only = !mr_pace_begin_heavy(&watch->pace, now) && !whatever_the_cost,
-    };
-
-    int result = mr_heavy_prepare(watch->heavy, &watch->tree, request);
-    note_result(watch, result);
-    if (result < 0)
-        return;
-    watch->heavy_began = now;
-    mr_worker_start(watch->worker);
-}
-
-static void send_heavy(struct mr_watch *watch)
-{
-    struct mr_heavy_receipt receipt = mr_heavy_send(watch->heavy, &watch->stream);
-    watch->walked |= receipt.sent;
-    if (!receipt.refused) {
-        mr_pace_charge_heavy(&watch->pace, watch->heavy_began, receipt.cpu);
-        return;
-    }
-    mr_pace_note_refusal(&watch->pace, receipt.cpu);
-    if (!watch->stopped)
-        mr_watch_warn_of_budget(&watch->stream, &watch->pace);
-}
-
-static void schedule_heavy(struct mr_watch *watch, int64_t now, int64_t intervals)
-{
-    bool busy = mr_worker_is_busy(watch->worker);
-    int64_t missed = busy ? intervals : intervals - 1;
-
-    if (missed > 0)
-        mr_watch_warn_of_time(&watch->stream, &watch->options.sampling, missed);
-    if (!busy && (intervals > 0 || mr_pace_take_extra(&watch->pace, now)))
-        begin_heavy(watch, now, false);
-}
-
 void mr_watch_tick(struct mr_watch *watch)
 {
     int64_t now = mr_clock_now() - watch->origin;
@@ -373,8 +308,7 @@ void mr_watch_tick(struct mr_watch *watch)
 
     if (!watch->stopped)
         watch->stream.time = now;
-    if (watch->worker && mr_worker_collect(watch->worker))
-        send_heavy(watch);
+    mr_heavy_worker_collect(watch->heavy, 0);
 
     bool shrank = remove_exited(watch) && watch->tree.members.count <= PROMPT_MEMBERS_MAX;
     if (shrank || intervals > 0 || now >= watch->pace.next_light)
@@ -384,8 +318,7 @@ void mr_watch_tick(struct mr_watch *watch)
     if (watch->stopped || mr_watch_is_empty(watch))
         return;
 
-    if (watch->worker)
-        schedule_heavy(watch, now, intervals);
+    note_result(watch, mr_heavy_worker_schedule(watch->heavy, now, intervals));
     if (intervals > 0 && watch->options.on_interval)
         watch->options.on_interval(watch->options.context);
 }
@@ -396,14 +329,6 @@ void mr_watch_signal(struct mr_watch *watch, int signal)
     mr_tree_signal(&watch->tree, signal);
 }
 
-/* False if the walk is still under way at the deadline. */
-static bool await_heavy(struct mr_watch *watch, int64_t deadline)
-{
-    if (mr_worker_await(watch->worker, deadline))
-        send_heavy(watch);
-    return !mr_worker_is_busy(watch->worker);
-}
-
 void mr_watch_refresh(struct mr_watch *watch)
 {
     int64_t now = mr_clock_now() - watch->origin;
@@ -411,15 +336,13 @@ void mr_watch_refresh(struct mr_watch *watch)
 
     watch->stream.time = now;
     /* A walk that is under way began too early to speak for this moment. */
-    bool idle = watch->worker && await_heavy(watch, deadline);
+    mr_heavy_worker_collect(watch->heavy, deadline);
 
     remove_exited(watch);
     sample_light(watch, now);
-    if (idle && !mr_watch_is_empty(watch))
-        begin_heavy(watch, now, true);
+    note_result(watch, mr_heavy_worker_begin(watch->heavy, now, true));
     note_result(watch, mr_track_sampler_refresh(watch->track_sampler, deadline));
-    if (watch->worker && !await_heavy(watch, deadline))
-        mr_watch_warn_of_time(&watch->stream, &watch->options.sampling, 1);
+    mr_heavy_worker_finish(watch->heavy, deadline);
 }
 
 void mr_watch_tell(struct mr_watch *watch, struct mr_event event)
@@ -453,16 +376,13 @@ static void take_last_samples(struct mr_watch *watch, int64_t now)
     remove_exited(watch);
     sample_light(watch, now);
     if (watch->options.group) {
-        if (watch->worker)
-            await_heavy(watch, 0);
+        mr_heavy_worker_collect(watch->heavy, 0);
         return;
     }
-    if (watch->worker && !mr_worker_is_busy(watch->worker) && !mr_watch_is_empty(watch))
-        begin_heavy(watch, now, false);
-
-    if (watch->worker && !await_heavy(watch, watch->origin + now + WALK_TIMEOUT))
-        mr_watch_warn_of_time(&watch->stream, &watch->options.sampling, 1);
-    else if (watch->worker ? !watch->walked : watch->light.highest == 0)
+    note_result(watch, mr_heavy_worker_begin(watch->heavy, now, false));
+    if (!mr_heavy_worker_finish(watch->heavy, watch->origin + now + WALK_TIMEOUT))
+        return;
+    if (watch->heavy ? !mr_heavy_worker_has_sent(watch->heavy) : watch->light.highest == 0)
         mr_stream_warn(&watch->stream, "too_short",
                        "the target exited after %s, before it could be measured in full",
                        mr_units_duration(now).text);
@@ -473,6 +393,7 @@ void mr_watch_stop(struct mr_watch *watch)
     if (watch->stopped)
         return;
     watch->stopped = true;
+    mr_heavy_worker_note_stop(watch->heavy);
     watch->stream.time = mr_clock_now() - watch->origin;
 
     /* A command that could not be executed was never ticked, and is only a copy of us. */

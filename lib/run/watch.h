@@ -24,12 +24,11 @@ struct mr_watch_options {
     char *const *command;
     struct mr_sampling sampling;
     struct mr_action_options actions;
-    bool probed;  /* the caller will tell MR_EVENT_READY, and the actions waits for that */
+    bool probed;  /* the caller will tell MR_EVENT_READY, and the actions wait for that */
     bool tracked; /* it must be; a process that we attach to is picked up anyway if it is */
-    struct mr_inbox *inbox; /* for a command that is tracked; the watch closes it */
-    struct mr_watch_group
-        *group;                 /* set if it is one of many, which reads no tracker: see group.h */
-    char *const *known_command; /* in a group, as reading it may block; used until the start */
+    struct mr_inbox *inbox;       /* for a command that is tracked; the watch closes it */
+    struct mr_watch_group *group; /* set if it is one of many; it then reads no tracker */
+    char *const *known_command;   /* in a group, as a read may block; used until the start */
     struct mr_sink sink;
     void (*on_interval)(void *context); /* may be NULL */
     void *context;

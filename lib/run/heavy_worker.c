@@ -1,0 +1,150 @@
+#include "run/heavy_worker.h"
+
+#include <errno.h>
+
+#include "base/io.h"
+#include "record/heavy.h"
+#include "run/watch_warnings.h"
+#include "run/worker.h"
+
+/* Other processes change our target's PSS without moving its counters. */
+#define REUSE_INTERVALS 10
+
+struct mr_heavy_worker {
+    struct mr_heavy_worker_options options;
+    struct mr_heavy_sampler *sampler; /* the worker's */
+    struct mr_worker *worker;
+    int64_t began;
+    bool has_sent, stopped;
+};
+
+static void take(void *sampler)
+{
+    mr_heavy_take(sampler);
+}
+
+static void free_sampler(void *sampler)
+{
+    mr_heavy_free(sampler);
+}
+
+int mr_heavy_worker_new(struct mr_heavy_worker **heavy,
+                        const struct mr_heavy_worker_options *options)
+{
+    if (options->sampling.detail == MR_DETAIL_LIGHT)
+        return 0;
+
+    MR_CLEANUP(mr_heavy_worker_freep) struct mr_heavy_worker *made = calloc(1, sizeof(*made));
+    if (!made)
+        return -ENOMEM;
+    made->options = *options;
+    made->sampler = mr_heavy_new(options->sampling.detail, options->sampling.rules);
+    if (!made->sampler)
+        return -ENOMEM;
+
+    int result = mr_worker_new(&made->worker, (struct mr_job){take, free_sampler, made->sampler});
+    if (result == 0)
+        result = mr_io_epoll_add(options->epoll_fd, mr_worker_fd(made->worker), NULL);
+    if (result < 0)
+        return result;
+    *heavy = made;
+    made = NULL;
+    return 0;
+}
+
+void mr_heavy_worker_freep(struct mr_heavy_worker **heavy)
+{
+    if (*heavy)
+        mr_worker_freep(&(*heavy)->worker);
+    mr_freep(heavy);
+}
+
+/* In a group the results expire by turns, or all idle targets would be walked in one moment. */
+static int64_t oldest_reusable(const struct mr_heavy_worker_options *options, int64_t now)
+{
+    const int64_t interval = options->sampling.interval;
+    const int64_t number = now / interval;
+
+    if (!options->in_group)
+        return now - REUSE_INTERVALS * interval;
+    return (number - (number + options->root) % REUSE_INTERVALS - 1) * interval;
+}
+
+int mr_heavy_worker_begin(struct mr_heavy_worker *heavy, int64_t now, bool whatever_the_cost)
+{
+    if (!heavy || mr_worker_is_busy(heavy->worker) || heavy->options.tree->members.count == 0)
+        return 0;
+
+    const struct mr_heavy_worker_options *options = &heavy->options;
+    const struct mr_heavy_request request = {
+        .time = now - now % options->sampling.interval,
+        .oldest = oldest_reusable(options, now),
+        .frugal = options->in_group,
+        .reuse_only = !mr_pace_begin_heavy(options->pace, now) && !whatever_the_cost,
+    };
+
+    const int result = mr_heavy_prepare(heavy->sampler, options->tree, request);
+    if (result < 0)
+        return result;
+    heavy->began = now;
+    mr_worker_start(heavy->worker);
+    return 0;
+}
+
+int mr_heavy_worker_schedule(struct mr_heavy_worker *heavy, int64_t now, int64_t intervals)
+{
+    if (!heavy)
+        return 0;
+
+    const bool busy = mr_worker_is_busy(heavy->worker);
+    const int64_t missed = busy ? intervals : intervals - 1;
+
+    if (missed > 0)
+        mr_watch_warn_of_time(heavy->options.stream, &heavy->options.sampling, missed);
+    if (!busy && (intervals > 0 || mr_pace_take_extra(heavy->options.pace, now)))
+        return mr_heavy_worker_begin(heavy, now, false);
+    return 0;
+}
+
+static void send_sample(struct mr_heavy_worker *heavy)
+{
+    const struct mr_heavy_worker_options *options = &heavy->options;
+    const struct mr_heavy_receipt receipt = mr_heavy_send(heavy->sampler, options->stream);
+
+    heavy->has_sent |= receipt.sent;
+    if (!receipt.refused) {
+        mr_pace_charge_heavy(options->pace, heavy->began, receipt.cpu);
+        return;
+    }
+    mr_pace_note_refusal(options->pace, receipt.cpu);
+    if (!heavy->stopped)
+        mr_watch_warn_of_budget(options->stream, options->pace);
+}
+
+bool mr_heavy_worker_collect(struct mr_heavy_worker *heavy, int64_t limit)
+{
+    if (!heavy)
+        return true;
+    if (mr_worker_await(heavy->worker, limit))
+        send_sample(heavy);
+    return !mr_worker_is_busy(heavy->worker);
+}
+
+bool mr_heavy_worker_finish(struct mr_heavy_worker *heavy, int64_t limit)
+{
+    if (mr_heavy_worker_collect(heavy, limit))
+        return true;
+    mr_watch_warn_of_time(heavy->options.stream, &heavy->options.sampling, 1);
+    return false;
+}
+
+void mr_heavy_worker_note_stop(struct mr_heavy_worker *heavy)
+{
+    if (heavy)
+        heavy->stopped = true;
+}
+
+bool mr_heavy_worker_has_sent(const struct mr_heavy_worker *heavy)
+{
+    return heavy && heavy->has_sent;
+}
