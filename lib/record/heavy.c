@@ -175,6 +175,26 @@ static void warn_of_failure(const struct part *part, struct mr_stream *stream)
                        part->counters.name, strerror(-part->result));
 }
 
+/*
+ * For a part that has stood still since its walk, so that the two figures are of one state. Before
+ * Linux 6.2 a thread keeps up to 64 faults to itself, and until 6.16 each CPU keeps a batch of pages.
+ */
+static void warn_of_lag(const struct part *part, struct mr_stream *stream)
+{
+    const uint64_t walked = part->member->walked.result.metrics[MR_RSS];
+    const uint64_t counted = part->counters.rss;
+
+    if (walked == MR_ABSENT || counted == MR_ABSENT ||
+        MR_MAX(walked, counted) - MR_MIN(walked, counted) <= MR_MAX(MR_MIB, walked / 50))
+        return;
+    mr_stream_warn(stream, "approximate_counters",
+                   "this kernel's counters are approximate: they give process %d (%s) %s, and its "
+                   "pages add up to %s. rss comes from the counters; pss, uss, anon_swap and the "
+                   "categories are exact",
+                   part->member->process.pid, part->counters.name, mr_units_size(counted).text,
+                   mr_units_size(walked).text);
+}
+
 /* Rounds to KiB and carries the rest to the next figure, so that the sum stays what it was. */
 static void round_carrying(uint64_t *bytes, uint64_t *carry)
 {
@@ -217,6 +237,8 @@ static bool add_up(struct mr_heavy_sampler *sampler, struct mr_heavy *sum, struc
             failed = true;
             continue;
         }
+        if (!part->stale)
+            warn_of_lag(part, stream);
         for (int i = 0; i < MR_METRIC_COUNT; i++)
             sum->metrics[i] = mr_bytes_add(sum->metrics[i], one->metrics[i]);
         for (int i = 0; i < MR_CATEGORY_COUNT; i++)

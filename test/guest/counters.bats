@@ -20,7 +20,6 @@ record_threads() {
     assert_warning report.json approximate_counters
     assert_json report.json "$RSS - .footprint.rss.last_bytes | . > 12 * MiB and . < 200 * 256 * KiB" \
         "([.categories[].rss.last_bytes] | add) == $RSS"
-    echo "# $(json report.json '.warnings[] | select(.code == "approximate_counters").message')" >&3
     memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
     assert_json snapshot.json ".totals.rss_bytes == $RSS"
 }
