@@ -39,6 +39,8 @@ SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sani
 FUZZ_CFLAGS := -O1 -g -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp \
 	-fprofile-instr-generate -fcoverage-mapping
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -pthread
+# A fused multiply-add, which plain x86-64 lacks, would change the last digits of a replay.
+LANGUAGE += $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),,-ffp-contract=off)
 
 # Libraries' headers are system headers: our warnings are not about them.
 INCLUDES = -Ilib $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags $(PACKAGES) \

@@ -43,11 +43,11 @@ record() {
 
 @test "saved files are classified alike" {
     local folder
-    assert_same snapshot --smaps "$ROOT/test/fixtures/actor.smaps" --format json
+    assert_same snapshot --smaps "$ROOT/test/fixtures/actor.smaps" --json -
     for folder in "$ROOT"/test/fixtures/openj9-*; do
         gzip -dc "$folder/smaps.gz" >smaps
         { printf '\xef\xbb\xbf' && gzip -dc "$folder/javacore.txt.gz"; } >javacore.txt
-        assert_same snapshot --smaps smaps --javacore javacore.txt --format json
+        assert_same snapshot --smaps smaps --javacore javacore.txt --json -
     done
 }
 

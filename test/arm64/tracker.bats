@@ -22,11 +22,12 @@ tracked() {
     assert_line "passed on libc.so.6"
 }
 
-# Not the plugins, which need an address to be used again.
+# assert_contract SCENARIO...: these and the usual ones. That of the plugins needs an address to be
+# used again, and forks needs a mapping that QEMU refuses where it pretends to have larger pages.
 assert_contract() {
     local scenario
-    for scenario in sizes resizes failures sized-frees foreign through-libc early threads forks \
-        mappings listed; do
+    for scenario in sizes resizes failures sized-frees foreign through-libc early threads mappings \
+        listed "$@"; do
         tracked 100000 "$scenario"
     done
 }
@@ -39,7 +40,7 @@ assert_agreement() {
 }
 
 @test "the malloc family keeps its contract and is counted exactly" {
-    assert_contract
+    assert_contract forks
     tracked 1 samples
 }
 
@@ -48,7 +49,7 @@ assert_agreement() {
 }
 
 @test "and with memory tags" {
-    GLIBC_TUNABLES=glibc.mem.tagging=3 assert_contract
+    GLIBC_TUNABLES=glibc.mem.tagging=3 assert_contract forks
 }
 
 @test "stacks are libgcc's, with and without frame pointers and signed return addresses" {
