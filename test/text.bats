@@ -24,7 +24,8 @@ terminal() {
 # on_terminal COLUMNS SHELL-COMMAND: starts it on a terminal of 24 rows.
 on_terminal() {
     need tmux
-    background tmux -u -f /dev/null -S "$SCRATCH/tmux" -D
+    # The account's own shell may be nologin.
+    background env SHELL=/bin/sh tmux -u -f /dev/null -S "$SCRATCH/tmux" -D
     wait_until test -S "$SCRATCH/tmux"
     terminal new-session -d -x "$1" -y 24 "$2; echo finished \$?; sleep 600"
 }

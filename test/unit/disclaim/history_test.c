@@ -63,7 +63,8 @@ static void every_mix_of_pages_reads_back(void **state)
     for (uint64_t i = pages; i-- > 0;)
         mr_history_set(
             history, BASE + i * PAGE,
-            (struct mr_history_page){MR_PAGE_STATE_OUT, i % (i / MR_HISTORY_BLOCK_PAGES + 1)});
+            (struct mr_history_page){MR_PAGE_STATE_OUT,
+                                     (enum mr_category)(i % (i / MR_HISTORY_BLOCK_PAGES + 1))});
     for (uint64_t i = 0; i < pages; i++) {
         struct mr_history_page page = mr_history_get(history, BASE + i * PAGE);
         assert_int_equal(page.state, MR_PAGE_STATE_OUT);
