@@ -127,3 +127,12 @@ bytes_read() {
     assert_warning snapshot.json too_sparse
     assert_sound_snapshot snapshot.json
 }
+
+@test "without PAGEMAP_SCAN, a page-out reads a reservation only up to its last page" {
+    need_overcommit
+    # The shared mapping keeps it from merging with what the loader has touched above.
+    start_subject actor shared=5M empty=1T plain=5M ready stay
+    (($(bytes_read refuse pagemap-scan memrecorder disclaim --pid "$SUBJECT" --all --dry-run \
+        --json plan.json) < 64 << 20))
+    assert_near plan.json .selected_bytes .rss_before_bytes "4 * $PAGE"
+}

@@ -6,10 +6,13 @@
 #include <sys/vfs.h>
 
 #include "base/array.h"
+#include "base/units.h"
 #include "proc/files.h"
 #include "proc/page_cache.h"
 
 #define ENTRIES_AT_ONCE 512
+#define WINDOW_BYTES MR_GIB
+#define VAST_BYTES (16 * MR_GIB)
 #define FRAME_MASK ((UINT64_C(1) << 55) - 1)
 
 /* 256 KiB of them follow every page of 64 MiB, and a larger plan to within about 1%. */
@@ -22,6 +25,7 @@ struct mapping_facts {
     enum mr_backing file_backing;
     bool foreign_file;
     uint64_t lazy_left;
+    uint64_t found; /* resident bytes, so far */
 };
 
 struct planner {
@@ -173,6 +177,31 @@ static int plan_run(struct planner *planner, const struct mr_pick *pick, struct 
     return result;
 }
 
+/* Without PAGEMAP_SCAN a hole is read page by page, so a vast one ends the search if it can. */
+static int plan_pick(struct planner *planner, const struct mr_pick *pick, struct mr_spans *runs)
+{
+    const struct mr_mapping *mapping = pick->mapping;
+    const bool unshared = mr_mapping_is_unshared(mapping) && !mapping->hugetlb;
+    const bool may_stop = unshared && !planner->pagemap->can_scan;
+    int result = 0;
+
+    for (uint64_t at = pick->span.start; result >= 0 && at < pick->span.end;) {
+        const uint64_t left = pick->span.end - at;
+        const bool vast = may_stop && left > VAST_BYTES;
+        const struct mr_span window = {at, at + (vast ? WINDOW_BYTES : left)};
+
+        if (vast && planner->facts.found >= mapping->rss)
+            break;
+        result = mr_pagemap_find(planner->pagemap, window, MR_PAGE_PRESENT, unshared, runs);
+        for (size_t i = 0; result >= 0 && i < runs->count; i++) {
+            planner->facts.found += runs->items[i].end - runs->items[i].start;
+            result = plan_run(planner, pick, runs->items[i]);
+        }
+        at = window.end;
+    }
+    return result;
+}
+
 int mr_plan_make(struct mr_plan *plan, const struct mr_picks *picks,
                  const struct mr_conditions *conditions, const struct mr_process *process,
                  const struct mr_pagemap *pagemap)
@@ -192,16 +221,12 @@ int mr_plan_make(struct mr_plan *plan, const struct mr_picks *picks,
     plan->frames.most = FRAMES_MAX;
     MR_FOR_EACH(pick, picks) {
         const struct mr_mapping *mapping = pick->mapping;
-        bool unshared = mr_mapping_is_unshared(mapping) && !mapping->hugetlb;
-        int result;
 
         if (!mapping->rss && !mapping->hugetlb)
             continue;
         if (planner.facts.mapping != mapping)
             planner.facts = examine(process, pick);
-        result = mr_pagemap_find(pagemap, pick->span, MR_PAGE_PRESENT, unshared, &runs);
-        for (size_t i = 0; result >= 0 && i < runs.count; i++)
-            result = plan_run(&planner, pick, runs.items[i]);
+        int result = plan_pick(&planner, pick, &runs);
         if (result < 0)
             return result;
     }
