@@ -117,12 +117,9 @@ static struct verdict check_counters(const struct subject *subject)
 static struct verdict check_memory(const struct subject *subject)
 {
     const int scope = mr_privilege_yama_scope();
-    const char *remedy = BE_ROOT;
-
-    if (scope == 1 && try_file(subject, "smaps") == 0)
-        remedy = "Launch it with 'memrecorder -- CMD', or run with sudo or CAP_SYS_PTRACE.";
-    else if (scope == 3)
-        remedy = "kernel.yama.ptrace_scope is 3, which only a reboot undoes.";
+    /* Launching does not open the memory of a process that is closed for another reason. */
+    const char *remedy =
+        scope == 1 && try_file(subject, "smaps") < 0 ? BE_ROOT : mr_privilege_memory_remedy();
 
     if (try_file(subject, "mem") < 0)
         return limited("memory_unreadable",

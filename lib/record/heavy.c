@@ -177,7 +177,7 @@ static void warn_of_failure(const struct part *part, struct mr_stream *stream)
 
 /*
  * For a part that has stood still since its walk, so that the two figures are of one state. Before
- * Linux 6.2 a thread keeps up to 64 faults to itself, and until 6.16 each CPU keeps a batch of pages.
+ * Linux 6.2 a thread keeps up to 64 faults to itself; on later ones a CPU may keep a batch.
  */
 static void warn_of_lag(const struct part *part, struct mr_stream *stream)
 {
