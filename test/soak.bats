@@ -67,14 +67,15 @@ assert_no_growth() {
     assert_json "$1.growth" '.descriptors | .late <= .early + 64' '.bytes | .late <= .early + 16 * MiB'
 }
 
-# A heavy sample lists only what changed since the one before.
+# A heavy sample lists only what changed since the one before, and abbreviates [RSS, PSS, SWAP].
 assert_categories_add_up() {
-    jq -n 'reduce (inputs | select(.type == "heavy" or .type == "reused")) as $sample ({sound: 0};
+    jq -n 'def spelled_out: if type == "number" then [., ., 0] else (. + [0])[:3] end;
+        reduce (inputs | select(.type == "heavy" or .type == "reused")) as $sample ({sound: 0};
         .now += ($sample | del(.categories))
         | .categories = if $sample | has("categories") and .categories == null then null
             else .categories + $sample.categories end
         | if .categories == null then .
-          elif ([.categories[]] | transpose | map(add)) == [.now.rss, .now.pss, .now.swap]
+          elif ([.categories[] | spelled_out] | transpose | map(add)) == [.now | .rss, .pss, .swap]
           then .sound += 1 else .unsound //= {now, categories} end)
         | {sound, unsound}' "$@" >sums.json
     echo "# ${1#"$SCRATCH"/}: $(json sums.json .sound) heavy samples add up" >&3
