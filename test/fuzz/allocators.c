@@ -8,6 +8,7 @@
 #define RECORDS (TABLES + 40 * MR_MIB)
 #define BLOCKS (FAKE_BASE + MR_GIB)
 #define SEGMENT (32 * MR_MIB)
+#define STACK (128 * MR_KIB)
 #define SECRET UINT64_C(0x5ec2e75ec2e75ec2)
 
 static void map_process(struct image *image, const char *path)
@@ -63,11 +64,15 @@ static void build_mimalloc_arenas(struct image *image)
 static void build_musl(struct image *image)
 {
     const uint64_t second = TABLES + FAKE_PAGE;
+    const uint64_t guard = image_map(image, FAKE_PAGE, 0), stack = guard + FAKE_PAGE;
+    const uint64_t thread = stack + STACK - 512;
 
     map_process(image, "/fake/program");
     PUT(image, BSS, SECRET, 1, 0, 0, 0, 0, 0, TABLES, second);
     PUT(image, TABLES, SECRET, second, 101, 0, 0, BLOCKS, 0, 2 << 12 | 5 << 6);
     PUT(image, second, SECRET, 0, 101, 0, 0, BLOCKS + MR_MIB, 0, 256 << 12 | 63 << 6);
+    fake_map(image->target, stack, STACK, FAKE_RW, "");
+    PUT(image, thread, 43, 0, 0, guard, FAKE_PAGE + STACK, thread, thread - stack, FAKE_PAGE);
 }
 
 static void build_pymalloc(struct image *image)
@@ -84,7 +89,7 @@ static void build_pymalloc(struct image *image)
 
 static void build_go(struct image *image)
 {
-    const uint64_t chunk = TABLES + 48 * MR_MIB;
+    const uint64_t chunk = TABLES + 48 * MR_MIB, bits = chunk + MR_MIB;
 
     map_process(image, "/fake/program");
     PUT(image, BSS, chunk);
@@ -92,7 +97,9 @@ static void build_go(struct image *image)
     PUT(image, TABLES + BLOCKS / (64 * MR_MIB) * 8, RECORDS, 0);
     PUT(image, RECORDS, 0, chunk + 64);
     PUT(image, chunk, 0);
-    PUT(image, chunk + 64, 0, 0, 0, BLOCKS + 8192, 1);
+    PUT(image, chunk + 64, 0, 0, 0, BLOCKS + 8192, 1, 0, 0, 0, bits + 64, 0);
+    PUT(image, BSS + 64, bits);
+    PUT(image, bits, 128, 0);
 }
 
 static void check(const struct fake_target *target)
@@ -100,16 +107,25 @@ static void check(const struct fake_target *target)
     assert(fake_range_at(target, BLOCKS)->evidence >= MR_EVIDENCE_HEADER);
 }
 
+static void check_musl(const struct fake_target *target)
+{
+    check(target);
+    assert(target->layout.reserved[MR_THREAD_STACKS] == FAKE_PAGE + STACK);
+}
+
+static void check_go(const struct fake_target *target)
+{
+    check(target);
+    assert(image_has_label(target, "Go runtime records") &&
+           image_has_label(target, "Go mark bits"));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct image_kind kinds[] = {
-        {build_jemalloc, check},
-        {build_tcmalloc, check},
-        {build_mimalloc_segments, check},
-        {build_mimalloc_arenas, check},
-        {build_musl, check},
-        {build_pymalloc, check},
-        {build_go, check},
+        {build_jemalloc, check},        {build_tcmalloc, check},  {build_mimalloc_segments, check},
+        {build_mimalloc_arenas, check}, {build_musl, check_musl}, {build_pymalloc, check},
+        {build_go, check_go},
     };
 
     image_fuzz(kinds, MR_COUNT_OF(kinds), data, size);

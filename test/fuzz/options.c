@@ -66,7 +66,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             return 0; /* it would exit */
     }
     for (size_t i = 0; i < MR_COUNT_OF(commands); i++) {
-        if (strcmp(text, commands[i]->name) == 0)
+        if (count > 0 && strcmp(words[0], commands[i]->name) == 0)
             command = commands[i];
     }
 
