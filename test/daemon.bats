@@ -158,6 +158,7 @@ has_reports() {
 }
 
 @test "a stuck target holds up no other, no scrape, no reload and no stop" {
+    need_root
     need_namespaces
     start_actor stuck anon=8M ready stay
     echo "$SUBJECT" >stuck.pid
@@ -169,7 +170,7 @@ has_reports() {
     # For the daemon alone, the files that need the memory's lock are a pipe with no writer.
     mkfifo pipe
     # shellcheck disable=SC2016
-    start_daemon "${UNSHARE[@]}" --mount bash -ec 'for file in smaps maps cmdline; do
+    start_daemon unshare --mount bash -ec 'for file in smaps maps cmdline; do
         mount --bind pipe "/proc/$0/$file"; done; exec "$@"' "$stuck"
     await_metric 'missed_samples_total stuck' '> 2'
     assert_metric 'heavy_samples_total stuck' '== 0'

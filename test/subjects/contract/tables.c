@@ -210,12 +210,8 @@ static void full_slabs(void)
 }
 
 const struct scenario tables[] = {
-    {"mappings", mappings},
-    {"listed", listed},
-    {"samples", samples},
-    {"full-sites", full_sites},
-    {"full-blocks", full_blocks},
-    {"full-mappings", full_mappings},
-    {"full-slabs", full_slabs},
-    {0},
+    {"mappings", mappings},       {"listed", listed},
+    {"samples", samples},         {"full-sites", full_sites},
+    {"full-blocks", full_blocks}, {"full-mappings", full_mappings},
+    {"full-slabs", full_slabs},   {0},
 };
