@@ -111,8 +111,8 @@ static int take_shared(const struct loader *loader, struct daemon_target_config 
 
     switch (key) {
     case INTERVAL:
-        return daemon_take_duration(&sampling->interval, value, MR_INTERVAL_MIN, MR_INTERVAL_MAX,
-                                    error);
+        return mr_units_take_duration(&sampling->interval, value, MR_INTERVAL_MIN, MR_INTERVAL_MAX,
+                                      error);
     case DETAIL:
         result = mr_ini_choose(value, "level", mr_detail_names, MR_DETAIL_COUNT, error);
         if (result >= 0)
@@ -146,11 +146,11 @@ static int set_daemon(struct loader *loader, size_t key, const char *value, stru
     case SEGMENT_SIZE:
         return daemon_take_size(&config->caps.segment_size, value, SEGMENT_SIZE_MIN, error);
     case SEGMENT_AGE:
-        return daemon_take_duration(&config->caps.segment_age, value, AGE_MIN, AGE_MAX, error);
+        return mr_units_take_duration(&config->caps.segment_age, value, AGE_MIN, AGE_MAX, error);
     case KEEP_SIZE:
         return daemon_take_size(&config->caps.keep_size, value, 2 * SEGMENT_SIZE_MIN, error);
     case KEEP_AGE:
-        return daemon_take_duration(&config->caps.keep_age, value, AGE_MIN, AGE_MAX, error);
+        return mr_units_take_duration(&config->caps.keep_age, value, AGE_MIN, AGE_MAX, error);
     default:
         return take_shared(loader, &loader->defaults, key, value, error);
     }

@@ -179,17 +179,3 @@ int daemon_take_size(uint64_t *bytes, const char *value, uint64_t min, struct mr
                             mr_units_size(min).text);
     return 0;
 }
-
-int daemon_take_duration(int64_t *ns, const char *value, int64_t min, int64_t max,
-                         struct mr_error *error)
-{
-    const int result = mr_units_parse_duration(value, ns);
-
-    if (result == -EINVAL)
-        return mr_error_set(error, -EINVAL, "'%s' is not a duration, such as 5s, 1h30m or 7d",
-                            value);
-    if (result < 0 || *ns < min || *ns > max)
-        return mr_error_set(error, -EINVAL, "'%s' is not between %s and %s", value,
-                            mr_units_duration(min).text, mr_units_duration(max).text);
-    return 0;
-}

@@ -17,5 +17,3 @@ int daemon_take_listen(struct daemon_listen *listen, const char *value, struct m
 int daemon_take_user(uid_t *user, const char *value, struct mr_error *error);
 int daemon_take_share(double *share, const char *value, struct mr_error *error);
 int daemon_take_size(uint64_t *bytes, const char *value, uint64_t min, struct mr_error *error);
-int daemon_take_duration(int64_t *ns, const char *value, int64_t min, int64_t max,
-                         struct mr_error *error);

@@ -67,6 +67,7 @@ void mr_scene_settle(struct mr_scene *scene);
 
 /* Finds the first stretch of `within` that no settled claim covers. */
 bool mr_scene_next_gap(const struct mr_scene *scene, struct mr_span within, struct mr_span *gap);
+bool mr_scene_is_unclaimed(const struct mr_scene *scene, uint64_t address);
 
 /*
  * How many bytes of addresses one job may give to the view's `find_pages`, where `held` bytes are

@@ -110,8 +110,8 @@ static void limit_walk(struct split *split, uint64_t limit)
 static bool walk(struct mr_scene *scene, struct mr_range *first, const struct mr_range *last,
                  enum mr_residence residence)
 {
-    const uint64_t mask = scene->space->page_size - 1;
-    const struct mr_span pages = {first->start & ~mask, (last->end + mask) & ~mask};
+    const struct mr_span pages =
+        mr_span_round_out((struct mr_span){first->start, last->end}, scene->space->page_size);
     struct mr_spans *runs = &scene->driver->runs;
 
     if (scene->view->find_pages(scene->view->context, pages, residence, runs) < 0)
@@ -286,28 +286,6 @@ static int cut_mapping(struct mr_ranges *ranges, const struct mr_mapping *mappin
     return 0;
 }
 
-/* Passes the odd bytes on to the next category that has any of this figure. */
-static void round_down(uint64_t *figure, uint64_t *carry)
-{
-    if (*figure == 0 || *figure == MR_ABSENT)
-        return;
-    *figure += *carry;
-    *carry = *figure % MR_KIB;
-    *figure -= *carry;
-}
-
-/* A recording holds whole KiB, and a claim may end anywhere. */
-static void round_categories(struct mr_layout *layout)
-{
-    struct mr_usage carry = {0};
-
-    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
-        round_down(&layout->categories[i].rss, &carry.rss);
-        round_down(&layout->categories[i].pss, &carry.pss);
-        round_down(&layout->categories[i].swap, &carry.swap);
-    }
-}
-
 static bool is_same_heap(const struct mr_range *a, const struct mr_range *b)
 {
     return a->category == MR_HEAP && b->category == MR_HEAP && a->label[0] != '\0' &&
@@ -361,6 +339,6 @@ int mr_count_scene(struct mr_scene *scene)
         book_ranges(layout, first, scene->driver->join_heap);
     }
     if (!scene->thorough)
-        round_categories(layout);
+        mr_usage_round(layout->categories, MR_CATEGORY_COUNT);
     return 0;
 }

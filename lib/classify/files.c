@@ -28,8 +28,7 @@ static bool starts_with_any(const char *name, const char *const prefixes[], size
 static void claim_mapping(struct mr_scene *scene, const struct mr_mapping *mapping,
                           enum mr_category category, enum mr_evidence evidence, const char *label)
 {
-    mr_scene_claim(scene, (struct mr_span){mapping->start, mapping->end}, category, evidence,
-                   label);
+    mr_scene_claim(scene, mr_mapping_span(mapping), category, evidence, label);
 }
 
 static void claim_module(struct mr_scene *scene, const struct mr_module *module)
@@ -102,7 +101,7 @@ static void claim_by_name(struct mr_scene *scene, void *state)
     MR_FOR_EACH(mapping, scene->space) {
         struct mr_span gap;
 
-        if (!mr_scene_next_gap(scene, (struct mr_span){mapping->start, mapping->end}, &gap))
+        if (!mr_scene_next_gap(scene, mr_mapping_span(mapping), &gap))
             continue;
         enum mr_category category = category_of(scene, mapping);
         if (category != MR_UNKNOWN)

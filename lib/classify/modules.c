@@ -109,10 +109,9 @@ static void drop_unused(struct mr_module_cache *cache)
 static bool place_by_headers(struct mr_module *module, const struct mr_module_file *file,
                              const struct mr_space *space, const struct mr_mapping *code)
 {
-    const uint64_t mask = space->page_size - 1;
     const uint64_t bias = code->start - code->offset - file->code_shift;
-    const struct mr_span span = {(bias + file->span.start) & ~mask,
-                                 (bias + file->span.end + mask) & ~mask};
+    const struct mr_span span = mr_span_round_out(
+        (struct mr_span){bias + file->span.start, bias + file->span.end}, space->page_size);
     const struct mr_mapping *first = mr_space_find(space, span.start);
 
     if (!first || !is_same_file(first, code) || first > code || span.end < code->end)

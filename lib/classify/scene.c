@@ -32,6 +32,13 @@ bool mr_scene_next_gap(const struct mr_scene *scene, struct mr_span within, stru
     return mr_claims_next_gap(&scene->driver->claims, within, gap);
 }
 
+bool mr_scene_is_unclaimed(const struct mr_scene *scene, uint64_t address)
+{
+    struct mr_span gap;
+
+    return mr_scene_next_gap(scene, (struct mr_span){address, address + 1}, &gap);
+}
+
 uint64_t mr_scene_walk_limit(const struct mr_scene *scene, uint64_t held)
 {
     return scene->view->reads_holes ? WALK_LIMIT_MIN + WALK_LIMIT_RATIO * held : UINT64_MAX;

@@ -130,8 +130,7 @@ static const struct mr_mapping *guard_of(const struct mr_space *space,
     const struct mr_mapping *below = mapping - 1;
 
     if (below->end != mapping->start || !mr_mapping_is_anonymous(below) ||
-        (below->flags & (MR_MAP_READ | MR_MAP_WRITE | MR_MAP_EXEC)) ||
-        below->end - below->start > GUARD_MAX)
+        (below->flags & MR_MAP_ACCESS) || below->end - below->start > GUARD_MAX)
         return NULL;
     return below;
 }

@@ -1,7 +1,6 @@
 #include "disclaim/idle_filter.h"
 
 #include <errno.h>
-#include <poll.h>
 
 #include "base/array.h"
 #include "base/clock.h"
@@ -42,23 +41,6 @@ static int select_spans(struct mr_spans *spans, const struct mr_selection *selec
     return result;
 }
 
-/* -ESRCH as soon as the process exits. */
-static int wait_beside(const struct mr_process *process, int64_t duration)
-{
-    const int64_t start = mr_clock_now();
-
-    for (int64_t left = duration; left > 0; left = duration - (mr_clock_now() - start)) {
-        const struct timespec timeout = {left / MR_SECOND, left % MR_SECOND};
-        struct pollfd exit = {.fd = process->pidfd, .events = POLLIN};
-
-        if (ppoll(&exit, 1, &timeout, NULL) < 0 && errno != EINTR)
-            return -errno;
-        if (exit.revents)
-            return -ESRCH;
-    }
-    return 0;
-}
-
 static int explain(struct mr_error *error, int result, const struct mr_process *process)
 {
     if (result == -ESRCH)
@@ -95,7 +77,7 @@ int mr_idle_filter_watch(struct mr_idle_filter *idle_filter, const struct mr_sel
     mr_idle_open(&idle, process, pagemap);
     result = mr_idle_mark(&idle, &spans);
     if (result >= 0)
-        result = wait_beside(process, idle_filter->duration);
+        result = mr_process_sleep(process, idle_filter->duration);
     if (result >= 0)
         result = mr_idle_find(&idle, &spans, &idle_filter->unused);
     idle_filter->method = idle.method;

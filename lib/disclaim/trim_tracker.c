@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
-#include <poll.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -85,14 +84,6 @@ static void wake_thread(const struct mr_region_file *file)
     munmap(mapped, size);
 }
 
-/* False if the process has exited. */
-static bool nap_beside(const struct mr_process *process, int64_t duration)
-{
-    struct pollfd exit = {.fd = process->pidfd, .events = POLLIN};
-
-    return ppoll(&exit, 1, &(struct timespec){.tv_nsec = duration}, NULL) <= 0;
-}
-
 static bool has_passed(uint32_t count, uint32_t mark)
 {
     return (int32_t)(count - mark) > 0;
@@ -119,7 +110,7 @@ static int await_trim(const struct mr_region_file *file, struct mr_track_header 
             if (mailbox->has_thread)
                 wake_thread(file);
         }
-        if (!nap_beside(process, nap) || mr_region_read_header(file, header) < 0)
+        if (mr_process_sleep(process, nap) == -ESRCH || mr_region_read_header(file, header) < 0)
             return -EIO;
     }
     return 0;

@@ -33,3 +33,23 @@ void mr_usage_add(struct mr_usage *sum, const struct mr_usage *part)
     sum->pss = mr_bytes_add(sum->pss, part->pss);
     sum->swap = mr_bytes_add(sum->swap, part->swap);
 }
+
+static void round_down(uint64_t *bytes, uint64_t *carry)
+{
+    if (*bytes == 0 || *bytes == MR_ABSENT)
+        return;
+    *bytes += *carry;
+    *carry = *bytes % MR_KIB;
+    *bytes -= *carry;
+}
+
+void mr_usage_round(struct mr_usage *items, size_t count)
+{
+    struct mr_usage carry = {0};
+
+    for (size_t i = 0; i < count; i++) {
+        round_down(&items[i].rss, &carry.rss);
+        round_down(&items[i].pss, &carry.pss);
+        round_down(&items[i].swap, &carry.swap);
+    }
+}

@@ -1,6 +1,7 @@
 /* The figures of a whole process, and of one part of it. */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 enum mr_metric {
@@ -29,3 +30,9 @@ struct mr_usage {
 /* A sum is absent if a part of it is. */
 uint64_t mr_bytes_add(uint64_t a, uint64_t b);
 void mr_usage_add(struct mr_usage *sum, const struct mr_usage *part);
+
+/*
+ * Rounds to whole KiB, as a recording needs, though a claim may end anywhere. The odd bytes go on
+ * to the next item that has any of that figure, so that the sums stay what they were.
+ */
+void mr_usage_round(struct mr_usage *items, size_t count);

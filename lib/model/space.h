@@ -29,6 +29,10 @@ enum mr_mapping_flag {
     MR_MAP_INEXACT = 1 << 17,     /* `rss` was deduced from a moving count: see proc/rescan.h */
 };
 
+#define MR_MAP_ACCESS ((unsigned)(MR_MAP_READ | MR_MAP_WRITE | MR_MAP_EXEC))
+#define MR_MAP_OF_HEADER (MR_MAP_ACCESS | MR_MAP_SHARED | MR_MAP_DELETED) /* all that maps gives \
+                                                                           */
+
 /* Keep it small: V8 has 4,096 mappings for each GiB of heap. */
 struct mr_mapping {
     uint64_t start, end, offset, inode;
@@ -66,6 +70,23 @@ void mr_space_free(struct mr_space *space);
 struct mr_span {
     uint64_t start, end;
 };
+
+static inline struct mr_span mr_mapping_span(const struct mr_mapping *mapping)
+{
+    return (struct mr_span){mapping->start, mapping->end};
+}
+
+/* The pages that the span touches. */
+static inline struct mr_span mr_span_round_out(struct mr_span span, uint64_t page_size)
+{
+    return (struct mr_span){span.start & -page_size, (span.end + page_size - 1) & -page_size};
+}
+
+/* The pages that it covers whole. If there are none, the end may lie before the start. */
+static inline struct mr_span mr_span_round_in(struct mr_span span, uint64_t page_size)
+{
+    return (struct mr_span){(span.start + page_size - 1) & -page_size, span.end & -page_size};
+}
 
 struct mr_spans {
     struct mr_span *items;

@@ -70,9 +70,8 @@ bool mr_command_is_swapped(const struct mr_process *process)
         mr_pagemap_open(&pagemap, process) < 0)
         return false;
 
-    const uint64_t mask = pagemap.page_size - 1;
-    const struct mr_span pages = {stat.arguments_start & ~mask,
-                                  (stat.arguments_end + mask) & ~mask};
+    const struct mr_span pages = mr_span_round_out(
+        (struct mr_span){stat.arguments_start, stat.arguments_end}, pagemap.page_size);
     return mr_pagemap_find(&pagemap, pages, MR_PAGE_SWAPPED, false, &runs) >= 0 && runs.count > 0;
 }
 

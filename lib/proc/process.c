@@ -111,6 +111,22 @@ bool mr_process_is_gone(const struct mr_process *process)
     return poll(&exited, 1, 0) > 0;
 }
 
+int mr_process_sleep(const struct mr_process *process, int64_t duration)
+{
+    const int64_t start = mr_clock_now();
+
+    for (int64_t left = duration; left > 0; left = duration - (mr_clock_now() - start)) {
+        const struct timespec timeout = {left / MR_SECOND, left % MR_SECOND};
+        struct pollfd exit = {.fd = process->pidfd, .events = POLLIN};
+
+        if (ppoll(&exit, 1, &timeout, NULL) < 0 && errno != EINTR)
+            return -errno;
+        if (exit.revents)
+            return -ESRCH;
+    }
+    return 0;
+}
+
 int mr_process_each_thread(const struct mr_process *process, int (*visit)(void *context, pid_t tid),
                            void *context)
 {

@@ -35,6 +35,9 @@ void mr_process_close(struct mr_process *process);
 /* Only this declares death: a file of /proc also fails during an exec. */
 bool mr_process_is_gone(const struct mr_process *process);
 
+/* Sleeps for that long, but gives -ESRCH as soon as the process exits. */
+int mr_process_sleep(const struct mr_process *process, int64_t duration);
+
 /*
  * Opens a file of /proc/PID, close-on-exec, through a live thread if the main one has exited.
  * The descriptor, or: -EACCES not permitted, -ESRCH no address space, -ENOENT no such file.

@@ -4,8 +4,6 @@
 #include "base/macros.h"
 #include "base/units.h"
 
-#define HEADER_FLAGS \
-    ((unsigned)(MR_MAP_READ | MR_MAP_WRITE | MR_MAP_EXEC | MR_MAP_SHARED | MR_MAP_DELETED))
 #define FIGURE_FLAGS ((unsigned)(MR_MAP_SHARES_ANON | MR_MAP_HAS_HUGE | MR_MAP_INEXACT))
 
 /* A smaller mapping is too often aligned to its size by chance. */
@@ -54,7 +52,7 @@ static bool recall_other(const struct mr_mapping *old, struct mr_mapping *mappin
 
     if (old->start != mapping->start || old->end != mapping->end ||
         old->offset != mapping->offset || old->inode != mapping->inode ||
-        old->device != mapping->device || (old->flags & HEADER_FLAGS) != mapping->flags)
+        old->device != mapping->device || (old->flags & MR_MAP_OF_HEADER) != mapping->flags)
         return false;
     *mapping = *old;
     mapping->name = name;
@@ -63,7 +61,7 @@ static bool recall_other(const struct mr_mapping *old, struct mr_mapping *mappin
 
 static bool has_same_access(const struct mr_memo_entry *old, const struct mr_mapping *mapping)
 {
-    return (old->flags & HEADER_FLAGS) == mapping->flags;
+    return (old->flags & MR_MAP_OF_HEADER) == mapping->flags;
 }
 
 /*
@@ -113,7 +111,7 @@ static bool recall_chunk(const struct mr_smaps_memo *memo, size_t first, struct 
         const struct mr_memo_entry *old = &memo->anonymous.items[i];
 
         if (is_like_chunk(old, mapping)) {
-            mapping->flags |= old->flags & ~HEADER_FLAGS;
+            mapping->flags |= old->flags & ~MR_MAP_OF_HEADER;
             mapping->rss = mapping->swap = mapping->swap_pss = 0;
             return true;
         }

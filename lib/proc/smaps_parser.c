@@ -185,12 +185,10 @@ int mr_smaps_parse_field(const char *line, struct mr_smaps_record *record)
 
 void mr_smaps_copy_fields(struct mr_smaps_record *to, const struct mr_smaps_record *from)
 {
-    const unsigned of_header =
-        MR_MAP_READ | MR_MAP_WRITE | MR_MAP_EXEC | MR_MAP_SHARED | MR_MAP_DELETED;
     for (size_t i = 0; i < MR_COUNT_OF(fields); i++)
         memcpy((char *)to + fields[i].offset, (const char *)from + fields[i].offset,
                sizeof(uint64_t));
-    to->mapping.flags |= from->mapping.flags & ~of_header;
+    to->mapping.flags |= from->mapping.flags & ~MR_MAP_OF_HEADER;
     to->seen = from->seen;
 }
 

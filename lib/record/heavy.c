@@ -195,28 +195,6 @@ static void warn_of_lag(const struct part *part, struct mr_stream *stream)
                    mr_units_size(walked).text);
 }
 
-/* Rounds to KiB and carries the rest to the next figure, so that the sum stays what it was. */
-static void round_carrying(uint64_t *bytes, uint64_t *carry)
-{
-    if (*bytes == MR_ABSENT || *bytes == 0)
-        return;
-    *bytes += *carry;
-    *carry = *bytes % MR_KIB;
-    *bytes -= *carry;
-}
-
-/* A claim can end inside a page, and PSS is shared out in proportion, but events hold whole KiB. */
-static void round_categories(struct mr_heavy *sum)
-{
-    struct mr_usage carry = {0};
-
-    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
-        round_carrying(&sum->categories[i].rss, &carry.rss);
-        round_carrying(&sum->categories[i].pss, &carry.pss);
-        round_carrying(&sum->categories[i].swap, &carry.swap);
-    }
-}
-
 /* False if there was nothing left to walk. */
 static bool add_up(struct mr_heavy_sampler *sampler, struct mr_heavy *sum, struct mr_stream *stream)
 {
@@ -258,7 +236,7 @@ static bool add_up(struct mr_heavy_sampler *sampler, struct mr_heavy *sum, struc
         for (int i = 0; i < MR_METRIC_COUNT; i++)
             sum->metrics[i] = MR_ABSENT;
     }
-    round_categories(sum);
+    mr_usage_round(sum->categories, MR_CATEGORY_COUNT);
     return any;
 }
 

@@ -3,20 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-static int take_period(int64_t *period, const char *value, struct mr_error *error)
-{
-    const int result = mr_units_parse_duration(value, period);
-
-    if (result == -EINVAL)
-        return mr_error_set(error, -EINVAL, "'%s' is not a duration, such as 250ms, 2s or 1m30s",
-                            value);
-    if (result < 0 || *period < MR_ACTION_PERIOD_MIN || *period > MR_ACTION_PERIOD_MAX)
-        return mr_error_set(error, -EINVAL, "'%s' is not between %s and %s", value,
-                            mr_units_duration(MR_ACTION_PERIOD_MIN).text,
-                            mr_units_duration(MR_ACTION_PERIOD_MAX).text);
-    return 0;
-}
-
 static int take_rate(uint64_t *rate, const char *value, struct mr_error *error)
 {
     if (mr_units_parse_size(value, rate) < 0 || *rate < MR_DISCLAIM_RATE_MIN)
@@ -34,9 +20,11 @@ int mr_action_options_take(struct mr_action_options *actions, enum mr_action_set
     case MR_ACTION_OWNER:
         return mr_owner_names_add(&actions->disclaim.owners, value, error);
     case MR_ACTION_EVERY:
-        return take_period(&actions->disclaim_every, value, error);
+        return mr_units_take_duration(&actions->disclaim_every, value, MR_ACTION_PERIOD_MIN,
+                                      MR_ACTION_PERIOD_MAX, error);
     case MR_ACTION_AFTER:
-        return take_period(&actions->after, value, error);
+        return mr_units_take_duration(&actions->after, value, MR_ACTION_PERIOD_MIN,
+                                      MR_ACTION_PERIOD_MAX, error);
     case MR_ACTION_RATE:
         return take_rate(&actions->disclaim.rate, value, error);
     case MR_ACTION_GENTLE:
@@ -46,7 +34,8 @@ int mr_action_options_take(struct mr_action_options *actions, enum mr_action_set
         actions->disclaim.split_huge = true;
         return 0;
     default:
-        return take_period(&actions->trim_every, value, error);
+        return mr_units_take_duration(&actions->trim_every, value, MR_ACTION_PERIOD_MIN,
+                                      MR_ACTION_PERIOD_MAX, error);
     }
 }
 

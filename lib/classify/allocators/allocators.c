@@ -61,8 +61,8 @@ static void claim_named(struct mr_scene *scene)
             const struct mr_use *use = &named[i].use;
 
             if (mr_text_starts_with(mapping->name, named[i].prefix)) {
-                mr_scene_claim(scene, (struct mr_span){mapping->start, mapping->end}, use->category,
-                               use->evidence, use->label);
+                mr_scene_claim(scene, mr_mapping_span(mapping), use->category, use->evidence,
+                               use->label);
                 break;
             }
         }

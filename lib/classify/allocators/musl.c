@@ -98,7 +98,7 @@ static void add_stack(struct mr_survey *survey, const struct mr_mapping *below,
     struct mr_span guard = {below->start, below->end};
     struct mr_span all;
 
-    if (!mr_scene_next_gap(survey->scene, (struct mr_span){mapping->start, mapping->end}, &all) ||
+    if (!mr_scene_next_gap(survey->scene, mr_mapping_span(mapping), &all) ||
         all.start != mapping->start)
         return;
     const struct mr_span top = {all.end - ABOVE_STRUCTURE, all.end};

@@ -84,8 +84,7 @@ static bool find_pages(struct mr_survey *survey, struct mr_span span, enum mr_re
                        struct mr_spans *runs)
 {
     const struct mr_view *view = survey->scene->view;
-    const uint64_t mask = survey->scene->space->page_size - 1;
-    const struct mr_span pages = {span.start & ~mask, (span.end + mask) & ~mask};
+    const struct mr_span pages = mr_span_round_out(span, survey->scene->space->page_size);
 
     return view->find_pages(view->context, pages, residence, runs) >= 0 && runs->count > 0;
 }

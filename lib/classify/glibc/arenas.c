@@ -30,13 +30,6 @@ static bool may_start_heap(const struct mr_mapping *mapping)
            (mapping->flags & (MR_MAP_WRITE | MR_MAP_EXEC | MR_MAP_DONTFORK)) == MR_MAP_WRITE;
 }
 
-static bool is_unclaimed(const struct mr_scene *scene, uint64_t address)
-{
-    struct mr_span gap;
-
-    return mr_scene_next_gap(scene, (struct mr_span){address, address + 1}, &gap);
-}
-
 static void claim_heap(struct mr_scene *scene, uint64_t address, enum mr_evidence evidence)
 {
     mr_scene_claim(scene, (struct mr_span){address, address + HEAP_SIZE}, MR_MALLOC_ARENAS,
@@ -52,7 +45,8 @@ static void probe_mapping(struct mr_scene *scene, const struct mr_mapping *mappi
     struct heap_info info;
 
     for (unsigned misses = 0; address < mapping->end && misses < MISSES_MAX; address += HEAP_SIZE) {
-        if (is_unclaimed(scene, address) && mr_scene_read(scene, address, &info, sizeof(info)) &&
+        if (mr_scene_is_unclaimed(scene, address) &&
+            mr_scene_read(scene, address, &info, sizeof(info)) &&
             is_heap(&info, address, scene->space->page_size))
             claim_heap(scene, address, MR_EVIDENCE_HEADER);
         else
@@ -81,8 +75,7 @@ static bool has_heap_shape(const struct mr_space *space, const struct mr_mapping
         return flags_known;
 
     const struct mr_mapping *rest = mr_space_find(space, mapping->end);
-    return rest && mr_mapping_is_anonymous(rest) &&
-           !(rest->flags & (MR_MAP_READ | MR_MAP_WRITE | MR_MAP_EXEC)) &&
+    return rest && mr_mapping_is_anonymous(rest) && !(rest->flags & MR_MAP_ACCESS) &&
            rest->end == (mapping->end / HEAP_SIZE + 1) * HEAP_SIZE;
 }
 
@@ -99,7 +92,7 @@ void mr_glibc_claim_likely_heaps(struct mr_scene *scene)
             uint64_t word;
 
             /* A header that can be read has been judged already. */
-            if (is_unclaimed(scene, address) && !mr_scene_read_word(scene, address, &word))
+            if (mr_scene_is_unclaimed(scene, address) && !mr_scene_read_word(scene, address, &word))
                 claim_heap(scene, address, MR_EVIDENCE_SHAPE);
         }
     }

@@ -31,8 +31,7 @@ static void claim_arenas(struct mr_scene *scene, void *opaque)
     /* The break is some allocator's, but not always glibc's: tcmalloc uses it too. */
     MR_FOR_EACH(mapping, scene->space) {
         if (strcmp(mapping->name, "[heap]") == 0)
-            mr_scene_claim(scene, (struct mr_span){mapping->start, mapping->end}, MR_MALLOC_ARENAS,
-                           MR_EVIDENCE_NAME,
+            mr_scene_claim(scene, mr_mapping_span(mapping), MR_MALLOC_ARENAS, MR_EVIDENCE_NAME,
                            state->has_totals && state->totals.has_main_arena ? "main arena"
                                                                              : mapping->name);
     }

@@ -25,9 +25,8 @@ static void add_resident(struct tally *tally, struct mr_span span, unsigned spar
 {
     const struct mr_space *space = tally->scene->space;
     const struct mr_view *view = tally->scene->view;
-    const uint64_t mask = space->page_size - 1;
 
-    span = (struct mr_span){(span.start + mask) & ~mask, span.end & ~mask};
+    span = mr_span_round_in(span, space->page_size);
     if (span.start >= span.end)
         return;
     for (size_t i = mr_space_seek(space, span.start);

@@ -19,7 +19,6 @@ static void add_block(struct mr_scene *scene, struct mr_areas *areas, uint64_t p
     const uint64_t start = pointer & ~(BLOCK_BYTES - 1);
     const struct mr_area area = {
         {start, start + BLOCK_BYTES}, MR_CLASS_SEGMENTS, MR_EVIDENCE_RUNTIME, "metaspace"};
-    struct mr_span gap;
     size_t at = 0;
 
     for (size_t high = areas->count; at < high;) {
@@ -31,8 +30,7 @@ static void add_block(struct mr_scene *scene, struct mr_areas *areas, uint64_t p
             high = middle;
     }
     if ((at < areas->count && areas->items[at].span.start == start) || !mapping ||
-        !mr_mapping_is_anonymous(mapping) ||
-        !mr_scene_next_gap(scene, (struct mr_span){pointer, pointer + 1}, &gap) ||
+        !mr_mapping_is_anonymous(mapping) || !mr_scene_is_unclaimed(scene, pointer) ||
         !mr_areas_add(areas, scene->space, area))
         return;
     memmove(&areas->items[at + 1], &areas->items[at], (areas->count - 1 - at) * sizeof(area));

@@ -6,9 +6,8 @@ static bool add(const struct mr_chain *walk, struct mr_areas *areas, struct mr_s
                 enum mr_category category, const char *label)
 {
     const struct mr_space *space = walk->scene->space;
-    uint64_t page_mask = space->page_size - 1;
 
-    span = (struct mr_span){span.start & ~page_mask, (span.end + page_mask) & ~page_mask};
+    span = mr_span_round_out(span, space->page_size);
     return !walk->failed &&
            mr_areas_add(areas, space, (struct mr_area){span, category, MR_EVIDENCE_RUNTIME, label});
 }

@@ -40,10 +40,9 @@ void mr_vm_gc_name_symbols(struct mr_symbol symbols[MR_VM_GC_SYMBOL_COUNT])
 static bool is_free(const struct mr_scene *scene, uint64_t address)
 {
     const struct mr_mapping *mapping = mr_space_find(scene->space, address);
-    struct mr_span gap;
 
     return mapping && mapping->name[0] == '\0' && mr_mapping_is_anonymous(mapping) &&
-           mr_scene_next_gap(scene, (struct mr_span){address, address + 1}, &gap);
+           mr_scene_is_unclaimed(scene, address);
 }
 
 static uint64_t round_to_page(const struct crawl *crawl, uint64_t size)

@@ -14,10 +14,6 @@
 #define METASPACE_NODE_BYTES (64 * MR_MIB)
 #define METASPACE_ALIGNMENT (4 * MR_MIB)
 
-enum {
-    ACCESS = MR_MAP_READ | MR_MAP_WRITE | MR_MAP_EXEC
-};
-
 static bool is_archive(const struct mr_mapping *mapping)
 {
     return mr_text_ends_with(mapping->name, ".jsa") || mr_text_ends_with(mapping->name, ".aot");
@@ -40,7 +36,7 @@ static bool is_committed(const struct mr_mapping *mapping)
 
 static bool is_uncommitted(const struct mr_mapping *mapping)
 {
-    return is_unnamed(mapping) && !(mapping->flags & ACCESS) &&
+    return is_unnamed(mapping) && !(mapping->flags & MR_MAP_ACCESS) &&
            (mapping->flags & (MR_MAP_NORESERVE | MR_MAP_HAS_VMFLAGS)) != MR_MAP_HAS_VMFLAGS;
 }
 
@@ -71,8 +67,8 @@ void mr_vm_claim_archive_files(struct mr_scene *scene)
 {
     MR_FOR_EACH(mapping, scene->space) {
         if (is_archive(mapping))
-            mr_scene_claim(scene, (struct mr_span){mapping->start, mapping->end}, MR_SHARED_CLASSES,
-                           MR_EVIDENCE_NAME, "CDS archive");
+            mr_scene_claim(scene, mr_mapping_span(mapping), MR_SHARED_CLASSES, MR_EVIDENCE_NAME,
+                           "CDS archive");
     }
 }
 
@@ -113,12 +109,12 @@ void mr_vm_guess_code_cache(struct mr_scene *scene)
         const struct mr_mapping *below = mr_space_find(scene->space, mapping->start - 1);
 
         /* A library can make every stack executable. */
-        bool is_guarded = below && !(below->flags & (ACCESS | MR_MAP_NORESERVE)) &&
+        bool is_guarded = below && !(below->flags & (MR_MAP_ACCESS | MR_MAP_NORESERVE)) &&
                           below->end - below->start <= LARGEST_STACK_GUARD;
 
         if (is_committed(mapping) && (mapping->flags & MR_MAP_EXEC) && !is_guarded)
-            mr_scene_claim(scene, (struct mr_span){mapping->start, mapping->end}, MR_CODE_CACHE,
-                           MR_EVIDENCE_SHAPE, "compiled code");
+            mr_scene_claim(scene, mr_mapping_span(mapping), MR_CODE_CACHE, MR_EVIDENCE_SHAPE,
+                           "compiled code");
     }
 }
 

@@ -34,8 +34,8 @@ bool mr_vm_claim_z_heap(struct mr_scene *scene)
             continue;
         first = first ? first : mapping;
         mr_usage_add(&usage, &(struct mr_usage){.rss = mapping->rss, .pss = mapping->pss});
-        mr_scene_claim(scene, (struct mr_span){mapping->start, mapping->end}, MR_HEAP,
-                       MR_EVIDENCE_NAME, "Java heap (ZGC)");
+        mr_scene_claim(scene, mr_mapping_span(mapping), MR_HEAP, MR_EVIDENCE_NAME,
+                       "Java heap (ZGC)");
     }
     if (!first)
         return false;

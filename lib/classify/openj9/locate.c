@@ -114,8 +114,8 @@ static void search_mapping(struct search *search, const struct mr_mapping *mappi
     const struct mr_view *view = search->scene->view;
     uint64_t left = SEARCHED_BYTES;
 
-    if (view->find_pages(view->context, (struct mr_span){mapping->start, mapping->end},
-                         MR_PAGES_RESIDENT, &search->runs) < 0)
+    if (view->find_pages(view->context, mr_mapping_span(mapping), MR_PAGES_RESIDENT,
+                         &search->runs) < 0)
         return;
     MR_FOR_EACH(run, &search->runs) {
         for (uint64_t at = run->start; at < run->end && left > 0 && search->result != 0;

@@ -83,11 +83,10 @@ static void scan_run(struct scan *scan, struct mr_span run)
 static void scan_mapping(struct scan *scan, const struct mr_mapping *mapping)
 {
     struct mr_scene *scene = scan->chain.scene;
-    const uint64_t mask = scene->space->page_size - 1;
     struct mr_span rest = {mapping->start, mapping->end};
 
     for (struct mr_span gap; mr_scene_next_gap(scene, rest, &gap); rest.start = gap.end) {
-        const struct mr_span pages = {(gap.start + mask) & ~mask, gap.end & ~mask};
+        const struct mr_span pages = mr_span_round_in(gap, scene->space->page_size);
 
         if (pages.start >= pages.end || scene->view->find_pages(scene->view->context, pages,
                                                                 MR_PAGES_RESIDENT, &scan->runs) < 0)

@@ -5,7 +5,6 @@
 #include "base/array.h"
 #include "classify/v8/structs.h"
 
-#define ACCESS (MR_MAP_READ | MR_MAP_WRITE | MR_MAP_EXEC)
 #define WASM_PAGE (64 * MR_KIB)
 #define WASM_GUARD_MIN (4 * MR_GIB) /* so that no 32-bit index and offset can leave it */
 #define CHUNKS_MIN 4                /* an empty script has more than twice as many */
@@ -34,7 +33,7 @@ bool mr_v8_has_room_after(const struct mr_space *space, size_t index)
 {
     const struct mr_mapping *next = after(space, index);
 
-    return next && !(next->flags & ACCESS);
+    return next && !(next->flags & MR_MAP_ACCESS);
 }
 
 static bool is_code_header(const struct mr_space *space, size_t index)
@@ -52,7 +51,7 @@ enum mr_v8_shape mr_v8_shape_of(const struct mr_space *space, size_t index)
 
     if (!is_marked(mapping))
         return MR_V8_SHAPE_FOREIGN;
-    if (!(mapping->flags & ACCESS))
+    if (!(mapping->flags & MR_MAP_ACCESS))
         return MR_V8_SHAPE_RESERVED;
     if (mapping->flags & MR_MAP_EXEC)
         return MR_V8_SHAPE_CODE;
