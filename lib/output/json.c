@@ -2,10 +2,8 @@
 
 #include <errno.h>
 #include <math.h>
-#include <stdio.h>
 
 #include "base/array.h"
-#include "output/allocations.h"
 
 cJSON *mr_output_json_begin(const char *schema)
 {
@@ -54,7 +52,7 @@ void mr_output_json_amount(cJSON *parent, const char *key, enum mr_unit unit, do
         mr_json_number(parent, key, value);
 }
 
-void mr_output_json_warnings(cJSON *root, const struct mr_warnings *warnings)
+static void add_warnings(cJSON *root, const struct mr_warnings *warnings)
 {
     cJSON *list = mr_json_array(root, "warnings");
 
@@ -68,121 +66,11 @@ void mr_output_json_warnings(cJSON *root, const struct mr_warnings *warnings)
 
 int mr_output_json_finish(struct mr_buffer *out, cJSON *root, const struct mr_warnings *warnings)
 {
-    mr_output_json_warnings(root, warnings);
+    add_warnings(root, warnings);
 
     int result = root ? mr_json_print(out, root, true) : -ENOMEM;
 
     cJSON_Delete(root);
     out->failed |= result < 0;
     return result;
-}
-
-static void add_totals(cJSON *root, const struct mr_totals *totals)
-{
-    cJSON *object = mr_json_object(root, "totals");
-
-    for (size_t i = 0; i < MR_METRIC_COUNT; i++) {
-        char key[32];
-
-        (void)snprintf(key, sizeof(key), "%s_bytes", mr_metrics[i].name);
-        mr_json_bytes(object, key, totals->metrics[i]);
-    }
-    mr_json_bytes(object, "lazy_free_bytes", totals->lazy_free);
-    mr_json_bytes(object, "hugetlb_bytes", totals->hugetlb);
-}
-
-static void add_usage(cJSON *object, const struct mr_usage *usage)
-{
-    mr_json_bytes(object, "rss_bytes", usage->rss);
-    mr_json_bytes(object, "pss_bytes", usage->pss);
-    mr_json_bytes(object, "swap_bytes", usage->swap);
-}
-
-static void add_layout(cJSON *root, const struct mr_layout *layout)
-{
-    cJSON *categories = mr_output_json_categories(root, layout->ranges.count > 0);
-    cJSON *ranges = mr_json_array(root, "ranges");
-
-    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
-        if (layout->reserved[i] == 0)
-            continue;
-
-        cJSON *object = mr_json_object(categories, mr_categories[i].name);
-
-        add_usage(object, &layout->categories[i]);
-        mr_json_bytes(object, "reserved_bytes", layout->reserved[i]);
-        mr_json_bytes(object, "estimated_bytes", layout->estimated[i]);
-    }
-    MR_FOR_EACH(range, &layout->ranges) {
-        cJSON *object = mr_json_object(ranges, NULL);
-
-        mr_json_address(object, "start", range->start);
-        mr_json_address(object, "end", range->end);
-        mr_json_string(object, "category", mr_categories[range->category].name);
-        mr_json_string(object, "label", range->label);
-        if (range->owner)
-            mr_json_string(object, "owner", range->owner);
-        mr_json_string(object, "evidence", mr_evidence_name(range->evidence));
-        mr_json_bool(object, "estimated", range->estimated);
-        add_usage(object, &range->usage);
-        mr_json_fold(ranges, object);
-    }
-}
-
-static void add_gauges(cJSON *root, const struct mr_gauges *gauges)
-{
-    cJSON *counters = mr_json_object(root, "counters");
-
-    MR_FOR_EACH(gauge, gauges) {
-        cJSON *object = mr_json_object(counters, gauge->name);
-
-        mr_json_string(object, "category", mr_categories[gauge->category].name);
-        mr_json_bytes(object, "bytes", gauge->bytes);
-    }
-}
-
-static void add_malloc(cJSON *root, const struct mr_malloc_summary *summary)
-{
-    if (!summary->allocator) {
-        mr_json_null(root, "malloc");
-        return;
-    }
-
-    cJSON *object = mr_json_object(root, "malloc");
-
-    mr_json_string(object, "allocator", summary->allocator);
-    mr_json_bytes(object, "in_use_bytes", summary->in_use);
-    mr_json_bytes(object, "free_bytes", summary->free);
-    mr_json_bytes(object, "trimmable_bytes", summary->trimmable);
-    mr_json_bool(object, "complete", summary->complete);
-}
-
-static void add_sites(cJSON *root, const struct mr_layout *layout)
-{
-    cJSON *list = layout->site_count > 0 ? mr_json_array(root, "call_sites")
-                                         : mr_json_null(root, "call_sites");
-
-    for (size_t i = 0; i < layout->site_count; i++) {
-        cJSON *object = mr_json_object(list, NULL);
-
-        mr_json_string(object, "site", layout->sites[i].name);
-        mr_json_bytes(object, "live_bytes", layout->sites[i].bytes);
-        mr_json_integer(object, "blocks", (int64_t)layout->sites[i].blocks);
-    }
-}
-
-int mr_output_snapshot_json(struct mr_buffer *out, const struct mr_snapshot *snapshot,
-                            const struct mr_report *tracked)
-{
-    cJSON *root = mr_output_json_begin("memrecorder.snapshot/1");
-
-    mr_output_json_target(root, &snapshot->target);
-    add_totals(root, &snapshot->totals);
-    add_layout(root, &snapshot->layout);
-    add_gauges(root, &snapshot->layout.gauges);
-    add_malloc(root, &snapshot->layout.malloc);
-    add_sites(root, &snapshot->layout);
-    if (tracked)
-        mr_output_allocations_json(root, tracked);
-    return mr_output_json_finish(out, root, &snapshot->layout.warnings);
 }

@@ -15,7 +15,6 @@ int mr_output_snapshot_json(struct mr_buffer *out, const struct mr_snapshot *sna
 /* What every result shares. Begin with a schema such as "memrecorder.report/1". */
 cJSON *mr_output_json_begin(const char *schema);
 void mr_output_json_target(cJSON *root, const struct mr_target *target);
-void mr_output_json_warnings(cJSON *root, const struct mr_warnings *warnings);
 
 /* A figure in any unit. Bytes are rounded to an integer, and NaN gives null. */
 void mr_output_json_amount(cJSON *parent, const char *key, enum mr_unit unit, double value);

@@ -9,8 +9,6 @@
 #include "output/allocations.h"
 #include "output/rounds.h"
 
-#define SCHEMA "memrecorder.report/1"
-
 static void add_stats(cJSON *parent, const char *key, const struct mr_stats *stats)
 {
     if (!stats->measured) {
@@ -182,9 +180,10 @@ static void add_budgets(cJSON *root, const struct mr_budgets *budgets)
     }
 }
 
-/* All that lies between the schema and the warnings. */
-static void add_figures(cJSON *root, const struct mr_report *report)
+int mr_output_report_json(struct mr_buffer *out, const struct mr_report *report)
 {
+    cJSON *root = mr_output_json_begin("memrecorder.report/1");
+
     mr_output_json_target(root, &report->target);
     mr_json_number(root, "duration_seconds", mr_clock_seconds(report->duration));
     mr_json_string(root, "outcome", mr_outcome_names[report->outcome]);
@@ -200,12 +199,5 @@ static void add_figures(cJSON *root, const struct mr_report *report)
     mr_output_allocations_json(root, report);
     add_budgets(root, &report->budgets);
     add_recorder(root, report);
-}
-
-int mr_output_report_json(struct mr_buffer *out, const struct mr_report *report)
-{
-    cJSON *root = mr_output_json_begin(SCHEMA);
-
-    add_figures(root, report);
     return mr_output_json_finish(out, root, &report->warnings);
 }
