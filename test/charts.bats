@@ -61,3 +61,8 @@ in_browser() {
     draw
     in_browser real "$(LC_ALL=C printf '%.1f MiB' "$(json report.json '.footprint.rss.peak_bytes / MiB')")"
 }
+
+@test "the script rounds a tie as the tables do" {
+    run -0 node -p "$(<"$ROOT/lib/output/assets/chart.js"); [39.25, 39.75].map((mib) => sizeText(mib * 1024)).join()"
+    assert_output "$(LC_ALL=C printf '%.1f MiB,%.1f MiB' 39.25 39.75)"
+}

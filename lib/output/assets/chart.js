@@ -37,7 +37,11 @@ function sizeText(kib, signs = false) {
   if (kib === null) return '–';
   if (kib === 0) return '0';
   const power = powerOf(kib);
-  const digits = (Math.abs(kib) / 1024 ** power).toFixed(power > 1 ? 2 : 1);
+  const decimals = power > 1 ? 2 : 1;
+  const scaled = (Math.abs(kib) / 1024 ** power) * 10 ** decimals;
+  // A tie goes to the even digit, as in the tables, which printf wrote.
+  const rounded = scaled % 2 === 0.5 ? Math.floor(scaled) : Math.round(scaled);
+  const digits = (rounded / 10 ** decimals).toFixed(decimals);
   return `${signOf(kib, signs)}${digits} ${SIZE_UNITS[power]}`;
 }
 
