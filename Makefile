@@ -130,6 +130,13 @@ $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(UNIT_SUPPORT) $(LIBRARY)
 $(BUILD)/test/fuzz/config: $(DAEMON_LIBRARY)
 $(BUILD)/test/fuzz/options: $(filter-out %/main.o,$(call objects,cli))
 
+# Small enough for a mutation to hit what matters.
+$(BUILD)/test/fuzz/elf: | $(BUILD)/test/fuzz/seeds/elf/gnu $(BUILD)/test/fuzz/seeds/elf/sysv
+$(BUILD)/test/fuzz/seeds/elf/%: test/fuzz/seeds/library.c Makefile
+	@mkdir -p $(@D)
+	$(CC) -shared -fPIC -nostdlib -o $@ $< -Wl,--hash-style=$*,--build-id=none \
+		-Wl,-z,max-page-size=16,-z,common-page-size=16,-z,norelro,-z,noseparate-code
+
 # test/fuzz/support/machine.c stands in for the calls that are wrapped.
 $(HARNESSES): $(BUILD)/%: $(BUILD)/obj/%.o $(FUZZ_SUPPORT) $(UNIT_SUPPORT) $(LIBRARY)
 	@mkdir -p $(@D)
