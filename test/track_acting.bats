@@ -304,7 +304,8 @@ disclaims_first() {
     make_owners
     record --disclaim-owner libfirst.so --disclaim-every 200ms -- "${OWNERS[@]}" separate hot
     await_report '.disclaim.owner.reached_share > 0.5'
-    await_report ".disclaim.rounds >= $(json so-far.json '.disclaim.rounds + 8')"
+    # Hot pages are tried again after 8 rounds, and are then away for a moment.
+    await_report ".disclaim.rounds >= $(json so-far.json '.disclaim.rounds + 16')"
     cp so-far.json settled.json
     assert_intact
     assert_json settled.json '.disclaim.owner.reached_share | . > 0.7 and . < 0.8' \
