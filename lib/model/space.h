@@ -30,8 +30,8 @@ enum mr_mapping_flag {
 };
 
 #define MR_MAP_ACCESS ((unsigned)(MR_MAP_READ | MR_MAP_WRITE | MR_MAP_EXEC))
-#define MR_MAP_OF_HEADER (MR_MAP_ACCESS | MR_MAP_SHARED | MR_MAP_DELETED) /* all that maps gives \
-                                                                           */
+/* All that maps gives. */
+#define MR_MAP_OF_HEADER (MR_MAP_ACCESS | MR_MAP_SHARED | MR_MAP_DELETED)
 
 /* Keep it small: V8 has 4,096 mappings for each GiB of heap. */
 struct mr_mapping {

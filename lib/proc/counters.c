@@ -152,7 +152,7 @@ static void probe_counters(void)
     MR_CLEANUP(mr_closep) int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
     char *pages =
         mmap(NULL, TRIES * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    struct status before, after;
+    struct status before = {0}, after = {0};
     int hits = 0;
 
     if (pages == MAP_FAILED)
