@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "base/macros.h"
+#include "base/thread.h"
 
 #define DESCRIPTORS_MAX 253 /* in one message: the kernel's SCM_MAX_FD */
 
@@ -40,7 +41,7 @@ static void close_aside(const struct descriptors *descriptors)
         return;
     *copy = *descriptors;
     closers++;
-    if (pthread_create(&thread, NULL, close_all, copy) == 0) {
+    if (mr_thread_start(&thread, close_all, copy) == 0) {
         pthread_detach(thread);
     } else {
         closers--;

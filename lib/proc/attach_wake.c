@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/stat.h>
@@ -98,9 +97,7 @@ static bool has_socket_file(const struct mr_attach *attach)
 /* False if it has exited. */
 static bool wait_a_moment(const struct mr_attach *attach, int milliseconds)
 {
-    struct pollfd exited = {.fd = attach->process->pidfd, .events = POLLIN};
-
-    return poll(&exited, 1, milliseconds) <= 0;
+    return mr_process_sleep(attach->process, milliseconds * MR_MILLISECOND) != -ESRCH;
 }
 
 static bool must_leave(struct mr_deadline deadline)

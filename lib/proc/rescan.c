@@ -198,10 +198,12 @@ static bool try_rescan(struct mr_rescan *rescan, const struct mr_process *proces
 
 static bool is_promising(const struct mr_pagemap *pagemap, struct mr_space *space)
 {
+    if (!pagemap->can_scan)
+        return false;
     const uint64_t anonymous = add_up(space).anonymous;
 
-    return pagemap->can_scan && anonymous >= ANONYMOUS_MIN &&
-           choose_way(&(struct attempt){.space = space}, anonymous) && mr_counters_are_exact();
+    return anonymous >= ANONYMOUS_MIN && choose_way(&(struct attempt){.space = space}, anonymous) &&
+           mr_counters_are_exact();
 }
 
 int mr_rescan_read(struct mr_rescan *rescan, const struct mr_process *process,
