@@ -62,6 +62,18 @@ struct mr_classifier {
 void mr_scene_claim(struct mr_scene *scene, struct mr_span span, enum mr_category category,
                     enum mr_evidence evidence, const char *label);
 
+#define MR_CATEGORY_BIT(category) (1U << (category))
+
+/*
+ * Says that a runtime or allocator is present and that its layout was not recognised, which makes
+ * `categories` (a set of MR_CATEGORY_BIT) null. Do not call it for a runtime that is only starting.
+ * Claims for those categories are dropped, unless one of the user's rules claims the category: then
+ * it is measured. The warning `code` reads "heap is not measured, and its memory counts as unknown:
+ * " and then the formatted text, which gives the reason and what to try.
+ */
+void mr_scene_mark_unrecognised(struct mr_scene *scene, unsigned categories, const char *code,
+                                const char *format, ...) MR_PRINTF(4, 5);
+
 /* Gives the claims so far precedence over later ones. Among unsettled ones the lower start wins. */
 void mr_scene_settle(struct mr_scene *scene);
 

@@ -55,6 +55,7 @@ void mr_classify_freep(struct mr_classify_state **state)
         free(old->states[i]);
     mr_claims_free(&old->driver.claims);
     mr_spans_free(&old->driver.runs);
+    free(old->driver.unrecognised.items);
     free(old->modules.items);
     free(old->module_cache.items);
     free(old);
@@ -117,6 +118,7 @@ int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
     };
 
     state->driver.join_heap = options->join_heap;
+    state->driver.unrecognised.count = 0;
     mr_layout_clear(layout);
     mr_claims_clear(&state->driver.claims);
     int result = mr_modules_find(&state->modules, &state->module_cache, space, view);
@@ -128,6 +130,7 @@ int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
     mr_rules_claim(options->rules, &scene, false);
     run_passes(state, &scene, MR_PASS_TABLES, MR_PASS_OWNERS);
     mr_rules_claim(options->rules, &scene, true);
+    mr_scene_apply_unrecognised(&scene);
     run_passes(state, &scene, MR_PASS_OWNERS, MR_PASS_COUNT);
     return state->driver.claims.failed ? -ENOMEM : mr_count_scene(&scene);
 }

@@ -1,6 +1,8 @@
 #include "classify/scene.h"
 
 #include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -20,6 +22,66 @@ void mr_scene_claim(struct mr_scene *scene, struct mr_span span, enum mr_categor
     const struct mr_claim claim = {span, label ? label : "", category, evidence};
 
     mr_claims_add(&scene->driver->claims, &claim);
+}
+
+void mr_scene_mark_unrecognised(struct mr_scene *scene, unsigned categories, const char *code,
+                                const char *format, ...)
+{
+    struct mr_unrecognised *mark = MR_PUSH(&scene->driver->unrecognised);
+    va_list args;
+
+    if (!mark) {
+        scene->driver->claims.failed = true;
+        return;
+    }
+    mark->categories = categories;
+    snprintf(mark->reason.code, sizeof(mark->reason.code), "%s", code);
+    va_start(args, format);
+    vsnprintf(mark->reason.message, sizeof(mark->reason.message), format, args);
+    va_end(args);
+}
+
+static void apply_mark(struct mr_layout *layout, unsigned categories,
+                       const struct mr_warning *reason)
+{
+    const bool several = categories & (categories - 1);
+    char names[MR_CATEGORY_COUNT * 20] = "";
+
+    for (size_t i = 0, length = 0; i < MR_CATEGORY_COUNT; i++) {
+        if (!(categories & MR_CATEGORY_BIT(i)))
+            continue;
+        const char *separator = categories >> (i + 1) ? ", " : " and ";
+
+        layout->unrecognised[i] = true;
+        length += (size_t)snprintf(names + length, sizeof(names) - length, "%s%s",
+                                   length > 0 ? separator : "", mr_categories[i].name);
+    }
+    mr_warnings_add(&layout->warnings, reason->code,
+                    "%s %s not measured, and %s memory counts as unknown: %s", names,
+                    several ? "are" : "is", several ? "their" : "its", reason->message);
+}
+
+void mr_scene_apply_unrecognised(struct mr_scene *scene)
+{
+    struct mr_claim_list *claims = &scene->driver->claims.settled;
+    unsigned ruled = 0;
+    size_t kept = 0;
+
+    if (scene->driver->unrecognised.count == 0)
+        return;
+    MR_FOR_EACH(claim, claims) {
+        if (claim->evidence == MR_EVIDENCE_RULE)
+            ruled |= MR_CATEGORY_BIT(claim->category);
+    }
+    MR_FOR_EACH(mark, &scene->driver->unrecognised) {
+        if (mark->categories & ~ruled)
+            apply_mark(scene->layout, mark->categories & ~ruled, &mark->reason);
+    }
+    MR_FOR_EACH(claim, claims) {
+        if (!scene->layout->unrecognised[claim->category])
+            claims->items[kept++] = *claim;
+    }
+    claims->count = kept;
 }
 
 void mr_scene_settle(struct mr_scene *scene)

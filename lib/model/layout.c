@@ -11,6 +11,7 @@ void mr_layout_clear(struct mr_layout *layout)
     memset(layout->categories, 0, sizeof(layout->categories));
     memset(layout->reserved, 0, sizeof(layout->reserved));
     memset(layout->estimated, 0, sizeof(layout->estimated));
+    memset(layout->unrecognised, 0, sizeof(layout->unrecognised));
     layout->gauges.count = 0;
     layout->malloc =
         (struct mr_malloc_summary){.in_use = MR_ABSENT, .free = MR_ABSENT, .trimmable = MR_ABSENT};

@@ -56,6 +56,12 @@ struct mr_layout {
     struct mr_usage categories[MR_CATEGORY_COUNT]; /* they add up to the space's figures */
     uint64_t reserved[MR_CATEGORY_COUNT];          /* address space */
     uint64_t estimated[MR_CATEGORY_COUNT];         /* the RSS that rests on a shape or on a share */
+    /*
+     * The category's runtime or allocator is present and its layout was not recognised, so its size
+     * is not known: null in every output. It has no ranges and no bytes. Its memory counts as
+     * MR_UNKNOWN, so the other categories still add up to RSS. A warning gives the reason.
+     */
+    bool unrecognised[MR_CATEGORY_COUNT];
     struct mr_gauges gauges;
     struct mr_malloc_summary malloc;
     struct mr_hotspot_flags hotspot;
