@@ -1,5 +1,6 @@
 #include "analyze/floor.h"
 
+#include <math.h>
 #include <stddef.h>
 
 #include "base/clock.h"
@@ -19,6 +20,9 @@
 
 /* Of the early slope. Over the second half of a run, a logarithm keeps 0.71 of it. */
 #define LATE_SLOPE_MIN 0.8
+
+#define TEARDOWN_TIME_MAX (30 * MR_SECOND)
+#define TEARDOWN_FALL_MIN (64 * (int64_t)MR_KIB)
 
 /* The steps that have a sample. */
 struct steps {
@@ -80,17 +84,57 @@ void mr_floor_add(struct mr_floor *floor, int64_t time, int64_t bytes)
     floor->bytes = bytes;
 }
 
-int64_t mr_floor_lowest(const struct mr_floor *floor, int64_t start, int64_t end)
+static struct steps steps_between(const struct mr_floor *floor, int64_t start, int64_t end)
 {
-    int64_t lowest = INT64_MAX;
+    struct steps steps = {0};
 
     for (size_t i = 0; i < MR_FLOOR_STEPS; i++) {
         const struct mr_floor_step *step = &floor->steps[i];
 
         if (is_sampled(floor, i) && step->low_time >= start && step->low_time < end)
-            lowest = MR_MIN(lowest, step->low);
+            steps.items[steps.count++] = *step;
     }
+    return steps;
+}
+
+int64_t mr_floor_lowest(const struct mr_floor *floor, int64_t start, int64_t end)
+{
+    const struct steps steps = steps_between(floor, start, end);
+    int64_t lowest = INT64_MAX;
+
+    for (size_t i = 0; i < steps.count; i++)
+        lowest = MR_MIN(lowest, steps.items[i].low);
     return lowest;
+}
+
+int64_t mr_floor_drop_teardown(struct mr_floor *floor)
+{
+    const int64_t width = width_of(floor);
+    const int64_t earliest = floor->time - MR_MIN(floor->time / 4, TEARDOWN_TIME_MAX);
+    int64_t top = INT64_MIN;
+    int64_t bottom = 0;
+
+    /* The level that it falls from is that of a step in this window, or of the one before it. */
+    for (size_t i = 0; i < MR_FLOOR_STEPS; i++) {
+        if (!is_sampled(floor, i))
+            continue;
+        bottom = floor->steps[i].low;
+        top = (int64_t)(i + 1) * width <= earliest ? bottom : MR_MAX(top, bottom);
+    }
+    if (floor->sampled == 0 || top - bottom < MR_MAX(TEARDOWN_FALL_MIN, top / 100))
+        return INT64_MAX;
+
+    /* What stays near that level is a plateau, which shows that a rise had ended. */
+    for (size_t i = MR_FLOOR_STEPS; i-- > 0;) {
+        if (!is_sampled(floor, i))
+            continue;
+        if (floor->steps[i].low >= top - (top - bottom) / 100)
+            break;
+        floor->sampled &= ~(UINT64_C(1) << i);
+        floor->time = (int64_t)i * width;
+    }
+    floor->started = false;
+    return floor->time;
 }
 
 static struct mr_floor_step sum_of(const struct steps *steps, size_t start, size_t end)
@@ -118,6 +162,13 @@ static double slope_of(const struct mr_floor_step *parts, size_t count)
         time_bytes += later * (double)(parts[i].low - parts[0].low);
     }
     return time_bytes / time_time;
+}
+
+double mr_floor_slope(const struct mr_floor *floor, int64_t start, int64_t end)
+{
+    struct steps steps = steps_between(floor, start, end);
+
+    return steps.count < 2 ? NAN : slope_of(steps.items, steps.count);
 }
 
 static bool rise_steadily(const struct mr_floor_step parts[PARTS])
@@ -180,11 +231,7 @@ static bool rises_from(const struct steps *steps, size_t start, int64_t width, s
 
 bool mr_floor_find_rise(const struct mr_floor *floor, struct mr_rise *rise)
 {
-    struct steps steps = {0};
-
-    for (size_t i = 0; i < MR_FLOOR_STEPS; i++)
-        if (is_sampled(floor, i))
-            steps.items[steps.count++] = floor->steps[i];
+    const struct steps steps = steps_between(floor, 0, INT64_MAX);
 
     /* The longest stretch wins. The later ones leave out a warm-up, or the calm before a leak. */
     rise->end = floor->time;

@@ -35,7 +35,17 @@ struct mr_rise {
 /* Times never go back. A sample counts once there is a later one: the last may be of an exit. */
 void mr_floor_add(struct mr_floor *floor, int64_t time, int64_t bytes);
 
+/*
+ * For a program that has exited: drops the steps of its teardown, which is a fall that begins in
+ * the last quarter of the run and at most 30 s before its end. Returns the time at which the
+ * teardown began, or INT64_MAX if there was none.
+ */
+int64_t mr_floor_drop_teardown(struct mr_floor *floor);
+
 bool mr_floor_find_rise(const struct mr_floor *floor, struct mr_rise *rise);
 
 /* The lowest in the steps from `start` up to `end`, or INT64_MAX. */
 int64_t mr_floor_lowest(const struct mr_floor *floor, int64_t start, int64_t end);
+
+/* The least-squares slope of those steps, in bytes a second. NaN if there are fewer than two. */
+double mr_floor_slope(const struct mr_floor *floor, int64_t start, int64_t end);

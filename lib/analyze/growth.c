@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/array.h"
 #include "base/buffer.h"
@@ -12,8 +13,11 @@
 
 #define RANGE_SHARE_MIN 0.05 /* of the rate, for a range to be named */
 #define WARNED_MAX 3
-#define WARNED_DURATION_MIN (10 * MR_SECOND) /* a shorter run may be all start-up */
-#define GAIN_MAX (INT64_C(1) << 60)          /* whatever a recording says, no sum overflows */
+#define GAIN_MAX (INT64_C(1) << 60) /* whatever a recording says, no sum overflows */
+
+/* Of the growth of malloc's arenas, for it to be put down to free space. */
+#define FREE_SHARE_MIN 0.5
+#define IN_USE_SHARE_MAX 0.1
 
 struct mr_watched_place {
     struct mr_place place;
@@ -130,7 +134,7 @@ static void find_ranges(const struct mr_growth *growth, const struct mr_rise *ri
         if (watched->place.category != growing->category)
             continue;
 
-        double gain = floor_of(watched, rise->last_start, INT64_MAX) -
+        double gain = floor_of(watched, rise->last_start, rise->end) -
                       floor_of(watched, rise->start, rise->first_end);
         double rate = gain / mr_clock_seconds(rise->last_start - rise->start);
         if (rate >= RANGE_SHARE_MIN * rise->rate)
@@ -143,13 +147,24 @@ static bool goes_before(const struct mr_growing *a, const struct mr_growing *b)
     return !a->gauge[0] == !b->gauge[0] ? a->rate > b->rate : !a->gauge[0];
 }
 
+bool mr_growth_find_rise(const struct mr_floor *floor, const struct mr_report *report,
+                         struct mr_rise *rise)
+{
+    struct mr_floor judged = *floor;
+
+    if (report->target.exit_code >= 0 || report->target.signal > 0)
+        (void)mr_floor_drop_teardown(&judged);
+    return mr_floor_find_rise(&judged, rise);
+}
+
 /* False when memory is out. */
 static bool judge(const struct mr_growth *growth, const struct mr_floor *floor,
-                  enum mr_category category, const char *gauge, struct mr_growing_list *list)
+                  enum mr_category category, const char *gauge, struct mr_report *report)
 {
+    struct mr_growing_list *list = &report->growing;
     struct mr_rise rise;
 
-    if (!mr_floor_find_rise(floor, &rise))
+    if (!mr_growth_find_rise(floor, report, &rise))
         return true;
 
     struct mr_growing found = {.category = category, .rate = rise.rate, .since = rise.start};
@@ -180,53 +195,109 @@ static void put_rate(struct mr_buffer *text, double rate)
                      units[i].name);
 }
 
-/* Only the first has its range named, so that the summary keeps to one screen. */
-static void warn(struct mr_report *report)
+/* An empty one if there is no such gauge. */
+static const struct mr_floor *floor_of_gauge(const struct mr_gauge_curves *gauges, const char *name)
+{
+    static const struct mr_floor empty;
+    const struct mr_gauge *gauge = mr_gauges_find(&gauges->names, name);
+    const struct mr_gauge_curve *curve = gauge ? gauges->curves[gauge - gauges->names.items] : NULL;
+
+    return curve ? &curve->floor : &empty;
+}
+
+/* Whether malloc's arenas grow by free space, while the blocks in use stay about level. */
+static bool grows_as_free_space(const struct mr_growth *growth,
+                                const struct mr_gauge_curves *gauges,
+                                const struct mr_report *report)
+{
+    const struct mr_floor *arenas = &growth->categories[MR_MALLOC_ARENAS];
+    const struct mr_floor *in_use = floor_of_gauge(gauges, "malloc_in_use");
+    const struct mr_floor *unused = floor_of_gauge(gauges, "malloc_free");
+    struct mr_rise rise;
+
+    if (!mr_growth_find_rise(arenas, report, &rise))
+        return false;
+
+    /* Walks of malloc's lists get rarer as the lists grow. A third of the rise must have them. */
+    const int64_t end = MR_MIN(rise.end, in_use->time);
+    const double rate = mr_floor_slope(arenas, rise.start, end);
+
+    return end - rise.start >= (rise.end - rise.start) / 3 &&
+           mr_floor_slope(unused, rise.start, end) >= FREE_SHARE_MIN * rate &&
+           mr_floor_slope(in_use, rise.start, end) <= IN_USE_SHARE_MAX * rate;
+}
+
+static void put_growing(struct mr_buffer *text, const struct mr_growing *growing)
+{
+    mr_buffer_printf(text, "%s ",
+                     growing->gauge[0] ? growing->gauge : mr_categories[growing->category].name);
+    put_rate(text, growing->rate);
+}
+
+static void put_when_and_where(struct mr_buffer *text, const struct mr_report *report,
+                               const struct mr_growing *growing)
+{
+    const struct mr_place *place = &growing->ranges[0].place;
+
+    mr_buffer_printf(text, " over the last %s",
+                     mr_units_duration(report->duration - growing->since).text);
+    if (growing->range_count == 0)
+        return;
+    mr_buffer_printf(text, ", most in %" PRIx64 "-%" PRIx64, place->start, place->end);
+    if (place->label[0])
+        mr_buffer_printf(text, " (%s)", place->label);
+    if (report->most_processes > 1)
+        mr_buffer_printf(text, " of process %d", place->pid);
+}
+
+static void warn_of_free_space(struct mr_report *report, const struct mr_growing *arenas)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
-    const struct mr_growing_list *list = &report->growing;
 
-    for (size_t i = 0; i < MR_MIN(list->count, WARNED_MAX); i++) {
-        const struct mr_growing *growing = &list->items[i];
-        const struct mr_place *place = &growing->ranges[0].place;
-
-        mr_buffer_printf(&text, "%s%s ", i ? "; " : "",
-                         growing->gauge[0] ? growing->gauge
-                                           : mr_categories[growing->category].name);
-        put_rate(&text, growing->rate);
-        if (i > 0)
-            continue;
-        mr_buffer_printf(&text, " over the last %s",
-                         mr_units_duration(report->duration - growing->since).text);
-        if (growing->range_count == 0)
-            continue;
-        mr_buffer_printf(&text, ", most in %" PRIx64 "-%" PRIx64, place->start, place->end);
-        if (place->label[0])
-            mr_buffer_printf(&text, " (%s)", place->label);
-        if (report->most_processes > 1)
-            mr_buffer_printf(&text, " of process %d", place->pid);
-    }
-    if (list->count > WARNED_MAX)
-        mr_buffer_printf(&text, "; %zu more in the JSON", list->count - WARNED_MAX);
-    mr_warnings_add(&report->warnings, "steady_growth", "Growing steadily: %s.",
+    put_rate(&text, arenas->rate);
+    mr_warnings_add(&report->warnings, "malloc_free_growth",
+                    "malloc_arenas grows by free space that malloc keeps (%s), not by blocks in "
+                    "use. `memrecorder snapshot` shows how much of it a trim would give back.",
                     mr_buffer_text(&text));
+}
+
+/* Only the first has its range named, so that the summary keeps to one screen. */
+static void warn(struct mr_report *report, bool free_space)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+    size_t count = 0;
+
+    MR_FOR_EACH(growing, &report->growing) {
+        if (free_space && growing->category == MR_MALLOC_ARENAS && !growing->gauge[0]) {
+            warn_of_free_space(report, growing);
+        } else if (strcmp(growing->gauge, "malloc_free") != 0 && count++ < WARNED_MAX) {
+            mr_buffer_puts(&text, count > 1 ? "; " : "");
+            put_growing(&text, growing);
+            if (count == 1)
+                put_when_and_where(&text, report, growing);
+        }
+    }
+    if (count > WARNED_MAX)
+        mr_buffer_printf(&text, "; %zu more in the JSON", count - WARNED_MAX);
+    if (count > 0)
+        mr_warnings_add(&report->warnings, "steady_growth", "Growing steadily: %s.",
+                        mr_buffer_text(&text));
 }
 
 int mr_growth_report(const struct mr_growth *growth, const struct mr_gauge_curves *gauges,
                      struct mr_report *report)
 {
     for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++)
-        if (!judge(growth, &growth->categories[i], i, "", &report->growing))
+        if (!judge(growth, &growth->categories[i], i, "", report))
             return -ENOMEM;
     for (size_t i = 0; i < gauges->names.count && gauges->curves[i]; i++) {
         const struct mr_gauge *gauge = &gauges->names.items[i];
 
-        if (!judge(growth, &gauges->curves[i]->floor, gauge->category, gauge->name,
-                   &report->growing))
+        if (!judge(growth, &gauges->curves[i]->floor, gauge->category, gauge->name, report))
             return -ENOMEM;
     }
-    if (report->growing.count > 0 && report->duration >= WARNED_DURATION_MIN)
-        warn(report);
+    if (report->duration >= MR_GROWTH_DURATION_MIN)
+        warn(report, grows_as_free_space(growth, gauges, report));
     return 0;
 }
 

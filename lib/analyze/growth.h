@@ -2,6 +2,10 @@
 #pragma once
 
 #include "analyze/gauges.h"
+#include "base/clock.h"
+
+/* A shorter run may be all start-up, so people are not told of its growth. */
+#define MR_GROWTH_DURATION_MIN (10 * MR_SECOND)
 
 /* Beyond this many, the place that has been still for longest is forgotten. */
 #define MR_WATCHED_PLACES_MAX 48
@@ -16,6 +20,10 @@ struct mr_growth {
 /* 0 or -ENOMEM. */
 int mr_growth_add_shifts(struct mr_growth *growth, int64_t time, const struct mr_shifts *shifts);
 void mr_growth_add_heavy(struct mr_growth *growth, int64_t time, const struct mr_heavy *heavy);
+
+/* mr_floor_find_rise(), without the teardown if the report's target has exited. */
+bool mr_growth_find_rise(const struct mr_floor *floor, const struct mr_report *report,
+                         struct mr_rise *rise);
 
 /* Fills in the report's `growing`, and warns of it unless the run is short. 0 or -ENOMEM. */
 int mr_growth_report(const struct mr_growth *growth, const struct mr_gauge_curves *gauges,

@@ -21,6 +21,7 @@ struct shape {
     double tooth, teeth, phase;
     double stair; /* the leak comes in lumps of this size */
     double noise;
+    double teardown; /* the share of the run, after its end, in which an exiting program frees */
 };
 
 static unsigned short seed[3];
@@ -46,6 +47,19 @@ static double size_at(const struct shape *shape, double time)
     return size;
 }
 
+/* The size falls to 1 MiB in the first half of the teardown, which takes 2 to 25 s. */
+static void tear_down(struct mr_floor *floor, const struct shape *shape, double samples)
+{
+    const int count = (int)fmin(2 + shape->teardown * samples, 25);
+
+    for (int i = 0; i < count; i++) {
+        const double size = fmax(size_at(shape, 1) * (1 - 2.0 * (i + 1) / count), 1);
+
+        mr_floor_add(floor, (int64_t)((samples + i) * 1e9), (int64_t)(size * (double)MR_MIB));
+    }
+    (void)mr_floor_drop_teardown(floor);
+}
+
 /* Counts the alarms; for a leak, only those whose rate is within 20%. */
 static int count_alarms(const char *name, struct shape (*make)(double samples))
 {
@@ -66,6 +80,8 @@ static int count_alarms(const char *name, struct shape (*make)(double samples))
             mr_floor_add(&floor, (int64_t)(seconds * 1e9),
                          (int64_t)(size_at(&shape, seconds / samples) * (double)MR_MIB));
         }
+        if (shape.teardown > 0)
+            tear_down(&floor, &shape, samples);
         if (mr_floor_find_rise(&floor, &rise))
             alarms += shape.leak == 0 ||
                       fabs(rise.rate * samples / (double)MR_MIB / shape.leak - 1) < 0.2;
@@ -96,6 +112,11 @@ SHAPE(warm_leak, .leak = between(20, 100), .warm_up = between(10, 1000),
 SHAPE(lumpy_leak, .leak = 100, .stair = between(1, 8))
 SHAPE(leak_under_teeth, .leak = between(100, 400), .tooth = between(10, 200),
       .teeth = between(8, fmax(samples / 10, 8)))
+SHAPE(leak_then_exit, .leak = between(10, 1000), .teardown = between(0.01, 0.2))
+SHAPE(plateau_then_exit, .warm_up = between(10, 1000), .ramp_time = between(0.05, 0.8),
+      .teardown = between(0.01, 0.2))
+SHAPE(sawtooth_then_exit, .tooth = between(10, 1000), .teeth = between(2, samples * 2),
+      .teardown = between(0.01, 0.2))
 
 static void warm_ups_raise_no_alarm(void **state)
 {
@@ -124,6 +145,25 @@ static void leaks_are_found_with_their_rate(void **state)
     assert_in_range(ALARMS(leak_under_teeth), RUNS * 95 / 100, RUNS);
 }
 
+static void a_program_that_exits_is_judged_before_its_teardown(void **state)
+{
+    (void)state;
+    assert_in_range(ALARMS(leak_then_exit), RUNS * 99 / 100, RUNS);
+    assert_int_equal(ALARMS(plateau_then_exit), 0);
+    assert_in_range(ALARMS(sawtooth_then_exit), 0, RUNS / 100);
+}
+
+static void a_fall_long_before_the_exit_is_no_teardown(void **state)
+{
+    struct mr_floor floor = {0};
+
+    (void)state;
+    assert_true(mr_floor_drop_teardown(&floor) == INT64_MAX);
+    for (int64_t i = 0; i < 1000; i++)
+        mr_floor_add(&floor, i * MR_SECOND, i < 900 ? i * (int64_t)MR_MIB : 0);
+    assert_true(mr_floor_drop_teardown(&floor) == INT64_MAX);
+}
+
 static void a_month_of_a_slow_leak_is_found_despite_the_exit(void **state)
 {
     const int64_t seconds = INT64_C(30) * 86400;
@@ -144,6 +184,8 @@ int main(void)
         cmocka_unit_test(warm_ups_raise_no_alarm),
         cmocka_unit_test(sawtooths_raise_no_alarm),
         cmocka_unit_test(leaks_are_found_with_their_rate),
+        cmocka_unit_test(a_program_that_exits_is_judged_before_its_teardown),
+        cmocka_unit_test(a_fall_long_before_the_exit_is_no_teardown),
         cmocka_unit_test(a_month_of_a_slow_leak_is_found_despite_the_exit),
     };
 
