@@ -1,15 +1,16 @@
 /*
  * malloc glibc · in use 12.4 MiB · free 188.0 MiB · trimmable 186.9 MiB
- * Malloc is keeping it: malloc_trim would give back 186.9 MiB of the 200.5 MiB that it has
- * resident.
+ * malloc_trim would give back 186.9 MiB of the 200.5 MiB that malloc has resident.
  */
 #include "output/text.h"
 
 #include "base/units.h"
 #include "output/cells.h"
 
-#define RESIDENT_MIN MR_MIB /* below this nobody is asking */
-#define NOTABLE_SHARE 4     /* a quarter */
+/* With less than this resident, or less than a tenth of RSS, malloc is not where the memory is. */
+#define RESIDENT_MIN MR_MIB
+#define SHARE_OF_RSS_MIN 10
+#define NOTABLE_SHARE 4 /* a quarter */
 
 /* Whose the blocks in use are, where a VM counts its own. */
 static const struct {
@@ -19,29 +20,32 @@ static const struct {
     {"malloc_outside_vm", "JNI and libraries'"},
 };
 
+/* One look shows who holds the memory. Whether it grows takes a recording. */
 static void explain(struct mr_buffer *out, const struct mr_malloc_summary *summary,
                     uint64_t resident)
 {
     const uint64_t notable = resident / NOTABLE_SHARE;
     /* Blocks in use need not be resident, so at least this much of what is resident is free. */
     const uint64_t idle = MR_MIN(summary->free, resident - MR_MIN(summary->in_use, resident));
-    const bool has_trimmable = summary->trimmable != MR_ABSENT;
 
-    if (has_trimmable && summary->trimmable >= notable)
-        mr_buffer_printf(out,
-                         "Malloc is keeping it: malloc_trim would give back %s of the %s that it "
-                         "has resident.",
+    if (summary->trimmable != MR_ABSENT && summary->trimmable >= notable)
+        mr_buffer_printf(out, "malloc_trim would give back %s of the %s that malloc has resident.",
                          mr_units_size(summary->trimmable).text, mr_units_size(resident).text);
     else if (summary->in_use == MR_ABSENT)
-        mr_buffer_puts(out, "How much of it the program is using could not be measured.");
+        mr_buffer_printf(
+            out, "Malloc has %s resident. How much of that is in use could not be measured.",
+            mr_units_size(resident).text);
     else if (summary->free != MR_ABSENT && idle >= notable)
-        mr_buffer_printf(out, "Malloc is keeping it: %s is free and resident%s.",
-                         mr_units_size(idle).text,
-                         has_trimmable ? ", mostly where a trim cannot give it back" : "");
-    else if (summary->free != MR_ABSENT)
-        mr_buffer_puts(out,
-                       "The program holds most of it. If that keeps growing, look for a leak.");
-    if (!summary->complete && out->length > 0 && summary->free != MR_ABSENT)
+        mr_buffer_printf(out, "Of malloc's %s, at least %s is free and resident.",
+                         mr_units_size(resident).text, mr_units_size(idle).text);
+    else
+        mr_buffer_printf(out, "The program holds %s in blocks, and malloc has %s resident.%s",
+                         mr_units_size(summary->in_use).text, mr_units_size(resident).text,
+                         summary->in_use > resident + resident / 100
+                             ? " The rest of those blocks is untouched, in swap, or counted in "
+                               "another category."
+                             : "");
+    if (!summary->complete && summary->free != MR_ABSENT)
         mr_buffer_puts(out, " The walk was incomplete, so free memory may be understated.");
 }
 
@@ -52,6 +56,7 @@ void mr_output_malloc_text(struct mr_buffer *out, const struct mr_style *style,
     const struct mr_malloc_summary *summary = &layout->malloc;
     const uint64_t resident =
         layout->categories[MR_MALLOC_ARENAS].rss + layout->categories[MR_MALLOC_LARGE].rss;
+    uint64_t rss = 0;
     int column = 0;
 
     if (!summary->allocator)
@@ -68,7 +73,9 @@ void mr_output_malloc_text(struct mr_buffer *out, const struct mr_style *style,
             mr_cell_fact(out, style, &column, owners[i].title, gauge->bytes);
     }
     mr_style_end_line(out);
-    if (resident >= RESIDENT_MIN)
+    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
+        rss += layout->categories[i].rss;
+    if (resident >= MR_MAX(RESIDENT_MIN, rss / SHARE_OF_RSS_MIN))
         explain(&answer, summary, resident);
     if (answer.length > 0)
         mr_style_wrap(out, style, MR_INK_PLAIN, 0, answer.data);

@@ -92,6 +92,7 @@ static void the_answer_follows_the_figures_of_malloc(void **state)
         {{"glibc", 10 * MR_MIB, 90 * MR_MIB, 80 * MR_MIB, true}, "would give back 80.0 MiB"},
         {{"glibc", 50 * MR_MIB, 50 * MR_MIB, MR_MIB, true}, "50.0 MiB is free and resident"},
         {{"glibc", 99 * MR_MIB, MR_GIB, 0, true}, "The program holds"}, /* trimmed already */
+        {{"glibc", MR_GIB, MR_MIB, 0, true}, "untouched"},
         {{"glibc", 99 * MR_MIB, MR_MIB, 0, false}, "incomplete"},
         {{"jemalloc", MR_ABSENT, MR_ABSENT, MR_ABSENT, false}, "could not be measured"},
     };
@@ -104,7 +105,21 @@ static void the_answer_follows_the_figures_of_malloc(void **state)
 
         mr_output_malloc_text(&out, &style, &layout);
         assert_non_null(strstr(out.data, cases[i].answer));
+        assert_null(strstr(out.data, "leak"));
     }
+}
+
+static void malloc_gets_no_sentence_where_the_memory_is_elsewhere(void **state)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
+    const struct mr_layout layout = {
+        .categories = {[MR_MALLOC_ARENAS].rss = 2 * MR_MIB, [MR_HEAP].rss = 190 * MR_MIB},
+        .malloc = {"glibc", MR_MIB, MR_MIB, MR_MIB, true}};
+
+    (void)state;
+    mr_output_malloc_text(&out, &style, &layout);
+    assert_string_equal(out.data,
+                        "\nmalloc glibc, in use 1.0 MiB, free 1.0 MiB, trimmable 1.0 MiB\n");
 }
 
 int main(void)
@@ -114,6 +129,7 @@ int main(void)
         cmocka_unit_test(families_are_short_and_call_sites_are_whole),
         cmocka_unit_test(neighbours_that_are_alike_share_a_line),
         cmocka_unit_test(the_answer_follows_the_figures_of_malloc),
+        cmocka_unit_test(malloc_gets_no_sentence_where_the_memory_is_elsewhere),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
