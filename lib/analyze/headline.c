@@ -1,0 +1,83 @@
+#include "analyze/headline.h"
+
+#include <math.h>
+
+#include "analyze/growth.h"
+#include "base/array.h"
+#include "base/units.h"
+#include "model/unknown.h"
+
+/* A timeline joins its samples with straight lines, so a few of them look like a steady rise. */
+#define GROWTH_SAMPLES_MIN 12
+
+static bool has_pss(const struct mr_report *report)
+{
+    const struct mr_figure pss = {.subject = MR_SUBJECT_METRIC, .index = MR_PSS};
+
+    return !isnan(mr_report_figure(report, &pss));
+}
+
+enum mr_metric mr_headline_metric(const struct mr_report *report)
+{
+    return report->most_processes > 1 && has_pss(report) ? MR_PSS : MR_RSS;
+}
+
+enum mr_metric mr_headline_metric_of_runs(const struct mr_runs *runs)
+{
+    bool any_tree = false;
+
+    MR_FOR_EACH(report, runs) {
+        if (!has_pss(report))
+            return MR_RSS;
+        any_tree |= report->most_processes > 1;
+    }
+    return any_tree ? MR_PSS : MR_RSS;
+}
+
+const char *mr_headline_name(const struct mr_report *report)
+{
+    if (mr_headline_metric(report) == MR_PSS)
+        return "PSS";
+    return report->most_processes > 1 ? "summed RSS" : "RSS";
+}
+
+const struct mr_stats *mr_category_stats(const struct mr_category_report *category,
+                                         enum mr_metric metric)
+{
+    return metric == MR_PSS ? &category->pss : &category->rss;
+}
+
+double mr_headline_growth(const struct mr_report *report)
+{
+    const enum mr_metric metric = mr_headline_metric(report);
+    const struct mr_timeline *timeline = &report->footprint.timelines[metric];
+    const struct mr_recorder_report *recorder = &report->recorder;
+    const uint64_t samples = metric == MR_RSS ? recorder->light_samples
+                                              : recorder->heavy_samples + recorder->reused_samples;
+    struct mr_floor floor = {0};
+    struct mr_rise rise;
+
+    if (report->duration < MR_GROWTH_DURATION_MIN || samples < GROWTH_SAMPLES_MIN)
+        return NAN;
+    for (size_t i = 0; i < timeline->count; i++)
+        if (timeline->bytes[i] != MR_ABSENT)
+            mr_floor_add(&floor, (int64_t)i * timeline->step, (int64_t)timeline->bytes[i]);
+    return mr_growth_find_rise(&floor, report, &rise) ? rise.rate : NAN;
+}
+
+void mr_headline_warn_of_unknown(struct mr_report *report)
+{
+    const enum mr_metric metric = mr_headline_metric(report);
+    const struct mr_category_report *categories = report->footprint.categories;
+    uint64_t whole = 0;
+
+    if (!report->footprint.classified || !categories[MR_UNKNOWN].present)
+        return;
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_stats *stats = mr_category_stats(&categories[i], metric);
+
+        whole += categories[i].present && stats->measured ? stats->mean : 0;
+    }
+    mr_unknown_warn(&report->warnings, mr_category_stats(&categories[MR_UNKNOWN], metric)->mean,
+                    whole, metric == MR_PSS ? "mean PSS" : "mean RSS", false);
+}

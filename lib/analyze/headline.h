@@ -1,0 +1,24 @@
+/* Which figures lead what people read. JSON, budgets and gates do not depend on this. */
+#pragma once
+
+#include "analyze/runs.h"
+
+/* MR_PSS for a tree whose PSS was measured, as its RSS counts shared pages in each process. */
+enum mr_metric mr_headline_metric(const struct mr_report *report);
+
+/* MR_PSS if one of the runs leads with it, and all have it. */
+enum mr_metric mr_headline_metric_of_runs(const struct mr_runs *runs);
+
+/* "PSS", "RSS", or for a tree's RSS "summed RSS". */
+const char *mr_headline_name(const struct mr_report *report);
+
+/* A category's figures in `metric`, which is MR_RSS or MR_PSS. */
+const struct mr_stats *mr_category_stats(const struct mr_category_report *category,
+                                         enum mr_metric metric);
+
+/* How fast the leading metric was rising steadily at the end, in bytes a second; else NaN. */
+double mr_headline_growth(const struct mr_report *report);
+
+/* Adds the warning of model/unknown.h, if it applies. Call it when the report is otherwise whole.
+ */
+void mr_headline_warn_of_unknown(struct mr_report *report);
