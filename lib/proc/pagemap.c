@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 
 #include "base/array.h"
 
@@ -23,10 +24,20 @@ enum scan_category {
     SCAN_SWAPPED = 1 << 4,
     SCAN_ZERO_PAGE = 1 << 5,
     SCAN_HUGE = 1 << 6,
+    SCAN_GUARD = 1 << 8, /* Linux 6.15; such a page is also SCAN_SWAPPED */
 };
 
 #define REGIONS_AT_ONCE 256
 #define ENTRIES_AT_ONCE 1024
+
+/* The number of regions, or -errno. musl's ioctl() takes an int, which SCAN_IOCTL overflows. */
+static int scan(int fd, struct scan_request *request)
+{
+    request->size = sizeof *request;
+    const long count = syscall(SYS_ioctl, fd, SCAN_IOCTL, request);
+
+    return count < 0 ? -errno : (int)count;
+}
 
 int mr_pagemap_open(struct mr_pagemap *pagemap, const struct mr_process *process)
 {
@@ -34,11 +45,12 @@ int mr_pagemap_open(struct mr_pagemap *pagemap, const struct mr_process *process
     int fd = mr_process_open_file(process, "pagemap", O_RDONLY);
     if (fd < 0)
         return fd;
-    struct scan_request nothing = {.size = sizeof nothing};
+    const bool scans_guards = scan(fd, &(struct scan_request){.returned = SCAN_GUARD}) == 0;
     *pagemap = (struct mr_pagemap){
         .fd = fd,
         .page_size = (uint64_t)sysconf(_SC_PAGESIZE),
-        .can_scan = ioctl(fd, SCAN_IOCTL, &nothing) == 0,
+        .can_scan = scans_guards || scan(fd, &(struct scan_request){0}) == 0,
+        .scans_guards = scans_guards,
     };
     return 0;
 }
@@ -91,20 +103,20 @@ static int find_by_scan(const struct mr_pagemap *pagemap, struct mr_span span, u
 {
     struct scan_region regions[REGIONS_AT_ONCE];
     uint64_t wanted = state == MR_PAGE_PRESENT ? SCAN_PRESENT : SCAN_SWAPPED;
+    uint64_t unwanted = SCAN_ZERO_PAGE | (pagemap->scans_guards ? SCAN_GUARD : 0);
     struct scan_request request = {
-        .size = sizeof request,
         .start = span.start - span.start % pagemap->page_size,
         .end = span.end,
         .regions = (uintptr_t)regions,
         .region_count = MR_COUNT_OF(regions),
-        .inverted = SCAN_ZERO_PAGE,
-        .required = wanted | SCAN_ZERO_PAGE,
+        .inverted = unwanted,
+        .required = wanted | unwanted,
         .returned = wanted,
     };
     while (request.start < span.end) {
-        int count = ioctl(pagemap->fd, SCAN_IOCTL, &request);
+        int count = scan(pagemap->fd, &request);
         if (count < 0)
-            return -errno;
+            return count;
         for (int i = 0; i < count; i++)
             /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the kernel fills the regions */
             if (add_run(runs, span, regions[i].start, regions[i].end) < 0)
@@ -163,7 +175,6 @@ bool mr_pagemap_is_huge(const struct mr_pagemap *pagemap, const struct mr_mappin
     if (pagemap->can_scan) {
         struct scan_region region;
         struct scan_request request = {
-            .size = sizeof request,
             .start = block.start,
             .end = block.start + pagemap->page_size,
             .regions = (uintptr_t)&region,
@@ -171,7 +182,7 @@ bool mr_pagemap_is_huge(const struct mr_pagemap *pagemap, const struct mr_mappin
             .required = SCAN_HUGE,
             .returned = SCAN_HUGE,
         };
-        return ioctl(pagemap->fd, SCAN_IOCTL, &request) > 0;
+        return scan(pagemap->fd, &request) > 0;
     }
 
     MR_CLEANUP(mr_spans_free) struct mr_spans runs = {0};

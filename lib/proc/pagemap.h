@@ -15,7 +15,8 @@
 struct mr_pagemap {
     int fd;
     uint64_t page_size;
-    bool can_scan; /* the kernel has PAGEMAP_SCAN */
+    bool can_scan;     /* the kernel has PAGEMAP_SCAN */
+    bool scans_guards; /* and that tells guard regions from swapped pages */
 };
 
 #define MR_PAGEMAP_NONE ((struct mr_pagemap){.fd = -1})
@@ -29,8 +30,9 @@ int mr_pagemap_read(const struct mr_pagemap *pagemap, uint64_t address, uint64_t
 
 /*
  * Replaces `runs` by the parts of `span` that are MR_PAGE_PRESENT or MR_PAGE_SWAPPED, as `state`
- * says. The shared zero page is left out, but without PAGEMAP_SCAN it looks like a page that a
- * fork shares: then pass `unshared` if the mapping has no shared page, or it counts as present.
+ * says. Guard regions are neither. The shared zero page is left out, but without PAGEMAP_SCAN it
+ * looks like a page that a fork shares: then pass `unshared` if the mapping has no shared page, or
+ * it counts as present.
  */
 int mr_pagemap_find(const struct mr_pagemap *pagemap, struct mr_span span, uint64_t state,
                     bool unshared, struct mr_spans *runs);

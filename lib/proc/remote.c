@@ -38,7 +38,9 @@ static int load_block(const struct mr_pagemap *pagemap, uint64_t number,
     for (unsigned i = 0; i < BLOCK_PAGES; i++) {
         if (entries[i] & MR_PAGE_PRESENT)
             block->present |= (uint16_t)(1U << i);
-        if (entries[i] & MR_PAGE_SWAPPED)
+        if (entries[i] & MR_PAGE_GUARD)
+            block->guarded |= (uint16_t)(1U << i);
+        else if (entries[i] & MR_PAGE_SWAPPED)
             block->swapped |= (uint16_t)(1U << i);
     }
     return 0;
@@ -65,6 +67,8 @@ static int check_page(struct mr_remote *remote, uint64_t address)
     unsigned bit = 1U << (page % BLOCK_PAGES);
     if (block->present & bit)
         return PAGE_RESIDENT;
+    if (block->guarded & bit)
+        return -EFAULT;
     return anonymous && !(block->swapped & bit) ? PAGE_UNTOUCHED : -ENODATA;
 }
 

@@ -8,7 +8,7 @@
 /* A bit for each page of a few neighbours. */
 struct mr_remote_block {
     uint64_t number; /* from 1; 0 is a free slot */
-    uint16_t present, swapped;
+    uint16_t present, swapped, guarded;
 };
 
 struct mr_remote {
