@@ -5,6 +5,7 @@
 #   make test         the unit tests and the bats tests; TESTS=test/x.bats picks some
 #   make test-user    the main ones as nobody, for root to run
 #   make cross        everything for arm64; `make test-cross` runs what qemu-user can of it
+#   make test-ports   builds and tries it on musl, on Debian 11 and on ppc64el; PORTS= picks some
 #   make test-guest   those that depend on the kernel, in QEMU on Debian's Linux 6.1; TESTS= too
 #   make fuzz         libFuzzer on each parser; FUZZERS=rules picks some, FUZZ_SECONDS=30 each
 #   make soak         a tree that never holds still, under the sanitizers; SOAK_SECONDS=600
@@ -28,7 +29,10 @@ BUILD ?= build$(if $(SANITIZE),/sanitize)
 
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
-PACKAGES := libproc2 libcjson libelf inih
+# procps 4 has libproc2, and procps 3 has libprocps.
+PROCPS := $(shell $(PKG_CONFIG) --exists libproc2 || ! $(PKG_CONFIG) --exists libprocps && \
+	echo libproc2 || echo libprocps)
+PACKAGES := $(PROCPS) libcjson libelf inih
 DAEMON_PACKAGES := libmicrohttpd
 
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wwrite-strings \
@@ -42,11 +46,19 @@ LANGUAGE := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -pthread
 # A fused multiply-add, which plain x86-64 lacks, would change the last digits of a replay.
 LANGUAGE += $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),,-ffp-contract=off)
 
+# The tracker needs glibc, and knows the registers of x86-64 and arm64 only.
+PLATFORM := $(filter __GLIBC__ __LP64__ __x86_64__ __AARCH64EL__,\
+	$(shell $(CC) $(CPPFLAGS) $(CFLAGS) -dM -E -include limits.h -x c /dev/null 2>/dev/null))
+HAS_TRACKER := $(filter 3,$(words $(PLATFORM)))
+LANGUAGE += $(if $(HAS_TRACKER),,-DMR_NO_TRACKER) $(if $(filter libprocps,$(PROCPS)),-DMR_PROCPS_3)
+# musl gives a thread 128 KiB of stack, unless the program's header asks for more.
+THREAD_STACKS := $(if $(filter __GLIBC__,$(PLATFORM)),,-z stack-size=1048576)
+
 # Libraries' headers are system headers: our warnings are not about them.
 INCLUDES = -Ilib $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags $(PACKAGES) \
 	$(DAEMON_PACKAGES)))
 COMPILE_FLAGS = $(LANGUAGE) $(INCLUDES) -DMR_VERSION='"$(VERSION)"' $(WARNINGS) $(CPPFLAGS)
-LINK_FLAGS = -pthread $(SANITIZERS) $(CFLAGS) -Wl,--as-needed $(LDFLAGS)
+LINK_FLAGS = -pthread $(SANITIZERS) $(CFLAGS) -Wl,--as-needed $(THREAD_STACKS) $(LDFLAGS)
 LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -ldl -lm $(LDLIBS)
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
@@ -66,12 +78,12 @@ FUZZ_SUPPORT := $(filter-out %/$(if $(LIBFUZZER),replay,mutate).o,$(call objects
 SUBJECTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/subjects/*.c scripts/*.c))
 OBJECTS := $(call objects,lib cli daemon test/unit test/fuzz scripts/gates)
 
-.PHONY: soak test-guest test-user cross test-cross
+.PHONY: soak test-guest test-user cross test-cross test-ports check-sources
 .PHONY: all test-programs demo test fuzz harnesses bench lint format install uninstall dist deb clean libraries
 .SECONDARY: $(OBJECTS)
 .DELETE_ON_ERROR:
 
-all: $(PROGRAMS) $(TRACKER)
+all: $(PROGRAMS) $(if $(HAS_TRACKER),$(TRACKER))
 
 test-programs: all $(BUILD)/simulate-gates $(UNIT_TESTS) $(HARNESSES) $(SUBJECTS)
 
@@ -173,6 +185,11 @@ test-cross: cross
 	@$(MAKE) --no-print-directory all $(SUBJECTS)
 	@BUILD=$(BUILD) scripts/cross test
 
+test-ports:
+	@scripts/deps test ports
+	@$(MAKE) --no-print-directory all $(SUBJECTS)
+	+@BUILD=$(BUILD) scripts/ports $(PORTS)
+
 test-guest:
 	@scripts/deps test guest
 	@$(MAKE) --no-print-directory test-programs
@@ -200,12 +217,16 @@ bench:
 lint:
 	@scripts/lint $(COMPILE_FLAGS) -Itest/unit -Idaemon -Icli
 
+# Tells whether a compiler takes the programs' sources, where there is nothing to link them with.
+check-sources:
+	@$(CC) $(COMPILE_FLAGS) -fsyntax-only $(filter-out lib/track/preload/%,$(call sources,lib cli daemon))
+
 format:
 	find lib cli daemon scripts test -name '*.[ch]' -exec clang-format -i {} +
 
 install: all
 install uninstall:
-	@$(foreach name,BUILD DESTDIR BINDIR DATADIR MANDIR SYSCONFDIR UNITDIR SYSUSERSDIR,\
+	@$(foreach name,BUILD HAS_TRACKER DESTDIR BINDIR DATADIR MANDIR SYSCONFDIR UNITDIR SYSUSERSDIR,\
 		$(name)="$($(name))") scripts/install $@
 
 dist:

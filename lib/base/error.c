@@ -18,11 +18,11 @@ int mr_error_set(struct mr_error *error, int code, const char *format, ...)
 
 int mr_error_set_errno(struct mr_error *error, int code, const char *format, ...)
 {
-    char what[sizeof(error->message) - 128], why[100];
+    char what[sizeof(error->message) - 128];
     va_list args;
 
     va_start(args, format);
     vsnprintf(what, sizeof(what), format, args);
     va_end(args);
-    return mr_error_set(error, code, "%s: %s", what, strerror_r(-code, why, sizeof(why)));
+    return mr_error_set(error, code, "%s: %s", what, strerror(-code));
 }

@@ -1,13 +1,29 @@
 /* The few macros that every folder uses. */
 #pragma once
 
+#include <errno.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define MR_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define MR_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MR_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define MR_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+
+/* glibc has these two, and musl does not. */
+#ifndef ACCESSPERMS
+#define ACCESSPERMS 0777
+#endif
+#ifndef TEMP_FAILURE_RETRY
+#define TEMP_FAILURE_RETRY(call)                                  \
+    ({                                                            \
+        long retried_result;                                      \
+        while ((retried_result = (call)) == -1 && errno == EINTR) \
+            continue;                                             \
+        retried_result;                                           \
+    })
+#endif
 
 /* Calls destructor(&variable) at the end of the scope. Destructors accept a zeroed object. */
 #define MR_CLEANUP(destructor) __attribute__((cleanup(destructor)))

@@ -59,9 +59,19 @@ struct mr_socket_address mr_socket_abstract(const char *name)
     return address;
 }
 
+/* musl's CMSG_NXTHDR mixes signed and unsigned lengths. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wsign-conversion"
+#pragma GCC diagnostic ignored "-Wsign-compare"
+static struct cmsghdr *next_control(struct msghdr *header, struct cmsghdr *part)
+{
+    return CMSG_NXTHDR(header, part);
+}
+#pragma GCC diagnostic pop
+
 static void take_control(struct msghdr *header, struct ucred *sender, struct descriptors *found)
 {
-    for (struct cmsghdr *part = CMSG_FIRSTHDR(header); part; part = CMSG_NXTHDR(header, part)) {
+    for (struct cmsghdr *part = CMSG_FIRSTHDR(header); part; part = next_control(header, part)) {
         const size_t length = part->cmsg_len - CMSG_LEN(0);
 
         if (part->cmsg_type == SCM_CREDENTIALS && length == sizeof(*sender))

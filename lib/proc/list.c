@@ -2,9 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <string.h>
 
+#ifdef MR_PROCPS_3
+#include <proc/readproc.h>
+#else
 #include <libproc2/pids.h>
+#endif
 
 #include "base/array.h"
 #include "base/io.h"
@@ -15,25 +20,56 @@ static int compare_pids(const void *a, const void *b)
     return ((const struct mr_listed *)a)->pid - ((const struct mr_listed *)b)->pid;
 }
 
-int mr_list_all(struct mr_list *list)
+static int add_process(struct mr_list *list, pid_t pid, pid_t ppid)
+{
+    struct mr_listed *listed = MR_PUSH(list);
+
+    if (!listed)
+        return -ENOMEM;
+    *listed = (struct mr_listed){pid, ppid};
+    return 0;
+}
+
+#ifdef MR_PROCPS_3
+
+/* libprocps reads into static buffers, so two threads must not use it at once. */
+static int read_processes(struct mr_list *list)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+    pthread_mutex_lock(&lock);
+    PROCTAB *table = openproc(PROC_FILLSTAT);
+    int result = table ? 0 : -errno;
+
+    for (proc_t *process; result == 0 && (process = readproc(table, NULL)); freeproc(process))
+        result = add_process(list, process->tid, process->ppid);
+    closeproc(table);
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+#else
+
+static int read_processes(struct mr_list *list)
 {
     enum pids_item items[] = {PIDS_ID_PID, PIDS_ID_PPID};
     struct pids_info *info = NULL;
-    list->count = 0;
+    struct pids_stack *stack;
     int result = procps_pids_new(&info, items, MR_COUNT_OF(items));
-    if (result < 0)
-        return result;
 
     /* PIDS_VAL changes its arguments between releases of libproc2; the union does not. */
-    for (struct pids_stack *stack; (stack = procps_pids_get(info, PIDS_FETCH_TASKS_ONLY));) {
-        struct mr_listed *listed = MR_PUSH(list);
-        if (!listed) {
-            result = -ENOMEM;
-            break;
-        }
-        *listed = (struct mr_listed){stack->head[0].result.s_int, stack->head[1].result.s_int};
-    }
+    while (result == 0 && (stack = procps_pids_get(info, PIDS_FETCH_TASKS_ONLY)))
+        result = add_process(list, stack->head[0].result.s_int, stack->head[1].result.s_int);
     procps_pids_unref(&info);
+    return result;
+}
+
+#endif
+
+int mr_list_all(struct mr_list *list)
+{
+    list->count = 0;
+    const int result = read_processes(list);
     if (result < 0)
         return result;
     if (list->count == 0) /* not even ourselves */

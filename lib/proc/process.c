@@ -136,11 +136,11 @@ int mr_process_each_thread(const struct mr_process *process, int (*visit)(void *
         return -errno;
 
     /* opendir() would allocate at every sample. */
-    alignas(struct dirent64) char entries[4096];
+    alignas(struct dirent) char entries[4096];
     ssize_t length;
-    while ((length = getdents64(fd, entries, sizeof entries)) > 0) {
+    while ((length = syscall(SYS_getdents64, fd, entries, sizeof entries)) > 0) {
         for (ssize_t at = 0; at < length;) {
-            const struct dirent64 *entry = (const void *)(entries + at);
+            const struct dirent *entry = (const void *)(entries + at);
             at += entry->d_reclen;
             pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
             int result = tid > 0 ? visit(context, tid) : 0;

@@ -198,7 +198,11 @@ static struct verdict check_tracker(const struct subject *subject)
 
     if (verdict.finding)
         return verdict;
-    if (mr_library_find(path, NULL) < 0)
+    const int result = mr_library_find(path, NULL);
+    if (result == -ENOTSUP)
+        return missing("no_tracker", "This build has no tracker, so --track does not work.",
+                       "The tracker needs glibc, on x86-64 or arm64.");
+    if (result < 0)
         return missing("no_tracker", "--track cannot find " MR_TRACK_LIBRARY ".",
                        "Run 'make install', or set " MR_LIBRARY_VARIABLE " to its path.");
     verdict = ok(subject->is_stand_in ? "--track preloads" : "Not tracked. To be, it must preload");
