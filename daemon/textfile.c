@@ -77,8 +77,7 @@ static bool await_change(struct daemon_textfile *textfile, int64_t limit)
 {
     const struct timespec until = mr_clock_to_timespec(limit);
 
-    return pthread_cond_clockwait(&textfile->changed, &textfile->lock, CLOCK_MONOTONIC, &until) ==
-           0;
+    return pthread_cond_timedwait(&textfile->changed, &textfile->lock, &until) == 0;
 }
 
 static void destroy(void *context)
@@ -137,10 +136,15 @@ int daemon_textfile_new(struct daemon_textfile **textfile, const char *path, int
     *made = (struct daemon_textfile){
         .period = period,
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .changed = PTHREAD_COND_INITIALIZER,
         .meters = meters,
     };
     (void)snprintf(made->path, sizeof(made->path), "%s", path);
+
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&made->changed, &monotonic);
+    pthread_condattr_destroy(&monotonic);
 
     result = mr_worker_new(&made->worker, (struct mr_job){keep_fresh, destroy, made});
     if (result < 0)
