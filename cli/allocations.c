@@ -72,12 +72,12 @@ static int choose_moment(struct mr_moment *moment, const char *name, const struc
     return !phase || find_phase(moment, phase) ? CLI_OK : fail_for_phase(moment, phase, "");
 }
 
-static int replay(struct mr_report *report, char *path, const struct cli_output *output)
+static int replay(struct mr_report *report, char *path)
 {
     MR_CLEANUP(cli_recording_free) struct cli_recording recording = {0};
     MR_CLEANUP(mr_analysis_freep) struct mr_analysis *analysis = NULL;
     struct mr_error error;
-    const int status = cli_recording_find(&recording, (char *const[]){path, NULL}, output);
+    const int status = cli_recording_find(&recording, (char *const[]){path, NULL});
 
     if (status != CLI_OK)
         return status;
@@ -116,7 +116,7 @@ static void other_free(struct other *other)
 }
 
 static int choose_baseline(struct mr_moment *base, struct other *other, const char *wish,
-                           const struct mr_moment *new, const struct cli_output *output)
+                           const struct mr_moment *new)
 {
     *base = *new;
     if (find_phase(base, wish))
@@ -130,7 +130,7 @@ static int choose_baseline(struct mr_moment *base, struct other *other, const ch
         return cli_usage(&cli_report, "only one recording can come from standard input");
 
     const char *rest = wish + strlen(other->path);
-    int status = replay(&other->report, other->path, output);
+    int status = replay(&other->report, other->path);
 
     if (status == CLI_OK)
         status = choose_moment(base, other->path, &other->report, rest[0] ? rest + 1 : NULL);
@@ -166,7 +166,7 @@ static int deliver_difference(const char *baseline, const struct cli_output *out
     MR_CLEANUP(other_free) struct other other = {0};
     MR_CLEANUP(mr_difference_free) struct mr_difference difference = {0};
     struct mr_moment base;
-    int status = choose_baseline(&base, &other, baseline, new, output);
+    int status = choose_baseline(&base, &other, baseline, new);
 
     if (status != CLI_OK)
         return status;

@@ -6,6 +6,7 @@
 #include "bench_runner.h"
 #include "gates.h"
 #include "output/comparison.h"
+#include "words.h"
 
 #define RUNS_DEFAULT 10
 
@@ -44,6 +45,7 @@ struct request {
     struct pair names, prepares;
     const struct cli_option *needs_two; /* an option that was given, and is about a comparison */
     const char *json, *saves[CLI_SIDES_MAX];
+    struct mr_buffer command; /* the words after --, as a shell command */
 };
 
 static int take_count(const struct cli_option *option, const char *value, size_t min, size_t *count)
@@ -108,21 +110,48 @@ static int take(void *context, const struct cli_option *option, const char *valu
     }
 }
 
-static int take_commands(struct request *request, char **commands)
+/* After --, the words are one command, as for `record`, unless they can only be meant as two. */
+static bool is_one_command(const struct request *request, char **words)
+{
+    if (!words[0] || !words[1] || cli_words_need_shell(words[0]))
+        return false;
+    if (words[2])
+        return true;
+    if (request->needs_two || request->names.count > 1 || request->prepares.count > 1)
+        return false;
+    if (!cli_words_are_two_programs(words[0], words[1]))
+        return true;
+    cli_notice("comparing two commands, '%s' and '%s'; put them in one pair of quotes if the "
+               "second is an argument",
+               words[0], words[1]);
+    return false;
+}
+
+static int take_commands(struct request *request, char **commands, bool follow_dashes)
 {
     struct cli_bench_runner *runner = &request->runner;
     const struct pair *prepares = &request->prepares;
+    char **words = follow_dashes && is_one_command(request, commands) ? commands : NULL;
+    char *joined[] = {NULL, NULL};
 
+    if (words) {
+        cli_words_join(&request->command, words);
+        if (request->command.failed)
+            return cli_fail_memory();
+        joined[0] = request->command.data;
+        commands = joined;
+    }
     for (size_t i = 0; commands[i]; i++) {
         if (i == CLI_SIDES_MAX)
             return cli_usage(&cli_bench,
                              "unexpected argument '%s': bench takes one command or two, each in "
-                             "quotes, as in 'java -jar api.jar'",
+                             "quotes, as in 'java -jar api.jar', or one after --",
                              commands[i]);
         if (!commands[i][strspn(commands[i], " \t\n")])
             return cli_usage(&cli_bench, "a command is empty");
         runner->sides[runner->side_count++] = (struct cli_side){
             .prepare = prepares->values[prepares->count > 1 ? i : 0],
+            .words = words,
             .bench.command = commands[i],
             .bench.runs.name = request->names.values[i] ? request->names.values[i] : commands[i],
         };
@@ -133,23 +162,30 @@ static int take_commands(struct request *request, char **commands)
         return cli_usage(&cli_bench, "--%s is given more often than there are commands",
                          prepares->count > 1 ? "prepare" : "command-name");
     if (runner->side_count == 1 && request->needs_two)
-        return cli_usage(&cli_bench, "--%s needs two commands to compare",
-                         request->needs_two->name);
+        return cli_usage(&cli_bench, "--%s needs two commands to compare%s",
+                         request->needs_two->name,
+                         words ? ", and the words after -- are one: quote each, without --" : "");
     return CLI_OK;
 }
 
 static int check_outputs(struct request *request)
 {
-    static const char *const roles[] = {"--json", "--save-base", "--save-new"};
+    const struct cli_bench_runner *runner = &request->runner;
     const char *const paths[] = {request->json, request->saves[0], request->saves[1]};
     int status = CLI_OK;
 
+    cli_protect_script(runner->setup, false);
+    cli_protect_script(runner->cleanup, false);
+    for (const struct cli_side *side = runner->sides; side < runner->sides + runner->side_count;
+         side++) {
+        cli_protect_script(side->prepare, false);
+        if (side->words)
+            cli_protect_command(side->words);
+        else
+            cli_protect_script(side->bench.command, true);
+    }
     for (size_t i = 0; i < MR_COUNT_OF(paths) && status == CLI_OK; i++) {
-        status = cli_rules_check_output(paths[i]);
-        for (size_t earlier = 0; earlier < i && status == CLI_OK; earlier++)
-            status = cli_check_distinct(paths[i], paths[earlier], roles[earlier]);
-        if (status == CLI_OK)
-            status = cli_check_output(paths[i]);
+        status = cli_check_output(paths[i]);
         request->runner.recorder.run.stdout_to_stderr |= mr_destination_is_stdout(paths[i]);
     }
     return status;
@@ -161,7 +197,15 @@ static int graver(int status, int other)
     return MR_MAX(status, other);
 }
 
-static int save(const char *path, const struct mr_bench *bench)
+static int write_result(const struct request *request, const char *path,
+                        const struct mr_buffer *json)
+{
+    if (!path || (request->runner.never_ran && cli_keeps_earlier(path)))
+        return CLI_OK;
+    return cli_write(path, json);
+}
+
+static int save(const struct request *request, const char *path, const struct mr_bench *bench)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer json = {0};
 
@@ -169,7 +213,7 @@ static int save(const char *path, const struct mr_bench *bench)
     if (!path || bench->runs.count == 0)
         return CLI_OK;
     mr_output_bench_json(&json, bench);
-    return cli_write(path, &json);
+    return write_result(request, path, &json);
 }
 
 static bool keeps_budgets(const struct mr_runs *runs)
@@ -198,7 +242,7 @@ static int compare(const struct request *request, struct mr_buffer *text,
     mr_buffer_puts(text, "\n");
     mr_output_comparison_text(text, style, &comparison);
     mr_output_comparison_json(&json, style, &comparison);
-    if (request->json && cli_write(request->json, &json) != CLI_OK)
+    if (write_result(request, request->json, &json) != CLI_OK)
         return CLI_FAILED;
     return comparison.passes ? CLI_OK : CLI_GATE_FAILED;
 }
@@ -217,7 +261,7 @@ static int deliver(const struct request *request)
 
         mr_buffer_puts(&text, i > 0 ? "\n" : "");
         mr_output_bench_text(&text, &style, bench, i + 1);
-        status = graver(status, save(request->saves[i], bench));
+        status = graver(status, save(request, request->saves[i], bench));
         status = graver(status, keeps_budgets(&bench->runs) ? CLI_OK : CLI_GATE_FAILED);
     }
     if (runner->sides[1].bench.runs.count > 0) {
@@ -225,7 +269,7 @@ static int deliver(const struct request *request)
     } else {
         /* Also when a second command finished no run: the first one's is not to be lost. */
         mr_style_warnings(&text, &style, &first->warnings);
-        status = graver(status, save(request->json, first));
+        status = graver(status, save(request, request->json, first));
     }
     if (!to_stderr)
         return graver(status, cli_write("-", &text));
@@ -244,34 +288,50 @@ static int bench(struct request *request)
     return status != CLI_OK ? status : verdict;
 }
 
+/* How many of the words come after --, which is never an option's value. */
+static size_t count_after_dashes(int argc, char **argv)
+{
+    for (int i = 1; i < argc; i++) {
+        if (strcmp(argv[i], "--") == 0)
+            return (size_t)(argc - i - 1);
+    }
+    return 0;
+}
+
 static int run(int argc, char **argv)
 {
     struct request request = {
         .runner = {.recorder = CLI_RECORDER_DEFAULT, .runs = RUNS_DEFAULT},
         .gates = CLI_GATES_DEFAULT,
     };
+    const size_t after_dashes = count_after_dashes(argc, argv);
     char **commands = NULL;
     int status = cli_parse(&cli_bench, argc, argv, take, &request, &commands);
 
     if (status == CLI_OK)
-        status = take_commands(&request, commands);
+        status = take_commands(&request, commands, !commands[after_dashes]);
     if (status == CLI_OK)
         status = cli_recorder_settle(&request.runner.recorder, &cli_bench, true);
     if (status == CLI_OK)
         status = check_outputs(&request);
-    return status == CLI_OK ? bench(&request) : status;
+    if (status == CLI_OK)
+        status = bench(&request);
+    mr_buffer_free(&request.command);
+    return status;
 }
 
 const struct cli_command cli_bench = {
     .name = "bench",
     .summary = "record a command many times, or two in turn and compare them",
-    .usage = "bench [OPTION...] 'COMMAND' ['NEW COMMAND']",
+    .usage = "bench [OPTION...] 'COMMAND' ['NEW COMMAND']\n"
+             "bench [OPTION...] -- PROGRAM [ARG...]",
     .about = "Record a command several times, and give each figure's mean and spread. Two commands "
              "are interleaved, and the second is compared with the first as by 'memrecorder "
              "compare'. Each is a shell command, run with no input; its output is shown only if it "
              "fails, which ends the benchmark. Ctrl-C keeps the finished runs.",
     .options = options,
     .examples = "memrecorder bench --warmup 1 --json main.json './convert big.csv'\n"
+                "memrecorder bench --runs 5 -- bash job.sh\n"
                 "memrecorder bench --ready 'curl -sf 127.0.0.1:8080' \\\n"
                 "    --load 'wrk -d10s http://127.0.0.1:8080' \\\n"
                 "    'java -jar main.jar' 'java -jar branch.jar'",

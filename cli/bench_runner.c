@@ -65,9 +65,9 @@ static int record(void *context, int result_fd)
     MR_CLEANUP(mr_buffer_free) struct mr_buffer json = {0};
     struct cli_recorded recorded = {0};
 
-    if (!cli_words_split(&words, schedule->side->bench.command))
+    if (!schedule->side->words && !cli_words_split(&words, schedule->side->bench.command))
         return cli_fail_memory();
-    recorder.run.command = words.argv;
+    recorder.run.command = schedule->side->words ?: words.argv;
 
     int status = cli_recorder_run(&recorder, &recorded);
 
@@ -110,6 +110,9 @@ static int take_run(struct schedule *schedule, const struct cli_job *job)
     bool failed = report.outcome != MR_OUTCOME_OK && report.outcome != MR_OUTCOME_OVER_BUDGET;
 
     count_run(schedule, &report, failed);
+    schedule->runner->never_ran |=
+        bench->runs.count == 0 &&
+        (job->status == MR_STATUS_NOT_FOUND || job->status == MR_STATUS_CANNOT_EXECUTE);
     if (schedule->warming_up)
         bench->warmup_runs++;
     else if (mr_bench_add(bench, &report, job->result.data) < 0)

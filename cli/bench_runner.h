@@ -8,6 +8,7 @@
 
 struct cli_side {
     const char *prepare; /* for sh, before each run; may be NULL */
+    char *const *words;  /* the program and its arguments; if NULL, the command is for sh */
     struct mr_bench bench;
 };
 
@@ -18,6 +19,7 @@ struct cli_bench_runner {
     bool ignore_failure, show_output;
     struct cli_side sides[CLI_SIDES_MAX];
     size_t side_count;
+    bool never_ran; /* set if a command failed its first run as one that cannot be executed does */
 };
 
 /*

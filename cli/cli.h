@@ -144,7 +144,6 @@ void cli_watchdog_stop(void);
 /* --rules (rules.c). Files add up, and their rules last as long as the program. */
 
 int cli_rules_take(const char *path);
-int cli_rules_check_output(const char *output); /* refuses to write over one of the files */
 const struct mr_rules *cli_rules(void);
 
 /* --max (budgets.c). Budgets add up, and last as long as the program. */
@@ -154,23 +153,38 @@ int cli_budgets_take(const char *value);
 /* Puts the verdicts in the report, which is what tells the user of CLI_GATE_FAILED. */
 int cli_budgets_judge(struct mr_report *report);
 
+/*
+ * Files (files.c). Before its work, a command declares what it reads, runs and writes, and an
+ * output that would replace any of the others is refused. A NULL path passes. What is declared
+ * must last as long as the program, except the path of an input.
+ */
+
+int cli_protect_input(const char *path); /* "-" is standard input */
+int cli_protect_process(pid_t pid);      /* the files that its command line names */
+
+/* The same for a command that will be run. These two come before the outputs. */
+void cli_protect_command(char *const words[]);
+void cli_protect_script(const char *script, bool is_recorded);
+
+/* Also: can it be written? For `kind`, see mr_destination_check_content(). */
+int cli_check_output_as(const char *path, enum mr_file_kind kind);
+int cli_check_output(const char *path); /* of JSON */
+
+int cli_check_not_input(const char *output, const char *input);
+int cli_rules_check_output(const char *output);
+
+/* After a command that could not be started: true, with a notice, if `path` has content to lose. */
+bool cli_keeps_earlier(const char *path);
+
+/* Writes all of `content` to `path`; "-" is standard output. A failed buffer is a failure. */
+int cli_write(const char *path, const struct mr_buffer *content);
+
 /* Results (results.c) */
 
 /* How to draw for this descriptor, by the terminal, the locale, NO_COLOR and COLUMNS. */
 struct mr_style cli_style(int fd);
 bool cli_is_screen(int fd); /* a terminal that takes escape sequences */
 
-/* Before the work: can `path` be written? NULL asks for no output, and passes. */
-int cli_check_output(const char *path);
-
-/* Refuses to write `output` if it is the file that `other_role`, such as "--json", names too. */
-int cli_check_distinct(const char *output, const char *other, const char *other_role);
-
-/* The same for a file that is read, where "-" is standard input. */
-int cli_check_not_input(const char *output, const char *input);
-
-/* Writes all of `content` to `path`; "-" is standard output. A failed buffer is a failure. */
-int cli_write(const char *path, const struct mr_buffer *content);
 int cli_write_report_json(const char *path, const struct mr_report *report);
 
 /* `json` goes to `json_path`, if there is one, and `text` to standard output unless that did. */

@@ -1,7 +1,7 @@
 #include <string.h>
 
-#include "analyze/results.h"
 #include "gates.h"
+#include "recording.h"
 
 static const struct cli_option options[] = {
     CLI_OPTIONS_GATES,
@@ -40,11 +40,8 @@ static int settle(struct request *request, char **operands)
 
 static int read_side(struct mr_runs *runs, const char *path)
 {
-    struct mr_error error;
-    int result = mr_results_read(runs, path, &error);
-
     runs->name = path;
-    return result < 0 ? cli_fail_input(result, &error) : CLI_OK;
+    return cli_runs_read(runs, path);
 }
 
 static int run(int argc, char **argv)

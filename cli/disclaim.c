@@ -256,8 +256,6 @@ static int run(int argc, char **argv)
     if (status == CLI_OK)
         status = cli_target_resolve(&request.target, &cli_disclaim);
     if (status == CLI_OK)
-        status = cli_rules_check_output(request.json_path);
-    if (status == CLI_OK)
         status = cli_check_output(request.json_path);
     return status == CLI_OK ? disclaim(&request) : status;
 }

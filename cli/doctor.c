@@ -28,6 +28,8 @@ static int run(int argc, char **argv)
 
     if (status == CLI_OK && cli_target_given(&request.target))
         status = cli_target_resolve(&request.target, &cli_doctor);
+    if (status == CLI_OK)
+        status = cli_check_output(request.json_path);
     if (status != CLI_OK)
         return status;
     if (request.target.pid)

@@ -64,17 +64,16 @@ int cli_output_settle(struct cli_output *output, enum mr_result_kind kind, char 
     if (output->path && !output->format)
         output->format = mr_format_for_path(output->path);
 
-    const char *const paths[] = {output->path, output->json};
     int status = check_format(output->format, kind);
 
+    for (char *const *input = inputs; *input && status == CLI_OK; input++)
+        status = cli_protect_input(*input);
     if (status == CLI_OK)
-        status = cli_check_distinct(output->path, output->json, "--json");
-    for (size_t i = 0; i < MR_COUNT_OF(paths); i++) {
-        for (char *const *input = inputs; *input && status == CLI_OK; input++)
-            status = cli_check_not_input(paths[i], *input);
-        if (status == CLI_OK)
-            status = cli_check_output(paths[i]);
-    }
+        status = cli_check_output_as(output->path, output->format == &mr_formats[MR_FORMAT_JSON]
+                                                       ? MR_FILE_JSON
+                                                       : MR_FILE_TEXT);
+    if (status == CLI_OK)
+        status = cli_check_output(output->json);
     return status;
 }
 

@@ -64,14 +64,11 @@ static int settle(struct request *request, char **command)
 
     if (status == CLI_OK)
         status = check_recording_name(recorder->output);
+    cli_protect_command(command);
+    if (status == CLI_OK && !attached)
+        status = cli_protect_input("-"); /* the command inherits it */
     if (status == CLI_OK)
-        status = cli_check_distinct(recorder->output, request->json, "--json");
-    if (status == CLI_OK)
-        status = cli_rules_check_output(recorder->output);
-    if (status == CLI_OK)
-        status = cli_rules_check_output(request->json);
-    if (status == CLI_OK)
-        status = cli_check_output(recorder->output);
+        status = cli_check_output_as(recorder->output, MR_FILE_RECORDING);
     if (status == CLI_OK)
         status = cli_check_output(request->json);
     if (status == CLI_OK && attached)
@@ -91,8 +88,10 @@ static int deliver(const struct request *request, const struct cli_recorded *rec
     MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
     const struct mr_style style = cli_style(STDERR_FILENO);
     const struct mr_report *report = &recorded->report;
-    int status = request->json ? cli_write_report_json(request->json, report) : CLI_OK;
+    int status = CLI_OK;
 
+    if (request->json && !(recorded->never_ran && cli_keeps_earlier(request->json)))
+        status = cli_write_report_json(request->json, report);
     if (recorded->failed && !report->footprint.metrics[MR_RSS].measured)
         return status; /* the error has said it all */
     mr_output_report_text(&text, &style, report);

@@ -1,10 +1,12 @@
 #include "recorder.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "base/units.h"
 #include "live.h"
 #include "record/recording_writer.h"
+#include "run/launch.h"
 
 /* Where the run's events go. */
 struct outlets {
@@ -12,6 +14,7 @@ struct outlets {
     struct mr_draft *draft;
     struct mr_recording_writer *writer;
     int write_error; /* the first */
+    bool published, saw_process;
     struct mr_analysis *analysis;
     struct cli_live live;
 };
@@ -110,6 +113,8 @@ int cli_recorder_settle(struct cli_recorder *recorder, const struct cli_command 
     if (scenario->ready_timeout && !scenario->ready)
         return cli_usage(command, "--ready-timeout limits the wait for --ready, and there is none");
     recorder->run.sampling.rules = cli_rules();
+    cli_protect_script(scenario->ready, false);
+    cli_protect_script(scenario->load, false);
 
     struct mr_tracking *tracking = &recorder->run.tracking;
 
@@ -123,9 +128,15 @@ int cli_recorder_settle(struct cli_recorder *recorder, const struct cli_command 
     return status == CLI_OK ? cli_tracking_settle(tracking, command, launched) : status;
 }
 
+static int write_to_draft(void *draft, const char *bytes, size_t length)
+{
+    return mr_draft_write(draft, bytes, length, NULL);
+}
+
 /*
- * The file is opened at the start event, so that a mistyped pid does not cost an old recording. It
- * gets its name once it has its header, so that no kill leaves one that cannot be read.
+ * The file is opened and locked at the start event, before the command is executed. It gets its
+ * name once it has its header, so that no kill leaves one that cannot be read. An earlier recording
+ * stays until there is a process to record, so that a mistyped command does not cost it.
  */
 static int keep_event(struct outlets *outlets, const struct mr_event *event)
 {
@@ -133,14 +144,21 @@ static int keep_event(struct outlets *outlets, const struct mr_event *event)
     int result = is_start ? mr_draft_open(&outlets->draft, outlets->path, NULL) : 0;
 
     if (is_start && result == 0)
-        result = mr_recording_writer_new(&outlets->writer, mr_draft_fd(outlets->draft));
+        result =
+            mr_recording_writer_new_segment(&outlets->writer, &(struct mr_segment_mark){0},
+                                            (struct mr_outlet){write_to_draft, outlets->draft});
     if (result < 0)
         return result;
 
     const struct mr_sink writer = mr_recording_writer_sink(outlets->writer);
 
     result = writer.take(writer.context, event);
-    return is_start && result == 0 ? mr_draft_publish(outlets->draft) : result;
+    if (result == 0 &&
+        (is_start ? !mr_destination_has_content(outlets->path) : event->kind == MR_EVENT_JOIN)) {
+        result = mr_draft_publish(outlets->draft, NULL);
+        outlets->published = true;
+    }
+    return result;
 }
 
 static int take_event(void *context, const struct mr_event *event)
@@ -149,6 +167,7 @@ static int take_event(void *context, const struct mr_event *event)
     struct mr_sink analysis = mr_analysis_sink(outlets->analysis);
     int result = analysis.take(analysis.context, event);
 
+    outlets->saw_process |= event->kind == MR_EVENT_JOIN;
     if (outlets->path && outlets->write_error == 0)
         outlets->write_error = keep_event(outlets, event);
     return result < 0 ? result : outlets->write_error;
@@ -161,15 +180,17 @@ static void show_progress(void *context)
     cli_live_draw(&outlets->live, outlets->analysis);
 }
 
-static int close_recording(struct outlets *outlets)
+static int close_recording(struct outlets *outlets, bool never_ran)
 {
     mr_recording_writer_freep(&outlets->writer);
-    if (outlets->draft && outlets->write_error == 0)
+    if (outlets->draft && outlets->write_error == 0 &&
+        !(never_ran && !outlets->published && cli_keeps_earlier(outlets->path)))
         outlets->write_error = mr_draft_commit(outlets->draft, NULL);
     mr_draft_closep(&outlets->draft);
     if (outlets->write_error < 0)
         return cli_fail(CLI_FAILED, "cannot write the recording %s: %s", outlets->path,
-                        strerror(-outlets->write_error));
+                        outlets->write_error == -EBUSY ? "another process is writing it"
+                                                       : strerror(-outlets->write_error));
     return CLI_OK;
 }
 
@@ -219,8 +240,11 @@ int cli_recorder_run(const struct cli_recorder *recorder, struct cli_recorded *r
     int failure = mr_run(&options, &result, &error);
 
     cli_live_erase(&outlets.live);
+    recorded->never_ran =
+        failure < 0 && !outlets.saw_process &&
+        (result.status == MR_STATUS_NOT_FOUND || result.status == MR_STATUS_CANNOT_EXECUTE);
 
-    int status = close_recording(&outlets);
+    int status = close_recording(&outlets, recorded->never_ran);
 
     if (failure < 0 && failure != outlets.write_error)
         status = explain(&error, result.output);

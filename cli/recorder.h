@@ -63,6 +63,7 @@ int cli_recorder_settle(struct cli_recorder *recorder, const struct cli_command 
 struct cli_recorded {
     bool reported;      /* the run began, and `report` is filled */
     bool failed;        /* it could not be done as asked, and the user has been told why */
+    bool never_ran;     /* the command could not be executed */
     int command_status; /* of a launched command that failed; else 0 */
     struct mr_report report;
 };

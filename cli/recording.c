@@ -1,31 +1,26 @@
 #include "recording.h"
 
+#include "analyze/results.h"
 #include "base/array.h"
 #include "record/recording_reader.h"
 
-static int check_not_replaced(const char *path, const struct cli_output *output)
-{
-    const int status = cli_check_not_input(output->path, path);
-
-    return status == CLI_OK ? cli_check_not_input(output->json, path) : status;
-}
-
-int cli_recording_find(struct cli_recording *recording, char *const paths[],
-                       const struct cli_output *output)
+int cli_recording_find(struct cli_recording *recording, char *const paths[])
 {
     struct mr_segments *segments = &recording->segments;
     struct mr_error error;
 
     recording->path = paths[0];
     if (!paths[1] && !mr_segments_are_in(paths[0]))
-        return check_not_replaced(paths[0], output);
+        return cli_protect_input(paths[0]);
 
     const int result = mr_segments_find(segments, paths, &error);
     if (result < 0)
         return cli_fail_input(result, &error);
     MR_FOR_EACH(file, segments) {
-        if (check_not_replaced(file->path, output) != CLI_OK)
-            return CLI_USAGE;
+        const int status = cli_protect_input(file->path);
+
+        if (status != CLI_OK)
+            return status;
     }
     if (segments->latest && segments->runs == 1)
         cli_notice("reading the only run, %s", segments->latest);
@@ -44,4 +39,15 @@ int cli_recording_read(const struct cli_recording *recording, struct mr_sink sin
 void cli_recording_free(struct cli_recording *recording)
 {
     mr_segments_free(&recording->segments);
+}
+
+int cli_runs_read(struct mr_runs *runs, const char *path)
+{
+    struct mr_error error;
+    const int result = mr_results_read(runs, path, &error);
+    int status = result < 0 ? cli_fail_input(result, &error) : CLI_OK;
+
+    MR_FOR_EACH(source, &runs->sources)
+        status = status == CLI_OK ? cli_protect_input(source->path) : status;
+    return status;
 }

@@ -3,7 +3,6 @@
 
 #include "allocations.h"
 #include "analyze/analysis.h"
-#include "analyze/results.h"
 #include "base/array.h"
 #include "output.h"
 #include "recording.h"
@@ -89,7 +88,7 @@ static int settle(struct request *request, char **operands)
     if (status == CLI_OK)
         status = cli_allocation_view_check(&request->view, &request->output);
     if (status == CLI_OK)
-        status = cli_recording_find(&request->input, operands, &request->output);
+        status = cli_recording_find(&request->input, operands);
     return status;
 }
 
@@ -168,15 +167,11 @@ static int play(struct replay *replay, struct mr_runs *runs)
 static int read_input(struct replay *replay, struct mr_runs *runs)
 {
     const struct cli_output *output = &replay->request->output;
-    struct mr_error error;
 
     if (output->json || replay->request->input.segments.count > 0 ||
         !mr_format_shows(output->format, MR_RESULT_RUNS))
         return play(replay, runs);
-
-    int result = mr_results_read(runs, replay->request->input.path, &error);
-
-    return result < 0 ? cli_fail_input(result, &error) : CLI_OK;
+    return cli_runs_read(runs, replay->request->input.path);
 }
 
 static int finish_stream(struct replay *replay, const struct mr_report *report)

@@ -62,49 +62,6 @@ struct mr_style cli_style(int fd)
     };
 }
 
-int cli_check_output(const char *path)
-{
-    struct mr_error error;
-
-    if (path && mr_destination_check(path, &error) < 0)
-        return cli_fail(CLI_FAILED, "%s", error.message);
-    return CLI_OK;
-}
-
-int cli_check_distinct(const char *output, const char *other, const char *other_role)
-{
-    if (!output || !other)
-        return CLI_OK;
-    if (mr_destination_is_stdout(output) && mr_destination_is_stdout(other))
-        return cli_fail(CLI_USAGE, "standard output can carry one result, and %s has it",
-                        other_role);
-    if (mr_destination_same(output, other))
-        return cli_fail(CLI_USAGE, "%s is the same file as %s: choose another name", output,
-                        other_role);
-    return CLI_OK;
-}
-
-int cli_check_not_input(const char *output, const char *input)
-{
-    if (!output || !input)
-        return CLI_OK;
-    return cli_check_distinct(output, strcmp(input, "-") == 0 ? "/dev/stdin" : input, "the input");
-}
-
-int cli_write(const char *path, const struct mr_buffer *content)
-{
-    MR_CLEANUP(mr_draft_closep) struct mr_draft *draft = NULL;
-    struct mr_error error;
-
-    if (content->failed)
-        return cli_fail_memory();
-    if (mr_draft_open(&draft, path, &error) < 0 ||
-        mr_draft_write(draft, content->data, content->length, &error) < 0 ||
-        mr_draft_commit(draft, &error) < 0)
-        return cli_fail(CLI_FAILED, "%s", error.message);
-    return CLI_OK;
-}
-
 int cli_deliver(const char *json_path, const struct mr_buffer *json, const struct mr_buffer *text)
 {
     int status = json_path ? cli_write(json_path, json) : CLI_OK;

@@ -28,7 +28,7 @@ int cli_target_resolve(struct cli_target *target, const struct cli_command *comm
     struct mr_error error;
 
     if (target->pid)
-        return CLI_OK;
+        return cli_protect_process(target->pid);
     if (!target->name)
         return cli_usage(command, "which process? Give --pid N or --name REGEX");
 
@@ -38,5 +38,5 @@ int cli_target_resolve(struct cli_target *target, const struct cli_command *comm
         return cli_fail_lines(CLI_USAGE, error.message);
     if (result < 0)
         return cli_fail(result == -EINVAL ? CLI_USAGE : CLI_FAILED, "%s", error.message);
-    return CLI_OK;
+    return cli_protect_process(target->pid);
 }

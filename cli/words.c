@@ -1,6 +1,14 @@
 #include "words.h"
 
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+
+#define SHELL_SYNTAX " \t\n|&;<>()$`\\\"'*?[#~!{"
 
 /* Those that are not programs too. */
 static const char *const shell_words[] = {
@@ -60,4 +68,51 @@ void cli_words_free(struct cli_words *words)
         wordfree(&words->split);
     mr_buffer_free(&words->script);
     *words = (struct cli_words){0};
+}
+
+void cli_words_join(struct mr_buffer *text, char *const words[])
+{
+    for (char *const *word = words; *word; word++) {
+        const char *quote = !**word || strpbrk(*word, SHELL_SYNTAX) ? "'" : "";
+
+        mr_buffer_printf(text, "%s%s", word == words ? "" : " ", quote);
+        for (const char *next = *word; *next; next++)
+            mr_buffer_append(text, *next == '\'' ? "'\\''" : next, *next == '\'' ? 4 : 1);
+        mr_buffer_puts(text, quote);
+    }
+}
+
+bool cli_words_need_shell(const char *word)
+{
+    return strpbrk(word, SHELL_SYNTAX) && access(word, X_OK) < 0;
+}
+
+enum program {
+    NO_PROGRAM,
+    NOT_BUILT,
+    SCRIPT,
+    BINARY,
+};
+
+static enum program program_of(const char *command)
+{
+    char path[PATH_MAX], start[3] = "";
+    struct stat status;
+
+    (void)snprintf(path, sizeof(path), "%.*s", (int)strcspn(command, " "), command);
+    if (!strchr(path, '/'))
+        return NO_PROGRAM;
+    if (stat(path, &status) < 0)
+        return NOT_BUILT;
+    if (!S_ISREG(status.st_mode) || access(path, X_OK) < 0)
+        return NO_PROGRAM;
+    (void)mr_io_read_file(AT_FDCWD, path, start, sizeof(start));
+    return strcmp(start, "#!") == 0 ? SCRIPT : BINARY;
+}
+
+bool cli_words_are_two_programs(const char *first, const char *second)
+{
+    const enum program program = program_of(first);
+
+    return program != NO_PROGRAM && program == program_of(second);
 }

@@ -10,6 +10,7 @@
 #include "base/pattern.h"
 #include "base/text.h"
 #include "config_values.h"
+#include "output/destination.h"
 
 #define DAY (MR_SECOND * 24 * 3600)
 #define AGE_MIN (100 * MR_MILLISECOND)
@@ -88,6 +89,8 @@ struct loader {
     bool disclaim_is_off;                /* for that one, in so many words */
     bool has_daemon;
     bool own[DAEMON_TARGETS_MAX][SHARED_KEY_COUNT]; /* [daemon] may come after a target */
+    const char *inputs[2 * DAEMON_TARGETS_MAX + 2]; /* the config, the rules and the pidfiles */
+    size_t input_count;
 };
 
 static bool is_off(const char *value)
@@ -103,7 +106,17 @@ static int name_key(int result, const char *key, const struct mr_error *cause,
     return result < 0 ? mr_error_set(error, result, "%s: %s", key, cause->message) : 0;
 }
 
-static int take_shared(const struct loader *loader, struct daemon_target_config *target, size_t key,
+static int take_input(struct loader *loader, const char **kept, const char *value,
+                      struct mr_error *error)
+{
+    const int result = daemon_take_path(kept, value, loader->path, error);
+
+    if (result == 0)
+        loader->inputs[loader->input_count++] = *kept;
+    return result;
+}
+
+static int take_shared(struct loader *loader, struct daemon_target_config *target, size_t key,
                        const char *value, struct mr_error *error)
 {
     struct mr_sampling *sampling = &target->sampling;
@@ -125,7 +138,7 @@ static int take_shared(const struct loader *loader, struct daemon_target_config 
     default:
         if (is_off(value))
             return 0;
-        result = daemon_take_path(&value, value, loader->path, error);
+        result = take_input(loader, &value, value, error);
         return result < 0 ? result : daemon_take_rules(&sampling->rules, value, error);
     }
 }
@@ -190,8 +203,7 @@ static int end_daemon(void *context, struct mr_error *error)
     return 0;
 }
 
-static int take_match(const struct loader *loader, size_t key, const char *value,
-                      struct mr_error *error)
+static int take_match(struct loader *loader, size_t key, const char *value, struct mr_error *error)
 {
     struct daemon_match *match = &loader->target->match;
 
@@ -199,7 +211,7 @@ static int take_match(const struct loader *loader, size_t key, const char *value
         return mr_error_set(error, -EBADMSG, "a target takes only one of name, pidfile and cgroup");
     if (key == PIDFILE) {
         match->kind = DAEMON_BY_PIDFILE;
-        return daemon_take_path(&match->text, value, loader->path, error);
+        return take_input(loader, &match->text, value, error);
     }
     match->kind = key == NAME ? DAEMON_BY_NAME : DAEMON_BY_CGROUP;
     const int result = key == NAME ? mr_pattern_check(value, error) : 0;
@@ -337,6 +349,20 @@ static void apply_defaults(const struct loader *loader)
     }
 }
 
+static int check_textfile(const struct loader *loader, struct mr_error *error)
+{
+    const char *textfile = loader->config->textfile;
+
+    for (size_t i = 0; textfile && i < loader->input_count; i++) {
+        if (mr_destination_same(textfile, loader->inputs[i]))
+            return mr_error_set(error, -EBADMSG,
+                                "%s: the textfile is the same file as the input %s: choose another "
+                                "name",
+                                loader->path, loader->inputs[i]);
+    }
+    return 0;
+}
+
 int daemon_config_load(struct daemon_config *config, const char *path, struct mr_error *error)
 {
     static const struct mr_ini_section sections[] = {
@@ -346,6 +372,8 @@ int daemon_config_load(struct daemon_config *config, const char *path, struct mr
     struct loader loader = {
         .config = config,
         .path = path,
+        .inputs = {path},
+        .input_count = 1,
         .defaults = {.sampling = MR_SAMPLING_DEFAULT, .record = true},
     };
 
@@ -362,6 +390,8 @@ int daemon_config_load(struct daemon_config *config, const char *path, struct mr
         result = mr_error_set(error, -EBADMSG, "%s has no [daemon] or [target NAME] section", path);
     if (result == 0 && !loader.has_daemon)
         result = end_daemon(&loader, error);
+    if (result == 0)
+        result = check_textfile(&loader, error);
     if (result < 0)
         daemon_config_free(config);
     else

@@ -49,6 +49,30 @@ SMALL='actor plain=8M ready stay'
     assert_line axc
 }
 
+@test "the words after -- are one command, unless they are quoted commands or two programs" {
+    printf '#!/bin/sh\nprintf "<%%s>" "$@" >>said\n' >job.sh
+    chmod +x job.sh
+    run -0 memrecorder bench -r 1 --json bench.json -- bash job.sh
+    assert_json bench.json '.command == "bash job.sh"' '.runs[0].target.command == ["bash", "job.sh"]'
+    run -0 memrecorder bench -r 1 --json bench.json -- /bin/sh ./job.sh
+    assert_json bench.json '.command == "/bin/sh ./job.sh"'
+
+    rm said
+    run -0 memrecorder bench -r 1 --json bench.json -- ./job.sh --runs "it's *" ''
+    run -0 memrecorder bench -r 1 "$(json bench.json .command)"
+    assert_equal "$(cat said)" "<--runs><it's *><><--runs><it's *><>"
+
+    cp job.sh other.sh
+    run memrecorder bench -r 1 -- ./job.sh ./other.sh
+    assert_line 'Benchmark 2: ./other.sh'
+    run memrecorder bench -r 1 -- 'sh job.sh' true
+    assert_line 'Benchmark 2: true'
+    run memrecorder bench -r 1 --save-new new.json -- true echo
+    assert_json new.json '.command == "echo"'
+    run -0 memrecorder bench -r 1 --show-output -- 'echo abc | tr b x'
+    assert_line axc
+}
+
 @test "a failed run ends the benchmark with its status and its output, and is kept" {
     # shellcheck disable=SC2016 # for the command's shell
     local command='echo $((6 * 7)); echo >>count; test $(wc -l <count) -lt 2 || exit 7'

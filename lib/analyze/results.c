@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -192,13 +193,37 @@ static void drop_if_known(struct mr_runs *runs, size_t first)
     }
 }
 
+/* "a.json" or "a.jsonl", also with the ending of a compressor. */
+static bool is_named_json(const char *name)
+{
+    static const char *const packings[] = {"", ".gz", ".xz", ".bz2", ".zst", ".zip"};
+
+    for (size_t i = 0; i < 2 * MR_COUNT_OF(packings); i++) {
+        char pattern[16];
+
+        (void)snprintf(pattern, sizeof(pattern), "*.json%s%s", i % 2 ? "l" : "", packings[i / 2]);
+        if (fnmatch(pattern, name, FNM_CASEFOLD) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int add_source(struct mr_runs *runs, const char *path, size_t first_run,
+                      struct mr_error *error)
+{
+    char *copy = MR_RESERVE(&runs->sources, runs->sources.count + 1) ? strdup(path) : NULL;
+
+    if (!copy)
+        return mr_error_set_errno(error, -ENOMEM, "cannot read %s", path);
+    runs->sources.items[runs->sources.count++] = (struct mr_run_source){copy, first_run};
+    return 0;
+}
+
 static int read_entry(struct mr_runs *runs, size_t first, const char *folder, const char *name,
                       struct mr_error *error)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer path = {0};
     const size_t before = runs->count;
-    const bool named_json =
-        fnmatch("*.json?(l)?(.gz|.xz|.bz2|.zst|.zip)", name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
     struct stat status;
 
     mr_buffer_printf(&path, "%s%s%s", folder, mr_text_ends_with(folder, "/") ? "" : "/", name);
@@ -207,11 +232,11 @@ static int read_entry(struct mr_runs *runs, size_t first, const char *folder, co
 
     /* An unreadable result would be a run left out. A log or a page beside it is ignored. */
     int r = read_file(runs, mr_buffer_text(&path), error);
-    if (r == -ENOMSG || (r == -EBADMSG && runs->count == before && !named_json))
+    if (r == -ENOMSG || (r == -EBADMSG && runs->count == before && !is_named_json(name)))
         return 0;
     if (r >= 0 && runs->count == before + 1)
         drop_if_known(runs, first);
-    return r;
+    return r < 0 ? r : add_source(runs, mr_buffer_text(&path), before, error);
 }
 
 int mr_results_read(struct mr_runs *runs, const char *path, struct mr_error *error)

@@ -10,6 +10,9 @@ void mr_runs_free(struct mr_runs *runs)
     MR_FOR_EACH(report, runs)
         mr_report_free(report);
     free(runs->items);
+    MR_FOR_EACH(source, &runs->sources)
+        free(source->path);
+    free(runs->sources.items);
     *runs = (struct mr_runs){0};
 }
 

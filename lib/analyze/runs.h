@@ -5,11 +5,21 @@
 
 #define MR_RUNS_MAX 10000
 
-/* Zero it to start. It owns the reports. */
+/* A file in a folder of results that held runs. */
+struct mr_run_source {
+    char *path;
+    size_t first_run; /* the index of the first that it gave */
+};
+
+/* Zero it to start. It owns the reports and the sources. */
 struct mr_runs {
     struct mr_report *items;
     size_t count, capacity;
     const char *name; /* for people: a command or a path; raw text, and not owned */
+    struct {
+        struct mr_run_source *items;
+        size_t count, capacity;
+    } sources;
 };
 
 void mr_runs_free(struct mr_runs *runs);

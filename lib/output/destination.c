@@ -5,16 +5,23 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
 #include "base/text.h"
+#include "base/units.h"
+
+#define LINKS_MAX 40
+#define HELD_BYTES_MAX MR_MIB /* in memory, for a file that is written in place */
 
 struct mr_draft {
     int fd;
+    int old_fd;  /* the file that is to be replaced, locked; -1 if there is none, or once it is */
+    size_t held; /* bytes written while `fd` is a memfd */
     const char *path;
     char place[PATH_MAX];     /* `path` with its links followed */
-    char temporary[PATH_MAX]; /* "" when writing in place */
+    char temporary[PATH_MAX]; /* the name of `fd` until it is renamed; else "" */
 };
 
 bool mr_destination_is_stdout(const char *path)
@@ -24,6 +31,10 @@ bool mr_destination_is_stdout(const char *path)
 
 static int fail(struct mr_error *error, int code, const char *path)
 {
+    if (code == -EBUSY)
+        return mr_error_set(error, code,
+                            "cannot write %s: another process is writing it; choose another name",
+                            path);
     return mr_error_set_errno(error, code, "cannot write %s",
                               mr_destination_is_stdout(path) ? "to standard output" : path);
 }
@@ -34,6 +45,27 @@ static int folder_length(const char *path)
     const char *slash = strrchr(path, '/');
 
     return slash ? (int)(slash - path) + 1 : 0;
+}
+
+/* Unlike realpath(), it also follows a link to a file that does not exist yet. */
+static int follow_links(const char *path, char place[PATH_MAX])
+{
+    if (snprintf(place, PATH_MAX, "%s", path) >= PATH_MAX)
+        return -ENAMETOOLONG;
+    for (int i = 0; i < LINKS_MAX; i++) {
+        char target[PATH_MAX];
+        const ssize_t length = readlink(place, target, sizeof(target));
+
+        if (length <= 0)
+            return 0;
+
+        const int kept = target[0] == '/' ? 0 : folder_length(place);
+
+        if (kept + length >= PATH_MAX)
+            return -ENAMETOOLONG;
+        *(char *)mempcpy(place + kept, target, (size_t)length) = '\0';
+    }
+    return -ELOOP;
 }
 
 static int create_beside(const char *path, char temporary[PATH_MAX], mode_t mode)
@@ -52,23 +84,47 @@ static int create_beside(const char *path, char temporary[PATH_MAX], mode_t mode
     }
 }
 
+/* Opening /dev/stderr again would empty a log that it is redirected to. */
+static int standard_stream(const char *path)
+{
+    if (mr_destination_is_stdout(path))
+        return STDOUT_FILENO;
+    return strcmp(path, "/dev/stderr") == 0 ? STDERR_FILENO : -1;
+}
+
+static bool is_locked(const char *path)
+{
+    MR_CLEANUP(mr_closep) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct flock lock = {.l_type = F_RDLCK};
+
+    return fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+/* False if another has it. On a file system without locks we write all the same. */
+static bool take_lock(int fd)
+{
+    return fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0 || errno != EAGAIN;
+}
+
 static int check(const char *path)
 {
     struct stat status;
-    char temporary[PATH_MAX];
+    char place[PATH_MAX], temporary[PATH_MAX];
 
     if (mr_destination_is_stdout(path))
         return (fcntl(STDOUT_FILENO, F_GETFL) & O_ACCMODE) == O_RDONLY ? -EBADF : 0;
     if (stat(path, &status) == 0) {
         if (S_ISDIR(status.st_mode))
             return -EISDIR;
+        if (S_ISREG(status.st_mode) && is_locked(path))
+            return -EBUSY;
         return access(path, W_OK) == 0 ? 0 : -errno;
     }
     if (errno != ENOENT)
         return -errno;
 
     /* Only trying tells: to root, access() calls /proc and /sys writable. */
-    int fd = create_beside(path, temporary, 0600);
+    int fd = follow_links(path, place) ?: create_beside(place, temporary, 0600);
 
     if (fd < 0)
         return fd;
@@ -105,63 +161,145 @@ static bool stat_destination(const char *path, struct stat *status)
 
 bool mr_destination_same(const char *a, const char *b)
 {
-    struct stat first;
-    struct stat second;
+    struct stat first, second;
+    char here[PATH_MAX], there[PATH_MAX];
 
     if (stat_destination(a, &first))
         return S_ISREG(first.st_mode) && stat_destination(b, &second) &&
                same_inode(&first, &second);
-    return strcmp(a + folder_length(a), b + folder_length(b)) == 0 && stat_folder(a, &first) &&
-           stat_folder(b, &second) && same_inode(&first, &second);
+    return follow_links(a, here) == 0 && follow_links(b, there) == 0 &&
+           strcmp(here + folder_length(here), there + folder_length(there)) == 0 &&
+           stat_folder(here, &first) && stat_folder(there, &second) && same_inode(&first, &second);
 }
 
-/* Opening /dev/stderr again would empty a log that it is redirected to. */
-static int standard_stream(const char *path)
+bool mr_destination_has_content(const char *path)
 {
-    if (mr_destination_is_stdout(path))
-        return STDOUT_FILENO;
-    return strcmp(path, "/dev/stderr") == 0 ? STDERR_FILENO : -1;
+    struct stat status;
+
+    return path && standard_stream(path) < 0 && stat(path, &status) == 0 &&
+           S_ISREG(status.st_mode) && status.st_size > 0;
 }
 
-/* Creates or empties the file. A descriptor, or a negative errno. */
-static int open_in_place(const char *path)
+/* What the file is, if it must stay; else NULL. `head` is its beginning. */
+static const char *name_protected(int kind, const char *head, enum mr_file_kind writes)
 {
-    int stream = standard_stream(path);
-    int fd = stream >= 0 ? fcntl(stream, F_DUPFD_CLOEXEC, 0)
-                         : open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
-
-    return fd < 0 ? -errno : fd;
-}
-
-/* A descriptor, or a negative errno: -ENOTSUP where renaming would be wrong. */
-static int open_temporary(struct mr_draft *draft)
-{
-    const char *path = draft->path;
-    struct stat old;
-
-    if (standard_stream(path) >= 0 || mr_text_starts_with(path, "/dev/fd/") ||
-        mr_text_starts_with(path, "/proc/"))
-        return -ENOTSUP;
-    if (lstat(path, &old) < 0) {
-        if (errno != ENOENT || snprintf(draft->place, PATH_MAX, "%s", path) >= PATH_MAX)
-            return -ENOTSUP;
-        return create_beside(path, draft->temporary, 0666);
+    if (mr_text_starts_with(head, "#!") || mr_text_starts_with(head, "\177ELF"))
+        return "a program";
+    switch (kind) {
+    case -EBADMSG:
+        return "not a result of memrecorder's";
+    case MR_FILE_RECORDING:
+        if (memmem(head, strcspn(head, "\n"), "\"segment\":", strlen("\"segment\":")))
+            return "a part of the daemon's recording";
+        return writes == MR_FILE_RECORDING ? NULL : "a recording";
+    case MR_FILE_SMAPS: /* a report in text may have lines that start with a range, too */
+        return writes == MR_FILE_TEXT ? NULL : "an smaps file";
+    case MR_FILE_JAVACORE:
+        return "a javacore";
+    case MR_FILE_RULES:
+        return "a rules file";
+    case MR_FILE_CONFIG:
+        return "a daemon config";
+    default:
+        return NULL;
     }
-    if (!realpath(path, draft->place) || stat(draft->place, &old) < 0 || !S_ISREG(old.st_mode) ||
-        access(draft->place, W_OK) < 0)
-        return -ENOTSUP;
+}
 
-    int fd = create_beside(draft->place, draft->temporary, 0600);
+int mr_destination_check_content(const char *path, enum mr_file_kind writes, struct mr_error *error)
+{
+    MR_CLEANUP(mr_lines_closep) struct mr_lines *lines = NULL;
+    const char *head = "";
+
+    if (!mr_destination_has_content(path))
+        return MR_FILE_EMPTY;
+
+    int kind = mr_lines_open(&lines, path, MR_KIB, NULL);
+
+    if (kind == 0)
+        kind = mr_lines_peek(lines, &head, NULL) ?: mr_file_kind_detect(lines, NULL);
+
+    const char *name = name_protected(kind, head, writes);
+
+    if (name)
+        return mr_error_set(error, -EEXIST,
+                            "will not replace %s, which is %s: choose another name, or remove it "
+                            "first",
+                            path, name);
+    return kind < 0 ? MR_FILE_TEXT : kind;
+}
+
+/* Opens and locks the regular file that is there, and leaves its content alone. */
+static int lock_old_file(struct mr_draft *draft, struct stat *old)
+{
+    struct stat named;
+
+    draft->old_fd = open(draft->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+    if (draft->old_fd < 0 || fstat(draft->old_fd, old) < 0)
+        return -errno;
+    /* Another draft may have put its file there between our open and our lock. */
+    return take_lock(draft->old_fd) && stat(draft->path, &named) == 0 && same_inode(old, &named)
+               ? 0
+               : -EBUSY;
+}
+
+static void remove_temporary(struct mr_draft *draft)
+{
+    if (draft->temporary[0])
+        unlink(draft->temporary);
+    draft->temporary[0] = '\0';
+}
+
+/* A descriptor, or a negative errno. */
+static int create_temporary(struct mr_draft *draft, mode_t mode)
+{
+    const int fd = follow_links(draft->path, draft->place)
+                       ?: create_beside(draft->place, draft->temporary, mode);
+
+    if (fd < 0)
+        draft->temporary[0] = '\0';
+    else
+        take_lock(fd);
+    return fd;
+}
+
+/* A file beside the old one; or where renaming would fail or be wrong, a memfd. */
+static int open_replacement(struct mr_draft *draft)
+{
+    struct stat old = {0};
+    int fd = lock_old_file(draft, &old);
 
     if (fd < 0)
         return fd;
-    /* A file whose owner or mode we cannot give to a new one keeps them by staying. */
-    if (fchown(fd, old.st_uid, old.st_gid) < 0 || fchmod(fd, old.st_mode & ACCESSPERMS) < 0) {
-        close(fd);
-        unlink(draft->temporary);
-        return -ENOTSUP;
+    if (!mr_text_starts_with(draft->path, "/dev/fd/") &&
+        !mr_text_starts_with(draft->path, "/proc/")) {
+        fd = create_temporary(draft, 0600);
+        if (fd < 0 && fd != -EACCES && fd != -EPERM && fd != -EROFS)
+            return fd;
+        /* A file whose owner or mode we cannot give to a new one keeps them by staying. */
+        if (fd >= 0 && fchown(fd, old.st_uid, old.st_gid) == 0 &&
+            fchmod(fd, old.st_mode & ACCESSPERMS) == 0)
+            return fd;
+        mr_closep(&fd);
+        remove_temporary(draft);
     }
-    return fd;
+    fd = memfd_create("draft", MFD_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+static int open_draft(struct mr_draft *draft)
+{
+    const int stream = standard_stream(draft->path);
+    struct stat status;
+
+    if (stream < 0 && stat(draft->path, &status) < 0)
+        return errno == ENOENT ? create_temporary(draft, 0666) : -errno;
+    if (stream < 0 && S_ISREG(status.st_mode))
+        return open_replacement(draft);
+
+    const int fd = stream >= 0 ? fcntl(stream, F_DUPFD_CLOEXEC, 0)
+                               : open(draft->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+
+    return fd < 0 ? -errno : fd;
 }
 
 int mr_draft_open(struct mr_draft **draft, const char *path, struct mr_error *error)
@@ -171,95 +309,89 @@ int mr_draft_open(struct mr_draft **draft, const char *path, struct mr_error *er
     if (!new)
         return fail(error, -ENOMEM, path);
     new->path = path;
+    new->old_fd = -1;
 
-    int fd = open_temporary(new);
+    const int fd = new->fd = open_draft(new);
 
-    if (fd == -ENOTSUP || fd == -EACCES || fd == -EPERM || fd == -EROFS) {
-        new->temporary[0] = '\0';
-        fd = open_in_place(path);
-    }
-    if (fd < 0) {
-        free(new);
-        return fail(error, fd, path);
-    }
-    new->fd = fd;
+    if (fd < 0)
+        mr_draft_closep(&new);
     *draft = new;
-    return 0;
+    return fd < 0 ? fail(error, fd, path) : 0;
 }
 
 int mr_draft_write(struct mr_draft *draft, const void *bytes, size_t length, struct mr_error *error)
 {
     int result = mr_io_write_all(draft->fd, bytes, length);
 
-    return result < 0 ? fail(error, result, draft->path) : 0;
+    if (result < 0)
+        return fail(error, result, draft->path);
+    if (draft->old_fd >= 0 && !draft->temporary[0])
+        draft->held += length;
+    return draft->held > HELD_BYTES_MAX ? mr_draft_publish(draft, error) : 0;
 }
 
-static int copy_into_place(const struct mr_draft *draft)
+/* The old file gets what was written so far, and becomes the one that is written. */
+static int copy_into_place(struct mr_draft *draft)
 {
-    MR_CLEANUP(mr_closep) int from = open(draft->temporary, O_RDONLY | O_CLOEXEC);
     char block[16384];
 
-    if (from < 0)
+    if (ftruncate(draft->old_fd, 0) < 0 || lseek(draft->fd, 0, SEEK_SET) < 0)
         return -errno;
+    for (ssize_t length; (length = read(draft->fd, block, sizeof(block))) != 0;) {
+        const int result =
+            length < 0 ? -errno : mr_io_write_all(draft->old_fd, block, (size_t)length);
 
-    MR_CLEANUP(mr_closep) int to = open_in_place(draft->place);
-    int result = to;
-
-    while (result >= 0) {
-        ssize_t length = read(from, block, sizeof(block));
-
-        if (length <= 0)
-            return length < 0 ? -errno : 0;
-        result = mr_io_write_all(to, block, (size_t)length);
+        if (result < 0)
+            return result;
     }
-    return result;
+    return dup3(draft->old_fd, draft->fd, O_CLOEXEC) < 0 ? -errno : 0;
 }
 
 static int move_into_place(struct mr_draft *draft)
 {
     if (!draft->temporary[0])
-        return 0;
-    if (rename(draft->temporary, draft->place) == 0) {
-        draft->temporary[0] = '\0';
-        return 0;
+        return draft->old_fd < 0 ? 0 : copy_into_place(draft);
+    if (draft->old_fd < 0) {
+        struct stat old;
+
+        /* Unlike rename(), link() tells if another process has created the file meanwhile. */
+        if (link(draft->temporary, draft->place) == 0)
+            return 0;
+
+        const int result = errno == EEXIST ? lock_old_file(draft, &old) : 0;
+
+        if (result < 0)
+            return result;
     }
+    if (rename(draft->temporary, draft->place) == 0)
+        return 0;
     /* A file that is mounted into a container cannot be renamed over. */
     return errno == EBUSY ? copy_into_place(draft) : -errno;
 }
 
-static int commit(struct mr_draft *draft)
+int mr_draft_publish(struct mr_draft *draft, struct mr_error *error)
 {
-    int closed = close(draft->fd); /* NFS reports a full disk here */
+    const int result = move_into_place(draft);
 
-    draft->fd = -1;
-    return closed < 0 ? -errno : move_into_place(draft);
+    if (result < 0)
+        return fail(error, result, draft->path);
+    remove_temporary(draft);
+    mr_closep(&draft->old_fd);
+    draft->held = 0;
+    return 0;
+}
+
+/* NFS reports a full disk when a descriptor is closed. */
+static int flush(const struct mr_draft *draft, struct mr_error *error)
+{
+    const int copy = fcntl(draft->fd, F_DUPFD_CLOEXEC, 0);
+
+    return copy >= 0 && close(copy) < 0 ? fail(error, -errno, draft->path) : 0;
 }
 
 int mr_draft_commit(struct mr_draft *draft, struct mr_error *error)
 {
-    int result = commit(draft);
-
-    return result < 0 ? fail(error, result, draft->path) : 0;
-}
-
-int mr_draft_fd(const struct mr_draft *draft)
-{
-    return draft->fd;
-}
-
-int mr_draft_publish(struct mr_draft *draft)
-{
-    int result = move_into_place(draft);
-    if (result < 0 || !draft->temporary[0])
-        return result;
-
-    /* It was copied, so the rest must go to the copy. */
-    MR_CLEANUP(mr_closep) int copy = open(draft->place, O_WRONLY | O_APPEND | O_CLOEXEC);
-    if (copy < 0 || dup3(copy, draft->fd, O_CLOEXEC) < 0)
-        return -errno;
-    unlink(draft->temporary);
-    draft->temporary[0] = '\0';
-    return 0;
+    return flush(draft, error) ?: mr_draft_publish(draft, error) ?: flush(draft, error);
 }
 
 void mr_draft_closep(struct mr_draft **draft)
@@ -267,8 +399,8 @@ void mr_draft_closep(struct mr_draft **draft)
     if (!*draft)
         return;
     mr_closep(&(*draft)->fd);
-    if ((*draft)->temporary[0])
-        unlink((*draft)->temporary);
+    mr_closep(&(*draft)->old_fd);
+    remove_temporary(*draft);
     free(*draft);
     *draft = NULL;
 }

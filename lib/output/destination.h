@@ -4,18 +4,34 @@
 #include <stdbool.h>
 
 #include "base/error.h"
+#include "base/file_kind.h"
 
 bool mr_destination_is_stdout(const char *path); /* "-" or /dev/stdout; false for NULL */
 
-/* Would writing be allowed? It leaves no trace, so that it can be asked before a long run. */
+/*
+ * Would writing be allowed? It leaves no trace, so that it can be asked before a long run. -EBUSY
+ * if a draft of any process has the file.
+ */
 int mr_destination_check(const char *path, struct mr_error *error);
 
 /* Do both paths name one regular file, now or once it has been created? */
 bool mr_destination_same(const char *a, const char *b);
 
+/* Is it a regular file with content that a write would replace? False for NULL. */
+bool mr_destination_has_content(const char *path);
+
+/*
+ * May an output of the kind `writes`, which is MR_FILE_RECORDING, MR_FILE_JSON or MR_FILE_TEXT,
+ * replace what the file holds? Returns the kind of that, or -EEXIST if it is a program, binary
+ * data, a file that memrecorder only reads, or a recording that `writes` does not make again.
+ */
+int mr_destination_check_content(const char *path, enum mr_file_kind writes,
+                                 struct mr_error *error);
+
 /*
  * Output that arrives whole or not at all. A regular file is written beside its place and renamed
  * by the commit; devices, pipes and files in a folder that is closed to us are written in place.
+ * A regular file is locked for as long as the draft is open, and a second draft gets -EBUSY.
  */
 struct mr_draft;
 
@@ -24,12 +40,8 @@ int mr_draft_open(struct mr_draft **draft, const char *path, struct mr_error *er
 int mr_draft_write(struct mr_draft *draft, const void *bytes, size_t length,
                    struct mr_error *error);
 
-/*
- * For a stream, which is read while it grows: write its beginning to the descriptor, publish that,
- * and go on. The descriptor stays the draft's. 0 or a negative errno.
- */
-int mr_draft_fd(const struct mr_draft *draft);
-int mr_draft_publish(struct mr_draft *draft);
+/* For a stream, which is read while it grows: puts what was written in place, and the rest too. */
+int mr_draft_publish(struct mr_draft *draft, struct mr_error *error);
 
 int mr_draft_commit(struct mr_draft *draft, struct mr_error *error);
-void mr_draft_closep(struct mr_draft **draft); /* discards what was not committed */
+void mr_draft_closep(struct mr_draft **draft); /* discards what was not published or committed */

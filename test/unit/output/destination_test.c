@@ -92,6 +92,28 @@ static void one_file_is_known_by_any_name(void **state)
     assert_false(mr_destination_same("/dev/null", "/dev/null"));
 }
 
+static void a_file_has_one_draft_at_a_time(void **state)
+{
+    MR_CLEANUP(mr_draft_closep) struct mr_draft *first = NULL;
+    MR_CLEANUP(mr_draft_closep) struct mr_draft *second = NULL;
+
+    (void)state;
+    assert_int_equal(mr_draft_open(&first, "file", NULL), 0);
+    assert_int_equal(mr_draft_open(&second, "link", NULL), -EBUSY);
+    assert_int_equal(mr_draft_publish(first, NULL), 0);
+    assert_int_equal(mr_destination_check("link", NULL), -EBUSY);
+    mr_draft_closep(&first);
+
+    /* Both find no file, and the later one learns of the other when it publishes. */
+    assert_int_equal(unlink("file"), 0);
+    assert_int_equal(mr_draft_open(&first, "file", NULL), 0);
+    assert_int_equal(mr_draft_open(&second, "link", NULL), 0);
+    assert_int_equal(mr_draft_publish(first, NULL), 0);
+    assert_int_equal(mr_draft_publish(second, NULL), -EBUSY);
+    assert_int_equal(mr_draft_write(first, "first", 5, NULL), 0);
+    assert_file_holds("first");
+}
+
 #define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_folder, remove_folder)
 
 int main(void)
@@ -101,6 +123,7 @@ int main(void)
         IN_FOLDER(a_commit_keeps_the_link_and_the_mode),
         IN_FOLDER(a_check_names_the_cause_and_leaves_no_trace),
         IN_FOLDER(one_file_is_known_by_any_name),
+        IN_FOLDER(a_file_has_one_draft_at_a_time),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -70,7 +70,8 @@ static void finish_outputs(struct outputs *outputs)
         } else if (format->report) {
             format->report(&outputs->texts[i], &style, &report);
         } else {
-            format->runs(&outputs->texts[i], &style, &(struct mr_runs){&report, 1, 1, NULL});
+            format->runs(&outputs->texts[i], &style,
+                         &(struct mr_runs){.items = &report, .count = 1});
         }
     }
 }
