@@ -34,7 +34,7 @@ need_small_pages() {
     need_page_out
     need_swap
     start_subject lukewarm 128M scattered
-    rounds 20 --disclaim auto --disclaim-every 1s
+    rounds 20 --disclaim auto,unknown --disclaim-every 1s
     assert_resident 32 44
     assert_json report.json '.disclaim.paged_out_bytes | . > 90 * MiB and . < 256 * MiB' \
         '.disclaim.refaulted_bytes <= 66 * MiB' '.disclaim.last.in_swap_bytes > 84 * MiB' \
@@ -47,6 +47,16 @@ need_small_pages() {
     assert_output --partial anon_swap
     memrecorder report run.jsonl --format json >replay.json
     assert_equal "$(json replay.json .disclaim)" "$(json report.json .disclaim)"
+}
+
+@test "auto leaves unknown memory alone, and says so" {
+    need_page_out
+    need_swap
+    start_subject lukewarm 32M scattered
+    rounds 3 --disclaim auto
+    assert_resident 32 32
+    assert_json report.json '.disclaim.categories.unknown == null'
+    assert_warning report.json unknown_kept
 }
 
 @test "a file needs no swap, and anonymous pages are left alone without it" {

@@ -37,19 +37,29 @@ bool mr_backoff_holds(struct mr_backoff *backoff, double faults_a_second)
     return false;
 }
 
+static bool has_managed_heap(const struct mr_layout *layout)
+{
+    return layout->runtime != MR_RUNTIME_NATIVE || layout->reserved[MR_HEAP] > 0 ||
+           layout->unrecognised[MR_HEAP];
+}
+
 uint32_t mr_backoff_categories(const struct mr_backoff *backoff,
-                               const struct mr_disclaim_options *options, enum mr_runtime runtime)
+                               const struct mr_disclaim_options *options,
+                               const struct mr_layout *layout)
 {
     uint32_t safe = (BIT(MR_CATEGORY_COUNT) - 1) & ~BIT(MR_HEAP);
 
-    /* In a managed runtime, what has no name may be heap that could not be read. */
-    if (runtime != MR_RUNTIME_NATIVE)
+    /* In a managed runtime, unknown memory may be heap that could not be read. */
+    if (has_managed_heap(layout))
         safe &= ~BIT(MR_UNKNOWN);
     if (options->all || !options->automatic)
         return options->categories | (options->all ? safe : 0);
 
-    /* The GC would fault its tables back in during a pause, and shared memory is others' too. */
-    safe &= ~(BIT(MR_GC_DATA) | BIT(MR_SHARED_MEMORY));
+    /*
+     * The GC would fault its tables back in during a pause, and shared memory is others' too.
+     * Unknown memory may be the heap of a runtime that cannot be told from a native program.
+     */
+    safe &= ~(BIT(MR_GC_DATA) | BIT(MR_SHARED_MEMORY) | BIT(MR_UNKNOWN));
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         if (backoff->rounds < backoff->categories[i].dropped_until)
             safe &= ~BIT(i);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "disclaim/options.h"
+#include "model/layout.h"
 #include "model/round.h"
 
 /* At 100 microseconds each, from an SSD, these stall one thread for 1% of the time. */
@@ -24,7 +25,8 @@ bool mr_backoff_holds(struct mr_backoff *backoff, double faults_a_second);
 
 /* The categories that this round may take, a bit for each. */
 uint32_t mr_backoff_categories(const struct mr_backoff *backoff,
-                               const struct mr_disclaim_options *options, enum mr_runtime runtime);
+                               const struct mr_disclaim_options *options,
+                               const struct mr_layout *layout);
 
 /* `swept`: every page has had its turn, so that the hot start of a category cannot condemn it. */
 void mr_backoff_learn(struct mr_backoff *backoff, const struct mr_round *round, bool swept);

@@ -24,7 +24,9 @@ static void warn_of_misses(struct mr_warnings *warnings, const struct mr_selecti
     MR_CLEANUP(mr_buffer_free) struct mr_buffer misses = {0};
 
     MR_FOR_EACH(selector, selection) {
-        if (mr_select_matches(selector, layout))
+        /* The layout's own warning covers a category that was not measured. */
+        if (mr_select_matches(selector, layout) ||
+            (selector->kind == MR_SELECT_CATEGORY && layout->unrecognised[selector->category]))
             continue;
         mr_buffer_puts(&misses, misses.length ? ", or " : "");
         if (selector->kind == MR_SELECT_CATEGORY)

@@ -91,6 +91,23 @@ static void warn_of(struct mr_policy_shared *shared, const struct mr_obstacle *o
                         obstacle->remedy);
 }
 
+/* Says why `auto` takes little from a process whose memory is mostly unknown. */
+static void warn_of_unknown(struct mr_policy_shared *shared, uint32_t categories,
+                            const struct mr_layout *layout, pid_t pid)
+{
+    const uint64_t unknown = layout->categories[MR_UNKNOWN].rss;
+    uint64_t rss = 0;
+
+    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
+        rss += layout->categories[i].rss;
+    if (shared->options.automatic && !(categories >> MR_UNKNOWN & 1) && unknown > rss / 2)
+        mr_warnings_add(&shared->warnings, "unknown_kept",
+                        "Most of process %d was unknown memory, which 'auto' leaves alone, as it "
+                        "may be a garbage-collected heap. If it is not, add the category "
+                        "'unknown', or give the memory a category in a rules file.",
+                        pid);
+}
+
 static int measure_reach(struct since_exec *known)
 {
     struct mr_owner_reach reach = {0};
@@ -144,13 +161,15 @@ static int page_out(struct mr_policy *policy, struct mr_policy_shared *shared,
     if (swap->total != MR_ABSENT && swap->free != MR_ABSENT)
         swap->free -= MR_MIN(swap->free, swap->total / SWAP_RESERVE_DIVISOR);
 
+    const uint32_t categories = mr_backoff_categories(&known->backoff, &shared->options, layout);
+    warn_of_unknown(shared, categories, layout, policy->process.pid);
+
     int result =
         mr_owner_search_survey(&shared->owner_search, &shared->options.owners, &known->owner_memory,
                                layout, space, &policy->process, &known->pagemap);
     if (result == 0)
-        result =
-            pick(&picks, mr_backoff_categories(&known->backoff, &shared->options, layout->runtime),
-                 &known->owner_memory.owned_pages, layout, known->pagemap.page_size);
+        result = pick(&picks, categories, &known->owner_memory.owned_pages, layout,
+                      known->pagemap.page_size);
     if (result == 0)
         result = mr_sweep(&sweep, &picks, round);
     if (result == 0)

@@ -9,6 +9,9 @@
 
 #define BIT(category) (UINT32_C(1) << (category))
 
+static const struct mr_layout native = {.runtime = MR_RUNTIME_NATIVE};
+static const struct mr_layout v8 = {.runtime = MR_RUNTIME_V8};
+
 /* A letter a round: '!' has many major faults, and becomes 'H' if it is held. */
 static void assert_holds(const char *faults, bool swept, const char *expected)
 {
@@ -43,14 +46,30 @@ static void the_heap_goes_only_by_name(void **state)
     const struct mr_disclaim_options named = {.automatic = true, .categories = BIT(MR_HEAP)};
 
     (void)state;
-    assert_int_equal(mr_backoff_categories(&fresh, &all, MR_RUNTIME_NATIVE) &
+    assert_int_equal(mr_backoff_categories(&fresh, &all, &native) &
                          (BIT(MR_HEAP) | BIT(MR_UNKNOWN)),
                      BIT(MR_UNKNOWN));
     assert_int_equal(
-        mr_backoff_categories(&fresh, &all, MR_RUNTIME_V8) & (BIT(MR_HEAP) | BIT(MR_UNKNOWN)), 0);
-    assert_int_equal(mr_backoff_categories(&fresh, &named, MR_RUNTIME_HOTSPOT) &
+        mr_backoff_categories(&fresh, &all, &v8) & (BIT(MR_HEAP) | BIT(MR_UNKNOWN)), 0);
+    assert_int_equal(mr_backoff_categories(&fresh, &named, &v8) &
                          (BIT(MR_HEAP) | BIT(MR_GC_DATA) | BIT(MR_JIT_DATA)),
                      BIT(MR_HEAP) | BIT(MR_JIT_DATA));
+}
+
+static void unknown_stays_where_it_may_be_a_heap(void **state)
+{
+    static const struct mr_layout go = {.runtime = MR_RUNTIME_NATIVE, .reserved[MR_HEAP] = MR_GIB};
+    static const struct mr_layout ruby = {.runtime = MR_RUNTIME_NATIVE,
+                                          .unrecognised[MR_HEAP] = true};
+    const struct mr_backoff fresh = {0};
+    const struct mr_disclaim_options all = {.all = true}, automatic = {.automatic = true};
+    const struct mr_disclaim_options named = {.automatic = true, .categories = BIT(MR_UNKNOWN)};
+
+    (void)state;
+    assert_false(mr_backoff_categories(&fresh, &automatic, &native) & BIT(MR_UNKNOWN));
+    assert_false(mr_backoff_categories(&fresh, &all, &go) & BIT(MR_UNKNOWN));
+    assert_false(mr_backoff_categories(&fresh, &all, &ruby) & BIT(MR_UNKNOWN));
+    assert_true(mr_backoff_categories(&fresh, &named, &ruby) & BIT(MR_UNKNOWN));
 }
 
 static void auto_drops_what_came_back_once_all_has_had_its_turn(void **state)
@@ -65,13 +84,13 @@ static void auto_drops_what_came_back_once_all_has_had_its_turn(void **state)
 
     (void)state;
     mr_backoff_learn(&backoff, &round, false);
-    assert_int_equal(mr_backoff_categories(&backoff, &options, MR_RUNTIME_V8) & both, both);
+    assert_int_equal(mr_backoff_categories(&backoff, &options, &v8) & both, both);
     mr_backoff_learn(&backoff, &round, true);
-    assert_int_equal(mr_backoff_categories(&backoff, &options, MR_RUNTIME_V8) & both,
+    assert_int_equal(mr_backoff_categories(&backoff, &options, &v8) & both,
                      BIT(MR_LIBRARIES));
     for (int i = 0; i < 256; i++)
         assert_false(mr_backoff_holds(&backoff, 0));
-    assert_int_equal(mr_backoff_categories(&backoff, &options, MR_RUNTIME_V8) & both, both);
+    assert_int_equal(mr_backoff_categories(&backoff, &options, &v8) & both, both);
 }
 
 int main(void)
@@ -80,6 +99,7 @@ int main(void)
         cmocka_unit_test(faults_while_learning_and_single_bursts_are_excused),
         cmocka_unit_test(a_hold_doubles_while_faults_stay_high),
         cmocka_unit_test(the_heap_goes_only_by_name),
+        cmocka_unit_test(unknown_stays_where_it_may_be_a_heap),
         cmocka_unit_test(auto_drops_what_came_back_once_all_has_had_its_turn),
     };
 
