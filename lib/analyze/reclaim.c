@@ -1,7 +1,9 @@
 #include "analyze/reclaim.h"
 
 #include <math.h>
+#include <string.h>
 
+#include "base/array.h"
 #include "base/macros.h"
 #include "base/units.h"
 
@@ -166,4 +168,18 @@ void mr_reclaim_report(const struct mr_reclaim *reclaim, int64_t end,
     *trim = closed.trim;
     if (trim->count > 0 && !closed.has_released)
         trim->released = MR_ABSENT;
+}
+
+void mr_reclaim_drop_outdated_warnings(const struct mr_reclaim *reclaim,
+                                       struct mr_warnings *warnings)
+{
+    size_t kept = 0;
+
+    if (reclaim->trim.count == 0)
+        return;
+    MR_FOR_EACH(warning, warnings) {
+        if (strcmp(warning->code, "no_way_in") != 0 && strcmp(warning->code, "trim_idle") != 0)
+            warnings->items[kept++] = *warning;
+    }
+    warnings->count = kept;
 }

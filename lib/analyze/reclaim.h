@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/round.h"
+#include "model/warning.h"
 
 /* Where the memory is that rounds have taken. */
 enum mr_whereabouts {
@@ -65,3 +66,7 @@ struct mr_traffic mr_traffic_of(const struct mr_round *round);
 
 /* Sums stop at the largest number that JSON's integers hold. */
 void mr_traffic_add(struct mr_traffic *sum, const struct mr_traffic *more);
+
+/* Removes the warnings that nothing could be trimmed, if something was trimmed after all. */
+void mr_reclaim_drop_outdated_warnings(const struct mr_reclaim *reclaim,
+                                       struct mr_warnings *warnings);

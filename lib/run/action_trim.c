@@ -20,7 +20,9 @@ struct candidate {
     const struct mr_trim_way *way; /* once that has worked */
     unsigned pause, rounds_to_wait;
     bool hopeless;
-    bool idle; /* the last request found it so */
+    bool idle;    /* the last request found it so */
+    bool refused; /* the last request failed, for `reason` */
+    struct mr_error reason;
 };
 
 struct trimming {
@@ -38,9 +40,7 @@ struct trimming {
     /* Of this round. */
     bool trimmed, undecided;
     uint64_t released;
-    pid_t idle;    /* the last that was, round after round; or 0 */
-    pid_t refused; /* the last that did, for `reason`; or 0 */
-    struct mr_error reason;
+    pid_t idle; /* the last that was, round after round; or 0 */
 
     bool ever_trimmed;
 };
@@ -181,6 +181,7 @@ static void visit(struct trimming *trimming, struct candidate *candidate)
     struct mr_error error;
     const int result = trim(candidate, &effect, wait_for_one(trimming), &error);
 
+    candidate->refused = false;
     if (result == -ETIME) {
         note_idle(trimming, candidate);
         return;
@@ -196,8 +197,8 @@ static void visit(struct trimming *trimming, struct candidate *candidate)
     if ((result == -EAGAIN && candidate->pause == 0) || mr_process_is_gone(&candidate->process)) {
         trimming->undecided = true;
     } else {
-        trimming->refused = candidate->process.pid;
-        trimming->reason = error;
+        candidate->refused = true;
+        candidate->reason = error;
     }
     candidate->way = NULL;
     candidate->hopeless |= result == -ENOTSUP;
@@ -211,7 +212,7 @@ static void run(void *state)
 
     trimming->trimmed = trimming->undecided = false;
     trimming->released = 0;
-    trimming->refused = trimming->idle = 0;
+    trimming->idle = 0;
     drop_outdated(trimming);
     MR_FOR_EACH(process, &trimming->members)
         consider(trimming, process);
@@ -228,6 +229,7 @@ static void run(void *state)
 static void send(void *state, struct mr_stream *stream)
 {
     struct trimming *trimming = state;
+    const struct candidate *refusing = NULL;
 
     if (trimming->trimmed)
         mr_stream_send(
@@ -235,10 +237,17 @@ static void send(void *state, struct mr_stream *stream)
     trimming->ever_trimmed |= trimming->trimmed;
     if (trimming->cutoff != INT64_MAX)
         return;
-    if (trimming->refused)
+    MR_FOR_EACH(candidate, &trimming->candidates) {
+        if (candidate->refused)
+            refusing = candidate;
+    }
+    /* A report drops no_way_in and trim_idle once it has a trim: see analyze/reclaim.h. */
+    if (refusing)
         mr_stream_warn(stream, trimming->ever_trimmed ? "trim_failed" : "no_way_in",
-                       "--trim-every cannot trim process %d: %s", trimming->refused,
-                       trimming->reason.message);
+                       refusing->hopeless ? "--trim-every cannot trim process %d: %s"
+                                          : "--trim-every keeps trying, but one trim of process %d "
+                                            "failed: %s",
+                       refusing->process.pid, refusing->reason.message);
     else if (!trimming->ever_trimmed && trimming->idle)
         mr_stream_warn(
             stream, "trim_idle",
@@ -247,8 +256,8 @@ static void send(void *state, struct mr_stream *stream)
             trimming->idle);
     else if (!trimming->ever_trimmed && !trimming->undecided)
         mr_stream_warn(stream, "no_way_in",
-                       "--trim-every found no process that can be trimmed: it needs a HotSpot JVM, "
-                       "or a command started with --track");
+                       "--trim-every has found no process that it can trim: it needs a HotSpot "
+                       "JVM, or a command started with --track");
 }
 
 static void interrupt(void *state)
