@@ -160,6 +160,31 @@ assert_never_woken() {
     assert_undisturbed
 }
 
+@test "-XX:AltTempDir is followed, ignored if relative, and refused if too long" {
+    need_fragments
+    java -XX:AltTempDir=/tmp -version 2>/dev/null || skip "needs JDK 28"
+    local long
+    long=$SCRATCH/$(printf 'x%.0s' {1..100})
+    mkdir alt "$long"
+    start_jvm -- env "JAVA_TOOL_OPTIONS=-XX:AltTempDir=$SCRATCH/alt"
+    assert_trims
+    [[ -S alt/.java_pid$SUBJECT && ! -e alt/.attach_pid$SUBJECT ]]
+    run -0 memrecorder --pid "$SUBJECT" --trim-every 100ms --duration 2s --json report.json
+    assert_json report.json '.trim.count >= 2'
+    refute_warning report.json trim_failed
+    assert_undisturbed
+    rm stop
+
+    start_jvm -XX:AltTempDir=alt -Xlog:disable
+    assert_trims
+    assert_undisturbed
+    rm stop
+
+    start_jvm "-XX:AltTempDir=$long"
+    assert_refused "AltTempDir is too long"
+    assert_never_woken
+}
+
 @test "a program with no way in is told what a trim would give" {
     start_subject fragments sparse 0 64M
     memrecorder snapshot --pid "$SUBJECT" --json snapshot.json

@@ -59,7 +59,8 @@ static int read_counters(struct mr_counters *counters, const struct mr_process *
 
 static int take(struct mr_trim_effect *effect, const struct mr_trim_way *way,
                 const struct mr_process *process, const struct mr_layout *layout,
-                struct mr_trim_wait wait, struct mr_error *error)
+                const struct mr_hotspot_flags *hotspot, struct mr_trim_wait wait,
+                struct mr_error *error)
 {
     struct mr_counters before = {0}, after = {0};
     int result = layout && way->open ? way->open(process, layout, wait.deadline, error) : 0;
@@ -67,7 +68,7 @@ static int take(struct mr_trim_effect *effect, const struct mr_trim_way *way,
     if (result == 0)
         result = read_counters(&before, process, error);
     if (result == 0)
-        result = way->ask(process, wait, error);
+        result = way->ask(process, hotspot, wait, error);
     if (result == 0)
         result = read_counters(&after, process, error);
     if (result < 0)
@@ -95,17 +96,18 @@ static const struct mr_trim_way *next_open(const struct mr_trim_way *way,
 
 int mr_trim_apply(struct mr_trim_effect *effect, const struct mr_trim_way **way,
                   const struct mr_process *process, const struct mr_layout *layout,
-                  struct mr_trim_wait wait, struct mr_error *error)
+                  const struct mr_hotspot_flags *hotspot, struct mr_trim_wait wait,
+                  struct mr_error *error)
 {
     const struct mr_trim_way *fallback = layout ? next_open(*way, process, layout) : NULL;
 
     if (fallback)
         wait.idle = MR_MIN(wait.idle / 2, IDLE_WITH_FALLBACK);
-    int result = take(effect, *way, process, layout, wait, error);
+    int result = take(effect, *way, process, layout, hotspot, wait, error);
     if (result != -ETIME || !fallback || mr_deadline_has_passed(wait.deadline))
         return result;
     *way = fallback;
-    return take(effect, *way, process, layout, wait, error);
+    return take(effect, *way, process, layout, hotspot, wait, error);
 }
 
 /* To the reason, adds what is at stake and what else there is to try. */
@@ -138,7 +140,7 @@ int mr_trim_once(struct mr_trim_result *result, const struct mr_process *process
     };
     int status = mr_trim_find(&result->way, process, layout, &reason);
     if (result->way && !dry_run)
-        status = mr_trim_apply(&result->effect, &result->way, process, layout,
+        status = mr_trim_apply(&result->effect, &result->way, process, layout, &layout->hotspot,
                                (struct mr_trim_wait){mr_deadline_after(timeout, NULL), timeout},
                                &reason);
     if (result->way && result->way->name_call && status != -ENOTSUP)

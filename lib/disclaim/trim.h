@@ -21,12 +21,14 @@ int mr_trim_find(const struct mr_trim_way **way, const struct mr_process *proces
                  const struct mr_layout *layout, struct mr_error *error);
 
 /*
- * `layout` may be NULL once the way has worked. With it, an idle process is asked by another way if
- * it has one, and `*way` changes to that. `effect` is set only on success.
+ * `layout` may be NULL once the way has worked; `hotspot` is then a copy from the earlier one. With
+ * a layout, an idle process is asked by another way if it has one, and `*way` changes to that.
+ * `effect` is set only on success.
  */
 int mr_trim_apply(struct mr_trim_effect *effect, const struct mr_trim_way **way,
                   const struct mr_process *process, const struct mr_layout *layout,
-                  struct mr_trim_wait wait, struct mr_error *error);
+                  const struct mr_hotspot_flags *hotspot, struct mr_trim_wait wait,
+                  struct mr_error *error);
 
 /* Sizes that were not measured are MR_ABSENT. Zero it to start, and free `warnings`. */
 struct mr_trim_result {

@@ -116,12 +116,14 @@ static int await_trim(const struct mr_region_file *file, struct mr_track_header 
     return 0;
 }
 
-static int ask(const struct mr_process *process, struct mr_trim_wait wait, struct mr_error *error)
+static int ask(const struct mr_process *process, const struct mr_hotspot_flags *hotspot,
+               struct mr_trim_wait wait, struct mr_error *error)
 {
     MR_CLEANUP(mr_region_close) struct mr_region_file file = MR_REGION_FILE_NONE;
     struct mr_track_header header = {0};
     int result = open_mailbox(&file, &header, process, error);
 
+    (void)hotspot;
     if (result < 0)
         return result;
     result = await_trim(&file, &header, process, wait);

@@ -35,7 +35,8 @@ struct mr_trim_way {
      * Returns when the trim is over. -ENOTSUP: the process turned out to have no means to. -ETIME:
      * it was idle, and the request is withdrawn.
      */
-    int (*ask)(const struct mr_process *process, struct mr_trim_wait wait, struct mr_error *error);
+    int (*ask)(const struct mr_process *process, const struct mr_hotspot_flags *hotspot,
+               struct mr_trim_wait wait, struct mr_error *error);
 
     /* Writes the name of the allocator's call, where that depends on the process. May be NULL. */
     void (*name_call)(const struct mr_process *process, char *name, size_t size);

@@ -33,12 +33,13 @@ struct mr_malloc_summary {
     bool complete;         /* false if the target disturbed the walk, or there was none */
 };
 
-/* What decides how a HotSpot takes SIGQUIT. Read from its own tables, in a thorough look only. */
+/* What decides how to attach to a HotSpot. Read from its own tables, in a thorough look only. */
 struct mr_hotspot_flags {
     bool known;
     bool attach_disabled; /* -XX:+DisableAttachMechanism */
     bool reduced_signals; /* -Xrs */
     int version;          /* the JDK's, such as 21 */
+    char temp_dir[128];   /* -XX:AltTempDir, cut to fit; "" for /tmp */
 };
 
 /* A place in a runtime's own code, with the live blocks that it allocated. */

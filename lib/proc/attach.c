@@ -16,29 +16,35 @@
 #define RETRY_MILLISECONDS 20
 
 int mr_attach_open(struct mr_attach *attach, const struct mr_process *process,
-                   struct mr_error *error)
+                   const struct mr_hotspot_flags *flags, struct mr_error *error)
 {
     struct mr_credentials credentials;
     struct mr_status status;
 
     *attach = (struct mr_attach){.process = process, .tmp_fd = -1};
+    attach->tmp_path = flags->temp_dir[0] ? flags->temp_dir : "/tmp";
     if (mr_status_read(process, &status) < 0 || status.inner_pid == 0)
         return mr_error_set(error, -ESRCH, "its ids cannot be read from /proc");
     attach->uid = status.uid;
     attach->gid = status.gid;
     snprintf(attach->socket, sizeof attach->socket, ".java_pid%d", status.inner_pid);
     snprintf(attach->trigger, sizeof attach->trigger, ".attach_pid%d", status.inner_pid);
+    /* The VM binds DIRECTORY/.java_pidN.tmp, and then renames it. */
+    if (strlen(attach->tmp_path) + strlen(attach->socket) + sizeof "/.tmp" >
+        sizeof((struct sockaddr_un){0}.sun_path))
+        return mr_error_set(error, -ENAMETOOLONG,
+                            "its -XX:AltTempDir is too long for the path of a socket");
 
     if (mr_credentials_switch(&credentials, attach->uid, attach->gid) < 0)
         return mr_error_set(error, -EACCES,
                             "it serves only user %u with group %u. Run as that user, or as root",
                             attach->uid, attach->gid);
     mr_credentials_restore(&credentials);
-    /* On Linux the VM uses /tmp whatever java.io.tmpdir says. */
-    attach->tmp_fd = mr_files_find_in_root(process, "/tmp", O_DIRECTORY | O_NOFOLLOW);
+    attach->tmp_fd = mr_files_find_in_root(process, attach->tmp_path, O_DIRECTORY | O_NOFOLLOW);
     if (attach->tmp_fd < 0)
         return mr_error_set_errno(error, attach->tmp_fd,
-                                  "its /tmp, where the attach socket belongs, cannot be opened");
+                                  "its %s, where the attach socket belongs, cannot be opened",
+                                  attach->tmp_path);
     return 0;
 }
 
@@ -54,13 +60,13 @@ static int find_socket(const struct mr_attach *attach, struct mr_error *error)
     struct stat file;
 
     if (fd < 0)
-        return mr_error_set_errno(error, -errno, "its /tmp/%s cannot be opened", attach->socket);
+        return mr_error_set_errno(error, -errno, "its %s/%s cannot be opened", attach->tmp_path,
+                                  attach->socket);
     if (fstat(fd, &file) == 0 && S_ISSOCK(file.st_mode) && file.st_uid == attach->uid)
         return fd;
     close(fd);
-    return mr_error_set(error, -EEXIST,
-                        "its /tmp/%s is not a socket of its user's. Remove that file",
-                        attach->socket);
+    return mr_error_set(error, -EEXIST, "its %s/%s is not a socket of its user's. Remove that file",
+                        attach->tmp_path, attach->socket);
 }
 
 int mr_attach_has_socket(const struct mr_attach *attach, struct mr_error *error)
@@ -109,13 +115,14 @@ static int reach(const struct mr_attach *attach, int fd, struct mr_deadline dead
         poll(NULL, 0, RETRY_MILLISECONDS);
     }
     if (result < 0)
-        return mr_error_set_errno(error, result, "its /tmp/%s takes no connection", attach->socket);
+        return mr_error_set_errno(error, result, "its %s/%s takes no connection", attach->tmp_path,
+                                  attach->socket);
 
     /* Containers that share a /tmp may each have a process 1. */
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 ||
         peer.pid != attach->process->pid || mr_process_is_gone(attach->process))
-        return mr_error_set(error, -EEXIST, "another process listens on its /tmp/%s",
-                            attach->socket);
+        return mr_error_set(error, -EEXIST, "another process listens on its %s/%s",
+                            attach->tmp_path, attach->socket);
     return 0;
 }
 

@@ -45,8 +45,10 @@ static int check_tmp(const struct mr_attach *attach, struct mr_error *error)
     if (result == 0 && faccessat(attach->tmp_fd, ".", W_OK | X_OK, AT_EACCESS) < 0 &&
         (errno == EACCES || errno == EROFS))
         result = -errno;
-    return result < 0 ? mr_error_set_errno(error, result, "it cannot make a socket in its /tmp")
-                      : 0;
+    if (result < 0)
+        return mr_error_set_errno(error, result, "it cannot make a socket in its %s",
+                                  attach->tmp_path);
+    return 0;
 }
 
 int mr_attach_may_wake(const struct mr_attach *attach, const struct mr_hotspot_flags *flags,
@@ -66,8 +68,8 @@ int mr_attach_may_wake(const struct mr_attach *attach, const struct mr_hotspot_f
                             "it has not finished starting, or is older than JDK 11");
     if (!flags->known)
         return mr_error_set(error, -EAGAIN,
-                            "it has no attach socket yet, and its flags are in swap or may not be "
-                            "read, so a signal may not be safe. " START_LISTENING);
+                            "it has no attach socket in /tmp, and its flags are in swap or may not "
+                            "be read, so a signal may not be safe. " START_LISTENING);
     if (flags->reduced_signals)
         return mr_error_set(error, -EPERM,
                             "its attach socket is gone, and with -Xrs it cannot be asked for "
@@ -223,7 +225,8 @@ static int knock(const struct mr_attach *attach, const struct mr_hotspot_flags *
     if (trigger == -EBUSY)
         return 0;
     if (trigger < 0)
-        return mr_error_set_errno(error, trigger, "/tmp/%s cannot be made for it", attach->trigger);
+        return mr_error_set_errno(error, trigger, "%s/%s cannot be made for it", attach->tmp_path,
+                                  attach->trigger);
 
     const int result = signal_and_wait(attach, flags, trigger, deadline, error);
     if (result == -ETIMEDOUT)

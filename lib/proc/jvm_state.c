@@ -21,7 +21,9 @@ static int note_thread(void *context, pid_t tid)
     if (!mr_process_read_name(scan->process, tid, name))
         return 0;
     state->has_vm_thread |= strcmp(name, "VM Thread") == 0;
-    state->has_dispatcher |= strcmp(name, "Signal Dispatch") == 0;
+    /* "Signal Dispatcher" is too long. From JDK 26, a name loses its middle and not its end. */
+    state->has_dispatcher |=
+        strcmp(name, "Signal Dispatch") == 0 || strcmp(name, "Signal ..atcher") == 0;
     state->has_service_thread |= strcmp(name, "Service Thread") == 0;
     state->has_listener |= strcmp(name, "Attach Listener") == 0;
     return 0;

@@ -17,7 +17,8 @@
 struct candidate {
     struct mr_process process;
     struct mr_witness witness;
-    const struct mr_trim_way *way; /* once that has worked */
+    const struct mr_trim_way *way;   /* once that has worked */
+    struct mr_hotspot_flags hotspot; /* from the snapshot that found the way */
     unsigned pause, rounds_to_wait;
     bool hopeless;
     bool idle;    /* the last request found it so */
@@ -145,13 +146,16 @@ static int trim(struct candidate *candidate, struct mr_trim_effect *effect,
     const struct mr_process *process = &candidate->process;
 
     if (candidate->way)
-        return mr_trim_apply(effect, &candidate->way, process, NULL, wait, error);
+        return mr_trim_apply(effect, &candidate->way, process, NULL, &candidate->hotspot, wait,
+                             error);
     if (mr_snapshot_take(&snapshot, process, NULL, NULL, error) < 0)
         return -EAGAIN;
 
+    candidate->hotspot = snapshot.layout.hotspot;
     int result = mr_trim_find(&candidate->way, process, &snapshot.layout, error);
     if (result == 0)
-        return mr_trim_apply(effect, &candidate->way, process, &snapshot.layout, wait, error);
+        return mr_trim_apply(effect, &candidate->way, process, &snapshot.layout,
+                             &candidate->hotspot, wait, error);
     candidate->hopeless = result != -EAGAIN;
     return result;
 }
