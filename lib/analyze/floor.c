@@ -107,10 +107,15 @@ int64_t mr_floor_lowest(const struct mr_floor *floor, int64_t start, int64_t end
     return lowest;
 }
 
+int64_t mr_floor_teardown_window(int64_t duration)
+{
+    return MR_MIN(duration / 4, TEARDOWN_TIME_MAX);
+}
+
 int64_t mr_floor_drop_teardown(struct mr_floor *floor)
 {
     const int64_t width = width_of(floor);
-    const int64_t earliest = floor->time - MR_MIN(floor->time / 4, TEARDOWN_TIME_MAX);
+    const int64_t earliest = floor->time - mr_floor_teardown_window(floor->time);
     int64_t top = INT64_MIN;
     int64_t bottom = 0;
 

@@ -35,6 +35,9 @@ struct mr_rise {
 /* Times never go back. A sample counts once there is a later one: the last may be of an exit. */
 void mr_floor_add(struct mr_floor *floor, int64_t time, int64_t bytes);
 
+/* How long before the end of a run of `duration` its teardown may begin. */
+int64_t mr_floor_teardown_window(int64_t duration);
+
 /*
  * For a program that has exited: drops the steps of its teardown, which is a fall that begins in
  * the last quarter of the run and at most 30 s before its end. Returns the time at which the
