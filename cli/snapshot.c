@@ -59,12 +59,10 @@ static int check(const struct request *request)
         strcmp(request->javacore, "-") == 0)
         return cli_usage(&cli_snapshot, "only one of --smaps and --javacore can be standard input");
 
-    int status = cli_check_not_input(request->json, request->smaps);
+    int status = cli_protect_input(request->smaps);
 
     if (status == CLI_OK)
-        status = cli_check_not_input(request->json, request->javacore);
-    if (status == CLI_OK)
-        status = cli_rules_check_output(request->json);
+        status = cli_protect_input(request->javacore);
     return status == CLI_OK ? cli_check_output(request->json) : status;
 }
 
