@@ -96,14 +96,34 @@ assert_refused() {
 
 @test "a misplaced or misspelt setting is not taken for a title or a prompt" {
     local line
-    for line in 'listen 9747' 'listn: 9747' 'the port = 9747'; do
+    for line in 'listen 9747' 'listn: 9747' 'the port = 9747' 'cpu_budgt 1%' 'listn off' \
+        'port 9747' 'max_memory big' 'textfle:/tmp/a.prom'; do
         { echo "$line" && cat config; } >above
         assert_refused config above ':1: '
     done
-    for line in 'cpu_budget 2%' 'cpu_budgt: 2%' 'some words'; do
+    for line in 'cpu_budget 2%' 'cpu_budgt: 2%' 'some words' 'cpu_budgt 1%' 'budget1%' '1%' \
+        '  .*api\.jar$' 'process java$' '<target b>' 'match `id`' '[target@b]' 'process api@1$'; do
         { cat config && echo "$line"; } >below
         assert_refused config below ':4: '
     done
+    printf '%s\n' '[daemon]' 'cpu_budgt 1%' '' '[target api]' 'name = java' >typo
+    assert_refused config typo ":2: .*did you mean 'cpu_budget = 1%'"
+    printf '%s\n' '[rule a]' 'category = heap' 'size = 1G' 'nme <cache>' >typo
+    assert_refused rules typo ":4: .*did you mean 'name = <cache>'"
+}
+
+@test "a slip around a value does not become part of it" {
+    local line
+    for line in 'name == java' 'name := java' 'name => java' 'name = "java .*' 'name = “java”'; do
+        printf '%s\n' '[target api]' "$line" >slip
+        assert_refused config slip ":2: .*(one '='|quote)"
+        printf '%s\n' '[rule a]' "$line" 'category = heap' >slip
+        assert_refused rules slip ":2: .*(one '='|quote)"
+    done
+    printf '[target api]\nname = \e[31mjava\e[0m\n' >slip
+    assert_refused config slip ':2: .*colour codes'
+    printf '%s\n' '[target api]' 'name = =8080 "a' >meant
+    read_as config meant | grep -F '=8080 "a'
 }
 
 @test "a recording reads alike however it was saved, unless its lines were reformatted" {

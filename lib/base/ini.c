@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,6 +14,8 @@
 #include "base/text.h"
 
 #define LINE_BYTES_MAX 4096
+#define WORD_BYTES 32
+#define TYPOS_MAX 2
 #define BLANKS " \t"
 #define QUOTES "\"'"
 #define NO_SETTING "expected 'key = value' or a [heading]"
@@ -165,19 +168,58 @@ static const char *kind_with_key(const struct reader *reader, const char *name)
     return NULL;
 }
 
-/* A key and its '=' or ':', though the key be misspelt; or a known key, though these be missing. */
-static bool looks_like_setting(const struct reader *reader, const char *text)
+/* The key of any section that `word` is, or is a slip of the keyboard away from; or NULL. */
+static const char *similar_key(const struct reader *reader, const char *word)
 {
-    char word[32];
+    struct mr_guess guess = {.typed = word};
+
+    for (size_t i = 0; i < reader->section_count; i++) {
+        for (size_t key = 0; key < reader->sections[i].key_count; key++)
+            mr_guess_offer(&guess, reader->sections[i].keys[key]);
+    }
+    return guess.nearest && guess.distance <= TYPOS_MAX ? guess.nearest : NULL;
+}
+
+/* Copies the leading characters that a key may have, and returns what follows them. */
+static const char *take_word(const char *text, char word[WORD_BYTES])
+{
     size_t length = 0;
 
     while (isalnum((unsigned char)text[length]) || text[length] == '_' || text[length] == '-')
         length++;
-    snprintf(word, sizeof(word), "%.*s", (int)length, text);
-    text += length + strspn(text + length, BLANKS);
-    /* "host:~$" is a prompt. */
-    return (*text == ':' && !strchr("~/", text[1])) || strchr(text, '=') ||
-           kind_with_key(reader, word);
+    snprintf(word, WORD_BYTES, "%.*s", (int)length, text);
+    return text + length + strspn(text + length, BLANKS);
+}
+
+/* Even if its key is misspelt and its '=' is missing, as in "cpu_budgt 1%" or "port 9747". */
+static bool looks_like_setting(const struct reader *reader, const char *text)
+{
+    char word[WORD_BYTES];
+    const char *rest = take_word(text, word);
+
+    if (strchr(rest, '=') || kind_with_key(reader, word))
+        return true;
+    if (*rest == ':')
+        return !strchr("~/", rest[1]) || !rest[1] || similar_key(reader, word); /* not "host:~$" */
+    return *rest != '@' &&
+           (similar_key(reader, word) ||
+            (islower((unsigned char)word[0]) &&
+             (isdigit((unsigned char)*rest) || (strchr(word, '_') && !strchr(".", *rest)))));
+}
+
+/* A code fence, or a shell's prompt with no command after it. */
+static bool is_bare_prompt(const char *text)
+{
+    static const char *const prompts[] = {
+        "```",          "[$#%>]",          "*sh-[0-9]*[$#]",         "PS [A-Z/]*>",
+        "[A-Z]:\\\\*>", "*@*[]: ]*[$#%>]", "[[:alnum:]]*:[~/]*[$#]",
+    };
+
+    for (size_t i = 0; i < MR_COUNT_OF(prompts); i++) {
+        if (fnmatch(prompts[i], text, 0) == 0)
+            return true;
+    }
+    return false;
 }
 
 /* What comes along when a file is pasted: a title or a command on top, a bare prompt below. */
@@ -188,7 +230,37 @@ static bool is_stray(const struct reader *reader, const char *text)
 
     if (is_heading || looks_like_setting(reader, text))
         return false;
-    return !reader->section || strchr("$#%>`", text[strlen(text) - 1]);
+    return !reader->section || is_bare_prompt(text);
+}
+
+static int refuse_line(struct reader *reader, const char *text)
+{
+    char word[WORD_BYTES];
+    const char *rest = take_word(text, word);
+    const char *key = similar_key(reader, word);
+
+    if (key && *rest)
+        return mr_error_set(&reader->cause, -EBADMSG, NO_SETTING ": did you mean '%s = %.80s'?",
+                            key, rest);
+    return mr_error_set(&reader->cause, -EBADMSG, NO_SETTING);
+}
+
+/* Slips that would otherwise become part of a name or a path. `value` follows the '=' or ':'. */
+static int check_value(const char *name, const char *value, struct mr_error *error)
+{
+    static const char *const curly_quotes[] = {"\u201c", "\u201d", "\u201e", "\u2018", "\u2019"};
+
+    if (value[0] == '=' || (value[0] == '>' && isblank((unsigned char)value[1])))
+        return mr_error_set(error, -EBADMSG, "write '%s = value', with one '='", name);
+    value += strspn(value, BLANKS);
+    if (value[0] && strchr(QUOTES, value[0]) && !strchr(value + 1, value[0]))
+        return mr_error_set(error, -EBADMSG, "the value of '%s' has no closing quote", name);
+    for (size_t i = 0; i < MR_COUNT_OF(curly_quotes); i++) {
+        if (mr_text_starts_with(value, curly_quotes[i]))
+            return mr_error_set(error, -EBADMSG,
+                                "the value of '%s' is in curly quotes: use \" or none", name);
+    }
+    return 0;
 }
 
 static int take_value(struct reader *reader, const char *name)
@@ -207,6 +279,8 @@ static int take_value(struct reader *reader, const char *name)
     if (reader->given & UINT64_C(1) << key)
         return mr_error_set(&reader->cause, -EBADMSG, "'%s' is given twice in one section", name);
     reader->given |= UINT64_C(1) << key;
+    if (check_value(name, reader->value, &reader->cause) < 0)
+        return -EBADMSG;
 
     const char *value = unquote(trim(reader->value));
     if (!value[0])
@@ -243,11 +317,14 @@ static int next_setting(struct reader *reader, char *to, size_t size)
         char *text = strip_comment(plain_spaces(line.text));
         if (!text[0] || is_stray(reader, text))
             continue;
+        if (strchr(text, '\033'))
+            return mr_error_set(&reader->cause, -EBADMSG,
+                                "the line has a terminal's colour codes: remove them");
         if (text[0] != '[') {
             const size_t length = MR_MIN(strcspn(text, "=:") + 1, strlen(text));
 
-            if (length + 2 > size)
-                return mr_error_set(&reader->cause, -EBADMSG, NO_SETTING);
+            if (length + 2 > size || !strpbrk(text, "=:"))
+                return refuse_line(reader, text);
             reader->value = text + length;
             return snprintf(to, size, "%.*s\n", (int)length, text) > 0;
         }
