@@ -22,16 +22,24 @@ enum mr_metric mr_headline_metric(const struct mr_report *report)
     return report->most_processes > 1 && has_pss(report) ? MR_PSS : MR_RSS;
 }
 
-enum mr_metric mr_headline_metric_of_runs(const struct mr_runs *runs)
+enum mr_metric mr_headline_metric_of_sides(const struct mr_runs *base, const struct mr_runs *new)
 {
+    const struct mr_runs *const sides[] = {base, new};
     bool any_tree = false;
 
-    MR_FOR_EACH(report, runs) {
-        if (!has_pss(report))
-            return MR_RSS;
-        any_tree |= report->most_processes > 1;
+    for (size_t i = 0; i < MR_COUNT_OF(sides); i++) {
+        MR_FOR_EACH(report, sides[i]) {
+            if (!has_pss(report))
+                return MR_RSS;
+            any_tree |= report->most_processes > 1;
+        }
     }
     return any_tree ? MR_PSS : MR_RSS;
+}
+
+enum mr_metric mr_headline_metric_of_runs(const struct mr_runs *runs)
+{
+    return mr_headline_metric_of_sides(runs, runs);
 }
 
 const char *mr_headline_name(const struct mr_report *report)
@@ -45,6 +53,18 @@ const struct mr_stats *mr_category_stats(const struct mr_category_report *catego
                                          enum mr_metric metric)
 {
     return metric == MR_PSS ? &category->pss : &category->rss;
+}
+
+uint64_t mr_category_mean(const struct mr_category_report *category, enum mr_metric metric)
+{
+    const struct mr_stats *stats = mr_category_stats(category, metric);
+
+    return category->present && stats->measured ? stats->mean : 0;
+}
+
+bool mr_category_is_null(const struct mr_category_report *category)
+{
+    return category->present && !category->rss.measured;
 }
 
 double mr_headline_growth(const struct mr_report *report)
@@ -71,13 +91,8 @@ void mr_headline_warn_of_unknown(struct mr_report *report)
     const struct mr_category_report *categories = report->footprint.categories;
     uint64_t whole = 0;
 
-    if (!report->footprint.classified || !categories[MR_UNKNOWN].present)
-        return;
-    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
-        const struct mr_stats *stats = mr_category_stats(&categories[i], metric);
-
-        whole += categories[i].present && stats->measured ? stats->mean : 0;
-    }
-    mr_unknown_warn(&report->warnings, mr_category_stats(&categories[MR_UNKNOWN], metric)->mean,
-                    whole, metric == MR_PSS ? "mean PSS" : "mean RSS", false);
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        whole += mr_category_mean(&categories[i], metric);
+    mr_unknown_warn(&report->warnings, mr_category_mean(&categories[MR_UNKNOWN], metric), whole,
+                    metric == MR_PSS ? "mean PSS" : "mean RSS", false);
 }
