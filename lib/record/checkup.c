@@ -128,7 +128,8 @@ static struct verdict check_memory(const struct subject *subject)
     if (subject->is_stand_in && scope == 1 && !mr_privilege_held(CAP_SYS_PTRACE))
         return limited("memory_unreadable",
                        "Under Yama, a running process is classified by names and shapes.", remedy);
-    return ok("Runtimes and malloc are classified from their own tables.");
+    return ok("Memory may be read, so known runtimes and allocators are classified from their "
+              "own tables.");
 }
 
 static struct verdict check_other_users(const struct subject *subject)
