@@ -170,9 +170,6 @@ void cli_protect_script(const char *script, bool is_recorded);
 int cli_check_output_as(const char *path, enum mr_file_kind kind);
 int cli_check_output(const char *path); /* of JSON */
 
-int cli_check_not_input(const char *output, const char *input);
-int cli_rules_check_output(const char *output);
-
 /* After a command that could not be started: true, with a notice, if `path` has content to lose. */
 bool cli_keeps_earlier(const char *path);
 

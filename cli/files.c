@@ -223,15 +223,3 @@ int cli_write(const char *path, const struct mr_buffer *content)
         return cli_fail(CLI_FAILED, "%s", error.message);
     return CLI_OK;
 }
-
-int cli_check_not_input(const char *output, const char *input)
-{
-    (void)output;
-    return cli_protect_input(input);
-}
-
-int cli_rules_check_output(const char *output)
-{
-    (void)output;
-    return CLI_OK;
-}
