@@ -31,5 +31,5 @@ void mr_live_classifier_free(struct mr_live_classifier *classifier)
 {
     mr_live_view_freep(&classifier->view);
     mr_classify_freep(&classifier->state);
-    mr_rescan_forget(&classifier->rescan);
+    mr_rescan_free(&classifier->rescan);
 }

@@ -167,6 +167,17 @@ static bool settle(struct attempt *attempt, const struct mr_counters *before,
                             MR_MAX(before->rss_anon, after->rss_anon));
 }
 
+/* True if no page can have become shared, huge or lazily freed since smaps was read. */
+static bool pages_are_as_before(const struct mr_staleness *staleness,
+                                const struct mr_process *process)
+{
+    struct mr_page_events events = {0};
+
+    return staleness->sees_forks &&
+           mr_staleness_check(staleness, process, &events) == MR_WALK_FRESH &&
+           events.huge_faults == staleness->events.huge_faults;
+}
+
 static bool try_rescan(struct mr_rescan *rescan, const struct mr_process *process,
                        const struct mr_pagemap *pagemap, struct mr_space *space)
 {
@@ -175,7 +186,8 @@ static bool try_rescan(struct mr_rescan *rescan, const struct mr_process *proces
     struct mr_counters before, after;
 
     if (mr_counters_read(process, &status_fd, &before) < 0 ||
-        !files_stood_still(&rescan->memo, &before))
+        !files_stood_still(&rescan->memo, &before) ||
+        !pages_are_as_before(&rescan->staleness, process))
         return false;
 
     const bool done =
@@ -206,6 +218,17 @@ static bool is_promising(const struct mr_pagemap *pagemap, struct mr_space *spac
            mr_counters_are_exact();
 }
 
+static int read_smaps(struct mr_rescan *rescan, const struct mr_process *process,
+                      const struct mr_pagemap *pagemap, struct mr_space *space)
+{
+    mr_staleness_begin(&rescan->staleness, process);
+    const int result = mr_smaps_read(process, space);
+
+    if (result == 0)
+        mr_staleness_end(&rescan->staleness, pagemap, space);
+    return result;
+}
+
 int mr_rescan_read(struct mr_rescan *rescan, const struct mr_process *process,
                    const struct mr_pagemap *pagemap, struct mr_space *space)
 {
@@ -217,7 +240,7 @@ int mr_rescan_read(struct mr_rescan *rescan, const struct mr_process *process,
         done = try_rescan(rescan, process, pagemap, space);
     rescan->streak = done ? rescan->streak + 1 : 0;
 
-    const int result = done ? 0 : mr_smaps_read(process, space);
+    const int result = done ? 0 : read_smaps(rescan, process, pagemap, space);
     if (result < 0 || !is_promising(pagemap, space) || !mr_smaps_memo_keep(&rescan->memo, space))
         mr_rescan_forget(rescan);
     return result;
@@ -226,4 +249,10 @@ int mr_rescan_read(struct mr_rescan *rescan, const struct mr_process *process,
 void mr_rescan_forget(struct mr_rescan *rescan)
 {
     mr_smaps_memo_free(&rescan->memo);
+}
+
+void mr_rescan_free(struct mr_rescan *rescan)
+{
+    mr_rescan_forget(rescan);
+    mr_staleness_free(&rescan->staleness);
 }

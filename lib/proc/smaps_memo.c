@@ -1,14 +1,12 @@
 #include "proc/smaps_memo.h"
 
+#include <string.h>
+
 #include "base/array.h"
 #include "base/macros.h"
 #include "base/units.h"
 
-#define FIGURE_FLAGS ((unsigned)(MR_MAP_SHARES_ANON | MR_MAP_HAS_HUGE | MR_MAP_INEXACT))
-
-/* A smaller mapping is too often aligned to its size by chance. */
-#define CHUNK_MIN (256 * MR_KIB)
-#define CHUNK_REACH 4 /* mappings on each side */
+#define FIGURE_FLAGS ((unsigned)(MR_MAP_SHARES_ANON | MR_MAP_INEXACT))
 
 static bool keep_mapping(struct mr_smaps_memo *memo, const struct mr_mapping *mapping)
 {
@@ -25,6 +23,9 @@ static bool keep_mapping(struct mr_smaps_memo *memo, const struct mr_mapping *ma
 
     /* A relative's write changes the PSS of a shared page, and no counter shows it. */
     if (!mr_mapping_is_unshared(mapping) || mapping->swap_pss != mapping->swap)
+        return false;
+    /* Nor can a scan count these. Huge pages make smaps cheap in any case. */
+    if (mapping->lazy_free > 0 || (mapping->flags & MR_MAP_HAS_HUGE))
         return false;
     struct mr_memo_entry *entry = MR_PUSH(&memo->anonymous);
     if (!entry)
@@ -59,83 +60,63 @@ static bool recall_other(const struct mr_mapping *old, struct mr_mapping *mappin
     return true;
 }
 
-static bool has_same_access(const struct mr_memo_entry *old, const struct mr_mapping *mapping)
+static bool touches_previous(const struct mr_smaps_memo *memo, size_t index,
+                             const struct mr_space *space, const struct mr_mapping *mapping)
 {
-    return (old->flags & MR_MAP_OF_HEADER) == mapping->flags;
+    const struct mr_memo_entry *entries = memo->anonymous.items;
+
+    return index > 0 && entries[index - 1].end == entries[index].start && mapping > space->items &&
+           mapping[-1].end == mapping->start && mr_mapping_is_anonymous(&mapping[-1]);
 }
 
 /*
- * The kernel merges only mappings whose flags agree, so one that has grown or shrunk has those of
- * what it overlaps. `first` is the first entry that ends after the mapping's start.
+ * A mapping of another size may be a new one, with other VmFlags, in the place of the old. It is
+ * the same one if it is the heap or the stack, or if only the border with a neighbour has moved, as
+ * when a runtime commits more of what it has reserved.
  */
-static bool recall_overlapped(const struct mr_smaps_memo *memo, size_t first,
-                              struct mr_mapping *mapping)
+static bool is_same_mapping(const struct mr_smaps_memo *memo, size_t index,
+                            const struct mr_space *space, const struct mr_mapping *mapping)
 {
-    const struct mr_memo_entry *entries = memo->anonymous.items;
-    const struct mr_memo_entry *model = NULL;
-    uint64_t rss = 0, swap = 0;
+    const struct mr_memo_entry *old = &memo->anonymous.items[index];
+    const bool keeps_start = old->start == mapping->start, keeps_end = old->end == mapping->end;
 
-    for (size_t i = first; i < memo->anonymous.count && entries[i].start < mapping->end; i++) {
-        if (!has_same_access(&entries[i], mapping))
-            continue;
-        if (model && model->flags != entries[i].flags)
-            return false;
-        model = &entries[i];
-        rss += model->rss;
-        swap += model->swap;
-    }
-    if (!model)
+    if ((old->flags & MR_MAP_OF_HEADER) != mapping->flags)
         return false;
-    mapping->flags = model->flags;
-    mapping->rss = MR_MIN(rss, mapping->end - mapping->start);
-    mapping->swap = mapping->swap_pss = swap;
-    return true;
-}
-
-/* Access decides whether a mapping is accounted, unless it has no reserve. */
-static bool is_like_chunk(const struct mr_memo_entry *old, const struct mr_mapping *mapping)
-{
-    const uint64_t size = mapping->end - mapping->start;
-
-    return old->end - old->start == size && size >= CHUNK_MIN && (size & (size - 1)) == 0 &&
-           (old->start | mapping->start) % size == 0 &&
-           (has_same_access(old, mapping) || (old->flags & MR_MAP_NORESERVE));
-}
-
-/* Nearby blocks of one size, aligned to it, are one allocator's. V8 maps them all the time. */
-static bool recall_chunk(const struct mr_smaps_memo *memo, size_t first, struct mr_mapping *mapping)
-{
-    const size_t end = MR_MIN(first + CHUNK_REACH, memo->anonymous.count);
-
-    for (size_t i = first - MR_MIN(first, CHUNK_REACH); i < end; i++) {
-        const struct mr_memo_entry *old = &memo->anonymous.items[i];
-
-        if (is_like_chunk(old, mapping)) {
-            mapping->flags |= old->flags & ~MR_MAP_OF_HEADER;
-            mapping->rss = mapping->swap = mapping->swap_pss = 0;
-            return true;
-        }
-    }
-    return false;
+    if (keeps_start == keeps_end)
+        return keeps_start;
+    if (keeps_end)
+        return strcmp(mapping->name, "[stack]") == 0 ||
+               touches_previous(memo, index, space, mapping);
+    return strcmp(mapping->name, "[heap]") == 0 ||
+           (index + 1 < memo->anonymous.count && mapping + 1 < space->items + space->count &&
+            touches_previous(memo, index + 1, space, mapping + 1));
 }
 
 bool mr_smaps_memo_recall(const struct mr_smaps_memo *memo, struct mr_space *space)
 {
-    size_t other = 0, first = 0;
+    size_t other = 0, anonymous = 0;
 
+    if (space->count != memo->anonymous.count + memo->others.count)
+        return false;
     MR_FOR_EACH(mapping, space) {
         if (!mr_mapping_is_anonymous(mapping)) {
             if (other == memo->others.count || !recall_other(&memo->others.items[other++], mapping))
                 return false;
             continue;
         }
-        while (first < memo->anonymous.count && memo->anonymous.items[first].end <= mapping->start)
-            first++;
-        if (!recall_overlapped(memo, first, mapping) && !recall_chunk(memo, first, mapping))
+        if (anonymous == memo->anonymous.count || !is_same_mapping(memo, anonymous, space, mapping))
             return false;
-        mapping->hugetlb = 0;
+        const struct mr_memo_entry *old = &memo->anonymous.items[anonymous++];
+
+        /* Swapped pages may have moved across the border. */
+        if (old->swap > 0 && old->end - old->start > mapping->end - mapping->start)
+            return false;
+        mapping->flags = old->flags;
+        mapping->rss = MR_MIN(old->rss, mapping->end - mapping->start);
+        mapping->swap = mapping->swap_pss = old->swap;
+        mapping->hugetlb = mapping->lazy_free = 0;
     }
-    return other == memo->others.count;
+    return true;
 }
 
 void mr_smaps_memo_free(struct mr_smaps_memo *memo)

@@ -24,13 +24,16 @@ struct mr_smaps_memo {
     } others;
 };
 
-/* False, and the memo is empty, if an anonymous page of `space` is shared or memory is out. */
+/*
+ * False, and the memo is empty, if an anonymous page of `space` is shared, huge or lazily freed, or
+ * if memory is out.
+ */
 bool mr_smaps_memo_keep(struct mr_smaps_memo *memo, const struct mr_space *space);
 
 /*
  * Gives the mappings of `space`, which come from maps, the flags and figures that they had. The RSS
- * of an anonymous one is then only a guess. False if the flags of one cannot be told, or if a
- * mapping that is not anonymous has come, gone or changed.
+ * of an anonymous one is then only a guess. False if a mapping has come, gone or changed, since its
+ * VmFlags are then not known.
  */
 bool mr_smaps_memo_recall(const struct mr_smaps_memo *memo, struct mr_space *space);
 
