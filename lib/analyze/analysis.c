@@ -201,6 +201,7 @@ int mr_analysis_progress(const struct mr_analysis *analysis, struct mr_report *r
     report->score = analysis->score;
     mr_reclaim_report(&analysis->reclaim, analysis->now, &report->disclaim, &report->trim);
     mr_warnings_merge(&report->warnings, &analysis->warnings);
+    mr_reclaim_drop_outdated_warnings(&analysis->reclaim, &report->warnings);
 
     int64_t gap = mr_curves_report(&analysis->curves, analysis->now, &report->footprint);
     if (gap > 0)

@@ -16,8 +16,10 @@ void mr_curves_init(struct mr_curves *curves)
     curves->light_swap.outline = &curves->light_swap_outline;
     for (int i = 0; i < MR_METRIC_COUNT; i++)
         curves->heavy[i].outline = &curves->heavy_outlines[i];
-    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
         curves->categories[i].rss.outline = &curves->categories[i].outline;
+        curves->categories[i].pss.outline = &curves->categories[i].pss_outline;
+    }
 }
 
 int mr_curves_add_light(struct mr_curves *curves, int64_t time, uint64_t rss, uint64_t swap)
@@ -132,6 +134,7 @@ int64_t mr_curves_report(const struct mr_curves *curves, int64_t end,
         category->pss = stats_of(&from->pss, end, &gap);
         category->swap = stats_of(&from->swap, end, &gap);
         mr_series_timeline(&from->rss, end, &category->timeline);
+        mr_series_timeline(&from->pss, end, &category->pss_timeline);
     }
     return gap;
 }

@@ -5,7 +5,7 @@
 
 struct mr_category_curves {
     struct mr_series rss, pss, swap;
-    struct mr_outline outline;
+    struct mr_outline outline, pss_outline;
 };
 
 /* It points into itself, so it cannot be moved. */

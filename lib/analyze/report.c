@@ -30,19 +30,45 @@ static const struct mr_footprint *footprint_of(const struct mr_report *report,
     return NULL;
 }
 
-double mr_report_figure(const struct mr_report *report, const struct mr_figure *figure)
+/* Not of the score. A category that had no memory was watched for as long as the others were. */
+static struct mr_stats stats_of(const struct mr_report *report, const struct mr_figure *figure)
 {
     const struct mr_footprint *footprint = footprint_of(report, figure->phase);
 
-    if (figure->subject == MR_SUBJECT_SCORE)
-        return report->has_score ? report->score : NAN;
     if (footprint && figure->subject == MR_SUBJECT_METRIC)
-        return statistic_of(&footprint->metrics[figure->index], figure->statistic);
+        return footprint->metrics[figure->index];
     if (!footprint || !footprint->classified)
-        return NAN;
+        return (struct mr_stats){0};
+    if (footprint->categories[figure->index].present)
+        return footprint->categories[figure->index].rss;
 
-    const struct mr_category_report *category = &footprint->categories[figure->index];
-    return category->present ? statistic_of(&category->rss, figure->statistic) : 0;
+    struct mr_stats empty = {.measured = true};
+    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
+        empty.coverage = fmax(empty.coverage, footprint->categories[i].rss.coverage);
+    return empty;
+}
+
+double mr_report_coverage(const struct mr_report *report, const struct mr_figure *figure)
+{
+    if (figure->subject == MR_SUBJECT_SCORE)
+        return report->has_score;
+
+    /* How much memory the processes that were never seen had is not known. */
+    MR_FOR_EACH(warning, &report->warnings)
+        if (strcmp(warning->code, "incomplete_tree") == 0)
+            return 0;
+    return stats_of(report, figure).coverage;
+}
+
+double mr_report_figure(const struct mr_report *report, const struct mr_figure *figure)
+{
+    if (mr_report_coverage(report, figure) < MR_COVERAGE_MIN)
+        return NAN;
+    if (figure->subject == MR_SUBJECT_SCORE)
+        return report->score;
+
+    const struct mr_stats stats = stats_of(report, figure);
+    return statistic_of(&stats, figure->statistic);
 }
 
 void mr_report_free(struct mr_report *report)

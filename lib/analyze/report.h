@@ -13,8 +13,9 @@
 /* One size over a run, weighted by time. Unless `measured`, the rest means nothing. */
 struct mr_stats {
     bool measured;
-    double area;   /* byte-seconds */
-    double growth; /* bytes a second; NaN if there was only one sample */
+    double coverage; /* the share of the run that it covers, by time and by RSS: 0 to 1 */
+    double area;     /* byte-seconds */
+    double growth;   /* bytes a second; NaN if there was only one sample */
     uint64_t mean, peak, p50, p95, first, last;
 };
 
@@ -30,11 +31,14 @@ struct mr_timeline {
     uint64_t bytes[MR_TIMELINE_MAX];
 };
 
-/* A category that never had a byte, resident or swapped, is not `present`. */
+/*
+ * A category that never had a byte, resident or swapped, is not `present`. One whose runtime was
+ * not recognised is, and its figures are not `measured`.
+ */
 struct mr_category_report {
     bool present;
     struct mr_stats rss, pss, swap;
-    struct mr_timeline timeline; /* of its RSS */
+    struct mr_timeline timeline, pss_timeline; /* of its RSS, and of its PSS */
 };
 
 struct mr_footprint {
@@ -80,8 +84,8 @@ struct mr_growing_list {
 
 struct mr_process_report {
     pid_t pid;
-    char name[64];       /* raw bytes */
-    struct mr_stats rss; /* over its own life in the run, not over the whole run */
+    char name[64];            /* raw bytes */
+    struct mr_stats rss, pss; /* over its own life in the run, not over the whole run */
 };
 
 /* Of the processes that have left, only this many are kept: the largest by area. */
@@ -156,8 +160,17 @@ struct mr_report {
     struct mr_warnings warnings;
 };
 
-/* NaN if it was not measured. A category that had no memory in a classified run is 0. */
+/* A figure that covers less of the run than this is too low or too uncertain to be judged. */
+#define MR_COVERAGE_MIN 0.9
+
+/*
+ * NaN if it was not measured, or covers less than MR_COVERAGE_MIN of the run. A category that had
+ * no memory in a classified run is 0.
+ */
 double mr_report_figure(const struct mr_report *report, const struct mr_figure *figure);
+
+/* The share of the run that it covers: 0 if it was not measured. */
+double mr_report_coverage(const struct mr_report *report, const struct mr_figure *figure);
 
 /* Leaves it zeroed. */
 void mr_report_free(struct mr_report *report);

@@ -70,7 +70,9 @@ static void parse_account(struct mr_parser *parser, const cJSON *object,
     account->suspicion = (struct mr_suspicion){
         .trend = trend < 0 ? MR_TREND_NONE : (enum mr_leak_trend)trend,
         .rate = parse_rate(parser, object, "leak_bytes_per_second"),
-        .since = mr_parser_time(parser, object, "since_seconds"),
+        .since = mr_parser_item(object, "since_seconds")
+                     ? mr_parser_time(parser, object, "since_seconds")
+                     : 0,
     };
 }
 

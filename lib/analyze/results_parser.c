@@ -66,5 +66,7 @@ int64_t mr_parser_time(struct mr_parser *parser, const cJSON *parent, const char
 {
     const double seconds = mr_parser_number(parser, parent, key, 0, MR_RESULT_SECONDS_MAX);
 
+    if (parent && isnan(seconds))
+        mr_parser_refuse(parser, parent, key, "a number of seconds");
     return isnan(seconds) ? 0 : llround(seconds * 1e6) * MR_MICROSECOND;
 }

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/names.h"
 #include "base/units.h"
 
@@ -18,14 +19,25 @@ static int integer_or(const cJSON *parent, const char *key, int otherwise)
                                                                                   : otherwise;
 }
 
-static struct mr_stats parse_stats(struct mr_parser *parser, const cJSON *parent, const char *key)
+/* The reports of release 0.1.0 do not state it, but a mean is an area over the time measured. */
+static double coverage_by_time(const struct mr_stats *stats, int64_t duration)
+{
+    const double whole_area = (double)stats->mean * mr_clock_seconds(duration);
+
+    return stats->area < whole_area * 0.999 ? stats->area / whole_area : stats->measured;
+}
+
+static struct mr_stats parse_stats(struct mr_parser *parser, const cJSON *parent, const char *key,
+                                   int64_t duration)
 {
     const cJSON *object = mr_parser_item(parent, key);
 
     if (object && !mr_parser_item(object, "mean_bytes"))
         mr_parser_refuse(parser, parent, key, "null or an object with mean_bytes");
-    return (struct mr_stats){
+
+    struct mr_stats stats = {
         .measured = object != NULL,
+        .coverage = mr_parser_number(parser, object, "coverage", 0, 1),
         .area = mr_parser_number(parser, object, "auc_byte_seconds", 0,
                                  MR_RESULT_SIZE_MAX * MR_RESULT_SECONDS_MAX),
         .growth = mr_parser_number(parser, object, "growth_bytes_per_second", -MR_RESULT_SIZE_MAX,
@@ -37,9 +49,12 @@ static struct mr_stats parse_stats(struct mr_parser *parser, const cJSON *parent
         .first = mr_parser_bytes(parser, object, "first_bytes"),
         .last = mr_parser_bytes(parser, object, "last_bytes"),
     };
+    if (isnan(stats.coverage))
+        stats.coverage = coverage_by_time(&stats, duration);
+    return stats;
 }
 
-static void parse_footprint(struct mr_parser *parser, const cJSON *parent,
+static void parse_footprint(struct mr_parser *parser, const cJSON *parent, int64_t duration,
                             struct mr_footprint *footprint)
 {
     const cJSON *metrics = mr_parser_item(parent, "footprint"),
@@ -48,15 +63,15 @@ static void parse_footprint(struct mr_parser *parser, const cJSON *parent,
     if (!cJSON_IsObject(metrics))
         mr_parser_refuse(parser, parent, "footprint", "an object");
     for (size_t i = 0; i < MR_METRIC_COUNT; i++)
-        footprint->metrics[i] = parse_stats(parser, metrics, mr_metrics[i].name);
+        footprint->metrics[i] = parse_stats(parser, metrics, mr_metrics[i].name, duration);
     footprint->classified = cJSON_IsObject(categories) && categories->child;
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
         const cJSON *object = mr_parser_item(categories, mr_categories[i].name);
 
         footprint->categories[i].present = object != NULL;
-        footprint->categories[i].rss = parse_stats(parser, object, "rss");
-        footprint->categories[i].pss = parse_stats(parser, object, "pss");
-        footprint->categories[i].swap = parse_stats(parser, object, "swap");
+        footprint->categories[i].rss = parse_stats(parser, object, "rss", duration);
+        footprint->categories[i].pss = parse_stats(parser, object, "pss", duration);
+        footprint->categories[i].swap = parse_stats(parser, object, "swap", duration);
     }
 }
 
@@ -76,7 +91,7 @@ static void parse_phases(struct mr_parser *parser, const cJSON *root, struct mr_
         snprintf(phase->name, sizeof(phase->name), "%s", mr_parser_string(object, "name"));
         phase->start = mr_parser_time(parser, object, "start_seconds");
         phase->duration = mr_parser_time(parser, object, "duration_seconds");
-        parse_footprint(parser, object, &phase->footprint);
+        parse_footprint(parser, object, phase->duration, &phase->footprint);
         mr_parse_rounds(parser, object, &phase->disclaim, &phase->trim);
     }
 }
@@ -184,7 +199,7 @@ int mr_results_parse_report(struct mr_report *report, const cJSON *root, struct 
     report->start.pid = report->target.pid;
     report->start.command = report->target.command;
     parse_recorder(&parser, mr_parser_item(root, "recorder"), report);
-    parse_footprint(&parser, root, &report->footprint);
+    parse_footprint(&parser, root, report->duration, &report->footprint);
     parse_phases(&parser, root, &report->phases);
     parse_first_response(&parser, mr_parser_item(root, "first_response"), &report->first_response);
     mr_parse_rounds(&parser, root, &report->disclaim, &report->trim);

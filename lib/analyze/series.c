@@ -131,11 +131,13 @@ struct mr_stats mr_series_stats(const struct mr_series *series, int64_t end)
 
     int64_t held = held_time(series, end);
     double seconds = mr_clock_seconds(series->levels.time + held);
+    double gap = mr_clock_seconds(mr_series_gap_time(series, end));
     double area = mr_series_area(series, end);
     uint64_t mean = seconds > 0 ? (uint64_t)round(area / seconds) : series->last;
 
     return (struct mr_stats){
         .measured = true,
+        .coverage = gap > 0 ? seconds / (seconds + gap) : 1,
         .area = area,
         .growth = trend.time_time > 0 ? trend.time_bytes / trend.time_time : (double)NAN,
         .mean = MR_MIN(mean, series->peak),

@@ -1,9 +1,12 @@
 #include "base/io.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdalign.h>
 #include <sys/epoll.h>
+#include <sys/syscall.h>
 
 #include "base/macros.h"
 
@@ -55,4 +58,24 @@ int mr_io_epoll_add(int epoll_fd, int fd, void *tag)
 void mr_io_epoll_remove(int epoll_fd, int fd)
 {
     (void)epoll_ctl(epoll_fd, EPOLL_CTL_DEL, fd, NULL);
+}
+
+int mr_io_each_number(int folder_fd, int (*visit)(void *context, int number), void *context)
+{
+    alignas(struct dirent) char entries[4096];
+    ssize_t length;
+
+    while ((length = syscall(SYS_getdents64, folder_fd, entries, sizeof entries)) > 0) {
+        for (ssize_t at = 0; at < length;) {
+            const struct dirent *entry = (const void *)(entries + at);
+            char *end;
+            const int number = (int)strtol(entry->d_name, &end, 10);
+            const int result = *end == '\0' ? visit(context, number) : 0;
+
+            if (result != 0)
+                return result;
+            at += entry->d_reclen;
+        }
+    }
+    return length < 0 ? -errno : 0;
 }

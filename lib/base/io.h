@@ -14,3 +14,9 @@ int mr_io_epoll_add(int epoll_fd, int fd, void *tag);
 
 /* To close `fd` is not enough while a copy of it is open. */
 void mr_io_epoll_remove(int epoll_fd, int fd);
+
+/*
+ * Calls `visit` for each entry of an open folder whose name is a number, as in /proc, until it
+ * returns nonzero. That value, 0 or -errno. Unlike opendir(), it allocates nothing.
+ */
+int mr_io_each_number(int folder_fd, int (*visit)(void *context, int number), void *context);

@@ -22,6 +22,18 @@ static bool take_subject(struct mr_figure *figure, const char *text, size_t leng
     return figure->index >= 0;
 }
 
+static int refuse_subject(const char *name, int length, struct mr_error *error)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer metrics = {0};
+
+    for (size_t i = 0; i < MR_METRIC_COUNT; i++)
+        mr_buffer_printf(&metrics, "%s%s", i > 0 ? ", " : "", mr_metrics[i].name);
+    return mr_error_set(error, -EINVAL,
+                        "'%.*s' is neither a metric (%s) nor a category (such as heap or "
+                        "malloc_arenas)",
+                        length, name, mr_buffer_text(&metrics));
+}
+
 int mr_figure_parse(struct mr_figure *figure, const char *text, struct mr_error *error)
 {
     /* A phase's name may hold colons and dots of its own. */
@@ -38,10 +50,7 @@ int mr_figure_parse(struct mr_figure *figure, const char *text, struct mr_error 
     if (colon)
         memcpy(figure->phase, text, (size_t)(colon - text));
     if (!take_subject(figure, name, (size_t)(dot - name)))
-        return mr_error_set(error, -EINVAL,
-                            "'%.*s' is neither a metric (rss, pss, uss, swap, anon_swap) nor a "
-                            "category (such as heap or malloc_arenas)",
-                            (int)(dot - name), name);
+        return refuse_subject(name, (int)(dot - name), error);
     for (figure->statistic = 0; *dot && figure->statistic < MR_STATISTIC_COUNT;
          figure->statistic++) {
         if (mr_text_same_name(dot + 1, statistic_names[figure->statistic]))

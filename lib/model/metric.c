@@ -6,11 +6,17 @@
 #include "base/units.h"
 
 const struct mr_metric_info mr_metrics[MR_METRIC_COUNT] = {
-    [MR_RSS] = {"rss", "resident pages, shared ones in full"},
-    [MR_PSS] = {"pss", "resident pages, shared ones divided among their users"},
-    [MR_USS] = {"uss", "resident pages that no other process maps"},
-    [MR_SWAP] = {"swap", "pages in swap"},
-    [MR_ANON_SWAP] = {"anon_swap", "the process's share of anonymous pages, resident or in swap"},
+    [MR_RSS] = {"rss", "resident pages, shared ones in full", false},
+    [MR_PSS] = {"pss", "resident pages, shared ones divided among their users", false},
+    [MR_USS] = {"uss", "resident pages that no other process maps", false},
+    [MR_SWAP] = {"swap", "pages in swap", false},
+    [MR_ANON_SWAP] = {"anon_swap", "the process's share of anonymous pages, resident or in swap",
+                      false},
+    [MR_HUGETLB] = {"hugetlb", "hugetlbfs pages, which RSS leaves out", true},
+    [MR_HUGE_PAGES] = {"huge_pages", "the part of RSS in transparent huge pages", true},
+    [MR_LAZY_FREE] = {"lazy_free", "the part of RSS that MADV_FREE has given up", true},
+    [MR_UNMAPPED_SHMEM] = {"unmapped_shmem",
+                           "pages of open tmpfs and memfd files that are not in RSS", true},
 };
 
 int mr_metric_find(const char *name)

@@ -1,6 +1,7 @@
 /* The figures of a whole process, and of one part of it. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -10,12 +11,17 @@ enum mr_metric {
     MR_USS,
     MR_SWAP,
     MR_ANON_SWAP,
+    MR_HUGETLB,
+    MR_HUGE_PAGES,
+    MR_LAZY_FREE,
+    MR_UNMAPPED_SHMEM,
     MR_METRIC_COUNT
 };
 
 struct mr_metric_info {
     const char *name;
     const char *help;
+    bool hidden_if_zero; /* most programs have none, so text for people leaves out a zero */
 };
 
 extern const struct mr_metric_info mr_metrics[MR_METRIC_COUNT];

@@ -33,8 +33,9 @@ void mr_totals_of_space(struct mr_totals *totals, const struct mr_space *space)
         metrics[MR_PSS] = mr_bytes_add(metrics[MR_PSS], mapping->pss);
         metrics[MR_USS] = mr_bytes_add(metrics[MR_USS], mapping->uss);
         metrics[MR_SWAP] = mr_bytes_add(metrics[MR_SWAP], mapping->swap);
-        totals->lazy_free = mr_bytes_add(totals->lazy_free, mapping->lazy_free);
-        totals->hugetlb = mr_bytes_add(totals->hugetlb, mapping->hugetlb);
+        metrics[MR_HUGETLB] = mr_bytes_add(metrics[MR_HUGETLB], mapping->hugetlb);
+        metrics[MR_HUGE_PAGES] = mr_bytes_add(metrics[MR_HUGE_PAGES], mapping->huge_pages);
+        metrics[MR_LAZY_FREE] = mr_bytes_add(metrics[MR_LAZY_FREE], mapping->lazy_free);
 
         bound_anonymous_pss(mapping, &low, &high);
         anon_low += low;
@@ -48,6 +49,7 @@ void mr_totals_of_space(struct mr_totals *totals, const struct mr_space *space)
     uint64_t anon_swap = mr_bytes_add(anon_high - doubt, swap_pss);
 
     metrics[MR_ANON_SWAP] = doubt <= anon_swap / 200 ? anon_swap : MR_ABSENT;
+    metrics[MR_UNMAPPED_SHMEM] = MR_ABSENT;
 }
 
 void mr_snapshot_free(struct mr_snapshot *snapshot)

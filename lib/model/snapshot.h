@@ -7,7 +7,6 @@
 /* Any figure may be MR_ABSENT. */
 struct mr_totals {
     uint64_t metrics[MR_METRIC_COUNT];
-    uint64_t lazy_free, hugetlb;
 };
 
 /* Zero it to start. */
@@ -21,6 +20,7 @@ struct mr_snapshot {
 /*
  * Sums the mappings. `anon_swap` is absent where smaps cannot tell it to within 0.5%: a file
  * mapping does not say which of its shared pages are anonymous. Only smaps_rollup knows then.
+ * `unmapped_shmem` is absent, as it is not in smaps.
  */
 void mr_totals_of_space(struct mr_totals *totals, const struct mr_space *space);
 

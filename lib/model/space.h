@@ -13,20 +13,21 @@ enum mr_mapping_flag {
     MR_MAP_WRITE = 1 << 1,
     MR_MAP_EXEC = 1 << 2,
     MR_MAP_SHARED = 1 << 3,
-    MR_MAP_DELETED = 1 << 4,      /* the path ended in " (deleted)" */
-    MR_MAP_HAS_VMFLAGS = 1 << 5,  /* without it, the flags below are not known */
-    MR_MAP_LOCKED = 1 << 6,       /* lo */
-    MR_MAP_DEVICE = 1 << 7,       /* io or pf */
-    MR_MAP_HUGETLB = 1 << 8,      /* ht */
-    MR_MAP_NORESERVE = 1 << 9,    /* nr */
-    MR_MAP_ACCOUNTED = 1 << 10,   /* ac */
-    MR_MAP_DONTFORK = 1 << 11,    /* dc */
-    MR_MAP_HUGEPAGE = 1 << 12,    /* hg */
-    MR_MAP_NOHUGEPAGE = 1 << 13,  /* nh */
-    MR_MAP_RANDOM = 1 << 14,      /* rr */
-    MR_MAP_SHARES_ANON = 1 << 15, /* by its figures, an anonymous page may be shared */
-    MR_MAP_HAS_HUGE = 1 << 16,    /* and by them, it has an anonymous huge page */
-    MR_MAP_INEXACT = 1 << 17,     /* `rss` was deduced from a moving count: see proc/rescan.h */
+    MR_MAP_DELETED = 1 << 4,        /* the path ended in " (deleted)" */
+    MR_MAP_HAS_VMFLAGS = 1 << 5,    /* without it, the flags below are not known */
+    MR_MAP_LOCKED = 1 << 6,         /* lo */
+    MR_MAP_DEVICE = 1 << 7,         /* io or pf */
+    MR_MAP_HUGETLB = 1 << 8,        /* ht */
+    MR_MAP_NORESERVE = 1 << 9,      /* nr */
+    MR_MAP_ACCOUNTED = 1 << 10,     /* ac */
+    MR_MAP_DONTFORK = 1 << 11,      /* dc */
+    MR_MAP_HUGEPAGE = 1 << 12,      /* hg */
+    MR_MAP_NOHUGEPAGE = 1 << 13,    /* nh */
+    MR_MAP_RANDOM = 1 << 14,        /* rr */
+    MR_MAP_SHARES_ANON = 1 << 15,   /* by its figures, an anonymous page may be shared */
+    MR_MAP_HAS_HUGE = 1 << 16,      /* and by them, it has an anonymous huge page */
+    MR_MAP_INEXACT = 1 << 17,       /* `rss` was deduced from a moving count: see proc/rescan.h */
+    MR_MAP_GUARD_REGIONS = 1 << 18, /* gu: it may have pages of MADV_GUARD_INSTALL */
 };
 
 #define MR_MAP_ACCESS ((unsigned)(MR_MAP_READ | MR_MAP_WRITE | MR_MAP_EXEC))
@@ -39,7 +40,7 @@ struct mr_mapping {
     const char *name; /* path or [name], without " (deleted)"; "" if there is none */
     uint32_t device;  /* a dev_t; the kernel's have no more bits */
     unsigned flags;
-    uint64_t rss, pss, uss, swap, swap_pss, anonymous, lazy_free, hugetlb;
+    uint64_t rss, pss, uss, swap, swap_pss, anonymous, lazy_free, hugetlb, huge_pages;
 };
 
 /* Sorted and disjoint. Zero it to start. */

@@ -17,6 +17,9 @@
 #include "base/units.h"
 
 #define FIXED_COLUMNS (2 + MR_METRIC_COUNT + MR_CATEGORY_COUNT)
+
+/* Later metrics follow the categories, so that every column keeps its number. */
+#define LEADING_METRICS (MR_ANON_SWAP + 1)
 #define COLUMNS_MAX (FIXED_COLUMNS + MR_GAUGES_MAX)
 
 struct csv {
@@ -33,10 +36,12 @@ struct csv {
 static void put_header(struct mr_buffer *out, const struct mr_gauges *columns)
 {
     mr_buffer_puts(out, "seconds,sample");
-    for (size_t i = 0; i < MR_METRIC_COUNT; i++)
+    for (size_t i = 0; i < LEADING_METRICS; i++)
         mr_buffer_printf(out, ",%s_bytes", mr_metrics[i].name);
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
         mr_buffer_printf(out, ",%s_rss_bytes", mr_categories[i].name);
+    for (size_t i = LEADING_METRICS; i < MR_METRIC_COUNT; i++)
+        mr_buffer_printf(out, ",%s_bytes", mr_metrics[i].name);
     MR_FOR_EACH(column, columns)
         mr_buffer_printf(out, ",counter.%s_bytes", column->name);
     mr_buffer_puts(out, "\n");
@@ -72,10 +77,12 @@ static void put_row(struct csv *csv, int64_t time, const char *kind, const struc
     csv->commas_due = 0;
     mr_buffer_printf(out, "%" PRId64 ".%06" PRId64 ",%s", time / MR_SECOND,
                      time % MR_SECOND / MR_MICROSECOND, kind);
-    for (size_t i = 0; i < MR_METRIC_COUNT; i++)
+    for (size_t i = 0; i < LEADING_METRICS; i++)
         put_cell(csv, sample->metrics[i]);
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
         put_cell(csv, sample->classified ? sample->categories[i].rss : MR_ABSENT);
+    for (size_t i = LEADING_METRICS; i < MR_METRIC_COUNT; i++)
+        put_cell(csv, sample->metrics[i]);
     MR_FOR_EACH(column, &csv->columns) {
         const struct mr_gauge *gauge = mr_gauges_find(&sample->gauges, column->name);
 

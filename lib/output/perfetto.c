@@ -88,9 +88,9 @@ static void put_light(struct trace *trace, const struct mr_event *event)
 
 static void put_heavy(struct trace *trace, int64_t time, const struct mr_heavy *sample)
 {
-    put_metric(trace, time, MR_PSS, sample->metrics[MR_PSS]);
-    put_metric(trace, time, MR_USS, sample->metrics[MR_USS]);
-    put_metric(trace, time, MR_ANON_SWAP, sample->metrics[MR_ANON_SWAP]);
+    for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++)
+        if (i != MR_RSS && i != MR_SWAP)
+            put_metric(trace, time, i, sample->metrics[i]);
     for (size_t i = 0; sample->classified && i < MR_CATEGORY_COUNT; i++)
         put_change(trace, "category", mr_categories[i].name, time, &trace->categories[i],
                    sample->categories[i].rss);
@@ -198,10 +198,10 @@ static void *create(struct mr_buffer *out)
 
     if (!trace)
         return NULL;
-    /* Categories start at 0, so that one that stays empty gets no track. */
+    /* What starts at 0 gets no track if it stays empty. */
     *trace = (struct trace){.out = out, .separator = "{\"traceEvents\":[\n"};
     for (size_t i = 0; i < MR_METRIC_COUNT; i++)
-        trace->metrics[i] = MR_ABSENT;
+        trace->metrics[i] = mr_metrics[i].hidden_if_zero ? 0 : MR_ABSENT;
     return trace;
 }
 

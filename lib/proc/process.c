@@ -1,11 +1,9 @@
 #include "proc/process.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/kcmp.h>
 #include <poll.h>
-#include <stdalign.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -132,23 +130,8 @@ int mr_process_each_thread(const struct mr_process *process, int (*visit)(void *
 {
     MR_CLEANUP(mr_closep)
     int fd = openat(process->dir_fd, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
-        return -errno;
 
-    /* opendir() would allocate at every sample. */
-    alignas(struct dirent) char entries[4096];
-    ssize_t length;
-    while ((length = syscall(SYS_getdents64, fd, entries, sizeof entries)) > 0) {
-        for (ssize_t at = 0; at < length;) {
-            const struct dirent *entry = (const void *)(entries + at);
-            at += entry->d_reclen;
-            pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
-            int result = tid > 0 ? visit(context, tid) : 0;
-            if (result != 0)
-                return result;
-        }
-    }
-    return length < 0 ? -errno : 0;
+    return fd < 0 ? -errno : mr_io_each_number(fd, visit, context);
 }
 
 static int open_of_thread(const struct mr_process *process, pid_t tid, const char *name, int flags)

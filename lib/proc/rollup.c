@@ -9,7 +9,7 @@
 
 struct rollup {
     uint64_t rss, pss, pss_anon, private_clean, private_dirty, swap, swap_pss, lazy_free;
-    uint64_t shared_hugetlb, private_hugetlb;
+    uint64_t shared_hugetlb, private_hugetlb, anonymous_huge, shmem_huge, file_huge;
 };
 
 static const struct mr_field fields[] = {
@@ -21,6 +21,9 @@ static const struct mr_field fields[] = {
     MR_FIELD_SIZE("Swap", struct rollup, swap),
     MR_FIELD_SIZE("SwapPss", struct rollup, swap_pss),
     MR_FIELD_SIZE("LazyFree", struct rollup, lazy_free),
+    MR_FIELD_SIZE("AnonHugePages", struct rollup, anonymous_huge),
+    MR_FIELD_SIZE("ShmemPmdMapped", struct rollup, shmem_huge),
+    MR_FIELD_SIZE("FilePmdMapped", struct rollup, file_huge),
     MR_FIELD_SIZE("Shared_Hugetlb", struct rollup, shared_hugetlb),
     MR_FIELD_SIZE("Private_Hugetlb", struct rollup, private_hugetlb),
 };
@@ -28,7 +31,8 @@ static const struct mr_field fields[] = {
 int mr_rollup_parse(const char *text, struct mr_totals *totals)
 {
     struct rollup rollup;
-    memset(&rollup, 0xff, sizeof rollup); /* MR_ABSENT throughout */
+    memset(&rollup, 0xff, sizeof rollup);     /* MR_ABSENT throughout */
+    rollup.shmem_huge = rollup.file_huge = 0; /* a kernel without the line has no such pages */
     mr_fields_parse(text, fields, MR_COUNT_OF(fields), &rollup);
     if (rollup.rss == MR_ABSENT)
         return -EBADMSG;
@@ -39,8 +43,11 @@ int mr_rollup_parse(const char *text, struct mr_totals *totals)
         .metrics[MR_USS] = mr_bytes_add(rollup.private_clean, rollup.private_dirty),
         .metrics[MR_SWAP] = rollup.swap,
         .metrics[MR_ANON_SWAP] = mr_bytes_add(rollup.pss_anon, rollup.swap_pss),
-        .lazy_free = rollup.lazy_free,
-        .hugetlb = mr_bytes_add(rollup.shared_hugetlb, rollup.private_hugetlb),
+        .metrics[MR_HUGETLB] = mr_bytes_add(rollup.shared_hugetlb, rollup.private_hugetlb),
+        .metrics[MR_HUGE_PAGES] =
+            mr_bytes_add(rollup.anonymous_huge, rollup.shmem_huge + rollup.file_huge),
+        .metrics[MR_LAZY_FREE] = rollup.lazy_free,
+        .metrics[MR_UNMAPPED_SHMEM] = MR_ABSENT,
     };
     return 0;
 }

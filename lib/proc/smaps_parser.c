@@ -24,6 +24,8 @@ static const struct mr_field fields[] = {
     FIGURE("Anonymous", mapping.anonymous),
     FIGURE("LazyFree", mapping.lazy_free),
     FIGURE("AnonHugePages", anonymous_huge),
+    FIGURE("ShmemPmdMapped", shmem_huge),
+    FIGURE("FilePmdMapped", file_huge),
     FIGURE("Swap", mapping.swap),
     FIGURE("SwapPss", mapping.swap_pss),
     FIGURE("Shared_Hugetlb", shared_hugetlb),
@@ -37,10 +39,10 @@ static const struct {
     char letters[3];
     unsigned flag;
 } vm_flags[] = {
-    {"lo", MR_MAP_LOCKED},   {"io", MR_MAP_DEVICE},    {"pf", MR_MAP_DEVICE},
-    {"ht", MR_MAP_HUGETLB},  {"nr", MR_MAP_NORESERVE}, {"ac", MR_MAP_ACCOUNTED},
-    {"dc", MR_MAP_DONTFORK}, {"hg", MR_MAP_HUGEPAGE},  {"nh", MR_MAP_NOHUGEPAGE},
-    {"rr", MR_MAP_RANDOM},
+    {"lo", MR_MAP_LOCKED},   {"io", MR_MAP_DEVICE},        {"pf", MR_MAP_DEVICE},
+    {"ht", MR_MAP_HUGETLB},  {"nr", MR_MAP_NORESERVE},     {"ac", MR_MAP_ACCOUNTED},
+    {"dc", MR_MAP_DONTFORK}, {"hg", MR_MAP_HUGEPAGE},      {"nh", MR_MAP_NOHUGEPAGE},
+    {"rr", MR_MAP_RANDOM},   {"gu", MR_MAP_GUARD_REGIONS},
 };
 
 /* What a total is made of is absent until its line comes. */
@@ -50,6 +52,8 @@ static const struct mr_smaps_record blank = {
     .mapping.swap_pss = MR_ABSENT,
     .mapping.anonymous = MR_ABSENT,
     .mapping.lazy_free = MR_ABSENT,
+    .mapping.huge_pages = MR_ABSENT,
+    .anonymous_huge = MR_ABSENT,
     .private_clean = MR_ABSENT,
     .private_dirty = MR_ABSENT,
     .shared_hugetlb = MR_ABSENT,
@@ -224,8 +228,9 @@ static void shorten(struct mr_mapping *mapping, uint64_t end)
 {
     double share = (double)(end - mapping->start) / (double)(mapping->end - mapping->start);
     uint64_t *figures[] = {
-        &mapping->rss,       &mapping->pss,       &mapping->swap,    &mapping->swap_pss,
-        &mapping->anonymous, &mapping->lazy_free, &mapping->hugetlb, &mapping->uss,
+        &mapping->rss,      &mapping->pss,       &mapping->swap,
+        &mapping->swap_pss, &mapping->anonymous, &mapping->lazy_free,
+        &mapping->hugetlb,  &mapping->uss,       &mapping->huge_pages,
     };
     for (size_t i = 0; i < MR_COUNT_OF(figures); i++)
         if (*figures[i] != MR_ABSENT)
@@ -251,8 +256,10 @@ int mr_smaps_add(struct mr_space *space, const struct mr_smaps_record *record)
     mapping->uss = mr_bytes_add(record->private_clean, record->private_dirty);
     if (record->shared_dirty > 0 || mapping->anonymous > record->private_dirty)
         mapping->flags |= MR_MAP_SHARES_ANON;
-    if (record->anonymous_huge > 0)
+    if (record->anonymous_huge > 0 && record->anonymous_huge != MR_ABSENT)
         mapping->flags |= MR_MAP_HAS_HUGE;
     mapping->hugetlb = mr_bytes_add(record->shared_hugetlb, record->private_hugetlb);
+    mapping->huge_pages =
+        mr_bytes_add(record->anonymous_huge, record->shmem_huge + record->file_huge);
     return 0;
 }

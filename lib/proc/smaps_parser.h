@@ -7,7 +7,7 @@
 struct mr_smaps_record {
     struct mr_mapping mapping;
     uint64_t shared_dirty, private_clean, private_dirty;
-    uint64_t shared_hugetlb, private_hugetlb, anonymous_huge, page_size;
+    uint64_t shared_hugetlb, private_hugetlb, anonymous_huge, shmem_huge, file_huge, page_size;
     unsigned seen; /* a bit for each field that we know */
 };
 

@@ -16,6 +16,7 @@
 #include "proc/smaps_parser.h"
 #include "proc/status.h"
 #include "record/aggregate.h"
+#include "record/shmem.h"
 
 /* Passes that an exec may cut short, as when a chain of wrapper scripts starts a program. */
 #define ATTEMPTS_MAX 8
@@ -46,10 +47,13 @@ static int walk(struct mr_snapshot *snapshot, const struct mr_process *process,
                 struct mr_error *error)
 {
     MR_CLEANUP(mr_live_view_freep) struct mr_live_view *live = NULL;
+    MR_CLEANUP(mr_shmem_free) struct mr_shmem shmem = {0};
+    struct mr_shmem_sum files = {0};
     uint64_t *anon_swap = &snapshot->totals.metrics[MR_ANON_SWAP];
     struct mr_totals rollup;
     bool fresh;
 
+    (void)mr_shmem_read_open(&shmem, process); /* a failure leaves the metric absent */
     int result = mr_live_view_new(&live, process);
     if (result >= 0)
         result = mr_live_view_begin(live, NULL, &snapshot->space, &fresh);
@@ -64,6 +68,10 @@ static int walk(struct mr_snapshot *snapshot, const struct mr_process *process,
     }
     if (result >= 0)
         result = classify(snapshot, mr_live_view_get(live), rules, javacore);
+    if (result >= 0)
+        result = mr_shmem_note_mapped(&shmem, &snapshot->space);
+    mr_shmem_sum_add(&files, &shmem);
+    mr_shmem_sum_finish(&files, snapshot->totals.metrics);
     /* The rollup can stall the target, so it is read only for what smaps could not tell. */
     if (result >= 0 && *anon_swap == MR_ABSENT && mr_rollup_read(process, &rollup) >= 0)
         *anon_swap = rollup.metrics[MR_ANON_SWAP];
@@ -86,8 +94,7 @@ static int read_counters(struct mr_snapshot *snapshot, const struct mr_process *
         totals->metrics[i] = MR_ABSENT;
     totals->metrics[MR_RSS] = counters.rss;
     totals->metrics[MR_SWAP] = counters.swap;
-    totals->lazy_free = MR_ABSENT;
-    totals->hugetlb = counters.hugetlb;
+    totals->metrics[MR_HUGETLB] = counters.hugetlb;
     mr_warnings_add(&snapshot->layout.warnings, "not_permitted",
                     "the mappings of process %d may not be read, so there are only the kernel's "
                     "counters and no categories. Run as its user, as root, or with CAP_SYS_PTRACE",

@@ -47,7 +47,8 @@ _memrecorder_figure() {
     if [[ $cur == *.* ]]; then
         _memrecorder_offer "${cur%.*}".{mean,peak,p50,p95,last,auc,growth}"$suffix"
     else
-        _memrecorder_offer {rss,pss,uss,swap,anon_swap}. "${@/%/.}"
+        _memrecorder_offer {rss,pss,uss,swap,anon_swap,hugetlb,huge_pages,lazy_free,unmapped_shmem}. \
+            "${@/%/.}"
         [[ -n $suffix ]] || _memrecorder_offer score
     fi
     [[ ${COMPREPLY[0]-} != *[.=] ]] || compopt -o nospace

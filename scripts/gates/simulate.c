@@ -66,8 +66,10 @@ static double draw(enum shape shape)
 
 static struct mr_stats stats_of(double mean, double peak)
 {
-    return (struct mr_stats){
-        .measured = true, .mean = (uint64_t)(mean * MIB), .peak = (uint64_t)(peak * MIB)};
+    return (struct mr_stats){.measured = true,
+                             .coverage = 1,
+                             .mean = (uint64_t)(mean * MIB),
+                             .peak = (uint64_t)(peak * MIB)};
 }
 
 static void draw_run(struct mr_report *report, const struct noise *noise, struct build build)

@@ -26,6 +26,7 @@ static void add_stats(cJSON *parent, const char *key, const struct mr_stats *sta
     mr_json_bytes(object, "first_bytes", stats->first);
     mr_json_bytes(object, "last_bytes", stats->last);
     mr_json_number(object, "growth_bytes_per_second", stats->growth);
+    mr_json_number(object, "coverage", stats->coverage);
 }
 
 static void add_footprint(cJSON *parent, const struct mr_footprint *footprint)
@@ -105,6 +106,7 @@ static void add_processes(cJSON *root, const struct mr_report *report)
         mr_json_integer(object, "pid", process->pid);
         mr_json_string(object, "name", process->name);
         add_stats(object, "rss", &process->rss);
+        add_stats(object, "pss", &process->pss);
     }
     mr_json_integer(root, "processes_seen", (int64_t)report->processes_seen);
     mr_json_integer(root, "most_processes", report->most_processes);

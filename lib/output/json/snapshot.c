@@ -14,8 +14,6 @@ static void add_totals(cJSON *root, const struct mr_totals *totals)
         (void)snprintf(key, sizeof(key), "%s_bytes", mr_metrics[i].name);
         mr_json_bytes(object, key, totals->metrics[i]);
     }
-    mr_json_bytes(object, "lazy_free_bytes", totals->lazy_free);
-    mr_json_bytes(object, "hugetlb_bytes", totals->hugetlb);
 }
 
 static void add_usage(cJSON *object, const struct mr_usage *usage)

@@ -120,7 +120,7 @@ static void put_metrics(const struct table *table, const struct mr_footprint *fo
     for (size_t i = 0; i < MR_METRIC_COUNT; i++) {
         const struct mr_stats *stats = &footprint->metrics[i];
 
-        if (stats->measured && (i != MR_SWAP || stats->peak > 0))
+        if (stats->measured && ((i != MR_SWAP && !mr_metrics[i].hidden_if_zero) || stats->peak > 0))
             put_row(table, i == MR_RSS ? MR_INK_BOLD : MR_INK_PLAIN, mr_metrics[i].name, stats,
                     MR_ABSENT, &footprint->timelines[i]);
     }

@@ -239,11 +239,8 @@ static void put_totals(struct mr_buffer *out, const struct mr_style *style,
     int column = 0;
 
     for (size_t i = 0; i < MR_METRIC_COUNT; i++)
-        mr_cell_fact(out, style, &column, mr_metrics[i].name, totals->metrics[i]);
-    if (totals->lazy_free > 0)
-        mr_cell_fact(out, style, &column, "lazy_free", totals->lazy_free);
-    if (totals->hugetlb > 0)
-        mr_cell_fact(out, style, &column, "hugetlb", totals->hugetlb);
+        if (!mr_metrics[i].hidden_if_zero || totals->metrics[i] > 0)
+            mr_cell_fact(out, style, &column, mr_metrics[i].name, totals->metrics[i]);
     mr_style_end_line(out);
 }
 

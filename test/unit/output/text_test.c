@@ -16,7 +16,8 @@ static const struct mr_style unicode = {.columns = 80, .unicode = true};
 
 static struct mr_stats flat(uint64_t bytes)
 {
-    return (struct mr_stats){.measured = true, .mean = bytes, .peak = bytes, .last = bytes};
+    return (struct mr_stats){
+        .measured = true, .coverage = 1, .mean = bytes, .peak = bytes, .last = bytes};
 }
 
 /* Every metric and every category; category i has i + 1 MiB. */
