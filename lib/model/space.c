@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/array.h"
+#include "base/macros.h"
 #include "base/text.h"
 
 bool mr_mapping_is_anonymous(const struct mr_mapping *mapping)
@@ -44,6 +46,15 @@ const struct mr_mapping *mr_space_find(const struct mr_space *space, uint64_t ad
     return i < space->count && space->items[i].start <= address ? &space->items[i] : NULL;
 }
 
+uint64_t mr_space_rss(const struct mr_space *space)
+{
+    uint64_t bytes = 0;
+
+    MR_FOR_EACH(mapping, space)
+        bytes += mapping->rss;
+    return bytes;
+}
+
 void mr_space_clear(struct mr_space *space)
 {
     space->count = space->name_bytes = 0;
@@ -55,6 +66,30 @@ void mr_space_free(struct mr_space *space)
     free(space->items);
     mr_arena_free(&space->names);
     *space = (struct mr_space){0};
+}
+
+static int by_start(const void *left, const void *right)
+{
+    const struct mr_span *a = left;
+    const struct mr_span *b = right;
+
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+void mr_spans_merge(struct mr_spans *spans)
+{
+    struct mr_span *last = spans->items;
+
+    if (spans->count < 2)
+        return;
+    qsort(spans->items, spans->count, sizeof(*spans->items), by_start);
+    MR_FOR_EACH(span, spans) {
+        if (span->start <= last->end)
+            last->end = MR_MAX(last->end, span->end);
+        else
+            *++last = *span;
+    }
+    spans->count = (size_t)(last - spans->items) + 1;
 }
 
 void mr_spans_free(struct mr_spans *spans)

@@ -64,6 +64,8 @@ size_t mr_space_seek(const struct mr_space *space, uint64_t address);
 /* The mapping that holds `address`, or NULL. */
 const struct mr_mapping *mr_space_find(const struct mr_space *space, uint64_t address);
 
+uint64_t mr_space_rss(const struct mr_space *space);
+
 void mr_space_clear(struct mr_space *space); /* keeps the memory */
 void mr_space_free(struct mr_space *space);
 
@@ -93,5 +95,8 @@ struct mr_spans {
     struct mr_span *items;
     size_t count, capacity;
 };
+
+/* Sorts them, and joins those that touch or overlap. */
+void mr_spans_merge(struct mr_spans *spans);
 
 void mr_spans_free(struct mr_spans *spans);
