@@ -1,3 +1,4 @@
+#include <math.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -216,15 +217,19 @@ static int save(const struct request *request, const char *path, const struct mr
     return write_result(request, path, &json);
 }
 
-static bool keeps_budgets(const struct mr_runs *runs)
+static int status_of_budgets(const struct mr_runs *runs)
 {
-    MR_FOR_EACH(run, runs) {
-        MR_FOR_EACH(budget, &run->budgets) {
+    int status = CLI_OK;
+
+    MR_FOR_EACH(report, runs) {
+        MR_FOR_EACH(budget, &report->budgets) {
             if (!budget->passes)
-                return false;
+                status = graver(status, isnan(budget->value) && mr_run_is_sound(report)
+                                            ? CLI_FAILED
+                                            : CLI_GATE_FAILED);
         }
     }
-    return true;
+    return status;
 }
 
 static int compare(const struct request *request, struct mr_buffer *text,
@@ -244,7 +249,7 @@ static int compare(const struct request *request, struct mr_buffer *text,
     mr_output_comparison_json(&json, style, &comparison);
     if (write_result(request, request->json, &json) != CLI_OK)
         return CLI_FAILED;
-    return comparison.passes ? CLI_OK : CLI_GATE_FAILED;
+    return cli_gates_status(&comparison);
 }
 
 static int deliver(const struct request *request)
@@ -262,7 +267,7 @@ static int deliver(const struct request *request)
         mr_buffer_puts(&text, i > 0 ? "\n" : "");
         mr_output_bench_text(&text, &style, bench, i + 1);
         status = graver(status, save(request, request->saves[i], bench));
-        status = graver(status, keeps_budgets(&bench->runs) ? CLI_OK : CLI_GATE_FAILED);
+        status = graver(status, status_of_budgets(&bench->runs));
     }
     if (runner->sides[1].bench.runs.count > 0) {
         status = graver(status, compare(request, &text, &style));

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "analyze/headline.h"
 #include "analyze/results.h"
 #include "base/io.h"
 #include "base/units.h"
@@ -89,11 +90,13 @@ static int explain_failure(struct schedule *schedule, const struct cli_job *job,
 
 static void count_run(struct schedule *schedule, const struct mr_report *report, bool failed)
 {
-    const struct mr_stats *rss = &report->footprint.metrics[MR_RSS];
+    const enum mr_metric metric = mr_headline_metric(report);
+    const struct mr_stats *stats = &report->footprint.metrics[metric];
     char result[96];
 
-    (void)snprintf(result, sizeof(result), "%smean rss %s over %s", failed ? "failed, " : "",
-                   rss->measured ? mr_units_size(rss->mean).text : "not measured",
+    (void)snprintf(result, sizeof(result), "%smean %s %s over %s", failed ? "failed, " : "",
+                   mr_metrics[metric].name,
+                   stats->measured ? mr_units_size(stats->mean).text : "not measured",
                    mr_units_duration(report->duration).text);
     cli_progress_step(&schedule->progress, result);
 }

@@ -68,8 +68,10 @@ const struct cli_command cli_compare = {
     .usage = "compare BASE NEW [OPTION...]",
     .about =
         "Each side is a report, a recording, a bench file, or a directory of them. By default the "
-        "gates are the mean of anon_swap, the mean and the peak of rss, and any category whose "
-        "growth is both clear and material. It exits 1 if a gate regressed or a run failed. When "
+        "gates are the means of anon_swap, hugetlb and unmapped_shmem, the mean and the peak of "
+        "rss, and any category whose "
+        "growth is both clear and material. It exits 1 if a gate regressed or a run failed, and 3 "
+        "if a gate was not measured. When "
         "the noise is too great to tell, it says how many more runs would settle it, and exits 0.",
     .options = options,
     .examples = "memrecorder compare main.json branch.json\n"

@@ -45,6 +45,13 @@ int cli_gates_take(struct cli_gates *gates, const struct cli_option *option, con
     return CLI_OK;
 }
 
+int cli_gates_status(const struct mr_comparison *comparison)
+{
+    if (comparison->unmeasured)
+        return CLI_FAILED;
+    return comparison->passes ? CLI_OK : CLI_GATE_FAILED;
+}
+
 int cli_gates_judge(const struct cli_gates *gates, const struct mr_runs *base,
                     const struct mr_runs *new, const struct cli_output *output)
 {
@@ -54,5 +61,5 @@ int cli_gates_judge(const struct cli_gates *gates, const struct mr_runs *base,
         return cli_fail_memory();
 
     int status = cli_output_comparison(output, &comparison);
-    return status == CLI_OK && !comparison.passes ? CLI_GATE_FAILED : status;
+    return status == CLI_OK ? cli_gates_status(&comparison) : status;
 }

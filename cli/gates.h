@@ -37,6 +37,9 @@ static inline bool cli_gates_owns(const struct cli_option *option)
 
 int cli_gates_take(struct cli_gates *gates, const struct cli_option *option, const char *value);
 
-/* Compares, writes the result, and gives CLI_GATE_FAILED if it does not pass. */
+/* CLI_FAILED if a gate was not measured, and CLI_GATE_FAILED if it fails for another reason. */
+int cli_gates_status(const struct mr_comparison *comparison);
+
+/* Compares, writes the result, and gives that status. */
 int cli_gates_judge(const struct cli_gates *gates, const struct mr_runs *base,
                     const struct mr_runs *new, const struct cli_output *output);

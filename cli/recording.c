@@ -48,6 +48,6 @@ int cli_runs_read(struct mr_runs *runs, const char *path)
     int status = result < 0 ? cli_fail_input(result, &error) : CLI_OK;
 
     MR_FOR_EACH(source, &runs->sources)
-        status = status == CLI_OK ? cli_protect_input(source->path) : status;
+        status = status == CLI_OK ? cli_protect_input(*source) : status;
     return status;
 }

@@ -1,11 +1,14 @@
 #include "analyze/compare.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <math.h>
-#include <string.h>
 
+#include "analyze/headline.h"
+#include "analyze/sides.h"
 #include "analyze/student.h"
 #include "base/array.h"
+#include "base/buffer.h"
 #include "base/clock.h"
 
 /*
@@ -19,6 +22,7 @@
 #define TAIL_OF_ANON_SWAP 0.025
 #define TAIL_OF_RSS 0.005 /* for each of its two */
 #define TAIL_OF_CATEGORIES 0.015
+#define TAIL_OF_OPTIONAL 0.005 /* each, from the categories' share, where it is not zero */
 
 /* "Unchanged" needs every gate to say so, which makes it no easier for their being many. */
 #define TAIL_OF_UNCHANGED 0.05
@@ -36,22 +40,41 @@ const char *const mr_verdict_names[MR_VERDICT_COUNT] = {
     [MR_REGRESSED] = "regressed",
 };
 
-/* The totals that are always shown. The first DEFAULT_GATES of them gate by default. */
+/* The totals that are compared. The first DEFAULT_GATES of them gate by default. */
 enum {
-    DEFAULT_GATES = 3
+    DEFAULT_GATES = 5
 };
 static const struct mr_figure totals[] = {
-    {.index = MR_ANON_SWAP, .statistic = MR_MEAN}, {.index = MR_RSS, .statistic = MR_MEAN},
-    {.index = MR_RSS, .statistic = MR_PEAK},       {.index = MR_PSS, .statistic = MR_MEAN},
-    {.index = MR_USS, .statistic = MR_MEAN},       {.index = MR_SWAP, .statistic = MR_MEAN},
+    {.index = MR_ANON_SWAP, .statistic = MR_MEAN},
+    {.index = MR_RSS, .statistic = MR_MEAN},
+    {.index = MR_RSS, .statistic = MR_PEAK},
+    {.index = MR_HUGETLB, .statistic = MR_MEAN},
+    {.index = MR_UNMAPPED_SHMEM, .statistic = MR_MEAN},
+    {.index = MR_PSS, .statistic = MR_MEAN},
+    {.index = MR_USS, .statistic = MR_MEAN},
+    {.index = MR_SWAP, .statistic = MR_MEAN},
+    {.index = MR_HUGE_PAGES, .statistic = MR_MEAN},
+    {.index = MR_LAZY_FREE, .statistic = MR_MEAN},
 };
 
 struct judge {
     struct mr_comparison *comparison;
     const struct mr_compare_options *options;
     double base_rss, base_seconds;
-    size_t category_count;
+    size_t category_count, optional_gate_count;
+    bool both_sides_ran; /* each has a sound run */
+    bool forbids_improved;
+    uint64_t null_in_any_run, null_in_all_runs; /* a bit for each category */
+    struct mr_buffer unmeasured, skipped;       /* lists of gates, for the warnings */
 };
+
+static_assert(MR_CATEGORY_COUNT <= 64, "a category has a bit of a uint64_t");
+
+/* A metric that most programs never use, and that results of release 0.1.0 do not have. */
+static bool is_optional(const struct mr_figure *figure)
+{
+    return figure->subject == MR_SUBJECT_METRIC && mr_metrics[figure->index].hidden_if_zero;
+}
 
 void mr_comparison_free(struct mr_comparison *comparison)
 {
@@ -59,6 +82,19 @@ void mr_comparison_free(struct mr_comparison *comparison)
     free(comparison->libraries.items);
     mr_warnings_free(&comparison->warnings);
     *comparison = (struct mr_comparison){0};
+}
+
+const struct mr_change *mr_comparison_tree_pss(const struct mr_comparison *comparison)
+{
+    const struct mr_figure pss = {.index = MR_PSS, .statistic = MR_MEAN};
+
+    if (mr_headline_metric_of_sides(comparison->base, comparison->new) != MR_PSS)
+        return NULL;
+    MR_FOR_EACH(change, &comparison->changes) {
+        if (mr_figure_equals(&change->figure, &pss))
+            return change;
+    }
+    return NULL;
 }
 
 /* Half of Welch's interval, for that many runs. A lone run is taken to vary like the other side. */
@@ -91,6 +127,13 @@ static size_t count_more_runs(const struct mr_change *change, double worse, doub
     return 0;
 }
 
+/* No base run has any and every new run has some: how much the new runs vary does not matter. */
+static bool has_appeared(const struct mr_change *change)
+{
+    return is_optional(&change->figure) && change->base.max == 0 && change->new.min > 0 &&
+           change->new.mean > change->threshold;
+}
+
 static void decide(struct mr_change *change, double tail)
 {
     const double margin = margin_of(change, tail, 0);
@@ -101,7 +144,9 @@ static void decide(struct mr_change *change, double tail)
     change->difference = difference;
     change->low = difference - margin;
     change->high = difference + margin;
-    if (worse > change->threshold && worse > doubt)
+    if (change->incomparable)
+        change->verdict = MR_INCONCLUSIVE;
+    else if ((worse > change->threshold && worse > doubt) || has_appeared(change))
         change->verdict = MR_REGRESSED;
     else if (-worse > change->threshold && -worse > doubt)
         change->verdict = MR_IMPROVED;
@@ -109,7 +154,7 @@ static void decide(struct mr_change *change, double tail)
         change->verdict = MR_UNCHANGED;
     else
         change->verdict = MR_INCONCLUSIVE;
-    if (change->verdict == MR_INCONCLUSIVE && !isnan(margin) && !isnan(difference))
+    if (change->verdict == MR_INCONCLUSIVE && !change->incomparable && !isnan(margin + difference))
         change->more_runs = count_more_runs(change, worse, tail);
 }
 
@@ -159,37 +204,143 @@ static double tail_of(const struct judge *judge, const struct mr_change *change)
     if (judge->options->gate_count > 0)
         return fmin(WIDEST_TAIL, FALSE_ALARMS / (double)judge->options->gate_count);
     if (change->figure.subject == MR_SUBJECT_CATEGORY)
-        return TAIL_OF_CATEGORIES / (double)judge->category_count;
+        return (TAIL_OF_CATEGORIES - TAIL_OF_OPTIONAL * (double)judge->optional_gate_count) /
+               (double)judge->category_count;
+    if (is_optional(&change->figure))
+        return TAIL_OF_OPTIONAL;
     return change->figure.index == MR_ANON_SWAP ? TAIL_OF_ANON_SWAP : TAIL_OF_RSS;
 }
 
-/* A figure that is not a gate, and that neither side has, is left out. */
+/* A run that lacks a figure for one of these reasons is left out of it, and fails no gate. */
+static bool may_lack(const struct mr_report *report, const struct mr_figure *figure)
+{
+    const bool is_metric = figure->subject == MR_SUBJECT_METRIC;
+
+    if (figure->subject == MR_SUBJECT_SCORE ||
+        (is_metric && report->footprint.metrics[figure->index].measured &&
+         !mr_run_has_warning(report, "too_short")))
+        return false;
+    return (report->start.detail == MR_DETAIL_LIGHT && !(is_metric && figure->index == MR_RSS)) ||
+           mr_run_has_warning(report, "too_short") || is_optional(figure);
+}
+
+/* Did a run fail to measure the figure? Then the mean of the other runs is not the side's. */
+static bool has_blind_run(const struct mr_runs *runs, const struct mr_figure *figure)
+{
+    MR_FOR_EACH(report, runs) {
+        if (mr_run_is_sound(report) && isnan(mr_report_figure(report, figure)) &&
+            !may_lack(report, figure))
+            return true;
+    }
+    return false;
+}
+
+static struct mr_spread spread_of(const struct mr_runs *runs, const struct mr_figure *figure)
+{
+    return mr_runs_spread(has_blind_run(runs, figure) ? &(struct mr_runs){0} : runs, figure);
+}
+
+/* A bit for each category that is null in the run, whose memory then counts as `unknown`. */
+static uint64_t null_categories(const struct mr_report *report)
+{
+    uint64_t bits = 0;
+
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_figure figure = {.subject = MR_SUBJECT_CATEGORY, .index = i};
+
+        if (report->footprint.categories[i].present && isnan(mr_report_figure(report, &figure)))
+            bits |= UINT64_C(1) << i;
+    }
+    return bits;
+}
+
+static void find_null_categories(struct judge *judge, const struct mr_runs *runs)
+{
+    MR_FOR_EACH(report, runs) {
+        if (mr_run_is_sound(report) && report->footprint.classified) {
+            const uint64_t bits = null_categories(report);
+
+            judge->null_in_any_run |= bits;
+            judge->null_in_all_runs &= bits;
+        }
+    }
+}
+
+static void list_figure(struct mr_buffer *list, const struct mr_figure *figure, const char *where)
+{
+    mr_buffer_printf(list, "%s%s%s", list->length > 0 ? ", " : "", mr_figure_name(figure).text,
+                     where);
+}
+
+/* For a gate that a side lacks: either it fails the comparison, or it stops being a gate. */
+static void settle_missing_gate(struct judge *judge, struct mr_change *change, bool named)
+{
+    const struct mr_figure *figure = &change->figure;
+    const bool is_category = figure->subject == MR_SUBJECT_CATEGORY;
+    const bool in_base =
+        named ? change->base.count == 0 : has_blind_run(judge->comparison->base, figure);
+    const bool in_new =
+        named ? change->new.count == 0 : has_blind_run(judge->comparison->new, figure);
+
+    /* The totals contain every category, so they can stand in for one that gates by default. */
+    if ((in_base || in_new) && (named || !is_category)) {
+        if (judge->both_sides_ran)
+            list_figure(&judge->unmeasured, figure,
+                        !in_new    ? " (base)"
+                        : !in_base ? " (new)"
+                                   : " (both sides)");
+        return;
+    }
+    change->gates = false;
+    if (!is_category && (!is_optional(figure) || change->base.max > 0 || change->new.max > 0))
+        list_figure(&judge->skipped, figure, "");
+    judge->forbids_improved |= is_optional(figure) && change->new.mean > MR_THRESHOLD_ABSOLUTE;
+}
+
+/* A figure that is not a gate gets no row if both sides have 0, or if it was never measured. */
+static bool has_row(const struct judge *judge, const struct mr_change *change)
+{
+    const struct mr_figure *figure = &change->figure;
+
+    if (change->base.count > 0 && change->new.count > 0)
+        return change->base.max != 0 || change->new.max != 0;
+    if (figure->subject == MR_SUBJECT_CATEGORY)
+        return judge->null_in_any_run >> figure->index & 1;
+    return change->gates || (is_optional(figure) && (change->base.max > 0 || change->new.max > 0));
+}
+
 static bool add(struct judge *judge, struct mr_figure figure, bool gates_by_default)
 {
     struct mr_comparison *comparison = judge->comparison;
     const bool named = is_named(judge->options, &figure);
-    const struct mr_change change = {
+    struct mr_change change = {
         .figure = figure,
-        .base = mr_runs_spread(comparison->base, &figure),
-        .new = mr_runs_spread(comparison->new, &figure),
+        .base = spread_of(comparison->base, &figure),
+        .new = spread_of(comparison->new, &figure),
         .gates = judge->options->gate_count > 0 ? named : gates_by_default,
     };
-    const bool is_measured = change.base.count > 0 && change.new.count > 0;
 
     MR_FOR_EACH(known, &comparison->changes) {
         if (mr_figure_equals(&known->figure, &figure))
             return true;
     }
-    if (change.gates && !is_measured && figure.subject != MR_SUBJECT_CATEGORY && !named)
-        mr_warnings_add(&comparison->warnings, "gate_skipped",
-                        "%s was not measured on both sides, so it is not used as a gate",
-                        mr_figure_name(&figure).text);
-    if (!named && (!is_measured || (change.base.max == 0 && change.new.max == 0)))
+    /* It holds the memory of a null category in some runs only, which is no change in memory. */
+    if (figure.subject == MR_SUBJECT_CATEGORY && figure.index == MR_UNKNOWN &&
+        (judge->null_in_any_run & ~judge->null_in_all_runs) != 0) {
+        change.incomparable = true;
+        change.gates &= named;
+        if (named)
+            list_figure(&judge->unmeasured, &figure, " (it holds other categories in some runs)");
+    } else if (change.gates && (change.base.count == 0 || change.new.count == 0)) {
+        settle_missing_gate(judge, &change, named);
+    }
+    if (!named && !has_row(judge, &change))
         return true;
     if (!MR_RESERVE(&comparison->changes, comparison->changes.count + 1))
         return false;
     comparison->changes.items[comparison->changes.count++] = change;
-    judge->category_count += figure.subject == MR_SUBJECT_CATEGORY;
+    judge->category_count += figure.subject == MR_SUBJECT_CATEGORY && change.gates;
+    judge->optional_gate_count += is_optional(&figure) && change.gates;
     return true;
 }
 
@@ -214,7 +365,8 @@ static bool comes_before(const struct mr_change *a, const struct mr_change *b)
 {
     if (a->figure.subject != b->figure.subject)
         return a->figure.subject < b->figure.subject;
-    return a->figure.subject == MR_SUBJECT_CATEGORY && fabs(a->difference) > fabs(b->difference);
+    return a->figure.subject == MR_SUBJECT_CATEGORY && !isnan(a->difference) &&
+           !(fabs(a->difference) <= fabs(b->difference));
 }
 
 /* By insertion, since totals keep their order. */
@@ -230,76 +382,65 @@ static void sort(struct mr_changes *changes)
     }
 }
 
-/* False if a run failed. */
-static bool check_side(const struct mr_runs *runs, const char *side, struct mr_warnings *warnings)
-{
-    size_t failed = 0;
-
-    MR_FOR_EACH(report, runs)
-        failed += !mr_run_is_sound(report);
-    if (failed > 0)
-        mr_warnings_add(warnings, "failed_run",
-                        "%zu of %zu %s runs failed or were cut off. They are left out of the "
-                        "figures, and the comparison does not pass",
-                        failed, runs->count, side);
-    if (runs->count - failed == 1)
-        mr_warnings_add(
-            warnings, "single_run",
-            "the %s side has one run, which cannot show its own noise: a change may be chance. "
-            "'memrecorder bench' repeats a run",
-            side);
-    return failed == 0;
-}
-
-static void check_alike(const struct mr_start *first, const struct mr_runs *runs,
-                        struct mr_warnings *warnings)
-{
-    MR_FOR_EACH(report, runs) {
-        const struct mr_start *start = &report->start;
-
-        if (first->kernel[0] && start->kernel[0] && strcmp(first->kernel, start->kernel) != 0)
-            mr_warnings_add(
-                warnings, "different_kernels",
-                "the runs come from Linux %s and %s, which may map and count pages differently",
-                first->kernel, start->kernel);
-        if (first->page_size && start->page_size && first->page_size != start->page_size)
-            mr_warnings_add(warnings, "different_page_sizes",
-                            "the runs come from machines with pages of %s and of %s, and larger "
-                            "pages hold more",
-                            mr_units_size(first->page_size).text,
-                            mr_units_size(start->page_size).text);
-        if (first->interval && start->interval && first->interval != start->interval)
-            mr_warnings_add(
-                warnings, "different_intervals",
-                "the runs were sampled every %s and every %s, and the shorter sees more",
-                mr_units_duration(first->interval).text, mr_units_duration(start->interval).text);
-    }
-}
-
-/* False if a gate has nothing to go on. */
-static bool sum_up(const struct judge *judge)
+static void sum_up(const struct judge *judge)
 {
     struct mr_comparison *comparison = judge->comparison;
-    bool has_gate = false, lacks_gate = false;
 
     MR_FOR_EACH(change, &comparison->changes) {
+        /* Memory may have moved to where it was not measured. */
+        if (judge->forbids_improved && change->verdict == MR_IMPROVED)
+            change->verdict = MR_INCONCLUSIVE;
         if (!change->gates ||
             (is_default_category(judge, change) && change->verdict == MR_INCONCLUSIVE))
             continue;
-        has_gate = true;
         comparison->verdict = MR_MAX(comparison->verdict, change->verdict);
         comparison->more_runs = MR_MAX(comparison->more_runs, change->more_runs);
-        if (isnan(change->difference)) {
-            lacks_gate = true;
-            mr_warnings_add(&comparison->warnings, "not_measured",
-                            "%s was not measured on both sides, so it cannot pass",
-                            mr_figure_name(&change->figure).text);
-        }
     }
-    if (!has_gate)
+}
+
+static void warn_of_gates(struct judge *judge)
+{
+    struct mr_comparison *comparison = judge->comparison;
+    bool has_gate = false;
+    const bool by_default = judge->options->gate_count == 0;
+
+    MR_FOR_EACH(change, &comparison->changes) {
+        has_gate |= change->gates;
+        if (by_default && judge->category_count > 0 && !change->gates &&
+            change->figure.subject == MR_SUBJECT_CATEGORY)
+            list_figure(&judge->skipped, &change->figure, "");
+    }
+    if (by_default && judge->category_count == 0)
+        mr_buffer_printf(&judge->skipped, "%sthe categories", judge->skipped.length ? ", " : "");
+    if (judge->unmeasured.length > 0)
+        mr_warnings_add(&comparison->warnings, "not_measured",
+                        "the comparison cannot pass, since a gate was not measured for all or much "
+                        "of a run: %s",
+                        mr_buffer_text(&judge->unmeasured));
+    else if (!has_gate)
         mr_warnings_add(&comparison->warnings, "not_measured",
                         "no figure was measured on both sides, so nothing can pass");
-    return has_gate && !lacks_gate;
+    if (judge->skipped.length > 0 && judge->both_sides_ran)
+        mr_warnings_add(&comparison->warnings, "gate_skipped",
+                        "not measured on both sides, and so not used as a gate: %s",
+                        mr_buffer_text(&judge->skipped));
+    comparison->unmeasured = judge->unmeasured.length > 0 || (!has_gate && judge->both_sides_ran);
+    judge->forbids_improved |= comparison->unmeasured;
+}
+
+static bool has_sound_run(const struct mr_runs *runs)
+{
+    MR_FOR_EACH(report, runs) {
+        if (mr_run_is_sound(report))
+            return true;
+    }
+    return false;
+}
+
+static void judge_free(struct judge *judge)
+{
+    mr_buffer_free(&judge->unmeasured);
+    mr_buffer_free(&judge->skipped);
 }
 
 static double mean_seconds(const struct mr_runs *runs)
@@ -314,31 +455,25 @@ static double mean_seconds(const struct mr_runs *runs)
 int mr_compare(struct mr_comparison *comparison, const struct mr_runs *base,
                const struct mr_runs *new, const struct mr_compare_options *options)
 {
+    MR_CLEANUP(judge_free)
     struct judge judge = {
         .comparison = comparison,
         .options = options,
         .base_rss =
             mr_runs_spread(base, &(struct mr_figure){.index = MR_RSS, .statistic = MR_MEAN}).mean,
         .base_seconds = mean_seconds(base),
+        .both_sides_ran = has_sound_run(base) && has_sound_run(new),
+        .null_in_all_runs = UINT64_MAX,
     };
 
     mr_comparison_free(comparison);
     *comparison = (struct mr_comparison){.base = base, .new = new};
 
-    if (base->count == 1 && new->count == 1 && mr_run_is_sound(base->items) &&
-        mr_run_is_sound(new->items))
-        mr_warnings_add(&comparison->warnings, "single_run",
-                        "each side has one run, so the threshold alone decides, and a change may "
-                        "be chance. 'memrecorder bench' repeats a run");
-
-    bool is_sound = check_side(base, "base", &comparison->warnings);
-    is_sound &= check_side(new, "new", &comparison->warnings);
-    if (base->count > 0) {
-        check_alike(&base->items->start, base, &comparison->warnings);
-        check_alike(&base->items->start, new, &comparison->warnings);
-    }
-
+    bool is_sound = mr_sides_check(base, new, &comparison->warnings);
     const int tracked = mr_difference_of_libraries(&comparison->libraries, base, new);
+
+    find_null_categories(&judge, base);
+    find_null_categories(&judge, new);
     if (tracked < 0 || !add_figures(&judge))
         return -ENOMEM;
     comparison->tracked = tracked > 0;
@@ -347,8 +482,11 @@ int mr_compare(struct mr_comparison *comparison, const struct mr_runs *base,
         decide(change, tail_of(&judge, change));
     }
     sort(&comparison->changes);
+    warn_of_gates(&judge);
+    mr_sides_repeat_warnings(base, new, &comparison->warnings);
+    sum_up(&judge);
 
-    is_sound &= sum_up(&judge);
+    is_sound &= judge.both_sides_ran && !comparison->unmeasured;
     if (!is_sound)
         comparison->verdict = MR_MAX(comparison->verdict, MR_INCONCLUSIVE);
     if (!is_sound || comparison->verdict != MR_INCONCLUSIVE)
@@ -356,5 +494,5 @@ int mr_compare(struct mr_comparison *comparison, const struct mr_runs *base,
     comparison->passes =
         is_sound &&
         comparison->verdict < (options->fail_inconclusive ? MR_INCONCLUSIVE : MR_REGRESSED);
-    return 0;
+    return judge.unmeasured.failed || judge.skipped.failed ? -ENOMEM : 0;
 }

@@ -21,8 +21,9 @@ struct mr_change {
     double difference, low, high; /* new less base, with its confidence interval, in the unit */
     double threshold;             /* a smaller difference does not matter; in the unit */
     enum mr_verdict verdict;
-    bool gates;       /* its verdict counts toward the whole */
-    size_t more_runs; /* a side, that would settle an inconclusive one; 0 if that is not known */
+    bool gates;        /* its verdict counts toward the whole */
+    bool incomparable; /* the figure counts different things on the two sides */
+    size_t more_runs;  /* a side, that would settle an inconclusive one; 0 if that is not known */
 };
 
 /* Metrics, then categories with the largest difference first, then the score. */
@@ -35,12 +36,16 @@ struct mr_changes {
 struct mr_comparison {
     const struct mr_runs *base, *new; /* not owned */
     enum mr_verdict verdict;
-    bool passes; /* false: exit status 1 */
+    bool passes;
+    bool unmeasured; /* it does not pass because a gate was not measured */
     size_t more_runs;
     struct mr_changes changes;
     bool tracked;                        /* on both sides */
     struct mr_account_changes libraries; /* for information: they decide nothing */
     struct mr_warnings warnings;
 };
+
+/* The mean PSS, if trees were compared: it leads what people read. Else NULL. */
+const struct mr_change *mr_comparison_tree_pss(const struct mr_comparison *comparison);
 
 void mr_comparison_free(struct mr_comparison *comparison);

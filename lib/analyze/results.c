@@ -208,14 +208,13 @@ static bool is_named_json(const char *name)
     return false;
 }
 
-static int add_source(struct mr_runs *runs, const char *path, size_t first_run,
-                      struct mr_error *error)
+static int add_source(struct mr_runs *runs, const char *path, struct mr_error *error)
 {
     char *copy = MR_RESERVE(&runs->sources, runs->sources.count + 1) ? strdup(path) : NULL;
 
     if (!copy)
         return mr_error_set_errno(error, -ENOMEM, "cannot read %s", path);
-    runs->sources.items[runs->sources.count++] = (struct mr_run_source){copy, first_run};
+    runs->sources.items[runs->sources.count++] = copy;
     return 0;
 }
 
@@ -236,7 +235,7 @@ static int read_entry(struct mr_runs *runs, size_t first, const char *folder, co
         return 0;
     if (r >= 0 && runs->count == before + 1)
         drop_if_known(runs, first);
-    return r < 0 ? r : add_source(runs, mr_buffer_text(&path), before, error);
+    return r < 0 ? r : add_source(runs, mr_buffer_text(&path), error);
 }
 
 int mr_results_read(struct mr_runs *runs, const char *path, struct mr_error *error)

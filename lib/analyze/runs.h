@@ -5,27 +5,38 @@
 
 #define MR_RUNS_MAX 10000
 
-/* A file in a folder of results that held runs. */
-struct mr_run_source {
-    char *path;
-    size_t first_run; /* the index of the first that it gave */
-};
-
 /* Zero it to start. It owns the reports and the sources. */
 struct mr_runs {
     struct mr_report *items;
     size_t count, capacity;
     const char *name; /* for people: a command or a path; raw text, and not owned */
     struct {
-        struct mr_run_source *items;
+        char **items;
         size_t count, capacity;
-    } sources;
+    } sources; /* the paths of the files that held the runs, if a directory was read */
 };
 
 void mr_runs_free(struct mr_runs *runs);
 
 /* It ran to its end, and its command did not fail. */
 bool mr_run_is_sound(const struct mr_report *report);
+
+bool mr_run_has_warning(const struct mr_report *report, const char *code);
+
+/*
+ * If the runs are of several commands, adds the warning `different_commands`, which names two of
+ * them and ends with `consequence`, and returns true. `side` is "base", "new" or "".
+ */
+bool mr_runs_warn_of_commands(const struct mr_runs *runs, struct mr_warnings *warnings,
+                              const char *side, const char *consequence);
+
+void mr_runs_sort_by_command(struct mr_runs *runs);
+
+/*
+ * Moves `group`, which starts zeroed and owns nothing, to the next runs that have one command.
+ * Runs that have a name are one group. False after the last.
+ */
+bool mr_runs_next_group(const struct mr_runs *runs, struct mr_runs *group);
 
 /* One figure over the sound runs that have it. With none, all is NaN; with one, the spread is. */
 struct mr_spread {
@@ -41,3 +52,6 @@ struct mr_spread mr_runs_spread_of(const struct mr_runs *runs,
                                    double (*value_of)(const struct mr_report *report,
                                                       const void *what),
                                    const void *what);
+
+/* Of a category's mean PSS. A category's figure is its RSS. */
+struct mr_spread mr_runs_category_pss(const struct mr_runs *runs, enum mr_category category);

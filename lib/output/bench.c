@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "analyze/extras.h"
+#include "analyze/headline.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
@@ -43,6 +44,7 @@ struct summary {
     void (*add)(const struct summary *summary, const char *name, enum mr_unit unit,
                 const struct mr_spread *spread);
     size_t categories_max, phases_max;
+    bool leads_with_pss; /* in the phases and the categories too */
     cJSON *json;
     struct mr_buffer *text;
     const struct mr_style *style;
@@ -63,27 +65,26 @@ static void offer(const struct summary *summary, const struct mr_figure *figure)
         summary->add(summary, mr_figure_name(figure).text, mr_figure_unit(figure), &spread);
 }
 
-static struct mr_figure category_figure(size_t category)
-{
-    return (struct mr_figure){.subject = MR_SUBJECT_CATEGORY, .index = (int)category};
-}
-
 static void offer_categories(const struct summary *summary)
 {
+    struct mr_spread spreads[MR_CATEGORY_COUNT];
     uint64_t sizes[MR_CATEGORY_COUNT];
     enum mr_category order[MR_CATEGORY_COUNT];
 
-    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
-        struct mr_figure figure = category_figure(i);
-        struct mr_spread spread = mr_runs_spread(summary->runs, &figure);
+    for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_figure figure = mr_digest_figure("", MR_SUBJECT_CATEGORY, i, MR_MEAN);
 
-        sizes[i] = spread.count > 0 ? (uint64_t)spread.mean : 0;
+        spreads[i] = summary->leads_with_pss ? mr_runs_category_pss(summary->runs, i)
+                                             : mr_runs_spread(summary->runs, &figure);
+        sizes[i] = spreads[i].count > 0 ? (uint64_t)spreads[i].mean : 0;
     }
     mr_category_rank(order, sizes);
     for (size_t i = 0; i < summary->categories_max && sizes[order[i]] > 0; i++) {
-        struct mr_figure figure = category_figure(order[i]);
+        char name[64];
 
-        offer(summary, &figure);
+        (void)snprintf(name, sizeof(name), "%s%s", mr_categories[order[i]].name,
+                       summary->leads_with_pss ? " (pss)" : ".mean");
+        summary->add(summary, name, MR_UNIT_BYTES, &spreads[order[i]]);
     }
 }
 
@@ -93,11 +94,21 @@ static void summarise(const struct summary *summary)
         return;
 
     const struct mr_phases *phases = &summary->runs->items[0].phases;
+    const struct mr_figure lead = {.index = summary->leads_with_pss ? MR_PSS : MR_RSS};
 
-    for (size_t i = 0; i < MR_COUNT_OF(main_figures); i++)
-        offer(summary, &main_figures[i]);
+    offer(summary, &lead);
+    for (size_t i = 0; i < MR_COUNT_OF(main_figures); i++) {
+        if (!mr_figure_equals(&main_figures[i], &lead))
+            offer(summary, &main_figures[i]);
+    }
+    for (int i = 0; i < MR_METRIC_COUNT; i++) {
+        const struct mr_figure figure = {.index = i, .statistic = MR_MEAN};
+
+        if (mr_metrics[i].hidden_if_zero && mr_runs_spread(summary->runs, &figure).max > 0)
+            offer(summary, &figure);
+    }
     for (size_t i = 0; i < MR_MIN(phases->count, summary->phases_max); i++) {
-        struct mr_figure figure = main_figures[0];
+        struct mr_figure figure = lead;
 
         (void)snprintf(figure.phase, sizeof(figure.phase), "%s", phases->items[i].name);
         offer(summary, &figure);
@@ -208,6 +219,7 @@ void mr_output_bench_text(struct mr_buffer *out, const struct mr_style *style,
         .add = add_text_row,
         .categories_max = TEXT_CATEGORIES_MAX,
         .phases_max = TEXT_PHASES_MAX,
+        .leads_with_pss = mr_headline_metric_of_runs(runs) == MR_PSS,
         .text = out,
         .style = style,
     });

@@ -1,4 +1,7 @@
+#include <math.h>
+
 #include "base/array.h"
+#include "output/comparison.h"
 #include "output/difference.h"
 #include "output/digest.h"
 #include "output/markdown.h"
@@ -25,8 +28,10 @@ static void put_changes(struct mr_buffer *out, const struct mr_changes *changes,
         mr_markdown_spread_cell(out, &change->figure, &change->new);
         mr_buffer_printf(out, " %s | ", mr_digest_difference(change).text);
         mr_markdown_amounts(out, mr_digest_interval(change).text);
-        mr_buffer_printf(out, " | %s%s%s%s |\n", stress, mr_verdict_names[change->verdict], stress,
-                         change->gates ? "" : " (no gate)");
+        mr_buffer_printf(out, " | %s%s%s%s |\n", stress,
+                         isnan(change->difference) ? "unmeasured"
+                                                   : mr_verdict_names[change->verdict],
+                         stress, change->gates ? "" : " (no gate)");
     }
 }
 
@@ -40,6 +45,7 @@ static void put_side(struct mr_buffer *out, const char *side, const struct mr_ru
 void mr_output_comparison_markdown(struct mr_buffer *out, const struct mr_style *style,
                                    const struct mr_comparison *comparison)
 {
+    const struct mr_change *pss = mr_comparison_tree_pss(comparison);
     size_t folded = 0;
 
     (void)style;
@@ -51,6 +57,11 @@ void mr_output_comparison_markdown(struct mr_buffer *out, const struct mr_style 
     if (comparison->base->count > 1 || comparison->new->count > 1)
         mr_buffer_puts(out, " ± is the standard deviation between runs.");
     mr_buffer_puts(out, "\n");
+    if (pss)
+        mr_buffer_printf(out, "\n**Mean PSS** went from %s to %s: %s. " MR_SUMMED_FIGURES_NOTE "\n",
+                         mr_digest_value(&pss->figure, pss->base.mean).text,
+                         mr_digest_value(&pss->figure, pss->new.mean).text,
+                         mr_digest_difference(pss).text);
     MR_FOR_EACH(change, &comparison->changes)
         folded += !is_in_sight(change);
     if (folded < comparison->changes.count)

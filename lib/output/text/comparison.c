@@ -13,6 +13,8 @@
 #include "output/comparison.h"
 #include "output/difference.h"
 
+#define LISTED_SHARE_MIN 0.01 /* of a tree's PSS, for a category to be listed below it */
+
 enum {
     NAME_COLUMNS = 19,
     CHANGE_COLUMNS = 8,
@@ -96,7 +98,9 @@ static void put_verdict(struct mr_buffer *out, const struct mr_style *style,
             &text,
             " The noise is too great to tell: about %zu more run%s per side would settle it.",
             comparison->more_runs, comparison->more_runs == 1 ? "" : "s");
-    if (!comparison->passes && comparison->verdict != MR_REGRESSED)
+    if (comparison->unmeasured)
+        mr_buffer_puts(&text, " A gate was not measured, so the comparison does not pass.");
+    else if (!comparison->passes && comparison->verdict != MR_REGRESSED)
         mr_buffer_puts(&text, " The comparison does not pass.");
     mr_buffer_puts(out, "\n");
     mr_style_wrap(out, style,
@@ -144,7 +148,7 @@ static void put_row(const struct table *table, enum mr_ink ink, const char *cons
     mr_style_end_line(table->out);
 }
 
-static void put_change(const struct table *table, const struct mr_change *change)
+static void put_change(const struct table *table, const struct mr_change *change, enum mr_ink ink)
 {
     const enum mr_unit unit = mr_figure_unit(&change->figure);
     const struct mr_figure_name name = mr_figure_name(&change->figure);
@@ -158,14 +162,43 @@ static void put_change(const struct table *table, const struct mr_change *change
                  mr_amount_share(change->low, change->base.mean).text,
                  mr_amount_share(change->high, change->base.mean).text);
     snprintf(verdict, sizeof(verdict), change->gates ? "%s" : "(%s)",
-             mr_verdict_names[change->verdict]);
+             isnan(change->difference) ? "unmeasured" : mr_verdict_names[change->verdict]);
 
     const char *const cells[] = {
         name.text, base.text, new.text,
         change->base.mean == 0 && change->difference > 0 ? "new" : share.text, interval};
-    put_row(table, change->gates ? MR_INK_PLAIN : MR_INK_FAINT, cells,
-            change->gates ? inks[change->verdict] : MR_INK_FAINT,
-            change->gates || change->verdict != MR_INCONCLUSIVE ? verdict : "");
+    put_row(table, ink, cells, change->gates ? inks[change->verdict] : MR_INK_FAINT,
+            change->gates || change->verdict != MR_INCONCLUSIVE || isnan(change->difference)
+                ? verdict
+                : "");
+}
+
+/* A tree's PSS, with its categories below it. They are no gates, and get no verdict. */
+static void put_tree(const struct table *table, const struct mr_comparison *comparison,
+                     const struct mr_change *pss)
+{
+    put_change(table, pss, MR_INK_BOLD);
+    MR_FOR_EACH(change, &comparison->changes) {
+        if (change->figure.subject != MR_SUBJECT_CATEGORY || change->figure.phase[0] ||
+            change->figure.statistic != MR_MEAN || isnan(change->difference))
+            continue;
+
+        const double before = mr_runs_category_pss(comparison->base, change->figure.index).mean;
+        const double after = mr_runs_category_pss(comparison->new, change->figure.index).mean;
+        const struct mr_amount base = mr_amount(MR_UNIT_BYTES, before, false),
+                               new = mr_amount(MR_UNIT_BYTES, after, false),
+                               share = mr_amount_share(after - before, before);
+        char name[48];
+
+        (void)snprintf(name, sizeof(name), "  %s", mr_categories[change->figure.index].name);
+        if (fmax(before, after) >= LISTED_SHARE_MIN * pss->new.mean)
+            put_row(table, MR_INK_PLAIN,
+                    (const char *const[]){name, base.text, new.text,
+                                          before == 0 && after > 0 ? "new" : share.text, ""},
+                    MR_INK_PLAIN, "");
+    }
+    mr_buffer_puts(table->out, "\n");
+    mr_style_wrap(table->out, table->style, MR_INK_FAINT, 0, MR_SUMMED_FIGURES_NOTE);
 }
 
 void mr_output_comparison_text(struct mr_buffer *out, const struct mr_style *style,
@@ -173,16 +206,22 @@ void mr_output_comparison_text(struct mr_buffer *out, const struct mr_style *sty
 {
     static const char *const heading[] = {"", "base", "new", "change", "interval"};
     const struct table table = plan_table(out, style, comparison);
+    const struct mr_change *pss = mr_comparison_tree_pss(comparison);
 
     put_side(out, style, "base", comparison->base);
     put_side(out, style, "new", comparison->new);
+    if (comparison->changes.count > 0) {
+        mr_buffer_puts(out, "\n");
+        put_row(&table, MR_INK_FAINT, heading, MR_INK_FAINT, "verdict");
+    }
+    if (pss)
+        put_tree(&table, comparison, pss);
     MR_FOR_EACH(change, &comparison->changes) {
-        if (change == comparison->changes.items ||
+        if (change > comparison->changes.items &&
             change->figure.subject != change[-1].figure.subject)
             mr_buffer_puts(out, "\n");
-        if (change == comparison->changes.items)
-            put_row(&table, MR_INK_FAINT, heading, MR_INK_FAINT, "verdict");
-        put_change(&table, change);
+        if (change != pss)
+            put_change(&table, change, change->gates ? MR_INK_PLAIN : MR_INK_FAINT);
     }
     mr_output_library_changes_text(out, style, &comparison->libraries);
     put_verdict(out, style, comparison);
