@@ -5,6 +5,7 @@
 #include "analyze/analysis.h"
 #include "base/array.h"
 #include "output.h"
+#include "output/digest.h"
 #include "recording.h"
 
 #define DRAIN_BYTES 65536
@@ -174,6 +175,32 @@ static int read_input(struct replay *replay, struct mr_runs *runs)
     return cli_runs_read(runs, replay->request->input.path);
 }
 
+/* Runs of different commands are different benchmarks, unless --label gives them one name. */
+static int separate_commands(struct mr_runs *runs)
+{
+    MR_CLEANUP(mr_warnings_free) struct mr_warnings warnings = {0};
+    struct mr_phrase previous = {""};
+
+    if (!mr_runs_warn_of_commands(runs, &warnings, "",
+                                  runs->name ? "They are pooled, since --label gives them one name"
+                                             : "Each is reported apart; --label NAME pools them"))
+        return CLI_OK;
+    if (!runs->name)
+        mr_runs_sort_by_command(runs);
+    mr_warnings_merge(&runs->items->warnings, &warnings);
+    for (struct mr_runs group = {0}; mr_runs_next_group(runs, &group);) {
+        const struct mr_phrase name = mr_digest_name(&group);
+
+        if (strcmp(name.text, previous.text) == 0)
+            return cli_fail(CLI_USAGE,
+                            "runs of different commands would share the name '%s': give each "
+                            "command a directory of its own, or pool them with --label NAME",
+                            name.text);
+        previous = name;
+    }
+    return CLI_OK;
+}
+
 static int finish_stream(struct replay *replay, const struct mr_report *report)
 {
     const struct mr_format *format = replay->request->output.format;
@@ -228,9 +255,11 @@ static int run(int argc, char **argv)
         status = settle(&request, operands);
     if (status == CLI_OK)
         status = read_input(&replay, &runs);
+    runs.name = request.label;
+    if (status == CLI_OK)
+        status = separate_commands(&runs);
     if (status != CLI_OK)
         return status;
-    runs.name = request.label;
     MR_FOR_EACH(report, &runs) {
         const int verdict = cli_budgets_judge(report);
 
@@ -252,7 +281,8 @@ const struct cli_command cli_report = {
              "One that was cut off is reported up to the cut. - is standard input. Of the daemon's "
              "recordings, give a run's directory, some of its segments, or a target's directory "
              "for its latest run. The formats markdown, junit, bencher and github-benchmark also "
-             "take a report, a bench file or a directory of them.",
+             "take a report, a bench file or a directory of them, and report each command apart "
+             "unless --label pools them.",
     .options = options,
     .examples = "memrecorder report run.jsonl -o run.html\n"
                 "memrecorder report run.jsonl -o series.csv\n"

@@ -126,8 +126,150 @@ metric() {
     run -1 memrecorder compare whole.jsonl cut.jsonl --json result.json
     assert_warning result.json failed_run
 
-    run -1 memrecorder compare base base --metric load:rss.mean --json result.json
+    run -3 memrecorder compare base base --metric load:rss.mean --json result.json
     assert_warning result.json not_measured
+}
+
+@test "one run that did not measure a gate makes the status 3, and nothing has improved" {
+    runs base 300/20 300/20 300/20
+    runs new 10/2 10/2 10/2
+    edit new/2.json '.footprint.anon_swap = null'
+    run -3 memrecorder compare base new --json result.json
+    refute_output --partial improved
+    assert_output --partial 'anon_swap.mean (new)'
+    assert_warning result.json not_measured
+    assert_json result.json '.verdict == "inconclusive" and (.passed | not)' \
+        "$(metric anon_swap.mean) | .gate and .new == null"
+    run -3 memrecorder compare new base
+    run -3 memrecorder compare base new --format junit
+    assert_output --partial '<error message="inconclusive"'
+    run -0 memrecorder compare base new --metric rss.mean
+}
+
+@test "runs made with --detail light are compared on what they measured" {
+    memrecorder --detail light --duration 500ms -o small.jsonl -- actor anon=8M wait
+    memrecorder --detail light --duration 500ms --json large.json -- actor anon=64M wait
+    run -0 memrecorder compare large.json large.json --json result.json
+    assert_warning result.json gate_skipped
+    run -1 memrecorder compare small.jsonl large.json
+    run -1 memrecorder compare "$BATS_FILE_TMPDIR/model.json" large.json
+    run -3 memrecorder compare large.json large.json --metric heap.mean
+}
+
+@test "a null category is not zero, and its memory in unknown is no change" {
+    runs known 100/20
+    runs null 100/20
+    edit null/1.json '.categories |= (.unknown = .heap | .heap = {rss: null})'
+    local sides
+    for sides in 'known null' 'null known'; do
+        # shellcheck disable=SC2086
+        run -0 memrecorder compare $sides --json result.json
+        refute_output --regexp 'improved|regressed'
+        assert_warning result.json gate_skipped
+        assert_json result.json '.verdict == "unchanged"' \
+            "$(metric heap.mean) | .difference == null and ([.base, .new] | sort == [null, 100 * MiB])"
+    done
+    run -3 memrecorder compare known null --metric heap.mean
+    run -3 memrecorder compare known null --metric unknown.mean
+
+    jq '.categories.unknown.rss.mean_bytes *= 2' null/1.json >larger.json
+    run -1 memrecorder compare null larger.json
+    assert_output --partial 'regressed: unknown.mean'
+}
+
+@test "a comparison repeats its runs' warnings in every format" {
+    runs base 100/20 100/20
+    runs new 100/20 100/20
+    edit base/1.json '.warnings = [{code: "old", message: "Quokka"}]'
+    edit new/1.json '.warnings = [{code: "young", message: "Wombat"}]'
+    edit new/2.json '.warnings = [{code: "young", message: "Wombat"}]'
+    local format
+    for format in text json markdown html junit; do
+        memrecorder compare base new --format "$format" -o "out.$format"
+        grep -F '1 of 2 base runs: Quokka' "out.$format"
+        grep -F 'new: Wombat' "out.$format"
+    done
+    assert_warning out.json young
+}
+
+# outside FOLDER METRIC MIB...: sets the metric in each run, in turn.
+outside() {
+    local size number=0
+    for size in "${@:3}"; do
+        number=$((number + 1))
+        edit "$1/$number.json" ".footprint.$2 = (.footprint.rss | .mean_bytes = $size * 1048576)"
+    done
+}
+
+@test "hugetlb and unmapped_shmem gate by default, where they are not zero" {
+    local name side
+    for name in hugetlb unmapped_shmem; do
+        rm -rf old zero some more
+        runs old 300/20 300/20
+        for side in zero some more; do runs "$side" 100/20 100/20; done
+        outside zero "$name" 0 0
+        outside some "$name" 100 200
+        outside more "$name" 400 401
+
+        run -0 memrecorder compare zero zero --json result.json
+        refute_output --partial "$name"
+        assert_json result.json "[$(metric "$name.mean")] == []"
+        run -1 memrecorder compare zero some
+        assert_output --partial "regressed: $name.mean +150.0 MiB"
+        outside some "$name" 200 201
+        run -1 memrecorder compare some more
+
+        run -0 memrecorder compare old zero
+        assert_output --partial 'Verdict: improved'
+        refute_output --partial "$name"
+        run -0 memrecorder compare old some --json result.json
+        refute_output --partial improved
+        assert_warning result.json gate_skipped
+    done
+}
+
+@test "a comparison of trees leads with PSS, and its JSON keeps its order and its gates" {
+    runs base 400/20
+    edit base/1.json '.most_processes = 4 | .footprint.pss = (.footprint.rss | .mean_bytes /= 4)
+        | .categories[] |= (.pss = (.rss | .mean_bytes /= 4))'
+    run -0 memrecorder compare base base --json result.json
+    assert_line --index 3 --regexp '^pss.mean +112.5 MiB +112.5 MiB'
+    assert_line --regexp '^  heap +100.0 MiB'
+    assert_line --regexp '^heap.mean +400.0 MiB'
+    assert_json result.json '.metrics[0].name == "anon_swap.mean"' "$(metric pss.mean).gate | not"
+    run -0 memrecorder compare base base --format markdown
+    assert_line --index 2 --partial '**Mean PSS** went from 112.5 MiB'
+}
+
+@test "runs of different commands in one directory are reported apart, or pooled with a warning" {
+    runs mixed 100/20 400/20 102/20
+    edit mixed/2.json '.target.command = ["other"]'
+    memrecorder report mixed --format bencher -o bencher.json
+    assert_json bencher.json 'length == 2' '.other["heap-mean-bytes"].value == 400 * MiB' \
+        'del(.other)[]["heap-mean-bytes"].value == 101 * MiB'
+    run -0 memrecorder report mixed --format markdown
+    assert_equal "$(grep -c '^### Memory of' <<<"$output")" 2
+    assert_output --partial 'different commands'
+    run -1 memrecorder report mixed --format junit --max heap.mean=200M
+    assert_output --partial 'failures="1"'
+
+    run -0 memrecorder report mixed --format bencher --label all -o bencher.json
+    assert_output --regexp "different commands, such as '.*actor.*' and 'other'"
+    assert_json bencher.json 'keys == ["all"]'
+    run -0 memrecorder compare mixed mixed --json result.json
+    assert_warning result.json different_commands
+
+    edit mixed/1.json '.target.command = ["x" * 300, "a"]'
+    edit mixed/2.json '.target.command = ["x" * 300, "b"]'
+    run memrecorder report mixed --format bencher
+    assert_error 2 'would share the name'
+}
+
+@test "a null duration is refused" {
+    runs base 100/20
+    jq '.duration_seconds = null' base/1.json >null.json
+    run memrecorder compare base null.json
+    assert_error 2 'null.json: duration_seconds must be a number'
 }
 
 @test "sides from different kernels, page sizes or intervals get a warning each" {

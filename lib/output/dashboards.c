@@ -38,11 +38,13 @@ static void offer_phase(const struct document *document, const char *phase)
 /* Frees the root. */
 static void put_document(struct mr_buffer *out, const struct document *document)
 {
-    offer_phase(document, "");
-    offer(document, (struct mr_figure){.subject = MR_SUBJECT_SCORE});
-    if (document->runs->count > 0) {
-        MR_FOR_EACH(phase, &document->runs->items->phases)
-            offer_phase(document, phase->name);
+    for (struct mr_runs group = {0}; mr_runs_next_group(document->runs, &group);) {
+        const struct document part = {&group, document->root, document->add};
+
+        offer_phase(&part, "");
+        offer(&part, (struct mr_figure){.subject = MR_SUBJECT_SCORE});
+        MR_FOR_EACH(phase, &group.items->phases)
+            offer_phase(&part, phase->name);
     }
     out->failed |= mr_json_print(out, document->root, true) < 0;
     cJSON_Delete(document->root);

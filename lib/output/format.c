@@ -29,6 +29,13 @@ static void report_folded(struct mr_buffer *out, const struct mr_style *style,
     mr_output_folded(out, &report->allocations, MR_RUN_END, MR_HELD_LIVE);
 }
 
+static void runs_markdown(struct mr_buffer *out, const struct mr_style *style,
+                          const struct mr_runs *runs)
+{
+    for (struct mr_runs group = {0}; mr_runs_next_group(runs, &group);)
+        mr_output_runs_markdown(out, style, &group);
+}
+
 const struct mr_format mr_formats[MR_FORMAT_COUNT] = {
     [MR_FORMAT_TEXT] =
         {
@@ -52,7 +59,7 @@ const struct mr_format mr_formats[MR_FORMAT_COUNT] = {
             .name = "markdown",
             .extension = ".md",
             .shows_warnings = true,
-            .runs = mr_output_runs_markdown,
+            .runs = runs_markdown,
             .comparison = mr_output_comparison_markdown,
         },
     [MR_FORMAT_JUNIT] =

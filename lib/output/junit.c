@@ -110,18 +110,22 @@ static void add_budget(struct suite *suite, const struct mr_budget *budget)
 void mr_output_runs_junit(struct mr_buffer *out, const struct mr_style *style,
                           const struct mr_runs *runs)
 {
-    MR_CLEANUP(suite_free) struct suite suite = {.name = mr_digest_name(runs)};
+    MR_CLEANUP(suite_free) struct suite suite = {0};
     MR_CLEANUP(mr_warnings_free) struct mr_warnings warnings = {0};
-    struct mr_budgets budgets = {0};
 
     (void)style;
-    out->failed |= !mr_digest_budgets(&budgets, runs);
     mr_digest_warnings(&warnings, runs);
-    add_soundness(&suite, "every run ends well", runs);
-    MR_FOR_EACH(budget, &budgets)
-        add_budget(&suite, budget);
+    for (struct mr_runs group = {0}; mr_runs_next_group(runs, &group);) {
+        struct mr_budgets budgets = {0};
+
+        suite.name = mr_digest_name(&group);
+        out->failed |= !mr_digest_budgets(&budgets, &group);
+        add_soundness(&suite, "every run ends well", &group);
+        MR_FOR_EACH(budget, &budgets)
+            add_budget(&suite, budget);
+        free(budgets.items);
+    }
     put_suite(out, &suite, runs, &warnings);
-    free(budgets.items);
 }
 
 static void add_gate(struct suite *suite, const struct mr_change *change)
@@ -155,7 +159,7 @@ void mr_output_comparison_junit(struct mr_buffer *out, const struct mr_style *st
     (void)style;
     mr_buffer_puts(&suite.title, "verdict");
     mr_buffer_puts(&suite.message, mr_digest_verdict(comparison).text);
-    end_case(&suite, comparison->passes ? passing : FAILURE);
+    end_case(&suite, comparison->passes ? passing : comparison->unmeasured ? ERROR : FAILURE);
     add_soundness(&suite, "every base run ends well", comparison->base);
     add_soundness(&suite, "every new run ends well", comparison->new);
     MR_FOR_EACH(change, &comparison->changes) {
