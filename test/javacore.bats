@@ -55,7 +55,9 @@ JAVA
         unpack "$capture"
         join_files
         assert_sound_snapshot out.json
-        assert_json out.json '.target.runtime == "openj9"' '.warnings == []'
+        assert_json out.json '.target.runtime == "openj9"' \
+            '[.warnings[].code] == ["openj9_unrecognised"]' \
+            '.categories | with_entries(select(.value == null)) | keys == ["gc_data"]'
         assert_expected 2% heap code_cache shared_classes
         assert_expected 15% jit_data class_segments
         assert_json out.json '.categories.class_segments | .rss_bytes <= .reserved_bytes'
@@ -68,7 +70,7 @@ JAVA
         memrecorder snapshot --smaps smaps --json out.json
         assert_expected 3% code_cache shared_classes
         if [[ $capture == full-refs ]]; then
-            assert_json out.json '(.categories.heap.rss_bytes // 0) == 0'
+            assert_json out.json '.categories | has("heap") and .heap == null'
         else
             assert_expected 3% heap
         fi

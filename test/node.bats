@@ -119,6 +119,19 @@ assert_agrees_with_v8() {
         $(json snapshot.json "$(labelled 'pooled chunks') // 0")" 2%
 }
 
+@test "without MADV_DONTFORK, or without any flags, the chunks' addresses give the heap" {
+    start_subject "$NODE" "$SCRIPT" objects=64
+    cp "/proc/$SUBJECT/smaps" saved
+    memrecorder snapshot --smaps saved --json saved.json
+    local edit
+    for edit in '/^VmFlags/s/ dc//' '/^VmFlags/d'; do
+        sed "$edit" saved >edited
+        memrecorder snapshot --smaps edited --json edited.json
+        assert_json edited.json '.target.runtime == "v8" and .categories.heap.rss_bytes > 64 * MiB'
+        assert_near edited.json "$V8_RSS" "$(json saved.json "$V8_RSS")" 1%
+    done
+}
+
 @test "a busy Node gives its heap over time" {
     start_subject "$NODE" "$SCRIPT" objects=64 busy
     attach --cpu-budget 100%

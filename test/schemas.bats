@@ -245,6 +245,8 @@ interval = 100ms"
 @test "snapshots of saved files, of a tracked process and of OpenJ9's structures" {
     local saved=$ROOT/test/fixtures/openj9-gencon
     memrecorder snapshot --smaps "$ROOT/test/fixtures/actor.smaps" --json smaps.json
+    zcat "$saved/smaps.gz" | memrecorder snapshot --smaps - --json null.json
+    assert_json null.json '.categories | has("gc_data") and .gc_data == null'
     zcat "$saved/javacore.txt.gz" >javacore
     zcat "$saved/smaps.gz" | memrecorder snapshot --smaps - --javacore javacore --json javacore.json
     start_tracked tenant map 1048576 hold 9 1000 say ready wait

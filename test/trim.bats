@@ -416,3 +416,18 @@ record_until_warned() {
     assert_json report.json 'any(.warnings[]; .message | test("DisableAttachMechanism"))'
     assert_never_woken
 }
+
+@test "--trim-every does not say that nothing can be trimmed once a late JVM has been" {
+    need_fragments
+    cat >run.sh <<END
+until grep -qs no_way_in run.jsonl; do sleep 0.05; done
+${JAVA[*]} Fragments >output 2>&1 &
+until grep -q '"trim"' run.jsonl && grep -q ready output; do sleep 0.05; done
+touch stop
+wait
+END
+    run -0 memrecorder --trim-every 100ms --disclaim-after 10ms --duration 60s -o run.jsonl \
+        --json report.json -- sh run.sh
+    assert_json report.json '.trim.count >= 1'
+    refute_warning report.json no_way_in
+}

@@ -68,11 +68,24 @@ void mr_scene_claim(struct mr_scene *scene, struct mr_span span, enum mr_categor
  * Says that a runtime or allocator is present and that its layout was not recognised, which makes
  * `categories` (a set of MR_CATEGORY_BIT) null. Do not call it for a runtime that is only starting.
  * Claims for those categories are dropped, unless one of the user's rules claims the category: then
- * it is measured. The warning `code` reads "heap is not measured, and its memory counts as unknown:
- * " and then the formatted text, which gives the reason and what to try.
+ * it is measured. The warning `code` says that they are not measured, and ends with the formatted
+ * text, which gives the reason and what to try.
  */
 void mr_scene_mark_unrecognised(struct mr_scene *scene, unsigned categories, const char *code,
                                 const char *format, ...) MR_PRINTF(4, 5);
+
+/* What to try, for such a text. */
+#define MR_READ_IT_LIVE "Look at the live process, with permission to read its memory"
+#define MR_NAME_IT_WITH_RULES "'snapshot --ranges' lists the mappings, and --rules can name them"
+
+/* The categories of the settled claims, as a set of MR_CATEGORY_BIT. */
+unsigned mr_scene_claimed_categories(const struct mr_scene *scene);
+
+/*
+ * Is enough anonymous memory unclaimed that a heap could be missing? That is 1 MiB, and a tenth of
+ * what `categories` have. It is false for a runtime that is starting, or an unused allocator.
+ */
+bool mr_scene_has_unexplained_memory(const struct mr_scene *scene, unsigned categories);
 
 /* Gives the claims so far precedence over later ones. Among unsettled ones the lower start wins. */
 void mr_scene_settle(struct mr_scene *scene);

@@ -41,6 +41,45 @@ void mr_scene_mark_unrecognised(struct mr_scene *scene, unsigned categories, con
     va_end(args);
 }
 
+unsigned mr_scene_claimed_categories(const struct mr_scene *scene)
+{
+    unsigned categories = 0;
+
+    MR_FOR_EACH(claim, &scene->driver->claims.settled)
+        categories |= MR_CATEGORY_BIT(claim->category);
+    return categories;
+}
+
+/* No pages are counted: a mapping that is claimed in part is shared out by size. */
+bool mr_scene_has_unexplained_memory(const struct mr_scene *scene, unsigned categories)
+{
+    const struct mr_claim_list *claims = &scene->driver->claims.settled;
+    double unclaimed = 0, claimed = 0;
+    size_t next = 0;
+
+    MR_FOR_EACH(mapping, scene->space) {
+        if (!mr_mapping_is_anonymous(mapping))
+            continue;
+        const uint64_t held = mapping->rss + (mapping->swap == MR_ABSENT ? 0 : mapping->swap);
+        const double density = (double)held / (double)(mapping->end - mapping->start);
+
+        unclaimed += (double)held;
+        while (next < claims->count && claims->items[next].span.end <= mapping->start)
+            next++;
+        for (size_t i = next; i < claims->count && claims->items[i].span.start < mapping->end;
+             i++) {
+            const struct mr_claim *claim = &claims->items[i];
+            const double share = density * (double)(MR_MIN(claim->span.end, mapping->end) -
+                                                    MR_MAX(claim->span.start, mapping->start));
+
+            unclaimed -= share;
+            if (categories & MR_CATEGORY_BIT(claim->category))
+                claimed += share;
+        }
+    }
+    return unclaimed >= (double)MR_MIB && unclaimed >= claimed / 10;
+}
+
 static void apply_mark(struct mr_layout *layout, unsigned categories,
                        const struct mr_warning *reason)
 {
@@ -56,9 +95,10 @@ static void apply_mark(struct mr_layout *layout, unsigned categories,
         length += (size_t)snprintf(names + length, sizeof(names) - length, "%s%s",
                                    length > 0 ? separator : "", mr_categories[i].name);
     }
-    mr_warnings_add(&layout->warnings, reason->code,
-                    "%s %s not measured, and %s memory counts as unknown: %s", names,
-                    several ? "are" : "is", several ? "their" : "its", reason->message);
+    mr_warnings_add(
+        &layout->warnings, reason->code,
+        "%s %s not measured, and %s memory counts as unknown or as another category: %s", names,
+        several ? "are" : "is", several ? "their" : "its", reason->message);
 }
 
 void mr_scene_apply_unrecognised(struct mr_scene *scene)

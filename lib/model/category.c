@@ -6,7 +6,7 @@
 #include "base/text.h"
 
 const struct mr_category_info mr_categories[MR_CATEGORY_COUNT] = {
-    [MR_HEAP] = {"heap", "the managed heap of Java or V8"},
+    [MR_HEAP] = {"heap", "the managed heap, as of Java, V8 or Go"},
     [MR_CODE_CACHE] = {"code_cache", "JIT-compiled code"},
     [MR_JIT_DATA] = {"jit_data", "the JIT's data caches, persistent and scratch memory"},
     [MR_CLASS_SEGMENTS] = {"class_segments", "class metadata"},

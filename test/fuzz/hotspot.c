@@ -310,7 +310,7 @@ static void check_any(const struct fake_target *target)
 static void check_old(const struct fake_target *target)
 {
     check_any(target);
-    assert(image_has_label(target, "mark bitmap") && image_has_label(target, "mark stack"));
+    assert(image_has_label(target, "bitmap-sized table") && image_has_label(target, "mark stack"));
     assert(image_has_label(target, "region table") && image_has_label(target, "side table"));
     assert(image_gauge(target, "nmt.thread") == 8192);
     assert(image_gauge(target, "metaspace_used") == 8192);

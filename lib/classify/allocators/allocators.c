@@ -39,35 +39,8 @@ struct state {
     uint64_t fingerprint;           /* of the mappings */
     bool moved, moved_since_search; /* it has changed */
     struct mr_pieces spare;
+    const char *unread_malloc; /* loaded, and its structures were not found in this sample */
 };
-
-/* What allocators call their mappings, on kernels that keep such names. The first match counts. */
-static const struct {
-    const char *prefix;
-    struct mr_use use;
-} named[] = {
-    {"[anon:jemalloc_pg", {MR_MALLOC_ARENAS, MR_EVIDENCE_NAME, "jemalloc"}},
-    {"[anon:tcmalloc_region", {MR_MALLOC_ARENAS, MR_EVIDENCE_NAME, "tcmalloc"}},
-    {"[anon:mimalloc]", {MR_MALLOC_ARENAS, MR_EVIDENCE_NAME, "mimalloc"}},
-    {"[anon: Go: heap]", {MR_HEAP, MR_EVIDENCE_NAME, "Go heap"}},
-    {"[anon: Go: heap reservation]", {MR_HEAP, MR_EVIDENCE_NAME, "Go heap"}},
-    {"[anon: Go: ", {MR_RUNTIME_OTHER, MR_EVIDENCE_NAME, "Go runtime"}},
-};
-
-static void claim_named(struct mr_scene *scene)
-{
-    MR_FOR_EACH(mapping, scene->space) {
-        for (size_t i = 0; mapping->name[0] == '[' && i < MR_COUNT_OF(named); i++) {
-            const struct mr_use *use = &named[i].use;
-
-            if (mr_text_starts_with(mapping->name, named[i].prefix)) {
-                mr_scene_claim(scene, mr_mapping_span(mapping), use->category, use->evidence,
-                               use->label);
-                break;
-            }
-        }
-    }
-}
 
 static bool is_known(const struct state *state, const struct mr_allocator *allocator,
                      const struct mr_module *module)
@@ -232,7 +205,7 @@ static bool was_found(const struct state *state, const char *name)
 }
 
 /* An allocator inside some other library serves that library alone, and is not the process's. */
-static void name_malloc(struct mr_scene *scene, const struct state *state)
+static void name_malloc(struct mr_scene *scene, struct state *state)
 {
     const char *name = malloc_in_program(scene, state);
 
@@ -240,22 +213,56 @@ static void name_malloc(struct mr_scene *scene, const struct state *state)
         if (allocators[i]->library && mr_scene_find_module(scene, allocators[i]->library))
             name = allocators[i]->name;
     }
-    if (!name)
-        return;
-    if (!scene->readable || was_found(state, name))
+    state->unread_malloc = name && !was_found(state, name) ? name : NULL;
+    if (!scene->readable || !state->unread_malloc)
         scene->layout->malloc.allocator = name;
-    else if (scene->thorough || state->samples >= SAMPLES_BEFORE_WARNING)
+}
+
+/* A program that links libpython may never start it, so that library alone is no evidence. */
+static bool runs_python(const struct mr_scene *scene)
+{
+    MR_FOR_EACH(module, scene->modules) {
+        if (mr_text_starts_with(module->name, "python") || strstr(module->name, ".cpython-"))
+            return true;
+    }
+    return false;
+}
+
+static void report_unread(struct mr_scene *scene, void *opaque)
+{
+    const unsigned arenas = MR_CATEGORY_BIT(MR_MALLOC_ARENAS);
+    const unsigned both = arenas | MR_CATEGORY_BIT(MR_MALLOC_LARGE);
+    const struct state *state = opaque;
+    const char *name = state->unread_malloc;
+    const char *in_use = scene->layout->malloc.allocator;
+    const bool glibc_is_in_use = in_use && strcmp(in_use, "glibc") == 0;
+    const char *cause = scene->readable ? "its structures were not found: they are of an unknown version, or in swap"
+                                        : "its structures can be read only in a live process, with "
+                                          "permission to read its memory";
+
+    if (name && !glibc_is_in_use && mr_scene_has_unexplained_memory(scene, both))
+        mr_scene_mark_unrecognised(scene, both, "allocator_unrecognised",
+                                   "%s is loaded, but %s. " MR_NAME_IT_WITH_RULES, name, cause);
+    else if (name && scene->readable &&
+             (scene->thorough || state->samples >= SAMPLES_BEFORE_WARNING))
         mr_warnings_add(&scene->layout->warnings, "allocator_not_read",
                         "%s is loaded, but its structures were not found: it is unused, or of a "
                         "version that is not known. Its memory may show as unknown",
                         name);
+
+    /* A free-threaded build has mimalloc in place of pymalloc. */
+    if (runs_python(scene) && !was_found(state, "pymalloc") && !was_found(state, "mimalloc") &&
+        mr_scene_has_unexplained_memory(scene, arenas))
+        mr_scene_mark_unrecognised(scene, arenas, "python_unrecognised",
+                                   "Python keeps small objects in an allocator of its own, and "
+                                   "%s. " MR_NAME_IT_WITH_RULES,
+                                   cause);
 }
 
 static void claim(struct mr_scene *scene, void *state)
 {
     if (scene->readable)
         claim_by_structure(scene, state);
-    claim_named(scene);
     name_malloc(scene, state);
 }
 
@@ -272,6 +279,6 @@ static void free_state(void *opaque)
 const struct mr_classifier mr_allocators_classifier = {
     .name = "allocators",
     .state_size = sizeof(struct state),
-    .passes = {[MR_PASS_STRUCTURES] = claim},
+    .passes = {[MR_PASS_STRUCTURES] = claim, [MR_PASS_SUMS] = report_unread},
     .free_state = free_state,
 };

@@ -61,7 +61,7 @@ static const char *label_of(const struct crawl *crawl, uint64_t size)
     /* A bit or two for each word, or a byte for each card of 512. */
     if (size == round_to_page(crawl, heap_size / 64) ||
         size == round_to_page(crawl, heap_size / 32))
-        return "mark bitmap";
+        return "bitmap-sized table";
     return size == round_to_page(crawl, heap_size / 512) ? "card-sized table" : NULL;
 }
 

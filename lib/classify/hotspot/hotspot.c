@@ -157,10 +157,10 @@ static void warn(const struct hotspot *vm, struct mr_scene *scene, const struct 
                         "libjvm.so has no symbol table: class_segments and gc_data may be "
                         "incomplete, and there are no NMT counters");
     else if (scene->readable && !vm->has_tables && (scene->thorough || has_started))
-        mr_warnings_add(
-            &scene->layout->warnings, "hotspot_unreadable",
-            "HotSpot's tables cannot be read, so its memory is classified by shape only: libjvm.so "
-            "was replaced on disk, its data is paged out, or the VM has not started yet");
+        mr_warnings_add(&scene->layout->warnings, "hotspot_unreadable",
+                        "HotSpot's tables cannot be read, so its memory is classified by shape "
+                        "only. The VM may be starting, paged out or of an unknown version, or "
+                        "libjvm.so may have been replaced on disk");
 }
 
 static void claim_from_tables(struct mr_scene *scene, void *state)
@@ -227,11 +227,32 @@ static void claim_the_rest(struct mr_scene *scene, void *state)
         mr_vm_guess_metaspace(scene);
 }
 
+/* What neither the tables nor a shape gave. Some collectors have no tables of their own. */
+static void mark_unrecognised(struct mr_scene *scene, void *state)
+{
+    const struct hotspot *vm = state;
+    unsigned expected = MR_CATEGORY_BIT(MR_HEAP) | MR_CATEGORY_BIT(MR_CODE_CACHE) |
+                        MR_CATEGORY_BIT(MR_CLASS_SEGMENTS);
+
+    if (scene->layout->runtime != MR_RUNTIME_HOTSPOT)
+        return;
+    if (!vm->has_tables)
+        expected |= MR_CATEGORY_BIT(MR_GC_DATA);
+
+    const unsigned missing = expected & ~mr_scene_claimed_categories(scene);
+    if (missing && mr_scene_has_unexplained_memory(scene, 0))
+        mr_scene_mark_unrecognised(scene, missing, "hotspot_unrecognised",
+                                   "HotSpot's tables %s, and no mapping has the usual shape. %s",
+                                   vm->has_tables ? "do not give the addresses" : "were not read",
+                                   scene->readable ? MR_NAME_IT_WITH_RULES : MR_READ_IT_LIVE);
+}
+
 const struct mr_classifier mr_hotspot_classifier = {
     .name = "hotspot",
     .state_size = sizeof(struct hotspot),
     .passes = {[MR_PASS_TABLES] = claim_from_tables,
                [MR_PASS_SEARCH] = claim_by_search,
-               [MR_PASS_SHAPE] = claim_the_rest},
+               [MR_PASS_SHAPE] = claim_the_rest,
+               [MR_PASS_SUMS] = mark_unrecognised},
     .free_state = forget,
 };

@@ -184,7 +184,7 @@ static void claim_freed_scratch(struct mr_scene *scene, void *state)
                 scene->view->find_pages(scene->view->context, head, MR_PAGES_RESIDENT, &runs) >=
                     0 &&
                 runs.count == 0)
-                mr_scene_claim(scene, gap, MR_JIT_DATA, MR_EVIDENCE_SHAPE, "scratch");
+                mr_scene_claim(scene, gap, MR_JIT_DATA, MR_EVIDENCE_SHAPE, "freed, scratch-sized");
         }
     }
 }

@@ -12,7 +12,6 @@
 #include "classify/table.h"
 
 #define DISCLAIM_PREFIX "omrvmem_"
-#define DATA_CACHE_BYTES (2 * MR_MIB)
 #define CODE_CACHE_MIN (8 * MR_MIB)
 #define GUARD_MAX (64 * MR_KIB)
 #define STACK_MAX (32 * MR_MIB)
@@ -56,8 +55,7 @@ static void claim_files(struct mr_scene *scene)
             mr_scene_claim(scene, span, MR_RUNTIME_OTHER, MR_EVIDENCE_NAME,
                            "allocations below 4 GiB");
         else
-            mr_scene_claim(scene, span, MR_JIT_DATA, MR_EVIDENCE_NAME,
-                           size_of(mapping) == DATA_CACHE_BYTES ? "data cache" : "persistent");
+            mr_scene_claim(scene, span, MR_JIT_DATA, MR_EVIDENCE_NAME, "JIT disclaim file");
     }
     mr_scene_settle(scene);
 }
@@ -162,7 +160,29 @@ static void claim_by_name_and_shape(struct mr_scene *scene, void *state)
     claim_low_reservations(scene);
 }
 
+/* What neither the lists, a javacore nor a shape gave. */
+static void mark_unrecognised(struct mr_scene *scene, void *state)
+{
+    unsigned expected =
+        MR_CATEGORY_BIT(MR_HEAP) | MR_CATEGORY_BIT(MR_CLASS_SEGMENTS) | MR_CATEGORY_BIT(MR_GC_DATA);
+
+    (void)state;
+    if (!mr_j9_find_vm_library(scene) || scene->runtime_was_read)
+        return;
+    if (mr_scene_find_module(scene, "libj9jit"))
+        expected |= MR_CATEGORY_BIT(MR_CODE_CACHE) | MR_CATEGORY_BIT(MR_JIT_DATA);
+
+    /* A VM that is starting has none of them yet. Only Java code loads this library. */
+    const unsigned missing = expected & ~mr_scene_claimed_categories(scene);
+    if (missing &&
+        (mr_scene_find_module(scene, "libnio.so") || mr_scene_has_unexplained_memory(scene, 0)))
+        mr_scene_mark_unrecognised(
+            scene, missing, "openj9_unrecognised", "OpenJ9's own lists were not read%s. %s",
+            scene->javacore ? ", and the javacore has no addresses for that memory" : "",
+            scene->readable ? MR_NAME_IT_WITH_RULES : MR_READ_IT_LIVE);
+}
+
 const struct mr_classifier mr_openj9_shape_classifier = {
     .name = "openj9 shapes",
-    .passes = {[MR_PASS_STRUCTURES] = claim_by_name_and_shape},
+    .passes = {[MR_PASS_STRUCTURES] = claim_by_name_and_shape, [MR_PASS_SUMS] = mark_unrecognised},
 };

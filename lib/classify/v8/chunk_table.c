@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "classify/v8/shape.h"
 
 /* Known chunks that one sample reads again. The young and the pooled change hands most. */
 #define RESTLESS_BUDGET 128
@@ -136,14 +135,14 @@ static void begin(struct round *round)
 }
 
 bool mr_v8_chunk_table_update(struct mr_v8_chunk_table *table, struct mr_scene *scene,
-                              const struct mr_v8_format *format)
+                              const struct mr_v8_map *map, const struct mr_v8_format *format)
 {
     struct round round = {.table = table, .scene = scene, .format = format};
 
     begin(&round);
     for (size_t i = 0; i < scene->space->count; i++) {
         const struct mr_mapping *mapping = &scene->space->items[i];
-        const enum mr_v8_shape shape = mr_v8_shape_of(scene->space, i);
+        const enum mr_v8_shape shape = mr_v8_shape_of(map, i);
 
         if (shape == MR_V8_SHAPE_CODE) {
             search_code(&round, mapping);

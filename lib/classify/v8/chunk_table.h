@@ -1,6 +1,7 @@
 /* Which space each chunk is in, kept from one sample to the next. */
 #pragma once
 
+#include "classify/v8/shape.h"
 #include "classify/v8/structs.h"
 
 /* Small, as there are 4,096 for each GiB. */
@@ -25,7 +26,7 @@ struct mr_v8_chunk_table {
 
 /* False if memory ran out, and chunks are missing. */
 bool mr_v8_chunk_table_update(struct mr_v8_chunk_table *table, struct mr_scene *scene,
-                              const struct mr_v8_format *format);
+                              const struct mr_v8_map *map, const struct mr_v8_format *format);
 void mr_v8_chunk_table_free(struct mr_v8_chunk_table *table);
 
 static inline uint64_t mr_v8_chunk_start(const struct mr_v8_chunk *chunk)

@@ -4,14 +4,12 @@
 
 #include "base/macros.h"
 
-/* BaseSpace and Space begin alike in every format. */
+/* BaseSpace is alike in every format. */
 enum {
     SPACE_HEAP = 8,
     SPACE_ID = 16,
     SPACE_COMMITTED = 24,
-    SPACE_FIRST = 40,
-    SPACE_LAST = 48,
-    SPACE_BYTES = 160,
+    SPACE_BYTES = 304,
     PAGE_BYTES = 280,
 };
 
@@ -20,8 +18,35 @@ enum {
 
 #define FIRST_KINDS MR_V8_NO_CHUNK, MR_V8_NEW, MR_V8_OLD, MR_V8_CODE, MR_V8_SHARED
 #define LARGE_KINDS MR_V8_NEW_LARGE, MR_V8_LARGE, MR_V8_CODE_LARGE, MR_V8_SHARED_LARGE
+#define KINDS_UP_TO_V8_10                                                            \
+    MR_V8_NO_CHUNK, MR_V8_OLD, MR_V8_CODE, MR_V8_MAP, MR_V8_LARGE, MR_V8_CODE_LARGE, \
+        MR_V8_NEW_LARGE, MR_V8_NEW
 
 static const struct mr_v8_format formats[] = {
+    /* V8 9.4, in Node 16 */
+    {.flags = 8,
+     .page = {.size = 0,
+              .heap = 16,
+              .area_start = 24,
+              .area_end = 32,
+              .allocated = 40,
+              .high_water = 56,
+              .owner = 64,
+              .next = 216},
+     .space = {.first = 184, .paged_used = 296, .large_used = 232, .is_to_space = 256},
+     .kinds = {KINDS_UP_TO_V8_10}},
+    /* V8 10.2, in Node 18 */
+    {.flags = 8,
+     .page = {.size = 0,
+              .heap = 16,
+              .area_start = 24,
+              .area_end = 32,
+              .allocated = 40,
+              .high_water = 56,
+              .owner = 64,
+              .next = 232},
+     .space = {.first = 168, .paged_used = 272, .large_used = 216, .is_to_space = 248},
+     .kinds = {KINDS_UP_TO_V8_10}},
     /* V8 11.3, in Node 20 */
     {.flags = 8,
      .page = {.size = 0,
@@ -32,7 +57,7 @@ static const struct mr_v8_format formats[] = {
               .high_water = 56,
               .owner = 64,
               .next = 264},
-     .space = {.paged_used = 152, .large_used = 96, .is_to_space = 128},
+     .space = {.first = 40, .paged_used = 152, .large_used = 96, .is_to_space = 128},
      .kinds = {FIRST_KINDS, LARGE_KINDS}},
     /* V8 12.4, in Node 22 */
     {.page = {.size = 16,
@@ -43,7 +68,7 @@ static const struct mr_v8_format formats[] = {
               .high_water = 64,
               .owner = 72,
               .next = 264},
-     .space = {.paged_used = 112, .large_used = 96, .is_to_space = 128},
+     .space = {.first = 40, .paged_used = 112, .large_used = 96, .is_to_space = 128},
      .kinds = {FIRST_KINDS, MR_V8_TRUSTED, LARGE_KINDS, MR_V8_TRUSTED_LARGE}},
     /* V8 13.6, in Node 24 */
     {.detached = true,
@@ -55,7 +80,7 @@ static const struct mr_v8_format formats[] = {
               .high_water = 40,
               .owner = 80,
               .next = 264},
-     .space = {.paged_used = 120, .large_used = 104, .is_to_space = 104},
+     .space = {.first = 40, .paged_used = 120, .large_used = 104, .is_to_space = 104},
      .kinds = {FIRST_KINDS, MR_V8_TRUSTED, MR_V8_TRUSTED, LARGE_KINDS, MR_V8_TRUSTED_LARGE,
                MR_V8_TRUSTED_LARGE}},
     /* V8 14.6, in Node 26 */
@@ -68,7 +93,7 @@ static const struct mr_v8_format formats[] = {
               .high_water = 40,
               .owner = 80,
               .next = 256},
-     .space = {.paged_used = 104, .large_used = 88, .is_to_space = 88},
+     .space = {.first = 40, .paged_used = 104, .large_used = 88, .is_to_space = 88},
      .kinds = {FIRST_KINDS, MR_V8_TRUSTED, MR_V8_TRUSTED, LARGE_KINDS, MR_V8_TRUSTED_LARGE,
                MR_V8_TRUSTED_LARGE}},
 };
@@ -165,7 +190,10 @@ static int read_space(const struct mr_scene *scene, const struct mr_v8_format *f
                       uint64_t address, uint64_t words[static SPACE_BYTES / sizeof(uint64_t)],
                       struct mr_v8_space *space)
 {
-    int result = read_words(scene, address, words, SPACE_BYTES);
+    /* A space may end where its mapping does, so no more is read than the format needs. */
+    const size_t last =
+        MR_MAX(format->space.paged_used, format->space.is_to_space + sizeof(*words));
+    int result = read_words(scene, address, words, last + sizeof(*words));
 
     if (result < 0)
         return result;
@@ -175,8 +203,8 @@ static int read_space(const struct mr_scene *scene, const struct mr_v8_format *f
     *space = (struct mr_v8_space){
         .kind = format->kinds[id],
         .heap = field(words, SPACE_HEAP),
-        .first = field(words, SPACE_FIRST),
-        .last = field(words, SPACE_LAST),
+        .first = field(words, format->space.first),
+        .last = field(words, format->space.first + sizeof(uint64_t)),
     };
     return 0;
 }

@@ -17,6 +17,7 @@ enum mr_v8_kind {
     MR_V8_NEW,
     MR_V8_OLD,
     MR_V8_CODE,
+    MR_V8_MAP, /* up to V8 10 */
     MR_V8_SHARED,
     MR_V8_TRUSTED,
     MR_V8_NEW_LARGE, /* from here on, a chunk holds one object */
@@ -36,6 +37,7 @@ struct mr_v8_format {
         unsigned next; /* the previous one follows */
     } page;
     struct {
+        unsigned first; /* of its pages; the last one follows */
         unsigned paged_used, large_used;
         unsigned is_to_space; /* the current page follows */
     } space;

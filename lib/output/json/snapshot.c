@@ -29,6 +29,8 @@ static void add_layout(cJSON *root, const struct mr_layout *layout)
     cJSON *ranges = mr_json_array(root, "ranges");
 
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
+        if (layout->unrecognised[i])
+            mr_json_null(categories, mr_categories[i].name);
         if (layout->reserved[i] == 0)
             continue;
 

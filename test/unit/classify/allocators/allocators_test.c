@@ -256,22 +256,6 @@ static void noise_is_no_allocator(void **state)
     assert_null(target->layout.malloc.allocator);
 }
 
-static void names_serve_a_saved_smaps(void **state)
-{
-    struct fake_target *target = *state;
-
-    target->saved = true;
-    fake_map(target, FAKE_BASE, MR_MIB, FAKE_RW, "[anon: Go: heap]");
-    fake_map(target, FAKE_BASE + MR_MIB, MR_MIB, FAKE_RW, "[anon: Go: heap index]");
-    fake_map(target, FAKE_BASE + 2 * MR_MIB, MR_MIB, FAKE_RW, "[anon:mimalloc]");
-    fake_map(target, FAKE_BASE + 3 * MR_MIB, MR_MIB, FAKE_RW, "[anon:mine]");
-    fake_classify(target, true);
-    check(target, FAKE_BASE, MR_MIB, MR_HEAP);
-    check(target, FAKE_BASE + MR_MIB, MR_MIB, MR_RUNTIME_OTHER);
-    check(target, FAKE_BASE + 2 * MR_MIB, MR_MIB, MR_MALLOC_ARENAS);
-    check(target, FAKE_BASE + 3 * MR_MIB, MR_MIB, MR_UNKNOWN);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -289,7 +273,6 @@ int main(void)
         FAKE_TEST(pymalloc_arena_must_know_its_index),
         FAKE_TEST(go_takes_no_list_that_is_a_ring),
         FAKE_TEST(noise_is_no_allocator),
-        FAKE_TEST(names_serve_a_saved_smaps),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -240,6 +240,57 @@ static void wasm_memory_is_known_by_its_guard(void **state)
     assert_int_equal(fake_rss(target, MR_HEAP), 8 * CHUNK);
 }
 
+#define NORESERVE (MR_MAP_HAS_VMFLAGS | MR_MAP_NORESERVE)
+
+static void add_resident(struct fake_target *target, uint64_t start, uint64_t size, unsigned flags)
+{
+    fake_map(target, start, size, flags, "");
+    fake_touch(target, start, size);
+}
+
+/* As in Node 16, beside what else has MAP_NORESERVE: glibc's, jemalloc's and mimalloc's memory. */
+static void without_dontfork_only_scattered_chunks_are_heap(void **state)
+{
+    struct fake_target *target = *state;
+    const uint64_t low = UINT64_C(0x120000000000), arena = CODE - 64 * MR_MIB;
+
+    for (uint64_t i = 1; i <= 6; i++)
+        add_resident(target, low + i * (MR_GIB + CHUNK), CHUNK, FAKE_RW | NORESERVE);
+    add_resident(target, low + 64 * MR_GIB, 32 * MR_MIB, FAKE_RW | NORESERVE);
+    add_resident(target, FAKE_BASE, 2 * MR_MIB, FAKE_RW | NORESERVE);
+    add_resident(target, arena, CHUNK, FAKE_RW | NORESERVE);
+    fake_map(target, arena + CHUNK, 64 * MR_MIB - CHUNK, NORESERVE, "");
+    target->saved = true;
+    fake_classify(target, true);
+    assert_int_equal(target->layout.runtime, MR_RUNTIME_NATIVE);
+
+    add_resident(target, CODE, CHUNK, FAKE_RX | NORESERVE);
+    fake_classify(target, true);
+    assert_int_equal(target->layout.runtime, MR_RUNTIME_V8);
+    assert_int_equal(fake_rss(target, MR_HEAP), 6 * CHUNK);
+    assert_int_equal(target->layout.estimated[MR_HEAP], 6 * CHUNK);
+    assert_int_equal(target->layout.reserved[MR_CODE_CACHE], CHUNK);
+}
+
+/* As in Chromium. A buffer in the sandbox may be aligned as a chunk is. */
+static void with_pointer_compression_the_heap_is_in_a_cage(void **state)
+{
+    struct fake_target *target = *state;
+    const uint64_t cage = UINT64_C(0x100000000000), buffer = cage + 16 * MR_GIB;
+
+    add_resident(target, cage, CHUNK, MR_MAP_READ | NORESERVE);
+    add_resident(target, cage + CHUNK, 8 * CHUNK, FAKE_RW | NORESERVE);
+    fake_map(target, cage + 9 * CHUNK, buffer - cage - 9 * CHUNK, NORESERVE, "");
+    add_resident(target, buffer, MR_MIB, FAKE_RW | NORESERVE);
+    fake_map(target, buffer + MR_MIB, 1024 * MR_GIB, NORESERVE, "");
+    add_resident(target, FAKE_BASE, MR_MIB, FAKE_RW | NORESERVE);
+    fake_classify(target, true);
+    assert_int_equal(target->layout.runtime, MR_RUNTIME_V8);
+    assert_int_equal(fake_rss(target, MR_HEAP), 9 * CHUNK);
+    assert_int_equal(fake_rss(target, MR_RUNTIME_OTHER), MR_MIB);
+    assert_int_equal(fake_rss(target, MR_UNKNOWN), MR_MIB);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -254,6 +305,8 @@ int main(void)
         FAKE_TEST(garbage_in_any_field_loses_no_page),
         FAKE_TEST(a_steady_sample_reads_few_chunks),
         FAKE_TEST(wasm_memory_is_known_by_its_guard),
+        FAKE_TEST(without_dontfork_only_scattered_chunks_are_heap),
+        FAKE_TEST(with_pointer_compression_the_heap_is_in_a_cage),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
