@@ -1,4 +1,5 @@
 /* The files that a command reads and writes, so that no output replaces one that is needed. */
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -6,6 +7,7 @@
 #include "analyze/results.h"
 #include "base/array.h"
 #include "base/index.h"
+#include "base/io.h"
 #include "cli.h"
 #include "proc/command.h"
 
@@ -94,19 +96,29 @@ static bool is_earlier_output(const char *path, int kind)
            command_names(runs.items->target.command, path, 0);
 }
 
+/* The results of doctor, disclaim and trim have no kind of their own. */
+static bool is_own_result(const char *path, int kind)
+{
+    char head[64] = "";
+
+    if (kind != MR_FILE_JSON)
+        return kind != MR_FILE_TEXT && kind != MR_FILE_EMPTY;
+    (void)mr_io_read_file(AT_FDCWD, path, head, sizeof(head));
+    return strstr(head, "\"memrecorder.");
+}
+
 static int check_content(const struct output *output)
 {
     const char *path = output->path;
     struct mr_error error;
     const int kind = mr_destination_check_content(path, output->kind, &error);
-    const bool is_result = kind == MR_FILE_RECORDING || kind == MR_FILE_REPORT ||
-                           kind == MR_FILE_BENCH || kind == MR_FILE_COMPARISON;
 
     if (kind < 0)
         return cli_fail(CLI_USAGE, "%s", error.message);
     if (!mr_destination_has_content(path))
         return CLI_OK;
 
+    const bool is_result = is_own_result(path, kind);
     bool is_named = !is_result && target_names(path);
 
     for (const struct command *command = commands; command < commands + command_count; command++)

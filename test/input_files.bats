@@ -102,7 +102,7 @@ assert_refused() {
         assert_refused config above ':1: '
     done
     for line in 'cpu_budget 2%' 'cpu_budgt: 2%' 'some words' 'cpu_budgt 1%' 'budget1%' '1%' \
-        '  .*api\.jar$' 'process java$' '<target b>' 'match `id`' '[target@b]' 'process api@1$'; do
+        '  .*api\.jar$' 'process java$' '<target b>' 'match c#' '[target@b]' 'process api@1$'; do
         { cat config && echo "$line"; } >below
         assert_refused config below ':4: '
     done

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # No output replaces a recording, an input or a program, and a command that is repeated still works.
+# shellcheck disable=SC2094 # reading and writing one file is the mistake that is tested
 
 load helpers
 
@@ -162,7 +163,8 @@ keeps() {
         pid=$(json report .target.pid)
         assert_equal "$(head -n 1 run.jsonl | jq .pid)" "$pid"
         memrecorder bench -r 1 --json bench --cleanup 'echo bench' 'echo bench'
-        memrecorder doctor --json doctor.json
+        sh -ec 'memrecorder doctor --pid $$ --json doctor.json
+            memrecorder snapshot --pid $$ --json snapshot.json; :'
         for format in txt json csv md html svg xml trace; do
             memrecorder report run.jsonl -o "out.$format"
         done

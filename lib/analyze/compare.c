@@ -144,9 +144,11 @@ static void decide(struct mr_change *change, double tail)
     change->difference = difference;
     change->low = difference - margin;
     change->high = difference + margin;
-    if (change->incomparable)
+    if (change->incomparable) {
         change->verdict = MR_INCONCLUSIVE;
-    else if ((worse > change->threshold && worse > doubt) || has_appeared(change))
+        return;
+    }
+    if ((worse > change->threshold && worse > doubt) || has_appeared(change))
         change->verdict = MR_REGRESSED;
     else if (-worse > change->threshold && -worse > doubt)
         change->verdict = MR_IMPROVED;
@@ -154,7 +156,7 @@ static void decide(struct mr_change *change, double tail)
         change->verdict = MR_UNCHANGED;
     else
         change->verdict = MR_INCONCLUSIVE;
-    if (change->verdict == MR_INCONCLUSIVE && !change->incomparable && !isnan(margin + difference))
+    if (change->verdict == MR_INCONCLUSIVE && !isnan(margin + difference))
         change->more_runs = count_more_runs(change, worse, tail);
 }
 
