@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "analyze/headline.h"
 #include "base/array.h"
 #include "base/buffer.h"
 #include "base/clock.h"
@@ -74,9 +75,12 @@ void mr_growth_add_heavy(struct mr_growth *growth, int64_t time, const struct mr
     /* What has leaked is cold, and the first to be swapped out: RSS alone could stay level. */
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
         const struct mr_usage *usage = &heavy->categories[i];
-        uint64_t bytes = usage->rss + (usage->swap == MR_ABSENT ? 0 : usage->swap);
+        const uint64_t swap = usage->swap == MR_ABSENT ? 0 : usage->swap;
 
-        mr_floor_add(&growth->categories[i], time, (int64_t)bytes);
+        if (usage->rss != MR_ABSENT)
+            mr_floor_add(&growth->categories[i], time, (int64_t)(usage->rss + swap));
+        if (usage->pss != MR_ABSENT)
+            mr_floor_add(&growth->categories_pss[i], time, (int64_t)(usage->pss + swap));
     }
     for (size_t i = 0; i < growth->place_count; i++)
         mr_floor_add(&growth->places[i]->floor, time, growth->places[i]->gain);
@@ -159,9 +163,9 @@ bool mr_growth_find_rise(const struct mr_floor *floor, const struct mr_report *r
 
 /* False when memory is out. */
 static bool judge(const struct mr_growth *growth, const struct mr_floor *floor,
-                  enum mr_category category, const char *gauge, struct mr_report *report)
+                  enum mr_category category, const char *gauge, const struct mr_report *report,
+                  struct mr_growing_list *list)
 {
-    struct mr_growing_list *list = &report->growing;
     struct mr_rise rise;
 
     if (!mr_growth_find_rise(floor, report, &rise))
@@ -205,10 +209,16 @@ static const struct mr_floor *floor_of_gauge(const struct mr_gauge_curves *gauge
     return curve ? &curve->floor : &empty;
 }
 
-/* Whether malloc's arenas grow by free space, while the blocks in use stay about level. */
-static bool grows_as_free_space(const struct mr_growth *growth,
-                                const struct mr_gauge_curves *gauges,
-                                const struct mr_report *report)
+enum arena_growth {
+    CAUSE_BLOCKS,
+    CAUSE_FREE_SPACE, /* while the blocks in use stay about level */
+    CAUSE_NOT_MEASURED,
+};
+
+/* Malloc's counters are sums of whole processes, so they are held against the arenas' RSS. */
+static enum arena_growth why_arenas_grow(const struct mr_growth *growth,
+                                         const struct mr_gauge_curves *gauges,
+                                         const struct mr_report *report)
 {
     const struct mr_floor *arenas = &growth->categories[MR_MALLOC_ARENAS];
     const struct mr_floor *in_use = floor_of_gauge(gauges, "malloc_in_use");
@@ -216,15 +226,19 @@ static bool grows_as_free_space(const struct mr_growth *growth,
     struct mr_rise rise;
 
     if (!mr_growth_find_rise(arenas, report, &rise))
-        return false;
+        return CAUSE_BLOCKS;
 
     /* Walks of malloc's lists get rarer as the lists grow. A third of the rise must have them. */
     const int64_t end = MR_MIN(rise.end, in_use->time);
     const double rate = mr_floor_slope(arenas, rise.start, end);
+    const double in_use_rate = mr_floor_slope(in_use, rise.start, end);
 
-    return end - rise.start >= (rise.end - rise.start) / 3 &&
-           mr_floor_slope(unused, rise.start, end) >= FREE_SHARE_MIN * rate &&
-           mr_floor_slope(in_use, rise.start, end) <= IN_USE_SHARE_MAX * rate;
+    if (end - rise.start < (rise.end - rise.start) / 3 || isnan(in_use_rate))
+        return CAUSE_NOT_MEASURED;
+    if (mr_floor_slope(unused, rise.start, end) >= FREE_SHARE_MIN * rate &&
+        in_use_rate <= IN_USE_SHARE_MAX * rate)
+        return CAUSE_FREE_SPACE;
+    return CAUSE_BLOCKS;
 }
 
 static void put_growing(struct mr_buffer *text, const struct mr_growing *growing)
@@ -262,13 +276,18 @@ static void warn_of_free_space(struct mr_report *report, const struct mr_growing
 }
 
 /* Only the first has its range named, so that the summary keeps to one screen. */
-static void warn(struct mr_report *report, bool free_space)
+static void warn(struct mr_report *report, const struct mr_growing_list *list,
+                 enum arena_growth cause)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+    bool cause_unknown = false;
     size_t count = 0;
 
-    MR_FOR_EACH(growing, &report->growing) {
-        if (free_space && growing->category == MR_MALLOC_ARENAS && !growing->gauge[0]) {
+    MR_FOR_EACH(growing, list) {
+        const bool is_arenas = growing->category == MR_MALLOC_ARENAS && !growing->gauge[0];
+
+        cause_unknown |= is_arenas && cause == CAUSE_NOT_MEASURED && count < WARNED_MAX;
+        if (is_arenas && cause == CAUSE_FREE_SPACE) {
             warn_of_free_space(report, growing);
         } else if (strcmp(growing->gauge, "malloc_free") != 0 && count++ < WARNED_MAX) {
             mr_buffer_puts(&text, count > 1 ? "; " : "");
@@ -280,25 +299,45 @@ static void warn(struct mr_report *report, bool free_space)
     if (count > WARNED_MAX)
         mr_buffer_printf(&text, "; %zu more in the JSON", count - WARNED_MAX);
     if (count > 0)
-        mr_warnings_add(&report->warnings, "steady_growth", "Growing steadily: %s.",
-                        mr_buffer_text(&text));
+        mr_warnings_add(
+            &report->warnings, "steady_growth", "Growing steadily: %s.%s", mr_buffer_text(&text),
+            cause_unknown
+                ? " Whether malloc's blocks in use or its free space grew was not measured."
+                : "");
+}
+
+/* False when memory is out. */
+static bool list_growing(const struct mr_growth *growth, const struct mr_floor *categories,
+                         const struct mr_gauge_curves *gauges, const struct mr_report *report,
+                         struct mr_growing_list *list)
+{
+    for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++)
+        if (!judge(growth, &categories[i], i, "", report, list))
+            return false;
+    for (size_t i = 0; i < gauges->names.count && gauges->curves[i]; i++) {
+        const struct mr_gauge *gauge = &gauges->names.items[i];
+
+        if (!judge(growth, &gauges->curves[i]->floor, gauge->category, gauge->name, report, list))
+            return false;
+    }
+    return true;
 }
 
 int mr_growth_report(const struct mr_growth *growth, const struct mr_gauge_curves *gauges,
                      struct mr_report *report)
 {
-    for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++)
-        if (!judge(growth, &growth->categories[i], i, "", report))
-            return -ENOMEM;
-    for (size_t i = 0; i < gauges->names.count && gauges->curves[i]; i++) {
-        const struct mr_gauge *gauge = &gauges->names.items[i];
+    /* A tree's RSS rises whenever one more process touches a page that it shares. */
+    const bool by_pss = mr_headline_metric(report) == MR_PSS;
+    struct mr_growing_list pss_list = {0};
+    bool listed = list_growing(growth, growth->categories, gauges, report, &report->growing);
 
-        if (!judge(growth, &gauges->curves[i]->floor, gauge->category, gauge->name, report))
-            return -ENOMEM;
-    }
-    if (report->duration >= MR_GROWTH_DURATION_MIN)
-        warn(report, grows_as_free_space(growth, gauges, report));
-    return 0;
+    if (listed && by_pss)
+        listed = list_growing(growth, growth->categories_pss, gauges, report, &pss_list);
+    if (listed && report->duration >= MR_GROWTH_DURATION_MIN)
+        warn(report, by_pss ? &pss_list : &report->growing,
+             why_arenas_grow(growth, gauges, report));
+    free(pss_list.items);
+    return listed ? 0 : -ENOMEM;
 }
 
 void mr_growth_free(struct mr_growth *growth)

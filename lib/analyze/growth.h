@@ -12,7 +12,8 @@
 
 /* Zero it to start. */
 struct mr_growth {
-    struct mr_floor categories[MR_CATEGORY_COUNT];
+    struct mr_floor categories[MR_CATEGORY_COUNT];     /* RSS and swap */
+    struct mr_floor categories_pss[MR_CATEGORY_COUNT]; /* PSS and swap */
     struct mr_watched_place *places[MR_WATCHED_PLACES_MAX];
     size_t place_count;
 };
@@ -25,7 +26,10 @@ void mr_growth_add_heavy(struct mr_growth *growth, int64_t time, const struct mr
 bool mr_growth_find_rise(const struct mr_floor *floor, const struct mr_report *report,
                          struct mr_rise *rise);
 
-/* Fills in the report's `growing`, and warns of it unless the run is short. 0 or -ENOMEM. */
+/*
+ * Fills in the report's `growing`, and warns of it unless the run is short. The list is by RSS, and
+ * the warning by the report's headline metric. 0 or -ENOMEM.
+ */
 int mr_growth_report(const struct mr_growth *growth, const struct mr_gauge_curves *gauges,
                      struct mr_report *report);
 
