@@ -139,6 +139,7 @@ int cli_target_resolve(struct cli_target *target, const struct cli_command *comm
  * `rest` that it means to take (watchdog.c). Stop it before any output: a reader may take its time.
  */
 void cli_watchdog_start(pid_t pid, int64_t rest);
+void cli_watchdog_follow(pid_t pid); /* the process that is read from now on */
 void cli_watchdog_stop(void);
 
 /* --rules (rules.c). Files add up, and their rules last as long as the program. */

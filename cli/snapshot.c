@@ -2,23 +2,27 @@
 #include <string.h>
 
 #include "analyze/accounts.h"
+#include "analyze/snapshot_sum.h"
+#include "base/array.h"
 #include "classify/openj9/javacore.h"
 #include "cli.h"
 #include "output/json.h"
 #include "output/text.h"
 #include "proc/process.h"
-#include "record/snapshot.h"
+#include "run/snapshot_tree.h"
 
 enum {
     SMAPS = CLI_OWN_OPTIONS,
     JAVACORE,
+    CHILDREN,
     RANGES
 };
 
 static const struct cli_option options[] = {
     CLI_OPTION_PID,
     CLI_OPTION_NAME,
-    {SMAPS, "smaps", "FILE", "a saved /proc/PID/smaps; - is standard input"},
+    {CHILDREN, "children", NULL, "add the process's descendants, and lead with PSS"},
+    {SMAPS, "smaps", "FILE", "a saved /proc/PID/smaps or pmap output; - is standard input"},
     {JAVACORE, "javacore", "FILE", "an OpenJ9 javacore of the same process"},
     {RANGES, "ranges", NULL, "list every range, with its category and the evidence"},
     CLI_OPTION_RULES,
@@ -29,7 +33,7 @@ static const struct cli_option options[] = {
 struct request {
     struct cli_target target;
     const char *smaps, *javacore, *json;
-    bool ranges;
+    bool children, ranges;
 };
 
 static int take(void *context, const struct cli_option *option, const char *value)
@@ -40,6 +44,8 @@ static int take(void *context, const struct cli_option *option, const char *valu
         request->smaps = value;
     else if (option->id == JAVACORE)
         request->javacore = value;
+    else if (option->id == CHILDREN)
+        request->children = true;
     else if (option->id == RANGES)
         request->ranges = true;
     else if (option->id == CLI_RULES)
@@ -55,6 +61,9 @@ static int check(const struct request *request)
 {
     if (cli_target_given(&request->target) == (request->smaps != NULL))
         return cli_usage(&cli_snapshot, "give one of --pid N, --name REGEX and --smaps FILE");
+    if (request->smaps && request->children)
+        return cli_usage(&cli_snapshot,
+                         "--children needs --pid or --name: a saved smaps is of one process");
     if (request->smaps && request->javacore && strcmp(request->smaps, "-") == 0 &&
         strcmp(request->javacore, "-") == 0)
         return cli_usage(&cli_snapshot, "only one of --smaps and --javacore can be standard input");
@@ -114,10 +123,11 @@ static int read_allocations(const struct mr_process *process, struct mr_report *
     return CLI_OK;
 }
 
-static int look(struct mr_snapshot *snapshot, struct mr_report *tracked, struct cli_target *target,
+static int look(struct mr_snapshot *snapshot, struct mr_report *tracked, struct request *request,
                 const struct mr_javacore *core)
 {
     MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
+    struct cli_target *target = &request->target;
     struct mr_error error;
     int status = cli_target_resolve(target, &cli_snapshot);
 
@@ -126,11 +136,26 @@ static int look(struct mr_snapshot *snapshot, struct mr_report *tracked, struct 
 
     cli_watchdog_start(target->pid, 0);
     int result = mr_process_open(&process, target->pid, &error);
-    if (result >= 0)
+    if (result >= 0 && request->children)
+        result = mr_snapshot_take_tree(snapshot, &process, cli_rules(), core, cli_watchdog_follow,
+                                       &error);
+    else if (result >= 0)
         result = mr_snapshot_take(snapshot, &process, cli_rules(), core, &error);
     if (result < 0)
         return cli_fail(result == -EXDEV ? CLI_USAGE : CLI_FAILED, "%s", error.message);
+    if (!request->children)
+        mr_snapshot_warn_of_children(snapshot);
+    cli_watchdog_follow(target->pid);
     return read_allocations(&process, tracked, &snapshot->layout.warnings);
+}
+
+static void put_ranges(struct mr_buffer *text, const struct mr_style *style,
+                       const struct mr_snapshot *snapshot)
+{
+    if (snapshot->layout.ranges.count > 0) {
+        mr_output_ranges_text(text, style, &snapshot->layout.ranges);
+        mr_buffer_puts(text, "\n");
+    }
 }
 
 static int deliver(const struct mr_snapshot *snapshot, const struct mr_report *tracked,
@@ -146,9 +171,11 @@ static int deliver(const struct mr_snapshot *snapshot, const struct mr_report *t
     if (request->json)
         mr_output_snapshot_json(&json, snapshot, tracked);
     /* The summary comes last, where it is still on the screen. */
-    if (request->ranges && snapshot->layout.ranges.count > 0) {
-        mr_output_ranges_text(&text, &style, &snapshot->layout.ranges);
-        mr_buffer_puts(&text, "\n");
+    if (request->ranges && !request->children)
+        put_ranges(&text, &style, snapshot);
+    for (size_t i = 0; request->ranges && i < snapshot->processes.count; i++) {
+        mr_style_title(&text, &style, &snapshot->processes.items[i].snapshot.target, NULL);
+        put_ranges(&text, &style, &snapshot->processes.items[i].snapshot);
     }
     mr_output_snapshot_text(&text, &style, snapshot, tracked, source);
     return cli_deliver(request->json, &json, &text);
@@ -170,9 +197,12 @@ static int run(int argc, char **argv)
     const struct mr_javacore *core = request.javacore ? &javacore : NULL;
     if (status == CLI_OK)
         status = request.smaps ? load(&snapshot, request.smaps, core)
-                               : look(&snapshot, &tracked, &request.target, core);
+                               : look(&snapshot, &tracked, &request, core);
     cli_watchdog_stop();
-    return status == CLI_OK ? deliver(&snapshot, &tracked, &request) : status;
+    if (status != CLI_OK)
+        return status;
+    mr_snapshot_warn_of_unknown(&snapshot);
+    return deliver(&snapshot, &tracked, &request);
 }
 
 const struct cli_command cli_snapshot = {
@@ -180,12 +210,13 @@ const struct cli_command cli_snapshot = {
     .summary = "break down a process's memory, live or from a saved smaps",
     .usage = "snapshot (--pid N | --name REGEX | --smaps FILE) [OPTION...]",
     .about =
-        "Put every resident byte of one process in a category, and show the largest parts of "
+        "Put every resident byte of a process in a category, and show the largest parts of "
         "each. A live process is neither stopped nor changed. A saved smaps can be "
         "classified only by the names and shapes of its mappings, unless a javacore comes with it.",
     .options = options,
     .examples = "memrecorder snapshot --name 'java .*api.jar'\n"
                 "memrecorder snapshot --pid 4242 --ranges\n"
+                "memrecorder snapshot --pid 4242 --children\n"
                 "memrecorder snapshot --smaps smaps.txt --javacore javacore.txt\n"
                 "ssh host cat /proc/4242/smaps | memrecorder snapshot --smaps - --json -",
     .run = run,

@@ -10,7 +10,7 @@
 #define STALL_MAX (15 * MR_SECOND)
 
 static struct {
-    pid_t pid;
+    _Atomic(pid_t) pid;
     int64_t rest;
     struct mr_stall stall;
     atomic_bool on;
@@ -38,6 +38,11 @@ void cli_watchdog_start(pid_t pid, int64_t rest)
     watchdog.on = true;
     if (mr_thread_start(&thread, keep_watch, NULL) == 0)
         pthread_detach(thread);
+}
+
+void cli_watchdog_follow(pid_t pid)
+{
+    watchdog.pid = pid;
 }
 
 void cli_watchdog_stop(void)

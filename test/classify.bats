@@ -32,7 +32,8 @@ assert_range() {
 @test "a snapshot's totals are the kernel's" {
     start_subject actor anon=32M shared=8M ready stay
     snapshot
-    assert_json snapshot.json '.schema == "memrecorder.snapshot/1" and .warnings == []' \
+    assert_json snapshot.json '.schema == "memrecorder.snapshot/1"' \
+        '[.warnings[].code] == ["large_unknown"]' \
         ".target.pid == $SUBJECT and .target.runtime == \"native\"" \
         '.totals | .swap_bytes == 0 and .lazy_free_bytes == 0 and .hugetlb_bytes == 0' \
         ".totals.anon_swap_bytes == $(proc_bytes "$SUBJECT" smaps Anonymous)"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
-# What people read of a run: which figure leads, and what is called growth. The recordings are
-# made up, so that every figure is known.
+# What people read of a run: which figure leads, what is called growth, and what is said of figures
+# that were not measured. The recordings are made up, so that every figure is known.
 
 load helpers
 
@@ -51,4 +51,101 @@ write_arenas() {
     write_arenas 2
     assert_warning report.json steady_growth
     refute_warning report.json malloc_free_growth
+}
+
+@test "arenas whose counters stopped early are not put down to either cause" {
+    write_recording 30 1 exit '((. + 1) * 4 * MiB) as $size
+        | {rss: $size, categories: {malloc_arenas: $size}, counters: {
+            malloc_in_use: [if . < 4 then MiB else null end, "malloc_arenas"]}}'
+    assert_json report.json '.warnings[] | select(.code == "steady_growth").message
+        | contains("was not measured")'
+}
+
+@test "the headline has a steady rise, and leaves a warm-up out" {
+    write_recording 30 1 exit '((. + 1) * 2 * MiB) as $size | {rss: $size, categories: {heap: $size}}'
+    run cat report.txt
+    assert_line --index 1 --partial 'steady growth +2.0 MiB/s'
+
+    write_recording 30 1 exit '(([. + 1, 8] | min) * 20 * MiB) as $size
+        | {rss: $size, categories: {heap: $size}}'
+    assert_json report.json '.footprint.rss.growth_bytes_per_second > MiB'
+    run -1 grep -i 'grow' report.txt
+    memrecorder report run.jsonl -o report.html
+    run -1 grep -i 'steady growth' report.html
+}
+
+@test "a counter is listed under its category only where it fits in it" {
+    write_recording 3 1 exit '{rss: (100 * MiB),
+        categories: {heap: (60 * MiB), malloc_large: (30 * MiB), malloc_arenas: (10 * MiB)},
+        counters: {heap_used: [50 * MiB, "heap"], malloc_in_use: [38 * MiB, "malloc_arenas"],
+            malloc_free: [MiB, "malloc_arenas"]}}'
+    assert_equal "$(sed -n '/^heap/,/^$/p' report.txt | awk 'NF {print $1}' | xargs)" \
+        'heap heap_used malloc_large malloc_arenas counters, malloc_in_use malloc_free'
+}
+
+# Four processes share 100 MiB, and each touches all of it by the end. Each has 10 MiB of its own.
+write_sharers() {
+    write_recording 30 4 exit '((100 + . * 10) * MiB) as $shared | {rss: ($shared + 40 * MiB),
+        pss: (140 * MiB),
+        categories: {shared_memory: [$shared, 100 * MiB, 0], malloc_arenas: (40 * MiB)}}'
+}
+
+@test "a tree leads with PSS in every format for people, and JSON keeps RSS" {
+    write_sharers
+    assert_near report.json .footprint.rss.mean_bytes '290 * MiB' 1%
+    assert_near report.json .categories.shared_memory.rss.mean_bytes '250 * MiB' 1%
+    run cat report.txt
+    assert_line --index 1 --regexp '^Mean PSS 140.0 MiB'
+    assert_line --index 3 --regexp '^pss +140.0 MiB'
+    assert_line --regexp '^shared_memory +100.0 MiB +100.0 MiB +100.0 MiB +71.4%'
+    assert_line --regexp '^103 server '
+
+    local input
+    for input in run.jsonl report.json; do
+        run -0 memrecorder report "$input" --format markdown
+        assert_line --regexp '^\| `shared_memory` \| 100.0 MiB \| 100.0 MiB '
+    done
+    run -0 memrecorder report run.jsonl --format html
+    assert_output --regexp 'Mean PSS</span><b>140.0 MiB'
+    assert_output --partial '"metric":"pss"'
+    run -0 memrecorder report run.jsonl --format svg
+    assert_output --regexp 'PSS of up to 4 processes over 30 s · mean 140.0 MiB'
+    assert_output --regexp 'by process: 100 server 25% .* 103 server 25%'
+    refute_output --partial '250.0 MiB'
+}
+
+@test "a tree's growth is judged by PSS" {
+    write_sharers
+    assert_json report.json '.growing[0].category == "shared_memory"'
+    refute_warning report.json steady_growth
+
+    # The copies that children make of their parent's pages do not raise RSS.
+    write_recording 30 4 exit '((100 + . * 10) * MiB) as $pss
+        | {rss: (400 * MiB), pss: $pss, categories: {malloc_large: [400 * MiB, $pss, 0]}}'
+    assert_json report.json '.growing == []'
+    assert_warning report.json steady_growth
+}
+
+@test "a tree without PSS leads with its RSS, and calls it a sum" {
+    write_recording 3 2 exit '{rss: (80 * MiB), pss: null}'
+    run cat report.txt
+    assert_line --index 1 --regexp '^Mean summed RSS 80.0 MiB'
+}
+
+@test "the metrics that most programs lack are shown only when they are not zero" {
+    local names='hugetlb|huge_pages|lazy_free|unmapped_shmem' format
+    write_recording 3 1 exit '{rss: (8 * MiB), hugetlb: 0, huge_pages: 0, lazy_free: 0,
+        unmapped_shmem: 0}'
+    for format in text markdown html svg; do
+        run -0 memrecorder report run.jsonl --format "$format"
+        refute_output --regexp "$names"
+    done
+    write_recording 3 1 exit '{rss: (8 * MiB), hugetlb: (64 * MiB), huge_pages: (4 * MiB),
+        lazy_free: MiB, unmapped_shmem: (200 * MiB)}'
+    for format in text markdown html svg; do
+        memrecorder report run.jsonl --format "$format" >out
+        assert_equal "$(grep -oE "$names" out | sort -u | wc -l)" 4
+    done
+    run cat report.txt
+    assert_output --regexp 'plus hugetlb 64.0 MiB.*plus unmapped_shmem 200.0 MiB'
 }

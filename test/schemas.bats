@@ -251,6 +251,8 @@ interval = 100ms"
     zcat "$saved/smaps.gz" | memrecorder snapshot --smaps - --javacore javacore --json javacore.json
     start_tracked tenant map 1048576 hold 9 1000 say ready wait
     memrecorder snapshot --pid "$SUBJECT" --json tracked.json
+    start_subject actor anon=8M fork=2 ready stay
+    memrecorder snapshot --pid "$SUBJECT" --children --json tree.json
     assert_json tracked.json '.allocations.live_bytes > 0' 'any(.ranges[]; .owner)' '.malloc != null'
     cp "$(command -v j9mock)" libj9vm29.so
     start_subject ./libj9vm29.so 8

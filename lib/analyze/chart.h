@@ -35,8 +35,9 @@ struct mr_chart_marks {
 /* Zero it to start. Every list is in time order. */
 struct mr_chart {
     int64_t duration;
-    struct mr_chart_samples line;  /* RSS, from light samples */
-    struct mr_chart_samples stack; /* the categories' RSS, from heavy ones */
+    enum mr_metric metric;         /* MR_RSS, or for a tree MR_PSS */
+    struct mr_chart_samples line;  /* its total: RSS from light samples, PSS from heavy ones */
+    struct mr_chart_samples stack; /* its categories, from heavy samples */
     int64_t peak_time;
     double peak; /* 0 if there is none to show */
     struct mr_chart_marks phases, marks;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "analyze/headline.h"
 #include "base/array.h"
 #include "base/units.h"
 
@@ -29,18 +30,23 @@ static double size_at(const struct mr_timeline *timeline, int64_t time)
     return (double)from + ((double)to - (double)from) * (place - (double)index);
 }
 
-static struct mr_chart_sample sample_run(const struct mr_footprint *footprint, int64_t time,
-                                         bool stacked)
+static struct mr_chart_sample sample_run(const struct mr_footprint *footprint,
+                                         enum mr_metric metric, int64_t time, bool stacked)
 {
     struct mr_chart_sample sample = {.time = time, .total = NAN};
 
     if (!stacked) {
-        sample.total = size_at(&footprint->timelines[MR_RSS], time);
+        sample.total = size_at(&footprint->timelines[metric], time);
     } else if (footprint->classified) {
         sample.total = 0;
         for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
-            if (footprint->categories[i].present)
-                sample.categories[i] = size_at(&footprint->categories[i].timeline, time);
+            const struct mr_category_report *category = &footprint->categories[i];
+
+            /* While a category is null, its memory is in `unknown`. */
+            if (category->present || i == MR_UNKNOWN)
+                sample.categories[i] = size_at(mr_category_timeline(category, metric), time);
+            if (isnan(sample.categories[i]) && i != MR_UNKNOWN)
+                sample.categories[i] = 0;
             sample.total += sample.categories[i];
         }
     }
@@ -56,8 +62,8 @@ static void add_scaled(struct mr_chart_sample *sum, const struct mr_chart_sample
 }
 
 /* A gap where most runs have ended: the mean of a few stragglers is not the side's. */
-static struct mr_chart_sample sample_side(const struct mr_runs *runs, size_t shaped, int64_t time,
-                                          bool stacked)
+static struct mr_chart_sample sample_side(const struct mr_runs *runs, const struct mr_chart *chart,
+                                          int64_t time, bool stacked)
 {
     struct mr_chart_sample sum = {0}, mean = {.time = time};
     size_t count = 0;
@@ -66,13 +72,13 @@ static struct mr_chart_sample sample_side(const struct mr_runs *runs, size_t sha
         if (!has_shape(run) || time > run->duration)
             continue;
 
-        struct mr_chart_sample sample = sample_run(&run->footprint, time, stacked);
+        struct mr_chart_sample sample = sample_run(&run->footprint, chart->metric, time, stacked);
         if (!isnan(sample.total)) {
             add_scaled(&sum, &sample, 1);
             count++;
         }
     }
-    if (2 * count < shaped)
+    if (2 * count < chart->runs)
         mean.total = NAN;
     else
         add_scaled(&mean, &sum, 1 / (double)count);
@@ -84,8 +90,8 @@ static int sample_sides(struct mr_chart_sides *sides, const struct mr_runs *base
 {
     struct mr_chart *const charts[] = {&sides->base, &sides->new, &sides->difference};
     struct mr_chart_sample samples[] = {
-        sample_side(base, sides->base.runs, time, stacked),
-        sample_side(new, sides->new.runs, time, stacked),
+        sample_side(base, &sides->base, time, stacked),
+        sample_side(new, &sides->new, time, stacked),
         {.time = time, .total = NAN},
     };
     int result = 0;
@@ -143,6 +149,8 @@ int mr_chart_sides_make(struct mr_chart_sides *sides, const struct mr_runs *base
 {
     struct mr_chart *const charts[] = {&sides->base, &sides->new, &sides->difference};
 
+    for (size_t i = 0; i < MR_COUNT_OF(charts); i++)
+        charts[i]->metric = mr_headline_metric_of_sides(base, new);
     survey(&sides->base, base);
     survey(&sides->new, new);
     sides->drawn = sides->base.runs > 0 && sides->new.runs > 0;

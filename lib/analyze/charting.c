@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <math.h>
 
+#include "analyze/headline.h"
 #include "analyze/tally.h"
 #include "base/array.h"
 #include "base/units.h"
@@ -10,6 +11,9 @@
 struct mr_charting {
     struct mr_tally tally;
     struct mr_chart chart; /* its duration is the time of the latest event */
+
+    /* Only the end shows whether the run leads with PSS. These then replace the chart's. */
+    struct mr_chart_samples pss_line, pss_stack;
 };
 
 int mr_charting_new(struct mr_charting **charting)
@@ -26,30 +30,64 @@ static void offer_peak(struct mr_chart *chart, uint64_t rss)
     }
 }
 
-static int take_light(struct mr_chart *chart, uint64_t rss)
+static int add_total(struct mr_chart_samples *line, int64_t time, uint64_t bytes)
 {
-    struct mr_chart_sample sample = {.time = chart->duration, .total = NAN};
-
-    if (rss != MR_ABSENT)
-        sample.total = (double)rss;
-    offer_peak(chart, rss);
-    return mr_chart_add_sample(&chart->line, &sample);
+    return mr_chart_add_sample(
+        line,
+        &(struct mr_chart_sample){.time = time, .total = bytes == MR_ABSENT ? NAN : (double)bytes});
 }
 
-static int take_heavy(struct mr_chart *chart, const struct mr_heavy *heavy)
+static int add_categories(struct mr_chart_samples *stack, int64_t time,
+                          const struct mr_heavy *heavy, enum mr_metric metric)
 {
-    struct mr_chart_sample sample = {.time = chart->duration, .total = NAN};
+    struct mr_chart_sample sample = {.time = time, .total = heavy->classified ? 0 : NAN};
+
+    for (int i = 0; heavy->classified && i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_usage *usage = &heavy->categories[i];
+        const uint64_t bytes = metric == MR_PSS ? usage->pss : usage->rss;
+
+        sample.categories[i] = bytes == MR_ABSENT ? 0 : (double)bytes;
+        sample.total += sample.categories[i];
+    }
+    return mr_chart_add_sample(stack, &sample);
+}
+
+static int take_light(struct mr_chart *chart, uint64_t rss)
+{
+    offer_peak(chart, rss);
+    return add_total(&chart->line, chart->duration, rss);
+}
+
+static int take_heavy(struct mr_charting *charting, const struct mr_heavy *heavy)
+{
+    struct mr_chart *chart = &charting->chart;
+    int result = add_categories(&chart->stack, chart->duration, heavy, MR_RSS);
 
     offer_peak(chart, heavy->metrics[MR_RSS]);
-    if (heavy->classified) {
-        sample.total = 0;
-        for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
-            if (heavy->categories[i].rss != MR_ABSENT)
-                sample.categories[i] = (double)heavy->categories[i].rss;
-            sample.total += sample.categories[i];
+    if (result == 0)
+        result = add_categories(&charting->pss_stack, chart->duration, heavy, MR_PSS);
+    return result < 0 ? result
+                      : add_total(&charting->pss_line, chart->duration, heavy->metrics[MR_PSS]);
+}
+
+static void switch_to_pss(struct mr_charting *charting)
+{
+    struct mr_chart *chart = &charting->chart;
+
+    free(chart->line.items);
+    free(chart->stack.items);
+    chart->metric = MR_PSS;
+    chart->line = charting->pss_line;
+    chart->stack = charting->pss_stack;
+    charting->pss_line = charting->pss_stack = (struct mr_chart_samples){0};
+
+    chart->peak = 0;
+    MR_FOR_EACH(sample, &chart->line) {
+        if (sample->total > chart->peak) {
+            chart->peak = sample->total;
+            chart->peak_time = sample->time;
         }
     }
-    return mr_chart_add_sample(&chart->stack, &sample);
 }
 
 /* To show another kind of event on every chart, call mr_chart_add_mark() for it here. */
@@ -64,7 +102,7 @@ int mr_charting_take(struct mr_charting *charting, const struct mr_event *event)
     case MR_EVENT_LIGHT:
         return charting->tally.counted ? take_light(chart, mr_tally_bytes(charting->tally.rss)) : 0;
     case MR_EVENT_HEAVY:
-        return take_heavy(chart, event->heavy);
+        return take_heavy(charting, event->heavy);
     case MR_EVENT_PEAK:
         if (mr_tally_has(&charting->tally, event->peak.slot))
             offer_peak(chart, event->peak.rss);
@@ -82,6 +120,10 @@ int mr_charting_finish(struct mr_charting *charting, const struct mr_report *rep
                        const struct mr_chart **chart)
 {
     struct mr_chart *made = &charting->chart;
+
+    if (mr_headline_metric(report) == MR_PSS)
+        switch_to_pss(charting);
+
     int result = mr_chart_close(made);
 
     for (size_t i = 0; i < report->phases.count && result == 0; i++)
@@ -100,5 +142,7 @@ void mr_charting_freep(struct mr_charting **charting)
         return;
     mr_tally_free(&(*charting)->tally);
     mr_chart_free(&(*charting)->chart);
+    free((*charting)->pss_line.items);
+    free((*charting)->pss_stack.items);
     mr_freep(charting);
 }

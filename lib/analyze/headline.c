@@ -10,11 +10,13 @@
 /* A timeline joins its samples with straight lines, so a few of them look like a steady rise. */
 #define GROWTH_SAMPLES_MIN 12
 
+/* A gap in the whole recording is no reason to prefer RSS, which has it too. */
 static bool has_pss(const struct mr_report *report)
 {
-    const struct mr_figure pss = {.subject = MR_SUBJECT_METRIC, .index = MR_PSS};
+    const struct mr_stats *metrics = report->footprint.metrics;
 
-    return !isnan(mr_report_figure(report, &pss));
+    return metrics[MR_PSS].measured &&
+           metrics[MR_PSS].coverage >= MR_COVERAGE_MIN * metrics[MR_RSS].coverage;
 }
 
 enum mr_metric mr_headline_metric(const struct mr_report *report)
@@ -53,6 +55,12 @@ const struct mr_stats *mr_category_stats(const struct mr_category_report *catego
                                          enum mr_metric metric)
 {
     return metric == MR_PSS ? &category->pss : &category->rss;
+}
+
+const struct mr_timeline *mr_category_timeline(const struct mr_category_report *category,
+                                               enum mr_metric metric)
+{
+    return metric == MR_PSS ? &category->pss_timeline : &category->timeline;
 }
 
 uint64_t mr_category_mean(const struct mr_category_report *category, enum mr_metric metric)

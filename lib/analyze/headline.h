@@ -16,6 +16,8 @@ const char *mr_headline_name(const struct mr_report *report);
 /* A category's figures in `metric`, which is MR_RSS or MR_PSS. */
 const struct mr_stats *mr_category_stats(const struct mr_category_report *category,
                                          enum mr_metric metric);
+const struct mr_timeline *mr_category_timeline(const struct mr_category_report *category,
+                                               enum mr_metric metric);
 
 /* Its mean; 0 if it had no memory or was not measured. */
 uint64_t mr_category_mean(const struct mr_category_report *category, enum mr_metric metric);

@@ -52,9 +52,18 @@ void mr_totals_of_space(struct mr_totals *totals, const struct mr_space *space)
     metrics[MR_UNMAPPED_SHMEM] = MR_ABSENT;
 }
 
-void mr_snapshot_free(struct mr_snapshot *snapshot)
+static void free_figures(struct mr_snapshot *snapshot)
 {
     mr_target_free(&snapshot->target);
     mr_space_free(&snapshot->space);
     mr_layout_free(&snapshot->layout);
+}
+
+void mr_snapshot_free(struct mr_snapshot *snapshot)
+{
+    free_figures(snapshot);
+    MR_FOR_EACH(process, &snapshot->processes)
+        free_figures(&process->snapshot);
+    free(snapshot->processes.items);
+    snapshot->processes = (struct mr_process_snapshots){0};
 }

@@ -1,4 +1,4 @@
-/* One process at one moment. */
+/* One process, or a process and its descendants, at one moment. */
 #pragma once
 
 #include "model/layout.h"
@@ -9,12 +9,25 @@ struct mr_totals {
     uint64_t metrics[MR_METRIC_COUNT];
 };
 
+/* The root comes first, and a parent before its children. */
+struct mr_process_snapshots {
+    struct mr_process_snapshot *items;
+    size_t count, capacity;
+};
+
 /* Zero it to start. */
 struct mr_snapshot {
     struct mr_target target;
     struct mr_totals totals;
     struct mr_space space; /* empty if only the counters could be read */
     struct mr_layout layout;
+    struct mr_process_snapshots processes; /* of a tree, whose sum the rest is; else empty */
+};
+
+struct mr_process_snapshot {
+    struct mr_snapshot snapshot;
+    pid_t parent;
+    char name[64]; /* raw bytes */
 };
 
 /*

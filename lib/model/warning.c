@@ -6,15 +6,22 @@
 
 #include "base/array.h"
 
+const struct mr_warning *mr_warnings_find(const struct mr_warnings *warnings, const char *code)
+{
+    MR_FOR_EACH(known, warnings) {
+        if (strncmp(known->code, code, sizeof(known->code) - 1) == 0)
+            return known;
+    }
+    return NULL;
+}
+
 const struct mr_warning *mr_warnings_add(struct mr_warnings *warnings, const char *code,
                                          const char *format, ...)
 {
     va_list args;
 
-    MR_FOR_EACH(known, warnings) {
-        if (strncmp(known->code, code, sizeof(known->code) - 1) == 0)
-            return NULL;
-    }
+    if (mr_warnings_find(warnings, code))
+        return NULL;
 
     struct mr_warning *warning = warnings->count < MR_WARNINGS_MAX ? MR_PUSH(warnings) : NULL;
     if (!warning)

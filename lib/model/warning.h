@@ -20,5 +20,6 @@ struct mr_warnings {
 /* Returns the new warning; NULL if the code is there already or there is no room. */
 const struct mr_warning *mr_warnings_add(struct mr_warnings *warnings, const char *code,
                                          const char *format, ...) MR_PRINTF(3, 4);
+const struct mr_warning *mr_warnings_find(const struct mr_warnings *warnings, const char *code);
 void mr_warnings_merge(struct mr_warnings *warnings, const struct mr_warnings *more);
 void mr_warnings_free(struct mr_warnings *warnings);

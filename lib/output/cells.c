@@ -127,3 +127,26 @@ void mr_cell_explained(struct mr_buffer *out, const struct mr_style *style, int 
     mr_buffer_puts(out, GAP);
     mr_style_wrap(out, style, MR_INK_FAINT, indent, help);
 }
+
+void mr_cell_null_categories(struct mr_buffer *out, const struct mr_style *style,
+                             const bool null[MR_CATEGORY_COUNT])
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        if (null[i])
+            mr_buffer_printf(&text, "%s%s", text.length > 0 ? ", " : "", mr_categories[i].name);
+    if (text.length == 0)
+        return;
+    mr_buffer_puts(&text, ": not measured. A warning below says why.");
+    mr_style_wrap(out, style, MR_INK_WARNING, 0, mr_buffer_text(&text));
+    out->failed |= text.failed;
+}
+
+void mr_cell_first_warnings(struct mr_buffer *out, const struct mr_style *style,
+                            const struct mr_warnings *warnings)
+{
+    mr_style_warnings(out, style, warnings);
+    if (warnings->count > 0)
+        mr_buffer_puts(out, "\n");
+}

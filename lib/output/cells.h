@@ -32,3 +32,11 @@ void mr_cell_outcome(struct mr_buffer *out, const struct mr_style *style, enum m
 /* A whole line: a name, such a size and, where there is room, `help` unless that is NULL. */
 void mr_cell_explained(struct mr_buffer *out, const struct mr_style *style, int name_columns,
                        enum mr_ink ink, const char *name, uint64_t bytes, const char *help);
+
+/* A line that names the categories whose size is not known. Nothing if there are none. */
+void mr_cell_null_categories(struct mr_buffer *out, const struct mr_style *style,
+                             const bool null[MR_CATEGORY_COUNT]);
+
+/* The warnings that go between a title and its figures. Nothing if there are none. */
+void mr_cell_first_warnings(struct mr_buffer *out, const struct mr_style *style,
+                            const struct mr_warnings *warnings);

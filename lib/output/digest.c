@@ -1,10 +1,12 @@
 #include "output/digest.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "analyze/headline.h"
 #include "base/array.h"
 
 #define NAME_BYTES_MAX 200
@@ -152,4 +154,86 @@ struct mr_figure mr_digest_figure(const char *phase, enum mr_subject subject, in
 
     (void)snprintf(figure.phase, sizeof(figure.phase), "%s", phase);
     return figure;
+}
+
+bool mr_digest_shows(const struct mr_footprint *footprint, enum mr_metric metric)
+{
+    const struct mr_stats *stats = &footprint->metrics[metric];
+
+    return !mr_metrics[metric].hidden_if_zero || (stats->measured && stats->peak > 0);
+}
+
+bool mr_digest_adds_to_headline(const struct mr_footprint *footprint, enum mr_metric metric)
+{
+    const struct mr_stats *pss = &footprint->metrics[MR_PSS];
+    const uint64_t whole = pss->measured ? pss->mean : footprint->metrics[MR_RSS].mean;
+
+    return (metric == MR_HUGETLB || metric == MR_UNMAPPED_SHMEM) &&
+           mr_digest_shows(footprint, metric) && footprint->metrics[metric].mean >= whole / 100;
+}
+
+enum mr_metric mr_digest_metric_at(enum mr_metric lead, int row)
+{
+    return row == 0 ? lead : (enum mr_metric)(row <= (int)lead ? row - 1 : row);
+}
+
+int mr_digest_partial_percent(const struct mr_stats *stats)
+{
+    return stats->measured && stats->coverage < MR_COVERAGE_MIN ? (int)(100 * stats->coverage) : -1;
+}
+
+struct mr_phrase mr_digest_coverage(const struct mr_stats *stats)
+{
+    const int percent = mr_digest_partial_percent(stats);
+
+    return percent < 0 ? (struct mr_phrase){""} : phrase("only %d%% measured", percent);
+}
+
+struct mr_phrase mr_digest_tree(const struct mr_report *report)
+{
+    if (report->most_processes <= 1)
+        return (struct mr_phrase){""};
+    return phrase("RSS is a sum over up to %" PRIu32
+                  " processes, and counts shared pages in each. %s",
+                  report->most_processes,
+                  mr_headline_metric(report) == MR_PSS ? "PSS divides them among their users."
+                  : report->footprint.metrics[MR_PSS].measured
+                      ? "PSS, which does not, is missing for too much of the run."
+                      : "PSS, which does not, was not measured.");
+}
+
+const struct mr_stats *mr_digest_process_stats(const struct mr_process_report *process,
+                                               enum mr_metric metric)
+{
+    return metric == MR_PSS ? &process->pss : &process->rss;
+}
+
+static double area_of(const struct mr_process_report *process, enum mr_metric metric)
+{
+    const struct mr_stats *stats = mr_digest_process_stats(process, metric);
+
+    return stats->measured ? stats->area : 0;
+}
+
+struct mr_digest_processes mr_digest_processes(const struct mr_report *report, size_t most)
+{
+    struct mr_digest_processes list = {.metric = MR_RSS};
+
+    MR_FOR_EACH(process, &report->processes)
+        if (process->pss.measured)
+            list.metric = mr_headline_metric(report);
+    MR_FOR_EACH(process, &report->processes) {
+        const double area = area_of(process, list.metric);
+        size_t at = list.count;
+
+        list.area += area;
+        list.count = MR_MIN(list.count + 1, most);
+        for (; at > 0 && area_of(list.items[at - 1], list.metric) < area; at--)
+            if (at < most)
+                list.items[at] = list.items[at - 1];
+        if (at < most)
+            list.items[at] = process;
+    }
+    list.others = MR_MAX(report->processes_seen, (uint64_t)report->processes.count) - list.count;
+    return list;
 }

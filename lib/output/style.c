@@ -185,7 +185,7 @@ void mr_style_fact(struct mr_buffer *out, const struct mr_style *style, int *col
         mr_style_put(out, style, MR_INK_FAINT, separator);
     }
     mr_style_put(out, style, MR_INK_PLAIN, name);
-    mr_buffer_puts(out, " ");
+    mr_buffer_puts(out, width > style->columns ? "\n" : " ");
     mr_style_put(out, style, MR_INK_BOLD, value);
 }
 
@@ -195,6 +195,16 @@ static void add_fact(struct mr_buffer *facts, const struct mr_style *style, cons
         mr_buffer_printf(facts, "%s%s", facts->length ? separator_of(style) : "", fact);
 }
 
+void mr_style_command(struct mr_buffer *text, const struct mr_target *target)
+{
+    for (char **word = target->command; word && *word; word++) {
+        if (word != target->command)
+            mr_buffer_printf(text, " %s", *word);
+        else /* A program that sets its title has all of it, slashes too, in the first word. */
+            mr_buffer_puts(text, strchr(*word, ' ') ? *word : mr_text_base_name(*word));
+    }
+}
+
 void mr_style_title(struct mr_buffer *out, const struct mr_style *style,
                     const struct mr_target *target, const char *note)
 {
@@ -202,12 +212,7 @@ void mr_style_title(struct mr_buffer *out, const struct mr_style *style,
     MR_CLEANUP(mr_buffer_free) struct mr_buffer facts = {0};
     int room = style->columns;
 
-    for (char **word = target->command; word && *word; word++) {
-        if (word != target->command)
-            mr_buffer_printf(&command, " %s", *word);
-        else /* A program that sets its title has all of it, slashes too, in the first word. */
-            mr_buffer_puts(&command, strchr(*word, ' ') ? *word : mr_text_base_name(*word));
-    }
+    mr_style_command(&command, target);
     if (target->pid > 0)
         mr_buffer_printf(&facts, "pid %d", (int)target->pid);
     add_fact(&facts, style, mr_runtime_name(target->runtime));

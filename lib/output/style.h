@@ -37,7 +37,7 @@ void mr_style_cell(struct mr_buffer *out, const struct mr_style *style, enum mr_
 /* The columns that `text` takes once it is escaped. */
 int mr_style_width(const char *text);
 
-/* One of a row of facts, which breaks between them only. `*column` is where the cursor is. */
+/* One of a row of facts, which breaks between them if it can. `*column` is where the cursor is. */
 void mr_style_fact(struct mr_buffer *out, const struct mr_style *style, int *column,
                    const char *name, const char *value);
 
@@ -49,6 +49,9 @@ void mr_style_end_line(struct mr_buffer *out);
 /* Wraps `text` at spaces and ends the line. The cursor is at `indent`, where later lines start. */
 void mr_style_wrap(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink, int indent,
                    const char *text);
+
+/* Appends the command without its program's directory. This one does not escape: put the result. */
+void mr_style_command(struct mr_buffer *text, const struct mr_target *target);
 
 /* One line: the command, cut to fit, then its pid, its runtime and `note`, which may be NULL. */
 void mr_style_title(struct mr_buffer *out, const struct mr_style *style,

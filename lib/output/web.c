@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "analyze/headline.h"
 #include "base/text.h"
 
 /* The path is from the top of the tree, where make runs the compiler. */
@@ -92,30 +93,47 @@ double mr_web_mean(const struct mr_stats *stats)
     return stats->measured ? (double)stats->mean : (double)NAN;
 }
 
-struct mr_chart_sample mr_web_mix(const struct mr_footprint *footprint)
+struct mr_chart_sample mr_web_mix(const struct mr_footprint *footprint, enum mr_metric metric)
 {
     struct mr_chart_sample mix = {.total = footprint->classified ? 0 : (double)NAN};
 
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
-        if (footprint->categories[i].present)
-            mix.categories[i] = (double)footprint->categories[i].rss.mean;
+        mix.categories[i] = (double)mr_category_mean(&footprint->categories[i], metric);
         mix.total += mix.categories[i];
     }
     return mix;
 }
 
-struct mr_chart_sample mr_web_mix_of_runs(const struct mr_runs *runs)
+struct part_of_mix {
+    enum mr_metric metric;
+    enum mr_category category;
+};
+
+static double mean_of_part(const struct mr_report *report, const void *what)
+{
+    const struct part_of_mix *part = what;
+    const struct mr_footprint *footprint = &report->footprint;
+
+    if (!footprint->classified)
+        return NAN;
+    return (double)mr_category_mean(&footprint->categories[part->category], part->metric);
+}
+
+struct mr_chart_sample mr_web_mix_of_runs(const struct mr_runs *runs, enum mr_metric metric)
 {
     struct mr_chart_sample mix = {0};
 
-    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
-        const struct mr_figure figure = {
-            .subject = MR_SUBJECT_CATEGORY, .index = i, .statistic = MR_MEAN};
-
-        mix.categories[i] = mr_runs_spread(runs, &figure).mean;
+    for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++) {
+        mix.categories[i] =
+            mr_runs_spread_of(runs, mean_of_part, &(struct part_of_mix){metric, i}).mean;
         mix.total += mix.categories[i];
     }
     return mix;
+}
+
+const char *mr_web_metric_name(enum mr_metric metric)
+{
+    return metric == MR_PSS ? "PSS" : "RSS";
 }
 
 void *mr_web_stream_create(struct mr_buffer *out)

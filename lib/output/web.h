@@ -28,9 +28,12 @@ struct mr_web_words mr_web_percent(double difference, double base);
 /* NaN unless it was measured. */
 double mr_web_mean(const struct mr_stats *stats);
 
-/* The mean RSS of each category, and their sum as the total: NaN if nothing was classified. */
-struct mr_chart_sample mr_web_mix(const struct mr_footprint *footprint);
-struct mr_chart_sample mr_web_mix_of_runs(const struct mr_runs *runs);
+/* Each category's mean RSS or PSS, and their sum as the total: NaN if nothing was classified. */
+struct mr_chart_sample mr_web_mix(const struct mr_footprint *footprint, enum mr_metric metric);
+struct mr_chart_sample mr_web_mix_of_runs(const struct mr_runs *runs, enum mr_metric metric);
+
+/* "RSS" or "PSS". */
+const char *mr_web_metric_name(enum mr_metric metric);
 
 /* The state of a stream format that draws a chart: all of mr_stream_format but `finish`. */
 struct mr_web_stream {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "proc/status.h"
 
 /* PROC_USER_INIT_INO: the kernel gives the first user namespace a fixed number. */
 #define INITIAL_USER_NAMESPACE 0xEFFFFFFDU
@@ -45,4 +46,21 @@ const char *mr_privilege_memory_remedy(void)
     default:
         return "Run with sudo, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.";
     }
+}
+
+const char *mr_privilege_smaps_remedy(const struct mr_process *process)
+{
+    struct mr_status status;
+
+    if (mr_privilege_held(CAP_SYS_PTRACE))
+        return mr_privilege_held(CAP_DAC_READ_SEARCH) || mr_privilege_held(CAP_DAC_OVERRIDE)
+                   ? "Your capabilities are not enough: a security module or a user namespace may "
+                     "be in the way."
+                   : "Run with CAP_DAC_READ_SEARCH as well as CAP_SYS_PTRACE.";
+    if (geteuid() == 0)
+        return "Run with CAP_SYS_PTRACE, which root lacks here.";
+    /* A user's own process refuses too if it is not dumpable, or has more capabilities. */
+    if (mr_status_read(process, &status) == 0 && status.uid == geteuid())
+        return "Run as root or with CAP_SYS_PTRACE.";
+    return "Run as its user, as root, or with CAP_SYS_PTRACE.";
 }

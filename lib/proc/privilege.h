@@ -4,6 +4,8 @@
 #include <linux/capability.h>
 #include <stdbool.h>
 
+#include "proc/process.h"
+
 /* Is the CAP_* in our effective set? */
 bool mr_privilege_held(unsigned capability);
 
@@ -15,3 +17,6 @@ int mr_privilege_yama_scope(void);
 
 /* A sentence: what would let us read the memory of a process whose smaps we may read. */
 const char *mr_privilege_memory_remedy(void);
+
+/* A sentence: what would let us read the smaps of a process that refuses it. */
+const char *mr_privilege_smaps_remedy(const struct mr_process *process);

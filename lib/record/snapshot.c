@@ -11,6 +11,7 @@
 #include "classify/openj9/javacore.h"
 #include "proc/command.h"
 #include "proc/counters.h"
+#include "proc/privilege.h"
 #include "proc/rollup.h"
 #include "proc/smaps.h"
 #include "proc/smaps_parser.h"
@@ -97,8 +98,8 @@ static int read_counters(struct mr_snapshot *snapshot, const struct mr_process *
     totals->metrics[MR_HUGETLB] = counters.hugetlb;
     mr_warnings_add(&snapshot->layout.warnings, "not_permitted",
                     "the mappings of process %d may not be read, so there are only the kernel's "
-                    "counters and no categories. Run as its user, as root, or with CAP_SYS_PTRACE",
-                    process->pid);
+                    "counters and no categories. %s",
+                    process->pid, mr_privilege_smaps_remedy(process));
     return 0;
 }
 

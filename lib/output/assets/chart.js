@@ -8,9 +8,9 @@
  * @typedef {{us: number, label: string}} Mark
  * @typedef {{us: number, endUs: number, rise: number, drop: number, label: string}} Tick in pixels
  * @typedef {{name: string, ticks: Tick[]}} Lane rounds of disclaim, or trims
- * @typedef {{title: string | null, signs: boolean, us: number, peakUs: number, peakKib: number,
- *            phases: Mark[], marks: Mark[], lanes: Lane[], line: Samples, stack: Samples,
- *            layers: Layer[]}} Panel
+ * @typedef {{title: string | null, metric: string, signs: boolean, us: number, peakUs: number,
+ *            peakKib: number, phases: Mark[], marks: Mark[], lanes: Lane[], line: Samples,
+ *            stack: Samples, layers: Layer[]}} Panel
  *
  * @typedef {{from: number, to: number, only: Set<string>}} View all layers if `only` is empty
  * @typedef {{low: number, high: number}} Extent

@@ -25,7 +25,7 @@ function nearest(samples, us) {
 }
 
 /** @type {(panel: Panel, us: number) => number | null} */
-const rssAt = ({line}, us) => line.kib[nearest(line, us)] ?? null;
+const totalAt = ({line}, us) => line.kib[nearest(line, us)] ?? null;
 
 /** @type {(panel: Panel, name: string, us: number) => number | null} */
 function categoryAt(panel, name, us) {
@@ -130,7 +130,7 @@ class Charts {
     const from = Math.max(this.timeOf(pixel - SNAP_PIXELS), this.view.from);
     const to = Math.min(this.timeOf(pixel + SNAP_PIXELS), this.view.to);
     let best = this.timeOf(pixel);
-    let highest = rssAt(this.panels[0], best) ?? 0;
+    let highest = totalAt(this.panels[0], best) ?? 0;
     for (let i = indexAt(line.us, from) + 1; line.us[i] <= to; i++) {
       const kib = line.kib[i] ?? 0;
       if (kib > highest) [best, highest] = [line.us[i], kib];
@@ -237,7 +237,7 @@ class Charts {
   /** @param {number} us */
   describe(us) {
     const {panels, view, tip} = this;
-    const {phases, marks, lanes} = panels[0];
+    const {metric, phases, marks, lanes} = panels[0];
     const perPixel = this.timeOf(1) - this.timeOf(0);
 
     tip.replaceChildren();
@@ -250,12 +250,12 @@ class Charts {
 
     /** @type {(name: string, size: (panel: Panel) => number | null) => HTMLElement} */
     const addRow = (name, size) => {
-      const row = element(table, 'tr', '', name === 'rss' ? 'sum' : '');
+      const row = element(table, 'tr', '', name === metric ? 'sum' : '');
       const label = element(row, 'th', name);
       for (const panel of panels) element(row, 'td', sizeText(size(panel), panel.signs));
       return label;
     };
-    addRow('rss', (panel) => rssAt(panel, us));
+    addRow(metric, (panel) => totalAt(panel, us));
     for (const {value: name} of this.keys) {
       if (view.only.size && !view.only.has(name)) continue;
       const label = addRow(name, (panel) => categoryAt(panel, name, us));

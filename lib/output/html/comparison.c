@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "analyze/headline.h"
 #include "base/array.h"
 #include "output/difference.h"
 #include "output/digest.h"
@@ -71,8 +72,11 @@ static void put_tiles(struct mr_buffer *out, const struct mr_changes *changes)
 static void put_mixes(struct mr_buffer *out, const struct mr_comparison *comparison)
 {
     static const char *const names[] = {"base", "new", "grew", "shrank"};
-    struct mr_chart_sample mixes[] = {
-        mr_web_mix_of_runs(comparison->base), mr_web_mix_of_runs(comparison->new), {0}, {0}};
+    const enum mr_metric lead = mr_headline_metric_of_sides(comparison->base, comparison->new);
+    struct mr_chart_sample mixes[] = {mr_web_mix_of_runs(comparison->base, lead),
+                                      mr_web_mix_of_runs(comparison->new, lead),
+                                      {0},
+                                      {0}};
 
     if (isnan(mixes[0].total + mixes[1].total))
         return;
@@ -83,7 +87,8 @@ static void put_mixes(struct mr_buffer *out, const struct mr_comparison *compari
         mix->categories[i] = fabs(difference);
         mix->total += fabs(difference);
     }
-    mr_buffer_puts(out, "<section id='mixes'><h2>Mean RSS by category</h2><div class='mixes'>\n");
+    mr_buffer_printf(out, "<section id='mixes'><h2>Mean %s by category</h2><div class='mixes'>\n",
+                     mr_web_metric_name(lead));
     for (size_t i = 0; i < MR_COUNT_OF(mixes); i++) {
         mr_buffer_printf(out, "<b>%s</b>", names[i]);
         mr_page_bar(out, &mixes[i], fmax(mixes[0].total, mixes[1].total));

@@ -137,6 +137,7 @@ static void add_panel(cJSON *list, const struct mr_page_panel *from)
     cJSON *panel = mr_json_object(list, NULL);
 
     mr_json_string(panel, "title", from->title);
+    mr_json_string(panel, "metric", mr_metrics[chart->metric].name);
     mr_json_bool(panel, "signs", from->signs);
     mr_json_integer(panel, "us", chart->duration / MR_MICROSECOND);
     mr_json_integer(panel, "peakUs", chart->peak_time / MR_MICROSECOND);
@@ -194,12 +195,15 @@ static void put_data(struct mr_buffer *out, const struct mr_page_panel *panels, 
 void mr_page_charts(struct mr_buffer *out, const struct mr_page_panel *panels, size_t count,
                     const char *note)
 {
-    mr_buffer_puts(out,
-                   "<section id='charts'><h2>Resident memory over time"
-                   "<button id='reset' hidden>Show the whole run</button></h2>\n"
-                   "<div id='panels' tabindex='0' role='group' aria-label='Chart. The arrow keys "
-                   "read values, plus and minus zoom, and Escape shows the whole run.'></div>\n"
-                   "<div id='legend'>");
+    const enum mr_metric metric = panels->chart->metric;
+
+    mr_buffer_printf(out,
+                     "<section id='charts'><h2>%s over time"
+                     "<button id='reset' hidden>Show the whole run</button></h2>\n"
+                     "<div id='panels' tabindex='0' role='group' aria-label='Chart. The arrow keys "
+                     "read values, plus and minus zoom, and Escape shows the whole run.'></div>\n"
+                     "<div id='legend'>",
+                     metric == MR_PSS ? "PSS" : "Resident memory");
     for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++) {
         bool shown = false;
 
@@ -213,9 +217,9 @@ void mr_page_charts(struct mr_buffer *out, const struct mr_page_panel *panels, s
     }
     mr_buffer_printf(out,
                      "</div>\n<div id='tip' role='status' hidden></div>\n"
-                     "<p class='note'>The line is RSS. %s <span id='hint'>The chart needs "
+                     "<p class='note'>The line is %s. %s <span id='hint'>The chart needs "
                      "scripts, which are off here; --format svg gives a picture.</span></p>\n",
-                     note);
+                     mr_web_metric_name(metric), note);
     put_data(out, panels, count);
     mr_buffer_puts(out, "</section>\n");
 }

@@ -5,14 +5,16 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "analyze/headline.h"
 #include "base/array.h"
+#include "model/unknown.h"
 #include "output/allocations.h"
+#include "output/digest.h"
 #include "output/html/page.h"
 #include "output/rounds.h"
 
-#define PROCESS_ROWS_MAX 200
 #define TITLE_CHARACTERS 80
-#define STATS_COLUMNS "mean|p95|peak|last|growth"
+#define STATS_COLUMNS "mean|p95|peak|last|slope"
 
 static void put_outcome(struct mr_buffer *out, const struct mr_report *report)
 {
@@ -52,24 +54,48 @@ static void put_heading(struct mr_buffer *out, const struct mr_report *report)
     mr_buffer_puts(out, "</p>\n");
 }
 
+static double bytes_of(const struct mr_stats *stats, uint64_t bytes)
+{
+    return stats->measured && bytes != MR_ABSENT ? (double)bytes : (double)NAN;
+}
+
+static void put_size_tiles(struct mr_buffer *out, const struct mr_report *report)
+{
+    const struct mr_footprint *footprint = &report->footprint;
+    const struct mr_stats *lead = &footprint->metrics[mr_headline_metric(report)];
+    const double growth = mr_headline_growth(report);
+    char name[64], note[sizeof(struct mr_web_words) + 16];
+
+    (void)snprintf(name, sizeof(name), "Mean %s", mr_headline_name(report));
+    mr_page_tile(out, name, mr_units_size(lead->mean).text, "weighted by time");
+    (void)snprintf(name, sizeof(name), "Peak %s", mr_headline_name(report));
+    (void)snprintf(note, sizeof(note), "%s at the end",
+                   mr_web_amount(bytes_of(lead, lead->last), MR_UNIT_BYTES).text);
+    mr_page_tile(out, name, mr_units_size(lead->peak).text, note);
+    for (int i = 0; i < MR_METRIC_COUNT; i++) {
+        (void)snprintf(name, sizeof(name), "Mean %s", mr_metrics[i].name);
+        if (mr_digest_adds_to_headline(footprint, i))
+            mr_page_tile(out, name, mr_units_size(footprint->metrics[i].mean).text,
+                         "outside RSS and PSS");
+    }
+    mr_page_tile(out, "Area", mr_web_amount(lead->area, MR_UNIT_BYTE_SECONDS).text,
+                 "under the curve");
+    if (!isnan(growth))
+        mr_page_tile(out, "Steady growth", mr_web_change(growth, MR_UNIT_BYTES_A_SECOND).text,
+                     "up to the end");
+}
+
 static void put_tiles(struct mr_buffer *out, const struct mr_report *report)
 {
-    const struct mr_stats *rss = &report->footprint.metrics[MR_RSS];
     const struct mr_first_response *response = &report->first_response;
     char note[64];
 
     mr_buffer_puts(out, "<div class='tiles'>\n");
-    if (rss->measured) {
-        mr_page_tile(out, "Mean RSS", mr_units_size(rss->mean).text, "weighted by time");
-        (void)snprintf(note, sizeof(note), "%s at the end", mr_units_size(rss->last).text);
-        mr_page_tile(out, "Peak RSS", mr_units_size(rss->peak).text, note);
-        mr_page_tile(out, "Area", mr_web_amount(rss->area, MR_UNIT_BYTE_SECONDS).text,
-                     "under the curve");
-        mr_page_tile(out, "Growth", mr_web_change(rss->growth, MR_UNIT_BYTES_A_SECOND).text,
-                     "over the whole run");
-    }
+    if (report->footprint.metrics[MR_RSS].measured)
+        put_size_tiles(out, report);
     if (response->seen) {
-        (void)snprintf(note, sizeof(note), "with %s resident", mr_units_size(response->rss).text);
+        (void)snprintf(note, sizeof(note), "with %s %s", mr_units_size(response->rss).text,
+                       report->most_processes > 1 ? "of summed RSS" : "resident");
         mr_page_tile(out, "First response", mr_units_duration(response->time).text,
                      response->rss == MR_ABSENT ? "" : note);
     }
@@ -100,15 +126,26 @@ static void put_stats(struct mr_buffer *out, const struct mr_stats *stats)
     const uint64_t sizes[] = {stats->mean, stats->p95, stats->peak, stats->last};
 
     for (size_t i = 0; i < MR_COUNT_OF(sizes); i++)
-        mr_page_cell(out, stats->measured ? (double)sizes[i] : (double)NAN, MR_UNIT_BYTES);
+        mr_page_cell(out, bytes_of(stats, sizes[i]), MR_UNIT_BYTES);
     mr_buffer_printf(
         out, "<td class='faint'>%s",
         mr_web_change(stats->measured ? stats->growth : (double)NAN, MR_UNIT_BYTES_A_SECOND).text);
 }
 
-static void put_categories(struct mr_buffer *out, const struct mr_footprint *footprint)
+/* It goes after the name in a row's heading. */
+static void put_coverage(struct mr_buffer *out, const struct mr_stats *stats)
 {
-    const struct mr_chart_sample mix = mr_web_mix(footprint);
+    const struct mr_phrase coverage = mr_digest_coverage(stats);
+
+    if (coverage.text[0])
+        mr_buffer_printf(out, " <span class='aside'>%s</span>", coverage.text);
+}
+
+static void put_categories(struct mr_buffer *out, const struct mr_report *report)
+{
+    const struct mr_footprint *footprint = &report->footprint;
+    const enum mr_metric lead = mr_headline_metric(report);
+    const struct mr_chart_sample mix = mr_web_mix(footprint, lead);
     enum mr_category order[MR_CATEGORY_COUNT];
     uint64_t means[MR_CATEGORY_COUNT];
 
@@ -117,10 +154,11 @@ static void put_categories(struct mr_buffer *out, const struct mr_footprint *foo
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         means[i] = (uint64_t)mix.categories[i];
     mr_category_rank(order, means);
-    mr_page_begin_table(out, "categories", "Categories",
+    mr_page_begin_table(out, "categories", lead == MR_PSS ? "PSS by category" : "RSS by category",
                         "category||share|" STATS_COLUMNS "|mean swap");
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
         const struct mr_category_report *category = &footprint->categories[order[i]];
+        const struct mr_stats *stats = mr_category_stats(category, lead);
         struct mr_chart_sample alone = {0};
 
         if (!category->present)
@@ -128,71 +166,93 @@ static void put_categories(struct mr_buffer *out, const struct mr_footprint *foo
         alone.categories[order[i]] = mix.categories[order[i]];
         mr_buffer_puts(out, "\n<tr><th>");
         mr_page_swatch(out, (int)order[i]);
-        mr_buffer_printf(out, "%s<td class='wide'>", mr_categories[order[i]].name);
-        mr_page_bar(out, &alone, mix.total);
-        mr_buffer_printf(out, "<td>%.1f%%", 100 * mix.categories[order[i]] / fmax(mix.total, 1));
-        put_stats(out, &category->rss);
+        mr_buffer_puts(out, mr_categories[order[i]].name);
+        put_coverage(out, stats);
+        if (mr_category_is_null(category)) {
+            mr_buffer_puts(out, "<td class='wide faint'>not measured; a warning says why<td>");
+        } else {
+            mr_buffer_puts(out, "<td class='wide'>");
+            mr_page_bar(out, &alone, mix.total);
+            mr_buffer_printf(out, "<td>%.1f%%",
+                             100 * mix.categories[order[i]] / fmax(mix.total, 1));
+        }
+        put_stats(out, stats);
         mr_page_cell(out, mr_web_mean(&category->swap), MR_UNIT_BYTES);
     }
-    mr_page_end_table(out, NULL);
+    mr_page_end_table(out, "The slope is that of a line through the whole run, warm-up included.");
 }
 
-static void put_phases(struct mr_buffer *out, const struct mr_phases *phases)
+static void put_phases(struct mr_buffer *out, const struct mr_report *report)
 {
+    const struct mr_phases *phases = &report->phases;
+    const enum mr_metric lead = mr_headline_metric(report);
     double largest = 0;
 
     if (phases->count == 0)
         return;
     MR_FOR_EACH(phase, phases)
-        largest = fmax(largest, mr_web_mix(&phase->footprint).total);
-    mr_page_begin_table(out, "phases", "RSS by phase", "phase||from|for|" STATS_COLUMNS);
+        largest = fmax(largest, mr_web_mix(&phase->footprint, lead).total);
+    mr_page_begin_table(out, "phases", lead == MR_PSS ? "PSS by phase" : "RSS by phase",
+                        "phase||from|for|" STATS_COLUMNS);
     MR_FOR_EACH(phase, phases) {
-        const struct mr_chart_sample mix = mr_web_mix(&phase->footprint);
+        const struct mr_chart_sample mix = mr_web_mix(&phase->footprint, lead);
 
         mr_buffer_puts(out, "\n<tr><th>");
         mr_web_text(out, phase->name, MR_PAGE_TEXT_MAX);
+        put_coverage(out, &phase->footprint.metrics[lead]);
         mr_buffer_puts(out, "<td class='wide'>");
         mr_page_bar(out, &mix, largest);
         mr_buffer_printf(out, "<td>%s<td>%s", mr_units_duration(phase->start).text,
                          mr_units_duration(phase->duration).text);
-        put_stats(out, &phase->footprint.metrics[MR_RSS]);
+        put_stats(out, &phase->footprint.metrics[lead]);
     }
     mr_page_end_table(out, NULL);
 }
 
-static void put_metrics(struct mr_buffer *out, const struct mr_footprint *footprint)
+static void put_metrics(struct mr_buffer *out, const struct mr_report *report)
 {
     mr_page_begin_table(out, "metrics", "Metrics", "metric||" STATS_COLUMNS);
-    for (int i = 0; i < MR_METRIC_COUNT; i++) {
-        mr_buffer_printf(out, "\n<tr><th>%s<td class='wide faint'>", mr_metrics[i].name);
+    for (int row = 0; row < MR_METRIC_COUNT; row++) {
+        const enum mr_metric i = mr_digest_metric_at(mr_headline_metric(report), row);
+
+        if (!mr_digest_shows(&report->footprint, i))
+            continue;
+        mr_buffer_printf(out, "\n<tr><th>%s", mr_metrics[i].name);
+        put_coverage(out, &report->footprint.metrics[i]);
+        mr_buffer_puts(out, "<td class='wide faint'>");
         mr_web_text(out, mr_metrics[i].help, MR_PAGE_TEXT_MAX);
-        put_stats(out, &footprint->metrics[i]);
+        put_stats(out, &report->footprint.metrics[i]);
     }
-    mr_page_end_table(out, NULL);
+    mr_page_end_table(out, report->most_processes > 1 ? mr_digest_tree(report).text : NULL);
 }
 
 static void put_processes(struct mr_buffer *out, const struct mr_report *report)
 {
-    const size_t rows = MR_MIN(report->processes.count, PROCESS_ROWS_MAX);
+    const struct mr_digest_processes list = mr_digest_processes(report, MR_DIGEST_PROCESSES_MAX);
     char note[192];
 
-    if (rows == 0)
+    if (list.count == 0)
         return;
-    mr_page_begin_table(out, "processes", "RSS by process", "process||area|" STATS_COLUMNS);
-    for (size_t i = 0; i < rows; i++) {
-        const struct mr_process_report *process = &report->processes.items[i];
+    mr_page_begin_table(out, "processes",
+                        list.metric == MR_PSS ? "PSS by process" : "RSS by process",
+                        list.metric == MR_PSS ? "process||area|" STATS_COLUMNS "|mean RSS"
+                                              : "process||area|" STATS_COLUMNS);
+    for (size_t i = 0; i < list.count; i++) {
+        const struct mr_process_report *process = list.items[i];
+        const struct mr_stats *stats = mr_digest_process_stats(process, list.metric);
 
         mr_buffer_puts(out, "\n<tr><th>");
         mr_web_text(out, process->name, MR_PAGE_TEXT_MAX);
+        put_coverage(out, stats);
         mr_buffer_printf(out, "<td class='wide faint'>pid %d", (int)process->pid);
-        mr_page_cell(out, process->rss.measured ? process->rss.area : (double)NAN,
-                     MR_UNIT_BYTE_SECONDS);
-        put_stats(out, &process->rss);
+        mr_page_cell(out, stats->measured ? stats->area : (double)NAN, MR_UNIT_BYTE_SECONDS);
+        put_stats(out, stats);
+        if (list.metric == MR_PSS)
+            mr_page_cell(out, mr_web_mean(&process->rss), MR_UNIT_BYTES);
     }
     (void)snprintf(note, sizeof(note),
-                   "%zu of %" PRIu64 " processes, the largest area first, each over its own life. "
-                   "The run's RSS is their sum, which counts shared pages in each.",
-                   rows, MR_MAX(report->processes_seen, (uint64_t)report->processes.count));
+                   "%zu of %" PRIu64 " processes, the largest area first, each over its own life.",
+                   list.count, list.count + list.others);
     mr_page_end_table(out, report->processes.count > 1 ? note : NULL);
 }
 
@@ -214,21 +274,26 @@ static void put_chart(struct mr_buffer *out, const struct mr_chart *chart)
 static void put_page(struct mr_buffer *out, const struct mr_report *report,
                      const struct mr_chart *chart)
 {
+    MR_CLEANUP(mr_warnings_free) struct mr_warnings first = {0};
+    MR_CLEANUP(mr_warnings_free) struct mr_warnings rest = {0};
+
+    mr_unknown_split_warnings(&report->warnings, &first, &rest);
     mr_page_begin_head(out);
     mr_web_command(out, &report->target, TITLE_CHARACTERS);
     mr_page_begin_body(out);
     put_heading(out, report);
+    mr_page_warnings(out, &first);
     put_tiles(out, report);
-    mr_page_warnings(out, &report->warnings);
+    mr_page_warnings(out, &rest);
     mr_output_suspects_html(out, report);
     if (chart->line.count + chart->stack.count > 0)
         put_chart(out, chart);
     put_budgets(out, &report->budgets);
-    put_categories(out, &report->footprint);
-    put_phases(out, &report->phases);
+    put_categories(out, report);
+    put_phases(out, report);
     mr_output_rounds_html(out, report);
     mr_output_allocations_html(out, report);
-    put_metrics(out, &report->footprint);
+    put_metrics(out, report);
     put_processes(out, report);
     mr_page_end(out);
 }

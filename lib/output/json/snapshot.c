@@ -23,26 +23,31 @@ static void add_usage(cJSON *object, const struct mr_usage *usage)
     mr_json_bytes(object, "swap_bytes", usage->swap);
 }
 
-static void add_layout(cJSON *root, const struct mr_layout *layout)
+static void add_categories(cJSON *parent, const struct mr_layout *layout)
 {
-    cJSON *categories = mr_output_json_categories(root, layout->ranges.count > 0);
-    cJSON *ranges = mr_json_array(root, "ranges");
+    cJSON *categories = mr_output_json_categories(parent, layout->ranges.count > 0);
 
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
-        if (layout->unrecognised[i])
+        if (layout->unrecognised[i]) {
             mr_json_null(categories, mr_categories[i].name);
-        if (layout->reserved[i] == 0)
-            continue;
+        } else if (layout->reserved[i] > 0 || layout->categories[i].rss > 0) {
+            cJSON *object = mr_json_object(categories, mr_categories[i].name);
 
-        cJSON *object = mr_json_object(categories, mr_categories[i].name);
-
-        add_usage(object, &layout->categories[i]);
-        mr_json_bytes(object, "reserved_bytes", layout->reserved[i]);
-        mr_json_bytes(object, "estimated_bytes", layout->estimated[i]);
+            add_usage(object, &layout->categories[i]);
+            mr_json_bytes(object, "reserved_bytes", layout->reserved[i]);
+            mr_json_bytes(object, "estimated_bytes", layout->estimated[i]);
+        }
     }
+}
+
+/* `pid` is 0 unless the snapshot is of a tree. */
+static void add_ranges(cJSON *ranges, const struct mr_layout *layout, pid_t pid)
+{
     MR_FOR_EACH(range, &layout->ranges) {
         cJSON *object = mr_json_object(ranges, NULL);
 
+        if (pid > 0)
+            mr_json_integer(object, "pid", pid);
         mr_json_address(object, "start", range->start);
         mr_json_address(object, "end", range->end);
         mr_json_string(object, "category", mr_categories[range->category].name);
@@ -98,6 +103,27 @@ static void add_sites(cJSON *root, const struct mr_layout *layout)
     }
 }
 
+static void add_processes(cJSON *root, cJSON *ranges, const struct mr_process_snapshots *processes)
+{
+    cJSON *list = mr_json_array(root, "processes");
+
+    MR_FOR_EACH(process, processes) {
+        const struct mr_snapshot *snapshot = &process->snapshot;
+        cJSON *object = mr_json_object(list, NULL);
+
+        mr_json_integer(object, "pid", snapshot->target.pid);
+        mr_json_integer(object, "parent_pid", process->parent);
+        mr_json_string(object, "name", process->name);
+        mr_output_json_target(object, &snapshot->target);
+        add_totals(object, &snapshot->totals);
+        add_categories(object, &snapshot->layout);
+        add_gauges(object, &snapshot->layout.gauges);
+        add_malloc(object, &snapshot->layout.malloc);
+        mr_json_fold(list, object);
+        add_ranges(ranges, &snapshot->layout, snapshot->target.pid);
+    }
+}
+
 int mr_output_snapshot_json(struct mr_buffer *out, const struct mr_snapshot *snapshot,
                             const struct mr_report *tracked)
 {
@@ -105,7 +131,13 @@ int mr_output_snapshot_json(struct mr_buffer *out, const struct mr_snapshot *sna
 
     mr_output_json_target(root, &snapshot->target);
     add_totals(root, &snapshot->totals);
-    add_layout(root, &snapshot->layout);
+    add_categories(root, &snapshot->layout);
+
+    cJSON *ranges = mr_json_array(root, "ranges");
+    if (snapshot->processes.count == 0)
+        add_ranges(ranges, &snapshot->layout, 0);
+    else
+        add_processes(root, ranges, &snapshot->processes);
     add_gauges(root, &snapshot->layout.gauges);
     add_malloc(root, &snapshot->layout.malloc);
     add_sites(root, &snapshot->layout);

@@ -1,8 +1,12 @@
 #include "output/svg.h"
 
+#include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
+#include "analyze/headline.h"
 #include "base/array.h"
+#include "model/unknown.h"
 #include "output/digest.h"
 #include "output/lanes.h"
 #include "output/svg/plot.h"
@@ -23,6 +27,8 @@ enum {
     BAR_PITCH = 66,
     TITLE_CHARACTERS = 88,
     NAME_CHARACTERS = 64,
+    PROCESSES_MAX = 4,
+    PROCESS_CHARACTERS = 15,
 };
 
 static void begin(struct mr_buffer *out, int height, const char *description)
@@ -51,16 +57,20 @@ static void put_legend_text(struct mr_buffer *out, const char *style, int y, con
                      style, LEGEND_LEFT + 17, y, name, style, WIDTH - MARGIN, y, value);
 }
 
-/* In the order of the layers, so that it can be read without telling the colours apart. */
-static void put_legend(struct mr_buffer *out, const char *heading, const bool *shown,
-                       const struct mr_chart_sample *values,
-                       struct mr_web_words (*words)(double, enum mr_unit))
+/*
+ * In the order of the layers, so that it can be read without telling the colours apart.
+ * Returns the height of its last row.
+ */
+static int put_legend(struct mr_buffer *out, const char *heading, enum mr_metric metric,
+                      const bool *shown, const struct mr_chart_sample *values,
+                      struct mr_web_words (*words)(double, enum mr_unit))
 {
     int y = BODY_TOP + 12;
 
     put_legend_text(out, "tick", y - ROW, "", heading);
     mr_buffer_printf(out, "<path class='total' d='M%d %dh11'/>", LEGEND_LEFT, y - 4);
-    put_legend_text(out, "name", y, "rss", words(values->total, MR_UNIT_BYTES).text);
+    put_legend_text(out, "name", y, mr_metrics[metric].name,
+                    words(values->total, MR_UNIT_BYTES).text);
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
         if (!shown[i])
             continue;
@@ -71,38 +81,115 @@ static void put_legend(struct mr_buffer *out, const char *heading, const bool *s
         put_legend_text(out, "key", y, mr_categories[i].name,
                         words(values->categories[i], MR_UNIT_BYTES).text);
     }
+    return y;
+}
+
+/* Below the legend, from height `y` on: what has no layer. */
+static void put_undrawn(struct mr_buffer *out, const struct mr_footprint *footprint, int y)
+{
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        if (mr_category_is_null(&footprint->categories[i]))
+            put_legend_text(out, "tick", y += ROW, mr_categories[i].name, "not measured");
+    for (int i = 0; i < MR_METRIC_COUNT; i++)
+        if (mr_metrics[i].hidden_if_zero && mr_digest_shows(footprint, i))
+            put_legend_text(out, "tick", y += ROW, mr_metrics[i].name,
+                            mr_units_size(footprint->metrics[i].mean).text);
+}
+
+/* The most rows that a legend has: the total, the categories and the metrics that have no layer. */
+static int count_legend_rows(const struct mr_footprint *footprint)
+{
+    int rows = 1;
+
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        rows += footprint->categories[i].present;
+    for (int i = 0; i < MR_METRIC_COUNT; i++)
+        rows += mr_metrics[i].hidden_if_zero && mr_digest_shows(footprint, i);
+    return rows;
+}
+
+static void put_subtitle(struct mr_buffer *out, const struct mr_report *report,
+                         const struct mr_chart_sample *means)
+{
+    const struct mr_footprint *footprint = &report->footprint;
+    const struct mr_stats *lead = &footprint->metrics[mr_headline_metric(report)];
+
+    begin_subtitle(out);
+    MR_FOR_EACH(warning, &report->warnings)
+        if (strcmp(warning->code, MR_LARGE_UNKNOWN) == 0 && means->total > 0)
+            mr_buffer_printf(out, "%.0f%% is unknown · ",
+                             100 * means->categories[MR_UNKNOWN] / means->total);
+    if (report->most_processes > 1)
+        mr_buffer_printf(out, "%s of up to %" PRIu32 " processes",
+                         mr_headline_metric(report) == MR_PSS ? "PSS" : "Summed RSS",
+                         report->most_processes);
+    else
+        mr_buffer_puts(out, "Resident memory");
+    mr_buffer_printf(out, " over %s", mr_units_duration(report->duration).text);
+    if (lead->measured)
+        mr_buffer_printf(out, " · mean %s · area %s", mr_units_size(lead->mean).text,
+                         mr_web_amount(lead->area, MR_UNIT_BYTE_SECONDS).text);
+    if (mr_digest_coverage(lead).text[0])
+        mr_buffer_printf(out, " · %s", mr_digest_coverage(lead).text);
+    for (int i = 0; i < MR_METRIC_COUNT; i++)
+        if (mr_digest_adds_to_headline(footprint, i))
+            mr_buffer_printf(out, " · plus %s %s", mr_metrics[i].name,
+                             mr_units_size(footprint->metrics[i].mean).text);
+    if (report->outcome != MR_OUTCOME_OK)
+        mr_buffer_printf(out, " · %s",
+                         report->complete ? mr_outcome_names[report->outcome] : "cut off");
+    mr_buffer_puts(out, "</text>\n");
+}
+
+/* One line at height `y`: the largest processes of a tree, with their shares of its area. */
+static void put_processes(struct mr_buffer *out, const struct mr_report *report, int y)
+{
+    const struct mr_digest_processes list = mr_digest_processes(report, PROCESSES_MAX);
+    double rest = 100;
+
+    mr_buffer_printf(out, "<text class='tick' x='%d' y='%d'>%s by process:", MARGIN, y,
+                     mr_web_metric_name(list.metric));
+    for (size_t i = 0; i < list.count; i++) {
+        const struct mr_stats *stats = mr_digest_process_stats(list.items[i], list.metric);
+        const double share = stats->measured ? 100 * stats->area / fmax(list.area, 1) : 0;
+
+        mr_buffer_printf(out, "%s %d ", i > 0 ? " ·" : "", (int)list.items[i]->pid);
+        mr_web_text(out, list.items[i]->name, PROCESS_CHARACTERS);
+        if (stats->measured)
+            mr_buffer_printf(out, " %.0f%%", share);
+        rest -= share;
+    }
+    if (list.others > 0)
+        mr_buffer_printf(out, " · %" PRIu64 " more %.0f%%", list.others, fmax(rest, 0));
+    mr_buffer_puts(out, "</text>\n");
 }
 
 static void put_report(struct mr_buffer *out, const struct mr_report *report,
                        const struct mr_chart *chart)
 {
-    const struct mr_stats *rss = &report->footprint.metrics[MR_RSS];
+    const struct mr_footprint *footprint = &report->footprint;
     struct mr_plot plot = {
         .left = PLOT_LEFT, .top = BODY_TOP, .width = PLOT_WIDTH, .height = REPORT_PLOT_HEIGHT};
-    struct mr_chart_sample means = mr_web_mix(&report->footprint);
+    struct mr_chart_sample means = mr_web_mix(footprint, chart->metric);
+    const int legend_bottom = BODY_TOP + 12 + ROW * count_legend_rows(footprint);
+    const int bottom = MR_MAX(REPORT_HEIGHT + mr_lanes_height(chart), legend_bottom);
+    const bool is_tree = report->most_processes > 1;
     bool shown[MR_CATEGORY_COUNT];
 
-    means.total = mr_web_mean(rss);
-    begin(out, REPORT_HEIGHT + mr_lanes_height(chart), "Resident memory over time, by category");
+    begin(out, bottom + (is_tree ? ROW : 0), "Resident memory over time, by category");
     mr_web_command(out, &report->target, TITLE_CHARACTERS);
-    begin_subtitle(out);
-    mr_buffer_printf(out, "Resident memory over %s", mr_units_duration(report->duration).text);
-    if (rss->measured)
-        mr_buffer_printf(out, " · mean %s · area %s", mr_units_size(rss->mean).text,
-                         mr_web_amount(rss->area, MR_UNIT_BYTE_SECONDS).text);
-    if (report->most_processes > 1)
-        mr_buffer_printf(out, " · summed over up to %u processes", report->most_processes);
-    if (report->outcome != MR_OUTCOME_OK)
-        mr_buffer_printf(out, " · %s",
-                         report->complete ? mr_outcome_names[report->outcome] : "cut off");
-    mr_buffer_puts(out, "</text>\n");
+    put_subtitle(out, report, &means);
 
     mr_plot_fit(&plot, chart);
     mr_plot_draw(out, &plot, chart);
     mr_lanes_draw(out, &plot, chart);
     for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++)
         shown[i] = mr_chart_shows(chart, i);
-    put_legend(out, "mean", shown, &means, mr_web_amount);
+    means.total = mr_web_mean(&footprint->metrics[chart->metric]);
+    put_undrawn(out, footprint,
+                put_legend(out, "mean", chart->metric, shown, &means, mr_web_amount));
+    if (is_tree)
+        put_processes(out, report, bottom);
     mr_buffer_puts(out, "</svg>\n");
 }
 
@@ -198,12 +285,12 @@ void mr_output_comparison_svg(struct mr_buffer *out, const struct mr_style *styl
                               const struct mr_comparison *comparison)
 {
     MR_CLEANUP(mr_chart_sides_free) struct mr_chart_sides sides = {0};
-    const struct mr_figure rss = {
-        .subject = MR_SUBJECT_METRIC, .index = MR_RSS, .statistic = MR_MEAN};
-    const double before = mr_runs_spread(comparison->base, &rss).mean;
-    const double after = mr_runs_spread(comparison->new, &rss).mean;
+    const enum mr_metric lead = mr_headline_metric_of_sides(comparison->base, comparison->new);
+    const struct mr_figure mean = mr_digest_figure("", MR_SUBJECT_METRIC, lead, MR_MEAN);
+    const double before = mr_runs_spread(comparison->base, &mean).mean;
+    const double after = mr_runs_spread(comparison->new, &mean).mean;
     struct mr_chart_sample mixes[] = {
-        mr_web_mix_of_runs(comparison->base), mr_web_mix_of_runs(comparison->new), {0}};
+        mr_web_mix_of_runs(comparison->base, lead), mr_web_mix_of_runs(comparison->new, lead), {0}};
     bool shown[MR_CATEGORY_COUNT];
 
     (void)style;
@@ -219,7 +306,7 @@ void mr_output_comparison_svg(struct mr_buffer *out, const struct mr_style *styl
     mr_buffer_printf(out, "Verdict: %s", mr_verdict_names[comparison->verdict]);
     begin_subtitle(out);
     mr_buffer_printf(
-        out, "Mean RSS from %s (%s) to %s (%s), %s</text>\n",
+        out, "Mean %s from %s (%s) to %s (%s), %s</text>\n", mr_web_metric_name(lead),
         mr_web_amount(before, MR_UNIT_BYTES).text, mr_digest_count(comparison->base->count).text,
         mr_web_amount(after, MR_UNIT_BYTES).text, mr_digest_count(comparison->new->count).text,
         mr_web_percent(after - before, before).text);
@@ -228,6 +315,6 @@ void mr_output_comparison_svg(struct mr_buffer *out, const struct mr_style *styl
     else
         put_bars(out, comparison, mixes);
     mixes[2].total = after - before;
-    put_legend(out, "change in the mean", shown, &mixes[2], mr_web_change);
+    put_legend(out, "change in the mean", lead, shown, &mixes[2], mr_web_change);
     mr_buffer_puts(out, "</svg>\n");
 }

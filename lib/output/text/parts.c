@@ -2,10 +2,11 @@
 
 #include <string.h>
 
+#include "analyze/snapshot_sum.h"
 #include "base/array.h"
 
 #define PARTS_PER_CATEGORY 4
-#define SHARE_OF_RSS_MIN 1000    /* a thousandth */
+#define SHARE_OF_WHOLE_MIN 1000  /* a thousandth */
 #define SHARE_OF_CATEGORY_MIN 10 /* or a tenth, so that a small category opens too */
 
 /* "GC Thread#3" and "pool-1-thread-12" belong to "GC Thread" and "pool-1-thread". */
@@ -20,7 +21,7 @@ static size_t pool_name_length(const char *name)
     return length > 0 ? length : strlen(name);
 }
 
-static struct mr_part part_of(const struct mr_range *range)
+static struct mr_part part_of(const struct mr_range *range, enum mr_metric metric)
 {
     const bool by_rule = range->evidence == MR_EVIDENCE_RULE;
     const bool is_thread = range->category == MR_THREAD_STACKS && !by_rule;
@@ -31,6 +32,7 @@ static struct mr_part part_of(const struct mr_range *range)
         .stem = is_thread ? pool_name_length(range->label) : strlen(range->label),
         .stacks = is_thread && (range->mapping->flags & MR_MAP_WRITE), /* not its guard */
         .by_rule = by_rule,
+        .size = mr_usage_bytes(&range->usage, metric),
         .usage = range->usage,
         .reserved = range->end - range->start,
     };
@@ -53,8 +55,8 @@ static int by_size(const void *left, const void *right)
     const struct mr_part *a = left;
     const struct mr_part *b = right;
 
-    if (a->usage.rss != b->usage.rss)
-        return a->usage.rss > b->usage.rss ? -1 : 1;
+    if (a->size != b->size)
+        return a->size > b->size ? -1 : 1;
     return by_stem(a, b);
 }
 
@@ -68,6 +70,7 @@ static void merge_alike(struct mr_parts *parts)
             *++last = *part;
             continue;
         }
+        last->size += part->size;
         mr_usage_add(&last->usage, &part->usage);
         last->reserved += part->reserved;
         last->stacks += part->stacks;
@@ -76,7 +79,7 @@ static void merge_alike(struct mr_parts *parts)
 }
 
 /* "Java heap" under heap says nothing. Which file, which rule and how many threads do. */
-static bool repeats_category(const struct mr_part *part, uint64_t category_rss)
+static bool repeats_category(const struct mr_part *part, uint64_t category_size)
 {
     const char *name = mr_categories[part->category].name;
     size_t same = 0;
@@ -85,40 +88,41 @@ static bool repeats_category(const struct mr_part *part, uint64_t category_rss)
         return false;
     while (name[same] && part->label[same] == (name[same] == '_' ? ' ' : name[same]))
         same++;
-    return (!name[same] && !part->label[same]) || part->usage.rss == category_rss;
+    return (!name[same] && !part->label[same]) || part->size == category_size;
 }
 
-static void keep_largest(struct mr_parts *parts, const struct mr_layout *layout)
+static void keep_largest(struct mr_parts *parts, const struct mr_layout *layout,
+                         enum mr_metric metric)
 {
     int taken[MR_CATEGORY_COUNT] = {0};
     uint64_t whole = 0;
     size_t kept = 0;
 
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
-        whole += layout->categories[i].rss;
+        whole += mr_usage_bytes(&layout->categories[i], metric);
     qsort(parts->items, parts->count, sizeof(*parts->items), by_size);
     MR_FOR_EACH(part, parts) {
-        const uint64_t rss = layout->categories[part->category].rss;
+        const uint64_t size = mr_usage_bytes(&layout->categories[part->category], metric);
 
-        if (part->usage.rss > MR_MIN(whole / SHARE_OF_RSS_MIN, rss / SHARE_OF_CATEGORY_MIN) &&
-            !repeats_category(part, rss) && taken[part->category]++ < PARTS_PER_CATEGORY)
+        if (part->size > MR_MIN(whole / SHARE_OF_WHOLE_MIN, size / SHARE_OF_CATEGORY_MIN) &&
+            !repeats_category(part, size) && taken[part->category]++ < PARTS_PER_CATEGORY)
             parts->items[kept++] = *part;
     }
     parts->count = kept;
 }
 
-bool mr_parts_gather(struct mr_parts *parts, const struct mr_layout *layout)
+bool mr_parts_gather(struct mr_parts *parts, const struct mr_layout *layout, enum mr_metric metric)
 {
     parts->count = 0;
     if (!MR_RESERVE(parts, layout->ranges.count))
         return false;
     MR_FOR_EACH(range, &layout->ranges) {
         if (range->label[0])
-            parts->items[parts->count++] = part_of(range);
+            parts->items[parts->count++] = part_of(range, metric);
     }
     if (parts->count > 0) {
         merge_alike(parts);
-        keep_largest(parts, layout);
+        keep_largest(parts, layout, metric);
     }
     return true;
 }

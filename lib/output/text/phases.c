@@ -11,11 +11,12 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "analyze/runs.h"
+#include "analyze/headline.h"
 #include "base/array.h"
 #include "base/units.h"
 #include "output/amount.h"
 #include "output/cells.h"
+#include "output/digest.h"
 
 #define NAME_COLUMNS_MAX 24
 #define SIZES 3 /* mean, peak and last */
@@ -27,14 +28,19 @@
 struct table {
     struct mr_buffer *out;
     const struct mr_style *style;
+    enum mr_metric lead;
     int name, sparkline; /* their columns */
     int sizes;           /* how many of them fit */
 };
 
 static struct table plan_table(struct mr_buffer *out, const struct mr_style *style,
-                               const struct mr_phases *phases)
+                               const struct mr_report *report)
 {
-    struct table table = {.out = out, .style = style, .name = mr_style_width("phase")};
+    const struct mr_phases *phases = &report->phases;
+    struct table table = {.out = out,
+                          .style = style,
+                          .lead = mr_headline_metric(report),
+                          .name = mr_style_width("phase")};
     int room = style->columns - LENGTH_COLUMNS;
 
     MR_FOR_EACH(phase, phases)
@@ -49,7 +55,7 @@ static struct table plan_table(struct mr_buffer *out, const struct mr_style *sty
 
 static void put_heading(const struct table *table)
 {
-    static const char *const titles[] = {"mean RSS", "peak", "last"};
+    const char *const titles[] = {table->lead == MR_PSS ? "mean PSS" : "mean RSS", "peak", "last"};
 
     mr_style_cell(table->out, table->style, MR_INK_FAINT, -table->name, "phase");
     mr_style_cell(table->out, table->style, MR_INK_FAINT, LENGTH_COLUMNS, "length");
@@ -62,17 +68,23 @@ static void put_heading(const struct table *table)
 
 static void put_phase(const struct table *table, const struct mr_phase *phase)
 {
-    const struct mr_stats *rss = &phase->footprint.metrics[MR_RSS];
-    const uint64_t sizes[] = {rss->mean, rss->peak, rss->last};
+    const struct mr_stats *stats = &phase->footprint.metrics[table->lead];
+    const uint64_t sizes[] = {stats->mean, stats->peak, stats->last};
+    const struct mr_phrase coverage = mr_digest_coverage(stats);
 
     mr_style_cell(table->out, table->style, MR_INK_PLAIN, -table->name, phase->name);
     mr_style_cell(table->out, table->style, MR_INK_PLAIN, LENGTH_COLUMNS,
                   mr_units_duration(phase->duration).text);
     for (int i = 0; i < SIZES && i < table->sizes; i++)
-        mr_cell_size(table->out, table->style, MR_INK_PLAIN, rss->measured ? sizes[i] : MR_ABSENT);
+        mr_cell_size(table->out, table->style, MR_INK_PLAIN,
+                     stats->measured ? sizes[i] : MR_ABSENT);
     mr_cell_sparkline(table->out, table->style, table->sparkline,
-                      &phase->footprint.timelines[MR_RSS]);
+                      &phase->footprint.timelines[table->lead]);
     mr_style_end_line(table->out);
+    if (coverage.text[0]) {
+        mr_buffer_puts(table->out, "  ");
+        mr_style_wrap(table->out, table->style, MR_INK_WARNING, 2, coverage.text);
+    }
 }
 
 static void put_facts(struct mr_buffer *out, const struct mr_style *style,
@@ -84,7 +96,8 @@ static void put_facts(struct mr_buffer *out, const struct mr_style *style,
     if (response->seen) {
         mr_style_fact(out, style, &column, "First response",
                       mr_units_duration(response->time).text);
-        mr_cell_fact(out, style, &column, "RSS then", response->rss);
+        mr_cell_fact(out, style, &column,
+                     report->most_processes > 1 ? "summed RSS then" : "RSS then", response->rss);
     }
     if (report->has_score) {
         char score[32];
@@ -99,7 +112,7 @@ static void put_facts(struct mr_buffer *out, const struct mr_style *style,
 void mr_output_phases_text(struct mr_buffer *out, const struct mr_style *style,
                            const struct mr_report *report)
 {
-    const struct table table = plan_table(out, style, &report->phases);
+    const struct table table = plan_table(out, style, report);
 
     if (report->phases.count > 0 || report->first_response.seen || report->has_score)
         mr_buffer_puts(out, "\n");

@@ -14,11 +14,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "analyze/snapshot_sum.h"
 #include "base/array.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/unknown.h"
 #include "output/allocations.h"
 #include "output/cells.h"
+#include "output/digest.h"
 #include "output/text/parts.h"
 
 #define NAME_COLUMNS_MAX 40
@@ -29,9 +32,10 @@
 struct table {
     struct mr_buffer *out;
     const struct mr_style *style;
-    uint64_t whole;
+    enum mr_metric lead, second; /* MR_RSS and MR_PSS, in the order of their columns */
+    uint64_t whole;              /* of the leading metric */
     int name_columns;
-    bool pss, swap, reserved, bar;
+    bool has_second, swap, reserved, bar;
 };
 
 static bool is_positive(uint64_t bytes)
@@ -42,7 +46,9 @@ static bool is_positive(uint64_t bytes)
 static struct table plan_table(struct mr_buffer *out, const struct mr_style *style,
                                const struct mr_snapshot *snapshot)
 {
-    struct table table = {.out = out, .style = style};
+    const enum mr_metric lead = mr_snapshot_headline_metric(snapshot);
+    struct table table = {
+        .out = out, .style = style, .lead = lead, .second = lead == MR_RSS ? MR_PSS : MR_RSS};
     int room = style->columns - MR_SIZE_COLUMNS - MR_SHARE_COLUMNS;
     const int names_wanted = 24;
     const struct {
@@ -51,7 +57,7 @@ static struct table plan_table(struct mr_buffer *out, const struct mr_style *sty
         int columns;
     } extras[] = {
         {&table.swap, is_positive(snapshot->totals.metrics[MR_SWAP]), MR_SIZE_COLUMNS},
-        {&table.pss, true, MR_SIZE_COLUMNS},
+        {&table.has_second, true, MR_SIZE_COLUMNS},
         {&table.reserved, true, MR_SIZE_COLUMNS},
         {&table.bar, true, BAR_COLUMNS},
     };
@@ -64,7 +70,7 @@ static struct table plan_table(struct mr_buffer *out, const struct mr_style *sty
     table.name_columns = room < MR_CATEGORY_COLUMNS ? MR_CATEGORY_COLUMNS : room;
     table.name_columns = MR_MIN(table.name_columns, NAME_COLUMNS_MAX);
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
-        table.whole += snapshot->layout.categories[i].rss;
+        table.whole += mr_usage_bytes(&snapshot->layout.categories[i], lead);
     return table;
 }
 
@@ -74,9 +80,10 @@ static void put_heading(const struct table *table)
     const struct mr_style *style = table->style;
 
     mr_buffer_puts(out, "\n");
-    mr_style_cell(out, style, MR_INK_FAINT, table->name_columns + MR_SIZE_COLUMNS, "rss");
-    if (table->pss)
-        mr_style_cell(out, style, MR_INK_FAINT, MR_SIZE_COLUMNS, "pss");
+    mr_style_cell(out, style, MR_INK_FAINT, table->name_columns + MR_SIZE_COLUMNS,
+                  mr_metrics[table->lead].name);
+    if (table->has_second)
+        mr_style_cell(out, style, MR_INK_FAINT, MR_SIZE_COLUMNS, mr_metrics[table->second].name);
     if (table->swap)
         mr_style_cell(out, style, MR_INK_FAINT, MR_SIZE_COLUMNS, "swap");
     if (table->reserved)
@@ -102,16 +109,16 @@ static void put_row(const struct table *table, const struct mr_part *part, bool 
         name = mr_text_base_name(name);
     mr_buffer_printf(out, "%*s", indent, "");
     mr_style_cell(out, style, ink, -room, name);
-    mr_cell_size(out, style, ink, part->usage.rss);
-    if (table->pss)
-        mr_cell_size(out, style, ink, part->usage.pss);
+    mr_cell_size(out, style, ink, part->size);
+    if (table->has_second)
+        mr_cell_size(out, style, ink, mr_usage_bytes(&part->usage, table->second));
     if (table->swap)
         mr_cell_size(out, style, ink, part->usage.swap);
     if (table->reserved)
         mr_cell_size(out, style, ink, part->reserved);
-    mr_cell_share(out, style, ink, part->usage.rss, table->whole);
+    mr_cell_share(out, style, ink, part->size, table->whole);
     if (table->bar && !nested)
-        mr_cell_bar(out, style, BAR_COLUMNS, part->usage.rss, table->whole);
+        mr_cell_bar(out, style, BAR_COLUMNS, part->size, table->whole);
     mr_style_end_line(out);
 }
 
@@ -199,8 +206,9 @@ static void put_estimate(const struct table *table, const struct mr_layout *layo
     if (estimated <= rss / 100)
         return;
     const struct mr_units_text size = mr_units_size(estimated);
-    (void)snprintf(text, sizeof(text), "  estimated: %s of it",
-                   estimated == rss ? "all" : size.text);
+    (void)snprintf(text, sizeof(text), "  estimated: %s of %s",
+                   estimated == rss ? "all" : size.text,
+                   estimated == rss || table->lead == MR_RSS ? "it" : "its rss");
     mr_style_put(table->out, table->style, MR_INK_ACCENT, text);
     mr_style_end_line(table->out);
 }
@@ -212,12 +220,13 @@ static void put_categories(const struct table *table, const struct mr_layout *la
     struct mr_parts parts = {0};
 
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
-        sizes[i] = layout->categories[i].rss;
+        sizes[i] = mr_usage_bytes(&layout->categories[i], table->lead);
     mr_category_rank(order, sizes);
-    table->out->failed |= !mr_parts_gather(&parts, layout);
+    table->out->failed |= !mr_parts_gather(&parts, layout, table->lead);
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
         const enum mr_category category = order[i];
         const struct mr_part all = {.label = mr_categories[category].name,
+                                    .size = sizes[category],
                                     .usage = layout->categories[category],
                                     .reserved = layout->reserved[category]};
 
@@ -231,16 +240,22 @@ static void put_categories(const struct table *table, const struct mr_layout *la
         put_counters(table, layout, category);
     }
     free(parts.items);
+    mr_cell_null_categories(table->out, table->style, layout->unrecognised);
 }
 
 static void put_totals(struct mr_buffer *out, const struct mr_style *style,
-                       const struct mr_totals *totals)
+                       const struct mr_snapshot *snapshot)
 {
     int column = 0;
 
-    for (size_t i = 0; i < MR_METRIC_COUNT; i++)
-        if (!mr_metrics[i].hidden_if_zero || totals->metrics[i] > 0)
-            mr_cell_fact(out, style, &column, mr_metrics[i].name, totals->metrics[i]);
+    for (int row = 0; row < MR_METRIC_COUNT; row++) {
+        const enum mr_metric i = mr_digest_metric_at(mr_snapshot_headline_metric(snapshot), row);
+        const uint64_t bytes = snapshot->totals.metrics[i];
+        const bool summed = i == MR_RSS && snapshot->processes.count > 1;
+
+        if (bytes > 0 || !mr_metrics[i].hidden_if_zero)
+            mr_cell_fact(out, style, &column, summed ? "summed rss" : mr_metrics[i].name, bytes);
+    }
     mr_style_end_line(out);
 }
 
@@ -276,8 +291,13 @@ void mr_output_snapshot_text(struct mr_buffer *out, const struct mr_style *style
                              const struct mr_snapshot *snapshot, const struct mr_report *tracked,
                              const char *note)
 {
+    MR_CLEANUP(mr_warnings_free) struct mr_warnings first = {0};
+    MR_CLEANUP(mr_warnings_free) struct mr_warnings rest = {0};
+
+    mr_unknown_split_warnings(&snapshot->layout.warnings, &first, &rest);
     mr_style_title(out, style, &snapshot->target, note);
-    put_totals(out, style, &snapshot->totals);
+    mr_cell_first_warnings(out, style, &first);
+    put_totals(out, style, snapshot);
     if (snapshot->layout.ranges.count > 0) {
         const struct table table = plan_table(out, style, snapshot);
 
@@ -285,10 +305,14 @@ void mr_output_snapshot_text(struct mr_buffer *out, const struct mr_style *style
         put_categories(&table, &snapshot->layout);
         put_sites(&table, &snapshot->layout);
     }
-    mr_output_malloc_text(out, style, &snapshot->layout);
+    /* Malloc's figures for a tree would count the blocks that a fork shares in each process. */
+    if (snapshot->processes.count > 1)
+        mr_output_snapshot_processes_text(out, style, snapshot);
+    else
+        mr_output_malloc_text(out, style, &snapshot->layout);
     if (tracked)
         mr_output_allocations_text(out, style, tracked);
-    mr_style_warnings(out, style, &snapshot->layout.warnings);
+    mr_style_warnings(out, style, &rest);
 }
 
 static bool continues(const struct mr_range *range, const struct mr_range *next)

@@ -20,7 +20,7 @@ static struct mr_stats flat(uint64_t bytes)
         .measured = true, .coverage = 1, .mean = bytes, .peak = bytes, .last = bytes};
 }
 
-/* Every metric and every category; category i has i + 1 MiB. */
+/* Every metric and every category; category i has i + 1 MiB of PSS. */
 static struct mr_report *crowded_report(void)
 {
     static char program[] = "/bin/server";
@@ -36,20 +36,26 @@ static struct mr_report *crowded_report(void)
         report.footprint.timelines[i] = timeline;
     }
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
-        report.footprint.categories[i] = (struct mr_category_report){
-            .present = true, .rss = flat((i + 1) * MR_MIB), .timeline = timeline};
+        report.footprint.categories[i] = (struct mr_category_report){.present = true,
+                                                                     .rss = flat((i + 1) * MR_GIB),
+                                                                     .pss = flat((i + 1) * MR_MIB),
+                                                                     .pss_timeline = timeline};
     return &report;
 }
 
 static void a_crowded_report_fits_the_screen_and_loses_no_byte(void **state)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
+    struct mr_report *report = crowded_report();
 
     (void)state;
-    mr_output_report_text(&out, &ascii, crowded_report());
+    for (size_t i = 0; i < MR_METRIC_COUNT; i++)
+        if (mr_metrics[i].hidden_if_zero)
+            report->footprint.metrics[i] = flat(0);
+    mr_output_report_text(&out, &ascii, report);
     assert_int_equal(mr_style_count_lines(&out), MR_SCREEN_LINES);
-    assert_non_null(strstr(out.data, "\n\nunknown          14.0 MiB"));
-    assert_non_null(strstr(out.data, "\n5 smaller        15.0 MiB          -"));
+    assert_non_null(strstr(out.data, "category\nunknown          14.0 MiB"));
+    assert_non_null(strstr(out.data, "\n7 smaller        28.0 MiB          -"));
 }
 
 static void no_line_is_wider_than_the_terminal_or_holds_a_control(void **state)
