@@ -24,6 +24,6 @@ bool mr_array_extend(void *items, size_t *count, size_t *capacity, size_t wanted
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `item` is a declarator */
 #define MR_FOR_EACH(item, array)                             \
-    for (__typeof__(&*(array)->items) item = (array)->items; \
+    for (__typeof__(*(array)->items) *item = (array)->items; \
          item && item < (array)->items + (array)->count; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */

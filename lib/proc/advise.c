@@ -7,6 +7,11 @@
 
 #include "proc/privilege.h"
 
+/* glibc 2.31 does not name it. New calls are numbered alike on all architectures. */
+#ifndef SYS_process_madvise
+#define SYS_process_madvise (SYS_pidfd_open + 6)
+#endif
+
 static long process_advise(int pidfd, const struct iovec *vector, size_t count, int advice)
 {
     long advised = syscall(SYS_process_madvise, pidfd, vector, count, advice, 0U);

@@ -11,6 +11,11 @@
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
+/* glibc 2.31 does not name it. */
+#ifndef SYS_openat2
+#define SYS_openat2 __NR_openat2
+#endif
+
 /* Their files pass for regular ones, but a read may wait, consume a log or reach a device. */
 static bool is_kernel_interface(int fd)
 {
