@@ -114,7 +114,7 @@ bool mr_smaps_memo_recall(const struct mr_smaps_memo *memo, struct mr_space *spa
         mapping->flags = old->flags;
         mapping->rss = MR_MIN(old->rss, mapping->end - mapping->start);
         mapping->swap = mapping->swap_pss = old->swap;
-        mapping->hugetlb = mapping->lazy_free = 0;
+        mapping->hugetlb = mapping->lazy_free = mapping->huge_pages = 0;
     }
     return true;
 }

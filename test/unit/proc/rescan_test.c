@@ -228,6 +228,7 @@ static void assert_agrees_with_smaps(void)
             assert_int_equal(got->uss, wanted->uss);
             /* The kernel marks lazily freed pages in batches, some time after the call. */
             assert_within(got->lazy_free, wanted->lazy_free, CHUNK / 4);
+            assert_int_equal(got->huge_pages, wanted->huge_pages);
         } else if (wanted->flags & MR_MAP_SHARED) {
             assert_within(got->pss, wanted->pss, HEAP / 40);
         }
