@@ -117,6 +117,19 @@ JAVA
     assert_json out.json 'any(.ranges[]; .label == "Java heap" and .evidence == "runtime")'
 }
 
+@test "a javacore reads alike below a mail and the VM's log" {
+    unpack gencon
+    memrecorder snapshot --smaps smaps --javacore javacore.txt --json clean.json
+    {
+        printf '%s\n' 'Subject: out of memory' '{"level":"error"}' '[main] the dump follows'
+        printf 'JVMDUMP039I Processing dump event "user", detail "" - please wait.\n%.0s' {1..200}
+        cat javacore.txt
+    } >pasted.txt
+    memrecorder snapshot --smaps smaps --javacore pasted.txt --json pasted.json
+    diff clean.json pasted.json
+    assert_json pasted.json '.counters["openj9.total"].bytes > 0'
+}
+
 @test "a javacore of another process is refused, by its pid or by its addresses" {
     unpack full-refs
     mv javacore.txt other.txt

@@ -96,11 +96,47 @@ line_of() {
     assert_refused short "$line" 'cut off'
 }
 
-@test "a file cut off within a mapping is refused with that line" {
-    local line
-    line=$(line_of '^Pss:' 5)
-    head -n "$line" clean >short
-    assert_refused short "($line|$(line_of '^[0-9a-f]+-' 5))" 'cut off'
+@test "an excerpt gives the mappings that it has, and says that it is one" {
+    local first last
+    first=$(line_of '^[0-9a-f]+-' 3) last=$(line_of '^Pss:' 9)
+    sed -n "$(line_of '^Pss:' 2),${last}p" clean >excerpt
+    run -0 memrecorder snapshot --smaps excerpt --json snapshot.json
+    assert_warning snapshot.json cut_off
+    assert_warning snapshot.json skipped_lines
+    assert_json snapshot.json '.totals.swap_bytes == null' \
+        ".totals.rss_bytes == $(sed -n "$first,${last}p" clean | awk '/^Rss:/ { sum += $2 } END { print sum }') * KiB"
+}
+
+@test "pmap's three tables give what smaps gives, and null for what they lack" {
+    need pmap
+    make_file data 4
+    start_subject actor file=data shared=2M small=3M arena=5M stack=1M plain=6M ready stay
+    memrecorder snapshot --smaps "/proc/$SUBJECT/smaps" --json smaps.json
+    local option figure
+    for option in -x -X -XX -XXp; do
+        pmap "$option" "$SUBJECT" >"pmap$option"
+        run -0 memrecorder snapshot --smaps "pmap$option" --json "pmap$option.json"
+        refute_warning "pmap$option.json" cut_off
+        refute_warning "pmap$option.json" skipped_lines
+        for figure in .totals .categories.{mapped_files,shared_memory,malloc_arenas,thread_stacks,libraries,unknown}; do
+            assert_near "pmap$option.json" "$figure.rss_bytes" "$(json smaps.json "$figure.rss_bytes")" '64 * KiB'
+        done
+    done
+    assert_json pmap-x.json '.totals | [.pss_bytes, .uss_bytes, .swap_bytes, .anon_swap_bytes] | all(. == null)'
+    assert_json pmap-X.json '.totals | .uss_bytes == null and .swap_bytes == 0'
+    for option in -X -XX; do
+        assert_near "pmap$option.json" .totals.pss_bytes "$(json smaps.json .totals.pss_bytes)" '512 * KiB'
+        assert_near "pmap$option.json" .totals.anon_swap_bytes "$(json smaps.json .totals.anon_swap_bytes)" '64 * KiB'
+    done
+    assert_warning pmap-x.json pmap_lacks_detail
+    refute_warning pmap-XXp.json pmap_lacks_detail
+    assert_equal "$(json pmap-XXp.json '[.ranges[] | [.start, .category, .label]]')" \
+        "$(json smaps.json '[.ranges[] | [.start, .category, .label]]')"
+
+    sort -n -k 3 pmap-x | memrecorder snapshot --smaps - --json sorted.json
+    assert_equal "$(json sorted.json .categories)" "$(json pmap-x.json .categories)"
+    pmap "$SUBJECT" >plain
+    assert_refused plain 2 'Plain pmap has no RSS'
 }
 
 @test "a figure that is no number, or too large for one, is refused with its line" {

@@ -6,6 +6,9 @@
 /* What a reader forgives around a pasted file: a prompt, sudo's question, a title. */
 #define MR_STRAY_LINES_MAX 4
 
+/* The most other text, such as a mail or a log, above a pasted smaps or javacore. */
+#define MR_TEXT_LINES_MAX 10000
+
 enum mr_file_kind {
     MR_FILE_EMPTY,
     MR_FILE_TEXT, /* none of the kinds below */

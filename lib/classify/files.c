@@ -84,7 +84,7 @@ static enum mr_category category_of(const struct mr_scene *scene, const struct m
     if (is_anonymous_with_path(mapping))
         return mapping->flags & MR_MAP_SHARED ? MR_SHARED_MEMORY : MR_UNKNOWN;
     if (starts_with_any(mapping->name, kernel_code, MR_COUNT_OF(kernel_code)) ||
-        (mapping->name[0] == '/' && is_shared_object(mapping)))
+        (mr_mapping_is_file(mapping) && is_shared_object(mapping)))
         return MR_LIBRARIES;
     if (is_shared_memory(scene, mapping))
         return MR_SHARED_MEMORY;
@@ -126,9 +126,8 @@ static uint64_t likely_bss_max(const struct mr_module *module)
 }
 
 /* Without a module's headers, its bss is the anonymous mapping that touches its data. */
-static void claim_likely_bss(struct mr_scene *scene, void *state)
+static void claim_likely_bss(struct mr_scene *scene)
 {
-    (void)state;
     MR_FOR_EACH(module, scene->modules) {
         const struct mr_mapping *next =
             module->measured ? NULL : mr_space_find(scene->space, module->span.end);
@@ -141,7 +140,38 @@ static void claim_likely_bss(struct mr_scene *scene, void *state)
     }
 }
 
+/*
+ * pmap -x does not name [heap]. The kernel starts it up to 1 GiB above the program, which is the
+ * lowest module, and maps nothing else near it.
+ */
+static void claim_likely_heap(struct mr_scene *scene)
+{
+    const struct mr_space *space = scene->space;
+
+    if (scene->modules->count == 0 || !(space->items->flags & MR_MAP_FROM_PMAP))
+        return;
+    uint64_t end = scene->modules->items->span.end;
+    size_t i = mr_space_seek(space, end);
+
+    if (i < space->count && space->items[i].start == end)
+        end = space->items[i++].end; /* its bss */
+    if (i + 1 >= space->count)
+        return;
+    const struct mr_mapping *heap = &space->items[i];
+
+    if (heap->name[0] == '\0' && (heap->flags & MR_MAP_OF_HEADER) == (MR_MAP_READ | MR_MAP_WRITE) &&
+        heap->start - end <= MR_GIB && heap[1].start - heap->end > MR_GIB)
+        claim_mapping(scene, heap, MR_MALLOC_ARENAS, MR_EVIDENCE_SHAPE, "[heap]");
+}
+
+static void claim_by_shape(struct mr_scene *scene, void *state)
+{
+    (void)state;
+    claim_likely_bss(scene);
+    claim_likely_heap(scene);
+}
+
 const struct mr_classifier mr_files_classifier = {
     .name = "files",
-    .passes = {[MR_PASS_STRUCTURES] = claim_by_name, [MR_PASS_SHAPE] = claim_likely_bss},
+    .passes = {[MR_PASS_STRUCTURES] = claim_by_name, [MR_PASS_SHAPE] = claim_by_shape},
 };

@@ -136,7 +136,7 @@ static void place_by_neighbours(struct mr_module *module, const struct mr_space 
 static bool is_file_code(const struct mr_mapping *mapping)
 {
     return (mapping->flags & (MR_MAP_EXEC | MR_MAP_SHARED | MR_MAP_DEVICE)) == MR_MAP_EXEC &&
-           mapping->name[0] == '/';
+           mr_mapping_is_file(mapping);
 }
 
 int mr_modules_find(struct mr_modules *modules, struct mr_module_cache *cache,

@@ -32,11 +32,11 @@ static bool matches_name(const char *glob, const char *name)
     return name[0] && fnmatch(glob, mr_text_base_name(name), 0) == 0;
 }
 
-static bool matches_path(const char *glob, const char *path)
+static bool matches_path(const char *glob, const struct mr_mapping *mapping)
 {
-    const char *name = strchr(glob, '/') ? path : mr_text_base_name(path);
+    const char *name = strchr(glob, '/') ? mapping->name : mr_text_base_name(mapping->name);
 
-    return path[0] == '/' && (strcmp(glob, name) == 0 || fnmatch(glob, name, 0) == 0);
+    return mr_mapping_is_file(mapping) && (strcmp(glob, name) == 0 || fnmatch(glob, name, 0) == 0);
 }
 
 static bool matches(const struct mr_rule *rule, const struct mr_mapping *mapping)
@@ -45,7 +45,7 @@ static bool matches(const struct mr_rule *rule, const struct mr_mapping *mapping
 
     return size >= rule->size_min && size <= rule->size_max &&
            (mapping->flags & rule->flags_mask) == rule->flags &&
-           (!rule->path || matches_path(rule->path, mapping->name)) &&
+           (!rule->path || matches_path(rule->path, mapping)) &&
            (!rule->name || matches_name(rule->name, mapping->name));
 }
 

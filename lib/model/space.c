@@ -19,6 +19,11 @@ bool mr_mapping_is_anonymous(const struct mr_mapping *mapping)
            mr_text_starts_with(name, "[anon:");
 }
 
+bool mr_mapping_is_file(const struct mr_mapping *mapping)
+{
+    return mapping->name[0] == '/' || ((mapping->flags & MR_MAP_FROM_PMAP) && mapping->inode != 0);
+}
+
 bool mr_mapping_is_unshared(const struct mr_mapping *mapping)
 {
     return mapping->uss == mapping->rss;

@@ -28,6 +28,7 @@ enum mr_mapping_flag {
     MR_MAP_HAS_HUGE = 1 << 16,      /* and by them, it has an anonymous huge page */
     MR_MAP_INEXACT = 1 << 17,       /* `rss` was deduced from a moving count: see proc/rescan.h */
     MR_MAP_GUARD_REGIONS = 1 << 18, /* gu: it may have pages of MADV_GUARD_INSTALL */
+    MR_MAP_FROM_PMAP = 1 << 19,     /* a path may lack its folder, and [heap] its name */
 };
 
 #define MR_MAP_ACCESS ((unsigned)(MR_MAP_READ | MR_MAP_WRITE | MR_MAP_EXEC))
@@ -54,6 +55,9 @@ struct mr_space {
 
 /* Private memory with no file, other than the kernel's own: unnamed, [anon:*], [heap], [stack]. */
 bool mr_mapping_is_anonymous(const struct mr_mapping *mapping);
+
+/* True if its name is a path, or what pmap prints of one. */
+bool mr_mapping_is_file(const struct mr_mapping *mapping);
 
 /* True if no resident page is mapped anywhere else; false if that is not known. */
 bool mr_mapping_is_unshared(const struct mr_mapping *mapping);

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "model/space.h"
+#include "model/warning.h"
 #include "proc/process.h"
 
 /* More mappings than this are refused with -E2BIG. The kernel's default limit is 65,530. */
@@ -17,5 +18,9 @@ int mr_smaps_read(const struct mr_process *process, struct mr_space *space);
 /* The same from maps, which walks no page table: there are no figures, and no VmFlags. */
 int mr_maps_read(const struct mr_process *process, struct mr_space *space);
 
-/* A user's copy; "-" is standard input. -EBADMSG with "PATH:LINE: cause" if it is not sound. */
-int mr_smaps_load(const char *path, struct mr_space *space, struct mr_error *error);
+/*
+ * A user's copy of smaps or of pmap's output; "-" is standard input. The warnings say what it
+ * lacks. -EBADMSG with "PATH:LINE: cause" if it is not sound.
+ */
+int mr_smaps_load(const char *path, struct mr_space *space, struct mr_warnings *warnings,
+                  struct mr_error *error);

@@ -246,7 +246,11 @@ int mr_smaps_add(struct mr_space *space, const struct mr_smaps_record *record)
         space->count--;
     if (space->count > 0 && space->items[space->count - 1].end > start)
         shorten(&space->items[space->count - 1], start);
+    return mr_smaps_append(space, record);
+}
 
+int mr_smaps_append(struct mr_space *space, const struct mr_smaps_record *record)
+{
     if (space->count == MR_SMAPS_MAPPINGS_MAX)
         return -E2BIG;
     struct mr_mapping *mapping = MR_PUSH(space);
@@ -254,7 +258,8 @@ int mr_smaps_add(struct mr_space *space, const struct mr_smaps_record *record)
         return -ENOMEM;
     *mapping = record->mapping;
     mapping->uss = mr_bytes_add(record->private_clean, record->private_dirty);
-    if (record->shared_dirty > 0 || mapping->anonymous > record->private_dirty)
+    if (record->shared_dirty > 0 || mapping->anonymous > record->private_dirty ||
+        (record->private_dirty == MR_ABSENT && mapping->anonymous != MR_ABSENT))
         mapping->flags |= MR_MAP_SHARES_ANON;
     if (record->anonymous_huge > 0 && record->anonymous_huge != MR_ABSENT)
         mapping->flags |= MR_MAP_HAS_HUGE;

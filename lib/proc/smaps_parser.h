@@ -31,5 +31,8 @@ bool mr_smaps_is_plausible(const struct mr_smaps_record *record);
 /* Appends a finished record, in place of what it overlaps. -E2BIG or -ENOMEM. */
 int mr_smaps_add(struct mr_space *space, const struct mr_smaps_record *record);
 
+/* The same, but it leaves the order and any overlap to the caller. */
+int mr_smaps_append(struct mr_space *space, const struct mr_smaps_record *record);
+
 /* Gives a record that has only its header what the field lines gave to another. */
 void mr_smaps_copy_fields(struct mr_smaps_record *to, const struct mr_smaps_record *from);

@@ -159,21 +159,14 @@ int mr_snapshot_allocations(const struct mr_process *process, struct mr_sink sin
     return stream.failure ? stream.failure : mr_aggregate_failure(aggregate);
 }
 
-static bool has_main_stack(const struct mr_space *space)
-{
-    MR_FOR_EACH(mapping, space) {
-        if (strcmp(mapping->name, "[stack]") == 0)
-            return true;
-    }
-    return false;
-}
-
 int mr_snapshot_load(struct mr_snapshot *snapshot, const char *smaps_path,
                      const struct mr_rules *rules, const struct mr_javacore *javacore,
                      struct mr_error *error)
 {
+    MR_CLEANUP(mr_warnings_free) struct mr_warnings warnings = {0};
+
     reset(snapshot, 0);
-    int result = mr_smaps_load(smaps_path, &snapshot->space, error);
+    int result = mr_smaps_load(smaps_path, &snapshot->space, &warnings, error);
     if (result >= 0 && javacore)
         result = mr_javacore_match(javacore, &snapshot->space, 0, error);
     if (result < 0)
@@ -181,11 +174,6 @@ int mr_snapshot_load(struct mr_snapshot *snapshot, const char *smaps_path,
     result = classify(snapshot, NULL, rules, javacore);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot classify %s", smaps_path);
-
-    /* A file cut between two mappings parses, but the stack comes near the end. */
-    if (!has_main_stack(&snapshot->space))
-        mr_warnings_add(&snapshot->layout.warnings, "cut_off",
-                        "the file has no [stack] mapping, so it is probably part of an smaps and "
-                        "the figures are too low. Save all of /proc/PID/smaps");
+    mr_warnings_merge(&snapshot->layout.warnings, &warnings);
     return 0;
 }

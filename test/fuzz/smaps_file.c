@@ -6,10 +6,11 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     MR_CLEANUP(mr_space_free) struct mr_space space = {0};
+    MR_CLEANUP(mr_warnings_free) struct mr_warnings warnings = {0};
     struct mr_error error = {0};
     uint64_t floor = 0;
 
-    if (!fuzz_accepted(mr_smaps_load(fuzz_file(data, size), &space, &error), &error)) {
+    if (!fuzz_accepted(mr_smaps_load(fuzz_file(data, size), &space, &warnings, &error), &error)) {
         assert(space.count == 0);
         return 0;
     }

@@ -17,8 +17,7 @@
 #define BLANKS " \t"
 
 enum {
-    STRAY_LINES_MAX = 16, /* above the first section */
-    DEPTH_MAX = 9,        /* one digit */
+    DEPTH_MAX = 9, /* one digit */
     OBJECT_MEMORY = MR_J9_LIST_COUNT,
     NO_LIST
 };
@@ -332,7 +331,7 @@ int mr_javacore_load(struct mr_javacore *core, const char *path, struct mr_error
         return result;
     core->path = mr_lines_name(lines);
 
-    while ((parser.section[0] || filled_lines < STRAY_LINES_MAX) &&
+    while ((parser.section[0] || filled_lines <= MR_TEXT_LINES_MAX) &&
            (result = mr_lines_next(lines, &line, error)) > 0) {
         mr_text_plain_spaces(line.text, "");
 
@@ -352,8 +351,7 @@ int mr_javacore_load(struct mr_javacore *core, const char *path, struct mr_error
     if (!parser.section[0])
         return mr_error_set(
             error, -EBADMSG, "%s is not a javacore: %s. OpenJ9 writes one on 'kill -QUIT PID'",
-            core->path,
-            filled_lines > 0 ? "it does not start with a 0SECTION line" : "it is empty");
+            core->path, filled_lines > 0 ? "no 0SECTION line starts one" : "it is empty");
     return 0;
 }
 

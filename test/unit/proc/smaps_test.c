@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "base/array.h"
 #include "base/io.h"
 #include "base/units.h"
 #include "proc/smaps.h"
@@ -21,8 +22,12 @@
 #define FIRST "1000-3000 rw-p 00000000 00:00 0\n" FIELDS
 #define SECOND_HEADER "00004000-00006000 rw-p 00000000 00:00 0   [stack]\n"
 #define SECOND SECOND_HEADER FIELDS
+#define PROGRAM_ROW "0000000000400000 8 4 0 r-x-- app\n"
+#define STACK_ROW "00007ffc00000000 132 12 12 rw---   [ stack ]\n"
+#define HEADING "Address Perm Offset Device Inode Size Rss Pss     VmFlags Mapping\n"
 
 static struct mr_space space;
+static struct mr_warnings warnings;
 static struct mr_error error;
 
 static int load(const char *text)
@@ -31,7 +36,8 @@ static int load(const char *text)
     char path[32];
     assert_int_equal(mr_io_write_all(fd, text, strlen(text)), 0);
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    return mr_smaps_load(path, &space, &error);
+    mr_warnings_free(&warnings);
+    return mr_smaps_load(path, &space, &warnings, &error);
 }
 
 static void fields_are_matched_by_key(void **state)
@@ -90,17 +96,23 @@ static void faults_name_their_line_and_cause(void **state)
         {"Name:\tcat\nUmask:\t0022\nState:\tR\nTgid:\t7\nPid:\t7\n", ":1: ", "not an smaps"},
         {"1000-3000 rw-p 00000000 00:00 0\n" SECOND_HEADER, ":1: ", "looks like maps"},
         {"1000-3000 ---p 00000000 00:00 0 [rollup]\nRss: 4 kB\n", ":1: ", "smaps_rollup"},
-        {FIELDS SECOND, ":1: ", "start of the file"},
-        {FIRST SECOND_HEADER, ":5: ", "cut off"},
-        {FIRST SECOND_HEADER "Rss: 4 kB\n", ":6: ", "cut off"},
         {FIRST SECOND_HEADER "Rss: 4", ":6: ", "cut off"},
-        {"1000-3000 rw-p 00000000 00:00 0\nRss: 4 kB\nVmFlags: r", ":3: ", "cut off"},
         {FIRST "00004000-000", ":5: ", "cut off"},
-        {SECOND_HEADER "Rss: 4 kB\n", ":2: ", "cut off"},
         {FIRST SECOND_HEADER "Rss: -4 kB\n", ":6: ", "expected a size"},
         {FIRST SECOND_HEADER "Rss: 99999999999999999999 kB\n", ":6: ", "expected a size"},
         {FIRST SECOND_HEADER "Rss: 12 kB\nPss: 2 kB\nVmFlags:\n", ":5: ", "smaller than"},
-        {FIRST "--More--\n" SECOND, ":5: ", "not a line of smaps"},
+        {FIELDS, ":1: ", "start of the file"},
+        {FIRST SECOND_HEADER "/wrapped/path\n" FIELDS, ":6: ", "not a line of smaps"},
+        {FIRST "> 7f0000000000-7f0000001000 rw-p 00000000 00:00 0\n", ":5: ", "damaged"},
+        {FIRST SECOND_HEADER "7000-8000 rw-p 00000000 00:00 0\n" FIELDS, ":5: ", "no Rss"},
+        {"7: app\n0000000000400000 8K r-x-- app\n", ":2: ", "Plain pmap has no RSS"},
+        {"00400000 r-xp 00000000 fe:00 7 8 4 4 app\n", ":1: ", "heading"},
+        {PROGRAM_ROW "00007ffc00000000 132 1x 12 rw--- [ stack ]\n", ":2: ", "damaged"},
+        {PROGRAM_ROW "00007ffc00000000 132 12 12 rw--- [ st", ":2: ", "cut off"},
+        {HEADING "00400000 r-xp 00000000 fe:00 7 8 4\n4 rd ex app\n", ":2: ", "wrapped"},
+        {PROGRAM_ROW STACK_ROW STACK_ROW, ":3: ", "one process"},
+        {PROGRAM_ROW PROGRAM_ROW, ": ", "address 400000"},
+        {FIRST PROGRAM_ROW, ":5: ", "both"},
         {FIRST FIELDS, ":5: ", "first line is missing"},
         {FIRST SECOND FIRST, ":9: ", "backwards"},
         {"3000-1000 rw-p 00000000 00:00 0\n" FIELDS, ":1: ", "whole pages"},
@@ -114,6 +126,58 @@ static void faults_name_their_line_and_cause(void **state)
             fail_msg("case %zu gave %d: %s", i, result, error.message);
         assert_int_equal(space.count, 0);
     }
+}
+
+static const char *message_of(const char *code)
+{
+    MR_FOR_EACH(warning, &warnings) {
+        if (strcmp(warning->code, code) == 0)
+            return warning->message;
+    }
+    return "";
+}
+
+static void an_excerpt_is_read_and_what_is_left_out_is_named(void **state)
+{
+    static const struct {
+        const char *text;
+        size_t mappings;
+        const char *code, *message;
+    } cases[] = {
+        {FIELDS SECOND, 1, "skipped_lines", "3 lines were not used, from line 1 "},
+        {FIRST SECOND_HEADER, 1, "skipped_lines", "1 line was not used, from line 5 "},
+        {FIRST "--More--\n" SECOND, 2, "skipped_lines", "from line 5 "},
+        {"a\nb\nc\nd\ne\n" FIRST SECOND, 2, "skipped_lines", "5 lines"},
+        {FIRST "[...]\n" SECOND, 2, "cut_off", "line 5 "},
+        {FIRST "...\nRss: 8 kB\n" SECOND, 2, "skipped_lines", "from line 6 "},
+        {"1000-3000 rw-p 00000000 00:00 0\n...\nRss: 4 kB\n", 1, "cut_off", "no [stack]"},
+        {SECOND_HEADER "Rss: 4 kB\n", 1, "cut_off", "no program"},
+        {PROGRAM_ROW "0000000000500000 4 4 4 rw--- [ anon ]\n", 2, "cut_off", "no [stack]"},
+        {STACK_ROW PROGRAM_ROW "total kB 9000 4096 12\n", 2, "cut_off", "16.0 KiB of the 4"},
+    };
+    (void)state;
+    for (size_t i = 0; i < MR_COUNT_OF(cases); i++) {
+        if (load(cases[i].text) < 0)
+            fail_msg("case %zu: %s", i, error.message);
+        if (!strstr(message_of(cases[i].code), cases[i].message))
+            fail_msg("case %zu warns: %s", i, message_of(cases[i].code));
+        assert_int_equal(space.count, cases[i].mappings);
+        assert_int_equal(space.items[0].rss, 4 * MR_KIB);
+    }
+}
+
+static void a_name_of_two_letters_is_not_a_flag(void **state)
+{
+    (void)state;
+    assert_int_equal(load(HEADING "1000 r-xp 0 fe:00 7 4 4 4       rd ex lo fi\n"
+                                  "2000 r-xp 0 fe:00 8 4 4 4 rd ex dc (deleted)\n"
+                                  "3000 rw-p 0 00:00 0 4 4 4    rd wr dc\n"),
+                     0);
+    assert_string_equal(space.items[0].name, "lo fi");
+    assert_string_equal(space.items[1].name, "dc");
+    assert_string_equal(space.items[2].name, "");
+    assert_false((space.items[0].flags | space.items[1].flags) & (MR_MAP_LOCKED | MR_MAP_DONTFORK));
+    assert_true(space.items[2].flags & MR_MAP_DONTFORK);
 }
 
 static void a_later_record_wins(void **state)
@@ -222,6 +286,8 @@ int main(void)
         cmocka_unit_test(fields_are_matched_by_key),
         cmocka_unit_test(copies_as_people_save_them_read_alike),
         cmocka_unit_test(faults_name_their_line_and_cause),
+        cmocka_unit_test(an_excerpt_is_read_and_what_is_left_out_is_named),
+        cmocka_unit_test(a_name_of_two_letters_is_not_a_flag),
         cmocka_unit_test(a_later_record_wins),
         cmocka_unit_test(a_live_pass_finds_every_mapping),
         cmocka_unit_test(mappings_with_like_fields_keep_their_own_figures),
@@ -229,5 +295,6 @@ int main(void)
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     mr_space_free(&space);
+    mr_warnings_free(&warnings);
     return failed;
 }
