@@ -49,7 +49,7 @@ static void marks_own_frames_and_judges_a_folio_by_its_head(void **state)
     static const struct mr_span expected[] = {
         {0, PAGE}, {3 * PAGE, 8 * PAGE}, {12 * PAGE, 13 * PAGE}};
     MR_CLEANUP(mr_pagemap_close)
-    struct mr_pagemap pagemap = {memfd_create("pagemap", MFD_CLOEXEC), PAGE, false};
+    struct mr_pagemap pagemap = {.fd = memfd_create("pagemap", MFD_CLOEXEC), .page_size = PAGE};
     MR_CLEANUP(mr_idle_close)
     struct mr_idle idle = {
         .pagemap = &pagemap,
