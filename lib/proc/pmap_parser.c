@@ -231,6 +231,9 @@ static bool parse_long_row(char *line, const struct mr_pmap_columns *columns,
 bool mr_pmap_parse_row(char *line, const struct mr_pmap_columns *columns,
                        struct mr_smaps_record *record)
 {
+    /* grep's colours around "[ anon ]" would make it a file's name. */
+    if (strchr(line, '\033'))
+        return false;
     return columns->count > 0 ? parse_long_row(line, columns, record)
                               : parse_short_row(line, record);
 }

@@ -28,7 +28,7 @@ struct loader {
     const char *path;
     struct mr_space *space;
     struct mr_error *error;
-    bool is_pmap;
+    bool is_pmap, has_escapes;
     struct mr_pmap_columns columns;
 
     struct mr_smaps_record record;
@@ -234,7 +234,9 @@ static int fail_mapping(const struct loader *loader, const struct mr_line *line)
 
     if (!line->ended && has_mappings(loader))
         return fail_cut_off(loader, line->number);
-    if (loader->is_pmap || loader->columns.count > 0)
+    if (loader->has_escapes)
+        cause = "the file has a terminal's colour codes: save it without them";
+    else if (loader->is_pmap || loader->columns.count > 0)
         cause = "this row of pmap is damaged, or was wrapped: it does not fit the columns";
     else if (has_mappings(loader))
         cause = "not a line of smaps: this mapping's first line is damaged";
@@ -247,6 +249,7 @@ static int take_other_line(struct loader *loader, const char *text, const struct
                                 text[strspn(text, HEX_DIGITS "-")] == '\0' &&
                                 strspn(text, HEX_DIGITS) > 0;
 
+    loader->has_escapes |= strchr(text, '\033') != NULL;
     if (is_cut_address || looks_like_mapping(text))
         return fail_mapping(loader, line);
     if (is_ellipsis(text)) {

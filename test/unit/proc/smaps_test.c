@@ -112,6 +112,7 @@ static void faults_name_their_line_and_cause(void **state)
         {HEADING "00400000 r-xp 00000000 fe:00 7 8 4\n4 rd ex app\n", ":2: ", "wrapped"},
         {PROGRAM_ROW STACK_ROW STACK_ROW, ":3: ", "one process"},
         {PROGRAM_ROW PROGRAM_ROW, ": ", "address 400000"},
+        {"0000000000500000 4 4 4 rw--- [ \033[31manon\033[m ]\n", ":1: ", "colour codes"},
         {FIRST PROGRAM_ROW, ":5: ", "both"},
         {FIRST FIELDS, ":5: ", "first line is missing"},
         {FIRST SECOND FIRST, ":9: ", "backwards"},
