@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # What people read of a run: which figure leads, what is called growth, and what is said of figures
 # that were not measured. The recordings are made up, so that every figure is known.
+# shellcheck disable=SC2016 # the $ are jq's
 
 load helpers
 

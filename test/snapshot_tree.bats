@@ -45,6 +45,7 @@ kernel_sum() {
 
 @test "a file that the whole tree holds open counts once" {
     [[ $(stat -f -c %T /dev/shm) == tmpfs ]] || skip "needs a tmpfs on /dev/shm"
+    # shellcheck disable=SC2016 # for the subject's shell
     start_subject bash -c 'file=$(mktemp -p /dev/shm) && exec 7>"$file" && rm "$file" &&
         head -c 8M /dev/zero >&7 && exec actor fork=2 ready stay'
     run -0 memrecorder snapshot --pid "$SUBJECT" --children --json snapshot.json
@@ -99,7 +100,7 @@ kernel_sum() {
     start_subject actor anon=40M ready stay
     run -0 memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
     assert_warning snapshot.json large_unknown
-    assert_line --index 1 --regexp '9[0-9]% of the RSS \(40.[0-9] MiB\) is unknown'
+    assert_line --index 1 --regexp '9[0-9]% of the RSS is unknown \(40.[0-9] MiB\)'
     run -0 memrecorder snapshot --smaps "/proc/$SUBJECT/smaps"
     assert_output --regexp 'is unknown.*--pid.*rss 4'
 }

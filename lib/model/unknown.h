@@ -15,6 +15,9 @@
 void mr_unknown_warn(struct mr_warnings *warnings, uint64_t unknown, uint64_t whole,
                      const char *whole_name, bool from_saved_file);
 
-/* What people read has that warning before any figure. Adds it to `first`, and others to `rest`. */
+/*
+ * What people read has that warning before any figure, and then those that name a cause of it. Adds
+ * these to `first`, and the others to `rest`.
+ */
 void mr_unknown_split_warnings(const struct mr_warnings *all, struct mr_warnings *first,
                                struct mr_warnings *rest);

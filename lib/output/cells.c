@@ -138,7 +138,7 @@ void mr_cell_null_categories(struct mr_buffer *out, const struct mr_style *style
             mr_buffer_printf(&text, "%s%s", text.length > 0 ? ", " : "", mr_categories[i].name);
     if (text.length == 0)
         return;
-    mr_buffer_puts(&text, ": not measured. A warning below says why.");
+    mr_buffer_puts(&text, ": not measured. A warning says why.");
     mr_style_wrap(out, style, MR_INK_WARNING, 0, mr_buffer_text(&text));
     out->failed |= text.failed;
 }

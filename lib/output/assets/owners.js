@@ -20,7 +20,7 @@ function ownerPanel({us, phases}, view) {
   const layers = view.layers.map(({bytes}, i) => ({name: `owner${i}`, kib: bytes.map((size) => size / 1024)}));
   const stack = {us, kib: us.map((_, i) => edge(layers, i, 1))};
   return {
-    title: null, signs: false, us: us[us.length - 1], peakUs: 0, peakKib: 0,
+    title: null, metric: 'malloc', signs: false, us: us[us.length - 1], peakUs: 0, peakKib: 0,
     phases, marks: [], lanes: [], line: stack, stack, layers,
   };
 }

@@ -41,7 +41,7 @@ static void explain(struct mr_buffer *out, const struct mr_malloc_summary *summa
     else
         mr_buffer_printf(out, "The program holds %s in blocks, and malloc has %s resident.%s",
                          mr_units_size(summary->in_use).text, mr_units_size(resident).text,
-                         summary->in_use > resident + resident / 100
+                         summary->in_use > resident + resident / 10
                              ? " The rest of those blocks is untouched, in swap, or counted in "
                                "another category."
                              : "");

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "analyze/snapshot_sum.h"
 #include "base/array.h"
 #include "classify/fake_target.h"
 #include "output/text.h"
@@ -69,6 +70,52 @@ static void families_are_short_and_call_sites_are_whole(void **state)
     assert_non_null(strstr(out.data, site));
 }
 
+static void a_large_unknown_and_its_cause_come_before_the_figures(void **state)
+{
+    MR_CLEANUP(mr_snapshot_free) struct mr_snapshot snapshot = {.target.pid = 1};
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
+    const char *const order[] = {"82% of the RSS is unknown", "the cause", "rss 100.0 MiB",
+                                 "heap: not measured", "another matter"};
+
+    (void)state;
+    add(&snapshot.layout, MR_UNKNOWN, "", 82);
+    add(&snapshot.layout, MR_LIBRARIES, "", 18);
+    snapshot.totals.metrics[MR_RSS] = 100 * MR_MIB;
+    snapshot.layout.unrecognised[MR_HEAP] = true;
+    mr_warnings_add(&snapshot.layout.warnings, "rule_unused", "another matter");
+    mr_warnings_add(&snapshot.layout.warnings, "ruby_unrecognised", "the cause");
+    mr_snapshot_warn_of_unknown(&snapshot);
+    mr_output_snapshot_text(&out, &style, &snapshot, NULL, NULL);
+
+    const char *rest = out.data;
+    for (size_t i = 0; i < MR_COUNT_OF(order); i++) {
+        rest = strstr(rest, order[i]);
+        assert_non_null(rest);
+    }
+}
+
+static void a_category_that_one_process_lacks_is_the_sum_of_the_others(void **state)
+{
+    MR_CLEANUP(mr_snapshot_free) struct mr_snapshot tree = {0};
+
+    (void)state;
+    assert_true(MR_EXTEND(&tree.processes, 2));
+
+    struct mr_layout *known = &tree.processes.items[0].snapshot.layout;
+    struct mr_layout *blind = &tree.processes.items[1].snapshot.layout;
+    add(known, MR_HEAP, "", 8);
+    known->reserved[MR_HEAP] = 8 * MR_MIB;
+    add(blind, MR_UNKNOWN, "", 2);
+    blind->unrecognised[MR_HEAP] = blind->unrecognised[MR_CODE_CACHE] = true;
+    mr_warnings_add(&blind->warnings, "v8_unrecognised", "heap is not measured");
+
+    assert_int_equal(mr_snapshot_sum(&tree), 0);
+    assert_false(tree.layout.unrecognised[MR_HEAP]);
+    assert_int_equal(tree.layout.categories[MR_HEAP].rss, 8 * MR_MIB);
+    assert_true(tree.layout.unrecognised[MR_CODE_CACHE]);
+    assert_non_null(strstr(tree.layout.warnings.items[0].message, "in 1 of 2 processes"));
+}
+
 static void neighbours_that_are_alike_share_a_line(void **state)
 {
     MR_CLEANUP(mr_layout_free) struct mr_layout layout = {0};
@@ -127,6 +174,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(categories_open_into_parts_and_counters),
         cmocka_unit_test(families_are_short_and_call_sites_are_whole),
+        cmocka_unit_test(a_large_unknown_and_its_cause_come_before_the_figures),
+        cmocka_unit_test(a_category_that_one_process_lacks_is_the_sum_of_the_others),
         cmocka_unit_test(neighbours_that_are_alike_share_a_line),
         cmocka_unit_test(the_answer_follows_the_figures_of_malloc),
         cmocka_unit_test(malloc_gets_no_sentence_where_the_memory_is_elsewhere),
