@@ -79,7 +79,10 @@ static void build(struct image *image)
 
     fake_thread(target, 42, "main", 0);
     fake_thread(target, 43, "worker", add_stack(image));
-    add_stack(image);
+
+    /* Its thread was joined, and it is alone in the cache. */
+    const uint64_t list = add_stack(image);
+    PUT(image, list - 32, list - 32, list - 32, 0, list, list, 0, 0, 0, 0, 0x30);
 }
 
 static void check(const struct fake_target *target)

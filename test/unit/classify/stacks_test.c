@@ -21,6 +21,19 @@ static uint64_t put_structure(struct fake_target *target, uint64_t base, uint64_
     return structure + 0x2e0;
 }
 
+#define EXITING 0x10
+#define RELEASED 0x20
+
+/* Says how the thread ended, and whether its structure is in a list, here of itself alone. */
+static void put_state(struct fake_target *target, uint64_t robust_list, uint32_t state, bool listed)
+{
+    const uint64_t node = robust_list - 32;
+    const uint64_t words[] = {node, listed ? node : 0, 0, robust_list, robust_list};
+
+    fake_write(target, node, words, sizeof(words));
+    fake_write(target, robust_list + 40, &state, sizeof(state));
+}
+
 static void map_guarded(struct fake_target *target, uint64_t base, unsigned flags)
 {
     fake_map(target, base, FAKE_PAGE, flags, "");
@@ -67,11 +80,85 @@ static void cached_stack_needs_its_structure(void **state)
     struct fake_target *target = *state;
 
     map_guarded(target, FAKE_BASE, 0);
-    put_structure(target, FAKE_BASE, FAKE_PAGE);
+    put_state(target, put_structure(target, FAKE_BASE, FAKE_PAGE), EXITING | RELEASED, true);
     map_guarded(target, FAKE_BASE + MR_GIB, 0);
     fake_classify(target, true);
     assert_string_equal(fake_range_at(target, FAKE_BASE)->label, "cached stack");
     assert_int_equal(target->layout.reserved[MR_THREAD_STACKS], SIZE);
+}
+
+static void label_says_what_became_of_the_thread(void **state)
+{
+    static const struct {
+        uint32_t state;
+        bool listed;
+        const char *label;
+    } cases[] = {
+        {EXITING, true, "ended, not joined"},
+        {EXITING | RELEASED, true, "cached stack"},
+        {EXITING | RELEASED, false, ""}, /* the program supplied it, and has it back */
+        {0, true, ""},                   /* it runs, and its robust list was refused */
+    };
+    struct fake_target *target = *state;
+
+    map_guarded(target, FAKE_BASE, 0);
+    for (size_t i = 0; i < MR_COUNT_OF(cases); i++) {
+        put_state(target, put_structure(target, FAKE_BASE, FAKE_PAGE), cases[i].state,
+                  cases[i].listed);
+        fake_classify(target, true);
+        assert_int_equal(target->layout.reserved[MR_THREAD_STACKS], SIZE);
+        assert_string_equal(fake_range_at(target, FAKE_BASE)->label, cases[i].label);
+    }
+}
+
+static void stacks_with_guard_regions_share_a_mapping(void **state)
+{
+    struct fake_target *target = *state;
+    const uint64_t buffer = 5 * FAKE_PAGE;
+    const uint64_t first = FAKE_BASE + buffer;
+
+    fake_map(target, FAKE_BASE, buffer + 3 * SIZE,
+             FAKE_RW | MR_MAP_NOHUGEPAGE | MR_MAP_GUARD_REGIONS, "");
+    put_state(target, put_structure(target, first, FAKE_PAGE), EXITING | RELEASED, true);
+    fake_thread(target, 42, "worker", put_structure(target, first + SIZE, FAKE_PAGE));
+    put_state(target, put_structure(target, first + 2 * SIZE, FAKE_PAGE), EXITING, true);
+    fake_classify(target, true);
+    assert_int_equal(target->layout.reserved[MR_THREAD_STACKS], 3 * SIZE);
+    assert_string_equal(fake_range_at(target, first)->label, "cached stack");
+    assert_string_equal(fake_range_at(target, first + SIZE)->label, "worker");
+    assert_string_equal(fake_range_at(target, first + 2 * SIZE)->label, "ended, not joined");
+}
+
+static void saved_guard_regions_show_in_a_flag_or_in_the_size(void **state)
+{
+    struct fake_target *target = *state;
+    const unsigned flags = FAKE_RW | MR_MAP_NOHUGEPAGE;
+
+    fake_map(target, FAKE_BASE, 77 * FAKE_PAGE, flags | MR_MAP_GUARD_REGIONS, "");
+    fake_map(target, FAKE_BASE + MR_GIB, 3 * SIZE, flags, "");
+    fake_map(target, FAKE_BASE + 2 * MR_GIB, 4 * MR_MIB, flags, "");
+    fake_map(target, FAKE_BASE + 3 * MR_GIB, SIZE, FAKE_RW | MR_MAP_GUARD_REGIONS, "");
+    target->saved = true;
+    fake_classify(target, true);
+    assert_int_equal(target->layout.reserved[MR_THREAD_STACKS], 77 * FAKE_PAGE + 3 * SIZE);
+}
+
+static void guard_page_does_not_make_a_named_or_filled_mapping_a_stack(void **state)
+{
+    struct fake_target *target = *state;
+    const char *const names[] = {"", "[anon:buffer]", ""};
+    const uint64_t touched[] = {FAKE_PAGE, FAKE_PAGE, 8 * MR_MIB};
+
+    for (size_t i = 0; i < MR_COUNT_OF(names); i++) {
+        const uint64_t start = FAKE_BASE + i * MR_GIB + FAKE_PAGE;
+
+        fake_map(target, start - FAKE_PAGE, FAKE_PAGE, 0, "");
+        fake_map(target, start, 8 * MR_MIB, FAKE_RW, names[i]);
+        fake_touch(target, start + 8 * MR_MIB - touched[i], touched[i]);
+    }
+    target->saved = true;
+    fake_classify(target, true);
+    assert_int_equal(fake_rss(target, MR_THREAD_STACKS), FAKE_PAGE);
 }
 
 static void unreadable_target_gets_shapes_and_a_warning(void **state)
@@ -131,6 +218,10 @@ int main(void)
         FAKE_TEST(stack_inside_other_memory_is_exact_to_the_byte),
         FAKE_TEST(stack_stays_known_in_swap),
         FAKE_TEST(cached_stack_needs_its_structure),
+        FAKE_TEST(label_says_what_became_of_the_thread),
+        FAKE_TEST(stacks_with_guard_regions_share_a_mapping),
+        FAKE_TEST(saved_guard_regions_show_in_a_flag_or_in_the_size),
+        FAKE_TEST(guard_page_does_not_make_a_named_or_filled_mapping_a_stack),
         FAKE_TEST(unreadable_target_gets_shapes_and_a_warning),
         FAKE_TEST(old_kernel_has_only_sizes),
         FAKE_TEST(java_stacks_are_known_by_their_sizes),
