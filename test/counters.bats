@@ -58,3 +58,16 @@ write_recording() {
     grep -q smaller bare.txt
     memrecorder report counted.jsonl | diff bare.txt -
 }
+
+@test "a counter that was last read long before the end has no last figure" {
+    write_recording
+    jq -c 'if .type == "reused" then {type: "heavy", us: 4000000, counters: {heap_used: null}}
+        elif .type == "end" then .us = 9000000 else . end' run.jsonl >stale.jsonl
+    memrecorder report stale.jsonl --json report.json >report.txt
+    assert_json report.json '.counters.heap_used.stats | .last_bytes == null and .peak_bytes == 30 * MiB' \
+        '.counters.metaspace_used.stats.last_bytes == 4 * MiB'
+    grep -E 'heap_used .* 30.0 MiB +- ' report.txt
+
+    # The report reads back.
+    memrecorder compare report.json report.json >/dev/null
+}

@@ -4,7 +4,12 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/clock.h"
+#include "base/macros.h"
 #include "base/units.h"
+
+#define STALE_SHARE 10 /* of the run */
+#define STALE_MIN (2 * MR_SECOND)
 
 /* A runtime that starts late had no heap before, so the first sample does not reach back. */
 static struct mr_gauge_curve *new_curve(int64_t time)
@@ -37,6 +42,14 @@ int mr_gauge_curves_add(struct mr_gauge_curves *all, int64_t time, const struct 
     return 0;
 }
 
+/* A gauge may be read only now and then. A reading from long before the end is not its last value.
+ */
+static bool ends_unmeasured(const struct mr_gauge_curve *curve, int64_t duration)
+{
+    return curve->series.in_gap &&
+           duration - curve->floor.time > MR_MAX(duration / STALE_SHARE, STALE_MIN);
+}
+
 int mr_gauge_curves_report(const struct mr_gauge_curves *all, struct mr_report *report)
 {
     for (size_t i = 0; i < all->names.count && all->curves[i]; i++) {
@@ -48,6 +61,8 @@ int mr_gauge_curves_report(const struct mr_gauge_curves *all, struct mr_report *
         memcpy(gauge->name, all->names.items[i].name, sizeof(gauge->name));
         gauge->category = all->names.items[i].category;
         gauge->stats = mr_series_stats(series, report->duration);
+        if (ends_unmeasured(all->curves[i], report->duration))
+            gauge->stats.last = MR_ABSENT;
         mr_series_timeline(series, report->duration, &gauge->timeline);
     }
     return 0;
