@@ -4,11 +4,11 @@
  * calls malloc_trim, and prints what that released, the figures again and "trimmed N".
  */
 #include <fcntl.h>
-#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 
+#include "malloc_info.h"
 #include "subject.h"
 
 static const struct pattern {
@@ -87,13 +87,6 @@ static long anonymous_bytes(void)
     return 1024 * strtol(line + strlen("Anonymous:"), NULL, 10);
 }
 
-static void print_figures(void)
-{
-    const struct mallinfo2 info = mallinfo2();
-
-    printf("free %zu\nin_use %zu\n", info.fordblks, info.uordblks + info.hblkhd);
-}
-
 int main(int argc, char **argv)
 {
     static char output[BUFSIZ];
@@ -128,7 +121,7 @@ int main(int argc, char **argv)
         fragment();
     pthread_barrier_wait(&prepared);
     anonymous_bytes(); /* so that its stack is resident before it counts */
-    print_figures();
+    print_malloc_info();
     puts("ready");
 
     for (int round = 1; sigwait(&signals, &received) == 0; round++) {
@@ -136,7 +129,7 @@ int main(int argc, char **argv)
 
         malloc_trim(0);
         printf("released %ld\n", before - anonymous_bytes());
-        print_figures();
+        print_malloc_info();
         printf("trimmed %d\n", round);
     }
     return 1;

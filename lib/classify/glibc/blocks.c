@@ -1,13 +1,15 @@
 /*
- * A block starts on a page with two words: zero, and its size with the IS_MMAPPED bit. The kernel
- * merges blocks with each other and with any other anonymous memory, and to try every page of
- * 2 GiB takes 15 times as long as to read smaps. So headers are followed, each to the next, from
- * the start of every unclaimed stretch and from the blocks of the last sample. Other pages are
- * tried only while malloc's totals say that a block is missing.
+ * A block starts on a page with two words: zero, and its size with the IS_MMAPPED bit. From glibc
+ * 2.43 that size leaves the two words out. The kernel merges blocks with each other and with any
+ * other anonymous memory, and to try every page of 2 GiB takes 15 times as long as to read smaps.
+ * So headers are followed, each to the next, from the start of every unclaimed stretch and from the
+ * blocks of the last sample. Other pages are tried only while malloc's totals say that a block, or
+ * a segment of the main arena, is missing.
  */
 #include "classify/glibc/blocks.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "base/array.h"
 #include "base/units.h"
@@ -19,6 +21,9 @@
 #define DOUBT_BUDGET 256  /* of the same, while they do not */
 #define PROBE_BUDGET 512
 #define FIRST_PROBE_BUDGET 65536
+
+/* A block may come or go between our reads, so a recording gives up only after this many. */
+#define FAILED_SAMPLES_MAX 3
 
 #define END_BYTES MR_GIB
 #define LEAP_MIN (64 * MR_KIB)
@@ -33,7 +38,9 @@ struct search {
     struct mr_scene *scene;
     struct mr_glibc_blocks *blocks;
     const struct mr_glibc_totals *totals;
-    uint64_t bytes;   /* of the blocks found */
+    uint64_t count;   /* of the blocks found */
+    uint64_t bytes;   /* likewise */
+    uint64_t hugetlb; /* bytes in hugetlb pages, which are in no category and are not searched */
     uint64_t stride;  /* one known block in this many has its header read again */
     bool trusting;    /* so has what follows a known block, if it was none itself */
     uint64_t budget;  /* pages left to try */
@@ -69,6 +76,20 @@ static void each_gap(struct search *search, visit_gap *visit)
     }
 }
 
+/* The size of the block that has this header, or 0. */
+static uint64_t size_by_header(const struct search *search, const uint64_t header[2])
+{
+    const uint64_t page_size = search->scene->space->page_size;
+    const uint64_t size = header[1] - IS_MMAPPED;
+
+    if (header[0] != 0)
+        return 0;
+    if ((size + MR_GLIBC_CHUNK_HEADER) % page_size != 0)
+        return size % page_size == 0 ? size : 0;
+    search->blocks->size_omits_header = true;
+    return size + MR_GLIBC_CHUNK_HEADER;
+}
+
 /* The size of the block at `address`; 0 if there is none; `if_absent` if its page is in swap. */
 static uint64_t read_size(const struct search *search, uint64_t address, uint64_t if_absent)
 {
@@ -78,9 +99,7 @@ static uint64_t read_size(const struct search *search, uint64_t address, uint64_
 
     if (result < 0)
         return result == -ENODATA ? if_absent : 0;
-    if (header[0] != 0 || header[1] % search->scene->space->page_size != IS_MMAPPED)
-        return 0;
-    return header[1] - IS_MMAPPED;
+    return size_by_header(search, header);
 }
 
 /* Notes the block if it fits. */
@@ -92,6 +111,7 @@ static bool take_block(struct search *search, uint64_t address, uint64_t size, u
     if (!block)
         return false;
     *block = (struct mr_span){address, address + size};
+    search->count++;
     search->bytes += size;
     return true;
 }
@@ -136,23 +156,55 @@ static void follow_gap(struct search *search, struct mr_span gap, uint64_t limit
 static void follow(struct search *search, uint64_t budget)
 {
     search->blocks->found.count = 0;
-    search->bytes = 0;
+    search->count = search->bytes = 0;
     search->stride = search->scene->thorough ? 1 : 1 + search->blocks->known.count / budget;
     each_gap(search, follow_gap);
 }
 
+/* From glibc 2.43, each realloc that resizes a block adds 16 bytes to malloc's total for good. */
+static uint64_t total_block_bytes(const struct search *search)
+{
+    const struct mr_glibc_totals *totals = search->totals;
+
+    if (search->blocks->size_omits_header && search->count == totals->blocks)
+        return MR_MIN(search->bytes, totals->block_bytes);
+    return totals->block_bytes & -search->scene->space->page_size;
+}
+
+static uint64_t missing_segment_bytes(const struct search *search)
+{
+    const struct mr_glibc_segments *segments = &search->blocks->segments;
+
+    return segments->total_bytes - MR_MIN(segments->total_bytes, segments->known_bytes);
+}
+
+/* Of blocks and segments, in whole pages. */
+static uint64_t missing_bytes(const struct search *search)
+{
+    const uint64_t total = total_block_bytes(search);
+    const uint64_t missing = total - MR_MIN(total, search->bytes) + missing_segment_bytes(search);
+
+    return (missing - MR_MIN(missing, search->hugetlb)) & -search->scene->space->page_size;
+}
+
 static bool is_short(const struct search *search)
 {
-    return !search->totals || search->bytes < search->totals->block_bytes;
+    return !search->totals || missing_bytes(search) > 0;
 }
 
 /* Follows headers from `at`, and returns where they end. */
 static uint64_t try_page(struct search *search, uint64_t at, uint64_t end, uint64_t limit)
 {
-    while (at < end) {
-        uint64_t size = read_size(search, at, 0);
+    const struct mr_view *view = search->scene->view;
+    struct mr_glibc_segments *segments = &search->blocks->segments;
+    uint64_t header[2];
+
+    while (at < end && view->read(view->context, at, header, sizeof(header)) >= 0) {
+        uint64_t size = size_by_header(search, header);
 
         if (!take_block(search, at, size, limit))
+            size = mr_glibc_segments_try(search->scene, segments, at, header, limit);
+        if (size == 0)
             break;
         at += size;
     }
@@ -234,10 +286,15 @@ static void probe_pages(struct search *search, struct mr_span span, uint64_t lim
     }
 }
 
+static void probe_bottom(struct search *search, struct mr_span span, uint64_t limit)
+{
+    try_page(search, span.start, span.end, limit);
+}
+
 /* The kernel maps downwards, so what is missing often lies right above a newer stranger. */
 static void probe_top(struct search *search, struct mr_span span, uint64_t limit)
 {
-    const uint64_t missing = search->totals->block_bytes - search->bytes;
+    const uint64_t missing = missing_bytes(search);
 
     if (missing < span.end - span.start)
         try_page(search, span.end - missing, span.end, limit);
@@ -284,21 +341,15 @@ static void probe(struct search *search, visit_gap *how)
     search->probe = how;
     each_gap(search, probe_gap);
     keep_found(search->blocks);
-}
-
-static uint64_t resident_bytes(const struct mr_space *space)
-{
-    uint64_t bytes = 0;
-
-    MR_FOR_EACH(mapping, space)
-        bytes += mapping->rss;
-    return bytes;
+    mr_glibc_segments_claim(search->scene, &search->blocks->segments);
 }
 
 static void search_for_missing(struct search *search)
 {
     struct mr_glibc_blocks *blocks = search->blocks;
 
+    if (missing_segment_bytes(search) > 0)
+        probe(search, probe_bottom);
     if (search->totals)
         probe(search, probe_top);
     if (search->scene->thorough) {
@@ -308,7 +359,7 @@ static void search_for_missing(struct search *search)
         search->budget = blocks->samples == 0 ? FIRST_PROBE_BUDGET : PROBE_BUDGET;
         search->from = blocks->cursor;
     }
-    search->reach = mr_scene_walk_limit(search->scene, resident_bytes(search->scene->space));
+    search->reach = mr_scene_walk_limit(search->scene, mr_space_rss(search->scene->space));
     probe(search, probe_pages);
     if (search->passed_over && search->totals) {
         probe(search, probe_top); /* below the blocks that the ends have shown */
@@ -330,20 +381,77 @@ static void claim_known(struct mr_scene *scene, const struct mr_spans *known)
     }
 }
 
-void mr_glibc_claim_blocks(struct mr_scene *scene, struct mr_glibc_blocks *blocks,
-                           const struct mr_glibc_totals *totals)
+static uint64_t unclaimed_bytes(const struct mr_scene *scene, const struct mr_mapping *mapping)
+{
+    struct mr_span rest = mr_mapping_span(mapping);
+    uint64_t bytes = 0;
+
+    for (struct mr_span gap; mr_scene_next_gap(scene, rest, &gap); rest.start = gap.end)
+        bytes += gap.end - gap.start;
+    return bytes;
+}
+
+static uint64_t unclaimed_hugetlb_bytes(const struct mr_scene *scene)
+{
+    uint64_t bytes = 0;
+
+    MR_FOR_EACH(mapping, scene->space) {
+        if (!(mapping->flags & MR_MAP_SHARED) && strcmp(mapping->name, "/anon_hugepage") == 0)
+            bytes += unclaimed_bytes(scene, mapping);
+    }
+    return bytes;
+}
+
+/* The blocks are not explained by swap, by hugetlb pages, or by the claims of a runtime or rule. */
+static bool should_have_found_blocks(const struct search *search)
+{
+    uint64_t room = 0;
+
+    if (!search->totals || total_block_bytes(search) <= search->hugetlb)
+        return false;
+    MR_FOR_EACH(mapping, search->scene->space) {
+        if (!may_hold_blocks(mapping) || mapping->rss + mapping->swap == 0)
+            continue;
+        const uint64_t bytes = unclaimed_bytes(search->scene, mapping);
+
+        if (bytes > 0 && mapping->swap > 0)
+            return false;
+        room += bytes;
+    }
+    return room >= total_block_bytes(search) - search->hugetlb;
+}
+
+static bool is_layout_known(const struct search *search)
+{
+    struct mr_glibc_blocks *blocks = search->blocks;
+
+    blocks->found_any |= blocks->known.count > 0;
+    if (blocks->found_any || !should_have_found_blocks(search)) {
+        blocks->failed_samples = 0;
+        return true;
+    }
+    blocks->failed_samples = MR_MIN(blocks->failed_samples + 1, FAILED_SAMPLES_MAX);
+    return !search->scene->thorough && blocks->failed_samples < FAILED_SAMPLES_MAX;
+}
+
+bool mr_glibc_claim_blocks(struct mr_scene *scene, struct mr_glibc_blocks *blocks,
+                           struct mr_glibc_totals *totals)
 {
     struct search search = {.scene = scene, .blocks = blocks, .totals = totals};
 
-    if (totals && totals->blocks == 0) {
+    if (totals && totals->hugetlb_page != 0)
+        search.hugetlb = unclaimed_hugetlb_bytes(scene);
+    if (totals && totals->blocks == 0 && !is_short(&search)) {
         blocks->known.count = 0;
-        return;
+        blocks->failed_samples = 0;
+        return true;
     }
     /* A new block shows in the totals, and the second pass then looks for it. */
     search.trusting = totals != NULL;
     follow(&search, RECHECK_BUDGET);
     search.trusting = false;
-    if (search.stride > 1 && (!totals || search.bytes != totals->block_bytes))
+    if (search.stride > 1 &&
+        (!totals || search.bytes != (totals->block_bytes & -scene->space->page_size)))
         follow(&search, DOUBT_BUDGET);
     blocks->known.count = 0;
     keep_found(blocks);
@@ -352,6 +460,9 @@ void mr_glibc_claim_blocks(struct mr_scene *scene, struct mr_glibc_blocks *block
         search_for_missing(&search);
     blocks->samples++;
     claim_known(scene, &blocks->known);
+    if (totals)
+        totals->block_bytes = total_block_bytes(&search);
+    return is_layout_known(&search);
 }
 
 void mr_glibc_blocks_free(struct mr_glibc_blocks *blocks)
@@ -359,4 +470,5 @@ void mr_glibc_blocks_free(struct mr_glibc_blocks *blocks)
     mr_spans_free(&blocks->known);
     mr_spans_free(&blocks->found);
     mr_spans_free(&blocks->runs);
+    mr_spans_free(&blocks->segments.known);
 }

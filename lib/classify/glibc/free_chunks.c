@@ -20,6 +20,7 @@ struct tally {
     struct mr_glibc_reader reader;
     struct mr_glibc_ring ring;
     struct mr_spans chunks;
+    uint64_t thp_page;
     int64_t retry_time;
     uint64_t system, free, trimmable;
     int failure; /* why a list or the ring was not followed to its end */
@@ -54,9 +55,9 @@ static void count_arenas(struct tally *tally)
         tally->moved |= !walk.still;
         tally->system += walk.arena.body.system_mem;
         tally->free += walk.listed + walk.arena.top_size;
-        tally->trimmable =
-            mr_bytes_add(tally->trimmable, mr_glibc_trimmable(tally->reader.scene, &walk.arena,
-                                                              i == 0, &tally->chunks));
+        tally->trimmable = mr_bytes_add(tally->trimmable,
+                                        mr_glibc_trimmable(tally->reader.scene, &walk.arena, i == 0,
+                                                           tally->thp_page, &tally->chunks));
         address = walk.arena.body.next;
         if (address == tally->ring.main)
             return;
@@ -76,13 +77,15 @@ static const char *explain(const struct tally *tally)
     return "it kept allocating: the figures are approximate. Try again when it is quieter";
 }
 
-void mr_glibc_count_free_chunks(struct mr_scene *scene, const struct mr_glibc_params *params,
+void mr_glibc_count_free_chunks(struct mr_scene *scene, const struct mr_glibc_ring *ring,
                                 const struct mr_glibc_totals *totals)
 {
-    struct tally tally = {.reader = {.scene = scene, .reads_max = READS_MAX}};
+    struct tally tally = {.reader = {.scene = scene, .reads_max = READS_MAX},
+                          .ring = *ring,
+                          .thp_page = totals->thp_page};
     struct mr_malloc_summary *summary = &scene->layout->malloc;
 
-    if (!mr_glibc_find_ring(&tally.reader, params->address, &tally.ring)) {
+    if (ring->main == 0) {
         mr_warnings_add(&scene->layout->warnings, "malloc_incomplete",
                         "the malloc arenas of process %d are in swap, or are laid out in a way "
                         "that is not known: their free bytes were not counted",

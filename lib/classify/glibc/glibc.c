@@ -11,6 +11,7 @@
 
 struct state {
     struct mr_glibc_params params;
+    struct mr_glibc_ring ring;
     struct mr_glibc_blocks blocks;
     struct mr_glibc_usage usage;
     struct mr_glibc_totals totals; /* of this sample */
@@ -22,35 +23,72 @@ static bool has_glibc(const struct mr_scene *scene, const struct state *state)
     return state->params.address != 0 || mr_glibc_module(scene);
 }
 
+/* Where another allocator stands in, the categories are that one's. */
+static void mark_unrecognised(struct mr_scene *scene, unsigned categories, const char *reason)
+{
+    if (!scene->layout->malloc.allocator)
+        mr_scene_mark_unrecognised(scene, categories, "malloc_unrecognised",
+                                   "%s. This glibc may be newer than memrecorder, or modified. Try "
+                                   "a newer memrecorder, or name the memory with --rules",
+                                   reason);
+}
+
+static bool is_break(const struct mr_mapping *mapping)
+{
+    return mapping && strcmp(mapping->name, "[heap]") == 0;
+}
+
+/* The break is some allocator's, but not always glibc's. Returns how much of it is. */
+static uint64_t claim_break(struct mr_scene *scene, uint64_t main_start)
+{
+    const bool is_main = is_break(mr_space_find(scene->space, main_start));
+    uint64_t end = main_start;
+
+    MR_FOR_EACH(mapping, scene->space) {
+        if (!is_break(mapping))
+            continue;
+        mr_scene_claim(scene, mr_mapping_span(mapping), MR_MALLOC_ARENAS, MR_EVIDENCE_NAME,
+                       is_main ? "main arena" : mapping->name);
+        end = mapping->end;
+    }
+    return is_main ? end - main_start : 0;
+}
+
 static void claim_arenas(struct mr_scene *scene, void *opaque)
 {
     struct state *state = opaque;
+    struct mr_glibc_totals *totals = &state->totals;
 
-    state->has_totals = mr_glibc_read_totals(scene, &state->params, &state->totals);
+    state->has_totals = mr_glibc_read_totals(scene, &state->params, totals);
+    if (!state->has_totals)
+        *totals = (struct mr_glibc_totals){0};
+    const uint64_t break_bytes = claim_break(scene, totals->main_start);
 
-    /* The break is some allocator's, but not always glibc's: tcmalloc uses it too. */
-    MR_FOR_EACH(mapping, scene->space) {
-        if (strcmp(mapping->name, "[heap]") == 0)
-            mr_scene_claim(scene, mr_mapping_span(mapping), MR_MALLOC_ARENAS, MR_EVIDENCE_NAME,
-                           state->has_totals && state->totals.has_main_arena ? "main arena"
-                                                                             : mapping->name);
+    if (!scene->readable || !has_glibc(scene, state))
+        return;
+    if (state->params.unrecognised) {
+        mark_unrecognised(scene,
+                          MR_CATEGORY_BIT(MR_MALLOC_ARENAS) | MR_CATEGORY_BIT(MR_MALLOC_LARGE),
+                          "malloc's parameters were not found in glibc's data");
+        return;
     }
-    if (scene->readable && has_glibc(scene, state))
-        mr_glibc_claim_heaps(scene);
+    if (totals->main_start != 0 && state->ring.main == 0)
+        mr_glibc_find_ring(scene, state->params.address, &state->ring);
+    mr_glibc_segments_begin(scene, &state->blocks.segments, &state->ring, break_bytes);
+    mr_glibc_segments_claim(scene, &state->blocks.segments);
+    if (!mr_glibc_claim_heaps(scene, &state->ring, totals->hugetlb_page))
+        mark_unrecognised(scene, MR_CATEGORY_BIT(MR_MALLOC_ARENAS),
+                          "glibc has thread arenas, and their heaps have no known header");
 }
 
 static void claim_blocks(struct mr_scene *scene, void *opaque)
 {
     struct state *state = opaque;
 
-    if (scene->readable && has_glibc(scene, state))
-        mr_glibc_claim_blocks(scene, &state->blocks, state->has_totals ? &state->totals : NULL);
-}
-
-static void claim_likely_arenas(struct mr_scene *scene, void *state)
-{
-    if (has_glibc(scene, state))
-        mr_glibc_claim_likely_heaps(scene);
+    if (scene->readable && has_glibc(scene, state) && !state->params.unrecognised &&
+        !mr_glibc_claim_blocks(scene, &state->blocks, state->has_totals ? &state->totals : NULL))
+        mark_unrecognised(scene, MR_CATEGORY_BIT(MR_MALLOC_LARGE),
+                          "glibc counts blocks that it mapped one by one, and none was found");
 }
 
 /* Where another allocator stands in, what little glibc's holds is not the program's memory. */
@@ -59,13 +97,13 @@ static void measure(struct mr_scene *scene, struct state *state)
     struct mr_layout *layout = scene->layout;
     const struct mr_malloc_summary *summary = &layout->malloc;
 
-    if (!state->has_totals || !state->totals.has_main_arena || summary->allocator)
+    if (state->totals.main_start == 0 || summary->allocator)
         return;
     layout->malloc.allocator = "glibc";
     if (scene->thorough)
-        mr_glibc_count_free_chunks(scene, &state->params, &state->totals);
+        mr_glibc_count_free_chunks(scene, &state->ring, &state->totals);
     else
-        mr_glibc_usage_read(scene, &state->usage, &state->params, &state->totals);
+        mr_glibc_usage_read(scene, &state->usage, &state->ring, &state->totals);
 
     const bool whole = summary->in_use != MR_ABSENT;
     mr_gauges_add(&layout->gauges, "malloc_in_use", MR_MALLOC_ARENAS, summary->in_use);
@@ -75,7 +113,8 @@ static void measure(struct mr_scene *scene, struct state *state)
 
 static void finish(struct mr_scene *scene, void *state)
 {
-    claim_likely_arenas(scene, state);
+    if (has_glibc(scene, state))
+        mr_glibc_claim_likely_heaps(scene);
     measure(scene, state);
 }
 

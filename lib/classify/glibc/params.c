@@ -1,6 +1,6 @@
 /*
  * `mp_` is a local symbol, which distributions strip, so it is found by its initial values. Its
- * head and its tail have kept their shape, and glibc 2.35 put three fields between them.
+ * head and its tail have kept their shape, and glibc 2.35 put fields for huge pages between them.
  */
 #include "classify/glibc/params.h"
 
@@ -14,6 +14,13 @@
 struct head {
     uint64_t trim_threshold, top_pad, mmap_threshold, arena_test, arena_max;
 };
+
+/* These end right below the tail, with 4 bytes of flags. glibc 2.43 put a mode before them. */
+struct page_sizes {
+    uint64_t thp, hugetlb;
+};
+#define PAGE_SIZES_TO_TAIL (sizeof(struct page_sizes) + sizeof(int32_t))
+#define HUGE_PAGE_MAX (64 * MR_GIB)
 
 /* From `n_mmaps` on. Whether padding follows the integers depends on where they start. */
 struct tail {
@@ -55,7 +62,8 @@ static size_t match(const char *bytes)
 }
 
 /* Searches the file if `fd` is one, as tunables change the values in memory. */
-static uint64_t search_data(struct mr_scene *scene, const struct mr_mapping *data, int fd)
+static void search_data(struct mr_scene *scene, const struct mr_mapping *data, int fd,
+                        struct mr_glibc_params *params)
 {
     const uint64_t size = MR_MIN(data->end - data->start, DATA_MAX);
     char bytes[4096 + STRUCTURE_MAX];
@@ -71,11 +79,13 @@ static uint64_t search_data(struct mr_scene *scene, const struct mr_mapping *dat
         for (size_t i = 0; i < step; i += sizeof(uint64_t)) {
             size_t tail = match(bytes + i);
 
-            if (tail != 0)
-                return data->start + at + i + tail;
+            if (tail != 0) {
+                params->address = data->start + at + i + tail;
+                params->has_page_sizes = tail >= sizeof(struct head) + PAGE_SIZES_TO_TAIL;
+                return;
+            }
         }
     }
-    return 0;
 }
 
 static void search_module(struct mr_scene *scene, const struct mr_module *module,
@@ -87,16 +97,25 @@ static void search_module(struct mr_scene *scene, const struct mr_module *module
         if (params->address != 0 || !(mapping->flags & MR_MAP_WRITE) ||
             !mr_module_owns(module, mapping))
             continue;
-        params->address = search_data(scene, mapping, fd);
+        search_data(scene, mapping, fd, params);
         /* Not before: the loader maps a library's data last. */
         params->searched = true;
     }
+    params->unrecognised =
+        params->searched && params->address == 0 && fd >= 0 && module == mr_glibc_module(scene);
+}
+
+static uint64_t checked_page_size(const struct mr_space *space, uint64_t size)
+{
+    return size > space->page_size && size <= HUGE_PAGE_MAX && (size & (size - 1)) == 0 ? size : 0;
 }
 
 bool mr_glibc_read_totals(struct mr_scene *scene, struct mr_glibc_params *params,
                           struct mr_glibc_totals *totals)
 {
-    char bytes[sizeof(struct tail) + sizeof(int32_t) + sizeof(struct sums)];
+    char bytes[PAGE_SIZES_TO_TAIL + sizeof(struct tail) + sizeof(int32_t) + sizeof(struct sums)];
+    const char *const at_tail = bytes + PAGE_SIZES_TO_TAIL;
+    struct page_sizes sizes = {0};
     struct tail tail;
     struct sums sums;
 
@@ -111,11 +130,20 @@ bool mr_glibc_read_totals(struct mr_scene *scene, struct mr_glibc_params *params
         if (module)
             search_module(scene, module, params);
     }
-    if (params->address == 0 || !mr_scene_read(scene, params->address, bytes, sizeof(bytes)))
+    if (params->address == 0 ||
+        !mr_scene_read(scene, params->address - PAGE_SIZES_TO_TAIL, bytes, sizeof(bytes)))
         return false;
 
-    memcpy(&tail, bytes, sizeof(tail));
-    memcpy(&sums, bytes + sizeof(tail) + params->address % sizeof(uint64_t), sizeof(sums));
-    *totals = (struct mr_glibc_totals){(uint32_t)tail.n_mmaps, sums.mmapped_mem, sums.sbrk_base};
-    return tail.n_mmaps >= 0 && sums.mmapped_mem % scene->space->page_size == 0;
+    if (params->has_page_sizes)
+        memcpy(&sizes, bytes, sizeof(sizes));
+    memcpy(&tail, at_tail, sizeof(tail));
+    memcpy(&sums, at_tail + sizeof(tail) + params->address % sizeof(uint64_t), sizeof(sums));
+    *totals = (struct mr_glibc_totals){
+        .blocks = (uint32_t)tail.n_mmaps,
+        .block_bytes = tail.n_mmaps > 0 ? sums.mmapped_mem : 0,
+        .main_start = sums.sbrk_base,
+        .thp_page = checked_page_size(scene->space, sizes.thp),
+        .hugetlb_page = checked_page_size(scene->space, sizes.hugetlb),
+    };
+    return tail.n_mmaps >= 0 && sums.mmapped_mem % MR_GLIBC_CHUNK_HEADER == 0;
 }

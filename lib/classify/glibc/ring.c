@@ -13,6 +13,7 @@
 #include "classify/cycle.h"
 
 #define SEARCH_REACH (16 * MR_KIB) /* `mp_` and `main_arena` are data of one object file */
+#define SEARCH_READS_MAX (UINT64_C(2) * MR_GLIBC_ARENAS_MAX)
 #define FASTBINS_SIZE (MR_GLIBC_FASTBINS * sizeof(uint64_t))
 #define HEAD_MAX 96
 #define SYSTEM_MEM_MAX (UINT64_C(1) << 48)
@@ -56,28 +57,28 @@ static bool may_be_last_bin(struct mr_glibc_reader *reader, uint64_t address)
            mr_glibc_read_word(reader, address + 16, &after) == 0 && after != address;
 }
 
-bool mr_glibc_find_ring(struct mr_glibc_reader *reader, uint64_t near, struct mr_glibc_ring *ring)
+void mr_glibc_find_ring(struct mr_scene *scene, uint64_t near, struct mr_glibc_ring *ring)
 {
-    const struct mr_mapping *data = mr_space_find(reader->scene->space, near);
+    struct mr_glibc_reader reader = {.scene = scene, .reads_max = SEARCH_READS_MAX};
+    const struct mr_mapping *data = mr_space_find(scene->space, near);
 
     if (!data)
-        return false;
+        return;
     const uint64_t start = near - MR_MIN(near - data->start, SEARCH_REACH);
     const uint64_t end = MR_MIN(data->end, near + SEARCH_REACH);
 
     for (uint64_t at = start - start % sizeof(at); at < end; at += sizeof(at)) {
         const uint64_t body = at - offsetof(struct mr_glibc_body, bins[MR_GLIBC_BINS - 1]);
 
-        if (!may_be_last_bin(reader, at))
+        if (!may_be_last_bin(&reader, at))
             continue;
         for (size_t i = 0; i < MR_COUNT_OF(head_sizes); i++) {
-            if (ring_closes(reader, body - head_sizes[i], head_sizes[i])) {
+            if (ring_closes(&reader, body - head_sizes[i], head_sizes[i])) {
                 *ring = (struct mr_glibc_ring){body - head_sizes[i], head_sizes[i], false};
-                return true;
+                return;
             }
         }
     }
-    return false;
 }
 
 static uint64_t mix(uint64_t hash, uint64_t word)

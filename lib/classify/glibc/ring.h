@@ -35,8 +35,8 @@ struct mr_glibc_arena {
     bool locked;
 };
 
-/* Searches around `near`, an address in malloc's other data. False if nothing validates. */
-bool mr_glibc_find_ring(struct mr_glibc_reader *reader, uint64_t near, struct mr_glibc_ring *ring);
+/* Searches around `near`, an address in malloc's other data. Leaves `ring` if nothing validates. */
+void mr_glibc_find_ring(struct mr_scene *scene, uint64_t near, struct mr_glibc_ring *ring);
 
 /* The arena after it is at `body.next`, which is 0 if even that could not be read. */
 int mr_glibc_read_arena(struct mr_glibc_reader *reader, const struct mr_glibc_ring *ring,

@@ -56,34 +56,26 @@ static bool ends_at_break(const struct mr_space *space, uint64_t end)
            !(beyond && strcmp(beyond->name, "[heap]") == 0);
 }
 
-static int by_start(const void *left, const void *right)
-{
-    const struct mr_span *a = left;
-    const struct mr_span *b = right;
-
-    return (a->start > b->start) - (a->start < b->start);
-}
-
 uint64_t mr_glibc_trimmable(struct mr_scene *scene, const struct mr_glibc_arena *arena,
-                            bool is_main, struct mr_spans *chunks)
+                            bool is_main, uint64_t thp_page, struct mr_spans *chunks)
 {
     struct tally tally = {.scene = scene};
     struct mr_span top = {arena->body.top, arena->body.top + arena->top_size};
 
-    if (chunks->count > 1)
-        qsort(chunks->items, chunks->count, sizeof(*chunks->items), by_start);
-    for (size_t i = 0; i < chunks->count;) {
-        struct mr_span run = chunks->items[i++];
-
-        for (; i < chunks->count && chunks->items[i].start <= run.end; i++)
-            run.end = MR_MAX(run.end, chunks->items[i].end);
-        if (run.end == top.start)
-            top.start = run.start;
+    mr_spans_merge(chunks);
+    MR_FOR_EACH(run, chunks) {
+        if (run->end == top.start)
+            top.start = run->start;
         else
-            add_resident(&tally, (struct mr_span){run.start + CHUNK_KEPT, run.end}, MR_MAP_LOCKED);
+            add_resident(&tally, (struct mr_span){run->start + CHUNK_KEPT, run->end},
+                         MR_MAP_LOCKED);
     }
-    if (is_main && arena->top_size > 0 && ends_at_break(scene->space, top.end))
-        add_resident(&tally, (struct mr_span){top.start + TOP_KEPT, top.end}, 0);
+    if (is_main && top.end - top.start > TOP_KEPT && ends_at_break(scene->space, top.end)) {
+        const uint64_t unit = MR_MAX(thp_page, scene->space->page_size);
+        const uint64_t released = (top.end - top.start - TOP_KEPT) / unit * unit;
+
+        add_resident(&tally, (struct mr_span){top.end - released, top.end}, 0);
+    }
     mr_spans_free(&tally.runs);
     return tally.bytes;
 }

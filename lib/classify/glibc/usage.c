@@ -24,13 +24,17 @@
 #define RECHECK_SAMPLES 16 /* a change may undo its own signs */
 #define AGREEMENT 100      /* two walks of a moving arena may differ by this part of it */
 
-static uint64_t allowance(const struct mr_space *space)
+/*
+ * The figures go stale fastest while the process grows. So each page of a new peak pays for one
+ * read, which costs us about what its page fault cost the process.
+ */
+static void repay(struct mr_glibc_usage *usage, const struct mr_space *space, uint64_t resident,
+                  uint64_t allowed)
 {
-    uint64_t resident = 0;
+    const uint64_t growth = resident - MR_MIN(resident, usage->peak_resident);
 
-    MR_FOR_EACH(mapping, space)
-        resident += mapping->rss;
-    return MR_MAX(ALLOWANCE_MIN, resident / RESIDENT_PER_READ);
+    usage->peak_resident += growth;
+    usage->debt -= MR_MIN(usage->debt, allowed + growth / space->page_size);
 }
 
 /* A top that came down may have merged a listed chunk; one that moved to a new heap left one. */
@@ -64,8 +68,8 @@ static int walk_arena(struct mr_glibc_reader *reader, struct mr_glibc_ring *ring
 }
 
 static bool read_arena(struct mr_glibc_reader *reader, struct mr_glibc_usage *usage,
-                       uint64_t address, struct mr_glibc_reading *reading,
-                       struct mr_glibc_walk *walk)
+                       struct mr_glibc_ring *ring, uint64_t address,
+                       struct mr_glibc_reading *reading, struct mr_glibc_walk *walk)
 {
     const struct mr_glibc_arena *arena = &walk->arena;
     const bool may_walk = usage->debt == 0;
@@ -73,15 +77,14 @@ static bool read_arena(struct mr_glibc_reader *reader, struct mr_glibc_usage *us
                      usage->samples - reading->sample >= RECHECK_SAMPLES;
 
     if (reading->mark != 0 && !due &&
-        mr_glibc_read_arena(reader, &usage->ring, address, &walk->arena) == 0 &&
-        holds(reading, arena)) {
+        mr_glibc_read_arena(reader, ring, address, &walk->arena) == 0 && holds(reading, arena)) {
         reading->top = arena->body.top;
         reading->system_mem = arena->body.system_mem;
         walk->listed = reading->listed;
         return true;
     }
     reading->mark = 0;
-    if (!may_walk || walk_arena(reader, &usage->ring, address, walk) < 0)
+    if (!may_walk || walk_arena(reader, ring, address, walk) < 0)
         return false;
     *reading = (struct mr_glibc_reading){walk->still ? arena->mark : 0, arena->body.top,
                                          arena->body.system_mem, walk->listed, usage->samples};
@@ -89,10 +92,10 @@ static bool read_arena(struct mr_glibc_reader *reader, struct mr_glibc_usage *us
 }
 
 static void read_arenas(struct mr_glibc_reader *reader, struct mr_glibc_usage *usage,
-                        const struct mr_glibc_totals *totals)
+                        struct mr_glibc_ring *ring, const struct mr_glibc_totals *totals)
 {
     struct mr_malloc_summary *summary = &reader->scene->layout->malloc;
-    uint64_t address = usage->ring.main;
+    uint64_t address = ring->main;
     uint64_t system = 0;
     uint64_t unused = 0;
     struct mr_glibc_walk walk;
@@ -104,12 +107,12 @@ static void read_arenas(struct mr_glibc_reader *reader, struct mr_glibc_usage *u
                 return;
             usage->readings.items[usage->readings.count++] = (struct mr_glibc_reading){0};
         }
-        if (!read_arena(reader, usage, address, &usage->readings.items[i], &walk))
+        if (!read_arena(reader, usage, ring, address, &usage->readings.items[i], &walk))
             return;
         system += walk.arena.body.system_mem;
         unused += walk.listed + walk.arena.top_size;
         address = walk.arena.body.next;
-        if (address == usage->ring.main) {
+        if (address == ring->main) {
             summary->in_use = system - unused + totals->block_bytes;
             summary->free = unused;
             return;
@@ -118,19 +121,18 @@ static void read_arenas(struct mr_glibc_reader *reader, struct mr_glibc_usage *u
 }
 
 void mr_glibc_usage_read(struct mr_scene *scene, struct mr_glibc_usage *usage,
-                         const struct mr_glibc_params *params, const struct mr_glibc_totals *totals)
+                         struct mr_glibc_ring *ring, const struct mr_glibc_totals *totals)
 {
     struct mr_glibc_reader reader = {.scene = scene, .reads_max = READS_MAX};
-    const uint64_t allowed = allowance(scene->space);
+    const uint64_t resident = mr_space_rss(scene->space);
+    const uint64_t allowed = MR_MAX(ALLOWANCE_MIN, resident / RESIDENT_PER_READ);
 
     usage->samples++;
-    usage->debt -= MR_MIN(usage->debt, allowed);
+    repay(usage, scene->space, resident, allowed);
     /* Where a look at each arena eats half of the allowance, the debt comes first. */
-    if (usage->debt > 0 &&
-        (usage->ring.main == 0 || 2 * LOOK_READS * usage->readings.count >= allowed))
+    if (ring->main == 0 || (usage->debt > 0 && 2 * LOOK_READS * usage->readings.count >= allowed))
         return;
-    if (usage->ring.main != 0 || mr_glibc_find_ring(&reader, params->address, &usage->ring))
-        read_arenas(&reader, usage, totals);
+    read_arenas(&reader, usage, ring, totals);
     if (usage->debt == 0 && ++usage->turn >= usage->readings.count)
         usage->turn = 0;
     usage->debt += reader.reads;

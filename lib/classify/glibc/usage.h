@@ -14,18 +14,17 @@ struct mr_glibc_reading {
 
 /* Zero it to start. */
 struct mr_glibc_usage {
-    struct mr_glibc_ring ring;
     struct {
         struct mr_glibc_reading *items; /* in the order of the ring */
         size_t count, capacity;
     } readings;
     size_t turn; /* the one arena that may be walked again though it looks unchanged */
     uint64_t samples;
+    uint64_t peak_resident;
     uint64_t debt; /* reads made beyond the allowance */
 };
 
 /* Fills `in_use` and `free` of layout->malloc with figures of this moment, or leaves them. */
 void mr_glibc_usage_read(struct mr_scene *scene, struct mr_glibc_usage *usage,
-                         const struct mr_glibc_params *params,
-                         const struct mr_glibc_totals *totals);
+                         struct mr_glibc_ring *ring, const struct mr_glibc_totals *totals);
 void mr_glibc_usage_free(struct mr_glibc_usage *usage);

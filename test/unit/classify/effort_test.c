@@ -18,6 +18,12 @@ static void load(struct fake_target *target, const char *path)
     fake_map(target, BSS, MR_MIB, FAKE_RW, "");
 }
 
+/* Its file cannot be opened, so there are no totals to end a search for blocks. */
+static void load_unreadable_libc(struct fake_target *target)
+{
+    fake_map(target, LIBRARY, FAKE_PAGE, FAKE_RX, "/missing/libc.so.6");
+}
+
 static void a_table_of_aligned_blocks_is_not_walked_for_each(void **state)
 {
     struct fake_target *target = *state;
@@ -39,7 +45,7 @@ static void a_small_range_beside_vast_ones_stays_exact(void **state)
     const uint64_t vast = 64 * MR_GIB;
     const uint64_t second = FAKE_BASE + MR_MIB;
 
-    load(target, "/lib/libc.so.6");
+    load_unreadable_libc(target);
     fake_map(target, FAKE_BASE, MR_MIB + 3 * vast, FAKE_RW, "");
     put_block(target, FAKE_BASE, MR_MIB);
     put_block(target, second, vast);
@@ -65,7 +71,7 @@ static void blocks_are_found_at_a_round_distance_and_at_the_ends_of_a_reservatio
     const uint64_t size = 256 * MR_GIB;
     const uint64_t offsets[] = {3 * MR_MIB, 64 * MR_GIB, size - 3 * MR_MIB};
 
-    load(target, "/lib/libc.so.6");
+    load_unreadable_libc(target);
     fake_map(target, FAKE_BASE, size, FAKE_RW, "");
     for (size_t i = 0; i < MR_COUNT_OF(offsets); i++)
         put_block(target, FAKE_BASE + offsets[i], MR_MIB);

@@ -206,6 +206,20 @@ static void recording_rations_its_walks(void **state)
     assert_in_range(reads, 1, 100 * 150);
 }
 
+static void recording_keeps_up_with_a_growing_process(void **state)
+{
+    struct fake_target *target = *state;
+    const uint64_t step = 600 * FAKE_PAGE;
+
+    build(target, 8, true);
+    fake_map(target, HEAP + MR_GIB, 8 * step, FAKE_RW, "");
+    for (uint64_t i = 0; i < 8; i++) {
+        fake_touch(target, HEAP + MR_GIB + i * step, step);
+        list_chunks(target, HEAP, 1024, 500 + i, 2048);
+        assert_int_equal(sample_free(target), TOP_SIZE + (500 + i) * MR_KIB);
+    }
+}
+
 static void recording_finds_a_change_that_left_no_sign(void **state)
 {
     struct fake_target *target = *state;
@@ -233,6 +247,7 @@ int main(void)
         FAKE_TEST(chunk_in_swap),
         FAKE_TEST(held_lock_is_waited_for),
         FAKE_TEST(recording_rations_its_walks),
+        FAKE_TEST(recording_keeps_up_with_a_growing_process),
         FAKE_TEST(recording_finds_a_change_that_left_no_sign),
     };
 
