@@ -169,6 +169,8 @@ metric() {
         assert_json result.json '.verdict == "unchanged"' \
             "$(metric heap.mean) | .difference == null and ([.base, .new] | sort == [null, 100 * MiB])"
     done
+    run -0 memrecorder compare known null --format svg
+    refute_output --partial '100.0 MiB'
     run -3 memrecorder compare known null --metric heap.mean
     run -3 memrecorder compare known null --metric unknown.mean
 
@@ -184,7 +186,7 @@ metric() {
     edit new/1.json '.warnings = [{code: "young", message: "Wombat"}]'
     edit new/2.json '.warnings = [{code: "young", message: "Wombat"}]'
     local format
-    for format in text json markdown html junit; do
+    for format in text json markdown html svg junit; do
         memrecorder compare base new --format "$format" -o "out.$format"
         grep -F '1 of 2 base runs: Quokka' "out.$format"
         grep -F 'new: Wombat' "out.$format"
@@ -239,6 +241,8 @@ outside() {
     assert_json result.json '.metrics[0].name == "anon_swap.mean"' "$(metric pss.mean).gate | not"
     run -0 memrecorder compare base base --format markdown
     assert_line --index 2 --partial '**Mean PSS** went from 112.5 MiB'
+    memrecorder compare base base -o page.html
+    grep -m 1 "class='tile " page.html | grep pss.mean
 }
 
 @test "runs of different commands in one directory are reported apart, or pooled with a warning" {

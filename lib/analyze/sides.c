@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "analyze/headline.h"
 #include "base/array.h"
 #include "base/units.h"
 
@@ -110,5 +111,26 @@ void mr_sides_repeat_warnings(const struct mr_runs *base, const struct mr_runs *
         mr_warnings_add(warnings, warning->code, "%s%s%s: %s", first.text,
                         first.text[0] && second.text[0] ? " and " : "", second.text,
                         warning->message);
+    }
+}
+
+static bool is_null_in_any(const struct mr_runs *runs, enum mr_category category)
+{
+    MR_FOR_EACH(report, runs) {
+        if (mr_category_is_null(&report->footprint.categories[category]))
+            return true;
+    }
+    return false;
+}
+
+void mr_sides_fold_null_categories(const struct mr_runs *base, const struct mr_runs *new,
+                                   double sizes[MR_CATEGORY_COUNT])
+{
+    for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++) {
+        if (i != MR_UNKNOWN && sizes[i] > 0 &&
+            (is_null_in_any(base, i) || is_null_in_any(new, i))) {
+            sizes[MR_UNKNOWN] += sizes[i];
+            sizes[i] = 0;
+        }
     }
 }

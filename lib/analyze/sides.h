@@ -1,4 +1,4 @@
-/* What a comparison says about its runs, apart from their figures. */
+/* The two sides of a comparison: whether their runs are sound and alike. */
 #pragma once
 
 #include "analyze/runs.h"
@@ -10,3 +10,10 @@ bool mr_sides_check(const struct mr_runs *base, const struct mr_runs *new,
 /* Adds each warning of the runs once, under its own code, and says which runs gave it. */
 void mr_sides_repeat_warnings(const struct mr_runs *base, const struct mr_runs *new,
                               struct mr_warnings *warnings);
+
+/*
+ * For charts. A category that is null in a run has its memory in `unknown` there, so this moves it
+ * to `unknown` in `sizes` too. Otherwise one side would seem to have lost it.
+ */
+void mr_sides_fold_null_categories(const struct mr_runs *base, const struct mr_runs *new,
+                                   double sizes[MR_CATEGORY_COUNT]);

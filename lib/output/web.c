@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "analyze/headline.h"
+#include "analyze/sides.h"
 #include "base/text.h"
 
 /* The path is from the top of the tree, where make runs the compiler. */
@@ -113,21 +114,26 @@ static double mean_of_part(const struct mr_report *report, const void *what)
 {
     const struct part_of_mix *part = what;
     const struct mr_footprint *footprint = &report->footprint;
+    const struct mr_figure unknown = {.subject = MR_SUBJECT_CATEGORY, .index = MR_UNKNOWN};
 
-    if (!footprint->classified)
+    /* It is never null, so it tells whether the categories were measured for most of the run. */
+    if (isnan(mr_report_figure(report, &unknown)))
         return NAN;
     return (double)mr_category_mean(&footprint->categories[part->category], part->metric);
 }
 
-struct mr_chart_sample mr_web_mix_of_runs(const struct mr_runs *runs, enum mr_metric metric)
+struct mr_chart_sample mr_web_mix_of_side(const struct mr_comparison *comparison,
+                                          const struct mr_runs *side)
 {
+    const enum mr_metric metric = mr_headline_metric_of_sides(comparison->base, comparison->new);
     struct mr_chart_sample mix = {0};
 
     for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++) {
         mix.categories[i] =
-            mr_runs_spread_of(runs, mean_of_part, &(struct part_of_mix){metric, i}).mean;
+            mr_runs_spread_of(side, mean_of_part, &(struct part_of_mix){metric, i}).mean;
         mix.total += mix.categories[i];
     }
+    mr_sides_fold_null_categories(comparison->base, comparison->new, mix.categories);
     return mix;
 }
 

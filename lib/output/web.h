@@ -30,7 +30,10 @@ double mr_web_mean(const struct mr_stats *stats);
 
 /* Each category's mean RSS or PSS, and their sum as the total: NaN if nothing was classified. */
 struct mr_chart_sample mr_web_mix(const struct mr_footprint *footprint, enum mr_metric metric);
-struct mr_chart_sample mr_web_mix_of_runs(const struct mr_runs *runs, enum mr_metric metric);
+
+/* The same over `side`, the comparison's base or new runs, in the metric that leads it. */
+struct mr_chart_sample mr_web_mix_of_side(const struct mr_comparison *comparison,
+                                          const struct mr_runs *side);
 
 /* "RSS" or "PSS". */
 const char *mr_web_metric_name(enum mr_metric metric);

@@ -49,18 +49,22 @@ static void put_tile(struct mr_buffer *out, const struct mr_change *change)
     mr_buffer_printf(out, "</span><b>%s</b><span>%s · %s</span></div>\n",
                      mr_web_change(change->difference, unit).text,
                      mr_web_percent(change->difference, change->base.mean).text,
-                     mr_verdict_names[change->verdict]);
+                     change->gates ? mr_verdict_names[change->verdict] : "no gate");
 }
 
-/* The gates that decided, worst first. A quiet category is not worth a tile. */
-static void put_tiles(struct mr_buffer *out, const struct mr_changes *changes)
+/* A tree's PSS, then the gates that decided, worst first. A quiet category is not worth a tile. */
+static void put_tiles(struct mr_buffer *out, const struct mr_comparison *comparison)
 {
-    int count = 0;
+    const struct mr_changes *changes = &comparison->changes;
+    const struct mr_change *pss = mr_comparison_tree_pss(comparison);
+    int count = pss ? 1 : 0;
 
     mr_buffer_puts(out, "<div class='tiles'>\n");
+    if (pss)
+        put_tile(out, pss);
     for (int verdict = MR_VERDICT_COUNT - 1; verdict >= 0; verdict--) {
         MR_FOR_EACH(change, changes) {
-            if (change->gates && (int)change->verdict == verdict &&
+            if (change != pss && change->gates && (int)change->verdict == verdict &&
                 (verdict != MR_UNCHANGED || change->figure.subject != MR_SUBJECT_CATEGORY) &&
                 count++ < TILES_MAX)
                 put_tile(out, change);
@@ -73,8 +77,8 @@ static void put_mixes(struct mr_buffer *out, const struct mr_comparison *compari
 {
     static const char *const names[] = {"base", "new", "grew", "shrank"};
     const enum mr_metric lead = mr_headline_metric_of_sides(comparison->base, comparison->new);
-    struct mr_chart_sample mixes[] = {mr_web_mix_of_runs(comparison->base, lead),
-                                      mr_web_mix_of_runs(comparison->new, lead),
+    struct mr_chart_sample mixes[] = {mr_web_mix_of_side(comparison, comparison->base),
+                                      mr_web_mix_of_side(comparison, comparison->new),
                                       {0},
                                       {0}};
 
@@ -250,7 +254,7 @@ void mr_output_comparison_html(struct mr_buffer *out, const struct mr_style *sty
     mr_buffer_printf(out, "Comparison: %s", mr_verdict_names[comparison->verdict]);
     mr_page_begin_body(out);
     put_heading(out, comparison);
-    put_tiles(out, &comparison->changes);
+    put_tiles(out, comparison);
     mr_page_warnings(out, &comparison->warnings);
     put_mixes(out, comparison);
     put_charts(out, comparison);

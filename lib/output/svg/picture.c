@@ -9,6 +9,7 @@
 #include "model/unknown.h"
 #include "output/digest.h"
 #include "output/lanes.h"
+#include "output/style.h"
 #include "output/svg/plot.h"
 
 /* In pixels. The width is about that of a README. */
@@ -27,6 +28,7 @@ enum {
     BAR_PITCH = 66,
     TITLE_CHARACTERS = 88,
     NAME_CHARACTERS = 64,
+    WARNING_CHARACTERS = 120,
     PROCESSES_MAX = 4,
     PROCESS_CHARACTERS = 15,
 };
@@ -281,6 +283,24 @@ static void put_bars(struct mr_buffer *out, const struct mr_comparison *comparis
     }
 }
 
+/* From height `y` down. Returns the height below them. */
+static int put_warnings(struct mr_buffer *out, const struct mr_warnings *warnings, int y)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+
+    mr_style_warnings(&text, &(struct mr_style){.columns = WARNING_CHARACTERS}, warnings);
+    out->failed |= text.failed;
+    for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
+        if (!line[0])
+            continue;
+        mr_buffer_printf(out, "<text class='subtitle' x='%d' y='%d'>", MARGIN, y);
+        mr_web_text(out, line, SIZE_MAX);
+        mr_buffer_puts(out, "</text>\n");
+        y += ROW;
+    }
+    return y;
+}
+
 void mr_output_comparison_svg(struct mr_buffer *out, const struct mr_style *style,
                               const struct mr_comparison *comparison)
 {
@@ -289,8 +309,9 @@ void mr_output_comparison_svg(struct mr_buffer *out, const struct mr_style *styl
     const struct mr_figure mean = mr_digest_figure("", MR_SUBJECT_METRIC, lead, MR_MEAN);
     const double before = mr_runs_spread(comparison->base, &mean).mean;
     const double after = mr_runs_spread(comparison->new, &mean).mean;
-    struct mr_chart_sample mixes[] = {
-        mr_web_mix_of_runs(comparison->base, lead), mr_web_mix_of_runs(comparison->new, lead), {0}};
+    struct mr_chart_sample mixes[] = {mr_web_mix_of_side(comparison, comparison->base),
+                                      mr_web_mix_of_side(comparison, comparison->new),
+                                      {0}};
     bool shown[MR_CATEGORY_COUNT];
 
     (void)style;
@@ -301,7 +322,10 @@ void mr_output_comparison_svg(struct mr_buffer *out, const struct mr_style *styl
     }
     mixes[2].total = mixes[1].total - mixes[0].total;
 
-    begin(out, sides.drawn ? BODY_TOP + 3 * SIDE_PITCH - 50 : BODY_TOP + 16 * ROW,
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer warnings = {0};
+    const int bottom = sides.drawn ? BODY_TOP + 3 * SIDE_PITCH - 50 : BODY_TOP + 16 * ROW;
+
+    begin(out, put_warnings(&warnings, &comparison->warnings, bottom + ROW / 2),
           "Resident memory of two sides, and their difference");
     mr_buffer_printf(out, "Verdict: %s", mr_verdict_names[comparison->verdict]);
     begin_subtitle(out);
@@ -316,5 +340,7 @@ void mr_output_comparison_svg(struct mr_buffer *out, const struct mr_style *styl
         put_bars(out, comparison, mixes);
     mixes[2].total = after - before;
     put_legend(out, "change in the mean", lead, shown, &mixes[2], mr_web_change);
+    mr_buffer_puts(out, mr_buffer_text(&warnings));
+    out->failed |= warnings.failed;
     mr_buffer_puts(out, "</svg>\n");
 }
