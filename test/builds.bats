@@ -33,10 +33,11 @@ assert_has_no_tracker() {
     assert_has_no_tracker powerpc64le-linux-gnu-gcc
 }
 
-@test "an installation without the tracker has the programs, and is removed whole" {
+@test "an installation without the tracker has the programs and the changelog, and is removed whole" {
     local make=(env -u MAKEFLAGS make -s -C "$ROOT" -o all BUILD="$BUILD" HAS_TRACKER= DESTDIR="$SCRATCH/stage")
     run -0 "${make[@]}" install
     assert [ -x stage/usr/local/bin/memrecorder ]
+    cmp "$ROOT/CHANGELOG.md" stage/usr/local/share/doc/memrecorder/CHANGELOG.md
     assert_equal "$(find stage -name '*.so')" ''
     run -0 "${make[@]}" uninstall
     assert_equal "$(find stage ! -type d)" ''

@@ -121,6 +121,8 @@ need_package() {
     run -0 lintian --fail-on error,warning "$WORK"/deb/*.changes
     run -0 dpkg-deb --field "$DEB" Depends
     assert_output --partial libdw1
+    run -0 dpkg-deb --contents "$DEB"
+    assert_output --partial usr/share/doc/memrecorder/CHANGELOG.md
 }
 
 # A copy of this system that takes every write in memory, with mocks where systemd would be.

@@ -40,13 +40,13 @@ assert_same() {
     start_subject actor plain=32M fork=3 ready stay
     run -0 port/memrecorder --pid "$SUBJECT" --duration 1s --interval 200ms --json report.json
     assert_json report.json '(.processes | length) == 4'
-    assert_near report.json .metrics.anon_swap.last_bytes '32 * MiB' '2 * MiB'
+    assert_near report.json .footprint.anon_swap.last_bytes '32 * MiB' '2 * MiB'
 }
 
 @test "a launched command is recorded, and replays alike in every format" {
     run -7 port/memrecorder -o run.jsonl --json report.json --interval 50ms -- \
         actor small=16M sleep=500 large=8M sleep=1000 exit=7
-    assert_near report.json .metrics.rss.peak_bytes '25 * MiB' '3 * MiB'
+    assert_near report.json .footprint.rss.peak_bytes '25 * MiB' '3 * MiB'
     local format
     for format in text json csv markdown junit perfetto html svg; do
         assert_same report run.jsonl --format "$format"
