@@ -105,6 +105,7 @@ write_sharers() {
     for input in run.jsonl report.json; do
         run -0 memrecorder report "$input" --format markdown
         assert_line --regexp '^\| `shared_memory` \| 100.0 MiB \| 100.0 MiB '
+        assert_line --regexp '^\| `server` \| 103 \| .* 25.0% '
     done
     run -0 memrecorder report run.jsonl --format html
     assert_output --regexp 'Mean PSS</span><b>140.0 MiB'

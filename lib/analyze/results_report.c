@@ -96,6 +96,27 @@ static void parse_phases(struct mr_parser *parser, const cJSON *root, struct mr_
     }
 }
 
+static void parse_processes(struct mr_parser *parser, const cJSON *root, struct mr_report *report)
+{
+    const cJSON *list = mr_parser_item(root, "processes"), *object;
+
+    report->processes_seen = (uint64_t)integer_or(root, "processes_seen", 0);
+    cJSON_ArrayForEach(object, list) {
+        struct mr_process_report *process =
+            parser->result == 0 ? mr_parser_need(parser, MR_PUSH(&report->processes)) : NULL;
+
+        if (!process)
+            return;
+        /* A process's figures cover its own life, whose length the report does not give. */
+        *process = (struct mr_process_report){
+            .pid = integer_or(object, "pid", 0),
+            .rss = parse_stats(parser, object, "rss", 0),
+            .pss = parse_stats(parser, object, "pss", 0),
+        };
+        snprintf(process->name, sizeof(process->name), "%s", mr_parser_string(object, "name"));
+    }
+}
+
 static void parse_first_response(struct mr_parser *parser, const cJSON *object,
                                  struct mr_first_response *response)
 {
@@ -201,6 +222,7 @@ int mr_results_parse_report(struct mr_report *report, const cJSON *root, struct 
     parse_recorder(&parser, mr_parser_item(root, "recorder"), report);
     parse_footprint(&parser, root, report->duration, &report->footprint);
     parse_phases(&parser, root, &report->phases);
+    parse_processes(&parser, root, report);
     parse_first_response(&parser, mr_parser_item(root, "first_response"), &report->first_response);
     mr_parse_rounds(&parser, root, &report->disclaim, &report->trim);
     mr_parse_allocations(&parser, root, &report->allocations);

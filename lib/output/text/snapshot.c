@@ -57,7 +57,7 @@ static struct table plan_table(struct mr_buffer *out, const struct mr_style *sty
         int columns;
     } extras[] = {
         {&table.swap, is_positive(snapshot->totals.metrics[MR_SWAP]), MR_SIZE_COLUMNS},
-        {&table.has_second, true, MR_SIZE_COLUMNS},
+        {&table.has_second, snapshot->totals.metrics[table.second] != MR_ABSENT, MR_SIZE_COLUMNS},
         {&table.reserved, true, MR_SIZE_COLUMNS},
         {&table.bar, true, BAR_COLUMNS},
     };
