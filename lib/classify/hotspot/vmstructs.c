@@ -27,7 +27,9 @@ static const struct {
     {MR_VM_ARRAY_LENGTH, "GrowableArrayBase", "_len"},
     {MR_VM_ARRAY_DATA, "GrowableArray<int>", "_data"},
     {MR_VM_SHARED_BASE, "MetaspaceObj", "_shared_metaspace_base"},
+    {MR_VM_SHARED_BASE, "MetaspaceObj", "_aot_metaspace_base"}, /* from JDK 26 */
     {MR_VM_SHARED_TOP, "MetaspaceObj", "_shared_metaspace_top"},
+    {MR_VM_SHARED_TOP, "MetaspaceObj", "_aot_metaspace_top"}, /* from JDK 26 */
     {MR_VM_BARRIER_SET, "BarrierSet", "_barrier_set"},
     {MR_VM_HEAP_BARRIER_SET, "CollectedHeap", "_barrier_set"},
     {MR_VM_CARD_TABLE, "CardTableBarrierSet", "_card_table"},
