@@ -54,6 +54,18 @@ assert_agrees_with_v8() {
     refute_warning snapshot.json v8_unknown_layout
 }
 
+print_row() {
+    [[ -n ${MATRIX-} ]] || return 0
+    {
+        echo "# | Node | V8 | Heap and code | \`heap_used\` | \`unknown\`, of RSS |"
+        json snapshot.json "def percent: . * 10000 | round / 100 + 0 | \"\(.)%\";
+            \"# | $("$NODE" -p 'process.versions.node + " | " + parseFloat(process.versions.v8)')\"
+            + \" | \(($V8_RSS) / $(v8_total .total_physical_size) - 1 | percent)\"
+            + \" | \(.counters.heap_used.bytes / $(v8_total .used_heap_size) - 1 | percent)\"
+            + \" | \((.categories.unknown.rss_bytes // 0) / .totals.rss_bytes | percent) |\""
+    } >&3
+}
+
 @test "heap, code and used bytes are what V8 says, and so is each space" {
     start_subject "$NODE" "$SCRIPT" objects=160 large=16 buffers=16
     snapshot_beside_v8
@@ -67,6 +79,7 @@ assert_agrees_with_v8() {
         "$(v8_total .spaces.new_space.physical_space_size)" '2 * MiB'
     assert_json snapshot.json '.categories.code_cache.rss_bytes > 0' \
         '.categories | .malloc_large.rss_bytes + .malloc_arenas.rss_bytes > 16 * MiB'
+    print_row
 }
 
 @test "workers are included" {

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
-# Chromium's V8, and real runtimes whose heap is not read. RUBY and DOTNET name other programs.
+# Chromium's V8, and real runtimes whose heap is not read. CHROMIUM, RUBY and DOTNET name other
+# programs.
 
 load helpers
 load recorder
@@ -92,10 +93,10 @@ renderer_agrees_with_v8() {
 }
 
 @test "a Chromium renderer's heap is what its V8 says" {
-    need chromium
+    need "${CHROMIUM:-chromium}"
     ((EUID == 0)) || skip "needs root, as a sandboxed renderer cannot be read"
-    background chromium --headless --disable-gpu --disable-quic --no-first-run --disable-sync \
-        --disable-background-networking --disable-component-update --no-sandbox \
+    background "${CHROMIUM:-chromium}" --headless --disable-gpu --disable-quic --no-first-run \
+        --disable-sync --disable-background-networking --disable-component-update --no-sandbox \
         --user-data-dir="$SCRATCH/profile" --remote-debugging-port=0 --enable-logging=stderr \
         --enable-precise-memory-info --js-flags=--expose-gc \
         "file://$ROOT/test/subjects/heap.html" >chromium.log 2>&1
