@@ -133,6 +133,8 @@ print_row() {
 }
 
 @test "without MADV_DONTFORK, or without any flags, the chunks' addresses give the heap" {
+    (($("$NODE" -p 'parseInt(process.versions.node)') < 24)) ||
+        skip "Node 24 and later do not scatter their chunks"
     start_subject "$NODE" "$SCRIPT" objects=64
     cp "/proc/$SUBJECT/smaps" saved
     memrecorder snapshot --smaps saved --json saved.json

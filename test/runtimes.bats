@@ -103,6 +103,8 @@ renderer_agrees_with_v8() {
     wait_until renderer_agrees_with_v8
     assert_sound_snapshot snapshot.json
     assert_json snapshot.json '.target.runtime == "v8" and .categories.heap.rss_bytes > 48 * MiB'
+    grep -q 'anon:partition_alloc' "/proc/$(json snapshot.json .target.pid)/maps" ||
+        assert_null malloc_arenas allocator_unrecognised
     assert_near snapshot.json '[.ranges[] | select(.label == "V8 sandbox").rss_bytes] | add' \
         '16 * MiB' MiB
 }

@@ -3,6 +3,7 @@
 
 #include "base/array.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "classify/allocators/allocator.h"
 #include "classify/table.h"
 
@@ -35,6 +36,7 @@ struct state {
     size_t count;
     struct mr_survey survey;
     uint64_t samples, next_search, search_period;
+    uint64_t searched_rss;          /* anonymous, at the last search */
     size_t modules;                 /* how many there were at the last search */
     uint64_t fingerprint;           /* of the mappings */
     bool moved, moved_since_search; /* it has changed */
@@ -67,6 +69,15 @@ static bool try_word(struct mr_survey *survey, const struct mr_word *word, void 
     return false;
 }
 
+static uint64_t anonymous_rss(const struct mr_space *space)
+{
+    uint64_t rss = 0;
+
+    MR_FOR_EACH(mapping, space)
+        rss += mr_mapping_is_anonymous(mapping) ? mapping->rss : 0;
+    return rss;
+}
+
 static void search(struct mr_scene *scene, struct state *state)
 {
     MR_FOR_EACH(module, scene->modules) {
@@ -77,6 +88,7 @@ static void search(struct mr_scene *scene, struct state *state)
     if (state->modules != scene->modules->count)
         state->search_period = 0;
     state->modules = scene->modules->count;
+    state->searched_rss = anonymous_rss(scene->space);
     state->moved_since_search = false;
     state->search_period = MR_MIN(2 * state->search_period + 1, SEARCH_PERIOD_MAX);
     state->next_search = state->samples + state->search_period;
@@ -154,10 +166,15 @@ static bool claim_instances(struct state *state, size_t first_new)
     return all_kept;
 }
 
-/* An allocator that starts maps something, so a process at rest is seldom searched. */
+/*
+ * An allocator that starts maps something, so a process at rest is seldom searched. One that has
+ * doubled is searched at once, or a new allocator would be reported as unrecognised.
+ */
 static bool is_search_due(const struct mr_scene *scene, const struct state *state)
 {
     return scene->thorough || state->modules != scene->modules->count ||
+           (state->moved_since_search &&
+            anonymous_rss(scene->space) > 2 * state->searched_rss + MR_MIB / 2) ||
            state->samples >=
                state->next_search + (state->moved_since_search ? 0 : SEARCH_PERIOD_MAX);
 }
@@ -236,9 +253,11 @@ static void report_unread(struct mr_scene *scene, void *opaque)
     const char *name = state->unread_malloc;
     const char *in_use = scene->layout->malloc.allocator;
     const bool glibc_is_in_use = in_use && strcmp(in_use, "glibc") == 0;
-    const char *cause = scene->readable ? "its structures were not found: they are of an unknown version, or in swap"
-                                        : "its structures can be read only in a live process, with "
-                                          "permission to read its memory";
+    const char *cause =
+        scene->readable
+            ? "its structures were not found: they are of an unknown version, or in swap"
+            : "its structures can be read only in a live process, with "
+              "permission to read its memory";
 
     if (name && !glibc_is_in_use && mr_scene_has_unexplained_memory(scene, both))
         mr_scene_mark_unrecognised(scene, both, "allocator_unrecognised",

@@ -146,17 +146,20 @@ static void learn(struct hotspot *vm, struct mr_chain walk)
         mr_vm_flags_read(&walk.scene->layout->hotspot, walk);
 }
 
+/* Only Java code loads this library. A small program may never do so. */
+static bool has_started(const struct mr_scene *scene)
+{
+    return mr_scene_find_module(scene, "libnio.so") != NULL;
+}
+
 static void warn(const struct hotspot *vm, struct mr_scene *scene, const struct mr_module *jvm)
 {
-    /* A VM that is starting has no tables either. Only Java code loads this library. */
-    bool has_started = mr_scene_find_module(scene, "libnio.so") != NULL;
-
     /* A library that was replaced on disk has no symbols either, but has its own warning. */
     if (vm->is_stripped && !(jvm->first->flags & MR_MAP_DELETED))
         mr_warnings_add(&scene->layout->warnings, "hotspot_stripped",
                         "libjvm.so has no symbol table: class_segments and gc_data may be "
                         "incomplete, and there are no NMT counters");
-    else if (scene->readable && !vm->has_tables && (scene->thorough || has_started))
+    else if (scene->readable && !vm->has_tables && (scene->thorough || has_started(scene)))
         mr_warnings_add(&scene->layout->warnings, "hotspot_unreadable",
                         "HotSpot's tables cannot be read, so its memory is classified by shape "
                         "only. The VM may be starting, paged out or of an unknown version, or "
@@ -231,13 +234,15 @@ static void claim_the_rest(struct mr_scene *scene, void *state)
 static void mark_unrecognised(struct mr_scene *scene, void *state)
 {
     const struct hotspot *vm = state;
-    unsigned expected = MR_CATEGORY_BIT(MR_HEAP) | MR_CATEGORY_BIT(MR_CODE_CACHE) |
-                        MR_CATEGORY_BIT(MR_CLASS_SEGMENTS);
+    unsigned expected = MR_CATEGORY_BIT(MR_HEAP) | MR_CATEGORY_BIT(MR_CODE_CACHE);
 
     if (scene->layout->runtime != MR_RUNTIME_HOTSPOT)
         return;
     if (!vm->has_tables)
         expected |= MR_CATEGORY_BIT(MR_GC_DATA);
+    /* A VM that is starting makes its metaspace last. */
+    if (!vm->has_tables || vm->is_stripped || scene->thorough || has_started(scene))
+        expected |= MR_CATEGORY_BIT(MR_CLASS_SEGMENTS);
 
     const unsigned missing = expected & ~mr_scene_claimed_categories(scene);
     if (missing && mr_scene_has_unexplained_memory(scene, 0))

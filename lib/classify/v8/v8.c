@@ -200,9 +200,10 @@ static void claim(struct mr_scene *scene, void *state)
     else if (mr_v8_chunk_table_update(&v8->table, scene, &v8->map, v8->format))
         used = mr_v8_used_bytes(&v8->used, scene, v8->format, &v8->table.chunks);
     if (!v8->format && v8->tried >= (v8->map.build == MR_V8_CAGED ? 1 : patience))
-        mr_warnings_add(
-            &scene->layout->warnings, "v8_unknown_layout",
-            "no header of this V8's heap was found in a format that memrecorder knows, so the heap is found by the shape of its mappings. The spaces have no labels, and heap_used is not known");
+        mr_warnings_add(&scene->layout->warnings, "v8_unknown_layout",
+                        "no header of this V8's heap was found in a format that memrecorder knows, "
+                        "so the heap is found by the shape of its mappings. The spaces have no "
+                        "labels, and heap_used is not known");
     mr_gauges_add(&scene->layout->gauges, "heap_used", MR_HEAP, used);
 
     for (size_t i = 0; i < scene->space->count; i++)
@@ -212,6 +213,8 @@ static void claim(struct mr_scene *scene, void *state)
 
 static void mark_unrecognised(struct mr_scene *scene, void *state)
 {
+    const unsigned malloc_categories =
+        MR_CATEGORY_BIT(MR_MALLOC_ARENAS) | MR_CATEGORY_BIT(MR_MALLOC_LARGE);
     const struct v8 *v8 = state;
 
     if (!v8->recognised || !mr_scene_has_unexplained_memory(scene, 0))
@@ -222,6 +225,10 @@ static void mark_unrecognised(struct mr_scene *scene, void *state)
             scene, missing & (MR_CATEGORY_BIT(MR_HEAP) | MR_CATEGORY_BIT(MR_CODE_CACHE)),
             "v8_unrecognised",
             "V8 is loaded, but no mapping looks like its heap. " MR_NAME_IT_WITH_RULES);
+    if (v8->map.sandbox.end != 0 && (missing & malloc_categories) == malloc_categories)
+        mr_scene_mark_unrecognised(scene, malloc_categories, "allocator_unrecognised",
+                                   "no malloc that memrecorder reads was found. Chromium has its "
+                                   "own, PartitionAlloc. " MR_NAME_IT_WITH_RULES);
 }
 
 static void free_state(void *state)
