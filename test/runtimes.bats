@@ -57,10 +57,12 @@ start_ruby() {
 
 @test ".NET's heap is null" {
     need "${DOTNET:-dotnet}"
-    echo 'let kept = Array.init 65536 (fun _ -> Array.create 1024 1uy)
+    cat >hold.fsx <<'END'
+let kept = Array.init 65536 (fun _ -> Array.create 1024 1uy)
 printfn "heap %d\nready" (System.GC.GetTotalMemory true)
 System.Threading.Thread.Sleep -1
-printfn "%d" kept.Length' >hold.fsx
+printfn "%d" kept.Length
+END
     start_subject env HOME="$SCRATCH" DOTNET_CLI_TELEMETRY_OPTOUT=1 DOTNET_NOLOGO=1 \
         DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1 "${DOTNET:-dotnet}" fsi hold.fsx
     snapshot --pid "$(ps --sid "$SUBJECT" --sort -rss -o pid= | awk 'NR == 1 { print $1 }')"

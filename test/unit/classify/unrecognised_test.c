@@ -1,4 +1,4 @@
-/* A runtime or an allocator whose memory cannot be found has null categories, and not empty ones. */
+/* Where the memory of a runtime or an allocator is not found, its categories are null. */
 #include "classify/fake_target.h"
 
 #include "base/macros.h"

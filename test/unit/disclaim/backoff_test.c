@@ -49,8 +49,8 @@ static void the_heap_goes_only_by_name(void **state)
     assert_int_equal(mr_backoff_categories(&fresh, &all, &native) &
                          (BIT(MR_HEAP) | BIT(MR_UNKNOWN)),
                      BIT(MR_UNKNOWN));
-    assert_int_equal(
-        mr_backoff_categories(&fresh, &all, &v8) & (BIT(MR_HEAP) | BIT(MR_UNKNOWN)), 0);
+    assert_int_equal(mr_backoff_categories(&fresh, &all, &v8) & (BIT(MR_HEAP) | BIT(MR_UNKNOWN)),
+                     0);
     assert_int_equal(mr_backoff_categories(&fresh, &named, &v8) &
                          (BIT(MR_HEAP) | BIT(MR_GC_DATA) | BIT(MR_JIT_DATA)),
                      BIT(MR_HEAP) | BIT(MR_JIT_DATA));
@@ -86,8 +86,7 @@ static void auto_drops_what_came_back_once_all_has_had_its_turn(void **state)
     mr_backoff_learn(&backoff, &round, false);
     assert_int_equal(mr_backoff_categories(&backoff, &options, &v8) & both, both);
     mr_backoff_learn(&backoff, &round, true);
-    assert_int_equal(mr_backoff_categories(&backoff, &options, &v8) & both,
-                     BIT(MR_LIBRARIES));
+    assert_int_equal(mr_backoff_categories(&backoff, &options, &v8) & both, BIT(MR_LIBRARIES));
     for (int i = 0; i < 256; i++)
         assert_false(mr_backoff_holds(&backoff, 0));
     assert_int_equal(mr_backoff_categories(&backoff, &options, &v8) & both, both);
