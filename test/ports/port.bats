@@ -43,10 +43,17 @@ assert_same() {
     assert_near report.json .footprint.anon_swap.last_bytes '32 * MiB' '2 * MiB'
 }
 
-@test "a launched command is recorded, and replays alike in every format" {
-    run -7 port/memrecorder -o run.jsonl --json report.json --interval 50ms -- \
+@test "a launched command is recorded, and its status is passed on" {
+    [[ ${EMULATOR-} != qemu-* ]] || skip "qemu-user refuses PR_SET_CHILD_SUBREAPER"
+    run -7 port/memrecorder --json report.json --interval 50ms -- \
         actor small=16M sleep=500 large=8M sleep=1000 exit=7
     assert_near report.json .footprint.rss.peak_bytes '25 * MiB' '3 * MiB'
+}
+
+@test "a recording replays alike in every format" {
+    start_subject actor small=16M ready churn=8M
+    run -0 port/memrecorder --pid "$SUBJECT" --duration 2s --interval 100ms -o run.jsonl --json report.json
+    assert_near report.json .categories.malloc_arenas.rss.last_bytes '16 * MiB' MiB
     local format
     for format in text json csv markdown junit perfetto html svg; do
         assert_same report run.jsonl --format "$format"
