@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "analyze/floor.h"
 #include "analyze/leaks.h"
+#include "analyze/site_bounds.h"
 #include "base/array.h"
 #include "base/macros.h"
 
@@ -18,15 +20,27 @@ struct trace {
     uint64_t low[MR_ACCOUNT_STEPS], last[MR_ACCOUNT_STEPS];
 };
 
+/* An account at one sample. */
+struct reading {
+    uint64_t sample;
+    int64_t time;
+    uint64_t bytes, blocks;
+};
+
 struct mr_followed_account {
     uint64_t held[MR_HOLDING_COUNT];
-    uint64_t live, left, peak;
+    uint64_t live, blocks, left;
+    uint64_t peak;    /* of held[MR_HELD_LIVE] */
     uint64_t fell_at; /* the first sample that was below the one before it, or NEVER */
     struct trace trace;
 
-    /* The latest sample at which an exit took most of it, unless it has come back; or NEVER. */
-    uint64_t gone_at;
-    struct mr_course_point gone;
+    /* The highest recent reading, and the time of the sample after it, if that was lower. */
+    struct reading high;
+    int64_t fall_time;
+
+    /* The last reading before an exit took most of it. Its sample is NEVER if it has come back. */
+    struct reading gone;
+    bool torn_down; /* the process freed it before it exited */
 
     size_t phase; /* of its latest change */
     struct {
@@ -46,7 +60,7 @@ int mr_accounts_add_origin(struct mr_accounts *accounts, const struct mr_origin 
         free(account);
         return -ENOMEM;
     }
-    account->fell_at = account->gone_at = NEVER;
+    account->fell_at = account->gone.sample = NEVER;
     accounts->items[accounts->count++] = account;
     return 0;
 }
@@ -93,6 +107,28 @@ static int enter_phase(struct mr_followed_account *account, size_t phase)
     return 0;
 }
 
+/* Could a fall that was first seen at `fall_time` be the teardown of a process that exits now? */
+static bool is_recent(int64_t fall_time, int64_t now)
+{
+    return now - fall_time <= mr_floor_teardown_window(now);
+}
+
+/* Call it before the account takes the figures of `now`. */
+static void follow_high(const struct mr_accounts *accounts, struct mr_followed_account *account,
+                        struct reading now)
+{
+    if (now.sample > 0 &&
+        (account->live >= account->high.bytes || !is_recent(account->fall_time, now.time))) {
+        account->high =
+            (struct reading){now.sample - 1, accounts->time, account->live, account->blocks};
+        account->fall_time = now.time;
+    }
+    if (now.bytes >= account->high.bytes) {
+        account->high = now;
+        account->fall_time = now.time;
+    }
+}
+
 static void change(const struct mr_accounts *accounts, struct mr_followed_account *account,
                    int64_t time, const struct mr_account *now)
 {
@@ -106,20 +142,66 @@ static void change(const struct mr_accounts *accounts, struct mr_followed_accoun
         account->fell_at = MR_MIN(account->fell_at, sample);
     if (live < bytes)
         account->fell_at = MR_MIN(account->fell_at, sample + 1);
-    if (bytes >= account->gone.bytes / 2)
-        account->gone_at = NEVER;
-    if (account->gone_at == NEVER && live < bytes / 2) {
-        account->gone_at = sample;
-        account->gone = (struct mr_course_point){time, bytes, bytes};
+
+    const struct reading reading = {sample, time, bytes,
+                                    mr_account_add(now->blocks, now->left_blocks)};
+
+    follow_high(accounts, account, reading);
+    if (bytes >= account->gone.bytes / 2) {
+        account->gone.sample = NEVER;
+        account->torn_down = false;
     }
+    if (account->gone.sample == NEVER && live < bytes / 2)
+        account->gone = reading;
 
     account->live = live;
+    account->blocks = mr_account_add(now->blocks, 0);
     account->left = left;
-    account->peak = MR_MAX(account->peak, bytes);
     account->held[MR_HELD_LIVE] = mr_account_add(live, left);
-    account->held[MR_HELD_BLOCKS] = mr_account_add(now->blocks, now->left_blocks);
+    account->peak = MR_MAX(account->peak, account->held[MR_HELD_LIVE]);
+    account->held[MR_HELD_BLOCKS] = reading.blocks;
     account->held[MR_HELD_ALLOCATED] = mr_account_add(now->allocated, 0);
     account->held[MR_HELD_MAPPED] = mr_account_add(now->mapped, now->left_mapped);
+}
+
+int mr_accounts_observe(struct mr_accounts *accounts, int64_t time, const struct mr_event *event)
+{
+    if (event->kind == MR_EVENT_HEAVY) {
+        mr_unseen_add_sample(&accounts->unseen, &event->heavy->gauges);
+    } else if (event->kind == MR_EVENT_WARNING) {
+        mr_unseen_add_warning(&accounts->unseen, event->warning->code);
+    } else if (event->kind == MR_EVENT_JOIN) {
+        if (!MR_EXTEND(&accounts->slots, (size_t)event->join.slot + 1))
+            return -ENOMEM;
+
+        struct mr_account_slot *slot = &accounts->slots.items[event->join.slot];
+        if (!slot->in_use)
+            *slot = (struct mr_account_slot){true, time};
+    } else if (event->kind == MR_EVENT_LEAVE && event->leave < accounts->slots.count) {
+        struct mr_account_slot *slot = &accounts->slots.items[event->leave];
+
+        /* A leak takes a quarter of the run to show, so a shorter process cannot have held one. */
+        if (slot->in_use && time - slot->joined >= time / 4)
+            accounts->exit_time = time;
+        slot->in_use = false;
+    }
+    return 0;
+}
+
+/* An account that fell by half shortly before an exit is judged as it was before that fall. */
+static void find_teardowns(struct mr_accounts *accounts)
+{
+    MR_FOR_EACH(item, accounts) {
+        struct mr_followed_account *account = *item;
+
+        if (account->live < account->high.bytes / 2 &&
+            is_recent(account->fall_time, accounts->exit_time) &&
+            account->high.sample < account->gone.sample) {
+            account->gone = account->high;
+            account->torn_down = true;
+        }
+    }
+    accounts->exit_time = 0;
 }
 
 int mr_accounts_add(struct mr_accounts *accounts, int64_t time, size_t phase,
@@ -143,24 +225,27 @@ int mr_accounts_add(struct mr_accounts *accounts, int64_t time, size_t phase,
             return -ENOMEM;
         change(accounts, accounts->items[now->origin], time, now);
     }
-    accounts->times[accounts->samples++ >> accounts->doublings] = time;
+    if (accounts->exit_time > 0)
+        find_teardowns(accounts);
+    accounts->times[accounts->samples++ >> accounts->doublings] = accounts->time = time;
     return 0;
 }
 
-/* Up to the end of the run, or to the exit that took it away. */
+/* Up to the end of the run, or to the teardown or the exit that took it away. */
 static void plot_course(const struct mr_accounts *accounts,
                         const struct mr_followed_account *account, const struct trace *trace,
                         struct mr_course *course)
 {
-    const uint64_t end = MR_MIN(account->gone_at, accounts->samples - 1);
+    const uint64_t end = MR_MIN(account->gone.sample, accounts->samples - 1);
 
     course->count = (size_t)(end >> accounts->doublings) + 1;
     course->fell = account->fell_at <= end;
     for (size_t i = 0; i < course->count; i++)
         course->points[i] =
             (struct mr_course_point){accounts->times[i], trace->last[i], trace->low[i]};
-    if (account->gone_at != NEVER)
-        course->points[course->count - 1] = account->gone;
+    if (account->gone.sample != NEVER)
+        course->points[course->count - 1] =
+            (struct mr_course_point){account->gone.time, account->gone.bytes, account->gone.bytes};
 }
 
 static void describe(const struct mr_accounts *accounts, size_t id,
@@ -181,6 +266,10 @@ static void describe(const struct mr_accounts *accounts, size_t id,
         .growth = mr_course_growth(&course),
         .suspicion = mr_course_judge(&course),
     };
+    if (account->torn_down && account->gone.bytes > account->held[MR_HELD_LIVE]) {
+        report->freed_at_exit = account->gone.bytes - account->held[MR_HELD_LIVE];
+        report->blocks_before_exit = account->gone.blocks;
+    }
     memcpy(report->held, account->held, sizeof(report->held));
     memcpy(report->series, trace.last, sizeof(report->series));
 }
@@ -239,10 +328,17 @@ static int add_suspects(struct mr_account_reports *suspects, const struct mr_acc
         if (!MR_RESERVE(suspects, MR_SUSPECTS_MAX + 1))
             return -ENOMEM;
 
+        struct mr_account_report suspect = *account;
         size_t at = suspects->count;
-        for (; at > 0 && by_suspicion(account, &suspects->items[at - 1]) < 0; at--)
+
+        if (suspect.freed_at_exit > 0) {
+            suspect.held[MR_HELD_LIVE] += suspect.freed_at_exit;
+            suspect.held[MR_HELD_BLOCKS] = suspect.blocks_before_exit;
+            suspect.held_at_end = account->held;
+        }
+        for (; at > 0 && by_suspicion(&suspect, &suspects->items[at - 1]) < 0; at--)
             suspects->items[at] = suspects->items[at - 1];
-        suspects->items[at] = *account;
+        suspects->items[at] = suspect;
         suspects->count = MR_MIN(suspects->count + 1, MR_SUSPECTS_MAX);
     }
     return 0;
@@ -285,6 +381,7 @@ int mr_accounts_report(const struct mr_accounts *accounts, struct mr_allocation_
     report->sample_bytes = accounts->state.sample_bytes;
     report->tracker_bytes = accounts->state.tracker_bytes;
     report->overflow = accounts->state.overflow;
+    report->unseen = mr_unseen_bytes(&accounts->unseen);
     report->step_count = (size_t)((accounts->samples - 1) >> accounts->doublings) + 1;
     memcpy(report->times, accounts->times, sizeof(report->times));
     report->origins = mr_origins_share(accounts->origins);
@@ -297,6 +394,7 @@ int mr_accounts_report(const struct mr_accounts *accounts, struct mr_allocation_
             report->held[i] = mr_account_add(report->held[i], library->held[i]);
         report->left = mr_account_add(report->left, library->left);
     }
+    mr_bound_sites(report);
     sort(&report->libraries, by_size);
     sort(&report->sites, by_size);
     return add_suspects(&report->suspects, &report->sites)
@@ -310,5 +408,6 @@ void mr_accounts_free(struct mr_accounts *accounts)
         free(*account);
     }
     free((void *)accounts->items);
+    free(accounts->slots.items);
     mr_origins_releasep(&accounts->origins);
 }

@@ -22,7 +22,7 @@ const uint64_t *mr_account_held(const struct mr_account_report *account, size_t 
     for (size_t i = 0; phase != MR_RUN_END && i < account->milestone_count; i++)
         if (phase < account->milestones[i].until)
             return account->milestones[i].held;
-    return account->held;
+    return account->held_at_end ?: account->held;
 }
 
 void mr_allocation_report_free(struct mr_allocation_report *report)

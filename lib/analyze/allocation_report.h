@@ -43,10 +43,16 @@ struct mr_account_report {
     uint64_t held[MR_HOLDING_COUNT]; /* at the end */
     uint64_t left;                   /* the exited processes' part of the live bytes */
     uint64_t peak;
+
+    /* What the teardown of a process freed, and the blocks before it. In the list of suspects,
+     * `held` is from before the teardown, and `held_at_end` has the figures after it. */
+    uint64_t freed_at_exit, blocks_before_exit;
+    const uint64_t *held_at_end;
+
     double growth; /* bytes a second; NaN if there was only one sample */
     struct mr_suspicion suspicion;
     uint64_t series[MR_ACCOUNT_STEPS]; /* live bytes at the report's `times` */
-    const struct mr_milestone *milestones;
+    struct mr_milestone *milestones;
     size_t milestone_count;
 };
 
@@ -64,6 +70,7 @@ struct mr_allocation_report {
     uint64_t tracker_bytes;          /* the most at one time */
     uint64_t held[MR_HOLDING_COUNT]; /* over the libraries; so is `left` */
     uint64_t left;
+    uint64_t unseen; /* the most that malloc held beyond the counted blocks, or MR_ABSENT */
     size_t step_count;
     int64_t times[MR_ACCOUNT_STEPS];
     struct mr_account_reports libraries, sites; /* the most live bytes first */

@@ -65,7 +65,10 @@ static void parse_account(struct mr_parser *parser, const cJSON *object,
         mr_names_find(mr_parser_string(object, "trend"), mr_trend_names, MR_TREND_COUNT);
 
     parse_held(parser, object, account->held, &account->left);
+    /* The peak in a report of release 0.1 leaves out what exited processes had not freed. */
     account->peak = mr_parser_count(parser, object, "peak_bytes");
+    account->peak = MR_MAX(account->peak, account->held[MR_HELD_LIVE]);
+    account->freed_at_exit = mr_parser_count(parser, object, "freed_at_exit_bytes");
     account->growth = parse_rate(parser, object, "growth_bytes_per_second");
     account->suspicion = (struct mr_suspicion){
         .trend = trend < 0 ? MR_TREND_NONE : (enum mr_leak_trend)trend,
@@ -108,6 +111,7 @@ void mr_parse_allocations(struct mr_parser *parser, const cJSON *root,
     report->mode = mode == MR_TRACK_DETAIL ? MR_TRACK_DETAIL : MR_TRACK_SUMMARY;
     report->sample_bytes = mr_parser_count(parser, object, "sample_bytes");
     report->tracker_bytes = mr_parser_count(parser, object, "tracker_bytes");
+    report->unseen = mr_parser_bytes(parser, object, "unseen_bytes");
     report->overflow = mr_parser_count(parser, object, "overflow");
     report->sites_seen = (size_t)mr_parser_count(parser, object, "sites_seen");
     parse_held(parser, object, report->held, &report->left);

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "model/unseen.h"
 #include "output/difference.h"
 
 #define CALLERS_MAX 3
@@ -99,15 +100,25 @@ const char *mr_trend_words(enum mr_leak_trend trend)
     return trend == MR_TREND_ONLY_GROWS ? "only grows" : "its floor rises";
 }
 
+const char *mr_suspect_moment(const struct mr_account_report *suspect)
+{
+    return suspect->freed_at_exit > 0 ? " until the program's teardown" : "";
+}
+
 struct mr_phrase mr_allocations_summary(const struct mr_allocation_report *allocations)
 {
     const uint64_t *held = allocations->held;
     struct mr_phrase phrase;
+    char unseen[96] = "";
 
+    if (allocations->unseen != MR_ABSENT && allocations->unseen >= MR_UNSEEN_NOTABLE)
+        (void)snprintf(unseen, sizeof(unseen),
+                       " malloc held up to %s more that the tracker did not see.",
+                       mr_units_size(allocations->unseen).text);
     (void)snprintf(
-        phrase.text, sizeof(phrase.text), "%s live in %" PRIu64 " block%s, of %s allocated.",
+        phrase.text, sizeof(phrase.text), "%s live in %" PRIu64 " block%s, of %s allocated.%s",
         mr_units_size(held[MR_HELD_LIVE]).text, held[MR_HELD_BLOCKS],
-        held[MR_HELD_BLOCKS] == 1 ? "" : "s", mr_units_size(held[MR_HELD_ALLOCATED]).text);
+        held[MR_HELD_BLOCKS] == 1 ? "" : "s", mr_units_size(held[MR_HELD_ALLOCATED]).text, unseen);
     return phrase;
 }
 
@@ -126,6 +137,11 @@ void mr_allocations_caveats(struct mr_buffer *out, const struct mr_allocation_re
     if (allocations->overflow > 0)
         mr_buffer_printf(out, "A table was full %" PRIu64 " time%s, so some owners are missing. ",
                          allocations->overflow, allocations->overflow == 1 ? "" : "s");
+    if (allocations->unseen == MR_ABSENT)
+        mr_buffer_puts(out, "How much the tracker did not see is unknown. ");
+    else if (allocations->unseen < MR_UNSEEN_NOTABLE)
+        mr_buffer_printf(out, "Not seen by the tracker: %s. ",
+                         mr_units_size(allocations->unseen).text);
     mr_buffer_printf(out, "The tracker itself took up to %s.",
                      mr_units_size(allocations->tracker_bytes).text);
 }

@@ -47,7 +47,8 @@ struct mr_label mr_origin_label(const struct mr_kept_origin *origin);
 struct mr_label mr_origin_callers(const struct mr_kept_origin *origin);
 
 /* None of these needs escaping. */
-const char *mr_trend_words(enum mr_leak_trend trend); /* "only grows" */
+const char *mr_trend_words(enum mr_leak_trend trend);                   /* "only grows" */
+const char *mr_suspect_moment(const struct mr_account_report *suspect); /* follows a size; or "" */
 struct mr_phrase mr_allocations_summary(const struct mr_allocation_report *allocations);
 
 /* Appends what keeps the figures from being misread: sentences on one line. */

@@ -19,15 +19,18 @@ static void put_sparkline(struct mr_buffer *out, const struct mr_allocation_repo
 {
     const int64_t first = allocations->times[0];
     const int64_t span = allocations->times[allocations->step_count - 1] - first;
+    uint64_t highest = 0;
 
+    for (size_t i = 0; i < allocations->step_count; i++)
+        highest = MR_MAX(highest, account->series[i]);
     mr_buffer_puts(out, "<td>");
-    if (span == 0 || account->peak == 0)
+    if (span == 0 || highest == 0)
         return;
     mr_buffer_puts(out, "<svg class='spark' viewBox='0 0 120 20'><path d='M0 20");
     for (size_t i = 0; i < allocations->step_count; i++)
         mr_buffer_printf(out, " %.0f %.1f",
                          120 * (double)(allocations->times[i] - first) / (double)span,
-                         20 - 19 * (double)account->series[i] / (double)account->peak);
+                         20 - 19 * (double)account->series[i] / (double)highest);
     mr_buffer_puts(out, "V20z'/></svg>");
 }
 
@@ -91,11 +94,11 @@ void mr_output_suspects_html(struct mr_buffer *out, const struct mr_report *repo
     MR_FOR_EACH(suspect, &allocations->suspects) {
         begin_row(out, suspect->origin);
         put_figures(out, allocations, suspect, suspect->suspicion.rate);
-        mr_buffer_printf(out, "<td>%s<td><span class='badge %s'>%s</span>",
+        mr_buffer_printf(out, "<td>%s<td><span class='badge %s'>%s</span>%s",
                          mr_units_duration(suspect->suspicion.since).text,
                          suspect->suspicion.trend == MR_TREND_ONLY_GROWS ? "regressed"
                                                                          : "inconclusive",
-                         mr_trend_words(suspect->suspicion.trend));
+                         mr_trend_words(suspect->suspicion.trend), mr_suspect_moment(suspect));
     }
     mr_page_end_table(out, NULL);
 }

@@ -66,6 +66,7 @@ static void add_suspects(cJSON *list, const struct mr_report *report)
 
         if (suspect->origin->depth == 0)
             mr_json_string(object, "library", suspect->origin->library);
+        mr_json_bytes(object, "freed_at_exit_bytes", suspect->freed_at_exit);
         mr_json_string(object, "trend", mr_trend_names[suspect->suspicion.trend]);
         mr_json_number(object, "leak_bytes_per_second", suspect->suspicion.rate);
         mr_json_number(object, "since_seconds", mr_clock_seconds(suspect->suspicion.since));
@@ -85,6 +86,7 @@ void mr_output_allocations_json(cJSON *parent, const struct mr_report *report)
     mr_json_bytes(object, "sample_bytes",
                   allocations->mode == MR_TRACK_DETAIL ? allocations->sample_bytes : MR_ABSENT);
     mr_json_bytes(object, "tracker_bytes", allocations->tracker_bytes);
+    mr_json_bytes(object, "unseen_bytes", allocations->unseen);
     mr_json_bytes(object, "overflow", allocations->overflow);
     add_held(object, allocations->held, allocations->left);
 

@@ -34,7 +34,8 @@ static void put_suspects(struct mr_buffer *out, const struct mr_account_reports 
 
         mr_markdown_begin_row(out, mr_origin_label(suspect->origin).text);
         put_callers(out, suspect->origin);
-        put_size(out, suspect->held[MR_HELD_LIVE]);
+        mr_buffer_printf(out, " %s%s |", mr_units_size(suspect->held[MR_HELD_LIVE]).text,
+                         mr_suspect_moment(suspect));
         mr_buffer_printf(out, " %s | **%s** |\n",
                          mr_amount(MR_UNIT_BYTES_A_SECOND, suspect->suspicion.rate, true).text,
                          mr_trend_words(suspect->suspicion.trend));

@@ -46,9 +46,10 @@ static void put_suspect(struct mr_buffer *out, const struct mr_style *style,
     mr_style_put(out, style, MR_INK_BAD, "Suspected leak: ");
     mr_style_put(out, style, MR_INK_BOLD, mr_origin_label(suspect->origin).text);
     mr_style_end_line(out);
-    mr_buffer_printf(&text, "%s in %" PRIu64 " block%s; %s, by %s",
+    mr_buffer_printf(&text, "%s in %" PRIu64 " block%s%s; %s, by %s",
                      mr_units_size(suspect->held[MR_HELD_LIVE]).text, blocks,
-                     blocks == 1 ? "" : "s", mr_trend_words(suspect->suspicion.trend),
+                     blocks == 1 ? "" : "s", mr_suspect_moment(suspect),
+                     mr_trend_words(suspect->suspicion.trend),
                      mr_amount(MR_UNIT_BYTES_A_SECOND, suspect->suspicion.rate, false).text);
     put_indented(out, style, MR_INK_PLAIN, &text);
     if (callers.text[0]) {

@@ -1,0 +1,7 @@
+/* A site's figures are estimates, which can come out above the exact count of its whole library. */
+#pragma once
+
+#include "analyze/allocation_report.h"
+
+/* Lowers each site's figures to its library's. It leaves the libraries sorted by name. */
+void mr_bound_sites(struct mr_allocation_report *report);
