@@ -111,9 +111,9 @@ $(TRACKER_OBJECTS): $(BUILD)/obj/%.o: %.c Makefile
 		-ftls-model=initial-exec -fasynchronous-unwind-tables -fsemantic-interposition \
 		-MMD -MP -c -o $@ $<
 
-$(TRACKER): $(TRACKER_OBJECTS)
+$(TRACKER): $(TRACKER_OBJECTS) lib/track/preload/versions.map
 	$(CC) -shared -pthread $(CFLAGS) $(LDFLAGS) -fno-sanitize=all -Wl,-z,now,-z,defs,-z,nodelete \
-		-Wl,--as-needed -o $@ $^ -ldl
+		-Wl,--as-needed,--version-script=$(filter %.map,$^) -o $@ $(TRACKER_OBJECTS) -ldl
 
 $(LIBRARY): $(filter-out $(TRACKER_OBJECTS),$(call objects,lib))
 	$(RM) $@

@@ -1,14 +1,12 @@
 #include "record/feeds.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
 #include "base/array.h"
 #include "base/io.h"
-#include "record/track_warnings.h"
 
 #define FEEDS_MAX 8192
 
@@ -23,6 +21,7 @@ struct mr_feed {
     struct mr_aggregate_part part;
     struct mr_process process; /* MR_PROCESS_NONE if it had exited by the time we heard of it */
     struct mr_witness witness; /* of the address space that has the region, once a review saw it */
+    uint32_t untracked_count;  /* the header's, when its list was last read */
     bool gone;
     bool excluded;
 };
@@ -66,20 +65,49 @@ void mr_feeds_close(struct mr_feeds *feeds)
         mr_inbox_close(feeds->inbox);
 }
 
+/* The list goes back to the start of the process, so it is of use only if we launched that. */
+static void read_untracked(struct mr_feeds *feeds, struct mr_feed *feed)
+{
+    const struct mr_region_state *state = &feed->part.state;
+    struct mr_track_untracked entries[MR_TRACK_MAX_UNTRACKED];
+
+    if (state->header.flags & MR_TRACK_OWN_MALLOC)
+        mr_untracked_add(&feeds->untracked, feeds->stream, mr_region_program_name(state),
+                         feed->part.pid, mr_preload_obstacle_of_reason(MR_UNTRACKED_OWN_MALLOC));
+    if (!feeds->inbox || state->header.untracked_count == feed->untracked_count)
+        return;
+
+    const size_t count = mr_region_read_untracked(&feed->part.file, &state->header, entries);
+
+    feed->untracked_count = state->header.untracked_count;
+    feeds->untracked.has_more |= feed->untracked_count > MR_TRACK_MAX_UNTRACKED;
+    for (size_t i = 0; i < count; i++) {
+        const struct mr_preload_obstacle *obstacle =
+            mr_preload_obstacle_of_reason(entries[i].reason);
+
+        if (obstacle && (feeds->children || !entries[i].is_child))
+            mr_untracked_add(&feeds->untracked, feeds->stream, entries[i].name,
+                             entries[i].is_child ? 0 : feed->part.pid, obstacle);
+    }
+}
+
 /* False if it is a tool of ours, which does not count. */
 static bool read_feed(struct mr_feeds *feeds, struct mr_feed *feed)
 {
     const struct mr_member *member = mr_tree_find(feeds->tree, feed->part.pid);
 
     feed->excluded |= member && member->excluded;
-    if (!feed->excluded)
-        mr_aggregate_read(feeds->aggregate, &feed->part, feed->gone ? NULL : &feed->process,
-                          feeds->stream);
-    return !feed->excluded;
+    if (feed->excluded)
+        return false;
+    mr_aggregate_read(feeds->aggregate, &feed->part, feed->gone ? NULL : &feed->process,
+                      feeds->stream);
+    read_untracked(feeds, feed);
+    return true;
 }
 
 static void retire(struct mr_feeds *feeds, size_t index, bool exited)
 {
+    feeds->items[index]->untracked_count = 0; /* an entry may have been read half written */
     if (read_feed(feeds, feeds->items[index]))
         mr_aggregate_close(feeds->aggregate, &feeds->items[index]->part, exited);
     drop(feeds, index);
@@ -270,12 +298,12 @@ static void learn_of_known(struct mr_feeds *feeds, struct mr_probe *probe)
 
 static void warn_untracked(struct mr_feeds *feeds, const struct mr_probe *probe)
 {
-    char program[32] = "", name[64];
+    char program[32] = "";
 
     (void)mr_io_read_file(probe->process.dir_fd, "comm", program, sizeof(program));
-    (void)snprintf(name, sizeof(name), "%.*s (process %d)", (int)strcspn(program, "\n"), program,
-                   probe->process.pid);
-    mr_track_warn_untracked(feeds->stream, name, probe->obstacle);
+    program[strcspn(program, "\n")] = '\0';
+    mr_untracked_add(&feeds->untracked, feeds->stream, program, probe->process.pid,
+                     probe->obstacle);
 }
 
 static void learn_of_other(struct mr_feeds *feeds, struct mr_probe *probe)

@@ -4,6 +4,7 @@
 #include "record/aggregate.h"
 #include "record/probes.h"
 #include "record/tree.h"
+#include "record/untracked.h"
 #include "track/inbox.h"
 
 /*
@@ -21,6 +22,7 @@ struct mr_feeds {
     int fd;      /* polls readable when a tracked process has come or gone */
     int failure; /* a negative errno, or 0 */
     bool has_had_any;
+    struct mr_untracked untracked;
 
     /* The rest is private. */
     struct mr_feed **items;

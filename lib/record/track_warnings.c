@@ -2,8 +2,7 @@
 
 #include <errno.h>
 
-#include "base/array.h"
-#include "base/text.h"
+#include "base/macros.h"
 
 void mr_track_warn_unreadable(struct mr_stream *stream, pid_t pid,
                               const struct mr_region_file *file, int failure)
@@ -29,15 +28,6 @@ void mr_track_warn_unreadable(struct mr_stream *stream, pid_t pid,
                        pid);
 }
 
-static const char *program_name(const struct mr_region_state *state)
-{
-    MR_FOR_EACH(module, &state->modules) {
-        if (module->flags & MR_TRACK_MODULE_PROGRAM)
-            return mr_text_base_name(module->path);
-    }
-    return "a program";
-}
-
 void mr_track_warn_of_state(struct mr_stream *stream, pid_t pid,
                             const struct mr_region_state *state)
 {
@@ -59,23 +49,14 @@ void mr_track_warn_of_state(struct mr_stream *stream, pid_t pid,
                        "%.100s (process %d) has a malloc ahead of the tracker's, so its blocks are "
                        "not counted. Link its allocator as a shared library, and put the tracker "
                        "first in LD_PRELOAD",
-                       program_name(state), pid);
+                       mr_region_program_name(state), pid);
     for (size_t i = 0; i < MR_COUNT_OF(tables); i++) {
         if (tables[i].count > 0)
             mr_stream_warn(
                 stream, "track_overflow",
                 "%.100s (process %d) has more than the %d %s that the tracker holds, and "
                 "the others %s",
-                program_name(state), pid, tables[i].limit, tables[i].what, tables[i].effect);
+                mr_region_program_name(state), pid, tables[i].limit, tables[i].what,
+                tables[i].effect);
     }
-}
-
-void mr_track_warn_untracked(struct mr_stream *stream, const char *name,
-                             const struct mr_preload_obstacle *obstacle)
-{
-    mr_stream_warn(stream, obstacle ? obstacle->code : "track_absent",
-                   "%.200s runs untracked: it %s", name,
-                   obstacle ? obstacle->cause
-                            : "has not loaded the tracker. See that what starts it keeps "
-                              "LD_PRELOAD, and that its user can read the library");
 }

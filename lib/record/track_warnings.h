@@ -2,7 +2,6 @@
 #pragma once
 
 #include "record/stream.h"
-#include "track/preload_obstacle.h"
 #include "track/region.h"
 
 /* `failure` is mr_region_read()'s. */
@@ -12,7 +11,3 @@ void mr_track_warn_unreadable(struct mr_stream *stream, pid_t pid,
 /* Of a malloc of the program's own, and of tables that were full. */
 void mr_track_warn_of_state(struct mr_stream *stream, pid_t pid,
                             const struct mr_region_state *state);
-
-/* Of a program that runs without the tracker. `obstacle` is NULL if its file shows none. */
-void mr_track_warn_untracked(struct mr_stream *stream, const char *name,
-                             const struct mr_preload_obstacle *obstacle);

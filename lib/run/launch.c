@@ -14,10 +14,7 @@ static bool preload(const struct mr_launch_options *options)
     if (!options->tracking || options->tracking->mode == MR_TRACK_OFF)
         return true;
 
-    const struct mr_preload_obstacle *obstacle =
-        mr_preload_obstacle_of_command(options->command[0]);
-
-    if (obstacle && obstacle->breaks)
+    if (mr_preload_harms_command(options->command[0]))
         return true;
     errno = -mr_library_export(options->tracking, options->inbox);
     return errno == 0;

@@ -11,7 +11,6 @@
 #include "base/io.h"
 #include "base/units.h"
 #include "record/feeds.h"
-#include "record/track_warnings.h"
 #include "run/worker.h"
 
 /* Looks between the intervals' ends find peaks. They take a fiftieth of a core at most. */
@@ -241,12 +240,13 @@ static int failure_of(const struct mr_track_sampler *sampler)
 }
 
 /* By its file, as it may be gone before we could look at the process. */
-static void check_command(const struct mr_track_sampler_options *options)
+static void check_command(struct mr_track_sampler *sampler)
 {
+    const struct mr_track_sampler_options *options = &sampler->options;
     const struct mr_preload_obstacle *obstacle = mr_preload_obstacle_of_command(options->command);
 
     if (obstacle)
-        mr_track_warn_untracked(options->stream, options->command, obstacle);
+        mr_untracked_add(&sampler->feeds.untracked, options->stream, options->command, 0, obstacle);
 }
 
 int mr_track_sampler_tick(struct mr_track_sampler *sampler, bool interval_ended)
@@ -254,7 +254,7 @@ int mr_track_sampler_tick(struct mr_track_sampler *sampler, bool interval_ended)
     if (!sampler)
         return 0;
     if (!sampler->begun && sampler->options.command)
-        check_command(&sampler->options);
+        check_command(sampler);
     sampler->begun = true;
 
     mr_feeds_follow(&sampler->feeds, false);
@@ -299,8 +299,9 @@ int mr_track_sampler_stop(struct mr_track_sampler **sampler)
                            "more than %s after the end. Raise --track-sample",
                            mr_units_duration(NAMING_TIMEOUT).text);
         if (options->command && !stopped->feeds.has_had_any)
-            mr_track_warn_untracked(options->stream, options->command,
-                                    mr_preload_obstacle_of_command(options->command));
+            mr_untracked_add(&stopped->feeds.untracked, options->stream, options->command, 0,
+                             mr_preload_obstacle_of_command(options->command));
+        mr_untracked_sum_up(&stopped->feeds.untracked, options->stream);
     }
     mr_track_sampler_freep(sampler);
     return result;

@@ -44,6 +44,10 @@ int mr_library_find(char path[PATH_MAX], struct mr_error *error)
     const char *chosen = getenv(MR_LIBRARY_VARIABLE);
     char folder[PATH_MAX];
 
+#ifdef MR_NO_TRACKER
+    return mr_error_set(error, -ENOTSUP,
+                        "this build has no tracker, which needs glibc on x86-64 or arm64");
+#endif
     if (chosen && chosen[0]) {
         if (!realpath(chosen, path))
             return mr_error_set_errno(error, -errno, "%s names %s", MR_LIBRARY_VARIABLE, chosen);

@@ -100,12 +100,8 @@ static int sum_slabs(const struct mr_region_file *file, struct mr_region_state *
 
         if (result < 0)
             return result;
-        for (size_t owner = 0; owner < state->owners.count; owner++) {
-            sums[owner].allocated_bytes += slab.owners[owner].allocated_bytes;
-            sums[owner].allocated_blocks += slab.owners[owner].allocated_blocks;
-            sums[owner].freed_bytes += slab.owners[owner].freed_bytes;
-            sums[owner].freed_blocks += slab.owners[owner].freed_blocks;
-        }
+        for (size_t owner = 0; owner < state->owners.count; owner++)
+            mr_track_counts_add(&sums[owner], &slab.owners[owner]);
     }
     return 0;
 }
@@ -239,6 +235,28 @@ const char *mr_region_owner_name(const struct mr_region_state *state, uint32_t o
     const char *name = mr_text_base_name(state->modules.items[owner].path);
 
     return name[0] ? name : MR_REGION_NO_LIBRARY;
+}
+
+const char *mr_region_program_name(const struct mr_region_state *state)
+{
+    MR_FOR_EACH(module, &state->modules) {
+        if (module->flags & MR_TRACK_MODULE_PROGRAM)
+            return mr_text_base_name(module->path);
+    }
+    return "a program";
+}
+
+size_t mr_region_read_untracked(const struct mr_region_file *file,
+                                const struct mr_track_header *header,
+                                struct mr_track_untracked entries[MR_TRACK_MAX_UNTRACKED])
+{
+    const size_t count = MR_MIN(header->untracked_count, MR_TRACK_MAX_UNTRACKED);
+
+    if (mr_region_fetch(file, AT(untracked), entries, count * sizeof(*entries)) < 0)
+        return 0;
+    for (size_t i = 0; i < count; i++)
+        entries[i].name[sizeof(entries[i].name) - 1] = '\0';
+    return count;
 }
 
 /* For a region that can be read only from the process's memory: its tables, as far as used. */

@@ -86,11 +86,13 @@ size_t mr_region_state_bytes(const struct mr_region_state *state);
 /* The base name of a module, or MR_REGION_NO_LIBRARY. */
 const char *mr_region_owner_name(const struct mr_region_state *state, uint32_t owner);
 
-/* Allocated less freed, and 0 where a read in mid-flight makes that negative. */
-static inline uint64_t mr_region_live(uint64_t allocated, uint64_t freed)
-{
-    return (int64_t)(allocated - freed) > 0 ? allocated - freed : 0;
-}
+/* The base name of the program, or "a program" while that has allocated nothing. */
+const char *mr_region_program_name(const struct mr_region_state *state);
+
+/* The programs that it has started without the tracker. Returns how many; 0 on a failure. */
+size_t mr_region_read_untracked(const struct mr_region_file *file,
+                                const struct mr_track_header *header,
+                                struct mr_track_untracked entries[MR_TRACK_MAX_UNTRACKED]);
 
 /* The memory that the tracker itself takes: the pages of the region, and the trailers. */
 uint64_t mr_region_overhead(const struct mr_region_file *file, const struct mr_region_state *state);

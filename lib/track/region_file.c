@@ -10,6 +10,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "proc/counters.h"
 #include "proc/file_lines.h"
 #include "proc/files.h"
 #include "track/region.h"
@@ -18,6 +19,8 @@
 
 /* Another version's has another size, and should get as far as saying so. */
 #define FILE_BYTES_MAX MR_GIB
+
+#define ANCESTORS_MAX 64
 
 struct place {
     uint64_t start, end, inode;
@@ -88,7 +91,28 @@ static int open_descriptor(const struct mr_process *process, uint64_t inode)
     return opened;
 }
 
-/* A daemon closes the descriptors that it does not know. */
+/* The recorder that launched it holds the only descriptor, and as a subreaper stays an ancestor. */
+static int open_in_ancestor(const struct mr_process *process, uint64_t inode)
+{
+    struct mr_stat stat;
+    int result = mr_stat_read(process, &stat);
+
+    for (int i = 0; result == 0 && stat.ppid > 0 && i < ANCESTORS_MAX; i++) {
+        MR_CLEANUP(mr_process_close) struct mr_process ancestor = MR_PROCESS_NONE;
+
+        if (mr_process_open(&ancestor, stat.ppid, NULL) < 0)
+            break;
+
+        const int fd = open_descriptor(&ancestor, inode);
+
+        if (fd >= 0)
+            return fd;
+        result = mr_stat_read(&ancestor, &stat);
+    }
+    return -ENOENT;
+}
+
+/* It has no descriptor under --track, and a daemon closes those that it does not know. */
 static int open_mapping(const struct mr_process *process, const struct place *place)
 {
     char name[64];
@@ -129,8 +153,11 @@ int mr_region_open(struct mr_region_file *file, const struct mr_process *process
     if (fd < 0)
         fd = open_mapping(process, &place);
     /* map_files takes a capability, and goes with the main thread, which the target can arrange. */
-    if (fd == -EPERM || fd == -EACCES || (fd < 0 && geteuid() != 0))
-        return open_memory(file, process, &place, access);
+    if (fd == -EPERM || fd == -EACCES || (fd < 0 && geteuid() != 0)) {
+        fd = open_in_ancestor(process, place.inode);
+        if (fd < 0)
+            return open_memory(file, process, &place, access);
+    }
     if (fd < 0)
         return fd == -ENOENT ? -ESRCH : fd;
 

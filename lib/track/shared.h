@@ -50,6 +50,7 @@ enum {
     MR_TRACK_MAX_PATH = 448,
     MR_TRACK_MAX_BUILD_ID = 32,
     MR_TRACK_MAX_NAME = 32,
+    MR_TRACK_MAX_UNTRACKED = 64,
 
     MR_TRACK_SITE_BUCKETS = 8192,
     MR_TRACK_BLOCK_BUCKETS = 1 << 18,
@@ -64,6 +65,9 @@ enum mr_track_flag {
     MR_TRACK_FORKED = 1 << 2,
     /* The allocator has no malloc_usable_size, so every block needs an entry in `blocks`. */
     MR_TRACK_NO_TRAILERS = 1 << 3,
+    /* The blocks are counted on glibc's malloc, and `inherited_bytes` and `mmap_padding` are set.
+     */
+    MR_TRACK_GLIBC_MALLOC = 1 << 4,
 };
 
 /* ---- Modules. A module's index is also the number of an owner. ---- */
@@ -96,6 +100,21 @@ struct mr_track_counts {
     uint64_t allocated_bytes, allocated_blocks;
     uint64_t freed_bytes, freed_blocks;
 };
+
+/* Allocated less freed, and 0 where a read in mid-flight makes that negative. */
+static inline uint64_t mr_region_live(uint64_t allocated, uint64_t freed)
+{
+    return (int64_t)(allocated - freed) > 0 ? allocated - freed : 0;
+}
+
+static inline void mr_track_counts_add(struct mr_track_counts *sum,
+                                       const struct mr_track_counts *more)
+{
+    sum->allocated_bytes += more->allocated_bytes;
+    sum->allocated_blocks += more->allocated_blocks;
+    sum->freed_bytes += more->freed_bytes;
+    sum->freed_blocks += more->freed_blocks;
+}
 
 /*
  * One thread at a time writes to a slab, and leaves its counts for the next. Only the sum over all
@@ -228,6 +247,40 @@ struct mr_track_mailbox {
     char call[MR_TRACK_MAX_NAME]; /* the allocator's call, or "" if it has none */
 };
 
+/* ---- Programs that the process has started, and that cannot load the tracker ---- */
+
+enum mr_untracked_reason {
+    MR_UNTRACKED_NONE,
+    MR_UNTRACKED_STATIC,
+    MR_UNTRACKED_PRIVILEGES,
+    MR_UNTRACKED_NOT_PRELOADED,
+    MR_UNTRACKED_WORD_SIZE,
+    MR_UNTRACKED_LIBC,
+    MR_UNTRACKED_SANITIZER,
+    MR_UNTRACKED_UNREADABLE,
+    MR_UNTRACKED_OWN_MALLOC, /* never in the region's list: it has a region of its own */
+    MR_UNTRACKED_REASON_COUNT
+};
+
+struct mr_track_untracked {
+    uint32_t reason;   /* written last; MR_UNTRACKED_NONE again if the exec has failed */
+    uint32_t is_child; /* started by vfork or posix_spawn, and not in this process's place */
+    char name[MR_TRACK_MAX_NAME];
+};
+
+/* ---- What malloc holds for the counted blocks ---- */
+
+/*
+ * What glibc's malloc counts as in use for these live blocks. Its header, its rounding and the
+ * trailer add 16 to 31 bytes to each, and `padding` is the header's `mmap_padding`.
+ */
+static inline uint64_t mr_track_chunk_bytes(uint64_t bytes, uint64_t blocks, uint64_t padding)
+{
+    return bytes + 32 * blocks + padding;
+}
+
+#define MR_TRACK_INHERITED_UNKNOWN UINT64_MAX
+
 /* Gaps give the mailbox its own cache line. _Alignas would forbid a copy in a block from malloc. */
 struct mr_track_header {
     uint64_t magic; /* written last */
@@ -244,7 +297,14 @@ struct mr_track_header {
     uint64_t library_start, library_end;
     char allocator[MR_TRACK_MAX_NAME]; /* the base name of the module that has the real malloc */
 
-    char gap_before[24];
+    /* mr_track_chunk_bytes() of the ancestors' blocks at the fork, or MR_TRACK_INHERITED_UNKNOWN */
+    uint64_t inherited_bytes;
+    /* What rounding to pages adds to the live blocks that glibc's malloc has mapped singly. */
+    uint64_t mmap_padding;
+
+    uint32_t untracked_count; /* may pass MR_TRACK_MAX_UNTRACKED */
+
+    char gap_before[4];
     struct mr_track_mailbox trim;
     char gap_after[128 - sizeof(struct mr_track_mailbox)];
 
@@ -262,6 +322,7 @@ _Static_assert(offsetof(struct mr_track_header, trim) == 128, "the first gap mus
 struct mr_track_region {
     struct mr_track_header header;
     struct mr_track_module modules[MR_TRACK_MAX_MODULES];
+    struct mr_track_untracked untracked[MR_TRACK_MAX_UNTRACKED];
     _Alignas(4096) struct mr_track_slab slabs[MR_TRACK_MAX_SLABS];
 
     /* Site N is stacks[N] and sites[N]. The counts are unbiased estimates, already scaled. */

@@ -61,9 +61,9 @@ static size_t unknown_usable_size(void *block)
     return 0;
 }
 
-struct mr_allocator mr_allocator_find(void)
+struct mr_allocator mr_allocator_find_functions(void)
 {
-    struct mr_allocator real = {
+    return (struct mr_allocator){
         .malloc = mr_lookup_next("malloc"),
         .free = mr_lookup_next("free"),
         .calloc = mr_lookup_next("calloc"),
@@ -77,6 +77,11 @@ struct mr_allocator mr_allocator_find(void)
         .mremap = mr_lookup_next("mremap"),
         .dlclose = mr_lookup_next("dlclose"),
     };
+}
+
+struct mr_allocator mr_allocator_find(void)
+{
+    struct mr_allocator real = mr_allocator_find_functions();
 
     real.object = mr_lookup_object_at(real.malloc);
     real.is_glibc =

@@ -35,6 +35,7 @@ extern struct mr_allocator mr_allocator __attribute__((visibility("hidden")));
 
 /* Finds the real functions, without calling any. */
 struct mr_allocator mr_allocator_find(void);
+struct mr_allocator mr_allocator_find_functions(void); /* and nothing else about them */
 
 /* mmap straight from the kernel, unseen by any hook. */
 void *mr_allocator_map(void *address, size_t size, int protection, int flags, int fd, off_t offset);

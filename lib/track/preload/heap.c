@@ -26,12 +26,12 @@ static bool enter(void)
     return mr_tracker.counts_blocks;
 }
 
-/* What to ask for. A multiple of the alignment stays one, as some aligned_allocs insist. */
+/* What to ask for. A multiple of the alignment stays one, as allocators but glibc's may insist. */
 static size_t with_room(size_t size, size_t alignment)
 {
     if (size >= mr_allocator.smallest_unpadded || alignment > LARGEST_PADDED_ALIGNMENT)
         return size;
-    return size + MR_MAX(alignment, MR_TRACK_TRAILER_BYTES);
+    return size + MR_MAX(mr_allocator.is_glibc ? 0 : alignment, MR_TRACK_TRAILER_BYTES);
 }
 
 static void count_free(struct mr_charge charge)
@@ -39,10 +39,34 @@ static void count_free(struct mr_charge charge)
     mr_slabs_count_free(mr_sites_count_free(charge.account, charge.size), charge.size);
 }
 
+/* For the recorder, which compares the counts with malloc's own figure. `sign` is 1 or -1. */
+static void count_mmap_padding(const void *block, uint64_t size, int sign)
+{
+    const size_t head = mr_allocator.is_glibc ? mr_allocator_chunk_head(block) : 0;
+
+    if (!(head & MR_CHUNK_IS_MMAPPED))
+        return;
+
+    /* The word before the chunk's size has the bytes that alignment has skipped. */
+    const uint64_t mapped = (head & ~(size_t)MR_CHUNK_FLAGS) + ((const size_t *)block)[-2];
+    const uint64_t padding = mapped - size;
+
+    MR_ADD(mr_process.region->header.mmap_padding, sign > 0 ? padding : -padding);
+}
+
+static bool add_to_table(void *block, struct mr_charge charge)
+{
+    struct mr_charge stale;
+
+    /* The last block here may have been freed behind our back, as by dallocx. */
+    if (mr_blocks_remove(block, &stale))
+        count_free(stale);
+    return mr_blocks_add(block, charge);
+}
+
 /* Notes the charge in the block or in the table. False if neither has room. */
 static bool attach(void *block, struct mr_charge charge, bool has_room)
 {
-    struct mr_charge stale;
     mr_half *trailer;
 
     if (has_room && mr_heap_find_trailer(mr_allocator.is_glibc, block, &trailer)) {
@@ -50,10 +74,10 @@ static bool attach(void *block, struct mr_charge charge, bool has_room)
             trailer, (uint32_t)mr_track_trailer(0, 0, charge.account, (uint32_t)charge.size));
         return true;
     }
-    /* The last block here may have been freed behind our back, as by dallocx. */
-    if (mr_blocks_remove(block, &stale))
-        count_free(stale);
-    return mr_blocks_add(block, charge);
+    if (!add_to_table(block, charge))
+        return false;
+    count_mmap_padding(block, charge.size, 1);
+    return true;
 }
 
 enum attachment {
@@ -75,7 +99,10 @@ static enum attachment detach(void *block, struct mr_charge *charge)
             return IN_TRAILER;
         }
     }
-    return mr_blocks_remove(block, charge) ? IN_TABLE : FOREIGN;
+    if (!mr_blocks_remove(block, charge))
+        return FOREIGN;
+    count_mmap_padding(block, charge->size, -1);
+    return IN_TABLE;
 }
 
 static void count_allocation(void *block, size_t size, bool has_room, uint32_t owner)
@@ -190,6 +217,33 @@ static __attribute__((noinline)) void release(void *block)
     /* While the tracker starts there is none, and a block of the real one's has to stay. */
     if (mr_allocator.free)
         mr_allocator.free(block);
+}
+
+void *mr_heap_count_outside_block(void *block, size_t size, uintptr_t caller)
+{
+    if (!block || !enter())
+        return block;
+
+    const uint32_t owner = mr_owners_find(caller);
+    struct mr_charge charge = {size, mr_sampler_takes(size) ? mr_sites_account(owner) : owner};
+
+    if (add_to_table(block, charge))
+        mr_slabs_count_allocation(mr_sites_count_allocation(charge.account, size), size);
+    mr_tracker_leave();
+    return block;
+}
+
+bool mr_heap_count_outside_free(void *block, struct mr_charge *charge)
+{
+    if (!block || !enter())
+        return false;
+
+    const bool was_counted = mr_blocks_remove(block, charge);
+
+    if (was_counted)
+        count_free(*charge);
+    mr_tracker_leave();
+    return was_counted;
 }
 
 void *mr_heap_malloc_elsewhere(size_t size, uintptr_t caller)

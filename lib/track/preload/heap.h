@@ -10,6 +10,7 @@
 #include <stddef.h>
 
 #include "track/preload/allocator.h"
+#include "track/preload/blocks.h"
 #include "track/preload/early.h"
 #include "track/preload/owners.h"
 #include "track/preload/tracker.h"
@@ -26,6 +27,10 @@ void *mr_heap_allocate(enum mr_heap_call call, size_t alignment, size_t size, ui
 int mr_heap_posix_memalign(void **block, size_t alignment, size_t size, uintptr_t caller);
 void *mr_heap_reallocate(void *block, size_t size, uintptr_t caller);
 size_t mr_heap_usable_size(void *block);
+
+/* For the blocks of another allocator. Both accept NULL, and the first returns `block`. */
+void *mr_heap_count_outside_block(void *block, size_t size, uintptr_t caller);
+bool mr_heap_count_outside_free(void *block, struct mr_charge *charge); /* false if not counted */
 
 /*
  * The rest is the fast path, where each instruction shows in `make bench CASES=track`. Its parts

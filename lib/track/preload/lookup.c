@@ -43,11 +43,14 @@ struct mr_object mr_lookup_object_at(const void *address)
     return search.found;
 }
 
-/* The program must not find our failure in dlerror. The second call frees the text. */
+/*
+ * The program must not find our failure in dlerror, and a lookup that succeeds clears it. dlerror
+ * itself takes the locale's lock, which newlocale holds if it has made the first call of malloc.
+ */
 static void *clear_error(void *result)
 {
-    if (!result && dlerror())
-        dlerror();
+    if (!result)
+        (void)!dlsym(RTLD_DEFAULT, "malloc");
     return result;
 }
 
@@ -59,6 +62,16 @@ static bool is_ours(const void *address)
 void *mr_lookup_next(const char *name)
 {
     return clear_error(dlsym(RTLD_NEXT, name));
+}
+
+/* Before glibc 2.36, RTLD_NEXT gives a symbol's oldest version. */
+void *mr_lookup_next_spawn(const char *name)
+{
+    void *next = mr_lookup_next(name);
+
+    return next == clear_error(dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5"))
+               ? clear_error(dlvsym(RTLD_NEXT, name, "GLIBC_2.15"))
+               : next;
 }
 
 void *mr_lookup_in_library(const char *library, const char *name)

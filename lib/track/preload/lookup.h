@@ -31,6 +31,9 @@ static inline bool mr_lookup_object_holds(const struct mr_object *object, uintpt
 /* The definition that follows the tracker's, or NULL. */
 void *mr_lookup_next(const char *name);
 
+/* The same for posix_spawn and posix_spawnp, which changed in glibc 2.15. */
+void *mr_lookup_next_spawn(const char *name);
+
 /* The definition that a loaded library has or depends on, or NULL. Never the tracker's. */
 void *mr_lookup_in_library(const char *library, const char *name);
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "track/preload/heap.h"
+#include "track/preload/namespaces.h"
 
 /* A size that overflows becomes one that the allocator refuses, in its own way. */
 static size_t product(size_t count, size_t size)
@@ -26,6 +27,7 @@ MR_EXPORT void free(void *ptr)
 
 MR_EXPORT void *calloc(size_t nmemb, size_t size)
 {
+    mr_namespaces_check(MR_CALLER);
     return mr_heap_allocate(MR_HEAP_CALLOC, 0, product(nmemb, size), MR_CALLER);
 }
 

@@ -1,6 +1,9 @@
 #include "track/preload/memfd.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <stdarg.h>
+#include <stdatomic.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -12,13 +15,15 @@
 
 #include "base/macros.h"
 #include "track/preload/allocator.h"
+#include "track/preload/fd_link.h"
+#include "track/preload/tracker.h"
 
 /* Out of the way of numbers that programs expect or choose, and within the usual limit of 1024. */
 enum {
     HIGH_DESCRIPTOR = 1000
 };
 
-static int descriptor = -1;
+static atomic_int descriptor = -1;
 static struct stat identity;
 
 static void close_quietly(int fd)
@@ -27,14 +32,20 @@ static void close_quietly(int fd)
 }
 
 /* The program may have closed it, and have a file of its own under that number by now. */
-static void close_inherited(void)
+static bool is_ours(int fd)
 {
     struct stat now;
 
-    if (descriptor >= 0 && fstat(descriptor, &now) == 0 && now.st_dev == identity.st_dev &&
-        now.st_ino == identity.st_ino)
-        close_quietly(descriptor);
-    descriptor = -1;
+    return fd >= 0 && fstat(fd, &now) == 0 && now.st_dev == identity.st_dev &&
+           now.st_ino == identity.st_ino;
+}
+
+static void close_descriptor(void)
+{
+    const int fd = atomic_exchange(&descriptor, -1);
+
+    if (is_ours(fd))
+        close_quietly(fd);
 }
 
 static rlim_t limit_of(int resource)
@@ -42,17 +53,6 @@ static rlim_t limit_of(int resource)
     struct rlimit limit;
 
     return getrlimit((unsigned)resource, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
-}
-
-static int move_high(int fd)
-{
-    rlim_t limit = limit_of(RLIMIT_NOFILE);
-    int high = fcntl(fd, F_DUPFD_CLOEXEC, (int)MR_MIN(limit - limit / 64 - 1, HIGH_DESCRIPTOR));
-
-    if (high < 0)
-        high = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close_quietly(fd);
-    return high;
 }
 
 static int create(void)
@@ -67,25 +67,25 @@ static int create(void)
         return -1;
     /* It is born with mode 0777. The seals keep anyone from shrinking it under our feet. */
     if (fchmod(fd, S_IRUSR | S_IWUSR) < 0 || ftruncate(fd, sizeof(struct mr_track_region)) < 0 ||
-        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0 ||
+        syscall(SYS_fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0 ||
         fstat(fd, &identity) < 0) {
         close_quietly(fd);
         return -1;
     }
-    return move_high(fd);
+    return fd;
 }
 
 struct mr_track_region *mr_memfd_map(struct mr_track_region *before)
 {
     struct mr_track_region *region = MAP_FAILED;
 
-    close_inherited();
+    close_descriptor();
     descriptor = create();
     if (descriptor >= 0)
         region = mr_allocator_map(before, sizeof(*region), PROT_READ | PROT_WRITE,
                                   MAP_SHARED | (before ? MAP_FIXED : 0), descriptor, 0);
     if (region == MAP_FAILED) {
-        close_inherited();
+        close_descriptor();
         if (before)
             syscall(SYS_munmap, before, sizeof(*before));
         return NULL;
@@ -112,6 +112,7 @@ static void send_descriptor(int connection)
         struct cmsghdr header;
         char room[CMSG_SPACE(sizeof(int))];
     } control = {.room = {0}};
+    const int fd = descriptor;
     char byte = 0;
     struct msghdr message = {
         .msg_iov = &(struct iovec){&byte, 1},
@@ -123,19 +124,16 @@ static void send_descriptor(int connection)
     control.header.cmsg_len = CMSG_LEN(sizeof(int));
     control.header.cmsg_level = SOL_SOCKET;
     control.header.cmsg_type = SCM_RIGHTS;
-    memcpy(CMSG_DATA(&control.header), &descriptor, sizeof(int));
+    memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
     syscall(SYS_sendmsg, connection, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-void mr_memfd_announce(const char *name)
+static void announce(const char *name)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     size_t length = strlen(name);
-    int connection;
+    const int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
-    if (length == 0)
-        return;
-    connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (connection < 0)
         return;
     memcpy(address.sun_path + 1, name, length);
@@ -144,3 +142,66 @@ void mr_memfd_announce(const char *name)
         send_descriptor(connection);
     close_quietly(connection);
 }
+
+/* Nothing can be read or written through it, and under a low limit there is none. Or -1. */
+static int open_for_later(void)
+{
+    const int path_fd =
+        (int)syscall(SYS_openat, AT_FDCWD, mr_fd_link_of(descriptor).path, O_PATH | O_CLOEXEC);
+    const int high = (int)syscall(SYS_fcntl, path_fd, F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR);
+
+    close_quietly(path_fd);
+    return high;
+}
+
+void mr_memfd_publish(const char *name)
+{
+    const int kept = name[0] ? -1 : open_for_later();
+
+    if (name[0])
+        announce(name);
+    close_descriptor();
+    descriptor = kept;
+}
+
+static int (*next_fcntl)(int fd, int command, ...);
+
+void mr_memfd_start(void)
+{
+    next_fcntl = mr_lookup_next("fcntl");
+}
+
+/*
+ * A program that asks about our number is about to use it. bash would take an open descriptor for
+ * one of its own, and undo the redirection in `exec 1000>file`. So ours moves to the next number.
+ */
+static void make_way(int fd)
+{
+    const int saved_errno = errno;
+    int expected = fd;
+
+    /* A child of vfork shares this variable with its parent, but not the descriptors. */
+    if (mr_process.region && mr_process.region->header.pid != getpid()) {
+        if (is_ours(fd))
+            close_quietly(fd);
+    } else if (atomic_compare_exchange_strong(&descriptor, &expected, -1) && is_ours(fd)) {
+        descriptor = (int)syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, fd + 1);
+        close_quietly(fd);
+    }
+    errno = saved_errno;
+}
+
+/* The third argument is an integer, a pointer or nothing, and is in a register either way. */
+MR_EXPORT int fcntl(int fd, int cmd, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, cmd);
+    void *argument = va_arg(arguments, void *);
+    va_end(arguments);
+    if (fd >= HIGH_DESCRIPTOR && fd == descriptor)
+        make_way(fd);
+    return next_fcntl ? next_fcntl(fd, cmd, argument) : (int)syscall(SYS_fcntl, fd, cmd, argument);
+}
+
+MR_EXPORT int fcntl64(int fd, int cmd, ...) __attribute__((alias("fcntl")));

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <stddef.h>
 
+#include "track/preload/allocator.h"
+
 #define SCUDO_M_PURGE (-101)
 
 struct way {
@@ -80,10 +82,11 @@ void mr_release_find(bool own_malloc)
 {
     void *scope = own_malloc ? RTLD_DEFAULT : RTLD_NEXT;
 
-    allocate = dlsym(scope, "malloc");
+    /* By now libc's malloc and free may have been redirected to the tracker's. */
+    allocate = own_malloc ? dlsym(scope, "malloc") : mr_allocator.malloc;
     const void *allocator = module_of(allocate);
 
-    release = look_up(scope, allocator, "free");
+    release = own_malloc ? look_up(scope, allocator, "free") : mr_allocator.free;
     for (size_t i = 0; allocator && !found && i < sizeof(ways) / sizeof(ways[0]); i++) {
         found_function = look_up(scope, allocator, ways[i].symbol);
         if (found_function && (!ways[i].witness || look_up(scope, allocator, ways[i].witness)))

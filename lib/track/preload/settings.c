@@ -1,30 +1,15 @@
 #include "track/preload/settings.h"
 
 #include <string.h>
-#include <unistd.h>
 
+#include "track/preload/environment.h"
 #include "track/shared.h"
 
 #define MAX_SAMPLE_BYTES (UINT64_C(1) << 40)
 
-/* The loader's: where the kernel left argc, then argv and the environment, each ended by NULL. */
-extern uintptr_t *mr_first_stack __asm__("__libc_stack_end");
-
-/* `environ` is set by libc's constructor, which a program's preinit functions precede. */
-static char **environment(void)
-{
-    return environ ? environ : (char **)(mr_first_stack + 1 + mr_first_stack[0] + 1);
-}
-
-/* Not getenv: some programs, bash among them, have their own, which is not ready yet. */
 static const char *variable(const char *name)
 {
-    size_t length = strlen(name);
-
-    for (char **entry = environment(); *entry; entry++)
-        if (strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
-            return *entry + length + 1;
-    return "";
+    return mr_environment_get(name) ?: "";
 }
 
 static uint64_t sample_bytes(const char *text)

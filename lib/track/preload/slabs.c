@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/macros.h"
 #include "track/preload/tracker.h"
 
 /*
@@ -85,4 +86,17 @@ void mr_slabs_count_free(uint32_t owner, uint64_t size)
         MR_ADD(mr_process.region->slabs[0].owners[owner].freed_bytes, size);
         MR_ADD(mr_process.region->slabs[0].owners[owner].freed_blocks, 1);
     }
+}
+
+struct mr_track_counts mr_slabs_sum(void)
+{
+    const struct mr_track_region *region = mr_process.region;
+    const uint32_t slabs = MR_MIN(MR_LOAD(region->header.slab_count), MR_TRACK_MAX_SLABS);
+    const uint32_t owners = MR_MIN(MR_LOAD(region->header.module_count), MR_TRACK_MAX_MODULES);
+    struct mr_track_counts sum = {0};
+
+    for (uint32_t slab = 0; slab < slabs; slab++)
+        for (uint32_t owner = 0; owner < owners; owner++)
+            mr_track_counts_add(&sum, &region->slabs[slab].owners[owner]);
+    return sum;
 }

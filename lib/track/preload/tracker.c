@@ -8,9 +8,13 @@
 
 #include "base/macros.h"
 #include "track/preload/allocator.h"
+#include "track/preload/environment.h"
+#include "track/preload/exec.h"
 #include "track/preload/memfd.h"
 #include "track/preload/modules.h"
+#include "track/preload/namespaces.h"
 #include "track/preload/new.h"
+#include "track/preload/redirect.h"
 #include "track/preload/sampler.h"
 #include "track/preload/sized.h"
 #include "track/preload/slabs.h"
@@ -35,6 +39,9 @@ static uint32_t flags;
 /* Unlike mr_process, these two tell a child what it has inherited. */
 static struct mr_track_region *last_region;
 static uint64_t last_key;
+
+/* What malloc held for counted blocks as the thread called fork. A child does not count those. */
+static _Thread_local uint64_t bytes_at_fork = MR_TRACK_INHERITED_UNKNOWN;
 
 /* The fences are for a signal handler that allocates. */
 static void step_inside(void)
@@ -77,6 +84,7 @@ static void fill_header(struct mr_track_region *region)
     header->library_end = mr_tracker.library.end;
     memcpy(header->allocator, allocator, strnlen(allocator, sizeof(header->allocator) - 1));
     header->slab_count = 1;
+    header->inherited_bytes = flags & MR_TRACK_FORKED ? bytes_at_fork : 0;
 
     /* The key guards against accidents and is no secret. */
     seed = last_key ^ header->started_ns ^ (uint64_t)header->pid << 40;
@@ -108,7 +116,7 @@ static void open_region(void)
     mr_modules_start(region);
     mr_trim_publish(&region->header.trim);
     MR_STORE(region->header.magic, MR_TRACK_MAGIC);
-    mr_memfd_announce(mr_tracker.settings.socket);
+    mr_memfd_publish(mr_tracker.settings.socket);
 
     last_key = region->header.key;
     mr_process.region = region;
@@ -124,6 +132,26 @@ static __attribute__((constructor)) void open_mailbox(void)
     }
 }
 
+static void before_fork(void)
+{
+    const struct mr_track_region *region = mr_process.region;
+
+    if (!region || region->header.inherited_bytes == MR_TRACK_INHERITED_UNKNOWN)
+        return;
+
+    const struct mr_track_counts sum = mr_slabs_sum();
+
+    bytes_at_fork = region->header.inherited_bytes +
+                    mr_track_chunk_bytes(mr_region_live(sum.allocated_bytes, sum.freed_bytes),
+                                         mr_region_live(sum.allocated_blocks, sum.freed_blocks),
+                                         MR_LOAD(region->header.mmap_padding));
+}
+
+static void after_fork_in_parent(void)
+{
+    bytes_at_fork = MR_TRACK_INHERITED_UNKNOWN;
+}
+
 /* A child of _Fork or of a raw clone runs no handler, and gets its region at its first call. */
 static void after_fork_in_child(void)
 {
@@ -131,6 +159,7 @@ static void after_fork_in_child(void)
     if (mr_process.region && mr_process.region->header.pid != getpid())
         memset(&mr_process, 0, sizeof(mr_process));
     open_mailbox();
+    bytes_at_fork = MR_TRACK_INHERITED_UNKNOWN;
 }
 
 static bool has_own_malloc(void)
@@ -144,6 +173,33 @@ static bool has_own_malloc(void)
     return false;
 }
 
+/* AddressSanitizer has the first too. */
+extern void mr_leak_sanitizer(void) __asm__("__lsan_disable") __attribute__((weak));
+extern void mr_thread_sanitizer(void) __asm__("__tsan_init") __attribute__((weak));
+
+/*
+ * Whether a library behind ours is a sanitizer's. The weak references come first, since a lookup
+ * that fails calls malloc, and the caller may be an allocator that holds its lock.
+ */
+static bool has_sanitizer(void)
+{
+    return (mr_leak_sanitizer && mr_lookup_next("__lsan_disable")) ||
+           (mr_thread_sanitizer && mr_lookup_next("__tsan_init"));
+}
+
+/*
+ * The process gets no region, and every call is passed on unchanged. The sanitizer may be half
+ * started, and its strlen and the like would then crash, so this calls little but dlsym.
+ */
+static void start_passing_on(void)
+{
+    mr_tracker.library.name = MR_TRACK_LIBRARY;
+    mr_process.is_claimed = true;
+    mr_new_start();
+    mr_exec_start(false);
+    mr_allocator = mr_allocator_find_functions();
+}
+
 /*
  * This runs in the first call that reaches the library, which may come from the allocator's own
  * start. So libc's allocations go to the early heap until all is ready.
@@ -152,9 +208,14 @@ static void start(void)
 {
     struct mr_allocator real;
 
+    mr_tracker.page_size = getauxval(AT_PAGESZ);
+    mr_memfd_start();
+    if (has_sanitizer()) {
+        start_passing_on();
+        return;
+    }
     mr_tracker.counts_blocks = !has_own_malloc();
     mr_tracker.settings = mr_settings_read();
-    mr_tracker.page_size = getauxval(AT_PAGESZ);
     real = mr_allocator_find();
     mr_allocator.object = real.object;
 
@@ -164,13 +225,20 @@ static void start(void)
         flags |= MR_TRACK_OWN_NEW;
     if (real.smallest_large == 0)
         flags |= MR_TRACK_NO_TRAILERS;
+    if (real.is_glibc && mr_tracker.counts_blocks)
+        flags |= MR_TRACK_GLIBC_MALLOC;
     mr_sized_start();
     mr_slabs_start();
+    mr_exec_start(mr_environment_find_tracker(mr_environment()).entry != NULL);
 
     madvise(&mr_process, sizeof(mr_process), MADV_WIPEONFORK);
-    pthread_atfork(NULL, NULL, after_fork_in_child);
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     open_region();
     mr_allocator = real;
+    if (flags & MR_TRACK_GLIBC_MALLOC)
+        mr_redirect_start();
+    if (mr_tracker.counts_blocks)
+        mr_namespaces_start();
 }
 
 void mr_tracker_start(void)
@@ -189,9 +257,14 @@ void mr_tracker_start(void)
     errno = saved_errno;
 }
 
+bool mr_tracker_has_started(void)
+{
+    return stage == STARTED;
+}
+
 bool mr_tracker_start_from_mmap(void)
 {
-    if (stage == NOT_STARTED && has_own_malloc())
+    if (stage == NOT_STARTED && !has_sanitizer() && has_own_malloc())
         return false;
     mr_tracker_start();
     return true;

@@ -87,6 +87,7 @@ static inline void mr_tracker_close_gates(void)
 
 /* Starts the tracker unless that has been done, so that mr_allocator is the real one. */
 void mr_tracker_start(void);
+bool mr_tracker_has_started(void);
 
 /*
  * The same, unless the program has its own malloc: libc would call that as we start, and it may be

@@ -158,7 +158,8 @@ static void sized_frees(void)
 static void foreign(void)
 {
     void *allocator = dlopen(region()->header.allocator, RTLD_LAZY | RTLD_NOLOAD);
-    void *(*real_malloc)(size_t) = dlsym(allocator, "malloc");
+    const bool is_glibc = region()->header.flags & MR_TRACK_GLIBC_MALLOC;
+    void *(*real_malloc)(size_t) = dlsym(allocator, is_glibc ? "__libc_malloc" : "malloc");
     struct mr_track_counts before = counts_of(""), after;
 
     for (size_t size = 1; size < 1 << 20; size += size / 4 + 1) {

@@ -102,7 +102,8 @@ int main(int, char **argv)
         out_of_memory();
     } else if (scenario == "own-new") {
         derived_forms();
-        EXPECT(own_news == 2 && own_deletes == 2 && region()->header.flags == MR_TRACK_OWN_NEW);
+        EXPECT(own_news == 2 && own_deletes == 2 &&
+               (region()->header.flags & ~MR_TRACK_GLIBC_MALLOC) == MR_TRACK_OWN_NEW);
     } else {
         derived_forms();
         free(reallocarray(strdup("text"), 10, 10));

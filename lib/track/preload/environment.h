@@ -1,0 +1,26 @@
+/* The process's environment, and the tracker's place in LD_PRELOAD. Nothing here allocates. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* `environ`, or what the kernel passed if libc has not set that yet. */
+char **mr_environment(void);
+
+/* NULL if it is not set. */
+const char *mr_environment_get(const char *name);
+
+struct mr_preload_entry {
+    char *const *entry; /* LD_PRELOAD's; NULL if the tracker is not in it */
+    const char *path;   /* the tracker's, inside that string */
+    size_t length;
+};
+
+/* `variables` may be NULL. */
+struct mr_preload_entry mr_environment_find_tracker(char *const variables[]);
+
+/* Whether a program that this process starts could open the tracker by that path. */
+bool mr_environment_can_load(struct mr_preload_entry tracker);
+
+/* Copies the entry without the tracker, which makes it no longer. False if no library is left. */
+bool mr_environment_remove_tracker(struct mr_preload_entry tracker, char *copy);
