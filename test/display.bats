@@ -151,3 +151,23 @@ write_sharers() {
     run cat report.txt
     assert_output --regexp 'plus hugetlb 64.0 MiB.*plus unmapped_shmem 200.0 MiB'
 }
+
+@test "a budget on a figure that covers too little of the run says how much it covers" {
+    write_recording 30 1 exit '{rss: (80 * MiB), pss: (if . < 15 then 80 * MiB else null end)}'
+    local format
+    for format in text markdown html junit; do
+        run ! memrecorder report run.jsonl --max pss.peak=1G --format "$format"
+        assert_regex "${output//$'\n'/ }" 'measured for only (4[0-9]|50)% of the run, and 90% +is +needed'
+    done
+}
+
+@test "the chart's layers rise when the light samples did, not along the way to the next walk" {
+    write_recording 10 1 exit '(if . < 9 then 10 else 110 end * MiB) as $size
+        | {rss: $size, categories: {heap: $size}}'
+    jq -c 'select(.type != "heavy" or .us == 0 or .us == 10000000)' run.jsonl >sparse.jsonl
+    memrecorder report sparse.jsonl --json report.json -o run.html
+    grep -oP "id='data'[^>]*>\K[^<]*" run.html >chart.json
+    local area='.[0].stack | [range(1; .us | length) as $i | select(.kib[$i])
+        | (.us[$i] - .us[$i - 1]) / 1e6 * (.kib[$i] + .kib[$i - 1]) / 2 * KiB] | add'
+    assert_near chart.json "$area" "$(json report.json .footprint.rss.auc_byte_seconds)" 1%
+}

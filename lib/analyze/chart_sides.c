@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyze/headline.h"
+#include "analyze/sides.h"
 #include "base/array.h"
 #include "base/units.h"
 
@@ -96,6 +97,8 @@ static int sample_sides(struct mr_chart_sides *sides, const struct mr_runs *base
     };
     int result = 0;
 
+    for (size_t i = 0; stacked && i < 2; i++)
+        mr_sides_fold_null_categories(base, new, samples[i].categories);
     if (!isnan(samples[0].total + samples[1].total)) {
         samples[2] = samples[1];
         add_scaled(&samples[2], &samples[0], -1);

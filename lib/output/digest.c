@@ -189,6 +189,19 @@ struct mr_phrase mr_digest_coverage(const struct mr_stats *stats)
     return percent < 0 ? (struct mr_phrase){""} : phrase("only %d%% measured", percent);
 }
 
+struct mr_phrase mr_digest_unmeasured(const struct mr_report *reports, size_t count,
+                                      const struct mr_figure *figure)
+{
+    double least = 1;
+
+    for (size_t i = 0; i < count; i++)
+        least = fmin(least, mr_report_coverage(&reports[i], figure));
+    if (least <= 0 || least >= MR_COVERAGE_MIN)
+        return (struct mr_phrase){"not measured"};
+    return phrase("measured for only %d%% of the run, and %.0f%% is needed", (int)(100 * least),
+                  100 * MR_COVERAGE_MIN);
+}
+
 struct mr_phrase mr_digest_tree(const struct mr_report *report)
 {
     if (report->most_processes <= 1)

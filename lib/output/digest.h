@@ -52,6 +52,10 @@ int mr_digest_partial_percent(const struct mr_stats *stats);
 /* "only 40% measured", or "" where that gives -1. */
 struct mr_phrase mr_digest_coverage(const struct mr_stats *stats);
 
+/* Why a budget's figure has no value: "not measured", or how little of a run it covers. */
+struct mr_phrase mr_digest_unmeasured(const struct mr_report *reports, size_t count,
+                                      const struct mr_figure *figure);
+
 /* What a tree's figures count; "" for one process. */
 struct mr_phrase mr_digest_tree(const struct mr_report *report);
 

@@ -91,14 +91,16 @@ static void add_soundness(struct suite *suite, const char *title, const struct m
     end_case(suite, trouble.text[0] ? ERROR : PASSED);
 }
 
-static void add_budget(struct suite *suite, const struct mr_budget *budget)
+static void add_budget(struct suite *suite, const struct mr_runs *runs,
+                       const struct mr_budget *budget)
 {
     const struct mr_amount limit = mr_digest_value(&budget->figure, budget->limit);
 
     mr_buffer_printf(&suite->title, "%s is at most %s", mr_figure_name(&budget->figure).text,
                      limit.text);
     if (isnan(budget->value))
-        mr_buffer_puts(&suite->message, "not measured");
+        mr_buffer_puts(&suite->message,
+                       mr_digest_unmeasured(runs->items, runs->count, &budget->figure).text);
     else
         mr_buffer_printf(&suite->message, "%s, limit %s",
                          mr_digest_value(&budget->figure, budget->value).text, limit.text);
@@ -122,7 +124,7 @@ void mr_output_runs_junit(struct mr_buffer *out, const struct mr_style *style,
         out->failed |= !mr_digest_budgets(&budgets, &group);
         add_soundness(&suite, "every run ends well", &group);
         MR_FOR_EACH(budget, &budgets)
-            add_budget(&suite, budget);
+            add_budget(&suite, &group, budget);
         free(budgets.items);
     }
     put_suite(out, &suite, runs, &warnings);

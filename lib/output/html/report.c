@@ -105,15 +105,20 @@ static void put_tiles(struct mr_buffer *out, const struct mr_report *report)
     mr_buffer_puts(out, "</div>\n");
 }
 
-static void put_budgets(struct mr_buffer *out, const struct mr_budgets *budgets)
+static void put_budgets(struct mr_buffer *out, const struct mr_report *report)
 {
+    const struct mr_budgets *budgets = &report->budgets;
+
     if (budgets->count == 0)
         return;
     mr_page_begin_table(out, "budgets", "Budgets", "figure|measured|limit|");
     MR_FOR_EACH(budget, budgets) {
         mr_buffer_puts(out, "\n<tr><th>");
         mr_web_text(out, mr_figure_name(&budget->figure).text, MR_PAGE_TEXT_MAX);
-        mr_page_cell(out, budget->value, mr_figure_unit(&budget->figure));
+        if (isnan(budget->value))
+            mr_buffer_printf(out, "<td>%s", mr_digest_unmeasured(report, 1, &budget->figure).text);
+        else
+            mr_page_cell(out, budget->value, mr_figure_unit(&budget->figure));
         mr_page_cell(out, budget->limit, mr_figure_unit(&budget->figure));
         mr_buffer_puts(out, budget->passes ? "<td><span class='badge improved'>passed</span>"
                                            : "<td><span class='badge regressed'>failed</span>");
@@ -288,7 +293,7 @@ static void put_page(struct mr_buffer *out, const struct mr_report *report,
     mr_output_suspects_html(out, report);
     if (chart->line.count + chart->stack.count > 0)
         put_chart(out, chart);
-    put_budgets(out, &report->budgets);
+    put_budgets(out, report);
     put_categories(out, report);
     put_phases(out, report);
     mr_output_rounds_html(out, report);

@@ -212,7 +212,9 @@ static void put_budgets(struct mr_buffer *out, const struct mr_runs *runs)
         mr_markdown_begin_row(out, mr_figure_name(&budget->figure).text);
         mr_buffer_printf(out, " %s | %s | %s |\n",
                          mr_digest_value(&budget->figure, budget->limit).text,
-                         mr_digest_value(&budget->figure, budget->value).text,
+                         isnan(budget->value)
+                             ? mr_digest_unmeasured(runs->items, runs->count, &budget->figure).text
+                             : mr_digest_value(&budget->figure, budget->value).text,
                          budget->passes ? "passed" : "**failed**");
     }
     free(budgets.items);

@@ -134,7 +134,8 @@ static void describe_budget(struct mr_buffer *text, const struct mr_report *repo
         return;
     }
     if (isnan(budget->value)) {
-        mr_buffer_printf(text, "Budget not passed: %s was not measured.", name.text);
+        mr_buffer_printf(text, "Budget not passed: %s was %s.", name.text,
+                         mr_digest_unmeasured(report, 1, &budget->figure).text);
         return;
     }
 
