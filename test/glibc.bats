@@ -63,8 +63,8 @@ assert_layout() {
     assert_stack joined 'cached stack'
 
     # From 2.43, each realloc that moves a mapped block's end adds 16 bytes to glibc's own total.
-    assert_near snapshot.json .categories.malloc_large.reserved_bytes "$(fact mapped_bytes)" 16
-    assert_near snapshot.json .malloc.in_use_bytes "$(fact in_use)" 16
+    assert_near snapshot.json .categories.malloc_large.reserved_bytes "$(fact mapped_bytes)" 32
+    assert_near snapshot.json .malloc.in_use_bytes "$(fact in_use)" 32
     assert_near snapshot.json .malloc.free_bytes "$(fact free)" 0
 }
 
@@ -111,9 +111,9 @@ check() {
     assert_recording_agrees
     assert_saved_smaps_agrees
 
-    for range in $(sed -n 's/^own //p' "$FACTS"); do
+    while read -r range; do
         own=$((own + ${range#*-} - ${range%-*}))
-    done
+    done < <(sed -n 's/^own //p' "$FACTS")
     row=$(json snapshot.json "[.malloc.in_use_bytes - $(fact in_use), .malloc.free_bytes - $(fact free),
         .categories.malloc_large.reserved_bytes - $(fact mapped_bytes),
         (.categories.unknown.rss_bytes - $own) / KiB] | map(tostring) | join(\" | \")")

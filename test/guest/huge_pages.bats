@@ -12,6 +12,16 @@ load guest
     assert_sound_snapshot snapshot.json
 }
 
+@test "malloc that empties the hugetlb pool goes on in ordinary pages, which are all found" {
+    start_subject env GLIBC_TUNABLES=glibc.malloc.hugetlb=2 fragments wide 0 40M
+    memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
+    assert_json snapshot.json '.warnings == []' '.totals.hugetlb_bytes == 16 * MiB' \
+        '.categories.malloc_arenas.rss_bytes > 16 * MiB' \
+        "(.categories.unknown.rss_bytes // 0) < 64 * KiB + $(huge_page_slack)"
+    assert_near snapshot.json .malloc.in_use_bytes "$(fact in_use)" 0
+    assert_near snapshot.json .malloc.free_bytes "$(fact free)" 0
+}
+
 @test "a huge page that two categories share is divided between them" {
     start_subject actor plain=31M large=31M ready stay
     (($(proc_bytes "$SUBJECT" smaps AnonHugePages) >= 58 << 20))

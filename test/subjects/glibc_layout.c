@@ -72,6 +72,7 @@ static void map_blocks(void)
     map_own();
     say("large", fill(realloc(fill(malloc(4 * MIB), 4 * MIB), 9 * MIB), 9 * MIB), 9 * MIB);
     map_own();
+    say("large", fill(realloc(fill(memalign(64, MIB), MIB), 2 * MIB), 2 * MIB), 2 * MIB);
 }
 
 static void *work(void *opaque)

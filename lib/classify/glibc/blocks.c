@@ -1,6 +1,5 @@
 /*
- * A block starts on a page with two words: zero, and its size with the IS_MMAPPED bit. From glibc
- * 2.43 that size leaves the two words out. The kernel merges blocks with each other and with any
+ * A block starts on a page, with a header. The kernel merges blocks with each other and with any
  * other anonymous memory, and to try every page of 2 GiB takes 15 times as long as to read smaps.
  * So headers are followed, each to the next, from the start of every unclaimed stretch and from the
  * blocks of the last sample. Other pages are tried only while malloc's totals say that a block, or
@@ -13,8 +12,7 @@
 
 #include "base/array.h"
 #include "base/units.h"
-
-#define IS_MMAPPED 2
+#include "classify/glibc/block_header.h"
 
 /* Reads in one sample of a recording. Scattered ones cost most, as each needs its page table. */
 #define RECHECK_BUDGET 32 /* of known headers, while the totals agree */
@@ -76,30 +74,16 @@ static void each_gap(struct search *search, visit_gap *visit)
     }
 }
 
-/* The size of the block that has this header, or 0. */
-static uint64_t size_by_header(const struct search *search, const uint64_t header[2])
-{
-    const uint64_t page_size = search->scene->space->page_size;
-    const uint64_t size = header[1] - IS_MMAPPED;
-
-    if (header[0] != 0)
-        return 0;
-    if ((size + MR_GLIBC_CHUNK_HEADER) % page_size != 0)
-        return size % page_size == 0 ? size : 0;
-    search->blocks->size_omits_header = true;
-    return size + MR_GLIBC_CHUNK_HEADER;
-}
-
 /* The size of the block at `address`; 0 if there is none; `if_absent` if its page is in swap. */
 static uint64_t read_size(const struct search *search, uint64_t address, uint64_t if_absent)
 {
-    const struct mr_view *view = search->scene->view;
-    uint64_t header[2];
-    int result = view->read(view->context, address, header, sizeof(header));
+    struct mr_glibc_block_header header;
+    int result = mr_glibc_read_block_header(search->scene, address, &header);
 
     if (result < 0)
         return result == -ENODATA ? if_absent : 0;
-    return size_by_header(search, header);
+    search->blocks->size_omits_header |= header.omits_self;
+    return header.size;
 }
 
 /* Notes the block if it fits. */
@@ -200,7 +184,9 @@ static uint64_t try_page(struct search *search, uint64_t at, uint64_t end, uint6
     uint64_t header[2];
 
     while (at < end && view->read(view->context, at, header, sizeof(header)) >= 0) {
-        uint64_t size = size_by_header(search, header);
+        uint64_t size = mr_glibc_may_start_block(header, search->scene->space->page_size)
+                            ? read_size(search, at, 0)
+                            : 0;
 
         if (!take_block(search, at, size, limit))
             size = mr_glibc_segments_try(search->scene, segments, at, header, limit);

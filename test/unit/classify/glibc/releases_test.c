@@ -193,6 +193,18 @@ static void total_that_realloc_has_inflated(void **state)
     assert_int_equal(target->layout.malloc.in_use, MR_MIB - TOP_SIZE);
 }
 
+static void aligned_block_that_realloc_has_grown(void **state)
+{
+    const uint64_t second_header[] = {48, (2 * BLOCK - 48 - v2_43.omitted) | 2};
+
+    start(state, v2_43);
+    add_blocks();
+    fake_write(target, BLOCKS + 48, second_header, sizeof(second_header));
+    set_totals(2, 3 * BLOCK);
+    fake_classify(target, true);
+    assert_int_equal(fake_rss(target, MR_MALLOC_LARGE), 3 * BLOCK);
+}
+
 static void check_hugetlb_heaps(void **state, struct release chosen, uint64_t heap_size)
 {
     start(state, chosen);
@@ -367,6 +379,7 @@ int main(void)
         FAKE_TEST(heap_that_merged_with_other_memory),
         FAKE_TEST(arenas_of_go_and_named_mappings_are_no_heaps),
         FAKE_TEST(total_that_realloc_has_inflated),
+        FAKE_TEST(aligned_block_that_realloc_has_grown),
         FAKE_TEST(heaps_of_four_huge_pages),
         FAKE_TEST(heaps_keep_their_size_with_hugetlb_from_2_42),
         FAKE_TEST(main_arena_outside_the_break),
