@@ -20,9 +20,6 @@
 #define PROBE_BUDGET 512
 #define FIRST_PROBE_BUDGET 65536
 
-/* A block may come or go between our reads, so a recording gives up only after this many. */
-#define FAILED_SAMPLES_MAX 3
-
 #define END_BYTES MR_GIB
 #define LEAP_MIN (64 * MR_KIB)
 #define PROBE_WINDOW (16 * MR_MIB) /* of addresses, for one look at the page tables */
@@ -407,19 +404,6 @@ static bool should_have_found_blocks(const struct search *search)
     return room >= total_block_bytes(search) - search->hugetlb;
 }
 
-static bool is_layout_known(const struct search *search)
-{
-    struct mr_glibc_blocks *blocks = search->blocks;
-
-    blocks->found_any |= blocks->known.count > 0;
-    if (blocks->found_any || !should_have_found_blocks(search)) {
-        blocks->failed_samples = 0;
-        return true;
-    }
-    blocks->failed_samples = MR_MIN(blocks->failed_samples + 1, FAILED_SAMPLES_MAX);
-    return !search->scene->thorough && blocks->failed_samples < FAILED_SAMPLES_MAX;
-}
-
 bool mr_glibc_claim_blocks(struct mr_scene *scene, struct mr_glibc_blocks *blocks,
                            struct mr_glibc_totals *totals)
 {
@@ -429,7 +413,6 @@ bool mr_glibc_claim_blocks(struct mr_scene *scene, struct mr_glibc_blocks *block
         search.hugetlb = unclaimed_hugetlb_bytes(scene);
     if (totals && totals->blocks == 0 && !is_short(&search)) {
         blocks->known.count = 0;
-        blocks->failed_samples = 0;
         return true;
     }
     /* A new block shows in the totals, and the second pass then looks for it. */
@@ -448,7 +431,8 @@ bool mr_glibc_claim_blocks(struct mr_scene *scene, struct mr_glibc_blocks *block
     claim_known(scene, &blocks->known);
     if (totals)
         totals->block_bytes = total_block_bytes(&search);
-    return is_layout_known(&search);
+    blocks->found_any |= blocks->known.count > 0;
+    return blocks->found_any || !should_have_found_blocks(&search);
 }
 
 void mr_glibc_blocks_free(struct mr_glibc_blocks *blocks)

@@ -9,9 +9,8 @@ struct mr_glibc_blocks {
     struct mr_spans known; /* by address, from the last sample */
     struct mr_spans found, runs;
     struct mr_glibc_segments segments;
-    bool found_any;          /* in this sample or an earlier one */
-    bool size_omits_header;  /* some block had the header of glibc 2.43 */
-    unsigned failed_samples; /* in a row, in which malloc had blocks and none had been found */
+    bool found_any;         /* in this sample or an earlier one */
+    bool size_omits_header; /* some block had the header of glibc 2.43 */
     uint64_t samples;
     uint64_t cursor; /* where the last search ran out of budget */
 };

@@ -1,13 +1,19 @@
 /* glibc's malloc: the main arena, the thread arenas, and the blocks that it maps one by one. */
 #include <string.h>
+#include <time.h>
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/units.h"
 #include "classify/glibc/arenas.h"
 #include "classify/glibc/blocks.h"
 #include "classify/glibc/free_chunks.h"
 #include "classify/glibc/usage.h"
 #include "classify/table.h"
+
+/* Before mapped blocks that cannot be found count as an unknown layout. */
+#define STAY_CHECKS 50       /* a millisecond apart */
+#define FAILED_SAMPLES_MAX 3 /* of a recording */
 
 struct state {
     struct mr_glibc_params params;
@@ -16,6 +22,7 @@ struct state {
     struct mr_glibc_usage usage;
     struct mr_glibc_totals totals; /* of this sample */
     bool has_totals;
+    unsigned failed_samples; /* in a row, in which malloc had blocks and none was ever found */
 };
 
 static bool has_glibc(const struct mr_scene *scene, const struct state *state)
@@ -81,12 +88,35 @@ static void claim_arenas(struct mr_scene *scene, void *opaque)
                           "glibc has thread arenas, and their heaps have no known header");
 }
 
+/* Blocks that come and go are missed when they are mapped after smaps was read. */
+static bool blocks_stay(struct mr_scene *scene, struct state *state)
+{
+    struct mr_glibc_totals now;
+
+    for (int i = 0; i < STAY_CHECKS; i++) {
+        nanosleep(&(struct timespec){.tv_nsec = MR_MILLISECOND}, NULL);
+        if (!mr_glibc_read_totals(scene, &state->params, &now) || now.blocks < state->totals.blocks)
+            return false;
+    }
+    return true;
+}
+
 static void claim_blocks(struct mr_scene *scene, void *opaque)
 {
     struct state *state = opaque;
 
-    if (scene->readable && has_glibc(scene, state) && !state->params.unrecognised &&
-        !mr_glibc_claim_blocks(scene, &state->blocks, state->has_totals ? &state->totals : NULL))
+    if (!scene->readable || !has_glibc(scene, state) || state->params.unrecognised)
+        return;
+    const bool found =
+        mr_glibc_claim_blocks(scene, &state->blocks, state->has_totals ? &state->totals : NULL);
+
+    /* Every glibc that has fastbins has a known header. */
+    if (found || mr_glibc_has_fastbins(&state->ring))
+        state->failed_samples = 0;
+    else if (state->failed_samples < FAILED_SAMPLES_MAX)
+        state->failed_samples = blocks_stay(scene, state) ? state->failed_samples + 1 : 0;
+
+    if (state->failed_samples >= (scene->thorough ? 1 : FAILED_SAMPLES_MAX))
         mark_unrecognised(scene, MR_CATEGORY_BIT(MR_MALLOC_LARGE),
                           "glibc counts blocks that it mapped one by one, and none was found");
 }

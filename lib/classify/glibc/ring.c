@@ -132,7 +132,7 @@ int mr_glibc_read_arena(struct mr_glibc_reader *reader, const struct mr_glibc_ri
     }
     memcpy(&lock, bytes, sizeof(lock));
     arena->locked = lock != 0;
-    if (ring->head_size > FASTBINS_SIZE)
+    if (mr_glibc_has_fastbins(ring))
         memcpy(arena->fastbins, bytes + ring->head_size - FASTBINS_SIZE, FASTBINS_SIZE);
 
     /* The walk of that list will say what is wrong with it. */

@@ -42,6 +42,11 @@ void mr_glibc_find_ring(struct mr_scene *scene, uint64_t near, struct mr_glibc_r
 int mr_glibc_read_arena(struct mr_glibc_reader *reader, const struct mr_glibc_ring *ring,
                         uint64_t address, struct mr_glibc_arena *arena);
 
+static inline bool mr_glibc_has_fastbins(const struct mr_glibc_ring *ring)
+{
+    return ring->head_size > MR_GLIBC_FASTBINS * sizeof(uint64_t);
+}
+
 /* A bin poses as a chunk whose two links are the bin's two words. Bin 0 is the unsorted one. */
 static inline uint64_t mr_glibc_sentinel(uint64_t body_address, size_t bin)
 {

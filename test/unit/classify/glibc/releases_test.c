@@ -348,6 +348,28 @@ static void unknown_block_header(void **state)
     assert_unrecognised(false, true);
 }
 
+static int (*plain_read)(void *context, uint64_t address, void *bytes, size_t length);
+
+/* The block is freed once the search for it has begun. */
+static int read_and_free(void *context, uint64_t address, void *bytes, size_t length)
+{
+    if (address == BLOCKS)
+        set_totals(0, 0);
+    return plain_read(context, address, bytes, length);
+}
+
+static void block_that_comes_and_goes_is_not_an_unknown_layout(void **state)
+{
+    start(state, v2_43);
+    fake_map(target, BLOCKS, 4 * BLOCK, FAKE_RW, "");
+    fake_touch(target, BLOCKS, 4 * BLOCK);
+    set_totals(1, BLOCK);
+    plain_read = target->view.read;
+    target->view.read = read_and_free;
+    fake_classify(target, true);
+    assert_unrecognised(false, false);
+}
+
 static void blocks_in_swap_are_not_an_unknown_layout(void **state)
 {
     start(state, v2_43);
@@ -388,6 +410,7 @@ int main(void)
         FAKE_TEST(break_goes_down_by_whole_huge_pages),
         FAKE_TEST(unknown_parameters),
         FAKE_TEST(unknown_block_header),
+        FAKE_TEST(block_that_comes_and_goes_is_not_an_unknown_layout),
         FAKE_TEST(blocks_in_swap_are_not_an_unknown_layout),
         FAKE_TEST(unknown_heap_header),
     };
