@@ -137,6 +137,8 @@ const struct daemon_family daemon_families[] = {
      .field = FIELD(metrics[MR_LAZY_FREE])},
     {"unmapped_shmem_bytes", "Pages of open tmpfs and memfd files that are not in RSS.",
      .of_field = gauge, .field = FIELD(metrics[MR_UNMAPPED_SHMEM])},
+    {"unreadable_bytes", "The RSS of processes whose pages could not be walked.", .of_field = gauge,
+     .field = FIELD(unreadable)},
 
     {"disclaim_rounds_total", "Rounds of periodic disclaim.", .of_field = disclaim_counter,
      .field = FIELD(rounds)},

@@ -60,7 +60,7 @@ static void take_start(struct daemon_meter *meter, const struct mr_start *start)
     shown->processes = 0;
     shown->started_unix_seconds = start->unix_seconds;
     shown->heavy_at = 0;
-    shown->out = MR_ABSENT;
+    shown->out = shown->unreadable = MR_ABSENT;
     for (int i = 0; i < MR_METRIC_COUNT; i++)
         shown->metrics[i] = MR_ABSENT;
 }
@@ -116,15 +116,17 @@ static void take_heavy(struct daemon_meter *meter, const struct mr_heavy *heavy)
     run->heavy_time = run->now;
     run->heavy_light_area = daemon_area_until(&shown->footprint, run->now);
 
+    shown->unreadable = run->heavy_rss == MR_ABSENT ? shown->metrics[MR_RSS] : heavy->unreadable;
     run->swap_walked = heavy->metrics[MR_SWAP] != MR_ABSENT;
     for (int i = 0; i < MR_METRIC_COUNT; i++)
         if (i != MR_RSS && (i != MR_SWAP || run->swap_walked))
             shown->metrics[i] = heavy->metrics[i];
 
-    if (heavy->metrics[MR_RSS] == MR_ABSENT) {
-        shown->failed_samples++;
+    if (heavy->estimated)
         return;
-    }
+    shown->failed_samples += heavy->metrics[MR_RSS] == MR_ABSENT || heavy->unreadable > 0;
+    if (heavy->metrics[MR_RSS] == MR_ABSENT)
+        return;
     shown->heavy_at = mr_clock_now();
     if (heavy->reused)
         shown->reused_samples++;

@@ -23,7 +23,7 @@ struct daemon_target_readout {
     int64_t started_unix_seconds;
     int64_t heavy_at; /* on mr_clock_now(); 0 until a page walk has succeeded */
     uint64_t metrics[MR_METRIC_COUNT];
-    uint64_t out;
+    uint64_t unreadable, out;
 
     /* Of all runs. */
     struct daemon_area footprint; /* from light samples */

@@ -6,6 +6,7 @@
 #include "analyze/curves.h"
 #include "analyze/gauges.h"
 #include "analyze/growth.h"
+#include "analyze/headline.h"
 #include "analyze/members.h"
 #include "analyze/phases.h"
 #include "analyze/tally.h"
@@ -68,7 +69,8 @@ static int take_light(struct mr_analysis *analysis, const struct mr_light *light
     return result < 0 ? result : mr_curves_add_light(&analysis->curves, analysis->now, rss, swap);
 }
 
-static int take_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy)
+/* What only a real sample tells. */
+static int take_walk(struct mr_analysis *analysis, const struct mr_heavy *heavy)
 {
     if (heavy->reused)
         analysis->recorder.reused_samples++;
@@ -81,11 +83,20 @@ static int take_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy
         mr_member_table_add_peak(&analysis->members,
                                  &(struct mr_peak){.rss = heavy->metrics[MR_RSS]});
     mr_growth_add_heavy(&analysis->growth, analysis->now, heavy);
+    return mr_gauge_curves_add(&analysis->gauges, analysis->now, &heavy->gauges);
+}
 
-    int result = mr_gauge_curves_add(&analysis->gauges, analysis->now, &heavy->gauges);
+static int take_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy)
+{
+    int result = heavy->estimated ? 0 : take_walk(analysis, heavy);
+
     if (result == 0)
         result = mr_phasing_add_heavy(&analysis->phasing, analysis->now, heavy);
-    return result < 0 ? result : mr_curves_add_heavy(&analysis->curves, analysis->now, heavy);
+    if (result == 0)
+        result = mr_curves_add_heavy(&analysis->curves, analysis->now, heavy);
+    return result < 0 ? result
+                      : mr_member_table_add_heavy(&analysis->members, analysis->now, heavy,
+                                                  analysis->curves.progress);
 }
 
 static void take_peak(struct mr_analysis *analysis, const struct mr_peak *peak)
@@ -209,12 +220,22 @@ int mr_analysis_progress(const struct mr_analysis *analysis, struct mr_report *r
                         "Some figures could not be measured for %s of %s. Their areas and means "
                         "leave that time out.",
                         mr_units_duration(gap).text, mr_units_duration(analysis->now).text);
+
+    const double unwalked = mr_curves_unwalked_share(&analysis->curves, analysis->now);
+    if (unwalked > 1 - MR_COVERAGE_MIN && report->footprint.classified)
+        mr_warnings_add(&report->warnings, "unwalked",
+                        "%.0f%% of the mean RSS came and went between page walks, and counts as "
+                        "unknown. Raise --cpu-budget, or use a shorter --interval.",
+                        unwalked * 100);
     result = mr_gauge_curves_report(&analysis->gauges, report);
     if (result == 0)
         result = mr_phasing_report(&analysis->phasing, &analysis->curves, report);
     if (result == 0)
         result = mr_member_table_report(&analysis->members, report);
-    return result < 0 ? result : mr_growth_report(&analysis->growth, &analysis->gauges, report);
+    if (result == 0)
+        result = mr_growth_report(&analysis->growth, &analysis->gauges, report);
+    mr_headline_warn_of_unknown(report);
+    return result;
 }
 
 int mr_analysis_report(const struct mr_analysis *analysis, struct mr_report *report)

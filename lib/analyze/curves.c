@@ -70,16 +70,25 @@ static int add_usage(struct mr_category_curves *category, int64_t time,
 
 int mr_curves_add_heavy(struct mr_curves *curves, int64_t time, const struct mr_heavy *heavy)
 {
-    static const struct mr_usage absent = {MR_ABSENT, MR_ABSENT, MR_ABSENT};
-    double progress = progress_to(curves, time, heavy->metrics[MR_RSS]);
-    int result = 0;
+    const double progress = progress_to(curves, time, heavy->metrics[MR_RSS]);
+    const bool measured = heavy->metrics[MR_RSS] != MR_ABSENT;
 
+    curves->progress = progress;
     curves->light_area = mr_series_area(&curves->light_rss, time);
+
+    int result = mr_series_add_bent(&curves->unreadable, time,
+                                    measured ? heavy->unreadable : MR_ABSENT, progress);
+    if (result == 0)
+        result = mr_series_add_bent(&curves->unwalked, time, measured ? heavy->unwalked : MR_ABSENT,
+                                    progress);
     for (int i = 0; i < MR_METRIC_COUNT && result == 0; i++)
         result = mr_series_add_bent(&curves->heavy[i], time, heavy->metrics[i], progress);
-    for (int i = 0; i < MR_CATEGORY_COUNT && result == 0; i++)
-        result = add_usage(&curves->categories[i], time,
-                           heavy->classified ? &heavy->categories[i] : &absent, progress);
+    for (int i = 0; i < MR_CATEGORY_COUNT && result == 0; i++) {
+        const struct mr_usage usage = heavy->classified ? heavy->categories[i] : MR_USAGE_ABSENT;
+
+        curves->categories[i].unrecognised |= heavy->classified && usage.rss == MR_ABSENT;
+        result = add_usage(&curves->categories[i], time, &usage, progress);
+    }
     return result;
 }
 
@@ -103,39 +112,67 @@ static void raise_peak(struct mr_stats *stats, uint64_t bytes)
     stats->peak = MR_MAX(stats->peak, bytes);
 }
 
-static struct mr_stats stats_of(const struct mr_series *series, int64_t end, int64_t *longest_gap)
+static double share_of_rss(const struct mr_curves *curves, const struct mr_series *part,
+                           int64_t end)
 {
-    int64_t gap = mr_series_gap_time(series, end);
+    const double whole = mr_series_area(&curves->heavy[MR_RSS], end);
 
-    *longest_gap = MR_MAX(*longest_gap, gap);
-    return mr_series_stats(series, end);
+    return whole > 0 ? fmin(mr_series_area(part, end) / whole, 1) : 0;
+}
+
+double mr_curves_unwalked_share(const struct mr_curves *curves, int64_t end)
+{
+    return share_of_rss(curves, &curves->unwalked, end) -
+           share_of_rss(curves, &curves->unreadable, end);
+}
+
+/* `missing` is the share of the tree's RSS that the series knows nothing of. */
+static struct mr_stats stats_of(const struct mr_series *series, int64_t end, double missing)
+{
+    struct mr_stats stats = mr_series_stats(series, end);
+
+    stats.coverage *= 1 - missing;
+    return stats;
+}
+
+static void report_category(const struct mr_category_curves *from, int64_t end, double missing,
+                            struct mr_category_report *category)
+{
+    const bool had_memory = from->rss.peak > 0 || from->swap.peak > 0;
+
+    *category = (struct mr_category_report){.present = had_memory || from->unrecognised};
+    /* It was empty only until its runtime started, as in the shell that ran it. */
+    if (from->unrecognised && !had_memory)
+        return;
+    category->rss = stats_of(&from->rss, end, missing);
+    category->pss = stats_of(&from->pss, end, missing);
+    category->swap = stats_of(&from->swap, end, missing);
+    mr_series_timeline(&from->rss, end, &category->timeline);
+    mr_series_timeline(&from->pss, end, &category->pss_timeline);
 }
 
 int64_t mr_curves_report(const struct mr_curves *curves, int64_t end,
                          struct mr_footprint *footprint)
 {
-    int64_t gap = 0;
+    const double unreadable = share_of_rss(curves, &curves->unreadable, end);
+    const double unwalked = share_of_rss(curves, &curves->unwalked, end);
+    int64_t gap = mr_series_gap_time(&curves->categories[MR_UNKNOWN].rss, end);
 
     for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++) {
-        footprint->metrics[i] = stats_of(source_of(curves, i), end, &gap);
-        mr_series_timeline(source_of(curves, i), end, &footprint->timelines[i]);
+        const struct mr_series *series = source_of(curves, i);
+        const bool in_counters = i == MR_RSS || i == MR_SWAP || i == MR_HUGETLB;
+
+        footprint->metrics[i] = stats_of(series, end, in_counters ? 0 : unreadable);
+        mr_series_timeline(series, end, &footprint->timelines[i]);
+        gap = MR_MAX(gap, mr_series_gap_time(series, end));
     }
     raise_peak(&footprint->metrics[MR_RSS], curves->heavy[MR_RSS].peak);
     raise_peak(&footprint->metrics[MR_RSS], curves->peak);
     raise_peak(&footprint->metrics[MR_SWAP], curves->light_swap.peak);
 
     footprint->classified = curves->categories[MR_UNKNOWN].rss.measured;
-    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
-        const struct mr_category_curves *from = &curves->categories[i];
-        struct mr_category_report *category = &footprint->categories[i];
-
-        category->present = from->rss.peak > 0 || from->swap.peak > 0;
-        category->rss = stats_of(&from->rss, end, &gap);
-        category->pss = stats_of(&from->pss, end, &gap);
-        category->swap = stats_of(&from->swap, end, &gap);
-        mr_series_timeline(&from->rss, end, &category->timeline);
-        mr_series_timeline(&from->pss, end, &category->pss_timeline);
-    }
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        report_category(&curves->categories[i], end, unwalked, &footprint->categories[i]);
     return gap;
 }
 
@@ -143,6 +180,8 @@ void mr_curves_free(struct mr_curves *curves)
 {
     mr_series_free(&curves->light_rss);
     mr_series_free(&curves->light_swap);
+    mr_series_free(&curves->unreadable);
+    mr_series_free(&curves->unwalked);
     for (int i = 0; i < MR_METRIC_COUNT; i++)
         mr_series_free(&curves->heavy[i]);
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {

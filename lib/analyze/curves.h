@@ -6,6 +6,7 @@
 struct mr_category_curves {
     struct mr_series rss, pss, swap;
     struct mr_outline outline, pss_outline;
+    bool unrecognised; /* in some sample */
 };
 
 /* It points into itself, so it cannot be moved. */
@@ -15,8 +16,10 @@ struct mr_curves {
     struct mr_series heavy[MR_METRIC_COUNT];
     struct mr_outline heavy_outlines[MR_METRIC_COUNT];
     struct mr_category_curves categories[MR_CATEGORY_COUNT];
-    double light_area; /* of `light_rss`, at the last heavy sample */
-    uint64_t peak;     /* the highest that one process is known to have been */
+    struct mr_series unreadable, unwalked; /* as in mr_heavy */
+    double progress;                       /* of the time before the last heavy sample */
+    double light_area;                     /* of `light_rss`, at the last heavy sample */
+    uint64_t peak;                         /* the highest that one process is known to have been */
 };
 
 void mr_curves_init(struct mr_curves *curves);
@@ -33,6 +36,9 @@ void mr_curves_add_peak(struct mr_curves *curves, uint64_t rss);
  * new, from 0 to 1. Every heavy series takes the same share, so the categories still add up.
  */
 double mr_curves_progress(uint64_t before, uint64_t now, double light_area, int64_t time);
+
+/* The share of the area of RSS, up to `end`, that is unknown though its processes were readable. */
+double mr_curves_unwalked_share(const struct mr_curves *curves, int64_t end);
 
 /* The figures up to `end`. Returns the longest time that one of them was not measured. */
 int64_t mr_curves_report(const struct mr_curves *curves, int64_t end,

@@ -5,12 +5,13 @@
 
 #include "analyze/series.h"
 #include "base/array.h"
+#include "base/units.h"
 
 struct mr_member_record {
     struct mr_process_report report; /* all but its figures */
     bool counted;
-    uint64_t peak;        /* the highest that it is known to have been, beside its samples */
-    struct mr_series rss; /* sampled only around its changes */
+    uint64_t peak;             /* the highest that it is known to have been, beside its samples */
+    struct mr_series rss, pss; /* sampled only around its changes */
 };
 
 static struct mr_member_record *entry_in(const struct mr_member_table *members, uint32_t slot)
@@ -20,8 +21,10 @@ static struct mr_member_record *entry_in(const struct mr_member_table *members, 
 
 static void entry_free(struct mr_member_record *entry)
 {
-    if (entry)
+    if (entry) {
         mr_series_free(&entry->rss);
+        mr_series_free(&entry->pss);
+    }
     free(entry);
 }
 
@@ -55,7 +58,7 @@ int mr_member_table_add_light(struct mr_member_table *members, int64_t time,
 
         /* Those of the first sample reach back to the run's start, as their sum does. */
         if (!entry->counted && members->most_counted > 0)
-            entry->rss.time = time;
+            entry->rss.time = entry->pss.time = time;
         mr_series_confirm(&entry->rss, members->sampled_at);
         int result = mr_series_add(&entry->rss, time, reading->rss);
         if (result < 0)
@@ -67,6 +70,37 @@ int mr_member_table_add_light(struct mr_member_table *members, int64_t time,
     if (members->counted > 0)
         members->sampled_at = time;
     return 0;
+}
+
+static int add_pss(const struct mr_member_table *members, uint32_t slot, int64_t time, uint64_t pss,
+                   double progress)
+{
+    struct mr_member_record *entry = entry_in(members, slot);
+    struct mr_series *series = entry && entry->counted ? &entry->pss : NULL;
+
+    if (!series)
+        return 0;
+
+    /* The heavy samples that left it out found it unchanged. */
+    const bool was_held = series->measured && !series->in_gap && series->time < members->walked_at;
+    const int result = was_held ? mr_series_add(series, members->walked_at, series->last) : 0;
+    return result < 0 ? result : mr_series_add_bent(series, time, pss, progress);
+}
+
+int mr_member_table_add_heavy(struct mr_member_table *members, int64_t time,
+                              const struct mr_heavy *heavy, double progress)
+{
+    const bool is_gap = heavy->metrics[MR_RSS] == MR_ABSENT;
+    int result = 0;
+
+    for (uint32_t slot = 0; is_gap && slot < members->slots.count && result == 0; slot++)
+        result = add_pss(members, slot, time, MR_ABSENT, progress);
+    for (size_t i = 0; i < heavy->processes.count && result == 0; i++)
+        result = add_pss(members, heavy->processes.items[i].slot, time,
+                         heavy->processes.items[i].pss, progress);
+    if (!heavy->estimated)
+        members->walked_at = time;
+    return result;
 }
 
 bool mr_member_table_add_peak(struct mr_member_table *members, const struct mr_peak *peak)
@@ -82,10 +116,12 @@ static struct mr_process_report report_of(const struct mr_member_table *members,
                                           const struct mr_member_record *entry, int64_t end)
 {
     struct mr_process_report report = entry->report;
-    struct mr_series rss = entry->rss;
+    struct mr_series rss = entry->rss, pss = entry->pss;
 
     mr_series_confirm(&rss, members->sampled_at);
     report.rss = mr_series_stats(&rss, end);
+    mr_series_confirm(&pss, members->walked_at);
+    report.pss = mr_series_stats(&pss, end);
     report.rss.peak = MR_MAX(report.rss.peak, entry->peak);
     return report;
 }

@@ -1,4 +1,4 @@
-/* The processes of a run: the figures of each one's RSS. */
+/* The processes of a run: the figures of each one's RSS and PSS. */
 #pragma once
 
 #include "analyze/report.h"
@@ -14,6 +14,7 @@ struct mr_member_table {
     uint64_t seen;
     uint32_t counted, most_counted; /* those that have had a reading */
     int64_t sampled_at;             /* the last light sample that counted somebody */
+    int64_t walked_at;              /* the last heavy sample, estimates aside */
 };
 
 /* 0 or -ENOMEM. A light sample costs only as much as it has changes. */
@@ -21,6 +22,10 @@ int mr_member_table_join(struct mr_member_table *members, const struct mr_join *
 int mr_member_table_leave(struct mr_member_table *members, int64_t time, uint32_t slot);
 int mr_member_table_add_light(struct mr_member_table *members, int64_t time,
                               const struct mr_light *light);
+
+/* `progress` is that of mr_series_add_bent(). 0 or -ENOMEM. */
+int mr_member_table_add_heavy(struct mr_member_table *members, int64_t time,
+                              const struct mr_heavy *heavy, double progress);
 
 /* False if nobody has that slot. */
 bool mr_member_table_add_peak(struct mr_member_table *members, const struct mr_peak *peak);

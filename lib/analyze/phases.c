@@ -27,7 +27,7 @@ int mr_phasing_add_heavy(struct mr_phasing *phasing, int64_t time, const struct 
 {
     phasing->has_heavy = true;
     phasing->heavy = *heavy;
-    phasing->heavy.gauges = (struct mr_gauges){0};
+    mr_heavy_drop_lists(&phasing->heavy);
     if (!phasing->curves)
         return 0;
     return mr_curves_add_heavy(phasing->curves, time - last_of(&phasing->phases)->start, heavy);

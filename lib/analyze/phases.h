@@ -12,7 +12,7 @@ struct mr_phasing {
     /* The latest samples, with which the next phase begins. */
     bool has_light, has_heavy;
     uint64_t rss, swap;
-    struct mr_heavy heavy; /* without its gauges */
+    struct mr_heavy heavy; /* without its lists */
 };
 
 /* Each sample that the run's curves take. 0 or -ENOMEM. */

@@ -160,9 +160,6 @@ struct mr_report {
     struct mr_warnings warnings;
 };
 
-/* A figure that covers less of the run than this is too low or too uncertain to be judged. */
-#define MR_COVERAGE_MIN 0.9
-
 /*
  * NaN if it was not measured, or covers less than MR_COVERAGE_MIN of the run. A category that had
  * no memory in a classified run is 0.

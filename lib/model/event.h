@@ -74,15 +74,35 @@ struct mr_peak {
     uint64_t rss;
 };
 
-/* A page walk, summed over the tree. If one process could not be walked, the sums are absent. */
-struct mr_heavy {
-    bool reused;                       /* nothing had moved, and nothing was walked */
-    uint64_t metrics[MR_METRIC_COUNT]; /* or MR_ABSENT */
-    bool classified;                   /* if so, the categories' RSS adds up to the metric */
-    enum mr_runtime runtime;
-    struct mr_usage categories[MR_CATEGORY_COUNT];
-    struct mr_gauges gauges; /* one that is left out is absent */
+struct mr_process_pss {
+    uint32_t slot;
+    uint64_t pss; /* or MR_ABSENT */
 };
+
+struct mr_process_pss_list {
+    struct mr_process_pss *items;
+    size_t count, capacity;
+};
+
+/* A page walk, summed over the tree. If no process could be walked, the sums are absent. */
+struct mr_heavy {
+    bool reused;    /* nothing was walked */
+    bool estimated; /* an earlier walk, adjusted by the counters; it has no lists */
+    uint64_t metrics[MR_METRIC_COUNT]; /* or MR_ABSENT */
+    uint64_t
+        unreadable; /* the RSS of processes that could not be walked, which PSS and its like lack */
+    uint64_t unwalked; /* the RSS that is MR_UNKNOWN because no walk saw it, with `unreadable` */
+    bool classified;   /* if so, the categories' RSS adds up to the metric */
+    enum mr_runtime runtime;
+    struct mr_usage categories[MR_CATEGORY_COUNT]; /* absent if its runtime was not recognised */
+    struct mr_gauges gauges;                       /* one that is left out is absent */
+    struct mr_process_pss_list processes;          /* one that is left out is as it was */
+};
+
+struct mr_heavy mr_heavy_absent(void);
+
+/* For a copy that outlasts its event. */
+void mr_heavy_drop_lists(struct mr_heavy *heavy);
 
 struct mr_end {
     enum mr_outcome outcome;

@@ -28,6 +28,11 @@ int mr_metric_find(const char *name)
     return -ENOENT;
 }
 
+uint64_t mr_bytes_or_zero(uint64_t bytes)
+{
+    return bytes == MR_ABSENT ? 0 : bytes;
+}
+
 uint64_t mr_bytes_add(uint64_t a, uint64_t b)
 {
     return a == MR_ABSENT || b == MR_ABSENT ? MR_ABSENT : a + b;

@@ -28,10 +28,17 @@ extern const struct mr_metric_info mr_metrics[MR_METRIC_COUNT];
 
 int mr_metric_find(const char *name); /* or -ENOENT */
 
+/* A figure that covers less of the run than this is too low or too uncertain to be judged. */
+#define MR_COVERAGE_MIN 0.9
+
 /* Bytes of one range or category. `pss` and `swap` may be MR_ABSENT. */
 struct mr_usage {
     uint64_t rss, pss, swap;
 };
+
+#define MR_USAGE_ABSENT ((struct mr_usage){MR_ABSENT, MR_ABSENT, MR_ABSENT})
+
+uint64_t mr_bytes_or_zero(uint64_t bytes);
 
 /* A sum is absent if a part of it is. */
 uint64_t mr_bytes_add(uint64_t a, uint64_t b);

@@ -97,13 +97,18 @@ static void put_row(struct csv *csv, int64_t time, const char *kind, const struc
 
 static void put_light_row(struct csv *csv, int64_t time)
 {
-    struct mr_heavy sample = {0};
+    struct mr_heavy sample = mr_heavy_absent();
 
-    for (size_t i = 0; i < MR_METRIC_COUNT; i++)
-        sample.metrics[i] = MR_ABSENT;
     sample.metrics[MR_RSS] = mr_tally_bytes(csv->tally.rss);
     sample.metrics[MR_SWAP] = mr_tally_bytes(csv->tally.swap);
     put_row(csv, time, "light", &sample);
+}
+
+static const char *kind_of(const struct mr_heavy *heavy)
+{
+    if (heavy->estimated)
+        return "estimated";
+    return heavy->reused ? "reused" : "heavy";
 }
 
 static int take(void *state, const struct mr_event *event)
@@ -115,7 +120,7 @@ static int take(void *state, const struct mr_event *event)
     if (event->kind == MR_EVENT_LIGHT && csv->tally.counted > 0)
         put_light_row(csv, event->time);
     else if (event->kind == MR_EVENT_HEAVY)
-        put_row(csv, event->time, event->heavy->reused ? "reused" : "heavy", event->heavy);
+        put_row(csv, event->time, kind_of(event->heavy), event->heavy);
     return 0;
 }
 

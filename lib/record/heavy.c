@@ -6,12 +6,14 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
+#include "record/heavy_sum.h"
 #include "record/walk.h"
 
 /* One member's part in a sample. */
 struct part {
     struct mr_member *member;
     struct mr_counters counters; /* a copy: light samples go on meanwhile */
+    struct mr_level level;
     uint64_t faults;
     bool stale; /* the last result will not do */
     int result;
@@ -26,7 +28,7 @@ struct mr_heavy_sampler {
         size_t count, capacity;
     } parts;
     struct mr_walk_scratch scratch;
-    struct mr_gauges gauges; /* of the sum */
+    struct mr_heavy_sum sum;
     struct mr_warnings warnings;
     struct mr_heavy_receipt receipt;
 };
@@ -56,7 +58,7 @@ void mr_heavy_free(struct mr_heavy_sampler *sampler)
     release_parts(sampler);
     free(sampler->parts.items);
     mr_walk_scratch_free(&sampler->scratch);
-    mr_gauges_free(&sampler->gauges);
+    mr_heavy_sum_free(&sampler->sum);
     mr_warnings_free(&sampler->warnings);
     free(sampler);
 }
@@ -76,7 +78,10 @@ int mr_heavy_prepare(struct mr_heavy_sampler *sampler, const struct mr_tree *tre
         struct part *part = MR_PUSH(&sampler->parts);
         if (!part)
             return -ENOMEM;
-        *part = (struct part){.member = member, .counters = member->counters, .stale = true};
+        *part = (struct part){.member = member,
+                              .counters = member->counters,
+                              .level = mr_member_level(member),
+                              .stale = true};
         member->references++;
     }
     return 0;
@@ -85,7 +90,8 @@ int mr_heavy_prepare(struct mr_heavy_sampler *sampler, const struct mr_tree *tre
 static bool same_counters(const struct mr_counters *a, const struct mr_counters *b)
 {
     return a->rss == b->rss && a->rss_anon == b->rss_anon && a->rss_file == b->rss_file &&
-           a->swap == b->swap && a->size == b->size && a->threads == b->threads;
+           a->swap == b->swap && a->hugetlb == b->hugetlb && a->size == b->size &&
+           a->threads == b->threads;
 }
 
 /* Since a fork: a relative's write changes its figures while its own counters stand still. */
@@ -103,23 +109,42 @@ static bool is_outdated(const struct mr_heavy_sampler *sampler, const struct mr_
            walked->time <= sampler->request.oldest;
 }
 
+/* Sets the part's `stale`, and returns whether the process itself has changed. */
+static bool check_part(const struct mr_heavy_sampler *sampler, struct part *part,
+                       struct mr_page_events *events)
+{
+    MR_CLEANUP(mr_process_close) struct mr_process spare = MR_PROCESS_NONE;
+    const struct mr_walked *walked = &part->member->walked;
+    const struct mr_process *process;
+    struct mr_stat stat;
+
+    /* Faults show a page that was copied, or one given back here and taken there. */
+    const bool known =
+        mr_member_handle(part->member, &spare, &process) == 0 && mr_stat_read(process, &stat) == 0;
+    part->faults = known ? stat.minor_faults + stat.major_faults : MR_ABSENT;
+    const bool moved = !known || part->faults != walked->faults ||
+                       !same_counters(&part->counters, &walked->counters);
+
+    part->stale = moved || is_outdated(sampler, walked);
+    if (!part->stale) {
+        const enum mr_freshness freshness =
+            mr_staleness_check(&walked->classifier.rescan.staleness, process, events);
+
+        part->stale = freshness == MR_WALK_STALE ||
+                      (freshness == MR_WALK_UNSURE && !sampler->request.reuse_only);
+    }
+    return moved;
+}
+
 /* True if any part needs a walk. */
 static bool mark_stale(struct mr_heavy_sampler *sampler)
 {
+    struct mr_page_events events = {0};
     bool any_moved = false;
     bool any_stale = false;
 
     MR_FOR_EACH(part, &sampler->parts) {
-        const struct mr_walked *walked = &part->member->walked;
-        struct mr_stat stat;
-
-        /* Faults show a page that was copied, or one given back here and taken there. */
-        bool known = mr_stat_read(&part->member->process, &stat) == 0;
-        part->faults = known ? stat.minor_faults + stat.major_faults : MR_ABSENT;
-        bool moved = !known || part->faults != walked->faults ||
-                     !same_counters(&part->counters, &walked->counters);
-        part->stale = moved || is_outdated(sampler, walked);
-        any_moved |= moved;
+        any_moved |= check_part(sampler, part, &events);
         any_stale |= part->stale;
     }
     MR_FOR_EACH(part, &sampler->parts)
@@ -127,7 +152,20 @@ static bool mark_stale(struct mr_heavy_sampler *sampler)
     return any_stale;
 }
 
-static void walk_part(struct mr_heavy_sampler *sampler, struct part *part)
+/* No counter shows a write to a file. Only a process that runs can open one, but any can fill it.
+ */
+static int list_open_files(struct mr_walked *walked, const struct mr_process *process)
+{
+    const int64_t cpu = mr_process_cpu_time(process);
+
+    if (cpu > 0 && cpu == walked->listed_at_cpu && walked->shmem.open.count == 0)
+        return 0;
+    walked->listed_at_cpu = cpu;
+    return mr_shmem_read_open(&walked->shmem, process);
+}
+
+static void walk_part(struct mr_heavy_sampler *sampler, struct part *part,
+                      const struct mr_process *process)
 {
     struct mr_walked *walked = &part->member->walked;
     struct mr_live_classifier *classifier = &walked->classifier;
@@ -137,13 +175,30 @@ static void walk_part(struct mr_heavy_sampler *sampler, struct part *part)
         mr_rescan_forget(&classifier->rescan);
     classifier->may_rescan = sampler->detail == MR_DETAIL_AUTO;
 
-    part->result = mr_walk(part->member, sampler->detail, &sampler->scratch, &sampler->warnings);
-    walked->valid = part->result == 0;
     walked->counters = part->counters;
+    part->result = mr_walk(walked, process, sampler->detail, &sampler->scratch, &sampler->warnings);
+    walked->valid = part->result == 0;
     walked->faults = part->faults;
     walked->generation = sampler->generation;
     if (classifier->rescan.streak == 0)
         walked->time = sampler->request.time;
+    if (!part->member->held)
+        mr_live_classifier_free(classifier); /* it holds a descriptor, and points at `process` */
+}
+
+static void take_part(struct mr_heavy_sampler *sampler, struct part *part)
+{
+    MR_CLEANUP(mr_process_close) struct mr_process spare = MR_PROCESS_NONE;
+    const struct mr_process *process;
+
+    part->result = mr_member_handle(part->member, &spare, &process);
+    if (part->result < 0)
+        return;
+    /* -ESRCH is an exit or an exec, and a walk tells which. */
+    if (!sampler->request.reuse_only)
+        part->stale |= list_open_files(&part->member->walked, process) == -ESRCH;
+    if (part->stale)
+        walk_part(sampler, part, process);
 }
 
 void mr_heavy_take(struct mr_heavy_sampler *sampler)
@@ -153,8 +208,8 @@ void mr_heavy_take(struct mr_heavy_sampler *sampler)
     if (sampler->detail == MR_DETAIL_AUTO)
         sampler->receipt.refused = mark_stale(sampler) && sampler->request.reuse_only;
     MR_FOR_EACH(part, &sampler->parts)
-        if (part->stale && !sampler->receipt.refused)
-            walk_part(sampler, part);
+        if (!sampler->receipt.refused)
+            take_part(sampler, part);
     if (sampler->request.frugal)
         mr_walk_scratch_free(&sampler->scratch);
     sampler->receipt.cpu = mr_clock_thread_cpu() - cpu;
@@ -165,85 +220,78 @@ static void warn_of_failure(const struct part *part, struct mr_stream *stream)
     pid_t pid = part->member->process.pid;
 
     if (part->result == -EACCES || part->result == -EPERM)
-        mr_stream_warn(stream, "not_permitted",
-                       "the pages of process %d (%s) may not be examined, so only RSS and swap are "
-                       "known; run as its user, or as root or with CAP_SYS_PTRACE",
-                       pid, part->counters.name);
+        mr_stream_warn(
+            stream, "not_permitted",
+            "the pages of process %d (%s) may not be examined, so only its RSS and swap are "
+            "known; run as its user, or as root or with CAP_SYS_PTRACE",
+            pid, part->counters.name);
     else
         mr_stream_warn(stream, "walk_failed",
                        "the pages of process %d (%s) could not be examined: %s", pid,
                        part->counters.name, strerror(-part->result));
 }
 
-/*
- * For a part that has stood still since its walk, so that the two figures are of one state. Before
- * Linux 6.2 a thread keeps up to 64 faults to itself; on later ones a CPU may keep a batch.
+/* The process ran on between its light sample and its walk. What it gained is taken as anonymous.
  */
-static void warn_of_lag(const struct part *part, struct mr_stream *stream)
+static struct mr_level level_at_walk(const struct part *part)
 {
-    const uint64_t walked = part->member->walked.result.metrics[MR_RSS];
-    const uint64_t counted = part->counters.rss;
+    const struct mr_walked *walked = &part->member->walked;
+    const uint64_t rss = walked->result.metrics[MR_RSS];
+    const uint64_t counted = walked->correction.walked ? walked->correction.counted : rss;
+    struct mr_level level = part->level;
 
-    if (walked == MR_ABSENT || counted == MR_ABSENT ||
-        MR_MAX(walked, counted) - MR_MIN(walked, counted) <= MR_MAX(MR_MIB, walked / 50))
-        return;
-    mr_stream_warn(stream, "approximate_counters",
-                   "this kernel's counters are approximate: they give process %d (%s) %s, and its "
-                   "pages add up to %s. rss comes from the counters; pss, uss, anon_swap and the "
-                   "categories are exact",
-                   part->member->process.pid, part->counters.name, mr_units_size(counted).text,
-                   mr_units_size(walked).text);
+    level.rss = rss;
+    if (part->stale)
+        level.anonymous =
+            MR_MAX(level.anonymous + counted, part->counters.rss) - part->counters.rss;
+    return level;
 }
 
-/* False if there was nothing left to walk. */
-static bool add_up(struct mr_heavy_sampler *sampler, struct mr_heavy *sum, struct mr_stream *stream)
+/* Adds a part that has not exited to the sum, and returns its level. */
+static struct mr_level add_part(struct mr_heavy_sampler *sampler, const struct part *part,
+                                struct mr_stream *stream)
 {
-    uint64_t runtime_rss = 0;
-    bool any = false;
-    bool failed = false;
+    struct mr_member *member = part->member;
+    struct mr_heavy *heavy = &sampler->sum.heavy;
+    struct mr_process_pss *own =
+        part->stale && !member->removed ? MR_PUSH(&heavy->processes) : NULL;
 
-    sampler->gauges.count = 0;
-    *sum = (struct mr_heavy){.reused = true, .classified = sampler->detail != MR_DETAIL_ROLLUP};
+    heavy->reused &= !part->stale;
+    if (own)
+        *own = (struct mr_process_pss){
+            member->slot, part->result < 0 ? MR_ABSENT : member->walked.result.metrics[MR_PSS]};
+    if (part->result < 0) {
+        warn_of_failure(part, stream);
+        mr_heavy_sum_add_unreadable(&sampler->sum, &part->level);
+        return part->level;
+    }
+    mr_heavy_sum_add(&sampler->sum, &member->walked);
+    member->correction = member->walked.correction;
+    sampler->receipt.corrected |= mr_member_level(member).rss != member->rss;
+    return level_at_walk(part);
+}
+
+/* Sends nothing if all the parts have exited. */
+static void send_sum(struct mr_heavy_sampler *sampler, struct mr_unwalked *unwalked,
+                     struct mr_stream *stream)
+{
+    struct mr_level level = {0};
+
+    mr_heavy_sum_begin(&sampler->sum, sampler->detail != MR_DETAIL_ROLLUP);
     MR_FOR_EACH(part, &sampler->parts) {
-        const struct mr_heavy *one = &part->member->walked.result;
         if (part->result == -ESRCH)
             continue;
-        any = true;
-        sum->reused &= !part->stale;
-        if (part->result < 0) {
-            warn_of_failure(part, stream);
-            failed = true;
-            continue;
-        }
-        if (!part->stale)
-            warn_of_lag(part, stream);
-        for (int i = 0; i < MR_METRIC_COUNT; i++)
-            sum->metrics[i] = mr_bytes_add(sum->metrics[i], one->metrics[i]);
-        for (int i = 0; i < MR_CATEGORY_COUNT; i++)
-            mr_usage_add(&sum->categories[i], &one->categories[i]);
-        mr_gauges_merge(&sampler->gauges, &one->gauges);
-
-        /* A tree is named after its largest managed runtime, not the shell that started it. */
-        uint64_t weight = one->runtime == MR_RUNTIME_NATIVE ? 0 : one->metrics[MR_RSS];
-        if (weight >= runtime_rss) {
-            runtime_rss = weight;
-            sum->runtime = one->runtime;
-        }
+        mr_level_add(&level, add_part(sampler, part, stream));
+        sampler->receipt.sent = true;
     }
-    sum->gauges = sampler->gauges;
-    if (failed) {
-        *sum = (struct mr_heavy){.runtime = sum->runtime};
-        for (int i = 0; i < MR_METRIC_COUNT; i++)
-            sum->metrics[i] = MR_ABSENT;
-    }
-    mr_usage_round(sum->categories, MR_CATEGORY_COUNT);
-    return any;
+    mr_heavy_sum_finish(&sampler->sum);
+    if (sampler->receipt.sent)
+        mr_unwalked_send_walk(unwalked, &sampler->sum.heavy, level, stream);
 }
 
-struct mr_heavy_receipt mr_heavy_send(struct mr_heavy_sampler *sampler, struct mr_stream *stream)
+struct mr_heavy_receipt mr_heavy_send(struct mr_heavy_sampler *sampler,
+                                      struct mr_unwalked *unwalked, struct mr_stream *stream)
 {
-    struct mr_heavy sum;
-
     MR_FOR_EACH(warning, &sampler->warnings)
         mr_stream_warn(stream, warning->code, "%s", warning->message);
     mr_warnings_free(&sampler->warnings);
@@ -253,9 +301,8 @@ struct mr_heavy_receipt mr_heavy_send(struct mr_heavy_sampler *sampler, struct m
             stream, (struct mr_event){.kind = MR_EVENT_SHIFTS, .shifts = &sampler->scratch.shifts});
     sampler->scratch.shifts.count = 0;
 
-    sampler->receipt.sent = !sampler->receipt.refused && add_up(sampler, &sum, stream);
-    if (sampler->receipt.sent)
-        mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &sum});
+    if (!sampler->receipt.refused)
+        send_sum(sampler, unwalked, stream);
     release_parts(sampler);
     return sampler->receipt;
 }

@@ -10,6 +10,7 @@
 
 #include "record/stream.h"
 #include "record/tree.h"
+#include "record/unwalked.h"
 
 struct mr_heavy_sampler;
 struct mr_rules;
@@ -22,9 +23,10 @@ struct mr_heavy_request {
 };
 
 struct mr_heavy_receipt {
-    bool sent;    /* there was a heavy event */
-    bool refused; /* there was none because of `reuse_only` */
-    int64_t cpu;  /* what the sample cost */
+    bool sent;      /* there was a heavy event */
+    bool refused;   /* there was none because of `reuse_only` */
+    bool corrected; /* a member's RSS counter has a new correction */
+    int64_t cpu;    /* what the sample cost */
 };
 
 /* NULL when memory is out. `rules` may be NULL, and must outlive the sampler. */
@@ -37,4 +39,5 @@ int mr_heavy_prepare(struct mr_heavy_sampler *sampler, const struct mr_tree *tre
 void mr_heavy_take(struct mr_heavy_sampler *sampler);
 
 /* Sends the warnings and the sample. There is no sample if all members went before their walk. */
-struct mr_heavy_receipt mr_heavy_send(struct mr_heavy_sampler *sampler, struct mr_stream *stream);
+struct mr_heavy_receipt mr_heavy_send(struct mr_heavy_sampler *sampler,
+                                      struct mr_unwalked *unwalked, struct mr_stream *stream);

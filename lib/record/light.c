@@ -50,49 +50,88 @@ static void send_peak(struct mr_light_sampler *sampler, struct mr_member *member
     mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_PEAK, .peak = {member->slot, rss}});
 }
 
+static bool is_forked_without_exec(const struct mr_process *process, struct mr_stat *stat)
+{
+    return mr_stat_read(process, stat) == 0 && stat->flags & MR_TASK_FORKED_NO_EXEC;
+}
+
 /* Between vfork and exec a child shows its parent's memory, which must not count twice. */
-static bool borrows_space(const struct mr_member *member)
+static bool borrows_space(const struct mr_process *process)
 {
     struct mr_stat stat;
     struct mr_counters own;
     struct mr_counters parent;
 
-    if (mr_stat_read(&member->process, &stat) < 0 || !(stat.flags & MR_TASK_FORKED_NO_EXEC))
+    if (!is_forked_without_exec(process, &stat))
         return false;
-    int shared = mr_process_shares_space(member->process.pid, stat.ppid);
+    int shared = mr_process_shares_space(process->pid, stat.ppid);
     if (shared >= 0)
         return shared;
 
     /* Without kcmp: a real fork leaves the pages of files behind, so its counters differ. */
-    return mr_counters_peek(member->process.pid, &own) == 0 &&
-           mr_counters_peek(stat.ppid, &parent) == 0 && own.size == parent.size &&
-           own.rss_file == parent.rss_file;
+    return mr_counters_peek(process->pid, &own) == 0 && mr_counters_peek(stat.ppid, &parent) == 0 &&
+           own.size == parent.size && own.rss_file == parent.rss_file;
+}
+
+/* A forked child starts with its parent's anonymous pages, and loses them at an exec. */
+static void update_inherited(struct mr_member *member, const struct mr_process *process,
+                             const struct mr_tree *tree, bool renamed)
+{
+    const struct mr_counters *own = &member->counters;
+    struct mr_stat stat;
+
+    if (!member->counted) {
+        const struct mr_member *parent = mr_tree_find(tree, own->ppid);
+
+        member->inherited =
+            parent ? mr_bytes_add(parent->counters.rss_anon, parent->counters.swap) : MR_ABSENT;
+    }
+    if ((!member->counted || renamed) && !is_forked_without_exec(process, &stat))
+        member->inherited = 0;
+    member->inherited = MR_MIN(member->inherited, mr_bytes_add(own->rss_anon, own->swap));
 }
 
 /* A member that cannot be read, as while it exits, stays as it was. */
-static void read_member(struct mr_light_sampler *sampler, struct mr_member *member,
-                        struct mr_stream *stream)
+static void read_member(struct mr_light_sampler *sampler, const struct mr_tree *tree,
+                        struct mr_member *member, struct mr_stream *stream)
 {
+    MR_CLEANUP(mr_process_close) struct mr_process spare = MR_PROCESS_NONE;
+    MR_CLEANUP(mr_closep) int spare_fd = -1;
+    const struct mr_process *process;
     struct mr_counters now;
 
-    member->may_borrow = member->may_borrow && borrows_space(member);
+    const int result = mr_member_handle(member, &spare, &process);
+    member->exited = result == -ESRCH;
+    if (result < 0)
+        return;
+    member->may_borrow = member->may_borrow && borrows_space(process);
     if (member->excluded || member->may_borrow ||
-        mr_counters_read(&member->process, &member->status_fd, &now) < 0)
+        mr_counters_read(process, member->held ? &member->status_fd : &spare_fd, &now) < 0)
         return;
 
-    struct mr_counters before = member->counters;
-    member->counters = now;
-    if (!member->announced || strcmp(now.name, before.name) != 0)
-        announce(member, stream);
-    if (!member->counted || now.rss != before.rss || now.swap != before.swap)
+    const bool renamed = strcmp(now.name, member->counters.name) != 0;
+    const uint64_t rss = mr_rss_correct(&member->correction, &now);
+
+    if (!member->counted || rss != member->rss || now.swap != member->counters.swap)
         sampler->changed.items[sampler->changed.count++] =
-            (struct mr_reading){member->slot, now.rss, now.swap};
-    sampler->rss += now.rss - (member->counted ? before.rss : 0);
+            (struct mr_reading){member->slot, rss, now.swap};
+    member->counters = now;
+    member->rss = rss;
+    update_inherited(member, process, tree, renamed);
+    if (!member->announced || renamed)
+        announce(member, stream);
     member->counted = true;
 
-    raise_peak(sampler, member, now.rss);
+    raise_peak(sampler, member, rss);
     if (now.high_water != MR_ABSENT && now.high_water != member->old_mark)
         send_peak(sampler, member, now.high_water, stream);
+}
+
+static void send_changed(const struct mr_light_sampler *sampler, struct mr_stream *stream)
+{
+    const struct mr_light light = {sampler->changed.items, sampler->changed.count};
+
+    mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_LIGHT, .light = light});
 }
 
 int mr_light_sample(struct mr_light_sampler *sampler, struct mr_tree *tree,
@@ -101,17 +140,38 @@ int mr_light_sample(struct mr_light_sampler *sampler, struct mr_tree *tree,
     bool any = false;
 
     sampler->changed.count = 0;
+    sampler->level = (struct mr_level){0};
     if (tree->members.count && !MR_RESERVE(&sampler->changed, tree->members.count))
         return -ENOMEM;
-    MR_FOR_EACH(member, &tree->members) {
-        read_member(sampler, *member, stream);
-        any |= (*member)->counted;
-    }
+    MR_FOR_EACH(item, &tree->members) {
+        struct mr_member *member = *item;
 
-    struct mr_light light = {sampler->changed.items, sampler->changed.count};
+        read_member(sampler, tree, member, stream);
+        if (member->counted)
+            mr_level_add(&sampler->level, mr_member_level(member));
+        any |= member->counted;
+    }
     if (any)
-        mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_LIGHT, .light = light});
-    return 0;
+        send_changed(sampler, stream);
+    return any;
+}
+
+void mr_light_send_gap(struct mr_light_sampler *sampler, struct mr_tree *tree,
+                       struct mr_stream *stream)
+{
+    /* The last sample made room for every member that counts. */
+    sampler->changed.count = 0;
+    MR_FOR_EACH(item, &tree->members) {
+        struct mr_member *member = *item;
+
+        if (!member->counted)
+            continue;
+        member->rss = MR_ABSENT;
+        sampler->changed.items[sampler->changed.count++] =
+            (struct mr_reading){member->slot, MR_ABSENT, MR_ABSENT};
+    }
+    if (sampler->changed.count > 0)
+        send_changed(sampler, stream);
 }
 
 /* VmHWM goes with the address space, but our own children leave theirs in ru_maxrss. Else 0. */
@@ -143,7 +203,7 @@ void mr_light_leave(struct mr_light_sampler *sampler, const struct mr_tree *tree
 {
     if (member->excluded)
         return;
-    if (!member->announced) {
+    if (!member->announced && member->held) {
         /* It never had a reading, and only its zombie knows what it was called in the end. */
         struct mr_counters last = member->counters;
         (void)mr_counters_read(&member->process, &member->status_fd, &last);
@@ -151,8 +211,6 @@ void mr_light_leave(struct mr_light_sampler *sampler, const struct mr_tree *tree
     }
     if (!member->may_borrow)
         send_peak(sampler, member, peak_at_exit(sampler, tree, member), stream);
-    if (member->counted)
-        sampler->rss -= member->counters.rss;
     if (member->announced)
         mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_LEAVE, .leave = member->slot});
 }

@@ -6,9 +6,9 @@
 
 /* Zero it to start. */
 struct mr_light_sampler {
-    uint64_t rss;        /* the tree's, as the events have told it */
-    uint64_t highest;    /* the highest peak of any member */
-    uint64_t exit_floor; /* an ru_maxrss up to this may be inherited from us; 0 if attached */
+    struct mr_level level; /* the tree's, in the last sample */
+    uint64_t highest;      /* the highest peak of any member */
+    uint64_t exit_floor;   /* an ru_maxrss up to this may be inherited from us; 0 if attached */
     struct {
         struct mr_reading *items;
         size_t count, capacity;
@@ -19,9 +19,13 @@ struct mr_light_sampler {
 void mr_light_begin_attached(struct mr_tree *tree); /* and again for a root that is adopted */
 void mr_light_begin_launched(struct mr_light_sampler *sampler, struct mr_tree *tree);
 
-/* Sends nothing unless a member counts. 0 or -ENOMEM. */
+/* Sends nothing unless a member counts. Returns whether it did, or -ENOMEM. */
 int mr_light_sample(struct mr_light_sampler *sampler, struct mr_tree *tree,
                     struct mr_stream *stream);
+
+/* Sends a sample in which nothing was measured, which opens a gap. */
+void mr_light_send_gap(struct mr_light_sampler *sampler, struct mr_tree *tree,
+                       struct mr_stream *stream);
 
 /* For a member that has exited, before it is reaped and before it is removed from the tree. */
 void mr_light_leave(struct mr_light_sampler *sampler, const struct mr_tree *tree,

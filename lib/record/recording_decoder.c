@@ -154,7 +154,7 @@ int mr_decoder_take_header(struct mr_decoder *decoder, const cJSON *line)
     (void)snprintf(start.kernel, sizeof(start.kernel), "%s",
                    mr_decoder_text(decoder, line, "kernel"));
 
-    mr_recorded_heavy_init(&decoder->heavy);
+    decoder->heavy = mr_heavy_absent();
     return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_START, .start = &start});
 }
 
@@ -352,6 +352,7 @@ int mr_decoder_take(struct mr_decoder *decoder, const cJSON *line)
 void mr_decoder_free(struct mr_decoder *decoder)
 {
     mr_gauges_free(&decoder->heavy.gauges);
+    free(decoder->heavy.processes.items);
     mr_origins_releasep(&decoder->allocations.store);
     free((void *)decoder->allocations.frames.items);
     free(decoder->allocations.accounts.items);

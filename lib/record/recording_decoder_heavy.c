@@ -15,6 +15,8 @@ static struct mr_usage get_usage(struct mr_decoder *decoder, const cJSON *item)
     const cJSON *swap = is_list ? pss->next : NULL;
     struct mr_usage usage = {0};
 
+    if (cJSON_IsNull(item))
+        return MR_USAGE_ABSENT;
     if (!is_list && !cJSON_IsNumber(item))
         mr_decoder_reject(decoder, item->string, "its RSS, or a list of its RSS, PSS and swap");
     usage.rss =
@@ -63,6 +65,8 @@ static void read_categories(struct mr_decoder *decoder, const cJSON *categories)
         if (usage)
             *usage = get_usage(decoder, item);
     }
+    if (decoder->heavy.categories[MR_UNKNOWN].rss == MR_ABSENT)
+        mr_decoder_reject(decoder, "unknown", "a size");
 }
 
 /* One of a later version's categories is unknown to this one. */
@@ -110,6 +114,33 @@ static void read_gauges(struct mr_decoder *decoder, const cJSON *gauges)
         read_gauge(decoder, item);
 }
 
+/* SLOT, PSS, SLOT, PSS... 0 or -ENOMEM. */
+static int read_processes(struct mr_decoder *decoder, const cJSON *list)
+{
+    decoder->heavy.processes.count = 0;
+    if (list && !cJSON_IsArray(list))
+        mr_decoder_reject(decoder, "processes", "a list");
+    for (const cJSON *slot = list ? list->child : NULL; slot && !decoder->invalid;) {
+        struct mr_process_pss *process = MR_PUSH(&decoder->heavy.processes);
+
+        if (!process)
+            return -ENOMEM;
+        process->slot = (uint32_t)mr_decoder_integer(decoder, slot, "slot", 0, MR_SLOTS_MAX - 1);
+        process->pss = mr_decoder_size(decoder, slot->next, "pss", 0);
+        slot = slot->next ? slot->next->next : NULL;
+    }
+    return 0;
+}
+
+static void read_part_of_rss(struct mr_decoder *decoder, const cJSON *line, const char *key,
+                             uint64_t *bytes)
+{
+    const cJSON *item = cJSON_GetObjectItem(line, key);
+
+    if (item)
+        *bytes = (uint64_t)mr_decoder_integer(decoder, item, key, 0, MR_RECORDING_KIB_MAX) * MR_KIB;
+}
+
 static int take_walk(struct mr_decoder *decoder, const cJSON *line, bool reused)
 {
     struct mr_heavy *heavy = &decoder->heavy;
@@ -117,6 +148,9 @@ static int take_walk(struct mr_decoder *decoder, const cJSON *line, bool reused)
     const cJSON *categories = cJSON_GetObjectItem(line, "categories");
 
     heavy->reused = reused;
+    heavy->estimated = cJSON_IsTrue(cJSON_GetObjectItem(line, "estimated"));
+    read_part_of_rss(decoder, line, "unreadable", &heavy->unreadable);
+    read_part_of_rss(decoder, line, "unwalked", &heavy->unwalked);
     for (int i = 0; i < MR_METRIC_COUNT; i++) {
         const cJSON *item = cJSON_GetObjectItem(line, mr_metrics[i].name);
 
@@ -133,10 +167,15 @@ static int take_walk(struct mr_decoder *decoder, const cJSON *line, bool reused)
     if (categories)
         read_categories(decoder, categories);
     read_gauges(decoder, cJSON_GetObjectItem(line, "counters"));
+    if (read_processes(decoder, cJSON_GetObjectItem(line, "processes")) < 0)
+        return -ENOMEM;
 
     struct mr_heavy sample = *heavy;
+    if (sample.estimated)
+        mr_heavy_drop_lists(&sample);
     MR_FOR_EACH(later, &decoder->later)
-        mr_usage_add(&sample.categories[MR_UNKNOWN], &later->usage);
+        if (later->usage.rss != MR_ABSENT)
+            mr_usage_add(&sample.categories[MR_UNKNOWN], &later->usage);
     return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &sample});
 }
 

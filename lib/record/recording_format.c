@@ -27,10 +27,3 @@ int mr_recorded_places_add(struct mr_recorded_places *places, const struct mr_pl
     places->next = (places->next + 1) % MR_RECORDED_PLACES_MAX;
     return 0;
 }
-
-void mr_recorded_heavy_init(struct mr_heavy *heavy)
-{
-    *heavy = (struct mr_heavy){0};
-    for (int i = 0; i < MR_METRIC_COUNT; i++)
-        heavy->metrics[i] = MR_ABSENT;
-}

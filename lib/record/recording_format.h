@@ -46,6 +46,3 @@ static inline int64_t mr_recorded_base(uint64_t bytes)
 {
     return bytes == MR_ABSENT ? 0 : (int64_t)(bytes / MR_KIB);
 }
-
-/* What the first heavy sample is compared with: nothing measured. */
-void mr_recorded_heavy_init(struct mr_heavy *heavy);

@@ -34,7 +34,7 @@ int mr_recording_writer_new_segment(struct mr_recording_writer **writer,
         return -ENOMEM;
     (*writer)->outlet = outlet;
     (*writer)->mark = *mark;
-    mr_recorded_heavy_init(&(*writer)->heavy);
+    (*writer)->heavy = mr_heavy_absent();
     return 0;
 }
 

@@ -1,5 +1,6 @@
 /* The lines that a page walk leaves. */
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -10,6 +11,10 @@ static void put_usage(struct mr_buffer *out, const struct mr_usage *usage)
 {
     const bool is_plain = usage->pss == usage->rss && usage->swap == 0;
 
+    if (usage->rss == MR_ABSENT) {
+        mr_buffer_puts(out, "null");
+        return;
+    }
     mr_writer_put_size(out, is_plain ? "" : "[", usage->rss, 0);
     if (is_plain)
         return;
@@ -74,15 +79,34 @@ static void put_gauges(struct mr_buffer *out, const struct mr_gauges *gauges,
         mr_buffer_puts(out, "}");
 }
 
+static void put_processes(struct mr_buffer *out, const struct mr_process_pss_list *processes)
+{
+    MR_FOR_EACH(process, processes) {
+        mr_buffer_printf(out, "%s%" PRIu32, process == processes->items ? ",\"processes\":[" : ",",
+                         process->slot);
+        mr_writer_put_size(out, ",", process->pss, 0);
+    }
+    if (processes->count > 0)
+        mr_buffer_puts(out, "]");
+}
+
+static void put_if_changed(struct mr_buffer *out, const char *key, uint64_t bytes, uint64_t *told)
+{
+    if (bytes == *told)
+        return;
+    mr_buffer_printf(out, ",\"%s\"", key);
+    mr_writer_put_size(out, ":", bytes, 0);
+    *told = bytes;
+}
+
 void mr_writer_put_heavy(struct mr_buffer *out, const struct mr_heavy *heavy, struct mr_heavy *told)
 {
-    for (int i = 0; i < MR_METRIC_COUNT; i++) {
-        if (heavy->metrics[i] == told->metrics[i])
-            continue;
-        mr_buffer_printf(out, ",\"%s\"", mr_metrics[i].name);
-        mr_writer_put_size(out, ":", heavy->metrics[i], 0);
-        told->metrics[i] = heavy->metrics[i];
-    }
+    if (heavy->estimated)
+        mr_buffer_puts(out, ",\"estimated\":true");
+    for (int i = 0; i < MR_METRIC_COUNT; i++)
+        put_if_changed(out, mr_metrics[i].name, heavy->metrics[i], &told->metrics[i]);
+    put_if_changed(out, "unreadable", heavy->unreadable, &told->unreadable);
+    put_if_changed(out, "unwalked", heavy->unwalked, &told->unwalked);
     if (heavy->runtime != told->runtime) {
         if (heavy->runtime == MR_RUNTIME_UNSEEN)
             mr_buffer_puts(out, ",\"runtime\":null");
@@ -90,7 +114,9 @@ void mr_writer_put_heavy(struct mr_buffer *out, const struct mr_heavy *heavy, st
             mr_buffer_printf(out, ",\"runtime\":\"%s\"", mr_runtime_name(heavy->runtime));
     }
     put_categories(out, heavy, told);
-    put_gauges(out, &heavy->gauges, &told->gauges);
+    if (!heavy->estimated)
+        put_gauges(out, &heavy->gauges, &told->gauges);
+    put_processes(out, &heavy->processes);
     mr_buffer_puts(out, "}\n");
     told->runtime = heavy->runtime;
     told->classified = heavy->classified;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "record/recording_format.h"
+#include "base/units.h"
 
 /* NULL if the slot is free. */
 static struct mr_recap_process *process_in(const struct mr_recap *recap, size_t slot)
@@ -65,8 +65,18 @@ static int take_heavy(struct mr_recap *recap, const struct mr_heavy *heavy)
     for (gauges->count = 0; gauges->count < heavy->gauges.count; gauges->count++)
         gauges->items[gauges->count] = heavy->gauges.items[gauges->count];
 
+    MR_FOR_EACH(walked, &heavy->processes) {
+        struct mr_recap_process *process = process_in(recap, walked->slot);
+
+        if (process) {
+            process->was_walked = true;
+            process->pss = walked->pss;
+        }
+    }
+
     const struct mr_gauges own = *gauges;
     recap->heavy = *heavy;
+    mr_heavy_drop_lists(&recap->heavy);
     recap->heavy.gauges = own;
     recap->heavy.reused = true; /* telling it again walks nothing */
     recap->has_heavy = true;
@@ -218,6 +228,26 @@ static void tell_readings(struct teller *teller, const struct mr_recap *recap, b
         tell(teller, (struct mr_event){.kind = MR_EVENT_LIGHT, .light = {readings, count}});
 }
 
+static void tell_heavy(struct teller *teller, const struct mr_recap *recap)
+{
+    MR_CLEANUP(mr_freep)
+    struct mr_process_pss *list = calloc(recap->processes.count + 1, sizeof(*list));
+    struct mr_heavy heavy = recap->heavy;
+
+    if (!list) {
+        teller->result = -ENOMEM;
+        return;
+    }
+    heavy.processes.items = list;
+    for (uint32_t slot = 0; slot < recap->processes.count; slot++) {
+        const struct mr_recap_process *process = &recap->processes.items[slot];
+
+        if (process->was_walked)
+            list[heavy.processes.count++] = (struct mr_process_pss){slot, process->pss};
+    }
+    tell(teller, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &heavy});
+}
+
 int mr_recap_tell_samples(const struct mr_recap *recap, int64_t time, struct mr_sink sink)
 {
     struct teller teller = {sink, time, 0};
@@ -227,7 +257,7 @@ int mr_recap_tell_samples(const struct mr_recap *recap, int64_t time, struct mr_
     allocations.count = recap->accounts.count;
     tell_readings(&teller, recap, false);
     if (recap->has_heavy)
-        tell(&teller, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &recap->heavy});
+        tell_heavy(&teller, recap);
     if (recap->account)
         tell(&teller, (struct mr_event){.kind = MR_EVENT_ROUND, .round = recap->account});
     if (allocations.mode != MR_TRACK_OFF)
@@ -238,9 +268,8 @@ int mr_recap_tell_samples(const struct mr_recap *recap, int64_t time, struct mr_
 int mr_recap_tell_absence(const struct mr_recap *recap, int64_t time, struct mr_sink sink)
 {
     struct teller teller = {sink, time, 0};
-    struct mr_heavy nothing;
+    const struct mr_heavy nothing = mr_heavy_absent();
 
-    mr_recorded_heavy_init(&nothing);
     tell_readings(&teller, recap, true);
     if (recap->has_heavy)
         tell(&teller, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &nothing});

@@ -7,8 +7,8 @@
 struct mr_recap_process {
     char *name; /* NULL if the slot is free */
     pid_t pid;
-    bool was_read;
-    uint64_t rss, swap;
+    bool was_read, was_walked;
+    uint64_t rss, swap, pss;
 };
 
 /* Zero it to start. Its size depends on the processes and origins, not on the run's length. */

@@ -49,23 +49,18 @@ static bool may_hold_shmem(const struct mr_mapping *mapping)
            !mr_text_starts_with(mapping->name, "/SYSV");
 }
 
-static uint64_t or_zero(uint64_t bytes)
-{
-    return bytes == MR_ABSENT ? 0 : bytes;
-}
-
 /* The modified pages of a private mapping are copies, and not the file's. */
 static struct mr_shmem_file part_in(const struct mr_mapping *mapping)
 {
-    const uint64_t copied = or_zero(mapping->anonymous);
-    const uint64_t swapped = mapping->flags & MR_MAP_SHARED ? or_zero(mapping->swap) : 0;
+    const uint64_t copied = mr_bytes_or_zero(mapping->anonymous);
+    const uint64_t swapped = mapping->flags & MR_MAP_SHARED ? mr_bytes_or_zero(mapping->swap) : 0;
 
     return (struct mr_shmem_file){
         .device = mapping->device,
         .inode = mapping->inode,
         .mapped = mapping->rss - MR_MIN(copied, mapping->rss) + swapped,
-        .pss = or_zero(mapping->pss) - MR_MIN(copied, or_zero(mapping->pss)),
-        .hugetlb = or_zero(mapping->hugetlb),
+        .pss = mr_bytes_or_zero(mapping->pss) - MR_MIN(copied, mr_bytes_or_zero(mapping->pss)),
+        .hugetlb = mr_bytes_or_zero(mapping->hugetlb),
     };
 }
 

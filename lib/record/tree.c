@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "base/array.h"
@@ -60,7 +61,7 @@ static int insert(struct mr_tree *tree, struct mr_member *member)
         return slot;
     if (!MR_RESERVE(members, members->count + 1))
         return -ENOMEM;
-    int result = mr_io_epoll_add(tree->exit_fd, member->process.pidfd, member);
+    int result = member->held ? mr_io_epoll_add(tree->exit_fd, member->process.pidfd, member) : 0;
     if (result < 0)
         return result;
 
@@ -71,6 +72,7 @@ static int insert(struct mr_tree *tree, struct mr_member *member)
     member->references++;
     member->slot = (uint32_t)slot;
     tree->slots.items[slot] = true;
+    tree->not_held += !member->held;
     tree->generation++;
     return 0;
 }
@@ -83,7 +85,10 @@ void mr_tree_remove(struct mr_tree *tree, struct mr_member *member)
     memmove(members->items + at, members->items + at + 1,
             (--members->count - at) * sizeof(struct mr_member *));
     /* Closing is not enough: a heavy sample may keep the pidfd open. */
-    mr_io_epoll_remove(tree->exit_fd, member->process.pidfd);
+    if (member->held)
+        mr_io_epoll_remove(tree->exit_fd, member->process.pidfd);
+    tree->not_held -= !member->held;
+    member->removed = true;
     tree->slots.items[member->slot] = false;
     tree->generation++;
     mr_member_releasep(&member);
@@ -93,6 +98,9 @@ struct mr_member *mr_tree_find_exited(const struct mr_tree *tree)
 {
     struct epoll_event event;
 
+    for (size_t i = tree->members.count; tree->not_held > 0 && i-- > 0;)
+        if (tree->members.items[i]->exited)
+            return tree->members.items[i];
     return epoll_wait(tree->exit_fd, &event, 1, 0) == 1 ? event.data.ptr : NULL;
 }
 
@@ -110,9 +118,13 @@ static bool belongs(const struct mr_tree *tree, pid_t pid, pid_t ppid)
 
 void mr_tree_signal(const struct mr_tree *tree, int signal)
 {
-    MR_FOR_EACH(member, &tree->members)
-        if ((*member)->process.pid != tree->self)
-            syscall(SYS_pidfd_send_signal, (*member)->process.pidfd, signal, NULL, 0);
+    MR_FOR_EACH(member, &tree->members) {
+        MR_CLEANUP(mr_process_close) struct mr_process spare = MR_PROCESS_NONE;
+        const struct mr_process *process;
+
+        if (mr_member_handle(*member, &spare, &process) == 0 && process->pid != tree->self)
+            syscall(SYS_pidfd_send_signal, process->pidfd, signal, NULL, 0);
+    }
 }
 
 bool mr_tree_has_new_child(const struct mr_tree *tree)
@@ -125,6 +137,14 @@ bool mr_tree_has_new_child(const struct mr_tree *tree)
             found |= listed->ppid == tree->self && belongs(tree, listed->pid, listed->ppid);
     free(list.items);
     return found;
+}
+
+/* The kernel gives out the lowest free number. The upper half is left for walks and outputs. */
+static bool are_descriptors_short(int newest_fd)
+{
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)newest_fd >= limit.rlim_cur / 2;
 }
 
 /* True if the process is a new member. */
@@ -140,8 +160,11 @@ static bool admit(struct mr_tree *tree, pid_t pid, pid_t ppid)
         if (!belongs(tree, pid, member->counters.ppid))
             return false;
         member->may_borrow = true;
-        result = insert(tree, member);
+        if (are_descriptors_short(member->status_fd))
+            result = mr_member_let_go(member);
     }
+    if (result == 0)
+        result = insert(tree, member);
     if (result < 0 && result != -ESRCH && result != -EINVAL && result != -ENOENT)
         tree->failure = result;
     return result == 0;

@@ -24,7 +24,8 @@ struct mr_tree {
     struct mr_members members; /* by pid */
     uint64_t generation;       /* changes with the members */
     int exit_fd;               /* polls readable while a member has exited and is not removed */
-    int failure;               /* why a descendant could not be followed, or 0 */
+    size_t not_held; /* members without descriptors, whose exit only a light sample notices */
+    int failure;     /* why a descendant could not be followed, or 0 */
 
     /* The rest is private. */
     enum mr_reach reach;

@@ -9,27 +9,34 @@
 
 #define ATTEMPTS 4
 
-static int walk_totals(const struct mr_member *member, struct mr_space *space,
-                       struct mr_totals *totals)
+/* Only smaps tells how much of an open tmpfs file is mapped. */
+static int walk_totals(struct mr_walked *walked, const struct mr_process *process,
+                       struct mr_space *space, struct mr_totals *totals)
 {
-    int result = mr_rollup_read(&member->process, totals);
+    const int rolled_up = mr_rollup_read(process, totals);
+    const bool may_map_open_file = walked->shmem.open.count > 0 && walked->counters.rss_shmem > 0;
 
-    if (result != -ENOENT)
-        return result;
-    result = mr_smaps_read(&member->process, space);
-    if (result >= 0)
+    if (rolled_up < 0 && rolled_up != -ENOENT)
+        return rolled_up;
+    mr_space_clear(space);
+    if (rolled_up == 0 && !may_map_open_file)
+        return 0;
+
+    const int result = mr_smaps_read(process, space);
+    if (result >= 0 && rolled_up < 0)
         mr_totals_of_space(totals, space);
     return result;
 }
 
-static int walk_categories(struct mr_member *member, enum mr_detail detail,
-                           struct mr_walk_scratch *scratch, struct mr_totals *totals)
+static int walk_categories(struct mr_walked *walked, const struct mr_process *process,
+                           enum mr_detail detail, struct mr_walk_scratch *scratch,
+                           struct mr_totals *totals)
 {
     const struct mr_classify_options options = {.join_heap = true, .rules = scratch->rules};
     struct mr_totals rollup;
 
-    int result = mr_live_classify(&member->walked.classifier, &member->process, &options,
-                                  &scratch->space, &scratch->layout);
+    int result =
+        mr_live_classify(&walked->classifier, process, &options, &scratch->space, &scratch->layout);
     if (result < 0)
         return result;
     mr_totals_of_space(totals, &scratch->space);
@@ -37,33 +44,60 @@ static int walk_categories(struct mr_member *member, enum mr_detail detail,
         return 0;
 
     /* The rollup is of a later moment, so the other totals stay the sums of the categories. */
-    result = mr_rollup_read(&member->process, &rollup);
+    result = mr_rollup_read(process, &rollup);
     if (result >= 0 && rollup.metrics[MR_ANON_SWAP] != MR_ABSENT)
         totals->metrics[MR_ANON_SWAP] = rollup.metrics[MR_ANON_SWAP];
     return result == -ENOENT ? 0 : result;
 }
 
-static bool is_exiting(const struct mr_member *member)
+static int read_counters(const struct mr_process *process, struct mr_counters *counters)
 {
     MR_CLEANUP(mr_closep) int fd = -1;
-    struct mr_counters counters;
 
-    return mr_counters_read(&member->process, &fd, &counters) == -ESRCH;
+    return mr_counters_read(process, &fd, counters);
 }
 
-int mr_walk(struct mr_member *member, enum mr_detail detail, struct mr_walk_scratch *scratch,
-            struct mr_warnings *warnings)
+/*
+ * The counter may move during the walk. Only the part of a difference that its values before and
+ * after cannot explain is an error of the counter.
+ */
+static struct mr_rss_correction correction_of(const struct mr_process *process,
+                                              const struct mr_counters *before, uint64_t walked)
 {
-    struct mr_heavy *heavy = &member->walked.result;
+    struct mr_counters after;
+
+    if (mr_counters_are_exact() || read_counters(process, &after) < 0)
+        return (struct mr_rss_correction){0};
+
+    const uint64_t low = MR_MIN(before->rss, after.rss), high = MR_MAX(before->rss, after.rss);
+    return (struct mr_rss_correction){walked, MR_MIN(MR_MAX(walked, low), high), after.threads};
+}
+
+static void keep_layout(struct mr_heavy *heavy, const struct mr_layout *layout)
+{
+    heavy->runtime = layout->runtime;
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        heavy->categories[i] = layout->unrecognised[i] ? MR_USAGE_ABSENT : layout->categories[i];
+    mr_gauges_merge(&heavy->gauges, &layout->gauges);
+}
+
+int mr_walk(struct mr_walked *walked, const struct mr_process *process, enum mr_detail detail,
+            struct mr_walk_scratch *scratch, struct mr_warnings *warnings)
+{
+    struct mr_heavy *heavy = &walked->result;
+    struct mr_counters counters;
     struct mr_totals totals;
     int result = -EAGAIN;
 
     /* During an exec /proc can also say "not permitted" or "no such process" for a moment. */
     for (int i = 0; i < ATTEMPTS && (result == -EAGAIN || result == -EACCES || result == -ESRCH);
          i++) {
-        result = detail == MR_DETAIL_ROLLUP ? walk_totals(member, &scratch->space, &totals)
-                                            : walk_categories(member, detail, scratch, &totals);
-        if (result < 0 && is_exiting(member))
+        if (!walked->shmem.listed)
+            (void)mr_shmem_read_open(&walked->shmem, process); /* else its metric is absent */
+        result = detail == MR_DETAIL_ROLLUP
+                     ? walk_totals(walked, process, &scratch->space, &totals)
+                     : walk_categories(walked, process, detail, scratch, &totals);
+        if (result < 0 && read_counters(process, &counters) == -ESRCH)
             return -ESRCH;
     }
     if (result < 0)
@@ -72,15 +106,15 @@ int mr_walk(struct mr_member *member, enum mr_detail detail, struct mr_walk_scra
     *heavy = (struct mr_heavy){.classified = detail != MR_DETAIL_ROLLUP, .gauges = heavy->gauges};
     heavy->gauges.count = 0;
     memcpy(heavy->metrics, totals.metrics, sizeof(heavy->metrics));
-    if (heavy->classified) {
-        heavy->runtime = scratch->layout.runtime;
-        memcpy(heavy->categories, scratch->layout.categories, sizeof(heavy->categories));
-        mr_gauges_merge(&heavy->gauges, &scratch->layout.gauges);
-        mr_warnings_merge(warnings, &scratch->layout.warnings);
-        return mr_regions_update(&member->walked.regions, &scratch->regions, member->process.pid,
-                                 &scratch->layout, &scratch->shifts);
-    }
-    return 0;
+    walked->correction = correction_of(process, &walked->counters, totals.metrics[MR_RSS]);
+    result = mr_shmem_note_mapped(&walked->shmem, &scratch->space);
+    if (result < 0 || !heavy->classified)
+        return result;
+
+    keep_layout(heavy, &scratch->layout);
+    mr_warnings_merge(warnings, &scratch->layout.warnings);
+    return mr_regions_update(&walked->regions, &scratch->regions, process->pid, &scratch->layout,
+                             &scratch->shifts);
 }
 
 void mr_walk_scratch_free(struct mr_walk_scratch *scratch)

@@ -14,10 +14,11 @@ struct mr_walk_scratch {
 };
 
 /*
- * Fills `member->walked.result` and adds the classifiers' warnings. A pass that an exec cuts short
- * is tried again. -ESRCH: the process is exiting, or never stays one program for long enough.
+ * Fills `walked->result` and `walked->correction`, and adds the classifiers' warnings. A pass that
+ * an exec cuts short is tried again. -ESRCH: the process is exiting, or never stays one program for
+ * long enough.
  */
-int mr_walk(struct mr_member *member, enum mr_detail detail, struct mr_walk_scratch *scratch,
-            struct mr_warnings *warnings);
+int mr_walk(struct mr_walked *walked, const struct mr_process *process, enum mr_detail detail,
+            struct mr_walk_scratch *scratch, struct mr_warnings *warnings);
 
 void mr_walk_scratch_free(struct mr_walk_scratch *scratch);

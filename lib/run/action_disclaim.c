@@ -84,7 +84,7 @@ static int prepare(void *state, const struct mr_tree *tree, bool closing)
         const struct mr_process *process = &(*member)->process;
 
         /* One that is not counted may be in its parent's address space, after vfork. */
-        if (!(*member)->counted || process->pid == tree->self)
+        if (!(*member)->counted || !(*member)->held || process->pid == tree->self)
             continue;
         struct mr_policy *policy = take_over(&old, &next, process->pid);
         int result = policy ? 0 : mr_policy_new(&policy, process, periodic->rounds > 0);

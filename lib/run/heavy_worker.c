@@ -1,8 +1,11 @@
 #include "run/heavy_worker.h"
 
 #include <errno.h>
+#include <math.h>
+#include <sys/sysinfo.h>
 
 #include "base/io.h"
+#include "base/units.h"
 #include "record/heavy.h"
 #include "run/watch_warnings.h"
 #include "run/worker.h"
@@ -10,12 +13,18 @@
 /* Other processes change our target's PSS without moving its counters. */
 #define REUSE_INTERVALS 10
 
+/* Other programs move the machine's count of tmpfs pages too, so a smaller change is ignored. */
+#define SHMEM_STEP_MIN (8 * MR_MIB)
+
 struct mr_heavy_worker {
     struct mr_heavy_worker_options options;
     struct mr_heavy_sampler *sampler; /* the worker's */
     struct mr_worker *worker;
-    int64_t began;
-    bool has_sent, stopped;
+    struct mr_unwalked unwalked;
+    struct mr_level reference; /* the tree, as the last sample has it */
+    uint64_t shmem;            /* of the whole machine, when that sample began */
+    int64_t began, sent_at;
+    bool is_extra, has_sent, stopped;
 };
 
 static void take(void *sampler)
@@ -59,6 +68,35 @@ void mr_heavy_worker_freep(struct mr_heavy_worker **heavy)
     mr_freep(heavy);
 }
 
+/* A process can fill a tmpfs file without moving a counter of its own. */
+static uint64_t shmem_of_machine(void)
+{
+    struct sysinfo info;
+
+    return sysinfo(&info) == 0 ? (uint64_t)info.sharedram * info.mem_unit : 0;
+}
+
+static uint64_t distance(uint64_t a, uint64_t b)
+{
+    return MR_MAX(a, b) - MR_MIN(a, b);
+}
+
+void mr_heavy_worker_note_light(struct mr_heavy_worker *heavy, int64_t now, struct mr_level level)
+{
+    if (!heavy)
+        return;
+
+    const struct mr_level *before = &heavy->reference;
+    const uint64_t shmem = heavy->options.in_group ? 0 : distance(shmem_of_machine(), heavy->shmem);
+    const uint64_t size = MR_MAX(level.rss + level.hugetlb, before->rss + before->hugetlb);
+    const uint64_t moved =
+        MR_MAX(distance(level.rss, before->rss), distance(level.anonymous, before->anonymous)) +
+        distance(level.hugetlb, before->hugetlb) + (shmem >= SHMEM_STEP_MIN ? shmem : 0);
+
+    mr_unwalked_note_light(&heavy->unwalked, heavy->options.stream->time, level);
+    mr_pace_note_drift(heavy->options.pace, now, fmin((double)moved / (double)MR_MAX(size, 1), 1));
+}
+
 /* In a group the results expire by turns, or all idle targets would be walked in one moment. */
 static int64_t oldest_reusable(const struct mr_heavy_worker_options *options, int64_t now)
 {
@@ -86,7 +124,12 @@ int mr_heavy_worker_begin(struct mr_heavy_worker *heavy, int64_t now, bool whate
     const int result = mr_heavy_prepare(heavy->sampler, options->tree, request);
     if (result < 0)
         return result;
+    if (!request.reuse_only) {
+        heavy->reference = heavy->unwalked.latest;
+        heavy->shmem = options->in_group ? 0 : shmem_of_machine();
+    }
     heavy->began = now;
+    heavy->is_extra = false;
     mr_worker_start(heavy->worker);
     return 0;
 }
@@ -97,27 +140,43 @@ int mr_heavy_worker_schedule(struct mr_heavy_worker *heavy, int64_t now, int64_t
         return 0;
 
     const bool busy = mr_worker_is_busy(heavy->worker);
-    const int64_t missed = busy ? intervals : intervals - 1;
 
+    /* An extra sample that is under way serves for one interval. */
+    const int64_t missed = busy && !heavy->is_extra ? intervals : intervals - 1;
+
+    heavy->is_extra &= intervals == 0;
     if (missed > 0)
         mr_watch_warn_of_time(heavy->options.stream, &heavy->options.sampling, missed);
-    if (!busy && (intervals > 0 || mr_pace_take_extra(heavy->options.pace, now)))
-        return mr_heavy_worker_begin(heavy, now, false);
-    return 0;
+    if (busy || (intervals == 0 && !mr_pace_take_extra(heavy->options.pace, now)))
+        return 0;
+
+    const int result = mr_heavy_worker_begin(heavy, now, false);
+    heavy->is_extra = intervals == 0;
+    return result;
 }
 
 static void send_sample(struct mr_heavy_worker *heavy)
 {
     const struct mr_heavy_worker_options *options = &heavy->options;
-    const struct mr_heavy_receipt receipt = mr_heavy_send(heavy->sampler, options->stream);
+    const struct mr_heavy_receipt receipt =
+        mr_heavy_send(heavy->sampler, &heavy->unwalked, options->stream);
 
-    heavy->has_sent |= receipt.sent;
+    if (receipt.sent) {
+        heavy->has_sent = true;
+        heavy->sent_at = heavy->began;
+        heavy->reference = heavy->unwalked.walk_level;
+    }
+    if (receipt.corrected)
+        mr_pace_hurry_light(options->pace, options->stream->time);
     if (!receipt.refused) {
         mr_pace_charge_heavy(options->pace, heavy->began, receipt.cpu);
         return;
     }
     mr_pace_note_refusal(options->pace, receipt.cpu);
-    if (!heavy->stopped)
+
+    /* An extra sample may have spent this one's budget, and then stands in for it. */
+    const int64_t interval = options->sampling.interval;
+    if (!heavy->stopped && heavy->sent_at <= heavy->began - heavy->began % interval - interval / 2)
         mr_watch_warn_of_budget(options->stream, options->pace);
 }
 
@@ -136,6 +195,22 @@ bool mr_heavy_worker_finish(struct mr_heavy_worker *heavy, int64_t limit)
         return true;
     mr_watch_warn_of_time(heavy->options.stream, &heavy->options.sampling, 1);
     return false;
+}
+
+void mr_heavy_worker_note_phase(struct mr_heavy_worker *heavy)
+{
+    if (heavy)
+        mr_unwalked_reset_peak(&heavy->unwalked);
+}
+
+void mr_heavy_worker_close(struct mr_heavy_worker *heavy, bool gap)
+{
+    const struct mr_heavy nothing = mr_heavy_absent();
+
+    if (heavy && gap)
+        mr_unwalked_send_walk(&heavy->unwalked, &nothing, heavy->reference, heavy->options.stream);
+    else if (heavy)
+        mr_unwalked_finish(&heavy->unwalked, heavy->options.stream);
 }
 
 void mr_heavy_worker_note_stop(struct mr_heavy_worker *heavy)

@@ -24,6 +24,9 @@ int mr_heavy_worker_new(struct mr_heavy_worker **heavy,
                         const struct mr_heavy_worker_options *options);
 void mr_heavy_worker_freep(struct mr_heavy_worker **heavy); /* does not wait */
 
+/* After each light sample, with the tree's size by it. */
+void mr_heavy_worker_note_light(struct mr_heavy_worker *heavy, int64_t now, struct mr_level level);
+
 /* Begins a sample, unless one is under way or the tree is empty. 0 or -ENOMEM. */
 int mr_heavy_worker_begin(struct mr_heavy_worker *heavy, int64_t now, bool whatever_the_cost);
 
@@ -35,6 +38,12 @@ bool mr_heavy_worker_collect(struct mr_heavy_worker *heavy, int64_t limit);
 
 /* The same, but one that is not done counts as missed. */
 bool mr_heavy_worker_finish(struct mr_heavy_worker *heavy, int64_t limit);
+
+/* After the sample that begins a phase. */
+void mr_heavy_worker_note_phase(struct mr_heavy_worker *heavy);
+
+/* Accounts for the time since the last sample. With `gap`, nothing is known of what follows. */
+void mr_heavy_worker_close(struct mr_heavy_worker *heavy, bool gap);
 
 /* From here on, a sample that the budget refuses gets no warning. */
 void mr_heavy_worker_note_stop(struct mr_heavy_worker *heavy);

@@ -15,7 +15,12 @@
 #define LIGHT_BUDGET_MIN 0.005
 
 #define FIRST_EXTRA (16 * MR_MILLISECOND)
-#define EXTRA_STEP_PERCENT 10
+
+/*
+ * An extra walk is due once the drift has added up to this share of one interval's area. With an
+ * interval of 1 s, a doubling is walked within 40 ms, and a step of 10% within 200 ms.
+ */
+#define DRIFT_AREA_MAX 0.02
 
 /* The budget of this much idle time can be saved up, so that one dear walk costs no sample. */
 #define SAVINGS_MAX MR_SECOND
@@ -43,7 +48,8 @@ void mr_pace_start(struct mr_pace *pace, const struct mr_sampling *sampling, boo
 {
     *pace = (struct mr_pace){
         .sampling = *sampling,
-        .next_extra = launched && sampling->detail != MR_DETAIL_LIGHT ? FIRST_EXTRA : INT64_MAX,
+        .next_free_extra =
+            launched && sampling->detail != MR_DETAIL_LIGHT ? FIRST_EXTRA : INT64_MAX,
         .brisk_until = launched ? BRISK_FOR : 0,
     };
 }
@@ -94,6 +100,11 @@ void mr_pace_note_light(struct mr_pace *pace, int64_t now, uint64_t rss, int64_t
     pace->next_light = next > now ? next : now + pace->light_period;
 }
 
+void mr_pace_hurry_light(struct mr_pace *pace, int64_t now)
+{
+    pace->next_light = MR_MIN(pace->next_light, now);
+}
+
 int64_t mr_pace_take_intervals(struct mr_pace *pace, int64_t now)
 {
     if (now < pace->next_interval)
@@ -104,21 +115,11 @@ int64_t mr_pace_take_intervals(struct mr_pace *pace, int64_t now)
     return count;
 }
 
-bool mr_pace_take_extra(struct mr_pace *pace, int64_t now)
+void mr_pace_note_drift(struct mr_pace *pace, int64_t now, double drift)
 {
-    if (now < pace->next_extra)
-        return false;
-
-    /* Close to the first regular sample, an extra one would only be in its way. */
-    if (now > pace->sampling.interval / 4 * 3) {
-        pace->next_extra = INT64_MAX;
-        return false;
-    }
-    if (!stepped(pace->heavy_rss, pace->light_rss, EXTRA_STEP_PERCENT))
-        return false;
-    while (pace->next_extra <= now)
-        pace->next_extra *= 2;
-    return true;
+    pace->drift = drift;
+    pace->drift_area += drift * (double)(now - pace->drift_time);
+    pace->drift_time = now;
 }
 
 static double light_demand(const struct mr_pace *pace)
@@ -148,6 +149,20 @@ static bool is_overdrawn(const struct mr_pace *pace, int64_t now)
     return !pace->share && (double)(pace->spent + pace->last_cost) > earned;
 }
 
+bool mr_pace_take_extra(struct mr_pace *pace, int64_t now)
+{
+    /* A run that ends now has less area than one interval's. */
+    const double area_max = DRIFT_AREA_MAX * (double)MR_MIN(now, pace->sampling.interval);
+
+    if (pace->drift <= DRIFT_AREA_MAX || pace->drift_area <= area_max)
+        return false;
+    if (now < pace->next_free_extra || now >= pace->sampling.interval)
+        return now >= pace->paid_until && !is_overdrawn(pace, now);
+    while (pace->next_free_extra <= now)
+        pace->next_free_extra *= 2;
+    return true;
+}
+
 bool mr_pace_begin_heavy(struct mr_pace *pace, int64_t now)
 {
     const double budget = heavy_budget(pace);
@@ -157,10 +172,11 @@ bool mr_pace_begin_heavy(struct mr_pace *pace, int64_t now)
         pace->paid_until =
             now + time_to_earn((int64_t)((double)(pace->paid_until - now) * pace->paid_at), budget);
     pace->paid_at = budget;
-    pace->heavy_rss = pace->light_rss;
-    if (pace->sampling.detail != MR_DETAIL_AUTO)
-        return true;
-    return now >= pace->paid_until && (now >= pace->slow_until || !is_overdrawn(pace, now));
+    if (pace->sampling.detail == MR_DETAIL_AUTO &&
+        (now < pace->paid_until || (now < pace->slow_until && is_overdrawn(pace, now))))
+        return false;
+    pace->drift = pace->drift_area = 0;
+    return true;
 }
 
 void mr_pace_charge_heavy(struct mr_pace *pace, int64_t began, int64_t cpu)

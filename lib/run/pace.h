@@ -27,7 +27,6 @@ struct mr_pace {
     struct mr_sampling sampling;
     int64_t next_light;
     int64_t next_interval; /* a multiple of the interval */
-    int64_t next_extra;    /* a look at a command that is starting, or INT64_MAX */
     int64_t light_period;  /* the one in force */
     bool stretched;        /* far beyond the usual, for what a light sample costs */
     const double *share;   /* in a group, what stands for the CPU budget; else NULL */
@@ -36,7 +35,10 @@ struct mr_pace {
     /* The rest is private. */
     int64_t brisk_until;
     int64_t light_cost, heavy_cost; /* moving averages */
-    uint64_t light_rss, heavy_rss;
+    uint64_t light_rss;
+    int64_t next_free_extra; /* for a command that is starting, whatever the budget; or INT64_MAX */
+    double drift, drift_area; /* the latest, and its integral since the last walk */
+    int64_t drift_time;
     int64_t paid_until; /* when the budget has earned what heavy samples have spent */
     double paid_at;     /* the budget that this was reckoned with */
     int64_t last_cost;  /* of a heavy sample */
@@ -49,10 +51,16 @@ int64_t mr_pace_deadline(const struct mr_pace *pace);
 /* Notes a light sample that found `rss` and cost `cpu`, and sets the next. */
 void mr_pace_note_light(struct mr_pace *pace, int64_t now, uint64_t rss, int64_t cpu);
 
+/* Makes the next light sample due at once. */
+void mr_pace_hurry_light(struct mr_pace *pace, int64_t now);
+
 /* How many intervals have begun since the last call. */
 int64_t mr_pace_take_intervals(struct mr_pace *pace, int64_t now);
 
-/* True if a command that is starting should have a heavy sample out of turn. */
+/* Notes how far a light sample is from the last heavy one, as a share of the larger: 0 to 1. */
+void mr_pace_note_drift(struct mr_pace *pace, int64_t now, double drift);
+
+/* True if the drift calls for a heavy sample out of turn, and the budget has room for it. */
 bool mr_pace_take_extra(struct mr_pace *pace, int64_t now);
 
 /* Notes that a heavy sample begins. False if the budget allows it no walk. */

@@ -19,6 +19,9 @@
 
 #define WALK_TIMEOUT (2 * MR_SECOND)
 
+/* If a light sample is this late, the recorder was stopped or starved, and that time is a gap. */
+#define LATENESS_MAX MR_SECOND
+
 /* In a larger tree an exit waits for the next light sample, or n exits would cost n squared. */
 #define PROMPT_MEMBERS_MAX 32
 
@@ -295,19 +298,41 @@ static void sample_light(struct mr_watch *watch, int64_t now)
     if (watch->adopted)
         mr_light_begin_attached(&watch->tree);
     watch->adopted = false;
-    note_result(watch, mr_light_sample(&watch->light, &watch->tree, &watch->stream));
-    mr_pace_note_light(&watch->pace, now, watch->light.rss, mr_clock_thread_cpu() - cpu);
-    mr_scheduler_note_rss(watch->scheduler, now, watch->light.rss);
+
+    const int sent = mr_light_sample(&watch->light, &watch->tree, &watch->stream);
+    note_result(watch, sent);
+    if (sent > 0)
+        mr_heavy_worker_note_light(watch->heavy, now, watch->light.level);
+    if (watch->tree.not_held > 0)
+        remove_exited(watch);
+    mr_pace_note_light(&watch->pace, now, watch->light.level.rss, mr_clock_thread_cpu() - cpu);
+    mr_scheduler_note_rss(watch->scheduler, now, watch->light.level.rss);
     mr_watch_warn_of_light(&watch->stream, &watch->tree, &watch->pace);
+}
+
+/* Returns the time since the start, and stamps the next events with it unless the run is over. */
+static int64_t advance_clock(struct mr_watch *watch)
+{
+    const int64_t now = mr_clock_now() - watch->origin;
+    const int64_t lateness = now - MR_MAX(watch->pace.next_light, watch->stream.time);
+
+    if (watch->stopped)
+        return now;
+    if (watch->pace.light_period > 0 && lateness > MR_MAX(LATENESS_MAX, watch->pace.light_period)) {
+        mr_heavy_worker_close(watch->heavy, true);
+        mr_light_send_gap(&watch->light, &watch->tree, &watch->stream);
+        mr_watch_warn_of_gap(&watch->stream, now - watch->stream.time);
+        watch->tree.generation++; /* so that no walk from before the gap is used again */
+    }
+    watch->stream.time = now;
+    return now;
 }
 
 void mr_watch_tick(struct mr_watch *watch)
 {
-    int64_t now = mr_clock_now() - watch->origin;
+    int64_t now = advance_clock(watch);
     int64_t intervals = mr_pace_take_intervals(&watch->pace, now);
 
-    if (!watch->stopped)
-        watch->stream.time = now;
     mr_heavy_worker_collect(watch->heavy, 0);
 
     bool shrank = remove_exited(watch) && watch->tree.members.count <= PROMPT_MEMBERS_MAX;
@@ -331,10 +356,9 @@ void mr_watch_signal(struct mr_watch *watch, int signal)
 
 void mr_watch_refresh(struct mr_watch *watch)
 {
-    int64_t now = mr_clock_now() - watch->origin;
+    int64_t now = advance_clock(watch);
     int64_t deadline = watch->origin + now + WALK_TIMEOUT;
 
-    watch->stream.time = now;
     /* A walk that is under way began too early to speak for this moment. */
     mr_heavy_worker_collect(watch->heavy, deadline);
 
@@ -343,6 +367,7 @@ void mr_watch_refresh(struct mr_watch *watch)
     note_result(watch, mr_heavy_worker_begin(watch->heavy, now, true));
     note_result(watch, mr_track_sampler_refresh(watch->track_sampler, deadline));
     mr_heavy_worker_finish(watch->heavy, deadline);
+    mr_heavy_worker_note_phase(watch->heavy);
 }
 
 void mr_watch_tell(struct mr_watch *watch, struct mr_event event)
@@ -392,13 +417,14 @@ void mr_watch_stop(struct mr_watch *watch)
 {
     if (watch->stopped)
         return;
+    advance_clock(watch);
     watch->stopped = true;
     mr_heavy_worker_note_stop(watch->heavy);
-    watch->stream.time = mr_clock_now() - watch->origin;
 
     /* A command that could not be executed was never ticked, and is only a copy of us. */
     if (watch->pace.next_interval > 0)
         take_last_samples(watch, watch->stream.time);
+    mr_heavy_worker_close(watch->heavy, false);
     note_result(watch, mr_track_sampler_stop(&watch->track_sampler));
     mr_scheduler_stop(watch->scheduler, &watch->tree, &watch->stream,
                       watch->options.group ? 0 : mr_clock_now() + WALK_TIMEOUT);

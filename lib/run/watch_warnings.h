@@ -5,10 +5,11 @@
 #include "record/tree.h"
 #include "run/pace.h"
 
-/* After a light sample: of descendants that were lost, and of a pace that was slowed. */
+/* After a light sample: of descendants that were lost, a slowed pace and inexact counters. */
 void mr_watch_warn_of_light(struct mr_stream *stream, struct mr_tree *tree,
                             const struct mr_pace *pace);
 
+void mr_watch_warn_of_gap(struct mr_stream *stream, int64_t duration);
 void mr_watch_warn_of_budget(struct mr_stream *stream, const struct mr_pace *pace);
 
 /* Of heavy samples that were missed. It sends their event too. */
