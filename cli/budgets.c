@@ -1,6 +1,9 @@
 #include <errno.h>
+#include <math.h>
 
 #include "analyze/budget.h"
+#include "analyze/runs.h"
+#include "base/array.h"
 #include "cli.h"
 
 static struct mr_budgets limits;
@@ -15,11 +18,22 @@ int cli_budgets_take(const char *value)
     return CLI_OK;
 }
 
+int cli_budgets_status(const struct mr_report *report)
+{
+    int status = CLI_OK;
+
+    MR_FOR_EACH(budget, &report->budgets) {
+        if (isnan(budget->value) && mr_run_is_sound(report))
+            return CLI_FAILED;
+        if (!budget->passes)
+            status = CLI_GATE_FAILED;
+    }
+    return status;
+}
+
 int cli_budgets_judge(struct mr_report *report)
 {
-    int failed = limits.count > 0 ? mr_budgets_judge(&limits, report) : 0;
-
-    if (failed < 0)
-        return cli_fail_memory();
-    return failed > 0 ? CLI_GATE_FAILED : CLI_OK;
+    if (limits.count == 0)
+        return CLI_OK;
+    return mr_budgets_judge(&limits, report) < 0 ? cli_fail_memory() : cli_budgets_status(report);
 }

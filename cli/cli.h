@@ -151,8 +151,11 @@ const struct mr_rules *cli_rules(void);
 
 int cli_budgets_take(const char *value);
 
-/* Puts the verdicts in the report, which is what tells the user of CLI_GATE_FAILED. */
+/* Puts the verdicts in the report, which is what tells the user of a failure. */
 int cli_budgets_judge(struct mr_report *report);
+
+/* CLI_FAILED if a budget's figure was not measured; else CLI_GATE_FAILED if one did not pass. */
+int cli_budgets_status(const struct mr_report *report);
 
 /*
  * Files (files.c). Before its work, a command declares what it reads, runs and writes, and an

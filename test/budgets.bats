@@ -44,11 +44,11 @@ END
 
 @test "what was not measured passes no budget" {
     write_recording
-    run -1 memrecorder report run.jsonl --json r.json --max pss.peak=1G --max lood:rss.peak=1G
+    run -3 memrecorder report run.jsonl --json r.json --max pss.peak=1G --max lood:rss.peak=1G
     assert_line --partial 'pss.peak was not measured'
     assert_json r.json '[.budgets[] | .value, .passed] == [null, false, null, false]'
     assert_warning r.json no_such_phase
-    run -1 memrecorder --detail light --max heap.peak=1G -- actor sleep=50
+    run -3 memrecorder --detail light --max heap.peak=1G -- actor sleep=50
 }
 
 @test "a recording that failed or was cut off passes no budget" {

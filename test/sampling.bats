@@ -128,17 +128,23 @@ assert_intervals_add_up() {
         '.duration_seconds / 0.01' 35%
 }
 
-@test "a recorder that was held up keeps to the clock" {
-    start_subject actor anon=32M ready stay
+@test "a recorder that was held up keeps to the clock, and that time is a gap" {
+    start_subject actor anon=32M ready wait anon=32M ready=grown stay
     attach --detail full
+    await_report '.recorder.heavy_samples > 0'
     kill -STOP "$RECORDER"
-    sleep 1
+    advance
+    await grown
+    sleep 2
     kill -CONT "$RECORDER"
-    await_report '.duration_seconds > 1.3'
+    await_report '.footprint.anon_swap.last_bytes > 64 * MiB'
     interrupt
-    assert_json report.json '.recorder.missed_samples >= 8'
-    assert_intervals_add_up 0.1
-    assert_near report.json .footprint.rss.mean_bytes '33 * MiB' '2 * MiB'
+    assert_warning report.json recorder_stalled
+    assert_json report.json '.recorder.missed_samples >= 18' \
+        '.duration_seconds as $all | all(.footprint.rss, .footprint.pss, .categories.unknown.rss,
+            .processes[0].rss; .coverage <= 1 - 2 / $all and
+            .auc_byte_seconds <= ($all - 2) * .peak_bytes)'
+    run -3 memrecorder report run.jsonl --max rss.peak=1G
 }
 
 @test "a command shorter than one interval is classified" {

@@ -83,17 +83,20 @@ static int take_walk(struct mr_analysis *analysis, const struct mr_heavy *heavy)
         mr_member_table_add_peak(&analysis->members,
                                  &(struct mr_peak){.rss = heavy->metrics[MR_RSS]});
     mr_growth_add_heavy(&analysis->growth, analysis->now, heavy);
-    return mr_gauge_curves_add(&analysis->gauges, analysis->now, &heavy->gauges);
+
+    /* A runtime's counters also move while RSS does not. They follow it only across a step. */
+    return mr_gauge_curves_add(&analysis->gauges, analysis->now, &heavy->gauges,
+                               heavy->extra ? analysis->curves.progress : 0.5);
 }
 
 static int take_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy)
 {
-    int result = heavy->estimated ? 0 : take_walk(analysis, heavy);
+    int result = mr_curves_add_heavy(&analysis->curves, analysis->now, heavy);
 
     if (result == 0)
         result = mr_phasing_add_heavy(&analysis->phasing, analysis->now, heavy);
-    if (result == 0)
-        result = mr_curves_add_heavy(&analysis->curves, analysis->now, heavy);
+    if (result == 0 && !heavy->estimated)
+        result = take_walk(analysis, heavy);
     return result < 0 ? result
                       : mr_member_table_add_heavy(&analysis->members, analysis->now, heavy,
                                                   analysis->curves.progress);

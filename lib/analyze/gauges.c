@@ -23,7 +23,8 @@ static struct mr_gauge_curve *new_curve(int64_t time)
     return curve;
 }
 
-int mr_gauge_curves_add(struct mr_gauge_curves *all, int64_t time, const struct mr_gauges *sample)
+int mr_gauge_curves_add(struct mr_gauge_curves *all, int64_t time, const struct mr_gauges *sample,
+                        double progress)
 {
     MR_FOR_EACH(gauge, sample)
         mr_gauges_enter(&all->names, gauge);
@@ -34,7 +35,8 @@ int mr_gauge_curves_add(struct mr_gauge_curves *all, int64_t time, const struct 
 
         if (!all->curves[i])
             all->curves[i] = new_curve(time);
-        if (!all->curves[i] || mr_series_add(&all->curves[i]->series, time, bytes) < 0)
+        if (!all->curves[i] ||
+            mr_series_add_bent(&all->curves[i]->series, time, bytes, progress) < 0)
             return -ENOMEM;
         if (bytes != MR_ABSENT)
             mr_floor_add(&all->curves[i]->floor, time, (int64_t)bytes);

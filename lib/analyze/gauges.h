@@ -16,8 +16,9 @@ struct mr_gauge_curves {
     struct mr_gauge_curve *curves[MR_GAUGES_MAX]; /* one a name, once a sample has it */
 };
 
-/* 0 or -ENOMEM. */
-int mr_gauge_curves_add(struct mr_gauge_curves *all, int64_t time, const struct mr_gauges *sample);
+/* `progress` is that of mr_series_add_bent(). 0 or -ENOMEM. */
+int mr_gauge_curves_add(struct mr_gauge_curves *all, int64_t time, const struct mr_gauges *sample,
+                        double progress);
 
 /* Fills in the report's gauges, up to its duration. 0 or -ENOMEM. */
 int mr_gauge_curves_report(const struct mr_gauge_curves *all, struct mr_report *report);

@@ -54,9 +54,8 @@ double mr_report_coverage(const struct mr_report *report, const struct mr_figure
         return report->has_score;
 
     /* How much memory the processes that were never seen had is not known. */
-    MR_FOR_EACH(warning, &report->warnings)
-        if (strcmp(warning->code, "incomplete_tree") == 0)
-            return 0;
+    if (mr_warnings_find(&report->warnings, "incomplete_tree"))
+        return 0;
     return stats_of(report, figure).coverage;
 }
 

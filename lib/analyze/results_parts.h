@@ -10,6 +10,7 @@
 #define MR_RESULT_SECONDS_MAX 1e9
 
 struct mr_parser {
+    bool has_gaps; /* the report warns of them */
     int result;
     struct mr_error *error;
 };

@@ -19,7 +19,7 @@ static int integer_or(const cJSON *parent, const char *key, int otherwise)
                                                                                   : otherwise;
 }
 
-/* The reports of release 0.1.0 do not state it, but a mean is an area over the time measured. */
+/* The reports of release 0.1.0 only warn of gaps, but a mean is an area over the time measured. */
 static double coverage_by_time(const struct mr_stats *stats, int64_t duration)
 {
     const double whole_area = (double)stats->mean * mr_clock_seconds(duration);
@@ -50,7 +50,7 @@ static struct mr_stats parse_stats(struct mr_parser *parser, const cJSON *parent
         .last = mr_parser_bytes(parser, object, "last_bytes"),
     };
     if (isnan(stats.coverage))
-        stats.coverage = coverage_by_time(&stats, duration);
+        stats.coverage = parser->has_gaps ? coverage_by_time(&stats, duration) : stats.measured;
     return stats;
 }
 
@@ -216,6 +216,10 @@ int mr_results_parse_report(struct mr_report *report, const cJSON *root, struct 
     report->has_score = isfinite(report->score);
     report->most_processes = (uint32_t)integer_or(root, "most_processes", 0);
 
+    cJSON_ArrayForEach(warning, warnings)
+        mr_warnings_add(&report->warnings, mr_parser_string(warning, "code"), "%s",
+                        mr_parser_string(warning, "message"));
+    parser.has_gaps = mr_warnings_find(&report->warnings, "gaps") != NULL;
     parse_target(&parser, mr_parser_item(root, "target"), &report->target);
     report->start.pid = report->target.pid;
     report->start.command = report->target.command;
@@ -227,8 +231,5 @@ int mr_results_parse_report(struct mr_report *report, const cJSON *root, struct 
     mr_parse_rounds(&parser, root, &report->disclaim, &report->trim);
     mr_parse_allocations(&parser, root, &report->allocations);
     parse_budgets(&parser, mr_parser_item(root, "budgets"), &report->budgets);
-    cJSON_ArrayForEach(warning, warnings)
-        mr_warnings_add(&report->warnings, mr_parser_string(warning, "code"), "%s",
-                        mr_parser_string(warning, "message"));
     return parser.result;
 }

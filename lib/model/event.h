@@ -87,6 +87,7 @@ struct mr_process_pss_list {
 /* A page walk, summed over the tree. If no process could be walked, the sums are absent. */
 struct mr_heavy {
     bool reused;    /* nothing was walked */
+    bool extra;     /* it was taken out of turn, because the light samples had just moved */
     bool estimated; /* an earlier walk, adjusted by the counters; it has no lists */
     uint64_t metrics[MR_METRIC_COUNT]; /* or MR_ABSENT */
     uint64_t

@@ -285,6 +285,7 @@ static void send_sum(struct mr_heavy_sampler *sampler, struct mr_unwalked *unwal
         sampler->receipt.sent = true;
     }
     mr_heavy_sum_finish(&sampler->sum);
+    sampler->sum.heavy.extra = sampler->request.extra;
     if (sampler->receipt.sent)
         mr_unwalked_send_walk(unwalked, &sampler->sum.heavy, level, stream);
 }

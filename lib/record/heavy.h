@@ -19,6 +19,7 @@ struct mr_heavy_request {
     int64_t time;    /* when the sample is due, on any clock that all requests share */
     int64_t oldest;  /* MR_DETAIL_AUTO uses no result again from this time or before */
     bool frugal;     /* free the walks' scratch memory afterwards, for other samplers to use */
+    bool extra;      /* as in mr_heavy */
     bool reuse_only; /* give up if something would have to be walked */
 };
 

@@ -148,6 +148,7 @@ static int take_walk(struct mr_decoder *decoder, const cJSON *line, bool reused)
     const cJSON *categories = cJSON_GetObjectItem(line, "categories");
 
     heavy->reused = reused;
+    heavy->extra = cJSON_IsTrue(cJSON_GetObjectItem(line, "extra"));
     heavy->estimated = cJSON_IsTrue(cJSON_GetObjectItem(line, "estimated"));
     read_part_of_rss(decoder, line, "unreadable", &heavy->unreadable);
     read_part_of_rss(decoder, line, "unwalked", &heavy->unwalked);

@@ -101,6 +101,8 @@ static void put_if_changed(struct mr_buffer *out, const char *key, uint64_t byte
 
 void mr_writer_put_heavy(struct mr_buffer *out, const struct mr_heavy *heavy, struct mr_heavy *told)
 {
+    if (heavy->extra)
+        mr_buffer_puts(out, ",\"extra\":true");
     if (heavy->estimated)
         mr_buffer_puts(out, ",\"estimated\":true");
     for (int i = 0; i < MR_METRIC_COUNT; i++)

@@ -118,6 +118,7 @@ static void send_copy(const struct mr_heavy *heavy, struct mr_stream *stream)
     struct mr_heavy copy = *heavy;
 
     copy.reused = copy.estimated = true;
+    copy.extra = false;
     mr_heavy_drop_lists(&copy);
     mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &copy});
 }

@@ -108,7 +108,7 @@ static int64_t oldest_reusable(const struct mr_heavy_worker_options *options, in
     return (number - (number + options->root) % REUSE_INTERVALS - 1) * interval;
 }
 
-int mr_heavy_worker_begin(struct mr_heavy_worker *heavy, int64_t now, bool whatever_the_cost)
+static int begin(struct mr_heavy_worker *heavy, int64_t now, bool whatever_the_cost, bool extra)
 {
     if (!heavy || mr_worker_is_busy(heavy->worker) || heavy->options.tree->members.count == 0)
         return 0;
@@ -118,6 +118,7 @@ int mr_heavy_worker_begin(struct mr_heavy_worker *heavy, int64_t now, bool whate
         .time = now - now % options->sampling.interval,
         .oldest = oldest_reusable(options, now),
         .frugal = options->in_group,
+        .extra = extra,
         .reuse_only = !mr_pace_begin_heavy(options->pace, now) && !whatever_the_cost,
     };
 
@@ -129,9 +130,14 @@ int mr_heavy_worker_begin(struct mr_heavy_worker *heavy, int64_t now, bool whate
         heavy->shmem = options->in_group ? 0 : shmem_of_machine();
     }
     heavy->began = now;
-    heavy->is_extra = false;
+    heavy->is_extra = extra;
     mr_worker_start(heavy->worker);
     return 0;
+}
+
+int mr_heavy_worker_begin(struct mr_heavy_worker *heavy, int64_t now, bool whatever_the_cost)
+{
+    return begin(heavy, now, whatever_the_cost, false);
 }
 
 int mr_heavy_worker_schedule(struct mr_heavy_worker *heavy, int64_t now, int64_t intervals)
@@ -149,10 +155,7 @@ int mr_heavy_worker_schedule(struct mr_heavy_worker *heavy, int64_t now, int64_t
         mr_watch_warn_of_time(heavy->options.stream, &heavy->options.sampling, missed);
     if (busy || (intervals == 0 && !mr_pace_take_extra(heavy->options.pace, now)))
         return 0;
-
-    const int result = mr_heavy_worker_begin(heavy, now, false);
-    heavy->is_extra = intervals == 0;
-    return result;
+    return begin(heavy, now, false, intervals == 0);
 }
 
 static void send_sample(struct mr_heavy_worker *heavy)

@@ -5,27 +5,37 @@ load ../helpers
 load ../recorder
 load guest
 
-# record_threads COUNT: a process at rest with that many. Its pages add up to $RSS.
+# record_threads COUNT OPTION...: a process at rest with that many. Its pages add up to $RSS.
 record_threads() {
     start_subject actor anon=32M "threads=$1" ready stay
     RSS=$(proc_bytes "$SUBJECT" smaps Rss)
-    attach --cpu-budget 100%
-    await_report '.recorder.reused_samples > 0'
-    interrupt
+    attach --cpu-budget 100% "${@:2}"
 }
 
-@test "with many threads rss is low and a warning says so, and the categories are exact" {
+@test "with many threads the kernel's counter is low, and walks correct rss" {
     [[ $(uname -r) == 6.1.* ]] || skip "needs Linux 6.1"
     record_threads 200
-    assert_warning report.json approximate_counters
-    assert_json report.json "$RSS - .footprint.rss.last_bytes | . > 12 * MiB and . < 200 * 256 * KiB" \
+    (($(proc_bytes "$SUBJECT" status VmRSS) < RSS - (12 << 20)))
+    await_report '.recorder.reused_samples > 30'
+    interrupt
+    refute_warning report.json approximate_counters
+    assert_json report.json ".footprint.rss | .last_bytes == $RSS and .peak_bytes == $RSS" \
         "([.categories[].rss.last_bytes] | add) == $RSS"
+    assert_near report.json .footprint.rss.p50_bytes "$RSS" 1%
     memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
     assert_json snapshot.json ".totals.rss_bytes == $RSS"
 }
 
+@test "without walks, a warning says that rss may be low" {
+    [[ $(uname -r) == 6.1.* ]] || skip "needs Linux 6.1"
+    record_threads 200 --detail light
+    interrupt
+    assert_warning report.json approximate_counters
+}
+
 @test "with few threads there is no warning" {
-    record_threads 1
+    record_threads 1 --detail light
+    interrupt
     refute_warning report.json approximate_counters
     assert_near report.json .footprint.rss.last_bytes "$RSS" MiB
 }

@@ -2,6 +2,7 @@
 # Pages from the hugetlb pool, and transparent huge pages that nobody asked for.
 
 load ../helpers
+load ../recorder
 load guest
 
 @test "hugetlb pages have a figure of their own, and are in neither RSS nor a category" {
@@ -20,6 +21,21 @@ load guest
         "(.categories.unknown.rss_bytes // 0) < 64 * KiB + $(huge_page_slack)"
     assert_near snapshot.json .malloc.in_use_bytes "$(fact in_use)" 0
     assert_near snapshot.json .malloc.free_bytes "$(fact free)" 0
+}
+
+@test "a recording has the hugetlb pages, and a budget on them holds" {
+    start_subject pager hugetlb 8M
+    attach
+    await_report '.footprint.hugetlb.last_bytes == 8 * MiB'
+    interrupt
+    grep -E '^hugetlb +8.0 MiB' summary.txt
+    run -1 memrecorder report run.jsonl --max hugetlb.peak=4M
+}
+
+@test "hugetlb pages that a tree shares count once" {
+    launch -- sharer hugetlb 8M 3
+    await_report '.most_processes == 4 and .processes[3].pss != null'
+    assert_json so-far.json '.footprint.hugetlb.last_bytes == 8 * MiB'
 }
 
 @test "a huge page that two categories share is divided between them" {

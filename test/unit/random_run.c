@@ -184,15 +184,22 @@ static void move_categories(struct run *run, struct mr_heavy *heavy)
             usage->swap = size_or_absent(run);
         }
         heavy->categories[i] = *usage;
-        heavy->metrics[MR_RSS] += usage->rss;
+        if (i == MR_GC_DATA && fails(run))
+            heavy->categories[i] = MR_USAGE_ABSENT;
+        else
+            heavy->metrics[MR_RSS] += usage->rss;
     }
 }
 
 static void send_heavy(struct run *run)
 {
     struct mr_gauge present[MR_COUNT_OF(gauges)];
-    struct mr_heavy heavy = {.reused = one_in(run, 4), .gauges.items = present};
+    struct mr_process_pss walked[SLOTS];
+    struct mr_heavy heavy = {
+        .reused = one_in(run, 4), .gauges.items = present, .processes.items = walked};
 
+    heavy.extra = one_in(run, 4);
+    heavy.estimated = heavy.reused && one_in(run, 3);
     heavy.classified = !fails(run);
     for (int i = 0; i < MR_METRIC_COUNT; i++)
         heavy.metrics[i] = i == MR_RSS && heavy.classified ? 0 : size_or_absent(run);
@@ -202,7 +209,14 @@ static void send_heavy(struct run *run)
         if (one_in(run, 2))
             send_shifts(run);
     }
-    for (size_t i = 0; i < MR_COUNT_OF(gauges); i++) {
+    if (heavy.classified && fails(run)) {
+        heavy.unwalked = heavy.categories[MR_UNKNOWN].rss;
+        heavy.unreadable = one_in(run, 2) ? heavy.unwalked : 0;
+    }
+    for (uint32_t slot = 0; slot < SLOTS && !heavy.estimated; slot++)
+        if (run->pids[slot] && one_in(run, 2))
+            walked[heavy.processes.count++] = (struct mr_process_pss){slot, size_or_absent(run)};
+    for (size_t i = 0; i < MR_COUNT_OF(gauges) && !heavy.estimated; i++) {
         if (one_in(run, 3))
             continue;
         present[heavy.gauges.count] = gauges[i];

@@ -45,8 +45,13 @@ static struct mr_gauge gauges[] = {
     {"heap_used", MR_HEAP, 0},
     {"late", MR_CODE_CACHE, 1024},
 };
+static struct mr_process_pss shares[] = {{0, 4096}, {3, MR_ABSENT}};
 static const struct mr_heavy walks[] = {
-    {.metrics = {8192, 4096, 0, 0, MR_ABSENT},
+    {.metrics = {8192, 4096, 0, 0, MR_ABSENT, 2048, 3072, 4096, 5120},
+     .extra = true,
+     .unreadable = 1024,
+     .unwalked = 2048,
+     .processes = {shares, 2, 2},
      .classified = true,
      .runtime = MR_RUNTIME_V8,
      .categories = {{4096, MR_ABSENT, 0}, {4096, 0, 0}},
@@ -55,7 +60,7 @@ static const struct mr_heavy walks[] = {
      .metrics = {8192, 4096, 0, 0, 1024},
      .classified = true,
      .runtime = MR_RUNTIME_V8,
-     .categories = {{0, 0, 0}, {7168, 0, 1024}, {1024, 1024, 0}},
+     .categories = {{0, 0, 0}, {7168, 0, 1024}, {1024, 1024, 0}, {MR_ABSENT, MR_ABSENT, MR_ABSENT}},
      .gauges = {gauges + 2, 2, 2}},
     {.metrics = {MR_ABSENT, MR_ABSENT, 0, 0, 0}},
 };
@@ -135,6 +140,13 @@ static const struct mr_event run[] = {
 static void assert_same_heavy(const struct mr_heavy *a, const struct mr_heavy *b)
 {
     assert_true(a->reused == b->reused && a->classified == b->classified);
+    assert_true(a->extra == b->extra && a->estimated == b->estimated);
+    assert_true(a->unreadable == b->unreadable && a->unwalked == b->unwalked);
+    assert_int_equal(a->processes.count, b->processes.count);
+    for (size_t i = 0; i < a->processes.count; i++) {
+        assert_int_equal(a->processes.items[i].slot, b->processes.items[i].slot);
+        assert_int_equal(a->processes.items[i].pss, b->processes.items[i].pss);
+    }
     assert_int_equal(a->runtime, b->runtime);
     assert_memory_equal(a->metrics, b->metrics, sizeof(a->metrics));
     assert_memory_equal(a->categories, b->categories, sizeof(a->categories));

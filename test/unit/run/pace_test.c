@@ -106,15 +106,48 @@ static void a_dear_first_walk_delays_no_cheap_one(void **state)
     assert_int_equal(run_until(&pace, 11 * MR_SECOND, 0, 20 * MS), 10);
 }
 
-static void a_growing_command_gets_extra_walks_at_doubling_times(void **state)
+/* Light samples with that drift, from `now` on. Returns how long it takes to get an extra walk. */
+static int64_t time_to_extra(struct mr_pace *pace, int64_t now, double drift)
 {
-    struct mr_pace pace = started(MR_SECOND, 0.1, true);
-    uint64_t rss = MR_MIB;
+    int64_t waited = 0;
+
+    mr_pace_note_drift(pace, now, 0);
+    do {
+        waited += 10 * MS;
+        mr_pace_note_drift(pace, now + waited, drift);
+    } while (!mr_pace_take_extra(pace, now + waited) && waited < 5 * MR_SECOND);
+    assert_true(mr_pace_begin_heavy(pace, now + waited) || waited == 5 * MR_SECOND);
+    return waited;
+}
+
+static void a_larger_step_is_walked_sooner(void **state)
+{
+    struct mr_pace pace = started(MR_SECOND, 0.1, false);
+
+    (void)state;
+    assert_in_range(time_to_extra(&pace, 10 * MR_SECOND, 0.5), 40 * MS, 50 * MS);
+    assert_in_range(time_to_extra(&pace, 20 * MR_SECOND, 0.1), 200 * MS, 210 * MS);
+    assert_int_equal(time_to_extra(&pace, 30 * MR_SECOND, 0.01), 5 * MR_SECOND);
+}
+
+static void an_extra_walk_waits_for_the_budget(void **state)
+{
+    struct mr_pace pace = started(MR_SECOND, 0.01, false);
+
+    (void)state;
+    mr_pace_charge_heavy(&pace, 100 * MR_SECOND, 30 * MS);
+    assert_in_range(time_to_extra(&pace, 100 * MR_SECOND, 1), 1990 * MS, 2010 * MS);
+}
+
+static void a_growing_command_gets_extra_walks_at_doubling_times_whatever_the_budget(void **state)
+{
+    struct mr_pace pace = started(MR_SECOND, 0.0001, true);
     int extras = 0;
 
     (void)state;
-    for (int64_t now = 0; now < 2 * MR_SECOND; now += 11 * MS, rss += rss / 8) {
-        mr_pace_note_light(&pace, now, rss, 0);
+    for (int64_t now = 0; now < 2 * MR_SECOND; now += 11 * MS) {
+        mr_pace_note_light(&pace, now, MR_MIB, MS / 10);
+        mr_pace_note_drift(&pace, now, 0.5);
         if (mr_pace_take_extra(&pace, now) && mr_pace_begin_heavy(&pace, now))
             extras++;
     }
@@ -130,7 +163,9 @@ int main(void)
         cmocka_unit_test(idle_time_saves_no_more_than_a_second_of_budget),
         cmocka_unit_test(the_budget_covers_light_samples_and_the_first_walk),
         cmocka_unit_test(a_dear_first_walk_delays_no_cheap_one),
-        cmocka_unit_test(a_growing_command_gets_extra_walks_at_doubling_times),
+        cmocka_unit_test(a_larger_step_is_walked_sooner),
+        cmocka_unit_test(an_extra_walk_waits_for_the_budget),
+        cmocka_unit_test(a_growing_command_gets_extra_walks_at_doubling_times_whatever_the_budget),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

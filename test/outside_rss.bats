@@ -1,0 +1,72 @@
+#!/usr/bin/env bats
+# unmapped_shmem, huge_pages and lazy_free. hugetlb needs a pool, so test/guest has its tests.
+
+load helpers
+load recorder
+
+# assert_unmapped MIB: the recording comes to show that much.
+assert_unmapped() {
+    await_report ".footprint.unmapped_shmem.last_bytes | . >= $1 * MiB and . < $1 * MiB + 64 * KiB"
+}
+
+@test "a memfd or a file in /dev/shm that is not mapped shows in snapshots and recordings" {
+    local kind
+    for kind in written shm; do
+        [[ $kind != shm || $(stat -fc %T /dev/shm) == tmpfs ]] || skip "needs tmpfs on /dev/shm"
+        start_subject sharer "$kind" 32M
+        run -0 memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
+        assert_output --regexp 'unmapped_shmem +32.0 MiB'
+        assert_json snapshot.json '.totals | .unmapped_shmem_bytes == 32 * MiB and .rss_bytes < 4 * MiB'
+        run -1 memrecorder --pid "$SUBJECT" --duration 200ms --max unmapped_shmem.peak=1M
+        assert_line --regexp '^unmapped_shmem +32.0 MiB'
+    done
+}
+
+@test "a program with none has zeros in JSON, and no rows in text" {
+    run -0 memrecorder --json report.json -- actor memfd=8M shared=8M sleep=200
+    refute_output --regexp 'hugetlb|lazy_free|unmapped_shmem'
+    assert_json report.json \
+        '.footprint | [.hugetlb, .lazy_free, .unmapped_shmem | .peak_bytes] == [0, 0, 0]'
+}
+
+@test "a file that a whole tree holds counts once, less the pages that are mapped" {
+    launch -- sharer half 32M 3
+    await_report '[.processes[].pss | values] | length == 4'
+    assert_unmapped 16
+}
+
+@test "the pages that each process maps alone are all taken off" {
+    launch -- sharer slices 40M 3
+    assert_unmapped 8
+}
+
+@test "--detail rollup takes the mapped pages off too" {
+    launch --detail rollup -- sharer half 32M
+    assert_unmapped 16
+}
+
+@test "a file that is filled between two intervals is seen, though RSS stands still" {
+    need python3
+    run -1 memrecorder --interval 20s --cpu-budget 100% --max unmapped_shmem.peak=32M -- python3 -c '
+import os, time
+time.sleep(0.5)
+os.posix_fallocate(os.memfd_create("frames"), 0, 64 << 20)
+time.sleep(1)'
+    assert_line --partial 'Over budget: unmapped_shmem.peak is 64.0 MiB'
+}
+
+@test "huge_pages and lazy_free are those of smaps, in JSON, CSV and Perfetto" {
+    local kind metric bytes
+    for kind in lazy:lazy_free:LazyFree huge:huge_pages:AnonHugePages; do
+        metric=${kind#*:} && metric=${metric%:*}
+        start_subject pager "${kind%%:*}" 64M
+        bytes=$(proc_bytes "$SUBJECT" smaps "${kind##*:}")
+        ((bytes > 0)) || skip "needs transparent huge pages"
+        memrecorder --pid "$SUBJECT" --duration 300ms --interval 50ms -o "$metric.jsonl" \
+            --json report.json 2>summary.txt
+        grep "^$metric " summary.txt
+        assert_near report.json ".footprint.$metric.mean_bytes" "$bytes" 5%
+        memrecorder report "$metric.jsonl" --format csv | head -n 1 | grep ",${metric}_bytes"
+        memrecorder report "$metric.jsonl" --format perfetto | grep "\"$metric\":"
+    done
+}
