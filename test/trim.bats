@@ -46,7 +46,8 @@ start_impostor() {
 # Native code in a JVM that runs STATEMENT once there is a file "go", and then prints "done".
 start_meddled_jvm() {
     need cc
-    cc -shared -fPIC -pthread -o libmeddle.so -x c - <<END
+    # Optimised, a nested function needs no executable stack, which glibc 2.41 would refuse.
+    cc -O2 -shared -fPIC -pthread -o libmeddle.so -x c - <<END
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -198,6 +199,7 @@ assert_never_woken() {
     need_jdk
     local library
     library=$(find "$(dirname "$(realpath "$(command -v java)")")/.." -path '*/server/libjvm.so')
+    env "LD_PRELOAD=$library" true || skip "this JDK needs another C library"
     start_subject env "LD_PRELOAD=$library" actor ready wait
     assert_refused "has not finished starting"
 }
@@ -340,6 +342,8 @@ start_paused_jvm() {
 # start_contained MOUNT_OPTIONS [PREFIX...]: as process 1, with a /tmp of its own.
 start_contained() {
     need_namespaces
+    need_jdk
+    [[ $HOME_OF_JDK != /tmp/* ]] || skip "needs a JDK outside /tmp"
     # shellcheck disable=SC2016
     start_jvm -- "${@:2}" "${UNSHARE[@]}" --pid --mount-proc --fork --kill-child \
         sh -ec 'mount -t tmpfs -o "$0" none /tmp; exec "$@"' "$1"
@@ -429,5 +433,22 @@ END
     run -0 memrecorder --trim-every 100ms --disclaim-after 10ms --duration 60s -o run.jsonl \
         --json report.json -- sh run.sh
     assert_json report.json '.trim.count >= 1'
+    refute_warning report.json no_way_in
+}
+
+@test "--trim-every still names a JVM that refused before another was trimmed" {
+    need_fragments
+    cat >run.sh <<END
+${JAVA[*]} -XX:+DisableAttachMechanism Fragments >refusing 2>&1 &
+until grep -q ready refusing && grep -qs no_way_in run.jsonl; do sleep 0.05; done
+${JAVA[*]} Fragments >output 2>&1 &
+until grep -q trim_failed run.jsonl && grep -q ready output; do sleep 0.05; done
+touch stop
+wait
+END
+    run -0 memrecorder --trim-every 100ms --disclaim-after 10ms --duration 60s -o run.jsonl \
+        --json report.json -- sh run.sh
+    assert_json report.json '.trim.count >= 1'
+    assert_warning report.json trim_failed
     refute_warning report.json no_way_in
 }
