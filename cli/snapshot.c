@@ -109,11 +109,14 @@ static int take_event(void *context, const struct mr_event *event)
 }
 
 static int read_allocations(const struct mr_process *process, struct mr_report *report,
-                            struct mr_warnings *warnings)
+                            struct mr_snapshot *snapshot)
 {
-    struct tracked tracked = {.warnings = warnings};
+    const struct mr_snapshot *root =
+        snapshot->processes.count > 0 ? &snapshot->processes.items->snapshot : snapshot;
+    struct tracked tracked = {.warnings = &snapshot->layout.warnings};
     int result = mr_snapshot_allocations(process, (struct mr_sink){take_event, &tracked});
 
+    mr_unseen_add_sample(&tracked.accounts.unseen, &root->layout.gauges);
     if (result == 0)
         result = mr_accounts_report(&tracked.accounts, &report->allocations);
     mr_accounts_free(&tracked.accounts);
@@ -146,7 +149,7 @@ static int look(struct mr_snapshot *snapshot, struct mr_report *tracked, struct 
     if (!request->children)
         mr_snapshot_warn_of_children(snapshot);
     cli_watchdog_follow(target->pid);
-    return read_allocations(&process, tracked, &snapshot->layout.warnings);
+    return read_allocations(&process, tracked, snapshot);
 }
 
 static void put_ranges(struct mr_buffer *text, const struct mr_style *style,

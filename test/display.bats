@@ -171,3 +171,32 @@ write_sharers() {
         | (.us[$i] - .us[$i - 1]) / 1e6 * (.kib[$i] + .kib[$i - 1]) / 2 * KiB] | add'
     assert_near chart.json "$area" "$(json report.json .footprint.rss.auc_byte_seconds)" 1%
 }
+
+@test "a null category and a partly measured figure are named in every format for people" {
+    write_recording 30 1 exit '{rss: (80 * MiB), pss: (if . < 15 then 80 * MiB else null end),
+        categories: {heap: null, libraries: (50 * MiB), unknown: (30 * MiB)}}'
+    run cat report.txt
+    assert_line --regexp '^heap: not measured'
+    assert_line --regexp '^Only partly measured: pss \((4[0-9]|50)%\)'
+    local format
+    for format in markdown html svg; do
+        run -0 memrecorder report run.jsonl --format "$format"
+        assert_output --regexp 'heap.{1,120}not measured'
+        [[ $format == svg ]] || assert_output --regexp 'pss.{1,30}only (4[0-9]|50)% measured'
+    done
+}
+
+@test "a large unknown is said before any figure, with what to try" {
+    write_recording 3 1 exit '{rss: (100 * MiB),
+        categories: {unknown: (82 * MiB), libraries: (18 * MiB)}}'
+    assert_warning report.json large_unknown
+    local format
+    for format in text markdown html; do
+        memrecorder report run.jsonl --format "$format" | tr -s '\n ' ' ' >out
+        run grep -oE '82% of the mean RSS|--rules|100.0 MiB' out
+        assert_equal "${lines[*]:0:3}" '82% of the mean RSS --rules 100.0 MiB'
+    done
+    write_recording 3 1 exit '{rss: (100 * MiB),
+        categories: {unknown: (18 * MiB), libraries: (82 * MiB)}}'
+    refute_warning report.json large_unknown
+}

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "analyze/report.h"
 #include "base/array.h"
 #include "base/units.h"
 #include "model/unknown.h"

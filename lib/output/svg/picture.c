@@ -120,7 +120,7 @@ static void put_subtitle(struct mr_buffer *out, const struct mr_report *report,
     MR_FOR_EACH(warning, &report->warnings)
         if (strcmp(warning->code, MR_LARGE_UNKNOWN) == 0 && means->total > 0)
             mr_buffer_printf(out, "%.0f%% is unknown · ",
-                             100 * means->categories[MR_UNKNOWN] / means->total);
+                             floor(100 * means->categories[MR_UNKNOWN] / means->total));
     if (report->most_processes > 1)
         mr_buffer_printf(out, "%s of up to %" PRIu32 " processes",
                          mr_headline_metric(report) == MR_PSS ? "PSS" : "Summed RSS",
