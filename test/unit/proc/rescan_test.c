@@ -20,6 +20,8 @@
 #include "proc/counters.h"
 #include "proc/rescan.h"
 #include "proc/smaps.h"
+#include "record/heavy.h"
+#include "record/light.h"
 
 #define ROOM (2 * MR_GIB)
 #define HEAP (256 * MR_MIB) /* far more than a sanitizer's memory */
@@ -62,6 +64,15 @@ struct order {
     uint64_t verb, offset, size;
 };
 
+/* A recorder's samplers, at one level of detail. */
+struct watcher {
+    struct mr_tree tree;
+    struct mr_light_sampler light;
+    struct mr_heavy_sampler *heavy;
+    int64_t time;
+};
+
+static struct watcher watchers[2];
 static pid_t subject;
 static int channel, shared_file;
 static struct mr_process process;
@@ -193,6 +204,12 @@ static int stop_subject(void **state)
     waitpid(subject, NULL, 0);
     close(channel);
     close(shared_file);
+    for (struct watcher *watcher = watchers; watcher < watchers + 2 && watcher->heavy; watcher++) {
+        mr_heavy_free(watcher->heavy);
+        mr_light_free(&watcher->light);
+        mr_tree_free(&watcher->tree);
+        *watcher = (struct watcher){0};
+    }
     mr_rescan_free(&rescan);
     mr_space_free(&space);
     mr_space_free(&truth);
@@ -203,7 +220,7 @@ static int stop_subject(void **state)
 
 static void assert_within(uint64_t got, uint64_t wanted, uint64_t tolerance)
 {
-    assert_in_range(got, wanted - MR_MIN(wanted, tolerance), wanted + tolerance);
+    assert_in_range(got, wanted - MR_MIN(wanted, tolerance), MR_MAX(wanted, wanted + tolerance));
 }
 
 /* A library's pages may go, or gain a user, at any time. */
@@ -473,25 +490,82 @@ static void change_at_random(unsigned short seed[3], bool frees_lazily, void *us
     }
 }
 
-/* `state` is the seed. A run with an odd one uses MADV_FREE, which ends all rescans. */
-static void rescans_agree_with_smaps_after_random_changes(void **state)
+/* A run with an odd seed ends with MADV_FREE, after which there are no rescans. */
+static void run_at_random(unsigned short number, bool (*check_step)(void))
 {
-    const unsigned short number = (unsigned short)(uintptr_t)*state;
     unsigned short seed[3] = {0, number, number};
     void *users[2] = {0};
-    unsigned rescans = 0;
+    unsigned shortcuts = 0;
 
     need_rescans();
     order(MAP_SHARED_FILE, SHARED_AT, SHARED_BYTES);
     make_heap();
     for (unsigned step = 0; step < 150; step++) {
         change_at_random(seed, number % 2 && step > 100, users);
-        rescans += check();
+        shortcuts += check_step();
     }
-    assert_in_range(rescans, 5, 149);
+    assert_in_range(shortcuts, 5, 149);
     for (size_t i = 0; i < MR_COUNT_OF(users); i++)
         if (users[i])
             munmap(users[i], SHARED_BYTES);
+}
+
+static void rescans_agree_with_smaps_after_random_changes(void **seed)
+{
+    run_at_random((unsigned short)(uintptr_t)*seed, check);
+}
+
+static int drop_event(void *context, const struct mr_event *event)
+{
+    (void)context;
+    (void)event;
+    return 0;
+}
+
+/* No result is ever too old, so that only what `auto` notices makes it walk. */
+static const struct mr_walked *take_sample(struct watcher *watcher, enum mr_detail detail)
+{
+    MR_CLEANUP(mr_stream_free) struct mr_stream stream = {.sink.take = drop_event};
+
+    if (!watcher->heavy) {
+        assert_int_equal(mr_tree_open(&watcher->tree, subject, MR_REACH_ROOT, NULL), 0);
+        mr_light_begin_attached(&watcher->tree);
+        watcher->heavy = mr_heavy_new(detail, NULL);
+    }
+    assert_true(mr_light_sample(&watcher->light, &watcher->tree, &stream) >= 0);
+    assert_int_equal(mr_heavy_prepare(watcher->heavy, &watcher->tree,
+                                      (struct mr_heavy_request){.time = ++watcher->time}),
+                     0);
+    mr_heavy_take(watcher->heavy);
+
+    const struct mr_walked *walked = &mr_tree_find(&watcher->tree, subject)->walked;
+    assert_true(walked->valid);
+    return walked;
+}
+
+/* True if `auto` did not read smaps. Other processes move the PSS of our libraries. */
+static bool check_auto_against_full(void)
+{
+    static const enum mr_metric metrics[] = {MR_RSS,       MR_PSS,        MR_USS,      MR_SWAP,
+                                             MR_ANON_SWAP, MR_HUGE_PAGES, MR_LAZY_FREE};
+    const struct mr_walked *walked = take_sample(&watchers[0], MR_DETAIL_AUTO);
+    const struct mr_heavy *got = &walked->result;
+    const struct mr_heavy *wanted = &take_sample(&watchers[1], MR_DETAIL_FULL)->result;
+
+    for (size_t i = 0; i < MR_COUNT_OF(metrics); i++) {
+        const bool is_proportional = metrics[i] == MR_PSS || metrics[i] == MR_USS;
+
+        assert_within(got->metrics[metrics[i]], wanted->metrics[metrics[i]],
+                      is_proportional ? HEAP / 50 : CHUNK / 4);
+    }
+    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
+        assert_within(got->categories[i].rss, wanted->categories[i].rss, CHUNK / 4);
+    return walked->time < watchers[0].time;
+}
+
+static void auto_agrees_with_full_after_random_changes(void **seed)
+{
+    run_at_random((unsigned short)(uintptr_t)*seed, check_auto_against_full);
 }
 
 static void memory_that_would_need_a_long_scan_is_left_to_smaps(void **state)
@@ -505,11 +579,9 @@ static void memory_that_would_need_a_long_scan_is_left_to_smaps(void **state)
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start_subject, stop_subject)
-#define SEEDED(seed)                                                                    \
-    {                                                                                   \
-        "rescans_agree_with_smaps_after_random_changes, seed " #seed,                   \
-            rescans_agree_with_smaps_after_random_changes, start_subject, stop_subject, \
-            (void *)(seed)                                                              \
+#define SEEDED(name, seed)                                                       \
+    {                                                                            \
+#name ", seed " #seed, name, start_subject, stop_subject, (void *)(seed) \
     }
 
 int main(int argc, char **argv)
@@ -527,9 +599,10 @@ int main(int argc, char **argv)
         TEST(lazily_freed_pages_are_seen_though_no_counter_moves),
         TEST(guard_regions_are_not_swapped_pages),
         TEST(memory_that_would_need_a_long_scan_is_left_to_smaps),
-        SEEDED(1),
-        SEEDED(2),
-        SEEDED(4),
+        SEEDED(rescans_agree_with_smaps_after_random_changes, 1),
+        SEEDED(rescans_agree_with_smaps_after_random_changes, 2),
+        SEEDED(auto_agrees_with_full_after_random_changes, 3),
+        SEEDED(auto_agrees_with_full_after_random_changes, 4),
     };
 
     (void)argv;
