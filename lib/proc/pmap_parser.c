@@ -159,7 +159,8 @@ static bool parse_short_row(char *line, struct mr_smaps_record *record)
         !take_number(&at, 10, &rss) || !take_number(&at, 10, &dirty) || !take_word(&at, &mode) ||
         strlen(mode.text) != 5 || *mr_skip_blanks(at) == '\0')
         return false;
-    mode.text[3] = mode.text[3] == '-' ? 'p' : mode.text[3];
+    if (mode.text[3] == '-')
+        mode.text[3] = 'p';
     mode.text[4] = '\0';
     if (!begin_record(record, start, mode.text, "0", "0:0", "0") ||
         !add_figure(record, "Size", size) || !add_figure(record, "Rss", rss))
