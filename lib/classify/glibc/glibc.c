@@ -121,19 +121,36 @@ static void claim_blocks(struct mr_scene *scene, void *opaque)
                           "glibc counts blocks that it mapped one by one, and none was found");
 }
 
+/* Whether so little is allocated that no allocator unknown to us can be standing in for glibc's. */
+static bool is_nearly_empty(const struct mr_space *space)
+{
+    uint64_t bytes = 0;
+
+    MR_FOR_EACH(mapping, space)
+        bytes += mapping->anonymous + mapping->swap;
+    return bytes < MR_MIB;
+}
+
 /* Where another allocator stands in, what little glibc's holds is not the program's memory. */
 static void measure(struct mr_scene *scene, struct state *state)
 {
     struct mr_layout *layout = scene->layout;
-    const struct mr_malloc_summary *summary = &layout->malloc;
+    struct mr_malloc_summary *summary = &layout->malloc;
+    const struct mr_glibc_totals *totals = &state->totals;
 
-    if (state->totals.main_start == 0 || summary->allocator)
+    if (!state->has_totals || summary->allocator)
         return;
-    layout->malloc.allocator = "glibc";
-    if (scene->thorough)
-        mr_glibc_count_free_chunks(scene, &state->ring, &state->totals);
-    else
-        mr_glibc_usage_read(scene, &state->usage, &state->ring, &state->totals);
+    if (totals->main_start == 0) {
+        /* malloc has no arena yet. A recording's means must count the time before it has. */
+        if (totals->blocks == 0 && (scene->thorough || !is_nearly_empty(scene->space)))
+            return;
+        *summary = (struct mr_malloc_summary){.in_use = totals->block_bytes, .complete = true};
+    } else if (scene->thorough) {
+        mr_glibc_count_free_chunks(scene, &state->ring, totals);
+    } else {
+        mr_glibc_usage_read(scene, &state->usage, &state->ring, totals);
+    }
+    summary->allocator = "glibc";
 
     const bool whole = summary->in_use != MR_ABSENT;
     mr_gauges_add(&layout->gauges, "malloc_in_use", MR_MALLOC_ARENAS, summary->in_use);

@@ -178,6 +178,29 @@ static void arenas_of_go_and_named_mappings_are_no_heaps(void **state)
     assert_int_equal(target->layout.reserved[MR_MALLOC_ARENAS], 0);
 }
 
+static uint64_t sample_in_use(void)
+{
+    fake_classify(target, false);
+    const struct mr_gauge *gauge = mr_gauges_find(&target->layout.gauges, "malloc_in_use");
+
+    return gauge ? gauge->bytes : MR_ABSENT;
+}
+
+static void malloc_that_has_no_arena_yet(void **state)
+{
+    load_libc(state, v2_43);
+    assert_int_equal(sample_in_use(), 0);
+
+    /* This may be the heap of an allocator that stands in for glibc's. */
+    fake_map(target, HEAPS, 2 * MR_MIB, FAKE_RW, "")->anonymous = 2 * MR_MIB;
+    fake_touch(target, HEAPS, 2 * MR_MIB);
+    assert_int_equal(sample_in_use(), MR_ABSENT);
+
+    add_blocks();
+    assert_int_equal(sample_in_use(), 2 * BLOCK);
+    assert_int_equal(target->layout.malloc.free, 0);
+}
+
 static void total_that_realloc_has_inflated(void **state)
 {
     start(state, v2_43);
@@ -400,6 +423,7 @@ int main(void)
         FAKE_TEST(glibc_2_43),
         FAKE_TEST(heap_that_merged_with_other_memory),
         FAKE_TEST(arenas_of_go_and_named_mappings_are_no_heaps),
+        FAKE_TEST(malloc_that_has_no_arena_yet),
         FAKE_TEST(total_that_realloc_has_inflated),
         FAKE_TEST(aligned_block_that_realloc_has_grown),
         FAKE_TEST(heaps_of_four_huge_pages),
