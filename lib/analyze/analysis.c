@@ -136,7 +136,8 @@ static int take(void *context, const struct mr_event *event)
     struct mr_analysis *analysis = context;
 
     analysis->now = MR_MAX(analysis->now, event->time);
-    if (mr_tally_take(&analysis->tally, event) < 0)
+    if (mr_tally_take(&analysis->tally, event) < 0 ||
+        mr_accounts_observe(&analysis->accounts, analysis->now, event) < 0)
         return -ENOMEM;
     switch (event->kind) {
     case MR_EVENT_START:

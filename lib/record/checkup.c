@@ -109,8 +109,8 @@ static struct verdict check_counters(const struct subject *subject)
     if (mr_counters_are_exact())
         return ok("Light samples are exact, and can spare a heavy one most of its walk.");
     return limited("approximate_counters",
-                   "Light samples are off by some pages for each thread or CPU, and every heavy "
-                   "one walks all pages.",
+                   "Light samples are off by some pages for each thread or CPU until a heavy one "
+                   "corrects them, and every heavy one walks all pages.",
                    "Linux 6.16 has exact counters.");
 }
 

@@ -6,6 +6,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
+#include "proc/privilege.h"
 #include "record/heavy_sum.h"
 #include "record/walk.h"
 
@@ -220,11 +221,10 @@ static void warn_of_failure(const struct part *part, struct mr_stream *stream)
     pid_t pid = part->member->process.pid;
 
     if (part->result == -EACCES || part->result == -EPERM)
-        mr_stream_warn(
-            stream, "not_permitted",
-            "the pages of process %d (%s) may not be examined, so only its RSS and swap are "
-            "known; run as its user, or as root or with CAP_SYS_PTRACE",
-            pid, part->counters.name);
+        mr_stream_warn(stream, "not_permitted",
+                       "the pages of process %d (%s) may not be examined, so only its RSS and swap "
+                       "are known. %s",
+                       pid, part->counters.name, mr_privilege_smaps_remedy(&part->member->process));
     else
         mr_stream_warn(stream, "walk_failed",
                        "the pages of process %d (%s) could not be examined: %s", pid,

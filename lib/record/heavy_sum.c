@@ -1,6 +1,7 @@
 #include "record/heavy_sum.h"
 
 #include "base/units.h"
+#include "model/unseen.h"
 
 void mr_heavy_sum_begin(struct mr_heavy_sum *sum, bool classified)
 {
@@ -28,6 +29,7 @@ void mr_heavy_sum_add(struct mr_heavy_sum *sum, const struct mr_walked *walked)
             mr_usage_add(&heavy->categories[i], &one->categories[i]);
     }
     mr_gauges_merge(&heavy->gauges, &one->gauges);
+    sum->untracked_malloc += mr_unseen_if_untracked(&one->gauges);
     mr_shmem_sum_add(&sum->files, &walked->shmem);
 
     /* A tree is named after its largest managed runtime, not the shell that started it. */
@@ -72,6 +74,7 @@ void mr_heavy_sum_finish(struct mr_heavy_sum *sum)
     struct mr_heavy *heavy = &sum->heavy;
 
     mr_shmem_sum_finish(&sum->files, heavy->metrics);
+    mr_unseen_add_untracked(&heavy->gauges, sum->untracked_malloc);
     hide_unrecognised(sum);
     mr_usage_round(heavy->categories, MR_CATEGORY_COUNT);
     if (!sum->any_walked) {

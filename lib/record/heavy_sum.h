@@ -9,7 +9,7 @@ struct mr_heavy_sum {
 
     /* The rest is private. */
     struct mr_shmem_sum files;
-    uint64_t runtime_rss;
+    uint64_t runtime_rss, untracked_malloc;
     uint64_t unrecognised[MR_CATEGORY_COUNT]; /* the unknown RSS that may be of that category */
     bool any_walked;
 };
