@@ -100,7 +100,7 @@ row() {
 @test "JUnit has a case for each budget, which the worst run decides" {
     need xmllint
     runs all 100 130 100
-    run -1 memrecorder report all --max heap.peak=120M --max rss.peak=1G --max pss.mean=1G -o out.xml
+    run -3 memrecorder report all --max heap.peak=120M --max rss.peak=1G --max pss.mean=1G -o out.xml
     assert_equal "$(xpath 'concat(//@tests, count(//testcase), //@failures, count(//failure))')" 4422
     assert_equal "$(xpath 'string(//testcase[2]/failure)')" '130.0 MiB, limit 120.0 MiB'
     assert_equal "$(xpath 'string(//testcase[4]/failure/@message)')" 'not measured'

@@ -107,7 +107,7 @@ start_tracked() {
 }
 
 @test "a scenario with phases, a first response, a score and budgets" {
-    run -1 record --ready 'sleep 0.2' --load 'sleep 0.2; memrecorder mark late; echo rate 12.5' \
+    run -3 record --ready 'sleep 0.2' --load 'sleep 0.2; memrecorder mark late; echo rate 12.5' \
         --score 'rate ([0-9.]+)' --max rss.peak=1K --max load:rss.growth=1G \
         --max never:heap.mean=1G -- actor anon=4M fork=2 stay
     assert_json report.json '.score == 12.5' '.first_response.seconds > 0' '.phases | length > 1' \

@@ -271,10 +271,11 @@ static struct mr_level add_part(struct mr_heavy_sampler *sampler, const struct p
     return level_at_walk(part);
 }
 
-/* Sends nothing if all the parts have exited. */
+/* Sends nothing if all the parts have exited, or if an extra sample finds nothing new. */
 static void send_sum(struct mr_heavy_sampler *sampler, struct mr_unwalked *unwalked,
                      struct mr_stream *stream)
 {
+    struct mr_heavy *heavy = &sampler->sum.heavy;
     struct mr_level level = {0};
 
     mr_heavy_sum_begin(&sampler->sum, sampler->detail != MR_DETAIL_ROLLUP);
@@ -285,9 +286,12 @@ static void send_sum(struct mr_heavy_sampler *sampler, struct mr_unwalked *unwal
         sampler->receipt.sent = true;
     }
     mr_heavy_sum_finish(&sampler->sum);
-    sampler->sum.heavy.extra = sampler->request.extra;
+    heavy->extra = sampler->request.extra;
+    if (heavy->extra && heavy->reused &&
+        memcmp(heavy->metrics, unwalked->walk.metrics, sizeof(heavy->metrics)) == 0)
+        sampler->receipt.sent = false;
     if (sampler->receipt.sent)
-        mr_unwalked_send_walk(unwalked, &sampler->sum.heavy, level, stream);
+        mr_unwalked_send_walk(unwalked, heavy, level, stream);
 }
 
 struct mr_heavy_receipt mr_heavy_send(struct mr_heavy_sampler *sampler,

@@ -81,7 +81,8 @@ static void fit_categories(struct mr_heavy *heavy, enum mr_metric metric)
 
 /*
  * The tree at `level`, with the categories of `nearest`. The totals always go forward from the last
- * walk: anonymous pages that came since are private, so they add in full to each.
+ * walk: anonymous pages that came since are private, so they add in full to each. Pages that a
+ * child copied after its fork are in no counter, so when it exits only RSS limits the totals.
  */
 static struct mr_heavy estimate(const struct mr_unwalked *unwalked, struct mr_level level,
                                 const struct mr_heavy *nearest)
@@ -93,9 +94,9 @@ static struct mr_heavy estimate(const struct mr_unwalked *unwalked, struct mr_le
 
     metrics[MR_RSS] = level.rss;
     move(&metrics[MR_PSS], anonymous - swap, level.rss);
-    move(&metrics[MR_USS], anonymous - swap, level.rss);
+    move(&metrics[MR_USS], anonymous - swap, MR_MIN(metrics[MR_PSS], level.rss));
     move(&metrics[MR_SWAP], swap, MR_ABSENT);
-    move(&metrics[MR_ANON_SWAP], anonymous, MR_ABSENT);
+    move(&metrics[MR_ANON_SWAP], anonymous, level.rss + level.swap);
     move(&metrics[MR_HUGE_PAGES], 0, level.rss);
     move(&metrics[MR_LAZY_FREE], 0, level.rss);
     heavy.unreadable = MR_MIN(nearest->unreadable, level.rss);

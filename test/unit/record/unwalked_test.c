@@ -141,6 +141,22 @@ static void a_fall_that_no_walk_saw_spares_the_small_categories(void **state)
     assert_int_equal(report.footprint.categories[MR_LIBRARIES].rss.mean, LIBRARIES);
 }
 
+static void children_that_exit_take_their_copied_pages_along(void **state)
+{
+    MR_CLEANUP(mr_report_free) struct mr_report report = {0};
+    struct run run;
+
+    (void)state;
+    begin(&run);
+    hold(&run, 500 * MR_MIB, 1);
+    walk(&run);
+    run.unwalked.walk_level.anonymous = 100 * MR_MIB; /* the rest was shared at the fork */
+    hold(&run, 100 * MR_MIB, 5);
+    end(&run, &report);
+    assert_in_range(report.footprint.metrics[MR_ANON_SWAP].last, 100 * MR_MIB,
+                    100 * MR_MIB + LIBRARIES);
+}
+
 static void try_any_run(struct chance *chance)
 {
     MR_CLEANUP(mr_report_free) struct mr_report report = {0};
@@ -173,6 +189,7 @@ int main(void)
         cmocka_unit_test(memory_after_the_last_walk_is_unknown),
         cmocka_unit_test(a_rise_between_two_walks_goes_to_its_category),
         cmocka_unit_test(a_fall_that_no_walk_saw_spares_the_small_categories),
+        cmocka_unit_test(children_that_exit_take_their_copied_pages_along),
         CHANCE_TEST(any_sizes_and_any_walks_agree_with_rss),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
