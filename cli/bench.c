@@ -1,4 +1,3 @@
-#include <math.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -221,14 +220,8 @@ static int status_of_budgets(const struct mr_runs *runs)
 {
     int status = CLI_OK;
 
-    MR_FOR_EACH(report, runs) {
-        MR_FOR_EACH(budget, &report->budgets) {
-            if (!budget->passes)
-                status = graver(status, isnan(budget->value) && mr_run_is_sound(report)
-                                            ? CLI_FAILED
-                                            : CLI_GATE_FAILED);
-        }
-    }
+    MR_FOR_EACH(report, runs)
+        status = graver(status, cli_budgets_status(report));
     return status;
 }
 

@@ -247,7 +247,7 @@ main;serve;lookup;strdup $((40 << 20))"
     sed '1 s/}$/,"run":"r","segment":1,"from_us":0}/' run.jsonl >old/000001.jsonl
     write_story 1 42 1
     run -2 memrecorder report run.jsonl --baseline old -o old/000001.jsonl
-    assert_output --partial 'the same file as the input'
+    assert_output --partial "a part of the daemon's recording"
     as_json --baseline old:startup --phase startup
     assert_json report.json '.total.difference.live_bytes == -8 * MiB and .base.name == "old"'
 }

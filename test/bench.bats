@@ -73,6 +73,17 @@ SMALL='actor plain=8M ready stay'
     assert_line axc
 }
 
+@test "a child that may not be read makes a gate or a budget exit 3, and its warning is shown" {
+    ((EUID != 0)) || use_nobody
+    local hidden='actor child exec actor undumpable anon=64M sleep=500'
+    run -3 "${AS_NOBODY[@]}" memrecorder bench -r 1 "${hidden/undumpable/}" "$hidden" --json out.json
+    refute_output --partial improved
+    assert_warning out.json not_measured
+    assert_warning out.json not_permitted
+    run -3 "${AS_NOBODY[@]}" memrecorder bench -r 1 --max anon_swap.peak=10M "$hidden"
+    assert_output --partial 'not measured in 1 of 1 runs'
+}
+
 @test "a failed run ends the benchmark with its status and its output, and is kept" {
     # shellcheck disable=SC2016 # for the command's shell
     local command='echo $((6 * 7)); echo >>count; test $(wc -l <count) -lt 2 || exit 7'

@@ -1,6 +1,7 @@
 #include "output/bench.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "analyze/extras.h"
@@ -182,17 +183,23 @@ static void put_budget(struct mr_buffer *out, const struct mr_style *style,
     MR_CLEANUP(mr_buffer_free) struct mr_buffer line = {0};
     const struct mr_budget *budget = &runs->items[0].budgets.items[index];
     struct mr_spread spread = mr_runs_spread(runs, &budget->figure);
-    size_t passed = 0;
+    size_t passed = 0, unmeasured = 0;
 
-    MR_FOR_EACH(run, runs)
+    MR_FOR_EACH(run, runs) {
         passed += index < run->budgets.count && run->budgets.items[index].passes;
+        unmeasured += index < run->budgets.count && isnan(run->budgets.items[index].value);
+    }
     mr_buffer_printf(&line, "budget %s at most %s: ", mr_figure_name(&budget->figure).text,
                      mr_digest_value(&budget->figure, budget->limit).text);
     if (passed == runs->count)
         mr_buffer_puts(&line, "met");
+    else if (unmeasured > 0)
+        mr_buffer_printf(&line, "not measured in %zu of %zu runs", unmeasured, runs->count);
     else
         mr_buffer_printf(&line, "not met in %zu of %zu runs", runs->count - passed, runs->count);
-    mr_buffer_printf(&line, " (largest: %s)", mr_digest_value(&budget->figure, spread.max).text);
+    if (spread.count > 0)
+        mr_buffer_printf(&line, " (largest: %s)",
+                         mr_digest_value(&budget->figure, spread.max).text);
     mr_buffer_puts(out, "  ");
     mr_style_wrap(out, style, passed == runs->count ? MR_INK_GOOD : MR_INK_BAD, 2,
                   mr_buffer_text(&line));
