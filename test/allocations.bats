@@ -152,6 +152,47 @@ refuses() {
         '.allocations.sites[0].series_bytes[5:8] == [5 * MiB, 6 * MiB, 0]'
     write_recording 'site("compile"; 0) + {left: ($t * 8 | M)}' 20
     assert_suspects ''
+    assert_json report.json '.allocations.libraries[0] | .live_bytes == 160 * MiB and .peak_bytes == .live_bytes'
+}
+
+# exits_at SECONDS: the recording's process exits just before that sample.
+exits_at() {
+    sed -i "/\"allocations\",\"us\":${1}000000,/i {\"type\":\"leave\",\"us\":${1}000000,\"slot\":0}" run.jsonl
+}
+
+@test "a leak is judged before a teardown, be that quick or slow" {
+    local after format
+    for after in 0 '([36 - ($t - 36) * 12, 0] | max)'; do
+        write_recording 'site("leak"; if $t <= 36 then $t else '"$after"' end | M)' 40
+        exits_at 40
+        assert_suspects leak:only_grows
+        assert_json report.json '.allocations.live_bytes == 0' '.allocations.suspected_leaks[0] |
+            [.live_bytes, .freed_at_exit_bytes, .live_blocks] == [36 * MiB, 36 * MiB, 36 * 256]'
+    done
+    for format in text markdown html; do
+        run -0 memrecorder report run.jsonl --format "$format"
+        assert_output --partial "until the program's teardown"
+    done
+    write_recording 'site("leak"; if $t < 40 then $t * 2 + $t % 2 * 3 else 0 end | M)' 40
+    exits_at 40
+    assert_suspects leak:rising_floor
+}
+
+@test "a plateau, a collection before the exit and what is freed long before it are no leaks" {
+    write_recording 'site("plateau"; if $t < 40 then [$t, 20] | min else 0 end | M),
+        site("collected"; if $t < 34 then $t elif $t < 40 then $t - 34 else 0 end | M),
+        site("teeth"; if $t < 40 then $t % 13 else 0 end | M),
+        site("early"; if $t < 25 then $t else 0 end | M) | .stack[0][1] = .stack[0][0]' 40
+    exits_at 40
+    assert_suspects ''
+}
+
+@test "a site's estimate is never above its library's exact count" {
+    write_recording 'site("f"; 3 | M)' 0 524288
+    sed -i 's/"accounts":\[\[0,3145728,768,3145728/"accounts":[[0,2097152,512,2097152/' run.jsonl
+    as_json
+    assert_json report.json '.allocations.sites[0] |
+        [.live_bytes, .peak_bytes, .allocated_bytes, .live_blocks] == [2 * MiB, 2 * MiB, 2 * MiB, 512]'
 }
 
 @test "the text leads with the leaking line, and fits the terminal" {

@@ -52,6 +52,24 @@ print(subprocess.check_output(["echo", "child"]))'
     assert_allocated_by node MiB
 }
 
+# assert_leak_before_teardown LIBRARY COMMAND...: it keeps 60 blocks of 1 MB, and frees them at exit.
+assert_leak_before_teardown() {
+    memrecorder --track --interval 100ms --json report.json -- "${@:2}" 2>summary.txt
+    assert_json report.json ".allocations.suspected_leaks[0] | (.name | test(\"$1\")) and
+        .live_bytes > 50e6 and .freed_at_exit_bytes > 50e6"
+}
+
+@test "a leak in Python or Node is reported, though both free it as they exit" {
+    need python3 node
+    assert_leak_before_teardown python python3 -c '
+import time
+kept = []
+for _ in range(60): kept.append(bytearray(1000000)); time.sleep(0.05)'
+    assert_leak_before_teardown node node -e '
+        const kept = [];
+        const timer = setInterval(() => kept.push(Buffer.alloc(1e6)) < 60 || clearInterval(timer), 50);'
+}
+
 # assert_inflaters_are_named VM-LIBRARY JAVA-FLAG...: with the java and javac on PATH.
 assert_inflaters_are_named() {
     local vm=$1 line

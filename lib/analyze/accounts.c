@@ -11,6 +11,9 @@
 
 #define NEVER UINT64_MAX
 
+/* A teardown allocates a little too, but less than this part of what it has freed. */
+#define RECOVERY_DIVISOR 50
+
 /*
  * A sample's bytes are those of the processes that ran since the sample before: what is live, and
  * what was left by those that have just exited. So a run that ends does not fall to nothing.
@@ -37,6 +40,7 @@ struct mr_followed_account {
     /* The highest recent reading, and the time of the sample after it, if that was lower. */
     struct reading high;
     int64_t fall_time;
+    uint64_t low; /* the least since then */
 
     /* The last reading before an exit took most of it. Its sample is NEVER if it has come back. */
     struct reading gone;
@@ -113,20 +117,28 @@ static bool is_recent(int64_t fall_time, int64_t now)
     return now - fall_time <= mr_floor_teardown_window(now);
 }
 
+static void set_high(struct mr_followed_account *account, struct reading high, int64_t now)
+{
+    account->high = high;
+    account->low = high.bytes;
+    account->fall_time = now;
+}
+
 /* Call it before the account takes the figures of `now`. */
 static void follow_high(const struct mr_accounts *accounts, struct mr_followed_account *account,
                         struct reading now)
 {
     if (now.sample > 0 &&
-        (account->live >= account->high.bytes || !is_recent(account->fall_time, now.time))) {
-        account->high =
-            (struct reading){now.sample - 1, accounts->time, account->live, account->blocks};
-        account->fall_time = now.time;
-    }
-    if (now.bytes >= account->high.bytes) {
-        account->high = now;
-        account->fall_time = now.time;
-    }
+        (account->live >= account->high.bytes || !is_recent(account->fall_time, now.time)))
+        set_high(account,
+                 (struct reading){now.sample - 1, accounts->time, account->live, account->blocks},
+                 now.time);
+
+    /* A fall after which it rises again was a garbage collection, and no teardown. */
+    account->low = MR_MIN(account->low, now.bytes);
+    if (now.bytes >= account->high.bytes ||
+        now.bytes - account->low > (account->high.bytes - account->low) / RECOVERY_DIVISOR)
+        set_high(account, now, now.time);
 }
 
 static void change(const struct mr_accounts *accounts, struct mr_followed_account *account,

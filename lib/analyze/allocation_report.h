@@ -70,7 +70,7 @@ struct mr_allocation_report {
     uint64_t tracker_bytes;          /* the most at one time */
     uint64_t held[MR_HOLDING_COUNT]; /* over the libraries; so is `left` */
     uint64_t left;
-    uint64_t unseen; /* the most that malloc held beyond the counted blocks, or MR_ABSENT */
+    uint64_t unseen; /* the peak of what malloc held beyond the counted blocks, or MR_ABSENT */
     size_t step_count;
     int64_t times[MR_ACCOUNT_STEPS];
     struct mr_account_reports libraries, sites; /* the most live bytes first */

@@ -13,6 +13,9 @@
 
 #define LABEL "memrecorder tracker"
 
+/* malloc counts the chunks in a thread's cache as in use: up to 7 of each size from 32 to 1040. */
+#define THREAD_CACHE_BYTES (UINT64_C(7) * 64 * (32 + 1040) / 2)
+
 struct tracker {
     bool is_open;
     struct mr_region_file file;
@@ -102,7 +105,7 @@ static bool has_one_libc(const struct mr_scene *scene)
 }
 
 /*
- * The process runs on while it is read. All that was allocated by the end of the sample, less what
+ * A lower bound. The process runs on while it is read. All that was allocated by the end of the sample, less what
  * was freed by its start, covers the counted blocks at whatever moment malloc's figure is from.
  */
 static uint64_t unseen_bytes(struct mr_scene *scene, struct tracker *tracker)
@@ -119,7 +122,7 @@ static uint64_t unseen_bytes(struct mr_scene *scene, struct tracker *tracker)
 
     const struct mr_track_counts after = sum_owners(&tracker->state);
     const uint64_t seen =
-        header->inherited_bytes +
+        header->inherited_bytes + (MR_MAX(header->slab_count, 2) - 1) * THREAD_CACHE_BYTES +
         mr_track_chunk_bytes(mr_region_live(after.allocated_bytes, tracker->before.freed_bytes),
                              mr_region_live(after.allocated_blocks, tracker->before.freed_blocks),
                              MR_MAX(header->mmap_padding, tracker->padding_before));

@@ -8,7 +8,7 @@
 
 #define MR_UNSEEN_GAUGE "malloc_unseen"
 
-/* Less than this may be no more than the freed blocks that the threads' caches keep. */
+/* From here on it is shown beside the live bytes, even if only a few samples measured it. */
 #define MR_UNSEEN_NOTABLE (UINT64_C(1) << 20)
 
 /* From one process's gauges: all that malloc has in use if it has no tracker, and otherwise 0. */

@@ -113,7 +113,7 @@ struct mr_phrase mr_allocations_summary(const struct mr_allocation_report *alloc
 
     if (allocations->unseen != MR_ABSENT && allocations->unseen >= MR_UNSEEN_NOTABLE)
         (void)snprintf(unseen, sizeof(unseen),
-                       " malloc held up to %s more that the tracker did not see.",
+                       " The tracker did not see at least %s more.",
                        mr_units_size(allocations->unseen).text);
     (void)snprintf(
         phrase.text, sizeof(phrase.text), "%s live in %" PRIu64 " block%s, of %s allocated.%s",
@@ -140,7 +140,7 @@ void mr_allocations_caveats(struct mr_buffer *out, const struct mr_allocation_re
     if (allocations->unseen == MR_ABSENT)
         mr_buffer_puts(out, "How much the tracker did not see is unknown. ");
     else if (allocations->unseen < MR_UNSEEN_NOTABLE)
-        mr_buffer_printf(out, "Not seen by the tracker: %s. ",
+        mr_buffer_printf(out, "Unseen, by malloc's own count: %s. ",
                          mr_units_size(allocations->unseen).text);
     mr_buffer_printf(out, "The tracker itself took up to %s.",
                      mr_units_size(allocations->tracker_bytes).text);
