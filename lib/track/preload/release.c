@@ -83,10 +83,10 @@ void mr_release_find(bool own_malloc)
     void *scope = own_malloc ? RTLD_DEFAULT : RTLD_NEXT;
 
     /* By now libc's malloc and free may have been redirected to the tracker's. */
-    allocate = own_malloc ? dlsym(scope, "malloc") : mr_allocator.malloc;
+    allocate = own_malloc ? dlsym(scope, "malloc") : (void *)mr_allocator.malloc;
     const void *allocator = module_of(allocate);
 
-    release = own_malloc ? look_up(scope, allocator, "free") : mr_allocator.free;
+    release = own_malloc ? look_up(scope, allocator, "free") : (void *)mr_allocator.free;
     for (size_t i = 0; allocator && !found && i < sizeof(ways) / sizeof(ways[0]); i++) {
         found_function = look_up(scope, allocator, ways[i].symbol);
         if (found_function && (!ways[i].witness || look_up(scope, allocator, ways[i].witness)))

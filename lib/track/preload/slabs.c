@@ -15,6 +15,10 @@ enum {
     NEVER_AGAIN = CALLS_BEFORE_SLAB + 1
 };
 
+enum {
+    KEYS_IN_THREAD = 32 /* that glibc keeps in the thread's own descriptor */
+};
+
 static pthread_key_t exit_key;
 static bool has_exit_key;
 
@@ -29,9 +33,23 @@ static void release(void *is_taken)
         atomic_store((atomic_bool *)is_taken, false);
 }
 
+/*
+ * It takes the last key that needs no allocation. A second libc, from dlmopen, hands out the same
+ * numbers again from 0, and would find our value under its first key.
+ */
 void mr_slabs_start(void)
 {
-    has_exit_key = pthread_key_create(&exit_key, release) == 0;
+    pthread_key_t keys[KEYS_IN_THREAD];
+    size_t count = 0;
+
+    while (count < KEYS_IN_THREAD && pthread_key_create(&keys[count], release) == 0)
+        if (keys[count++] >= KEYS_IN_THREAD - 1)
+            break;
+    has_exit_key = count > 0;
+    if (has_exit_key)
+        exit_key = keys[--count];
+    while (count > 0)
+        pthread_key_delete(keys[--count]);
 }
 
 static void take(uint32_t slab)
