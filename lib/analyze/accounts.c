@@ -178,10 +178,15 @@ static void change(const struct mr_accounts *accounts, struct mr_followed_accoun
 
 int mr_accounts_observe(struct mr_accounts *accounts, int64_t time, const struct mr_event *event)
 {
-    if (event->kind == MR_EVENT_HEAVY) {
-        mr_unseen_add_sample(&accounts->unseen, &event->heavy->gauges);
+    struct mr_unseen *unseen = &accounts->unseen;
+
+    if (event->kind == MR_EVENT_HEAVY && !event->heavy->estimated) {
+        if (mr_unseen_add_sample(unseen, &event->heavy->gauges))
+            unseen->rss_measured = MR_MAX(unseen->rss_measured, event->heavy->metrics[MR_RSS]);
+    } else if (event->kind == MR_EVENT_PEAK) {
+        unseen->rss_peak = MR_MAX(unseen->rss_peak, event->peak.rss);
     } else if (event->kind == MR_EVENT_WARNING) {
-        mr_unseen_add_warning(&accounts->unseen, event->warning->code);
+        mr_unseen_add_warning(unseen, event->warning->code);
     } else if (event->kind == MR_EVENT_JOIN) {
         if (!MR_EXTEND(&accounts->slots, (size_t)event->join.slot + 1))
             return -ENOMEM;

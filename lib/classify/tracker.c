@@ -105,8 +105,9 @@ static bool has_one_libc(const struct mr_scene *scene)
 }
 
 /*
- * A lower bound. The process runs on while it is read. All that was allocated by the end of the sample, less what
- * was freed by its start, covers the counted blocks at whatever moment malloc's figure is from.
+ * A lower bound. The process runs on while it is read. All that was allocated by the end of the
+ * sample, less what was freed by its start, covers the counted blocks at whatever moment malloc's
+ * figure is from.
  */
 static uint64_t unseen_bytes(struct mr_scene *scene, struct tracker *tracker)
 {

@@ -20,16 +20,17 @@ void mr_unseen_add_untracked(struct mr_gauges *gauges, uint64_t bytes)
         mr_gauges_add(gauges, MR_UNSEEN_GAUGE, MR_MALLOC_ARENAS, bytes);
 }
 
-void mr_unseen_add_sample(struct mr_unseen *unseen, const struct mr_gauges *gauges)
+bool mr_unseen_add_sample(struct mr_unseen *unseen, const struct mr_gauges *gauges)
 {
     const struct mr_gauge *gauge = mr_gauges_find(gauges, MR_UNSEEN_GAUGE);
 
     if (!gauge || gauge->bytes == MR_ABSENT) {
         unseen->unmeasured++;
-        return;
+        return false;
     }
     unseen->peak = MR_MAX(unseen->peak, gauge->bytes);
     unseen->measured++;
+    return true;
 }
 
 void mr_unseen_add_warning(struct mr_unseen *unseen, const char *code)
@@ -47,8 +48,9 @@ void mr_unseen_add_warning(struct mr_unseen *unseen, const char *code)
 /* A part of the run is enough to show that memory was missed, but not to show that none was. */
 uint64_t mr_unseen_bytes(const struct mr_unseen *unseen)
 {
-    const bool is_covered =
-        !unseen->has_untracked && unseen->measured >= MR_MAX(unseen->unmeasured, 1);
+    const bool is_covered = !unseen->has_untracked &&
+                            unseen->measured >= MR_MAX(unseen->unmeasured, 1) &&
+                            unseen->rss_measured >= unseen->rss_peak / 2;
 
     return is_covered || unseen->peak >= MR_UNSEEN_NOTABLE ? unseen->peak : MR_ABSENT;
 }

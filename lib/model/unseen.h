@@ -20,11 +20,13 @@ void mr_unseen_add_untracked(struct mr_gauges *gauges, uint64_t bytes);
 /* Zero it to start. */
 struct mr_unseen {
     uint64_t peak;
-    uint64_t measured, unmeasured; /* samples */
-    bool has_untracked;            /* a process ran untracked, and may have had no sample */
+    uint64_t measured, unmeasured;   /* samples */
+    uint64_t rss_measured, rss_peak; /* the most in a measured sample, and in one process */
+    bool has_untracked;              /* a process ran untracked, and may have had no sample */
 };
 
-void mr_unseen_add_sample(struct mr_unseen *unseen, const struct mr_gauges *gauges);
+/* False if the sample has no figure for it. */
+bool mr_unseen_add_sample(struct mr_unseen *unseen, const struct mr_gauges *gauges);
 void mr_unseen_add_warning(struct mr_unseen *unseen, const char *code);
 
 /* The peak, or MR_ABSENT. */

@@ -112,8 +112,7 @@ struct mr_phrase mr_allocations_summary(const struct mr_allocation_report *alloc
     char unseen[96] = "";
 
     if (allocations->unseen != MR_ABSENT && allocations->unseen >= MR_UNSEEN_NOTABLE)
-        (void)snprintf(unseen, sizeof(unseen),
-                       " The tracker did not see at least %s more.",
+        (void)snprintf(unseen, sizeof(unseen), " The tracker did not see at least %s more.",
                        mr_units_size(allocations->unseen).text);
     (void)snprintf(
         phrase.text, sizeof(phrase.text), "%s live in %" PRIu64 " block%s, of %s allocated.%s",
