@@ -28,8 +28,9 @@ compile() {
     "$1" -x c - -o "$2" "${@:3}" <<<'#include <stdio.h>
         #include <stdlib.h>
         #include <string.h>
-        int main(int argc, char **argv) { char *copy = strdup(argv[1]); puts(copy); free(copy); }' &&
-        "./$2" runs >/dev/null || skip "needs to build and run a program with $1 ${*:3}"
+        int main(int argc, char **argv) { char *copy = strdup(argv[1]); puts(copy); free(copy); }' ||
+        skip "$1 cannot build with ${*:3}"
+    "./$2" runs >/dev/null || skip "needs to run a program that is built with $1 ${*:3}"
 }
 
 # assert_unchanged COMMAND...: the same output, errors and status. It leaves report.json.
@@ -174,6 +175,10 @@ os.execlp("tenant", "tenant", "hold", "1", "700")'
     musl-gcc -x c - -o broken -Wl,--dynamic-linker=/none/ld-musl-x.so.1 <<<'int main(void) {}'
     assert_unchanged sh -c 'broken; missing; :'
     assert_json report.json 'all(.warnings[]; .code | startswith("track") | not)'
+}
+
+@test "ldd does not list the tracker" {
+    assert_unchanged sh -c 'ldd /bin/sh | sed "s/ (0x.*//"'
 }
 
 @test "every untracked program is listed with its reason, however short its life" {

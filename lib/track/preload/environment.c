@@ -20,7 +20,7 @@ char **mr_environment(void)
     return environ ? environ : (char **)(mr_first_stack + 1 + mr_first_stack[0] + 1);
 }
 
-static const char *value_in(char *const variables[], const char *name)
+const char *mr_environment_value(char *const variables[], const char *name)
 {
     const size_t length = strlen(name);
 
@@ -33,7 +33,7 @@ static const char *value_in(char *const variables[], const char *name)
 /* Not getenv: some programs, bash among them, have their own, which is not ready yet. */
 const char *mr_environment_get(const char *name)
 {
-    return value_in(mr_tracker_has_started() ? environ : mr_environment(), name);
+    return mr_environment_value(mr_tracker_has_started() ? environ : mr_environment(), name);
 }
 
 static bool is_tracker(const char *path, size_t length)

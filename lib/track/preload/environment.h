@@ -7,7 +7,8 @@
 /* `environ`, or what the kernel passed if libc has not set that yet. */
 char **mr_environment(void);
 
-/* NULL if it is not set. */
+/* Each gives NULL if it is not set. `variables` may be NULL. */
+const char *mr_environment_value(char *const variables[], const char *name);
 const char *mr_environment_get(const char *name);
 
 struct mr_preload_entry {

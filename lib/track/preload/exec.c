@@ -17,8 +17,9 @@
 #include "track/preload/notes.h"
 #include "track/preload/tracker.h"
 
-/* glibc has declared it since 2.34. */
+#if __GLIBC_MINOR__ < 34
 int execveat(int fd, const char *path, char *const argv[], char *const envp[], int flags);
+#endif
 
 static struct {
     __typeof__(execve) *execve, *execvpe;
@@ -152,7 +153,9 @@ static int run(const struct call *call, char *const envp[])
     const enum mr_untracked_reason reason = check(call, tracker);
     const bool spawns = call->function == POSIX_SPAWN || call->function == POSIX_SPAWNP;
     struct mr_track_untracked *note = mr_notes_add(name_of(call), reason, !spawns);
-    const int result = tracker.entry && mr_executable_is_harmed(reason)
+    /* For ldd the loader only lists the program's libraries, of which the tracker is none. */
+    const bool only_lists = mr_environment_value(envp, "LD_TRACE_LOADED_OBJECTS") != NULL;
+    const int result = tracker.entry && (only_lists || mr_executable_is_harmed(reason))
                            ? call_without_tracker(call, envp, tracker)
                            : call_next(call, envp);
 

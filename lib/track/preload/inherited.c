@@ -11,8 +11,8 @@
  * libc, and skips it. versions.map gives them a version that nothing linked with glibc asks for.
  * dlsym ignores versions, so they stand for glibc's all the same.
  */
-extern FILE mr_glibc_stdin __asm__("_IO_2_1_stdin_");
-MR_EXPORT FILE *stdin = &mr_glibc_stdin;
+extern char mr_glibc_stdin[] __asm__("_IO_2_1_stdin_");
+MR_EXPORT FILE *stdin = (FILE *)mr_glibc_stdin;
 
 typedef int start_function(void *main, int argc, char **argv, void *init, void *fini,
                            void *loader_fini, void *stack_end);
