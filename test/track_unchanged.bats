@@ -61,12 +61,12 @@ assert_named() {
 @test "under a low limit it can open as many, and is still counted" {
     need python3
     assert_unchanged bash -c 'ulimit -n 32; exec python3 -c "$0"' '
-import os
-opened = []
+import os, shutil
+opened, tenant = [], shutil.which("tenant")
 try:
     while True: opened.append(os.open("/dev/null", os.O_RDONLY))
 except OSError: print(opened, flush=True)
-os.execlp("tenant", "tenant", "hold", "1", "700")'
+os.execl(tenant, "tenant", "hold", "1", "700")'
     assert_json report.json '.allocations.libraries[] | select(.name == "tenant").live_bytes == 700'
 }
 
