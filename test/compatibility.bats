@@ -66,10 +66,7 @@ metric_shapes() {
     local name
     for name in jvm tracked rounds growth failed; do
         memrecorder report "$name.jsonl" --format json >now.json
-        # Release 0.1 could give a library a peak below its live bytes.
-        jq 'if .allocations then .allocations.libraries[] |= (.peak_bytes = ([.peak_bytes, .live_bytes] | max))
-            else . end' "$name.json" >then.json
-        assert_holds then.json now.json
+        assert_holds "$name.json" now.json
     done
     memrecorder report tracked.jsonl --baseline startup --json now.json >/dev/null
     assert_holds difference.json now.json
