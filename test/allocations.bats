@@ -22,7 +22,7 @@ write_recording() {
         ([($libraries[] | {library: .}), (sites(0)[] | select($sample > 0) | {stack, blamed: (.blamed // 0)})]
             | to_entries[] | {type: "origin", us: 0, id: .key} + .value),
         (range($seconds + 1) as $t | sites($t) as $sites |
-            {type: "allocations", us: ($t * 1000000), sample_bytes: $sample, tracker_bytes: 8192,
+            {type: "allocations", us: ($t * 1000000), sample_bytes: $sample, tracker_bytes: 8192, revision: 1,
                 mode: (if $sample > 0 then "detail" else "summary" end),
                 accounts: ([($sites | group_by(.library)[] | {live: (map(.live) | add),
                         allocated: (map(.allocated // .live) | add), left: (map(.left) | add)}),

@@ -116,7 +116,8 @@ compile() {
 
 @test "children add up by name, and a block from before a fork counts once" {
     run -0 track -- sh -c 'tenant hold 1 700 children 3; tenant hold 1 50; :'
-    assert_json report.json "$OWN | .live_bytes == 3750 and .live_blocks == 5"
+    assert_json report.json "$OWN | .live_bytes == 3750 and .live_blocks == 5" \
+        'all(.allocations.libraries[]; .peak_bytes >= .live_bytes)'
     run -0 track --no-children -- tenant hold 1 700 children 3
     assert_json report.json "$OWN.live_bytes == 700"
 }

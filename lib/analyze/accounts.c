@@ -170,7 +170,8 @@ static void change(const struct mr_accounts *accounts, struct mr_followed_accoun
     account->blocks = mr_account_add(now->blocks, 0);
     account->left = left;
     account->held[MR_HELD_LIVE] = mr_account_add(live, left);
-    account->peak = MR_MAX(account->peak, account->held[MR_HELD_LIVE]);
+    account->peak =
+        MR_MAX(account->peak, accounts->state.revision > 0 ? account->held[MR_HELD_LIVE] : bytes);
     account->held[MR_HELD_BLOCKS] = reading.blocks;
     account->held[MR_HELD_ALLOCATED] = mr_account_add(now->allocated, 0);
     account->held[MR_HELD_MAPPED] = mr_account_add(now->mapped, now->left_mapped);
@@ -230,6 +231,7 @@ int mr_accounts_add(struct mr_accounts *accounts, int64_t time, size_t phase,
         .tracker_bytes =
             MR_MAX(accounts->state.tracker_bytes, mr_account_add(allocations->tracker_bytes, 0)),
         .overflow = mr_account_add(allocations->overflow, 0),
+        .revision = allocations->revision,
     };
     if (accounts->samples >> accounts->doublings == MR_ACCOUNT_STEPS)
         merge_steps(accounts);

@@ -65,9 +65,7 @@ static void parse_account(struct mr_parser *parser, const cJSON *object,
         mr_names_find(mr_parser_string(object, "trend"), mr_trend_names, MR_TREND_COUNT);
 
     parse_held(parser, object, account->held, &account->left);
-    /* The peak in a report of release 0.1 leaves out what exited processes had not freed. */
     account->peak = mr_parser_count(parser, object, "peak_bytes");
-    account->peak = MR_MAX(account->peak, account->held[MR_HELD_LIVE]);
     account->freed_at_exit = mr_parser_count(parser, object, "freed_at_exit_bytes");
     account->growth = parse_rate(parser, object, "growth_bytes_per_second");
     account->suspicion = (struct mr_suspicion){

@@ -58,6 +58,9 @@ uint64_t mr_account_add(uint64_t a, uint64_t b);
 /* Adds each figure in that way. */
 void mr_account_merge(struct mr_account *sum, const struct mr_account *more);
 
+/* From 1 on, a peak includes what exited processes left. A replay gives what its run gave. */
+#define MR_ALLOCATIONS_REVISION 1
+
 /*
  * Sent at each interval even if nothing changed, before each phase's event, and before the end.
  * Each account's origin was sent earlier.
@@ -67,6 +70,7 @@ struct mr_allocations {
     uint64_t sample_bytes;   /* mean distance between samples: 1 for all, 0 in summary mode */
     uint64_t tracker_bytes;  /* the tracker's own memory in the running processes, with trailers */
     uint64_t overflow;       /* how often so far a table was full, so that an owner was lost */
+    uint64_t revision;       /* MR_ALLOCATIONS_REVISION; 0 in a recording of release 0.1 */
     const struct mr_account *changed; /* the others are as they were */
     size_t count;
 };

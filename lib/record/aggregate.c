@@ -328,5 +328,6 @@ void mr_aggregate_send(struct mr_aggregate *aggregate, struct mr_stream *stream)
     /* Or a process that lives between two sums would seem to cost nothing. */
     aggregate->sum.tracker_bytes = MR_MAX(aggregate->sum.tracker_bytes, aggregate->closed_overhead);
     aggregate->closed_overhead = 0;
+    aggregate->sum.revision = MR_ALLOCATIONS_REVISION;
     note(aggregate, mr_origin_table_send(&aggregate->origins, aggregate->sum, stream));
 }

@@ -137,6 +137,7 @@ int mr_decoder_take_allocations(struct mr_decoder *decoder, const cJSON *line)
     get_state(decoder, line, "sample_bytes", &state->sample_bytes);
     get_state(decoder, line, "tracker_bytes", &state->tracker_bytes);
     get_state(decoder, line, "overflow", &state->overflow);
+    get_state(decoder, line, "revision", &state->revision);
     if (accounts && !cJSON_IsArray(accounts))
         mr_decoder_reject(decoder, "accounts", "a list");
 

@@ -83,6 +83,7 @@ void mr_writer_put_allocations(struct mr_buffer *out, const struct mr_allocation
     put_state(out, "sample_bytes", allocations->sample_bytes, &state->sample_bytes);
     put_state(out, "tracker_bytes", allocations->tracker_bytes, &state->tracker_bytes);
     put_state(out, "overflow", allocations->overflow, &state->overflow);
+    put_state(out, "revision", allocations->revision, &state->revision);
     for (size_t i = 0; i < allocations->count; i++) {
         if (allocations->changed[i].origin >= mr_origins_count(told->origins))
             continue;
