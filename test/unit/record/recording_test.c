@@ -95,8 +95,8 @@ static const struct mr_account accounts[] = {
     {.origin = 1, .mapped = 9},
 };
 static const struct mr_allocations allocations[] = {
-    {MR_TRACK_DETAIL, 4096, 77, 2, accounts, 3},
-    {MR_TRACK_DETAIL, 4096, 0, 2, NULL, 0},
+    {MR_TRACK_DETAIL, 4096, 77, 2, 1, accounts, 3},
+    {MR_TRACK_DETAIL, 4096, 0, 2, 1, NULL, 0},
 };
 static const struct mr_event run[] = {
     EVENT(START, 0, .start = &start),
@@ -186,6 +186,7 @@ static void assert_same_allocations(const struct mr_allocations *a, const struct
 
     assert_true(a->mode == b->mode && a->sample_bytes == b->sample_bytes);
     assert_true(a->tracker_bytes == b->tracker_bytes && a->overflow == b->overflow);
+    assert_true(a->revision == b->revision);
     assert_int_equal(a->count, b->count);
     for (size_t i = 0; i < b->count; i++) {
         assert_int_equal(a->changed[i].origin, b->changed[i].origin);
