@@ -266,6 +266,7 @@ static struct mr_level add_part(struct mr_heavy_sampler *sampler, const struct p
         return part->level;
     }
     mr_heavy_sum_add(&sampler->sum, &member->walked);
+    memcpy(member->categories, member->walked.result.categories, sizeof(member->categories));
     member->correction = member->walked.correction;
     sampler->receipt.corrected |= mr_member_level(member).rss != member->rss;
     return level_at_walk(part);
@@ -280,6 +281,7 @@ static void send_sum(struct mr_heavy_sampler *sampler, struct mr_unwalked *unwal
 
     mr_heavy_sum_begin(&sampler->sum, sampler->detail != MR_DETAIL_ROLLUP);
     MR_FOR_EACH(part, &sampler->parts) {
+        memset(part->member->categories, 0, sizeof(part->member->categories));
         if (part->result == -ESRCH)
             continue;
         mr_level_add(&level, add_part(sampler, part, stream));

@@ -50,15 +50,16 @@ struct mr_member {
     struct mr_rss_correction correction;
     uint64_t rss;       /* corrected, as the events have told it */
     uint64_t inherited; /* the anonymous memory that it has shared with its parent since a fork */
-    bool exited;        /* it is not `held`, and could not be found any more */
-    bool removed;       /* it has left the tree, and its slot may be another's */
-    bool announced;     /* its join event has been sent */
-    bool counted;       /* it has had a reading */
-    bool excluded;      /* it is a tool of ours that the target ran, and is not measured */
-    bool may_borrow;    /* it may still be in its parent's address space, after vfork */
-    unsigned searches;  /* how often it was seen to run without a tracker's region */
-    uint64_t old_mark;  /* a high-water mark from before the run, or 0 */
-    uint64_t peak;      /* the most that its events have told */
+    struct mr_usage categories[MR_CATEGORY_COUNT]; /* its part in the last heavy sample */
+    bool exited;       /* it is not `held`, and could not be found any more */
+    bool removed;      /* it has left the tree, and its slot may be another's */
+    bool announced;    /* its join event has been sent */
+    bool counted;      /* it has had a reading */
+    bool excluded;     /* it is a tool of ours that the target ran, and is not measured */
+    bool may_borrow;   /* it may still be in its parent's address space, after vfork */
+    unsigned searches; /* how often it was seen to run without a tracker's region */
+    uint64_t old_mark; /* a high-water mark from before the run, or 0 */
+    uint64_t peak;     /* the most that its events have told */
     struct mr_walked walked;
 };
 

@@ -1,5 +1,7 @@
 #include "record/unwalked.h"
 
+#include <string.h>
+
 #include "base/units.h"
 
 /* Together with the 1% that analysis treats as no change, the areas agree within 2%. */
@@ -40,6 +42,13 @@ void mr_unwalked_note_light(struct mr_unwalked *unwalked, int64_t time, struct m
     unwalked->high.swap = unwalked->low.swap = level.swap;
 }
 
+void mr_unwalked_note_exit(struct mr_unwalked *unwalked, const struct mr_member *member)
+{
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        if (member->categories[i].rss != MR_ABSENT)
+            mr_usage_add(&unwalked->exited[i], &member->categories[i]);
+}
+
 static void move(uint64_t *bytes, int64_t change, uint64_t most)
 {
     if (*bytes != MR_ABSENT)
@@ -53,30 +62,53 @@ static uint64_t *figure_of(struct mr_usage *usage, enum mr_metric metric)
     return metric == MR_PSS ? &usage->pss : &usage->swap;
 }
 
-/* Makes the categories add up to a metric. A fall is taken from the largest ones. */
-static void fit_categories(struct mr_heavy *heavy, enum mr_metric metric)
+static uint64_t size_of(struct mr_usage usage, enum mr_metric metric)
+{
+    return mr_bytes_or_zero(*figure_of(&usage, metric));
+}
+
+/* Takes up to `bytes` from a category, and returns how much that was. */
+static uint64_t take_from(struct mr_usage *category, enum mr_metric metric, uint64_t bytes)
+{
+    const uint64_t taken = MR_MIN(size_of(*category, metric), bytes);
+
+    *figure_of(category, metric) -= taken;
+    return taken;
+}
+
+/*
+ * Makes the categories add up to a metric. A fall is taken from what the processes that `exited`
+ * had, and then from the largest categories.
+ */
+static void fit_categories(struct mr_heavy *heavy, enum mr_metric metric,
+                           const struct mr_usage *exited)
 {
     const uint64_t total = heavy->metrics[metric];
     uint64_t *unknown = figure_of(&heavy->categories[MR_UNKNOWN], metric);
-    uint64_t sizes[MR_CATEGORY_COUNT], sum = 0;
+    uint64_t sizes[MR_CATEGORY_COUNT], sum = 0, of_exited = 0;
     enum mr_category order[MR_CATEGORY_COUNT];
 
     if (total == MR_ABSENT || *unknown == MR_ABSENT)
         return;
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
-        sizes[i] = mr_bytes_or_zero(*figure_of(&heavy->categories[i], metric));
-        sum += sizes[i];
+        sum += size_of(heavy->categories[i], metric);
+        of_exited += size_of(exited[i], metric);
     }
-    if (sum < total)
+    if (sum <= total) {
         *unknown += total - sum;
-
-    mr_category_rank(order, sizes);
-    for (int i = 0; sum > total; i++) {
-        const uint64_t taken = MR_MIN(sizes[order[i]], sum - total);
-
-        *figure_of(&heavy->categories[order[i]], metric) -= taken;
-        sum -= taken;
+        return;
     }
+
+    const double share = (double)(sum - total) / (double)MR_MAX(of_exited, sum - total);
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const uint64_t part = (uint64_t)(share * (double)size_of(exited[i], metric));
+
+        sum -= take_from(&heavy->categories[i], metric, part / MR_KIB * MR_KIB);
+        sizes[i] = size_of(heavy->categories[i], metric);
+    }
+    mr_category_rank(order, sizes);
+    for (int i = 0; sum > total; i++)
+        sum -= take_from(&heavy->categories[order[i]], metric, sum - total);
 }
 
 /*
@@ -106,11 +138,13 @@ static struct mr_heavy estimate(const struct mr_unwalked *unwalked, struct mr_le
     if (!heavy.classified)
         return heavy;
 
-    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
-        heavy.categories[i] = nearest->categories[i];
-    fit_categories(&heavy, MR_RSS);
-    fit_categories(&heavy, MR_PSS);
-    fit_categories(&heavy, MR_SWAP);
+    static const struct mr_usage none[MR_CATEGORY_COUNT];
+    const struct mr_usage *exited = nearest == &unwalked->walk ? unwalked->exited : none;
+
+    memcpy(heavy.categories, nearest->categories, sizeof(heavy.categories));
+    fit_categories(&heavy, MR_RSS, exited);
+    fit_categories(&heavy, MR_PSS, exited);
+    fit_categories(&heavy, MR_SWAP, exited);
     return heavy;
 }
 
@@ -187,6 +221,7 @@ void mr_unwalked_send_walk(struct mr_unwalked *unwalked, const struct mr_heavy *
     unwalked->has_walk = measured && unwalked->has_light;
     unwalked->walk = *walk;
     mr_heavy_drop_lists(&unwalked->walk);
+    memset(unwalked->exited, 0, sizeof(unwalked->exited));
     unwalked->walk_level = level;
     unwalked->walk_time = stream->time;
     unwalked->walk_area = area_until(unwalked, stream->time);

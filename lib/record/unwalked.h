@@ -19,7 +19,8 @@ struct mr_unwalked {
     struct mr_level walk_level;
     int64_t walk_time;
     double walk_area;
-    struct mr_level peak; /* of all heavy samples */
+    struct mr_usage exited[MR_CATEGORY_COUNT]; /* its part in processes that have exited since */
+    struct mr_level peak;                      /* of all heavy samples */
 
     /* The light samples. `high` and `low` are the extremes since the last heavy sample. */
     bool has_light;
@@ -29,6 +30,8 @@ struct mr_unwalked {
 };
 
 void mr_unwalked_note_light(struct mr_unwalked *unwalked, int64_t time, struct mr_level level);
+
+void mr_unwalked_note_exit(struct mr_unwalked *unwalked, const struct mr_member *member);
 
 /* Sends any estimates that are needed, and then `walk`, which found the tree at `level`. */
 void mr_unwalked_send_walk(struct mr_unwalked *unwalked, const struct mr_heavy *walk,

@@ -97,6 +97,12 @@ void mr_heavy_worker_note_light(struct mr_heavy_worker *heavy, int64_t now, stru
     mr_pace_note_drift(heavy->options.pace, now, fmin((double)moved / (double)MR_MAX(size, 1), 1));
 }
 
+void mr_heavy_worker_note_exit(struct mr_heavy_worker *heavy, const struct mr_member *member)
+{
+    if (heavy)
+        mr_unwalked_note_exit(&heavy->unwalked, member);
+}
+
 /* In a group the results expire by turns, or all idle targets would be walked in one moment. */
 static int64_t oldest_reusable(const struct mr_heavy_worker_options *options, int64_t now)
 {

@@ -27,6 +27,8 @@ void mr_heavy_worker_freep(struct mr_heavy_worker **heavy); /* does not wait */
 /* After each light sample, with the tree's size by it. */
 void mr_heavy_worker_note_light(struct mr_heavy_worker *heavy, int64_t now, struct mr_level level);
 
+void mr_heavy_worker_note_exit(struct mr_heavy_worker *heavy, const struct mr_member *member);
+
 /* Begins a sample, unless one is under way or the tree is empty. 0 or -ENOMEM. */
 int mr_heavy_worker_begin(struct mr_heavy_worker *heavy, int64_t now, bool whatever_the_cost);
 

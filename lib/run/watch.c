@@ -284,6 +284,7 @@ static bool remove_exited(struct mr_watch *watch)
 
     while ((member = mr_tree_find_exited(&watch->tree))) {
         mr_light_leave(&watch->light, &watch->tree, member, &watch->stream);
+        mr_heavy_worker_note_exit(watch->heavy, member);
         mr_tree_remove(&watch->tree, member);
         any = true;
     }

@@ -141,6 +141,24 @@ static void a_fall_that_no_walk_saw_spares_the_small_categories(void **state)
     assert_int_equal(report.footprint.categories[MR_LIBRARIES].rss.mean, LIBRARIES);
 }
 
+static void a_process_that_exits_takes_its_own_categories_along(void **state)
+{
+    MR_CLEANUP(mr_report_free) struct mr_report report = {0};
+    const struct mr_member member = {
+        .categories = {[MR_HEAP].rss = MR_MIB, [MR_LIBRARIES].rss = 3 * MR_MIB}};
+    struct run run;
+
+    (void)state;
+    begin(&run);
+    hold(&run, 100 * MR_MIB, 1);
+    walk(&run);
+    mr_unwalked_note_exit(&run.unwalked, &member);
+    hold(&run, 96 * MR_MIB, 5);
+    end(&run, &report);
+    assert_int_equal(report.footprint.categories[MR_HEAP].rss.last, 99 * MR_MIB);
+    assert_int_equal(report.footprint.categories[MR_LIBRARIES].rss.last, MR_MIB);
+}
+
 static void children_that_exit_take_their_copied_pages_along(void **state)
 {
     MR_CLEANUP(mr_report_free) struct mr_report report = {0};
@@ -190,6 +208,7 @@ int main(void)
         cmocka_unit_test(a_rise_between_two_walks_goes_to_its_category),
         cmocka_unit_test(a_fall_that_no_walk_saw_spares_the_small_categories),
         cmocka_unit_test(children_that_exit_take_their_copied_pages_along),
+        cmocka_unit_test(a_process_that_exits_takes_its_own_categories_along),
         CHANCE_TEST(any_sizes_and_any_walks_agree_with_rss),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
