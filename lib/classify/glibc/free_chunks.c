@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/macros.h"
 #include "base/units.h"
+#include "classify/cycle.h"
 #include "classify/glibc/bins.h"
 #include "classify/glibc/trim.h"
 
@@ -47,8 +48,10 @@ static void count_arenas(struct tally *tally)
 {
     uint64_t address = tally->ring.main;
     struct mr_glibc_walk walk;
+    struct mr_cycle cycle = {0};
 
-    for (size_t i = 0; i < MR_GLIBC_ARENAS_MAX && address != 0; i++) {
+    for (size_t i = 0; i < MR_GLIBC_ARENAS_MAX && address != 0 && !mr_cycle_closes(&cycle, address);
+         i++) {
         int result = walk_until_still(tally, address, &walk);
 
         tally->failure = MR_MIN(tally->failure, result);
