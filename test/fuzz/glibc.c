@@ -9,6 +9,8 @@
 #define THREAD_ARENA (THREAD_HEAP + 48)
 #define BLOCK (33 * FAKE_PAGE)
 #define STACK (256 * MR_KIB)
+#define SEGMENT (8 * FAKE_PAGE)
+#define NONCONTIGUOUS (UINT64_C(2) << 32)
 #define HEAD 96
 #define BINS 127
 
@@ -58,6 +60,18 @@ static uint64_t add_stack(struct image *image)
     return PUT(image, start + FAKE_PAGE + STACK - 688, start, FAKE_PAGE + STACK, FAKE_PAGE) - 944;
 }
 
+/* A part of the main arena outside the break: two chunks and the fenceposts. */
+static void add_segment(struct image *image)
+{
+    const uint64_t start = image_map(image, SEGMENT, FAKE_RW);
+
+    PUT(image, start, 0, FAKE_PAGE | 1);
+    PUT(image, start + FAKE_PAGE, 0, (SEGMENT - FAKE_PAGE - 32) | 1);
+    PUT(image, start + SEGMENT - 32, 0, 16 | 1, 0, 16 | 1);
+    fake_write_word(image->target, MAIN_ARENA, NONCONTIGUOUS);
+    fake_write_word(image->target, MAIN_ARENA + HEAD + 2088, MR_MIB + SEGMENT);
+}
+
 static void build(struct image *image)
 {
     const uint64_t data[512] = {128 * MR_KIB, 128 * MR_KIB, 128 * MR_KIB, 8, [8] = 65536};
@@ -83,6 +97,7 @@ static void build(struct image *image)
     /* Its thread was joined, and it is alone in the cache. */
     const uint64_t list = add_stack(image);
     PUT(image, list - 32, list - 32, list - 32, 0, list, list, 0, 0, 0, 0, 0x30);
+    add_segment(image);
 }
 
 static void check(const struct fake_target *target)
@@ -90,6 +105,7 @@ static void check(const struct fake_target *target)
     assert(target->layout.malloc.complete && target->layout.malloc.trimmable > 0);
     assert(target->layout.malloc.free == 2 * (10 * FAKE_PAGE + 2 * 128 + 2 * 32));
     assert(target->layout.reserved[MR_MALLOC_LARGE] == 3 * BLOCK);
+    assert(target->layout.reserved[MR_MALLOC_ARENAS] == 65 * MR_MIB + SEGMENT);
     assert(image_has_label(target, "thread arena") && image_has_label(target, "worker"));
     assert(image_has_label(target, "cached stack"));
 }
