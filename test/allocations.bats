@@ -187,6 +187,17 @@ exits_at() {
     assert_suspects ''
 }
 
+@test "sites share out what their library freed at the teardown" {
+    write_recording 'site("leak"; if $t < 40 then $t * 2 else 0 end | M),
+        site("other"; if $t < 40 then $t else 0 end | M)' 40 524288
+    jq -c 'if .type == "allocations" then .accounts[0][1, 3] *= 1.125 else . end' run.jsonl >scaled
+    mv scaled run.jsonl
+    exits_at 40
+    as_json
+    assert_json report.json '[.allocations.suspected_leaks[].live_bytes / MiB] == [87.75, 43.875]' \
+        'all(.allocations.suspected_leaks[]; .live_bytes <= .peak_bytes)'
+}
+
 @test "a site's estimate is never above its library's exact count" {
     write_recording 'site("f"; 3 | M)' 0 524288
     sed -i 's/"accounts":\[\[0,3145728,768,3145728/"accounts":[[0,2097152,512,2097152/' run.jsonl

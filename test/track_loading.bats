@@ -85,7 +85,8 @@ record_until_measured() {
     local samples
     await_report '.recorder.heavy_samples > 0'
     samples=$(json so-far.json .recorder.heavy_samples)
-    await_report ".recorder.heavy_samples > 2 * $samples + 3"
+    # A walk of malloc's lists may have to wait for its budget.
+    await_report ".recorder.heavy_samples > 2 * $samples + 3 and .allocations.unseen_bytes != null"
     kill -TERM "$RECORDER"
     await_exit 143
 }
@@ -117,7 +118,7 @@ record_until_measured() {
             sleep(600); }
         int main(void) {
             for (int i = 0; i < 500000; i++) malloc(i % 50);
-            for (int i = 0; i < 1000; i++) malloc(131073), aligned_alloc(64, 640);
+            for (int i = 0; i < 1000; i++) malloc(131073);
             if (!fork()) {
                 for (int i = 0; i < 8; i++) pthread_create(&(pthread_t){0}, 0, fill_cache, 0);
                 printf("ready %d\n", getpid()), fflush(0);

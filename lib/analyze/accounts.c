@@ -413,7 +413,8 @@ int mr_accounts_report(const struct mr_accounts *accounts, struct mr_allocation_
             report->held[i] = mr_account_add(report->held[i], library->held[i]);
         report->left = mr_account_add(report->left, library->left);
     }
-    mr_bound_sites(report);
+    if (mr_bound_sites(report) < 0)
+        return -ENOMEM;
     sort(&report->libraries, by_size);
     sort(&report->sites, by_size);
     return add_suspects(&report->suspects, &report->sites)

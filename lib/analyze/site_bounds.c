@@ -1,10 +1,13 @@
 #include "analyze/site_bounds.h"
 
+#include <errno.h>
 #include <math.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "base/macros.h"
+
+#define SIGMAS 4
 
 static int by_library(const void *one, const void *other)
 {
@@ -44,18 +47,60 @@ static void cap_site(struct mr_account_report *site, const struct mr_account_rep
         cap_held(site->milestones[i].held, site->peak, site->held[MR_HELD_ALLOCATED]);
 }
 
-void mr_bound_sites(struct mr_allocation_report *report)
+/*
+ * What a library freed at a teardown is known exactly, and its sites' estimates say who had what
+ * share. A larger difference than sampling explains means that sites are missing.
+ */
+static void share_out(struct mr_account_report *site, const struct mr_account_report *library,
+                      double estimated, uint64_t sample_bytes)
+{
+    const double exact = (double)library->freed_at_exit;
+    const uint64_t live = site->held[MR_HELD_LIVE];
+
+    if (site->freed_at_exit == 0 ||
+        fabs(exact - estimated) > SIGMAS * sqrt(exact * (double)sample_bytes))
+        return;
+
+    const double freed = (double)site->freed_at_exit * exact / estimated;
+    const double factor = ((double)live + freed) / (double)(live + site->freed_at_exit);
+
+    site->freed_at_exit = (uint64_t)round(freed);
+    site->blocks_before_exit =
+        (uint64_t)fmin(round((double)site->blocks_before_exit * factor), (double)MR_ACCOUNT_MAX);
+    site->peak = MR_MAX(site->peak, live + site->freed_at_exit);
+    site->held[MR_HELD_ALLOCATED] = MR_MAX(site->held[MR_HELD_ALLOCATED], site->peak);
+}
+
+static const struct mr_account_report *library_of(const struct mr_account_report *site,
+                                                  const struct mr_account_reports *libraries)
+{
+    return bsearch(site, libraries->items, libraries->count, sizeof(*site), by_library);
+}
+
+int mr_bound_sites(struct mr_allocation_report *report)
 {
     const struct mr_account_reports *libraries = &report->libraries;
 
     if (report->sample_bytes <= 1 || libraries->count == 0)
-        return;
+        return 0;
+
+    MR_CLEANUP(mr_freep) double *freed = calloc(libraries->count, sizeof(*freed));
+    if (!freed)
+        return -ENOMEM;
     qsort(libraries->items, libraries->count, sizeof(*libraries->items), by_library);
     MR_FOR_EACH(site, &report->sites) {
-        const struct mr_account_report *library =
-            bsearch(site, libraries->items, libraries->count, sizeof(*site), by_library);
+        const struct mr_account_report *library = library_of(site, libraries);
 
         if (library)
-            cap_site(site, library);
+            freed[library - libraries->items] += (double)site->freed_at_exit;
     }
+    MR_FOR_EACH(site, &report->sites) {
+        const struct mr_account_report *library = library_of(site, libraries);
+
+        if (!library)
+            continue;
+        share_out(site, library, freed[library - libraries->items], report->sample_bytes);
+        cap_site(site, library);
+    }
+    return 0;
 }
