@@ -66,13 +66,13 @@ void mr_watch_warn_of_budget(struct mr_stream *stream, const struct mr_pace *pac
 
     if (pace->share) {
         mr_stream_warn(stream, "cpu_budget",
-                       "its share of the CPU budget, %.2g%%, allowed fewer page walks than one "
-                       "every %s; raise cpu_budget or interval",
+                       "its share of the CPU budget, %.2g%%, left some intervals of %s "
+                       "without a page walk; raise cpu_budget or interval",
                        *pace->share * 100, mr_units_duration(sampling->interval).text);
         return;
     }
     mr_stream_warn(stream, "cpu_budget",
-                   "the CPU budget of %g%% allowed fewer page walks than one every %s; "
+                   "the CPU budget of %g%% left some intervals of %s without a page walk; "
                    "raise --cpu-budget or --interval, or use --detail full",
                    sampling->cpu_budget * 100, mr_units_duration(sampling->interval).text);
 }
