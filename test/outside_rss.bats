@@ -47,12 +47,14 @@ assert_unmapped() {
 
 @test "a file that is filled between two intervals is seen, though RSS stands still" {
     need python3
-    run -1 memrecorder --interval 20s --cpu-budget 100% --max unmapped_shmem.peak=32M -- python3 -c '
+    run -1 memrecorder --interval 20s --cpu-budget 100% --max unmapped_shmem.peak=32M \
+        --json report.json -- python3 -c '
 import os, time
 time.sleep(0.5)
 os.posix_fallocate(os.memfd_create("frames"), 0, 64 << 20)
 time.sleep(1)'
-    assert_line --partial 'Over budget: unmapped_shmem.peak is 64.0 MiB'
+    # A change of under 8 MiB waits for the next interval.
+    assert_json report.json '.footprint.unmapped_shmem.peak_bytes | . >= 56 * MiB and . <= 64 * MiB'
 }
 
 @test "huge_pages and lazy_free are those of smaps, in JSON, CSV and Perfetto" {
