@@ -128,6 +128,7 @@ assert_intervals_add_up() {
         '.duration_seconds / 0.01' 35%
 }
 
+# shellcheck disable=SC2016
 @test "a recorder that was held up keeps to the clock, and that time is a gap" {
     start_subject actor anon=32M ready wait anon=32M ready=grown stay
     attach --detail full

@@ -85,7 +85,7 @@ int mr_snapshot_sum(struct mr_snapshot *sum)
     struct mr_layout *layout = &sum->layout;
     int result = mr_target_set_command(&sum->target, root->command);
 
-    for (int i = 0; i < MR_METRIC_COUNT; i++)
+    for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++)
         sum->totals.metrics[i] = sum_metric(processes, i);
     MR_FOR_EACH(process, processes) {
         const struct mr_snapshot *part = &process->snapshot;

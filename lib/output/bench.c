@@ -73,7 +73,7 @@ static void offer_categories(const struct summary *summary)
     enum mr_category order[MR_CATEGORY_COUNT];
 
     for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++) {
-        const struct mr_figure figure = mr_digest_figure("", MR_SUBJECT_CATEGORY, i, MR_MEAN);
+        const struct mr_figure figure = mr_digest_figure("", MR_SUBJECT_CATEGORY, (int)i, MR_MEAN);
 
         spreads[i] = summary->leads_with_pss ? mr_runs_category_pss(summary->runs, i)
                                              : mr_runs_spread(summary->runs, &figure);

@@ -72,7 +72,7 @@ static void put_size_tiles(struct mr_buffer *out, const struct mr_report *report
     (void)snprintf(note, sizeof(note), "%s at the end",
                    mr_web_amount(bytes_of(lead, lead->last), MR_UNIT_BYTES).text);
     mr_page_tile(out, name, mr_units_size(lead->peak).text, note);
-    for (int i = 0; i < MR_METRIC_COUNT; i++) {
+    for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++) {
         (void)snprintf(name, sizeof(name), "Mean %s", mr_metrics[i].name);
         if (mr_digest_adds_to_headline(footprint, i))
             mr_page_tile(out, name, mr_units_size(footprint->metrics[i].mean).text,

@@ -174,8 +174,8 @@ static void put_phases(struct mr_buffer *out, const struct mr_runs *runs, enum m
                          mr_metrics[lead].name, mr_metrics[lead].name);
     MR_FOR_EACH(phase, phases) {
         mr_markdown_begin_row(out, phase->name);
-        put_figure(out, runs, mr_digest_figure(phase->name, MR_SUBJECT_METRIC, lead, MR_MEAN));
-        put_figure(out, runs, mr_digest_figure(phase->name, MR_SUBJECT_METRIC, lead, MR_PEAK));
+        put_figure(out, runs, mr_digest_figure(phase->name, MR_SUBJECT_METRIC, (int)lead, MR_MEAN));
+        put_figure(out, runs, mr_digest_figure(phase->name, MR_SUBJECT_METRIC, (int)lead, MR_PEAK));
         put_figure(out, runs,
                    mr_digest_figure(phase->name, MR_SUBJECT_METRIC, MR_ANON_SWAP, MR_MEAN));
         mr_buffer_puts(out, "\n");

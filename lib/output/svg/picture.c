@@ -92,7 +92,7 @@ static void put_undrawn(struct mr_buffer *out, const struct mr_footprint *footpr
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         if (mr_category_is_null(&footprint->categories[i]))
             put_legend_text(out, "tick", y += ROW, mr_categories[i].name, "not measured");
-    for (int i = 0; i < MR_METRIC_COUNT; i++)
+    for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++)
         if (mr_metrics[i].hidden_if_zero && mr_digest_shows(footprint, i))
             put_legend_text(out, "tick", y += ROW, mr_metrics[i].name,
                             mr_units_size(footprint->metrics[i].mean).text);
@@ -105,7 +105,7 @@ static int count_legend_rows(const struct mr_footprint *footprint)
 
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         rows += footprint->categories[i].present;
-    for (int i = 0; i < MR_METRIC_COUNT; i++)
+    for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++)
         rows += mr_metrics[i].hidden_if_zero && mr_digest_shows(footprint, i);
     return rows;
 }
@@ -133,7 +133,7 @@ static void put_subtitle(struct mr_buffer *out, const struct mr_report *report,
                          mr_web_amount(lead->area, MR_UNIT_BYTE_SECONDS).text);
     if (mr_digest_coverage(lead).text[0])
         mr_buffer_printf(out, " · %s", mr_digest_coverage(lead).text);
-    for (int i = 0; i < MR_METRIC_COUNT; i++)
+    for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++)
         if (mr_digest_adds_to_headline(footprint, i))
             mr_buffer_printf(out, " · plus %s %s", mr_metrics[i].name,
                              mr_units_size(footprint->metrics[i].mean).text);
@@ -306,7 +306,7 @@ void mr_output_comparison_svg(struct mr_buffer *out, const struct mr_style *styl
 {
     MR_CLEANUP(mr_chart_sides_free) struct mr_chart_sides sides = {0};
     const enum mr_metric lead = mr_headline_metric_of_sides(comparison->base, comparison->new);
-    const struct mr_figure mean = mr_digest_figure("", MR_SUBJECT_METRIC, lead, MR_MEAN);
+    const struct mr_figure mean = mr_digest_figure("", MR_SUBJECT_METRIC, (int)lead, MR_MEAN);
     const double before = mr_runs_spread(comparison->base, &mean).mean;
     const double after = mr_runs_spread(comparison->new, &mean).mean;
     struct mr_chart_sample mixes[] = {mr_web_mix_of_side(comparison, comparison->base),

@@ -183,8 +183,9 @@ static void put_tree(const struct table *table, const struct mr_comparison *comp
             change->figure.statistic != MR_MEAN || isnan(change->difference))
             continue;
 
-        const double before = mr_runs_category_pss(comparison->base, change->figure.index).mean;
-        const double after = mr_runs_category_pss(comparison->new, change->figure.index).mean;
+        const enum mr_category category = (enum mr_category)change->figure.index;
+        const double before = mr_runs_category_pss(comparison->base, category).mean;
+        const double after = mr_runs_category_pss(comparison->new, category).mean;
         const struct mr_amount base = mr_amount(MR_UNIT_BYTES, before, false),
                                new = mr_amount(MR_UNIT_BYTES, after, false),
                                share = mr_amount_share(after - before, before);

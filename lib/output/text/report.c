@@ -62,7 +62,7 @@ static void put_headline(struct mr_buffer *out, const struct mr_style *style,
         (void)snprintf(text, sizeof(text), "+%s/s", magnitude(growth).text);
         mr_style_fact(out, style, &column, "steady growth", text);
     }
-    for (int i = 0; i < MR_METRIC_COUNT; i++) {
+    for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++) {
         (void)snprintf(text, sizeof(text), "plus %s", mr_metrics[i].name);
         if (mr_digest_adds_to_headline(footprint, i))
             mr_cell_fact(out, style, &column, text, footprint->metrics[i].mean);

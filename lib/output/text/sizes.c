@@ -334,7 +334,7 @@ static void put_unmeasured(const struct table *table)
     }
     mr_cell_null_categories(table->out, table->style, null);
 
-    for (int i = 0; i < MR_METRIC_COUNT; i++)
+    for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++)
         if (has_row(footprint, i))
             add_if_partial(&list, mr_metrics[i].name, &footprint->metrics[i]);
     if (best)

@@ -88,8 +88,9 @@ static void send_start(struct fixture *fixture)
     send_event(fixture, EVENT(ROUND, .round = &round));
     send_event(fixture, EVENT(ORIGIN, .origin = &(struct mr_origin){.library = "app"}));
     send_event(fixture, EVENT(ORIGIN, .origin = &(struct mr_origin){1, "app", frames, 2, 0}));
-    send_event(fixture, EVENT(ALLOCATIONS, .allocations = &(struct mr_allocations){
-                                               MR_TRACK_DETAIL, 1, 0, 0, &account, 1}));
+    send_event(fixture, EVENT(ALLOCATIONS,
+                              .allocations = &(struct mr_allocations){
+                                  MR_TRACK_DETAIL, 1, 0, 0, MR_ALLOCATIONS_REVISION, &account, 1}));
 }
 
 /* The root stays at 64 MiB. Slot 1 has an 8 MiB child from second 2, and another from 5 to 8. */
@@ -110,8 +111,9 @@ static void send_second(struct fixture *fixture, int second)
         send_event(fixture, EVENT(JOIN, .join = {1, 100 + second, "child"}));
     send_event(fixture, EVENT(LIGHT, .light = {&(struct mr_reading){1, 8 * MR_MIB, 0}, joins}));
     send_event(fixture, EVENT(HEAVY, .heavy = &heavy));
-    send_event(fixture, EVENT(ALLOCATIONS, .allocations = &(struct mr_allocations){
-                                               MR_TRACK_DETAIL, 1, 0, 0, &account, 1}));
+    send_event(fixture, EVENT(ALLOCATIONS,
+                              .allocations = &(struct mr_allocations){
+                                  MR_TRACK_DETAIL, 1, 0, 0, MR_ALLOCATIONS_REVISION, &account, 1}));
     if (second == 3)
         send_event(fixture, EVENT(PHASE, .phase = "steady"));
     if (second == SECONDS)
