@@ -69,6 +69,22 @@ END
     refute_warning r.json gaps
 }
 
+@test "a spike that only the high-water mark shows leaves a budget on the walks' peak undecided" {
+    cat >run.jsonl <<'END'
+{"schema":"memrecorder.recording/1","pid":42,"command":["app"],"launched":true,"detail":"auto","interval_us":1000000,"unix_seconds":0,"page_bytes":4096,"kernel":"6.12.0"}
+{"type":"join","us":0,"slot":0,"pid":42,"name":"app"}
+{"type":"light","us":0,"samples":[[0,0,10240]]}
+{"type":"heavy","us":0,"rss":10240,"anon_swap":8192,"categories":{"heap":8192,"libraries":2048}}
+{"type":"peak","us":10000,"slot":0,"rss":112640}
+{"type":"end","us":3000000,"outcome":"ok","exit_code":0,"cpu_us":1}
+END
+    run -3 memrecorder report run.jsonl --max anon_swap.peak=107M --json r.json
+    assert_warning r.json budget_undecided
+    assert_json r.json '.missed_peak_bytes == 100 * MiB'
+    run -0 memrecorder report run.jsonl --max anon_swap.peak=108M --max heap.mean=8M
+    run -1 memrecorder report run.jsonl --max heap.peak=7M
+}
+
 @test "a report without its duration is refused" {
     memrecorder --json report.json -- actor sleep=100 2>/dev/null
     jq '.duration_seconds = null' report.json >null.json

@@ -36,11 +36,13 @@ pulses() {
 
 @test "what the CPU budget keeps from the walks is unknown, and the totals still have it" {
     run -3 memrecorder --interval 200ms --cpu-budget 0.001% -o run.jsonl --json report.json \
-        --max malloc_large.peak=1G -- actor sleep=800 large=128M sleep=500
+        --max malloc_large.peak=64M -- actor sleep=800 large=128M sleep=500
     assert_near report.json .footprint.anon_swap.peak_bytes '128 * MiB' 2%
     assert_near report.json .categories.unknown.rss.last_bytes '128 * MiB' 2%
     assert_warning report.json unwalked
     assert_areas_add_up
+    assert_warning report.json budget_undecided
+    run -0 memrecorder report report.json --format markdown --max malloc_large.peak=1G
     run -1 memrecorder report run.jsonl --max anon_swap.peak=10M --json replayed.json
     assert_equal "$(jq '.footprint, .categories' replayed.json)" \
         "$(jq '.footprint, .categories' report.json)"
@@ -52,6 +54,27 @@ pulses() {
         actor anon=64M sleep=800 fork=3 child exec actor anon=32M sleep=600
     assert_json report.json '.footprint.rss.peak_bytes > 280 * MiB'
     assert_near report.json .footprint.anon_swap.peak_bytes '96 * MiB' 3%
+}
+
+@test "children that exit before their walk take no share of the parent's memory with them" {
+    run -0 memrecorder --json report.json -- restless forks 64M 150
+    assert_json report.json '.footprint | .anon_swap.p50_bytes > 62 * MiB and .pss.p50_bytes > 62 * MiB' \
+        '.footprint.anon_swap.peak_bytes < 100 * MiB'
+    assert_near report.json '[.categories[].pss.auc_byte_seconds] | add' \
+        .footprint.pss.auc_byte_seconds 2%
+}
+
+@test "a parent that frees its memory after a fork makes no false peak" {
+    run -0 memrecorder --interval 200ms --cpu-budget 0.001% --json report.json -- \
+        restless handover 32M 8
+    assert_json report.json '.footprint.anon_swap.peak_bytes | . > 28 * MiB and . < 48 * MiB'
+}
+
+@test "a file that is mapped and unmapped is in PSS, and never in anon_swap" {
+    make_file data 96
+    run -0 memrecorder --json report.json -- restless file 48M 50 data
+    assert_near report.json .footprint.anon_swap.peak_bytes '48 * MiB' 2%
+    assert_near report.json .footprint.pss.mean_bytes .footprint.rss.mean_bytes 5%
 }
 
 @test "each process of a tree has its own PSS" {

@@ -225,11 +225,13 @@ int mr_analysis_progress(const struct mr_analysis *analysis, struct mr_report *r
                         "leave that time out.",
                         mr_units_duration(gap).text, mr_units_duration(analysis->now).text);
 
-    const double unwalked = mr_curves_unwalked_share(&analysis->curves, analysis->now);
-    if (unwalked > 1 - MR_COVERAGE_MIN && report->footprint.classified)
+    const double unwalked =
+        report->footprint.unwalked.area / report->footprint.metrics[MR_RSS].area;
+    if (unwalked > 1 - MR_COVERAGE_MIN && report->footprint.classified &&
+        report->footprint.unwalked.mean > MR_MIB)
         mr_warnings_add(&report->warnings, "unwalked",
                         "%.0f%% of the mean RSS came and went between page walks, and counts as "
-                        "unknown. Raise --cpu-budget, or use a shorter --interval.",
+                        "unknown. A higher --cpu-budget allows more walks.",
                         unwalked * 100);
     result = mr_gauge_curves_report(&analysis->gauges, report);
     if (result == 0)

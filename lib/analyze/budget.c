@@ -6,6 +6,7 @@
 
 #include "analyze/runs.h"
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -76,6 +77,27 @@ static void check_phase(struct mr_report *report, const char *name)
                     mr_buffer_text(&names));
 }
 
+/* NaN if the figure was not measured, or if memory that no walk saw could take it over the limit.
+ */
+static double value_of(struct mr_report *report, const struct mr_budget *limit)
+{
+    double margin;
+    const double value = mr_report_bounds(report, &limit->figure, &margin);
+
+    if (!(value <= limit->limit && value + margin > limit->limit))
+        return value;
+    mr_warnings_add(
+        &report->warnings, "budget_undecided",
+        "%s is within its limit in the page walks, but RSS had %s more that no walk saw, "
+        "which could take it over. Raise --cpu-budget, or set the budget on rss.",
+        mr_figure_name(&limit->figure).text,
+        mr_units_size(limit->figure.statistic == MR_AUC
+                          ? (uint64_t)(margin / mr_clock_seconds(report->duration))
+                          : (uint64_t)margin)
+            .text);
+    return NAN;
+}
+
 int mr_budgets_judge(const struct mr_budgets *limits, struct mr_report *report)
 {
     bool sound = mr_run_is_sound(report);
@@ -88,7 +110,7 @@ int mr_budgets_judge(const struct mr_budgets *limits, struct mr_report *report)
             return -ENOMEM;
 
         *budget = *limit;
-        budget->value = mr_report_figure(report, &limit->figure);
+        budget->value = value_of(report, limit);
         budget->passes = sound && islessequal(budget->value, budget->limit);
         failed += !budget->passes;
         if (limit->figure.phase[0])

@@ -120,12 +120,6 @@ static double share_of_rss(const struct mr_curves *curves, const struct mr_serie
     return whole > 0 ? fmin(mr_series_area(part, end) / whole, 1) : 0;
 }
 
-double mr_curves_unwalked_share(const struct mr_curves *curves, int64_t end)
-{
-    return share_of_rss(curves, &curves->unwalked, end) -
-           share_of_rss(curves, &curves->unreadable, end);
-}
-
 /* `missing` is the share of the tree's RSS that the series knows nothing of. */
 static struct mr_stats stats_of(const struct mr_series *series, int64_t end, double missing)
 {
@@ -155,7 +149,7 @@ int64_t mr_curves_report(const struct mr_curves *curves, int64_t end,
                          struct mr_footprint *footprint)
 {
     const double unreadable = share_of_rss(curves, &curves->unreadable, end);
-    const double unwalked = share_of_rss(curves, &curves->unwalked, end);
+    const double unwalked = fmin(unreadable + share_of_rss(curves, &curves->unwalked, end), 1);
     int64_t gap = mr_series_gap_time(&curves->categories[MR_UNKNOWN].rss, end);
 
     for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++) {
@@ -169,6 +163,10 @@ int64_t mr_curves_report(const struct mr_curves *curves, int64_t end,
     raise_peak(&footprint->metrics[MR_RSS], curves->heavy[MR_RSS].peak);
     raise_peak(&footprint->metrics[MR_RSS], curves->peak);
     raise_peak(&footprint->metrics[MR_SWAP], curves->light_swap.peak);
+    footprint->unwalked = mr_series_stats(&curves->unwalked, end);
+    footprint->missed_peak = curves->heavy[MR_RSS].measured
+                                 ? footprint->metrics[MR_RSS].peak - curves->heavy[MR_RSS].peak
+                                 : MR_ABSENT;
 
     footprint->classified = curves->categories[MR_UNKNOWN].rss.measured;
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)

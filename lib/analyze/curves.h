@@ -37,9 +37,6 @@ void mr_curves_add_peak(struct mr_curves *curves, uint64_t rss);
  */
 double mr_curves_progress(uint64_t before, uint64_t now, double light_area, int64_t time);
 
-/* The share of the area of RSS, up to `end`, that is unknown though its processes were readable. */
-double mr_curves_unwalked_share(const struct mr_curves *curves, int64_t end);
-
 /* The figures up to `end`. Returns the longest time that one of them was not measured. */
 int64_t mr_curves_report(const struct mr_curves *curves, int64_t end,
                          struct mr_footprint *footprint);

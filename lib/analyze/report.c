@@ -6,6 +6,9 @@
 #include "base/array.h"
 #include "base/units.h"
 
+/* The heavy samples follow RSS to within this share of it, and no closer. */
+#define MARGIN_IGNORED 0.02
+
 static double statistic_of(const struct mr_stats *stats, enum mr_statistic statistic)
 {
     const double values[MR_STATISTIC_COUNT] = {
@@ -67,6 +70,35 @@ double mr_report_figure(const struct mr_report *report, const struct mr_figure *
         return report->score;
 
     const struct mr_stats stats = stats_of(report, figure);
+    return statistic_of(&stats, figure->statistic);
+}
+
+double mr_report_bounds(const struct mr_report *report, const struct mr_figure *figure,
+                        double *margin)
+{
+    const struct mr_footprint *footprint = footprint_of(report, figure->phase);
+    const double coverage = mr_report_coverage(report, figure);
+
+    *margin = 0;
+    if (figure->subject == MR_SUBJECT_SCORE || !footprint || coverage == 0)
+        return mr_report_figure(report, figure);
+
+    const struct mr_stats stats = stats_of(report, figure), *rss = &footprint->metrics[MR_RSS];
+    const bool is_category = figure->subject == MR_SUBJECT_CATEGORY;
+    const bool is_part_of_rss = is_category || figure->index == MR_PSS || figure->index == MR_USS ||
+                                figure->index == MR_ANON_SWAP;
+    const bool adds_unwalked =
+        is_category && footprint->unwalked.area > 0 && figure->statistic != MR_GROWTH;
+
+    if (coverage + (adds_unwalked ? footprint->unwalked.area / rss->area : 0) < MR_COVERAGE_MIN)
+        return NAN;
+    if (adds_unwalked && figure->index != MR_UNKNOWN)
+        *margin = statistic_of(&footprint->unwalked, figure->statistic);
+    if (is_part_of_rss && figure->statistic == MR_PEAK)
+        *margin += (double)mr_bytes_or_zero(footprint->missed_peak);
+    if (!(*margin > MARGIN_IGNORED * statistic_of(rss, figure->statistic)) ||
+        (figure->statistic != MR_AUC && *margin <= MR_MIB))
+        *margin = 0;
     return statistic_of(&stats, figure->statistic);
 }
 

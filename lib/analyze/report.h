@@ -46,6 +46,9 @@ struct mr_footprint {
     struct mr_timeline timelines[MR_METRIC_COUNT];
     bool classified; /* if not, no category is present */
     struct mr_category_report categories[MR_CATEGORY_COUNT];
+    struct mr_stats unwalked; /* the RSS that is unknown because no walk saw it */
+    uint64_t
+        missed_peak; /* by how much the peak of RSS is above every heavy sample's; or MR_ABSENT */
 };
 
 /* From the first sample that named it. */
@@ -165,6 +168,13 @@ struct mr_report {
  * no memory in a classified run is 0.
  */
 double mr_report_figure(const struct mr_report *report, const struct mr_figure *figure);
+
+/*
+ * For a limit, memory that no walk saw need not rule a figure out: it only adds a margin. Returns
+ * the figure as the walks have it, or NaN as above, and how much more it may have been.
+ */
+double mr_report_bounds(const struct mr_report *report, const struct mr_figure *figure,
+                        double *margin);
 
 /* The share of the run that it covers: 0 if it was not measured. */
 double mr_report_coverage(const struct mr_report *report, const struct mr_figure *figure);

@@ -64,6 +64,8 @@ static void parse_footprint(struct mr_parser *parser, const cJSON *parent, int64
         mr_parser_refuse(parser, parent, "footprint", "an object");
     for (size_t i = 0; i < MR_METRIC_COUNT; i++)
         footprint->metrics[i] = parse_stats(parser, metrics, mr_metrics[i].name, duration);
+    footprint->unwalked = parse_stats(parser, parent, "unwalked", duration);
+    footprint->missed_peak = mr_parser_bytes(parser, parent, "missed_peak_bytes");
     footprint->classified = cJSON_IsObject(categories) && categories->child;
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
         const cJSON *object = mr_parser_item(categories, mr_categories[i].name);

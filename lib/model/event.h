@@ -92,7 +92,7 @@ struct mr_heavy {
     uint64_t metrics[MR_METRIC_COUNT]; /* or MR_ABSENT */
     uint64_t
         unreadable; /* the RSS of processes that could not be walked, which PSS and its like lack */
-    uint64_t unwalked; /* the RSS that is MR_UNKNOWN because no walk saw it, with `unreadable` */
+    uint64_t unwalked; /* the RSS that is MR_UNKNOWN because it came after a walk */
     bool classified;   /* if so, the categories' RSS adds up to the metric */
     enum mr_runtime runtime;
     struct mr_usage categories[MR_CATEGORY_COUNT]; /* absent if its runtime was not recognised */

@@ -33,6 +33,7 @@ void mr_totals_of_space(struct mr_totals *totals, const struct mr_space *space)
         metrics[MR_PSS] = mr_bytes_add(metrics[MR_PSS], mapping->pss);
         metrics[MR_USS] = mr_bytes_add(metrics[MR_USS], mapping->uss);
         metrics[MR_SWAP] = mr_bytes_add(metrics[MR_SWAP], mapping->swap);
+        totals->anonymous = mr_bytes_add(totals->anonymous, mapping->anonymous);
         metrics[MR_HUGETLB] = mr_bytes_add(metrics[MR_HUGETLB], mapping->hugetlb);
         metrics[MR_HUGE_PAGES] = mr_bytes_add(metrics[MR_HUGE_PAGES], mapping->huge_pages);
         metrics[MR_LAZY_FREE] = mr_bytes_add(metrics[MR_LAZY_FREE], mapping->lazy_free);

@@ -7,6 +7,7 @@
 /* Any figure may be MR_ABSENT. */
 struct mr_totals {
     uint64_t metrics[MR_METRIC_COUNT];
+    uint64_t anonymous; /* the part of RSS, shared pages in full; not summed over a tree */
 };
 
 /* The root comes first, and a parent before its children. */

@@ -17,17 +17,18 @@
 #define BLOCK_BYTES 512
 
 struct listing {
-    int folder_fd;
+    int folder_fd, count;
     int (*visit)(void *context, const struct mr_open_file *file);
     void *context;
 };
 
 static int visit_descriptor(void *context, int number)
 {
-    const struct listing *listing = context;
+    struct listing *listing = context;
     struct statx status;
     char name[16];
 
+    listing->count++;
     (void)snprintf(name, sizeof(name), "%d", number);
     /* The descriptor may have been closed meanwhile, and FUSE may refuse us its own files. */
     if (syscall(SYS_statx, listing->folder_fd, name, AT_STATX_DONT_SYNC,
@@ -49,7 +50,9 @@ int mr_descriptors_each_file(const struct mr_process *process,
                              void *context)
 {
     MR_CLEANUP(mr_closep) int fd = mr_process_open_file(process, "fd", O_RDONLY | O_DIRECTORY);
-    struct listing listing = {fd, visit, context};
+    struct listing listing = {fd, 0, visit, context};
 
-    return fd < 0 ? fd : mr_io_each_number(fd, visit_descriptor, &listing);
+    const int result = fd < 0 ? fd : mr_io_each_number(fd, visit_descriptor, &listing);
+
+    return result < 0 ? result : listing.count;
 }

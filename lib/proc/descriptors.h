@@ -11,8 +11,9 @@ struct mr_open_file {
 };
 
 /*
- * Calls `visit` for each descriptor of a regular file until it returns nonzero. That value, 0 or
- * -errno. It opens none of the files, and never waits for a network file system's server.
+ * Calls `visit` for each descriptor of a regular file until it returns nonzero. That value, which
+ * must be negative; -errno; or the number of all its descriptors. It opens none of the files, and
+ * never waits for a network file system's server.
  */
 int mr_descriptors_each_file(const struct mr_process *process,
                              int (*visit)(void *context, const struct mr_open_file *file),

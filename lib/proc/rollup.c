@@ -8,7 +8,7 @@
 #include "proc/fields.h"
 
 struct rollup {
-    uint64_t rss, pss, pss_anon, private_clean, private_dirty, swap, swap_pss, lazy_free;
+    uint64_t rss, pss, pss_anon, private_clean, private_dirty, swap, swap_pss, anonymous, lazy_free;
     uint64_t shared_hugetlb, private_hugetlb, anonymous_huge, shmem_huge, file_huge;
 };
 
@@ -18,6 +18,7 @@ static const struct mr_field fields[] = {
     MR_FIELD_SIZE("Pss_Anon", struct rollup, pss_anon),
     MR_FIELD_SIZE("Private_Clean", struct rollup, private_clean),
     MR_FIELD_SIZE("Private_Dirty", struct rollup, private_dirty),
+    MR_FIELD_SIZE("Anonymous", struct rollup, anonymous),
     MR_FIELD_SIZE("Swap", struct rollup, swap),
     MR_FIELD_SIZE("SwapPss", struct rollup, swap_pss),
     MR_FIELD_SIZE("LazyFree", struct rollup, lazy_free),
@@ -48,6 +49,7 @@ int mr_rollup_parse(const char *text, struct mr_totals *totals)
             mr_bytes_add(rollup.anonymous_huge, rollup.shmem_huge + rollup.file_huge),
         .metrics[MR_LAZY_FREE] = rollup.lazy_free,
         .metrics[MR_UNMAPPED_SHMEM] = MR_ABSENT,
+        .anonymous = rollup.anonymous,
     };
     return 0;
 }

@@ -10,11 +10,15 @@
 #include "record/heavy_sum.h"
 #include "record/walk.h"
 
+/* To list a descriptor takes about 3 microseconds. A process with more is listed less often. */
+#define DESCRIPTORS_A_SAMPLE 1000
+
 /* One member's part in a sample. */
 struct part {
     struct mr_member *member;
     struct mr_counters counters; /* a copy: light samples go on meanwhile */
     struct mr_level level;
+    uint64_t inherited;
     uint64_t faults;
     bool stale; /* the last result will not do */
     int result;
@@ -82,6 +86,7 @@ int mr_heavy_prepare(struct mr_heavy_sampler *sampler, const struct mr_tree *tre
         *part = (struct part){.member = member,
                               .counters = member->counters,
                               .level = mr_member_level(member),
+                              .inherited = member->inherited,
                               .stale = true};
         member->references++;
     }
@@ -161,6 +166,9 @@ static int list_open_files(struct mr_walked *walked, const struct mr_process *pr
 
     if (cpu > 0 && cpu == walked->listed_at_cpu && walked->shmem.open.count == 0)
         return 0;
+    if (walked->samples_unlisted++ < walked->shmem.descriptors / DESCRIPTORS_A_SAMPLE)
+        return 0;
+    walked->samples_unlisted = 0;
     walked->listed_at_cpu = cpu;
     return mr_shmem_read_open(&walked->shmem, process);
 }
@@ -231,19 +239,26 @@ static void warn_of_failure(const struct part *part, struct mr_stream *stream)
                        part->counters.name, strerror(-part->result));
 }
 
-/* The process ran on between its light sample and its walk. What it gained is taken as anonymous.
- */
+static uint64_t less(uint64_t bytes, uint64_t fewer)
+{
+    return bytes - MR_MIN(fewer, bytes);
+}
+
+/* As the walk found it, since the process ran on after its light sample. */
 static struct mr_level level_at_walk(const struct part *part)
 {
     const struct mr_walked *walked = &part->member->walked;
-    const uint64_t rss = walked->result.metrics[MR_RSS];
-    const uint64_t counted = walked->correction.walked ? walked->correction.counted : rss;
+    const struct mr_rss_correction *correction = &walked->correction;
     struct mr_level level = part->level;
 
-    level.rss = rss;
-    if (part->stale)
-        level.anonymous =
-            MR_MAX(level.anonymous + counted, part->counters.rss) - part->counters.rss;
+    level.rss = walked->result.metrics[MR_RSS];
+    if (part->stale && walked->anonymous != MR_ABSENT) {
+        /* It is compared with the light samples, whose count of anonymous pages is not corrected.
+         */
+        level.anonymous = less(walked->anonymous + level.swap + correction->counted,
+                               part->inherited + correction->walked);
+        level.mapped = less(level.rss, walked->anonymous);
+    }
     return level;
 }
 
@@ -269,7 +284,13 @@ static struct mr_level add_part(struct mr_heavy_sampler *sampler, const struct p
     memcpy(member->categories, member->walked.result.categories, sizeof(member->categories));
     member->correction = member->walked.correction;
     sampler->receipt.corrected |= mr_member_level(member).rss != member->rss;
-    return level_at_walk(part);
+
+    const struct mr_level level = level_at_walk(part);
+
+    /* Only a tree that has had a second member can have lost shares to one. */
+    if (sampler->generation > 1)
+        mr_heavy_sum_note_own(&sampler->sum, level.anonymous, part->inherited > 0);
+    return level;
 }
 
 /* Sends nothing if all the parts have exited, or if an extra sample finds nothing new. */

@@ -40,6 +40,15 @@ void mr_heavy_sum_add(struct mr_heavy_sum *sum, const struct mr_walked *walked)
     }
 }
 
+/* What a forked process inherited is only estimated, so its pages are not added to any other's. */
+void mr_heavy_sum_note_own(struct mr_heavy_sum *sum, uint64_t bytes, bool forked)
+{
+    if (forked)
+        sum->most_own_of_forked = MR_MAX(sum->most_own_of_forked, bytes);
+    else
+        sum->own_of_unforked += bytes;
+}
+
 void mr_heavy_sum_add_unreadable(struct mr_heavy_sum *sum, const struct mr_level *level)
 {
     struct mr_heavy *heavy = &sum->heavy;
@@ -48,7 +57,6 @@ void mr_heavy_sum_add_unreadable(struct mr_heavy_sum *sum, const struct mr_level
     heavy->metrics[MR_SWAP] = mr_bytes_add(heavy->metrics[MR_SWAP], level->swap);
     heavy->metrics[MR_HUGETLB] = mr_bytes_add(heavy->metrics[MR_HUGETLB], level->hugetlb);
     heavy->unreadable += level->rss;
-    heavy->unwalked += level->rss;
     if (heavy->classified)
         mr_usage_add(&heavy->categories[MR_UNKNOWN],
                      &(struct mr_usage){.rss = level->rss, .swap = level->swap});
@@ -69,6 +77,53 @@ static void hide_unrecognised(struct mr_heavy_sum *sum)
     }
 }
 
+static bool is_of_files(enum mr_category category)
+{
+    return category == MR_LIBRARIES || category == MR_MAPPED_FILES ||
+           category == MR_SHARED_MEMORY || category == MR_SHARED_CLASSES;
+}
+
+/* The part of a category's anonymous pages that is charged to other processes. */
+static uint64_t shared_away(const struct mr_heavy *heavy, enum mr_category category)
+{
+    const struct mr_usage *usage = &heavy->categories[category];
+
+    return is_of_files(category) || usage->rss == MR_ABSENT
+               ? 0
+               : usage->rss - MR_MIN(usage->pss, usage->rss);
+}
+
+/*
+ * A parent that is walked while its forked children live gets a fraction of each shared page. If
+ * they exit before their own walk, or were never seen, the other fractions are in no process's
+ * figures. This gives them back.
+ */
+static void restore_lost_shares(struct mr_heavy_sum *sum)
+{
+    struct mr_heavy *heavy = &sum->heavy;
+    uint64_t *metrics = heavy->metrics;
+    const uint64_t own = MR_MAX(sum->own_of_unforked, sum->most_own_of_forked);
+    uint64_t room = 0, restored = 0;
+
+    if (metrics[MR_ANON_SWAP] >= own - own / 100 || metrics[MR_PSS] == MR_ABSENT)
+        return;
+
+    const uint64_t lost = own - metrics[MR_ANON_SWAP];
+
+    for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++)
+        room += shared_away(heavy, i);
+    for (enum mr_category i = 0; i < MR_CATEGORY_COUNT && room > 0; i++) {
+        const double share = (double)shared_away(heavy, i) / (double)MR_MAX(room, lost);
+        const uint64_t part = (uint64_t)(share * (double)lost) / MR_KIB * MR_KIB;
+
+        heavy->categories[i].pss += part;
+        restored += part;
+    }
+    metrics[MR_PSS] =
+        MR_MIN(metrics[MR_PSS] + (heavy->classified ? restored : lost), metrics[MR_RSS]);
+    metrics[MR_ANON_SWAP] = own;
+}
+
 void mr_heavy_sum_finish(struct mr_heavy_sum *sum)
 {
     struct mr_heavy *heavy = &sum->heavy;
@@ -76,6 +131,7 @@ void mr_heavy_sum_finish(struct mr_heavy_sum *sum)
     mr_shmem_sum_finish(&sum->files, heavy->metrics);
     mr_unseen_add_untracked(&heavy->gauges, sum->untracked_malloc);
     hide_unrecognised(sum);
+    restore_lost_shares(sum);
     mr_usage_round(heavy->categories, MR_CATEGORY_COUNT);
     if (!sum->any_walked) {
         mr_heavy_sum_free(sum);

@@ -73,27 +73,30 @@ static bool borrows_space(const struct mr_process *process)
            own.size == parent.size && own.rss_file == parent.rss_file;
 }
 
-/* A forked child starts with its parent's anonymous pages, and loses them at an exec. */
+/*
+ * A forked child starts with its parent's anonymous pages, and loses them at an exec. The parent
+ * may have freed its own since, or exited, so only high-water marks limit them: its present
+ * parent's, and the `highest` in the tree.
+ */
 static void update_inherited(struct mr_member *member, const struct mr_process *process,
-                             const struct mr_tree *tree, bool renamed)
+                             bool renamed, uint64_t highest)
 {
     const struct mr_counters *own = &member->counters;
+    struct mr_counters parent;
     struct mr_stat stat;
 
-    if (!member->counted) {
-        const struct mr_member *parent = mr_tree_find(tree, own->ppid);
-
-        member->inherited =
-            parent ? mr_bytes_add(parent->counters.rss_anon, parent->counters.swap) : MR_ABSENT;
-    }
     if ((!member->counted || renamed) && !is_forked_without_exec(process, &stat))
         member->inherited = 0;
+    else if (!member->counted)
+        member->inherited = mr_counters_peek(own->ppid, &parent) == 0
+                                ? MR_MAX(mr_bytes_add(parent.high_water, parent.swap), highest)
+                                : MR_ABSENT;
     member->inherited = MR_MIN(member->inherited, mr_bytes_add(own->rss_anon, own->swap));
 }
 
 /* A member that cannot be read, as while it exits, stays as it was. */
-static void read_member(struct mr_light_sampler *sampler, const struct mr_tree *tree,
-                        struct mr_member *member, struct mr_stream *stream)
+static void read_member(struct mr_light_sampler *sampler, struct mr_member *member,
+                        struct mr_stream *stream)
 {
     MR_CLEANUP(mr_process_close) struct mr_process spare = MR_PROCESS_NONE;
     MR_CLEANUP(mr_closep) int spare_fd = -1;
@@ -117,7 +120,7 @@ static void read_member(struct mr_light_sampler *sampler, const struct mr_tree *
             (struct mr_reading){member->slot, rss, now.swap};
     member->counters = now;
     member->rss = rss;
-    update_inherited(member, process, tree, renamed);
+    update_inherited(member, process, renamed, sampler->highest);
     if (!member->announced || renamed)
         announce(member, stream);
     member->counted = true;
@@ -146,7 +149,7 @@ int mr_light_sample(struct mr_light_sampler *sampler, struct mr_tree *tree,
     MR_FOR_EACH(item, &tree->members) {
         struct mr_member *member = *item;
 
-        read_member(sampler, tree, member, stream);
+        read_member(sampler, member, stream);
         if (member->counted)
             mr_level_add(&sampler->level, mr_member_level(member));
         any |= member->counted;

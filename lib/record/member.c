@@ -63,6 +63,7 @@ void mr_level_add(struct mr_level *sum, struct mr_level part)
     sum->swap += part.swap;
     sum->hugetlb += part.hugetlb;
     sum->anonymous += part.anonymous;
+    sum->mapped = MR_MAX(sum->mapped, part.mapped);
 }
 
 struct mr_level mr_member_level(const struct mr_member *member)
@@ -75,6 +76,7 @@ struct mr_level mr_member_level(const struct mr_member *member)
         .rss = mr_rss_correct(&member->correction, counters),
         .swap = mr_bytes_or_zero(counters->swap),
         .hugetlb = mr_bytes_or_zero(counters->hugetlb),
+        .mapped = mr_bytes_or_zero(mr_bytes_add(counters->rss_file, counters->rss_shmem)),
         .anonymous = anonymous - MR_MIN(member->inherited, anonymous),
     };
 }

@@ -11,6 +11,8 @@
 struct mr_level {
     uint64_t rss, swap, hugetlb;
     uint64_t anonymous; /* resident or in swap, without what a fork passed on */
+    uint64_t
+        mapped; /* resident pages of files and shared memory; of a tree, the most in one process */
 };
 
 void mr_level_add(struct mr_level *sum, struct mr_level part);
@@ -31,9 +33,11 @@ struct mr_walked {
     bool valid;                  /* the fields below describe a walk that succeeded */
     struct mr_heavy result;      /* in bytes, not yet rounded; it owns its lists */
     struct mr_counters counters; /* as they were just before it */
+    uint64_t anonymous;          /* as in mr_totals */
     struct mr_rss_correction correction;
     struct mr_shmem shmem;
-    int64_t listed_at_cpu; /* its CPU time when its open files were listed */
+    int64_t listed_at_cpu;     /* its CPU time when its open files were listed */
+    unsigned samples_unlisted; /* since then */
     uint64_t faults;
     uint64_t generation; /* the tree's */
     int64_t time;        /* of the latest walk that was of all its pages */

@@ -36,8 +36,9 @@ int mr_shmem_read_open(struct mr_shmem *shmem, const struct mr_process *process)
 
     shmem->open.count = 0;
     const int result = mr_descriptors_each_file(process, keep_if_tmpfs, &listing);
-    shmem->listed = result == 0;
-    return result;
+    shmem->listed = result >= 0;
+    shmem->descriptors = (unsigned)MR_MAX(result, 0);
+    return MR_MIN(result, 0);
 }
 
 /* A System V segment has no descriptor, and its inode number is its id, which a memfd may share. */
@@ -153,14 +154,15 @@ void mr_shmem_sum_finish(struct mr_shmem_sum *sum, uint64_t *metrics)
 {
     const uint64_t page_size = (uint64_t)sysconf(_SC_PAGESIZE);
     const struct mr_shmem_file *items = sum->files.items;
+    const size_t count = items ? sum->files.count : 0;
     uint64_t unmapped = 0, repeated_hugetlb = 0;
 
     if (items)
-        qsort(sum->files.items, sum->files.count, sizeof(*items), by_file);
-    for (size_t i = 0; i < sum->files.count;) {
+        qsort(sum->files.items, count, sizeof(*items), by_file);
+    for (size_t i = 0; i < count;) {
         struct mr_shmem_file file = items[i];
 
-        while (++i < sum->files.count && by_file(&file, &items[i]) == 0) {
+        while (++i < count && by_file(&file, &items[i]) == 0) {
             file.allocated = MR_MAX(file.allocated, items[i].allocated);
             file.mapped = MR_MAX(file.mapped, items[i].mapped);
             file.pss += items[i].pss;

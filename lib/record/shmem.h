@@ -25,7 +25,8 @@ struct mr_shmem_files {
 /* One for each process. Zero it to start. */
 struct mr_shmem {
     struct mr_shmem_files open, mapped;
-    bool listed; /* `open` is known */
+    unsigned descriptors; /* of every kind */
+    bool listed;          /* `open` is known */
     struct mr_mounts mounts;
 };
 

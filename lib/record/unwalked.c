@@ -22,13 +22,14 @@ static void raise_level(struct mr_level *high, struct mr_level level)
 {
     high->rss = MR_MAX(high->rss, level.rss);
     high->anonymous = MR_MAX(high->anonymous, level.anonymous);
+    high->mapped = MR_MAX(high->mapped, level.mapped);
 }
 
 void mr_unwalked_note_light(struct mr_unwalked *unwalked, int64_t time, struct mr_level level)
 {
     if (!unwalked->has_light) {
         unwalked->latest = unwalked->high = unwalked->low = level;
-        unwalked->latest_time = time;
+        unwalked->first_time = unwalked->latest_time = time;
         unwalked->has_light = true;
     }
     unwalked->area += ((double)unwalked->latest.rss + (double)level.rss) / 2 *
@@ -39,6 +40,7 @@ void mr_unwalked_note_light(struct mr_unwalked *unwalked, int64_t time, struct m
     raise_level(&unwalked->high, level);
     unwalked->low.rss = MR_MIN(unwalked->low.rss, level.rss);
     unwalked->low.anonymous = MR_MIN(unwalked->low.anonymous, level.anonymous);
+    unwalked->low.mapped = MR_MIN(unwalked->low.mapped, level.mapped);
     unwalked->high.swap = unwalked->low.swap = level.swap;
 }
 
@@ -113,20 +115,22 @@ static void fit_categories(struct mr_heavy *heavy, enum mr_metric metric,
 
 /*
  * The tree at `level`, with the categories of `nearest`. The totals always go forward from the last
- * walk: anonymous pages that came since are private, so they add in full to each. Pages that a
- * child copied after its fork are in no counter, so when it exits only RSS limits the totals.
+ * walk: anonymous pages that came since are private, so they add in full to each, and newly mapped
+ * pages of files are taken to be private too. Pages that a child copied after its fork are in no
+ * counter, so when it exits only RSS limits the totals.
  */
 static struct mr_heavy estimate(const struct mr_unwalked *unwalked, struct mr_level level,
                                 const struct mr_heavy *nearest)
 {
     const int64_t anonymous = (int64_t)level.anonymous - (int64_t)unwalked->walk_level.anonymous;
     const int64_t swap = (int64_t)level.swap - (int64_t)unwalked->walk_level.swap;
+    const int64_t mapped = (int64_t)level.mapped - (int64_t)unwalked->walk_level.mapped;
     struct mr_heavy heavy = unwalked->walk;
     uint64_t *metrics = heavy.metrics;
 
     metrics[MR_RSS] = level.rss;
-    move(&metrics[MR_PSS], anonymous - swap, level.rss);
-    move(&metrics[MR_USS], anonymous - swap, MR_MIN(metrics[MR_PSS], level.rss));
+    move(&metrics[MR_PSS], anonymous - swap + mapped, level.rss);
+    move(&metrics[MR_USS], anonymous - swap + mapped, MR_MIN(metrics[MR_PSS], level.rss));
     move(&metrics[MR_SWAP], swap, MR_ABSENT);
     move(&metrics[MR_ANON_SWAP], anonymous, level.rss + level.swap);
     move(&metrics[MR_HUGE_PAGES], 0, level.rss);
@@ -207,6 +211,38 @@ static bool send_estimates(struct mr_unwalked *unwalked, const struct mr_heavy *
     return above || below || missed_peak;
 }
 
+static bool differ(uint64_t a, uint64_t b)
+{
+    return exceeds((double)MR_MAX(a, b), MR_MIN(a, b), AREA_TOLERANCE);
+}
+
+static uint64_t between(uint64_t low, uint64_t high, double fraction)
+{
+    return (low + (uint64_t)(fraction * (double)(high - low))) / MR_KIB * MR_KIB;
+}
+
+/* Analysis extends the first sample back to the start, so that must have the mean size so far. */
+static void send_start(struct mr_unwalked *unwalked, struct mr_stream *stream)
+{
+    const struct mr_level *low = &unwalked->low, *high = &unwalked->high;
+    const int64_t span = stream->time - unwalked->first_time;
+
+    if (span <= 0)
+        return;
+
+    const double above_low = area_until(unwalked, stream->time) / (double)span - (double)low->rss;
+    const double fraction = above_low > 0 ? above_low / (double)MR_MAX(high->rss - low->rss, 1) : 0;
+    const struct mr_level mean = {
+        .rss = between(low->rss, high->rss, fraction),
+        .swap = low->swap,
+        .anonymous = between(low->anonymous, high->anonymous, fraction),
+        .mapped = between(low->mapped, high->mapped, fraction),
+    };
+
+    if (differ(mean.rss, unwalked->walk_level.rss))
+        send_estimate(unwalked, mean, &unwalked->walk, stream);
+}
+
 void mr_unwalked_send_walk(struct mr_unwalked *unwalked, const struct mr_heavy *walk,
                            struct mr_level level, struct mr_stream *stream)
 {
@@ -216,22 +252,21 @@ void mr_unwalked_send_walk(struct mr_unwalked *unwalked, const struct mr_heavy *
         mr_unwalked_finish(unwalked, stream);
     else if (unwalked->has_walk)
         send_estimates(unwalked, walk, level, stream);
-    mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = walk});
 
     unwalked->has_walk = measured && unwalked->has_light;
     unwalked->walk = *walk;
     mr_heavy_drop_lists(&unwalked->walk);
     memset(unwalked->exited, 0, sizeof(unwalked->exited));
     unwalked->walk_level = level;
+    if (unwalked->has_walk && !unwalked->has_sent)
+        send_start(unwalked, stream);
+    mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = walk});
+
+    unwalked->has_sent = true;
     unwalked->walk_time = stream->time;
     unwalked->walk_area = area_until(unwalked, stream->time);
     unwalked->high = unwalked->low = unwalked->latest;
     raise_level(&unwalked->peak, level);
-}
-
-static bool differ(uint64_t a, uint64_t b)
-{
-    return exceeds((double)MR_MAX(a, b), MR_MIN(a, b), AREA_TOLERANCE);
 }
 
 void mr_unwalked_finish(struct mr_unwalked *unwalked, struct mr_stream *stream)

@@ -14,8 +14,8 @@
 /* Zero it to start. */
 struct mr_unwalked {
     /* The last heavy sample. */
-    bool has_walk;
-    struct mr_heavy walk; /* without its lists */
+    bool has_sent, has_walk; /* any sample; one that measured the tree */
+    struct mr_heavy walk;    /* without its lists */
     struct mr_level walk_level;
     int64_t walk_time;
     double walk_area;
@@ -25,7 +25,7 @@ struct mr_unwalked {
     /* The light samples. `high` and `low` are the extremes since the last heavy sample. */
     bool has_light;
     struct mr_level latest, high, low;
-    int64_t latest_time;
+    int64_t first_time, latest_time;
     double area; /* of RSS, in byte-nanoseconds */
 };
 

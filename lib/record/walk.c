@@ -106,6 +106,7 @@ int mr_walk(struct mr_walked *walked, const struct mr_process *process, enum mr_
     *heavy = (struct mr_heavy){.classified = detail != MR_DETAIL_ROLLUP, .gauges = heavy->gauges};
     heavy->gauges.count = 0;
     memcpy(heavy->metrics, totals.metrics, sizeof(heavy->metrics));
+    walked->anonymous = totals.anonymous;
     walked->correction = correction_of(process, &walked->counters, totals.metrics[MR_RSS]);
     result = mr_shmem_note_mapped(&walked->shmem, &scratch->space);
     if (result < 0 || !heavy->classified)

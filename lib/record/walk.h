@@ -14,9 +14,9 @@ struct mr_walk_scratch {
 };
 
 /*
- * Fills `walked->result` and `walked->correction`, and adds the classifiers' warnings. A pass that
- * an exec cuts short is tried again. -ESRCH: the process is exiting, or never stays one program for
- * long enough.
+ * Fills the `result`, `anonymous` and `correction` of `walked`, and adds the classifiers' warnings.
+ * A pass that an exec cuts short is tried again. -ESRCH: the process is exiting, or never stays one
+ * program for long enough.
  */
 int mr_walk(struct mr_walked *walked, const struct mr_process *process, enum mr_detail detail,
             struct mr_walk_scratch *scratch, struct mr_warnings *warnings);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <poll.h>
 #include <sys/sysinfo.h>
 
 #include "base/io.h"
@@ -187,6 +188,12 @@ static void send_sample(struct mr_heavy_worker *heavy)
     const int64_t interval = options->sampling.interval;
     if (!heavy->stopped && heavy->sent_at <= heavy->began - heavy->began % interval - interval / 2)
         mr_watch_warn_of_budget(options->stream, options->pace);
+}
+
+bool mr_heavy_worker_is_done(const struct mr_heavy_worker *heavy)
+{
+    return heavy && mr_worker_is_busy(heavy->worker) &&
+           poll(&(struct pollfd){.fd = mr_worker_fd(heavy->worker), .events = POLLIN}, 1, 0) > 0;
 }
 
 bool mr_heavy_worker_collect(struct mr_heavy_worker *heavy, int64_t limit)

@@ -35,6 +35,8 @@ int mr_heavy_worker_begin(struct mr_heavy_worker *heavy, int64_t now, bool whate
 /* The same if one is due, as `intervals` have begun since the last call. It tells of any missed. */
 int mr_heavy_worker_schedule(struct mr_heavy_worker *heavy, int64_t now, int64_t intervals);
 
+bool mr_heavy_worker_is_done(const struct mr_heavy_worker *heavy); /* and can be collected */
+
 /* Sends the sample if it is done by the time mr_clock_now() is `limit`. False if it is not. */
 bool mr_heavy_worker_collect(struct mr_heavy_worker *heavy, int64_t limit);
 

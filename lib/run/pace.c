@@ -22,6 +22,9 @@
  */
 #define DRIFT_AREA_MAX 0.02
 
+/* At the start, extra walks may spend the budget of this much time before it has passed. */
+#define ADVANCE_MAX (500 * MR_MILLISECOND)
+
 /* The budget of this much idle time can be saved up, so that one dear walk costs no sample. */
 #define SAVINGS_MAX MR_SECOND
 
@@ -100,6 +103,11 @@ void mr_pace_note_light(struct mr_pace *pace, int64_t now, uint64_t rss, int64_t
     pace->next_light = next > now ? next : now + pace->light_period;
 }
 
+bool mr_pace_is_moving(const struct mr_pace *pace, int64_t now)
+{
+    return now < pace->brisk_until && pace->light_period <= LIGHT_PERIOD;
+}
+
 void mr_pace_hurry_light(struct mr_pace *pace, int64_t now)
 {
     pace->next_light = MR_MIN(pace->next_light, now);
@@ -153,11 +161,12 @@ bool mr_pace_take_extra(struct mr_pace *pace, int64_t now)
 {
     /* A run that ends now has less area than one interval's. */
     const double area_max = DRIFT_AREA_MAX * (double)MR_MIN(now, pace->sampling.interval);
+    const int64_t advance = MR_MIN(pace->sampling.interval, ADVANCE_MAX);
 
     if (pace->drift <= DRIFT_AREA_MAX || pace->drift_area <= area_max)
         return false;
     if (now < pace->next_free_extra || now >= pace->sampling.interval)
-        return now >= pace->paid_until && !is_overdrawn(pace, now);
+        return now >= pace->paid_until && !is_overdrawn(pace, MR_MAX(now, advance));
     while (pace->next_free_extra <= now)
         pace->next_free_extra *= 2;
     return true;

@@ -51,6 +51,9 @@ int64_t mr_pace_deadline(const struct mr_pace *pace);
 /* Notes a light sample that found `rss` and cost `cpu`, and sets the next. */
 void mr_pace_note_light(struct mr_pace *pace, int64_t now, uint64_t rss, int64_t cpu);
 
+/* True if RSS has lately stepped, and light samples are cheap enough to take one more. */
+bool mr_pace_is_moving(const struct mr_pace *pace, int64_t now);
+
 /* Makes the next light sample due at once. */
 void mr_pace_hurry_light(struct mr_pace *pace, int64_t now);
 

@@ -334,6 +334,10 @@ void mr_watch_tick(struct mr_watch *watch)
     int64_t now = advance_clock(watch);
     int64_t intervals = mr_pace_take_intervals(&watch->pace, now);
 
+    /* While RSS moves, the area between two walks is right only if a light sample ends it too. */
+    if (mr_pace_is_moving(&watch->pace, now) && mr_heavy_worker_is_done(watch->heavy) &&
+        !mr_tree_find_exited(&watch->tree))
+        sample_light(watch, now);
     mr_heavy_worker_collect(watch->heavy, 0);
 
     bool shrank = remove_exited(watch) && watch->tree.members.count <= PROMPT_MEMBERS_MAX;

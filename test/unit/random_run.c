@@ -211,7 +211,7 @@ static void send_heavy(struct run *run)
     }
     if (heavy.classified && fails(run)) {
         heavy.unwalked = heavy.categories[MR_UNKNOWN].rss;
-        heavy.unreadable = one_in(run, 2) ? heavy.unwalked : 0;
+        heavy.unreadable = any_size(run);
     }
     for (uint32_t slot = 0; slot < SLOTS && !heavy.estimated; slot++)
         if (run->pids[slot] && one_in(run, 2))

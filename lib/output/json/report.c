@@ -48,6 +48,8 @@ static void add_footprint(cJSON *parent, const struct mr_footprint *footprint)
         add_stats(object, "pss", &category->pss);
         add_stats(object, "swap", &category->swap);
     }
+    add_stats(parent, "unwalked", &footprint->unwalked);
+    mr_json_bytes(parent, "missed_peak_bytes", footprint->missed_peak);
 }
 
 static void add_gauge_reports(cJSON *root, const struct mr_gauge_reports *gauges)

@@ -183,6 +183,7 @@ static void try_any_run(struct chance *chance)
 
     begin(&run);
     hold(&run, MR_MIB, 1);
+    hold(&run, MR_MIB + chance_below(chance, 100) * MR_MIB, (int)chance_below(chance, 60));
     walk(&run);
     for (int i = 0; i < 40; i++) {
         const uint64_t heap = chance_magnitude(chance, 20) * MR_KIB;
