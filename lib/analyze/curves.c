@@ -136,7 +136,7 @@ static void report_category(const struct mr_category_curves *from, int64_t end, 
 
     *category = (struct mr_category_report){.present = had_memory || from->unrecognised};
     /* It was empty only until its runtime started, as in the shell that ran it. */
-    if (from->unrecognised && !had_memory)
+    if (from->unrecognised && !had_memory && from->pss.peak == 0)
         return;
     category->rss = stats_of(&from->rss, end, missing);
     category->pss = stats_of(&from->pss, end, missing);

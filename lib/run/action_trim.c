@@ -260,7 +260,7 @@ static void send(void *state, struct mr_stream *stream)
             trimming->idle);
     else if (!trimming->ever_trimmed && !trimming->undecided)
         mr_stream_warn(stream, "no_way_in",
-                       "--trim-every has found no process that it can trim: it needs a HotSpot "
+                       "--trim-every found no process that it can trim: it needs a HotSpot "
                        "JVM, or a command started with --track");
 }
 
