@@ -1,5 +1,7 @@
 #include "run/pace.h"
 
+#include <math.h>
+
 /* Primes, so that a target with a round period is not always caught in the same phase. */
 #define LIGHT_PERIOD (47 * MR_MILLISECOND)
 #define BRISK_PERIOD (11 * MR_MILLISECOND)
@@ -18,9 +20,14 @@
 
 /*
  * An extra walk is due once the drift has added up to this share of one interval's area. With an
- * interval of 1 s, a doubling is walked within 40 ms, and a step of 10% within 200 ms.
+ * interval of 1 s, a doubling is walked within 100 ms, and a step of 10% within 500 ms. At 2%, the
+ * swings of Node's collector took 40% more walks, and no less memory was left unknown.
  */
-#define DRIFT_AREA_MAX 0.02
+#define DRIFT_AREA_MAX 0.05
+
+/* An extra walk often falls in the middle of a step. If it missed this much, the end is walked too.
+ */
+#define STEP_REST_MIN 0.01
 
 /* At the start, extra walks may spend the budget of this much time before it has passed. */
 #define ADVANCE_MAX (500 * MR_MILLISECOND)
@@ -125,6 +132,8 @@ int64_t mr_pace_take_intervals(struct mr_pace *pace, int64_t now)
 
 void mr_pace_note_drift(struct mr_pace *pace, int64_t now, double drift)
 {
+    pace->is_level = fabs(drift - pace->drift) < STEP_REST_MIN / 10;
+    pace->in_step &= !pace->is_level || drift > STEP_REST_MIN;
     pace->drift = drift;
     pace->drift_area += drift * (double)(now - pace->drift_time);
     pace->drift_time = now;
@@ -162,13 +171,16 @@ bool mr_pace_take_extra(struct mr_pace *pace, int64_t now)
     /* A run that ends now has less area than one interval's. */
     const double area_max = DRIFT_AREA_MAX * (double)MR_MIN(now, pace->sampling.interval);
     const int64_t advance = MR_MIN(pace->sampling.interval, ADVANCE_MAX);
+    const bool is_due = pace->drift > DRIFT_AREA_MAX && pace->drift_area > area_max;
+    const bool ends_step = pace->in_step && pace->is_level && pace->drift > STEP_REST_MIN;
+    const bool is_free = is_due && now >= pace->next_free_extra && now < pace->sampling.interval;
 
-    if (pace->drift <= DRIFT_AREA_MAX || pace->drift_area <= area_max)
+    if (!is_free && (!(is_due || ends_step) || now < pace->paid_until ||
+                     is_overdrawn(pace, MR_MAX(now, advance))))
         return false;
-    if (now < pace->next_free_extra || now >= pace->sampling.interval)
-        return now >= pace->paid_until && !is_overdrawn(pace, MR_MAX(now, advance));
-    while (pace->next_free_extra <= now)
+    while (is_free && pace->next_free_extra <= now)
         pace->next_free_extra *= 2;
+    pace->in_step = !pace->is_level;
     return true;
 }
 

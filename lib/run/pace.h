@@ -39,6 +39,8 @@ struct mr_pace {
     int64_t next_free_extra; /* for a command that is starting, whatever the budget; or INT64_MAX */
     double drift, drift_area; /* the latest, and its integral since the last walk */
     int64_t drift_time;
+    bool is_level;      /* the last two light samples had the same drift */
+    bool in_step;       /* the last extra walk began while the drift was changing */
     int64_t paid_until; /* when the budget has earned what heavy samples have spent */
     double paid_at;     /* the budget that this was reckoned with */
     int64_t last_cost;  /* of a heavy sample */

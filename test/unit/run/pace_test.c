@@ -125,9 +125,25 @@ static void a_larger_step_is_walked_sooner(void **state)
     struct mr_pace pace = started(MR_SECOND, 0.1, false);
 
     (void)state;
-    assert_in_range(time_to_extra(&pace, 10 * MR_SECOND, 0.5), 40 * MS, 50 * MS);
-    assert_in_range(time_to_extra(&pace, 20 * MR_SECOND, 0.1), 200 * MS, 210 * MS);
-    assert_int_equal(time_to_extra(&pace, 30 * MR_SECOND, 0.01), 5 * MR_SECOND);
+    assert_in_range(time_to_extra(&pace, 10 * MR_SECOND, 0.5), 100 * MS, 110 * MS);
+    assert_in_range(time_to_extra(&pace, 20 * MR_SECOND, 0.1), 500 * MS, 510 * MS);
+    assert_int_equal(time_to_extra(&pace, 30 * MR_SECOND, 0.04), 5 * MR_SECOND);
+}
+
+static void the_end_of_a_step_is_walked_if_the_middle_was(void **state)
+{
+    struct mr_pace pace = started(MR_SECOND, 0.1, false);
+    const int64_t now = 10 * MR_SECOND;
+
+    (void)state;
+    mr_pace_note_drift(&pace, now - 50 * MS, 0);
+    mr_pace_note_drift(&pace, now + 50 * MS, 0.9);
+    assert_true(mr_pace_take_extra(&pace, now + 50 * MS) && mr_pace_begin_heavy(&pace, now));
+    mr_pace_note_drift(&pace, now + 60 * MS, 0.03);
+    assert_false(mr_pace_take_extra(&pace, now + 60 * MS));
+    mr_pace_note_drift(&pace, now + 70 * MS, 0.03);
+    assert_true(mr_pace_take_extra(&pace, now + 70 * MS) && mr_pace_begin_heavy(&pace, now));
+    assert_int_equal(time_to_extra(&pace, now + 80 * MS, 0.03), 5 * MR_SECOND);
 }
 
 static void an_extra_walk_waits_for_the_budget(void **state)
@@ -164,6 +180,7 @@ int main(void)
         cmocka_unit_test(the_budget_covers_light_samples_and_the_first_walk),
         cmocka_unit_test(a_dear_first_walk_delays_no_cheap_one),
         cmocka_unit_test(a_larger_step_is_walked_sooner),
+        cmocka_unit_test(the_end_of_a_step_is_walked_if_the_middle_was),
         cmocka_unit_test(an_extra_walk_waits_for_the_budget),
         cmocka_unit_test(a_growing_command_gets_extra_walks_at_doubling_times_whatever_the_budget),
     };
