@@ -26,6 +26,19 @@ is_closed() {
     ((status == 1))
 }
 
+@test "memory outside RSS is served" {
+    start_subject sharer written 32M
+    echo "$SUBJECT" >pid
+    printf '%s\n' '[target api]' "pidfile = $SCRATCH/pid" 'interval = 100ms' | daemon_config
+    start_daemon
+    await_metric 'unmapped_shmem_bytes api' '== 32 * MiB'
+    assert_metric 'rss_bytes api' '< 4 * MiB'
+    assert_metric 'hugetlb_bytes api' '== 0'
+    assert_metric 'huge_pages_bytes api' '< 4 * MiB'
+    assert_metric 'lazy_free_bytes api' '== 0'
+    assert_metric 'unreadable_bytes api' '== 0'
+}
+
 @test "a known subject's figures are served, and its categories add up" {
     start_target api anon=64M memfd=16M fork=1 ready stay
     target_section api 'detail = full' | daemon_config
