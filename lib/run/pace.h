@@ -28,19 +28,19 @@ struct mr_pace {
     int64_t next_light;
     int64_t next_interval; /* a multiple of the interval */
     int64_t light_period;  /* the one in force */
-    bool stretched;        /* far beyond the usual, for what a light sample costs */
     const double *share;   /* in a group, what stands for the CPU budget; else NULL */
     int64_t spent;         /* the CPU time of all samples */
+    bool stretched;        /* far beyond the usual, for what a light sample costs */
 
     /* The rest is private. */
+    bool is_level; /* the last two light samples had the same drift */
+    bool in_step;  /* the last extra walk began while the drift was changing */
     int64_t brisk_until;
     int64_t light_cost, heavy_cost; /* moving averages */
     uint64_t light_rss;
     int64_t next_free_extra; /* for a command that is starting, whatever the budget; or INT64_MAX */
     double drift, drift_area; /* the latest, and its integral since the last walk */
     int64_t drift_time;
-    bool is_level;      /* the last two light samples had the same drift */
-    bool in_step;       /* the last extra walk began while the drift was changing */
     int64_t paid_until; /* when the budget has earned what heavy samples have spent */
     double paid_at;     /* the budget that this was reckoned with */
     int64_t last_cost;  /* of a heavy sample */
