@@ -99,6 +99,10 @@ JAVA
         '.counters["openj9.jit.jit_code_cache"] == {category: "code_cache", bytes: (256 * MiB)}' \
         '[.counters["openj9.total", "openj9.vm", "openj9.vm.other"].category] ==
             ["runtime_other", "runtime_other", "malloc_arenas"]'
+
+    sed 's/--Java Heap:/--Java Heap Sparse:/' javacore.txt >sparse.txt
+    join_files sparse.txt out.json
+    assert_json out.json '.counters["openj9.vm.memory_manager_gc.java_heap_sparse"].category == "heap"'
 }
 
 @test "a javacore reads alike as it was saved, and in the old form" {

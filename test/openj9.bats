@@ -159,7 +159,8 @@ check_vm() {
         '.categories.unknown.rss.mean_bytes <= 0.02 * .footprint.rss.mean_bytes' \
         '.counters."openj9.jit".stats.mean_bytes > 0'
     refute_warning report.json openj9_incomplete
-    (($(sed '/^Samples:/q' summary.txt | wc -l) <= 23))
+    # The row for huge pages comes on top, and only some hosts have it.
+    (($(sed '/^huge_pages /d; /^Samples:/q' summary.txt | wc -l) <= 23))
 }
 
 @test "a VM that is launched is found once it has started" {

@@ -84,6 +84,30 @@ assert_counters() {
     done
 }
 
+@test "a recording warns of an unfinished list only once Java code has run" {
+    start_subject ./libj9vm29.so 8 wild
+    run -0 memrecorder --pid "$SUBJECT" --duration 300ms --json report.json
+    assert_json report.json '.categories.heap.rss.peak_bytes == 16 * MiB'
+    refute_warning report.json openj9_incomplete
+
+    cp "$(cc -print-file-name=libm.so.6)" libnio.so
+    start_subject env LD_PRELOAD="$PWD/libnio.so" ./libj9vm29.so 8 wild
+    run -0 memrecorder --pid "$SUBJECT" --duration 300ms --json report.json
+    assert_warning report.json openj9_incomplete
+}
+
+@test "the sparse heap is not malloc's, and more than malloc holds is null" {
+    start_subject ./libj9vm29.so 8 sparse-heap
+    snapshot
+    assert_json snapshot.json '.counters."openj9.java_heap_sparse" == {category: "heap", bytes: GiB}' \
+        '.counters.malloc_outside_vm.bytes > MiB'
+
+    start_subject ./libj9vm29.so 8 new-category
+    snapshot
+    assert_json snapshot.json '.counters.malloc_in_use.bytes > MiB' \
+        '[.counters.malloc_by_vm, .counters.malloc_outside_vm] | all(has("bytes") and .bytes == null)'
+}
+
 @test "a segment with a wild end claims nothing" {
     start_subject ./libj9vm29.so 8 wild-span
     snapshot

@@ -1,5 +1,5 @@
 /*
- * j9mock PADDING [cycle|wild|wild-span|category-cycle|no-blob]
+ * j9mock PADDING [cycle|wild|wild-span|category-cycle|no-blob|sparse-heap|new-category]
  *
  * Lays out OpenJ9's structures around memory of known size, and describes them in a blob. Members
  * get their offsets as they are first used, after PADDING bytes, so none is where a real VM has it.
@@ -38,7 +38,7 @@ static struct {
     void *blob, *unused[7], *vm;
 } volatile ras = {.eyecatcher = "J9VMRAS", .patterns = {0xaa55aa55, 0xaa55aa55}};
 
-static bool is_damaged(const char *how)
+static bool is_variant(const char *how)
 {
     return strcmp(damage, how) == 0;
 }
@@ -127,11 +127,11 @@ static char *class_segments(const char *cache)
 
     for (int i = 0; i < 1000; i++)
         first = segment(0x10040, allocate(1000), 1000, first);
-    if (is_damaged("cycle"))
+    if (is_variant("cycle"))
         SET(last, J9MemorySegment, nextSegment, first);
-    if (is_damaged("wild"))
+    if (is_variant("wild"))
         SET(last, J9MemorySegment, nextSegment, WILD);
-    if (is_damaged("wild-span"))
+    if (is_variant("wild-span"))
         first = segment(0x10040, first, (uintptr_t)cache - (uintptr_t)first + 4096 * MIB, first);
     return list(first);
 }
@@ -223,16 +223,19 @@ static void fill_set(char *set, char *const *categories, size_t count)
 
 static char *port_library(void)
 {
-    static const uint32_t of_root[] = {OMR | 0xb, 2}, of_jit[] = {OMR | 0xc, 0, OMR | 0xb, 999};
-    static char *language[3], *omr[0xd];
+    static const uint32_t of_root[] = {OMR | 0xb, 2, OMR | 0x13, OMR | 0x14};
+    static const uint32_t of_jit[] = {OMR | 0xc, 0, OMR | 0xb, 999};
+    static char *language[3], *omr[0x15];
     char *port = object(), *globals = object();
     char *control = INNER(globals, OMRPortLibraryGlobalData, control, 1024);
 
-    language[0] = category("JRE", 0, of_root, 2);
+    language[0] = category("JRE", 0, of_root, 4);
     language[2] = category("Classes", MIB, NULL, 0);
-    omr[0xb] = category("JIT", 2 * MIB, of_jit, is_damaged("category-cycle") ? 4 : 1);
+    omr[0xb] = category("JIT", 2 * MIB, of_jit, is_variant("category-cycle") ? 4 : 1);
     omr[0xc] = category("JIT Code Cache", 256 * MIB, NULL, 0);
-    fill_set(INNER(control, J9PortControlData, omr_memory_categories, 256), omr, 0xd);
+    omr[0x13] = category("Java Heap Sparse", is_variant("sparse-heap") ? 1024 * MIB : 0, NULL, 0);
+    omr[0x14] = category("New", is_variant("new-category") ? 1024 * MIB : 0, NULL, 0);
+    fill_set(INNER(control, J9PortControlData, omr_memory_categories, 256), omr, 0x15);
     fill_set(INNER(control, J9PortControlData, language_memory_categories, 256), language, 3);
     SET(INNER(port, J9PortLibrary, omrPortLibrary, 256), OMRPortLibrary, portGlobals, globals);
     return port;
@@ -327,7 +330,7 @@ int main(int argc, char **argv)
     tagged_block("one.c:34", MIB);
 
     void *blob = make_blob();
-    ras.blob = is_damaged("no-blob") ? NULL : blob;
+    ras.blob = is_variant("no-blob") ? NULL : blob;
     ras.vm = vm;
     puts("ready");
     (void)fflush(stdout);

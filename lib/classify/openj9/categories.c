@@ -34,6 +34,7 @@ static const struct known {
     {OMR_CODE | 0x0c, MR_CODE_CACHE, true},
     {OMR_CODE | 0x11, MR_CLASS_SEGMENTS, false}, /* these two moved to OMR after 0.59 */
     {OMR_CODE | 0x12, MR_SHARED_CLASSES, true},
+    {OMR_CODE | 0x13, MR_HEAP, true}, /* since 0.60: the balanced collector's large arrays */
 };
 
 static const struct known *find_known(uint32_t code)

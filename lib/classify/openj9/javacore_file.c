@@ -200,6 +200,7 @@ static enum mr_category explained_by(const char *name, enum mr_category by_paren
         {"Threads", MR_THREAD_STACKS},
         {"Unused <32bit allocation regions", MR_RUNTIME_OTHER},
         {"Java Heap", MR_HEAP},
+        {"Java Heap Sparse", MR_HEAP},
         {"JIT", MR_JIT_DATA},
         {"JIT Code Cache", MR_CODE_CACHE},
         {"Classes", MR_CLASS_SEGMENTS},

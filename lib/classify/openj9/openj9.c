@@ -77,6 +77,15 @@ static void forget(void *state)
     free(j9->categories.items);
 }
 
+/*
+ * A VM that is starting has no record yet, and then lists that outgrow our copy of its mappings. A
+ * recording looks again, so it warns only once Java code has run, which loads this library.
+ */
+static bool should_warn(const struct mr_scene *scene)
+{
+    return scene->thorough || mr_scene_find_module(scene, "libnio.so");
+}
+
 static bool find_vm(struct openj9 *j9, struct mr_scene *scene, const struct mr_module *library)
 {
     size_t reads = 0;
@@ -87,8 +96,7 @@ static bool find_vm(struct openj9 *j9, struct mr_scene *scene, const struct mr_m
     int r = mr_j9_locate(&j9->vm, scene, library, &reads);
     mr_ration_charge(&j9->search_ration, reads);
 
-    /* A VM that is starting has no record yet either. Only Java code loads this library. */
-    if (r < 0 && (scene->thorough || mr_scene_find_module(scene, "libnio.so")))
+    if (r < 0 && should_warn(scene))
         mr_warnings_add(&scene->layout->warnings, "openj9_unreadable",
                         "%s, so OpenJ9's memory is classified by name and shape only. A javacore "
                         "gives more: see 'snapshot --javacore'",
@@ -119,7 +127,7 @@ static void refresh(struct openj9 *j9, struct mr_chain chain, enum part_id id)
     part->mapped_bytes = walk.mapped_bytes;
     part->is_whole = is_whole;
     j9->spare = old;
-    if (!is_whole)
+    if (!is_whole && should_warn(chain.scene))
         mr_warnings_add(
             &chain.scene->layout->warnings, "openj9_incomplete",
             "OpenJ9's list of %s could not be read to its end: it is paged out, or damaged. "
@@ -203,9 +211,12 @@ static void set_beside_malloc(struct mr_scene *scene, void *state)
 
     const struct mr_gauge *in_use = mr_gauges_find(gauges, "malloc_in_use");
     const uint64_t by_all = in_use ? in_use->bytes : MR_ABSENT;
+
+    /* More than malloc has handed out: the VM maps memory that we do not know to leave out. */
+    if (by_all != MR_ABSENT && by_vm > by_all)
+        by_vm = MR_ABSENT;
     mr_gauges_add(gauges, "malloc_outside_vm", MR_MALLOC_ARENAS,
-                  by_all == MR_ABSENT || by_vm == MR_ABSENT ? MR_ABSENT
-                                                            : by_all - MR_MIN(by_all, by_vm));
+                  by_all == MR_ABSENT || by_vm == MR_ABSENT ? MR_ABSENT : by_all - by_vm);
     mr_gauges_add(gauges, "malloc_by_vm", MR_MALLOC_ARENAS, by_vm);
 }
 
