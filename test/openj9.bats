@@ -168,6 +168,7 @@ check_vm() {
         java -Xshareclasses:none Server 64 busy 2
     assert_json report.json '.categories.heap.rss.peak_bytes > 64 * MiB' \
         '.categories.class_segments.rss.peak_bytes > MiB' \
+        '.counters.malloc_by_vm.stats.peak_bytes < 64 * MiB' \
         'all(.warnings[]; .code | startswith("openj9") | not)'
 }
 

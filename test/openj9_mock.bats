@@ -108,6 +108,13 @@ assert_counters() {
         '[.counters.malloc_by_vm, .counters.malloc_outside_vm] | all(has("bytes") and .bytes == null)'
 }
 
+@test "the VM's share of malloc is null until it has loaded a class" {
+    start_subject ./libj9vm29.so 8 no-classes
+    snapshot
+    assert_counters
+    assert_json snapshot.json '.counters.malloc_by_vm | has("bytes") and .bytes == null'
+}
+
 @test "a segment with a wild end claims nothing" {
     start_subject ./libj9vm29.so 8 wild-span
     snapshot

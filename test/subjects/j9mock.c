@@ -1,5 +1,5 @@
 /*
- * j9mock PADDING [cycle|wild|wild-span|category-cycle|no-blob|sparse-heap|new-category]
+ * j9mock PADDING [cycle|wild|wild-span|category-cycle|no-blob|sparse-heap|new-category|no-classes]
  *
  * Lays out OpenJ9's structures around memory of known size, and describes them in a blob. Members
  * get their offsets as they are first used, after PADDING bytes, so none is where a real VM has it.
@@ -133,7 +133,7 @@ static char *class_segments(const char *cache)
         SET(last, J9MemorySegment, nextSegment, WILD);
     if (is_variant("wild-span"))
         first = segment(0x10040, first, (uintptr_t)cache - (uintptr_t)first + 4096 * MIB, first);
-    return list(first);
+    return list(is_variant("no-classes") ? NULL : first);
 }
 
 static char *region(uintptr_t type, size_t size, const char *next)

@@ -201,7 +201,9 @@ static void set_beside_malloc(struct mr_scene *scene, void *state)
 {
     const struct openj9 *j9 = state;
     struct mr_gauges *gauges = &scene->layout->gauges;
-    uint64_t by_vm = j9->allocated;
+
+    /* Until it loads a class, the VM counts large mappings that none of its lists has yet. */
+    uint64_t by_vm = j9->parts[CLASS_SEGMENTS].areas.count > 0 ? j9->allocated : MR_ABSENT;
 
     if (j9->vm.address == 0 || !scene->readable)
         return;
