@@ -45,7 +45,7 @@ assert_intervals_add_up() {
     interrupt
     assert_json report.json \
         '.recorder | .heavy_samples >= 3 and .heavy_samples * 3 < .reused_samples' \
-        '.categories.shared_memory.rss.mean_bytes == 16 * MiB'
+        '.categories.shared_memory.rss | [.p50_bytes, .peak_bytes, .last_bytes] | all(. == 16 * MiB)'
     assert_intervals_add_up 0.05
 }
 

@@ -253,11 +253,13 @@ static struct mr_level level_at_walk(const struct part *part)
 
     level.rss = walked->result.metrics[MR_RSS];
     if (part->stale && walked->anonymous != MR_ABSENT) {
-        /* It is compared with the light samples, whose count of anonymous pages is not corrected.
-         */
-        level.anonymous = less(walked->anonymous + level.swap + correction->counted,
-                               part->inherited + correction->walked);
-        level.mapped = less(level.rss, walked->anonymous);
+        /* These two are compared with the light samples, where they are not corrected. */
+        const uint64_t rss = less(level.rss + correction->counted, correction->walked);
+        const uint64_t anonymous =
+            less(walked->anonymous + correction->counted_anonymous, correction->walked_anonymous);
+
+        level.anonymous = less(anonymous + level.swap, part->inherited);
+        level.mapped = less(rss, anonymous);
     }
     return level;
 }

@@ -81,23 +81,6 @@ struct mr_level mr_member_level(const struct mr_member *member)
     };
 }
 
-uint64_t mr_rss_correct(const struct mr_rss_correction *correction,
-                        const struct mr_counters *counters)
-{
-    if (correction->walked <= correction->counted)
-        return counters->rss - MR_MIN(correction->counted - correction->walked, counters->rss);
-
-    /*
-     * A thread reports its pages when it exits, and a rise of the counter may be such a report too.
-     * So the result never goes above the walk's unless the counter does: that could invent a peak.
-     */
-    const uint64_t missing = (correction->walked - correction->counted) / MR_KIB *
-                             MR_MIN(counters->threads, correction->threads) /
-                             MR_MAX(correction->threads, 1) * MR_KIB;
-
-    return MR_MAX(counters->rss, MR_MIN(counters->rss + missing, correction->walked));
-}
-
 void mr_member_releasep(struct mr_member **member)
 {
     struct mr_member *released = *member;

@@ -4,6 +4,7 @@
 #include "classify/live.h"
 #include "model/event.h"
 #include "proc/counters.h"
+#include "record/correction.h"
 #include "record/regions.h"
 #include "record/shmem.h"
 
@@ -16,15 +17,6 @@ struct mr_level {
 };
 
 void mr_level_add(struct mr_level *sum, struct mr_level part);
-
-/*
- * Before Linux 6.16 the RSS counter leaves out what each thread or CPU has not reported yet. This
- * is the RSS that a walk found, and what the counter showed at that moment.
- */
-struct mr_rss_correction {
-    uint64_t walked, counted;
-    unsigned threads;
-};
 
 /* What the heavy samples keep of a process. Only the thread that runs the sample touches it. */
 struct mr_walked {
@@ -83,9 +75,6 @@ int mr_member_handle(const struct mr_member *member, struct mr_process *spare,
 
 /* As of its latest counters. */
 struct mr_level mr_member_level(const struct mr_member *member);
-
-uint64_t mr_rss_correct(const struct mr_rss_correction *correction,
-                        const struct mr_counters *counters);
 
 /* Frees the member with its last reference. The count is not atomic. */
 void mr_member_releasep(struct mr_member **member);

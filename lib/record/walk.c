@@ -57,20 +57,25 @@ static int read_counters(const struct mr_process *process, struct mr_counters *c
     return mr_counters_read(process, &fd, counters);
 }
 
-/*
- * The counter may move during the walk. Only the part of a difference that its values before and
- * after cannot explain is an error of the counter.
- */
-static struct mr_rss_correction correction_of(const struct mr_process *process,
-                                              const struct mr_counters *before, uint64_t walked)
+/* False if the counters need no correction, or cannot be read. Meanwhile `faults` is a total. */
+static bool open_window(struct mr_walk_window *window, const struct mr_process *process)
 {
-    struct mr_counters after;
+    struct mr_stat stat;
 
-    if (mr_counters_are_exact() || read_counters(process, &after) < 0)
-        return (struct mr_rss_correction){0};
+    if (mr_counters_are_exact() || mr_stat_read(process, &stat) < 0)
+        return false;
+    window->faults = stat.minor_faults + stat.major_faults;
+    return read_counters(process, &window->before) == 0;
+}
 
-    const uint64_t low = MR_MIN(before->rss, after.rss), high = MR_MAX(before->rss, after.rss);
-    return (struct mr_rss_correction){walked, MR_MIN(MR_MAX(walked, low), high), after.threads};
+static bool close_window(struct mr_walk_window *window, const struct mr_process *process)
+{
+    struct mr_stat stat;
+
+    if (read_counters(process, &window->after) < 0 || mr_stat_read(process, &stat) < 0)
+        return false;
+    window->faults = stat.minor_faults + stat.major_faults - window->faults;
+    return true;
 }
 
 static void keep_layout(struct mr_heavy *heavy, const struct mr_layout *layout)
@@ -87,6 +92,8 @@ int mr_walk(struct mr_walked *walked, const struct mr_process *process, enum mr_
     struct mr_heavy *heavy = &walked->result;
     struct mr_counters counters;
     struct mr_totals totals;
+    struct mr_walk_window window;
+    const bool has_window = open_window(&window, process);
     int result = -EAGAIN;
 
     /* During an exec /proc can also say "not permitted" or "no such process" for a moment. */
@@ -107,7 +114,9 @@ int mr_walk(struct mr_walked *walked, const struct mr_process *process, enum mr_
     heavy->gauges.count = 0;
     memcpy(heavy->metrics, totals.metrics, sizeof(heavy->metrics));
     walked->anonymous = totals.anonymous;
-    walked->correction = correction_of(process, &walked->counters, totals.metrics[MR_RSS]);
+    if (has_window && close_window(&window, process))
+        mr_rss_correction_update(&walked->correction, &window, totals.metrics[MR_RSS],
+                                 totals.anonymous);
     result = mr_shmem_note_mapped(&walked->shmem, &scratch->space);
     if (result < 0 || !heavy->classified)
         return result;
