@@ -74,6 +74,7 @@ pulses() {
     make_file data 96
     run -0 memrecorder --json report.json -- restless file 48M 50 data
     assert_near report.json .footprint.anon_swap.peak_bytes '48 * MiB' 2%
+    assert_near report.json .footprint.anon_swap.p50_bytes '48 * MiB' 2%
     assert_near report.json .footprint.pss.mean_bytes .footprint.rss.mean_bytes 5%
 }
 

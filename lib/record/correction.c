@@ -1,5 +1,7 @@
 #include "record/correction.h"
 
+#include <unistd.h>
+
 #include "base/units.h"
 
 /* A fault in a file also maps the cached pages around it, up to this much. */
@@ -15,6 +17,14 @@ static int64_t error_left(const struct mr_rss_correction *correction, uint64_t w
            (int64_t)MR_KIB;
 }
 
+/* The most that the three counters can be too high: each CPU keeps up to a batch of each. */
+static uint64_t largest_excess(void)
+{
+    const uint64_t cpus = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
+
+    return 3 * cpus * MR_MAX(2 * cpus, 32) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
 /*
  * What a counter showed when the walk found `walked`. That lies between its values before and after
  * the walk, unless memory came and went in between, which `swing` limits. Within those bounds, the
@@ -25,8 +35,13 @@ static uint64_t counted_during(uint64_t walked, int64_t last_error, uint64_t bef
 {
     const uint64_t low = MR_MIN(before, after), high = MR_MAX(before, after);
     const uint64_t expected = (uint64_t)MR_MAX((int64_t)walked - last_error, 0);
+    const uint64_t counted = MR_MIN(MR_MAX(expected, low - MR_MIN(swing, low)), high + swing);
 
-    return MR_MIN(MR_MAX(expected, low - MR_MIN(swing, low)), high + swing);
+    /* munmap hides a mapping from the walk first, and only then takes its pages off the counter. */
+    if (counted > expected && counted > walked &&
+        (after < before || counted - walked > largest_excess()))
+        return MR_MAX(expected, walked);
+    return counted;
 }
 
 void mr_rss_correction_update(struct mr_rss_correction *correction,

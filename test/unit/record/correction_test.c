@@ -64,6 +64,29 @@ static void a_busy_walk_keeps_the_error_of_the_threads_that_remain(void **state)
     assert_int_equal(corrected(&correction, counters(83, 81, 100)), 90);
 }
 
+static void a_mapping_that_is_being_unmapped_is_no_error(void **state)
+{
+    const struct mr_walk_window falling = {counters(130, 48, 1), counters(85, 48, 1), 0};
+    struct mr_rss_correction correction = {0};
+
+    (void)state;
+    mr_rss_correction_update(&correction, &falling, 50 * MR_MIB, 48 * MR_MIB);
+    assert_int_equal(corrected(&correction, counters(50, 48, 1)), 50);
+    walk(&correction, counters(1 << 20, 48, 1), 0, 50, 48);
+    assert_int_equal(corrected(&correction, counters(50, 48, 1)), 50);
+}
+
+static void a_counter_that_is_a_little_high_is_corrected(void **state)
+{
+    struct mr_counters shown = counters(50, 48, 1);
+    struct mr_rss_correction correction = {0};
+
+    (void)state;
+    shown.rss += 100 * MR_KIB;
+    walk(&correction, shown, 0, 50, 48);
+    assert_int_equal(mr_rss_correct(&correction, &shown), 50 * MR_MIB);
+}
+
 static void an_error_in_the_pages_of_files_is_not_anonymous(void **state)
 {
     struct mr_rss_correction correction = {0};
@@ -80,6 +103,8 @@ int main(void)
         cmocka_unit_test(a_quiet_walk_measures_the_error),
         cmocka_unit_test(memory_that_comes_and_goes_during_a_walk_is_no_error),
         cmocka_unit_test(a_busy_walk_keeps_the_error_of_the_threads_that_remain),
+        cmocka_unit_test(a_mapping_that_is_being_unmapped_is_no_error),
+        cmocka_unit_test(a_counter_that_is_a_little_high_is_corrected),
         cmocka_unit_test(an_error_in_the_pages_of_files_is_not_anonymous),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
