@@ -82,7 +82,7 @@ check() {
 }
 
 @test "the walk brings no page back" {
-    start_subject fragments sparse 2 16M
+    start_subject env FRAGMENTS_SMALL_PAGES=1 fragments sparse 2 16M
     advance
     await "trimmed 1"
     local before

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <sys/prctl.h>
 
 #include "malloc_info.h"
 #include "subject.h"
@@ -102,6 +103,9 @@ int main(int argc, char **argv)
     const unsigned threads = (unsigned)number(argv[2]);
     bytes_each = number(argv[3]);
 
+    /* For tests that need RSS to stand still: khugepaged fills the holes that a trim leaves. */
+    if (getenv("FRAGMENTS_SMALL_PAGES"))
+        (void)prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     alarm(LIFETIME_SECONDS);
     setvbuf(stdout, output, _IOLBF, sizeof(output));
     sigemptyset(&signals);
