@@ -85,6 +85,7 @@ assert_counters() {
 }
 
 @test "a recording warns of an unfinished list only once Java code has run" {
+    need cc
     start_subject ./libj9vm29.so 8 wild
     run -0 memrecorder --pid "$SUBJECT" --duration 300ms --json report.json
     assert_json report.json '.categories.heap.rss.peak_bytes == 16 * MiB'

@@ -10,6 +10,12 @@ assert_intervals_add_up() {
         ".duration_seconds / $1" 3
 }
 
+# doctor_approves CHECK
+doctor_approves() {
+    memrecorder doctor --json doctor.json >/dev/null || :
+    jq -e --arg name "$1" 'any(.checks[]; .name == $name and .status == "ok")' doctor.json >/dev/null
+}
+
 @test "--detail light has the counters, and null for the rest" {
     start_subject actor anon=64M ready stay
     run -0 memrecorder --pid "$SUBJECT" --detail light --duration 300ms --json report.json
@@ -46,6 +52,10 @@ assert_intervals_add_up() {
     assert_json report.json \
         '.recorder | .heavy_samples >= 3 and .heavy_samples * 3 < .reused_samples' \
         '.categories.shared_memory.rss | [.p50_bytes, .peak_bytes, .last_bytes] | all(. == 16 * MiB)'
+    # Where the counters lag, the light samples before the first walk lower the mean.
+    if doctor_approves counters; then
+        assert_json report.json '.categories.shared_memory.rss.mean_bytes == 16 * MiB'
+    fi
     assert_intervals_add_up 0.05
 }
 
@@ -73,9 +83,8 @@ assert_intervals_add_up() {
 
 @test "--detail auto gets the figures of smaps while it reads it in few intervals" {
     need strace
-    memrecorder doctor --json doctor.json >/dev/null || :
-    jq -e 'all(.checks[] | select(.name | IN("pagemap", "counters")); .status == "ok")' doctor.json ||
-        skip "needs PAGEMAP_SCAN and exact counters"
+    doctor_approves pagemap || skip "needs PAGEMAP_SCAN"
+    doctor_approves counters || skip "needs exact counters"
     start_subject actor anon=256M small=8M shared=4M ready churn=7M
     ASAN_OPTIONS=detect_leaks=0 run -0 strace -f --seccomp-bpf -e trace=openat -o calls.txt \
         memrecorder --pid "$SUBJECT" --interval 100ms --duration 4s --cpu-budget 100% \

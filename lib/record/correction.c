@@ -52,7 +52,7 @@ void mr_rss_correction_update(struct mr_rss_correction *correction,
     const int64_t error = error_left(&last, last.walked, last.counted, after->threads);
     const int64_t anonymous_error =
         error_left(&last, last.walked_anonymous, last.counted_anonymous, after->threads);
-    const uint64_t swing = window->faults * FAULT_AROUND_BYTES;
+    const uint64_t swing = (window->faults_after - window->faults_before) * FAULT_AROUND_BYTES;
 
     *correction = (struct mr_rss_correction){.walked = rss, .threads = after->threads};
     correction->counted = counted_during(rss, error, before->rss, after->rss, swing);

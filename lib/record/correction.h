@@ -13,10 +13,10 @@ struct mr_rss_correction {
     unsigned threads;
 };
 
-/* The counters on both sides of a walk. */
+/* The counters and the number of page faults, just before a walk and just after it. */
 struct mr_walk_window {
     struct mr_counters before, after;
-    uint64_t faults; /* the page faults in between */
+    uint64_t faults_before, faults_after;
 };
 
 void mr_rss_correction_update(struct mr_rss_correction *correction,

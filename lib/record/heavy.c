@@ -253,7 +253,7 @@ static struct mr_level level_at_walk(const struct part *part)
 
     level.rss = walked->result.metrics[MR_RSS];
     if (part->stale && walked->anonymous != MR_ABSENT) {
-        /* These two are compared with the light samples, where they are not corrected. */
+        /* Light samples have `anonymous` and `mapped` uncorrected, so add the counters' error. */
         const uint64_t rss = less(level.rss + correction->counted, correction->walked);
         const uint64_t anonymous =
             less(walked->anonymous + correction->counted_anonymous, correction->walked_anonymous);

@@ -57,25 +57,14 @@ static int read_counters(const struct mr_process *process, struct mr_counters *c
     return mr_counters_read(process, &fd, counters);
 }
 
-/* False if the counters need no correction, or cannot be read. Meanwhile `faults` is a total. */
-static bool open_window(struct mr_walk_window *window, const struct mr_process *process)
+static int read_faults(const struct mr_process *process, uint64_t *faults)
 {
     struct mr_stat stat;
+    const int result = mr_stat_read(process, &stat);
 
-    if (mr_counters_are_exact() || mr_stat_read(process, &stat) < 0)
-        return false;
-    window->faults = stat.minor_faults + stat.major_faults;
-    return read_counters(process, &window->before) == 0;
-}
-
-static bool close_window(struct mr_walk_window *window, const struct mr_process *process)
-{
-    struct mr_stat stat;
-
-    if (read_counters(process, &window->after) < 0 || mr_stat_read(process, &stat) < 0)
-        return false;
-    window->faults = stat.minor_faults + stat.major_faults - window->faults;
-    return true;
+    if (result == 0)
+        *faults = stat.minor_faults + stat.major_faults;
+    return result;
 }
 
 static void keep_layout(struct mr_heavy *heavy, const struct mr_layout *layout)
@@ -93,7 +82,9 @@ int mr_walk(struct mr_walked *walked, const struct mr_process *process, enum mr_
     struct mr_counters counters;
     struct mr_totals totals;
     struct mr_walk_window window;
-    const bool has_window = open_window(&window, process);
+    const bool corrects = !mr_counters_are_exact() &&
+                          read_faults(process, &window.faults_before) == 0 &&
+                          read_counters(process, &window.before) == 0;
     int result = -EAGAIN;
 
     /* During an exec /proc can also say "not permitted" or "no such process" for a moment. */
@@ -114,7 +105,8 @@ int mr_walk(struct mr_walked *walked, const struct mr_process *process, enum mr_
     heavy->gauges.count = 0;
     memcpy(heavy->metrics, totals.metrics, sizeof(heavy->metrics));
     walked->anonymous = totals.anonymous;
-    if (has_window && close_window(&window, process))
+    if (corrects && read_counters(process, &window.after) == 0 &&
+        read_faults(process, &window.faults_after) == 0)
         mr_rss_correction_update(&walked->correction, &window, totals.metrics[MR_RSS],
                                  totals.anonymous);
     result = mr_shmem_note_mapped(&walked->shmem, &scratch->space);

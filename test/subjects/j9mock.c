@@ -30,7 +30,7 @@ static struct structure {
     } members[MAX_MEMBERS];
 } structures[MAX_STRUCTURES];
 static uint32_t structure_count, padding;
-static const char *damage = "";
+static const char *variant = "";
 
 static struct {
     char eyecatcher[8];
@@ -38,9 +38,9 @@ static struct {
     void *blob, *unused[7], *vm;
 } volatile ras = {.eyecatcher = "J9VMRAS", .patterns = {0xaa55aa55, 0xaa55aa55}};
 
-static bool is_variant(const char *how)
+static bool is_variant(const char *name)
 {
-    return strcmp(damage, how) == 0;
+    return strcmp(variant, name) == 0;
 }
 
 static struct structure *structure(const char *name)
@@ -308,7 +308,7 @@ int main(int argc, char **argv)
     if (argc < 2 || number(argv[1]) > 128)
         errx(2, "usage: j9mock PADDING [DAMAGE]");
     padding = (uint32_t)number(argv[1]);
-    damage = argc > 2 ? argv[2] : "";
+    variant = argc > 2 ? argv[2] : "";
 
     char *vm = object(), *jit = object(), *cache = resident(3 * MIB);
     char *scratch = segment(0x1000440, resident(MIB), MIB, NULL);

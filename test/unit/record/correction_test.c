@@ -19,7 +19,7 @@ static struct mr_counters counters(uint64_t rss, uint64_t anonymous, unsigned th
 static void walk(struct mr_rss_correction *correction, struct mr_counters shown, uint64_t faults,
                  uint64_t rss, uint64_t anonymous)
 {
-    const struct mr_walk_window window = {shown, shown, faults};
+    const struct mr_walk_window window = {shown, shown, 0, faults};
 
     mr_rss_correction_update(correction, &window, rss * MR_MIB, anonymous * MR_MIB);
 }
@@ -66,7 +66,7 @@ static void a_busy_walk_keeps_the_error_of_the_threads_that_remain(void **state)
 
 static void a_mapping_that_is_being_unmapped_is_no_error(void **state)
 {
-    const struct mr_walk_window falling = {counters(130, 48, 1), counters(85, 48, 1), 0};
+    const struct mr_walk_window falling = {counters(130, 48, 1), counters(85, 48, 1), 0, 0};
     struct mr_rss_correction correction = {0};
 
     (void)state;
