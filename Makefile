@@ -55,7 +55,7 @@ LANGUAGE += $(if $(HAS_TRACKER),,-DMR_NO_TRACKER) $(if $(filter libprocps,$(PROC
 THREAD_STACKS := $(if $(filter __GLIBC__,$(PLATFORM)),,-z stack-size=1048576)
 
 # Libraries' headers are system headers: our warnings are not about them.
-INCLUDES = -Ilib $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags $(PACKAGES) \
+INCLUDES = -Ilib -iquote . $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags $(PACKAGES) \
 	$(DAEMON_PACKAGES)))
 COMPILE_FLAGS = $(LANGUAGE) $(INCLUDES) -DMR_VERSION='"$(VERSION)"' $(WARNINGS) $(CPPFLAGS)
 LINK_FLAGS = -pthread $(SANITIZERS) $(CFLAGS) -Wl,--as-needed $(THREAD_STACKS) $(LDFLAGS)
@@ -97,8 +97,8 @@ $(BUILD)/obj/%.o: %.c Makefile | libraries
 	@mkdir -p $(@D)
 	$(CC) $(COMPILE_FLAGS) $(SANITIZERS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/obj/test/unit/%.o: INCLUDES += -Itest/unit -Idaemon
-$(BUILD)/obj/test/fuzz/%.o: INCLUDES += -Itest/unit -Idaemon -Icli
+$(BUILD)/obj/test/unit/%.o: INCLUDES += -Itest/unit
+$(BUILD)/obj/test/fuzz/%.o: INCLUDES += -Itest/unit
 
 # The assembler embeds these, so the compiler's list of dependencies lacks them.
 $(BUILD)/obj/lib/output/web.o: $(wildcard lib/output/assets/*)
@@ -215,7 +215,7 @@ bench:
 	@BUILD=$(BUILD) scripts/bench $(CASES)
 
 lint:
-	@scripts/lint $(COMPILE_FLAGS) -Itest/unit -Idaemon -Icli
+	@scripts/lint $(COMPILE_FLAGS) -Itest/unit
 
 # Tells whether a compiler takes the programs' sources, where there is nothing to link them with.
 check-sources:

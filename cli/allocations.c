@@ -1,12 +1,12 @@
-#include "allocations.h"
+#include "cli/allocations.h"
 
 #include <string.h>
 
 #include "analyze/analysis.h"
 #include "base/array.h"
+#include "cli/recording.h"
 #include "output/allocations.h"
 #include "output/difference.h"
-#include "recording.h"
 
 #define PHASES_LISTED_MAX 12
 

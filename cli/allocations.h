@@ -1,7 +1,7 @@
 /* The options of `report` that look into a tracked run: a difference, or folded stacks. */
 #pragma once
 
-#include "output.h"
+#include "cli/output.h"
 
 /* Zero it to start. */
 struct cli_allocation_view {

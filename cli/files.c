@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "analyze/results.h"
+#include "analyze/results/results.h"
 #include "base/array.h"
 #include "base/index.h"
 #include "base/io.h"
-#include "cli.h"
+#include "cli/cli.h"
 #include "proc/command.h"
 
 #define OUTPUTS_MAX 3  /* of bench */

@@ -1,7 +1,7 @@
 #include <string.h>
 
-#include "cli.h"
-#include "run/startup.h"
+#include "cli/cli.h"
+#include "launch/startup.h"
 
 /* The first is the default. */
 static const struct cli_command *const commands[] = {

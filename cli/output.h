@@ -1,7 +1,7 @@
 /* --format, -o and --json: where a result goes, and in what form. Exit statuses, as in cli.h. */
 #pragma once
 
-#include "cli.h"
+#include "cli/cli.h"
 #include "output/format.h"
 
 /* clang-format off */

@@ -1,12 +1,12 @@
-#include "recorder.h"
+#include "cli/recorder.h"
 
 #include <errno.h>
 #include <string.h>
 
 #include "base/units.h"
-#include "live.h"
-#include "record/recording_writer.h"
-#include "run/launch.h"
+#include "cli/terminal/live.h"
+#include "launch/launch.h"
+#include "recording/writer.h"
 
 /* Where the run's events go. */
 struct outlets {

@@ -1,10 +1,10 @@
 /* What record and bench share: the options of a run, and the run itself. */
 #pragma once
 
-#include "actions.h"
-#include "cli.h"
-#include "run/run.h"
-#include "tracking.h"
+#include "cli/cli.h"
+#include "cli/options/actions.h"
+#include "cli/options/tracking.h"
+#include "launch/run.h"
 
 enum cli_recorder_option_id {
     CLI_INTERVAL = CLI_RECORDER_FIRST,

@@ -1,8 +1,8 @@
-#include "recording.h"
+#include "cli/recording.h"
 
-#include "analyze/results.h"
+#include "analyze/results/results.h"
 #include "base/array.h"
-#include "record/recording_reader.h"
+#include "recording/reader.h"
 
 int cli_recording_find(struct cli_recording *recording, char *const paths[])
 {

@@ -1,8 +1,8 @@
 /* A recording that the user named: a file, or the segments of one of the daemon's runs. */
 #pragma once
 
-#include "output.h"
-#include "record/segments.h"
+#include "cli/output.h"
+#include "recording/segments.h"
 
 /* Zero it to start. */
 struct cli_recording {

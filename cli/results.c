@@ -2,7 +2,7 @@
 #include <sys/ioctl.h>
 
 #include "base/units.h"
-#include "cli.h"
+#include "cli/cli.h"
 #include "output/json.h"
 
 #define COLUMNS_DEFAULT 80

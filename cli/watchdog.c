@@ -4,7 +4,7 @@
 
 #include "base/thread.h"
 #include "base/units.h"
-#include "cli.h"
+#include "cli/cli.h"
 
 /* Longer than a slow disk takes to page a batch out. */
 #define STALL_MAX (15 * MR_SECOND)

@@ -1,4 +1,4 @@
-#include "async.h"
+#include "daemon/async.h"
 
 #include <errno.h>
 #include <stddef.h>

@@ -1,7 +1,7 @@
 /* A worker whose descriptor is in the loop's epoll set for as long as the loop wants its result. */
 #pragma once
 
-#include "run/worker.h"
+#include "watch/worker.h"
 
 /* Zero it to start. */
 struct daemon_async {

@@ -1,4 +1,4 @@
-#include "loop.h"
+#include "daemon/loop.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -6,10 +6,10 @@
 #include <sys/epoll.h>
 
 #include "base/io.h"
-#include "log.h"
-#include "notify.h"
-#include "run/signals.h"
-#include "service.h"
+#include "daemon/log.h"
+#include "daemon/notify.h"
+#include "daemon/service.h"
+#include "launch/signals.h"
 
 #define EVENTS_A_TURN 128
 #define TRIM_PERIOD (2 * MR_SECOND)

@@ -1,7 +1,7 @@
 /* The daemon's one loop: it finds the targets, ticks them, reloads and stops. */
 #pragma once
 
-#include "config.h"
+#include "daemon/config/config.h"
 
 /*
  * Runs until TERM or INT, and takes over `config`, which was loaded from `path`. A negative errno

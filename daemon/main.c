@@ -6,9 +6,9 @@
 
 #include "base/guess.h"
 #include "base/io.h"
-#include "log.h"
-#include "loop.h"
-#include "run/startup.h"
+#include "daemon/log.h"
+#include "daemon/loop.h"
+#include "launch/startup.h"
 
 enum status {
     STATUS_GO_ON = -1,

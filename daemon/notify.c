@@ -1,4 +1,4 @@
-#include "notify.h"
+#include "daemon/notify.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -9,7 +9,7 @@
 #include <sys/un.h>
 
 #include "base/clock.h"
-#include "log.h"
+#include "daemon/log.h"
 
 /* The name is a path, or an abstract one after '@'. */
 static int send_to(const char *name, const char *state)

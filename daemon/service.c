@@ -1,11 +1,11 @@
-#include "service.h"
+#include "daemon/service.h"
 
 #include <errno.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "log.h"
-#include "notify.h"
+#include "daemon/log.h"
+#include "daemon/notify.h"
 
 #define TEXTFILE_PERIOD (5 * MR_SECOND)
 #define RETIRING_TIMEOUT (6 * MR_SECOND) /* longer than an archive takes to close */

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "http.h"
-#include "target_set.h"
-#include "textfile.h"
+#include "daemon/metrics/http.h"
+#include "daemon/metrics/textfile.h"
+#include "daemon/target_set.h"
 
 /* Zero it, and set `path` and `shared`'s epoll_fd and meters, to start. */
 struct daemon_service {

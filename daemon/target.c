@@ -1,15 +1,15 @@
-#include "target.h"
+#include "daemon/target.h"
 
 #include <errno.h>
 #include <string.h>
 
-#include "async.h"
 #include "base/array.h"
 #include "base/io.h"
-#include "log.h"
+#include "daemon/async.h"
+#include "daemon/log.h"
 #include "proc/command.h"
 #include "proc/process.h"
-#include "run/watch.h"
+#include "watch/watch.h"
 
 /* After this, a run begins without the command line. */
 #define COMMAND_TIMEOUT MR_SECOND

@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "archive.h"
-#include "finder.h"
-#include "meter.h"
-#include "run/watch_group.h"
+#include "daemon/archive/archive.h"
+#include "daemon/find/finder.h"
+#include "daemon/metrics/meter.h"
+#include "watch/watch_group.h"
 
 /* What all targets use. It must outlive them. */
 struct daemon_shared {

@@ -1,4 +1,4 @@
-#include "target_set.h"
+#include "daemon/target_set.h"
 
 #include <errno.h>
 #include <string.h>

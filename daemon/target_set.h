@@ -1,8 +1,8 @@
 /* All targets, and the search for their processes. */
 #pragma once
 
-#include "async.h"
-#include "target.h"
+#include "daemon/async.h"
+#include "daemon/target.h"
 
 /* Zero it to start. */
 struct daemon_target_set {

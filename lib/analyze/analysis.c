@@ -2,14 +2,14 @@
 
 #include <errno.h>
 
-#include "analyze/accounts.h"
-#include "analyze/curves.h"
-#include "analyze/gauges.h"
-#include "analyze/growth.h"
+#include "analyze/allocations/accounts.h"
+#include "analyze/curve/curves.h"
+#include "analyze/curve/gauges.h"
+#include "analyze/curve/members.h"
+#include "analyze/curve/phases.h"
+#include "analyze/curve/tally.h"
+#include "analyze/growth/growth.h"
 #include "analyze/headline.h"
-#include "analyze/members.h"
-#include "analyze/phases.h"
-#include "analyze/tally.h"
 #include "base/units.h"
 
 struct mr_analysis {

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/runs.h"
+#include "analyze/compare/runs.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/text.h"

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "analyze/growth.h"
+#include "analyze/growth/growth.h"
 #include "base/array.h"
 #include "base/units.h"
 #include "model/unknown.h"

@@ -1,7 +1,7 @@
 /* Which figures lead what people read. JSON, budgets and gates do not depend on this. */
 #pragma once
 
-#include "analyze/runs.h"
+#include "analyze/compare/runs.h"
 
 /* MR_PSS for a tree whose PSS was measured, as its RSS counts shared pages in each process. */
 enum mr_metric mr_headline_metric(const struct mr_report *report);

@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "analyze/allocation_report.h"
-#include "analyze/reclaim.h"
+#include "analyze/allocations/allocation_report.h"
+#include "analyze/curve/reclaim.h"
 #include "model/event.h"
 #include "model/figure.h"
 #include "model/target.h"

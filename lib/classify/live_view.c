@@ -6,9 +6,9 @@
 
 #include "base/array.h"
 #include "proc/files.h"
+#include "proc/maps/smaps.h"
 #include "proc/mounts.h"
-#include "proc/remote.h"
-#include "proc/smaps.h"
+#include "proc/pages/remote.h"
 #include "proc/threads.h"
 #include "proc/witness.h"
 #include "track/region.h"

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "classify/view.h"
-#include "proc/rescan.h"
+#include "proc/maps/rescan.h"
 
 struct mr_live_view;
 

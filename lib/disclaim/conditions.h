@@ -2,9 +2,9 @@
 #pragma once
 
 #include "disclaim/skip.h"
-#include "proc/advise.h"
+#include "proc/pages/advise.h"
+#include "proc/pages/swap.h"
 #include "proc/process.h"
-#include "proc/swap.h"
 
 struct mr_conditions {
     enum mr_advise_access access;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "disclaim/select.h"
-#include "proc/idle.h"
+#include "proc/pages/idle.h"
 
 struct mr_idle_method_info {
     const char *name;  /* stable, for scripts */

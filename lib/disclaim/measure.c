@@ -5,8 +5,8 @@
 
 #include "base/array.h"
 #include "base/units.h"
-#include "proc/page_cache.h"
-#include "proc/page_flags.h"
+#include "proc/pages/page_cache.h"
+#include "proc/pages/page_flags.h"
 
 struct measurement {
     struct mr_effect *effect;

@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "disclaim/apply.h"
 #include "disclaim/measure.h"
-#include "proc/smaps.h"
+#include "proc/maps/smaps.h"
 
 static void warn_of(struct mr_warnings *warnings, const struct mr_obstacle *obstacle)
 {

@@ -3,11 +3,11 @@
 
 #include "base/error.h"
 #include "disclaim/idle_filter.h"
-#include "disclaim/owner_memory.h"
+#include "disclaim/owner/owner_memory.h"
 #include "disclaim/select.h"
 #include "disclaim/skip.h"
 #include "model/snapshot.h"
-#include "proc/pagemap.h"
+#include "proc/pages/pagemap.h"
 
 struct mr_disclaimed {
     uint64_t selected;  /* resident in the selection */

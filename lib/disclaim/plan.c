@@ -8,7 +8,7 @@
 #include "base/array.h"
 #include "base/units.h"
 #include "proc/files.h"
-#include "proc/page_cache.h"
+#include "proc/pages/page_cache.h"
 
 #define ENTRIES_AT_ONCE 512
 #define WINDOW_BYTES MR_GIB

@@ -5,7 +5,7 @@
 #include "disclaim/conditions.h"
 #include "disclaim/frames.h"
 #include "disclaim/select.h"
-#include "proc/pagemap.h"
+#include "proc/pages/pagemap.h"
 
 /* The target's mmap, munmap and brk wait for a whole batch of steps. */
 #define MR_PLAN_BATCH_BYTES (2 * MR_MIB)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "disclaim/owned_pages.h"
+#include "disclaim/owner/owned_pages.h"
 #include "model/layout.h"
 
 struct mr_selector {

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "analyze/extras.h"
+#include "analyze/compare/extras.h"
 #include "analyze/headline.h"
 #include "base/array.h"
 #include "base/clock.h"

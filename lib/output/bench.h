@@ -1,7 +1,7 @@
 /* Repeated runs of one command, for people and as memrecorder.bench/1. */
 #pragma once
 
-#include "analyze/runs.h"
+#include "analyze/compare/runs.h"
 #include "output/style.h"
 
 /* Zero it to start. */

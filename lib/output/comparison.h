@@ -1,7 +1,7 @@
 /* A comparison as text and as JSON. */
 #pragma once
 
-#include "analyze/comparison.h"
+#include "analyze/compare/comparison.h"
 #include "output/style.h"
 
 /* Follows the PSS of a tree, for people. */

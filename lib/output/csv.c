@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "analyze/tally.h"
+#include "analyze/curve/tally.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"

@@ -1,7 +1,7 @@
 /* A difference in tracked allocations, by itself or as part of a comparison. */
 #pragma once
 
-#include "analyze/difference.h"
+#include "analyze/allocations/difference.h"
 #include "base/json.h"
 #include "output/style.h"
 

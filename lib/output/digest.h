@@ -1,7 +1,7 @@
 /* What the formats for CI say about runs, before any markup. All text is raw. */
 #pragma once
 
-#include "analyze/comparison.h"
+#include "analyze/compare/comparison.h"
 #include "output/amount.h"
 
 /* Returned by value, for use within one expression. */

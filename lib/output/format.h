@@ -1,7 +1,7 @@
 /* The formats that a result can be written in. */
 #pragma once
 
-#include "analyze/comparison.h"
+#include "analyze/compare/comparison.h"
 #include "output/style.h"
 
 /* Appends to `out` as events come, or at the end. The caller may drain `out` between calls. */

@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "analyze/tally.h"
+#include "analyze/curve/tally.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/json.h"

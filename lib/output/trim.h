@@ -1,8 +1,8 @@
 /* The result of `trim`. */
 #pragma once
 
-#include "disclaim/trim.h"
 #include "output/style.h"
+#include "trim/trim.h"
 
 /* Leaves out why it failed, which is the caller's error message. */
 void mr_output_trim_text(struct mr_buffer *out, const struct mr_trim_result *result,

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "analyze/compare/sides.h"
 #include "analyze/headline.h"
-#include "analyze/sides.h"
 #include "base/text.h"
 
 /* The path is from the top of the tree, where make runs the compiler. */

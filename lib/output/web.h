@@ -1,8 +1,8 @@
 /* What the HTML page and the SVG picture share. */
 #pragma once
 
-#include "analyze/chart.h"
-#include "analyze/comparison.h"
+#include "analyze/chart/chart.h"
+#include "analyze/compare/comparison.h"
 #include "base/buffer.h"
 #include "base/units.h"
 #include "output/amount.h"

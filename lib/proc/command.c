@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "proc/counters.h"
-#include "proc/pagemap.h"
+#include "proc/pages/pagemap.h"
 
 #define COMMAND_BYTES_MAX ((size_t)128 * 1024)
 

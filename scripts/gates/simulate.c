@@ -8,7 +8,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "analyze/compare.h"
+#include "analyze/compare/compare.h"
 
 #define MIB 1048576.0
 #define TENTH_OF_TOTAL 22 /* MiB. All of it goes into the heap, where it is hardest to see */

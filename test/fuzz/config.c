@@ -1,5 +1,5 @@
 /* The daemon's config. To read it again, as a reload does, must change nothing. */
-#include "config.h"
+#include "daemon/config/config.h"
 
 #include "support/fuzz.h"
 

@@ -1,6 +1,6 @@
 /* A command line, a word a line, under each command's options. No command is run. */
 #include "analyze/budget.h"
-#include "gates.h"
+#include "cli/options/gates.h"
 #include "support/fuzz.h"
 
 #define WORDS_MAX 32

@@ -2,8 +2,8 @@
 #include "analyze/analysis.h"
 #include "analyze/budget.h"
 #include "output/difference.h"
-#include "record/recording_format.h"
-#include "record/recording_reader.h"
+#include "recording/format.h"
+#include "recording/reader.h"
 #include "support/formats.h"
 #include "support/fuzz.h"
 

@@ -2,9 +2,9 @@
 #include <sys/mman.h>
 
 #include "analyze/analysis.h"
-#include "record/aggregate.h"
-#include "record/recording_reader.h"
-#include "record/recording_writer.h"
+#include "recording/reader.h"
+#include "recording/writer.h"
+#include "sample/allocations/aggregate.h"
 #include "support/patch.h"
 
 #define AT(member) offsetof(struct mr_track_region, member)

@@ -1,7 +1,7 @@
 /* Saved reports and bench files. The first is one side of a comparison, the rest the other. */
-#include "analyze/results.h"
+#include "analyze/results/results.h"
 
-#include "analyze/compare.h"
+#include "analyze/compare/compare.h"
 #include "support/formats.h"
 #include "support/fuzz.h"
 

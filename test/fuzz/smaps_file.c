@@ -1,5 +1,5 @@
 /* A saved smaps, through the classifiers to a snapshot. */
-#include "proc/smaps.h"
+#include "proc/maps/smaps.h"
 #include "support/fuzz.h"
 #include "support/layout.h"
 

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "proc/smaps.h"
-#include "proc/smaps_parser.h"
+#include "proc/maps/smaps.h"
+#include "proc/maps/smaps_parser.h"
 #include "support/fuzz.h"
 
 #define FIRST_LINE "1000-2000 rw-p 00000000 00:00 0\n"

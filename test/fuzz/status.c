@@ -1,7 +1,7 @@
 /* stat, status and smaps_rollup. A process chooses its name, which must change no figure. */
 #include "base/units.h"
 #include "proc/counters.h"
-#include "proc/rollup.h"
+#include "proc/maps/rollup.h"
 #include "support/fuzz.h"
 
 static void try_as_name(const char *name)

@@ -1,7 +1,7 @@
 /* The pieces of a Markdown document. Names and prose are raw text, and stay plain when shown. */
 #pragma once
 
-#include "analyze/comparison.h"
+#include "analyze/compare/comparison.h"
 #include "base/buffer.h"
 
 void mr_markdown_name(struct mr_buffer *out, const char *name);

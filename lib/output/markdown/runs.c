@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "analyze/extras.h"
+#include "analyze/compare/extras.h"
 #include "analyze/headline.h"
 #include "base/array.h"
 #include "base/clock.h"

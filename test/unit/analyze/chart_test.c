@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "analyze/chart.h"
+#include "analyze/chart/chart.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/macros.h"

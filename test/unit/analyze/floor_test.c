@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "analyze/floor.h"
+#include "analyze/growth/floor.h"
 #include "base/clock.h"
 #include "base/macros.h"
 #include "base/units.h"

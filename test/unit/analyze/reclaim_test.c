@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "analyze/reclaim.h"
+#include "analyze/curve/reclaim.h"
 #include "base/clock.h"
 #include "base/units.h"
 

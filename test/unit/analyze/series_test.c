@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "analyze/series.h"
+#include "analyze/curve/series.h"
 #include "base/clock.h"
 #include "base/units.h"
 

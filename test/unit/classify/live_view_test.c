@@ -14,7 +14,7 @@
 
 #include "classify/live_view.h"
 #include "proc/elf.h"
-#include "proc/pagemap.h"
+#include "proc/pages/pagemap.h"
 
 static struct mr_process self;
 static struct mr_live_view *live;

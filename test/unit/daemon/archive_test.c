@@ -14,11 +14,11 @@
 
 #include <cmocka.h>
 
-#include "archive.h"
-#include "archive_folder.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/units.h"
+#include "daemon/archive/archive.h"
+#include "daemon/archive/folder.h"
 
 #define DAY (86400 * MR_SECOND)
 #define PATIENCE (60 * MR_SECOND)

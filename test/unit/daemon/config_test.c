@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "config.h"
+#include "daemon/config/config.h"
 
 /* A file that lasts until exit. */
 static const char *make_file(char path[32], const char *text)

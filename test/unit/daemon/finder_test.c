@@ -17,7 +17,7 @@
 
 #include <cmocka.h>
 
-#include "finder.h"
+#include "daemon/find/finder.h"
 
 #define NOBODY 65534
 #define SCANS_MAX 3000

@@ -11,7 +11,7 @@
 #include "analyze/analysis.h"
 #include "base/clock.h"
 #include "base/units.h"
-#include "exposition.h"
+#include "daemon/metrics/exposition.h"
 
 #define TARGET "{target=\"api\"}"
 #define HEAP "{target=\"api\",category=\"heap\"}"

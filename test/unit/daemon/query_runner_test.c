@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "query.h"
+#include "daemon/find/query.h"
 
 #define COUNT 70
 

@@ -13,7 +13,7 @@
 
 #include "base/units.h"
 #include "disclaim/measure.h"
-#include "proc/smaps.h"
+#include "proc/maps/smaps.h"
 
 /* Lazily freed pages, which need no swap, in blocks that several fit into one batch. */
 #define BLOCKS 5

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "disclaim/backoff.h"
+#include "disclaim/periodic/backoff.h"
 
 #define BIT(category) (UINT32_C(1) << (category))
 

@@ -9,7 +9,7 @@
 
 #include "base/macros.h"
 #include "base/units.h"
-#include "disclaim/history.h"
+#include "disclaim/periodic/history.h"
 
 #define PAGE UINT64_C(4096)
 #define BASE UINT64_C(0x7f0000000000)

@@ -1,4 +1,4 @@
-#include "disclaim/owner.h"
+#include "disclaim/owner/owner.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,5 +1,5 @@
 /* Idle-page tracking, which many kernels lack, with files in place of the kernel's three. */
-#include "proc/idle.h"
+#include "proc/pages/idle.h"
 
 #include <linux/kernel-page-flags.h>
 #include <setjmp.h>

@@ -20,12 +20,12 @@
 #include "base/units.h"
 #include "proc/command.h"
 #include "proc/counters.h"
+#include "proc/maps/rollup.h"
+#include "proc/maps/smaps.h"
 #include "proc/privilege.h"
-#include "proc/rollup.h"
-#include "proc/smaps.h"
 #include "proc/status.h"
 #include "proc/witness.h"
-#include "run/lookup.h"
+#include "watch/lookup.h"
 
 #define ODD_NAME "a) R\n\\n \xff"
 

@@ -19,10 +19,10 @@
 #include "base/io.h"
 #include "base/units.h"
 #include "proc/counters.h"
-#include "proc/rescan.h"
-#include "proc/smaps.h"
-#include "record/heavy.h"
-#include "record/light.h"
+#include "proc/maps/rescan.h"
+#include "proc/maps/smaps.h"
+#include "sample/heavy.h"
+#include "sample/light.h"
 
 #define ROOM (2 * MR_GIB)
 #define HEAP (256 * MR_MIB) /* far more than a sanitizer's memory */

@@ -16,7 +16,7 @@
 #include "base/array.h"
 #include "base/io.h"
 #include "base/units.h"
-#include "proc/smaps.h"
+#include "proc/maps/smaps.h"
 
 #define FIELDS "Rss: 4 kB\nPss: 2 kB\nVmFlags: rd wr\n"
 #define FIRST "1000-3000 rw-p 00000000 00:00 0\n" FIELDS

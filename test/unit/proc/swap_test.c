@@ -1,4 +1,4 @@
-#include "proc/swap.h"
+#include "proc/pages/swap.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -11,7 +11,7 @@
 #include <cmocka.h>
 
 #include "base/array.h"
-#include "record/aggregate.h"
+#include "sample/allocations/aggregate.h"
 #include "track/region.h"
 
 /* Two threads, one library and one site: 300 bytes were allocated, and 100 freed. */

@@ -1,0 +1,48 @@
+/*
+ * Keeps the recordings: state_dir/TARGET/RUN/NNNNNN.jsonl, and RUN/report.json when a run has
+ * ended. Threads of its own do all that touches the disk, so only opening and closing can wait.
+ * What the disk cannot take is logged, counted and dropped, and writing resumes by itself.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "daemon/config/config.h"
+#include "model/event.h"
+
+struct daemon_archive;
+struct daemon_archive_run;
+
+/* Makes the folder if its parent exists, and locks it: -EBUSY if another daemon has it. */
+int daemon_archive_new(struct daemon_archive **archive, const char *state_dir,
+                       const struct daemon_caps *caps, struct mr_error *error);
+
+/*
+ * After its runs. It waits for the last writes and reports, five seconds at most. The next daemon
+ * writes the reports that are missing then.
+ */
+void daemon_archive_freep(struct daemon_archive **archive);
+
+void daemon_archive_set_caps(struct daemon_archive *archive, const struct daemon_caps *caps);
+
+/* Since the archive was opened. */
+struct daemon_archive_counts {
+    uint64_t kept_bytes;     /* now, as the cap counts them; MR_ABSENT until they are known */
+    uint64_t write_errors;   /* segments and reports that could not be written in full */
+    uint64_t dropped_events; /* that came while no segment could be written */
+};
+
+/* For any thread. It takes no lock. */
+struct daemon_archive_counts daemon_archive_counts(const struct daemon_archive *archive);
+
+/* One run of a target, whose name is copied. 0 or -ENOMEM. */
+int daemon_archive_run_new(struct daemon_archive_run **run, struct daemon_archive *archive,
+                           const char *target);
+
+/* Takes the run's events, from its start to its end. It never fails. */
+struct mr_sink daemon_archive_run_sink(struct daemon_archive_run *run);
+
+/* How often the run's recording was interrupted since the last call. */
+uint64_t daemon_archive_run_take_errors(struct daemon_archive_run *run);
+
+/* Closes the recording, and has its report written. */
+void daemon_archive_run_freep(struct daemon_archive_run **run);

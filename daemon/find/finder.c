@@ -1,0 +1,405 @@
+#include "daemon/find/finder.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/index.h"
+#include "base/pattern.h"
+#include "daemon/find/cgroup.h"
+#include "daemon/find/process_table.h"
+
+/*
+ * Any process that has run may have changed its command line. One scan reads that of each that is
+ * young, as wrappers exec and servers retitle early, and of so many others, the longest unread
+ * first.
+ */
+#define YOUNG_SCANS 3
+#define REREADS_MAX 32
+#define ANCESTORS_MAX 256
+
+struct matcher {
+    struct daemon_match match;
+    bool children;
+    struct mr_pattern pattern;
+    struct daemon_pidfile pidfile;
+    bool is_pidfile_good;
+    struct daemon_pids candidates;
+    char *problem;
+    uint32_t problem_first, problem_last; /* the scans that have met it */
+};
+
+struct daemon_finder {
+    struct daemon_process_table table;
+    struct daemon_query_runner runner;
+    struct {
+        struct daemon_process **items;
+        size_t count, capacity;
+    } waiting; /* for a reread */
+    struct matcher *matchers;
+    struct daemon_found *found;
+    size_t count;
+    bool has_names;
+    int failure; /* of this scan: it bears on all that go by name */
+    pid_t stalled;
+};
+
+/* Only the first of a scan counts. */
+static void note_problem(const struct daemon_finder *finder, struct matcher *matcher,
+                         const char *message)
+{
+    const uint32_t scan = finder->table.scan;
+
+    if (matcher->problem_last == scan)
+        return;
+    if (!matcher->problem || matcher->problem_last + 1 != scan ||
+        strcmp(matcher->problem, message) != 0) {
+        free(matcher->problem);
+        matcher->problem = strdup(message);
+        matcher->problem_first = scan;
+    }
+    matcher->problem_last = scan;
+}
+
+static int match_line(struct daemon_finder *finder, struct daemon_process *process,
+                      const struct mr_buffer *line)
+{
+    const uint64_t hash = mr_index_hash(mr_buffer_text(line), line->length);
+
+    if (hash == process->line_hash)
+        return 0;
+    process->line_hash = 0;
+    process->matches.count = 0;
+    for (size_t i = 0; i < finder->count; i++) {
+        struct matcher *matcher = &finder->matchers[i];
+        if (matcher->match.kind != DAEMON_BY_NAME)
+            continue;
+
+        const int result = mr_pattern_matches(&matcher->pattern, mr_buffer_text(line));
+        if (result == 0)
+            continue;
+        uint16_t *added = result > 0 ? MR_PUSH(&process->matches) : NULL;
+        if (!added)
+            return -ENOMEM;
+        *added = (uint16_t)i;
+    }
+    process->line_hash = hash;
+    return 0;
+}
+
+static void take_command(struct daemon_finder *finder, const struct daemon_query *query)
+{
+    struct daemon_process *process = daemon_process_table_find(&finder->table, query->pid);
+    int result = query->result;
+
+    if (!process)
+        return;
+    if (result > 0)
+        result = match_line(finder, process, &query->text);
+    if (result == -ESRCH || result == -EINVAL || result == -EACCES) {
+        process->matches.count = 0;
+        process->line_hash = 0;
+    } else if (result < 0) {
+        finder->failure = result;
+        return;
+    }
+    process->is_kernel = result == -EINVAL;
+    process->image = query->image;
+    process->last_read = query->scan;
+    process->is_unread = query->scan != finder->table.scan; /* a late answer may be outdated */
+}
+
+static void take_answer(void *context, const struct daemon_query *query)
+{
+    struct daemon_finder *finder = context;
+    struct matcher *matcher = &finder->matchers[query->target];
+
+    if (!query->path) {
+        take_command(finder, query);
+        return;
+    }
+    matcher->pidfile = query->pidfile;
+    matcher->is_pidfile_good = query->result == 0;
+    if (query->result < 0)
+        note_problem(finder, matcher, mr_buffer_text(&query->text));
+}
+
+static void ask_command(struct daemon_finder *finder, const struct daemon_process *process)
+{
+    const struct daemon_query query = {
+        .run = daemon_query_command,
+        .pid = process->pid,
+        .scan = finder->table.scan,
+        .image = process->image,
+    };
+    const int result = daemon_query_runner_ask(&finder->runner, &query);
+
+    if (result == -EBUSY)
+        finder->stalled = process->pid;
+    else if (result < 0)
+        finder->failure = result;
+}
+
+static bool was_read(const struct daemon_process *process)
+{
+    return process->last_read >= process->first_seen;
+}
+
+static int compare_last_read(const void *a, const void *b)
+{
+    const uint32_t first = (*(struct daemon_process *const *)a)->last_read;
+    const uint32_t second = (*(struct daemon_process *const *)b)->last_read;
+
+    return (first > second) - (first < second);
+}
+
+static void ask_commands(struct daemon_finder *finder)
+{
+    const struct daemon_process_table *table = &finder->table;
+
+    finder->waiting.count = 0;
+    MR_FOR_EACH(process, table) {
+        if (!process->is_unread || (process->is_kernel && was_read(process)))
+            continue;
+        if (!was_read(process) || table->scan - process->first_seen <= YOUNG_SCANS ||
+            !MR_RESERVE(&finder->waiting, finder->waiting.count + 1))
+            ask_command(finder, process);
+        else
+            finder->waiting.items[finder->waiting.count++] = process;
+    }
+    if (finder->waiting.count > REREADS_MAX)
+        qsort(finder->waiting.items, finder->waiting.count, sizeof(struct daemon_process *),
+              compare_last_read);
+    for (size_t i = 0; i < MR_MIN(finder->waiting.count, REREADS_MAX); i++)
+        ask_command(finder, finder->waiting.items[i]);
+}
+
+static void ask_pidfile(struct daemon_finder *finder, struct matcher *matcher)
+{
+    const struct daemon_process *named =
+        daemon_process_table_find(&finder->table, matcher->pidfile.pid);
+    const struct daemon_query query = {
+        .run = daemon_query_pidfile,
+        .scan = finder->table.scan,
+        .is_same_process = named && named->first_seen <= matcher->pidfile.scan,
+        .path = matcher->match.text,
+        .target = (size_t)(matcher - finder->matchers),
+        .any_owner = matcher->match.user != DAEMON_ANY_USER,
+        .pidfile = matcher->pidfile,
+    };
+    const int result = daemon_query_runner_ask(&finder->runner, &query);
+    struct mr_error error;
+
+    if (result == -EBUSY)
+        mr_error_set(&error, result, "the file system of %s does not answer", query.path);
+    else if (result < 0)
+        mr_error_set_errno(&error, result, "cannot read the pidfile %s", query.path);
+    if (result < 0)
+        note_problem(finder, matcher, error.message);
+}
+
+static void propose(struct daemon_finder *finder, struct matcher *matcher, pid_t pid)
+{
+    pid_t *added = MR_PUSH(&matcher->candidates);
+
+    if (added)
+        *added = pid;
+    else
+        note_problem(finder, matcher, "out of memory");
+}
+
+/* The pattern may be on the command line of a shell that wrote the config and started us. */
+static bool is_above_us(const struct daemon_process_table *table,
+                        const struct daemon_process *process, struct daemon_process *self)
+{
+    struct daemon_process *at = self;
+
+    for (int depth = 0; at && at != process && depth < ANCESTORS_MAX; depth++)
+        at = daemon_process_table_parent(table, at);
+    return at == process;
+}
+
+static void propose_by_name(struct daemon_finder *finder)
+{
+    const struct daemon_process_table *table = &finder->table;
+    struct daemon_process *self = daemon_process_table_find(table, getpid());
+
+    MR_FOR_EACH(process, table) {
+        if (process->matches.count == 0 || !was_read(process) || is_above_us(table, process, self))
+            continue;
+        MR_FOR_EACH(target, &process->matches)
+            propose(finder, &finder->matchers[*target], process->pid);
+    }
+}
+
+static int compare_pids(const void *a, const void *b)
+{
+    return *(const pid_t *)a - *(const pid_t *)b;
+}
+
+static bool is_fit(const struct daemon_process_table *table, const struct matcher *matcher,
+                   struct daemon_process *process)
+{
+    return daemon_process_table_runs_as(table, process, matcher->match.user) &&
+           process->pid != getpid();
+}
+
+static bool has_fit_ancestor(const struct daemon_process_table *table,
+                             const struct matcher *matcher, struct daemon_process *at)
+{
+    const struct daemon_pids *pids = &matcher->candidates;
+
+    for (int depth = 0; depth < ANCESTORS_MAX && (at = daemon_process_table_parent(table, at));
+         depth++) {
+        if (bsearch(&at->pid, pids->items, pids->count, sizeof(pid_t), compare_pids) &&
+            is_fit(table, matcher, at))
+            return true;
+    }
+    return false;
+}
+
+/* A candidate that is newer than the table waits for the next scan. */
+static void pick_roots(struct daemon_finder *finder, struct matcher *matcher,
+                       struct daemon_found *found)
+{
+    const struct daemon_process_table *table = &finder->table;
+    const struct daemon_pids *pids = &matcher->candidates;
+
+    if (pids->count > 1)
+        qsort(pids->items, pids->count, sizeof(pid_t), compare_pids);
+    MR_FOR_EACH(pid, pids) {
+        struct daemon_process *process = daemon_process_table_find(table, *pid);
+
+        if (!process || (pid > pids->items && pid[-1] == *pid) ||
+            (matcher->children && pids->count > 1 && has_fit_ancestor(table, matcher, process)) ||
+            !is_fit(table, matcher, process))
+            continue;
+        if (MR_RESERVE(found, found->count + 1))
+            found->items[found->count++] = *pid;
+        else
+            note_problem(finder, matcher, "out of memory");
+    }
+}
+
+static void settle(struct daemon_finder *finder, struct matcher *matcher,
+                   struct daemon_found *found)
+{
+    struct mr_error error;
+
+    if (matcher->match.kind == DAEMON_BY_PIDFILE && matcher->is_pidfile_good &&
+        matcher->pidfile.pid)
+        propose(finder, matcher, matcher->pidfile.pid);
+    if (matcher->match.kind == DAEMON_BY_CGROUP &&
+        daemon_cgroup_list(matcher->match.text, &matcher->candidates, &error) < 0)
+        note_problem(finder, matcher, error.message);
+    pick_roots(finder, matcher, found);
+
+    if (matcher->match.kind != DAEMON_BY_NAME)
+        return;
+    mr_pattern_rest(&matcher->pattern);
+    if (finder->failure) {
+        mr_error_set_errno(&error, finder->failure, "cannot read every command line");
+        note_problem(finder, matcher, error.message);
+    } else if (finder->stalled && found->count == 0) {
+        mr_error_set(
+            &error, -EBUSY,
+            "nothing matches, but process %d is stuck, and its command line cannot be read",
+            finder->stalled);
+        note_problem(finder, matcher, error.message);
+    }
+}
+
+static void search(struct daemon_finder *finder)
+{
+    daemon_query_runner_collect(&finder->runner);
+    if (finder->has_names)
+        ask_commands(finder);
+    for (size_t i = 0; i < finder->count; i++) {
+        if (finder->matchers[i].match.kind == DAEMON_BY_PIDFILE)
+            ask_pidfile(finder, &finder->matchers[i]);
+    }
+    const int result = daemon_query_runner_finish(&finder->runner);
+    if (result < 0)
+        finder->failure = result;
+
+    propose_by_name(finder);
+    for (size_t i = 0; i < finder->count; i++)
+        settle(finder, &finder->matchers[i], &finder->found[i]);
+}
+
+const struct daemon_found *daemon_finder_scan(struct daemon_finder *finder)
+{
+    const int result = finder->count ? daemon_process_table_scan(&finder->table) : 0;
+    struct mr_error error;
+
+    finder->failure = 0;
+    finder->stalled = 0;
+    for (size_t i = 0; i < finder->count; i++) {
+        finder->found[i].count = 0;
+        finder->matchers[i].candidates.count = 0;
+        finder->matchers[i].is_pidfile_good = false;
+    }
+    if (result < 0)
+        mr_error_set_errno(&error, result, "cannot list the processes in /proc");
+    else
+        search(finder);
+
+    for (size_t i = 0; i < finder->count; i++) {
+        struct matcher *matcher = &finder->matchers[i];
+
+        if (result < 0)
+            note_problem(finder, matcher, error.message);
+        finder->found[i].failing = matcher->problem_last == finder->table.scan;
+        finder->found[i].problem =
+            matcher->problem_first == finder->table.scan ? matcher->problem : NULL;
+    }
+    return finder->found;
+}
+
+int daemon_finder_new(struct daemon_finder **finder, const struct daemon_config *config)
+{
+    const size_t count = config->targets.count;
+    struct daemon_finder *made = calloc(1, sizeof(*made));
+
+    if (!made)
+        return -ENOMEM;
+    made->runner = (struct daemon_query_runner){.answer = take_answer, .context = made};
+    made->matchers = calloc(count + 1, sizeof(*made->matchers));
+    made->found = calloc(count + 1, sizeof(*made->found));
+    if (!made->matchers || !made->found) {
+        daemon_finder_freep(&made);
+        return -ENOMEM;
+    }
+    MR_FOR_EACH(target, &config->targets) {
+        struct matcher *matcher = &made->matchers[made->count++];
+
+        matcher->match = target->match;
+        matcher->children = target->sampling.children;
+        if (target->match.kind == DAEMON_BY_NAME) {
+            mr_pattern_init(&matcher->pattern, target->match.text);
+            made->has_names = true;
+        }
+    }
+    *finder = made;
+    return 0;
+}
+
+void daemon_finder_freep(struct daemon_finder **finder)
+{
+    struct daemon_finder *freed = *finder;
+
+    *finder = NULL;
+    if (!freed)
+        return;
+    for (size_t i = 0; i < freed->count; i++) {
+        free(freed->matchers[i].candidates.items);
+        free(freed->matchers[i].problem);
+        free(freed->found[i].items);
+    }
+    daemon_query_runner_free(&freed->runner);
+    daemon_process_table_free(&freed->table);
+    free(freed->waiting.items);
+    free(freed->matchers);
+    free(freed->found);
+    free(freed);
+}

@@ -1,0 +1,31 @@
+/*
+ * Finds the processes of all targets at once. A scan may wait, so run it on a worker; whatever
+ * holds it up for a quarter of a second is left behind, and later scans go round it.
+ * A finder is for one thread at a time.
+ */
+#pragma once
+
+#include "daemon/config/config.h"
+
+#define DAEMON_FINDER_PERIOD (2 * MR_SECOND)
+
+struct daemon_finder;
+
+/* What a scan found for one target. */
+struct daemon_found {
+    /*
+     * The matches, by rising pid. Where the target follows children, a match whose ancestor is a
+     * match too is left out. One may exit at any time.
+     */
+    pid_t *items;
+    size_t count, capacity;
+    const char *problem; /* for the log, in the scan that first meets it; raw; else NULL */
+    bool failing;        /* in every scan while the problem lasts */
+};
+
+/* It keeps nothing of `config`, so a reload makes a new finder. 0 or -ENOMEM. */
+int daemon_finder_new(struct daemon_finder **finder, const struct daemon_config *config);
+void daemon_finder_freep(struct daemon_finder **finder); /* does not wait; not during a scan */
+
+/* One result for each of the config's targets, in its order, valid until the next scan. */
+const struct daemon_found *daemon_finder_scan(struct daemon_finder *finder);

@@ -1,0 +1,339 @@
+#include "daemon/metrics/meter.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <time.h>
+
+#include "analyze/curve/curves.h"
+#include "analyze/curve/tally.h"
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/units.h"
+#include "daemon/metrics/readout.h"
+
+struct daemon_meters {
+    pthread_mutex_t lock; /* over this and every meter */
+    TAILQ_HEAD(, daemon_meter) list;
+    size_t count;
+    struct daemon_own_readout daemon;
+};
+
+/* What it takes to follow one run's events. */
+struct run {
+    struct mr_tally tally;
+    int64_t now;
+    bool swap_walked;        /* the counters' swap leaves out shared memory, so it comes second */
+    uint64_t heavy_rss;      /* of the last heavy sample, */
+    int64_t heavy_time;      /* its time, */
+    double heavy_light_area; /* and the footprint's area then */
+};
+
+struct daemon_meter {
+    struct daemon_meters *meters;
+    TAILQ_ENTRY(daemon_meter) link;
+    struct daemon_target_readout shown;
+    struct run run;
+};
+
+static void end_run(struct daemon_meter *meter)
+{
+    struct daemon_target_readout *shown = &meter->shown;
+
+    daemon_area_end_run(&shown->footprint, meter->run.now);
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        daemon_area_end_run(&shown->categories[i].rss, meter->run.now);
+    shown->up = false;
+    mr_tally_free(&meter->run.tally);
+    meter->run = (struct run){0};
+}
+
+static void take_start(struct daemon_meter *meter, const struct mr_start *start)
+{
+    struct daemon_target_readout *shown = &meter->shown;
+
+    end_run(meter);
+    meter->run.heavy_rss = MR_ABSENT;
+    shown->up = true;
+    shown->runs++;
+    shown->processes = 0;
+    shown->started_unix_seconds = start->unix_seconds;
+    shown->heavy_at = 0;
+    shown->out = shown->unreadable = MR_ABSENT;
+    for (int i = 0; i < MR_METRIC_COUNT; i++)
+        shown->metrics[i] = MR_ABSENT;
+}
+
+static void take_light(struct daemon_meter *meter)
+{
+    const struct run *run = &meter->run;
+    const uint64_t rss = mr_tally_bytes(run->tally.rss);
+
+    if (run->tally.counted == 0)
+        return;
+    daemon_area_add(&meter->shown.footprint, run->now, rss, 0.5);
+    meter->shown.metrics[MR_RSS] = rss;
+    if (!run->swap_walked)
+        meter->shown.metrics[MR_SWAP] = mr_tally_bytes(run->tally.swap);
+}
+
+static double progress_to(const struct daemon_meter *meter, uint64_t rss)
+{
+    const struct run *run = &meter->run;
+    const struct daemon_area *light = &meter->shown.footprint;
+
+    if (daemon_area_level(light) == MR_ABSENT)
+        return 0.5;
+    return mr_curves_progress(run->heavy_rss, rss,
+                              daemon_area_until(light, run->now) - run->heavy_light_area,
+                              run->now - run->heavy_time);
+}
+
+static void take_categories(struct daemon_meter *meter, const struct mr_heavy *heavy)
+{
+    static const struct mr_usage absent = {MR_ABSENT, MR_ABSENT, MR_ABSENT};
+    double progress = progress_to(meter, heavy->metrics[MR_RSS]);
+
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_usage *usage = heavy->classified ? &heavy->categories[i] : &absent;
+        struct daemon_category_readout *category = &meter->shown.categories[i];
+
+        daemon_area_add(&category->rss, meter->run.now, usage->rss, progress);
+        category->swap = usage->swap;
+        category->present |= (usage->rss != MR_ABSENT && usage->rss > 0) ||
+                             (usage->swap != MR_ABSENT && usage->swap > 0);
+    }
+}
+
+static void take_heavy(struct daemon_meter *meter, const struct mr_heavy *heavy)
+{
+    struct daemon_target_readout *shown = &meter->shown;
+    struct run *run = &meter->run;
+
+    take_categories(meter, heavy);
+    run->heavy_rss = heavy->metrics[MR_RSS];
+    run->heavy_time = run->now;
+    run->heavy_light_area = daemon_area_until(&shown->footprint, run->now);
+
+    shown->unreadable = run->heavy_rss == MR_ABSENT ? shown->metrics[MR_RSS] : heavy->unreadable;
+    run->swap_walked = heavy->metrics[MR_SWAP] != MR_ABSENT;
+    for (int i = 0; i < MR_METRIC_COUNT; i++)
+        if (i != MR_RSS && (i != MR_SWAP || run->swap_walked))
+            shown->metrics[i] = heavy->metrics[i];
+
+    if (heavy->estimated)
+        return;
+    shown->failed_samples += heavy->metrics[MR_RSS] == MR_ABSENT || heavy->unreadable > 0;
+    if (heavy->metrics[MR_RSS] == MR_ABSENT)
+        return;
+    shown->heavy_at = mr_clock_now();
+    if (heavy->reused)
+        shown->reused_samples++;
+    else
+        shown->heavy_samples++;
+}
+
+/* A counter is absent until something has been measured for it. */
+static void count_measured(uint64_t *counter, uint64_t more)
+{
+    if (more != MR_ABSENT)
+        *counter = (*counter == MR_ABSENT ? 0 : *counter) + more;
+}
+
+static void take_round(struct daemon_target_readout *shown, const struct mr_round *round)
+{
+    if (!round->last) {
+        shown->rounds++;
+        shown->held_rounds += round->held;
+    }
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_traffic traffic = mr_traffic_in(round, i);
+
+        mr_traffic_add(&shown->categories[i].traffic, &traffic);
+    }
+    count_measured(&shown->major_faults, round->major_faults);
+    shown->out = round->out;
+}
+
+static int take_locked(struct daemon_meter *meter, const struct mr_event *event)
+{
+    if (event->kind == MR_EVENT_START)
+        take_start(meter, event->start);
+    if (!meter->shown.up)
+        return 0;
+
+    meter->run.now = MR_MAX(meter->run.now, event->time);
+    if (mr_tally_take(&meter->run.tally, event) < 0)
+        return -ENOMEM;
+    meter->shown.processes = meter->run.tally.joined;
+    switch (event->kind) {
+    case MR_EVENT_LIGHT:
+        take_light(meter);
+        break;
+    case MR_EVENT_HEAVY:
+        take_heavy(meter, event->heavy);
+        break;
+    case MR_EVENT_MISSED:
+        meter->shown.missed_samples += event->missed;
+        break;
+    case MR_EVENT_ROUND:
+        take_round(&meter->shown, event->round);
+        break;
+    case MR_EVENT_TRIM:
+        meter->shown.trims++;
+        count_measured(&meter->shown.trimmed, event->trim.released);
+        break;
+    case MR_EVENT_END:
+        end_run(meter);
+        break;
+    default:
+        break;
+    }
+    return 0;
+}
+
+static int take(void *context, const struct mr_event *event)
+{
+    struct daemon_meter *meter = context;
+
+    pthread_mutex_lock(&meter->meters->lock);
+    int result = take_locked(meter, event);
+    pthread_mutex_unlock(&meter->meters->lock);
+    return result;
+}
+
+struct mr_sink daemon_meter_sink(struct daemon_meter *meter)
+{
+    return (struct mr_sink){take, meter};
+}
+
+void daemon_meter_count(struct daemon_meter *meter, enum daemon_error kind, uint64_t more)
+{
+    pthread_mutex_lock(&meter->meters->lock);
+    meter->shown.errors[kind] += more;
+    pthread_mutex_unlock(&meter->meters->lock);
+}
+
+int daemon_meter_new(struct daemon_meter **meter, struct daemon_meters *meters, const char *name)
+{
+    struct daemon_meter *made = malloc(sizeof(*made));
+    char *copy = strdup(name);
+
+    if (!made || !copy) {
+        free(made);
+        free(copy);
+        return -ENOMEM;
+    }
+    *made = (struct daemon_meter){
+        .meters = meters,
+        .shown = {.name = copy, .major_faults = MR_ABSENT, .trimmed = MR_ABSENT},
+    };
+    pthread_mutex_lock(&meters->lock);
+    TAILQ_INSERT_TAIL(&meters->list, made, link);
+    meters->count++;
+    pthread_mutex_unlock(&meters->lock);
+    *meter = made;
+    return 0;
+}
+
+void daemon_meter_freep(struct daemon_meter **meter)
+{
+    struct daemon_meter *freed = *meter;
+
+    *meter = NULL;
+    if (!freed)
+        return;
+    pthread_mutex_lock(&freed->meters->lock);
+    TAILQ_REMOVE(&freed->meters->list, freed, link);
+    freed->meters->count--;
+    pthread_mutex_unlock(&freed->meters->lock);
+    mr_tally_free(&freed->run.tally);
+    free(freed->shown.name);
+    free(freed);
+}
+
+int daemon_meters_new(struct daemon_meters **meters)
+{
+    struct daemon_meters *made = malloc(sizeof(*made));
+
+    if (!made)
+        return -ENOMEM;
+    *made = (struct daemon_meters){
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .daemon.started_unix_seconds = time(NULL),
+    };
+    TAILQ_INIT(&made->list);
+    *meters = made;
+    return 0;
+}
+
+void daemon_meters_freep(struct daemon_meters **meters)
+{
+    if (*meters)
+        pthread_mutex_destroy(&(*meters)->lock);
+    mr_freep(meters);
+}
+
+void daemon_meters_note_reload(struct daemon_meters *meters, bool succeeded)
+{
+    pthread_mutex_lock(&meters->lock);
+    meters->daemon.reloads++;
+    meters->daemon.failed_reloads += !succeeded;
+    meters->daemon.last_reload_failed = !succeeded;
+    pthread_mutex_unlock(&meters->lock);
+}
+
+void daemon_meters_note_archive(struct daemon_meters *meters,
+                                const struct daemon_archive_counts *counts)
+{
+    pthread_mutex_lock(&meters->lock);
+    meters->daemon.has_archive = counts != NULL;
+    if (counts)
+        meters->daemon.archive = *counts;
+    pthread_mutex_unlock(&meters->lock);
+}
+
+void daemon_meters_note_textfile_error(struct daemon_meters *meters)
+{
+    pthread_mutex_lock(&meters->lock);
+    meters->daemon.textfile_errors++;
+    pthread_mutex_unlock(&meters->lock);
+}
+
+static int read_locked(const struct daemon_meters *meters, struct daemon_readout *readout)
+{
+    const struct daemon_meter *meter;
+
+    readout->daemon = meters->daemon;
+    readout->items = reallocarray(NULL, meters->count + 1, sizeof(*readout->items));
+    if (!readout->items)
+        return -ENOMEM;
+    TAILQ_FOREACH(meter, &meters->list, link)
+    {
+        struct daemon_target_readout *copy = &readout->items[readout->count++];
+
+        *copy = meter->shown;
+        copy->name = strdup(meter->shown.name);
+        if (!copy->name)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+int daemon_meters_read(struct daemon_meters *meters, struct daemon_readout *readout)
+{
+    daemon_readout_free(readout);
+    pthread_mutex_lock(&meters->lock);
+    int result = read_locked(meters, readout);
+    pthread_mutex_unlock(&meters->lock);
+    return result;
+}
+
+void daemon_readout_free(struct daemon_readout *readout)
+{
+    for (size_t i = 0; i < readout->count; i++)
+        free(readout->items[i].name);
+    free(readout->items);
+    *readout = (struct daemon_readout){0};
+}

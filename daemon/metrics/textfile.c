@@ -1,0 +1,178 @@
+#include "daemon/metrics/textfile.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "daemon/log.h"
+#include "daemon/metrics/exposition.h"
+#include "daemon/metrics/readout.h"
+#include "output/destination.h"
+#include "watch/worker.h"
+
+/* node_exporter reads only names that end in ".prom", and so never a draft. */
+#define DRAFT_SUFFIX ".XXXXXX"
+#define TIMEOUT MR_SECOND /* with a disk that does not answer, when we want to stop */
+
+struct daemon_textfile {
+    char path[PATH_MAX];
+    int64_t period;
+    struct mr_worker *worker; /* it owns all this, as its one job may outlast us */
+
+    pthread_mutex_t lock; /* never held across a call on the disk */
+    pthread_cond_t changed;
+    struct daemon_meters *meters; /* NULL once the thread is to end */
+};
+
+/* There is no fsync: after a crash, the next write replaces whatever is there. */
+static int replace(const char *path, const struct mr_buffer *text)
+{
+    char draft[PATH_MAX + sizeof(DRAFT_SUFFIX)];
+
+    (void)snprintf(draft, sizeof(draft), "%s" DRAFT_SUFFIX, path);
+    int fd = mkostemp(draft, O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+
+    /* node_exporter runs as another user, and the metrics hold no command line. */
+    int result = fchmod(fd, 0644) < 0 ? -errno : mr_io_write_all(fd, text->data, text->length);
+    if (close(fd) < 0 && result == 0)
+        result = -errno;
+    if (result == 0 && rename(draft, path) < 0)
+        result = -errno;
+    if (result < 0)
+        unlink(draft);
+    return result;
+}
+
+/* Called with the lock, which it gives up meanwhile. `before` is the result of the last time. */
+static int refresh(struct daemon_textfile *textfile, int before)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+    int result = daemon_exposition_write(&text, textfile->meters);
+
+    pthread_mutex_unlock(&textfile->lock);
+    if (result == 0)
+        result = replace(textfile->path, &text);
+    if (result < 0 && result != before)
+        daemon_log(DAEMON_LOG_ERROR, "cannot write the textfile %s: %s", textfile->path,
+                   strerror(-result));
+    if (result == 0 && before < 0)
+        daemon_log(DAEMON_LOG_INFO, "the textfile %s is being written again", textfile->path);
+    pthread_mutex_lock(&textfile->lock);
+
+    if (result < 0 && textfile->meters)
+        daemon_meters_note_textfile_error(textfile->meters);
+    return result;
+}
+
+/* False once mr_clock_now() is `limit`. */
+static bool await_change(struct daemon_textfile *textfile, int64_t limit)
+{
+    const struct timespec until = mr_clock_to_timespec(limit);
+
+    return pthread_cond_timedwait(&textfile->changed, &textfile->lock, &until) == 0;
+}
+
+static void destroy(void *context)
+{
+    struct daemon_textfile *textfile = context;
+
+    pthread_cond_destroy(&textfile->changed);
+    pthread_mutex_destroy(&textfile->lock);
+    free(textfile);
+}
+
+static void keep_fresh(void *context)
+{
+    struct daemon_textfile *textfile = context;
+    int result = 0;
+
+    pthread_mutex_lock(&textfile->lock);
+    while (textfile->meters) {
+        result = refresh(textfile, result);
+
+        int64_t next = mr_clock_now() + textfile->period;
+        while (textfile->meters && await_change(textfile, next))
+            continue;
+    }
+    pthread_mutex_unlock(&textfile->lock);
+    unlink(textfile->path);
+}
+
+static int check_path(const char *path, struct mr_error *error)
+{
+    char folder[PATH_MAX];
+    struct stat status;
+
+    if (strlen(path) >= sizeof(folder))
+        return mr_error_set_errno(error, -ENAMETOOLONG, "cannot write the textfile");
+    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return mr_error_set(error, -EINVAL, "cannot write the textfile %s: it is not a plain file",
+                            path);
+    if (mr_destination_check_content(path, MR_FILE_JSON, error) < 0)
+        return -EEXIST;
+    (void)snprintf(folder, sizeof(folder), "%s", path);
+    if (faccessat(AT_FDCWD, dirname(folder), W_OK | X_OK, AT_EACCESS) < 0)
+        return mr_error_set_errno(error, -errno, "cannot write in the directory of the textfile %s",
+                                  path);
+    return 0;
+}
+
+int daemon_textfile_new(struct daemon_textfile **textfile, const char *path, int64_t period,
+                        struct daemon_meters *meters, struct mr_error *error)
+{
+    int result = check_path(path, error);
+    if (result < 0)
+        return result;
+
+    struct daemon_textfile *made = malloc(sizeof(*made));
+    if (!made)
+        return mr_error_set_errno(error, -ENOMEM, "cannot write the textfile %s", path);
+    *made = (struct daemon_textfile){
+        .period = period,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .meters = meters,
+    };
+    (void)snprintf(made->path, sizeof(made->path), "%s", path);
+
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&made->changed, &monotonic);
+    pthread_condattr_destroy(&monotonic);
+
+    result = mr_worker_new(&made->worker, (struct mr_job){keep_fresh, destroy, made});
+    if (result < 0)
+        return mr_error_set_errno(error, result, "cannot start the textfile's thread");
+    mr_worker_start(made->worker);
+    *textfile = made;
+    return 0;
+}
+
+void daemon_textfile_freep(struct daemon_textfile **textfile)
+{
+    struct daemon_textfile *freed = *textfile;
+
+    *textfile = NULL;
+    if (!freed)
+        return;
+
+    struct mr_worker *worker = freed->worker;
+
+    pthread_mutex_lock(&freed->lock);
+    freed->meters = NULL;
+    pthread_cond_signal(&freed->changed);
+    pthread_mutex_unlock(&freed->lock);
+    if (!mr_worker_await(worker, mr_clock_now() + TIMEOUT))
+        daemon_log(DAEMON_LOG_WARNING, "the textfile %s may stay: its disk is slow to answer",
+                   freed->path);
+    mr_worker_freep(&worker);
+}

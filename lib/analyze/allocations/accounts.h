@@ -1,0 +1,42 @@
+/*
+ * Follows each origin's account through a run. All share MR_ACCOUNT_STEPS steps of equally many
+ * samples, which merge in pairs as the run goes on. An account costs time only when it changes.
+ */
+#pragma once
+
+#include "analyze/allocations/allocation_report.h"
+#include "model/event.h"
+#include "model/unseen.h"
+
+/* Zero it to start. */
+struct mr_accounts {
+    struct mr_origins *origins;
+    struct mr_followed_account **items; /* by origin */
+    size_t count, capacity;
+    struct mr_allocations state;     /* the latest, but for the most `tracker_bytes` */
+    uint64_t samples;                /* so far */
+    unsigned doublings;              /* of the samples in a step, from one */
+    int64_t times[MR_ACCOUNT_STEPS]; /* of each step's last sample */
+    int64_t time;                    /* of the latest sample */
+
+    struct {
+        struct mr_account_slot {
+            bool in_use;
+            int64_t joined;
+        } * items;
+        size_t count, capacity;
+    } slots;           /* of the tree's processes */
+    int64_t exit_time; /* of a long-lived process, since the latest sample; or 0 */
+
+    struct mr_unseen unseen;
+};
+
+/* Each returns 0 or -ENOMEM. `phase` is the index of the one under way, or 0. */
+int mr_accounts_add_origin(struct mr_accounts *accounts, const struct mr_origin *origin);
+int mr_accounts_add(struct mr_accounts *accounts, int64_t time, size_t phase,
+                    const struct mr_allocations *allocations);
+/* Takes every event of a run, for the processes that exit and for what the tracker did not see. */
+int mr_accounts_observe(struct mr_accounts *accounts, int64_t time, const struct mr_event *event);
+int mr_accounts_report(const struct mr_accounts *accounts, struct mr_allocation_report *report);
+
+void mr_accounts_free(struct mr_accounts *accounts);

@@ -1,0 +1,54 @@
+/* What changed between two moments of tracked runs. Origins are matched by name. */
+#pragma once
+
+#include "analyze/compare/runs.h"
+
+enum mr_side {
+    MR_BASE,
+    MR_NEW,
+    MR_SIDE_COUNT
+};
+
+struct mr_account_change {
+    const struct mr_kept_origin *origin; /* the new side's, if it has one */
+    bool present[MR_SIDE_COUNT];
+    double held[MR_SIDE_COUNT][MR_HOLDING_COUNT];
+};
+
+/* Only those that changed; the largest change in live bytes, up or down, first. */
+struct mr_account_changes {
+    struct mr_account_change *items;
+    size_t count, capacity;
+};
+
+struct mr_moment {
+    const char *name; /* of its file, for people; raw text */
+    const struct mr_report *report;
+    size_t phase; /* at whose end it is, or MR_RUN_END */
+};
+
+/* It points into the reports. Zero it to start. */
+struct mr_difference {
+    struct mr_moment moments[MR_SIDE_COUNT];
+    struct mr_account_change total;
+    struct mr_account_changes libraries, sites;
+    bool has_sites; /* both sides were tracked in detail */
+};
+
+/* Of two tracked runs, or one twice. 0 or -ENOMEM. */
+int mr_difference_of_moments(struct mr_difference *difference, struct mr_moment base,
+                             struct mr_moment new);
+
+/*
+ * The libraries' means at the end of the sound runs that were tracked. 1, or 0 if a side has no
+ * such run, or -ENOMEM.
+ */
+int mr_difference_of_libraries(struct mr_account_changes *libraries, const struct mr_runs *base,
+                               const struct mr_runs *new);
+
+/* New less base. */
+double mr_account_change(const struct mr_account_change *change, enum mr_holding holding);
+
+int64_t mr_moment_time(const struct mr_moment *moment);
+
+void mr_difference_free(struct mr_difference *difference);

@@ -1,0 +1,158 @@
+#include "analyze/chart/chart.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/array.h"
+
+/* A step keeps up to three samples, so thinning frees nearly a quarter of a full list. */
+#define SAMPLE_STEPS (MR_CHART_SAMPLES_MAX / 4)
+#define MARK_STEPS (MR_CHART_MARKS_MAX / 2)
+
+/* A power of two, so that a later, longer step is made of whole earlier ones. */
+static int64_t step_for(int64_t end, int64_t steps)
+{
+    int64_t step = 1;
+
+    while (end / step >= steps)
+        step *= 2;
+    return step;
+}
+
+static void choose_in_step(const struct mr_chart_sample *items, size_t count, bool *keep)
+{
+    size_t low = count, high = count, gap = count;
+
+    for (size_t i = 0; i < count; i++) {
+        if (isnan(items[i].total)) {
+            gap = MR_MIN(gap, i);
+            continue;
+        }
+        if (low == count || items[i].total < items[low].total)
+            low = i;
+        if (high == count || items[i].total >= items[high].total)
+            high = i;
+    }
+    if (low < count)
+        keep[low] = keep[high] = true;
+    if (gap < count)
+        keep[gap] = true;
+}
+
+/* A category may peak while another shrinks, so that the total does not show it. */
+static void choose_category_peaks(const struct mr_chart_samples *samples, bool *keep)
+{
+    for (int category = 0; category < MR_CATEGORY_COUNT; category++) {
+        size_t high = 0;
+
+        for (size_t i = 1; i < samples->count; i++)
+            if (samples->items[i].categories[category] > samples->items[high].categories[category])
+                high = i;
+        keep[high] = true;
+    }
+}
+
+/* Whole samples are kept or dropped, never averaged: all that is drawn was once true. */
+static void thin(struct mr_chart_samples *samples)
+{
+    struct mr_chart_sample *items = samples->items;
+    const size_t count = samples->count;
+    const int64_t step = step_for(items[count - 1].time, SAMPLE_STEPS);
+    bool keep[MR_CHART_SAMPLES_MAX] = {true};
+
+    keep[count - 1] = true;
+    choose_category_peaks(samples, keep);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && items[end].time / step == items[first].time / step)
+            end++;
+        choose_in_step(items + first, end - first, keep + first);
+    }
+
+    samples->step = step;
+    samples->count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (keep[i])
+            items[samples->count++] = items[i];
+}
+
+int mr_chart_add_sample(struct mr_chart_samples *samples, const struct mr_chart_sample *sample)
+{
+    if (isnan(sample->total) &&
+        (samples->count == 0 || isnan(samples->items[samples->count - 1].total)))
+        return 0;
+    if (samples->count == MR_CHART_SAMPLES_MAX)
+        thin(samples);
+
+    struct mr_chart_sample *added = MR_PUSH(samples);
+    if (!added)
+        return -ENOMEM;
+    *added = *sample;
+    return 0;
+}
+
+static void merge_marks(struct mr_chart_marks *marks)
+{
+    const int64_t step = step_for(marks->items[marks->count - 1].time, MARK_STEPS);
+    struct mr_chart_mark *last = marks->items;
+
+    for (size_t i = 1; i < marks->count; i++) {
+        if (marks->items[i].time / step == last->time / step)
+            last->count += marks->items[i].count;
+        else
+            *++last = marks->items[i];
+    }
+    marks->count = (size_t)(last - marks->items) + 1;
+}
+
+int mr_chart_add_mark(struct mr_chart_marks *marks, int64_t time, const char *label)
+{
+    if (marks->count == MR_CHART_MARKS_MAX)
+        merge_marks(marks);
+
+    struct mr_chart_mark *mark = MR_PUSH(marks);
+    if (!mark)
+        return -ENOMEM;
+
+    for (; mark > marks->items && mark[-1].time > time; mark--)
+        *mark = mark[-1];
+    *mark = (struct mr_chart_mark){.time = time, .count = 1};
+    (void)snprintf(mark->label, sizeof(mark->label), "%s", label);
+    return 0;
+}
+
+static int close_samples(struct mr_chart_samples *samples, int64_t end)
+{
+    /* Else the latest part would be drawn finer than the rest. */
+    if (samples->step > 0)
+        thin(samples);
+    return mr_chart_add_sample(samples, &(struct mr_chart_sample){.time = end, .total = NAN});
+}
+
+int mr_chart_close(struct mr_chart *chart)
+{
+    int result = close_samples(&chart->line, chart->duration);
+
+    return result < 0 ? result : close_samples(&chart->stack, chart->duration);
+}
+
+bool mr_chart_shows(const struct mr_chart *chart, enum mr_category category)
+{
+    MR_FOR_EACH(sample, &chart->stack) {
+        if (fabs(sample->categories[category]) > 0)
+            return true;
+    }
+    return false;
+}
+
+void mr_chart_free(struct mr_chart *chart)
+{
+    free(chart->line.items);
+    free(chart->stack.items);
+    free(chart->phases.items);
+    free(chart->marks.items);
+    free(chart->rounds.items);
+    free(chart->trims.items);
+    memset(chart, 0, sizeof(*chart));
+}

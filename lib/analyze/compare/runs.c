@@ -1,0 +1,178 @@
+#include "analyze/compare/runs.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "analyze/compare/student.h"
+#include "base/array.h"
+#include "base/buffer.h"
+
+#define QUOTED_BYTES_MAX 120 /* of a command in a warning */
+
+void mr_runs_free(struct mr_runs *runs)
+{
+    MR_FOR_EACH(report, runs)
+        mr_report_free(report);
+    free(runs->items);
+    MR_FOR_EACH(source, &runs->sources)
+        free(*source);
+    free(runs->sources.items);
+    *runs = (struct mr_runs){0};
+}
+
+bool mr_run_is_sound(const struct mr_report *report)
+{
+    return report->complete &&
+           (report->outcome == MR_OUTCOME_OK || report->outcome == MR_OUTCOME_OVER_BUDGET);
+}
+
+bool mr_run_has_warning(const struct mr_report *report, const char *code)
+{
+    MR_FOR_EACH(warning, &report->warnings) {
+        if (strcmp(warning->code, code) == 0)
+            return true;
+    }
+    return false;
+}
+
+static char *const *words_of(const struct mr_report *report)
+{
+    static char *const none[] = {NULL};
+
+    return report->target.command ?: none;
+}
+
+static size_t count_common_words(char *const *a, char *const *b)
+{
+    size_t count = 0;
+
+    while (a[count] && b[count] && strcmp(a[count], b[count]) == 0)
+        count++;
+    return count;
+}
+
+static int compare_commands(const void *one, const void *other)
+{
+    char *const *a = words_of(one), *const *b = words_of(other);
+    const size_t common = count_common_words(a, b);
+
+    return a[common] && b[common] ? strcmp(a[common], b[common]) : !b[common] - !a[common];
+}
+
+/* Leaves out the start of a long command, so that the word at `differing` is in sight. */
+static void quote_command(struct mr_buffer *text, char *const *words, size_t differing)
+{
+    for (size_t i = 0; words[i]; i++) {
+        if (i == differing && text->length > QUOTED_BYTES_MAX / 2) {
+            mr_buffer_clear(text);
+            mr_buffer_puts(text, "...");
+        }
+        mr_buffer_printf(text, "%s%s", i > 0 ? " " : "", words[i]);
+    }
+}
+
+bool mr_runs_warn_of_commands(const struct mr_runs *runs, struct mr_warnings *warnings,
+                              const char *side, const char *consequence)
+{
+    MR_FOR_EACH(report, runs) {
+        if (compare_commands(runs->items, report) == 0)
+            continue;
+
+        MR_CLEANUP(mr_buffer_free) struct mr_buffer first = {0};
+        MR_CLEANUP(mr_buffer_free) struct mr_buffer second = {0};
+        const size_t differing = count_common_words(words_of(runs->items), words_of(report));
+
+        quote_command(&first, words_of(runs->items), differing);
+        quote_command(&second, words_of(report), differing);
+        mr_warnings_add(warnings, "different_commands",
+                        "the %s%sruns are of different commands, such as '%.*s' and '%.*s'. %s",
+                        side, side[0] ? " " : "", QUOTED_BYTES_MAX, mr_buffer_text(&first),
+                        QUOTED_BYTES_MAX, mr_buffer_text(&second), consequence);
+        return true;
+    }
+    return false;
+}
+
+void mr_runs_sort_by_command(struct mr_runs *runs)
+{
+    if (runs->count > 1)
+        qsort(runs->items, runs->count, sizeof(*runs->items), compare_commands);
+}
+
+bool mr_runs_next_group(const struct mr_runs *runs, struct mr_runs *group)
+{
+    const size_t first = group->items ? (size_t)(group->items - runs->items) + group->count : 0;
+    size_t end = first;
+
+    while (end < runs->count &&
+           (runs->name || compare_commands(&runs->items[first], &runs->items[end]) == 0))
+        end++;
+    if (end == first)
+        return false;
+    *group =
+        (struct mr_runs){.items = &runs->items[first], .count = end - first, .name = runs->name};
+    return true;
+}
+
+struct mr_spread mr_runs_spread_of(const struct mr_runs *runs,
+                                   double (*value_of)(const struct mr_report *report,
+                                                      const void *what),
+                                   const void *what)
+{
+    struct mr_spread spread = {0, NAN, NAN, NAN, NAN, NAN, NAN};
+    double mean = 0, squares = 0;
+
+    /* Welford's method: the sizes are large, and their differences small. */
+    MR_FOR_EACH(report, runs) {
+        const double value = mr_run_is_sound(report) ? value_of(report, what) : NAN;
+        const double step = value - mean;
+
+        if (isnan(value))
+            continue;
+        mean += step / (double)++spread.count;
+        squares += step * (value - mean);
+        spread.min = fmin(spread.min, value);
+        spread.max = fmax(spread.max, value);
+    }
+    if (spread.count > 0)
+        spread.mean = mean;
+    if (spread.count > 1) {
+        const double count = (double)spread.count;
+
+        spread.deviation = sqrt(squares / (count - 1));
+
+        const double margin =
+            mr_student_quantile(0.025, count - 1) * spread.deviation / sqrt(count);
+        spread.low = mean - margin;
+        spread.high = mean + margin;
+    }
+    return spread;
+}
+
+static double figure_of(const struct mr_report *report, const void *figure)
+{
+    return mr_report_figure(report, figure);
+}
+
+struct mr_spread mr_runs_spread(const struct mr_runs *runs, const struct mr_figure *figure)
+{
+    return mr_runs_spread_of(runs, figure_of, figure);
+}
+
+static double category_pss_of(const struct mr_report *report, const void *what)
+{
+    const struct mr_figure *figure = what;
+    const struct mr_category_report *category = &report->footprint.categories[figure->index];
+    const double rss = mr_report_figure(report, figure);
+
+    if (isnan(rss) || !category->present)
+        return rss;
+    return category->pss.measured ? (double)category->pss.mean : (double)NAN;
+}
+
+struct mr_spread mr_runs_category_pss(const struct mr_runs *runs, enum mr_category category)
+{
+    const struct mr_figure figure = {.subject = MR_SUBJECT_CATEGORY, .index = (int)category};
+
+    return mr_runs_spread_of(runs, category_pss_of, &figure);
+}

@@ -1,0 +1,136 @@
+#include "analyze/compare/sides.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "analyze/headline.h"
+#include "base/array.h"
+#include "base/units.h"
+
+/* False if a run failed. */
+static bool check_side(const struct mr_runs *runs, const char *side, struct mr_warnings *warnings)
+{
+    size_t failed = 0;
+
+    MR_FOR_EACH(report, runs)
+        failed += !mr_run_is_sound(report);
+    if (failed > 0)
+        mr_warnings_add(warnings, "failed_run",
+                        "%zu of %zu %s runs failed or were cut off. They are left out of the "
+                        "figures, and the comparison does not pass",
+                        failed, runs->count, side);
+    if (runs->count - failed == 1)
+        mr_warnings_add(
+            warnings, "single_run",
+            "the %s side has one run, which cannot show its own noise: a change may be chance. "
+            "'memrecorder bench' repeats a run",
+            side);
+    mr_runs_warn_of_commands(runs, warnings, side,
+                             "They are compared as one: give each command a directory of its own");
+    return failed == 0;
+}
+
+static void check_alike(const struct mr_start *first, const struct mr_runs *runs,
+                        struct mr_warnings *warnings)
+{
+    MR_FOR_EACH(report, runs) {
+        const struct mr_start *start = &report->start;
+
+        if (first->kernel[0] && start->kernel[0] && strcmp(first->kernel, start->kernel) != 0)
+            mr_warnings_add(
+                warnings, "different_kernels",
+                "the runs come from Linux %s and %s, which may map and count pages differently",
+                first->kernel, start->kernel);
+        if (first->page_size && start->page_size && first->page_size != start->page_size)
+            mr_warnings_add(warnings, "different_page_sizes",
+                            "the runs come from machines with pages of %s and of %s, and larger "
+                            "pages hold more",
+                            mr_units_size(first->page_size).text,
+                            mr_units_size(start->page_size).text);
+        if (first->interval && start->interval && first->interval != start->interval)
+            mr_warnings_add(
+                warnings, "different_intervals",
+                "the runs were sampled every %s and every %s, and the shorter sees more",
+                mr_units_duration(first->interval).text, mr_units_duration(start->interval).text);
+    }
+}
+
+bool mr_sides_check(const struct mr_runs *base, const struct mr_runs *new,
+                    struct mr_warnings *warnings)
+{
+    if (base->count == 1 && new->count == 1 && mr_run_is_sound(base->items) &&
+        mr_run_is_sound(new->items))
+        mr_warnings_add(warnings, "single_run",
+                        "each side has one run, so the threshold alone decides, and a change may "
+                        "be chance. 'memrecorder bench' repeats a run");
+
+    bool is_sound = check_side(base, "base", warnings);
+
+    is_sound &= check_side(new, "new", warnings);
+    if (base->count > 0) {
+        check_alike(&base->items->start, base, warnings);
+        check_alike(&base->items->start, new, warnings);
+    }
+    return is_sound;
+}
+
+struct label {
+    char text[64];
+};
+
+/* "base" if all of its runs have the warning, "2 of 5 base runs" if some do, and else "". */
+static struct label label_side(const struct mr_runs *runs, const char *side, const char *code)
+{
+    struct label label = {""};
+    size_t count = 0;
+
+    MR_FOR_EACH(report, runs)
+        count += mr_run_has_warning(report, code);
+    if (count > 0 && count < runs->count)
+        (void)snprintf(label.text, sizeof(label.text), "%zu of %zu %s runs", count, runs->count,
+                       side);
+    else if (count > 0)
+        (void)snprintf(label.text, sizeof(label.text), "%s", side);
+    return label;
+}
+
+void mr_sides_repeat_warnings(const struct mr_runs *base, const struct mr_runs *new,
+                              struct mr_warnings *warnings)
+{
+    MR_CLEANUP(mr_warnings_free) struct mr_warnings all = {0};
+
+    /* The first message of a code is the one that is kept, and the new side's matters more. */
+    MR_FOR_EACH(report, new)
+        mr_warnings_merge(&all, &report->warnings);
+    MR_FOR_EACH(report, base)
+        mr_warnings_merge(&all, &report->warnings);
+    MR_FOR_EACH(warning, &all) {
+        const struct label first = label_side(base, "base", warning->code);
+        const struct label second = label_side(new, "new", warning->code);
+
+        mr_warnings_add(warnings, warning->code, "%s%s%s: %s", first.text,
+                        first.text[0] && second.text[0] ? " and " : "", second.text,
+                        warning->message);
+    }
+}
+
+static bool is_null_in_any(const struct mr_runs *runs, enum mr_category category)
+{
+    MR_FOR_EACH(report, runs) {
+        if (mr_category_is_null(&report->footprint.categories[category]))
+            return true;
+    }
+    return false;
+}
+
+void mr_sides_fold_null_categories(const struct mr_runs *base, const struct mr_runs *new,
+                                   double sizes[MR_CATEGORY_COUNT])
+{
+    for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++) {
+        if (i != MR_UNKNOWN && sizes[i] > 0 &&
+            (is_null_in_any(base, i) || is_null_in_any(new, i))) {
+            sizes[MR_UNKNOWN] += sizes[i];
+            sizes[i] = 0;
+        }
+    }
+}

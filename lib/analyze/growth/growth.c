@@ -1,0 +1,348 @@
+#include "analyze/growth/growth.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "analyze/headline.h"
+#include "base/array.h"
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/units.h"
+
+#define RANGE_SHARE_MIN 0.05 /* of the rate, for a range to be named */
+#define WARNED_MAX 3
+#define GAIN_MAX (INT64_C(1) << 60) /* whatever a recording says, no sum overflows */
+
+/* Of the growth of malloc's arenas, for it to be put down to free space. */
+#define FREE_SHARE_MIN 0.5
+#define IN_USE_SHARE_MAX 0.1
+
+struct mr_watched_place {
+    struct mr_place place;
+    int64_t first_time, last_time; /* of its shifts */
+    int64_t gain;                  /* their sum */
+    struct mr_floor floor;         /* of the gain */
+};
+
+/* NULL when memory is out. */
+static struct mr_watched_place *watch(struct mr_growth *growth, int64_t time,
+                                      const struct mr_place *place)
+{
+    struct mr_place_search search = {.place = place};
+    struct mr_watched_place *watched = NULL;
+
+    for (size_t i = 0; i < growth->place_count; i++) {
+        mr_place_search_offer(&search, &growth->places[i]->place, i);
+        if (!watched || growth->places[i]->last_time < watched->last_time)
+            watched = growth->places[i];
+    }
+    if (mr_place_search_found(&search))
+        return growth->places[search.nearest];
+    if (growth->place_count < MR_WATCHED_PLACES_MAX) {
+        watched = malloc(sizeof(*watched));
+        if (!watched)
+            return NULL;
+        growth->places[growth->place_count++] = watched;
+    }
+    *watched = (struct mr_watched_place){.place = *place, .first_time = time};
+    return watched;
+}
+
+int mr_growth_add_shifts(struct mr_growth *growth, int64_t time, const struct mr_shifts *shifts)
+{
+    for (size_t i = 0; i < shifts->count; i++) {
+        const struct mr_shift *shift = &shifts->items[i];
+        struct mr_watched_place *watched = watch(growth, time, &shift->place);
+        if (!watched)
+            return -ENOMEM;
+
+        mr_place_widen(&watched->place, &shift->place);
+        watched->last_time = time;
+        if (llabs(watched->gain + shift->bytes) < GAIN_MAX)
+            watched->gain += shift->bytes;
+    }
+    return 0;
+}
+
+void mr_growth_add_heavy(struct mr_growth *growth, int64_t time, const struct mr_heavy *heavy)
+{
+    if (!heavy->classified)
+        return;
+
+    /* What has leaked is cold, and the first to be swapped out: RSS alone could stay level. */
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_usage *usage = &heavy->categories[i];
+        const uint64_t swap = usage->swap == MR_ABSENT ? 0 : usage->swap;
+
+        if (usage->rss != MR_ABSENT)
+            mr_floor_add(&growth->categories[i], time, (int64_t)(usage->rss + swap));
+        if (usage->pss != MR_ABSENT)
+            mr_floor_add(&growth->categories_pss[i], time, (int64_t)(usage->pss + swap));
+    }
+    for (size_t i = 0; i < growth->place_count; i++)
+        mr_floor_add(&growth->places[i]->floor, time, growth->places[i]->gain);
+}
+
+/* Before its first shift, a place had gained nothing. */
+static double floor_of(const struct mr_watched_place *watched, int64_t start, int64_t end)
+{
+    int64_t lowest = mr_floor_lowest(&watched->floor, start, end);
+
+    if (lowest == INT64_MAX || (watched->first_time > start && lowest > 0))
+        return 0;
+    return (double)lowest;
+}
+
+static void rank_range(struct mr_growing *growing, const struct mr_place *place, double rate)
+{
+    size_t at = growing->range_count;
+
+    if (at < MR_GROWING_RANGES_MAX)
+        growing->range_count++;
+    for (; at > 0 && growing->ranges[at - 1].rate < rate; at--)
+        if (at < MR_GROWING_RANGES_MAX)
+            growing->ranges[at] = growing->ranges[at - 1];
+    if (at < MR_GROWING_RANGES_MAX)
+        growing->ranges[at] = (struct mr_growing_range){*place, rate};
+}
+
+/* Places of one label may have widened into each other, as V8's scattered chunks do. */
+static void add_range(struct mr_growing *growing, struct mr_place place, double rate)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < growing->range_count; i++) {
+        const struct mr_growing_range *range = &growing->ranges[i];
+        struct mr_place_search search = {.place = &place};
+
+        mr_place_search_offer(&search, &range->place, i);
+        if (mr_place_search_found(&search)) {
+            mr_place_widen(&place, &range->place);
+            rate += range->rate;
+        } else {
+            growing->ranges[kept++] = *range;
+        }
+    }
+    growing->range_count = kept;
+    rank_range(growing, &place, rate);
+}
+
+static void find_ranges(const struct mr_growth *growth, const struct mr_rise *rise,
+                        struct mr_growing *growing)
+{
+    for (size_t i = 0; i < growth->place_count; i++) {
+        const struct mr_watched_place *watched = growth->places[i];
+        if (watched->place.category != growing->category)
+            continue;
+
+        double gain = floor_of(watched, rise->last_start, rise->end) -
+                      floor_of(watched, rise->start, rise->first_end);
+        double rate = gain / mr_clock_seconds(rise->last_start - rise->start);
+        if (rate >= RANGE_SHARE_MIN * rise->rate)
+            add_range(growing, watched->place, rate);
+    }
+}
+
+static bool goes_before(const struct mr_growing *a, const struct mr_growing *b)
+{
+    return !a->gauge[0] == !b->gauge[0] ? a->rate > b->rate : !a->gauge[0];
+}
+
+bool mr_growth_find_rise(const struct mr_floor *floor, const struct mr_report *report,
+                         struct mr_rise *rise)
+{
+    struct mr_floor judged = *floor;
+
+    if (report->target.exit_code >= 0 || report->target.signal > 0)
+        (void)mr_floor_drop_teardown(&judged);
+    return mr_floor_find_rise(&judged, rise);
+}
+
+/* False when memory is out. */
+static bool judge(const struct mr_growth *growth, const struct mr_floor *floor,
+                  enum mr_category category, const char *gauge, const struct mr_report *report,
+                  struct mr_growing_list *list)
+{
+    struct mr_rise rise;
+
+    if (!mr_growth_find_rise(floor, report, &rise))
+        return true;
+
+    struct mr_growing found = {.category = category, .rate = rise.rate, .since = rise.start};
+    (void)snprintf(found.gauge, sizeof(found.gauge), "%s", gauge);
+    find_ranges(growth, &rise, &found);
+
+    struct mr_growing *at = MR_PUSH(list);
+    if (!at)
+        return false;
+    for (; at > list->items && goes_before(&found, at - 1); at--)
+        at[0] = at[-1];
+    *at = found;
+    return true;
+}
+
+static void put_rate(struct mr_buffer *text, double rate)
+{
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"s", 1}, {"min", 60}, {"h", 3600}};
+    size_t i = 0;
+
+    while (i + 1 < MR_COUNT_OF(units) && rate * units[i].seconds < 100 * (double)MR_KIB)
+        i++;
+    mr_buffer_printf(text, "+%s/%s",
+                     mr_units_size((uint64_t)fmin(rate * units[i].seconds, 0x1p63)).text,
+                     units[i].name);
+}
+
+/* An empty one if there is no such gauge. */
+static const struct mr_floor *floor_of_gauge(const struct mr_gauge_curves *gauges, const char *name)
+{
+    static const struct mr_floor empty;
+    const struct mr_gauge *gauge = mr_gauges_find(&gauges->names, name);
+    const struct mr_gauge_curve *curve = gauge ? gauges->curves[gauge - gauges->names.items] : NULL;
+
+    return curve ? &curve->floor : &empty;
+}
+
+enum arena_growth {
+    CAUSE_BLOCKS,
+    CAUSE_FREE_SPACE, /* while the blocks in use stay about level */
+    CAUSE_NOT_MEASURED,
+};
+
+/* Malloc's counters are sums of whole processes, so they are held against the arenas' RSS. */
+static enum arena_growth why_arenas_grow(const struct mr_growth *growth,
+                                         const struct mr_gauge_curves *gauges,
+                                         const struct mr_report *report)
+{
+    const struct mr_floor *arenas = &growth->categories[MR_MALLOC_ARENAS];
+    const struct mr_floor *in_use = floor_of_gauge(gauges, "malloc_in_use");
+    const struct mr_floor *unused = floor_of_gauge(gauges, "malloc_free");
+    struct mr_rise rise;
+
+    if (!mr_growth_find_rise(arenas, report, &rise))
+        return CAUSE_BLOCKS;
+
+    /* Walks of malloc's lists get rarer as the lists grow. A third of the rise must have them. */
+    const int64_t end = MR_MIN(rise.end, in_use->time);
+    const double rate = mr_floor_slope(arenas, rise.start, end);
+    const double in_use_rate = mr_floor_slope(in_use, rise.start, end);
+
+    if (end - rise.start < (rise.end - rise.start) / 3 || isnan(in_use_rate))
+        return CAUSE_NOT_MEASURED;
+    if (mr_floor_slope(unused, rise.start, end) >= FREE_SHARE_MIN * rate &&
+        in_use_rate <= IN_USE_SHARE_MAX * rate)
+        return CAUSE_FREE_SPACE;
+    return CAUSE_BLOCKS;
+}
+
+static void put_growing(struct mr_buffer *text, const struct mr_growing *growing)
+{
+    mr_buffer_printf(text, "%s ",
+                     growing->gauge[0] ? growing->gauge : mr_categories[growing->category].name);
+    put_rate(text, growing->rate);
+}
+
+static void put_when_and_where(struct mr_buffer *text, const struct mr_report *report,
+                               const struct mr_growing *growing)
+{
+    const struct mr_place *place = &growing->ranges[0].place;
+
+    mr_buffer_printf(text, " over the last %s",
+                     mr_units_duration(report->duration - growing->since).text);
+    if (growing->range_count == 0)
+        return;
+    mr_buffer_printf(text, ", most in %" PRIx64 "-%" PRIx64, place->start, place->end);
+    if (place->label[0])
+        mr_buffer_printf(text, " (%s)", place->label);
+    if (report->most_processes > 1)
+        mr_buffer_printf(text, " of process %d", place->pid);
+}
+
+static void warn_of_free_space(struct mr_report *report, const struct mr_growing *arenas)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+
+    put_rate(&text, arenas->rate);
+    mr_warnings_add(&report->warnings, "malloc_free_growth",
+                    "malloc_arenas grows by free space that malloc keeps (%s), not by blocks in "
+                    "use. `memrecorder snapshot` shows how much of it a trim would give back.",
+                    mr_buffer_text(&text));
+}
+
+/* Only the first has its range named, so that the summary keeps to one screen. */
+static void warn(struct mr_report *report, const struct mr_growing_list *list,
+                 enum arena_growth cause)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+    bool cause_unknown = false;
+    size_t count = 0;
+
+    MR_FOR_EACH(growing, list) {
+        const bool is_arenas = growing->category == MR_MALLOC_ARENAS && !growing->gauge[0];
+
+        cause_unknown |= is_arenas && cause == CAUSE_NOT_MEASURED && count < WARNED_MAX;
+        if (is_arenas && cause == CAUSE_FREE_SPACE) {
+            warn_of_free_space(report, growing);
+        } else if (strcmp(growing->gauge, "malloc_free") != 0 && count++ < WARNED_MAX) {
+            mr_buffer_puts(&text, count > 1 ? "; " : "");
+            put_growing(&text, growing);
+            if (count == 1)
+                put_when_and_where(&text, report, growing);
+        }
+    }
+    if (count > WARNED_MAX)
+        mr_buffer_printf(&text, "; %zu more in the JSON", count - WARNED_MAX);
+    if (count > 0)
+        mr_warnings_add(
+            &report->warnings, "steady_growth", "Growing steadily: %s.%s", mr_buffer_text(&text),
+            cause_unknown
+                ? " Whether malloc's blocks in use or its free space grew was not measured."
+                : "");
+}
+
+/* False when memory is out. */
+static bool list_growing(const struct mr_growth *growth, const struct mr_floor *categories,
+                         const struct mr_gauge_curves *gauges, const struct mr_report *report,
+                         struct mr_growing_list *list)
+{
+    for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++)
+        if (!judge(growth, &categories[i], i, "", report, list))
+            return false;
+    for (size_t i = 0; i < gauges->names.count && gauges->curves[i]; i++) {
+        const struct mr_gauge *gauge = &gauges->names.items[i];
+
+        if (!judge(growth, &gauges->curves[i]->floor, gauge->category, gauge->name, report, list))
+            return false;
+    }
+    return true;
+}
+
+int mr_growth_report(const struct mr_growth *growth, const struct mr_gauge_curves *gauges,
+                     struct mr_report *report)
+{
+    /* A tree's RSS rises whenever one more process touches a page that it shares. */
+    const bool by_pss = mr_headline_metric(report) == MR_PSS;
+    struct mr_growing_list pss_list = {0};
+    bool listed = list_growing(growth, growth->categories, gauges, report, &report->growing);
+
+    if (listed && by_pss)
+        listed = list_growing(growth, growth->categories_pss, gauges, report, &pss_list);
+    if (listed && report->duration >= MR_GROWTH_DURATION_MIN)
+        warn(report, by_pss ? &pss_list : &report->growing,
+             why_arenas_grow(growth, gauges, report));
+    free(pss_list.items);
+    return listed ? 0 : -ENOMEM;
+}
+
+void mr_growth_free(struct mr_growth *growth)
+{
+    for (size_t i = 0; i < growth->place_count; i++)
+        free(growth->places[i]);
+    growth->place_count = 0;
+}

@@ -1,0 +1,45 @@
+/* The pages that one owner fills by more than half, and how much of its memory they hold. */
+#pragma once
+
+#include "disclaim/owner/owner.h"
+#include "model/layout.h"
+#include "proc/pages/pagemap.h"
+
+struct mr_owned_span {
+    struct mr_span span; /* whole pages */
+    uint64_t bytes;      /* of the owner's, taken to be spread evenly */
+    bool is_listed;      /* inside a large block or a mapping; else it was resident when found */
+};
+
+/* Zero it to start, and free `items`. */
+struct mr_owned_pages {
+    struct mr_owned_span *items; /* sorted and disjoint */
+    size_t count, capacity;
+    uint64_t mapped;    /* of the owner's anonymous mappings, what is resident or in swap */
+    uint64_t scattered; /* its bytes on resident pages that it does not fill by half */
+};
+
+/*
+ * Replaces `owned_pages`. It reads the resident anonymous pages, which counts as use, and faults
+ * none in. A managed heap is left out. -EACCES where the memory may not be read; -ESRCH; -ENOMEM.
+ */
+int mr_owned_pages_find(struct mr_owned_pages *owned_pages, const struct mr_owner *owner,
+                        const struct mr_layout *layout, const struct mr_space *space,
+                        const struct mr_process *process, const struct mr_pagemap *pagemap);
+
+/* Appends, or grows the last one. 0 or -ENOMEM. */
+int mr_owned_pages_add(struct mr_owned_pages *owned_pages, struct mr_owned_span owned_span);
+
+/* The index of the first that ends after `address`; `count` if there is none. */
+size_t mr_owned_pages_seek(const struct mr_owned_pages *owned_pages, uint64_t address);
+
+/* The owner's bytes on these pages. */
+uint64_t mr_owned_pages_within(const struct mr_owned_pages *owned_pages, struct mr_span pages);
+
+/*
+ * Appends to `away` the parts that are in swap, unsorted. Trailers cannot be read there, so only
+ * this remembers whose those pages are. What is listed stays known, and is only added to `*listed`.
+ */
+int mr_owned_pages_follow(const struct mr_owned_pages *owned_pages,
+                          const struct mr_pagemap *pagemap, struct mr_owned_pages *away,
+                          uint64_t *listed);

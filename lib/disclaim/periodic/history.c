@@ -1,0 +1,255 @@
+#include "disclaim/periodic/history.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/macros.h"
+
+#define PAGES MR_HISTORY_BLOCK_PAGES
+#define STRIKES_MAX 3
+#define PALETTE_MAX 4
+
+/*
+ * Rounds until the next try, by strikes; the first is for pages that were marked or passed over.
+ * One strike is brief: much of what comes back once was only wanted by the tail of a warm-up.
+ */
+static const uint32_t delays[STRIKES_MAX + 1] = {64, 8, 64, 512};
+
+/* A page is one byte: its state in bits 0 and 1, its strikes in 2 and 3, then its category. */
+_Static_assert(MR_CATEGORY_COUNT <= 16, "a category must fit in four bits");
+
+static uint8_t encode(enum mr_page_state state, unsigned strikes, enum mr_category category)
+{
+    return (uint8_t)(state | strikes << 2 | (unsigned)category << 4);
+}
+
+static enum mr_page_state state_of(uint8_t page)
+{
+    return page & 3U;
+}
+
+static unsigned strikes_of(uint8_t page)
+{
+    return page >> 2 & 3U;
+}
+
+struct block {
+    uint64_t start;
+    uint8_t *packed; /* `width` bits a page: an index into the palette or, with 8, the page */
+    uint32_t due[STRIKES_MAX + 1]; /* the rounds in which the delays end */
+    uint8_t palette[PALETTE_MAX];
+    uint8_t width;
+};
+
+struct mr_history {
+    struct {
+        struct block *items; /* by address */
+        size_t count, capacity;
+    } blocks;
+    unsigned page_shift;
+    uint32_t round;
+    int failure;
+
+    /* One block at a time is unpacked. It joins the others when it is closed, if it has changed. */
+    struct block open;
+    uint8_t pages[PAGES];
+    bool changed;
+};
+
+struct mr_history *mr_history_new(uint64_t page_size)
+{
+    struct mr_history *history = calloc(1, sizeof(*history));
+
+    if (history)
+        history->page_shift = (unsigned)__builtin_ctzll(page_size);
+    return history;
+}
+
+void mr_history_freep(struct mr_history **history)
+{
+    if (!*history)
+        return;
+    MR_FOR_EACH(block, &(*history)->blocks)
+        free(block->packed);
+    free((*history)->blocks.items);
+    mr_freep(history);
+}
+
+static void unpack(const struct block *block, uint8_t pages[PAGES])
+{
+    const unsigned width = block->width;
+
+    if (width == 0)
+        memset(pages, block->palette[0], PAGES);
+    else if (width == 8)
+        memcpy(pages, block->packed, PAGES);
+    else
+        for (unsigned i = 0, bit = 0; i < PAGES; i++, bit += width)
+            pages[i] =
+                block->palette[(unsigned)block->packed[bit / 8] >> bit % 8 & ((1U << width) - 1)];
+}
+
+/* Gives the block a `packed` of its own. */
+static int pack(struct block *block, const uint8_t pages[PAGES])
+{
+    uint8_t index[UINT8_MAX + 1] = {0}; /* into the palette, from 1 */
+    unsigned kinds = 0;
+
+    for (unsigned i = 0; i < PAGES && kinds <= PALETTE_MAX; i++) {
+        if (index[pages[i]])
+            continue;
+        index[pages[i]] = (uint8_t)++kinds;
+        if (kinds <= PALETTE_MAX)
+            block->palette[kinds - 1] = pages[i];
+    }
+    block->width = kinds > PALETTE_MAX ? 8 : kinds > 2 ? 2 : kinds == 2;
+    block->packed = NULL;
+    if (block->width == 0)
+        return 0;
+
+    block->packed = calloc(PAGES / 8, block->width);
+    if (!block->packed)
+        return -ENOMEM;
+    for (unsigned i = 0, bit = 0; i < PAGES; i++, bit += block->width) {
+        unsigned value = block->width == 8 ? pages[i] : index[pages[i]] - 1U;
+        block->packed[bit / 8] |= (uint8_t)(value << bit % 8);
+    }
+    return 0;
+}
+
+static size_t first_from(const struct mr_history *history, uint64_t address)
+{
+    size_t low = 0;
+    size_t high = history->blocks.count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (history->blocks.items[middle].start < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool holds(const struct mr_history *history, size_t at, uint64_t start)
+{
+    return at < history->blocks.count && history->blocks.items[at].start == start;
+}
+
+static void close_block(struct mr_history *history)
+{
+    if (!history->changed)
+        return;
+    history->changed = false;
+    if (!MR_RESERVE(&history->blocks, history->blocks.count + 1) ||
+        pack(&history->open, history->pages) < 0) {
+        history->failure = -ENOMEM;
+        return;
+    }
+
+    size_t at = first_from(history, history->open.start);
+    struct block *place = &history->blocks.items[at];
+
+    if (holds(history, at, history->open.start))
+        free(place->packed);
+    else
+        memmove(place + 1, place, (history->blocks.count++ - at) * sizeof(*place));
+    *place = history->open;
+}
+
+static uint8_t *find_page(struct mr_history *history, uint64_t address)
+{
+    const uint64_t number = address >> history->page_shift;
+    const uint64_t start = number / PAGES * PAGES << history->page_shift;
+
+    if (start != history->open.start) {
+        close_block(history);
+        size_t at = first_from(history, start);
+        history->open =
+            holds(history, at, start) ? history->blocks.items[at] : (struct block){.start = start};
+        unpack(&history->open, history->pages);
+    }
+    return &history->pages[number % PAGES];
+}
+
+struct mr_history_page mr_history_get(struct mr_history *history, uint64_t address)
+{
+    const uint8_t page = *find_page(history, address);
+
+    return (struct mr_history_page){state_of(page), page >> 4};
+}
+
+bool mr_history_is_due(struct mr_history *history, uint64_t address)
+{
+    const uint8_t page = *find_page(history, address);
+
+    if (state_of(page) == MR_PAGE_STATE_IN)
+        return strikes_of(page) == 0 || history->round >= history->open.due[strikes_of(page)];
+    return state_of(page) != MR_PAGE_STATE_OUT && history->round >= history->open.due[0];
+}
+
+/* A block's pages share their clocks. A later one joins a delay of which at least half is left. */
+static void begin_delay(struct mr_history *history, unsigned strikes)
+{
+    const uint32_t delay = delays[strikes];
+
+    if (history->open.due[strikes] < history->round + delay / 2)
+        history->open.due[strikes] = history->round + delay;
+}
+
+static void write_page(struct mr_history *history, uint8_t *page, uint8_t value)
+{
+    history->changed |= *page != value || value != 0;
+    *page = value;
+}
+
+void mr_history_set(struct mr_history *history, uint64_t address, struct mr_history_page page)
+{
+    uint8_t *kept = find_page(history, address);
+
+    write_page(history, kept, encode(page.state, strikes_of(*kept), page.category));
+    if (page.state == MR_PAGE_STATE_MARKED || page.state == MR_PAGE_STATE_PASSED)
+        begin_delay(history, 0);
+}
+
+void mr_history_strike(struct mr_history *history, uint64_t address)
+{
+    uint8_t *kept = find_page(history, address);
+    const unsigned strikes = MR_MIN(strikes_of(*kept) + 1, STRIKES_MAX);
+
+    write_page(history, kept, encode(MR_PAGE_STATE_IN, strikes, 0));
+    begin_delay(history, strikes);
+}
+
+void mr_history_forget(struct mr_history *history, uint64_t address)
+{
+    write_page(history, find_page(history, address), 0);
+}
+
+uint64_t mr_history_seek(struct mr_history *history, uint64_t address)
+{
+    close_block(history);
+
+    size_t at = first_from(history, address);
+
+    return at < history->blocks.count ? history->blocks.items[at].start : UINT64_MAX;
+}
+
+int mr_history_end_round(struct mr_history *history)
+{
+    size_t kept = 0;
+
+    close_block(history);
+    MR_FOR_EACH(block, &history->blocks)
+        if (block->width != 0 || block->palette[0] != 0)
+            history->blocks.items[kept++] = *block;
+    history->blocks.count = kept;
+    history->round++;
+
+    int failure = history->failure;
+
+    history->failure = 0;
+    return failure;
+}

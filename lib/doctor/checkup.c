@@ -1,0 +1,291 @@
+#include "doctor/checkup.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/utsname.h>
+
+#include "base/units.h"
+#include "disclaim/conditions.h"
+#include "proc/command.h"
+#include "proc/counters.h"
+#include "proc/pages/pagemap.h"
+#include "proc/privilege.h"
+#include "proc/stand_in.h"
+#include "track/library.h"
+#include "track/region.h"
+
+#define BE_ROOT "Run with sudo, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH."
+#define PAGE_MONITOR "It takes a kernel with CONFIG_PROC_PAGE_MONITOR."
+
+const char *const mr_health_names[MR_HEALTH_COUNT] = {"ok", "limited", "missing"};
+
+struct subject {
+    const struct mr_process *process;
+    bool is_stand_in;
+    uint64_t swap_backed; /* resident bytes; 0 for the stand-in */
+    struct mr_conditions conditions;
+};
+
+/* What one check says. All but the finding are zero if all is well. */
+struct verdict {
+    enum mr_health health;
+    const char *code;
+    const char *finding, *remedy;
+    char figures[200]; /* follow the finding */
+};
+
+static struct verdict ok(const char *finding)
+{
+    return (struct verdict){.finding = finding};
+}
+
+static struct verdict limited(const char *code, const char *finding, const char *remedy)
+{
+    return (struct verdict){MR_HEALTH_LIMITED, code, finding, remedy, ""};
+}
+
+static struct verdict missing(const char *code, const char *finding, const char *remedy)
+{
+    return (struct verdict){MR_HEALTH_MISSING, code, finding, remedy, ""};
+}
+
+static struct verdict blocked(const struct mr_obstacle *obstacle)
+{
+    return missing(mr_skips[obstacle->skip].name, obstacle->cause, obstacle->remedy);
+}
+
+/* The kernel checks access at the open. A read could stall the target. */
+static int try_file(const struct subject *subject, const char *name)
+{
+    MR_CLEANUP(mr_closep) int fd = mr_process_open_file(subject->process, name, O_RDONLY);
+
+    return MR_MIN(fd, 0);
+}
+
+static struct verdict check_smaps(const struct subject *subject)
+{
+    int result = try_file(subject, "smaps");
+
+    if (result == 0)
+        return ok("PSS, USS and categories can be measured.");
+    if (result == -EACCES)
+        return missing("not_permitted",
+                       "Its mappings may not be read: only RSS and swap are known.", BE_ROOT);
+    return missing("no_smaps", "There is no smaps: only RSS and swap are known.", PAGE_MONITOR);
+}
+
+static struct verdict check_rollup(const struct subject *subject)
+{
+    int result = try_file(subject, "smaps_rollup");
+
+    if (result == 0)
+        return ok("anon_swap is exact, also after a fork.");
+    if (result == -EACCES)
+        return missing("not_permitted", "Its totals may not be read.", BE_ROOT);
+    return limited("no_rollup", "There is no smaps_rollup: after a fork, anon_swap may be unknown.",
+                   PAGE_MONITOR);
+}
+
+static struct verdict check_pagemap(const struct subject *subject)
+{
+    MR_CLEANUP(mr_pagemap_close) struct mr_pagemap pagemap = MR_PAGEMAP_NONE;
+    int result = mr_pagemap_open(&pagemap, subject->process);
+
+    if (result < 0)
+        return missing(result == -EACCES ? "not_permitted" : "no_pagemap",
+                       "Without it, merged mappings are split by size and nothing is paged out.",
+                       result == -EACCES ? BE_ROOT : PAGE_MONITOR);
+    if (!pagemap.can_scan)
+        return limited("no_pagemap_scan",
+                       "Pages are counted one by one: right, but slow over large reservations.",
+                       "Linux 6.7 has PAGEMAP_SCAN.");
+    return ok("Merged mappings are split by page, with PAGEMAP_SCAN.");
+}
+
+static struct verdict check_counters(const struct subject *subject)
+{
+    (void)subject;
+    if (mr_counters_are_exact())
+        return ok("Light samples are exact, and can spare a heavy one most of its walk.");
+    return limited("approximate_counters",
+                   "Light samples are off by some pages for each thread or CPU until a heavy one "
+                   "corrects them, and every heavy one walks all pages.",
+                   "Linux 6.16 has exact counters.");
+}
+
+static struct verdict check_memory(const struct subject *subject)
+{
+    const int scope = mr_privilege_yama_scope();
+    /* Launching does not open the memory of a process that is closed for another reason. */
+    const char *remedy =
+        scope == 1 && try_file(subject, "smaps") < 0 ? BE_ROOT : mr_privilege_memory_remedy();
+
+    if (try_file(subject, "mem") < 0)
+        return limited("memory_unreadable",
+                       "Memory may not be read, so categories rest on names and shapes.", remedy);
+    /* The stand-in is our child, which is all that Yama's default asks. */
+    if (subject->is_stand_in && scope == 1 && !mr_privilege_held(CAP_SYS_PTRACE))
+        return limited("memory_unreadable",
+                       "Under Yama, a running process is classified by names and shapes.", remedy);
+    return ok("Memory may be read, so known runtimes and allocators are classified from their "
+              "own tables.");
+}
+
+static struct verdict check_other_users(const struct subject *subject)
+{
+    (void)subject;
+    if (mr_privilege_held(CAP_SYS_PTRACE) &&
+        (mr_privilege_held(CAP_DAC_READ_SEARCH) || mr_privilege_held(CAP_DAC_OVERRIDE)))
+        return ok("Any user's process can be classified.");
+    return limited("own_processes_only", "Only your own processes can be classified in full.",
+                   BE_ROOT);
+}
+
+static struct verdict check_page_out(const struct subject *subject)
+{
+    const struct mr_obstacle *obstacle = mr_obstacle_to_advice(subject->conditions.access);
+
+    if (obstacle)
+        return blocked(obstacle);
+    if (!mr_privilege_held(CAP_FOWNER) && !mr_privilege_held(CAP_DAC_OVERRIDE))
+        return limited(
+            mr_skips[MR_SKIP_NOT_OWNER].name,
+            "process_madvise works, but not on files that you neither own nor may write.",
+            "Run with sudo, or with CAP_FOWNER.");
+    return ok("process_madvise works, so disclaim can page out.");
+}
+
+static struct verdict check_swap(const struct subject *subject)
+{
+    const struct mr_swap *swap = &subject->conditions.swap;
+    const struct mr_obstacle *obstacle = mr_obstacle_to_swapping(swap, MR_SWAP_USEFUL_ROOM);
+    struct verdict verdict = ok("Anonymous pages can be paged out.");
+
+    if (obstacle)
+        return blocked(obstacle);
+    if (mr_swap_room(swap) == MR_ABSENT)
+        return limited("swap_unknown", "/proc/meminfo does not say whether there is swap.",
+                       "Mount /proc without subset=pid.");
+    obstacle = mr_obstacle_to_swapping(swap, subject->swap_backed);
+    if (obstacle)
+        verdict = limited(mr_skips[obstacle->skip].name, obstacle->cause, obstacle->remedy);
+    snprintf(verdict.figures, sizeof verdict.figures, " Room: %s%s.",
+             mr_units_size(mr_swap_room(swap)).text, swap->compressed ? ", compressed in RAM" : "");
+    return verdict;
+}
+
+static struct verdict check_tracked(const struct mr_process *process)
+{
+    MR_CLEANUP(mr_region_close) struct mr_region_file file = MR_REGION_FILE_NONE;
+    struct mr_track_header header;
+
+    if (mr_region_open(&file, process, O_RDONLY) < 0)
+        return ok(NULL);
+    if (mr_region_read_header(&file, &header) < 0)
+        return missing("track_version", "Its tracker's tables are damaged, or of another version.",
+                       "Restart it with this build's " MR_TRACK_LIBRARY ".");
+    if (header.flags & MR_TRACK_OWN_MALLOC)
+        return limited("track_own_malloc", "It has a malloc ahead of the tracker's.",
+                       "Link its allocator as a shared library, and preload the tracker first.");
+    return ok(header.mode == MR_TRACK_DETAIL ? "Its mallocs are counted, with call stacks."
+                                             : "Its mallocs are counted by library.");
+}
+
+static struct verdict check_tracker(const struct subject *subject)
+{
+    struct verdict verdict = check_tracked(subject->process);
+    char path[PATH_MAX];
+
+    if (verdict.finding)
+        return verdict;
+    const int result = mr_library_find(path, NULL);
+    if (result == -ENOTSUP)
+        return missing("no_tracker", "This build has no tracker, so --track does not work.",
+                       "The tracker needs glibc, on x86-64 or arm64.");
+    if (result < 0)
+        return missing("no_tracker", "--track cannot find " MR_TRACK_LIBRARY ".",
+                       "Run 'make install', or set " MR_LIBRARY_VARIABLE " to its path.");
+    verdict = ok(subject->is_stand_in ? "--track preloads" : "Not tracked. To be, it must preload");
+    snprintf(verdict.figures, sizeof verdict.figures, " %.198s", path);
+    return verdict;
+}
+
+static const struct check_type {
+    const char *name;
+    struct verdict (*check)(const struct subject *subject);
+    bool host_only;
+} checks[] = {
+    {"smaps", check_smaps, false},       {"smaps_rollup", check_rollup, false},
+    {"pagemap", check_pagemap, false},   {"counters", check_counters, false},
+    {"memory", check_memory, false},     {"other_users", check_other_users, true},
+    {"page_out", check_page_out, false}, {"swap", check_swap, false},
+    {"tracker", check_tracker, false},
+};
+
+_Static_assert(MR_COUNT_OF(checks) < MR_CHECKS_MAX, "the checks must fit, with pidfd's");
+
+static void note(struct mr_checkup *checkup, const char *name, struct verdict verdict)
+{
+    struct mr_check *check = &checkup->items[checkup->count++];
+
+    *check = (struct mr_check){.name = name, .health = verdict.health, .remedy = verdict.remedy};
+    snprintf(check->finding, sizeof check->finding, "%s%s", verdict.finding, verdict.figures);
+    if (verdict.code)
+        mr_warnings_add(&checkup->warnings, verdict.code, "%s %s", check->finding, check->remedy);
+}
+
+static uint64_t swap_backed_bytes(const struct mr_process *process)
+{
+    MR_CLEANUP(mr_closep) int fd = -1;
+    struct mr_counters counters;
+
+    if (mr_counters_read(process, &fd, &counters) < 0 || counters.rss_anon == MR_ABSENT)
+        return 0;
+    return counters.rss_anon + counters.rss_shmem;
+}
+
+int mr_checkup_take(struct mr_checkup *checkup, pid_t pid, struct mr_error *error)
+{
+    MR_CLEANUP(mr_stand_in_stop) struct mr_stand_in stand_in = {0};
+    MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
+    struct subject subject = {.process = &process, .is_stand_in = pid == 0};
+    struct utsname system;
+    int result;
+
+    if (uname(&system) == 0)
+        snprintf(checkup->kernel, sizeof checkup->kernel, "%s", system.release);
+    checkup->target = (struct mr_target){.pid = pid, .exit_code = -1};
+    result = subject.is_stand_in ? mr_stand_in_start(&stand_in) : 0;
+    if (result < 0)
+        return mr_error_set_errno(error, result, "cannot start a process to try things on");
+
+    result = mr_process_open(&process, subject.is_stand_in ? stand_in.pid : pid, error);
+    if (result == -ENOSYS) {
+        note(checkup, "pidfd",
+             missing("no_pidfd", "There is no pidfd_open, so only saved files can be read.",
+                     "It takes Linux 5.3 or later."));
+        return 0;
+    }
+    if (result < 0)
+        return result;
+    note(checkup, "pidfd", ok("RSS can be recorded, and a reused pid cannot mislead."));
+
+    if (!subject.is_stand_in) {
+        (void)mr_command_peek(&process, &checkup->target); /* it may stay unknown */
+        subject.swap_backed = swap_backed_bytes(&process);
+    }
+    mr_conditions_read(&subject.conditions, &process);
+    for (size_t i = 0; i < MR_COUNT_OF(checks); i++)
+        if (subject.is_stand_in || !checks[i].host_only)
+            note(checkup, checks[i].name, checks[i].check(&subject));
+    if (mr_process_is_gone(&process))
+        return mr_error_set(error, -ESRCH, "process %d exited during the checkup", process.pid);
+    return 0;
+}
+
+void mr_checkup_free(struct mr_checkup *checkup)
+{
+    mr_target_free(&checkup->target);
+    mr_warnings_free(&checkup->warnings);
+}

@@ -1,0 +1,59 @@
+#include "launch/signals.h"
+
+#include <errno.h>
+#include <sys/signalfd.h>
+
+#include "base/macros.h"
+
+static bool is_ignored(int number)
+{
+    struct sigaction action;
+
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+int mr_signals_open(struct mr_signals *signals)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGTERM);
+    sigaddset(&set, SIGCHLD);
+    if (!is_ignored(SIGHUP))
+        sigaddset(&set, SIGHUP);
+    signals->fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (signals->fd < 0)
+        return -errno;
+
+    /* While CHLD is ignored the kernel reaps children itself, and their status is lost. */
+    signals->ignored_children = is_ignored(SIGCHLD);
+    if (signals->ignored_children)
+        (void)signal(SIGCHLD, SIG_DFL);
+
+    sigaddset(&set, SIGPIPE);
+    sigaddset(&set, SIGXFSZ);
+    return -pthread_sigmask(SIG_BLOCK, &set, &signals->original);
+}
+
+void mr_signals_close(struct mr_signals *signals)
+{
+    mr_closep(&signals->fd);
+}
+
+int mr_signals_next(const struct mr_signals *signals, bool *from_terminal)
+{
+    struct signalfd_siginfo info;
+
+    if (read(signals->fd, &info, sizeof(info)) != sizeof(info))
+        return 0;
+    *from_terminal = info.ssi_signo == SIGINT && info.ssi_code == SI_KERNEL;
+    return (int)info.ssi_signo;
+}
+
+void mr_signals_restore(const struct mr_signals *signals)
+{
+    if (signals->ignored_children)
+        (void)signal(SIGCHLD, SIG_IGN);
+    pthread_sigmask(SIG_SETMASK, &signals->original, NULL);
+}

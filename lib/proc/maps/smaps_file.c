@@ -1,0 +1,411 @@
+/*
+ * A saved smaps, or pmap's output, whole or as an excerpt. It is lenient about how the file was
+ * saved, and strict about what would make the figures wrong. A line that may hold figures is used,
+ * refused, or named in a warning.
+ */
+#include <errno.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/array.h"
+#include "base/file_kind.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "proc/maps/pmap_parser.h"
+#include "proc/maps/smaps.h"
+
+#define LINE_BYTES_MAX ((size_t)64 * 1024)
+#define SMALLEST_PAGE (4 * MR_KIB)
+#define HEX_DIGITS "0123456789abcdefABCDEF"
+
+#define SAVE_AGAIN "Save it with: cat /proc/PID/smaps > FILE"
+
+struct skipped {
+    size_t count, first_line;
+};
+
+struct loader {
+    const char *path;
+    struct mr_space *space;
+    struct mr_error *error;
+    bool is_pmap, has_escapes;
+    struct mr_pmap_columns columns;
+
+    struct mr_smaps_record record;
+    size_t record_line; /* 0 while no mapping is open */
+    uint64_t last_end;
+    size_t ellipsis_line; /* of one since the last mapping's first line */
+
+    struct skipped text;    /* since the last line that had figures */
+    struct skipped skipped; /* for the warning */
+    size_t gap_line;        /* of the first ellipsis between two mappings */
+    unsigned stacks;
+};
+
+static int fail_at(const struct loader *loader, size_t line, const char *cause)
+{
+    return mr_error_set(loader->error, -EBADMSG, "%s:%zu: %s", loader->path, line, cause);
+}
+
+static int fail_cut_off(const struct loader *loader, size_t line)
+{
+    return fail_at(loader, line, "the file is cut off in the middle of a line. " SAVE_AGAIN);
+}
+
+static int fail_not_smaps(const struct loader *loader, size_t line)
+{
+    return fail_at(loader, line,
+                   "not an smaps file or pmap's output: no line gives a mapping's addresses "
+                   "and its RSS. " SAVE_AGAIN);
+}
+
+static int fail_memory(const struct loader *loader)
+{
+    return mr_error_set_errno(loader->error, -ENOMEM, "cannot read %s", loader->path);
+}
+
+static bool has_mappings(const struct loader *loader)
+{
+    return loader->last_end > 0;
+}
+
+static void skip_lines(struct skipped *skipped, size_t first_line, size_t count)
+{
+    if (count > 0 && (skipped->count == 0 || first_line < skipped->first_line))
+        skipped->first_line = first_line;
+    skipped->count += count;
+}
+
+/* A prompt or a title around the mappings is expected. Other text is worth a warning. */
+static void end_text(struct loader *loader, bool is_outside)
+{
+    if (!is_outside || loader->text.count > MR_STRAY_LINES_MAX)
+        skip_lines(&loader->skipped, loader->text.first_line, loader->text.count);
+    loader->text = (struct skipped){0};
+}
+
+static int add_record(struct loader *loader, size_t line)
+{
+    const struct mr_smaps_record *record = &loader->record;
+    struct mr_space *space = loader->space;
+
+    if (!(record->seen & MR_SMAPS_SEEN_RSS))
+        return fail_at(loader, line, "this mapping has no Rss");
+    if (!mr_smaps_is_plausible(record))
+        return fail_at(loader, line, "this mapping is smaller than its figures say");
+
+    /* The smallest is the base page: hugetlb mappings give theirs. */
+    uint64_t page = record->page_size;
+    bool is_page = page >= SMALLEST_PAGE && (page & (page - 1)) == 0;
+    if (is_page && (space->page_size == 0 || page < space->page_size))
+        space->page_size = page;
+
+    int result = loader->is_pmap ? mr_smaps_append(space, record) : mr_smaps_add(space, record);
+    if (result == -E2BIG)
+        return mr_error_set(loader->error, result,
+                            "%s:%zu: more than %d mappings, which is the limit", loader->path, line,
+                            MR_SMAPS_MAPPINGS_MAX);
+    return result < 0 ? fail_memory(loader) : 0;
+}
+
+/* An excerpt may leave a mapping's figures out, if it says so or ends there. */
+static int finish_record(struct loader *loader, bool is_last)
+{
+    const size_t line = loader->record_line;
+    const bool may_be_cut = loader->ellipsis_line > 0 || (is_last && loader->space->count > 0);
+
+    loader->record_line = 0;
+    if (line == 0)
+        return 0;
+    if (may_be_cut && !(loader->record.seen & MR_SMAPS_SEEN_RSS)) {
+        skip_lines(&loader->skipped, line, 1);
+        return 0;
+    }
+    if (loader->record.seen == 0 && loader->space->count == 0)
+        return fail_at(
+            loader, line,
+            "this mapping has no figures: the file looks like maps, not smaps. " SAVE_AGAIN);
+    return add_record(loader, line);
+}
+
+static int take_mapping(struct loader *loader, const struct mr_smaps_record *next, size_t line)
+{
+    const struct mr_mapping *mapping = &next->mapping;
+    const bool is_pmap = mapping->flags & MR_MAP_FROM_PMAP;
+
+    if (strcasecmp(mapping->name, "[rollup]") == 0)
+        return fail_at(loader, line, "this is smaps_rollup, which has only totals. " SAVE_AGAIN);
+    if (mapping->start >= mapping->end || (mapping->start | mapping->end) % SMALLEST_PAGE != 0)
+        return fail_at(loader, line, "this address range is not one or more whole pages");
+    if (has_mappings(loader) && is_pmap != loader->is_pmap)
+        return fail_at(loader, line, "the file has both an smaps and pmap's output: give only one");
+
+    int result = finish_record(loader, false);
+    if (result < 0)
+        return result;
+    /* A mapping that changed during the copy comes again, but never ends lower. */
+    if (!is_pmap && mapping->end < loader->last_end)
+        return fail_at(loader, line,
+                       "the addresses go backwards: the file must hold one smaps of one process");
+    loader->stacks += strcasecmp(mapping->name, "[stack]") == 0;
+    if (is_pmap && loader->stacks > 1)
+        return fail_at(loader, line, "a second stack: the file must hold one pmap of one process");
+
+    end_text(loader, !has_mappings(loader));
+    if (has_mappings(loader) && loader->gap_line == 0)
+        loader->gap_line = loader->ellipsis_line;
+    loader->is_pmap = is_pmap;
+    loader->record = *next;
+    loader->record_line = is_pmap ? 0 : line;
+    loader->last_end = mapping->end;
+    loader->ellipsis_line = 0;
+
+    result = mr_smaps_keep_name(loader->space, &loader->record);
+    if (result == -E2BIG)
+        return mr_error_set(loader->error, result,
+                            "%s:%zu: more than %zu MiB of names, which is the limit", loader->path,
+                            line, MR_SMAPS_NAME_BYTES_MAX >> 20);
+    if (result < 0)
+        return fail_memory(loader);
+    return is_pmap ? add_record(loader, line) : 0;
+}
+
+/* `field` is the bit of a field that we know. */
+static int take_field(struct loader *loader, const char *text, unsigned field, size_t line)
+{
+    if (loader->record_line > 0 && (loader->record.seen & field)) {
+        if (loader->ellipsis_line == 0)
+            return fail_at(loader, line,
+                           "this field comes twice: a mapping's first line is missing");
+        const int result = finish_record(loader, false);
+        if (result < 0)
+            return result;
+    }
+    /* The excerpt begins, or resumes, in the middle of a mapping. */
+    if (loader->record_line == 0) {
+        skip_lines(&loader->skipped, line, 1);
+        return 0;
+    }
+    /* It could be the rest of a wrapped first line, or a damaged one. */
+    if (loader->text.count > 0)
+        return fail_at(loader, loader->text.first_line,
+                       "not a line of smaps: expected a mapping or a field such as 'Rss: 4 kB'");
+    return mr_smaps_parse_field(text, &loader->record);
+}
+
+/* "...", "[...]", "<snip>", or the "--" that grep prints between its matches. */
+static bool is_ellipsis(const char *text)
+{
+    text += strspn(text, "[(< ");
+    return mr_text_starts_with(text, "..") || mr_text_starts_with(text, "\xe2\x80\xa6") ||
+           strncasecmp(text, "snip", 4) == 0 || strcmp(text, "--") == 0;
+}
+
+/* "rw-p", as in smaps, or "rw---", as in pmap -x. */
+static bool starts_with_permissions(const char *text)
+{
+    return strspn(text, "r-") > 0 && strspn(text + 1, "w-") > 0 && strspn(text + 2, "x-") > 0 &&
+           strspn(text + 3, "ps-") > 0;
+}
+
+/* Tells a mapping's line, however damaged, from a prompt: it has an address and permissions. */
+static bool looks_like_mapping(const char *text)
+{
+    const size_t digits = strspn(text, HEX_DIGITS);
+    bool has_address = false;
+
+    if (digits >= 12 && digits <= 16 && strchr("- \t", text[digits]))
+        return true;
+    if (digits >= 8 && text[digits] == '-' && strspn(text + digits + 1, HEX_DIGITS) >= 8)
+        return true;
+    for (const char *at = text; *at; at += MR_MAX(strspn(at, HEX_DIGITS), 1)) {
+        has_address |= strspn(at, HEX_DIGITS) >= 8;
+        if (has_address && strchr(" \t", *at) && starts_with_permissions(at + 1))
+            return true;
+    }
+    return false;
+}
+
+static int fail_mapping(const struct loader *loader, const struct mr_line *line)
+{
+    const char *cause =
+        "this is neither a mapping of smaps nor a row of pmap -x. Plain pmap has no "
+        "RSS, and -X and -XX need their heading line above. " SAVE_AGAIN;
+
+    if (!line->ended && has_mappings(loader))
+        return fail_cut_off(loader, line->number);
+    if (loader->has_escapes)
+        cause = "the file has a terminal's colour codes: save it without them";
+    else if (loader->is_pmap || loader->columns.count > 0)
+        cause = "this row of pmap is damaged, or was wrapped: it does not fit the columns";
+    else if (has_mappings(loader))
+        cause = "not a line of smaps: this mapping's first line is damaged";
+    return fail_at(loader, line->number, cause);
+}
+
+static int take_other_line(struct loader *loader, const char *text, const struct mr_line *line)
+{
+    const bool is_cut_address = !line->ended && has_mappings(loader) &&
+                                text[strspn(text, HEX_DIGITS "-")] == '\0' &&
+                                strspn(text, HEX_DIGITS) > 0;
+
+    loader->has_escapes |= strchr(text, '\033') != NULL;
+    if (is_cut_address || looks_like_mapping(text))
+        return fail_mapping(loader, line);
+    if (is_ellipsis(text)) {
+        loader->ellipsis_line = line->number;
+    } else if (!mr_pmap_parse_frame(text, &loader->columns)) {
+        skip_lines(&loader->text, line->number, 1);
+    }
+    if (loader->text.count <= MR_TEXT_LINES_MAX)
+        return 0;
+    if (!has_mappings(loader))
+        return fail_not_smaps(loader, loader->text.first_line);
+    return mr_error_set(loader->error, -E2BIG, "%s:%zu: more than %d lines of other text",
+                        loader->path, loader->text.first_line, MR_TEXT_LINES_MAX);
+}
+
+static char *trim(const struct mr_line *line)
+{
+    char *deleted = strstr(line->text, "\xc2\xa0(deleted)");
+
+    if (deleted)
+        mr_text_plain_spaces(deleted, "");
+    mr_text_plain_spaces(line->text, "/"); /* a path stays as it is */
+
+    char *end = line->text + strlen(line->text);
+    while (end > line->text && (end[-1] == ' ' || end[-1] == '\t' || end[-1] == '\r'))
+        *--end = '\0';
+    return line->text + strspn(line->text, " \t");
+}
+
+static int take_line(struct loader *loader, const struct mr_line *line)
+{
+    if (memchr(line->text, '\0', line->length))
+        return fail_at(loader, line->number, "not an smaps file: this is binary data");
+    char *text = trim(line);
+    if (*text == '\0')
+        return 0;
+
+    struct mr_smaps_record next;
+    if (mr_smaps_parse_header(text, &next) || mr_pmap_parse_row(text, &loader->columns, &next))
+        return take_mapping(loader, &next, line->number);
+
+    next = (struct mr_smaps_record){0};
+    const int result = mr_smaps_parse_field(text, &next);
+    if (next.seen != 0)
+        return take_field(loader, text, next.seen, line->number);
+    if (loader->record_line > 0 && result == -EBADMSG)
+        return line->ended ? fail_at(loader, line->number, "expected a size, such as '4 kB'")
+                           : fail_cut_off(loader, line->number);
+    /* Kernels add fields. */
+    if (loader->record_line > 0 && result == 0 && loader->text.count == 0)
+        return 0;
+    return take_other_line(loader, text, line);
+}
+
+static int compare_starts(const void *a, const void *b)
+{
+    const struct mr_mapping *first = a, *second = b;
+
+    return (first->start > second->start) - (first->start < second->start);
+}
+
+/* People sort pmap's rows by size. */
+static int sort_rows(struct loader *loader)
+{
+    struct mr_space *space = loader->space;
+
+    qsort(space->items, space->count, sizeof *space->items, compare_starts);
+    for (size_t i = 1; i < space->count; i++) {
+        if (space->items[i].start < space->items[i - 1].end)
+            return mr_error_set(loader->error, -EBADMSG,
+                                "%s: two rows cover the address %llx: the file must hold one pmap "
+                                "of one process",
+                                loader->path, (unsigned long long)space->items[i].start);
+    }
+    return 0;
+}
+
+static int finish_file(struct loader *loader)
+{
+    if (!has_mappings(loader) && loader->skipped.count > 0)
+        return fail_at(loader, loader->skipped.first_line,
+                       "figures without a mapping: the start of the file is cut off, or it is not "
+                       "an smaps file. " SAVE_AGAIN);
+    if (!has_mappings(loader) && loader->text.count == 0 && loader->ellipsis_line == 0)
+        return fail_at(loader, 1,
+                       "the file is empty. cp and tar can take smaps for empty, and a zombie or a "
+                       "kernel thread has none. " SAVE_AGAIN);
+
+    const int result = finish_record(loader, true);
+    if (result < 0)
+        return result;
+    if (loader->space->count == 0)
+        return fail_not_smaps(loader, MR_MAX(loader->text.first_line, 1));
+    end_text(loader, true);
+    if (loader->space->page_size == 0)
+        loader->space->page_size = SMALLEST_PAGE;
+    return loader->is_pmap ? sort_rows(loader) : 0;
+}
+
+static void warn_of_gaps(const struct loader *loader, struct mr_warnings *warnings)
+{
+    const char *const too_low = "the figures are too low. Save all of /proc/PID/smaps";
+    bool has_code = false, has_base_names = false;
+    uint64_t rss = 0;
+
+    MR_FOR_EACH(mapping, loader->space) {
+        rss += mapping->rss;
+        has_code |= mr_mapping_is_file(mapping) && (mapping->flags & MR_MAP_EXEC);
+        has_base_names |= mr_mapping_is_file(mapping) && mapping->name[0] != '/';
+    }
+    /* Every process has a program near its start, and a stack near its end. */
+    if (loader->gap_line > 0)
+        mr_warnings_add(warnings, "cut_off", "line %zu marks the file as an excerpt, so %s",
+                        loader->gap_line, too_low);
+    else if (loader->stacks == 0 || !has_code)
+        mr_warnings_add(warnings, "cut_off",
+                        "the file has no %s, so it is probably an excerpt and %s",
+                        loader->stacks == 0 ? "[stack] mapping" : "program's code", too_low);
+    else if (loader->columns.total_rss > rss)
+        mr_warnings_add(
+            warnings, "cut_off", "the rows have %s of the %s that pmap's total gives, so %s",
+            mr_units_size(rss).text, mr_units_size(loader->columns.total_rss).text, too_low);
+    if (loader->skipped.count > 0)
+        mr_warnings_add(warnings, "skipped_lines",
+                        "%zu line%s not used, from line %zu on: other text, or part of a mapping "
+                        "whose first line or Rss is missing",
+                        loader->skipped.count, loader->skipped.count == 1 ? " was" : "s were",
+                        loader->skipped.first_line);
+    if (loader->is_pmap && (has_base_names || !loader->columns.has_vm_flags))
+        mr_warnings_add(warnings, "pmap_lacks_detail",
+                        "this output of pmap has no %s, so some memory may be unknown or in a "
+                        "broader category. 'pmap -XX -p PID' has all that smaps has",
+                        loader->columns.has_vm_flags ? "folders in its paths" : "VmFlags");
+}
+
+int mr_smaps_load(const char *path, struct mr_space *space, struct mr_warnings *warnings,
+                  struct mr_error *error)
+{
+    mr_space_clear(space);
+    space->page_size = 0;
+    MR_CLEANUP(mr_lines_closep) struct mr_lines *lines = NULL;
+    int result = mr_lines_open(&lines, path, LINE_BYTES_MAX, error);
+    if (result == 0)
+        result = mr_file_kind_expect(lines, MR_FILE_SMAPS, error);
+    if (result < 0)
+        return result;
+
+    struct loader loader = {.path = mr_lines_name(lines), .space = space, .error = error};
+    struct mr_line line;
+    while (result >= 0 && (result = mr_lines_next(lines, &line, error)) > 0)
+        result = take_line(&loader, &line);
+    if (result == 0)
+        result = finish_file(&loader);
+    if (result == 0)
+        warn_of_gaps(&loader, warnings);
+    else
+        mr_space_clear(space);
+    return result;
+}

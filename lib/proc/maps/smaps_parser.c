@@ -1,0 +1,270 @@
+#include "proc/maps/smaps_parser.h"
+
+#include <errno.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/sysmacros.h>
+
+#include "base/array.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "model/metric.h"
+#include "proc/fields.h"
+#include "proc/maps/smaps.h"
+
+#define FIGURE(key, member) MR_FIELD_SIZE(key, struct mr_smaps_record, member)
+
+/* Rss comes first, for MR_SMAPS_SEEN_RSS. */
+static const struct mr_field fields[] = {
+    FIGURE("Rss", mapping.rss),
+    FIGURE("Pss", mapping.pss),
+    FIGURE("Shared_Dirty", shared_dirty),
+    FIGURE("Private_Clean", private_clean),
+    FIGURE("Private_Dirty", private_dirty),
+    FIGURE("Anonymous", mapping.anonymous),
+    FIGURE("LazyFree", mapping.lazy_free),
+    FIGURE("AnonHugePages", anonymous_huge),
+    FIGURE("ShmemPmdMapped", shmem_huge),
+    FIGURE("FilePmdMapped", file_huge),
+    FIGURE("Swap", mapping.swap),
+    FIGURE("SwapPss", mapping.swap_pss),
+    FIGURE("Shared_Hugetlb", shared_hugetlb),
+    FIGURE("Private_Hugetlb", private_hugetlb),
+    FIGURE("KernelPageSize", page_size),
+};
+
+#define SEEN_VMFLAGS (1U << MR_COUNT_OF(fields))
+
+static const struct {
+    char letters[3];
+    unsigned flag;
+} vm_flags[] = {
+    {"lo", MR_MAP_LOCKED},   {"io", MR_MAP_DEVICE},        {"pf", MR_MAP_DEVICE},
+    {"ht", MR_MAP_HUGETLB},  {"nr", MR_MAP_NORESERVE},     {"ac", MR_MAP_ACCOUNTED},
+    {"dc", MR_MAP_DONTFORK}, {"hg", MR_MAP_HUGEPAGE},      {"nh", MR_MAP_NOHUGEPAGE},
+    {"rr", MR_MAP_RANDOM},   {"gu", MR_MAP_GUARD_REGIONS},
+};
+
+/* What a total is made of is absent until its line comes. */
+static const struct mr_smaps_record blank = {
+    .mapping.pss = MR_ABSENT,
+    .mapping.swap = MR_ABSENT,
+    .mapping.swap_pss = MR_ABSENT,
+    .mapping.anonymous = MR_ABSENT,
+    .mapping.lazy_free = MR_ABSENT,
+    .mapping.huge_pages = MR_ABSENT,
+    .anonymous_huge = MR_ABSENT,
+    .private_clean = MR_ABSENT,
+    .private_dirty = MR_ABSENT,
+    .shared_hugetlb = MR_ABSENT,
+    .private_hugetlb = MR_ABSENT,
+};
+
+static bool take_number(const char **text, unsigned base, uint64_t *value)
+{
+    const char *start = *text;
+    for (*value = 0;; ++*text) {
+        char c = **text;
+        unsigned digit = base;
+        if (c >= '0' && c <= '9')
+            digit = (unsigned)(c - '0');
+        else if (mr_lower(c) >= 'a' && mr_lower(c) <= 'f')
+            digit = (unsigned)(mr_lower(c) - 'a') + 10;
+        if (digit >= base)
+            return *text != start;
+        if (__builtin_mul_overflow(*value, base, value) ||
+            __builtin_add_overflow(*value, digit, value))
+            return false;
+    }
+}
+
+static bool take_character(const char **text, char wanted)
+{
+    if (**text != wanted)
+        return false;
+    ++*text;
+    return true;
+}
+
+static bool take_blanks(const char **text)
+{
+    const char *start = *text;
+    *text = mr_skip_blanks(start);
+    return *text != start;
+}
+
+static bool take_permissions(const char **text, unsigned *flags)
+{
+    static const char set[] = "rwxs";
+    static const char clear[] = "---p";
+    static const unsigned bits[] = {MR_MAP_READ, MR_MAP_WRITE, MR_MAP_EXEC, MR_MAP_SHARED};
+    for (size_t i = 0; i < MR_COUNT_OF(bits); i++, ++*text) {
+        if (mr_lower(**text) == set[i])
+            *flags |= bits[i];
+        else if (mr_lower(**text) != clear[i])
+            return false;
+    }
+    return true;
+}
+
+/* The kernel escapes a newline and nothing else, so a name with a real "\012" reads the same. */
+static void restore_newlines(char *name)
+{
+    static const char escape[] = "\\012";
+    char *to = strstr(name, escape);
+    if (!to)
+        return;
+    for (const char *from = to; *from;) {
+        if (mr_text_starts_with(from, escape)) {
+            *to++ = '\n';
+            from += strlen(escape);
+        } else {
+            *to++ = *from++;
+        }
+    }
+    *to = '\0';
+}
+
+/* "7f2c4a026000-7f2c4a17b000 r-xp 00026000 fe:00 1837      /usr/lib/libc.so.6 (deleted)" */
+bool mr_smaps_parse_header(char *line, struct mr_smaps_record *record)
+{
+    struct mr_mapping mapping = blank.mapping;
+    const char *at = line;
+    uint64_t major;
+    uint64_t minor;
+    if (!(take_number(&at, 16, &mapping.start) && take_character(&at, '-') &&
+          take_number(&at, 16, &mapping.end) && take_blanks(&at) &&
+          take_permissions(&at, &mapping.flags) && take_blanks(&at) &&
+          take_number(&at, 16, &mapping.offset) && take_blanks(&at) &&
+          take_number(&at, 16, &major) && take_character(&at, ':') &&
+          take_number(&at, 16, &minor) && take_blanks(&at) &&
+          take_number(&at, 10, &mapping.inode) && (take_blanks(&at) || *at == '\0')))
+        return false;
+    mapping.device = (uint32_t)makedev((unsigned)major, (unsigned)minor);
+
+    static const char deleted[] = " (deleted)";
+    char *name = line + (at - line);
+    if (mr_text_ends_with(name, deleted)) {
+        name[strlen(name) - strlen(deleted)] = '\0';
+        mapping.flags |= MR_MAP_DELETED;
+    }
+    restore_newlines(name);
+    mapping.name = name;
+    *record = blank;
+    record->mapping = mapping;
+    return true;
+}
+
+/* " rd wr mr mw me ac " */
+static unsigned parse_vm_flags(const char *text)
+{
+    unsigned flags = MR_MAP_HAS_VMFLAGS;
+    while (*(text = mr_skip_blanks(text))) {
+        size_t length = strcspn(text, " \t");
+        for (size_t i = 0; length == 2 && i < MR_COUNT_OF(vm_flags); i++)
+            if (mr_lower(text[0]) == vm_flags[i].letters[0] &&
+                mr_lower(text[1]) == vm_flags[i].letters[1])
+                flags |= vm_flags[i].flag;
+        text += length;
+    }
+    return flags;
+}
+
+int mr_smaps_parse_field(const char *line, struct mr_smaps_record *record)
+{
+    static const char flags_key[] = "VmFlags";
+    size_t length = mr_field_key_length(line);
+    if (length == 0)
+        return -ENOENT;
+    if (length == strlen(flags_key) && strncasecmp(line, flags_key, length) == 0) {
+        record->mapping.flags |= parse_vm_flags(line + length + 1);
+        record->seen |= SEEN_VMFLAGS;
+        return 0;
+    }
+    int index = mr_field_parse(line, length, fields, MR_COUNT_OF(fields), record);
+    if (index >= 0)
+        record->seen |= 1U << index;
+    return index == -EBADMSG ? index : 0;
+}
+
+void mr_smaps_copy_fields(struct mr_smaps_record *to, const struct mr_smaps_record *from)
+{
+    for (size_t i = 0; i < MR_COUNT_OF(fields); i++)
+        memcpy((char *)to + fields[i].offset, (const char *)from + fields[i].offset,
+               sizeof(uint64_t));
+    to->mapping.flags |= from->mapping.flags & ~MR_MAP_OF_HEADER;
+    to->seen = from->seen;
+}
+
+int mr_smaps_keep_name(struct mr_space *space, struct mr_smaps_record *record)
+{
+    const char *name = record->mapping.name;
+    const char *previous = space->count > 0 ? space->items[space->count - 1].name : "";
+    if (*name == '\0')
+        name = "";
+    else if (strcmp(name, previous) == 0)
+        name = previous;
+    else if ((space->name_bytes += strlen(name)) > MR_SMAPS_NAME_BYTES_MAX)
+        return -E2BIG;
+    else
+        name = mr_arena_copy(&space->names, name, strlen(name));
+    record->mapping.name = name;
+    return name ? 0 : -ENOMEM;
+}
+
+bool mr_smaps_is_plausible(const struct mr_smaps_record *record)
+{
+    for (size_t i = 0; i < MR_COUNT_OF(fields); i++) {
+        uint64_t value;
+        memcpy(&value, (const char *)record + fields[i].offset, sizeof value);
+        if (value != MR_ABSENT && value > record->mapping.end - record->mapping.start)
+            return false;
+    }
+    return true;
+}
+
+/* Which of its pages lay in the part that is cut off is not known, so each figure keeps a share. */
+static void shorten(struct mr_mapping *mapping, uint64_t end)
+{
+    double share = (double)(end - mapping->start) / (double)(mapping->end - mapping->start);
+    uint64_t *figures[] = {
+        &mapping->rss,      &mapping->pss,       &mapping->swap,
+        &mapping->swap_pss, &mapping->anonymous, &mapping->lazy_free,
+        &mapping->hugetlb,  &mapping->uss,       &mapping->huge_pages,
+    };
+    for (size_t i = 0; i < MR_COUNT_OF(figures); i++)
+        if (*figures[i] != MR_ABSENT)
+            *figures[i] = (uint64_t)((double)*figures[i] * share) / MR_KIB * MR_KIB;
+    mapping->end = end;
+}
+
+int mr_smaps_add(struct mr_space *space, const struct mr_smaps_record *record)
+{
+    /* The kernel resumes by address after each read, and shows a merged mapping from its start. */
+    uint64_t start = record->mapping.start;
+    while (space->count > 0 && space->items[space->count - 1].start >= start)
+        space->count--;
+    if (space->count > 0 && space->items[space->count - 1].end > start)
+        shorten(&space->items[space->count - 1], start);
+    return mr_smaps_append(space, record);
+}
+
+int mr_smaps_append(struct mr_space *space, const struct mr_smaps_record *record)
+{
+    if (space->count == MR_SMAPS_MAPPINGS_MAX)
+        return -E2BIG;
+    struct mr_mapping *mapping = MR_PUSH(space);
+    if (!mapping)
+        return -ENOMEM;
+    *mapping = record->mapping;
+    mapping->uss = mr_bytes_add(record->private_clean, record->private_dirty);
+    if (record->shared_dirty > 0 || mapping->anonymous > record->private_dirty ||
+        (record->private_dirty == MR_ABSENT && mapping->anonymous != MR_ABSENT))
+        mapping->flags |= MR_MAP_SHARES_ANON;
+    if (record->anonymous_huge > 0 && record->anonymous_huge != MR_ABSENT)
+        mapping->flags |= MR_MAP_HAS_HUGE;
+    mapping->hugetlb = mr_bytes_add(record->shared_hugetlb, record->private_hugetlb);
+    mapping->huge_pages =
+        mr_bytes_add(record->anonymous_huge, record->shmem_huge + record->file_huge);
+    return 0;
+}

@@ -1,0 +1,228 @@
+#include "proc/maps/staleness.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/io.h"
+#include "base/units.h"
+
+#define PROBE_EXCLUSIVE UINT64_C(1)
+
+/* Mapped files and shared memory get one probe for each hundredth of RSS, or for each MiB. */
+#define PROBES_MAX 100
+#define BYTES_PER_PROBE_MIN MR_MIB
+#define TRIES_PER_PROBE 16
+
+/* A change of PSS may go unseen if it is within a fiftieth of PSS, or within a MiB. */
+#define TOLERANCE_SHARE 50
+#define TOLERANCE_MIN MR_MIB
+
+/* Its multiples, modulo 1, are spread evenly however many of them are taken. */
+#define GOLDEN_RATIO_FRACTION 0.6180339887498949
+
+static uint64_t find_count(const char *vmstat, const char *key)
+{
+    const char *line = strstr(vmstat, key);
+
+    return line ? strtoull(line + strlen(key), NULL, 10) : 0;
+}
+
+static void read_events(struct mr_page_events *events)
+{
+    char text[16384];
+
+    if (mr_io_read_file(AT_FDCWD, "/proc/vmstat", text, sizeof text) < 0) {
+        *events = (struct mr_page_events){.is_read = true, .is_hidden = true};
+        return;
+    }
+    *events = (struct mr_page_events){
+        .is_read = true,
+        .lazy_frees = find_count(text, "\npglazyfree "),
+        .huge_faults = find_count(text, "\nthp_fault_alloc "),
+        .huge_collapses = find_count(text, "\nthp_collapse_alloc "),
+        .huge_splits = find_count(text, "\nthp_split_pmd "),
+    };
+}
+
+/* 0, as for a page that is not resident, if it cannot be read. */
+static uint64_t read_entry(const struct mr_pagemap *pagemap, uint64_t address)
+{
+    uint64_t entry;
+
+    return pagemap->fd >= 0 && mr_pagemap_read(pagemap, address, &entry, 1) == 0 ? entry : 0;
+}
+
+static bool add_probe(struct mr_staleness *staleness, uint64_t address, uint64_t entry)
+{
+    uint64_t *probe = MR_PUSH(&staleness->probes);
+
+    if (probe)
+        *probe = address | (entry & MR_PAGE_EXCLUSIVE ? PROBE_EXCLUSIVE : 0);
+    return probe != NULL;
+}
+
+/*
+ * A fork shares every anonymous page, until one side writes to it. Two are never written again: the
+ * last of the program's relocated read-only data, and the top of the stack, with the environment.
+ */
+static void place_fork_probes(struct mr_staleness *staleness, const struct mr_pagemap *pagemap,
+                              const struct mr_space *space)
+{
+    bool has_relocated = false, has_relative = false;
+
+    MR_FOR_EACH(mapping, space) {
+        const bool is_relocated = !has_relocated && mapping->inode != 0 && mapping->anonymous > 0 &&
+                                  (mapping->flags & (MR_MAP_ACCESS | MR_MAP_SHARED)) == MR_MAP_READ;
+
+        if (!is_relocated && strcmp(mapping->name, "[stack]") != 0)
+            continue;
+        const uint64_t address = mapping->end - space->page_size;
+        const uint64_t entry = read_entry(pagemap, address);
+
+        if ((entry & (MR_PAGE_PRESENT | MR_PAGE_FILE)) != MR_PAGE_PRESENT ||
+            !add_probe(staleness, address, entry))
+            continue;
+        has_relocated |= is_relocated;
+        has_relative |= !(entry & MR_PAGE_EXCLUSIVE);
+    }
+    staleness->sees_forks = staleness->probes.count > 0 && !has_relative;
+}
+
+/* Returns how many of the `wanted` probes it found no resident page for. */
+static uint64_t place_probes(struct mr_staleness *staleness, const struct mr_pagemap *pagemap,
+                             const struct mr_mapping *mapping, uint64_t wanted)
+{
+    /* A shared page, where smaps showed none, has changed since smaps was read. */
+    const uint64_t required =
+        MR_PAGE_PRESENT | (mr_mapping_is_unshared(mapping) ? MR_PAGE_EXCLUSIVE : 0);
+    double fraction = 0;
+
+    for (uint64_t tries = wanted * TRIES_PER_PROBE; tries > 0 && wanted > 0; tries--) {
+        const uint64_t offset = (uint64_t)(fraction * (double)(mapping->end - mapping->start));
+        const uint64_t address = mapping->start + (offset & -pagemap->page_size);
+        const uint64_t entry = read_entry(pagemap, address);
+
+        if ((entry & required) == required && add_probe(staleness, address, entry))
+            wanted--;
+        fraction += GOLDEN_RATIO_FRACTION;
+        fraction -= fraction >= 1;
+    }
+    return wanted;
+}
+
+/* The segments of a program or a library lie side by side, and one of them is executable. */
+static bool is_in_program(const struct mr_space *space, size_t index)
+{
+    const size_t reach = 3;
+    const struct mr_mapping *mapping = &space->items[index];
+
+    if (mapping->inode == 0 || (mapping->flags & MR_MAP_SHARED))
+        return false;
+    for (size_t i = index - MR_MIN(index, reach); i < space->count && i <= index + reach; i++) {
+        if (space->items[i].inode == mapping->inode && (space->items[i].flags & MR_MAP_EXEC))
+            return true;
+    }
+    return false;
+}
+
+void mr_staleness_begin(struct mr_staleness *staleness, const struct mr_process *process)
+{
+    staleness->probes.count = 0;
+    staleness->can_tell = staleness->sees_forks = staleness->has_huge_pages = false;
+    staleness->cpu_time = mr_process_cpu_time(process);
+    read_events(&staleness->events);
+}
+
+/*
+ * pagemap says whether a page has one user or several, and not how many. So the PSS of a page that
+ * is already shared can change unseen, by up to what it lacks of its size. That is accepted for
+ * programs and libraries, which every process shares.
+ */
+void mr_staleness_end(struct mr_staleness *staleness, const struct mr_pagemap *pagemap,
+                      const struct mr_space *space)
+{
+    uint64_t rss = 0, pss = 0, anonymous = 0, unseen = 0, unprobed = 0;
+
+    for (size_t i = 0; i < space->count; i++) {
+        const struct mr_mapping *mapping = &space->items[i];
+        const uint64_t share = MR_MIN(mapping->pss, mapping->rss);
+
+        rss += mapping->rss;
+        pss += share;
+        anonymous += MR_MIN(mapping->anonymous, mapping->rss);
+        unseen += is_in_program(space, i) ? 0 : mapping->rss - share;
+        staleness->has_huge_pages |= (mapping->flags & MR_MAP_HAS_HUGE) != 0;
+        staleness->uses_lazy_free |= mapping->lazy_free > 0 && mapping->lazy_free != MR_ABSENT;
+    }
+    staleness->has_anonymous = anonymous > TOLERANCE_MIN;
+    place_fork_probes(staleness, pagemap, space);
+
+    const uint64_t tolerance = MR_MAX(pss / TOLERANCE_SHARE, TOLERANCE_MIN);
+    const uint64_t bytes_per_probe = MR_MAX(rss / PROBES_MAX, BYTES_PER_PROBE_MIN);
+
+    for (size_t i = 0; i < space->count; i++) {
+        const struct mr_mapping *mapping = &space->items[i];
+
+        if (mr_mapping_is_anonymous(mapping))
+            continue;
+        unprobed += mapping->rss;
+        const uint64_t missing =
+            place_probes(staleness, pagemap, mapping, unprobed / bytes_per_probe);
+
+        unprobed %= bytes_per_probe;
+        unseen += is_in_program(space, i) ? 0 : missing * bytes_per_probe;
+    }
+    staleness->can_tell = unseen <= tolerance;
+}
+
+static bool has_sharing_changed(const struct mr_staleness *staleness,
+                                const struct mr_process *process)
+{
+    MR_CLEANUP(mr_pagemap_close) struct mr_pagemap pagemap = MR_PAGEMAP_NONE;
+
+    if (staleness->probes.count > 0 && mr_pagemap_open(&pagemap, process) < 0)
+        return true;
+    MR_FOR_EACH(probe, &staleness->probes) {
+        const uint64_t entry = read_entry(&pagemap, *probe & ~PROBE_EXCLUSIVE);
+
+        if (!(entry & MR_PAGE_PRESENT) ||
+            !(entry & MR_PAGE_EXCLUSIVE) != !(*probe & PROBE_EXCLUSIVE))
+            return true;
+    }
+    return false;
+}
+
+/* The counts are of the whole machine, so they can only rule a change out. */
+static bool may_have_had_events(const struct mr_staleness *staleness,
+                                const struct mr_process *process, struct mr_page_events *now)
+{
+    const struct mr_page_events *then = &staleness->events;
+
+    if (!now->is_read)
+        read_events(now);
+    if (now->huge_collapses != then->huge_collapses ||
+        (staleness->has_huge_pages && now->huge_splits != then->huge_splits))
+        return true;
+    /* Nothing counts a write to a lazily freed page, nor a second MADV_FREE of it. */
+    return (staleness->uses_lazy_free || now->is_hidden || now->lazy_frees != then->lazy_frees) &&
+           mr_process_cpu_time(process) != staleness->cpu_time;
+}
+
+enum mr_freshness mr_staleness_check(const struct mr_staleness *staleness,
+                                     const struct mr_process *process,
+                                     struct mr_page_events *events)
+{
+    if (has_sharing_changed(staleness, process))
+        return MR_WALK_STALE;
+    if (!staleness->can_tell ||
+        (staleness->has_anonymous && may_have_had_events(staleness, process, events)))
+        return MR_WALK_UNSURE;
+    return MR_WALK_FRESH;
+}
+
+void mr_staleness_free(struct mr_staleness *staleness)
+{
+    free(staleness->probes.items);
+    *staleness = (struct mr_staleness){0};
+}

@@ -1,0 +1,272 @@
+#include "proc/pages/idle.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "proc/file_lines.h"
+#include "proc/maps/smaps_parser.h"
+#include "proc/pages/page_flags.h"
+
+#define BITMAP_PATH "/sys/kernel/mm/page_idle/bitmap"
+#define FRAME_MASK ((UINT64_C(1) << 55) - 1)
+#define WORD_BITS 64
+#define ENTRIES_AT_ONCE 512
+#define WORDS_AT_ONCE 512 /* sysfs moves at most a page in one call */
+
+void mr_idle_open(struct mr_idle *idle, const struct mr_process *process,
+                  const struct mr_pagemap *pagemap)
+{
+    *idle = (struct mr_idle){
+        .process = process,
+        .pagemap = pagemap,
+        .bitmap_fd = open(BITMAP_PATH, O_RDWR | O_CLOEXEC),
+        .flags_fd = mr_page_flags_open(),
+    };
+}
+
+void mr_idle_close(struct mr_idle *idle)
+{
+    mr_closep(&idle->bitmap_fd);
+    mr_closep(&idle->flags_fd);
+    free(idle->frames);
+    idle->frames = NULL;
+    idle->frame_words = 0;
+}
+
+static int add_span(struct mr_spans *spans, struct mr_span span)
+{
+    struct mr_span *last = spans->count ? &spans->items[spans->count - 1] : NULL;
+
+    if (last && last->end == span.start) {
+        last->end = span.end;
+        return 0;
+    }
+    last = MR_PUSH(spans);
+    if (!last)
+        return -ENOMEM;
+    *last = span;
+    return 0;
+}
+
+/* By page */
+
+typedef int page_visitor(void *context, uint64_t address, uint64_t frame);
+
+static int visit_run(const struct mr_pagemap *pagemap, struct mr_span run, page_visitor *visit,
+                     void *context)
+{
+    const uint64_t own = MR_PAGE_PRESENT | MR_PAGE_EXCLUSIVE;
+    uint64_t entries[ENTRIES_AT_ONCE];
+    int result = 0;
+
+    while (result >= 0 && run.start < run.end) {
+        size_t count = (size_t)MR_MIN((run.end - run.start) / pagemap->page_size, ENTRIES_AT_ONCE);
+
+        result = mr_pagemap_read(pagemap, run.start, entries, count);
+        for (size_t i = 0; result >= 0 && i < count; i++, run.start += pagemap->page_size)
+            if ((entries[i] & own) == own)
+                result = visit(context, run.start, entries[i] & FRAME_MASK);
+    }
+    return result;
+}
+
+/* Not the shared ones: to mark those would clear the accessed bits of other processes. */
+static int visit_own_pages(const struct mr_pagemap *pagemap, const struct mr_spans *spans,
+                           page_visitor *visit, void *context)
+{
+    MR_CLEANUP(mr_spans_free) struct mr_spans runs = {0};
+
+    MR_FOR_EACH(span, spans) {
+        int result = mr_pagemap_find(pagemap, *span, MR_PAGE_PRESENT, true, &runs);
+
+        for (size_t i = 0; result >= 0 && i < runs.count; i++)
+            result = visit_run(pagemap, runs.items[i], visit, context);
+        if (result < 0)
+            return result;
+    }
+    return 0;
+}
+
+static int note_frame(void *context, uint64_t address, uint64_t frame)
+{
+    struct mr_idle *idle = context;
+    const size_t word = (size_t)(frame / WORD_BITS);
+
+    (void)address;
+    if (!frame)
+        return -EPERM; /* pagemap hides them without CAP_SYS_ADMIN */
+    if (word >= idle->frame_words) {
+        const size_t words = word + 1 + word / 4;
+        uint64_t *frames = reallocarray(idle->frames, words, sizeof *frames);
+
+        if (!frames)
+            return -ENOMEM;
+        memset(frames + idle->frame_words, 0, (words - idle->frame_words) * sizeof *frames);
+        idle->frames = frames;
+        idle->frame_words = words;
+    }
+    idle->frames[word] |= UINT64_C(1) << frame % WORD_BITS;
+    return 0;
+}
+
+/* Moves `*word` to the next run of words that hold frames of ours, and gives its bytes, or 0. */
+static size_t next_words(const struct mr_idle *idle, size_t *word)
+{
+    size_t count = 0;
+
+    while (*word < idle->frame_words && !idle->frames[*word])
+        ++*word;
+    while (count < WORDS_AT_ONCE && *word + count < idle->frame_words &&
+           idle->frames[*word + count])
+        count++;
+    return count * sizeof(uint64_t);
+}
+
+static int mark_frames(struct mr_idle *idle, const struct mr_spans *spans)
+{
+    int result = visit_own_pages(idle->pagemap, spans, note_frame, idle);
+
+    for (size_t word = 0, size; result >= 0 && (size = next_words(idle, &word));
+         word += size / sizeof(uint64_t))
+        if (pwrite(idle->bitmap_fd, &idle->frames[word], size, (off_t)(word * sizeof(uint64_t))) <
+            0)
+            result = -errno;
+    return result;
+}
+
+/* Leaves the bits of the frames that are still idle. What the kernel does not tell of is not. */
+static int read_frames(struct mr_idle *idle)
+{
+    for (size_t word = 0, size; (size = next_words(idle, &word));) {
+        uint64_t still[WORDS_AT_ONCE] = {0};
+
+        if (pread(idle->bitmap_fd, still, size, (off_t)(word * sizeof(uint64_t))) < 0)
+            return -errno;
+        for (size_t i = 0; i < size / sizeof(uint64_t); i++)
+            idle->frames[word++] &= still[i];
+    }
+    return 0;
+}
+
+static bool has_frame(const struct mr_idle *idle, uint64_t frame)
+{
+    return frame / WORD_BITS < idle->frame_words &&
+           idle->frames[frame / WORD_BITS] >> frame % WORD_BITS & 1;
+}
+
+static bool is_tail(const struct mr_idle *idle, uint64_t frame)
+{
+    return mr_page_flags_test(idle->flags_fd, frame, KPF_COMPOUND_TAIL) > 0;
+}
+
+struct page_finder {
+    const struct mr_idle *idle;
+    struct mr_spans *unused;
+    uint64_t last_frame, last_head;
+};
+
+/* A huge page or a large folio has one bit, that of its head, and is aligned to its size. */
+static uint64_t head_of(const struct page_finder *finder, uint64_t frame)
+{
+    if (frame == finder->last_frame + 1)
+        return is_tail(finder->idle, frame) ? finder->last_head : frame;
+    while (frame && is_tail(finder->idle, frame))
+        frame &= frame - 1;
+    return frame;
+}
+
+static int judge_page(void *context, uint64_t address, uint64_t frame)
+{
+    struct page_finder *finder = context;
+    const struct mr_idle *idle = finder->idle;
+
+    finder->last_head = has_frame(idle, frame) ? frame : head_of(finder, frame);
+    finder->last_frame = frame;
+    if (!has_frame(idle, finder->last_head))
+        return 0;
+    return add_span(finder->unused, (struct mr_span){address, address + idle->pagemap->page_size});
+}
+
+static int find_pages(struct mr_idle *idle, const struct mr_spans *spans, struct mr_spans *unused)
+{
+    struct page_finder finder = {.idle = idle, .unused = unused};
+    int result = read_frames(idle);
+
+    return result < 0 ? result : visit_own_pages(idle->pagemap, spans, judge_page, &finder);
+}
+
+/* By mapping */
+
+static int clear_refs(const struct mr_process *process)
+{
+    MR_CLEANUP(mr_closep) int fd = mr_process_open_file(process, "clear_refs", O_WRONLY);
+
+    return fd < 0 ? fd : mr_io_write_all(fd, "1", 1);
+}
+
+/* smaps shows a mapping that was merged during the pass again, from its start. The later wins. */
+static void forget_from(struct mr_spans *spans, uint64_t address)
+{
+    while (spans->count && spans->items[spans->count - 1].start >= address)
+        spans->count--;
+    if (spans->count)
+        spans->items[spans->count - 1].end = MR_MIN(spans->items[spans->count - 1].end, address);
+}
+
+static bool says_unreferenced(const char *line)
+{
+    static const char key[] = "Referenced:";
+
+    return mr_text_starts_with(line, key) && strtoull(line + strlen(key), NULL, 10) == 0;
+}
+
+struct mapping_finder {
+    struct mr_span mapping; /* the latest */
+    struct mr_spans *unused;
+};
+
+static int judge_line(void *context, char *line)
+{
+    struct mapping_finder *finder = context;
+    struct mr_smaps_record record;
+
+    if (!mr_smaps_parse_header(line, &record))
+        return says_unreferenced(line) ? add_span(finder->unused, finder->mapping) : 0;
+    finder->mapping = (struct mr_span){record.mapping.start, record.mapping.end};
+    forget_from(finder->unused, finder->mapping.start);
+    return 0;
+}
+
+static int find_mappings(const struct mr_idle *idle, struct mr_spans *unused)
+{
+    struct mapping_finder finder = {.unused = unused};
+    uint64_t entry;
+    int result = mr_file_lines_each(idle->process, "smaps", judge_line, &finder);
+
+    /* pagemap is tied to the address space that was marked; a new smaps is not. */
+    return result < 0 ? result : mr_pagemap_read(idle->pagemap, 0, &entry, 1);
+}
+
+int mr_idle_mark(struct mr_idle *idle, const struct mr_spans *spans)
+{
+    if (idle->bitmap_fd >= 0 && idle->flags_fd >= 0) {
+        int result = mark_frames(idle, spans);
+
+        idle->method = MR_IDLE_PAGE_IDLE;
+        if (result != -EPERM)
+            return result;
+    }
+    idle->method = MR_IDLE_CLEAR_REFS;
+    return clear_refs(idle->process);
+}
+
+int mr_idle_find(struct mr_idle *idle, const struct mr_spans *spans, struct mr_spans *unused)
+{
+    unused->count = 0;
+    return idle->method == MR_IDLE_PAGE_IDLE ? find_pages(idle, spans, unused)
+                                             : find_mappings(idle, unused);
+}

@@ -1,0 +1,40 @@
+/*
+ * Which memory goes unused for a while: mark, wait, find. Marking clears accessed bits, so unlike
+ * the rest of proc/ this is only for a user who has asked for it.
+ */
+#pragma once
+
+#include "proc/pages/pagemap.h"
+
+enum mr_idle_method {
+    MR_IDLE_NONE,       /* nothing is marked */
+    MR_IDLE_PAGE_IDLE,  /* by page */
+    MR_IDLE_CLEAR_REFS, /* by mapping */
+    MR_IDLE_METHOD_COUNT,
+};
+
+struct mr_idle {
+    const struct mr_process *process;
+    const struct mr_pagemap *pagemap;
+    enum mr_idle_method method;
+    int bitmap_fd, flags_fd; /* page_idle/bitmap and kpageflags; negative if we may not have them */
+    uint64_t *frames;        /* a bit for each physical page that we marked, as in the bitmap */
+    size_t frame_words;
+};
+
+/* Changes nothing, and cannot fail: what it may not open only decides the method. */
+void mr_idle_open(struct mr_idle *idle, const struct mr_process *process,
+                  const struct mr_pagemap *pagemap);
+void mr_idle_close(struct mr_idle *idle);
+
+/*
+ * Starts the watch on `spans`, which are sorted and disjoint, by the best method that works.
+ * -EACCES or -ENOENT if even clear_refs is closed to us, or missing.
+ */
+int mr_idle_mark(struct mr_idle *idle, const struct mr_spans *spans);
+
+/*
+ * Ends it, and replaces `unused` by what is known to be idle, sorted and disjoint. That may reach
+ * beyond `spans`. -ESRCH after an exit or an exec.
+ */
+int mr_idle_find(struct mr_idle *idle, const struct mr_spans *spans, struct mr_spans *unused);

@@ -1,0 +1,32 @@
+/* Reads a process's memory without changing it, during one sample. */
+#pragma once
+
+#include "proc/pages/pagemap.h"
+
+#define MR_REMOTE_CACHED_BLOCKS 64
+
+/* A bit for each page of a few neighbours. */
+struct mr_remote_block {
+    uint64_t number; /* from 1; 0 is a free slot */
+    uint16_t present, swapped, guarded;
+};
+
+struct mr_remote {
+    int fd;
+    const struct mr_pagemap *pagemap;
+    const struct mr_space *space;
+    struct mr_remote_block blocks[MR_REMOTE_CACHED_BLOCKS];
+};
+
+#define MR_REMOTE_NONE ((struct mr_remote){.fd = -1})
+
+/* `pagemap` and `space` must outlive it. -EACCES where the kernel would not let us attach. */
+int mr_remote_open(struct mr_remote *remote, const struct mr_process *process,
+                   const struct mr_pagemap *pagemap, const struct mr_space *space);
+void mr_remote_close(struct mr_remote *remote);
+
+/*
+ * All of the bytes or none. Private anonymous pages that were never touched read as zeros.
+ * -ENODATA: not resident. -EFAULT: not mapped, not readable, or a device's. -ESRCH: exit or exec.
+ */
+int mr_remote_read(struct mr_remote *remote, uint64_t address, void *bytes, size_t length);

@@ -1,0 +1,142 @@
+#include "proc/pages/swap.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/io.h"
+#include "base/macros.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "model/metric.h"
+#include "proc/fields.h"
+
+static const struct mr_field meminfo_fields[] = {
+    MR_FIELD_SIZE("SwapTotal", struct mr_swap, total),
+    MR_FIELD_SIZE("SwapFree", struct mr_swap, free),
+    MR_FIELD_SIZE("SwapCached", struct mr_swap, cached),
+};
+
+/* What follows `key` on the line that starts with it, or NULL. */
+static char *find_line(char *text, const char *key)
+{
+    for (char *line = text; line; line = strchr(line, '\n')) {
+        line += *line == '\n';
+        if (mr_text_starts_with(line, key))
+            return line + strlen(key);
+    }
+    return NULL;
+}
+
+static void read_or_empty(int dir_fd, const char *path, char *text, size_t size)
+{
+    if (mr_io_read_file(dir_fd, path, text, size) < 0)
+        text[0] = '\0';
+}
+
+/* "max" is absent too. */
+static uint64_t cgroup_bytes(const char *folder, const char *name)
+{
+    char path[PATH_MAX + 32], text[32];
+    uint64_t bytes;
+
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    read_or_empty(AT_FDCWD, path, text, sizeof text);
+    text[strcspn(text, "\n")] = '\0';
+    return mr_units_parse_count(text, &bytes) == 0 ? bytes : MR_ABSENT;
+}
+
+uint64_t mr_swap_cgroup_room(const char *root, const char *path)
+{
+    char folder[PATH_MAX];
+    uint64_t room = MR_ABSENT;
+
+    /* A cgroup outside our namespace shows as "/../x", and its files are out of sight. */
+    if (mr_text_starts_with(path, "/..") ||
+        (size_t)snprintf(folder, sizeof folder, "%s%s", root, path) >= sizeof folder)
+        return MR_ABSENT;
+    for (;;) {
+        uint64_t limit = cgroup_bytes(folder, "memory.swap.max");
+        uint64_t used = cgroup_bytes(folder, "memory.swap.current");
+        char *slash = strrchr(folder + strlen(root), '/');
+
+        if (limit != MR_ABSENT && used != MR_ABSENT)
+            room = MR_MIN(room, limit - MR_MIN(used, limit));
+        if (!slash)
+            return room;
+        *slash = '\0';
+    }
+}
+
+void mr_swap_read(struct mr_swap *swap, int process_dir_fd)
+{
+    char text[8192], *cgroup;
+
+    read_or_empty(AT_FDCWD, "/proc/meminfo", text, sizeof text);
+    *swap = (struct mr_swap){MR_ABSENT, MR_ABSENT, MR_ABSENT, MR_ABSENT, false};
+    mr_fields_parse(text, meminfo_fields, MR_COUNT_OF(meminfo_fields), swap);
+
+    read_or_empty(AT_FDCWD, "/proc/swaps", text, sizeof text);
+    swap->compressed = find_line(text, "/dev/zram") != NULL;
+    read_or_empty(AT_FDCWD, "/sys/module/zswap/parameters/enabled", text, sizeof text);
+    swap->compressed |= text[0] == 'Y';
+
+    /* 0::/system.slice/api.service */
+    read_or_empty(process_dir_fd, "cgroup", text, sizeof text);
+    cgroup = find_line(text, "0::");
+    if (cgroup) {
+        cgroup[strcspn(cgroup, "\n")] = '\0';
+        swap->cgroup_room = mr_swap_cgroup_room("/sys/fs/cgroup", cgroup);
+    }
+}
+
+uint64_t mr_swap_room(const struct mr_swap *swap)
+{
+    return MR_MIN(swap->free, swap->cgroup_room);
+}
+
+void mr_swap_set_aside(struct mr_swap *swap, uint64_t bytes)
+{
+    if (swap->free != MR_ABSENT)
+        swap->free -= MR_MIN(swap->free, bytes);
+    if (swap->cgroup_room != MR_ABSENT)
+        swap->cgroup_room -= MR_MIN(swap->cgroup_room, bytes);
+}
+
+/* "  4096  74  12288  0 ...": the data, its compressed size, and the RAM used for that. */
+static uint64_t zram_bytes(unsigned long device)
+{
+    char path[64], text[256];
+    char *at = text;
+    uint64_t bytes = MR_ABSENT;
+
+    snprintf(path, sizeof path, "/sys/block/zram%lu/mm_stat", device);
+    read_or_empty(AT_FDCWD, path, text, sizeof text);
+    for (int column = 0; column < 3; column++) {
+        const char *start = at;
+
+        bytes = strtoull(start, &at, 10);
+        if (at == start)
+            return MR_ABSENT;
+    }
+    return bytes;
+}
+
+uint64_t mr_swap_compressed_ram(void)
+{
+    char text[8192];
+
+    read_or_empty(AT_FDCWD, "/sys/module/zswap/parameters/enabled", text, sizeof text);
+    uint64_t bytes = text[0] == 'Y' ? MR_ABSENT : 0;
+
+    read_or_empty(AT_FDCWD, "/proc/meminfo", text, sizeof text);
+    char *figure = find_line(text, "Zswap:"); /* since Linux 5.19 */
+    if (figure)
+        bytes = strtoull(figure, NULL, 10) * MR_KIB;
+
+    read_or_empty(AT_FDCWD, "/proc/swaps", text, sizeof text);
+    for (char *at = text; (at = find_line(at, "/dev/zram"));)
+        bytes = mr_bytes_add(bytes, zram_bytes(strtoul(at, &at, 10)));
+    return bytes;
+}

@@ -1,0 +1,60 @@
+/* Checks the JSON objects of a recording, and turns them into events. */
+#pragma once
+
+#include "base/error.h"
+#include "base/json.h"
+#include "model/origins.h"
+#include "recording/format.h"
+#include "recording/segment_mark.h"
+
+/* Categories that a later version has added, which count as unknown. More are ignored. */
+#define MR_LATER_CATEGORIES_MAX 32
+struct mr_later_categories {
+    size_t count;
+    struct mr_later_category {
+        char name[64];
+        struct mr_usage usage;
+    } items[MR_LATER_CATEGORIES_MAX];
+};
+
+struct mr_decoded_allocations {
+    struct mr_origins *store; /* of frames only */
+    uint32_t origin_count;
+    struct mr_allocations state; /* without accounts */
+    struct {
+        const struct mr_frame **items;
+        size_t count, capacity;
+    } frames; /* by their number in the file */
+    struct {
+        struct mr_account *items;
+        size_t count, capacity;
+    } accounts; /* of one line */
+};
+
+/* Zero it and set `sink` to start. */
+struct mr_decoder {
+    struct mr_sink sink;
+    bool ended;
+    bool invalid; /* if so, `cause` says what is wrong with the line */
+    struct mr_error cause;
+    int64_t now;
+    struct mr_recorded_slots slots;
+    struct mr_heavy heavy;
+    struct mr_later_categories later;
+    struct mr_recorded_places places;
+    struct mr_decoded_allocations allocations;
+    struct {
+        struct mr_reading *items;
+        size_t count, capacity;
+    } readings;
+};
+
+/* The first line, and any other. 0, -EBADMSG with `invalid` set, -ENOMEM, or the sink's error. */
+int mr_decoder_take_header(struct mr_decoder *decoder, const cJSON *line);
+int mr_decoder_take(struct mr_decoder *decoder, const cJSON *line);
+
+/* Of the first line, before it is taken. It sends nothing. */
+int mr_decoder_get_mark(struct mr_decoder *decoder, const cJSON *line,
+                        struct mr_segment_mark *mark);
+
+void mr_decoder_free(struct mr_decoder *decoder);

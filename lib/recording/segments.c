@@ -1,0 +1,231 @@
+#include "recording/segments.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/array.h"
+#include "base/text.h"
+#include "recording/format.h"
+#include "recording/reader.h"
+
+struct listing {
+    struct dirent **entries;
+    int count; /* or -1 */
+};
+
+static void listing_free(struct listing *listing)
+{
+    for (int i = 0; i < listing->count; i++)
+        free(listing->entries[i]);
+    free((void *)listing->entries);
+}
+
+static int is_segment(const struct dirent *entry)
+{
+    return mr_segment_file_number(entry->d_name) > 0;
+}
+
+static int is_run(const struct dirent *entry)
+{
+    return mr_segment_folder_number(entry->d_name) > 0;
+}
+
+/* versionsort() takes leading zeros for a fraction. */
+static int by_number(const struct dirent **a, const struct dirent **b)
+{
+    const unsigned long left = strtoul((*a)->d_name, NULL, 10);
+    const unsigned long right = strtoul((*b)->d_name, NULL, 10);
+
+    return (left > right) - (left < right);
+}
+
+static struct listing list(const char *folder, int (*filter)(const struct dirent *))
+{
+    struct listing listing = {0};
+
+    listing.count = scandir(folder, &listing.entries, filter, by_number);
+    return listing;
+}
+
+/* NULL when memory is out. */
+static char *path_in(const char *folder, const char *name)
+{
+    char *path = NULL;
+    const char *slash = mr_text_ends_with(folder, "/") ? "" : "/";
+
+    return asprintf(&path, "%s%s%s", folder, slash, name) < 0 ? NULL : path;
+}
+
+bool mr_segments_are_in(const char *path)
+{
+    MR_CLEANUP(listing_free) struct listing segments = list(path, is_segment);
+    MR_CLEANUP(listing_free) struct listing runs = list(path, is_run);
+
+    if (strcmp(path, "-") == 0)
+        return false;
+
+    /* A user may well have numbered whole recordings in the same way. */
+    for (int i = 0; i < segments.count; i++) {
+        MR_CLEANUP(mr_freep) char *file = path_in(path, segments.entries[i]->d_name);
+        struct mr_segment_mark mark;
+
+        if (file && mr_recording_read_mark(file, &mark, NULL) == 0)
+            return mark.number > 0;
+    }
+
+    /* If no header could be read, mr_segments_find() will say why. */
+    return segments.count > 0 || runs.count > 0;
+}
+
+/* A daemon that was killed, or is writing just now, may leave less than a header. */
+static bool is_unborn(const char *path)
+{
+    MR_CLEANUP(mr_lines_closep) struct mr_lines *lines = NULL;
+    struct mr_line line = {0};
+
+    return mr_segment_file_number(mr_text_base_name(path)) > 0 &&
+           mr_lines_open(&lines, path, MR_RECORDING_LINE_MAX, NULL) == 0 &&
+           mr_lines_next(lines, &line, NULL) >= 0 && !line.ended;
+}
+
+static int add_file(struct mr_segments *segments, const char *path, struct mr_error *error)
+{
+    struct mr_segment_file file = {0};
+    struct stat status;
+
+    if (strcmp(path, "-") == 0 || (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
+        return mr_error_set(error, -EINVAL, "%s: each of several segments must be a regular file",
+                            path);
+    if (is_unborn(path))
+        return 0;
+
+    const int result = mr_recording_read_mark(path, &file.mark, error);
+    if (result < 0)
+        return result;
+    if (file.mark.number == 0)
+        return mr_error_set(error, -EINVAL,
+                            "%s is a whole recording, not a segment: one recording at a time",
+                            path);
+    if (MR_RESERVE(segments, segments->count + 1))
+        file.path = strdup(path);
+    if (!file.path)
+        return mr_error_set_errno(error, -ENOMEM, "cannot read %s", path);
+    segments->items[segments->count++] = file;
+    return 0;
+}
+
+static int add_run(struct mr_segments *segments, const char *folder, struct mr_error *error)
+{
+    MR_CLEANUP(listing_free) struct listing files = list(folder, is_segment);
+
+    if (files.count < 0 && errno != ENOENT && errno != ENOTDIR)
+        return mr_error_set_errno(error, -errno, "cannot read %s", folder);
+    for (int i = 0; i < files.count; i++) {
+        MR_CLEANUP(mr_freep) char *path = path_in(folder, files.entries[i]->d_name);
+        struct stat status;
+
+        if (!path)
+            return mr_error_set_errno(error, -ENOMEM, "cannot read %s", folder);
+        if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
+            continue;
+
+        const int result = add_file(segments, path, error);
+        if (result < 0 && result != -ENOENT)
+            return result;
+    }
+    return 0;
+}
+
+static int add_folder(struct mr_segments *segments, const char *folder, struct mr_error *error)
+{
+    MR_CLEANUP(listing_free) struct listing runs = list(folder, is_run);
+    const size_t before = segments->count;
+    int result = add_run(segments, folder, error);
+
+    for (int i = runs.count - 1; i >= 0 && result == 0 && segments->count == before; i--) {
+        free(segments->latest);
+        segments->latest = path_in(folder, runs.entries[i]->d_name);
+        segments->runs = (size_t)runs.count;
+        result = segments->latest ? add_run(segments, segments->latest, error)
+                                  : mr_error_set_errno(error, -ENOMEM, "cannot read %s", folder);
+    }
+    if (result == 0 && segments->count == before)
+        return mr_error_set(error, -ENOENT, "%s: the directory has no segment of a recording",
+                            folder);
+    return result;
+}
+
+static int in_order(const void *left, const void *right)
+{
+    const struct mr_segment_file *a = left, *b = right;
+
+    return (a->mark.number > b->mark.number) - (a->mark.number < b->mark.number);
+}
+
+static int check_neighbours(const struct mr_segment_file *a, const struct mr_segment_file *b,
+                            struct mr_error *error)
+{
+    if (strcmp(a->mark.run, b->mark.run) != 0)
+        return mr_error_set(error, -EINVAL,
+                            "%s and %s are segments of different runs: one run at a time", a->path,
+                            b->path);
+    if (a->mark.number == b->mark.number)
+        return mr_error_set(error, -EINVAL, "%s and %s are the same segment: give it once", a->path,
+                            b->path);
+    return 0;
+}
+
+int mr_segments_find(struct mr_segments *segments, char *const paths[], struct mr_error *error)
+{
+    int result = 0;
+
+    for (char *const *path = paths; *path && result == 0; path++) {
+        struct stat status;
+
+        result = stat(*path, &status) == 0 && S_ISDIR(status.st_mode)
+                     ? add_folder(segments, *path, error)
+                     : add_file(segments, *path, error);
+    }
+    if (result < 0)
+        return result;
+    if (segments->count == 0)
+        return mr_error_set(error, -ENOENT, "%s: the segment has no header yet", paths[0]);
+    qsort(segments->items, segments->count, sizeof(*segments->items), in_order);
+    for (size_t i = 1; i < segments->count && result == 0; i++)
+        result = check_neighbours(&segments->items[i - 1], &segments->items[i], error);
+    return result;
+}
+
+int mr_segments_read(const struct mr_segments *segments, struct mr_sink sink,
+                     struct mr_error *error)
+{
+    MR_CLEANUP(mr_splice_free) struct mr_splice splice = {.sink = sink};
+
+    MR_FOR_EACH(file, segments) {
+        MR_CLEANUP(mr_lines_closep) struct mr_lines *lines = NULL;
+
+        if (splice.ended)
+            return mr_error_set(error, -EBADMSG, "%s: the run goes on after its end", file->path);
+
+        int result = mr_lines_open(&lines, file->path, MR_RECORDING_LINE_MAX, error);
+        if (result == -ENOENT)
+            continue;
+        if (result == 0)
+            result = mr_recording_read_segment(lines, &splice, error);
+        if (result < 0)
+            return result;
+    }
+    return splice.started ? 0 : -ENOENT;
+}
+
+void mr_segments_free(struct mr_segments *segments)
+{
+    MR_FOR_EACH(file, segments)
+        free(file->path);
+    free(segments->items);
+    free(segments->latest);
+    *segments = (struct mr_segments){0};
+}

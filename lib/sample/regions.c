@@ -1,0 +1,164 @@
+#include "sample/regions.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define PRECISION 128
+
+struct mr_region {
+    uint64_t start, end;
+    int64_t bytes;  /* as far as shifts have told */
+    uint32_t label; /* its offset */
+    enum mr_category category;
+};
+
+struct comparison {
+    pid_t pid;
+    struct mr_regions *old, *new;
+    size_t next_old;
+    struct mr_shifts *shifts;
+};
+
+static bool continues(const struct mr_range *range, const struct mr_range *before)
+{
+    return range->start == before->end && range->category == before->category &&
+           strcmp(range->label, before->label) == 0;
+}
+
+static int gather(struct mr_regions *regions, const struct mr_ranges *ranges)
+{
+    regions->count = 0;
+    mr_buffer_clear(&regions->labels);
+    for (size_t i = 0; i < ranges->count;) {
+        const struct mr_range *first = &ranges->items[i];
+        uint64_t bytes = 0;
+
+        do {
+            const struct mr_usage *usage = &ranges->items[i++].usage;
+
+            bytes += usage->rss + (usage->swap == MR_ABSENT ? 0 : usage->swap);
+        } while (i < ranges->count && continues(&ranges->items[i], &ranges->items[i - 1]));
+        if (bytes < MR_KIB)
+            continue;
+
+        struct mr_region *region = MR_PUSH(regions);
+        if (!region)
+            return -ENOMEM;
+        *region = (struct mr_region){first->start, ranges->items[i - 1].end,
+                                     (int64_t)(bytes - bytes % MR_KIB),
+                                     (uint32_t)regions->labels.length, first->category};
+        mr_text_repair(&regions->labels, first->label);
+        mr_buffer_append(&regions->labels, "", 1);
+    }
+    return regions->labels.failed ? -ENOMEM : 0;
+}
+
+static void tell(const struct comparison *comparison, const struct mr_regions *regions,
+                 const struct mr_region *region, int64_t bytes)
+{
+    struct mr_shift shift = {{comparison->pid, region->category, region->start, region->end, ""},
+                             bytes};
+    const char *label = regions->labels.data + region->label;
+    size_t length = strnlen(label, sizeof(shift.place.label) - 1);
+
+    while (((unsigned char)label[length] & 0xc0) == 0x80) /* within a character */
+        length--;
+    memcpy(shift.place.label, label, length);
+    mr_shifts_add(comparison->shifts, &shift);
+}
+
+/* What is left of the old regions below `address` has gone. */
+static void retire_below(struct comparison *comparison, uint64_t address)
+{
+    for (; comparison->next_old < comparison->old->count; comparison->next_old++) {
+        const struct mr_region *old = &comparison->old->items[comparison->next_old];
+
+        if (old->end > address)
+            break;
+        if (old->bytes > 0)
+            tell(comparison, comparison->old, old, -old->bytes);
+    }
+}
+
+/* A region of the heap may span holes, and another space's chunk may come to lie in one. */
+static bool may_inherit(const struct comparison *comparison, const struct mr_region *region,
+                        const struct mr_region *old)
+{
+    if (old->category != region->category)
+        return false;
+    if (old->category != MR_HEAP || (old->start == region->start && old->end == region->end))
+        return true;
+    return strcmp(comparison->old->labels.data + old->label,
+                  comparison->new->labels.data + region->label) == 0;
+}
+
+/*
+ * Mappings grow at either end, merge and split, so a region takes over the bytes of all that it
+ * overlaps. From one that reaches further it takes only what it needs: the next may want the rest.
+ */
+static int64_t inherit(const struct comparison *comparison, const struct mr_region *region)
+{
+    int64_t bytes = 0;
+
+    for (size_t i = comparison->next_old; i < comparison->old->count; i++) {
+        struct mr_region *old = &comparison->old->items[i];
+        int64_t taken = old->bytes;
+
+        if (old->start >= region->end)
+            break;
+        if (!may_inherit(comparison, region, old))
+            continue;
+        if (old->end > region->end)
+            taken = MR_MIN(taken, MR_MAX(region->bytes - bytes, 0));
+        old->bytes -= taken;
+        bytes += taken;
+    }
+    return bytes;
+}
+
+static void compare(struct comparison *comparison)
+{
+    MR_FOR_EACH(region, comparison->new) {
+        retire_below(comparison, region->start);
+
+        int64_t before = inherit(comparison, region);
+        if (llabs(region->bytes - before) > region->bytes / PRECISION)
+            tell(comparison, comparison->new, region, region->bytes - before);
+        else
+            region->bytes = before;
+    }
+    retire_below(comparison, UINT64_MAX);
+}
+
+int mr_regions_update(struct mr_regions *known, struct mr_regions *spare, pid_t pid,
+                      const struct mr_layout *layout, struct mr_shifts *shifts)
+{
+    int result = gather(spare, &layout->ranges);
+    if (result < 0)
+        return result;
+    if (known->count > 0)
+        compare(&(struct comparison){.pid = pid, .old = known, .new = spare, .shifts = shifts});
+
+    /* Copied, not swapped: else each member of a tree would end up with room for the largest. */
+    known->count = 0;
+    mr_buffer_clear(&known->labels);
+    if (spare->count == 0)
+        return 0;
+    mr_buffer_append(&known->labels, spare->labels.data, spare->labels.length);
+    if (known->labels.failed || !MR_RESERVE(known, spare->count))
+        return -ENOMEM;
+    memcpy(known->items, spare->items, spare->count * sizeof(*spare->items));
+    known->count = spare->count;
+    return 0;
+}
+
+void mr_regions_free(struct mr_regions *regions)
+{
+    free(regions->items);
+    mr_buffer_free(&regions->labels);
+    *regions = (struct mr_regions){0};
+}

@@ -1,0 +1,185 @@
+#include "sample/shmem.h"
+
+#include <errno.h>
+#include <sys/sysmacros.h>
+
+#include "base/array.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "model/metric.h"
+#include "proc/descriptors.h"
+
+struct listing {
+    struct mr_shmem *shmem;
+    const struct mr_process *process;
+};
+
+static int keep_if_tmpfs(void *context, const struct mr_open_file *file)
+{
+    const struct listing *listing = context;
+    struct mr_shmem *shmem = listing->shmem;
+
+    if (!mr_mounts_is_tmpfs(&shmem->mounts, listing->process, file->device))
+        return 0;
+
+    struct mr_shmem_file *kept = MR_PUSH(&shmem->open);
+    if (!kept)
+        return -ENOMEM;
+    *kept = (struct mr_shmem_file){
+        .device = (uint32_t)file->device, .inode = file->inode, .allocated = file->allocated};
+    return 0;
+}
+
+int mr_shmem_read_open(struct mr_shmem *shmem, const struct mr_process *process)
+{
+    struct listing listing = {shmem, process};
+
+    shmem->open.count = 0;
+    const int result = mr_descriptors_each_file(process, keep_if_tmpfs, &listing);
+    shmem->listed = result >= 0;
+    shmem->descriptors = (unsigned)MR_MAX(result, 0);
+    return MR_MIN(result, 0);
+}
+
+/* A System V segment has no descriptor, and its inode number is its id, which a memfd may share. */
+static bool may_hold_shmem(const struct mr_mapping *mapping)
+{
+    if (mapping->hugetlb > 0 && mapping->hugetlb != MR_ABSENT)
+        return mapping->flags & MR_MAP_SHARED;
+    return mapping->inode != 0 && major(mapping->device) == 0 &&
+           !mr_text_starts_with(mapping->name, "/SYSV");
+}
+
+/* The modified pages of a private mapping are copies, and not the file's. */
+static struct mr_shmem_file part_in(const struct mr_mapping *mapping)
+{
+    const uint64_t copied = mr_bytes_or_zero(mapping->anonymous);
+    const uint64_t swapped = mapping->flags & MR_MAP_SHARED ? mr_bytes_or_zero(mapping->swap) : 0;
+
+    return (struct mr_shmem_file){
+        .device = mapping->device,
+        .inode = mapping->inode,
+        .mapped = mapping->rss - MR_MIN(copied, mapping->rss) + swapped,
+        .pss = mr_bytes_or_zero(mapping->pss) - MR_MIN(copied, mr_bytes_or_zero(mapping->pss)),
+        .hugetlb = mr_bytes_or_zero(mapping->hugetlb),
+    };
+}
+
+static int by_file(const void *left, const void *right)
+{
+    const struct mr_shmem_file *a = left, *b = right;
+
+    if (a->device != b->device)
+        return a->device < b->device ? -1 : 1;
+    return (a->inode > b->inode) - (a->inode < b->inode);
+}
+
+static int by_file_and_offset(const void *left, const void *right)
+{
+    const struct mr_mapping *a = *(const struct mr_mapping *const *)left;
+    const struct mr_mapping *b = *(const struct mr_mapping *const *)right;
+    const int order = by_file(&(struct mr_shmem_file){.device = a->device, .inode = a->inode},
+                              &(struct mr_shmem_file){.device = b->device, .inode = b->inode});
+
+    return order ? order : (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+int mr_shmem_note_mapped(struct mr_shmem *shmem, const struct mr_space *space)
+{
+    MR_CLEANUP(mr_freep)
+    const struct mr_mapping **sorted = calloc(space->count + 1, sizeof(void *));
+    struct mr_shmem_file *file = NULL;
+    uint64_t counted_to = 0;
+    size_t count = 0;
+
+    if (!sorted)
+        return -ENOMEM;
+    MR_FOR_EACH(mapping, space)
+        if (may_hold_shmem(mapping))
+            sorted[count++] = mapping;
+    qsort((void *)sorted, count, sizeof(void *), by_file_and_offset);
+
+    shmem->mapped.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct mr_shmem_file part = part_in(sorted[i]);
+
+        if (part.mapped + part.hugetlb == 0)
+            continue;
+        if (!file || by_file(file, &part) != 0) {
+            file = MR_PUSH(&shmem->mapped);
+            if (!file)
+                return -ENOMEM;
+            *file = (struct mr_shmem_file){.device = part.device, .inode = part.inode};
+            counted_to = 0;
+        }
+        file->pss += part.pss;
+        file->hugetlb += part.hugetlb;
+
+        /* ZGC and .NET map the same pages at several addresses. */
+        if (sorted[i]->offset >= counted_to) {
+            file->mapped += part.mapped;
+            counted_to = sorted[i]->offset + (sorted[i]->end - sorted[i]->start);
+        }
+    }
+    return 0;
+}
+
+void mr_shmem_free(struct mr_shmem *shmem)
+{
+    free(shmem->open.items);
+    free(shmem->mapped.items);
+    mr_mounts_free(&shmem->mounts);
+    *shmem = (struct mr_shmem){0};
+}
+
+static void add_files(struct mr_shmem_sum *sum, const struct mr_shmem_files *files)
+{
+    MR_FOR_EACH(file, files) {
+        struct mr_shmem_file *copy = MR_PUSH(&sum->files);
+
+        if (copy)
+            *copy = *file;
+        sum->incomplete |= !copy;
+    }
+}
+
+void mr_shmem_sum_add(struct mr_shmem_sum *sum, const struct mr_shmem *shmem)
+{
+    sum->incomplete |= !shmem->listed;
+    add_files(sum, &shmem->open);
+    add_files(sum, &shmem->mapped);
+}
+
+void mr_shmem_sum_finish(struct mr_shmem_sum *sum, uint64_t *metrics)
+{
+    const uint64_t page_size = (uint64_t)sysconf(_SC_PAGESIZE);
+    const struct mr_shmem_file *items = sum->files.items;
+    const size_t count = items ? sum->files.count : 0;
+    uint64_t unmapped = 0, repeated_hugetlb = 0;
+
+    if (items)
+        qsort(sum->files.items, count, sizeof(*items), by_file);
+    for (size_t i = 0; i < count;) {
+        struct mr_shmem_file file = items[i];
+
+        while (++i < count && by_file(&file, &items[i]) == 0) {
+            file.allocated = MR_MAX(file.allocated, items[i].allocated);
+            file.mapped = MR_MAX(file.mapped, items[i].mapped);
+            file.pss += items[i].pss;
+            repeated_hugetlb += MR_MIN(file.hugetlb, items[i].hugetlb);
+            file.hugetlb = MR_MAX(file.hugetlb, items[i].hugetlb);
+        }
+
+        /*
+         * smaps does not say which pages a process maps. The sum of PSS is their number if no other
+         * process maps them, and the largest mapping is if it includes the rest.
+         */
+        const uint64_t mapped = MR_MIN(MR_MAX(file.mapped, file.pss), file.allocated);
+        unmapped += (file.allocated - mapped) / page_size * page_size;
+    }
+    metrics[MR_UNMAPPED_SHMEM] = sum->incomplete ? MR_ABSENT : unmapped;
+    if (metrics[MR_HUGETLB] != MR_ABSENT)
+        metrics[MR_HUGETLB] -= MR_MIN(repeated_hugetlb, metrics[MR_HUGETLB]);
+    free(sum->files.items);
+    *sum = (struct mr_shmem_sum){0};
+}

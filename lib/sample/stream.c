@@ -1,0 +1,35 @@
+#include "sample/stream.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+
+void mr_stream_send(struct mr_stream *stream, struct mr_event event)
+{
+    if (stream->muted)
+        return;
+    event.time = stream->time - stream->time % MR_MICROSECOND;
+    int result = stream->sink.take(stream->sink.context, &event);
+    if (result < 0 && !stream->failure)
+        stream->failure = result;
+}
+
+void mr_stream_warn(struct mr_stream *stream, const char *code, const char *format, ...)
+{
+    struct mr_warning text;
+    va_list arguments;
+
+    va_start(arguments, format);
+    (void)vsnprintf(text.message, sizeof(text.message), format, arguments);
+    va_end(arguments);
+
+    const struct mr_warning *warning = mr_warnings_add(&stream->warned, code, "%s", text.message);
+    if (warning)
+        mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_WARNING, .warning = warning});
+}
+
+void mr_stream_free(struct mr_stream *stream)
+{
+    mr_warnings_free(&stream->warned);
+}

@@ -1,0 +1,157 @@
+#include "trim/trim.h"
+
+#include <errno.h>
+
+#include "base/buffer.h"
+#include "base/units.h"
+#include "proc/counters.h"
+
+/* The longest wait for an idle process that has another way in. */
+#define IDLE_WITH_FALLBACK (500 * MR_MILLISECOND)
+
+/* The first that is open is taken. */
+static const struct mr_trim_way *const ways[] = {
+    &mr_trim_by_tracker,
+    &mr_trim_by_attach,
+};
+
+bool mr_trim_may_fit(const struct mr_process *process)
+{
+    for (size_t i = 0; i < MR_COUNT_OF(ways); i++)
+        if (ways[i]->may_fit(process))
+            return true;
+    return false;
+}
+
+int mr_trim_find(const struct mr_trim_way **way, const struct mr_process *process,
+                 const struct mr_layout *layout, struct mr_error *error)
+{
+    int refusal = -ENOENT;
+
+    *way = NULL;
+    for (size_t i = 0; i < MR_COUNT_OF(ways); i++) {
+        int result = ways[i]->check(process, layout, error);
+
+        if (result == 0) {
+            *way = ways[i];
+            return 0;
+        }
+        if (result != -ENOENT)
+            refusal = result;
+    }
+    if (refusal != -ENOENT)
+        return refusal;
+    if (layout->runtime == MR_RUNTIME_UNSEEN)
+        return mr_error_set(error, -EACCES,
+                            "permission to inspect it is missing. Run as its user, or as root");
+    return mr_error_set(error, -ENOENT, "it is not a HotSpot JVM, and is not tracked");
+}
+
+static int read_counters(struct mr_counters *counters, const struct mr_process *process,
+                         struct mr_error *error)
+{
+    MR_CLEANUP(mr_closep) int fd = -1;
+
+    if (mr_counters_read(process, &fd, counters) < 0)
+        return mr_error_set(error, -ESRCH, "it has exited");
+    return 0;
+}
+
+static int take(struct mr_trim_effect *effect, const struct mr_trim_way *way,
+                const struct mr_process *process, const struct mr_layout *layout,
+                const struct mr_hotspot_flags *hotspot, struct mr_trim_wait wait,
+                struct mr_error *error)
+{
+    struct mr_counters before = {0}, after = {0};
+    int result = layout && way->open ? way->open(process, layout, wait.deadline, error) : 0;
+
+    if (result == 0)
+        result = read_counters(&before, process, error);
+    if (result == 0)
+        result = way->ask(process, hotspot, wait, error);
+    if (result == 0)
+        result = read_counters(&after, process, error);
+    if (result < 0)
+        return mr_process_is_gone(process) ? mr_error_set(error, -ESRCH, "it has exited") : result;
+
+    *effect = (struct mr_trim_effect){before.rss, after.rss, MR_ABSENT};
+    if (before.rss_anon != MR_ABSENT && after.rss_anon != MR_ABSENT)
+        effect->released = before.rss_anon - MR_MIN(after.rss_anon, before.rss_anon);
+    return 0;
+}
+
+static const struct mr_trim_way *next_open(const struct mr_trim_way *way,
+                                           const struct mr_process *process,
+                                           const struct mr_layout *layout)
+{
+    bool is_later = false;
+
+    for (size_t i = 0; i < MR_COUNT_OF(ways); i++) {
+        if (is_later && ways[i]->check(process, layout, NULL) == 0)
+            return ways[i];
+        is_later |= ways[i] == way;
+    }
+    return NULL;
+}
+
+int mr_trim_apply(struct mr_trim_effect *effect, const struct mr_trim_way **way,
+                  const struct mr_process *process, const struct mr_layout *layout,
+                  const struct mr_hotspot_flags *hotspot, struct mr_trim_wait wait,
+                  struct mr_error *error)
+{
+    const struct mr_trim_way *fallback = layout ? next_open(*way, process, layout) : NULL;
+
+    if (fallback)
+        wait.idle = MR_MIN(wait.idle / 2, IDLE_WITH_FALLBACK);
+    int result = take(effect, *way, process, layout, hotspot, wait, error);
+    if (result != -ETIME || !fallback || mr_deadline_has_passed(wait.deadline))
+        return result;
+    *way = fallback;
+    return take(effect, *way, process, layout, hotspot, wait, error);
+}
+
+/* To the reason, adds what is at stake and what else there is to try. */
+static int explain(int code, const char *reason, const struct mr_snapshot *snapshot, bool tracked,
+                   struct mr_error *error)
+{
+    const uint64_t trimmable = snapshot->layout.malloc.trimmable;
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer more = {0};
+
+    if (trimmable != MR_ABSENT && code != -ESRCH)
+        mr_buffer_printf(&more, " A trim would give back %s.", mr_units_size(trimmable).text);
+    if (!tracked && (code == -ENOENT || code == -ENOTSUP || code == -EPERM))
+        mr_buffer_puts(&more, " To trim any program, start it with 'memrecorder --track -- CMD'.");
+    return mr_error_set(error, code, "cannot trim process %d: %s.%s", snapshot->target.pid, reason,
+                        mr_buffer_text(&more));
+}
+
+int mr_trim_once(struct mr_trim_result *result, const struct mr_process *process,
+                 const struct mr_snapshot *snapshot, bool dry_run, int64_t timeout,
+                 struct mr_error *error)
+{
+    const struct mr_layout *layout = &snapshot->layout;
+    struct mr_error reason;
+
+    mr_warnings_free(&result->warnings);
+    *result = (struct mr_trim_result){
+        .dry_run = dry_run,
+        .snapshot = snapshot,
+        .effect = {snapshot->totals.metrics[MR_RSS], MR_ABSENT, MR_ABSENT},
+    };
+    int status = mr_trim_find(&result->way, process, layout, &reason);
+    if (result->way && !dry_run)
+        status = mr_trim_apply(&result->effect, &result->way, process, layout, &layout->hotspot,
+                               (struct mr_trim_wait){mr_deadline_after(timeout, NULL), timeout},
+                               &reason);
+    if (result->way && result->way->name_call && status != -ENOTSUP)
+        result->way->name_call(process, result->call, sizeof(result->call));
+    if (status == 0)
+        return 0;
+
+    if (status == -ENOTSUP)
+        result->way = NULL;
+    explain(status, reason.message, snapshot, mr_trim_by_tracker.may_fit(process), error);
+    mr_warnings_add(&result->warnings, result->way ? "trim_failed" : "no_way_in", "%s",
+                    error->message);
+    return status;
+}

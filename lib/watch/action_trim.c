@@ -1,0 +1,283 @@
+#include "watch/action_trim.h"
+
+#include <errno.h>
+
+#include "base/array.h"
+#include "base/units.h"
+#include "proc/witness.h"
+#include "sample/snapshot.h"
+#include "trim/trim.h"
+
+#define TIMEOUT (10 * MR_SECOND)
+#define GRACE (500 * MR_MILLISECOND) /* for a request that is under way when the run ends */
+#define PAUSE_MAX 32                 /* rounds between looks at a process that keeps refusing */
+#define IDLE_MIN (20 * MR_MILLISECOND)
+
+/* A process that may have a way in. What is known of it holds until it calls exec. */
+struct candidate {
+    struct mr_process process;
+    struct mr_witness witness;
+    const struct mr_trim_way *way;   /* once that has worked */
+    struct mr_hotspot_flags hotspot; /* from the snapshot that found the way */
+    unsigned pause, rounds_to_wait;
+    bool hopeless;
+    bool idle;    /* the last request found it so */
+    bool refused; /* the last request failed, for `reason` */
+    struct mr_error reason;
+};
+
+struct trimming {
+    struct {
+        struct mr_process *items;
+        size_t count, capacity;
+    } members; /* for this round */
+    struct {
+        struct candidate *items;
+        size_t count, capacity;
+    } candidates;
+    int64_t period;
+    _Atomic int64_t cutoff;
+
+    /* Of this round. */
+    bool trimmed, undecided;
+    uint64_t released;
+    pid_t idle; /* the last that was, round after round; or 0 */
+
+    bool ever_trimmed;
+};
+
+static int64_t period(const struct mr_action_options *options)
+{
+    return options->trim_every;
+}
+
+static void *make(const struct mr_action_options *options, const struct mr_rules *rules)
+{
+    struct trimming *trimming = calloc(1, sizeof *trimming);
+
+    (void)rules;
+    if (trimming) {
+        trimming->period = options->trim_every;
+        trimming->cutoff = INT64_MAX;
+    }
+    return trimming;
+}
+
+static void close_members(struct trimming *trimming)
+{
+    MR_FOR_EACH(process, &trimming->members)
+        mr_process_close(process);
+    trimming->members.count = 0;
+}
+
+static void close_candidate(struct candidate *candidate)
+{
+    mr_witness_close(&candidate->witness);
+    mr_process_close(&candidate->process);
+}
+
+static void free_trimming(void *state)
+{
+    struct trimming *trimming = state;
+
+    close_members(trimming);
+    MR_FOR_EACH(candidate, &trimming->candidates)
+        close_candidate(candidate);
+    free(trimming->members.items);
+    free(trimming->candidates.items);
+    free(trimming);
+}
+
+static int prepare(void *state, const struct mr_tree *tree, bool closing)
+{
+    struct trimming *trimming = state;
+
+    (void)closing;
+    if (!MR_RESERVE(&trimming->members, tree->members.count))
+        return -ENOMEM;
+    /* One that cannot be copied, for want of descriptors, waits for the next round. */
+    MR_FOR_EACH(member, &tree->members) {
+        struct mr_process *copy = &trimming->members.items[trimming->members.count];
+
+        if (!(*member)->excluded && mr_process_copy(copy, &(*member)->process) == 0)
+            trimming->members.count++;
+    }
+    return 0;
+}
+
+static void drop_outdated(struct trimming *trimming)
+{
+    size_t kept = 0;
+
+    MR_FOR_EACH(candidate, &trimming->candidates) {
+        if (mr_witness_holds(&candidate->witness, &candidate->process))
+            trimming->candidates.items[kept++] = *candidate;
+        else
+            close_candidate(candidate);
+    }
+    trimming->candidates.count = kept;
+}
+
+/* Takes `process` over if it becomes a candidate. */
+static void consider(struct trimming *trimming, struct mr_process *process)
+{
+    struct mr_witness witness = MR_WITNESS_NONE;
+
+    MR_FOR_EACH(candidate, &trimming->candidates)
+        if (candidate->process.pid == process->pid)
+            return;
+    if (!mr_trim_may_fit(process) || mr_witness_open(&witness, process) < 0)
+        return;
+
+    struct candidate *added = MR_PUSH(&trimming->candidates);
+    if (!added) {
+        mr_witness_close(&witness);
+        return;
+    }
+    *added = (struct candidate){.process = *process, .witness = witness};
+    *process = MR_PROCESS_NONE;
+}
+
+/* Only the first trim of a process needs a snapshot. */
+static int trim(struct candidate *candidate, struct mr_trim_effect *effect,
+                struct mr_trim_wait wait, struct mr_error *error)
+{
+    MR_CLEANUP(mr_snapshot_free) struct mr_snapshot snapshot = {0};
+    const struct mr_process *process = &candidate->process;
+
+    if (candidate->way)
+        return mr_trim_apply(effect, &candidate->way, process, NULL, &candidate->hotspot, wait,
+                             error);
+    if (mr_snapshot_take(&snapshot, process, NULL, NULL, error) < 0)
+        return -EAGAIN;
+
+    candidate->hotspot = snapshot.layout.hotspot;
+    int result = mr_trim_find(&candidate->way, process, &snapshot.layout, error);
+    if (result == 0)
+        return mr_trim_apply(effect, &candidate->way, process, &snapshot.layout,
+                             &candidate->hotspot, wait, error);
+    candidate->hopeless = result != -EAGAIN;
+    return result;
+}
+
+/* However many are idle, such as the shells around a server, they take half a period at most. */
+static struct mr_trim_wait wait_for_one(const struct trimming *trimming)
+{
+    const int64_t share = trimming->period / 2 / (int64_t)trimming->candidates.count;
+
+    return (struct mr_trim_wait){mr_deadline_after(TIMEOUT, &trimming->cutoff),
+                                 MR_MAX(share, IDLE_MIN)};
+}
+
+/* One that has just gone idle is looked at afresh, as it may have another way in. */
+static void note_idle(struct trimming *trimming, struct candidate *candidate)
+{
+    if (candidate->idle)
+        trimming->idle = candidate->process.pid;
+    else
+        candidate->way = NULL;
+    candidate->idle = trimming->undecided = true;
+}
+
+static void visit(struct trimming *trimming, struct candidate *candidate)
+{
+    struct mr_trim_effect effect;
+    struct mr_error error;
+    const int result = trim(candidate, &effect, wait_for_one(trimming), &error);
+
+    candidate->refused = false;
+    if (result == -ETIME) {
+        note_idle(trimming, candidate);
+        return;
+    }
+    candidate->idle = false;
+    if (result == 0) {
+        trimming->trimmed = true;
+        trimming->released += effect.released == MR_ABSENT ? 0 : effect.released;
+        candidate->pause = 0;
+        return;
+    }
+    /* Whatever is starting or ending gets another round before the user hears of it. */
+    if ((result == -EAGAIN && candidate->pause == 0) || mr_process_is_gone(&candidate->process)) {
+        trimming->undecided = true;
+    } else {
+        candidate->refused = true;
+        candidate->reason = error;
+    }
+    candidate->way = NULL;
+    candidate->hopeless |= result == -ENOTSUP;
+    candidate->rounds_to_wait = candidate->pause;
+    candidate->pause = MR_MIN(candidate->pause * 2 + 1, PAUSE_MAX);
+}
+
+static void run(void *state)
+{
+    struct trimming *trimming = state;
+
+    trimming->trimmed = trimming->undecided = false;
+    trimming->released = 0;
+    trimming->idle = 0;
+    drop_outdated(trimming);
+    MR_FOR_EACH(process, &trimming->members)
+        consider(trimming, process);
+    close_members(trimming);
+
+    MR_FOR_EACH(candidate, &trimming->candidates) {
+        if (candidate->rounds_to_wait > 0)
+            candidate->rounds_to_wait--;
+        else if (!candidate->hopeless && trimming->cutoff == INT64_MAX)
+            visit(trimming, candidate);
+    }
+}
+
+static void send(void *state, struct mr_stream *stream)
+{
+    struct trimming *trimming = state;
+    const struct candidate *refusing = NULL;
+
+    if (trimming->trimmed)
+        mr_stream_send(
+            stream, (struct mr_event){.kind = MR_EVENT_TRIM, .trim.released = trimming->released});
+    trimming->ever_trimmed |= trimming->trimmed;
+    if (trimming->cutoff != INT64_MAX)
+        return;
+    MR_FOR_EACH(candidate, &trimming->candidates) {
+        if (candidate->refused)
+            refusing = candidate;
+    }
+    /* A report drops no_way_in and trim_idle once it has a trim: see analyze/reclaim.h. */
+    if (refusing)
+        mr_stream_warn(stream, trimming->ever_trimmed ? "trim_failed" : "no_way_in",
+                       refusing->hopeless ? "--trim-every cannot trim process %d: %s"
+                                          : "--trim-every keeps trying, but one trim of process %d "
+                                            "failed: %s",
+                       refusing->process.pid, refusing->reason.message);
+    else if (!trimming->ever_trimmed && trimming->idle)
+        mr_stream_warn(
+            stream, "trim_idle",
+            "--trim-every found process %d idle, and the tracker trims only at an "
+            "allocator call. Start it with --track-thread, or with MEMRECORDER_TRACK_THREAD=1",
+            trimming->idle);
+    else if (!trimming->ever_trimmed && !trimming->undecided)
+        mr_stream_warn(stream, "no_way_in",
+                       "--trim-every found no process that it can trim: it needs a HotSpot "
+                       "JVM, or a command started with --track");
+}
+
+static void interrupt(void *state)
+{
+    struct trimming *trimming = state;
+
+    trimming->cutoff = mr_clock_now() + GRACE;
+}
+
+const struct mr_action mr_action_trim = {
+    .name = "periodic trim",
+    .period = period,
+    .make = make,
+    .free = free_trimming,
+    .prepare = prepare,
+    .run = run,
+    .send = send,
+    .interrupt = interrupt,
+};

@@ -1,0 +1,181 @@
+#include "watch/lookup.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/pattern.h"
+#include "proc/command.h"
+#include "proc/list.h"
+#include "watch/worker.h"
+
+/* So that the list fits an mr_error. */
+#define MATCHES_SHOWN 10
+#define COMMAND_BYTES_SHOWN 64
+
+/* A worker's. */
+struct reading {
+    struct mr_process process;
+    struct mr_target target;
+    struct mr_buffer line;
+    int result;
+};
+
+struct reader {
+    void (*read)(void *reading);
+    struct mr_worker *worker; /* NULL until it is needed, and after it got stuck */
+    struct reading *reading;
+};
+
+static void peek_command(void *context)
+{
+    struct reading *reading = context;
+
+    reading->result = mr_command_peek(&reading->process, &reading->target);
+}
+
+/* libproc2's copy has '?' for all that is not ASCII, and is empty once the main thread exits. */
+static void read_line(void *context)
+{
+    struct reading *reading = context;
+
+    mr_buffer_clear(&reading->line);
+    reading->result = mr_command_read_line(&reading->process, &reading->line);
+}
+
+static void free_reading(void *context)
+{
+    struct reading *reading = context;
+
+    mr_process_close(&reading->process);
+    mr_target_free(&reading->target);
+    mr_buffer_free(&reading->line);
+    free(reading);
+}
+
+static void close_reader(struct reader *reader)
+{
+    mr_worker_freep(&reader->worker);
+}
+
+/* After 0 the answer is in `reader->reading`. */
+static int ask(struct reader *reader, const struct mr_process *process)
+{
+    int result = 0;
+
+    if (!reader->worker) {
+        reader->reading = calloc(1, sizeof(*reader->reading));
+        if (!reader->reading)
+            return -ENOMEM;
+        result = mr_worker_new(&reader->worker,
+                               (struct mr_job){reader->read, free_reading, reader->reading});
+    }
+    if (result < 0)
+        return result;
+    mr_process_close(&reader->reading->process);
+    result = mr_process_copy(&reader->reading->process, process);
+    if (result < 0)
+        return result;
+    if (mr_worker_run(reader->worker))
+        return reader->reading->result;
+    close_reader(reader);
+    return -ETIMEDOUT;
+}
+
+int mr_lookup_command(const struct mr_process *process, struct mr_target *target)
+{
+    MR_CLEANUP(close_reader) struct reader reader = {.read = peek_command};
+    const int result = ask(&reader, process);
+
+    return result < 0 ? result : mr_target_set_command(target, reader.reading->target.command);
+}
+
+struct search {
+    struct mr_pattern pattern;
+    struct reader reader;
+    struct mr_list list;
+    struct mr_buffer shown;
+    size_t matches, stuck;
+    pid_t last_match, last_stuck;
+};
+
+static void end_search(struct search *search)
+{
+    mr_pattern_rest(&search->pattern);
+    close_reader(&search->reader);
+    free(search->list.items);
+    mr_buffer_free(&search->shown);
+}
+
+static void note_match(struct search *search, pid_t pid, const char *line)
+{
+    const size_t length = MR_MIN(strcspn(line, "\n"), COMMAND_BYTES_SHOWN);
+
+    search->last_match = pid;
+    if (++search->matches <= MATCHES_SHOWN)
+        mr_buffer_printf(&search->shown, "\n  %7d  %.*s%s", pid, (int)length, line,
+                         line[length] ? "..." : "");
+}
+
+/* Fails only if the search cannot go on. */
+static int try_process(struct search *search, pid_t pid)
+{
+    MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
+
+    /* Our own command line holds the pattern, and so may that of each shell above us. */
+    if (mr_list_is_us_or_above(&search->list, pid) || mr_process_open(&process, pid, NULL) < 0)
+        return 0;
+
+    int result = ask(&search->reader, &process);
+    if (result == -ETIMEDOUT) {
+        search->last_stuck = pid;
+        return ++search->stuck < MR_LOOKUP_STUCK_MAX ? 0 : result;
+    }
+    if (result < 0)
+        return result == -ESRCH ? 0 : result;
+
+    const char *line = mr_buffer_text(&search->reader.reading->line);
+    result = mr_pattern_matches(&search->pattern, line);
+    if (result > 0)
+        note_match(search, pid, line);
+    return MR_MIN(result, 0);
+}
+
+static int explain(struct search *search, int result, struct mr_error *error)
+{
+    const char *pattern = search->pattern.text;
+
+    if (result == -ETIMEDOUT || (search->matches == 0 && search->stuck > 0))
+        return mr_error_set(error, -ETIMEDOUT,
+                            "cannot tell which process matches '%.80s': process %d is stuck, and "
+                            "does not give its command line. Use --pid",
+                            pattern, search->last_stuck);
+    if (result < 0)
+        return mr_error_set_errno(error, result, "cannot list the processes in /proc");
+    if (search->matches == 0)
+        return mr_error_set(error, -ESRCH, "no process has a command line that matches '%s'",
+                            pattern);
+    if (search->matches > MATCHES_SHOWN)
+        mr_buffer_printf(&search->shown, "\n  and %zu more", search->matches - MATCHES_SHOWN);
+    return mr_error_set(
+        error, -ENOTUNIQ,
+        "%zu processes match '%.80s'; narrow the pattern, or pick one with --pid:%s",
+        search->matches, pattern, mr_buffer_text(&search->shown));
+}
+
+int mr_lookup_name(const char *pattern, pid_t *pid, struct mr_error *error)
+{
+    MR_CLEANUP(end_search) struct search search = {.reader.read = read_line};
+    int result = mr_pattern_check(pattern, error);
+
+    if (result < 0)
+        return result;
+    mr_pattern_init(&search.pattern, pattern);
+    result = mr_list_all(&search.list);
+    for (size_t i = 0; result == 0 && i < search.list.count; i++)
+        result = try_process(&search, search.list.items[i].pid);
+    if (result < 0 || search.matches != 1)
+        return explain(&search, result, error);
+    *pid = search.last_match;
+    return 0;
+}

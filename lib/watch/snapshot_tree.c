@@ -1,0 +1,186 @@
+#include "watch/snapshot_tree.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "analyze/snapshot_sum.h"
+#include "base/array.h"
+#include "base/io.h"
+#include "base/units.h"
+#include "proc/counters.h"
+#include "proc/list.h"
+#include "sample/shmem.h"
+
+static int by_parent(const void *left, const void *right)
+{
+    const struct mr_listed *a = left;
+    const struct mr_listed *b = right;
+
+    return a->ppid != b->ppid ? a->ppid - b->ppid : a->pid - b->pid;
+}
+
+/* The index of the first child of `parent`, in a list that is sorted by parent. */
+static size_t first_child(const struct mr_list *all, pid_t parent)
+{
+    size_t low = 0;
+
+    for (size_t high = all->count; low < high;) {
+        const size_t middle = low + (high - low) / 2;
+
+        if (all->items[middle].ppid < parent)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* A parent comes before its children. Unlike a struct mr_tree, this keeps no process open. */
+static int list_descendants(struct mr_list *found, pid_t root)
+{
+    const pid_t self = getpid();
+    struct mr_list all = {0};
+    int result = mr_list_all(&all);
+
+    if (result >= 0 && !MR_RESERVE(found, all.count + 1))
+        result = -ENOMEM;
+    if (result >= 0)
+        qsort(all.items, all.count, sizeof(*all.items), by_parent);
+    for (size_t next = 0; result >= 0 && next <= found->count; next++) {
+        const pid_t parent = next == 0 ? root : found->items[next - 1].pid;
+
+        /* Ids that were reused while the list was read could make the root its own descendant. */
+        for (size_t i = first_child(&all, parent); i < all.count && all.items[i].ppid == parent;
+             i++)
+            if (all.items[i].pid != self && all.items[i].pid != root)
+                found->items[found->count++] = all.items[i];
+    }
+    free(all.items);
+    return result;
+}
+
+/* A child of vfork has no memory of its own until it calls exec. */
+static bool borrows_space(const struct mr_listed *child)
+{
+    return mr_process_shares_space(child->pid, child->ppid) == 1;
+}
+
+void mr_snapshot_warn_of_children(struct mr_snapshot *snapshot)
+{
+    struct mr_list descendants = {0};
+    struct mr_counters counters;
+    uint64_t rss = 0;
+    size_t count = 0;
+
+    (void)list_descendants(&descendants, snapshot->target.pid);
+    MR_FOR_EACH(child, &descendants) {
+        if (mr_counters_peek(child->pid, &counters) >= 0 && !borrows_space(child)) {
+            rss += counters.rss;
+            count++;
+        }
+    }
+    free(descendants.items);
+    if (count > 0)
+        mr_warnings_add(&snapshot->layout.warnings, "has_children",
+                        "process %d has children, which these figures leave out: %zu process%s "
+                        "with %s of %sRSS. --children shows the whole tree",
+                        snapshot->target.pid, count, count == 1 ? "" : "es",
+                        mr_units_size(rss).text, count == 1 ? "" : "summed ");
+}
+
+struct tree_walk {
+    struct mr_process_snapshots *processes;
+    const struct mr_rules *rules;
+    struct mr_shmem_sum shared_files;
+};
+
+/* A process whose files cannot be listed adds nothing, and so costs only its own share. */
+static void add_shared_files(struct mr_shmem_sum *sum, const struct mr_process *process,
+                             const struct mr_space *space)
+{
+    MR_CLEANUP(mr_shmem_free) struct mr_shmem shmem = {0};
+
+    if (mr_shmem_read_open(&shmem, process) == 0 && mr_shmem_note_mapped(&shmem, space) == 0)
+        mr_shmem_sum_add(sum, &shmem);
+}
+
+/* A file that several processes hold counts once. */
+static void finish_shared_files(struct mr_shmem_sum *sum, uint64_t *metrics)
+{
+    const bool measured = metrics[MR_UNMAPPED_SHMEM] != MR_ABSENT;
+
+    mr_shmem_sum_finish(sum, metrics);
+    if (!measured)
+        metrics[MR_UNMAPPED_SHMEM] = MR_ABSENT;
+}
+
+/* With a `parent` above 0, -ESRCH unless the process is still its child: its id may be reused. */
+static int add_process(struct tree_walk *walk, const struct mr_process *process, pid_t parent,
+                       const struct mr_javacore *javacore, struct mr_error *error)
+{
+    MR_CLEANUP(mr_closep) int fd = -1;
+    struct mr_process_snapshot taken = {0};
+    struct mr_counters counters = {0};
+    int result = mr_counters_read(process, &fd, &counters);
+
+    if (parent > 0 && (result == -ESRCH || (result >= 0 && counters.ppid != parent)))
+        return -ESRCH;
+    taken.parent = counters.ppid;
+    memcpy(taken.name, counters.name, sizeof(taken.name));
+    result = mr_snapshot_take(&taken.snapshot, process, walk->rules, javacore, error);
+    if (result >= 0 && !MR_RESERVE(walk->processes, walk->processes->count + 1))
+        result = mr_error_set_errno(error, -ENOMEM, "cannot keep process %d", process->pid);
+    if (result < 0) {
+        mr_snapshot_free(&taken.snapshot);
+        return result;
+    }
+    add_shared_files(&walk->shared_files, process, &taken.snapshot.space);
+    walk->processes->items[walk->processes->count++] = taken;
+    return 0;
+}
+
+static int add_descendant(struct tree_walk *walk, const struct mr_listed *child,
+                          struct mr_error *error)
+{
+    MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
+    int result = mr_process_open(&process, child->pid, error);
+
+    if (result >= 0 && !borrows_space(child))
+        result = add_process(walk, &process, child->ppid, NULL, error);
+    /* -EINVAL is for a kernel thread, which has no memory. */
+    return result == -ESRCH || result == -EINVAL ? 0 : result;
+}
+
+int mr_snapshot_take_tree(struct mr_snapshot *snapshot, const struct mr_process *root,
+                          const struct mr_rules *rules, const struct mr_javacore *javacore,
+                          void (*on_process)(pid_t pid), struct mr_error *error)
+{
+    struct tree_walk walk = {.processes = &snapshot->processes, .rules = rules};
+    struct mr_list descendants = {0};
+    struct mr_error first_failure;
+    size_t failures = 0;
+
+    mr_snapshot_free(snapshot);
+    *snapshot = (struct mr_snapshot){0};
+    on_process(root->pid);
+
+    int result = list_descendants(&descendants, root->pid);
+    if (result < 0)
+        result = mr_error_set_errno(error, result, "cannot list the processes in /proc");
+    else
+        result = add_process(&walk, root, 0, javacore, error);
+    for (size_t i = 0; result >= 0 && i < descendants.count; i++) {
+        on_process(descendants.items[i].pid);
+        if (add_descendant(&walk, &descendants.items[i], error) < 0 && failures++ == 0)
+            first_failure = *error;
+    }
+    if (result >= 0 && mr_snapshot_sum(snapshot) < 0)
+        result = mr_error_set_errno(error, -ENOMEM, "cannot add up the processes");
+    finish_shared_files(&walk.shared_files, snapshot->totals.metrics);
+    if (failures > 0)
+        mr_warnings_add(&snapshot->layout.warnings, "children_left_out",
+                        "the figures leave out %zu of %zu descendants. The first reason: %.300s",
+                        failures, descendants.count, first_failure.message);
+    free(descendants.items);
+    return result;
+}

@@ -1,0 +1,83 @@
+/*
+ * The recording of one target, for a loop that may hold many. Call mr_watch_tick() whenever the
+ * descriptor polls readable or the deadline has come. A watch sends the target no signal unless
+ * asked to, and reaps nothing.
+ *
+ *     new, start, tick..., stop, (tick..., to see the tree go), end, free
+ */
+#pragma once
+
+#include "base/error.h"
+#include "watch/action_options.h"
+#include "watch/pace.h"
+
+struct mr_watch_group;
+struct mr_inbox;
+struct mr_watch;
+
+struct mr_watch_options {
+    pid_t pid;
+    /*
+     * Set if the process is our child, and is about to execute this. Its descendants are then
+     * looked for among our children too, so be their subreaper, and tick before you reap one.
+     */
+    char *const *command;
+    struct mr_sampling sampling;
+    struct mr_action_options actions;
+    bool probed;  /* the caller will tell MR_EVENT_READY, and the actions wait for that */
+    bool tracked; /* it must be; a process that we attach to is picked up anyway if it is */
+    struct mr_inbox *inbox;       /* for a command that is tracked; the watch closes it */
+    struct mr_watch_group *group; /* set if it is one of many; it then reads no tracker */
+    char *const *known_command;   /* in a group, as a read may block; used until the start */
+    struct mr_sink sink;
+    void (*on_interval)(void *context); /* may be NULL */
+    void *context;
+};
+
+/* Finds the tree. Sends no event. */
+int mr_watch_new(struct mr_watch **watch, const struct mr_watch_options *options,
+                 struct mr_error *error);
+void mr_watch_freep(struct mr_watch **watch);
+
+/* Sends the start event, and returns the sink's answer. The run's clock starts after that. */
+int mr_watch_start(struct mr_watch *watch);
+
+/* In a group: adds a process and its descendants. 0 if it is a member already. */
+int mr_watch_adopt(struct mr_watch *watch, pid_t pid, struct mr_error *error);
+pid_t mr_watch_member(const struct mr_watch *watch, size_t index); /* 0 past the last */
+
+int mr_watch_fd(const struct mr_watch *watch);
+int64_t mr_watch_deadline(const struct mr_watch *watch); /* on mr_clock_now() */
+void mr_watch_tick(struct mr_watch *watch);
+
+bool mr_watch_is_empty(const struct mr_watch *watch); /* all that we know of have exited */
+int mr_watch_failure(const struct mr_watch *watch); /* the first error, the sink's or ours; or 0 */
+
+bool mr_watch_is_stopped(const struct mr_watch *watch);
+bool mr_watch_has_new_child(const struct mr_watch *watch); /* see mr_tree_has_new_child() */
+
+/*
+ * Takes a light and a heavy sample now, whatever the CPU budget, and waits for the walk: two
+ * seconds at most. They bear the time of the call, and so does what is told before the next tick.
+ */
+void mr_watch_refresh(struct mr_watch *watch);
+
+/* Sends an event of the caller's, such as a phase or a score. It may follow the stop. */
+void mr_watch_tell(struct mr_watch *watch, struct mr_event event);
+size_t mr_watch_phases(const struct mr_watch *watch); /* how many have been told */
+
+/* If this process is a descendant of the target, it counts no more. */
+void mr_watch_exclude(struct mr_watch *watch, pid_t pid);
+
+/* Sends a signal to each member. */
+void mr_watch_signal(struct mr_watch *watch, int signal);
+
+/*
+ * Ends the measurement now, with a last sample of what still runs. It waits for a page
+ * walk, two seconds at most, and for the names of call sites; in a group, for nothing. Later ticks
+ * follow the tree and send nothing.
+ */
+void mr_watch_stop(struct mr_watch *watch);
+
+/* Sends the end event, stamped with the time of the stop. It fills in `cpu`. */
+void mr_watch_end(struct mr_watch *watch, struct mr_end end);

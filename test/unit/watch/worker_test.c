@@ -1,0 +1,77 @@
+#include <poll.h>
+#include <semaphore.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "watch/worker.h"
+
+/* A job that ends when the test says so. Static, since an abandoned thread outlives its test. */
+static sem_t began, may_end, freed;
+
+static void run(void *context)
+{
+    sem_post(&began);
+    sem_wait(&may_end);
+    ++*(int *)context;
+}
+
+static void note_free(void *context)
+{
+    (void)context;
+    sem_post(&freed);
+}
+
+static void each_job_is_collected_once(void **state)
+{
+    struct mr_worker *worker = NULL;
+    int runs = 0;
+
+    (void)state;
+    assert_int_equal(mr_worker_new(&worker, (struct mr_job){run, note_free, &runs}), 0);
+    for (int i = 1; i <= 3; i++) {
+        struct pollfd done = {.fd = mr_worker_fd(worker), .events = POLLIN};
+        mr_worker_start(worker);
+        sem_wait(&began);
+        assert_false(mr_worker_collect(worker));
+        sem_post(&may_end);
+        assert_int_equal(poll(&done, 1, -1), 1);
+        assert_true(mr_worker_collect(worker));
+        assert_false(mr_worker_collect(worker));
+        assert_int_equal(runs, i);
+    }
+    mr_worker_freep(&worker);
+    assert_int_equal(sem_trywait(&freed), 0);
+}
+
+static void a_stuck_job_keeps_its_context_and_holds_nobody_up(void **state)
+{
+    static int runs;
+    struct mr_worker *worker = NULL;
+
+    (void)state;
+    assert_int_equal(mr_worker_new(&worker, (struct mr_job){run, note_free, &runs}), 0);
+    mr_worker_start(worker);
+    sem_wait(&began);
+    mr_worker_freep(&worker);
+    assert_int_equal(sem_trywait(&freed), -1);
+    sem_post(&may_end);
+    sem_wait(&freed);
+    assert_int_equal(runs, 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_job_is_collected_once),
+        cmocka_unit_test(a_stuck_job_keeps_its_context_and_holds_nobody_up),
+    };
+
+    sem_init(&began, 0, 0);
+    sem_init(&may_end, 0, 0);
+    sem_init(&freed, 0, 0);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
