@@ -11,12 +11,11 @@
 #   make soak         a tree that never holds still, under the sanitizers; SOAK_SECONDS=600
 #   make bench        what watching costs, beside other tools
 #   make lint         formatters and linters; `make format` rewrites the C files
+#   make manuals      rewrites the generated parts of man/ and docs/
 #   make install      honours PREFIX, SYSCONFDIR and DESTDIR; so does `make uninstall`
 #   make dist         the source tarball; `make deb` builds the Debian package from it
 #
 # SANITIZE=1 builds under ASan and UBSan, in a folder of its own. WERROR=1 makes warnings errors.
-
-VERSION := 0.1.0
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
@@ -27,39 +26,7 @@ UNITDIR ?= $(PREFIX)/lib/systemd/system
 SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
 BUILD ?= build$(if $(SANITIZE),/sanitize)
 
-CFLAGS ?= -O2 -g
-PKG_CONFIG ?= pkg-config
-# procps 4 has libproc2, and procps 3 has libprocps.
-PROCPS := $(shell $(PKG_CONFIG) --exists libproc2 || ! $(PKG_CONFIG) --exists libprocps && \
-	echo libproc2 || echo libprocps)
-PACKAGES := $(PROCPS) libcjson libelf inih
-DAEMON_PACKAGES := libmicrohttpd
-
-WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wwrite-strings \
-	-Wstrict-prototypes -Wmissing-prototypes -Wimplicit-fallthrough $(if $(WERROR),-Werror)
-SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all \
-	-fno-omit-frame-pointer)
-# Tracing comparisons took a third of the walks' time. Dictionaries and sound seeds do its job.
-FUZZ_CFLAGS := -O1 -g -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp \
-	-fprofile-instr-generate -fcoverage-mapping
-LANGUAGE := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -pthread
-# A fused multiply-add, which plain x86-64 lacks, would change the last digits of a replay.
-LANGUAGE += $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),,-ffp-contract=off)
-
-# The tracker needs glibc, and knows the registers of x86-64 and arm64 only.
-PLATFORM := $(filter __GLIBC__ __LP64__ __x86_64__ __AARCH64EL__,\
-	$(shell $(CC) $(CPPFLAGS) $(CFLAGS) -dM -E -include limits.h -x c /dev/null 2>/dev/null))
-HAS_TRACKER := $(filter 3,$(words $(PLATFORM)))
-LANGUAGE += $(if $(HAS_TRACKER),,-DMR_NO_TRACKER) $(if $(filter libprocps,$(PROCPS)),-DMR_PROCPS_3)
-# musl gives a thread 128 KiB of stack, unless the program's header asks for more.
-THREAD_STACKS := $(if $(filter __GLIBC__,$(PLATFORM)),,-z stack-size=1048576)
-
-# Libraries' headers are system headers: our warnings are not about them.
-INCLUDES = -Ilib -iquote . $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags $(PACKAGES) \
-	$(DAEMON_PACKAGES)))
-COMPILE_FLAGS = $(LANGUAGE) $(INCLUDES) -DMR_VERSION='"$(VERSION)"' $(WARNINGS) $(CPPFLAGS)
-LINK_FLAGS = -pthread $(SANITIZERS) $(CFLAGS) -Wl,--as-needed $(THREAD_STACKS) $(LDFLAGS)
-LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -ldl -lm $(LDLIBS)
+include Makefile.flags
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
@@ -69,6 +36,7 @@ DAEMON_LIBRARY := $(BUILD)/libmemrecorderd.a
 PROGRAMS := $(BUILD)/memrecorder $(BUILD)/memrecorderd
 TRACKER := $(BUILD)/libmemrecorder-track.so
 TRACKER_OBJECTS := $(call objects,lib/track/preload)
+CLI_OBJECTS := $(filter-out %/main.o,$(call objects,cli))
 TARBALL := $(BUILD)/memrecorder-$(VERSION).tar.gz
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(filter %_test.c,$(call sources,test/unit)))
 DAEMON_TESTS := $(filter $(BUILD)/test/unit/daemon/%,$(UNIT_TESTS))
@@ -76,16 +44,16 @@ UNIT_SUPPORT := $(filter-out %_test.o,$(call objects,test/unit))
 HARNESSES := $(patsubst %.c,$(BUILD)/%,$(wildcard test/fuzz/*.c))
 FUZZ_SUPPORT := $(filter-out %/$(if $(LIBFUZZER),replay,mutate).o,$(call objects,test/fuzz/support))
 SUBJECTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/subjects/*.c scripts/*.c))
-OBJECTS := $(call objects,lib cli daemon test/unit test/fuzz scripts/gates)
+OBJECTS := $(call objects,lib cli daemon test/unit test/fuzz scripts/gates scripts/manuals)
 
 .PHONY: soak test-guest test-user cross test-cross test-ports check-sources
-.PHONY: all test-programs demo test fuzz harnesses bench lint format install uninstall dist deb clean libraries
+.PHONY: all test-programs demo test fuzz harnesses bench lint format manuals install uninstall dist deb clean libraries
 .SECONDARY: $(OBJECTS)
 .DELETE_ON_ERROR:
 
 all: $(PROGRAMS) $(if $(HAS_TRACKER),$(TRACKER))
 
-test-programs: all $(BUILD)/simulate-gates $(UNIT_TESTS) $(HARNESSES) $(SUBJECTS)
+test-programs: all $(BUILD)/simulate-gates $(if $(wildcard scripts/manuals),$(BUILD)/update-manuals) $(UNIT_TESTS) $(HARNESSES) $(SUBJECTS)
 
 harnesses: $(if $(FUZZERS),$(FUZZERS:%=$(BUILD)/test/fuzz/%),$(HARNESSES))
 
@@ -93,7 +61,7 @@ libraries:
 	@$(PKG_CONFIG) --print-errors --exists $(PACKAGES) $(DAEMON_PACKAGES) || \
 		{ echo "Libraries are missing: 'scripts/deps build' installs them." >&2; exit 1; }
 
-$(BUILD)/obj/%.o: %.c Makefile | libraries
+$(BUILD)/obj/%.o: %.c Makefile.flags | libraries
 	@mkdir -p $(@D)
 	$(CC) $(COMPILE_FLAGS) $(SANITIZERS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
@@ -103,15 +71,11 @@ $(BUILD)/obj/test/fuzz/%.o: INCLUDES += -Itest/unit
 # The assembler embeds these, so the compiler's list of dependencies lacks them.
 $(BUILD)/obj/lib/output/web.o: $(wildcard lib/output/assets/*)
 
-# The tracker runs inside other programs: it needs libc alone, and takes no sanitizer. Exceptions
-# and its own unwinder pass through its frames, and its calls of malloc may be meant for another's.
-$(TRACKER_OBJECTS): $(BUILD)/obj/%.o: %.c Makefile
+$(TRACKER_OBJECTS): $(BUILD)/obj/%.o: %.c Makefile.flags
 	@mkdir -p $(@D)
-	$(CC) $(COMPILE_FLAGS) $(CFLAGS) -U_FILE_OFFSET_BITS -fno-sanitize=all -fPIC -fvisibility=hidden \
-		-ftls-model=initial-exec -fasynchronous-unwind-tables -fsemantic-interposition \
-		-MMD -MP -c -o $@ $<
+	$(CC) $(COMPILE_FLAGS) $(CFLAGS) $(TRACKER_FLAGS) -MMD -MP -c -o $@ $<
 
-$(TRACKER): $(TRACKER_OBJECTS) lib/track/preload/versions.map
+$(TRACKER): $(TRACKER_OBJECTS) lib/track/preload/versions.map Makefile
 	$(CC) -shared -pthread $(CFLAGS) $(LDFLAGS) -fno-sanitize=all -Wl,-z,now,-z,defs,-z,nodelete \
 		-Wl,--as-needed,--version-script=$(filter %.map,$^) -o $@ $(TRACKER_OBJECTS) -ldl
 
@@ -135,12 +99,15 @@ $(BUILD)/memrecorderd: $(BUILD)/obj/daemon/main.o $(DAEMON_LIBRARY) $(LIBRARY)
 $(BUILD)/simulate-gates: $(call objects,scripts/gates) $(LIBRARY)
 	$(CC) $(LINK_FLAGS) -o $@ $^ $(LIBS)
 
+$(BUILD)/update-manuals: $(call objects,scripts/manuals) $(CLI_OBJECTS) $(DAEMON_LIBRARY) $(LIBRARY)
+	$(CC) $(LINK_FLAGS) -o $@ $^ $(LIBS)
+
 $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(UNIT_SUPPORT) $(LIBRARY)
 	@mkdir -p $(@D)
 	$(CC) $(LINK_FLAGS) -o $@ $^ $(LIBRARY) $(LIBS) -lcmocka
 
 $(BUILD)/test/fuzz/config: $(DAEMON_LIBRARY)
-$(BUILD)/test/fuzz/options: $(filter-out %/main.o,$(call objects,cli))
+$(BUILD)/test/fuzz/options: $(CLI_OBJECTS)
 
 # Small enough for a mutation to hit what matters.
 $(BUILD)/test/fuzz/elf: | $(BUILD)/test/fuzz/seeds/elf/gnu $(BUILD)/test/fuzz/seeds/elf/sysv
@@ -150,30 +117,34 @@ $(BUILD)/test/fuzz/seeds/elf/%: test/fuzz/seeds/library.c Makefile
 		-Wl,-z,max-page-size=16,-z,common-page-size=16,-z,norelro,-z,noseparate-code
 
 # test/fuzz/support/machine.c stands in for the calls that are wrapped.
-$(HARNESSES): $(BUILD)/%: $(BUILD)/obj/%.o $(FUZZ_SUPPORT) $(UNIT_SUPPORT) $(LIBRARY)
+$(HARNESSES): $(BUILD)/%: $(BUILD)/obj/%.o $(FUZZ_SUPPORT) $(UNIT_SUPPORT) $(LIBRARY) Makefile
 	@mkdir -p $(@D)
-	$(CC) $(LINK_FLAGS) $(LIBFUZZER) -o $@ $^ $(LIBRARY) $(LIBS) -lcmocka \
+	$(CC) $(LINK_FLAGS) $(LIBFUZZER) -o $@ $(filter-out Makefile,$^) $(LIBRARY) $(LIBS) -lcmocka \
 		-Wl,--wrap=regcomp,--wrap=getpwnam_r,--wrap=nanosleep,--wrap=mr_rules_load,--wrap=mr_symbols_add
 
 # A subject's memory is known, so it never gets a sanitizer's.
-$(SUBJECTS): $(BUILD)/%: %.c $(wildcard test/subjects/*.h) Makefile
+$(SUBJECTS): $(BUILD)/%: %.c $(wildcard test/subjects/*.h) Makefile.flags
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) -O2 -g -o $@ $< -lm
 
-# These build in a second make, which sees the packages that scripts/deps has just installed.
+# These build in a second make, which sees the packages that scripts/deps has just installed. It is
+# quiet, and uses every core unless the first was given a number of jobs.
+QUICKLY = --silent --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
 demo:
 	@scripts/deps demo
-	@$(MAKE) --no-print-directory all
+	@echo "Building in $(BUILD)/"
+	@$(MAKE) $(QUICKLY) all
 	@BUILD=$(BUILD) scripts/demo
 
 test:
 	@scripts/deps test
-	@$(MAKE) --no-print-directory test-programs
+	@$(MAKE) $(QUICKLY) test-programs
 	@BUILD=$(BUILD) scripts/test $(TESTS)
 
 test-user:
 	@scripts/deps test
-	@$(MAKE) --no-print-directory test-programs
+	@$(MAKE) $(QUICKLY) test-programs
 	@BUILD=$(BUILD) scripts/test-user $(TESTS)
 
 cross:
@@ -182,22 +153,22 @@ cross:
 
 test-cross: cross
 	@scripts/deps test
-	@$(MAKE) --no-print-directory all $(SUBJECTS)
+	@$(MAKE) $(QUICKLY) all $(SUBJECTS)
 	@BUILD=$(BUILD) scripts/cross test
 
 test-ports:
 	@scripts/deps test ports
-	@$(MAKE) --no-print-directory all $(SUBJECTS)
+	@$(MAKE) $(QUICKLY) all $(SUBJECTS)
 	+@BUILD=$(BUILD) scripts/ports $(PORTS)
 
 test-guest:
 	@scripts/deps test guest
-	@$(MAKE) --no-print-directory test-programs
+	@$(MAKE) $(QUICKLY) test-programs
 	@BUILD=$(BUILD) scripts/test-guest $(TESTS)
 
 fuzz:
 	@scripts/deps fuzz
-	@$(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz CC=clang SANITIZE=1 LIBFUZZER=-fsanitize=fuzzer \
+	@$(MAKE) $(QUICKLY) BUILD=$(BUILD)/fuzz CC=clang SANITIZE=1 LIBFUZZER=-fsanitize=fuzzer \
 		CFLAGS='$(FUZZ_CFLAGS)' harnesses
 	@BUILD=$(BUILD)/fuzz scripts/fuzz $(FUZZERS)
 
@@ -205,13 +176,13 @@ SOAK_SECONDS ?= 600
 soak: BUILD = build/sanitize
 soak:
 	@scripts/deps test
-	@$(MAKE) --no-print-directory SANITIZE=1 BUILD=$(BUILD) all $(BUILD)/test/subjects/churn
+	@$(MAKE) $(QUICKLY) SANITIZE=1 BUILD=$(BUILD) all $(BUILD)/test/subjects/churn
 	@BUILD=$(BUILD) SOAK_SECONDS=$(SOAK_SECONDS) BATS_TEST_TIMEOUT=$$(($(SOAK_SECONDS) + 600)) \
 		scripts/test test/soak.bats
 
 bench:
 	@scripts/deps bench
-	@$(MAKE) --no-print-directory all $(SUBJECTS)
+	@$(MAKE) $(QUICKLY) all $(SUBJECTS)
 	@BUILD=$(BUILD) scripts/bench $(CASES)
 
 lint:
@@ -223,6 +194,9 @@ check-sources:
 
 format:
 	find lib cli daemon scripts test -name '*.[ch]' -exec clang-format -i {} +
+
+manuals: $(BUILD)/update-manuals
+	@$< man/* $(wildcard docs/*.md)
 
 install: all
 install uninstall:

@@ -175,6 +175,7 @@ assert_split_by_page() {
     assert_near snapshot.json .categories.unknown.rss_bytes "30000 * $(getconf PAGESIZE)" 1%
 }
 
+# bats test_tags=swap
 @test "swapped pages are counted in their category, and stay swapped" {
     need_swap
     start_subject actor large=32M plain=16M mallinfo ready wait pageout ready=out stay

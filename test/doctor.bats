@@ -34,6 +34,7 @@ assert_check() {
     assert_warning out.json no_swap
 }
 
+# bats test_tags=alone
 @test "with swap it says so, and whether the process fits" {
     need_swap 16
     memrecorder doctor --json out.json

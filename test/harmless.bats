@@ -130,6 +130,7 @@ assert_swapped_pages_stay() {
     assert_runtime_is_left_alone
 }
 
+# bats test_tags=swap
 @test "watching a JVM reads no swapped page back in" {
     need_root
     need_swap
@@ -137,6 +138,7 @@ assert_swapped_pages_stay() {
     assert_swapped_pages_stay
 }
 
+# bats test_tags=swap
 @test "watching Node reads no swapped page back in" {
     need_root
     need_swap

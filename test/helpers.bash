@@ -1,18 +1,32 @@
 # What every bats file loads. A test runs in $SCRATCH, an empty folder on disk, with memrecorder
 # and the subjects on PATH. Whatever it starts through these helpers ends with it. A file that
 # needs its own setup or teardown calls common_setup or common_teardown from there.
+#
+# Every test loads this file and calls these functions many times, so they avoid starting programs.
 
-bats_require_minimum_version 1.5.0
-bats_load_library bats-support
-bats_load_library bats-assert
+bats_require_minimum_version 1.8.0
 
-ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-BUILD=$(cd "$ROOT" && realpath -m "${BUILD:-build}")
+# bats_load_library would do, but these libraries' loaders run dirname for each of their 15 files.
+load_assertions() {
+    local folders folder file
+    IFS=: read -ra folders <<<"$BATS_LIB_PATH"
+    for folder in "${folders[@]}"; do
+        [[ -d $folder/bats-assert/src ]] || continue
+        for file in "$folder"/bats-{support,assert}/src/*.bash; do
+            # shellcheck disable=SC1090
+            source "$file"
+        done
+        return
+    done
+    echo "bats-assert is not in BATS_LIB_PATH: 'scripts/deps test' installs it" >&2
+    return 1
+}
+load_assertions
+
+ROOT=$(cd "${BASH_SOURCE[0]%/*}/.." && pwd)
+[[ ${BUILD:=build} == /* ]] || BUILD=$ROOT/$BUILD
 NOBODY=65534
 PATIENCE_SECONDS=60
-
-# Many tests count pages exactly, and a host that reclaims on its own can take one at any moment.
-BATS_TEST_RETRIES=${MEMRECORDER_TEST_RETRIES:-0}
 
 common_setup() {
     # Not under bats' own folder: that may be a tmpfs, and other users cannot enter it.
@@ -26,14 +40,7 @@ common_setup() {
 }
 
 common_teardown() {
-    local session
-    if [[ -z ${BATS_TEST_COMPLETED-} ]] && ((BATS_TEST_TRY_NUMBER <= BATS_TEST_RETRIES)); then
-        echo "# failed, and is tried again: $BATS_TEST_DESCRIPTION" >&3
-        sed 's/^/#   /' "$BATS_OUT" | tail -n 20 | cut -c 1-500 >&3
-    fi
-    for session in "${SESSIONS[@]}"; do
-        end_session "$session"
-    done
+    ((${#SESSIONS[@]} == 0)) || end_session "${SESSIONS[@]}"
     cd /
     if [[ -n ${SWAP_FILE-} ]]; then
         swapoff "$SWAP_FILE" || return
@@ -47,6 +54,17 @@ setup() {
 
 teardown() {
     common_teardown
+}
+
+# For setup_file, which may then use every helper but `skip`. The file's tests find what it wrote in
+# $SHARED, and see the variables that it exported. What it started ends after the last of them.
+common_setup_file() {
+    common_setup
+    export SHARED=$SCRATCH
+}
+
+teardown_file() {
+    [[ -z ${SHARED-} ]] || common_teardown
 }
 
 # Skipping
@@ -85,36 +103,44 @@ need_page_out() {
 
 # Processes
 
-# wait_until COMMAND...: tries it until it succeeds.
+# wait_until COMMAND...: tries it until it succeeds, less and less often.
 wait_until() {
-    local deadline=$((SECONDS + PATIENCE_SECONDS))
+    local - deadline=$((SECONDS + PATIENCE_SECONDS)) delay_ms=4 delay
+    set +T # bats would otherwise record a backtrace before every command of every try
     until "$@"; do
         ((SECONDS < deadline)) || fail "gave up waiting for: $*" || return
-        sleep "${MEMRECORDER_TEST_POLL:-0.02}"
+        printf -v delay 0.%03d $((delay_ms = delay_ms < 80 ? delay_ms * 3 / 2 : 100))
+        sleep "${MEMRECORDER_TEST_POLL:-$delay}"
     done
+}
+
+# read_stat PID: sets the array STAT to the fields after the name: state, parent, group, session...
+read_stat() {
+    local text=''
+    { read -rd '' text <"/proc/$1/stat"; } 2>/dev/null || [[ -n $text ]] || return
+    # shellcheck disable=SC2206 # these are numbers and a letter
+    STAT=(${text##*) })
 }
 
 # background COMMAND...: starts it in a session of its own, with its pid in $STARTED.
 background() {
     # A shell starts background jobs with SIGINT ignored, and bats waits for descriptor 3 to close.
-    setsid env --default-signal "$@" 3>&- &
+    setsid env --default-signal "$@" 3>&- 8<&- &
     STARTED=$!
     SESSIONS+=("$STARTED")
     wait_until leads_session_or_gone "$STARTED"
 }
 
 leads_session_or_gone() {
-    local session
-    session=$(ps -o sid= -p "$1") || return 0
-    ((session == $1))
+    ! read_stat "$1" || ((STAT[3] == $1))
 }
 
+# end_session PID...: kills all that is in the sessions that those processes began.
 end_session() {
-    local members
-    mapfile -t members < <(ps -o pid= --sid "$1" | tr -d ' ')
     {
-        kill -KILL -- "-$1" "${members[@]}" || :
-        wait "$1" || :
+        # shellcheck disable=SC2046 # a list of pids
+        kill -KILL -- "${@/#/-}" $(ps -o pid= --sid "$*") || :
+        wait "$@" || :
     } 2>/dev/null
 }
 
@@ -134,7 +160,7 @@ await() {
 }
 
 said_or_gone() {
-    grep -aqE "^$1( |$)" "$FACTS" || ! ps --pid "$SUBJECT" --sid "$SUBJECT" >/dev/null
+    grep -aqE "^$1( |$)" "$FACTS" || { [[ ! -e /proc/$SUBJECT ]] && ! ps --sid "$SUBJECT" >/dev/null; }
 }
 
 # fact WORD: the rest of the subject's last line that starts with it, such as an address range.
@@ -153,7 +179,7 @@ advance() {
 }
 
 is_running() {
-    [[ $(ps -o stat= -p "$1") == [^Z]* ]]
+    read_stat "$1" && [[ ${STAT[0]} != [ZX] ]]
 }
 
 has_ended() {
@@ -222,28 +248,35 @@ has_swap() {
     (($(wc -l </proc/swaps) > 1))
 }
 
-# Swap is the whole machine's, so tests that want it on and tests that want it off take turns.
-# The lock lasts until the test's process ends.
+# lock_swap --shared|--exclusive: a test that turns swap on takes turns with the tests of other runs
+# that rely on its state. The lock lasts until the test's process ends.
 lock_swap() {
     exec 8</proc/swaps
-    flock 8
+    flock "$1" 8
 }
 
 need_no_swap() {
-    lock_swap
+    lock_swap --shared
     if has_swap; then
         skip "needs a machine without swap"
     fi
 }
 
-# need_swap [MIB]: uses the machine's swap, or else turns on a file until the test ends.
+# need_swap [MIB]: uses the machine's swap, or the file that scripts/test has turned on for the tests
+# tagged `swap`. For a test tagged `alone`, it turns on a file of that size until the test ends.
 need_swap() {
-    lock_swap
+    [[ ! -v MEMRECORDER_TEST_SWAP_FILE ]] || return 0
+    lock_swap --shared
     if has_swap; then
         return
     fi
     [[ ${MEMRECORDER_TEST_SWAP-} == 1 ]] || skip "needs swap, or MEMRECORDER_TEST_SWAP=1"
     need_root
+    case ${MEMRECORDER_TEST_STAGE-} in
+    main) fail "a test that needs swap must have the tag swap or alone" || return ;;
+    swap) skip "scripts/test could not turn on a swap file" ;;
+    esac
+    lock_swap --exclusive
     need mkswap swapon swapoff
     make_file "$SCRATCH/swap" "${1:-256}"
     chmod 600 "$SCRATCH/swap"
@@ -255,9 +288,10 @@ need_swap() {
 # JSON. In a filter, KiB, MiB and GiB are numbers: '.totals.rss_bytes > 64 * MiB'. `address` pads a
 # hexadecimal string, so that addresses compare as text: jq's numbers are too short for them.
 
-# json FILE FILTER: prints the result, strings without quotes.
+# json FILE FILTER: prints the result, strings without quotes. gojq starts in 2 ms, where jq 1.6
+# takes 30. It sorts the keys of objects, so a test of their order must use jq.
 json() {
-    jq -rc "def KiB: 1024; def MiB: 1048576; def GiB: 1073741824;
+    gojq -rc "def KiB: 1024; def MiB: 1048576; def GiB: 1073741824;
         def address: \"0000000000000000\" + ltrimstr(\"0x\") | .[-16:]; $2" "$1"
 }
 
@@ -267,7 +301,7 @@ assert_json() {
     shift
     for filter; do
         [[ $(json "$file" "$filter") == true ]] ||
-            fail "not true of $file: $filter"$'\n'"$(jq -c . "$file" | cut -c 1-4000)" || return
+            fail "not true of $file: $filter"$'\n'"$(gojq -c . "$file" | cut -c 1-4000)" || return
     done
 }
 
@@ -277,7 +311,7 @@ assert_near() {
     local tolerance=$4 figures
     [[ $tolerance != *% ]] || tolerance="($3) * ${tolerance%\%} / 100"
     figures=$(json "$1" "{actual: ($2), expected: ($3), tolerance: ($tolerance)}")
-    jq -se 'length == 1 and (.[0] | all(type == "number") and
+    gojq -se 'length == 1 and (.[0] | all(type == "number") and
         (.actual - .expected | fabs) <= .tolerance)' <<<"$figures" >/dev/null ||
         fail "$2 in $1 is off: $figures"
 }

@@ -92,6 +92,7 @@ check() {
     (($(proc_bytes "$SUBJECT" smaps Rss) <= before))
 }
 
+# bats test_tags=swap
 @test "lists in swap stay there, and the result is incomplete" {
     need_swap
     start_subject fragments sparse 0 32M

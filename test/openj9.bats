@@ -185,6 +185,7 @@ check_vm() {
             ."openj9.vm.classes.shared_class_cache".category == "shared_classes"'
 }
 
+# bats test_tags=swap
 @test "disclaim takes classes and JIT data, and a recording neither loses them nor reads them back" {
     need_root
     need_swap 512

@@ -41,6 +41,7 @@ start_ruby() {
     assert_null heap ruby_unrecognised
 }
 
+# bats test_tags=swap
 @test "disclaim leaves Ruby's heap alone, and does not call it empty" {
     need_page_out
     start_ruby

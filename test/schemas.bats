@@ -215,6 +215,7 @@ interval = 100ms"
     assert_valid_run
 }
 
+# bats test_tags=swap
 @test "periodic disclaim of an owner" {
     need_page_out
     need_memory_access

@@ -1,6 +1,8 @@
 #!/usr/bin/env bats
 # Yama's scope 3, which only a reboot undoes: scripts/test-guest runs this file last.
 
+# bats file_tags=alone
+
 load ../helpers
 load guest
 load yama
