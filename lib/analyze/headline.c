@@ -5,7 +5,7 @@
 #include "analyze/growth/growth.h"
 #include "base/array.h"
 #include "base/units.h"
-#include "model/unknown.h"
+#include "model/warning.h"
 
 /* A timeline joins its samples with straight lines, so a few of them look like a steady rise. */
 #define GROWTH_SAMPLES_MIN 12

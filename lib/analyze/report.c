@@ -85,8 +85,7 @@ double mr_report_bounds(const struct mr_report *report, const struct mr_figure *
 
     const struct mr_stats stats = stats_of(report, figure), *rss = &footprint->metrics[MR_RSS];
     const bool is_category = figure->subject == MR_SUBJECT_CATEGORY;
-    const bool is_part_of_rss = is_category || figure->index == MR_PSS || figure->index == MR_USS ||
-                                figure->index == MR_ANON_SWAP;
+    const bool follows_rss = is_category || mr_metrics[figure->index].relation == MR_FOLLOWS_RSS;
     const bool adds_unwalked =
         is_category && footprint->unwalked.area > 0 && figure->statistic != MR_GROWTH;
 
@@ -94,7 +93,7 @@ double mr_report_bounds(const struct mr_report *report, const struct mr_figure *
         return NAN;
     if (adds_unwalked && figure->index != MR_UNKNOWN)
         *margin = statistic_of(&footprint->unwalked, figure->statistic);
-    if (is_part_of_rss && figure->statistic == MR_PEAK)
+    if (follows_rss && figure->statistic == MR_PEAK)
         *margin += (double)mr_bytes_or_zero(footprint->missed_peak);
     if (!(*margin > MARGIN_IGNORED * statistic_of(rss, figure->statistic)) ||
         (figure->statistic != MR_AUC && *margin <= MR_MIB))

@@ -7,8 +7,7 @@
 #include "analyze/allocations/allocation_report.h"
 #include "analyze/curve/reclaim.h"
 #include "model/event.h"
-#include "model/figure.h"
-#include "model/target.h"
+#include "model/metric.h"
 
 /* One size over a run, weighted by time. Unless `measured`, the rest means nothing. */
 struct mr_stats {

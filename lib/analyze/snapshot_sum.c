@@ -5,7 +5,7 @@
 
 #include "base/array.h"
 #include "base/units.h"
-#include "model/unknown.h"
+#include "model/warning.h"
 
 static uint64_t sum_metric(const struct mr_process_snapshots *processes, enum mr_metric metric)
 {

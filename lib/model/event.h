@@ -14,9 +14,99 @@
 #include "model/category.h"
 #include "model/gauge.h"
 #include "model/metric.h"
-#include "model/round.h"
-#include "model/shift.h"
 #include "model/warning.h"
+
+/* The process that a result is about. */
+struct mr_target {
+    pid_t pid;      /* 0 for a saved file, or a command that could not start */
+    char **command; /* owned; ends with NULL; NULL if it is not known */
+    enum mr_runtime runtime;
+    int exit_code; /* -1 unless we saw it exit */
+    int signal;    /* 0 unless we saw it killed */
+};
+
+/* Replaces the command by a copy of `argv`, which may be NULL. 0 or -ENOMEM. */
+int mr_target_set_command(struct mr_target *target, char *const argv[]);
+void mr_target_free(struct mr_target *target);
+
+/* How much of the named libraries' memory a page-out took. */
+struct mr_owner_reach {
+    uint64_t owned;   /* live blocks, and the touched pages of anonymous mappings; 0: no owner */
+    uint64_t reached; /* of that, on pages that are out */
+};
+
+/* From 0 to 1; NaN if nothing is owned. */
+double mr_owner_reach_share(struct mr_owner_reach reach);
+
+/* One round of periodic disclaim. Sizes are whole KiB, summed over the tree. */
+struct mr_round {
+    bool gentle; /* the pages were only marked cold, so `paged_out` is what was marked */
+    bool held;   /* a process was left alone, because its major faults stayed high */
+    bool last;   /* it only measures at the end of a run, and counts as no round */
+    uint64_t paged_out[MR_CATEGORY_COUNT]; /* left the process in this round */
+    uint64_t refaulted[MR_CATEGORY_COUNT]; /* came back since the round before */
+    uint64_t major_faults;                 /* of the target, since the round before; or MR_ABSENT */
+
+    /*
+     * Of all that the rounds so far took, what is out now, and where. Any may be MR_ABSENT. The
+     * three in the middle are still RAM, and what they leave of `out` is really free; so one that
+     * the machine does not have is 0.
+     */
+    uint64_t out;
+    uint64_t in_page_cache, in_swap_cache, in_zram; /* for zram and zswap, as compressed */
+    uint64_t in_swap;                               /* anonymous, whether cached or not */
+
+    struct mr_owner_reach owner;
+};
+
+/* These sum over the processes of a tree. The page locations are `out` and its parts. */
+void mr_round_add(struct mr_round *sum, const struct mr_round *more);
+void mr_round_add_whereabouts(struct mr_round *sum, const struct mr_round *more);
+void mr_round_clear_whereabouts(struct mr_round *round, uint64_t value); /* to 0 or MR_ABSENT */
+
+/* One periodic trim. */
+struct mr_trim {
+    uint64_t released; /* the fall in resident anonymous memory across the requests, or MR_ABSENT */
+};
+
+/* A region: one range, or from the first to the last of several that have the same label. */
+struct mr_place {
+    pid_t pid;
+    enum mr_category category;
+    uint64_t start, end;
+    char label[128]; /* valid UTF-8 */
+};
+
+/* Memory that came or went in a region. From these a report says where a category grew. */
+struct mr_shift {
+    struct mr_place place;
+    int64_t bytes; /* the change in RSS and swap together; whole KiB */
+};
+
+/* The largest of one heavy sample. Zero it to start. */
+#define MR_SHIFTS_MAX 16
+struct mr_shifts {
+    size_t count;
+    struct mr_shift items[MR_SHIFTS_MAX];
+};
+
+/*
+ * Finds the known region that a new one belongs to: one with the same process, category and label
+ * that it touches, or the nearest once there are several, since a heap of a thousand chunks would
+ * push out all else. Set `place`, zero the rest, and offer each known region in turn.
+ */
+struct mr_place_search {
+    const struct mr_place *place;
+    size_t alike, nearest;
+    uint64_t distance;
+};
+
+void mr_place_search_offer(struct mr_place_search *search, const struct mr_place *known,
+                           size_t index);
+bool mr_place_search_found(const struct mr_place_search *search); /* if so, it is `nearest` */
+
+void mr_place_widen(struct mr_place *place, const struct mr_place *other);
+void mr_shifts_add(struct mr_shifts *shifts, const struct mr_shift *shift);
 
 enum mr_detail {
     MR_DETAIL_AUTO,
@@ -62,7 +152,7 @@ struct mr_reading {
     uint64_t rss, swap;
 };
 
-/* The kernel's counters. A process counts from its first reading until it leaves. */
+/* The kernel's totals. A process counts from its first reading until it leaves. */
 struct mr_light {
     const struct mr_reading *changed; /* the other processes are as they were */
     size_t count;
@@ -88,21 +178,21 @@ struct mr_process_pss_list {
 struct mr_heavy {
     bool reused;    /* nothing was walked */
     bool extra;     /* it was taken out of turn, because the light samples had just moved */
-    bool estimated; /* an earlier walk, adjusted by the counters; it has no lists */
+    bool estimated; /* an earlier walk, adjusted by the light samples; it has no lists */
     uint64_t metrics[MR_METRIC_COUNT]; /* or MR_ABSENT */
-    uint64_t
-        unreadable; /* the RSS of processes that could not be walked, which PSS and its like lack */
-    uint64_t unwalked; /* the RSS that is MR_UNKNOWN because it came after a walk */
-    bool classified;   /* if so, the categories' RSS adds up to the metric */
+    uint64_t unreadable; /* the RSS of processes that could not be walked, which PSS lacks */
+    uint64_t unwalked;   /* the RSS that is MR_UNKNOWN because it came after a walk */
+    bool classified;     /* if so, the categories' RSS adds up to the metric */
     enum mr_runtime runtime;
     struct mr_usage categories[MR_CATEGORY_COUNT]; /* absent if its runtime was not recognised */
     struct mr_gauges gauges;                       /* one that is left out is absent */
     struct mr_process_pss_list processes;          /* one that is left out is as it was */
 };
 
+/* Returns a sample in which nothing was measured. */
 struct mr_heavy mr_heavy_absent(void);
 
-/* For a copy that outlasts its event. */
+/* Empties the lists of a copy that is to outlast its event. */
 void mr_heavy_drop_lists(struct mr_heavy *heavy);
 
 struct mr_end {

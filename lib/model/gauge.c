@@ -30,42 +30,42 @@ static void make_name(char name[MR_GAUGE_NAME_BYTES], const char *text)
     name[length] = '\0';
 }
 
-struct mr_gauge *mr_gauges_find(const struct mr_gauges *gauges, const char *name)
+struct mr_gauge *mr_gauges_find(const struct mr_gauges *counters, const char *name)
 {
-    MR_FOR_EACH(gauge, gauges) {
-        if (strcmp(gauge->name, name) == 0)
-            return gauge;
+    MR_FOR_EACH(counter, counters) {
+        if (strcmp(counter->name, name) == 0)
+            return counter;
     }
     return NULL;
 }
 
-struct mr_gauge *mr_gauges_enter(struct mr_gauges *gauges, const struct mr_gauge *like)
+struct mr_gauge *mr_gauges_enter(struct mr_gauges *counters, const struct mr_gauge *like)
 {
-    struct mr_gauge *gauge = mr_gauges_find(gauges, like->name);
+    struct mr_gauge *counter = mr_gauges_find(counters, like->name);
 
-    if (gauge || gauges->count >= MR_GAUGES_MAX)
-        return gauge;
-    gauge = MR_PUSH(gauges);
-    if (gauge) {
-        *gauge = *like;
-        gauge->bytes = MR_ABSENT;
+    if (counter || counters->count >= MR_GAUGES_MAX)
+        return counter;
+    counter = MR_PUSH(counters);
+    if (counter) {
+        *counter = *like;
+        counter->bytes = MR_ABSENT;
     }
-    return gauge;
+    return counter;
 }
 
-static void add(struct mr_gauges *gauges, const struct mr_gauge *added)
+static void add(struct mr_gauges *counters, const struct mr_gauge *added)
 {
-    size_t count = gauges->count;
-    struct mr_gauge *gauge = mr_gauges_enter(gauges, added);
+    size_t count = counters->count;
+    struct mr_gauge *counter = mr_gauges_enter(counters, added);
 
-    if (!gauge)
+    if (!counter)
         return;
-    gauge->bytes = mr_bytes_add(gauges->count > count ? 0 : gauge->bytes, added->bytes);
-    if (gauge->bytes >= IMPOSSIBLE_BYTES)
-        gauge->bytes = MR_ABSENT;
+    counter->bytes = mr_bytes_add(counters->count > count ? 0 : counter->bytes, added->bytes);
+    if (counter->bytes >= IMPOSSIBLE_BYTES)
+        counter->bytes = MR_ABSENT;
 }
 
-void mr_gauges_add(struct mr_gauges *gauges, const char *name, enum mr_category category,
+void mr_gauges_add(struct mr_gauges *counters, const char *name, enum mr_category category,
                    uint64_t bytes)
 {
     struct mr_gauge added = {
@@ -75,17 +75,32 @@ void mr_gauges_add(struct mr_gauges *gauges, const char *name, enum mr_category 
 
     make_name(added.name, name);
     if (added.name[0])
-        add(gauges, &added);
+        add(counters, &added);
 }
 
-void mr_gauges_merge(struct mr_gauges *gauges, const struct mr_gauges *more)
+void mr_gauges_merge(struct mr_gauges *counters, const struct mr_gauges *more)
 {
-    MR_FOR_EACH(gauge, more)
-        add(gauges, gauge);
+    MR_FOR_EACH(counter, more)
+        add(counters, counter);
 }
 
-void mr_gauges_free(struct mr_gauges *gauges)
+void mr_gauges_free(struct mr_gauges *counters)
 {
-    free(gauges->items);
-    *gauges = (struct mr_gauges){0};
+    free(counters->items);
+    *counters = (struct mr_gauges){0};
+}
+
+uint64_t mr_unseen_if_untracked(const struct mr_gauges *counters)
+{
+    const struct mr_gauge *in_use = mr_gauges_find(counters, "malloc_in_use");
+
+    if (!in_use || in_use->bytes == MR_ABSENT || mr_gauges_find(counters, MR_UNSEEN_GAUGE))
+        return 0;
+    return in_use->bytes;
+}
+
+void mr_unseen_add_untracked(struct mr_gauges *counters, uint64_t bytes)
+{
+    if (mr_gauges_find(counters, MR_UNSEEN_GAUGE))
+        mr_gauges_add(counters, MR_UNSEEN_GAUGE, MR_MALLOC_ARENAS, bytes);
 }

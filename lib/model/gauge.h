@@ -1,11 +1,12 @@
 /*
- * A figure that a runtime or an allocator keeps itself, such as the used part of its heap. It
- * explains a category and is never added to it: its bytes need not be resident. Users know these as
- * "counters".
+ * A counter is a size that a runtime or an allocator keeps itself, such as the used part of its
+ * heap. It explains a category and is never added to it, as its bytes need not be resident.
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "model/category.h"
 
@@ -13,7 +14,7 @@
 #define MR_GAUGE_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_."
 
 struct mr_gauge {
-    char name[MR_GAUGE_NAME_BYTES]; /* a dot parts a family from its members */
+    char name[MR_GAUGE_NAME_BYTES]; /* a dot separates a family from its members */
     enum mr_category category;      /* the one that it explains */
     uint64_t bytes;                 /* whole KiB; MR_ABSENT if it exists and could not be read */
 };
@@ -26,18 +27,30 @@ struct mr_gauges {
 };
 
 /*
- * Adds to the gauge of that name, making it if there is room. The name may be the target's text:
+ * Adds to the counter of that name, making it if there is room. The name may be the target's text:
  * "nmt.Arena Chunk" becomes "nmt.arena_chunk". The bytes are rounded to KiB.
  */
-void mr_gauges_add(struct mr_gauges *gauges, const char *name, enum mr_category category,
+void mr_gauges_add(struct mr_gauges *counters, const char *name, enum mr_category category,
                    uint64_t bytes);
 
-struct mr_gauge *mr_gauges_find(const struct mr_gauges *gauges, const char *name); /* or NULL */
+struct mr_gauge *mr_gauges_find(const struct mr_gauges *counters, const char *name); /* or NULL */
 
-/* The gauge with the name of `like`; a new one is absent. NULL if there is no room for it. */
-struct mr_gauge *mr_gauges_enter(struct mr_gauges *gauges, const struct mr_gauge *like);
+/* Finds or adds the counter that is named as `like`; a new one is absent. NULL without room. */
+struct mr_gauge *mr_gauges_enter(struct mr_gauges *counters, const struct mr_gauge *like);
 
-/* Adds each of `more` to the gauge of its name. */
-void mr_gauges_merge(struct mr_gauges *gauges, const struct mr_gauges *more);
+/* Adds each of `more` to the counter of its name. */
+void mr_gauges_merge(struct mr_gauges *counters, const struct mr_gauges *more);
 
-void mr_gauges_free(struct mr_gauges *gauges);
+void mr_gauges_free(struct mr_gauges *counters);
+
+/* This counter is the part of malloc's memory that the tracker did not see. */
+#define MR_UNSEEN_GAUGE "malloc_unseen"
+
+/* From here on it is shown beside the live bytes, even if only a few samples measured it. */
+#define MR_UNSEEN_NOTABLE (UINT64_C(1) << 20)
+
+/* Returns all that one process's malloc has in use if it has no tracker, and otherwise 0. */
+uint64_t mr_unseen_if_untracked(const struct mr_gauges *counters);
+
+/* Adds the sum of that over a tree to the tree's counters, if any of its processes is tracked. */
+void mr_unseen_add_untracked(struct mr_gauges *counters, uint64_t bytes);

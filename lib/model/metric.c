@@ -1,23 +1,55 @@
 #include "model/metric.h"
 
 #include <errno.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "base/text.h"
 #include "base/units.h"
 
+#define IN_BYTES(text) .name = (text), .key = text "_bytes"
+
+/* clang-format off */
 const struct mr_metric_info mr_metrics[MR_METRIC_COUNT] = {
-    [MR_RSS] = {"rss", "resident pages, shared ones in full", false},
-    [MR_PSS] = {"pss", "resident pages, shared ones divided among their users", false},
-    [MR_USS] = {"uss", "resident pages that no other process maps", false},
-    [MR_SWAP] = {"swap", "pages in swap", false},
-    [MR_ANON_SWAP] = {"anon_swap", "the process's share of anonymous pages, resident or in swap",
-                      false},
-    [MR_HUGETLB] = {"hugetlb", "hugetlbfs pages, which RSS leaves out", true},
-    [MR_HUGE_PAGES] = {"huge_pages", "the part of RSS in transparent huge pages", true},
-    [MR_LAZY_FREE] = {"lazy_free", "the part of RSS that MADV_FREE has given up", true},
-    [MR_UNMAPPED_SHMEM] = {"unmapped_shmem",
-                           "pages of open tmpfs and memfd files that are not in RSS", true},
+    [MR_RSS] = {
+        IN_BYTES("rss"), .help = "resident pages, shared ones in full",
+        .prometheus_help = "Resident memory; a shared page counts in each process.",
+        .status_key = "VmRSS", .in_light_samples = true, .gate = MR_GATE_MEAN_AND_PEAK},
+    [MR_PSS] = {
+        IN_BYTES("pss"), .help = "resident pages, shared ones divided among their users",
+        .prometheus_help = "Resident memory, with shared pages divided among their users.",
+        .relation = MR_FOLLOWS_RSS},
+    [MR_USS] = {
+        IN_BYTES("uss"), .help = "resident pages that no other process maps",
+        .prometheus_help = "Resident memory that no other process maps.",
+        .relation = MR_FOLLOWS_RSS},
+    [MR_SWAP] = {
+        IN_BYTES("swap"), .help = "pages in swap",
+        .prometheus_help = "Swapped memory.",
+        .status_key = "VmSwap", .in_light_samples = true},
+    [MR_ANON_SWAP] = {
+        IN_BYTES("anon_swap"),
+        .help = "the process's share of anonymous pages, resident or in swap",
+        .prometheus_help = "Anonymous memory, resident or swapped, with shared pages divided.",
+        .relation = MR_FOLLOWS_RSS, .gate = MR_GATE_FIRST},
+    [MR_HUGETLB] = {
+        IN_BYTES("hugetlb"), .help = "hugetlbfs pages, which RSS leaves out",
+        .prometheus_help = "Pages of hugetlbfs, which RSS leaves out.",
+        .status_key = "HugetlbPages", .hidden_if_zero = true, .relation = MR_OUTSIDE_RSS,
+        .gate = MR_GATE_MEAN},
+    [MR_HUGE_PAGES] = {
+        IN_BYTES("huge_pages"), .help = "the part of RSS in transparent huge pages",
+        .hidden_if_zero = true, .relation = MR_PART_OF_RSS},
+    [MR_LAZY_FREE] = {
+        IN_BYTES("lazy_free"), .help = "the part of RSS that MADV_FREE has given up",
+        .hidden_if_zero = true, .relation = MR_PART_OF_RSS},
+    [MR_UNMAPPED_SHMEM] = {
+        IN_BYTES("unmapped_shmem"),
+        .help = "pages of open tmpfs and memfd files that are not in RSS",
+        .hidden_if_zero = true, .sum = MR_SUM_BY_FILE, .relation = MR_OUTSIDE_RSS,
+        .gate = MR_GATE_MEAN},
 };
+/* clang-format on */
 
 int mr_metric_find(const char *name)
 {
@@ -26,6 +58,30 @@ int mr_metric_find(const char *name)
             return i;
     }
     return -ENOENT;
+}
+
+void mr_metrics_clear(uint64_t metrics[MR_METRIC_COUNT])
+{
+    for (int i = 0; i < MR_METRIC_COUNT; i++)
+        metrics[i] = MR_ABSENT;
+}
+
+void mr_metrics_fill(uint64_t metrics[MR_METRIC_COUNT], const uint64_t from[MR_METRIC_COUNT])
+{
+    for (int i = 0; i < MR_METRIC_COUNT; i++)
+        if (metrics[i] == MR_ABSENT)
+            metrics[i] = from[i];
+}
+
+void mr_metrics_add(uint64_t sum[MR_METRIC_COUNT], const uint64_t process[MR_METRIC_COUNT],
+                    bool walked)
+{
+    for (int i = 0; i < MR_METRIC_COUNT; i++) {
+        if (mr_metrics[i].sum == MR_SUM_BY_FILE)
+            sum[i] = MR_ABSENT;
+        else if (walked || mr_metrics[i].status_key)
+            sum[i] = mr_bytes_add(sum[i], process[i]);
+    }
 }
 
 uint64_t mr_bytes_or_zero(uint64_t bytes)
@@ -63,4 +119,86 @@ void mr_usage_round(struct mr_usage *items, size_t count)
         round_down(&items[i].pss, &carry.pss);
         round_down(&items[i].swap, &carry.swap);
     }
+}
+
+static const char *const statistic_names[MR_STATISTIC_COUNT] = {
+    [MR_MEAN] = "mean", [MR_PEAK] = "peak", [MR_P50] = "p50",       [MR_P95] = "p95",
+    [MR_LAST] = "last", [MR_AUC] = "auc",   [MR_GROWTH] = "growth",
+};
+
+static bool take_subject(struct mr_figure *figure, const char *text, size_t length)
+{
+    char name[32];
+
+    snprintf(name, sizeof(name), "%.*s", (int)MR_MIN(length, sizeof(name)), text);
+    figure->subject = mr_metric_find(name) >= 0 ? MR_SUBJECT_METRIC : MR_SUBJECT_CATEGORY;
+    figure->index =
+        figure->subject == MR_SUBJECT_METRIC ? mr_metric_find(name) : mr_category_find(name);
+    return figure->index >= 0;
+}
+
+static int refuse_subject(const char *name, int length, struct mr_error *error)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer metrics = {0};
+
+    for (size_t i = 0; i < MR_METRIC_COUNT; i++)
+        mr_buffer_printf(&metrics, "%s%s", i > 0 ? ", " : "", mr_metrics[i].name);
+    return mr_error_set(error, -EINVAL,
+                        "'%.*s' is neither a metric (%s) nor a category (such as heap or "
+                        "malloc_arenas)",
+                        length, name, mr_buffer_text(&metrics));
+}
+
+int mr_figure_parse(struct mr_figure *figure, const char *text, struct mr_error *error)
+{
+    /* A phase's name may hold colons and dots of its own. */
+    const char *colon = strrchr(text, ':');
+    const char *name = colon ? colon + 1 : text;
+    const char *dot = strchrnul(name, '.');
+
+    *figure = (struct mr_figure){.subject = MR_SUBJECT_SCORE};
+    if (mr_text_same_name(text, "score"))
+        return 0;
+    if (colon && (colon == text || colon - text >= MR_PHASE_NAME_BYTES))
+        return mr_error_set(error, -EINVAL, "'%s': a phase's name has 1 to %d bytes", text,
+                            MR_PHASE_NAME_BYTES - 1);
+    if (colon)
+        memcpy(figure->phase, text, (size_t)(colon - text));
+    if (!take_subject(figure, name, (size_t)(dot - name)))
+        return refuse_subject(name, (int)(dot - name), error);
+    for (figure->statistic = 0; *dot && figure->statistic < MR_STATISTIC_COUNT;
+         figure->statistic++) {
+        if (mr_text_same_name(dot + 1, statistic_names[figure->statistic]))
+            return 0;
+    }
+    return mr_error_set(error, -EINVAL,
+                        "'%s' must end in .mean, .peak, .p50, .p95, .last, .auc or .growth", text);
+}
+
+struct mr_figure_name mr_figure_name(const struct mr_figure *figure)
+{
+    struct mr_figure_name name = {"score"};
+
+    if (figure->subject != MR_SUBJECT_SCORE)
+        snprintf(name.text, sizeof(name.text), "%s%s%s.%s", figure->phase,
+                 figure->phase[0] ? ":" : "",
+                 figure->subject == MR_SUBJECT_METRIC ? mr_metrics[figure->index].name
+                                                      : mr_categories[figure->index].name,
+                 statistic_names[figure->statistic]);
+    return name;
+}
+
+bool mr_figure_equals(const struct mr_figure *a, const struct mr_figure *b)
+{
+    return a->subject == b->subject && a->index == b->index && a->statistic == b->statistic &&
+           strcmp(a->phase, b->phase) == 0;
+}
+
+enum mr_unit mr_figure_unit(const struct mr_figure *figure)
+{
+    if (figure->subject == MR_SUBJECT_SCORE)
+        return MR_UNIT_SCORE;
+    if (figure->statistic == MR_AUC)
+        return MR_UNIT_BYTE_SECONDS;
+    return figure->statistic == MR_GROWTH ? MR_UNIT_BYTES_A_SECOND : MR_UNIT_BYTES;
 }

@@ -5,6 +5,32 @@
 #include "base/array.h"
 #include "base/units.h"
 
+void mr_layout_clear(struct mr_layout *layout)
+{
+    layout->runtime = MR_RUNTIME_UNSEEN;
+    layout->ranges.count = 0;
+    memset(layout->categories, 0, sizeof(layout->categories));
+    memset(layout->reserved, 0, sizeof(layout->reserved));
+    memset(layout->estimated, 0, sizeof(layout->estimated));
+    memset(layout->unrecognised, 0, sizeof(layout->unrecognised));
+    layout->gauges.count = 0;
+    layout->malloc =
+        (struct mr_malloc_summary){.in_use = MR_ABSENT, .free = MR_ABSENT, .trimmable = MR_ABSENT};
+    layout->hotspot = (struct mr_hotspot_flags){0};
+    layout->site_count = 0;
+    layout->warnings.count = 0;
+    mr_arena_reset(&layout->labels);
+}
+
+void mr_layout_free(struct mr_layout *layout)
+{
+    free(layout->ranges.items);
+    mr_gauges_free(&layout->gauges);
+    mr_warnings_free(&layout->warnings);
+    mr_arena_free(&layout->labels);
+    *layout = (struct mr_layout){0};
+}
+
 /*
  * Bounds on a mapping's part of Pss_Anon. They meet unless the mapping holds file pages and
  * anonymous ones too, and some of the anonymous ones may be shared.
@@ -25,7 +51,9 @@ void mr_totals_of_space(struct mr_totals *totals, const struct mr_space *space)
     uint64_t *metrics = totals->metrics;
     uint64_t anon_low = 0, anon_high = 0, swap_pss = 0;
 
-    memset(totals, 0, sizeof(*totals));
+    mr_metrics_clear(metrics);
+    metrics[MR_RSS] = metrics[MR_PSS] = metrics[MR_USS] = metrics[MR_SWAP] = 0;
+    metrics[MR_HUGETLB] = metrics[MR_HUGE_PAGES] = metrics[MR_LAZY_FREE] = totals->anonymous = 0;
     MR_FOR_EACH(mapping, space) {
         uint64_t low, high;
 
@@ -50,7 +78,6 @@ void mr_totals_of_space(struct mr_totals *totals, const struct mr_space *space)
     uint64_t anon_swap = mr_bytes_add(anon_high - doubt, swap_pss);
 
     metrics[MR_ANON_SWAP] = doubt <= anon_swap / 200 ? anon_swap : MR_ABSENT;
-    metrics[MR_UNMAPPED_SHMEM] = MR_ABSENT;
 }
 
 static void free_figures(struct mr_snapshot *snapshot)

@@ -1,8 +1,83 @@
-/* One process, or a process and its descendants, at one moment. */
+/* The memory of processes at one moment: their totals, and the category of each range. */
 #pragma once
 
-#include "model/layout.h"
-#include "model/target.h"
+#include "model/category.h"
+#include "model/event.h"
+#include "model/gauge.h"
+#include "model/metric.h"
+#include "model/space.h"
+#include "model/warning.h"
+
+/* Bytes of one mapping. The ends need not be on page boundaries. */
+struct mr_range {
+    uint64_t start, end;
+    enum mr_category category;
+    enum mr_evidence evidence;
+    const char *label; /* which library, thread or space; "" if there is no more to say */
+    const char *owner; /* of an unknown range: the library that the tracker saw map it; or NULL */
+    const struct mr_mapping *mapping;
+    struct mr_usage usage;
+    bool estimated; /* `usage` is a share of the mapping's, and no pages were counted */
+};
+
+struct mr_ranges {
+    struct mr_range *items;
+    size_t count, capacity;
+};
+
+/* What the allocator holds beyond the program's blocks. Any figure may be MR_ABSENT. */
+struct mr_malloc_summary {
+    const char *allocator; /* a literal, such as "glibc"; NULL if none was recognised */
+    uint64_t in_use;       /* in the program's blocks */
+    uint64_t free;         /* in free blocks, resident or not */
+    uint64_t trimmable;    /* resident, and a trim would give it back */
+    bool complete;         /* false if the target disturbed the walk, or there was none */
+};
+
+/* What decides how to attach to a HotSpot. Only a thorough classification reads them. */
+struct mr_hotspot_flags {
+    bool known;
+    bool attach_disabled; /* -XX:+DisableAttachMechanism */
+    bool reduced_signals; /* -Xrs */
+    int version;          /* the JDK's, such as 21 */
+    char temp_dir[128];   /* -XX:AltTempDir, cut to fit; "" for /tmp */
+};
+
+/* A place in a runtime's own code, with the live blocks that it allocated. */
+struct mr_site {
+    const char *name;
+    uint64_t bytes, blocks;
+};
+
+#define MR_SITES_MAX 20
+
+/*
+ * What the classifier says of one address space at one moment. Zero it to start, and use it again.
+ * It points into the mr_space that it was made from.
+ */
+struct mr_layout {
+    enum mr_runtime runtime;
+    struct mr_ranges ranges; /* sorted; unless joined, they tile the mappings */
+    struct mr_usage categories[MR_CATEGORY_COUNT]; /* they add up to the space's figures */
+    uint64_t reserved[MR_CATEGORY_COUNT];          /* address space */
+    uint64_t estimated[MR_CATEGORY_COUNT];         /* the RSS that rests on a shape or on a share */
+    /*
+     * The category's runtime or allocator is present and its layout was not recognised, so its size
+     * is not known: null in every output. It has no ranges and no bytes. Its memory counts as
+     * MR_UNKNOWN, so the other categories still add up to RSS. A warning gives the reason.
+     */
+    bool unrecognised[MR_CATEGORY_COUNT];
+    struct mr_gauges gauges;
+    struct mr_malloc_summary malloc;
+    struct mr_hotspot_flags hotspot;
+    struct mr_site sites[MR_SITES_MAX]; /* the largest first */
+    size_t site_count;
+    struct mr_warnings warnings;
+    struct mr_arena labels;
+};
+
+void mr_layout_clear(struct mr_layout *layout); /* keeps the memory */
+void mr_layout_free(struct mr_layout *layout);
 
 /* Any figure may be MR_ABSENT. */
 struct mr_totals {
@@ -16,11 +91,11 @@ struct mr_process_snapshots {
     size_t count, capacity;
 };
 
-/* Zero it to start. */
+/* One process, or a process and its descendants, at one moment. Zero it to start. */
 struct mr_snapshot {
     struct mr_target target;
     struct mr_totals totals;
-    struct mr_space space; /* empty if only the counters could be read */
+    struct mr_space space; /* empty if only /proc/PID/status could be read */
     struct mr_layout layout;
     struct mr_process_snapshots processes; /* of a tree, whose sum the rest is; else empty */
 };
@@ -34,7 +109,7 @@ struct mr_process_snapshot {
 /*
  * Sums the mappings. `anon_swap` is absent where smaps cannot tell it to within 0.5%: a file
  * mapping does not say which of its shared pages are anonymous. Only smaps_rollup knows then.
- * `unmapped_shmem` is absent, as it is not in smaps.
+ * A metric that smaps does not have is absent.
  */
 void mr_totals_of_space(struct mr_totals *totals, const struct mr_space *space);
 

@@ -1,7 +1,9 @@
-/* What the user should know about a result. One a code: the first stands. */
+/* What the user should know about a result. Only the first warning of each code is kept. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "base/macros.h"
 
@@ -23,3 +25,20 @@ const struct mr_warning *mr_warnings_add(struct mr_warnings *warnings, const cha
 const struct mr_warning *mr_warnings_find(const struct mr_warnings *warnings, const char *code);
 void mr_warnings_merge(struct mr_warnings *warnings, const struct mr_warnings *more);
 void mr_warnings_free(struct mr_warnings *warnings);
+
+/* The code of the warning that most of the memory has no category. */
+#define MR_LARGE_UNKNOWN "large_unknown"
+
+/*
+ * Adds the warning if `unknown` is half of `whole` or more. `whole_name` is a figure such as "mean
+ * RSS". What it says to try depends on the other warnings, so add those first.
+ */
+void mr_unknown_warn(struct mr_warnings *warnings, uint64_t unknown, uint64_t whole,
+                     const char *whole_name, bool from_saved_file);
+
+/*
+ * Text for people begins with that warning and with those that name a cause of it. This adds these
+ * to `first`, and the others to `rest`.
+ */
+void mr_unknown_split_warnings(const struct mr_warnings *all, struct mr_warnings *first,
+                               struct mr_warnings *rest);

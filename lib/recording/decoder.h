@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "model/origins.h"
+#include "model/allocations.h"
 #include "recording/format.h"
 #include "recording/segment_mark.h"
 

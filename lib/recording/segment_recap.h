@@ -1,8 +1,8 @@
 /* What a run's later events rest on, kept so that it can be told to one who missed the earlier. */
 #pragma once
 
+#include "model/allocations.h"
 #include "model/event.h"
-#include "model/origins.h"
 
 struct mr_recap_process {
     char *name; /* NULL if the slot is free */

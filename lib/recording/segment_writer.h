@@ -1,7 +1,7 @@
 /* Writes a run as segments, each of them a whole recording. The caller says when one begins. */
 #pragma once
 
-#include "model/target.h"
+#include "model/event.h"
 #include "recording/segment_recap.h"
 #include "recording/writer.h"
 

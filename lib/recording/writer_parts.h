@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "model/origins.h"
+#include "model/allocations.h"
 #include "recording/format.h"
 
 /* A size, as KiB more than `before`, or null. */

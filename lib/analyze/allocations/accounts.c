@@ -8,6 +8,7 @@
 #include "analyze/growth/floor.h"
 #include "base/array.h"
 #include "base/macros.h"
+#include "base/units.h"
 
 #define NEVER UINT64_MAX
 
@@ -177,6 +178,41 @@ static void change(const struct mr_accounts *accounts, struct mr_followed_accoun
     account->held[MR_HELD_MAPPED] = mr_account_add(now->mapped, now->left_mapped);
 }
 
+bool mr_unseen_add_sample(struct mr_unseen *unseen, const struct mr_gauges *gauges)
+{
+    const struct mr_gauge *gauge = mr_gauges_find(gauges, MR_UNSEEN_GAUGE);
+
+    if (!gauge || gauge->bytes == MR_ABSENT) {
+        unseen->unmeasured++;
+        return false;
+    }
+    unseen->peak = MR_MAX(unseen->peak, gauge->bytes);
+    unseen->measured++;
+    return true;
+}
+
+static void unseen_add_warning(struct mr_unseen *unseen, const char *code)
+{
+    static const char *const untracked[] = {
+        "track_static",  "track_setuid",        "track_word_size", "track_libc",
+        "track_absent",  "track_not_permitted", "track_refused",   "track_own_malloc",
+        "track_version", "track_incomplete",
+    };
+
+    for (size_t i = 0; i < MR_COUNT_OF(untracked); i++)
+        unseen->has_untracked |= strcmp(code, untracked[i]) == 0;
+}
+
+/* A part of the run is enough to show that memory was missed, but not to show that none was. */
+static uint64_t unseen_bytes(const struct mr_unseen *unseen)
+{
+    const bool is_covered = !unseen->has_untracked &&
+                            unseen->measured >= MR_MAX(unseen->unmeasured, 1) &&
+                            unseen->rss_measured >= unseen->rss_peak / 2;
+
+    return is_covered || unseen->peak >= MR_UNSEEN_NOTABLE ? unseen->peak : MR_ABSENT;
+}
+
 int mr_accounts_observe(struct mr_accounts *accounts, int64_t time, const struct mr_event *event)
 {
     struct mr_unseen *unseen = &accounts->unseen;
@@ -187,7 +223,7 @@ int mr_accounts_observe(struct mr_accounts *accounts, int64_t time, const struct
     } else if (event->kind == MR_EVENT_PEAK) {
         unseen->rss_peak = MR_MAX(unseen->rss_peak, event->peak.rss);
     } else if (event->kind == MR_EVENT_WARNING) {
-        mr_unseen_add_warning(unseen, event->warning->code);
+        unseen_add_warning(unseen, event->warning->code);
     } else if (event->kind == MR_EVENT_JOIN) {
         if (!MR_EXTEND(&accounts->slots, (size_t)event->join.slot + 1))
             return -ENOMEM;
@@ -400,7 +436,7 @@ int mr_accounts_report(const struct mr_accounts *accounts, struct mr_allocation_
     report->sample_bytes = accounts->state.sample_bytes;
     report->tracker_bytes = accounts->state.tracker_bytes;
     report->overflow = accounts->state.overflow;
-    report->unseen = mr_unseen_bytes(&accounts->unseen);
+    report->unseen = unseen_bytes(&accounts->unseen);
     report->step_count = (size_t)((accounts->samples - 1) >> accounts->doublings) + 1;
     memcpy(report->times, accounts->times, sizeof(report->times));
     report->origins = mr_origins_share(accounts->origins);

@@ -6,7 +6,17 @@
 
 #include "analyze/allocations/allocation_report.h"
 #include "model/event.h"
-#include "model/unseen.h"
+
+/* The peak of the counter of malloc's memory that the tracker did not see. */
+struct mr_unseen {
+    uint64_t peak;
+    uint64_t measured, unmeasured;   /* samples */
+    uint64_t rss_measured, rss_peak; /* the most in a measured sample, and in one process */
+    bool has_untracked;              /* a process ran untracked, and may have had no sample */
+};
+
+/* Returns false if the sample has no value for the counter. */
+bool mr_unseen_add_sample(struct mr_unseen *unseen, const struct mr_gauges *gauges);
 
 /* Zero it to start. */
 struct mr_accounts {

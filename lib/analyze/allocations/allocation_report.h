@@ -1,7 +1,7 @@
 /* The tracked allocations of a run: plain data, for the outputs. docs/leaks.md defines each. */
 #pragma once
 
-#include "model/origins.h"
+#include "model/allocations.h"
 
 /* What an origin held at one moment, with what exited processes had held at their end. */
 enum mr_holding {

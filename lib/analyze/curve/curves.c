@@ -154,9 +154,8 @@ int64_t mr_curves_report(const struct mr_curves *curves, int64_t end,
 
     for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++) {
         const struct mr_series *series = source_of(curves, i);
-        const bool in_counters = i == MR_RSS || i == MR_SWAP || i == MR_HUGETLB;
 
-        footprint->metrics[i] = stats_of(series, end, in_counters ? 0 : unreadable);
+        footprint->metrics[i] = stats_of(series, end, mr_metrics[i].status_key ? 0 : unreadable);
         mr_series_timeline(series, end, &footprint->timelines[i]);
         gap = MR_MAX(gap, mr_series_gap_time(series, end));
     }

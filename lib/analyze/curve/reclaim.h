@@ -1,7 +1,7 @@
 /* Adds up the rounds of disclaim and the trims of one stretch of time: a run, or a phase. */
 #pragma once
 
-#include "model/round.h"
+#include "model/event.h"
 #include "model/warning.h"
 
 /* Where the memory is that rounds have taken. */
