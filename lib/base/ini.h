@@ -1,10 +1,11 @@
 /*
- * Reads a user's INI file, as it was saved (see lines.h):
+ * Reads an INI file:
  *
  *     [rule block cache]      ; a kind and a title
  *     path = /data/blocks     # in quotes, a value may hold " ;" and " #"
  *
- * Indentation means nothing, and kinds and keys may be in any letter case.
+ * Indentation means nothing, and kinds and keys may be in any letter case. Any other line is an
+ * error.
  */
 #pragma once
 
@@ -13,6 +14,7 @@
 
 #include "base/error.h"
 #include "base/file_kind.h"
+#include "base/names.h"
 
 #define MR_INI_LINES_MAX 65536
 #define MR_INI_KEYS_MAX 64
@@ -21,19 +23,18 @@
 struct mr_ini_section {
     const char *kind;
     const char *const *keys; /* each may be given once in a section */
-    size_t key_count;
+    size_t key_count;        /* at most MR_INI_KEYS_MAX */
     int (*begin)(void *context, const char *title, struct mr_error *error);
     int (*take)(void *context, size_t key, const char *value, struct mr_error *error);
     int (*end)(void *context, struct mr_error *error); /* its errors point at the heading */
 };
 
 /* Stops at the first error, whose message starts with "PATH:LINE: ". "-" is standard input. */
-int mr_ini_read(const char *path, enum mr_file_kind kind, const struct mr_ini_section *sections,
-                size_t count, void *context, struct mr_error *error);
+int mr_ini_load(const char *path, const struct mr_ini_section *sections, size_t count,
+                void *context, struct mr_error *error);
 
-/* The index of `typed` among `names`; or -EBADMSG and "unknown WHAT", with the nearest name. */
-int mr_ini_choose(const char *typed, const char *what, const char *const names[], size_t count,
-                  struct mr_error *error);
-
-/* Yes or no, in any of the usual words. */
+/* Parses yes or no, in any of the usual words. 0 or -EINVAL. */
 int mr_ini_switch(const char *typed, bool *on, struct mr_error *error);
+
+#define mr_ini_read(path, kind, ...) mr_ini_load(path, __VA_ARGS__)
+#define mr_ini_choose mr_names_choose

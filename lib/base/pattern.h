@@ -1,4 +1,4 @@
-/* A POSIX extended expression that is tried on every command line of the machine. */
+/* A POSIX extended regular expression that is tried on every command line of the machine. */
 #pragma once
 
 #include <regex.h>
@@ -6,19 +6,21 @@
 
 #include "base/error.h"
 
+#define MR_PATTERN_BYTES_MAX 4096
+
 struct mr_pattern {
     const char *text; /* borrowed */
-    char literal[48]; /* what every match contains; it may be empty */
     bool compiled;
     regex_t regex;
 };
 
+/* Returns 0, or -EINVAL with the cause. */
 int mr_pattern_check(const char *text, struct mr_error *error);
 
-/* For a text that has passed the check. */
+/* `text` must have passed mr_pattern_check(). It is compiled when it is first tried. */
 void mr_pattern_init(struct mr_pattern *pattern, const char *text);
 
-/* 1, 0 or -ENOMEM. */
+/* Returns 1, 0 or -ENOMEM, in time that is linear in the line's length. */
 int mr_pattern_matches(struct mr_pattern *pattern, const char *line);
 
 /* Frees the automaton, which grows with each line that it sees. The pattern stays usable. */

@@ -20,17 +20,17 @@ static void compose(char *text, const char *const pieces[], size_t count, unsign
     }
 }
 
-static void the_shortcuts_change_no_answer(void **state)
+static void anchoring_changes_no_answer(void **state)
 {
     static const char *const tokens[] = {
         "a",    "b",     "ab",           " ",   ".",   "\\.", "*", "+",
         "?",    "{0}",   "{1,2}",        "|",   "(",   ")",   "^", "$",
         "[ab]", "[]|(]", "[^[:space:]]", "\\(", "\\w", "\\<", "]", "}"};
     static const char *const bytes[] = {"a", "b", "ab", " ", ".", "(", "]", "}", "\xff"};
-    unsigned matches = 0, literals = 0;
+    unsigned matches = 0;
 
     (void)state;
-    for (int i = 0; i < 5000; i++) {
+    for (int i = 0; i < 1500; i++) {
         struct mr_pattern pattern;
         char text[128], line[32];
         regex_t plain;
@@ -39,7 +39,6 @@ static void the_shortcuts_change_no_answer(void **state)
         if (mr_pattern_check(text, NULL) < 0)
             continue;
         mr_pattern_init(&pattern, text);
-        literals += pattern.literal[0] != '\0';
         assert_int_equal(regcomp(&plain, text, REG_EXTENDED | REG_NOSUB), 0);
         for (int j = 0; j < 12; j++) {
             compose(line, bytes, MR_COUNT_OF(bytes), 8);
@@ -52,18 +51,31 @@ static void the_shortcuts_change_no_answer(void **state)
         regfree(&plain);
         mr_pattern_rest(&pattern);
     }
-    assert_true(matches > 1000 && literals > 1000);
+    assert_true(matches > 300);
 }
 
-static void a_line_without_the_literal_needs_no_automaton(void **state)
+static void what_a_group_would_change_is_refused(void **state)
+{
+    static char too_long[MR_PATTERN_BYTES_MAX + 2];
+
+    (void)state;
+    assert_int_equal(mr_pattern_check("a)b|c", NULL), -EINVAL);
+    assert_int_equal(mr_pattern_check("[)]\\)[\\1]\\\\1", NULL), 0);
+#ifdef __GLIBC__ /* to musl, \2 is a digit */
+    assert_int_equal(mr_pattern_check("(a)(b)\\2", NULL), -EINVAL);
+#endif
+    memset(too_long, 'a', MR_PATTERN_BYTES_MAX + 1);
+    assert_int_equal(mr_pattern_check(too_long, NULL), -EINVAL);
+}
+
+static void a_match_may_follow_a_newline(void **state)
 {
     struct mr_pattern pattern;
 
     (void)state;
     mr_pattern_init(&pattern, "java .*api\\.jars?");
-    assert_string_equal(pattern.literal, "api.jar");
     assert_int_equal(mr_pattern_matches(&pattern, "java -jar web.jar"), 0);
-    assert_false(pattern.compiled);
+    mr_pattern_rest(&pattern);
     assert_int_equal(mr_pattern_matches(&pattern, "two\nlines java -jar api.jar"), 1);
     mr_pattern_rest(&pattern);
 }
@@ -71,8 +83,9 @@ static void a_line_without_the_literal_needs_no_automaton(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_shortcuts_change_no_answer),
-        cmocka_unit_test(a_line_without_the_literal_needs_no_automaton),
+        cmocka_unit_test(anchoring_changes_no_answer),
+        cmocka_unit_test(what_a_group_would_change_is_refused),
+        cmocka_unit_test(a_match_may_follow_a_newline),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,10 +2,12 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include <cmocka.h>
 
 #include "base/json.h"
+#include "base/names.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -54,12 +56,33 @@ static void json_has_exact_integers_and_valid_text(void **state)
                                   "\\\"\",\"0xffffffffff600000\",0]\n");
 }
 
+static void assert_refused(const char *typed, const char *wanted)
+{
+    static const char *const names[] = {"heap", "jit_data", "--interval"};
+    struct mr_error error;
+
+    assert_int_equal(mr_names_choose(typed, "name", names, MR_COUNT_OF(names), &error), -EINVAL);
+    assert_string_equal(strchr(error.message, ':'), wanted);
+}
+
+static void a_mistyped_name_gets_the_nearest_or_the_list(void **state)
+{
+    (void)state;
+    assert_refused("haep", ": did you mean 'heap'?");
+    assert_refused("JIT", ": did you mean 'jit_data'?");
+    assert_refused("-i", ": did you mean '--interval'?");
+    assert_refused("stack", ": the choices are heap, jit_data, --interval");
+    assert_refused("a name that is longer than any that is compared",
+                   ": the choices are heap, jit_data, --interval");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(repair_keeps_valid_text_only),
         cmocka_unit_test(escape_leaves_nothing_for_a_terminal_to_obey),
         cmocka_unit_test(json_has_exact_integers_and_valid_text),
+        cmocka_unit_test(a_mistyped_name_gets_the_nearest_or_the_list),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
