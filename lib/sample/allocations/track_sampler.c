@@ -10,8 +10,8 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/units.h"
+#include "base/worker.h"
 #include "sample/allocations/feeds.h"
-#include "watch/worker.h"
 
 /* Looks between the intervals' ends find peaks. They take a fiftieth of a core at most. */
 #define LOOKS_PER_INTERVAL 5

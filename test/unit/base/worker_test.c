@@ -4,10 +4,12 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
-#include "watch/worker.h"
+#include "base/worker.h"
 
 /* A job that ends when the test says so. Static, since an abandoned thread outlives its test. */
 static sem_t began, may_end, freed;
@@ -63,11 +65,77 @@ static void a_stuck_job_keeps_its_context_and_holds_nobody_up(void **state)
     assert_int_equal(runs, 1);
 }
 
+static void count_run(void *context)
+{
+    ++*(int *)context;
+}
+
+static void keep(void *context)
+{
+    (void)context;
+}
+
+/* True if a new worker gets a thread and finishes. */
+static bool runs_one_job(void)
+{
+    struct mr_worker *worker = NULL;
+    int runs = 0;
+
+    if (mr_worker_new(&worker, (struct mr_job){count_run, keep, &runs}) < 0)
+        return false;
+    const bool finished = mr_worker_run(worker);
+    mr_worker_freep(&worker);
+    return finished && runs == 1;
+}
+
+static void stuck_jobs_delay_no_other(void **state)
+{
+    enum {
+        STUCK = 20
+    };
+    struct mr_worker *workers[STUCK];
+    int runs[STUCK] = {0};
+
+    (void)state;
+    for (int i = 0; i < STUCK; i++)
+        assert_int_equal(mr_worker_new(&workers[i], (struct mr_job){run, keep, &runs[i]}), 0);
+    for (int i = 0; i < STUCK; i++)
+        mr_worker_start(workers[i]);
+    for (int i = 0; i < STUCK; i++)
+        sem_wait(&began);
+    assert_true(runs_one_job());
+
+    for (int i = 0; i < STUCK; i++)
+        sem_post(&may_end);
+    for (int i = 0; i < STUCK; i++) {
+        assert_true(mr_worker_await(workers[i], INT64_MAX));
+        mr_worker_freep(&workers[i]);
+    }
+}
+
+static void a_child_of_fork_gets_threads_of_its_own(void **state)
+{
+    int status;
+
+    (void)state;
+#ifdef __SANITIZE_THREAD__
+    skip(); /* it allows no new thread after such a fork */
+#endif
+    assert_true(runs_one_job());
+    const pid_t child = fork();
+    if (child == 0)
+        _exit(!runs_one_job());
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_job_is_collected_once),
         cmocka_unit_test(a_stuck_job_keeps_its_context_and_holds_nobody_up),
+        cmocka_unit_test(stuck_jobs_delay_no_other),
+        cmocka_unit_test(a_child_of_fork_gets_threads_of_its_own),
     };
 
     sem_init(&began, 0, 0);
