@@ -50,20 +50,22 @@ line_of() {
     assert_equal "$(json saved.json "$figures")" "$(json live.json "$figures")"
 }
 
-@test "CRLF, CR and a byte order mark change nothing" {
+@test "CRLF and a byte order mark change nothing" {
     { printf '\xef\xbb\xbf' && sed 's/$/\r/' clean; } >windows
     assert_reads_like_the_clean_file windows
+}
+
+@test "UTF-16, CR alone and a prompt are refused with their cause" {
+    iconv -f UTF-8 -t UTF-16 <clean >wide
+    assert_refused wide 1 'NUL bytes.*iconv'
     tr '\n' '\r' <clean >mac
-    assert_reads_like_the_clean_file mac
+    assert_refused mac 1 'CR alone'
+    { echo && echo 'root@host:~# cat /proc/4242/smaps' && cat clean; } >pasted
+    assert_refused pasted 2 'other text'
 }
 
-@test "a prompt line on top and blank lines change nothing" {
-    { echo 'root@host:~# cat /proc/4242/smaps' && echo && cat clean && echo; } >pasted
-    assert_reads_like_the_clean_file pasted
-}
-
-@test "tabs, trailing spaces and no last newline change nothing" {
-    sed -E 's/^([A-Za-z_]+:) +(.*)/\1\t\2  /' clean | head -c -1 >spaced
+@test "blank lines, tabs, trailing spaces and no last newline change nothing" {
+    sed -E 's/^([A-Za-z_]+:) +(.*)/\1\t\2  /; G' clean | head -c -2 >spaced
     assert_reads_like_the_clean_file spaced
 }
 
@@ -157,8 +159,8 @@ line_of() {
     for file in status maps rollup; do
         assert_refused "$file" '[0-9]+' smaps
     done
-    assert_refused program 1 binary
-    assert_refused /dev/zero 1 .
+    assert_refused program 1 'NUL bytes'
+    assert_refused /dev/zero 1 'NUL bytes'
 }
 
 @test "a file that cannot be read is status 2" {

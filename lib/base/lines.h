@@ -1,4 +1,4 @@
-/* Reads a user's file line by line, as it was saved: with CRLF or CR, a BOM, or in UTF-16. */
+/* Reads a user's UTF-8 text file line by line, and words errors as "PATH:LINE: cause". */
 #pragma once
 
 #include <stdbool.h>
@@ -11,7 +11,7 @@
 struct mr_lines;
 
 struct mr_line {
-    char *text; /* terminated, without its line end; writable; valid until the next line is read */
+    char *text; /* terminated, without a BOM or line end; writable; valid until the next line */
     size_t length;
     size_t number; /* from 1 */
     bool ended;    /* false for a last line that has no newline */
@@ -24,13 +24,12 @@ int mr_lines_open(struct mr_lines **lines, const char *path, size_t max_line_byt
 /* What messages call the file: its path, or "standard input". */
 const char *mr_lines_name(const struct mr_lines *lines);
 
-/*
- * Before the first line is read: the start of the text, 4 KiB at least, without consuming it.
- * -EBADMSG if it is not text.
- */
 int mr_lines_peek(struct mr_lines *lines, const char **head, struct mr_error *error);
 
-/* 1 with a line, 0 at the end. A line past the limit is refused with -E2BIG. */
+/*
+ * Returns 1 with a line, or 0 at the end. A line past the limit is -E2BIG. A line that is not text
+ * is -EILSEQ: only its `number` and `ended` are set, and the caller may read on.
+ */
 int mr_lines_next(struct mr_lines *lines, struct mr_line *line, struct mr_error *error);
 
 /* Sets "PATH:LINE: message" for the line last read (line 1 if none), and returns -EBADMSG. */

@@ -97,9 +97,11 @@ static bool parse_totals(const char *line, struct mr_pmap_columns *columns)
 
 bool mr_pmap_parse_frame(const char *line, struct mr_pmap_columns *columns)
 {
+    const size_t pid_digits = strspn(line, DIGITS); /* "4242:   java -jar app.jar" */
     const char *at = line;
 
-    return parse_heading(line, columns) || parse_totals(line, columns) ||
+    return (pid_digits > 0 && line[pid_digits] == ':') || parse_heading(line, columns) ||
+           parse_totals(line, columns) ||
            (take_keyword(&at, "Address") && take_keyword(&at, "Kbytes")) ||
            (strlen(line) > 16 && line[strspn(line, "-=" BLANKS)] == '\0');
 }

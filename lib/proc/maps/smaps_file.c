@@ -1,16 +1,16 @@
 /*
- * A saved smaps, or pmap's output, whole or as an excerpt. It is lenient about how the file was
- * saved, and strict about what would make the figures wrong. A line that may hold figures is used,
- * refused, or named in a warning.
+ * Reads a saved smaps, or pmap's output, whole or as an excerpt. A line that cannot be read is an
+ * error. The fields of a mapping that an excerpt cuts through are left out, with a warning.
  */
 #include <errno.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/array.h"
-#include "base/file_kind.h"
+#include "base/lines.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "proc/fields.h"
 #include "proc/maps/pmap_parser.h"
 #include "proc/maps/smaps.h"
 
@@ -20,15 +20,12 @@
 
 #define SAVE_AGAIN "Save it with: cat /proc/PID/smaps > FILE"
 
-struct skipped {
-    size_t count, first_line;
-};
-
 struct loader {
     const char *path;
     struct mr_space *space;
     struct mr_error *error;
-    bool is_pmap, has_escapes;
+    bool is_pmap;
+    size_t frame_line; /* of the first title, heading or total of pmap */
     struct mr_pmap_columns columns;
 
     struct mr_smaps_record record;
@@ -36,9 +33,8 @@ struct loader {
     uint64_t last_end;
     size_t ellipsis_line; /* of one since the last mapping's first line */
 
-    struct skipped text;    /* since the last line that had figures */
-    struct skipped skipped; /* for the warning */
-    size_t gap_line;        /* of the first ellipsis between two mappings */
+    size_t gap_line; /* of the first ellipsis between two mappings */
+    size_t skipped_count, first_skipped_line;
     unsigned stacks;
 };
 
@@ -52,13 +48,6 @@ static int fail_cut_off(const struct loader *loader, size_t line)
     return fail_at(loader, line, "the file is cut off in the middle of a line. " SAVE_AGAIN);
 }
 
-static int fail_not_smaps(const struct loader *loader, size_t line)
-{
-    return fail_at(loader, line,
-                   "not an smaps file or pmap's output: no line gives a mapping's addresses "
-                   "and its RSS. " SAVE_AGAIN);
-}
-
 static int fail_memory(const struct loader *loader)
 {
     return mr_error_set_errno(loader->error, -ENOMEM, "cannot read %s", loader->path);
@@ -69,19 +58,10 @@ static bool has_mappings(const struct loader *loader)
     return loader->last_end > 0;
 }
 
-static void skip_lines(struct skipped *skipped, size_t first_line, size_t count)
+static void skip_line(struct loader *loader, size_t line)
 {
-    if (count > 0 && (skipped->count == 0 || first_line < skipped->first_line))
-        skipped->first_line = first_line;
-    skipped->count += count;
-}
-
-/* A prompt or a title around the mappings is expected. Other text is worth a warning. */
-static void end_text(struct loader *loader, bool is_outside)
-{
-    if (!is_outside || loader->text.count > MR_STRAY_LINES_MAX)
-        skip_lines(&loader->skipped, loader->text.first_line, loader->text.count);
-    loader->text = (struct skipped){0};
+    if (loader->skipped_count++ == 0)
+        loader->first_skipped_line = line;
 }
 
 static int add_record(struct loader *loader, size_t line)
@@ -118,7 +98,7 @@ static int finish_record(struct loader *loader, bool is_last)
     if (line == 0)
         return 0;
     if (may_be_cut && !(loader->record.seen & MR_SMAPS_SEEN_RSS)) {
-        skip_lines(&loader->skipped, line, 1);
+        skip_line(loader, line);
         return 0;
     }
     if (loader->record.seen == 0 && loader->space->count == 0)
@@ -151,7 +131,6 @@ static int take_mapping(struct loader *loader, const struct mr_smaps_record *nex
     if (is_pmap && loader->stacks > 1)
         return fail_at(loader, line, "a second stack: the file must hold one pmap of one process");
 
-    end_text(loader, !has_mappings(loader));
     if (has_mappings(loader) && loader->gap_line == 0)
         loader->gap_line = loader->ellipsis_line;
     loader->is_pmap = is_pmap;
@@ -170,7 +149,7 @@ static int take_mapping(struct loader *loader, const struct mr_smaps_record *nex
     return is_pmap ? add_record(loader, line) : 0;
 }
 
-/* `field` is the bit of a field that we know. */
+/* `field` is the field's bit in `seen`, or 0 for a key that we do not know. */
 static int take_field(struct loader *loader, const char *text, unsigned field, size_t line)
 {
     if (loader->record_line > 0 && (loader->record.seen & field)) {
@@ -183,13 +162,9 @@ static int take_field(struct loader *loader, const char *text, unsigned field, s
     }
     /* The excerpt begins, or resumes, in the middle of a mapping. */
     if (loader->record_line == 0) {
-        skip_lines(&loader->skipped, line, 1);
+        skip_line(loader, line);
         return 0;
     }
-    /* It could be the rest of a wrapped first line, or a damaged one. */
-    if (loader->text.count > 0)
-        return fail_at(loader, loader->text.first_line,
-                       "not a line of smaps: expected a mapping or a field such as 'Rss: 4 kB'");
     return mr_smaps_parse_field(text, &loader->record);
 }
 
@@ -201,68 +176,30 @@ static bool is_ellipsis(const char *text)
            strncasecmp(text, "snip", 4) == 0 || strcmp(text, "--") == 0;
 }
 
-/* "rw-p", as in smaps, or "rw---", as in pmap -x. */
-static bool starts_with_permissions(const char *text)
+static int fail_unreadable(const struct loader *loader, const struct mr_line *line)
 {
-    return strspn(text, "r-") > 0 && strspn(text + 1, "w-") > 0 && strspn(text + 2, "x-") > 0 &&
-           strspn(text + 3, "ps-") > 0;
-}
+    const char *cause = "not a line of smaps or of pmap -x: remove any other text. Plain pmap has "
+                        "no RSS, and -X and -XX need their heading line above. " SAVE_AGAIN;
 
-/* Tells a mapping's line, however damaged, from a prompt: it has an address and permissions. */
-static bool looks_like_mapping(const char *text)
-{
-    const size_t digits = strspn(text, HEX_DIGITS);
-    bool has_address = false;
-
-    if (digits >= 12 && digits <= 16 && strchr("- \t", text[digits]))
-        return true;
-    if (digits >= 8 && text[digits] == '-' && strspn(text + digits + 1, HEX_DIGITS) >= 8)
-        return true;
-    for (const char *at = text; *at; at += MR_MAX(strspn(at, HEX_DIGITS), 1)) {
-        has_address |= strspn(at, HEX_DIGITS) >= 8;
-        if (has_address && strchr(" \t", *at) && starts_with_permissions(at + 1))
-            return true;
-    }
-    return false;
-}
-
-static int fail_mapping(const struct loader *loader, const struct mr_line *line)
-{
-    const char *cause =
-        "this is neither a mapping of smaps nor a row of pmap -x. Plain pmap has no "
-        "RSS, and -X and -XX need their heading line above. " SAVE_AGAIN;
-
-    if (!line->ended && has_mappings(loader))
+    if (!line->ended && has_mappings(loader) && strchr(HEX_DIGITS, line->text[0]))
         return fail_cut_off(loader, line->number);
-    if (loader->has_escapes)
+    if (strchr(line->text, '\033'))
         cause = "the file has a terminal's colour codes: save it without them";
     else if (loader->is_pmap || loader->columns.count > 0)
-        cause = "this row of pmap is damaged, or was wrapped: it does not fit the columns";
+        cause = "not a row of pmap's table: it is damaged or wrapped, or it is other text";
     else if (has_mappings(loader))
-        cause = "not a line of smaps: this mapping's first line is damaged";
+        cause = "not a line of smaps: it is damaged or wrapped, or it is other text. Expected a "
+                "mapping, or a field such as 'Rss: 4 kB'";
     return fail_at(loader, line->number, cause);
 }
 
-static int take_other_line(struct loader *loader, const char *text, const struct mr_line *line)
+/* "Size: 4 kB" or "THPeligible: 0", whatever the key. */
+static bool has_numeric_value(const char *field)
 {
-    const bool is_cut_address = !line->ended && has_mappings(loader) &&
-                                text[strspn(text, HEX_DIGITS "-")] == '\0' &&
-                                strspn(text, HEX_DIGITS) > 0;
+    const char *value = mr_skip_blanks(strchr(field, ':') + 1);
+    const char *unit = mr_skip_blanks(value + strspn(value, "0123456789"));
 
-    loader->has_escapes |= strchr(text, '\033') != NULL;
-    if (is_cut_address || looks_like_mapping(text))
-        return fail_mapping(loader, line);
-    if (is_ellipsis(text)) {
-        loader->ellipsis_line = line->number;
-    } else if (!mr_pmap_parse_frame(text, &loader->columns)) {
-        skip_lines(&loader->text, line->number, 1);
-    }
-    if (loader->text.count <= MR_TEXT_LINES_MAX)
-        return 0;
-    if (!has_mappings(loader))
-        return fail_not_smaps(loader, loader->text.first_line);
-    return mr_error_set(loader->error, -E2BIG, "%s:%zu: more than %d lines of other text",
-                        loader->path, loader->text.first_line, MR_TEXT_LINES_MAX);
+    return unit != value && (*unit == '\0' || strcasecmp(unit, "kB") == 0);
 }
 
 static char *trim(const struct mr_line *line)
@@ -281,8 +218,6 @@ static char *trim(const struct mr_line *line)
 
 static int take_line(struct loader *loader, const struct mr_line *line)
 {
-    if (memchr(line->text, '\0', line->length))
-        return fail_at(loader, line->number, "not an smaps file: this is binary data");
     char *text = trim(line);
     if (*text == '\0')
         return 0;
@@ -293,15 +228,20 @@ static int take_line(struct loader *loader, const struct mr_line *line)
 
     next = (struct mr_smaps_record){0};
     const int result = mr_smaps_parse_field(text, &next);
-    if (next.seen != 0)
-        return take_field(loader, text, next.seen, line->number);
     if (loader->record_line > 0 && result == -EBADMSG)
         return line->ended ? fail_at(loader, line->number, "expected a size, such as '4 kB'")
                            : fail_cut_off(loader, line->number);
-    /* Kernels add fields. */
-    if (loader->record_line > 0 && result == 0 && loader->text.count == 0)
+    if (loader->record_line == 0 && mr_pmap_parse_frame(text, &loader->columns)) {
+        loader->frame_line = loader->frame_line ?: line->number;
         return 0;
-    return take_other_line(loader, text, line);
+    }
+    /* Kernels add fields, so within a mapping any key will do. */
+    if (result == 0 && (next.seen != 0 || loader->record_line > 0 || has_numeric_value(text)))
+        return take_field(loader, text, next.seen, line->number);
+    if (!is_ellipsis(text))
+        return fail_unreadable(loader, line);
+    loader->ellipsis_line = line->number;
+    return 0;
 }
 
 static int compare_starts(const void *a, const void *b)
@@ -329,11 +269,11 @@ static int sort_rows(struct loader *loader)
 
 static int finish_file(struct loader *loader)
 {
-    if (!has_mappings(loader) && loader->skipped.count > 0)
-        return fail_at(loader, loader->skipped.first_line,
+    if (!has_mappings(loader) && loader->skipped_count > 0)
+        return fail_at(loader, loader->first_skipped_line,
                        "figures without a mapping: the start of the file is cut off, or it is not "
                        "an smaps file. " SAVE_AGAIN);
-    if (!has_mappings(loader) && loader->text.count == 0 && loader->ellipsis_line == 0)
+    if (!has_mappings(loader) && loader->frame_line == 0 && loader->ellipsis_line == 0)
         return fail_at(loader, 1,
                        "the file is empty. cp and tar can take smaps for empty, and a zombie or a "
                        "kernel thread has none. " SAVE_AGAIN);
@@ -342,8 +282,9 @@ static int finish_file(struct loader *loader)
     if (result < 0)
         return result;
     if (loader->space->count == 0)
-        return fail_not_smaps(loader, MR_MAX(loader->text.first_line, 1));
-    end_text(loader, true);
+        return fail_at(loader, 1, "no line gives a mapping's addresses and its RSS. " SAVE_AGAIN);
+    if (loader->frame_line > 0 && !loader->is_pmap)
+        return fail_at(loader, loader->frame_line, "not a line of smaps: remove any other text");
     if (loader->space->page_size == 0)
         loader->space->page_size = SMALLEST_PAGE;
     return loader->is_pmap ? sort_rows(loader) : 0;
@@ -372,12 +313,12 @@ static void warn_of_gaps(const struct loader *loader, struct mr_warnings *warnin
         mr_warnings_add(
             warnings, "cut_off", "the rows have %s of the %s that pmap's total gives, so %s",
             mr_units_size(rss).text, mr_units_size(loader->columns.total_rss).text, too_low);
-    if (loader->skipped.count > 0)
+    if (loader->skipped_count > 0)
         mr_warnings_add(warnings, "skipped_lines",
-                        "%zu line%s not used, from line %zu on: other text, or part of a mapping "
+                        "%zu line%s not used, from line %zu on: part of a mapping "
                         "whose first line or Rss is missing",
-                        loader->skipped.count, loader->skipped.count == 1 ? " was" : "s were",
-                        loader->skipped.first_line);
+                        loader->skipped_count, loader->skipped_count == 1 ? " was" : "s were",
+                        loader->first_skipped_line);
     if (loader->is_pmap && (has_base_names || !loader->columns.has_vm_flags))
         mr_warnings_add(warnings, "pmap_lacks_detail",
                         "this output of pmap has no %s, so some memory may be unknown or in a "
@@ -392,8 +333,6 @@ int mr_smaps_load(const char *path, struct mr_space *space, struct mr_warnings *
     space->page_size = 0;
     MR_CLEANUP(mr_lines_closep) struct mr_lines *lines = NULL;
     int result = mr_lines_open(&lines, path, LINE_BYTES_MAX, error);
-    if (result == 0)
-        result = mr_file_kind_expect(lines, MR_FILE_SMAPS, error);
     if (result < 0)
         return result;
 

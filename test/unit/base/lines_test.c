@@ -42,21 +42,39 @@ static void check(const char *bytes, size_t length, const char *wanted)
     assert_string_equal(mr_buffer_text(&out), wanted);
 }
 
-static void every_way_of_saving_reads_alike(void **state)
+static void crlf_a_bom_and_no_last_newline_read_alike(void **state)
 {
     (void)state;
     CHECK("x\n\ny\n", "x||y|");
     CHECK("x\r\n\r\ny\r\n", "x||y|");
-    CHECK("x\r\ry\r", "x||y|");
     CHECK("x\ry\n", "x\ry|");
     CHECK("\xef\xbb\xbfx\n\ny\n", "x||y|");
-    CHECK("\xff\xfex\0\r\0\n\0\n\0y\0\n\0", "x||y|");
-    CHECK("\xfe\xff\0x\0\n\0\n\0y\0\n", "x||y|");
     CHECK("x\ny", "x|y");
     CHECK("", "");
 }
 
-static void lines_cross_blocks_and_stop_at_the_limit(void **state)
+#define CHECK_REFUSED(literal, cause) check_refused(literal, sizeof(literal) - 1, cause)
+
+static void check_refused(const char *bytes, size_t length, const char *cause)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
+    struct mr_error error;
+
+    assert_int_equal(read_lines(bytes, length, 8, &out, &error), -EILSEQ);
+    assert_non_null(strstr(error.message, cause));
+}
+
+static void what_is_not_text_is_refused_with_its_cause(void **state)
+{
+    (void)state;
+    CHECK_REFUSED("\xff\xfex\0\r\0\n\0", ":1: the file holds NUL bytes");
+    CHECK_REFUSED("x\ny\0", ":2: the file holds NUL bytes");
+    CHECK_REFUSED("\0 and more than the limit", ":1: the file holds NUL bytes");
+    CHECK_REFUSED("x\ry\r", ":1: the lines end in CR alone");
+    CHECK_REFUSED("x\rand more than the limit\r", ":1: the lines end in CR alone");
+}
+
+static void a_line_may_reach_the_limit_but_not_pass_it(void **state)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer file = {0};
     MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
@@ -75,8 +93,9 @@ static void lines_cross_blocks_and_stop_at_the_limit(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_way_of_saving_reads_alike),
-        cmocka_unit_test(lines_cross_blocks_and_stop_at_the_limit),
+        cmocka_unit_test(crlf_a_bom_and_no_last_newline_read_alike),
+        cmocka_unit_test(what_is_not_text_is_refused_with_its_cause),
+        cmocka_unit_test(a_line_may_reach_the_limit_but_not_pass_it),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -71,7 +71,6 @@ static void copies_as_people_save_them_read_alike(void **state)
 {
     static const char *const copies[] = {
         FIRST SECOND,
-        "me@db:~$ sudo cat /proc/7/smaps\n[sudo] password for me:\n" FIRST SECOND "me@db:~$ ",
         "\n" FIRST "\n\n" SECOND "\n",
         FIRST
         "  4000-6000\tRW-P 00000000 00:00 0 [stack]  \r\n RSS: 4 KB \r\npss: 2 kb\r\nVmFlags:",
@@ -92,8 +91,14 @@ static void faults_name_their_line_and_cause(void **state)
         const char *text, *line, *cause;
     } cases[] = {
         {"", ":1: ", "empty"},
-        {"hello\n", ":1: ", "not an smaps"},
-        {"Name:\tcat\nUmask:\t0022\nState:\tR\nTgid:\t7\nPid:\t7\n", ":1: ", "not an smaps"},
+        {"me@db:~$ cat /proc/7/smaps\n" FIRST, ":1: ", "other text"},
+        {"Note: after the fix\n" FIRST, ":1: ", "other text"},
+        {"2024: after the fix\n" FIRST, ":1: ", "other text"},
+        {FIRST "--More--\n" SECOND, ":5: ", "other text"},
+        {FIRST "me@db:~$ ", ":5: ", "other text"},
+        {PROGRAM_ROW "me@db:~$ ", ":2: ", "other text"},
+        {"hello\n", ":1: ", "not a line of smaps"},
+        {"Name:\tcat\nUmask:\t0022\nState:\tR\nTgid:\t7\nPid:\t7\n", ":1: ", "not a line of smaps"},
         {"1000-3000 rw-p 00000000 00:00 0\n" SECOND_HEADER, ":1: ", "looks like maps"},
         {"1000-3000 ---p 00000000 00:00 0 [rollup]\nRss: 4 kB\n", ":1: ", "smaps_rollup"},
         {FIRST SECOND_HEADER "Rss: 4", ":6: ", "cut off"},
@@ -147,8 +152,7 @@ static void an_excerpt_is_read_and_what_is_left_out_is_named(void **state)
     } cases[] = {
         {FIELDS SECOND, 1, "skipped_lines", "3 lines were not used, from line 1 "},
         {FIRST SECOND_HEADER, 1, "skipped_lines", "1 line was not used, from line 5 "},
-        {FIRST "--More--\n" SECOND, 2, "skipped_lines", "from line 5 "},
-        {"a\nb\nc\nd\ne\n" FIRST SECOND, 2, "skipped_lines", "5 lines"},
+        {"Size: 8 kB\nTHPeligible: 0\n" SECOND, 1, "skipped_lines", "2 lines"},
         {FIRST "[...]\n" SECOND, 2, "cut_off", "line 5 "},
         {FIRST "...\nRss: 8 kB\n" SECOND, 2, "skipped_lines", "from line 6 "},
         {"1000-3000 rw-p 00000000 00:00 0\n...\nRss: 4 kB\n", 1, "cut_off", "no [stack]"},
