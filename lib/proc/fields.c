@@ -32,23 +32,23 @@ size_t mr_field_key_length(const char *line)
                                                                                          : 0;
 }
 
-static bool parse_value(const char *text, bool is_size, uint64_t *value)
+bool mr_field_parse_size(const char *text, uint64_t *bytes)
 {
     const char *digits = mr_skip_blanks(text);
-    *value = 0;
+    uint64_t kib = 0;
+
     for (text = digits; is_digit(*text) && text - digits < DIGITS_MAX; text++)
-        *value = *value * 10 + (uint64_t)(*text - '0');
+        kib = kib * 10 + (uint64_t)(*text - '0');
     if (text == digits)
         return false;
-
     text = mr_skip_blanks(text);
-    if (is_size) {
-        if (mr_lower(text[0]) != 'k' || mr_lower(text[1]) != 'b')
-            return false;
-        text = mr_skip_blanks(text + 2);
-        *value *= MR_KIB;
-    }
-    return *text == '\n' || *text == '\0';
+    if (mr_lower(text[0]) != 'k' || mr_lower(text[1]) != 'b')
+        return false;
+    text = mr_skip_blanks(text + 2);
+    if (*text != '\n' && *text != '\0')
+        return false;
+    *bytes = kib * MR_KIB;
+    return true;
 }
 
 int mr_field_parse(const char *line, size_t key_length, const struct mr_field *fields, size_t count,
@@ -59,11 +59,8 @@ int mr_field_parse(const char *line, size_t key_length, const struct mr_field *f
         if (field->length != key_length || mr_lower(*line) != mr_lower(*field->key) ||
             strncasecmp(line, field->key, key_length) != 0)
             continue;
-        uint64_t value;
-        if (!parse_value(line + key_length + 1, field->is_size, &value))
-            return -EBADMSG;
-        memcpy((char *)record + field->offset, &value, sizeof value);
-        return (int)i;
+        return mr_field_parse_size(line + key_length + 1, mr_field_in(record, field)) ? (int)i
+                                                                                      : -EBADMSG;
     }
     return -ENOENT;
 }

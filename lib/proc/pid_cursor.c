@@ -1,6 +1,10 @@
 #include "proc/pid_cursor.h"
 
+#include <fcntl.h>
+#include <string.h>
+
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/macros.h"
 #include "proc/counters.h"
 
@@ -59,4 +63,21 @@ bool mr_pid_probe(pid_t id, struct mr_listed *found)
         return false;
     *found = (struct mr_listed){id, counters.ppid};
     return true;
+}
+
+/* "0.20 0.18 0.12 1/80 11206" */
+pid_t mr_list_last_pid(void)
+{
+    char text[128];
+    ssize_t length = mr_io_read_file(AT_FDCWD, "/proc/loadavg", text, sizeof text);
+    if (length < 0)
+        return (pid_t)length;
+    const char *last = strrchr(text, ' ');
+    pid_t pid = last ? (pid_t)strtol(last, NULL, 10) : 0;
+    return pid > 0 ? pid : -ENODATA;
+}
+
+bool mr_list_has(pid_t id)
+{
+    return getpgid(id) >= 0 || errno != ESRCH;
 }

@@ -1,42 +1,266 @@
 #include "proc/status.h"
 
-#include <stdlib.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 
-#include "proc/file_lines.h"
+#include "base/io.h"
+#include "base/units.h"
+#include "proc/fields.h"
 
-/* Uid:	1000	1000	1000	1000 */
-static unsigned parse_effective_id(char *ids)
+/* A status file is under 2 KiB, but its Groups line can list 65,536 ids. */
+#define STATUS_BYTES_USUAL 4096
+#define STATUS_BYTES_MAX ((size_t)1024 * 1024)
+
+#define SIZE_FIELD(key, member) MR_FIELD(key, struct mr_status, member)
+
+/* A metric needs no line here: its row in the metric table names its key. */
+static const struct mr_field size_fields[] = {
+    SIZE_FIELD("VmSize", size),      SIZE_FIELD("VmHWM", high_water),
+    SIZE_FIELD("VmRSS", rss),        SIZE_FIELD("RssAnon", rss_anon),
+    SIZE_FIELD("RssFile", rss_file), SIZE_FIELD("RssShmem", rss_shmem),
+    SIZE_FIELD("VmSwap", swap),      SIZE_FIELD("HugetlbPages", hugetlb),
+};
+
+static void clear_status(struct mr_status *status)
 {
-    (void)strtoul(ids, &ids, 10);
-    return (unsigned)strtoul(ids, NULL, 10);
+    *status = (struct mr_status){.uid = (uid_t)-1, .gid = (gid_t)-1};
+    for (size_t i = 0; i < MR_COUNT_OF(size_fields); i++)
+        *mr_field_in(status, &size_fields[i]) = MR_ABSENT;
+    mr_metrics_clear(status->metrics);
 }
 
-static int parse_line(void *context, char *line)
+/* "Name:\ttwo\\nlines": the kernel escapes a newline and a backslash. */
+static void parse_name(const char *text, char *name, size_t size)
 {
-    struct mr_status *status = context;
-    const char *key = strsep(&line, ":");
+    size_t length = 0;
 
-    if (!line || line[0] != '\t')
-        return 0;
-    if (strcmp(key, "Uid") == 0)
-        status->uid = parse_effective_id(line);
-    else if (strcmp(key, "Gid") == 0)
-        status->gid = parse_effective_id(line);
-    else if (strcmp(key, "NStgid") == 0) /* one for each namespace, the innermost last */
-        status->inner_pid = (pid_t)strtol(strrchr(line, '\t'), NULL, 10);
-    else if (strcmp(key, "TracerPid") == 0)
-        status->traced = strtol(line, NULL, 10) != 0;
-    else if (strcmp(key, "ShdPnd") == 0)
-        status->pending_signals = strtoull(line, NULL, 16);
-    else if (strcmp(key, "SigCgt") == 0)
-        status->caught_signals = strtoull(line, NULL, 16);
+    for (; *text && *text != '\n' && length < size - 1; text++) {
+        if (text[0] == '\\' && text[1] == 'n') {
+            name[length++] = '\n';
+            text++;
+        } else {
+            name[length++] = *text;
+            text += text[0] == '\\' && text[1] == '\\';
+        }
+    }
+    name[length] = '\0';
+}
+
+/* "Uid:\t1000\t1000\t1000\t1000" */
+static unsigned parse_effective_id(const char *ids)
+{
+    char *second;
+
+    (void)strtoul(ids, &second, 10);
+    return (unsigned)strtoul(second, NULL, 10);
+}
+
+/* "NStgid:\t4242\t1" has an id for each pid namespace, the innermost last. */
+static pid_t parse_innermost_id(const char *ids)
+{
+    const char *last = memrchr(ids, '\t', strcspn(ids, "\n"));
+
+    return (pid_t)strtol(last ? last : ids, NULL, 10);
+}
+
+static bool has_key(const char *line, size_t key_length, const char *key)
+{
+    return line[0] == key[0] && strncmp(line, key, key_length) == 0 && key[key_length] == '\0';
+}
+
+static void parse_line(const char *line, size_t key_length, struct mr_status *status)
+{
+    const char *value = line + key_length + 1;
+
+    mr_field_parse(line, key_length, size_fields, MR_COUNT_OF(size_fields), status);
+    for (size_t i = 0; i < MR_METRIC_COUNT; i++) {
+        if (mr_metrics[i].status_key && has_key(line, key_length, mr_metrics[i].status_key))
+            mr_field_parse_size(value, &status->metrics[i]);
+    }
+    if (has_key(line, key_length, "Name"))
+        parse_name(value + (*value == '\t'), status->name, sizeof status->name);
+    else if (has_key(line, key_length, "Pid"))
+        status->tid = (pid_t)strtol(value, NULL, 10);
+    else if (has_key(line, key_length, "Tgid"))
+        status->tgid = (pid_t)strtol(value, NULL, 10);
+    else if (has_key(line, key_length, "PPid"))
+        status->ppid = (pid_t)strtol(value, NULL, 10);
+    else if (has_key(line, key_length, "NStgid"))
+        status->inner_pid = parse_innermost_id(value);
+    else if (has_key(line, key_length, "Uid"))
+        status->uid = parse_effective_id(value);
+    else if (has_key(line, key_length, "Gid"))
+        status->gid = parse_effective_id(value);
+    else if (has_key(line, key_length, "Threads"))
+        status->threads = (unsigned)strtoul(value, NULL, 10);
+    else if (has_key(line, key_length, "TracerPid"))
+        status->traced = strtol(value, NULL, 10) != 0;
+    else if (has_key(line, key_length, "ShdPnd"))
+        status->pending_signals = strtoull(value, NULL, 16);
+    else if (has_key(line, key_length, "SigCgt"))
+        status->caught_signals = strtoull(value, NULL, 16);
+}
+
+int mr_status_parse(const char *text, struct mr_status *status)
+{
+    clear_status(status);
+    while (*text) {
+        const size_t key_length = mr_field_key_length(text);
+
+        if (key_length > 0)
+            parse_line(text, key_length, status);
+        text = strchrnul(text, '\n');
+        text += *text == '\n';
+    }
+    return status->rss == MR_ABSENT ? -ESRCH : 0;
+}
+
+static int read_status(int fd, struct mr_status *status)
+{
+    char usual[STATUS_BYTES_USUAL];
+    MR_CLEANUP(mr_freep) char *large = NULL;
+    char *text = usual;
+    ssize_t length = pread(fd, text, sizeof usual - 1, 0);
+
+    if (length == sizeof usual - 1) {
+        large = malloc(STATUS_BYTES_MAX);
+        if (!large)
+            return -ENOMEM;
+        text = large;
+        length = pread(fd, text, STATUS_BYTES_MAX - 1, 0);
+    }
+    if (length < 0)
+        return -errno;
+    text[length] = '\0';
+    return mr_status_parse(text, status);
+}
+
+int mr_status_reread(const struct mr_process *process, int *fd, struct mr_status *status)
+{
+    clear_status(status);
+    if (*fd < 0)
+        *fd = openat(process->dir_fd, "status", O_RDONLY | O_CLOEXEC);
+    int result = *fd < 0 ? -ESRCH : read_status(*fd, status);
+
+    /* The thread that we read through has exited. Another may live. */
+    if (result == -ESRCH) {
+        mr_closep(fd);
+        result = mr_process_open_file(process, "status", O_RDONLY);
+        if (result >= 0) {
+            *fd = result;
+            result = read_status(*fd, status);
+        }
+    }
+    /* A process goes by the name of its main thread, even after that has exited. */
+    if (status->tid != status->tgid)
+        mr_process_read_name(process, process->pid, status->name);
+    return result;
+}
+
+int mr_status_read(const struct mr_process *process, struct mr_status *status)
+{
+    MR_CLEANUP(mr_closep) int fd = -1;
+
+    return mr_status_reread(process, &fd, status);
+}
+
+int mr_status_peek(pid_t pid, struct mr_status *status)
+{
+    char path[32];
+
+    clear_status(status);
+    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    MR_CLEANUP(mr_closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    const int result = fd < 0 ? -errno : read_status(fd, status);
+    return result == -ENOENT ? -ESRCH : result;
+}
+
+static bool totals_are_exact;
+
+/* A count that is summed lazily moves by 32 pages or more. Our other threads may spoil a try. */
+static void test_exactness(void)
+{
+    enum {
+        TRIES = 32,
+        HITS_NEEDED = 4
+    };
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    MR_CLEANUP(mr_closep) int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+    char *pages =
+        mmap(NULL, TRIES * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct mr_status before = {0}, after = {0};
+    int hits = 0;
+
+    if (pages == MAP_FAILED)
+        return;
+    (void)madvise(pages, TRIES * page, MADV_NOHUGEPAGE);
+    for (size_t i = 0; i < TRIES && hits < HITS_NEEDED && read_status(fd, &before) == 0; i++) {
+        ((volatile char *)pages)[i * page] = 1;
+        hits += read_status(fd, &after) == 0 && after.rss_anon - before.rss_anon == page;
+    }
+    munmap(pages, TRIES * page);
+    totals_are_exact = hits == HITS_NEEDED;
+}
+
+bool mr_kernel_totals_are_exact(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, test_exactness);
+    return totals_are_exact;
+}
+
+/* As proc(5) numbers them. */
+enum stat_field {
+    STAT_PPID = 4,
+    STAT_FLAGS = 9,
+    STAT_MINOR_FAULTS = 10,
+    STAT_CHILD_MINOR_FAULTS = 11,
+    STAT_MAJOR_FAULTS = 12,
+    STAT_START_TIME = 22,
+    STAT_ARGUMENTS_START = 48,
+    STAT_ARGUMENTS_END = 49,
+};
+
+/* "42 (a) b) S 1 42 42 0 -1 4194560 93 0 0 ...": only the last parenthesis ends the name. */
+int mr_stat_parse(const char *text, struct mr_stat *stat)
+{
+    const char *name_end = strrchr(text, ')');
+    if (!name_end || name_end[1] != ' ' || name_end[2] == '\0')
+        return -EBADMSG;
+
+    uint64_t values[STAT_ARGUMENTS_END + 1];
+    text = name_end + 3;
+    for (size_t i = STAT_PPID; i < MR_COUNT_OF(values); i++) {
+        char *end;
+        values[i] = strtoull(text, &end, 10);
+        if (end == text && i <= STAT_START_TIME)
+            return -EBADMSG;
+        text = end;
+    }
+    *stat = (struct mr_stat){
+        .state = name_end[2],
+        .ppid = (pid_t)values[STAT_PPID],
+        .flags = (unsigned)values[STAT_FLAGS],
+        .minor_faults = values[STAT_MINOR_FAULTS],
+        .major_faults = values[STAT_MAJOR_FAULTS],
+        .child_minor_faults = values[STAT_CHILD_MINOR_FAULTS],
+        .start_ticks = values[STAT_START_TIME],
+        .arguments_start = values[STAT_ARGUMENTS_START],
+        .arguments_end = values[STAT_ARGUMENTS_END],
+    };
     return 0;
 }
 
-/* By lines, since the one that lists its groups can take 700 KiB. */
-int mr_status_read(const struct mr_process *process, struct mr_status *status)
+int mr_stat_read(const struct mr_process *process, struct mr_stat *stat)
 {
-    *status = (struct mr_status){.uid = (uid_t)-1, .gid = (gid_t)-1};
-    return mr_file_lines_each(process, "status", parse_line, status);
+    char text[2048];
+    ssize_t length = mr_io_read_file(process->dir_fd, "stat", text, sizeof text);
+    if (length < 0)
+        return mr_process_is_gone(process) ? -ESRCH : (int)length;
+    return mr_stat_parse(text, stat);
 }

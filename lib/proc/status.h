@@ -1,17 +1,57 @@
-/* What /proc/PID/status says of who a process is. Its memory is in counters.h. */
+/* /proc/PID/status and stat. They take microseconds to read, whatever the process's size. */
 #pragma once
 
 #include <stdint.h>
 
+#include "model/metric.h"
 #include "proc/process.h"
 
 struct mr_status {
-    uid_t uid; /* effective, as we see them */
+    char name[64]; /* raw bytes */
+    pid_t tid, tgid, ppid;
+    pid_t inner_pid; /* what getpid() gives in it, as in a container; 0 if the kernel omits it */
+    uid_t uid;       /* effective, as we see them */
     gid_t gid;
-    pid_t inner_pid; /* what getpid() gives in it, as in a container; 0 if that is not told */
+    unsigned threads;
     bool traced;
     uint64_t pending_signals, caught_signals; /* signal N is bit N - 1 */
+
+    /* The kernel totals, in bytes. Any but `rss` is MR_ABSENT if the kernel omits it. */
+    uint64_t rss, rss_anon, rss_file, rss_shmem, swap, high_water, size, hugetlb;
+    uint64_t metrics[MR_METRIC_COUNT]; /* those with a `status_key`; the others are MR_ABSENT */
 };
 
-/* Fails as mr_process_open_file() does. */
+/*
+ * Each of these four gives -ESRCH for a task that has gone or has no address space, as when it
+ * exits. In the second case the name and the ids are still filled in.
+ */
+int mr_status_parse(const char *text, struct mr_status *status);
 int mr_status_read(const struct mr_process *process, struct mr_status *status);
+
+/* `*fd` keeps the file open between calls: start it at -1, and close it with mr_closep(). */
+int mr_status_reread(const struct mr_process *process, int *fd, struct mr_status *status);
+
+/* By id alone, which may be a thread's: `tgid` then differs from `pid`. */
+int mr_status_peek(pid_t pid, struct mr_status *status);
+
+/* Whether the kernel totals are right to the page. Before Linux 6.16 they are summed lazily. */
+bool mr_kernel_totals_are_exact(void);
+
+enum mr_task_flag {
+    MR_TASK_FORKED_NO_EXEC = 0x40,
+    MR_TASK_KERNEL = 0x200000,
+};
+
+/* From `stat`. The faults are those of all threads. */
+struct mr_stat {
+    char state;
+    pid_t ppid;
+    unsigned flags;
+    uint64_t minor_faults, major_faults;
+    uint64_t child_minor_faults;             /* of the children that it has waited for */
+    uint64_t start_ticks;                    /* since boot */
+    uint64_t arguments_start, arguments_end; /* 0 if we may not know */
+};
+
+int mr_stat_parse(const char *text, struct mr_stat *stat);
+int mr_stat_read(const struct mr_process *process, struct mr_stat *stat);

@@ -13,20 +13,20 @@ struct rollup {
 };
 
 static const struct mr_field fields[] = {
-    MR_FIELD_SIZE("Rss", struct rollup, rss),
-    MR_FIELD_SIZE("Pss", struct rollup, pss),
-    MR_FIELD_SIZE("Pss_Anon", struct rollup, pss_anon),
-    MR_FIELD_SIZE("Private_Clean", struct rollup, private_clean),
-    MR_FIELD_SIZE("Private_Dirty", struct rollup, private_dirty),
-    MR_FIELD_SIZE("Anonymous", struct rollup, anonymous),
-    MR_FIELD_SIZE("Swap", struct rollup, swap),
-    MR_FIELD_SIZE("SwapPss", struct rollup, swap_pss),
-    MR_FIELD_SIZE("LazyFree", struct rollup, lazy_free),
-    MR_FIELD_SIZE("AnonHugePages", struct rollup, anonymous_huge),
-    MR_FIELD_SIZE("ShmemPmdMapped", struct rollup, shmem_huge),
-    MR_FIELD_SIZE("FilePmdMapped", struct rollup, file_huge),
-    MR_FIELD_SIZE("Shared_Hugetlb", struct rollup, shared_hugetlb),
-    MR_FIELD_SIZE("Private_Hugetlb", struct rollup, private_hugetlb),
+    MR_FIELD("Rss", struct rollup, rss),
+    MR_FIELD("Pss", struct rollup, pss),
+    MR_FIELD("Pss_Anon", struct rollup, pss_anon),
+    MR_FIELD("Private_Clean", struct rollup, private_clean),
+    MR_FIELD("Private_Dirty", struct rollup, private_dirty),
+    MR_FIELD("Anonymous", struct rollup, anonymous),
+    MR_FIELD("Swap", struct rollup, swap),
+    MR_FIELD("SwapPss", struct rollup, swap_pss),
+    MR_FIELD("LazyFree", struct rollup, lazy_free),
+    MR_FIELD("AnonHugePages", struct rollup, anonymous_huge),
+    MR_FIELD("ShmemPmdMapped", struct rollup, shmem_huge),
+    MR_FIELD("FilePmdMapped", struct rollup, file_huge),
+    MR_FIELD("Shared_Hugetlb", struct rollup, shared_hugetlb),
+    MR_FIELD("Private_Hugetlb", struct rollup, private_hugetlb),
 };
 
 int mr_rollup_parse(const char *text, struct mr_totals *totals)
@@ -38,19 +38,18 @@ int mr_rollup_parse(const char *text, struct mr_totals *totals)
     if (rollup.rss == MR_ABSENT)
         return -EBADMSG;
 
-    *totals = (struct mr_totals){
-        .metrics[MR_RSS] = rollup.rss,
-        .metrics[MR_PSS] = rollup.pss,
-        .metrics[MR_USS] = mr_bytes_add(rollup.private_clean, rollup.private_dirty),
-        .metrics[MR_SWAP] = rollup.swap,
-        .metrics[MR_ANON_SWAP] = mr_bytes_add(rollup.pss_anon, rollup.swap_pss),
-        .metrics[MR_HUGETLB] = mr_bytes_add(rollup.shared_hugetlb, rollup.private_hugetlb),
-        .metrics[MR_HUGE_PAGES] =
-            mr_bytes_add(rollup.anonymous_huge, rollup.shmem_huge + rollup.file_huge),
-        .metrics[MR_LAZY_FREE] = rollup.lazy_free,
-        .metrics[MR_UNMAPPED_SHMEM] = MR_ABSENT,
-        .anonymous = rollup.anonymous,
-    };
+    *totals = (struct mr_totals){.anonymous = rollup.anonymous};
+    uint64_t *metrics = totals->metrics;
+    mr_metrics_clear(metrics);
+    metrics[MR_RSS] = rollup.rss;
+    metrics[MR_PSS] = rollup.pss;
+    metrics[MR_USS] = mr_bytes_add(rollup.private_clean, rollup.private_dirty);
+    metrics[MR_SWAP] = rollup.swap;
+    metrics[MR_ANON_SWAP] = mr_bytes_add(rollup.pss_anon, rollup.swap_pss);
+    metrics[MR_HUGETLB] = mr_bytes_add(rollup.shared_hugetlb, rollup.private_hugetlb);
+    metrics[MR_HUGE_PAGES] =
+        mr_bytes_add(rollup.anonymous_huge, rollup.shmem_huge + rollup.file_huge);
+    metrics[MR_LAZY_FREE] = rollup.lazy_free;
     return 0;
 }
 

@@ -12,7 +12,7 @@
 #include "proc/fields.h"
 #include "proc/maps/smaps.h"
 
-#define FIGURE(key, member) MR_FIELD_SIZE(key, struct mr_smaps_record, member)
+#define FIGURE(key, member) MR_FIELD(key, struct mr_smaps_record, member)
 
 /* Rss comes first, for MR_SMAPS_SEEN_RSS. */
 static const struct mr_field fields[] = {

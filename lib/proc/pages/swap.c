@@ -13,9 +13,9 @@
 #include "proc/fields.h"
 
 static const struct mr_field meminfo_fields[] = {
-    MR_FIELD_SIZE("SwapTotal", struct mr_swap, total),
-    MR_FIELD_SIZE("SwapFree", struct mr_swap, free),
-    MR_FIELD_SIZE("SwapCached", struct mr_swap, cached),
+    MR_FIELD("SwapTotal", struct mr_swap, total),
+    MR_FIELD("SwapFree", struct mr_swap, free),
+    MR_FIELD("SwapCached", struct mr_swap, cached),
 };
 
 /* What follows `key` on the line that starts with it, or NULL. */
