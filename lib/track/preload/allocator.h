@@ -1,4 +1,5 @@
-/* The functions that the tracker stands in front of. */
+/* The real malloc and mmap that the tracker hides, and the heap that serves until they are found.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -6,7 +7,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "track/preload/lookup.h"
+#include "track/preload/state.h"
 
 /* Until the tracker has started, these serve from the early heap, and mmap is the kernel's. */
 struct mr_allocator {
@@ -26,18 +27,17 @@ struct mr_allocator {
     void *(*mmap)(void *address, size_t size, int protection, int flags, int fd, off_t offset);
     int (*munmap)(void *address, size_t size);
     void *(*mremap)(void *address, size_t size, size_t new_size, int flags, void *wanted);
-    int (*dlclose)(void *handle);
 
     struct mr_object object; /* the file that has malloc */
 };
 
 extern struct mr_allocator mr_allocator __attribute__((visibility("hidden")));
 
-/* Finds the real functions, without calling any. */
+/* Both look up the real functions without calling any. The second sets only the pointers. */
 struct mr_allocator mr_allocator_find(void);
-struct mr_allocator mr_allocator_find_functions(void); /* and nothing else about them */
+struct mr_allocator mr_allocator_find_functions(void);
 
-/* mmap straight from the kernel, unseen by any hook. */
+/* Makes the mmap system call directly, so that no hook sees it. */
 void *mr_allocator_map(void *address, size_t size, int protection, int flags, int fd, off_t offset);
 
 /* The word before a block of glibc's: the chunk's size, and three flags. */
@@ -51,3 +51,24 @@ static inline size_t mr_allocator_chunk_head(const void *block)
 {
     return ((const size_t *)block)[-1];
 }
+
+/*
+ * The early heap is a small static array for what libc allocates while the tracker starts. The real
+ * allocator is not known then, or may be in the middle of its own start. Its blocks are zeroed and
+ * never reused.
+ */
+enum {
+    MR_EARLY_BYTES = 64 * 1024
+};
+
+extern char mr_early_heap[MR_EARLY_BYTES] __attribute__((visibility("hidden")));
+
+static inline bool mr_early_holds(const void *block)
+{
+    return (uintptr_t)block - (uintptr_t)mr_early_heap < MR_EARLY_BYTES;
+}
+
+size_t mr_early_usable_size(const void *block);
+
+/* Copies an early block, or NULL, into one from mr_allocator.malloc. */
+void *mr_early_realloc(void *block, size_t size);

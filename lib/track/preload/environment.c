@@ -6,16 +6,18 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "track/preload/tracker.h"
+#include "track/preload/state.h"
 
 #define PRELOAD "LD_PRELOAD="
 #define SEPARATORS " :"
+#define SAMPLE_BYTES_MAX (UINT64_C(1) << 40)
 
-/* The loader's: where the kernel left argc, then argv and the environment, each ended by NULL. */
+/* The loader sets this to where the kernel left argc, then argv and the environment, each ended by
+ * NULL. */
 extern uintptr_t *mr_first_stack __asm__("__libc_stack_end");
 
 /* `environ` is set by libc's constructor, which a program's preinit functions precede. */
-char **mr_environment(void)
+static char **first_environment(void)
 {
     return environ ? environ : (char **)(mr_first_stack + 1 + mr_first_stack[0] + 1);
 }
@@ -30,10 +32,11 @@ const char *mr_environment_value(char *const variables[], const char *name)
     return NULL;
 }
 
-/* Not getenv: some programs, bash among them, have their own, which is not ready yet. */
+/* This avoids getenv: some programs, such as bash, define their own, which is not ready yet. */
 const char *mr_environment_get(const char *name)
 {
-    return mr_environment_value(mr_tracker_has_started() ? environ : mr_environment(), name);
+    return mr_environment_value(mr_tracker.stage == MR_STARTED ? environ : first_environment(),
+                                name);
 }
 
 static bool is_tracker(const char *path, size_t length)
@@ -87,4 +90,27 @@ bool mr_environment_remove_tracker(struct mr_preload_entry tracker, char *copy)
     memcpy(copy, *tracker.entry, before);
     memcpy(copy + before, rest, strlen(rest) + 1);
     return libraries[strspn(libraries, SEPARATORS)] != '\0';
+}
+
+static uint64_t parse_sample_bytes(const char *text)
+{
+    uint64_t bytes = 0;
+
+    for (; *text >= '0' && *text <= '9' && bytes <= SAMPLE_BYTES_MAX; text++)
+        bytes = bytes * 10 + (uint64_t)(*text - '0');
+    return *text || bytes == 0 || bytes > SAMPLE_BYTES_MAX ? MR_TRACK_DEFAULT_SAMPLE_BYTES : bytes;
+}
+
+void mr_environment_read_settings(void)
+{
+    const char *socket = mr_environment_get(MR_TRACK_ENV_SOCKET) ?: "";
+
+    mr_tracker.mode = MR_TRACK_SUMMARY;
+    if (strcmp(mr_environment_get(MR_TRACK_ENV_MODE) ?: "", "detail") == 0) {
+        mr_tracker.mode = MR_TRACK_DETAIL;
+        mr_tracker.sample_bytes = parse_sample_bytes(mr_environment_get(MR_TRACK_ENV_SAMPLE) ?: "");
+    }
+    if (strlen(socket) < sizeof(mr_tracker.socket))
+        memcpy(mr_tracker.socket, socket, strlen(socket) + 1);
+    mr_tracker.is_in_ld_preload = mr_environment_find_tracker(first_environment()).entry != NULL;
 }

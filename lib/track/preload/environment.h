@@ -4,10 +4,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* `environ`, or what the kernel passed if libc has not set that yet. */
-char **mr_environment(void);
+/* Fills in the settings of mr_tracker. A value that makes no sense gives the default. */
+void mr_environment_read_settings(void);
 
-/* Each gives NULL if it is not set. `variables` may be NULL. */
+/* Each returns NULL if the variable is not set. `variables` may be NULL. */
 const char *mr_environment_value(char *const variables[], const char *name);
 const char *mr_environment_get(const char *name);
 

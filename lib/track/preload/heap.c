@@ -1,11 +1,102 @@
 #include "track/preload/heap.h"
 
 #include "base/macros.h"
-#include "track/preload/blocks.h"
-#include "track/preload/sampler.h"
-#include "track/preload/sites.h"
-#include "track/preload/slabs.h"
 #include "track/preload/trim.h"
+
+/* The table has the live blocks that have no trailer. A link is an entry's number plus one, and 0
+ * ends a chain. Each bucket belongs to one shard. */
+
+/*
+ * Neighbours get neighbouring buckets, so only the buckets' pages that match the heap's are ever
+ * touched. These blocks are 4 KiB or more apart, unless the allocator allows no trailers at all.
+ */
+static uint32_t bucket_of(const void *block)
+{
+    uintptr_t unit = (uintptr_t)block >> (mr_allocator.smallest_large ? 12 : 5);
+
+    return (uint32_t)(unit % MR_TRACK_BLOCK_BUCKETS);
+}
+
+/* On arm64 a pointer's top byte may be a tag, which the recorder's page tables know nothing of. */
+static uint64_t address_of(const void *block)
+{
+    return (uintptr_t)block & UINT64_MAX >> 8;
+}
+
+static struct mr_block_shard *shard_of(uint32_t bucket)
+{
+    return &mr_image.shards[(bucket * UINT32_C(0x9e3779b1) >> 24) % MR_BLOCK_SHARDS];
+}
+
+static struct mr_track_block *entry_at(uint32_t link)
+{
+    return &mr_image.file->blocks[link - 1];
+}
+
+static uint32_t new_entry(struct mr_block_shard *shard)
+{
+    uint32_t *count = &mr_image.file->header.block_count;
+    uint32_t link = shard->first_free;
+
+    if (link) {
+        shard->first_free = entry_at(link)->next;
+        return link;
+    }
+    for (link = MR_LOAD(*count); link < MR_TRACK_MAX_BLOCKS;)
+        if (__atomic_compare_exchange_n(count, &link, link + 1, true, __ATOMIC_RELAXED,
+                                        __ATOMIC_RELAXED))
+            return link + 1;
+    return 0;
+}
+
+/* Returns false if the table is full. */
+static bool insert_entry(const void *block, struct mr_charge charge)
+{
+    uint32_t bucket = bucket_of(block), link;
+    uint32_t *first = &mr_image.file->block_buckets[bucket];
+    struct mr_block_shard *shard = shard_of(bucket);
+
+    pthread_mutex_lock(&shard->lock);
+    link = new_entry(shard);
+    if (link) {
+        struct mr_track_block *entry = entry_at(link);
+
+        entry->size = charge.size;
+        entry->account = charge.account;
+        entry->next = *first;
+        MR_STORE(entry->address, address_of(block));
+        MR_STORE(*first, link);
+    }
+    pthread_mutex_unlock(&shard->lock);
+    if (!link)
+        MR_ADD(mr_image.file->header.overflows.blocks, 1);
+    return link != 0;
+}
+
+/* Returns false if the block is not in the table. */
+static bool remove_entry(const void *block, struct mr_charge *charge)
+{
+    uint32_t bucket = bucket_of(block), link;
+    uint32_t *to = &mr_image.file->block_buckets[bucket];
+    struct mr_block_shard *shard = shard_of(bucket);
+
+    if (!MR_LOAD(*to))
+        return false;
+    pthread_mutex_lock(&shard->lock);
+    while ((link = *to) && entry_at(link)->address != address_of(block))
+        to = &entry_at(link)->next;
+    if (link) {
+        struct mr_track_block *entry = entry_at(link);
+
+        *charge = (struct mr_charge){entry->size, entry->account};
+        MR_STORE(*to, entry->next);
+        entry->address = 0;
+        entry->next = shard->first_free;
+        shard->first_free = link;
+    }
+    pthread_mutex_unlock(&shard->lock);
+    return link != 0;
+}
 
 /* Past this, room for a trailer would cost a whole unit of alignment. */
 enum {
@@ -20,13 +111,14 @@ static bool enter(void)
 {
     if (!mr_tracker_enter())
         return false;
-    mr_trim_poll(&mr_process.region->header.trim);
+    mr_trim_poll(&mr_image.file->header.trim);
     if (!mr_tracker.counts_blocks)
         mr_tracker_leave();
     return mr_tracker.counts_blocks;
 }
 
-/* What to ask for. A multiple of the alignment stays one, as allocators but glibc's may insist. */
+/* Returns the size to ask the allocator for. A multiple of the alignment stays one, as allocators
+ * but glibc's may insist. */
 static size_t with_room(size_t size, size_t alignment)
 {
     if (size >= mr_allocator.smallest_unpadded || alignment > LARGEST_PADDED_ALIGNMENT)
@@ -34,12 +126,7 @@ static size_t with_room(size_t size, size_t alignment)
     return size + MR_MAX(mr_allocator.is_glibc ? 0 : alignment, MR_TRACK_TRAILER_BYTES);
 }
 
-static void count_free(struct mr_charge charge)
-{
-    mr_slabs_count_free(mr_sites_count_free(charge.account, charge.size), charge.size);
-}
-
-/* For the recorder, which compares the counts with malloc's own figure. `sign` is 1 or -1. */
+/* The recorder needs this to compare the counts with malloc's own figure. `sign` is 1 or -1. */
 static void count_mmap_padding(const void *block, uint64_t size, int sign)
 {
     const size_t head = mr_allocator.is_glibc ? mr_allocator_chunk_head(block) : 0;
@@ -51,7 +138,7 @@ static void count_mmap_padding(const void *block, uint64_t size, int sign)
     const uint64_t mapped = (head & ~(size_t)MR_CHUNK_FLAGS) + ((const size_t *)block)[-2];
     const uint64_t padding = mapped - size;
 
-    MR_ADD(mr_process.region->header.mmap_padding, sign > 0 ? padding : -padding);
+    MR_ADD(mr_image.file->header.mmap_padding, sign > 0 ? padding : -padding);
 }
 
 static bool add_to_table(void *block, struct mr_charge charge)
@@ -59,9 +146,9 @@ static bool add_to_table(void *block, struct mr_charge charge)
     struct mr_charge stale;
 
     /* The last block here may have been freed behind our back, as by dallocx. */
-    if (mr_blocks_remove(block, &stale))
-        count_free(stale);
-    return mr_blocks_add(block, charge);
+    if (remove_entry(block, &stale))
+        mr_accounts_count(stale, true);
+    return insert_entry(block, charge);
 }
 
 /* Notes the charge in the block or in the table. False if neither has room. */
@@ -91,26 +178,26 @@ static enum attachment detach(void *block, struct mr_charge *charge)
     mr_half *trailer;
 
     if (mr_heap_find_trailer(mr_allocator.is_glibc, block, &trailer) &&
-        mr_heap_trailer_checks(trailer, mr_process.key)) {
+        mr_heap_trailer_checks(trailer, mr_image.key)) {
         charge->size = mr_track_trailer_size(trailer[MR_LOW_HALF]);
         charge->account = mr_track_trailer_account(trailer[MR_LOW_HALF]);
-        if (charge->account < MR_TRACK_FIRST_SITE + MR_LOAD(mr_process.region->header.site_count)) {
+        if (charge->account < MR_TRACK_FIRST_SITE + MR_LOAD(mr_image.file->header.site_count)) {
             mr_heap_wipe_trailer(trailer);
             return IN_TRAILER;
         }
     }
-    if (!mr_blocks_remove(block, charge))
+    if (!remove_entry(block, charge))
         return FOREIGN;
     count_mmap_padding(block, charge->size, -1);
     return IN_TABLE;
 }
 
-static void count_allocation(void *block, size_t size, bool has_room, uint32_t owner)
+static void count_allocation(void *block, size_t size, bool has_room, uintptr_t caller)
 {
-    struct mr_charge charge = {size, mr_sampler_takes(size) ? mr_sites_account(owner) : owner};
+    const struct mr_charge charge = mr_accounts_charge(size, caller);
 
     if (attach(block, charge, has_room))
-        mr_slabs_count_allocation(mr_sites_count_allocation(charge.account, size), size);
+        mr_accounts_count(charge, false);
 }
 
 void *mr_heap_amend(void *block, uint32_t low_half)
@@ -152,7 +239,7 @@ void *mr_heap_allocate(enum mr_heap_call call, size_t alignment, size_t size, ui
     asked = with_room(size, alignment);
     block = call_allocator(call, alignment, asked);
     if (block)
-        count_allocation(block, size, asked > size, mr_owners_find(caller));
+        count_allocation(block, size, asked > size, caller);
     mr_tracker_leave();
     return block;
 }
@@ -167,7 +254,7 @@ int mr_heap_posix_memalign(void **block, size_t alignment, size_t size, uintptr_
     asked = with_room(size, alignment);
     error = mr_allocator.posix_memalign(block, alignment, asked);
     if (error == 0 && *block)
-        count_allocation(*block, size, asked > size, mr_owners_find(caller));
+        count_allocation(*block, size, asked > size, caller);
     mr_tracker_leave();
     return error;
 }
@@ -186,7 +273,7 @@ void *mr_heap_reallocate(void *block, size_t size, uintptr_t caller)
     if (!enter())
         return mr_allocator.realloc(block, size);
 
-    /* First, as another thread may be given the address before realloc returns. */
+    /* This comes first, because another thread may be given the address before realloc returns. */
     attachment = detach(block, &before);
     /* Allocators differ on size 0: each must see it as it is. */
     asked = size ? with_room(size, 0) : 0;
@@ -195,10 +282,10 @@ void *mr_heap_reallocate(void *block, size_t size, uintptr_t caller)
         bool has_failed = !moved && size > 0;
 
         if (!has_failed || !attach(block, before, attachment == IN_TRAILER))
-            count_free(before);
+            mr_accounts_count(before, true);
     }
     if (moved)
-        count_allocation(moved, size, asked > size, mr_owners_find(caller));
+        count_allocation(moved, size, asked > size, caller);
     mr_tracker_leave();
     return moved;
 }
@@ -211,10 +298,10 @@ static __attribute__((noinline)) void release(void *block)
         return;
     if (enter()) {
         if (detach(block, &charge) != FOREIGN)
-            count_free(charge);
+            mr_accounts_count(charge, true);
         mr_tracker_leave();
     }
-    /* While the tracker starts there is none, and a block of the real one's has to stay. */
+    /* The real free is not known while the tracker starts, so such a block stays allocated. */
     if (mr_allocator.free)
         mr_allocator.free(block);
 }
@@ -224,11 +311,10 @@ void *mr_heap_count_outside_block(void *block, size_t size, uintptr_t caller)
     if (!block || !enter())
         return block;
 
-    const uint32_t owner = mr_owners_find(caller);
-    struct mr_charge charge = {size, mr_sampler_takes(size) ? mr_sites_account(owner) : owner};
+    const struct mr_charge charge = mr_accounts_charge(size, caller);
 
     if (add_to_table(block, charge))
-        mr_slabs_count_allocation(mr_sites_count_allocation(charge.account, size), size);
+        mr_accounts_count(charge, false);
     mr_tracker_leave();
     return block;
 }
@@ -238,10 +324,10 @@ bool mr_heap_count_outside_free(void *block, struct mr_charge *charge)
     if (!block || !enter())
         return false;
 
-    const bool was_counted = mr_blocks_remove(block, charge);
+    const bool was_counted = remove_entry(block, charge);
 
     if (was_counted)
-        count_free(*charge);
+        mr_accounts_count(*charge, true);
     mr_tracker_leave();
     return was_counted;
 }
@@ -264,7 +350,7 @@ void mr_heap_free_elsewhere(void *block)
 /* An inherited block keeps the size that it had in the parent. */
 static bool is_trailer(const mr_half *trailer)
 {
-    if (mr_process.key && mr_heap_trailer_checks(trailer, mr_process.key))
+    if (mr_image.key && mr_heap_trailer_checks(trailer, mr_image.key))
         return true;
     for (size_t i = 0; i < MR_ANCESTORS && mr_tracker.ancestors_keys[i]; i++)
         if (mr_heap_trailer_checks(trailer, mr_tracker.ancestors_keys[i]))

@@ -3,16 +3,15 @@
  * takes no lock and makes no atomic write. heap.c has the general case.
  *
  * Pointers are the real allocator's own. A block that has neither a trailer that checks nor an
- * entry in the table is foreign: inherited, or made behind our back. It is passed on uncounted.
+ * entry in the table is foreign: it was inherited, or allocated by a call that we do not hook. It
+ * is passed on uncounted.
  */
 #pragma once
 
 #include <stddef.h>
 
+#include "track/preload/accounts.h"
 #include "track/preload/allocator.h"
-#include "track/preload/blocks.h"
-#include "track/preload/early.h"
-#include "track/preload/owners.h"
 #include "track/preload/tracker.h"
 
 /* Which of the allocator's functions makes the block. */
@@ -28,7 +27,7 @@ int mr_heap_posix_memalign(void **block, size_t alignment, size_t size, uintptr_
 void *mr_heap_reallocate(void *block, size_t size, uintptr_t caller);
 size_t mr_heap_usable_size(void *block);
 
-/* For the blocks of another allocator. Both accept NULL, and the first returns `block`. */
+/* These count the blocks of a second libc. Both accept NULL, and the first returns `block`. */
 void *mr_heap_count_outside_block(void *block, size_t size, uintptr_t caller);
 bool mr_heap_count_outside_free(void *block, struct mr_charge *charge); /* false if not counted */
 
@@ -48,13 +47,14 @@ enum {
 void *mr_heap_malloc_elsewhere(size_t size, uintptr_t caller);
 void mr_heap_free_elsewhere(void *block);
 
-/* For a block that is counted already, but is NULL or can have no trailer. Returns `block`. */
+/* Corrects the count of a block that turned out to be NULL, or to have no room for a trailer.
+ * Returns `block`. */
 void *mr_heap_amend(void *block, uint32_t low_half);
 
 MR_INLINE bool mr_heap_is_open(bool is_glibc)
 {
-    return MR_LIKELY(mr_thread.gates[is_glibc] == mr_process.key) &&
-           MR_LIKELY(!__atomic_load_n(&mr_process.region->header.trim.request, __ATOMIC_RELAXED));
+    return MR_LIKELY(mr_thread.gates[is_glibc] == mr_image.key) &&
+           MR_LIKELY(!__atomic_load_n(&mr_image.file->header.trim.request, __ATOMIC_RELAXED));
 }
 
 /* Where a block's trailer would be. False if the block is too large to have one. */
@@ -84,7 +84,7 @@ MR_INLINE void mr_heap_write_trailer(mr_half *trailer, uint32_t low_half)
 {
     trailer[MR_LOW_HALF] = low_half;
     atomic_signal_fence(memory_order_seq_cst);
-    trailer[MR_CHECK_HALF] = mr_track_trailer_check(mr_process.key, (uintptr_t)trailer, low_half);
+    trailer[MR_CHECK_HALF] = mr_track_trailer_check(mr_image.key, (uintptr_t)trailer, low_half);
 }
 
 MR_INLINE void mr_heap_count(uint64_t *bytes, uint64_t *blocks, uint64_t size)
@@ -150,7 +150,7 @@ MR_INLINE bool mr_heap_try_free(bool is_glibc, void *block)
     if (!mr_heap_is_open(is_glibc) || !mr_heap_find_trailer(is_glibc, block, &trailer))
         return false;
     low_half = trailer[MR_LOW_HALF];
-    if (MR_UNLIKELY(!mr_heap_trailer_checks(trailer, mr_process.key)) ||
+    if (MR_UNLIKELY(!mr_heap_trailer_checks(trailer, mr_image.key)) ||
         MR_UNLIKELY(mr_track_trailer_account(low_half) >= MR_TRACK_FIRST_SITE))
         return false;
     mr_heap_wipe_trailer(trailer);

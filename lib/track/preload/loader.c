@@ -1,18 +1,40 @@
 /*
- * dl_iterate_phdr() and dladdr() are out of bounds: the caller of malloc may hold a lock that
+ * dl_iterate_phdr() and dladdr() must not be called here: the caller of malloc may hold a lock that
  * another thread wants while it holds the loader's, and a fork may leave the loader's held for
  * good.
  */
 #include "track/preload/loader.h"
 
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/auxv.h>
 
-#include "track/preload/modules.h"
-#include "track/preload/readable.h"
-
 #define LINK_MAPS_MAX 65536
+
+/* The low bits of the epoch count the calls of dlclose that are under way. */
+#define NEXT_EPOCH UINT64_C(0x10000)
+
+_Atomic uint64_t mr_modules_epoch;
+
+void mr_loader_reset_epoch(void)
+{
+    mr_modules_epoch = (mr_modules_epoch | (NEXT_EPOCH - 1)) + 1;
+}
+
+void mr_modules_begin_unload(void)
+{
+    mr_modules_epoch += NEXT_EPOCH + 1;
+}
+
+void mr_modules_end_unload(void)
+{
+    uint64_t seen = mr_modules_epoch, next;
+
+    do /* The epoch is settled already in the child of a destructor that forked. */
+        next = seen + NEXT_EPOCH - !mr_modules_are_settled(seen);
+    while (!atomic_compare_exchange_weak(&mr_modules_epoch, &seen, next));
+}
 
 /* NOLINTBEGIN(performance-no-int-to-ptr): the loader's addresses are integers */
 
@@ -153,7 +175,7 @@ static char *put_hex(char *out, uintptr_t number)
     return out;
 }
 
-/* The kernel names a mapping by its exact range. Code has one of its own. */
+/* /proc/self/map_files names a mapping by its exact range, and code has a mapping of its own. */
 static bool ask_kernel(const struct mr_loaded_file *file, char *path, size_t size)
 {
     const uintptr_t slack = getauxval(AT_PAGESZ) - 1;
@@ -189,7 +211,7 @@ void mr_loader_path(const struct mr_loaded_file *file, char *path, size_t size)
     const char *name = file->name;
 
     if (name[0] == '\0') {
-        /* Without a base, the loader was run as the program, and the link leads to it. */
+        /* AT_BASE is 0 if the loader was run as the program. The link then leads to the loader. */
         if (getauxval(AT_BASE) != 0 && read_link("/proc/self/exe", path, size))
             return;
         name = (const char *)getauxval(AT_EXECFN); /* NOLINT(performance-no-int-to-ptr) */

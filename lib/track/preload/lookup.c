@@ -3,10 +3,10 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/macros.h"
-#include "track/preload/allocator.h"
-#include "track/preload/tracker.h"
+#include "track/preload/loader.h"
 
 struct search {
     uintptr_t address;
@@ -56,7 +56,7 @@ static void *clear_error(void *result)
 
 static bool is_ours(const void *address)
 {
-    return mr_lookup_object_holds(&mr_tracker.library, (uintptr_t)address);
+    return mr_object_holds(&mr_tracker.library, (uintptr_t)address);
 }
 
 void *mr_lookup_next(const char *name)
@@ -82,7 +82,7 @@ void *mr_lookup_in_library(const char *library, const char *name)
     if (!handle)
         return NULL;
     address = clear_error(dlsym(handle, name));
-    mr_allocator.dlclose(handle);
+    mr_tracker.dlclose(handle);
     return is_ours(address) ? NULL : address;
 }
 
@@ -104,4 +104,125 @@ bool mr_lookup_is_displaced(const char *name)
     /* A program that is not PIE and takes a function's address has a stub that goes by its name. */
     return !dladdr1(first, &info, (void **)&symbol, RTLD_DL_SYMENT) || !symbol ||
            symbol->st_shndx != SHN_UNDEF;
+}
+
+/* NOLINTBEGIN(performance-no-int-to-ptr): the loader's addresses are integers */
+
+/* The loader adds the bias to these entries, unless the dynamic section is read-only. */
+static void *table_of(const struct link_map *library, Elf64_Sxword tag)
+{
+    for (const Elf64_Dyn *entry = library->l_ld; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag)
+            return (void *)(entry->d_un.d_ptr +
+                            (entry->d_un.d_ptr < library->l_addr ? library->l_addr : 0));
+    return NULL;
+}
+
+/* The function of that name that follows `after`, or with NULL the first. Each version has one. */
+static Elf64_Sym *next_symbol(const struct link_map *library, const char *name,
+                              const Elf64_Sym *after)
+{
+    const struct gnu_hash {
+        uint32_t bucket_count, first_symbol, filter_words, filter_shift;
+        uint64_t filter[];
+    } *table = table_of(library, DT_GNU_HASH);
+    Elf64_Sym *symbols = table_of(library, DT_SYMTAB);
+    const char *strings = table_of(library, DT_STRTAB);
+    uint32_t hash = 5381;
+
+    if (!table || !symbols || !strings || table->bucket_count == 0)
+        return NULL;
+    for (const char *at = name; *at; at++)
+        hash = hash * 33 + (uint8_t)*at;
+
+    const uint32_t *buckets = (const uint32_t *)(table->filter + table->filter_words);
+    const uint32_t *chains = buckets + table->bucket_count;
+
+    for (uint32_t i = buckets[hash % table->bucket_count]; i != 0; i++) {
+        if ((!after || &symbols[i] > after) && ELF64_ST_TYPE(symbols[i].st_info) == STT_FUNC &&
+            strcmp(strings + symbols[i].st_name, name) == 0)
+            return &symbols[i];
+        if (chains[i - table->first_symbol] & 1)
+            break;
+    }
+    return NULL;
+}
+
+void *mr_redirect_find(const struct link_map *library, const char *name)
+{
+    const Elf64_Sym *symbol = next_symbol(library, name, NULL);
+
+    return symbol ? (void *)(library->l_addr + symbol->st_value) : NULL;
+}
+
+/* libc is linked at address 0, so its ELF header is at its bias. */
+static const Elf64_Phdr *segment_of_symbols(const struct link_map *library)
+{
+    const Elf64_Ehdr *elf = (const Elf64_Ehdr *)library->l_addr;
+    const uintptr_t symbols = (uintptr_t)table_of(library, DT_SYMTAB) - library->l_addr;
+
+    if (!mr_readable(library->l_addr) || memcmp(elf->e_ident, ELFMAG, SELFMAG) != 0)
+        return NULL;
+
+    const struct mr_loaded_file file = {
+        .headers = (const Elf64_Phdr *)(library->l_addr + elf->e_phoff),
+        .count = elf->e_phnum,
+    };
+
+    return mr_loader_segment(&file, symbols);
+}
+
+/*
+ * The whole segment changes its protection, so that it stays one mapping. On arm64 it holds the
+ * code too, and a policy against writable code leaves libc as it was.
+ */
+void mr_redirect(const struct link_map *library, const struct mr_redirection *list, size_t count)
+{
+    const Elf64_Phdr *segment = segment_of_symbols(library);
+
+    if (!segment || (segment->p_flags & PF_W))
+        return;
+
+    const uintptr_t start = (library->l_addr + segment->p_vaddr) & -mr_tracker.page_size;
+    const size_t size = library->l_addr + segment->p_vaddr + segment->p_memsz - start;
+    const int protection = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0);
+
+    if (mprotect((void *)start, size, protection | PROT_WRITE) < 0)
+        return;
+    for (size_t i = 0; i < count; i++)
+        for (Elf64_Sym *symbol = NULL; (symbol = next_symbol(library, list[i].name, symbol));)
+            MR_STORE(symbol->st_value, (uintptr_t)list[i].function - library->l_addr);
+    mprotect((void *)start, size, protection);
+}
+
+/* NOLINTEND(performance-no-int-to-ptr) */
+
+static const struct link_map *library_at(const void *address)
+{
+    struct link_map *library = NULL;
+    Dl_info info;
+
+    return address && dladdr1(address, &info, (void **)&library, RTLD_DL_LINKMAP) ? library : NULL;
+}
+
+/* A library between the tracker and libc would find the tracker by RTLD_NEXT, and never return. */
+void mr_redirect_start(void)
+{
+    static const char *const names[] = {
+        "malloc",        "free",           "calloc", "realloc", "memalign",
+        "aligned_alloc", "posix_memalign", "valloc", "pvalloc", "malloc_usable_size",
+        "mmap",          "mmap64",         "munmap", "mremap",
+    };
+    const struct link_map *libc = library_at(mr_lookup_next("gnu_get_libc_version"));
+    const struct link_map *own = library_at(&mr_tracker);
+    struct mr_redirection list[MR_COUNT_OF(names)];
+
+    if (!libc || !own)
+        return;
+    for (size_t i = 0; i < MR_COUNT_OF(names); i++) {
+        list[i] = (struct mr_redirection){names[i], mr_redirect_find(own, names[i])};
+        if (!list[i].function || mr_lookup_next(names[i]) != mr_redirect_find(libc, names[i]))
+            return;
+    }
+    mr_redirect(libc, list, MR_COUNT_OF(list));
 }

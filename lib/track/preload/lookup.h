@@ -1,27 +1,20 @@
-/* Exporting a function, and finding the one that it hides. */
+/* Dynamic symbols: exporting a function, finding the one that it hides, and redirecting libc's. */
 #pragma once
 
+#include <link.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
+
+#include "track/preload/state.h"
 
 #define MR_EXPORT __attribute__((visibility("default")))
 
 /* The return address. Only an exported function may take it: it then passes it down. */
 #define MR_CALLER ((uintptr_t)__builtin_extract_return_addr(__builtin_return_address(0)))
 
-/* A loaded file. */
-struct mr_object {
-    uintptr_t start, end;
-    const char *name; /* the base name: the loader's string, or "" */
-};
-
 /* Empty if no file is at `address`. Takes the loader's lock. */
 struct mr_object mr_lookup_object_at(const void *address);
-
-static inline bool mr_lookup_object_holds(const struct mr_object *object, uintptr_t address)
-{
-    return address - object->start < object->end - object->start;
-}
 
 /*
  * The rest go through dlsym, which frees the text that dlerror last gave the thread. So look a name
@@ -42,3 +35,22 @@ void *mr_lookup_near(uintptr_t caller, const char *name);
 
 /* Whether the program, or a library ahead of the tracker, defines `name` too. */
 bool mr_lookup_is_displaced(const char *name);
+
+/*
+ * LD_PRELOAD puts the tracker first in the global scope alone. A library that is loaded with
+ * RTLD_DEEPBIND looks in libc before that, and so does dlsym on libc's handle. Their calls reach
+ * the tracker once libc's own symbol table, in this process's memory, has the tracker's addresses.
+ */
+struct mr_redirection {
+    const char *name;
+    void *function;
+};
+
+/* What a lookup in that library gives, or NULL. It need not have been relocated yet. */
+void *mr_redirect_find(const struct link_map *library, const char *name);
+
+/* Later lookups in that library give these functions. References that are bound already stay. */
+void mr_redirect(const struct link_map *library, const struct mr_redirection *list, size_t count);
+
+/* Redirects libc's allocator and mmap to the tracker's, if no other library stands between. */
+void mr_redirect_start(void);

@@ -15,10 +15,9 @@
 
 #include "base/macros.h"
 #include "track/preload/allocator.h"
-#include "track/preload/fd_link.h"
-#include "track/preload/tracker.h"
+#include "track/preload/lookup.h"
 
-/* Out of the way of numbers that programs expect or choose, and within the usual limit of 1024. */
+/* This is above the numbers that programs expect or choose, and within the usual limit of 1024. */
 enum {
     HIGH_DESCRIPTOR = 1000
 };
@@ -31,7 +30,8 @@ static void close_quietly(int fd)
     syscall(SYS_close, fd);
 }
 
-/* The program may have closed it, and have a file of its own under that number by now. */
+/* The program may have closed our descriptor, and have a file of its own under that number by now.
+ */
 static bool is_ours(int fd)
 {
     struct stat now;
@@ -65,7 +65,7 @@ static int create(void)
     fd = memfd_create(MR_TRACK_MEMFD, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0)
         return -1;
-    /* It is born with mode 0777. The seals keep anyone from shrinking it under our feet. */
+    /* A memfd starts with mode 0777. The seals stop anyone from shrinking it while it is mapped. */
     if (fchmod(fd, S_IRUSR | S_IWUSR) < 0 || ftruncate(fd, sizeof(struct mr_track_region)) < 0 ||
         syscall(SYS_fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0 ||
         fstat(fd, &identity) < 0) {
@@ -128,7 +128,7 @@ static void send_descriptor(int connection)
     syscall(SYS_sendmsg, connection, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-static void announce(const char *name)
+static void send_to_recorder(const char *name)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     size_t length = strlen(name);
@@ -143,7 +143,8 @@ static void announce(const char *name)
     close_quietly(connection);
 }
 
-/* Nothing can be read or written through it, and under a low limit there is none. Or -1. */
+/* Returns an O_PATH descriptor, through which nothing can be read or written; -1 under a low limit.
+ */
 static int open_for_later(void)
 {
     const int path_fd =
@@ -159,7 +160,7 @@ void mr_memfd_publish(const char *name)
     const int kept = name[0] ? -1 : open_for_later();
 
     if (name[0])
-        announce(name);
+        send_to_recorder(name);
     close_descriptor();
     descriptor = kept;
 }
@@ -175,13 +176,13 @@ void mr_memfd_start(void)
  * A program that asks about our number is about to use it. bash would take an open descriptor for
  * one of its own, and undo the redirection in `exec 1000>file`. So ours moves to the next number.
  */
-static void make_way(int fd)
+static void move_descriptor(int fd)
 {
     const int saved_errno = errno;
     int expected = fd;
 
     /* A child of vfork shares this variable with its parent, but not the descriptors. */
-    if (mr_process.region && mr_process.region->header.pid != getpid()) {
+    if (mr_image.file && mr_image.file->header.pid != getpid()) {
         if (is_ours(fd))
             close_quietly(fd);
     } else if (atomic_compare_exchange_strong(&descriptor, &expected, -1) && is_ours(fd)) {
@@ -200,7 +201,7 @@ MR_EXPORT int fcntl(int fd, int cmd, ...)
     void *argument = va_arg(arguments, void *);
     va_end(arguments);
     if (fd >= HIGH_DESCRIPTOR && fd == descriptor)
-        make_way(fd);
+        move_descriptor(fd);
     return next_fcntl ? next_fcntl(fd, cmd, argument) : (int)syscall(SYS_fcntl, fd, cmd, argument);
 }
 

@@ -1,5 +1,7 @@
-/* The file behind the region. It uses no function that is a cancellation point or allocates. */
+/* Making the counts file and handing it over. Nothing here allocates or is a cancellation point. */
 #pragma once
+
+#include <string.h>
 
 #include "track/shared.h"
 
@@ -15,3 +17,21 @@ struct mr_track_region *mr_memfd_map(struct mr_track_region *before);
  * an O_PATH descriptor stays open for one that attaches later.
  */
 void mr_memfd_publish(const char *name);
+
+struct mr_fd_link {
+    char path[32];
+};
+
+/* Makes /proc/self/fd/N without printf, which may allocate. `fd` must not be negative. */
+static inline struct mr_fd_link mr_fd_link_of(int fd)
+{
+    struct mr_fd_link link = {"/proc/self/fd/"};
+    const size_t first = strlen(link.path);
+    size_t end = first + 1;
+
+    for (int rest = fd; rest >= 10; rest /= 10)
+        end++;
+    for (int rest = fd; end > first; rest /= 10)
+        link.path[--end] = (char)('0' + rest % 10);
+    return link;
+}

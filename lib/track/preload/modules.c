@@ -6,19 +6,12 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "track/preload/loader.h"
-
-/* The low bits of the epoch count the calls of dlclose that are under way. */
-#define NEXT_EPOCH UINT64_C(0x10000)
-
-_Atomic uint64_t mr_modules_epoch;
-
 static struct mr_track_region *region;
 static uint64_t identities[MR_TRACK_MAX_MODULES];
 static _Atomic uint32_t count;
 static atomic_flag is_adding;
 
-/* How their files' names begin. zlib is one: it allocates for its caller's stream. */
+/* The file names of support libraries begin with these. zlib allocates for its caller's stream. */
 static const char *const support_names[] = {
     "ld-linux",   "ld-2.",       "ld64.so",      "libc.so",     "libc-2.",      "libdl.so",
     "libpthread", "librt.so",    "libstdc++.so", "libc++.so",   "libc++abi.so", "libgcc_s.so",
@@ -30,21 +23,7 @@ void mr_modules_start(struct mr_track_region *fresh)
     region = fresh;
     count = region->header.module_count = MR_TRACK_NO_MODULE + 1;
     atomic_flag_clear(&is_adding);
-    mr_modules_epoch = (mr_modules_epoch | (NEXT_EPOCH - 1)) + 1;
-}
-
-void mr_modules_begin_unload(void)
-{
-    mr_modules_epoch += NEXT_EPOCH + 1;
-}
-
-void mr_modules_end_unload(void)
-{
-    uint64_t seen = mr_modules_epoch, next;
-
-    do /* It is settled already in the child of a destructor that forked. */
-        next = seen + NEXT_EPOCH - !mr_modules_are_settled(seen);
-    while (!atomic_compare_exchange_weak(&mr_modules_epoch, &seen, next));
+    mr_loader_reset_epoch();
 }
 
 static bool is_support(const char *path)
@@ -112,7 +91,8 @@ static void publish(struct mr_track_module *entry, const struct mr_loaded_file *
     mr_loader_path(file, entry->path, sizeof entry->path);
 }
 
-/* Once a module. The holder of the lock takes no other and no signal, so waiting for it is safe. */
+/* This runs once for each module. Waiting for the lock is safe, since its holder takes no other
+ * lock and has signals blocked. */
 static uint32_t add(const struct mr_loaded_file *file, uint64_t identity, bool support)
 {
     const int saved = errno;

@@ -11,6 +11,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "track/preload/loader.h"
 #include "track/shared.h"
 
 /*
@@ -30,16 +31,3 @@ struct mr_module {
 
 /* False if no file's code is at `pc`. Not cached: a few hundred ns. */
 bool mr_modules_find(uintptr_t pc, struct mr_module *module);
-
-/* Call these around the real dlclose. */
-void mr_modules_begin_unload(void);
-void mr_modules_end_unload(void);
-
-/* What was learnt of an address holds for as long as this keeps the value that it had before. */
-extern _Atomic uint64_t mr_modules_epoch;
-
-/* During a dlclose, another thread may load other code at a known address: cache nothing. */
-static inline bool mr_modules_are_settled(uint64_t epoch)
-{
-    return (epoch & 0xffff) == 0;
-}

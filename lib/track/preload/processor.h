@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <ucontext.h>
 
-#include "track/preload/readable.h"
+#include "track/preload/loader.h"
 
 struct mr_registers {
     uintptr_t pc; /* a return address */

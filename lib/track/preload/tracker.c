@@ -7,37 +7,16 @@
 #include <time.h>
 
 #include "base/macros.h"
+#include "track/preload/accounts.h"
 #include "track/preload/allocator.h"
 #include "track/preload/environment.h"
-#include "track/preload/exec.h"
+#include "track/preload/lookup.h"
 #include "track/preload/memfd.h"
 #include "track/preload/modules.h"
-#include "track/preload/namespaces.h"
-#include "track/preload/new.h"
-#include "track/preload/redirect.h"
-#include "track/preload/sampler.h"
-#include "track/preload/sized.h"
-#include "track/preload/slabs.h"
 #include "track/preload/trim.h"
 
-struct mr_process mr_process;
-struct mr_tracker mr_tracker;
-_Thread_local struct mr_thread mr_thread = {
-    .gates = {MR_GATE_CLOSED, MR_GATE_CLOSED},
-    .key = MR_GATE_CLOSED,
-};
-
-enum {
-    NOT_STARTED,
-    STARTING,
-    STARTED
-};
-
-static atomic_int stage;
-static uint32_t flags;
-
-/* Unlike mr_process, these two tell a child what it has inherited. */
-static struct mr_track_region *last_region;
+/* A fork wipes mr_image but not these two, so they tell a child what it has inherited. */
+static struct mr_track_region *last_file;
 static uint64_t last_key;
 
 /* What malloc held for counted blocks as the thread called fork. A child does not count those. */
@@ -74,17 +53,17 @@ static void fill_header(struct mr_track_region *region)
     uint64_t seed;
 
     header->version = MR_TRACK_VERSION;
-    header->mode = mr_tracker.settings.mode;
-    header->flags = flags;
+    header->mode = mr_tracker.mode;
+    header->flags = mr_tracker.flags;
     header->pid = getpid();
     header->started_ns = now_ns();
-    header->sample_bytes = mr_tracker.settings.sample_bytes;
+    header->sample_bytes = mr_tracker.sample_bytes;
     header->region_start = (uintptr_t)region;
     header->library_start = mr_tracker.library.start;
     header->library_end = mr_tracker.library.end;
     memcpy(header->allocator, allocator, strnlen(allocator, sizeof(header->allocator) - 1));
     header->slab_count = 1;
-    header->inherited_bytes = flags & MR_TRACK_FORKED ? bytes_at_fork : 0;
+    header->inherited_bytes = mr_tracker.flags & MR_TRACK_FORKED ? bytes_at_fork : 0;
 
     /* The key guards against accidents and is no secret. */
     seed = last_key ^ header->started_ns ^ (uint64_t)header->pid << 40;
@@ -97,44 +76,44 @@ static void note_fork(void)
 
     memmove(keys + 1, keys, (MR_ANCESTORS - 1) * sizeof(*keys));
     keys[0] = last_key;
-    flags |= MR_TRACK_FORKED;
+    mr_tracker.flags |= MR_TRACK_FORKED;
 }
 
-/* Gives the process its region, unless that has been tried. Without one it runs untracked. */
-static void open_region(void)
+/* Makes the counts file, unless that has been tried. A process without one runs untracked. */
+static void open_counts_file(void)
 {
     struct mr_track_region *region;
 
-    if (atomic_load(&mr_process.is_claimed) || atomic_exchange(&mr_process.is_claimed, true))
+    if (atomic_load(&mr_image.is_claimed) || atomic_exchange(&mr_image.is_claimed, true))
         return;
     if (last_key)
         note_fork();
-    region = last_region = mr_memfd_map(last_region);
+    region = last_file = mr_memfd_map(last_file);
     if (!region)
         return;
     fill_header(region);
     mr_modules_start(region);
     mr_trim_publish(&region->header.trim);
     MR_STORE(region->header.magic, MR_TRACK_MAGIC);
-    mr_memfd_publish(mr_tracker.settings.socket);
+    mr_memfd_publish(mr_tracker.socket);
 
     last_key = region->header.key;
-    mr_process.region = region;
-    MR_STORE(mr_process.key, last_key);
+    mr_image.file = region;
+    MR_STORE(mr_image.key, last_key);
 }
 
 /* Unlike the first allocator call, the constructor is a safe place to make a thread. */
-static __attribute__((constructor)) void open_mailbox(void)
+static __attribute__((constructor)) void start_serving_trims(void)
 {
     if (mr_tracker_enter()) {
-        mr_trim_start(&mr_process.region->header);
+        mr_trim_start(&mr_image.file->header);
         mr_tracker_leave();
     }
 }
 
 static void before_fork(void)
 {
-    const struct mr_track_region *region = mr_process.region;
+    const struct mr_track_region *region = mr_image.file;
 
     if (!region || region->header.inherited_bytes == MR_TRACK_INHERITED_UNKNOWN)
         return;
@@ -156,9 +135,9 @@ static void after_fork_in_parent(void)
 static void after_fork_in_child(void)
 {
     /* Before Linux 4.14 nothing is wiped. */
-    if (mr_process.region && mr_process.region->header.pid != getpid())
-        memset(&mr_process, 0, sizeof(mr_process));
-    open_mailbox();
+    if (mr_image.file && mr_image.file->header.pid != getpid())
+        memset(&mr_image, 0, sizeof(mr_image));
+    start_serving_trims();
     bytes_at_fork = MR_TRACK_INHERITED_UNKNOWN;
 }
 
@@ -173,7 +152,7 @@ static bool has_own_malloc(void)
     return false;
 }
 
-/* AddressSanitizer has the first too. */
+/* AddressSanitizer defines the first of these too. */
 extern void mr_leak_sanitizer(void) __asm__("__lsan_disable") __attribute__((weak));
 extern void mr_thread_sanitizer(void) __asm__("__tsan_init") __attribute__((weak));
 
@@ -187,6 +166,18 @@ static bool has_sanitizer(void)
            (mr_thread_sanitizer && mr_lookup_next("__tsan_init"));
 }
 
+/* The linker defines these two for the section that MR_ON_START fills. */
+extern void (*const mr_first_hook[])(void) __asm__("__start_mr_on_start")
+    __attribute__((visibility("hidden")));
+extern void (*const mr_past_hooks[])(void) __asm__("__stop_mr_on_start")
+    __attribute__((visibility("hidden")));
+
+static void start_hooks(void)
+{
+    for (void (*const *hook)(void) = mr_first_hook; hook != mr_past_hooks; hook++)
+        (*hook)();
+}
+
 /*
  * The process gets no region, and every call is passed on unchanged. The sanitizer may be half
  * started, and its strlen and the like would then crash, so this calls little but dlsym.
@@ -194,9 +185,8 @@ static bool has_sanitizer(void)
 static void start_passing_on(void)
 {
     mr_tracker.library.name = MR_TRACK_LIBRARY;
-    mr_process.is_claimed = true;
-    mr_new_start();
-    mr_exec_start(false);
+    mr_image.is_claimed = true;
+    start_hooks();
     mr_allocator = mr_allocator_find_functions();
 }
 
@@ -209,79 +199,70 @@ static void start(void)
     struct mr_allocator real;
 
     mr_tracker.page_size = getauxval(AT_PAGESZ);
+    mr_tracker.dlclose = mr_lookup_next("dlclose");
     mr_memfd_start();
     if (has_sanitizer()) {
         start_passing_on();
         return;
     }
     mr_tracker.counts_blocks = !has_own_malloc();
-    mr_tracker.settings = mr_settings_read();
+    mr_environment_read_settings();
     real = mr_allocator_find();
     mr_allocator.object = real.object;
 
     if (!mr_tracker.counts_blocks)
-        flags |= MR_TRACK_OWN_MALLOC;
-    if (!mr_new_start())
-        flags |= MR_TRACK_OWN_NEW;
+        mr_tracker.flags |= MR_TRACK_OWN_MALLOC;
     if (real.smallest_large == 0)
-        flags |= MR_TRACK_NO_TRAILERS;
+        mr_tracker.flags |= MR_TRACK_NO_TRAILERS;
     if (real.is_glibc && mr_tracker.counts_blocks)
-        flags |= MR_TRACK_GLIBC_MALLOC;
-    mr_sized_start();
+        mr_tracker.flags |= MR_TRACK_GLIBC_MALLOC;
+    start_hooks();
     mr_slabs_start();
-    mr_exec_start(mr_environment_find_tracker(mr_environment()).entry != NULL);
 
-    madvise(&mr_process, sizeof(mr_process), MADV_WIPEONFORK);
+    madvise(&mr_image, sizeof(mr_image), MADV_WIPEONFORK);
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-    open_region();
+    open_counts_file();
     mr_allocator = real;
-    if (flags & MR_TRACK_GLIBC_MALLOC)
+    if (mr_tracker.flags & MR_TRACK_GLIBC_MALLOC)
         mr_redirect_start();
-    if (mr_tracker.counts_blocks)
-        mr_namespaces_start();
 }
 
 void mr_tracker_start(void)
 {
-    int expected = NOT_STARTED;
+    int expected = MR_NOT_STARTED;
     int saved_errno;
 
-    if (MR_LIKELY(stage != NOT_STARTED) ||
-        !atomic_compare_exchange_strong(&stage, &expected, STARTING))
+    if (MR_LIKELY(mr_tracker.stage != MR_NOT_STARTED) ||
+        !atomic_compare_exchange_strong(&mr_tracker.stage, &expected, MR_STARTING))
         return;
     saved_errno = errno;
     step_inside();
     start();
-    stage = STARTED;
+    mr_tracker.stage = MR_STARTED;
     mr_tracker_leave();
     errno = saved_errno;
 }
 
-bool mr_tracker_has_started(void)
-{
-    return stage == STARTED;
-}
-
 bool mr_tracker_start_from_mmap(void)
 {
-    if (stage == NOT_STARTED && !has_sanitizer() && has_own_malloc())
+    if (mr_tracker.stage == MR_NOT_STARTED && !has_sanitizer() && has_own_malloc())
         return false;
     mr_tracker_start();
     return true;
 }
 
-/* The thread's first call, or its first since a fork. */
+/* Sets up the thread at its first call, or at its first since a fork. */
 static __attribute__((noinline)) bool join_process(void)
 {
     int saved_errno = errno;
     uint64_t key;
 
     mr_thread.counts = NULL;
-    if (stage == STARTED)
-        open_region();
+    if (mr_tracker.stage == MR_STARTED)
+        open_counts_file();
     errno = saved_errno;
-    key = MR_LOAD(mr_process.key);
-    if (stage != STARTED || key == 0)
+    key = MR_LOAD(mr_image.key);
+    if (mr_tracker.stage != MR_STARTED || key == 0)
         return false;
     mr_thread.key = key;
     mr_thread.calls_without_slab = 0;
@@ -295,7 +276,7 @@ bool mr_tracker_enter(void)
         return false;
     mr_tracker_start();
     step_inside();
-    if (mr_thread.key != MR_LOAD(mr_process.key) && !join_process()) {
+    if (mr_thread.key != MR_LOAD(mr_image.key) && !join_process()) {
         mr_tracker_leave();
         return false;
     }

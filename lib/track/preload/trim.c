@@ -1,9 +1,11 @@
 #include "track/preload/trim.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -11,13 +13,120 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "track/preload/release.h"
+#include "track/preload/allocator.h"
+
+#define SCUDO_M_PURGE (-101)
+
+/* An allocator's own call for giving free pages back to the kernel. */
+struct purge_call {
+    const char *symbol;
+    const char *required_symbol; /* another symbol that the allocator must have, or NULL */
+    const char *name;
+    bool (*call)(void *function);
+};
+
+static void *(*allocate)(size_t);
+static void (*release)(void *);
+
+static bool call_jemalloc(void *function)
+{
+    int (*mallctl)(const char *, void *, size_t *, void *, size_t) = function;
+
+    (void)mallctl("thread.tcache.flush", NULL, NULL, NULL, 0);    /* fails without a cache */
+    return mallctl("arena.4096.purge", NULL, NULL, NULL, 0) == 0; /* MALLCTL_ARENAS_ALL */
+}
+
+/* mi_collect does nothing in a thread that has no heap yet, such as ours. */
+static bool call_mimalloc(void *function)
+{
+    if (allocate && release)
+        release(allocate(1));
+    ((void (*)(bool))function)(true);
+    return true;
+}
+
+static bool call_tcmalloc(void *function)
+{
+    ((void (*)(void))function)();
+    return true;
+}
+
+static bool call_scudo(void *function)
+{
+    return ((int (*)(int, int))function)(SCUDO_M_PURGE, 0) == 1;
+}
+
+static bool call_malloc_trim(void *function)
+{
+    (void)((int (*)(size_t))function)(0); /* 0 says only that there was nothing to give */
+    return true;
+}
+
+/* Many allocators have a mallopt or a malloc_trim that does nothing, so those come last. */
+static const struct purge_call purge_calls[] = {
+    {"mallctl", NULL, "mallctl(arena.4096.purge)", call_jemalloc},
+    {"mi_collect", NULL, "mi_collect", call_mimalloc},
+    {"MallocExtension_ReleaseFreeMemory", NULL, "ReleaseFreeMemory", call_tcmalloc},
+    {"mallopt", "__scudo_print_stats", "mallopt(M_PURGE)", call_scudo},
+    {"malloc_trim", NULL, "malloc_trim", call_malloc_trim},
+};
+
+static const struct purge_call *found;
+static void *found_function;
+
+static const void *module_of(const void *address)
+{
+    Dl_info info;
+
+    return address && dladdr(address, &info) ? info.dli_fbase : NULL;
+}
+
+/* glibc's malloc_trim is there whichever malloc is in use, so a symbol must be the allocator's. */
+static void *look_up(void *scope, const void *allocator, const char *symbol)
+{
+    void *address = dlsym(scope, symbol);
+
+    return module_of(address) == allocator ? address : NULL;
+}
+
+/* `own_malloc` says that the program's malloc comes before ours. This allocates. */
+static void find_purge_call(bool own_malloc)
+{
+    void *scope = own_malloc ? RTLD_DEFAULT : RTLD_NEXT;
+
+    /* By now libc's malloc and free may have been redirected to the tracker's. */
+    allocate = own_malloc ? dlsym(scope, "malloc") : (void *)mr_allocator.malloc;
+    const void *allocator = module_of(allocate);
+
+    release = own_malloc ? look_up(scope, allocator, "free") : (void *)mr_allocator.free;
+    for (size_t i = 0; allocator && !found && i < sizeof(purge_calls) / sizeof(purge_calls[0]);
+         i++) {
+        found_function = look_up(scope, allocator, purge_calls[i].symbol);
+        if (found_function && (!purge_calls[i].required_symbol ||
+                               look_up(scope, allocator, purge_calls[i].required_symbol)))
+            found = &purge_calls[i];
+    }
+    /* A lookup that succeeds clears the error, and frees its text. */
+    (void)!dlsym(scope, "malloc");
+}
+
+/* Returns the name that users know, such as "malloc_trim"; "" if the allocator has none. */
+static const char *purge_call_name(void)
+{
+    return found ? found->name : "";
+}
+
+/* False if there is no call, or the allocator turned it down. */
+static bool purge(void)
+{
+    return found && found->call(found_function);
+}
 
 /* A recorder that has to come in through /proc/PID/mem cannot wake a futex. */
-static const struct timespec nap = {.tv_sec = 1};
-static const struct timespec nap_without_main = {.tv_nsec = 50000000};
+static const struct timespec poll_period = {.tv_sec = 1};
+static const struct timespec short_poll_period = {.tv_nsec = 50000000};
 
-static bool looked, wants_thread;
+static bool has_searched, wants_thread;
 static pthread_key_t main_key;
 static _Atomic bool main_has_ended;
 
@@ -36,7 +145,7 @@ static bool try_to_serve(struct mr_track_mailbox *mailbox)
         const uint32_t number = __atomic_add_fetch(&mailbox->begun, 1, __ATOMIC_SEQ_CST);
 
         __atomic_store_n(&mailbox->request, 0, __ATOMIC_SEQ_CST);
-        mailbox->refused = !mr_release();
+        mailbox->refused = !purge();
         __atomic_store_n(&mailbox->finished, number, __ATOMIC_RELEASE);
     }
     __atomic_store_n(&mailbox->busy, 0, __ATOMIC_RELEASE);
@@ -53,15 +162,15 @@ void mr_trim_serve(struct mr_track_mailbox *mailbox)
 
 void mr_trim_publish(struct mr_track_mailbox *mailbox)
 {
-    if (!looked)
+    if (!has_searched)
         return;
-    strncpy(mailbox->call, mr_release_name(), sizeof(mailbox->call) - 1);
+    strncpy(mailbox->call, purge_call_name(), sizeof(mailbox->call) - 1);
     __atomic_store_n(&mailbox->is_open, 1, __ATOMIC_RELEASE);
 }
 
 /*
  * After pthread_exit in main, a process lasts as long as its last thread, which must not be ours.
- * The folder has two links, and one for each thread: here the main thread's remains, and this one.
+ * /proc/self/task has two links plus one for each thread. The ended main thread still counts.
  */
 static bool is_last_thread(void)
 {
@@ -76,15 +185,15 @@ static void note_end_of_main(void *mailbox)
     futex(mailbox, FUTEX_WAKE, 1, NULL);
 }
 
-static void *attend(void *argument)
+static void *serve_in_thread(void *argument)
 {
     struct mr_track_mailbox *mailbox = argument;
 
     (void)prctl(PR_SET_NAME, "memrecorder");
     while (!is_last_thread()) {
-        futex(mailbox, FUTEX_WAIT, 0, main_has_ended ? &nap_without_main : &nap);
+        futex(mailbox, FUTEX_WAIT, 0, main_has_ended ? &short_poll_period : &poll_period);
         if (!try_to_serve(mailbox))
-            (void)nanosleep(&nap_without_main, NULL);
+            (void)nanosleep(&short_poll_period, NULL);
     }
     __atomic_store_n(&mailbox->has_thread, 0, __ATOMIC_RELAXED);
     return NULL;
@@ -101,7 +210,7 @@ static void start_thread(struct mr_track_mailbox *mailbox)
         return;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (pthread_create(&thread, NULL, attend, mailbox) == 0) {
+    if (pthread_create(&thread, NULL, serve_in_thread, mailbox) == 0) {
         pthread_detach(thread);
         __atomic_store_n(&mailbox->has_thread, 1, __ATOMIC_RELAXED);
     }
@@ -112,13 +221,13 @@ void mr_trim_start(struct mr_track_header *header)
 {
     const int saved = errno;
 
-    if (!looked) {
+    if (!has_searched) {
         const char *setting = getenv(MR_TRACK_ENV_THREAD);
 
-        mr_release_find(header->flags & MR_TRACK_OWN_MALLOC);
-        wants_thread = setting && strcmp(setting, "1") == 0 && *mr_release_name() &&
+        find_purge_call(header->flags & MR_TRACK_OWN_MALLOC);
+        wants_thread = setting && strcmp(setting, "1") == 0 && *purge_call_name() &&
                        pthread_key_create(&main_key, note_end_of_main) == 0;
-        looked = true;
+        has_searched = true;
     }
     if (wants_thread)
         start_thread(&header->trim);

@@ -6,8 +6,8 @@
 #include <sys/auxv.h>
 
 #include "track/preload/cfi.h"
+#include "track/preload/loader.h"
 #include "track/preload/processor.h"
-#include "track/preload/readable.h"
 
 #define INLINE static inline __attribute__((always_inline))
 

@@ -5,7 +5,8 @@
 #include <string.h>
 
 #include "track/preload/heap.h"
-#include "track/preload/namespaces.h"
+#include "track/preload/hooks/dl.h"
+#include "track/preload/lookup.h"
 
 /* A size that overflows becomes one that the allocator refuses, in its own way. */
 static size_t product(size_t count, size_t size)

@@ -1,10 +1,13 @@
-#include "track/preload/new.h"
-
+/*
+ * C++'s operator new and delete, in every form. They count the block to their caller without an
+ * unwind, and keep sizes from the allocator, for the reason that sized_free.c gives.
+ */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/macros.h"
 #include "track/preload/heap.h"
+#include "track/preload/lookup.h"
 
 /*
  * Each form by its mangled name: nw is new, na new[], dl delete and da delete[]; then m is a size,
@@ -62,7 +65,7 @@ static bool is_standard(const void *function)
            strncmp(object.name, "libc++", strlen("libc++")) == 0;
 }
 
-bool mr_new_start(void)
+static void find_operators(void)
 {
     bool has_runtime = mr_lookup_next(names[FORM_nwm]) != NULL;
     bool is_replaced = !mr_tracker.counts_blocks;
@@ -73,8 +76,10 @@ bool mr_new_start(void)
                       (next[form] && !is_standard(next[form]));
     }
     is_direct = !is_replaced;
-    return is_direct;
+    if (is_replaced)
+        mr_tracker.flags |= MR_TRACK_OWN_NEW;
 }
+MR_ON_START(find_operators);
 
 /* A C program gets a C++ runtime only with a plugin, and then perhaps not in the global scope. */
 static void *hidden_operator(enum form form, uintptr_t caller)

@@ -1,5 +1,8 @@
-#include "track/preload/exec.h"
-
+/*
+ * Every libc function that starts a program. A program that the tracker would harm is started
+ * without it in LD_PRELOAD, and one that will not be tracked is noted in the counts file for the
+ * report.
+ */
 #include <alloca.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -13,9 +16,45 @@
 #include "base/macros.h"
 #include "track/executable.h"
 #include "track/preload/environment.h"
-#include "track/preload/fd_link.h"
-#include "track/preload/notes.h"
+#include "track/preload/lookup.h"
+#include "track/preload/memfd.h"
 #include "track/preload/tracker.h"
+
+/*
+ * Adds a program to the list of those started without the tracker. It is safe after vfork.
+ * `replaces` says that the caller is about to exec the program. Returns the new entry; NULL for
+ * MR_UNTRACKED_NONE, if the list has it already, or if there is no room.
+ */
+static struct mr_track_untracked *note_untracked(const char *path, enum mr_untracked_reason reason,
+                                                 bool replaces)
+{
+    struct mr_track_region *region = mr_image.file;
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+
+    if (!region || reason == MR_UNTRACKED_NONE)
+        return NULL;
+
+    const uint32_t count = MR_MIN(MR_LOAD(region->header.untracked_count), MR_TRACK_MAX_UNTRACKED);
+    const bool is_child = !replaces || getpid() != region->header.pid;
+
+    for (const struct mr_track_untracked *at = region->untracked; at < region->untracked + count;
+         at++)
+        if (MR_LOAD(at->reason) == reason && at->is_child == is_child &&
+            strncmp(at->name, name, sizeof(at->name) - 1) == 0)
+            return NULL;
+
+    const uint32_t index = MR_ADD(region->header.untracked_count, 1);
+
+    if (index >= MR_TRACK_MAX_UNTRACKED)
+        return NULL;
+
+    struct mr_track_untracked *entry = &region->untracked[index];
+
+    entry->is_child = is_child;
+    memcpy(entry->name, name, strnlen(name, sizeof(entry->name) - 1));
+    MR_STORE(entry->reason, reason);
+    return entry;
+}
 
 #if __GLIBC_MINOR__ < 34
 int execveat(int fd, const char *path, char *const argv[], char *const envp[], int flags);
@@ -30,9 +69,8 @@ static struct {
     __typeof__(wordexp) *wordexp;
 } next;
 
-static bool came_by_variable;
-
-void mr_exec_start(bool by_variable)
+/* They are looked up at the start, since dlsym is not safe between vfork and exec. */
+static void find_real_functions(void)
 {
     next.execve = mr_lookup_next("execve");
     next.execvpe = mr_lookup_next("execvpe");
@@ -42,8 +80,8 @@ void mr_exec_start(bool by_variable)
     next.system = mr_lookup_next("system");
     next.popen = mr_lookup_next("popen");
     next.wordexp = mr_lookup_next("wordexp");
-    came_by_variable = by_variable;
 }
+MR_ON_START(find_real_functions);
 
 enum function {
     EXECVE,
@@ -54,7 +92,7 @@ enum function {
     POSIX_SPAWNP
 };
 
-/* The arguments of any of them, but for the environment. */
+/* The arguments of any of these functions, except the environment. */
 struct call {
     enum function function;
     int fd; /* what `path` is relative to, or the program itself if `path` is "" */
@@ -88,7 +126,7 @@ static enum mr_untracked_reason check(const struct call *call, struct mr_preload
     int fd = call->path ? open_program(call) : -1;
     enum mr_untracked_reason reason = mr_executable_check(fd);
 
-    if (reason == MR_UNTRACKED_NONE && fd >= 0 && !tracker.entry && came_by_variable)
+    if (reason == MR_UNTRACKED_NONE && fd >= 0 && !tracker.entry && mr_tracker.is_in_ld_preload)
         reason = MR_UNTRACKED_NOT_PRELOADED;
     if (!mr_executable_is_harmed(reason) && tracker.entry && !mr_environment_can_load(tracker))
         reason = MR_UNTRACKED_UNREADABLE;
@@ -152,15 +190,15 @@ static int run(const struct call *call, char *const envp[])
     const struct mr_preload_entry tracker = mr_environment_find_tracker(envp);
     const enum mr_untracked_reason reason = check(call, tracker);
     const bool spawns = call->function == POSIX_SPAWN || call->function == POSIX_SPAWNP;
-    struct mr_track_untracked *note = mr_notes_add(name_of(call), reason, !spawns);
+    struct mr_track_untracked *note = note_untracked(name_of(call), reason, !spawns);
     /* For ldd the loader only lists the program's libraries, of which the tracker is none. */
     const bool only_lists = mr_environment_value(envp, "LD_TRACE_LOADED_OBJECTS") != NULL;
     const int result = tracker.entry && (only_lists || mr_executable_is_harmed(reason))
                            ? call_without_tracker(call, envp, tracker)
                            : call_next(call, envp);
 
-    if (result != 0)
-        mr_notes_remove(note);
+    if (result != 0 && note)
+        MR_STORE(note->reason, MR_UNTRACKED_NONE);
     return result;
 }
 
@@ -265,7 +303,7 @@ static void prepare_shell(void)
     const struct mr_preload_entry tracker = mr_environment_find_tracker(environ);
     const enum mr_untracked_reason reason = check(&shell, tracker);
 
-    mr_notes_add(shell.path, reason, false);
+    note_untracked(shell.path, reason, false);
     if (!tracker.entry || !mr_executable_is_harmed(reason))
         return;
 

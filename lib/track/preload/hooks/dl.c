@@ -1,15 +1,37 @@
-#include "track/preload/namespaces.h"
+#include "track/preload/hooks/dl.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/auxv.h>
 
 #include "base/macros.h"
-#include "track/preload/blocks.h"
 #include "track/preload/heap.h"
-#include "track/preload/redirect.h"
+#include "track/preload/loader.h"
+#include "track/preload/lookup.h"
 
-/* The loader has listed its namespaces since glibc 2.35. */
+/* dlopen is left alone: it searches by its caller's RUNPATH, and loading changes no answer. */
+MR_EXPORT int dlclose(void *handle)
+{
+    int result;
+
+    /* A child of a raw clone starts its module table here, rather than halfway through. */
+    if (mr_tracker_enter())
+        mr_tracker_leave();
+    mr_modules_begin_unload();
+    for (size_t i = 0; i < MR_OWNER_CACHE_SIZE; i++)
+        if (atomic_load(&mr_image.owner_cache[i]))
+            atomic_store(&mr_image.owner_cache[i], 0);
+    result = mr_tracker.dlclose(handle);
+    mr_modules_end_unload();
+    return result;
+}
+
+/*
+ * dlmopen loads a second copy of libc, with a heap of its own, and preloads nothing there. The
+ * tracker redirects that copy's allocator before the loader binds anything to it. The loader has
+ * listed its namespaces since glibc 2.35.
+ */
 #if __GLIBC_MINOR__ >= 35
 
 /*
@@ -41,7 +63,7 @@ static struct mr_object loader;
 static void *reallocate(const struct libc_copy *libc, void *block, size_t size, uintptr_t caller)
 {
     struct mr_charge before;
-    /* First, as another thread may be given the address before realloc returns. */
+    /* This comes first, because another thread may be given the address before realloc returns. */
     const bool was_counted = mr_heap_count_outside_free(block, &before);
     void *moved = libc->realloc(block, size);
 
@@ -109,7 +131,7 @@ static void redirect_copy(size_t index, const struct link_map *libc)
         mr_redirect_find(libc, "posix_memalign"),
     };
 
-    if (mr_lookup_object_holds(&mr_tracker.library, (uintptr_t)real.malloc))
+    if (mr_object_holds(&mr_tracker.library, (uintptr_t)real.malloc))
         return;
     copies[index] = real;
     mr_redirect(libc, redirections[index], FUNCTIONS);
@@ -142,17 +164,21 @@ static int redirect_copies(struct dl_phdr_info *info, size_t size, void *argumen
     return 1;
 }
 
-void mr_namespaces_start(void)
+static void find_loader(void)
 {
-    /* Without a base, the loader was run as the program. */
+    if (!mr_tracker.counts_blocks)
+        return;
+
+    /* AT_BASE is 0 if the loader was run as the program. */
     const uintptr_t inside = getauxval(AT_BASE) ?: _r_debug.r_ldbase;
 
     loader = mr_lookup_object_at((const void *)inside); /* NOLINT(performance-no-int-to-ptr) */
 }
+MR_ON_START(find_loader);
 
 void mr_namespaces_check(uintptr_t caller)
 {
-    if (MR_LIKELY(!mr_lookup_object_holds(&loader, caller)))
+    if (MR_LIKELY(!mr_object_holds(&loader, caller)))
         return;
     for (const struct r_debug_extended *space = first_namespace(); space; space = space->r_next) {
         if (space->base.r_state == RT_ADD) {
@@ -166,10 +192,6 @@ void mr_namespaces_check(uintptr_t caller)
 }
 
 #else
-
-void mr_namespaces_start(void)
-{
-}
 
 void mr_namespaces_check(uintptr_t caller)
 {

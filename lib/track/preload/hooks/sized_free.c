@@ -1,9 +1,12 @@
-#include "track/preload/sized.h"
-
+/*
+ * Frees that are told the block's size. Room for a trailer may have put the block in another size
+ * class than the caller thinks, so the allocator must never be given that size.
+ */
 #include <stdlib.h>
 
 #include "track/preload/allocator.h"
-#include "track/preload/modules.h"
+#include "track/preload/loader.h"
+#include "track/preload/lookup.h"
 #include "track/preload/tracker.h"
 
 MR_EXPORT void free_sized(void *block, size_t size);
@@ -40,20 +43,20 @@ static void plain_free(void *block, size_t size, int flags)
     free(block);
 }
 
-/* One that belongs to another allocator than malloc's frees blocks that we never saw. */
-void mr_sized_start(void)
+/* A function of another allocator than malloc's is kept: it frees blocks that we never saw. */
+static void find_sized_frees(void)
 {
     for (size_t i = 0; i < FUNCTIONS; i++) {
         next[i] = mr_lookup_next(names[i]);
-        if (mr_tracker.counts_blocks &&
-            mr_lookup_object_holds(&mr_allocator.object, (uintptr_t)next[i]))
+        if (mr_tracker.counts_blocks && mr_object_holds(&mr_allocator.object, (uintptr_t)next[i]))
             next[i] = plain_free;
     }
 }
+MR_ON_START(find_sized_frees);
 
 /*
- * With no such function in sight, the caller is a plugin that brought its own allocator, or one
- * with a weak reference, as BoringSSL has, that took ours for a faster free.
+ * If the global scope has no such function, the caller is a plugin that brought its own allocator,
+ * or one with a weak reference, as BoringSSL has, that took ours for a faster free.
  */
 static sized_free *callers_own(enum function function, uintptr_t caller)
 {
