@@ -10,12 +10,48 @@
 #include "proc/files.h"
 #include "proc/pages/page_cache.h"
 
+/* Pages are chosen by a hash, since every n-th page would alias with a heap of equal objects. */
+static bool is_sampled(uint64_t address, unsigned halvings)
+{
+    uint64_t hash = address * UINT64_C(0x9e3779b97f4a7c15);
+
+    hash = (hash ^ hash >> 32) * UINT64_C(0xd6e8feb86659fd93);
+    return (hash >> 32) % (UINT64_C(1) << halvings) == 0;
+}
+
+static void halve(struct mr_frame_samples *frames)
+{
+    size_t kept = 0;
+
+    frames->halvings++;
+    MR_FOR_EACH(sample, frames)
+        if (is_sampled(sample->address, frames->halvings))
+            frames->items[kept++] = *sample;
+    frames->count = kept;
+}
+
+int mr_frame_samples_offer(struct mr_frame_samples *frames, struct mr_frame_sample sample)
+{
+    if (frames->count == 0)
+        frames->halvings = 0;
+    else if (frames->count >= frames->most)
+        halve(frames);
+    if (!sample.frame || !is_sampled(sample.address, frames->halvings))
+        return 0;
+
+    struct mr_frame_sample *kept = MR_PUSH(frames);
+    if (!kept)
+        return -ENOMEM;
+    *kept = sample;
+    return 0;
+}
+
 #define ENTRIES_AT_ONCE 512
 #define WINDOW_BYTES MR_GIB
 #define VAST_BYTES (16 * MR_GIB)
 #define FRAME_MASK ((UINT64_C(1) << 55) - 1)
 
-/* 256 KiB of them follow every page of 64 MiB, and a larger plan to within about 1%. */
+/* These samples take 256 KiB. They cover every page up to 64 MiB, and estimate more to about 1%. */
 #define FRAMES_MAX 16384
 
 /* What is true of all the pages of one mapping. */
@@ -90,7 +126,8 @@ static bool spend(uint64_t *left, uint64_t bytes)
     return true;
 }
 
-/* Where pages are 64 KiB a huge one is 512 MiB, which is too long a wait unless there is one. */
+/* With 64 KiB pages a huge page is 512 MiB. A step that long is used only where one may be mapped.
+ */
 static uint64_t step_boundary(const struct mr_pagemap *pagemap, const struct mr_mapping *mapping)
 {
     const uint64_t huge_size = mr_pagemap_huge_size(pagemap);
@@ -177,7 +214,8 @@ static int plan_run(struct planner *planner, const struct mr_pick *pick, struct 
     return result;
 }
 
-/* Without PAGEMAP_SCAN a hole is read page by page, so a vast one ends the search if it can. */
+/* Without PAGEMAP_SCAN a hole is read page by page, so in a vast range the search ends once the
+ * whole RSS is found. */
 static int plan_pick(struct planner *planner, const struct mr_pick *pick, struct mr_spans *runs)
 {
     const struct mr_mapping *mapping = pick->mapping;

@@ -1,11 +1,36 @@
-/* The second step: which of the selected pages are resident, and which of those can go. */
+/*
+ * The steps after select.h. A plan lists the selected pages that are resident and can be paged out;
+ * apply.c applies it and measures its effect.
+ */
 #pragma once
+
+#include <stddef.h>
+#include <stdint.h>
 
 #include "base/units.h"
 #include "disclaim/conditions.h"
-#include "disclaim/frames.h"
 #include "disclaim/select.h"
 #include "proc/pages/pagemap.h"
+
+/*
+ * A uniform sample of anonymous pages, each with its page frame number. Once a page is unmapped
+ * only its frame can tell whether it is still in the swap cache. Reading frame numbers takes
+ * CAP_SYS_ADMIN.
+ */
+
+struct mr_frame_sample {
+    uint64_t address, frame;
+};
+
+/* Zero it and set `most` to start, and free `items`. */
+struct mr_frame_samples {
+    struct mr_frame_sample *items; /* in the order given */
+    size_t count, capacity, most;
+    unsigned halvings;
+};
+
+/* Keeps one page in 2^halvings, and none whose frame is 0. 0 or -ENOMEM. */
+int mr_frame_samples_offer(struct mr_frame_samples *frames, struct mr_frame_sample sample);
 
 /* The target's mmap, munmap and brk wait for a whole batch of steps. */
 #define MR_PLAN_BATCH_BYTES (2 * MR_MIB)
@@ -38,7 +63,7 @@ struct mr_plan {
     uint64_t selected[MR_CATEGORY_COUNT]; /* resident */
     uint64_t expected[MR_CATEGORY_COUNT]; /* should leave */
     uint64_t skipped[MR_SKIP_COUNT];      /* in no step */
-    uint64_t long_shots;  /* in steps for the sake of lazily freed pages among them, but no swap */
+    uint64_t long_shots;  /* has no swap, but is advised because some of it is lazily freed */
     uint64_t swap_wanted; /* by all that is selected, whether or not there is room */
 
     struct mr_frame_samples frames; /* by address */
@@ -53,3 +78,23 @@ int mr_plan_make(struct mr_plan *plan, const struct mr_picks *picks,
                  const struct mr_pagemap *pagemap);
 
 void mr_plan_free(struct mr_plan *plan);
+
+/*
+ * Pages out the next few MiB of the plan. This is the only call that changes the target. Between
+ * calls the target has its mmap lock back, and the caller may pause or stop. A step that the kernel
+ * refuses is marked, and the rest go on. 1 if more is left, 0 if not; -ESRCH after an exit or an
+ * exec.
+ */
+int mr_apply_batch(struct mr_plan *plan, const struct mr_process *process,
+                   const struct mr_pagemap *pagemap);
+
+/* Once every step is applied, the plan's selected bytes are `paged_out` plus `skipped`. */
+struct mr_effect {
+    uint64_t paged_out[MR_CATEGORY_COUNT]; /* left the process */
+    uint64_t in_page_cache, in_swap_cache; /* of those, still in RAM; or MR_ABSENT */
+    uint64_t skipped[MR_SKIP_COUNT];       /* the plan's, and the applied pages that stayed */
+};
+
+/* Finds what became of the steps applied so far. -ESRCH after an exit or an exec. */
+int mr_measure(struct mr_effect *effect, const struct mr_plan *plan,
+               const struct mr_process *process, const struct mr_pagemap *pagemap);

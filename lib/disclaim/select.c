@@ -105,7 +105,7 @@ static void add_pick(struct rounder *rounder, struct mr_pick pick)
         rounder->failed = true;
 }
 
-static void settle_page(struct rounder *rounder)
+static void finish_page(struct rounder *rounder)
 {
     if (rounder->held > rounder->page_size / 2)
         add_pick(rounder, rounder->page);
@@ -122,7 +122,7 @@ static void add_bytes(struct rounder *rounder, const struct mr_range *range, str
         struct mr_pick pick = {{page, page + page_size}, range->mapping, range->category};
 
         if (page != rounder->page.span.start)
-            settle_page(rounder);
+            finish_page(rounder);
         if (piece == page_size) {
             pick.span.end = bytes.end - bytes.end % page_size;
             add_pick(rounder, pick);
@@ -196,6 +196,6 @@ int mr_select_pages(struct mr_picks *picks, const struct mr_selection *selection
         }
         add_owned(&rounder, range, selection->owned, range->end, &done);
     }
-    settle_page(&rounder);
+    finish_page(&rounder);
     return rounder.failed ? -ENOMEM : 0;
 }

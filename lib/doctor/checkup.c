@@ -20,7 +20,7 @@
 
 const char *const mr_health_names[MR_HEALTH_COUNT] = {"ok", "limited", "missing"};
 
-struct subject {
+struct examined {
     const struct mr_process *process;
     bool is_stand_in;
     uint64_t swap_backed; /* resident bytes; 0 for the stand-in */
@@ -28,44 +28,44 @@ struct subject {
 };
 
 /* What one check says. All but the finding are zero if all is well. */
-struct verdict {
+struct outcome {
     enum mr_health health;
     const char *code;
     const char *finding, *remedy;
     char figures[200]; /* follow the finding */
 };
 
-static struct verdict ok(const char *finding)
+static struct outcome ok(const char *finding)
 {
-    return (struct verdict){.finding = finding};
+    return (struct outcome){.finding = finding};
 }
 
-static struct verdict limited(const char *code, const char *finding, const char *remedy)
+static struct outcome limited(const char *code, const char *finding, const char *remedy)
 {
-    return (struct verdict){MR_HEALTH_LIMITED, code, finding, remedy, ""};
+    return (struct outcome){MR_HEALTH_LIMITED, code, finding, remedy, ""};
 }
 
-static struct verdict missing(const char *code, const char *finding, const char *remedy)
+static struct outcome missing(const char *code, const char *finding, const char *remedy)
 {
-    return (struct verdict){MR_HEALTH_MISSING, code, finding, remedy, ""};
+    return (struct outcome){MR_HEALTH_MISSING, code, finding, remedy, ""};
 }
 
-static struct verdict blocked(const struct mr_obstacle *obstacle)
+static struct outcome blocked(const struct mr_obstacle *obstacle)
 {
     return missing(mr_skips[obstacle->skip].name, obstacle->cause, obstacle->remedy);
 }
 
 /* The kernel checks access at the open. A read could stall the target. */
-static int try_file(const struct subject *subject, const char *name)
+static int try_file(const struct examined *examined, const char *name)
 {
-    MR_CLEANUP(mr_closep) int fd = mr_process_open_file(subject->process, name, O_RDONLY);
+    MR_CLEANUP(mr_closep) int fd = mr_process_open_file(examined->process, name, O_RDONLY);
 
     return MR_MIN(fd, 0);
 }
 
-static struct verdict check_smaps(const struct subject *subject)
+static struct outcome check_smaps(const struct examined *examined)
 {
-    int result = try_file(subject, "smaps");
+    int result = try_file(examined, "smaps");
 
     if (result == 0)
         return ok("PSS, USS and categories can be measured.");
@@ -75,9 +75,9 @@ static struct verdict check_smaps(const struct subject *subject)
     return missing("no_smaps", "There is no smaps: only RSS and swap are known.", PAGE_MONITOR);
 }
 
-static struct verdict check_rollup(const struct subject *subject)
+static struct outcome check_rollup(const struct examined *examined)
 {
-    int result = try_file(subject, "smaps_rollup");
+    int result = try_file(examined, "smaps_rollup");
 
     if (result == 0)
         return ok("anon_swap is exact, also after a fork.");
@@ -87,10 +87,10 @@ static struct verdict check_rollup(const struct subject *subject)
                    PAGE_MONITOR);
 }
 
-static struct verdict check_pagemap(const struct subject *subject)
+static struct outcome check_pagemap(const struct examined *examined)
 {
     MR_CLEANUP(mr_pagemap_close) struct mr_pagemap pagemap = MR_PAGEMAP_NONE;
-    int result = mr_pagemap_open(&pagemap, subject->process);
+    int result = mr_pagemap_open(&pagemap, examined->process);
 
     if (result < 0)
         return missing(result == -EACCES ? "not_permitted" : "no_pagemap",
@@ -103,9 +103,9 @@ static struct verdict check_pagemap(const struct subject *subject)
     return ok("Merged mappings are split by page, with PAGEMAP_SCAN.");
 }
 
-static struct verdict check_counters(const struct subject *subject)
+static struct outcome check_counters(const struct examined *examined)
 {
-    (void)subject;
+    (void)examined;
     if (mr_counters_are_exact())
         return ok("Light samples are exact, and can spare a heavy one most of its walk.");
     return limited("approximate_counters",
@@ -114,27 +114,27 @@ static struct verdict check_counters(const struct subject *subject)
                    "Linux 6.16 has exact counters.");
 }
 
-static struct verdict check_memory(const struct subject *subject)
+static struct outcome check_memory(const struct examined *examined)
 {
     const int scope = mr_privilege_yama_scope();
     /* Launching does not open the memory of a process that is closed for another reason. */
     const char *remedy =
-        scope == 1 && try_file(subject, "smaps") < 0 ? BE_ROOT : mr_privilege_memory_remedy();
+        scope == 1 && try_file(examined, "smaps") < 0 ? BE_ROOT : mr_privilege_memory_remedy();
 
-    if (try_file(subject, "mem") < 0)
+    if (try_file(examined, "mem") < 0)
         return limited("memory_unreadable",
                        "Memory may not be read, so categories rest on names and shapes.", remedy);
     /* The stand-in is our child, which is all that Yama's default asks. */
-    if (subject->is_stand_in && scope == 1 && !mr_privilege_held(CAP_SYS_PTRACE))
+    if (examined->is_stand_in && scope == 1 && !mr_privilege_held(CAP_SYS_PTRACE))
         return limited("memory_unreadable",
                        "Under Yama, a running process is classified by names and shapes.", remedy);
     return ok("Memory may be read, so known runtimes and allocators are classified from their "
               "own tables.");
 }
 
-static struct verdict check_other_users(const struct subject *subject)
+static struct outcome check_other_users(const struct examined *examined)
 {
-    (void)subject;
+    (void)examined;
     if (mr_privilege_held(CAP_SYS_PTRACE) &&
         (mr_privilege_held(CAP_DAC_READ_SEARCH) || mr_privilege_held(CAP_DAC_OVERRIDE)))
         return ok("Any user's process can be classified.");
@@ -142,9 +142,9 @@ static struct verdict check_other_users(const struct subject *subject)
                    BE_ROOT);
 }
 
-static struct verdict check_page_out(const struct subject *subject)
+static struct outcome check_page_out(const struct examined *examined)
 {
-    const struct mr_obstacle *obstacle = mr_obstacle_to_advice(subject->conditions.access);
+    const struct mr_obstacle *obstacle = mr_obstacle_to_advice(examined->conditions.access);
 
     if (obstacle)
         return blocked(obstacle);
@@ -156,26 +156,26 @@ static struct verdict check_page_out(const struct subject *subject)
     return ok("process_madvise works, so disclaim can page out.");
 }
 
-static struct verdict check_swap(const struct subject *subject)
+static struct outcome check_swap(const struct examined *examined)
 {
-    const struct mr_swap *swap = &subject->conditions.swap;
+    const struct mr_swap *swap = &examined->conditions.swap;
     const struct mr_obstacle *obstacle = mr_obstacle_to_swapping(swap, MR_SWAP_USEFUL_ROOM);
-    struct verdict verdict = ok("Anonymous pages can be paged out.");
+    struct outcome outcome = ok("Anonymous pages can be paged out.");
 
     if (obstacle)
         return blocked(obstacle);
     if (mr_swap_room(swap) == MR_ABSENT)
         return limited("swap_unknown", "/proc/meminfo does not say whether there is swap.",
                        "Mount /proc without subset=pid.");
-    obstacle = mr_obstacle_to_swapping(swap, subject->swap_backed);
+    obstacle = mr_obstacle_to_swapping(swap, examined->swap_backed);
     if (obstacle)
-        verdict = limited(mr_skips[obstacle->skip].name, obstacle->cause, obstacle->remedy);
-    snprintf(verdict.figures, sizeof verdict.figures, " Room: %s%s.",
+        outcome = limited(mr_skips[obstacle->skip].name, obstacle->cause, obstacle->remedy);
+    snprintf(outcome.figures, sizeof outcome.figures, " Room: %s%s.",
              mr_units_size(mr_swap_room(swap)).text, swap->compressed ? ", compressed in RAM" : "");
-    return verdict;
+    return outcome;
 }
 
-static struct verdict check_tracked(const struct mr_process *process)
+static struct outcome check_tracked(const struct mr_process *process)
 {
     MR_CLEANUP(mr_region_close) struct mr_region_file file = MR_REGION_FILE_NONE;
     struct mr_track_header header;
@@ -192,13 +192,13 @@ static struct verdict check_tracked(const struct mr_process *process)
                                              : "Its mallocs are counted by library.");
 }
 
-static struct verdict check_tracker(const struct subject *subject)
+static struct outcome check_tracker(const struct examined *examined)
 {
-    struct verdict verdict = check_tracked(subject->process);
+    struct outcome outcome = check_tracked(examined->process);
     char path[PATH_MAX];
 
-    if (verdict.finding)
-        return verdict;
+    if (outcome.finding)
+        return outcome;
     const int result = mr_library_find(path, NULL);
     if (result == -ENOTSUP)
         return missing("no_tracker", "This build has no tracker, so --track does not work.",
@@ -206,14 +206,15 @@ static struct verdict check_tracker(const struct subject *subject)
     if (result < 0)
         return missing("no_tracker", "--track cannot find " MR_TRACK_LIBRARY ".",
                        "Run 'make install', or set " MR_LIBRARY_VARIABLE " to its path.");
-    verdict = ok(subject->is_stand_in ? "--track preloads" : "Not tracked. To be, it must preload");
-    snprintf(verdict.figures, sizeof verdict.figures, " %.198s", path);
-    return verdict;
+    outcome =
+        ok(examined->is_stand_in ? "--track preloads" : "Not tracked. To be, it must preload");
+    snprintf(outcome.figures, sizeof outcome.figures, " %.198s", path);
+    return outcome;
 }
 
 static const struct check_type {
     const char *name;
-    struct verdict (*check)(const struct subject *subject);
+    struct outcome (*check)(const struct examined *examined);
     bool host_only;
 } checks[] = {
     {"smaps", check_smaps, false},       {"smaps_rollup", check_rollup, false},
@@ -225,14 +226,14 @@ static const struct check_type {
 
 _Static_assert(MR_COUNT_OF(checks) < MR_CHECKS_MAX, "the checks must fit, with pidfd's");
 
-static void note(struct mr_checkup *checkup, const char *name, struct verdict verdict)
+static void note(struct mr_checkup *checkup, const char *name, struct outcome outcome)
 {
     struct mr_check *check = &checkup->items[checkup->count++];
 
-    *check = (struct mr_check){.name = name, .health = verdict.health, .remedy = verdict.remedy};
-    snprintf(check->finding, sizeof check->finding, "%s%s", verdict.finding, verdict.figures);
-    if (verdict.code)
-        mr_warnings_add(&checkup->warnings, verdict.code, "%s %s", check->finding, check->remedy);
+    *check = (struct mr_check){.name = name, .health = outcome.health, .remedy = outcome.remedy};
+    snprintf(check->finding, sizeof check->finding, "%s%s", outcome.finding, outcome.figures);
+    if (outcome.code)
+        mr_warnings_add(&checkup->warnings, outcome.code, "%s %s", check->finding, check->remedy);
 }
 
 static uint64_t swap_backed_bytes(const struct mr_process *process)
@@ -249,18 +250,18 @@ int mr_checkup_take(struct mr_checkup *checkup, pid_t pid, struct mr_error *erro
 {
     MR_CLEANUP(mr_stand_in_stop) struct mr_stand_in stand_in = {0};
     MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
-    struct subject subject = {.process = &process, .is_stand_in = pid == 0};
+    struct examined examined = {.process = &process, .is_stand_in = pid == 0};
     struct utsname system;
     int result;
 
     if (uname(&system) == 0)
         snprintf(checkup->kernel, sizeof checkup->kernel, "%s", system.release);
     checkup->target = (struct mr_target){.pid = pid, .exit_code = -1};
-    result = subject.is_stand_in ? mr_stand_in_start(&stand_in) : 0;
+    result = examined.is_stand_in ? mr_stand_in_start(&stand_in) : 0;
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot start a process to try things on");
 
-    result = mr_process_open(&process, subject.is_stand_in ? stand_in.pid : pid, error);
+    result = mr_process_open(&process, examined.is_stand_in ? stand_in.pid : pid, error);
     if (result == -ENOSYS) {
         note(checkup, "pidfd",
              missing("no_pidfd", "There is no pidfd_open, so only saved files can be read.",
@@ -271,14 +272,14 @@ int mr_checkup_take(struct mr_checkup *checkup, pid_t pid, struct mr_error *erro
         return result;
     note(checkup, "pidfd", ok("RSS can be recorded, and a reused pid cannot mislead."));
 
-    if (!subject.is_stand_in) {
+    if (!examined.is_stand_in) {
         (void)mr_command_peek(&process, &checkup->target); /* it may stay unknown */
-        subject.swap_backed = swap_backed_bytes(&process);
+        examined.swap_backed = swap_backed_bytes(&process);
     }
-    mr_conditions_read(&subject.conditions, &process);
+    mr_conditions_read(&examined.conditions, &process);
     for (size_t i = 0; i < MR_COUNT_OF(checks); i++)
-        if (subject.is_stand_in || !checks[i].host_only)
-            note(checkup, checks[i].name, checks[i].check(&subject));
+        if (examined.is_stand_in || !checks[i].host_only)
+            note(checkup, checks[i].name, checks[i].check(&examined));
     if (mr_process_is_gone(&process))
         return mr_error_set(error, -ESRCH, "process %d exited during the checkup", process.pid);
     return 0;

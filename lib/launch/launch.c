@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "track/preload_obstacle.h"
+#include "track/library.h"
 
 /* False with errno set. A program that the library would break runs without it. */
 static bool preload(const struct mr_launch_options *options)

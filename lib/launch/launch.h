@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "launch/signals.h"
+#include "launch/self.h"
 #include "track/library.h"
 
 /* Exit statuses, as a shell gives them. */

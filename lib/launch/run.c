@@ -2,16 +2,77 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <signal.h>
 #include <string.h>
 
 #include "base/socket.h"
 #include "launch/launch.h"
 #include "launch/marks.h"
-#include "launch/startup.h"
-#include "launch/termination.h"
+#include "launch/self.h"
 #include "track/inbox.h"
 
-/* A target can leave us orphans faster than we reap them, and must not keep us at it. */
+/* A launched tree is ended in steps: a signal that is passed on, then TERM, then KILL. */
+enum termination_step {
+    TERMINATION_NONE,
+    TERMINATION_PASSED_ON,
+    TERMINATION_TERM,
+    TERMINATION_KILL,
+    TERMINATION_GIVEN_UP, /* what is left is stuck in the kernel, or not ours to kill */
+};
+
+struct termination {
+    enum termination_step step;
+    int64_t since;
+};
+
+/* Long enough for a server's shutdown hooks; a user who cannot wait signals again. */
+static const int64_t grace[] = {
+    [TERMINATION_PASSED_ON] = 3 * MR_SECOND,
+    [TERMINATION_TERM] = 5 * MR_SECOND,
+    [TERMINATION_KILL] = 5 * MR_SECOND,
+};
+
+/* timeout(1) signals its child and then the whole group: that is one request, not two. */
+#define SAME_REQUEST_TIME (200 * MR_MILLISECOND)
+
+static void take_step(struct termination *termination, struct mr_watch *watch,
+                      enum termination_step step)
+{
+    *termination = (struct termination){step, mr_clock_now()};
+    if (step == TERMINATION_TERM) {
+        mr_watch_signal(watch, SIGTERM);
+        mr_watch_signal(watch, SIGCONT); /* a stopped process cannot act on it */
+    }
+}
+
+/* The first request begins the termination, and a later one takes the next step at once. */
+static void request_termination(struct termination *termination, struct mr_watch *watch, int signal,
+                                bool from_terminal)
+{
+    if (termination->step != TERMINATION_NONE) {
+        if (termination->step < TERMINATION_KILL &&
+            mr_clock_now() - termination->since > SAME_REQUEST_TIME)
+            take_step(termination, watch, termination->step + 1);
+        return;
+    }
+    take_step(termination, watch, signal == SIGTERM ? TERMINATION_TERM : TERMINATION_PASSED_ON);
+    if (signal != SIGTERM && !from_terminal)
+        mr_watch_signal(watch, signal);
+}
+
+/* Takes a step whose time has come. Call it after each tick of the watch. */
+static void advance_termination(struct termination *termination, struct mr_watch *watch)
+{
+    if (termination->step == TERMINATION_NONE || termination->step == TERMINATION_GIVEN_UP)
+        return;
+    if (mr_clock_now() - termination->since >= grace[termination->step])
+        take_step(termination, watch, termination->step + 1);
+    /* At every tick, for a child that was forked just before its parent was killed. */
+    if (termination->step == TERMINATION_KILL)
+        mr_watch_signal(watch, SIGKILL);
+}
+
+/* A target can leave us orphans faster than we reap them, and that must not stop the sampling. */
 #define REAPS_AT_ONCE 64
 
 struct run {
@@ -20,7 +81,7 @@ struct run {
     struct mr_launch launch;
     struct mr_inbox inbox;
     struct mr_watch *watch;
-    struct mr_termination termination;
+    struct termination termination;
     struct mr_scenario scenario;
     int marks_fd;     /* or a negative errno */
     int64_t expiry;   /* of the duration; INT64_MAX if there is none, or it has come */
@@ -108,7 +169,7 @@ static void take_signals(struct run *run)
             return; /* it has the highest number, so the others came first */
         }
         if (run->options->command)
-            mr_termination_request(&run->termination, run->watch, number, from_terminal);
+            request_termination(&run->termination, run->watch, number, from_terminal);
         else
             run->interrupted = true;
         mr_scenario_finish(&run->scenario, run->watch, MR_CAUSE_SIGNAL);
@@ -116,17 +177,17 @@ static void take_signals(struct run *run)
 }
 
 /* The duration or the scenario is over. The load goes first, so that it sees no server die. */
-static void conclude(struct run *run)
+static void end_measurement(struct run *run)
 {
     run->expiry = INT64_MAX;
     mr_watch_stop(run->watch);
     mr_scenario_finish(&run->scenario, run->watch, MR_CAUSE_DURATION);
     if (!run->options->command) {
         run->interrupted = true;
-    } else if (run->termination.step == MR_TERMINATION_NONE) {
+    } else if (run->termination.step == TERMINATION_NONE) {
         reap_children(run);
         run->cut_short = !run->launch.reaped;
-        mr_termination_request(&run->termination, run->watch, SIGTERM, false);
+        request_termination(&run->termination, run->watch, SIGTERM, false);
     }
 }
 
@@ -134,7 +195,7 @@ static bool is_over(const struct run *run)
 {
     if (!run->options->command)
         return run->interrupted || mr_watch_is_empty(run->watch) || mr_watch_failure(run->watch);
-    if (run->termination.step == MR_TERMINATION_GIVEN_UP)
+    if (run->termination.step == TERMINATION_GIVEN_UP)
         return true;
     if (!run->launch.reaped || !mr_watch_is_empty(run->watch))
         return false;
@@ -171,7 +232,7 @@ static void take_requests(struct run *run)
         mr_marks_serve(&run->marks_fd, run->watch);
 }
 
-static void follow(struct run *run)
+static void run_loop(struct run *run)
 {
     mr_scenario_begin(&run->scenario, run->watch);
     mr_watch_tick(run->watch);
@@ -179,9 +240,9 @@ static void follow(struct run *run)
         take_requests(run);
         mr_scenario_tick(&run->scenario, run->watch);
         if (run->scenario.stage == MR_STAGE_OVER || mr_clock_now() >= run->expiry)
-            conclude(run);
+            end_measurement(run);
         mr_watch_tick(run->watch);
-        mr_termination_tick(&run->termination, run->watch);
+        advance_termination(&run->termination, run->watch);
     }
 }
 
@@ -190,7 +251,7 @@ static enum mr_outcome outcome_of(const struct run *run, int status)
     if (status != 0)
         return MR_OUTCOME_COMMAND_FAILED;
     if (mr_watch_failure(run->watch) || run->scenario.failure ||
-        run->termination.step == MR_TERMINATION_GIVEN_UP)
+        run->termination.step == TERMINATION_GIVEN_UP)
         return MR_OUTCOME_ERROR;
     return MR_OUTCOME_OK;
 }
@@ -226,7 +287,7 @@ int mr_run(const struct mr_run_options *options, struct mr_run_result *result,
     if (options->command)
         failure = mr_launch_release(&run.launch, options->command[0], error);
     if (failure == 0)
-        follow(&run);
+        run_loop(&run);
     mr_watch_stop(run.watch);
     mr_socket_closep(&run.marks_fd);
     mr_scenario_finish(&run.scenario, run.watch, MR_CAUSE_TARGET_GONE);
@@ -245,7 +306,7 @@ int mr_run(const struct mr_run_options *options, struct mr_run_result *result,
         memcpy(result->output, run.scenario.answer.excerpt.tail, sizeof(result->output));
         return mr_error_set(error, run.scenario.failure, "%s", run.scenario.error.message);
     }
-    if (run.termination.step == MR_TERMINATION_GIVEN_UP)
+    if (run.termination.step == TERMINATION_GIVEN_UP)
         return mr_error_set(error, -EBUSY,
                             "some of the command's processes outlived SIGKILL, and still run: they "
                             "belong to another user, or are stuck in the kernel");

@@ -82,7 +82,7 @@ static int take_score(struct mr_scenario *scenario, struct mr_watch *watch)
     return 0;
 }
 
-static int judge_load(struct mr_scenario *scenario, struct mr_watch *watch)
+static int check_load(struct mr_scenario *scenario, struct mr_watch *watch)
 {
     if (scenario->answer.done && scenario->answer.status != 0)
         return mr_error_set(&scenario->error, -ECANCELED, "the load failed with status %d",
@@ -90,7 +90,7 @@ static int judge_load(struct mr_scenario *scenario, struct mr_watch *watch)
     return take_score(scenario, watch);
 }
 
-static int blame_probe(struct mr_scenario *scenario, enum mr_cause cause)
+static int explain_not_ready(struct mr_scenario *scenario, enum mr_cause cause)
 {
     static const char *const endings[] = {
         [MR_CAUSE_TIMEOUT] = "--ready-timeout ran out",
@@ -115,12 +115,12 @@ void mr_scenario_finish(struct mr_scenario *scenario, struct mr_watch *watch, en
     enter(scenario, MR_STAGE_NONE);
     if (stage == MR_STAGE_PROBING)
         scenario->answer.status = -1;
-    mr_supervisor_dismiss(&scenario->supervisor, &scenario->answer);
+    mr_supervisor_stop(&scenario->supervisor, &scenario->answer);
 
     if (stage == MR_STAGE_PROBING)
-        scenario->failure = blame_probe(scenario, cause);
+        scenario->failure = explain_not_ready(scenario, cause);
     else if (stage == MR_STAGE_LOADING && cause == MR_CAUSE_DURATION)
-        scenario->failure = judge_load(scenario, watch);
+        scenario->failure = check_load(scenario, watch);
     else if (stage == MR_STAGE_LOADING)
         scenario->failure = mr_error_set(
             &scenario->error, -ECANCELED, "%s before the load had ended",
@@ -153,11 +153,11 @@ void mr_scenario_tick(struct mr_scenario *scenario, struct mr_watch *watch)
         scenario->failure = mr_error_set_errno(&scenario->error, result, "cannot run the %s",
                                                probing ? "probe" : "load");
     else
-        scenario->failure = judge_load(scenario, watch);
+        scenario->failure = check_load(scenario, watch);
     enter(scenario, MR_STAGE_OVER);
 }
 
 void mr_scenario_close(struct mr_scenario *scenario)
 {
-    mr_supervisor_dismiss(&scenario->supervisor, &scenario->answer);
+    mr_supervisor_stop(&scenario->supervisor, &scenario->answer);
 }

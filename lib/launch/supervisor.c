@@ -11,7 +11,8 @@
 #include "launch/launch.h"
 #include "sample/tree.h"
 
-/* The pause between probes is a fiftieth of the time waited: so is the first response's error. */
+/* The pause between probes is a fiftieth of the time waited, which bounds the error of the time to
+ * ready. */
 #define PAUSE_SHARE 50
 #define PAUSE_MIN (10 * MR_MILLISECOND)
 #define PAUSE_MAX MR_SECOND
@@ -64,7 +65,7 @@ static bool await_event(struct state *state, int64_t limit)
     bool from_terminal;
 
     poll(fds, MR_COUNT_OF(fds), limit < 0 ? -1 : (int)(limit / MR_MILLISECOND) + 1);
-    /* What a signal to the whole job means is for the recorder to say. */
+    /* The recorder gets a signal to the whole job too, and decides what to do. */
     while (mr_signals_next(state->options->signals, &from_terminal) > 0)
         continue;
     reap(state);
@@ -111,7 +112,7 @@ static _Noreturn void become_shell(const struct state *state, const char *comman
     _exit(MR_STATUS_NOT_FOUND);
 }
 
-/* Runs it to its end, or until we are told to stop. */
+/* Runs a command to its end, or until we are told to stop. */
 static void run_command(struct state *state, const char *command, const regex_t *score,
                         struct mr_command_result *answer)
 {
@@ -218,7 +219,7 @@ int mr_supervisor_receive(const struct mr_supervisor *supervisor, struct mr_comm
     return length < 0 && errno == EAGAIN ? -EAGAIN : -EPIPE;
 }
 
-bool mr_supervisor_dismiss(struct mr_supervisor *supervisor, struct mr_command_result *answer)
+bool mr_supervisor_stop(struct mr_supervisor *supervisor, struct mr_command_result *answer)
 {
     if (supervisor->fd < 0)
         return false;

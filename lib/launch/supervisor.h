@@ -1,13 +1,13 @@
 /*
  * A process of ours that runs the probe and the load. As their subreaper it keeps their orphans,
- * which would else come to us and be taken for the target's. It ends them all when we let go of it,
- * or die. It also reads their output, so that a flood of that delays no sample.
+ * which would otherwise come to us and be taken for the target's. It ends them all when we let go
+ * of it, or die. It also reads their output, so that a flood of that delays no sample.
  */
 #pragma once
 
 #include <sys/types.h>
 
-#include "launch/signals.h"
+#include "launch/self.h"
 #include "launch/transcript.h"
 
 /* Commands for sh -c; each may be NULL. */
@@ -49,4 +49,4 @@ int mr_supervisor_receive(const struct mr_supervisor *supervisor, struct mr_comm
  * Ends all that it started, by TERM and then KILL, and waits for that. True if there was one more
  * answer. It may be called again.
  */
-bool mr_supervisor_dismiss(struct mr_supervisor *supervisor, struct mr_command_result *answer);
+bool mr_supervisor_stop(struct mr_supervisor *supervisor, struct mr_command_result *answer);

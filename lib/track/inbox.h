@@ -1,4 +1,4 @@
-/* The socket through which each tracked process hands over its region as it starts. */
+/* The socket through which each tracked process hands over its counts file as it starts. */
 #pragma once
 
 #include <sys/types.h>

@@ -1,4 +1,4 @@
-/* Parses a region. Finding one in a process is in region_file.c. */
+/* Parses a counts file. Finding one in a process is in region_file.c. */
 #include "track/region.h"
 
 #include <errno.h>
@@ -259,7 +259,7 @@ size_t mr_region_read_untracked(const struct mr_region_file *file,
     return count;
 }
 
-/* For a region that can be read only from the process's memory: its tables, as far as used. */
+/* For a counts file that can be read only from the process's memory: its tables, as far as used. */
 static uint64_t estimate_pages(const struct mr_track_header *header)
 {
     return header->module_count * (sizeof(struct mr_track_module) +

@@ -1,6 +1,6 @@
 /*
- * The reading side of a tracked process's region. The process writes it while we read, and may have
- * scribbled on it: what comes out of here has its counts bounded and its strings terminated.
+ * The reading side of a tracked process's counts file. The process writes it while we read, and may
+ * have scribbled on it: what comes out of here has its counts bounded and its strings terminated.
  */
 #pragma once
 
@@ -15,8 +15,8 @@
 /* Where the bytes come from. */
 struct mr_region_file {
     int fd;         /* the memfd, or /proc/PID/mem; -1 for a buffer */
-    uint64_t base;  /* the region's offset in `fd`: 0 for the memfd */
-    uint64_t inode; /* the memfd's, which tells regions apart */
+    uint64_t base;  /* the counts file's offset in `fd`: 0 for the memfd */
+    uint64_t inode; /* the memfd's, which tells counts files apart */
     const void *bytes;
     size_t size; /* of the buffer. What lies beyond reads as zeros, as in the sparse file */
 };
@@ -39,7 +39,7 @@ static inline struct mr_region_file mr_region_of_bytes(const void *bytes, size_t
 
 void mr_region_close(struct mr_region_file *file);
 
-/* The inode of the region that the process has now. Fails as mr_region_open() does. */
+/* The inode of the counts file that the process has now. Fails as mr_region_open() does. */
 int mr_region_find(const struct mr_process *process, uint64_t *inode);
 
 /* Raw bytes, at an offset in struct mr_track_region. All of them, or a negative errno. */
@@ -52,7 +52,7 @@ int mr_region_read_header(const struct mr_region_file *file, struct mr_track_hea
 #define MR_REGION_TABLE(type) struct { type *items; size_t count, capacity; }
 /* clang-format on */
 
-/* A copy of one region. Zero it to start; a later read fetches only what can have changed. */
+/* A copy of one counts file. Zero it to start; a later read fetches only what can have changed. */
 struct mr_region_state {
     size_t bytes_max; /* the caller's limit for mr_region_state_bytes(); 0 is none */
     struct mr_track_header header;
@@ -80,7 +80,8 @@ int mr_region_read(const struct mr_region_file *file, unsigned parts,
                    struct mr_region_state *state);
 void mr_region_state_free(struct mr_region_state *state);
 
-/* The size of its tables. A sparse region can claim 11 MiB of them, at no cost to its owner. */
+/* The size of its tables. A sparse counts file can claim 11 MiB of them, at no cost to its owner.
+ */
 size_t mr_region_state_bytes(const struct mr_region_state *state);
 
 /* The base name of a module, or MR_REGION_NO_LIBRARY. */
@@ -94,5 +95,5 @@ size_t mr_region_read_untracked(const struct mr_region_file *file,
                                 const struct mr_track_header *header,
                                 struct mr_track_untracked entries[MR_TRACK_MAX_UNTRACKED]);
 
-/* The memory that the tracker itself takes: the pages of the region, and the trailers. */
+/* The memory that the tracker itself takes: the pages of the counts file, and the trailers. */
 uint64_t mr_region_overhead(const struct mr_region_file *file, const struct mr_region_state *state);

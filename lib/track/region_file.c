@@ -1,4 +1,4 @@
-/* Finds a process's region, and fetches its bytes. */
+/* Finds a process's counts file, and fetches its bytes. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -52,7 +52,7 @@ static int parse_line(void *context, char *line)
     return 1;
 }
 
-/* By its mapping, since a recorder that is itself tracked has descriptors of other regions. */
+/* By its mapping, since a recorder that is itself tracked has descriptors of other counts files. */
 static int find_place(const struct mr_process *process, struct place *place)
 {
     const int result = mr_file_lines_each(process, "maps", parse_line, place);

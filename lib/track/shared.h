@@ -1,9 +1,9 @@
 /*
- * The region: what libmemrecorder-track.so writes inside a process and the recorder reads from
+ * The counts file: what libmemrecorder-track.so writes inside a process and the recorder reads from
  * outside. This file is all that the two sides share.
  *
- * The region is one struct mr_track_region in a sparse, sealed memfd. Each process image has its
- * own: a child of fork starts from zero, so a block is counted once, where it was allocated.
+ * The counts file is one struct mr_track_region in a sparse, sealed memfd. Each process image has
+ * its own: a child of fork starts from zero, so a block is counted once, where it was allocated.
  * Tables fill from the front, and the header says how far; an entry is complete before a count
  * covers it. Counters move while they are read, so a live figure (allocated minus freed) can be
  * briefly off, even negative, and is exact once the process is still or gone.
@@ -29,9 +29,9 @@
 #define MR_TRACK_ENV_THREAD "MEMRECORDER_TRACK_THREAD"
 /*
  * The name of an abstract SOCK_SEQPACKET socket, without the leading NUL and with none at the end.
- * For each new region the library connects, sends one byte with the memfd (SCM_RIGHTS) and closes.
- * It never waits, and sends only to a listener that is root or its own user. SO_PEERCRED gives the
- * recorder the sender's pid in the recorder's own namespace.
+ * For each new counts file the library connects, sends one byte with the memfd (SCM_RIGHTS) and
+ * closes. It never waits, and sends only to a listener that is root or its own user. SO_PEERCRED
+ * gives the recorder the sender's pid in the recorder's own namespace.
  */
 #define MR_TRACK_ENV_SOCKET "MEMRECORDER_TRACK_SOCKET"
 
@@ -61,7 +61,7 @@ enum mr_track_flag {
     MR_TRACK_OWN_MALLOC = 1 << 0,
     /* It has its own operator new. What that takes from malloc is counted to its module. */
     MR_TRACK_OWN_NEW = 1 << 1,
-    /* The region began at a fork, not at an exec. */
+    /* The counts file began at a fork, not at an exec. */
     MR_TRACK_FORKED = 1 << 2,
     /* The allocator has no malloc_usable_size, so every block needs an entry in `blocks`. */
     MR_TRACK_NO_TRAILERS = 1 << 3,
@@ -233,8 +233,8 @@ struct mr_track_overflows {
 };
 
 /*
- * Whoever can open the region for writing can ask for a trim: note `begun`, set `request`, and wait
- * until `finished` has passed that number. Several who ask at once share a trim.
+ * Whoever can open the counts file for writing can ask for a trim: note `begun`, set `request`, and
+ * wait until `finished` has passed that number. Several who ask at once share a trim.
  */
 struct mr_track_mailbox {
     /* Each allocator call tests this futex. The library clears it after it has raised `begun`. */
@@ -258,7 +258,7 @@ enum mr_untracked_reason {
     MR_UNTRACKED_LIBC,
     MR_UNTRACKED_SANITIZER,
     MR_UNTRACKED_UNREADABLE,
-    MR_UNTRACKED_OWN_MALLOC, /* never in the region's list: it has a region of its own */
+    MR_UNTRACKED_OWN_MALLOC, /* never in the counts file's list: it has a counts file of its own */
     MR_UNTRACKED_REASON_COUNT
 };
 
@@ -288,11 +288,12 @@ struct mr_track_header {
     uint32_t mode;
     uint32_t flags;
     int32_t pid; /* in its own namespace. A child of a raw clone shows its parent's for a while */
-    uint64_t started_ns; /* CLOCK_MONOTONIC: of a pid's regions, the latest is the present image */
-    uint64_t key;        /* the trailers' */
+    uint64_t
+        started_ns; /* CLOCK_MONOTONIC: of a pid's counts files, the latest is the present image */
+    uint64_t key;   /* the trailers' */
     uint64_t sample_bytes;
 
-    /* The tracker's own memory: the region, and the library with its private tables. */
+    /* The tracker's own memory: the counts file, and the library with its private tables. */
     uint64_t region_start;
     uint64_t library_start, library_end;
     char allocator[MR_TRACK_MAX_NAME]; /* the base name of the module that has the real malloc */

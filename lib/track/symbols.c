@@ -12,11 +12,7 @@
 #include "base/array.h"
 #include "base/units.h"
 #include "proc/files.h"
-#include "track/symbols/demangle.h"
-#include "track/symbols/functions.h"
-#include "track/symbols/libdw.h"
-#include "track/symbols/lines.h"
-#include "track/symbols/sources.h"
+#include "track/symbols/internal.h"
 
 #define FILES_MAX 4096
 #define WAITING_MAX 128 /* files that are open and unread; each has up to three descriptors */
@@ -29,7 +25,7 @@ struct file {
     struct stat status; /* tells files apart that have no build id; else zero */
     bool is_open, is_read;
     const char *trouble;
-    struct mr_sources sources;
+    struct mr_debug_files sources;
     struct mr_functions functions;
     struct mr_source_lines *lines;
     void *answers; /* a tsearch() tree */
@@ -48,7 +44,7 @@ struct mr_symbols {
         size_t count, capacity;
     } files;
     size_t waiting;
-    uint64_t tables_budget, dwarf_budget, answers_bytes;
+    uint64_t symtab_bytes_left, dwarf_bytes_left, answers_bytes;
     struct mr_arena strings;
 };
 
@@ -58,8 +54,8 @@ struct mr_symbols *mr_symbols_new(void)
 
     if (!symbols)
         return NULL;
-    symbols->tables_budget = TABLES_BYTES;
-    symbols->dwarf_budget = DWARF_BYTES;
+    symbols->symtab_bytes_left = TABLES_BYTES;
+    symbols->dwarf_bytes_left = DWARF_BYTES;
     mr_process_open(&symbols->self, getpid(), NULL); /* if it fails, so does opening a file */
     return symbols;
 }
@@ -72,7 +68,7 @@ void mr_symbols_freep(struct mr_symbols **symbols)
         tdestroy(file->answers, free);
         free(file->functions.extents.items);
         mr_source_lines_close(file->lines);
-        mr_sources_close(&file->sources);
+        mr_debug_files_close(&file->sources);
     }
     free((*symbols)->files.items);
     mr_arena_free(&(*symbols)->strings);
@@ -120,7 +116,7 @@ static void open_file(struct mr_symbols *symbols, struct file *file, struct mr_r
         file->trouble = "cannot be read without libdw.so.1, of elfutils";
         return;
     }
-    const int result = mr_sources_open(&file->sources, roots, &file->name);
+    const int result = mr_debug_files_open(&file->sources, roots, &file->name);
     file->is_open = result == 0;
     symbols->waiting += file->is_open;
     file->trouble = result == 0         ? NULL
@@ -161,32 +157,34 @@ int mr_symbols_add(struct mr_symbols *symbols, const struct mr_process *process,
 
 static void read_functions(struct mr_symbols *symbols, struct file *file)
 {
-    uint64_t *budget = &symbols->tables_budget;
-    int result = mr_functions_read(&file->functions, file->sources.debug.elf, SHT_SYMTAB, budget);
+    uint64_t *bytes_left = &symbols->symtab_bytes_left;
+    int result =
+        mr_functions_read(&file->functions, file->sources.debug.elf, SHT_SYMTAB, bytes_left);
 
     if (result < 0)
-        result = mr_functions_read(&file->functions, file->sources.program.elf, SHT_SYMTAB, budget);
+        result =
+            mr_functions_read(&file->functions, file->sources.program.elf, SHT_SYMTAB, bytes_left);
     if (result == -E2BIG)
         file->trouble = "has more symbols than there is room for";
     if (result < 0)
-        mr_functions_read(&file->functions, file->sources.program.elf, SHT_DYNSYM, budget);
+        mr_functions_read(&file->functions, file->sources.program.elf, SHT_DYNSYM, bytes_left);
 }
 
 static void read_lines(struct mr_symbols *symbols, struct file *file)
 {
-    const struct mr_sources *sources = &file->sources;
-    const struct mr_source *best = sources->debug.elf ? &sources->debug : &sources->program;
-    const uint64_t own = mr_source_dwarf_bytes(best);
-    const uint64_t bytes = own + mr_source_dwarf_bytes(&sources->common);
+    const struct mr_debug_files *sources = &file->sources;
+    const struct mr_elf_file *best = sources->debug.elf ? &sources->debug : &sources->program;
+    const uint64_t own = mr_elf_file_dwarf_bytes(best);
+    const uint64_t bytes = own + mr_elf_file_dwarf_bytes(&sources->common);
 
     if (own == 0)
         return;
     if (sources->lacks_common) {
         file->trouble = "has debug information that needs a missing file of dwz";
-    } else if (bytes > symbols->dwarf_budget) {
+    } else if (bytes > symbols->dwarf_bytes_left) {
         file->trouble = "has more debug information than there is room for";
     } else {
-        symbols->dwarf_budget -= bytes;
+        symbols->dwarf_bytes_left -= bytes;
         file->lines = mr_source_lines_open(best->elf, sources->common.elf);
         if (!file->lines)
             file->trouble = "has debug information that cannot be read";
@@ -195,12 +193,13 @@ static void read_lines(struct mr_symbols *symbols, struct file *file)
 
 static bool read_file(struct mr_symbols *symbols, struct file *file)
 {
-    if (!file->is_open && !file->trouble) /* too many were waiting */
+    if (!file->is_open &&
+        !file->trouble) /* too many files were open and unread when it was added */
         open_file(symbols, file, choose_roots(symbols, NULL, &file->name));
     if (file->is_open && !file->is_read) {
         read_functions(symbols, file);
         read_lines(symbols, file);
-        mr_sources_release(&file->sources);
+        mr_debug_files_release(&file->sources);
         symbols->waiting--;
         file->is_read = true;
     }

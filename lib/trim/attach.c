@@ -7,11 +7,39 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include "proc/files.h"
 #include "proc/status.h"
-#include "trim/credentials.h"
+
+/*
+ * These are raw system calls because the C library's change every thread. The real and saved ids
+ * stay root's, so the way back is open, and the other user can neither signal nor trace us.
+ */
+int mr_credentials_switch(struct mr_credentials *credentials, uid_t uid, gid_t gid)
+{
+    *credentials = (struct mr_credentials){.own_uid = geteuid(), .own_gid = getegid()};
+    if (credentials->own_uid == uid && credentials->own_gid == gid)
+        return 0;
+    if (credentials->own_uid != 0)
+        return -EPERM;
+    credentials->switched = true;
+    if (syscall(SYS_setresgid, -1, gid, -1) == 0 && syscall(SYS_setresuid, -1, uid, -1) == 0)
+        return 0;
+    mr_credentials_restore(credentials);
+    return -EPERM;
+}
+
+void mr_credentials_restore(struct mr_credentials *credentials)
+{
+    if (!credentials->switched)
+        return;
+    syscall(SYS_setresuid, -1, credentials->own_uid, -1);
+    syscall(SYS_setresgid, -1, credentials->own_gid, -1);
+    credentials->switched = false;
+}
 
 #define RETRY_MILLISECONDS 20
 
@@ -78,7 +106,7 @@ int mr_attach_has_socket(const struct mr_attach *attach, struct mr_error *error)
     return fd < 0 ? fd : 1;
 }
 
-static int fail_for_silence(struct mr_error *error)
+static int fail_with_timeout(struct mr_error *error)
 {
     return mr_error_set(error, -ETIMEDOUT,
                         "it did not answer in time. It may be paused or serving another tool, and "
@@ -98,8 +126,8 @@ static int connect_as_its_user(const struct mr_attach *attach, int fd, int socke
     return result;
 }
 
-static int reach(const struct mr_attach *attach, int fd, struct mr_deadline deadline,
-                 struct mr_error *error)
+static int connect_to_vm(const struct mr_attach *attach, int fd, struct mr_deadline deadline,
+                         struct mr_error *error)
 {
     MR_CLEANUP(mr_closep) int socket_file = find_socket(attach, error);
     struct ucred peer;
@@ -111,7 +139,7 @@ static int reach(const struct mr_attach *attach, int fd, struct mr_deadline dead
     /* The VM serves one client at a time, and keeps five waiting. */
     while ((result = connect_as_its_user(attach, fd, socket_file)) == -EAGAIN) {
         if (mr_deadline_has_passed(deadline))
-            return fail_for_silence(error);
+            return fail_with_timeout(error);
         poll(NULL, 0, RETRY_MILLISECONDS);
     }
     if (result < 0)
@@ -152,7 +180,7 @@ static int read_reply(int fd, struct mr_deadline deadline, struct mr_buffer *rep
         else if (errno != EAGAIN && errno != EINTR)
             break;
         else if (mr_deadline_has_passed(deadline))
-            return fail_for_silence(error);
+            return fail_with_timeout(error);
         else
             poll(&readable, 1, RETRY_MILLISECONDS);
         if (reply->length > MR_ATTACH_REPLY_MAX)
@@ -190,7 +218,7 @@ int mr_attach_command(const struct mr_attach *attach, const char *command,
 
     if (fd < 0)
         return mr_error_set_errno(error, -errno, "a socket cannot be made");
-    int result = reach(attach, fd, deadline, error);
+    int result = connect_to_vm(attach, fd, deadline, error);
     if (result == 0)
         result = send_request(fd, command, error);
     if (result == 0)

@@ -1,12 +1,15 @@
 /*
  * A client of HotSpot's attach mechanism, which jcmd uses too. The VM serves diagnostic commands on
- * the socket .java_pidN, to its own user. Most VMs open it only when woken: attach_wake.h. It is in
+ * the socket .java_pidN, to its own user. Most VMs open it only after mr_attach_wake(). It is in
  * the VM's temporary directory: /tmp, or -XX:AltTempDir, whatever java.io.tmpdir says.
  *
  * The VM's owner controls that directory. So root goes there as that user, and follows no link
  * out of the VM's root. Messages call the VM "it": the caller says which process that is.
  */
 #pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
 
 #include "base/buffer.h"
 #include "base/deadline.h"
@@ -42,3 +45,54 @@ int mr_attach_has_socket(const struct mr_attach *attach, struct mr_error *error)
 int mr_attach_command(const struct mr_attach *attach, const char *command,
                       struct mr_deadline deadline, struct mr_buffer *output,
                       struct mr_error *error);
+
+/* Lets one thread of a root process act as another user for a few system calls. */
+
+/* Zero it to start. */
+struct mr_credentials {
+    bool switched;
+    uid_t own_uid;
+    gid_t own_gid;
+};
+
+/* Sets this thread's effective ids, unless it has them already. -EPERM unless we are root. */
+int mr_credentials_switch(struct mr_credentials *credentials, uid_t uid, gid_t gid);
+void mr_credentials_restore(struct mr_credentials *credentials);
+
+/* What /proc shows of a HotSpot's readiness for a signal. It reads none of the process's memory. */
+
+struct mr_jvm_state {
+    /* Threads, by the names that HotSpot gives them from JDK 9. A forked child has none. */
+    bool has_vm_thread;
+    bool has_dispatcher;     /* the thread that acts on SIGQUIT */
+    bool has_service_thread; /* started once signals and attach are set up */
+    bool has_listener;       /* the thread behind the attach socket */
+
+    bool forked;  /* it has not called exec since its fork */
+    bool stopped; /* by a signal or a debugger */
+    bool traced;
+    bool catches_quit, quit_pending;
+};
+
+int mr_jvm_state_read(struct mr_jvm_state *state, const struct mr_process *process);
+
+/*
+ * A HotSpot opens its attach socket when it gets SIGQUIT and finds a trigger file. That signal
+ * kills most programs. A HotSpot answers it with a thread dump on its standard output, unless at
+ * that moment it finds a trigger of its own user's and is not listening yet.
+ */
+
+/*
+ * Changes nothing. 0 if the signal would surely do no more than open the socket. -EAGAIN: not now.
+ * Another errno: not while it runs this program.
+ */
+int mr_attach_may_wake(const struct mr_attach *attach, const struct mr_hotspot_flags *flags,
+                       struct mr_error *error);
+
+/*
+ * Checks that again, signals at most once, and waits for the socket. The trigger is then removed.
+ * If the VM has not acted in time, or a signal is about to end us, a detached process waits on
+ * and removes it. -ETIMEDOUT then.
+ */
+int mr_attach_wake(const struct mr_attach *attach, const struct mr_hotspot_flags *flags,
+                   struct mr_deadline deadline, struct mr_error *error);

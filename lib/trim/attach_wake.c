@@ -1,21 +1,68 @@
-#include "trim/attach_wake.h"
-
+/* Has a HotSpot open its attach socket, without ever causing a thread dump. */
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 
 #include "base/clock.h"
-#include "trim/credentials.h"
-#include "trim/jvm_state.h"
+#include "proc/counters.h"
+#include "proc/status.h"
+#include "trim/attach.h"
+
+struct scan {
+    const struct mr_process *process;
+    struct mr_jvm_state *state;
+};
+
+static int note_thread(void *context, pid_t tid)
+{
+    const struct scan *scan = context;
+    struct mr_jvm_state *state = scan->state;
+    char name[MR_NAME_BYTES];
+
+    if (!mr_process_read_name(scan->process, tid, name))
+        return 0;
+    state->has_vm_thread |= strcmp(name, "VM Thread") == 0;
+    /* "Signal Dispatcher" is too long. From JDK 26, a name loses its middle and not its end. */
+    state->has_dispatcher |=
+        strcmp(name, "Signal Dispatch") == 0 || strcmp(name, "Signal ..atcher") == 0;
+    state->has_service_thread |= strcmp(name, "Service Thread") == 0;
+    state->has_listener |= strcmp(name, "Attach Listener") == 0;
+    return 0;
+}
+
+static bool has_quit(uint64_t signals)
+{
+    return signals >> (SIGQUIT - 1) & 1;
+}
+
+int mr_jvm_state_read(struct mr_jvm_state *state, const struct mr_process *process)
+{
+    struct scan scan = {process, state};
+    struct mr_stat stat;
+    struct mr_status status;
+
+    *state = (struct mr_jvm_state){0};
+    /* The handler is read last, since an exec resets it. */
+    if (mr_process_each_thread(process, note_thread, &scan) < 0 ||
+        mr_stat_read(process, &stat) < 0 || mr_status_read(process, &status) < 0)
+        return -ESRCH;
+    state->forked = stat.flags & MR_TASK_FORKED_NO_EXEC;
+    state->stopped = stat.state == 'T' || stat.state == 't';
+    state->traced = status.traced;
+    state->quit_pending = has_quit(status.pending_signals);
+    state->catches_quit = has_quit(status.caught_signals);
+    return 0;
+}
 
 #define POLL_MILLISECONDS 5
-#define SWEEPER_POLL_MILLISECONDS 100
-#define SWEEPER_POLLS 6000 /* ten minutes in which the VM ran, and still opened no socket */
+#define REMOVER_POLL_MILLISECONDS 100
+#define REMOVER_POLLS 6000 /* ten minutes in which the VM ran, and still opened no socket */
 #define STALE_SECONDS 15   /* jcmd gives up after 10, and ours is touched while it is needed */
 #define RELISTENS_FROM 14  /* the first JDK that replaces a socket that was deleted */
 
@@ -97,12 +144,12 @@ static bool has_socket_file(const struct mr_attach *attach)
 }
 
 /* False if it has exited. */
-static bool wait_a_moment(const struct mr_attach *attach, int milliseconds)
+static bool sleep_unless_exited(const struct mr_attach *attach, int milliseconds)
 {
     return mr_process_sleep(attach->process, milliseconds * MR_MILLISECOND) != -ESRCH;
 }
 
-static bool must_leave(struct mr_deadline deadline)
+static bool must_give_up(struct mr_deadline deadline)
 {
     sigset_t pending;
 
@@ -113,7 +160,7 @@ static bool must_leave(struct mr_deadline deadline)
     return mr_deadline_has_passed(deadline);
 }
 
-static int fail_for_silence(struct mr_error *error)
+static int fail_with_timeout(struct mr_error *error)
 {
     return mr_error_set(error, -ETIMEDOUT,
                         "it did not open its attach socket in time. It may be paused or frozen");
@@ -121,7 +168,7 @@ static int fail_for_silence(struct mr_error *error)
 
 /*
  * The trigger is also the lock between clients, as a second signal would bring a thread dump.
- * Its descriptor, or -EBUSY while another client is at work.
+ * Returns its descriptor, or -EBUSY while another client is at work.
  */
 static int make_trigger(const struct mr_attach *attach)
 {
@@ -150,8 +197,8 @@ static int make_trigger(const struct mr_attach *attach)
     return -EPERM;
 }
 
-/* In a forked child of a program with threads: system calls only. */
-static void sweep(const struct mr_attach *attach, int trigger)
+/* This runs in a forked child of a program with threads, so it makes only system calls. */
+static void remove_trigger_later(const struct mr_attach *attach, int trigger)
 {
     const long open_max = sysconf(_SC_OPEN_MAX);
     int64_t cpu = 0;
@@ -160,8 +207,8 @@ static void sweep(const struct mr_attach *attach, int trigger)
     for (int fd = 0; fd < MR_MIN(open_max, 1 << 20); fd++)
         if (fd != trigger && fd != attach->tmp_fd && fd != attach->process->pidfd)
             close(fd);
-    for (int polls = 0; polls < SWEEPER_POLLS && !has_socket_file(attach) &&
-                        wait_a_moment(attach, SWEEPER_POLL_MILLISECONDS);) {
+    for (int polls = 0; polls < REMOVER_POLLS && !has_socket_file(attach) &&
+                        sleep_unless_exited(attach, REMOVER_POLL_MILLISECONDS);) {
         const int64_t earlier = cpu;
 
         cpu = mr_process_cpu_time(attach->process);
@@ -172,13 +219,13 @@ static void sweep(const struct mr_attach *attach, int trigger)
 }
 
 /* The signal cannot be taken back, so the trigger has to stay until the VM has seen it. */
-static void leave_to_sweeper(const struct mr_attach *attach, int trigger)
+static void fork_trigger_remover(const struct mr_attach *attach, int trigger)
 {
     const pid_t child = fork();
 
     if (child == 0) {
         if (setsid() > 0 && fork() == 0)
-            sweep(attach, trigger);
+            remove_trigger_later(attach, trigger);
         _exit(0);
     }
     if (child > 0)
@@ -195,17 +242,17 @@ static int signal_and_wait(const struct mr_attach *attach, const struct mr_hotsp
     if (syscall(SYS_pidfd_send_signal, attach->process->pidfd, SIGQUIT, NULL, 0) < 0)
         return mr_error_set_errno(error, -errno, "it cannot be signalled");
     while (!has_socket_file(attach)) {
-        if (must_leave(deadline))
-            return fail_for_silence(error);
-        if (!wait_a_moment(attach, POLL_MILLISECONDS))
+        if (must_give_up(deadline))
+            return fail_with_timeout(error);
+        if (!sleep_unless_exited(attach, POLL_MILLISECONDS))
             return mr_error_set(error, -ESRCH, "it has exited");
         futimens(trigger, NULL);
     }
     return 0;
 }
 
-static int knock(const struct mr_attach *attach, const struct mr_hotspot_flags *flags,
-                 struct mr_deadline deadline, struct mr_error *error)
+static int wake(const struct mr_attach *attach, const struct mr_hotspot_flags *flags,
+                struct mr_deadline deadline, struct mr_error *error)
 {
     MR_CLEANUP(mr_closep) int trigger = -EBUSY;
     struct mr_jvm_state state;
@@ -215,11 +262,11 @@ static int knock(const struct mr_attach *attach, const struct mr_hotspot_flags *
     if (mr_jvm_state_read(&state, attach->process) == 0 && state.has_listener)
         not_before = mr_clock_now() + MR_SECOND;
     while (!has_socket_file(attach)) {
-        if (must_leave(deadline))
+        if (must_give_up(deadline))
             return mr_error_set(error, -EAGAIN, "another tool seems to be attaching to it");
         if (mr_clock_now() >= not_before && (trigger = make_trigger(attach)) != -EBUSY)
             break;
-        if (!wait_a_moment(attach, POLL_MILLISECONDS))
+        if (!sleep_unless_exited(attach, POLL_MILLISECONDS))
             return mr_error_set(error, -ESRCH, "it has exited");
     }
     if (trigger == -EBUSY)
@@ -230,7 +277,7 @@ static int knock(const struct mr_attach *attach, const struct mr_hotspot_flags *
 
     const int result = signal_and_wait(attach, flags, trigger, deadline, error);
     if (result == -ETIMEDOUT)
-        leave_to_sweeper(attach, trigger);
+        fork_trigger_remover(attach, trigger);
     else
         unlinkat(attach->tmp_fd, attach->trigger, 0);
     return result;
@@ -245,7 +292,7 @@ int mr_attach_wake(const struct mr_attach *attach, const struct mr_hotspot_flags
     for (size_t i = 0; i < MR_COUNT_OF(ending_signals); i++)
         sigaddset(&ending, ending_signals[i]);
     pthread_sigmask(SIG_BLOCK, &ending, &before);
-    const int result = knock(attach, flags, deadline, error);
+    const int result = wake(attach, flags, deadline, error);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return result;
 }

@@ -2,8 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "trim/attach_wake.h"
-#include "trim/jvm_state.h"
+#include "trim/attach.h"
 #include "trim/way.h"
 
 static bool may_fit(const struct mr_process *process)

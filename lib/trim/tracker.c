@@ -11,9 +11,10 @@
 
 #define REQUEST_AT offsetof(struct mr_track_region, header.trim.request)
 
-/* Short at first, since what the program does meanwhile blurs the measurement. */
-#define NAP_MIN (50 * MR_MICROSECOND)
-#define NAP_MAX (5 * MR_MILLISECOND)
+/* The pause between polls is short at first, since what the program does meanwhile blurs the
+ * measurement. */
+#define PAUSE_MIN (50 * MR_MICROSECOND)
+#define PAUSE_MAX (5 * MR_MILLISECOND)
 
 static bool may_fit(const struct mr_process *process)
 {
@@ -97,8 +98,8 @@ static int await_trim(const struct mr_region_file *file, struct mr_track_header 
     const uint32_t mark = mailbox->begun;
     const int64_t start = mr_clock_now();
 
-    for (int64_t nap = NAP_MIN; !has_passed(mailbox->finished, mark);
-         nap = MR_MIN(2 * nap, NAP_MAX)) {
+    for (int64_t pause = PAUSE_MIN; !has_passed(mailbox->finished, mark);
+         pause = MR_MIN(2 * pause, PAUSE_MAX)) {
         const bool begun = mailbox->begun != mark;
 
         if (mr_deadline_has_passed(wait.deadline) ||
@@ -110,7 +111,7 @@ static int await_trim(const struct mr_region_file *file, struct mr_track_header 
             if (mailbox->has_thread)
                 wake_thread(file);
         }
-        if (mr_process_sleep(process, nap) == -ESRCH || mr_region_read_header(file, header) < 0)
+        if (mr_process_sleep(process, pause) == -ESRCH || mr_region_read_header(file, header) < 0)
             return -EIO;
     }
     return 0;

@@ -57,10 +57,10 @@ static int read_counters(struct mr_counters *counters, const struct mr_process *
     return 0;
 }
 
-static int take(struct mr_trim_effect *effect, const struct mr_trim_way *way,
-                const struct mr_process *process, const struct mr_layout *layout,
-                const struct mr_hotspot_flags *hotspot, struct mr_trim_wait wait,
-                struct mr_error *error)
+static int trim_and_measure(struct mr_trim_effect *effect, const struct mr_trim_way *way,
+                            const struct mr_process *process, const struct mr_layout *layout,
+                            const struct mr_hotspot_flags *hotspot, struct mr_trim_wait wait,
+                            struct mr_error *error)
 {
     struct mr_counters before = {0}, after = {0};
     int result = layout && way->open ? way->open(process, layout, wait.deadline, error) : 0;
@@ -103,11 +103,11 @@ int mr_trim_apply(struct mr_trim_effect *effect, const struct mr_trim_way **way,
 
     if (fallback)
         wait.idle = MR_MIN(wait.idle / 2, IDLE_WITH_FALLBACK);
-    int result = take(effect, *way, process, layout, hotspot, wait, error);
+    int result = trim_and_measure(effect, *way, process, layout, hotspot, wait, error);
     if (result != -ETIME || !fallback || mr_deadline_has_passed(wait.deadline))
         return result;
     *way = fallback;
-    return take(effect, *way, process, layout, hotspot, wait, error);
+    return trim_and_measure(effect, *way, process, layout, hotspot, wait, error);
 }
 
 /* To the reason, adds what is at stake and what else there is to try. */

@@ -1,6 +1,6 @@
 /*
  * Has a process's allocator give back its free pages, by a way in that the process itself offers.
- * Errors are as trim_way.h describes them.
+ * Errors are as way.h describes them.
  */
 #pragma once
 

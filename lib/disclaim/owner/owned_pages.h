@@ -3,6 +3,8 @@
 
 #include "disclaim/owner/owner.h"
 #include "model/layout.h"
+#include "model/round.h"
+#include "model/warning.h"
 #include "proc/pages/pagemap.h"
 
 struct mr_owned_span {
@@ -43,3 +45,53 @@ uint64_t mr_owned_pages_within(const struct mr_owned_pages *owned_pages, struct 
 int mr_owned_pages_follow(const struct mr_owned_pages *owned_pages,
                           const struct mr_pagemap *pagemap, struct mr_owned_pages *away,
                           uint64_t *listed);
+
+/* An owner and its pages in one address space, for one page-out or from round to round. */
+
+/* Zero it to start, and free it after an exec. */
+struct mr_owner_memory {
+    struct mr_owner owner;
+    struct mr_owned_pages owned_pages; /* from the last scan */
+    struct mr_owned_pages away; /* of earlier scans, the unlisted pages that are still in swap */
+};
+
+/* The tracker is read afresh, and the pages are searched unless no name matches. */
+int mr_owner_memory_survey(struct mr_owner_memory *owner_memory, const struct mr_owner_names *names,
+                           const struct mr_layout *layout, const struct mr_space *space,
+                           const struct mr_process *process, const struct mr_pagemap *pagemap,
+                           struct mr_error *error);
+
+/* Call it once after each scan and its page-out: how much of the owner's memory is in swap by now.
+ */
+int mr_owner_memory_measure(struct mr_owner_memory *owner_memory, const struct mr_pagemap *pagemap,
+                            struct mr_owner_reach *reach);
+
+/* Its live blocks, and what it has touched of its anonymous mappings. */
+static inline uint64_t mr_owner_memory_bytes(const struct mr_owner_memory *owner_memory)
+{
+    return owner_memory->owner.live + owner_memory->owned_pages.mapped;
+}
+
+void mr_owner_memory_free(struct mr_owner_memory *owner_memory);
+
+/*
+ * Periodic disclaim's search for the named libraries. One may be in a single process of a tree, so
+ * a miss is judged only once all have had their round.
+ */
+
+/* Zero it to start. The processes of a tree share one. */
+struct mr_owner_search {
+    uint32_t found;         /* a bit for each name */
+    struct mr_error reason; /* why the others were not, or "" before the first scan */
+    bool saw_tracker;
+};
+
+/* Scans one process. That it is untracked, or lacks a library, is no error: -ESRCH or -ENOMEM. */
+int mr_owner_search_survey(struct mr_owner_search *search, const struct mr_owner_names *names,
+                           struct mr_owner_memory *memory, const struct mr_layout *layout,
+                           const struct mr_space *space, const struct mr_process *process,
+                           const struct mr_pagemap *pagemap);
+
+/* After all processes have had a round: warns if a name is in none of them. */
+void mr_owner_search_warn(const struct mr_owner_search *search, const struct mr_owner_names *names,
+                          struct mr_warnings *warnings);

@@ -164,16 +164,16 @@ static uint32_t find_site(uint32_t link, const struct mr_track_stack *stack)
 
 static uint32_t insert_site(uint32_t *bucket, const struct mr_track_stack *stack)
 {
-    struct mr_track_region *region = mr_image.file;
+    struct mr_track_region *file = mr_image.file;
     uint32_t link;
 
     pthread_mutex_lock(&mr_image.sites_lock);
     link = find_site(*bucket, stack);
-    if (!link && region->header.site_count < MR_TRACK_MAX_SITES) {
-        link = region->header.site_count + 1;
-        region->stacks[link - 1] = *stack;
-        region->stacks[link - 1].next = *bucket;
-        MR_STORE(region->header.site_count, link);
+    if (!link && file->header.site_count < MR_TRACK_MAX_SITES) {
+        link = file->header.site_count + 1;
+        file->stacks[link - 1] = *stack;
+        file->stacks[link - 1].next = *bucket;
+        MR_STORE(file->header.site_count, link);
         MR_STORE(*bucket, link);
     }
     pthread_mutex_unlock(&mr_image.sites_lock);
@@ -270,18 +270,17 @@ void mr_slabs_start(void)
 
 static void take_slab(uint32_t slab)
 {
-    struct mr_track_region *region = mr_image.file;
-    uint32_t count = MR_LOAD(region->header.slab_count);
+    struct mr_track_region *file = mr_image.file;
+    uint32_t count = MR_LOAD(file->header.slab_count);
     int saved_errno = errno;
 
-    while (count <= slab &&
-           !__atomic_compare_exchange_n(&region->header.slab_count, &count, slab + 1, true,
-                                        __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+    while (count <= slab && !__atomic_compare_exchange_n(&file->header.slab_count, &count, slab + 1,
+                                                         true, __ATOMIC_RELEASE, __ATOMIC_RELAXED))
         continue;
     if (has_exit_key)
         pthread_setspecific(exit_key, &mr_image.slab_is_taken[slab]);
     errno = saved_errno;
-    mr_thread.counts = region->slabs[slab].owners;
+    mr_thread.counts = file->slabs[slab].owners;
 }
 
 void mr_slabs_claim(void)
@@ -318,13 +317,13 @@ void mr_accounts_count(struct mr_charge charge, bool is_free)
 
 struct mr_track_counts mr_slabs_sum(void)
 {
-    const struct mr_track_region *region = mr_image.file;
-    const uint32_t slabs = MR_MIN(MR_LOAD(region->header.slab_count), MR_TRACK_MAX_SLABS);
-    const uint32_t owners = MR_MIN(MR_LOAD(region->header.module_count), MR_TRACK_MAX_MODULES);
+    const struct mr_track_region *file = mr_image.file;
+    const uint32_t slabs = MR_MIN(MR_LOAD(file->header.slab_count), MR_TRACK_MAX_SLABS);
+    const uint32_t owners = MR_MIN(MR_LOAD(file->header.module_count), MR_TRACK_MAX_MODULES);
     struct mr_track_counts sum = {0};
 
     for (uint32_t slab = 0; slab < slabs; slab++)
         for (uint32_t owner = 0; owner < owners; owner++)
-            mr_track_counts_add(&sum, &region->slabs[slab].owners[owner]);
+            mr_track_counts_add(&sum, &file->slabs[slab].owners[owner]);
     return sum;
 }

@@ -8,7 +8,7 @@
 /* Finds the real fcntl. */
 void mr_memfd_start(void);
 
-/* Maps a new region of zeroes, in place of the one before if there is one. NULL on failure. */
+/* Maps a new counts file of zeroes, in place of the one before if there is one. NULL on failure. */
 struct mr_track_region *mr_memfd_map(struct mr_track_region *before);
 
 /*

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-static struct mr_track_region *region;
+static struct mr_track_region *counts_file;
 static uint64_t identities[MR_TRACK_MAX_MODULES];
 static _Atomic uint32_t count;
 static atomic_flag is_adding;
@@ -20,8 +20,8 @@ static const char *const support_names[] = {
 
 void mr_modules_start(struct mr_track_region *fresh)
 {
-    region = fresh;
-    count = region->header.module_count = MR_TRACK_NO_MODULE + 1;
+    counts_file = fresh;
+    count = counts_file->header.module_count = MR_TRACK_NO_MODULE + 1;
     atomic_flag_clear(&is_adding);
     mr_loader_reset_epoch();
 }
@@ -107,8 +107,8 @@ static uint32_t add(const struct mr_loaded_file *file, uint64_t identity, bool s
     if (id == MR_TRACK_NO_MODULE && count < MR_TRACK_MAX_MODULES) {
         id = count;
         identities[id] = identity;
-        publish(&region->modules[id], file, support);
-        __atomic_store_n(&region->header.module_count, id + 1, __ATOMIC_RELEASE);
+        publish(&counts_file->modules[id], file, support);
+        __atomic_store_n(&counts_file->header.module_count, id + 1, __ATOMIC_RELEASE);
         count = id + 1;
     }
 
@@ -148,8 +148,8 @@ bool mr_modules_find(uintptr_t pc, struct mr_module *module)
     if (module->id == MR_TRACK_NO_MODULE && count < MR_TRACK_MAX_MODULES)
         module->id = add(&file, identity, module->is_support);
     if (module->id == MR_TRACK_NO_MODULE)
-        __atomic_fetch_add(&region->header.overflows.modules, 1, __ATOMIC_RELAXED);
-    else if (region->modules[module->id].bias != file.bias)
-        place(&region->modules[module->id], &file);
+        __atomic_fetch_add(&counts_file->header.overflows.modules, 1, __ATOMIC_RELAXED);
+    else if (counts_file->modules[module->id].bias != file.bias)
+        place(&counts_file->modules[module->id], &file);
     return true;
 }

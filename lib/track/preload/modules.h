@@ -21,7 +21,7 @@
 void mr_modules_start(struct mr_track_region *fresh);
 
 struct mr_module {
-    uint32_t id;     /* in the region's table; MR_TRACK_NO_MODULE if that is full */
+    uint32_t id;     /* in the counts file's table; MR_TRACK_NO_MODULE if that is full */
     bool is_support; /* libc and the like, which allocate for their callers; the tracker too */
     bool is_tracker;
     uintptr_t bias;                     /* an address, less the file's own address for it */

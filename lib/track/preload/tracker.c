@@ -131,7 +131,8 @@ static void after_fork_in_parent(void)
     bytes_at_fork = MR_TRACK_INHERITED_UNKNOWN;
 }
 
-/* A child of _Fork or of a raw clone runs no handler, and gets its region at its first call. */
+/* A child of _Fork or of a raw clone runs no handler, and gets its counts file at its first call.
+ */
 static void after_fork_in_child(void)
 {
     /* Before Linux 4.14 nothing is wiped. */
@@ -179,7 +180,7 @@ static void start_hooks(void)
 }
 
 /*
- * The process gets no region, and every call is passed on unchanged. The sanitizer may be half
+ * The process gets no counts file, and every call is passed on unchanged. The sanitizer may be half
  * started, and its strlen and the like would then crash, so this calls little but dlsym.
  */
 static void start_passing_on(void)

@@ -5,11 +5,11 @@
 
 /*
  * Finds the call, opens the mailbox and starts the thread if the user asked for one. It allocates.
- * Call it from the constructor, and from the fork handler once the child has its own region.
+ * Call it from the constructor, and from the fork handler once the child has its own counts file.
  */
 void mr_trim_start(struct mr_track_header *header);
 
-/* Opens the mailbox of a fresh region, and no more. Safe inside an allocator call. */
+/* Opens the mailbox of a fresh counts file, and no more. Safe inside an allocator call. */
 void mr_trim_publish(struct mr_track_mailbox *mailbox);
 
 /* Keeps errno. The allocator must hold no lock, so never call it from the mmap family. */

@@ -1,5 +1,5 @@
 /* What a target can do between the plan and its application, which no black-box test can time. */
-#include "disclaim/apply.h"
+#include "disclaim/plan.h"
 
 #include <errno.h>
 #include <setjmp.h>
@@ -12,7 +12,6 @@
 #include <cmocka.h>
 
 #include "base/units.h"
-#include "disclaim/measure.h"
 #include "proc/maps/smaps.h"
 
 /* Lazily freed pages, which need no swap, in blocks that several fit into one batch. */

@@ -14,9 +14,7 @@
 #include "base/text.h"
 #include "proc/elf.h"
 #include "track/symbols.h"
-#include "track/symbols/demangle.h"
-#include "track/symbols/libdw.h"
-#include "track/symbols/sources.h"
+#include "track/symbols/internal.h"
 
 /* The subject is a copy of this program. */
 static struct {

@@ -18,13 +18,13 @@
 /* The first entry that starts below `address`. */
 static uint32_t first_below(uint64_t address)
 {
-    const struct mr_track_region *region = mr_image.file;
-    uint32_t low = 0, high = region->header.mapping_count;
+    const struct mr_track_region *file = mr_image.file;
+    uint32_t low = 0, high = file->header.mapping_count;
 
     while (low < high) {
         uint32_t middle = low + (high - low) / 2;
 
-        if (region->mappings[middle].start < address)
+        if (file->mappings[middle].start < address)
             high = middle;
         else
             low = middle + 1;
@@ -34,12 +34,12 @@ static uint32_t first_below(uint64_t address)
 
 static bool find_owner(uint64_t address, uint32_t *owner)
 {
-    const struct mr_track_region *region = mr_image.file;
+    const struct mr_track_region *file = mr_image.file;
     uint32_t at = first_below(address + 1);
 
-    if (at == region->header.mapping_count || region->mappings[at].end <= address)
+    if (at == file->header.mapping_count || file->mappings[at].end <= address)
         return false;
-    *owner = region->mappings[at].owner;
+    *owner = file->mappings[at].owner;
     return true;
 }
 

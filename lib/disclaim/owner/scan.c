@@ -49,19 +49,19 @@ static uint64_t next_page_from(const struct scan *scan, uint64_t address)
     return page_of(scan, address + scan->pagemap->page_size - 1);
 }
 
-static void note(struct scan *scan, int result)
+static void keep_failure(struct scan *scan, int result)
 {
     if (result < 0 && scan->failure == 0)
         scan->failure = result;
 }
 
-static void settle_page(struct scan *scan)
+static void finish_page(struct scan *scan)
 {
     const uint64_t size = scan->pagemap->page_size;
     const struct mr_owned_span page = {{scan->page, scan->page + size}, scan->bytes, false};
 
     if (scan->filled > size / 2)
-        note(scan, mr_owned_pages_add(scan->owned_pages, page));
+        keep_failure(scan, mr_owned_pages_add(scan->owned_pages, page));
     else
         scan->owned_pages->scattered += scan->bytes;
     scan->filled = scan->bytes = 0;
@@ -77,7 +77,7 @@ static void credit(struct scan *scan, struct mr_span room, uint64_t bytes, uint6
         const uint64_t to = MR_MIN(room.end, page + scan->pagemap->page_size);
 
         if (page != scan->page)
-            settle_page(scan);
+            finish_page(scan);
         scan->page = page;
         scan->filled += to - from;
         scan->bytes += to - from == length ? bytes
@@ -110,7 +110,7 @@ static void search_piece(struct scan *scan, struct mr_span piece)
     int result = mr_remote_read(&scan->remote, piece.start, scan->words, piece.end - piece.start);
 
     if (result < 0) { /* any other error is of pages that have just left */
-        note(scan, result == -ESRCH ? result : 0);
+        keep_failure(scan, result == -ESRCH ? result : 0);
         return;
     }
     if (scan->resident.end != piece.start)
@@ -123,9 +123,10 @@ static void search_piece(struct scan *scan, struct mr_span piece)
 
 static bool find_runs(struct scan *scan, struct mr_span pages, uint64_t state)
 {
-    note(scan, mr_pagemap_find(scan->pagemap, pages, state,
-                               state == MR_PAGE_PRESENT && mr_mapping_is_unshared(scan->mapping),
-                               &scan->runs));
+    keep_failure(scan,
+                 mr_pagemap_find(scan->pagemap, pages, state,
+                                 state == MR_PAGE_PRESENT && mr_mapping_is_unshared(scan->mapping),
+                                 &scan->runs));
     return scan->failure == 0;
 }
 
@@ -161,7 +162,7 @@ static void take_edge(struct scan *scan, struct mr_span edge)
 
     if (edge.start >= edge.end)
         return;
-    note(scan, mr_pagemap_read(scan->pagemap, edge.start, &entry, 1));
+    keep_failure(scan, mr_pagemap_read(scan->pagemap, edge.start, &entry, 1));
     if (entry & MR_PAGE_PRESENT)
         credit(scan, edge, edge.end - edge.start, edge.start);
 }
@@ -183,10 +184,10 @@ static void take_listed(struct scan *scan, struct mr_span span, bool is_mapping)
 
     take_edge(scan, (struct mr_span){span.start, pages.start});
     if (pages.start < pages.end) {
-        settle_page(scan);
-        note(scan,
-             mr_owned_pages_add(scan->owned_pages,
-                                (struct mr_owned_span){pages, pages.end - pages.start, true}));
+        finish_page(scan);
+        keep_failure(
+            scan, mr_owned_pages_add(scan->owned_pages,
+                                     (struct mr_owned_span){pages, pages.end - pages.start, true}));
     }
     take_edge(scan, (struct mr_span){pages.end, span.end});
     if (is_mapping && scan->mapping->rss)
@@ -195,7 +196,7 @@ static void take_listed(struct scan *scan, struct mr_span span, bool is_mapping)
         count_mapped(scan, pages, MR_PAGE_SWAPPED);
 }
 
-static void scan_stretch(struct scan *scan, struct mr_span rest)
+static void scan_range(struct scan *scan, struct mr_span rest)
 {
     for (; scan->next_listed < scan->owner->listed.count && !scan->failure; scan->next_listed++) {
         const struct mr_owner_extent *listed = &scan->owner->listed.items[scan->next_listed];
@@ -237,8 +238,8 @@ int mr_owned_pages_find(struct mr_owned_pages *owned_pages, const struct mr_owne
     };
 
     owned_pages->count = owned_pages->mapped = owned_pages->scattered = 0;
-    note(&scan, mr_remote_open(&scan.remote, process, pagemap, space));
-    note(&scan, scan.words ? 0 : -ENOMEM);
+    keep_failure(&scan, mr_remote_open(&scan.remote, process, pagemap, space));
+    keep_failure(&scan, scan.words ? 0 : -ENOMEM);
     for (size_t i = 0; i < layout->ranges.count && !scan.failure; i++) {
         const uint64_t start = ranges[i].start;
 
@@ -248,8 +249,8 @@ int mr_owned_pages_find(struct mr_owned_pages *owned_pages, const struct mr_owne
         while (i + 1 < layout->ranges.count && ranges[i + 1].mapping == scan.mapping &&
                may_hold(&ranges[i + 1]))
             i++;
-        scan_stretch(&scan, (struct mr_span){start, ranges[i].end});
+        scan_range(&scan, (struct mr_span){start, ranges[i].end});
     }
-    settle_page(&scan);
+    finish_page(&scan);
     return scan.failure;
 }

@@ -1,5 +1,5 @@
-#include "track/symbols/sources.h"
-
+/* Finds a module's file, its separate debug file and its dwz file, and checks that they belong to
+ * it. */
 #include <errno.h>
 #include <gelf.h>
 #include <limits.h>
@@ -12,7 +12,7 @@
 #include "proc/elf.h"
 #include "proc/files.h"
 #include "track/shared.h"
-#include "track/symbols/libdw.h"
+#include "track/symbols/internal.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 #define SMALL_SECTION_MAX (16 * MR_MIB)
@@ -20,7 +20,7 @@
 #define DEFLATE_RATIO_MAX 1032
 
 /* What a file must have to be the right one: this build id, or else this checksum, if any. */
-struct proof {
+struct identity {
     const void *build_id;
     size_t build_id_size;
     const GElf_Word *crc;
@@ -47,7 +47,7 @@ static Elf_Scn *find_section(Elf *elf, const char *name)
 }
 
 /* libelf reads a section whole, and these are read before anything is known of the file. */
-static bool has_modest_sections(Elf *elf)
+static bool has_small_sections(Elf *elf)
 {
     GElf_Shdr header;
     size_t names;
@@ -79,20 +79,20 @@ static bool has_checksum(int fd, GElf_Word wanted)
     return size == 0 && crc == wanted;
 }
 
-static bool is_proven(const struct mr_source *source, struct proof proof)
+static bool has_identity(const struct mr_elf_file *source, struct identity identity)
 {
     const void *id;
     const ssize_t size = mr_libdw.dwelf_elf_gnu_build_id(source->elf, &id);
 
-    if (proof.build_id_size == 0)
-        return size <= 0 && (!proof.crc || has_checksum(source->fd, *proof.crc));
+    if (identity.build_id_size == 0)
+        return size <= 0 && (!identity.crc || has_checksum(source->fd, *identity.crc));
     /* The tracker publishes only the start of a longer one. */
-    return (size == (ssize_t)proof.build_id_size ||
-            (size > MR_TRACK_MAX_BUILD_ID && proof.build_id_size == MR_TRACK_MAX_BUILD_ID)) &&
-           memcmp(id, proof.build_id, proof.build_id_size) == 0;
+    return (size == (ssize_t)identity.build_id_size ||
+            (size > MR_TRACK_MAX_BUILD_ID && identity.build_id_size == MR_TRACK_MAX_BUILD_ID)) &&
+           memcmp(id, identity.build_id, identity.build_id_size) == 0;
 }
 
-static void close_source(struct mr_source *source)
+static void close_file(struct mr_elf_file *source)
 {
     if (source->elf) {
         elf_end(source->elf);
@@ -101,53 +101,55 @@ static void close_source(struct mr_source *source)
     source->elf = NULL;
 }
 
-static int open_under(struct mr_source *source, const struct mr_process *root, const char *path,
-                      struct proof proof)
+static int open_under(struct mr_elf_file *source, const struct mr_process *root, const char *path,
+                      struct identity identity)
 {
     MR_CLEANUP(mr_closep) int fd = root ? mr_files_open_path(root, path) : -ENOENT;
 
     if (fd < 0)
         return fd;
-    *source = (struct mr_source){mr_elf_begin(fd), fd};
+    *source = (struct mr_elf_file){mr_elf_begin(fd), fd};
     if (!source->elf)
         return -ENOEXEC;
     fd = -1; /* NOLINT(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
 
     const bool is_sound =
-        gelf_getclass(source->elf) == ELFCLASS64 && has_modest_sections(source->elf);
-    const int result = !is_sound ? -ENOEXEC : !is_proven(source, proof) ? -ESTALE : 0;
+        gelf_getclass(source->elf) == ELFCLASS64 && has_small_sections(source->elf);
+    const int result = !is_sound ? -ENOEXEC : !has_identity(source, identity) ? -ESTALE : 0;
     if (result < 0)
-        close_source(source);
+        close_file(source);
     return result;
 }
 
-static int open_source(struct mr_source *source, struct mr_roots roots, const char *path,
-                       struct proof proof)
+static int open_in_roots(struct mr_elf_file *source, struct mr_roots roots, const char *path,
+                         struct identity identity)
 {
-    const int theirs = open_under(source, roots.theirs, path, proof);
+    const int theirs = open_under(source, roots.theirs, path, identity);
 
     if (theirs == 0 || !roots.ours)
         return theirs;
-    const int ours = open_under(source, roots.ours, path, proof);
+    const int ours = open_under(source, roots.ours, path, identity);
     return ours == -ENOENT ? theirs : ours;
 }
 
-static bool open_by_build_id(struct mr_source *source, struct mr_roots roots, struct proof proof)
+static bool open_by_build_id(struct mr_elf_file *source, struct mr_roots roots,
+                             struct identity identity)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer path = {0};
-    const unsigned char *id = proof.build_id;
+    const unsigned char *id = identity.build_id;
 
-    if (proof.build_id_size < 2 || proof.build_id_size > NAME_MAX / 2)
+    if (identity.build_id_size < 2 || identity.build_id_size > NAME_MAX / 2)
         return false;
     mr_buffer_printf(&path, DEBUG_FOLDER "/.build-id/%02x/", id[0]);
-    for (size_t i = 1; i < proof.build_id_size; i++)
+    for (size_t i = 1; i < identity.build_id_size; i++)
         mr_buffer_printf(&path, "%02x", id[i]);
     mr_buffer_puts(&path, ".debug");
-    return open_source(source, roots, mr_buffer_text(&path), proof) == 0;
+    return open_in_roots(source, roots, mr_buffer_text(&path), identity) == 0;
 }
 
-/* With links followed, as the names in a file are relative to where it really is. */
-static void find_folder(const struct mr_source *source, char folder[PATH_MAX])
+/* Finds the folder with links followed, since the names in a file are relative to where it really
+ * is. */
+static void find_folder(const struct mr_elf_file *source, char folder[PATH_MAX])
 {
     char link[32];
 
@@ -157,7 +159,8 @@ static void find_folder(const struct mr_source *source, char folder[PATH_MAX])
     *(slash ? slash : folder) = '\0';
 }
 
-static void open_by_link(struct mr_sources *sources, struct mr_roots roots, struct proof proof)
+static void open_by_link(struct mr_debug_files *sources, struct mr_roots roots,
+                         struct identity identity)
 {
     static const struct {
         const char *before, *after;
@@ -169,20 +172,21 @@ static void open_by_link(struct mr_sources *sources, struct mr_roots roots, stru
 
     if (!name)
         return;
-    proof.crc = &crc;
+    identity.crc = &crc;
     find_folder(&sources->program, folder);
     for (size_t i = 0; i < MR_COUNT_OF(places) && !sources->debug.elf; i++) {
         mr_buffer_clear(&path);
         mr_buffer_printf(&path, "%s%s%s/%s", places[i].before, folder, places[i].after, name);
-        if (open_source(&sources->debug, roots, mr_buffer_text(&path), proof) == 0 &&
-            !find_section(sources->debug.elf, ".symtab") && !mr_source_dwarf_bytes(&sources->debug))
-            close_source(&sources->debug); /* the program itself, if the two have one name */
+        if (open_in_roots(&sources->debug, roots, mr_buffer_text(&path), identity) == 0 &&
+            !find_section(sources->debug.elf, ".symtab") &&
+            !mr_elf_file_dwarf_bytes(&sources->debug))
+            close_file(&sources->debug); /* the program itself, if the two have one name */
     }
 }
 
 /* libdw would open whatever .gnu_debugaltlink names, even a FIFO, unless it is given the file. */
-static bool open_common(struct mr_source *common, struct mr_roots roots,
-                        const struct mr_source *user)
+static bool open_common(struct mr_elf_file *common, struct mr_roots roots,
+                        const struct mr_elf_file *user)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer path = {0};
     char folder[PATH_MAX];
@@ -196,33 +200,33 @@ static bool open_common(struct mr_source *common, struct mr_roots roots,
     if (!name || length + 1 >= data->d_size)
         return false;
 
-    const struct proof proof = {name + length + 1, data->d_size - length - 1, NULL};
+    const struct identity identity = {name + length + 1, data->d_size - length - 1, NULL};
     find_folder(user, folder);
     mr_buffer_printf(&path, "%s/%s", name[0] == '/' ? "" : folder, name);
-    return (open_by_build_id(common, roots, proof) ||
-            open_source(common, roots, mr_buffer_text(&path), proof) == 0) &&
+    return (open_by_build_id(common, roots, identity) ||
+            open_in_roots(common, roots, mr_buffer_text(&path), identity) == 0) &&
            !find_section(common->elf, ".gnu_debugaltlink");
 }
 
-int mr_sources_open(struct mr_sources *sources, struct mr_roots roots,
-                    const struct mr_symbols_file *file)
+int mr_debug_files_open(struct mr_debug_files *sources, struct mr_roots roots,
+                        const struct mr_symbols_file *file)
 {
-    const struct proof proof = {file->build_id, file->build_id_size, NULL};
+    const struct identity identity = {file->build_id, file->build_id_size, NULL};
 
-    *sources = (struct mr_sources){0};
-    const int result = open_source(&sources->program, roots, file->path, proof);
-    if (!mr_source_dwarf_bytes(&sources->program) &&
-        !open_by_build_id(&sources->debug, roots, proof) && result == 0)
-        open_by_link(sources, roots, proof);
+    *sources = (struct mr_debug_files){0};
+    const int result = open_in_roots(&sources->program, roots, file->path, identity);
+    if (!mr_elf_file_dwarf_bytes(&sources->program) &&
+        !open_by_build_id(&sources->debug, roots, identity) && result == 0)
+        open_by_link(sources, roots, identity);
 
-    const struct mr_source *best = sources->debug.elf ? &sources->debug : &sources->program;
+    const struct mr_elf_file *best = sources->debug.elf ? &sources->debug : &sources->program;
     if (!best->elf)
         return result;
     sources->lacks_common = !open_common(&sources->common, roots, best);
     return 0;
 }
 
-static void release(struct mr_source *source)
+static void release(struct mr_elf_file *source)
 {
     if (source->elf) {
         elf_cntl(source->elf, ELF_C_FDDONE);
@@ -230,21 +234,21 @@ static void release(struct mr_source *source)
     }
 }
 
-void mr_sources_release(struct mr_sources *sources)
+void mr_debug_files_release(struct mr_debug_files *sources)
 {
     release(&sources->program);
     release(&sources->debug);
     release(&sources->common);
 }
 
-void mr_sources_close(struct mr_sources *sources)
+void mr_debug_files_close(struct mr_debug_files *sources)
 {
-    close_source(&sources->program);
-    close_source(&sources->debug);
-    close_source(&sources->common);
+    close_file(&sources->program);
+    close_file(&sources->debug);
+    close_file(&sources->common);
 }
 
-static uint64_t unpacked_bytes(const struct mr_source *source, const GElf_Shdr *header,
+static uint64_t unpacked_bytes(const struct mr_elf_file *source, const GElf_Shdr *header,
                                const char *name)
 {
     const uint64_t vast = 1024 * MR_GIB; /* so that no sum wraps */
@@ -260,7 +264,7 @@ static uint64_t unpacked_bytes(const struct mr_source *source, const GElf_Shdr *
     return stored + MR_MIN(packing.ch_size, vast);
 }
 
-uint64_t mr_source_dwarf_bytes(const struct mr_source *source)
+uint64_t mr_elf_file_dwarf_bytes(const struct mr_elf_file *source)
 {
     GElf_Shdr header;
     uint64_t bytes = 0;

@@ -1,0 +1,140 @@
+/* What the resolver's files share: debug_files.c finds the files, symtab.c and dwarf.c read them.
+ */
+#pragma once
+
+#include <elfutils/libdw.h>
+#include <elfutils/libdwelf.h>
+#include <libelf.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "track/symbols.h"
+
+/*
+ * libdw, loaded on first use: with its three decompressors it would cost every recorder memory and
+ * start-up time. libdwfl is left out, as it opens files by itself and may ask debuginfod.
+ */
+
+#define MR_LIBDW_FUNCTIONS(F) \
+    F(dwarf_attr)             \
+    F(dwarf_attr_integrate)   \
+    F(dwarf_begin_elf)        \
+    F(dwarf_child)            \
+    F(dwarf_dieoffset)        \
+    F(dwarf_end)              \
+    F(dwarf_filesrc)          \
+    F(dwarf_formstring)       \
+    F(dwarf_formudata)        \
+    F(dwarf_getsrc_die)       \
+    F(dwarf_getsrcfiles)      \
+    F(dwarf_haspc)            \
+    F(dwarf_lineno)           \
+    F(dwarf_linesrc)          \
+    F(dwarf_nextcu)           \
+    F(dwarf_offdie)           \
+    F(dwarf_ranges)           \
+    F(dwarf_setalt)           \
+    F(dwarf_siblingof)        \
+    F(dwarf_tag)              \
+    F(dwelf_elf_gnu_build_id) \
+    F(dwelf_elf_gnu_debuglink)
+
+struct mr_libdw {
+#define MR_LIBDW_MEMBER(name) __typeof__(name) *(name);
+    MR_LIBDW_FUNCTIONS(MR_LIBDW_MEMBER)
+    unsigned long (*crc32)(unsigned long crc, const void *bytes, unsigned size); /* its zlib's */
+};
+
+/* Valid once mr_libdw_load() has returned true. */
+extern struct mr_libdw mr_libdw;
+
+bool mr_libdw_load(void);
+
+/* Finds and checks the files that can name a module's code. Needs mr_libdw_load(). */
+
+/* Read, never mapped: a file that shrinks would raise SIGBUS. */
+struct mr_elf_file {
+    Elf *elf; /* NULL if there is none */
+    int fd;
+};
+
+struct mr_debug_files {
+    struct mr_elf_file program; /* the module's own file */
+    struct mr_elf_file debug;   /* the separate one, if the module has no DWARF */
+    struct mr_elf_file common;  /* what dwz moved out of either */
+    bool lacks_common;
+};
+
+/* Where to look, in order. Either may be NULL. */
+struct mr_roots {
+    const struct mr_process *theirs, *ours;
+};
+
+/* 0 if there is a program or a debug file. -ESTALE: the path leads to another build. */
+int mr_debug_files_open(struct mr_debug_files *sources, struct mr_roots roots,
+                        const struct mr_symbols_file *file);
+
+/* Closes the descriptors. What has been read stays. */
+void mr_debug_files_release(struct mr_debug_files *sources);
+void mr_debug_files_close(struct mr_debug_files *sources);
+
+/* The memory that libdw would take for the file's sections; 0 if it has no DWARF. */
+uint64_t mr_elf_file_dwarf_bytes(const struct mr_elf_file *source);
+
+/* Ranges of code, each with a number: add them, sort them, look addresses up. Zero it to start. */
+
+#define MR_EXTENTS_MAX (4 << 20)
+
+struct mr_extent {
+    uint64_t start, end, value;
+};
+
+struct mr_extents {
+    struct mr_extent *items;
+    size_t count, capacity;
+};
+
+/* Passes over what is empty or at 0, where a linker leaves code that it dropped. False if full. */
+bool mr_extents_add(struct mr_extents *extents, struct mr_extent extent);
+void mr_extents_sort(struct mr_extents *extents);
+
+/* Of those that start together, the one with the greatest value. NULL if none holds `address`. */
+const struct mr_extent *mr_extents_find(const struct mr_extents *extents, uint64_t address);
+
+/* The functions in a file's symbol table. Zero it to start. */
+
+struct mr_functions {
+    struct mr_extents extents;
+    const char *names; /* the Elf's */
+};
+
+/*
+ * Reads SHT_SYMTAB or SHT_DYNSYM, and takes its size out of `bytes_left`. -ENOENT if there is none,
+ * or `elf` is NULL; -E2BIG if too few are left.
+ */
+int mr_functions_read(struct mr_functions *functions, Elf *elf, unsigned type,
+                      uint64_t *bytes_left);
+
+/* The name as the linker has it, or NULL. A function nearby is never offered. */
+const char *mr_functions_find(const struct mr_functions *functions, uint64_t address);
+
+#define MR_DEMANGLED_BYTES 1024
+
+/* Demangles C++, drops a version and suffixes such as ".cold", and cuts to fit. */
+void mr_demangle(const char *symbol, char name[MR_DEMANGLED_BYTES]);
+
+/* Source lines and inlined calls, from DWARF. Needs mr_libdw_load(). */
+
+struct mr_source_lines;
+
+/* `common` may be NULL. Both must outlive the result, which is NULL if the DWARF is unusable. */
+struct mr_source_lines *mr_source_lines_open(Elf *elf, Elf *common);
+void mr_source_lines_close(struct mr_source_lines *lines);
+
+/*
+ * As mr_symbols_resolve(), but 0 if nothing is known. Functions may be mangled, and files relative
+ * to `folder`, which is set to NULL if unknown.
+ */
+size_t mr_source_lines_find(struct mr_source_lines *lines, uint64_t address,
+                            struct mr_symbol found[MR_SYMBOLS_INLINED_MAX], const char **folder);
