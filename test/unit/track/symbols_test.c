@@ -69,7 +69,7 @@ static int set_up(void **state)
     the.file = (struct mr_symbols_file){the.path, the.id, size > 0 ? (size_t)size : 0};
     if (size > 0)
         memcpy(the.id, id, (size_t)size);
-    the.has_dwarf = mr_source_dwarf_bytes(&(struct mr_source){elf, fd}) > 0;
+    the.has_dwarf = mr_elf_file_dwarf_bytes(&(struct mr_elf_file){elf, fd}) > 0;
     elf_end(elf);
     the.symbols = mr_symbols_new();
     real();
