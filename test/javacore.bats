@@ -161,7 +161,7 @@ JAVA
 @test "what is not one sound javacore is refused" {
     unpack gencon
     run join_files smaps
-    assert_error 2 'this is an smaps file, not a javacore'
+    assert_error 2 'smaps is not a javacore'
     cat javacore.txt javacore.txt >two.txt
     run join_files two.txt
     assert_error 2 'a second javacore'

@@ -78,7 +78,7 @@ assert_refused() {
 
 @test "a file as people save it reads like a clean one" {
     start_subject actor anon=11M ready stay
-    printf '%s\r\n' $'\xef\xbb\xbfme@host:~$ cat rules.ini' '# ours' '[ Rule "pool" ] ; why' \
+    printf '%s\r\n' $'\xef\xbb\xbf# ours' '[ Rule "pool" ] ; why' \
         '  Category: GC-Data # see above' $'\tSIZE =\xc2\xa0"10 MiB .. 12mb"' >rules.ini
     look --rules rules.ini
     assert_ruled pool gc_data '11 * MiB'

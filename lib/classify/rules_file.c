@@ -58,7 +58,7 @@ static int take_category(struct mr_rule *rule, const char *value, struct mr_erro
     if (mr_category_find(value) == MR_UNKNOWN)
         return mr_error_set(error, -EBADMSG,
                             "'unknown' is for memory without evidence: try runtime_other");
-    int found = mr_ini_choose(value, "category", names, MR_COUNT_OF(names), error);
+    int found = mr_names_choose(value, "category", names, MR_COUNT_OF(names), error);
     if (found >= 0)
         rule->category = (enum mr_category)found;
     return MR_MIN(found, 0);
@@ -179,7 +179,7 @@ int mr_rules_load(struct mr_rules *rules, const char *path, struct mr_error *err
     static const struct mr_ini_section section = {"rule", keys, KEY_COUNT, begin, take, end};
     struct loader loader = {.rules = rules};
     const size_t before = rules->count;
-    int result = mr_ini_read(path, MR_FILE_RULES, &section, 1, &loader, error);
+    int result = mr_ini_load(path, &section, 1, &loader, error);
 
     if (result == 0 && rules->count == before)
         return mr_error_set(error, -EBADMSG, "%s has no [rule LABEL] section", path);

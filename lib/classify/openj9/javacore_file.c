@@ -7,7 +7,7 @@
 #include <strings.h>
 
 #include "base/array.h"
-#include "base/file_kind.h"
+#include "base/lines.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "classify/openj9/categories.h"
@@ -15,6 +15,7 @@
 #include "classify/openj9/segment.h"
 
 #define BLANKS " \t"
+#define PREAMBLE_LINES_MAX 10000 /* before the first section */
 
 enum {
     DEPTH_MAX = 9, /* one digit */
@@ -326,13 +327,11 @@ int mr_javacore_load(struct mr_javacore *core, const char *path, struct mr_error
     size_t filled_lines = 0;
     int result = mr_lines_open(&lines, path, MR_JAVACORE_LINE_MAX, error);
 
-    if (result == 0)
-        result = mr_file_kind_expect(lines, MR_FILE_JAVACORE, error);
     if (result < 0)
         return result;
     core->path = mr_lines_name(lines);
 
-    while ((parser.section[0] || filled_lines <= MR_TEXT_LINES_MAX) &&
+    while ((parser.section[0] || filled_lines <= PREAMBLE_LINES_MAX) &&
            (result = mr_lines_next(lines, &line, error)) > 0) {
         mr_text_plain_spaces(line.text, "");
 
