@@ -10,8 +10,8 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "daemon/config/config.h"
-#include "proc/counters.h"
 #include "proc/list.h"
+#include "proc/process.h"
 
 #define PROBES_MAX 2048
 #define LISTING_PERIOD 15 /* scans; for a process that hidepid has kept from us, say */
@@ -194,9 +194,9 @@ void daemon_process_table_free(struct daemon_process_table *table)
 /* Unlike `stat` and `cmdline`, `status` waits for none of the process's locks. */
 static void read_status(const struct daemon_process_table *table, struct daemon_process *process)
 {
-    struct mr_counters counters;
+    struct mr_status counters;
     struct stat folder;
-    const int result = mr_counters_peek(process->pid, &counters);
+    const int result = mr_status_peek(process->pid, &counters);
 
     process->has_status =
         (result == 0 || result == -ESRCH) && stat_folder(process->pid, &folder) == 0;

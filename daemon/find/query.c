@@ -9,8 +9,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "proc/command.h"
-#include "proc/counters.h"
 #include "proc/files.h"
+#include "proc/process.h"
 
 #define PIDFILE_HEAD_BYTES 64
 #define PIDFILE_BYTES_MAX 4096
@@ -19,11 +19,11 @@
 /* The kernel reads a command line from the process's stack, and would fault that in. */
 static bool may_be_swapped(const struct mr_process *process, const struct mr_stat *stat)
 {
-    struct mr_counters counters;
+    struct mr_status counters;
 
     if (stat->arguments_start)
         return mr_command_is_swapped(process);
-    return mr_counters_peek(process->pid, &counters) == 0 && counters.swap != MR_ABSENT &&
+    return mr_status_peek(process->pid, &counters) == 0 && counters.swap != MR_ABSENT &&
            counters.swap > 0;
 }
 

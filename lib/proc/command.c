@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "proc/counters.h"
 #include "proc/pages/pagemap.h"
+#include "proc/process.h"
 
 #define COMMAND_BYTES_MAX ((size_t)128 * 1024)
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "proc/status.h"
+#include "proc/process.h"
 
 #define mr_counters mr_status
 #define mr_counters_parse mr_status_parse

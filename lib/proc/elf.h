@@ -30,7 +30,7 @@ int mr_elf_read_image(int fd, struct mr_elf_image *image);
 /* For headers that come from elsewhere: adds one to a zeroed image, and fails as above. */
 int mr_elf_add_header(struct mr_elf_image *image, const Elf64_Phdr *header);
 
-/* Does the symbol have one address in its own module? */
+/* Whether the symbol has one address in its own module. */
 bool mr_elf_is_placed(const Elf64_Sym *symbol);
 
 struct mr_elf_symbol {

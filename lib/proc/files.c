@@ -5,18 +5,37 @@
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
+#include <linux/stat.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
+
+#include "base/array.h"
+#include "base/io.h"
+#include "base/macros.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "proc/privilege.h"
+#include "proc/process.h"
 
 /* glibc 2.31 does not name it. */
 #ifndef SYS_openat2
 #define SYS_openat2 __NR_openat2
 #endif
 
-/* Their files pass for regular ones, but a read may wait, consume a log or reach a device. */
+#ifndef AT_STATX_DONT_SYNC
+#define AT_STATX_DONT_SYNC 0x4000
+#endif
+
+#define BLOCK_BYTES 512
+#define WINDOW_PAGES 512
+
+/* The files of these file systems pass for regular ones, but a read may wait, consume a log or
+ * reach a device. */
 static bool is_kernel_interface(int fd)
 {
     static const unsigned long types[] = {PROC_SUPER_MAGIC, SYSFS_MAGIC,      DEBUGFS_MAGIC,
@@ -107,4 +126,161 @@ int mr_files_open_mapped(const struct mr_process *process, const struct mr_mappi
 int mr_files_open_path(const struct mr_process *process, const char *path)
 {
     return open_regular(mr_files_find_in_root(process, path, 0), MR_ANY_INODE);
+}
+
+struct listing {
+    int folder_fd, count;
+    int (*visit)(void *context, const struct mr_open_file *file);
+    void *context;
+};
+
+static int visit_descriptor(void *context, int number)
+{
+    struct listing *listing = context;
+    struct statx status;
+    char name[16];
+
+    listing->count++;
+    (void)snprintf(name, sizeof(name), "%d", number);
+    /* The descriptor may have been closed meanwhile, and FUSE may refuse us its own files. */
+    if (syscall(SYS_statx, listing->folder_fd, name, AT_STATX_DONT_SYNC,
+                STATX_TYPE | STATX_INO | STATX_BLOCKS, &status) < 0)
+        return errno == ENOSYS || errno == EPERM ? -errno : 0;
+    if (!S_ISREG(status.stx_mode))
+        return 0;
+
+    const struct mr_open_file file = {
+        .device = makedev(status.stx_dev_major, status.stx_dev_minor),
+        .inode = status.stx_ino,
+        .allocated = status.stx_blocks * BLOCK_BYTES,
+    };
+    return listing->visit(listing->context, &file);
+}
+
+int mr_descriptors_each_file(const struct mr_process *process,
+                             int (*visit)(void *context, const struct mr_open_file *file),
+                             void *context)
+{
+    MR_CLEANUP(mr_closep) int fd = mr_process_open_file(process, "fd", O_RDONLY | O_DIRECTORY);
+    struct listing listing = {fd, 0, visit, context};
+
+    const int result = fd < 0 ? fd : mr_io_each_number(fd, visit_descriptor, &listing);
+
+    return result < 0 ? result : listing.count;
+}
+
+/* The kernel's own tmpfs is mounted nowhere, so only a file on it can tell its device. */
+static bool is_internal_tmpfs(dev_t device)
+{
+    MR_CLEANUP(mr_closep) int fd = memfd_create("empty", MFD_CLOEXEC);
+    struct stat status;
+    return fd >= 0 && fstat(fd, &status) == 0 && status.st_dev == device;
+}
+
+/* "26 24 0:23 / /dev/shm rw,nosuid shared:3 - tmpfs tmpfs rw". Spaces in paths are escaped. */
+static int is_tmpfs_line(void *device, char *line)
+{
+    const char *parent = strchr(line, ' ');
+    const char *own = parent ? strchr(parent + 1, ' ') : NULL;
+    const char *type = strstr(line, " - ");
+    return own && type && mr_text_starts_with(own, device) &&
+           (mr_text_starts_with(type, " - tmpfs ") || mr_text_starts_with(type, " - devtmpfs "));
+}
+
+/* 1, 0 or -errno. */
+static int is_mounted_tmpfs(const struct mr_process *process, dev_t device)
+{
+    char wanted[32];
+    snprintf(wanted, sizeof wanted, " %u:%u ", major(device), minor(device));
+    return mr_file_lines_each(process, "mountinfo", is_tmpfs_line, wanted);
+}
+
+bool mr_mounts_is_tmpfs(struct mr_mounts *mounts, const struct mr_process *process, dev_t device)
+{
+    /* Every file system without a block device has major number 0. */
+    if (device == 0 || major(device) != 0)
+        return false;
+    MR_FOR_EACH(known, mounts)
+        if (known->device == device)
+            return known->is_tmpfs;
+
+    int answer = is_internal_tmpfs(device) ? 1 : is_mounted_tmpfs(process, device);
+    struct mr_mount *mount = answer >= 0 ? MR_PUSH(mounts) : NULL;
+    if (mount)
+        *mount = (struct mr_mount){device, answer > 0};
+    return answer > 0;
+}
+
+void mr_mounts_free(struct mr_mounts *mounts)
+{
+    free(mounts->items);
+    *mounts = (struct mr_mounts){0};
+}
+
+bool mr_page_cache_is_ours(int file_fd)
+{
+    struct stat status;
+    char path[32];
+
+    if (mr_privilege_held(CAP_FOWNER) ||
+        (fstat(file_fd, &status) == 0 && status.st_uid == geteuid()))
+        return true;
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file_fd);
+    return faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) == 0;
+}
+
+/* This uses mincore on an untouched mapping. cachestat needs Linux 6.5, and misses overlayfs. */
+static uint64_t cached_pages(int file_fd, uint64_t offset, size_t length, size_t pages)
+{
+    void *window = mmap(NULL, length, PROT_NONE, MAP_PRIVATE, file_fd, (off_t)offset);
+    unsigned char states[WINDOW_PAGES];
+    uint64_t cached = MR_ABSENT;
+
+    if (window == MAP_FAILED)
+        return MR_ABSENT;
+    if (mincore(window, length, states) == 0) {
+        cached = 0;
+        for (size_t i = 0; i < pages; i++)
+            cached += states[i] & 1U;
+    }
+    munmap(window, length);
+    return cached;
+}
+
+static uint64_t cached_bytes(int file_fd, uint64_t offset, uint64_t length)
+{
+    const uint64_t page_size = (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t bytes = 0;
+
+    for (uint64_t done = 0; done < length; done += WINDOW_PAGES * page_size) {
+        size_t pages = (size_t)MR_MIN((length - done) / page_size, WINDOW_PAGES);
+        uint64_t cached = cached_pages(file_fd, offset + done, (size_t)(pages * page_size), pages);
+
+        if (cached == MR_ABSENT)
+            return MR_ABSENT;
+        bytes += cached * page_size;
+    }
+    return bytes;
+}
+
+uint64_t mr_page_cache_bytes(struct mr_page_cache *cache, const struct mr_mapping *mapping,
+                             struct mr_span span)
+{
+    if (cache->opened != mapping) {
+        mr_closep(&cache->fd);
+        cache->opened = mapping;
+        cache->fd = mr_files_open_mapped(cache->process, mapping);
+        if (cache->fd >= 0 && !mr_page_cache_is_ours(cache->fd))
+            mr_closep(&cache->fd);
+    }
+    if (cache->fd < 0)
+        return MR_ABSENT;
+    return cached_bytes(cache->fd, mapping->offset + span.start - mapping->start,
+                        span.end - span.start);
+}
+
+void mr_page_cache_close(struct mr_page_cache *cache)
+{
+    mr_closep(&cache->fd);
+    cache->opened = NULL;
 }

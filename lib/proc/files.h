@@ -1,6 +1,7 @@
 /*
- * Files whose paths a target chooses, wherever its root is. To open a device or a FIFO could block
- * or act, so a file is looked at first, and opened only if it is a regular one.
+ * The files that a process maps or holds open, wherever its root is. The process chooses their
+ * paths. To open a device or a FIFO could block or act, so a file is looked at first, and opened
+ * only if it is a regular one.
  */
 #pragma once
 
@@ -25,3 +26,57 @@ int mr_files_reopen(int fd, int access);
  * given openat2 (Linux 5.6). O_NOFOLLOW among the `flags` applies only without that.
  */
 int mr_files_find_in_root(const struct mr_process *process, const char *path, int flags);
+
+/* A regular file that a process holds open. */
+struct mr_open_file {
+    dev_t device;
+    uint64_t inode;
+    uint64_t allocated; /* bytes, without the holes */
+};
+
+/*
+ * Calls `visit` for each descriptor of a regular file until it returns nonzero. That value, which
+ * must be negative; -errno; or the number of all its descriptors. It opens none of the files, and
+ * never waits for a network file system's server.
+ */
+int mr_descriptors_each_file(const struct mr_process *process,
+                             int (*visit)(void *context, const struct mr_open_file *file),
+                             void *context);
+
+struct mr_mount {
+    dev_t device;
+    bool is_tmpfs;
+};
+
+/* Remembers which devices keep their files only in memory. Zero it to start. */
+struct mr_mounts {
+    struct mr_mount *items;
+    size_t count, capacity;
+};
+
+/* True also for the kernel's own tmpfs, which holds memfd, SysV and shared anonymous memory. */
+bool mr_mounts_is_tmpfs(struct mr_mounts *mounts, const struct mr_process *process, dev_t device);
+void mr_mounts_free(struct mr_mounts *mounts);
+
+/*
+ * Only for a file that the caller owns or may write does the kernel evict pages on request, or
+ * tell the truth about its cache.
+ */
+bool mr_page_cache_is_ours(int file_fd);
+
+/*
+ * The page cache behind one process's mappings: a file's pages can be in RAM though no process maps
+ * them. Asking reads none in. The last file is kept open.
+ */
+struct mr_page_cache {
+    const struct mr_process *process;
+    const struct mr_mapping *opened;
+    int fd; /* of `opened`; negative if its cache is hidden from us */
+};
+
+#define MR_PAGE_CACHE(of) ((struct mr_page_cache){.process = (of), .fd = -1})
+
+/* The cached bytes behind those whole pages of the mapping, or MR_ABSENT. */
+uint64_t mr_page_cache_bytes(struct mr_page_cache *cache, const struct mr_mapping *mapping,
+                             struct mr_span span);
+void mr_page_cache_close(struct mr_page_cache *cache);

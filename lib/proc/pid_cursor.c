@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/macros.h"
-#include "proc/counters.h"
+#include "proc/process.h"
 
 /* Past this many new ids, listing is cheaper than trying each. */
 #define PROBES_MAX 2048
@@ -57,9 +57,9 @@ pid_t mr_pid_cursor_advance(struct mr_pid_cursor *cursor, pid_t last)
 
 bool mr_pid_probe(pid_t id, struct mr_listed *found)
 {
-    struct mr_counters counters;
+    struct mr_status counters;
 
-    if (!mr_list_has(id) || mr_counters_peek(id, &counters) < 0 || counters.tgid != id)
+    if (!mr_list_has(id) || mr_status_peek(id, &counters) < 0 || counters.tgid != id)
         return false;
     *found = (struct mr_listed){id, counters.ppid};
     return true;

@@ -1,11 +1,17 @@
 #include "proc/privilege.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/macros.h"
 #include "proc/status.h"
 
 /* PROC_USER_INIT_INO: the kernel gives the first user namespace a fixed number. */
@@ -63,4 +69,48 @@ const char *mr_privilege_smaps_remedy(const struct mr_process *process)
     if (mr_status_read(process, &status) == 0 && status.uid == geteuid())
         return "Run as root or with CAP_SYS_PTRACE.";
     return "Run as its user, as root, or with CAP_SYS_PTRACE.";
+}
+
+static _Noreturn void run_child(int socket_fd)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    char byte = 0;
+
+    /* File capabilities on our binary make us undumpable, which an ordinary target is not. */
+    if (syscall(SYS_capset, &header, none) == 0)
+        prctl(PR_SET_DUMPABLE, 1L, 0L, 0L, 0L);
+    _exit(write(socket_fd, &byte, 1) != 1 || read(socket_fd, &byte, 1) != 0);
+}
+
+int mr_stand_in_start(struct mr_stand_in *child)
+{
+    int ends[2], result;
+    char byte;
+    pid_t pid;
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return -errno;
+    pid = fork();
+    if (pid == 0) {
+        close(ends[0]);
+        run_child(ends[1]);
+    }
+    result = -errno;
+    close(ends[1]);
+    if (pid < 0) {
+        close(ends[0]);
+        return result;
+    }
+    *child = (struct mr_stand_in){pid, ends[0]};
+    return read(ends[0], &byte, 1) == 1 ? 0 : -ECHILD;
+}
+
+void mr_stand_in_stop(struct mr_stand_in *child)
+{
+    if (!child->pid)
+        return;
+    mr_closep(&child->socket_fd);
+    waitpid(child->pid, NULL, 0);
+    child->pid = 0;
 }

@@ -3,10 +3,11 @@
 
 #include <linux/capability.h>
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "proc/process.h"
 
-/* Is the CAP_* in our effective set? */
+/* Whether the CAP_* is in our effective set. */
 bool mr_privilege_held(unsigned capability);
 
 /* True in a rootless container, where capabilities do not count for process_madvise. */
@@ -20,3 +21,12 @@ const char *mr_privilege_memory_remedy(void);
 
 /* A sentence: what would let us read the smaps of a process that refuses it. */
 const char *mr_privilege_smaps_remedy(const struct mr_process *process);
+
+/* An idle child without capabilities, for feature tests that need another process. Zero it. */
+struct mr_stand_in {
+    pid_t pid;
+    int socket_fd; /* the child ends when this closes, so it cannot outlive us */
+};
+
+int mr_stand_in_start(struct mr_stand_in *child);
+void mr_stand_in_stop(struct mr_stand_in *child);

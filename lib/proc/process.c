@@ -9,17 +9,20 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "proc/counters.h"
+#include "base/macros.h"
+
+#define NAME_PERIOD_MAX 64
 
 static int explain_no_pidfd(pid_t pid, int code, struct mr_error *error)
 {
     /* For a thread's id, pidfd_open gives EINVAL or ENOENT, depending on the kernel. */
-    struct mr_counters counters;
-    if (code != -ESRCH && mr_counters_peek(pid, &counters) == 0 && counters.tgid != pid)
+    struct mr_status status;
+    if (code != -ESRCH && mr_status_peek(pid, &status) == 0 && status.tgid != pid)
         return mr_error_set(error, -EINVAL, "%d is a thread of process %d: use that pid", pid,
-                            counters.tgid);
+                            status.tgid);
     if (code == -ESRCH || code == -EINVAL || code == -ENOENT)
         return mr_error_set(error, -ESRCH, "no such process: %d", pid);
     if (code == -ENOSYS || code == -EPERM)
@@ -30,7 +33,7 @@ static int explain_no_pidfd(pid_t pid, int code, struct mr_error *error)
     return mr_error_set_errno(error, code, "cannot open process %d", pid);
 }
 
-/* A /proc that was mounted for another pid namespace gives our numbers to strangers. */
+/* A /proc that was mounted for another pid namespace uses our ids for other processes. */
 static bool is_proc_foreign(void)
 {
     char self[16] = {0};
@@ -54,7 +57,8 @@ static int open_handles(struct mr_process *process, pid_t pid, struct mr_error *
     struct mr_stat stat = {0};
     int result = process->dir_fd < 0 ? -errno : mr_stat_read(process, &stat);
 
-    /* Asked last: if it lives now, its pid was not given away while we opened the directory. */
+    /* This comes last: if the process lives now, its pid was not given away while we opened the
+     * directory. */
     if (mr_process_is_gone(process))
         return mr_error_set(error, -ESRCH, "process %d has exited%s", pid,
                             stat.state == 'Z' ? ": it is a zombie, which has no memory" : "");
@@ -208,4 +212,173 @@ int64_t mr_process_cpu_time(const struct mr_process *process)
     if (error != 0)
         return -error;
     return clock_gettime(clock, &time) < 0 ? -errno : time.tv_sec * MR_SECOND + time.tv_nsec;
+}
+
+int mr_status_reread(const struct mr_process *process, int *fd, struct mr_status *status)
+{
+    mr_status_clear(status);
+    if (*fd < 0)
+        *fd = openat(process->dir_fd, "status", O_RDONLY | O_CLOEXEC);
+    int result = *fd < 0 ? -ESRCH : mr_status_read_fd(*fd, status);
+
+    /* The thread that we read through has exited. Another may live. */
+    if (result == -ESRCH) {
+        mr_closep(fd);
+        result = mr_process_open_file(process, "status", O_RDONLY);
+        if (result >= 0) {
+            *fd = result;
+            result = mr_status_read_fd(*fd, status);
+        }
+    }
+    /* A process goes by the name of its main thread, even after that has exited. */
+    if (status->tid != status->tgid)
+        mr_process_read_name(process, process->pid, status->name);
+    return result;
+}
+
+int mr_status_read(const struct mr_process *process, struct mr_status *status)
+{
+    MR_CLEANUP(mr_closep) int fd = -1;
+
+    return mr_status_reread(process, &fd, status);
+}
+
+int mr_stat_read(const struct mr_process *process, struct mr_stat *stat)
+{
+    char text[2048];
+    ssize_t length = mr_io_read_file(process->dir_fd, "stat", text, sizeof text);
+    if (length < 0)
+        return mr_process_is_gone(process) ? -ESRCH : (int)length;
+    return mr_stat_parse(text, stat);
+}
+
+int mr_file_lines_each(const struct mr_process *process, const char *name,
+                       int (*visit)(void *context, char *line), void *context)
+{
+    MR_CLEANUP(mr_closep) int fd = mr_process_open_file(process, name, O_RDONLY);
+    char buffer[MR_FILE_LINE_BYTES + 1];
+    size_t kept = 0, count = 0;
+    bool is_rest = false; /* of a line that was too long */
+    ssize_t got;
+
+    if (fd < 0)
+        return fd;
+    while ((got = read(fd, buffer + kept, MR_FILE_LINE_BYTES - kept)) > 0) {
+        char *line = buffer, *end = buffer + kept + got;
+        const bool is_cut =
+            end == buffer + MR_FILE_LINE_BYTES && !memchr(line, '\n', kept + (size_t)got);
+
+        if (is_cut)
+            *end++ = '\n';
+        for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line)));
+             line = newline + 1) {
+            *newline = '\0';
+            int result = ++count > MR_FILE_LINES_MAX ? -E2BIG : is_rest ? 0 : visit(context, line);
+            if (result != 0)
+                return result;
+            is_rest = is_cut;
+        }
+        kept = (size_t)(end - line);
+        memmove(buffer, line, kept);
+    }
+    if (got < 0)
+        return -errno;
+    return count > 0 ? 0 : -ESRCH;
+}
+
+static bool is_forked(const struct mr_process *process)
+{
+    struct mr_stat stat;
+    return mr_stat_read(process, &stat) == 0 && (stat.flags & MR_TASK_FORKED_NO_EXEC);
+}
+
+int mr_witness_open(struct mr_witness *ref, const struct mr_process *process)
+{
+    *ref = MR_WITNESS_NONE;
+    ref->forked = is_forked(process);
+    int fd = mr_process_open_file(process, "maps", O_RDONLY);
+    if (fd < 0)
+        return fd;
+    ref->fd = fd;
+    return 0;
+}
+
+bool mr_witness_holds(const struct mr_witness *ref, const struct mr_process *process)
+{
+    char byte;
+    if (ref->fd < 0 || pread(ref->fd, &byte, 1, 0) != 1)
+        return false;
+    /* The space that a vfork child leaves by its exec lives on, as its parent's. */
+    return !ref->forked || is_forked(process);
+}
+
+void mr_witness_close(struct mr_witness *ref)
+{
+    mr_closep(&ref->fd);
+}
+
+static int add_task(void *context, pid_t tid)
+{
+    struct mr_tasks *tasks = context;
+    struct mr_task *task = MR_PUSH(tasks);
+    if (!task)
+        return -ENOMEM;
+    *task = (struct mr_task){.tid = tid};
+    return 0;
+}
+
+static int compare_tids(const void *a, const void *b)
+{
+    return ((const struct mr_task *)a)->tid - ((const struct mr_task *)b)->tid;
+}
+
+/* A thread starts under its creator's name, and most take their own soon after. */
+static bool is_name_due(const struct mr_task *task)
+{
+    return (task->age & (task->age - 1)) == 0 || task->age % NAME_PERIOD_MAX == 0;
+}
+
+static uint64_t read_robust_list(pid_t tid)
+{
+    void *head = NULL;
+    size_t size = 0;
+    return syscall(SYS_get_robust_list, tid, &head, &size) == 0 ? (uintptr_t)head : 0;
+}
+
+int mr_thread_list_refresh(struct mr_thread_list *list, const struct mr_process *process)
+{
+    struct mr_tasks spare = list->earlier;
+    list->earlier = list->tasks;
+    list->tasks = spare;
+
+    struct mr_tasks *tasks = &list->tasks;
+    tasks->count = 0;
+    int result = mr_process_each_thread(process, add_task, tasks);
+    if (result < 0 || tasks->count == 0) {
+        tasks->count = 0;
+        return result < 0 ? result : -ESRCH;
+    }
+    qsort(tasks->items, tasks->count, sizeof *tasks->items, compare_tids);
+
+    const struct mr_tasks *earlier = &list->earlier;
+    size_t at = 0;
+    MR_FOR_EACH(task, tasks) {
+        while (at < earlier->count && earlier->items[at].tid < task->tid)
+            at++;
+        if (at < earlier->count && earlier->items[at].tid == task->tid) {
+            *task = earlier->items[at];
+            task->age++;
+        }
+        if (is_name_due(task))
+            mr_process_read_name(process, task->tid, task->name);
+        task->robust_list = read_robust_list(task->tid);
+    }
+    return 0;
+}
+
+void mr_thread_list_free(struct mr_thread_list *list)
+{
+    free(list->tasks.items);
+    free(list->earlier.items);
+    *list = (struct mr_thread_list){0};
 }

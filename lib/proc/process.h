@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "proc/status.h"
 
 #define MR_NAME_BYTES 16 /* of a thread, with the terminator */
 
@@ -32,7 +33,7 @@ int mr_process_copy(struct mr_process *copy, const struct mr_process *process);
 /* Accepts a zeroed process too. */
 void mr_process_close(struct mr_process *process);
 
-/* Only this declares death: a file of /proc also fails during an exec. */
+/* The only sure test for an exit: a file of /proc also fails during an exec. */
 bool mr_process_is_gone(const struct mr_process *process);
 
 /* Sleeps for that long, but gives -ESRCH as soon as the process exits. */
@@ -56,3 +57,62 @@ int mr_process_shares_space(pid_t a, pid_t b);
 
 /* Nanoseconds that all its threads have run, as far as the kernel has booked them, or -errno. */
 int64_t mr_process_cpu_time(const struct mr_process *process);
+
+/* These give -ESRCH once the process has gone. */
+int mr_status_read(const struct mr_process *process, struct mr_status *status);
+int mr_stat_read(const struct mr_process *process, struct mr_stat *stat);
+
+/* `*fd` keeps the file open between calls: start it at -1, and close it with mr_closep(). */
+int mr_status_reread(const struct mr_process *process, int *fd, struct mr_status *status);
+
+/* The process decides how long its files in /proc are, and their lines. */
+#define MR_FILE_LINE_BYTES 16384    /* of a longer line, only the start is seen */
+#define MR_FILE_LINES_MAX (1 << 25) /* the smaps of a million mappings */
+
+/*
+ * Calls `visit` for each line, without its end, until it returns nonzero. That value, 0 or -errno.
+ * It fails as mr_process_open_file() does; with -ESRCH if the file is empty; or with -E2BIG.
+ */
+int mr_file_lines_each(const struct mr_process *process, const char *name,
+                       int (*visit)(void *context, char *line), void *context);
+
+/*
+ * A reference to one address space. A pidfd says nothing of an exec, and smaps just ends early; but
+ * an open `maps` belongs to one address space, and reads as empty once that has gone.
+ */
+struct mr_witness {
+    int fd;
+    bool forked; /* it had not called exec since its fork */
+};
+
+#define MR_WITNESS_NONE ((struct mr_witness){.fd = -1})
+
+/* Fails as mr_process_open_file() does. */
+int mr_witness_open(struct mr_witness *ref, const struct mr_process *process);
+
+/* True if the process has neither exited nor called exec since the open. */
+bool mr_witness_holds(const struct mr_witness *ref, const struct mr_process *process);
+
+void mr_witness_close(struct mr_witness *ref);
+
+struct mr_task {
+    pid_t tid;
+    unsigned age; /* refreshes since it was first seen */
+    char name[MR_NAME_BYTES];
+    uint64_t robust_list; /* 0 if it has none, or we may not ask */
+};
+
+struct mr_tasks {
+    struct mr_task *items;
+    size_t count, capacity;
+};
+
+/* The threads of a process, followed from one sample to the next. Zero it to start. */
+struct mr_thread_list {
+    struct mr_tasks tasks; /* by tid */
+    struct mr_tasks earlier;
+};
+
+/* Names are read ever more rarely as a thread ages: a new one may show up to 64 calls late. */
+int mr_thread_list_refresh(struct mr_thread_list *list, const struct mr_process *process);
+void mr_thread_list_free(struct mr_thread_list *list);

@@ -15,7 +15,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/macros.h"
-#include "proc/counters.h"
+#include "proc/status.h"
 
 /* Past this many new ids, a full list is cheaper than trying each. */
 #define NEW_IDS_MAX 2048
@@ -184,10 +184,9 @@ int mr_scanner_list(struct mr_scanner *scanner)
 /* False for a thread, a zombie and an unused id. getpgid() is far cheaper than a path in /proc. */
 static bool read_parent(pid_t id, pid_t *parent)
 {
-    struct mr_counters status;
+    struct mr_status status;
 
-    if ((getpgid(id) < 0 && errno == ESRCH) || mr_counters_peek(id, &status) < 0 ||
-        status.tgid != id)
+    if ((getpgid(id) < 0 && errno == ESRCH) || mr_status_peek(id, &status) < 0 || status.tgid != id)
         return false;
     *parent = status.ppid;
     return true;

@@ -25,7 +25,7 @@ static const struct mr_field size_fields[] = {
     SIZE_FIELD("VmSwap", swap),      SIZE_FIELD("HugetlbPages", hugetlb),
 };
 
-static void clear_status(struct mr_status *status)
+void mr_status_clear(struct mr_status *status)
 {
     *status = (struct mr_status){.uid = (uid_t)-1, .gid = (gid_t)-1};
     for (size_t i = 0; i < MR_COUNT_OF(size_fields); i++)
@@ -107,7 +107,7 @@ static void parse_line(const char *line, size_t key_length, struct mr_status *st
 
 int mr_status_parse(const char *text, struct mr_status *status)
 {
-    clear_status(status);
+    mr_status_clear(status);
     while (*text) {
         const size_t key_length = mr_field_key_length(text);
 
@@ -119,7 +119,7 @@ int mr_status_parse(const char *text, struct mr_status *status)
     return status->rss == MR_ABSENT ? -ESRCH : 0;
 }
 
-static int read_status(int fd, struct mr_status *status)
+int mr_status_read_fd(int fd, struct mr_status *status)
 {
     char usual[STATUS_BYTES_USUAL];
     MR_CLEANUP(mr_freep) char *large = NULL;
@@ -139,49 +139,23 @@ static int read_status(int fd, struct mr_status *status)
     return mr_status_parse(text, status);
 }
 
-int mr_status_reread(const struct mr_process *process, int *fd, struct mr_status *status)
-{
-    clear_status(status);
-    if (*fd < 0)
-        *fd = openat(process->dir_fd, "status", O_RDONLY | O_CLOEXEC);
-    int result = *fd < 0 ? -ESRCH : read_status(*fd, status);
-
-    /* The thread that we read through has exited. Another may live. */
-    if (result == -ESRCH) {
-        mr_closep(fd);
-        result = mr_process_open_file(process, "status", O_RDONLY);
-        if (result >= 0) {
-            *fd = result;
-            result = read_status(*fd, status);
-        }
-    }
-    /* A process goes by the name of its main thread, even after that has exited. */
-    if (status->tid != status->tgid)
-        mr_process_read_name(process, process->pid, status->name);
-    return result;
-}
-
-int mr_status_read(const struct mr_process *process, struct mr_status *status)
-{
-    MR_CLEANUP(mr_closep) int fd = -1;
-
-    return mr_status_reread(process, &fd, status);
-}
-
 int mr_status_peek(pid_t pid, struct mr_status *status)
 {
     char path[32];
 
-    clear_status(status);
+    mr_status_clear(status);
     snprintf(path, sizeof path, "/proc/%d/status", pid);
     MR_CLEANUP(mr_closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    const int result = fd < 0 ? -errno : read_status(fd, status);
+    const int result = fd < 0 ? -errno : mr_status_read_fd(fd, status);
     return result == -ENOENT ? -ESRCH : result;
 }
 
 static bool totals_are_exact;
 
-/* A count that is summed lazily moves by 32 pages or more. Our other threads may spoil a try. */
+/*
+ * Touches one page at a time and looks whether RssAnon follows. A total that is summed lazily moves
+ * by 32 pages or more. Our other threads may spoil a try.
+ */
 static void test_exactness(void)
 {
     enum {
@@ -198,9 +172,10 @@ static void test_exactness(void)
     if (pages == MAP_FAILED)
         return;
     (void)madvise(pages, TRIES * page, MADV_NOHUGEPAGE);
-    for (size_t i = 0; i < TRIES && hits < HITS_NEEDED && read_status(fd, &before) == 0; i++) {
+    for (size_t i = 0; i < TRIES && hits < HITS_NEEDED && mr_status_read_fd(fd, &before) == 0;
+         i++) {
         ((volatile char *)pages)[i * page] = 1;
-        hits += read_status(fd, &after) == 0 && after.rss_anon - before.rss_anon == page;
+        hits += mr_status_read_fd(fd, &after) == 0 && after.rss_anon - before.rss_anon == page;
     }
     munmap(pages, TRIES * page);
     totals_are_exact = hits == HITS_NEEDED;
@@ -254,13 +229,4 @@ int mr_stat_parse(const char *text, struct mr_stat *stat)
         .arguments_end = values[STAT_ARGUMENTS_END],
     };
     return 0;
-}
-
-int mr_stat_read(const struct mr_process *process, struct mr_stat *stat)
-{
-    char text[2048];
-    ssize_t length = mr_io_read_file(process->dir_fd, "stat", text, sizeof text);
-    if (length < 0)
-        return mr_process_is_gone(process) ? -ESRCH : (int)length;
-    return mr_stat_parse(text, stat);
 }

@@ -1,10 +1,11 @@
 /* /proc/PID/status and stat. They take microseconds to read, whatever the process's size. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "model/metric.h"
-#include "proc/process.h"
 
 struct mr_status {
     char name[64]; /* raw bytes */
@@ -21,15 +22,14 @@ struct mr_status {
     uint64_t metrics[MR_METRIC_COUNT]; /* those with a `status_key`; the others are MR_ABSENT */
 };
 
+void mr_status_clear(struct mr_status *status);
+
 /*
- * Each of these four gives -ESRCH for a task that has gone or has no address space, as when it
- * exits. In the second case the name and the ids are still filled in.
+ * Each reader gives -ESRCH for a task that has gone or has no address space, as when it exits. In
+ * the second case the name and the ids are still filled in. See also mr_status_read().
  */
 int mr_status_parse(const char *text, struct mr_status *status);
-int mr_status_read(const struct mr_process *process, struct mr_status *status);
-
-/* `*fd` keeps the file open between calls: start it at -1, and close it with mr_closep(). */
-int mr_status_reread(const struct mr_process *process, int *fd, struct mr_status *status);
+int mr_status_read_fd(int fd, struct mr_status *status); /* a failed read leaves `status` alone */
 
 /* By id alone, which may be a thread's: `tgid` then differs from `pid`. */
 int mr_status_peek(pid_t pid, struct mr_status *status);
@@ -54,4 +54,3 @@ struct mr_stat {
 };
 
 int mr_stat_parse(const char *text, struct mr_stat *stat);
-int mr_stat_read(const struct mr_process *process, struct mr_stat *stat);

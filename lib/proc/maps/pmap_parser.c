@@ -1,5 +1,4 @@
-#include "proc/maps/pmap_parser.h"
-
+/* Parses the tables of pmap into the records that smaps would give. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "proc/fields.h"
+#include "proc/maps/smaps_parser.h"
 
 #define BLANKS " \t"
 #define DIGITS "0123456789"
@@ -128,7 +128,8 @@ static bool add_figure(struct mr_smaps_record *record, const char *key, uint64_t
     return mr_smaps_parse_field(line, record) == 0;
 }
 
-/* Without -p, pmap prints what follows a path's last slash. The kernel's own files can be told. */
+/* Without -p, pmap prints what follows a path's last slash. The kernel's own files get theirs back.
+ */
 static void set_name(struct mr_mapping *mapping, char *name)
 {
     static const char deleted[] = " (deleted)";

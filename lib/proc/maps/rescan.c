@@ -1,22 +1,26 @@
 #include "proc/maps/rescan.h"
 
+#include <string.h>
+
 #include "base/array.h"
 #include "base/units.h"
-#include "proc/counters.h"
 #include "proc/maps/smaps.h"
+#include "proc/process.h"
 
-/* With less, smaps takes about as long as a failed attempt, and a memo is not worth its memory. */
+/* With less anonymous memory, smaps takes about as long as a failed attempt. */
 #define ANONYMOUS_MIN (32 * MR_MIB)
 
 /* A scan holds the target's mmap lock, which smaps does not on recent kernels. */
 #define SCANNED_SHARE 6
 
 /* What comes and goes elsewhere during the scan lands in the remainder: at most this share. */
-#define DOUBT_SHARE 1024
+#define ERROR_SHARE 1024
 
-#define REST_MAX 7
+#define BACKOFF_MAX 7
 
-/* The mappings' figures, as the counters in `status` group them. */
+#define FIGURE_FLAGS ((unsigned)(MR_MAP_SHARES_ANON | MR_MAP_INEXACT))
+
+/* The mappings' figures, as /proc/PID/status groups them. */
 struct sums {
     uint64_t anonymous, file, swap;
 };
@@ -27,6 +31,135 @@ struct attempt {
     struct mr_mapping *remainder; /* is not scanned; if NULL, the wholly resident ones are not */
     struct mr_spans runs;
 };
+
+static void free_cache(struct mr_smaps_cache *cache)
+{
+    free(cache->anonymous.items);
+    free(cache->others.items);
+    *cache = (struct mr_smaps_cache){0};
+}
+
+static bool keep_mapping(struct mr_smaps_cache *cache, const struct mr_mapping *mapping)
+{
+    if (mapping->anonymous == MR_ABSENT || mapping->swap == MR_ABSENT)
+        return false;
+    if (!mr_mapping_is_anonymous(mapping)) {
+        struct mr_mapping *other = MR_PUSH(&cache->others);
+        if (!other)
+            return false;
+        *other = *mapping;
+        other->name = NULL;
+        return true;
+    }
+
+    /* A relative's write changes the PSS of a shared page, and no kernel total shows it. */
+    if (!mr_mapping_is_unshared(mapping) || mapping->swap_pss != mapping->swap)
+        return false;
+    /* Nor can a scan count these. Huge pages make smaps cheap in any case. */
+    if (mapping->lazy_free > 0 || (mapping->flags & MR_MAP_HAS_HUGE))
+        return false;
+    struct mr_cached_mapping *entry = MR_PUSH(&cache->anonymous);
+    if (!entry)
+        return false;
+    *entry = (struct mr_cached_mapping){mapping->start, mapping->end, mapping->rss, mapping->swap,
+                                        mapping->flags & ~FIGURE_FLAGS};
+    return true;
+}
+
+/*
+ * False, and the cache is empty, if an anonymous page of `space` is shared, huge or lazily freed,
+ * or if memory is out.
+ */
+static bool keep_space(struct mr_smaps_cache *cache, const struct mr_space *space)
+{
+    cache->anonymous.count = cache->others.count = 0;
+    MR_FOR_EACH(mapping, space) {
+        if (!keep_mapping(cache, mapping)) {
+            free_cache(cache);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool recall_other(const struct mr_mapping *old, struct mr_mapping *mapping)
+{
+    const char *name = mapping->name;
+
+    if (old->start != mapping->start || old->end != mapping->end ||
+        old->offset != mapping->offset || old->inode != mapping->inode ||
+        old->device != mapping->device || (old->flags & MR_MAP_OF_HEADER) != mapping->flags)
+        return false;
+    *mapping = *old;
+    mapping->name = name;
+    return true;
+}
+
+static bool touches_previous(const struct mr_smaps_cache *cache, size_t index,
+                             const struct mr_space *space, const struct mr_mapping *mapping)
+{
+    const struct mr_cached_mapping *entries = cache->anonymous.items;
+
+    return index > 0 && entries[index - 1].end == entries[index].start && mapping > space->items &&
+           mapping[-1].end == mapping->start && mr_mapping_is_anonymous(&mapping[-1]);
+}
+
+/*
+ * A mapping of another size may be a new one, with other VmFlags, in the place of the old. It is
+ * the same one if it is the heap or the stack, or if only the border with a neighbour has moved, as
+ * when a runtime commits more of what it has reserved.
+ */
+static bool is_same_mapping(const struct mr_smaps_cache *cache, size_t index,
+                            const struct mr_space *space, const struct mr_mapping *mapping)
+{
+    const struct mr_cached_mapping *old = &cache->anonymous.items[index];
+    const bool keeps_start = old->start == mapping->start, keeps_end = old->end == mapping->end;
+
+    if ((old->flags & MR_MAP_OF_HEADER) != mapping->flags)
+        return false;
+    if (keeps_start == keeps_end)
+        return keeps_start;
+    if (keeps_end)
+        return strcmp(mapping->name, "[stack]") == 0 ||
+               touches_previous(cache, index, space, mapping);
+    return strcmp(mapping->name, "[heap]") == 0 ||
+           (index + 1 < cache->anonymous.count && mapping + 1 < space->items + space->count &&
+            touches_previous(cache, index + 1, space, mapping + 1));
+}
+
+/*
+ * Gives the mappings of `space`, which come from maps, the flags and figures that they had. The RSS
+ * of an anonymous one is then only a guess. False if a mapping has come, gone or changed, since its
+ * VmFlags are then not known.
+ */
+static bool recall_space(const struct mr_smaps_cache *cache, struct mr_space *space)
+{
+    size_t other = 0, anonymous = 0;
+
+    if (space->count != cache->anonymous.count + cache->others.count)
+        return false;
+    MR_FOR_EACH(mapping, space) {
+        if (!mr_mapping_is_anonymous(mapping)) {
+            if (other == cache->others.count ||
+                !recall_other(&cache->others.items[other++], mapping))
+                return false;
+            continue;
+        }
+        if (anonymous == cache->anonymous.count ||
+            !is_same_mapping(cache, anonymous, space, mapping))
+            return false;
+        const struct mr_cached_mapping *old = &cache->anonymous.items[anonymous++];
+
+        /* Swapped pages may have moved across the border. */
+        if (old->swap > 0 && old->end - old->start > mapping->end - mapping->start)
+            return false;
+        mapping->flags = old->flags;
+        mapping->rss = MR_MIN(old->rss, mapping->end - mapping->start);
+        mapping->swap = mapping->swap_pss = old->swap;
+        mapping->hugetlb = mapping->lazy_free = mapping->huge_pages = 0;
+    }
+    return true;
+}
 
 static bool is_full(const struct mr_mapping *mapping)
 {
@@ -56,22 +189,22 @@ static struct sums add_up(const struct mr_space *space)
     return sums;
 }
 
-static uint64_t file_bytes(const struct mr_counters *counters)
+static uint64_t file_bytes(const struct mr_status *status)
 {
-    return counters->rss - counters->rss_anon;
+    return status->rss - status->rss_anon;
 }
 
-static bool files_stood_still(const struct mr_smaps_memo *memo, const struct mr_counters *counters)
+static bool are_files_unchanged(const struct mr_smaps_cache *cache, const struct mr_status *status)
 {
     uint64_t bytes = 0;
 
-    MR_FOR_EACH(mapping, &memo->others)
+    MR_FOR_EACH(mapping, &cache->others)
         bytes += mapping->rss - mapping->anonymous;
-    return bytes == file_bytes(counters);
+    return bytes == file_bytes(status);
 }
 
-/* False if either way would scan too much of `anonymous`, which is the kernel's count. */
-static bool choose_way(struct attempt *attempt, uint64_t anonymous)
+/* False if either method would scan too much of `anonymous`, which is the kernel's count. */
+static bool choose_method(struct attempt *attempt, uint64_t anonymous)
 {
     const uint64_t enough = anonymous - anonymous / SCANNED_SHARE;
     struct mr_mapping *largest = NULL;
@@ -145,7 +278,7 @@ static bool deduce_remainder(struct mr_mapping *remainder, uint64_t others, uint
                              uint64_t high)
 {
     if (low < others || low - others > remainder->end - remainder->start ||
-        high - low > (low - others) / DOUBT_SHARE)
+        high - low > (low - others) / ERROR_SHARE)
         return false;
     remainder->rss = MR_MIN(MR_MAX(remainder->rss, low - others), high - others);
     if (low != high)
@@ -153,8 +286,8 @@ static bool deduce_remainder(struct mr_mapping *remainder, uint64_t others, uint
     return true;
 }
 
-static bool settle(struct attempt *attempt, const struct mr_counters *before,
-                   const struct mr_counters *after)
+static bool reconcile_with_totals(struct attempt *attempt, const struct mr_status *before,
+                                  const struct mr_status *after)
 {
     const struct sums sums = add_up(attempt->space);
 
@@ -183,20 +316,20 @@ static bool try_rescan(struct mr_rescan *rescan, const struct mr_process *proces
 {
     MR_CLEANUP(mr_closep) int status_fd = -1;
     struct attempt attempt = {.pagemap = pagemap, .space = space};
-    struct mr_counters before, after;
+    struct mr_status before, after;
 
-    if (mr_counters_read(process, &status_fd, &before) < 0 ||
-        !files_stood_still(&rescan->memo, &before) ||
+    if (mr_status_reread(process, &status_fd, &before) < 0 ||
+        !are_files_unchanged(&rescan->cache, &before) ||
         !pages_are_as_before(&rescan->staleness, process))
         return false;
 
-    const bool done =
-        mr_maps_read(process, space) == 0 && mr_smaps_memo_recall(&rescan->memo, space) &&
-        choose_way(&attempt, before.rss_anon) && scan(&attempt) &&
-        mr_counters_read(process, &status_fd, &after) == 0 && settle(&attempt, &before, &after);
+    const bool done = mr_maps_read(process, space) == 0 && recall_space(&rescan->cache, space) &&
+                      choose_method(&attempt, before.rss_anon) && scan(&attempt) &&
+                      mr_status_reread(process, &status_fd, &after) == 0 &&
+                      reconcile_with_totals(&attempt, &before, &after);
     mr_spans_free(&attempt.runs);
     if (!done) {
-        rescan->rest = MR_MIN(rescan->failures / 2, REST_MAX);
+        rescan->backoff = MR_MIN(rescan->failures / 2, BACKOFF_MAX);
         rescan->failures++;
         return false;
     }
@@ -208,14 +341,15 @@ static bool try_rescan(struct mr_rescan *rescan, const struct mr_process *proces
     return true;
 }
 
-static bool is_promising(const struct mr_pagemap *pagemap, struct mr_space *space)
+static bool is_worth_caching(const struct mr_pagemap *pagemap, struct mr_space *space)
 {
     if (!pagemap->can_scan)
         return false;
     const uint64_t anonymous = add_up(space).anonymous;
 
-    return anonymous >= ANONYMOUS_MIN && choose_way(&(struct attempt){.space = space}, anonymous) &&
-           mr_counters_are_exact();
+    return anonymous >= ANONYMOUS_MIN &&
+           choose_method(&(struct attempt){.space = space}, anonymous) &&
+           mr_kernel_totals_are_exact();
 }
 
 static int read_smaps(struct mr_rescan *rescan, const struct mr_process *process,
@@ -234,21 +368,21 @@ int mr_rescan_read(struct mr_rescan *rescan, const struct mr_process *process,
 {
     bool done = false;
 
-    if (rescan->rest > 0)
-        rescan->rest--;
-    else if (rescan->memo.anonymous.count > 0 && pagemap->can_scan)
+    if (rescan->backoff > 0)
+        rescan->backoff--;
+    else if (rescan->cache.anonymous.count > 0 && pagemap->can_scan)
         done = try_rescan(rescan, process, pagemap, space);
     rescan->streak = done ? rescan->streak + 1 : 0;
 
     const int result = done ? 0 : read_smaps(rescan, process, pagemap, space);
-    if (result < 0 || !is_promising(pagemap, space) || !mr_smaps_memo_keep(&rescan->memo, space))
+    if (result < 0 || !is_worth_caching(pagemap, space) || !keep_space(&rescan->cache, space))
         mr_rescan_forget(rescan);
     return result;
 }
 
 void mr_rescan_forget(struct mr_rescan *rescan)
 {
-    mr_smaps_memo_free(&rescan->memo);
+    free_cache(&rescan->cache);
 }
 
 void mr_rescan_free(struct mr_rescan *rescan)

@@ -4,9 +4,6 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "proc/maps/smaps_parser.h"
-#include "proc/witness.h"
-
 /* The kernel hands over a page at a time. Only a path can fill this, and it is then cut short. */
 #define BUFFER_BYTES 32768
 
@@ -115,9 +112,9 @@ static int read_pass(int fd, bool headers_only, struct mr_space *space)
 
 static int read_whole(const struct mr_process *process, bool headers_only, struct mr_space *space)
 {
-    /* Asking smaps itself whether it still speaks would walk its first mapping again. */
-    MR_CLEANUP(mr_witness_close) struct mr_witness witness = MR_WITNESS_NONE;
-    int result = mr_witness_open(&witness, process);
+    /* To test for an exec by reading smaps again would walk its first mapping again. */
+    MR_CLEANUP(mr_witness_close) struct mr_witness ref = MR_WITNESS_NONE;
+    int result = mr_witness_open(&ref, process);
     if (result < 0)
         return result;
     MR_CLEANUP(mr_closep)
@@ -125,7 +122,7 @@ static int read_whole(const struct mr_process *process, bool headers_only, struc
     result = fd < 0 ? fd : read_pass(fd, headers_only, space);
     if (result < 0)
         return result;
-    return space->count > 0 && mr_witness_holds(&witness, process) ? 0 : -ESRCH;
+    return space->count > 0 && mr_witness_holds(&ref, process) ? 0 : -ESRCH;
 }
 
 static int read_space(const struct mr_process *process, bool headers_only, struct mr_space *space)
@@ -146,4 +143,19 @@ int mr_smaps_read(const struct mr_process *process, struct mr_space *space)
 int mr_maps_read(const struct mr_process *process, struct mr_space *space)
 {
     return read_space(process, true, space);
+}
+
+int mr_rollup_read(const struct mr_process *process, struct mr_totals *totals)
+{
+    MR_CLEANUP(mr_closep) int fd = mr_process_open_file(process, "smaps_rollup", O_RDONLY);
+    char text[4096];
+    ssize_t length = fd < 0 ? fd : read(fd, text, sizeof text - 1);
+    if (fd >= 0 && length < 0)
+        length = -errno;
+    if (length == 0 || length == -ESRCH)
+        return mr_process_is_gone(process) ? -ESRCH : -EAGAIN;
+    if (length < 0)
+        return (int)length;
+    text[length] = '\0';
+    return mr_rollup_parse(text, totals);
 }

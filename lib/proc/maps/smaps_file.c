@@ -11,7 +11,6 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "proc/fields.h"
-#include "proc/maps/pmap_parser.h"
 #include "proc/maps/smaps.h"
 
 #define LINE_BYTES_MAX ((size_t)64 * 1024)

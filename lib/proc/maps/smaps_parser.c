@@ -10,14 +10,14 @@
 #include "base/units.h"
 #include "model/metric.h"
 #include "proc/fields.h"
-#include "proc/maps/smaps.h"
 
 #define FIGURE(key, member) MR_FIELD(key, struct mr_smaps_record, member)
 
-/* Rss comes first, for MR_SMAPS_SEEN_RSS. */
+/* A figure is MR_ABSENT until its line comes. Rss is first, for MR_SMAPS_SEEN_RSS. */
 static const struct mr_field fields[] = {
     FIGURE("Rss", mapping.rss),
     FIGURE("Pss", mapping.pss),
+    FIGURE("Pss_Anon", pss_anon),
     FIGURE("Shared_Dirty", shared_dirty),
     FIGURE("Private_Clean", private_clean),
     FIGURE("Private_Dirty", private_dirty),
@@ -45,20 +45,14 @@ static const struct {
     {"rr", MR_MAP_RANDOM},   {"gu", MR_MAP_GUARD_REGIONS},
 };
 
-/* What a total is made of is absent until its line comes. */
-static const struct mr_smaps_record blank = {
-    .mapping.pss = MR_ABSENT,
-    .mapping.swap = MR_ABSENT,
-    .mapping.swap_pss = MR_ABSENT,
-    .mapping.anonymous = MR_ABSENT,
-    .mapping.lazy_free = MR_ABSENT,
-    .mapping.huge_pages = MR_ABSENT,
-    .anonymous_huge = MR_ABSENT,
-    .private_clean = MR_ABSENT,
-    .private_dirty = MR_ABSENT,
-    .shared_hugetlb = MR_ABSENT,
-    .private_hugetlb = MR_ABSENT,
-};
+static void clear_figures(struct mr_smaps_record *record)
+{
+    record->seen = 0;
+    for (size_t i = 0; i < MR_COUNT_OF(fields); i++)
+        *mr_field_in(record, &fields[i]) = MR_ABSENT;
+    /* A kernel or a table of pmap that lacks these lines still gives the totals that use them. */
+    record->shared_dirty = record->shmem_huge = record->file_huge = record->page_size = 0;
+}
 
 static bool take_number(const char **text, unsigned base, uint64_t *value)
 {
@@ -128,7 +122,7 @@ static void restore_newlines(char *name)
 /* "7f2c4a026000-7f2c4a17b000 r-xp 00026000 fe:00 1837      /usr/lib/libc.so.6 (deleted)" */
 bool mr_smaps_parse_header(char *line, struct mr_smaps_record *record)
 {
-    struct mr_mapping mapping = blank.mapping;
+    struct mr_mapping mapping = {0};
     const char *at = line;
     uint64_t major;
     uint64_t minor;
@@ -150,8 +144,8 @@ bool mr_smaps_parse_header(char *line, struct mr_smaps_record *record)
     }
     restore_newlines(name);
     mapping.name = name;
-    *record = blank;
     record->mapping = mapping;
+    clear_figures(record);
     return true;
 }
 
@@ -223,18 +217,24 @@ bool mr_smaps_is_plausible(const struct mr_smaps_record *record)
     return true;
 }
 
+static void scale_figure(uint64_t *figure, double share)
+{
+    if (*figure != MR_ABSENT)
+        *figure = (uint64_t)((double)*figure * share) / MR_KIB * MR_KIB;
+}
+
 /* Which of its pages lay in the part that is cut off is not known, so each figure keeps a share. */
 static void shorten(struct mr_mapping *mapping, uint64_t end)
 {
-    double share = (double)(end - mapping->start) / (double)(mapping->end - mapping->start);
-    uint64_t *figures[] = {
-        &mapping->rss,      &mapping->pss,       &mapping->swap,
-        &mapping->swap_pss, &mapping->anonymous, &mapping->lazy_free,
-        &mapping->hugetlb,  &mapping->uss,       &mapping->huge_pages,
-    };
-    for (size_t i = 0; i < MR_COUNT_OF(figures); i++)
-        if (*figures[i] != MR_ABSENT)
-            *figures[i] = (uint64_t)((double)*figures[i] * share) / MR_KIB * MR_KIB;
+    const double share = (double)(end - mapping->start) / (double)(mapping->end - mapping->start);
+    struct mr_smaps_record record = {.mapping = *mapping};
+
+    for (size_t i = 0; i < MR_COUNT_OF(fields); i++)
+        scale_figure(mr_field_in(&record, &fields[i]), share);
+    *mapping = record.mapping;
+    scale_figure(&mapping->uss, share);
+    scale_figure(&mapping->hugetlb, share);
+    scale_figure(&mapping->huge_pages, share);
     mapping->end = end;
 }
 
@@ -249,13 +249,9 @@ int mr_smaps_add(struct mr_space *space, const struct mr_smaps_record *record)
     return mr_smaps_append(space, record);
 }
 
-int mr_smaps_append(struct mr_space *space, const struct mr_smaps_record *record)
+/* Works out the figures and flags that come from several fields. */
+static void finish_mapping(struct mr_mapping *mapping, const struct mr_smaps_record *record)
 {
-    if (space->count == MR_SMAPS_MAPPINGS_MAX)
-        return -E2BIG;
-    struct mr_mapping *mapping = MR_PUSH(space);
-    if (!mapping)
-        return -ENOMEM;
     *mapping = record->mapping;
     mapping->uss = mr_bytes_add(record->private_clean, record->private_dirty);
     if (record->shared_dirty > 0 || mapping->anonymous > record->private_dirty ||
@@ -266,5 +262,31 @@ int mr_smaps_append(struct mr_space *space, const struct mr_smaps_record *record
     mapping->hugetlb = mr_bytes_add(record->shared_hugetlb, record->private_hugetlb);
     mapping->huge_pages =
         mr_bytes_add(record->anonymous_huge, record->shmem_huge + record->file_huge);
+}
+
+int mr_smaps_append(struct mr_space *space, const struct mr_smaps_record *record)
+{
+    if (space->count == MR_SMAPS_MAPPINGS_MAX)
+        return -E2BIG;
+    struct mr_mapping *mapping = MR_PUSH(space);
+    if (!mapping)
+        return -ENOMEM;
+    finish_mapping(mapping, record);
+    return 0;
+}
+
+/* The rollup has the form of one mapping that covers all the others. */
+int mr_rollup_parse(const char *text, struct mr_totals *totals)
+{
+    struct mr_smaps_record record = {0};
+    struct mr_mapping all;
+
+    clear_figures(&record);
+    mr_fields_parse(text, fields, MR_COUNT_OF(fields), &record);
+    if (record.mapping.rss == MR_ABSENT)
+        return -EBADMSG;
+    finish_mapping(&all, &record);
+    mr_totals_of_space(totals, &(struct mr_space){.items = &all, .count = 1});
+    totals->metrics[MR_ANON_SWAP] = mr_bytes_add(record.pss_anon, all.swap_pss);
     return 0;
 }

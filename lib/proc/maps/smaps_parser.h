@@ -1,6 +1,7 @@
-/* The lines of smaps, shared by the live reader and the reader of saved files. */
+/* Parses the lines of smaps, smaps_rollup and pmap, for the live reader and for saved files. */
 #pragma once
 
+#include "model/snapshot.h"
 #include "model/space.h"
 
 /* One mapping, while its lines come in. */
@@ -8,12 +9,16 @@ struct mr_smaps_record {
     struct mr_mapping mapping;
     uint64_t shared_dirty, private_clean, private_dirty;
     uint64_t shared_hugetlb, private_hugetlb, anonymous_huge, shmem_huge, file_huge, page_size;
-    unsigned seen; /* a bit for each field that we know */
+    uint64_t pss_anon; /* only smaps_rollup has it */
+    unsigned seen;     /* a bit for each field that we know */
 };
 
 #define MR_SMAPS_SEEN_RSS 1U
 
-/* Of one address space. A path has no limit, and to map a file again costs its owner little. */
+/* More mappings than this are refused with -E2BIG. The kernel's default limit is 65,530. */
+#define MR_SMAPS_MAPPINGS_MAX 1048576
+
+/* The limit on the names of one address space. A path has none, and mappings cost little. */
 #define MR_SMAPS_NAME_BYTES_MAX ((size_t)64 << 20)
 
 /* False unless `line` opens a mapping. It is edited, and the record's name points into it. */
@@ -36,3 +41,25 @@ int mr_smaps_append(struct mr_space *space, const struct mr_smaps_record *record
 
 /* Gives a record that has only its header what the field lines gave to another. */
 void mr_smaps_copy_fields(struct mr_smaps_record *to, const struct mr_smaps_record *from);
+
+/* Parses all of smaps_rollup. `anon_swap` is absent before Linux 5.3. -EBADMSG without an Rss. */
+int mr_rollup_parse(const char *text, struct mr_totals *totals);
+
+/* The tables that procps's `pmap -x`, `-X` and `-XX` print have one row for each mapping. */
+#define MR_PMAP_COLUMNS_MAX 64
+
+/* What -X and -XX print between Inode and Mapping. Zero it to start; -x needs no heading. */
+struct mr_pmap_columns {
+    char names[MR_PMAP_COLUMNS_MAX][32]; /* the keys of smaps, without VmFlags */
+    size_t count;
+    bool has_vm_flags;
+    size_t flags_width; /* from the end of the last figure to the end of VmFlags */
+    uint64_t total_rss; /* 0 until the line of totals comes */
+};
+
+/* True if `line` is the title, a heading, the rule above the totals, or the totals. */
+bool mr_pmap_parse_frame(const char *line, struct mr_pmap_columns *columns);
+
+/* False unless `line` is a whole row. It is edited, and the record's name may point into it. */
+bool mr_pmap_parse_row(char *line, const struct mr_pmap_columns *columns,
+                       struct mr_smaps_record *record);

@@ -1,18 +1,18 @@
-#include "proc/maps/staleness.h"
-
 #include <fcntl.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "base/io.h"
 #include "base/units.h"
+#include "proc/maps/rescan.h"
 
-#define PROBE_EXCLUSIVE UINT64_C(1)
+#define WAS_EXCLUSIVE UINT64_C(1)
 
-/* Mapped files and shared memory get one probe for each hundredth of RSS, or for each MiB. */
-#define PROBES_MAX 100
-#define BYTES_PER_PROBE_MIN MR_MIB
-#define TRIES_PER_PROBE 16
+/* Mapped files and shared memory get one sampled page for each hundredth of RSS, or for each MiB.
+ */
+#define SAMPLED_PAGES_MAX 100
+#define BYTES_PER_PAGE_MIN MR_MIB
+#define TRIES_PER_PAGE 16
 
 /* A change of PSS may go unseen if it is within a fiftieth of PSS, or within a MiB. */
 #define TOLERANCE_SHARE 50
@@ -53,20 +53,20 @@ static uint64_t read_entry(const struct mr_pagemap *pagemap, uint64_t address)
     return pagemap->fd >= 0 && mr_pagemap_read(pagemap, address, &entry, 1) == 0 ? entry : 0;
 }
 
-static bool add_probe(struct mr_staleness *staleness, uint64_t address, uint64_t entry)
+static bool add_sampled_page(struct mr_staleness *staleness, uint64_t address, uint64_t entry)
 {
-    uint64_t *probe = MR_PUSH(&staleness->probes);
+    uint64_t *page = MR_PUSH(&staleness->sampled_pages);
 
-    if (probe)
-        *probe = address | (entry & MR_PAGE_EXCLUSIVE ? PROBE_EXCLUSIVE : 0);
-    return probe != NULL;
+    if (page)
+        *page = address | (entry & MR_PAGE_EXCLUSIVE ? WAS_EXCLUSIVE : 0);
+    return page != NULL;
 }
 
 /*
  * A fork shares every anonymous page, until one side writes to it. Two are never written again: the
  * last of the program's relocated read-only data, and the top of the stack, with the environment.
  */
-static void place_fork_probes(struct mr_staleness *staleness, const struct mr_pagemap *pagemap,
+static void sample_fork_pages(struct mr_staleness *staleness, const struct mr_pagemap *pagemap,
                               const struct mr_space *space)
 {
     bool has_relocated = false, has_relative = false;
@@ -81,16 +81,16 @@ static void place_fork_probes(struct mr_staleness *staleness, const struct mr_pa
         const uint64_t entry = read_entry(pagemap, address);
 
         if ((entry & (MR_PAGE_PRESENT | MR_PAGE_FILE)) != MR_PAGE_PRESENT ||
-            !add_probe(staleness, address, entry))
+            !add_sampled_page(staleness, address, entry))
             continue;
         has_relocated |= is_relocated;
         has_relative |= !(entry & MR_PAGE_EXCLUSIVE);
     }
-    staleness->sees_forks = staleness->probes.count > 0 && !has_relative;
+    staleness->sees_forks = staleness->sampled_pages.count > 0 && !has_relative;
 }
 
-/* Returns how many of the `wanted` probes it found no resident page for. */
-static uint64_t place_probes(struct mr_staleness *staleness, const struct mr_pagemap *pagemap,
+/* Returns how many of the `wanted` sampled pages it found no resident page for. */
+static uint64_t sample_pages(struct mr_staleness *staleness, const struct mr_pagemap *pagemap,
                              const struct mr_mapping *mapping, uint64_t wanted)
 {
     /* A shared page, where smaps showed none, has changed since smaps was read. */
@@ -98,12 +98,12 @@ static uint64_t place_probes(struct mr_staleness *staleness, const struct mr_pag
         MR_PAGE_PRESENT | (mr_mapping_is_unshared(mapping) ? MR_PAGE_EXCLUSIVE : 0);
     double fraction = 0;
 
-    for (uint64_t tries = wanted * TRIES_PER_PROBE; tries > 0 && wanted > 0; tries--) {
+    for (uint64_t tries = wanted * TRIES_PER_PAGE; tries > 0 && wanted > 0; tries--) {
         const uint64_t offset = (uint64_t)(fraction * (double)(mapping->end - mapping->start));
         const uint64_t address = mapping->start + (offset & -pagemap->page_size);
         const uint64_t entry = read_entry(pagemap, address);
 
-        if ((entry & required) == required && add_probe(staleness, address, entry))
+        if ((entry & required) == required && add_sampled_page(staleness, address, entry))
             wanted--;
         fraction += GOLDEN_RATIO_FRACTION;
         fraction -= fraction >= 1;
@@ -128,8 +128,8 @@ static bool is_in_program(const struct mr_space *space, size_t index)
 
 void mr_staleness_begin(struct mr_staleness *staleness, const struct mr_process *process)
 {
-    staleness->probes.count = 0;
-    staleness->can_tell = staleness->sees_forks = staleness->has_huge_pages = false;
+    staleness->sampled_pages.count = 0;
+    staleness->sees_pss_changes = staleness->sees_forks = staleness->has_huge_pages = false;
     staleness->cpu_time = mr_process_cpu_time(process);
     read_events(&staleness->events);
 }
@@ -142,7 +142,7 @@ void mr_staleness_begin(struct mr_staleness *staleness, const struct mr_process 
 void mr_staleness_end(struct mr_staleness *staleness, const struct mr_pagemap *pagemap,
                       const struct mr_space *space)
 {
-    uint64_t rss = 0, pss = 0, anonymous = 0, unseen = 0, unprobed = 0;
+    uint64_t rss = 0, pss = 0, anonymous = 0, unseen = 0, unsampled = 0;
 
     for (size_t i = 0; i < space->count; i++) {
         const struct mr_mapping *mapping = &space->items[i];
@@ -156,24 +156,24 @@ void mr_staleness_end(struct mr_staleness *staleness, const struct mr_pagemap *p
         staleness->uses_lazy_free |= mapping->lazy_free > 0 && mapping->lazy_free != MR_ABSENT;
     }
     staleness->has_anonymous = anonymous > TOLERANCE_MIN;
-    place_fork_probes(staleness, pagemap, space);
+    sample_fork_pages(staleness, pagemap, space);
 
     const uint64_t tolerance = MR_MAX(pss / TOLERANCE_SHARE, TOLERANCE_MIN);
-    const uint64_t bytes_per_probe = MR_MAX(rss / PROBES_MAX, BYTES_PER_PROBE_MIN);
+    const uint64_t bytes_per_page = MR_MAX(rss / SAMPLED_PAGES_MAX, BYTES_PER_PAGE_MIN);
 
     for (size_t i = 0; i < space->count; i++) {
         const struct mr_mapping *mapping = &space->items[i];
 
         if (mr_mapping_is_anonymous(mapping))
             continue;
-        unprobed += mapping->rss;
+        unsampled += mapping->rss;
         const uint64_t missing =
-            place_probes(staleness, pagemap, mapping, unprobed / bytes_per_probe);
+            sample_pages(staleness, pagemap, mapping, unsampled / bytes_per_page);
 
-        unprobed %= bytes_per_probe;
-        unseen += is_in_program(space, i) ? 0 : missing * bytes_per_probe;
+        unsampled %= bytes_per_page;
+        unseen += is_in_program(space, i) ? 0 : missing * bytes_per_page;
     }
-    staleness->can_tell = unseen <= tolerance;
+    staleness->sees_pss_changes = unseen <= tolerance;
 }
 
 static bool has_sharing_changed(const struct mr_staleness *staleness,
@@ -181,13 +181,12 @@ static bool has_sharing_changed(const struct mr_staleness *staleness,
 {
     MR_CLEANUP(mr_pagemap_close) struct mr_pagemap pagemap = MR_PAGEMAP_NONE;
 
-    if (staleness->probes.count > 0 && mr_pagemap_open(&pagemap, process) < 0)
+    if (staleness->sampled_pages.count > 0 && mr_pagemap_open(&pagemap, process) < 0)
         return true;
-    MR_FOR_EACH(probe, &staleness->probes) {
-        const uint64_t entry = read_entry(&pagemap, *probe & ~PROBE_EXCLUSIVE);
+    MR_FOR_EACH(page, &staleness->sampled_pages) {
+        const uint64_t entry = read_entry(&pagemap, *page & ~WAS_EXCLUSIVE);
 
-        if (!(entry & MR_PAGE_PRESENT) ||
-            !(entry & MR_PAGE_EXCLUSIVE) != !(*probe & PROBE_EXCLUSIVE))
+        if (!(entry & MR_PAGE_PRESENT) || !(entry & MR_PAGE_EXCLUSIVE) != !(*page & WAS_EXCLUSIVE))
             return true;
     }
     return false;
@@ -215,7 +214,7 @@ enum mr_freshness mr_staleness_check(const struct mr_staleness *staleness,
 {
     if (has_sharing_changed(staleness, process))
         return MR_WALK_STALE;
-    if (!staleness->can_tell ||
+    if (!staleness->sees_pss_changes ||
         (staleness->has_anonymous && may_have_had_events(staleness, process, events)))
         return MR_WALK_UNSURE;
     return MR_WALK_FRESH;
@@ -223,6 +222,6 @@ enum mr_freshness mr_staleness_check(const struct mr_staleness *staleness,
 
 void mr_staleness_free(struct mr_staleness *staleness)
 {
-    free(staleness->probes.items);
+    free(staleness->sampled_pages.items);
     *staleness = (struct mr_staleness){0};
 }

@@ -1,4 +1,4 @@
-/* process_madvise(2), without its traps. */
+/* Calls process_madvise(2), and tells apart the many reasons why it may be refused. */
 #pragma once
 
 #include "model/space.h"

@@ -7,9 +7,9 @@
 #include "base/array.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "proc/file_lines.h"
 #include "proc/maps/smaps_parser.h"
-#include "proc/pages/page_flags.h"
+#include "proc/pages/pagemap.h"
+#include "proc/process.h"
 
 #define BITMAP_PATH "/sys/kernel/mm/page_idle/bitmap"
 #define FRAME_MASK ((UINT64_C(1) << 55) - 1)
@@ -74,7 +74,7 @@ static int visit_run(const struct mr_pagemap *pagemap, struct mr_span run, page_
     return result;
 }
 
-/* Not the shared ones: to mark those would clear the accessed bits of other processes. */
+/* Shared pages are left out: to mark them would clear the accessed bits of other processes. */
 static int visit_own_pages(const struct mr_pagemap *pagemap, const struct mr_spans *spans,
                            page_visitor *visit, void *context)
 {
@@ -138,7 +138,8 @@ static int mark_frames(struct mr_idle *idle, const struct mr_spans *spans)
     return result;
 }
 
-/* Leaves the bits of the frames that are still idle. What the kernel does not tell of is not. */
+/* Leaves the bits of the frames that are still idle. A frame that the kernel omits counts as used.
+ */
 static int read_frames(struct mr_idle *idle)
 {
     for (size_t word = 0, size; (size = next_words(idle, &word));) {
@@ -179,7 +180,7 @@ static uint64_t head_of(const struct page_finder *finder, uint64_t frame)
     return frame;
 }
 
-static int judge_page(void *context, uint64_t address, uint64_t frame)
+static int add_page_if_idle(void *context, uint64_t address, uint64_t frame)
 {
     struct page_finder *finder = context;
     const struct mr_idle *idle = finder->idle;
@@ -196,7 +197,7 @@ static int find_pages(struct mr_idle *idle, const struct mr_spans *spans, struct
     struct page_finder finder = {.idle = idle, .unused = unused};
     int result = read_frames(idle);
 
-    return result < 0 ? result : visit_own_pages(idle->pagemap, spans, judge_page, &finder);
+    return result < 0 ? result : visit_own_pages(idle->pagemap, spans, add_page_if_idle, &finder);
 }
 
 /* By mapping */
@@ -229,7 +230,7 @@ struct mapping_finder {
     struct mr_spans *unused;
 };
 
-static int judge_line(void *context, char *line)
+static int add_mapping_if_idle(void *context, char *line)
 {
     struct mapping_finder *finder = context;
     struct mr_smaps_record record;
@@ -245,7 +246,7 @@ static int find_mappings(const struct mr_idle *idle, struct mr_spans *unused)
 {
     struct mapping_finder finder = {.unused = unused};
     uint64_t entry;
-    int result = mr_file_lines_each(idle->process, "smaps", judge_line, &finder);
+    int result = mr_file_lines_each(idle->process, "smaps", add_mapping_if_idle, &finder);
 
     /* pagemap is tied to the address space that was marked; a new smaps is not. */
     return result < 0 ? result : mr_pagemap_read(idle->pagemap, 0, &entry, 1);

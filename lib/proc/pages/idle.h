@@ -1,6 +1,6 @@
 /*
- * Which memory goes unused for a while: mark, wait, find. Marking clears accessed bits, so unlike
- * the rest of proc/ this is only for a user who has asked for it.
+ * Finds the memory that goes unused between a mark and a later look. Marking clears accessed bits,
+ * so unlike the rest of proc/ this is only for a user who has asked for it.
  */
 #pragma once
 
@@ -28,13 +28,13 @@ void mr_idle_open(struct mr_idle *idle, const struct mr_process *process,
 void mr_idle_close(struct mr_idle *idle);
 
 /*
- * Starts the watch on `spans`, which are sorted and disjoint, by the best method that works.
+ * Marks `spans`, which are sorted and disjoint, by the best method that works.
  * -EACCES or -ENOENT if even clear_refs is closed to us, or missing.
  */
 int mr_idle_mark(struct mr_idle *idle, const struct mr_spans *spans);
 
 /*
- * Ends it, and replaces `unused` by what is known to be idle, sorted and disjoint. That may reach
+ * Replaces `unused` by what is known to be idle, sorted and disjoint. That may reach
  * beyond `spans`. -ESRCH after an exit or an exec.
  */
 int mr_idle_find(struct mr_idle *idle, const struct mr_spans *spans, struct mr_spans *unused);

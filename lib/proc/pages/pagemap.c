@@ -4,16 +4,17 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/array.h"
 
 /* PAGEMAP_SCAN, of Linux 6.7. Older headers lack it, so it has names of our own. */
 struct scan_request {
-    uint64_t size, flags, start, end, walk_end, regions, region_count, max_pages;
+    uint64_t size, flags, start, end, walk_end, ranges, range_count, max_pages;
     uint64_t inverted, required, any_of, returned;
 };
 
-struct scan_region {
+struct scan_range {
     uint64_t start, end, categories;
 };
 
@@ -27,10 +28,10 @@ enum scan_category {
     SCAN_GUARD = 1 << 8, /* Linux 6.15; such a page is also SCAN_SWAPPED */
 };
 
-#define REGIONS_AT_ONCE 256
+#define RANGES_AT_ONCE 256
 #define ENTRIES_AT_ONCE 1024
 
-/* The number of regions, or -errno. musl's ioctl() takes an int, which SCAN_IOCTL overflows. */
+/* The number of ranges, or -errno. musl's ioctl() takes an int, which SCAN_IOCTL overflows. */
 static int scan(int fd, struct scan_request *request)
 {
     request->size = sizeof *request;
@@ -62,7 +63,7 @@ void mr_pagemap_close(struct mr_pagemap *pagemap)
     *pagemap = MR_PAGEMAP_NONE;
 }
 
-static bool is_silent(const struct mr_pagemap *pagemap)
+static bool has_lost_space(const struct mr_pagemap *pagemap)
 {
     uint64_t entry;
     return pread(pagemap->fd, &entry, sizeof entry, 0) <= 0;
@@ -79,7 +80,7 @@ int mr_pagemap_read(const struct mr_pagemap *pagemap, uint64_t address, uint64_t
     if ((size_t)got == length)
         return 0;
     /* The file also ends where user space does, below [vsyscall]. */
-    return is_silent(pagemap) ? -ESRCH : -EFAULT;
+    return has_lost_space(pagemap) ? -ESRCH : -EFAULT;
 }
 
 static int add_run(struct mr_spans *runs, struct mr_span within, uint64_t start, uint64_t end)
@@ -101,14 +102,14 @@ static int add_run(struct mr_spans *runs, struct mr_span within, uint64_t start,
 static int find_by_scan(const struct mr_pagemap *pagemap, struct mr_span span, uint64_t state,
                         struct mr_spans *runs)
 {
-    struct scan_region regions[REGIONS_AT_ONCE];
+    struct scan_range ranges[RANGES_AT_ONCE];
     uint64_t wanted = state == MR_PAGE_PRESENT ? SCAN_PRESENT : SCAN_SWAPPED;
     uint64_t unwanted = SCAN_ZERO_PAGE | (pagemap->scans_guards ? SCAN_GUARD : 0);
     struct scan_request request = {
         .start = span.start - span.start % pagemap->page_size,
         .end = span.end,
-        .regions = (uintptr_t)regions,
-        .region_count = MR_COUNT_OF(regions),
+        .ranges = (uintptr_t)ranges,
+        .range_count = MR_COUNT_OF(ranges),
         .inverted = unwanted,
         .required = wanted | unwanted,
         .returned = wanted,
@@ -118,15 +119,15 @@ static int find_by_scan(const struct mr_pagemap *pagemap, struct mr_span span, u
         if (count < 0)
             return count;
         for (int i = 0; i < count; i++)
-            /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the kernel fills the regions */
-            if (add_run(runs, span, regions[i].start, regions[i].end) < 0)
+            /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the kernel fills the ranges */
+            if (add_run(runs, span, ranges[i].start, ranges[i].end) < 0)
                 return -ENOMEM;
-        if (count < REGIONS_AT_ONCE)
+        if (count < RANGES_AT_ONCE)
             break;
         request.start = request.walk_end;
     }
     /* To a scan, an address space that has gone looks empty. */
-    return runs->count == 0 && is_silent(pagemap) ? -ESRCH : 0;
+    return runs->count == 0 && has_lost_space(pagemap) ? -ESRCH : 0;
 }
 
 static int find_by_entries(const struct mr_pagemap *pagemap, struct mr_span span, uint64_t required,
@@ -173,12 +174,12 @@ bool mr_pagemap_is_huge(const struct mr_pagemap *pagemap, const struct mr_mappin
     if (block.start < mapping->start || block.end > mapping->end)
         return false;
     if (pagemap->can_scan) {
-        struct scan_region region;
+        struct scan_range range;
         struct scan_request request = {
             .start = block.start,
             .end = block.start + pagemap->page_size,
-            .regions = (uintptr_t)&region,
-            .region_count = 1,
+            .ranges = (uintptr_t)&range,
+            .range_count = 1,
             .required = SCAN_HUGE,
             .returned = SCAN_HUGE,
         };
@@ -190,4 +191,21 @@ bool mr_pagemap_is_huge(const struct mr_pagemap *pagemap, const struct mr_mappin
     return mapping->flags & MR_MAP_HAS_HUGE &&
            find_by_entries(pagemap, block, MR_PAGE_PRESENT, &runs) == 0 && runs.count == 1 &&
            runs.items[0].end - runs.items[0].start == size;
+}
+
+int mr_page_flags_open(void)
+{
+    int fd = open("/proc/kpageflags", O_RDONLY | O_CLOEXEC);
+
+    return fd < 0 ? -errno : fd;
+}
+
+int mr_page_flags_test(int fd, uint64_t frame, unsigned flag)
+{
+    uint64_t flags;
+    ssize_t got = pread(fd, &flags, sizeof flags, (off_t)(frame * sizeof flags));
+
+    if (got != sizeof flags)
+        return got < 0 ? -errno : -EIO;
+    return (int)(flags >> flag & 1);
 }

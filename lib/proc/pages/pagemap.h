@@ -1,5 +1,8 @@
-/* Which pages are where. Asking faults nothing in. */
+/* Which pages of a process are resident or swapped. Asking faults nothing in. */
 #pragma once
+
+#include <linux/kernel-page-flags.h>
+#include <stdint.h>
 
 #include "model/space.h"
 #include "proc/process.h"
@@ -41,8 +44,14 @@ int mr_pagemap_find(const struct mr_pagemap *pagemap, struct mr_span span, uint6
 uint64_t mr_pagemap_huge_size(const struct mr_pagemap *pagemap);
 
 /*
- * Is the address in a transparent huge page of that size? Without PAGEMAP_SCAN, any whole resident
- * block counts as one, if its mapping has an anonymous huge page.
+ * Whether the address is in a transparent huge page of that size. Without PAGEMAP_SCAN, any whole
+ * resident block counts as one, if its mapping has an anonymous huge page.
  */
 bool mr_pagemap_is_huge(const struct mr_pagemap *pagemap, const struct mr_mapping *mapping,
                         uint64_t address);
+
+/* Opens /proc/kpageflags, which describes physical pages, and only to root. Or -errno. */
+int mr_page_flags_open(void);
+
+/* 1 if the frame has that KPF_* flag, 0 if not, or -errno. */
+int mr_page_flags_test(int fd, uint64_t frame, unsigned flag);

@@ -5,7 +5,7 @@
 
 #define MR_REMOTE_CACHED_BLOCKS 64
 
-/* A bit for each page of a few neighbours. */
+/* The state of 16 neighbouring pages, with a bit for each. */
 struct mr_remote_block {
     uint64_t number; /* from 1; 0 is a free slot */
     uint16_t present, swapped, guarded;

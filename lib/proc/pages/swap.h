@@ -1,4 +1,4 @@
-/* Where anonymous pages can go. */
+/* How much swap the host and a process's cgroups have left, and what it costs in RAM. */
 #pragma once
 
 #include <stdbool.h>

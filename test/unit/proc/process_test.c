@@ -19,12 +19,10 @@
 
 #include "base/units.h"
 #include "proc/command.h"
-#include "proc/counters.h"
-#include "proc/maps/rollup.h"
 #include "proc/maps/smaps.h"
 #include "proc/privilege.h"
+#include "proc/process.h"
 #include "proc/status.h"
-#include "proc/witness.h"
 #include "watch/lookup.h"
 
 #define ODD_NAME "a) R\n\\n \xff"
@@ -93,15 +91,15 @@ static void take_odd_name(void)
 static void an_odd_name_shifts_no_field(void **state)
 {
     MR_CLEANUP(mr_closep) int fd = -1;
-    struct mr_counters counters;
+    struct mr_status status;
     struct mr_stat stat;
     (void)state;
     start_child(take_odd_name);
-    assert_int_equal(mr_counters_read(&child, &fd, &counters), 0);
-    assert_string_equal(counters.name, ODD_NAME);
-    assert_int_equal(counters.ppid, getpid());
-    assert_int_equal(counters.threads, 1);
-    assert_int_equal(counters.rss, counters.rss_anon + counters.rss_file + counters.rss_shmem);
+    assert_int_equal(mr_status_reread(&child, &fd, &status), 0);
+    assert_string_equal(status.name, ODD_NAME);
+    assert_int_equal(status.ppid, getpid());
+    assert_int_equal(status.threads, 1);
+    assert_int_equal(status.rss, status.rss_anon + status.rss_file + status.rss_shmem);
     assert_int_equal(mr_stat_read(&child, &stat), 0);
     assert_int_equal(stat.ppid, getpid());
     assert_true(stat.flags & MR_TASK_FORKED_NO_EXEC);
@@ -112,21 +110,21 @@ static void a_zombie_gives_errors_and_not_zeros(void **state)
 {
     MR_CLEANUP(mr_closep) int fd = -1;
     MR_CLEANUP(mr_space_free) struct mr_space space = {0};
-    struct mr_counters counters;
+    struct mr_status status;
     struct mr_totals totals;
     struct mr_process again;
     struct mr_error error;
     siginfo_t info;
     (void)state;
     start_child(pause_child);
-    assert_int_equal(mr_counters_read(&child, &fd, &counters), 0);
+    assert_int_equal(mr_status_reread(&child, &fd, &status), 0);
     assert_false(mr_process_is_gone(&child));
 
     resume_child();
     assert_int_equal(waitid(P_PID, (id_t)child.pid, &info, WEXITED | WNOWAIT), 0);
     assert_true(mr_process_is_gone(&child));
-    assert_int_equal(mr_counters_read(&child, &fd, &counters), -ESRCH);
-    assert_int_equal(counters.ppid, getpid());
+    assert_int_equal(mr_status_reread(&child, &fd, &status), -ESRCH);
+    assert_int_equal(status.ppid, getpid());
     assert_int_equal(mr_smaps_read(&child, &space), -ESRCH);
     assert_int_equal(mr_rollup_read(&child, &totals), -ESRCH);
     assert_int_equal(mr_process_open(&again, child.pid, &error), -ESRCH);
@@ -158,7 +156,7 @@ static void a_process_outlives_its_main_thread(void **state)
 {
     MR_CLEANUP(mr_closep) int fd = -1;
     MR_CLEANUP(mr_space_free) struct mr_space space = {0};
-    struct mr_counters counters;
+    struct mr_status status;
     struct mr_totals totals;
     struct mr_totals sums;
     struct mr_stat stat;
@@ -167,8 +165,8 @@ static void a_process_outlives_its_main_thread(void **state)
     while (mr_stat_read(&child, &stat) == 0 && stat.state != 'Z')
         sched_yield();
 
-    assert_int_equal(mr_counters_read(&child, &fd, &counters), 0);
-    assert_string_equal(counters.name, "leader");
+    assert_int_equal(mr_status_reread(&child, &fd, &status), 0);
+    assert_string_equal(status.name, "leader");
     assert_int_equal(mr_smaps_read(&child, &space), 0);
     assert_int_equal(mr_rollup_read(&child, &totals), 0);
     mr_totals_of_space(&sums, &space);
@@ -193,16 +191,16 @@ static void become_a_shell(void)
 
 static void an_exec_is_noticed(void **state)
 {
-    MR_CLEANUP(mr_witness_close) struct mr_witness witness = MR_WITNESS_NONE;
+    MR_CLEANUP(mr_witness_close) struct mr_witness ref = MR_WITNESS_NONE;
     MR_CLEANUP(mr_target_free) struct mr_target target = {0};
     (void)state;
     start_child(become_a_shell);
-    assert_int_equal(mr_witness_open(&witness, &child), 0);
-    assert_true(mr_witness_holds(&witness, &child));
+    assert_int_equal(mr_witness_open(&ref, &child), 0);
+    assert_true(mr_witness_holds(&ref, &child));
 
     resume_child();
     await_child();
-    assert_false(mr_witness_holds(&witness, &child));
+    assert_false(mr_witness_holds(&ref, &child));
     assert_false(mr_process_is_gone(&child));
     assert_int_equal(mr_command_peek(&child, &target), 0);
     assert_string_equal(target.command[2], "echo; read line");

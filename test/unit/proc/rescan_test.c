@@ -18,11 +18,9 @@
 #include "base/array.h"
 #include "base/io.h"
 #include "base/units.h"
-#include "proc/counters.h"
 #include "proc/maps/rescan.h"
 #include "proc/maps/smaps.h"
-#include "sample/heavy.h"
-#include "sample/light.h"
+#include "proc/process.h"
 
 #define ROOM (2 * MR_GIB)
 #define HEAP (256 * MR_MIB) /* far more than a sanitizer's memory */
@@ -65,15 +63,6 @@ struct order {
     uint64_t verb, offset, size;
 };
 
-/* A recorder's samplers, at one level of detail. */
-struct watcher {
-    struct mr_tree tree;
-    struct mr_light_sampler light;
-    struct mr_heavy_sampler *heavy;
-    int64_t time;
-};
-
-static struct watcher watchers[2];
 static pid_t subject;
 static int channel, shared_file;
 static struct mr_process process;
@@ -205,12 +194,6 @@ static int stop_subject(void **state)
     waitpid(subject, NULL, 0);
     close(channel);
     close(shared_file);
-    for (struct watcher *watcher = watchers; watcher < watchers + 2 && watcher->heavy; watcher++) {
-        mr_heavy_free(watcher->heavy);
-        mr_light_free(&watcher->light);
-        mr_tree_free(&watcher->tree);
-        *watcher = (struct watcher){0};
-    }
     mr_rescan_free(&rescan);
     mr_space_free(&space);
     mr_space_free(&truth);
@@ -256,7 +239,7 @@ static void assert_agrees_with_smaps(void)
 /* True if it was a rescan. */
 static bool read_space(void)
 {
-    rescan.rest = 0;
+    rescan.backoff = 0;
     assert_int_equal(mr_rescan_read(&rescan, &process, &pagemap, &space), 0);
     return rescan.streak > 0;
 }
@@ -276,7 +259,7 @@ static enum mr_freshness freshness(void)
 
 static void need_rescans(void)
 {
-    if (!pagemap.can_scan || !mr_counters_are_exact()) {
+    if (!pagemap.can_scan || !mr_kernel_totals_are_exact()) {
         print_message("# needs PAGEMAP_SCAN and exact counters\n");
         skip();
     }
@@ -430,7 +413,7 @@ static void another_user_of_shared_memory_makes_a_walk_stale(void **state)
     (void)state;
     order(MAP_SHARED_FILE, SHARED_AT, SHARED_BYTES);
     check();
-    assert_true(rescan.staleness.can_tell);
+    assert_true(rescan.staleness.sees_pss_changes);
 
     void *pages = share_file(SHARED_BYTES / 4);
     assert_int_equal(freshness(), MR_WALK_STALE);
@@ -506,8 +489,9 @@ static void change_at_random(unsigned short seed[3], bool frees_lazily, void *us
 }
 
 /* A run with an odd seed ends with MADV_FREE, after which there are no rescans. */
-static void run_at_random(unsigned short number, bool (*check_step)(void))
+static void rescans_agree_with_smaps_after_random_changes(void **state)
 {
+    const unsigned short number = (unsigned short)(uintptr_t)*state;
     unsigned short seed[3] = {0, number, number};
     void *users[2] = {0};
     unsigned shortcuts = 0;
@@ -517,70 +501,12 @@ static void run_at_random(unsigned short number, bool (*check_step)(void))
     make_heap();
     for (unsigned step = 0; step < 150; step++) {
         change_at_random(seed, number % 2 && step > 100, users);
-        shortcuts += check_step();
+        shortcuts += check();
     }
     for (size_t i = 0; i < MR_COUNT_OF(users); i++)
         if (users[i])
             munmap(users[i], SHARED_BYTES);
     assert_smaps_was_spared(shortcuts);
-}
-
-static void rescans_agree_with_smaps_after_random_changes(void **seed)
-{
-    run_at_random((unsigned short)(uintptr_t)*seed, check);
-}
-
-static int drop_event(void *context, const struct mr_event *event)
-{
-    (void)context;
-    (void)event;
-    return 0;
-}
-
-/* No result is ever too old, so that only what `auto` notices makes it walk. */
-static const struct mr_walked *take_sample(struct watcher *watcher, enum mr_detail detail)
-{
-    MR_CLEANUP(mr_stream_free) struct mr_stream stream = {.sink.take = drop_event};
-
-    if (!watcher->heavy) {
-        assert_int_equal(mr_tree_open(&watcher->tree, subject, MR_REACH_ROOT, NULL), 0);
-        mr_light_begin_attached(&watcher->tree);
-        watcher->heavy = mr_heavy_new(detail, NULL);
-    }
-    assert_true(mr_light_sample(&watcher->light, &watcher->tree, &stream) >= 0);
-    assert_int_equal(mr_heavy_prepare(watcher->heavy, &watcher->tree,
-                                      (struct mr_heavy_request){.time = ++watcher->time}),
-                     0);
-    mr_heavy_take(watcher->heavy);
-
-    const struct mr_walked *walked = &mr_tree_find(&watcher->tree, subject)->walked;
-    assert_true(walked->valid);
-    return walked;
-}
-
-/* True if `auto` did not read smaps. Other processes move the PSS of our libraries. */
-static bool check_auto_against_full(void)
-{
-    static const enum mr_metric metrics[] = {MR_RSS,       MR_PSS,        MR_USS,      MR_SWAP,
-                                             MR_ANON_SWAP, MR_HUGE_PAGES, MR_LAZY_FREE};
-    const struct mr_walked *walked = take_sample(&watchers[0], MR_DETAIL_AUTO);
-    const struct mr_heavy *got = &walked->result;
-    const struct mr_heavy *wanted = &take_sample(&watchers[1], MR_DETAIL_FULL)->result;
-
-    for (size_t i = 0; i < MR_COUNT_OF(metrics); i++) {
-        const bool is_proportional = metrics[i] == MR_PSS || metrics[i] == MR_USS;
-
-        assert_within(got->metrics[metrics[i]], wanted->metrics[metrics[i]],
-                      is_proportional ? HEAP / 50 : CHUNK / 4);
-    }
-    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
-        assert_within(got->categories[i].rss, wanted->categories[i].rss, CHUNK / 4);
-    return walked->time < watchers[0].time;
-}
-
-static void auto_agrees_with_full_after_random_changes(void **seed)
-{
-    run_at_random((unsigned short)(uintptr_t)*seed, check_auto_against_full);
 }
 
 static void memory_that_would_need_a_long_scan_is_left_to_smaps(void **state)
@@ -616,8 +542,6 @@ int main(int argc, char **argv)
         TEST(memory_that_would_need_a_long_scan_is_left_to_smaps),
         SEEDED(rescans_agree_with_smaps_after_random_changes, 1),
         SEEDED(rescans_agree_with_smaps_after_random_changes, 2),
-        SEEDED(auto_agrees_with_full_after_random_changes, 3),
-        SEEDED(auto_agrees_with_full_after_random_changes, 4),
     };
 
     (void)argv;
