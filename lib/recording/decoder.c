@@ -9,10 +9,6 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/names.h"
-#include "recording/decoder_parts.h"
-
-/* A century. Within it no time overflows. */
-#define MICROSECONDS_MAX (INT64_C(36525) * 86400 * 1000000)
 
 void mr_decoder_reject(struct mr_decoder *decoder, const char *key, const char *expected)
 {
@@ -47,14 +43,6 @@ static int64_t get_integer(struct mr_decoder *decoder, const cJSON *line, const 
     return mr_decoder_integer(decoder, cJSON_GetObjectItem(line, key), key, 0, max);
 }
 
-static int get_status(struct mr_decoder *decoder, const cJSON *line, const char *key, int otherwise)
-{
-    const cJSON *item = cJSON_GetObjectItem(line, key);
-
-    return item && !cJSON_IsNull(item) ? (int)mr_decoder_integer(decoder, item, key, 0, 255)
-                                       : otherwise;
-}
-
 const char *mr_decoder_text(struct mr_decoder *decoder, const cJSON *line, const char *key)
 {
     const char *text = cJSON_GetStringValue(cJSON_GetObjectItem(line, key));
@@ -76,13 +64,92 @@ uint64_t mr_decoder_size(struct mr_decoder *decoder, const cJSON *item, const ch
            MR_KIB;
 }
 
-/* NULL, with the line rejected, unless the slot is in use. */
-static struct mr_recorded_slot *slot_of(struct mr_decoder *decoder, const cJSON *item,
-                                        uint32_t *number)
+static void read_integer(struct mr_decoder *decoder, const cJSON *item,
+                         const struct mr_line_field *field, void *member)
 {
-    *number = (uint32_t)mr_decoder_integer(decoder, item, "slot", 0, MR_SLOTS_MAX - 1);
+    uint64_t value = field->missing;
 
-    struct mr_recorded_slot *slot = mr_recorded_slots_find(&decoder->slots, *number);
+    if (!field->optional || (item && !cJSON_IsNull(item)))
+        value =
+            (uint64_t)(mr_decoder_integer(decoder, item, field->key, 0, field->max) * field->unit);
+    if (field->size == sizeof(uint32_t))
+        *(uint32_t *)member = (uint32_t)value;
+    else
+        *(uint64_t *)member = value;
+}
+
+/* A later version's categories count as unknown, so that the totals stay right. */
+static void read_category_sizes(struct mr_decoder *decoder, const cJSON *object, const char *key,
+                                uint64_t bytes[MR_CATEGORY_COUNT])
+{
+    const cJSON *item = NULL;
+
+    if (object && !cJSON_IsObject(object)) {
+        mr_decoder_reject(decoder, key, "an object with a size for each category");
+        return;
+    }
+    cJSON_ArrayForEach(item, object) {
+        int category = mr_category_find(item->string);
+        uint64_t *sum = &bytes[category < 0 ? MR_UNKNOWN : category];
+        int64_t room = MR_RECORDING_KIB_MAX - mr_recorded_base(*sum);
+
+        *sum += (uint64_t)mr_decoder_integer(decoder, item, key, 0, room) * MR_KIB;
+    }
+}
+
+static enum mr_outcome get_outcome(struct mr_decoder *decoder, const cJSON *line, const char *key)
+{
+    const int outcome =
+        mr_names_find(mr_decoder_text(decoder, line, key), mr_outcome_names, MR_OUTCOME_COUNT);
+
+    if (outcome < 0)
+        mr_decoder_reject(decoder, key, "ok, command_failed, over_budget or error");
+    return outcome < 0 ? MR_OUTCOME_ERROR : (enum mr_outcome)outcome;
+}
+
+/* `record` starts zeroed. Its strings stay the line's. */
+static void read_fields(struct mr_decoder *decoder, const cJSON *line,
+                        const struct mr_line_field *fields, void *record)
+{
+    for (const struct mr_line_field *field = fields; field && field->key; field++) {
+        const cJSON *item = cJSON_GetObjectItem(line, field->key);
+        void *member = (char *)record + field->offset;
+
+        switch (field->type) {
+        case MR_LINE_INTEGER:
+            read_integer(decoder, item, field, member);
+            break;
+        case MR_LINE_NUMBER:
+            *(double *)member = cJSON_GetNumberValue(item);
+            if (!isfinite(*(double *)member))
+                mr_decoder_reject(decoder, field->key, "a number");
+            break;
+        case MR_LINE_FLAG:
+            *(bool *)member = cJSON_IsTrue(item);
+            if (item && !cJSON_IsBool(item))
+                mr_decoder_reject(decoder, field->key, "true or false");
+            break;
+        case MR_LINE_STRING:
+            *(const char **)member = mr_decoder_text(decoder, line, field->key);
+            break;
+        case MR_LINE_CHARS:
+            (void)snprintf(member, field->size, "%s", mr_decoder_text(decoder, line, field->key));
+            break;
+        case MR_LINE_OUTCOME:
+            *(enum mr_outcome *)member = get_outcome(decoder, line, field->key);
+            break;
+        case MR_LINE_CATEGORY_SIZES:
+            read_category_sizes(decoder, item, field->key, member);
+            break;
+        }
+    }
+}
+
+/* Rejects the line and returns NULL unless the slot is in use. */
+static struct mr_recorded_slot *slot_in_use(struct mr_decoder *decoder, uint32_t number)
+{
+    struct mr_recorded_slot *slot = mr_recorded_slots_find(&decoder->slots, number);
+
     if (!slot)
         mr_decoder_reject(decoder, "slot", "that of a process which has joined and not left");
     return slot;
@@ -119,14 +186,15 @@ int mr_decoder_get_mark(struct mr_decoder *decoder, const cJSON *line, struct mr
     if (!number)
         return 0;
     mark->number = (uint32_t)mr_decoder_integer(decoder, number, "segment", 1, UINT32_MAX);
-    mark->from = get_integer(decoder, line, "from_us", MICROSECONDS_MAX) * MR_MICROSECOND;
+    mark->from =
+        get_integer(decoder, line, "from_us", MR_RECORDING_MICROSECONDS_MAX) * MR_MICROSECOND;
     if (snprintf(mark->run, sizeof(mark->run), "%s", mr_decoder_text(decoder, line, "run")) >=
         MR_RUN_ID_BYTES)
         mr_decoder_reject(decoder, "run", "a string of up to 32 bytes");
     return decoder->invalid ? -EBADMSG : 0;
 }
 
-/* No figure rests on it, so a later version's is no reason to refuse the file. */
+/* No figure depends on the detail, so a later version's name is no reason to refuse the file. */
 static enum mr_detail get_detail(struct mr_decoder *decoder, const cJSON *line)
 {
     const int detail =
@@ -148,37 +216,10 @@ int mr_decoder_take_header(struct mr_decoder *decoder, const cJSON *line)
     if (!cJSON_IsBool(launched))
         mr_decoder_reject(decoder, "launched", "true or false");
     start.detail = get_detail(decoder, line);
-    start.interval = get_integer(decoder, line, "interval_us", MICROSECONDS_MAX) * MR_MICROSECOND;
-    start.unix_seconds = get_integer(decoder, line, "unix_seconds", INT64_C(1) << 40);
-    start.page_size = (uint64_t)get_integer(decoder, line, "page_bytes", INT32_MAX);
-    (void)snprintf(start.kernel, sizeof(start.kernel), "%s",
-                   mr_decoder_text(decoder, line, "kernel"));
+    read_fields(decoder, line, mr_header_fields, &start);
 
     decoder->heavy = mr_heavy_absent();
     return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_START, .start = &start});
-}
-
-static int take_join(struct mr_decoder *decoder, const cJSON *line)
-{
-    struct mr_event event = {.kind = MR_EVENT_JOIN};
-
-    event.join.slot = (uint32_t)get_integer(decoder, line, "slot", MR_SLOTS_MAX - 1);
-    event.join.pid = (pid_t)get_integer(decoder, line, "pid", INT32_MAX);
-    event.join.name = mr_decoder_text(decoder, line, "name");
-
-    int result = mr_recorded_slots_join(&decoder->slots, event.join.slot);
-    return result < 0 ? result : mr_decoder_emit(decoder, event);
-}
-
-static int take_leave(struct mr_decoder *decoder, const cJSON *line)
-{
-    struct mr_event event = {.kind = MR_EVENT_LEAVE};
-    struct mr_recorded_slot *slot =
-        slot_of(decoder, cJSON_GetObjectItem(line, "slot"), &event.leave);
-
-    if (slot)
-        slot->in_use = false;
-    return mr_decoder_emit(decoder, event);
 }
 
 /* SLOT, RSS, SWAP, SLOT, RSS, SWAP... of which the very last may be left out. */
@@ -187,8 +228,8 @@ static int read_changes(struct mr_decoder *decoder, const cJSON *item)
     while (item && !decoder->invalid) {
         const cJSON *rss = item->next;
         const cJSON *swap = rss ? rss->next : NULL;
-        uint32_t number = 0;
-        struct mr_recorded_slot *slot = slot_of(decoder, item, &number);
+        uint32_t number = (uint32_t)mr_decoder_integer(decoder, item, "slot", 0, MR_SLOTS_MAX - 1);
+        struct mr_recorded_slot *slot = slot_in_use(decoder, number);
         if (!slot)
             break;
 
@@ -209,7 +250,7 @@ static int take_light_sample(struct mr_decoder *decoder, const cJSON *sample)
 {
     bool has_changes = cJSON_IsArray(sample) && sample->child;
     const cJSON *step = has_changes ? sample->child : sample;
-    int64_t longest = MICROSECONDS_MAX - decoder->now / MR_MICROSECOND;
+    int64_t longest = MR_RECORDING_MICROSECONDS_MAX - decoder->now / MR_MICROSECOND;
 
     decoder->now += mr_decoder_integer(decoder, step, "step", 0, longest) * MR_MICROSECOND;
     decoder->readings.count = 0;
@@ -234,119 +275,89 @@ static int take_light(struct mr_decoder *decoder, const cJSON *line)
         if (result < 0)
             return result;
     }
-    return 0;
-}
-
-static int take_peak(struct mr_decoder *decoder, const cJSON *line)
-{
-    struct mr_event event = {.kind = MR_EVENT_PEAK};
-
-    slot_of(decoder, cJSON_GetObjectItem(line, "slot"), &event.peak.slot);
-    event.peak.rss = (uint64_t)get_integer(decoder, line, "rss", MR_RECORDING_KIB_MAX) * MR_KIB;
-    return mr_decoder_emit(decoder, event);
-}
-
-static int take_missed(struct mr_decoder *decoder, const cJSON *line)
-{
-    uint32_t count = (uint32_t)get_integer(decoder, line, "count", UINT32_MAX);
-
-    return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_MISSED, .missed = count});
+    return decoder->invalid ? -EBADMSG : 0;
 }
 
 static int take_warning(struct mr_decoder *decoder, const cJSON *line)
 {
-    struct mr_warning warning;
+    struct mr_warning warning = {0};
 
-    (void)snprintf(warning.code, sizeof(warning.code), "%s",
-                   mr_decoder_text(decoder, line, "code"));
-    (void)snprintf(warning.message, sizeof(warning.message), "%s",
-                   mr_decoder_text(decoder, line, "message"));
+    read_fields(decoder, line, mr_line_types[MR_EVENT_WARNING].fields, &warning);
     return mr_decoder_emit(decoder,
                            (struct mr_event){.kind = MR_EVENT_WARNING, .warning = &warning});
 }
 
-static int take_phase(struct mr_decoder *decoder, const cJSON *line)
+static int take_round(struct mr_decoder *decoder, const cJSON *line)
 {
-    const char *name = mr_decoder_text(decoder, line, "name");
+    struct mr_round round = {0};
 
-    if (name[0] == '\0')
+    read_fields(decoder, line, mr_line_types[MR_EVENT_ROUND].fields, &round);
+    if (round.owner.owned == MR_ABSENT || round.owner.reached == MR_ABSENT)
+        round.owner = (struct mr_owner_reach){0};
+    round.owner.reached = MR_MIN(round.owner.reached, round.owner.owned);
+    return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_ROUND, .round = &round});
+}
+
+/* Takes a line whose fields are all members of the event itself. */
+static int take_plain(struct mr_decoder *decoder, const cJSON *line, enum mr_event_kind kind)
+{
+    struct mr_event event = {.kind = kind};
+
+    read_fields(decoder, line, mr_line_types[kind].fields, &event);
+    if (kind == MR_EVENT_JOIN && mr_recorded_slots_join(&decoder->slots, event.join.slot) < 0)
+        return -ENOMEM;
+    if (kind == MR_EVENT_LEAVE && slot_in_use(decoder, event.leave))
+        decoder->slots.items[event.leave].in_use = false;
+    if (kind == MR_EVENT_PEAK)
+        slot_in_use(decoder, event.peak.slot);
+    if (kind == MR_EVENT_PHASE && event.phase[0] == '\0')
         mr_decoder_reject(decoder, "name", "a string that is not empty");
-    return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_PHASE, .phase = name});
-}
-
-static int take_ready(struct mr_decoder *decoder, const cJSON *line)
-{
-    (void)line;
-    return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_READY});
-}
-
-static int take_score(struct mr_decoder *decoder, const cJSON *line)
-{
-    double score = cJSON_GetNumberValue(cJSON_GetObjectItem(line, "value"));
-
-    if (!isfinite(score))
-        mr_decoder_reject(decoder, "value", "a number");
-    return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_SCORE, .score = score});
-}
-
-static int take_end(struct mr_decoder *decoder, const cJSON *line)
-{
-    struct mr_event event = {.kind = MR_EVENT_END};
-    const int outcome = mr_names_find(mr_decoder_text(decoder, line, "outcome"), mr_outcome_names,
-                                      MR_OUTCOME_COUNT);
-
-    if (outcome < 0)
-        mr_decoder_reject(decoder, "outcome", "ok, command_failed, over_budget or error");
-    else
-        event.end.outcome = (enum mr_outcome)outcome;
-    event.end.exit_code = get_status(decoder, line, "exit_code", -1);
-    event.end.signal = get_status(decoder, line, "signal", 0);
-    event.end.cpu = get_integer(decoder, line, "cpu_us", MICROSECONDS_MAX) * MR_MICROSECOND;
-    decoder->ended = true;
+    decoder->ended = kind == MR_EVENT_END;
     return mr_decoder_emit(decoder, event);
 }
 
-static const struct {
-    const char *name;
-    int (*take)(struct mr_decoder *decoder, const cJSON *line);
-} line_types[] = {
-    {"light", take_light},
-    {"heavy", mr_decoder_take_heavy},
-    {"reused", mr_decoder_take_reused},
-    {"join", take_join},
-    {"leave", take_leave},
-    {"peak", take_peak},
-    {"missed", take_missed},
-    {"warning", take_warning},
-    {"phase", take_phase},
-    {"ready", take_ready},
-    {"score", take_score},
-    {"end", take_end},
-    {"shifts", mr_decoder_take_shifts},
-    {"round", mr_decoder_take_round},
-    {"trim", mr_decoder_take_trim},
-    {"origin", mr_decoder_take_origin},
-    {"allocations", mr_decoder_take_allocations},
-};
+static int find_kind(const char *type)
+{
+    for (int kind = MR_EVENT_START + 1; kind <= MR_EVENT_END; kind++)
+        if (mr_text_same_name(type, mr_line_types[kind].name))
+            return kind;
+    return -ENOENT;
+}
 
 int mr_decoder_take(struct mr_decoder *decoder, const cJSON *line)
 {
     const char *type = mr_decoder_text(decoder, line, "type");
+    const bool reused = mr_text_same_name(type, MR_LINE_REUSED);
+    const int kind = reused ? MR_EVENT_HEAVY : find_kind(type);
 
-    for (size_t i = 0; i < MR_COUNT_OF(line_types); i++) {
-        if (!mr_text_same_name(type, line_types[i].name))
-            continue;
+    /* A later version may add types. */
+    if (kind < 0)
+        return decoder->invalid ? -EBADMSG : 0;
 
-        int64_t time = get_integer(decoder, line, "us", MICROSECONDS_MAX) * MR_MICROSECOND;
-        if (time < decoder->now)
-            mr_decoder_reject(decoder, "us", "no earlier than the event before it");
-        decoder->now = time;
+    const int64_t time =
+        get_integer(decoder, line, "us", MR_RECORDING_MICROSECONDS_MAX) * MR_MICROSECOND;
 
-        int result = line_types[i].take(decoder, line);
-        if (result < 0)
-            return result;
+    if (time < decoder->now)
+        mr_decoder_reject(decoder, "us", "no earlier than the event before it");
+    decoder->now = time;
+    switch (kind) {
+    case MR_EVENT_LIGHT:
+        return take_light(decoder, line);
+    case MR_EVENT_HEAVY:
+        return mr_decoder_take_heavy(decoder, line, reused);
+    case MR_EVENT_SHIFTS:
+        return mr_decoder_take_shifts(decoder, line);
+    case MR_EVENT_WARNING:
+        return take_warning(decoder, line);
+    case MR_EVENT_ROUND:
+        return take_round(decoder, line);
+    case MR_EVENT_ORIGIN:
+        return mr_decoder_take_origin(decoder, line);
+    case MR_EVENT_ALLOCATIONS:
+        return mr_decoder_take_allocations(decoder, line);
+    default:
+        return take_plain(decoder, line, (enum mr_event_kind)kind);
     }
-    return decoder->invalid ? -EBADMSG : 0;
 }
 
 void mr_decoder_free(struct mr_decoder *decoder)

@@ -5,7 +5,6 @@
 #include "base/json.h"
 #include "model/allocations.h"
 #include "recording/format.h"
-#include "recording/segment_mark.h"
 
 /* Categories that a later version has added, which count as unknown. More are ignored. */
 #define MR_LATER_CATEGORIES_MAX 32
@@ -49,12 +48,32 @@ struct mr_decoder {
     } readings;
 };
 
-/* The first line, and any other. 0, -EBADMSG with `invalid` set, -ENOMEM, or the sink's error. */
+/* These return 0, -EBADMSG with `invalid` set, -ENOMEM, or the sink's error. */
 int mr_decoder_take_header(struct mr_decoder *decoder, const cJSON *line);
 int mr_decoder_take(struct mr_decoder *decoder, const cJSON *line);
 
-/* Of the first line, before it is taken. It sends nothing. */
+/* Reads a header's segment fields, and sends no event. */
 int mr_decoder_get_mark(struct mr_decoder *decoder, const cJSON *line,
                         struct mr_segment_mark *mark);
 
 void mr_decoder_free(struct mr_decoder *decoder);
+
+/*
+ * The rest is for the decoder's own files. A getter that meets a bad value notes the cause and
+ * returns a harmless value. No event reaches the sink after that, so callers need not check.
+ */
+void mr_decoder_reject(struct mr_decoder *decoder, const char *key, const char *expected);
+int mr_decoder_emit(struct mr_decoder *decoder, struct mr_event event);
+
+int64_t mr_decoder_integer(struct mr_decoder *decoder, const cJSON *item, const char *key,
+                           int64_t min, int64_t max);
+const char *mr_decoder_text(struct mr_decoder *decoder, const cJSON *line, const char *key);
+
+/* Gets a size that is given as KiB more than `before`, or as null. */
+uint64_t mr_decoder_size(struct mr_decoder *decoder, const cJSON *item, const char *key,
+                         uint64_t before);
+
+int mr_decoder_take_heavy(struct mr_decoder *decoder, const cJSON *line, bool reused);
+int mr_decoder_take_shifts(struct mr_decoder *decoder, const cJSON *line);
+int mr_decoder_take_origin(struct mr_decoder *decoder, const cJSON *line);
+int mr_decoder_take_allocations(struct mr_decoder *decoder, const cJSON *line);

@@ -1,6 +1,10 @@
 /* What the recording's writer and reader must agree on: see memrecorder-recording(5). */
 #pragma once
 
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
 #include "base/units.h"
 #include "model/event.h"
 
@@ -10,6 +14,47 @@
 /* It fits a light sample of every slot, or a command of this size with every byte escaped. */
 #define MR_RECORDING_LINE_MAX (8 * MR_MIB)
 #define MR_RECORDING_COMMAND_MAX MR_MIB
+
+/* Within a century no time overflows, and within 128 TiB no sum over all slots does. */
+#define MR_RECORDING_MICROSECONDS_MAX (INT64_C(36525) * 86400 * 1000000)
+#define MR_RECORDING_KIB_MAX (INT64_C(1) << 37)
+
+enum mr_line_field_type {
+    MR_LINE_INTEGER,        /* of 32 or 64 bits, and not negative */
+    MR_LINE_NUMBER,         /* a finite double */
+    MR_LINE_FLAG,           /* a bool, left out when it is false */
+    MR_LINE_STRING,         /* a const char * */
+    MR_LINE_CHARS,          /* an array of char, which cuts a longer string */
+    MR_LINE_OUTCOME,        /* an enum mr_outcome, by name */
+    MR_LINE_CATEGORY_SIZES, /* a size for each category, left out where it is 0 */
+};
+
+/* One key of a line, and the member of a struct that holds it. A list ends with a NULL key. */
+struct mr_line_field {
+    const char *key;
+    size_t offset, size;
+    enum mr_line_field_type type;
+
+    /* The rest is for integers. The file has the member divided by `unit`, from 0 to `max`. */
+    int64_t unit, max;
+    bool optional; /* It is left out when the member is `missing`, and may be null. */
+    uint64_t missing;
+};
+
+/*
+ * The writer and the decoder both follow `fields`, which are members of the event, or of the round
+ * or warning that it points to. Lines of other shapes have code of their own on both sides.
+ */
+struct mr_line_type {
+    const char *name;
+    const struct mr_line_field *fields;
+};
+
+extern const struct mr_line_type mr_line_types[MR_EVENT_END + 1]; /* by mr_event_kind */
+extern const struct mr_line_field mr_header_fields[];             /* the last ones of an mr_start */
+
+/* The type of a heavy sample's line if nothing was walked for it. */
+#define MR_LINE_REUSED "reused"
 
 /* What a file has said of a slot so far. Light samples are differences from it. */
 struct mr_recorded_slot {
@@ -28,7 +73,7 @@ int mr_recorded_slots_join(struct mr_recorded_slots *slots, uint32_t slot); /* 0
 struct mr_recorded_slot *mr_recorded_slots_find(const struct mr_recorded_slots *slots,
                                                 uint32_t slot);
 
-/* The places that shifts have given in full. They take the numbers in turn, and then again. */
+/* The regions that shifts have given in full. Their numbers wrap around at the limit. */
 #define MR_RECORDED_PLACES_MAX 64
 struct mr_recorded_places {
     struct mr_place *items; /* by number */
@@ -38,7 +83,7 @@ struct mr_recorded_places {
 
 int mr_recorded_places_add(struct mr_recorded_places *places, const struct mr_place *place);
 
-/* Of an account, after its origin. */
+/* The numbers that follow the origin in an account's row. */
 #define MR_RECORDED_FIGURES 7
 
 /* The KiB that a difference starts from. */
@@ -46,3 +91,27 @@ static inline int64_t mr_recorded_base(uint64_t bytes)
 {
     return bytes == MR_ABSENT ? 0 : (int64_t)(bytes / MR_KIB);
 }
+
+#define MR_RUN_ID_BYTES 33
+
+/* The fields of a header that make a recording one segment of a longer run. */
+struct mr_segment_mark {
+    char run[MR_RUN_ID_BYTES]; /* the same in all segments of a run, and in no others */
+    uint32_t number;           /* from 1; 0 for a recording that is no segment */
+    int64_t from; /* past the first segment, the events up to this time restate earlier ones */
+};
+
+/* Returned by value, for use within one expression. */
+struct mr_segment_name {
+    char text[32];
+};
+
+/* "000012.jsonl" */
+struct mr_segment_name mr_segment_file_name(uint32_t number);
+
+/* "000003-20261225T095626Z": the number keeps runs in order when the clock is set back. */
+struct mr_segment_name mr_segment_folder_name(uint32_t number, int64_t unix_seconds);
+
+/* The number in a name of exactly that form, or 0. */
+uint32_t mr_segment_file_number(const char *name);
+uint32_t mr_segment_folder_number(const char *name);

@@ -1,8 +1,11 @@
-/* Plays a recording back as the events that made it: see memrecorder-recording(5). */
+/* Plays a recording or its segments back as the events that made it. */
 #pragma once
 
+#include "base/error.h"
 #include "base/lines.h"
-#include "recording/segment_splice.h"
+#include "model/event.h"
+#include "recording/format.h"
+#include "recording/segment.h"
 
 /*
  * Gives each event of the file ("-" is standard input) to `sink`. The file is not trusted: the
@@ -15,12 +18,43 @@
  */
 int mr_recording_read(const char *path, struct mr_sink sink, struct mr_error *error);
 
-/* The same for a file that is open, and has given no line yet. */
-int mr_recording_read_lines(struct mr_lines *lines, struct mr_sink sink, struct mr_error *error);
+/* Tells whether a file that starts with this line is meant as a recording, of any version. */
+bool mr_recording_is_header(const char *line);
 
-/* The same for the next of several segments. */
-int mr_recording_read_segment(struct mr_lines *lines, struct mr_splice *splice,
-                              struct mr_error *error);
+/* As mr_recording_read(), for an open file whose `header` the caller has just read. */
+int mr_recording_read_lines(struct mr_lines *lines, struct mr_line header, struct mr_sink sink,
+                            struct mr_error *error);
+
+/* As mr_recording_read(), for the next of several segments. */
+int mr_recording_read_segment(const char *path, struct mr_splice *splice, struct mr_error *error);
 
 /* Reads no further than the header. */
 int mr_recording_read_mark(const char *path, struct mr_segment_mark *mark, struct mr_error *error);
+
+struct mr_segment_file {
+    char *path;
+    struct mr_segment_mark mark;
+};
+
+/* The files of one run. Zero it to start. */
+struct mr_segments {
+    struct mr_segment_file *items; /* in order */
+    size_t count, capacity;
+    char *latest; /* the run's folder, if a target's was given */
+    size_t runs;  /* in that target's folder */
+};
+
+/* True for a run's folder, which has segments, and for a target's, which has such folders. */
+bool mr_segments_are_in(const char *path);
+
+/*
+ * `paths` ends with NULL, and has files in any order or folders. Of a target's folder it takes the
+ * latest run. Refuses segments of different runs, one given twice, and a recording that is none.
+ */
+int mr_segments_find(struct mr_segments *segments, char *const paths[], struct mr_error *error);
+
+/* As mr_recording_read(). A segment that has been deleted meanwhile is a missing one. */
+int mr_segments_read(const struct mr_segments *segments, struct mr_sink sink,
+                     struct mr_error *error);
+
+void mr_segments_free(struct mr_segments *segments);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/event.h"
-#include "recording/segment_mark.h"
+#include "recording/format.h"
 
 struct mr_recording_writer;
 
@@ -15,7 +15,7 @@ struct mr_outlet {
     void *context;
 };
 
-/* The same for one segment of a run: see segment_writer.h. */
+/* The same for one segment of a run: see segment.h. */
 int mr_recording_writer_new_segment(struct mr_recording_writer **writer,
                                     const struct mr_segment_mark *mark, struct mr_outlet outlet);
 

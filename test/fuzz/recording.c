@@ -53,13 +53,10 @@ static bool play(struct replay *replay, const uint8_t *data, size_t size)
     /* Segments come as mr_segments_find() leaves them: in order, and of one run. */
     struct mr_segment_mark last = {0}, mark;
     for (const char *path; !splice.ended && (path = fuzz_next_file(&data, &size)); last = mark) {
-        MR_CLEANUP(mr_lines_closep) struct mr_lines *lines = NULL;
-
         if (!fuzz_accepted(mr_recording_read_mark(path, &mark, &error), &error) ||
             mark.number <= last.number)
             return false;
-        assert(mr_lines_open(&lines, path, MR_RECORDING_LINE_MAX, &error) == 0);
-        if (!fuzz_accepted(mr_recording_read_segment(lines, &splice, &error), &error))
+        if (!fuzz_accepted(mr_recording_read_segment(path, &splice, &error), &error))
             return false;
     }
     return true;

@@ -9,11 +9,9 @@
 
 #include "analyze/analysis.h"
 #include "base/array.h"
-#include "base/file_kind.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "recording/reader.h"
-#include "recording/segments.h"
 
 #define WHAT_WOULD_DO \
     "give a report (from --json), a recording (from -o), a bench file, or a directory of them"
@@ -38,9 +36,9 @@ static int play_segments(const char *path, struct mr_sink sink, struct mr_error 
     return r < 0 ? r : mr_segments_read(&segments, sink, error);
 }
 
-/* From `lines`; or if that is NULL, from the segments in `path`. */
-static int read_recording(struct mr_runs *runs, struct mr_lines *lines, const char *path,
-                          struct mr_error *error)
+/* Reads on from the `header` of `lines`; or if that is NULL, reads the segments in `path`. */
+static int read_recording(struct mr_runs *runs, struct mr_lines *lines, struct mr_line header,
+                          const char *path, struct mr_error *error)
 {
     MR_CLEANUP(mr_analysis_freep) struct mr_analysis *analysis = NULL;
     struct mr_report *report = add_run(runs, path, error);
@@ -49,8 +47,8 @@ static int read_recording(struct mr_runs *runs, struct mr_lines *lines, const ch
         return -E2BIG;
     if (mr_analysis_new(&analysis) == 0) {
         const struct mr_sink sink = mr_analysis_sink(analysis);
-        int r =
-            lines ? mr_recording_read_lines(lines, sink, error) : play_segments(path, sink, error);
+        int r = lines ? mr_recording_read_lines(lines, header, sink, error)
+                      : play_segments(path, sink, error);
 
         if (r < 0 || mr_analysis_report(analysis, report) == 0)
             return r;
@@ -58,51 +56,70 @@ static int read_recording(struct mr_runs *runs, struct mr_lines *lines, const ch
     return mr_error_set_errno(error, -ENOMEM, "cannot read %s", path);
 }
 
-/* The first line after a document that starts more JSON, as a prompt does not; or NULL. */
-static const char *find_more_json(const char *text)
+/* Joins `line` and the rest of the file, with the lines at their numbers. */
+static int read_text(struct mr_buffer *text, struct mr_lines *lines, struct mr_line line,
+                     struct mr_error *error)
 {
-    for (; *text; text = strchrnul(text, '\n')) {
-        text += strspn(text, " \t\n,");
-        if (*text == '{')
-            return text;
-    }
-    return NULL;
-}
+    int r = 1;
 
-static int parse_document(cJSON **root, struct mr_lines *lines, const char *path,
-                          struct mr_error *error)
-{
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
-    struct mr_line line;
-    const char *end = NULL;
-    int r;
-
-    while ((r = mr_lines_next(lines, &line, error)) > 0) {
-        if (text.length + line.length > MR_RESULT_BYTES_MAX)
+    for (size_t number = 1; number < line.number && number < MR_RESULT_BYTES_MAX; number++)
+        mr_buffer_puts(text, "\n");
+    for (; r > 0; r = mr_lines_next(lines, &line, error)) {
+        if (text->length + line.length > MR_RESULT_BYTES_MAX)
             return mr_lines_fail(lines, error, "the file is larger than the limit of %s",
                                  mr_units_size(MR_RESULT_BYTES_MAX).text);
-        mr_buffer_printf(&text, "%s\n", line.text);
+        mr_buffer_printf(text, "%s\n", line.text);
     }
-    if (r < 0)
-        return r;
-    if (text.failed)
-        return mr_error_set_errno(error, -ENOMEM, "cannot read %s", path);
+    if (r == 0 && text->failed)
+        return mr_error_set_errno(error, -ENOMEM, "cannot read %s", mr_lines_name(lines));
+    return r;
+}
 
-    *root = cJSON_ParseWithOpts(mr_file_kind_find_json(mr_buffer_text(&text)), &end, false);
-    if (*root) {
-        /* A second result would be a run left out. */
-        end = cJSON_HasObjectItem(*root, "schema") ? find_more_json(end) : NULL;
-        if (!end)
-            return 0;
-    }
-
+static int refuse_at(const char *path, const char *text, const char *at, const char *cause,
+                     struct mr_error *error)
+{
     size_t number = 1;
-    for (const char *c = mr_buffer_text(&text); end && c < end && c[0] && c[1]; c++)
+
+    for (const char *c = text; at && c < at && c[0] && c[1]; c++)
         number += *c == '\n';
-    return mr_error_set(
-        error, -EBADMSG, "%s:%zu: %s", path, number,
-        *root ? "a second result follows; put each in a file of its own, in one directory"
-              : "the JSON is cut off or damaged");
+    return mr_error_set(error, -EBADMSG, "%s:%zu: %s", path, number, cause);
+}
+
+static const char *schema_of(const cJSON *object)
+{
+    return cJSON_GetStringValue(cJSON_GetObjectItem(object, "schema")) ?: "";
+}
+
+static int parse_document(cJSON **root, const char *text, const char *path, struct mr_error *error)
+{
+    const char *end = NULL;
+
+    *root = cJSON_ParseWithOpts(text, &end, false);
+    if (!*root)
+        return refuse_at(path, text, end, "the JSON is cut off or damaged", error);
+
+    const bool is_array = cJSON_IsArray(*root);
+    const char *schema = schema_of(is_array ? (*root)->child : *root);
+
+    if (mr_text_starts_with(schema, MR_RECORDING_FAMILY))
+        return mr_error_set(error, -EBADMSG,
+                            "%s: this recording was reformatted, and must have one JSON object "
+                            "per line; 'jq -c %s' restores that",
+                            path, is_array ? ".[]" : ".");
+    if (is_array && mr_text_starts_with(schema, "memrecorder."))
+        return mr_error_set(error, -EBADMSG,
+                            "%s: this is an array of results; put each in a file of its own", path);
+
+    /* A second result would be a run left out. */
+    end += strspn(end, " \t\n");
+    if (schema[0] && *end)
+        return refuse_at(
+            path, text, end,
+            strchr(end, '{')
+                ? "a second result follows; put each in a file of its own, in one directory"
+                : "text follows the JSON",
+            error);
+    return 0;
 }
 
 static int take_report(struct mr_runs *runs, const cJSON *object, const char *path,
@@ -118,17 +135,22 @@ static int take_report(struct mr_runs *runs, const cJSON *object, const char *pa
     return r < 0 ? mr_error_set(error, r, "%s: %s", path, cause.message) : 0;
 }
 
-/* -ENOMSG for a document of another kind. */
-static int read_document(struct mr_runs *runs, struct mr_lines *lines, const char *path,
+/* Returns -ENOMSG for a document of another kind. */
+static int read_document(struct mr_runs *runs, struct mr_lines *lines, struct mr_line first,
                          struct mr_error *error)
 {
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
     MR_CLEANUP(mr_json_freep) cJSON *root = NULL;
-    int r = parse_document(&root, lines, path, error);
+    const char *path = mr_lines_name(lines);
+    int r = read_text(&text, lines, first, error);
 
+    if (r == 0)
+        r = parse_document(&root, mr_buffer_text(&text), path, error);
+    mr_buffer_free(&text);
     if (r < 0)
         return r;
 
-    const char *schema = cJSON_GetStringValue(cJSON_GetObjectItem(root, "schema")) ?: "";
+    const char *schema = schema_of(root);
     const cJSON *list = cJSON_GetObjectItem(root, "runs"), *run;
 
     if (mr_text_same_name(schema, "memrecorder.report/1"))
@@ -153,27 +175,22 @@ static int read_document(struct mr_runs *runs, struct mr_lines *lines, const cha
 static int read_file(struct mr_runs *runs, const char *path, struct mr_error *error)
 {
     MR_CLEANUP(mr_lines_closep) struct mr_lines *lines = NULL;
-    const int r = mr_lines_open(&lines, path, MR_RESULT_BYTES_MAX, error);
-    const int kind = r < 0 ? r : mr_file_kind_detect(lines, error);
+    int r = mr_lines_open(&lines, path, MR_RESULT_BYTES_MAX, error);
+    struct mr_line line;
 
-    if (kind < 0)
-        return kind;
-    switch (kind) {
-    case MR_FILE_RECORDING:
-        return read_recording(runs, lines, mr_lines_name(lines), error);
-    case MR_FILE_REPORT:
-    case MR_FILE_BENCH:
-    case MR_FILE_JSON: /* its schema may come late, if its keys were sorted */
-        return read_document(runs, lines, mr_lines_name(lines), error);
-    case MR_FILE_EMPTY:
-        return mr_lines_fail(lines, error, "the file is empty; " WHAT_WOULD_DO);
-    case MR_FILE_TEXT:
-        return mr_lines_fail(lines, error, "this is not JSON; " WHAT_WOULD_DO);
-    default:
-        mr_file_kind_refuse(lines, (enum mr_file_kind)kind, "a report, a recording or a bench file",
-                            error);
-        return -ENOMSG;
+    if (r < 0)
+        return r;
+    while ((r = mr_lines_next(lines, &line, error)) > 0) {
+        const char first = line.text[strspn(line.text, " \t")];
+
+        if (mr_recording_is_header(line.text))
+            return read_recording(runs, lines, line, mr_lines_name(lines), error);
+        if (first == '{' || first == '[')
+            return read_document(runs, lines, line, error);
+        if (first != '\0')
+            return mr_lines_fail(lines, error, "this is not JSON; " WHAT_WOULD_DO);
     }
+    return r < 0 ? r : mr_lines_fail(lines, error, "the file is empty; " WHAT_WOULD_DO);
 }
 
 /* With both -o and --json, a run leaves two files. */
@@ -231,7 +248,8 @@ static int read_entry(struct mr_runs *runs, size_t first, const char *folder, co
 
     /* An unreadable result would be a run left out. A log or a page beside it is ignored. */
     int r = read_file(runs, mr_buffer_text(&path), error);
-    if (r == -ENOMSG || (r == -EBADMSG && runs->count == before && !is_named_json(name)))
+    if (r == -ENOMSG ||
+        ((r == -EBADMSG || r == -EILSEQ) && runs->count == before && !is_named_json(name)))
         return 0;
     if (r >= 0 && runs->count == before + 1)
         drop_if_known(runs, first);
@@ -241,7 +259,7 @@ static int read_entry(struct mr_runs *runs, size_t first, const char *folder, co
 int mr_results_read(struct mr_runs *runs, const char *path, struct mr_error *error)
 {
     if (mr_segments_are_in(path))
-        return read_recording(runs, NULL, path, error);
+        return read_recording(runs, NULL, (struct mr_line){0}, path, error);
 
     struct dirent **entries = NULL;
     const size_t first = runs->count;

@@ -1,4 +1,4 @@
-/* Reads what users keep of their runs: reports, recordings, bench files, and folders of them. */
+/* Reads the stored results of runs: reports, recordings, bench files, and folders of them. */
 #pragma once
 
 #include "analyze/compare/runs.h"
@@ -17,7 +17,7 @@ int mr_results_read(struct mr_runs *runs, const char *path, struct mr_error *err
 
 /*
  * Replaces `report` by a memrecorder.report/1: its target, outcome, figures, phases, score, rounds,
- * allocations, budgets and warnings. JSON has no timelines, and processes, counters and growth are
- * left out. -EBADMSG with the field that is wrong, or -ENOMEM.
+ * allocations, budgets and warnings. JSON has no timelines, and counters and growth are left out.
+ * Returns -EBADMSG with the field that is wrong, or -ENOMEM.
  */
 int mr_results_parse_report(struct mr_report *report, const cJSON *root, struct mr_error *error);

@@ -378,7 +378,9 @@ static void bad_files_get_the_line_and_the_cause(void **state)
     static const char *const cases[][2] = {
         {"", ":1: the file is empty"},
         {"hello\nworld\n", ":1: not a recording"},
-        {"{\n\t\"schema\":\t\"memrecorder.report/1\",\n", ":1: this is a report"},
+        {"{\n\t\"schema\":\t\"memrecorder.report/1\",\n", ":1: this is a JSON document"},
+        {"$ cat run.jsonl\n" HEADER END, ":1: not a recording"},
+        {HEADER END "$ ", ":3: the line is not"},
         {"{\"schema\":\"memrecorder.recording/2\"}\n", ":1: this is a memrecorder.recording/2"},
         {HEADER "{\"type\":\n" END, ":2: the line is not"},
         {HEADER "{\"type\":\"phase\",\"us\":1,\"name\":\"\"}\n", ":2: \"name\""},
@@ -412,16 +414,49 @@ static void bad_files_get_the_line_and_the_cause(void **state)
     }
 }
 
-static void prompts_and_what_a_later_version_adds_are_passed_over(void **state)
+static void blanks_and_what_a_later_version_adds_are_passed_over(void **state)
 {
-    static const char text[] = "\xef\xbb\xbf$ cat run.jsonl\r\n" HEADER "\r\n"
+    static const char text[] = "\xef\xbb\xbf\r\n" HEADER "\r\n"
                                "{\"type\":\"later\"}\r\n"
-                               " {\"type\":\"HEAVY\",\"us\":1,\"later\":[]} \r\n" END "$ ";
+                               " {\"type\":\"HEAVY\",\"us\":1,\"later\":[]} \r\n" END;
     bool complete = false;
 
     (void)state;
     assert_int_equal(analyse(text, strlen(text), &complete, NULL), 0);
     assert_true(complete);
+}
+
+static void nul_bytes_are_forgiven_only_in_the_last_line(void **state)
+{
+    static const char last[] = HEADER JOIN "{\"type\0\0\0", middle[] = HEADER "\0\0\n" END;
+    struct mr_error error;
+    bool complete = true;
+
+    (void)state;
+    assert_int_equal(analyse(last, sizeof(last) - 1, &complete, &error), 0);
+    assert_false(complete);
+    assert_int_equal(analyse(middle, sizeof(middle) - 1, &complete, &error), -EBADMSG);
+    assert_non_null(strstr(error.message, ":2: "));
+}
+
+static int expect_absent_metrics(void *context, const struct mr_event *event)
+{
+    for (int i = 0; event->kind == MR_EVENT_HEAVY && i < MR_METRIC_COUNT; i++) {
+        assert_int_equal(event->heavy->metrics[i], i == MR_RSS ? 4 * MR_KIB : MR_ABSENT);
+        ++*(int *)context;
+    }
+    return 0;
+}
+
+static void a_metric_that_the_file_never_names_is_absent(void **state)
+{
+    static const char text[] = HEADER "{\"type\":\"heavy\",\"us\":1,\"rss\":4}\n";
+    int checked = 0;
+
+    (void)state;
+    assert_int_equal(
+        replay(text, strlen(text), (struct mr_sink){expect_absent_metrics, &checked}, NULL), 0);
+    assert_int_equal(checked, MR_METRIC_COUNT);
 }
 
 static int expect_sound_sample(void *context, const struct mr_event *event)
@@ -500,7 +535,9 @@ int main(void)
         cmocka_unit_test(a_file_cut_anywhere_gives_a_report_or_the_cause),
         cmocka_unit_test(any_damaged_byte_is_refused_with_its_line_or_is_harmless),
         cmocka_unit_test(bad_files_get_the_line_and_the_cause),
-        cmocka_unit_test(prompts_and_what_a_later_version_adds_are_passed_over),
+        cmocka_unit_test(blanks_and_what_a_later_version_adds_are_passed_over),
+        cmocka_unit_test(nul_bytes_are_forgiven_only_in_the_last_line),
+        cmocka_unit_test(a_metric_that_the_file_never_names_is_absent),
         cmocka_unit_test(a_later_versions_names_are_read_and_its_categories_add_up),
         cmocka_unit_test(light_samples_wait_less_than_a_second),
         cmocka_unit_test(a_full_disk_fails_every_event_from_then_on),

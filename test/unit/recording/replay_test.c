@@ -18,7 +18,7 @@
 #include "output/json.h"
 #include "random_run.h"
 #include "recording/reader.h"
-#include "recording/segment_writer.h"
+#include "recording/segment.h"
 
 /* Makes a run's output in every format. */
 struct outputs {
@@ -167,12 +167,10 @@ static int write_segment(void *context, const char *bytes, size_t length)
 
 static void read_segment(struct rotation *rotation)
 {
-    MR_CLEANUP(mr_lines_closep) struct mr_lines *lines = NULL;
     struct mr_error error;
 
     mr_segment_writer_end(&rotation->writer);
-    if (mr_lines_open(&lines, rotation->file.path, SIZE_MAX / 2, &error) < 0 ||
-        mr_recording_read_segment(lines, &rotation->splice, &error) < 0)
+    if (mr_recording_read_segment(rotation->file.path, &rotation->splice, &error) < 0)
         fail_msg("%s", error.message);
     mr_closep(&rotation->file.fd);
 }

@@ -17,8 +17,7 @@
 #include "base/units.h"
 #include "output/json.h"
 #include "recording/reader.h"
-#include "recording/segment_writer.h"
-#include "recording/segments.h"
+#include "recording/segment.h"
 
 #define SECONDS 12
 #define EVENT(event_kind, ...) \

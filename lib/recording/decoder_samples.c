@@ -1,10 +1,12 @@
-/* The lines that a page walk leaves. */
+/* Decodes the lines of heavy samples and of the tracker, which give only what has changed. */
+#include "recording/decoder.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/array.h"
-#include "recording/decoder_parts.h"
+#include "base/names.h"
 
 /* [RSS, PSS, SWAP]. A swap of 0 may be left out, and then a PSS that equals the RSS too. */
 static struct mr_usage get_usage(struct mr_decoder *decoder, const cJSON *item)
@@ -69,7 +71,7 @@ static void read_categories(struct mr_decoder *decoder, const cJSON *categories)
         mr_decoder_reject(decoder, "unknown", "a size");
 }
 
-/* One of a later version's categories is unknown to this one. */
+/* A category that a later version has added counts as unknown. */
 static enum mr_category category_of(struct mr_decoder *decoder, const cJSON *item, const char *key)
 {
     int category = cJSON_IsString(item) ? mr_category_find(item->valuestring) : -ENOENT;
@@ -80,7 +82,7 @@ static enum mr_category category_of(struct mr_decoder *decoder, const cJSON *ite
 }
 
 /* NAME: [SIZE, CATEGORY] the first time, and NAME: SIZE after that. */
-static void read_gauge(struct mr_decoder *decoder, const cJSON *item)
+static void read_counter(struct mr_decoder *decoder, const cJSON *item)
 {
     struct mr_gauge named = {0};
     size_t length = strlen(item->string);
@@ -92,26 +94,26 @@ static void read_gauge(struct mr_decoder *decoder, const cJSON *item)
     }
     memcpy(named.name, item->string, length);
 
-    struct mr_gauge *gauge = mr_gauges_find(&decoder->heavy.gauges, named.name);
-    if (cJSON_IsArray(item) || !gauge) {
+    struct mr_gauge *counter = mr_gauges_find(&decoder->heavy.gauges, named.name);
+    if (cJSON_IsArray(item) || !counter) {
         named.category = category_of(decoder, cJSON_GetArrayItem(item, 1), named.name);
-        gauge = mr_gauges_enter(&decoder->heavy.gauges, &named);
+        counter = mr_gauges_enter(&decoder->heavy.gauges, &named);
         item = item->child;
     }
-    if (gauge)
-        gauge->bytes = mr_decoder_size(decoder, item, named.name, 0);
+    if (counter)
+        counter->bytes = mr_decoder_size(decoder, item, named.name, 0);
 }
 
-static void read_gauges(struct mr_decoder *decoder, const cJSON *gauges)
+static void read_counters(struct mr_decoder *decoder, const cJSON *counters)
 {
     const cJSON *item = NULL;
 
-    if (gauges && !cJSON_IsObject(gauges)) {
+    if (counters && !cJSON_IsObject(counters)) {
         mr_decoder_reject(decoder, "counters", "an object");
         return;
     }
-    cJSON_ArrayForEach(item, gauges)
-        read_gauge(decoder, item);
+    cJSON_ArrayForEach(item, counters)
+        read_counter(decoder, item);
 }
 
 /* SLOT, PSS, SLOT, PSS... 0 or -ENOMEM. */
@@ -141,7 +143,7 @@ static void read_part_of_rss(struct mr_decoder *decoder, const cJSON *line, cons
         *bytes = (uint64_t)mr_decoder_integer(decoder, item, key, 0, MR_RECORDING_KIB_MAX) * MR_KIB;
 }
 
-static int take_walk(struct mr_decoder *decoder, const cJSON *line, bool reused)
+int mr_decoder_take_heavy(struct mr_decoder *decoder, const cJSON *line, bool reused)
 {
     struct mr_heavy *heavy = &decoder->heavy;
     const cJSON *runtime = cJSON_GetObjectItem(line, "runtime");
@@ -167,7 +169,7 @@ static int take_walk(struct mr_decoder *decoder, const cJSON *line, bool reused)
     }
     if (categories)
         read_categories(decoder, categories);
-    read_gauges(decoder, cJSON_GetObjectItem(line, "counters"));
+    read_counters(decoder, cJSON_GetObjectItem(line, "counters"));
     if (read_processes(decoder, cJSON_GetObjectItem(line, "processes")) < 0)
         return -ENOMEM;
 
@@ -178,16 +180,6 @@ static int take_walk(struct mr_decoder *decoder, const cJSON *line, bool reused)
         if (later->usage.rss != MR_ABSENT)
             mr_usage_add(&sample.categories[MR_UNKNOWN], &later->usage);
     return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &sample});
-}
-
-int mr_decoder_take_heavy(struct mr_decoder *decoder, const cJSON *line)
-{
-    return take_walk(decoder, line, false);
-}
-
-int mr_decoder_take_reused(struct mr_decoder *decoder, const cJSON *line)
-{
-    return take_walk(decoder, line, true);
 }
 
 static uint64_t address_of(struct mr_decoder *decoder, const cJSON *item)
@@ -204,13 +196,13 @@ static uint64_t address_of(struct mr_decoder *decoder, const cJSON *item)
 /* After the change: PID, START, END, CATEGORY, LABEL; or the NUMBER of a place. 0 or -ENOMEM. */
 static int get_place(struct mr_decoder *decoder, const cJSON *row, struct mr_place *place)
 {
-    struct mr_recorded_places *told = &decoder->places;
+    struct mr_recorded_places *known = &decoder->places;
     const cJSON *first = cJSON_GetArrayItem(row, 1);
     const char *label = cJSON_GetStringValue(cJSON_GetArrayItem(row, 5));
     int64_t number = 0;
 
-    if (mr_json_get_integer(first, 0, (int64_t)told->count - 1, &number) && !first->next) {
-        *place = told->items[number];
+    if (mr_json_get_integer(first, 0, (int64_t)known->count - 1, &number) && !first->next) {
+        *place = known->items[number];
         return 0;
     }
     if (!label) {
@@ -224,7 +216,7 @@ static int get_place(struct mr_decoder *decoder, const cJSON *row, struct mr_pla
     place->end = address_of(decoder, cJSON_GetArrayItem(row, 3));
     place->category = category_of(decoder, cJSON_GetArrayItem(row, 4), "ranges");
     (void)snprintf(place->label, sizeof(place->label), "%s", label);
-    return mr_recorded_places_add(told, place);
+    return mr_recorded_places_add(known, place);
 }
 
 int mr_decoder_take_shifts(struct mr_decoder *decoder, const cJSON *line)
@@ -247,4 +239,155 @@ int mr_decoder_take_shifts(struct mr_decoder *decoder, const cJSON *line)
             shifts.items[shifts.count++] = shift;
     }
     return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_SHIFTS, .shifts = &shifts});
+}
+
+/* [FUNCTION, LIBRARY, FILE, LINE], of which the last two may be left out. */
+static int get_new_frame(struct mr_decoder *decoder, const cJSON *row, struct mr_frame *frame)
+{
+    struct mr_decoded_allocations *known = &decoder->allocations;
+    const cJSON *file = cJSON_GetArrayItem(row, 2), *line = cJSON_GetArrayItem(row, 3);
+    const struct mr_frame given = {
+        .function = cJSON_GetStringValue(cJSON_GetArrayItem(row, 0)),
+        .library = cJSON_GetStringValue(cJSON_GetArrayItem(row, 1)),
+        .file = file ? cJSON_GetStringValue(file) : "",
+        .line = line ? (uint32_t)mr_decoder_integer(decoder, line, "line", 0, UINT32_MAX) : 0,
+    };
+
+    if (!given.function || !given.library || !given.file) {
+        mr_decoder_reject(decoder, "stack", "made of [FUNCTION, LIBRARY, FILE, LINE] or numbers");
+        return -EBADMSG;
+    }
+
+    const struct mr_kept_frame *kept = mr_origins_keep_frame(&known->store, &given);
+    if (!kept || !MR_RESERVE(&known->frames, known->frames.count + 1))
+        return -ENOMEM;
+    known->frames.items[known->frames.count++] = &kept->frame;
+    *frame = kept->frame;
+    return 0;
+}
+
+static int get_frame(struct mr_decoder *decoder, const cJSON *item, struct mr_frame *frame)
+{
+    const struct mr_decoded_allocations *known = &decoder->allocations;
+    int64_t number = 0;
+
+    if (cJSON_IsArray(item))
+        return get_new_frame(decoder, item, frame);
+    if (!mr_json_get_integer(item, 0, (int64_t)known->frames.count - 1, &number)) {
+        mr_decoder_reject(decoder, "stack", "made of new frames and the numbers of earlier ones");
+        return -EBADMSG;
+    }
+    *frame = *known->frames.items[number];
+    return 0;
+}
+
+static int get_stack(struct mr_decoder *decoder, const cJSON *line, struct mr_origin *origin,
+                     struct mr_frame frames[MR_ORIGIN_DEPTH_MAX])
+{
+    const cJSON *stack = cJSON_GetObjectItem(line, "stack"), *item = NULL;
+    const cJSON *blamed = cJSON_GetObjectItem(line, "blamed");
+
+    if (!cJSON_IsArray(stack) || !stack->child || cJSON_GetArraySize(stack) > MR_ORIGIN_DEPTH_MAX) {
+        _Static_assert(MR_ORIGIN_DEPTH_MAX == 64, "the message states it");
+        mr_decoder_reject(decoder, "stack", "a list of 1 to 64 frames");
+        return -EBADMSG;
+    }
+    cJSON_ArrayForEach(item, stack) {
+        int result = get_frame(decoder, item, &frames[origin->depth++]);
+        if (result < 0)
+            return result;
+    }
+    if (blamed)
+        origin->blamed =
+            (size_t)mr_decoder_integer(decoder, blamed, "blamed", 0, (int64_t)origin->depth - 1);
+    origin->library = frames[origin->blamed].library;
+    return 0;
+}
+
+int mr_decoder_take_origin(struct mr_decoder *decoder, const cJSON *line)
+{
+    struct mr_frame frames[MR_ORIGIN_DEPTH_MAX] = {0};
+    struct mr_origin origin = {.frames = frames};
+    int result = 0;
+
+    origin.id = (uint32_t)mr_decoder_integer(decoder, cJSON_GetObjectItem(line, "id"), "id", 0,
+                                             MR_ORIGINS_MAX - 1);
+    if (origin.id != decoder->allocations.origin_count++)
+        mr_decoder_reject(decoder, "id", "the number of origins before it");
+    if (cJSON_GetObjectItem(line, "stack"))
+        result = get_stack(decoder, line, &origin, frames);
+    else
+        origin.library = mr_decoder_text(decoder, line, "library");
+    if (result < 0)
+        return result;
+    return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_ORIGIN, .origin = &origin});
+}
+
+static uint64_t get_figure(struct mr_decoder *decoder, const cJSON *item, const char *key)
+{
+    return (uint64_t)mr_decoder_integer(decoder, item, key, 0, (int64_t)MR_ACCOUNT_MAX);
+}
+
+static void get_state(struct mr_decoder *decoder, const cJSON *line, const char *key,
+                      uint64_t *value)
+{
+    const cJSON *item = cJSON_GetObjectItem(line, key);
+
+    if (item)
+        *value = get_figure(decoder, item, key);
+}
+
+static struct mr_account get_account(struct mr_decoder *decoder, const cJSON *row)
+{
+    const cJSON *item = cJSON_IsArray(row) ? row->child : NULL;
+    uint64_t figures[MR_RECORDED_FIGURES] = {0};
+    int64_t origin = 0;
+
+    if (!mr_json_get_integer(item, 0, (int64_t)decoder->allocations.origin_count - 1, &origin))
+        mr_decoder_reject(decoder, "accounts", "lists that begin with an earlier origin's id");
+    for (size_t i = 0; i < MR_RECORDED_FIGURES && item && item->next; i++) {
+        item = item->next;
+        figures[i] = get_figure(decoder, item, "accounts");
+    }
+    return (struct mr_account){(uint32_t)origin, figures[0], figures[1], figures[2],
+                               figures[3],       figures[4], figures[5], figures[6]};
+}
+
+/* A later version's mode has the libraries' accounts, as every mode has. */
+static enum mr_track_mode get_mode(struct mr_decoder *decoder, const cJSON *line)
+{
+    const int mode = mr_names_find(mr_decoder_text(decoder, line, "mode"), mr_track_mode_names,
+                                   MR_TRACK_MODE_COUNT);
+
+    return mode == MR_TRACK_DETAIL ? MR_TRACK_DETAIL : MR_TRACK_SUMMARY;
+}
+
+int mr_decoder_take_allocations(struct mr_decoder *decoder, const cJSON *line)
+{
+    struct mr_decoded_allocations *known = &decoder->allocations;
+    struct mr_allocations *state = &known->state;
+    const cJSON *accounts = cJSON_GetObjectItem(line, "accounts"), *row = NULL;
+
+    if (state->mode == MR_TRACK_OFF || cJSON_GetObjectItem(line, "mode"))
+        state->mode = get_mode(decoder, line);
+    get_state(decoder, line, "sample_bytes", &state->sample_bytes);
+    get_state(decoder, line, "tracker_bytes", &state->tracker_bytes);
+    get_state(decoder, line, "overflow", &state->overflow);
+    get_state(decoder, line, "revision", &state->revision);
+    if (accounts && !cJSON_IsArray(accounts))
+        mr_decoder_reject(decoder, "accounts", "a list");
+
+    known->accounts.count = 0;
+    cJSON_ArrayForEach(row, accounts) {
+        struct mr_account *account = MR_PUSH(&known->accounts);
+        if (!account)
+            return -ENOMEM;
+        *account = get_account(decoder, row);
+    }
+
+    struct mr_allocations allocations = *state;
+    allocations.changed = known->accounts.items;
+    allocations.count = known->accounts.count;
+    return mr_decoder_emit(
+        decoder, (struct mr_event){.kind = MR_EVENT_ALLOCATIONS, .allocations = &allocations});
 }
