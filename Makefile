@@ -16,6 +16,7 @@
 #   make dist         the source tarball; `make deb` builds the Debian package from it
 #
 # SANITIZE=1 builds under ASan and UBSan, in a folder of its own. WERROR=1 makes warnings errors.
+# With CC=clang and SANITIZE=1, LIBFUZZER=1 makes fuzzers of the harnesses in test/fuzz.
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
@@ -69,7 +70,7 @@ $(BUILD)/obj/test/unit/%.o: INCLUDES += -Itest/unit
 $(BUILD)/obj/test/fuzz/%.o: INCLUDES += -Itest/unit
 
 # The assembler embeds these, so the compiler's list of dependencies lacks them.
-$(BUILD)/obj/lib/output/web.o: $(wildcard lib/output/assets/*)
+$(call objects,lib/output): $(wildcard lib/output/assets/*)
 
 $(TRACKER_OBJECTS): $(BUILD)/obj/%.o: %.c Makefile.flags
 	@mkdir -p $(@D)
@@ -119,7 +120,7 @@ $(BUILD)/test/fuzz/seeds/elf/%: test/fuzz/seeds/library.c Makefile
 # test/fuzz/support/machine.c stands in for the calls that are wrapped.
 $(HARNESSES): $(BUILD)/%: $(BUILD)/obj/%.o $(FUZZ_SUPPORT) $(UNIT_SUPPORT) $(LIBRARY) Makefile
 	@mkdir -p $(@D)
-	$(CC) $(LINK_FLAGS) $(LIBFUZZER) -o $@ $(filter-out Makefile,$^) $(LIBRARY) $(LIBS) -lcmocka \
+	$(CC) $(LINK_FLAGS) $(if $(LIBFUZZER),-fsanitize=fuzzer) -o $@ $(filter-out Makefile,$^) $(LIBRARY) $(LIBS) -lcmocka \
 		-Wl,--wrap=regcomp,--wrap=getpwnam_r,--wrap=nanosleep,--wrap=mr_rules_load,--wrap=mr_symbols_add
 
 # A subject's memory is known, so it never gets a sanitizer's.
@@ -168,8 +169,8 @@ test-guest:
 
 fuzz:
 	@scripts/deps fuzz
-	@$(MAKE) $(QUICKLY) BUILD=$(BUILD)/fuzz CC=clang SANITIZE=1 LIBFUZZER=-fsanitize=fuzzer \
-		CFLAGS='$(FUZZ_CFLAGS)' harnesses
+	@$(MAKE) $(QUICKLY) BUILD=$(BUILD)/fuzz CC=clang SANITIZE=1 LIBFUZZER=1 \
+		CFLAGS='-O1 -g -fprofile-instr-generate -fcoverage-mapping' harnesses
 	@BUILD=$(BUILD)/fuzz scripts/fuzz $(FUZZERS)
 
 SOAK_SECONDS ?= 600

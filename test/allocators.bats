@@ -23,7 +23,7 @@ preload_mimalloc() { preload "${MIMALLOC:-libmimalloc.so.2}"; }
 # link_hoarder COMPILER FLAG...: makes ./program, with no symbols.
 link_hoarder() {
     need "$1"
-    "$1" -D_GNU_SOURCE -O1 -s -pthread -o program "$ROOT/test/subjects/hoarder.c" "${@:2}" ||
+    "$1" -D_GNU_SOURCE -O0 -s -pthread -o program "$ROOT/test/subjects/hoarder.c" "${@:2}" ||
         skip "cannot link with $*"
 }
 
@@ -32,79 +32,70 @@ snapshot() {
     assert_sound_snapshot snapshot.json
 }
 
-# assert_said WORD FILTER: true of each range that meets what the subject printed after that word.
-assert_said() {
-    local said
-    said=$(sed -n "s/^$1 //p" "$FACTS" | jq -Rcn '[inputs | split("-")]')
-    assert_json snapshot.json "[${said}[] as [\$from, \$to] | .ranges[]
-        | select((.start | address) < (\$to | address) and (.end | address) > (\$from | address))]
-        | length > 0 and all($2)"
-}
-
-# assert_named OWN_MIB: the program's own mappings are unknown, and at most 1% of the rest is.
-assert_named() {
-    assert_said own '.category == "unknown"'
+# assert_little_is_unknown OWN_MIB: the program's own mappings are unknown, and at most 1% of the rest is.
+assert_little_is_unknown() {
+    assert_ranges snapshot.json own '.category == "unknown"'
     assert_json snapshot.json \
         ".categories.unknown.rss_bytes - $1 * MiB <= (.totals.rss_bytes - $1 * MiB) / 100"
 }
 
-# assert_hoard ALLOCATOR [EVIDENCE]: takes a snapshot of a hoarder, and judges it.
-assert_hoard() {
+# assert_allocator_is_read ALLOCATOR [EVIDENCE]: checks a snapshot of the subject `hoarder`.
+assert_allocator_is_read() {
     local kind evidence=${2:-runtime|header}
     snapshot
     assert_json snapshot.json ".malloc.allocator == \"$1\"" '.warnings == []'
     for kind in block huge; do
-        assert_said "$kind" "(.category | startswith(\"malloc\")) and
+        assert_ranges snapshot.json "$kind" "(.category | startswith(\"malloc\")) and
             (.evidence | test(\"$evidence\")) and (\"$1\" == \"glibc\" or (.label | test(\"$1\")))"
     done
     for kind in first-worker second-worker; do
-        assert_said "$kind" ".category == \"thread_stacks\" and .label == \"$kind\""
+        assert_ranges snapshot.json "$kind" ".category == \"thread_stacks\" and .label == \"$kind\""
     done
     # musl unmaps the stack of a thread that has ended.
-    [[ $1 == musl ]] || assert_said ended '.category == "thread_stacks" and .label == "cached stack"'
-    assert_named 12
+    [[ $1 == musl ]] || assert_ranges snapshot.json ended '.category == "thread_stacks" and .label == "cached stack"'
+    assert_little_is_unknown 12
 }
 
 @test "jemalloc, preloaded" {
     preload_jemalloc
     start_subject "${PRELOAD[@]}" hoarder
-    assert_hoard jemalloc
+    assert_allocator_is_read jemalloc
 }
 
 @test "jemalloc that unmaps what it frees" {
     preload_jemalloc
     start_subject "${PRELOAD[@]}" MALLOC_CONF=retain:false,dirty_decay_ms:0 hoarder
-    assert_hoard jemalloc
+    assert_allocator_is_read jemalloc
 }
 
 @test "jemalloc, linked in and stripped" {
     link_hoarder cc -l:libjemalloc_pic.a -lm
     start_subject ./program
-    assert_hoard jemalloc
+    assert_allocator_is_read jemalloc
 }
 
 @test "tcmalloc, preloaded, has the break" {
     preload_tcmalloc
     start_subject "${PRELOAD[@]}" hoarder
-    assert_hoard tcmalloc name
+    assert_allocator_is_read tcmalloc name
 }
 
 @test "tcmalloc without the break" {
     preload_tcmalloc
     start_subject "${PRELOAD[@]}" TCMALLOC_SKIP_SBRK=true hoarder
-    assert_hoard tcmalloc 'runtime|name'
+    assert_allocator_is_read tcmalloc 'runtime|name'
 }
 
 @test "tcmalloc in a static, stripped program" {
     link_hoarder cc -static -l:libtcmalloc_minimal.a -lstdc++ -lm
     start_subject ./program
-    assert_hoard tcmalloc name
+    assert_allocator_is_read tcmalloc name
 }
 
 @test "mimalloc, preloaded" {
     preload_mimalloc
     start_subject "${PRELOAD[@]}" hoarder
-    assert_hoard mimalloc
+    assert_allocator_is_read mimalloc
 }
 
 @test "an allocator is known by its structures, whatever its file is called" {
@@ -112,8 +103,8 @@ assert_hoard() {
     cp "$("${PRELOAD[@]}" grep -om1 '/.*libmimalloc.*' /proc/self/maps)" libother.so
     start_subject env LD_PRELOAD="$PWD/libother.so" hoarder
     snapshot
-    assert_said block '.label | test("mimalloc")'
-    assert_named 12
+    assert_ranges snapshot.json block '.label | test("mimalloc")'
+    assert_little_is_unknown 12
 }
 
 @test "a library that only has an allocator's name gets a warning and no memory" {
@@ -123,27 +114,27 @@ assert_hoard() {
     snapshot
     assert_warning snapshot.json allocator_not_read
     assert_json snapshot.json '.malloc.allocator == "glibc"'
-    assert_said block '(.category | startswith("malloc")) and (.label // "" | test("jemalloc") | not)'
-    assert_named 12
+    assert_ranges snapshot.json block '(.category | startswith("malloc")) and (.label // "" | test("jemalloc") | not)'
+    assert_little_is_unknown 12
 }
 
 @test "glibc in a static, stripped program" {
     link_hoarder cc -static
     start_subject ./program
-    assert_hoard glibc 'header|name'
+    assert_allocator_is_read glibc 'header|name'
 }
 
 @test "musl" {
     link_hoarder musl-gcc
     start_subject ./program
-    assert_hoard musl
-    assert_said huge '.category == "malloc_large"'
+    assert_allocator_is_read musl
+    assert_ranges snapshot.json huge '.category == "malloc_large"'
 }
 
 @test "musl in a static, stripped program" {
     link_hoarder musl-gcc -static
     start_subject ./program
-    assert_hoard musl
+    assert_allocator_is_read musl
 }
 
 @test "Go's heap is as large as its runtime says" {
@@ -152,29 +143,29 @@ assert_hoard() {
         -ldflags '-s -w' -o program "$ROOT/test/subjects/hoarder.go"
     start_subject ./program
     snapshot
-    assert_said block '.category == "heap" and .evidence == "runtime"'
+    assert_ranges snapshot.json block '.category == "heap" and .evidence == "runtime"'
     assert_near snapshot.json .categories.heap.rss_bytes "$(fact heap)" 3%
     assert_json snapshot.json 'all(.ranges[]; .category | startswith("malloc") | not)' \
         '.malloc.allocator == null'
-    assert_named 8
+    assert_little_is_unknown 8
 }
 
 @test "Python's arenas are the ones that it counts itself" {
     need "${PYTHON:-python3}"
     start_subject "${PYTHON:-python3}" "$ROOT/test/subjects/hoarder.py"
     snapshot
-    assert_said block '.category == "malloc_arenas" and .label == "pymalloc arenas"'
+    assert_ranges snapshot.json block '.category == "malloc_arenas" and .label == "pymalloc arenas"'
     local start end reserved=0
     while read -r start end; do
         reserved=$((reserved + end - start))
     done < <(json snapshot.json '.ranges[] | select(.label == "pymalloc arenas") | "\(.start) \(.end)"')
     assert_equal "$reserved" "$(sed -n 's|.* bytes/arena *= *||p' "$FACTS" | tr -d ,)"
     assert_json snapshot.json '.malloc.allocator == "glibc"'
-    assert_named 8
+    assert_little_is_unknown 8
 }
 
-# assert_under RUNTIME COMMAND...: on each allocator, the runtime keeps its heap and 99% has a name.
-assert_under() {
+# assert_runtime_on_each_allocator RUNTIME COMMAND...: on each allocator, the runtime keeps its heap and 99% has a name.
+assert_runtime_on_each_allocator() {
     local allocator
     for allocator in jemalloc tcmalloc mimalloc; do
         "preload_$allocator"
@@ -200,13 +191,13 @@ public class Direct {
     }
 }
 END
-    javac Direct.java
-    assert_under hotspot java -Xmx256m -XX:+UseG1GC Direct
+    javac -J-XX:TieredStopAtLevel=1 Direct.java
+    assert_runtime_on_each_allocator hotspot java -Xmx256m -XX:+UseG1GC Direct
 }
 
 @test "Node on each allocator" {
     need node
-    assert_under v8 node -e 'globalThis.kept = [Buffer.alloc(64 << 20, 1), new Array(6e6).fill(1)];
+    assert_runtime_on_each_allocator v8 node -e 'globalThis.kept = [Buffer.alloc(64 << 20, 1), new Array(6e6).fill(1)];
         setTimeout(() => {}, 600000); console.log("ready")'
 }
 
@@ -214,9 +205,7 @@ END
     preload_jemalloc
     start_subject "${PRELOAD[@]}" MALLOC_CONF=dirty_decay_ms:-1 hoarder
     snapshot
-    attach --detail full
-    await_report '.recorder.heavy_samples >= 3'
-    interrupt
+    record_walks 3
     assert_near report.json .categories.malloc_arenas.rss.last_bytes \
         "$(json snapshot.json .categories.malloc_arenas.rss_bytes)" 1%
 }

@@ -1,17 +1,12 @@
 #!/usr/bin/env bats
-# What can be checked of the builds for other systems without their libraries. `make test-ports`
-# links and runs them.
+# How the Makefile adapts to other systems. `scripts/ports --compile` checks the sources for them,
+# and `make test-ports` links and runs them.
 
 load helpers
 
 # plan ARGUMENT...: the commands that make would run for a new build.
 plan() {
     env -u MAKEFLAGS -u SANITIZE make -n -C "$ROOT" BUILD="$SCRATCH/build" "$@"
-}
-
-assert_compiles() {
-    run -0 env -u MAKEFLAGS PORTS_FOLDER="$SCRATCH" "$ROOT/scripts/ports" --compile "$1"
-    assert_line "$1: the sources compile"
 }
 
 assert_has_no_tracker() {
@@ -21,15 +16,13 @@ assert_has_no_tracker() {
     refute_output --partial lib/track/preload/
 }
 
-@test "the sources compile against musl, and the tracker is left out" {
+@test "with musl, the tracker is left out" {
     need musl-gcc
-    assert_compiles musl
     assert_has_no_tracker musl-gcc
 }
 
-@test "the sources compile for ppc64el, and the tracker is left out" {
+@test "for ppc64el, the tracker is left out" {
     need powerpc64le-linux-gnu-gcc
-    assert_compiles ppc64el
     assert_has_no_tracker powerpc64le-linux-gnu-gcc
 }
 
@@ -47,11 +40,11 @@ assert_has_no_tracker() {
     mkdir packages
     printf 'Name: libprocps\nDescription: procps 3\nVersion: 3.3.17\nLibs: -lprocps\n' >packages/libprocps.pc
     local name
-    for name in libcjson libelf inih libmicrohttpd; do
+    for name in libcjson libelf libmicrohttpd; do
         printf 'Name: %s\nDescription: a library\nVersion: 1\n' "$name" >"packages/$name.pc"
     done
     PKG_CONFIG_PATH='' PKG_CONFIG_LIBDIR=$SCRATCH/packages run -0 plan
-    assert_line --regexp '-DMR_PROCPS_3 .*lib/proc/list.c'
+    assert_line --regexp '-DMR_PROCPS_3 .* lib/proc/'
     assert_line --regexp '-o [^ ]*/memrecorder .* -lprocps '
 
     sed 's/procps/proc2/' packages/libprocps.pc >packages/libproc2.pc

@@ -22,16 +22,14 @@ snapshot() {
 
 # assert_range STEP CATEGORY [EVIDENCE]: all the memory that the actor made in that step.
 assert_range() {
-    local ranges
-    ranges=$(sed -n "s/^$1 //p" "$FACTS" | jq -Rcn '[inputs | split("-")]')
-    assert_json snapshot.json "[${ranges}[] as [\$from, \$to] | .ranges[]
-        | select((.start | address) < (\$to | address) and (.end | address) > (\$from | address))]
-        | length > 0 and all(.category == \"$2\"${3:+ and .evidence == \"$3\"})"
+    assert_ranges snapshot.json "$1" ".category == \"$2\"${3:+ and .evidence == \"$3\"}"
 }
 
-@test "a snapshot's totals are the kernel's" {
-    start_subject actor anon=32M shared=8M ready stay
+@test "a snapshot's totals are the kernel's, and memory with no evidence stays unknown" {
+    start_subject actor pin plain=24M anon=8M shared=8M ready stay
     snapshot
+    assert_range plain unknown
+    assert_range anon unknown
     assert_json snapshot.json '.schema == "memrecorder.snapshot/1"' \
         '[.warnings[].code] == ["large_unknown"]' \
         ".target.pid == $SUBJECT and .target.runtime == \"native\"" \
@@ -63,15 +61,15 @@ assert_range() {
 }
 
 @test "a data file is a mapped file, even after it is deleted" {
-    make_file data 8
-    make_file gone 4
-    start_subject actor file=data file=gone ready stay
+    make_file data 4
+    make_file gone 2
+    start_subject actor pinned=data pinned=gone ready stay
     rm gone
     snapshot
     assert_json snapshot.json "any(.ranges[]; .label == \"$SCRATCH/data\" and
-        .category == \"mapped_files\" and .evidence == \"name\" and .rss_bytes == 8 * MiB)"
-    assert_range file mapped_files
-    assert_json snapshot.json '.categories.mapped_files.rss_bytes == 12 * MiB'
+        .category == \"mapped_files\" and .evidence == \"name\" and .rss_bytes == 4 * MiB)"
+    assert_range pinned mapped_files
+    assert_json snapshot.json '.categories.mapped_files.rss_bytes == 6 * MiB'
 }
 
 @test "shared anonymous memory, memfd and System V segments are shared memory" {
@@ -106,13 +104,13 @@ map_a_file_on_tmpfs() {
 }
 
 @test "the main arena and threads' arenas hold what mallinfo2 says" {
-    # 100 MiB is more than one heap of an arena can hold.
-    start_subject actor small=20M arena=100M arena=10M mallinfo ready stay
+    # 70 MiB is more than one heap of an arena can hold.
+    start_subject actor small=10M arena=70M arena=5M mallinfo ready stay
     snapshot
     assert_near snapshot.json .categories.malloc_arenas.rss_bytes "$(fact arena_bytes)" 0.5%
     assert_json snapshot.json '.categories.unknown.rss_bytes < 64 * KiB' \
         '[.ranges[] | select(.category == "malloc_arenas" and .evidence == "header").rss_bytes]
-            | add > 110 * MiB'
+            | add > 75 * MiB'
 }
 
 start_merged_subject() {
@@ -160,13 +158,6 @@ assert_split_by_page() {
     advance
     await grown
     await_report ".categories.malloc_large.rss.last_bytes == $(fact mapped_bytes)"
-}
-
-@test "memory with no evidence stays unknown" {
-    start_subject actor plain=64M anon=8M ready stay
-    snapshot
-    assert_range plain unknown
-    assert_range anon unknown
 }
 
 @test "tens of thousands of mappings add up" {

@@ -1,6 +1,8 @@
 #!/usr/bin/env bats
 # One JDK under each collector, judged by NMT and jstat. scripts/matrix runs this for many JDKs.
 
+# bats file_tags=slow
+
 load helpers
 load recorder
 load hotspot
@@ -20,15 +22,15 @@ start_collector() {
 
 # start_loaders idle|churn
 start_loaders() {
-    javac -d . "$ROOT/test/subjects/Loaders.java"
-    start_subject java -XX:NativeMemoryTracking=detail -Xmx1g -cp . Loaders \
+    need_class Loaders
+    start_subject java -XX:NativeMemoryTracking=detail -Xmx1g Loaders \
         "$CLASSPATH/Server.class" 12000 "$1"
 }
 
 # Each category is within 1% or 0.5 MiB of NMT's ranges, and 99% of the process has a name.
-assert_named() {
+assert_matches_nmt() {
     # Java 11 does not tell NMT of ZGC's mark stacks.
-    jq --slurpfile nmt nmt.json --argjson jdk "$JDK" --argjson names "$CATEGORIES" '
+    gojq --slurpfile nmt nmt.json --argjson jdk "$JDK" --argjson names "$CATEGORIES" '
         (.counters.heap_real != null and $jdk == 11) as $untold
         | ([.ranges[] | select($untold and .label == "mark stack").rss_bytes] | add // 0) as $stacks
         | .categories as $ours
@@ -55,12 +57,42 @@ print_row() {
 check_collector() {
     start_collector "$@"
     snapshot_beside_nmt
-    assert_named
+    assert_matches_nmt
     print_row "${*/-XX:/}"
 }
 
-@test "G1" {
+# nmt_malloc TAG: the bytes that summary.nmt gives for its malloc and its arenas.
+nmt_malloc() {
+    awk -v tag="$1" '
+        /^-/ { inside = $0 ~ "^- +" tag " \\(" }
+        inside && match($0, /\((malloc|arena)=[0-9]+/) {
+            split(substr($0, RSTART, RLENGTH), pair, "=")
+            sum += pair[2]
+        }
+        END { print sum * 1024 }' summary.nmt
+}
+
+@test "G1, and its counters are what jstat and NMT say" {
     check_collector G1
+
+    run -0 memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
+    jcmd "$SUBJECT" VM.native_memory summary >summary.nmt
+    jstat -gc "$SUBJECT" | gojq -Rn '[inputs | [splits(" +") | select(. != "")]] | transpose
+        | map({(.[0]): (.[1] | tonumber? * 1024 // 0)}) | add' >jstat.json
+    assert_near snapshot.json .counters.heap_used.bytes \
+        "$(json jstat.json '.S0U + .S1U + .EU + .OU')" 2%
+    assert_near snapshot.json .counters.metaspace_used.bytes "$(json jstat.json .MU)" 2%
+    assert_json snapshot.json '.counters.heap_used.category == "heap"'
+
+    local tag
+    for tag in Class Code GC Symbol; do
+        assert_near snapshot.json ".counters[\"nmt.${tag,,}\"].bytes" "$(nmt_malloc "$tag")" \
+            '64 * KiB'
+    done
+    assert_json snapshot.json '.counters["nmt.symbol"].bytes > 512 * KiB'
+    # Before JDK 23, JIT data lies in the code cache.
+    ((JDK < 23)) || assert_json snapshot.json \
+        ".counters.jit_data_allocated.bytes / $(nmt_malloc Code) | . > 0.4 and . <= 1"
 }
 
 @test "Serial" {
@@ -102,7 +134,7 @@ check_collector() {
     start_loaders idle
     snapshot_beside_nmt
     assert_json nmt.json '.class_segments > 30 * MiB'
-    assert_named
+    assert_matches_nmt
     print_row "unloaded classes"
 }
 
@@ -111,39 +143,28 @@ check_collector() {
     nmt_ranges >nmt.ranges
     kill -STOP "$SUBJECT" # in the middle of its work, so that both count the same pages
     wait_until snapshot_at_rest
-    assert_named
+    assert_matches_nmt
     print_row "stopped under load"
 }
 
 @test "while classes come and go, every sample names 99%" {
     start_loaders churn
-    attach --cpu-budget 100%
-    await_report '.recorder.heavy_samples >= 15'
-    interrupt
+    record_walks 15
     assert_json report.json '.categories.class_segments.rss.p50_bytes > 30 * MiB' \
         '(.categories.unknown.rss.p95_bytes // 0) <= .footprint.rss.p50_bytes / 100'
 }
 
 @test "a JVM that is starting is picked up as it grows" {
     launch --interval 20ms --cpu-budget 100% -- \
-        sh -c 'echo ready $$; exec java -XX:+UseG1GC Server 64 idle'
+        actor ready wait exec java -XX:+UseG1GC Server 64 idle
+    await_report '.categories != null'
+    advance
     await port
     await_report '.categories.heap.rss.last_bytes > 64 * MiB'
-    assert_json so-far.json '.categories.heap.rss.first_bytes < 8 * MiB' \
+    assert_json so-far.json '.target.runtime == "hotspot"' '.categories.heap.rss.first_bytes < 8 * MiB' \
         '.categories | [.code_cache, .class_segments, .gc_data] | all(.rss.last_bytes > 0)' \
         '(.categories.unknown.rss.last_bytes // 0) <= .footprint.rss.last_bytes / 100'
     refute_warning so-far.json hotspot_unreadable
-}
-
-@test "used heap and metaspace are what jstat says" {
-    start_collector G1
-    run -0 memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
-    jstat -gc "$SUBJECT" | jq -Rn '[inputs | [splits(" +") | select(. != "")]] | transpose
-        | map({(.[0]): (.[1] | tonumber? * 1024 // 0)}) | add' >jstat.json
-    assert_near snapshot.json .counters.heap_used.bytes \
-        "$(json jstat.json '.S0U + .S1U + .EU + .OU')" 2%
-    assert_near snapshot.json .counters.metaspace_used.bytes "$(json jstat.json .MU)" 2%
-    assert_json snapshot.json '.counters.heap_used.category == "heap"'
 }
 
 @test "without performance counters the used heap is null, and without NMT it has no counters" {
@@ -151,36 +172,6 @@ check_collector() {
     run -0 memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
     assert_json snapshot.json '.counters.heap_used | has("bytes") and .bytes == null' \
         '.counters.metaspace_used.bytes > MiB' '.counters | keys | all(startswith("nmt.") | not)'
-}
-
-# nmt_malloc TAG: the bytes that jcmd gives for its malloc and its arenas.
-nmt_malloc() {
-    jcmd "$SUBJECT" VM.native_memory summary | awk -v tag="$1" '
-        /^-/ { inside = $0 ~ "^- +" tag " \\(" }
-        inside && match($0, /\((malloc|arena)=[0-9]+/) {
-            split(substr($0, RSTART, RLENGTH), pair, "=")
-            sum += pair[2]
-        }
-        END { print sum * 1024 }'
-}
-
-@test "NMT's malloc counters are read with no jcmd, and agree with it" {
-    start_collector G1
-    run -0 memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
-    local tag
-    for tag in Class Code GC Symbol; do
-        assert_near snapshot.json ".counters[\"nmt.${tag,,}\"].bytes" "$(nmt_malloc "$tag")" \
-            '64 * KiB'
-    done
-    assert_json snapshot.json '.counters["nmt.symbol"].bytes > 512 * KiB'
-}
-
-@test "JIT data is summed where the VM keeps it apart, and is a part of NMT's Code" {
-    ((JDK >= 23)) || skip "JDK $JDK keeps it in the code cache"
-    start_collector G1
-    run -0 memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
-    assert_json snapshot.json \
-        ".counters.jit_data_allocated.bytes / $(nmt_malloc Code) | . > 0.4 and . <= 1"
 }
 
 @test "with a stripped libjvm.so it degrades, and says so" {

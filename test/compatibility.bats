@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # What users stored with an earlier release still opens, and what their scripts name still exists.
-# The files in test/fixtures/release-* are frozen: if a test fails here, mend the program.
+# The files in test/fixtures/release-* are frozen: if a test fails here, fix the program.
 
 load helpers
 load daemon
@@ -14,7 +14,7 @@ setup() {
 # Messages may be reworded, and another processor may round a last digit differently.
 # shellcheck disable=SC2016
 assert_holds() {
-    run -0 jq -rn --slurpfile old "$1" --slurpfile new "$2" "def part: .[0] | ${3:-.};"'
+    run -0 gojq -rn --slurpfile old "$1" --slurpfile new "$2" "def part: .[0] | ${3:-.};"'
         ($new | part) as $new | $old | part
         | del(.warnings[]?.message, .runs[]?.warnings[]?.message)
         | paths(type | IN("object", "array") | not) as $path
@@ -53,8 +53,10 @@ schema_names() {
         | "\($kind) \(.)"' "$ROOT"/schemas/*.schema.json
 }
 
+# The metrics that the daemon's test below sees, and for those that take privileges, the source.
 metric_names() {
-    sed -nE 's/.*(\{|out, )"([a-z_]+)",.*/\2/p' "$ROOT"/daemon/{families,exposition}.c
+    sed -E 's/^memrecorder_//; s/[ {].*//' metric-shapes.txt
+    grep -rhoP '"\K[a-z_]+(?=")' "$ROOT"/{daemon/metrics,lib/model}
 }
 
 # Types, and the names of labels.

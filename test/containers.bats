@@ -2,6 +2,7 @@
 # A JVM whose libraries are not at the paths that smaps gives.
 
 load helpers
+load recorder
 load hotspot
 
 setup() {
@@ -38,7 +39,7 @@ shift
 exec "$@"
 END
     start_subject unshare --pid --mount --fork --kill-child sh -e enter "$HOME_OF_JDK" \
-        "${AS_NOBODY[@]}" jdk/bin/java -cp classes -Xmx512m -XX:+UseG1GC Server 64 idle
+        "${AS_NOBODY[@]}" jdk/bin/java -cp classes -Xmx512m -XX:+UseG1GC Server 16 idle
     SUBJECT=$(ps -o pid= --ppid "$SUBJECT" | tr -d ' ')
     grep -qE '^NSpid:.*\s1$' "/proc/$SUBJECT/status"
     grep -qF " $SCRATCH/jdk/${library#./}" "/proc/$SUBJECT/maps"
@@ -46,18 +47,24 @@ END
 
 start_own_jvm() {
     copy_jdk
-    start_subject "${AS_NOBODY[@]}" jdk/bin/java -cp classes -Xmx512m -XX:+UseG1GC Server 64 idle
+    start_subject "${AS_NOBODY[@]}" jdk/bin/java -cp classes -Xmx512m -XX:+UseG1GC Server 16 idle
 }
 
 need_no_yama() {
     ! grep -qs "[1-9]" /proc/sys/kernel/yama/ptrace_scope || skip "needs ptrace_scope 0"
 }
 
-# look FILE [PREFIX...]
-look() {
+# snapshot FILE [PREFIX...]
+snapshot() {
     run -0 "${@:2}" memrecorder snapshot --pid "$SUBJECT" --json "$1"
     assert_sound_snapshot "$1"
     assert_json "$1" '.target.runtime == "hotspot"'
+}
+
+record_as_root() {
+    # shellcheck disable=SC2034 # attach reads it
+    local AS_NOBODY=()
+    record_walks 1
 }
 
 assert_read_from_tables() {
@@ -76,26 +83,23 @@ assert_same_extent() {
     done
 }
 
-@test "a JVM in a container is read through its own root, by root" {
+@test "a JVM in a container is read through its own root, by root and by its user" {
     start_container
-    look snapshot.json
+    snapshot snapshot.json
     assert_read_from_tables snapshot.json
-    run -0 memrecorder --pid "$SUBJECT" --duration 300ms --json report.json
-    assert_json report.json '.categories.heap.rss.peak_bytes > 64 * MiB'
-}
+    record_as_root
+    assert_json report.json '.categories.heap.rss.peak_bytes > 16 * MiB'
 
-@test "a JVM in a container is read through its own root, by its user" {
     need_no_yama
-    start_container
-    look snapshot.json "${AS_NOBODY[@]}"
-    assert_read_from_tables snapshot.json
+    snapshot by-user.json "${AS_NOBODY[@]}"
+    assert_read_from_tables by-user.json
 }
 
 @test "root reads a JVM whose JDK was upgraded as before" {
     start_own_jvm
-    look before.json
+    snapshot before.json
     upgrade_jdk
-    look after.json
+    snapshot after.json
     assert_read_from_tables after.json
     assert_same_extent before.json after.json code_cache class_segments libraries
 }
@@ -103,10 +107,10 @@ assert_same_extent() {
 @test "its user gets the JVM from what is resident, and is told" {
     need_no_yama
     start_own_jvm
-    look before.json "${AS_NOBODY[@]}"
+    snapshot before.json "${AS_NOBODY[@]}"
     assert_read_from_tables before.json
     upgrade_jdk
-    look after.json "${AS_NOBODY[@]}"
+    snapshot after.json "${AS_NOBODY[@]}"
     assert_warning after.json file_unreachable
     refute_warning after.json hotspot_stripped
     assert_same_extent before.json after.json heap code_cache libraries

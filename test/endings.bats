@@ -78,9 +78,9 @@ one_write_adds_little() {
         sleep 0.01
     done
     cp run.jsonl after.jsonl
-    before=$(memrecorder report before.jsonl --format json | jq .duration_seconds)
+    before=$(memrecorder report before.jsonl --format json | gojq .duration_seconds)
     memrecorder report after.jsonl --format json |
-        jq -e ".duration_seconds - $before | . > 0 and . < 1.1" >/dev/null
+        gojq -e ".duration_seconds - $before | . > 0 and . < 1.1" >/dev/null
 }
 
 @test "a kill loses one interval at most" {

@@ -3,6 +3,7 @@
 # given. GLIBC names a folder with another glibc and its development files, unpacked.
 
 load helpers
+load recorder
 
 # link_subject NAME: builds it for the glibc in $GLIBC, whose loader then starts it.
 link_subject() {
@@ -34,28 +35,19 @@ snapshot() {
     assert_sound_snapshot snapshot.json
 }
 
-# assert_said FILE WORD FILTER: true of each range that meets what was printed after that word.
-assert_said() {
-    local said
-    said=$(sed -n "s/^$2 //p" "$FACTS" | jq -Rcn '[inputs | split("-")]')
-    assert_json "$1" "[${said}[] as [\$from, \$to] | .ranges[]
-        | select((.start | address) < (\$to | address) and (.end | address) > (\$from | address))]
-        | length > 0 and all($3)"
-}
-
 # assert_stack WORD LABEL: the stack that pthread_getattr_np gave, and nothing above it.
 assert_stack() {
     local bounds
     bounds=$(fact "$1")
-    assert_said snapshot.json "$1" ".category == \"thread_stacks\" and .label == \"$2\" and
+    assert_ranges snapshot.json "$1" ".category == \"thread_stacks\" and .label == \"$2\" and
         .evidence == \"header\" and .end == \"${bounds#*-}\""
 }
 
 assert_layout() {
     assert_json snapshot.json '.warnings == []' .malloc.complete
-    assert_said snapshot.json small '.category == "malloc_arenas" and .evidence != "shape"'
-    assert_said snapshot.json large '.category == "malloc_large" and .evidence == "header"'
-    assert_said snapshot.json own '.category == "unknown"'
+    assert_ranges snapshot.json small '.category == "malloc_arenas" and .evidence != "shape"'
+    assert_ranges snapshot.json large '.category == "malloc_large" and .evidence == "header"'
+    assert_ranges snapshot.json own '.category == "unknown"'
     assert_stack guarded guarded
     assert_stack unguarded unguarded
     assert_stack supplied supplied
@@ -70,7 +62,7 @@ assert_layout() {
 
 assert_recording_agrees() {
     local category
-    memrecorder record --pid "$SUBJECT" --duration 100ms --json report.json >/dev/null
+    record_walks 1
     for category in malloc_arenas malloc_large thread_stacks; do
         assert_near report.json ".categories.$category.rss.last_bytes" \
             "$(json snapshot.json ".categories.$category.rss_bytes")" '4 * KiB'
@@ -81,8 +73,8 @@ assert_recording_agrees() {
 assert_saved_smaps_agrees() {
     cat "/proc/$SUBJECT/smaps" >smaps
     memrecorder snapshot --smaps smaps --json saved.json >/dev/null
-    assert_said saved.json guarded '.category == "thread_stacks"'
-    assert_said saved.json own '.category == "unknown"'
+    assert_ranges saved.json guarded '.category == "thread_stacks"'
+    assert_ranges saved.json own '.category == "unknown"'
 }
 
 # assert_predicts_trim FRAGMENTS-ARGUMENT...: adds the prediction's error to $TRIM_ERROR.
@@ -99,8 +91,8 @@ assert_predicts_trim() {
     TRIM_ERROR=$((TRIM_ERROR + error))
 }
 
-# check HUGETLB: with that value of the tunable glibc.malloc.hugetlb.
-check() {
+# check_with_hugetlb VALUE: with that value of the tunable glibc.malloc.hugetlb.
+check_with_hugetlb() {
     local version row own=0 range TRIM_ERROR=0
     export GLIBC_TUNABLES=glibc.malloc.hugetlb=$1
     start_subject glibc_layout
@@ -128,15 +120,15 @@ check() {
 }
 
 @test "arenas, mapped blocks and stacks" {
-    check 0
+    check_with_hugetlb 0
 }
 
 @test "with transparent huge pages" {
-    check 1
+    check_with_hugetlb 1
 }
 
 @test "with hugetlb pages asked for, where the main arena leaves the break" {
-    check 2
+    check_with_hugetlb 2
 }
 
 @test "a main arena that goes on in mappings when the break cannot grow" {

@@ -2,6 +2,7 @@
 # Watching changes nothing in the target.
 
 load helpers
+load recorder
 load hotspot
 
 setup() {
@@ -9,15 +10,17 @@ setup() {
     need_memory_access
 }
 
-# look_hard [PREFIX...]
-look_hard() {
+# snapshot_and_record [PREFIX...]
+snapshot_and_record() {
     run -0 "$@" memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
-    run -0 "$@" memrecorder --pid "$SUBJECT" --detail full --interval 50ms --duration 300ms
+    # shellcheck disable=SC2034 # attach reads it
+    local RECORDER_PREFIX=("$@")
+    record_walks 3
     assert_json snapshot.json '.categories.malloc_large.rss_bytes > 0' # its memory was read
 }
 
 # A signal or a stop would wake the process, and a read of an absent page would make a page table.
-vital_signs() {
+process_state() {
     grep -E '^(State|TracerPid|VmPTE|RssAnon|SigPnd|ShdPnd|voluntary)' "/proc/$SUBJECT/status"
     grep -E '^Anonymous:' "/proc/$SUBJECT/smaps_rollup"
 }
@@ -40,12 +43,12 @@ is_asleep() {
 }
 
 @test "classifying a forked child unshares none of its pages" {
-    start_subject actor plain=100M large=50M small=25M large=25M fork=1 ready stay
+    start_subject actor plain=16M large=8M small=8M large=8M fork=1 ready stay
     follow child
     wait_until is_asleep
     local before
     before=$(proc_bytes "$SUBJECT" smaps_rollup Private_Dirty)
-    look_hard
+    snapshot_and_record
     assert_equal "$(proc_bytes "$SUBJECT" smaps_rollup Private_Dirty)" "$before"
     ((before < 1 << 20))
 }
@@ -53,17 +56,17 @@ is_asleep() {
 @test "the target is not woken, and no page of it is faulted in" {
     start_subject actor reserve=256M sparse=1G large=4M arena=1M stack=1M ready stay
     wait_until is_asleep
-    vital_signs >before
+    process_state >before
     memory_figures >figures
-    look_hard
-    look_hard refuse pagemap-scan
-    vital_signs | diff before -
+    snapshot_and_record
+    snapshot_and_record refuse pagemap-scan
+    process_state | diff before -
     assert_nothing_came_in figures
 }
 
 @test "the kernel's record of which pages were used is kept" {
     start_subject actor large=32M ready stay
-    look_hard
+    snapshot_and_record
     (($(proc_bytes "$SUBJECT" smaps_rollup Referenced) > 32 << 20))
 }
 
@@ -71,7 +74,7 @@ is_asleep() {
     start_subject actor large=4M ready stay
     kill -STOP "$SUBJECT"
     wait_until grep -q '^State:.T' "/proc/$SUBJECT/status"
-    look_hard
+    snapshot_and_record
     grep -q '^State:.T' "/proc/$SUBJECT/status"
 }
 
@@ -98,7 +101,7 @@ assert_watching_changes_nothing() {
     memory_figures >before
     run -0 memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
     run -0 refuse pagemap-scan memrecorder snapshot --pid "$SUBJECT"
-    run -0 memrecorder --pid "$SUBJECT" --detail full --interval 50ms --duration 300ms
+    record_walks 3
     assert_nothing_came_in before
 }
 

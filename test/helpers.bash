@@ -334,6 +334,16 @@ assert_sound_snapshot() {
             | map({(.[0].category): (map(.rss_bytes) | add | select(. > 0))}) | add)'
 }
 
+# assert_ranges FILE WORD FILTER: the filter is true of each of the snapshot's ranges that overlaps
+# one that the subject printed after that word, and there is such a range.
+assert_ranges() {
+    local printed
+    printed=$(sed -nE "s/^$2 ([^-]*)-(.*)/[\"\1\", \"\2\"]/p" "$FACTS" | paste -sd ,)
+    assert_json "$1" "[[$printed][] as [\$from, \$to] | .ranges[]
+        | select((.start | address) < (\$to | address) and (.end | address) > (\$from | address))]
+        | length > 0 and all($3)"
+}
+
 # assert_error STATUS REGEX: the last `run` ended so, with a message of ours that matches.
 assert_error() {
     assert_failure "$1"

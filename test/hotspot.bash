@@ -5,15 +5,42 @@
 # need_jdk: puts the JDK first on PATH, its major version in $JDK, and Server on the class path.
 need_jdk() {
     [[ -z ${JAVA_HOME-} ]] || PATH=$JAVA_HOME/bin:$PATH
-    need java javac jcmd
+    need java javac
     unset JAVA_TOOL_OPTIONS JDK_JAVA_OPTIONS _JAVA_OPTIONS
-    JDK=$(javac -version 2>&1 | sed -nE 's/^javac (1\.)?([0-9]+).*/\2/p')
-    HOME_OF_JDK=$(dirname "$(dirname "$(realpath "$(command -v java)")")")
-    export CLASSPATH=$BATS_RUN_TMPDIR/classes-$JDK
-    if [[ ! -e $CLASSPATH/Server.class ]]; then
-        mkdir -p "$CLASSPATH"
-        javac -d "$CLASSPATH" "$ROOT/test/subjects/Server.java"
-    fi
+    HOME_OF_JDK=$(realpath "$(command -v java)")
+    HOME_OF_JDK=${HOME_OF_JDK%/bin/java}
+    export CLASSPATH=${MEMRECORDER_TEST_CACHE:-$BATS_RUN_TMPDIR}/classes${HOME_OF_JDK//\//-}
+    compile_class Server
+    JDK=$(<"$CLASSPATH/version")
+}
+
+# need_class NAME...: need_jdk, with test/subjects/NAME.java on the class path too.
+need_class() {
+    local name
+    need_jdk
+    for name; do
+        compile_class "$name"
+    done
+}
+
+# compile_class NAME: compiles it once for all the files of a run.
+compile_class() {
+    local done=$CLASSPATH/${1##*/}.done
+    [[ ! -e $done ]] || return 0
+    mkdir -p "$CLASSPATH"
+    (
+        flock 9
+        [[ ! -e $done ]] || exit 0
+        [[ -e $CLASSPATH/version ]] ||
+            javac -version 2>&1 | sed -nE 's/^javac (1\.)?([0-9]+).*/\2/p' >"$CLASSPATH/version"
+        javac -J-XX:TieredStopAtLevel=1 -J-XX:+UseSerialGC -d "$CLASSPATH" "$ROOT/test/subjects/$1.java"
+        : >"$done"
+    ) 9<"$CLASSPATH"
+}
+
+# jcmd is itself a JVM. These flags halve its cost.
+jcmd() {
+    command jcmd -J-Xint -J-XX:+UseSerialGC "$@"
 }
 
 # A JDK of our own in ./jdk. The launcher finds its home by real paths, so programs and libraries
@@ -66,7 +93,7 @@ nmt_ranges() {
 
 # Turns lines "NAME START-END" into an object with the resident bytes of each name.
 count_resident() {
-    resident "$SUBJECT" | jq -Rn '[inputs | split(" ")] | group_by(.[0])
+    resident "$SUBJECT" | gojq -Rn '[inputs | split(" ")] | group_by(.[0])
         | map({(.[0][0]): map(.[2] | tonumber) | add}) | add // {}'
 }
 
@@ -100,7 +127,7 @@ assert_agrees_with_nmt() {
 # The JVM's odds and ends include a file, hsperfdata, which may well be called one.
 assert_nothing_contradicts_nmt() {
     local theirs
-    theirs=$(jq -Rcn '[inputs | split("[ -]"; null)]' nmt.ranges)
+    theirs=$(gojq -Rcn '[inputs | [splits("[ -]")]]' nmt.ranges)
     json snapshot.json "${theirs}[] as [\$kind, \$from, \$to] | .ranges[]
         | select(.category | IN(\$kind, \"unknown\", \"runtime_other\") | not)
         | select(\$kind != \"runtime_other\" or .evidence != \"name\")

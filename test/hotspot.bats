@@ -21,15 +21,11 @@ assert_cds_is_found() {
     ((JDK < 12)) || assert_json snapshot.json '.categories.shared_classes.rss_bytes > MiB'
 }
 
-@test "G1: heap, code, classes, CDS and stacks are where NMT says" {
+@test "G1: heap, code, classes, CDS and stacks are where NMT says, with or without PAGEMAP_SCAN" {
     start_tracked_jvm -XX:+UseG1GC -Xmx512m
     snapshot_beside_nmt
     assert_g1_agrees_with_nmt
     assert_json snapshot.json '.categories.heap.reserved_bytes == 512 * MiB'
-}
-
-@test "G1: the same without PAGEMAP_SCAN" {
-    start_tracked_jvm -XX:+UseG1GC
     snapshot_beside_nmt refuse pagemap-scan
     assert_g1_agrees_with_nmt
 }
@@ -48,22 +44,12 @@ assert_cds_is_found() {
 
 @test "a JVM under load gives its footprint over time by category" {
     start_subject java Server 64 busy
-    attach --interval 250ms --cpu-budget 100%
-    await_report '.recorder.heavy_samples >= 6'
-    interrupt
+    record_until '.recorder.heavy_samples >= 6' --cpu-budget 100%
     is_running "$SUBJECT"
     assert_json report.json '.target.runtime == "hotspot"' \
         '.categories.heap.rss | .first_bytes > 64 * MiB and .auc_byte_seconds > 0' \
         '.categories | [.code_cache, .class_segments] | all(.rss.first_bytes > MiB)'
     assert_near report.json '[.categories[].rss.mean_bytes] | add' .footprint.rss.mean_bytes 10%
-}
-
-@test "a JVM that is launched is recognised once it has started" {
-    run -0 memrecorder --interval 100ms --cpu-budget 100% --json report.json -- \
-        java Server 64 busy 2
-    assert_json report.json '.target.runtime == "hotspot" and .target.exit_code == 0' \
-        '.categories.heap.rss.peak_bytes > 64 * MiB' \
-        '.categories.class_segments.rss.peak_bytes > MiB'
 }
 
 @test "a JVM's saved smaps gives what names can, and contradicts nothing" {

@@ -2,6 +2,7 @@
 # glibc's free and trimmable bytes, judged by mallinfo2 and by a real malloc_trim.
 
 load helpers
+load recorder
 load hotspot
 
 setup() {
@@ -30,8 +31,8 @@ assert_predicts_trim() {
     assert_json snapshot.json ".malloc.trimmable_bytes >= $2"
 }
 
-# check AT_LEAST COMMAND...: the second round finds the chunks still free, and their pages gone.
-check() {
+# check_two_trims AT_LEAST COMMAND...: the second round finds the chunks still free, and their pages gone.
+check_two_trims() {
     start_subject "${@:2}"
     assert_predicts_trim 1 "$1"
     assert_predicts_trim 2 0
@@ -39,38 +40,38 @@ check() {
 }
 
 @test "most blocks freed" {
-    check '32 * MiB' fragments sparse 0 64M
+    check_two_trims '32 * MiB' fragments sparse 0 64M
 }
 
 @test "every second block freed: much is free and nothing can be trimmed" {
-    check 0 fragments alternate 0 32M
+    check_two_trims 0 fragments alternate 0 32M
 }
 
 @test "fastbin chunks, which only a trim joins" {
-    check '16 * MiB' fragments fast 0 32M
+    check_two_trims '16 * MiB' fragments fast 0 32M
 }
 
 @test "a free tail goes back from the main arena" {
-    check '24 * MiB' fragments tail 0 32M
+    check_two_trims '24 * MiB' fragments tail 0 32M
 }
 
 @test "a free tail stays in a thread arena" {
-    check '16 * MiB' fragments tail 2 24M
+    check_two_trims '16 * MiB' fragments tail 2 24M
     assert_json snapshot.json '.categories.malloc_arenas.rss_bytes > 16 * MiB'
 }
 
 @test "thread arenas" {
-    check '32 * MiB' fragments sparse 6 12M
+    check_two_trims '32 * MiB' fragments sparse 6 12M
 }
 
 @test "an arena of several heaps" {
-    check '64 * MiB' fragments wide 1 150M
+    check_two_trims '64 * MiB' fragments wide 1 150M
     assert_json snapshot.json '.categories.malloc_arenas.reserved_bytes >= 192 * MiB'
 }
 
 # Threads that share an arena and run in turn reuse what the last freed, so one's bytes must do.
 @test "tunables" {
-    check '8 * MiB' env MALLOC_ARENA_MAX=2 MALLOC_TOP_PAD_=4000000 \
+    check_two_trims '8 * MiB' env MALLOC_ARENA_MAX=2 MALLOC_TOP_PAD_=4000000 \
         GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0 fragments sparse 4 16M
 }
 
@@ -78,7 +79,7 @@ check() {
     need cc
     cc -D_GNU_SOURCE -O2 -static -s -o static "$ROOT/test/subjects/fragments.c" ||
         skip "needs a static glibc"
-    check '16 * MiB' ./static tail 2 24M
+    check_two_trims '16 * MiB' ./static tail 2 24M
 }
 
 @test "the walk brings no page back" {
@@ -119,8 +120,8 @@ snapshot_is_incomplete() {
 
 @test "a recording has the bytes in use and free" {
     start_subject fragments sparse 3 16M
-    memrecorder record --pid "$SUBJECT" --detail full --interval 50ms --duration 1s \
-        --json report.json
+    record_until '.recorder.heavy_samples >= 5 and .counters.malloc_free.stats != null' \
+        --detail full --interval 20ms --cpu-budget 100%
     assert_near report.json .counters.malloc_in_use.stats.mean_bytes "$(fact in_use)" KiB
     assert_near report.json .counters.malloc_free.stats.last_bytes "$(fact free)" KiB
 }
@@ -140,7 +141,7 @@ trim_undisturbed_jvm() {
     wait_until jvm_is_quiet || return
     mv snapshot.json before.json
     jcmd "$SUBJECT" System.trim_native_heap && snapshot &&
-        jq -se 'map(.malloc) | all(.complete) and
+        gojq -se 'map(.malloc) | all(.complete) and
             (.[0].in_use_bytes - .[1].in_use_bytes | fabs) < 16384' before.json snapshot.json
 }
 

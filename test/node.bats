@@ -66,7 +66,7 @@ print_row() {
     } >&3
 }
 
-@test "heap, code and used bytes are what V8 says, and so is each space" {
+@test "heap, code and used bytes are what V8 says, and so is each space, with or without PAGEMAP_SCAN" {
     start_subject "$NODE" "$SCRIPT" objects=160 large=16 buffers=16
     snapshot_beside_v8
     assert_agrees_with_v8
@@ -80,6 +80,9 @@ print_row() {
     assert_json snapshot.json '.categories.code_cache.rss_bytes > 0' \
         '.categories | .malloc_large.rss_bytes + .malloc_arenas.rss_bytes > 16 * MiB'
     print_row
+
+    snapshot_beside_v8 refuse pagemap-scan
+    assert_agrees_with_v8
 }
 
 @test "workers are included" {
@@ -89,18 +92,22 @@ print_row() {
     assert_agrees_with_v8
 }
 
-@test "the same without PAGEMAP_SCAN" {
-    start_subject "$NODE" "$SCRIPT" objects=160
-    snapshot_beside_v8 refuse pagemap-scan
-    assert_agrees_with_v8
-}
-
-@test "wasm memory is apart from the heap" {
+@test "wasm memory is apart from the heap, and a saved smaps gives the totals and no used bytes" {
     start_subject "$NODE" "$SCRIPT" objects=160 wasm=24
     snapshot_beside_v8
     assert_agrees_with_v8
     assert_json snapshot.json "($(labelled 'wasm memory')) == 24 * MiB" \
         '.categories.runtime_other.rss_bytes >= 24 * MiB'
+
+    sed -E 's|/(lib)?node[^/]*$|/renamed|' saved >renamed
+    run -0 memrecorder snapshot --smaps renamed --json saved.json
+    assert_sound_snapshot saved.json
+    assert_json saved.json '.target.runtime == "v8" and .counters.heap_used.bytes == null' \
+        "($(labelled 'wasm memory')) == 24 * MiB"
+
+    # Pooled chunks cannot be told from the heap without their headers.
+    assert_near saved.json "$V8_RSS" "$(v8_total .total_physical_size) +
+        $(json snapshot.json "$(labelled 'pooled chunks') // 0")" 2%
 }
 
 @test "a renamed Node is recognised, also with no JIT" {
@@ -116,20 +123,6 @@ print_row() {
         assert_agrees_with_v8
         end_session "$SUBJECT"
     done
-}
-
-@test "a saved smaps gives the totals, and no used bytes" {
-    start_subject "$NODE" "$SCRIPT" objects=160 wasm=8
-    snapshot_beside_v8
-    sed -E 's|/(lib)?node[^/]*$|/renamed|' saved >renamed
-    run -0 memrecorder snapshot --smaps renamed --json saved.json
-    assert_sound_snapshot saved.json
-    assert_json saved.json '.target.runtime == "v8" and .counters.heap_used.bytes == null' \
-        "($(labelled 'wasm memory')) == 8 * MiB"
-
-    # Pooled chunks cannot be told from the heap without their headers.
-    assert_near saved.json "$V8_RSS" "$(v8_total .total_physical_size) +
-        $(json snapshot.json "$(labelled 'pooled chunks') // 0")" 2%
 }
 
 @test "without MADV_DONTFORK, or without any flags, the chunks' addresses give the heap" {
@@ -149,9 +142,7 @@ print_row() {
 
 @test "a busy Node gives its heap over time" {
     start_subject "$NODE" "$SCRIPT" objects=64 busy
-    attach --cpu-budget 100%
-    await_report '.recorder.heavy_samples >= 10'
-    interrupt
+    record_until '.recorder.heavy_samples >= 10' --interval 50ms --cpu-budget 100%
     is_running "$SUBJECT"
     assert_json report.json '.target.runtime == "v8"' \
         '.categories.heap.rss.p50_bytes > 60 * MiB' \

@@ -66,9 +66,7 @@ assert_counters() {
 
 @test "a recording has the categories and the counters in every sample" {
     start_subject ./libj9vm29.so 8
-    attach --detail full --interval 20ms
-    await_report '.recorder.heavy_samples >= 30'
-    interrupt
+    record_walks 30 --interval 5ms
     assert_near report.json .categories.class_segments.rss.mean_bytes '2 * MiB + 1000000' KiB
     assert_near report.json '.counters."openj9.jit".stats.mean_bytes' '258 * MiB' KiB
 }
@@ -87,13 +85,13 @@ assert_counters() {
 @test "a recording warns of an unfinished list only once Java code has run" {
     need cc
     start_subject ./libj9vm29.so 8 wild
-    run -0 memrecorder --pid "$SUBJECT" --duration 300ms --json report.json
+    record_walks 2
     assert_json report.json '.categories.heap.rss.peak_bytes == 16 * MiB'
     refute_warning report.json openj9_incomplete
 
     cp "$(cc -print-file-name=libm.so.6)" libnio.so
     start_subject env LD_PRELOAD="$PWD/libnio.so" ./libj9vm29.so 8 wild
-    run -0 memrecorder --pid "$SUBJECT" --duration 300ms --json report.json
+    record_walks 2
     assert_warning report.json openj9_incomplete
 }
 

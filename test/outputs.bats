@@ -8,8 +8,8 @@ record() {
     memrecorder --duration 50ms "$@" -- actor wait 2>/dev/null
 }
 
-# keeps FILE STATUS CAUSE ARGUMENT...: memrecorder fails so, and FILE is as it was.
-keeps() {
+# assert_kept FILE STATUS CAUSE ARGUMENT...: memrecorder fails so, and FILE is as it was.
+assert_kept() {
     cp "$1" "$BATS_TEST_TMPDIR/before"
     run "-$2" memrecorder "${@:4}"
     assert_line --regexp "^memrecorder: .*($3)"
@@ -43,15 +43,15 @@ keeps() {
     printf '#!/no/such/interpreter\n' >script
     chmod +x script
     touch plain
-    keeps run.jsonl 127 'run.jsonl is left as it was' -o run.jsonl --json run.json -- ./typo
-    keeps run.json 127 'run.json is left as it was' -o run.jsonl --json run.json -- ./script
-    keeps run.jsonl 126 'left as it was' -o run.jsonl -- ./plain
-    keeps run.jsonl 127 'left as it was' -o /dev/fd/5 -- ./typo 5>>run.jsonl
+    assert_kept run.jsonl 127 'run.jsonl is left as it was' -o run.jsonl --json run.json -- ./typo
+    assert_kept run.json 127 'run.json is left as it was' -o run.jsonl --json run.json -- ./script
+    assert_kept run.jsonl 126 'left as it was' -o run.jsonl -- ./plain
+    assert_kept run.jsonl 127 'left as it was' -o /dev/fd/5 -- ./typo 5>>run.jsonl
     assert_json run.json '.outcome == "ok"'
 
     memrecorder bench -r 1 --json bench.json true
-    keeps bench.json 127 'left as it was' bench --json bench.json './typo | ./typo'
-    keeps bench.json 127 'left as it was' bench --save-base bench.json true ./typo
+    assert_kept bench.json 127 'left as it was' bench --json bench.json './typo | ./typo'
+    assert_kept bench.json 127 'left as it was' bench --save-base bench.json true ./typo
 
     run -127 memrecorder -o run.jsonl --json run.json -- sh -c 'exit 127'
     assert_json run.json '.target.exit_code == 127'
@@ -69,26 +69,26 @@ keeps() {
     for name in binary script bare; do
         ln -s "bin/$name" "$name.link"
         ln "bin/$name" "$name.hard"
-        keeps "bin/$name" 2 program -o "bin/$name" -- "bin/$name"
-        keeps "bin/$name" 2 program --json "$name.link" -- "$name"
-        keeps "$name.hard" 2 program -o "$name.hard" -- env "$name"
-        keeps "bin/$name" 2 program bench --json "bin/$name" "$name --flag"
+        assert_kept "bin/$name" 2 program -o "bin/$name" -- "bin/$name"
+        assert_kept "bin/$name" 2 program --json "$name.link" -- "$name"
+        assert_kept "$name.hard" 2 program -o "$name.hard" -- env "$name"
+        assert_kept "bin/$name" 2 program bench --json "bin/$name" "$name --flag"
     done
-    keeps bin/binary 2 program doctor --json bin/binary
+    assert_kept bin/binary 2 program doctor --json bin/binary
 }
 
 @test "a file among the arguments of a command is not replaced" {
     echo true | tee job.sh >'my job.sh'
-    keeps job.sh 2 arguments -o job.sh -- sh ./job.sh
-    keeps job.sh 2 arguments --json job.sh -- sort --files0-from=job.sh
-    keeps job.sh 2 arguments --json job.sh -- sh -c 'sort <job.sh;'
-    keeps job.sh 2 arguments --json job.sh --load 'sh job.sh' -- true
-    keeps job.sh 2 input --json job.sh -- sh <job.sh
-    keeps job.sh 2 arguments bench --json job.sh -- sh job.sh
-    keeps job.sh 2 arguments bench --save-new job.sh --setup 'sh job.sh' true true
-    keeps 'my job.sh' 2 arguments bench --json 'my job.sh' 'sh "my job.sh"'
+    assert_kept job.sh 2 arguments -o job.sh -- sh ./job.sh
+    assert_kept job.sh 2 arguments --json job.sh -- sort --files0-from=job.sh
+    assert_kept job.sh 2 arguments --json job.sh -- sh -c 'sort <job.sh;'
+    assert_kept job.sh 2 arguments --json job.sh --load 'sh job.sh' -- true
+    assert_kept job.sh 2 input --json job.sh -- sh <job.sh
+    assert_kept job.sh 2 arguments bench --json job.sh -- sh job.sh
+    assert_kept job.sh 2 arguments bench --save-new job.sh --setup 'sh job.sh' true true
+    assert_kept 'my job.sh' 2 arguments bench --json 'my job.sh' 'sh "my job.sh"'
     record -o run.jsonl
-    keeps run.jsonl 2 arguments -o run.jsonl -- cat run.jsonl
+    assert_kept run.jsonl 2 arguments -o run.jsonl -- cat run.jsonl
 
     run -3 memrecorder --json made -- sh -c 'echo precious >made'
     assert_equal "$(cat made)" precious
@@ -101,23 +101,23 @@ keeps() {
     local command
     for command in record snapshot doctor trim 'disclaim --all'; do
         # shellcheck disable=SC2086
-        keeps work/job.sh 2 arguments $command --pid "$SUBJECT" --json work/job.sh
+        assert_kept work/job.sh 2 arguments $command --pid "$SUBJECT" --json work/job.sh
     done
 }
 
 @test "only a recorder replaces a recording, and nothing replaces a segment of the daemon's" {
     record -o a.jsonl
     record -o b.jsonl
-    keeps a.jsonl 2 'is a recording' report -o a.jsonl b.jsonl
-    keeps a.jsonl 2 'is a recording' report --json a.jsonl b.jsonl
-    keeps a.jsonl 2 'is a recording' compare b.jsonl b.jsonl -o a.jsonl
-    keeps a.jsonl 2 'is a recording' --json a.jsonl -- true
-    keeps a.jsonl 2 'is a recording' bench --json a.jsonl true
-    keeps a.jsonl 2 'is a recording' snapshot --pid $$ --json a.jsonl
+    assert_kept a.jsonl 2 'is a recording' report -o a.jsonl b.jsonl
+    assert_kept a.jsonl 2 'is a recording' report --json a.jsonl b.jsonl
+    assert_kept a.jsonl 2 'is a recording' compare b.jsonl b.jsonl -o a.jsonl
+    assert_kept a.jsonl 2 'is a recording' --json a.jsonl -- true
+    assert_kept a.jsonl 2 'is a recording' bench --json a.jsonl true
+    assert_kept a.jsonl 2 'is a recording' snapshot --pid $$ --json a.jsonl
     gzip -k a.jsonl
-    keeps a.jsonl.gz 2 'not a result' report -o a.jsonl.gz b.jsonl
+    assert_kept a.jsonl.gz 2 'not a result' report -o a.jsonl.gz b.jsonl
     cp "$ROOT"/test/fixtures/release-0.1/state/api/*/000001.jsonl .
-    keeps 000001.jsonl 2 "daemon's recording" -o 000001.jsonl -- true
+    assert_kept 000001.jsonl 2 "daemon's recording" -o 000001.jsonl -- true
 }
 
 @test "a run in a folder that is read is not replaced, and a summary beside it is" {
@@ -125,9 +125,9 @@ keeps() {
     record -o d1/a.jsonl --json d1/b.json
     record --json elsewhere.json
     ln -s ../elsewhere.json d2/a.json
-    keeps d1/b.json 2 'same file as the input' compare d1 d2 -o d1/b.json
-    keeps elsewhere.json 2 'same file as the input' compare d1 d2 --json elsewhere.json
-    keeps d1/b.json 2 'same file as the input' report d1 --format bencher -o d1/b.json
+    assert_kept d1/b.json 2 'same file as the input' compare d1 d2 -o d1/b.json
+    assert_kept elsewhere.json 2 'same file as the input' compare d1 d2 --json elsewhere.json
+    assert_kept d1/b.json 2 'same file as the input' report d1 --format bencher -o d1/b.json
     for _ in 1 2; do
         memrecorder compare d1 d1 --metric rss.peak -o d1/summary.md --json d1/summary.json
         memrecorder report d1 --format github-benchmark -o d1/github.json
@@ -137,11 +137,11 @@ keeps() {
 @test "rules, an smaps and a javacore are not replaced, whether they are read or not" {
     cp "$ROOT"/test/fixtures/release-0.1/{actor.smaps,app.rules} .
     gzip -dc "$ROOT/test/fixtures/openj9-gencon/javacore.txt.gz" >javacore
-    keeps app.rules 2 input --rules app.rules -o ./app.rules -- true
-    keeps actor.smaps 2 input snapshot --smaps - --json actor.smaps <actor.smaps
-    keeps actor.smaps 2 'an smaps file' snapshot --pid $$ --json actor.smaps
-    keeps javacore 2 'a javacore' snapshot --smaps actor.smaps --json javacore
-    keeps app.rules 2 'a rules file' --json app.rules -- true
+    assert_kept app.rules 2 input --rules app.rules -o ./app.rules -- true
+    assert_kept actor.smaps 2 input snapshot --smaps - --json actor.smaps <actor.smaps
+    assert_kept actor.smaps 2 'an smaps file' snapshot --pid $$ --json actor.smaps
+    assert_kept javacore 2 'a javacore' snapshot --smaps actor.smaps --json javacore
+    assert_kept app.rules 2 'a rules file' --json app.rules -- true
 }
 
 @test "two outputs may not be one file, even through a link to a file that is not there yet" {
@@ -161,7 +161,7 @@ keeps() {
         memrecorder -o run.jsonl --json report -- echo report run.jsonl
         refute [ "$(json report .target.pid)" = "${pid-}" ]
         pid=$(json report .target.pid)
-        assert_equal "$(head -n 1 run.jsonl | jq .pid)" "$pid"
+        assert_equal "$(head -n 1 run.jsonl | gojq .pid)" "$pid"
         memrecorder bench -r 1 --json bench --cleanup 'echo bench' 'echo bench'
         sh -ec 'memrecorder doctor --pid $$ --json doctor.json
             memrecorder snapshot --pid $$ --json snapshot.json; :'

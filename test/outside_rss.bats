@@ -4,8 +4,8 @@
 load helpers
 load recorder
 
-# assert_unmapped MIB: the recording comes to show that much.
-assert_unmapped() {
+# await_unmapped MIB: the recording comes to show that much.
+await_unmapped() {
     await_report ".footprint.unmapped_shmem.last_bytes | . >= $1 * MiB and . < $1 * MiB + 64 * KiB"
 }
 
@@ -17,13 +17,16 @@ assert_unmapped() {
         run -0 memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
         assert_output --regexp 'unmapped_shmem +32.0 MiB'
         assert_json snapshot.json '.totals | .unmapped_shmem_bytes == 32 * MiB and .rss_bytes < 4 * MiB'
-        run -1 memrecorder --pid "$SUBJECT" --duration 200ms --max unmapped_shmem.peak=1M
+        record_until '.footprint.unmapped_shmem != null'
+        run -1 memrecorder report run.jsonl --max unmapped_shmem.peak=1M
         assert_line --regexp '^unmapped_shmem +32.0 MiB'
     done
 }
 
 @test "a program with none has zeros in JSON, and no rows in text" {
-    run -0 memrecorder --json report.json -- actor memfd=8M shared=8M sleep=200
+    start_subject actor memfd=8M shared=8M ready stay
+    record_until '.categories != null'
+    run -0 cat summary.txt
     refute_output --regexp 'hugetlb|lazy_free|unmapped_shmem'
     assert_json report.json \
         '.footprint | [.hugetlb, .lazy_free, .unmapped_shmem | .peak_bytes] == [0, 0, 0]'
@@ -32,43 +35,39 @@ assert_unmapped() {
 @test "a file that a whole tree holds counts once, less the pages that are mapped" {
     launch -- sharer half 32M 3
     await_report '[.processes[].pss | values] | length == 4'
-    assert_unmapped 16
+    await_unmapped 16
 }
 
 @test "the pages that each process maps alone are all taken off" {
     launch -- sharer slices 40M 3
-    assert_unmapped 8
+    await_unmapped 8
 }
 
 @test "--detail rollup takes the mapped pages off too" {
     launch --detail rollup -- sharer half 32M
-    assert_unmapped 16
+    await_unmapped 16
 }
 
 @test "a file that is filled between two intervals is seen, though RSS stands still" {
-    need python3
-    run -1 memrecorder --interval 20s --cpu-budget 100% --max unmapped_shmem.peak=32M \
-        --json report.json -- python3 -c '
-import os, time
-time.sleep(0.5)
-os.posix_fallocate(os.memfd_create("frames"), 0, 64 << 20)
-time.sleep(1)'
+    start_subject actor ready wait unmapped=64M stay
+    attach --interval 1h --cpu-budget 100%
+    await_report '.footprint.unmapped_shmem.last_bytes == 0'
+    advance
     # A change of under 8 MiB waits for the next interval.
-    assert_json report.json '.footprint.unmapped_shmem.peak_bytes | . >= 56 * MiB and . <= 64 * MiB'
+    await_report '.footprint.unmapped_shmem.peak_bytes | . >= 56 * MiB and . <= 64 * MiB'
 }
 
 @test "huge_pages and lazy_free are those of smaps, in JSON, CSV and Perfetto" {
     local kind metric bytes
     for kind in lazy:lazy_free:LazyFree huge:huge_pages:AnonHugePages; do
         metric=${kind#*:} && metric=${metric%:*}
-        start_subject pager "${kind%%:*}" 64M
+        start_subject pager "${kind%%:*}" 16M
         bytes=$(proc_bytes "$SUBJECT" smaps "${kind##*:}")
         ((bytes > 0)) || skip "needs transparent huge pages"
-        memrecorder --pid "$SUBJECT" --duration 300ms --interval 50ms -o "$metric.jsonl" \
-            --json report.json 2>summary.txt
+        record_walks 3
         grep "^$metric " summary.txt
         assert_near report.json ".footprint.$metric.mean_bytes" "$bytes" 5%
-        memrecorder report "$metric.jsonl" --format csv | head -n 1 | grep ",${metric}_bytes"
-        memrecorder report "$metric.jsonl" --format perfetto | grep "\"$metric\":"
+        memrecorder report run.jsonl --format csv | head -n 1 | grep ",${metric}_bytes"
+        memrecorder report run.jsonl --format perfetto | grep "\"$metric\":"
     done
 }

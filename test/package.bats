@@ -1,46 +1,36 @@
 #!/usr/bin/env bats
 # The three ways to get memrecorder: a clone, the tarball that the clone makes, and the Debian
-# package that the tarball makes. Each is built, installed, and used after its source is gone.
-# They are built without optimization and with the same flags, so ccache compiles only once.
+# package that the tarball makes. The tarball has just the clone's files, so only the package is
+# compiled, without optimization.
+# bats file_tags=slow
 
 load helpers
 
-readonly FLAGS='-O0 -g1'
-
 # bats 1.8 takes a skip in here for a failure, so setup does the skipping.
 setup_file() {
-    export WORK=''
-    [[ $BUILD != */sanitize ]] && command -v git >/dev/null || return 0
-    WORK=$(mktemp -d /var/tmp/memrecorder-package.XXXXXX)
-    export CCACHE_DIR=${CCACHE_DIR:-$WORK/ccache} CCACHE_BASEDIR=$WORK CCACHE_NOHASHDIR=1
-    export PATH=/usr/lib/ccache:$PATH GIT_CONFIG_GLOBAL=/dev/null
+    common_setup_file
+    command -v git >/dev/null || return 0
+    export GIT_CONFIG_GLOBAL=/dev/null
     unset MAKEFLAGS MAKELEVEL PREFIX DESTDIR WERROR SOURCE_DATE_EPOCH "${!GIT_DIR@}" "${!GIT_INDEX@}"
 
     # The working tree as it would be committed, whether or not it has been.
-    git init -q --bare "$WORK/origin.git"
-    local git=(git -C "$ROOT" --git-dir "$WORK/origin.git" --work-tree .)
+    git init -q --bare origin.git
+    local git=(git -C "$ROOT" --git-dir "$SHARED/origin.git" --work-tree .)
     "${git[@]}" add --all
     "${git[@]}" -c user.name=test -c user.email=test@localhost commit -qm test
-    clone "$WORK/packer"
-    build "$WORK/packer" dist
-    mv "$WORK"/packer/build/*.tar.gz "$WORK"
-    rm -rf "$WORK/packer"
-    VERSION=$("$BUILD/memrecorder" --version | awk '{ print $2; exit }')
-    export VERSION TARBALL=$WORK/memrecorder-$VERSION.tar.gz
-}
-
-teardown_file() {
-    [[ -z $WORK ]] || rm -rf "$WORK"
+    clone clone
+    build clone dist
+    VERSION=$(memrecorder --version | awk '{ print $2; exit }')
+    export VERSION TARBALL=$SHARED/clone/build/memrecorder-$VERSION.tar.gz
 }
 
 setup() {
     common_setup
     need git
-    [[ -n $WORK ]] || skip "builds its own programs, without sanitizers"
 }
 
 clone() {
-    git clone -q "file://$WORK/origin.git" "$1"
+    git clone -q "file://$SHARED/origin.git" "$1"
 }
 
 # unpack FOLDER
@@ -51,7 +41,7 @@ unpack() {
 
 # build FOLDER ARGUMENT...
 build() {
-    env -u BUILD CFLAGS="$FLAGS" CPPFLAGS= make -s -j"$(nproc)" -C "$@"
+    env -u BUILD -u SANITIZE -u CFLAGS make -s -j"$(nproc)" -C "$@"
 }
 
 # Any call of git is a failure.
@@ -62,41 +52,32 @@ hide_git() {
     PATH=$SCRATCH/no-git:$PATH
 }
 
-# installs_and_works FOLDER
-installs_and_works() {
-    run -0 build "$1" install PREFIX="$SCRATCH/prefix"
-    rm -rf "$1"
-    run -0 "$ROOT/test/every-command" "$SCRATCH/prefix" \
-        "$SCRATCH/prefix/etc/memrecorder/memrecorderd.conf" "$BUILD/test/subjects" 3>&-
-}
-
-# Builds it for the first test that asks, and sets $DEB.
+# Builds it for the first test that asks, with no git at hand, and sets $DEB.
 need_package() {
     need dh dpkg-buildpackage
     (cd "$ROOT" && dpkg-checkbuilddeps) || skip "needs Debian's packages of the libraries"
-    if [[ ! -d $WORK/deb ]]; then
-        unpack "$WORK/packager"
-        DEB_CFLAGS_SET=$FLAGS DEB_CPPFLAGS_SET='' DEB_BUILD_OPTIONS=noautodbgsym \
-            run -0 build "$WORK/packager" deb
-        mv "$WORK/packager/build/deb" "$WORK"
-        rm -rf "$WORK/packager"
+    if [[ ! -d $SHARED/deb ]]; then
+        local PATH=$PATH
+        hide_git
+        unpack source
+        DEB_CFLAGS_SET='-O0 -g1' DEB_CPPFLAGS_SET='' DEB_BUILD_OPTIONS=noautodbgsym run -0 build source deb
+        [[ ! -e git-was-called ]] || fail "the build called git"
+        mv source/build/deb "$SHARED"
+        rm -rf source
     fi
-    DEB=$WORK/deb/memrecorder_${VERSION}_$(dpkg --print-architecture).deb
-    [[ -f $DEB ]] || fail "no $DEB: is debian/changelog at the Makefile's version?"
+    DEB=$SHARED/deb/memrecorder_${VERSION}_$(dpkg --print-architecture).deb
+    [[ -f $DEB ]] || fail "no $DEB: is debian/changelog at the version in Makefile.flags?"
 }
 
-@test "from a clone, every command works" {
+@test "installed from a clone, every command works after the clone is gone" {
     need_memory_access
-    clone "$WORK/clone"
-    installs_and_works "$WORK/clone"
-}
-
-@test "from the tarball, without git, every command works" {
-    need_memory_access
-    hide_git
-    unpack "$WORK/unpacked"
-    installs_and_works "$WORK/unpacked"
-    [[ ! -e git-was-called ]]
+    clone clone
+    mkdir clone/build
+    cp "$BUILD"/{memrecorder,memrecorderd,libmemrecorder-track.so} clone/build
+    run -0 build clone --assume-old=all install PREFIX="$SCRATCH/prefix"
+    rm -rf clone
+    run -0 "$ROOT/test/every-command" "$SCRATCH/prefix" \
+        "$SCRATCH/prefix/etc/memrecorder/memrecorderd.conf" "$BUILD/test/subjects" 3>&-
 }
 
 @test "the tarball has the tracked files, and is the same from another clone and from itself" {
@@ -113,12 +94,13 @@ need_package() {
     build unpacked dist
     build unpacked dist
     cmp "$TARBALL" unpacked/build/*.tar.gz
+    [[ ! -e git-was-called ]]
 }
 
 @test "lintian has no error or warning for the packages, and libdw is a dependency" {
     need lintian
     need_package
-    run -0 lintian --fail-on error,warning "$WORK"/deb/*.changes
+    run -0 lintian --fail-on error,warning "$SHARED"/deb/*.changes
     run -0 dpkg-deb --field "$DEB" Depends
     assert_output --partial libdw1
     run -0 dpkg-deb --contents "$DEB"
@@ -147,7 +129,7 @@ inside() {
     chroot root env -C /job PATH=/mocks:/usr/sbin:/usr/bin:/sbin:/bin "$@"
 }
 
-live_a_package_life() {
+install_upgrade_and_purge() {
     local config=/etc/memrecorder/memrecorderd.conf
     enter_scratch_system
     inside dpkg --purge memrecorder
@@ -178,7 +160,7 @@ live_a_package_life() {
     mkdir job
     cp "$DEB" job/memrecorder.deb
     cp -r "$ROOT/test/every-command" "$BUILD/test/subjects" job
-    run in_namespaces live_a_package_life
+    run in_namespaces install_upgrade_and_purge
     ((status != 77)) || skip "needs an overlay on a root that holds /usr and /var"
     assert_success
 

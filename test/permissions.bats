@@ -4,42 +4,44 @@
 load helpers
 load recorder
 
-assert_counters_only() {
-    run -0 "${AS_NOBODY[@]}" memrecorder --pid "$SUBJECT" --duration 300ms --json report.json
+assert_kernel_totals_only() {
+    record_until '.warnings != []'
+    run -0 cat summary.txt
     assert_output --regexp 'root|sudo|CAP_SYS_PTRACE'
-    assert_near report.json .footprint.rss.mean_bytes '65 * MiB' '2 * MiB'
+    assert_near report.json .footprint.rss.mean_bytes '17 * MiB' '2 * MiB'
     assert_json report.json '.footprint | .pss == null and .uss == null' '.categories == null'
     assert_warning report.json not_permitted
 
     run -0 "${AS_NOBODY[@]}" memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
-    assert_near snapshot.json .totals.rss_bytes '65 * MiB' '2 * MiB'
+    assert_near snapshot.json .totals.rss_bytes '17 * MiB' '2 * MiB'
     assert_json snapshot.json '.totals | .pss_bytes == null and .uss_bytes == null' \
         '.categories == null'
     assert_warning snapshot.json not_permitted
 }
 
-@test "another user's process gives its counters, and a warning with the remedy" {
+@test "another user's process gives its kernel totals, and a warning with the remedy" {
     use_nobody
-    start_subject actor anon=64M ready stay
-    assert_counters_only
+    start_subject actor anon=16M ready stay
+    assert_kernel_totals_only
 }
 
 @test "so does our own process that is not dumpable" {
     use_nobody
-    start_subject "${AS_NOBODY[@]}" actor undumpable anon=64M ready stay
-    assert_counters_only
+    start_subject "${AS_NOBODY[@]}" actor undumpable anon=16M ready stay
+    assert_kernel_totals_only
 }
 
 @test "a process that closes its smaps midway leaves a gap, not zeros" {
     use_nobody
-    start_subject "${AS_NOBODY[@]}" actor anon=64M ready wait undumpable anon=1M ready=closed stay
+    start_subject "${AS_NOBODY[@]}" actor anon=16M ready wait undumpable anon=1M ready=closed stay
     attach
     await_report '.recorder.heavy_samples > 0'
     advance
     await closed
-    await_seconds 1
+    await_report 'any(.warnings[]; .code == "not_permitted")'
+    await_seconds 0.3
     interrupt
-    assert_near report.json .footprint.pss.mean_bytes '65 * MiB' '2 * MiB'
+    assert_near report.json .footprint.pss.mean_bytes '17 * MiB' '2 * MiB'
     assert_warning report.json not_permitted
 }
 
@@ -47,7 +49,7 @@ assert_counters_only() {
 assert_classified_by_name_and_shape() {
     use_nobody "$1"
     make_file data 8
-    start_subject actor file=data shared=16M small=4M stack=2M plain=32M large=32M ready stay
+    start_subject actor pinned=data shared=16M small=4M stack=2M plain=32M large=32M ready stay
     "${AS_NOBODY[@]}" cat "/proc/$SUBJECT/smaps" >/dev/null || skip "$1 does not open smaps here"
 
     run -0 "${AS_NOBODY[@]}" memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
@@ -62,7 +64,7 @@ assert_classified_by_name_and_shape() {
         '.categories.thread_stacks.rss_bytes >= 2 * MiB' \
         '.categories.unknown.rss_bytes >= 32 * MiB'
 
-    run -0 "${AS_NOBODY[@]}" memrecorder --pid "$SUBJECT" --duration 300ms --json report.json
+    record_until '.categories != null'
     assert_warning report.json memory_unreadable
     assert_json report.json '.categories.shared_memory.rss.mean_bytes == 16 * MiB'
 }
@@ -88,7 +90,7 @@ assert_classified_by_name_and_shape() {
 }
 
 record_under_hidepid() {
-    actor anon=64M ready stay >facts &
+    actor anon=16M ready stay >facts &
     wait_until grep -qs ^ready facts
     mount -t proc -o "hidepid=$HIDEPID" proc /proc
     "${AS_NOBODY[@]}" memrecorder --pid $! --duration 300ms

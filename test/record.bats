@@ -1,16 +1,18 @@
 #!/usr/bin/env bats
 # Attaching and launching: what is recorded, for how long, and where the results go.
 
+# bats file_tags=slow
+
 load helpers
 load recorder
 
 @test "attaching for a duration gives a full report and leaves the target running" {
-    start_subject actor anon=64M ready stay
+    start_subject actor anon=8M ready stay
     run -0 memrecorder --pid "$SUBJECT" --interval 100ms --duration 500ms --json report.json
     is_running "$SUBJECT"
     assert_json report.json '.schema == "memrecorder.report/1"' \
         ".target == .target + {pid: $SUBJECT, runtime: \"native\", exit_code: null, signal: null}" \
-        '.target.command == ["actor", "anon=64M", "ready", "stay"]' \
+        '.target.command == ["actor", "anon=8M", "ready", "stay"]' \
         '.outcome == "ok" and .complete and .duration_seconds >= 0.499' \
         '.footprint | keys == ["anon_swap", "huge_pages", "hugetlb", "lazy_free", "pss", "rss", "swap",
             "unmapped_shmem", "uss"]' \
@@ -20,7 +22,8 @@ load recorder
 }
 
 @test "every metric and category has all its figures, and bytes are integers" {
-    run -0 memrecorder --interval 100ms --json report.json -- actor anon=8M sleep=500
+    start_subject actor anon=8M ready stay
+    record_until '.duration_seconds > 0.2 and .categories != null'
     assert_json report.json '[.footprint[], .categories[][], .processes[].rss] | all(
         ([.mean_bytes, .peak_bytes, .p50_bytes, .p95_bytes, .first_bytes, .last_bytes]
             | all(type == "number" and . == floor and . >= 0)) and
@@ -50,15 +53,15 @@ load recorder
 
 @test "with --json - standard output has the JSON alone" {
     memrecorder --json - -- echo from-the-command >out 2>err
-    assert_equal "$(jq -r .schema out)" memrecorder.report/1
+    assert_equal "$(json out .schema)" memrecorder.report/1
     grep -qx from-the-command err
 }
 
 @test "the command gets its arguments as they are, and none of our descriptors or signal state" {
-    local probe=(sh -c 'printf "[%s]" "$@"; ls /proc/self/fd' - --pid '' 'a b')
+    local command=(sh -c 'printf "[%s]" "$@"; ls /proc/self/fd' - --pid '' 'a b')
     local signals=(grep -E '^Sig(Blk|Ign)' /proc/self/status)
-    assert_equal "$(memrecorder -o run.jsonl --json report.json -- "${probe[@]}")" \
-        "$("${probe[@]}")"
+    assert_equal "$(memrecorder -o run.jsonl --json report.json -- "${command[@]}")" \
+        "$("${command[@]}")"
     assert_equal "$(memrecorder -- "${signals[@]}")" "$("${signals[@]}")"
 }
 

@@ -1,12 +1,12 @@
 # For tests that act while a recording runs. They follow it by replaying its file, so they wait
 # for what the recorder has seen and not for a time. Load helpers first. After use_nobody, the
-# recorder runs as that user.
+# recorder runs as that user. `attach` starts it through the array RECORDER_PREFIX, if that is set.
 
 # attach OPTION...: records $SUBJECT into run.jsonl, report.json and summary.txt, ten times a
 # second unless an option says otherwise. Returns once there is a sample; the pid is in $RECORDER.
 attach() {
-    background "${AS_NOBODY[@]}" memrecorder --pid "$SUBJECT" --interval 100ms \
-        -o run.jsonl --json report.json "$@" 2>summary.txt
+    background "${AS_NOBODY[@]}" "${RECORDER_PREFIX[@]}" memrecorder --pid "$SUBJECT" \
+        --interval 100ms -o run.jsonl --json report.json "$@" 2>summary.txt
     RECORDER=$STARTED
     await_report '.footprint.rss != null'
 }
@@ -60,4 +60,17 @@ await_exit() {
 interrupt() {
     kill -INT "$RECORDER"
     await_exit 0
+}
+
+# record_until FILTER [OPTION...]: attaches, and ends the recording once that is true of it.
+record_until() {
+    rm -f run.jsonl report.json
+    attach "${@:2}"
+    await_report "$1"
+    interrupt
+}
+
+# record_walks COUNT [OPTION...]: the same, until it has walked the subject's pages that many times.
+record_walks() {
+    record_until ".recorder.heavy_samples >= $1" --detail full --interval 20ms --cpu-budget 100% "${@:2}"
 }

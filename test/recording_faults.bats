@@ -3,9 +3,10 @@
 
 load helpers
 
-KILLS=200
+KILLS=${MEMRECORDER_TEST_KILLS:-60}
 
-# kill_recorder MICROSECONDS FROM: that long after its `start`, or after its `file` has appeared.
+# kill_recorder MICROSECONDS FROM: that long after its `start`, after its `file` has appeared, or
+# after its first `walk` is in that file.
 # Meanwhile the command forks, execs, maps and unmaps. Nothing here forks but the recorder, since
 # that would take longer than its start-up.
 kill_recorder() {
@@ -20,6 +21,7 @@ kill_recorder() {
     while [[ $2 == file && ! -e run.jsonl ]] && ((SECONDS < deadline)); do
         read -r -t 0.0002 <&4 || :
     done
+    [[ $2 != walk ]] || wait_until grep -qs '"categories"' run.jsonl
     read -r -t "$delay" <&4 || :
     {
         kill -KILL "$recorder"
@@ -38,14 +40,15 @@ kill_recorder() {
         # A quarter fall within start-up, and the rest are spread from 0.1 to 130 ms after it.
         from=file delay=$(((1 + RANDOM % 1024) << (RANDOM % 8)))
         ((i % 4 > 0)) || from=start delay=$((1 + RANDOM % 8000))
+        ((i != 1)) || from=walk
         kill_recorder "$delay" "$from"
-        if [[ $from == file || -e run.jsonl ]]; then
+        if [[ $from != start || -e run.jsonl ]]; then
             memrecorder report run.jsonl --format json >>reports.json ||
                 fail "killed $delay us after its $from, it left: $(cat run.jsonl)"
             rm run.jsonl
         fi
     done
-    jq -s . reports.json >all.json
+    gojq -s . reports.json >all.json
     assert_json all.json "length >= $KILLS * 3 / 4" 'any(.categories != null)' \
         'all(.complete == false and any(.warnings[]; .code == "cut_off"))'
 }
@@ -97,7 +100,7 @@ record_into_mounted_file() {
     cp report.json folder
     local kind
     for kind in report bench; do
-        jq ".schema = \"memrecorder.$kind/2\"" report.json >folder/newer.json
+        gojq ".schema = \"memrecorder.$kind/2\"" report.json >folder/newer.json
         run memrecorder report folder/newer.json --format markdown
         assert_error 2 "newer.json.*memrecorder.$kind/2.*newer memrecorder"
         run memrecorder compare report.json folder

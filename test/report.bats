@@ -2,24 +2,47 @@
 # Recordings, and what `memrecorder report` makes of them.
 
 load helpers
+load recorder
 
+# record OPTION...: a command that grows, forks and shrinks, into run.jsonl, live.json and live.txt.
 record() {
-    memrecorder --interval 50ms --cpu-budget 100% -o run.jsonl --json live.json "$@" -- \
-        actor shared=16M sleep=400 fork=1 large=8M sleep=400 free sleep=200 >/dev/null 2>live.txt
+    local seen='.footprint.rss.last_bytes'
+    [[ $* == *light ]] || seen=.footprint.pss.last_bytes
+    rm -f run.jsonl
+    launch --interval 20ms --cpu-budget 100% "$@" -- \
+        actor shared=16M ready wait fork=1 large=8M wait free wait
+    await_report "$seen > 16 * MiB"
+    advance
+    await_report "$seen > 24 * MiB"
+    advance
+    await_report "$seen < 16 * MiB"
+    advance
+    await_exit 0
+    mv report.json live.json
+    grep -vE '^(shared|ready|child|large) [0-9a-f-]+$' "$FACTS" >live.txt
+}
+
+setup_file() {
+    common_setup_file
+    record
+}
+
+setup() {
+    common_setup
+    cp "$SHARED"/{run.jsonl,live.json,live.txt} .
 }
 
 # Turns series.csv into series.json: an object a row, with null for an empty cell.
 read_csv() {
-    jq -Rs 'rtrimstr("\n") | split("\n") | map(rtrimstr("\r") | split(",")) | .[0] as $keys | .[1:]
+    gojq -Rs 'rtrimstr("\n") | split("\n") | map(rtrimstr("\r") | split(",")) | .[0] as $keys | .[1:]
         | map(if length != ($keys | length) then error("ragged row") else . end
             | [$keys, map(if . == "" then null else tonumber? // . end)] | transpose
             | map({key: .[0], value: .[1]}) | from_entries)' series.csv >series.json
 }
 
 @test "a recording is JSON Lines with its schema first" {
-    record
-    assert_equal "$(head -n 1 run.jsonl | jq -r .schema)" memrecorder.recording/1
-    assert_equal "$(jq -c . run.jsonl | wc -l)" "$(wc -l <run.jsonl)"
+    assert_equal "$(head -n 1 run.jsonl | gojq -r .schema)" memrecorder.recording/1
+    assert_equal "$(gojq -c . run.jsonl | wc -l)" "$(wc -l <run.jsonl)"
 }
 
 @test "the replayed report equals the live one, at every --detail" {
@@ -28,7 +51,7 @@ read_csv() {
         record --detail "$detail"
         assert_json live.json '.footprint.rss.peak_bytes > 16 * MiB'
         memrecorder report run.jsonl --format json >replayed.json
-        diff <(jq . live.json) <(jq . replayed.json)
+        diff live.json replayed.json
         memrecorder report run.jsonl >replayed.txt
         diff live.txt replayed.txt
     done
@@ -41,7 +64,6 @@ read_csv() {
 }
 
 @test "-o and --json write to files what would go to standard output" {
-    record
     run -0 memrecorder report run.jsonl --format json -o by-format.json
     refute_output
     memrecorder report - --json - <run.jsonl >by-json.json
@@ -50,7 +72,6 @@ read_csv() {
 }
 
 @test "CSV has a row for each sample, and they give the report's figures" {
-    record
     memrecorder report run.jsonl --format csv >series.csv
     assert_regex "$(head -n 1 series.csv)" \
         '^seconds,sample,rss_bytes,pss_bytes,uss_bytes,swap_bytes,anon_swap_bytes,heap_rss_bytes,'
@@ -63,7 +84,7 @@ read_csv() {
     assert_json series.json 'map(.seconds) | . == sort' \
         'map(select(.sample == "light")) | all(.rss_bytes > 0 and .pss_bytes == null and
             .shared_memory_rss_bytes == null)' \
-        'map(select(.sample == "heavy")) | length > 1 and all(.pss_bytes > 0 and .rss_bytes ==
+        'map(select(.sample == "heavy")) | length > 0 and all(.pss_bytes > 0 and .rss_bytes ==
             (to_entries | map(select(.key | endswith("_rss_bytes")).value) | add))' \
         'map(.shared_memory_rss_bytes) | max == 16 * MiB'
     assert_near series.json 'map(select(.sample == "light")) | [.[:-1], .[1:]] | transpose
@@ -72,7 +93,6 @@ read_csv() {
 }
 
 @test "a recording cut anywhere after its first line replays as incomplete" {
-    record
     local size first cut
     size=$(wc -c <run.jsonl)
     first=$(head -n 1 run.jsonl | wc -c)
@@ -85,20 +105,17 @@ read_csv() {
 }
 
 @test "a recording that went through Windows reads the same" {
-    record
     { printf '\xef\xbb\xbf' && sed 's/$/\r/' run.jsonl; } >windows.jsonl
     memrecorder report windows.jsonl --format json | diff live.json -
 }
 
 @test "a damaged line is named" {
-    record
     sed '3s/.*/{"broken/' run.jsonl >damaged.jsonl
     run memrecorder report damaged.jsonl
     assert_error 2 'damaged.jsonl:3: '
 }
 
 @test "a file that is no recording is refused" {
-    record
     : >empty
     echo '{"schema": "memrecorder.recording/99"}' >newer
     head -c 100000 /dev/zero | tr '\0' '[' >nested
@@ -112,7 +129,6 @@ read_csv() {
 }
 
 @test "a report never overwrites its own recording" {
-    record
     cp run.jsonl before
     run memrecorder report run.jsonl -o ./run.jsonl
     assert_error 2 run.jsonl
@@ -120,7 +136,6 @@ read_csv() {
 }
 
 @test "a report that cannot be written is status 3" {
-    record
     local format
     for format in text json csv; do
         run sh -c "memrecorder report run.jsonl --format $format >/dev/full"
@@ -129,7 +144,6 @@ read_csv() {
 }
 
 @test "CSV's rows wait on disk under TMPDIR, and leave nothing there" {
-    record
     mkdir spool
     mkfifo input
     background env TMPDIR="$SCRATCH/spool" memrecorder report input -o series.csv

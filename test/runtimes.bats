@@ -50,9 +50,7 @@ start_ruby() {
     refute_warning disclaim.json no_match
 
     need_swap
-    attach --disclaim all --disclaim-every 100ms
-    await_report '.disclaim.rounds >= 3'
-    interrupt
+    record_until '.disclaim.rounds >= 3' --disclaim all --disclaim-every 100ms --cpu-budget 100%
     assert_json report.json '.disclaim.categories | .unknown == null and length > 0'
 }
 

@@ -2,6 +2,8 @@
 # Real output against schemas/. Those are open, so the tests derive a strict form, in which an
 # object has no fields but the listed ones, and a name is one of its `examples`.
 
+# bats file_tags=slow
+
 load helpers
 load recorder
 load hotspot
@@ -66,19 +68,19 @@ assert_events() {
     done
 }
 
-# spoil FILE FILTER...: a changed copy for each filter, with their names in $SPOILED.
-spoil() {
+# make_variants FILE FILTER...: a changed copy for each filter, with their names in $VARIANTS.
+make_variants() {
     local filter
-    SPOILED=()
+    VARIANTS=()
     for filter in "${@:2}"; do
-        SPOILED+=("spoiled.${#SPOILED[@]}")
-        jq -c "$filter" "$1" >"${SPOILED[-1]}"
+        VARIANTS+=("variant.${#VARIANTS[@]}")
+        gojq -c "$filter" "$1" >"${VARIANTS[-1]}"
     done
 }
 
-# assert_faults FOLDER KIND PLACE...: the spoiled copies fail, at these places and no others.
+# assert_faults FOLDER KIND PLACE...: the variants fail, at these places and no others.
 assert_faults() {
-    run -1 validate "$1" "$2" "${SPOILED[@]}"
+    run -1 validate "$1" "$2" "${VARIANTS[@]}"
     assert_equal "$(cut -d : -f 1 <<<"$output" | xargs)" "${*:3}"
 }
 
@@ -327,27 +329,27 @@ interval = 100ms"
 
 @test "a wrong result fails, at the place of the fault" {
     record -- actor anon=1M sleep=100
-    spoil report.json '.schema = "memrecorder.report/2"' 'del(.warnings)' '.outcome = "fine"' \
+    make_variants report.json '.schema = "memrecorder.report/2"' 'del(.warnings)' '.outcome = "fine"' \
         '.footprint.rss.peak_bytes = 1.5' '.footprint.rss.mean_bytes = -1' '.target.pid = "1"' \
         '.categories.libraries = {rss: null, pss: null}' '.warnings = [{code: "x"}]'
     assert_faults "$OPEN" report '$.schema' '$' '$.outcome' '$.footprint.rss.peak_bytes' \
         '$.footprint.rss.mean_bytes' '$.target.pid' '$.categories.libraries' '$.warnings[0]'
     memrecorder snapshot --smaps "$ROOT/test/fixtures/actor.smaps" --json snapshot.json
-    spoil snapshot.json '.ranges[0].start = 4096' '.ranges[1].end = "7f00"' 'del(.totals.rss_bytes)'
+    make_variants snapshot.json '.ranges[0].start = 4096' '.ranges[1].end = "7f00"' 'del(.totals.rss_bytes)'
     assert_faults "$OPEN" snapshot '$.ranges[0].start' '$.ranges[1].end' '$.totals'
     grep -m 2 -E '"schema"|"join"' run.jsonl >short.jsonl
-    spoil short.jsonl 'del(.interval_us)' 'if .type then .slot = null else . end' 'select(.type)'
+    make_variants short.jsonl 'del(.interval_us)' 'if .type then .slot = null else . end' 'select(.type)'
     assert_faults "$OPEN" lines '$[0]' '$[1].slot' '$[0]'
 }
 
 @test "a later release's fields and names pass the published schemas, and fail the strict ones" {
     record -- actor anon=1M sleep=100
-    spoil report.json '.later = 1' '.footprint.rss.later = 1' '.target.later = 1' \
+    make_variants report.json '.later = 1' '.footprint.rss.later = 1' '.target.later = 1' \
         '.target.runtime = "later"' '.categories.later = {rss: null, pss: null, swap: null}'
-    validate "$OPEN" report "${SPOILED[@]}"
+    validate "$OPEN" report "${VARIANTS[@]}"
     assert_faults "$STRICT" report '$' '$.footprint.rss' '$.target' '$.target.runtime' '$.categories'
     head -n 2 run.jsonl >short.jsonl
-    spoil short.jsonl '.later = 1' 'if .type then .type = "later" else . end'
-    validate "$OPEN" lines "${SPOILED[@]}"
+    make_variants short.jsonl '.later = 1' 'if .type then .type = "later" else . end'
+    validate "$OPEN" lines "${VARIANTS[@]}"
     assert_faults "$STRICT" lines '$[0]' '$[1]' '$[1].type'
 }

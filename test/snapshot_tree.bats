@@ -85,7 +85,7 @@ kernel_sum() {
 @test "a rule that matches in one process of the tree is not called unused" {
     make_file data 2
     printf '[rule cache]\npath = */data\ncategory = heap\n' >rules.conf
-    start_subject actor child file=data ready stay
+    start_subject actor child pinned=data ready stay
     memrecorder snapshot --pid "$SUBJECT" --children --rules rules.conf --json snapshot.json
     assert_json snapshot.json '.categories.heap.rss_bytes == 2 * MiB'
     refute_warning snapshot.json rule_unused

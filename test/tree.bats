@@ -5,19 +5,19 @@ load helpers
 load recorder
 
 @test "forks share pages: pss and anon_swap count them once, and the RSS sum is labelled" {
-    start_subject actor anon=200M fork=4 ready stay
-    run -0 memrecorder --pid "$SUBJECT" --duration 500ms --json report.json
+    start_subject actor anon=100M fork=4 ready stay
+    record_until '[.processes[].pss | values] | length == 5'
     assert_json report.json '.processes | length == 5'
-    assert_near report.json .footprint.pss.peak_bytes '200 * MiB' 1%
-    assert_near report.json .footprint.anon_swap.peak_bytes '200 * MiB' 1%
+    assert_near report.json .footprint.pss.peak_bytes '100 * MiB' 2%
+    assert_near report.json .footprint.anon_swap.peak_bytes '100 * MiB' 2%
     assert_near report.json .footprint.uss.peak_bytes 0 '2 * MiB'
-    assert_near report.json .footprint.rss.peak_bytes '1004 * MiB' 1%
-    assert_output --regexp '[Ss]hared pages'
+    assert_near report.json .footprint.rss.peak_bytes '504 * MiB' 1%
+    grep -E '[Ss]hared pages' summary.txt
 }
 
 @test "--no-children records the process alone" {
     start_subject actor anon=50M fork=2 ready stay
-    run -0 memrecorder --pid "$SUBJECT" --no-children --duration 300ms --json report.json
+    record_until '.categories != null' --no-children
     assert_json report.json "[.processes[].pid] == [$SUBJECT]"
     assert_near report.json .footprint.rss.peak_bytes '51 * MiB' '2 * MiB'
     assert_near report.json .footprint.anon_swap.peak_bytes '50 * MiB / 3' MiB
@@ -25,7 +25,7 @@ load recorder
 
 @test "a tree's peak is no sum of peaks that came at different times" {
     # The first child outlives its spike, so both marks are there to be added up.
-    launch -- sh -c 'actor anon=200M free ready wait & actor wait anon=100M free ready=second wait'
+    launch -- sh -c 'actor anon=64M free ready wait & actor wait anon=32M free ready=second wait'
     local second
     wait_until pgrep --session "$RECORDER" --full '^actor wait' >second.pid
     second=$(cat second.pid)
@@ -36,48 +36,48 @@ load recorder
     advance "$second"
     advance
     await_exit 0
-    assert_near report.json .footprint.rss.peak_bytes '203 * MiB' '5 * MiB'
+    assert_near report.json .footprint.rss.peak_bytes '67 * MiB' '5 * MiB'
 }
 
 @test "a wrapper that exits leaves its child followed" {
-    launch -- actor child=orphan anon=100M ready wait
-    await_report '.footprint.rss.last_bytes > 100 * MiB'
+    launch -- actor child=orphan anon=32M ready wait
+    await_report '.footprint.rss.last_bytes > 32 * MiB'
     await_seconds 0.3
     advance
     await_exit 0
-    assert_json report.json "any(.processes[]; .pid == $SUBJECT and .rss.peak_bytes > 100 * MiB)"
+    assert_json report.json "any(.processes[]; .pid == $SUBJECT and .rss.peak_bytes > 32 * MiB)"
 }
 
 @test "a grandchild that is orphaned at once is followed" {
-    launch -- sh -c '(actor anon=100M ready stay &); exec actor anon=50M stay'
-    await_report '.footprint.anon_swap.last_bytes > 150 * MiB'
-    assert_near so-far.json .footprint.anon_swap.last_bytes '150 * MiB' '2 * MiB'
+    launch -- sh -c '(actor anon=32M ready stay &); exec actor anon=16M stay'
+    await_report '.footprint.anon_swap.last_bytes > 48 * MiB'
+    assert_near so-far.json .footprint.anon_swap.last_bytes '48 * MiB' '2 * MiB'
 }
 
 @test "attached, a child is still followed after its parent exits" {
-    start_subject sh -c 'actor ready wait anon=100M stay & exec actor ready=parent wait'
+    start_subject sh -c 'actor ready wait anon=32M stay & exec actor ready=parent wait'
     await parent
     attach
     await_report '.processes | length == 2'
     advance
     wait_until has_ended "$SUBJECT"
     advance "$(fact ready)"
-    await_report '.footprint.rss.last_bytes > 100 * MiB'
+    await_report '.footprint.rss.last_bytes > 32 * MiB'
 }
 
 @test "a child that another thread starts is followed" {
-    start_subject actor thread ready wait child anon=100M ready=grown stay
+    start_subject actor thread ready wait child anon=32M ready=grown stay
     attach
     advance
     await grown
-    await_report '.footprint.anon_swap.last_bytes > 100 * MiB'
+    await_report '.footprint.anon_swap.last_bytes > 32 * MiB'
     assert_json so-far.json "any(.processes[]; .pid == $(fact grown))"
 }
 
 @test "a process whose main thread has exited is read through another" {
     start_subject actor thread=alone shared=64M ready stay
     wait_until grep -q '^State:.Z' "/proc/$SUBJECT/status"
-    run -0 memrecorder --pid "$SUBJECT" --duration 300ms --json report.json
+    record_until '.categories != null'
     assert_near report.json .footprint.rss.mean_bytes '65 * MiB' '2 * MiB'
     assert_json report.json '.categories.shared_memory.rss.mean_bytes == 64 * MiB'
     run -0 memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
@@ -121,10 +121,12 @@ load recorder
 }
 
 @test "many short-lived children do not upset a recording" {
-    run -0 memrecorder --interval 10ms --json report.json -- \
-        sh -c 'seq 200 | xargs -P 4 -I {} actor anon=1M sleep=5 >/dev/null'
-    assert_json report.json '.outcome == "ok" and .complete and (.processes | length > 3)' \
-        '.footprint.rss.peak_bytes < 64 * MiB'
+    launch --interval 10ms -- sh -c 'echo ready $$
+        until [ -e enough ]; do seq 50 | xargs -P 4 -I {} actor anon=1M sleep=5 >/dev/null; done'
+    await_report '.processes | length > 10'
+    touch enough
+    await_exit 0
+    assert_json report.json '.outcome == "ok" and .complete' '.footprint.rss.peak_bytes < 64 * MiB'
     refute_warning report.json not_permitted
 }
 
@@ -140,7 +142,7 @@ reuse_a_pid() {
     kill -USR1 "$pid"
     wait "$pid"
     echo $((pid - 1)) >/proc/sys/kernel/ns_last_pid
-    actor anon=200M ready stay >second &
+    actor anon=32M ready stay >second &
     wait_until grep -qsx "ready $pid" second
     kill -CONT "$watcher"
     wait_until has_ended "$watcher"

@@ -1,6 +1,8 @@
 #!/usr/bin/env bats
 # A target whose owner makes trouble: see docs/security.md.
 
+# bats file_tags=slow
+
 load helpers
 load recorder
 
@@ -22,7 +24,7 @@ attach_to_stuck() {
 }
 
 # What these tests guard against would take no other signal.
-bounded() {
+with_timeout() {
     timeout -s KILL "$PATIENCE_SECONDS" "$@"
 }
 
@@ -43,8 +45,8 @@ is_stopped() {
     [[ $(ps -o stat= -p "$1") == T* ]]
 }
 
-# send_lingering SOCKET...: the recorder is stopped meanwhile, so that the last close is its own.
-send_lingering() {
+# send_lingering_descriptors SOCKET...: the recorder is stopped meanwhile, so that the last close is its own.
+send_lingering_descriptors() {
     local FACTS SUBJECT
     kill -STOP "$RECORDER"
     wait_until is_stopped "$RECORDER"
@@ -65,7 +67,7 @@ send_lingering() {
     need_namespaces
     mkfifo pipe
     # shellcheck disable=SC2016
-    run -0 bounded unshare --mount memrecorder --track --interval 100ms \
+    run -0 with_timeout unshare --mount memrecorder --track --interval 100ms \
         --duration 1s --json report.json -- \
         bash -c 'mount --bind pipe /proc/$$/maps && exec actor ready stay'
     assert_warning report.json track_incomplete
@@ -76,10 +78,10 @@ send_lingering() {
     make_stuck
     local stuck=$SUBJECT
     start_subject actor "name=sound-${SCRATCH##*.}" ready stay
-    run -0 bounded "${STUCK[@]}" memrecorder snapshot --name "^actor name=sound-${SCRATCH##*.}" \
+    run -0 with_timeout "${STUCK[@]}" memrecorder snapshot --name "^actor name=sound-${SCRATCH##*.}" \
         --json out.json
     assert_json out.json ".target.pid == $SUBJECT"
-    run bounded "${STUCK[@]}" memrecorder snapshot --name "^actor name=stuck-${SCRATCH##*.}"
+    run with_timeout "${STUCK[@]}" memrecorder snapshot --name "^actor name=stuck-${SCRATCH##*.}"
     assert_error 3 "process $stuck is stuck"
 }
 
@@ -99,14 +101,14 @@ send_lingering() {
 @test "a page that waits for userfaultfd holds nothing up" {
     start_subject nuisance "userfault=$(printf '%0131000d' 0)"
     ! grep -q unsupported "$FACTS" || skip "needs userfaultfd"
-    run -0 bounded memrecorder snapshot --pid "$SUBJECT" --json out.json
+    run -0 with_timeout memrecorder snapshot --pid "$SUBJECT" --json out.json
     assert_sound_snapshot out.json
     assert_json out.json '.target.command[0] == "nuisance"'
 }
 
 @test "a descriptor that is slow to close holds up neither marks nor the tracker's socket" {
     launch --track -- actor anon=8M ready stay
-    send_lingering "$(socket_of "memrecorder/mark/[0-9/]+/$RECORDER/$SUBJECT")" \
+    send_lingering_descriptors "$(socket_of "memrecorder/mark/[0-9/]+/$RECORDER/$SUBJECT")" \
         "$(socket_of "memrecorder-track\.$RECORDER\.[0-9a-f]+")"
     run -0 memrecorder mark --pid "$SUBJECT" later
     kill -TERM "$RECORDER"
@@ -115,11 +117,11 @@ send_lingering() {
 }
 
 @test "after too many of those the sockets are closed, and the recording goes on" {
-    local inbox
+    local socket
     launch --track -- actor ready stay
-    inbox=$(socket_of "memrecorder-track\.$RECORDER\.[0-9a-f]+")
+    socket=$(socket_of "memrecorder-track\.$RECORDER\.[0-9a-f]+")
     # shellcheck disable=SC2046
-    send_lingering $(yes "$inbox" | head -n 20)
+    send_lingering_descriptors $(yes "$socket" | head -n 20)
     await_report 'any(.warnings[]; .code == "track_incomplete")'
     background memrecorder mark --pid "$SUBJECT" later
     await_report 'any(.warnings[]; .code == "marks_unavailable")'
@@ -129,7 +131,7 @@ send_lingering() {
 
 @test "a file that only has the tracker's name is not read" {
     need_root
-    start_subject nuisance false_region=64M
+    start_subject nuisance fake_counts=64M
     cat "/proc/$SUBJECT/map_files/$(awk '{ print $1; exit }' "/proc/$SUBJECT/maps")" >/dev/null ||
         skip "needs CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE"
     run -0 memrecorder snapshot --pid "$SUBJECT" --json out.json

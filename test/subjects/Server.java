@@ -22,7 +22,7 @@ import java.util.concurrent.atomic.AtomicInteger;
  */
 public final class Server {
     private static final int ENTRY_BYTES = 16 * 1024;
-    private static final int WARM_UP_REQUESTS = 300;
+    private static final int WARM_UP_REQUESTS = 30;
 
     private final byte[][] cache;
     private final AtomicInteger requests = new AtomicInteger();

@@ -110,6 +110,14 @@ static void step_memfd(const char *size)
     close(fd);
 }
 
+static void step_unmapped(const char *size)
+{
+    int fd = memfd_create("actor", MFD_CLOEXEC);
+
+    if (fd < 0 || fallocate(fd, 0, 0, (off_t)number(size)) < 0)
+        err(1, "memfd");
+}
+
 static void step_sysv(const char *size)
 {
     int id = shmget(IPC_PRIVATE, number(size), 0600);
@@ -142,6 +150,19 @@ static void map_file(const char *path, bool write)
 static void step_file(const char *path)
 {
     map_file(path, false);
+}
+
+/* A host may reclaim a file's pages at any moment. An ordinary user may lock only a few MiB. */
+static void step_pinned(const char *path)
+{
+    map_file(path, false);
+    (void)mlock(blocks[block_count - 1].start, blocks[block_count - 1].size);
+}
+
+static void step_pin(const char *unused)
+{
+    (void)unused;
+    (void)mlockall(MCL_CURRENT | MCL_ONFAULT);
 }
 
 static void step_dirty(const char *path)
@@ -467,9 +488,12 @@ static const struct {
     {"memfd", step_memfd},         /* =SIZE */
     {"sysv", step_sysv},           /* =SIZE */
     {"file", step_file},           /* =PATH, mapped privately and read */
+    {"pinned", step_pinned},       /* =PATH likewise, and locked if that is permitted */
     {"dirty", step_dirty},         /* =PATH, mapped shared and written */
     {"free", step_free},           /* unmaps all of the above */
     {"pageout", step_pageout},     /* pages them out */
+    {"pin", step_pin},             /* locks what is resident, if that is permitted */
+    {"unmapped", step_unmapped},   /* =SIZE in a memfd that is open and not mapped */
     {"bss", step_bss},             /* =SIZE of our own bss, 16M at most */
     {"large", step_large},         /* =SIZE in one malloc */
     {"vast", step_vast},           /* =SIZE in mallocs of 1G, with four pages of each touched */

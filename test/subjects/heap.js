@@ -43,7 +43,7 @@ async function main() {
     await Promise.all(workers.map((worker) => once(worker, 'message')));
 
     let count = 0;
-    async function tell() {
+    async function writeFigures() {
         const isolates = [];
         for (const worker of workers) {
             worker.postMessage('figures');
@@ -52,9 +52,9 @@ async function main() {
         fs.writeFileSync('v8.json', JSON.stringify([figures(), ...isolates]));
         console.log('figures', ++count);
     }
-    process.on('SIGUSR2', tell);
+    process.on('SIGUSR2', writeFigures);
     setInterval(() => {}, 1e6);
-    await tell();
+    await writeFigures();
     console.log('ready');
 }
 

@@ -6,7 +6,7 @@
  *
  *   linger=SOCKET      sends this abstract socket a descriptor whose last close takes ten minutes
  *   long_paths=N       has N mappings, of two files with paths of 16 KiB
- *   false_region=SIZE  maps a file that has the name of the tracker's, and no seals
+ *   fake_counts=SIZE   maps a file that has the name of the tracker's, and no seals
  *   userfault=TEXT     has reads of its own long argument wait for a handler that never answers
  */
 #include "subject.h"
@@ -105,7 +105,7 @@ static void map_long_paths(const char *count)
         map(page_size(), PROT_READ, MAP_PRIVATE, files[i % 2]);
 }
 
-static void map_false_region(const char *size)
+static void map_fake_counts(const char *size)
 {
     const int fd = must(memfd_create("memrecorder-track", MFD_CLOEXEC), "memfd_create");
 
@@ -139,7 +139,7 @@ int main(int argc, char **argv)
     } steps[] = {
         {"linger", send_lingering},
         {"long_paths", map_long_paths},
-        {"false_region", map_false_region},
+        {"fake_counts", map_fake_counts},
         {"userfault", serve_no_faults},
     };
 
