@@ -21,3 +21,6 @@ void daemon_log_open(void);
  * most. The next that is written says how many were left out.
  */
 void daemon_log(enum daemon_log_priority priority, const char *format, ...) MR_PRINTF(2, 3);
+
+/* Sends the service manager a state such as "READY=1", as sd_notify(3) does, if there is one. */
+void daemon_notify(const char *state);

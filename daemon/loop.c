@@ -1,27 +1,357 @@
+/*
+ * A config is put in force whole or not at all, at the start and on each reload. What waits for the
+ * disk on a reload, reading the file and opening or closing a state_dir, runs on a worker.
+ */
 #include "daemon/loop.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <malloc.h>
 #include <signal.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/epoll.h>
 
+#include "base/array.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "daemon/log.h"
-#include "daemon/notify.h"
-#include "daemon/service.h"
+#include "daemon/metrics/http.h"
+#include "daemon/metrics/textfile.h"
+#include "daemon/target.h"
 #include "launch/signals.h"
 
 #define EVENTS_A_TURN 128
 #define TRIM_PERIOD (2 * MR_SECOND)
+#define TEXTFILE_PERIOD (5 * MR_SECOND)
+#define RETIRING_TIMEOUT (6 * MR_SECOND) /* longer than an archive takes to close */
 
-struct loop {
-    struct daemon_service service;
-    struct mr_signals signals;
-    int64_t next_trim;
-    bool stopping;
+#define SWAP(a, b)                   \
+    do {                             \
+        __typeof__(a) swapped = (a); \
+        (a) = (b);                   \
+        (b) = swapped;               \
+    } while (0)
+
+/* The targets of one config, in its order, and the job that searches for their processes. */
+struct targets {
+    struct daemon_target **items;
+    size_t count;
+    struct mr_worker *search; /* NULL if there is no target */
+    int64_t next_search;
 };
 
-/* Under nohup too: here a HUP is a request, and not a hang-up. */
+/* An epoll event's pointer is a target, or NULL for all else. */
+struct loop {
+    const char *path;
+    struct daemon_config config;
+    struct daemon_shared shared;
+    struct targets targets;
+    struct daemon_http *http;
+    struct daemon_textfile *textfile;
+    struct mr_signals signals;
+    struct mr_worker *reload; /* it runs twice: to load a config, and to close what is left over */
+    bool is_retiring, wants_reload, wants_stop;
+    int64_t next_trim;
+};
+
+/* The targets */
+
+struct search {
+    struct daemon_finder *finder;
+    const struct daemon_found *found;
+};
+
+static void run_search(void *context)
+{
+    struct search *search = context;
+
+    search->found = daemon_finder_scan(search->finder);
+}
+
+static void free_search(void *context)
+{
+    daemon_finder_freep(&((struct search *)context)->finder);
+    free(context);
+}
+
+static void free_targets(struct targets *targets)
+{
+    mr_worker_freep(&targets->search);
+    MR_FOR_EACH(target, targets)
+        daemon_target_freep(target);
+    free(targets->items);
+    *targets = (struct targets){0};
+}
+
+static struct daemon_target **find_target(const struct targets *targets, const char *name)
+{
+    MR_FOR_EACH(target, targets)
+        if (*target && strcmp(daemon_target_name(*target), name) == 0)
+            return target;
+    return NULL;
+}
+
+/* Makes the targets whose names are new, and starts the search. It touches nothing that runs. */
+static int prepare_targets(struct loop *loop, const struct daemon_config *config,
+                           struct targets *next)
+{
+    *next = (struct targets){.next_search = INT64_MAX};
+    if (config->targets.count == 0)
+        return 0;
+    next->items = calloc(config->targets.count, sizeof(struct daemon_target *));
+    if (!next->items)
+        return -ENOMEM;
+    next->count = config->targets.count;
+
+    for (size_t i = 0; i < next->count; i++) {
+        const struct daemon_target_config *wanted = &config->targets.items[i];
+        const int result = find_target(&loop->targets, wanted->name)
+                               ? 0
+                               : daemon_target_new(&next->items[i], wanted, &loop->shared);
+        if (result < 0)
+            return result;
+    }
+
+    struct search *search = calloc(1, sizeof(*search));
+    if (search && daemon_finder_new(&search->finder, config) < 0)
+        mr_freep(&search);
+    return daemon_start_job(&next->search, (struct mr_job){run_search, free_search, search},
+                            &loop->shared, NULL);
+}
+
+/* Moves the targets that stay to `next`, and swaps the two. `next` is left with those that end. */
+static void replace_targets(struct loop *loop, const struct daemon_config *config,
+                            struct targets *next)
+{
+    for (size_t i = 0; i < next->count; i++) {
+        struct daemon_target **kept = find_target(&loop->targets, config->targets.items[i].name);
+
+        if (!kept)
+            continue;
+        SWAP(next->items[i], *kept);
+        daemon_target_configure(next->items[i], &config->targets.items[i]);
+    }
+    SWAP(loop->targets, *next);
+}
+
+static void collect_search(struct targets *targets)
+{
+    if (!targets->search || !mr_worker_collect(targets->search))
+        return;
+
+    const struct search *search = mr_worker_context(targets->search);
+    const int64_t now = mr_clock_now();
+
+    for (size_t i = 0; i < targets->count; i++)
+        daemon_target_offer(targets->items[i], &search->found[i]);
+    /* The next search starts on a beat, when the watches wake too. */
+    targets->next_search = now - now % MR_WATCH_GROUP_BEAT + DAEMON_FINDER_PERIOD;
+}
+
+/* Does what is due, and returns when to be called again. */
+static int64_t tick_targets(struct targets *targets, int64_t now)
+{
+    if (now >= targets->next_search) {
+        targets->next_search = INT64_MAX;
+        mr_worker_start(targets->search);
+    }
+
+    int64_t deadline = targets->next_search;
+
+    MR_FOR_EACH(target, targets) {
+        if (now >= daemon_target_deadline(*target))
+            daemon_target_tick(*target);
+
+        const int64_t next = daemon_target_deadline(*target);
+        deadline = MR_MIN(deadline, next);
+    }
+    return deadline;
+}
+
+/* Configs */
+
+/* A config that is about to be put in force. Once it is in force, this holds what it has replaced.
+ */
+struct change {
+    const char *path, *old_state_dir;
+    struct daemon_config config;
+    struct daemon_archive *archive;   /* only if state_dir differs */
+    struct daemon_textfile *textfile; /* only if that differs */
+    bool is_loaded;
+    int result;
+    struct mr_error error;
+};
+
+static void close_change(struct change *change)
+{
+    daemon_textfile_freep(&change->textfile);
+    daemon_archive_freep(&change->archive);
+    daemon_config_free(&change->config);
+}
+
+static int open_archive(struct change *change)
+{
+    const struct daemon_config *config = &change->config;
+
+    if (!config->state_dir || mr_text_equal(config->state_dir, change->old_state_dir))
+        return 0;
+    return daemon_archive_new(&change->archive, config->state_dir, &config->caps, &change->error);
+}
+
+static int listen_at(struct daemon_http **http, const struct daemon_listen *listen,
+                     struct daemon_meters *meters, struct mr_error *error)
+{
+    return listen->length
+               ? daemon_http_new(http, &listen->address.any, listen->length, meters, error)
+               : 0;
+}
+
+static int move_server(struct loop *loop, struct change *change)
+{
+    const struct daemon_listen *old = &loop->config.listen;
+    const struct daemon_listen *new = &change->config.listen;
+    struct daemon_meters *meters = loop->shared.meters;
+    struct daemon_http *http = NULL;
+    struct mr_error error;
+
+    if (loop->http && daemon_listen_equal(old, new))
+        return 0;
+
+    int result = listen_at(&http, new, meters, &change->error);
+    /* We may be in our own way, as when 127.0.0.1 becomes 0.0.0.0 on one port. */
+    if (result == -EADDRINUSE && loop->http &&
+        old->address.v4.sin_port == new->address.v4.sin_port) {
+        daemon_http_freep(&loop->http);
+        result = listen_at(&http, new, meters, &change->error);
+        if (result < 0 && listen_at(&loop->http, old, meters, &error) < 0)
+            daemon_log(DAEMON_LOG_ERROR, "%s", error.message);
+    }
+    if (result < 0)
+        return result;
+    daemon_http_freep(&loop->http);
+    loop->http = http;
+    return 0;
+}
+
+static int apply(struct loop *loop, struct change *change)
+{
+    MR_CLEANUP(free_targets) struct targets targets = {0};
+    struct daemon_shared *shared = &loop->shared;
+    const struct daemon_config *config = &change->config;
+    const bool same_textfile = mr_text_equal(config->textfile, loop->config.textfile);
+
+    int result = prepare_targets(loop, config, &targets);
+    if (result == 0 && change->archive)
+        result = mr_io_epoll_add(shared->epoll_fd, daemon_archive_fd(change->archive), NULL);
+    if (result < 0)
+        return mr_error_set_errno(&change->error, result, "cannot set up the targets");
+    if (config->textfile && !same_textfile)
+        result = daemon_textfile_new(&change->textfile, config->textfile, TEXTFILE_PERIOD,
+                                     shared->meters, &change->error);
+    if (result == 0)
+        result = move_server(loop, change);
+    if (result < 0)
+        return result;
+
+    /* Nothing fails from here on. */
+    if (!same_textfile)
+        SWAP(loop->textfile, change->textfile);
+    if (!mr_text_equal(config->state_dir, loop->config.state_dir))
+        SWAP(shared->archive, change->archive);
+    else if (shared->archive)
+        daemon_archive_set_caps(shared->archive, &config->caps);
+    shared->group.budget = config->cpu_budget;
+    replace_targets(loop, config, &targets);
+    SWAP(loop->config, change->config);
+    return 0;
+}
+
+static void announce_ready(const struct loop *loop, const char *verb)
+{
+    const size_t count = loop->targets.count;
+
+    daemon_log(DAEMON_LOG_INFO, "%s: %zu target%s in %s", verb, count, count == 1 ? "" : "s",
+               loop->path);
+    daemon_notify("READY=1");
+}
+
+static void run_reload(void *context)
+{
+    struct change *change = context;
+
+    if (change->is_loaded) {
+        close_change(change);
+        return;
+    }
+    change->is_loaded = true;
+    change->result = daemon_config_load(&change->config, change->path, &change->error);
+    if (change->result == 0)
+        change->result = open_archive(change);
+}
+
+static void free_change(void *change)
+{
+    close_change(change);
+    free(change);
+}
+
+static void end_reload(struct loop *loop, const char *failure)
+{
+    daemon_meters_note_reload(loop->shared.meters, !failure);
+    if (!failure) {
+        announce_ready(loop, "reloaded");
+        return;
+    }
+    daemon_log(DAEMON_LOG_ERROR, "not reloaded, and the old config stays in force: %s", failure);
+    daemon_notify("READY=1");
+}
+
+static void begin_reload(struct loop *loop)
+{
+    char state[64];
+
+    loop->wants_reload = false;
+    (void)snprintf(state, sizeof(state), "RELOADING=1\nMONOTONIC_USEC=%" PRId64,
+                   mr_clock_now() / MR_MICROSECOND);
+    daemon_notify(state);
+    if (strcmp(loop->path, "-") == 0) {
+        end_reload(loop, "it came from standard input, which cannot be read again");
+        return;
+    }
+
+    struct change *change = malloc(sizeof(*change));
+    if (change)
+        *change = (struct change){.path = loop->path, .old_state_dir = loop->config.state_dir};
+
+    const int result = daemon_start_job(
+        &loop->reload, (struct mr_job){run_reload, free_change, change}, &loop->shared, NULL);
+    if (result < 0)
+        end_reload(loop, strerror(-result));
+}
+
+static void collect_reload(struct loop *loop)
+{
+    if (!loop->reload || !mr_worker_collect(loop->reload))
+        return;
+    loop->is_retiring = !loop->is_retiring;
+    if (!loop->is_retiring) {
+        mr_worker_freep(&loop->reload);
+        return;
+    }
+
+    struct change *change = mr_worker_context(loop->reload);
+    if (change->result == 0)
+        change->result = apply(loop, change);
+    end_reload(loop, change->result < 0 ? change->error.message : NULL);
+    if (change->archive)
+        mr_io_epoll_remove(loop->shared.epoll_fd, daemon_archive_fd(change->archive));
+    mr_worker_start(loop->reload);
+}
+
+/* The loop */
+
+/* This undoes nohup too, since here a HUP is a request and not a hang-up. */
 void daemon_loop_hold_reloads(void)
 {
     sigset_t set;
@@ -34,7 +364,7 @@ void daemon_loop_hold_reloads(void)
 
 static int open_loop(struct loop *loop)
 {
-    struct daemon_shared *shared = &loop->service.shared;
+    struct daemon_shared *shared = &loop->shared;
 
     int result = mr_signals_open(&loop->signals);
     if (result < 0)
@@ -48,9 +378,20 @@ static int open_loop(struct loop *loop)
 
 static void close_loop(struct loop *loop)
 {
-    if (daemon_service_close(&loop->service))
-        daemon_meters_freep(&loop->service.shared.meters);
-    mr_closep(&loop->service.shared.epoll_fd);
+    const int64_t limit = mr_clock_now() + RETIRING_TIMEOUT;
+
+    daemon_http_freep(&loop->http);
+    free_targets(&loop->targets);
+    mr_watch_group_free(&loop->shared.group);
+    daemon_archive_freep(&loop->shared.archive);
+    daemon_textfile_freep(&loop->textfile);
+    daemon_config_free(&loop->config);
+
+    /* An old textfile whose thread is stuck may still use the meters. */
+    if (!loop->is_retiring || mr_worker_await(loop->reload, limit))
+        daemon_meters_freep(&loop->shared.meters);
+    mr_worker_freep(&loop->reload);
+    mr_closep(&loop->shared.epoll_fd);
     mr_signals_close(&loop->signals);
 }
 
@@ -59,9 +400,8 @@ static void read_signals(struct loop *loop)
     bool from_terminal;
 
     for (int number; (number = mr_signals_next(&loop->signals, &from_terminal));) {
-        if (number == SIGHUP)
-            daemon_service_reload(&loop->service);
-        loop->stopping |= number == SIGTERM || number == SIGINT;
+        loop->wants_reload |= number == SIGHUP;
+        loop->wants_stop |= number == SIGTERM || number == SIGINT;
     }
 }
 
@@ -76,28 +416,32 @@ static void trim_own_heap(struct loop *loop, int64_t now)
 #endif
 }
 
-static void note_archive(const struct daemon_shared *shared)
+static int64_t tick_archive(const struct daemon_shared *shared, int64_t now)
 {
-    struct daemon_archive_counts counts;
+    if (!shared->archive) {
+        daemon_meters_note_archive(shared->meters, NULL);
+        return INT64_MAX;
+    }
 
-    if (shared->archive)
-        counts = daemon_archive_counts(shared->archive);
-    daemon_meters_note_archive(shared->meters, shared->archive ? &counts : NULL);
+    const int64_t deadline = daemon_archive_tick(shared->archive, now);
+    const struct daemon_archive_counts counts = daemon_archive_counts(shared->archive);
+    daemon_meters_note_archive(shared->meters, &counts);
+    return deadline;
 }
 
-static int turn(struct loop *loop)
+static int run_turn(struct loop *loop)
 {
-    struct daemon_service *service = &loop->service;
     struct epoll_event events[EVENTS_A_TURN];
     const int64_t now = mr_clock_now();
-    bool own = false;
+    bool has_own_event = false;
 
     trim_own_heap(loop, now);
-    note_archive(&service->shared);
-    mr_watch_group_tick(&service->shared.group, now);
+    mr_watch_group_tick(&loop->shared.group, now);
 
-    const int timeout = mr_clock_poll_timeout(daemon_target_set_tick(&service->targets, now));
-    const int count = epoll_wait(service->shared.epoll_fd, events, EVENTS_A_TURN, timeout);
+    const int64_t targets_due = tick_targets(&loop->targets, now);
+    const int64_t archive_due = tick_archive(&loop->shared, now);
+    const int timeout = mr_clock_poll_timeout(MR_MIN(targets_due, archive_due));
+    const int count = epoll_wait(loop->shared.epoll_fd, events, EVENTS_A_TURN, timeout);
     if (count < 0)
         return errno == EINTR ? 0 : -errno;
 
@@ -106,31 +450,46 @@ static int turn(struct loop *loop)
         if (events[i].data.ptr)
             daemon_target_tick(events[i].data.ptr);
         else
-            own = true;
+            has_own_event = true;
     }
-    if (own) {
-        read_signals(loop);
-        daemon_target_set_collect(&service->targets);
-        daemon_service_collect(service);
-    }
+    if (!has_own_event)
+        return 0;
+    read_signals(loop);
+    collect_search(&loop->targets);
+    collect_reload(loop);
+    if (loop->wants_reload && !loop->reload)
+        begin_reload(loop);
+    return 0;
+}
+
+static int apply_first_config(struct loop *loop, struct daemon_config *config,
+                              struct mr_error *error)
+{
+    MR_CLEANUP(close_change) struct change change = {0};
+
+    SWAP(change.config, *config);
+    const int result = open_archive(&change) ?: apply(loop, &change);
+    if (result < 0)
+        return mr_error_set(error, result, "%s", change.error.message);
+    announce_ready(loop, "ready");
     return 0;
 }
 
 int daemon_loop_run(struct daemon_config *config, const char *path, struct mr_error *error)
 {
     MR_CLEANUP(close_loop)
-    struct loop loop = {.service = {.path = path, .shared.epoll_fd = -1}, .signals.fd = -1};
+    struct loop loop = {.path = path, .shared.epoll_fd = -1, .signals.fd = -1};
 
     int result = open_loop(&loop);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot start");
-    result = daemon_service_open(&loop.service, config, error);
+    result = apply_first_config(&loop, config, error);
     if (result < 0)
         return result;
 
-    while (result == 0 && !loop.stopping)
-        result = turn(&loop);
-    daemon_notify_stopping();
+    while (result == 0 && !loop.wants_stop)
+        result = run_turn(&loop);
+    daemon_notify("STOPPING=1");
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot wait for events");
     daemon_log(DAEMON_LOG_INFO, "stopping");

@@ -5,7 +5,6 @@
 
 #include "base/array.h"
 #include "base/io.h"
-#include "daemon/async.h"
 #include "daemon/log.h"
 #include "proc/command.h"
 #include "proc/process.h"
@@ -25,7 +24,7 @@ struct daemon_target {
         pid_t *items;
         size_t count, capacity;
     } pending;
-    struct daemon_async reading; /* the first one's command line: that needs its memory's lock */
+    struct mr_worker *reading; /* the first one's command line: that needs its memory's lock */
     int64_t reading_until;
 
     /* Of the run under way. */
@@ -34,6 +33,20 @@ struct daemon_target {
     struct daemon_archive *archive;
     struct daemon_archive_run *recording; /* NULL if there is none */
 };
+
+int daemon_start_job(struct mr_worker **worker, struct mr_job job,
+                     const struct daemon_shared *shared, void *tag)
+{
+    int result = mr_worker_new(worker, job);
+
+    if (result == 0)
+        result = mr_worker_add_to_epoll(*worker, shared->epoll_fd, tag);
+    if (result < 0)
+        mr_worker_freep(worker);
+    else
+        mr_worker_start(*worker);
+    return result;
+}
 
 int daemon_target_new(struct daemon_target **target, const struct daemon_target_config *config,
                       struct daemon_shared *shared)
@@ -57,7 +70,7 @@ const char *daemon_target_name(const struct daemon_target *target)
     return target->config.name;
 }
 
-/* Every scan meets the same failure again, and each is counted, but it is said once. */
+/* Every scan meets the same failure again, so it is counted each time and logged once. */
 static void report_failure(struct daemon_target *target, int failure, const char *message)
 {
     if (failure == -ESRCH)
@@ -109,7 +122,7 @@ static void count_write_errors(struct daemon_target *target)
 
 static void end_run(struct daemon_target *target)
 {
-    daemon_async_close(&target->reading);
+    mr_worker_freep(&target->reading);
     if (!target->watch)
         return;
 
@@ -205,7 +218,7 @@ static void add_pending(struct daemon_target *target, pid_t pid)
         report_errno(target, -ENOMEM);
 }
 
-/* The members, and not the matches: an orphan that does not match itself would be lost. */
+/* The next run gets every member: a new search would lose an orphan that does not match. */
 static void carry_over_members(struct daemon_target *target)
 {
     pid_t pid;
@@ -259,8 +272,8 @@ static void begin_reading(struct daemon_target *target, pid_t pid)
         first->pid = pid;
 
     const int result =
-        daemon_async_start(&target->reading, (struct mr_job){read_command, free_command, first},
-                           target->shared->epoll_fd, target);
+        daemon_start_job(&target->reading, (struct mr_job){read_command, free_command, first},
+                         target->shared, target);
     if (result < 0)
         report_errno(target, result);
     target->reading_until = mr_clock_now() + COMMAND_TIMEOUT;
@@ -268,8 +281,8 @@ static void begin_reading(struct daemon_target *target, pid_t pid)
 
 static void tick_reading(struct daemon_target *target)
 {
-    const bool done = daemon_async_collect(&target->reading);
-    struct mr_target *read = target->reading.context;
+    const bool done = mr_worker_collect(target->reading);
+    struct mr_target *read = mr_worker_context(target->reading);
 
     if (!done && mr_clock_now() < target->reading_until)
         return;
@@ -277,13 +290,13 @@ static void tick_reading(struct daemon_target *target)
     target->first = done ? *read : (struct mr_target){0};
     if (done)
         read->command = NULL;
-    daemon_async_close(&target->reading);
+    mr_worker_freep(&target->reading);
     watch_pending(target);
 }
 
 void daemon_target_tick(struct daemon_target *target)
 {
-    if (target->reading.worker)
+    if (target->reading)
         tick_reading(target);
     else if (target->watch)
         mr_watch_tick(target->watch);
@@ -303,7 +316,7 @@ void daemon_target_offer(struct daemon_target *target, const struct daemon_found
         daemon_log(DAEMON_LOG_WARNING, "%s: %s", target->config.name, found->problem);
     if (found->failing)
         daemon_meter_count(target->meter, DAEMON_ERROR_WATCH, 1);
-    if (target->reading.worker)
+    if (target->reading)
         return;
     if (target->watch) {
         MR_FOR_EACH(pid, found)
@@ -319,7 +332,7 @@ void daemon_target_offer(struct daemon_target *target, const struct daemon_found
 
 int64_t daemon_target_deadline(const struct daemon_target *target)
 {
-    if (target->reading.worker)
+    if (target->reading)
         return target->reading_until;
     return target->watch ? mr_watch_deadline(target->watch) : INT64_MAX;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/worker.h"
 #include "daemon/archive/archive.h"
 #include "daemon/find/finder.h"
 #include "daemon/metrics/meter.h"
@@ -16,6 +17,13 @@ struct daemon_shared {
     struct daemon_meters *meters;
     struct daemon_archive *archive; /* or NULL */
 };
+
+/*
+ * Starts a job whose end wakes the loop, with `tag` as the event's pointer. It owns the job's
+ * context as mr_worker_new() does.
+ */
+int daemon_start_job(struct mr_worker **worker, struct mr_job job,
+                     const struct daemon_shared *shared, void *tag);
 
 struct daemon_target;
 

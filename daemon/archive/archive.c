@@ -1,104 +1,431 @@
-/* The loop's side: it turns events into lines, and says when a segment begins. */
+/*
+ * The loop turns events into lines and queues them. A disk job takes the whole queue, writes it and
+ * prunes. A replay job makes the report of a run that has ended, and the next disk job stores it.
+ * The loop starts and collects both, so they need no lock.
+ */
 #include "daemon/archive/archive.h"
 
 #include <errno.h>
-#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
 
-#include "base/clock.h"
-#include "daemon/archive/folder.h"
-#include "daemon/archive/writer.h"
+#include "analyze/analysis.h"
+#include "base/units.h"
+#include "base/worker.h"
+#include "daemon/archive/store.h"
+#include "daemon/log.h"
+#include "output/json.h"
 #include "recording/segment_writer.h"
+#include "recording/segments.h"
 
+#define QUEUE_BYTES_MAX (4 * MR_MIB)
+
+/* Lines wait this long for others, so that a hundred targets cost one disk job, not a hundred. */
+#define BATCH_DELAY (100 * MR_MILLISECOND)
+#define BATCH_BYTES (64 * MR_KIB)
+
+#define PRUNE_PERIOD MR_SECOND
+#define RECOUNT_PERIOD (900 * MR_SECOND) /* to notice what others have deleted */
 #define RETRY_AFTER MR_SECOND
+#define CLOSING_TIMEOUT (5 * MR_SECOND)
+
+struct message {
+    STAILQ_ENTRY(message) link;
+    struct daemon_archive_run *run;
+    uint32_t segment; /* 0 for the run's end */
+    size_t length;    /* of the lines that follow the struct */
+};
+
+STAILQ_HEAD(messages, message);
+
+/* The replay job's context. It points at nothing of the store, which it may outlive. */
+struct replay {
+    struct mr_buffer path; /* of the run; empty while there is no report to make or to store */
+    struct mr_buffer json;
+    int result;
+    struct mr_error error;
+};
+
+/* What belongs to the disk job while that is busy. */
+struct disk {
+    struct daemon_store store;
+    struct messages batch;
+    struct replay *replay; /* NULL while the replay job has it */
+    struct daemon_report_request report;
+    int64_t next_recount;
+    uint64_t errors;
+    bool is_full, has_logged_full;
+};
 
 struct daemon_archive {
-    struct daemon_writer *writer;
+    struct disk disk;
+    struct mr_worker *disk_worker; /* it owns the archive, as a job that is stuck outlives us */
+    struct mr_worker *replay_worker;
+    int epoll_fd;
+    struct messages queue;
+    size_t queue_bytes, batch_bytes;
+    int64_t due; /* when the next disk job starts */
     struct daemon_caps caps;
+    struct daemon_archive_counts counts;
     size_t runs;
-    _Atomic uint64_t dropped_events;
+    bool is_full, has_logged_slow;
 };
 
 struct daemon_archive_run {
     struct daemon_archive *archive;
-    struct daemon_writer_run *writing;
     struct mr_segment_writer segments;
     uint64_t size, restated; /* of the segment under way */
     bool paused;
     int64_t retry_at;
     uint64_t errors;
+    struct message end; /* so that ending needs no memory; the disk job then frees the run */
+
+    /* The disk job writes these. */
+    struct daemon_stored_run stored;
+    _Atomic uint32_t failed_segment; /* the rest of that segment is dropped */
 };
+
+/* The replay job */
+
+static int make_report(struct replay *replay)
+{
+    MR_CLEANUP(mr_segments_free) struct mr_segments segments = {0};
+    MR_CLEANUP(mr_analysis_freep) struct mr_analysis *analysis = NULL;
+    MR_CLEANUP(mr_report_free) struct mr_report report = {0};
+    char *const paths[] = {replay->path.data, NULL};
+
+    if (!replay->path.failed && mr_analysis_new(&analysis) == 0) {
+        int result = mr_segments_find(&segments, paths, &replay->error);
+
+        if (result == 0)
+            result = mr_segments_read(&segments, mr_analysis_sink(analysis), &replay->error);
+        if (result < 0 || (mr_analysis_report(analysis, &report) == 0 &&
+                           mr_output_report_json(&replay->json, &report) == 0))
+            return result;
+    }
+    return mr_error_set(&replay->error, -ENOMEM, "out of memory");
+}
+
+static void run_replay(void *context)
+{
+    struct replay *replay = context;
+
+    replay->result = make_report(replay);
+}
+
+static void free_replay(void *context)
+{
+    struct replay *replay = context;
+
+    mr_buffer_free(&replay->path);
+    mr_buffer_free(&replay->json);
+    free(replay);
+}
+
+/* The disk job */
+
+static void count_failure(struct disk *disk, int result)
+{
+    disk->errors++;
+    if (result != -ENOSPC)
+        return;
+    disk->is_full = true;
+    if (!disk->has_logged_full)
+        daemon_log(DAEMON_LOG_ERROR, "the disk of %s is full: recordings pause until it has room",
+                   disk->store.path);
+    disk->has_logged_full = true;
+}
+
+static void write_message(struct disk *disk, const struct message *message)
+{
+    struct daemon_stored_run *run = &message->run->stored;
+    const bool is_first = message->segment != run->segment;
+    const int result = daemon_store_append(&disk->store, run, message->segment,
+                                           (const char *)(message + 1), message->length);
+
+    if (result < 0) {
+        count_failure(disk, result);
+        message->run->failed_segment = message->segment;
+    } else if (is_first && disk->has_logged_full && !disk->is_full) {
+        daemon_log(DAEMON_LOG_INFO, "the disk of %s has room again: recordings resume",
+                   disk->store.path);
+        disk->has_logged_full = false;
+    }
+    if (result == -ENOSPC)
+        return;
+    if (result < 0 && !(run->dir && run->dir->failing))
+        daemon_log(DAEMON_LOG_ERROR,
+                   "cannot write in %s/%s: %s; its recording pauses until that is fixed",
+                   disk->store.path, run->target, strerror(-result));
+    if (run->dir)
+        run->dir->failing = result < 0;
+}
+
+static void free_message(struct daemon_store *store, struct message *message)
+{
+    struct daemon_archive_run *run = message->run;
+
+    if (message->segment > 0) {
+        free(message);
+        return;
+    }
+    daemon_store_end_run(store, &run->stored);
+    free(run);
+}
+
+static void store_report(struct disk *disk)
+{
+    struct replay *replay = disk->replay;
+    const int result =
+        replay->result ?: daemon_store_put_report(&disk->store, &disk->report, &replay->json);
+
+    /* -ENOENT means that the run was pruned meanwhile. After -ENOSPC the store asks again. */
+    if (result < 0 && result != -ENOENT)
+        count_failure(disk, result);
+    if (result < 0 && result != -ENOENT && result != -ENOSPC)
+        daemon_log(DAEMON_LOG_ERROR, "cannot write the report of %s: %s",
+                   mr_buffer_text(&replay->path),
+                   replay->result < 0 ? replay->error.message : strerror(-result));
+    mr_buffer_free(&replay->path);
+    mr_buffer_free(&replay->json);
+}
+
+static bool has_run(const struct replay *replay)
+{
+    return replay && (replay->path.length > 0 || replay->path.failed);
+}
+
+static void run_disk_job(void *context)
+{
+    struct disk *disk = &((struct daemon_archive *)context)->disk;
+    struct daemon_store *store = &disk->store;
+
+    if (mr_clock_now() >= disk->next_recount) {
+        daemon_store_recount(store);
+        disk->next_recount = mr_clock_now() + RECOUNT_PERIOD;
+    }
+    if (disk->is_full && daemon_store_has_room(store))
+        disk->is_full = false;
+    for (struct message *message; (message = STAILQ_FIRST(&disk->batch));) {
+        STAILQ_REMOVE_HEAD(&disk->batch, link);
+        if (message->segment > 0 && message->segment != message->run->failed_segment)
+            write_message(disk, message);
+        free_message(store, message);
+    }
+    daemon_store_prune(store);
+
+    if (has_run(disk->replay))
+        store_report(disk);
+    if (disk->replay && !disk->is_full && daemon_store_next_report(store, &disk->report))
+        mr_buffer_printf(&disk->replay->path, "%s/%s/%s", store->path, disk->report.dir->name,
+                         disk->report.folder.name.text);
+}
+
+static void free_archive(void *context)
+{
+    struct daemon_archive *archive = context;
+
+    for (struct message *message; (message = STAILQ_FIRST(&archive->queue));) {
+        STAILQ_REMOVE_HEAD(&archive->queue, link);
+        free_message(&archive->disk.store, message);
+    }
+    mr_worker_freep(&archive->replay_worker);
+    daemon_store_close(&archive->disk.store);
+    mr_closep(&archive->epoll_fd);
+    free(archive);
+}
+
+/* The loop's side */
+
+static int make_workers(struct daemon_archive *archive)
+{
+    archive->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (archive->epoll_fd < 0)
+        return -errno;
+
+    const struct mr_job job = {run_replay, free_replay, calloc(1, sizeof(struct replay))};
+    return mr_worker_new(&archive->replay_worker, job)
+               ?: mr_worker_add_to_epoll(archive->replay_worker, archive->epoll_fd, NULL)
+               ?: mr_worker_add_to_epoll(archive->disk_worker, archive->epoll_fd, NULL);
+}
 
 int daemon_archive_new(struct daemon_archive **archive, const char *state_dir,
                        const struct daemon_caps *caps, struct mr_error *error)
 {
-    struct daemon_archive *made = calloc(1, sizeof(*made));
+    MR_CLEANUP(mr_worker_freep) struct mr_worker *owner = NULL;
+    struct daemon_archive *made = malloc(sizeof(*made));
 
     if (!made)
         return mr_error_set_errno(error, -ENOMEM, "cannot use %s", state_dir);
-    made->caps = *caps;
-
-    const int result = daemon_writer_new(&made->writer, state_dir, caps, error);
+    *made = (struct daemon_archive){
+        .disk = {.store.fd = -1, .batch = STAILQ_HEAD_INITIALIZER(made->disk.batch)},
+        .epoll_fd = -1,
+        .queue = STAILQ_HEAD_INITIALIZER(made->queue),
+        .caps = *caps,
+        .counts.kept_bytes = MR_ABSENT,
+    };
+    int result = mr_worker_new(&owner, (struct mr_job){run_disk_job, free_archive, made});
+    if (result == 0) {
+        made->disk_worker = owner;
+        result = make_workers(made);
+    }
     if (result < 0)
-        free(made);
-    else
-        *archive = made;
-    return result;
+        return mr_error_set_errno(error, result, "cannot start the thread that writes recordings");
+    result = daemon_store_open(&made->disk.store, state_dir, error);
+    if (result < 0)
+        return result;
+    *archive = made;
+    owner = NULL;
+    return 0;
+}
+
+static void start_disk_job(struct daemon_archive *archive, int64_t now)
+{
+    struct disk *disk = &archive->disk;
+
+    STAILQ_CONCAT(&disk->batch, &archive->queue);
+    archive->batch_bytes = archive->queue_bytes;
+    archive->queue_bytes = 0;
+    archive->due = now + PRUNE_PERIOD;
+    disk->store.caps = archive->caps;
+    disk->replay = mr_worker_is_busy(archive->replay_worker)
+                       ? NULL
+                       : mr_worker_context(archive->replay_worker);
+    mr_worker_start(archive->disk_worker);
+}
+
+/* Waits until `limit` for a disk job that is under way. False if it is still under way then. */
+static bool finish_disk_job(struct daemon_archive *archive, int64_t limit)
+{
+    struct disk *disk = &archive->disk;
+
+    if (!mr_worker_await(archive->disk_worker, limit))
+        return !mr_worker_is_busy(archive->disk_worker);
+    archive->batch_bytes = 0;
+    archive->is_full = disk->is_full;
+    archive->counts.kept_bytes = disk->store.bytes;
+    archive->counts.write_errors += disk->errors;
+    disk->errors = 0;
+    if (has_run(disk->replay))
+        mr_worker_start(archive->replay_worker);
+    return true;
+}
+
+int64_t daemon_archive_tick(struct daemon_archive *archive, int64_t now)
+{
+    if (mr_worker_collect(archive->replay_worker))
+        archive->due = now;
+    if (!finish_disk_job(archive, 0))
+        return INT64_MAX;
+    if (now < archive->due)
+        return archive->due;
+    start_disk_job(archive, now);
+    return INT64_MAX;
+}
+
+int daemon_archive_fd(const struct daemon_archive *archive)
+{
+    return archive->epoll_fd;
+}
+
+/* False if the queue has not been written by `limit`. */
+static bool flush(struct daemon_archive *archive, int64_t limit)
+{
+    if (!finish_disk_job(archive, limit))
+        return false;
+    start_disk_job(archive, mr_clock_now());
+    return finish_disk_job(archive, limit);
 }
 
 void daemon_archive_freep(struct daemon_archive **archive)
 {
-    if (*archive)
-        daemon_writer_freep(&(*archive)->writer);
-    free(*archive);
+    struct daemon_archive *freed = *archive;
+    const int64_t limit = mr_clock_now() + CLOSING_TIMEOUT, last_report = limit - MR_SECOND;
+    bool is_flushed;
+
     *archive = NULL;
+    if (!freed)
+        return;
+    do {
+        is_flushed = flush(freed, limit);
+    } while (is_flushed && mr_clock_now() < last_report &&
+             mr_worker_await(freed->replay_worker, last_report));
+    if (!is_flushed)
+        daemon_log(DAEMON_LOG_ERROR,
+                   "the disk of %s does not answer: recordings may lack their end",
+                   freed->disk.store.path);
+
+    struct mr_worker *owner = freed->disk_worker;
+    mr_worker_freep(&owner);
 }
 
 void daemon_archive_set_caps(struct daemon_archive *archive, const struct daemon_caps *caps)
 {
     archive->caps = *caps;
-    daemon_writer_set_caps(archive->writer, caps);
+    archive->due = 0;
 }
 
 struct daemon_archive_counts daemon_archive_counts(const struct daemon_archive *archive)
 {
-    return (struct daemon_archive_counts){
-        .kept_bytes = daemon_writer_kept_bytes(archive->writer),
-        .write_errors = daemon_writer_errors(archive->writer),
-        .dropped_events = archive->dropped_events,
-    };
+    return archive->counts;
 }
+
+/* Runs */
 
 int daemon_archive_run_new(struct daemon_archive_run **run, struct daemon_archive *archive,
                            const char *target)
 {
-    struct daemon_archive_run *made = calloc(1, sizeof(*made));
+    struct daemon_archive_run *made = malloc(sizeof(*made));
 
-    if (made)
-        made->writing = daemon_writer_begin_run(target);
-    if (!made || !made->writing) {
-        free(made);
+    if (!made)
         return -ENOMEM;
-    }
-    made->archive = archive;
+    *made = (struct daemon_archive_run){
+        .archive = archive, .end.run = made, .stored = {.unix_seconds = time(NULL), .fd = -1}};
+    (void)snprintf(made->stored.target, sizeof(made->stored.target), "%s", target);
     archive->runs++;
     *run = made;
     return 0;
 }
 
-static int post(void *context, const char *bytes, size_t length)
+static size_t unwritten_bytes(const struct daemon_archive *archive)
+{
+    return archive->queue_bytes + archive->batch_bytes;
+}
+
+static int queue_lines(void *context, const char *bytes, size_t length)
 {
     struct daemon_archive_run *run = context;
+    struct daemon_archive *archive = run->archive;
+    const size_t unwritten = unwritten_bytes(archive);
+    const bool fits = unwritten < QUEUE_BYTES_MAX;
+    struct message *message = fits ? malloc(sizeof(*message) + length) : NULL;
 
+    if (!fits && !archive->has_logged_slow)
+        daemon_log(DAEMON_LOG_ERROR,
+                   "the disk of %s is %s behind: recordings pause until it catches up",
+                   archive->disk.store.path, mr_units_size(unwritten).text);
+    archive->has_logged_slow = !fits || (archive->has_logged_slow && unwritten > 0);
+    if (!message) {
+        archive->counts.write_errors++;
+        return fits ? -ENOMEM : -ENOBUFS;
+    }
+    *message = (struct message){.run = run, .segment = run->segments.mark.number, .length = length};
+    memcpy(message + 1, bytes, length);
+    STAILQ_INSERT_TAIL(&archive->queue, message, link);
     run->size += length;
-    return daemon_writer_post(run->archive->writer, run->writing, run->segments.mark.number, bytes,
-                              length);
+    archive->queue_bytes += sizeof(*message) + length;
+
+    const int64_t due = archive->queue_bytes >= BATCH_BYTES ? 0 : mr_clock_now() + BATCH_DELAY;
+    archive->due = MR_MIN(archive->due, due);
+    return 0;
 }
 
 /*
  * An open segment cannot be deleted, so all of them together get half of the cap at most. But a
  * segment that is mostly restatement would be a waste.
  */
-static bool is_due(const struct daemon_archive_run *run, int64_t time)
+static bool is_new_segment_due(const struct daemon_archive_run *run, int64_t time)
 {
     const struct daemon_caps *caps = &run->archive->caps;
     const uint64_t share = MR_MAX(caps->keep_size / 2 / run->archive->runs, DAEMON_FOLDER_BLOCK);
@@ -119,8 +446,9 @@ static void begin_segment(struct daemon_archive_run *run, int64_t time)
 {
     mr_segment_writer_end(&run->segments);
     run->size = 0;
-    if (!daemon_writer_is_ready(run->archive->writer) ||
-        mr_segment_writer_begin(&run->segments, (struct mr_outlet){post, run}) < 0) {
+    /* While the disk is full or far behind, a new segment would only fail. */
+    if (run->archive->is_full || unwritten_bytes(run->archive) >= QUEUE_BYTES_MAX / 2 ||
+        mr_segment_writer_begin(&run->segments, (struct mr_outlet){queue_lines, run}) < 0) {
         pause_writing(run, time);
         return;
     }
@@ -128,26 +456,26 @@ static void begin_segment(struct daemon_archive_run *run, int64_t time)
     run->paused = false;
 }
 
-static int take(void *context, const struct mr_event *event)
+static int take_event(void *context, const struct mr_event *event)
 {
     struct daemon_archive_run *run = context;
     struct mr_segment_writer *segments = &run->segments;
 
-    if (segments->writer && daemon_writer_has_failed(run->writing, segments->mark.number))
+    if (segments->writer && run->failed_segment == segments->mark.number)
         pause_writing(run, event->time);
     if (mr_segment_writer_can_begin(segments, event) &&
-        (segments->writer ? is_due(run, event->time) : event->time >= run->retry_at))
+        (segments->writer ? is_new_segment_due(run, event->time) : event->time >= run->retry_at))
         begin_segment(run, event->time);
     if (mr_segment_writer_take(segments, event) < 0)
         pause_writing(run, event->time);
     if (run->paused)
-        run->archive->dropped_events++;
+        run->archive->counts.dropped_events++;
     return 0;
 }
 
 struct mr_sink daemon_archive_run_sink(struct daemon_archive_run *run)
 {
-    return (struct mr_sink){take, run};
+    return (struct mr_sink){take_event, run};
 }
 
 uint64_t daemon_archive_run_take_errors(struct daemon_archive_run *run)
@@ -160,11 +488,13 @@ uint64_t daemon_archive_run_take_errors(struct daemon_archive_run *run)
 
 void daemon_archive_run_freep(struct daemon_archive_run **run)
 {
-    if (!*run)
-        return;
-    mr_segment_writer_free(&(*run)->segments);
-    daemon_writer_end_run((*run)->archive->writer, (*run)->writing);
-    (*run)->archive->runs--;
-    free(*run);
+    struct daemon_archive_run *ended = *run;
+
     *run = NULL;
+    if (!ended)
+        return;
+    mr_segment_writer_free(&ended->segments);
+    STAILQ_INSERT_TAIL(&ended->archive->queue, &ended->end, link);
+    ended->archive->due = 0;
+    ended->archive->runs--;
 }

@@ -1,7 +1,8 @@
 /*
  * Keeps the recordings: state_dir/TARGET/RUN/NNNNNN.jsonl, and RUN/report.json when a run has
- * ended. Threads of its own do all that touches the disk, so only opening and closing can wait.
+ * ended. Workers do all that touches the disk, so only opening and closing can wait.
  * What the disk cannot take is logged, counted and dropped, and writing resumes by itself.
+ * An archive is for one thread at a time.
  */
 #pragma once
 
@@ -22,16 +23,19 @@ int daemon_archive_new(struct daemon_archive **archive, const char *state_dir,
  */
 void daemon_archive_freep(struct daemon_archive **archive);
 
+/* Hands the disk what is due. Call it by the time that it returns, and when the fd is readable. */
+int64_t daemon_archive_tick(struct daemon_archive *archive, int64_t now);
+int daemon_archive_fd(const struct daemon_archive *archive);
+
 void daemon_archive_set_caps(struct daemon_archive *archive, const struct daemon_caps *caps);
 
-/* Since the archive was opened. */
+/* Since the archive was opened, as of the last tick. */
 struct daemon_archive_counts {
     uint64_t kept_bytes;     /* now, as the cap counts them; MR_ABSENT until they are known */
     uint64_t write_errors;   /* segments and reports that could not be written in full */
     uint64_t dropped_events; /* that came while no segment could be written */
 };
 
-/* For any thread. It takes no lock. */
 struct daemon_archive_counts daemon_archive_counts(const struct daemon_archive *archive);
 
 /* One run of a target, whose name is copied. 0 or -ENOMEM. */

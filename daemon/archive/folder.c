@@ -1,11 +1,10 @@
-#include "daemon/archive/folder.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/macros.h"
+#include "daemon/archive/store.h"
 
 uint64_t daemon_folder_charge(uint64_t size)
 {
@@ -142,7 +141,7 @@ uint32_t daemon_folder_first_segment(int run, struct stat *status, bool *has_mor
     return first;
 }
 
-static uint64_t weigh_run(int target, const char *run_name)
+static uint64_t measure_run(int target, const char *run_name)
 {
     MR_CLEANUP(mr_closep) int run = daemon_folder_open(target, run_name);
 
@@ -164,7 +163,7 @@ static uint64_t weigh_run(int target, const char *run_name)
     return bytes;
 }
 
-uint64_t daemon_folder_weigh(int target, uint32_t *last_run)
+uint64_t daemon_folder_measure(int target, uint32_t *last_run)
 {
     MR_CLEANUP(daemon_folder_closep) DIR *listing = daemon_folder_list(target);
     uint64_t bytes = 0;
@@ -174,7 +173,7 @@ uint64_t daemon_folder_weigh(int target, uint32_t *last_run)
 
         *last_run = MR_MAX(*last_run, number);
         if (number > 0)
-            bytes += weigh_run(target, name);
+            bytes += measure_run(target, name);
     }
     return bytes;
 }

@@ -22,7 +22,6 @@ int daemon_store_open(struct daemon_store *store, const char *path, struct mr_er
 {
     const int made = daemon_folder_make(AT_FDCWD, path);
 
-    store->fd = -1;
     if (made < 0)
         return mr_error_set_errno(error, made, "cannot make the state_dir %s", path);
     store->fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -49,7 +48,7 @@ void daemon_store_close(struct daemon_store *store)
     mr_closep(&store->fd);
 }
 
-/* It makes one for a new name. NULL when memory is out. */
+/* Finds the folder's record, or makes one. NULL when memory is out. */
 static struct daemon_target_dir *dir_of(struct daemon_store *store, const char *name)
 {
     MR_FOR_EACH(known, &store->dirs) {
@@ -80,11 +79,11 @@ static void refund(struct daemon_store *store, struct daemon_target_dir *dir, ui
     store->bytes -= bytes;
 }
 
-static void survey_target(struct daemon_store *store, const char *name)
+static void recount_target(struct daemon_store *store, const char *name)
 {
     MR_CLEANUP(mr_closep) int target = daemon_folder_open(store->fd, name);
     uint32_t last_run = 0;
-    const uint64_t bytes = target < 0 ? 0 : daemon_folder_weigh(target, &last_run);
+    const uint64_t bytes = target < 0 ? 0 : daemon_folder_measure(target, &last_run);
     struct daemon_target_dir *dir = last_run > 0 ? dir_of(store, name) : NULL;
 
     if (!dir)
@@ -92,11 +91,11 @@ static void survey_target(struct daemon_store *store, const char *name)
     charge(store, dir, bytes);
     dir->last_run = MR_MAX(dir->last_run, last_run);
     dir->oldest.count = 0;
-    dir->passed = 0;
+    dir->evicted = 0;
     dir->written_at = 0;
 }
 
-void daemon_store_survey(struct daemon_store *store)
+void daemon_store_recount(struct daemon_store *store)
 {
     MR_CLEANUP(daemon_folder_closep) DIR *listing = daemon_folder_list(store->fd);
 
@@ -106,7 +105,7 @@ void daemon_store_survey(struct daemon_store *store)
         refund(store, *dir, (*dir)->bytes);
     for (const char *name; (name = daemon_folder_next(listing));)
         if (name[0] != '.' && strlen(name) <= DAEMON_NAME_MAX)
-            survey_target(store, name);
+            recount_target(store, name);
 }
 
 static const struct daemon_stored_run *find_running(const struct daemon_target_dir *dir,
@@ -119,11 +118,11 @@ static const struct daemon_stored_run *find_running(const struct daemon_target_d
     return run;
 }
 
-static void pass_oldest_run(struct daemon_target_dir *dir)
+static void skip_oldest_run(struct daemon_target_dir *dir)
 {
     struct daemon_run_batch *oldest = &dir->oldest;
 
-    dir->passed = oldest->items[0].number;
+    dir->evicted = oldest->items[0].number;
     memmove(oldest->items, oldest->items + 1, --oldest->count * sizeof(*oldest->items));
 }
 
@@ -137,7 +136,7 @@ static void remove_oldest_run(struct daemon_store *store, struct daemon_target_d
     (void)daemon_folder_remove_file(run, DAEMON_REPORT_DRAFT_NAME, &freed);
     (void)unlinkat(target, dir->oldest.items[0].name.text, AT_REMOVEDIR);
     refund(store, dir, freed);
-    pass_oldest_run(dir);
+    skip_oldest_run(dir);
     if (dir->oldest.count == 0)
         (void)unlinkat(store->fd, dir->name, AT_REMOVEDIR);
 }
@@ -156,7 +155,7 @@ static bool remove_segment(struct daemon_store *store, struct daemon_target_dir 
     return result == 0;
 }
 
-/* Each call deletes or passes something, or else raises `written_at` above `limit`. */
+/* Each call deletes or skips something, or else raises `written_at` above `limit`. */
 static void evict_from_run(struct daemon_store *store, struct daemon_target_dir *dir, int target,
                            int64_t limit)
 {
@@ -172,25 +171,25 @@ static void evict_from_run(struct daemon_store *store, struct daemon_target_dir 
     else if (first > 0 && mr_clock_from_timespec(status.st_mtim) > limit)
         dir->written_at = mr_clock_from_timespec(status.st_mtim);
     else if (run < 0 || (first > 0 && !remove_segment(store, dir, run, first)))
-        pass_oldest_run(dir);
+        skip_oldest_run(dir);
     else if (!running && (first == 0 || !has_more))
         remove_oldest_run(store, dir, target, run);
 }
 
-/* The oldest segment goes, unless it was written after `limit`; and with its last, the run. */
+/* Deletes the oldest segment unless it was written after `limit`, and a run with its last one. */
 static void evict(struct daemon_store *store, struct daemon_target_dir *dir, int64_t limit)
 {
     MR_CLEANUP(mr_closep) int target = daemon_folder_open(store->fd, dir->name);
 
     if (target >= 0 && dir->oldest.count == 0)
-        daemon_folder_list_runs(target, dir->passed, NULL, &dir->oldest);
+        daemon_folder_list_runs(target, dir->evicted, NULL, &dir->oldest);
     if (target >= 0 && dir->oldest.count > 0)
         evict_from_run(store, dir, target, limit);
     else
         dir->written_at = NEVER;
 }
 
-/* The target that holds the most gives way, so a noisy one costs the others only their excess. */
+/* Deletes from the target that holds the most, so a noisy one does not evict the quiet ones. */
 static void make_room(struct daemon_store *store, uint64_t bytes)
 {
     while (store->bytes + bytes > store->caps.keep_size) {
@@ -247,7 +246,7 @@ static int open_run(const struct daemon_store *store, const struct daemon_target
     return target < 0 ? target : daemon_folder_open(target, folder->name.text);
 }
 
-/* For each segment, since anyone may have tidied up meanwhile. */
+/* This runs for each segment, since anyone may have deleted the folders meanwhile. */
 static int make_folders(struct daemon_store *store, const struct daemon_stored_run *run)
 {
     int result = daemon_folder_make(store->fd, run->target);
@@ -310,11 +309,28 @@ int daemon_store_append(struct daemon_store *store, struct daemon_stored_run *ru
     return 0;
 }
 
-void daemon_store_end_run(struct daemon_stored_run *run)
+static void postpone_report(struct daemon_target_dir *dir, const struct daemon_run_folder *folder)
+{
+    dir->has_unreported = true;
+    dir->reported = MR_MIN(dir->reported, folder->number - 1);
+}
+
+static void request_report(struct daemon_store *store, struct daemon_target_dir *dir,
+                           const struct daemon_run_folder *folder)
+{
+    if (store->request_count < MR_COUNT_OF(store->requests))
+        store->requests[store->request_count++] = (struct daemon_report_request){dir, *folder};
+    else
+        postpone_report(dir, folder);
+}
+
+void daemon_store_end_run(struct daemon_store *store, struct daemon_stored_run *run)
 {
     close_segment(run);
-    if (run->dir)
-        LIST_REMOVE(run, link);
+    if (!run->dir)
+        return;
+    LIST_REMOVE(run, link);
+    request_report(store, run->dir, &run->folder);
 }
 
 static int write_report(int run, const struct mr_buffer *report)
@@ -332,15 +348,17 @@ static int write_report(int run, const struct mr_buffer *report)
     return result;
 }
 
-int daemon_store_put_report(struct daemon_store *store, struct daemon_target_dir *dir,
-                            const struct daemon_run_folder *folder, const struct mr_buffer *report)
+int daemon_store_put_report(struct daemon_store *store, const struct daemon_report_request *request,
+                            const struct mr_buffer *report)
 {
+    struct daemon_target_dir *dir = request->dir;
+    const struct daemon_run_folder *folder = &request->folder;
     uint64_t freed = 0;
 
     make_room(store, daemon_folder_charge(report->length));
 
     MR_CLEANUP(mr_closep) int run = open_run(store, dir, folder);
-    if (run < 0 || folder->number <= dir->passed)
+    if (run < 0 || folder->number <= dir->evicted)
         return run < 0 ? run : -ENOENT;
     (void)daemon_folder_remove_file(run, DAEMON_REPORT_DRAFT_NAME, &freed);
     refund(store, dir, freed);
@@ -348,6 +366,8 @@ int daemon_store_put_report(struct daemon_store *store, struct daemon_target_dir
     const int result = write_report(run, report);
     if (result == 0)
         charge(store, dir, daemon_folder_charge(report->length));
+    else if (result == -ENOSPC)
+        postpone_report(dir, folder);
     return result;
 }
 
@@ -363,20 +383,30 @@ static bool lacks_report(int target, const char *name)
            daemon_folder_first_segment(run, &status, &has_more) > 0;
 }
 
-void daemon_store_find_unreported(const struct daemon_store *store, struct daemon_target_dir *dir,
-                                  struct daemon_run_batch *batch)
+static void request_missing_reports(struct daemon_store *store, struct daemon_target_dir *dir)
 {
     MR_CLEANUP(mr_closep) int target = daemon_folder_open(store->fd, dir->name);
+    struct daemon_run_batch batch;
 
-    daemon_folder_list_runs(target, dir->reported, lacks_report, batch);
-    dir->has_unreported = batch->count == DAEMON_RUN_BATCH;
-    dir->reported = dir->has_unreported ? batch->items[DAEMON_RUN_BATCH - 1].number : dir->last_run;
+    daemon_folder_list_runs(target, dir->reported, lacks_report, &batch);
+    dir->has_unreported = batch.count == DAEMON_RUN_BATCH;
+    dir->reported = dir->has_unreported ? batch.items[DAEMON_RUN_BATCH - 1].number : dir->last_run;
+    for (size_t i = 0; i < batch.count; i++)
+        if (!find_running(dir, batch.items[i].number))
+            request_report(store, dir, &batch.items[i]);
+}
 
-    size_t ended = 0;
-    for (size_t i = 0; i < batch->count; i++)
-        if (!find_running(dir, batch->items[i].number))
-            batch->items[ended++] = batch->items[i];
-    batch->count = ended;
+bool daemon_store_next_report(struct daemon_store *store, struct daemon_report_request *request)
+{
+    MR_FOR_EACH(dir, &store->dirs) {
+        while (store->request_count == 0 && (*dir)->has_unreported)
+            request_missing_reports(store, *dir);
+    }
+    if (store->request_count == 0)
+        return false;
+    *request = store->requests[0];
+    memmove(store->requests, store->requests + 1, --store->request_count * sizeof(*request));
+    return true;
 }
 
 bool daemon_store_has_room(const struct daemon_store *store)

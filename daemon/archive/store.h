@@ -4,10 +4,67 @@
  */
 #pragma once
 
+#include <dirent.h>
 #include <sys/queue.h>
+#include <sys/stat.h>
 
-#include "daemon/archive/folder.h"
 #include "daemon/config/config.h"
+#include "recording/segment_mark.h"
+
+/*
+ * folder.c reaches files and folders by descriptor. It follows no symbolic link, and sees only the
+ * entries that have our owner and a name that the archive gives.
+ */
+
+#define DAEMON_REPORT_NAME "report.json"
+#define DAEMON_REPORT_DRAFT_NAME "report.json.part"
+
+/* What a folder counts for, and what a file's size is rounded up to. */
+#define DAEMON_FOLDER_BLOCK UINT64_C(4096)
+
+uint64_t daemon_folder_charge(uint64_t size);
+
+/* A descriptor, or -errno. What they make has mode 0700 or 0600, whatever the umask. */
+int daemon_folder_open(int parent, const char *name);
+int daemon_folder_create_file(int folder, const char *name);
+
+/* 1 if it is new, 0 if it was there, or -errno. */
+int daemon_folder_make(int parent, const char *name);
+
+bool daemon_folder_has_file(int folder, const char *name, struct stat *status);
+
+/* Adds the file's charge to `freed`. One that is not there is no error. */
+int daemon_folder_remove_file(int folder, const char *name, uint64_t *freed);
+
+/* NULL if it cannot be listed. `folder` stays the caller's. */
+DIR *daemon_folder_list(int folder);
+const char *daemon_folder_next(DIR *listing); /* NULL at the end, and for NULL */
+void daemon_folder_closep(DIR **listing);
+
+struct daemon_run_folder {
+    uint32_t number;
+    struct mr_segment_name name;
+};
+
+/* A target may have any number of runs, so they are taken a few at a time. */
+#define DAEMON_RUN_BATCH 32
+struct daemon_run_batch {
+    struct daemon_run_folder items[DAEMON_RUN_BATCH]; /* the oldest first */
+    size_t count;
+};
+
+/* The first runs whose numbers are above `after`, and that pass `filter` if there is one. */
+void daemon_folder_list_runs(int target, uint32_t after,
+                             bool (*filter)(int target, const char *name),
+                             struct daemon_run_batch *batch);
+
+/* The first segment of a run, or 0; and whether it has more. */
+uint32_t daemon_folder_first_segment(int run, struct stat *status, bool *has_more);
+
+/* The charge of all of a target's runs. It raises `last_run` to the highest number. */
+uint64_t daemon_folder_measure(int target, uint32_t *last_run);
+
+/* store.c */
 
 /* A target's folder. The target need not be configured any more. */
 struct daemon_target_dir {
@@ -16,12 +73,12 @@ struct daemon_target_dir {
     uint32_t last_run;
 
     struct daemon_run_batch oldest; /* the next runs to go */
-    uint32_t passed;                /* runs up to this one are gone, or cannot be deleted */
+    uint32_t evicted;               /* runs up to this one are gone, or cannot be deleted */
     int64_t written_at; /* no segment that can go is older; INT64_MAX if there is none */
 
-    bool has_unreported; /* a run may lack its report, */
-    uint32_t reported;   /* but none up to this one */
-    bool failing;        /* and the log says so */
+    bool has_unreported; /* a run after `reported` may lack its report */
+    uint32_t reported;
+    bool failing; /* the last write failed, and that has been logged */
     LIST_HEAD(, daemon_stored_run) running;
 };
 
@@ -37,6 +94,12 @@ struct daemon_stored_run {
     LIST_ENTRY(daemon_stored_run) link;
 };
 
+struct daemon_report_request {
+    struct daemon_target_dir *dir;
+    struct daemon_run_folder folder;
+};
+
+/* Zero it and set `fd` to -1 to start. */
 struct daemon_store {
     char *path;
     int fd; /* it holds the lock */
@@ -46,13 +109,17 @@ struct daemon_store {
         struct daemon_target_dir **items; /* each stays until the store is closed */
         size_t count, capacity;
     } dirs;
+
+    /* The runs that wait for a report. One that does not fit is found again on the disk. */
+    struct daemon_report_request requests[2 * DAEMON_RUN_BATCH];
+    size_t request_count;
 };
 
 int daemon_store_open(struct daemon_store *store, const char *path, struct mr_error *error);
 void daemon_store_close(struct daemon_store *store); /* also after a failure to open it */
 
-/* Weighs everything. Between two surveys the store counts what it writes and deletes. */
-void daemon_store_survey(struct daemon_store *store);
+/* Adds up the sizes on the disk. Between two calls the store counts what it writes and deletes. */
+void daemon_store_recount(struct daemon_store *store);
 
 /* Deletes what is past a cap. It touches the disk only if something may be. */
 void daemon_store_prune(struct daemon_store *store);
@@ -60,15 +127,14 @@ void daemon_store_prune(struct daemon_store *store);
 /* Creates `segment` unless it is the open one. A failure closes it, and leaves whole lines. */
 int daemon_store_append(struct daemon_store *store, struct daemon_stored_run *run, uint32_t segment,
                         const char *bytes, size_t length);
-void daemon_store_end_run(struct daemon_stored_run *run);
+void daemon_store_end_run(struct daemon_store *store, struct daemon_stored_run *run);
 
-/* Whole or not at all. -ENOENT if the run has been deleted. */
-int daemon_store_put_report(struct daemon_store *store, struct daemon_target_dir *dir,
-                            const struct daemon_run_folder *folder, const struct mr_buffer *report);
+/* Gives the next run that has ended and lacks its report. False if there is none. */
+bool daemon_store_next_report(struct daemon_store *store, struct daemon_report_request *request);
 
-/* The next runs that have ended and lack a report; there may be more even if it finds none. */
-void daemon_store_find_unreported(const struct daemon_store *store, struct daemon_target_dir *dir,
-                                  struct daemon_run_batch *batch);
+/* Writes it whole or not at all. -ENOENT: the run was deleted. -ENOSPC: it is asked for again. */
+int daemon_store_put_report(struct daemon_store *store, const struct daemon_report_request *request,
+                            const struct mr_buffer *report);
 
 /* True if the disk has room for more than a few writes. */
 bool daemon_store_has_room(const struct daemon_store *store);

@@ -6,8 +6,8 @@
 #include "base/array.h"
 #include "base/index.h"
 #include "base/pattern.h"
-#include "daemon/find/cgroup.h"
-#include "daemon/find/process_table.h"
+#include "daemon/find/scan.h"
+#include "proc/cgroup.h"
 
 /*
  * Any process that has run may have changed its command line. One scan reads that of each that is
@@ -24,7 +24,7 @@ struct matcher {
     struct mr_pattern pattern;
     struct daemon_pidfile pidfile;
     bool is_pidfile_good;
-    struct daemon_pids candidates;
+    struct mr_pids candidates;
     char *problem;
     uint32_t problem_first, problem_last; /* the scans that have met it */
 };
@@ -44,7 +44,7 @@ struct daemon_finder {
     pid_t stalled;
 };
 
-/* Only the first of a scan counts. */
+/* Only the first problem of a scan is kept. */
 static void note_problem(const struct daemon_finder *finder, struct matcher *matcher,
                          const char *message)
 {
@@ -198,7 +198,7 @@ static void ask_pidfile(struct daemon_finder *finder, struct matcher *matcher)
         note_problem(finder, matcher, error.message);
 }
 
-static void propose(struct daemon_finder *finder, struct matcher *matcher, pid_t pid)
+static void add_candidate(struct daemon_finder *finder, struct matcher *matcher, pid_t pid)
 {
     pid_t *added = MR_PUSH(&matcher->candidates);
 
@@ -219,7 +219,7 @@ static bool is_above_us(const struct daemon_process_table *table,
     return at == process;
 }
 
-static void propose_by_name(struct daemon_finder *finder)
+static void add_candidates_by_name(struct daemon_finder *finder)
 {
     const struct daemon_process_table *table = &finder->table;
     struct daemon_process *self = daemon_process_table_find(table, getpid());
@@ -228,7 +228,7 @@ static void propose_by_name(struct daemon_finder *finder)
         if (process->matches.count == 0 || !was_read(process) || is_above_us(table, process, self))
             continue;
         MR_FOR_EACH(target, &process->matches)
-            propose(finder, &finder->matchers[*target], process->pid);
+            add_candidate(finder, &finder->matchers[*target], process->pid);
     }
 }
 
@@ -237,22 +237,22 @@ static int compare_pids(const void *a, const void *b)
     return *(const pid_t *)a - *(const pid_t *)b;
 }
 
-static bool is_fit(const struct daemon_process_table *table, const struct matcher *matcher,
-                   struct daemon_process *process)
+static bool is_eligible(const struct daemon_process_table *table, const struct matcher *matcher,
+                        struct daemon_process *process)
 {
     return daemon_process_table_runs_as(table, process, matcher->match.user) &&
            process->pid != getpid();
 }
 
-static bool has_fit_ancestor(const struct daemon_process_table *table,
-                             const struct matcher *matcher, struct daemon_process *at)
+static bool has_eligible_ancestor(const struct daemon_process_table *table,
+                                  const struct matcher *matcher, struct daemon_process *at)
 {
-    const struct daemon_pids *pids = &matcher->candidates;
+    const struct mr_pids *pids = &matcher->candidates;
 
     for (int depth = 0; depth < ANCESTORS_MAX && (at = daemon_process_table_parent(table, at));
          depth++) {
         if (bsearch(&at->pid, pids->items, pids->count, sizeof(pid_t), compare_pids) &&
-            is_fit(table, matcher, at))
+            is_eligible(table, matcher, at))
             return true;
     }
     return false;
@@ -263,7 +263,7 @@ static void pick_roots(struct daemon_finder *finder, struct matcher *matcher,
                        struct daemon_found *found)
 {
     const struct daemon_process_table *table = &finder->table;
-    const struct daemon_pids *pids = &matcher->candidates;
+    const struct mr_pids *pids = &matcher->candidates;
 
     if (pids->count > 1)
         qsort(pids->items, pids->count, sizeof(pid_t), compare_pids);
@@ -271,8 +271,9 @@ static void pick_roots(struct daemon_finder *finder, struct matcher *matcher,
         struct daemon_process *process = daemon_process_table_find(table, *pid);
 
         if (!process || (pid > pids->items && pid[-1] == *pid) ||
-            (matcher->children && pids->count > 1 && has_fit_ancestor(table, matcher, process)) ||
-            !is_fit(table, matcher, process))
+            (matcher->children && pids->count > 1 &&
+             has_eligible_ancestor(table, matcher, process)) ||
+            !is_eligible(table, matcher, process))
             continue;
         if (MR_RESERVE(found, found->count + 1))
             found->items[found->count++] = *pid;
@@ -281,16 +282,16 @@ static void pick_roots(struct daemon_finder *finder, struct matcher *matcher,
     }
 }
 
-static void settle(struct daemon_finder *finder, struct matcher *matcher,
-                   struct daemon_found *found)
+static void finish_target(struct daemon_finder *finder, struct matcher *matcher,
+                          struct daemon_found *found)
 {
     struct mr_error error;
 
     if (matcher->match.kind == DAEMON_BY_PIDFILE && matcher->is_pidfile_good &&
         matcher->pidfile.pid)
-        propose(finder, matcher, matcher->pidfile.pid);
+        add_candidate(finder, matcher, matcher->pidfile.pid);
     if (matcher->match.kind == DAEMON_BY_CGROUP &&
-        daemon_cgroup_list(matcher->match.text, &matcher->candidates, &error) < 0)
+        mr_cgroup_list(matcher->match.text, &matcher->candidates, &error) < 0)
         note_problem(finder, matcher, error.message);
     pick_roots(finder, matcher, found);
 
@@ -322,9 +323,9 @@ static void search(struct daemon_finder *finder)
     if (result < 0)
         finder->failure = result;
 
-    propose_by_name(finder);
+    add_candidates_by_name(finder);
     for (size_t i = 0; i < finder->count; i++)
-        settle(finder, &finder->matchers[i], &finder->found[i]);
+        finish_target(finder, &finder->matchers[i], &finder->found[i]);
 }
 
 const struct daemon_found *daemon_finder_scan(struct daemon_finder *finder)

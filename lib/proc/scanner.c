@@ -186,7 +186,10 @@ static bool read_parent(pid_t id, pid_t *parent)
 {
     struct mr_status status;
 
-    if ((getpgid(id) < 0 && errno == ESRCH) || mr_status_peek(id, &status) < 0 || status.tgid != id)
+    if (getpgid(id) < 0 && errno == ESRCH)
+        return false;
+    /* A main thread that has exited has no memory, while the other threads go on. */
+    if ((mr_status_peek(id, &status) < 0 && status.threads <= 1) || status.tgid != id)
         return false;
     *parent = status.ppid;
     return true;

@@ -39,11 +39,11 @@ struct mr_scanner {
      * exited. A newborn that gets another parent is entered again.
      */
     struct mr_list list;
-    int failure;     /* of the last full list, or 0 */
-    pid_t last_id;   /* the newest id at the last update; 0 if the kernel does not tell */
-    bool wants_list; /* set it if ids may have come out of order: a full list follows soon */
+    int failure;   /* of the last full list, or 0 */
+    pid_t last_id; /* the newest id at the last update; 0 if the kernel does not tell */
 
     /* The rest is private. */
+    bool wants_list;           /* the last list failed, or the ids cannot be followed */
     uint64_t edition;          /* counts the full lists */
     pid_t tried_twice;         /* the newest id that needs no more tries */
     size_t first_tried_once;   /* the entries from here on get their second try next */

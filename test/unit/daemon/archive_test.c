@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <glob.h>
+#include <poll.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -18,13 +19,13 @@
 #include "base/io.h"
 #include "base/units.h"
 #include "daemon/archive/archive.h"
-#include "daemon/archive/folder.h"
+#include "daemon/archive/store.h"
 
 #define DAY (86400 * MR_SECOND)
 #define PATIENCE (60 * MR_SECOND)
 #define AWAIT(condition)                                      \
     for (const int64_t since = mr_clock_now(); !(condition);) \
-    nap(since)
+    run_loop_once(since)
 
 /* Each test works in a folder of its own, with the state_dir "state". */
 static char scratch[40];
@@ -40,10 +41,11 @@ int fchmod(int fd, mode_t mode)
     return (int)syscall(SYS_fchmod, fd, mode);
 }
 
-static void nap(int64_t waiting_since)
+static void run_loop_once(int64_t waiting_since)
 {
     assert_true(mr_clock_now() - waiting_since < PATIENCE);
-    usleep(2000);
+    daemon_archive_tick(archive, mr_clock_now());
+    (void)poll(&(struct pollfd){.fd = daemon_archive_fd(archive), .events = POLLIN}, 1, 2);
 }
 
 static void open_archive(void)
@@ -92,21 +94,21 @@ static void for_each(const char *pattern, void (*act)(const char *path))
     globfree(&found);
 }
 
-static uint64_t weighed;
+static uint64_t measured;
 
-static void weigh(const char *path)
+static void measure(const char *path)
 {
     struct stat status;
 
     if (lstat(path, &status) == 0)
-        weighed += daemon_folder_charge((uint64_t)status.st_size);
+        measured += daemon_folder_charge((uint64_t)status.st_size);
 }
 
 static uint64_t bytes_on_disk(void)
 {
-    weighed = count("state/*/*") * DAEMON_FOLDER_BLOCK;
-    for_each("state/*/*/*", weigh);
-    return weighed;
+    measured = count("state/*/*") * DAEMON_FOLDER_BLOCK;
+    for_each("state/*/*/*", measure);
+    return measured;
 }
 
 static void send_event(struct daemon_archive_run *run, struct mr_event event)
@@ -114,6 +116,7 @@ static void send_event(struct daemon_archive_run *run, struct mr_event event)
     const struct mr_sink sink = daemon_archive_run_sink(run);
 
     assert_int_equal(sink.take(sink.context, &event), 0);
+    daemon_archive_tick(archive, mr_clock_now());
 }
 
 static struct daemon_archive_run *begin_run(const char *target)
@@ -327,7 +330,7 @@ static void every_run_gets_its_report(void **state)
     AWAIT(count("state/api/*/report.json") == 150);
 }
 
-static void assert_tells_of_a_gap(const char *path)
+static void assert_reports_a_gap(const char *path)
 {
     char text[16384];
 
@@ -363,7 +366,7 @@ static void a_stuck_disk_costs_events_and_no_wait(void **state)
     AWAIT(is_taken(run, second++));
     end_run(run, second);
     AWAIT(count("state/api/*/report.json") == 1);
-    for_each("state/api/*/report.json", assert_tells_of_a_gap);
+    for_each("state/api/*/report.json", assert_reports_a_gap);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

@@ -32,10 +32,10 @@ static char scratch[32];
 static struct subject subjects[64];
 static size_t subject_count;
 static struct daemon_finder *finder;
-static char problem[1024]; /* the last that was told */
+static char problem[1024]; /* the last that was reported */
 static unsigned problems;
 
-static void *linger(void *unused)
+static void *wait_for_end_of_input(void *unused)
 {
     char letter;
 
@@ -44,7 +44,7 @@ static void *linger(void *unused)
     return unused;
 }
 
-static int obey(char *title)
+static int run_subject(char *title)
 {
     pthread_t thread;
     pid_t answer = getpid();
@@ -56,16 +56,16 @@ static int obey(char *title)
         if (letter == 'e')
             execl("/proc/self/exe", title, "subject", NULL);
         if (letter == 'f' && (answer = fork()) == 0)
-            _exit(linger(NULL) != NULL);
+            _exit(wait_for_end_of_input(NULL) != NULL);
         if (letter == 'u' && setuid(NOBODY) < 0)
             break;
-        if (letter == 'm' && pthread_create(&thread, NULL, linger, NULL) == 0)
+        if (letter == 'm' && pthread_create(&thread, NULL, wait_for_end_of_input, NULL) == 0)
             syscall(SYS_exit, 0);
     }
     _exit(0);
 }
 
-static pid_t hear(struct subject subject)
+static pid_t read_answer(struct subject subject)
 {
     pid_t answer = 0;
 
@@ -73,10 +73,10 @@ static pid_t hear(struct subject subject)
     return answer;
 }
 
-static pid_t tell(struct subject subject, char letter)
+static pid_t send_command(struct subject subject, char letter)
 {
     assert_int_equal(write(subject.fd, &letter, 1), 1);
-    return letter == 'm' ? 0 : hear(subject);
+    return letter == 'm' ? 0 : read_answer(subject);
 }
 
 static struct subject start(void)
@@ -94,7 +94,7 @@ static struct subject start(void)
     }
     close(ends[1]);
     subjects[subject_count] = (struct subject){pid, ends[0]};
-    hear(subjects[subject_count]);
+    read_answer(subjects[subject_count]);
     return subjects[subject_count++];
 }
 
@@ -118,7 +118,7 @@ MR_PRINTF(2, 3) static void put(const char *path, const char *format, ...)
     assert_int_equal(fclose(file), 0);
 }
 
-/* Every value starts with the scratch folder's name, so that no stranger matches. */
+/* Every value starts with the scratch folder's name, so that no other process matches. */
 static void watch(const char *key, const char *rest)
 {
     MR_CLEANUP(daemon_config_free) struct daemon_config config = {0};
@@ -189,11 +189,11 @@ static void a_late_exec_or_title_is_noticed_among_many_that_run(void **state)
     while (subject_count < 50)
         start();
     scan_often();
-    tell(subjects[48], 't');
-    tell(subjects[49], 'e');
+    send_command(subjects[48], 't');
+    send_command(subjects[49], 'e');
     for (int i = 0; i < SCANS_MAX; i++) {
         for (size_t j = 0; j < subject_count; j++)
-            tell(subjects[j], ' ');
+            send_command(subjects[j], ' ');
         if (scan()->count == 2)
             break;
     }
@@ -204,7 +204,7 @@ static void a_late_exec_or_title_is_noticed_among_many_that_run(void **state)
 static void a_descendant_is_a_root_only_when_it_must_be(void **state)
 {
     const struct subject parent = start();
-    const pid_t child = tell(parent, 'f');
+    const pid_t child = send_command(parent, 'f');
 
     (void)state;
     watch("name", "old\nchildren = no");
@@ -222,7 +222,7 @@ static void a_process_without_its_main_thread_still_matches(void **state)
     char path[32], size = '1';
 
     (void)state;
-    tell(subject, 'm');
+    send_command(subject, 'm');
     (void)snprintf(path, sizeof(path), "/proc/%d/statm", subject.pid);
     MR_CLEANUP(mr_closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
     while (pread(fd, &size, 1, 0) == 1 && size != '0')
@@ -240,7 +240,7 @@ static void the_user_is_followed_as_it_changes(void **state)
     watch("name", "old\nuser = 65534");
     scan_often();
     expect(0, 0);
-    tell(subject, 'u');
+    send_command(subject, 'u');
     expect(subject.pid, 0);
 }
 
@@ -263,7 +263,7 @@ static void a_pidfile_is_read_as_programs_write_it(void **state)
     expect(0, 0);
 }
 
-static void a_bad_pidfile_is_told_of_once(void **state)
+static void a_bad_pidfile_is_reported_once(void **state)
 {
     const struct subject subject = start();
     static const char *const junk[] = {"secret", "-1", "0", "1 2", "1x", "99999999999999999999999"};
@@ -300,7 +300,7 @@ static void a_users_pidfile_names_only_that_users_process(void **state)
     expect_problem("belongs to uid 65534");
     watch("pidfile", "pid\nuser = 0");
     expect(subject.pid, 0);
-    tell(subject, 'u');
+    send_command(subject, 'u');
     watch("pidfile", "pid");
     expect(subject.pid, 0);
 }
@@ -316,7 +316,7 @@ static void a_cgroup_has_its_subgroups(void **state)
     expect_problem("is not a cgroup");
     put("cgroup.procs", "%d\n", outsider.pid);
     assert_int_equal(symlink("..", "g/up"), 0);
-    put("g/cgroup.procs", "%d\n%d\n%d\n", second.pid, getpid(), tell(first, 'f'));
+    put("g/cgroup.procs", "%d\n%d\n%d\n", second.pid, getpid(), send_command(first, 'f'));
     put("g/a/b/cgroup.procs", "%d\n%d", second.pid, first.pid);
     expect(first.pid, second.pid);
 
@@ -363,12 +363,12 @@ int main(int argc, char **argv)
         TEST(a_process_without_its_main_thread_still_matches),
         TEST(the_user_is_followed_as_it_changes),
         TEST(a_pidfile_is_read_as_programs_write_it),
-        TEST(a_bad_pidfile_is_told_of_once),
+        TEST(a_bad_pidfile_is_reported_once),
         TEST(a_users_pidfile_names_only_that_users_process),
         TEST(a_cgroup_has_its_subgroups),
     };
 
     if (argc == 2 && strcmp(argv[1], "subject") == 0)
-        return obey(argv[0]);
+        return run_subject(argv[0]);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -9,7 +9,6 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -99,6 +98,8 @@ static void an_odd_name_shifts_no_field(void **state)
     assert_string_equal(status.name, ODD_NAME);
     assert_int_equal(status.ppid, getpid());
     assert_int_equal(status.threads, 1);
+    assert_int_equal(status.metrics[MR_RSS], status.rss);
+    assert_int_equal(status.metrics[MR_PSS], MR_ABSENT);
     assert_int_equal(status.rss, status.rss_anon + status.rss_file + status.rss_shmem);
     assert_int_equal(mr_stat_read(&child, &stat), 0);
     assert_int_equal(stat.ppid, getpid());
@@ -163,7 +164,7 @@ static void a_process_outlives_its_main_thread(void **state)
     (void)state;
     start_child(leave_a_thread_behind);
     while (mr_stat_read(&child, &stat) == 0 && stat.state != 'Z')
-        sched_yield();
+        usleep(1000);
 
     assert_int_equal(mr_status_reread(&child, &fd, &status), 0);
     assert_string_equal(status.name, "leader");
@@ -225,6 +226,23 @@ static void a_name_finds_one_process_and_never_us(void **state)
     assert_int_not_equal(pid, getpid());
 }
 
+static void the_rollup_gives_null_for_what_it_lacks(void **state)
+{
+    struct mr_totals totals;
+    (void)state;
+    assert_int_equal(mr_rollup_parse("Pss: 4 kB\n", &totals), -EBADMSG);
+    assert_int_equal(mr_rollup_parse("Rss: 64 kB\nPss: 40 kB\nSwapPss: 4 kB\nAnonymous: 32 kB\n"
+                                     "AnonHugePages: 8 kB\nPrivate_Clean: 4 kB\n",
+                                     &totals),
+                     0);
+    assert_int_equal(totals.metrics[MR_PSS], 40 * MR_KIB);
+    assert_int_equal(totals.metrics[MR_HUGE_PAGES], 8 * MR_KIB);
+    assert_int_equal(totals.metrics[MR_USS], MR_ABSENT);
+    assert_int_equal(totals.metrics[MR_ANON_SWAP], MR_ABSENT);
+    assert_int_equal(mr_rollup_parse("Rss: 64 kB\nPss_Anon: 16 kB\nSwapPss: 4 kB\n", &totals), 0);
+    assert_int_equal(totals.metrics[MR_ANON_SWAP], 20 * MR_KIB);
+}
+
 static void join_many_groups(void)
 {
     static gid_t groups[20000];
@@ -258,6 +276,7 @@ int main(void)
         cmocka_unit_test_teardown(a_zombie_gives_errors_and_not_zeros, end_child),
         cmocka_unit_test_teardown(a_process_outlives_its_main_thread, end_child),
         cmocka_unit_test_teardown(a_long_line_of_status_hides_no_other, end_child),
+        cmocka_unit_test(the_rollup_gives_null_for_what_it_lacks),
         cmocka_unit_test_teardown(an_exec_is_noticed, end_child),
         cmocka_unit_test_teardown(a_name_finds_one_process_and_never_us, end_child),
     };

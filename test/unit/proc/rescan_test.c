@@ -1,4 +1,4 @@
-/* A copy of this program changes its memory to order, and smaps judges each rescan. */
+/* A copy of this program changes its memory to order, and each rescan is compared with smaps. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -16,7 +16,6 @@
 #include <sys/wait.h>
 
 #include "base/array.h"
-#include "base/io.h"
 #include "base/units.h"
 #include "proc/maps/rescan.h"
 #include "proc/maps/smaps.h"
@@ -68,7 +67,7 @@ static int channel, shared_file;
 static struct mr_process process;
 static struct mr_pagemap pagemap;
 static struct mr_rescan rescan;
-static struct mr_space space, truth;
+static struct mr_space space, expected;
 
 static bool carry_out(char *start, const struct order *order)
 {
@@ -196,7 +195,7 @@ static int stop_subject(void **state)
     close(shared_file);
     mr_rescan_free(&rescan);
     mr_space_free(&space);
-    mr_space_free(&truth);
+    mr_space_free(&expected);
     mr_pagemap_close(&pagemap);
     mr_process_close(&process);
     return 0;
@@ -213,10 +212,10 @@ static void assert_agrees_with_smaps(void)
     const unsigned flags = MR_MAP_ACCESS | MR_MAP_NORESERVE | MR_MAP_ACCOUNTED | MR_MAP_DONTFORK |
                            MR_MAP_HUGEPAGE | MR_MAP_NOHUGEPAGE | MR_MAP_HAS_HUGE;
 
-    assert_int_equal(mr_smaps_read(&process, &truth), 0);
-    assert_int_equal(space.count, truth.count);
+    assert_int_equal(mr_smaps_read(&process, &expected), 0);
+    assert_int_equal(space.count, expected.count);
     for (size_t i = 0; i < space.count; i++) {
-        const struct mr_mapping *got = &space.items[i], *wanted = &truth.items[i];
+        const struct mr_mapping *got = &space.items[i], *wanted = &expected.items[i];
 
         assert_int_equal(got->start, wanted->start);
         assert_string_equal(got->name, wanted->name);
@@ -260,23 +259,22 @@ static enum mr_freshness freshness(void)
 static void need_rescans(void)
 {
     if (!pagemap.can_scan || !mr_kernel_totals_are_exact()) {
-        print_message("# needs PAGEMAP_SCAN and exact counters\n");
+        print_message("# needs PAGEMAP_SCAN and exact kernel totals\n");
         skip();
     }
 }
 
-/* Any process's new huge page calls for smaps, so the count is low where all of them get some. */
-static void assert_smaps_was_spared(unsigned times)
+/*
+ * Any process's new huge page or MADV_FREE rightly calls for smaps. So this is true both after a
+ * rescan and after such an event.
+ */
+static bool check_spares_smaps(void)
 {
-    char mode[64] = "";
+    const struct mr_page_events before = rescan.staleness.events, *after = &rescan.staleness.events;
 
-    (void)mr_io_read_file(AT_FDCWD, "/sys/kernel/mm/transparent_hugepage/enabled", mode,
-                          sizeof mode);
-    if (times < 5 && strstr(mode, "[always]")) {
-        print_message("# the figures agree, but huge pages left too few rescans to judge\n");
-        skip();
-    }
-    assert_true(times >= 5);
+    return check() || after->is_hidden || after->lazy_frees != before.lazy_frees ||
+           after->huge_faults != before.huge_faults ||
+           after->huge_collapses != before.huge_collapses;
 }
 
 static void make_heap(void)
@@ -308,9 +306,9 @@ static void the_largest_mapping_gets_what_the_others_leave(void **state)
         order(i % 2 ? DISCARD : WRITE, i % 2 ? i * CHUNK : HEAP + i * CHUNK, CHUNK);
         order(i % 2 ? WRITE : DISCARD, ASIDE, CHUNK); /* so that RSS stays the same */
         order(READ, ASIDE + 2 * CHUNK, CHUNK);        /* the zero page */
-        rescans += check();
+        rescans += check_spares_smaps();
     }
-    assert_smaps_was_spared(rescans);
+    assert_true(rescans >= 5);
 }
 
 static void a_reservation_may_be_committed_in_steps(void **state)
@@ -325,9 +323,9 @@ static void a_reservation_may_be_committed_in_steps(void **state)
     for (uint64_t i = 0; i < 10; i++) {
         order(UNPROTECT, HEAP + i * CHUNK, CHUNK);
         order(WRITE, HEAP + i * CHUNK, CHUNK);
-        rescans += check();
+        rescans += check_spares_smaps();
     }
-    assert_smaps_was_spared(rescans);
+    assert_true(rescans >= 5);
 }
 
 static void full_mappings_are_left_out_of_the_scan(void **state)
@@ -339,9 +337,9 @@ static void full_mappings_are_left_out_of_the_scan(void **state)
     make_chunks();
     for (uint64_t i = 0; i < 10; i++) {
         order(i % 2 ? DISCARD : WRITE, ASIDE, CHUNK);
-        rescans += check();
+        rescans += check_spares_smaps();
     }
-    assert_smaps_was_spared(rescans);
+    assert_true(rescans >= 5);
 }
 
 static void a_new_mapping_does_not_get_the_flags_of_an_old_one(void **state)
@@ -423,7 +421,7 @@ static void another_user_of_shared_memory_makes_a_walk_stale(void **state)
     assert_int_equal(freshness(), MR_WALK_STALE);
 }
 
-static void lazily_freed_pages_are_seen_though_no_counter_moves(void **state)
+static void lazily_freed_pages_are_seen_though_no_total_moves(void **state)
 {
     (void)state;
     make_heap();
@@ -444,7 +442,7 @@ static void guard_regions_are_not_swapped_pages(void **state)
     make_heap();
     order(GUARD, 0, CHUNK);
     check();
-    MR_FOR_EACH(mapping, &truth) {
+    MR_FOR_EACH(mapping, &expected) {
         if (mapping->end - mapping->start != 2 * HEAP)
             continue;
         if (mapping->rss == HEAP) {
@@ -494,19 +492,19 @@ static void rescans_agree_with_smaps_after_random_changes(void **state)
     const unsigned short number = (unsigned short)(uintptr_t)*state;
     unsigned short seed[3] = {0, number, number};
     void *users[2] = {0};
-    unsigned shortcuts = 0;
+    unsigned rescans = 0;
 
     need_rescans();
     order(MAP_SHARED_FILE, SHARED_AT, SHARED_BYTES);
     make_heap();
     for (unsigned step = 0; step < 150; step++) {
         change_at_random(seed, number % 2 && step > 100, users);
-        shortcuts += check();
+        rescans += check_spares_smaps();
     }
     for (size_t i = 0; i < MR_COUNT_OF(users); i++)
         if (users[i])
             munmap(users[i], SHARED_BYTES);
-    assert_smaps_was_spared(shortcuts);
+    assert_true(rescans >= 5);
 }
 
 static void memory_that_would_need_a_long_scan_is_left_to_smaps(void **state)
@@ -537,7 +535,7 @@ int main(int argc, char **argv)
         TEST(a_change_in_a_file_calls_for_smaps),
         TEST(pages_shared_by_a_fork_call_for_smaps_each_time),
         TEST(another_user_of_shared_memory_makes_a_walk_stale),
-        TEST(lazily_freed_pages_are_seen_though_no_counter_moves),
+        TEST(lazily_freed_pages_are_seen_though_no_total_moves),
         TEST(guard_regions_are_not_swapped_pages),
         TEST(memory_that_would_need_a_long_scan_is_left_to_smaps),
         SEEDED(rescans_agree_with_smaps_after_random_changes, 1),

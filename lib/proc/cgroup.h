@@ -6,10 +6,7 @@
 
 #include "base/error.h"
 
-#define DAEMON_CGROUP_DEPTH_MAX 32
-#define DAEMON_CGROUP_GROUPS_MAX 4096
-
-struct daemon_pids {
+struct mr_pids {
     pid_t *items;
     size_t count, capacity;
 };
@@ -19,4 +16,4 @@ struct daemon_pids {
  * the unified hierarchy is mounted. A group that does not exist is empty. On failure `pids` has
  * what could be read.
  */
-int daemon_cgroup_list(const char *path, struct daemon_pids *pids, struct mr_error *error);
+int mr_cgroup_list(const char *path, struct mr_pids *pids, struct mr_error *error);

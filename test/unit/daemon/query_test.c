@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "daemon/find/query.h"
+#include "daemon/find/scan.h"
 
 #define COUNT 70
 

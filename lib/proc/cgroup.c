@@ -1,4 +1,4 @@
-#include "daemon/find/cgroup.h"
+#include "proc/cgroup.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -9,56 +9,60 @@
 #include <sys/stat.h>
 
 #include "base/array.h"
+#include "base/units.h"
 
 #define PROCS "cgroup.procs"
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
-#define PIDS_MAX (4 * 1024 * 1024) /* the kernel's PID_MAX_LIMIT */
+#define DEPTH_MAX 32
+#define GROUPS_MAX 4096
 
-struct walk {
-    struct daemon_pids *pids;
+struct search {
+    struct mr_pids *pids;
     size_t groups;
     bool has_foreign; /* the kernel lists a process of another pid namespace as 0 */
 };
 
-static int read_procs(struct walk *walk, int folder)
+static int add_pid(struct search *search, char *line)
 {
-    MR_CLEANUP(mr_closep) int fd = openat(folder, PROCS, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    char text[4096];
-    ssize_t length;
-    pid_t pid = -1;
+    uint64_t pid;
 
-    if (fd < 0)
-        return -errno;
-    do {
-        length = read(fd, text, sizeof(text));
-        if (length < 0)
-            return -errno;
-        if (length == 0)
-            text[0] = '\n';
-        for (ssize_t i = 0; i < MR_MAX(length, 1); i++) {
-            if (text[i] >= '0' && text[i] <= '9' && pid <= PIDS_MAX) {
-                pid = MR_MAX(pid, 0) * 10 + (text[i] - '0');
-                continue;
-            }
-            if (text[i] != '\n' && text[i] != '\r')
-                return -EBADMSG;
-            if (pid > 0 && !MR_RESERVE(walk->pids, walk->pids->count + 1))
-                return -ENOMEM;
-            if (pid > 0)
-                walk->pids->items[walk->pids->count++] = pid;
-            walk->has_foreign |= pid == 0;
-            pid = -1;
-        }
-    } while (length > 0);
+    line[strcspn(line, "\r\n")] = '\0';
+    if (line[0] == '\0')
+        return 0;
+    if (mr_units_parse_count(line, &pid) < 0 || pid > INT32_MAX)
+        return -EBADMSG;
+    search->has_foreign |= pid == 0;
+    if (!MR_RESERVE(search->pids, search->pids->count + 1))
+        return -ENOMEM;
+    if (pid > 0)
+        search->pids->items[search->pids->count++] = (pid_t)pid;
     return 0;
 }
 
-/* Closes `folder`. NOLINTNEXTLINE(misc-no-recursion): the depth is bounded */
-static int walk_group(struct walk *walk, int folder, unsigned depth)
+static int read_procs(struct search *search, int folder)
 {
-    const bool too_many =
-        depth > DAEMON_CGROUP_DEPTH_MAX || ++walk->groups > DAEMON_CGROUP_GROUPS_MAX;
-    int result = too_many ? -E2BIG : read_procs(walk, folder);
+    int fd = openat(folder, PROCS, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+    int result = file ? 0 : -errno;
+    char line[32];
+
+    if (!file) {
+        mr_closep(&fd);
+        return result;
+    }
+    while (result == 0 && fgets(line, sizeof(line), file))
+        result = add_pid(search, line);
+    if (result == 0 && ferror(file))
+        result = -errno;
+    (void)fclose(file);
+    return result;
+}
+
+/* Closes `folder`. NOLINTNEXTLINE(misc-no-recursion): the depth is bounded */
+static int search_group(struct search *search, int folder, unsigned depth)
+{
+    const bool too_many = depth > DEPTH_MAX || ++search->groups > GROUPS_MAX;
+    int result = too_many ? -E2BIG : read_procs(search, folder);
     struct stat status;
 
     /* A group may be removed meanwhile, and a threaded one leaves its processes to its parent. */
@@ -76,7 +80,7 @@ static int walk_group(struct walk *walk, int folder, unsigned depth)
             continue;
         const int below = openat(dirfd(entries), entry->d_name, FOLDER_FLAGS | O_NOFOLLOW);
         if (below >= 0) {
-            const int failure = walk_group(walk, below, depth + 1);
+            const int failure = search_group(search, below, depth + 1);
             result = failure < 0 ? failure : result;
         } else if (errno != ENOENT && errno != ENOTDIR) {
             result = -errno;
@@ -102,11 +106,11 @@ static int open_group(const char *root, const char *path)
     return -EMEDIUMTYPE;
 }
 
-int daemon_cgroup_list(const char *path, struct daemon_pids *pids, struct mr_error *error)
+int mr_cgroup_list(const char *path, struct mr_pids *pids, struct mr_error *error)
 {
     /* /proc/PID/cgroup and systemctl give a group a leading slash. The last is for hybrid mode. */
     static const char *const roots[] = {"", "/sys/fs/cgroup", "/sys/fs/cgroup/unified"};
-    struct walk walk = {.pids = pids};
+    struct search search = {.pids = pids};
     int result = -ENOENT;
 
     for (size_t i = path[0] == '/' ? 0 : 1; i < MR_COUNT_OF(roots) && result < 0; i++) {
@@ -115,16 +119,16 @@ int daemon_cgroup_list(const char *path, struct daemon_pids *pids, struct mr_err
         result = folder == -ENOENT ? result : folder;
     }
     if (result >= 0)
-        result = walk_group(&walk, result, 0);
+        result = search_group(&search, result, 0);
 
     if (result == -EMEDIUMTYPE)
         return mr_error_set(error, result, "%s is not a cgroup: it has no " PROCS, path);
     if (result == -E2BIG)
         return mr_error_set(error, result, "the cgroup %s has more than %d groups or %d levels",
-                            path, DAEMON_CGROUP_GROUPS_MAX, DAEMON_CGROUP_DEPTH_MAX);
+                            path, GROUPS_MAX, DEPTH_MAX);
     if (result < 0 && result != -ENOENT)
         return mr_error_set_errno(error, result, "cannot read the cgroup %s", path);
-    if (walk.has_foreign)
+    if (search.has_foreign)
         return mr_error_set(error, -ESRCH,
                             "the cgroup %s has processes outside this pid namespace: "
                             "run the daemon in the host's",
