@@ -22,7 +22,11 @@
 #include "proc/process.h"
 
 #define ROOM (2 * MR_GIB)
-#define HEAP (256 * MR_MIB) /* far more than a sanitizer's memory */
+#ifdef __SANITIZE_ADDRESS__
+#define HEAP (256 * MR_MIB) /* far more than the sanitizer's own memory */
+#else
+#define HEAP (128 * MR_MIB)
+#endif
 #define CHUNK MR_MIB
 #define CHUNKS (HEAP / CHUNK)
 #define ASIDE MR_GIB /* an offset clear of the heap and the chunks */
