@@ -8,12 +8,13 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "analyze/report.h"
-#include "base/buffer.h"
-#include "base/error.h"
-#include "base/guess.h"
+#include "analyze/analysis.h"
+#include "analyze/compare/compare.h"
 #include "output/destination.h"
-#include "output/style.h"
+#include "output/format.h"
+#include "recording/segments.h"
+#include "settings/arguments.h"
+#include "settings/table.h"
 
 enum cli_status {
     CLI_OK = 0,
@@ -22,70 +23,100 @@ enum cli_status {
     CLI_FAILED = 3,      /* could not do the job */
 };
 
-/* Commands (main.c) */
+/* Commands (command.c) */
 
-struct cli_option {
-    int id;            /* a letter if it has a short form, else from enum cli_option_id */
-    const char *name;  /* without the dashes */
-    const char *value; /* what --help calls its value; NULL if it takes none */
-    const char *help;
+struct cli_target {
+    pid_t pid;
+    const char *name;
 };
 
-/* Its `value` is a list such as "[=this|that]", and `take` gets NULL if none of them was given. */
-static inline bool cli_value_is_optional(const struct cli_option *option)
-{
-    return option->value && option->value[0] == '[';
-}
-
-enum cli_option_id {
-    CLI_PID = 256,
-    CLI_NAME,
-    CLI_JSON,
-    CLI_FORMAT,
-    CLI_RULES,
-    CLI_MAX,
-
-    /* Each of these begins a range of ids. */
-    CLI_RECORDER_FIRST = 300, /* recorder.h */
-    CLI_ACTIONS_FIRST = 400,  /* actions.h */
-    CLI_TRACKING_FIRST = 500, /* tracking.h */
-    CLI_GATES_FIRST = 600,    /* gates.h */
-    CLI_OWN_OPTIONS = 700,    /* a command's own */
+struct cli_output {
+    const char *json;
+    const char *path;               /* after cli_output_prepare(), NULL if only --json is wanted */
+    const struct mr_format *format; /* of `path` */
 };
 
-/* clang-format off */
-#define CLI_OPTION_PID {CLI_PID, "pid", "N", "the process with this id"}
-#define CLI_OPTION_NAME {CLI_NAME, "name", "REGEX", "the one process whose command line matches"}
-#define CLI_OPTION_JSON {CLI_JSON, "json", "FILE", "write the result as JSON; - is standard output"}
-#define CLI_OPTION_RULES {CLI_RULES, "rules", "FILE", "give your own mappings a category and a label"}
-#define CLI_OPTION_MAX {CLI_MAX, "max", "FIGURE=SIZE", "a budget, such as rss.peak=512M or load:heap.mean=200M; exit 1 if it is exceeded; repeatable"}
-/* clang-format on */
+struct cli_gates {
+    struct mr_compare_options options;
+    bool has_relative; /* the user gave a percentage */
+};
+
+/* A parsed command line. A command with options of its own has this as its struct's first member.
+ */
+struct cli_request {
+    const struct cli_command *command;
+    struct mr_arguments arguments;
+    struct mr_settings settings;
+    struct cli_target target;
+    struct cli_output output;
+    struct cli_gates gates;
+
+    struct mr_setting_list options;
+    struct mr_setting_reader reader; /* knows which options were given */
+    struct mr_index inputs;          /* the files that options name for reading */
+};
 
 struct cli_command {
     const char *name;
-    const char *summary;               /* a phrase for the list of commands */
-    const char *usage;                 /* a line a form, each after "memrecorder " */
-    const char *about;                 /* one paragraph; --help wraps it */
-    const struct cli_option *options;  /* ends with a zeroed one; --help is implied */
-    const char *examples;              /* lines; --help indents them */
-    bool takes_command;                /* options end at the first operand */
-    bool launches;                     /* it starts programs, though it takes no command */
-    int (*run)(int argc, char **argv); /* argv[0] is not an argument */
+    const char *summary;  /* a phrase for the list of commands */
+    const char *usage;    /* a line for each form, without "memrecorder " */
+    const char *about;    /* one paragraph, which --help wraps */
+    const char *examples; /* lines, which --help indents */
+    const struct mr_setting *options;
+    enum mr_operands operands;
+    size_t request_size;
+    int (*run)(void *request);
+    void (*release)(void *request); /* frees what its own options have allocated; may be NULL */
 };
 
 extern const struct cli_command cli_record, cli_snapshot, cli_report, cli_bench, cli_compare,
     cli_disclaim, cli_trim, cli_mark, cli_doctor;
 
-/* Messages (message.c). They start with "memrecorder: ", and are escaped. */
+/* The first is the default, and the last is NULL. */
+extern const struct cli_command *const cli_commands[];
+
+const struct cli_command *cli_command_find(const char *name); /* or NULL */
+
+/* `words` are the arguments, and end with NULL. Free the request whatever the status. */
+int cli_request_parse(struct cli_request **request, const struct cli_command *command,
+                      char **words);
+void cli_request_freep(struct cli_request **request);
+
+/* Rows for a command's table. The arguments of these macros set further members of the row. */
+/* clang-format off */
+#define CLI_FIELD(member) MR_FIELD(struct cli_request, member)
+#define CLI_SHARED_SETTINGS {MR_INCLUDE(mr_settings_table, struct cli_request, settings)}
+#define CLI_GATE_OPTIONS {MR_INCLUDE(cli_gate_options, struct cli_request, gates)}
+#define CLI_OPTION_PID(...) \
+    {.flag = "pid", .kind = &cli_kind_pid, CLI_FIELD(target), \
+     .value = "N", .help = "the process with this id", __VA_ARGS__}
+#define CLI_OPTION_NAME(...) \
+    {.flag = "name", .kind = &cli_kind_name, CLI_FIELD(target), \
+     .value = "REGEX", .help = "the one process whose command line matches", __VA_ARGS__}
+#define CLI_TARGET_OPTIONS \
+    CLI_OPTION_PID(), \
+    CLI_OPTION_NAME(.manual = "The one process whose command line matches, as in memrecorder(1).")
+#define CLI_OPTION_JSON(...) \
+    {.flag = "json", .kind = &mr_kind_path, CLI_FIELD(output.json), \
+     .value = "FILE", .help = "write the result as JSON; - is standard output", __VA_ARGS__}
+#define CLI_JSON_OPTION CLI_OPTION_JSON(.manual = \
+    "Write the result as memrecorder-json(5) describes; `-` is standard output.")
+#define CLI_FORMAT_OPTIONS(format_kind, text) \
+    {.flag = "format", .kind = &(format_kind), CLI_FIELD(output.format), .value = "FORMAT", \
+     .help = "by default from the output file's extension, else text", \
+     .manual = text " By default it follows the output file's extension, and is otherwise `text`."}, \
+    {.flag = "output", .letter = 'o', .kind = &mr_kind_path, CLI_FIELD(output.path), \
+     .value = "FILE", .help = "write to this file instead of standard output"}
+/* clang-format on */
+
+/* Standard error (terminal.c). Messages start with "memrecorder: ", and are escaped. */
 
 int cli_fail(int status, const char *format, ...) MR_PRINTF(2, 3); /* returns `status` */
-
 int cli_fail_memory(void);
+void cli_notice(const char *format, ...) MR_PRINTF(1, 2);
 
 /* For a file of the user's that could not be read, with `result` as the negative errno. */
 int cli_fail_input(int result, const struct mr_error *error);
-
-void cli_notice(const char *format, ...) MR_PRINTF(1, 2);
 
 /* For a message of several lines, whose parts are known to hold no newline of their own. */
 int cli_fail_lines(int status, const char *lines);
@@ -93,69 +124,51 @@ int cli_fail_lines(int status, const char *lines);
 /* Adds where to find help, and returns CLI_USAGE. `command` may be NULL. */
 int cli_usage(const struct cli_command *command, const char *format, ...) MR_PRINTF(2, 3);
 
-/* Options (options.c, help.c) */
+/* How to draw for this descriptor, by the terminal, the locale, NO_COLOR and COLUMNS. */
+struct mr_style cli_style(int fd);
+bool cli_is_screen(int fd); /* a terminal that takes escape sequences */
 
-typedef int cli_take_option(void *context, const struct cli_option *option, const char *value);
-
-/*
- * Calls `take` for each option until one fails; --help prints and exits. `*operands` ends with
- * NULL. Pass NULL for it to refuse operands.
- */
-int cli_parse(const struct cli_command *command, int argc, char **argv, cli_take_option *take,
-              void *context, char ***operands);
-
-int cli_help(const struct cli_command *command);
-int cli_help_overview(const struct cli_command *const commands[], size_t count);
-
-/* Values (values.c). Durations and percentages must be above zero. */
-
-int cli_duration(const struct cli_option *option, const char *value, int64_t *ns);
-int cli_percent(const struct cli_option *option, const char *value, double *fraction);
-int cli_choice(const struct cli_option *option, const char *value, const char *const names[],
-               size_t count, size_t *index);
-
-/* Sets bit (1 << category) of `*set` for each name in a list with commas. */
-int cli_categories(const struct cli_option *option, const char *value, uint32_t *set);
-
-/* --pid and --name (target.c). Zero it to start. */
-
-struct cli_target {
-    pid_t pid;
-    const char *name;
+/* Lines that are drawn again and again in one place on standard error. Zero it to start. */
+struct cli_live {
+    int lines; /* on the screen now */
+    int64_t drawn_at;
 };
 
-int cli_target_take(struct cli_target *target, const struct cli_option *option, const char *value);
+/* False if a frame would come too soon, hold up the samples, or be drawn from the background. */
+bool cli_live_is_due(struct cli_live *live);
+void cli_live_draw(struct cli_live *live, const char *text);
+void cli_live_erase(struct cli_live *live);
 
-static inline bool cli_target_given(const struct cli_target *target)
+/* The process that --pid or --name gives (target.c) */
+
+extern const struct mr_value_kind cli_kind_pid, cli_kind_name;
+
+static inline bool cli_target_given(const struct cli_request *request)
 {
-    return target->pid || target->name;
+    return request->target.pid || request->target.name;
 }
 
-/* Turns a name into `pid`. A usage error if neither option was given. */
-int cli_target_resolve(struct cli_target *target, const struct cli_command *command);
+/* Turns a name into `target.pid`. It is a usage error if neither option was given. */
+int cli_target_resolve(struct cli_request *request);
 
 /*
- * From the start to the stop, the program fails if this thread is held up for long, on top of the
- * `rest` that it means to take (watchdog.c). Stop it before any output: a reader may take its time.
+ * From the start to the stop, the program fails if this thread is held up for long, beyond the
+ * `sleep` that it means to take. Stop it before any output, since a reader may take its time.
  */
-void cli_watchdog_start(pid_t pid, int64_t rest);
-void cli_watchdog_follow(pid_t pid); /* the process that is read from now on */
+void cli_watchdog_start(pid_t pid, int64_t sleep);
+void cli_watchdog_follow(pid_t pid); /* names the process that is read from now on */
 void cli_watchdog_stop(void);
 
-/* --rules (rules.c). Files add up, and their rules last as long as the program. */
+/* Budgets and comparisons (gates.c) */
 
-int cli_rules_take(const char *path);
-const struct mr_rules *cli_rules(void);
+extern const struct mr_setting cli_gate_options[];
 
-/* --max (budgets.c). Budgets add up, and last as long as the program. */
+/* Puts the verdicts of --max in the report, which is what tells the user of a failure. */
+int cli_budgets_judge(const struct cli_request *request, struct mr_report *report);
 
-int cli_budgets_take(const char *value);
-
-/* Puts the verdicts in the report, which is what tells the user of a failure. */
-int cli_budgets_judge(struct mr_report *report);
-
-/* CLI_FAILED if a budget's figure was not measured; else CLI_GATE_FAILED if one did not pass. */
+/* These give CLI_FAILED if a figure was not measured, else CLI_GATE_FAILED if one did not pass. */
 int cli_budgets_status(const struct mr_report *report);
+int cli_comparison_status(const struct mr_comparison *comparison);
 
 /*
  * Files (files.c). Before its work, a command declares what it reads, runs and writes, and an
@@ -170,7 +183,7 @@ int cli_protect_process(pid_t pid);      /* the files that its command line name
 void cli_protect_command(char *const words[]);
 void cli_protect_script(const char *script, bool is_recorded);
 
-/* Also: can it be written? For `kind`, see mr_destination_check_content(). */
+/* These also check that it can be written. For `kind`, see mr_destination_check_content(). */
 int cli_check_output_as(const char *path, enum mr_file_kind kind);
 int cli_check_output(const char *path); /* of JSON */
 
@@ -180,13 +193,76 @@ bool cli_keeps_earlier(const char *path);
 /* Writes all of `content` to `path`; "-" is standard output. A failed buffer is a failure. */
 int cli_write(const char *path, const struct mr_buffer *content);
 
-/* Results (results.c) */
+/* A recording that the user named: a file, or the segments of one of the daemon's runs. */
+struct cli_recording {
+    const char *path;            /* the first that was given; borrowed */
+    struct mr_segments segments; /* empty for a single file */
+};
 
-/* How to draw for this descriptor, by the terminal, the locale, NO_COLOR and COLUMNS. */
-struct mr_style cli_style(int fd);
-bool cli_is_screen(int fd); /* a terminal that takes escape sequences */
+/* `paths` ends with NULL, and `recording` is zeroed. Its files are protected as inputs. */
+int cli_recording_find(struct cli_recording *recording, char *const paths[]);
+void cli_recording_free(struct cli_recording *recording);
+
+/* As mr_recording_read(): it returns 0 or a negative errno. */
+int cli_recording_read(const struct cli_recording *recording, struct mr_sink sink,
+                       struct mr_error *error);
+
+/* As mr_results_read(). The files are protected as inputs. */
+int cli_runs_read(struct mr_runs *runs, const char *path);
+
+/* Results (output.c) */
+
+extern const struct mr_value_kind cli_kind_report_format, cli_kind_comparison_format;
+
+/*
+ * For --format, -o and --json, before the work: fills in the defaults, and refuses a format that
+ * cannot show `kind`, and a file that cannot be written or is one of the operands.
+ */
+int cli_output_prepare(struct cli_request *request, enum mr_result_kind kind);
+
+/* Appends the names of the formats that can show `kind`, with commas. */
+void cli_output_list_formats(struct mr_buffer *out, enum mr_result_kind kind);
+
+/* The style of text that is written to `path`. */
+struct mr_style cli_output_style(const char *path);
+
+/* Prints the warnings, unless the format shows them itself. */
+void cli_output_warnings(const struct mr_format *format, const struct mr_warnings *warnings);
 
 int cli_write_report_json(const char *path, const struct mr_report *report);
 
-/* `json` goes to `json_path`, if there is one, and `text` to standard output unless that did. */
-int cli_deliver(const char *json_path, const struct mr_buffer *json, const struct mr_buffer *text);
+/* A result in both forms. Zero it to start. */
+struct cli_result {
+    struct mr_buffer text, json;
+};
+
+/* Writes the JSON if --json asks, and the text unless the JSON has standard output. Frees both. */
+int cli_result_write(const struct cli_request *request, struct cli_result *result);
+
+/* One run, for record and bench (recorder.c) */
+
+struct cli_recorder {
+    const struct cli_request *request;
+    struct mr_run_options run; /* the command sets `pid` or `command`, and `stdout_to_stderr` */
+    const char *output;        /* where to keep the recording, or NULL */
+    bool live;                 /* draw the report so far on standard error */
+};
+
+/* Checks that the settings make sense together, and fills `run` from them. */
+int cli_recorder_prepare(struct cli_recorder *recorder, const struct cli_request *request,
+                         bool launched);
+
+/* Zero it to start, and free the report. */
+struct cli_recorded {
+    bool reported;      /* the run began, and `report` is filled */
+    bool failed;        /* it could not be done as asked, and the user has been told why */
+    bool never_ran;     /* the command could not be executed */
+    int command_status; /* of a launched command that failed; else 0 */
+    struct mr_report report;
+};
+
+/*
+ * Does one whole run, and returns the status to exit with. It prints errors, but no report. A
+ * process can do this once: see mr_run().
+ */
+int cli_recorder_run(const struct cli_recorder *recorder, struct cli_recorded *recorded);

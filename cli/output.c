@@ -1,44 +1,60 @@
-#include "cli/output.h"
-
+/* Where a result goes, and in what format. */
 #include "base/array.h"
-#include "output/digest.h"
+#include "base/names.h"
+#include "cli/cli.h"
+#include "output/json.h"
 
-static int take_format(struct cli_output *output, const struct cli_option *option,
-                       const char *value)
+static size_t list_formats(const char *names[MR_CHOICES_MAX], enum mr_result_kind kind)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < MR_FORMAT_COUNT; i++) {
+        if (mr_format_shows(&mr_formats[i], kind))
+            names[count++] = mr_formats[i].name;
+    }
+    return count;
+}
+
+static size_t list_report_formats(const char *names[MR_CHOICES_MAX])
+{
+    return list_formats(names, MR_RESULT_RECORDING);
+}
+
+static size_t list_comparison_formats(const char *names[MR_CHOICES_MAX])
+{
+    return list_formats(names, MR_RESULT_COMPARISON);
+}
+
+/* It takes any format, so that cli_output_prepare() can say why one does not fit. */
+static int parse_format(void *field, const struct mr_value *value, struct mr_error *error)
 {
     const char *names[MR_FORMAT_COUNT];
-    size_t index = 0;
 
     for (size_t i = 0; i < MR_FORMAT_COUNT; i++)
         names[i] = mr_formats[i].name;
 
-    int status = cli_choice(option, value, names, MR_FORMAT_COUNT, &index);
-
-    output->format = &mr_formats[index];
-    return status;
+    const int found = mr_names_choose(value->text, "value", names, MR_FORMAT_COUNT, error);
+    if (found >= 0)
+        *(const struct mr_format **)field = &mr_formats[found];
+    return found;
 }
 
-int cli_output_take(struct cli_output *output, const struct cli_option *option, const char *value)
-{
-    if (option->id == CLI_FORMAT)
-        return take_format(output, option, value);
-    if (option->id == CLI_JSON)
-        output->json = value;
-    else
-        output->path = value;
-    return CLI_OK;
-}
+const struct mr_value_kind cli_kind_report_format = {.size = sizeof(struct mr_format *),
+                                                     .parse = parse_format,
+                                                     .choices = list_report_formats,
+                                                     .help_lists_choices = true};
+const struct mr_value_kind cli_kind_comparison_format = {.size = sizeof(struct mr_format *),
+                                                         .parse = parse_format,
+                                                         .choices = list_comparison_formats,
+                                                         .help_lists_choices = true};
 
 void cli_output_list_formats(struct mr_buffer *out, enum mr_result_kind kind)
 {
-    const char *separator = "";
+    const char *names[MR_CHOICES_MAX];
+    const size_t count = list_formats(names, kind);
 
-    for (size_t i = 0; i < MR_FORMAT_COUNT; i++) {
-        if (mr_format_shows(&mr_formats[i], kind)) {
-            mr_buffer_printf(out, "%s%s", separator, mr_formats[i].name);
-            separator = ", ";
-        }
-    }
+    for (size_t i = 0; i < count; i++)
+        mr_buffer_printf(out, "%s%s", i > 0 ? ", " : "", names[i]);
 }
 
 static int check_format(const struct mr_format *format, enum mr_result_kind kind)
@@ -57,8 +73,10 @@ static int check_format(const struct mr_format *format, enum mr_result_kind kind
                     kinds[kind], mr_buffer_text(&others));
 }
 
-int cli_output_settle(struct cli_output *output, enum mr_result_kind kind, char *const inputs[])
+int cli_output_prepare(struct cli_request *request, enum mr_result_kind kind)
 {
+    struct cli_output *output = &request->output;
+
     if (!output->path && (output->format || !mr_destination_is_stdout(output->json)))
         output->path = "-";
     if (output->path && !output->format)
@@ -66,7 +84,7 @@ int cli_output_settle(struct cli_output *output, enum mr_result_kind kind, char 
 
     int status = check_format(output->format, kind);
 
-    for (char *const *input = inputs; *input && status == CLI_OK; input++)
+    for (char **input = request->arguments.operands; *input && status == CLI_OK; input++)
         status = cli_protect_input(*input);
     if (status == CLI_OK)
         status = cli_check_output_as(output->path, output->format == &mr_formats[MR_FORMAT_JSON]
@@ -90,45 +108,22 @@ void cli_output_warnings(const struct mr_format *format, const struct mr_warning
         cli_notice("warning: %s", warning->message);
 }
 
-int cli_output_runs(const struct cli_output *output, const struct mr_runs *runs)
+int cli_write_report_json(const char *path, const struct mr_report *report)
 {
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
-    MR_CLEANUP(mr_warnings_free) struct mr_warnings warnings = {0};
-    const struct mr_format *format = output->format;
-    const struct mr_style style = cli_output_style(output->path);
-    const struct mr_phrase trouble = mr_digest_trouble(runs);
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer json = {0};
 
-    if (format->needs_sound_runs && trouble.text[0])
-        return cli_fail(CLI_FAILED,
-                        "%s; nothing was written, since %s would take the figures for good ones",
-                        trouble.text, format->name);
-    if (format->report && runs->count == 1)
-        format->report(&out, &style, runs->items);
-    else
-        format->runs(&out, &style, runs);
-    mr_digest_warnings(&warnings, runs);
-    cli_output_warnings(format, &warnings);
-    return cli_write(output->path, &out);
+    mr_output_report_json(&json, report);
+    return cli_write(path, &json);
 }
 
-static int write_comparison(const char *path, const struct mr_format *format,
-                            const struct mr_comparison *comparison)
+int cli_result_write(const struct cli_request *request, struct cli_result *result)
 {
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
-    const struct mr_style style = cli_output_style(path);
+    const char *json_path = request->output.json;
+    int status = json_path ? cli_write(json_path, &result->json) : CLI_OK;
 
-    format->comparison(&out, &style, comparison);
-    cli_output_warnings(format, &comparison->warnings);
-    return cli_write(path, &out);
-}
-
-int cli_output_comparison(const struct cli_output *output, const struct mr_comparison *comparison)
-{
-    int status = CLI_OK;
-
-    if (output->json)
-        status = write_comparison(output->json, &mr_formats[MR_FORMAT_JSON], comparison);
-    if (output->path && write_comparison(output->path, output->format, comparison) != CLI_OK)
+    if (!mr_destination_is_stdout(json_path) && cli_write("-", &result->text) != CLI_OK)
         status = CLI_FAILED;
+    mr_buffer_free(&result->json);
+    mr_buffer_free(&result->text);
     return status;
 }

@@ -1,15 +1,13 @@
-#include "cli/recorder.h"
-
-#include <errno.h>
+/* One run, for record and bench: its settings, its recording and its report. */
 #include <string.h>
 
-#include "base/units.h"
-#include "cli/terminal/live.h"
+#include "cli/cli.h"
 #include "launch/launch.h"
+#include "output/text.h"
 #include "recording/writer.h"
 
 /* Where the run's events go. */
-struct outlets {
+struct sinks {
     const char *path; /* of the recording; NULL if none is kept */
     struct mr_draft *draft;
     struct mr_recording_writer *writer;
@@ -19,113 +17,61 @@ struct outlets {
     struct cli_live live;
 };
 
-static int take_interval(const struct cli_option *option, const char *value, int64_t *interval)
+/* Chooses the tracker's mode, and finds its library if a command is `launched`. */
+static int prepare_tracking(struct mr_tracking *tracking, const struct cli_request *request,
+                            bool launched)
 {
-    int status = cli_duration(option, value, interval);
+    const struct mr_settings *settings = &request->settings;
+    struct mr_error error;
 
-    if (status == CLI_OK && (*interval < MR_INTERVAL_MIN || *interval > MR_INTERVAL_MAX))
-        return cli_fail(CLI_USAGE, "--interval: '%s' is not between %s and %s", value,
-                        mr_units_duration(MR_INTERVAL_MIN).text,
-                        mr_units_duration(MR_INTERVAL_MAX).text);
-    return status;
-}
+    tracking->mode = settings->track_mode;
+    tracking->sample_bytes = settings->track_sample;
+    tracking->thread = settings->track_thread;
+    if (!launched && (tracking->sample_bytes || tracking->thread))
+        return cli_usage(request->command,
+                         "--track-sample and --track-thread are for a program "
+                         "that is launched: a running one has read its environment");
+    if (tracking->sample_bytes && tracking->mode == MR_TRACK_SUMMARY)
+        return cli_usage(request->command, "--track-sample spaces out call stacks, and a summary "
+                                           "has none: use --track=detail");
 
-static int take_detail(const struct cli_option *option, const char *value, enum mr_detail *detail)
-{
-    size_t index = 0;
-    int status = cli_choice(option, value, mr_detail_names, MR_DETAIL_COUNT, &index);
+    /* Only the tracker knows of owners. */
+    const bool needs_tracker =
+        tracking->thread || (launched && settings->actions.disclaim.owners.count > 0);
 
-    *detail = (enum mr_detail)index;
-    return status;
-}
-
-/* A second one would silently take the place of the first. */
-static int take_once(const struct cli_option *option, const char *value, const char **kept)
-{
-    if (*kept)
-        return cli_fail(CLI_USAGE, "--%s can be given only once", option->name);
-    *kept = value;
+    if (tracking->sample_bytes)
+        tracking->mode = MR_TRACK_DETAIL;
+    else if (needs_tracker && tracking->mode == MR_TRACK_OFF)
+        tracking->mode = MR_TRACK_SUMMARY;
+    if (launched && tracking->mode != MR_TRACK_OFF &&
+        (mr_library_find(tracking->library, &error) < 0 ||
+         mr_library_make_preloadable(tracking->library, &error) < 0))
+        return cli_fail(CLI_FAILED, "--track: %s", error.message);
     return CLI_OK;
 }
 
-static int take_score(const struct cli_option *option, const char *value, const char **score)
+int cli_recorder_prepare(struct cli_recorder *recorder, const struct cli_request *request,
+                         bool launched)
 {
-    struct mr_error error;
-    regex_t pattern;
+    const struct mr_settings *settings = &request->settings;
+    const struct mr_scenario_options *scenario = &settings->scenario;
+    const struct cli_command *command = request->command;
 
-    if (mr_score_compile(&pattern, value, &error) < 0)
-        return cli_fail(CLI_USAGE, "--score: %s", error.message);
-    regfree(&pattern);
-    return take_once(option, value, score);
-}
-
-bool cli_recorder_owns(const struct cli_option *option)
-{
-    return option->id == CLI_RULES || option->id == CLI_MAX || cli_actions_owns(option) ||
-           cli_tracking_owns(option) ||
-           (option->id >= CLI_RECORDER_FIRST && option->id < CLI_RECORDER_END);
-}
-
-int cli_recorder_take(struct cli_recorder *recorder, const struct cli_option *option,
-                      const char *value)
-{
-    struct mr_sampling *sampling = &recorder->run.sampling;
-    struct mr_scenario_options *scenario = &recorder->run.scenario;
-
-    if (cli_actions_owns(option))
-        return cli_actions_take(&recorder->run.actions, option, value);
-    if (cli_tracking_owns(option))
-        return cli_tracking_take(&recorder->run.tracking, option, value);
-    switch (option->id) {
-    case CLI_INTERVAL:
-        return take_interval(option, value, &sampling->interval);
-    case CLI_DURATION:
-        return cli_duration(option, value, &recorder->run.duration);
-    case CLI_DETAIL:
-        return take_detail(option, value, &sampling->detail);
-    case CLI_CPU_BUDGET:
-        return cli_percent(option, value, &sampling->cpu_budget);
-    case CLI_READY:
-        return take_once(option, value, &scenario->ready);
-    case CLI_READY_TIMEOUT:
-        return cli_duration(option, value, &scenario->ready_timeout);
-    case CLI_LOAD:
-        return take_once(option, value, &scenario->load);
-    case CLI_SCORE:
-        return take_score(option, value, &scenario->score);
-    case CLI_NO_CHILDREN:
-        sampling->children = false;
-        return CLI_OK;
-    case CLI_MAX:
-        return cli_budgets_take(value);
-    default:
-        return cli_rules_take(value);
-    }
-}
-
-int cli_recorder_settle(struct cli_recorder *recorder, const struct cli_command *command,
-                        bool launched)
-{
-    const struct mr_scenario_options *scenario = &recorder->run.scenario;
-
+    recorder->request = request;
+    recorder->run.sampling = settings->sampling;
+    recorder->run.actions = settings->actions;
+    recorder->run.scenario = settings->scenario;
+    recorder->run.duration = settings->duration;
     if (scenario->score && !scenario->load)
         return cli_usage(command, "--score reads the output of --load, and there is none");
-    if (scenario->ready_timeout && !scenario->ready)
+    if (!scenario->ready && mr_setting_was_given(&request->reader, "ready-timeout"))
         return cli_usage(command, "--ready-timeout limits the wait for --ready, and there is none");
-    recorder->run.sampling.rules = cli_rules();
+    if (!mr_settings_resolve_actions(&recorder->run.actions, &request->reader))
+        return cli_usage(command,
+                         "the --disclaim-... options need --disclaim: add --disclaim auto");
     cli_protect_script(scenario->ready, false);
     cli_protect_script(scenario->load, false);
-
-    struct mr_tracking *tracking = &recorder->run.tracking;
-
-    /* Only the tracker knows of owners. A sampling rate asks for more than a summary. */
-    if (launched && recorder->run.actions.disclaim.owners.count > 0 &&
-        tracking->mode == MR_TRACK_OFF && !tracking->sample_bytes)
-        tracking->mode = MR_TRACK_SUMMARY;
-
-    int status = cli_actions_settle(&recorder->run.actions, command);
-
-    return status == CLI_OK ? cli_tracking_settle(tracking, command, launched) : status;
+    return prepare_tracking(&recorder->run.tracking, request, launched);
 }
 
 static int write_to_draft(void *draft, const char *bytes, size_t length)
@@ -138,64 +84,71 @@ static int write_to_draft(void *draft, const char *bytes, size_t length)
  * name once it has its header, so that no kill leaves one that cannot be read. An earlier recording
  * stays until there is a process to record, so that a mistyped command does not cost it.
  */
-static int keep_event(struct outlets *outlets, const struct mr_event *event)
+static int write_event(struct sinks *sinks, const struct mr_event *event)
 {
     const bool is_start = event->kind == MR_EVENT_START;
-    int result = is_start ? mr_draft_open(&outlets->draft, outlets->path, NULL) : 0;
+    int result = is_start ? mr_draft_open(&sinks->draft, sinks->path, NULL) : 0;
 
     if (is_start && result == 0)
-        result =
-            mr_recording_writer_new_segment(&outlets->writer, &(struct mr_segment_mark){0},
-                                            (struct mr_outlet){write_to_draft, outlets->draft});
+        result = mr_recording_writer_new_segment(&sinks->writer, &(struct mr_segment_mark){0},
+                                                 (struct mr_outlet){write_to_draft, sinks->draft});
     if (result < 0)
         return result;
 
-    const struct mr_sink writer = mr_recording_writer_sink(outlets->writer);
+    const struct mr_sink writer = mr_recording_writer_sink(sinks->writer);
 
     result = writer.take(writer.context, event);
     if (result == 0 &&
-        (is_start ? !mr_destination_has_content(outlets->path) : event->kind == MR_EVENT_JOIN)) {
-        result = mr_draft_publish(outlets->draft, NULL);
-        outlets->published = true;
+        (is_start ? !mr_destination_has_content(sinks->path) : event->kind == MR_EVENT_JOIN)) {
+        result = mr_draft_publish(sinks->draft, NULL);
+        sinks->published = true;
     }
     return result;
 }
 
 static int take_event(void *context, const struct mr_event *event)
 {
-    struct outlets *outlets = context;
-    struct mr_sink analysis = mr_analysis_sink(outlets->analysis);
+    struct sinks *sinks = context;
+    struct mr_sink analysis = mr_analysis_sink(sinks->analysis);
     int result = analysis.take(analysis.context, event);
 
-    outlets->saw_process |= event->kind == MR_EVENT_JOIN;
-    if (outlets->path && outlets->write_error == 0)
-        outlets->write_error = keep_event(outlets, event);
-    return result < 0 ? result : outlets->write_error;
+    sinks->saw_process |= event->kind == MR_EVENT_JOIN;
+    if (sinks->path && sinks->write_error == 0)
+        sinks->write_error = write_event(sinks, event);
+    return result < 0 ? result : sinks->write_error;
 }
 
 static void show_progress(void *context)
 {
-    struct outlets *outlets = context;
+    MR_CLEANUP(mr_report_free) struct mr_report report = {0};
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+    struct sinks *sinks = context;
 
-    cli_live_draw(&outlets->live, outlets->analysis);
+    if (!cli_live_is_due(&sinks->live) || mr_analysis_progress(sinks->analysis, &report) < 0)
+        return;
+
+    const struct mr_style style = cli_style(STDERR_FILENO);
+
+    mr_output_report_text(&text, &style, &report);
+    cli_live_draw(&sinks->live, mr_buffer_text(&text));
 }
 
-static int close_recording(struct outlets *outlets, bool never_ran)
+static int close_recording(struct sinks *sinks, bool never_ran)
 {
-    mr_recording_writer_freep(&outlets->writer);
-    if (outlets->draft && outlets->write_error == 0 &&
-        !(never_ran && !outlets->published && cli_keeps_earlier(outlets->path)))
-        outlets->write_error = mr_draft_commit(outlets->draft, NULL);
-    mr_draft_closep(&outlets->draft);
-    if (outlets->write_error < 0)
-        return cli_fail(CLI_FAILED, "cannot write the recording %s: %s", outlets->path,
-                        outlets->write_error == -EBUSY ? "another process is writing it"
-                                                       : strerror(-outlets->write_error));
+    mr_recording_writer_freep(&sinks->writer);
+    if (sinks->draft && sinks->write_error == 0 &&
+        !(never_ran && !sinks->published && cli_keeps_earlier(sinks->path)))
+        sinks->write_error = mr_draft_commit(sinks->draft, NULL);
+    mr_draft_closep(&sinks->draft);
+    if (sinks->write_error < 0)
+        return cli_fail(CLI_FAILED, "cannot write the recording %s: %s", sinks->path,
+                        sinks->write_error == -EBUSY ? "another process is writing it"
+                                                     : strerror(-sinks->write_error));
     return CLI_OK;
 }
 
-/* `output` is of the probe or the load, and is used up. */
-static int explain(const struct mr_error *error, char *output)
+/* `output` is what the probe or the load printed. It is cut into lines in place. */
+static int explain_failure(const struct mr_error *error, char *output)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer quoted = {0};
 
@@ -208,15 +161,15 @@ static int explain(const struct mr_error *error, char *output)
     return cli_fail_lines(CLI_FAILED, mr_buffer_text(&quoted));
 }
 
-static int make_report(const struct outlets *outlets, struct mr_report *report)
+static int make_report(const struct sinks *sinks, struct mr_report *report)
 {
-    if (mr_analysis_report(outlets->analysis, report) < 0)
+    if (mr_analysis_report(sinks->analysis, report) < 0)
         return cli_fail_memory();
-    if (outlets->write_error < 0) {
+    if (sinks->write_error < 0) {
         mr_warnings_add(&report->warnings, "output_failed",
                         "The recording could not be written to its end: %s. These figures do not "
                         "depend on it.",
-                        strerror(-outlets->write_error));
+                        strerror(-sinks->write_error));
         /* Its last write comes after the outcome was settled. */
         if (report->outcome == MR_OUTCOME_OK)
             report->outcome = MR_OUTCOME_ERROR;
@@ -226,36 +179,37 @@ static int make_report(const struct outlets *outlets, struct mr_report *report)
 
 int cli_recorder_run(const struct cli_recorder *recorder, struct cli_recorded *recorded)
 {
-    struct outlets outlets = {.path = recorder->output};
+    struct sinks sinks = {.path = recorder->output};
     struct mr_run_options options = recorder->run;
     struct mr_run_result result = {0};
     struct mr_error error;
 
-    if (mr_analysis_new(&outlets.analysis) < 0)
+    if (mr_analysis_new(&sinks.analysis) < 0)
         return cli_fail_memory();
-    options.sink = (struct mr_sink){take_event, &outlets};
-    options.context = &outlets;
+    options.sink = (struct mr_sink){take_event, &sinks};
+    options.context = &sinks;
     options.on_interval = recorder->live ? show_progress : NULL;
 
     int failure = mr_run(&options, &result, &error);
 
-    cli_live_erase(&outlets.live);
+    cli_live_erase(&sinks.live);
     recorded->never_ran =
-        failure < 0 && !outlets.saw_process &&
+        failure < 0 && !sinks.saw_process &&
         (result.status == MR_STATUS_NOT_FOUND || result.status == MR_STATUS_CANNOT_EXECUTE);
 
-    int status = close_recording(&outlets, recorded->never_ran);
+    int status = close_recording(&sinks, recorded->never_ran);
 
-    if (failure < 0 && failure != outlets.write_error)
-        status = explain(&error, result.output);
+    if (failure < 0 && failure != sinks.write_error)
+        status = explain_failure(&error, result.output);
     recorded->failed = failure < 0;
     recorded->command_status = result.status;
-    recorded->reported = result.started && make_report(&outlets, &recorded->report) == CLI_OK;
+    recorded->reported = result.started && make_report(&sinks, &recorded->report) == CLI_OK;
     if (!recorded->reported)
         status = CLI_FAILED;
-    mr_analysis_freep(&outlets.analysis);
+    mr_analysis_freep(&sinks.analysis);
 
-    int verdict = recorded->reported ? cli_budgets_judge(&recorded->report) : CLI_OK;
+    int verdict =
+        recorded->reported ? cli_budgets_judge(recorder->request, &recorded->report) : CLI_OK;
 
     if (status == CLI_OK)
         status = verdict;

@@ -1,17 +1,15 @@
-#include <getopt.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/auxv.h>
 
-#include "base/guess.h"
 #include "base/io.h"
 #include "daemon/log.h"
 #include "daemon/loop.h"
-#include "launch/startup.h"
+#include "launch/self.h"
+#include "settings/arguments.h"
 
 enum status {
-    STATUS_GO_ON = -1,
     STATUS_OK = 0,
     STATUS_USAGE = 2,
     STATUS_FAILED = 3,
@@ -19,94 +17,32 @@ enum status {
 
 #define THREAD_STACK_BYTES MR_MIB
 #define MALLOC_THRESHOLD_BYTES (128 * 1024)
+#define HELP_COLUMNS 80
 
-static const char help[] =
-    "Usage: memrecorderd [--config FILE] [--check]\n"
-    "\n"
-    "Records the memory of the services that FILE lists, and serves it to Prometheus.\n"
-    "It stays in the foreground. SIGHUP reloads FILE, and SIGTERM closes every recording.\n"
-    "\n"
-    "  -c, --config FILE  the default is " DAEMON_CONFIG_PATH "\n"
-    "      --check        read FILE, say what would be done, and exit\n"
-    "  -h, --help         show this help\n"
-    "  -V, --version      show the version\n"
-    "\n"
-    "See memrecorderd(8) and memrecorderd.conf(5).\n";
-
-static const struct option options[] = {
-    {"config", required_argument, NULL, 'c'},
-    {"check", no_argument, NULL, 'k'},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},
-    {0},
-};
-
-struct request {
-    const char *path;
-    bool check;
-};
-
-static enum status print(const char *text)
+static enum status print(const struct mr_buffer *text)
 {
-    int result = mr_io_write_all(STDOUT_FILENO, text, strlen(text));
+    const int result = mr_io_write_all(STDOUT_FILENO, text->data, text->length);
 
     if (result < 0)
         daemon_log(DAEMON_LOG_ERROR, "cannot write to standard output: %s", strerror(-result));
     return result < 0 ? STATUS_FAILED : STATUS_OK;
 }
 
-static enum status refuse_option(const char *word)
+static enum status fail(enum status status, const struct mr_error *error)
 {
-    const char letter[] = {'-', (char)optopt, '\0'};
-    struct mr_guess guess = {.typed = word + strspn(word, "-")};
-
-    if (optopt && strncmp(word, "--", 2) != 0)
-        word = letter;
-    else
-        for (const struct option *option = options; option->name; option++)
-            mr_guess_offer(&guess, option->name);
-    if (guess.nearest)
-        daemon_log(DAEMON_LOG_ERROR, "unknown option '%s': did you mean '--%s'?", word,
-                   guess.nearest);
-    else
-        daemon_log(DAEMON_LOG_ERROR, "unknown option '%s': see 'memrecorderd --help'", word);
-    return STATUS_USAGE;
+    daemon_log(DAEMON_LOG_ERROR, "%s", error->message);
+    return status;
 }
 
-static enum status parse(int argc, char **argv, struct request *request)
+static void put_help(struct mr_buffer *out, const struct mr_setting_list *options)
 {
-    for (int key; (key = getopt_long(argc, argv, ":c:hV", options, NULL)) != -1;) {
-        switch (key) {
-        case 'c':
-            request->path = optarg;
-            break;
-        case 'k':
-            request->check = true;
-            break;
-        case 'h':
-            return print(help);
-        case 'V':
-            return print("memrecorderd " MR_VERSION "\n");
-        case ':':
-            daemon_log(DAEMON_LOG_ERROR, "--config needs a file");
-            return STATUS_USAGE;
-        default:
-            return refuse_option(argv[optind - 1]);
-        }
-    }
-    if (optind == argc)
-        return STATUS_GO_ON;
-    daemon_log(DAEMON_LOG_ERROR, "unexpected argument '%s': give a config file with --config",
-               argv[optind]);
-    return STATUS_USAGE;
-}
-
-static enum status describe(const struct daemon_config *config)
-{
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
-
-    daemon_config_describe(config, &text);
-    return print(mr_buffer_text(&text));
+    mr_buffer_puts(
+        out, "Usage: memrecorderd [--config FILE] [--check]\n\n"
+             "Records the memory of the services that FILE lists, and serves it to Prometheus.\n"
+             "It stays in the foreground. SIGHUP reloads FILE, and SIGTERM closes every recording."
+             "\n\n");
+    mr_arguments_help(out, &(struct mr_style){.columns = HELP_COLUMNS}, options);
+    mr_buffer_puts(out, "\nSee memrecorderd(8) and memrecorderd.conf(5).\n");
 }
 
 /*
@@ -147,34 +83,69 @@ static void prepare_for_many_targets(void)
 #endif
 }
 
-int main(int argc, char **argv)
+static enum status run(const struct daemon_options *options, char **argv)
 {
     MR_CLEANUP(daemon_config_free) struct daemon_config config = {0};
-    struct request request = {.path = DAEMON_CONFIG_PATH};
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
     struct mr_error error;
+
+    if (!options->check) {
+        daemon_loop_hold_reloads();
+        restart_without_thread_caches(argv);
+    }
+    if (daemon_config_load(&config, options->config_path, &error) < 0)
+        return fail(STATUS_USAGE, &error);
+    if (options->check) {
+        daemon_config_describe(&config, &text);
+        return print(&text);
+    }
+    prepare_for_many_targets();
+    if (daemon_loop_run(&config, options->config_path, &error) < 0)
+        return fail(STATUS_FAILED, &error);
+    return STATUS_OK;
+}
+
+/* Prints what needs no config, or why the arguments are wrong. True if the program is to go on. */
+static bool parse(struct daemon_options *options, int argc, char **argv, enum status *status)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+    struct mr_setting_list list;
+    struct mr_setting_reader reader = {.list = &list, .object = options};
+    struct mr_arguments arguments;
+    struct mr_error error;
+
+    mr_setting_list_init(&list, daemon_options, "memrecorderd");
+    if (argc > 2 && strcmp(argv[1], "--complete") == 0) {
+        mr_arguments_complete(&text, argv + 2, MR_OPERANDS_NONE, &list);
+    } else if (mr_arguments_parse(&arguments, argv + (argc > 0), MR_OPERANDS_TEXT, &reader,
+                                  &error) < 0) {
+        *status = fail(STATUS_USAGE, &error);
+        return false;
+    } else if (arguments.help) {
+        put_help(&text, &list);
+    } else if (options->version) {
+        mr_buffer_puts(&text, "memrecorderd " MR_VERSION "\n");
+    } else if (arguments.operands[0]) {
+        daemon_log(DAEMON_LOG_ERROR, "unexpected argument '%s': give a config file with --config",
+                   arguments.operands[0]);
+        *status = STATUS_USAGE;
+        return false;
+    } else {
+        return true;
+    }
+    *status = print(&text);
+    return false;
+}
+
+int main(int argc, char **argv)
+{
+    struct daemon_options options = {0};
+    enum status status = STATUS_OK;
 
     mr_startup_hold_standard_streams();
     mr_startup_ignore_write_signals();
     daemon_log_open();
-
-    const enum status status = parse(argc, argv, &request);
-    if (status != STATUS_GO_ON)
-        return status;
-    if (!request.check) {
-        daemon_loop_hold_reloads();
-        restart_without_thread_caches(argv);
-    }
-    if (daemon_config_load(&config, request.path, &error) < 0) {
-        daemon_log(DAEMON_LOG_ERROR, "%s", error.message);
-        return STATUS_USAGE;
-    }
-    if (request.check)
-        return describe(&config);
-
-    prepare_for_many_targets();
-    if (daemon_loop_run(&config, request.path, &error) < 0) {
-        daemon_log(DAEMON_LOG_ERROR, "%s", error.message);
-        return STATUS_FAILED;
-    }
-    return STATUS_OK;
+    if (parse(&options, argc, argv, &status))
+        status = run(&options, argv);
+    return status;
 }

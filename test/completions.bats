@@ -99,7 +99,8 @@ memrecorder compare a b --format cs|
 memrecorder disclaim --category heap,code_cache,ji|t_data
 memrecorder disclaim --category=malloc_large,malloc_|arenas
 memrecorder --disclaim au|to
-memrecorder --disclaim heap,au|
+memrecorder --disclaim heap,au|to
+memrecorder disclaim --category heap,hea|
 memrecorder --max anon|_swap.
 memrecorder --max rss.pe|ak=
 memrecorder --max=load:heap.gr|owth=

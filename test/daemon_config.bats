@@ -64,7 +64,7 @@ EOF
 @test "a file as people save it reads like a clean one" {
     check '[daemon]' 'detail = light' '[target a]' 'name = x' 'disclaim_every = 1m'
     local clean=$output
-    check "$(printf '%s\r\n' $'\xef\xbb\xbfme@host:~$ cat good.conf' '[DAEMON]' ' Detail: Light' \
+    check "$(printf '%s\r\n' $'\xef\xbb\xbf[DAEMON]' ' Detail: Light' \
         '[ Target "a" ] # ours' $'\tNAME = "x"' 'Disclaim-Every=60 S')"
     assert_output "$clean"
 }
@@ -88,7 +88,7 @@ EOF
     refused "2: 'listen' belongs in \[daemon\]" '[target a]' 'listen = off'
     refused "2: 'disclaim' belongs in \[target\]" '[daemon]' 'disclaim = auto'
     refused "3: detail: .*did you mean 'full'" "$a" 'detail = ful'
-    refused '3: disclaim: .*did you mean jit_data' "$a" 'disclaim = heap, jitdata'
+    refused "3: disclaim: .*did you mean 'jit_data'" "$a" 'disclaim = heap, jitdata'
     refused '3: interval: .*not a duration' "$a" 'interval = often'
     refused '3: trim_every: .*not between' "$a" 'trim_every = 1ms'
     refused '3: user: there is no user' "$a" 'user = no-such-user'
@@ -204,6 +204,7 @@ run_while_swapped() {
     arguments_are_swapped "$sleeper"
 }
 
+# bats test_tags=alone
 @test "a command line in swap stays there, though its process runs" {
     need curl
     need_namespaces

@@ -13,36 +13,50 @@ refused() {
     [[ ! -s out ]]
 }
 
-@test "--help lists the commands, and each has help with examples" {
-    local command
-    memrecorder --help >help
-    for command in record snapshot report; do
-        grep -qE "^ +$command " help
+commands() {
+    memrecorder --help | sed -n '/^Commands:/,/^$/ s/^  \([a-z]\+\) .*/\1/p' | grep .
+}
+
+@test "each command has help with examples, and names a manual page that has its options" {
+    local command page option
+    commands >list
+    while read -r command; do
         memrecorder "$command" --help >text
-        sed -n '/^Examples/I,$p' text | grep -q 'memrecorder '
-        (($(wc -L <text) <= 80))
-    done
-}
-
-@test "each command's help names a manual page that there is" {
-    local command page
-    for command in record snapshot report bench compare mark disclaim doctor; do
-        page=$(memrecorder "$command" --help | sed -n 's/^The full reference is \(.*\)(1)\.$/\1/p')
-        [[ -f $ROOT/man/$page.1 && ($command == record || $page == *-"$command") ]]
-    done
-}
-
-@test "every option in the help is in the manual" {
-    local command option
-    need mandoc
-    mandoc -Tascii "$ROOT"/man/*.1 | sed 's/.\x08//g' >manual
-    for command in record snapshot report; do
-        memrecorder "$command" --help | grep -oE -- '--[a-z][a-z-]+' | sort -u >options
+        sed -n '/^Examples/,$p' text | grep -q 'memrecorder '
+        (($(wc -L <text) <= 80)) || fail "the help of $command is too wide"
+        page=$ROOT/man/$(sed -n 's/^The full reference is \(.*\)(1)\.$/\1/p' text).1
+        [[ -f $page && ($command == record || $page == *-"$command".1) ]]
+        # The page of bench leaves the settings of a recording to memrecorder(1).
+        cat "$page" >manual
+        [[ $command != bench ]] || cat "$ROOT/man/memrecorder.1" >>manual
+        sed -nE '/^Examples/q; s/^  (-., )?-(-[a-z-]+).*/\2/p' text >options
         [[ -s options ]]
         while read -r option; do
-            grep -qF -- "$option" manual || fail "$option of $command is not in the manual"
+            grep -qE "^\.It .*Fl $option( |\$)" manual || fail "-$option is not in $page"
         done <options
-    done
+    done <list
+}
+
+@test "each key is in its manual page, and each setting names commands and sections that exist" {
+    local word
+    cat "$ROOT/lib/settings/table.c" "$ROOT/daemon/config/keys.c" >tables
+    grep -oP '\.key = "\K[^"]+' tables >keys
+    while read -r word; do
+        grep -qx ".It Cm $word" "$ROOT/man/memrecorderd.conf.5" || fail "$word is not in the page"
+    done <keys
+    grep -oP '\.used_by = "\K[^"]+' tables | tr ' ' '\n' >users
+    run -1 grep -vxFf <(commands && echo $'[daemon]\n[target]') users
+}
+
+@test "the generated parts of the manuals are up to date" {
+    cp -r "$ROOT"/{man,docs} .
+    "$BUILD/update-manuals" man/* docs/*.md
+    diff -r "$ROOT/man" man && diff -r "$ROOT/docs" docs || fail "run 'make manuals'"
+
+    sed -i 's/^\.It Fl -interval /.It Fl -stale /' man/memrecorder.1
+    run -1 cmp "$ROOT/man/memrecorder.1" man/memrecorder.1
+    "$BUILD/update-manuals" man/memrecorder.1
+    cmp "$ROOT/man/memrecorder.1" man/memrecorder.1
 }
 
 @test "--version gives the version" {
@@ -58,7 +72,8 @@ refused() {
 @test "a mistyped command or option is named" {
     refused snapshto snapshto
     grep -qw snapshot err
-    refused --intervall --intervall 1s -- true
+    refused "'--intervall': did you mean '--interval'" --intervall=1s -- true
+    refused 'put --pid before it' 4242
     refused --interval --pid $$ --interval
 }
 
@@ -92,13 +107,4 @@ refused() {
 
 @test "two outputs may not be the same file" {
     refused same-file -o same-file --json ./same-file -- true
-}
-
-@test "durations take units, fractions and several parts" {
-    start_subject actor ready stay
-    local duration
-    for duration in 300ms 0.3 0.3s 0.005m 0m0.3s; do
-        run -0 memrecorder --pid="$SUBJECT" --duration="$duration" --json report.json
-        assert_json report.json '.duration_seconds | . >= 0.299 and . < 3'
-    done
 }

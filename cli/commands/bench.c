@@ -1,37 +1,10 @@
+#include "cli/bench/bench.h"
+
 #include <string.h>
 
 #include "base/array.h"
 #include "base/io.h"
-#include "base/units.h"
-#include "cli/commands/bench_runner.h"
-#include "cli/options/gates.h"
-#include "cli/options/words.h"
 #include "output/comparison.h"
-
-#define RUNS_DEFAULT 10
-
-enum {
-    SHOW_OUTPUT = CLI_OWN_OPTIONS,
-    SAVE_BASE,
-    SAVE_NEW,
-};
-
-static const struct cli_option options[] = {
-    {'r', "runs", "N", "runs of each command (10)"},
-    {'w', "warmup", "N", "uncounted runs of each command before those (0)"},
-    {'s', "setup", "CMD", "run this once, before all runs"},
-    {'p', "prepare", "CMD", "run this before each run; give it twice for one per command"},
-    {'c', "cleanup", "CMD", "run this once, after all runs"},
-    {'n', "command-name", "NAME", "the command's name in the results; give it twice to name both"},
-    {'i', "ignore-failure", NULL, "continue when a run fails"},
-    {SHOW_OUTPUT, "show-output", NULL, "always show the commands' output"},
-    CLI_RECORDER_OPTIONS,
-    CLI_OPTIONS_GATES,
-    {SAVE_BASE, "save-base", "FILE", "save the first command's runs, as JSON"},
-    {SAVE_NEW, "save-new", "FILE", "save the second command's runs"},
-    CLI_OPTION_JSON,
-    {0},
-};
 
 /* The values of an option that may be given once a command. */
 struct pair {
@@ -40,74 +13,93 @@ struct pair {
 };
 
 struct request {
+    struct cli_request common;
     struct cli_bench_runner runner;
-    struct cli_gates gates;
     struct pair names, prepares;
-    const struct cli_option *needs_two; /* an option that was given, and is about a comparison */
-    const char *json, *saves[CLI_SIDES_MAX];
+    const char *saves[CLI_SIDES_MAX];
     struct mr_buffer command; /* the words after --, as a shell command */
 };
 
-static int take_count(const struct cli_option *option, const char *value, size_t min, size_t *count)
+static int parse_pair(void *field, const struct mr_value *value, struct mr_error *error)
 {
-    uint64_t number = 0;
+    struct pair *pair = field;
 
-    if (mr_units_parse_count(value, &number) < 0 || number < min || number > MR_RUNS_MAX)
-        return cli_fail(CLI_USAGE, "--%s: '%s' is not a whole number from %zu to %d", option->name,
-                        value, min, MR_RUNS_MAX);
-    *count = (size_t)number;
-    return CLI_OK;
-}
-
-static int take_pair(const struct cli_option *option, const char *value, struct pair *pair)
-{
     if (pair->count == CLI_SIDES_MAX)
-        return cli_usage(&cli_bench, "--%s is given more often than there are commands",
-                         option->name);
-    pair->values[pair->count++] = value;
-    return CLI_OK;
+        return mr_error_set(error, -EINVAL, "it is given more often than there are commands");
+    pair->values[pair->count++] = value->text;
+    return 0;
 }
 
-static int take(void *context, const struct cli_option *option, const char *value)
-{
-    struct request *request = context;
-    struct cli_bench_runner *runner = &request->runner;
+static const struct mr_value_kind name_pair = {.size = sizeof(struct pair), .parse = parse_pair};
+static const struct mr_value_kind command_pair = {
+    .size = sizeof(struct pair), .parse = parse_pair, .completion = MR_COMPLETE_PROGRAM};
 
-    switch (option->id) {
-    case 'r':
-        return take_count(option, value, 1, &runner->runs);
-    case 'w':
-        return take_count(option, value, 0, &runner->warmup_runs);
-    case 'p':
-        return take_pair(option, value, &request->prepares);
-    case 'n':
-        return take_pair(option, value, &request->names);
-    case 's':
-        runner->setup = value;
-        return CLI_OK;
-    case 'c':
-        runner->cleanup = value;
-        return CLI_OK;
-    case 'i':
-        runner->ignore_failure = true;
-        return CLI_OK;
-    case SHOW_OUTPUT:
-        runner->show_output = true;
-        return CLI_OK;
-    case CLI_JSON:
-        request->json = value;
-        return CLI_OK;
-    case SAVE_BASE:
-    case SAVE_NEW:
-        request->needs_two = option;
-        request->saves[option->id == SAVE_NEW] = value;
-        return CLI_OK;
-    default:
-        if (cli_recorder_owns(option))
-            return cli_recorder_take(&runner->recorder, option, value);
-        request->needs_two = option;
-        return cli_gates_take(&request->gates, option, value);
+#define FIELD(member) MR_FIELD(struct request, member)
+
+/* clang-format off */
+static const struct mr_setting options[] = {
+    {.flag = "runs", .letter = 'r', .kind = &mr_kind_count, FIELD(runner.runs), .initial = "10",
+     .min = 1, .max = MR_RUNS_MAX, .value = "N", .help = "runs of each command"},
+
+    {.flag = "warmup", .letter = 'w', .kind = &mr_kind_count, FIELD(runner.warmup_runs),
+     .initial = "0", .max = MR_RUNS_MAX,
+     .value = "N", .help = "uncounted runs of each command before those",
+     .manual = "Uncounted runs of each command before those. The first run after a build or a boot "
+               "finds the page cache cold, and maps other pages than later ones."},
+
+    {.flag = "setup", .letter = 's', .kind = &mr_kind_shell_command, FIELD(runner.setup),
+     .value = "CMD", .help = "run this once, before all runs"},
+
+    {.flag = "prepare", .letter = 'p', .kind = &command_pair, FIELD(prepares),
+     .value = "CMD", .help = "run this before each run; give it twice for one per command",
+     .manual = "Run this before each run, warm-up runs too. Give it twice for a different one for "
+               "each command."},
+
+    {.flag = "cleanup", .letter = 'c', .kind = &mr_kind_shell_command, FIELD(runner.cleanup),
+     .value = "CMD", .help = "run this once, after all runs",
+     .manual = "Run this once after all runs, also after a failure or an interruption."},
+
+    {.flag = "command-name", .letter = 'n', .kind = &name_pair, FIELD(names),
+     .value = "NAME", .help = "the command's name in the results; give it twice to name both"},
+
+    {.flag = "ignore-failure", .letter = 'i', .kind = &mr_kind_switch, FIELD(runner.ignore_failure),
+     .help = "continue when a run fails",
+     .manual = "Continue when a run fails. It is kept, but left out of the summary, and fails any "
+               "budget or comparison."},
+
+    {.flag = "show-output", .kind = &mr_kind_switch, FIELD(runner.show_output),
+     .help = "always show the commands' output",
+     .manual = "Let the commands write to standard output and error."},
+
+    CLI_SHARED_SETTINGS,
+    CLI_GATE_OPTIONS,
+
+    {.flag = "save-base", .kind = &mr_kind_path, FIELD(saves[0]),
+     .value = "FILE", .help = "save the first command's runs, as JSON",
+     .manual = "With two commands, write the runs of the first as `memrecorder.bench/1`."},
+
+    {.flag = "save-new", .kind = &mr_kind_path, FIELD(saves[1]),
+     .value = "FILE", .help = "save the second command's runs",
+     .manual = "Likewise for the second."},
+
+    CLI_OPTION_JSON(.manual =
+        "Write `memrecorder.bench/1` for one command, and `memrecorder.compare/1` for two, unless "
+        "the second finished no run. With `-` it goes to standard output, and the summary to "
+        "standard error."),
+    {0},
+};
+/* clang-format on */
+
+/* The flag of an option that was given and is about a comparison; or NULL. */
+static const char *comparison_flag(const struct request *request)
+{
+    for (const struct mr_setting *option = cli_gate_options; option->flag; option++) {
+        if (mr_setting_was_given(&request->common.reader, option->flag))
+            return option->flag;
     }
+    if (request->saves[0])
+        return "save-base";
+    return request->saves[1] ? "save-new" : NULL;
 }
 
 /* After --, the words are one command, as for `record`, unless they can only be meant as two. */
@@ -117,7 +109,7 @@ static bool is_one_command(const struct request *request, char **words)
         return false;
     if (words[2])
         return true;
-    if (request->needs_two || request->names.count > 1 || request->prepares.count > 1)
+    if (comparison_flag(request) || request->names.count > 1 || request->prepares.count > 1)
         return false;
     if (!cli_words_are_two_programs(words[0], words[1]))
         return true;
@@ -127,11 +119,14 @@ static bool is_one_command(const struct request *request, char **words)
     return false;
 }
 
-static int take_commands(struct request *request, char **commands, bool follow_dashes)
+static int read_commands(struct request *request)
 {
+    const struct mr_arguments *arguments = &request->common.arguments;
+    char **commands = arguments->operands;
     struct cli_bench_runner *runner = &request->runner;
     const struct pair *prepares = &request->prepares;
-    char **words = follow_dashes && is_one_command(request, commands) ? commands : NULL;
+    char **words =
+        arguments->operands_follow_dashes && is_one_command(request, commands) ? commands : NULL;
     char *joined[] = {NULL, NULL};
 
     if (words) {
@@ -161,9 +156,9 @@ static int take_commands(struct request *request, char **commands, bool follow_d
     if (MR_MAX(prepares->count, request->names.count) > runner->side_count)
         return cli_usage(&cli_bench, "--%s is given more often than there are commands",
                          prepares->count > 1 ? "prepare" : "command-name");
-    if (runner->side_count == 1 && request->needs_two)
+    if (runner->side_count == 1 && comparison_flag(request))
         return cli_usage(&cli_bench, "--%s needs two commands to compare%s",
-                         request->needs_two->name,
+                         comparison_flag(request),
                          words ? ", and the words after -- are one: quote each, without --" : "");
     return CLI_OK;
 }
@@ -171,7 +166,7 @@ static int take_commands(struct request *request, char **commands, bool follow_d
 static int check_outputs(struct request *request)
 {
     const struct cli_bench_runner *runner = &request->runner;
-    const char *const paths[] = {request->json, request->saves[0], request->saves[1]};
+    const char *const paths[] = {request->common.output.json, request->saves[0], request->saves[1]};
     int status = CLI_OK;
 
     cli_protect_script(runner->setup, false);
@@ -192,13 +187,12 @@ static int check_outputs(struct request *request)
 }
 
 /* Of two statuses, the one to exit with: 3 wins over 1. */
-static int graver(int status, int other)
+static int worse(int status, int other)
 {
     return MR_MAX(status, other);
 }
 
-static int write_result(const struct request *request, const char *path,
-                        const struct mr_buffer *json)
+static int write_json(const struct request *request, const char *path, const struct mr_buffer *json)
 {
     if (!path || (request->runner.never_ran && cli_keeps_earlier(path)))
         return CLI_OK;
@@ -213,7 +207,7 @@ static int save(const struct request *request, const char *path, const struct mr
     if (!path || bench->runs.count == 0)
         return CLI_OK;
     mr_output_bench_json(&json, bench);
-    return write_result(request, path, &json);
+    return write_json(request, path, &json);
 }
 
 static int status_of_budgets(const struct mr_runs *runs)
@@ -221,7 +215,7 @@ static int status_of_budgets(const struct mr_runs *runs)
     int status = CLI_OK;
 
     MR_FOR_EACH(report, runs)
-        status = graver(status, cli_budgets_status(report));
+        status = worse(status, cli_budgets_status(report));
     return status;
 }
 
@@ -233,19 +227,19 @@ static int compare(const struct request *request, struct mr_buffer *text,
     MR_CLEANUP(mr_comparison_free) struct mr_comparison comparison = {0};
     MR_CLEANUP(mr_buffer_free) struct mr_buffer json = {0};
 
-    if (mr_compare(&comparison, &base->runs, &new->runs, &request->gates.options) < 0)
+    if (mr_compare(&comparison, &base->runs, &new->runs, &request->common.gates.options) < 0)
         return cli_fail_memory();
     mr_warnings_merge(&comparison.warnings, &new->warnings);
     mr_warnings_merge(&comparison.warnings, &base->warnings);
     mr_buffer_puts(text, "\n");
     mr_output_comparison_text(text, style, &comparison);
     mr_output_comparison_json(&json, style, &comparison);
-    if (write_result(request, request->json, &json) != CLI_OK)
+    if (write_json(request, request->common.output.json, &json) != CLI_OK)
         return CLI_FAILED;
-    return cli_gates_status(&comparison);
+    return cli_comparison_status(&comparison);
 }
 
-static int deliver(const struct request *request)
+static int write_results(const struct request *request)
 {
     const struct cli_bench_runner *runner = &request->runner;
     const struct mr_bench *first = &runner->sides[0].bench;
@@ -259,63 +253,41 @@ static int deliver(const struct request *request)
 
         mr_buffer_puts(&text, i > 0 ? "\n" : "");
         mr_output_bench_text(&text, &style, bench, i + 1);
-        status = graver(status, save(request, request->saves[i], bench));
-        status = graver(status, status_of_budgets(&bench->runs));
+        status = worse(status, save(request, request->saves[i], bench));
+        status = worse(status, status_of_budgets(&bench->runs));
     }
     if (runner->sides[1].bench.runs.count > 0) {
-        status = graver(status, compare(request, &text, &style));
+        status = worse(status, compare(request, &text, &style));
     } else {
         /* Also when a second command finished no run: the first one's is not to be lost. */
         mr_style_warnings(&text, &style, &first->warnings);
-        status = graver(status, save(request, request->json, first));
+        status = worse(status, save(request, request->common.output.json, first));
     }
     if (!to_stderr)
-        return graver(status, cli_write("-", &text));
+        return worse(status, cli_write("-", &text));
     (void)mr_io_write_all(STDERR_FILENO, text.data, text.length);
     return status;
 }
 
-static int bench(struct request *request)
+static int run(void *context)
 {
+    struct request *request = context;
     struct cli_bench_runner *runner = &request->runner;
-    int status = cli_bench_runner_run(runner);
-    int verdict = runner->sides[0].bench.runs.count > 0 ? deliver(request) : CLI_OK;
+    int status = read_commands(request);
+
+    if (status == CLI_OK)
+        status = cli_recorder_prepare(&runner->recorder, &request->common, true);
+    if (status == CLI_OK)
+        status = check_outputs(request);
+    if (status == CLI_OK)
+        status = cli_bench_runner_run(runner);
+
+    const int verdict = runner->sides[0].bench.runs.count > 0 ? write_results(request) : CLI_OK;
 
     for (size_t i = 0; i < runner->side_count; i++)
         mr_bench_free(&runner->sides[i].bench);
+    mr_buffer_free(&request->command);
     return status != CLI_OK ? status : verdict;
-}
-
-/* How many of the words come after --, which is never an option's value. */
-static size_t count_after_dashes(int argc, char **argv)
-{
-    for (int i = 1; i < argc; i++) {
-        if (strcmp(argv[i], "--") == 0)
-            return (size_t)(argc - i - 1);
-    }
-    return 0;
-}
-
-static int run(int argc, char **argv)
-{
-    struct request request = {
-        .runner = {.recorder = CLI_RECORDER_DEFAULT, .runs = RUNS_DEFAULT},
-        .gates = CLI_GATES_DEFAULT,
-    };
-    const size_t after_dashes = count_after_dashes(argc, argv);
-    char **commands = NULL;
-    int status = cli_parse(&cli_bench, argc, argv, take, &request, &commands);
-
-    if (status == CLI_OK)
-        status = take_commands(&request, commands, !commands[after_dashes]);
-    if (status == CLI_OK)
-        status = cli_recorder_settle(&request.runner.recorder, &cli_bench, true);
-    if (status == CLI_OK)
-        status = check_outputs(&request);
-    if (status == CLI_OK)
-        status = bench(&request);
-    mr_buffer_free(&request.command);
-    return status;
 }
 
 const struct cli_command cli_bench = {
@@ -328,11 +300,12 @@ const struct cli_command cli_bench = {
              "compare'. Each is a shell command, run with no input; its output is shown only if it "
              "fails, which ends the benchmark. Ctrl-C keeps the finished runs.",
     .options = options,
+    .operands = MR_OPERANDS_SCRIPTS,
     .examples = "memrecorder bench --warmup 1 --json main.json './convert big.csv'\n"
                 "memrecorder bench --runs 5 -- bash job.sh\n"
                 "memrecorder bench --ready 'curl -sf 127.0.0.1:8080' \\\n"
                 "    --load 'wrk -d10s http://127.0.0.1:8080' \\\n"
                 "    'java -jar main.jar' 'java -jar branch.jar'",
-    .launches = true,
+    .request_size = sizeof(struct request),
     .run = run,
 };

@@ -1,30 +1,18 @@
 #include <string.h>
 
-#include "cli/options/gates.h"
-#include "cli/recording.h"
+#include "cli/cli.h"
 
-static const struct cli_option options[] = {
-    CLI_OPTIONS_GATES,
-    CLI_OPTION_FORMAT("text, json, markdown, html, svg or junit"),
-    CLI_OPTION_OUTPUT,
-    CLI_OPTION_JSON,
+/* clang-format off */
+static const struct mr_setting options[] = {
+    CLI_GATE_OPTIONS,
+    CLI_SHARED_SETTINGS,
+    CLI_FORMAT_OPTIONS(cli_kind_comparison_format, "memrecorder-report(1) describes the formats."),
+    CLI_JSON_OPTION,
     {0},
 };
+/* clang-format on */
 
-struct request {
-    struct cli_gates gates;
-    struct cli_output output;
-};
-
-static int take(void *context, const struct cli_option *option, const char *value)
-{
-    struct request *request = context;
-
-    return cli_gates_owns(option) ? cli_gates_take(&request->gates, option, value)
-                                  : cli_output_take(&request->output, option, value);
-}
-
-static int settle(struct request *request, char **operands)
+static int prepare(struct cli_request *request, char **operands)
 {
     if (!operands[0] || !operands[1])
         return cli_usage(&cli_compare, "give two results to compare: BASE and NEW");
@@ -35,7 +23,7 @@ static int settle(struct request *request, char **operands)
             operands[2]);
     if (strcmp(operands[0], "-") == 0 && strcmp(operands[1], "-") == 0)
         return cli_usage(&cli_compare, "only one side can come from standard input");
-    return cli_output_settle(&request->output, MR_RESULT_COMPARISON, operands);
+    return cli_output_prepare(request, MR_RESULT_COMPARISON);
 }
 
 static int read_side(struct mr_runs *runs, const char *path)
@@ -44,22 +32,40 @@ static int read_side(struct mr_runs *runs, const char *path)
     return cli_runs_read(runs, path);
 }
 
-static int run(int argc, char **argv)
+static int write_comparison(const char *path, const struct mr_format *format,
+                            const struct mr_comparison *comparison)
 {
-    struct request request = {.gates = CLI_GATES_DEFAULT};
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
+    const struct mr_style style = cli_output_style(path);
+
+    format->comparison(&out, &style, comparison);
+    cli_output_warnings(format, &comparison->warnings);
+    return cli_write(path, &out);
+}
+
+static int run(void *context)
+{
     MR_CLEANUP(mr_runs_free) struct mr_runs base = {0};
     MR_CLEANUP(mr_runs_free) struct mr_runs new = {0};
-    char **operands = NULL;
-    int status = cli_parse(&cli_compare, argc, argv, take, &request, &operands);
+    MR_CLEANUP(mr_comparison_free) struct mr_comparison comparison = {0};
+    struct cli_request *request = context;
+    const struct cli_output *output = &request->output;
+    char **operands = request->arguments.operands;
+    int status = prepare(request, operands);
 
-    if (status == CLI_OK)
-        status = settle(&request, operands);
     if (status == CLI_OK)
         status = read_side(&base, operands[0]);
     if (status == CLI_OK)
         status = read_side(&new, operands[1]);
-    return status == CLI_OK ? cli_gates_judge(&request.gates, &base, &new, &request.output)
-                            : status;
+    if (status != CLI_OK)
+        return status;
+    if (mr_compare(&comparison, &base, &new, &request->gates.options) < 0)
+        return cli_fail_memory();
+    if (output->json)
+        status = write_comparison(output->json, &mr_formats[MR_FORMAT_JSON], &comparison);
+    if (output->path && write_comparison(output->path, output->format, &comparison) != CLI_OK)
+        status = CLI_FAILED;
+    return status == CLI_OK ? cli_comparison_status(&comparison) : status;
 }
 
 const struct cli_command cli_compare = {
@@ -74,8 +80,10 @@ const struct cli_command cli_compare = {
         "if a gate was not measured. When "
         "the noise is too great to tell, it says how many more runs would settle it, and exits 0.",
     .options = options,
+    .operands = MR_OPERANDS_FILES,
     .examples = "memrecorder compare main.json branch.json\n"
                 "memrecorder compare base/ new/ --threshold 3% --threshold 8M -o summary.md\n"
                 "memrecorder compare main.json branch.json --metric load:rss.p95 --metric score",
+    .request_size = sizeof(struct cli_request),
     .run = run,
 };

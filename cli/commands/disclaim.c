@@ -1,128 +1,112 @@
-#include <errno.h>
+#include "output/disclaim.h"
+
 #include <string.h>
 
 #include "base/array.h"
 #include "base/units.h"
 #include "cli/cli.h"
-#include "output/disclaim.h"
 #include "sample/snapshot.h"
 
-enum {
-    OPTION_CATEGORY = CLI_OWN_OPTIONS,
-    OPTION_RANGE,
-    OPTION_PATH,
-    OPTION_OWNER,
-    OPTION_ALL,
-    OPTION_IDLE,
-    OPTION_DRY_RUN,
-};
-
 struct request {
-    struct cli_target target;
-    const char *json_path;
+    struct cli_request common;
     struct mr_selection selection;
     struct mr_owner_names owners;
-    struct mr_arena paths;
+    uint32_t categories;
     int64_t idle; /* 0 without --idle */
-    bool dry_run;
+    bool all, dry_run;
 };
 
-static void free_request(struct request *request)
+static int add_selector(struct mr_selection *selection, struct mr_selector selector,
+                        struct mr_error *error)
 {
-    free(request->selection.items);
-    mr_arena_free(&request->paths);
-}
-
-static int add_selector(struct request *request, struct mr_selector selector)
-{
-    struct mr_selector *added = MR_PUSH(&request->selection);
+    struct mr_selector *added = MR_PUSH(selection);
 
     if (!added)
-        return cli_fail_memory();
+        return mr_error_set(error, -ENOMEM, "out of memory");
     *added = selector;
-    return CLI_OK;
+    return 0;
 }
 
-static int take_categories(struct request *request, const struct cli_option *option,
-                           const char *value)
-{
-    uint32_t set = 0;
-    int status = cli_categories(option, value, &set);
-
-    for (enum mr_category i = 0; status == CLI_OK && i < MR_CATEGORY_COUNT; i++)
-        if (set & 1U << i)
-            status = add_selector(request,
-                                  (struct mr_selector){.kind = MR_SELECT_CATEGORY, .category = i});
-    return status;
-}
-
-static int take_range(struct request *request, const char *value)
+static int parse_range(void *field, const struct mr_value *value, struct mr_error *error)
 {
     struct mr_selector selector = {.kind = MR_SELECT_RANGE};
-    int result = mr_select_parse_range(value, &selector.range);
+    const int result = mr_select_parse_range(value->text, &selector.range);
 
     if (result == -ERANGE)
-        return cli_usage(&cli_disclaim, "--range '%s' does not end above its start", value);
+        return mr_error_set(error, -EINVAL, "'%s' does not end above its start", value->text);
     if (result < 0)
-        return cli_usage(&cli_disclaim,
-                         "--range takes START-END in hexadecimal, such as "
-                         "7f2a40000000-7f2a44000000, not '%s'",
-                         value);
-    return add_selector(request, selector);
+        return mr_error_set(error, -EINVAL,
+                            "'%s' is not START-END in hexadecimal, such as "
+                            "7f2a40000000-7f2a44000000",
+                            value->text);
+    return add_selector(field, selector, error);
 }
 
 /* The kernel names a mapping by its real path, where users type ./data or /lib/libz.so.1. */
-static int take_path(struct request *request, const char *value)
+static int parse_glob(void *field, const struct mr_value *value, struct mr_error *error)
 {
-    MR_CLEANUP(mr_freep) char *real_path = realpath(value, NULL);
-    struct mr_selector selector = {.kind = MR_SELECT_PATH, .glob = value};
+    MR_CLEANUP(mr_freep) char *real_path = realpath(value->text, NULL);
+    struct mr_selector selector = {.kind = MR_SELECT_PATH, .glob = value->text};
+    const int result = real_path ? mr_value_keep(&selector.real_path, real_path, error) : 0;
 
-    if (real_path)
-        selector.real_path = mr_arena_copy(&request->paths, real_path, strlen(real_path));
-    return add_selector(request, selector);
+    return result < 0 ? result : add_selector(field, selector, error);
 }
 
-static int take_owner(struct request *request, const char *value)
-{
-    struct mr_error error;
+static const struct mr_value_kind address_range = {.size = sizeof(struct mr_selection),
+                                                   .parse = parse_range};
+static const struct mr_value_kind path_glob = {
+    .size = sizeof(struct mr_selection), .parse = parse_glob, .completion = MR_COMPLETE_FILE};
 
-    if (mr_owner_names_add(&request->owners, value, &error) < 0)
-        return cli_usage(&cli_disclaim, "--owner: %s", error.message);
-    return CLI_OK;
-}
+#define FIELD(member) MR_FIELD(struct request, member)
 
-static int take_option(void *context, const struct cli_option *option, const char *value)
-{
-    struct request *request = context;
+/* clang-format off */
+static const struct mr_setting options[] = {
+    CLI_TARGET_OPTIONS,
 
-    switch (option->id) {
-    case OPTION_CATEGORY:
-        return take_categories(request, option, value);
-    case OPTION_RANGE:
-        return take_range(request, value);
-    case OPTION_PATH:
-        return take_path(request, value);
-    case OPTION_OWNER:
-        return take_owner(request, value);
-    case OPTION_ALL:
-        return add_selector(request, (struct mr_selector){.kind = MR_SELECT_ALL});
-    case OPTION_IDLE:
-        return cli_duration(option, value, &request->idle);
-    case OPTION_DRY_RUN:
-        request->dry_run = true;
-        return CLI_OK;
-    case CLI_RULES:
-        return cli_rules_take(value);
-    case CLI_JSON:
-        request->json_path = value;
-        return CLI_OK;
-    default:
-        return cli_target_take(&request->target, option, value);
-    }
-}
+    {.flag = "category", .kind = &mr_kind_category_set, FIELD(categories),
+     .value = "C[,C...]", .help = "select these categories, as snapshot shows them",
+     .group = "selection", .manual = "These categories of memrecorder(1)."},
+
+    {.flag = "range", .kind = &address_range, FIELD(selection),
+     .value = "START-END", .help = "select these addresses, in hexadecimal",
+     .group = "selection", .manual = "These addresses, in hexadecimal as in `/proc/PID/maps`."},
+
+    {.flag = "path", .kind = &path_glob, FIELD(selection),
+     .value = "GLOB", .help = "select mapped files by path, or by base name",
+     .group = "selection",
+     .manual = "Mappings by path, where `*` also matches `/`. A glob without `/` matches the base "
+               "name. The path of an existing file is resolved through symbolic links."},
+
+    {.flag = "owner", .kind = &mr_kind_library_names, FIELD(owners),
+     .value = "LIBRARY",
+     .help = "select the pages that this library's blocks fill; needs the tracker",
+     .group = "selection",
+     .manual = "In a tracked process, the pages of which that library's live blocks fill more than "
+               "half, and its private anonymous mappings; never a managed heap. The name may lack "
+               "its suffix or version, or be a glob. Up to 32 may be given, and count as one "
+               "owner. The result has the share of the owner's memory that was reached. It is an "
+               "error if the process is not tracked, or has no such owner."},
+
+    {.flag = "all", .kind = &mr_kind_switch, FIELD(all), .help = "select everything",
+     .group = "selection"},
+
+    {.flag = "idle", .kind = &mr_kind_duration, FIELD(idle),
+     .value = "TIME", .help = "watch this long, and page out only what went unused",
+     .manual = "Watch the selection for this long, and page out only what went unused."},
+
+    {.flag = "dry-run", .kind = &mr_kind_switch, FIELD(dry_run),
+     .help = "show what would be paged out, without doing it",
+     .manual = "Show what would be paged out, without doing it. It changes nothing, except that "
+               "--idle still watches and so clears accessed bits."},
+
+    CLI_SHARED_SETTINGS,
+    CLI_JSON_OPTION,
+    {0},
+};
+/* clang-format on */
 
 /* Names the largest reason, with its remedy: a script's log may hold this line and no other. */
-static int fail_for_nothing(const struct mr_disclaim_result *result)
+static int explain_nothing_paged_out(const struct mr_disclaim_result *result)
 {
     const struct mr_skip_info *reason = NULL;
     uint64_t largest = 0;
@@ -147,31 +131,33 @@ static int fail_for_nothing(const struct mr_disclaim_result *result)
                     mr_units_size(largest).text, reason->name, reason->help);
 }
 
-static int deliver(const struct mr_disclaim_result *result, const char *json_path)
+static int write_result(const struct request *request, const struct mr_disclaim_result *disclaimed)
 {
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer json = {0};
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
     const struct mr_style style = cli_style(STDOUT_FILENO);
-    int status;
+    struct cli_result result = {0};
 
     cli_watchdog_stop();
-    mr_output_disclaim_text(&text, result, &style);
-    if (mr_output_disclaim_json(&json, result) < 0)
-        json.failed = true;
-    status = cli_deliver(json_path, &json, &text);
+    mr_output_disclaim_text(&result.text, disclaimed, &style);
+    if (mr_output_disclaim_json(&result.json, disclaimed) < 0)
+        result.json.failed = true;
+
+    const int status = cli_result_write(&request->common, &result);
 
     /* A dry run has done its job once it has a plan, even an empty one. */
-    if (result->dry_run ? result->total.selected == MR_ABSENT : result->total.paged_out == 0)
-        return fail_for_nothing(result);
+    if (disclaimed->dry_run ? disclaimed->total.selected == MR_ABSENT
+                            : disclaimed->total.paged_out == 0)
+        return explain_nothing_paged_out(disclaimed);
     return status;
 }
 
 /* Takes a snapshot and, if owners were named, finds their pages in it. */
-static int look(struct mr_snapshot *snapshot, struct mr_owner_memory *owner_memory,
-                const struct mr_owner_names *owners, const struct mr_disclaim_request *job,
-                struct mr_error *error)
+static int take_snapshot(struct mr_snapshot *snapshot, struct mr_owner_memory *owner_memory,
+                         const struct request *request, const struct mr_disclaim_request *job,
+                         struct mr_error *error)
 {
-    int status = mr_snapshot_take(snapshot, job->process, cli_rules(), NULL, error);
+    const struct mr_owner_names *owners = &request->owners;
+    int status = mr_snapshot_take(snapshot, job->process, request->common.settings.sampling.rules,
+                                  NULL, error);
 
     if (status < 0 || !job->owner_memory)
         return status;
@@ -185,12 +171,12 @@ static int look(struct mr_snapshot *snapshot, struct mr_owner_memory *owner_memo
 }
 
 /* The process may have changed by the end of the watch, so a new snapshot follows it. */
-static int watch(struct mr_idle_filter *idle_filter, struct mr_owner_memory *owner_memory,
-                 const struct mr_owner_names *owners, const struct mr_disclaim_request *job,
-                 struct mr_error *error)
+static int find_idle(struct mr_idle_filter *idle_filter, struct mr_owner_memory *owner_memory,
+                     const struct request *request, const struct mr_disclaim_request *job,
+                     struct mr_error *error)
 {
     MR_CLEANUP(mr_snapshot_free) struct mr_snapshot snapshot = {0};
-    int status = look(&snapshot, owner_memory, owners, job, error);
+    int status = take_snapshot(&snapshot, owner_memory, request, job, error);
 
     if (status < 0)
         return status;
@@ -204,7 +190,7 @@ static int disclaim(const struct request *request)
     MR_CLEANUP(mr_pagemap_close) struct mr_pagemap pagemap = MR_PAGEMAP_NONE;
     MR_CLEANUP(mr_snapshot_free) struct mr_snapshot snapshot = {0};
     MR_CLEANUP(mr_owner_memory_free) struct mr_owner_memory owner_memory = {0};
-    const struct mr_owner_names *owners = &request->owners;
+    const pid_t pid = request->common.target.pid;
     struct mr_selection selection = request->selection;
     struct mr_idle_filter idle_filter = {.duration = request->idle};
     struct mr_disclaim_request job = {
@@ -219,8 +205,8 @@ static int disclaim(const struct request *request)
     struct mr_error error;
     int status;
 
-    cli_watchdog_start(request->target.pid, request->idle);
-    if (mr_process_open(&process, request->target.pid, &error) < 0)
+    cli_watchdog_start(pid, request->idle);
+    if (mr_process_open(&process, pid, &error) < 0)
         return cli_fail(CLI_FAILED, "%s", error.message);
     status = mr_pagemap_open(&pagemap, &process);
     if (status == -EACCES)
@@ -228,53 +214,52 @@ static int disclaim(const struct request *request)
     else if (status < 0)
         return cli_fail(CLI_FAILED, "cannot read /proc/%d/pagemap: %s", process.pid,
                         strerror(-status));
-    if (owners->count > 0 && job.pagemap) {
+    if (request->owners.count > 0 && job.pagemap) {
         job.owner_memory = &owner_memory;
         selection.owned = &owner_memory.owned_pages;
     }
 
     if ((job.idle_filter && job.pagemap &&
-         watch(&idle_filter, &owner_memory, owners, &job, &error) < 0) ||
-        look(&snapshot, &owner_memory, owners, &job, &error) < 0 ||
+         find_idle(&idle_filter, &owner_memory, request, &job, &error) < 0) ||
+        take_snapshot(&snapshot, &owner_memory, request, &job, &error) < 0 ||
         mr_disclaim_once(&result, &job, &error) < 0)
         status = cli_fail(CLI_FAILED, "%s", error.message);
     else
-        status = deliver(&result, request->json_path);
+        status = write_result(request, &result);
     mr_warnings_free(&result.warnings);
     mr_spans_free(&idle_filter.unused);
     return status;
 }
 
-static int run(int argc, char **argv)
+static int run(void *context)
 {
-    MR_CLEANUP(free_request) struct request request = {0};
-    int status = cli_parse(&cli_disclaim, argc, argv, take_option, &request, NULL);
+    struct request *request = context;
+    struct mr_selection *selection = &request->selection;
+    bool failed =
+        request->all && add_selector(selection, (struct mr_selector){.kind = MR_SELECT_ALL}, NULL);
 
-    if (status == CLI_OK && request.selection.count == 0 && request.owners.count == 0)
-        status = cli_usage(&cli_disclaim,
-                           "say what to page out: --category, --range, --path, --owner or --all");
+    for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_selector selector = {.kind = MR_SELECT_CATEGORY, .category = i};
+
+        failed |= (request->categories >> i & 1) && add_selector(selection, selector, NULL);
+    }
+    if (failed)
+        return cli_fail_memory();
+    if (selection->count == 0 && request->owners.count == 0)
+        return cli_usage(&cli_disclaim,
+                         "say what to page out: --category, --range, --path, --owner or --all");
+
+    int status = cli_target_resolve(&request->common);
+
     if (status == CLI_OK)
-        status = cli_target_resolve(&request.target, &cli_disclaim);
-    if (status == CLI_OK)
-        status = cli_check_output(request.json_path);
-    return status == CLI_OK ? disclaim(&request) : status;
+        status = cli_check_output(request->common.output.json);
+    return status == CLI_OK ? disclaim(request) : status;
 }
 
-static const struct cli_option options[] = {
-    CLI_OPTION_PID,
-    CLI_OPTION_NAME,
-    {OPTION_CATEGORY, "category", "C[,C...]", "select these categories, as snapshot shows them"},
-    {OPTION_RANGE, "range", "START-END", "select these addresses, in hexadecimal"},
-    {OPTION_PATH, "path", "GLOB", "select mapped files by path, or by base name"},
-    {OPTION_OWNER, "owner", "LIBRARY",
-     "select the pages that this library's blocks fill; needs the tracker"},
-    {OPTION_ALL, "all", NULL, "select everything"},
-    {OPTION_IDLE, "idle", "TIME", "watch this long, and page out only what went unused"},
-    {OPTION_DRY_RUN, "dry-run", NULL, "show what would be paged out, without doing it"},
-    CLI_OPTION_RULES,
-    CLI_OPTION_JSON,
-    {0},
-};
+static void release(void *request)
+{
+    free(((struct request *)request)->selection.items);
+}
 
 const struct cli_command cli_disclaim = {
     .name = "disclaim",
@@ -293,5 +278,7 @@ const struct cli_command cli_disclaim = {
                 "sudo memrecorder disclaim --name api.jar --category class_segments,code_cache\n"
                 "sudo memrecorder disclaim --pid 4242 --owner libzip.so\n"
                 "sudo memrecorder disclaim --pid 4242 --path '*.db' --json result.json",
+    .request_size = sizeof(struct request),
     .run = run,
+    .release = release,
 };

@@ -1,47 +1,32 @@
 #include "cli/cli.h"
 #include "output/checkup.h"
 
-struct request {
-    struct cli_target target;
-    const char *json_path;
-};
+static const struct mr_setting options[] = {
+    CLI_TARGET_OPTIONS, CLI_SHARED_SETTINGS, CLI_JSON_OPTION, {0}};
 
-static int take_option(void *context, const struct cli_option *option, const char *value)
-{
-    struct request *request = context;
-
-    if (option->id != CLI_JSON)
-        return cli_target_take(&request->target, option, value);
-    request->json_path = value;
-    return CLI_OK;
-}
-
-static int run(int argc, char **argv)
+static int run(void *context)
 {
     MR_CLEANUP(mr_checkup_free) struct mr_checkup checkup = {0};
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer json = {0};
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
     const struct mr_style style = cli_style(STDOUT_FILENO);
-    struct request request = {0};
+    struct cli_request *request = context;
+    struct cli_result result = {0};
     struct mr_error error;
-    int status = cli_parse(&cli_doctor, argc, argv, take_option, &request, NULL);
+    int status = cli_target_given(request) ? cli_target_resolve(request) : CLI_OK;
 
-    if (status == CLI_OK && cli_target_given(&request.target))
-        status = cli_target_resolve(&request.target, &cli_doctor);
     if (status == CLI_OK)
-        status = cli_check_output(request.json_path);
+        status = cli_check_output(request->output.json);
     if (status != CLI_OK)
         return status;
-    if (request.target.pid)
-        cli_watchdog_start(request.target.pid, 0);
-    if (mr_checkup_take(&checkup, request.target.pid, &error) < 0)
+    if (request->target.pid)
+        cli_watchdog_start(request->target.pid, 0);
+    if (mr_checkup_take(&checkup, request->target.pid, &error) < 0)
         return cli_fail(CLI_FAILED, "%s", error.message);
     cli_watchdog_stop();
 
-    mr_output_checkup_text(&text, &checkup, &style);
-    if (mr_output_checkup_json(&json, &checkup) < 0)
-        json.failed = true;
-    return cli_deliver(request.json_path, &json, &text);
+    mr_output_checkup_text(&result.text, &checkup, &style);
+    if (mr_output_checkup_json(&result.json, &checkup) < 0)
+        result.json.failed = true;
+    return cli_result_write(request, &result);
 }
 
 const struct cli_command cli_doctor = {
@@ -51,9 +36,10 @@ const struct cli_command cli_doctor = {
     .about = "Check what recording, classifying, tracking and paging out need, without changing "
              "anything. By default the checks are for an ordinary process of your own. It exits 0 "
              "whatever it finds.",
-    .options = (const struct cli_option[]){CLI_OPTION_PID, CLI_OPTION_NAME, CLI_OPTION_JSON, {0}},
+    .options = options,
     .examples = "memrecorder doctor\n"
                 "sudo memrecorder doctor --name 'java .*api.jar'\n"
                 "memrecorder doctor --json - | jq '.checks[] | select(.status != \"ok\")'",
+    .request_size = sizeof(struct cli_request),
     .run = run,
 };

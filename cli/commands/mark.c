@@ -1,15 +1,8 @@
-#include <errno.h>
-
 #include "base/array.h"
 #include "cli/cli.h"
 #include "launch/marks.h"
 
-static const struct cli_option options[] = {CLI_OPTION_PID, CLI_OPTION_NAME, {0}};
-
-static int take(void *target, const struct cli_option *option, const char *value)
-{
-    return cli_target_take(target, option, value);
-}
+static const struct mr_setting options[] = {CLI_TARGET_OPTIONS, CLI_SHARED_SETTINGS, {0}};
 
 static int mark(pid_t pid, const char *name)
 {
@@ -28,15 +21,12 @@ static int mark(pid_t pid, const char *name)
     return status;
 }
 
-static int run(int argc, char **argv)
+static int run(void *context)
 {
-    struct cli_target target = {0};
+    struct cli_request *request = context;
+    char **names = request->arguments.operands;
     struct mr_error error;
-    char **names = NULL;
-    int status = cli_parse(&cli_mark, argc, argv, take, &target, &names);
 
-    if (status != CLI_OK)
-        return status;
     if (!names[0])
         return cli_usage(&cli_mark, "which phase? Give it a name");
     if (names[1])
@@ -44,9 +34,10 @@ static int run(int argc, char **argv)
                          names[1]);
     if (mr_marks_check_name(names[0], &error) < 0)
         return cli_fail(CLI_USAGE, "%s", error.message);
-    if (cli_target_given(&target))
-        status = cli_target_resolve(&target, &cli_mark);
-    return status == CLI_OK ? mark(target.pid, names[0]) : status;
+
+    const int status = cli_target_given(request) ? cli_target_resolve(request) : CLI_OK;
+
+    return status == CLI_OK ? mark(request->target.pid, names[0]) : status;
 }
 
 const struct cli_command cli_mark = {
@@ -57,7 +48,9 @@ const struct cli_command cli_mark = {
              "--pid or --name, the recording is the one that this command runs under, as in a "
              "--load script, or else the only one. It must be your own, unless you are root.",
     .options = options,
+    .operands = MR_OPERANDS_TEXT,
     .examples = "memrecorder mark --pid 4242 steady\n"
                 "memrecorder --load './warm; memrecorder mark steady; ./hammer' -- ./server",
+    .request_size = sizeof(struct cli_request),
     .run = run,
 };

@@ -1,37 +1,33 @@
 #include "base/io.h"
-#include "cli/recorder.h"
-#include "output/format.h"
+#include "cli/cli.h"
 #include "output/text.h"
 
-static const struct cli_option options[] = {
-    CLI_OPTION_PID,       CLI_OPTION_NAME,
-    CLI_RECORDER_OPTIONS, {'o', "output", "FILE", "keep the recording, for 'memrecorder report'"},
-    CLI_OPTION_JSON,      {0},
+/* clang-format off */
+static const struct mr_setting options[] = {
+    CLI_OPTION_PID(.manual = "Follow the process with this id."),
+
+    CLI_OPTION_NAME(.manual =
+        "Follow the one process whose command line matches this POSIX extended regular expression. "
+        "Arguments are joined by spaces, and the first 128 KiB count. The recorder and its "
+        "ancestors never match. Several matches are an error that lists them. As with ps(1), the "
+        "search brings a swapped command line back into memory; --pid leaves it there, and reports "
+        "the name of the process instead."),
+
+    CLI_SHARED_SETTINGS,
+
+    {.flag = "output", .letter = 'o', .kind = &mr_kind_path, CLI_FIELD(output.path),
+     .value = "FILE", .help = "keep the recording, for 'memrecorder report'",
+     .manual = "Keep the recording, as memrecorder-recording(5) describes. A name such as "
+               "`run.html` is refused: memrecorder-report(1) makes that from the recording. If the "
+               "recorder is killed, the file replays up to the last interval. If it cannot be "
+               "written, an attached recording stops, and a launched program runs to its end."},
+
+    CLI_OPTION_JSON(.manual =
+        "Write the report as memrecorder-json(5) describes. With `-`, standard output carries that "
+        "alone, and a launched program's goes to standard error."),
+    {0},
 };
-
-struct request {
-    struct cli_target target;
-    struct cli_recorder recorder;
-    const char *json;
-};
-
-static int take(void *context, const struct cli_option *option, const char *value)
-{
-    struct request *request = context;
-
-    if (cli_recorder_owns(option))
-        return cli_recorder_take(&request->recorder, option, value);
-    switch (option->id) {
-    case 'o':
-        request->recorder.output = value;
-        return CLI_OK;
-    case CLI_JSON:
-        request->json = value;
-        return CLI_OK;
-    default:
-        return cli_target_take(&request->target, option, value);
-    }
-}
+/* clang-format on */
 
 /* In `report` and `compare`, -o chooses the format by its extension. */
 static int check_recording_name(const char *path)
@@ -46,10 +42,11 @@ static int check_recording_name(const char *path)
                      format->name, path);
 }
 
-static int settle(struct request *request, char **command)
+static int prepare(struct cli_recorder *recorder, struct cli_request *request)
 {
-    struct cli_recorder *recorder = &request->recorder;
-    bool attached = cli_target_given(&request->target);
+    const struct cli_output *output = &request->output;
+    char **command = request->arguments.operands;
+    const bool attached = cli_target_given(request);
 
     if (attached && command[0])
         return cli_usage(&cli_record,
@@ -60,68 +57,63 @@ static int settle(struct request *request, char **command)
         return cli_usage(&cli_record,
                          "nothing to record: give --pid N, --name REGEX, or -- PROGRAM");
 
-    int status = cli_recorder_settle(recorder, &cli_record, !attached);
+    int status = cli_recorder_prepare(recorder, request, !attached);
 
     if (status == CLI_OK)
-        status = check_recording_name(recorder->output);
+        status = check_recording_name(output->path);
     cli_protect_command(command);
     if (status == CLI_OK && !attached)
         status = cli_protect_input("-"); /* the command inherits it */
     if (status == CLI_OK)
-        status = cli_check_output_as(recorder->output, MR_FILE_RECORDING);
+        status = cli_check_output_as(output->path, MR_FILE_RECORDING);
     if (status == CLI_OK)
-        status = cli_check_output(request->json);
+        status = cli_check_output(output->json);
     if (status == CLI_OK && attached)
-        status = cli_target_resolve(&request->target, &cli_record);
+        status = cli_target_resolve(request);
+    recorder->output = output->path;
     recorder->run.pid = request->target.pid;
     recorder->run.command = attached ? NULL : command;
     recorder->run.stdout_to_stderr =
-        mr_destination_is_stdout(request->json) || mr_destination_is_stdout(recorder->output);
-    /* The terminal is a launched command's, and `-o -` may be writing to it too. */
+        mr_destination_is_stdout(output->json) || mr_destination_is_stdout(output->path);
+    /* A launched command has the terminal, and `-o -` may be writing to it too. */
     recorder->live =
-        attached && !mr_destination_is_stdout(recorder->output) && cli_is_screen(STDERR_FILENO);
+        attached && !mr_destination_is_stdout(output->path) && cli_is_screen(STDERR_FILENO);
     return status;
 }
 
-static int deliver(const struct request *request, const struct cli_recorded *recorded)
+static int write_results(const struct cli_output *output, const struct cli_recorded *recorded)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
     const struct mr_style style = cli_style(STDERR_FILENO);
     const struct mr_report *report = &recorded->report;
     int status = CLI_OK;
 
-    if (request->json && !(recorded->never_ran && cli_keeps_earlier(request->json)))
-        status = cli_write_report_json(request->json, report);
+    if (output->json && !(recorded->never_ran && cli_keeps_earlier(output->json)))
+        status = cli_write_report_json(output->json, report);
     if (recorded->failed && !report->footprint.metrics[MR_RSS].measured)
-        return status; /* the error has said it all */
+        return status; /* the error message is all that there is to say */
     mr_output_report_text(&text, &style, report);
     /* After a hang-up there is no terminal, and a run that has its files has still succeeded. */
-    if (mr_io_write_all(STDERR_FILENO, text.data, text.length) < 0 && !request->json &&
-        !request->recorder.output)
+    if (mr_io_write_all(STDERR_FILENO, text.data, text.length) < 0 && !output->json &&
+        !output->path)
         status = CLI_FAILED;
     return status;
 }
 
-static int record(const struct request *request)
+static int run(void *context)
 {
+    struct cli_request *request = context;
+    struct cli_recorder recorder = {0};
     struct cli_recorded recorded = {0};
-    int status = cli_recorder_run(&request->recorder, &recorded);
+    int status = prepare(&recorder, request);
 
-    if (recorded.reported && deliver(request, &recorded) != CLI_OK && !recorded.command_status)
+    if (status == CLI_OK)
+        status = cli_recorder_run(&recorder, &recorded);
+    if (recorded.reported && write_results(&request->output, &recorded) != CLI_OK &&
+        !recorded.command_status)
         status = CLI_FAILED;
     mr_report_free(&recorded.report);
     return status;
-}
-
-static int run(int argc, char **argv)
-{
-    struct request request = {.recorder = CLI_RECORDER_DEFAULT};
-    char **command = NULL;
-    int status = cli_parse(&cli_record, argc, argv, take, &request, &command);
-
-    if (status == CLI_OK)
-        status = settle(&request, command);
-    return status == CLI_OK ? record(&request) : status;
 }
 
 const struct cli_command cli_record = {
@@ -134,11 +126,12 @@ const struct cli_command cli_record = {
              "mean is the area under the curve divided by the duration: the one number to compare. "
              "If the program fails, memrecorder exits with its status.",
     .options = options,
+    .operands = MR_OPERANDS_COMMAND,
     .examples = "memrecorder -- java -jar api.jar\n"
                 "memrecorder --pid 4242 --interval 1s --json report.json\n"
                 "memrecorder --name 'node .*server.js' --duration 5m -o run.jsonl\n"
                 "memrecorder --ready 'curl -fs localhost:8080' \\\n"
                 "    --load 'wrk http://localhost:8080' -- node server.js",
-    .takes_command = true,
+    .request_size = sizeof(struct cli_request),
     .run = run,
 };

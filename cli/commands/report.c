@@ -1,107 +1,83 @@
-#include <errno.h>
 #include <string.h>
 
-#include "analyze/analysis.h"
 #include "base/array.h"
-#include "cli/allocations.h"
-#include "cli/output.h"
-#include "cli/recording.h"
+#include "cli/cli.h"
+#include "output/allocations.h"
+#include "output/difference.h"
 #include "output/digest.h"
 
-#define DRAIN_BYTES 65536
-
-enum {
-    LABEL = CLI_OWN_OPTIONS,
-    BASELINE,
-    PHASE,
-    ALLOCATED,
-};
-
-static const struct cli_option options[] = {
-    CLI_OPTION_FORMAT("text, json, csv, markdown, html, svg, junit, perfetto, folded, bencher or "
-                      "github-benchmark"),
-    CLI_OPTION_OUTPUT,
-    {LABEL, "label", "NAME",
-     "what markdown, junit, bencher and github-benchmark call the benchmark; by default its "
-     "command"},
-    {BASELINE, "baseline", "PHASE|FILE[:PHASE]",
-     "show how tracked allocations changed since the end of that phase, or of that recording"},
-    {PHASE, "phase", "NAME", "with --baseline or folded: stop at the end of this phase"},
-    {ALLOCATED, "allocated", NULL,
-     "with folded: weigh stacks by all that they allocated, not by live bytes"},
-    CLI_OPTION_MAX,
-    CLI_OPTION_JSON,
-    {0},
-};
+#define FLUSH_BYTES 65536
+#define PHASES_LISTED_MAX 12
 
 struct request {
-    struct cli_recording input;
-    const char *label;
-    struct cli_output output;
-    struct cli_allocation_view view;
+    struct cli_request common;
+    const char *label, *baseline, *phase;
+    bool allocated;
 };
 
+#define FIELD(member) MR_FIELD(struct request, member)
+
+/* clang-format off */
+static const struct mr_setting options[] = {
+    CLI_FORMAT_OPTIONS(cli_kind_report_format, "The formats are described below."),
+
+    {.flag = "label", .kind = &mr_kind_string, FIELD(label), .value = "NAME",
+     .help = "what markdown, junit, bencher and github-benchmark call the benchmark; by default "
+             "its command",
+     .manual = "What markdown, junit, bencher and github-benchmark call the benchmark; by default "
+               "its command, cut to 200 bytes."},
+
+    {.flag = "baseline", .kind = &mr_kind_path, FIELD(baseline), .value = "PHASE|FILE[:PHASE]",
+     .help = "show how tracked allocations changed since the end of that phase, or of that "
+             "recording",
+     .manual = "In place of the report, show how the tracked allocations changed, by library and "
+               "by site, as text or JSON. The baseline is the end of that phase of this recording; "
+               "or if it has none of that name, the end of the recording in that file or of one of "
+               "its phases. The file may be a directory of segments. Libraries and sites are "
+               "matched by name, not by address."},
+
+    {.flag = "phase", .kind = &mr_kind_string, FIELD(phase), .value = "NAME",
+     .help = "with --baseline or folded: stop at the end of this phase",
+     .manual = "With --baseline or `folded`: take this recording at the end of that phase, instead "
+               "of at its end."},
+
+    {.flag = "allocated", .kind = &mr_kind_switch, FIELD(allocated),
+     .help = "with folded: weigh stacks by all that they allocated, not by live bytes"},
+
+    CLI_SHARED_SETTINGS,
+    CLI_JSON_OPTION,
+    {0},
+};
+/* clang-format on */
+
 struct replay {
-    const struct request *request;
+    const struct cli_output *output;
+    struct cli_recording input;
     struct mr_analysis *analysis;
     void *stream; /* the format's state, if it is made from the events */
     struct mr_buffer pending;
-    struct mr_draft *draft; /* opened for the first bytes, when the input has proved itself */
+    struct mr_draft *draft; /* opened for the first bytes, by when the input has proved readable */
     int status;             /* of the output */
 };
 
-/* NULL unless the option's value is a name. */
-static const char **name_for(struct request *request, int id)
+static void replay_free(struct replay *replay)
 {
-    if (id == BASELINE)
-        return &request->view.baseline;
-    if (id == PHASE)
-        return &request->view.phase;
-    return id == LABEL ? &request->label : NULL;
+    if (replay->stream)
+        replay->output->format->stream->destroy(replay->stream);
+    mr_analysis_freep(&replay->analysis);
+    mr_buffer_free(&replay->pending);
+    mr_draft_closep(&replay->draft);
+    cli_recording_free(&replay->input);
 }
 
-static int take(void *context, const struct cli_option *option, const char *value)
-{
-    struct request *request = context;
-
-    if (option->id == CLI_MAX)
-        return cli_budgets_take(value);
-    if (option->id == ALLOCATED) {
-        request->view.allocated = true;
-        return CLI_OK;
-    }
-
-    const char **name = name_for(request, option->id);
-    if (!name)
-        return cli_output_take(&request->output, option, value);
-    if (!value[0])
-        return cli_usage(&cli_report, "--%s: the name is empty", option->name);
-    *name = value;
-    return CLI_OK;
-}
-
-static int settle(struct request *request, char **operands)
-{
-    if (!operands[0])
-        return cli_usage(&cli_report, "which recording? 'memrecorder -o FILE' keeps one");
-
-    int status = cli_output_settle(&request->output, MR_RESULT_RECORDING, operands);
-    if (status == CLI_OK)
-        status = cli_allocation_view_check(&request->view, &request->output);
-    if (status == CLI_OK)
-        status = cli_recording_find(&request->input, operands);
-    return status;
-}
-
-static int drain(struct replay *replay, bool last)
+static int flush(struct replay *replay, bool last)
 {
     struct mr_buffer *pending = &replay->pending;
     struct mr_error error;
 
     if (pending->failed)
         return cli_fail_memory();
-    if ((!replay->draft &&
-         mr_draft_open(&replay->draft, replay->request->output.path, &error) < 0) ||
+    if ((!replay->draft && mr_draft_open(&replay->draft, replay->output->path, &error) < 0) ||
         mr_draft_write(replay->draft, pending->data, pending->length, &error) < 0 ||
         (last && mr_draft_commit(replay->draft, &error) < 0))
         return cli_fail(CLI_FAILED, "%s", error.message);
@@ -116,9 +92,9 @@ static int take_event(void *context, const struct mr_event *event)
     int result = analysis.take(analysis.context, event);
 
     if (result == 0 && replay->stream)
-        result = replay->request->output.format->stream->take(replay->stream, event);
-    if (result == 0 && replay->pending.length >= DRAIN_BYTES)
-        replay->status = drain(replay, false);
+        result = replay->output->format->stream->take(replay->stream, event);
+    if (result == 0 && replay->pending.length >= FLUSH_BYTES)
+        replay->status = flush(replay, false);
     return replay->status == CLI_OK ? result : -ECANCELED;
 }
 
@@ -135,7 +111,7 @@ static int refuse_directory(int result, const struct mr_error *error)
 
 static int play(struct replay *replay, struct mr_runs *runs)
 {
-    const struct mr_format *format = replay->request->output.format;
+    const struct mr_format *format = replay->output->format;
     struct mr_report *report = MR_PUSH(runs);
     struct mr_error error;
 
@@ -151,7 +127,7 @@ static int play(struct replay *replay, struct mr_runs *runs)
         return cli_fail_memory();
 
     const struct mr_sink sink = {take_event, replay};
-    int result = cli_recording_read(&replay->request->input, sink, &error);
+    int result = cli_recording_read(&replay->input, sink, &error);
 
     if (replay->status != CLI_OK)
         return replay->status;
@@ -167,12 +143,12 @@ static int play(struct replay *replay, struct mr_runs *runs)
 /* A report that is read back from JSON has lost too much to be written as one again. */
 static int read_input(struct replay *replay, struct mr_runs *runs)
 {
-    const struct cli_output *output = &replay->request->output;
+    const struct cli_output *output = replay->output;
 
-    if (output->json || replay->request->input.segments.count > 0 ||
+    if (output->json || replay->input.segments.count > 0 ||
         !mr_format_shows(output->format, MR_RESULT_RUNS))
         return play(replay, runs);
-    return cli_runs_read(runs, replay->request->input.path);
+    return cli_runs_read(runs, replay->input.path);
 }
 
 /* Runs of different commands are different benchmarks, unless --label gives them one name. */
@@ -203,11 +179,11 @@ static int separate_commands(struct mr_runs *runs)
 
 static int finish_stream(struct replay *replay, const struct mr_report *report)
 {
-    const struct mr_format *format = replay->request->output.format;
+    const struct mr_format *format = replay->output->format;
     int result = 1;
 
     while (result > 0) {
-        if (replay->pending.length >= DRAIN_BYTES && drain(replay, false) != CLI_OK)
+        if (replay->pending.length >= FLUSH_BYTES && flush(replay, false) != CLI_OK)
             return CLI_FAILED;
         result = format->stream->finish(replay->stream, report);
     }
@@ -215,62 +191,238 @@ static int finish_stream(struct replay *replay, const struct mr_report *report)
         return cli_fail(CLI_FAILED, "cannot keep the rows in a temporary file: %s",
                         strerror(-result));
     cli_output_warnings(format, &report->warnings);
-    return drain(replay, true);
+    return flush(replay, true);
 }
 
-static int deliver(struct replay *replay, const struct mr_runs *runs)
+static int write_runs(const struct cli_output *output, const struct mr_runs *runs)
 {
-    const struct cli_output *output = &replay->request->output;
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
+    MR_CLEANUP(mr_warnings_free) struct mr_warnings warnings = {0};
+    const struct mr_format *format = output->format;
+    const struct mr_style style = cli_output_style(output->path);
+    const struct mr_phrase trouble = mr_digest_trouble(runs);
+
+    if (format->needs_sound_runs && trouble.text[0])
+        return cli_fail(CLI_FAILED,
+                        "%s; nothing was written, since %s would take the figures for good ones",
+                        trouble.text, format->name);
+    if (format->report && runs->count == 1)
+        format->report(&out, &style, runs->items);
+    else
+        format->runs(&out, &style, runs);
+    mr_digest_warnings(&warnings, runs);
+    cli_output_warnings(format, &warnings);
+    return cli_write(output->path, &out);
+}
+
+static int write_report(struct replay *replay, const struct mr_runs *runs)
+{
+    const struct cli_output *output = replay->output;
     int status = output->json ? cli_write_report_json(output->json, runs->items) : CLI_OK;
 
-    if (output->path && (replay->stream ? finish_stream(replay, runs->items)
-                                        : cli_output_runs(output, runs)) != CLI_OK)
+    if (output->path &&
+        (replay->stream ? finish_stream(replay, runs->items) : write_runs(output, runs)) != CLI_OK)
         status = CLI_FAILED;
     return status;
 }
 
-static void replay_free(struct replay *replay)
+/* The rest looks into a tracked run, for --baseline and for folded stacks. */
+
+static bool find_phase(struct mr_moment *moment, const char *name)
 {
-    if (replay->stream)
-        replay->request->output.format->stream->destroy(replay->stream);
-    mr_analysis_freep(&replay->analysis);
-    mr_buffer_free(&replay->pending);
-    mr_draft_closep(&replay->draft);
+    const struct mr_phases *phases = &moment->report->phases;
+
+    for (size_t i = 0; i < phases->count; i++) {
+        if (strcmp(phases->items[i].name, name) == 0) {
+            moment->phase = i;
+            return true;
+        }
+    }
+    return false;
 }
 
-static void request_free(struct request *request)
+static int refuse_phase(const struct mr_moment *moment, const char *name, const char *also)
 {
-    cli_recording_free(&request->input);
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer names = {0};
+    const struct mr_phases *phases = &moment->report->phases;
+
+    for (size_t i = 0; i < MR_MIN(phases->count, PHASES_LISTED_MAX); i++)
+        mr_buffer_printf(&names, "%s%s", i > 0 ? ", " : "", phases->items[i].name);
+    if (phases->count > PHASES_LISTED_MAX)
+        mr_buffer_printf(&names, " and %zu more", phases->count - PHASES_LISTED_MAX);
+    return cli_fail(CLI_USAGE, "%s has no phase '%s'%s; it has %s", moment->name, name, also,
+                    phases->count > 0 ? mr_buffer_text(&names)
+                                      : "none, and 'memrecorder mark' begins one");
 }
 
-static int run(int argc, char **argv)
+/* The moment is the end of `phase`, or of the run if that is NULL. */
+static int choose_moment(struct mr_moment *moment, const char *name, const struct mr_report *report,
+                         const char *phase)
 {
-    MR_CLEANUP(request_free) struct request request = {0};
-    MR_CLEANUP(replay_free) struct replay replay = {.request = &request};
-    MR_CLEANUP(mr_runs_free) struct mr_runs runs = {0};
-    char **operands = NULL;
-    int status = cli_parse(&cli_report, argc, argv, take, &request, &operands);
+    *moment = (struct mr_moment){name, report, MR_RUN_END};
+    if (report->allocations.mode == MR_TRACK_OFF)
+        return cli_fail(CLI_USAGE, "%s has no tracked allocations: record it with --track", name);
+    return !phase || find_phase(moment, phase) ? CLI_OK : refuse_phase(moment, phase, "");
+}
+
+/* Cuts `path` to the longest part before a colon that is a file, since both may have colons. */
+static bool find_file(char *path)
+{
+    while (strcmp(path, "-") != 0 && access(path, F_OK) != 0) {
+        char *colon = strrchr(path, ':');
+
+        if (!colon)
+            return false;
+        *colon = '\0';
+    }
+    return true;
+}
+
+/* `path` is a copy of `baseline`, which is cut to its file. That file is read into `runs`. */
+static int choose_baseline(struct mr_moment *base, struct mr_runs *runs, char *path,
+                           const char *baseline, const struct mr_moment *new)
+{
+    MR_CLEANUP(replay_free) struct replay replay = {.output = &(struct cli_output){0}};
+
+    *base = *new;
+    if (find_phase(base, baseline))
+        return CLI_OK;
+    if (!find_file(path))
+        return refuse_phase(new, baseline, ", and there is no such file");
+    if (strcmp(path, "-") == 0 && strcmp(new->name, "-") == 0)
+        return cli_usage(&cli_report, "only one recording can come from standard input");
+
+    const char *rest = baseline + strlen(path);
+    int status = cli_recording_find(&replay.input, (char *const[]){path, NULL});
 
     if (status == CLI_OK)
-        status = settle(&request, operands);
+        status = play(&replay, runs);
+    return status == CLI_OK ? choose_moment(base, path, runs->items, rest[0] ? rest + 1 : NULL)
+                            : status;
+}
+
+static bool has_format(const struct cli_output *output, enum mr_format_id id)
+{
+    return output->format == &mr_formats[id];
+}
+
+static int write_difference(const char *path, bool as_json, const struct mr_difference *difference)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
+    MR_CLEANUP(mr_warnings_free) struct mr_warnings warnings = {0};
+    const struct mr_style style = cli_output_style(path);
+
+    for (int side = 0; side < MR_SIDE_COUNT; side++) {
+        const struct mr_moment *moment = &difference->moments[side];
+
+        if (!moment->report->complete)
+            mr_warnings_add(&warnings, "cut_off", "%s was cut off, so its end is the cut.",
+                            moment->name);
+        if (moment->report->allocations.overflow > 0)
+            mr_warnings_add(&warnings, "track_overflow",
+                            "A table was full in %s, so some owners are missing.", moment->name);
+    }
+    if (as_json)
+        mr_output_difference_json(&out, difference, &warnings);
+    else
+        mr_output_difference_text(&out, &style, difference, &warnings);
+    return cli_write(path, &out);
+}
+
+static int write_differences(const char *baseline, const struct cli_output *output,
+                             const struct mr_moment *new)
+{
+    MR_CLEANUP(mr_freep) char *path = strdup(baseline);
+    MR_CLEANUP(mr_runs_free) struct mr_runs runs = {0};
+    MR_CLEANUP(mr_difference_free) struct mr_difference difference = {0};
+    struct mr_moment base = {0};
+    int status = path ? choose_baseline(&base, &runs, path, baseline, new) : cli_fail_memory();
+
+    if (status != CLI_OK)
+        return status;
+    if (mr_difference_of_moments(&difference, base, *new) < 0)
+        return cli_fail_memory();
+    if (output->json)
+        status = write_difference(output->json, true, &difference);
+    if (output->path &&
+        write_difference(output->path, has_format(output, MR_FORMAT_JSON), &difference) != CLI_OK)
+        status = CLI_FAILED;
+    return status;
+}
+
+static int write_allocations(const struct request *request, const char *input,
+                             const struct mr_report *report)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
+    const struct cli_output *output = &request->common.output;
+    struct mr_moment moment;
+    int status = choose_moment(&moment, input, report, request->phase);
+
+    if (status != CLI_OK)
+        return status;
+    if (request->baseline)
+        return write_differences(request->baseline, output, &moment);
+    if (output->json)
+        status = cli_write_report_json(output->json, report);
+    mr_output_folded(&out, &report->allocations, moment.phase,
+                     request->allocated ? MR_HELD_ALLOCATED : MR_HELD_LIVE);
+    cli_output_warnings(output->format, &report->warnings);
+    return cli_write(output->path, &out) == CLI_OK ? status : CLI_FAILED;
+}
+
+static bool shows_allocations(const struct request *request)
+{
+    return request->baseline || has_format(&request->common.output, MR_FORMAT_FOLDED);
+}
+
+static int prepare(struct request *request)
+{
+    const struct cli_output *output = &request->common.output;
+
+    if (!request->common.arguments.operands[0])
+        return cli_usage(&cli_report, "which recording? 'memrecorder -o FILE' keeps one");
+
+    const int status = cli_output_prepare(&request->common, MR_RESULT_RECORDING);
+
+    if (status != CLI_OK)
+        return status;
+    if (request->baseline && output->format && !has_format(output, MR_FORMAT_TEXT) &&
+        !has_format(output, MR_FORMAT_JSON))
+        return cli_usage(&cli_report, "--baseline gives text or json, not %s",
+                         output->format->name);
+    if (request->allocated && !has_format(output, MR_FORMAT_FOLDED))
+        return cli_usage(&cli_report, "--allocated is for --format folded");
+    if (request->phase && !shows_allocations(request))
+        return cli_usage(&cli_report, "--phase is for --baseline or --format folded");
+    return CLI_OK;
+}
+
+static int run(void *context)
+{
+    struct request *request = context;
+    MR_CLEANUP(replay_free) struct replay replay = {.output = &request->common.output};
+    MR_CLEANUP(mr_runs_free) struct mr_runs runs = {0};
+    int status = prepare(request);
+
+    if (status == CLI_OK)
+        status = cli_recording_find(&replay.input, request->common.arguments.operands);
     if (status == CLI_OK)
         status = read_input(&replay, &runs);
-    runs.name = request.label;
+    runs.name = request->label;
     if (status == CLI_OK)
         status = separate_commands(&runs);
     if (status != CLI_OK)
         return status;
     MR_FOR_EACH(report, &runs) {
-        const int verdict = cli_budgets_judge(report);
+        const int verdict = cli_budgets_judge(&request->common, report);
 
         status = MR_MAX(status, verdict);
     }
 
-    const int delivery = cli_allocation_view_wanted(&request.view, &request.output)
-                             ? cli_allocation_view_deliver(&request.view, &request.output,
-                                                           request.input.path, runs.items)
-                             : deliver(&replay, &runs);
-    return delivery == CLI_OK ? status : delivery;
+    const int written = shows_allocations(request)
+                            ? write_allocations(request, replay.input.path, runs.items)
+                            : write_report(&replay, &runs);
+    return written == CLI_OK ? status : written;
 }
 
 const struct cli_command cli_report = {
@@ -284,6 +436,7 @@ const struct cli_command cli_report = {
              "take a report, a bench file or a directory of them, and report each command apart "
              "unless --label pools them.",
     .options = options,
+    .operands = MR_OPERANDS_FILES,
     .examples = "memrecorder report run.jsonl -o run.html\n"
                 "memrecorder report run.jsonl -o series.csv\n"
                 "memrecorder report run.jsonl --format json | jq .footprint.rss.mean_bytes\n"
@@ -292,5 +445,6 @@ const struct cli_command cli_report = {
                 "memrecorder report run.jsonl --format folded | flamegraph.pl >live.svg\n"
                 "memrecorder report /var/lib/memrecorder/api -o api.html\n"
                 "memrecorder report bench.json --format bencher --label api",
+    .request_size = sizeof(struct request),
     .run = run,
 };

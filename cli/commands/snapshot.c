@@ -1,4 +1,3 @@
-#include <errno.h>
 #include <string.h>
 
 #include "analyze/allocations/accounts.h"
@@ -8,58 +7,53 @@
 #include "cli/cli.h"
 #include "output/json.h"
 #include "output/text.h"
-#include "proc/process.h"
 #include "watch/snapshot_tree.h"
 
-enum {
-    SMAPS = CLI_OWN_OPTIONS,
-    JAVACORE,
-    CHILDREN,
-    RANGES
-};
-
-static const struct cli_option options[] = {
-    CLI_OPTION_PID,
-    CLI_OPTION_NAME,
-    {CHILDREN, "children", NULL, "add the process's descendants, and lead with PSS"},
-    {SMAPS, "smaps", "FILE", "a saved /proc/PID/smaps or pmap output; - is standard input"},
-    {JAVACORE, "javacore", "FILE", "an OpenJ9 javacore of the same process"},
-    {RANGES, "ranges", NULL, "list every range, with its category and the evidence"},
-    CLI_OPTION_RULES,
-    CLI_OPTION_JSON,
-    {0},
-};
-
 struct request {
-    struct cli_target target;
-    const char *smaps, *javacore, *json;
+    struct cli_request common;
+    const char *smaps, *javacore;
     bool children, ranges;
 };
 
-static int take(void *context, const struct cli_option *option, const char *value)
-{
-    struct request *request = context;
+#define FIELD(member) MR_FIELD(struct request, member)
 
-    if (option->id == SMAPS)
-        request->smaps = value;
-    else if (option->id == JAVACORE)
-        request->javacore = value;
-    else if (option->id == CHILDREN)
-        request->children = true;
-    else if (option->id == RANGES)
-        request->ranges = true;
-    else if (option->id == CLI_RULES)
-        return cli_rules_take(value);
-    else if (option->id == CLI_JSON)
-        request->json = value;
-    else
-        return cli_target_take(&request->target, option, value);
-    return CLI_OK;
-}
+/* clang-format off */
+static const struct mr_setting options[] = {
+    CLI_TARGET_OPTIONS,
+
+    {.flag = "children", .kind = &mr_kind_switch, FIELD(children),
+     .help = "add the process's descendants, and lead with PSS"},
+
+    {.flag = "smaps", .kind = &mr_kind_input_path, FIELD(smaps),
+     .value = "FILE", .help = "a saved /proc/PID/smaps or pmap output; - is standard input",
+     .manual = "A saved `/proc/PID/smaps`, or the output of `pmap -x`, `-X` or `-XX`; `-` is "
+               "standard input. What the file lacks is null. An excerpt gives the warning "
+               "`cut_off`, lines that were not used `skipped_lines`, and pmap without paths or "
+               "VmFlags `pmap_lacks_detail`. The limits are 1,048,576 mappings and 64 KiB per "
+               "line."},
+
+    {.flag = "javacore", .kind = &mr_kind_input_path, FIELD(javacore),
+     .value = "FILE", .help = "an OpenJ9 javacore of the same process",
+     .manual = "An OpenJ9 javacore of the same process; `-` is standard input. It locates the "
+               "heap, the JIT's memory, classes and stacks, unless the VM's own lists can be read, "
+               "and gives the `openj9` counters. Its environment is never shown. A javacore of "
+               "another process is an error; a truncated one is used as far as it goes, with the "
+               "warning `javacore_cut_off`. The limits are 2,097,152 segments and 4 MiB per line."},
+
+    {.flag = "ranges", .kind = &mr_kind_switch, FIELD(ranges),
+     .help = "list every range, with its category and the evidence",
+     .manual = "List every range, with its category, its label and the evidence. Neighbours that "
+               "agree in all three share a line; the JSON keeps them apart."},
+
+    CLI_SHARED_SETTINGS,
+    CLI_JSON_OPTION,
+    {0},
+};
+/* clang-format on */
 
 static int check(const struct request *request)
 {
-    if (cli_target_given(&request->target) == (request->smaps != NULL))
+    if (cli_target_given(&request->common) == (request->smaps != NULL))
         return cli_usage(&cli_snapshot, "give one of --pid N, --name REGEX and --smaps FILE");
     if (request->smaps && request->children)
         return cli_usage(&cli_snapshot,
@@ -67,28 +61,7 @@ static int check(const struct request *request)
     if (request->smaps && request->javacore && strcmp(request->smaps, "-") == 0 &&
         strcmp(request->javacore, "-") == 0)
         return cli_usage(&cli_snapshot, "only one of --smaps and --javacore can be standard input");
-
-    int status = cli_protect_input(request->smaps);
-
-    if (status == CLI_OK)
-        status = cli_protect_input(request->javacore);
-    return status == CLI_OK ? cli_check_output(request->json) : status;
-}
-
-static int load_javacore(struct mr_javacore *core, const char *path)
-{
-    struct mr_error error;
-    int result = mr_javacore_load(core, path, &error);
-
-    return result < 0 ? cli_fail_input(result, &error) : CLI_OK;
-}
-
-static int load(struct mr_snapshot *snapshot, const char *path, const struct mr_javacore *core)
-{
-    struct mr_error error;
-    int result = mr_snapshot_load(snapshot, path, cli_rules(), core, &error);
-
-    return result < 0 ? cli_fail_input(result, &error) : CLI_OK;
+    return cli_check_output(request->common.output.json);
 }
 
 struct tracked {
@@ -126,13 +99,14 @@ static int read_allocations(const struct mr_process *process, struct mr_report *
     return CLI_OK;
 }
 
-static int look(struct mr_snapshot *snapshot, struct mr_report *tracked, struct request *request,
-                const struct mr_javacore *core)
+static int take_snapshot(struct mr_snapshot *snapshot, struct mr_report *tracked,
+                         struct request *request, const struct mr_javacore *core)
 {
     MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
-    struct cli_target *target = &request->target;
+    const struct mr_rules *rules = request->common.settings.sampling.rules;
+    const struct cli_target *target = &request->common.target;
     struct mr_error error;
-    int status = cli_target_resolve(target, &cli_snapshot);
+    int status = cli_target_resolve(&request->common);
 
     if (status != CLI_OK)
         return status;
@@ -140,10 +114,10 @@ static int look(struct mr_snapshot *snapshot, struct mr_report *tracked, struct 
     cli_watchdog_start(target->pid, 0);
     int result = mr_process_open(&process, target->pid, &error);
     if (result >= 0 && request->children)
-        result = mr_snapshot_take_tree(snapshot, &process, cli_rules(), core, cli_watchdog_follow,
-                                       &error);
+        result =
+            mr_snapshot_take_tree(snapshot, &process, rules, core, cli_watchdog_follow, &error);
     else if (result >= 0)
-        result = mr_snapshot_take(snapshot, &process, cli_rules(), core, &error);
+        result = mr_snapshot_take(snapshot, &process, rules, core, &error);
     if (result < 0)
         return cli_fail(result == -EXDEV ? CLI_USAGE : CLI_FAILED, "%s", error.message);
     if (!request->children)
@@ -161,51 +135,55 @@ static void put_ranges(struct mr_buffer *text, const struct mr_style *style,
     }
 }
 
-static int deliver(const struct mr_snapshot *snapshot, const struct mr_report *tracked,
-                   const struct request *request)
+static int write_result(const struct mr_snapshot *snapshot, const struct mr_report *tracked,
+                        const struct request *request)
 {
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer json = {0};
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+    struct cli_result result = {0};
     const struct mr_style style = cli_style(STDOUT_FILENO);
     const char *source = request->smaps;
 
     if (source && strcmp(source, "-") == 0)
         source = "standard input";
-    if (request->json)
-        mr_output_snapshot_json(&json, snapshot, tracked);
+    if (request->common.output.json)
+        mr_output_snapshot_json(&result.json, snapshot, tracked);
     /* The summary comes last, where it is still on the screen. */
     if (request->ranges && !request->children)
-        put_ranges(&text, &style, snapshot);
+        put_ranges(&result.text, &style, snapshot);
     for (size_t i = 0; request->ranges && i < snapshot->processes.count; i++) {
-        mr_style_title(&text, &style, &snapshot->processes.items[i].snapshot.target, NULL);
-        put_ranges(&text, &style, &snapshot->processes.items[i].snapshot);
+        mr_style_title(&result.text, &style, &snapshot->processes.items[i].snapshot.target, NULL);
+        put_ranges(&result.text, &style, &snapshot->processes.items[i].snapshot);
     }
-    mr_output_snapshot_text(&text, &style, snapshot, tracked, source);
-    return cli_deliver(request->json, &json, &text);
+    mr_output_snapshot_text(&result.text, &style, snapshot, tracked, source);
+    return cli_result_write(&request->common, &result);
 }
 
-static int run(int argc, char **argv)
+static int run(void *context)
 {
     MR_CLEANUP(mr_snapshot_free) struct mr_snapshot snapshot = {0};
     MR_CLEANUP(mr_javacore_free) struct mr_javacore javacore = {0};
     MR_CLEANUP(mr_report_free) struct mr_report tracked = {0};
-    struct request request = {0};
-    int status = cli_parse(&cli_snapshot, argc, argv, take, &request, NULL);
+    struct request *request = context;
+    const struct mr_javacore *core = request->javacore ? &javacore : NULL;
+    struct mr_error error;
+    int status = check(request);
 
-    if (status == CLI_OK)
-        status = check(&request);
-    if (status == CLI_OK && request.javacore)
-        status = load_javacore(&javacore, request.javacore);
+    if (status != CLI_OK)
+        return status;
 
-    const struct mr_javacore *core = request.javacore ? &javacore : NULL;
-    if (status == CLI_OK)
-        status = request.smaps ? load(&snapshot, request.smaps, core)
-                               : look(&snapshot, &tracked, &request, core);
+    int result = core ? mr_javacore_load(&javacore, request->javacore, &error) : 0;
+
+    if (result >= 0 && request->smaps)
+        result = mr_snapshot_load(&snapshot, request->smaps,
+                                  request->common.settings.sampling.rules, core, &error);
+    if (result < 0)
+        return cli_fail_input(result, &error);
+    if (!request->smaps)
+        status = take_snapshot(&snapshot, &tracked, request, core);
     cli_watchdog_stop();
     if (status != CLI_OK)
         return status;
     mr_snapshot_warn_of_unknown(&snapshot);
-    return deliver(&snapshot, &tracked, &request);
+    return write_result(&snapshot, &tracked, request);
 }
 
 const struct cli_command cli_snapshot = {
@@ -222,5 +200,6 @@ const struct cli_command cli_snapshot = {
                 "memrecorder snapshot --pid 4242 --children\n"
                 "memrecorder snapshot --smaps smaps.txt --javacore javacore.txt\n"
                 "ssh host cat /proc/4242/smaps | memrecorder snapshot --smaps - --json -",
+    .request_size = sizeof(struct request),
     .run = run,
 };

@@ -1,93 +1,71 @@
 #include "output/trim.h"
 
-#include "base/clock.h"
 #include "cli/cli.h"
 #include "sample/snapshot.h"
 
-enum {
-    OPTION_DRY_RUN = CLI_OWN_OPTIONS,
-    OPTION_TIMEOUT,
-};
-
 struct request {
-    struct cli_target target;
-    const char *json_path;
+    struct cli_request common;
     int64_t timeout;
     bool dry_run;
 };
 
-static int take_option(void *context, const struct cli_option *option, const char *value)
-{
-    struct request *request = context;
+#define FIELD(member) MR_FIELD(struct request, member)
 
-    switch (option->id) {
-    case OPTION_DRY_RUN:
-        request->dry_run = true;
-        return CLI_OK;
-    case OPTION_TIMEOUT:
-        return cli_duration(option, value, &request->timeout);
-    case CLI_JSON:
-        request->json_path = value;
-        return CLI_OK;
-    default:
-        return cli_target_take(&request->target, option, value);
-    }
-}
+/* clang-format off */
+static const struct mr_setting options[] = {
+    CLI_TARGET_OPTIONS,
 
-static int deliver(const struct mr_trim_result *result, const char *json_path)
-{
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer json = {0};
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
-    const struct mr_style style = cli_style(STDOUT_FILENO);
+    {.flag = "dry-run", .kind = &mr_kind_switch, FIELD(dry_run),
+     .help = "show the prediction and the method; change nothing"},
 
-    mr_output_trim_text(&text, result, &style);
-    if (mr_output_trim_json(&json, result) < 0)
-        json.failed = true;
-    return cli_deliver(json_path, &json, &text);
-}
+    {.flag = "timeout", .kind = &mr_kind_duration, FIELD(timeout), .initial = "10s",
+     .value = "TIME", .help = "how long to wait for the process",
+     .manual = "How long to wait for the process. A request that the tracker has not picked up is "
+               "then withdrawn. A JVM that was asked over its socket may still trim afterwards."},
 
-static int trim(const struct request *request)
+    CLI_SHARED_SETTINGS,
+    CLI_JSON_OPTION,
+    {0},
+};
+/* clang-format on */
+
+static int trim(const struct request *request, pid_t pid)
 {
     MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
     MR_CLEANUP(mr_snapshot_free) struct mr_snapshot snapshot = {0};
-    struct mr_trim_result result = {0};
+    const struct mr_style style = cli_style(STDOUT_FILENO);
+    struct mr_trim_result trimmed = {0};
+    struct cli_result result = {0};
     struct mr_error error;
 
-    cli_watchdog_start(request->target.pid, 0);
-    if (mr_process_open(&process, request->target.pid, &error) < 0 ||
+    cli_watchdog_start(pid, 0);
+    if (mr_process_open(&process, pid, &error) < 0 ||
         mr_snapshot_take(&snapshot, &process, NULL, NULL, &error) < 0)
         return cli_fail(CLI_FAILED, "%s", error.message);
 
     const int outcome =
-        mr_trim_once(&result, &process, &snapshot, request->dry_run, request->timeout, &error);
+        mr_trim_once(&trimmed, &process, &snapshot, request->dry_run, request->timeout, &error);
+
     cli_watchdog_stop();
+    mr_output_trim_text(&result.text, &trimmed, &style);
+    if (mr_output_trim_json(&result.json, &trimmed) < 0)
+        result.json.failed = true;
+    mr_warnings_free(&trimmed.warnings);
 
-    const int status = deliver(&result, request->json_path);
+    const int status = cli_result_write(&request->common, &result);
 
-    mr_warnings_free(&result.warnings);
     return outcome < 0 ? cli_fail(CLI_FAILED, "%s", error.message) : status;
 }
 
-static int run(int argc, char **argv)
+static int run(void *context)
 {
-    struct request request = {.timeout = 10 * MR_SECOND};
-    int status = cli_parse(&cli_trim, argc, argv, take_option, &request, NULL);
+    struct request *request = context;
+    int status = cli_target_resolve(&request->common);
 
     if (status == CLI_OK)
-        status = cli_target_resolve(&request.target, &cli_trim);
-    if (status == CLI_OK)
-        status = cli_check_output(request.json_path);
-    return status == CLI_OK ? trim(&request) : status;
+        status = cli_check_output(request->common.output.json);
+    return status == CLI_OK ? trim(request, request->common.target.pid) : status;
 }
-
-static const struct cli_option options[] = {
-    CLI_OPTION_PID,
-    CLI_OPTION_NAME,
-    {OPTION_DRY_RUN, "dry-run", NULL, "show the prediction and the method; change nothing"},
-    {OPTION_TIMEOUT, "timeout", "TIME", "how long to wait for the process (10s)"},
-    CLI_OPTION_JSON,
-    {0},
-};
 
 const struct cli_command cli_trim = {
     .name = "trim",
@@ -102,5 +80,6 @@ const struct cli_command cli_trim = {
     .options = options,
     .examples = "memrecorder trim --pid 4242 --dry-run\n"
                 "memrecorder trim --name api.jar --json result.json",
+    .request_size = sizeof(struct request),
     .run = run,
 };

@@ -10,11 +10,10 @@
 
 #include "base/buffer.h"
 #include "model/warning.h"
-#include "watch/action_options.h"
-#include "watch/pace.h"
+#include "settings/table.h"
 
-#define DAEMON_CONFIG_PATH "/etc/memrecorder/memrecorderd.conf"
 #define DAEMON_TARGETS_MAX 1024
+#define DAEMON_SEGMENT_SIZE_MIN 4096
 #define DAEMON_NAME_MAX 64 /* bytes of [A-Za-z0-9_.@-], the first a letter or a digit */
 
 struct daemon_listen {
@@ -45,17 +44,22 @@ enum daemon_match_kind {
 
 /* Which processes are a target's. */
 struct daemon_match {
-    enum daemon_match_kind kind;
     const char *text; /* a regular expression, an absolute path, or a cgroup as it was typed */
-    uid_t user;       /* effective; or DAEMON_ANY_USER */
+    enum daemon_match_kind kind;
+    uid_t user; /* effective; or DAEMON_ANY_USER */
 };
 
 struct daemon_target_config {
     const char *name;
     struct daemon_match match;
-    struct mr_sampling sampling;      /* with the rules, and with the whole daemon's cpu_budget */
-    struct mr_action_options actions; /* its defaults are filled in */
-    bool record;                      /* false if there is no state_dir */
+    union {
+        struct mr_settings settings; /* its cpu_budget is the whole daemon's */
+        struct {
+            struct mr_sampling sampling;
+            struct mr_action_options actions;
+        };
+    };
+    bool record; /* false if there is no state_dir */
 };
 
 struct daemon_config {
@@ -63,20 +67,29 @@ struct daemon_config {
     const char *textfile, *state_dir; /* absolute, or NULL */
     double cpu_budget;                /* the share of one core for all targets together */
     struct daemon_caps caps;
+    struct daemon_target_config defaults; /* what [daemon] says for all targets */
     struct {
         struct daemon_target_config *items; /* in the file's order */
         size_t count, capacity;
     } targets;
 };
 
+struct daemon_options {
+    const char *config_path;
+    bool check, version;
+};
+
+/* The tables (keys.c), which fill a daemon_options, a daemon_config and a daemon_target_config. */
+extern const struct mr_setting daemon_options[], daemon_keys[], daemon_target_keys[];
+
 /* On failure `config` is zeroed, and the message has file, line and cause. One thread at a time. */
 int daemon_config_load(struct daemon_config *config, const char *path, struct mr_error *error);
 void daemon_config_free(struct daemon_config *config);
 
-/* The library names options, as in "--trim-every". This puts their keys in their place. */
+/* A warning names a setting by its flag, as in "--trim-every". This puts the key in its place. */
 void daemon_config_reword(struct mr_warning *warning);
 
-/* For a reload. A target's equality leaves out cpu_budget, which is the daemon's. */
+/* For a reload. Targets are equal if their names are, and the values of all [target] keys. */
 bool daemon_target_config_equal(const struct daemon_target_config *a,
                                 const struct daemon_target_config *b);
 bool daemon_match_equal(const struct daemon_match *a, const struct daemon_match *b);

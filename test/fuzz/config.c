@@ -7,8 +7,8 @@ static void check_target(const struct daemon_target_config *target)
 {
     assert(target->name[0] != '\0' && target->name[0] != '.' && !strchr(target->name, '/'));
     assert(target->match.kind != DAEMON_BY_PIDFILE || target->match.text[0] == '/');
-    assert(target->sampling.interval >= MR_INTERVAL_MIN);
-    assert(target->sampling.interval <= MR_INTERVAL_MAX);
+    assert(target->settings.sampling.interval >= MR_INTERVAL_MIN);
+    assert(target->settings.sampling.interval <= MR_INTERVAL_MAX);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,34 +1,64 @@
-#include "cli/commands/bench_runner.h"
-
+/* The runs of a benchmark: their order, their progress, and what ends them early. */
 #include <stdio.h>
 #include <string.h>
 
 #include "analyze/headline.h"
 #include "analyze/results/results.h"
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/units.h"
-#include "cli/options/words.h"
-#include "cli/terminal/job.h"
-#include "cli/terminal/progress.h"
+#include "cli/bench/bench.h"
 #include "launch/launch.h"
 #include "output/json.h"
+
+#define BAR_COLUMNS 24
+
+/* It is shown as a bar on a terminal, and elsewhere as a line for each run. */
+struct progress {
+    bool on_screen;
+    size_t done, total;
+    int64_t started_at, last_done_at;
+    char doing[64];
+    struct cli_live live;
+};
 
 struct schedule {
     struct cli_bench_runner *runner;
     struct cli_jobs jobs;
-    struct cli_progress progress;
+    struct progress progress;
     struct cli_side *side; /* whose turn it is */
     bool warming_up;
 };
 
-static int interruption(const struct schedule *schedule)
+static void draw_progress(void *context)
 {
-    return schedule->jobs.interrupted ? MR_STATUS_SIGNALLED + schedule->jobs.interrupted : CLI_OK;
-}
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer line = {0};
+    struct progress *progress = context;
 
-static void draw(void *progress)
-{
-    cli_progress_draw(progress);
+    if (!progress->on_screen || !cli_live_is_due(&progress->live))
+        return;
+
+    const struct mr_style style = cli_style(STDERR_FILENO);
+    const size_t width = (size_t)MR_MIN(BAR_COLUMNS, style.columns / 4);
+
+    mr_buffer_printf(&line, "%s  ", progress->doing);
+    for (size_t i = 0; i < width; i++) {
+        if (i < width * progress->done / progress->total)
+            mr_buffer_puts(&line, style.unicode ? "█" : "#");
+        else
+            mr_buffer_puts(&line, style.unicode ? "░" : ".");
+    }
+    mr_buffer_printf(&line, " %3zu%%", 100 * progress->done / progress->total);
+    if (progress->done > 0) {
+        const int64_t each =
+            (progress->last_done_at - progress->started_at) / (int64_t)progress->done;
+        const int64_t left = each * (int64_t)(progress->total - progress->done) -
+                             (mr_clock_now() - progress->last_done_at);
+
+        mr_buffer_printf(&line, "  ETA %s",
+                         mr_units_duration((MR_MAX(left, 0) / MR_SECOND + 1) * MR_SECOND).text);
+    }
+    cli_live_draw(&progress->live, mr_buffer_text(&line));
 }
 
 static int run_job(struct schedule *schedule, cli_work *work, void *context, struct cli_job *job)
@@ -36,8 +66,9 @@ static int run_job(struct schedule *schedule, cli_work *work, void *context, str
     int result = cli_job_run(&schedule->jobs, work, context, job);
 
     if (result == 0)
-        return interruption(schedule);
-    cli_progress_erase(&schedule->progress);
+        return schedule->jobs.interrupted ? MR_STATUS_SIGNALLED + schedule->jobs.interrupted
+                                          : CLI_OK;
+    cli_live_erase(&schedule->progress.live);
     return cli_fail(CLI_FAILED, "cannot start a process: %s", strerror(-result));
 }
 
@@ -52,12 +83,12 @@ static int run_script(struct schedule *schedule, const char *option, const char 
 
     if (status != CLI_OK || job.status == 0)
         return status;
-    cli_progress_erase(&schedule->progress);
+    cli_live_erase(&schedule->progress.live);
     cli_job_show_output(&job);
     return cli_fail(CLI_FAILED, "%s '%s' failed with status %d", option, script, job.status);
 }
 
-/* In the child. It hands the report over as JSON. */
+/* This runs in the child, and hands the report over as JSON. */
 static int record(void *context, int result_fd)
 {
     const struct schedule *schedule = context;
@@ -81,27 +112,31 @@ static int record(void *context, int result_fd)
 
 static int explain_failure(struct schedule *schedule, const struct cli_job *job, bool can_ignore)
 {
-    cli_progress_erase(&schedule->progress);
+    cli_live_erase(&schedule->progress.live);
     cli_job_show_output(job);
     return cli_fail(job->status != 0 ? job->status : CLI_FAILED, "%s: '%s' failed with status %d%s",
                     schedule->progress.doing, schedule->side->bench.command, job->status,
                     can_ignore ? "; --ignore-failure would go on" : "");
 }
 
-static void count_run(struct schedule *schedule, const struct mr_report *report, bool failed)
+static void count_run(struct progress *progress, const struct mr_report *report, bool failed)
 {
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer line = {0};
     const enum mr_metric metric = mr_headline_metric(report);
     const struct mr_stats *stats = &report->footprint.metrics[metric];
-    char result[96];
 
-    (void)snprintf(result, sizeof(result), "%smean %s %s over %s", failed ? "failed, " : "",
-                   mr_metrics[metric].name,
-                   stats->measured ? mr_units_size(stats->mean).text : "not measured",
-                   mr_units_duration(report->duration).text);
-    cli_progress_step(&schedule->progress, result);
+    progress->done++;
+    progress->last_done_at = mr_clock_now();
+    if (progress->on_screen)
+        return;
+    mr_buffer_printf(&line, "%s: %smean %s %s over %s\n", progress->doing, failed ? "failed, " : "",
+                     mr_metrics[metric].name,
+                     stats->measured ? mr_units_size(stats->mean).text : "not measured",
+                     mr_units_duration(report->duration).text);
+    (void)mr_io_write_all(STDERR_FILENO, line.data, line.length);
 }
 
-static int take_run(struct schedule *schedule, const struct cli_job *job)
+static int collect_run(struct schedule *schedule, const struct cli_job *job)
 {
     MR_CLEANUP(mr_report_free) struct mr_report report = {0};
     MR_CLEANUP(mr_json_freep) cJSON *root = cJSON_Parse(mr_buffer_text(&job->result));
@@ -112,7 +147,7 @@ static int take_run(struct schedule *schedule, const struct cli_job *job)
 
     bool failed = report.outcome != MR_OUTCOME_OK && report.outcome != MR_OUTCOME_OVER_BUDGET;
 
-    count_run(schedule, &report, failed);
+    count_run(&schedule->progress, &report, failed);
     schedule->runner->never_ran |=
         bench->runs.count == 0 &&
         (job->status == MR_STATUS_NOT_FOUND || job->status == MR_STATUS_CANNOT_EXECUTE);
@@ -129,7 +164,7 @@ static int take_run(struct schedule *schedule, const struct cli_job *job)
     return CLI_OK;
 }
 
-static void name_turn(struct schedule *schedule, size_t round, size_t side)
+static void name_run(struct schedule *schedule, size_t round, size_t side)
 {
     const struct cli_bench_runner *runner = schedule->runner;
     const char *which = side == 0 ? ", base" : ", new";
@@ -142,36 +177,41 @@ static void name_turn(struct schedule *schedule, size_t round, size_t side)
                    runner->side_count > 1 ? which : "");
 }
 
-static int take_turn(struct schedule *schedule, size_t round, size_t side)
+static int run_one(struct schedule *schedule, size_t round, size_t side)
 {
     MR_CLEANUP(cli_job_free) struct cli_job job = {0};
 
     schedule->side = &schedule->runner->sides[side];
-    name_turn(schedule, round, side);
+    name_run(schedule, round, side);
 
     int status = run_script(schedule, "--prepare", schedule->side->prepare);
 
     if (status == CLI_OK)
         status = run_job(schedule, record, schedule, &job);
-    return status == CLI_OK ? take_run(schedule, &job) : status;
+    return status == CLI_OK ? collect_run(schedule, &job) : status;
 }
 
 /* The sides alternate, so that a machine that drifts moves both alike. */
-static int take_turns(struct schedule *schedule)
+static int run_all(struct schedule *schedule)
 {
     const struct cli_bench_runner *runner = schedule->runner;
     size_t turns = (runner->warmup_runs + runner->runs) * runner->side_count;
     int status = CLI_OK;
 
-    cli_progress_start(&schedule->progress, turns, runner->show_output);
+    schedule->progress = (struct progress){
+        /* There is no bar if the commands write to the terminal too. */
+        .on_screen = !runner->show_output && cli_is_screen(STDERR_FILENO),
+        .total = turns,
+        .started_at = mr_clock_now(),
+    };
     for (size_t turn = 0; turn < turns && status == CLI_OK; turn++)
-        status = take_turn(schedule, turn / runner->side_count, turn % runner->side_count);
-    cli_progress_erase(&schedule->progress);
+        status = run_one(schedule, turn / runner->side_count, turn % runner->side_count);
+    cli_live_erase(&schedule->progress.live);
     schedule->progress.on_screen = false;
     return status;
 }
 
-static void conclude(struct cli_bench_runner *runner, bool interrupted)
+static void mark_incomplete(struct cli_bench_runner *runner, bool interrupted)
 {
     for (size_t i = 0; i < runner->side_count; i++) {
         struct mr_bench *bench = &runner->sides[i].bench;
@@ -191,7 +231,7 @@ int cli_bench_runner_run(struct cli_bench_runner *runner)
         .runner = runner,
         .jobs.show_output = runner->show_output,
         .jobs.stdout_to_stderr = runner->recorder.run.stdout_to_stderr,
-        .jobs.on_tick = draw,
+        .jobs.on_tick = draw_progress,
         .jobs.context = &schedule.progress,
     };
     int result = mr_signals_open(&schedule.jobs.signals);
@@ -202,8 +242,8 @@ int cli_bench_runner_run(struct cli_bench_runner *runner)
     int status = run_script(&schedule, "--setup", runner->setup);
 
     if (status == CLI_OK) {
-        status = take_turns(&schedule);
-        conclude(runner, schedule.jobs.interrupted != 0);
+        status = run_all(&schedule);
+        mark_incomplete(runner, schedule.jobs.interrupted != 0);
 
         int cleaned = run_script(&schedule, "--cleanup", runner->cleanup);
 

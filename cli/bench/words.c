@@ -1,5 +1,3 @@
-#include "cli/options/words.h"
-
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -7,10 +5,11 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "cli/bench/bench.h"
 
 #define SHELL_SYNTAX " \t\n|&;<>()$`\\\"'*?[#~!{"
 
-/* Those that are not programs too. */
+/* The shell's own commands, apart from those that are programs too. */
 static const char *const shell_words[] = {
     "!",      ".",    ":",   "alias", "cd",   "command", "eval",  "exec",  "exit",
     "export", "read", "set", "trap",  "type", "ulimit",  "umask", "unset", "wait",

@@ -1,5 +1,3 @@
-#include "cli/terminal/job.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -9,7 +7,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/bench/bench.h"
 #include "launch/launch.h"
 
 #define TICK_MILLISECONDS 200
@@ -17,24 +15,24 @@
 #define OUTPUT_BYTES ((size_t)16 * 1024)
 #define OUTPUT_LINES 60
 
-struct channel {
+struct pipe_ends {
     int from, to;
 };
 
-static int open_channel(struct channel *channel)
+static int open_pipe(struct pipe_ends *ends)
 {
-    int ends[2];
+    int fds[2];
 
-    if (pipe2(ends, O_CLOEXEC) < 0)
+    if (pipe2(fds, O_CLOEXEC) < 0)
         return -errno;
-    *channel = (struct channel){ends[0], ends[1]};
-    return fcntl(channel->from, F_SETFL, O_NONBLOCK) < 0 ? -errno : 0;
+    *ends = (struct pipe_ends){fds[0], fds[1]};
+    return fcntl(ends->from, F_SETFL, O_NONBLOCK) < 0 ? -errno : 0;
 }
 
-static void close_channel(struct channel *channel)
+static void close_pipe(struct pipe_ends *ends)
 {
-    mr_closep(&channel->from);
-    mr_closep(&channel->to);
+    mr_closep(&ends->from);
+    mr_closep(&ends->to);
 }
 
 static bool redirect(const struct cli_jobs *jobs, int output_fd)
@@ -48,28 +46,28 @@ static bool redirect(const struct cli_jobs *jobs, int output_fd)
     return dup2(output_fd, STDOUT_FILENO) >= 0 && dup2(output_fd, STDERR_FILENO) >= 0;
 }
 
-/* False if there is nothing more to read for now. At the end it closes the channel. */
-static bool read_some(struct channel *channel, struct mr_buffer *buffer)
+/* False if there is nothing more to read for now. At the end it closes the pipe. */
+static bool read_some(struct pipe_ends *ends, struct mr_buffer *buffer)
 {
     char bytes[READ_BYTES];
-    ssize_t length = read(channel->from, bytes, sizeof(bytes));
+    ssize_t length = read(ends->from, bytes, sizeof(bytes));
 
     if (length > 0)
         mr_buffer_append(buffer, bytes, (size_t)length);
     else if (length == 0)
-        mr_closep(&channel->from);
+        mr_closep(&ends->from);
     return length > 0;
 }
 
-static void read_output(struct channel *channel, struct mr_buffer *output)
+static void read_output(struct pipe_ends *ends, struct mr_buffer *output)
 {
-    if (!read_some(channel, output) || output->length <= OUTPUT_BYTES)
+    if (!read_some(ends, output) || output->length <= OUTPUT_BYTES)
         return;
     memmove(output->data, output->data + output->length - OUTPUT_BYTES, OUTPUT_BYTES + 1);
     output->length = OUTPUT_BYTES;
 }
 
-static void pass_signals_on(struct cli_jobs *jobs, pid_t child)
+static void forward_signals(struct cli_jobs *jobs, pid_t child)
 {
     bool from_terminal = false;
     int number;
@@ -84,8 +82,8 @@ static void pass_signals_on(struct cli_jobs *jobs, pid_t child)
     }
 }
 
-static int await_child(struct cli_jobs *jobs, pid_t child, struct channel *result,
-                       struct channel *output, struct cli_job *job)
+static int await_child(struct cli_jobs *jobs, pid_t child, struct pipe_ends *result,
+                       struct pipe_ends *output, struct cli_job *job)
 {
     int status = 0;
     pid_t exited = 0;
@@ -99,7 +97,7 @@ static int await_child(struct cli_jobs *jobs, pid_t child, struct channel *resul
 
         jobs->on_tick(jobs->context);
         poll(fds, MR_COUNT_OF(fds), TICK_MILLISECONDS);
-        pass_signals_on(jobs, child);
+        forward_signals(jobs, child);
         exited = waitpid(child, &status, WNOHANG);
         if (exited < 0)
             return -errno;
@@ -108,7 +106,7 @@ static int await_child(struct cli_jobs *jobs, pid_t child, struct channel *resul
         /* Not to its end: a process that the child left behind may hold it open. */
         read_output(output, &job->output);
     }
-    pass_signals_on(jobs, 0);
+    forward_signals(jobs, 0);
     job->status =
         WIFSIGNALED(status) ? MR_STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
     return job->result.failed ? -ENOMEM : 0;
@@ -116,16 +114,16 @@ static int await_child(struct cli_jobs *jobs, pid_t child, struct channel *resul
 
 int cli_job_run(struct cli_jobs *jobs, cli_work *work, void *context, struct cli_job *job)
 {
-    MR_CLEANUP(close_channel) struct channel result = {-1, -1};
-    MR_CLEANUP(close_channel) struct channel output = {-1, -1};
+    MR_CLEANUP(close_pipe) struct pipe_ends result = {-1, -1};
+    MR_CLEANUP(close_pipe) struct pipe_ends output = {-1, -1};
     pid_t parent = getpid();
 
-    pass_signals_on(jobs, 0);
+    forward_signals(jobs, 0);
 
-    int failure = open_channel(&result);
+    int failure = open_pipe(&result);
 
     if (failure == 0)
-        failure = open_channel(&output);
+        failure = open_pipe(&output);
     if (failure < 0)
         return failure;
 

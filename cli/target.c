@@ -1,0 +1,107 @@
+/* The process that --pid or --name gives, and the watchdog for a command that reads it. */
+#include <limits.h>
+#include <poll.h>
+#include <stdatomic.h>
+
+#include "base/thread.h"
+#include "base/units.h"
+#include "cli/cli.h"
+#include "watch/lookup.h"
+
+/* This is longer than a slow disk takes to page a batch out. */
+#define STALL_MAX (15 * MR_SECOND)
+
+static int check_first(const struct cli_target *target, struct mr_error *error)
+{
+    if (target->pid || target->name)
+        return mr_error_set(error, -EINVAL, "one process at a time: give --pid or --name, once");
+    return 0;
+}
+
+static int parse_pid(void *field, const struct mr_value *value, struct mr_error *error)
+{
+    struct cli_target *target = field;
+    uint64_t pid;
+
+    if (check_first(target, error) < 0)
+        return -EINVAL;
+    if (mr_units_parse_count(value->text, &pid) < 0 || pid == 0 || pid > INT_MAX)
+        return mr_error_set(error, -EINVAL,
+                            "'%s' is not a process id; --name finds one by its command line",
+                            value->text);
+    target->pid = (pid_t)pid;
+    return 0;
+}
+
+static int parse_name(void *field, const struct mr_value *value, struct mr_error *error)
+{
+    struct cli_target *target = field;
+    const int result = check_first(target, error);
+
+    target->name = value->text;
+    return result;
+}
+
+const struct mr_value_kind cli_kind_pid = {
+    .size = sizeof(struct cli_target), .parse = parse_pid, .completion = MR_COMPLETE_PID};
+const struct mr_value_kind cli_kind_name = {
+    .size = sizeof(struct cli_target), .parse = parse_name, .completion = MR_COMPLETE_PROCESS};
+
+int cli_target_resolve(struct cli_request *request)
+{
+    struct cli_target *target = &request->target;
+    struct mr_error error;
+
+    if (!cli_target_given(request))
+        return cli_usage(request->command, "which process? Give --pid N or --name REGEX");
+
+    const int result = target->pid ? 0 : mr_lookup_name(target->name, &target->pid, &error);
+
+    if (result == -ENOTUNIQ)
+        return cli_fail_lines(CLI_USAGE, error.message);
+    if (result < 0)
+        return cli_fail(result == -EINVAL ? CLI_USAGE : CLI_FAILED, "%s", error.message);
+    return cli_protect_process(target->pid);
+}
+
+/* A command that works on its main thread has no loop to notice that the target holds it up. */
+static struct {
+    _Atomic(pid_t) pid;
+    int64_t sleep;
+    struct mr_stall stall;
+    atomic_bool on;
+} watchdog;
+
+static void *run_watchdog(void *unused)
+{
+    while (mr_stall_step(&watchdog.stall) - watchdog.sleep < STALL_MAX && watchdog.on)
+        poll(NULL, 0, MR_STALL_STEP / MR_MILLISECOND);
+    if (watchdog.on)
+        _exit(cli_fail(CLI_FAILED,
+                       "process %d is stuck: its memory map or one of its files gave no answer in "
+                       "%s. Look for a file system that has stalled",
+                       watchdog.pid, mr_units_duration(STALL_MAX).text));
+    return unused;
+}
+
+void cli_watchdog_start(pid_t pid, int64_t sleep)
+{
+    pthread_t thread;
+
+    watchdog.pid = pid;
+    watchdog.sleep = sleep;
+    watchdog.stall = mr_stall_of(pthread_self());
+    watchdog.on = true;
+    if (mr_thread_start(&thread, run_watchdog, NULL) == 0)
+        pthread_detach(thread);
+}
+
+void cli_watchdog_follow(pid_t pid)
+{
+    watchdog.pid = pid;
+}
+
+void cli_watchdog_stop(void)
+{
+    watchdog.on = false;
+}
