@@ -3,7 +3,6 @@
 
 load ../helpers
 load ../daemon
-load ../metrics
 load guest
 
 # watch_as_nobody CAPABILITY...: on a process of root's.

@@ -42,7 +42,7 @@ public class Inflaters {
             keep(10_000);
             if (round % 10 == 0) {
                 leaked.add(Files.newDirectoryStream(Path.of(".")));
-                Thread.sleep(10);
+                Thread.sleep(2);
             }
         }
         System.out.println("inflated " + inflated);

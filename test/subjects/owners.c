@@ -68,17 +68,19 @@ static size_t next_size(const char *layout, size_t index)
 static size_t bytes_in_swap(const struct owner *owner, int pagemap)
 {
     const size_t page = page_size();
+    uintptr_t known = UINTPTR_MAX; /* the page whose entry was read last */
+    uint64_t entry = 0;
     size_t bytes = 0;
 
     for (const struct block *block = owner->blocks; block < owner->blocks + owner->count; block++) {
         const uintptr_t end = (uintptr_t)block->start + block->size;
 
         for (uintptr_t at = (uintptr_t)block->start, next; at < end; at = next) {
-            uint64_t entry;
-
             next = at / page * page + page < end ? at / page * page + page : end;
-            if (pread(pagemap, &entry, sizeof(entry), (off_t)(at / page * sizeof(entry))) <= 0)
+            if (at / page != known &&
+                pread(pagemap, &entry, sizeof(entry), (off_t)(at / page * sizeof(entry))) <= 0)
                 err(1, "pagemap");
+            known = at / page;
             bytes += entry & PAGE_SWAPPED ? next - at : 0;
         }
     }
@@ -87,10 +89,13 @@ static size_t bytes_in_swap(const struct owner *owner, int pagemap)
 
 static void check(const struct owner *owner)
 {
-    for (size_t i = 0; i < owner->count; i++)
-        for (size_t at = 0; at < owner->blocks[i].size; at++)
-            if (owner->blocks[i].start[at] != pattern(i))
-                errx(1, "block %zu is damaged", i);
+    for (size_t i = 0; i < owner->count; i++) {
+        const struct block *block = &owner->blocks[i];
+
+        if (block->start[0] != pattern(i) ||
+            memcmp(block->start, block->start + 1, block->size - 1) != 0)
+            errx(1, "block %zu is damaged", i);
+    }
 }
 
 static void warm(const struct owner *owner)
