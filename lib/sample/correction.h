@@ -1,21 +1,22 @@
 /*
- * Before Linux 6.16 the RSS counters leave out what each thread or CPU has not reported yet. Each
+ * Before Linux 6.16 the kernel totals leave out what each thread or CPU has not reported yet. Each
  * walk measures that error, and the light samples after it are corrected.
  */
 #pragma once
 
-#include "proc/counters.h"
+#include "proc/status.h"
 
-/* What a walk found, and what the counters showed at that moment. All zero corrects nothing. */
+/* What a walk found, and what the kernel totals showed at that moment. All zero corrects nothing.
+ */
 struct mr_rss_correction {
     uint64_t walked, counted;
     uint64_t walked_anonymous, counted_anonymous;
     unsigned threads;
 };
 
-/* The counters and the number of page faults, just before a walk and just after it. */
+/* The status and the number of page faults, just before a walk and just after it. */
 struct mr_walk_window {
-    struct mr_counters before, after;
+    struct mr_status before, after;
     uint64_t faults_before, faults_after;
 };
 
@@ -23,5 +24,4 @@ void mr_rss_correction_update(struct mr_rss_correction *correction,
                               const struct mr_walk_window *window, uint64_t rss,
                               uint64_t anonymous);
 
-uint64_t mr_rss_correct(const struct mr_rss_correction *correction,
-                        const struct mr_counters *counters);
+uint64_t mr_rss_correct(const struct mr_rss_correction *correction, const struct mr_status *status);

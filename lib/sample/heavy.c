@@ -4,11 +4,9 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "base/clock.h"
 #include "base/units.h"
+#include "model/unseen.h"
 #include "proc/privilege.h"
-#include "sample/heavy_sum.h"
-#include "sample/walk.h"
 
 /* To list a descriptor takes about 3 microseconds. A process with more is listed less often. */
 #define DESCRIPTORS_A_SAMPLE 1000
@@ -16,7 +14,7 @@
 /* One member's part in a sample. */
 struct part {
     struct mr_member *member;
-    struct mr_counters counters; /* a copy: light samples go on meanwhile */
+    struct mr_status status; /* a copy: light samples go on meanwhile */
     struct mr_level level;
     uint64_t inherited;
     uint64_t faults;
@@ -24,28 +22,40 @@ struct part {
     int result;
 };
 
+/* The sum over the members. It keeps the memory of its lists from one sample to the next. */
+struct sum {
+    struct mr_heavy heavy;
+    struct mr_shmem_sum files;
+    uint64_t runtime_rss, untracked_malloc;
+    uint64_t unrecognised[MR_CATEGORY_COUNT];     /* the unknown RSS that may be of that category */
+    uint64_t own_of_unforked, most_own_of_forked; /* anonymous memory that was not inherited */
+    bool any_walked;
+};
+
 struct mr_heavy_sampler {
-    enum mr_detail detail;
+    struct mr_walk_request walks;
     struct mr_heavy_request request;
     uint64_t generation;
     struct {
         struct part *items;
         size_t count, capacity;
     } parts;
-    struct mr_walk_scratch scratch;
-    struct mr_heavy_sum sum;
+    struct mr_walk *walk; /* its memory serves one member after another */
+    struct mr_regions spare_regions;
+    struct mr_shifts shifts;
+    struct sum sum;
     struct mr_warnings warnings;
     struct mr_heavy_receipt receipt;
 };
 
-struct mr_heavy_sampler *mr_heavy_new(enum mr_detail detail, const struct mr_rules *rules)
+struct mr_heavy_sampler *mr_heavy_new(enum mr_detail detail, const struct mr_rules *rules,
+                                      bool shared)
 {
     struct mr_heavy_sampler *sampler = calloc(1, sizeof(*sampler));
 
-    if (sampler) {
-        sampler->detail = detail;
-        sampler->scratch.rules = rules;
-    }
+    if (sampler)
+        sampler->walks =
+            (struct mr_walk_request){.detail = detail, .rules = rules, .shared = shared};
     return sampler;
 }
 
@@ -56,14 +66,26 @@ static void release_parts(struct mr_heavy_sampler *sampler)
     sampler->parts.count = 0;
 }
 
+static void free_scratch(struct mr_heavy_sampler *sampler)
+{
+    mr_walk_releasep(&sampler->walk);
+    mr_regions_free(&sampler->spare_regions);
+}
+
+static void free_sum(struct sum *sum)
+{
+    mr_gauges_free(&sum->heavy.gauges);
+    free(sum->heavy.processes.items);
+}
+
 void mr_heavy_free(struct mr_heavy_sampler *sampler)
 {
     if (!sampler)
         return;
     release_parts(sampler);
     free(sampler->parts.items);
-    mr_walk_scratch_free(&sampler->scratch);
-    mr_heavy_sum_free(&sampler->sum);
+    free_scratch(sampler);
+    free_sum(&sampler->sum);
     mr_warnings_free(&sampler->warnings);
     free(sampler);
 }
@@ -83,32 +105,24 @@ int mr_heavy_prepare(struct mr_heavy_sampler *sampler, const struct mr_tree *tre
         struct part *part = MR_PUSH(&sampler->parts);
         if (!part)
             return -ENOMEM;
-        *part = (struct part){.member = member,
-                              .counters = member->counters,
+        *part = (struct part){.member = mr_member_retain(member),
+                              .status = member->status,
                               .level = mr_member_level(member),
                               .inherited = member->inherited,
                               .stale = true};
-        member->references++;
     }
     return 0;
 }
 
-static bool same_counters(const struct mr_counters *a, const struct mr_counters *b)
-{
-    return a->rss == b->rss && a->rss_anon == b->rss_anon && a->rss_file == b->rss_file &&
-           a->swap == b->swap && a->hugetlb == b->hugetlb && a->size == b->size &&
-           a->threads == b->threads;
-}
-
-/* Since a fork: a relative's write changes its figures while its own counters stand still. */
+/* After a fork, a relative's write changes a process's figures while its status stands still. */
 static bool shares_anonymous_pages(const struct mr_walked *walked)
 {
-    uint64_t whole = mr_bytes_add(walked->counters.rss_anon, walked->counters.swap);
+    uint64_t whole = mr_bytes_add(walked->status.rss_anon, walked->status.swap);
 
     return whole != MR_ABSENT && walked->result.metrics[MR_ANON_SWAP] < whole - whole / 100;
 }
 
-/* What no counter shows: other processes change its PSS. */
+/* Other processes change its PSS, which its status does not show. */
 static bool is_outdated(const struct mr_heavy_sampler *sampler, const struct mr_walked *walked)
 {
     return !walked->valid || walked->generation != sampler->generation ||
@@ -122,19 +136,17 @@ static bool check_part(const struct mr_heavy_sampler *sampler, struct part *part
     MR_CLEANUP(mr_process_close) struct mr_process spare = MR_PROCESS_NONE;
     const struct mr_walked *walked = &part->member->walked;
     const struct mr_process *process;
-    struct mr_stat stat;
 
     /* Faults show a page that was copied, or one given back here and taken there. */
-    const bool known =
-        mr_member_handle(part->member, &spare, &process) == 0 && mr_stat_read(process, &stat) == 0;
-    part->faults = known ? stat.minor_faults + stat.major_faults : MR_ABSENT;
-    const bool moved = !known || part->faults != walked->faults ||
-                       !same_counters(&part->counters, &walked->counters);
+    part->faults = mr_member_handle(part->member, &spare, &process) == 0 ? mr_count_faults(process)
+                                                                         : MR_ABSENT;
+    const bool moved = part->faults == MR_ABSENT || part->faults != walked->faults ||
+                       !mr_status_is_unchanged(&part->status, &walked->status);
 
     part->stale = moved || is_outdated(sampler, walked);
     if (!part->stale) {
         const enum mr_freshness freshness =
-            mr_staleness_check(&walked->classifier.rescan.staleness, process, events);
+            mr_walker_check(&part->member->walker, process, walked->number, events);
 
         part->stale = freshness == MR_WALK_STALE ||
                       (freshness == MR_WALK_UNSURE && !sampler->request.reuse_only);
@@ -152,14 +164,15 @@ static bool mark_stale(struct mr_heavy_sampler *sampler)
     MR_FOR_EACH(part, &sampler->parts) {
         any_moved |= check_part(sampler, part, &events);
         any_stale |= part->stale;
+        if (any_stale && sampler->request.reuse_only)
+            return true;
     }
     MR_FOR_EACH(part, &sampler->parts)
         part->stale |= any_moved && shares_anonymous_pages(&part->member->walked);
     return any_stale;
 }
 
-/* No counter shows a write to a file. Only a process that runs can open one, but any can fill it.
- */
+/* No status shows a write to a file. Only a process that runs can open one, but any can fill it. */
 static int list_open_files(struct mr_walked *walked, const struct mr_process *process)
 {
     const int64_t cpu = mr_process_cpu_time(process);
@@ -173,26 +186,61 @@ static int list_open_files(struct mr_walked *walked, const struct mr_process *pr
     return mr_shmem_read_open(&walked->shmem, process);
 }
 
+static int keep_result(struct mr_heavy_sampler *sampler, struct mr_walked *walked, pid_t pid)
+{
+    const struct mr_walk *walk = sampler->walk;
+    const struct mr_layout *layout = &walk->layout;
+    struct mr_heavy *heavy = &walked->result;
+
+    *heavy = (struct mr_heavy){.classified = walk->classified, .gauges = heavy->gauges};
+    heavy->gauges.count = 0;
+    memcpy(heavy->metrics, walk->totals.metrics, sizeof(heavy->metrics));
+    walked->number = walk->number;
+    walked->anonymous = walk->totals.anonymous;
+    walked->correction = walk->correction;
+    if (!walk->partial)
+        walked->time = sampler->request.time;
+
+    const int result = mr_shmem_note_mapped(&walked->shmem, &walk->space);
+    if (result < 0 || !walk->classified)
+        return result;
+
+    heavy->runtime = layout->runtime;
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        heavy->categories[i] = layout->unrecognised[i] ? MR_USAGE_ABSENT : layout->categories[i];
+    mr_gauges_merge(&heavy->gauges, &layout->gauges);
+    mr_warnings_merge(&sampler->warnings, &layout->warnings);
+    return mr_regions_update(&walked->regions, &sampler->spare_regions, pid, layout,
+                             &sampler->shifts);
+}
+
 static void walk_part(struct mr_heavy_sampler *sampler, struct part *part,
                       const struct mr_process *process)
 {
     struct mr_walked *walked = &part->member->walked;
-    struct mr_live_classifier *classifier = &walked->classifier;
+    struct mr_walk_request request = sampler->walks;
 
-    /* Only VmFlags tell a thread's stack from a block that has taken its place. */
-    if (is_outdated(sampler, walked) || part->counters.threads != walked->counters.threads)
-        mr_rescan_forget(&classifier->rescan);
-    classifier->may_rescan = sampler->detail == MR_DETAIL_AUTO;
+    /* Only smaps tells how much of an open tmpfs file is mapped. */
+    request.needs_mappings = walked->shmem.open.count > 0 && part->status.rss_shmem > 0;
+    request.complete = is_outdated(sampler, walked);
+    request.newer_than = walked->number;
+    request.forget = !part->member->held;
+    request.shared &= part->member->held;
 
-    walked->counters = part->counters;
-    part->result = mr_walk(walked, process, sampler->detail, &sampler->scratch, &sampler->warnings);
-    walked->valid = part->result == 0;
+    int result = mr_walk(&part->member->walker, process, &request, &sampler->walk);
+
+    /* An exec may have made the listing fail. If it fails again, its metric is absent. */
+    if (result == 0 && !walked->shmem.listed)
+        (void)mr_shmem_read_open(&walked->shmem, process);
+    if (result == 0)
+        result = keep_result(sampler, walked, process->pid);
+
+    /* A process that never stays one program for long enough counts as gone. */
+    part->result = result == -EAGAIN ? -ESRCH : result;
+    walked->valid = result == 0;
+    walked->status = part->status;
     walked->faults = part->faults;
     walked->generation = sampler->generation;
-    if (classifier->rescan.streak == 0)
-        walked->time = sampler->request.time;
-    if (!part->member->held)
-        mr_live_classifier_free(classifier); /* it holds a descriptor, and points at `process` */
 }
 
 static void take_part(struct mr_heavy_sampler *sampler, struct part *part)
@@ -208,20 +256,149 @@ static void take_part(struct mr_heavy_sampler *sampler, struct part *part)
         part->stale |= list_open_files(&part->member->walked, process) == -ESRCH;
     if (part->stale)
         walk_part(sampler, part, process);
+    sampler->receipt.walked |= part->stale;
 }
 
 void mr_heavy_take(struct mr_heavy_sampler *sampler)
 {
-    int64_t cpu = mr_clock_thread_cpu();
-
-    if (sampler->detail == MR_DETAIL_AUTO)
+    if (sampler->walks.detail == MR_DETAIL_AUTO)
         sampler->receipt.refused = mark_stale(sampler) && sampler->request.reuse_only;
     MR_FOR_EACH(part, &sampler->parts)
         if (!sampler->receipt.refused)
             take_part(sampler, part);
-    if (sampler->request.frugal)
-        mr_walk_scratch_free(&sampler->scratch);
-    sampler->receipt.cpu = mr_clock_thread_cpu() - cpu;
+    if (sampler->request.frees_scratch)
+        free_scratch(sampler);
+}
+
+static void begin_sum(struct sum *sum, bool classified)
+{
+    *sum = (struct sum){
+        .heavy = {.reused = true,
+                  .classified = classified,
+                  .gauges = sum->heavy.gauges,
+                  .processes = sum->heavy.processes},
+    };
+    sum->heavy.gauges.count = sum->heavy.processes.count = 0;
+}
+
+static void add_walked(struct sum *sum, const struct mr_walked *walked)
+{
+    const struct mr_heavy *one = &walked->result;
+    struct mr_heavy *heavy = &sum->heavy;
+
+    sum->any_walked = true;
+    mr_metrics_add(heavy->metrics, one->metrics, true);
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        if (one->categories[i].rss == MR_ABSENT)
+            sum->unrecognised[i] += one->categories[MR_UNKNOWN].rss;
+        else
+            mr_usage_add(&heavy->categories[i], &one->categories[i]);
+    }
+    mr_gauges_merge(&heavy->gauges, &one->gauges);
+    sum->untracked_malloc += mr_unseen_if_untracked(&one->gauges);
+    mr_shmem_sum_add(&sum->files, &walked->shmem);
+
+    /* A tree is named after its largest managed runtime, not the shell that started it. */
+    const uint64_t weight = one->runtime == MR_RUNTIME_NATIVE ? 0 : one->metrics[MR_RSS];
+    if (weight >= sum->runtime_rss) {
+        sum->runtime_rss = weight;
+        heavy->runtime = one->runtime;
+    }
+}
+
+/* A process that could not be walked adds what its status tells, and its RSS to MR_UNKNOWN. */
+static void add_unreadable(struct sum *sum, const struct part *part)
+{
+    const struct mr_level *level = &part->level;
+    struct mr_heavy *heavy = &sum->heavy;
+    uint64_t metrics[MR_METRIC_COUNT];
+
+    for (int i = 0; i < MR_METRIC_COUNT; i++)
+        metrics[i] = mr_bytes_or_zero(part->status.metrics[i]);
+    metrics[MR_RSS] = level->rss;
+    mr_metrics_add(heavy->metrics, metrics, false);
+    heavy->unreadable += level->rss;
+    if (heavy->classified)
+        mr_usage_add(&heavy->categories[MR_UNKNOWN],
+                     &(struct mr_usage){.rss = level->rss, .swap = level->swap});
+}
+
+/* A small script with an unrecognised heap does not hide the heap of the JVM that ran it. */
+static void hide_unrecognised(struct sum *sum)
+{
+    struct mr_usage *categories = sum->heavy.categories;
+
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const double known = (double)categories[i].rss;
+
+        if (known >= MR_COVERAGE_MIN * (known + (double)sum->unrecognised[i]))
+            continue;
+        mr_usage_add(&categories[MR_UNKNOWN], &categories[i]);
+        categories[i] = MR_USAGE_ABSENT;
+    }
+}
+
+static bool is_of_files(enum mr_category category)
+{
+    return category == MR_LIBRARIES || category == MR_MAPPED_FILES ||
+           category == MR_SHARED_MEMORY || category == MR_SHARED_CLASSES;
+}
+
+/* The part of a category's anonymous pages that is charged to other processes. */
+static uint64_t shared_away(const struct mr_heavy *heavy, enum mr_category category)
+{
+    const struct mr_usage *usage = &heavy->categories[category];
+
+    return is_of_files(category) || usage->rss == MR_ABSENT
+               ? 0
+               : usage->rss - MR_MIN(usage->pss, usage->rss);
+}
+
+/*
+ * A parent that is walked while its forked children live gets a fraction of each shared page. If
+ * they exit before their own walk, or were never seen, the other fractions are in no process's
+ * figures. This gives them back.
+ */
+static void restore_lost_shares(struct sum *sum)
+{
+    struct mr_heavy *heavy = &sum->heavy;
+    uint64_t *metrics = heavy->metrics;
+    const uint64_t own = MR_MAX(sum->own_of_unforked, sum->most_own_of_forked);
+    uint64_t room = 0, restored = 0;
+
+    if (metrics[MR_ANON_SWAP] >= own - own / 100 || metrics[MR_PSS] == MR_ABSENT)
+        return;
+
+    const uint64_t lost = own - metrics[MR_ANON_SWAP];
+
+    for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++)
+        room += shared_away(heavy, i);
+    for (enum mr_category i = 0; i < MR_CATEGORY_COUNT && room > 0; i++) {
+        const double share = (double)shared_away(heavy, i) / (double)MR_MAX(room, lost);
+        const uint64_t part = (uint64_t)(share * (double)lost) / MR_KIB * MR_KIB;
+
+        heavy->categories[i].pss += part;
+        restored += part;
+    }
+    metrics[MR_PSS] =
+        MR_MIN(metrics[MR_PSS] + (heavy->classified ? restored : lost), metrics[MR_RSS]);
+    metrics[MR_ANON_SWAP] = own;
+}
+
+/* If no process was walked, all the figures are absent. */
+static void finish_sum(struct sum *sum)
+{
+    struct mr_heavy *heavy = &sum->heavy;
+
+    mr_shmem_sum_finish(&sum->files, heavy->metrics);
+    mr_unseen_add_untracked(&heavy->gauges, sum->untracked_malloc);
+    hide_unrecognised(sum);
+    restore_lost_shares(sum);
+    mr_usage_round(heavy->categories, MR_CATEGORY_COUNT);
+    if (!sum->any_walked) {
+        free_sum(sum);
+        *heavy = mr_heavy_absent();
+    }
 }
 
 static void warn_of_failure(const struct part *part, struct mr_stream *stream)
@@ -232,11 +409,11 @@ static void warn_of_failure(const struct part *part, struct mr_stream *stream)
         mr_stream_warn(stream, "not_permitted",
                        "the pages of process %d (%s) may not be examined, so only its RSS and swap "
                        "are known. %s",
-                       pid, part->counters.name, mr_privilege_smaps_remedy(&part->member->process));
+                       pid, part->status.name, mr_privilege_smaps_remedy(&part->member->process));
     else
         mr_stream_warn(stream, "walk_failed",
                        "the pages of process %d (%s) could not be examined: %s", pid,
-                       part->counters.name, strerror(-part->result));
+                       part->status.name, strerror(-part->result));
 }
 
 static uint64_t less(uint64_t bytes, uint64_t fewer)
@@ -253,7 +430,7 @@ static struct mr_level level_at_walk(const struct part *part)
 
     level.rss = walked->result.metrics[MR_RSS];
     if (part->stale && walked->anonymous != MR_ABSENT) {
-        /* Light samples have `anonymous` and `mapped` uncorrected, so add the counters' error. */
+        /* Light samples have `anonymous` and `mapped` uncorrected, so add the kernel's error. */
         const uint64_t rss = less(level.rss + correction->counted, correction->walked);
         const uint64_t anonymous =
             less(walked->anonymous + correction->counted_anonymous, correction->walked_anonymous);
@@ -279,10 +456,10 @@ static struct mr_level add_part(struct mr_heavy_sampler *sampler, const struct p
             member->slot, part->result < 0 ? MR_ABSENT : member->walked.result.metrics[MR_PSS]};
     if (part->result < 0) {
         warn_of_failure(part, stream);
-        mr_heavy_sum_add_unreadable(&sampler->sum, &part->level);
+        add_unreadable(&sampler->sum, part);
         return part->level;
     }
-    mr_heavy_sum_add(&sampler->sum, &member->walked);
+    add_walked(&sampler->sum, &member->walked);
     memcpy(member->categories, member->walked.result.categories, sizeof(member->categories));
     member->correction = member->walked.correction;
     sampler->receipt.corrected |= mr_member_level(member).rss != member->rss;
@@ -290,8 +467,14 @@ static struct mr_level add_part(struct mr_heavy_sampler *sampler, const struct p
     const struct mr_level level = level_at_walk(part);
 
     /* Only a tree that has had a second member can have lost shares to one. */
-    if (sampler->generation > 1)
-        mr_heavy_sum_note_own(&sampler->sum, level.anonymous, part->inherited > 0);
+    if (sampler->generation <= 1)
+        return level;
+
+    /* What a forked process inherited is only estimated, so its pages are added to no other's. */
+    if (part->inherited > 0)
+        sampler->sum.most_own_of_forked = MR_MAX(sampler->sum.most_own_of_forked, level.anonymous);
+    else
+        sampler->sum.own_of_unforked += level.anonymous;
     return level;
 }
 
@@ -302,7 +485,7 @@ static void send_sum(struct mr_heavy_sampler *sampler, struct mr_unwalked *unwal
     struct mr_heavy *heavy = &sampler->sum.heavy;
     struct mr_level level = {0};
 
-    mr_heavy_sum_begin(&sampler->sum, sampler->detail != MR_DETAIL_ROLLUP);
+    begin_sum(&sampler->sum, sampler->walks.detail != MR_DETAIL_ROLLUP);
     MR_FOR_EACH(part, &sampler->parts) {
         memset(part->member->categories, 0, sizeof(part->member->categories));
         if (part->result == -ESRCH)
@@ -310,7 +493,7 @@ static void send_sum(struct mr_heavy_sampler *sampler, struct mr_unwalked *unwal
         mr_level_add(&level, add_part(sampler, part, stream));
         sampler->receipt.sent = true;
     }
-    mr_heavy_sum_finish(&sampler->sum);
+    finish_sum(&sampler->sum);
     heavy->extra = sampler->request.extra;
     if (heavy->extra && heavy->reused &&
         memcmp(heavy->metrics, unwalked->walk.metrics, sizeof(heavy->metrics)) == 0)
@@ -322,14 +505,11 @@ static void send_sum(struct mr_heavy_sampler *sampler, struct mr_unwalked *unwal
 struct mr_heavy_receipt mr_heavy_send(struct mr_heavy_sampler *sampler,
                                       struct mr_unwalked *unwalked, struct mr_stream *stream)
 {
-    MR_FOR_EACH(warning, &sampler->warnings)
-        mr_stream_warn(stream, warning->code, "%s", warning->message);
-    mr_warnings_free(&sampler->warnings);
-
-    if (sampler->scratch.shifts.count > 0)
-        mr_stream_send(
-            stream, (struct mr_event){.kind = MR_EVENT_SHIFTS, .shifts = &sampler->scratch.shifts});
-    sampler->scratch.shifts.count = 0;
+    mr_stream_move_warnings(stream, &sampler->warnings);
+    if (sampler->shifts.count > 0)
+        mr_stream_send(stream,
+                       (struct mr_event){.kind = MR_EVENT_SHIFTS, .shifts = &sampler->shifts});
+    sampler->shifts.count = 0;
 
     if (!sampler->receipt.refused)
         send_sum(sampler, unwalked, stream);

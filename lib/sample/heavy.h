@@ -16,25 +16,27 @@ struct mr_heavy_sampler;
 struct mr_rules;
 
 struct mr_heavy_request {
-    int64_t time;    /* when the sample is due, on any clock that all requests share */
-    int64_t oldest;  /* MR_DETAIL_AUTO uses no result again from this time or before */
-    bool frugal;     /* free the walks' scratch memory afterwards, for other samplers to use */
-    bool extra;      /* as in mr_heavy */
-    bool reuse_only; /* give up if something would have to be walked */
+    int64_t time;       /* when the sample is due, on any clock that all requests share */
+    int64_t oldest;     /* MR_DETAIL_AUTO uses no result again from this time or before */
+    bool frees_scratch; /* free the walks' scratch memory afterwards, for other samplers to use */
+    bool extra;         /* as in mr_heavy */
+    bool reuse_only;    /* give up if something would have to be walked */
 };
 
 struct mr_heavy_receipt {
     bool sent;      /* there was a heavy event */
     bool refused;   /* there was none because of `reuse_only` */
-    bool corrected; /* a member's RSS counter has a new correction */
-    int64_t cpu;    /* what the sample cost */
+    bool walked;    /* some member's last result could not be reused */
+    bool corrected; /* a member's RSS has a new correction */
 };
 
-/* NULL when memory is out. `rules` may be NULL, and must outlive the sampler. */
-struct mr_heavy_sampler *mr_heavy_new(enum mr_detail detail, const struct mr_rules *rules);
+/* NULL when memory is out. `rules` may be NULL, and must outlive the sampler. With `shared`, the
+ * walks are shared as in mr_walk_request. */
+struct mr_heavy_sampler *mr_heavy_new(enum mr_detail detail, const struct mr_rules *rules,
+                                      bool shared);
 void mr_heavy_free(struct mr_heavy_sampler *sampler);
 
-/* Notes the members and their latest counters. 0 or -ENOMEM. */
+/* Notes the members and their latest status. 0 or -ENOMEM. */
 int mr_heavy_prepare(struct mr_heavy_sampler *sampler, const struct mr_tree *tree,
                      struct mr_heavy_request request);
 void mr_heavy_take(struct mr_heavy_sampler *sampler);

@@ -1,5 +1,4 @@
-#include "sample/light.h"
-
+/* Light samples: the kernel totals of each member, as join, light, peak and leave events. */
 #include <errno.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -8,45 +7,77 @@
 
 #include "base/array.h"
 #include "base/units.h"
+#include "sample/source.h"
 
-void mr_light_begin_attached(struct mr_tree *tree)
+/* A thread reports its page faults in batches of this many before Linux 6.2. */
+#define PAGES_A_THREAD 64
+
+struct light {
+    uint64_t highest;    /* the highest peak of any member */
+    uint64_t exit_floor; /* an ru_maxrss up to this may be inherited from us; 0 if attached */
+    struct {
+        struct mr_reading *items;
+        size_t count, capacity;
+    } changed;
+};
+
+/* The high-water marks that processes reached before the run are not the run's peaks. */
+static void note_old_marks(struct mr_tree *tree)
 {
     MR_FOR_EACH(member, &tree->members)
         if (!(*member)->announced)
-            (*member)->old_mark = (*member)->counters.high_water;
+            (*member)->old_mark = (*member)->status.high_water;
 }
 
-void mr_light_begin_launched(struct mr_light_sampler *sampler, struct mr_tree *tree)
+static int open_light(struct mr_sampler *sampler, struct mr_error *error)
 {
-    struct mr_counters own;
+    struct mr_tree *tree = &sampler->scheduler->tree;
+    struct light *light = calloc(1, sizeof(*light));
+    struct mr_status own;
 
+    (void)error;
+    if (!light)
+        return -ENOMEM;
+    sampler->state = light;
+    tree->has_new_root = false;
+    if (!sampler->scheduler->command)
+        note_old_marks(tree);
     /* ru_maxrss survives exec, so the command starts with what it held as a copy of us. */
-    if (mr_counters_peek(tree->self, &own) == 0)
-        sampler->exit_floor = own.rss;
+    else if (mr_status_peek(tree->self, &own) == 0)
+        light->exit_floor = own.rss;
+    return 0;
+}
+
+static void close_light(void *state)
+{
+    struct light *light = state;
+
+    free(light->changed.items);
+    free(light);
 }
 
 static void announce(struct mr_member *member, struct mr_stream *stream)
 {
-    struct mr_join join = {member->slot, member->process.pid, member->counters.name};
+    struct mr_join join = {member->slot, member->process.pid, member->status.name};
 
     mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_JOIN, .join = join});
     member->announced = true;
 }
 
-static void raise_peak(struct mr_light_sampler *sampler, struct mr_member *member, uint64_t rss)
+static void raise_peak(struct light *light, struct mr_member *member, uint64_t rss)
 {
     member->peak = MR_MAX(member->peak, rss);
-    sampler->highest = MR_MAX(sampler->highest, rss);
+    light->highest = MR_MAX(light->highest, rss);
 }
 
-static void send_peak(struct mr_light_sampler *sampler, struct mr_member *member, uint64_t rss,
+static void send_peak(struct light *light, struct mr_member *member, uint64_t rss,
                       struct mr_stream *stream)
 {
     if (rss <= member->peak)
         return;
     if (!member->announced)
         announce(member, stream);
-    raise_peak(sampler, member, rss);
+    raise_peak(light, member, rss);
     mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_PEAK, .peak = {member->slot, rss}});
 }
 
@@ -59,8 +90,8 @@ static bool is_forked_without_exec(const struct mr_process *process, struct mr_s
 static bool borrows_space(const struct mr_process *process)
 {
     struct mr_stat stat;
-    struct mr_counters own;
-    struct mr_counters parent;
+    struct mr_status own;
+    struct mr_status parent;
 
     if (!is_forked_without_exec(process, &stat))
         return false;
@@ -68,8 +99,8 @@ static bool borrows_space(const struct mr_process *process)
     if (shared >= 0)
         return shared;
 
-    /* Without kcmp: a real fork leaves the pages of files behind, so its counters differ. */
-    return mr_counters_peek(process->pid, &own) == 0 && mr_counters_peek(stat.ppid, &parent) == 0 &&
+    /* Without kcmp: a real fork leaves the pages of files behind, so its totals differ. */
+    return mr_status_peek(process->pid, &own) == 0 && mr_status_peek(stat.ppid, &parent) == 0 &&
            own.size == parent.size && own.rss_file == parent.rss_file;
 }
 
@@ -81,27 +112,26 @@ static bool borrows_space(const struct mr_process *process)
 static void update_inherited(struct mr_member *member, const struct mr_process *process,
                              bool renamed, uint64_t highest)
 {
-    const struct mr_counters *own = &member->counters;
-    struct mr_counters parent;
+    const struct mr_status *own = &member->status;
+    struct mr_status parent;
     struct mr_stat stat;
 
     if ((!member->counted || renamed) && !is_forked_without_exec(process, &stat))
         member->inherited = 0;
     else if (!member->counted)
-        member->inherited = mr_counters_peek(own->ppid, &parent) == 0
+        member->inherited = mr_status_peek(own->ppid, &parent) == 0
                                 ? MR_MAX(mr_bytes_add(parent.high_water, parent.swap), highest)
                                 : MR_ABSENT;
     member->inherited = MR_MIN(member->inherited, mr_bytes_add(own->rss_anon, own->swap));
 }
 
 /* A member that cannot be read, as while it exits, stays as it was. */
-static void read_member(struct mr_light_sampler *sampler, struct mr_member *member,
-                        struct mr_stream *stream)
+static void read_member(struct light *light, struct mr_member *member, struct mr_stream *stream)
 {
     MR_CLEANUP(mr_process_close) struct mr_process spare = MR_PROCESS_NONE;
     MR_CLEANUP(mr_closep) int spare_fd = -1;
     const struct mr_process *process;
-    struct mr_counters now;
+    struct mr_status now;
 
     const int result = mr_member_handle(member, &spare, &process);
     member->exited = result == -ESRCH;
@@ -109,76 +139,75 @@ static void read_member(struct mr_light_sampler *sampler, struct mr_member *memb
         return;
     member->may_borrow = member->may_borrow && borrows_space(process);
     if (member->excluded || member->may_borrow ||
-        mr_counters_read(process, member->held ? &member->status_fd : &spare_fd, &now) < 0)
+        mr_status_reread(process, member->held ? &member->status_fd : &spare_fd, &now) < 0)
         return;
 
-    const bool renamed = strcmp(now.name, member->counters.name) != 0;
+    const bool renamed = strcmp(now.name, member->status.name) != 0;
     const uint64_t rss = mr_rss_correct(&member->correction, &now);
 
-    if (!member->counted || rss != member->rss || now.swap != member->counters.swap)
-        sampler->changed.items[sampler->changed.count++] =
+    if (!member->counted || rss != member->rss || now.swap != member->status.swap)
+        light->changed.items[light->changed.count++] =
             (struct mr_reading){member->slot, rss, now.swap};
-    member->counters = now;
+    member->status = now;
     member->rss = rss;
-    update_inherited(member, process, renamed, sampler->highest);
+    update_inherited(member, process, renamed, light->highest);
     if (!member->announced || renamed)
         announce(member, stream);
     member->counted = true;
 
-    raise_peak(sampler, member, rss);
+    raise_peak(light, member, rss);
     if (now.high_water != MR_ABSENT && now.high_water != member->old_mark)
-        send_peak(sampler, member, now.high_water, stream);
+        send_peak(light, member, now.high_water, stream);
 }
 
-static void send_changed(const struct mr_light_sampler *sampler, struct mr_stream *stream)
+static void send_changed(const struct light *light, struct mr_stream *stream)
 {
-    const struct mr_light light = {sampler->changed.items, sampler->changed.count};
+    const struct mr_light changed = {light->changed.items, light->changed.count};
 
-    mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_LIGHT, .light = light});
+    mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_LIGHT, .light = changed});
 }
 
-int mr_light_sample(struct mr_light_sampler *sampler, struct mr_tree *tree,
-                    struct mr_stream *stream)
+/* Returns whether any member counts. No event is sent if none does. */
+static bool read_members(struct light *light, struct mr_scheduler *scheduler)
 {
     bool any = false;
 
-    sampler->changed.count = 0;
-    sampler->level = (struct mr_level){0};
-    if (tree->members.count && !MR_RESERVE(&sampler->changed, tree->members.count))
-        return -ENOMEM;
-    MR_FOR_EACH(item, &tree->members) {
+    light->changed.count = 0;
+    scheduler->level = (struct mr_level){0};
+    MR_FOR_EACH(item, &scheduler->tree.members) {
         struct mr_member *member = *item;
 
-        read_member(sampler, member, stream);
+        read_member(light, member, &scheduler->stream);
         if (member->counted)
-            mr_level_add(&sampler->level, mr_member_level(member));
+            mr_level_add(&scheduler->level, mr_member_level(member));
         any |= member->counted;
     }
     if (any)
-        send_changed(sampler, stream);
+        send_changed(light, &scheduler->stream);
     return any;
 }
 
-void mr_light_send_gap(struct mr_light_sampler *sampler, struct mr_tree *tree,
-                       struct mr_stream *stream)
+/* A sample in which nothing was measured opens a gap. */
+static void send_gap(struct light *light, struct mr_tree *tree, struct mr_stream *stream)
 {
     /* The last sample made room for every member that counts. */
-    sampler->changed.count = 0;
+    light->changed.count = 0;
     MR_FOR_EACH(item, &tree->members) {
         struct mr_member *member = *item;
 
         if (!member->counted)
             continue;
         member->rss = MR_ABSENT;
-        sampler->changed.items[sampler->changed.count++] =
+        light->changed.items[light->changed.count++] =
             (struct mr_reading){member->slot, MR_ABSENT, MR_ABSENT};
     }
-    if (sampler->changed.count > 0)
-        send_changed(sampler, stream);
+    if (light->changed.count > 0)
+        send_changed(light, stream);
 }
 
-/* VmHWM goes with the address space, but our own children leave theirs in ru_maxrss. Else 0. */
-static uint64_t peak_at_exit(const struct mr_light_sampler *sampler, const struct mr_tree *tree,
+/* VmHWM goes with the address space, but our own children leave theirs in ru_maxrss. Others get 0.
+ */
+static uint64_t peak_at_exit(const struct light *light, const struct mr_tree *tree,
                              const struct mr_member *member)
 {
     siginfo_t info = {0};
@@ -186,40 +215,148 @@ static uint64_t peak_at_exit(const struct mr_light_sampler *sampler, const struc
     struct mr_stat stat;
 
     /* Only the raw call gives the usage and leaves the zombie for its reaper. */
-    if (!sampler->exit_floor || syscall(SYS_waitid, P_PID, member->process.pid, &info,
-                                        WEXITED | WNOHANG | WNOWAIT, &usage) < 0)
+    if (!light->exit_floor || syscall(SYS_waitid, P_PID, member->process.pid, &info,
+                                      WEXITED | WNOHANG | WNOWAIT, &usage) < 0)
         return 0;
 
     uint64_t peak = (uint64_t)usage.ru_maxrss * MR_KIB;
-    if (peak <= sampler->exit_floor)
+    if (peak <= light->exit_floor)
         return 0;
     if (mr_stat_read(&member->process, &stat) == 0 && stat.child_minor_faults == 0)
         return peak;
 
     /* It may be the mark of a child that it waited for: news only if no member came near it. */
-    bool news = peak > sampler->highest + sampler->highest / 100;
+    bool news = peak > light->highest + light->highest / 100;
     return news && tree->reach != MR_REACH_ROOT ? peak : 0;
 }
 
-void mr_light_leave(struct mr_light_sampler *sampler, const struct mr_tree *tree,
-                    struct mr_member *member, struct mr_stream *stream)
+/* A member that has exited must not have been reaped yet. */
+static void send_leave(struct light *light, const struct mr_tree *tree, struct mr_member *member,
+                       struct mr_stream *stream)
 {
     if (member->excluded)
         return;
     if (!member->announced && member->held) {
         /* It never had a reading, and only its zombie knows what it was called in the end. */
-        struct mr_counters last = member->counters;
-        (void)mr_counters_read(&member->process, &member->status_fd, &last);
-        memcpy(member->counters.name, last.name, sizeof(last.name));
+        struct mr_status last = member->status;
+        (void)mr_status_reread(&member->process, &member->status_fd, &last);
+        memcpy(member->status.name, last.name, sizeof(last.name));
     }
     if (!member->may_borrow)
-        send_peak(sampler, member, peak_at_exit(sampler, tree, member), stream);
+        send_peak(light, member, peak_at_exit(light, tree, member), stream);
     if (member->announced)
         mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_LEAVE, .leave = member->slot});
 }
 
-void mr_light_free(struct mr_light_sampler *sampler)
+/* Without walks nothing corrects the kernel totals. */
+static void warn_of_inexact_totals(struct mr_stream *stream, const struct mr_tree *tree)
 {
-    free(sampler->changed.items);
-    *sampler = (struct mr_light_sampler){0};
+    const uint64_t batch = PAGES_A_THREAD * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t error = 0, rss = 0;
+
+    MR_FOR_EACH(member, &tree->members) {
+        error += (*member)->status.threads * batch;
+        rss += (*member)->status.rss;
+    }
+    if (error > MR_MAX(MR_MIB, rss / 50))
+        mr_stream_warn(
+            stream, "approximate_counters",
+            "this kernel's counters are approximate, and with so many threads rss may be "
+            "too low by %s; any other --detail corrects it from page walks",
+            mr_units_size(error).text);
 }
+
+static void send_warnings(struct mr_scheduler *scheduler)
+{
+    struct mr_stream *stream = &scheduler->stream;
+    struct mr_tree *tree = &scheduler->tree;
+
+    if (tree->failure)
+        mr_stream_warn(stream, "incomplete_tree",
+                       "some descendants could not be followed, and are not counted: %s%s",
+                       strerror(-tree->failure),
+                       tree->failure == -EMFILE ? "; raise the hard limit (ulimit -Hn)" : "");
+    tree->failure = 0;
+    if (tree->not_held > 0)
+        mr_stream_warn(
+            stream, "descriptor_limit",
+            "the limit on open files is too low to hold %zu processes. All are measured, "
+            "at a higher cost, but the later ones are not tracked, trimmed or paged out; "
+            "raise the hard limit (ulimit -Hn)",
+            tree->members.count);
+    if (scheduler->sampling.detail == MR_DETAIL_LIGHT && !mr_kernel_totals_are_exact())
+        warn_of_inexact_totals(stream, tree);
+    if (scheduler->pace.light_is_slowed)
+        mr_stream_warn(stream, "cpu_budget",
+                       "with %zu processes, the CPU budget slowed light samples to one every %s; "
+                       "raise --cpu-budget to see shorter changes",
+                       tree->members.count, mr_units_duration(scheduler->pace.light_period).text);
+}
+
+/* An interval begins with a light sample, unless the CPU budget allows fewer than one in each. */
+static bool is_due(struct mr_sampler *sampler)
+{
+    struct mr_pace *pace = &sampler->scheduler->pace;
+
+    if (sampler->scheduler->intervals > 0 && pace->light_period <= pace->interval)
+        return true;
+    if (sampler->scheduler->stream.time < pace->next_light)
+        return false;
+
+    /* The targets of a group compete for the CPU budget, so one may have to skip its turn. */
+    if (!pace->in_group || mr_cpu_account_can_pay(&sampler->account))
+        return true;
+    pace->next_light =
+        MR_MIN(sampler->scheduler->stream.time + pace->light_period, pace->next_interval);
+    return false;
+}
+
+static int take_sample(struct mr_sampler *sampler, enum mr_sample_reason reason)
+{
+    struct mr_scheduler *scheduler = sampler->scheduler;
+    struct mr_tree *tree = &scheduler->tree;
+    struct light *light = sampler->state;
+    const int64_t cpu = mr_clock_thread_cpu() - scheduler->loop_cpu;
+
+    (void)reason;
+    sampler->is_free |= !scheduler->pace.in_group || scheduler->intervals > 0;
+    scheduler->loop_cpu = 0;
+    mr_tree_discover_if_active(tree);
+    if (tree->has_new_root)
+        note_old_marks(tree);
+    tree->has_new_root = false;
+
+    const bool has_room = MR_RESERVE(&light->changed, tree->members.count);
+
+    if (has_room && read_members(light, scheduler))
+        mr_scheduler_notify(scheduler, MR_NOTICE_LIGHT, NULL);
+    if (tree->not_held > 0)
+        mr_scheduler_remove_exited(scheduler);
+    mr_pace_note_light(&scheduler->pace, scheduler->stream.time, scheduler->level.rss,
+                       mr_clock_thread_cpu() - cpu, scheduler->budget->share);
+    send_warnings(scheduler);
+    return has_room ? 0 : -ENOMEM;
+}
+
+static void notify(struct mr_sampler *sampler, enum mr_notice notice, struct mr_member *member)
+{
+    struct mr_scheduler *scheduler = sampler->scheduler;
+    struct light *light = sampler->state;
+
+    if (notice == MR_NOTICE_EXIT || notice == MR_NOTICE_EXCLUDE)
+        send_leave(light, &scheduler->tree, member, &scheduler->stream);
+    else if (notice == MR_NOTICE_GAP)
+        send_gap(light, &scheduler->tree, &scheduler->stream);
+    else if (notice == MR_NOTICE_LAST_SAMPLE && light->highest == 0 &&
+             scheduler->sampling.detail == MR_DETAIL_LIGHT)
+        mr_scheduler_warn_too_short(scheduler);
+}
+
+const struct mr_source mr_source_light = {
+    .name = "light samples",
+    .open = open_light,
+    .tick = is_due,
+    .prepare = take_sample,
+    .notify = notify,
+    .close = close_light,
+};

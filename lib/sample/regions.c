@@ -11,7 +11,7 @@
 
 struct mr_region {
     uint64_t start, end;
-    int64_t bytes;  /* as far as shifts have told */
+    int64_t bytes;  /* as far as shifts have been sent */
     uint32_t label; /* its offset */
     enum mr_category category;
 };
@@ -57,8 +57,8 @@ static int gather(struct mr_regions *regions, const struct mr_ranges *ranges)
     return regions->labels.failed ? -ENOMEM : 0;
 }
 
-static void tell(const struct comparison *comparison, const struct mr_regions *regions,
-                 const struct mr_region *region, int64_t bytes)
+static void add_shift(const struct comparison *comparison, const struct mr_regions *regions,
+                      const struct mr_region *region, int64_t bytes)
 {
     struct mr_shift shift = {{comparison->pid, region->category, region->start, region->end, ""},
                              bytes};
@@ -80,7 +80,7 @@ static void retire_below(struct comparison *comparison, uint64_t address)
         if (old->end > address)
             break;
         if (old->bytes > 0)
-            tell(comparison, comparison->old, old, -old->bytes);
+            add_shift(comparison, comparison->old, old, -old->bytes);
     }
 }
 
@@ -127,7 +127,7 @@ static void compare(struct comparison *comparison)
 
         int64_t before = inherit(comparison, region);
         if (llabs(region->bytes - before) > region->bytes / PRECISION)
-            tell(comparison, comparison->new, region, region->bytes - before);
+            add_shift(comparison, comparison->new, region, region->bytes - before);
         else
             region->bytes = before;
     }

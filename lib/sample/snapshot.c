@@ -6,21 +6,14 @@
 
 #include "base/array.h"
 #include "base/units.h"
-#include "classify/classify.h"
-#include "classify/live_view.h"
 #include "classify/openj9/javacore.h"
 #include "proc/command.h"
-#include "proc/counters.h"
-#include "proc/maps/rollup.h"
 #include "proc/maps/smaps.h"
 #include "proc/maps/smaps_parser.h"
 #include "proc/privilege.h"
-#include "proc/status.h"
 #include "sample/allocations/aggregate.h"
 #include "sample/shmem.h"
-
-/* Passes that an exec may cut short, as when a chain of wrapper scripts starts a program. */
-#define ATTEMPTS_MAX 8
+#include "sample/walk.h"
 
 static void reset(struct mr_snapshot *snapshot, pid_t pid)
 {
@@ -28,74 +21,43 @@ static void reset(struct mr_snapshot *snapshot, pid_t pid)
     *snapshot = (struct mr_snapshot){.target = {.pid = pid, .exit_code = -1}};
 }
 
-static int classify(struct mr_snapshot *snapshot, const struct mr_view *view,
-                    const struct mr_rules *rules, const struct mr_javacore *javacore)
+/* A failure to list the open files only leaves their metric absent. */
+static int take_walk(struct mr_snapshot *snapshot, const struct mr_process *process,
+                     const struct mr_walk_request *request, struct mr_error *error)
 {
-    MR_CLEANUP(mr_classify_freep) struct mr_classify_state *state = mr_classify_new();
-    const struct mr_classify_options options = {
-        .thorough = true, .rules = rules, .javacore = javacore};
-
-    if (!state)
-        return -ENOMEM;
-    int result = mr_classify(state, &snapshot->space, view, &options, &snapshot->layout);
-    snapshot->target.runtime = snapshot->layout.runtime;
-    mr_totals_of_space(&snapshot->totals, &snapshot->space);
-    return result;
-}
-
-static int walk(struct mr_snapshot *snapshot, const struct mr_process *process,
-                const struct mr_rules *rules, const struct mr_javacore *javacore,
-                struct mr_error *error)
-{
-    MR_CLEANUP(mr_live_view_freep) struct mr_live_view *live = NULL;
+    MR_CLEANUP(mr_walker_free) struct mr_walker walker = MR_WALKER_NEW;
+    MR_CLEANUP(mr_walk_releasep) struct mr_walk *walk = NULL;
     MR_CLEANUP(mr_shmem_free) struct mr_shmem shmem = {0};
     struct mr_shmem_sum files = {0};
-    uint64_t *anon_swap = &snapshot->totals.metrics[MR_ANON_SWAP];
-    struct mr_totals rollup;
-    bool fresh;
 
-    (void)mr_shmem_read_open(&shmem, process); /* a failure leaves the metric absent */
-    int result = mr_live_view_new(&live, process);
+    (void)mr_shmem_read_open(&shmem, process);
+    int result = mr_walk(&walker, process, request, &walk);
+    if (result >= 0 && request->javacore)
+        result = mr_javacore_match(request->javacore, &walk->space, walk->status.inner_pid, error);
     if (result >= 0)
-        result = mr_live_view_begin(live, NULL, &snapshot->space, &fresh);
+        result = mr_shmem_note_mapped(&shmem, &walk->space);
     if (result < 0)
         return result;
 
-    if (javacore) {
-        struct mr_status status;
-
-        (void)mr_status_read(process, &status); /* without the pid, the match goes by addresses */
-        result = mr_javacore_match(javacore, &snapshot->space, status.inner_pid, error);
-    }
-    if (result >= 0)
-        result = classify(snapshot, mr_live_view_get(live), rules, javacore);
-    if (result >= 0)
-        result = mr_shmem_note_mapped(&shmem, &snapshot->space);
+    snapshot->target.runtime = walk->layout.runtime;
+    snapshot->totals = walk->totals;
+    snapshot->space = walk->space;
+    snapshot->layout = walk->layout;
+    walk->space = (struct mr_space){0};
+    walk->layout = (struct mr_layout){0};
     mr_shmem_sum_add(&files, &shmem);
     mr_shmem_sum_finish(&files, snapshot->totals.metrics);
-    /* The rollup can stall the target, so it is read only for what smaps could not tell. */
-    if (result >= 0 && *anon_swap == MR_ABSENT && mr_rollup_read(process, &rollup) >= 0)
-        *anon_swap = rollup.metrics[MR_ANON_SWAP];
-    int ended = mr_live_view_end(live);
-    return result < 0 ? result : ended;
+    return 0;
 }
 
-static int read_counters(struct mr_snapshot *snapshot, const struct mr_process *process)
+static int take_status(struct mr_snapshot *snapshot, const struct mr_process *process)
 {
-    MR_CLEANUP(mr_closep) int fd = -1;
-    struct mr_totals *totals = &snapshot->totals;
-    struct mr_counters counters;
+    struct mr_status status;
+    const int result = mr_status_read(process, &status);
 
-    reset(snapshot, process->pid);
-    int result = mr_counters_read(process, &fd, &counters);
     if (result < 0)
         return result;
-
-    for (size_t i = 0; i < MR_METRIC_COUNT; i++)
-        totals->metrics[i] = MR_ABSENT;
-    totals->metrics[MR_RSS] = counters.rss;
-    totals->metrics[MR_SWAP] = counters.swap;
-    totals->metrics[MR_HUGETLB] = counters.hugetlb;
+    memcpy(snapshot->totals.metrics, status.metrics, sizeof(status.metrics));
     mr_warnings_add(&snapshot->layout.warnings, "not_permitted",
                     "the mappings of process %d may not be read, so there are only the kernel's "
                     "counters and no categories. %s",
@@ -107,13 +69,16 @@ int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *proc
                      const struct mr_rules *rules, const struct mr_javacore *javacore,
                      struct mr_error *error)
 {
-    int result = -EAGAIN;
+    const struct mr_walk_request request = {.detail = MR_DETAIL_AUTO,
+                                            .rules = rules,
+                                            .javacore = javacore,
+                                            .thorough = true,
+                                            .forget = true};
 
     reset(snapshot, process->pid);
-    for (int attempt = 0; result == -EAGAIN && attempt < ATTEMPTS_MAX; attempt++)
-        result = walk(snapshot, process, rules, javacore, error);
+    int result = take_walk(snapshot, process, &request, error);
     if (result == -EACCES)
-        result = read_counters(snapshot, process);
+        result = take_status(snapshot, process);
     if (result >= 0)
         result = mr_command_peek(process, &snapshot->target);
 
@@ -164,6 +129,9 @@ int mr_snapshot_load(struct mr_snapshot *snapshot, const char *smaps_path,
                      struct mr_error *error)
 {
     MR_CLEANUP(mr_warnings_free) struct mr_warnings warnings = {0};
+    MR_CLEANUP(mr_classify_freep) struct mr_classify_state *state = mr_classify_new();
+    const struct mr_classify_options options = {
+        .thorough = true, .rules = rules, .javacore = javacore};
 
     reset(snapshot, 0);
     int result = mr_smaps_load(smaps_path, &snapshot->space, &warnings, error);
@@ -171,9 +139,12 @@ int mr_snapshot_load(struct mr_snapshot *snapshot, const char *smaps_path,
         result = mr_javacore_match(javacore, &snapshot->space, 0, error);
     if (result < 0)
         return result;
-    result = classify(snapshot, NULL, rules, javacore);
+    result =
+        state ? mr_classify(state, &snapshot->space, NULL, &options, &snapshot->layout) : -ENOMEM;
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot classify %s", smaps_path);
+    snapshot->target.runtime = snapshot->layout.runtime;
+    mr_totals_of_space(&snapshot->totals, &snapshot->space);
     mr_warnings_merge(&snapshot->layout.warnings, &warnings);
     return 0;
 }

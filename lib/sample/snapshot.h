@@ -1,4 +1,4 @@
-/* One thorough look at a process, or at a saved smaps. */
+/* A snapshot is one thorough walk of a process, or the same for a saved smaps. */
 #pragma once
 
 #include "base/error.h"
@@ -15,7 +15,7 @@ struct mr_rules;
  * `javacore` may be NULL; one of another process gives -EXDEV.
  *
  * If smaps may not be read, this still succeeds: the space is empty, the runtime is
- * MR_RUNTIME_UNSEEN, the totals are the counters', and there is a `not_permitted` warning.
+ * MR_RUNTIME_UNSEEN, the totals are the kernel's, and there is a `not_permitted` warning.
  * -ESRCH if the process has gone.
  */
 int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *process,

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/array.h"
 #include "base/clock.h"
 
 void mr_stream_send(struct mr_stream *stream, struct mr_event event)
@@ -27,6 +28,13 @@ void mr_stream_warn(struct mr_stream *stream, const char *code, const char *form
     const struct mr_warning *warning = mr_warnings_add(&stream->warned, code, "%s", text.message);
     if (warning)
         mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_WARNING, .warning = warning});
+}
+
+void mr_stream_move_warnings(struct mr_stream *stream, struct mr_warnings *warnings)
+{
+    MR_FOR_EACH(warning, warnings)
+        mr_stream_warn(stream, warning->code, "%s", warning->message);
+    mr_warnings_free(warnings);
 }
 
 void mr_stream_free(struct mr_stream *stream)

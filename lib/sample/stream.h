@@ -15,4 +15,8 @@ struct mr_stream {
 void mr_stream_send(struct mr_stream *stream, struct mr_event event);
 void mr_stream_warn(struct mr_stream *stream, const char *code, const char *format, ...)
     MR_PRINTF(3, 4);
+
+/* Sends the warnings that a worker has gathered, and frees them. */
+void mr_stream_move_warnings(struct mr_stream *stream, struct mr_warnings *warnings);
+
 void mr_stream_free(struct mr_stream *stream);

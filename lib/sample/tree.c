@@ -8,11 +8,113 @@
 
 #include "base/array.h"
 #include "base/io.h"
-
-#define BLIND_SHARE 0.01
+#include "base/units.h"
 
 /* The kernel adds up a process's CPU time thread by thread: past this, a discovery is cheaper. */
 #define SUMMED_THREADS_MAX 256
+
+/* The caller gets the one reference. It fails as mr_process_open() does. */
+static int open_member(struct mr_member **member, pid_t pid, struct mr_error *error)
+{
+    MR_CLEANUP(mr_member_releasep) struct mr_member *opened = malloc(sizeof(*opened));
+    if (!opened)
+        return mr_error_set_errno(error, -ENOMEM, "cannot follow process %d", pid);
+    *opened = (struct mr_member){.process = MR_PROCESS_NONE,
+                                 .held = true,
+                                 .references = 1,
+                                 .status_fd = -1,
+                                 .walker = MR_WALKER_NEW};
+
+    int result = mr_process_open(&opened->process, pid, error);
+    if (result < 0)
+        return result;
+    result = mr_status_reread(&opened->process, &opened->status_fd, &opened->status);
+    if (result < 0)
+        return mr_error_set_errno(error, result, "cannot read /proc/%d/status", pid);
+
+    *member = opened;
+    opened = NULL;
+    return 0;
+}
+
+/* For a tree that is too large for the limit on open files. */
+static int close_descriptors(struct mr_member *member)
+{
+    const pid_t pid = member->process.pid;
+    struct mr_stat stat;
+
+    const int result = mr_stat_read(&member->process, &stat);
+    if (result < 0)
+        return result;
+    mr_closep(&member->status_fd);
+    mr_process_close(&member->process);
+    member->process.pid = pid;
+    member->start_ticks = stat.start_ticks;
+    member->held = false;
+    return 0;
+}
+
+int mr_member_handle(const struct mr_member *member, struct mr_process *spare,
+                     const struct mr_process **process)
+{
+    struct mr_stat stat;
+
+    *process = member->held ? &member->process : spare;
+    if (member->held)
+        return 0;
+
+    int result = mr_process_open(spare, member->process.pid, NULL);
+    if (result == 0)
+        result = mr_stat_read(spare, &stat);
+    /* -EINVAL means that a thread has its id now. */
+    return result == -EINVAL || (result == 0 && stat.start_ticks != member->start_ticks) ? -ESRCH
+                                                                                         : result;
+}
+
+void mr_level_add(struct mr_level *sum, struct mr_level part)
+{
+    sum->rss += part.rss;
+    sum->swap += part.swap;
+    sum->hugetlb += part.hugetlb;
+    sum->anonymous += part.anonymous;
+    sum->mapped = MR_MAX(sum->mapped, part.mapped);
+}
+
+struct mr_level mr_member_level(const struct mr_member *member)
+{
+    const struct mr_status *status = &member->status;
+    const uint64_t anonymous = mr_bytes_or_zero(status->rss_anon) + mr_bytes_or_zero(status->swap);
+
+    return (struct mr_level){
+        .rss = mr_rss_correct(&member->correction, counters),
+        .swap = mr_bytes_or_zero(status->swap),
+        .hugetlb = mr_bytes_or_zero(status->hugetlb),
+        .mapped = mr_bytes_or_zero(mr_bytes_add(status->rss_file, status->rss_shmem)),
+        .anonymous = anonymous - MR_MIN(member->inherited, anonymous),
+    };
+}
+
+struct mr_member *mr_member_retain(struct mr_member *member)
+{
+    member->references++;
+    return member;
+}
+
+void mr_member_releasep(struct mr_member **member)
+{
+    struct mr_member *released = *member;
+
+    *member = NULL;
+    if (!released || --released->references > 0)
+        return;
+    mr_walker_free(&released->walker);
+    mr_gauges_free(&released->walked.result.gauges);
+    mr_regions_free(&released->walked.regions);
+    mr_shmem_free(&released->walked.shmem);
+    mr_closep(&released->status_fd);
+    mr_process_close(&released->process);
+    free(released);
+}
 
 /* The index of the first member whose pid is not below `pid`. */
 static size_t seek(const struct mr_members *members, pid_t pid)
@@ -68,8 +170,7 @@ static int insert(struct mr_tree *tree, struct mr_member *member)
     size_t at = seek(members, member->process.pid);
     memmove(members->items + at + 1, members->items + at,
             (members->count++ - at) * sizeof(struct mr_member *));
-    members->items[at] = member;
-    member->references++;
+    members->items[at] = mr_member_retain(member);
     member->slot = (uint32_t)slot;
     tree->slots.items[slot] = true;
     tree->not_held += !member->held;
@@ -154,14 +255,14 @@ static bool admit(struct mr_tree *tree, pid_t pid, pid_t ppid)
 
     if (!belongs(tree, pid, ppid) || mr_tree_find(tree, pid))
         return false;
-    int result = mr_member_open(&member, pid, NULL);
+    int result = open_member(&member, pid, NULL);
     if (result == 0) {
         /* Until it was open, the id could pass to another process. */
-        if (!belongs(tree, pid, member->counters.ppid))
+        if (!belongs(tree, pid, member->status.ppid))
             return false;
         member->may_borrow = true;
         if (are_descriptors_short(member->status_fd))
-            result = mr_member_let_go(member);
+            result = close_descriptors(member);
     }
     if (result == 0)
         result = insert(tree, member);
@@ -170,73 +271,33 @@ static bool admit(struct mr_tree *tree, pid_t pid, pid_t ppid)
     return result == 0;
 }
 
-static int admit_listed(struct mr_tree *tree, pid_t last, bool first)
+static void admit_scanned(struct mr_tree *tree)
 {
-    struct mr_list list = {0};
-    int result = mr_pid_cursor_list(&tree->cursor, last, &list);
+    const struct mr_scanner *scanner = tree->shared_scanner ?: &tree->scanner;
+    const struct mr_list *list = &scanner->list;
+    const size_t first = mr_scanner_take_new(scanner, &tree->scanned);
 
-    for (size_t i = 0; first && result >= 0 && i < list.count; i++) {
-        if (list.items[i].ppid != tree->self || mr_tree_find(tree, list.items[i].pid))
-            continue;
-        struct mr_listed *child = MR_PUSH(&tree->earlier_children);
-        if (child)
-            *child = list.items[i];
-        else
-            result = -ENOMEM;
-    }
     /* A parent comes before its child, unless the ids wrapped between them. */
-    for (bool grew = result >= 0; grew;) {
-        grew = false;
-        MR_FOR_EACH(listed, &list)
-            grew |= admit(tree, listed->pid, listed->ppid);
-    }
-    free(list.items);
-    return result;
-}
-
-static void admit_up_to(struct mr_tree *tree, pid_t last)
-{
-    struct mr_listed found;
-
-    for (pid_t pid = mr_pid_cursor_advance(&tree->cursor, last); pid <= last; pid++)
-        if (!mr_tree_find(tree, pid) && mr_pid_probe(pid, &found))
-            admit(tree, pid, found.ppid);
-}
-
-static void admit_from_ancestry(struct mr_tree *tree)
-{
-    const struct mr_list *list = &tree->ancestry->list;
-    const size_t first = tree->edition == tree->ancestry->edition ? tree->entries_read : 0;
-
     for (bool grew = true; grew;) {
         grew = false;
         for (size_t i = first; i < list->count; i++)
             grew |= admit(tree, list->items[i].pid, list->items[i].ppid);
     }
-    tree->edition = tree->ancestry->edition;
-    tree->entries_read = list->count;
-    if (tree->ancestry->failure)
-        tree->failure = tree->ancestry->failure;
+    if (scanner->failure)
+        tree->failure = scanner->failure;
 }
 
 void mr_tree_discover(struct mr_tree *tree)
 {
     if (tree->reach == MR_REACH_ROOT)
         return;
-    if (tree->ancestry) {
-        admit_from_ancestry(tree);
-        return;
-    }
 
-    pid_t last = mr_list_last_pid();
-    if (mr_pid_cursor_needs_list(&tree->cursor, last, BLIND_SHARE) ||
-        (last <= 0 && tree->members.count == 0)) {
-        int result = admit_listed(tree, last, false);
-        if (result < 0)
-            tree->failure = result;
-    } else if (last > 0) {
-        admit_up_to(tree, last);
-    }
+    /* An empty tree ends the run, so an orphan must not wait for the next full list. */
+    if (!tree->shared_scanner && tree->members.count == 0 && tree->scanner.last_id == 0)
+        (void)mr_scanner_list(&tree->scanner);
+    else if (!tree->shared_scanner)
+        mr_scanner_update(&tree->scanner);
+    admit_scanned(tree);
 }
 
 /* The CPU time of all members, or -1 if that of one is not known or there are too many to ask. */
@@ -246,7 +307,7 @@ static int64_t sum_cpu(const struct mr_tree *tree)
     int64_t sum = 0;
 
     MR_FOR_EACH(member, &tree->members)
-        threads += (*member)->counters.threads;
+        threads += (*member)->status.threads;
     if (threads > SUMMED_THREADS_MAX)
         return -1;
     MR_FOR_EACH(member, &tree->members) {
@@ -260,19 +321,18 @@ static int64_t sum_cpu(const struct mr_tree *tree)
 
 void mr_tree_discover_if_active(struct mr_tree *tree)
 {
-    if (tree->reach == MR_REACH_ROOT || tree->ancestry) {
+    if (tree->reach == MR_REACH_ROOT || tree->shared_scanner) {
         mr_tree_discover(tree);
         return;
     }
 
-    /* Where discovery is a full list it may be put off, and must then be asked for again. */
     const int64_t cpu = sum_cpu(tree);
-    const bool rested = cpu > 0 && cpu == tree->last_cpu && tree->cursor.seen_once > 0 &&
-                        tree->generation == tree->last_generation;
+    const bool rested =
+        cpu > 0 && cpu == tree->last_cpu && tree->generation == tree->last_generation;
 
     tree->last_cpu = cpu;
     tree->last_generation = tree->generation;
-    if (!rested || mr_pid_cursor_is_list_old(&tree->cursor))
+    if (!rested || !mr_scanner_may_skip(&tree->scanner))
         mr_tree_discover(tree);
 }
 
@@ -280,40 +340,52 @@ int mr_tree_adopt(struct mr_tree *tree, pid_t root, struct mr_error *error)
 {
     MR_CLEANUP(mr_member_releasep) struct mr_member *member = NULL;
 
-    int result = mr_member_open(&member, root, error);
+    int result = open_member(&member, root, error);
     if (result < 0)
         return result;
     result = insert(tree, member);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot follow process %d", root);
-    tree->entries_read = 0;
+    tree->has_new_root = true;
+    tree->scanned = (struct mr_scan_position){0};
     return 0;
 }
 
-int mr_tree_open_among(struct mr_tree *tree, pid_t root, enum mr_reach reach,
-                       const struct mr_ancestry *ancestry, struct mr_error *error)
+static int note_earlier_children(struct mr_tree *tree)
 {
-    *tree = (struct mr_tree){.reach = reach, .self = getpid(), .ancestry = ancestry};
+    MR_FOR_EACH(listed, &tree->scanner.list) {
+        if (listed->ppid != tree->self || mr_tree_find(tree, listed->pid))
+            continue;
+        struct mr_listed *child = MR_PUSH(&tree->earlier_children);
+        if (!child)
+            return -ENOMEM;
+        *child = *listed;
+    }
+    return 0;
+}
+
+int mr_tree_open_shared(struct mr_tree *tree, pid_t root, enum mr_reach reach,
+                        const struct mr_scanner *scanner, struct mr_error *error)
+{
+    *tree = (struct mr_tree){.reach = reach, .self = getpid(), .shared_scanner = scanner};
     tree->exit_fd = epoll_create1(EPOLL_CLOEXEC);
     if (tree->exit_fd < 0)
         return mr_error_set_errno(error, -errno, "cannot create an epoll descriptor");
 
     int result = mr_tree_adopt(tree, root, error);
-    if (result == 0 && ancestry)
-        mr_tree_discover(tree);
-    return result;
+    if (result < 0 || reach == MR_REACH_ROOT)
+        return result;
+    if (!scanner)
+        result = mr_scanner_list(&tree->scanner) ?: note_earlier_children(tree);
+    if (result < 0)
+        return mr_error_set_errno(error, result, "cannot list the processes in /proc");
+    admit_scanned(tree);
+    return 0;
 }
 
 int mr_tree_open(struct mr_tree *tree, pid_t root, enum mr_reach reach, struct mr_error *error)
 {
-    int result = mr_tree_open_among(tree, root, reach, NULL, error);
-    if (result < 0 || reach == MR_REACH_ROOT)
-        return result;
-
-    result = admit_listed(tree, mr_list_last_pid(), true);
-    if (result < 0)
-        return mr_error_set_errno(error, result, "cannot list the processes in /proc");
-    return 0;
+    return mr_tree_open_shared(tree, root, reach, NULL, error);
 }
 
 void mr_tree_free(struct mr_tree *tree)
@@ -323,6 +395,7 @@ void mr_tree_free(struct mr_tree *tree)
     free(tree->members.items);
     free(tree->earlier_children.items);
     free(tree->slots.items);
+    mr_scanner_free(&tree->scanner);
     mr_closep(&tree->exit_fd);
     *tree = (struct mr_tree){.exit_fd = -1};
 }

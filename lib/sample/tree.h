@@ -2,12 +2,82 @@
  * A process and its descendants. A member stays one until it exits, whoever its parent becomes.
  *
  * Not every kernel has /proc/PID/task/TID/children, and it can omit children. So descendants are
- * found among all new processes: see pid_cursor.h.
+ * found among all new processes: see proc/scanner.h.
  */
 #pragma once
 
-#include "proc/ancestry.h"
-#include "sample/member.h"
+#include "proc/scanner.h"
+#include "sample/regions.h"
+#include "sample/shmem.h"
+#include "sample/walk.h"
+
+/* The size of a process or a tree by the kernel totals. */
+struct mr_level {
+    uint64_t rss, swap, hugetlb;
+    uint64_t anonymous; /* resident or in swap, without what a fork passed on */
+    uint64_t mapped;    /* resident pages of files and shared memory; of a tree, the most in one */
+};
+
+void mr_level_add(struct mr_level *sum, struct mr_level part);
+
+/* What heavy samples keep of a process. Only the thread that has the sample touches it. */
+struct mr_walked {
+    struct mr_regions regions;
+    struct mr_shmem shmem;
+    int64_t listed_at_cpu;     /* its CPU time when its open files were listed */
+    unsigned samples_unlisted; /* since then */
+
+    bool valid;             /* the fields below describe a walk that succeeded */
+    uint64_t number;        /* the walk's */
+    struct mr_heavy result; /* in bytes, not yet rounded; it owns its lists */
+    uint64_t anonymous;     /* as in mr_totals */
+    struct mr_rss_correction correction;
+    struct mr_status status; /* of the last light sample before the walk */
+    uint64_t faults;
+    uint64_t generation; /* the tree's */
+    int64_t time;        /* of the latest walk that was not partial */
+};
+
+/* A worker that has a reference may use `process`, `held` and `walker`. The rest is the loop's. */
+struct mr_member {
+    struct mr_process process; /* without descriptors unless `held` */
+    bool held;
+    uint64_t start_ticks; /* unless `held`: tells it from a later process with its pid */
+    _Atomic unsigned references;
+    struct mr_walker walker;
+    struct mr_walked walked;
+
+    uint32_t slot;
+    int status_fd;
+    struct mr_status status; /* the latest */
+    struct mr_rss_correction correction;
+    uint64_t rss;       /* corrected, as it was last sent */
+    uint64_t inherited; /* the anonymous memory that it has shared with its parent since a fork */
+    uint64_t old_mark;  /* a high-water mark from before the run, or 0 */
+    uint64_t peak;      /* the highest RSS that has been sent */
+    struct mr_usage categories[MR_CATEGORY_COUNT]; /* its part in the last heavy sample */
+    unsigned searches; /* how often it was seen to run without a tracker's counts file */
+    bool exited;       /* it is not `held`, and could not be found any more */
+    bool removed;      /* it has left the tree, and its slot may be another's */
+    bool announced;    /* its join event has been sent */
+    bool counted;      /* it has had a reading */
+    bool excluded;     /* it is a tool of ours that the target ran, and is not measured */
+    bool may_borrow;   /* it may still be in its parent's address space, after vfork */
+};
+
+/*
+ * Points `process` at a handle for the member. Unless it is `held`, that is a new one in `spare`,
+ * which starts as MR_PROCESS_NONE and which the caller closes. -ESRCH once such a member has
+ * exited.
+ */
+int mr_member_handle(const struct mr_member *member, struct mr_process *spare,
+                     const struct mr_process **process);
+
+struct mr_level mr_member_level(const struct mr_member *member); /* by its latest status */
+
+/* A reference keeps the member, and its descriptors, after it has left the tree. */
+struct mr_member *mr_member_retain(struct mr_member *member);
+void mr_member_releasep(struct mr_member **member);
 
 enum mr_reach {
     MR_REACH_ROOT,        /* one process */
@@ -24,8 +94,9 @@ struct mr_tree {
     struct mr_members members; /* by pid */
     uint64_t generation;       /* changes with the members */
     int exit_fd;               /* polls readable while a member has exited and is not removed */
-    size_t not_held; /* members without descriptors, whose exit only a light sample notices */
-    int failure;     /* why a descendant could not be followed, or 0 */
+    size_t not_held;   /* members without descriptors, whose exit only a light sample notices */
+    bool has_new_root; /* one was added since the last light sample */
+    int failure;       /* why a descendant could not be followed, or 0 */
 
     /* The rest is private. */
     enum mr_reach reach;
@@ -34,21 +105,20 @@ struct mr_tree {
     struct {
         bool *items;
         size_t count, capacity;
-    } slots; /* which are taken */
-    struct mr_pid_cursor cursor;
+    } slots;          /* which are taken */
     int64_t last_cpu; /* of the members, when we last asked whether they are active */
     uint64_t last_generation;
-    const struct mr_ancestry *ancestry; /* if set, it is asked in place of /proc */
-    uint64_t edition;                   /* the ancestry's, when we last read it */
-    size_t entries_read;
+    struct mr_scanner scanner;
+    const struct mr_scanner *shared_scanner; /* if set, it is read in place of `scanner` */
+    struct mr_scan_position scanned;
 };
 
 /* Finds the members that there are now. Free the tree even if this fails. */
 int mr_tree_open(struct mr_tree *tree, pid_t root, enum mr_reach reach, struct mr_error *error);
 
-/* The same for one of many trees, with an ancestry that outlives it and that the caller updates. */
-int mr_tree_open_among(struct mr_tree *tree, pid_t root, enum mr_reach reach,
-                       const struct mr_ancestry *ancestry, struct mr_error *error);
+/* The same for one of many trees, with a scanner that outlives it and that the caller updates. */
+int mr_tree_open_shared(struct mr_tree *tree, pid_t root, enum mr_reach reach,
+                        const struct mr_scanner *scanner, struct mr_error *error);
 
 /* Adds one more root to such a tree. The next discovery finds its descendants. */
 int mr_tree_adopt(struct mr_tree *tree, pid_t root, struct mr_error *error);

@@ -117,7 +117,7 @@ static void fit_categories(struct mr_heavy *heavy, enum mr_metric metric,
  * The tree at `level`, with the categories of `nearest`. The totals always go forward from the last
  * walk: anonymous pages that came since are private, so they add in full to each, and newly mapped
  * pages of files are taken to be private too. Pages that a child copied after its fork are in no
- * counter, so when it exits only RSS limits the totals.
+ * kernel total, so when it exits only RSS limits the totals.
  */
 static struct mr_heavy estimate(const struct mr_unwalked *unwalked, struct mr_level level,
                                 const struct mr_heavy *nearest)
@@ -133,8 +133,9 @@ static struct mr_heavy estimate(const struct mr_unwalked *unwalked, struct mr_le
     move(&metrics[MR_USS], anonymous - swap + mapped, MR_MIN(metrics[MR_PSS], level.rss));
     move(&metrics[MR_SWAP], swap, MR_ABSENT);
     move(&metrics[MR_ANON_SWAP], anonymous, level.rss + level.swap);
-    move(&metrics[MR_HUGE_PAGES], 0, level.rss);
-    move(&metrics[MR_LAZY_FREE], 0, level.rss);
+    for (int i = 0; i < MR_METRIC_COUNT; i++)
+        if (mr_metrics[i].relation == MR_PART_OF_RSS)
+            move(&metrics[i], 0, level.rss);
     heavy.unreadable = MR_MIN(nearest->unreadable, level.rss);
     heavy.unwalked = nearest->unwalked;
     move(&heavy.unwalked, MR_MAX((int64_t)level.rss - (int64_t)nearest->metrics[MR_RSS], 0),

@@ -4,12 +4,12 @@
  * Analysis fills the time between two heavy samples with sizes that lie between theirs. Where the
  * light samples went outside that range, this sends estimated samples just before the next real
  * one, so that every area still agrees with that of RSS and no peak is lost. An estimate is a walk
- * adjusted by the kernel's counters. RSS that it adds counts as MR_UNKNOWN.
+ * adjusted by the kernel totals. RSS that it adds counts as MR_UNKNOWN.
  */
 #pragma once
 
-#include "sample/member.h"
 #include "sample/stream.h"
+#include "sample/tree.h"
 
 /* Zero it to start. */
 struct mr_unwalked {

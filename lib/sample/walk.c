@@ -3,125 +3,223 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/units.h"
 #include "proc/maps/rollup.h"
 #include "proc/maps/smaps.h"
 
-#define ATTEMPTS 4
+/* Passes that an exec may cut short, as when a chain of wrapper scripts starts a program. */
+#define ATTEMPTS_MAX 8
 
-/* Only smaps tells how much of an open tmpfs file is mapped. */
-static int walk_totals(struct mr_walked *walked, const struct mr_process *process,
-                       struct mr_space *space, struct mr_totals *totals)
+/* During an exec /proc can also say "not permitted" or "no such process" for a moment. */
+#define REFUSED_ATTEMPTS_MAX 4
+
+/* A program that runs can put resident pages to another use, which neither faults nor shows. */
+#define RUNNING_AGE_MAX MR_SECOND
+
+bool mr_status_is_unchanged(const struct mr_status *a, const struct mr_status *b)
 {
-    const int rolled_up = mr_rollup_read(process, totals);
-    const bool may_map_open_file = walked->shmem.open.count > 0 && walked->counters.rss_shmem > 0;
+    return a->rss == b->rss && a->rss_anon == b->rss_anon && a->rss_file == b->rss_file &&
+           a->size == b->size && a->threads == b->threads &&
+           memcmp(a->metrics, b->metrics, sizeof(a->metrics)) == 0;
+}
+
+uint64_t mr_count_faults(const struct mr_process *process)
+{
+    struct mr_stat stat;
+
+    return mr_stat_read(process, &stat) == 0 ? stat.minor_faults + stat.major_faults : MR_ABSENT;
+}
+
+static int read_totals(struct mr_walk *walk, const struct mr_process *process, bool needs_mappings)
+{
+    const int rolled_up = mr_rollup_read(process, &walk->totals);
 
     if (rolled_up < 0 && rolled_up != -ENOENT)
         return rolled_up;
-    mr_space_clear(space);
-    if (rolled_up == 0 && !may_map_open_file)
+    mr_space_clear(&walk->space);
+    if (rolled_up == 0 && !needs_mappings)
         return 0;
 
-    const int result = mr_smaps_read(process, space);
+    const int result = mr_smaps_read(process, &walk->space);
     if (result >= 0 && rolled_up < 0)
-        mr_totals_of_space(totals, space);
+        mr_totals_of_space(&walk->totals, &walk->space);
     return result;
 }
 
-static int walk_categories(struct mr_walked *walked, const struct mr_process *process,
-                           enum mr_detail detail, struct mr_walk_scratch *scratch,
-                           struct mr_totals *totals)
+static int read_categories(struct mr_walk *walk, struct mr_walker *walker,
+                           const struct mr_process *process, const struct mr_walk_request *request)
 {
-    const struct mr_classify_options options = {.join_heap = true, .rules = scratch->rules};
+    /* A joined range has holes and spans mappings, so pages cannot be selected from it. */
+    const struct mr_classify_options options = {
+        .thorough = request->thorough,
+        .join_heap = !request->thorough && !request->shared,
+        .rules = request->rules,
+        .javacore = request->javacore,
+    };
+    struct mr_live_classifier *classifier = &walker->classifier;
+    uint64_t *anon_swap = &walk->totals.metrics[MR_ANON_SWAP];
     struct mr_totals rollup;
 
-    int result =
-        mr_live_classify(&walked->classifier, process, &options, &scratch->space, &scratch->layout);
+    /* Only VmFlags tell a thread's stack from a block that has taken its place. */
+    if (request->complete || walk->status.threads != walker->threads)
+        mr_rescan_forget(&classifier->rescan);
+    classifier->may_rescan = request->detail == MR_DETAIL_AUTO && !request->forget;
+
+    int result = mr_live_classify(classifier, process, &options, &walk->space, &walk->layout);
     if (result < 0)
         return result;
-    mr_totals_of_space(totals, &scratch->space);
-    if (detail != MR_DETAIL_FULL && totals->metrics[MR_ANON_SWAP] != MR_ABSENT)
+    walk->partial = classifier->rescan.streak > 0;
+    mr_totals_of_space(&walk->totals, &walk->space);
+
+    /* The rollup can stall the target, so it is read only for what smaps could not tell. */
+    if (request->detail != MR_DETAIL_FULL && *anon_swap != MR_ABSENT)
         return 0;
 
     /* The rollup is of a later moment, so the other totals stay the sums of the categories. */
     result = mr_rollup_read(process, &rollup);
     if (result >= 0 && rollup.metrics[MR_ANON_SWAP] != MR_ABSENT)
-        totals->metrics[MR_ANON_SWAP] = rollup.metrics[MR_ANON_SWAP];
+        *anon_swap = rollup.metrics[MR_ANON_SWAP];
     return result == -ENOENT ? 0 : result;
 }
 
-static int read_counters(const struct mr_process *process, struct mr_counters *counters)
+static bool may_try_again(int result, int attempts)
 {
-    MR_CLEANUP(mr_closep) int fd = -1;
-
-    return mr_counters_read(process, &fd, counters);
+    if (result == -EAGAIN)
+        return attempts < ATTEMPTS_MAX;
+    return (result == -EACCES || result == -ESRCH) && attempts < REFUSED_ATTEMPTS_MAX;
 }
 
-static int read_faults(const struct mr_process *process, uint64_t *faults)
+static void measure_correction(struct mr_walker *walker, const struct mr_walk *walk,
+                               const struct mr_process *process)
 {
-    struct mr_stat stat;
-    const int result = mr_stat_read(process, &stat);
+    struct mr_walk_window window = {.before = walk->status, .faults_before = walk->faults};
 
-    if (result == 0)
-        *faults = stat.minor_faults + stat.major_faults;
+    if (mr_kernel_totals_are_exact() || mr_status_read(process, &window.after) < 0)
+        return;
+    window.faults_after = mr_count_faults(process);
+    if (window.faults_before != MR_ABSENT && window.faults_after != MR_ABSENT)
+        mr_rss_correction_update(&walker->correction, &window, walk->totals.metrics[MR_RSS],
+                                 walk->totals.anonymous);
+}
+
+static int fill(struct mr_walk *walk, struct mr_walker *walker, const struct mr_process *process,
+                const struct mr_walk_request *request)
+{
+    int result, attempts = 0;
+
+    walk->classified = request->detail != MR_DETAIL_ROLLUP;
+    walk->partial = false;
+    do {
+        walk->cpu_time = mr_process_cpu_time(process);
+        walk->faults = mr_count_faults(process);
+        result = mr_status_read(process, &walk->status);
+        if (result == 0)
+            result = walk->classified ? read_categories(walk, walker, process, request)
+                                      : read_totals(walk, process, request->needs_mappings);
+    } while (may_try_again(result, ++attempts));
+    if (result < 0)
+        return mr_status_read(process, &walk->status) == -ESRCH ? -ESRCH : result;
+
+    mr_metrics_fill(walk->totals.metrics, walk->status.metrics);
+    measure_correction(walker, walk, process);
+    walker->threads = walk->status.threads;
+    walk->correction = walker->correction;
+    walk->number = ++walker->walks;
+    walk->time = mr_clock_now();
+    return 0;
+}
+
+static bool can_reuse(const struct mr_walker *walker, const struct mr_process *process,
+                      const struct mr_walk_request *request)
+{
+    const struct mr_walk *kept = walker->kept;
+    struct mr_page_events events = {0};
+    struct mr_status status;
+
+    if (!kept || kept->number <= request->newer_than || request->complete ||
+        request->detail != MR_DETAIL_AUTO)
+        return false;
+    if (mr_clock_now() - kept->time > RUNNING_AGE_MAX &&
+        mr_process_cpu_time(process) != kept->cpu_time)
+        return false;
+    return kept->faults != MR_ABSENT && mr_count_faults(process) == kept->faults &&
+           mr_status_read(process, &status) == 0 &&
+           mr_status_is_unchanged(&status, &kept->status) &&
+           mr_staleness_check(&walker->classifier.rescan.staleness, process, &events) !=
+               MR_WALK_STALE;
+}
+
+static struct mr_walk *retain(struct mr_walk *walk)
+{
+    walk->references++;
+    return walk;
+}
+
+static int walk_again(struct mr_walker *walker, const struct mr_process *process,
+                      const struct mr_walk_request *request, struct mr_walk **walk)
+{
+    mr_walk_releasep(&walker->kept);
+    if (*walk && (*walk)->references > 1)
+        mr_walk_releasep(walk);
+    if (!*walk) {
+        *walk = calloc(1, sizeof(**walk));
+        if (!*walk)
+            return -ENOMEM;
+        retain(*walk);
+    }
+
+    const int result = fill(*walk, walker, process, request);
+
+    if (result == 0 && request->shared && (*walk)->classified)
+        walker->kept = retain(*walk);
+    if (request->forget)
+        mr_live_classifier_free(&walker->classifier);
     return result;
 }
 
-static void keep_layout(struct mr_heavy *heavy, const struct mr_layout *layout)
+int mr_walk(struct mr_walker *walker, const struct mr_process *process,
+            const struct mr_walk_request *request, struct mr_walk **walk)
 {
-    heavy->runtime = layout->runtime;
-    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
-        heavy->categories[i] = layout->unrecognised[i] ? MR_USAGE_ABSENT : layout->categories[i];
-    mr_gauges_merge(&heavy->gauges, &layout->gauges);
-}
+    int result = 0;
 
-int mr_walk(struct mr_walked *walked, const struct mr_process *process, enum mr_detail detail,
-            struct mr_walk_scratch *scratch, struct mr_warnings *warnings)
-{
-    struct mr_heavy *heavy = &walked->result;
-    struct mr_counters counters;
-    struct mr_totals totals;
-    struct mr_walk_window window;
-    const bool corrects = !mr_counters_are_exact() &&
-                          read_faults(process, &window.faults_before) == 0 &&
-                          read_counters(process, &window.before) == 0;
-    int result = -EAGAIN;
-
-    /* During an exec /proc can also say "not permitted" or "no such process" for a moment. */
-    for (int i = 0; i < ATTEMPTS && (result == -EAGAIN || result == -EACCES || result == -ESRCH);
-         i++) {
-        if (!walked->shmem.listed)
-            (void)mr_shmem_read_open(&walked->shmem, process); /* else its metric is absent */
-        result = detail == MR_DETAIL_ROLLUP
-                     ? walk_totals(walked, process, &scratch->space, &totals)
-                     : walk_categories(walked, process, detail, scratch, &totals);
-        if (result < 0 && read_counters(process, &counters) == -ESRCH)
-            return -ESRCH;
+    pthread_mutex_lock(&walker->lock);
+    if (can_reuse(walker, process, request)) {
+        mr_walk_releasep(walk);
+        *walk = retain(walker->kept);
+    } else {
+        result = walk_again(walker, process, request, walk);
     }
-    if (result < 0)
-        return result == -EAGAIN ? -ESRCH : result;
-
-    *heavy = (struct mr_heavy){.classified = detail != MR_DETAIL_ROLLUP, .gauges = heavy->gauges};
-    heavy->gauges.count = 0;
-    memcpy(heavy->metrics, totals.metrics, sizeof(heavy->metrics));
-    walked->anonymous = totals.anonymous;
-    if (corrects && read_counters(process, &window.after) == 0 &&
-        read_faults(process, &window.faults_after) == 0)
-        mr_rss_correction_update(&walked->correction, &window, totals.metrics[MR_RSS],
-                                 totals.anonymous);
-    result = mr_shmem_note_mapped(&walked->shmem, &scratch->space);
-    if (result < 0 || !heavy->classified)
-        return result;
-
-    keep_layout(heavy, &scratch->layout);
-    mr_warnings_merge(warnings, &scratch->layout.warnings);
-    return mr_regions_update(&walked->regions, &scratch->regions, process->pid, &scratch->layout,
-                             &scratch->shifts);
+    pthread_mutex_unlock(&walker->lock);
+    return result;
 }
 
-void mr_walk_scratch_free(struct mr_walk_scratch *scratch)
+void mr_walk_releasep(struct mr_walk **walk)
 {
-    mr_regions_free(&scratch->regions);
-    mr_layout_free(&scratch->layout);
-    mr_space_free(&scratch->space);
+    struct mr_walk *released = *walk;
+
+    *walk = NULL;
+    if (!released || --released->references > 0)
+        return;
+    mr_layout_free(&released->layout);
+    mr_space_free(&released->space);
+    free(released);
+}
+
+enum mr_freshness mr_walker_check(struct mr_walker *walker, const struct mr_process *process,
+                                  uint64_t number, struct mr_page_events *events)
+{
+    enum mr_freshness freshness = MR_WALK_STALE;
+
+    pthread_mutex_lock(&walker->lock);
+    if (number == walker->walks)
+        freshness = mr_staleness_check(&walker->classifier.rescan.staleness, process, events);
+    pthread_mutex_unlock(&walker->lock);
+    return freshness;
+}
+
+void mr_walker_free(struct mr_walker *walker)
+{
+    mr_walk_releasep(&walker->kept);
+    mr_live_classifier_free(&walker->classifier);
 }

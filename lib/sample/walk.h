@@ -1,24 +1,78 @@
-/* One page walk of one member. */
+/*
+ * One walk of one process: its mappings, their totals and their categories. Snapshots, heavy
+ * samples and periodic disclaim all get theirs here. Where two of them follow the same process they
+ * share a walker, which keeps its last walk until that is stale.
+ */
 #pragma once
 
-#include "model/layout.h"
-#include "sample/member.h"
+#include <pthread.h>
 
-/* Memory that all walks share, so that a steady one allocates nothing. Zero it to start. */
-struct mr_walk_scratch {
-    const struct mr_rules *rules; /* borrowed; may be NULL */
-    struct mr_space space;
-    struct mr_layout layout;
-    struct mr_regions regions;
-    struct mr_shifts shifts; /* each walk adds to them; the caller empties them */
+#include "classify/live.h"
+#include "model/event.h"
+#include "model/snapshot.h"
+#include "sample/correction.h"
+
+/* A walk does not change once it is made, so threads may share it. */
+struct mr_walk {
+    struct mr_totals totals; /* without the metrics that shmem.h measures */
+    struct mr_space space;   /* may be empty with MR_DETAIL_ROLLUP */
+    struct mr_layout layout; /* only if it is `classified` */
+    bool classified;
+    bool partial;    /* it updated an earlier reading of smaps: see proc/maps/rescan.h */
+    uint64_t number; /* counts the walker's walks, from 1 */
+    struct mr_rss_correction correction;
+
+    /* The process, just before the walk. */
+    struct mr_status status;
+    uint64_t faults;
+    int64_t cpu_time;
+
+    int64_t time; /* of its end, by mr_clock_now() */
+    _Atomic unsigned references;
+};
+
+/* Start it as MR_WALKER_NEW. Any thread may use it, but always for the same `process` object. */
+struct mr_walker {
+    pthread_mutex_t lock;
+    struct mr_live_classifier classifier;
+    struct mr_walk *kept;
+    uint64_t walks;
+    unsigned threads; /* of the process, at the last walk */
+    struct mr_rss_correction correction;
+};
+
+#define MR_WALKER_NEW ((struct mr_walker){.lock = PTHREAD_MUTEX_INITIALIZER})
+
+struct mr_walk_request {
+    enum mr_detail detail; /* any but MR_DETAIL_LIGHT; only MR_DETAIL_AUTO makes partial walks */
+    const struct mr_rules *rules;
+    const struct mr_javacore *javacore;
+    bool thorough;       /* as in mr_classify_options */
+    bool needs_mappings; /* even with MR_DETAIL_ROLLUP */
+    bool complete;       /* it must read all of smaps */
+    bool shared;         /* the walker keeps the walk, and may give the one that it has kept */
+    uint64_t newer_than; /* a kept walk will do only if its number is higher than this */
+    bool forget;         /* the walker then holds no descriptor, and no pointer to the process */
 };
 
 /*
- * Fills the `result`, `anonymous` and `correction` of `walked`, and adds the classifiers' warnings.
- * A pass that an exec cuts short is tried again. -ESRCH: the process is exiting, or never stays one
- * program for long enough.
+ * Replaces `*walk`, which may be NULL and whose memory may be used again. Release it even after a
+ * failure. A pass that an exec cuts short is tried again. -EAGAIN: that happened every time.
+ * -ESRCH: the process is exiting. Otherwise it fails as mr_smaps_read() does.
  */
-int mr_walk(struct mr_walked *walked, const struct mr_process *process, enum mr_detail detail,
-            struct mr_walk_scratch *scratch, struct mr_warnings *warnings);
+int mr_walk(struct mr_walker *walker, const struct mr_process *process,
+            const struct mr_walk_request *request, struct mr_walk **walk);
 
-void mr_walk_scratch_free(struct mr_walk_scratch *scratch);
+void mr_walk_releasep(struct mr_walk **walk);
+
+/* Looks for changes that the process's status does not show, since the walk with that `number`. */
+enum mr_freshness mr_walker_check(struct mr_walker *walker, const struct mr_process *process,
+                                  uint64_t number, struct mr_page_events *events);
+
+void mr_walker_free(struct mr_walker *walker);
+
+/* True if the two readings show no change in the process's memory or threads. */
+bool mr_status_is_unchanged(const struct mr_status *a, const struct mr_status *b);
+
+/* The minor and major faults so far, or MR_ABSENT. */
+uint64_t mr_count_faults(const struct mr_process *process);

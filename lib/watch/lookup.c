@@ -5,15 +5,15 @@
 
 #include "base/array.h"
 #include "base/pattern.h"
+#include "base/worker.h"
 #include "proc/command.h"
-#include "proc/list.h"
-#include "watch/worker.h"
+#include "proc/scanner.h"
 
 /* So that the list fits an mr_error. */
 #define MATCHES_SHOWN 10
 #define COMMAND_BYTES_SHOWN 64
 
-/* A worker's. */
+/* The worker owns this while it runs. */
 struct reading {
     struct mr_process process;
     struct mr_target target;

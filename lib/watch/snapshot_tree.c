@@ -5,59 +5,10 @@
 
 #include "analyze/snapshot_sum.h"
 #include "base/array.h"
-#include "base/io.h"
 #include "base/units.h"
-#include "proc/counters.h"
-#include "proc/list.h"
+#include "proc/scanner.h"
+#include "proc/status.h"
 #include "sample/shmem.h"
-
-static int by_parent(const void *left, const void *right)
-{
-    const struct mr_listed *a = left;
-    const struct mr_listed *b = right;
-
-    return a->ppid != b->ppid ? a->ppid - b->ppid : a->pid - b->pid;
-}
-
-/* The index of the first child of `parent`, in a list that is sorted by parent. */
-static size_t first_child(const struct mr_list *all, pid_t parent)
-{
-    size_t low = 0;
-
-    for (size_t high = all->count; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-
-        if (all->items[middle].ppid < parent)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-/* A parent comes before its children. Unlike a struct mr_tree, this keeps no process open. */
-static int list_descendants(struct mr_list *found, pid_t root)
-{
-    const pid_t self = getpid();
-    struct mr_list all = {0};
-    int result = mr_list_all(&all);
-
-    if (result >= 0 && !MR_RESERVE(found, all.count + 1))
-        result = -ENOMEM;
-    if (result >= 0)
-        qsort(all.items, all.count, sizeof(*all.items), by_parent);
-    for (size_t next = 0; result >= 0 && next <= found->count; next++) {
-        const pid_t parent = next == 0 ? root : found->items[next - 1].pid;
-
-        /* Ids that were reused while the list was read could make the root its own descendant. */
-        for (size_t i = first_child(&all, parent); i < all.count && all.items[i].ppid == parent;
-             i++)
-            if (all.items[i].pid != self && all.items[i].pid != root)
-                found->items[found->count++] = all.items[i];
-    }
-    free(all.items);
-    return result;
-}
 
 /* A child of vfork has no memory of its own until it calls exec. */
 static bool borrows_space(const struct mr_listed *child)
@@ -68,14 +19,14 @@ static bool borrows_space(const struct mr_listed *child)
 void mr_snapshot_warn_of_children(struct mr_snapshot *snapshot)
 {
     struct mr_list descendants = {0};
-    struct mr_counters counters;
+    struct mr_status status;
     uint64_t rss = 0;
     size_t count = 0;
 
-    (void)list_descendants(&descendants, snapshot->target.pid);
+    (void)mr_list_descendants(&descendants, snapshot->target.pid);
     MR_FOR_EACH(child, &descendants) {
-        if (mr_counters_peek(child->pid, &counters) >= 0 && !borrows_space(child)) {
-            rss += counters.rss;
+        if (mr_status_peek(child->pid, &status) >= 0 && !borrows_space(child)) {
+            rss += status.rss;
             count++;
         }
     }
@@ -118,15 +69,14 @@ static void finish_shared_files(struct mr_shmem_sum *sum, uint64_t *metrics)
 static int add_process(struct tree_walk *walk, const struct mr_process *process, pid_t parent,
                        const struct mr_javacore *javacore, struct mr_error *error)
 {
-    MR_CLEANUP(mr_closep) int fd = -1;
     struct mr_process_snapshot taken = {0};
-    struct mr_counters counters = {0};
-    int result = mr_counters_read(process, &fd, &counters);
+    struct mr_status status = {0};
+    int result = mr_status_read(process, &status);
 
-    if (parent > 0 && (result == -ESRCH || (result >= 0 && counters.ppid != parent)))
+    if (parent > 0 && (result == -ESRCH || (result >= 0 && status.ppid != parent)))
         return -ESRCH;
-    taken.parent = counters.ppid;
-    memcpy(taken.name, counters.name, sizeof(taken.name));
+    taken.parent = status.ppid;
+    memcpy(taken.name, status.name, sizeof(taken.name));
     result = mr_snapshot_take(&taken.snapshot, process, walk->rules, javacore, error);
     if (result >= 0 && !MR_RESERVE(walk->processes, walk->processes->count + 1))
         result = mr_error_set_errno(error, -ENOMEM, "cannot keep process %d", process->pid);
@@ -164,7 +114,7 @@ int mr_snapshot_take_tree(struct mr_snapshot *snapshot, const struct mr_process 
     *snapshot = (struct mr_snapshot){0};
     on_process(root->pid);
 
-    int result = list_descendants(&descendants, root->pid);
+    int result = mr_list_descendants(&descendants, root->pid);
     if (result < 0)
         result = mr_error_set_errno(error, result, "cannot list the processes in /proc");
     else

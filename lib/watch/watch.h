@@ -7,13 +7,33 @@
  */
 #pragma once
 
+#include "base/budget_cpu.h"
 #include "base/error.h"
+#include "proc/scanner.h"
+#include "sample/pace.h"
 #include "watch/action_options.h"
-#include "watch/pace.h"
 
-struct mr_watch_group;
 struct mr_inbox;
 struct mr_watch;
+
+/*
+ * What the watches of one loop share: the CPU budget, and the search for descendants. A watch in a
+ * group never waits for its target, takes light samples once a second, and keeps little memory.
+ * Zero the group and set `budget` to start. It must outlive its watches.
+ */
+struct mr_watch_group {
+    double budget; /* the share of one core for all; it may change */
+
+    /* The rest is private. */
+    struct mr_cpu_budget cpu_budget;
+    struct mr_scanner scanner;
+    int64_t next_scan;
+};
+
+/* Call it before the watches' ticks. It needs no wake-up of its own. */
+void mr_watch_group_tick(struct mr_watch_group *group, int64_t now);
+
+void mr_watch_group_free(struct mr_watch_group *group);
 
 struct mr_watch_options {
     pid_t pid;
@@ -24,7 +44,7 @@ struct mr_watch_options {
     char *const *command;
     struct mr_sampling sampling;
     struct mr_action_options actions;
-    bool probed;  /* the caller will tell MR_EVENT_READY, and the actions wait for that */
+    bool probed;  /* the caller will send MR_EVENT_READY, and the actions wait for that */
     bool tracked; /* it must be; a process that we attach to is picked up anyway if it is */
     struct mr_inbox *inbox;       /* for a command that is tracked; the watch closes it */
     struct mr_watch_group *group; /* set if it is one of many; it then reads no tracker */
@@ -58,13 +78,14 @@ bool mr_watch_has_new_child(const struct mr_watch *watch); /* see mr_tree_has_ne
 
 /*
  * Takes a light and a heavy sample now, whatever the CPU budget, and waits for the walk: two
- * seconds at most. They bear the time of the call, and so does what is told before the next tick.
+ * seconds at most. They bear the time of the call, and so does what the caller sends before the
+ * next tick.
  */
 void mr_watch_refresh(struct mr_watch *watch);
 
 /* Sends an event of the caller's, such as a phase or a score. It may follow the stop. */
 void mr_watch_tell(struct mr_watch *watch, struct mr_event event);
-size_t mr_watch_phases(const struct mr_watch *watch); /* how many have been told */
+size_t mr_watch_phases(const struct mr_watch *watch); /* how many have been sent */
 
 /* If this process is a descendant of the target, it counts no more. */
 void mr_watch_exclude(struct mr_watch *watch, pid_t pid);

@@ -5,14 +5,14 @@
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "classify/live.h"
 #include "disclaim/periodic/backoff.h"
-#include "disclaim/periodic/review.h"
-#include "disclaim/periodic/sweep.h"
-#include "proc/counters.h"
 #include "proc/maps/smaps.h"
+#include "proc/status.h"
 
-/* Enough to tell the share that is in the swap cache to within a few percent. */
+/* A process that is new, or has called exec, is left this many rounds to start up. */
+#define GRACE_ROUNDS 2
+
+/* This many are enough to tell the share that is in the swap cache to within a few percent. */
 #define FRAMES_MAX 1024
 
 /* A process without faults has no new pages, but retries fall due and caches drain anyway. */
@@ -31,13 +31,14 @@ struct since_exec {
     struct mr_owner_reach reach; /* after the last sweep */
     uint64_t cursor;
     unsigned grace, quiet_rounds;
+    bool began_at_start;    /* this round's sweep did not go on from an earlier one */
     bool swept;             /* the last round left nothing that was due */
     struct mr_round recent; /* the last that was reviewed */
 };
 
 struct mr_policy {
-    struct mr_process process;
-    struct mr_live_classifier classifier;
+    const struct mr_process *process;
+    int64_t walk_cost, review_cost; /* the CPU time of the last ones */
     struct since_exec known;
     struct mr_stat stat; /* at the last round */
     int64_t stat_time;   /* 0 before the first */
@@ -49,23 +50,18 @@ static void start_over(struct since_exec *known, bool is_new)
     mr_history_freep(&known->history);
     free(known->frames.items);
     mr_owner_memory_free(&known->owner_memory);
-    *known = (struct since_exec){.frames.most = FRAMES_MAX,
-                                 .grace = is_new ? MR_POLICY_GRACE_ROUNDS : 0};
+    *known = (struct since_exec){.frames.most = FRAMES_MAX, .grace = is_new ? GRACE_ROUNDS : 0};
 }
 
-int mr_policy_new(struct mr_policy **policy, const struct mr_process *process, bool is_new)
+struct mr_policy *mr_policy_new(const struct mr_process *process, bool is_new)
 {
-    MR_CLEANUP(mr_policy_freep) struct mr_policy *made = calloc(1, sizeof(*made));
-    if (!made)
-        return -ENOMEM;
+    struct mr_policy *policy = calloc(1, sizeof(*policy));
 
-    int result = mr_process_copy(&made->process, process);
-    if (result < 0)
-        return result;
-    start_over(&made->known, is_new);
-    *policy = made;
-    made = NULL;
-    return 0;
+    if (policy) {
+        policy->process = process;
+        start_over(&policy->known, is_new);
+    }
+    return policy;
 }
 
 void mr_policy_freep(struct mr_policy **policy)
@@ -73,14 +69,7 @@ void mr_policy_freep(struct mr_policy **policy)
     if (!*policy)
         return;
     start_over(&(*policy)->known, false);
-    mr_live_classifier_free(&(*policy)->classifier);
-    mr_process_close(&(*policy)->process);
     mr_freep(policy);
-}
-
-const struct mr_process *mr_policy_process(const struct mr_policy *policy)
-{
-    return &policy->process;
 }
 
 static void warn_of(struct mr_policy_shared *shared, const struct mr_obstacle *obstacle)
@@ -134,26 +123,28 @@ static int pick(struct mr_picks *picks, uint32_t categories, const struct mr_own
     return mr_select_pages(picks, &selection, layout, page_size);
 }
 
+/* Returns 1 if the walk went stale before the end. */
 static int page_out(struct mr_policy *policy, struct mr_policy_shared *shared,
-                    const struct mr_layout *layout, const struct mr_space *space,
-                    struct mr_round *round)
+                    struct mr_sweep_walk walk, struct mr_round *round)
 {
+    const struct mr_layout *layout = walk.layout;
     struct since_exec *known = &policy->known;
     struct mr_picks picks = {0};
     struct mr_sweep sweep = {
-        .process = &policy->process,
+        .process = policy->process,
         .pagemap = &known->pagemap,
         .options = &shared->options,
-        .throttle = &shared->throttle,
+        .limits = &shared->limits,
+        .walk = walk,
         .history = known->history,
         .frames = &known->frames,
         .cursor = known->cursor,
     };
     struct mr_swap *swap = &sweep.conditions.swap;
 
-    mr_conditions_read(&sweep.conditions, &policy->process);
+    mr_conditions_read(&sweep.conditions, policy->process);
     if (sweep.conditions.access != MR_ADVISE_ALLOWED) {
-        if (mr_process_is_gone(&policy->process))
+        if (mr_process_is_gone(policy->process))
             return -ESRCH;
         warn_of(shared, mr_obstacle_to_advice(sweep.conditions.access));
         return 0;
@@ -162,11 +153,11 @@ static int page_out(struct mr_policy *policy, struct mr_policy_shared *shared,
         swap->free -= MR_MIN(swap->free, swap->total / SWAP_RESERVE_DIVISOR);
 
     const uint32_t categories = mr_backoff_categories(&known->backoff, &shared->options, layout);
-    warn_of_unknown(shared, categories, layout, policy->process.pid);
+    warn_of_unknown(shared, categories, layout, policy->process->pid);
 
     int result =
         mr_owner_search_survey(&shared->owner_search, &shared->options.owners, &known->owner_memory,
-                               layout, space, &policy->process, &known->pagemap);
+                               layout, walk.space, policy->process, &known->pagemap);
     if (result == 0)
         result = pick(&picks, categories, &known->owner_memory.owned_pages, layout,
                       known->pagemap.page_size);
@@ -180,9 +171,9 @@ static int page_out(struct mr_policy *policy, struct mr_policy_shared *shared,
         warn_of(shared, &mr_obstacle_of_foreign_files);
     if (sweep.lacked_swap)
         warn_of(shared, mr_obstacle_to_swapping(swap, MR_ABSENT));
-    known->swept = known->cursor == 0 && sweep.cursor == 0;
+    known->swept = known->began_at_start && sweep.cursor == 0;
     known->cursor = sweep.cursor;
-    return result;
+    return result < 0 ? result : sweep.is_stale;
 }
 
 /* The pagemap is opened first, so that an exec at any later time fails what follows. */
@@ -193,41 +184,80 @@ static int open_history(struct mr_policy *policy)
     if (known->history)
         return 0;
     mr_pagemap_close(&known->pagemap);
-    int result = mr_pagemap_open(&known->pagemap, &policy->process);
+    int result = mr_pagemap_open(&known->pagemap, policy->process);
     if (result < 0)
         return result;
     known->history = mr_history_new(known->pagemap.page_size);
     return known->history ? 0 : -ENOMEM;
 }
 
-static int sweep_and_review(struct mr_policy *policy, struct mr_policy_shared *shared,
-                            struct mr_round *round)
+/* A turn waits until it can pay for its walk twice, so that half the time goes to paging out. */
+static int64_t cost_of_turn(const struct mr_policy *policy)
 {
-    const struct mr_classify_options options = {.rules = shared->rules};
+    return 2 * policy->walk_cost + policy->review_cost;
+}
+
+static bool await_turn(const struct mr_policy *policy, struct mr_policy_shared *shared)
+{
+    struct mr_cpu_account *account = shared->limits.cpu;
+
+    account->expected = MR_MAX(account->expected, cost_of_turn(policy));
+    return mr_round_limits_await(&shared->limits, cost_of_turn(policy));
+}
+
+static int sweep(struct mr_policy *policy, struct mr_policy_shared *shared,
+                 struct mr_walk_getter walks, struct mr_round *round)
+{
+    int result;
+
+    policy->known.began_at_start = policy->known.cursor == 0;
+    do {
+        const int64_t cpu = mr_clock_thread_cpu();
+        struct mr_sweep_walk walk;
+
+        result = walks.get(walks.context, &walk);
+        policy->walk_cost = mr_clock_thread_cpu() - cpu;
+        if (result >= 0)
+            result = page_out(policy, shared, walk, round);
+    } while (result > 0 && await_turn(policy, shared));
+    return MR_MIN(result, 0);
+}
+
+static int review(struct mr_policy *policy, struct mr_round *round)
+{
     MR_CLEANUP(mr_space_free) struct mr_space space = {0};
-    MR_CLEANUP(mr_layout_free) struct mr_layout layout = {0};
     struct since_exec *known = &policy->known;
-    const bool may_take = !round->held && !round->last && !mr_throttle_is_over(&shared->throttle);
+    const int64_t cpu = mr_clock_thread_cpu();
     uint64_t entry;
 
-    known->swept = false;
-    int result = open_history(policy);
-    if (result == 0)
-        result = may_take ? mr_live_classify(&policy->classifier, &policy->process, &options,
-                                             &space, &layout)
-                          : mr_smaps_read(&policy->process, &space);
+    int result = mr_maps_read(policy->process, &space);
     /* With nothing due and nothing out, no other call would notice an exec. */
     if (result >= 0)
         result = mr_pagemap_read(&known->pagemap, 0, &entry, 1);
-    if (result >= 0 && may_take)
-        result = page_out(policy, shared, &layout, &space, round);
     if (result >= 0)
-        result = mr_review(&(struct mr_review){&policy->process, &known->pagemap, &space,
+        result = mr_review(&(struct mr_review){policy->process, &known->pagemap, &space,
                                                known->history, &known->frames},
                            round);
     if (result >= 0)
         known->recent = *round;
+    policy->review_cost = mr_clock_thread_cpu() - cpu;
     return result;
+}
+
+/* If the limits leave the process no turn, its pages are taken to be where they were. */
+static int take_turn(struct mr_policy *policy, struct mr_policy_shared *shared,
+                     struct mr_walk_getter walks, struct mr_round *round)
+{
+    policy->known.swept = false;
+    if (!round->last && !await_turn(policy, shared)) {
+        mr_round_add_whereabouts(round, &policy->known.recent);
+        return 0;
+    }
+
+    int result = open_history(policy);
+    if (result == 0 && !round->held && !round->last)
+        result = sweep(policy, shared, walks, round);
+    return result < 0 ? result : review(policy, round);
 }
 
 /* True if the process has had any fault since the last round. */
@@ -236,7 +266,7 @@ static bool count_faults(struct mr_policy *policy, struct mr_round *round, doubl
     const struct mr_stat before = policy->stat;
     const int64_t then = policy->stat_time;
 
-    if (mr_stat_read(&policy->process, &policy->stat) < 0) {
+    if (mr_stat_read(policy->process, &policy->stat) < 0) {
         policy->stat = before;
         return true;
     }
@@ -248,7 +278,7 @@ static bool count_faults(struct mr_policy *policy, struct mr_round *round, doubl
     return round->major_faults > 0 || policy->stat.minor_faults != before.minor_faults;
 }
 
-static void explain(struct mr_policy *policy, struct mr_policy_shared *shared, int result)
+static void handle_failure(struct mr_policy *policy, struct mr_policy_shared *shared, int result)
 {
     if (result == -ESRCH || result == -EAGAIN)
         start_over(&policy->known, true);
@@ -257,11 +287,11 @@ static void explain(struct mr_policy *policy, struct mr_policy_shared *shared, i
     else
         mr_warnings_add(&shared->warnings, "round_failed",
                         "A round of periodic disclaim failed for process %d: %s.",
-                        policy->process.pid, strerror(-result));
+                        policy->process->pid, strerror(-result));
 }
 
-void mr_policy_round(struct mr_policy *policy, struct mr_policy_shared *shared, bool closing,
-                     struct mr_round *round)
+void mr_policy_round(struct mr_policy *policy, struct mr_policy_shared *shared,
+                     struct mr_walk_getter walks, bool closing, struct mr_round *round)
 {
     struct since_exec *known = &policy->known;
     double faults_a_second = 0;
@@ -280,21 +310,21 @@ void mr_policy_round(struct mr_policy *policy, struct mr_policy_shared *shared, 
             &shared->warnings, "disclaim_held",
             "Periodic disclaim held off, as process %d kept taking over %d major faults "
             "a second. Choose fewer categories, or a longer period.",
-            policy->process.pid, MR_BACKOFF_FAULTS_A_SECOND);
+            policy->process->pid, MR_BACKOFF_FAULTS_A_SECOND);
 
     if (!closing && !faulted && known->swept && known->quiet_rounds < QUIET_ROUNDS_MAX) {
         known->quiet_rounds++;
         mr_round_add_whereabouts(round, &known->recent);
     } else {
         known->quiet_rounds = 0;
-        result = sweep_and_review(policy, shared, round);
+        result = take_turn(policy, shared, walks, round);
     }
     round->owner = known->reach;
     mr_backoff_learn(&known->backoff, round, known->swept);
     if (result >= 0 && known->history)
         result = mr_history_end_round(known->history);
     if (result < 0) {
-        explain(policy, shared, result);
+        handle_failure(policy, shared, result);
         mr_round_clear_whereabouts(round, known->history ? MR_ABSENT : 0);
     }
 }

@@ -1,4 +1,4 @@
-#include "disclaim/periodic/review.h"
+#include "disclaim/periodic/sweep.h"
 
 #include <errno.h>
 

@@ -1,16 +1,32 @@
 #include "disclaim/periodic/sweep.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "disclaim/apply.h"
+#include "proc/maps/smaps.h"
 
 /* Resident pages are listed this much at a time, which bounds the list on any target. */
 #define WINDOW_BYTES (64 * MR_MIB)
 
-/* Of the steps below, which otherwise give 0 or a negative errno. */
-#define OUT_OF_TIME 1
+/* A slice is small enough to keep the rate even. */
+#define SLICES_A_SECOND 64
+#define SLICE_MAX (2 * MR_MIB)
+
+/* A waiting round looks this often for an interruption and for new CPU time. */
+#define NAP (50 * MR_MILLISECOND)
+
+/* Before a slice, maps is read again unless the walk or the last reading is as recent as this. */
+#define MAPS_AGE_MAX (20 * MR_MILLISECOND)
+
+/* A program that runs can put memory to another use inside a mapping, which maps does not show. */
+#define WALK_AGE_MAX MR_SECOND
+
+/* The steps below give this when the sweep must stop, and otherwise 0 or a negative errno. */
+#define STOPPED 1
 
 struct sweeper {
     struct mr_sweep *sweep;
@@ -21,6 +37,10 @@ struct sweeper {
     uint64_t slice_bytes, slice_max;
     struct mr_plan plan;
     struct mr_spans resident, stayed;
+    bool has_taken;
+
+    struct mr_space maps; /* read after the walk; empty until then */
+    int64_t maps_time;
 
     uint64_t huge_checked; /* the last huge-page-sized block that was asked about, plus one */
     bool is_huge;
@@ -32,6 +52,62 @@ static void free_sweeper(struct sweeper *sweeper)
     mr_plan_free(&sweeper->plan);
     mr_spans_free(&sweeper->resident);
     mr_spans_free(&sweeper->stayed);
+    mr_space_free(&sweeper->maps);
+}
+
+bool mr_round_limits_await(struct mr_round_limits *limits, int64_t cpu)
+{
+    for (;;) {
+        const int64_t now = mr_clock_now();
+
+        mr_token_bucket_refill(&limits->bytes, now);
+        mr_cpu_account_settle(limits->cpu);
+
+        const int64_t ready_at = mr_token_bucket_ready_at(&limits->bytes);
+        const bool can_pay = limits->cpu->balance >= cpu;
+
+        if (limits->interrupted || ready_at >= limits->end)
+            return false;
+        if (ready_at <= now && can_pay)
+            return true;
+
+        const int64_t left = (can_pay ? ready_at : limits->end) - now;
+        nanosleep(&(struct timespec){.tv_nsec = MR_MIN(left, NAP)}, NULL);
+    }
+}
+
+bool mr_sweep_finds_unchanged(const struct mr_space *now, const struct mr_pick *pick)
+{
+    const struct mr_mapping *old = pick->mapping;
+    const struct mr_mapping *new = mr_space_find(now, pick->span.start);
+
+    if (!new || new->end < pick->span.end || ((new->flags ^ old->flags) & MR_MAP_OF_HEADER) ||
+        new->inode != old->inode || new->device != old->device || strcmp(new->name, old->name) != 0)
+        return false;
+    return strcmp(old->name, "[heap]") == 0 || strcmp(old->name, "[stack]") == 0 ||
+           (new->start == old->start &&new->end == old->end &&new->offset == old->offset);
+}
+
+/* Sets the sweep's `is_stale` unless the walk still describes the slice. */
+static int check_walk(struct sweeper *sweeper)
+{
+    struct mr_sweep *sweep = sweeper->sweep;
+    const int64_t now = mr_clock_now();
+
+    if (now - sweep->walk.time <= MAPS_AGE_MAX ||
+        mr_process_cpu_time(sweep->process) == sweep->walk.cpu_time)
+        return 0;
+    sweep->is_stale = sweeper->has_taken && now - sweep->walk.time > WALK_AGE_MAX;
+    if (!sweep->is_stale && now - sweeper->maps_time > MAPS_AGE_MAX) {
+        const int result = mr_maps_read(sweep->process, &sweeper->maps);
+
+        if (result < 0)
+            return result;
+        sweeper->maps_time = mr_clock_now();
+    }
+    MR_FOR_EACH(pick, &sweeper->slice)
+        sweep->is_stale = sweep->is_stale || !mr_sweep_finds_unchanged(&sweeper->maps, pick);
+    return 0;
 }
 
 static void set_span(const struct sweeper *sweeper, struct mr_span span,
@@ -99,21 +175,27 @@ static int take_slice(struct sweeper *sweeper)
 {
     struct mr_sweep *sweep = sweeper->sweep;
     struct mr_plan *plan = &sweeper->plan;
-    uint64_t bytes = 0;
 
     if (sweeper->slice.count == 0)
         return 0;
-    int result =
-        mr_plan_make(plan, &sweeper->slice, &sweep->conditions, sweep->process, sweep->pagemap);
+
+    const bool may_go_on = !sweeper->has_taken || mr_round_limits_await(sweep->limits, 0);
+    int result = may_go_on ? check_walk(sweeper) : 0;
+
+    if (result == 0 && (!may_go_on || sweep->is_stale)) {
+        sweep->cursor = sweeper->slice.items[0].span.start;
+        return STOPPED;
+    }
+    if (result == 0)
+        result =
+            mr_plan_make(plan, &sweeper->slice, &sweep->conditions, sweep->process, sweep->pagemap);
     if (result < 0)
         return result;
 
+    sweeper->has_taken = true;
+    mr_token_bucket_refill(&sweep->limits->bytes, mr_clock_now());
     MR_FOR_EACH(step, &plan->steps)
-        bytes += step->span.end - step->span.start;
-    if (bytes > 0 && !mr_throttle_take(sweep->throttle, bytes)) {
-        sweep->cursor = sweeper->slice.items[0].span.start;
-        return OUT_OF_TIME;
-    }
+        sweep->limits->bytes.tokens -= (double)(step->span.end - step->span.start);
     plan->advice = sweep->options->gentle ? MADV_COLD : MADV_PAGEOUT;
     do
         result = mr_apply_batch(plan, sweep->process, sweep->pagemap);
@@ -197,13 +279,14 @@ static int sweep_pick(struct sweeper *sweeper, const struct mr_pick *pick, uint6
 
 int mr_sweep(struct mr_sweep *sweep, const struct mr_picks *picks, struct mr_round *round)
 {
-    const uint64_t from = sweep->cursor;
+    const uint64_t from = sweep->cursor, page_size = sweep->pagemap->page_size;
+    const uint64_t slice_bytes = MR_MIN(sweep->options->rate / SLICES_A_SECOND, SLICE_MAX);
     MR_CLEANUP(free_sweeper)
     struct sweeper sweeper = {
         .sweep = sweep,
         .round = round,
-        .page_size = sweep->pagemap->page_size,
-        .slice_max = mr_throttle_slice(sweep->throttle, sweep->pagemap->page_size),
+        .page_size = page_size,
+        .slice_max = MR_MAX(slice_bytes / page_size, 1) * page_size,
     };
     int result = 0;
 

@@ -5,15 +5,14 @@
 
 #include "base/array.h"
 #include "base/units.h"
-#include "sample/allocations/origin_table.h"
-#include "sample/allocations/track_warnings.h"
+#include "sample/allocations/accounts.h"
 
 #define LIBRARIES_MAX 2048
 #define FILES_MAX 4096
 #define STACKS_MAX 65536
 #define SITES_MAX (MR_ORIGINS_MAX - LIBRARIES_MAX)
 
-/* Of the copies of all regions together. */
+/* This limits the copies of all counts files together. */
 #define TABLE_BYTES_MAX (512 * MR_MIB)
 
 #define BATCH_MAX 1024
@@ -156,6 +155,62 @@ static int enter_new(struct mr_aggregate *aggregate, struct mr_aggregate_part *p
     return 0;
 }
 
+static void warn_unreadable(struct mr_stream *stream, pid_t pid, const struct mr_region_file *file,
+                            int failure)
+{
+    struct mr_track_header header;
+
+    if (failure == -EPROTO && mr_region_read_header(file, &header) == -EPROTO)
+        mr_stream_warn(stream, "track_version",
+                       "the tracker in process %d writes version %u of its tables, and this "
+                       "memrecorder reads version %d, so its allocations are not counted. Use the "
+                       "program and the %s of one build",
+                       pid, header.version, MR_TRACK_VERSION, MR_TRACK_LIBRARY);
+    else if (failure == -ENOSPC)
+        mr_stream_warn(stream, "track_overflow",
+                       "the tracked processes have more call stacks than there is room for, so the "
+                       "allocations of process %d stay as they were last read. Raise "
+                       "--track-sample, or record fewer processes",
+                       pid);
+    else if (failure == -EBADMSG)
+        mr_stream_warn(stream, "track_damaged",
+                       "the tracker's tables in process %d were overwritten, so its allocations "
+                       "stay as they were last read. Look for a stray write in the program",
+                       pid);
+}
+
+static void warn_of_gaps(struct mr_stream *stream, pid_t pid, const struct mr_region_state *state)
+{
+    const struct mr_track_overflows *overflows = &state->header.overflows;
+    const struct {
+        uint64_t count;
+        int limit;
+        const char *what, *effect;
+    } tables[] = {
+        {overflows->blocks, MR_TRACK_MAX_BLOCKS, "large blocks", "are not counted"},
+        {overflows->modules, MR_TRACK_MAX_MODULES, "libraries", "count as " MR_REGION_NO_LIBRARY},
+        {overflows->sites, MR_TRACK_MAX_SITES, "call stacks",
+         "count for their library alone. Raise --track-sample"},
+        {overflows->mappings, MR_TRACK_MAX_MAPPINGS, "anonymous mappings", "have no owner"},
+    };
+
+    if (state->header.flags & MR_TRACK_OWN_MALLOC)
+        mr_stream_warn(stream, "track_own_malloc",
+                       "%.100s (process %d) has a malloc ahead of the tracker's, so its blocks are "
+                       "not counted. Link its allocator as a shared library, and put the tracker "
+                       "first in LD_PRELOAD",
+                       mr_region_program_name(state), pid);
+    for (size_t i = 0; i < MR_COUNT_OF(tables); i++) {
+        if (tables[i].count > 0)
+            mr_stream_warn(
+                stream, "track_overflow",
+                "%.100s (process %d) has more than the %d %s that the tracker holds, and "
+                "the others %s",
+                mr_region_program_name(state), pid, tables[i].limit, tables[i].what,
+                tables[i].effect);
+    }
+}
+
 void mr_aggregate_read(struct mr_aggregate *aggregate, struct mr_aggregate_part *part,
                        const struct mr_process *process, struct mr_stream *stream)
 {
@@ -169,10 +224,10 @@ void mr_aggregate_read(struct mr_aggregate *aggregate, struct mr_aggregate_part 
     aggregate->table_bytes += mr_region_state_bytes(&part->state) - before;
     note(aggregate, enter_new(aggregate, part, process));
     if (result < 0) {
-        mr_track_warn_unreadable(stream, part->pid, &part->file, result);
+        warn_unreadable(stream, part->pid, &part->file, result);
         return;
     }
-    mr_track_warn_of_state(stream, part->pid, &part->state);
+    warn_of_gaps(stream, part->pid, &part->state);
     if (header->flags & MR_TRACK_OWN_MALLOC)
         return; /* alone, it would make a report of zeros */
     aggregate->sum.mode = MR_MAX(aggregate->sum.mode, (enum mr_track_mode)header->mode);
@@ -262,9 +317,14 @@ bool mr_aggregate_has_peak(const struct mr_aggregate *aggregate)
     return false;
 }
 
+bool mr_aggregate_has_new_files(const struct mr_aggregate *aggregate)
+{
+    return aggregate->new_files.count > 0;
+}
+
 bool mr_aggregate_ask(struct mr_aggregate *aggregate, struct mr_naming *naming)
 {
-    const bool has_files = aggregate->new_files.count > 0;
+    const bool has_files = mr_aggregate_has_new_files(aggregate);
     uint64_t allocated = 0;
 
     naming->requests.count = 0;

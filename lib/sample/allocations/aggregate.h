@@ -26,8 +26,8 @@ struct mr_aggregate *mr_aggregate_new(void); /* NULL when memory is out */
 void mr_aggregate_freep(struct mr_aggregate **aggregate);
 
 /*
- * Reads the region, and warns of what is wrong with it. After a failure the part keeps the last
- * state that could be read. `process` may be NULL.
+ * Reads the counts file, and warns of what is wrong with it. After a failure the part keeps the
+ * last state that could be read. `process` may be NULL.
  */
 void mr_aggregate_read(struct mr_aggregate *aggregate, struct mr_aggregate_part *part,
                        const struct mr_process *process, struct mr_stream *stream);
@@ -41,15 +41,18 @@ void mr_aggregate_part_free(struct mr_aggregate_part *part);
 void mr_aggregate_begin(struct mr_aggregate *aggregate);
 void mr_aggregate_add(struct mr_aggregate *aggregate, const struct mr_aggregate_part *part);
 
-/* Does a library hold clearly more than in any sum that was sent? */
+/* True if a library holds clearly more than in any sum that was sent. */
 bool mr_aggregate_has_peak(const struct mr_aggregate *aggregate);
+
+/* True if the next naming has libraries to open, which it should do while their process lives. */
+bool mr_aggregate_has_new_files(const struct mr_aggregate *aggregate);
 
 /* A site counts once it has a name. False if there is nothing to name. */
 bool mr_aggregate_ask(struct mr_aggregate *aggregate, struct mr_naming *naming);
 void mr_aggregate_learn(struct mr_aggregate *aggregate, const struct mr_naming *naming,
                         struct mr_stream *stream);
 
-/* Sends the new origins and the sum. Nothing, if no region has been read yet. */
+/* Sends the new origins and the sum. Nothing, if no counts file has been read yet. */
 void mr_aggregate_send(struct mr_aggregate *aggregate, struct mr_stream *stream);
 
 /* -ENOMEM if something is missing, else 0. */

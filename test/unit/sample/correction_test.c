@@ -9,14 +9,14 @@
 #include "sample/correction.h"
 
 /* Sizes are in MiB. */
-static struct mr_counters counters(uint64_t rss, uint64_t anonymous, unsigned threads)
+static struct mr_status counters(uint64_t rss, uint64_t anonymous, unsigned threads)
 {
-    return (struct mr_counters){
+    return (struct mr_status){
         .rss = rss * MR_MIB, .rss_anon = anonymous * MR_MIB, .threads = threads};
 }
 
 /* The counters are the same before and after the walk. */
-static void walk(struct mr_rss_correction *correction, struct mr_counters shown, uint64_t faults,
+static void walk(struct mr_rss_correction *correction, struct mr_status shown, uint64_t faults,
                  uint64_t rss, uint64_t anonymous)
 {
     const struct mr_walk_window window = {shown, shown, 0, faults};
@@ -24,7 +24,7 @@ static void walk(struct mr_rss_correction *correction, struct mr_counters shown,
     mr_rss_correction_update(correction, &window, rss * MR_MIB, anonymous * MR_MIB);
 }
 
-static uint64_t corrected(const struct mr_rss_correction *correction, struct mr_counters shown)
+static uint64_t corrected(const struct mr_rss_correction *correction, struct mr_status shown)
 {
     return mr_rss_correct(correction, &shown) / MR_MIB;
 }
@@ -78,7 +78,7 @@ static void a_mapping_that_is_being_unmapped_is_no_error(void **state)
 
 static void a_counter_that_is_a_little_high_is_corrected(void **state)
 {
-    struct mr_counters shown = counters(50, 48, 1);
+    struct mr_status shown = counters(50, 48, 1);
     struct mr_rss_correction correction = {0};
 
     (void)state;

@@ -1,26 +1,27 @@
-#include "watch/action_trim.h"
-
+/* --trim-every: trims each process of the tree that can be trimmed, and sends MR_EVENT_TRIM. */
 #include <errno.h>
 
 #include "base/array.h"
 #include "base/units.h"
 #include "proc/witness.h"
 #include "sample/snapshot.h"
+#include "sample/source.h"
 #include "trim/trim.h"
+#include "watch/action_options.h"
 
 #define TIMEOUT (10 * MR_SECOND)
 #define GRACE (500 * MR_MILLISECOND) /* for a request that is under way when the run ends */
 #define PAUSE_MAX 32                 /* rounds between looks at a process that keeps refusing */
 #define IDLE_MIN (20 * MR_MILLISECOND)
 
-/* A process that may have a way in. What is known of it holds until it calls exec. */
+/* A process that may be trimmable. What is known of it holds until it calls exec. */
 struct candidate {
     struct mr_process process;
     struct mr_witness witness;
     const struct mr_trim_way *way;   /* once that has worked */
     struct mr_hotspot_flags hotspot; /* from the snapshot that found the way */
     unsigned pause, rounds_to_wait;
-    bool hopeless;
+    bool unsupported;
     bool idle;    /* the last request found it so */
     bool refused; /* the last request failed, for `reason` */
     struct mr_error reason;
@@ -38,7 +39,7 @@ struct trimming {
     int64_t period;
     _Atomic int64_t cutoff;
 
-    /* Of this round. */
+    /* These describe the current round. */
     bool trimmed, undecided;
     uint64_t released;
     pid_t idle; /* the last that was, round after round; or 0 */
@@ -46,21 +47,21 @@ struct trimming {
     bool ever_trimmed;
 };
 
-static int64_t period(const struct mr_action_options *options)
+static int open_trimming(struct mr_sampler *sampler, struct mr_error *error)
 {
-    return options->trim_every;
-}
+    const struct mr_action_options *actions = sampler->scheduler->actions;
 
-static void *make(const struct mr_action_options *options, const struct mr_rules *rules)
-{
-    struct trimming *trimming = calloc(1, sizeof *trimming);
+    (void)error;
+    if (actions->trim_every == 0)
+        return 0;
 
-    (void)rules;
-    if (trimming) {
-        trimming->period = options->trim_every;
-        trimming->cutoff = INT64_MAX;
-    }
-    return trimming;
+    struct trimming *trimming = sampler->state = calloc(1, sizeof(*trimming));
+    if (!trimming)
+        return -ENOMEM;
+    trimming->period = sampler->period = actions->trim_every;
+    trimming->cutoff = INT64_MAX;
+    sampler->due = actions->after;
+    return 0;
 }
 
 static void close_members(struct trimming *trimming)
@@ -76,7 +77,7 @@ static void close_candidate(struct candidate *candidate)
     mr_process_close(&candidate->process);
 }
 
-static void free_trimming(void *state)
+static void close_trimming(void *state)
 {
     struct trimming *trimming = state;
 
@@ -88,11 +89,13 @@ static void free_trimming(void *state)
     free(trimming);
 }
 
-static int prepare(void *state, const struct mr_tree *tree, bool closing)
+static int prepare(struct mr_sampler *sampler, enum mr_sample_reason reason)
 {
-    struct trimming *trimming = state;
+    const struct mr_tree *tree = &sampler->scheduler->tree;
+    struct trimming *trimming = sampler->state;
 
-    (void)closing;
+    if (reason == MR_SAMPLE_LAST || tree->members.count == 0)
+        return 0;
     if (!MR_RESERVE(&trimming->members, tree->members.count))
         return -ENOMEM;
     /* One that cannot be copied, for want of descriptors, waits for the next round. */
@@ -102,7 +105,7 @@ static int prepare(void *state, const struct mr_tree *tree, bool closing)
         if (!(*member)->excluded && mr_process_copy(copy, &(*member)->process) == 0)
             trimming->members.count++;
     }
-    return 0;
+    return 1;
 }
 
 static void drop_outdated(struct trimming *trimming)
@@ -156,7 +159,7 @@ static int trim(struct candidate *candidate, struct mr_trim_effect *effect,
     if (result == 0)
         return mr_trim_apply(effect, &candidate->way, process, &snapshot.layout,
                              &candidate->hotspot, wait, error);
-    candidate->hopeless = result != -EAGAIN;
+    candidate->unsupported = result != -EAGAIN;
     return result;
 }
 
@@ -179,7 +182,7 @@ static void note_idle(struct trimming *trimming, struct candidate *candidate)
     candidate->idle = trimming->undecided = true;
 }
 
-static void visit(struct trimming *trimming, struct candidate *candidate)
+static void try_candidate(struct trimming *trimming, struct candidate *candidate)
 {
     struct mr_trim_effect effect;
     struct mr_error error;
@@ -205,12 +208,12 @@ static void visit(struct trimming *trimming, struct candidate *candidate)
         candidate->reason = error;
     }
     candidate->way = NULL;
-    candidate->hopeless |= result == -ENOTSUP;
+    candidate->unsupported |= result == -ENOTSUP;
     candidate->rounds_to_wait = candidate->pause;
     candidate->pause = MR_MIN(candidate->pause * 2 + 1, PAUSE_MAX);
 }
 
-static void run(void *state)
+static void run_round(void *state)
 {
     struct trimming *trimming = state;
 
@@ -225,32 +228,26 @@ static void run(void *state)
     MR_FOR_EACH(candidate, &trimming->candidates) {
         if (candidate->rounds_to_wait > 0)
             candidate->rounds_to_wait--;
-        else if (!candidate->hopeless && trimming->cutoff == INT64_MAX)
-            visit(trimming, candidate);
+        else if (!candidate->unsupported && trimming->cutoff == INT64_MAX)
+            try_candidate(trimming, candidate);
     }
 }
 
-static void send(void *state, struct mr_stream *stream)
+static void warn_of_round(const struct trimming *trimming, struct mr_stream *stream)
 {
-    struct trimming *trimming = state;
     const struct candidate *refusing = NULL;
 
-    if (trimming->trimmed)
-        mr_stream_send(
-            stream, (struct mr_event){.kind = MR_EVENT_TRIM, .trim.released = trimming->released});
-    trimming->ever_trimmed |= trimming->trimmed;
-    if (trimming->cutoff != INT64_MAX)
-        return;
     MR_FOR_EACH(candidate, &trimming->candidates) {
         if (candidate->refused)
             refusing = candidate;
     }
-    /* A report drops no_way_in and trim_idle once it has a trim: see analyze/reclaim.h. */
+    /* A report drops no_way_in and trim_idle once it has a trim. */
     if (refusing)
         mr_stream_warn(stream, trimming->ever_trimmed ? "trim_failed" : "no_way_in",
-                       refusing->hopeless ? "--trim-every cannot trim process %d: %s"
-                                          : "--trim-every keeps trying, but one trim of process %d "
-                                            "failed: %s",
+                       refusing->unsupported
+                           ? "--trim-every cannot trim process %d: %s"
+                           : "--trim-every keeps trying, but one trim of process %d "
+                             "failed: %s",
                        refusing->process.pid, refusing->reason.message);
     else if (!trimming->ever_trimmed && trimming->idle)
         mr_stream_warn(
@@ -264,20 +261,36 @@ static void send(void *state, struct mr_stream *stream)
                        "JVM, or a command started with --track");
 }
 
-static void interrupt(void *state)
+static int send_round(struct mr_sampler *sampler)
 {
-    struct trimming *trimming = state;
+    struct mr_stream *stream = &sampler->scheduler->stream;
+    struct trimming *trimming = sampler->state;
 
-    trimming->cutoff = mr_clock_now() + GRACE;
+    if (trimming->trimmed)
+        mr_stream_send(
+            stream, (struct mr_event){.kind = MR_EVENT_TRIM, .trim.released = trimming->released});
+    trimming->ever_trimmed |= trimming->trimmed;
+    if (trimming->cutoff == INT64_MAX)
+        warn_of_round(trimming, stream);
+    return 0;
 }
 
-const struct mr_action mr_action_trim = {
+static void notify(struct mr_sampler *sampler, enum mr_notice notice, struct mr_member *member)
+{
+    struct trimming *trimming = sampler->state;
+
+    (void)member;
+    if (notice == MR_NOTICE_STOPPING)
+        trimming->cutoff = mr_clock_now() + GRACE;
+}
+
+const struct mr_source mr_source_trim = {
     .name = "periodic trim",
-    .period = period,
-    .make = make,
-    .free = free_trimming,
+    .is_action = true,
+    .open = open_trimming,
     .prepare = prepare,
-    .run = run,
-    .send = send,
-    .interrupt = interrupt,
+    .sample = run_round,
+    .send = send_round,
+    .notify = notify,
+    .close = close_trimming,
 };

@@ -1,0 +1,442 @@
+#include "sample/allocations/tracked.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include "base/array.h"
+#include "base/io.h"
+
+#define PROCESSES_MAX 8192
+
+/* So that a flood of short processes delays no sample. */
+#define DELIVERIES_AT_ONCE 128
+
+/* A member is searched in its first intervals, and then at every so many. */
+#define EAGER_SEARCHES 3
+#define SEARCH_PERIOD 8
+
+struct mr_tracked_process {
+    struct mr_aggregate_part part;
+    struct mr_process process; /* MR_PROCESS_NONE if it had exited by the time we heard of it */
+    struct mr_witness
+        witness; /* of the address space that has the counts file, once a search saw it */
+    uint32_t untracked_count; /* the header's, when its list was last read */
+    bool gone;
+    bool excluded;
+};
+
+static int poll_also(const struct mr_tracked *tracked, int fd, struct mr_tracked_process *entry)
+{
+    struct epoll_event event = {.events = EPOLLIN | (entry ? EPOLLONESHOT : 0), .data.ptr = entry};
+
+    return epoll_ctl(tracked->fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
+}
+
+int mr_tracked_open(struct mr_tracked *tracked)
+{
+    tracked->fd = epoll_create1(EPOLL_CLOEXEC);
+    if (tracked->fd < 0)
+        return -errno;
+    return tracked->inbox ? poll_also(tracked, tracked->inbox->fd, NULL) : 0;
+}
+
+static void drop(struct mr_tracked *tracked, size_t index)
+{
+    struct mr_tracked_process *entry = tracked->items[index];
+
+    /* Closing is not enough while a naming has a copy of the descriptor. */
+    if (entry->process.pidfd >= 0)
+        mr_io_epoll_remove(tracked->fd, entry->process.pidfd);
+    mr_aggregate_part_free(&entry->part);
+    mr_witness_close(&entry->witness);
+    mr_process_close(&entry->process);
+    free(entry);
+    tracked->items[index] = tracked->items[--tracked->count];
+}
+
+void mr_tracked_close(struct mr_tracked *tracked)
+{
+    while (tracked->count > 0)
+        drop(tracked, 0);
+    mr_freep(&tracked->items);
+    mr_closep(&tracked->fd);
+    if (tracked->inbox)
+        mr_inbox_close(tracked->inbox);
+    tracked->inbox = NULL;
+}
+
+/* The list goes back to the start of the process, so it is of use only if we launched that. */
+static void read_untracked(struct mr_tracked *tracked, struct mr_tracked_process *entry)
+{
+    const struct mr_region_state *state = &entry->part.state;
+    struct mr_track_untracked entries[MR_TRACK_MAX_UNTRACKED];
+
+    if (state->header.flags & MR_TRACK_OWN_MALLOC)
+        mr_untracked_add(&tracked->untracked, tracked->stream, mr_region_program_name(state),
+                         entry->part.pid, mr_preload_obstacle_of_reason(MR_UNTRACKED_OWN_MALLOC));
+    if (!tracked->inbox || state->header.untracked_count == entry->untracked_count)
+        return;
+
+    const size_t count = mr_region_read_untracked(&entry->part.file, &state->header, entries);
+
+    entry->untracked_count = state->header.untracked_count;
+    tracked->untracked.has_more |= entry->untracked_count > MR_TRACK_MAX_UNTRACKED;
+    for (size_t i = 0; i < count; i++) {
+        const struct mr_preload_obstacle *obstacle =
+            mr_preload_obstacle_of_reason(entries[i].reason);
+
+        if (obstacle && (tracked->children || !entries[i].is_child))
+            mr_untracked_add(&tracked->untracked, tracked->stream, entries[i].name,
+                             entries[i].is_child ? 0 : entry->part.pid, obstacle);
+    }
+}
+
+/* False if it is a tool of ours, which does not count. */
+static bool read_counts(struct mr_tracked *tracked, struct mr_tracked_process *entry)
+{
+    const struct mr_member *member = mr_tree_find(tracked->tree, entry->part.pid);
+
+    entry->excluded |= member && member->excluded;
+    if (entry->excluded)
+        return false;
+    mr_aggregate_read(tracked->aggregate, &entry->part, entry->gone ? NULL : &entry->process,
+                      tracked->stream);
+    read_untracked(tracked, entry);
+    return true;
+}
+
+static void retire(struct mr_tracked *tracked, size_t index, bool exited)
+{
+    tracked->items[index]->untracked_count = 0; /* an entry may have been read half written */
+    if (read_counts(tracked, tracked->items[index]))
+        mr_aggregate_close(tracked->aggregate, &tracked->items[index]->part, exited);
+    drop(tracked, index);
+}
+
+/* Its index, or the count. */
+static size_t find_pid(const struct mr_tracked *tracked, pid_t pid)
+{
+    size_t i = 0;
+
+    while (i < tracked->count && tracked->items[i]->part.pid != pid)
+        i++;
+    return i;
+}
+
+static bool has_file(const struct mr_tracked *tracked, uint64_t inode)
+{
+    MR_FOR_EACH(entry, tracked) {
+        if ((*entry)->part.file.inode == inode)
+            return true;
+    }
+    return false;
+}
+
+static void warn_of_loss(struct mr_tracked *tracked, int cause)
+{
+    mr_stream_warn(tracked->stream, "track_incomplete",
+                   "some tracked processes could not be followed, and are not counted: %s%s",
+                   cause == -E2BIG ? "too many run at once" : strerror(-cause),
+                   cause == -EMFILE ? "; raise the hard limit (ulimit -Hn)" : "");
+}
+
+/* Takes over the file. A second counts file of one pid means an exec, unless the pid is in new
+ * hands. */
+static void admit(struct mr_tracked *tracked, struct mr_region_file *file, pid_t pid)
+{
+    const size_t earlier = find_pid(tracked, pid);
+    struct mr_tracked_process *entry =
+        tracked->count < PROCESSES_MAX ? malloc(sizeof(*entry)) : NULL;
+
+    if (!entry || !MR_RESERVE(tracked, tracked->count + 1)) {
+        warn_of_loss(tracked, tracked->count < PROCESSES_MAX ? -ENOMEM : -E2BIG);
+        mr_region_close(file);
+        free(entry);
+        return;
+    }
+    *entry = (struct mr_feed){.part = {.file = *file, .pid = pid}, .witness = MR_WITNESS_NONE};
+
+    int result = mr_process_open(&entry->process, pid, NULL);
+    if (result == 0)
+        result = poll_also(tracked, entry->process.pidfd, entry);
+    if (result < 0 && result != -ESRCH)
+        warn_of_loss(tracked, result);
+    entry->gone = result < 0;
+    if (earlier < tracked->count)
+        retire(tracked, earlier, tracked->items[earlier]->gone && !entry->gone);
+    tracked->items[tracked->count++] = entry;
+    tracked->has_had_any = true;
+}
+
+/* Our own user and root could do worse to us anyway. Any other must be seen to be of the tree. */
+static bool is_ours(struct mr_tracked *tracked, const struct mr_delivery *delivery)
+{
+    if (delivery->pid == tracked->root || find_pid(tracked, delivery->pid) < tracked->count)
+        return true;
+    if (!tracked->children || delivery->pid <= 0)
+        return false;
+    if (delivery->user == 0 || delivery->user == geteuid())
+        return true;
+    mr_tree_discover(tracked->tree);
+    if (mr_tree_find(tracked->tree, delivery->pid))
+        return true;
+    mr_stream_warn(tracked->stream, "track_refused",
+                   "the allocations of process %d are not counted: it ran as user %u, and was not "
+                   "among the command's descendants, or had already exited",
+                   delivery->pid, delivery->user);
+    return false;
+}
+
+/* False if there are no more for now. */
+static bool take_delivery(struct mr_tracked *tracked)
+{
+    struct mr_delivery delivery;
+    struct mr_region_file file;
+    int result = tracked->inbox ? mr_inbox_take(tracked->inbox, &delivery) : -EAGAIN;
+
+    if (result == -ENOMSG || result == -EAGAIN)
+        return result == -ENOMSG;
+    if (result < 0) {
+        /* What cannot be accepted would keep waking the loop. Searches still find processes. */
+        warn_of_loss(tracked, result);
+        mr_inbox_close(tracked->inbox);
+        tracked->inbox = NULL;
+        return false;
+    }
+    if (!is_ours(tracked, &delivery))
+        mr_closep(&delivery.fd);
+    else if (delivery.fd < 0 || mr_region_adopt(&file, delivery.fd) < 0)
+        mr_stream_warn(tracked->stream, "track_refused",
+                       "process %d handed over something other than a tracker's tables",
+                       delivery.pid);
+    else if (has_file(tracked, file.inode))
+        mr_region_close(&file);
+    else
+        admit(tracked, &file, delivery.pid);
+    return true;
+}
+
+static void note_exits(struct mr_tracked *tracked)
+{
+    struct epoll_event events[64];
+    int count;
+
+    do {
+        count = epoll_wait(tracked->fd, events, MR_COUNT_OF(events), 0);
+        for (int i = 0; i < count; i++) {
+            struct mr_tracked_process *entry = events[i].data.ptr;
+
+            if (entry)
+                entry->gone = true;
+        }
+    } while (count == MR_COUNT_OF(events));
+}
+
+static void retire_gone(struct mr_tracked *tracked)
+{
+    for (size_t i = tracked->count; i-- > 0;) {
+        if (tracked->items[i]->gone)
+            retire(tracked, i, true);
+    }
+}
+
+/* The image that a process ended with is its last in the inbox, so the exits come after that. */
+void mr_tracked_follow(struct mr_tracked *tracked, bool all)
+{
+    const size_t limit = all ? 2 * SOMAXCONN : DELIVERIES_AT_ONCE;
+    size_t taken = 0;
+
+    note_exits(tracked);
+    while (taken < limit && take_delivery(tracked))
+        taken++;
+    if (taken < limit || all || tracked->count > PROCESSES_MAX / 4)
+        retire_gone(tracked);
+}
+
+/* Returns NULL if memory or descriptors are out. */
+static struct mr_search *add_search(struct mr_searches *searches, enum mr_search_kind kind,
+                                    const struct mr_process *process)
+{
+    struct mr_search search = {
+        .kind = kind, .witness = MR_WITNESS_NONE, .file = MR_REGION_FILE_NONE};
+
+    if (!MR_RESERVE(searches, searches->count + 1) || mr_process_copy(&search.process, process) < 0)
+        return NULL;
+    searches->items[searches->count] = search;
+    return &searches->items[searches->count++];
+}
+
+/* If we may not look, it is taken to be there. */
+static bool was_replaced(struct mr_search *search)
+{
+    uint64_t inode = 0;
+
+    if (mr_witness_holds(&search->witness, &search->process))
+        return false;
+    mr_witness_close(&search->witness);
+    if (mr_witness_open(&search->witness, &search->process) < 0)
+        return false;
+
+    int result = mr_region_find(&search->process, &inode);
+    if (result == 0 && inode == search->inode)
+        return false;
+    /* A list of mappings that an exit cuts short lacks the counts file too. */
+    const bool replaced =
+        (result == 0 || result == -ENOENT) && mr_witness_holds(&search->witness, &search->process);
+
+    mr_witness_close(&search->witness);
+    return replaced;
+}
+
+static int open_counts(struct mr_search *search)
+{
+    struct mr_track_header header;
+    const int result = mr_region_open(&search->file, &search->process, O_RDONLY);
+
+    if (result == 0)
+        search->is_blank = mr_region_read_header(&search->file, &header) == -EBADMSG;
+    if (result == -ENOENT)
+        search->obstacle = mr_preload_obstacle_of_process(&search->process);
+    return result;
+}
+
+void mr_searches_run(struct mr_searches *searches)
+{
+    MR_FOR_EACH(search, searches) {
+        if (search->kind == MR_SEARCH_OPEN)
+            search->result = open_counts(search);
+        else
+            search->result = was_replaced(search) ? -ENOENT : 0;
+    }
+}
+
+void mr_searches_clear(struct mr_searches *searches)
+{
+    MR_FOR_EACH(search, searches) {
+        mr_process_close(&search->process);
+        mr_witness_close(&search->witness);
+        mr_region_close(&search->file);
+    }
+    searches->count = 0;
+}
+
+static void ask_of_known(struct mr_tracked *tracked, struct mr_searches *searches)
+{
+    MR_FOR_EACH(item, tracked) {
+        struct mr_tracked_process *entry = *item;
+        struct mr_search *search =
+            entry->gone ? NULL : add_search(searches, MR_SEARCH_VERIFY, &entry->process);
+
+        if (search) {
+            search->inode = entry->part.file.inode;
+            search->witness = entry->witness;
+            entry->witness = MR_WITNESS_NONE;
+        }
+    }
+}
+
+static bool is_search_due(const struct mr_tracked *tracked, unsigned round)
+{
+    /* Counts files must come in their order, and a newcomer's may be on their way to the inbox. */
+    if (round == 0)
+        return !tracked->inbox;
+    return round < EAGER_SEARCHES || round % SEARCH_PERIOD == 0;
+}
+
+static void ask_of_others(struct mr_tracked *tracked, struct mr_searches *searches)
+{
+    MR_FOR_EACH(item, &tracked->tree->members) {
+        struct mr_member *member = *item;
+
+        if (find_pid(tracked, member->process.pid) < tracked->count)
+            member->searches = 0;
+        else if (!member->excluded && is_search_due(tracked, member->searches++))
+            add_search(searches, MR_SEARCH_OPEN, &member->process);
+    }
+}
+
+void mr_tracked_ask(struct mr_tracked *tracked, struct mr_searches *searches)
+{
+    ask_of_known(tracked, searches);
+    ask_of_others(tracked, searches);
+}
+
+/* Returns whether the process has called exec. The inbox may have told that meanwhile. */
+static bool learn_of_known(struct mr_tracked *tracked, struct mr_search *search)
+{
+    const size_t index = find_pid(tracked, search->process.pid);
+
+    if (index == tracked->count || tracked->items[index]->part.file.inode != search->inode)
+        return false;
+    tracked->items[index]->witness = search->witness;
+    search->witness = MR_WITNESS_NONE;
+    if (search->result < 0)
+        retire(tracked, index, false);
+    return search->result < 0;
+}
+
+static void warn_untracked(struct mr_tracked *tracked, const struct mr_search *search)
+{
+    char program[32] = "";
+
+    (void)mr_io_read_file(search->process.dir_fd, "comm", program, sizeof(program));
+    program[strcspn(program, "\n")] = '\0';
+    mr_untracked_add(&tracked->untracked, tracked->stream, program, search->process.pid,
+                     search->obstacle);
+}
+
+static void learn_of_other(struct mr_tracked *tracked, struct mr_search *search)
+{
+    const pid_t pid = search->process.pid;
+    const struct mr_member *member = mr_tree_find(tracked->tree, pid);
+
+    /* During the search, the inbox may have brought this counts file or a later one. */
+    if (find_pid(tracked, pid) < tracked->count ||
+        (tracked->inbox && mr_process_is_gone(&search->process)))
+        return;
+
+    /* Between fork and exec a child has its parent's counts file, and a new one is still blank. */
+    if (search->result == 0 && !search->is_blank && !has_file(tracked, search->file.inode)) {
+        admit(tracked, &search->file, pid);
+        search->file = MR_REGION_FILE_NONE;
+        return;
+    }
+    /* At the first rounds the loader may just not have got that far. */
+    if (!member || member->searches < EAGER_SEARCHES)
+        return;
+    if (search->result == -ENOENT && (tracked->inbox || search->obstacle))
+        warn_untracked(tracked, search);
+    else if (search->result == -EACCES)
+        mr_stream_warn(tracked->stream, "track_not_permitted",
+                       "the allocations of process %d are not counted: it is setuid or another "
+                       "user's, and may not be read. Run as root",
+                       pid);
+}
+
+bool mr_tracked_learn(struct mr_tracked *tracked, struct mr_searches *searches)
+{
+    bool any_exec = false;
+
+    MR_FOR_EACH(search, searches) {
+        if (search->kind == MR_SEARCH_VERIFY)
+            any_exec |= learn_of_known(tracked, search);
+        else
+            learn_of_other(tracked, search);
+    }
+    mr_searches_clear(searches);
+    return any_exec;
+}
+
+void mr_tracked_sum(struct mr_tracked *tracked)
+{
+    MR_FOR_EACH(entry, tracked)
+        read_counts(tracked, *entry);
+    mr_aggregate_begin(tracked->aggregate);
+    MR_FOR_EACH(entry, tracked) {
+        if (!(*entry)->excluded)
+            mr_aggregate_add(tracked->aggregate, &(*entry)->part);
+    }
+}

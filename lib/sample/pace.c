@@ -1,0 +1,167 @@
+#include "sample/pace.h"
+
+#include <math.h>
+
+/* These are primes, so that a target with a round period is not always caught in the same phase. */
+#define LIGHT_PERIOD (47 * MR_MILLISECOND)
+#define FAST_PERIOD (11 * MR_MILLISECOND)
+
+#define FAST_FOR (2 * MR_SECOND)
+#define FAST_STEP_PERCENT 5
+#define LIGHTS_AN_INTERVAL 4
+#define LIGHTS_AVERAGED 16
+
+/* Light samples may cost a quarter of the CPU budget, and always enough for a few processes. */
+#define LIGHT_BUDGET_SHARE 0.25
+#define LIGHT_BUDGET_MIN 0.005
+
+#define FIRST_FREE_WALK (16 * MR_MILLISECOND)
+
+/*
+ * An extra walk is due once the drift has added up to this share of one interval's area. With an
+ * interval of 1 s, a doubling is walked within 100 ms, and a step of 10% within 500 ms. At 2%, the
+ * swings of Node's collector took 40% more walks, and no less memory was left unknown.
+ */
+#define DRIFT_AREA_MAX 0.05
+
+/* An extra walk often falls within a step. If it missed this much, the step's end is walked too. */
+#define STEP_REST_MIN 0.01
+
+/* Without --ready, start-up is over once RSS has gone this long without rising by a twentieth. */
+#define SETTLING_TIME (2 * MR_SECOND)
+#define SETTLING_RISE 20
+#define STARTUP_MAX (60 * MR_SECOND)
+
+struct mr_pace mr_pace_new(int64_t interval, bool launched, bool in_group)
+{
+    return (struct mr_pace){
+        .interval = interval,
+        .in_group = in_group,
+        .next_free_walk = launched ? FIRST_FREE_WALK : INT64_MAX,
+        .fast_until = launched ? FAST_FOR : 0,
+    };
+}
+
+/* An extra walk has no wake-up of its own, since only a light sample can make one due. */
+int64_t mr_pace_deadline(const struct mr_pace *pace)
+{
+    return MR_MIN(pace->next_light, pace->next_interval);
+}
+
+int64_t mr_pace_take_intervals(struct mr_pace *pace, int64_t now)
+{
+    if (now < pace->next_interval)
+        return 0;
+
+    const int64_t count = 1 + (now - pace->next_interval) / pace->interval;
+
+    pace->next_interval += count * pace->interval;
+    return count;
+}
+
+/* The period at which light samples take `share` of a core. It is capped, as that may be tiny. */
+static int64_t affordable_period(const struct mr_pace *pace, double share)
+{
+    return (int64_t)fmin((double)pace->light_cost / share, (double)MR_INTERVAL_MAX);
+}
+
+static void set_next_light(struct mr_pace *pace, int64_t now, double share)
+{
+    const int64_t usual = now < pace->fast_until ? FAST_PERIOD : LIGHT_PERIOD;
+    const int64_t wanted = MR_MIN(usual, pace->interval / LIGHTS_AN_INTERVAL);
+    const int64_t affordable = affordable_period(pace, fmax(share, LIGHT_BUDGET_MIN));
+
+    pace->light_period = MR_MAX(wanted, affordable);
+    pace->light_is_slowed = affordable > 4 * LIGHT_PERIOD;
+
+    /* Lateness does not add up, but nor do we hurry to make up for a long pause. */
+    const int64_t next = MR_MIN(pace->next_light, now) + pace->light_period;
+    pace->next_light = next > now ? next : now + pace->light_period;
+}
+
+/* With whole periods, light samples fall together with the intervals and with the other watches'.
+ */
+static void set_next_light_in_group(struct mr_pace *pace, int64_t now, double share)
+{
+    const int64_t periods = affordable_period(pace, share) / MR_GROUP_PERIOD + 1;
+
+    pace->light_period = MR_MIN(periods * MR_GROUP_PERIOD, pace->interval);
+    pace->next_light = now - now % pace->light_period + pace->light_period;
+}
+
+static void follow_startup(struct mr_pace *pace, int64_t now, uint64_t rss)
+{
+    if (rss > pace->rose_to + pace->rose_to / SETTLING_RISE) {
+        pace->rose_to = rss;
+        pace->rose_at = now;
+    }
+    if (now - pace->rose_at >= SETTLING_TIME || now - pace->startup_began >= STARTUP_MAX)
+        pace->startup = MR_STARTUP_OVER;
+}
+
+void mr_pace_await_settling(struct mr_pace *pace, int64_t now)
+{
+    /* New roots that keep coming put the actions off for no longer than one start-up may last. */
+    if (pace->startup == MR_STARTUP_OVER)
+        pace->startup_began = now;
+    pace->startup = MR_STARTUP_UNTIL_SETTLED;
+    pace->rose_at = now;
+    pace->rose_to = 0;
+}
+
+void mr_pace_note_light(struct mr_pace *pace, int64_t now, uint64_t rss, int64_t cpu,
+                        double cpu_budget)
+{
+    const uint64_t step = MR_MAX(pace->light_rss, rss) - MR_MIN(pace->light_rss, rss);
+
+    if (pace->light_rss && step > pace->light_rss / 100 * FAST_STEP_PERCENT)
+        pace->fast_until = now + FAST_FOR;
+    pace->light_rss = rss;
+    if (pace->startup == MR_STARTUP_UNTIL_SETTLED)
+        follow_startup(pace, now, rss);
+
+    /* The first samples run on cold caches, so the average takes only a part of their cost. */
+    pace->light_samples = MR_MIN(MR_MAX(pace->light_samples + 1, 4), LIGHTS_AVERAGED);
+    pace->light_cost += (cpu - pace->light_cost) / (int64_t)pace->light_samples;
+    if (pace->in_group)
+        set_next_light_in_group(pace, now, cpu_budget * LIGHT_BUDGET_SHARE);
+    else
+        set_next_light(pace, now, cpu_budget * LIGHT_BUDGET_SHARE);
+}
+
+bool mr_pace_is_moving(const struct mr_pace *pace, int64_t now)
+{
+    return now < pace->fast_until && pace->light_period <= LIGHT_PERIOD;
+}
+
+void mr_pace_note_drift(struct mr_pace *pace, int64_t now, double drift)
+{
+    pace->is_level = fabs(drift - pace->drift) < STEP_REST_MIN / 10;
+    pace->in_step &= !pace->is_level || drift > STEP_REST_MIN;
+    pace->drift = drift;
+    pace->drift_area += drift * (double)(now - pace->drift_time);
+    pace->drift_time = now;
+}
+
+enum mr_extra_walk mr_pace_take_extra(struct mr_pace *pace, int64_t now, bool can_pay,
+                                      bool may_be_free)
+{
+    /* A run that ends now has less area than one interval's. */
+    const double area_max = DRIFT_AREA_MAX * (double)MR_MIN(now, pace->interval);
+    const bool is_due = pace->drift > DRIFT_AREA_MAX && pace->drift_area > area_max;
+    const bool ends_step = pace->in_step && pace->is_level && pace->drift > STEP_REST_MIN;
+    const bool is_free =
+        is_due && may_be_free && now >= pace->next_free_walk && now < pace->interval;
+
+    if (!is_free && !(can_pay && (is_due || ends_step)))
+        return MR_EXTRA_WALK_NONE;
+    while (is_free && pace->next_free_walk <= now)
+        pace->next_free_walk *= 2;
+    pace->in_step = !pace->is_level;
+    return is_free ? MR_EXTRA_WALK_FREE : MR_EXTRA_WALK_PAID;
+}
+
+void mr_pace_note_walk(struct mr_pace *pace)
+{
+    pace->drift = pace->drift_area = 0;
+}

@@ -1,0 +1,94 @@
+/*
+ * When a watch wants its samples, and when its target's start-up is over. This is plain arithmetic
+ * on times since the start of the run. The CPU budget decides which of the samples are taken.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "model/event.h"
+
+#define MR_INTERVAL_MIN MR_MILLISECOND
+#define MR_INTERVAL_MAX (MR_SECOND * 24 * 3600)
+
+/* In a group of watches, light samples and the search for processes come at multiples of this. */
+#define MR_GROUP_PERIOD MR_SECOND
+
+struct mr_rules;
+
+/* How a target is sampled. */
+struct mr_sampling {
+    int64_t interval; /* between heavy samples, from MR_INTERVAL_MIN to MR_INTERVAL_MAX */
+    enum mr_detail detail;
+    double cpu_budget;            /* the share of one core that the watch may spend; above 0 */
+    bool children;                /* follow descendants too */
+    const struct mr_rules *rules; /* or NULL; a walk that is stuck may use them after the run */
+};
+
+#define MR_SAMPLING_DEFAULT                                                                  \
+    {                                                                                        \
+        .interval = MR_SECOND, .detail = MR_DETAIL_AUTO, .cpu_budget = 0.1, .children = true \
+    }
+
+/* What periodic disclaim and trim wait for. */
+enum mr_startup {
+    MR_STARTUP_OVER,
+    MR_STARTUP_UNTIL_READY,   /* the first response of the --ready command */
+    MR_STARTUP_UNTIL_SETTLED, /* RSS stops rising */
+};
+
+struct mr_pace {
+    int64_t interval;
+    bool in_group;
+    int64_t next_light;
+    int64_t next_interval; /* a multiple of the interval */
+    int64_t light_period;  /* the one in force */
+    bool light_is_slowed;  /* the CPU budget has made that period far longer than usual */
+    enum mr_startup startup;
+
+    /* The rest is private. */
+    int64_t fast_until;
+    int64_t light_cost; /* a moving average */
+    unsigned light_samples;
+    uint64_t light_rss;
+
+    int64_t next_free_walk;   /* for a command that is starting; or INT64_MAX */
+    double drift, drift_area; /* the latest, and its integral since the last walk */
+    int64_t drift_time;
+    bool is_level; /* the last two light samples had the same drift */
+    bool in_step;  /* the last extra walk began while the drift was changing */
+
+    int64_t startup_began, rose_at;
+    uint64_t rose_to;
+};
+
+struct mr_pace mr_pace_new(int64_t interval, bool launched, bool in_group);
+int64_t mr_pace_deadline(const struct mr_pace *pace);
+
+/* Returns how many intervals have begun since the last call. */
+int64_t mr_pace_take_intervals(struct mr_pace *pace, int64_t now);
+
+/* Notes a light sample that found `rss` and cost `cpu`, and sets the time of the next. */
+void mr_pace_note_light(struct mr_pace *pace, int64_t now, uint64_t rss, int64_t cpu,
+                        double cpu_budget);
+
+/* True if RSS has lately stepped, and light samples are cheap enough to take one more. */
+bool mr_pace_is_moving(const struct mr_pace *pace, int64_t now);
+
+/* Notes how far a light sample is from the last heavy one, as a share of the larger: 0 to 1. */
+void mr_pace_note_drift(struct mr_pace *pace, int64_t now, double drift);
+
+enum mr_extra_walk {
+    MR_EXTRA_WALK_NONE,
+    MR_EXTRA_WALK_PAID,
+    MR_EXTRA_WALK_FREE, /* of a command that is starting; it does not wait for the CPU budget */
+};
+
+/* Says whether the drift calls for a walk before the interval ends. The caller must then walk. */
+enum mr_extra_walk mr_pace_take_extra(struct mr_pace *pace, int64_t now, bool can_pay,
+                                      bool may_be_free);
+
+/* Notes that a walk begins, from which the drift counts again. */
+void mr_pace_note_walk(struct mr_pace *pace);
+
+/* Begins to wait for RSS to settle, as when a new root joins the tree. */
+void mr_pace_await_settling(struct mr_pace *pace, int64_t now);

@@ -1,0 +1,375 @@
+#include "sample/source.h"
+
+#include <assert.h>
+
+#include "base/units.h"
+#include "base/worker.h"
+
+#define SAMPLE_TIMEOUT (2 * MR_SECOND)
+
+/* In a larger tree an exit waits for the next light sample, or n exits would cost n squared. */
+#define PROMPT_MEMBERS_MAX 32
+
+static void run_job(void *context)
+{
+    struct mr_sampler *sampler = context;
+
+    sampler->account.thread_cpu = mr_clock_thread_cpu();
+    sampler->source->sample(sampler->state);
+    mr_cpu_account_settle(&sampler->account);
+}
+
+static void free_sampler(void *context)
+{
+    struct mr_sampler *sampler = context;
+
+    if (sampler->state)
+        sampler->source->close(sampler->state);
+    free(sampler);
+}
+
+static int open_source(struct mr_scheduler *scheduler, const struct mr_source *source,
+                       struct mr_error *error)
+{
+    struct mr_sampler *sampler = calloc(1, sizeof(*sampler));
+    struct mr_worker *worker = NULL;
+
+    if (!sampler)
+        return -ENOMEM;
+    sampler->source = source;
+    sampler->scheduler = scheduler;
+    int result = source->open(sampler, error);
+    if (result < 0 || !sampler->state) {
+        free_sampler(sampler);
+        return result;
+    }
+    if (source->sample)
+        result = mr_worker_new(&worker, (struct mr_job){run_job, free_sampler, sampler});
+    if (result < 0)
+        return result;
+
+    sampler->worker = worker;
+    scheduler->items[scheduler->count++] = sampler;
+    result = mr_cpu_budget_join(scheduler->budget, &sampler->account);
+    return result < 0 || !worker ? result
+                                 : mr_worker_add_to_epoll(worker, scheduler->epoll_fd, NULL);
+}
+
+int mr_scheduler_open(struct mr_scheduler *scheduler, const struct mr_source *const sources[],
+                      size_t count, struct mr_error *error)
+{
+    assert(count <= MR_SOURCES_MAX);
+    for (size_t i = 0; i < count; i++) {
+        struct mr_error cause = {""};
+        const int result = open_source(scheduler, sources[i], &cause);
+
+        if (result < 0 && cause.message[0])
+            return mr_error_set(error, result, "%s", cause.message);
+        if (result < 0)
+            return mr_error_set_errno(error, result, "cannot record process %d", scheduler->root);
+    }
+    scheduler->thread_cpu = mr_clock_thread_cpu();
+    return 0;
+}
+
+static void close_sampler(struct mr_sampler *sampler)
+{
+    struct mr_worker *worker = sampler->worker;
+
+    mr_cpu_budget_leave(sampler->scheduler->budget, &sampler->account);
+    if (worker)
+        mr_worker_freep(&worker);
+    else
+        free_sampler(sampler);
+}
+
+void mr_scheduler_close(struct mr_scheduler *scheduler)
+{
+    mr_scheduler_notify(scheduler, MR_NOTICE_STOPPING, NULL);
+    while (scheduler->count > 0)
+        close_sampler(scheduler->items[--scheduler->count]);
+}
+
+bool mr_sampler_is_busy(const struct mr_sampler *sampler)
+{
+    return sampler->worker && mr_worker_is_busy(sampler->worker);
+}
+
+static void notify(struct mr_sampler *sampler, enum mr_notice notice, struct mr_member *member)
+{
+    if (sampler->source->notify)
+        sampler->source->notify(sampler, notice, member);
+}
+
+void mr_scheduler_notify(struct mr_scheduler *scheduler, enum mr_notice notice,
+                         struct mr_member *member)
+{
+    for (size_t i = scheduler->count; i-- > 0;)
+        notify(scheduler->items[i], notice, member);
+}
+
+bool mr_scheduler_remove_exited(struct mr_scheduler *scheduler)
+{
+    struct mr_member *member;
+    bool any = false;
+
+    while ((member = mr_tree_find_exited(&scheduler->tree))) {
+        mr_scheduler_notify(scheduler, MR_NOTICE_EXIT, member);
+        mr_tree_remove(&scheduler->tree, member);
+        any = true;
+    }
+    return any;
+}
+
+/* Returns the CPU time of the loop's thread since the last call. */
+static int64_t take_thread_cpu(struct mr_scheduler *scheduler)
+{
+    const int64_t before = scheduler->thread_cpu;
+
+    scheduler->thread_cpu = mr_clock_thread_cpu();
+    return scheduler->thread_cpu - before;
+}
+
+/* Has the bucket pay for what the loop's thread did since the last charge, and returns that. */
+static int64_t charge_bucket(struct mr_scheduler *scheduler)
+{
+    const int64_t cpu = take_thread_cpu(scheduler);
+
+    scheduler->budget->bucket.tokens -= (double)cpu;
+    scheduler->spent += cpu;
+    return cpu;
+}
+
+/* In a group the thread also serves other watches, so the time between our calls is not ours. */
+static void resume_metering(struct mr_scheduler *scheduler)
+{
+    if (scheduler->pace.in_group)
+        take_thread_cpu(scheduler);
+    else if (scheduler->pace.next_interval == 0)
+        charge_bucket(scheduler); /* the launch, which says nothing of later samples */
+    else
+        scheduler->loop_cpu += charge_bucket(scheduler);
+}
+
+static void note_result(struct mr_scheduler *scheduler, int result)
+{
+    if (result < 0 && !scheduler->failure)
+        scheduler->failure = result;
+}
+
+static void pay_for_sample(struct mr_sampler *sampler)
+{
+    struct mr_scheduler *scheduler = sampler->scheduler;
+
+    mr_cpu_account_spend(&sampler->account, take_thread_cpu(scheduler));
+    const int64_t cost = sampler->account.spent - sampler->spent_before;
+
+    scheduler->spent += cost;
+    if (sampler->is_free)
+        mr_cpu_budget_grant(scheduler->budget, &sampler->account, cost);
+}
+
+static void begin_sample(struct mr_sampler *sampler, enum mr_sample_reason reason)
+{
+    struct mr_scheduler *scheduler = sampler->scheduler;
+
+    charge_bucket(scheduler);
+    sampler->is_timed = reason == MR_SAMPLE_TIMER;
+    sampler->is_free = reason == MR_SAMPLE_PHASE || reason == MR_SAMPLE_LAST;
+    sampler->spent_before = sampler->account.spent;
+
+    const int result = sampler->source->prepare(sampler, reason);
+
+    note_result(scheduler, result);
+    if (result <= 0) {
+        pay_for_sample(sampler);
+        return;
+    }
+    sampler->has_run = true;
+    mr_worker_start(sampler->worker);
+    mr_cpu_account_spend(&sampler->account, take_thread_cpu(scheduler));
+}
+
+/* Sends a sample that finishes by the time mr_clock_now() is `limit`. True if work is left. */
+static bool finish_sample(struct mr_sampler *sampler, int64_t limit)
+{
+    struct mr_scheduler *scheduler = sampler->scheduler;
+
+    if (!sampler->worker || !mr_worker_await(sampler->worker, limit))
+        return false;
+    charge_bucket(scheduler);
+    sampler->cost = sampler->account.spent - sampler->spent_before;
+    if (sampler->is_timed && !sampler->source->sets_expected_cost)
+        mr_cpu_budget_learn_cost(scheduler->budget, &sampler->account, sampler->cost);
+
+    const int result = sampler->source->send(sampler);
+
+    note_result(scheduler, result);
+    pay_for_sample(sampler);
+    return result > 0;
+}
+
+static bool is_waiting_for_startup(const struct mr_sampler *sampler)
+{
+    return sampler->source->is_action && sampler->scheduler->pace.startup != MR_STARTUP_OVER;
+}
+
+/* A timer that waits for the CPU budget is tried again at each light sample. */
+int64_t mr_scheduler_deadline(const struct mr_scheduler *scheduler)
+{
+    int64_t deadline = INT64_MAX;
+
+    for (size_t i = 0; i < scheduler->count; i++) {
+        const struct mr_sampler *sampler = scheduler->items[i];
+
+        if (sampler->period > 0 && sampler->due > scheduler->stream.time &&
+            !mr_sampler_is_busy(sampler))
+            deadline = MR_MIN(deadline, sampler->due);
+    }
+    return deadline;
+}
+
+static bool is_timer_ready(struct mr_sampler *sampler)
+{
+    struct mr_scheduler *scheduler = sampler->scheduler;
+    const int64_t now = scheduler->stream.time;
+
+    if (is_waiting_for_startup(sampler))
+        sampler->due = MR_MAX(sampler->due, now);
+    if (sampler->period == 0 || now < sampler->due || is_waiting_for_startup(sampler))
+        return false;
+    if (mr_cpu_account_can_pay(&sampler->account))
+        return true;
+    if (sampler->source->is_action && now - sampler->due >= sampler->period)
+        mr_stream_warn(&scheduler->stream, "cpu_budget",
+                       "the CPU budget of %g%% left out some rounds of %s; raise %s",
+                       scheduler->budget->share * 100, sampler->source->name,
+                       scheduler->pace.in_group ? "cpu_budget" : "--cpu-budget");
+    return false;
+}
+
+static void tick_sampler(struct mr_sampler *sampler)
+{
+    const int64_t now = sampler->scheduler->stream.time;
+    const bool requested = sampler->source->tick && sampler->source->tick(sampler);
+
+    if (mr_sampler_is_busy(sampler) || !(requested || is_timer_ready(sampler)))
+        return;
+
+    /* A late sample keeps to the schedule, and those that were missed are not made up for. */
+    if (sampler->period > 0 && now >= sampler->due)
+        sampler->due += ((now - sampler->due) / sampler->period + 1) * sampler->period;
+    begin_sample(sampler, requested ? MR_SAMPLE_REQUESTED : MR_SAMPLE_TIMER);
+}
+
+static bool has_finished_walk(const struct mr_scheduler *scheduler)
+{
+    for (size_t i = 0; i < scheduler->count; i++)
+        if (scheduler->items[i]->source == &mr_source_heavy)
+            return mr_worker_is_done(scheduler->items[i]->worker);
+    return false;
+}
+
+void mr_scheduler_tick(struct mr_scheduler *scheduler)
+{
+    struct mr_pace *pace = &scheduler->pace;
+    const int64_t now = scheduler->stream.time;
+
+    resume_metering(scheduler);
+    scheduler->intervals = mr_pace_take_intervals(pace, now);
+
+    /* While RSS moves, the area between two walks is right only if a light sample ends it too. */
+    if (mr_pace_is_moving(pace, now) && has_finished_walk(scheduler) &&
+        !mr_tree_find_exited(&scheduler->tree))
+        begin_sample(scheduler->items[0], MR_SAMPLE_REQUESTED);
+    for (size_t i = 0; i < scheduler->count; i++)
+        finish_sample(scheduler->items[i], 0);
+
+    if (mr_scheduler_remove_exited(scheduler) &&
+        scheduler->tree.members.count <= PROMPT_MEMBERS_MAX)
+        pace->next_light = MR_MIN(pace->next_light, now);
+    for (size_t i = 0; i < scheduler->count; i++)
+        tick_sampler(scheduler->items[i]);
+    charge_bucket(scheduler);
+}
+
+static void take_sample_now(struct mr_sampler *sampler, enum mr_sample_reason reason, int64_t limit)
+{
+    while (!mr_sampler_is_busy(sampler)) {
+        begin_sample(sampler, reason);
+        if (!finish_sample(sampler, limit))
+            return;
+    }
+}
+
+void mr_scheduler_sample_phase(struct mr_scheduler *scheduler)
+{
+    const int64_t limit = mr_clock_now() + SAMPLE_TIMEOUT;
+
+    /* A sample that is under way began too early to speak for this moment. */
+    resume_metering(scheduler);
+    for (size_t i = 0; i < scheduler->count; i++)
+        if (!scheduler->items[i]->source->is_action)
+            finish_sample(scheduler->items[i], limit);
+
+    mr_scheduler_remove_exited(scheduler);
+    for (size_t i = 0; i < scheduler->count; i++) {
+        if (scheduler->items[i]->source->is_action)
+            continue;
+        take_sample_now(scheduler->items[i], MR_SAMPLE_PHASE, limit);
+        notify(scheduler->items[i], MR_NOTICE_PHASE_SAMPLE, NULL);
+    }
+    charge_bucket(scheduler);
+}
+
+void mr_scheduler_warn_too_short(struct mr_scheduler *scheduler)
+{
+    if (!scheduler->pace.in_group)
+        mr_stream_warn(&scheduler->stream, "too_short",
+                       "the target exited after %s, before it could be measured in full",
+                       mr_units_duration(scheduler->stream.time).text);
+}
+
+static void take_last_sample(struct mr_sampler *sampler)
+{
+    struct mr_scheduler *scheduler = sampler->scheduler;
+    const int64_t timeout = sampler->source->last_sample_timeout ?: SAMPLE_TIMEOUT;
+    const int64_t limit = scheduler->pace.in_group ? 0 : mr_clock_now() + timeout;
+
+    finish_sample(sampler, limit);
+    if (sampler->source->is_action && !sampler->has_run)
+        mr_stream_warn(&scheduler->stream, "not_begun",
+                       "the run ended before %s had begun: it waits for the end of start-up, "
+                       "or for --disclaim-after",
+                       sampler->source->name);
+
+    /* A command that could not be executed was never ticked, and is only a copy of us. */
+    if (scheduler->pace.next_interval == 0)
+        return;
+    if (limit > 0 || !sampler->worker)
+        take_sample_now(sampler, MR_SAMPLE_LAST, limit);
+    notify(sampler, MR_NOTICE_LAST_SAMPLE, NULL);
+}
+
+void mr_scheduler_stop(struct mr_scheduler *scheduler)
+{
+    size_t kept = 0;
+
+    resume_metering(scheduler);
+    scheduler->stopped = true;
+    mr_scheduler_notify(scheduler, MR_NOTICE_STOPPING, NULL);
+    if (scheduler->pace.next_interval > 0)
+        mr_scheduler_remove_exited(scheduler);
+    for (size_t i = 0; i < scheduler->count; i++)
+        take_last_sample(scheduler->items[i]);
+
+    /* Light samples go on, so that later ticks can follow the tree. */
+    for (size_t i = 0; i < scheduler->count; i++) {
+        if (scheduler->items[i]->worker)
+            close_sampler(scheduler->items[i]);
+        else
+            scheduler->items[kept++] = scheduler->items[i];
+    }
+    scheduler->count = kept;
+    charge_bucket(scheduler);
+}
