@@ -15,8 +15,8 @@
 /* While the bucket is in debt, the accounts still get this part of its income. */
 #define SHARE_IN_DEBT 0.25
 
-/* The income of this much time is taken off a cost that only one job has had. */
-#define OUTLIER_TIME (2 * MR_SECOND)
+/* The second job is expected to cost less than the first by the income of this much time. */
+#define FIRST_JOB_DISCOUNT (2 * MR_SECOND)
 
 /* A refill visits every account, and the daemon's loop turns once for each target. */
 #define REFILL_PERIOD_MIN (5 * MR_MILLISECOND)
@@ -112,9 +112,10 @@ void mr_cpu_budget_refill(struct mr_cpu_budget *budget, int64_t now)
 void mr_cpu_budget_learn_cost(const struct mr_cpu_budget *budget, struct mr_cpu_account *account,
                               int64_t cpu)
 {
-    const int64_t discounted = cpu - (int64_t)(budget->share * (double)OUTLIER_TIME);
+    const int64_t discount =
+        account->last_cost ? 0 : (int64_t)(budget->share * (double)FIRST_JOB_DISCOUNT);
 
-    account->expected = MR_MAX(MR_MIN(cpu, account->last_cost), discounted);
+    account->expected = MR_MAX(cpu - discount, 0);
     account->last_cost = cpu;
 }
 

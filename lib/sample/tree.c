@@ -86,7 +86,7 @@ struct mr_level mr_member_level(const struct mr_member *member)
     const uint64_t anonymous = mr_bytes_or_zero(status->rss_anon) + mr_bytes_or_zero(status->swap);
 
     return (struct mr_level){
-        .rss = mr_rss_correct(&member->correction, counters),
+        .rss = mr_rss_correct(&member->correction, status),
         .swap = mr_bytes_or_zero(status->swap),
         .hugetlb = mr_bytes_or_zero(status->hugetlb),
         .mapped = mr_bytes_or_zero(mr_bytes_add(status->rss_file, status->rss_shmem)),

@@ -6,27 +6,23 @@
 #include <cmocka.h>
 
 #include "base/units.h"
-#include "watch/pace.h"
+#include "sample/pace.h"
 
 #define MS MR_MILLISECOND
 
-static struct mr_pace started(int64_t interval, double budget, bool launched)
+static void note_light(struct mr_pace *pace, int64_t now, uint64_t rss)
 {
-    struct mr_sampling sampling = {.interval = interval, .cpu_budget = budget};
-    struct mr_pace pace;
-
-    mr_pace_start(&pace, &sampling, launched);
-    return pace;
+    mr_pace_note_light(pace, now, rss, 0, 0.1);
 }
 
 static void late_samples_do_not_move_the_deadlines(void **state)
 {
-    struct mr_pace pace = started(MR_SECOND, 0.1, false);
+    struct mr_pace pace = mr_pace_new(MR_SECOND, false, false);
 
     (void)state;
-    mr_pace_note_light(&pace, 0, MR_GIB, 0);
+    note_light(&pace, 0, MR_GIB);
     for (int i = 0; i < 99; i++)
-        mr_pace_note_light(&pace, pace.next_light + 5 * MS, MR_GIB, 0);
+        note_light(&pace, pace.next_light + 5 * MS, MR_GIB);
     assert_int_equal(pace.next_light, 4700 * MS);
 
     assert_int_equal(mr_pace_take_intervals(&pace, 0), 1);
@@ -37,137 +33,147 @@ static void late_samples_do_not_move_the_deadlines(void **state)
 
 static void a_step_quickens_light_samples_for_a_while(void **state)
 {
-    struct mr_pace pace = started(MR_SECOND, 0.1, false);
+    struct mr_pace pace = mr_pace_new(MR_SECOND, false, false);
 
     (void)state;
-    mr_pace_note_light(&pace, 0, 100 * MR_MIB, 0);
-    mr_pace_note_light(&pace, 50 * MS, 104 * MR_MIB, 0);
+    note_light(&pace, 0, 100 * MR_MIB);
+    note_light(&pace, 50 * MS, 104 * MR_MIB);
     assert_int_equal(pace.light_period, 47 * MS);
-    mr_pace_note_light(&pace, 100 * MS, 90 * MR_MIB, 0);
+    note_light(&pace, 100 * MS, 90 * MR_MIB);
     assert_int_equal(pace.light_period, 11 * MS);
-    mr_pace_note_light(&pace, 2100 * MS, 90 * MR_MIB, 0);
+    note_light(&pace, 2100 * MS, 90 * MR_MIB);
     assert_int_equal(pace.light_period, 47 * MS);
 }
 
-static void dear_light_samples_keep_to_a_quarter_of_the_budget(void **state)
+static void a_short_interval_has_four_light_samples(void **state)
 {
-    struct mr_pace pace = started(MR_SECOND, 0.1, false);
+    struct mr_pace pace = mr_pace_new(20 * MS, false, false);
+
+    (void)state;
+    note_light(&pace, 0, MR_GIB);
+    assert_int_equal(pace.light_period, 5 * MS);
+}
+
+static void costly_light_samples_keep_to_a_quarter_of_the_cpu_budget(void **state)
+{
+    struct mr_pace pace = mr_pace_new(MR_SECOND, false, false);
 
     (void)state;
     for (int i = 0; i < 200; i++)
-        mr_pace_note_light(&pace, pace.next_light, MR_GIB, 10 * MS);
+        mr_pace_note_light(&pace, pace.next_light, MR_GIB, 10 * MS, 0.1);
     assert_in_range(pace.light_period, 399 * MS, 400 * MS);
-    assert_true(pace.stretched);
+    assert_true(pace.light_is_slowed);
 }
 
-/* Light samples, and a walk in each interval that allows one. Returns the number of walks. */
-static int run_until(struct mr_pace *pace, int64_t end, int64_t light_cost, int64_t walk_cost)
+static void in_a_group_light_samples_come_at_whole_seconds_and_once_an_interval(void **state)
 {
-    int walks = 0;
-
-    for (int64_t now; (now = mr_pace_deadline(pace)) < end;) {
-        mr_pace_note_light(pace, now, MR_GIB, light_cost);
-        if (mr_pace_take_intervals(pace, now) > 0 && mr_pace_begin_heavy(pace, now)) {
-            mr_pace_charge_heavy(pace, now, walk_cost);
-            walks++;
-        }
-    }
-    return walks;
-}
-
-static void idle_time_saves_no_more_than_a_second_of_budget(void **state)
-{
-    struct mr_pace pace = started(100 * MS, 0.01, false);
+    struct mr_pace pace = mr_pace_new(5 * MR_SECOND, false, true);
 
     (void)state;
-    run_until(&pace, 100 * MR_SECOND, 0, 0);
-    assert_in_range(run_until(&pace, 130 * MR_SECOND, 0, 30 * MS), 10, 11);
+    mr_pace_note_light(&pace, 1200 * MS, MR_GIB, 0, 0.02);
+    assert_int_equal(pace.next_light, 2 * MR_SECOND);
+    mr_pace_note_light(&pace, 2 * MR_SECOND, MR_GIB, MR_SECOND, 0.02);
+    assert_int_equal(pace.next_light, 5 * MR_SECOND);
 }
 
-static void the_budget_covers_light_samples_and_the_first_walk(void **state)
+static bool walks(struct mr_pace *pace, int64_t now, double drift, bool can_pay)
 {
-    struct mr_pace pace = started(MR_SECOND, 0.1, false);
-
-    (void)state;
-    run_until(&pace, MR_SECOND, 10 * MS, MR_SECOND);
-    run_until(&pace, 40 * MR_SECOND, 10 * MS, 300 * MS);
-    for (int64_t end = 40 * MR_SECOND; end <= 100 * MR_SECOND; end += MR_SECOND) {
-        run_until(&pace, end, 10 * MS, 300 * MS);
-        assert_in_range(pace.spent, end / 100 * 8, end / 10);
-    }
+    mr_pace_note_drift(pace, now, drift);
+    if (!mr_pace_take_extra(pace, now, can_pay, true))
+        return false;
+    mr_pace_note_walk(pace);
+    return true;
 }
 
-static void a_dear_first_walk_delays_no_cheap_one(void **state)
+/* Returns how long light samples with that drift take to get an extra walk, 5 s at most. */
+static int64_t time_to_extra(struct mr_pace *pace, int64_t now, double drift, bool can_pay)
 {
-    struct mr_pace pace = started(MR_SECOND, 0.1, false);
-
-    (void)state;
-    run_until(&pace, MR_SECOND, 0, MR_SECOND);
-    assert_int_equal(run_until(&pace, 11 * MR_SECOND, 0, 20 * MS), 10);
-}
-
-/* Light samples with that drift, from `now` on. Returns how long it takes to get an extra walk. */
-static int64_t time_to_extra(struct mr_pace *pace, int64_t now, double drift)
-{
-    int64_t waited = 0;
+    int64_t waited = 10 * MS;
 
     mr_pace_note_drift(pace, now, 0);
-    do {
+    while (!walks(pace, now + waited, drift, can_pay) && waited < 5 * MR_SECOND)
         waited += 10 * MS;
-        mr_pace_note_drift(pace, now + waited, drift);
-    } while (!mr_pace_take_extra(pace, now + waited) && waited < 5 * MR_SECOND);
-    assert_true(mr_pace_begin_heavy(pace, now + waited) || waited == 5 * MR_SECOND);
     return waited;
 }
 
 static void a_larger_step_is_walked_sooner(void **state)
 {
-    struct mr_pace pace = started(MR_SECOND, 0.1, false);
+    struct mr_pace pace = mr_pace_new(MR_SECOND, false, false);
 
     (void)state;
-    assert_in_range(time_to_extra(&pace, 10 * MR_SECOND, 0.5), 100 * MS, 110 * MS);
-    assert_in_range(time_to_extra(&pace, 20 * MR_SECOND, 0.1), 500 * MS, 510 * MS);
-    assert_int_equal(time_to_extra(&pace, 30 * MR_SECOND, 0.04), 5 * MR_SECOND);
+    assert_in_range(time_to_extra(&pace, 10 * MR_SECOND, 0.5, true), 100 * MS, 110 * MS);
+    assert_in_range(time_to_extra(&pace, 20 * MR_SECOND, 0.1, true), 500 * MS, 510 * MS);
+    assert_int_equal(time_to_extra(&pace, 30 * MR_SECOND, 0.04, true), 5 * MR_SECOND);
 }
 
 static void the_end_of_a_step_is_walked_if_the_middle_was(void **state)
 {
-    struct mr_pace pace = started(MR_SECOND, 0.1, false);
+    struct mr_pace pace = mr_pace_new(MR_SECOND, false, false);
     const int64_t now = 10 * MR_SECOND;
 
     (void)state;
     mr_pace_note_drift(&pace, now - 50 * MS, 0);
-    mr_pace_note_drift(&pace, now + 50 * MS, 0.9);
-    assert_true(mr_pace_take_extra(&pace, now + 50 * MS) && mr_pace_begin_heavy(&pace, now));
-    mr_pace_note_drift(&pace, now + 60 * MS, 0.03);
-    assert_false(mr_pace_take_extra(&pace, now + 60 * MS));
-    mr_pace_note_drift(&pace, now + 70 * MS, 0.03);
-    assert_true(mr_pace_take_extra(&pace, now + 70 * MS) && mr_pace_begin_heavy(&pace, now));
-    assert_int_equal(time_to_extra(&pace, now + 80 * MS, 0.03), 5 * MR_SECOND);
+    assert_true(walks(&pace, now + 50 * MS, 0.9, true));
+    assert_false(walks(&pace, now + 60 * MS, 0.03, true));
+    assert_true(walks(&pace, now + 70 * MS, 0.03, true));
+    assert_int_equal(time_to_extra(&pace, now + 80 * MS, 0.03, true), 5 * MR_SECOND);
 }
 
-static void an_extra_walk_waits_for_the_budget(void **state)
+static void an_extra_walk_waits_for_the_cpu_budget(void **state)
 {
-    struct mr_pace pace = started(MR_SECOND, 0.01, false);
+    struct mr_pace pace = mr_pace_new(MR_SECOND, false, false);
 
     (void)state;
-    mr_pace_charge_heavy(&pace, 100 * MR_SECOND, 30 * MS);
-    assert_in_range(time_to_extra(&pace, 100 * MR_SECOND, 1), 1990 * MS, 2010 * MS);
+    assert_int_equal(time_to_extra(&pace, 0, 1, false), 5 * MR_SECOND);
+    assert_true(walks(&pace, 5 * MR_SECOND, 1, true));
 }
 
-static void a_growing_command_gets_extra_walks_at_doubling_times_whatever_the_budget(void **state)
+static void a_growing_command_gets_free_walks_at_doubling_times(void **state)
 {
-    struct mr_pace pace = started(MR_SECOND, 0.0001, true);
+    struct mr_pace pace = mr_pace_new(MR_SECOND, true, false);
     int extras = 0;
 
     (void)state;
-    for (int64_t now = 0; now < 2 * MR_SECOND; now += 11 * MS) {
-        mr_pace_note_light(&pace, now, MR_MIB, MS / 10);
-        mr_pace_note_drift(&pace, now, 0.5);
-        if (mr_pace_take_extra(&pace, now) && mr_pace_begin_heavy(&pace, now))
-            extras++;
-    }
+    for (int64_t now = 0; now < 2 * MR_SECOND; now += 11 * MS)
+        extras += walks(&pace, now, 0.5, false);
     assert_int_equal(extras, 6); /* after 16, 32, 64, 128, 256 and 512 ms */
+}
+
+/* Returns when start-up is over, for an RSS that rises by a tenth each second until `rises_until`.
+ */
+static int64_t end_of_startup(struct mr_pace *pace, int64_t now, int64_t rises_until)
+{
+    uint64_t rss = MR_MIB;
+
+    mr_pace_await_settling(pace, now);
+    for (;; now += MR_SECOND) {
+        rss += now <= rises_until ? rss / 10 : 0;
+        note_light(pace, now, rss);
+        if (pace->startup == MR_STARTUP_OVER)
+            return now;
+    }
+}
+
+static void startup_ends_two_seconds_after_the_last_rise_and_within_a_minute(void **state)
+{
+    struct mr_pace pace = mr_pace_new(MR_SECOND, true, false);
+
+    (void)state;
+    assert_int_equal(end_of_startup(&pace, 0, 5 * MR_SECOND), 7 * MR_SECOND);
+    assert_int_equal(end_of_startup(&pace, 100 * MR_SECOND, INT64_MAX), 160 * MR_SECOND);
+}
+
+static void roots_that_keep_coming_prolong_startup_to_a_minute_at_most(void **state)
+{
+    struct mr_pace pace = mr_pace_new(MR_SECOND, false, true);
+    int64_t now = 0;
+
+    (void)state;
+    do {
+        mr_pace_await_settling(&pace, now);
+        note_light(&pace, now += MR_SECOND, MR_MIB);
+    } while (pace.startup != MR_STARTUP_OVER);
+    assert_int_equal(now, 60 * MR_SECOND);
 }
 
 int main(void)
@@ -175,14 +181,16 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(late_samples_do_not_move_the_deadlines),
         cmocka_unit_test(a_step_quickens_light_samples_for_a_while),
-        cmocka_unit_test(dear_light_samples_keep_to_a_quarter_of_the_budget),
-        cmocka_unit_test(idle_time_saves_no_more_than_a_second_of_budget),
-        cmocka_unit_test(the_budget_covers_light_samples_and_the_first_walk),
-        cmocka_unit_test(a_dear_first_walk_delays_no_cheap_one),
+        cmocka_unit_test(a_short_interval_has_four_light_samples),
+        cmocka_unit_test(costly_light_samples_keep_to_a_quarter_of_the_cpu_budget),
+        cmocka_unit_test(in_a_group_light_samples_come_at_whole_seconds_and_once_an_interval),
         cmocka_unit_test(a_larger_step_is_walked_sooner),
         cmocka_unit_test(the_end_of_a_step_is_walked_if_the_middle_was),
-        cmocka_unit_test(an_extra_walk_waits_for_the_budget),
-        cmocka_unit_test(a_growing_command_gets_extra_walks_at_doubling_times_whatever_the_budget),
+        cmocka_unit_test(an_extra_walk_waits_for_the_cpu_budget),
+        cmocka_unit_test(a_growing_command_gets_free_walks_at_doubling_times),
+        cmocka_unit_test(startup_ends_two_seconds_after_the_last_rise_and_within_a_minute),
+        cmocka_unit_test(roots_that_keep_coming_prolong_startup_to_a_minute_at_most),
     };
+
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
