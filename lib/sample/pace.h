@@ -24,11 +24,6 @@ struct mr_sampling {
     const struct mr_rules *rules; /* or NULL; a walk that is stuck may use them after the run */
 };
 
-#define MR_SAMPLING_DEFAULT                                                                  \
-    {                                                                                        \
-        .interval = MR_SECOND, .detail = MR_DETAIL_AUTO, .cpu_budget = 0.1, .children = true \
-    }
-
 /* What periodic disclaim and trim wait for. */
 enum mr_startup {
     MR_STARTUP_OVER,
