@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "analyze/curve/reclaim.h"
+#include "analyze/report.h"
 
 /* One of them; or in a long run the sums of `count`, from `time` to `end`. */
 struct mr_chart_tick {

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <math.h>
 
-#include "analyze/curve/curves.h"
+#include "analyze/curve/area.h"
 #include "analyze/curve/tally.h"
 #include "analyze/headline.h"
 #include "base/array.h"
@@ -19,12 +19,8 @@ struct mr_charting {
     /* Only the end shows whether the run leads with PSS. These then replace the chart's. */
     struct mr_chart_samples pss_line, pss_stack;
 
-    struct mr_series light_rss;
-    struct {
-        int64_t time;
-        uint64_t rss;
-        double light_area;
-    } last_heavy;
+    struct mr_area light_rss;
+    struct mr_last_heavy last_heavy;
 };
 
 int mr_charting_new(struct mr_charting **charting)
@@ -62,7 +58,7 @@ static struct mr_chart_sample sample_of_categories(int64_t time, const struct mr
     return sample;
 }
 
-/* As mr_series_add_bent() does for the figures: the old or the new sample holds for a while. */
+/* As mr_area_add() does for the figures: the old or the new sample holds for a while. */
 static int add_bent(struct mr_chart_samples *samples, struct mr_chart_sample sample,
                     double progress)
 {
@@ -86,32 +82,18 @@ static int take_light(struct mr_charting *charting, uint64_t rss)
 {
     struct mr_chart *chart = &charting->chart;
     const struct mr_chart_sample sample = sample_of_total(chart->duration, rss);
-    const int result = mr_series_add(&charting->light_rss, chart->duration, rss);
 
+    mr_area_add(&charting->light_rss, chart->duration, rss, MR_PROGRESS_LINEAR);
     offer_peak(chart, rss);
-    return result < 0 ? result : mr_chart_add_sample(&chart->line, &sample);
-}
-
-/* Returns mr_curves_progress() for the time since the last heavy sample. */
-static double advance_to_heavy(struct mr_charting *charting, int64_t time, uint64_t rss)
-{
-    const struct mr_series *light = &charting->light_rss;
-    const double area = mr_series_area(light, time);
-    const double progress =
-        mr_curves_progress(charting->last_heavy.rss, rss, area - charting->last_heavy.light_area,
-                           time - charting->last_heavy.time);
-
-    charting->last_heavy.time = time;
-    charting->last_heavy.rss = rss;
-    charting->last_heavy.light_area = area;
-    return light->measured && !light->in_gap ? progress : 0.5;
+    return mr_chart_add_sample(&chart->line, &sample);
 }
 
 static int take_heavy(struct mr_charting *charting, const struct mr_heavy *heavy)
 {
     struct mr_chart *chart = &charting->chart;
     const int64_t time = chart->duration;
-    const double progress = advance_to_heavy(charting, time, heavy->metrics[MR_RSS]);
+    const double progress = mr_heavy_progress(&charting->last_heavy, &charting->light_rss, time,
+                                              heavy->metrics[MR_RSS]);
     int result = add_bent(&chart->stack, sample_of_categories(time, heavy, MR_RSS), progress);
 
     offer_peak(chart, heavy->metrics[MR_RSS]);
@@ -196,7 +178,6 @@ void mr_charting_freep(struct mr_charting **charting)
     if (!*charting)
         return;
     mr_tally_free(&(*charting)->tally);
-    mr_series_free(&(*charting)->light_rss);
     mr_chart_free(&(*charting)->chart);
     free((*charting)->pss_line.items);
     free((*charting)->pss_stack.items);
