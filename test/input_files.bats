@@ -3,8 +3,6 @@
 
 load helpers
 
-readonly KINDS=(smaps javacore rules config recording report bench)
-
 setup() {
     common_setup
     cp "$ROOT/test/fixtures/actor.smaps" smaps
@@ -38,14 +36,8 @@ read_as() {
 resave() {
     case $1 in
     notepad) printf '\xef\xbb\xbf' && sed 's/$/\r/' ;;
-    powershell) sed 's/$/\r/' | iconv -f UTF-8 -t UTF-16 ;;
     spaced) printf '\n%.0s' {1..20} && sed 's/^/  /; s/$/ \t/; G' ;;
     unended) head -c -1 ;;
-    titled) echo 'The API server: before the fix' && resave notepad ;;
-    fenced) echo '```' && cat && echo '```' ;;
-    debian) echo 'me@host:~$ sudo cat file' && echo '[sudo] password for me: ' && cat && printf 'me@host:~$ ' ;;
-    fedora) echo '[root@host ~]# cat file' && cat && printf '[root@host ~]# ' ;;
-    windows) echo 'PS C:\Users\me> type file' && cat && printf 'PS C:\\Users\\me> ' ;;
     web) sed 's/  /\xc2\xa0 /g; s/ (/\xc2\xa0(/' ;;
     compact) jq -c . ;;
     sorted) jq -S . ;;
@@ -56,12 +48,12 @@ resave() {
 assert_reads_alike() {
     local way
     read_as "$1" "$1" >wanted
-    for way in notepad powershell spaced unended titled fenced debian fedora windows "${@:2}"; do
+    for way in notepad spaced unended "${@:2}"; do
         resave "$way" <"$1" >saved
         read_as "$1" saved >got
         diff wanted got || fail "$1 reads differently when it is saved as '$way'"
     done
-    read_as "$1" - < <(resave powershell <"$1") >got
+    read_as "$1" - < <(resave notepad <"$1") >got
     diff wanted got
 }
 
@@ -94,15 +86,15 @@ assert_refused() {
     grep -F '7 s' wanted
 }
 
-@test "a misplaced or misspelt setting is not taken for a title or a prompt" {
+@test "a line that is no setting is an error with its number, even a title or a prompt" {
     local line
-    for line in 'listen 9747' 'listn: 9747' 'the port = 9747' 'cpu_budgt 1%' 'listn off' \
-        'port 9747' 'max_memory big' 'textfle:/tmp/a.prom'; do
+    for line in 'listen 9747' 'listn: 9747' 'The API server' '```' 'me@host:~$ cat config' \
+        '[root@host ~]# cat config'; do
         { echo "$line" && cat config; } >above
         assert_refused config above ':1: '
     done
-    for line in 'cpu_budget 2%' 'cpu_budgt: 2%' 'some words' 'cpu_budgt 1%' 'budget1%' '1%' \
-        '  .*api\.jar$' 'process java$' '<target b>' 'match c#' '[target@b]' 'process api@1$'; do
+    for line in 'cpu_budget 2%' 'cpu_budgt: 2%' 'some words' '  .*api\.jar$' '[target@b]' \
+        'me@host:~$ '; do
         { cat config && echo "$line"; } >below
         assert_refused config below ':4: '
     done
@@ -160,7 +152,7 @@ assert_refused() {
     gzip <smaps >runs/smaps.gz
     run -0 read_as report runs
     gzip <report >runs/2.json.gz
-    assert_refused report runs '2.json.gz: .*gzip'
+    assert_refused report runs '2.json.gz:1: .*unpack it'
     rm runs/2.json.gz
     { seq 9 && cat report; } >runs/2.json
     assert_refused report runs '2.json:1: this is not JSON'
@@ -168,32 +160,27 @@ assert_refused() {
     assert_refused report runs '2.json: .*lost its first line'
 }
 
-@test "a file of another kind is named, with what reads it" {
-    local -A names=([smaps]='an smaps file' [javacore]='a javacore' [rules]='a rules file'
-        [config]='a daemon config' [recording]='a recording' [report]='a report' [bench]='a bench file'
-        [snapshot]='a snapshot')
+@test "a file of another kind is refused by name" {
     local reader file
     read_as smaps smaps >snapshot
     for reader in smaps javacore rules config recording report; do
-        for file in "${KINDS[@]}" snapshot; do
+        for file in smaps javacore rules config recording report bench snapshot; do
             [[ $file != "$reader" && $reader-$file != report-@(recording|bench) ]] || continue
-            assert_refused "$reader" "$file" "this is ${names[$file]}, not "
+            assert_refused "$reader" "$file" 'not |expected|before any|unknown section|JSON is cut'
         done
     done
 }
 
-@test "an empty, compressed or binary file, or a directory, gets its cause" {
+@test "an empty, compressed or UTF-16 file, or a directory, gets its cause" {
     local reader
     : >blank
     mkdir hollow
     gzip <smaps >packed
-    printf '\x28\xb5\x2f\xfd\x04\x58' >squeezed
-    iconv -f UTF-8 -t UTF-16LE <report >unmarked
+    iconv -f UTF-8 -t UTF-16 <report >wide
     for reader in smaps javacore rules config recording report; do
         assert_refused "$reader" blank 'empty|has no \['
         assert_refused "$reader" hollow directory
-        assert_refused "$reader" packed 'compressed with gzip'
-        assert_refused "$reader" squeezed 'compressed with zstd'
-        assert_refused "$reader" unmarked 'byte order mark'
+        assert_refused "$reader" packed 'not UTF-8 text.*unpack it'
+        assert_refused "$reader" wide 'not UTF-8 text.*iconv'
     done
 }

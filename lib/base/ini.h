@@ -13,7 +13,6 @@
 #include <stddef.h>
 
 #include "base/error.h"
-#include "base/file_kind.h"
 #include "base/names.h"
 
 #define MR_INI_LINES_MAX 65536
@@ -35,6 +34,3 @@ int mr_ini_load(const char *path, const struct mr_ini_section *sections, size_t 
 
 /* Parses yes or no, in any of the usual words. 0 or -EINVAL. */
 int mr_ini_switch(const char *typed, bool *on, struct mr_error *error);
-
-#define mr_ini_read(path, kind, ...) mr_ini_load(path, __VA_ARGS__)
-#define mr_ini_choose mr_names_choose

@@ -178,17 +178,3 @@ struct mr_units_text mr_units_duration(int64_t ns)
         snprintf(out.text, sizeof(out.text), "%dh%02dm", (int)(minutes / 60), (int)(minutes % 60));
     return out;
 }
-
-int mr_units_take_duration(int64_t *ns, const char *value, int64_t min, int64_t max,
-                           struct mr_error *error)
-{
-    const int result = mr_units_parse_duration(value, ns);
-
-    if (result == -EINVAL)
-        return mr_error_set(error, -EINVAL, "'%s' is not a duration, such as 250ms, 5s or 1h30m",
-                            value);
-    if (result < 0 || *ns < min || *ns > max)
-        return mr_error_set(error, -EINVAL, "'%s' is not between %s and %s", value,
-                            mr_units_duration(min).text, mr_units_duration(max).text);
-    return 0;
-}

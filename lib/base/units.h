@@ -17,10 +17,6 @@ int mr_units_parse_size(const char *text, uint64_t *bytes);     /* 4096, 512M, 1
 int mr_units_parse_duration(const char *text, int64_t *ns);     /* 2, 250ms, 1.5m, 1m30s */
 int mr_units_parse_percent(const char *text, double *fraction); /* 10% or 10 give 0.1 */
 
-/* A duration within bounds, or -EINVAL with a message that quotes the value. */
-int mr_units_take_duration(int64_t *ns, const char *value, int64_t min, int64_t max,
-                           struct mr_error *error);
-
 /* Returned by value, for use within one expression: printf("%s", mr_units_size(n).text). */
 struct mr_units_text {
     char text[24];

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "base/arena.h"
+#include "base/containers.h"
 
 /* One of them is longer than the arena's largest block. */
 static const char *copy_number(struct mr_arena *arena, int number)

@@ -1,0 +1,68 @@
+/* Growable arrays, an arena of strings, and an index of byte strings. Zero each to start. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/macros.h"
+
+/* A growable array is any struct with the members `items`, `count` and `capacity`. */
+
+/* Makes room for `wanted` items, doubling. `items` points at the array's pointer. */
+bool mr_array_reserve(void *items, size_t *capacity, size_t wanted, size_t item_size);
+
+#define MR_RESERVE(array, wanted)                                 \
+    mr_array_reserve(&(array)->items, &(array)->capacity, wanted, \
+                     sizeof(__typeof__(*(array)->items)))
+
+/* The same, and then it has at least `wanted` items. The new ones are zeroed. */
+bool mr_array_extend(void *items, size_t *count, size_t *capacity, size_t wanted, size_t item_size);
+
+#define MR_EXTEND(array, wanted)                                                  \
+    mr_array_extend(&(array)->items, &(array)->count, &(array)->capacity, wanted, \
+                    sizeof(__typeof__(*(array)->items)))
+
+/* The address of a new, uninitialised last item, or NULL when memory is out. */
+#define MR_PUSH(array) \
+    (MR_RESERVE(array, (array)->count + 1) ? &(array)->items[(array)->count++] : NULL)
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): `item` is a declarator */
+#define MR_FOR_EACH(item, array)                             \
+    for (__typeof__(*(array)->items) *item = (array)->items; \
+         item && item < (array)->items + (array)->count; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* An arena holds strings, which keep their address until it is reset. */
+struct mr_arena {
+    struct mr_arena_block *first, *current;
+};
+
+/* Returns a terminated copy, or NULL when memory is out. */
+const char *mr_arena_copy(struct mr_arena *arena, const char *text, size_t length);
+
+/* Forgets the strings and keeps the memory, so that a steady user allocates nothing. */
+void mr_arena_reset(struct mr_arena *arena);
+void mr_arena_free(struct mr_arena *arena);
+
+struct mr_key {
+    const char *bytes; /* terminated; it keeps its address */
+    size_t length;
+};
+
+/* An index numbers byte strings 0, 1, 2... in the order in which they are first added. */
+struct mr_index {
+    struct mr_key *items;
+    size_t count, capacity;
+
+    /* The rest is private. */
+    uint32_t *slots; /* a key's number plus one, or 0 */
+    size_t slot_count;
+    struct mr_arena arena;
+};
+
+/* Returns the key's number; -E2BIG if it is new and there are `limit` keys already; or -ENOMEM. */
+int mr_index_add(struct mr_index *index, const void *bytes, size_t length, size_t limit);
+void mr_index_free(struct mr_index *index);
+
+uint64_t mr_index_hash(const void *bytes, size_t length); /* the same in every run */
