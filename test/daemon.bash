@@ -1,5 +1,5 @@
-# Runs memrecorderd for a test. Load it after helpers. Its config is daemon.conf, its recordings go
-# under state/, and it listens on a free port of loopback.
+# Runs memrecorderd for a test. Load helpers first. The daemon's config is daemon.conf, its
+# recordings go under state/, and it listens on a free port of loopback.
 
 # daemon_config [SETTING...] <<<SECTIONS: writes the config. A setting is a line of [daemon].
 daemon_config() {
@@ -42,7 +42,7 @@ await_log() {
     logged "$@" || fail "the daemon did not say '$1': $(cat "$DAEMON_LOG")"
 }
 
-# Waits until the config has been taken or refused. The log tells ten of each a minute.
+# Waits until the config has been accepted or refused. The daemon logs only ten of each a minute.
 reload_daemon() {
     local said='reloaded[:,]' before
     before=$(grep -cE "$said" "$DAEMON_LOG") || :
@@ -51,7 +51,7 @@ reload_daemon() {
     find_metrics
 }
 
-# Fails unless it exits 0, and so also on what a sanitizer finds.
+# Fails unless the daemon exits 0, so a sanitizer's report fails it too.
 stop_daemon() {
     kill -TERM "$DAEMON"
     wait_until has_ended "$DAEMON"
@@ -88,8 +88,37 @@ assert_metric() {
     metric_is "$@" || fail "not true: $*"$'\n'"$(scrape | grep "^memrecorder_${1%% *}")"
 }
 
+# await_increase 'NAME [TARGET]': waits until the counter is above its present value.
+await_increase() {
+    local words
+    read -ra words <<<"$1"
+    await_metric "$1" "> $(metric "${words[@]}")"
+}
+
+# scripts/deps unpacks these programs and does not install them.
+need_prometheus() {
+    PATH=$PATH:$ROOT/build/tools/usr/bin
+    need prometheus promtool
+}
+
 # tag WORD: a word for a subject's command line, such as `actor name=$(tag api)`, and so for a
 # target's `name`. No process of another test has it.
 tag() {
     echo "$1-${SCRATCH##*.}"
+}
+
+# start_target NAME STEP...: starts an actor that `target_section NAME` matches.
+start_target() {
+    start_subject actor "name=$(tag "$1")" "${@:2}"
+}
+
+# target_section NAME [SETTING...]: prints a section for the actors that have the tag NAME.
+target_section() {
+    printf '%s\n' "[target $1]" "name = ^actor name=$(tag "$1")" 'interval = 100ms' "${@:2}"
+}
+
+# pidfile_section NAME [SETTING...]: prints a section for $SUBJECT, and writes its pidfile.
+pidfile_section() {
+    echo "$SUBJECT" >"$SCRATCH/$1.pid"
+    printf '%s\n' "[target $1]" "pidfile = $SCRATCH/$1.pid" 'interval = 100ms' "${@:2}"
 }

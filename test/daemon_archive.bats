@@ -4,12 +4,12 @@
 load helpers
 load daemon
 
-# configure [SETTING...]: one target, api, in segments of a fifth of a second.
+# configure [SETTING...]: writes a config with one target, api, and the shortest segments.
 configure() {
-    daemon_config 'segment_age = 200ms' "$@" <<END
+    daemon_config 'segment_age = 100ms' "$@" <<END
 [target api]
 name = $(tag api)
-interval = 100ms
+interval = 50ms
 END
 }
 
@@ -17,28 +17,36 @@ start_api() {
     start_subject actor "name=$(tag api)" anon=32M ready wait "$@"
 }
 
-# has COUNT GLOB: so many files match, or more.
+# has COUNT GLOB: at least that many files match.
 has() {
     (($(compgen -G "$2" | wc -l) >= $1))
 }
 
-# Leaves a run that has ended in $RUN, and its segments in $SEGMENTS.
+# Leaves a finished run in the folder $RUN, and its segments in $SEGMENTS.
+# The file's first test records it, and the others get a copy.
 record_run() {
+    local saved=$BATS_FILE_TMPDIR/state
     configure
-    start_api
-    start_daemon
-    wait_until has 6 'state/api/*/*.jsonl'
-    advance
-    wait_until has 1 'state/api/*/report.json'
-    stop_daemon
+    if [[ -d $saved ]]; then
+        cp -a "$saved" state
+    else
+        umask 0
+        start_api
+        start_daemon
+        wait_until has 6 'state/api/*/*.jsonl'
+        advance
+        wait_until has 1 'state/api/*/report.json'
+        stop_daemon
+        assert_json state/api/*/report.json ".target.pid == $SUBJECT"
+        cp -a state "$saved"
+    fi
     RUN=$(echo state/api/*)
     SEGMENTS=("$RUN"/*.jsonl)
 }
 
 @test "a run's folder, its segments in any order and its last report agree, in every format" {
-    umask 0
     record_run
-    assert_json "$RUN/report.json" .complete ".target.pid == $SUBJECT" \
+    assert_json "$RUN/report.json" .complete \
         '.footprint.rss.p50_bytes | . > 32 * MiB and . < 40 * MiB'
     refute_warning "$RUN/report.json" segments_gap
     assert_equal "$(find state -printf '%y %m\n' | sort -u)" $'d 700\nf 600'
@@ -121,25 +129,28 @@ record_run() {
     stop_daemon
 }
 
+has_lost_first_segment() {
+    has 1 'state/api/*/*.jsonl' && ! has 1 'state/api/*/000001.jsonl'
+}
+
 @test "the caps hold while a target runs, and after it has left the config" {
     configure 'keep_size = 32K'
     start_api
     start_daemon
-    wait_until has 1 'state/api/*/00001?.jsonl'
+    wait_until has_lost_first_segment
     await_metric daemon_kept_bytes '> 0 && value <= 32768'
     stop_daemon
-    run ! has 1 'state/api/*/000001.jsonl'
     (($(find state -type f -printf '%s\n' | awk '{ sum += $1 } END { print sum }') <= 32768))
     assert_warning state/api/*/report.json segments_missing
 
-    daemon_config 'keep_age = 500ms' <<<$'[target other]\nname = '"$(tag other)"
+    daemon_config 'keep_age = 100ms' <<<$'[target other]\nname = '"$(tag other)"
     start_daemon
     wait_until test ! -e state/api
     stop_daemon
 }
 
-# The daemon's mount, as its own namespace shows it.
-its_state() {
+# The state_dir, as the daemon's mount namespace shows it.
+mounted_state() {
     echo "/proc/$DAEMON/root$SCRATCH/state"
 }
 
@@ -151,20 +162,20 @@ its_state() {
     # shellcheck disable=SC2016 # the inner shell expands it
     start_daemon "${UNSHARE[@]}" --mount \
         sh -c 'mount -t tmpfs -o size=4M none state && exec "$@"' -
-    wait_until has 2 "$(its_state)/api/*/*.jsonl"
+    wait_until has 2 "$(mounted_state)/api/*/*.jsonl"
 
-    run ! dd if=/dev/zero of="$(its_state)/filler" bs=4K count=2048 status=none
+    run ! dd if=/dev/zero of="$(mounted_state)/filler" bs=4K count=2048 status=none
     await_log 'is full'
     await_metric 'daemon_dropped_events_total' '> 20'
     advance
     await_metric 'rss_bytes api' '> 64 * MiB'
     assert_metric 'recording_write_errors_total api' '== 1'
 
-    rm "$(its_state)/filler"
+    rm "$(mounted_state)/filler"
     await_log 'has room again'
     advance
-    wait_until has 1 "$(its_state)/api/*/report.json"
-    cp "$(its_state)"/api/*/report.json .
+    wait_until has 1 "$(mounted_state)/api/*/report.json"
+    cp "$(mounted_state)"/api/*/report.json .
     stop_daemon
     assert_warning report.json segments_gap
     assert_json report.json .complete '.footprint.rss.peak_bytes > 64 * MiB'

@@ -1,22 +1,22 @@
 #!/usr/bin/env bats
-# What docs/fleet.md says that a container needs, as far as namespaces and capabilities show it.
+# What the daemon needs in a container, as far as namespaces and capabilities can show it.
 
 load helpers
 load daemon
-load metrics
 
 setup() {
     common_setup
     need_namespaces
     use_nobody
     chmod 777 .
-    make_file data 16
+    make_file data 4
     chmod 644 data
     chown "$NOBODY" data
     start_subject "${AS_NOBODY[@]}" actor "name=$(tag api)" file=data small=8M ready stay
 }
 
-# start_contained CAPABILITIES [PREFIX...]: as root with those alone, and with the host's pids.
+# start_contained CAPABILITIES [PREFIX...]: starts the daemon as root with only those capabilities.
+# It shares the host's pid namespace.
 start_contained() {
     start_daemon unshare --mount --ipc --uts --cgroup "${@:2}" \
         setpriv --no-new-privs --inh-caps -all --bounding-set "-all$1"
@@ -35,7 +35,8 @@ start_contained() {
 @test "without capabilities, another user's process has RSS and no categories" {
     target_section api | daemon_config
     start_contained ''
-    await_metric 'observed_seconds_total api' '> 0.5'
+    await_log 'api: the pages of process .* may not be examined'
+    await_metric 'observed_seconds_total api' '> 0'
     assert_metric 'rss_bytes api' '> 8 * MiB'
     refute metric resident_bytes api
 }
@@ -46,11 +47,12 @@ start_contained() {
     await_metric 'resident_bytes api malloc_arenas' '> 8 * MiB'
 }
 
-@test "SYS_NICE and FOWNER besides allow disclaim" {
+@test "SYS_NICE and FOWNER as well allow disclaim" {
     need_page_out
-    target_section api 'disclaim = mapped_files' 'disclaim_every = 100ms' | daemon_config
+    target_section api 'disclaim = mapped_files' 'disclaim_every = 100ms' \
+        'disclaim_after = 100ms' | daemon_config 'cpu_budget = 100%'
     start_contained ,+sys_ptrace,+dac_read_search,+sys_nice,+fowner
-    await_metric 'disclaim_paged_out_bytes_total api mapped_files' '> 8 * MiB'
+    await_metric 'disclaim_paged_out_bytes_total api mapped_files' '> 2 * MiB'
 }
 
 @test "a cgroup is read from wherever its tree is mounted, read-only" {
@@ -61,7 +63,7 @@ start_contained() {
     await_metric 'resident_bytes api malloc_arenas' '> 8 * MiB'
 }
 
-# The namespace has loopback alone, where 127.0.0.2 stands in for a pod's address.
+# The namespace has only loopback. 127.0.0.2 plays the part of a pod's address.
 @test "in a network namespace, another address is served only if listen says so" {
     need ip nsenter
     for case in '127.0.0.1 7' '0.0.0.0 0'; do

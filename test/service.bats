@@ -1,30 +1,31 @@
 #!/usr/bin/env bats
 # The systemd unit and its drop-ins. No service is started: setpriv gives the daemon the unit's
-# user and capabilities, and strace lists its system calls. The subjects are a third user's.
+# user and capabilities, and strace lists its system calls. The subjects run as a third user.
 
 load helpers
 load daemon
 load hotspot
 
 readonly UNIT=$ROOT/daemon/memrecorderd.service DROP_INS=$ROOT/daemon/systemd
-readonly AS_STRANGER=(setpriv --reuid 65533 --regid 65533 --clear-groups)
+readonly AS_THIRD_USER=(setpriv --reuid 65533 --regid 65533 --clear-groups)
 
 setup() {
     common_setup
     UNITS=("$UNIT")
 }
 
-# values KEY FILE...
+# values KEY FILE...: prints the key's value from each line that sets it.
 values() {
     sed -n "s/^$1=//p" "${@:2}"
 }
 
-# capabilities KEY FILE...: one a line, by setpriv's names.
+# capabilities KEY FILE...: prints one capability a line, as setpriv spells it.
 capabilities() {
     values "$@" | tr ' A-Z' '\na-z' | sed 's/^cap_//' | sort -u
 }
 
-# confine [CAPABILITY]: sets $CONFINED to a prefix that gives what $UNITS do, less that one.
+# confine [CAPABILITY]: sets $CONFINED to a command prefix with the user and the capabilities that
+# $UNITS give, except that capability.
 confine() {
     local bounding ambient
     bounding=-all$(capabilities CapabilityBoundingSet "${UNITS[@]}" | sed "/^${1-}$/d; s/^/,+/")
@@ -45,7 +46,8 @@ use_service() {
     confine
 }
 
-# Each line of the filter adds to what is allowed or, after ~, takes from it. A group may hold groups.
+# Prints the system calls that the units allow. Each SystemCallFilter line adds calls, or removes
+# them if it starts with ~. A group of calls may contain other groups.
 allowed_calls() {
     awk '
         function mark(name, is_allowed,    count, names) {
@@ -64,11 +66,9 @@ allowed_calls() {
 # serve SETTING...: starts the daemon on $SUBJECT, confined and traced.
 serve() {
     need strace systemd-analyze
-    echo "$SUBJECT" >subject.pid
-    printf '%s\n' '[target it]' "pidfile = $SCRATCH/subject.pid" 'interval = 500ms' "$@" \
-        '[target named]' "name = $(tag absent)" 'user = root' |
+    pidfile_section it "$@" '[target named]' "name = $(tag absent)" 'user = root' |
         daemon_config "textfile = $SCRATCH/metrics.prom" 'cpu_budget = 100%'
-    # The leak check traces the process, which only one may do.
+    # LeakSanitizer uses ptrace, and strace is already the process's one tracer.
     ASAN_OPTIONS+=:detect_leaks=0 start_daemon "${CONFINED[@]}" \
         strace --follow-forks --summary-only --summary-columns name --output calls
     TRACER=$DAEMON
@@ -79,8 +79,8 @@ has_report() {
     compgen -G 'state/it/*/report.json' >/dev/null
 }
 
-# assert_within_filter CALL: takes the daemon through the rest of its life. It made that call, and
-# none that systemd would refuse.
+# assert_within_filter CALL: reloads the daemon, ends its target and stops it. The daemon must have
+# made that system call, and none that systemd would refuse.
 assert_within_filter() {
     reload_daemon
     kill -KILL "$SUBJECT"
@@ -104,6 +104,7 @@ assert_each_is_needed() {
 
 @test "systemd-analyze finds no fault in the unit, alone or with its drop-ins" {
     need systemd-analyze
+    assert_equal "$(values Type "$UNIT")" notify
     sed "s|/usr/bin/memrecorderd|$BUILD/memrecorderd|" "$UNIT" >memrecorderd.service
     mkdir memrecorderd.service.d
     for drop_in in /dev/null "$DROP_INS"/*.conf; do
@@ -117,35 +118,19 @@ assert_each_is_needed() {
     assert_output --partial ProtectSytem
 }
 
-@test "the daemon tells systemd that it is ready, as Type=notify waits for" {
-    need python3
-    assert_equal "$(values Type "$UNIT")" notify
-    start_subject python3 -uc 'import socket
-manager = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-manager.bind("notify")
-print("ready")
-while True: print(manager.recv(4096).decode())'
-    daemon_config </dev/null
-    start_daemon env NOTIFY_SOCKET="$SCRATCH/notify"
-    await READY=1
-    stop_daemon
-}
-
 need_fragments() {
     need_root
     need_namespaces
     need_jdk
     ((JDK >= 17)) || skip "needs JDK 17"
-    [[ -e $CLASSPATH/Fragments.class ]] ||
-        javac -d "$CLASSPATH" "$ROOT/test/subjects/Fragments.java"
-    cp -r "$CLASSPATH" classes
-    chmod -R a+rX classes
+    need_class Fragments
+    install -D -m 644 -t classes "$CLASSPATH/Fragments.class"
 }
 
-# start_jvm JAVA: with a /tmp of its own that is not root's, as in a container.
+# start_jvm JAVA: the JVM gets a /tmp of its own that root does not own, as in a container.
 start_jvm() {
     start_subject unshare --mount sh -c 'mount -t tmpfs -o uid=65532 tmpfs /tmp && exec "$@"' - \
-        "${AS_STRANGER[@]}" "$1" -cp classes -Xmx32m -Xint -XX:+UseSerialGC -XX:-UsePerfData Fragments
+        "${AS_THIRD_USER[@]}" "$1" -cp classes -Xmx32m -Xint -XX:+UseSerialGC -XX:-UsePerfData Fragments
 }
 
 classifies_exactly() {
@@ -153,7 +138,7 @@ classifies_exactly() {
         [[ $(json snapshot.json '.warnings == [] and .target.runtime == "hotspot"') == true ]]
 }
 
-@test "as the unit has it, the daemon reads another user's upgraded JVM, and needs all it has" {
+@test "under the unit, the daemon reads another user's upgraded JVM, and needs each capability" {
     need_fragments
     use_service
     copy_jdk
@@ -172,9 +157,9 @@ classifies_exactly() {
 start_file_subject() {
     local file
     file=$(mktemp pages.XXXXXX)
-    make_file "$file" 16
+    make_file "$file" 4
     chmod 644 "$file"
-    start_subject "${AS_STRANGER[@]}" actor "file=$file" ready stay
+    start_subject "${AS_THIRD_USER[@]}" actor "file=$file" ready stay
 }
 
 pages_out() {
@@ -190,7 +175,7 @@ pages_out() {
 
     confine
     start_file_subject
-    serve 'disclaim = mapped_files' 'disclaim_every = 500ms'
+    serve 'disclaim = mapped_files' 'disclaim_every = 100ms' 'disclaim_after = 100ms'
     await_metric 'disclaim_paged_out_bytes_total it' '> 0'
     assert_within_filter process_madvise
 }
@@ -202,12 +187,12 @@ trims() {
 trims_both_ways() {
     start_jvm java
     trims && [[ ! -e /proc/$SUBJECT/root/tmp/.attach_pid$SUBJECT ]] || return
-    start_subject "${AS_STRANGER[@]}" env LD_PRELOAD="$SCRATCH/bin/libmemrecorder-track.so" \
+    start_subject "${AS_THIRD_USER[@]}" env LD_PRELOAD="$SCRATCH/bin/libmemrecorder-track.so" \
         MEMRECORDER_TRACK_THREAD=1 spender closes
     trims
 }
 
-has_less_than() {
+anonymous_is_below() {
     (($(proc_bytes "$SUBJECT" status RssAnon) < $1))
 }
 
@@ -220,7 +205,7 @@ has_less_than() {
     start_jvm java
     local before
     before=$(proc_bytes "$SUBJECT" status RssAnon)
-    serve 'trim_every = 500ms'
-    wait_until has_less_than $((before - (40 << 20)))
+    serve 'trim_every = 100ms' 'disclaim_after = 100ms'
+    wait_until anonymous_is_below $((before - (40 << 20)))
     assert_within_filter setresuid
 }

@@ -1,11 +1,12 @@
 #!/usr/bin/env bats
-# Two recorders, the daemon and snapshots watch one tree that never holds still. `make soak` runs
-# this under the sanitizers, for longer.
+# Two recorders, the daemon and snapshots watch a process tree that changes all the time. The test
+# takes four rounds of snapshots. `make soak` runs it under the sanitizers, for SOAK_SECONDS.
+# shellcheck disable=SC2016 # the $ are jq's
 
 load helpers
 load daemon
 
-SOAK_SECONDS=${SOAK_SECONDS:-5}
+SOAK_SECONDS=${SOAK_SECONDS:-0}
 
 # start_recorder NAME OPTION...: its files are NAME.*, and its pid is in WATCHERS[NAME].
 start_recorder() {
@@ -14,26 +15,24 @@ start_recorder() {
 }
 
 start_watchers() {
-    local acting=()
+    local disclaim=()
     memrecorder doctor --json doctor.json >/dev/null
     if [[ $(json doctor.json '.checks[] | select(.name == "page_out").status') != missing ]]; then
-        acting=(--disclaim auto --disclaim-after 100ms --disclaim-every 200ms)
+        disclaim=(--disclaim auto --disclaim-after 100ms --disclaim-every 200ms --cpu-budget 20%)
     fi
     FACTS=facts.txt
-    start_recorder tracked --track=detail "${acting[@]}" -- nice churn >"$FACTS"
+    start_recorder tracked --track=detail "${disclaim[@]}" -- nice churn >"$FACTS"
     SUBJECT=$STARTED
     await ready
     follow ready
 
     start_recorder full --detail full --pid "$SUBJECT"
-    echo "$SUBJECT" >churn.pid
-    printf '%s\n' '[target churn]' "pidfile = $SCRATCH/churn.pid" 'interval = 100ms' |
-        daemon_config 'cpu_budget = 10%'
+    pidfile_section churn | daemon_config 'cpu_budget = 10%'
     start_daemon
     WATCHERS[daemon]=$DAEMON
 }
 
-# The process that keeps calling exec may never hold still for long enough.
+# The process that keeps calling exec may do so during every attempt at a snapshot.
 take_snapshots() {
     run timeout "$PATIENCE_SECONDS" memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
     assert_success
@@ -46,30 +45,30 @@ take_snapshots() {
     fi
 }
 
-# Adds a line to each watcher's NAME.use: its descriptors and its anonymous memory.
-note_use() {
+# Adds a line to each watcher's NAME.usage, with its open descriptors and anonymous memory.
+record_usage() {
     local name pid descriptors
     for name in "${!WATCHERS[@]}"; do
         pid=${WATCHERS[$name]}
         is_running "$pid" || fail "$name has died: $(cat ./*.txt "$DAEMON_LOG")"
         descriptors=(/proc/"$pid"/fd/*)
-        echo "[${#descriptors[@]}, $(proc_bytes "$pid" status RssAnon)]" >>"$name.use"
+        echo "[${#descriptors[@]}, $(proc_bytes "$pid" status RssAnon)]" >>"$name.usage"
     done
 }
 
-# Both rise and fall with the tree. A leak lifts the lowest of the last quarter of the run above the
-# highest of the second.
+# Descriptors and memory rise and fall with the tree. A leak lifts their lowest value in the last
+# quarter of the run above their highest in the second quarter.
 assert_no_growth() {
-    jq -s 'transpose | map({early: (.[length / 4 | floor:length / 2 | ceil] | max),
+    gojq -s 'transpose | map({early: (.[length / 4 | floor:length / 2 | ceil] | max),
         late: (.[length * 3 / 4 | floor:] | min)})
-        | {descriptors: .[0], bytes: .[1]}' "$1.use" >"$1.growth"
+        | {descriptors: .[0], bytes: .[1]}' "$1.usage" >"$1.growth"
     echo "# $1: $(json "$1.growth" .)" >&3
     assert_json "$1.growth" '.descriptors | .late <= .early + 64' '.bytes | .late <= .early + 16 * MiB'
 }
 
 # A heavy sample lists only what changed since the one before, and abbreviates [RSS, PSS, SWAP].
 assert_categories_add_up() {
-    jq -n 'def spelled_out: if type == "number" then [., ., 0] else (. + [0])[:3] end;
+    gojq -n 'def spelled_out: if type == "number" then [., ., 0] else (. + [0])[:3] end;
         reduce (inputs | select(.type == "heavy" or .type == "reused")) as $sample ({sound: 0};
         .now += ($sample | del(.categories))
         | .categories = if $sample | has("categories") and .categories == null then null
@@ -85,7 +84,7 @@ assert_categories_add_up() {
 # assert_replays RECORDING REPORT
 assert_replays() {
     memrecorder report "$1" --format json >replay.json
-    diff <(jq -S . "$2") <(jq -S . replay.json)
+    diff <(gojq . "$2") <(gojq . replay.json)
 }
 
 has_heavy_sample() {
@@ -109,15 +108,17 @@ stop_recorder() {
     wait_until has_heavy_sample tracked.jsonl
     wait_until has_heavy_sample full.jsonl
     await_metric 'heavy_samples_total churn' '> 0'
+    # Loading the symbols takes memory once, which must not be taken for a leak.
+    wait_until grep -q '"stack":' tracked.jsonl
 
     local rounds=0 end=$((SECONDS + SOAK_SECONDS)) name
-    while ((rounds++ == 0 || SECONDS < end)); do
+    while ((rounds++ < 4 || SECONDS < end)); do
         take_snapshots
         assert_metric 'rss_bytes churn' '> 0'
-        note_use
-        sleep 0.5
+        record_usage
+        await_increase 'heavy_samples_total churn'
     done
-    echo "# $((rounds - 1)) rounds of snapshots in $SOAK_SECONDS s" >&3
+    echo "# $((rounds - 1)) rounds of snapshots" >&3
 
     stop_daemon
     stop_recorder full 0
