@@ -6,9 +6,10 @@ load helpers
 
 # write_recording SITES [SECONDS [SAMPLE_BYTES]]: a run with a sample a second, and a phase "load"
 # from 4 s. SITES is a jq expression of the time $t. Each site is {stack, live}, and may have
-# blamed, allocated and left. Libraries are their sums. With SAMPLE_BYTES 0 only they are written.
+# blamed, allocated and left. A library is the sum of its sites.
+# With SAMPLE_BYTES 0, no sites are written.
 write_recording() {
-    jq -nc --argjson seconds "${2:-40}" --argjson sample "${3:-1}" '
+    gojq -nc --argjson seconds "${2:-40}" --argjson sample "${3:-1}" '
         def K: . * 1024; def M: . * 1048576;
         def main: ["main", "app", "/src/app.c", 9];
         def site($name; $live): {stack: [[$name, "app", "/src/app.c", 20], main], live: $live};
@@ -31,8 +32,9 @@ write_recording() {
         {type: "end", us: ($seconds * 1000000), outcome: "ok", cpu_us: 1}' >run.jsonl
 }
 
-# write_story [SAMPLE_BYTES [LINE [MIB_A_SECOND]]]
-write_story() {
+# write_example [SAMPLE_BYTES [LINE [MIB_A_SECOND]]]: a leak in lookup() at that line and rate, a
+# table that is loaded once, buffers that come and go, and a library whose floor rises.
+write_example() {
     write_recording '
         {stack: [["strdup", "libc.so.6"], ["lookup", "libcache.so", "/src/cache.c", '"${2:-42}"'],
             ["serve", "app", "/src/app.c", 30], main], blamed: 1, live: ($t * '"${3:-1}"' | M)},
@@ -49,14 +51,8 @@ as_json() {
 # assert_suspects 'NAME:TREND ...'
 assert_suspects() {
     as_json
-    assert_equal "$(jq -r '[.allocations.suspected_leaks[] | "\(.function // .name):\(.trend)"]
+    assert_equal "$(gojq -r '[.allocations.suspected_leaks[] | "\(.function // .name):\(.trend)"]
         | join(" ")' report.json)" "$1"
-}
-
-in_browser() {
-    need node chromium
-    memrecorder report run.jsonl -o run.html
-    timeout 300 node "$ROOT/test/charts.js" "$@" 3>&-
 }
 
 # refuses LINE MESSAGE: after one library, that line is refused.
@@ -67,8 +63,8 @@ refuses() {
     assert_output --partial "bad.jsonl:5: $2"
 }
 
-@test "JSON has libraries and sites, the largest first, with their course" {
-    write_story
+@test "JSON has libraries and sites, the largest first, with their series" {
+    write_example
     as_json
     assert_json report.json \
         '.allocations | [.mode, .sample_bytes, .tracker_bytes, .overflow] == ["detail", 1, 8192, 0]' \
@@ -88,7 +84,7 @@ refuses() {
 }
 
 @test "a run that was not tracked has no allocations, and nothing to fold" {
-    write_story
+    write_example
     sed -i '/"origin"\|"allocations"/d' run.jsonl
     as_json
     assert_json report.json 'has("allocations") | not'
@@ -98,15 +94,15 @@ refuses() {
 }
 
 @test "what only grows is the first suspect, even before a faster one" {
-    write_story
+    write_example
     assert_suspects 'lookup:only_grows 0x1a2b:rising_floor'
     assert_near report.json '.allocations.suspected_leaks[0].leak_bytes_per_second' MiB 0.01%
-    write_story 0
+    write_example 0
     assert_suspects 'libcache.so:only_grows libzip.so:rising_floor'
     assert_json report.json '.allocations | .sites == [] and .sample_bytes == null'
 }
 
-@test "start-up, steps, warm-up, teeth, a trickle and what is freed at the end are no leaks" {
+@test "start-up, steps, warm-up, a sawtooth, a trickle and what is freed at the end are no leaks" {
     local seconds
     for seconds in 8 40 300; do
         write_recording '($t / $seconds) as $x |
@@ -115,7 +111,7 @@ refuses() {
             site("twice"; if $x > 0.7 then 2 elif $x > 0.2 then 1 else 0 end | M),
             site("ramp"; [$x, 0.5] | min * 100 | M),
             site("warm"; 1 - (-5 * $x | exp) | . * 100 | M),
-            site("teeth"; $t % ($seconds / 4 | floor + 1) | M),
+            site("sawtooth"; $t % ($seconds / 4 | floor + 1) | M),
             site("trickle"; $x * 50 | K),
             site("freed"; if $x < 1 then $t | M else 0 end) | .stack[0][1] = .stack[0][0]' "$seconds"
         assert_suspects ''
@@ -157,7 +153,7 @@ refuses() {
 
 # exits_at SECONDS: the recording's process exits just before that sample.
 exits_at() {
-    sed -i "/\"allocations\",\"us\":${1}000000,/i {\"type\":\"leave\",\"us\":${1}000000,\"slot\":0}" run.jsonl
+    sed -i "/\"allocations\",\"us\":${1}000000}/i {\"type\":\"leave\",\"us\":${1}000000,\"slot\":0}" run.jsonl
 }
 
 @test "a leak is judged before a teardown, be that quick or slow" {
@@ -181,16 +177,16 @@ exits_at() {
 @test "a plateau, a collection before the exit and what is freed long before it are no leaks" {
     write_recording 'site("plateau"; if $t < 40 then [$t, 20] | min else 0 end | M),
         site("collected"; if $t < 34 then $t elif $t < 40 then $t - 34 else 0 end | M),
-        site("teeth"; if $t < 40 then $t % 13 else 0 end | M),
+        site("sawtooth"; if $t < 40 then $t % 13 else 0 end | M),
         site("early"; if $t < 25 then $t else 0 end | M) | .stack[0][1] = .stack[0][0]' 40
     exits_at 40
     assert_suspects ''
 }
 
-@test "sites share out what their library freed at the teardown" {
+@test "what a library freed at the teardown is divided among its sites" {
     write_recording 'site("leak"; if $t < 40 then $t * 2 else 0 end | M),
         site("other"; if $t < 40 then $t else 0 end | M)' 40 524288
-    jq -c 'if .type == "allocations" then .accounts[0][1, 3] *= 1.125 else . end' run.jsonl >scaled
+    gojq -c 'if .type == "allocations" then .accounts[0][1, 3] *= 1.125 else . end' run.jsonl >scaled
     mv scaled run.jsonl
     exits_at 40
     as_json
@@ -207,7 +203,7 @@ exits_at() {
 }
 
 @test "the text leads with the leaking line, and fits the terminal" {
-    write_story 4096
+    write_example 4096
     run -0 memrecorder report run.jsonl
     assert_line 'Suspected leak: lookup at cache.c:42 in libcache.so'
     assert_line '  40.0 MiB in 10240 blocks; only grows, by 1.0 MiB/s'
@@ -232,7 +228,7 @@ exits_at() {
 }
 
 @test "markdown is the same from a recording and from its report" {
-    write_story
+    write_example
     sed -i '$i {"type":"trim","us":40000000,"released":5120}\
 {"type":"round","us":40000000,"paged_out":{"heap":2048},"major_faults":3,"out":2048}' run.jsonl
     as_json
@@ -244,7 +240,7 @@ exits_at() {
 
     mkdir runs
     cp report.json runs/1.json
-    jq '.target.pid = 8' report.json >runs/2.json
+    gojq '.target.pid = 8' report.json >runs/2.json
     run -0 memrecorder report runs --format markdown
     assert_line --regexp 'disclaim.paged_out. \| 2.0 MiB'
     assert_line --regexp 'trim.released. \| 5.0 MiB'
@@ -252,24 +248,24 @@ exits_at() {
 }
 
 @test "folded stacks weigh live or allocated bytes, at the end or at a phase's" {
-    write_story
+    write_example
     run -0 memrecorder report run.jsonl --format folded
     assert_output "main;load_tables $((100 << 20))
 main;serve;libzip.so+0x1a2b $((80 << 20))
 main;serve;lookup;strdup $((40 << 20))"
     memrecorder report run.jsonl -o all.folded --allocated --phase startup
     grep -qx "main;buffers $((200 << 20))" all.folded
-    write_story 0
+    write_example 0
     run -0 memrecorder report run.jsonl --format folded
     assert_line "libcache.so $((40 << 20))"
 }
 
 @test "a difference between phases lists what changed, the largest first" {
-    write_story
+    write_example
     as_json --baseline startup
     assert_json report.json '.schema == "memrecorder.difference/1"' \
         '[.base.phase, .base.seconds, .new.phase, .new.seconds] == ["startup", 4, null, 40]' \
-        '[.total[].live_bytes / MiB] == [112, 220, 108]' \
+        '[.total | .base, .new, .difference | .live_bytes / MiB] == [112, 220, 108]' \
         '[.libraries[] | .name, .difference.live_bytes / MiB] ==
             ["libzip.so", 72, "libcache.so", 36, "app", 0]' \
         '[.sites[].function] == ["0x1a2b", "lookup", "buffers"]'
@@ -280,24 +276,24 @@ main;serve;lookup;strdup $((40 << 20))"
 }
 
 @test "a difference between recordings matches names, though a line has moved" {
-    write_story 1 42 3
+    write_example 1 42 3
     mv run.jsonl 'old:1.jsonl'
-    write_story 1 57 1
+    write_example 1 57 1
     as_json --baseline 'old:1.jsonl'
     assert_json report.json \
         '[.sites[] | .function, .line, .base.live_bytes / MiB, .new.live_bytes / MiB] == ["lookup", 57, 120, 40]'
     as_json --baseline 'old:1.jsonl:startup' --phase startup
     assert_json report.json '.total.difference.live_bytes == -8 * MiB and .base.name == "old:1.jsonl"'
-    write_story 0
+    write_example 0
     as_json --baseline 'old:1.jsonl'
     assert_json report.json '.sites == null and [.libraries[].name] == ["libcache.so"]'
 }
 
 @test "a baseline may be a directory of segments, none of which is overwritten" {
-    write_story 1 42 3
+    write_example 1 42 3
     mkdir old
     sed '1 s/}$/,"run":"r","segment":1,"from_us":0}/' run.jsonl >old/000001.jsonl
-    write_story 1 42 1
+    write_example 1 42 1
     run -2 memrecorder report run.jsonl --baseline old -o old/000001.jsonl
     assert_output --partial "a part of the daemon's recording"
     as_json --baseline old:startup --phase startup
@@ -305,7 +301,7 @@ main;serve;lookup;strdup $((40 << 20))"
 }
 
 @test "a wrong baseline is refused with the choices, and is never overwritten" {
-    write_story
+    write_example
     cp run.jsonl old.jsonl
     run -2 memrecorder report run.jsonl --baseline warm
     assert_output --regexp "no phase 'warm', and there is no such file; it has.*startup,.*load"
@@ -319,9 +315,9 @@ main;serve;lookup;strdup $((40 << 20))"
 }
 
 @test "compare lists the libraries that changed, and does not gate on them" {
-    write_story 0
+    write_example 0
     as_json
-    write_story 0 42 3
+    write_example 0 42 3
     run -0 memrecorder compare report.json run.jsonl --metric rss.mean --json compare.json
     assert_line --regexp '^libcache.so +40.0 MiB +120.0 MiB +\+80.0 MiB'
     refute_line --partial libzip.so
@@ -340,7 +336,7 @@ main;serve;lookup;strdup $((40 << 20))"
     refuses '{"type":"origin","us":0,"id":1,"stack":[0]}' '"stack" must be made of new frames'
     refuses '{"type":"origin","us":0,"id":1,"stack":[["f"]]}' '"stack" must be made of [FUNCTION'
     refuses '{"type":"origin","us":0,"id":1,"blamed":1,"stack":[["f","l"]]}' '"blamed" must be'
-    refuses "$(jq -nc '{type: "origin", us: 0, id: 1, stack: [["f", "l"], (range(64) | 0)]}')" \
+    refuses "$(gojq -nc '{type: "origin", us: 0, id: 1, stack: [["f", "l"], (range(64) | 0)]}')" \
         '"stack" must be a list of 1 to 64'
     refuses '{"type":"allocations","us":0}' '"mode" must be'
     refuses '{"type":"allocations","us":0,"mode":"summary","accounts":[[1,5]]}' '"accounts" must be lists'
@@ -359,19 +355,13 @@ main;serve;lookup;strdup $((40 << 20))"
     grep -qF '\x0a\|` at <i>.c:1' out.markdown
     as_json
     assert_json report.json '.allocations.sites[0].stack[1].function == "é" * 127'
-    in_browser plainOwners
-}
-
-@test "the page has the suspects, the owners over time, and a flame graph with zoom and search" {
-    write_story
-    in_browser owners
 }
 
 @test "the most origins that a run may have make a page and a report of bounded size" {
     write_recording 'site("f"; 1)' 0 0
     {
         head -4 run.jsonl
-        jq -nc '(range(1; 32768) | {type: "origin", us: 0, id: ., stack: [["function_\(.)_" * 5, "app"]]}),
+        gojq -nc '(range(1; 32768) | {type: "origin", us: 0, id: ., stack: [["function_\(.)_" * 5, "app"]]}),
             {type: "allocations", us: 0, mode: "detail", accounts: [range(32768) | [., 1000, 1, 1000]]},
             (range(20000) | {type: "allocations", us: .})'
     } >many.jsonl
@@ -380,24 +370,4 @@ main;serve;lookup;strdup $((40 << 20))"
     assert_json many.json '.allocations | (.sites | length) == 200 and .sites_seen == 32767'
     grep "id='flame-data'" many.html | sed 's/^<[^>]*>//' >flame.json
     assert_json flame.json '([.sites[][0]] | add) + .rest[0] == 32767000'
-}
-
-@test "a real leak is named by its line, live and in the replay" {
-    local steps=() i
-    for ((i = 0; i < 60; i++)); do
-        steps+=(lookup 64 sleep 25)
-    done
-    memrecorder --track=detail --track-sample 4K --interval 50ms -o run.jsonl --json live.json \
-        -- tenant hold 1 8000000 "${steps[@]}" 2>text
-    assert_regex "$(grep -m1 '^Suspected' text)" '^Suspected leak: lookup.* at tenant.c:[0-9]+ in tenant$'
-    as_json
-    cmp live.json report.json
-    assert_json report.json '[.allocations.suspected_leaks[].trend] == ["only_grows"]'
-    assert_near report.json '.allocations.suspected_leaks[0].live_bytes' '15 * MiB' 10%
-}
-
-@test "bench sums up the allocations of its runs" {
-    run -0 memrecorder bench --runs 2 --track --json bench.json 'tenant hold 4 1048576 sleep 50'
-    assert_line --regexp '^  allocations.live +4.0 MiB'
-    assert_near bench.json '.summary[] | select(.name == "allocations.live").mean' '4 * MiB' 1%
 }

@@ -4,11 +4,9 @@
 load helpers
 load recorder
 
-TRACKER=$BUILD/libmemrecorder-track.so
-[[ -e $TRACKER ]] || TRACKER=$BUILD/../libmemrecorder-track.so
-TRACKER=$(realpath "$TRACKER")
+TRACKER=$(realpath "$BUILD/libmemrecorder-track.so")
 
-# The account of the subject's own code.
+# A filter for the allocations of the subject's own code.
 OWN='(.allocations.libraries[] | select(.name == "tenant"))'
 
 # track OPTION... -- COMMAND...
@@ -16,7 +14,7 @@ track() {
     memrecorder --track --json report.json "$@"
 }
 
-# compile COMPILER OUTPUT FLAG...: a program that prints "hello", with standard input ahead of it.
+# compile COMPILER OUTPUT FLAG...: builds the C on standard input, and a main that prints "hello".
 compile() {
     local compiler=$1 output=$2
     shift 2
@@ -46,19 +44,28 @@ compile() {
     assert_json report.json '.allocations == null'
 }
 
-@test "one run names the line that leaks 4 KiB on each lookup" {
-    local line steps=()
+@test "sampling at the default rate names and estimates the line that leaks 4 KiB on each lookup" {
+    local line
     line=$(grep -n 'the leak' "$ROOT/test/subjects/tenant.c" | cut -d: -f1)
-    for _ in {1..40}; do steps+=(lookup 1000 sleep 30); done
-    run -0 track --track=detail --interval 50ms -o run.jsonl -- tenant "${steps[@]}"
+    run -0 track --track=detail -- tenant lookup 40000
     assert_output --partial "lookup at tenant.c:$line"
     assert_json report.json "$OWN.live_bytes == 40000 * 4096" \
         ".allocations.sites[0] | .function == \"lookup\" and .library == \"tenant\" and
             .line == $line and (.file | endswith(\"tenant.c\")) and any(.stack[]; .function == \"main\")"
-    # 312 samples have a standard error of 6%.
+    # About 312 blocks are sampled, so the standard error is 6%.
     assert_near report.json '.allocations.sites[0].live_bytes' '40000 * 4096' 30%
+}
+
+@test "a steady leak is the only suspect, and the replay equals the live report" {
+    local steps
+    read -ra steps <<<"$(printf 'lookup 64 sleep 25 %.0s' {1..2400})"
+    launch --track-sample 4K --interval 50ms -- tenant hold 1 8M say ready "${steps[@]}"
+    await_report '[.allocations.suspected_leaks[]? | .function, .trend] == ["lookup", "only_grows"]'
+    assert_near so-far.json '.allocations.suspected_leaks[0].live_bytes' "$OWN.live_bytes - 8 * MiB" 20%
+    kill -TERM "$RECORDER"
+    await_exit 143
     memrecorder report run.jsonl --format json -o replay.json
-    assert_equal "$(json replay.json .allocations)" "$(json report.json .allocations)"
+    cmp report.json replay.json
 }
 
 @test "--track-sample 1 makes sites exact, and implies detail" {
@@ -89,9 +96,11 @@ compile() {
     assert_json report.json "$OWN.phase_end_bytes == [1000, 1500, 1500]"
 }
 
-@test "bench tracks each run" {
-    run -0 memrecorder bench --runs 2 --track --show-output 'printenv MEMRECORDER_TRACK'
-    assert_equal "$(grep -c '^summary$' <<<"$output")" 2
+@test "bench tracks each run, and sums up their allocations" {
+    run -0 memrecorder bench --runs 2 --track --json bench.json 'tenant hold 4 1M'
+    assert_line --regexp '^  allocations.live +4.0 MiB'
+    assert_json bench.json '[.runs[].allocations.mode] == ["summary", "summary"]'
+    assert_near bench.json '.summary[] | select(.name == "allocations.live").mean' '4 * MiB' 1%
 }
 
 # Endings and children
@@ -127,17 +136,22 @@ compile() {
     assert_json report.json "$OWN | .live_bytes == 50 and .allocated_bytes == 750"
 }
 
-@test "so does the exec of a program that is not tracked" {
+@test "the exec of a program that is not tracked drops the blocks too, with a warning" {
     launch --track -- tenant hold 1 700 exec env -u LD_PRELOAD tenant say ready wait
     await_report "$OWN | .live_bytes == 0 and .allocated_bytes == 700"
     await_report 'any(.warnings[]; .code == "track_absent" and (.message | contains("tenant")))'
+}
+
+recorder_has_few_descriptors() {
+    local descriptors=("/proc/$RECORDER"/fd/*)
+    ((${#descriptors[@]} < 64))
 }
 
 @test "thousands of short children are all counted, and leave nothing open" {
     launch --track=detail -- tenant say ready children 3000 say finished wait
     await finished
     await_report "$OWN | .live_bytes == 3000 * 1000 and .live_blocks == 3000"
-    (($(find "/proc/$RECORDER/fd" -mindepth 1 | wc -l) < 64))
+    wait_until recorder_has_few_descriptors
 }
 
 @test "a child in another network namespace is found without the socket" {
@@ -211,7 +225,7 @@ compile() {
     assert_json report.json "$OWN.live_bytes == 750"
 }
 
-@test "and one that has closed its descriptors" {
+@test "--pid finds the counts of a process that has closed its descriptors" {
     need_memory_access
     start_subject env LD_PRELOAD="$TRACKER" tenant close hold 1 700 say ready wait
     attach --track
@@ -245,7 +259,8 @@ compile() {
 
 # Warnings
 
-# assert_untracked CODE PROGRAM: it runs as it would without us, and nothing is made up.
+# assert_untracked CODE PROGRAM: the program runs normally, and the report has only that warning
+# of the tracker's, and no allocations.
 assert_untracked() {
     run -0 --separate-stderr track -- "$2"
     assert_output hello
@@ -263,9 +278,9 @@ assert_untracked() {
 }
 
 @test "a static child is named too" {
-    cc -static -D_GNU_SOURCE "$ROOT/test/subjects/tenant.c" -o lodger || skip "needs a static libc"
-    launch --track -- sh -c './lodger say ready wait; :'
-    await_report 'any(.warnings[]; .code == "track_static" and (.message | startswith("lodger")))'
+    cc -static -D_GNU_SOURCE "$ROOT/test/subjects/tenant.c" -o static || skip "needs a static libc"
+    launch --track -- sh -c './static say ready wait; :'
+    await_report 'any(.warnings[]; .code == "track_static" and (.message | startswith("static")))'
 }
 
 @test "a setuid program runs untracked" {
@@ -300,7 +315,7 @@ END
     assert_untracked track_own_malloc ./own
 }
 
-@test "nor is one with AddressSanitizer, which would refuse to start" {
+@test "a program with AddressSanitizer, which would refuse to start, runs untracked" {
     compile gcc checked -fsanitize=address </dev/null
     assert_untracked track_own_malloc ./checked
 }
@@ -311,7 +326,7 @@ END
     assert_json report.json '.allocations.overflow > 0'
 }
 
-@test "a region of another version, or a damaged one, is a warning" {
+@test "a counts file of another version, or a damaged one, is a warning" {
     run -0 track -- tenant poke 8 99
     assert_json report.json 'any(.warnings[]; .code == "track_version" and (.message | contains("99")))'
     launch --track -- tenant hold 1 5000 say ready wait poke 0 0

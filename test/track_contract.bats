@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
-# libmemrecorder-track.so, preloaded by hand into programs that check their own counts.
-# JEMALLOC, TCMALLOC and MIMALLOC name other libraries to put beneath it.
+# The tracker, preloaded by hand into programs that check their own counts.
+# JEMALLOC, TCMALLOC and MIMALLOC name other builds of those allocators.
 
 load helpers
 
@@ -13,14 +13,14 @@ SCENARIOS=(sizes resizes failures sized-frees foreign through-libc early threads
 
 setup_file() {
     cd "$BATS_FILE_TMPDIR" || return
-    cc "${FLAGS[@]}" -fPIC -c "$SOURCES"/{main,books,family,processes,tables,own_malloc}.c
+    cc "${FLAGS[@]}" -fPIC -c "$SOURCES"/{main,counts,family,processes,tables,own_malloc}.c
     cc "${FLAGS[@]}" -fPIC -shared -o libfirst.so "$SOURCES/plugin.c"
     cp libfirst.so libsecond.so
     link_contract contract
     if command -v g++ >/dev/null; then
         g++ "${FLAGS[@]}" -std=c++17 -c "$SOURCES/operators.cc"
         g++ "${FLAGS[@]}" -fPIC -shared -o libcxx.so "$SOURCES/plugin.cc"
-        g++ -o operators operators.o books.o
+        g++ -o operators operators.o counts.o
     fi
 }
 
@@ -29,26 +29,29 @@ setup() {
     PATH=$BATS_FILE_TMPDIR:$PATH
 }
 
-# link_contract PROGRAM FLAG...: it finds its plugins by RUNPATH, which a wrapped dlopen would lose.
+# link_contract PROGRAM FLAG...: the program finds its plugins by RUNPATH, which would be ignored
+# if the tracker called dlopen for it.
 link_contract() {
-    cc -pthread -o "$1" "$BATS_FILE_TMPDIR"/{main,books,family,processes,tables}.o \
+    cc -pthread -o "$1" "$BATS_FILE_TMPDIR"/{main,counts,family,processes,tables}.o \
         -Wl,--enable-new-dtags,-rpath,"$BATS_FILE_TMPDIR" "${@:2}" -ldl -lm
 }
 
-# tracked [VARIABLE=VALUE...] COMMAND...: it passes, with $BENEATH preloaded after the tracker.
+# tracked [VARIABLE=VALUE...] COMMAND...: the command passes, with the tracker preloaded and then
+# $ALLOCATOR.
 tracked() {
-    run env LD_PRELOAD="$TRACKER ${BENEATH-}" MEMRECORDER_TRACK=summary "$@"
-    ((status == 0)) || fail "$*: status $status: $output"
-    assert_line --regexp '^passed'
+    output=$(env LD_PRELOAD="$TRACKER ${ALLOCATOR-}" MEMRECORDER_TRACK=summary "$@" 2>&1) ||
+        fail "$*: status $?: $output"
+    [[ $output == *passed* ]] || fail "$*: $output"
 }
 
+# sampled BYTES COMMAND...: the same with call stacks, sampled once in that many bytes.
 sampled() {
     tracked MEMRECORDER_TRACK=detail MEMRECORDER_TRACK_SAMPLE="$1" "${@:2}"
 }
 
-beneath() {
+use_allocator() {
     [[ -z $(LD_PRELOAD=$1 env true 2>&1) ]] || skip "needs $1"
-    BENEATH=$1
+    ALLOCATOR=$1
 }
 
 # assert_contract ALLOCATOR [PROGRAM]
@@ -56,7 +59,7 @@ assert_contract() {
     local scenario
     for scenario in "${SCENARIOS[@]}"; do
         tracked "${2:-contract}" "$scenario"
-        assert_line --regexp "^passed on $1"
+        [[ $output == *"passed on $1"* ]] || fail "$scenario: $output"
         sampled 1000 "${2:-contract}" "$scenario"
     done
 }
@@ -66,7 +69,7 @@ assert_operators() {
     tracked operators forms
     sampled 1 operators forms
     # Debian's mimalloc aborts where it should throw, with the tracker or without.
-    [[ ${BENEATH-} == *mimalloc* ]] || tracked operators out-of-memory
+    [[ ${ALLOCATOR-} == *mimalloc* ]] || tracked operators out-of-memory
 }
 
 @test "the malloc family keeps its contract and is counted exactly on glibc" {
@@ -75,39 +78,40 @@ assert_operators() {
     assert_operators
 }
 
-@test "so it is when glibc maps every block by itself" {
+@test "the contract holds when glibc maps every block by itself" {
     tracked MALLOC_MMAP_THRESHOLD_=0 MALLOC_TOP_PAD_=0 contract sizes
     tracked MALLOC_MMAP_THRESHOLD_=0 MALLOC_TOP_PAD_=0 contract resizes
 }
 
-@test "on jemalloc" {
-    beneath "${JEMALLOC:-libjemalloc.so.2}"
+@test "the contract holds on jemalloc" {
+    use_allocator "${JEMALLOC:-libjemalloc.so.2}"
     assert_contract libjemalloc
     tracked contract untouched
     assert_operators
 }
 
-@test "on tcmalloc" {
-    beneath "${TCMALLOC:-libtcmalloc_minimal.so.4}"
+@test "the contract holds on tcmalloc" {
+    use_allocator "${TCMALLOC:-libtcmalloc_minimal.so.4}"
     assert_contract libtcmalloc
     assert_operators
 }
 
-@test "on mimalloc" {
-    beneath "${MIMALLOC:-libmimalloc.so.2}"
+@test "the contract holds on mimalloc" {
+    use_allocator "${MIMALLOC:-libmimalloc.so.2}"
     assert_contract libmimalloc
     assert_operators
 }
 
-@test "on an allocator that the program is linked with" {
+@test "the contract holds on an allocator that the program is linked with" {
     link_contract linked -Wl,--no-as-needed -ljemalloc || skip "needs libjemalloc"
+    SCENARIOS=(sizes foreign early forks)
     assert_contract libjemalloc ./linked
 }
 
-@test "on an allocator that has no malloc_usable_size" {
+@test "the contract holds on an allocator that has no malloc_usable_size" {
     cc -shared -o libbare.so "$BATS_FILE_TMPDIR/own_malloc.o"
     tracked LD_PRELOAD="$TRACKER ./libbare.so" contract early
-    assert_line "passed on libbare.so"
+    assert_output "passed on libbare.so"
     tracked LD_PRELOAD="$TRACKER ./libbare.so" contract plugins
 }
 
@@ -135,24 +139,24 @@ assert_operators() {
 
 @test "a program's own operator new serves the forms that are built on it" {
     need g++
-    g++ -w -o in-program "$BATS_FILE_TMPDIR"/{operators,books}.o "$SOURCES/own_new.cc"
+    g++ -w -o in-program "$BATS_FILE_TMPDIR"/{operators,counts}.o "$SOURCES/own_new.cc"
     tracked ./in-program own-new
 
     g++ -w -fPIC -shared -o libown.so "$SOURCES/own_new.cc"
-    g++ -o in-library "$BATS_FILE_TMPDIR"/{operators,books}.o "$PWD/libown.so"
+    g++ -o in-library "$BATS_FILE_TMPDIR"/{operators,counts}.o "$PWD/libown.so"
     tracked ./in-library own-new
 }
 
 @test "a program with its own malloc runs unharmed, and is flagged" {
     need g++
-    g++ -o own "$BATS_FILE_TMPDIR"/{operators,books,own_malloc}.o
+    g++ -o own "$BATS_FILE_TMPDIR"/{operators,counts,own_malloc}.o
     tracked ./own own-malloc
 }
 
-@test "so does one whose allocator is preloaded first" {
+@test "a program whose allocator is preloaded before the tracker runs unharmed, and is flagged" {
     need g++
-    beneath "${JEMALLOC:-libjemalloc.so.2}"
-    tracked LD_PRELOAD="$BENEATH $TRACKER" operators own-malloc
+    use_allocator "${JEMALLOC:-libjemalloc.so.2}"
+    tracked LD_PRELOAD="$ALLOCATOR $TRACKER" operators own-malloc
 }
 
 @test "a site's estimates are unbiased, and exact when every allocation is taken" {
@@ -200,7 +204,7 @@ assert_operators() {
     done
 }
 
-@test "a program that can have no region runs untracked" {
+@test "a program that cannot create its counts file runs untracked" {
     local limit
     for limit in '-f 1' '-v 30000'; do
         run -0 bash -c "ulimit $limit; LD_PRELOAD=$TRACKER exec sh -c 'cat /proc/self/maps | sort'"

@@ -8,7 +8,7 @@ SOURCES=$ROOT/test/subjects/contract
 FLAGS=(-O1 -g -fno-builtin -w -D_GNU_SOURCE -pthread)
 KEEPER='(.allocations.libraries[] | select(.name == "libkeeper.so"))'
 
-# A new thread's own blocks count to the library that made the thread.
+# What libc allocates for a new thread counts for the library that started it.
 KEPT="$KEEPER | .live_bytes - 16 * MiB | . >= 0 and . < KiB"
 
 setup_file() {
@@ -33,19 +33,19 @@ assert_counted() {
     done
 }
 
-@test "so is one that is linked with -Bsymbolic, and without a PLT" {
+@test "a library is counted when it is linked with -Bsymbolic, and without a PLT" {
     cc "${FLAGS[@]}" -fPIC -fno-plt -shared -Wl,-Bsymbolic,-z,now,-z,relro -o libkeeper.so \
         "$SOURCES/plugin_keeper.c"
     assert_counted local ./libkeeper.so
     assert_counted deepbind ./libkeeper.so
 }
 
-@test "so is one in a namespace of its own" {
+@test "a library is counted in a namespace of its own" {
     (($(getconf GNU_LIBC_VERSION | cut -d. -f2) >= 35)) || skip "needs glibc 2.35"
     assert_counted dlmopen
 }
 
-@test "so is one that is loaded before the tracker's constructor has run" {
+@test "a library is counted when it is loaded before the tracker's constructor has run" {
     cc "${FLAGS[@]}" -fPIC -shared -Wl,-z,initfirst -o libearly.so -xc - -ldl <<END
 #include <dlfcn.h>
 __attribute__((constructor)) static void load(void) {
@@ -58,7 +58,7 @@ END
     assert_json report.json "$KEPT"
 }
 
-@test "so are calls through libc's handle, as Python's ctypes makes them" {
+@test "calls through libc's handle are counted, as Python's ctypes makes them" {
     need python3
     run -0 memrecorder --track --json report.json -- python3 -c '
 import ctypes
@@ -76,17 +76,15 @@ ctypes.CDLL("libc.so.6").malloc(123456789)'
     assert_json report.json '.allocations.libraries[] | select(.name == "tenant").live_bytes == 700'
 }
 
-# What it does not see
+# What the tracker does not see
 
-# record_until_measured COMMAND...: leaves report.json and run.jsonl.
+# record_until_measured MIB COMMAND...: records until a walk of malloc's lists has found that much
+# in use, which is nearly all that the command allocates. Leaves report.json and run.jsonl.
 record_until_measured() {
     need_memory_access
-    launch --track --detail full -- "$@"
-    local samples
-    await_report '.recorder.heavy_samples > 0'
-    samples=$(json so-far.json .recorder.heavy_samples)
-    # A walk of malloc's lists may have to wait for its budget.
-    await_report ".recorder.heavy_samples > 2 * $samples + 3 and .allocations.unseen_bytes != null"
+    launch --track --detail full --interval 50ms --cpu-budget 100% -- "${@:2}"
+    await_report ".counters.malloc_in_use.stats.last_bytes > $1 * MiB and
+        .allocations.unseen_bytes != null"
     kill -TERM "$RECORDER"
     await_exit 143
 }
@@ -97,7 +95,7 @@ record_until_measured() {
         int main(void) {
             for (int i = 0; i < 10240; i++) __libc_malloc(4088), malloc(1000);
             printf("ready %d\n", getpid()), fflush(0), sleep(600); }'
-    record_until_measured ./around
+    record_until_measured 49.8 ./around
     assert_near report.json .allocations.unseen_bytes '40 * MiB' 2%
     local format
     for format in text markdown html; do
@@ -124,16 +122,16 @@ record_until_measured() {
                 printf("ready %d\n", getpid()), fflush(0);
             }
             sleep(600); }'
-    record_until_measured ./plain
+    record_until_measured 280 ./plain
     assert_json report.json '.allocations.unseen_bytes | . != null and . < 256 * KiB'
 }
 
 @test "all that an untracked child holds is unseen" {
-    record_until_measured sh -c 'env -u LD_PRELOAD tenant hold 10240 4088 say ready wait; :'
+    record_until_measured 39.9 sh -c 'env -u LD_PRELOAD tenant hold 10240 4088 say ready wait; :'
     assert_near report.json .allocations.unseen_bytes '40 * MiB' 2%
 }
 
-@test "a snapshot says it too" {
+@test "a snapshot measures what is unseen too" {
     need_memory_access
     launch --track -- tenant hold 1000 1000 say ready wait
     memrecorder snapshot --pid "$SUBJECT" --json snapshot.json >/dev/null
@@ -148,8 +146,8 @@ record_until_measured() {
     assert_json report.json '.allocations.unseen_bytes | . == null or . > 39 * MiB'
 }
 
-@test "without malloc's own figure it is unknown" {
-    run -0 memrecorder --track --detail light --json report.json -- tenant hold 1 700 sleep 100
+@test "without malloc's own figure, what is unseen is unknown" {
+    run -0 memrecorder --track --detail light --json report.json -- tenant hold 1 700
     assert_json report.json '.allocations | has("unseen_bytes") and .unseen_bytes == null'
     assert_output --regexp 'did[[:space:]]+not[[:space:]]+see[[:space:]]+is[[:space:]]+unknown'
 }

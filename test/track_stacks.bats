@@ -2,6 +2,8 @@
 # Call stacks under --track=detail: how they are captured, and how they are named.
 
 load helpers
+load hotspot
+load recorder
 
 SOURCES=$ROOT/test/subjects/stacks
 OPTIMIZED=(-O2 -g -fomit-frame-pointer -D_GNU_SOURCE -pthread "-Wl,--build-id")
@@ -16,12 +18,25 @@ build_plugin() {
     cc "${OPTIMIZED[@]}" -shared -fPIC -DNAME="$2" "${@:3}" -o "$1" "$SOURCES/plugin.c"
 }
 
+# build_oracle FILE [FLAG...]: a library that compares the tracker's unwinder with libgcc's.
 build_oracle() {
-    cc "${OPTIMIZED[@]}" -shared -fPIC -Wl,-z,now -I"$ROOT/lib" "$@" -o oracle.so \
+    cc -O1 -D_GNU_SOURCE -pthread -shared -fPIC -Wl,-z,now -I"$ROOT/lib" -o "$@" \
         "$SOURCES/oracle.c" "$ROOT"/lib/track/preload/{unwind,cfi,modules,loader}.c
 }
 
-# assert_agreement FRAMES COMMAND...: it runs, and libgcc sees the same frames, at least so many.
+setup_file() {
+    cd "$BATS_FILE_TMPDIR" || return
+    build_places
+    build_oracle oracle.so
+}
+
+setup() {
+    common_setup
+    cp "$BATS_FILE_TMPDIR"/{places,oracle.so} .
+}
+
+# assert_agreement FRAMES COMMAND...: the two unwinders agree on every frame of the command's that
+# they compare, and there are at least that many.
 assert_agreement() {
     rm -f agreed
     AGREED=$PWD/agreed LD_PRELOAD=$PWD/oracle.so "${@:2}" >/dev/null
@@ -32,7 +47,7 @@ track() {
     memrecorder --track=detail --track-sample 1 --json out.json -- "$@" >out.txt
 }
 
-# line_of MARK [FILE]
+# line_of MARK [FILE]: the number of the line that has the comment "line: MARK".
 line_of() {
     grep -n "line: $1 " "$SOURCES/${2:-places.c}" | cut -d : -f 1
 }
@@ -61,10 +76,9 @@ live_in() {
 }
 
 @test "stacks are libgcc's, with and without _dl_find_object" {
-    build_places
     build_plugin libone.so one
-    for flag in -U -D; do
-        build_oracle "${flag}MR_WITHOUT_DL_FIND_OBJECT"
+    for variant in with without; do
+        [[ $variant == with ]] || build_oracle oracle.so -DMR_WITHOUT_DL_FIND_OBJECT
         for mode in inlined deep realigned signal coroutine generated; do
             assert_agreement 2 ./places $mode
         done
@@ -75,9 +89,8 @@ live_in() {
 
 @test "stacks are libgcc's in Node and in a JVM" {
     need node java
-    build_oracle
     assert_agreement 10000 node -e 1
-    assert_agreement 10000 java -version
+    assert_agreement 10000 java -Xint -XX:+UseSerialGC -version
 }
 
 @test "optimized code without frame pointers has its inlined calls, files and lines" {
@@ -89,7 +102,7 @@ live_in() {
     done
 }
 
-@test "so has clang's, which has no index of addresses" {
+@test "clang's code has its inlined calls, files and lines, though it has no index of addresses" {
     need clang
     COMPILER=clang build_places
     track ./places inlined
@@ -108,7 +121,6 @@ live_in() {
 }
 
 @test "without DWARF there are functions, and without symbols offsets that addr2line takes" {
-    build_places
     cp places whole
     strip --strip-debug places
     track ./places inlined
@@ -140,7 +152,6 @@ live_in() {
 }
 
 @test "a debug file that is a FIFO, or names one, holds nothing up" {
-    build_places
     mkfifo fifo
     printf '%s\0%s' "$PWD/fifo" 01234567890123456789 >altlink
     objcopy --add-section .gnu_debugaltlink=altlink places
@@ -156,7 +167,6 @@ live_in() {
 
 @test "debug information that dwz has split is put together" {
     need dwz
-    build_places
     cp places twin
     dwz -m common.debug -M common.debug places twin
     track ./places inlined
@@ -166,27 +176,27 @@ live_in() {
 @test "a container's library is named from its own files, by build id" {
     need_namespaces
     [[ -d /usr/lib/debug ]] || skip "needs /usr/lib/debug to mount on"
-    build_places
     mkdir -p private outside
     build_plugin outside/libone.so inside
     id=$(readelf -n outside/libone.so | sed -n 's/.*Build ID: //p')
     mkdir -p "debug/.build-id/${id:0:2}"
     objcopy --only-keep-debug outside/libone.so "debug/.build-id/${id:0:2}/${id:2}.debug"
     strip outside/libone.so
-    build_plugin private/libone.so impostor
+    build_plugin private/libone.so outside
     cat >contained <<'END'
 mount --bind outside private && mount --bind debug /usr/lib/debug &&
     exec ./places stay "$PWD/private/libone.so"
 END
     start_subject "${UNSHARE[@]}" --mount env LD_PRELOAD="$BUILD/libmemrecorder-track.so" \
         MEMRECORDER_TRACK=detail MEMRECORDER_TRACK_SAMPLE=1 sh contained
-    memrecorder --pid "$SUBJECT" --duration 0.2 --json out.json >/dev/null
-    assert_json out.json "$(live_in inside) == 4096" \
+    attach
+    await_report '.allocations.sites | length > 0'
+    interrupt
+    assert_json report.json "$(live_in inside) == 4096" \
         '.allocations.sites[] | select(.function == "inside").line > 0'
 }
 
 @test "libraries that were unloaded keep their names, though another took their address" {
-    build_places
     build_plugin libone.so one
     build_plugin libtwo.so two
     track ./places plugins 1100 ./libone.so ./libtwo.so
@@ -197,14 +207,12 @@ END
 }
 
 @test "a deep stack keeps its innermost frames" {
-    build_places
     track ./places deep
     assert_stack '"leak", "descend", "descend"'
     assert_json out.json "$LEAK.stack | length >= 32 and last.function == \"descend\""
 }
 
 @test "a stack leads out of a signal handler on a stack of its own" {
-    build_places
     track ./places signal
     assert_stack '"leak", "handler"'
     assert_json out.json "[$LEAK.stack[] | select(.library == \"places\").function][2:4] ==
@@ -212,15 +220,13 @@ END
 }
 
 @test "a coroutine's stack is followed through a realigned frame" {
-    build_places
     track ./places coroutine
     assert_stack '"leak", "inner", "middle", "outer", "realigned"'
     assert_json out.json "$LEAK.stack[5].library | startswith(\"libc\")"
 }
 
 @test "wrong unwind tables and generated code end a stack, not the program" {
-    build_places
-    track ./places liars
+    track ./places wrong-tables
     assert_json out.json "$(live_in leak) == 12 * MiB" \
         '[.allocations.sites[] | select(.function == "leak").stack[1].function] | unique ==
             ["false_signal", "no_progress", "past_the_stack", "unknown_operation",
@@ -230,7 +236,6 @@ END
 }
 
 @test "a stack is taken while another thread holds the loader's lock, and after a fork then" {
-    build_places
     track ./places locked
     assert_json out.json "$(live_in leak) == 2 * MiB"
 }
@@ -242,10 +247,9 @@ END
 }
 
 @test "a JNI function is named, and its stack ends at Java's code" {
-    need java javac
+    need_class stacks/Jni
     build_plugin libnative.so lookup -Denter=Java_Jni_enter
-    javac -d . "$SOURCES/Jni.java"
-    track java -Xmx32m Jni "$PWD/libnative.so"
+    track java -Xmx32m -XX:+UseSerialGC Jni "$PWD/libnative.so"
     assert_json out.json "$(live_in lookup) == 10000 * 4096" \
         '[.allocations.sites[] | select(.function == "lookup") | .library, .stack[1].function]
             | unique == ["Java_Jni_enter", "libnative.so"]'

@@ -1,13 +1,10 @@
 #!/usr/bin/env bats
-# A tracked program has the descriptors, and starts the programs, that it would untracked.
+# Tracking changes neither a program's descriptors nor the programs that it can start.
 # shellcheck disable=SC2016 # the $ are for the shells that are tracked
 
 load helpers
-load recorder
 
 TRACKER=$BUILD/libmemrecorder-track.so
-[[ -e $TRACKER ]] || TRACKER=$BUILD/../libmemrecorder-track.so
-TRACKER=$(realpath "$TRACKER")
 
 FUNCTIONS=(execve execv execvp execvpe execl execlp execle fexecve execveat vfork posix_spawn
     posix_spawnp system popen wordexp)
@@ -33,7 +30,8 @@ compile() {
     "./$2" runs >/dev/null || skip "needs to run a program that is built with $1 ${*:3}"
 }
 
-# assert_unchanged COMMAND...: the same output, errors and status. It leaves report.json.
+# assert_unchanged COMMAND...: the command succeeds, with the same output and errors as untracked.
+# Leaves report.json.
 assert_unchanged() {
     local script='exec "$@" >"$0" 2>&1'
     sh -c "$script" plain.out "$@"
@@ -43,7 +41,7 @@ assert_unchanged() {
     assert_equal "$(<tracked.out)" "$(<plain.out)"
 }
 
-# assert_named CODE PROGRAM
+# assert_named CODE PROGRAM: a warning with that code names the program as untracked.
 assert_named() {
     assert_json report.json "any(.warnings[]; .code == \"$1\" and (.message | startswith(\"$2 \")))" \
         '.allocations.unseen_bytes == null'
@@ -58,7 +56,7 @@ assert_named() {
     assert_json report.json 'all(.warnings[]; .code | startswith("track") | not)'
 }
 
-@test "under a low limit it can open as many, and is still counted" {
+@test "under a low limit a program can open as many descriptors, and is still counted" {
     need python3
     assert_unchanged bash -c 'ulimit -n 32; exec python3 -c "$0"' '
 import os, shutil
@@ -70,12 +68,12 @@ os.execl(tenant, "tenant", "hold", "1", "700")'
     assert_json report.json '.allocations.libraries[] | select(.name == "tenant").live_bytes == 700'
 }
 
-@test "one that closes every descriptor is counted, and so are its children" {
+@test "a program that closes every descriptor is counted, and so are its children" {
     run -0 memrecorder --track --json report.json -- tenant close hold 1 700 children 2
     assert_json report.json '.allocations.libraries[] | select(.name == "tenant").live_bytes == 2700'
 }
 
-@test "preloaded by hand, its one descriptor takes no data and makes way" {
+@test "preloaded by hand, the tracker's descriptor cannot be written to, and moves when its number is taken" {
     run -0 env LD_PRELOAD="$TRACKER" bash -c 'exec 1000>o 1001>p; echo data >&1000; echo more >&1001
         cat o p; ls -l /proc/$$/fd | grep -c memrecorder-track'
     assert_output $'data\nmore\n1'
@@ -92,7 +90,7 @@ os.execl(tenant, "tenant", "hold", "1", "700")'
     assert_unchanged timeout -s KILL 30 localised word
 }
 
-# Programs that it starts
+# Programs that a tracked one starts
 
 @test "a program of musl's starts by every function, and is named" {
     compile musl-gcc other

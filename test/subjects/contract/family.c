@@ -3,11 +3,11 @@
 #include <malloc.h>
 
 #include "../subject.h"
-#include "books.h"
+#include "counts.h"
 
 /* NOLINTBEGIN(clang-analyzer-optin.portability.UnixAPI): size 0 is part of the contract */
 
-/* Either side of each size at which the tracker or an allocator changes its ways. */
+/* At these sizes the tracker or an allocator changes method. Sizes on either side are tried. */
 static const size_t edges[] = {0, 24, 128, 1024, 4096, 8192, 65536, 131072, 1 << 22};
 static volatile size_t too_much = SIZE_MAX;
 
@@ -52,8 +52,9 @@ static void allocate_every_way(size_t size)
     for (size_t alignment = 8; alignment <= 32768; alignment *= alignment < 128 ? 2 : 4) {
         size_t multiple = (size + alignment) / alignment * alignment;
 
-        /* mimalloc 2.0.9 gets these wrong all by itself. */
-        if (alignment >= 256 && alignment <= 1024 && strstr(region()->header.allocator, "mimalloc"))
+        /* mimalloc 2.0.9 gets these wrong without the tracker too. */
+        if (alignment >= 256 && alignment <= 1024 &&
+            strstr(counts_file()->header.allocator, "mimalloc"))
             continue;
         use_and_free(memalign(alignment, size), size, alignment);
         use_and_free(aligned_alloc(alignment, multiple), multiple, alignment);
@@ -154,11 +155,11 @@ static void sized_frees(void)
     free_by_size("tc_delete_sized");
 }
 
-/* Blocks that the tracker never saw. */
+/* Blocks that the tracker never saw can be freed and resized, and their frees are not counted. */
 static void foreign(void)
 {
-    void *allocator = dlopen(region()->header.allocator, RTLD_LAZY | RTLD_NOLOAD);
-    const bool is_glibc = region()->header.flags & MR_TRACK_GLIBC_MALLOC;
+    void *allocator = dlopen(counts_file()->header.allocator, RTLD_LAZY | RTLD_NOLOAD);
+    const bool is_glibc = counts_file()->header.flags & MR_TRACK_GLIBC_MALLOC;
     void *(*real_malloc)(size_t) = dlsym(allocator, is_glibc ? "__libc_malloc" : "malloc");
     struct mr_track_counts before = counts_of(""), after;
 

@@ -7,7 +7,7 @@
 #define _Alignas alignas
 #define _Static_assert static_assert
 extern "C" {
-#include "books.h"
+#include "counts.h"
 }
 
 int own_news, own_deletes; // counted by own_new.cc
@@ -103,11 +103,11 @@ int main(int, char **argv)
     } else if (scenario == "own-new") {
         derived_forms();
         EXPECT(own_news == 2 && own_deletes == 2 &&
-               (region()->header.flags & ~MR_TRACK_GLIBC_MALLOC) == MR_TRACK_OWN_NEW);
+               (counts_file()->header.flags & ~MR_TRACK_GLIBC_MALLOC) == MR_TRACK_OWN_NEW);
     } else {
         derived_forms();
         free(reallocarray(strdup("text"), 10, 10));
-        EXPECT(region()->header.flags & MR_TRACK_OWN_MALLOC);
+        EXPECT(counts_file()->header.flags & MR_TRACK_OWN_MALLOC);
     }
     puts("passed");
 }

@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 
 #include "../subject.h"
-#include "books.h"
+#include "counts.h"
 
 enum {
     THREADS = 4,
@@ -31,13 +31,14 @@ static void early(void)
 {
     const char *mode = getenv(MR_TRACK_ENV_MODE);
 
-    EXPECT(mode && (region()->header.mode == MR_TRACK_DETAIL) == (strcmp(mode, "detail") == 0));
+    EXPECT(mode &&
+           (counts_file()->header.mode == MR_TRACK_DETAIL) == (strcmp(mode, "detail") == 0));
     EXPECT_LIVE(777, 1);
     free(first_block);
     EXPECT_LIVE(0, 0);
 }
 
-/* libc keeps blocks for the threads that the program has made, so ours are told by this. */
+/* libc keeps blocks for threads that have ended, so a scenario compares this before and after. */
 static uint64_t live_bytes(void)
 {
     struct mr_track_counts counts = counts_of("");
@@ -108,7 +109,7 @@ static void threads(void)
     empty_slots();
     EXPECT(counts_of("").allocated_blocks - blocks == 10 * THREADS * (5000 + 4 * 101));
     EXPECT(live_bytes() == before);
-    EXPECT(region()->header.slab_count <= 2 + THREADS);
+    EXPECT(counts_file()->header.slab_count <= 2 + THREADS);
 }
 
 static void *work_until_stopped(void *unused)
@@ -124,7 +125,7 @@ static _Noreturn void check_child(void *inherited, size_t usable)
 {
     void *large = malloc(100000);
 
-    EXPECT(region()->header.pid == getpid() && region()->header.flags & MR_TRACK_FORKED);
+    EXPECT(counts_file()->header.pid == getpid() && counts_file()->header.flags & MR_TRACK_FORKED);
     EXPECT(malloc_usable_size(inherited) == usable);
     free(inherited);
     munmap(map_anonymous(1), 1);
@@ -155,7 +156,7 @@ static void forks(void)
         pthread_join(workers[i], NULL);
 }
 
-/* The children's blocks must not show in the parent's books. */
+/* The children's blocks must not show in the parent's counts. */
 static void clones(void)
 {
     void *inherited = malloc(100);
@@ -175,7 +176,7 @@ static void clones(void)
         _exit(1);
     }
     expect_success(child);
-    EXPECT(region()->header.pid == getpid());
+    EXPECT(counts_file()->header.pid == getpid());
     EXPECT_LIVE(100, 1);
 }
 

@@ -5,14 +5,14 @@
 #include <pthread.h>
 
 #include "../subject.h"
-#include "books.h"
+#include "counts.h"
 
 static uint64_t mapped_by(const char *name, const char *from, size_t size)
 {
     uint64_t bytes = 0, above = UINT64_MAX;
 
-    for (size_t i = 0; i < region()->header.mapping_count; i++) {
-        const struct mr_track_mapping *mapping = &region()->mappings[i];
+    for (size_t i = 0; i < counts_file()->header.mapping_count; i++) {
+        const struct mr_track_mapping *mapping = &counts_file()->mappings[i];
         uint64_t start = mapping->start > (uintptr_t)from ? mapping->start : (uintptr_t)from;
         uint64_t end =
             mapping->end < (uintptr_t)from + size ? mapping->end : (uintptr_t)from + size;
@@ -65,7 +65,7 @@ static void mappings(void)
     EXPECT(moved && mapped_by(NULL, moved, 200 << 20) == 0);
 }
 
-/* Three sites, in strict turns, which would trip a sampler with a fixed stride. */
+/* Three sites allocate in strict turns, which would bias a sampler with a fixed stride. */
 enum {
     TURNS = 20000
 };
@@ -73,7 +73,7 @@ static const size_t site_sizes[] = {24, 1000, 70000};
 
 static void expect_estimate(uint64_t estimate, uint64_t unit, size_t blocks, size_t size)
 {
-    double mean = (double)region()->header.sample_bytes, truth = (double)(blocks * unit);
+    double mean = (double)counts_file()->header.sample_bytes, truth = (double)(blocks * unit);
     double chance = mean == 1 ? 1 : -expm1(-(double)(size + MR_TRACK_TRAILER_BYTES) / mean);
     double deviation = truth * sqrt((1 - chance) / (chance * (double)blocks));
 
@@ -94,8 +94,8 @@ static void samples(void)
     }
     EXPECT_LIVE((site_sizes[0] + site_sizes[1] + site_sizes[2]) * TURNS / 4, 3 * TURNS / 4);
 
-    for (size_t site = 0; site < region()->header.site_count; site++) {
-        const struct mr_track_counts *counts = &region()->sites[site];
+    for (size_t site = 0; site < counts_file()->header.site_count; site++) {
+        const struct mr_track_counts *counts = &counts_file()->sites[site];
         double mean_size = (double)counts->allocated_bytes * MR_TRACK_BLOCK_UNIT /
                            (double)counts->allocated_blocks;
 
@@ -103,7 +103,7 @@ static void samples(void)
             size_t size = site_sizes[i];
 
             if (fabs(mean_size / (double)size - 1) > 0.01 ||
-                !is_module(mr_track_frame_module(region()->stacks[site].frames[0]), ""))
+                !is_module(mr_track_frame_module(counts_file()->stacks[site].frames[0]), ""))
                 continue;
             found++;
             expect_estimate(counts->allocated_bytes, size, TURNS, size);
@@ -129,25 +129,25 @@ static __attribute__((noinline)) void branch(int depth) /* NOLINT(misc-no-recurs
 static void full_sites(void)
 {
     branch(16);
-    EXPECT(region()->header.site_count == MR_TRACK_MAX_SITES);
-    EXPECT(region()->header.overflows.sites >= (1 << 16) - MR_TRACK_MAX_SITES);
+    EXPECT(counts_file()->header.site_count == MR_TRACK_MAX_SITES);
+    EXPECT(counts_file()->header.overflows.sites >= (1 << 16) - MR_TRACK_MAX_SITES);
     EXPECT_LIVE(1 << 16, 1 << 16);
 }
 
-/* Closely aligned blocks are the cheapest that have no trailer. */
-/* By its address as maps has it, whatever tag the pointer bears. */
+/* A large block is listed by its address without the pointer's memory tag, as maps has it. */
 static void listed(void)
 {
     void *block = malloc(1 << 20);
     const uint64_t address = (uintptr_t)block << 8 >> 8;
     uint32_t at = 0;
 
-    while (at < region()->header.block_count && region()->blocks[at].address != address)
+    while (at < counts_file()->header.block_count && counts_file()->blocks[at].address != address)
         at++;
-    EXPECT(region()->blocks[at].size == 1 << 20);
+    EXPECT(counts_file()->blocks[at].size == 1 << 20);
     free(block);
 }
 
+/* Strictly aligned blocks are the cheapest that have no trailer, and so need a table entry. */
 static void full_blocks(void)
 {
     enum {
@@ -158,7 +158,7 @@ static void full_blocks(void)
 
     for (size_t i = 0; i < BLOCKS; i++)
         EXPECT((blocks[i] = memalign(512, 1)));
-    counted = BLOCKS - region()->header.overflows.blocks;
+    counted = BLOCKS - counts_file()->header.overflows.blocks;
     EXPECT(counted <= MR_TRACK_MAX_BLOCKS && counted > MR_TRACK_MAX_BLOCKS - 100);
     EXPECT_LIVE(counted, counted);
     for (size_t i = 0; i < BLOCKS; i++)
@@ -173,15 +173,15 @@ static void full_mappings(void)
 
     for (size_t i = pieces; i-- > 0;)
         EXPECT(munmap(area + 2 * i * page, page) == 0);
-    EXPECT(region()->header.mapping_count == MR_TRACK_MAX_MAPPINGS);
-    EXPECT(region()->header.overflows.mappings > 0);
+    EXPECT(counts_file()->header.mapping_count == MR_TRACK_MAX_MAPPINGS);
+    EXPECT(counts_file()->header.overflows.mappings > 0);
     munmap(area, 2 * pieces * page);
     EXPECT(mapped_by("", NULL, SIZE_MAX) == 0);
 }
 
 static pthread_barrier_t barrier;
 
-static void *allocate_in_company(void *unused)
+static void *allocate_at_once(void *unused)
 {
     pthread_barrier_wait(&barrier);
     for (int i = 0; i < 100; i++)
@@ -200,11 +200,11 @@ static void full_slabs(void)
 
     pthread_barrier_init(&barrier, NULL, THREADS + 1);
     for (size_t i = 0; i < THREADS; i++)
-        EXPECT(pthread_create(&threads[i], NULL, allocate_in_company, NULL) == 0);
+        EXPECT(pthread_create(&threads[i], NULL, allocate_at_once, NULL) == 0);
     before = counts_of("");
     pthread_barrier_wait(&barrier);
     pthread_barrier_wait(&barrier);
-    EXPECT(region()->header.overflows.slabs >= 20);
+    EXPECT(counts_file()->header.overflows.slabs >= 20);
     EXPECT(counts_of("").allocated_bytes - before.allocated_bytes == THREADS * 1000);
     EXPECT(counts_of("").freed_bytes - before.freed_bytes == THREADS * 1000);
 }

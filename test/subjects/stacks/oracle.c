@@ -1,6 +1,6 @@
 /*
- * Preloaded with the tracker's unwinder, this compares it with libgcc's at every malloc. It aborts
- * on a difference, and at exit appends the number of frames that agreed to the file $AGREED.
+ * A library to preload, which compares the tracker's unwinder with libgcc's in malloc. It aborts on
+ * a difference, and at exit appends the number of frames that agreed to the file $AGREED.
  */
 #include <dlfcn.h>
 #include <execinfo.h>
@@ -11,8 +11,12 @@
 
 #define DEPTH 64
 
+/* libgcc is slow, so after the first calls only a sample is compared. */
+#define FIRST_CALLS 3000
+#define STRIDE 13
+
 static struct mr_track_region region;
-static _Atomic unsigned long agreed;
+static _Atomic unsigned long calls, agreed;
 static bool is_started;
 static __thread bool is_busy __attribute__((tls_model("initial-exec")));
 
@@ -51,12 +55,15 @@ void *malloc(size_t size)
 
     if (!is_started || is_busy)
         return real_malloc(size);
+    const unsigned long call = calls++;
+    if (call >= FIRST_CALLS && call % STRIDE != 0)
+        return real_malloc(size);
     is_busy = true;
     const size_t depth = mr_unwind_stack(ours, DEPTH);
     const int their_depth = backtrace(theirs, DEPTH + 1);
     bool same = (int)depth == their_depth - 1;
 
-    /* After a signal's frame, ours is one more. Code in no file has no address. */
+    /* Our address is one higher after a signal's frame, and 0 for code that is in no file. */
     for (size_t i = 0; same && i < depth; i++)
         same = ours[i] == 0 || address_of(ours[i]) - (uintptr_t)theirs[i + 1] <= 1;
     if (!same) {

@@ -51,7 +51,7 @@ FRAME void descend(int depth) /* NOLINT(misc-no-recursion) */
     sink = NULL;
 }
 
-/* gcc finds such a frame by DWARF expressions. */
+/* gcc describes a realigned frame with DWARF expressions. */
 FRAME void realigned(void)
 {
     _Alignas(256) char aligned[256];
@@ -106,27 +106,28 @@ static const unsigned char code[] = {0x55, 0xff, 0xd7, 0x5d, 0xc3}; /* the same,
 static const unsigned code[] = {0xa9bf7bfd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
 #endif
 
-/* Each calls its argument, and describes its frame wrongly. */
-#define LIAR(name, lie)                                                                        \
+/* Defines a function that calls its argument, and whose unwind table describes its frame wrongly.
+ */
+#define MISDESCRIBED(name, cfi)                                                                \
     void name(void (*)(void));                                                                 \
     __asm__(".pushsection .text; .type " #name ", @function; " #name ": .cfi_startproc;" ENTER \
-            ";" lie ";" CALL_AND_LEAVE "; .cfi_endproc; .size " #name ", . - " #name           \
+            ";" cfi ";" CALL_AND_LEAVE "; .cfi_endproc; .size " #name ", . - " #name           \
             "; .popsection")
 
-LIAR(past_the_stack, ".cfi_def_cfa_offset 0x10000");
-LIAR(wild_register, ".cfi_def_cfa " FP ", 16; .cfi_offset " FP ", -16");
-LIAR(no_progress, ".cfi_def_cfa_offset 0");
-LIAR(wrong_slot, ".cfi_def_cfa_offset 8");
-LIAR(unknown_operation, ".cfi_escape 0x0f, 1, 0xff");
-LIAR(false_signal, ".cfi_signal_frame");
+MISDESCRIBED(past_the_stack, ".cfi_def_cfa_offset 0x10000");
+MISDESCRIBED(wild_register, ".cfi_def_cfa " FP ", 16; .cfi_offset " FP ", -16");
+MISDESCRIBED(no_progress, ".cfi_def_cfa_offset 0");
+MISDESCRIBED(wrong_slot, ".cfi_def_cfa_offset 8");
+MISDESCRIBED(unknown_operation, ".cfi_escape 0x0f, 1, 0xff");
+MISDESCRIBED(false_signal, ".cfi_signal_frame");
 
-static void lie(void)
+static void call_misdescribed(void)
 {
-    void (*const liars[])(void (*)(void)) = {past_the_stack, wild_register,     no_progress,
-                                             wrong_slot,     unknown_operation, false_signal};
+    void (*const callers[])(void (*)(void)) = {past_the_stack, wild_register,     no_progress,
+                                               wrong_slot,     unknown_operation, false_signal};
 
-    for (size_t i = 0; i < sizeof liars / sizeof *liars; i++)
-        liars[i](leak);
+    for (size_t i = 0; i < sizeof callers / sizeof *callers; i++)
+        callers[i](leak);
 }
 
 static void from_generated_code(void)
@@ -140,8 +141,9 @@ static void from_generated_code(void)
     sink = NULL;
 }
 
-/* Loads, calls and unloads each in turn, away from its folder, and prints where it was. */
-static void visit(char **paths, long rounds)
+/* Loads each library, calls it from another working directory, prints its address and unloads it.
+ */
+static void call_plugins(char **paths, long rounds)
 {
     char home[4096];
 
@@ -162,7 +164,7 @@ static void visit(char **paths, long rounds)
 
 static void stay(char **paths)
 {
-    visit(paths, 1);
+    call_plugins(paths, 1);
     puts("ready");
     fflush(stdout);
     pause();
@@ -183,7 +185,7 @@ static void *hold_loader_lock(void *context)
     return context;
 }
 
-/* In this process and in a child, where the lock has no holder left to release it. */
+/* Leaks in this process and in a child, where no thread is left to release the lock. */
 static void while_loader_is_locked(void)
 {
     pthread_t holder;
@@ -214,13 +216,13 @@ int main(int argc, char **argv)
     else if (strcmp(mode, "coroutine") == 0)
         as_coroutine(realigned);
     else if (strcmp(mode, "plugins") == 0 && argc > 3)
-        visit(argv + 3, strtol(argv[2], NULL, 10));
+        call_plugins(argv + 3, strtol(argv[2], NULL, 10));
     else if (strcmp(mode, "stay") == 0)
         stay(argv + 2);
     else if (strcmp(mode, "locked") == 0)
         while_loader_is_locked();
-    else if (strcmp(mode, "liars") == 0)
-        lie(), as_coroutine(lie);
+    else if (strcmp(mode, "wrong-tables") == 0)
+        call_misdescribed(), as_coroutine(call_misdescribed);
     else if (strcmp(mode, "generated") == 0)
         from_generated_code();
     else

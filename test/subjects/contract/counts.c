@@ -1,10 +1,10 @@
-#include "books.h"
+#include "counts.h"
 
 #include <inttypes.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static const struct mr_track_region *find_region(void)
+static const struct mr_track_region *find_counts_file(void)
 {
     FILE *maps = fopen("/proc/self/maps", "re");
     uintptr_t start = 0;
@@ -19,18 +19,18 @@ static const struct mr_track_region *find_region(void)
     return (const struct mr_track_region *)start;
 }
 
-const struct mr_track_region *region(void)
+const struct mr_track_region *counts_file(void)
 {
     static const struct mr_track_region *found;
 
     if (!found)
-        found = find_region();
+        found = find_counts_file();
     return found;
 }
 
 bool is_module(uint32_t owner, const char *name)
 {
-    const struct mr_track_module *module = &region()->modules[owner];
+    const struct mr_track_module *module = &counts_file()->modules[owner];
     const char *slash = strrchr(module->path, '/');
 
     if (!*name)
@@ -42,9 +42,9 @@ struct mr_track_counts counts_of(const char *name)
 {
     struct mr_track_counts sum = {0};
 
-    for (uint32_t owner = 0; owner < region()->header.module_count; owner++) {
-        for (size_t i = 0; is_module(owner, name) && i < region()->header.slab_count; i++) {
-            const struct mr_track_counts *counts = &region()->slabs[i].owners[owner];
+    for (uint32_t owner = 0; owner < counts_file()->header.module_count; owner++) {
+        for (size_t i = 0; is_module(owner, name) && i < counts_file()->header.slab_count; i++) {
+            const struct mr_track_counts *counts = &counts_file()->slabs[i].owners[owner];
 
             sum.allocated_bytes += counts->allocated_bytes;
             sum.allocated_blocks += counts->allocated_blocks;
