@@ -3,7 +3,7 @@
 
 load helpers
 
-SMALL='actor plain=8M ready stay'
+IDLE='actor plain=8M ready stay'
 
 @test "one command gives a whole report a run, and leaves out the warm-up runs" {
     run -0 memrecorder bench --runs 3 --warmup 2 --prepare 'echo >>prepared' --json bench.json \
@@ -35,7 +35,7 @@ SMALL='actor plain=8M ready stay'
 }
 
 @test "a command means what it does to sh, and no shell is counted beside one program" {
-    # More than a sanitized recorder holds, or the peak at exit might be one inherited from it.
+    # The peak at exit may be inherited from the recorder, so this is more than a sanitized one holds.
     export SIZE=64M
     # shellcheck disable=SC2016 # for the command's shell
     for command in 'actor plain=$SIZE' 'A="b c" actor "plain=64M"'; do
@@ -75,12 +75,14 @@ SMALL='actor plain=8M ready stay'
 
 @test "a child that may not be read makes a gate or a budget exit 3, and its warning is shown" {
     ((EUID != 0)) || use_nobody
-    local hidden='actor child exec actor undumpable anon=64M sleep=500'
-    run -3 "${AS_NOBODY[@]}" memrecorder bench -r 1 "${hidden/undumpable/}" "$hidden" --json out.json
+    local hidden='actor child exec actor undumpable anon=64M ready stay >said'
+    local bench=("${AS_NOBODY[@]}" memrecorder bench -r 1 --prepare 'rm -f said'
+        --ready 'grep -qs ready said' --load 'memrecorder mark seen')
+    run -3 "${bench[@]}" "${hidden/undumpable/}" "$hidden" --json out.json
     refute_output --partial improved
     assert_warning out.json not_measured
     assert_warning out.json not_permitted
-    run -3 "${AS_NOBODY[@]}" memrecorder bench -r 1 --max anon_swap.peak=10M "$hidden"
+    run -3 "${bench[@]}" --max anon_swap.peak=10M "$hidden"
     assert_output --partial 'not measured in 1 of 1 runs'
 }
 
@@ -109,7 +111,7 @@ SMALL='actor plain=8M ready stay'
 @test "an interruption keeps the finished runs, ends the one under way, and cleans up" {
     local status=0
     background memrecorder bench -r 9 -c 'touch cleaned' --json bench.json \
-        "echo >>count; test \$(wc -l <count) -lt 3 || { echo \$\$ >pid; exec $SMALL; }" >log 2>&1
+        "echo >>count; test \$(wc -l <count) -lt 3 || { echo \$\$ >pid; exec $IDLE; }" >log 2>&1
     wait_until test -s pid
     kill -INT "$STARTED"
     wait "$STARTED" || status=$?
@@ -120,11 +122,11 @@ SMALL='actor plain=8M ready stay'
     assert [ -e cleaned ]
 }
 
-@test "a terminal gets a bar, and Ctrl-C there keeps the finished runs" {
+@test "a terminal gets a progress bar, and Ctrl-C there keeps the finished runs" {
     need tmux
     local tmux=(tmux -S "$SCRATCH/tmux" -f /dev/null)
     shows() { "${tmux[@]}" capture-pane -p | grep -qE "$1"; }
-    echo "echo >>count; test \$(wc -l <count) -lt 3 || exec $SMALL" >subject.sh
+    echo "echo >>count; test \$(wc -l <count) -lt 3 || exec $IDLE" >subject.sh
     background "${tmux[@]}" -D
     wait_until test -S tmux
     "${tmux[@]}" new-session -d -x 80 -y 24 memrecorder bench -r 4 --json bench.json 'sh subject.sh'

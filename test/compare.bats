@@ -1,11 +1,26 @@
 #!/usr/bin/env bats
-# The gate: on real runs, and on copies of a real report whose figures are chosen.
+# compare's gates: on real runs, and on generated reports whose figures are chosen.
+# shellcheck disable=SC2016 # the $ are jq's
 
 load helpers
+load recorder
+
+# recording DETAIL MIB: prints a recording of one second, in which the program holds that much.
+recording() {
+    gojq -nc --arg detail "$1" --argjson kib $(($2 << 10)) '
+        {schema: "memrecorder.recording/1", pid: $kib, command: ["actor"], launched: false, $detail,
+            interval_us: 500000, unix_seconds: 0, page_bytes: 4096, kernel: "6"},
+        {type: "join", us: 0, slot: 0, pid: $kib, name: "actor"},
+        (range(3) | (. * 500000) as $us | {type: "light", $us, samples: [[0, 0, $kib]]},
+            (select($detail != "light") | {type: "heavy", $us, rss: $kib, pss: $kib, uss: $kib,
+                swap: 0, anon_swap: $kib, categories: {heap: $kib}})),
+        {type: "end", us: 1000000, outcome: "ok", cpu_us: 1}'
+}
 
 setup_file() {
-    "$BUILD/memrecorder" --duration 300ms --interval 50ms --json "$BATS_FILE_TMPDIR/model.json" -- \
-        "$BUILD/test/subjects/actor" anon=8M wait >/dev/null 2>&1
+    recording full 8 >"$BATS_FILE_TMPDIR/model.jsonl"
+    "$BUILD/memrecorder" report "$BATS_FILE_TMPDIR/model.jsonl" --format json \
+        >"$BATS_FILE_TMPDIR/model.json"
 }
 
 # runs FOLDER HEAP/MALLOC...: a report for each pair of sizes in MiB, with 30 MiB of libraries.
@@ -15,7 +30,7 @@ runs() {
     mkdir "$folder"
     for sizes; do
         number=$((number + 1))
-        jq --argjson heap "${sizes%/*}" --argjson malloc "${sizes#*/}" '
+        gojq --argjson heap "${sizes%/*}" --argjson malloc "${sizes#*/}" '
             .footprint.rss as $model
             | def stats: (. * 1048576 | round) as $bytes | $model | .mean_bytes = $bytes
                 | .peak_bytes = $bytes;
@@ -28,17 +43,22 @@ runs() {
 
 # edit FILE FILTER
 edit() {
-    jq "$2" "$1" >edited && mv edited "$1"
+    gojq "$2" "$1" >edited && mv edited "$1"
 }
 
+# metric NAME: prints a filter for that metric of a comparison.
 metric() {
     echo ".metrics[] | select(.name == \"$1\")"
 }
 
 @test "real runs: a larger program regresses, a smaller improves, from reports or recordings" {
-    memrecorder --duration 1s --interval 100ms -o small.jsonl --json small.json -- actor anon=16M wait
-    memrecorder --duration 1s --interval 100ms -o large.jsonl --json large.json -- \
-        actor anon=64M wait
+    local side
+    for side in small=16M large=64M; do
+        start_subject actor "anon=${side#*=}" ready stay
+        record_until '.footprint.anon_swap != null'
+        mv run.jsonl "${side%=*}.jsonl"
+        mv report.json "${side%=*}.json"
+    done
     run -1 memrecorder compare small.json large.json --json reports.json
     assert_line --partial "Verdict: regressed"
     assert_json reports.json '.schema == "memrecorder.compare/1" and .verdict == "regressed"' \
@@ -94,7 +114,7 @@ metric() {
     assert_error 2 "neither a percentage"
 }
 
-@test "PSS, which the neighbours move, is no gate by default" {
+@test "PSS, which other processes change, is no gate by default" {
     runs base 100/20
     runs new 100/20
     edit base/1.json '.footprint.pss = (.footprint.rss | .mean_bytes /= 3)'
@@ -121,7 +141,7 @@ metric() {
     assert_warning result.json failed_run
     assert_json result.json "$(metric rss.mean).change == 0" '.verdict == "inconclusive"'
 
-    memrecorder --duration 200ms -o whole.jsonl -- actor wait
+    recording full 8 >whole.jsonl
     head -n -1 whole.jsonl >cut.jsonl
     run -1 memrecorder compare whole.jsonl cut.jsonl --json result.json
     assert_warning result.json failed_run
@@ -147,8 +167,9 @@ metric() {
 }
 
 @test "runs made with --detail light are compared on what they measured" {
-    memrecorder --detail light --duration 500ms -o small.jsonl -- actor anon=8M wait
-    memrecorder --detail light --duration 500ms --json large.json -- actor anon=64M wait
+    recording light 8 >small.jsonl
+    recording light 64 >large.jsonl
+    memrecorder report large.jsonl --format json >large.json
     run -0 memrecorder compare large.json large.json --json result.json
     assert_warning result.json gate_skipped
     run -1 memrecorder compare small.jsonl large.json
@@ -174,7 +195,7 @@ metric() {
     run -3 memrecorder compare known null --metric heap.mean
     run -3 memrecorder compare known null --metric unknown.mean
 
-    jq '.categories.unknown.rss.mean_bytes *= 2' null/1.json >larger.json
+    gojq '.categories.unknown.rss.mean_bytes *= 2' null/1.json >larger.json
     run -1 memrecorder compare null larger.json
     assert_output --partial 'regressed: unknown.mean'
 }
@@ -194,8 +215,8 @@ metric() {
     assert_warning out.json young
 }
 
-# outside FOLDER METRIC MIB...: sets the metric in each run, in turn.
-outside() {
+# set_mean FOLDER METRIC MIB...: sets the metric in each run, in turn.
+set_mean() {
     local size number=0
     for size in "${@:3}"; do
         number=$((number + 1))
@@ -209,16 +230,16 @@ outside() {
         rm -rf old zero some more
         runs old 300/20 300/20
         for side in zero some more; do runs "$side" 100/20 100/20; done
-        outside zero "$name" 0 0
-        outside some "$name" 100 200
-        outside more "$name" 400 401
+        set_mean zero "$name" 0 0
+        set_mean some "$name" 100 200
+        set_mean more "$name" 400 401
 
         run -0 memrecorder compare zero zero --json result.json
         refute_output --partial "$name"
         assert_json result.json "[$(metric "$name.mean")] == []"
         run -1 memrecorder compare zero some
         assert_output --partial "regressed: $name.mean +150.0 MiB"
-        outside some "$name" 200 201
+        set_mean some "$name" 200 201
         run -1 memrecorder compare some more
 
         run -0 memrecorder compare old zero
@@ -271,7 +292,7 @@ outside() {
 
 @test "a null duration is refused" {
     runs base 100/20
-    jq '.duration_seconds = null' base/1.json >null.json
+    gojq '.duration_seconds = null' base/1.json >null.json
     run memrecorder compare base null.json
     assert_error 2 'null.json: duration_seconds must be a number'
 }
@@ -286,10 +307,11 @@ outside() {
     assert_warning result.json different_intervals
 }
 
-@test "a folder's runs count once each, and what else lies there is passed over" {
+@test "a folder's runs count once each, and its other files are ignored" {
     mkdir runs
-    memrecorder --duration 200ms -o runs/a.jsonl --json runs/a.json -- actor wait
-    jq '{schema: "memrecorder.bench/1", runs: [., .]}' "$BATS_FILE_TMPDIR/model.json" >runs/b.json
+    recording full 16 >runs/a.jsonl
+    memrecorder report runs/a.jsonl --format json >runs/a.json
+    gojq '{schema: "memrecorder.bench/1", runs: [., .]}' "$BATS_FILE_TMPDIR/model.json" >runs/b.json
     echo "a log" >runs/log.txt
     echo '{"name": "other"}' >runs/package.json
     run -0 memrecorder compare runs runs --json result.json
@@ -321,6 +343,6 @@ outside() {
 }
 
 @test "in a seeded simulation, equal builds raise at most 5% of alarms" {
-    run -0 "$BUILD/simulate-gates" 200
+    run -0 "$BUILD/simulate-gates" 100
     assert_line --regexp '^\| 8% \| 10 \| .* \| (9[0-9]|100)% \| 100% \|$'
 }

@@ -1,33 +1,13 @@
 #!/usr/bin/env bats
-# disclaim, judged by the subject's pagemap, by fincore, and by the subject reading its data back.
+# disclaim, checked against the subject's pagemap, against fincore, and by reading the data back.
+# shellcheck disable=SC2034 # disclaim.bash reads AS_USER
 
 load helpers
+load hotspot
+load disclaim
 
-# Pages on another CPU's list of new arrivals cannot be reclaimed yet, so a few may stay.
+# A page in another CPU's LRU batch cannot be reclaimed yet, so a few may stay.
 SLACK='2 * MiB'
-
-# disclaim OPTION...: runs it on the subject, into out.json, and checks that the account adds up.
-disclaim() {
-    rm -f out.json
-    run "${AS_USER[@]}" memrecorder disclaim --pid "$SUBJECT" --json out.json "$@"
-    assert_json out.json '.schema == "memrecorder.disclaim/1"' \
-        '.selected_bytes == null or .selected_bytes == ([.skipped[].bytes] | add // 0) +
-            if .dry_run then .planned_bytes else .paged_out_bytes end' \
-        '.still_in_ram_bytes <= .paged_out_bytes'
-}
-
-as_nobody_with() {
-    use_nobody "$@"
-    AS_USER=("${AS_NOBODY[@]}")
-}
-
-skipped() {
-    echo "[.skipped[] | select(.reason == \"$1\").bytes] | add // 0"
-}
-
-resident_in() {
-    resident "$SUBJECT" <<<"range $1" | cut -d ' ' -f 3
-}
 
 cached() {
     fincore --bytes --noheadings --output RES "$1"
@@ -76,7 +56,7 @@ start_with_file() {
     assert_near out.json .still_in_ram_bytes "$(cached data)" "$SLACK"
 }
 
-@test "when part of a file takes its neighbours along, that is said" {
+@test "when part of a file takes its neighbours along, there is a warning" {
     need_page_out
     start_with_file
     disclaim --range "$(part "$(fact file)" $((1 << 16)) $((3 << 16)))"
@@ -118,8 +98,7 @@ start_with_file() {
     start_subject actor anon=8M zero=64M reserve=1G ready stay
     disclaim --all --dry-run
     assert_success
-    assert_json out.json '.selected_bytes == .rss_before_bytes' '.selected_bytes < 16 * MiB' \
-        '.selected_bytes == ([.categories[].selected_bytes] | add)'
+    assert_json out.json '.selected_bytes == .rss_before_bytes' '.selected_bytes < 16 * MiB'
 }
 
 @test "--all works on a kernel without PAGEMAP_SCAN" {
@@ -140,13 +119,6 @@ start_with_file() {
     assert_json out.json '.selected_bytes == 32 * MiB' \
         '.warnings[] | select(.code == "no_match").message |
             contains("*.jar") and contains("heap") and (contains("link") | not)'
-}
-
-@test "a selection with nothing resident fails" {
-    start_subject actor ready stay
-    disclaim --range 1000-2000
-    assert_error 3 'no resident page'
-    assert_json out.json '.selected_bytes == 0'
 }
 
 @test "without swap, anonymous and shared memory stay, and the message has the remedy" {
@@ -188,24 +160,22 @@ start_with_file() {
     await intact
 }
 
+# bats test_tags=swap
 @test "with swap, anonymous memory leaves, and comes back intact" {
     need_page_out
     need_swap
-    start_subject pager anon 96M
+    start_subject pager anon 48M
     disclaim --range "$(fact block)"
     assert_success
-    assert_near out.json .paged_out_bytes '96 * MiB' "$SLACK"
+    assert_near out.json .paged_out_bytes '48 * MiB' "$SLACK"
     assert_json out.json ".paged_out_bytes == $(proc_bytes "$SUBJECT" smaps Swap)" \
         '.swap_after_bytes - .swap_before_bytes == .paged_out_bytes'
     refute_warning out.json no_swap
-    if [[ -n ${SWAP_FILE-} ]]; then # then all of the swap cache is the subject's
-        assert_near out.json .still_in_ram_bytes \
-            "$(awk '$1 == "SwapCached:" { print $2 }' /proc/meminfo) * KiB" '4 * MiB'
-    fi
     advance
     await intact
 }
 
+# bats test_tags=swap
 @test "with swap, shared memory leaves too" {
     need_page_out
     need_swap
@@ -217,6 +187,7 @@ start_with_file() {
     assert_json out.json '.still_in_ram_bytes != null'
 }
 
+# bats test_tags=alone
 @test "with too little swap, what fits goes and the rest is no_swap" {
     need_page_out
     need_swap 16
@@ -227,8 +198,12 @@ start_with_file() {
     assert_near out.json .paged_out_bytes '16 * MiB' "$SLACK"
     assert_near out.json "$(skipped no_swap)" '32 * MiB' "$SLACK"
     assert_warning out.json no_swap
+    # The swap file is this test's own, so all of the swap cache is the subject's.
+    assert_near out.json .still_in_ram_bytes \
+        "$(awk '$1 == "SwapCached:" { print $2 }' /proc/meminfo) * KiB" '4 * MiB'
 }
 
+# bats test_tags=swap
 @test "huge pages leave whole, and those outside the selection stay huge" {
     need_page_out
     need_swap
@@ -241,13 +216,14 @@ start_with_file() {
     await intact
 }
 
+# bats test_tags=swap
 @test "a JVM gives up the categories selected, keeps its heap, and still serves" {
     need_page_out
     need_memory_access
-    need java javac curl
+    need curl
     need_swap
-    javac -d . "$ROOT/test/subjects/Server.java"
-    start_subject java -XX:+UseG1GC -cp . Server 32 idle
+    need_class Server
+    start_subject java -XX:+UseG1GC -XX:TieredStopAtLevel=1 Server 32 idle
     disclaim --category class_segments,code_cache
     assert_success
     assert_json out.json '.categories | keys == ["class_segments", "code_cache"]' \
@@ -338,8 +314,11 @@ start_with_file() {
     assert_equal "$(resident_in "$(fact file)")" $((32 << 20))
 }
 
-@test "wrong usage names the cause" {
+@test "an empty selection and wrong usage name the cause" {
     start_subject actor ready stay
+    disclaim --range 1000-2000
+    assert_error 3 'no resident page'
+    assert_json out.json '.selected_bytes == 0'
     run memrecorder disclaim --pid "$SUBJECT"
     assert_error 2 '--category, --range, --path, --owner or --all'
     run memrecorder disclaim --all

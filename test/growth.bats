@@ -1,42 +1,72 @@
 #!/usr/bin/env bats
-# Steady growth, in programs whose leak is known. A busy machine can blur a short stretch, so the
-# tests wait for a verdict with the right rate.
+# Steady growth: the verdicts on generated recordings, and then on programs whose leak is known.
+# test/unit/analyze tries the rules themselves on thousands of series.
+# shellcheck disable=SC2016 # the $ are jq's
 
 load helpers
 load recorder
 load hotspot
 
-# await_growth FILTER MIB: an entry for which the filter is true grows at that rate, within 15%.
-# It is left in entry.json.
-await_growth() {
-    local entry=".growing[]? | select($1)"
-    wait_until replay_shows "any($entry; (.growth_bytes_per_second / ($2 * MiB) - 1 | fabs) < 0.15)"
-    json so-far.json "$entry" >entry.json
-    assert_json so-far.json \
-        'any(.warnings[]; .code == "steady_growth") == (.duration_seconds >= 10)'
+# report_on SECONDS HEAP HEAP_USED: writes report.json for a run with four heavy samples a second.
+# The heap's RSS and the counter heap_used are jq expressions of the time $t, in MiB.
+report_on() {
+    gojq -nc --argjson seconds "$1" '
+        {schema: "memrecorder.recording/1", pid: 7, command: ["java"], launched: false,
+            detail: "full", interval_us: 250000, unix_seconds: 0, page_bytes: 4096, kernel: "6"},
+        {type: "join", us: 0, slot: 0, pid: 7, name: "java"},
+        (range($seconds * 4 + 1) | (. * 250000) as $us | (. / 4) as $t
+            | ['"$2, $3"' | . * 1024 | floor] as [$heap, $used]
+            | {type: "light", $us, samples: [[0, 0, $heap]]},
+            {type: "heavy", $us, rss: $heap, pss: $heap, uss: $heap, swap: 0, anon_swap: $heap,
+                categories: {$heap}, counters: {heap_used: [$used, "heap"]}}),
+        {type: "end", us: ($seconds * 1000000), outcome: "ok", cpu_us: 1}' >run.jsonl
+    memrecorder report run.jsonl --format json >report.json
 }
 
-assert_no_growth() {
-    await_seconds 5
-    interrupt
-    assert_json report.json '.growing == []' '.recorder.heavy_samples >= 24'
+# await_growth MIB FILTER: waits for an entry that grows at that rate, within 15%, and of which the
+# filter is true. A busy machine can blur the rate over a short stretch.
+await_growth() {
+    await_report "any(.growing[]?; (.growth_bytes_per_second / ($1 * MiB) - 1 | fabs) < 0.15 and ($2))"
+}
+
+@test "a leak is listed with its rate, and gets a warning once the run has lasted 10 s" {
+    report_on 9 '(50 + 4 * $t)' 20
+    assert_json report.json \
+        '[.growing[] | .category, .counter, (.growth_bytes_per_second / MiB | round)] == ["heap", null, 4]'
+    refute_warning report.json steady_growth
+    report_on 10 '(50 + 4 * $t)' 20
+    assert_json report.json \
+        '.warnings[] | select(.code == "steady_growth").message | contains("heap +4.0 MiB/s")'
+}
+
+@test "a leak in a heap that is resident from the start shows only in heap_used" {
+    report_on 20 256 '(4 * $t + ($t * 4 % 3) * 5)'
+    assert_json report.json '[.growing[] | .category, .counter] == ["heap", "heap_used"]'
+    assert_near report.json '.growing[0].growth_bytes_per_second' '4 * MiB' 5%
+    assert_warning report.json steady_growth
+}
+
+@test "a plateau after warm-up, a sawtooth and mere garbage raise no alarm" {
+    report_on 20 '([16 * $t, 32] | min)' '(8 + $t * 4 % 7 * 2)'
+    assert_json report.json '.growing == []' '.categories.heap.rss.growth_bytes_per_second > 0' \
+        '.counters.heap_used.stats | .peak_bytes > .mean_bytes + 2 * MiB'
+    refute_warning report.json steady_growth
+    report_on 20 '(8 + $t * 4 % 5 * 16)' 8
+    assert_json report.json '.growing == []' '.categories.heap.rss | .peak_bytes > .mean_bytes + 16 * MiB'
     refute_warning report.json steady_growth
 }
 
-start_leaking_jvm() {
-    need_jdk
-    need_memory_access
-    javac -d . "$ROOT/test/subjects/Leaker.java"
-    start_subject java -XX:+UseSerialGC -Xmx512m -Xmn16m "${@:2}" -cp . Leaker "$1" 32
+@test "without categories, growth is null" {
+    memrecorder --detail light --json report.json -- actor sleep=50 2>/dev/null
+    assert_json report.json 'has("growing") and .growing == null'
 }
 
 @test "a leak under a sawtooth is found in its own range, and a replay agrees" {
-    start_subject leaker pages 4M 512M 16M
+    start_subject leaker pages 4M 512M 8M
     attach --interval 40ms --detail full
-    await_growth '.category == "unknown" and .counter == null' 4
-    assert_json entry.json ".ranges[0] | .pid == $SUBJECT and
-        \"\(.start[2:])-\(.end[2:])\" == \"$(fact leak)\""
-    assert_near entry.json '.ranges[0].growth_bytes_per_second' '4 * MiB' 25%
+    await_growth 4 ".category == \"unknown\" and .counter == null and (.ranges[0] // empty |
+        .pid == $SUBJECT and \"\(.start[2:])-\(.end[2:])\" == \"$(fact leak)\" and
+        (.growth_bytes_per_second / (4 * MiB) - 1 | fabs) < 0.25)"
     interrupt
     memrecorder report run.jsonl --json replayed.json >replayed.txt
     diff report.json replayed.json
@@ -46,31 +76,12 @@ start_leaking_jvm() {
 @test "a malloc leak is found in the arena that the kernel calls [heap]" {
     need_memory_access
     start_subject leaker malloc 4M 512M 4K
-    attach --detail full
-    await_growth '.category == "malloc_arenas" and .counter == null' 4
     local heap
     heap=$(sed -n '/\[heap\]/ { s/-.*//p; q }' "/proc/$SUBJECT/maps")
-    assert_json entry.json ".ranges[0] | .start == \"0x$heap\" and .label != \"\""
+    attach --detail full
+    await_growth 4 ".category == \"malloc_arenas\" and .counter == null and
+        .ranges[0].start == \"0x$heap\" and .ranges[0].label != \"\""
     assert_json so-far.json 'all(.growing[]; .category == "malloc_arenas")'
-    await_report 'any(.warnings[]; .code == "steady_growth" and (.message | contains("malloc_arenas")))'
-}
-
-@test "a plateau after warm-up raises no alarm" {
-    launch --detail full -- leaker pages 16M 32M 4K
-    await_seconds 5
-    assert_json so-far.json '.growing == []' '.categories.unknown.rss.growth_bytes_per_second > 0'
-}
-
-@test "a sawtooth raises no alarm" {
-    start_subject leaker pages 0 4K 64M
-    attach --interval 70ms --detail full
-    assert_no_growth
-    assert_json report.json '.categories.unknown.rss | .peak_bytes > .mean_bytes + 16 * MiB'
-}
-
-@test "without categories, growth is null" {
-    memrecorder --detail light --json report.json -- actor sleep=50 2>/dev/null
-    assert_json report.json 'has("growing") and .growing == null'
 }
 
 @test "Node's leak is in its old space, whose chunks lie far apart" {
@@ -82,27 +93,15 @@ start_leaking_jvm() {
             while (kept.length < Math.min(Date.now() - start, 90000)) kept.push(Array(1024).fill(0));
         }, 10)'
     attach --detail full
-    await_growth '.category == "heap" and .counter == null' 7.9
-    assert_json entry.json '.ranges[0].label == "old space"'
+    await_growth 7.9 '.category == "heap" and .counter == null and .ranges[0].label == "old space"'
 }
 
-@test "a JVM's leak shows in its heap" {
-    start_leaking_jvm 4 -Xms512m
+@test "a JVM's leak shows in its heap and in heap_used" {
+    need_class Leaker
+    need_memory_access
+    # A small young generation is collected often, so the floor shows within seconds.
+    start_subject java -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Xms512m -Xmx512m -Xmn2m Leaker 4 16
     attach --detail full
-    await_growth '.category == "heap" and .counter == null' 4
-    assert_json entry.json '.ranges | length > 0'
-}
-
-@test "a JVM's leak shows in heap_used when its heap is resident from the start" {
-    start_leaking_jvm 4 -Xms256m -XX:+AlwaysPreTouch
-    attach --detail full
-    await_growth '.counter == "heap_used"' 4
-    assert_json so-far.json 'all(.growing[]; .category != "heap" or .counter != null)'
-}
-
-@test "a JVM that only makes garbage raises no alarm" {
-    start_leaking_jvm 0
-    attach --detail full
-    assert_no_growth
-    assert_json report.json '.counters.heap_used.stats | .peak_bytes > .mean_bytes + 2 * MiB'
+    await_growth 4 '.category == "heap" and .counter == null and (.ranges | length > 0)'
+    await_growth 4 '.counter == "heap_used"'
 }

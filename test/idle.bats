@@ -1,46 +1,23 @@
 #!/usr/bin/env bats
-# disclaim --idle, on a subject that uses a known part of its memory.
+# disclaim --idle, on a subject that uses a known part of its memory. Only root has idle-page
+# tracking, so a test that runs as nobody gets clear_refs on any kernel.
 
 load helpers
+load disclaim
 
 BITMAP=/sys/kernel/mm/page_idle/bitmap
 
-# A few pages may be on a CPU's list of new arrivals, or in its TLB.
+# A few pages may be in a CPU's LRU batch, or in its TLB.
 SLACK='4 * MiB'
 
 setup() {
     common_setup
-    need_root
-    memrecorder doctor --json doctor.json >/dev/null
-    [[ $(json doctor.json '.checks[] | select(.name == "page_out").status') == ok ]] ||
-        skip "needs process_madvise, CAP_SYS_NICE and CAP_FOWNER"
+    need_page_out
 }
 
 start_idler() {
     start_subject "${AS_USER[@]}" idler 64M
     BLOCKS=(--range "$(fact cold)" --range "$(fact hot)" --range "$(fact beside)")
-}
-
-# Who has no way to idle-page tracking, whatever the kernel.
-as_nobody_with() {
-    use_nobody "$@"
-    AS_USER=("${AS_NOBODY[@]}")
-}
-
-# disclaim OPTION...: runs it on the subject, into out.json, and checks that the account adds up.
-disclaim() {
-    run "${AS_USER[@]}" memrecorder disclaim --pid "$SUBJECT" --json out.json "$@"
-    assert_json out.json '.selected_bytes == ([.categories[].selected_bytes] | add // 0)' \
-        '.selected_bytes == ([.skipped[].bytes] | add // 0) +
-            if .dry_run then .planned_bytes else .paged_out_bytes end'
-}
-
-skipped() {
-    echo "[.skipped[] | select(.reason == \"$1\").bytes] | add // 0"
-}
-
-resident_in() {
-    resident "$SUBJECT" <<<"range $(fact "$1")" | cut -d ' ' -f 3
 }
 
 referenced() {
@@ -65,6 +42,7 @@ assert_watch_fails() {
     assert_regex "$(<errors)" "$1"
 }
 
+# bats test_tags=swap
 @test "by mapping, the cold one leaves and the one in use stays whole" {
     need_swap
     as_nobody_with sys_nice
@@ -76,10 +54,11 @@ assert_watch_fails() {
     assert_json out.json '.selected_bytes == 128 * MiB' "($(skipped not_idle)) == 64 * MiB" \
         '.idle | .seconds == 1 and .method == "clear_refs" and .granularity == "mapping"' \
         '.idle.disturbed | test("whole process")' \
-        ".paged_out_bytes == 64 * MiB - $(resident_in cold)" "$(resident_in beside) == 32 * MiB"
+        ".paged_out_bytes == 64 * MiB - $(resident_in "$(fact cold)")" "$(resident_in "$(fact beside)") == 32 * MiB"
     assert_near out.json .paged_out_bytes '64 * MiB' "$SLACK"
 }
 
+# bats test_tags=swap
 @test "by page, the cold half of a mapping leaves too" {
     [[ -w $BITMAP ]] || skip "needs idle-page tracking"
     need_swap
@@ -87,11 +66,11 @@ assert_watch_fails() {
     disclaim "${BLOCKS[@]}" --idle 1s
     assert_success
     assert_json out.json '.idle | .method == "page_idle" and .granularity == "page"' \
-        "$(resident_in cold) + $(resident_in beside) <= $SLACK"
+        "$(resident_in "$(fact cold)") + $(resident_in "$(fact beside)") <= $SLACK"
     assert_near out.json "$(skipped not_idle)" '32 * MiB' "$SLACK"
 }
 
-@test "use outside the selection keeps a mapping, and nothing idle is a failure" {
+@test "use outside the selection keeps a mapping, and a selection with nothing idle fails" {
     as_nobody_with sys_nice
     start_idler
     disclaim --range "$(fact beside)" --idle 1s
@@ -106,7 +85,7 @@ assert_watch_fails() {
     assert_success
     refute_output --partial 'nothing was changed'
     assert_output --partial 'cleared'
-    assert_json out.json '.paged_out_bytes == 0' "$(resident_in cold) == 64 * MiB" \
+    assert_json out.json '.paged_out_bytes == 0' "$(resident_in "$(fact cold)") == 64 * MiB" \
         "$(referenced) < 64 * MiB" "($(skipped shared)) > 0"
     assert_near out.json "$(skipped not_idle)" '64 * MiB' "$SLACK"
     assert_near out.json ".planned_bytes + ($(skipped no_swap))" '64 * MiB' "$SLACK"

@@ -5,9 +5,10 @@ load helpers
 load recorder
 
 @test "a phase begins with a sample of its own, whatever the CPU budget" {
-    start_subject actor ready wait anon=64M ready=grown stay
+    # The child's memory keeps changing, so walks are due and the budget runs out.
+    start_subject sh -c 'actor churn=1M & exec actor ready wait anon=64M ready=grown stay'
     attach --cpu-budget 0.0001%
-    await_seconds 0.5 # by now the budget is spent
+    await_report 'any(.warnings[]; .code == "cpu_budget")'
     advance
     await grown
     memrecorder mark --pid "$SUBJECT" "grown up"
@@ -19,14 +20,12 @@ load recorder
 @test "mark finds the recording that it runs under, and does not count there" {
     start_subject actor ready stay
     attach
-    run memrecorder --json inner.json -- sh -c 'memrecorder mark a; :'
+    # shellcheck disable=SC2016 # the inner shell expands it
+    run memrecorder --json inner.json -- sh -c 'memrecorder mark a; grep VmRSS /proc/$$/status >rss; :'
     assert_success
     assert_json inner.json '[.phases[].name] == ["startup", "a"]'
-    # The shell alone: with mark, it would be more than twice that.
-    assert_json inner.json ".phases[1].footprint.rss.first_bytes < 1.5 * $(
-        # shellcheck disable=SC2016
-        sh -c 'awk "/^VmRSS/ { print \$2 * 1024 }" /proc/$$/status; :'
-    )"
+    # The sample has only the shell. With mark in it, it would be more than twice as large.
+    assert_json inner.json ".phases[1].footprint.rss.first_bytes < 1.5 * $(tr -dc 0-9 <rss) * KiB"
     interrupt
     assert_json report.json '.phases | length == 0'
 }

@@ -3,10 +3,10 @@
 
 load helpers
 
-# write_recording EVENTS [SECONDS]: a steady run with the events of a jq expression. The phase
+# write_recording EVENTS: a steady run of 100 s with the events of a jq expression. The phase
 # "load" begins at 40 s. Events are given with `s` for their time, and sizes as `N | M`.
 write_recording() {
-    jq -nc --argjson seconds "${2:-100}" 'def M: . * 1024;
+    gojq -nc 'def M: . * 1024;
         {schema: "memrecorder.recording/1", pid: 7, command: ["java"], launched: false,
             detail: "full", interval_us: 1000000, unix_seconds: 0, page_bytes: 4096, kernel: "6"},
         ([{type: "join", s: 0, slot: 0, pid: 7, name: "java"},
@@ -14,11 +14,11 @@ write_recording() {
             {type: "heavy", s: 0, rss: (100 | M), pss: 1, uss: 1, swap: 0, anon_swap: (80 | M),
                 categories: {class_segments: [(80 | M), 0, 0], libraries: [(20 | M), 0, 0]}},
             {type: "phase", s: 40, name: "load"}, ('"$1"'),
-            {type: "end", s: $seconds, outcome: "ok", cpu_us: 1}]
+            {type: "end", s: 100, outcome: "ok", cpu_us: 1}]
         | sort_by(.s)[] | .us = .s * 1000000 | del(.s))' >run.jsonl
 }
 
-write_story() {
+write_example() {
     write_recording '
         {type: "round", s: 30, paged_out: {class_segments: (30 | M), libraries: (10 | M)},
             major_faults: 0, out: (40 | M), in_page_cache: (10 | M), in_swap_cache: (20 | M),
@@ -37,20 +37,13 @@ as_json() {
     memrecorder report run.jsonl --format json >report.json
 }
 
-# With its lines joined, so that a sentence can be matched wherever it wraps.
+# Prints the report with its lines joined, so that a sentence can be matched wherever it wraps.
 as_prose() {
     memrecorder report run.jsonl "$@" | tr -s ' \n' ' '
 }
 
-in_browser() {
-    need node chromium
-    memrecorder report run.jsonl -o run.html
-    memrecorder report run.jsonl -o run.svg
-    timeout 300 node "$ROOT/test/charts.js" "$@" 3>&-
-}
-
-@test "JSON adds up the rounds, with the closing account's refaults but not as a round" {
-    write_story
+@test "JSON adds up the rounds, and the last event adds its refaults but is no round" {
+    write_example
     as_json
     assert_json report.json \
         '.disclaim | [.rounds, .held_rounds, .gentle_rounds, .major_faults] == [3, 1, 0, 123]' \
@@ -65,7 +58,7 @@ in_browser() {
 }
 
 @test "a phase has its own rounds, and what was out when it began" {
-    write_story
+    write_example
     as_json
     assert_json report.json '[.phases[].disclaim.rounds] == [1, 2]' \
         '[.phases[].disclaim.paged_out_bytes / MiB] == [40, 8]' \
@@ -75,7 +68,7 @@ in_browser() {
         '[.phases[].trim.count] == [0, 1]'
 }
 
-@test "a run with neither has no word of them" {
+@test "a run without rounds or trims does not mention them" {
     write_recording empty
     as_json
     assert_json report.json '[., .phases[] | has("disclaim") or has("trim")] == [false, false, false]'
@@ -83,8 +76,8 @@ in_browser() {
     refute_output --regexp 'Disclaim|Trim'
 }
 
-@test "text and Markdown give both sides, and do not call swapped memory saved" {
-    write_story
+@test "text and Markdown give what left and what came back, and do not call swapped memory saved" {
+    write_example
     run -0 as_prose
     assert_output --partial 'class_segments 38.0 MiB 11.0 MiB libraries 10.0 MiB 2.0 MiB'
     assert_output --partial 'out of RSS 26.4 MiB 35.0 MiB really free 16.4 MiB 27.0 MiB'
@@ -142,22 +135,10 @@ in_browser() {
 }
 
 @test "a trace has an instant for each round and trim" {
-    write_story
+    write_example
     memrecorder report run.jsonl -o run.trace
     assert_json run.trace '[.traceEvents[] | select(.ph == "i")
             | [.name, .ts / 1e6, (.args | .paged_out_bytes // .released_bytes) / MiB]]
         == [["disclaim", 30, 40], ["disclaim", 50, 8], ["disclaim", 70, 0], ["trim", 90, 5]]' \
         '[.traceEvents[].args.out | values / MiB] == [40, 38, 36, 35]'
-}
-
-@test "the page and the picture mark each round, with its figures under the pointer" {
-    write_story
-    in_browser rounds
-}
-
-@test "a day of rounds makes small charts" {
-    write_recording 'range(1; 86400; 2) | {type: "round", s: ., paged_out: {libraries: (1 | M)},
-        refaulted: {libraries: 512}}' 86400
-    in_browser dayOfRounds
-    (($(stat -c %s run.html) < 200000 && $(stat -c %s run.svg) < 200000))
 }

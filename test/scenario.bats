@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# --ready, --load and --score. The probes go by files, and so by no clock.
+# --ready, --load and --score. The probes wait for files, so no test depends on timing.
 
 load helpers
 load recorder
@@ -8,13 +8,13 @@ load recorder
 SERVER=(sh -c 'exec actor anon=32M ready wait anon=64M ready=grown stay >up')
 IS_UP='grep -s ^ready up'
 
-# until_file PATTERN FILE: shell text that waits for that.
+# until_file PATTERN FILE: prints a shell command that waits for the pattern to be in the file.
 until_file() {
     echo "until grep -qs '$1' $2; do sleep 0.02; done"
 }
 
 @test "a server is measured at its first response and under load, and then ended" {
-    # No regular heavy sample comes after the first.
+    # With this interval, only the scenario's own heavy samples follow the first.
     run memrecorder --json report.json --interval 1h --ready "$IS_UP" \
         --load "kill -USR1 \$(sed -n 's/^ready //p' up); $(until_file grown up)
             printf 'Requests/sec: 7\r\nRequests/sec:\t18,234.5'" \
@@ -29,10 +29,10 @@ until_file() {
 }
 
 @test "the probe, the load and their orphans are not the target, and end with the run" {
-    local leave='actor name=stray anon=80M child=orphan ready stay'
+    local orphan='actor name=stray anon=80M child=orphan ready stay'
     run memrecorder --json report.json --interval 20ms \
-        --ready "$IS_UP && { setsid $leave >probe & $(until_file ready probe); }" \
-        --load "trap '' TERM; $leave >load; $(until_file ready load); memrecorder mark seen" \
+        --ready "$IS_UP && { setsid $orphan >probe & $(until_file ready probe); }" \
+        --load "trap '' TERM; $orphan >load; $(until_file ready load); memrecorder mark seen" \
         -- "${SERVER[@]}"
     assert_success
     assert_json report.json '.footprint.rss.peak_bytes < 64 * MiB' '.processes | length == 1'
@@ -40,14 +40,17 @@ until_file() {
     has_ended "$(sed -n 's/^ready //p' load)"
 }
 
-@test "a target that is our own ancestor does not gain the load, and is left running" {
+@test "a target that is the recorder's ancestor does not count the load, and is left running" {
+    # The mark makes the recorder take a sample while the load holds its memory.
+    export LOAD
+    LOAD="actor anon=80M ready stay >load & $(until_file ready load); memrecorder mark seen"
     cat >outer.sh <<'END'
-memrecorder --pid $$ --json report.json --interval 20ms --load 'actor anon=80M sleep=200'
+memrecorder --pid $$ --json report.json --interval 20ms --load "$LOAD"
 echo "alive after $?"
 END
     run sh outer.sh
     assert_line "alive after 0"
-    assert_json report.json '.footprint.rss.peak_bytes < 40 * MiB' '[.phases[].name] == ["load"]'
+    assert_json report.json '.footprint.rss.peak_bytes < 40 * MiB' '[.phases[].name] == ["load", "seen"]'
 }
 
 @test "a server that puts itself in the background is followed" {

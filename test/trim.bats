@@ -1,8 +1,10 @@
 #!/usr/bin/env bats
-# trim, on a JVM that has 64 MiB free in malloc. Whatever is refused must get no signal.
+# trim, on a JVM that has 64 MiB free in malloc. A process that is refused must get no signal.
+# bats file_tags=slow
 
 load helpers
 load hotspot
+load recorder
 
 setup() {
     common_setup
@@ -15,12 +17,12 @@ teardown() {
 }
 
 need_fragments() {
+    [[ ! -v JAVA ]] || return 0
     need_jdk
     ((JDK >= 17)) || skip "needs JDK 17"
-    [[ -e $CLASSPATH/Fragments.class ]] ||
-        javac -d "$CLASSPATH" "$ROOT/test/subjects/Fragments.java"
-    cp -r "$CLASSPATH" classes
-    chmod -R a+rX classes
+    need_class Fragments
+    # Another user can read this copy.
+    install -D -m 644 -t classes "$CLASSPATH/Fragments.class"
     JAVA=(java -cp classes -Xmx32m -Xint -XX:+UseSerialGC -XX:-UsePerfData)
 }
 
@@ -36,31 +38,32 @@ start_jvm() {
     JVM=$SUBJECT
 }
 
-# The JVM itself listens where its attach socket belongs, and answers with the file "answer".
-start_impostor() {
+# start_fake_listener [SOCKET]: a JVM whose Java code listens in place of the attach listener, and
+# answers with the file "answer".
+start_fake_listener() {
     need_fragments
     start_subject "${JAVA[@]}" Fragments "${1:-/tmp/.java_pidPID}" answer
     JVM=$SUBJECT
 }
 
-# Native code in a JVM that runs STATEMENT once there is a file "go", and then prints "done".
-start_meddled_jvm() {
+# start_jvm_with_agent STATEMENT: once the JVM is ready, a native agent in it runs that C statement.
+start_jvm_with_agent() {
     need cc
     # Optimised, a nested function needs no executable stack, which glibc 2.41 would refuse.
-    cc -O2 -shared -fPIC -pthread -o libmeddle.so -x c - <<END
+    cc -O2 -shared -fPIC -pthread -o libagent.so -x c - <<END
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
-static void *meddle(void *unused) {
+static void *run(void *unused) {
     while (access("go", F_OK) != 0) usleep(10000);
     $1;
     dprintf(1, "done\n");
     return unused;
 }
-int Agent_OnLoad(void) { pthread_t thread; return pthread_create(&thread, 0, meddle, 0); }
+int Agent_OnLoad(void) { pthread_t thread; return pthread_create(&thread, 0, run, 0); }
 END
-    start_jvm "-agentpath:$SCRATCH/libmeddle.so"
+    start_jvm "-agentpath:$SCRATCH/libagent.so"
     touch go
     await "done"
 }
@@ -77,7 +80,7 @@ has_no_trigger() {
     ! compgen -G "/proc/$SUBJECT/root/tmp/.attach_pid$(fact pid)" >/dev/null
 }
 
-# It ends of its own accord, having printed nothing since it was ready.
+# The JVM still runs, exits when it is asked to, and has printed no thread dump.
 assert_undisturbed() {
     is_running "$SUBJECT"
     has_no_trigger
@@ -89,7 +92,7 @@ assert_undisturbed() {
 assert_trims() {
     local before
     before=$(proc_bytes "$SUBJECT" smaps_rollup Anonymous)
-    run -0 "$@" memrecorder trim --pid "$SUBJECT" --json trim.json
+    run -0 "$@" memrecorder trim --pid "$SUBJECT" --timeout 60s --json trim.json
     assert_json trim.json '.method == "hotspot_attach"' '.warnings == []'
     assert_near trim.json .released_bytes '64 * MiB' '8 * MiB'
     assert_near trim.json .released_bytes \
@@ -105,13 +108,28 @@ assert_refused() {
     grep -qE '^ShdPnd:\s0+$' "/proc/$SUBJECT/status"
 }
 
-assert_never_woken() {
+assert_never_attached() {
     run ! has_thread "Attach Listener"
     assert_undisturbed
 }
 
-@test "a JVM gives back what was predicted, and nothing more the second time" {
+# record_until_warned: records the subject until the recording says that nothing can be trimmed.
+record_until_warned() {
+    background memrecorder --pid "$SUBJECT" --trim-every 100ms -o run.jsonl --json report.json
+    wait_until grep -qs no_way_in run.jsonl
+    kill -TERM "$STARTED"
+    wait "$STARTED"
+    assert_json report.json '[.warnings[] | select(.code == "no_way_in")] | length == 1' \
+        '.trim == null'
+}
+
+@test "a dry run only predicts; a trim gives that back, and a second one nothing more" {
     start_jvm
+    run -0 memrecorder trim --pid "$SUBJECT" --dry-run --json trim.json
+    assert_json trim.json .dry_run '.method == "hotspot_attach"' '.released_bytes == null'
+    assert_near trim.json .trimmable_bytes '64 * MiB' '8 * MiB'
+    run ! has_thread "Attach Listener"
+
     assert_trims
     assert_line --regexp '^released +[0-9.]+ MiB'
     assert_json trim.json '.schema == "memrecorder.trim/1"' '.dry_run == false'
@@ -122,19 +140,11 @@ assert_never_woken() {
     assert_undisturbed
 }
 
-@test "a dry run predicts, and leaves the JVM alone" {
-    start_jvm
-    run -0 memrecorder trim --pid "$SUBJECT" --dry-run --json trim.json
-    assert_json trim.json .dry_run '.method == "hotspot_attach"' '.released_bytes == null'
-    assert_near trim.json .trimmable_bytes '64 * MiB' '8 * MiB'
-    assert_never_woken
-}
-
 @test "several trims at once bring no thread dump" {
     start_jvm
     local pids=() pid
     for _ in 1 2 3 4 5 6 7 8; do
-        memrecorder trim --pid "$SUBJECT" >/dev/null 3>&- &
+        memrecorder trim --pid "$SUBJECT" --timeout 60s >/dev/null 3>&- &
         pids+=($!)
     done
     for pid in "${pids[@]}"; do
@@ -170,8 +180,9 @@ assert_never_woken() {
     start_jvm -- env "JAVA_TOOL_OPTIONS=-XX:AltTempDir=$SCRATCH/alt"
     assert_trims
     [[ -S alt/.java_pid$SUBJECT && ! -e alt/.attach_pid$SUBJECT ]]
-    run -0 memrecorder --pid "$SUBJECT" --trim-every 100ms --duration 2s --json report.json
-    assert_json report.json '.trim.count >= 2'
+    attach --trim-every 100ms
+    await_report '.trim.count >= 2'
+    interrupt
     refute_warning report.json trim_failed
     assert_undisturbed
     rm stop
@@ -183,10 +194,10 @@ assert_never_woken() {
 
     start_jvm "-XX:AltTempDir=$long"
     assert_refused "AltTempDir is too long"
-    assert_never_woken
+    assert_never_attached
 }
 
-@test "a program with no way in is told what a trim would give" {
+@test "for a program that cannot be trimmed, the error says what a trim would give" {
     start_subject fragments sparse 0 64M
     memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
     assert_refused "not a HotSpot JVM.*would give back [0-9.]+ MiB.*--track"
@@ -213,10 +224,12 @@ assert_never_woken() {
     run ! compgen -G 'javacore*'
 }
 
-@test "DisableAttachMechanism is seen, though not on the command line" {
+@test "trim and --trim-every see DisableAttachMechanism, though it is not on the command line" {
     start_jvm -- env JAVA_TOOL_OPTIONS=-XX:+DisableAttachMechanism
     assert_refused DisableAttachMechanism
-    assert_never_woken
+    record_until_warned
+    assert_json report.json 'any(.warnings[]; .message | test("DisableAttachMechanism"))'
+    assert_never_attached
 }
 
 start_paused_jvm() {
@@ -227,31 +240,27 @@ start_paused_jvm() {
     wait_until test -e "vm.paused.$SUBJECT"
 }
 
-@test "a JVM that is starting is refused" {
+@test "a JVM that is starting or is stopped is refused" {
     start_paused_jvm
     assert_refused "has not finished starting"
     rm "vm.paused.$SUBJECT"
     await ready
-    assert_never_woken
-}
 
-@test "a stopped JVM is refused" {
-    start_jvm
     kill -STOP "$SUBJECT"
     wait_until is_stopped
     assert_refused "is stopped"
     kill -CONT "$SUBJECT"
-    assert_never_woken
+    assert_never_attached
 }
 
 @test "a JVM that no longer catches SIGQUIT is refused" {
-    start_meddled_jvm 'signal(SIGQUIT, SIG_DFL)'
+    start_jvm_with_agent 'signal(SIGQUIT, SIG_DFL)'
     assert_refused "does not handle SIGQUIT"
-    assert_never_woken
+    assert_never_attached
 }
 
 @test "a forked copy of a JVM is refused" {
-    start_meddled_jvm 'pid_t child = fork(); if (!child) { pause(); _exit(0); }
+    start_jvm_with_agent 'pid_t child = fork(); if (!child) { pause(); _exit(0); }
         dprintf(1, "child %d\n", child)'
     follow child
     assert_refused "forked copy"
@@ -262,24 +271,24 @@ start_paused_jvm() {
     library=$(compgen -G '/usr/lib*/*/libjemalloc.so.2') || skip "needs jemalloc"
     start_jvm -- env "LD_PRELOAD=$library"
     assert_refused "uses jemalloc"
-    assert_never_woken
+    assert_never_attached
 }
 
 @test "a link or another process's socket is not used" {
-    start_impostor "$SCRATCH/socket"
-    local impostor=$FACTS
+    start_fake_listener "$SCRATCH/socket"
+    local listener_output=$FACTS
     start_jvm
     ln -s "$SCRATCH/socket" "/tmp/.java_pid$SUBJECT"
     assert_refused "is not a socket of its user"
     rm "/tmp/.java_pid$SUBJECT"
     mv socket "/tmp/.java_pid$SUBJECT"
     assert_refused "another process listens"
-    run ! grep -q asked "$impostor"
-    assert_never_woken
+    run ! grep -q asked "$listener_output"
+    assert_never_attached
 }
 
 @test "an old JDK, an error, a flood and silence each get their own message" {
-    start_impostor
+    start_fake_listener
     printf -- '-1\njava.lang.IllegalArgumentException: Unknown diagnostic command\n' >answer
     assert_refused "has no System.trim_native_heap.*would give back"
     assert_warning trim.json no_way_in
@@ -295,12 +304,12 @@ start_paused_jvm() {
     rm answer
     run memrecorder trim --pid "$SUBJECT" --timeout 200ms
     assert_error 3 "did not answer in time"
-    assert_never_woken
+    assert_never_attached
 }
 
 @test "the trigger outlasts a time-out until the JVM has seen it" {
-    # The thread that takes the signal is held in a handler, so the VM hears of it late.
-    start_meddled_jvm 'static struct sigaction vm;
+    # The thread that takes the signal is held in a handler, so the VM gets it late.
+    start_jvm_with_agent 'static struct sigaction vm;
         void late(int s, siginfo_t *i, void *c) {
             while (access("resume", F_OK) != 0) usleep(10000);
             if (vm.sa_flags & SA_SIGINFO) vm.sa_sigaction(s, i, c); else vm.sa_handler(s);
@@ -336,10 +345,10 @@ start_paused_jvm() {
     assert_refused "Run as its user, or as root" "${AS_NOBODY[@]}"
     use_nobody sys_ptrace dac_read_search kill
     assert_refused "serves only user 0" "${AS_NOBODY[@]}"
-    assert_never_woken
+    assert_never_attached
 }
 
-# start_contained MOUNT_OPTIONS [PREFIX...]: as process 1, with a /tmp of its own.
+# start_contained MOUNT_OPTIONS [PREFIX...]: starts the JVM as process 1, with its own /tmp.
 start_contained() {
     need_namespaces
     need_jdk
@@ -369,56 +378,33 @@ start_contained() {
 @test "a JVM whose /tmp is read-only is refused" {
     start_contained ro
     assert_refused "cannot make a socket in its /tmp: Read-only"
-    assert_never_woken
+    assert_never_attached
 }
 
-@test "wrong usage" {
+@test "wrong usage names the cause" {
     run memrecorder trim
     assert_error 2 "which process"
     run memrecorder trim --pid 1 --timeout soon
     assert_error 2 "--timeout"
 }
 
-@test "--trim-every trims the JVM in a tree, and RSS falls" {
+@test "--trim-every trims the JVM in a tree, round after round" {
     need_fragments
-    cat >run.sh <<END
-${JAVA[*]} Fragments >output 2>&1 &
-actor wait >/dev/null &
-until [ "\$(grep -c '"trim"' run.jsonl)" -ge 3 ]; do sleep 0.05; done
-touch stop
-kill \$!
-wait
-END
-    run -0 memrecorder --trim-every 200ms --duration 60s --ready 'grep -q ready output' \
-        -o run.jsonl --json report.json -- sh run.sh
-    assert_json report.json '.trim.count >= 3'
+    start_subject sh -c 'actor stay & "$@"; :' - "${JAVA[@]}" Fragments
+    attach --trim-every 50ms --cpu-budget 100%
+    await_report '.trim.count >= 3'
+    interrupt
     assert_near report.json .trim.released_bytes '64 * MiB' '8 * MiB'
     refute_warning report.json no_way_in
     refute_warning report.json trim_failed
-    run ! grep -q 'thread dump' output
+    follow pid
+    assert_undisturbed
 }
 
-# record_until_warned: records the subject until the recording has a warning of trim's.
-record_until_warned() {
-    background memrecorder --pid "$SUBJECT" --trim-every 100ms -o run.jsonl --json report.json
-    wait_until grep -qs no_way_in run.jsonl
-    kill -TERM "$STARTED"
-    wait "$STARTED"
-    assert_json report.json '[.warnings[] | select(.code == "no_way_in")] | length == 1' \
-        '.trim == null'
-}
-
-@test "--trim-every warns once where no process has a way in" {
+@test "--trim-every warns once where no process can be trimmed" {
     start_subject actor ready wait
     record_until_warned
     is_running "$SUBJECT"
-}
-
-@test "--trim-every says why a JVM refuses" {
-    start_jvm -XX:+DisableAttachMechanism
-    record_until_warned
-    assert_json report.json 'any(.warnings[]; .message | test("DisableAttachMechanism"))'
-    assert_never_woken
 }
 
 @test "--trim-every does not say that nothing can be trimmed once a late JVM has been" {
@@ -430,8 +416,8 @@ until grep -q '"trim"' run.jsonl && grep -q ready output; do sleep 0.05; done
 touch stop
 wait
 END
-    run -0 memrecorder --trim-every 100ms --disclaim-after 10ms --duration 60s -o run.jsonl \
-        --json report.json -- sh run.sh
+    run -0 memrecorder --trim-every 100ms --disclaim-after 10ms --cpu-budget 100% --duration 60s \
+        -o run.jsonl --json report.json -- sh run.sh
     assert_json report.json '.trim.count >= 1'
     refute_warning report.json no_way_in
 }
@@ -446,8 +432,8 @@ until grep -q trim_failed run.jsonl && grep -q ready output; do sleep 0.05; done
 touch stop
 wait
 END
-    run -0 memrecorder --trim-every 100ms --disclaim-after 10ms --duration 60s -o run.jsonl \
-        --json report.json -- sh run.sh
+    run -0 memrecorder --trim-every 100ms --disclaim-after 10ms --cpu-budget 100% --duration 60s \
+        -o run.jsonl --json report.json -- sh run.sh
     assert_json report.json '.trim.count >= 1'
     assert_warning report.json trim_failed
     refute_warning report.json no_way_in
