@@ -1,126 +1,162 @@
 /*
- * How to write a classifier: one module, one const mr_classifier, one line in classify/table.c.
+ * The interface for classifiers. To add a runtime, write a folder that defines one struct
+ * mr_classifier, declare that at the end of this file, and give it a row in classify.c.
  *
- * A classifier sees the whole address space and says "these bytes are that category, on this
- * evidence". The first claim on a byte wins. The driver runs each pass over the table in order,
- * and settles the claims after every call. The target's memory is untrusted and moving: bound
- * every walk, and when one fails, claim nothing and warn.
+ * A classifier sees the whole address space and makes claims: "this range is that category, on this
+ * evidence". The first claim on a byte wins. The driver runs each pass over all classifiers in
+ * order, and settles the claims after every call. The target's memory is untrusted and changes
+ * while it is read (see target/read.h), so a classifier whose walk fails claims nothing and warns.
  */
 #pragma once
 
-#include "classify/view.h"
-#include "model/layout.h"
+#include "base/array.h"
+#include "base/units.h"
+#include "classify/target/access.h"
+#include "model/snapshot.h"
 
 enum mr_pass {
-    MR_PASS_TABLES,     /* what the user or a runtime states exactly */
-    MR_PASS_STRUCTURES, /* checked headers, paths and kernel flags */
-    MR_PASS_SEARCH,     /* weak signatures and followed pointers, in what is left */
-    MR_PASS_SHAPE,      /* sizes and neighbours */
-    MR_PASS_SUMS,       /* no claims: figures that rest on those of other classifiers */
-    MR_PASS_OWNERS, /* after the last rules: unknown, on no evidence, with its owner as the label */
+    MR_PASS_TABLES,     /* ranges that a runtime's own tables give exactly */
+    MR_PASS_STRUCTURES, /* validated headers, paths and kernel flags */
+    MR_PASS_SEARCH,     /* weak signatures and followed pointers, in unclaimed memory */
+    MR_PASS_SHAPE,      /* guesses from a mapping's size, flags and neighbours */
+    MR_PASS_SUMMARY,    /* no claims: counters and warnings that depend on other classifiers */
+    MR_PASS_OWNERS,     /* after the last rules: labels for memory that stays unknown */
     MR_PASS_COUNT,
+};
+
+struct mr_claim {
+    struct mr_span span;
+    enum mr_category category;
+    enum mr_evidence evidence;
+    const char *label;
+};
+
+struct mr_claims {
+    struct mr_claim *items;
+    size_t count, capacity;
+};
+
+/* A claim without its range, for tables of the kinds of memory that a runtime has. */
+struct mr_claim_kind {
+    enum mr_category category;
+    enum mr_evidence evidence;
+    const char *label;
 };
 
 /* An executable or a shared object that the target has loaded. */
 struct mr_module {
     const struct mr_mapping *first; /* its lowest mapping, which has the path */
     const char *name;               /* the base name */
-    struct mr_span span;            /* with the bss, if `measured` */
-    bool measured;                  /* its program headers could be read */
-    uint64_t bias;                  /* added to the file's addresses */
+    struct mr_span span;            /* includes the bss if `has_headers` */
+    bool has_headers;               /* its program headers could be read */
+    uint64_t bias;                  /* the load bias, to be added to the file's addresses */
 };
 
-struct mr_modules {
-    struct mr_module *items;
-    size_t count, capacity;
-};
-
-/* One address space under classification. */
-struct mr_scene {
+/* One address space, during one sample. */
+struct mr_classify_ctx {
     const struct mr_space *space;
-    const struct mr_view *view;       /* NULL for a saved smaps */
-    const struct mr_modules *modules; /* by address */
-    struct mr_layout *layout;         /* for the runtime, warnings and labels */
-    bool readable;                    /* the target's memory may be read */
-    bool thorough; /* a single look: search to the end, where a recording goes on next time */
-    bool runtime_was_read; /* set by a walk of the runtime's tables: weaker sources keep out */
-    const struct mr_javacore *javacore; /* or NULL */
-    struct mr_scene_private *driver;
+    const struct mr_target_access *target; /* NULL for a saved smaps */
+    const struct mr_javacore *javacore;    /* or NULL */
+    struct mr_layout *layout;              /* the result */
+    struct {
+        struct mr_module *items; /* by address, so the program comes first */
+        size_t count, capacity;
+    } modules;
+    bool readable;              /* the target's memory may be read */
+    bool thorough;              /* as in struct mr_classify_options */
+    uint64_t reads, read_limit; /* see mr_limit_reads() */
+
+    /* The rest is the driver's. */
+    struct mr_claims settled; /* sorted and disjoint */
+    struct mr_claims pending, merged;
+    bool out_of_memory; /* so a claim or a warning is missing */
+    struct {
+        struct mr_unrecognised *items;
+        size_t count, capacity;
+    } unrecognised;
+    struct {
+        struct mr_module_file *items; /* kept between samples, so that a steady one opens no file */
+        size_t count, capacity;
+    } module_files;
+    const struct mr_module *open_module; /* the last one whose file was needed in this sample */
+    int open_fd;                         /* that file, or a negative errno */
 };
 
 struct mr_classifier {
-    const char *name;
-    size_t state_size; /* zeroed at first, and kept for one process until it execs */
-    void (*passes[MR_PASS_COUNT])(struct mr_scene *scene, void *state); /* any may be NULL */
+    size_t state_size; /* the state starts zeroed, and lasts until the process calls exec */
+    void (*passes[MR_PASS_COUNT])(struct mr_classify_ctx *ctx, void *state); /* any may be NULL */
     void (*free_state)(void *state); /* frees what the state points to; may be NULL */
 };
 
 /*
  * The span may cross mappings and holes, and its ends may lie inside a page. `label` must last as
- * long as the layout: a literal, a mapping's name, or a string in layout->labels. NULL is "".
+ * long as the layout: a literal, a mapping's name, or a result of mr_copy_label(). NULL means "".
  */
-void mr_scene_claim(struct mr_scene *scene, struct mr_span span, enum mr_category category,
-                    enum mr_evidence evidence, const char *label);
-
-#define MR_CATEGORY_BIT(category) (1U << (category))
+void mr_claim(struct mr_classify_ctx *ctx, struct mr_span span, enum mr_category category,
+              enum mr_evidence evidence, const char *label);
+const char *mr_copy_label(struct mr_classify_ctx *ctx, const char *text); /* NULL without memory */
 
 /*
- * Says that a runtime or allocator is present and that its layout was not recognised, which makes
- * `categories` (a set of MR_CATEGORY_BIT) null. Do not call it for a runtime that is only starting.
- * Claims for those categories are dropped, unless one of the user's rules claims the category: then
- * it is measured. The warning `code` says that they are not measured, and ends with the formatted
- * text, which gives the reason and what to try.
+ * Gives the claims so far precedence over later ones. Where unsettled claims overlap, the one that
+ * starts lower wins, and then the shorter.
  */
-void mr_scene_mark_unrecognised(struct mr_scene *scene, unsigned categories, const char *code,
-                                const char *format, ...) MR_PRINTF(4, 5);
+void mr_settle_claims(struct mr_classify_ctx *ctx);
 
-/* What to try, for such a text. */
+/*
+ * A classifier keeps the ranges that a walk found in a list of its own, and claims them again in
+ * samples that skip the walk. mr_claims_add() is false, and adds nothing, if an end of the range is
+ * not mapped or memory is out. mr_claim_all() also settles.
+ */
+bool mr_claims_add(struct mr_claims *list, const struct mr_space *space, struct mr_claim claim);
+void mr_claim_all(struct mr_classify_ctx *ctx, const struct mr_claims *list);
+void mr_claims_swap(struct mr_claims *a, struct mr_claims *b);
+
+/* Finds the first range in `*rest` that no settled claim covers, and moves `*rest` past it. */
+bool mr_next_unclaimed(const struct mr_classify_ctx *ctx, struct mr_span *rest,
+                       struct mr_span *gap);
+uint64_t mr_unclaimed_bytes(const struct mr_classify_ctx *ctx, struct mr_span span);
+bool mr_is_unclaimed(const struct mr_classify_ctx *ctx, uint64_t address);
+
+/* Sets of categories are made of these bits. */
+#define MR_CATEGORY_BIT(category) (1U << (category))
+#define MR_MALLOC_CATEGORIES (MR_CATEGORY_BIT(MR_MALLOC_ARENAS) | MR_CATEGORY_BIT(MR_MALLOC_LARGE))
+
+/* Those of `categories` that no settled claim has. */
+unsigned mr_missing_categories(const struct mr_classify_ctx *ctx, unsigned categories);
+
+/*
+ * True if so much anonymous memory is unclaimed that a heap could be hiding in it: 1 MiB, and a
+ * tenth of what `categories` have. A runtime that is starting or an unused allocator has less.
+ */
+bool mr_has_unexplained_memory(const struct mr_classify_ctx *ctx, unsigned categories);
+
+/*
+ * Reports that a runtime or allocator is present and that its layout was not recognised. Its
+ * `categories` become null and lose their claims, except for one that a user's rule claims. The
+ * warning `code` says so, and ends with the formatted text, which gives the cause and the remedy.
+ * Do not call this for a runtime that is only starting.
+ */
+void mr_mark_unrecognised(struct mr_classify_ctx *ctx, unsigned categories, const char *code,
+                          const char *format, ...) MR_PRINTF(4, 5);
+
+/* The usual remedies. */
 #define MR_READ_IT_LIVE "Look at the live process, with permission to read its memory"
 #define MR_NAME_IT_WITH_RULES "'snapshot --ranges' lists the mappings, and --rules can name them"
 
-/* The categories of the settled claims, as a set of MR_CATEGORY_BIT. */
-unsigned mr_scene_claimed_categories(const struct mr_scene *scene);
+void mr_classify_warn(struct mr_classify_ctx *ctx, const char *code, const char *format, ...)
+    MR_PRINTF(3, 4);
 
-/*
- * Is enough anonymous memory unclaimed that a heap could be missing? That is 1 MiB, and a tenth of
- * what `categories` have. It is false for a runtime that is starting, or an unused allocator.
- */
-bool mr_scene_has_unexplained_memory(const struct mr_scene *scene, unsigned categories);
+/* Reports one of the runtime's own counters, which explains `category`. */
+void mr_report_counter(struct mr_classify_ctx *ctx, const char *name, enum mr_category category,
+                       uint64_t bytes);
 
-/* Gives the claims so far precedence over later ones. Among unsettled ones the lower start wins. */
-void mr_scene_settle(struct mr_scene *scene);
-
-/* Finds the first stretch of `within` that no settled claim covers. */
-bool mr_scene_next_gap(const struct mr_scene *scene, struct mr_span within, struct mr_span *gap);
-bool mr_scene_is_unclaimed(const struct mr_scene *scene, uint64_t address);
-
-/*
- * How many bytes of addresses one job may give to the view's `find_pages`, where `held` bytes are
- * resident or in swap. There is no limit unless the view reads holes.
- */
-uint64_t mr_scene_walk_limit(const struct mr_scene *scene, uint64_t held);
-
-/* Says that the limit has left some memory estimated or unknown. */
-void mr_scene_warn_of_walk_limit(struct mr_scene *scene);
-
-/* As the view's `read`, but a module's pages that are not resident come from its file. */
-bool mr_scene_read(struct mr_scene *scene, uint64_t address, void *bytes, size_t length);
-bool mr_scene_read_word(struct mr_scene *scene, uint64_t address, uint64_t *word);
-
-/* False unless the string ends within `size` bytes. */
-bool mr_scene_read_string(struct mr_scene *scene, uint64_t address, char *text, size_t size);
-
-/* The first module whose base name starts with `prefix`, or NULL. */
-const struct mr_module *mr_scene_find_module(const struct mr_scene *scene, const char *prefix);
-
-struct mr_symbol {
-    const char *name;
-    uint64_t address, size; /* in the target; the address is 0 if there is no such symbol */
-};
-
-/*
- * Looks the names up in the module's file, local symbols too. If the file cannot be opened, it
- * warns and finds the exported ones in memory. Slow: keep the result in the state.
- */
-int mr_scene_find_symbols(struct mr_scene *scene, const struct mr_module *module,
-                          struct mr_symbol *symbols, size_t count);
+extern const struct mr_classifier mr_allocators_classifier;
+extern const struct mr_classifier mr_anon_names_classifier;
+extern const struct mr_classifier mr_files_classifier;
+extern const struct mr_classifier mr_glibc_classifier;
+extern const struct mr_classifier mr_hotspot_classifier;
+extern const struct mr_classifier mr_openj9_classifier;
+extern const struct mr_classifier mr_stacks_classifier;
+extern const struct mr_classifier mr_tracker_classifier;
+extern const struct mr_classifier mr_unread_heaps_classifier;
+extern const struct mr_classifier mr_v8_classifier;

@@ -1,136 +1,150 @@
+/* The driver: it runs the user's rules and the classifiers, and then has their claims counted. */
 #include "classify/classify.h"
 
-#include <errno.h>
-#include <string.h>
-
-#include "base/array.h"
-#include "classify/count.h"
-#include "classify/modules.h"
-#include "classify/scene.h"
-#include "classify/table.h"
+#include "classify/driver.h"
+#include "classify/target/read.h"
 #include "proc/privilege.h"
 
+/* Within a pass, an earlier row wins. A runtime's memory is also a file's or malloc's. */
+static const struct mr_classifier *const classifiers[] = {
+    &mr_tracker_classifier,      /* our own library, which is no part of the program */
+    &mr_hotspot_classifier,      /* from its VMStructs */
+    &mr_openj9_classifier,       /* from its segment lists, or a javacore */
+    &mr_v8_classifier,           /* from its aligned chunks */
+    &mr_anon_names_classifier,   /* before any search or guess */
+    &mr_stacks_classifier,       /* a program may put a stack in its bss or in a malloc block */
+    &mr_files_classifier,        /* before glibc, as the kernel may merge a bss into [heap] */
+    &mr_allocators_classifier,   /* before glibc, as tcmalloc uses [heap] too */
+    &mr_glibc_classifier,        /* takes what is left of [heap] */
+    &mr_unread_heaps_classifier, /* claims nothing */
+};
+
 struct mr_classify_state {
-    struct mr_scene_private driver;
-    struct mr_modules modules;
-    struct mr_module_cache module_cache;
-    void *states[]; /* as mr_classifiers */
+    struct mr_classify_ctx ctx;
+    void *states[MR_COUNT_OF(classifiers)];
 };
 
 struct mr_classify_state *mr_classify_new(void)
 {
-    struct mr_classify_state *state =
-        calloc(1, sizeof(*state) + mr_classifier_count * sizeof(void *));
+    struct mr_classify_state *state = calloc(1, sizeof(*state));
 
-    for (size_t i = 0; state && i < mr_classifier_count; i++) {
-        if (mr_classifiers[i]->state_size == 0)
+    for (size_t i = 0; state && i < MR_COUNT_OF(classifiers); i++) {
+        if (classifiers[i]->state_size == 0)
             continue;
-        state->states[i] = calloc(1, mr_classifiers[i]->state_size);
+        state->states[i] = calloc(1, classifiers[i]->state_size);
         if (!state->states[i])
             mr_classify_freep(&state);
     }
     return state;
 }
 
-void mr_classify_forget(struct mr_classify_state *state)
+void mr_classify_freep(struct mr_classify_state **pointer)
 {
-    for (size_t i = 0; i < mr_classifier_count; i++) {
-        if (!state->states[i])
-            continue;
-        if (mr_classifiers[i]->free_state)
-            mr_classifiers[i]->free_state(state->states[i]);
-        memset(state->states[i], 0, mr_classifiers[i]->state_size);
-    }
-    state->module_cache.count = 0;
-}
+    struct mr_classify_state *state = *pointer;
 
-void mr_classify_freep(struct mr_classify_state **state)
-{
-    struct mr_classify_state *old = *state;
-
-    if (!old)
+    if (!state)
         return;
-    mr_classify_forget(old);
-    for (size_t i = 0; i < mr_classifier_count; i++)
-        free(old->states[i]);
-    mr_claims_free(&old->driver.claims);
-    mr_spans_free(&old->driver.runs);
-    free(old->driver.unrecognised.items);
-    free(old->modules.items);
-    free(old->module_cache.items);
-    free(old);
-    *state = NULL;
+    for (size_t i = 0; i < MR_COUNT_OF(classifiers); i++) {
+        if (state->states[i] && classifiers[i]->free_state)
+            classifiers[i]->free_state(state->states[i]);
+        free(state->states[i]);
+    }
+    free(state->ctx.modules.items);
+    free(state->ctx.settled.items);
+    free(state->ctx.pending.items);
+    free(state->ctx.merged.items);
+    free(state->ctx.unrecognised.items);
+    free(state->ctx.module_files.items);
+    mr_freep(pointer);
 }
 
-/* A 64-bit process always has its stack above 4 GiB. */
-static bool is_32_bit(const struct mr_space *space)
+static bool check_readable(struct mr_classify_ctx *ctx)
 {
-    return space->count > 0 && space->items[space->count - 1].start <= UINT32_MAX;
-}
-
-static bool check_readable(const struct mr_scene *scene)
-{
-    struct mr_warnings *warnings = &scene->layout->warnings;
-
-    if (!scene->view)
+    if (!ctx->target)
         return false;
-    if (is_32_bit(scene->space)) {
-        mr_warnings_add(warnings, "32_bit_target",
-                        "process %d is a 32-bit program, whose structures are not read: it is "
-                        "classified by name and shape only",
-                        scene->view->pid);
+    if (mr_space_is_32_bit(ctx->space)) {
+        mr_classify_warn(ctx, "32_bit_target",
+                         "process %d is a 32-bit program, whose structures are not read: it is "
+                         "classified by name and shape only",
+                         ctx->target->pid);
         return false;
     }
-    if (!scene->view->readable)
-        mr_warnings_add(warnings, "memory_unreadable",
-                        "the memory of process %d may not be read, so it is classified by name "
-                        "and shape only. %s",
-                        scene->view->pid, mr_privilege_memory_remedy());
-    return scene->view->readable;
+    if (!ctx->target->readable)
+        mr_classify_warn(ctx, "memory_unreadable",
+                         "the memory of process %d may not be read, so it is classified by name "
+                         "and shape only. %s",
+                         ctx->target->pid, mr_privilege_memory_remedy());
+    return ctx->target->readable;
 }
 
-static void run_passes(struct mr_classify_state *state, struct mr_scene *scene, enum mr_pass first,
-                       enum mr_pass end)
+static void run_pass(struct mr_classify_state *state, enum mr_pass pass)
 {
-    for (size_t pass = first; pass < end; pass++) {
-        for (size_t i = 0; i < mr_classifier_count; i++) {
-            if (!mr_classifiers[i]->passes[pass])
-                continue;
-            mr_classifiers[i]->passes[pass](scene, state->states[i]);
-            mr_scene_settle(scene);
-        }
+    for (size_t i = 0; i < MR_COUNT_OF(classifiers); i++) {
+        if (!classifiers[i]->passes[pass])
+            continue;
+        mr_limit_reads(&state->ctx, MR_NO_LIMIT);
+        classifiers[i]->passes[pass](&state->ctx, state->states[i]);
+        mr_settle_claims(&state->ctx);
     }
-    mr_scene_close(scene);
 }
 
 int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
-                const struct mr_view *view, const struct mr_classify_options *options,
+                const struct mr_target_access *target, const struct mr_classify_options *options,
                 struct mr_layout *layout)
 {
-    struct mr_scene scene = {
-        .space = space,
-        .view = view,
-        .modules = &state->modules,
-        .layout = layout,
-        .thorough = options->thorough,
-        .javacore = options->javacore,
-        .driver = &state->driver,
-    };
+    struct mr_classify_ctx *ctx = &state->ctx;
 
-    state->driver.join_heap = options->join_heap;
-    state->driver.unrecognised.count = 0;
+    ctx->space = space;
+    ctx->target = target;
+    ctx->javacore = options->javacore;
+    ctx->layout = layout;
+    ctx->thorough = options->thorough;
+    ctx->settled.count = ctx->unrecognised.count = 0;
+    ctx->out_of_memory = false;
     mr_layout_clear(layout);
-    mr_claims_clear(&state->driver.claims);
-    int result = mr_modules_find(&state->modules, &state->module_cache, space, view);
+    int result = mr_find_modules(ctx);
     if (result < 0)
         return result;
 
     layout->runtime = MR_RUNTIME_NATIVE;
-    scene.readable = check_readable(&scene);
-    mr_rules_claim(options->rules, &scene, false);
-    run_passes(state, &scene, MR_PASS_TABLES, MR_PASS_OWNERS);
-    mr_rules_claim(options->rules, &scene, true);
-    mr_scene_apply_unrecognised(&scene);
-    run_passes(state, &scene, MR_PASS_OWNERS, MR_PASS_COUNT);
-    return state->driver.claims.failed ? -ENOMEM : mr_count_scene(&scene);
+    ctx->readable = check_readable(ctx);
+    mr_apply_rules(ctx, options->rules, false);
+    for (enum mr_pass pass = 0; pass < MR_PASS_OWNERS; pass++)
+        run_pass(state, pass);
+    mr_apply_rules(ctx, options->rules, true);
+    mr_apply_unrecognised(ctx);
+    run_pass(state, MR_PASS_OWNERS);
+    mr_close_module(ctx);
+    return ctx->out_of_memory ? -ENOMEM : mr_count_usage(ctx, options->join_heap);
+}
+
+int mr_live_classify(struct mr_live_classifier *classifier, const struct mr_process *process,
+                     const struct mr_classify_options *options, struct mr_space *space,
+                     struct mr_layout *layout)
+{
+    struct mr_rescan *rescan = classifier->may_rescan ? &classifier->rescan : NULL;
+    bool is_new_space = false;
+    int result = classifier->target ? 0 : mr_live_target_new(&classifier->target, process);
+
+    if (result >= 0)
+        result = mr_live_target_begin(classifier->target, rescan, space, &is_new_space);
+    if (is_new_space)
+        mr_classify_freep(&classifier->state);
+    if (result < 0)
+        return result;
+
+    const struct mr_target_access *target = mr_live_target_access(classifier->target);
+    if (!classifier->state)
+        classifier->state = mr_classify_new();
+    result = classifier->state ? mr_classify(classifier->state, space, target, options, layout)
+                               : -ENOMEM;
+    int ended = mr_live_target_end(classifier->target);
+    return result < 0 ? result : ended;
+}
+
+void mr_live_classifier_free(struct mr_live_classifier *classifier)
+{
+    mr_live_target_freep(&classifier->target);
+    mr_classify_freep(&classifier->state);
+    mr_rescan_free(&classifier->rescan);
 }

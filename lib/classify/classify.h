@@ -1,36 +1,55 @@
-/* Says what every byte of an address space is. See classifier.h for how to teach it more. */
+/* Gives every byte of an address space a category. classifier.h says how to add a runtime. */
 #pragma once
 
 #include "classify/rules.h"
-#include "classify/view.h"
-#include "model/layout.h"
-
-/* What has been learnt of one address space: symbols, offsets, addresses. One thread at a time. */
-struct mr_classify_state;
+#include "classify/target/access.h"
+#include "model/snapshot.h"
 
 struct mr_classify_options {
     /*
-     * For a single look: search to the end, and give every range its own figures. Otherwise a
+     * For a snapshot: finish every search, and give every range its own figures. Otherwise a long
      * search goes on at the next call, and only the categories' figures are exact.
      */
     bool thorough;
     /*
-     * Saves memory where a heap is thousands of mappings: ranges of the heap that follow each other
-     * under one label become one, holes included, whose `mapping` is the first.
+     * Saves memory where a heap has thousands of mappings. Consecutive heap ranges with one label
+     * become one range, which includes the holes between them and whose `mapping` is the first.
      */
     bool join_heap;
-    const struct mr_rules *rules;       /* or NULL */
-    const struct mr_javacore *javacore; /* or NULL; it has passed mr_javacore_match() */
+    const struct mr_rules *rules; /* or NULL */
+    const struct mr_javacore
+        *javacore; /* or NULL; trust the result if mr_javacore_match() passes */
 };
 
-struct mr_classify_state *mr_classify_new(void);          /* NULL when memory is out */
-void mr_classify_forget(struct mr_classify_state *state); /* call it when the process has exec'd */
+/* The symbols, offsets and addresses found so far in one address space. One thread at a time. */
+struct mr_classify_state;
+
+struct mr_classify_state *mr_classify_new(void); /* NULL when memory is out */
 void mr_classify_freep(struct mr_classify_state **state);
 
 /*
- * Replaces `layout`, which then points into `space`. `view` is NULL for a saved smaps. A target
+ * Replaces `layout`, which then points into `space`. `target` is NULL for a saved smaps. A target
  * that cannot be read gives a coarser layout with a warning, and no error. 0 or -ENOMEM.
  */
 int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
-                const struct mr_view *view, const struct mr_classify_options *options,
+                const struct mr_target_access *target, const struct mr_classify_options *options,
                 struct mr_layout *layout);
+
+/* Classifies one live process repeatedly, and starts afresh after an exec. Zero it to start. */
+struct mr_live_classifier {
+    struct mr_live_target *target;
+    struct mr_classify_state *state;
+    bool
+        may_rescan; /* the caller sets this, and must then look after `rescan` as its header says */
+    struct mr_rescan rescan;
+};
+
+/*
+ * Replaces `space` and `layout`. `process` must be the same each time, and outlive the classifier.
+ * Fails as mr_smaps_read() does, and with -EAGAIN if the process exits or calls exec meanwhile.
+ */
+int mr_live_classify(struct mr_live_classifier *classifier, const struct mr_process *process,
+                     const struct mr_classify_options *options, struct mr_space *space,
+                     struct mr_layout *layout);
+
+void mr_live_classifier_free(struct mr_live_classifier *classifier);

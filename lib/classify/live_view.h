@@ -1,33 +1,10 @@
-/*
- * The mr_view of a live process. Keep one for each process, and use it from one thread at a time:
- *
- *     mr_live_view_begin(live, NULL, &space, &fresh);    if fresh, drop the classifiers' state
- *     ... mr_live_view_get(live) ...
- *     mr_live_view_end(live);
- *
- * Between samples it holds one descriptor.
- */
-#pragma once
+/* Old names, until their last user has moved to mr_live_classify(). */
+#include "classify/classify.h"
 
-#include "classify/view.h"
-#include "proc/maps/rescan.h"
-
-struct mr_live_view;
-
-/* `process` must outlive the view. */
-int mr_live_view_new(struct mr_live_view **live, const struct mr_process *process);
-void mr_live_view_freep(struct mr_live_view **live);
-
-/*
- * Reads smaps into `space`, which must then stay as it is until the end of the sample. `fresh` is
- * set at the first success, and at the first after an exec. Fails as mr_smaps_read() does, and
- * then needs no end. With a `rescan`, that does the reading.
- */
-int mr_live_view_begin(struct mr_live_view *live, struct mr_rescan *rescan, struct mr_space *space,
-                       bool *fresh);
-
-/* Its calls work between a begin and an end. */
-const struct mr_view *mr_live_view_get(const struct mr_live_view *live);
-
-/* -EAGAIN if the process has exited or called exec since the begin: drop what was counted. */
-int mr_live_view_end(struct mr_live_view *live);
+#define mr_view mr_target_access
+#define mr_live_view mr_live_target
+#define mr_live_view_new mr_live_target_new
+#define mr_live_view_freep mr_live_target_freep
+#define mr_live_view_begin mr_live_target_begin
+#define mr_live_view_get mr_live_target_access
+#define mr_live_view_end mr_live_target_end

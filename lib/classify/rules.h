@@ -1,4 +1,4 @@
-/* The user's word on which mappings are what. memrecorder-rules(5) has the file's format. */
+/* The user's rules for classifying mappings. memrecorder-rules(5) has the file's format. */
 #pragma once
 
 #include "base/error.h"
@@ -7,7 +7,7 @@
 
 #define MR_RULES_MAX 256 /* each is tried on every mapping of every sample */
 
-/* It matches a mapping that meets all of its conditions. */
+/* A rule matches a mapping that meets all of its conditions. */
 struct mr_rule {
     const char *label;
     enum mr_category category;
@@ -27,8 +27,3 @@ struct mr_rules {
 /* Appends the file's rules. A file without any is an error. */
 int mr_rules_load(struct mr_rules *rules, const char *path, struct mr_error *error);
 void mr_rules_free(struct mr_rules *rules);
-
-struct mr_scene;
-
-/* For the driver: claims and settles for the rules of one kind. `rules` may be NULL. */
-void mr_rules_claim(const struct mr_rules *rules, struct mr_scene *scene, bool only_unknown);

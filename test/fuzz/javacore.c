@@ -30,9 +30,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (!fuzz_accepted(mr_javacore_load(&core, fuzz_file(data, size), &error), &error))
         return 0;
-    MR_FOR_EACH(area, &core.areas)
-        assert(area->span.start < area->span.end && area->category < MR_UNKNOWN && area->label);
-    MR_FOR_EACH(gauge, &core.gauges)
+    MR_FOR_EACH(range, &core.ranges)
+        assert(range->span.start < range->span.end && range->category < MR_UNKNOWN && range->label);
+    MR_FOR_EACH(gauge, &core.counters)
         assert(gauge->name[strspn(gauge->name, MR_GAUGE_NAME_CHARACTERS)] == '\0');
     if (fuzz_accepted(mr_javacore_match(&core, &space, 42, &error), &error))
         fuzz_classify_saved(&space,

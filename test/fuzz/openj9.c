@@ -1,5 +1,5 @@
 /* OpenJ9's record, its blob, and all the lists that they lead to. */
-#include "classify/openj9/segment.h"
+#include "classify/openj9/openj9.h"
 #include "support/image.h"
 
 #define LIBRARY FAKE_BASE
@@ -263,7 +263,7 @@ static void check(const struct fake_target *target)
 
     for (size_t i = 0; i < MR_COUNT_OF(labels); i++)
         assert(image_has_label(target, labels[i]));
-    assert(image_gauge(target, "openj9.total") == 5 * MR_MIB);
+    assert(image_counter(target, "openj9.total") == 5 * MR_MIB);
     assert(target->layout.site_count == 2 && target->layout.warnings.count == 0);
 }
 

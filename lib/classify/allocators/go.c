@@ -1,10 +1,10 @@
 /*
- * Go. The anchor is `mheap_.arenas`, which points to a table with an entry for each 64 MiB of
- * address space. An entry points to a table of that arena's spans, and a span names its address.
- * The runtime's own memory is in lists of chunks, each known by something that lies in it.
+ * Go. The anchor is `mheap_.arenas`, which points to an index with an entry for each 64 MiB of
+ * address space. An entry points to a heapArena, which has a table of mspans, and an mspan names
+ * its address. The runtime's own memory is in lists of chunks. A list is recognised by having an
+ * object that an mspan leads to.
  */
-#include "base/units.h"
-#include "classify/allocators/allocator.h"
+#include "classify/allocators/allocators.h"
 
 #define WORD sizeof(uint64_t)
 #define ARENA (64 * MR_MIB)
@@ -19,7 +19,7 @@
 #define ARENA_NUMBERS (INDEX_BYTES / WORD)
 #endif
 
-/* In an arena's record, the spans follow a bitmap that shrank in 1.20 and went in 1.22. */
+/* In heapArena, the spans follow_list a bitmap that shrank in 1.20 and went in 1.22. */
 static const uint64_t bitmap_sizes[] = {0, MR_MIB + 16 * MR_KIB, 2 * MR_MIB};
 
 /* Below the anchor lie the page allocator's five summaries, its table, and a few small fields. */
@@ -32,13 +32,14 @@ static const uint64_t bitmap_sizes[] = {0, MR_MIB + 16 * MR_KIB, 2 * MR_MIB};
 #define NEAR_ARENAS 16384 /* the heap grows in one place, by up to a TiB */
 #define BITS_LISTS 4      /* free, next, current and previous, in one structure */
 
-static const struct mr_use heap = {MR_HEAP, MR_EVIDENCE_RUNTIME, "Go heap"};
-static const struct mr_use tables = {MR_GC_DATA, MR_EVIDENCE_RUNTIME, "Go heap tables"};
-static const struct mr_use bits = {MR_GC_DATA, MR_EVIDENCE_HEADER, "Go mark bits"};
-static const struct mr_use records = {MR_RUNTIME_OTHER, MR_EVIDENCE_HEADER, "Go runtime records"};
+static const struct mr_claim_kind heap = {MR_HEAP, MR_EVIDENCE_RUNTIME, "Go heap"};
+static const struct mr_claim_kind tables = {MR_GC_DATA, MR_EVIDENCE_RUNTIME, "Go heap tables"};
+static const struct mr_claim_kind bits = {MR_GC_DATA, MR_EVIDENCE_HEADER, "Go mark bits"};
+static const struct mr_claim_kind records = {MR_RUNTIME_OTHER, MR_EVIDENCE_HEADER,
+                                             "Go runtime records"};
 
-/* The head of mspan. Its `allocBits` is one of the last two. */
-struct span {
+/* The head of mspan. Its `allocBits` is one of the last two words. */
+struct mspan {
     uint64_t links[3], start, pages, unused[3], bits[2];
 };
 
@@ -46,10 +47,11 @@ struct slice {
     uint64_t address, length, capacity;
 };
 
+/* The chunks of persistentalloc, or the arenas of mark bits. */
 struct list {
     uint64_t chunk_bytes;
     bool counted; /* a chunk starts with how much of it is used, and then its link */
-    const struct mr_use *use;
+    const struct mr_claim_kind *kind;
 };
 
 static const struct list record_list = {256 * MR_KIB, false, &records};
@@ -58,23 +60,24 @@ static const struct list bits_list = {64 * MR_KIB, true, &bits};
 struct walk {
     uint64_t anchor, index, bitmap_size;
     uint64_t span_address; /* of any span, which shows which lists are the runtime's */
-    struct span span;
+    struct mspan span;
 };
 
-static uint64_t arena_of(const struct walk *walk, const struct mr_word *entry)
+static uint64_t arena_of(const struct walk *walk, const struct mr_alloc_word *entry)
 {
     return (entry->address - walk->index) / WORD % ARENA_NUMBERS * ARENA;
 }
 
-static bool find_span(struct mr_survey *survey, struct walk *walk, const struct mr_word *entry)
+static bool find_span(struct mr_alloc_scan *scan, struct walk *walk,
+                      const struct mr_alloc_word *entry)
 {
     const uint64_t table = entry->value + walk->bitmap_size;
-    struct mr_word first;
-    struct span span;
+    struct mr_alloc_word first;
+    struct mspan span;
 
-    if (entry->value % WORD != 0 || !mr_survey_holds(survey, arena_of(walk, entry), ARENA) ||
-        !mr_survey_first_word(survey, (struct mr_span){table, table + SPAN_TABLE_BYTES}, &first) ||
-        !mr_survey_read(survey, first.value, &span, sizeof(span)) ||
+    if (entry->value % WORD != 0 || !mr_alloc_is_anonymous(scan, arena_of(walk, entry), ARENA) ||
+        !mr_alloc_first_word(scan, (struct mr_span){table, table + SPAN_TABLE_BYTES}, &first) ||
+        !mr_alloc_read(scan, first.value, &span, sizeof(span)) ||
         span.start != arena_of(walk, entry) + (first.address - table) * (ARENA / SPAN_TABLE_BYTES))
         return false;
     walk->span_address = first.value;
@@ -82,134 +85,135 @@ static bool find_span(struct mr_survey *survey, struct walk *walk, const struct 
     return true;
 }
 
-/* Ends at the first arena that is sound, or at the first entry that cannot be an arena's. */
-static bool try_entry(struct mr_survey *survey, const struct mr_word *entry, void *context)
+/* Stops at the first arena that is sound, or at the first entry that cannot be an arena's. */
+static bool try_entry(struct mr_alloc_scan *scan, const struct mr_alloc_word *entry, void *context)
 {
     struct walk *walk = context;
 
     for (size_t i = 0; i < MR_COUNT_OF(bitmap_sizes); i++) {
         walk->bitmap_size = bitmap_sizes[i];
-        if (find_span(survey, walk, entry))
+        if (find_span(scan, walk, entry))
             return true;
     }
-    return !mr_survey_holds(survey, arena_of(walk, entry), ARENA);
+    return !mr_alloc_is_anonymous(scan, arena_of(walk, entry), ARENA);
 }
 
-static bool recognise(struct mr_survey *survey, const struct mr_word *word,
-                      struct mr_anchor *anchor)
+static bool recognise(struct mr_alloc_scan *scan, const struct mr_alloc_word *word,
+                      struct mr_alloc_anchor *anchor)
 {
     struct walk walk = {.index = word->value};
 
-    if (word->value % survey->scene->space->page_size != 0 ||
-        !mr_survey_holds(survey, word->value, INDEX_BYTES))
+    if (word->value % scan->ctx->space->page_size != 0 ||
+        !mr_alloc_is_anonymous(scan, word->value, INDEX_BYTES))
         return false;
-    mr_survey_scan(survey, (struct mr_span){walk.index, walk.index + INDEX_BYTES}, try_entry,
-                   &walk);
-    *anchor = (struct mr_anchor){word->address, walk.bitmap_size};
+    mr_alloc_scan_words(scan, (struct mr_span){walk.index, walk.index + INDEX_BYTES}, try_entry,
+                        &walk);
+    *anchor = (struct mr_alloc_anchor){word->address, walk.bitmap_size};
     return walk.span_address != 0;
 }
 
-static bool add_arena(struct mr_survey *survey, const struct mr_word *entry, void *context)
+static bool add_arena(struct mr_alloc_scan *scan, const struct mr_alloc_word *entry, void *context)
 {
     struct walk *walk = context;
 
-    if (mr_survey_add(survey, arena_of(walk, entry), ARENA, &heap, 0))
-        mr_survey_add(survey, entry->value, walk->bitmap_size + SPAN_TABLE_BYTES + PAGE_BITS_BYTES,
-                      &tables, 0);
+    if (mr_alloc_add(scan, arena_of(walk, entry), ARENA, &heap))
+        mr_alloc_add(scan, entry->value, walk->bitmap_size + SPAN_TABLE_BYTES + PAGE_BITS_BYTES,
+                     &tables);
     if (walk->span_address == 0)
-        find_span(survey, walk, entry);
+        find_span(scan, walk, entry);
     return false;
 }
 
-/* Is this a whole list, with `witness` in it? If `witness` is 0, adds the chunks instead. */
-static bool follow(struct mr_survey *survey, const struct list *list, uint64_t chunk,
-                   uint64_t witness)
+/* True if this is a whole list that holds `member`. If `member` is 0, adds the chunks instead. */
+static bool follow_list(struct mr_alloc_scan *scan, const struct list *list, uint64_t chunk,
+                        uint64_t member)
 {
-    struct mr_cycle cycle = {0};
+    struct mr_list_walk chunks = {.limit = MR_NO_LIMIT}; /* the reads are limited */
     bool seen = false;
 
-    for (uint64_t head[2]; chunk != 0; chunk = head[list->counted]) {
-        if (chunk % survey->scene->space->page_size != 0 || mr_cycle_closes(&cycle, chunk) ||
-            !mr_survey_holds(survey, chunk, list->chunk_bytes) ||
-            !mr_survey_read(survey, chunk, head, sizeof(head)) ||
+    for (uint64_t head[2]; mr_list_walk_next(&chunks, chunk); chunk = head[list->counted]) {
+        if (chunk % scan->ctx->space->page_size != 0 ||
+            !mr_alloc_is_anonymous(scan, chunk, list->chunk_bytes) ||
+            !mr_alloc_read(scan, chunk, head, sizeof(head)) ||
             (list->counted && (head[0] == 0 || head[0] > 2 * list->chunk_bytes)))
             return false;
-        seen |= witness - chunk < list->chunk_bytes;
-        if (witness == 0)
-            mr_survey_add(survey, chunk, list->chunk_bytes, list->use, 0);
+        seen |= member - chunk < list->chunk_bytes;
+        if (member == 0)
+            mr_alloc_add(scan, chunk, list->chunk_bytes, list->kind);
     }
-    return seen;
+    return seen && !chunks.broken;
 }
 
-static void add_bits(struct mr_survey *survey, uint64_t one_list)
+static void add_mark_bits(struct mr_alloc_scan *scan, uint64_t one_list)
 {
     for (uint64_t at = one_list - (BITS_LISTS - 1) * WORD; at < one_list + BITS_LISTS * WORD;
          at += WORD)
-        follow(survey, &bits_list, mr_survey_word(survey, at), 0);
+        follow_list(scan, &bits_list, mr_alloc_read_word(scan, at), 0);
 }
 
-static void add_summaries(struct mr_survey *survey, uint64_t address)
+static void add_summaries(struct mr_alloc_scan *scan, uint64_t address)
 {
     struct slice levels[SUMMARIES];
 
-    if (!mr_survey_read(survey, address, levels, sizeof(levels)))
+    if (!mr_alloc_read(scan, address, levels, sizeof(levels)))
         return;
     for (unsigned i = 0; i < SUMMARIES; i++) {
         if (levels[i].capacity != FIRST_SUMMARY_ENTRIES << (3 * i))
             return;
     }
     for (unsigned i = 0; i < SUMMARIES; i++)
-        mr_survey_add(survey, levels[i].address, levels[i].capacity * WORD, &tables, 0);
+        mr_alloc_add(scan, levels[i].address, levels[i].capacity * WORD, &tables);
 }
 
-static void add_all_spans(struct mr_survey *survey, const struct walk *walk, uint64_t address)
+static void add_all_spans(struct mr_alloc_scan *scan, const struct walk *walk, uint64_t address)
 {
     struct slice all;
-    struct span span;
+    struct mspan span;
 
-    if (mr_survey_read(survey, address, &all, sizeof(all)) && all.length - 1 < all.capacity &&
+    if (mr_alloc_read(scan, address, &all, sizeof(all)) && all.length - 1 < all.capacity &&
         all.capacity <= UINT32_MAX &&
-        mr_survey_read(survey, mr_survey_word(survey, all.address), &span, sizeof(span)) &&
+        mr_alloc_read(scan, mr_alloc_read_word(scan, all.address), &span, sizeof(span)) &&
         span.start / ARENA - walk->span.start / ARENA + NEAR_ARENAS < 2 * NEAR_ARENAS)
-        mr_survey_add(survey, all.address, all.capacity * WORD, &tables, 0);
+        mr_alloc_add(scan, all.address, all.capacity * WORD, &tables);
 }
 
-static bool visit_variable(struct mr_survey *survey, const struct mr_word *word, void *context)
+static bool visit_variable(struct mr_alloc_scan *scan, const struct mr_alloc_word *word,
+                           void *context)
 {
     const struct walk *walk = context;
     const uint64_t below = walk->anchor - word->address;
 
-    if (word->value % survey->scene->space->page_size != 0)
+    if (word->value % scan->ctx->space->page_size != 0)
         return false;
     if (below <= SMALL_FIELDS_BYTES) {
-        add_all_spans(survey, walk, word->address);
+        add_all_spans(scan, walk, word->address);
     } else if (below <= PAGE_TABLE_BYTES) {
-        mr_survey_add(survey, word->value, PAGE_LEAF_BYTES, &tables, 0);
+        mr_alloc_add(scan, word->value, PAGE_LEAF_BYTES, &tables);
     } else if (below <= PAGE_TABLE_BYTES + SMALL_FIELDS_BYTES) {
-        add_summaries(survey, word->address);
-    } else if (follow(survey, &record_list, word->value, walk->span_address)) {
-        follow(survey, &record_list, word->value, 0);
-    } else if (follow(survey, &bits_list, word->value, walk->span.bits[0] | 1) ||
-               follow(survey, &bits_list, word->value, walk->span.bits[1] | 1)) {
-        add_bits(survey, word->address);
+        add_summaries(scan, word->address);
+    } else if (follow_list(scan, &record_list, word->value, walk->span_address)) {
+        follow_list(scan, &record_list, word->value, 0);
+    } else if (follow_list(scan, &bits_list, word->value, walk->span.bits[0] | 1) ||
+               follow_list(scan, &bits_list, word->value, walk->span.bits[1] | 1)) {
+        add_mark_bits(scan, word->address);
     }
     return false;
 }
 
-static bool walk_heap(struct mr_survey *survey, const struct mr_anchor *anchor)
+static bool walk_heap(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *anchor)
 {
     struct walk walk = {
         .anchor = anchor->address,
-        .index = mr_survey_word(survey, anchor->address),
+        .index = mr_alloc_read_word(scan, anchor->address),
         .bitmap_size = anchor->detail,
     };
 
-    if (!mr_survey_add(survey, walk.index, INDEX_BYTES, &tables, 0))
+    if (!mr_alloc_add(scan, walk.index, INDEX_BYTES, &tables))
         return false;
-    mr_survey_scan(survey, (struct mr_span){walk.index, walk.index + INDEX_BYTES}, add_arena,
-                   &walk);
+    mr_alloc_scan_words(scan, (struct mr_span){walk.index, walk.index + INDEX_BYTES}, add_arena,
+                        &walk);
     if (walk.span_address != 0)
-        mr_survey_scan_data(survey, visit_variable, &walk);
+        mr_alloc_scan_data(scan, visit_variable, &walk);
     return true;
 }
 

@@ -1,9 +1,8 @@
 /*
- * jemalloc 5. Its extents have no header: they are known only to its radix tree, which also lists
- * the free and the retained ones. Its metadata is in blocks that do have a header.
+ * jemalloc 5. Its extents have no header. Only its radix tree, the rtree, knows them, and that also
+ * lists the free and the retained ones. Its metadata is in base blocks, which do have a header.
  */
-#include "base/units.h"
-#include "classify/allocators/radix.h"
+#include "classify/allocators/allocators.h"
 
 #define BLOCK_ALIGNMENT (2 * MR_MIB)
 
@@ -17,8 +16,10 @@
 /* An entry has a size class above its pointer, and flags below. */
 #define POINTER_MASK UINT64_C(0x0000ffffffffffc0)
 
-static const struct mr_use extents = {MR_MALLOC_ARENAS, MR_EVIDENCE_RUNTIME, "jemalloc extents"};
-static const struct mr_use metadata = {MR_MALLOC_ARENAS, MR_EVIDENCE_HEADER, "jemalloc metadata"};
+static const struct mr_claim_kind extents = {MR_MALLOC_ARENAS, MR_EVIDENCE_RUNTIME,
+                                             "jemalloc extents"};
+static const struct mr_claim_kind metadata = {MR_MALLOC_ARENAS, MR_EVIDENCE_HEADER,
+                                              "jemalloc metadata"};
 
 /* The head of edata_t, which was extent_t before 5.3. */
 struct extent {
@@ -30,28 +31,28 @@ struct base_block {
     struct extent unused; /* what is left of the block */
 };
 
-static bool describe(struct mr_survey *survey, const struct mr_radix *radix, uint64_t entry,
+static bool describe(struct mr_alloc_scan *scan, const struct mr_radix *radix, uint64_t entry,
                      struct mr_span *span)
 {
     const uint64_t mask = (UINT64_C(1) << radix->page_shift) - 1;
     struct extent extent;
 
-    if (!mr_survey_holds(survey, entry & POINTER_MASK, sizeof(extent)) ||
-        !mr_survey_read(survey, entry & POINTER_MASK, &extent, sizeof(extent)))
+    if (!mr_alloc_is_anonymous(scan, entry & POINTER_MASK, sizeof(extent)) ||
+        !mr_alloc_read(scan, entry & POINTER_MASK, &extent, sizeof(extent)))
         return false;
     span->start = extent.address & ~mask;
     span->end = span->start + (extent.size & ~mask);
     return true;
 }
 
-static bool recognise(struct mr_survey *survey, const struct mr_word *word,
-                      struct mr_anchor *anchor)
+static bool recognise(struct mr_alloc_scan *scan, const struct mr_alloc_word *word,
+                      struct mr_alloc_anchor *anchor)
 {
-    struct mr_radix radix = {(unsigned)__builtin_ctzll(survey->scene->space->page_size), describe};
+    struct mr_radix radix = {(unsigned)__builtin_ctzll(scan->ctx->space->page_size), describe};
     const unsigned largest = MR_MAX(radix.page_shift, BUILT_PAGE_SHIFT_MAX);
 
     for (; word->value % 64 == 0 && radix.page_shift <= largest; radix.page_shift += 2) {
-        if (mr_radix_recognise(survey, &radix, word, anchor)) {
+        if (mr_radix_recognise(scan, &radix, word, anchor)) {
             anchor->detail = radix.page_shift;
             return true;
         }
@@ -66,60 +67,58 @@ struct run {
     uint64_t page_size; /* jemalloc's */
 };
 
-static void end_run(struct mr_survey *survey, const struct run *run)
+static void end_run(struct mr_alloc_scan *scan, const struct run *run)
 {
-    mr_survey_add(survey, run->span.start, run->span.end - run->span.start, &extents, 0);
+    mr_alloc_add(scan, run->span.start, run->span.end - run->span.start, &extents);
 }
 
 /* Both ends of an extent point to one descriptor, so none needs to be read. */
-static void visit_page(struct mr_survey *survey, uint64_t page, uint64_t entry, void *context)
+static void visit_page(struct mr_alloc_scan *scan, uint64_t page, uint64_t entry, void *context)
 {
     struct run *run = context;
 
     /* The tree may have grown since the mappings were listed. */
     if (page >= run->mapping_end) {
-        const struct mr_mapping *mapping = mr_space_find(survey->scene->space, page);
+        const struct mr_mapping *mapping = mr_space_find(scan->ctx->space, page);
 
         if (!mapping)
             return;
         run->mapping_end = mapping->end;
     }
     if (page != run->span.end && (entry & POINTER_MASK) != run->descriptor) {
-        end_run(survey, run);
+        end_run(scan, run);
         run->span.start = page;
     }
     run->span.end = page + run->page_size;
     run->descriptor = entry & POINTER_MASK;
 }
 
-static uint64_t probe_block(struct mr_survey *survey, uint64_t address, const void *context)
+static uint64_t try_block(struct mr_alloc_scan *scan, uint64_t address, const void *context)
 {
     struct base_block block;
 
     (void)context;
-    if (!mr_survey_read(survey, address, &block, sizeof(block)) ||
-        block.size % BLOCK_ALIGNMENT != 0 || block.next % BLOCK_ALIGNMENT != 0 ||
-        block.unused.address <= address || block.unused.size >= block.size ||
+    if (!mr_alloc_read(scan, address, &block, sizeof(block)) || block.size % BLOCK_ALIGNMENT != 0 ||
+        block.next % BLOCK_ALIGNMENT != 0 || block.unused.address <= address ||
+        block.unused.size >= block.size ||
         block.unused.address + block.unused.size != address + block.size)
         return 0;
-    return mr_survey_add(survey, address, block.size, &metadata, 0) ? block.size : 0;
+    return mr_alloc_add(scan, address, block.size, &metadata) ? block.size : 0;
 }
 
-static bool walk(struct mr_survey *survey, const struct mr_anchor *anchor)
+static bool walk(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *anchor)
 {
     const struct mr_radix radix = {(unsigned)anchor->detail, describe};
     struct run run = {.descriptor = UINT64_MAX, .page_size = UINT64_C(1) << radix.page_shift};
 
-    mr_radix_walk(survey, &radix, anchor->address, (struct mr_span){0, UINT64_MAX}, visit_page,
-                  &run);
-    end_run(survey, &run);
-    mr_survey_claim(survey);
-    mr_survey_probe(survey, BLOCK_ALIGNMENT, probe_block, NULL);
+    mr_radix_walk(scan, &radix, anchor->address, (struct mr_span){0, UINT64_MAX}, visit_page, &run);
+    end_run(scan, &run);
+    mr_alloc_claim(scan->ctx, &scan->ranges);
+    mr_alloc_try_aligned(scan, BLOCK_ALIGNMENT, try_block, NULL);
     return run.span.end != 0;
 }
 
 const struct mr_allocator mr_jemalloc_allocator = {
-    .name = "jemalloc",
     .library = "libjemalloc",
     .keeps_addresses = true,
     .recognise = recognise,

@@ -2,8 +2,7 @@
  * mimalloc. Version 2 has aligned segments, each with a header that holds its own address under a
  * random key. Version 3 has no segments, but a table of large arenas.
  */
-#include "base/units.h"
-#include "classify/allocators/allocator.h"
+#include "classify/allocators/allocators.h"
 
 #define SLICE (64 * MR_KIB)
 #define SEGMENT_ALIGNMENT (32 * MR_MIB)
@@ -12,9 +11,12 @@
 #define MAIN_HEAP_BYTES (4 * MR_KIB)
 #define ARENAS_MAX 256
 
-static const struct mr_use segments = {MR_MALLOC_ARENAS, MR_EVIDENCE_HEADER, "mimalloc segments"};
-static const struct mr_use huge = {MR_MALLOC_LARGE, MR_EVIDENCE_HEADER, "mimalloc huge blocks"};
-static const struct mr_use arenas = {MR_MALLOC_ARENAS, MR_EVIDENCE_RUNTIME, "mimalloc arenas"};
+static const struct mr_claim_kind segments = {MR_MALLOC_ARENAS, MR_EVIDENCE_HEADER,
+                                              "mimalloc segments"};
+static const struct mr_claim_kind huge = {MR_MALLOC_LARGE, MR_EVIDENCE_HEADER,
+                                          "mimalloc huge blocks"};
+static const struct mr_claim_kind arenas = {MR_MALLOC_ARENAS, MR_EVIDENCE_RUNTIME,
+                                            "mimalloc arenas"};
 
 /* The words of mi_segment_t that have kept their order. */
 enum {
@@ -40,11 +42,11 @@ static bool is_tail(const uint64_t *tail)
             tail[ENTRIES] == MR_MIN(tail[SLICES], 1024));
 }
 
-static bool read_segment(struct mr_survey *survey, uint64_t address, struct segment *segment)
+static bool read_segment(struct mr_alloc_scan *scan, uint64_t address, struct segment *segment)
 {
     uint64_t words[HEADER_WORDS];
 
-    if (!mr_survey_read(survey, address, words, sizeof(words)))
+    if (!mr_alloc_read(scan, address, words, sizeof(words)))
         return false;
     for (const uint64_t *tail = words; tail + TAIL_WORDS <= words + HEADER_WORDS; tail++) {
         if (is_tail(tail)) {
@@ -56,45 +58,44 @@ static bool read_segment(struct mr_survey *survey, uint64_t address, struct segm
     return false;
 }
 
-static bool is_key(struct mr_survey *survey, const struct mr_word *word, void *key)
+static bool is_key(struct mr_alloc_scan *scan, const struct mr_alloc_word *word, void *key)
 {
-    (void)survey;
+    (void)scan;
     return word->value == *(const uint64_t *)key;
 }
 
 /* The main heap points at its pages, which are in the segments' headers, and it holds the key. */
-static bool recognise_segment(struct mr_survey *survey, const struct mr_word *word,
-                              struct mr_anchor *anchor)
+static bool recognise_segment(struct mr_alloc_scan *scan, const struct mr_alloc_word *word,
+                              struct mr_alloc_anchor *anchor)
 {
     const uint64_t offset = word->value % SEGMENT_ALIGNMENT;
     const struct mr_span heap = {word->address - MAIN_HEAP_BYTES, word->address + MAIN_HEAP_BYTES};
     struct segment segment;
 
-    if (offset == 0 || offset >= 2 * SLICE || !read_segment(survey, word->value - offset, &segment))
+    if (offset == 0 || offset >= 2 * SLICE || !read_segment(scan, word->value - offset, &segment))
         return false;
     anchor->detail = segment.key;
-    return mr_survey_scan(survey, heap, is_key, &segment.key);
+    return mr_alloc_scan_words(scan, heap, is_key, &segment.key);
 }
 
-static uint64_t probe_segment(struct mr_survey *survey, uint64_t address, const void *context)
+static uint64_t try_segment(struct mr_alloc_scan *scan, uint64_t address, const void *context)
 {
-    const struct mr_anchor *anchor = context;
+    const struct mr_alloc_anchor *anchor = context;
     struct segment segment;
 
-    if (!read_segment(survey, address, &segment) || segment.key != anchor->detail ||
-        !mr_survey_add(survey, address, segment.size, segment.is_huge ? &huge : &segments, 0))
+    if (!read_segment(scan, address, &segment) || segment.key != anchor->detail ||
+        !mr_alloc_add(scan, address, segment.size, segment.is_huge ? &huge : &segments))
         return 0;
     return segment.size;
 }
 
-static bool walk_segments(struct mr_survey *survey, const struct mr_anchor *anchor)
+static bool walk_segments(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *anchor)
 {
-    mr_survey_probe(survey, SEGMENT_ALIGNMENT, probe_segment, anchor);
-    return survey->pieces->count > 0;
+    mr_alloc_try_aligned(scan, SEGMENT_ALIGNMENT, try_segment, anchor);
+    return scan->ranges.count > 0;
 }
 
 const struct mr_allocator mr_mimalloc2_allocator = {
-    .name = "mimalloc",
     .library = "libmimalloc",
     .recognise = recognise_segment,
     .walk = walk_segments,
@@ -112,56 +113,55 @@ struct arena {
 #define TABLE_OFFSET_MAX 64
 
 /* The size of the arena at `address`, or 0. */
-static uint64_t read_arena(struct mr_survey *survey, uint64_t address, uint64_t table)
+static uint64_t read_arena(struct mr_alloc_scan *scan, uint64_t address, uint64_t table)
 {
     struct arena arena;
 
-    if (address % SLICE != 0 || !mr_survey_read(survey, address, &arena, sizeof(arena)) ||
+    if (address % SLICE != 0 || !mr_alloc_read(scan, address, &arena, sizeof(arena)) ||
         (arena.kind != KIND_OS && arena.kind != KIND_OS_HUGE) ||
         table - arena.owner > TABLE_OFFSET_MAX || address - arena.base >= arena.size)
         return 0;
     return arena.size - (address - arena.base);
 }
 
-static bool recognise_arena(struct mr_survey *survey, const struct mr_word *word,
-                            struct mr_anchor *anchor)
+static bool recognise_arena(struct mr_alloc_scan *scan, const struct mr_alloc_word *word,
+                            struct mr_alloc_anchor *anchor)
 {
     anchor->address = word->address;
-    return read_arena(survey, word->value, word->address) > 0;
+    return read_arena(scan, word->value, word->address) > 0;
 }
 
 /* A block too large for an arena has a page header, and in it a record of its own mapping. */
-static uint64_t probe_block(struct mr_survey *survey, uint64_t address, const void *context)
+static uint64_t try_block(struct mr_alloc_scan *scan, uint64_t address, const void *context)
 {
     uint64_t words[HEADER_WORDS / 2];
 
     (void)context;
-    if (!mr_survey_read(survey, address, words, sizeof(words)))
+    if (!mr_alloc_read(scan, address, words, sizeof(words)))
         return 0;
     for (const uint64_t *record = words; record + 3 <= words + MR_COUNT_OF(words); record++) {
         if (record[0] == address && record[1] % SLICE == 0 && (uint32_t)record[2] == KIND_OS &&
-            mr_survey_add(survey, address, record[1], &huge, 0))
+            mr_alloc_add(scan, address, record[1], &huge))
             return record[1];
     }
     return 0;
 }
 
-static bool walk_arenas(struct mr_survey *survey, const struct mr_anchor *anchor)
+static bool walk_arenas(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *anchor)
 {
-    const uint64_t count = mr_survey_word(survey, anchor->address - sizeof(uint64_t));
+    const uint64_t count = mr_alloc_read_word(scan, anchor->address - sizeof(uint64_t));
 
     for (uint64_t i = 0; i < MR_MIN(count, ARENAS_MAX); i++) {
-        const uint64_t address = mr_survey_word(survey, anchor->address + i * sizeof(uint64_t));
+        const uint64_t address = mr_alloc_read_word(scan, anchor->address + i * sizeof(uint64_t));
 
-        mr_survey_add(survey, address, read_arena(survey, address, anchor->address), &arenas, 0);
+        mr_alloc_add(scan, address, read_arena(scan, address, anchor->address), &arenas);
     }
-    mr_survey_claim(survey);
-    mr_survey_probe(survey, SLICE, probe_block, NULL);
-    return survey->pieces->count > 0;
+    mr_alloc_claim(scan->ctx, &scan->ranges);
+    mr_alloc_try_aligned(scan, SLICE, try_block, NULL);
+    return scan->ranges.count > 0;
 }
 
 const struct mr_allocator mr_mimalloc3_allocator = {
-    .name = "mimalloc",
     .library = "libmimalloc",
     .recognise = recognise_arena,
     .walk = walk_arenas,

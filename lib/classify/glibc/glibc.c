@@ -1,127 +1,238 @@
-/* glibc's malloc: the main arena, the thread arenas, and the blocks that it maps one by one. */
-#include <string.h>
-#include <time.h>
+/*
+ * The classifier for glibc's malloc. Everything starts from `mp_`, which has malloc's totals. That
+ * is a local symbol, which distributions strip, so it is found by its initial values.
+ */
+#include "classify/glibc/glibc.h"
 
-#include "base/array.h"
 #include "base/clock.h"
-#include "base/units.h"
-#include "classify/glibc/arenas.h"
-#include "classify/glibc/blocks.h"
-#include "classify/glibc/free_chunks.h"
-#include "classify/glibc/usage.h"
-#include "classify/table.h"
 
-/* Before mapped blocks that cannot be found count as an unknown layout. */
+/* struct malloc_par has these parts. glibc 2.35 put the sizes of huge pages after the first. */
+struct params_head {
+    uint64_t trim_threshold, top_pad, mmap_threshold, arena_test, arena_max;
+};
+
+/* Four bytes of flags follow these. glibc 2.43 put a mode before them. */
+struct params_page_sizes {
+    uint64_t thp_pagesize, hp_pagesize;
+};
+
+/* Whether padding follows these depends on where they start. */
+struct params_counts {
+    int32_t n_mmaps, n_mmaps_max, max_n_mmaps, no_dyn_threshold;
+};
+
+struct params_sums {
+    uint64_t mmapped_mem, max_mmapped_mem, sbrk_base;
+};
+
+#define PAGE_SIZES_TO_COUNTS (sizeof(struct params_page_sizes) + sizeof(int32_t))
+#define PARAMS_BYTES_MAX 128 /* up to the end of the counts */
+#define DEFAULT_TOP_PAD (128 * MR_KIB)
+#define DEFAULT_ARENA_TEST 8
+#define DEFAULT_MMAP_MAX 65536
+#define HUGE_PAGE_MAX (64 * MR_GIB)
+#define DATA_MAX MR_MIB /* libc's data has 8 KiB, but a static program's may have any size */
+
+/* Mmapped chunks that cannot be found mean an unknown layout only if they stay for this long. */
 #define STAY_CHECKS 50       /* a millisecond apart */
 #define FAILED_SAMPLES_MAX 3 /* of a recording */
 
-struct state {
-    struct mr_glibc_params params;
-    struct mr_glibc_ring ring;
-    struct mr_glibc_blocks blocks;
-    struct mr_glibc_usage usage;
-    struct mr_glibc_totals totals; /* of this sample */
-    bool has_totals;
-    unsigned failed_samples; /* in a row, in which malloc had blocks and none was ever found */
-};
-
-static bool has_glibc(const struct mr_scene *scene, const struct state *state)
+static const struct mr_module *find_libc(const struct mr_classify_ctx *ctx)
 {
-    return state->params.address != 0 || mr_glibc_module(scene);
+    return mr_find_module(ctx, "libc.so.6") ?: mr_find_module(ctx, "libc-2.");
 }
 
-/* Where another allocator stands in, the categories are that one's. */
-static void mark_unrecognised(struct mr_scene *scene, unsigned categories, const char *reason)
+static bool has_glibc(const struct mr_classify_ctx *ctx, const struct mr_glibc *glibc)
 {
-    if (!scene->layout->malloc.allocator)
-        mr_scene_mark_unrecognised(scene, categories, "malloc_unrecognised",
-                                   "%s. This glibc may be newer than memrecorder, or modified. Try "
-                                   "a newer memrecorder, or name the memory with --rules",
-                                   reason);
+    return glibc->n_mmaps_address != 0 || find_libc(ctx);
 }
 
-static bool is_break(const struct mr_mapping *mapping)
+/* The offset of the counts, if `mp_` starts at `bytes`; otherwise 0. */
+static size_t match_params(const char *bytes)
 {
-    return mapping && strcmp(mapping->name, "[heap]") == 0;
+    struct params_head head;
+    struct params_counts counts;
+
+    memcpy(&head, bytes, sizeof(head));
+    if (head.top_pad != DEFAULT_TOP_PAD || head.arena_test != DEFAULT_ARENA_TEST)
+        return 0;
+    for (size_t at = sizeof(head); at + sizeof(counts) <= PARAMS_BYTES_MAX; at += sizeof(int32_t)) {
+        memcpy(&counts, bytes + at, sizeof(counts));
+        if (counts.n_mmaps_max == DEFAULT_MMAP_MAX)
+            return at;
+    }
+    return 0;
 }
 
-/* The break is some allocator's, but not always glibc's. Returns how much of it is. */
-static uint64_t claim_break(struct mr_scene *scene, uint64_t main_start)
+/* Tunables change the values in memory, so this searches the file unless `fd` is negative. */
+static void search_data(struct mr_classify_ctx *ctx, struct mr_glibc *glibc,
+                        const struct mr_mapping *data, int fd)
 {
-    const bool is_main = is_break(mr_space_find(scene->space, main_start));
-    uint64_t end = main_start;
+    const uint64_t size = MR_MIN(mr_mapping_bytes(data), DATA_MAX);
+    char bytes[4096 + PARAMS_BYTES_MAX];
+    const size_t step = sizeof(bytes) - PARAMS_BYTES_MAX;
 
-    MR_FOR_EACH(mapping, scene->space) {
-        if (!is_break(mapping))
+    for (uint64_t at = 0; at < size; at += step) {
+        const size_t length = (size_t)MR_MIN(sizeof(bytes), size - at);
+
+        memset(bytes, 0, sizeof(bytes));
+        if (fd >= 0 ? pread(fd, bytes, length, (off_t)(data->offset + at)) < 0
+                    : !mr_read_bytes(ctx, data->start + at, bytes, length))
             continue;
-        mr_scene_claim(scene, mr_mapping_span(mapping), MR_MALLOC_ARENAS, MR_EVIDENCE_NAME,
-                       is_main ? "main arena" : mapping->name);
+        for (size_t i = 0; i < step; i += sizeof(uint64_t)) {
+            const size_t counts = match_params(bytes + i);
+
+            if (counts == 0)
+                continue;
+            glibc->n_mmaps_address = data->start + at + i + counts;
+            glibc->params_have_page_sizes =
+                counts >= sizeof(struct params_head) + PAGE_SIZES_TO_COUNTS;
+            return;
+        }
+    }
+}
+
+static void search_for_params(struct mr_classify_ctx *ctx, struct mr_glibc *glibc)
+{
+    const struct mr_module *libc = find_libc(ctx);
+
+    /* A static program has its C library inside, and no loader beside it. */
+    if (!libc && ctx->modules.count != 1)
+        return;
+    const struct mr_module *module = libc ?: ctx->modules.items;
+    const int fd = mr_module_fd(ctx, module);
+
+    MR_FOR_EACH(mapping, ctx->space) {
+        if (glibc->n_mmaps_address != 0 || !(mapping->flags & MR_MAP_WRITE) ||
+            !mr_module_owns(module, mapping))
+            continue;
+        search_data(ctx, glibc, mapping, fd);
+        /* The loader maps a library's data last, so until now the search had to be repeated. */
+        glibc->searched_for_params = true;
+    }
+    glibc->params_unrecognised =
+        glibc->searched_for_params && glibc->n_mmaps_address == 0 && fd >= 0 && libc;
+}
+
+static uint64_t checked_page_size(const struct mr_space *space, uint64_t size)
+{
+    return size > space->page_size && size <= HUGE_PAGE_MAX && (size & (size - 1)) == 0 ? size : 0;
+}
+
+/* False, and `params` is zeroed, if `mp_` cannot be read or makes no sense. */
+static bool read_params(struct mr_classify_ctx *ctx, const struct mr_glibc *glibc,
+                        struct mr_glibc_params *params)
+{
+    struct params_page_sizes sizes = {0};
+    struct params_counts counts;
+    struct params_sums sums;
+    char bytes[PAGE_SIZES_TO_COUNTS + sizeof(counts) + sizeof(int32_t) + sizeof(sums)];
+    const uint64_t address = glibc->n_mmaps_address;
+
+    *params = (struct mr_glibc_params){0};
+    if (address == 0 || !mr_read_bytes(ctx, address - PAGE_SIZES_TO_COUNTS, bytes, sizeof(bytes)))
+        return false;
+    if (glibc->params_have_page_sizes)
+        memcpy(&sizes, bytes, sizeof(sizes));
+    memcpy(&counts, bytes + PAGE_SIZES_TO_COUNTS, sizeof(counts));
+    memcpy(&sums, bytes + PAGE_SIZES_TO_COUNTS + sizeof(counts) + address % sizeof(uint64_t),
+           sizeof(sums));
+    if (counts.n_mmaps < 0 || sums.mmapped_mem % MR_GLIBC_CHUNK_HEADER != 0)
+        return false;
+    *params = (struct mr_glibc_params){
+        .n_mmaps = (uint32_t)counts.n_mmaps,
+        .mmapped_mem = counts.n_mmaps > 0 ? sums.mmapped_mem : 0,
+        .sbrk_base = sums.sbrk_base,
+        .thp_pagesize = checked_page_size(ctx->space, sizes.thp_pagesize),
+        .hp_pagesize = checked_page_size(ctx->space, sizes.hp_pagesize),
+    };
+    return true;
+}
+
+/* If the process uses another allocator, the categories are that one's and stay measured. */
+static void mark_unrecognised(struct mr_classify_ctx *ctx, unsigned categories, const char *cause)
+{
+    if (!ctx->layout->malloc.allocator)
+        mr_mark_unrecognised(ctx, categories, "malloc_unrecognised",
+                             "%s. This glibc may be newer than memrecorder, or modified. Try a "
+                             "newer memrecorder, or name the memory with --rules",
+                             cause);
+}
+
+/* [heap] belongs to some allocator, which need not be glibc's. Returns how much of it is glibc's.
+ */
+static uint64_t claim_brk(struct mr_classify_ctx *ctx, uint64_t sbrk_base)
+{
+    const bool is_main_arena = mr_mapping_is_brk(mr_space_find(ctx->space, sbrk_base));
+    uint64_t end = sbrk_base;
+
+    MR_FOR_EACH(mapping, ctx->space) {
+        if (!mr_mapping_is_brk(mapping))
+            continue;
+        mr_claim(ctx, mr_mapping_span(mapping), MR_MALLOC_ARENAS, MR_EVIDENCE_NAME,
+                 is_main_arena ? "main arena" : mapping->name);
         end = mapping->end;
     }
-    return is_main ? end - main_start : 0;
+    return is_main_arena ? end - sbrk_base : 0;
 }
 
-static void claim_arenas(struct mr_scene *scene, void *opaque)
+static void claim_arenas(struct mr_classify_ctx *ctx, void *state)
 {
-    struct state *state = opaque;
-    struct mr_glibc_totals *totals = &state->totals;
+    struct mr_glibc *glibc = state;
 
-    state->has_totals = mr_glibc_read_totals(scene, &state->params, totals);
-    if (!state->has_totals)
-        *totals = (struct mr_glibc_totals){0};
-    const uint64_t break_bytes = claim_break(scene, totals->main_start);
+    if (ctx->readable && !glibc->searched_for_params)
+        search_for_params(ctx, glibc);
+    glibc->has_params = read_params(ctx, glibc, &glibc->params);
+    const uint64_t brk_bytes = claim_brk(ctx, glibc->params.sbrk_base);
 
-    if (!scene->readable || !has_glibc(scene, state))
+    if (!ctx->readable || !has_glibc(ctx, glibc))
         return;
-    if (state->params.unrecognised) {
-        mark_unrecognised(scene,
-                          MR_CATEGORY_BIT(MR_MALLOC_ARENAS) | MR_CATEGORY_BIT(MR_MALLOC_LARGE),
+    if (glibc->params_unrecognised) {
+        mark_unrecognised(ctx, MR_MALLOC_CATEGORIES,
                           "malloc's parameters were not found in glibc's data");
         return;
     }
-    if (totals->main_start != 0 && state->ring.main == 0)
-        mr_glibc_find_ring(scene, state->params.address, &state->ring);
-    mr_glibc_segments_begin(scene, &state->blocks.segments, &state->ring, break_bytes);
-    mr_glibc_segments_claim(scene, &state->blocks.segments);
-    if (!mr_glibc_claim_heaps(scene, &state->ring, totals->hugetlb_page))
-        mark_unrecognised(scene, MR_CATEGORY_BIT(MR_MALLOC_ARENAS),
+    if (glibc->params.sbrk_base != 0 && glibc->main_arena == 0)
+        mr_glibc_find_main_arena(ctx, glibc);
+    mr_glibc_size_segments(ctx, glibc, brk_bytes);
+    mr_glibc_claim_segments(ctx, glibc);
+    if (!mr_glibc_claim_heaps(ctx, glibc))
+        mark_unrecognised(ctx, MR_CATEGORY_BIT(MR_MALLOC_ARENAS),
                           "glibc has thread arenas, and their heaps have no known header");
 }
 
-/* Blocks that come and go are missed when they are mapped after smaps was read. */
-static bool blocks_stay(struct mr_scene *scene, struct state *state)
+/* A short-lived chunk is missed if it was mapped after smaps was read, and that is no failure. */
+static bool mmapped_chunks_stay(struct mr_classify_ctx *ctx, const struct mr_glibc *glibc)
 {
-    struct mr_glibc_totals now;
+    struct mr_glibc_params now;
 
     for (int i = 0; i < STAY_CHECKS; i++) {
         nanosleep(&(struct timespec){.tv_nsec = MR_MILLISECOND}, NULL);
-        if (!mr_glibc_read_totals(scene, &state->params, &now) || now.blocks < state->totals.blocks)
+        if (!read_params(ctx, glibc, &now) || now.n_mmaps < glibc->params.n_mmaps)
             return false;
     }
     return true;
 }
 
-static void claim_blocks(struct mr_scene *scene, void *opaque)
+static void claim_mmapped_chunks(struct mr_classify_ctx *ctx, void *state)
 {
-    struct state *state = opaque;
+    struct mr_glibc *glibc = state;
 
-    if (!scene->readable || !has_glibc(scene, state) || state->params.unrecognised)
+    if (!ctx->readable || !has_glibc(ctx, glibc) || glibc->params_unrecognised)
         return;
-    const bool found =
-        mr_glibc_claim_blocks(scene, &state->blocks, state->has_totals ? &state->totals : NULL);
 
-    /* Every glibc that has fastbins has a known header. */
-    if (found || mr_glibc_has_fastbins(&state->ring))
-        state->failed_samples = 0;
-    else if (state->failed_samples < FAILED_SAMPLES_MAX)
-        state->failed_samples = blocks_stay(scene, state) ? state->failed_samples + 1 : 0;
+    /* Every glibc that has fastbins has a chunk header that we know. */
+    if (mr_glibc_claim_mmapped(ctx, glibc) || mr_glibc_has_fastbins(glibc))
+        glibc->failed_samples = 0;
+    else if (glibc->failed_samples < FAILED_SAMPLES_MAX)
+        glibc->failed_samples = mmapped_chunks_stay(ctx, glibc) ? glibc->failed_samples + 1 : 0;
 
-    if (state->failed_samples >= (scene->thorough ? 1 : FAILED_SAMPLES_MAX))
-        mark_unrecognised(scene, MR_CATEGORY_BIT(MR_MALLOC_LARGE),
+    if (glibc->failed_samples >= (ctx->thorough ? 1 : FAILED_SAMPLES_MAX))
+        mark_unrecognised(ctx, MR_CATEGORY_BIT(MR_MALLOC_LARGE),
                           "glibc counts blocks that it mapped one by one, and none was found");
 }
 
-/* Whether so little is allocated that no allocator unknown to us can be standing in for glibc's. */
+/* True if so little is allocated that no allocator unknown to us can have replaced glibc's. */
 static bool is_nearly_empty(const struct mr_space *space)
 {
     uint64_t bytes = 0;
@@ -131,53 +242,50 @@ static bool is_nearly_empty(const struct mr_space *space)
     return bytes < MR_MIB;
 }
 
-/* Where another allocator stands in, what little glibc's holds is not the program's memory. */
-static void measure(struct mr_scene *scene, struct state *state)
+static void report_usage(struct mr_classify_ctx *ctx, struct mr_glibc *glibc)
 {
-    struct mr_layout *layout = scene->layout;
-    struct mr_malloc_summary *summary = &layout->malloc;
-    const struct mr_glibc_totals *totals = &state->totals;
+    struct mr_malloc_summary *summary = &ctx->layout->malloc;
+    const struct mr_glibc_params *params = &glibc->params;
 
-    if (!state->has_totals || summary->allocator)
+    /* If the process uses another allocator, the little that glibc's holds is not the program's. */
+    if (!glibc->has_params || summary->allocator)
         return;
-    if (totals->main_start == 0) {
-        /* malloc has no arena yet. A recording's means must count the time before it has. */
-        if (totals->blocks == 0 && (scene->thorough || !is_nearly_empty(scene->space)))
+    if (params->sbrk_base == 0) {
+        /* malloc has no arena yet. A recording's means must count the time before it has one. */
+        if (params->n_mmaps == 0 && (ctx->thorough || !is_nearly_empty(ctx->space)))
             return;
-        *summary = (struct mr_malloc_summary){.in_use = totals->block_bytes, .complete = true};
-    } else if (scene->thorough) {
-        mr_glibc_count_free_chunks(scene, &state->ring, totals);
+        *summary = (struct mr_malloc_summary){.in_use = params->mmapped_mem, .complete = true};
+    } else if (ctx->thorough) {
+        mr_glibc_count_all_free(ctx, glibc);
     } else {
-        mr_glibc_usage_read(scene, &state->usage, &state->ring, totals);
+        mr_glibc_update_free(ctx, glibc);
     }
     summary->allocator = "glibc";
-
-    const bool whole = summary->in_use != MR_ABSENT;
-    mr_gauges_add(&layout->gauges, "malloc_in_use", MR_MALLOC_ARENAS, summary->in_use);
-    mr_gauges_add(&layout->gauges, "malloc_free", MR_MALLOC_ARENAS,
-                  whole ? summary->free : MR_ABSENT);
+    mr_report_counter(ctx, "malloc_in_use", MR_MALLOC_ARENAS, summary->in_use);
+    mr_report_counter(ctx, "malloc_free", MR_MALLOC_ARENAS,
+                      summary->in_use == MR_ABSENT ? MR_ABSENT : summary->free);
 }
 
-static void finish(struct mr_scene *scene, void *state)
+static void guess_and_report(struct mr_classify_ctx *ctx, void *state)
 {
-    if (has_glibc(scene, state))
-        mr_glibc_claim_likely_heaps(scene);
-    measure(scene, state);
+    if (has_glibc(ctx, state))
+        mr_glibc_guess_heaps(ctx);
+    report_usage(ctx, state);
 }
 
-static void free_state(void *opaque)
+static void free_state(void *state)
 {
-    struct state *state = opaque;
+    struct mr_glibc *glibc = state;
 
-    mr_glibc_blocks_free(&state->blocks);
-    mr_glibc_usage_free(&state->usage);
+    mr_spans_free(&glibc->segments.known);
+    mr_spans_free(&glibc->mmapped.known);
+    free(glibc->last_walks.items);
 }
 
 const struct mr_classifier mr_glibc_classifier = {
-    .name = "glibc",
-    .state_size = sizeof(struct state),
+    .state_size = sizeof(struct mr_glibc),
     .passes = {[MR_PASS_STRUCTURES] = claim_arenas,
-               [MR_PASS_SEARCH] = claim_blocks,
-               [MR_PASS_SHAPE] = finish},
+               [MR_PASS_SEARCH] = claim_mmapped_chunks,
+               [MR_PASS_SHAPE] = guess_and_report},
     .free_state = free_state,
 };

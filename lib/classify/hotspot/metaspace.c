@@ -1,37 +1,16 @@
-#include "classify/hotspot/metaspace.h"
+/*
+ * Metaspace and class space. Local symbols lead to the VM's lists of VirtualSpaceNode. A stripped
+ * VM has none, so there the loaded classes show where its metaspace is.
+ */
+#include "classify/hotspot/hotspot.h"
 
-#include <errno.h>
+#define NODES_MAX 16384    /* 32 GiB of Java 8's nodes */
+#define CLASSES_MAX 500000 /* with their loaders */
 
-#include "classify/chain.h"
-#include "classify/cycle.h"
+/* Metaspace is made of aligned root chunks: 4 MiB in Java 17, and a multiple of that since. */
+#define ROOT_CHUNK_BYTES (4 * MR_MIB)
 
-enum {
-    MAX_NODES = 16384 /* 32 GiB of Java 8's nodes */
-};
-
-/* Up to Java 15 the symbol is a list's pointer; from 16 it is a context's, which has the list. */
-static const struct root {
-    const char *symbol, *label;
-    bool is_context;
-} roots[] = {
-    {"_ZN9Metaspace11_space_listE", "metaspace", false},
-    {"_ZN9Metaspace17_class_space_listE", "class space", false},
-    {"_ZN9metaspace16MetaspaceContext23_nonclass_space_contextE", "metaspace", true},
-    {"_ZN9metaspace16MetaspaceContext20_class_space_contextE", "class space", true},
-};
-
-/* Counts of words in use, up to Java 23. The first two are arrays, for class space and the rest. */
-static const char *const counters[] = {
-    "_ZN12MetaspaceAux11_used_wordsE",
-    "_ZN14MetaspaceUtils11_used_wordsE",
-    "_ZN9metaspace15RunningCounters19_used_class_counterE",
-    "_ZN9metaspace15RunningCounters22_used_nonclass_counterE",
-};
-
-_Static_assert(MR_COUNT_OF(roots) + MR_COUNT_OF(counters) == MR_VM_METASPACE_SYMBOL_COUNT,
-               "the roots, then the counters");
-
-/* In words. No table describes these classes, so each node is checked against the mappings. */
+/* Offsets in words. VMStructs lacks these classes, so each node is checked against the mappings. */
 enum {
     CONTEXT_LIST = 1,
     CONTEXT_USED_WORDS = 3,
@@ -43,28 +22,22 @@ enum {
     NODE_WORDS = 5,
 };
 
-void mr_vm_metaspace_name_symbols(struct mr_symbol symbols[MR_VM_METASPACE_SYMBOL_COUNT])
-{
-    for (size_t i = 0; i < MR_COUNT_OF(roots); i++)
-        symbols[i] = (struct mr_symbol){.name = roots[i].symbol};
-    for (size_t i = 0; i < MR_COUNT_OF(counters); i++)
-        symbols[MR_COUNT_OF(roots) + i] = (struct mr_symbol){.name = counters[i]};
-}
+/* Up to Java 15 a symbol points to a list. From 16 it points to a context, which has the list. */
+static const struct root {
+    enum mr_hotspot_symbol symbol;
+    const char *label;
+    bool is_context;
+} roots[] = {
+    {MR_HS_SPACE_LIST, "metaspace", false},
+    {MR_HS_CLASS_SPACE_LIST, "class space", false},
+    {MR_HS_NONCLASS_CONTEXT, "metaspace", true},
+    {MR_HS_CLASS_CONTEXT, "class space", true},
+};
 
-/* A null pointer stays null: a VM without compressed class pointers has no class space. */
-static bool follow(struct mr_scene *scene, uint64_t *pointer, uint64_t word)
+/* A null pointer gives 0: a VM without compressed class pointers has no class space. */
+static uint64_t follow(struct mr_vm_reader *reader, uint64_t pointer, uint64_t word)
 {
-    return *pointer == 0 || mr_scene_read_word(scene, *pointer + word * sizeof(uint64_t), pointer);
-}
-
-static bool find_first_node(struct mr_scene *scene, const struct root *root, uint64_t *pointer)
-{
-    if (!follow(scene, pointer, 0))
-        return false;
-    if (root->is_context)
-        return follow(scene, pointer, CONTEXT_LIST) &&
-               follow(scene, pointer, CONTEXT_LIST_FIRST_NODE);
-    return follow(scene, pointer, 0);
+    return pointer == 0 ? 0 : mr_vm_word_at(reader, pointer + word * sizeof(uint64_t));
 }
 
 static struct mr_span span_of_node(const struct mr_space *space, const struct root *root,
@@ -72,7 +45,7 @@ static struct mr_span span_of_node(const struct mr_space *space, const struct ro
 {
     size_t base = root->is_context ? NODE_BASE_IN_17 : NODE_BASE_IN_11;
 
-    /* Where 11 has the base, 8 has a count of words. */
+    /* Where Java 11 has the base, Java 8 has a count of words. */
     if (!root->is_context && !mr_space_find(space, node[base]))
         base = NODE_BASE_IN_8;
     if ((node[base] | node[base + 1]) % space->page_size != 0)
@@ -80,67 +53,104 @@ static struct mr_span span_of_node(const struct mr_space *space, const struct ro
     return (struct mr_span){node[base], node[base] + node[base + 1]};
 }
 
-static bool add_nodes(struct mr_scene *scene, const struct root *root, uint64_t address,
-                      struct mr_areas *areas)
+static void add_nodes(struct mr_vm_reader *reader, const struct root *root, uint64_t symbol,
+                      struct mr_claims *nodes)
 {
-    struct mr_cycle cycle = {0};
+    struct mr_list_walk list = {.limit = NODES_MAX};
+    uint64_t at = follow(reader, symbol, 0), node[NODE_WORDS];
 
-    if (!find_first_node(scene, root, &address))
-        return false;
-    for (size_t count = 0; address != 0; count++) {
-        uint64_t node[NODE_WORDS];
-
-        if (count == MAX_NODES || mr_cycle_closes(&cycle, address) ||
-            !mr_scene_read(scene, address, node, sizeof(node)))
-            return false;
-
+    at = root->is_context
+             ? follow(reader, follow(reader, at, CONTEXT_LIST), CONTEXT_LIST_FIRST_NODE)
+             : follow(reader, at, 0);
+    for (; mr_list_walk_next(&list, at); at = node[NODE_NEXT]) {
+        mr_vm_bytes_at(reader, at, node, sizeof(node));
         /* A node that is newer than our smaps is not mapped in it, and has nothing to claim. */
-        mr_areas_add(areas, scene->space,
-                     (struct mr_area){span_of_node(scene->space, root, node), MR_CLASS_SEGMENTS,
-                                      MR_EVIDENCE_RUNTIME, root->label});
-        address = node[NODE_NEXT];
+        mr_vm_add_range(reader, nodes, span_of_node(reader->ctx->space, root, node),
+                        MR_CLASS_SEGMENTS, root->label);
     }
-    return true;
+    reader->failed |= list.broken;
 }
 
-int mr_vm_metaspace_list(struct mr_scene *scene,
-                         const struct mr_symbol symbols[MR_VM_METASPACE_SYMBOL_COUNT],
-                         struct mr_areas *areas)
+void mr_hotspot_list_metaspace(struct mr_classify_ctx *ctx, struct mr_hotspot *vm)
 {
-    bool has_symbols = false;
+    struct mr_vm_reader reader = {.ctx = ctx};
+    struct mr_claims nodes = {0};
 
-    areas->count = 0;
-    for (size_t i = 0; i < MR_COUNT_OF(roots); i++) {
-        has_symbols |= symbols[i].address != 0;
-        if (!add_nodes(scene, &roots[i], symbols[i].address, areas))
-            return -EAGAIN;
+    vm->is_stripped = true;
+    for (const struct root *root = roots; root < roots + MR_COUNT_OF(roots); root++) {
+        vm->is_stripped &= vm->symbols[root->symbol].address == 0;
+        add_nodes(&reader, root, vm->symbols[root->symbol].address, &nodes);
     }
-    if (!has_symbols)
-        return -ENOENT;
-    return areas->count > 0 ? 0 : -EAGAIN;
+    /* If the lists do not exist yet or made no sense, the last good ones stay. */
+    if (!reader.failed && nodes.count > 0)
+        mr_claims_swap(&vm->metaspace, &nodes);
+    free(nodes.items);
 }
 
-uint64_t mr_vm_metaspace_used(struct mr_scene *scene,
-                              const struct mr_symbol symbols[MR_VM_METASPACE_SYMBOL_COUNT])
+uint64_t mr_hotspot_metaspace_used(struct mr_classify_ctx *ctx, const struct mr_hotspot *vm)
 {
-    const struct mr_symbol *counter = symbols + MR_COUNT_OF(roots);
-    struct mr_chain chain = {.scene = scene};
+    struct mr_vm_reader reader = {.ctx = ctx};
     uint64_t words = 0;
     bool has_counters = false;
 
-    for (size_t i = 0; i < MR_COUNT_OF(counters); i++) {
-        for (uint64_t at = 0; at < MR_MIN(counter[i].size, 2 * sizeof(words)); at += sizeof(words))
-            words += mr_chain_word_at(&chain, counter[i].address + at);
-        has_counters |= counter[i].address != 0;
-    }
-    for (size_t i = 0; i < MR_COUNT_OF(roots) && !has_counters; i++) {
-        uint64_t context = roots[i].is_context && symbols[i].address
-                               ? mr_chain_word_at(&chain, symbols[i].address)
-                               : 0;
+    /* Up to Java 23 there are static counters. The first two are arrays, with one for each space.
+     */
+    for (size_t i = MR_HS_AUX_USED_WORDS; i <= MR_HS_NONCLASS_USED_WORDS; i++) {
+        const struct mr_elf_symbol *counter = &vm->symbols[i];
 
-        words +=
-            context ? mr_chain_word_at(&chain, context + CONTEXT_USED_WORDS * sizeof(words)) : 0;
+        for (uint64_t at = 0; at < MR_MIN(counter->size, 2 * sizeof(words)); at += sizeof(words))
+            words += mr_vm_word_at(&reader, counter->address + at);
+        has_counters |= counter->address != 0;
     }
+    for (size_t i = MR_HS_NONCLASS_CONTEXT; i <= MR_HS_CLASS_CONTEXT && !has_counters; i++)
+        words += follow(&reader, follow(&reader, vm->symbols[i].address, 0), CONTEXT_USED_WORDS);
+
     /* In a layout that we do not know, that word is more likely a pointer. */
-    return chain.failed || words > UINT32_MAX ? 0 : words * sizeof(words);
+    return reader.failed || words > UINT32_MAX ? 0 : words * sizeof(words);
+}
+
+/* The claim is settled at once, so that the next pointer into this chunk finds it taken. */
+static void claim_root_chunk(struct mr_classify_ctx *ctx, struct mr_hotspot *vm, uint64_t pointer)
+{
+    const struct mr_mapping *mapping = mr_space_find(ctx->space, pointer);
+    const uint64_t start = pointer & -ROOT_CHUNK_BYTES;
+    const struct mr_claim chunk = {
+        {start, start + ROOT_CHUNK_BYTES}, MR_CLASS_SEGMENTS, MR_EVIDENCE_RUNTIME, "metaspace"};
+
+    if (mapping && mr_mapping_is_anonymous(mapping) && mr_is_unclaimed(ctx, pointer) &&
+        mr_claims_add(&vm->metaspace, ctx->space, chunk)) {
+        mr_claim(ctx, chunk.span, chunk.category, chunk.evidence, chunk.label);
+        mr_settle_claims(ctx);
+    }
+}
+
+/* The reader is a copy, so that a loader that is being unloaded spoils only its own part. */
+static uint64_t visit_classes(struct mr_vm_reader reader, struct mr_hotspot *vm, uint64_t loader,
+                              uint64_t limit)
+{
+    struct mr_list_walk list = {.limit = limit};
+
+    for (uint64_t klass = mr_vm_word(&reader, loader, MR_HS_LOADER_KLASSES);
+         mr_list_walk_next(&list, klass); klass = mr_vm_word(&reader, klass, MR_HS_KLASS_NEXT)) {
+        /* An array's class has neither constants nor methods. */
+        if (mr_vm_int(&reader, klass, MR_HS_KLASS_LAYOUT) <= 0)
+            continue;
+        claim_root_chunk(reader.ctx, vm, klass);
+        claim_root_chunk(reader.ctx, vm, mr_vm_word(&reader, klass, MR_HS_KLASS_CONSTANTS));
+        claim_root_chunk(reader.ctx, vm, mr_vm_word(&reader, klass, MR_HS_KLASS_METHODS));
+    }
+    return list.count;
+}
+
+void mr_hotspot_claim_class_chunks(struct mr_vm_reader reader, struct mr_hotspot *vm)
+{
+    struct mr_list_walk loaders = {.limit = CLASSES_MAX};
+
+    /* Older VMs lack this field, and their metaspace has no aligned chunks. */
+    if (!vm->fields[MR_HS_SHARED_BASE].found)
+        return;
+    for (uint64_t loader = mr_vm_word(&reader, 0, MR_HS_FIRST_LOADER);
+         mr_list_walk_next(&loaders, loader);
+         loader = mr_vm_word(&reader, loader, MR_HS_LOADER_NEXT))
+        loaders.limit -= visit_classes(reader, vm, loader, loaders.limit - loaders.count);
 }

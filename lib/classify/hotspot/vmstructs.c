@@ -1,202 +1,309 @@
-#include "classify/hotspot/vmstructs.h"
+/* Loads VMStructs, and reads what it leads to directly: the VM's reservations and its flags. */
+#include <limits.h>
+#include <stdio.h>
 
-#include <string.h>
+#include "classify/hotspot/hotspot.h"
 
-enum {
-    MAX_ENTRIES = 4096, /* real tables have under 1,000 */
-    MAX_ENTRY_BYTES = 128,
-    NAME_BYTES = 96,
-};
+#define ENTRIES_MAX 4096 /* real tables have under 1,000 */
+#define ENTRY_BYTES_MAX 128
+#define NAME_BYTES 96
+#define FLAGS_MAX 8192 /* a debug build has about 2,000 */
 
-/* A field that moved between versions has a row for each place. */
-static const struct {
-    enum mr_vm_field id;
-    const char *type, *name;
-} wanted_fields[] = {
-    {MR_VM_COLLECTED_HEAP, "Universe", "_collectedHeap"},
-    {MR_VM_HEAP_RESERVED, "CollectedHeap", "_reserved"},
-    {MR_VM_REGION_START, "MemRegion", "_start"},
-    {MR_VM_REGION_WORDS, "MemRegion", "_word_size"},
-    {MR_VM_CODE_HEAP, "CodeCache", "_heap"},
-    {MR_VM_CODE_HEAPS, "CodeCache", "_heaps"},
-    {MR_VM_CODE_HEAP_MEMORY, "CodeHeap", "_memory"},
-    {MR_VM_CODE_HEAP_SEGMAP, "CodeHeap", "_segmap"},
-    {MR_VM_SPACE_LOW_BOUNDARY, "VirtualSpace", "_low_boundary"},
-    {MR_VM_SPACE_HIGH_BOUNDARY, "VirtualSpace", "_high_boundary"},
-    {MR_VM_ARRAY_LENGTH, "GenericGrowableArray", "_len"},
-    {MR_VM_ARRAY_LENGTH, "GrowableArrayBase", "_len"},
-    {MR_VM_ARRAY_DATA, "GrowableArray<int>", "_data"},
-    {MR_VM_SHARED_BASE, "MetaspaceObj", "_shared_metaspace_base"},
-    {MR_VM_SHARED_BASE, "MetaspaceObj", "_aot_metaspace_base"}, /* from JDK 26 */
-    {MR_VM_SHARED_TOP, "MetaspaceObj", "_shared_metaspace_top"},
-    {MR_VM_SHARED_TOP, "MetaspaceObj", "_aot_metaspace_top"}, /* from JDK 26 */
-    {MR_VM_BARRIER_SET, "BarrierSet", "_barrier_set"},
-    {MR_VM_HEAP_BARRIER_SET, "CollectedHeap", "_barrier_set"},
-    {MR_VM_CARD_TABLE, "CardTableBarrierSet", "_card_table"},
-    {MR_VM_CARDS_HEAP, "CardTable", "_whole_heap"},
-    {MR_VM_CARDS_HEAP, "CardTableModRefBS", "_whole_heap"},
-    {MR_VM_CARDS, "CardTable", "_byte_map"},
-    {MR_VM_CARDS, "CardTableModRefBS", "_byte_map"},
-    {MR_VM_CARDS_BYTES, "CardTable", "_byte_map_size"},
-    {MR_VM_CARDS_BYTES, "CardTableModRefBS", "_byte_map_size"},
-    {MR_VM_PERF_START, "PerfMemory", "_start"},
-    {MR_VM_PERF_TOP, "PerfMemory", "_top"},
-    {MR_VM_PERF_END, "PerfMemory", "_end"},
-    {MR_VM_FIRST_LOADER, "ClassLoaderDataGraph", "_head"},
-    {MR_VM_LOADER_NEXT, "ClassLoaderData", "_next"},
-    {MR_VM_LOADER_CLASSES, "ClassLoaderData", "_klasses"},
-    {MR_VM_CLASS_NEXT, "Klass", "_next_link"},
-    {MR_VM_CLASS_LAYOUT, "Klass", "_layout_helper"},
-    {MR_VM_CLASS_CONSTANTS, "InstanceKlass", "_constants"},
-    {MR_VM_CLASS_METHODS, "InstanceKlass", "_methods"},
-    {MR_VM_SPACE_HIGH, "VirtualSpace", "_high"},
-    {MR_VM_CODE_HEAP_SEGMENT_SHIFT, "CodeHeap", "_log2_segment_size"},
-    {MR_VM_BLOCK_SEGMENTS, "HeapBlock::Header", "_length"},
-    {MR_VM_BLOCK_USED, "HeapBlock::Header", "_used"},
-    {MR_VM_BLOB_KIND, "CodeBlob", "_kind"},
-    {MR_VM_BLOB_MUTABLE_BYTES, "CodeBlob", "_mutable_data_size"},
-    {MR_VM_METHOD_IMMUTABLE_BYTES, "nmethod", "_immutable_data_size"},
-    {MR_VM_FLAGS, "JVMFlag", "flags"},
-    {MR_VM_FLAG_COUNT, "JVMFlag", "numFlags"},
-    {MR_VM_FLAG_NAME, "JVMFlag", "_name"},
-    {MR_VM_FLAG_VALUE, "JVMFlag", "_addr"},
-    {MR_VM_MAJOR_VERSION, "Abstract_VM_Version", "_vm_major_version"},
-};
+#define WANTED_ROW(id, type, member) {id, type, member},
+static const struct wanted {
+    enum mr_hotspot_field id;
+    const char *type, *member;
+} wanted_entries[] = {{MR_HS_CARDS_HEAP, "CardTableModRefBS", "_whole_heap"},     /* in JDK 8 */
+                      {MR_HS_CARDS, "CardTableModRefBS", "_byte_map"},            /* in JDK 8 */
+                      {MR_HS_CARDS_BYTES, "CardTableModRefBS", "_byte_map_size"}, /* in JDK 8 */
+                      {MR_HS_ARRAY_LENGTH, "GenericGrowableArray", "_len"},       /* in JDK 11 */
+                      {MR_HS_SHARED_BASE, "MetaspaceObj", "_aot_metaspace_base"}, /* from JDK 26 */
+                      {MR_HS_SHARED_TOP, "MetaspaceObj", "_aot_metaspace_top"},   /* from JDK 26 */
+                      MR_HS_FIELDS(WANTED_ROW)};
 
-static const struct {
-    enum mr_vm_field id;
-    const char *name;
-} wanted_types[] = {
-    {MR_VM_SIZE_OF_FLAG, "JVMFlag"},
-    {MR_VM_SIZE_OF_CODE_HEAP, "CodeHeap"},
-    {MR_VM_SIZE_OF_CODE_BLOCK, "HeapBlock"},
-    {MR_VM_SIZE_OF_Z_HEAP, "ZCollectedHeap"},
-};
-
-enum symbol {
-    FIELDS,
-    FIELD_STRIDE,
-    FIELD_TYPE,
-    FIELD_NAME,
-    FIELD_IS_STATIC,
-    FIELD_OFFSET,
-    FIELD_ADDRESS,
-    TYPES,
-    TYPE_STRIDE,
-    TYPE_NAME,
-    TYPE_SIZE,
-};
-
-void mr_vmstructs_name_symbols(struct mr_symbol symbols[MR_VMSTRUCTS_SYMBOL_COUNT])
-{
-    static const char *const names[MR_VMSTRUCTS_SYMBOL_COUNT] = {
-        [FIELDS] = "gHotSpotVMStructs",
-        [FIELD_STRIDE] = "gHotSpotVMStructEntryArrayStride",
-        [FIELD_TYPE] = "gHotSpotVMStructEntryTypeNameOffset",
-        [FIELD_NAME] = "gHotSpotVMStructEntryFieldNameOffset",
-        [FIELD_IS_STATIC] = "gHotSpotVMStructEntryIsStaticOffset",
-        [FIELD_OFFSET] = "gHotSpotVMStructEntryOffsetOffset",
-        [FIELD_ADDRESS] = "gHotSpotVMStructEntryAddressOffset",
-        [TYPES] = "gHotSpotVMTypes",
-        [TYPE_STRIDE] = "gHotSpotVMTypeEntryArrayStride",
-        [TYPE_NAME] = "gHotSpotVMTypeEntryTypeNameOffset",
-        [TYPE_SIZE] = "gHotSpotVMTypeEntrySizeOffset",
-    };
-
-    for (size_t i = 0; i < MR_VMSTRUCTS_SYMBOL_COUNT; i++)
-        symbols[i] = (struct mr_symbol){.name = names[i]};
-}
-
+/* One entry of gHotSpotVMStructs or gHotSpotVMTypes. */
 struct entry {
-    const uint64_t *layout; /* the symbols' values */
-    unsigned char bytes[MAX_ENTRY_BYTES + sizeof(uint64_t)];
+    uint64_t layout[MR_HS_TYPE_SIZE + 1]; /* the values of the symbols that describe the tables */
+    unsigned char bytes[ENTRY_BYTES_MAX + sizeof(uint64_t)];
     char type[NAME_BYTES]; /* "" if its name is longer than any that we want */
 };
 
-static uint64_t column(const struct entry *entry, enum symbol offset)
+void mr_hotspot_find_symbols(struct mr_classify_ctx *ctx, struct mr_hotspot *vm,
+                             const struct mr_module *libjvm)
+{
+#define SYMBOL_ROW(id, symbol) [id] = {.name = (symbol)},
+    static const struct mr_elf_symbol symbols[] = {MR_HS_SYMBOLS(SYMBOL_ROW)};
+
+    memcpy(vm->symbols, symbols, sizeof(symbols));
+    mr_find_symbols(ctx, libjvm, vm->symbols, MR_HS_SYMBOL_COUNT);
+}
+
+static uint64_t column(const struct entry *entry, enum mr_hotspot_symbol offset)
 {
     uint64_t value;
 
-    memcpy(&value, entry->bytes + MR_MIN(entry->layout[offset], MAX_ENTRY_BYTES), sizeof(value));
+    memcpy(&value, entry->bytes + MR_MIN(entry->layout[offset], ENTRY_BYTES_MAX), sizeof(value));
     return value;
 }
 
-static void take_field(struct mr_vmstructs *structs, struct mr_scene *scene,
-                       const struct entry *entry)
+static void take_entry(struct mr_classify_ctx *ctx, const struct entry *entry, bool is_type,
+                       struct mr_vm_field *fields)
 {
-    char name[NAME_BYTES] = "";
+    char member[NAME_BYTES] = "";
 
-    for (size_t i = 0; i < MR_COUNT_OF(wanted_fields); i++) {
-        if (strcmp(entry->type, wanted_fields[i].type) != 0)
+    for (size_t i = 0; i < MR_COUNT_OF(wanted_entries); i++) {
+        const struct wanted *wanted = &wanted_entries[i];
+
+        if (is_type != !wanted->member || strcmp(entry->type, wanted->type) != 0)
             continue;
-        if (!name[0] && !mr_scene_read_string(scene, column(entry, FIELD_NAME), name, sizeof(name)))
+        if (is_type) {
+            if (column(entry, MR_HS_TYPE_SIZE) < MR_VM_OFFSET_MAX)
+                fields[wanted->id] = (struct mr_vm_field){true, column(entry, MR_HS_TYPE_SIZE)};
+            continue;
+        }
+        if (!member[0] &&
+            !mr_read_string(ctx, column(entry, MR_HS_STRUCT_FIELD_NAME), member, sizeof(member)))
             return;
-        if (strcmp(name, wanted_fields[i].name) != 0)
+        if (strcmp(member, wanted->member) != 0)
             continue;
 
-        bool is_static = (uint32_t)column(entry, FIELD_IS_STATIC) != 0;
-        uint64_t place = column(entry, is_static ? FIELD_ADDRESS : FIELD_OFFSET);
+        const bool is_static = (uint32_t)column(entry, MR_HS_STRUCT_IS_STATIC) != 0;
+        const uint64_t value =
+            column(entry, is_static ? MR_HS_STRUCT_ADDRESS : MR_HS_STRUCT_OFFSET);
 
-        structs->fields[wanted_fields[i].id].found = is_static || place < MR_CHAIN_OFFSET_MAX;
-        structs->fields[wanted_fields[i].id].place = place;
+        fields[wanted->id] = (struct mr_vm_field){is_static || value < MR_VM_OFFSET_MAX, value};
     }
 }
 
-static void take_type(struct mr_vmstructs *structs, struct mr_scene *scene,
-                      const struct entry *entry)
+/* A table ends with an entry that has no type name. */
+static bool read_table(struct mr_classify_ctx *ctx, struct entry *entry, bool is_type,
+                       struct mr_vm_field *fields)
 {
-    (void)scene;
-    for (size_t i = 0; i < MR_COUNT_OF(wanted_types); i++) {
-        if (strcmp(entry->type, wanted_types[i].name) == 0 &&
-            column(entry, TYPE_SIZE) < MR_CHAIN_OFFSET_MAX)
-            structs->fields[wanted_types[i].id] = (struct mr_field){true, column(entry, TYPE_SIZE)};
-    }
-}
+    const uint64_t start = entry->layout[is_type ? MR_HS_TYPES : MR_HS_STRUCTS];
+    const uint64_t stride = entry->layout[is_type ? MR_HS_TYPE_STRIDE : MR_HS_STRUCT_STRIDE];
+    uint64_t last_type = 0;
 
-struct table {
-    enum symbol start, stride, type_name;
-    void (*take)(struct mr_vmstructs *, struct mr_scene *, const struct entry *);
-};
-
-static bool read_table(struct mr_vmstructs *structs, struct mr_scene *scene, const uint64_t *layout,
-                       const struct table *table)
-{
-    struct entry entry = {.layout = layout};
-    uint64_t stride = layout[table->stride], known_type = 0;
-
-    if (stride == 0 || stride > MAX_ENTRY_BYTES)
+    if (stride == 0 || stride > ENTRY_BYTES_MAX)
         return false;
-    for (uint64_t i = 0; i < MAX_ENTRIES; i++) {
-        if (!mr_scene_read(scene, layout[table->start] + i * stride, entry.bytes, stride))
+    for (uint64_t i = 0; i < ENTRIES_MAX; i++) {
+        if (!mr_read_bytes(ctx, start + i * stride, entry->bytes, stride))
             return false;
 
-        uint64_t type = column(&entry, table->type_name);
+        const uint64_t type = column(entry, is_type ? MR_HS_TYPE_NAME : MR_HS_STRUCT_TYPE_NAME);
         if (type == 0)
             return true;
-        if (type != known_type &&
-            !mr_scene_read_string(scene, type, entry.type, sizeof(entry.type)))
-            entry.type[0] = '\0';
-        known_type = type;
-        table->take(structs, scene, &entry);
+        if (type != last_type && !mr_read_string(ctx, type, entry->type, sizeof(entry->type)))
+            entry->type[0] = '\0';
+        last_type = type;
+        take_entry(ctx, entry, is_type, fields);
     }
     return false;
 }
 
-bool mr_vmstructs_load(struct mr_vmstructs *structs, struct mr_scene *scene,
-                       const struct mr_symbol symbols[MR_VMSTRUCTS_SYMBOL_COUNT])
+bool mr_hotspot_load_vmstructs(struct mr_classify_ctx *ctx, struct mr_hotspot *vm)
 {
-    static const struct table fields = {FIELDS, FIELD_STRIDE, FIELD_TYPE, take_field};
-    static const struct table types = {TYPES, TYPE_STRIDE, TYPE_NAME, take_type};
-    struct mr_vmstructs found = {0};
-    uint64_t layout[MR_VMSTRUCTS_SYMBOL_COUNT];
+    struct mr_vm_field fields[MR_HS_FIELD_COUNT] = {0};
+    struct entry entry = {0};
 
-    for (size_t i = 0; i < MR_VMSTRUCTS_SYMBOL_COUNT; i++) {
-        if (!mr_scene_read_word(scene, symbols[i].address, &layout[i]))
+    for (size_t i = 0; i < MR_COUNT_OF(entry.layout); i++) {
+        if (!mr_read_word(ctx, vm->symbols[i].address, &entry.layout[i]))
             return false;
     }
-    if (!read_table(&found, scene, layout, &fields) || !read_table(&found, scene, layout, &types) ||
-        !found.fields[MR_VM_COLLECTED_HEAP].found)
+    if (!read_table(ctx, &entry, false, fields) || !read_table(ctx, &entry, true, fields) ||
+        !fields[MR_HS_COLLECTED_HEAP].found)
         return false;
-    *structs = found;
+    memcpy(vm->fields, fields, sizeof(fields));
     return true;
+}
+
+static bool add_pages(const struct mr_vm_reader *reader, struct mr_hotspot *vm, struct mr_span span,
+                      enum mr_category category, const char *label)
+{
+    span = mr_span_round_out(span, reader->ctx->space->page_size);
+    return mr_vm_add_range(reader, &vm->fixed, span, category, label);
+}
+
+/* Adds the range between two static fields. */
+static bool add_between(struct mr_vm_reader reader, struct mr_hotspot *vm, size_t start, size_t end,
+                        enum mr_category category, const char *label)
+{
+    const struct mr_span span = {mr_vm_word(&reader, 0, start), mr_vm_word(&reader, 0, end)};
+
+    return add_pages(&reader, vm, span, category, label);
+}
+
+static struct mr_span read_mem_region(struct mr_vm_reader *reader, uint64_t owner, size_t field)
+{
+    const uint64_t region = mr_vm_address(reader, owner, field);
+    const uint64_t start = mr_vm_word(reader, region, MR_HS_REGION_START);
+    const uint64_t words = mr_vm_word(reader, region, MR_HS_REGION_WORDS);
+
+    return (struct mr_span){start, start + words * sizeof(uint64_t)};
+}
+
+static struct mr_span read_virtual_space(struct mr_vm_reader *reader, uint64_t owner, size_t field)
+{
+    const uint64_t space = mr_vm_address(reader, owner, field);
+
+    return (struct mr_span){mr_vm_word(reader, space, MR_HS_SPACE_LOW_BOUNDARY),
+                            mr_vm_word(reader, space, MR_HS_SPACE_HIGH_BOUNDARY)};
+}
+
+struct mr_span mr_hotspot_heap_span(struct mr_vm_reader *reader)
+{
+    return read_mem_region(reader, mr_vm_word(reader, 0, MR_HS_COLLECTED_HEAP),
+                           MR_HS_HEAP_RESERVED);
+}
+
+size_t mr_hotspot_list_code_heaps(struct mr_vm_reader *reader, uint64_t heaps[MR_HS_CODE_HEAPS_MAX])
+{
+    /* Java 8 has one code heap. */
+    if (!reader->fields[MR_HS_CODE_HEAPS].found) {
+        heaps[0] = mr_vm_word(reader, 0, MR_HS_CODE_HEAP);
+        return reader->failed ? 0 : 1;
+    }
+
+    const uint64_t array = mr_vm_word(reader, 0, MR_HS_CODE_HEAPS);
+    const uint64_t items = mr_vm_word(reader, array, MR_HS_ARRAY_DATA);
+    const size_t count = (uint32_t)mr_vm_int(reader, array, MR_HS_ARRAY_LENGTH);
+
+    if (count > MR_HS_CODE_HEAPS_MAX)
+        return 0;
+    return mr_read_bytes(reader->ctx, items, heaps, count * sizeof(*heaps)) ? count : 0;
+}
+
+/* CodeHeap::_name is not in VMStructs, but it is the only member that points at such a string. */
+static const char *label_code_heap(const struct mr_vm_reader *reader, uint64_t heap)
+{
+    static const struct {
+        const char *name, *label;
+    } kinds[] = {
+        {"CodeHeap 'non-nmethods'", "interpreter and stubs"},
+        {"CodeHeap 'profiled nmethods'", "profiled code"},
+        {"CodeHeap 'non-profiled nmethods'", "optimised code"},
+    };
+    uint64_t words[64];
+    size_t count =
+        MR_MIN(reader->fields[MR_HS_SIZE_OF_CODE_HEAP].value, sizeof(words)) / sizeof(*words);
+
+    if (!mr_read_bytes(reader->ctx, heap, words, count * sizeof(*words)))
+        count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct mr_mapping *mapping = mr_space_find(reader->ctx->space, words[i]);
+        char name[40];
+
+        if (!mapping || mr_mapping_is_anonymous(mapping) ||
+            !mr_read_string(reader->ctx, words[i], name, sizeof(name)))
+            continue;
+        for (size_t kind = 0; kind < MR_COUNT_OF(kinds); kind++) {
+            if (strcmp(name, kinds[kind].name) == 0)
+                return kinds[kind].label;
+        }
+    }
+    return "compiled code";
+}
+
+/* Adds all code heaps or none. */
+static bool add_code_cache(struct mr_vm_reader reader, struct mr_hotspot *vm)
+{
+    uint64_t heaps[MR_HS_CODE_HEAPS_MAX];
+    const size_t count = mr_hotspot_list_code_heaps(&reader, heaps), before = vm->fixed.count;
+
+    for (size_t i = 0; i < count; i++) {
+        const struct mr_span code = read_virtual_space(&reader, heaps[i], MR_HS_CODE_HEAP_MEMORY);
+        const struct mr_span segmap = read_virtual_space(&reader, heaps[i], MR_HS_CODE_HEAP_SEGMAP);
+
+        if (!add_pages(&reader, vm, code, MR_CODE_CACHE, label_code_heap(&reader, heaps[i])) ||
+            !add_pages(&reader, vm, segmap, MR_CODE_CACHE, "segment map")) {
+            vm->fixed.count = before;
+            return false;
+        }
+    }
+    return count > 0;
+}
+
+static bool add_card_table(struct mr_vm_reader reader, struct mr_hotspot *vm)
+{
+    const uint64_t heap = mr_vm_word(&reader, 0, MR_HS_COLLECTED_HEAP);
+
+    /* In Java 8 the barrier set is the card table. */
+    const uint64_t table =
+        vm->fields[MR_HS_CARD_TABLE].found
+            ? mr_vm_word(&reader, mr_vm_word(&reader, 0, MR_HS_BARRIER_SET), MR_HS_CARD_TABLE)
+            : mr_vm_word(&reader, heap, MR_HS_HEAP_BARRIER_SET);
+    const struct mr_span covered = read_mem_region(&reader, table, MR_HS_CARDS_HEAP);
+    const uint64_t cards = mr_vm_word(&reader, table, MR_HS_CARDS);
+    const uint64_t size = mr_vm_word(&reader, table, MR_HS_CARDS_BYTES);
+
+    /* The barrier sets of other collectors have something else in that place. */
+    return covered.start == mr_hotspot_heap_span(&reader).start &&
+           add_pages(&reader, vm, (struct mr_span){cards, cards + size}, MR_GC_DATA, "card table");
+}
+
+void mr_hotspot_find_fixed(struct mr_vm_reader reader, struct mr_hotspot *vm)
+{
+    /* ZGC's reservation is all that it might ever use, with other mappings in between. */
+    if (!vm->has_heap && !vm->is_zgc) {
+        struct mr_vm_reader copy = reader;
+
+        vm->has_heap = add_pages(&copy, vm, mr_hotspot_heap_span(&copy), MR_HEAP, "Java heap");
+    }
+    if (!vm->has_code_cache)
+        vm->has_code_cache = add_code_cache(reader, vm);
+    if (!vm->has_archive)
+        vm->has_archive = add_between(reader, vm, MR_HS_SHARED_BASE, MR_HS_SHARED_TOP,
+                                      MR_SHARED_CLASSES, "CDS archive");
+    if (!vm->has_card_table)
+        vm->has_card_table = add_card_table(reader, vm);
+    if (!vm->has_perf_memory)
+        vm->has_perf_memory = add_between(reader, vm, MR_HS_PERF_START, MR_HS_PERF_END,
+                                          MR_RUNTIME_OTHER, "performance counters");
+}
+
+static bool read_bool(struct mr_vm_reader *reader, uint64_t address)
+{
+    uint8_t value;
+
+    mr_vm_bytes_at(reader, address, &value, sizeof(value));
+    return value != 0;
+}
+
+/* The table has a flag's value wherever it was given: in a file, a variable or the command line. */
+void mr_hotspot_read_flags(struct mr_vm_reader reader)
+{
+    const uint64_t first = mr_vm_word(&reader, 0, MR_HS_FLAGS);
+    const uint64_t count = mr_vm_word(&reader, 0, MR_HS_FLAG_COUNT);
+    const uint64_t stride = mr_vm_address(&reader, 0, MR_HS_SIZE_OF_FLAG);
+    uint64_t disable_attach = 0, reduce_signals = 0, alt_temp_dir = 0; /* the values' addresses */
+    char name[32], path[PATH_MAX] = "";
+
+    for (uint64_t i = 0; i < MR_MIN(count, FLAGS_MAX) && !reader.failed; i++) {
+        const uint64_t flag = first + i * stride;
+
+        if (!mr_read_string(reader.ctx, mr_vm_word(&reader, flag, MR_HS_FLAG_NAME), name,
+                            sizeof(name)))
+            continue;
+        if (strcmp(name, "DisableAttachMechanism") == 0)
+            disable_attach = mr_vm_word(&reader, flag, MR_HS_FLAG_VALUE);
+        else if (strcmp(name, "ReduceSignalUsage") == 0)
+            reduce_signals = mr_vm_word(&reader, flag, MR_HS_FLAG_VALUE);
+        else if (strcmp(name, "AltTempDir") == 0) /* from JDK 28 */
+            alt_temp_dir = mr_vm_word(&reader, flag, MR_HS_FLAG_VALUE);
+    }
+    if (disable_attach == 0 || reduce_signals == 0)
+        return;
+
+    struct mr_hotspot_flags flags = {.known = true,
+                                     .version = mr_vm_int(&reader, 0, MR_HS_MAJOR_VERSION),
+                                     .attach_disabled = read_bool(&reader, disable_attach),
+                                     .reduced_signals = read_bool(&reader, reduce_signals)};
+    const uint64_t text = alt_temp_dir != 0 ? mr_vm_word_at(&reader, alt_temp_dir) : 0;
+
+    if (reader.failed || (text != 0 && !mr_read_string(reader.ctx, text, path, sizeof(path))))
+        return;
+    /* The VM ignores a path that is not absolute. */
+    if (path[0] == '/')
+        snprintf(flags.temp_dir, sizeof(flags.temp_dir), "%.*s", (int)sizeof(flags.temp_dir) - 1,
+                 path);
+    reader.ctx->layout->hotspot = flags;
 }

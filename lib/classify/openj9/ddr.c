@@ -1,98 +1,32 @@
 /*
- * The blob is a header, then each structure with its fields and constants, then a table of strings.
- * All is in the VM's byte order, and names are offsets into that table.
+ * Finds the J9JavaVM, and loads the offsets to read it by.
+ *
+ * The VM keeps a record for those who read its core dumps, J9RAS, low in memory or else in its
+ * library's data. The record points at the VM and at the DDR blob, and the VM points back.
+ *
+ * The blob has a header, then each structure with its members and constants, and then a table of
+ * strings. All is in the VM's byte order, and names are offsets into that table.
  */
-#include "classify/openj9/ddr.h"
+#include <limits.h>
+#include <stddef.h>
+#include <stdio.h>
 
-#include <string.h>
+#include "classify/openj9/openj9.h"
 
-/* A row with no member asks for the structure's size. */
+#define BLOB_BYTES_MAX (16 << 20) /* real ones have about 1 MiB */
+#define CONSTANT_BYTES 12
+#define ANCESTORS_MAX 8
+
+#define BLOCK_BYTES 4096
+#define SEARCH_READS_MAX 16384
+
+/* J9RAS is the first thing allocated in its mapping, or lies in a library's small data. */
+#define SEARCH_BYTES_A_MAPPING (1 << 20)
+
+#define WANTED_ROW(id, structure, member) [id] = {structure, member},
 static const struct {
     const char *structure, *member;
-} wanted[MR_J9_FIELD_COUNT] = {
-    [MR_J9_VM_RAS] = {"J9JavaVM", "j9ras"},
-    [MR_J9_VM_SEGMENTS] = {"J9JavaVM", "memorySegments"},
-    [MR_J9_VM_CLASS_SEGMENTS] = {"J9JavaVM", "classMemorySegments"},
-    [MR_J9_VM_JIT] = {"J9JavaVM", "jitConfig"},
-    [MR_J9_VM_GC] = {"J9JavaVM", "gcExtensions"},
-    [MR_J9_VM_SHARED_CLASSES] = {"J9JavaVM", "sharedClassConfig"},
-    [MR_J9_VM_MAIN_THREAD] = {"J9JavaVM", "mainThread"},
-    [MR_J9_VM_PORT_LIBRARY] = {"J9JavaVM", "portLibrary"},
-    [MR_J9_JIT_CODE_CACHES] = {"J9JITConfig", "codeCacheList"},
-    [MR_J9_JIT_DATA_CACHES] = {"J9JITConfig", "dataCacheList"},
-    [MR_J9_LIST_FIRST] = {"J9MemorySegmentList", "nextSegment"},
-    [MR_J9_LIST_BYTES] = {"J9MemorySegmentList", "totalSegmentSize"},
-    [MR_J9_SIZE_OF_SEGMENT] = {"J9MemorySegment", NULL},
-    [MR_J9_SEGMENT_TYPE] = {"J9MemorySegment", "type"},
-    [MR_J9_SEGMENT_BASE] = {"J9MemorySegment", "heapBase"},
-    [MR_J9_SEGMENT_TOP] = {"J9MemorySegment", "heapTop"},
-    [MR_J9_SEGMENT_NEXT] = {"J9MemorySegment", "nextSegment"},
-    [MR_J9_GC_HEAP] = {"MM_GCExtensionsBase", "heap"},
-    [MR_J9_GC_REGIONS] = {"MM_GCExtensionsBase", "heapRegionManager"},
-    [MR_J9_GC_LARGE_OBJECTS] = {"MM_GCExtensionsBase", "largeObjectVirtualMemory"},
-    [MR_J9_GC_CARD_TABLE] = {"MM_GCExtensionsBase", "cardTable"},
-    [MR_J9_GC_COLLECTOR] = {"MM_GCExtensionsBase", "_globalCollector"},
-    [MR_J9_GC_SWEEP] = {"MM_GCExtensionsBase", "sweepHeapSectioning"},
-    [MR_J9_GC_REMEMBERED] = {"MM_GCExtensionsBase", "interRegionRememberedSet"},
-    [MR_J9_REGIONS_FIRST] = {"MM_HeapRegionManager", "_auxRegionDescriptorList"},
-    [MR_J9_REGIONS_LOW] = {"MM_HeapRegionManager", "_lowTableEdge"},
-    [MR_J9_REGIONS_HIGH] = {"MM_HeapRegionManager", "_highTableEdge"},
-    [MR_J9_REGION_LOW] = {"MM_HeapRegionDescriptor", "_lowAddress"},
-    [MR_J9_REGION_HIGH] = {"MM_HeapRegionDescriptor", "_highAddress"},
-    [MR_J9_REGION_NEXT] = {"MM_HeapRegionDescriptor", "_nextRegion"},
-    [MR_J9_REGION_SUBSPACE] = {"MM_HeapRegionDescriptor", "_memorySubSpace"},
-    [MR_J9_SUBSPACE_TYPE] = {"MM_MemorySubSpace", "_memoryType"},
-    [MR_J9_HEAP_HANDLE] = {"MM_HeapVirtualMemory", "_vmemHandle"},
-    [MR_J9_HANDLE_MEMORY] = {"MM_MemoryHandle", "_virtualMemory"},
-    [MR_J9_MEMORY_BASE] = {"MM_VirtualMemory", "_baseAddress"},
-    [MR_J9_MEMORY_BYTES] = {"MM_VirtualMemory", "_reserveSize"},
-    [MR_J9_MEMORY_GC] = {"MM_VirtualMemory", "_extensions"},
-    [MR_J9_HANDLE_BASE] = {"MM_MemoryHandle", "_memoryBase"},
-    [MR_J9_HANDLE_TOP] = {"MM_MemoryHandle", "_memoryTop"},
-    [MR_J9_CARD_TABLE_HANDLE] = {"MM_CardTable", "_cardTableMemoryHandle"},
-    [MR_J9_CARD_TABLE_MARKS] = {"MM_ConcurrentCardTable", "_tlhMarkMapMemoryHandle"},
-    [MR_J9_REMEMBERED_HANDLE] = {"MM_InterRegionRememberedSet",
-                                 "_rsclBufferControlBlockPoolMemoryHandle"},
-    [MR_J9_COLLECTOR_MARKING] = {"MM_ParallelGlobalGC", "_markingScheme"},
-    [MR_J9_MARKING_MAP] = {"MM_MarkingScheme", "_markMap"},
-    [MR_J9_COLLECTOR_MAPS] = {"MM_IncrementalGenerationalGC", "_markMapManager"},
-    [MR_J9_MAPS_NEXT] = {"MM_MarkMapManager", "_nextMarkMap"},
-    [MR_J9_MAPS_PREVIOUS] = {"MM_MarkMapManager", "_previousMarkMap"},
-    [MR_J9_MAP_HANDLE] = {"MM_HeapMap", "_heapMapMemoryHandle"},
-    [MR_J9_SWEEP_FIRST] = {"MM_SweepHeapSectioning", "_head"},
-    [MR_J9_SWEEP_HANDLE] = {"MM_ParallelSweepChunkArray", "_memoryHandle"},
-    [MR_J9_SWEEP_NEXT] = {"MM_ParallelSweepChunkArray", "_next"},
-    [MR_J9_SHARED_FIRST_CACHE] = {"J9SharedClassConfig", "cacheDescriptorList"},
-    [MR_J9_CACHE_START] = {"J9SharedClassCacheDescriptor", "cacheStartAddress"},
-    [MR_J9_CACHE_BYTES] = {"J9SharedClassCacheDescriptor", "cacheSizeBytes"},
-    [MR_J9_CACHE_NEXT] = {"J9SharedClassCacheDescriptor", "next"},
-    [MR_J9_THREAD_NEXT] = {"J9VMThread", "linkNext"},
-    [MR_J9_THREAD_STACK] = {"J9VMThread", "stackObject"},
-    [MR_J9_STACK_END] = {"J9JavaStack", "end"},
-    [MR_J9_PORT_OMR] = {"J9PortLibrary", "omrPortLibrary"},
-    [MR_J9_PORT_GLOBALS] = {"OMRPortLibrary", "portGlobals"},
-    [MR_J9_GLOBALS_CONTROL] = {"OMRPortLibraryGlobalData", "control"},
-    [MR_J9_GLOBALS_PLATFORM] = {"OMRPortLibraryGlobalData", "platformGlobals"},
-    [MR_J9_PLATFORM_LOW_HEAPS] = {"OMRPortPlatformGlobals", "subAllocHeapMem32"},
-    [MR_J9_LOW_HEAPS_FIRST] = {"J9SubAllocateHeapMem32", "firstHeapWrapper"},
-    [MR_J9_LOW_HEAP_NEXT] = {"J9HeapWrapper", "nextHeapWrapper"},
-    [MR_J9_LOW_HEAP_BYTES] = {"J9HeapWrapper", "heapSize"},
-    [MR_J9_LOW_HEAP_MEMORY] = {"J9HeapWrapper", "vmemID"},
-    [MR_J9_VMEM_ADDRESS] = {"J9PortVmemIdentifier", "address"},
-    [MR_J9_VMEM_BYTES] = {"J9PortVmemIdentifier", "size"},
-    [MR_J9_CONTROL_LANGUAGE_CATEGORIES] = {"J9PortControlData", "language_memory_categories"},
-    [MR_J9_CONTROL_OMR_CATEGORIES] = {"J9PortControlData", "omr_memory_categories"},
-    [MR_J9_SET_COUNT] = {"OMRMemCategorySet", "numberOfCategories"},
-    [MR_J9_SET_ITEMS] = {"OMRMemCategorySet", "categories"},
-    [MR_J9_CATEGORY_NAME] = {"OMRMemCategory", "name"},
-    [MR_J9_CATEGORY_CODE] = {"OMRMemCategory", "categoryCode"},
-    [MR_J9_CATEGORY_BYTES] = {"OMRMemCategory", "liveBytes"},
-    [MR_J9_CATEGORY_CHILD_COUNT] = {"OMRMemCategory", "numberOfChildren"},
-    [MR_J9_CATEGORY_CHILDREN] = {"OMRMemCategory", "children"},
-    [MR_J9_SIZE_OF_TAG] = {"J9MemTag", NULL},
-    [MR_J9_TAG_BYTES] = {"J9MemTag", "allocSize"},
-    [MR_J9_TAG_SITE] = {"J9MemTag", "callSite"},
-};
+} wanted[MR_J9_FIELD_COUNT] = {MR_J9_FIELDS(WANTED_ROW)};
 
 struct header {
     uint32_t version;
@@ -108,27 +42,20 @@ struct member {
     uint32_t name, type, offset;
 };
 
-enum {
-    CONSTANT_BYTES = 12,
-    MAX_ANCESTORS = 8
-};
-
 struct blob {
     const unsigned char *structures, *strings;
     struct header header;
 };
 
-size_t mr_ddr_size(const unsigned char header[MR_DDR_HEADER_BYTES])
+/* The size of the whole blob; 0 unless it is of version 1, for 64 bits, and within the limit. */
+static size_t blob_size(const struct header *header)
 {
-    struct header parsed;
+    const uint64_t size =
+        sizeof(*header) + (uint64_t)header->structure_bytes + header->string_bytes;
 
-    memcpy(&parsed, header, sizeof(parsed));
-
-    uint64_t size = sizeof(parsed) + (uint64_t)parsed.structure_bytes + parsed.string_bytes;
-    return parsed.version == 1 && parsed.pointer_size == sizeof(uint64_t) &&
-                   size <= MR_DDR_BYTES_MAX
-               ? (size_t)size
-               : 0;
+    if (header->version != 1 || header->pointer_size != sizeof(uint64_t) || size > BLOB_BYTES_MAX)
+        return 0;
+    return (size_t)size;
 }
 
 /* A string is its length in 16 bits, then its bytes. */
@@ -144,7 +71,7 @@ static bool is_named(const struct blob *blob, uint32_t string, const char *name)
            memcmp(blob->strings + string + sizeof(length), name, length) == 0;
 }
 
-/* Reads the structure at `*at` and moves on. Its members, or NULL at the end or where it is cut. */
+/* Reads the structure at `*at`, and moves on. Returns its members, or NULL if there is no more. */
 static const unsigned char *next_structure(const struct blob *blob, uint64_t *at,
                                            struct structure *structure)
 {
@@ -158,7 +85,7 @@ static const unsigned char *next_structure(const struct blob *blob, uint64_t *at
     return *at <= blob->header.structure_bytes ? blob->structures + members : NULL;
 }
 
-/* By `name`, or if that is NULL by the string's offset. */
+/* Searches by `name`, or if that is NULL by the offset of the name's string. */
 static const unsigned char *find_structure(const struct blob *blob, const char *name,
                                            uint32_t string, struct structure *structure)
 {
@@ -171,39 +98,163 @@ static const unsigned char *find_structure(const struct blob *blob, const char *
     return NULL;
 }
 
-static struct mr_field find_field(const struct blob *blob, const char *structure_name,
-                                  const char *member_name)
+static struct mr_vm_field find_field(const struct blob *blob, const char *structure_name,
+                                     const char *member_name)
 {
     struct structure structure;
     const unsigned char *members = find_structure(blob, structure_name, 0, &structure);
 
     if (members && !member_name)
-        return (struct mr_field){structure.size < MR_CHAIN_OFFSET_MAX, structure.size};
-    for (int generation = 0; members && generation < MAX_ANCESTORS; generation++) {
+        return (struct mr_vm_field){structure.size < MR_VM_OFFSET_MAX, structure.size};
+    for (int generation = 0; members && generation < ANCESTORS_MAX; generation++) {
         for (size_t i = 0; i < structure.member_count; i++) {
             struct member member;
 
             memcpy(&member, members + i * sizeof(member), sizeof(member));
             if (is_named(blob, member.name, member_name))
-                return (struct mr_field){member.offset < MR_CHAIN_OFFSET_MAX, member.offset};
+                return (struct mr_vm_field){member.offset < MR_VM_OFFSET_MAX, member.offset};
         }
         members = find_structure(blob, NULL, structure.superclass, &structure);
     }
-    return (struct mr_field){0};
+    return (struct mr_vm_field){0};
 }
 
-bool mr_ddr_parse(const unsigned char *blob, size_t size, struct mr_field fields[MR_J9_FIELD_COUNT])
+bool mr_j9_parse_ddr(const unsigned char *bytes, size_t size,
+                     struct mr_vm_field fields[MR_J9_FIELD_COUNT])
 {
-    struct blob parts;
+    struct blob blob;
 
-    if (size < MR_DDR_HEADER_BYTES || mr_ddr_size(blob) == 0 || mr_ddr_size(blob) > size)
+    if (size < sizeof(blob.header))
         return false;
-    memcpy(&parts.header, blob, sizeof(parts.header));
-    parts.structures = blob + MR_DDR_HEADER_BYTES;
-    parts.strings = parts.structures + parts.header.structure_bytes;
-    if (!find_field(&parts, "J9JavaVM", NULL).found)
+    memcpy(&blob.header, bytes, sizeof(blob.header));
+    if (blob_size(&blob.header) == 0 || blob_size(&blob.header) > size)
+        return false;
+    blob.structures = bytes + sizeof(blob.header);
+    blob.strings = blob.structures + blob.header.structure_bytes;
+    if (!find_field(&blob, "J9JavaVM", NULL).found)
         return false;
     for (size_t i = 0; i < MR_J9_FIELD_COUNT; i++)
-        fields[i] = find_field(&parts, wanted[i].structure, wanted[i].member);
+        fields[i] = find_field(&blob, wanted[i].structure, wanted[i].member);
     return true;
+}
+
+/* This much of J9RAS must be the same in every version, since the blob is found through it. */
+struct ras {
+    char eyecatcher[8];
+    uint32_t patterns[2];
+    uint32_t version, length;
+    uint64_t blob;
+    uint64_t unused[7];
+    uint64_t vm;
+};
+
+struct search {
+    struct mr_classify_ctx *ctx;
+    struct mr_j9 *j9;
+    const struct mr_module *libj9vm;
+    bool has_blob, lacks_blob;
+};
+
+/* Reads from the start of a file, or with a negative `fd` from the target's memory. */
+static bool read_blob(struct mr_classify_ctx *ctx, int fd, uint64_t address, void *bytes,
+                      size_t size)
+{
+    return fd >= 0 ? pread(fd, bytes, size, 0) == (ssize_t)size
+                   : mr_read_bytes(ctx, address, bytes, size);
+}
+
+static bool load_blob(const struct search *search, int fd, uint64_t address)
+{
+    struct header header;
+    const size_t size =
+        read_blob(search->ctx, fd, address, &header, sizeof(header)) ? blob_size(&header) : 0;
+    MR_CLEANUP(mr_freep) unsigned char *blob = size > 0 ? malloc(size) : NULL;
+
+    search->ctx->reads += size / BLOCK_BYTES; /* it costs as much as that many small reads */
+    return blob && read_blob(search->ctx, fd, address, blob, size) &&
+           mr_j9_parse_ddr(blob, size, search->j9->fields);
+}
+
+static bool load_blob_from_file(const struct search *search)
+{
+    const struct mr_target_access *target = search->ctx->target;
+    const struct mr_mapping *library = search->libj9vm->first;
+    const int folder_length = (int)(search->libj9vm->name - library->name);
+    char path[PATH_MAX];
+
+    /* Beside a library that has been replaced lies the blob of another build. */
+    if ((library->flags & MR_MAP_DELETED) ||
+        snprintf(path, sizeof(path), "%.*sj9ddr.dat", folder_length, library->name) >= PATH_MAX)
+        return false;
+
+    MR_CLEANUP(mr_closep) int fd = target->open_path(target->context, path);
+    return fd >= 0 && load_blob(search, fd, 0);
+}
+
+static void try_ras(struct search *search, uint64_t address)
+{
+    struct mr_vm_reader reader = {.ctx = search->ctx, .fields = search->j9->fields};
+    struct ras ras;
+
+    if (!mr_read_bytes(search->ctx, address, &ras, sizeof(ras)) ||
+        !mr_space_find(search->ctx->space, ras.vm))
+        return;
+
+    /* The VM's own copy cannot be out of date, but it is cold, and may have been paged out. */
+    if (!search->has_blob && !search->lacks_blob) {
+        search->has_blob = load_blob(search, -1, ras.blob) || load_blob_from_file(search);
+        search->lacks_blob = !search->has_blob;
+    }
+    /* The VM does not point back at a stale copy of the record. */
+    if (mr_vm_word(&reader, ras.vm, MR_J9_VM_RAS) == address)
+        search->j9->vm = ras.vm;
+}
+
+static void search_block(struct search *search, uint64_t address)
+{
+    static const struct ras signature = {.eyecatcher = "J9VMRAS",
+                                         .patterns = {0xaa55aa55, 0xaa55aa55}};
+    unsigned char block[BLOCK_BYTES];
+
+    if (!mr_read_bytes(search->ctx, address, block, sizeof(block)))
+        return;
+    for (size_t at = 0; at < sizeof(block) && search->j9->vm == 0; at += sizeof(uint64_t)) {
+        const size_t length = MR_MIN(offsetof(struct ras, version), sizeof(block) - at);
+
+        if (memcmp(block + at, &signature, length) == 0)
+            try_ras(search, address + at);
+    }
+}
+
+static void search_mapping(struct search *search, const struct mr_mapping *mapping)
+{
+    MR_CLEANUP(mr_spans_free) struct mr_spans runs = {0};
+    uint64_t left = SEARCH_BYTES_A_MAPPING;
+
+    if (!mr_find_pages(search->ctx, mr_mapping_span(mapping), MR_PAGES_RESIDENT, &runs))
+        return;
+    MR_FOR_EACH(run, &runs) {
+        for (uint64_t at = run->start; at < run->end && left > 0 && search->j9->vm == 0;
+             at += BLOCK_BYTES, left -= BLOCK_BYTES)
+            search_block(search, at);
+    }
+}
+
+int mr_j9_find_vm(struct mr_classify_ctx *ctx, struct mr_j9 *j9, const struct mr_module *libj9vm)
+{
+    struct search search = {.ctx = ctx, .j9 = j9, .libj9vm = libj9vm};
+    const uint64_t first_read = ctx->reads;
+
+    MR_FOR_EACH(mapping, ctx->space) {
+        const bool is_low = mapping->start < 4 * MR_GIB;
+        const bool is_library =
+            mapping->start < libj9vm->span.end && mapping->end > libj9vm->span.start;
+
+        if ((is_low || is_library) && (mapping->flags & MR_MAP_WRITE) && mapping->rss > 0 &&
+            j9->vm == 0 && ctx->reads - first_read < SEARCH_READS_MAX)
+            search_mapping(&search, mapping);
+    }
+    if (j9->vm != 0)
+        return 0;
+    return search.lacks_blob ? -ENODATA : -ENOENT;
 }

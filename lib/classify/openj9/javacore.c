@@ -1,137 +1,369 @@
-/* OpenJ9 from a javacore. It is older than the VM's own lists, so it yields to them. */
+/* Reads a javacore line by line. The first word of a line is its tag. No error quotes a line. */
 #include "classify/openj9/javacore.h"
 
-#include <errno.h>
-#include <string.h>
+#include <ctype.h>
+#include <limits.h>
+#include <stdio.h>
+#include <strings.h>
 
-#include "base/array.h"
+#include "base/lines.h"
 #include "base/text.h"
-#include "classify/openj9/categories.h"
-#include "classify/openj9/segment.h"
-#include "classify/openj9/shape.h"
-#include "classify/table.h"
+#include "classify/openj9/openj9.h"
 
-#define OTHER_PROCESS "%s is a javacore of another process: "
+#define BLANKS " \t"
+#define LINE_BYTES_MAX (4 << 20) /* a class path is one line */
+#define PREAMBLE_LINES_MAX 10000 /* before the first section */
+#define RANGES_MAX (1 << 21)
+#define DEPTH_MAX 9 /* of NATIVEMEMINFO's tree, whose tags have one digit for it */
 
-/* Could the area still be what the javacore says? */
-static bool fits(const struct mr_area *area, const struct mr_space *space)
+/* These continue enum mr_j9_list. An old javacore lists the heap as segments too. */
+enum {
+    OBJECT_MEMORY = MR_J9_LIST_COUNT,
+    NO_LIST
+};
+
+/* A category on the path to the current line of NATIVEMEMINFO. */
+struct level {
+    char name[MR_GAUGE_NAME_BYTES];
+    enum mr_category explains;
+    size_t counter; /* its index, if it was added */
+};
+
+struct parser {
+    struct mr_javacore *core;
+    char section[16];
+    int list;
+    char thread[64];
+    uint64_t cache_start;
+    struct level levels[DEPTH_MAX + 1];
+    int depth;
+};
+
+static bool has_prefix(const char *text, const char *prefix)
 {
-    const struct mr_mapping *first = mr_space_find(space, area->span.start);
-    const struct mr_mapping *last = mr_space_find(space, area->span.end - 1);
+    return strncasecmp(text, prefix, strlen(prefix)) == 0;
+}
 
-    if (!first || !last)
+/* Moves `*text` past a hexadecimal number, which has no "0x" in J9 2.4. */
+static bool take_hex(char **text, uint64_t *value)
+{
+    char *start = *text + strspn(*text, BLANKS);
+
+    if (!isxdigit((unsigned char)*start))
         return false;
-    if (area->category == MR_SHARED_CLASSES)
-        return first->flags & last->flags & MR_MAP_SHARED;
-    if (area->category == MR_CODE_CACHE)
-        return first->flags & MR_MAP_EXEC;
-    if (area->category == MR_HEAP)
-        return true;
-    /* An old javacore counts a stack's guard page in, so only the end is sure to be writable. */
-    return (last->flags & MR_MAP_WRITE) &&
-           (mr_mapping_is_anonymous(last) || mr_j9_disclaim_file_pid(last) != 0);
+    errno = 0;
+    *value = strtoull(start, text, 16);
+    return errno == 0 && !isalnum((unsigned char)**text);
 }
 
-/*
- * Threads end and classes are unloaded, so a few areas may have gone. The code cache and the shared
- * cache stay. Low addresses are the same in every run, and say nothing for a 64-bit VM.
- */
-static bool addresses_agree(const struct mr_javacore *core, const struct mr_space *space)
+static bool take_columns(char **text, uint64_t *columns, size_t count)
 {
-    const bool is_64_bit = space->items[space->count - 1].start > UINT32_MAX;
-    size_t telling = 0, fitting = 0;
-
-    MR_FOR_EACH(area, &core->areas) {
-        const bool fit = fits(area, space);
-
-        if (!fit && (area->category == MR_CODE_CACHE || area->category == MR_SHARED_CLASSES))
+    for (size_t i = 0; i < count; i++) {
+        if (!take_hex(text, &columns[i]))
             return false;
-        if (is_64_bit && area->span.start <= UINT32_MAX)
-            continue;
-        telling++;
-        fitting += fit;
     }
-    return 2 * fitting >= telling;
+    return true;
 }
 
-int mr_javacore_match(const struct mr_javacore *core, const struct mr_space *space, pid_t pid,
-                      struct mr_error *error)
+static bool hex_after(char *text, const char *key, uint64_t *value)
 {
-    bool is_openj9 = false;
+    char *at = strcasestr(text, key);
 
-    MR_FOR_EACH(mapping, space) {
-        is_openj9 |= mr_text_starts_with(mr_text_base_name(mapping->name), "libj9vm");
-        if (pid == 0)
-            pid = mr_j9_disclaim_file_pid(mapping);
-    }
-    if (!is_openj9)
-        return mr_error_set(error, -EXDEV, OTHER_PROCESS "this one has not loaded OpenJ9",
-                            core->path);
-    if (pid != 0 && core->pid != 0 && pid != core->pid)
-        return mr_error_set(error, -EXDEV, OTHER_PROCESS "pid %d wrote it, and this is pid %d",
-                            core->path, core->pid, pid);
-    if (!addresses_agree(core, space))
-        return mr_error_set(error, -EXDEV,
-                            OTHER_PROCESS "its segments are not among this one's mappings. Take "
-                                          "both from one run of the VM",
-                            core->path);
+    if (!at)
+        return false;
+    at += strlen(key);
+    return take_hex(&at, value);
+}
+
+static int add_range(struct parser *parser, uint64_t start, uint64_t end, enum mr_category category,
+                     const char *label)
+{
+    struct mr_claims *ranges = &parser->core->ranges;
+
+    if (start >= end)
+        return start == end ? 0 : -EBADMSG;
+    if (ranges->count == RANGES_MAX)
+        return -E2BIG;
+
+    struct mr_claim *range = label ? MR_PUSH(ranges) : NULL;
+    if (!range)
+        return -ENOMEM;
+    *range = (struct mr_claim){{start, end}, category, MR_EVIDENCE_RUNTIME, label};
     return 0;
 }
 
-/* A javacore lists only committed regions. The nursery and the tenure are the heap's two ends. */
-static void claim_between_regions(struct mr_scene *scene, const struct mr_javacore *core)
+/* Process ID: 18151 (0x46E7) */
+static int read_pid(struct parser *parser, char *text)
 {
-    struct mr_span all = {UINT64_MAX, 0};
+    uint64_t pid;
 
-    MR_FOR_EACH(area, &core->areas) {
-        if (area->category == MR_HEAP &&
-            (strcmp(area->label, "nursery") == 0 || strcmp(area->label, "tenure") == 0))
-            all = (struct mr_span){MR_MIN(all.start, area->span.start),
-                                   MR_MAX(all.end, area->span.end)};
-    }
-    /* With -Xgc:splitheap, others' memory lies between. */
-    for (uint64_t at = all.start; at < all.end;) {
-        const struct mr_mapping *mapping = mr_space_find(scene->space, at);
-
-        if (!mapping || !mr_mapping_is_anonymous(mapping))
-            return;
-        at = mapping->end;
-    }
-    if (all.start < all.end)
-        mr_scene_claim(scene, all, MR_HEAP, MR_EVIDENCE_RUNTIME, "uncommitted");
+    if (!hex_after(text, "(", &pid) || pid > INT_MAX)
+        return -EBADMSG;
+    parser->core->pid = (pid_t)pid;
+    return 0;
 }
 
-static void claim_from_javacore(struct mr_scene *scene, void *state)
+/* ID START END SIZE Generational/Tenured Region; a space that has regions has "--" for START. */
+static int read_heap(struct parser *parser, char *text)
 {
-    const struct mr_javacore *core = scene->javacore;
-    struct mr_layout *layout = scene->layout;
+    uint64_t columns[4];
+    const char *label = "Java heap";
 
-    (void)state;
-    if (!core)
-        return;
-    if (!core->is_whole)
-        mr_warnings_add(&layout->warnings, "javacore_cut_off",
-                        "the javacore is cut short, and was used as far as it goes. Segments that "
-                        "it no longer lists count under other categories");
-    if (!mr_gauges_find(&layout->gauges, MR_J9_TOTAL_GAUGE))
-        mr_gauges_merge(&layout->gauges, &core->gauges);
-    if (scene->runtime_was_read)
-        return;
+    if (strstr(text, " -- ") || strstr(text, "\t--\t"))
+        return 0;
+    if (!take_columns(&text, columns, MR_COUNT_OF(columns)))
+        return -EBADMSG;
+    if (strcasestr(text, "Nursery"))
+        label = "nursery";
+    else if (strcasestr(text, "Tenured"))
+        label = "tenure";
+    else if (strcasestr(text, "LargeObjectHeap"))
+        label = "large arrays";
+    return add_range(parser, columns[1], columns[2], MR_HEAP, label);
+}
 
-    MR_FOR_EACH(area, &core->areas) {
-        const char *label = area->label;
+static int read_list(struct parser *parser, char *text)
+{
+    static const char *const names[NO_LIST] = {
+        [MR_J9_INTERNAL] = "Internal Memory",  [MR_J9_CLASSES] = "Class Memory",
+        [MR_J9_CODE_CACHE] = "JIT Code Cache", [MR_J9_DATA_CACHE] = "JIT Data Cache",
+        [OBJECT_MEMORY] = "Object Memory",
+    };
 
-        if (!fits(area, scene->space))
+    parser->list = 0;
+    while (parser->list < NO_LIST && !has_prefix(text, names[parser->list]))
+        parser->list++;
+    return 0;
+}
+
+/* DESCRIPTOR START ALLOC END TYPE SIZE */
+static int read_segment(struct parser *parser, char *text)
+{
+    uint64_t columns[6];
+
+    if (!take_columns(&text, columns, MR_COUNT_OF(columns)))
+        return -EBADMSG;
+    if (parser->list == OBJECT_MEMORY)
+        return add_range(parser, columns[1], columns[3], MR_HEAP, "Java heap");
+
+    const struct mr_claim_kind *kind =
+        mr_j9_segment_kind((enum mr_j9_list)parser->list, columns[4]);
+    return kind ? add_range(parser, columns[1], columns[3], kind->category, kind->label) : 0;
+}
+
+/* "main" J9VMThread:0x15F900, ... or: Anonymous native thread */
+static int read_thread(struct parser *parser, char *text)
+{
+    const char *end = strrchr(text, '"');
+    const size_t length = text[0] == '"' && end > text ? (size_t)(end - text - 1) : 0;
+
+    (void)snprintf(parser->thread, sizeof(parser->thread), "%.*s", (int)length,
+                   text + (length > 0));
+    return 0;
+}
+
+/* (native stack address range from:0x7F9EA0C65000, to:0x7F9EA0CE5000, size:0x80000) */
+static int read_stack(struct parser *parser, char *text)
+{
+    uint64_t from, to;
+
+    if (!hex_after(text, "from:", &from) || !hex_after(text, "to:", &to) || from >= to)
+        return 0;
+    return add_range(parser, from, to, MR_THREAD_STACKS,
+                     mr_arena_copy(&parser->core->labels, parser->thread, strlen(parser->thread)));
+}
+
+/* ROMClass start address = 0x00007F9E78059000 */
+static int read_cache_start(struct parser *parser, char *text)
+{
+    return hex_after(text, "=", &parser->cache_start) ? 0 : -EBADMSG;
+}
+
+static int read_cache_end(struct parser *parser, char *text)
+{
+    uint64_t end;
+
+    if (!hex_after(text, "=", &end))
+        return -EBADMSG;
+    if (parser->cache_start == 0)
+        return 0;
+    return add_range(parser, parser->cache_start, end, MR_SHARED_CLASSES, "shared class cache");
+}
+
+/* allocations.c does this by a category's code, which a javacore does not print. */
+static enum mr_category explained_by(const char *name, enum mr_category by_parent)
+{
+    static const struct {
+        const char *name;
+        enum mr_category explains;
+    } known[] = {
+        {"Memory Manager (GC)", MR_GC_DATA},
+        {"Threads", MR_THREAD_STACKS},
+        {"Unused <32bit allocation regions", MR_RUNTIME_OTHER},
+        {"Java Heap", MR_HEAP},
+        {"Java Heap Sparse", MR_HEAP},
+        {"JIT", MR_JIT_DATA},
+        {"JIT Code Cache", MR_CODE_CACHE},
+        {"Classes", MR_CLASS_SEGMENTS},
+        {"Shared Class Cache", MR_SHARED_CLASSES},
+    };
+
+    for (size_t i = 0; i < MR_COUNT_OF(known); i++) {
+        if (strcasecmp(name, known[i].name) == 0)
+            return known[i].explains;
+    }
+    return by_parent;
+}
+
+/* A sum over several kinds of memory, such as "VM", says nothing about malloc. */
+static void mark_parents_mixed(struct parser *parser, int depth)
+{
+    struct mr_gauges *counters = &parser->core->counters;
+
+    while (--depth > 0) {
+        const size_t index = parser->levels[depth].counter;
+
+        if (index < counters->count && counters->items[index].category == MR_MALLOC_ARENAS)
+            counters->items[index].category = MR_RUNTIME_OTHER;
+    }
+}
+
+/* 3MEMUSER |  +--Classes: 79,629,456 bytes / 1350 allocations */
+static int read_category(struct parser *parser, int depth, char *text)
+{
+    char *name = text + strspn(text, BLANKS "|+-");
+    char *colon = strrchr(name, ':');
+    struct level level = {"openj9", MR_MALLOC_ARENAS, parser->core->counters.count};
+    uint64_t bytes = 0;
+
+    if (!colon)
+        return 0;
+    *colon = '\0';
+
+    const char *digit = colon + 1 + strspn(colon + 1, BLANKS);
+    if (depth == 0 || depth > parser->depth + 1 || !isdigit((unsigned char)*digit))
+        return -EBADMSG;
+    for (; isdigit((unsigned char)*digit) || *digit == ','; digit++) {
+        if (*digit != ',' && (__builtin_mul_overflow(bytes, 10, &bytes) ||
+                              __builtin_add_overflow(bytes, *digit - '0', &bytes)))
+            return -EBADMSG;
+    }
+    /* Digits that are grouped in another way would give the first group alone. */
+    if (!has_prefix(digit + strspn(digit, BLANKS), "byte"))
+        return -EBADMSG;
+
+    if (depth > 1) {
+        const struct level *parent = &parser->levels[depth - 1];
+
+        level.explains = explained_by(name, parent->explains);
+        if (explained_by(name, MR_UNKNOWN) != MR_UNKNOWN)
+            mark_parents_mixed(parser, depth);
+        for (char *dot = name; (dot = strchr(dot, '.'));)
+            *dot = '_';
+        if (snprintf(level.name, sizeof(level.name), "%s.%s", parent->name, name) < 0)
+            return -EBADMSG;
+    }
+    parser->levels[depth] = level;
+    parser->depth = depth;
+    mr_gauges_add(&parser->core->counters, depth == 1 ? MR_J9_TOTAL_COUNTER : level.name,
+                  level.explains, bytes);
+    return 0;
+}
+
+static int read_section(struct parser *parser, const char *text)
+{
+    if (has_prefix(text, "TITLE") && parser->section[0])
+        return -EEXIST;
+    parser->core->is_complete |= has_prefix(text, "Javadump End");
+    (void)snprintf(parser->section, sizeof(parser->section), "%.*s", (int)strcspn(text, BLANKS),
+                   text);
+    return 0;
+}
+
+/* A tag counts only in its section, since a variable's value may have several lines. */
+static int read_line(struct parser *parser, const char *tag, char *text)
+{
+    static const struct {
+        const char *section, *tag;
+        int (*read)(struct parser *parser, char *text);
+    } readers[] = {
+        {"ENVINFO", "1CIPROCESSID", read_pid},       {"MEMINFO", "1STHEAPSPACE", read_heap},
+        {"MEMINFO", "1STHEAPREGION", read_heap},     {"MEMINFO", "1STHEAPEXT", read_heap},
+        {"MEMINFO", "1STSEGTYPE", read_list},        {"MEMINFO", "1STSEGMENT", read_segment},
+        {"THREADS", "3XMTHREADINFO", read_thread},   {"THREADS", "3XMTHREADINFO2", read_stack},
+        {"SHARED", "2SCLTEXTRCS", read_cache_start}, {"SHARED", "2SCLTEXTCEA", read_cache_end},
+    };
+
+    if (strcasecmp(tag, "0SECTION") == 0)
+        return read_section(parser, text);
+    if (isdigit((unsigned char)tag[0]) && strcasecmp(tag + 1, "MEMUSER") == 0 &&
+        strcasecmp(parser->section, "NATIVEMEMINFO") == 0)
+        return read_category(parser, tag[0] - '0', text);
+    for (size_t i = 0; i < MR_COUNT_OF(readers); i++) {
+        if (strcasecmp(tag, readers[i].tag) == 0 &&
+            strcasecmp(parser->section, readers[i].section) == 0)
+            return readers[i].read(parser, text);
+    }
+    return 0;
+}
+
+static int explain_failure(int result, const struct mr_lines *lines, const char *tag,
+                           struct mr_error *error)
+{
+    if (result == -EEXIST)
+        return mr_lines_fail(lines, error, "a second javacore starts here; give only one");
+    if (result == -E2BIG)
+        return mr_lines_fail(lines, error, "more than %d segments", RANGES_MAX);
+    if (result == -EBADMSG)
+        return mr_lines_fail(lines, error, "this %s line is damaged", tag);
+    return mr_error_set_errno(error, result, "cannot read the javacore");
+}
+
+int mr_javacore_load(struct mr_javacore *core, const char *path, struct mr_error *error)
+{
+    MR_CLEANUP(mr_lines_closep) struct mr_lines *lines = NULL;
+    struct parser parser = {.core = core, .list = NO_LIST};
+    struct mr_line line;
+    size_t filled_lines = 0;
+    int result = mr_lines_open(&lines, path, LINE_BYTES_MAX, error);
+
+    if (result < 0)
+        return result;
+    core->path = mr_lines_name(lines);
+
+    while (parser.section[0] || filled_lines <= PREAMBLE_LINES_MAX) {
+        result = mr_lines_next(lines, &line, error);
+        /* The VM copies the program's strings into a javacore, whatever bytes they have. */
+        if (result == -EILSEQ && parser.section[0])
             continue;
-        if (area->category == MR_THREAD_STACKS)
-            label = mr_arena_copy(&layout->labels, label, strlen(label));
-        mr_scene_claim(scene, area->span, area->category, area->evidence, label);
+        if (result <= 0)
+            break;
+        mr_text_plain_spaces(line.text, "");
+
+        char *tag = line.text + strspn(line.text, BLANKS);
+        char *tag_end = tag + strcspn(tag, BLANKS);
+        char *text = tag_end + strspn(tag_end, BLANKS);
+
+        *tag_end = '\0';
+        filled_lines += tag[0] != '\0';
+        /* A last line without its end may have lost digits. */
+        result = line.ended ? read_line(&parser, tag, text) : 0;
+        if (result < 0)
+            return explain_failure(result, lines, tag, error);
     }
-    mr_scene_settle(scene);
-    claim_between_regions(scene, core);
+    if (result < 0)
+        return result;
+    if (!parser.section[0])
+        return mr_error_set(
+            error, -EBADMSG, "%s is not a javacore: %s. OpenJ9 writes one on 'kill -QUIT PID'",
+            core->path, filled_lines > 0 ? "no 0SECTION line starts one" : "it is empty");
+    return 0;
 }
 
-const struct mr_classifier mr_javacore_classifier = {
-    .name = "javacore",
-    .passes = {[MR_PASS_TABLES] = claim_from_javacore},
-};
+void mr_javacore_free(struct mr_javacore *core)
+{
+    free(core->ranges.items);
+    mr_gauges_free(&core->counters);
+    mr_arena_free(&core->labels);
+    *core = (struct mr_javacore){0};
+}

@@ -1,232 +1,181 @@
 /*
- * A running OpenJ9, from its own lists. Its segments lie inside malloc's arenas and its own heaps
- * below 4 GiB, and many are smaller than a page: they are claimed first, and by the byte.
+ * The classifier for OpenJ9. It prefers the running VM's own lists, then a javacore, which is
+ * older, and then guesses. The VM's segments lie inside malloc's arenas and its own heaps below 4
+ * GiB, and many are smaller than a page, so they are claimed first, and by the byte.
  */
-#include <errno.h>
+#include "classify/openj9/openj9.h"
 
-#include "base/array.h"
-#include "base/units.h"
-#include "classify/openj9/categories.h"
-#include "classify/openj9/locate.h"
-#include "classify/openj9/sites.h"
-#include "classify/openj9/walks.h"
-#include "classify/ration.h"
-#include "classify/table.h"
+#include "classify/openj9/javacore.h"
 
-/* In the order of their claims. From DATA_CACHE on, they lie among the port library's blocks. */
-enum part_id {
-    HEAP,
-    GC_TABLES,
-    SHARED_CACHES,
-    CODE_CACHE,
-    DATA_CACHE,
-    INTERNAL_SEGMENTS,
-    CLASS_SEGMENTS,
-    JAVA_STACKS,
-    LOW_HEAPS,
-    PART_COUNT
-};
+#define SCRATCH_SEGMENT_BYTES (16 * MR_MIB)
+#define SCRATCH_BYTES_MAX (256 * MR_MIB) /* for one compilation */
 
-static const struct {
-    bool (*walk)(struct mr_j9_walk *walk);
-    const char *name;
-    bool is_long; /* so that a recording rations it */
-} kinds[PART_COUNT] = {
-    [HEAP] = {mr_j9_walk_heap, "heap regions", false},
-    [GC_TABLES] = {mr_j9_walk_gc_tables, "GC tables", false},
-    [SHARED_CACHES] = {mr_j9_walk_shared_caches, "shared caches", false},
-    [CODE_CACHE] = {mr_j9_walk_code_cache, "code caches", false},
-    [DATA_CACHE] = {mr_j9_walk_data_cache, "data caches", false},
-    [INTERNAL_SEGMENTS] = {mr_j9_walk_internal_segments, "JIT segments", false},
-    [CLASS_SEGMENTS] = {mr_j9_walk_class_segments, "class segments", true},
-    [JAVA_STACKS] = {mr_j9_walk_java_stacks, "threads", true},
-    [LOW_HEAPS] = {mr_j9_walk_low_heaps, "heaps below 4 GiB", false},
-};
-
-enum {
-    ATTEMPTS = 3 /* we hold none of the VM's locks */
-};
-
-#define SCRATCH_BYTES (16 * MR_MIB)
-#define SCRATCH_LIMIT (256 * MR_MIB) /* for one compilation */
-
-struct part {
-    struct mr_areas areas;
-    uint64_t mapped_bytes;
-    bool is_whole; /* the areas are those of a walk that finished */
-    struct mr_ration ration;
-};
-
-struct openj9 {
-    struct mr_j9_vm vm;
-    struct mr_ration search_ration;
-    struct part parts[PART_COUNT];
-    struct mr_areas spare;
-    uint64_t class_stamp;
-    struct mr_j9_categories categories;
-    uint64_t allocated; /* by the VM, from malloc or in the parts' `mapped_bytes` */
-};
-
-static void forget(void *state)
+static const struct mr_module *find_libj9vm(const struct mr_classify_ctx *ctx)
 {
-    struct openj9 *j9 = state;
-
-    for (size_t i = 0; i < PART_COUNT; i++)
-        mr_areas_free(&j9->parts[i].areas);
-    mr_areas_free(&j9->spare);
-    free(j9->categories.items);
+    return mr_find_module(ctx, "libj9vm2");
 }
 
-/*
- * A VM that is starting has no record yet, and then lists that outgrow our copy of its mappings. A
- * recording looks again, so it warns only once Java code has run, which loads this library.
+static bool find_vm(struct mr_classify_ctx *ctx, struct mr_j9 *j9, const struct mr_module *libj9vm)
+{
+    if (j9->vm != 0 || !mr_long_walk_begin(ctx, &j9->vm_search))
+        return j9->vm != 0;
+    const int result = mr_j9_find_vm(ctx, j9, libj9vm);
+
+    mr_long_walk_end(ctx, &j9->vm_search);
+    /* A VM that is starting has no J9RAS yet, and a recording looks again. */
+    if (result < 0 && (ctx->thorough || mr_has_run_java(ctx)))
+        mr_classify_warn(
+            ctx, "openj9_unreadable",
+            "%s, so OpenJ9's memory is classified by name and shape only. A javacore "
+            "gives more: see 'snapshot --javacore'",
+            result == -ENODATA
+                ? "j9ddr.dat is missing or damaged"
+                : "the VM cannot be found: it is starting, or its record is paged out");
+    return result == 0;
+}
+
+static void claim_from_lists(struct mr_classify_ctx *ctx, struct mr_j9 *j9)
+{
+    /* All lists are read before the slow search for sites, so they are close to smaps in time. */
+    mr_j9_update_parts(ctx, j9);
+    mr_j9_report_categories(ctx, j9);
+    for (size_t id = 0; id < MR_J9_PART_COUNT; id++) {
+        if (id == MR_J9_PART_DATA_CACHE && ctx->thorough)
+            mr_j9_find_sites(ctx, j9);
+        mr_claim_all(ctx, &j9->parts[id].ranges);
+    }
+    j9->lists_were_read =
+        j9->parts[MR_J9_PART_HEAP].is_complete && j9->parts[MR_J9_PART_CLASS_SEGMENTS].is_complete;
+}
+
+static void claim_from_tables(struct mr_classify_ctx *ctx, void *state)
+{
+    struct mr_j9 *j9 = state;
+    const struct mr_module *libj9vm = find_libj9vm(ctx);
+
+    j9->lists_were_read = false;
+    if (libj9vm)
+        ctx->layout->runtime = MR_RUNTIME_OPENJ9;
+    if (libj9vm && ctx->readable && find_vm(ctx, j9, libj9vm))
+        claim_from_lists(ctx, j9);
+    if (!ctx->javacore)
+        return;
+
+    if (!ctx->javacore->is_complete)
+        mr_classify_warn(ctx, "javacore_cut_off",
+                         "the javacore is cut short, and was used as far as it goes. Segments that "
+                         "it no longer lists count under other categories");
+    if (!mr_gauges_find(&ctx->layout->gauges, MR_J9_TOTAL_COUNTER))
+        mr_gauges_merge(&ctx->layout->gauges, &ctx->javacore->counters);
+    if (!j9->lists_were_read)
+        mr_j9_claim_from_javacore(ctx);
+}
+
+static bool needs_guesses(const struct mr_classify_ctx *ctx, const struct mr_j9 *j9)
+{
+    return !j9->lists_were_read && find_libj9vm(ctx);
+}
+
+/* In the pass for shapes it would be too late: other classifiers have the files and [heap] by then.
  */
-static bool should_warn(const struct mr_scene *scene)
+static void claim_by_guess(struct mr_classify_ctx *ctx, void *state)
 {
-    return scene->thorough || mr_scene_find_module(scene, "libnio.so");
-}
-
-static bool find_vm(struct openj9 *j9, struct mr_scene *scene, const struct mr_module *library)
-{
-    size_t reads = 0;
-
-    if (j9->vm.address != 0 || !mr_ration_allows(&j9->search_ration, scene))
-        return j9->vm.address != 0;
-
-    int r = mr_j9_locate(&j9->vm, scene, library, &reads);
-    mr_ration_charge(&j9->search_ration, reads);
-
-    if (r < 0 && should_warn(scene))
-        mr_warnings_add(&scene->layout->warnings, "openj9_unreadable",
-                        "%s, so OpenJ9's memory is classified by name and shape only. A javacore "
-                        "gives more: see 'snapshot --javacore'",
-                        r == -ENODATA
-                            ? "j9ddr.dat is missing or damaged"
-                            : "the VM cannot be found: it is starting, or its record is paged out");
-    return r == 0;
-}
-
-/* When no walk finishes, as after a page-out, the last one that did is better than half a list. */
-static void refresh(struct openj9 *j9, struct mr_chain chain, enum part_id id)
-{
-    struct part *part = &j9->parts[id];
-    struct mr_j9_walk walk;
-    bool is_whole = false;
-
-    for (int attempt = 0; attempt < ATTEMPTS && !is_whole; attempt++) {
-        j9->spare.count = 0;
-        walk = (struct mr_j9_walk){.chain = chain, .vm = j9->vm.address, .areas = &j9->spare};
-        is_whole = kinds[id].walk(&walk);
-    }
-    mr_ration_charge(&part->ration, walk.reads);
-    if (!is_whole && part->is_whole)
-        return;
-
-    const struct mr_areas old = part->areas;
-    part->areas = j9->spare;
-    part->mapped_bytes = walk.mapped_bytes;
-    part->is_whole = is_whole;
-    j9->spare = old;
-    if (!is_whole && should_warn(chain.scene))
-        mr_warnings_add(
-            &chain.scene->layout->warnings, "openj9_incomplete",
-            "OpenJ9's list of %s could not be read to its end: it is paged out, or damaged. "
-            "What is missing counts as malloc's or as unknown",
-            kinds[id].name);
-}
-
-static void claim_from_lists(struct mr_scene *scene, void *state)
-{
-    struct openj9 *j9 = state;
-    const struct mr_chain chain = {.scene = scene, .fields = j9->vm.fields};
-    const struct mr_module *library = mr_j9_find_vm_library(scene);
-
-    if (!library)
-        return;
-    scene->layout->runtime = MR_RUNTIME_OPENJ9;
-    if (!scene->readable || !find_vm(j9, scene, library))
-        return;
-
-    const uint64_t class_stamp = mr_j9_class_segments_stamp(chain, j9->vm.address);
-    if (class_stamp != j9->class_stamp)
-        mr_ration_charge(&j9->parts[CLASS_SEGMENTS].ration, 0);
-    j9->class_stamp = class_stamp;
-
-    /* All are walked before the slow search for sites, so that they are close to smaps in time. */
-    for (enum part_id id = 0; id < PART_COUNT; id++) {
-        if (!kinds[id].is_long || mr_ration_allows(&j9->parts[id].ration, scene))
-            refresh(j9, chain, id);
-    }
-    j9->allocated = mr_j9_categories_read(&j9->categories, chain, j9->vm.address);
-    for (enum part_id id = 0; id < PART_COUNT; id++) {
-        if (id == DATA_CACHE && scene->thorough)
-            mr_j9_find_sites(chain);
-        mr_areas_claim(&j9->parts[id].areas, scene);
-    }
-    scene->runtime_was_read = j9->parts[HEAP].is_whole && j9->parts[CLASS_SEGMENTS].is_whole;
+    if (needs_guesses(ctx, state))
+        mr_j9_guess_from_smaps(ctx);
 }
 
 /*
  * A compilation can end between our reading of smaps and of the lists. Its scratch segments are
- * then in no list, but they have their size, and their pages have gone.
+ * then in no list, but they still have their size, and their pages have gone.
  */
-static void claim_freed_scratch(struct mr_scene *scene, void *state)
+static void claim_freed_scratch(struct mr_classify_ctx *ctx, void *state)
 {
-    const struct openj9 *j9 = state;
+    const struct mr_j9 *j9 = state;
     MR_CLEANUP(mr_spans_free) struct mr_spans runs = {0};
 
-    if (j9->vm.address == 0 || !scene->readable)
+    if (j9->vm == 0 || !ctx->readable)
         return;
-    MR_FOR_EACH(mapping, scene->space) {
-        struct mr_span rest = {mapping->start, mapping->end};
-
-        if (mapping->rss == 0 || mapping->end - mapping->start < SCRATCH_BYTES ||
+    MR_FOR_EACH(mapping, ctx->space) {
+        if (mapping->rss == 0 || mr_mapping_bytes(mapping) < SCRATCH_SEGMENT_BYTES ||
             !mr_mapping_is_anonymous(mapping))
             continue;
-        for (struct mr_span gap; mr_scene_next_gap(scene, rest, &gap); rest.start = gap.end) {
-            const uint64_t size = gap.end - gap.start;
-            const struct mr_span head = {gap.start, gap.start + SCRATCH_BYTES};
+        for (struct mr_span rest = mr_mapping_span(mapping), gap;
+             mr_next_unclaimed(ctx, &rest, &gap);) {
+            const uint64_t size = mr_span_bytes(gap);
+            const struct mr_span first = {gap.start, gap.start + SCRATCH_SEGMENT_BYTES};
 
-            if (size % SCRATCH_BYTES == 0 && size <= SCRATCH_LIMIT &&
-                gap.start % scene->space->page_size == 0 &&
-                scene->view->find_pages(scene->view->context, head, MR_PAGES_RESIDENT, &runs) >=
-                    0 &&
-                runs.count == 0)
-                mr_scene_claim(scene, gap, MR_JIT_DATA, MR_EVIDENCE_SHAPE, "freed, scratch-sized");
+            if (size % SCRATCH_SEGMENT_BYTES == 0 && size <= SCRATCH_BYTES_MAX &&
+                gap.start % ctx->space->page_size == 0 &&
+                mr_find_pages(ctx, first, MR_PAGES_RESIDENT, &runs) && runs.count == 0)
+                mr_claim(ctx, gap, MR_JIT_DATA, MR_EVIDENCE_SHAPE, "freed, scratch-sized");
         }
     }
 }
 
-static void set_beside_malloc(struct mr_scene *scene, void *state)
+/* Splits malloc's bytes in use between the VM and other code, such as JNI libraries. */
+static void report_malloc_shares(struct mr_classify_ctx *ctx, const struct mr_j9 *j9)
 {
-    const struct openj9 *j9 = state;
-    struct mr_gauges *gauges = &scene->layout->gauges;
-
-    /* Until it loads a class, the VM counts large mappings that none of its lists has yet. */
-    uint64_t by_vm = j9->parts[CLASS_SEGMENTS].areas.count > 0 ? j9->allocated : MR_ABSENT;
-
-    if (j9->vm.address == 0 || !scene->readable)
-        return;
-    for (size_t i = 0; i < PART_COUNT && by_vm != MR_ABSENT; i++)
-        by_vm =
-            j9->parts[i].is_whole ? by_vm - MR_MIN(by_vm, j9->parts[i].mapped_bytes) : MR_ABSENT;
-
-    const struct mr_gauge *in_use = mr_gauges_find(gauges, "malloc_in_use");
+    const struct mr_gauge *in_use = mr_gauges_find(&ctx->layout->gauges, "malloc_in_use");
     const uint64_t by_all = in_use ? in_use->bytes : MR_ABSENT;
 
-    /* More than malloc has handed out: the VM maps memory that we do not know to leave out. */
+    /* Until it loads a class, the VM counts large mappings that none of its lists has yet. */
+    uint64_t by_vm =
+        j9->parts[MR_J9_PART_CLASS_SEGMENTS].ranges.count > 0 ? j9->allocated_bytes : MR_ABSENT;
+
+    for (size_t i = 0; i < MR_J9_PART_COUNT && by_vm != MR_ABSENT; i++) {
+        const struct mr_j9_part *part = &j9->parts[i];
+
+        by_vm = part->is_complete ? by_vm - MR_MIN(by_vm, part->mapped_bytes) : MR_ABSENT;
+    }
+    /* If that is more than malloc has handed out, the VM maps memory that we do not know about. */
     if (by_all != MR_ABSENT && by_vm > by_all)
         by_vm = MR_ABSENT;
-    mr_gauges_add(gauges, "malloc_outside_vm", MR_MALLOC_ARENAS,
-                  by_all == MR_ABSENT || by_vm == MR_ABSENT ? MR_ABSENT : by_all - by_vm);
-    mr_gauges_add(gauges, "malloc_by_vm", MR_MALLOC_ARENAS, by_vm);
+    mr_report_counter(ctx, "malloc_outside_vm", MR_MALLOC_ARENAS,
+                      by_all == MR_ABSENT || by_vm == MR_ABSENT ? MR_ABSENT : by_all - by_vm);
+    mr_report_counter(ctx, "malloc_by_vm", MR_MALLOC_ARENAS, by_vm);
+}
+
+static void mark_unrecognised(struct mr_classify_ctx *ctx)
+{
+    unsigned expected =
+        MR_CATEGORY_BIT(MR_HEAP) | MR_CATEGORY_BIT(MR_CLASS_SEGMENTS) | MR_CATEGORY_BIT(MR_GC_DATA);
+
+    if (mr_find_module(ctx, "libj9jit"))
+        expected |= MR_CATEGORY_BIT(MR_CODE_CACHE) | MR_CATEGORY_BIT(MR_JIT_DATA);
+
+    /* A VM that is starting has none of them yet. */
+    const unsigned missing = mr_missing_categories(ctx, expected);
+    if (missing && (mr_has_run_java(ctx) || mr_has_unexplained_memory(ctx, 0)))
+        mr_mark_unrecognised(
+            ctx, missing, "openj9_unrecognised", "OpenJ9's own lists were not read%s. %s",
+            ctx->javacore ? ", and the javacore has no addresses for that memory" : "",
+            ctx->readable ? MR_NAME_IT_WITH_RULES : MR_READ_IT_LIVE);
+}
+
+static void summarise(struct mr_classify_ctx *ctx, void *state)
+{
+    const struct mr_j9 *j9 = state;
+
+    if (j9->vm != 0 && ctx->readable)
+        report_malloc_shares(ctx, j9);
+    if (needs_guesses(ctx, j9))
+        mark_unrecognised(ctx);
+}
+
+static void free_state(void *state)
+{
+    struct mr_j9 *j9 = state;
+
+    for (size_t i = 0; i < MR_J9_PART_COUNT; i++)
+        free(j9->parts[i].ranges.items);
+    free(j9->categories.items);
 }
 
 const struct mr_classifier mr_openj9_classifier = {
-    .name = "openj9",
-    .state_size = sizeof(struct openj9),
-    .passes = {[MR_PASS_TABLES] = claim_from_lists,
+    .state_size = sizeof(struct mr_j9),
+    .passes = {[MR_PASS_TABLES] = claim_from_tables,
+               [MR_PASS_STRUCTURES] = claim_by_guess,
                [MR_PASS_SHAPE] = claim_freed_scratch,
-               [MR_PASS_SUMS] = set_beside_malloc},
-    .free_state = forget,
+               [MR_PASS_SUMMARY] = summarise},
+    .free_state = free_state,
 };

@@ -1,10 +1,23 @@
-#include "classify/v8/structs.h"
+/* Reads and validates a chunk's metadata and its Space, in each version of V8 that we know. */
+#include "classify/v8/v8.h"
 
-#include <errno.h>
+/* In bytes. */
+struct mr_v8_offsets {
+    bool detached;  /* the metadata comes from malloc, and the chunk's second word points at it */
+    unsigned flags; /* in the chunk */
+    struct {
+        unsigned size, heap, area_start, area_end, allocated, high_water, owner;
+        unsigned next; /* the previous page follows */
+    } page;
+    struct {
+        unsigned first; /* of its pages; the last page follows */
+        unsigned paged_used, large_used;
+        unsigned is_to_space; /* the current page follows */
+    } space;
+    enum mr_v8_kind kinds[13]; /* by AllocationSpace */
+};
 
-#include "base/macros.h"
-
-/* BaseSpace is alike in every format. */
+/* BaseSpace is alike in every version. */
 enum {
     SPACE_HEAP = 8,
     SPACE_ID = 16,
@@ -13,7 +26,7 @@ enum {
     PAGE_BYTES = 280,
 };
 
-#define FROM_PAGE 0x8 /* a chunk's flag: in the idle half of the new space */
+#define FROM_PAGE 0x8 /* a chunk's flag: in the idle semispace */
 #define CHUNK_BYTES_MAX (16 * MR_GIB)
 
 #define FIRST_KINDS MR_V8_NO_CHUNK, MR_V8_NEW, MR_V8_OLD, MR_V8_CODE, MR_V8_SHARED
@@ -22,7 +35,7 @@ enum {
     MR_V8_NO_CHUNK, MR_V8_OLD, MR_V8_CODE, MR_V8_MAP, MR_V8_LARGE, MR_V8_CODE_LARGE, \
         MR_V8_NEW_LARGE, MR_V8_NEW
 
-static const struct mr_v8_format formats[] = {
+static const struct mr_v8_offsets versions[] = {
     /* V8 9.4, in Node 16 */
     {.flags = 8,
      .page = {.size = 0,
@@ -103,51 +116,45 @@ static uint64_t field(const uint64_t *words, size_t offset)
     return words[offset / sizeof(*words)];
 }
 
-static int read_words(const struct mr_scene *scene, uint64_t address, uint64_t *words, size_t bytes)
+static int read_words(struct mr_classify_ctx *ctx, uint64_t address, uint64_t *words, size_t bytes)
 {
     if (address == 0 || address % sizeof(*words) != 0)
         return -EFAULT;
-    return scene->view->read(scene->view->context, address, words, bytes);
+    return mr_read_resident(ctx, address, words, bytes);
 }
 
-static int read_page(const struct mr_scene *scene, const struct mr_v8_format *format,
-                     uint64_t descriptor, struct mr_v8_page *page)
+int mr_v8_read_page(struct mr_classify_ctx *ctx, const struct mr_v8_offsets *offsets,
+                    uint64_t metadata, struct mr_v8_page *page)
 {
     uint64_t words[PAGE_BYTES / sizeof(uint64_t)];
-    int result = read_words(scene, descriptor, words, sizeof(words));
+    int result = read_words(ctx, metadata, words, sizeof(words));
 
     if (result < 0)
         return result;
-    const struct mr_span area = {field(words, format->page.area_start),
-                                 field(words, format->page.area_end)};
+    const struct mr_span area = {field(words, offsets->page.area_start),
+                                 field(words, offsets->page.area_end)};
     const uint64_t start = area.start - area.start % MR_V8_CHUNK_BYTES;
-    const uint64_t size = field(words, format->page.size);
+    const uint64_t size = field(words, offsets->page.size);
 
     *page = (struct mr_v8_page){
-        .descriptor = descriptor,
-        .heap = field(words, format->page.heap),
-        .owner = field(words, format->page.owner),
-        .next = field(words, format->page.next),
-        .previous = field(words, format->page.next + sizeof(uint64_t)),
+        .metadata = metadata,
+        .heap = field(words, offsets->page.heap),
+        .owner = field(words, offsets->page.owner),
+        .next = field(words, offsets->page.next),
+        .previous = field(words, offsets->page.next + sizeof(uint64_t)),
         .chunk = {start, start + size},
         .area = area,
-        .allocated = field(words, format->page.allocated),
-        .high_water = start + field(words, format->page.high_water),
+        .allocated = field(words, offsets->page.allocated),
+        .high_water = start + field(words, offsets->page.high_water),
     };
-    const bool valid = (format->detached || descriptor == start) && size <= CHUNK_BYTES_MAX &&
-                       size % scene->space->page_size == 0 && start < area.start &&
+    const bool valid = (offsets->detached || metadata == start) && size <= CHUNK_BYTES_MAX &&
+                       size % ctx->space->page_size == 0 && start < area.start &&
                        area.start < area.end && area.end <= page->chunk.end;
     return valid ? 0 : -EINVAL;
 }
 
-bool mr_v8_read_page(struct mr_scene *scene, const struct mr_v8_format *format, uint64_t descriptor,
-                     struct mr_v8_page *page)
-{
-    return read_page(scene, format, descriptor, page) == 0;
-}
-
 /*
- * A paged space has the area of one page, its capacity, the most that it had, and then `used`. In a
+ * A paged space has the area of one page, its capacity, its peak capacity, and then `used`. In a
  * chunk of code the header and two guards each take a page of the kernel's, and padding some more.
  */
 static uint64_t paged_used(const uint64_t *words, size_t offset, uint64_t page_size)
@@ -171,112 +178,108 @@ static uint64_t large_used(const uint64_t *words, size_t offset)
     return used <= size && size == field(words, SPACE_COMMITTED) ? used : MR_ABSENT;
 }
 
-/* Neither half keeps a count. A young generation that is not made of halves gets MR_ABSENT. */
-static void read_new_space(struct mr_scene *scene, const struct mr_v8_format *format,
+/* A semispace keeps no count. A young generation that has no semispaces gets MR_ABSENT. */
+static void read_new_space(struct mr_classify_ctx *ctx, const struct mr_v8_offsets *offsets,
                            const uint64_t *words, struct mr_v8_space *space)
 {
     struct mr_v8_page first;
     uint64_t flags;
 
-    if ((uint32_t)field(words, format->space.is_to_space) == 1)
-        space->current = field(words, format->space.is_to_space + sizeof(uint64_t));
-    else if (space->first != 0 && mr_v8_read_page(scene, format, space->first, &first) &&
-             mr_scene_read_word(scene, first.chunk.start + format->flags, &flags) &&
-             !(flags & FROM_PAGE))
+    if ((uint32_t)field(words, offsets->space.is_to_space) == 1)
+        space->current = field(words, offsets->space.is_to_space + sizeof(uint64_t));
+    else if (space->first != 0 && mr_v8_read_page(ctx, offsets, space->first, &first) == 0 &&
+             mr_read_word(ctx, first.chunk.start + offsets->flags, &flags) && !(flags & FROM_PAGE))
         space->used = MR_ABSENT;
 }
 
-static int read_space(const struct mr_scene *scene, const struct mr_v8_format *format,
-                      uint64_t address, uint64_t words[static SPACE_BYTES / sizeof(uint64_t)],
-                      struct mr_v8_space *space)
+static int read_space_head(struct mr_classify_ctx *ctx, const struct mr_v8_offsets *offsets,
+                           uint64_t address, uint64_t words[static SPACE_BYTES / sizeof(uint64_t)],
+                           struct mr_v8_space *space)
 {
-    /* A space may end where its mapping does, so no more is read than the format needs. */
+    /* A space may end where its mapping does, so no more is read than this version needs. */
     const size_t last =
-        MR_MAX(format->space.paged_used, format->space.is_to_space + sizeof(*words));
-    int result = read_words(scene, address, words, last + sizeof(*words));
+        MR_MAX(offsets->space.paged_used, offsets->space.is_to_space + sizeof(*words));
+    int result = read_words(ctx, address, words, last + sizeof(*words));
 
     if (result < 0)
         return result;
     const uint32_t id = (uint32_t)field(words, SPACE_ID);
-    if (id >= MR_COUNT_OF(format->kinds) || format->kinds[id] < MR_V8_NEW)
+    if (id >= MR_COUNT_OF(offsets->kinds) || offsets->kinds[id] < MR_V8_NEW)
         return -EINVAL;
     *space = (struct mr_v8_space){
-        .kind = format->kinds[id],
+        .kind = offsets->kinds[id],
         .heap = field(words, SPACE_HEAP),
-        .first = field(words, format->space.first),
-        .last = field(words, format->space.first + sizeof(uint64_t)),
+        .first = field(words, offsets->space.first),
+        .last = field(words, offsets->space.first + sizeof(uint64_t)),
     };
     return 0;
 }
 
-bool mr_v8_read_space(struct mr_scene *scene, const struct mr_v8_format *format, uint64_t address,
-                      struct mr_v8_space *space)
+int mr_v8_read_space(struct mr_classify_ctx *ctx, const struct mr_v8_offsets *offsets,
+                     uint64_t address, struct mr_v8_space *space)
 {
     uint64_t words[SPACE_BYTES / sizeof(uint64_t)];
+    const int result = read_space_head(ctx, offsets, address, words, space);
 
-    if (read_space(scene, format, address, words, space) < 0)
-        return false;
+    if (result < 0)
+        return result;
     if (space->kind == MR_V8_NEW)
-        read_new_space(scene, format, words, space);
+        read_new_space(ctx, offsets, words, space);
     else if (space->kind >= MR_V8_NEW_LARGE)
-        space->used = large_used(words, format->space.large_used);
+        space->used = large_used(words, offsets->space.large_used);
     else
-        space->used = paged_used(words, format->space.paged_used, scene->space->page_size);
-    return true;
+        space->used = paged_used(words, offsets->space.paged_used, ctx->space->page_size);
+    return 0;
 }
 
-static enum mr_v8_kind kind_of_failure(int error)
-{
-    return error == -ENODATA ? MR_V8_UNREAD : MR_V8_NO_CHUNK;
-}
-
-enum mr_v8_kind mr_v8_read_chunk(struct mr_scene *scene, const struct mr_v8_format *format,
+enum mr_v8_kind mr_v8_read_chunk(struct mr_classify_ctx *ctx, const struct mr_v8_offsets *offsets,
                                  uint64_t address, struct mr_v8_page *page)
 {
     uint64_t words[SPACE_BYTES / sizeof(uint64_t)];
-    uint64_t descriptor = address;
+    uint64_t metadata = address;
     struct mr_v8_space space;
     int result = 0;
 
-    if (format->detached)
-        result = read_words(scene, address + sizeof(uint64_t), &descriptor, sizeof(descriptor));
+    if (offsets->detached)
+        result = read_words(ctx, address + sizeof(uint64_t), &metadata, sizeof(metadata));
     if (result >= 0)
-        result = read_page(scene, format, descriptor, page);
+        result = mr_v8_read_page(ctx, offsets, metadata, page);
     if (result < 0 || page->chunk.start != address)
-        return kind_of_failure(result);
+        return result == -ENODATA ? MR_V8_UNREAD : MR_V8_NO_CHUNK;
     if (page->owner == 0)
         return MR_V8_POOLED;
 
     /* Some versions leave the last owner in a chunk that they took off its list. */
     const bool alone = page->next == 0 && page->previous == 0;
-    result = read_space(scene, format, page->owner, words, &space);
+    result = read_space_head(ctx, offsets, page->owner, words, &space);
     if (result == -ENODATA)
         return MR_V8_UNREAD;
     if (result < 0 || space.heap != page->heap)
         return alone ? MR_V8_POOLED : MR_V8_NO_CHUNK;
-    return alone && space.first != descriptor ? MR_V8_POOLED : space.kind;
+    return alone && space.first != metadata ? MR_V8_POOLED : space.kind;
 }
 
-/* Formats differ little, so every field that we rely on has to make sense. */
-static bool fits(struct mr_scene *scene, const struct mr_v8_format *format, uint64_t address)
+/* Versions differ little, so every field that we rely on has to make sense. */
+static bool offsets_fit(struct mr_classify_ctx *ctx, const struct mr_v8_offsets *offsets,
+                        uint64_t address)
 {
     struct mr_v8_page page;
     struct mr_v8_page next;
     struct mr_v8_space space;
 
-    return mr_v8_read_chunk(scene, format, address, &page) == MR_V8_OLD &&
+    return mr_v8_read_chunk(ctx, offsets, address, &page) == MR_V8_OLD &&
            page.allocated <= page.area.end - page.area.start &&
            page.high_water >= page.area.start && page.high_water <= page.chunk.end &&
-           mr_v8_read_page(scene, format, page.next, &next) && next.previous == page.descriptor &&
-           mr_v8_read_space(scene, format, page.owner, &space) && space.used != MR_ABSENT &&
+           mr_v8_read_page(ctx, offsets, page.next, &next) == 0 && next.previous == page.metadata &&
+           mr_v8_read_space(ctx, offsets, page.owner, &space) == 0 && space.used != MR_ABSENT &&
            space.used >= page.allocated;
 }
 
-const struct mr_v8_format *mr_v8_find_format(struct mr_scene *scene, uint64_t address)
+const struct mr_v8_offsets *mr_v8_find_offsets(struct mr_classify_ctx *ctx, uint64_t address)
 {
-    for (size_t i = 0; i < MR_COUNT_OF(formats); i++) {
-        if (fits(scene, &formats[i], address))
-            return &formats[i];
+    for (size_t i = 0; i < MR_COUNT_OF(versions); i++) {
+        if (offsets_fit(ctx, &versions[i], address))
+            return &versions[i];
     }
     return NULL;
 }

@@ -1,44 +1,26 @@
 /*
- * V8, as in Node. The shape of a mapping gives its category. Where the chunks' headers validate,
- * they add the space, tell pooled chunks from the heap, and lead to the used bytes.
+ * The classifier for V8. A mapping's flags and alignment give its category. Where the chunks'
+ * metadata validates, it adds the space, tells pooled chunks from the heap, and gives heap_used.
  */
-#include "base/array.h"
-#include "classify/table.h"
-#include "classify/v8/shape.h"
-#include "classify/v8/used.h"
+#include "classify/v8/v8.h"
 
-/* Chunks to try for the format, in one sample. Most of a small heap may be new space. */
-#define FORMAT_BUDGET 32
-#define THOROUGH_FORMAT_BUDGET 4096
+/* The chunks on which one sample tries the known versions. Most of a small heap may be new space.
+ */
+#define TRIES_A_SAMPLE 32
+#define TRIES_AT_FIRST 4096
 
-struct v8 {
-    bool recognised;
-    struct mr_v8_map map;              /* of this sample */
-    const struct mr_v8_format *format; /* NULL until one validates */
-    size_t cursor;                     /* the mapping to try next for that */
-    size_t tried;                      /* chunks that did not give it */
-    struct mr_v8_chunk_table table;
-    struct mr_v8_used used;
+static const struct mr_claim_kind by_mapping[MR_V8_MAPPING_KIND_COUNT] = {
+    [MR_V8_MAPPING_CHUNKS] = {MR_HEAP, MR_EVIDENCE_NAME, "V8 heap"},
+    [MR_V8_MAPPING_READ_ONLY] = {MR_HEAP, MR_EVIDENCE_NAME, "read-only space"},
+    [MR_V8_MAPPING_CODE] = {MR_CODE_CACHE, MR_EVIDENCE_NAME, "V8 code"},
+    [MR_V8_MAPPING_CODE_HEADER] = {MR_CODE_CACHE, MR_EVIDENCE_NAME, "V8 code"},
+    [MR_V8_MAPPING_WASM] = {MR_RUNTIME_OTHER, MR_EVIDENCE_SHAPE, "wasm memory"},
+    [MR_V8_MAPPING_SANDBOX] = {MR_RUNTIME_OTHER, MR_EVIDENCE_SHAPE, "V8 sandbox"},
+    [MR_V8_MAPPING_RESERVED] = {MR_RUNTIME_OTHER, MR_EVIDENCE_NAME, "V8 reservation"},
+    [MR_V8_MAPPING_OTHER] = {MR_RUNTIME_OTHER, MR_EVIDENCE_NAME, "other V8 memory"},
 };
 
-struct verdict {
-    enum mr_category category;
-    enum mr_evidence evidence;
-    const char *label;
-};
-
-static const struct verdict by_shape[MR_V8_SHAPE_COUNT] = {
-    [MR_V8_SHAPE_CHUNKS] = {MR_HEAP, MR_EVIDENCE_NAME, "V8 heap"},
-    [MR_V8_SHAPE_READ_ONLY] = {MR_HEAP, MR_EVIDENCE_NAME, "read-only space"},
-    [MR_V8_SHAPE_CODE] = {MR_CODE_CACHE, MR_EVIDENCE_NAME, "V8 code"},
-    [MR_V8_SHAPE_CODE_HEADER] = {MR_CODE_CACHE, MR_EVIDENCE_NAME, "V8 code"},
-    [MR_V8_SHAPE_WASM] = {MR_RUNTIME_OTHER, MR_EVIDENCE_SHAPE, "wasm memory"},
-    [MR_V8_SHAPE_SANDBOX] = {MR_RUNTIME_OTHER, MR_EVIDENCE_SHAPE, "V8 sandbox"},
-    [MR_V8_SHAPE_RESERVED] = {MR_RUNTIME_OTHER, MR_EVIDENCE_NAME, "V8 reservation"},
-    [MR_V8_SHAPE_OTHER] = {MR_RUNTIME_OTHER, MR_EVIDENCE_NAME, "other V8 memory"},
-};
-
-static const struct verdict by_kind[MR_V8_KIND_COUNT] = {
+static const struct mr_claim_kind by_chunk[MR_V8_KIND_COUNT] = {
     [MR_V8_POOLED] = {MR_RUNTIME_OTHER, MR_EVIDENCE_HEADER, "pooled chunks"},
     [MR_V8_NEW] = {MR_HEAP, MR_EVIDENCE_HEADER, "new space"},
     [MR_V8_OLD] = {MR_HEAP, MR_EVIDENCE_HEADER, "old space"},
@@ -53,195 +35,197 @@ static const struct verdict by_kind[MR_V8_KIND_COUNT] = {
     [MR_V8_TRUSTED_LARGE] = {MR_HEAP, MR_EVIDENCE_HEADER, "trusted large object space"},
 };
 
-/* Chunks lie far apart, so one claim covers a row of like ones with the holes between them. */
-struct painter {
-    struct mr_scene *scene;
-    const struct mr_v8_map *map;
+/* Chunks lie far apart, so one claim covers a row of chunks of one kind, and the holes between. */
+struct claimer {
+    struct mr_classify_ctx *ctx;
+    const struct mr_v8_mappings *map;
     const struct mr_v8_chunks *chunks;
     size_t next; /* the first chunk that is not behind us */
     struct mr_span span;
-    const struct verdict *verdict; /* of the span; NULL if there is nothing to claim */
+    const struct mr_claim_kind *kind; /* of the span; NULL if there is nothing to claim */
 };
 
-static void paint(struct painter *painter, struct mr_span span, const struct verdict *verdict)
+/* Extends the open claim, or makes it and opens another. */
+static void extend_claim(struct claimer *claimer, struct mr_span span,
+                         const struct mr_claim_kind *kind)
 {
-    const struct verdict *last = painter->verdict;
+    const struct mr_claim_kind *last = claimer->kind;
 
-    if (verdict == last) {
-        painter->span.end = span.end;
+    if (kind == last) {
+        claimer->span.end = span.end;
         return;
     }
     if (last) {
-        /* Only MADV_DONTFORK is evidence of that rank. */
+        /* Only MADV_DONTFORK is as good as a name. */
         const bool by_shape_only =
-            last->evidence == MR_EVIDENCE_NAME && painter->map->build != MR_V8_DONTFORK;
+            last->evidence == MR_EVIDENCE_NAME && claimer->map->build != MR_V8_DONTFORK;
 
-        mr_scene_claim(painter->scene, painter->span, last->category,
-                       by_shape_only ? MR_EVIDENCE_SHAPE : last->evidence, last->label);
+        mr_claim(claimer->ctx, claimer->span, last->category,
+                 by_shape_only ? MR_EVIDENCE_SHAPE : last->evidence, last->label);
     }
-    painter->span = span;
-    painter->verdict = verdict;
+    claimer->span = span;
+    claimer->kind = kind;
 }
 
-/* The next entry of the table that has to do with `span`, or NULL. */
-static const struct mr_v8_chunk *next_chunk(struct painter *painter, struct mr_span span)
+/* The next chunk of the table that reaches into `span`, or NULL. */
+static const struct mr_v8_chunk *next_chunk(struct claimer *claimer, struct mr_span span)
 {
-    for (; painter->next < painter->chunks->count; painter->next++) {
-        const struct mr_v8_chunk *chunk = &painter->chunks->items[painter->next];
+    for (; claimer->next < claimer->chunks->count; claimer->next++) {
+        const struct mr_v8_chunk *chunk = &claimer->chunks->items[claimer->next];
 
-        if (mr_v8_chunk_start(chunk) >= span.start || mr_v8_chunk_end(chunk) > span.start)
-            return mr_v8_chunk_start(chunk) < span.end ? chunk : NULL;
+        if (mr_v8_chunk_span(chunk).start >= span.start || mr_v8_chunk_span(chunk).end > span.start)
+            return mr_v8_chunk_span(chunk).start < span.end ? chunk : NULL;
     }
     return NULL;
 }
 
-static void paint_chunks(struct painter *painter, struct mr_span rest, const struct verdict *plain)
+static void claim_chunks(struct claimer *claimer, struct mr_span rest,
+                         const struct mr_claim_kind *plain)
 {
     for (const struct mr_v8_chunk *chunk;
-         rest.start < rest.end && (chunk = next_chunk(painter, rest));) {
+         rest.start < rest.end && (chunk = next_chunk(claimer, rest));) {
         if (chunk->kind < MR_V8_POOLED) {
-            painter->next++;
+            claimer->next++;
             continue;
         }
-        const struct mr_span span = {MR_MAX(rest.start, mr_v8_chunk_start(chunk)),
-                                     MR_MIN(rest.end, mr_v8_chunk_end(chunk))};
+        const struct mr_span span = {MR_MAX(rest.start, mr_v8_chunk_span(chunk).start),
+                                     MR_MIN(rest.end, mr_v8_chunk_span(chunk).end)};
         if (rest.start < span.start)
-            paint(painter, (struct mr_span){rest.start, span.start}, plain);
-        paint(painter, span, &by_kind[chunk->kind]);
+            extend_claim(claimer, (struct mr_span){rest.start, span.start}, plain);
+        extend_claim(claimer, span, &by_chunk[chunk->kind]);
         rest.start = span.end;
     }
     if (rest.start < rest.end)
-        paint(painter, rest, plain);
+        extend_claim(claimer, rest, plain);
 }
 
 /* A reservation goes with what grows into it, or else with the memory that it guards. */
-static const struct verdict *judge_reservation(const struct mr_v8_map *map, size_t index)
+static const struct mr_claim_kind *kind_of_reservation(const struct mr_v8_mappings *map,
+                                                       size_t index)
 {
     const struct mr_mapping *mapping = &map->space->items[index];
     const bool follows = index > 0 && mapping[-1].end == mapping->start;
-    enum mr_v8_shape shape = follows ? mr_v8_shape_of(map, index - 1) : MR_V8_SHAPE_FOREIGN;
+    enum mr_v8_mapping_kind kind =
+        follows ? mr_v8_kind_of_mapping(map, index - 1) : MR_V8_MAPPING_FOREIGN;
 
     /* It may be the rest of one of malloc's arenas. */
-    if (map->build == MR_V8_SCATTERED && follows && shape == MR_V8_SHAPE_FOREIGN &&
+    if (map->build == MR_V8_SCATTERED && follows && kind == MR_V8_MAPPING_FOREIGN &&
         mr_mapping_is_anonymous(mapping - 1))
         return NULL;
-    if (shape == MR_V8_SHAPE_FOREIGN && index + 1 < map->space->count &&
+    if (kind == MR_V8_MAPPING_FOREIGN && index + 1 < map->space->count &&
         mapping[1].start == mapping->end)
-        shape = mr_v8_shape_of(map, index + 1);
-    if (shape == MR_V8_SHAPE_CODE || shape == MR_V8_SHAPE_CODE_HEADER || shape == MR_V8_SHAPE_WASM)
-        return &by_shape[shape];
-    return map->build == MR_V8_SCATTERED ? NULL : &by_shape[MR_V8_SHAPE_RESERVED];
+        kind = mr_v8_kind_of_mapping(map, index + 1);
+    if (kind == MR_V8_MAPPING_CODE || kind == MR_V8_MAPPING_CODE_HEADER ||
+        kind == MR_V8_MAPPING_WASM)
+        return &by_mapping[kind];
+    return map->build == MR_V8_SCATTERED ? NULL : &by_mapping[MR_V8_MAPPING_RESERVED];
 }
 
-static void paint_mapping(struct painter *painter, size_t index)
+static void claim_mapping(struct claimer *claimer, size_t index)
 {
-    const struct mr_v8_map *map = painter->map;
+    const struct mr_v8_mappings *map = claimer->map;
     const struct mr_span span = mr_mapping_span(&map->space->items[index]);
-    const struct mr_v8_chunk *chunk = next_chunk(painter, span);
-    enum mr_v8_shape shape = mr_v8_shape_of(map, index);
+    const struct mr_v8_chunk *chunk = next_chunk(claimer, span);
+    enum mr_v8_mapping_kind kind = mr_v8_kind_of_mapping(map, index);
 
     /* A resizable buffer can be aligned by chance. */
-    if (shape == MR_V8_SHAPE_CHUNKS && chunk && chunk->kind == MR_V8_NO_CHUNK &&
+    if (kind == MR_V8_MAPPING_CHUNKS && chunk && chunk->kind == MR_V8_NO_CHUNK &&
         mr_v8_has_room_after(map, index))
-        shape = MR_V8_SHAPE_OTHER;
+        kind = MR_V8_MAPPING_OTHER;
 
-    if (shape == MR_V8_SHAPE_FOREIGN)
-        paint(painter, span, NULL);
-    else if (shape == MR_V8_SHAPE_RESERVED)
-        paint(painter, span, judge_reservation(map, index));
-    else if (shape == MR_V8_SHAPE_WASM || shape == MR_V8_SHAPE_SANDBOX)
-        paint(painter, span, &by_shape[shape]);
+    if (kind == MR_V8_MAPPING_FOREIGN)
+        extend_claim(claimer, span, NULL);
+    else if (kind == MR_V8_MAPPING_RESERVED)
+        extend_claim(claimer, span, kind_of_reservation(map, index));
+    else if (kind == MR_V8_MAPPING_WASM || kind == MR_V8_MAPPING_SANDBOX)
+        extend_claim(claimer, span, &by_mapping[kind]);
     else
-        paint_chunks(painter, span, &by_shape[shape]);
+        claim_chunks(claimer, span, &by_mapping[kind]);
 }
 
-static void find_format(struct v8 *v8, struct mr_scene *scene)
+static void find_offsets(struct mr_classify_ctx *ctx, struct mr_v8 *v8)
 {
-    const struct mr_space *space = scene->space;
-    size_t budget = scene->thorough || v8->tried == 0 ? THOROUGH_FORMAT_BUDGET : FORMAT_BUDGET;
+    const struct mr_space *space = ctx->space;
+    size_t tries = ctx->thorough || v8->chunks_tried == 0 ? TRIES_AT_FIRST : TRIES_A_SAMPLE;
 
-    for (size_t seen = 0; seen < space->count && budget > 0 && !v8->format; seen++) {
-        const size_t index = v8->cursor++ % space->count;
-        const struct mr_mapping *mapping = &space->items[index];
+    for (size_t seen = 0; seen < space->count && tries > 0 && !v8->offsets; seen++) {
+        const size_t index = v8->next_mapping++ % space->count;
 
-        if (mr_v8_shape_of(&v8->map, index) != MR_V8_SHAPE_CHUNKS)
+        if (mr_v8_kind_of_mapping(&v8->mappings, index) != MR_V8_MAPPING_CHUNKS)
             continue;
-        v8->format = mr_v8_find_format(scene, mapping->start);
-        v8->tried++;
-        budget--;
+        v8->offsets = mr_v8_find_offsets(ctx, space->items[index].start);
+        v8->chunks_tried++;
+        tries--;
     }
 }
 
-static bool recognise(struct v8 *v8, struct mr_scene *scene)
+static bool recognise(struct mr_classify_ctx *ctx, struct mr_v8 *v8)
 {
-    const enum mr_v8_likeness likeness = mr_v8_map_read(&v8->map, scene);
+    const enum mr_v8_presence presence = mr_v8_detect(ctx, &v8->mappings);
 
-    if ((v8->recognised || likeness != MR_V8_UNLIKE) && scene->readable && !v8->format)
-        find_format(v8, scene);
-    v8->recognised |= likeness == MR_V8_CERTAIN || v8->format;
+    if ((v8->recognised || presence != MR_V8_ABSENT) && ctx->readable && !v8->offsets)
+        find_offsets(ctx, v8);
+    v8->recognised |= presence == MR_V8_CERTAIN || v8->offsets;
     return v8->recognised;
 }
 
-static void claim(struct mr_scene *scene, void *state)
+static void claim_v8(struct mr_classify_ctx *ctx, void *state)
 {
     /* A V8 that is starting has no old space yet, which is no cause for a warning. */
-    const size_t patience = scene->thorough ? 4 : 4 * FORMAT_BUDGET;
-    struct v8 *v8 = state;
-    struct painter painter = {.scene = scene, .map = &v8->map, .chunks = &v8->table.chunks};
+    const size_t tries_before_warning = ctx->thorough ? 4 : 4 * TRIES_A_SAMPLE;
+    struct mr_v8 *v8 = state;
+    struct claimer claimer = {.ctx = ctx, .map = &v8->mappings, .chunks = &v8->chunks};
     uint64_t used = MR_ABSENT;
 
-    if (!recognise(v8, scene))
+    if (!recognise(ctx, v8))
         return;
-    if (scene->layout->runtime == MR_RUNTIME_NATIVE)
-        scene->layout->runtime = MR_RUNTIME_V8;
+    if (ctx->layout->runtime == MR_RUNTIME_NATIVE)
+        ctx->layout->runtime = MR_RUNTIME_V8;
 
-    if (!v8->format || !scene->readable)
-        v8->table.chunks.count = 0;
-    else if (mr_v8_chunk_table_update(&v8->table, scene, &v8->map, v8->format))
-        used = mr_v8_used_bytes(&v8->used, scene, v8->format, &v8->table.chunks);
-    if (!v8->format && v8->tried >= (v8->map.build == MR_V8_CAGED ? 1 : patience))
-        mr_warnings_add(&scene->layout->warnings, "v8_unknown_layout",
-                        "no header of this V8's heap was found in a format that memrecorder knows, "
-                        "so the heap is found by the shape of its mappings. The spaces have no "
-                        "labels, and heap_used is not known");
-    mr_gauges_add(&scene->layout->gauges, "heap_used", MR_HEAP, used);
+    if (!v8->offsets || !ctx->readable)
+        v8->chunks.count = 0;
+    else if (mr_v8_update_chunks(ctx, v8))
+        used = mr_v8_used_bytes(ctx, v8);
+    if (!v8->offsets &&
+        v8->chunks_tried >= (v8->mappings.build == MR_V8_CAGED ? 1 : tries_before_warning))
+        mr_classify_warn(
+            ctx, "v8_unknown_layout",
+            "no header of this V8's heap was found in a format that memrecorder knows, "
+            "so the heap is found by the shape of its mappings. The spaces have no "
+            "labels, and heap_used is not known");
+    mr_report_counter(ctx, "heap_used", MR_HEAP, used);
 
-    for (size_t i = 0; i < scene->space->count; i++)
-        paint_mapping(&painter, i);
-    paint(&painter, (struct mr_span){0}, NULL);
+    for (size_t i = 0; i < ctx->space->count; i++)
+        claim_mapping(&claimer, i);
+    extend_claim(&claimer, (struct mr_span){0}, NULL);
 }
 
-static void mark_unrecognised(struct mr_scene *scene, void *state)
+static void mark_unrecognised(struct mr_classify_ctx *ctx, void *state)
 {
-    const unsigned malloc_categories =
-        MR_CATEGORY_BIT(MR_MALLOC_ARENAS) | MR_CATEGORY_BIT(MR_MALLOC_LARGE);
-    const struct v8 *v8 = state;
+    const struct mr_v8 *v8 = state;
 
-    if (!v8->recognised || !mr_scene_has_unexplained_memory(scene, 0))
+    if (!v8->recognised || !mr_has_unexplained_memory(ctx, 0))
         return;
-    const unsigned missing = ~mr_scene_claimed_categories(scene);
+    const unsigned missing =
+        mr_missing_categories(ctx, MR_CATEGORY_BIT(MR_HEAP) | MR_CATEGORY_BIT(MR_CODE_CACHE));
     if (missing & MR_CATEGORY_BIT(MR_HEAP))
-        mr_scene_mark_unrecognised(
-            scene, missing & (MR_CATEGORY_BIT(MR_HEAP) | MR_CATEGORY_BIT(MR_CODE_CACHE)),
-            "v8_unrecognised",
+        mr_mark_unrecognised(
+            ctx, missing, "v8_unrecognised",
             "V8 is loaded, but no mapping looks like its heap. " MR_NAME_IT_WITH_RULES);
-    if (v8->map.sandbox.end != 0 && (missing & malloc_categories) == malloc_categories)
-        mr_scene_mark_unrecognised(scene, malloc_categories, "allocator_unrecognised",
-                                   "no malloc that memrecorder reads was found. Chromium has its "
-                                   "own, PartitionAlloc. " MR_NAME_IT_WITH_RULES);
+    if (v8->mappings.sandbox.end != 0 &&
+        mr_missing_categories(ctx, MR_MALLOC_CATEGORIES) == MR_MALLOC_CATEGORIES)
+        mr_mark_unrecognised(ctx, MR_MALLOC_CATEGORIES, "allocator_unrecognised",
+                             "no malloc that memrecorder reads was found. Chromium has its "
+                             "own, PartitionAlloc. " MR_NAME_IT_WITH_RULES);
 }
 
 static void free_state(void *state)
 {
-    struct v8 *v8 = state;
-
-    mr_v8_chunk_table_free(&v8->table);
-    mr_v8_used_free(&v8->used);
+    free(((struct mr_v8 *)state)->chunks.items);
 }
 
 const struct mr_classifier mr_v8_classifier = {
-    .name = "v8",
-    .state_size = sizeof(struct v8),
-    .passes = {[MR_PASS_TABLES] = claim, [MR_PASS_SUMS] = mark_unrecognised},
+    .state_size = sizeof(struct mr_v8),
+    .passes = {[MR_PASS_TABLES] = claim_v8, [MR_PASS_SUMMARY] = mark_unrecognised},
     .free_state = free_state,
 };

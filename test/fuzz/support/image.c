@@ -70,7 +70,7 @@ bool image_has_label(const struct fake_target *target, const char *label)
     return false;
 }
 
-uint64_t image_gauge(const struct fake_target *target, const char *name)
+uint64_t image_counter(const struct fake_target *target, const char *name)
 {
     const struct mr_gauge *gauge = mr_gauges_find(&target->layout.gauges, name);
 
@@ -108,7 +108,7 @@ static uint64_t word_at(struct fake_target *target, uint64_t address)
 {
     uint64_t word = 0;
 
-    target->view.read(target->view.context, address, &word, sizeof(word));
+    target->access.read(target->access.context, address, &word, sizeof(word));
     return word;
 }
 
@@ -158,7 +158,7 @@ static void apply(struct image *image, const struct patch *patch)
         mapping->flags ^= 1U << patch->change % 16;
         break;
     case FLIP_ACCESS:
-        *(patch->change % 4 ? &target->no_pagemap : &target->view.readable) ^= true;
+        *(patch->change % 4 ? &target->no_pagemap : &target->access.readable) ^= true;
         break;
     case SAMPLE:
         classify(target, false);

@@ -1,4 +1,4 @@
-#include "classify/claims.h"
+#include "classify/classifier.h"
 
 #include "base/array.h"
 #include "classify/fake_target.h"
@@ -11,11 +11,11 @@ static uint64_t next_random(uint64_t *seed, uint64_t bound)
     return (*seed >> 33) % bound;
 }
 
-static void check_against(const struct mr_claims *claims, const enum mr_category owners[BYTES])
+static void check_against(const struct mr_classify_ctx *ctx, const enum mr_category owners[BYTES])
 {
     uint64_t at = 0;
 
-    MR_FOR_EACH(claim, &claims->settled) {
+    MR_FOR_EACH(claim, &ctx->settled) {
         assert_true(at <= claim->span.start && claim->span.start < claim->span.end);
         for (; at < claim->span.end; at++)
             assert_int_equal(owners[at], at < claim->span.start ? MR_UNKNOWN : claim->category);
@@ -31,7 +31,7 @@ static void check_against(const struct mr_claims *claims, const enum mr_category
             expected.end = ++expected.start;
         while (expected.end < BYTES && owners[expected.end] == MR_UNKNOWN)
             expected.end++;
-        assert_int_equal(mr_claims_next_gap(claims, (struct mr_span){from, BYTES}, &gap),
+        assert_int_equal(mr_next_unclaimed(ctx, &(struct mr_span){from, BYTES}, &gap),
                          expected.start < BYTES);
         assert_memory_equal(&gap, &expected, sizeof(gap));
     }
@@ -40,13 +40,13 @@ static void check_against(const struct mr_claims *claims, const enum mr_category
 /* Each round's claims share a category, and the oracle paints it on the bytes that are free. */
 static void first_claim_on_a_byte_wins(void **state)
 {
-    MR_CLEANUP(mr_claims_free) struct mr_claims claims = {0};
+    struct mr_classify_ctx ctx = {0};
     enum mr_category owners[BYTES];
     uint64_t seed = 1;
 
     (void)state;
     for (int trial = 0; trial < 200; trial++) {
-        mr_claims_clear(&claims);
+        ctx.settled.count = 0;
         for (size_t i = 0; i < BYTES; i++)
             owners[i] = MR_UNKNOWN;
         for (enum mr_category round = 0; round < MR_UNKNOWN; round++) {
@@ -55,14 +55,17 @@ static void first_claim_on_a_byte_wins(void **state)
                 uint64_t end = start + next_random(&seed, 30);
 
                 end = MR_MIN(end, BYTES);
-                mr_claims_add(&claims, &(struct mr_claim){.span = {start, end}, .category = round});
+                mr_claim(&ctx, (struct mr_span){start, end}, round, MR_EVIDENCE_NAME, NULL);
                 for (; start < end; start++)
                     owners[start] = MR_MIN(owners[start], round);
             }
-            mr_claims_settle(&claims);
-            check_against(&claims, owners);
+            mr_settle_claims(&ctx);
+            check_against(&ctx, owners);
         }
     }
+    free(ctx.settled.items);
+    free(ctx.pending.items);
+    free(ctx.merged.items);
 }
 
 int main(void)

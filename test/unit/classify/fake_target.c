@@ -12,7 +12,7 @@
 
 struct page {
     uint64_t address;
-    enum mr_residence residence;
+    enum mr_page_state state;
     char *bytes; /* NULL for zeros */
 };
 
@@ -30,7 +30,7 @@ struct fake_private {
         struct file *items;
         size_t count, capacity;
     } files;
-    struct mr_threads threads;
+    struct mr_tasks threads;
     struct mr_classify_state *state;
 };
 
@@ -68,8 +68,7 @@ static struct page *find_page(const struct fake_private *fake, uint64_t address)
     return &fake->pages.items[at];
 }
 
-static struct page *set_page(struct fake_target *target, uint64_t address,
-                             enum mr_residence residence)
+static struct page *set_page(struct fake_target *target, uint64_t address, enum mr_page_state state)
 {
     struct fake_private *fake = target->private;
     struct page *page = find_page(fake, address);
@@ -83,7 +82,7 @@ static struct page *set_page(struct fake_target *target, uint64_t address,
         memmove(page + 1, page, (fake->pages.count - 1 - at) * sizeof(*page));
         *page = (struct page){.address = address - address % FAKE_PAGE};
     }
-    page->residence = residence;
+    page->state = state;
     return page;
 }
 
@@ -92,12 +91,12 @@ static size_t within_page(uint64_t address, size_t length)
     return (size_t)MR_MIN(length, FAKE_PAGE - address % FAKE_PAGE);
 }
 
-static int view_read(void *context, uint64_t address, void *bytes, size_t length)
+static int access_read(void *context, uint64_t address, void *bytes, size_t length)
 {
     struct fake_target *target = context;
 
     target->reads++;
-    if (!target->view.readable)
+    if (!target->access.readable)
         return -EACCES;
     for (size_t done = 0, part; done < length; done += part) {
         const uint64_t at = address + done;
@@ -107,7 +106,7 @@ static int view_read(void *context, uint64_t address, void *bytes, size_t length
         part = within_page(at, length - done);
         if (!mapping || !(mapping->flags & MR_MAP_READ))
             return -EFAULT;
-        if (page ? page->residence != MR_PAGES_RESIDENT : !mr_mapping_is_anonymous(mapping))
+        if (page ? page->state != MR_PAGES_RESIDENT : !mr_mapping_is_anonymous(mapping))
             return -ENODATA;
         if (page && page->bytes)
             memcpy((char *)bytes + done, page->bytes + at % FAKE_PAGE, part);
@@ -117,8 +116,8 @@ static int view_read(void *context, uint64_t address, void *bytes, size_t length
     return 0;
 }
 
-static int view_find_pages(void *context, struct mr_span span, enum mr_residence residence,
-                           struct mr_spans *runs)
+static int access_find_pages(void *context, struct mr_span span, enum mr_page_state state,
+                             struct mr_spans *runs)
 {
     struct fake_target *target = context;
     const struct fake_private *fake = target->private;
@@ -133,7 +132,7 @@ static int view_find_pages(void *context, struct mr_span span, enum mr_residence
 
         if (page->address >= span.end)
             break;
-        if (page->residence != residence)
+        if (page->state != state)
             continue;
         if (runs->count == 0 || runs->items[runs->count - 1].end != page->address)
             ((struct mr_span *)checked(MR_PUSH(runs)))->start = page->address;
@@ -142,7 +141,7 @@ static int view_find_pages(void *context, struct mr_span span, enum mr_residence
     return 0;
 }
 
-static int view_open_path(void *context, const char *path)
+static int access_open_path(void *context, const char *path)
 {
     struct fake_target *target = context;
 
@@ -155,17 +154,17 @@ static int view_open_path(void *context, const char *path)
     return fd < 0 ? -errno : fd;
 }
 
-static int view_open_mapped(void *context, const struct mr_mapping *mapping)
+static int access_open_mapped(void *context, const struct mr_mapping *mapping)
 {
-    return view_open_path(context, mapping->name);
+    return access_open_path(context, mapping->name);
 }
 
-static const struct mr_threads *view_threads(void *context)
+static const struct mr_tasks *access_threads(void *context)
 {
     return &((struct fake_target *)context)->private->threads;
 }
 
-static bool view_is_tmpfs(void *context, dev_t device)
+static bool access_is_tmpfs(void *context, dev_t device)
 {
     return device == ((struct fake_target *)context)->tmpfs;
 }
@@ -178,14 +177,14 @@ int fake_setup_with_pages(void **state)
     target->private->state = checked(mr_classify_new());
     target->space.page_size = fake_page_size = *(const uint64_t *)*state;
     target->tmpfs = 25;
-    target->view = (struct mr_view){
+    target->access = (struct mr_target_access){
         .context = target,
-        .read = view_read,
-        .find_pages = view_find_pages,
-        .open_mapped = view_open_mapped,
-        .open_path = view_open_path,
-        .threads = view_threads,
-        .is_tmpfs = view_is_tmpfs,
+        .read = access_read,
+        .find_pages = access_find_pages,
+        .open_mapped = access_open_mapped,
+        .open_path = access_open_path,
+        .threads = access_threads,
+        .is_tmpfs = access_is_tmpfs,
         .pid = 42,
         .readable = true,
     };
@@ -316,11 +315,10 @@ void fake_swap_out(struct fake_target *target, uint64_t address, uint64_t length
 
 void fake_thread(struct fake_target *target, pid_t tid, const char *name, uint64_t robust_list)
 {
-    struct mr_threads *threads = &target->private->threads;
-    struct mr_thread *thread = checked(MR_PUSH(threads));
+    struct mr_tasks *threads = &target->private->threads;
+    struct mr_task *thread = checked(MR_PUSH(threads));
 
-    *thread =
-        (struct mr_thread){.tid = tid, .is_main = threads->count == 1, .robust_list = robust_list};
+    *thread = (struct mr_task){.tid = tid, .robust_list = robust_list};
     (void)snprintf(thread->name, sizeof(thread->name), "%s", name);
 }
 
@@ -333,7 +331,7 @@ static void count_pages(struct fake_target *target)
         struct mr_mapping *mapping =
             &target->space.items[mr_space_seek(&target->space, page->address)];
 
-        *(page->residence == MR_PAGES_RESIDENT ? &mapping->rss : &mapping->swap) += FAKE_PAGE;
+        *(page->state == MR_PAGES_RESIDENT ? &mapping->rss : &mapping->swap) += FAKE_PAGE;
         mapping->pss = mapping->rss / 2;
     }
 }
@@ -383,7 +381,7 @@ void fake_classify(struct fake_target *target, bool thorough)
     target->reads = target->opens = 0;
     target->walked_bytes = 0;
     assert_int_equal(mr_classify(target->private->state, &target->space,
-                                 target->saved ? NULL : &target->view, &options, &target->layout),
+                                 target->saved ? NULL : &target->access, &options, &target->layout),
                      0);
     fake_check_layout(target);
 }

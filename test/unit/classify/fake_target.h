@@ -25,11 +25,11 @@ extern uint64_t fake_page_size;
 
 struct fake_target {
     struct mr_space space;
-    struct mr_view view;     /* clear `readable` to forbid reads */
-    struct mr_layout layout; /* from the last fake_classify() */
-    bool saved;              /* classify without the view */
-    bool no_pagemap;         /* `find_pages` fails */
-    dev_t tmpfs;             /* the one device that is a tmpfs */
+    struct mr_target_access access; /* clear `readable` to forbid reads */
+    struct mr_layout layout;        /* from the last fake_classify() */
+    bool saved;                     /* classify as a saved smaps, without access */
+    bool no_pagemap;                /* `find_pages` fails */
+    dev_t tmpfs;                    /* the one device that is a tmpfs */
 
     /* What the last fake_classify() cost. */
     size_t reads, opens;
@@ -66,7 +66,7 @@ void fake_write(struct fake_target *target, uint64_t address, const void *bytes,
 void fake_write_word(struct fake_target *target, uint64_t address, uint64_t word);
 void fake_swap_out(struct fake_target *target, uint64_t address, uint64_t length);
 
-/* In the order of their ids. The first is the main thread. */
+/* Add threads in the order of their ids. */
 void fake_thread(struct fake_target *target, pid_t tid, const char *name, uint64_t robust_list);
 
 void fake_classify(struct fake_target *target, bool thorough); /* and checks the layout */

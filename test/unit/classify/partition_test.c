@@ -3,9 +3,8 @@
 
 #include "base/array.h"
 #include "chance.h"
-#include "classify/count.h"
+#include "classify/driver.h"
 #include "classify/fake_target.h"
-#include "classify/scene.h"
 
 #define PAGES 256
 #define END (FAKE_BASE + PAGES * FAKE_PAGE)
@@ -44,7 +43,7 @@ static void make_space(struct trial *trial, struct chance *chance)
 }
 
 /* They overlap, cross holes, are empty, and end inside pages. */
-static void make_claims(struct trial *trial, struct chance *chance, struct mr_scene *scene)
+static void make_claims(struct trial *trial, struct chance *chance, struct mr_classify_ctx *ctx)
 {
     trial->claim_count = chance_below(chance, CLAIMS_MAX + 1);
     for (size_t i = 0; i < trial->claim_count; i++) {
@@ -55,8 +54,8 @@ static void make_claims(struct trial *trial, struct chance *chance, struct mr_sc
         claim->span.end = claim->span.start + chance_magnitude(chance, 20) / grain * grain;
         claim->category = (enum mr_category)chance_below(chance, MR_UNKNOWN);
         claim->evidence = MR_EVIDENCE_SHAPE + (unsigned)chance_below(chance, MR_EVIDENCE_RULE);
-        mr_scene_claim(scene, claim->span, claim->category, claim->evidence, "label");
-        mr_scene_settle(scene);
+        mr_claim(ctx, claim->span, claim->category, claim->evidence, "label");
+        mr_settle_claims(ctx);
     }
 }
 
@@ -128,31 +127,31 @@ static void check_figures(const struct trial *trial, bool thorough)
 
 static void try_space(struct chance *chance)
 {
-    struct mr_scene_private driver = {0};
     void *state = NULL;
 
     fake_setup(&state);
 
     struct fake_target *target = state;
     struct trial trial = {.target = target};
-    struct mr_scene scene = {.space = &target->space, .layout = &target->layout, .driver = &driver};
+    struct mr_classify_ctx ctx = {.space = &target->space, .layout = &target->layout};
 
-    scene.thorough = chance_one_in(chance, 2);
+    ctx.thorough = chance_one_in(chance, 2);
     target->saved = chance_one_in(chance, 6);
     target->no_pagemap = chance_one_in(chance, 6);
-    scene.view = target->saved ? NULL : &target->view;
+    ctx.target = target->saved ? NULL : &target->access;
     make_space(&trial, chance);
 
     /* First with the claims of the real classifiers, and then with random ones. */
-    fake_classify(target, scene.thorough);
+    fake_classify(target, ctx.thorough);
     mr_layout_clear(&target->layout);
-    make_claims(&trial, chance, &scene);
-    assert_int_equal(mr_count_scene(&scene), 0);
+    make_claims(&trial, chance, &ctx);
+    assert_int_equal(mr_count_usage(&ctx, false), 0);
     fake_check_layout(target);
-    check_figures(&trial, scene.thorough);
+    check_figures(&trial, ctx.thorough);
 
-    mr_claims_free(&driver.claims);
-    mr_spans_free(&driver.runs);
+    free(ctx.settled.items);
+    free(ctx.pending.items);
+    free(ctx.merged.items);
     fake_teardown(&state);
 }
 

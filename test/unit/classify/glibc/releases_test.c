@@ -387,8 +387,8 @@ static void block_that_comes_and_goes_is_not_an_unknown_layout(void **state)
     fake_map(target, BLOCKS, 4 * BLOCK, FAKE_RW, "");
     fake_touch(target, BLOCKS, 4 * BLOCK);
     set_totals(1, BLOCK);
-    plain_read = target->view.read;
-    target->view.read = read_and_free;
+    plain_read = target->access.read;
+    target->access.read = read_and_free;
     fake_classify(target, true);
     assert_unrecognised(false, false);
 }

@@ -1,4 +1,4 @@
-#include "classify/openj9/ddr.h"
+#include "classify/openj9/openj9.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -27,7 +27,7 @@ static const struct blob whole = {
     .strings = "\10\0J9JavaVM\4\0Base\5\0j9ras\0\11\0jitConfig",
 };
 
-static struct mr_field fields[MR_J9_FIELD_COUNT];
+static struct mr_vm_field fields[MR_J9_FIELD_COUNT];
 
 /* From a block of just that size, so that a sanitizer sees any read past it. */
 static bool parse(const struct blob *blob, size_t size)
@@ -38,7 +38,7 @@ static bool parse(const struct blob *blob, size_t size)
     memcpy(copy, blob, size);
     memset(fields, 0, sizeof(fields));
 
-    bool parsed = mr_ddr_parse(copy, size, fields);
+    bool parsed = mr_j9_parse_ddr(copy, size, fields);
     free(copy);
     return parsed;
 }
@@ -48,8 +48,8 @@ static void finds_own_and_inherited_members(void **state)
     (void)state;
     assert_true(parse(&whole, sizeof(whole)));
     assert_true(fields[MR_J9_VM_RAS].found && fields[MR_J9_VM_JIT].found);
-    assert_int_equal(fields[MR_J9_VM_RAS].place, 40);
-    assert_int_equal(fields[MR_J9_VM_JIT].place, 8);
+    assert_int_equal(fields[MR_J9_VM_RAS].value, 40);
+    assert_int_equal(fields[MR_J9_VM_JIT].value, 8);
     assert_false(fields[MR_J9_VM_GC].found || fields[MR_J9_SIZE_OF_TAG].found);
 }
 
@@ -95,7 +95,7 @@ static void no_damaged_byte_gives_a_wild_offset(void **state)
             ((unsigned char *)&blob)[at] ^= (unsigned char)(1U << bit);
             parse(&blob, sizeof(blob));
             for (size_t i = 0; i < MR_J9_FIELD_COUNT; i++)
-                assert_true(!fields[i].found || fields[i].place < MR_CHAIN_OFFSET_MAX);
+                assert_true(!fields[i].found || fields[i].value < MR_VM_OFFSET_MAX);
         }
     }
 }

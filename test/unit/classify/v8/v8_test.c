@@ -199,7 +199,8 @@ static void garbage_in_any_field_loses_no_page(void **state)
         for (uint64_t at = victims[i]; at <= victims[i] + PREVIOUS; at += 8) {
             uint64_t good;
 
-            assert_int_equal(target->view.read(target->view.context, at, &good, sizeof(good)), 0);
+            assert_int_equal(target->access.read(target->access.context, at, &good, sizeof(good)),
+                             0);
             for (size_t j = 0; j < MR_COUNT_OF(garbage); j++) {
                 fake_write_word(target, at, garbage[j]);
                 fake_classify(target, j % 2);

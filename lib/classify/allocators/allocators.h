@@ -1,0 +1,128 @@
+/*
+ * Allocators other than glibc's. Programs are stripped, and an allocator may be linked into any
+ * module. So each is recognised by its anchor: a word in a module's data that leads to structures
+ * which agree with each other. To add one, define a struct mr_allocator, declare it here, and give
+ * it a row in allocators.c.
+ */
+#pragma once
+
+#include "classify/target/read.h"
+
+/* Memory that an allocator's structures name. Neighbours that point to one kind are joined. */
+struct mr_alloc_range {
+    struct mr_span span;
+    const struct mr_claim_kind *kind;
+    pid_t tid; /* if not 0, the thread whose name is a better label */
+};
+
+struct mr_alloc_ranges {
+    struct mr_alloc_range *items;
+    size_t count, capacity;
+};
+
+/* One search for an allocator, or one walk of its structures. Its reads are limited. */
+struct mr_alloc_scan {
+    struct mr_classify_ctx *ctx;
+    const struct mr_module *module; /* which holds the allocator's variables */
+    struct mr_alloc_ranges ranges;  /* what a walk has found */
+    bool met_swap;                  /* something that was to be read is in swap */
+};
+
+/* A word of the target's memory. */
+struct mr_alloc_word {
+    uint64_t address, value;
+    bool is_isolated; /* zeros follow it, as in a sparse table */
+};
+
+/* What recognition has found. It holds for as long as the module is loaded. */
+struct mr_alloc_anchor {
+    uint64_t address; /* of the variable or table where a walk starts */
+    uint64_t detail;  /* for the allocator's own use: a secret, a size or an offset */
+};
+
+struct mr_allocator {
+    const char *name;
+    const char *library;  /* how the name of its shared object starts; NULL if it is no malloc */
+    bool keeps_addresses; /* it gives pages back, but never their addresses */
+
+    /* `word` points into anonymous memory. Few words are anchors, so refuse most without a read. */
+    bool (*recognise)(struct mr_alloc_scan *scan, const struct mr_alloc_word *word,
+                      struct mr_alloc_anchor *anchor);
+
+    /* Adds all its memory to the scan. False if the anchor no longer leads anywhere. */
+    bool (*walk)(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *anchor);
+};
+
+extern const struct mr_allocator mr_go_allocator;
+extern const struct mr_allocator mr_jemalloc_allocator;
+extern const struct mr_allocator mr_mimalloc2_allocator;
+extern const struct mr_allocator mr_mimalloc3_allocator;
+extern const struct mr_allocator mr_musl_allocator;
+extern const struct mr_allocator mr_pymalloc_allocator;
+extern const struct mr_allocator mr_tcmalloc_allocator;
+
+/* scan.c */
+
+bool mr_alloc_read(struct mr_alloc_scan *scan, uint64_t address, void *bytes, size_t length);
+uint64_t mr_alloc_read_word(struct mr_alloc_scan *scan, uint64_t address); /* 0 on a failure */
+
+/* True if all of this is private anonymous memory, whether accessible or not. */
+bool mr_alloc_is_anonymous(const struct mr_alloc_scan *scan, uint64_t address, uint64_t size);
+
+/* Returns true to stop the scan. */
+typedef bool mr_alloc_word_visitor(struct mr_alloc_scan *scan, const struct mr_alloc_word *word,
+                                   void *context);
+
+/* Visits the resident words of `span` that are not 0, upwards. True if the visitor stopped it. */
+bool mr_alloc_scan_words(struct mr_alloc_scan *scan, struct mr_span span,
+                         mr_alloc_word_visitor *visit, void *context);
+
+/* Visits the words of the module's data and bss that point into anonymous memory. */
+void mr_alloc_scan_data(struct mr_alloc_scan *scan, mr_alloc_word_visitor *visit, void *context);
+
+/* The first resident word of `span` that is not 0. False if there is none. */
+bool mr_alloc_first_word(struct mr_alloc_scan *scan, struct mr_span span,
+                         struct mr_alloc_word *word);
+
+/*
+ * Calls `try_at` for the multiples of `alignment` in unclaimed anonymous memory. That returns the
+ * size of what starts there, or 0.
+ */
+void mr_alloc_try_aligned(struct mr_alloc_scan *scan, uint64_t alignment,
+                          uint64_t (*try_at)(struct mr_alloc_scan *, uint64_t, const void *),
+                          const void *context);
+
+/* These add a range, unless some of it is not anonymous memory. */
+bool mr_alloc_add(struct mr_alloc_scan *scan, uint64_t address, uint64_t size,
+                  const struct mr_claim_kind *kind);
+bool mr_alloc_add_range(struct mr_alloc_scan *scan, struct mr_alloc_range range);
+
+/* Sorts and joins the ranges, claims them, and settles. */
+void mr_alloc_claim(struct mr_classify_ctx *ctx, struct mr_alloc_ranges *ranges);
+
+/*
+ * radix.c: the radix tree from page to descriptor that both jemalloc and tcmalloc keep. Its root is
+ * in the bss, and the root and the leaves share 48 bits of address evenly. The first and the last
+ * page of every run of pages have an entry, and those between may have none.
+ */
+struct mr_radix {
+    unsigned page_shift;
+
+    /* Reads the descriptor that an entry points to, and gives its range. False if there is none. */
+    bool (*describe)(struct mr_alloc_scan *scan, const struct mr_radix *radix, uint64_t entry,
+                     struct mr_span *span);
+};
+
+uint64_t mr_radix_root_bytes(const struct mr_radix *radix);
+uint64_t mr_radix_leaf_bytes(const struct mr_radix *radix);
+
+/* True if `word` is in the root of such a tree. The anchor's address is then the root's. */
+bool mr_radix_recognise(struct mr_alloc_scan *scan, const struct mr_radix *radix,
+                        const struct mr_alloc_word *word, struct mr_alloc_anchor *anchor);
+
+typedef void mr_radix_page_visitor(struct mr_alloc_scan *scan, uint64_t page, uint64_t entry,
+                                   void *context);
+
+/* Visits the pages of `span` that have an entry, upwards. */
+void mr_radix_walk(struct mr_alloc_scan *scan, const struct mr_radix *radix, uint64_t root,
+                   struct mr_span span, mr_radix_page_visitor *visit, void *context);

@@ -1,0 +1,242 @@
+/* What the walks of all allocators share: reading, scanning for words, and collecting ranges. */
+#include "classify/allocators/allocators.h"
+
+#define WORDS_A_READ 2048
+#define ISOLATION_WORDS 8
+#define FIRST_WINDOW (64 * MR_KIB)
+#define WINDOW_GROWTH 16
+
+/* The tries in one gap that find nothing. This limit keeps other code's terabytes cheap. */
+#define MISSES_MAX 1024
+
+bool mr_alloc_read(struct mr_alloc_scan *scan, uint64_t address, void *bytes, size_t length)
+{
+    const int result = mr_read_resident(scan->ctx, address, bytes, length);
+
+    scan->met_swap |= result == -ENODATA;
+    return result >= 0;
+}
+
+uint64_t mr_alloc_read_word(struct mr_alloc_scan *scan, uint64_t address)
+{
+    uint64_t word;
+
+    return mr_alloc_read(scan, address, &word, sizeof(word)) ? word : 0;
+}
+
+bool mr_alloc_is_anonymous(const struct mr_alloc_scan *scan, uint64_t address, uint64_t size)
+{
+    return mr_space_covers(scan->ctx->space, (struct mr_span){address, address + size},
+                           mr_mapping_is_anonymous);
+}
+
+static bool is_isolated(const uint64_t *words, size_t at, size_t count)
+{
+    for (size_t i = at + 1; i < MR_MIN(count, at + 1 + ISOLATION_WORDS); i++) {
+        if (words[i] != 0)
+            return false;
+    }
+    return true;
+}
+
+static bool scan_run(struct mr_alloc_scan *scan, struct mr_span run, mr_alloc_word_visitor *visit,
+                     void *context)
+{
+    uint64_t words[WORDS_A_READ];
+
+    for (uint64_t at = run.start; at < run.end && mr_may_read(scan->ctx); at += sizeof(words)) {
+        const size_t count = (size_t)MR_MIN(WORDS_A_READ, (run.end - at) / sizeof(*words));
+
+        if (!mr_alloc_read(scan, at, words, count * sizeof(*words)))
+            continue;
+        for (size_t i = 0; i < count; i++) {
+            if (words[i] == 0)
+                continue;
+            const struct mr_alloc_word word = {at + i * sizeof(*words), words[i],
+                                               is_isolated(words, i, count)};
+            if (visit(scan, &word, context))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* The windows grow, so that a scan that stops at its first word pays for few page tables. */
+bool mr_alloc_scan_words(struct mr_alloc_scan *scan, struct mr_span span,
+                         mr_alloc_word_visitor *visit, void *context)
+{
+    MR_CLEANUP(mr_spans_free) struct mr_spans runs = {0};
+    struct mr_classify_ctx *ctx = scan->ctx;
+    const struct mr_mapping *mapping = mr_space_find(ctx->space, span.start);
+
+    if (!mapping || span.end <= span.start || !mr_may_read(ctx))
+        return false;
+    ctx->reads++; /* for the page tables, so that the limit also ends scans that read nothing */
+
+    for (uint64_t width = FIRST_WINDOW; span.start < span.end; width *= WINDOW_GROWTH) {
+        const struct mr_span window = {span.start, span.start + MR_MIN(width, mr_span_bytes(span))};
+
+        span.start = window.end;
+        if (mapping->swap > 0 && mr_find_pages(ctx, window, MR_PAGES_SWAPPED, &runs))
+            scan->met_swap |= runs.count > 0;
+        if (!mr_find_pages(ctx, window, MR_PAGES_RESIDENT, &runs))
+            continue;
+        MR_FOR_EACH(run, &runs) {
+            const struct mr_span part = {MR_MAX(run->start, window.start),
+                                         MR_MIN(run->end, window.end)};
+
+            if (scan_run(scan, part, visit, context))
+                return true;
+        }
+    }
+    return false;
+}
+
+struct filter {
+    mr_alloc_word_visitor *visit;
+    void *context;
+};
+
+static bool visit_if_pointer(struct mr_alloc_scan *scan, const struct mr_alloc_word *word,
+                             void *context)
+{
+    const struct filter *filter = context;
+
+    return word->value % sizeof(uint64_t) == 0 && mr_alloc_is_anonymous(scan, word->value, 1) &&
+           filter->visit(scan, word, filter->context);
+}
+
+void mr_alloc_scan_data(struct mr_alloc_scan *scan, mr_alloc_word_visitor *visit, void *context)
+{
+    const struct mr_space *space = scan->ctx->space;
+    const struct mr_span module = scan->module->span;
+    struct filter filter = {visit, context};
+
+    for (size_t i = mr_space_seek(space, module.start);
+         i < space->count && space->items[i].start < module.end; i++) {
+        const struct mr_mapping *data = &space->items[i];
+
+        if (data->flags & MR_MAP_WRITE)
+            mr_alloc_scan_words(scan, (struct mr_span){data->start, MR_MIN(data->end, module.end)},
+                                visit_if_pointer, &filter);
+    }
+}
+
+static bool keep_word(struct mr_alloc_scan *scan, const struct mr_alloc_word *word, void *kept)
+{
+    (void)scan;
+    *(struct mr_alloc_word *)kept = *word;
+    return true;
+}
+
+bool mr_alloc_first_word(struct mr_alloc_scan *scan, struct mr_span span,
+                         struct mr_alloc_word *word)
+{
+    return mr_alloc_scan_words(scan, span, keep_word, word);
+}
+
+void mr_alloc_try_aligned(struct mr_alloc_scan *scan, uint64_t alignment,
+                          uint64_t (*try_at)(struct mr_alloc_scan *, uint64_t, const void *),
+                          const void *context)
+{
+    uint64_t at = 0;
+
+    MR_FOR_EACH(mapping, scan->ctx->space) {
+        if (mapping->rss + mapping->swap == 0 || !(mapping->flags & MR_MAP_WRITE) ||
+            !mr_mapping_is_anonymous(mapping))
+            continue;
+        for (struct mr_span rest = mr_mapping_span(mapping), gap;
+             mr_next_unclaimed(scan->ctx, &rest, &gap);) {
+            at = MR_MAX(at, mr_round_up(gap.start, alignment));
+            for (unsigned misses = 0; at < gap.end && misses < MISSES_MAX;) {
+                const uint64_t size = try_at(scan, at, context);
+
+                misses += size == 0;
+                at += MR_MAX(alignment, mr_round_up(size, alignment));
+            }
+        }
+    }
+}
+
+static bool join(struct mr_alloc_range *range, const struct mr_alloc_range *other)
+{
+    if (range->kind != other->kind || range->tid != other->tid ||
+        other->span.start > range->span.end || other->span.end < range->span.start)
+        return false;
+    range->span.start = MR_MIN(range->span.start, other->span.start);
+    range->span.end = MR_MAX(range->span.end, other->span.end);
+    return true;
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+    const uint64_t a = ((const struct mr_alloc_range *)left)->span.start;
+    const uint64_t b = ((const struct mr_alloc_range *)right)->span.start;
+
+    return (a > b) - (a < b);
+}
+
+static void sort_and_join(struct mr_alloc_ranges *ranges)
+{
+    size_t kept = 0;
+
+    if (ranges->count > 1)
+        qsort(ranges->items, ranges->count, sizeof(*ranges->items), compare_ranges);
+    MR_FOR_EACH(range, ranges) {
+        if (kept == 0 || !join(&ranges->items[kept - 1], range))
+            ranges->items[kept++] = *range;
+    }
+    ranges->count = kept;
+}
+
+bool mr_alloc_add_range(struct mr_alloc_scan *scan, struct mr_alloc_range range)
+{
+    struct mr_alloc_ranges *ranges = &scan->ranges;
+
+    if (!mr_space_covers(scan->ctx->space, range.span, mr_mapping_is_anonymous))
+        return false;
+    if (ranges->count > 0 && join(&ranges->items[ranges->count - 1], &range))
+        return true;
+    /* musl has a range for every few pages, in no order, so they are joined before the array grows.
+     */
+    if (ranges->count == ranges->capacity) {
+        sort_and_join(ranges);
+        if (!MR_RESERVE(ranges, 2 * ranges->count + 1))
+            return false;
+    }
+    ranges->items[ranges->count++] = range;
+    return true;
+}
+
+bool mr_alloc_add(struct mr_alloc_scan *scan, uint64_t address, uint64_t size,
+                  const struct mr_claim_kind *kind)
+{
+    return mr_alloc_add_range(scan, (struct mr_alloc_range){{address, address + size}, kind, 0});
+}
+
+static int compare_tid(const void *tid, const void *thread)
+{
+    const pid_t a = *(const pid_t *)tid, b = ((const struct mr_task *)thread)->tid;
+
+    return (a > b) - (a < b);
+}
+
+static const char *label_of(struct mr_classify_ctx *ctx, const struct mr_alloc_range *range)
+{
+    const struct mr_tasks *threads =
+        range->tid != 0 ? ctx->target->threads(ctx->target->context) : NULL;
+    const struct mr_task *thread = NULL;
+
+    if (threads && threads->count > 0)
+        thread = bsearch(&range->tid, threads->items, threads->count, sizeof(*thread), compare_tid);
+    return thread ? mr_copy_label(ctx, thread->name) : range->kind->label;
+}
+
+void mr_alloc_claim(struct mr_classify_ctx *ctx, struct mr_alloc_ranges *ranges)
+{
+    sort_and_join(ranges);
+    MR_FOR_EACH(range, ranges)
+        mr_claim(ctx, range->span, range->kind->category, range->kind->evidence,
+                 label_of(ctx, range));
+    mr_settle_claims(ctx);
+}

@@ -1,0 +1,172 @@
+/*
+ * HotSpot. It describes its own structures for debuggers in the exported tables gHotSpotVMStructs
+ * and gHotSpotVMTypes, so that no offset here depends on a version. Metaspace and NMT are not in
+ * those tables, and need the local symbols of libjvm.so.
+ */
+#pragma once
+
+#include "classify/target/read.h"
+
+/* The VMStructs entries that we use. A row without a member stands for the size of the type. */
+#define MR_HS_FIELDS(ROW)                                                 \
+    ROW(MR_HS_COLLECTED_HEAP, "Universe", "_collectedHeap")               \
+    ROW(MR_HS_HEAP_RESERVED, "CollectedHeap", "_reserved")                \
+    ROW(MR_HS_HEAP_BARRIER_SET, "CollectedHeap", "_barrier_set")          \
+    ROW(MR_HS_SIZE_OF_Z_HEAP, "ZCollectedHeap", NULL)                     \
+    ROW(MR_HS_REGION_START, "MemRegion", "_start")                        \
+    ROW(MR_HS_REGION_WORDS, "MemRegion", "_word_size")                    \
+    ROW(MR_HS_BARRIER_SET, "BarrierSet", "_barrier_set")                  \
+    ROW(MR_HS_CARD_TABLE, "CardTableBarrierSet", "_card_table")           \
+    ROW(MR_HS_CARDS_HEAP, "CardTable", "_whole_heap")                     \
+    ROW(MR_HS_CARDS, "CardTable", "_byte_map")                            \
+    ROW(MR_HS_CARDS_BYTES, "CardTable", "_byte_map_size")                 \
+    ROW(MR_HS_CODE_HEAP, "CodeCache", "_heap")                            \
+    ROW(MR_HS_CODE_HEAPS, "CodeCache", "_heaps")                          \
+    ROW(MR_HS_ARRAY_LENGTH, "GrowableArrayBase", "_len")                  \
+    ROW(MR_HS_ARRAY_DATA, "GrowableArray<int>", "_data")                  \
+    ROW(MR_HS_SIZE_OF_CODE_HEAP, "CodeHeap", NULL)                        \
+    ROW(MR_HS_CODE_HEAP_MEMORY, "CodeHeap", "_memory")                    \
+    ROW(MR_HS_CODE_HEAP_SEGMAP, "CodeHeap", "_segmap")                    \
+    ROW(MR_HS_CODE_HEAP_SEGMENT_SHIFT, "CodeHeap", "_log2_segment_size")  \
+    ROW(MR_HS_SPACE_LOW_BOUNDARY, "VirtualSpace", "_low_boundary")        \
+    ROW(MR_HS_SPACE_HIGH_BOUNDARY, "VirtualSpace", "_high_boundary")      \
+    ROW(MR_HS_SPACE_HIGH, "VirtualSpace", "_high")                        \
+    ROW(MR_HS_SIZE_OF_HEAP_BLOCK, "HeapBlock", NULL)                      \
+    ROW(MR_HS_BLOCK_SEGMENTS, "HeapBlock::Header", "_length")             \
+    ROW(MR_HS_BLOCK_USED, "HeapBlock::Header", "_used")                   \
+    ROW(MR_HS_BLOB_KIND, "CodeBlob", "_kind")                             \
+    ROW(MR_HS_BLOB_MUTABLE_BYTES, "CodeBlob", "_mutable_data_size")       \
+    ROW(MR_HS_NMETHOD_IMMUTABLE_BYTES, "nmethod", "_immutable_data_size") \
+    ROW(MR_HS_SHARED_BASE, "MetaspaceObj", "_shared_metaspace_base")      \
+    ROW(MR_HS_SHARED_TOP, "MetaspaceObj", "_shared_metaspace_top")        \
+    ROW(MR_HS_FIRST_LOADER, "ClassLoaderDataGraph", "_head")              \
+    ROW(MR_HS_LOADER_NEXT, "ClassLoaderData", "_next")                    \
+    ROW(MR_HS_LOADER_KLASSES, "ClassLoaderData", "_klasses")              \
+    ROW(MR_HS_KLASS_NEXT, "Klass", "_next_link")                          \
+    ROW(MR_HS_KLASS_LAYOUT, "Klass", "_layout_helper")                    \
+    ROW(MR_HS_KLASS_CONSTANTS, "InstanceKlass", "_constants")             \
+    ROW(MR_HS_KLASS_METHODS, "InstanceKlass", "_methods")                 \
+    ROW(MR_HS_PERF_START, "PerfMemory", "_start")                         \
+    ROW(MR_HS_PERF_TOP, "PerfMemory", "_top")                             \
+    ROW(MR_HS_PERF_END, "PerfMemory", "_end")                             \
+    ROW(MR_HS_SIZE_OF_FLAG, "JVMFlag", NULL)                              \
+    ROW(MR_HS_FLAGS, "JVMFlag", "flags")                                  \
+    ROW(MR_HS_FLAG_COUNT, "JVMFlag", "numFlags")                          \
+    ROW(MR_HS_FLAG_NAME, "JVMFlag", "_name")                              \
+    ROW(MR_HS_FLAG_VALUE, "JVMFlag", "_addr")                             \
+    ROW(MR_HS_MAJOR_VERSION, "Abstract_VM_Version", "_vm_major_version")
+
+/* The symbols that we use. The first rows say where the tables are, and how an entry is laid out.
+ */
+#define MR_HS_SYMBOLS(ROW)                                                                    \
+    ROW(MR_HS_STRUCTS, "gHotSpotVMStructs")                                                   \
+    ROW(MR_HS_STRUCT_STRIDE, "gHotSpotVMStructEntryArrayStride")                              \
+    ROW(MR_HS_STRUCT_TYPE_NAME, "gHotSpotVMStructEntryTypeNameOffset")                        \
+    ROW(MR_HS_STRUCT_FIELD_NAME, "gHotSpotVMStructEntryFieldNameOffset")                      \
+    ROW(MR_HS_STRUCT_IS_STATIC, "gHotSpotVMStructEntryIsStaticOffset")                        \
+    ROW(MR_HS_STRUCT_OFFSET, "gHotSpotVMStructEntryOffsetOffset")                             \
+    ROW(MR_HS_STRUCT_ADDRESS, "gHotSpotVMStructEntryAddressOffset")                           \
+    ROW(MR_HS_TYPES, "gHotSpotVMTypes")                                                       \
+    ROW(MR_HS_TYPE_STRIDE, "gHotSpotVMTypeEntryArrayStride")                                  \
+    ROW(MR_HS_TYPE_NAME, "gHotSpotVMTypeEntryTypeNameOffset")                                 \
+    ROW(MR_HS_TYPE_SIZE, "gHotSpotVMTypeEntrySizeOffset")                                     \
+    ROW(MR_HS_SPACE_LIST, "_ZN9Metaspace11_space_listE")                                      \
+    ROW(MR_HS_CLASS_SPACE_LIST, "_ZN9Metaspace17_class_space_listE")                          \
+    ROW(MR_HS_NONCLASS_CONTEXT, "_ZN9metaspace16MetaspaceContext23_nonclass_space_contextE")  \
+    ROW(MR_HS_CLASS_CONTEXT, "_ZN9metaspace16MetaspaceContext20_class_space_contextE")        \
+    ROW(MR_HS_AUX_USED_WORDS, "_ZN12MetaspaceAux11_used_wordsE")                              \
+    ROW(MR_HS_UTILS_USED_WORDS, "_ZN14MetaspaceUtils11_used_wordsE")                          \
+    ROW(MR_HS_CLASS_USED_WORDS, "_ZN9metaspace15RunningCounters19_used_class_counterE")       \
+    ROW(MR_HS_NONCLASS_USED_WORDS, "_ZN9metaspace15RunningCounters22_used_nonclass_counterE") \
+    ROW(MR_HS_PARALLEL_BITMAP, "_ZN17PSParallelCompact12_mark_bitmapE")                       \
+    ROW(MR_HS_PARALLEL_SUMMARY, "_ZN17PSParallelCompact13_summary_dataE")                     \
+    ROW(MR_HS_NMT_LEVEL, "_ZN10MemTracker15_tracking_levelE")                                 \
+    ROW(MR_HS_NMT_SNAPSHOT, "_ZN19MallocMemorySummary9_snapshotE")                            \
+    ROW(MR_HS_NMT_NAMES, "_ZN7NMTUtil18_memory_type_namesE")                                  \
+    ROW(MR_HS_NMT_NAME_PAIRS, "_ZN7NMTUtil8_stringsE")
+
+enum mr_hotspot_field {
+    MR_HS_FIELDS(MR_ROW_ID) MR_HS_FIELD_COUNT
+};
+
+enum mr_hotspot_symbol {
+    MR_HS_SYMBOLS(MR_ROW_ID) MR_HS_SYMBOL_COUNT
+};
+
+#define MR_HS_CODE_HEAPS_MAX 8
+#define MR_HS_NMT_TAGS_MAX 48
+
+/* The classifier's state. */
+struct mr_hotspot {
+    uint64_t library; /* where libjvm.so was when the rest was found */
+    struct mr_elf_symbol symbols[MR_HS_SYMBOL_COUNT];
+    struct mr_vm_field fields[MR_HS_FIELD_COUNT];
+    bool has_vmstructs, is_stripped, is_zgc;
+
+    /* What the VM reserves while it starts, and never moves. */
+    struct mr_claims fixed;
+    bool has_heap, has_code_cache, has_archive, has_card_table, has_perf_memory;
+
+    struct mr_claims metaspace, gc_tables;
+    struct mr_long_walk class_walk, gc_walk, code_walk;
+
+    /* The addresses of the performance counters that we read. */
+    struct mr_hotspot_perf_index {
+        uint64_t indexed_to; /* PerfMemory::_top when they were last searched */
+        uint64_t spaces_used[8];
+        size_t space_count;
+        uint64_t metaspace_used;
+    } perf;
+    uint64_t jit_data_bytes; /* from the last walk of the code cache */
+    size_t nmt_tag_count;    /* 0 until the names have been read */
+    char nmt_names[MR_HS_NMT_TAGS_MAX][40];
+};
+
+/* vmstructs.c */
+
+void mr_hotspot_find_symbols(struct mr_classify_ctx *ctx, struct mr_hotspot *vm,
+                             const struct mr_module *libjvm);
+
+/* False if the tables make no sense, as they do not until the library's constructors have run. */
+bool mr_hotspot_load_vmstructs(struct mr_classify_ctx *ctx, struct mr_hotspot *vm);
+
+/* Adds to `vm->fixed` what the VM has reserved since the last call. */
+void mr_hotspot_find_fixed(struct mr_vm_reader reader, struct mr_hotspot *vm);
+
+/* The Java heap's reservation. It means nothing under ZGC. */
+struct mr_span mr_hotspot_heap_span(struct mr_vm_reader *reader);
+
+/* Fills in the addresses of the CodeHeap objects, and returns their number; 0 on a failure. */
+size_t mr_hotspot_list_code_heaps(struct mr_vm_reader *reader,
+                                  uint64_t heaps[MR_HS_CODE_HEAPS_MAX]);
+
+/* Fills in layout->hotspot from the table of -XX flags, if all of it can be read. From JDK 11. */
+void mr_hotspot_read_flags(struct mr_vm_reader reader);
+
+/* metaspace.c */
+
+/* Replaces `vm->metaspace` if the VM's lists of nodes can be read, and sets `vm->is_stripped`. */
+void mr_hotspot_list_metaspace(struct mr_classify_ctx *ctx, struct mr_hotspot *vm);
+
+/* For a stripped Java 17 or later: claims the chunks that hold classes. CDS must be claimed. */
+void mr_hotspot_claim_class_chunks(struct mr_vm_reader reader, struct mr_hotspot *vm);
+
+/* The bytes in use; 0 if they cannot be read. */
+uint64_t mr_hotspot_metaspace_used(struct mr_classify_ctx *ctx, const struct mr_hotspot *vm);
+
+/* gc_tables.c */
+
+/* Adds to `vm->gc_tables`. It takes only unclaimed memory, so call it when all else is claimed. */
+void mr_hotspot_find_gc_tables(struct mr_vm_reader reader, struct mr_hotspot *vm);
+
+/* counters.c */
+
+void mr_hotspot_report_counters(struct mr_vm_reader reader, struct mr_hotspot *vm);
+
+/* mappings.c: what smaps alone shows. */
+
+bool mr_hotspot_claim_z_heap(struct mr_classify_ctx *ctx); /* false under any other collector */
+void mr_hotspot_claim_archive_files(struct mr_classify_ctx *ctx);
+void mr_hotspot_guess_heap(struct mr_classify_ctx *ctx, const struct mr_module *libjvm);
+void mr_hotspot_guess_code_cache(struct mr_classify_ctx *ctx);
+void mr_hotspot_guess_metaspace(struct mr_classify_ctx *ctx);
