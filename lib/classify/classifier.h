@@ -63,7 +63,7 @@ struct mr_classify_ctx {
         size_t count, capacity;
     } modules;
     bool readable;              /* the target's memory may be read */
-    bool thorough;              /* as in struct mr_classify_options */
+    bool thorough, exhaustive;  /* as in struct mr_classify_options */
     uint64_t reads, read_limit; /* see mr_limit_reads() */
 
     /* The rest is the driver's. */

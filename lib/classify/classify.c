@@ -99,6 +99,7 @@ int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
     ctx->javacore = options->javacore;
     ctx->layout = layout;
     ctx->thorough = options->thorough;
+    ctx->exhaustive = options->thorough || options->exhaustive;
     ctx->settled.count = ctx->unrecognised.count = 0;
     ctx->out_of_memory = false;
     mr_layout_clear(layout);

@@ -6,9 +6,11 @@
 #include "model/snapshot.h"
 
 struct mr_classify_options {
+    /* Finishes every search in this call. Otherwise a long search goes on at the next call. */
+    bool exhaustive;
     /*
-     * For a snapshot: finish every search, and give every range its own figures. Otherwise a long
-     * search goes on at the next call, and only the categories' figures are exact.
+     * For a snapshot. It implies `exhaustive`, gives every range its own figures and not only every
+     * category, reads all details, and warns of what a later sample might have put right.
      */
     bool thorough;
     /*

@@ -26,7 +26,7 @@ static uint64_t size_of(const struct mr_range *range)
     return range->end - range->start;
 }
 
-static uint64_t *figure_of(struct mr_range *range, enum mr_page_state state)
+static uint64_t *figure_of(struct mr_range *range, enum mr_residency state)
 {
     return state == MR_PAGES_RESIDENT ? &range->usage.rss : &range->usage.swap;
 }
@@ -106,10 +106,9 @@ static void limit_walk(struct split *split, uint64_t limit)
     mr_warn_of_pagemap_limit(split->ctx);
 }
 
-/* Counts the ranges from `first` to `last` in one walk. A page that they share is split by bytes.
- */
+/* Counts the ranges from `first` to `last` in one walk. A shared page is split by bytes. */
 static bool count_pages(struct split *split, struct mr_range *first, const struct mr_range *last,
-                        enum mr_page_state state)
+                        enum mr_residency state)
 {
     if (!mr_find_pages(split->ctx, (struct mr_span){first->start, last->end}, state, split->runs))
         return false;
@@ -131,7 +130,7 @@ static bool is_worth_skipping(const struct split *split, const struct mr_range *
     return is_bulk(split, range) && size_of(range) >= MR_MIB / 4;
 }
 
-static bool count_all_but_bulk(struct split *split, enum mr_page_state state)
+static bool count_all_but_bulk(struct split *split, enum mr_residency state)
 {
     for (size_t i = 0; i < split->count; i++) {
         struct mr_range *first = &split->items[i];
@@ -150,15 +149,14 @@ static bool count_all_but_bulk(struct split *split, enum mr_page_state state)
  * A JVM fills a class segment as it makes it, in a reservation that is mostly untouched. A share by
  * size gave 37% of what pagemap counted.
  */
-static bool is_likely_resident(const struct mr_range *range, enum mr_page_state state)
+static bool is_likely_resident(const struct mr_range *range, enum mr_residency state)
 {
     return state == MR_PAGES_RESIDENT && range->category == MR_CLASS_SEGMENTS &&
            range->evidence == MR_EVIDENCE_RUNTIME;
 }
 
-/* Without pagemap, the ranges that are likely resident come first, and the others share the rest.
- */
-static void estimate(struct split *split, enum mr_page_state state, uint64_t total)
+/* Without pagemap, the ranges that are likely resident come first, and others share the rest. */
+static void estimate(struct split *split, enum mr_residency state, uint64_t total)
 {
     struct shares likely = {0}, others = {0};
 
@@ -177,7 +175,7 @@ static void estimate(struct split *split, enum mr_page_state state, uint64_t tot
 }
 
 /* Divides the mapping's resident or swapped bytes, `total`, among its ranges. */
-static void divide(struct split *split, enum mr_page_state state, uint64_t total)
+static void divide(struct split *split, enum mr_residency state, uint64_t total)
 {
     const bool is_full = total == mr_mapping_bytes(split->items->mapping);
     struct shares bulk = {.total = total};

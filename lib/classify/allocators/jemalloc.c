@@ -119,6 +119,7 @@ static bool walk(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *ancho
 }
 
 const struct mr_allocator mr_jemalloc_allocator = {
+    .name = "jemalloc",
     .library = "libjemalloc",
     .keeps_addresses = true,
     .recognise = recognise,

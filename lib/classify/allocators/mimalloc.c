@@ -96,6 +96,7 @@ static bool walk_segments(struct mr_alloc_scan *scan, const struct mr_alloc_anch
 }
 
 const struct mr_allocator mr_mimalloc2_allocator = {
+    .name = "mimalloc",
     .library = "libmimalloc",
     .recognise = recognise_segment,
     .walk = walk_segments,
@@ -162,6 +163,7 @@ static bool walk_arenas(struct mr_alloc_scan *scan, const struct mr_alloc_anchor
 }
 
 const struct mr_allocator mr_mimalloc3_allocator = {
+    .name = "mimalloc",
     .library = "libmimalloc",
     .recognise = recognise_arena,
     .walk = walk_arenas,

@@ -143,6 +143,7 @@ static bool walk(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *ancho
 }
 
 const struct mr_allocator mr_musl_allocator = {
+    .name = "musl",
     .library = "ld-musl",
     .recognise = recognise,
     .walk = walk,

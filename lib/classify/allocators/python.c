@@ -78,6 +78,7 @@ static bool walk(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *ancho
 }
 
 const struct mr_allocator mr_pymalloc_allocator = {
+    .name = "pymalloc",
     .recognise = recognise,
     .walk = walk,
 };

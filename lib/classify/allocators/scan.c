@@ -197,8 +197,7 @@ bool mr_alloc_add_range(struct mr_alloc_scan *scan, struct mr_alloc_range range)
         return false;
     if (ranges->count > 0 && join(&ranges->items[ranges->count - 1], &range))
         return true;
-    /* musl has a range for every few pages, in no order, so they are joined before the array grows.
-     */
+    /* musl has a range for every few pages, in no order, so joining them comes before growing. */
     if (ranges->count == ranges->capacity) {
         sort_and_join(ranges);
         if (!MR_RESERVE(ranges, 2 * ranges->count + 1))

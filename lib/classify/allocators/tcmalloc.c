@@ -96,6 +96,7 @@ static bool walk(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *ancho
 }
 
 const struct mr_allocator mr_tcmalloc_allocator = {
+    .name = "tcmalloc",
     .library = "libtcmalloc",
     .keeps_addresses = true,
     .recognise = recognise,

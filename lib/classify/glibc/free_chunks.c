@@ -263,9 +263,9 @@ void mr_glibc_update_free(struct mr_classify_ctx *ctx, struct mr_glibc *glibc)
     if (glibc->main_arena == 0 ||
         (in_debt && 2 * READS_WITHOUT_BINS * glibc->last_walks.count >= earned))
         return;
-    mr_limit_reads(ctx, SAMPLE_READS_MAX);
+    mr_limit_reads(ctx, ctx->exhaustive ? SNAPSHOT_READS_MAX : SAMPLE_READS_MAX);
     update_arenas(ctx, glibc);
     if (!in_debt && ++glibc->recheck_turn >= glibc->last_walks.count)
         glibc->recheck_turn = 0;
-    bucket->tokens -= (double)(ctx->reads - first_read);
+    bucket->tokens -= (double)MR_MIN(ctx->reads - first_read, SAMPLE_READS_MAX);
 }

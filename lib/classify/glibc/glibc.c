@@ -159,8 +159,7 @@ static void mark_unrecognised(struct mr_classify_ctx *ctx, unsigned categories, 
                              cause);
 }
 
-/* [heap] belongs to some allocator, which need not be glibc's. Returns how much of it is glibc's.
- */
+/* [heap] may belong to another allocator. Returns how much of it is glibc's main arena. */
 static uint64_t claim_brk(struct mr_classify_ctx *ctx, uint64_t sbrk_base)
 {
     const bool is_main_arena = mr_mapping_is_brk(mr_space_find(ctx->space, sbrk_base));

@@ -17,8 +17,7 @@
 #define HEAP_INFO_MAX 64 /* the arena follows it: after 32 bytes, and after 48 since glibc 2.35 */
 #define HEAPS_MAX 8192   /* 64 GiB of the smallest heaps */
 
-/* A heap may merge with other memory below it. This limit keeps terabytes of shadow memory cheap.
- */
+/* A heap may merge with other memory below it. The limit keeps vast shadow memory cheap. */
 #define MISSES_MAX 64
 
 /* Go's arenas have the shape of heaps, and become accessible by this much at a time. */
@@ -189,7 +188,7 @@ void mr_glibc_size_segments(struct mr_classify_ctx *ctx, struct mr_glibc *glibc,
     int32_t flags;
 
     glibc->segments.total_bytes = 0;
-    glibc->segments.reads_left = ctx->thorough ? MR_NO_LIMIT : SEGMENT_READS_A_SAMPLE;
+    glibc->segments.reads_left = ctx->exhaustive ? MR_NO_LIMIT : SEGMENT_READS_A_SAMPLE;
     if (glibc->main_arena == 0 ||
         mr_read_resident(ctx, glibc->main_arena + sizeof(int32_t), &flags, sizeof(flags)) < 0 ||
         !(flags & NONCONTIGUOUS_BIT))

@@ -264,7 +264,7 @@ static void try_powers_of_two(struct search *search, struct mr_span span, uint64
         distance = end > at ? POWER_OF_TWO_MIN : 2 * distance;
     }
     /* A recording goes on above what was found. The pages between wait for its next round. */
-    if (!search->ctx->thorough)
+    if (!search->ctx->exhaustive)
         search->from = span.start;
 }
 
@@ -299,7 +299,7 @@ static void try_resident_pages(struct search *search, struct mr_span span, uint6
 
 static void try_every_page(struct search *search, struct mr_span span, uint64_t limit)
 {
-    if (!search->ctx->thorough && search->from <= span.start && search->tries_left > 0)
+    if (!search->ctx->exhaustive && search->from <= span.start && search->tries_left > 0)
         try_powers_of_two(search, span, limit);
     span.start = MR_MAX(span.start, search->from);
     if (span.start >= span.end)
@@ -354,7 +354,7 @@ static void search_for_missing(struct search *search)
         run_strategy(search, try_bottom);
     if (glibc->has_params)
         run_strategy(search, try_top);
-    if (ctx->thorough) {
+    if (ctx->exhaustive) {
         search->tries_left = MR_NO_LIMIT;
         run_strategy(search, try_powers_of_two);
     } else {

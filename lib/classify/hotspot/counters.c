@@ -26,8 +26,7 @@ struct perf_entry {
 #define NMT_LEVEL_SUMMARY 2
 #define NMT_LEVEL_DETAIL 3
 
-/* A tag has a counter for malloc and one for arenas. Each has a count, bytes and, from 17, peaks.
- */
+/* A tag has counters for malloc and for arenas. Each has a count, bytes and, from 17, peaks. */
 #define NMT_SHORT_ENTRY_WORDS 4
 #define NMT_LONG_ENTRY_WORDS 8
 #define NMT_BYTES_WORD 1

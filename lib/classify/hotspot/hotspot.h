@@ -56,8 +56,7 @@
     ROW(MR_HS_FLAG_VALUE, "JVMFlag", "_addr")                             \
     ROW(MR_HS_MAJOR_VERSION, "Abstract_VM_Version", "_vm_major_version")
 
-/* The symbols that we use. The first rows say where the tables are, and how an entry is laid out.
- */
+/* The symbols that we use. The first rows give the two tables, and the layout of an entry. */
 #define MR_HS_SYMBOLS(ROW)                                                                    \
     ROW(MR_HS_STRUCTS, "gHotSpotVMStructs")                                                   \
     ROW(MR_HS_STRUCT_STRIDE, "gHotSpotVMStructEntryArrayStride")                              \

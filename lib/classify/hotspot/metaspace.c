@@ -93,8 +93,7 @@ uint64_t mr_hotspot_metaspace_used(struct mr_classify_ctx *ctx, const struct mr_
     uint64_t words = 0;
     bool has_counters = false;
 
-    /* Up to Java 23 there are static counters. The first two are arrays, with one for each space.
-     */
+    /* Up to Java 23 there are static counters. The first two are arrays over both spaces. */
     for (size_t i = MR_HS_AUX_USED_WORDS; i <= MR_HS_NONCLASS_USED_WORDS; i++) {
         const struct mr_elf_symbol *counter = &vm->symbols[i];
 

@@ -76,8 +76,7 @@ static bool needs_guesses(const struct mr_classify_ctx *ctx, const struct mr_j9 
     return !j9->lists_were_read && find_libj9vm(ctx);
 }
 
-/* In the pass for shapes it would be too late: other classifiers have the files and [heap] by then.
- */
+/* The pass for shapes would be too late: other classifiers have the files and [heap] by then. */
 static void claim_by_guess(struct mr_classify_ctx *ctx, void *state)
 {
     if (needs_guesses(ctx, state))

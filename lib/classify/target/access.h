@@ -10,7 +10,7 @@
 
 struct mr_region_file;
 
-enum mr_page_state {
+enum mr_residency {
     MR_PAGES_RESIDENT,
     MR_PAGES_SWAPPED
 };
@@ -26,7 +26,7 @@ struct mr_target_access {
     int (*read)(void *context, uint64_t address, void *bytes, size_t length);
 
     /* Replaces `runs` by the pages of `span` in that state, leaving out the shared zero page. */
-    int (*find_pages)(void *context, struct mr_span span, enum mr_page_state state,
+    int (*find_pages)(void *context, struct mr_span span, enum mr_residency state,
                       struct mr_spans *runs);
 
     /* Opens the regular file behind a mapping. The caller closes the descriptor. */

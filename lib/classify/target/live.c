@@ -41,7 +41,7 @@ static bool is_unshared(const struct mr_space *space, struct mr_span span)
     return true;
 }
 
-static int find_pages(void *context, struct mr_span span, enum mr_page_state state,
+static int find_pages(void *context, struct mr_span span, enum mr_residency state,
                       struct mr_spans *runs)
 {
     const struct mr_live_target *live = context;

@@ -39,7 +39,7 @@ bool mr_space_next_run(const struct mr_space *space, struct mr_span *run, mr_map
     return false;
 }
 
-bool mr_find_pages(const struct mr_classify_ctx *ctx, struct mr_span span, enum mr_page_state state,
+bool mr_find_pages(const struct mr_classify_ctx *ctx, struct mr_span span, enum mr_residency state,
                    struct mr_spans *runs)
 {
     const struct mr_span pages = mr_span_round_out(span, ctx->space->page_size);

@@ -58,7 +58,7 @@ bool mr_space_next_run(const struct mr_space *space, struct mr_span *run, mr_map
 /* Pages. These need ctx->target. */
 
 /* Replaces `runs` by the pages in that state among those that `span` touches. */
-bool mr_find_pages(const struct mr_classify_ctx *ctx, struct mr_span span, enum mr_page_state state,
+bool mr_find_pages(const struct mr_classify_ctx *ctx, struct mr_span span, enum mr_residency state,
                    struct mr_spans *runs);
 
 /*

@@ -4,8 +4,7 @@
  */
 #include "classify/v8/v8.h"
 
-/* The chunks on which one sample tries the known versions. Most of a small heap may be new space.
- */
+/* Chunks on which a sample tries the known versions. Most of a small heap may be new space. */
 #define TRIES_A_SAMPLE 32
 #define TRIES_AT_FIRST 4096
 

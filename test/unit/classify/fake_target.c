@@ -12,7 +12,7 @@
 
 struct page {
     uint64_t address;
-    enum mr_page_state state;
+    enum mr_residency state;
     char *bytes; /* NULL for zeros */
 };
 
@@ -68,7 +68,7 @@ static struct page *find_page(const struct fake_private *fake, uint64_t address)
     return &fake->pages.items[at];
 }
 
-static struct page *set_page(struct fake_target *target, uint64_t address, enum mr_page_state state)
+static struct page *set_page(struct fake_target *target, uint64_t address, enum mr_residency state)
 {
     struct fake_private *fake = target->private;
     struct page *page = find_page(fake, address);
@@ -116,7 +116,7 @@ static int access_read(void *context, uint64_t address, void *bytes, size_t leng
     return 0;
 }
 
-static int access_find_pages(void *context, struct mr_span span, enum mr_page_state state,
+static int access_find_pages(void *context, struct mr_span span, enum mr_residency state,
                              struct mr_spans *runs)
 {
     struct fake_target *target = context;
