@@ -166,7 +166,7 @@ assert_refused() {
     for reader in smaps javacore rules config recording report; do
         for file in smaps javacore rules config recording report bench snapshot; do
             [[ $file != "$reader" && $reader-$file != report-@(recording|bench) ]] || continue
-            assert_refused "$reader" "$file" 'not |expected|before any|unknown section|JSON is cut'
+            assert_refused "$reader" "$file" 'not |expected|before any|unknown section|JSON is cut|this is a memrecorder'
         done
     done
 }

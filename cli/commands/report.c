@@ -131,7 +131,8 @@ static int play(struct replay *replay, struct mr_runs *runs)
 
     if (replay->status != CLI_OK)
         return replay->status;
-    if (result == -EISDIR)
+    /* A baseline has no output of its own, and the advice about formats is not for it. */
+    if (result == -EISDIR && (format || replay->output->json))
         return refuse_directory(result, &error);
     if (result < 0)
         return cli_fail_input(result, &error);

@@ -52,8 +52,23 @@ void mr_pattern_init(struct mr_pattern *pattern, const char *text)
     *pattern = (struct mr_pattern){.text = text};
 }
 
+/* True if `line` has the plain text that the pattern starts with, as every match must. */
+static bool has_leading_text(const char *text, const char *line)
+{
+    text += *text == '^';
+
+    size_t length = strchr(text, '|') ? 0 : strcspn(text, "\\^$.[]()*+?{}");
+
+    if (length > 0 && text[length] != '\0' && strchr("*+?{", text[length]))
+        length--; /* the repetition may leave that byte out */
+    return memmem(line, strlen(line), text, length) != NULL;
+}
+
 int mr_pattern_matches(struct mr_pattern *pattern, const char *line)
 {
+    /* Compiling 100 patterns in every scan would raise the daemon's cost from 1% to 1.7%. */
+    if (!has_leading_text(pattern->text, line))
+        return 0;
     /* Unanchored, glibc starts afresh at each byte, and anyone can make a 128 KiB command line. */
     if (!pattern->compiled && compile(&pattern->regex, "^.*(", pattern->text, ")") != 0)
         return -ENOMEM;

@@ -20,7 +20,7 @@ static void compose(char *text, const char *const pieces[], size_t count, unsign
     }
 }
 
-static void anchoring_changes_no_answer(void **state)
+static void the_shortcuts_change_no_answer(void **state)
 {
     static const char *const tokens[] = {
         "a",    "b",     "ab",           " ",   ".",   "\\.", "*", "+",
@@ -83,7 +83,7 @@ static void a_match_may_follow_a_newline(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(anchoring_changes_no_answer),
+        cmocka_unit_test(the_shortcuts_change_no_answer),
         cmocka_unit_test(what_a_group_would_change_is_refused),
         cmocka_unit_test(a_match_may_follow_a_newline),
     };
