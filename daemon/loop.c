@@ -145,8 +145,8 @@ static void collect_search(struct targets *targets)
 
     for (size_t i = 0; i < targets->count; i++)
         daemon_target_offer(targets->items[i], &search->found[i]);
-    /* The next search starts on a beat, when the watches wake too. */
-    targets->next_search = now - now % MR_WATCH_GROUP_BEAT + DAEMON_FINDER_PERIOD;
+    /* The next search starts with a period of the group, when the watches wake too. */
+    targets->next_search = now - now % MR_GROUP_PERIOD + DAEMON_FINDER_PERIOD;
 }
 
 /* Does what is due, and returns when to be called again. */

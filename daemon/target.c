@@ -8,7 +8,6 @@
 #include "daemon/log.h"
 #include "proc/command.h"
 #include "proc/process.h"
-#include "watch/watch.h"
 
 /* After this, a run begins without the command line. */
 #define COMMAND_TIMEOUT MR_SECOND
@@ -160,8 +159,8 @@ static void begin_run(struct daemon_target *target, pid_t pid)
 {
     const struct mr_watch_options options = {
         .pid = pid,
-        .sampling = target->config.sampling,
-        .actions = target->config.actions,
+        .sampling = target->config.settings.sampling,
+        .actions = target->config.settings.actions,
         .group = &target->shared->group,
         .known_command = pid == target->first.pid ? target->first.command : NULL,
         .sink = {take_event, target},
@@ -236,8 +235,9 @@ void daemon_target_configure(struct daemon_target *target,
                              const struct daemon_target_config *config)
 {
     const bool same_settings = daemon_target_config_equal(&target->config, config);
-    const bool same_processes = daemon_match_equal(&target->config.match, &config->match) &&
-                                target->config.sampling.children == config->sampling.children;
+    const bool same_processes =
+        daemon_match_equal(&target->config.match, &config->match) &&
+        target->config.settings.sampling.children == config->settings.sampling.children;
 
     target->config = *config;
     if (same_settings && (!target->watch || target->archive == wanted_archive(target)))

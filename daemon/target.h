@@ -8,7 +8,7 @@
 #include "daemon/archive/archive.h"
 #include "daemon/find/finder.h"
 #include "daemon/metrics/meter.h"
-#include "watch/watch_group.h"
+#include "watch/watch.h"
 
 /* What all targets use. It must outlive them. */
 struct daemon_shared {

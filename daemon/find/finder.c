@@ -375,7 +375,7 @@ int daemon_finder_new(struct daemon_finder **finder, const struct daemon_config 
         struct matcher *matcher = &made->matchers[made->count++];
 
         matcher->match = target->match;
-        matcher->children = target->sampling.children;
+        matcher->children = target->settings.sampling.children;
         if (target->match.kind == DAEMON_BY_NAME) {
             mr_pattern_init(&matcher->pattern, target->match.text);
             made->has_names = true;

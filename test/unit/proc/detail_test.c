@@ -1,0 +1,107 @@
+/* Heavy samples of one subject with --detail auto are compared with those of --detail full. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "proc/memory_subject.h"
+#include "sample/heavy.h"
+
+static struct sampler {
+    struct mr_tree tree;
+    struct mr_heavy_sampler *heavy;
+    int64_t time;
+} samplers[2];
+static pid_t subject;
+
+static int set_up(void **state)
+{
+    (void)state;
+    subject = subject_start();
+    for (size_t i = 0; i < MR_COUNT_OF(samplers); i++) {
+        samplers[i].heavy = mr_heavy_new(i == 0 ? MR_DETAIL_AUTO : MR_DETAIL_FULL, NULL, false);
+        assert_int_equal(mr_tree_open(&samplers[i].tree, subject, MR_REACH_ROOT, NULL), 0);
+    }
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    subject_stop();
+    for (size_t i = 0; i < MR_COUNT_OF(samplers); i++) {
+        mr_heavy_free(samplers[i].heavy);
+        mr_tree_free(&samplers[i].tree);
+    }
+    return 0;
+}
+
+/* No result is ever too old, so that only what `auto` notices makes it walk. */
+static const struct mr_walked *take_sample(struct sampler *sampler)
+{
+    struct mr_member *member = mr_tree_find(&sampler->tree, subject);
+    const struct mr_heavy_request request = {.time = ++sampler->time};
+
+    assert_int_equal(mr_status_read(&member->process, &member->status), 0);
+    member->counted = true;
+    assert_int_equal(mr_heavy_prepare(sampler->heavy, &sampler->tree, request), 0);
+    mr_heavy_take(sampler->heavy);
+    assert_true(member->walked.valid);
+    return &member->walked;
+}
+
+/* True if `auto` did not read smaps, or another process gave it a reason to. Other processes move
+ * the PSS of our libraries. */
+static bool check_auto_against_full(void)
+{
+    static const enum mr_metric metrics[] = {MR_RSS,       MR_PSS,        MR_USS,      MR_SWAP,
+                                             MR_ANON_SWAP, MR_HUGE_PAGES, MR_LAZY_FREE};
+    static struct mr_page_events before;
+    const struct mr_walked *walked = take_sample(&samplers[0]);
+    const struct mr_heavy *got = &walked->result;
+    const struct mr_heavy *wanted = &take_sample(&samplers[1])->result;
+
+    for (size_t i = 0; i < MR_COUNT_OF(metrics); i++) {
+        const bool is_proportional = metrics[i] == MR_PSS || metrics[i] == MR_USS;
+
+        assert_near(got->metrics[metrics[i]], wanted->metrics[metrics[i]],
+                    is_proportional ? HEAP / 50 : CHUNK / 4);
+    }
+    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
+        assert_near(got->categories[i].rss, wanted->categories[i].rss, CHUNK / 4);
+
+    const struct mr_page_events *after =
+        &mr_tree_find(&samplers[0].tree, subject)->walker.classifier.rescan.staleness.events;
+    const bool had_reason = page_events_differ(&before, after);
+    before = *after;
+    return walked->time < samplers[0].time || had_reason;
+}
+
+static void auto_agrees_with_full_after_random_changes(void **seed)
+{
+    MR_CLEANUP(mr_pagemap_close) struct mr_pagemap pagemap = MR_PAGEMAP_NONE;
+    const struct mr_process *process = &mr_tree_find(&samplers[0].tree, subject)->process;
+
+    assert_int_equal(mr_pagemap_open(&pagemap, process), 0);
+    if (!pagemap.can_scan || !mr_kernel_totals_are_exact()) {
+        print_message("# needs PAGEMAP_SCAN and exact kernel totals\n");
+        skip();
+    }
+    assert_true(
+        subject_change_at_random((unsigned short)(uintptr_t)*seed, check_auto_against_full) >= 5);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_prestate_setup_teardown(auto_agrees_with_full_after_random_changes, set_up,
+                                                 tear_down, (void *)3),
+        cmocka_unit_test_prestate_setup_teardown(auto_agrees_with_full_after_random_changes, set_up,
+                                                 tear_down, (void *)4),
+    };
+
+    (void)argv;
+    return argc > 1 ? subject_serve() : cmocka_run_group_tests(tests, NULL, NULL);
+}
