@@ -18,8 +18,6 @@ int mr_scenario_prepare(struct mr_scenario *scenario, const struct mr_scenario_o
 
     *scenario = MR_SCENARIO_NONE;
     scenario->options = *options;
-    if (!options->ready_timeout)
-        scenario->options.ready_timeout = MR_READY_TIMEOUT_DEFAULT;
     if (!options->ready && !options->load)
         return 0;
 

@@ -4,14 +4,12 @@
 #include "launch/supervisor.h"
 #include "watch/watch.h"
 
-#define MR_READY_TIMEOUT_DEFAULT (60 * MR_SECOND)
-
-/* Each may be left zero. */
+/* Each string may be NULL. */
 struct mr_scenario_options {
-    const char *ready;     /* for sh -c: tried until it exits 0 */
-    int64_t ready_timeout; /* 0: MR_READY_TIMEOUT_DEFAULT */
-    const char *load;      /* for sh -c: the run ends with it */
-    const char *score;     /* see mr_score_compile(); looked for in the load's output */
+    const char *ready; /* for sh -c: tried until it exits 0 */
+    int64_t ready_timeout;
+    const char *load;  /* for sh -c: the run ends with it */
+    const char *score; /* see mr_score_compile(); looked for in the load's output */
 };
 
 enum mr_stage {

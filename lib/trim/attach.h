@@ -12,9 +12,9 @@
 #include <sys/types.h>
 
 #include "base/buffer.h"
-#include "base/deadline.h"
 #include "model/layout.h"
 #include "proc/process.h"
+#include "trim/way.h"
 
 #define MR_ATTACH_REPLY_MAX ((size_t)64 * 1024)
 
