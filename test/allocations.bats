@@ -6,8 +6,8 @@ load helpers
 
 # write_recording SITES [SECONDS [SAMPLE_BYTES]]: a run with a sample a second, and a phase "load"
 # from 4 s. SITES is a jq expression of the time $t. Each site is {stack, live}, and may have
-# blamed, allocated and left. A library is the sum of its sites.
-# With SAMPLE_BYTES 0, no sites are written.
+# blamed, allocated and left. A library is the sum of its sites. With SAMPLE_BYTES 0, no sites
+# are written.
 write_recording() {
     gojq -nc --argjson seconds "${2:-40}" --argjson sample "${3:-1}" '
         def K: . * 1024; def M: . * 1048576;

@@ -91,7 +91,8 @@ has_reports() {
     local area observed url=$METRICS
     observed=$(metric observed_seconds_total changed)
     area=$(metric footprint_byte_seconds_total changed)
-    { target_section new && target_section changed 'detail = rollup' && target_section same; } | daemon_config
+    { target_section new && target_section changed 'detail = rollup' && target_section same; } |
+        daemon_config
     reload_daemon
     assert_equal "$METRICS" "$url"
     assert_metric 'runs_total same' '== 1'
@@ -159,7 +160,7 @@ has_reports() {
     await_metric 'resident_bytes api' '> 16 * MiB'
     await_increase 'reused_samples_total api'
 
-    { printf '%s\n' "$section" 'detail = full' && target_section api; } | daemon_config
+    { echo "$section" && echo 'detail = full' && target_section api; } | daemon_config
     reload_daemon
     assert_metric 'runs_total stuck' '== 2'
     stop_daemon

@@ -42,7 +42,7 @@ assert_promtool_accepts() {
     await_increase 'observed_seconds_total light'
     assert_metric 'failed_samples_total light' '== 0'
     scrape >all.prom
-    run -1 grep -E '^memrecorder_(resident|pss_|anon_swap|heavy_sample_age|disclaim|trim).*"light"' all.prom
+    run -1 grep -E '_(resident|pss_|anon_swap|heavy_sample_age|disclaim|trim).*"light"' all.prom
     stop_daemon
 }
 

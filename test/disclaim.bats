@@ -18,9 +18,10 @@ part() {
     printf '%x-%x\n' $((0x${1%-*} + $2)) $((0x${1%-*} + $3))
 }
 
+# The subject's libraries are locked, so a host that reclaims pages cannot change its RSS.
 start_with_file() {
     make_file data 32
-    start_subject actor file=data "$@" ready stay
+    start_subject actor pin file=data "$@" ready stay
 }
 
 @test "a clean file leaves the process and RAM, and nothing else does" {
@@ -28,7 +29,7 @@ start_with_file() {
     need fincore
     make_file other 8
     make_file data 32
-    start_subject actor file=other file=data ready stay
+    start_subject actor pin file=other file=data ready stay
     local range
     range=$(fact file)
 

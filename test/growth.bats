@@ -26,7 +26,8 @@ report_on() {
 # await_growth MIB FILTER: waits for an entry that grows at that rate, within 15%, and of which the
 # filter is true. A busy machine can blur the rate over a short stretch.
 await_growth() {
-    await_report "any(.growing[]?; (.growth_bytes_per_second / ($1 * MiB) - 1 | fabs) < 0.15 and ($2))"
+    await_report "any(.growing[]?;
+        (.growth_bytes_per_second / ($1 * MiB) - 1 | fabs) < 0.15 and ($2))"
 }
 
 @test "a leak is listed with its rate, and gets a warning once the run has lasted 10 s" {
@@ -52,7 +53,8 @@ await_growth() {
         '.counters.heap_used.stats | .peak_bytes > .mean_bytes + 2 * MiB'
     refute_warning report.json steady_growth
     report_on 20 '(8 + $t * 4 % 5 * 16)' 8
-    assert_json report.json '.growing == []' '.categories.heap.rss | .peak_bytes > .mean_bytes + 16 * MiB'
+    assert_json report.json '.growing == []' \
+        '.categories.heap.rss | .peak_bytes > .mean_bytes + 16 * MiB'
     refute_warning report.json steady_growth
 }
 

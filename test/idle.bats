@@ -54,7 +54,8 @@ assert_watch_fails() {
     assert_json out.json '.selected_bytes == 128 * MiB' "($(skipped not_idle)) == 64 * MiB" \
         '.idle | .seconds == 1 and .method == "clear_refs" and .granularity == "mapping"' \
         '.idle.disturbed | test("whole process")' \
-        ".paged_out_bytes == 64 * MiB - $(resident_in "$(fact cold)")" "$(resident_in "$(fact beside)") == 32 * MiB"
+        ".paged_out_bytes == 64 * MiB - $(resident_in "$(fact cold)")" \
+        "$(resident_in "$(fact beside)") == 32 * MiB"
     assert_near out.json .paged_out_bytes '64 * MiB' "$SLACK"
 }
 

@@ -57,7 +57,8 @@ print(subprocess.check_output(["echo", "child"]))'
 # assert_leak_before_teardown LIBRARY COMMAND...: the command keeps 30 MB more each second until
 # there is a file "stop", and frees all of it as it exits.
 assert_leak_before_teardown() {
-    local suspect=".allocations.suspected_leaks[0] // {} | .live_bytes > 50e6 and (.name | test(\"$1\"))"
+    local suspect=".allocations.suspected_leaks[0] // {} |
+        .live_bytes > 50e6 and (.name | test(\"$1\"))"
     rm -f stop run.jsonl
     launch --track --interval 50ms -- "${@:2}"
     await_report "$suspect"
