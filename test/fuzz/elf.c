@@ -1,7 +1,7 @@
 /* A module's headers and symbols: from its file, and from the same bytes as if they were loaded. */
 #include <errno.h>
 
-#include "classify/loaded.h"
+#include "classify/target/read.h"
 #include "support/fuzz.h"
 
 #define BASE UINT64_C(0x7f0000000000)
@@ -46,15 +46,15 @@ static void read_file(int fd)
 
 static void read_loaded(struct memory memory)
 {
-    const struct mr_view view = {.context = &memory, .read = read_memory};
+    const struct mr_target_access target = {.context = &memory, .read = read_memory};
     const struct mr_mapping first = {.start = BASE, .end = BASE + memory.size};
     const struct mr_module module = {.first = &first, .span = {BASE, first.end}, .bias = BASE};
-    struct mr_symbol symbols[] = {{.name = "exported"}, {.name = "missing"}};
+    struct mr_elf_symbol symbols[] = {{.name = "exported"}, {.name = "missing"}};
     struct mr_elf_image image;
 
-    if (mr_loaded_read_image(&view, BASE, &image) == 0)
+    if (mr_loaded_read_image(&target, BASE, &image) == 0)
         check_image(&image);
-    assert(mr_loaded_find_symbols(&view, &module, symbols, MR_COUNT_OF(symbols)) <= 2);
+    assert(mr_loaded_find_symbols(&target, &module, symbols, MR_COUNT_OF(symbols)) <= 2);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

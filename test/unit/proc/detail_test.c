@@ -90,7 +90,7 @@ static void auto_agrees_with_full_after_random_changes(void **seed)
         skip();
     }
     assert_true(
-        subject_change_at_random((unsigned short)(uintptr_t)*seed, check_auto_against_full) >= 5);
+        subject_change_at_random((unsigned short)(uintptr_t)*seed, check_auto_against_full) >= 20);
 }
 
 int main(int argc, char **argv)

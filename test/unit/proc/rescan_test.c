@@ -280,7 +280,7 @@ static void rescans_agree_with_smaps_after_random_changes(void **seed)
 {
     need_rescans();
     assert_true(subject_change_at_random((unsigned short)(uintptr_t)*seed, check_spares_smaps) >=
-                5);
+                20);
 }
 
 static void memory_that_would_need_a_long_scan_is_left_to_smaps(void **state)
