@@ -72,7 +72,7 @@ struct cli_command {
 extern const struct cli_command cli_record, cli_snapshot, cli_report, cli_bench, cli_compare,
     cli_disclaim, cli_trim, cli_mark, cli_doctor;
 
-/* The first is the default, and the last is NULL. */
+/* In the order of --help. It ends with NULL. */
 extern const struct cli_command *const cli_commands[];
 
 const struct cli_command *cli_command_find(const char *name); /* or NULL */

@@ -62,7 +62,7 @@ static void put_command_help(struct mr_buffer *out, const struct cli_command *co
 
     put_opening(out, &style, command->usage, command->about);
     put_options_and_examples(out, &style, "Options:", command);
-    if (command == cli_commands[0])
+    if (command == &cli_record)
         mr_buffer_puts(out, "\nThe full reference is memrecorder(1).\n");
     else
         mr_buffer_printf(out, "\nThe full reference is memrecorder-%s(1).\n", command->name);
@@ -81,8 +81,7 @@ static void put_overview(struct mr_buffer *out)
     for (const struct cli_command *const *command = cli_commands; *command; command++)
         mr_arguments_help_entry(out, &style, COMMAND_COLUMNS, (*command)->name,
                                 (*command)->summary);
-    put_options_and_examples(out, &style,
-                             "Options of record, the default command:", cli_commands[0]);
+    put_options_and_examples(out, &style, "Options of record, the default command:", &cli_record);
     mr_buffer_puts(out, "\n");
     mr_style_wrap(out, &style, MR_INK_PLAIN, 0,
                   "Each command has its own --help and manual page, such as memrecorder-bench(1). "
@@ -93,7 +92,7 @@ static void put_overview(struct mr_buffer *out)
 static void put_completion(struct mr_buffer *out, char **words)
 {
     const bool is_default = words[0][0] == '-', is_help = strcmp(words[0], "help") == 0;
-    const struct cli_command *command = is_default ? cli_commands[0] : cli_command_find(words[0]);
+    const struct cli_command *command = is_default ? &cli_record : cli_command_find(words[0]);
     struct mr_setting_list options;
 
     if (!is_default && (!words[1] || (is_help && !words[2]))) {
@@ -170,7 +169,7 @@ int main(int argc, char **argv)
     } else if (strcmp(argv[1], "--complete") == 0 && argc > 2) {
         put_completion(&text, argv + 2);
     } else if (argv[1][0] == '-') {
-        return run(cli_commands[0], argv + 1);
+        return run(&cli_record, argv + 1);
     } else {
         const struct cli_command *command = cli_command_find(argv[1]);
 

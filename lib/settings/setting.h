@@ -69,7 +69,8 @@ struct mr_setting {
 };
 
 /* A table ends with a zeroed row. */
-#define MR_FIELD(type, member) .offset = offsetof(type, member), .size = sizeof(((type *)0)->member)
+#define MR_FIELD(type, member) \
+    .offset = offsetof(type, member), .size = sizeof(__typeof__(((type *)0)->member))
 #define MR_INCLUDE(table, type, member) .include = (table), MR_FIELD(type, member)
 
 /* The rows that one command or section takes, with offsets into its own struct. */

@@ -276,7 +276,7 @@ static void put_phrase(struct page *page, const char *phrase)
 
 static void put_commands(struct page *page)
 {
-    /* The first is the subject of the page that has this list. */
+    /* The first, `record`, is the subject of the page that has this list. */
     for (const struct cli_command *const *command = cli_commands + 1; *command; command++) {
         mr_buffer_printf(&page->text, page->is_markdown ? "- `%s`:" : ".It Xr memrecorder-%s 1\n",
                          (*command)->name);

@@ -16,7 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (char *rest = text; rest && count < WORDS_MAX; count++)
         words[count] = strsep(&rest, "\n");
 
-    const struct cli_command *command = cli_command_find(words[0]) ?: cli_commands[0];
+    const struct cli_command *command = cli_command_find(words[0]) ?: &cli_record;
 
     mr_setting_list_init(&options, command->options, command->name);
     if (count > 1)
