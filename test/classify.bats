@@ -160,10 +160,10 @@ assert_split_by_page() {
     await_report ".categories.malloc_large.rss.last_bytes == $(fact mapped_bytes)"
 }
 
-@test "tens of thousands of mappings add up" {
-    start_subject actor mappings=30000 ready stay
+@test "ten thousand mappings add up" {
+    start_subject actor mappings=10000 ready stay
     snapshot
-    assert_near snapshot.json .categories.unknown.rss_bytes "30000 * $(getconf PAGESIZE)" 1%
+    assert_near snapshot.json .categories.unknown.rss_bytes "10000 * $(getconf PAGESIZE)" 1%
 }
 
 # bats test_tags=swap

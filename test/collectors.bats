@@ -16,8 +16,8 @@ setup() {
 }
 
 start_collector() {
-    start_tracked_jvm -XX:+UnlockExperimentalVMOptions "-XX:+Use$1GC" -Xmx1g "${@:2}"
-    jcmd "$SUBJECT" GC.run >/dev/null # a full collection uses every table
+    # A full collection uses every table.
+    start_tracked_jvm -XX:+UnlockExperimentalVMOptions "-XX:+Use$1GC" -Xmx1g -Dcollect=true "${@:2}"
 }
 
 # start_loaders idle|churn
@@ -77,7 +77,7 @@ nmt_malloc() {
 
     run -0 memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
     jcmd "$SUBJECT" VM.native_memory summary >summary.nmt
-    jstat -gc "$SUBJECT" | gojq -Rn '[inputs | [splits(" +") | select(. != "")]] | transpose
+    jstat -J-Xint -gc "$SUBJECT" | gojq -Rn '[inputs | [splits(" +") | select(. != "")]] | transpose
         | map({(.[0]): (.[1] | tonumber? * 1024 // 0)}) | add' >jstat.json
     assert_near snapshot.json .counters.heap_used.bytes \
         "$(json jstat.json '.S0U + .S1U + .EU + .OU')" 2%

@@ -291,7 +291,7 @@ need_swap() {
 # json FILE FILTER: prints the result, strings without quotes. gojq starts in 2 ms, where jq 1.6
 # takes 30. It sorts the keys of objects, so a test of their order must use jq.
 json() {
-    gojq -rc "def KiB: 1024; def MiB: 1048576; def GiB: 1073741824;
+    GOMAXPROCS=1 GOGC=800 gojq -rc "def KiB: 1024; def MiB: 1048576; def GiB: 1073741824;
         def address: \"0000000000000000\" + ltrimstr(\"0x\") | .[-16:]; $2" "$1"
 }
 
@@ -299,6 +299,9 @@ json() {
 assert_json() {
     local file=$1 filter
     shift
+    # One call settles the usual case. The loop finds the filter at fault.
+    printf -v filter '[%s\n], ' "$@"
+    [[ $(json "$file" "[${filter%, }] | all(. == [true])" 2>/dev/null) != true ]] || return 0
     for filter; do
         [[ $(json "$file" "$filter") == true ]] ||
             fail "not true of $file: $filter"$'\n'"$(gojq -c . "$file" | cut -c 1-4000)" || return
@@ -310,10 +313,9 @@ assert_json() {
 assert_near() {
     local tolerance=$4 figures
     [[ $tolerance != *% ]] || tolerance="($3) * ${tolerance%\%} / 100"
-    figures=$(json "$1" "{actual: ($2), expected: ($3), tolerance: ($tolerance)}")
-    gojq -se 'length == 1 and (.[0] | all(type == "number") and
-        (.actual - .expected | fabs) <= .tolerance)' <<<"$figures" >/dev/null ||
-        fail "$2 in $1 is off: $figures"
+    figures=$(json "$1" "{actual: ($2), expected: ($3), tolerance: ($tolerance)}
+        | if all(type == \"number\") and (.actual - .expected | fabs) <= .tolerance then true else . end")
+    [[ $figures == true ]] || fail "$2 in $1 is off: $figures"
 }
 
 # assert_warning FILE CODE
@@ -339,8 +341,8 @@ assert_sound_snapshot() {
 assert_ranges() {
     local printed
     printed=$(sed -nE "s/^$2 ([^-]*)-(.*)/[\"\1\", \"\2\"]/p" "$FACTS" | paste -sd ,)
-    assert_json "$1" "[[$printed][] as [\$from, \$to] | .ranges[]
-        | select((.start | address) < (\$to | address) and (.end | address) > (\$from | address))]
+    assert_json "$1" "([$printed] | map(map(address))) as \$printed | [.ranges[]
+        | [.start, .end | address] as [\$start, \$stop] | select(any(\$printed[]; \$start < .[1] and \$stop > .[0]))]
         | length > 0 and all($3)"
 }
 

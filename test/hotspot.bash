@@ -127,13 +127,13 @@ assert_agrees_with_nmt() {
 # The JVM's odds and ends include a file, hsperfdata, which may well be called one.
 assert_nothing_contradicts_nmt() {
     local theirs
-    theirs=$(gojq -Rcn '[inputs | [splits("[ -]")]]' nmt.ranges)
-    json snapshot.json "${theirs}[] as [\$kind, \$from, \$to] | .ranges[]
-        | select(.category | IN(\$kind, \"unknown\", \"runtime_other\") | not)
-        | select(\$kind != \"runtime_other\" or .evidence != \"name\")
-        | ([.start, \$from | address] | max) as \$low | ([.end, \$to | address] | min) as \$high
-        | select(\$low < \$high)
-        | \"\(\$kind)_called_\(.category) \(\$low)-\(\$high)\"" >contradicted
+    theirs=$(gojq -Rcn '[inputs | split(" ") | [.[0]] + (.[1] | split("-"))]' nmt.ranges)
+    json snapshot.json "($theirs | map([.[0], (.[1, 2] | address)])) as \$theirs | .ranges[]
+        | select(.category | IN(\"unknown\", \"runtime_other\") | not)
+        | . as {\$category, \$evidence} | [.start, .end | address] as [\$start, \$stop]
+        | \$theirs[] | select(.[1] < \$stop and .[2] > \$start) as [\$kind, \$from, \$to]
+        | select(\$kind != \$category and (\$kind != \"runtime_other\" or \$evidence != \"name\"))
+        | \"\(\$kind)_called_\(\$category) \([\$start, \$from] | max)-\([\$stop, \$to] | min)\"" >contradicted
     count_resident <contradicted >contradicted.json
     assert_json contradicted.json 'all(. == 0)'
 }

@@ -19,12 +19,12 @@ setup_file() {
     mkdir "$OPEN" "$STRICT"
     cp "$ROOT"/schemas/*.schema.json "$OPEN"
     # A whole recording, as a list of its lines.
-    jq '"recording.schema.json" as $line | {"$schema": .["$schema"], minItems: 1,
+    gojq '"recording.schema.json" as $line | {"$schema": .["$schema"], minItems: 1,
         prefixItems: [{"$ref": $line, required: ["schema"]}],
         items: {"$ref": $line, required: ["type"]}}' \
         "$OPEN/recording.schema.json" >"$OPEN/lines.schema.json"
     for schema in "$OPEN"/*; do
-        jq 'walk(if type != "object" then .
+        gojq 'walk(if type != "object" then .
             elif .examples then .enum = .examples
             elif .properties and .type and (.allOf | not) then .additionalProperties = false
             else . end)' "$schema" >"$STRICT/${schema##*/}"
@@ -36,28 +36,18 @@ setup() {
     [[ -n $PYTHON ]] || skip "needs python3-jsonschema"
 }
 
-# validate FOLDER KIND FILE...: a line "where: why" for each fault. The schema is checked too.
+# validate FOLDER KIND: FILE... [KIND: FILE...]...
 validate() {
-    local file instances=()
-    for file in "${@:3}"; do
-        if [[ $2 == lines ]]; then
-            echo "[$(paste -sd , "$file")]" >"$file.list"
-            file+=.list
-        fi
-        instances+=(--instance "$file")
-    done
-    "$PYTHON" -W ignore -m jsonschema --base-uri "file://$1/$2.schema.json" "${instances[@]}" \
-        --error-format $'{error.json_path}: {error.message:.300}\n' "$1/$2.schema.json"
+    "$PYTHON" -W ignore "$ROOT/test/validate_json.py" "$@"
 }
 
-# assert_valid KIND FILE...
+# assert_valid KIND: FILE... [KIND: FILE...]...
 assert_valid() {
-    validate "$STRICT" "$@" || fail "not a strict $1: ${*:2}"
+    validate "$STRICT" "$@" || fail "not valid by the strict schemas: $*"
 }
 
 assert_valid_run() {
-    assert_valid report report.json
-    assert_valid lines run.jsonl
+    assert_valid report: report.json lines: run.jsonl "$@"
 }
 
 # assert_events TYPE...: the recording has each.
@@ -80,7 +70,7 @@ make_variants() {
 
 # assert_faults FOLDER KIND PLACE...: the variants fail, at these places and no others.
 assert_faults() {
-    run -1 validate "$1" "$2" "${VARIANTS[@]}"
+    run -1 validate "$1" "$2:" "${VARIANTS[@]}"
     assert_equal "$(cut -d : -f 1 <<<"$output" | xargs)" "${*:3}"
 }
 
@@ -94,7 +84,7 @@ start_tracked() {
     start_subject env "LD_PRELOAD=$SCRATCH/libmemrecorder-track.so" MEMRECORDER_TRACK_THREAD=1 "$@"
 }
 
-@test "each kind of result in the code has a schema, and each field is in a manual" {
+@test "each kind of result in the code has a valid schema, and each field is in a manual" {
     local kind
     need mandoc
     grep -rhoP '"memrecorder\.\K[a-z]+(?=/)' "$ROOT"/{lib,cli,daemon} | sort -u >kinds
@@ -102,6 +92,7 @@ start_tracked() {
     while read -r kind; do
         grep -qF "\"const\": \"memrecorder.$kind/1\"" "$ROOT/schemas/$kind.schema.json"
     done <kinds
+    assert_valid schema: "$OPEN"/*
     mandoc -Tascii "$ROOT"/man/memrecorder-{json,recording}.5 | sed 's/.\x08//g' >manual
     jq -r '.. | .properties? // {} | keys[]' "$ROOT"/schemas/*.json | sort -u >fields
     [[ -s fields ]]
@@ -130,8 +121,7 @@ start_tracked() {
     assert_json light.json '.categories == null'
     assert_json killed.json '.target.signal == 9'
     assert_json report.json '.target.exit_code == 127'
-    assert_valid report ./*.json
-    assert_valid lines ./*.jsonl
+    assert_valid report: ./*.json lines: ./*.jsonl
 }
 
 @test "a recording that was cut off after any line" {
@@ -142,7 +132,7 @@ start_tracked() {
         memrecorder report cut.jsonl --format json -o "cut.$count.json" 2>/dev/null
     done
     assert_json cut.1.json '.complete == false' '.footprint.rss == null'
-    assert_valid report cut.*.json
+    assert_valid report: cut.*.json
 }
 
 @test "the daemon's segments, its last report, and a report of a later segment alone" {
@@ -158,49 +148,55 @@ interval = 100ms"
     memrecorder report state/service/*/000002.jsonl --json later.json
     assert_warning later.json segments_missing
     assert_json state/service/*/000002.jsonl 'select(.schema) | .segment == 2'
-    assert_valid report state/service/*/report.json later.json
-    assert_valid lines state/service/*/*.jsonl
+    assert_valid report: state/service/*/report.json later.json lines: state/service/*/*.jsonl
 }
 
 @test "steady growth" {
     start_subject leaker pages 4M 512M 4K
-    attach --interval 40ms --detail full
+    attach --interval 40ms --detail full --cpu-budget 100%
     await_report 'any(.growing[]?; .ranges != [])'
     interrupt
     assert_events shifts
-    assert_valid report so-far.json report.json
-    assert_valid lines run.jsonl
+    assert_valid report: so-far.json report.json lines: run.jsonl
+}
+
+# record_leak FILTER OPTION...: a command that leaks, until its first suspected leak passes the filter.
+record_leak() {
+    local steps
+    read -ra steps <<<"$(printf 'lookup 32 sleep 25 %.0s' {1..2400})"
+    rm -f run.jsonl enough
+    launch --interval 50ms --cpu-budget 100% --ready true --load 'until [ -e enough ]; do sleep 0.1; done' \
+        "${@:2}" -- tenant hold 9 1000 say ready "${steps[@]}"
+    await_report ".allocations.suspected_leaks[0] | $1"
+    touch enough
+    await_exit 0
 }
 
 @test "tracked runs with a leak, their differences, and their comparison" {
-    local steps=() i
-    for ((i = 0; i < 40; i++)); do
-        steps+=(lookup 64 sleep 25)
-    done
-    record --track -o summary.jsonl --json summary.json -- tenant hold 9 1000 "${steps[@]}"
-    record --track=detail --track-sample 1 --ready true -- tenant "${steps[@]}"
+    record_leak '.name == "tenant"' --track
+    mv run.jsonl summary.jsonl
+    mv report.json summary.json
+    record_leak '.stack != null' --track=detail --track-sample 1
     assert_json summary.json '.allocations.suspected_leaks[0].name == "tenant"'
     assert_json report.json '.allocations.suspected_leaks[0].stack != null'
-    assert_valid report summary.json report.json
     record --track=detail --track-sample 1 -o libc.jsonl --json libc.json -- ls
     grep -q '"blamed"' libc.jsonl
-    assert_valid lines summary.jsonl run.jsonl libc.jsonl
 
     memrecorder report run.jsonl --baseline startup --json sites.json
     memrecorder report run.jsonl --baseline summary.jsonl --json libraries.json
     assert_json sites.json '.sites | length > 0'
     assert_json libraries.json '.sites == null' '.libraries | length > 0'
-    assert_valid difference sites.json libraries.json
 
     run memrecorder compare summary.json report.json --json compare.json
     assert_json compare.json '.allocations.libraries | length > 0' '.metrics[0].interval == null'
-    assert_valid compare compare.json
+    assert_valid report: summary.json report.json libc.json lines: summary.jsonl run.jsonl libc.jsonl \
+        difference: sites.json libraries.json compare: compare.json
 }
 
 @test "periodic disclaim and trim, in a run and its phases" {
     need_page_out
     make_file data 4
-    launch --track-thread --trim-every 100ms --disclaim mapped_files --disclaim-every 100ms \
+    launch --cpu-budget 100% --track-thread --trim-every 100ms --disclaim mapped_files --disclaim-every 100ms \
         --ready true -- actor file=data ready stay
     await_report '.disclaim.rounds > 1 and .trim.count > 0'
     kill "$SUBJECT"
@@ -211,7 +207,7 @@ interval = 100ms"
 
     rm run.jsonl
     start_subject actor file=data ready stay
-    attach --disclaim mapped_files --disclaim-gentle --disclaim-every 100ms
+    attach --cpu-budget 100% --disclaim mapped_files --disclaim-gentle --disclaim-every 100ms
     await_report '.disclaim.gentle_rounds > 0'
     interrupt
     assert_valid_run
@@ -222,7 +218,7 @@ interval = 100ms"
     need_page_out
     need_memory_access
     need_swap
-    launch --disclaim-owner actor --disclaim-every 100ms --disclaim-after 100ms \
+    launch --cpu-budget 100% --disclaim-owner actor --disclaim-every 100ms --disclaim-after 100ms \
         -- actor large=4M ready stay
     await_report '.disclaim.owner != null'
     kill "$SUBJECT"
@@ -237,12 +233,10 @@ interval = 100ms"
     attach
     await_report '.counters.heap_used != null'
     interrupt
-    assert_valid_run
     memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
     assert_json snapshot.json '.target.runtime == "hotspot"' '.counters.heap_used.bytes > 0'
-    assert_valid snapshot snapshot.json
     memrecorder trim --pid "$SUBJECT" --dry-run --json trim.json
-    assert_valid trim trim.json
+    assert_valid_run snapshot: snapshot.json trim: trim.json
 }
 
 @test "snapshots of saved files, of a tracked process and of OpenJ9's structures" {
@@ -261,7 +255,7 @@ interval = 100ms"
     start_subject ./libj9vm29.so 8
     memrecorder snapshot --pid "$SUBJECT" --json openj9.json
     assert_json openj9.json '.call_sites | length > 0'
-    assert_valid snapshot ./*.json
+    assert_valid snapshot: ./*.json
 }
 
 @test "disclaim: real, dry, of idle pages and of an owner" {
@@ -276,7 +270,7 @@ interval = 100ms"
     assert_json dry.json '.skipped | length > 0'
     assert_json idle.json '.idle.seconds > 0'
     assert_json owner.json '.owner.owned_bytes > 0'
-    assert_valid disclaim {dry,idle,unwatched,real,owner}.json
+    assert_valid disclaim: {dry,idle,unwatched,real,owner}.json
 }
 
 @test "trim: real, dry, and with no way in" {
@@ -287,7 +281,7 @@ interval = 100ms"
     run -3 memrecorder trim --pid "$SUBJECT" --json none.json
     assert_json real.json '.released_bytes > 0'
     assert_json none.json '.method == null'
-    assert_valid trim ./*.json
+    assert_valid trim: ./*.json
 }
 
 @test "doctor, for the machine and for a process" {
@@ -295,7 +289,7 @@ interval = 100ms"
     run memrecorder doctor --json machine.json
     run memrecorder doctor --pid "$SUBJECT" --json process.json
     assert_json process.json ".target.pid == $SUBJECT"
-    assert_valid doctor machine.json process.json
+    assert_valid doctor: machine.json process.json
 }
 
 @test "results for a user who is not permitted" {
@@ -305,14 +299,12 @@ interval = 100ms"
     interrupt
     assert_json report.json '.footprint.pss == null' '.warnings != []'
     assert_events warning
-    assert_valid_run
     run "${AS_NOBODY[@]}" memrecorder doctor --pid "$SUBJECT" --json checks.json
     assert_json checks.json 'any(.checks[]; .status == "missing")'
-    assert_valid doctor checks.json
     start_subject "${AS_NOBODY[@]}" actor ready stay
     run -3 "${AS_NOBODY[@]}" memrecorder disclaim --pid "$SUBJECT" --all --json disclaim.json
     assert_json disclaim.json 'any(.skipped[]; .reason == "not_permitted")'
-    assert_valid disclaim disclaim.json
+    assert_valid_run doctor: checks.json disclaim: disclaim.json
 }
 
 @test "bench with one run, a failure, and two commands" {
@@ -322,9 +314,8 @@ interval = 100ms"
         'actor sleep=50' 'actor anon=32M sleep=50'
     assert_json new.json '[.summary[] | select(.name | test("(mean|peak)$"))[] | numbers]
         | length > 0 and all(. == floor)'
-    assert_valid bench once.json failed.json new.json
     assert_json compare.json 'any(.metrics[]; .interval | length == 2)'
-    assert_valid compare compare.json
+    assert_valid bench: once.json failed.json new.json compare: compare.json
 }
 
 @test "a wrong result fails, at the place of the fault" {
@@ -346,10 +337,10 @@ interval = 100ms"
     record -- actor anon=1M sleep=100
     make_variants report.json '.later = 1' '.footprint.rss.later = 1' '.target.later = 1' \
         '.target.runtime = "later"' '.categories.later = {rss: null, pss: null, swap: null}'
-    validate "$OPEN" report "${VARIANTS[@]}"
+    validate "$OPEN" report: "${VARIANTS[@]}"
     assert_faults "$STRICT" report '$' '$.footprint.rss' '$.target' '$.target.runtime' '$.categories'
     head -n 2 run.jsonl >short.jsonl
     make_variants short.jsonl '.later = 1' 'if .type then .type = "later" else . end'
-    validate "$OPEN" lines "${VARIANTS[@]}"
+    validate "$OPEN" lines: "${VARIANTS[@]}"
     assert_faults "$STRICT" lines '$[0]' '$[1]' '$[1].type'
 }

@@ -18,7 +18,8 @@ import java.util.concurrent.atomic.AtomicInteger;
  * <pre>java Server.java LIVE-MIB idle|busy [SECONDS]</pre>
  *
  * It fills a cache of LIVE-MIB, serves some requests, and prints "port N" and "ready". Then it
- * rests or goes on with the load, and exits after SECONDS.
+ * rests or goes on with the load, and exits after SECONDS. With -Dcollect=true it collects its
+ * garbage before it is ready.
  */
 public final class Server {
     private static final int ENTRY_BYTES = 16 * 1024;
@@ -68,6 +69,9 @@ public final class Server {
         URL url = URI.create("http://127.0.0.1:" + port + "/").toURL();
         for (int i = 0; i < WARM_UP_REQUESTS; i++) {
             fetch(url);
+        }
+        if (Boolean.getBoolean("collect")) {
+            System.gc();
         }
         System.out.println("port " + port);
         System.out.println("ready");
