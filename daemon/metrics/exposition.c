@@ -1,27 +1,64 @@
-#include "daemon/metrics/exposition.h"
-
+/* Every family of /metrics, and Prometheus's text format. */
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <math.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/resource.h>
 
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "daemon/metrics/families.h"
+#include "daemon/metrics/export.h"
 #include "proc/counters.h"
 
 #define PREFIX "memrecorder_"
 
-static void put_head(struct mr_buffer *out, const char *name, const char *help)
+struct family {
+    const char *name; /* after the prefix; only that of a Prometheus counter ends in "_total" */
+    struct mr_buffer lines;
+};
+
+/* The format wants the lines of a family together, so each collects its own. */
+struct page {
+    struct family *items;
+    size_t count, capacity;
+    struct mr_buffer labels; /* of the samples that are being put */
+    bool failed;
+};
+
+static struct family *find_or_add_family(struct page *page, const char *name)
 {
-    mr_buffer_printf(out, "# HELP " PREFIX "%s %s\n# TYPE " PREFIX "%s %s\n", name, help, name,
-                     mr_text_ends_with(name, "_total") ? "counter" : "gauge");
+    MR_FOR_EACH(family, page)
+        if (strcmp(family->name, name) == 0)
+            return family;
+
+    struct family *added = MR_PUSH(page);
+    if (added)
+        *added = (struct family){.name = name};
+    page->failed |= !added;
+    return added;
 }
 
-static void put_value(struct mr_buffer *out, double value)
+/* A value of NaN was not measured and gets no line, and a family without lines gets no head. */
+static void put(struct page *page, const char *name, double value, const char *help)
 {
-    mr_buffer_printf(out, " %.*f\n", value == floor(value) ? 0 : 6, value);
+    struct family *family = find_or_add_family(page, name);
+
+    if (!family || isnan(value))
+        return;
+
+    struct mr_buffer *lines = &family->lines;
+
+    if (lines->length == 0)
+        mr_buffer_printf(lines, "# HELP " PREFIX "%s %s\n# TYPE " PREFIX "%s %s\n", name, help,
+                         name, mr_text_ends_with(name, "_total") ? "counter" : "gauge");
+    mr_buffer_printf(lines, PREFIX "%s", name);
+    if (page->labels.length > 0)
+        mr_buffer_printf(lines, "{%s}", page->labels.data);
+    mr_buffer_printf(lines, " %.*f\n", value == floor(value) ? 0 : 6, value);
 }
 
 static void put_label_value(struct mr_buffer *out, const char *text)
@@ -37,51 +74,124 @@ static void put_label_value(struct mr_buffer *out, const char *text)
     }
 }
 
-/* The lines of one family. One without samples has no head either. */
-struct section {
-    struct mr_buffer *out;
-    const struct daemon_family *family;
-    bool begun;
-};
-
-static void put_sample(struct section *section, const char *target, const char *category,
-                       double value)
+/* `category` may be NULL. */
+static void set_labels(struct page *page, const char *target, const char *category)
 {
-    if (isnan(value))
-        return;
-    if (!section->begun)
-        put_head(section->out, section->family->name, section->family->help);
-    section->begun = true;
-
-    mr_buffer_printf(section->out, PREFIX "%s{target=\"", section->family->name);
-    put_label_value(section->out, target);
+    mr_buffer_clear(&page->labels);
+    mr_buffer_puts(&page->labels, "target=\"");
+    put_label_value(&page->labels, target);
     if (category)
-        mr_buffer_printf(section->out, "\",category=\"%s", category);
-    mr_buffer_puts(section->out, "\"}");
-    put_value(section->out, value);
+        mr_buffer_printf(&page->labels, "\",category=\"%s", category);
+    mr_buffer_puts(&page->labels, "\"");
+    page->failed |= page->labels.failed;
 }
 
-static void put_target(struct section *section, const struct daemon_target_readout *target)
+static double size_value(uint64_t bytes)
 {
-    const struct daemon_family *family = section->family;
-
-    if (family->of_target)
-        put_sample(section, target->name, NULL, family->of_target(target));
-    if (family->of_field)
-        put_sample(section, target->name, NULL, family->of_field(target, family->field));
-    for (enum mr_category i = 0; family->of_category && i < MR_CATEGORY_COUNT; i++)
-        if (target->categories[i].present)
-            put_sample(section, target->name, mr_categories[i].name,
-                       family->of_category(target, i));
+    return bytes == MR_ABSENT ? (double)NAN : (double)bytes;
 }
 
-static void put_own(struct mr_buffer *out, const char *name, double value, const char *help)
+static double only_if(bool measured, double value)
 {
-    if (isnan(value))
-        return;
-    put_head(out, name, help);
-    mr_buffer_printf(out, PREFIX "%s", name);
-    put_value(out, value);
+    return measured ? value : (double)NAN;
+}
+
+static void put_sizes(struct page *page, const struct daemon_target_readout *target)
+{
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct daemon_category_readout *category = &target->categories[i];
+        const double rss = only_if(category->present, size_value(mr_area_level(&category->rss)));
+
+        set_labels(page, target->name, mr_categories[i].name);
+        put(page, "resident_bytes", rss, "Resident memory by category.");
+        put(page, "swapped_bytes", only_if(!isnan(rss), size_value(category->swap)),
+            "Swapped memory by category.");
+        put(page, "resident_byte_seconds_total",
+            only_if(category->present, round(category->rss.byte_seconds)),
+            "Resident memory by category, integrated over time.");
+    }
+    set_labels(page, target->name, NULL);
+    put(page, "footprint_byte_seconds_total",
+        only_if(target->has_footprint, round(target->footprint.byte_seconds)),
+        "Resident memory integrated over time.");
+    put(page, "observed_seconds_total",
+        only_if(target->has_footprint, mr_clock_seconds(target->footprint.covered)),
+        "The time over which the footprint was integrated.");
+    for (int i = 0; i < MR_METRIC_COUNT; i++) {
+        const struct mr_metric_info *metric = &mr_metrics[i];
+        char sentence[256];
+
+        (void)snprintf(sentence, sizeof(sentence), "%c%s.", toupper(metric->help[0]),
+                       metric->help + 1);
+        put(page, metric->key, only_if(target->up, size_value(target->metrics[i])),
+            metric->prometheus_help ?: sentence);
+    }
+    put(page, "unreadable_bytes", only_if(target->up, size_value(target->unreadable)),
+        "The RSS of processes whose pages could not be walked.");
+}
+
+static void put_actions(struct page *page, const struct daemon_target_readout *target)
+{
+    const struct mr_disclaim_report *disclaim = &target->disclaim;
+    const bool has_rounds = disclaim->rounds > 0, has_trims = target->trim.count > 0;
+
+    put(page, "disclaim_rounds_total", only_if(has_rounds, (double)disclaim->rounds),
+        "Rounds of periodic disclaim.");
+    put(page, "disclaim_held_rounds_total", only_if(has_rounds, (double)disclaim->held),
+        "Rounds that skipped a process because of its major faults.");
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_traffic *traffic = &disclaim->categories[i];
+        const bool present = target->categories[i].present;
+
+        set_labels(page, target->name, mr_categories[i].name);
+        put(page, "disclaim_paged_out_bytes_total",
+            only_if(present && has_rounds, (double)traffic->paged_out),
+            "Memory that rounds paged out.");
+        put(page, "disclaim_marked_cold_bytes_total",
+            only_if(present && traffic->marked > 0, (double)traffic->marked),
+            "Memory that a gentle round marked cold.");
+        put(page, "disclaim_refaulted_bytes_total",
+            only_if(present && has_rounds, (double)traffic->refaulted),
+            "Memory that came back after it was paged out.");
+    }
+    set_labels(page, target->name, NULL);
+    put(page, "disclaim_out_bytes", only_if(target->up, size_value(target->out)),
+        "Memory that this run paged out and that has not come back.");
+    put(page, "major_faults_total", only_if(disclaim->seen, size_value(disclaim->major_faults)),
+        "Major faults of the target, as the rounds of disclaim count them.");
+    put(page, "trims_total", only_if(has_trims, (double)target->trim.count), "Periodic trims.");
+    put(page, "trim_released_bytes_total", only_if(has_trims, size_value(target->trim.released)),
+        "The drop in anonymous memory across trims.");
+}
+
+static void put_target(struct page *page, const struct daemon_target_readout *target)
+{
+    const double heavy_age = mr_clock_seconds(mr_clock_now() - target->heavy_at);
+
+    set_labels(page, target->name, NULL);
+    put(page, "target_up", target->up, "1 while a process of the target is being watched, else 0.");
+    put(page, "runs_total", (double)target->runs,
+        "Runs started: each lasts until the target has no process left.");
+    put(page, "run_start_time_seconds", only_if(target->up, (double)target->started_unix_seconds),
+        "When this run started, since the Unix epoch.");
+    put(page, "processes", only_if(target->up, target->processes),
+        "Processes of the target, with descendants.");
+    put_sizes(page, target);
+    put_actions(page, target);
+    put(page, "heavy_sample_age_seconds", only_if(target->up && target->heavy_at > 0, heavy_age),
+        "Time since the categories were last known to be current.");
+    put(page, "heavy_samples_total", (double)target->heavy_samples, "Page walks.");
+    put(page, "reused_samples_total", (double)target->reused_samples,
+        "Heavy samples that needed no walk, as nothing had changed.");
+    put(page, "failed_samples_total", (double)target->failed_samples,
+        "Heavy samples in which a process could not be walked.");
+    put(page, "missed_samples_total", (double)target->missed_samples,
+        "Heavy samples skipped because an earlier one was still running.");
+    put(page, "watch_errors_total", (double)target->errors[DAEMON_ERROR_WATCH],
+        "Times that a process was found and could not be watched.");
+    put(page, "recording_write_errors_total", (double)target->errors[DAEMON_ERROR_WRITE],
+        "Failed writes of recordings and reports.");
+    mr_buffer_clear(&page->labels);
 }
 
 static uint64_t count_descriptors(void)
@@ -98,68 +208,71 @@ static uint64_t count_descriptors(void)
 }
 
 /* Not under the usual process_* names: in a textfile they would clash with node_exporter's own. */
-static void put_cost(struct mr_buffer *out)
+static void put_cost(struct page *page)
 {
     struct mr_counters counters;
     struct rlimit limit;
 
-    put_own(out, "daemon_cpu_seconds_total", mr_clock_seconds(mr_clock_process_cpu()),
-            "The daemon's CPU time, user and system.");
+    put(page, "daemon_cpu_seconds_total", mr_clock_seconds(mr_clock_process_cpu()),
+        "The daemon's CPU time, user and system.");
     if (mr_counters_peek(getpid(), &counters) == 0) {
-        put_own(out, "daemon_resident_bytes", daemon_family_value(counters.rss),
-                "The daemon's RSS.");
-        put_own(out, "daemon_anonymous_bytes", daemon_family_value(counters.rss_anon),
-                "The anonymous part of the daemon's RSS.");
-        put_own(out, "daemon_threads", counters.threads, "The daemon's threads.");
+        put(page, "daemon_resident_bytes", size_value(counters.rss), "The daemon's RSS.");
+        put(page, "daemon_anonymous_bytes", size_value(counters.rss_anon),
+            "The anonymous part of the daemon's RSS.");
+        put(page, "daemon_threads", counters.threads, "The daemon's threads.");
     }
-    put_own(out, "daemon_open_fds", daemon_family_value(count_descriptors()),
-            "The daemon's open descriptors.");
+    put(page, "daemon_open_fds", size_value(count_descriptors()), "The daemon's open descriptors.");
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        put_own(out, "daemon_max_fds", (double)limit.rlim_cur,
-                "The most descriptors that the daemon may open.");
+        put(page, "daemon_max_fds", (double)limit.rlim_cur,
+            "The most descriptors that the daemon may open.");
 }
 
-static void put_archive(struct mr_buffer *out, const struct daemon_archive_counts *archive)
+static void put_archive(struct page *page, const struct daemon_archive_counts *archive)
 {
-    put_own(out, "daemon_kept_bytes", daemon_family_value(archive->kept_bytes),
-            "The recordings and reports under state_dir, as keep_size counts them.");
-    put_own(out, "daemon_write_errors_total", (double)archive->write_errors,
-            "Segments and reports that could not be written in full.");
-    put_own(out, "daemon_dropped_events_total", (double)archive->dropped_events,
-            "Samples and other events that came while their recording was paused.");
+    put(page, "daemon_kept_bytes", size_value(archive->kept_bytes),
+        "The recordings and reports under state_dir, as keep_size counts them.");
+    put(page, "daemon_write_errors_total", (double)archive->write_errors,
+        "Segments and reports that could not be written in full.");
+    put(page, "daemon_dropped_events_total", (double)archive->dropped_events,
+        "Samples and other events that came while their recording was paused.");
 }
 
-static void put_daemon(struct mr_buffer *out, const struct daemon_own_readout *daemon)
+static void put_daemon(struct page *page, const struct daemon_own_readout *daemon)
 {
-    put_head(out, "build_info", "Always 1; the label has the daemon's version.");
-    mr_buffer_puts(out, PREFIX "build_info{version=\"" MR_VERSION "\"} 1\n");
-    put_own(out, "daemon_start_time_seconds", (double)daemon->started_unix_seconds,
-            "When the daemon started, since the Unix epoch.");
-    put_own(out, "config_reloads_total", (double)daemon->reloads, "Attempts to reload the config.");
-    put_own(out, "config_reload_errors_total", (double)daemon->failed_reloads,
-            "Reloads that left the old config in force.");
-    put_own(out, "config_last_reload_successful", !daemon->last_reload_failed,
-            "0 if the last reload failed, else 1.");
-    put_own(out, "textfile_write_errors_total", (double)daemon->textfile_errors,
-            "Failed writes of the textfile.");
+    mr_buffer_puts(&page->labels, "version=\"" MR_VERSION "\"");
+    put(page, "build_info", 1, "Always 1; the label has the daemon's version.");
+    mr_buffer_clear(&page->labels);
+    put(page, "daemon_start_time_seconds", (double)daemon->started_unix_seconds,
+        "When the daemon started, since the Unix epoch.");
+    put(page, "config_reloads_total", (double)daemon->reloads, "Attempts to reload the config.");
+    put(page, "config_reload_errors_total", (double)daemon->failed_reloads,
+        "Reloads that left the old config in force.");
+    put(page, "config_last_reload_successful", !daemon->last_reload_failed,
+        "0 if the last reload failed, else 1.");
+    put(page, "textfile_write_errors_total", (double)daemon->textfile_errors,
+        "Failed writes of the textfile.");
 }
 
 int daemon_exposition_write(struct mr_buffer *out, struct daemon_meters *meters)
 {
     MR_CLEANUP(daemon_readout_free) struct daemon_readout readout = {0};
-    int result = daemon_meters_read(meters, &readout);
+    struct page page = {0};
 
-    if (result < 0)
-        return result;
-    for (const struct daemon_family *family = daemon_families; family->name; family++) {
-        struct section section = {.out = out, .family = family};
-
-        for (size_t i = 0; i < readout.count; i++)
-            put_target(&section, &readout.items[i]);
-    }
-    put_daemon(out, &readout.daemon);
+    if (daemon_meters_read(meters, &readout) < 0)
+        return -ENOMEM;
+    MR_FOR_EACH(target, &readout)
+        put_target(&page, target);
+    put_daemon(&page, &readout.daemon);
     if (readout.daemon.has_archive)
-        put_archive(out, &readout.daemon.archive);
-    put_cost(out);
-    return out->failed ? -ENOMEM : 0;
+        put_archive(&page, &readout.daemon.archive);
+    put_cost(&page);
+
+    MR_FOR_EACH(family, &page) {
+        mr_buffer_puts(out, mr_buffer_text(&family->lines));
+        page.failed |= family->lines.failed;
+        mr_buffer_free(&family->lines);
+    }
+    free(page.items);
+    mr_buffer_free(&page.labels);
+    return page.failed || out->failed ? -ENOMEM : 0;
 }

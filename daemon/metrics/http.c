@@ -3,8 +3,6 @@
  * client stay for ever by sending a byte now and then, and would shut out a scrape while such
  * clients hold every slot. Here a connection has one request and a deadline, and the oldest yields.
  */
-#include "daemon/metrics/http.h"
-
 #include <errno.h>
 #include <microhttpd.h>
 #include <netdb.h>
@@ -14,10 +12,11 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
-#include "base/thread.h"
+#include "base/worker.h"
 #include "daemon/log.h"
-#include "daemon/metrics/exposition.h"
+#include "daemon/metrics/export.h"
 
+#define CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 #define CLIENTS_MAX 32
 #define CLIENT_TIME (10 * MR_SECOND) /* Prometheus's usual scrape_timeout */
 #define REQUEST_BYTES 16384
@@ -32,8 +31,7 @@ struct daemon_http {
     struct daemon_meters *meters;
     struct MHD_Daemon *server;
     int listen_fd, quit_fd;
-    pthread_t thread;
-    bool started;
+    struct mr_worker *worker; /* it owns all this */
     int64_t accept_after;
     struct client clients[CLIENTS_MAX]; /* the oldest first */
     size_t client_count;
@@ -54,7 +52,8 @@ static enum MHD_Result respond(struct MHD_Connection *connection, unsigned statu
     return result;
 }
 
-static enum MHD_Result say(struct MHD_Connection *connection, unsigned status, const char *literal)
+static enum MHD_Result respond_with_text(struct MHD_Connection *connection, unsigned status,
+                                         const char *literal)
 {
     return respond(
         connection, status, "text/plain; charset=utf-8",
@@ -69,9 +68,9 @@ static enum MHD_Result send_metrics(struct MHD_Connection *connection, struct da
     if (daemon_exposition_write(&text, meters) == 0)
         response = MHD_create_response_from_buffer(text.length, text.data, MHD_RESPMEM_MUST_FREE);
     if (response)
-        return respond(connection, MHD_HTTP_OK, DAEMON_EXPOSITION_TYPE, response);
+        return respond(connection, MHD_HTTP_OK, CONTENT_TYPE, response);
     mr_buffer_free(&text);
-    return say(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "Out of memory.\n");
+    return respond_with_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "Out of memory.\n");
 }
 
 /* It answers as soon as the headers are in, so a body is never read. */
@@ -84,12 +83,14 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
 
     (void)version, (void)body, (void)body_size, (void)state;
     if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
-        return say(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "Only GET and HEAD are allowed.\n");
+        return respond_with_text(connection, MHD_HTTP_METHOD_NOT_ALLOWED,
+                                 "Only GET and HEAD are allowed.\n");
     if (strcmp(path, "/metrics") == 0)
         return send_metrics(connection, http->meters);
     if (strcmp(path, "/") == 0)
-        return say(connection, MHD_HTTP_OK, "memrecorderd " MR_VERSION ": see /metrics\n");
-    return say(connection, MHD_HTTP_NOT_FOUND, "Not found: see /metrics\n");
+        return respond_with_text(connection, MHD_HTTP_OK,
+                                 "memrecorderd " MR_VERSION ": see /metrics\n");
+    return respond_with_text(connection, MHD_HTTP_NOT_FOUND, "Not found: see /metrics\n");
 }
 
 static void forget(struct daemon_http *http, size_t index)
@@ -157,7 +158,7 @@ static int timeout_ms(const struct daemon_http *http, int64_t now)
     return until == INT64_MAX ? -1 : mr_clock_poll_timeout(until);
 }
 
-static void *serve(void *argument)
+static void serve(void *argument)
 {
     struct daemon_http *http = argument;
     int server_fd = MHD_get_daemon_info(http->server, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
@@ -172,7 +173,7 @@ static void *serve(void *argument)
 
         poll(fds, MR_COUNT_OF(fds), timeout_ms(http, now));
         if (fds[0].revents)
-            return NULL;
+            return;
         if (fds[1].revents)
             accept_client(http);
         while (http->client_count > 0 && http->clients[0].deadline <= mr_clock_now())
@@ -242,12 +243,19 @@ static int start_serving(struct daemon_http *http, struct mr_error *error)
                          MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)REQUEST_BYTES, MHD_OPTION_END);
     if (!http->server)
         return mr_error_set(error, -EIO, "cannot start the HTTP server: libmicrohttpd failed");
-
-    int result = mr_thread_start(&http->thread, serve, http);
-    if (result < 0)
-        return mr_error_set_errno(error, result, "cannot start the HTTP server's thread");
-    http->started = true;
+    mr_worker_start(http->worker);
     return 0;
+}
+
+static void destroy(void *context)
+{
+    struct daemon_http *http = context;
+
+    if (http->server)
+        MHD_stop_daemon(http->server);
+    mr_closep(&http->listen_fd);
+    mr_closep(&http->quit_fd);
+    free(http);
 }
 
 int daemon_http_new(struct daemon_http **http, const struct sockaddr *address, socklen_t length,
@@ -261,11 +269,17 @@ int daemon_http_new(struct daemon_http **http, const struct sockaddr *address, s
         return mr_error_set_errno(error, -ENOMEM, "cannot start the HTTP server");
     *made = (struct daemon_http){.meters = meters, .listen_fd = -1, .quit_fd = -1};
 
-    int result = open_listener(made, address, length, error);
+    struct mr_worker *worker = NULL;
+    int result = mr_worker_new(&worker, (struct mr_job){serve, destroy, made});
+    if (result < 0)
+        return mr_error_set_errno(error, result, "cannot start the HTTP server's thread");
+    made->worker = worker;
+
+    result = open_listener(made, address, length, error);
     if (result == 0)
         result = start_serving(made, error);
     if (result < 0) {
-        daemon_http_freep(&made);
+        mr_worker_freep(&worker);
         return result;
     }
     getsockname(made->listen_fd, (struct sockaddr *)&bound, &bound_length);
@@ -277,17 +291,13 @@ int daemon_http_new(struct daemon_http **http, const struct sockaddr *address, s
 
 void daemon_http_freep(struct daemon_http **http)
 {
-    struct daemon_http *freed = *http;
-
-    if (!freed)
+    if (!*http)
         return;
-    if (freed->started) {
-        eventfd_write(freed->quit_fd, 1);
-        pthread_join(freed->thread, NULL);
-    }
-    if (freed->server)
-        MHD_stop_daemon(freed->server);
-    mr_closep(&freed->listen_fd);
-    mr_closep(&freed->quit_fd);
-    mr_freep(http);
+
+    struct mr_worker *worker = (*http)->worker;
+
+    eventfd_write((*http)->quit_fd, 1);
+    mr_worker_await(worker, INT64_MAX);
+    mr_worker_freep(&worker);
+    *http = NULL;
 }

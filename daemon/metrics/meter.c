@@ -6,12 +6,10 @@
 #include <sys/queue.h>
 #include <time.h>
 
-#include "analyze/curve/curves.h"
 #include "analyze/curve/tally.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
-#include "daemon/metrics/readout.h"
 
 struct daemon_meters {
     pthread_mutex_t lock; /* over this and every meter */
@@ -22,12 +20,10 @@ struct daemon_meters {
 
 /* What it takes to follow one run's events. */
 struct run {
-    struct mr_tally tally;
+    struct mr_tally sum;
     int64_t now;
-    bool swap_walked;        /* the counters' swap leaves out shared memory, so it comes second */
-    uint64_t heavy_rss;      /* of the last heavy sample, */
-    int64_t heavy_time;      /* its time, */
-    double heavy_light_area; /* and the footprint's area then */
+    bool swap_walked; /* a light sample's swap lacks shared memory, so a walk's is preferred */
+    struct mr_last_heavy last_heavy;
 };
 
 struct daemon_meter {
@@ -37,15 +33,22 @@ struct daemon_meter {
     struct run run;
 };
 
+/* Holds the last size until `end`. The sums stay, and the next sample is another run's first. */
+static void end_area(struct mr_area *area, int64_t end)
+{
+    mr_area_add(area, end, MR_ABSENT, MR_PROGRESS_LINEAR);
+    *area = (struct mr_area){.byte_seconds = area->byte_seconds, .covered = area->covered};
+}
+
 static void end_run(struct daemon_meter *meter)
 {
     struct daemon_target_readout *shown = &meter->shown;
 
-    daemon_area_end_run(&shown->footprint, meter->run.now);
+    end_area(&shown->footprint, meter->run.now);
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
-        daemon_area_end_run(&shown->categories[i].rss, meter->run.now);
+        end_area(&shown->categories[i].rss, meter->run.now);
     shown->up = false;
-    mr_tally_free(&meter->run.tally);
+    mr_tally_free(&meter->run.sum);
     meter->run = (struct run){0};
 }
 
@@ -54,55 +57,41 @@ static void take_start(struct daemon_meter *meter, const struct mr_start *start)
     struct daemon_target_readout *shown = &meter->shown;
 
     end_run(meter);
-    meter->run.heavy_rss = MR_ABSENT;
     shown->up = true;
     shown->runs++;
     shown->processes = 0;
     shown->started_unix_seconds = start->unix_seconds;
     shown->heavy_at = 0;
     shown->out = shown->unreadable = MR_ABSENT;
-    for (int i = 0; i < MR_METRIC_COUNT; i++)
-        shown->metrics[i] = MR_ABSENT;
+    mr_metrics_clear(shown->metrics);
 }
 
 static void take_light(struct daemon_meter *meter)
 {
     const struct run *run = &meter->run;
-    const uint64_t rss = mr_tally_bytes(run->tally.rss);
+    const uint64_t rss = mr_tally_bytes(run->sum.rss);
 
-    if (run->tally.counted == 0)
+    if (run->sum.counted == 0)
         return;
-    daemon_area_add(&meter->shown.footprint, run->now, rss, 0.5);
+    mr_area_add(&meter->shown.footprint, run->now, rss, MR_PROGRESS_LINEAR);
+    meter->shown.has_footprint |= rss != MR_ABSENT;
     meter->shown.metrics[MR_RSS] = rss;
     if (!run->swap_walked)
-        meter->shown.metrics[MR_SWAP] = mr_tally_bytes(run->tally.swap);
-}
-
-static double progress_to(const struct daemon_meter *meter, uint64_t rss)
-{
-    const struct run *run = &meter->run;
-    const struct daemon_area *light = &meter->shown.footprint;
-
-    if (daemon_area_level(light) == MR_ABSENT)
-        return 0.5;
-    return mr_curves_progress(run->heavy_rss, rss,
-                              daemon_area_until(light, run->now) - run->heavy_light_area,
-                              run->now - run->heavy_time);
+        meter->shown.metrics[MR_SWAP] = mr_tally_bytes(run->sum.swap);
 }
 
 static void take_categories(struct daemon_meter *meter, const struct mr_heavy *heavy)
 {
-    static const struct mr_usage absent = {MR_ABSENT, MR_ABSENT, MR_ABSENT};
-    double progress = progress_to(meter, heavy->metrics[MR_RSS]);
+    const double progress = mr_heavy_progress(&meter->run.last_heavy, &meter->shown.footprint,
+                                              meter->run.now, heavy->metrics[MR_RSS]);
 
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
-        const struct mr_usage *usage = heavy->classified ? &heavy->categories[i] : &absent;
+        const struct mr_usage usage = heavy->classified ? heavy->categories[i] : MR_USAGE_ABSENT;
         struct daemon_category_readout *category = &meter->shown.categories[i];
 
-        daemon_area_add(&category->rss, meter->run.now, usage->rss, progress);
-        category->swap = usage->swap;
-        category->present |= (usage->rss != MR_ABSENT && usage->rss > 0) ||
-                             (usage->swap != MR_ABSENT && usage->swap > 0);
+        mr_area_add(&category->rss, meter->run.now, usage.rss, progress);
+        category->swap = usage.swap;
+        category->present |= mr_bytes_or_zero(usage.rss) > 0 || mr_bytes_or_zero(usage.swap) > 0;
     }
 }
 
@@ -112,14 +101,11 @@ static void take_heavy(struct daemon_meter *meter, const struct mr_heavy *heavy)
     struct run *run = &meter->run;
 
     take_categories(meter, heavy);
-    run->heavy_rss = heavy->metrics[MR_RSS];
-    run->heavy_time = run->now;
-    run->heavy_light_area = daemon_area_until(&shown->footprint, run->now);
-
-    shown->unreadable = run->heavy_rss == MR_ABSENT ? shown->metrics[MR_RSS] : heavy->unreadable;
+    shown->unreadable =
+        heavy->metrics[MR_RSS] == MR_ABSENT ? shown->metrics[MR_RSS] : heavy->unreadable;
     run->swap_walked = heavy->metrics[MR_SWAP] != MR_ABSENT;
     for (int i = 0; i < MR_METRIC_COUNT; i++)
-        if (i != MR_RSS && (i != MR_SWAP || run->swap_walked))
+        if (!mr_metrics[i].in_light_samples || (i == MR_SWAP && run->swap_walked))
             shown->metrics[i] = heavy->metrics[i];
 
     if (heavy->estimated)
@@ -134,28 +120,6 @@ static void take_heavy(struct daemon_meter *meter, const struct mr_heavy *heavy)
         shown->heavy_samples++;
 }
 
-/* A counter is absent until something has been measured for it. */
-static void count_measured(uint64_t *counter, uint64_t more)
-{
-    if (more != MR_ABSENT)
-        *counter = (*counter == MR_ABSENT ? 0 : *counter) + more;
-}
-
-static void take_round(struct daemon_target_readout *shown, const struct mr_round *round)
-{
-    if (!round->last) {
-        shown->rounds++;
-        shown->held_rounds += round->held;
-    }
-    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
-        const struct mr_traffic traffic = mr_traffic_in(round, i);
-
-        mr_traffic_add(&shown->categories[i].traffic, &traffic);
-    }
-    count_measured(&shown->major_faults, round->major_faults);
-    shown->out = round->out;
-}
-
 static int take_locked(struct daemon_meter *meter, const struct mr_event *event)
 {
     if (event->kind == MR_EVENT_START)
@@ -164,9 +128,9 @@ static int take_locked(struct daemon_meter *meter, const struct mr_event *event)
         return 0;
 
     meter->run.now = MR_MAX(meter->run.now, event->time);
-    if (mr_tally_take(&meter->run.tally, event) < 0)
+    if (mr_tally_take(&meter->run.sum, event) < 0)
         return -ENOMEM;
-    meter->shown.processes = meter->run.tally.joined;
+    meter->shown.processes = meter->run.sum.joined;
     switch (event->kind) {
     case MR_EVENT_LIGHT:
         take_light(meter);
@@ -178,11 +142,11 @@ static int take_locked(struct daemon_meter *meter, const struct mr_event *event)
         meter->shown.missed_samples += event->missed;
         break;
     case MR_EVENT_ROUND:
-        take_round(&meter->shown, event->round);
+        mr_disclaim_report_add(&meter->shown.disclaim, event->round);
+        meter->shown.out = event->round->out;
         break;
     case MR_EVENT_TRIM:
-        meter->shown.trims++;
-        count_measured(&meter->shown.trimmed, event->trim.released);
+        mr_trim_report_add(&meter->shown.trim, &event->trim);
         break;
     case MR_EVENT_END:
         end_run(meter);
@@ -227,7 +191,7 @@ int daemon_meter_new(struct daemon_meter **meter, struct daemon_meters *meters, 
     }
     *made = (struct daemon_meter){
         .meters = meters,
-        .shown = {.name = copy, .major_faults = MR_ABSENT, .trimmed = MR_ABSENT},
+        .shown.name = copy,
     };
     pthread_mutex_lock(&meters->lock);
     TAILQ_INSERT_TAIL(&meters->list, made, link);
@@ -248,7 +212,7 @@ void daemon_meter_freep(struct daemon_meter **meter)
     TAILQ_REMOVE(&freed->meters->list, freed, link);
     freed->meters->count--;
     pthread_mutex_unlock(&freed->meters->lock);
-    mr_tally_free(&freed->run.tally);
+    mr_tally_free(&freed->run.sum);
     free(freed->shown.name);
     free(freed);
 }

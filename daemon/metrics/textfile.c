@@ -1,21 +1,21 @@
-#include "daemon/metrics/textfile.h"
-
+/* Keeps the metrics in a file for node_exporter. */
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/worker.h"
 #include "daemon/log.h"
-#include "daemon/metrics/exposition.h"
-#include "daemon/metrics/readout.h"
+#include "daemon/metrics/export.h"
 #include "output/destination.h"
-#include "watch/worker.h"
 
 /* node_exporter reads only names that end in ".prom", and so never a draft. */
 #define DRAFT_SUFFIX ".XXXXXX"
@@ -24,10 +24,10 @@
 struct daemon_textfile {
     char path[PATH_MAX];
     int64_t period;
+    int quit_fd;
     struct mr_worker *worker; /* it owns all this, as its one job may outlast us */
 
-    pthread_mutex_t lock; /* never held across a call on the disk */
-    pthread_cond_t changed;
+    pthread_mutex_t lock;         /* never held across a call on the disk */
     struct daemon_meters *meters; /* NULL once the thread is to end */
 };
 
@@ -52,13 +52,17 @@ static int replace(const char *path, const struct mr_buffer *text)
     return result;
 }
 
-/* Called with the lock, which it gives up meanwhile. `before` is the result of the last time. */
+/* `before` is the result of the last time, so that the log gets only a change. */
 static int refresh(struct daemon_textfile *textfile, int before)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
-    int result = daemon_exposition_write(&text, textfile->meters);
 
+    pthread_mutex_lock(&textfile->lock);
+    int result = textfile->meters ? daemon_exposition_write(&text, textfile->meters) : -ECANCELED;
     pthread_mutex_unlock(&textfile->lock);
+
+    if (result == -ECANCELED)
+        return result;
     if (result == 0)
         result = replace(textfile->path, &text);
     if (result < 0 && result != before)
@@ -66,26 +70,19 @@ static int refresh(struct daemon_textfile *textfile, int before)
                    strerror(-result));
     if (result == 0 && before < 0)
         daemon_log(DAEMON_LOG_INFO, "the textfile %s is being written again", textfile->path);
-    pthread_mutex_lock(&textfile->lock);
 
+    pthread_mutex_lock(&textfile->lock);
     if (result < 0 && textfile->meters)
         daemon_meters_note_textfile_error(textfile->meters);
+    pthread_mutex_unlock(&textfile->lock);
     return result;
-}
-
-/* False once mr_clock_now() is `limit`. */
-static bool await_change(struct daemon_textfile *textfile, int64_t limit)
-{
-    const struct timespec until = mr_clock_to_timespec(limit);
-
-    return pthread_cond_timedwait(&textfile->changed, &textfile->lock, &until) == 0;
 }
 
 static void destroy(void *context)
 {
     struct daemon_textfile *textfile = context;
 
-    pthread_cond_destroy(&textfile->changed);
+    mr_closep(&textfile->quit_fd);
     pthread_mutex_destroy(&textfile->lock);
     free(textfile);
 }
@@ -93,17 +90,12 @@ static void destroy(void *context)
 static void keep_fresh(void *context)
 {
     struct daemon_textfile *textfile = context;
+    struct pollfd quit = {.fd = textfile->quit_fd, .events = POLLIN};
     int result = 0;
 
-    pthread_mutex_lock(&textfile->lock);
-    while (textfile->meters) {
+    do
         result = refresh(textfile, result);
-
-        int64_t next = mr_clock_now() + textfile->period;
-        while (textfile->meters && await_change(textfile, next))
-            continue;
-    }
-    pthread_mutex_unlock(&textfile->lock);
+    while (poll(&quit, 1, mr_clock_poll_timeout(mr_clock_now() + textfile->period)) <= 0);
     unlink(textfile->path);
 }
 
@@ -138,21 +130,24 @@ int daemon_textfile_new(struct daemon_textfile **textfile, const char *path, int
         return mr_error_set_errno(error, -ENOMEM, "cannot write the textfile %s", path);
     *made = (struct daemon_textfile){
         .period = period,
+        .quit_fd = eventfd(0, EFD_CLOEXEC),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .meters = meters,
     };
     (void)snprintf(made->path, sizeof(made->path), "%s", path);
 
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&made->changed, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    struct mr_worker *worker = NULL;
 
-    result = mr_worker_new(&made->worker, (struct mr_job){keep_fresh, destroy, made});
+    if (made->quit_fd < 0) {
+        result = -errno;
+        destroy(made);
+    } else {
+        result = mr_worker_new(&worker, (struct mr_job){keep_fresh, destroy, made});
+    }
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot start the textfile's thread");
-    mr_worker_start(made->worker);
+    made->worker = worker;
+    mr_worker_start(worker);
     *textfile = made;
     return 0;
 }
@@ -169,8 +164,8 @@ void daemon_textfile_freep(struct daemon_textfile **textfile)
 
     pthread_mutex_lock(&freed->lock);
     freed->meters = NULL;
-    pthread_cond_signal(&freed->changed);
     pthread_mutex_unlock(&freed->lock);
+    eventfd_write(freed->quit_fd, 1);
     if (!mr_worker_await(worker, mr_clock_now() + TIMEOUT))
         daemon_log(DAEMON_LOG_WARNING, "the textfile %s may stay: its disk is slow to answer",
                    freed->path);

@@ -1,15 +1,16 @@
 #include "analyze/analysis.h"
 
 #include <errno.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "analyze/allocations/accounts.h"
 #include "analyze/curve/curves.h"
-#include "analyze/curve/gauges.h"
-#include "analyze/curve/members.h"
-#include "analyze/curve/phases.h"
+#include "analyze/curve/reclaim.h"
 #include "analyze/curve/tally.h"
 #include "analyze/growth/growth.h"
-#include "analyze/headline.h"
+#include "base/array.h"
+#include "base/text.h"
 #include "base/units.h"
 
 struct mr_analysis {
@@ -20,17 +21,27 @@ struct mr_analysis {
     enum mr_outcome outcome;
     struct mr_recorder_report recorder;
     struct mr_warnings warnings;
-    struct mr_tally tally;
-    struct mr_member_table members;
-    struct mr_curves curves;
-    struct mr_phasing phasing;
     struct mr_first_response first_response;
     bool has_score;
     double score;
-    struct mr_gauge_curves gauges;
+
+    struct mr_process_table processes;
+    struct mr_curves curves;
+    struct mr_counter_curves counters;
     struct mr_growth growth;
     struct mr_reclaim reclaim;
     struct mr_accounts accounts;
+
+    /* The last phase is under way. Only it has curves, and the others have their figures. */
+    struct mr_phases phases;
+    struct mr_curves
+        *phase_curves; /* timed from its start; NULL in the first, which has the run's */
+    struct mr_reclaim phase_reclaim;
+
+    /* The latest samples, with which the next phase begins. */
+    uint64_t rss, swap;
+    bool has_heavy;
+    struct mr_heavy heavy; /* without its lists */
 };
 
 int mr_analysis_new(struct mr_analysis **analysis)
@@ -41,7 +52,8 @@ int mr_analysis_new(struct mr_analysis **analysis)
 
     made->target.exit_code = -1;
     made->recorder.cpu = -1;
-    mr_curves_init(&made->curves);
+    made->rss = MR_ABSENT;
+    made->heavy = mr_heavy_absent();
     *analysis = made;
     return 0;
 }
@@ -54,24 +66,44 @@ static int take_start(struct mr_analysis *analysis, const struct mr_start *start
     return mr_target_set_command(&analysis->target, start->command);
 }
 
-static int take_light(struct mr_analysis *analysis, const struct mr_light *light)
+static struct mr_phase *last_phase(const struct mr_phases *phases)
 {
-    int result = mr_member_table_add_light(&analysis->members, analysis->now, light);
-
-    if (result < 0 || analysis->tally.counted == 0)
-        return result;
-    analysis->recorder.light_samples++;
-
-    uint64_t rss = mr_tally_bytes(analysis->tally.rss);
-    uint64_t swap = mr_tally_bytes(analysis->tally.swap);
-
-    result = mr_phasing_add_light(&analysis->phasing, analysis->now, rss, swap);
-    return result < 0 ? result : mr_curves_add_light(&analysis->curves, analysis->now, rss, swap);
+    return &phases->items[phases->count - 1];
 }
 
-/* What only a real sample tells. */
-static int take_walk(struct mr_analysis *analysis, const struct mr_heavy *heavy)
+static int64_t time_in_phase(const struct mr_analysis *analysis)
 {
+    return analysis->now - last_phase(&analysis->phases)->start;
+}
+
+static int take_light(struct mr_analysis *analysis)
+{
+    const struct mr_tally *sum = &analysis->processes.sum;
+
+    if (sum->counted == 0)
+        return 0;
+    analysis->recorder.light_samples++;
+    analysis->rss = mr_tally_bytes(sum->rss);
+    analysis->swap = mr_tally_bytes(sum->swap);
+    if (analysis->phase_curves &&
+        mr_curves_add_light(analysis->phase_curves, time_in_phase(analysis), analysis->rss,
+                            analysis->swap) < 0)
+        return -ENOMEM;
+    return mr_curves_add_light(&analysis->curves, analysis->now, analysis->rss, analysis->swap);
+}
+
+static int take_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy)
+{
+    analysis->has_heavy = true;
+    analysis->heavy = *heavy;
+    mr_heavy_drop_lists(&analysis->heavy);
+    if (mr_curves_add_heavy(&analysis->curves, analysis->now, heavy) < 0 ||
+        (analysis->phase_curves &&
+         mr_curves_add_heavy(analysis->phase_curves, time_in_phase(analysis), heavy) < 0))
+        return -ENOMEM;
+    if (heavy->estimated)
+        return 0;
+
     if (heavy->reused)
         analysis->recorder.reused_samples++;
     else if (heavy->metrics[MR_RSS] != MR_ABSENT)
@@ -79,47 +111,125 @@ static int take_walk(struct mr_analysis *analysis, const struct mr_heavy *heavy)
 
     /* A JVM outranks the shell that started it, and the one that cleans up after it. */
     analysis->target.runtime = MR_MAX(analysis->target.runtime, heavy->runtime);
-    if (analysis->members.seen == 1 && heavy->metrics[MR_RSS] != MR_ABSENT)
-        mr_member_table_add_peak(&analysis->members,
-                                 &(struct mr_peak){.rss = heavy->metrics[MR_RSS]});
     mr_growth_add_heavy(&analysis->growth, analysis->now, heavy);
 
     /* A runtime's counters also move while RSS does not. They follow it only across a step. */
-    return mr_gauge_curves_add(&analysis->gauges, analysis->now, &heavy->gauges,
-                               heavy->extra ? analysis->curves.progress : 0.5);
-}
-
-static int take_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy)
-{
-    int result = mr_curves_add_heavy(&analysis->curves, analysis->now, heavy);
-
-    if (result == 0)
-        result = mr_phasing_add_heavy(&analysis->phasing, analysis->now, heavy);
-    if (result == 0 && !heavy->estimated)
-        result = take_walk(analysis, heavy);
-    return result < 0 ? result
-                      : mr_member_table_add_heavy(&analysis->members, analysis->now, heavy,
-                                                  analysis->curves.progress);
+    return mr_counter_curves_add(&analysis->counters, analysis->now, &heavy->gauges,
+                                 heavy->extra ? analysis->curves.progress : MR_PROGRESS_LINEAR);
 }
 
 static void take_peak(struct mr_analysis *analysis, const struct mr_peak *peak)
 {
-    if (!mr_member_table_add_peak(&analysis->members, peak))
+    if (!mr_tally_has(&analysis->processes.sum, peak->slot))
         return;
-    mr_curves_add_peak(&analysis->curves, peak->rss);
-    mr_phasing_add_peak(&analysis->phasing, peak->rss);
+    analysis->curves.peak = MR_MAX(analysis->curves.peak, peak->rss);
+    if (analysis->phase_curves)
+        analysis->phase_curves->peak = MR_MAX(analysis->phase_curves->peak, peak->rss);
+}
+
+static bool is_taken(const struct mr_phases *phases, const char *name)
+{
+    MR_FOR_EACH(phase, phases) {
+        if (strcmp(phase->name, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* `stem` is valid UTF-8, and is cut between characters to leave room for the number. */
+static void number_name(char name[MR_PHASE_NAME_BYTES], const char *stem, int number)
+{
+    char suffix[16] = "";
+
+    if (number > 1)
+        (void)snprintf(suffix, sizeof(suffix), "-%d", number);
+
+    size_t length = strnlen(stem, MR_PHASE_NAME_BYTES - 1 - strlen(suffix));
+
+    while (length > 0 && ((unsigned char)stem[length] & 0xc0) == 0x80)
+        length--;
+    memcpy(name, stem, length);
+    memcpy(name + length, suffix, strlen(suffix) + 1);
+}
+
+static int push_phase(struct mr_phases *phases, int64_t start, const char *name)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer stem = {0};
+    struct mr_phase phase = {.start = start};
+    int number = 1;
+
+    /* As a recording stores it, so that a replay finds the same names to be equal. */
+    mr_text_repair(&stem, name);
+    do
+        number_name(phase.name, mr_buffer_text(&stem), number++);
+    while (is_taken(phases, phase.name));
+
+    if (stem.failed || !MR_RESERVE(phases, phases->count + 1))
+        return -ENOMEM;
+    phases->items[phases->count++] = phase;
+    return 0;
+}
+
+static void close_phase(const struct mr_analysis *analysis, struct mr_phase *phase)
+{
+    phase->duration = analysis->now - phase->start;
+    mr_curves_report(analysis->phase_curves ?: &analysis->curves, phase->duration,
+                     &phase->footprint);
+    mr_reclaim_report(&analysis->phase_reclaim, analysis->now, &phase->disclaim, &phase->trim);
+}
+
+static int repeat_samples(const struct mr_analysis *analysis, struct mr_curves *curves,
+                          int64_t time)
+{
+    if (analysis->recorder.light_samples > 0 &&
+        mr_curves_add_light(curves, time, analysis->rss, analysis->swap) < 0)
+        return -ENOMEM;
+    return analysis->has_heavy ? mr_curves_add_heavy(curves, time, &analysis->heavy) : 0;
 }
 
 static int take_phase(struct mr_analysis *analysis, const char *name)
 {
-    int result = mr_phasing_begin(&analysis->phasing, &analysis->curves, analysis->now, name);
+    struct mr_phases *phases = &analysis->phases;
 
-    if (result != -E2BIG)
-        return result;
-    mr_warnings_add(&analysis->warnings, "too_many_phases",
-                    "A run has at most %d phases. The last of them goes on to the end.",
-                    MR_PHASES_MAX);
-    return 0;
+    if (phases->count == MR_PHASES_MAX) {
+        mr_warnings_add(&analysis->warnings, "too_many_phases",
+                        "A run has at most %d phases. The last of them goes on to the end.",
+                        MR_PHASES_MAX);
+        return 0;
+    }
+    if (phases->count == 0 && (analysis->now == 0 || strcmp(name, MR_PHASE_STARTUP) == 0))
+        return push_phase(phases, 0, name);
+    if (phases->count == 0 && push_phase(phases, 0, MR_PHASE_STARTUP) < 0)
+        return -ENOMEM;
+
+    close_phase(analysis, last_phase(phases));
+    mr_reclaim_begin_phase(&analysis->phase_reclaim, analysis->now);
+    if (analysis->phase_curves)
+        mr_curves_free(analysis->phase_curves);
+    else
+        analysis->phase_curves = calloc(1, sizeof(*analysis->phase_curves));
+
+    /* With the samples repeated no line crosses the border, so the phases add up to the run. */
+    if (!analysis->phase_curves || repeat_samples(analysis, &analysis->curves, analysis->now) < 0 ||
+        repeat_samples(analysis, analysis->phase_curves, 0) < 0)
+        return -ENOMEM;
+    return push_phase(phases, analysis->now, name);
+}
+
+static void take_ready(struct mr_analysis *analysis)
+{
+    struct mr_first_response *response = &analysis->first_response;
+    const struct mr_heavy *heavy = &analysis->heavy;
+
+    if (response->seen)
+        return;
+    response->seen = true;
+    response->time = analysis->now;
+
+    /* The walk's own total, where there is one, is what the categories add up to. */
+    response->rss = heavy->metrics[MR_RSS] != MR_ABSENT ? heavy->metrics[MR_RSS] : analysis->rss;
+    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
+        response->categories[i] = heavy->classified ? heavy->categories[i].rss : MR_ABSENT;
 }
 
 static void take_end(struct mr_analysis *analysis, const struct mr_end *end)
@@ -131,23 +241,16 @@ static void take_end(struct mr_analysis *analysis, const struct mr_end *end)
     analysis->recorder.cpu = end->cpu;
 }
 
-static int take(void *context, const struct mr_event *event)
+static int dispatch(struct mr_analysis *analysis, const struct mr_event *event)
 {
-    struct mr_analysis *analysis = context;
-
-    analysis->now = MR_MAX(analysis->now, event->time);
-    if (mr_tally_take(&analysis->tally, event) < 0 ||
-        mr_accounts_observe(&analysis->accounts, analysis->now, event) < 0)
-        return -ENOMEM;
     switch (event->kind) {
     case MR_EVENT_START:
         return take_start(analysis, event->start);
     case MR_EVENT_JOIN:
-        return mr_member_table_join(&analysis->members, &event->join);
     case MR_EVENT_LEAVE:
-        return mr_member_table_leave(&analysis->members, analysis->now, event->leave);
+        break;
     case MR_EVENT_LIGHT:
-        return take_light(analysis, &event->light);
+        return take_light(analysis);
     case MR_EVENT_HEAVY:
         return take_heavy(analysis, event->heavy);
     case MR_EVENT_SHIFTS:
@@ -164,8 +267,7 @@ static int take(void *context, const struct mr_event *event)
     case MR_EVENT_PHASE:
         return take_phase(analysis, event->phase);
     case MR_EVENT_READY:
-        if (!analysis->first_response.seen)
-            analysis->first_response = mr_phasing_response(&analysis->phasing, analysis->now);
+        take_ready(analysis);
         break;
     case MR_EVENT_SCORE:
         analysis->has_score = true;
@@ -173,17 +275,17 @@ static int take(void *context, const struct mr_event *event)
         break;
     case MR_EVENT_ROUND:
         mr_reclaim_add_round(&analysis->reclaim, analysis->now, event->round);
-        mr_reclaim_add_round(&analysis->phasing.reclaim, analysis->now, event->round);
+        mr_reclaim_add_round(&analysis->phase_reclaim, analysis->now, event->round);
         break;
     case MR_EVENT_TRIM:
-        mr_reclaim_add_trim(&analysis->reclaim, &event->trim);
-        mr_reclaim_add_trim(&analysis->phasing.reclaim, &event->trim);
+        mr_trim_report_add(&analysis->reclaim.trim, &event->trim);
+        mr_trim_report_add(&analysis->phase_reclaim.trim, &event->trim);
         break;
     case MR_EVENT_ORIGIN:
         return mr_accounts_add_origin(&analysis->accounts, event->origin);
     case MR_EVENT_ALLOCATIONS:
         return mr_accounts_add(&analysis->accounts, analysis->now,
-                               MR_MAX(analysis->phasing.phases.count, 1) - 1, event->allocations);
+                               MR_MAX(analysis->phases.count, 1) - 1, event->allocations);
     case MR_EVENT_END:
         take_end(analysis, &event->end);
         break;
@@ -191,33 +293,38 @@ static int take(void *context, const struct mr_event *event)
     return 0;
 }
 
+static int take(void *context, const struct mr_event *event)
+{
+    struct mr_analysis *analysis = context;
+    struct mr_process_table *processes = &analysis->processes;
+
+    analysis->now = MR_MAX(analysis->now, event->time);
+    mr_accounts_observe(&analysis->accounts, event);
+    if (event->kind == MR_EVENT_LEAVE && mr_tally_has(&processes->sum, event->leave))
+        mr_accounts_note_exit(&analysis->accounts, processes->sum.items[event->leave].join_time,
+                              analysis->now);
+    if (mr_tally_take(&processes->sum, event) < 0 || dispatch(analysis, event) < 0)
+        return -ENOMEM;
+    return mr_process_table_take(processes, analysis->now, event, analysis->curves.progress);
+}
+
 struct mr_sink mr_analysis_sink(struct mr_analysis *analysis)
 {
     return (struct mr_sink){take, analysis};
 }
 
-int mr_analysis_progress(const struct mr_analysis *analysis, struct mr_report *report)
+/* A warning that nothing could be trimmed is dropped if something was trimmed after all. */
+static void report_warnings(const struct mr_analysis *analysis, struct mr_report *report)
 {
-    mr_report_free(report);
-    report->target = analysis->target;
-    report->target.command = NULL;
-    int result = mr_target_set_command(&report->target, analysis->target.command);
-    if (result < 0)
-        return result;
+    MR_FOR_EACH(warning, &analysis->warnings) {
+        if (analysis->reclaim.trim.count == 0 ||
+            (strcmp(warning->code, "no_way_in") != 0 && strcmp(warning->code, "trim_idle") != 0))
+            mr_warnings_add(&report->warnings, warning->code, "%s", warning->message);
+    }
+}
 
-    report->start = analysis->start;
-    report->start.command = report->target.command;
-    report->duration = analysis->now;
-    report->outcome = analysis->outcome;
-    report->complete = analysis->ended;
-    report->recorder = analysis->recorder;
-    report->first_response = analysis->first_response;
-    report->has_score = analysis->has_score;
-    report->score = analysis->score;
-    mr_reclaim_report(&analysis->reclaim, analysis->now, &report->disclaim, &report->trim);
-    mr_warnings_merge(&report->warnings, &analysis->warnings);
-    mr_reclaim_drop_outdated_warnings(&analysis->reclaim, &report->warnings);
-
+static void report_footprint(const struct mr_analysis *analysis, struct mr_report *report)
+{
     int64_t gap = mr_curves_report(&analysis->curves, analysis->now, &report->footprint);
     if (gap > 0)
         mr_warnings_add(&report->warnings, "gaps",
@@ -233,15 +340,61 @@ int mr_analysis_progress(const struct mr_analysis *analysis, struct mr_report *r
                         "%.0f%% of the mean RSS came and went between page walks, and counts as "
                         "unknown. A higher --cpu-budget allows more walks.",
                         unwalked * 100);
-    result = mr_gauge_curves_report(&analysis->gauges, report);
-    if (result == 0)
-        result = mr_phasing_report(&analysis->phasing, &analysis->curves, report);
-    if (result == 0)
-        result = mr_member_table_report(&analysis->members, report);
-    if (result == 0)
-        result = mr_growth_report(&analysis->growth, &analysis->gauges, report);
-    mr_headline_warn_of_unknown(report);
-    return result;
+}
+
+static int report_phases(const struct mr_analysis *analysis, struct mr_report *report)
+{
+    const struct mr_phases *phases = &analysis->phases;
+
+    if (phases->count == 0)
+        return 0;
+    if (!MR_RESERVE(&report->phases, phases->count))
+        return -ENOMEM;
+    memcpy(report->phases.items, phases->items, phases->count * sizeof(*phases->items));
+    report->phases.count = phases->count;
+    close_phase(analysis, last_phase(&report->phases));
+    return 0;
+}
+
+static void warn_of_unknown(struct mr_report *report)
+{
+    const enum mr_metric metric = mr_headline_metric(report);
+    const struct mr_category_report *categories = report->footprint.categories;
+    uint64_t whole = 0;
+
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        whole += mr_category_mean(&categories[i], metric);
+    mr_unknown_warn(&report->warnings, mr_category_mean(&categories[MR_UNKNOWN], metric), whole,
+                    metric == MR_PSS ? "mean PSS" : "mean RSS", false);
+}
+
+int mr_analysis_progress(const struct mr_analysis *analysis, struct mr_report *report)
+{
+    mr_report_free(report);
+    report->target = analysis->target;
+    report->target.command = NULL;
+    if (mr_target_set_command(&report->target, analysis->target.command) < 0)
+        return -ENOMEM;
+
+    report->start = analysis->start;
+    report->start.command = report->target.command;
+    report->duration = analysis->now;
+    report->outcome = analysis->outcome;
+    report->complete = analysis->ended;
+    report->recorder = analysis->recorder;
+    report->first_response = analysis->first_response;
+    report->has_score = analysis->has_score;
+    report->score = analysis->score;
+    mr_reclaim_report(&analysis->reclaim, analysis->now, &report->disclaim, &report->trim);
+    report_warnings(analysis, report);
+    report_footprint(analysis, report);
+    if (mr_counter_curves_report(&analysis->counters, report) < 0 ||
+        report_phases(analysis, report) < 0 ||
+        mr_process_table_report(&analysis->processes, report) < 0 ||
+        mr_growth_report(&analysis->growth, &analysis->counters, report) < 0)
+        return -ENOMEM;
+    warn_of_unknown(report);
+    return 0;
 }
 
 int mr_analysis_report(const struct mr_analysis *analysis, struct mr_report *report)
@@ -266,11 +419,13 @@ void mr_analysis_freep(struct mr_analysis **analysis)
         return;
     mr_target_free(&(*analysis)->target);
     mr_warnings_free(&(*analysis)->warnings);
-    mr_tally_free(&(*analysis)->tally);
-    mr_member_table_free(&(*analysis)->members);
+    mr_process_table_free(&(*analysis)->processes);
     mr_curves_free(&(*analysis)->curves);
-    mr_phasing_free(&(*analysis)->phasing);
-    mr_gauge_curves_free(&(*analysis)->gauges);
+    if ((*analysis)->phase_curves)
+        mr_curves_free((*analysis)->phase_curves);
+    free((*analysis)->phase_curves);
+    free((*analysis)->phases.items);
+    mr_counter_curves_free(&(*analysis)->counters);
     mr_growth_free(&(*analysis)->growth);
     mr_accounts_free(&(*analysis)->accounts);
     free(*analysis);

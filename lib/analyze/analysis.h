@@ -8,7 +8,7 @@ struct mr_analysis;
 
 int mr_analysis_new(struct mr_analysis **analysis); /* 0 or -ENOMEM */
 
-/* The sink fails only with -ENOMEM. It passes over events for a slot that nobody joined. */
+/* The sink fails only with -ENOMEM. It passes over events for a slot that no process joined. */
 struct mr_sink mr_analysis_sink(struct mr_analysis *analysis);
 
 /*

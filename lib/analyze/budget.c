@@ -61,7 +61,7 @@ int mr_budgets_add(struct mr_budgets *limits, const char *text, struct mr_error 
     return 0;
 }
 
-/* A name that the run does not have is most often a slip of the hand. */
+/* A name that the run does not have is most often a typing mistake. */
 static void check_phase(struct mr_report *report, const char *name)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer names = {0};
@@ -77,8 +77,7 @@ static void check_phase(struct mr_report *report, const char *name)
                     mr_buffer_text(&names));
 }
 
-/* NaN if the figure was not measured, or if memory that no walk saw could take it over the limit.
- */
+/* NaN if it was not measured, or if memory that no walk saw could take it over the limit. */
 static double value_of(struct mr_report *report, const struct mr_budget *limit)
 {
     double margin;

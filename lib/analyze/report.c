@@ -3,8 +3,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "analyze/growth/floor.h"
 #include "base/array.h"
 #include "base/units.h"
+#include "model/warning.h"
 
 /* The heavy samples follow RSS to within this share of it, and no closer. */
 #define MARGIN_IGNORED 0.02
@@ -33,7 +35,8 @@ static const struct mr_footprint *footprint_of(const struct mr_report *report,
     return NULL;
 }
 
-/* Not of the score. A category that had no memory was watched for as long as the others were. */
+/* The figure must not be the score. A category that had no memory was watched for as long as the
+ * others were. */
 static struct mr_stats stats_of(const struct mr_report *report, const struct mr_figure *figure)
 {
     const struct mr_footprint *footprint = footprint_of(report, figure->phase);
@@ -99,6 +102,148 @@ double mr_report_bounds(const struct mr_report *report, const struct mr_figure *
         (figure->statistic != MR_AUC && *margin <= MR_MIB))
         *margin = 0;
     return statistic_of(&stats, figure->statistic);
+}
+
+/* A timeline joins its samples with straight lines, so a few of them look like a steady rise. */
+#define GROWTH_SAMPLES_MIN 12
+
+/* A gap in the whole recording is no reason to prefer RSS, which has it too. */
+bool mr_report_has_pss(const struct mr_report *report)
+{
+    const struct mr_stats *metrics = report->footprint.metrics;
+
+    return metrics[MR_PSS].measured &&
+           metrics[MR_PSS].coverage >= MR_COVERAGE_MIN * metrics[MR_RSS].coverage;
+}
+
+enum mr_metric mr_headline_metric(const struct mr_report *report)
+{
+    return report->most_processes > 1 && mr_report_has_pss(report) ? MR_PSS : MR_RSS;
+}
+
+const char *mr_headline_name(const struct mr_report *report)
+{
+    if (mr_headline_metric(report) == MR_PSS)
+        return "PSS";
+    return report->most_processes > 1 ? "summed RSS" : "RSS";
+}
+
+const struct mr_stats *mr_category_stats(const struct mr_category_report *category,
+                                         enum mr_metric metric)
+{
+    return metric == MR_PSS ? &category->pss : &category->rss;
+}
+
+const struct mr_timeline *mr_category_timeline(const struct mr_category_report *category,
+                                               enum mr_metric metric)
+{
+    return metric == MR_PSS ? &category->pss_timeline : &category->timeline;
+}
+
+uint64_t mr_category_mean(const struct mr_category_report *category, enum mr_metric metric)
+{
+    const struct mr_stats *stats = mr_category_stats(category, metric);
+
+    return category->present && stats->measured ? stats->mean : 0;
+}
+
+bool mr_category_is_null(const struct mr_category_report *category)
+{
+    return category->present && !category->rss.measured;
+}
+
+double mr_headline_growth(const struct mr_report *report)
+{
+    const enum mr_metric metric = mr_headline_metric(report);
+    const struct mr_timeline *timeline = &report->footprint.timelines[metric];
+    const struct mr_recorder_report *recorder = &report->recorder;
+    const uint64_t samples = metric == MR_RSS ? recorder->light_samples
+                                              : recorder->heavy_samples + recorder->reused_samples;
+    struct mr_floor floor = {0};
+    struct mr_rise rise;
+
+    if (report->duration < MR_GROWTH_DURATION_MIN || samples < GROWTH_SAMPLES_MIN)
+        return NAN;
+    for (size_t i = 0; i < timeline->count; i++)
+        if (timeline->bytes[i] != MR_ABSENT)
+            mr_floor_add(&floor, (int64_t)i * timeline->step, (int64_t)timeline->bytes[i]);
+    return mr_floor_find_growth(&floor, &report->target, &rise) ? rise.rate : NAN;
+}
+
+const char *const mr_whereabouts_keys[MR_WHEREABOUTS_COUNT] = {
+    [MR_OUT] = "out_bytes",
+    [MR_REALLY_FREE] = "really_free_bytes",
+    [MR_IN_PAGE_CACHE] = "in_page_cache_bytes",
+    [MR_IN_SWAP_CACHE] = "in_swap_cache_bytes",
+    [MR_IN_ZRAM] = "in_zram_bytes",
+    [MR_IN_SWAP] = "in_swap_bytes",
+};
+
+#define SUM_MAX ((uint64_t)INT64_MAX)
+
+/* A sum stays absent until something has been measured for it. */
+static void add_measured(uint64_t *sum, uint64_t more)
+{
+    if (more == MR_ABSENT)
+        return;
+    *sum = mr_bytes_or_zero(*sum);
+    *sum += MR_MIN(more, SUM_MAX - *sum);
+}
+
+void mr_traffic_add(struct mr_traffic *sum, const struct mr_traffic *more)
+{
+    add_measured(&sum->paged_out, more->paged_out);
+    add_measured(&sum->marked, more->marked);
+    add_measured(&sum->refaulted, more->refaulted);
+}
+
+struct mr_traffic mr_traffic_in(const struct mr_round *round, int category)
+{
+    struct mr_traffic traffic = {.refaulted = round->refaulted[category]};
+
+    if (!round->last)
+        *(round->gentle ? &traffic.marked : &traffic.paged_out) = round->paged_out[category];
+    return traffic;
+}
+
+struct mr_traffic mr_traffic_of(const struct mr_round *round)
+{
+    struct mr_traffic sum = {0};
+
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_traffic traffic = mr_traffic_in(round, i);
+
+        mr_traffic_add(&sum, &traffic);
+    }
+    return sum;
+}
+
+void mr_disclaim_report_add(struct mr_disclaim_report *sums, const struct mr_round *round)
+{
+    if (!sums->seen)
+        sums->major_faults = MR_ABSENT;
+    sums->seen = true;
+    if (!round->last) {
+        sums->rounds++;
+        sums->held += round->held;
+        sums->gentle += round->gentle && !round->held;
+        if (round->owner.owned > 0)
+            sums->owner = round->owner;
+    }
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_traffic traffic = mr_traffic_in(round, i);
+
+        mr_traffic_add(&sums->categories[i], &traffic);
+        mr_traffic_add(&sums->total, &traffic);
+    }
+    add_measured(&sums->major_faults, round->major_faults);
+}
+
+void mr_trim_report_add(struct mr_trim_report *sums, const struct mr_trim *trim)
+{
+    if (sums->count++ == 0)
+        sums->released = MR_ABSENT;
+    add_measured(&sums->released, trim->released);
 }
 
 void mr_report_free(struct mr_report *report)

@@ -1,11 +1,10 @@
-/* A run reduced to its figures: plain data, for the outputs. docs/figures.md defines each. */
+/* A run reduced to its figures: plain data, for the outputs. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
 #include "analyze/allocations/allocation_report.h"
-#include "analyze/curve/reclaim.h"
 #include "model/event.h"
 #include "model/metric.h"
 
@@ -46,11 +45,10 @@ struct mr_footprint {
     bool classified; /* if not, no category is present */
     struct mr_category_report categories[MR_CATEGORY_COUNT];
     struct mr_stats unwalked; /* the RSS that is unknown because no walk saw it */
-    uint64_t
-        missed_peak; /* by how much the peak of RSS is above every heavy sample's; or MR_ABSENT */
+    uint64_t missed_peak;     /* the peak of RSS less the heavy samples' peak; or MR_ABSENT */
 };
 
-/* From the first sample that named it. */
+/* A counter's figures begin with the first sample that named it. */
 struct mr_gauge_report {
     char name[MR_GAUGE_NAME_BYTES];
     enum mr_category category;
@@ -68,7 +66,7 @@ struct mr_growing_range {
     double rate;
 };
 
-/* A category (its RSS and swap together) or a gauge whose floor is rising steadily. */
+/* A category (its RSS and swap together) or a counter whose floor is rising steadily. */
 #define MR_GROWING_RANGES_MAX 8
 struct mr_growing {
     enum mr_category category;
@@ -80,9 +78,52 @@ struct mr_growing {
 };
 
 struct mr_growing_list {
-    struct mr_growing *items; /* categories, then gauges; of each, the fastest first */
+    struct mr_growing *items; /* categories, then counters; of each, the fastest first */
     size_t count, capacity;
 };
+
+/* Where the memory is that rounds have taken. */
+enum mr_whereabouts {
+    MR_OUT,         /* all of it: the sum of the next four */
+    MR_REALLY_FREE, /* the machine has this RAM back */
+    MR_IN_PAGE_CACHE,
+    MR_IN_SWAP_CACHE,
+    MR_IN_ZRAM,
+    MR_IN_SWAP, /* the anonymous part of it, cached or not */
+    MR_WHEREABOUTS_COUNT,
+};
+
+extern const char *const mr_whereabouts_keys[MR_WHEREABOUTS_COUNT]; /* in JSON */
+
+struct mr_traffic {
+    uint64_t paged_out, refaulted;
+    uint64_t marked; /* by gentle rounds; no part of `paged_out` */
+};
+
+struct mr_disclaim_report {
+    bool seen;                     /* a round, or the measurement at the end */
+    uint64_t rounds, held, gentle; /* the first includes the others */
+    struct mr_traffic total, categories[MR_CATEGORY_COUNT];
+    uint64_t major_faults; /* it and the two below may be MR_ABSENT */
+    uint64_t mean[MR_WHEREABOUTS_COUNT], last[MR_WHEREABOUTS_COUNT];
+    struct mr_owner_reach owner; /* by the last round that had one */
+};
+
+struct mr_trim_report {
+    uint64_t count;
+    uint64_t released; /* MR_ABSENT if no trim measured it */
+};
+
+/* A round's traffic in one category, and in all. */
+struct mr_traffic mr_traffic_in(const struct mr_round *round, int category);
+struct mr_traffic mr_traffic_of(const struct mr_round *round);
+
+/* Sums stop at the largest number that JSON's integers hold. */
+void mr_traffic_add(struct mr_traffic *sum, const struct mr_traffic *more);
+
+/* These add to the sums of a report that starts zeroed. They leave `mean` and `last` alone. */
+void mr_disclaim_report_add(struct mr_disclaim_report *sums, const struct mr_round *round);
+void mr_trim_report_add(struct mr_trim_report *sums, const struct mr_trim *trim);
 
 struct mr_process_report {
     pid_t pid;
@@ -177,6 +218,32 @@ double mr_report_bounds(const struct mr_report *report, const struct mr_figure *
 
 /* The share of the run that it covers: 0 if it was not measured. */
 double mr_report_coverage(const struct mr_report *report, const struct mr_figure *figure);
+
+bool mr_report_has_pss(const struct mr_report *report); /* for nearly as much of the run as RSS */
+
+/*
+ * The metric that leads text for people; JSON, budgets and gates do not depend on it. It is MR_PSS
+ * for a tree that has PSS, as a tree's RSS counts a shared page in each process, and else MR_RSS.
+ */
+enum mr_metric mr_headline_metric(const struct mr_report *report);
+
+/* "PSS", "RSS", or for a tree's RSS "summed RSS". */
+const char *mr_headline_name(const struct mr_report *report);
+
+/* A category's figures in `metric`, which is MR_RSS or MR_PSS. */
+const struct mr_stats *mr_category_stats(const struct mr_category_report *category,
+                                         enum mr_metric metric);
+const struct mr_timeline *mr_category_timeline(const struct mr_category_report *category,
+                                               enum mr_metric metric);
+
+/* Its mean; 0 if it had no memory or was not measured. */
+uint64_t mr_category_mean(const struct mr_category_report *category, enum mr_metric metric);
+
+/* Whether the category's size is not known, as its runtime's layout was not recognised. */
+bool mr_category_is_null(const struct mr_category_report *category);
+
+/* How fast the leading metric was rising steadily at the end, in bytes a second; else NaN. */
+double mr_headline_growth(const struct mr_report *report);
 
 /* Leaves it zeroed. */
 void mr_report_free(struct mr_report *report);

@@ -14,7 +14,7 @@ int mr_snapshot_sum(struct mr_snapshot *sum);
 /* The figure that text leads with: MR_PSS for several processes if it is known, else MR_RSS. */
 enum mr_metric mr_snapshot_headline_metric(const struct mr_snapshot *snapshot);
 
-/* Adds the warning of model/unknown.h, if it applies. Call it after adding all other warnings. */
+/* Adds the warning MR_LARGE_UNKNOWN, if it applies. Call it after adding all other warnings. */
 void mr_snapshot_warn_of_unknown(struct mr_snapshot *snapshot);
 
 /* `metric` is MR_RSS or MR_PSS. */

@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "analyze/allocations/leaks.h"
-#include "analyze/allocations/site_bounds.h"
 #include "analyze/growth/floor.h"
 #include "base/array.h"
 #include "base/macros.h"
@@ -178,15 +176,15 @@ static void change(const struct mr_accounts *accounts, struct mr_followed_accoun
     account->held[MR_HELD_MAPPED] = mr_account_add(now->mapped, now->left_mapped);
 }
 
-bool mr_unseen_add_sample(struct mr_unseen *unseen, const struct mr_gauges *gauges)
+bool mr_unseen_add_sample(struct mr_unseen *unseen, const struct mr_gauges *counters)
 {
-    const struct mr_gauge *gauge = mr_gauges_find(gauges, MR_UNSEEN_GAUGE);
+    const struct mr_gauge *counter = mr_gauges_find(counters, MR_UNSEEN_GAUGE);
 
-    if (!gauge || gauge->bytes == MR_ABSENT) {
+    if (!counter || counter->bytes == MR_ABSENT) {
         unseen->unmeasured++;
         return false;
     }
-    unseen->peak = MR_MAX(unseen->peak, gauge->bytes);
+    unseen->peak = MR_MAX(unseen->peak, counter->bytes);
     unseen->measured++;
     return true;
 }
@@ -213,7 +211,7 @@ static uint64_t unseen_bytes(const struct mr_unseen *unseen)
     return is_covered || unseen->peak >= MR_UNSEEN_NOTABLE ? unseen->peak : MR_ABSENT;
 }
 
-int mr_accounts_observe(struct mr_accounts *accounts, int64_t time, const struct mr_event *event)
+void mr_accounts_observe(struct mr_accounts *accounts, const struct mr_event *event)
 {
     struct mr_unseen *unseen = &accounts->unseen;
 
@@ -224,22 +222,14 @@ int mr_accounts_observe(struct mr_accounts *accounts, int64_t time, const struct
         unseen->rss_peak = MR_MAX(unseen->rss_peak, event->peak.rss);
     } else if (event->kind == MR_EVENT_WARNING) {
         unseen_add_warning(unseen, event->warning->code);
-    } else if (event->kind == MR_EVENT_JOIN) {
-        if (!MR_EXTEND(&accounts->slots, (size_t)event->join.slot + 1))
-            return -ENOMEM;
-
-        struct mr_account_slot *slot = &accounts->slots.items[event->join.slot];
-        if (!slot->in_use)
-            *slot = (struct mr_account_slot){true, time};
-    } else if (event->kind == MR_EVENT_LEAVE && event->leave < accounts->slots.count) {
-        struct mr_account_slot *slot = &accounts->slots.items[event->leave];
-
-        /* A leak takes a quarter of the run to show, so a shorter process cannot have held one. */
-        if (slot->in_use && time - slot->joined >= time / 4)
-            accounts->exit_time = time;
-        slot->in_use = false;
     }
-    return 0;
+}
+
+/* A leak takes a quarter of the run to show, so a shorter process cannot have held one. */
+void mr_accounts_note_exit(struct mr_accounts *accounts, int64_t join_time, int64_t time)
+{
+    if (time - join_time >= time / 4)
+        accounts->exit_time = time;
 }
 
 /* An account that fell by half shortly before an exit is judged as it was before that fall. */
@@ -287,20 +277,20 @@ int mr_accounts_add(struct mr_accounts *accounts, int64_t time, size_t phase,
 }
 
 /* Up to the end of the run, or to the teardown or the exit that took it away. */
-static void plot_course(const struct mr_accounts *accounts,
+static void get_history(const struct mr_accounts *accounts,
                         const struct mr_followed_account *account, const struct trace *trace,
-                        struct mr_course *course)
+                        struct mr_account_history *history)
 {
     const uint64_t end = MR_MIN(account->gone.sample, accounts->samples - 1);
 
-    course->count = (size_t)(end >> accounts->doublings) + 1;
-    course->fell = account->fell_at <= end;
-    for (size_t i = 0; i < course->count; i++)
-        course->points[i] =
-            (struct mr_course_point){accounts->times[i], trace->last[i], trace->low[i]};
+    history->count = (size_t)(end >> accounts->doublings) + 1;
+    history->fell = account->fell_at <= end;
+    for (size_t i = 0; i < history->count; i++)
+        history->points[i] =
+            (struct mr_account_point){accounts->times[i], trace->last[i], trace->low[i]};
     if (account->gone.sample != NEVER)
-        course->points[course->count - 1] =
-            (struct mr_course_point){account->gone.time, account->gone.bytes, account->gone.bytes};
+        history->points[history->count - 1] =
+            (struct mr_account_point){account->gone.time, account->gone.bytes, account->gone.bytes};
 }
 
 static void describe(const struct mr_accounts *accounts, size_t id,
@@ -309,17 +299,18 @@ static void describe(const struct mr_accounts *accounts, size_t id,
     const struct mr_followed_account *account = accounts->items[id];
     const struct mr_kept_origin *origin = accounts->origins->items[id];
     const bool is_estimate = origin->depth > 0 && accounts->state.sample_bytes > 1;
-    struct mr_course course = {.sample_bytes = is_estimate ? accounts->state.sample_bytes : 0};
+    struct mr_account_history history = {.sample_bytes =
+                                             is_estimate ? accounts->state.sample_bytes : 0};
     struct trace trace = account->trace;
 
     extend(&trace, accounts->doublings, accounts->samples, account->live);
-    plot_course(accounts, account, &trace, &course);
+    get_history(accounts, account, &trace, &history);
     *report = (struct mr_account_report){
         .origin = origin,
         .left = account->left,
         .peak = account->peak,
-        .growth = mr_course_growth(&course),
-        .suspicion = mr_course_judge(&course),
+        .growth = mr_account_growth(&history),
+        .suspicion = mr_account_judge(&history),
     };
     if (account->torn_down && account->gone.bytes > account->held[MR_HELD_LIVE]) {
         report->freed_at_exit = account->gone.bytes - account->held[MR_HELD_LIVE];
@@ -327,76 +318,6 @@ static void describe(const struct mr_accounts *accounts, size_t id,
     }
     memcpy(report->held, account->held, sizeof(report->held));
     memcpy(report->series, trace.last, sizeof(report->series));
-}
-
-static int descending(uint64_t a, uint64_t b)
-{
-    return (a < b) - (a > b);
-}
-
-static int by_size(const void *one, const void *other)
-{
-    const struct mr_account_report *a = one, *b = other;
-    int order = descending(a->held[MR_HELD_LIVE], b->held[MR_HELD_LIVE]);
-
-    order = order ?: descending(a->peak, b->peak);
-    order = order ?: descending(a->held[MR_HELD_ALLOCATED], b->held[MR_HELD_ALLOCATED]);
-    return order ?: mr_origin_compare(a->origin, b->origin);
-}
-
-static int by_suspicion(const void *one, const void *other)
-{
-    const struct mr_suspicion *a = &((const struct mr_account_report *)one)->suspicion;
-    const struct mr_suspicion *b = &((const struct mr_account_report *)other)->suspicion;
-    int order = descending(a->trend, b->trend);
-
-    order = order ?: (a->rate < b->rate) - (a->rate > b->rate);
-    return order ?: by_size(one, other);
-}
-
-static void sort(struct mr_account_reports *list, int (*compare)(const void *, const void *))
-{
-    if (list->count > 1)
-        qsort(list->items, list->count, sizeof(*list->items), compare);
-}
-
-/* The suspected sites of a library say more than it does, if they make up half of its growth. */
-static bool is_explained(const struct mr_account_report *library,
-                         const struct mr_account_reports *suspects)
-{
-    double rate = 0;
-
-    MR_FOR_EACH(suspect, suspects) {
-        if (suspect->origin->depth > 0 &&
-            strcmp(suspect->origin->library, library->origin->library) == 0)
-            rate += suspect->suspicion.rate;
-    }
-    return rate >= library->suspicion.rate / 2;
-}
-
-static int add_suspects(struct mr_account_reports *suspects, const struct mr_account_reports *from)
-{
-    MR_FOR_EACH(account, from) {
-        if (account->suspicion.trend == MR_TREND_NONE ||
-            (account->origin->depth == 0 && is_explained(account, suspects)))
-            continue;
-        if (!MR_RESERVE(suspects, MR_SUSPECTS_MAX + 1))
-            return -ENOMEM;
-
-        struct mr_account_report suspect = *account;
-        size_t at = suspects->count;
-
-        if (suspect.freed_at_exit > 0) {
-            suspect.held[MR_HELD_LIVE] += suspect.freed_at_exit;
-            suspect.held[MR_HELD_BLOCKS] = suspect.blocks_before_exit;
-            suspect.held_at_end = account->held;
-        }
-        for (; at > 0 && by_suspicion(&suspect, &suspects->items[at - 1]) < 0; at--)
-            suspects->items[at] = suspects->items[at - 1];
-        suspects->items[at] = suspect;
-        suspects->count = MR_MIN(suspects->count + 1, MR_SUSPECTS_MAX);
-    }
-    return 0;
 }
 
 static int list_accounts(const struct mr_accounts *accounts, struct mr_allocation_report *report)
@@ -443,18 +364,7 @@ int mr_accounts_report(const struct mr_accounts *accounts, struct mr_allocation_
     if (list_accounts(accounts, report) < 0)
         return -ENOMEM;
 
-    report->sites_seen = report->sites.count;
-    MR_FOR_EACH(library, &report->libraries) {
-        for (int i = 0; i < MR_HOLDING_COUNT; i++)
-            report->held[i] = mr_account_add(report->held[i], library->held[i]);
-        report->left = mr_account_add(report->left, library->left);
-    }
-    if (mr_bound_sites(report) < 0)
-        return -ENOMEM;
-    sort(&report->libraries, by_size);
-    sort(&report->sites, by_size);
-    return add_suspects(&report->suspects, &report->sites)
-               ?: add_suspects(&report->suspects, &report->libraries);
+    return mr_allocation_report_finish(report);
 }
 
 void mr_accounts_free(struct mr_accounts *accounts)
@@ -464,6 +374,5 @@ void mr_accounts_free(struct mr_accounts *accounts)
         free(*account);
     }
     free((void *)accounts->items);
-    free(accounts->slots.items);
     mr_origins_releasep(&accounts->origins);
 }

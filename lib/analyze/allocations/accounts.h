@@ -16,26 +16,19 @@ struct mr_unseen {
 };
 
 /* Returns false if the sample has no value for the counter. */
-bool mr_unseen_add_sample(struct mr_unseen *unseen, const struct mr_gauges *gauges);
+bool mr_unseen_add_sample(struct mr_unseen *unseen, const struct mr_gauges *counters);
 
 /* Zero it to start. */
 struct mr_accounts {
     struct mr_origins *origins;
     struct mr_followed_account **items; /* by origin */
     size_t count, capacity;
-    struct mr_allocations state;     /* the latest, but for the most `tracker_bytes` */
+    struct mr_allocations state;     /* the latest, but `tracker_bytes` is the highest */
     uint64_t samples;                /* so far */
     unsigned doublings;              /* of the samples in a step, from one */
     int64_t times[MR_ACCOUNT_STEPS]; /* of each step's last sample */
     int64_t time;                    /* of the latest sample */
 
-    struct {
-        struct mr_account_slot {
-            bool in_use;
-            int64_t joined;
-        } * items;
-        size_t count, capacity;
-    } slots;           /* of the tree's processes */
     int64_t exit_time; /* of a long-lived process, since the latest sample; or 0 */
 
     struct mr_unseen unseen;
@@ -45,8 +38,30 @@ struct mr_accounts {
 int mr_accounts_add_origin(struct mr_accounts *accounts, const struct mr_origin *origin);
 int mr_accounts_add(struct mr_accounts *accounts, int64_t time, size_t phase,
                     const struct mr_allocations *allocations);
-/* Takes every event of a run, for the processes that exit and for what the tracker did not see. */
-int mr_accounts_observe(struct mr_accounts *accounts, int64_t time, const struct mr_event *event);
 int mr_accounts_report(const struct mr_accounts *accounts, struct mr_allocation_report *report);
 
+/* Takes every event of a run, to learn how much the tracker did not see. */
+void mr_accounts_observe(struct mr_accounts *accounts, const struct mr_event *event);
+
+/* What a process frees shortly before this is its teardown, and may have leaked until then. */
+void mr_accounts_note_exit(struct mr_accounts *accounts, int64_t join_time, int64_t time);
+
 void mr_accounts_free(struct mr_accounts *accounts);
+
+/* An account over time: at least one point, and times never go back. */
+struct mr_account_history {
+    size_t count;
+    struct mr_account_point {
+        int64_t time;
+        uint64_t bytes;
+        uint64_t low; /* the least since the point before */
+    } points[MR_ACCOUNT_STEPS];
+    bool fell;             /* from any one sample to the next */
+    uint64_t sample_bytes; /* if its bytes are estimates; else 0 */
+};
+
+/* The least-squares slope in bytes a second; NaN if the history took no time. */
+double mr_account_growth(const struct mr_account_history *history);
+
+/* Tells whether the live bytes look like a leak. */
+struct mr_suspicion mr_account_judge(const struct mr_account_history *history);

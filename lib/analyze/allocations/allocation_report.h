@@ -1,4 +1,4 @@
-/* The tracked allocations of a run: plain data, for the outputs. docs/leaks.md defines each. */
+/* The tracked allocations of a run: plain data, for the outputs. */
 #pragma once
 
 #include "model/allocations.h"
@@ -86,6 +86,12 @@ struct mr_allocation_report {
 
 /* MR_HOLDING_COUNT figures, as they were at the end of a phase. */
 const uint64_t *mr_account_held(const struct mr_account_report *account, size_t phase);
+
+/*
+ * For a report that has its libraries and sites: adds the totals, lowers each site's figures to its
+ * library's, sorts both lists and picks the suspects. 0 or -ENOMEM.
+ */
+int mr_allocation_report_finish(struct mr_allocation_report *report);
 
 /* Leaves it zeroed. */
 void mr_allocation_report_free(struct mr_allocation_report *report);

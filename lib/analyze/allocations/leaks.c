@@ -1,4 +1,5 @@
-#include "analyze/allocations/leaks.h"
+/* The rules by which an account's history looks like a leak. */
+#include "analyze/allocations/accounts.h"
 
 #include <math.h>
 
@@ -20,16 +21,16 @@
 #define SIGMAS_NEVER_FELL 3
 #define SIGMAS_FLOOR 4
 
-double mr_course_growth(const struct mr_course *course)
+double mr_account_growth(const struct mr_account_history *history)
 {
-    const struct mr_course_point *points = course->points;
+    const struct mr_account_point *points = history->points;
     double middle = 0, time_time = 0, time_bytes = 0;
 
-    if (points[course->count - 1].time == points[0].time)
+    if (points[history->count - 1].time == points[0].time)
         return NAN;
-    for (size_t i = 0; i < course->count; i++)
-        middle += mr_clock_seconds(points[i].time - points[0].time) / (double)course->count;
-    for (size_t i = 0; i < course->count; i++) {
+    for (size_t i = 0; i < history->count; i++)
+        middle += mr_clock_seconds(points[i].time - points[0].time) / (double)history->count;
+    for (size_t i = 0; i < history->count; i++) {
         const double later = mr_clock_seconds(points[i].time - points[0].time) - middle;
 
         time_time += later * later;
@@ -39,27 +40,28 @@ double mr_course_growth(const struct mr_course *course)
 }
 
 /* An estimate of N bytes from a sample every S has a variance of at most N times S. */
-static bool exceeds_noise(const struct mr_course *course, double from, double to, double sigmas)
+static bool exceeds_noise(const struct mr_account_history *history, double from, double to,
+                          double sigmas)
 {
-    return to - from >= sigmas * sqrt((double)course->sample_bytes * (from + to));
+    return to - from >= sigmas * sqrt((double)history->sample_bytes * (from + to));
 }
 
-static double slope(const struct mr_course_point *from, const struct mr_course_point *to)
+static double slope(const struct mr_account_point *from, const struct mr_account_point *to)
 {
     const double seconds = mr_clock_seconds(to->time - from->time);
 
     return seconds > 0 ? ((double)to->bytes - (double)from->bytes) / seconds : 0;
 }
 
-static bool grows_throughout(const struct mr_course *course, size_t start, size_t end)
+static bool grows_throughout(const struct mr_account_history *history, size_t start, size_t end)
 {
-    const struct mr_course_point *first = &course->points[start], *last = &course->points[end];
+    const struct mr_account_point *first = &history->points[start], *last = &history->points[end];
     const size_t steps = end - start, parts = MR_MIN(steps, PARTS_MAX);
     const double from = (double)first->bytes, to = (double)last->bytes;
     double slopes[PARTS_MAX];
 
     if (parts < PARTS_MIN || last->time == first->time || to - from < (double)RISE_MIN ||
-        to - from < RISE_SHARE_MIN * to || !exceeds_noise(course, from, to, SIGMAS_NEVER_FELL))
+        to - from < RISE_SHARE_MIN * to || !exceeds_noise(history, from, to, SIGMAS_NEVER_FELL))
         return false;
     for (size_t i = 0; i < parts; i++) {
         slopes[i] = slope(first + steps * i / parts, first + steps * (i + 1) / parts);
@@ -69,10 +71,10 @@ static bool grows_throughout(const struct mr_course *course, size_t start, size_
     return slopes[parts - 1] >= LAST_SLOPE_MIN * slopes[0];
 }
 
-static struct mr_suspicion find_growth(const struct mr_course *course)
+static struct mr_suspicion find_growth(const struct mr_account_history *history)
 {
-    const struct mr_course_point *points = course->points;
-    const size_t last = course->count - 1;
+    const struct mr_account_point *points = history->points;
+    const size_t last = history->count - 1;
     size_t end = last;
 
     /* A leak rests when its load has ended. */
@@ -81,19 +83,19 @@ static struct mr_suspicion find_growth(const struct mr_course *course)
 
     /* The longest stretch wins. The later ones leave out a start-up, or the calm before a leak. */
     for (size_t start = 0; start < end && start < last - last / 4; start++)
-        if (points[start].bytes < points[start + 1].bytes && grows_throughout(course, start, end))
+        if (points[start].bytes < points[start + 1].bytes && grows_throughout(history, start, end))
             return (struct mr_suspicion){MR_TREND_ONLY_GROWS, slope(&points[start], &points[end]),
                                          points[start].time};
     return (struct mr_suspicion){0};
 }
 
-static struct mr_suspicion find_rising_floor(const struct mr_course *course)
+static struct mr_suspicion find_rising_floor(const struct mr_account_history *history)
 {
-    const struct mr_course_point *points = course->points;
+    const struct mr_account_point *points = history->points;
     struct mr_floor floor = {0};
     struct mr_rise rise;
 
-    for (size_t i = 0; i < course->count; i++) {
+    for (size_t i = 0; i < history->count; i++) {
         if (i > 0 && points[i].low < points[i].bytes)
             mr_floor_add(&floor, points[i - 1].time, (int64_t)points[i].low);
         mr_floor_add(&floor, points[i].time, (int64_t)points[i].bytes);
@@ -105,20 +107,20 @@ static struct mr_suspicion find_rising_floor(const struct mr_course *course)
     const int64_t to = mr_floor_lowest(&floor, rise.last_start, INT64_MAX);
 
     /* What is given back at the end, by a destructor say, had not leaked. */
-    if (!exceeds_noise(course, (double)from, (double)to, SIGMAS_FLOOR) ||
-        (int64_t)points[course->count - 1].bytes < from + (to - from) / 2)
+    if (!exceeds_noise(history, (double)from, (double)to, SIGMAS_FLOOR) ||
+        (int64_t)points[history->count - 1].bytes < from + (to - from) / 2)
         return (struct mr_suspicion){0};
-    return (struct mr_suspicion){course->fell ? MR_TREND_RISING_FLOOR : MR_TREND_ONLY_GROWS,
+    return (struct mr_suspicion){history->fell ? MR_TREND_RISING_FLOOR : MR_TREND_ONLY_GROWS,
                                  rise.rate, rise.start};
 }
 
-struct mr_suspicion mr_course_judge(const struct mr_course *course)
+struct mr_suspicion mr_account_judge(const struct mr_account_history *history)
 {
     struct mr_suspicion suspicion = {0};
 
-    if (course->points[course->count - 1].bytes < RISE_MIN)
+    if (history->points[history->count - 1].bytes < RISE_MIN)
         return suspicion;
-    if (!course->fell)
-        suspicion = find_growth(course);
-    return suspicion.trend != MR_TREND_NONE ? suspicion : find_rising_floor(course);
+    if (!history->fell)
+        suspicion = find_growth(history);
+    return suspicion.trend != MR_TREND_NONE ? suspicion : find_rising_floor(history);
 }

@@ -1,8 +1,57 @@
-/* Decides whether memory got worse. docs/comparing.md gives the method. */
+/* Decides whether memory got worse. */
 #pragma once
 
-#include "analyze/compare/comparison.h"
+#include "analyze/allocations/difference.h"
 #include "base/units.h"
+
+/* The greatest of its gates' verdicts is the comparison's. */
+enum mr_verdict {
+    MR_UNCHANGED,
+    MR_IMPROVED,
+    MR_INCONCLUSIVE,
+    MR_REGRESSED,
+    MR_VERDICT_COUNT
+};
+
+extern const char *const mr_verdict_names[MR_VERDICT_COUNT];
+
+/* Anything that is not known is NaN. */
+struct mr_change {
+    struct mr_figure figure;
+    struct mr_spread base, new;
+    double difference, low, high; /* new less base, with its confidence interval, in the unit */
+    double threshold;             /* a smaller difference does not matter; in the unit */
+    enum mr_verdict verdict;
+    bool gates;        /* its verdict counts toward the whole */
+    bool named;        /* the user asked for it */
+    bool incomparable; /* the figure counts different things on the two sides */
+    size_t more_runs;  /* a side, that would settle an inconclusive one; 0 if that is not known */
+};
+
+/* Metrics, then categories with the largest difference first, then the score. */
+struct mr_changes {
+    struct mr_change *items;
+    size_t count, capacity;
+};
+
+/* Two sets of runs, compared: plain data, for the outputs. Zero it to start. */
+struct mr_comparison {
+    const struct mr_runs *base, *new; /* not owned */
+    enum mr_verdict verdict;
+    bool passes;
+    bool unmeasured;      /* it does not pass because a gate was not measured */
+    bool may_hide_growth; /* memory may have moved to where it was not measured */
+    size_t more_runs;
+    struct mr_changes changes;
+    bool tracked;                        /* on both sides */
+    struct mr_account_changes libraries; /* for information: they decide nothing */
+    struct mr_warnings warnings;
+};
+
+/* The mean PSS, if trees were compared: it leads what people read. Else NULL. */
+const struct mr_change *mr_comparison_tree_pss(const struct mr_comparison *comparison);
+
+void mr_comparison_free(struct mr_comparison *comparison);
 
 #define MR_GATES_MAX 64
 
@@ -26,3 +75,25 @@ struct mr_compare_options {
 /* Replaces `comparison`, which then points at the two sides. 0 or -ENOMEM. */
 int mr_compare(struct mr_comparison *comparison, const struct mr_runs *base,
                const struct mr_runs *new, const struct mr_compare_options *options);
+
+/*
+ * For charts. A category that is null in a run has its memory in `unknown` there, so this moves it
+ * to `unknown` in `sizes` too. Otherwise one side would seem to have lost it.
+ */
+void mr_sides_fold_null_categories(const struct mr_runs *base, const struct mr_runs *new,
+                                   double sizes[MR_CATEGORY_COUNT]);
+
+/* A metric that most programs never use, and that the results of an earlier release may lack. */
+static inline bool mr_figure_is_optional(const struct mr_figure *figure)
+{
+    return figure->subject == MR_SUBJECT_METRIC && mr_metrics[figure->index].hidden_if_zero;
+}
+
+/*
+ * The two steps of mr_compare(). The first lists the figures with their spreads, says which of them
+ * gate, and warns of gates that were not measured. The second gives each its verdict.
+ */
+int mr_comparison_list_figures(struct mr_comparison *comparison,
+                               const struct mr_compare_options *options);
+void mr_comparison_decide(struct mr_comparison *comparison,
+                          const struct mr_compare_options *options);

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/compare/student.h"
 #include "base/array.h"
 #include "base/buffer.h"
+#include "base/units.h"
 
 #define QUOTED_BYTES_MAX 120 /* of a command in a warning */
 
@@ -26,10 +26,10 @@ bool mr_run_is_sound(const struct mr_report *report)
            (report->outcome == MR_OUTCOME_OK || report->outcome == MR_OUTCOME_OVER_BUDGET);
 }
 
-bool mr_run_has_warning(const struct mr_report *report, const char *code)
+bool mr_runs_have_sound_one(const struct mr_runs *runs)
 {
-    MR_FOR_EACH(warning, &report->warnings) {
-        if (strcmp(warning->code, code) == 0)
+    MR_FOR_EACH(report, runs) {
+        if (mr_run_is_sound(report))
             return true;
     }
     return false;
@@ -175,4 +175,98 @@ struct mr_spread mr_runs_category_pss(const struct mr_runs *runs, enum mr_catego
     const struct mr_figure figure = {.subject = MR_SUBJECT_CATEGORY, .index = (int)category};
 
     return mr_runs_spread_of(runs, category_pss_of, &figure);
+}
+
+const char *const mr_extra_names[MR_EXTRA_COUNT] = {
+    [MR_EXTRA_PAGED_OUT] = "disclaim.paged_out",
+    [MR_EXTRA_REFAULTED] = "disclaim.refaulted",
+    [MR_EXTRA_REALLY_FREE] = "disclaim.really_free",
+    [MR_EXTRA_RELEASED] = "trim.released",
+    [MR_EXTRA_LIVE] = "allocations.live",
+    [MR_EXTRA_ALLOCATED] = "allocations.allocated",
+};
+
+static double extra_of(const struct mr_report *report, const void *extra)
+{
+    const struct mr_disclaim_report *disclaim = &report->disclaim;
+    const uint64_t *held = report->allocations.held;
+    const bool is_tracked = report->allocations.mode != MR_TRACK_OFF;
+    const uint64_t values[MR_EXTRA_COUNT] = {
+        [MR_EXTRA_PAGED_OUT] = disclaim->seen ? disclaim->total.paged_out : MR_ABSENT,
+        [MR_EXTRA_REFAULTED] = disclaim->seen ? disclaim->total.refaulted : MR_ABSENT,
+        [MR_EXTRA_REALLY_FREE] = disclaim->seen ? disclaim->mean[MR_REALLY_FREE] : MR_ABSENT,
+        [MR_EXTRA_RELEASED] = report->trim.count > 0 ? report->trim.released : MR_ABSENT,
+        [MR_EXTRA_LIVE] = is_tracked ? held[MR_HELD_LIVE] : MR_ABSENT,
+        [MR_EXTRA_ALLOCATED] = is_tracked ? held[MR_HELD_ALLOCATED] : MR_ABSENT,
+    };
+    const uint64_t value = values[*(const enum mr_extra *)extra];
+
+    return value == MR_ABSENT ? (double)NAN : (double)value;
+}
+
+struct mr_spread mr_extra_spread(const struct mr_runs *runs, enum mr_extra extra)
+{
+    return mr_runs_spread_of(runs, extra_of, &extra);
+}
+
+enum mr_metric mr_headline_metric_of_sides(const struct mr_runs *base, const struct mr_runs *new)
+{
+    const struct mr_runs *const sides[] = {base, new};
+    bool any_tree = false;
+
+    for (size_t i = 0; i < MR_COUNT_OF(sides); i++) {
+        MR_FOR_EACH(report, sides[i]) {
+            if (!mr_report_has_pss(report))
+                return MR_RSS;
+            any_tree |= report->most_processes > 1;
+        }
+    }
+    return any_tree ? MR_PSS : MR_RSS;
+}
+
+enum mr_metric mr_headline_metric_of_runs(const struct mr_runs *runs)
+{
+    return mr_headline_metric_of_sides(runs, runs);
+}
+
+/*
+ * The regularised incomplete beta function, by its hypergeometric series. That converges quickly
+ * up to x = 1/2, and the function's symmetry covers the rest.
+ */
+static double beta_series(double x, double a, double b)
+{
+    int sign;
+    const double log_beta = lgamma_r(a, &sign) + lgamma_r(b, &sign) - lgamma_r(a + b, &sign);
+    double term = exp(a * log(x) + b * log1p(-x) - log_beta) / a, sum = term;
+
+    for (int n = 0; term > sum * 1e-15; n++) {
+        term *= x * (a + b + n) / (a + 1 + n);
+        sum += term;
+    }
+    return sum;
+}
+
+static double tail_beyond(double t, double freedom)
+{
+    const double x = freedom / (freedom + t * t);
+
+    return (x <= 0.5 ? beta_series(x, freedom / 2, 0.5)
+                     : 1 - beta_series(1 - x, 0.5, freedom / 2)) /
+           2;
+}
+
+double mr_student_quantile(double tail, double freedom)
+{
+    double low = 0, high = 1;
+
+    while (tail_beyond(high, freedom) > tail) {
+        low = high;
+        high *= 2;
+    }
+    while (high - low > high * 1e-6) {
+        const double middle = (low + high) / 2;
+
+        *(tail_beyond(middle, freedom) > tail ? &low : &high) = middle;
+    }
+    return high;
 }

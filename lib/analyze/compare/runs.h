@@ -1,4 +1,4 @@
-/* Repeated runs of one thing. */
+/* Repeated runs of one thing, and the statistics over them. */
 #pragma once
 
 #include "analyze/report.h"
@@ -21,7 +21,7 @@ void mr_runs_free(struct mr_runs *runs);
 /* It ran to its end, and its command did not fail. */
 bool mr_run_is_sound(const struct mr_report *report);
 
-bool mr_run_has_warning(const struct mr_report *report, const char *code);
+bool mr_runs_have_sound_one(const struct mr_runs *runs);
 
 /*
  * If the runs are of several commands, adds the warning `different_commands`, which names two of
@@ -55,3 +55,25 @@ struct mr_spread mr_runs_spread_of(const struct mr_runs *runs,
 
 /* Of a category's mean PSS. A category's figure is its RSS. */
 struct mr_spread mr_runs_category_pss(const struct mr_runs *runs, enum mr_category category);
+
+/* The figures that only some runs have, for summaries over runs. All are bytes. */
+enum mr_extra {
+    MR_EXTRA_PAGED_OUT,
+    MR_EXTRA_REFAULTED,
+    MR_EXTRA_REALLY_FREE, /* its mean */
+    MR_EXTRA_RELEASED,
+    MR_EXTRA_LIVE,
+    MR_EXTRA_ALLOCATED,
+    MR_EXTRA_COUNT
+};
+
+extern const char *const mr_extra_names[MR_EXTRA_COUNT];
+
+struct mr_spread mr_extra_spread(const struct mr_runs *runs, enum mr_extra extra);
+
+/* MR_PSS if one of the runs leads with it, and all have it. */
+enum mr_metric mr_headline_metric_of_runs(const struct mr_runs *runs);
+enum mr_metric mr_headline_metric_of_sides(const struct mr_runs *base, const struct mr_runs *new);
+
+/* Student's t that is exceeded with probability `tail`, below one half. `freedom` is 1 or more. */
+double mr_student_quantile(double tail, double freedom);

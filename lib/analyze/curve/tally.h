@@ -1,12 +1,13 @@
-/* The sum of the kernel's counters over a tree, kept up from its events. */
+/* The processes of a run, followed through its events: their sum, and the figures of each. */
 #pragma once
 
-#include "model/event.h"
+#include "analyze/report.h"
 
 struct mr_tally_member {
     pid_t pid; /* it stays after the process has left */
     bool joined;
     bool counted; /* from its first reading on */
+    int64_t join_time;
     uint64_t rss, swap;
 };
 
@@ -16,7 +17,10 @@ struct mr_tally_sum {
     uint32_t absent_parts;
 };
 
-/* Zero it to start. While nobody is counted, the tree has no size, rather than a size of 0. */
+/*
+ * The sum of the light samples over a tree. Zero it to start. While no process is counted, the tree
+ * has no size, rather than a size of 0.
+ */
 struct mr_tally {
     struct mr_tally_member *items; /* by slot */
     size_t count, capacity;
@@ -24,11 +28,38 @@ struct mr_tally {
     struct mr_tally_sum rss, swap;
 };
 
-/* Ignores a slot that nobody has joined. A sample costs only its changes. 0 or -ENOMEM. */
-int mr_tally_take(struct mr_tally *tally, const struct mr_event *event);
+/* Ignores a slot that no process has joined. A sample costs only its changes. 0 or -ENOMEM. */
+int mr_tally_take(struct mr_tally *tree, const struct mr_event *event);
 
-bool mr_tally_has(const struct mr_tally *tally, uint32_t slot);
+bool mr_tally_has(const struct mr_tally *tree, uint32_t slot);
 
 uint64_t mr_tally_bytes(struct mr_tally_sum sum); /* MR_ABSENT if a part is */
 
-void mr_tally_free(struct mr_tally *tally);
+void mr_tally_free(struct mr_tally *tree);
+
+/* The RSS and PSS of each process of a run. Zero it to start. */
+struct mr_process_table {
+    struct mr_tally sum;
+    struct {
+        struct mr_process_series **items; /* by slot; NULL where it is free */
+        size_t count, capacity;
+    } slots;
+    struct mr_process_reports departed;
+    size_t least_departed; /* the one to give up next, once there is no more room */
+    uint64_t seen;
+    uint32_t most_counted;
+    int64_t sampled_at; /* the last light sample that counted a process */
+    int64_t walked_at;  /* the last heavy sample that was no estimate */
+};
+
+/*
+ * Takes every event of a run, after `sum` has taken it. `progress` is that of the latest heavy
+ * sample. A light sample costs only as much as it has changes. 0 or -ENOMEM.
+ */
+int mr_process_table_take(struct mr_process_table *table, int64_t time,
+                          const struct mr_event *event, double progress);
+
+/* Fills in the report's processes and their counts, up to its duration. 0 or -ENOMEM. */
+int mr_process_table_report(const struct mr_process_table *table, struct mr_report *report);
+
+void mr_process_table_free(struct mr_process_table *table);

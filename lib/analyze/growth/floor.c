@@ -59,7 +59,7 @@ static void put(struct mr_floor *floor, size_t index, struct mr_floor_step step)
     floor->sampled |= UINT64_C(1) << index;
 }
 
-static void reach(struct mr_floor *floor, int64_t time)
+static void widen_steps(struct mr_floor *floor, int64_t time)
 {
     for (; time / width_of(floor) >= MR_FLOOR_STEPS; floor->doublings++) {
         uint64_t sampled = floor->sampled;
@@ -74,7 +74,7 @@ static void reach(struct mr_floor *floor, int64_t time)
 void mr_floor_add(struct mr_floor *floor, int64_t time, int64_t bytes)
 {
     if (floor->started) {
-        reach(floor, floor->time);
+        widen_steps(floor, floor->time);
         put(floor, (size_t)(floor->time / width_of(floor)),
             (struct mr_floor_step){floor->bytes, floor->time, floor->bytes, floor->climb});
         floor->climb = MR_MAX(bytes - floor->bytes, 0);
@@ -199,8 +199,8 @@ static bool rise_steadily(const struct mr_floor_step parts[PARTS])
 }
 
 /* One long tooth looks like a leak, but for the one before it, which stood as high. */
-static bool is_new_ground(const struct steps *steps, size_t start,
-                          const struct mr_floor_step parts[PARTS])
+static bool exceeds_earlier_floors(const struct steps *steps, size_t start,
+                                   const struct mr_floor_step parts[PARTS])
 {
     size_t length = (steps->count - start) / PARTS;
     int64_t low = parts[PARTS - 1].low;
@@ -231,7 +231,7 @@ static bool rises_from(const struct steps *steps, size_t start, int64_t width, s
     rise->last_start = starts[PARTS - 1];
     rise->rate = slope_of(parts, PARTS);
     return rise->end - rise->start >= TIME_MIN && rise_steadily(parts) &&
-           is_new_ground(steps, start, parts);
+           exceeds_earlier_floors(steps, start, parts);
 }
 
 bool mr_floor_find_rise(const struct mr_floor *floor, struct mr_rise *rise)
@@ -244,4 +244,14 @@ bool mr_floor_find_rise(const struct mr_floor *floor, struct mr_rise *rise)
         if (rises_from(&steps, steps.count * eighths / 8, width_of(floor), rise))
             return true;
     return false;
+}
+
+bool mr_floor_find_growth(const struct mr_floor *floor, const struct mr_target *target,
+                          struct mr_rise *rise)
+{
+    struct mr_floor judged = *floor;
+
+    if (target->exit_code >= 0 || target->signal > 0)
+        (void)mr_floor_drop_teardown(&judged);
+    return mr_floor_find_rise(&judged, rise);
 }

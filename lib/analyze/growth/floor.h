@@ -1,12 +1,17 @@
 /*
  * The floor of a size: its lowest sample in each of a fixed number of steps, which merge in pairs
- * as the run goes on. Garbage comes and goes above the floor; a leak lifts it. docs/growth.md has
- * the rules.
+ * as the run goes on. Garbage comes and goes above the floor; a leak lifts it.
  */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "base/clock.h"
+#include "model/event.h"
+
+/* A shorter run may be all start-up, so people are not told of its growth. */
+#define MR_GROWTH_DURATION_MIN (10 * MR_SECOND)
 
 #define MR_FLOOR_STEPS 64
 
@@ -46,6 +51,10 @@ int64_t mr_floor_teardown_window(int64_t duration);
 int64_t mr_floor_drop_teardown(struct mr_floor *floor);
 
 bool mr_floor_find_rise(const struct mr_floor *floor, struct mr_rise *rise);
+
+/* The same, but without the teardown if the target has exited. */
+bool mr_floor_find_growth(const struct mr_floor *floor, const struct mr_target *target,
+                          struct mr_rise *rise);
 
 /* The lowest in the steps from `start` up to `end`, or INT64_MAX. */
 int64_t mr_floor_lowest(const struct mr_floor *floor, int64_t start, int64_t end);

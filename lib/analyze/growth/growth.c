@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "analyze/headline.h"
 #include "base/array.h"
 #include "base/buffer.h"
 #include "base/clock.h"
@@ -20,7 +19,7 @@
 #define FREE_SHARE_MIN 0.5
 #define IN_USE_SHARE_MAX 0.1
 
-struct mr_watched_place {
+struct mr_watched_region {
     struct mr_place place;
     int64_t first_time, last_time; /* of its shifts */
     int64_t gain;                  /* their sum */
@@ -28,26 +27,26 @@ struct mr_watched_place {
 };
 
 /* NULL when memory is out. */
-static struct mr_watched_place *watch(struct mr_growth *growth, int64_t time,
-                                      const struct mr_place *place)
+static struct mr_watched_region *find_or_add_region(struct mr_growth *growth, int64_t time,
+                                                    const struct mr_place *place)
 {
     struct mr_place_search search = {.place = place};
-    struct mr_watched_place *watched = NULL;
+    struct mr_watched_region *watched = NULL;
 
-    for (size_t i = 0; i < growth->place_count; i++) {
-        mr_place_search_offer(&search, &growth->places[i]->place, i);
-        if (!watched || growth->places[i]->last_time < watched->last_time)
-            watched = growth->places[i];
+    for (size_t i = 0; i < growth->region_count; i++) {
+        mr_place_search_offer(&search, &growth->regions[i]->place, i);
+        if (!watched || growth->regions[i]->last_time < watched->last_time)
+            watched = growth->regions[i];
     }
     if (mr_place_search_found(&search))
-        return growth->places[search.nearest];
-    if (growth->place_count < MR_WATCHED_PLACES_MAX) {
+        return growth->regions[search.nearest];
+    if (growth->region_count < MR_WATCHED_REGIONS_MAX) {
         watched = malloc(sizeof(*watched));
         if (!watched)
             return NULL;
-        growth->places[growth->place_count++] = watched;
+        growth->regions[growth->region_count++] = watched;
     }
-    *watched = (struct mr_watched_place){.place = *place, .first_time = time};
+    *watched = (struct mr_watched_region){.place = *place, .first_time = time};
     return watched;
 }
 
@@ -55,7 +54,7 @@ int mr_growth_add_shifts(struct mr_growth *growth, int64_t time, const struct mr
 {
     for (size_t i = 0; i < shifts->count; i++) {
         const struct mr_shift *shift = &shifts->items[i];
-        struct mr_watched_place *watched = watch(growth, time, &shift->place);
+        struct mr_watched_region *watched = find_or_add_region(growth, time, &shift->place);
         if (!watched)
             return -ENOMEM;
 
@@ -82,12 +81,12 @@ void mr_growth_add_heavy(struct mr_growth *growth, int64_t time, const struct mr
         if (usage->pss != MR_ABSENT)
             mr_floor_add(&growth->categories_pss[i], time, (int64_t)(usage->pss + swap));
     }
-    for (size_t i = 0; i < growth->place_count; i++)
-        mr_floor_add(&growth->places[i]->floor, time, growth->places[i]->gain);
+    for (size_t i = 0; i < growth->region_count; i++)
+        mr_floor_add(&growth->regions[i]->floor, time, growth->regions[i]->gain);
 }
 
-/* Before its first shift, a place had gained nothing. */
-static double floor_of(const struct mr_watched_place *watched, int64_t start, int64_t end)
+/* Before its first shift, a region had gained nothing. */
+static double floor_of(const struct mr_watched_region *watched, int64_t start, int64_t end)
 {
     int64_t lowest = mr_floor_lowest(&watched->floor, start, end);
 
@@ -109,7 +108,7 @@ static void rank_range(struct mr_growing *growing, const struct mr_place *place,
         growing->ranges[at] = (struct mr_growing_range){*place, rate};
 }
 
-/* Places of one label may have widened into each other, as V8's scattered chunks do. */
+/* Regions of one label may have widened into each other, as V8's scattered chunks do. */
 static void add_range(struct mr_growing *growing, struct mr_place place, double rate)
 {
     size_t kept = 0;
@@ -133,8 +132,8 @@ static void add_range(struct mr_growing *growing, struct mr_place place, double 
 static void find_ranges(const struct mr_growth *growth, const struct mr_rise *rise,
                         struct mr_growing *growing)
 {
-    for (size_t i = 0; i < growth->place_count; i++) {
-        const struct mr_watched_place *watched = growth->places[i];
+    for (size_t i = 0; i < growth->region_count; i++) {
+        const struct mr_watched_region *watched = growth->regions[i];
         if (watched->place.category != growing->category)
             continue;
 
@@ -151,28 +150,18 @@ static bool goes_before(const struct mr_growing *a, const struct mr_growing *b)
     return !a->gauge[0] == !b->gauge[0] ? a->rate > b->rate : !a->gauge[0];
 }
 
-bool mr_growth_find_rise(const struct mr_floor *floor, const struct mr_report *report,
-                         struct mr_rise *rise)
-{
-    struct mr_floor judged = *floor;
-
-    if (report->target.exit_code >= 0 || report->target.signal > 0)
-        (void)mr_floor_drop_teardown(&judged);
-    return mr_floor_find_rise(&judged, rise);
-}
-
 /* False when memory is out. */
-static bool judge(const struct mr_growth *growth, const struct mr_floor *floor,
-                  enum mr_category category, const char *gauge, const struct mr_report *report,
-                  struct mr_growing_list *list)
+static bool add_if_growing(const struct mr_growth *growth, const struct mr_floor *floor,
+                           enum mr_category category, const char *counter,
+                           const struct mr_report *report, struct mr_growing_list *list)
 {
     struct mr_rise rise;
 
-    if (!mr_growth_find_rise(floor, report, &rise))
+    if (!mr_floor_find_growth(floor, &report->target, &rise))
         return true;
 
     struct mr_growing found = {.category = category, .rate = rise.rate, .since = rise.start};
-    (void)snprintf(found.gauge, sizeof(found.gauge), "%s", gauge);
+    (void)snprintf(found.gauge, sizeof(found.gauge), "%s", counter);
     find_ranges(growth, &rise, &found);
 
     struct mr_growing *at = MR_PUSH(list);
@@ -199,12 +188,14 @@ static void put_rate(struct mr_buffer *text, double rate)
                      units[i].name);
 }
 
-/* An empty one if there is no such gauge. */
-static const struct mr_floor *floor_of_gauge(const struct mr_gauge_curves *gauges, const char *name)
+/* An empty one if there is no such counter. */
+static const struct mr_floor *floor_of_counter(const struct mr_counter_curves *counters,
+                                               const char *name)
 {
     static const struct mr_floor empty;
-    const struct mr_gauge *gauge = mr_gauges_find(&gauges->names, name);
-    const struct mr_gauge_curve *curve = gauge ? gauges->curves[gauge - gauges->names.items] : NULL;
+    const struct mr_gauge *counter = mr_gauges_find(&counters->names, name);
+    const struct mr_counter_curve *curve =
+        counter ? counters->curves[counter - counters->names.items] : NULL;
 
     return curve ? &curve->floor : &empty;
 }
@@ -217,15 +208,15 @@ enum arena_growth {
 
 /* Malloc's counters are sums of whole processes, so they are held against the arenas' RSS. */
 static enum arena_growth why_arenas_grow(const struct mr_growth *growth,
-                                         const struct mr_gauge_curves *gauges,
+                                         const struct mr_counter_curves *counters,
                                          const struct mr_report *report)
 {
     const struct mr_floor *arenas = &growth->categories[MR_MALLOC_ARENAS];
-    const struct mr_floor *in_use = floor_of_gauge(gauges, "malloc_in_use");
-    const struct mr_floor *unused = floor_of_gauge(gauges, "malloc_free");
+    const struct mr_floor *in_use = floor_of_counter(counters, "malloc_in_use");
+    const struct mr_floor *unused = floor_of_counter(counters, "malloc_free");
     struct mr_rise rise;
 
-    if (!mr_growth_find_rise(arenas, report, &rise))
+    if (!mr_floor_find_growth(arenas, &report->target, &rise))
         return CAUSE_BLOCKS;
 
     /* Walks of malloc's lists get rarer as the lists grow. A third of the rise must have them. */
@@ -308,41 +299,42 @@ static void warn(struct mr_report *report, const struct mr_growing_list *list,
 
 /* False when memory is out. */
 static bool list_growing(const struct mr_growth *growth, const struct mr_floor *categories,
-                         const struct mr_gauge_curves *gauges, const struct mr_report *report,
+                         const struct mr_counter_curves *counters, const struct mr_report *report,
                          struct mr_growing_list *list)
 {
     for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++)
-        if (!judge(growth, &categories[i], i, "", report, list))
+        if (!add_if_growing(growth, &categories[i], i, "", report, list))
             return false;
-    for (size_t i = 0; i < gauges->names.count && gauges->curves[i]; i++) {
-        const struct mr_gauge *gauge = &gauges->names.items[i];
+    for (size_t i = 0; i < counters->names.count && counters->curves[i]; i++) {
+        const struct mr_gauge *counter = &counters->names.items[i];
 
-        if (!judge(growth, &gauges->curves[i]->floor, gauge->category, gauge->name, report, list))
+        if (!add_if_growing(growth, &counters->curves[i]->floor, counter->category, counter->name,
+                            report, list))
             return false;
     }
     return true;
 }
 
-int mr_growth_report(const struct mr_growth *growth, const struct mr_gauge_curves *gauges,
+int mr_growth_report(const struct mr_growth *growth, const struct mr_counter_curves *counters,
                      struct mr_report *report)
 {
     /* A tree's RSS rises whenever one more process touches a page that it shares. */
     const bool by_pss = mr_headline_metric(report) == MR_PSS;
     struct mr_growing_list pss_list = {0};
-    bool listed = list_growing(growth, growth->categories, gauges, report, &report->growing);
+    bool listed = list_growing(growth, growth->categories, counters, report, &report->growing);
 
     if (listed && by_pss)
-        listed = list_growing(growth, growth->categories_pss, gauges, report, &pss_list);
+        listed = list_growing(growth, growth->categories_pss, counters, report, &pss_list);
     if (listed && report->duration >= MR_GROWTH_DURATION_MIN)
         warn(report, by_pss ? &pss_list : &report->growing,
-             why_arenas_grow(growth, gauges, report));
+             why_arenas_grow(growth, counters, report));
     free(pss_list.items);
     return listed ? 0 : -ENOMEM;
 }
 
 void mr_growth_free(struct mr_growth *growth)
 {
-    for (size_t i = 0; i < growth->place_count; i++)
-        free(growth->places[i]);
-    growth->place_count = 0;
+    for (size_t i = 0; i < growth->region_count; i++)
+        free(growth->regions[i]);
+    growth->region_count = 0;
 }

@@ -146,7 +146,7 @@ static void the_largest_of_the_departed_are_kept(void **state)
         assert_int_equal(report.processes.items[i + 1].rss.peak, ((size_t)children - i) * MR_MIB);
 }
 
-static void gaps_and_a_missing_end_are_told(void **state)
+static void gaps_and_a_missing_end_are_warned_of(void **state)
 {
     struct mr_heavy failed = {.metrics = {MR_ABSENT, MR_ABSENT, MR_ABSENT, MR_ABSENT, MR_ABSENT}};
 
@@ -247,7 +247,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(categories_follow_the_light_curve, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_tree_sums_samples_but_never_marks, set_up, tear_down),
         cmocka_unit_test_setup_teardown(the_largest_of_the_departed_are_kept, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(gaps_and_a_missing_end_are_told, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(gaps_and_a_missing_end_are_warned_of, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_phase_has_its_own_peaks, set_up, tear_down),
         cmocka_unit_test_setup_teardown(names_are_unique_and_phases_bounded, set_up, tear_down),
         cmocka_unit_test_setup_teardown(the_first_response_has_the_latest_sizes, set_up, tear_down),

@@ -52,7 +52,7 @@ static void what_no_round_measured_is_absent_even_at_the_last_moment(void **stat
     }
 }
 
-static void a_closing_account_of_a_target_that_has_gone_keeps_the_one_before(void **state)
+static void a_target_that_has_gone_keeps_the_sizes_of_its_last_round(void **state)
 {
     struct mr_reclaim reclaim = {0};
 
@@ -64,13 +64,13 @@ static void a_closing_account_of_a_target_that_has_gone_keeps_the_one_before(voi
     assert_true(report.rounds == 1 && report.major_faults == 4 && report.last[MR_OUT] == 100);
 }
 
-static void a_new_stretch_starts_with_what_is_out_and_no_sums(void **state)
+static void a_new_phase_starts_with_what_is_out_and_no_sums(void **state)
 {
     struct mr_reclaim reclaim = {0};
 
     (void)state;
     add(&reclaim, 1, (struct mr_round){.paged_out = {100}, .out = 100});
-    mr_reclaim_begin_stretch(&reclaim, 4 * MR_SECOND);
+    mr_reclaim_begin_phase(&reclaim, 4 * MR_SECOND);
     for (int64_t end = 4; end <= 5; end++) {
         const struct mr_disclaim_report report = report_at(&reclaim, end);
 
@@ -96,8 +96,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_mean_leaves_out_the_time_that_was_not_measured),
         cmocka_unit_test(what_no_round_measured_is_absent_even_at_the_last_moment),
-        cmocka_unit_test(a_closing_account_of_a_target_that_has_gone_keeps_the_one_before),
-        cmocka_unit_test(a_new_stretch_starts_with_what_is_out_and_no_sums),
+        cmocka_unit_test(a_target_that_has_gone_keeps_the_sizes_of_its_last_round),
+        cmocka_unit_test(a_new_phase_starts_with_what_is_out_and_no_sums),
         cmocka_unit_test(sizes_do_not_wrap),
     };
 

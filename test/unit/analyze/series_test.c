@@ -15,7 +15,7 @@
 
 static void add(struct mr_series *series, int64_t seconds, uint64_t bytes)
 {
-    assert_int_equal(mr_series_add(series, seconds * MR_SECOND, bytes), 0);
+    assert_int_equal(mr_series_add(series, seconds * MR_SECOND, bytes, MR_PROGRESS_LINEAR), 0);
 }
 
 static void ends_are_held_but_do_not_flatten_growth(void **state)
@@ -44,7 +44,7 @@ static void a_burst_of_samples_weighs_only_its_time(void **state)
 
     (void)state;
     for (int64_t i = 0; i < 1000; i++)
-        assert_int_equal(mr_series_add(&series, i * MR_MILLISECOND, MR_GIB), 0);
+        assert_int_equal(mr_series_add(&series, i * MR_MILLISECOND, MR_GIB, MR_PROGRESS_LINEAR), 0);
     add(&series, 1, 100 * MR_MIB + 4096);
     add(&series, 2, 100 * MR_MIB);
     add(&series, 99, 100 * MR_MIB);
@@ -80,48 +80,48 @@ static void confirming_equals_sampling_again(void **state)
 
     (void)state;
     add(&series, 0, 0);
-    mr_series_confirm(&series, 5 * MR_SECOND);
+    series.confirmed = 5 * MR_SECOND;
     add(&series, 5, 1000);
-    mr_series_confirm(&series, 10 * MR_SECOND);
+    series.confirmed = 10 * MR_SECOND;
 
     struct mr_stats stats = mr_series_stats(&series, 10 * MR_SECOND);
     assert_int_equal(stats.mean, 500);
     assert_near(stats.growth, 150, 1e-12);
 }
 
-static void a_bent_segment_has_the_mean_it_was_given(void **state)
+static void progress_sets_the_mean_between_two_samples(void **state)
 {
     (void)state;
     for (unsigned tenths = 0; tenths <= 10; tenths++) {
         MR_CLEANUP(mr_series_free) struct mr_series series = {0};
 
         add(&series, 0, 1000);
-        assert_int_equal(mr_series_add_bent(&series, MR_SECOND, 2000, tenths / 10.0), 0);
+        assert_int_equal(mr_series_add(&series, MR_SECOND, 2000, tenths / 10.0), 0);
         assert_int_equal(mr_series_stats(&series, MR_SECOND).mean, 1000 + 100 * tenths);
     }
 }
 
 static void a_gap_counts_in_nothing(void **state)
 {
-    struct mr_outline outline = {0};
-    MR_CLEANUP(mr_series_free) struct mr_series series = {.outline = &outline};
+    struct mr_curve curve = {0};
     struct mr_timeline timeline;
 
     (void)state;
-    add(&series, 0, 100);
-    add(&series, 2, MR_ABSENT);
-    add(&series, 8, 300);
+    assert_int_equal(mr_curve_add(&curve, 0 * MR_SECOND, 100, MR_PROGRESS_LINEAR), 0);
+    assert_int_equal(mr_curve_add(&curve, 2 * MR_SECOND, MR_ABSENT, MR_PROGRESS_LINEAR), 0);
+    assert_int_equal(mr_curve_add(&curve, 8 * MR_SECOND, 300, MR_PROGRESS_LINEAR), 0);
 
-    struct mr_stats stats = mr_series_stats(&series, 10 * MR_SECOND);
+    struct mr_stats stats = mr_series_stats(&curve.series, 10 * MR_SECOND);
     assert_near(stats.area, 800, 1e-12);
     assert_int_equal(stats.mean, 200);
-    assert_int_equal(mr_series_gap_time(&series, 10 * MR_SECOND), 6 * MR_SECOND);
+    assert_int_equal(mr_series_gap_time(&curve.series, 10 * MR_SECOND), 6 * MR_SECOND);
 
-    mr_series_timeline(&series, 10 * MR_SECOND, &timeline);
+    mr_curve_timeline(&curve, 10 * MR_SECOND, &timeline);
     assert_in_range(timeline.count, MR_TIMELINE_MAX / 2, MR_TIMELINE_MAX);
     assert_int_equal(timeline.bytes[0], 100);
     assert_int_equal(timeline.bytes[timeline.count / 2], MR_ABSENT);
     assert_int_equal(timeline.bytes[timeline.count - 1], 300);
+    mr_series_free(&curve.series);
 }
 
 int main(void)
@@ -131,7 +131,7 @@ int main(void)
         cmocka_unit_test(a_burst_of_samples_weighs_only_its_time),
         cmocka_unit_test(a_long_ramp_is_right_and_stays_small),
         cmocka_unit_test(confirming_equals_sampling_again),
-        cmocka_unit_test(a_bent_segment_has_the_mean_it_was_given),
+        cmocka_unit_test(progress_sets_the_mean_between_two_samples),
         cmocka_unit_test(a_gap_counts_in_nothing),
     };
 

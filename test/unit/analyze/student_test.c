@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-#include "analyze/compare/student.h"
+#include "analyze/compare/runs.h"
 #include "base/macros.h"
 
 static void quantiles_are_those_of_the_printed_tables(void **state)

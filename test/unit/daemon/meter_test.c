@@ -11,14 +11,14 @@
 #include "analyze/analysis.h"
 #include "base/clock.h"
 #include "base/units.h"
-#include "daemon/metrics/exposition.h"
+#include "daemon/metrics/export.h"
 
 #define TARGET "{target=\"api\"}"
 #define HEAP "{target=\"api\",category=\"heap\"}"
 
 static struct daemon_meters *meters;
 static struct daemon_meter *meter;
-static struct mr_analysis *analysis; /* the second opinion, on the last run */
+static struct mr_analysis *analysis; /* of the last run, to compare with */
 static struct mr_buffer text;
 
 static int set_up(void **state)

@@ -1,0 +1,271 @@
+/* Chooses the figures of a comparison, and which of them gate. */
+#include "analyze/compare/compare.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <math.h>
+
+#include "base/array.h"
+#include "base/buffer.h"
+
+struct selection {
+    struct mr_comparison *comparison;
+    const struct mr_compare_options *options;
+    bool both_sides_ran; /* each has a sound run */
+    bool out_of_memory;
+    uint64_t null_in_any_run, null_in_all_runs; /* a bit for each category */
+    struct mr_buffer unmeasured, skipped;       /* lists of gates, for the warnings */
+};
+
+static_assert(MR_CATEGORY_COUNT <= 64, "a category has a bit of a uint64_t");
+
+static bool is_named(const struct mr_compare_options *options, const struct mr_figure *figure)
+{
+    for (size_t i = 0; i < options->gate_count; i++) {
+        if (mr_figure_equals(&options->gates[i], figure))
+            return true;
+    }
+    return false;
+}
+
+/* A run that lacks a figure for one of these reasons is left out of it, and fails no gate. */
+static bool may_lack(const struct mr_report *report, const struct mr_figure *figure)
+{
+    const bool is_metric = figure->subject == MR_SUBJECT_METRIC;
+
+    if (figure->subject == MR_SUBJECT_SCORE ||
+        (is_metric && report->footprint.metrics[figure->index].measured &&
+         !mr_warnings_find(&report->warnings, "too_short")))
+        return false;
+    return (report->start.detail == MR_DETAIL_LIGHT && !(is_metric && figure->index == MR_RSS)) ||
+           mr_warnings_find(&report->warnings, "too_short") || mr_figure_is_optional(figure);
+}
+
+/* Did a run fail to measure the figure? Then the mean of the other runs is not the side's. */
+static bool has_unmeasured_run(const struct mr_runs *runs, const struct mr_figure *figure)
+{
+    MR_FOR_EACH(report, runs) {
+        if (mr_run_is_sound(report) && isnan(mr_report_figure(report, figure)) &&
+            !may_lack(report, figure))
+            return true;
+    }
+    return false;
+}
+
+static struct mr_spread spread_of(const struct mr_runs *runs, const struct mr_figure *figure)
+{
+    return mr_runs_spread(has_unmeasured_run(runs, figure) ? &(struct mr_runs){0} : runs, figure);
+}
+
+/* A bit for each category that is null in the run, whose memory then counts as `unknown`. */
+static uint64_t null_categories(const struct mr_report *report)
+{
+    uint64_t bits = 0;
+
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_figure figure = {.subject = MR_SUBJECT_CATEGORY, .index = i};
+
+        if (report->footprint.categories[i].present && isnan(mr_report_figure(report, &figure)))
+            bits |= UINT64_C(1) << i;
+    }
+    return bits;
+}
+
+static void find_null_categories(struct selection *selection, const struct mr_runs *runs)
+{
+    MR_FOR_EACH(report, runs) {
+        if (mr_run_is_sound(report) && report->footprint.classified) {
+            const uint64_t bits = null_categories(report);
+
+            selection->null_in_any_run |= bits;
+            selection->null_in_all_runs &= bits;
+        }
+    }
+}
+
+static void list_figure(struct mr_buffer *list, const struct mr_figure *figure, const char *where)
+{
+    mr_buffer_printf(list, "%s%s%s", list->length > 0 ? ", " : "", mr_figure_name(figure).text,
+                     where);
+}
+
+/* For a gate that a side lacks: either it fails the comparison, or it stops being a gate. */
+static void settle_missing_gate(struct selection *selection, struct mr_change *change, bool named)
+{
+    const struct mr_figure *figure = &change->figure;
+    const bool is_category = figure->subject == MR_SUBJECT_CATEGORY;
+    const bool in_base =
+        named ? change->base.count == 0 : has_unmeasured_run(selection->comparison->base, figure);
+    const bool in_new =
+        named ? change->new.count == 0 : has_unmeasured_run(selection->comparison->new, figure);
+
+    /* The totals contain every category, so they can replace one that gates by default. */
+    if ((in_base || in_new) && (named || !is_category)) {
+        if (selection->both_sides_ran)
+            list_figure(&selection->unmeasured, figure,
+                        !in_new    ? " (base)"
+                        : !in_base ? " (new)"
+                                   : " (both sides)");
+        return;
+    }
+    change->gates = false;
+    if (!is_category &&
+        (!mr_figure_is_optional(figure) || change->base.max > 0 || change->new.max > 0))
+        list_figure(&selection->skipped, figure, "");
+    selection->comparison->may_hide_growth |=
+        mr_figure_is_optional(figure) && change->new.mean > MR_THRESHOLD_ABSOLUTE;
+}
+
+/* A figure that is not a gate gets no row if both sides have 0, or if it was never measured. */
+static bool has_row(const struct selection *selection, const struct mr_change *change)
+{
+    const struct mr_figure *figure = &change->figure;
+
+    if (change->base.count > 0 && change->new.count > 0)
+        return change->base.max != 0 || change->new.max != 0;
+    if (figure->subject == MR_SUBJECT_CATEGORY)
+        return selection->null_in_any_run >> figure->index & 1;
+    return change->gates ||
+           (mr_figure_is_optional(figure) && (change->base.max > 0 || change->new.max > 0));
+}
+
+static void add(struct selection *selection, struct mr_figure figure, bool gates_by_default)
+{
+    struct mr_comparison *comparison = selection->comparison;
+    const bool named = is_named(selection->options, &figure);
+    struct mr_change change = {
+        .figure = figure,
+        .base = spread_of(comparison->base, &figure),
+        .new = spread_of(comparison->new, &figure),
+        .named = named,
+        .gates = selection->options->gate_count > 0 ? named : gates_by_default,
+    };
+
+    MR_FOR_EACH(known, &comparison->changes) {
+        if (mr_figure_equals(&known->figure, &figure))
+            return;
+    }
+    /* It holds the memory of a null category in some runs only, which is no change in memory. */
+    if (figure.subject == MR_SUBJECT_CATEGORY && figure.index == MR_UNKNOWN &&
+        (selection->null_in_any_run & ~selection->null_in_all_runs) != 0) {
+        change.incomparable = true;
+        change.gates &= named;
+        if (named)
+            list_figure(&selection->unmeasured, &figure,
+                        " (it holds other categories in some runs)");
+    } else if (change.gates && (change.base.count == 0 || change.new.count == 0)) {
+        settle_missing_gate(selection, &change, named);
+    }
+    if (!named && !has_row(selection, &change))
+        return;
+    change.difference = change.new.mean - change.base.mean;
+    if (MR_RESERVE(&comparison->changes, comparison->changes.count + 1))
+        comparison->changes.items[comparison->changes.count++] = change;
+    else
+        selection->out_of_memory = true;
+}
+
+/* The metrics that gate by default come before the others. */
+static void add_figures(struct selection *selection)
+{
+    for (int i = 0; i < MR_METRIC_COUNT; i++)
+        if (mr_metrics[i].gate == MR_GATE_FIRST)
+            add(selection, (struct mr_figure){.index = i, .statistic = MR_MEAN}, true);
+    for (int i = 0; i < MR_METRIC_COUNT; i++) {
+        if (mr_metrics[i].gate == MR_GATE_MEAN || mr_metrics[i].gate == MR_GATE_MEAN_AND_PEAK)
+            add(selection, (struct mr_figure){.index = i, .statistic = MR_MEAN}, true);
+        if (mr_metrics[i].gate == MR_GATE_MEAN_AND_PEAK)
+            add(selection, (struct mr_figure){.index = i, .statistic = MR_PEAK}, true);
+    }
+    for (int i = 0; i < MR_METRIC_COUNT; i++)
+        if (mr_metrics[i].gate == MR_GATE_NONE)
+            add(selection, (struct mr_figure){.index = i, .statistic = MR_MEAN}, false);
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        add(selection,
+            (struct mr_figure){.subject = MR_SUBJECT_CATEGORY, .index = i, .statistic = MR_MEAN},
+            true);
+    add(selection, (struct mr_figure){.subject = MR_SUBJECT_SCORE}, false);
+    for (size_t i = 0; i < selection->options->gate_count; i++)
+        add(selection, selection->options->gates[i], true);
+}
+
+static bool comes_before(const struct mr_change *a, const struct mr_change *b)
+{
+    if (a->figure.subject != b->figure.subject)
+        return a->figure.subject < b->figure.subject;
+    return a->figure.subject == MR_SUBJECT_CATEGORY && !isnan(a->difference) &&
+           !(fabs(a->difference) <= fabs(b->difference));
+}
+
+/* An insertion sort is stable, so the metrics keep their order. */
+static void sort(struct mr_changes *changes)
+{
+    for (size_t i = 1; i < changes->count; i++) {
+        const struct mr_change moved = changes->items[i];
+        size_t at = i;
+
+        for (; at > 0 && comes_before(&moved, &changes->items[at - 1]); at--)
+            changes->items[at] = changes->items[at - 1];
+        changes->items[at] = moved;
+    }
+}
+
+static void warn_of_gates(struct selection *selection)
+{
+    struct mr_comparison *comparison = selection->comparison;
+    bool has_gate = false, has_category_gate = false;
+    const bool by_default = selection->options->gate_count == 0;
+
+    MR_FOR_EACH(change, &comparison->changes) {
+        has_gate |= change->gates;
+        has_category_gate |= change->gates && change->figure.subject == MR_SUBJECT_CATEGORY;
+    }
+    MR_FOR_EACH(change, &comparison->changes) {
+        if (by_default && has_category_gate && !change->gates &&
+            change->figure.subject == MR_SUBJECT_CATEGORY)
+            list_figure(&selection->skipped, &change->figure, "");
+    }
+    if (by_default && !has_category_gate)
+        mr_buffer_printf(&selection->skipped, "%sthe categories",
+                         selection->skipped.length ? ", " : "");
+    if (selection->unmeasured.length > 0)
+        mr_warnings_add(&comparison->warnings, "not_measured",
+                        "the comparison cannot pass, since a gate was not measured for all or much "
+                        "of a run: %s",
+                        mr_buffer_text(&selection->unmeasured));
+    else if (!has_gate)
+        mr_warnings_add(&comparison->warnings, "not_measured",
+                        "no figure was measured on both sides, so nothing can pass");
+    if (selection->skipped.length > 0 && selection->both_sides_ran)
+        mr_warnings_add(&comparison->warnings, "gate_skipped",
+                        "not measured on both sides, and so not used as a gate: %s",
+                        mr_buffer_text(&selection->skipped));
+    comparison->unmeasured =
+        selection->unmeasured.length > 0 || (!has_gate && selection->both_sides_ran);
+    comparison->may_hide_growth |= comparison->unmeasured;
+}
+
+int mr_comparison_list_figures(struct mr_comparison *comparison,
+                               const struct mr_compare_options *options)
+{
+    struct selection selection = {
+        .comparison = comparison,
+        .options = options,
+        .both_sides_ran =
+            mr_runs_have_sound_one(comparison->base) && mr_runs_have_sound_one(comparison->new),
+        .null_in_all_runs = UINT64_MAX,
+    };
+
+    find_null_categories(&selection, comparison->base);
+    find_null_categories(&selection, comparison->new);
+    add_figures(&selection);
+    sort(&comparison->changes);
+    warn_of_gates(&selection);
+
+    const bool failed =
+        selection.out_of_memory || selection.unmeasured.failed || selection.skipped.failed;
+
+    mr_buffer_free(&selection.unmeasured);
+    mr_buffer_free(&selection.skipped);
+    return failed ? -ENOMEM : 0;
+}

@@ -1,0 +1,191 @@
+/* Gives each figure of a comparison its verdict, by a threshold and Welch's interval. */
+#include "analyze/compare/compare.h"
+
+#include <math.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+
+/*
+ * The chance that a gate fails between equal builds is at most its interval's lower tail. The gates
+ * share one allowance, so together they stay within it however they are correlated.
+ */
+#define FALSE_ALARMS 0.05
+#define WIDEST_TAIL 0.025 /* no interval is narrower than one of 95% */
+
+/* The default gates' shares. The gates of each kind divide theirs equally. */
+#define TAIL_OF_FIRST 0.025 /* MR_GATE_FIRST, in which most real changes show best */
+#define TAIL_OF_OTHERS 0.010
+#define TAIL_OF_CATEGORIES 0.015
+#define TAIL_OF_OPTIONAL \
+    0.010 /* An optional metric takes its part from the categories, unless it is 0. */
+
+/* "Unchanged" needs every gate to say so, which makes it no easier for their being many. */
+#define TAIL_OF_UNCHANGED 0.05
+
+/* A category must also grow by this part of the threshold on the whole RSS, and by this much. */
+#define CATEGORY_SHARE 0.2
+#define CATEGORY_FLOOR MR_MIB
+
+#define MORE_RUNS_MAX 10000
+
+/* Half of Welch's interval, for that many runs. A lone run is taken to vary like the other side. */
+static double margin_of(const struct mr_change *change, double tail, size_t more_runs)
+{
+    const struct mr_spread *base = &change->base, *new = &change->new;
+    const double m = (double)(base->count + more_runs), n = (double)(new->count + more_runs);
+    const double a = pow(base->count > 1 ? base->deviation : new->deviation, 2) / m;
+    const double b = pow(new->count > 1 ? new->deviation : base->deviation, 2) / n;
+
+    if (!(a + b > 0))
+        return a + b;
+
+    const double freedom =
+        m > 1 && n > 1 ? pow(a + b, 2) / (a * a / (m - 1) + b * b / (n - 1)) : m + n - 2;
+    return mr_student_quantile(tail, freedom) * sqrt(a + b);
+}
+
+/* If the difference stays what it seems. One near the threshold is taken to fall to half of it. */
+static size_t count_more_runs(const struct mr_change *change, double worse, double tail)
+{
+    const bool is_material = worse > change->threshold;
+    const double wanted =
+        is_material ? worse : fmax(change->threshold - worse, change->threshold / 2);
+
+    for (size_t more = 1; more < MORE_RUNS_MAX; more += 1 + more / 16) {
+        if (margin_of(change, is_material ? tail : TAIL_OF_UNCHANGED, more) < wanted)
+            return more;
+    }
+    return 0;
+}
+
+/* No base run has any and every new run has some: how much the new runs vary does not matter. */
+static bool has_appeared(const struct mr_change *change)
+{
+    return mr_figure_is_optional(&change->figure) && change->base.max == 0 && change->new.min > 0 &&
+           change->new.mean > change->threshold;
+}
+
+static void decide(struct mr_change *change, double tail)
+{
+    const double margin = margin_of(change, tail, 0);
+    const double doubt = isnan(margin) ? 0 : margin; /* one run a side is taken as it is */
+    const double difference = change->difference;
+    const double worse = change->figure.subject == MR_SUBJECT_SCORE ? -difference : difference;
+
+    change->low = difference - margin;
+    change->high = difference + margin;
+    if (change->incomparable) {
+        change->verdict = MR_INCONCLUSIVE;
+        return;
+    }
+    if ((worse > change->threshold && worse > doubt) || has_appeared(change))
+        change->verdict = MR_REGRESSED;
+    else if (-worse > change->threshold && -worse > doubt)
+        change->verdict = MR_IMPROVED;
+    else if (worse + (doubt > 0 ? margin_of(change, TAIL_OF_UNCHANGED, 0) : 0) <= change->threshold)
+        change->verdict = MR_UNCHANGED;
+    else
+        change->verdict = MR_INCONCLUSIVE;
+    if (change->verdict == MR_INCONCLUSIVE && !isnan(margin + difference))
+        change->more_runs = count_more_runs(change, worse, tail);
+}
+
+static double mean_seconds(const struct mr_runs *runs)
+{
+    double sum = 0;
+
+    MR_FOR_EACH(report, runs)
+        sum += mr_clock_seconds(report->duration);
+    return sum / (double)runs->count;
+}
+
+static double threshold_of(const struct mr_runs *base, const struct mr_compare_options *options,
+                           const struct mr_change *change)
+{
+    const struct mr_figure rss = {.index = MR_RSS, .statistic = MR_MEAN};
+    const double relative = options->relative * fabs(change->base.mean);
+    double absolute = (double)options->absolute;
+
+    if (change->figure.subject == MR_SUBJECT_CATEGORY && !change->named) {
+        const double share = CATEGORY_SHARE * options->relative * mr_runs_spread(base, &rss).mean;
+
+        absolute = fmax(absolute, fmax(CATEGORY_FLOOR, share));
+    }
+    switch (mr_figure_unit(&change->figure)) {
+    case MR_UNIT_SCORE:
+        return (options->relative > 0 || absolute == 0 ? options->relative
+                                                       : MR_THRESHOLD_RELATIVE) *
+               fabs(change->base.mean);
+    case MR_UNIT_BYTE_SECONDS:
+        return fmax(relative, absolute * mean_seconds(base));
+    case MR_UNIT_BYTES_A_SECOND:
+        return fmax(relative, absolute / mean_seconds(base));
+    default:
+        return fmax(relative, absolute);
+    }
+}
+
+/* The part of its kind's share that a default gate on this metric has. */
+static double tail_of_metric(const struct mr_metric_info *metric)
+{
+    const bool is_first = metric->gate == MR_GATE_FIRST;
+    int gates = 0;
+
+    for (int i = 0; i < MR_METRIC_COUNT; i++) {
+        const struct mr_metric_info *other = &mr_metrics[i];
+
+        if (other->gate != MR_GATE_NONE && (other->gate == MR_GATE_FIRST) == is_first &&
+            other->hidden_if_zero == metric->hidden_if_zero)
+            gates += other->gate == MR_GATE_MEAN_AND_PEAK ? 2 : 1;
+    }
+    if (metric->hidden_if_zero)
+        return TAIL_OF_OPTIONAL / gates;
+    return (is_first ? TAIL_OF_FIRST : TAIL_OF_OTHERS) / gates;
+}
+
+static double tail_of_category(const struct mr_changes *changes)
+{
+    double taken = 0;
+    int categories = 0;
+
+    MR_FOR_EACH(change, changes) {
+        categories += change->gates && change->figure.subject == MR_SUBJECT_CATEGORY;
+        if (change->gates && mr_figure_is_optional(&change->figure))
+            taken += tail_of_metric(&mr_metrics[change->figure.index]);
+    }
+    return (TAIL_OF_CATEGORIES - taken) / categories;
+}
+
+static double tail_of(const struct mr_changes *changes, const struct mr_compare_options *options,
+                      const struct mr_change *change)
+{
+    if (!change->gates)
+        return WIDEST_TAIL;
+    if (options->gate_count > 0)
+        return fmin(WIDEST_TAIL, FALSE_ALARMS / (double)options->gate_count);
+    if (change->figure.subject == MR_SUBJECT_CATEGORY)
+        return tail_of_category(changes);
+    return tail_of_metric(&mr_metrics[change->figure.index]);
+}
+
+void mr_comparison_decide(struct mr_comparison *comparison,
+                          const struct mr_compare_options *options)
+{
+    MR_FOR_EACH(change, &comparison->changes) {
+        change->threshold = threshold_of(comparison->base, options, change);
+        decide(change, tail_of(&comparison->changes, options, change));
+        if (comparison->may_hide_growth && change->verdict == MR_IMPROVED)
+            change->verdict = MR_INCONCLUSIVE;
+
+        /* A category gates by default only when it has clearly grown: a Java heap is never
+         * conclusive. */
+        const bool is_passed_over = change->figure.subject == MR_SUBJECT_CATEGORY &&
+                                    !change->named && change->verdict == MR_INCONCLUSIVE;
+
+        if (change->gates && !is_passed_over) {
+            comparison->verdict = MR_MAX(comparison->verdict, change->verdict);
+            comparison->more_runs = MR_MAX(comparison->more_runs, change->more_runs);
+        }
+    }
+}
