@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/names.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -50,15 +51,6 @@ const struct mr_metric_info mr_metrics[MR_METRIC_COUNT] = {
         .gate = MR_GATE_MEAN},
 };
 /* clang-format on */
-
-int mr_metric_find(const char *name)
-{
-    for (int i = 0; i < MR_METRIC_COUNT; i++) {
-        if (mr_text_same_name(name, mr_metrics[i].name))
-            return i;
-    }
-    return -ENOENT;
-}
 
 void mr_metrics_clear(uint64_t metrics[MR_METRIC_COUNT])
 {
@@ -121,32 +113,49 @@ void mr_usage_round(struct mr_usage *items, size_t count)
     }
 }
 
-static const char *const statistic_names[MR_STATISTIC_COUNT] = {
+const char *const mr_statistic_names[MR_STATISTIC_COUNT] = {
     [MR_MEAN] = "mean", [MR_PEAK] = "peak", [MR_P50] = "p50",       [MR_P95] = "p95",
     [MR_LAST] = "last", [MR_AUC] = "auc",   [MR_GROWTH] = "growth",
 };
 
-static bool take_subject(struct mr_figure *figure, const char *text, size_t length)
+/* The end of a message about a mistyped name, or "". */
+static const char *suggest(struct mr_buffer *text, const char *typed, const char *const names[],
+                           size_t count)
 {
-    char name[32];
+    const char *nearest = mr_names_nearest(typed, names, count);
 
-    snprintf(name, sizeof(name), "%.*s", (int)MR_MIN(length, sizeof(name)), text);
-    figure->subject = mr_metric_find(name) >= 0 ? MR_SUBJECT_METRIC : MR_SUBJECT_CATEGORY;
-    figure->index =
-        figure->subject == MR_SUBJECT_METRIC ? mr_metric_find(name) : mr_category_find(name);
-    return figure->index >= 0;
+    if (nearest)
+        mr_buffer_printf(text, ": did you mean '%s'?", nearest);
+    return mr_buffer_text(text);
 }
 
-static int refuse_subject(const char *name, int length, struct mr_error *error)
+static int parse_subject(struct mr_figure *figure, const char *text, int length,
+                         struct mr_error *error)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer metrics = {0};
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer suggestion = {0};
+    const char *names[MR_METRIC_COUNT + MR_CATEGORY_COUNT];
+    char name[32];
 
-    for (size_t i = 0; i < MR_METRIC_COUNT; i++)
-        mr_buffer_printf(&metrics, "%s%s", i > 0 ? ", " : "", mr_metrics[i].name);
-    return mr_error_set(error, -EINVAL,
-                        "'%.*s' is neither a metric (%s) nor a category (such as heap or "
-                        "malloc_arenas)",
-                        length, name, mr_buffer_text(&metrics));
+    for (int i = 0; i < MR_METRIC_COUNT; i++) {
+        names[i] = mr_metrics[i].name;
+        mr_buffer_printf(&metrics, "%s%s", i > 0 ? ", " : "", names[i]);
+    }
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        names[MR_METRIC_COUNT + i] = mr_categories[i].name;
+    (void)snprintf(name, sizeof(name), "%.*s", length, text);
+
+    const int found = mr_names_find(name, names, MR_COUNT_OF(names));
+
+    if (found < 0)
+        return mr_error_set(error, -EINVAL,
+                            "'%.*s' is neither a metric (%s) nor a category (such as heap or "
+                            "malloc_arenas)%s",
+                            length, text, mr_buffer_text(&metrics),
+                            suggest(&suggestion, name, names, MR_COUNT_OF(names)));
+    figure->subject = found < MR_METRIC_COUNT ? MR_SUBJECT_METRIC : MR_SUBJECT_CATEGORY;
+    figure->index = found < MR_METRIC_COUNT ? found : found - MR_METRIC_COUNT;
+    return 0;
 }
 
 int mr_figure_parse(struct mr_figure *figure, const char *text, struct mr_error *error)
@@ -164,15 +173,19 @@ int mr_figure_parse(struct mr_figure *figure, const char *text, struct mr_error 
                             MR_PHASE_NAME_BYTES - 1);
     if (colon)
         memcpy(figure->phase, text, (size_t)(colon - text));
-    if (!take_subject(figure, name, (size_t)(dot - name)))
-        return refuse_subject(name, (int)(dot - name), error);
-    for (figure->statistic = 0; *dot && figure->statistic < MR_STATISTIC_COUNT;
-         figure->statistic++) {
-        if (mr_text_same_name(dot + 1, statistic_names[figure->statistic]))
-            return 0;
-    }
-    return mr_error_set(error, -EINVAL,
-                        "'%s' must end in .mean, .peak, .p50, .p95, .last, .auc or .growth", text);
+    if (parse_subject(figure, name, (int)(dot - name), error) < 0)
+        return -EINVAL;
+
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer suggestion = {0};
+    const char *typed = *dot ? dot + 1 : "";
+    const int statistic = mr_names_find(typed, mr_statistic_names, MR_STATISTIC_COUNT);
+
+    if (statistic < 0)
+        return mr_error_set(
+            error, -EINVAL, "'%s' must end in .mean, .peak, .p50, .p95, .last, .auc or .growth%s",
+            text, suggest(&suggestion, typed, mr_statistic_names, MR_STATISTIC_COUNT));
+    figure->statistic = (enum mr_statistic)statistic;
+    return 0;
 }
 
 struct mr_figure_name mr_figure_name(const struct mr_figure *figure)
@@ -184,7 +197,7 @@ struct mr_figure_name mr_figure_name(const struct mr_figure *figure)
                  figure->phase[0] ? ":" : "",
                  figure->subject == MR_SUBJECT_METRIC ? mr_metrics[figure->index].name
                                                       : mr_categories[figure->index].name,
-                 statistic_names[figure->statistic]);
+                 mr_statistic_names[figure->statistic]);
     return name;
 }
 

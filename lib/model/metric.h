@@ -79,8 +79,6 @@ struct mr_metric_info {
 
 extern const struct mr_metric_info mr_metrics[MR_METRIC_COUNT];
 
-int mr_metric_find(const char *name); /* or -ENOENT */
-
 /* Makes each metric MR_ABSENT. Begin with this, so that a source sets only what it measures. */
 void mr_metrics_clear(uint64_t metrics[MR_METRIC_COUNT]);
 
@@ -129,6 +127,8 @@ enum mr_statistic {
     MR_GROWTH,
     MR_STATISTIC_COUNT
 };
+
+extern const char *const mr_statistic_names[MR_STATISTIC_COUNT];
 
 enum mr_subject {
     MR_SUBJECT_METRIC,
