@@ -52,14 +52,8 @@ struct daemon_match {
 struct daemon_target_config {
     const char *name;
     struct daemon_match match;
-    union {
-        struct mr_settings settings; /* its cpu_budget is the whole daemon's */
-        struct {
-            struct mr_sampling sampling;
-            struct mr_action_options actions;
-        };
-    };
-    bool record; /* false if there is no state_dir */
+    struct mr_settings settings; /* its cpu_budget is the whole daemon's */
+    bool record;                 /* false if there is no state_dir */
 };
 
 struct daemon_config {
