@@ -147,5 +147,5 @@ int main(int argc, char **argv)
     daemon_log_open();
     if (parse(&options, argc, argv, &status))
         status = run(&options, argv);
-    return status;
+    return (int)status;
 }
