@@ -6,8 +6,8 @@ load recorder
 
 # record_with_unreadable_child PARENT_SIZE CHILD_SIZE OPTION...
 record_with_unreadable_child() {
-    "${AS_NOBODY[@]}" memrecorder --cpu-budget 100% --interval 100ms "${@:3}" -- \
-        actor "anon=$1" child exec actor undumpable "anon=$2" sleep=1000
+    start_subject "${AS_NOBODY[@]}" actor "anon=$1" child exec actor undumpable "anon=$2" ready stay
+    run "${AS_NOBODY[@]}" memrecorder --pid "$SUBJECT" --duration 200ms "${@:3}"
 }
 
 become_ordinary_user() {
@@ -16,9 +16,10 @@ become_ordinary_user() {
 
 @test "a small process that may not be read costs only its own share" {
     become_ordinary_user
-    run -0 record_with_unreadable_child 128M 1M --max anon_swap.peak=1G --json report.json
+    record_with_unreadable_child 64M 1M --max anon_swap.peak=1G --json report.json
+    assert_success
     assert_warning report.json not_permitted
-    assert_near report.json .footprint.anon_swap.p50_bytes '128 * MiB' 1%
+    assert_near report.json .footprint.anon_swap.p50_bytes '64 * MiB' 1%
     assert_json report.json '.footprint.anon_swap.coverage | . > 0.9 and . < 0.995' \
         '.footprint.rss.coverage == 1' '.processes[0].pss != null'
     assert_near report.json '[.categories[].rss.auc_byte_seconds] | add' \
@@ -27,25 +28,26 @@ become_ordinary_user() {
 
 @test "a large one makes a budget or a gate on the walks' figures exit 3" {
     become_ordinary_user
-    run -3 record_with_unreadable_child 16M 128M --max anon_swap.peak=1G -o new.jsonl \
-        --json new.json
+    record_with_unreadable_child 4M 32M --max anon_swap.peak=1G -o new.jsonl --json new.json
+    assert_failure 3
     refute_output --partial 'Within budget'
     assert_json new.json '.budgets[0] | .value == null and .passed == false' \
-        '.footprint.anon_swap.coverage < 0.5' '.categories.unknown.rss.peak_bytes > 128 * MiB'
+        '.footprint.anon_swap.coverage < 0.5' '.categories.unknown.rss.peak_bytes > 32 * MiB'
     run -3 memrecorder report new.jsonl --max heap.peak=1G
     run -0 memrecorder report new.jsonl --max rss.peak=1G
 
-    memrecorder --json base.json -- actor anon=144M sleep=1000 2>/dev/null
+    start_subject actor anon=36M ready stay
+    memrecorder --pid "$SUBJECT" --duration 200ms --json base.json 2>/dev/null
     run -3 memrecorder compare base.json new.json
     refute_output --regexp 'anon_swap.*improved'
     assert_output --partial 'may not be examined'
 }
 
 @test "a tree that the limit on descriptors cannot hold is measured whole" {
-    ulimit -n 128
-    launch --cpu-budget 100% --interval 300ms -- actor fork=100 child anon=64M ready stay
-    await_report '.most_processes == 102 and ([.processes[].pss | values] | length == 102)'
-    await_report '.footprint.anon_swap.last_bytes > 64 * MiB'
+    ulimit -n 64
+    launch --cpu-budget 100% --interval 300ms -- actor fork=40 child anon=16M ready stay
+    await_report '.most_processes == 42 and ([.processes[].pss | values] | length == 42)'
+    await_report '.footprint.anon_swap.last_bytes > 16 * MiB'
     kill -KILL "$SUBJECT"
     await_exit 0
     assert_warning report.json descriptor_limit

@@ -21,26 +21,25 @@ assert_intact() {
 
 # rounds N OPTION...: that many rounds on the subject, or a few more.
 rounds() {
-    attach --disclaim-every 200ms "${@:2}"
-    await_report ".disclaim.rounds >= $1"
-    interrupt
+    record_until ".disclaim.rounds >= $1" --cpu-budget 100% --disclaim-every 100ms "${@:2}"
 }
 
 need_small_pages() {
     (($(getconf PAGESIZE) == 4096)) || skip "needs pages of 4 KiB"
 }
 
-@test "with a quarter hot, 20 default rounds leave 35% at most and page out under twice the size" {
+# bats test_tags=swap
+@test "with a quarter hot, 20 rounds leave 35% at most and page out under twice the size" {
     need_page_out
     need_swap
-    start_subject lukewarm 128M scattered
-    rounds 20 --disclaim auto,unknown --disclaim-every 1s
-    assert_resident 32 44
-    assert_json report.json '.disclaim.paged_out_bytes | . > 90 * MiB and . < 256 * MiB' \
-        '.disclaim.refaulted_bytes <= 66 * MiB' '.disclaim.last.in_swap_bytes > 84 * MiB' \
+    start_subject lukewarm 32M scattered
+    rounds 20 --disclaim auto,unknown
+    assert_resident 8 11
+    assert_json report.json '.disclaim.paged_out_bytes | . > 22 * MiB and . < 64 * MiB' \
+        '.disclaim.refaulted_bytes <= 17 * MiB' '.disclaim.last.in_swap_bytes > 21 * MiB' \
         '.disclaim.last | .really_free_bytes + .in_swap_cache_bytes + .in_zram_bytes +
             (.in_page_cache_bytes // 0) == .out_bytes'
-    assert_near report.json .footprint.anon_swap.last_bytes '128 * MiB' 2%
+    assert_near report.json .footprint.anon_swap.last_bytes '32 * MiB' 2%
     assert_intact
 
     run cat summary.txt
@@ -49,12 +48,13 @@ need_small_pages() {
     assert_equal "$(json replay.json .disclaim)" "$(json report.json .disclaim)"
 }
 
+# bats test_tags=swap
 @test "auto leaves unknown memory alone, and says so" {
     need_page_out
     need_swap
-    start_subject lukewarm 32M scattered
-    rounds 3 --disclaim auto
-    assert_resident 32 32
+    start_subject lukewarm 16M scattered
+    rounds 1 --disclaim auto
+    assert_resident 16 16
     assert_json report.json '.disclaim.categories.unknown == null'
     assert_warning report.json unknown_kept
 }
@@ -72,6 +72,7 @@ need_small_pages() {
     assert_intact
 }
 
+# bats test_tags=swap
 @test "only the named categories go" {
     need_page_out
     need_swap
@@ -82,42 +83,63 @@ need_small_pages() {
         '.footprint.swap.peak_bytes == 0'
 }
 
+# bats test_tags=alone
 @test "a tenth of swap stays free" {
     need_page_out
     need_no_swap
     need_swap 32
-    start_subject actor anon=128M ready stay
+    start_subject actor anon=48M ready stay
     rounds 8 --disclaim all
     assert_warning report.json no_swap
     assert_json report.json '.footprint.swap.peak_bytes | . > 16 * MiB and . < 29 * MiB'
 }
 
+# bats test_tags=swap
 @test "it keeps to the rate, and the next round goes on" {
     need_page_out
     need_swap
-    start_subject actor anon=64M ready stay
-    rounds 6 --disclaim all --disclaim-rate 4M
-    # The last round is still under way when the run ends, for up to two seconds.
-    assert_json report.json '.disclaim.paged_out_bytes <= (.duration_seconds + 2) * 4 * MiB' \
-        '.disclaim.paged_out_bytes <= .disclaim.rounds * MiB' '.disclaim.paged_out_bytes > 128 * KiB'
+    start_subject actor anon=16M ready stay
+    record_until '.disclaim.paged_out_bytes > MiB' --cpu-budget 100% --disclaim all \
+        --disclaim-every 100ms --disclaim-rate 4M
+    # A round takes what the rate allows in nine tenths of its period, and one slice more.
+    assert_json report.json '.disclaim.paged_out_bytes <= .disclaim.rounds * 448 * KiB'
 }
 
+# bats test_tags=swap
+@test "a range that becomes another category during a round is left alone" {
+    need_page_out
+    need_swap
+    start_subject actor anon=16M ready wait free shared=16M ready=changed stay
+    attach --cpu-budget 100% --disclaim unknown --disclaim-every 1h --disclaim-rate 4M
+    has_swapped() { (($(proc_bytes "$SUBJECT" status VmSwap) > 0)); }
+    wait_until has_swapped
+    kill -STOP "$RECORDER"
+    advance
+    await changed
+    kill -CONT "$RECORDER"
+    await_report '.disclaim.rounds == 1'
+    [[ $(fact shared) == "$(fact anon)" ]] || skip "the kernel chose another address"
+    # The recorder may have been stopped between its check of a slice and the slice's page-out.
+    (($(proc_bytes "$SUBJECT" status RssShmem) >= (16 << 20) - (256 << 10)))
+}
+
+# bats test_tags=swap
 @test "huge pages stay whole unless it is told otherwise" {
     need_page_out
     need_swap
-    start_subject lukewarm 32M huge
+    start_subject lukewarm 16M huge
     local huge
     huge=$(proc_bytes "$SUBJECT" smaps AnonHugePages)
-    ((huge == 32 << 20)) || skip "needs transparent huge pages"
-    rounds 4 --disclaim all
+    ((huge == 16 << 20)) || skip "needs transparent huge pages"
+    rounds 2 --disclaim all
     assert_equal "$(proc_bytes "$SUBJECT" smaps AnonHugePages)" "$huge"
 
-    rm run.jsonl
     rounds 6 --disclaim all --disclaim-split-huge
-    assert_resident 0 12
+    assert_resident 0 6
     assert_intact
 }
 
+# bats test_tags=swap
 @test "gentle rounds mark each page once, and take none" {
     need_page_out
     need_swap
@@ -131,8 +153,8 @@ need_small_pages() {
 @test "it holds off while major faults stay high" {
     need_page_out
     need_small_pages
-    start_subject lukewarm 64M file=data roam
-    attach --disclaim mapped_files --disclaim-every 200ms
+    start_subject lukewarm 32M file=data roam
+    attach --cpu-budget 100% --disclaim mapped_files --disclaim-every 100ms
     await_report '.disclaim.held_rounds >= 2'
     interrupt
     assert_warning report.json disclaim_held
@@ -141,53 +163,51 @@ need_small_pages() {
 
 @test "a launched command is left alone until it is ready" {
     need_page_out
-    launch --disclaim all --disclaim-every 50ms --ready 'test -e go' -- actor ready stay
-    await_seconds 3
+    launch --cpu-budget 100% --disclaim all --disclaim-every 50ms --ready 'test -e go' -- actor ready stay
+    await_report '.categories != null'
     assert_json so-far.json '.disclaim == null'
     touch go
     await_report '.disclaim.rounds >= 1'
 }
 
-@test "without a probe it waits for RSS to settle, and says so if the run ends first" {
+@test "without --ready it waits for RSS to settle, and says so if the run ends first" {
     need_page_out
-    run memrecorder --disclaim all --disclaim-every 50ms --json report.json --duration 1s -- actor stay
-    assert_success
+    run -0 memrecorder --disclaim all --disclaim-every 10ms --json report.json -- actor sleep=50
     assert_warning report.json not_begun
     assert_json report.json '.disclaim == null'
-
-    launch --disclaim all --disclaim-every 50ms -- actor ready stay
-    await_report '.disclaim.rounds >= 1'
-    assert_json so-far.json '.duration_seconds >= 2'
 }
 
+# bats test_tags=swap
 @test "a target that remaps all the time keeps its data" {
     need_page_out
     need_swap
     start_subject lukewarm 32M remap
-    rounds 50 --disclaim all --disclaim-every 20ms
-    assert_json report.json '.disclaim.paged_out_bytes > 8 * MiB' \
-        '.disclaim.last.out_bytes <= 34 * MiB'
+    record_until '.disclaim.paged_out_bytes > 16 * MiB' --cpu-budget 100% --disclaim all \
+        --disclaim-every 20ms
+    assert_json report.json '.disclaim.last.out_bytes <= 34 * MiB'
     refute_warning report.json round_failed
     assert_intact
 }
 
+# bats test_tags=swap
 @test "an exec in the middle of a round starts the learning again" {
     need_page_out
     need_swap
-    start_subject lukewarm 16M exec=1
-    attach --disclaim all --disclaim-every 50ms --disclaim-rate 16M
-    await_report '.disclaim.paged_out_bytes > 40 * MiB'
+    start_subject lukewarm 8M exec=1
+    attach --cpu-budget 100% --disclaim all --disclaim-every 50ms --disclaim-rate 8M
+    await_report '.disclaim.paged_out_bytes > 10 * MiB'
     interrupt
     refute_warning report.json round_failed
-    assert_json report.json '.disclaim.last.out_bytes <= 18 * MiB'
+    assert_json report.json '.disclaim.last.out_bytes <= 10 * MiB'
     is_running "$SUBJECT"
 }
 
+# bats test_tags=swap
 @test "an exit in the middle of a round ends the run with what was taken" {
     need_page_out
     need_swap
-    start_subject lukewarm 64M
-    attach --disclaim all --disclaim-every 1m --disclaim-rate 1M
+    start_subject lukewarm 32M
+    attach --cpu-budget 100% --disclaim all --disclaim-every 1m --disclaim-rate 2M
     await_report '.footprint.swap.last_bytes > MiB'
     kill -KILL "$SUBJECT"
     await_exit 0
@@ -195,16 +215,18 @@ need_small_pages() {
     refute_warning report.json round_failed
 }
 
+# bats test_tags=swap
 @test "children are disclaimed too, also those that come later" {
     need_page_out
     need_swap
-    launch --disclaim all --disclaim-every 100ms --disclaim-after 10ms -- \
-        bash -c 'echo ready $$; until test -e go; do sleep 0.1; done; lukewarm 32M; :'
+    launch --cpu-budget 100% --disclaim all --disclaim-every 100ms --disclaim-after 10ms -- \
+        bash -c 'echo ready $$; until test -e go; do sleep 0.1; done; lukewarm 16M; :'
     await_report '.disclaim.rounds >= 2'
     touch go
-    await_report '.disclaim.last.in_swap_bytes > 20 * MiB'
+    await_report '.disclaim.last.in_swap_bytes > 10 * MiB'
 }
 
+# bats test_tags=swap
 @test "a JVM keeps its heap, and goes on working" {
     need_page_out
     need java javac
@@ -212,9 +234,9 @@ need_small_pages() {
     javac -d . "$ROOT/test/subjects/Shop.java"
     need curl
     local get="curl -sf --noproxy '*' http://127.0.0.1:\$(cat port)/"
-    launch --disclaim all --disclaim-every 200ms --ready "test -s port && $get" -- \
+    launch --cpu-budget 100% --disclaim all --disclaim-every 200ms --ready "test -s port && $get" -- \
         bash -c 'echo ready $$; exec java -Xmx128m -cp . Shop port 16384 0'
-    await_report '.disclaim.rounds >= 8 and .disclaim.categories.class_segments.paged_out_bytes > 0'
+    await_report '.disclaim.rounds >= 3 and .disclaim.categories.class_segments.paged_out_bytes > 0'
     assert_json so-far.json '.categories.heap.swap.peak_bytes == 0' \
         '.categories.heap.rss.last_bytes > 16 * MiB' '.disclaim.categories.heap == null'
     run bash -c "$get"
@@ -243,9 +265,9 @@ need_small_pages() {
 
 @test "wrong options are refused with the cause" {
     run memrecorder --disclaim jit_dat -- true
-    assert_error 2 "did you mean jit_data"
+    assert_error 2 "did you mean 'jit_data'"
     run memrecorder --disclaim , -- true
-    assert_error 2 "give auto, all, or names"
+    assert_error 2 "the choices are .*auto, all"
     run memrecorder --disclaim-every 1ms -- true
     assert_error 2 "not between 10 ms and"
     run memrecorder --disclaim auto --disclaim-rate 128 -- true

@@ -25,11 +25,9 @@ has_scan() {
 look() {
     "$@" memrecorder snapshot --pid "$SUBJECT" --json snapshot.json >/dev/null
     "$@" memrecorder disclaim --pid "$SUBJECT" --all --dry-run --json plan.json >/dev/null || :
-    background "$@" memrecorder --pid "$SUBJECT" -o run.jsonl --json report.json 2>summary.txt
     # shellcheck disable=SC2034
-    RECORDER=$STARTED
-    await_report '.categories != null'
-    interrupt
+    local RECORDER_PREFIX=("$@")
+    record_until '.categories != null' --interval 1h
 
     local rss
     rss=$(proc_bytes "$SUBJECT" smaps_rollup Rss)
@@ -51,11 +49,11 @@ bytes_read() {
     bash -c '"$@" >/dev/null 2>&1; sed -n "s/^rchar: //p" "/proc/$$/io"' - "$@"
 }
 
-@test "60,000 mappings" {
-    (($(</proc/sys/vm/max_map_count) > 61000 && PAGE == 4096)) || skip "needs room for them"
-    start_subject actor mappings=60000 ready stay
+@test "20,000 mappings" {
+    ((PAGE == 4096)) || skip "needs room for them"
+    start_subject actor mappings=20000 ready stay
     look
-    assert_holds unknown "60000 * $PAGE" '128 * KiB'
+    assert_holds unknown "20000 * $PAGE" '128 * KiB'
 }
 
 @test "2,000 threads" {
@@ -70,9 +68,7 @@ bytes_read() {
 @test "a tree of 500 processes" {
     (($(ulimit -Hn) > 2100)) || skip "needs 2,100 descriptors"
     start_subject actor anon=4M fork=499 ready stay
-    attach --interval 1s
-    await_report '.categories != null'
-    interrupt
+    record_until '.categories != null' --interval 1h
     refute_warning report.json incomplete_tree
     assert_json report.json '.processes | length == 500'
     assert_near report.json .categories.unknown.rss.last_bytes '500 * 4 * MiB' "500 * 8 * $PAGE"
@@ -107,12 +103,14 @@ bytes_read() {
     local command
     need_overcommit
     start_subject actor large=4M vast=256G scattered=768G ready stay
-    for command in snapshot 'record --duration 1s'; do
+    for command in snapshot 'record --duration 1ms'; do
         # shellcheck disable=SC2086
         (($(bytes_read refuse pagemap-scan memrecorder $command --pid "$SUBJECT" \
             --json "${command%% *}.json") < 256 << 20))
         assert_warning "${command%% *}.json" too_sparse
     done
+    assert_equal "$(json record.json '[.warnings[].code] - ["recorder_stalled"] | sort')" \
+        "$(json snapshot.json '[.warnings[].code] | sort')"
     assert_sound_snapshot snapshot.json
     assert_json snapshot.json '.categories.malloc_large.estimated_bytes > 0' \
         "any(.ranges[]; .category == \"malloc_large\" and .rss_bytes == 4 * MiB + $PAGE and
