@@ -1,4 +1,4 @@
-# The case `scale` of scripts/bench, which sets $scratch: see docs/cost.md.
+# The cases `scale` and `cpu_budget` of scripts/bench, which sets $scratch: see docs/cost.md.
 # shellcheck disable=SC2034,SC2154
 
 readonly SCALE_SECONDS=$(((2 * MEASURED_SECONDS + 2) / 3))
@@ -146,4 +146,37 @@ bench_scale() {
             scale_shape "$shape"
         fi
     done
+}
+
+case_cpu_budget() {
+    about='all the CPU time of a recording, from exec to exit, against its --cpu-budget'
+    method=bench_cpu_budget
+}
+
+# cpu_budget_run PERCENT OPTION...: records the subject, and judges what getrusage says of it.
+cpu_budget_run() {
+    local TIMEFORMAT='%3U %3S %3R' times
+    start_subject
+    times=$({ time memrecorder --pid "$subject_pid" --cpu-budget "$1%" "${@:2}" \
+        --duration "$MEASURED_SECONDS" --json "$scratch/report.json" 2>/dev/null; } 2>&1)
+    stop_jobs
+    judge "$about, with $(jq -r '"\(.recorder.heavy_samples) walks and " +
+        "\((.disclaim.paged_out_bytes // 0) / 1048576 | round) MiB paged out"' \
+        "$scratch/report.json"), %" "$(awk '{ print 100 * ($1 + $2) / $3 }' <<<"$times")" "$1"
+}
+
+bench_cpu_budget() {
+    about='500 processes'
+    subject=(actor anon=4M fork=499 ready churn=1M)
+    cpu_budget_run "$SCALE_BUDGET_PERCENT"
+
+    about='disclaim of 10,000 mappings'
+    subject=(actor mappings=10000 ready churn=1M)
+    cpu_budget_run 1 --disclaim all --disclaim-every 200ms
+
+    # The file is in the build folder, since /tmp may be a tmpfs, whose pages need swap.
+    about='disclaim of a file of 512 MiB'
+    subject=(lukewarm 512M scattered "file=$BUILD/bench-disclaim.data")
+    cpu_budget_run 1 --disclaim mapped_files --disclaim-every 1s
+    rm -f "$BUILD/bench-disclaim.data"
 }

@@ -118,7 +118,10 @@ need_small_pages() {
     await changed
     kill -CONT "$RECORDER"
     await_report '.disclaim.rounds == 1'
-    [[ $(fact shared) == "$(fact anon)" ]] || skip "the kernel chose another address"
+    local old new
+    old=$(fact anon) new=$(fact shared)
+    ((0x${new%-*} < 0x${old#*-} && 0x${old%-*} < 0x${new#*-})) ||
+        skip "the kernel chose another address"
     # The recorder may have been stopped between its check of a slice and the slice's page-out.
     (($(proc_bytes "$SUBJECT" status RssShmem) >= (16 << 20) - (256 << 10)))
 }

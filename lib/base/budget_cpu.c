@@ -15,6 +15,12 @@
 /* While the bucket is in debt, the accounts still get this part of its income. */
 #define SHARE_IN_DEBT 0.25
 
+/*
+ * While the bucket is deep in debt, cheap jobs go on and nothing is saved for costly ones. A debt
+ * may never end, as with a target that keeps restarting, so that rule lasts only this long.
+ */
+#define REPAYMENT_TIME_MAX (30 * MR_SECOND)
+
 /* The second job is expected to cost less than the first by the income of this much time. */
 #define FIRST_JOB_DISCOUNT (2 * MR_SECOND)
 
@@ -55,10 +61,9 @@ void mr_cpu_budget_grant(struct mr_cpu_budget *budget, struct mr_cpu_account *ac
     account->balance += cpu;
 }
 
-/* Nothing is saved for a costly job while the bucket is deep in debt. Cheap jobs go on. */
-static int64_t room_in(const struct mr_cpu_account *account, int64_t savings, bool deep_in_debt)
+static int64_t room_in(const struct mr_cpu_account *account, int64_t savings, bool repaying)
 {
-    const int64_t room = savings + (deep_in_debt ? 0 : account->expected) - account->balance;
+    const int64_t room = savings + (repaying ? 0 : account->expected) - account->balance;
 
     return MR_MAX(room, 0);
 }
@@ -66,13 +71,13 @@ static int64_t room_in(const struct mr_cpu_account *account, int64_t savings, bo
 /* Each pass hands out the whole amount or fills an account, so the loop ends. */
 static void distribute(struct mr_cpu_budget *budget, int64_t amount, int64_t savings)
 {
-    const bool deep_in_debt = budget->bucket.tokens < (double)-savings;
+    const bool repaying = budget->debt_time > 0 && budget->debt_time < REPAYMENT_TIME_MAX;
 
     for (;;) {
         int64_t with_room = 0;
 
         MR_FOR_EACH(account, &budget->accounts)
-            with_room += room_in(*account, savings, deep_in_debt) > 0;
+            with_room += room_in(*account, savings, repaying) > 0;
         if (with_room == 0 || amount < with_room)
             return;
 
@@ -80,7 +85,7 @@ static void distribute(struct mr_cpu_budget *budget, int64_t amount, int64_t sav
 
         budget->equal_share = budget->share / (double)with_room;
         MR_FOR_EACH(account, &budget->accounts) {
-            const int64_t room = room_in(*account, savings, deep_in_debt);
+            const int64_t room = room_in(*account, savings, repaying);
 
             mr_cpu_budget_grant(budget, *account, MR_MIN(part, room));
             amount -= MR_MIN(part, room);
@@ -103,6 +108,7 @@ void mr_cpu_budget_refill(struct mr_cpu_budget *budget, int64_t now)
     bucket->capacity = INFINITY;
     const double balance = mr_token_bucket_refill(bucket, now);
 
+    budget->debt_time = balance < -savings ? budget->debt_time + elapsed : 0;
     distribute(budget, (int64_t)fmax(balance, rate * (double)elapsed * SHARE_IN_DEBT),
                (int64_t)savings);
     bucket->tokens = fmin(bucket->tokens, savings);

@@ -27,6 +27,7 @@ struct mr_cpu_budget {
     double share;       /* of one core; above 0. It may change. */
     double equal_share; /* `share`, divided among the accounts that had room at the last refill */
     struct mr_token_bucket bucket;
+    int64_t debt_time; /* for how long the bucket has owed more than it can save */
     struct {
         struct mr_cpu_account **items;
         size_t count, capacity;

@@ -223,6 +223,7 @@ static void walk_part(struct mr_heavy_sampler *sampler, struct part *part,
     /* Only smaps tells how much of an open tmpfs file is mapped. */
     request.needs_mappings = walked->shmem.open.count > 0 && part->status.rss_shmem > 0;
     request.complete = is_outdated(sampler, walked);
+    request.exhaustive = sampler->request.exhaustive;
     request.newer_than = walked->number;
     request.forget = !part->member->held;
     request.shared &= part->member->held;

@@ -20,6 +20,7 @@ struct mr_heavy_request {
     int64_t oldest;     /* MR_DETAIL_AUTO uses no result again from this time or before */
     bool frees_scratch; /* free the walks' scratch memory afterwards, for other samplers to use */
     bool extra;         /* as in mr_heavy */
+    bool exhaustive;    /* as in mr_classify_options */
     bool reuse_only;    /* give up if something would have to be walked */
 };
 

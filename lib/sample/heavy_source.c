@@ -19,6 +19,12 @@
 /* The first walks of a launched command wait for the CPU budget once they have cost this much. */
 #define FREE_CPU_MAX (250 * MR_MILLISECOND)
 
+/*
+ * The first walk of a running tree searches to the end, so that it finds all that a snapshot does.
+ * That takes time for every malloc chunk, so a larger tree's searches are spread over its walks.
+ */
+#define EXHAUSTIVE_BYTES_MAX (512 * MR_MIB)
+
 struct heavy {
     struct mr_heavy_sampler *sampler;
     struct mr_unwalked unwalked;
@@ -159,8 +165,7 @@ static int64_t oldest_reusable(const struct mr_scheduler *scheduler, int64_t now
     return (number - (number + scheduler->root) % REUSE_INTERVALS - 1) * interval;
 }
 
-/* A launched command has hardly begun at its first walk, so its first interval ends with one too.
- */
+/* A launched command has hardly begun at its first walk, so the next interval gets one too. */
 static bool is_free(const struct mr_sampler *sampler, enum mr_sample_reason reason)
 {
     const struct mr_scheduler *scheduler = sampler->scheduler;
@@ -191,6 +196,8 @@ static int prepare(struct mr_sampler *sampler, enum mr_sample_reason reason)
         .oldest = oldest_reusable(scheduler, now),
         .frees_scratch = scheduler->pace.in_group,
         .extra = heavy->extra,
+        .exhaustive = !heavy->has_walked && !scheduler->command &&
+                      scheduler->level.anonymous <= EXHAUSTIVE_BYTES_MAX,
         .reuse_only = scheduler->sampling.detail == MR_DETAIL_AUTO && !sampler->is_free &&
                       !heavy->extra && !mr_cpu_account_can_pay(&sampler->account),
     };
@@ -280,6 +287,7 @@ static void notify(struct mr_sampler *sampler, enum mr_notice notice, struct mr_
 
 const struct mr_source mr_source_heavy = {
     .name = "heavy samples",
+    .wants_light_sample = true,
     .open = open_heavy,
     .tick = is_due,
     .prepare = prepare,

@@ -205,8 +205,7 @@ static void send_gap(struct light *light, struct mr_tree *tree, struct mr_stream
         send_changed(light, stream);
 }
 
-/* VmHWM goes with the address space, but our own children leave theirs in ru_maxrss. Others get 0.
- */
+/* VmHWM goes with the address space, but our children leave it in ru_maxrss. Others give 0. */
 static uint64_t peak_at_exit(const struct light *light, const struct mr_tree *tree,
                              const struct mr_member *member)
 {
@@ -354,6 +353,7 @@ static void notify(struct mr_sampler *sampler, enum mr_notice notice, struct mr_
 
 const struct mr_source mr_source_light = {
     .name = "light samples",
+    .follows_tree = true,
     .open = open_light,
     .tick = is_due,
     .prepare = take_sample,

@@ -79,8 +79,7 @@ static void set_next_light(struct mr_pace *pace, int64_t now, double share)
     pace->next_light = next > now ? next : now + pace->light_period;
 }
 
-/* With whole periods, light samples fall together with the intervals and with the other watches'.
- */
+/* Whole periods fall together with the intervals, and with the other watches' samples. */
 static void set_next_light_in_group(struct mr_pace *pace, int64_t now, double share)
 {
     const int64_t periods = affordable_period(pace, share) / MR_GROUP_PERIOD + 1;

@@ -23,7 +23,8 @@ static void reset(struct mr_snapshot *snapshot, pid_t pid)
 
 /* A failure to list the open files only leaves their metric absent. */
 static int take_walk(struct mr_snapshot *snapshot, const struct mr_process *process,
-                     const struct mr_walk_request *request, struct mr_error *error)
+                     const struct mr_walk_request *request, struct mr_shmem_sum *tree_files,
+                     struct mr_error *error)
 {
     MR_CLEANUP(mr_walker_free) struct mr_walker walker = MR_WALKER_NEW;
     MR_CLEANUP(mr_walk_releasep) struct mr_walk *walk = NULL;
@@ -45,6 +46,8 @@ static int take_walk(struct mr_snapshot *snapshot, const struct mr_process *proc
     snapshot->layout = walk->layout;
     walk->space = (struct mr_space){0};
     walk->layout = (struct mr_layout){0};
+    if (tree_files && shmem.listed)
+        mr_shmem_sum_add(tree_files, &shmem);
     mr_shmem_sum_add(&files, &shmem);
     mr_shmem_sum_finish(&files, snapshot->totals.metrics);
     return 0;
@@ -65,9 +68,9 @@ static int take_status(struct mr_snapshot *snapshot, const struct mr_process *pr
     return 0;
 }
 
-int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *process,
-                     const struct mr_rules *rules, const struct mr_javacore *javacore,
-                     struct mr_error *error)
+int mr_snapshot_take_part(struct mr_snapshot *snapshot, const struct mr_process *process,
+                          const struct mr_rules *rules, const struct mr_javacore *javacore,
+                          struct mr_shmem_sum *tree_files, struct mr_error *error)
 {
     const struct mr_walk_request request = {.detail = MR_DETAIL_AUTO,
                                             .rules = rules,
@@ -76,7 +79,7 @@ int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *proc
                                             .forget = true};
 
     reset(snapshot, process->pid);
-    int result = take_walk(snapshot, process, &request, error);
+    int result = take_walk(snapshot, process, &request, tree_files, error);
     if (result == -EACCES)
         result = take_status(snapshot, process);
     if (result >= 0)
@@ -99,6 +102,13 @@ int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *proc
                             process->pid, MR_SMAPS_MAPPINGS_MAX, MR_SMAPS_NAME_BYTES_MAX >> 20);
     return mr_error_set_errno(error, result, "cannot read the memory map of process %d",
                               process->pid);
+}
+
+int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *process,
+                     const struct mr_rules *rules, const struct mr_javacore *javacore,
+                     struct mr_error *error)
+{
+    return mr_snapshot_take_part(snapshot, process, rules, javacore, NULL, error);
 }
 
 int mr_snapshot_allocations(const struct mr_process *process, struct mr_sink sink)

@@ -8,6 +8,7 @@
 struct mr_javacore;
 struct mr_process;
 struct mr_rules;
+struct mr_shmem_sum;
 
 /*
  * Both replace `snapshot`, which the caller frees even after a failure. Warnings are in
@@ -21,6 +22,11 @@ struct mr_rules;
 int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *process,
                      const struct mr_rules *rules, const struct mr_javacore *javacore,
                      struct mr_error *error);
+
+/* The same for one process of a tree. Its files are also added to `tree_files`. */
+int mr_snapshot_take_part(struct mr_snapshot *snapshot, const struct mr_process *process,
+                          const struct mr_rules *rules, const struct mr_javacore *javacore,
+                          struct mr_shmem_sum *tree_files, struct mr_error *error);
 
 /* Sends the origins, allocations and warnings of a tracked process; else nothing. 0 or -errno. */
 int mr_snapshot_allocations(const struct mr_process *process, struct mr_sink sink);

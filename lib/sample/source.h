@@ -62,6 +62,8 @@ struct mr_sampler {
 struct mr_source {
     const char *name;        /* for warnings, such as "periodic disclaim" */
     bool is_action;          /* it changes the target, so it waits for the end of start-up */
+    bool follows_tree;       /* it takes the light samples, and goes on after the stop */
+    bool wants_light_sample; /* just before each of its own is sent, while RSS moves */
     bool sets_expected_cost; /* of its account; else a timer expects the cost of the last sample */
     int64_t last_sample_timeout; /* 0 is the default of 2 s */
 
@@ -116,10 +118,7 @@ struct mr_scheduler {
     int64_t thread_cpu; /* the loop's thread has been charged up to this reading of its clock */
 };
 
-/*
- * Opens the sources, which then run in this order. mr_source_light must come first. Close the
- * scheduler even if this fails.
- */
+/* Opens the sources, which then run in this order. Close the scheduler even if this fails. */
 int mr_scheduler_open(struct mr_scheduler *scheduler, const struct mr_source *const sources[],
                       size_t count, struct mr_error *error);
 void mr_scheduler_close(struct mr_scheduler *scheduler); /* never waits */
@@ -134,7 +133,7 @@ void mr_scheduler_tick(struct mr_scheduler *scheduler);
 void mr_scheduler_sample_phase(struct mr_scheduler *scheduler);
 
 /*
- * Takes the last samples, and closes the sources that have a worker. In a group of watches it
+ * Takes the last samples, and closes the sources but the light one. In a group of watches it
  * starts no worker, and waits for none.
  */
 void mr_scheduler_stop(struct mr_scheduler *scheduler);

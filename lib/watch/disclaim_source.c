@@ -4,7 +4,7 @@
 #include "base/array.h"
 #include "disclaim/periodic/policy.h"
 #include "sample/source.h"
-#include "watch/action_options.h"
+#include "watch/watch.h"
 
 struct subject {
     struct mr_member *member;
@@ -115,8 +115,7 @@ static int prepare(struct mr_sampler *sampler, enum mr_sample_reason reason)
     return 1;
 }
 
-/* A second walk in one turn means that the first went stale, so the walker may not give it again.
- */
+/* A second call in one turn means that the first walk went stale, so that one will not do. */
 static int get_walk(void *context, struct mr_sweep_walk *answer)
 {
     struct periodic *periodic = context;

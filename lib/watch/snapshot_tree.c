@@ -39,21 +39,11 @@ void mr_snapshot_warn_of_children(struct mr_snapshot *snapshot)
                         mr_units_size(rss).text, count == 1 ? "" : "summed ");
 }
 
-struct tree_walk {
+struct tree_snapshot {
     struct mr_process_snapshots *processes;
     const struct mr_rules *rules;
     struct mr_shmem_sum shared_files;
 };
-
-/* A process whose files cannot be listed adds nothing, and so costs only its own share. */
-static void add_shared_files(struct mr_shmem_sum *sum, const struct mr_process *process,
-                             const struct mr_space *space)
-{
-    MR_CLEANUP(mr_shmem_free) struct mr_shmem shmem = {0};
-
-    if (mr_shmem_read_open(&shmem, process) == 0 && mr_shmem_note_mapped(&shmem, space) == 0)
-        mr_shmem_sum_add(sum, &shmem);
-}
 
 /* A file that several processes hold counts once. */
 static void finish_shared_files(struct mr_shmem_sum *sum, uint64_t *metrics)
@@ -66,7 +56,7 @@ static void finish_shared_files(struct mr_shmem_sum *sum, uint64_t *metrics)
 }
 
 /* With a `parent` above 0, -ESRCH unless the process is still its child: its id may be reused. */
-static int add_process(struct tree_walk *walk, const struct mr_process *process, pid_t parent,
+static int add_process(struct tree_snapshot *tree, const struct mr_process *process, pid_t parent,
                        const struct mr_javacore *javacore, struct mr_error *error)
 {
     struct mr_process_snapshot taken = {0};
@@ -77,26 +67,26 @@ static int add_process(struct tree_walk *walk, const struct mr_process *process,
         return -ESRCH;
     taken.parent = status.ppid;
     memcpy(taken.name, status.name, sizeof(taken.name));
-    result = mr_snapshot_take(&taken.snapshot, process, walk->rules, javacore, error);
-    if (result >= 0 && !MR_RESERVE(walk->processes, walk->processes->count + 1))
+    result = mr_snapshot_take_part(&taken.snapshot, process, tree->rules, javacore,
+                                   &tree->shared_files, error);
+    if (result >= 0 && !MR_RESERVE(tree->processes, tree->processes->count + 1))
         result = mr_error_set_errno(error, -ENOMEM, "cannot keep process %d", process->pid);
     if (result < 0) {
         mr_snapshot_free(&taken.snapshot);
         return result;
     }
-    add_shared_files(&walk->shared_files, process, &taken.snapshot.space);
-    walk->processes->items[walk->processes->count++] = taken;
+    tree->processes->items[tree->processes->count++] = taken;
     return 0;
 }
 
-static int add_descendant(struct tree_walk *walk, const struct mr_listed *child,
+static int add_descendant(struct tree_snapshot *tree, const struct mr_listed *child,
                           struct mr_error *error)
 {
     MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
     int result = mr_process_open(&process, child->pid, error);
 
     if (result >= 0 && !borrows_space(child))
-        result = add_process(walk, &process, child->ppid, NULL, error);
+        result = add_process(tree, &process, child->ppid, NULL, error);
     /* -EINVAL is for a kernel thread, which has no memory. */
     return result == -ESRCH || result == -EINVAL ? 0 : result;
 }
@@ -105,7 +95,7 @@ int mr_snapshot_take_tree(struct mr_snapshot *snapshot, const struct mr_process 
                           const struct mr_rules *rules, const struct mr_javacore *javacore,
                           void (*on_process)(pid_t pid), struct mr_error *error)
 {
-    struct tree_walk walk = {.processes = &snapshot->processes, .rules = rules};
+    struct tree_snapshot tree = {.processes = &snapshot->processes, .rules = rules};
     struct mr_list descendants = {0};
     struct mr_error first_failure;
     size_t failures = 0;
@@ -118,15 +108,15 @@ int mr_snapshot_take_tree(struct mr_snapshot *snapshot, const struct mr_process 
     if (result < 0)
         result = mr_error_set_errno(error, result, "cannot list the processes in /proc");
     else
-        result = add_process(&walk, root, 0, javacore, error);
+        result = add_process(&tree, root, 0, javacore, error);
     for (size_t i = 0; result >= 0 && i < descendants.count; i++) {
         on_process(descendants.items[i].pid);
-        if (add_descendant(&walk, &descendants.items[i], error) < 0 && failures++ == 0)
+        if (add_descendant(&tree, &descendants.items[i], error) < 0 && failures++ == 0)
             first_failure = *error;
     }
     if (result >= 0 && mr_snapshot_sum(snapshot) < 0)
         result = mr_error_set_errno(error, -ENOMEM, "cannot add up the processes");
-    finish_shared_files(&walk.shared_files, snapshot->totals.metrics);
+    finish_shared_files(&tree.shared_files, snapshot->totals.metrics);
     if (failures > 0)
         mr_warnings_add(&snapshot->layout.warnings, "children_left_out",
                         "the figures leave out %zu of %zu descendants. The first reason: %.300s",

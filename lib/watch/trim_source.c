@@ -7,7 +7,7 @@
 #include "sample/snapshot.h"
 #include "sample/source.h"
 #include "trim/trim.h"
-#include "watch/action_options.h"
+#include "watch/watch.h"
 
 #define TIMEOUT (10 * MR_SECOND)
 #define GRACE (500 * MR_MILLISECOND) /* for a request that is under way when the run ends */

@@ -9,12 +9,20 @@
 
 #include "base/budget_cpu.h"
 #include "base/error.h"
+#include "disclaim/periodic/options.h"
 #include "proc/scanner.h"
 #include "sample/pace.h"
-#include "watch/action_options.h"
 
 struct mr_inbox;
 struct mr_watch;
+
+/* What the user asked to have done to the target. Zeroed, it is nothing. */
+struct mr_action_options {
+    int64_t disclaim_every; /* 0 if periodic disclaim is off */
+    struct mr_disclaim_options disclaim;
+    int64_t trim_every; /* 0 if periodic trim is off */
+    int64_t after;      /* the wait before the first of either; 0 waits for a command's start-up */
+};
 
 /*
  * What the watches of one loop share: the CPU budget, and the search for descendants. A watch in a

@@ -88,25 +88,35 @@ bool mr_sweep_finds_unchanged(const struct mr_space *now, const struct mr_pick *
            (new->start == old->start &&new->end == old->end &&new->offset == old->offset);
 }
 
-/* Sets the sweep's `is_stale` unless the walk still describes the slice. */
+/*
+ * Sets the sweep's `is_stale` unless the walk still describes the slice. The first slice only loses
+ * what has changed, so that a mapping which never stands still cannot block those after it.
+ */
 static int check_walk(struct sweeper *sweeper)
 {
     struct mr_sweep *sweep = sweeper->sweep;
-    const int64_t now = mr_clock_now();
+    struct mr_picks *slice = &sweeper->slice;
+    const int64_t now = mr_clock_now(), age = now - sweep->walk.time;
+    size_t kept = 0;
 
-    if (now - sweep->walk.time <= MAPS_AGE_MAX ||
-        mr_process_cpu_time(sweep->process) == sweep->walk.cpu_time)
+    if (age <= MAPS_AGE_MAX || mr_process_cpu_time(sweep->process) == sweep->walk.cpu_time)
         return 0;
-    sweep->is_stale = sweeper->has_taken && now - sweep->walk.time > WALK_AGE_MAX;
-    if (!sweep->is_stale && now - sweeper->maps_time > MAPS_AGE_MAX) {
+    if (age > WALK_AGE_MAX && sweeper->has_taken) {
+        sweep->is_stale = true;
+        return 0;
+    }
+    if (now - sweeper->maps_time > MAPS_AGE_MAX) {
         const int result = mr_maps_read(sweep->process, &sweeper->maps);
 
         if (result < 0)
             return result;
         sweeper->maps_time = mr_clock_now();
     }
-    MR_FOR_EACH(pick, &sweeper->slice)
-        sweep->is_stale = sweep->is_stale || !mr_sweep_finds_unchanged(&sweeper->maps, pick);
+    MR_FOR_EACH(pick, slice)
+        if (mr_sweep_finds_unchanged(&sweeper->maps, pick))
+            slice->items[kept++] = *pick;
+    sweep->is_stale = sweeper->has_taken && kept < slice->count;
+    slice->count = kept;
     return 0;
 }
 
@@ -179,11 +189,12 @@ static int take_slice(struct sweeper *sweeper)
     if (sweeper->slice.count == 0)
         return 0;
 
+    const uint64_t start = sweeper->slice.items[0].span.start;
     const bool may_go_on = !sweeper->has_taken || mr_round_limits_await(sweep->limits, 0);
     int result = may_go_on ? check_walk(sweeper) : 0;
 
     if (result == 0 && (!may_go_on || sweep->is_stale)) {
-        sweep->cursor = sweeper->slice.items[0].span.start;
+        sweep->cursor = start;
         return STOPPED;
     }
     if (result == 0)

@@ -51,8 +51,7 @@ struct mr_sweep {
  */
 int mr_sweep(struct mr_sweep *sweep, const struct mr_picks *picks, struct mr_round *round);
 
-/* True if `now`, a later reading of maps, has the mapping as it was. Only [heap] and [stack] grow.
- */
+/* True if a later reading of maps has the mapping as it was. [heap] and [stack] may grow. */
 bool mr_sweep_finds_unchanged(const struct mr_space *now, const struct mr_pick *pick);
 
 struct mr_review {

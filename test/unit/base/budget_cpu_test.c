@@ -161,14 +161,16 @@ static void one_job_may_have_what_the_others_leave(void **state)
     mr_cpu_budget_free(&simulation.budget);
 }
 
-static void a_loop_that_takes_the_whole_budget_leaves_cheap_jobs_a_part(void **state)
+static void a_loop_that_takes_the_whole_budget_leaves_every_job_a_part(void **state)
 {
-    struct simulation simulation = {.budget.share = 0.01, .loop_share = 0.02, .jobs = {{2 * MS}}};
+    struct simulation simulation = {
+        .budget.share = 0.01, .loop_share = 0.02, .jobs = {{MS}, {50 * MS}}};
 
     (void)state;
-    begin(&simulation, 2 * MS);
+    begin(&simulation, MS);
     run_until(&simulation, 100);
     assert_int_equal(simulation.jobs[0].runs, 100);
+    assert_true(simulation.jobs[1].runs >= 2);
     mr_cpu_budget_free(&simulation.budget);
 }
 
@@ -209,7 +211,7 @@ int main(void)
         cmocka_unit_test(idle_time_saves_little),
         cmocka_unit_test(cheap_jobs_all_run_and_costly_ones_split_the_rest),
         cmocka_unit_test(one_job_may_have_what_the_others_leave),
-        cmocka_unit_test(a_loop_that_takes_the_whole_budget_leaves_cheap_jobs_a_part),
+        cmocka_unit_test(a_loop_that_takes_the_whole_budget_leaves_every_job_a_part),
         cmocka_unit_test(a_raised_budget_shortens_a_wait_that_has_begun),
         cmocka_unit_test(an_account_that_leaves_passes_its_debt_to_the_bucket),
     };

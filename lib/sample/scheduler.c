@@ -1,3 +1,4 @@
+/* Runs the sources of one watch, and charges their work to the CPU budget. */
 #include "sample/source.h"
 
 #include <assert.h>
@@ -262,12 +263,17 @@ static void tick_sampler(struct mr_sampler *sampler)
     begin_sample(sampler, requested ? MR_SAMPLE_REQUESTED : MR_SAMPLE_TIMER);
 }
 
-static bool has_finished_walk(const struct mr_scheduler *scheduler)
+/* While RSS moves, the area between two walks is right only if a light sample ends it too. */
+static void precede_by_light_sample(struct mr_sampler *sampler)
 {
+    struct mr_scheduler *scheduler = sampler->scheduler;
+
+    if (!mr_pace_is_moving(&scheduler->pace, scheduler->stream.time) ||
+        !mr_worker_is_done(sampler->worker) || mr_tree_find_exited(&scheduler->tree))
+        return;
     for (size_t i = 0; i < scheduler->count; i++)
-        if (scheduler->items[i]->source == &mr_source_heavy)
-            return mr_worker_is_done(scheduler->items[i]->worker);
-    return false;
+        if (scheduler->items[i]->source->follows_tree)
+            begin_sample(scheduler->items[i], MR_SAMPLE_REQUESTED);
 }
 
 void mr_scheduler_tick(struct mr_scheduler *scheduler)
@@ -278,12 +284,11 @@ void mr_scheduler_tick(struct mr_scheduler *scheduler)
     resume_metering(scheduler);
     scheduler->intervals = mr_pace_take_intervals(pace, now);
 
-    /* While RSS moves, the area between two walks is right only if a light sample ends it too. */
-    if (mr_pace_is_moving(pace, now) && has_finished_walk(scheduler) &&
-        !mr_tree_find_exited(&scheduler->tree))
-        begin_sample(scheduler->items[0], MR_SAMPLE_REQUESTED);
-    for (size_t i = 0; i < scheduler->count; i++)
+    for (size_t i = 0; i < scheduler->count; i++) {
+        if (scheduler->items[i]->source->wants_light_sample)
+            precede_by_light_sample(scheduler->items[i]);
         finish_sample(scheduler->items[i], 0);
+    }
 
     if (mr_scheduler_remove_exited(scheduler) &&
         scheduler->tree.members.count <= PROMPT_MEMBERS_MAX)
@@ -363,12 +368,11 @@ void mr_scheduler_stop(struct mr_scheduler *scheduler)
     for (size_t i = 0; i < scheduler->count; i++)
         take_last_sample(scheduler->items[i]);
 
-    /* Light samples go on, so that later ticks can follow the tree. */
     for (size_t i = 0; i < scheduler->count; i++) {
-        if (scheduler->items[i]->worker)
-            close_sampler(scheduler->items[i]);
-        else
+        if (scheduler->items[i]->source->follows_tree)
             scheduler->items[kept++] = scheduler->items[i];
+        else
+            close_sampler(scheduler->items[i]);
     }
     scheduler->count = kept;
     charge_bucket(scheduler);
