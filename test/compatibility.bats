@@ -12,7 +12,6 @@ setup() {
 
 # assert_holds OLD NEW [FILTER]: NEW has every value of OLD in the same place, and maybe more.
 # Messages may be reworded, and another processor may round a last digit differently.
-# shellcheck disable=SC2016
 assert_holds() {
     run -0 gojq -rn --slurpfile old "$1" --slurpfile new "$2" "def part: .[0] | ${3:-.};"'
         ($new | part) as $new | $old | part

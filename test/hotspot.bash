@@ -35,7 +35,7 @@ compile_class() {
             javac -version 2>&1 | sed -nE 's/^javac (1\.)?([0-9]+).*/\2/p' >"$CLASSPATH/version"
         javac -J-XX:TieredStopAtLevel=1 -J-XX:+UseSerialGC -d "$CLASSPATH" "$ROOT/test/subjects/$1.java"
         : >"$done"
-    ) 9<"$CLASSPATH"
+    ) 9>"$CLASSPATH.lock"
 }
 
 # jcmd is itself a JVM. These flags halve its cost.

@@ -23,7 +23,6 @@ assert_null() {
 
 start_ruby() {
     need "${RUBY:-ruby}"
-    # shellcheck disable=SC2016
     start_subject "${RUBY:-ruby}" -e '$kept = Array.new(1_000_000) { Object.new }
         puts "heap #{GC.stat(:heap_allocated_pages) * GC::INTERNAL_CONSTANTS[:HEAP_PAGE_SIZE]}"
         puts "ready"; $stdout.flush; sleep'

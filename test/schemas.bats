@@ -26,6 +26,7 @@ setup_file() {
     for schema in "$OPEN"/*; do
         gojq 'walk(if type != "object" then .
             elif .examples then .enum = .examples
+            elif (.additionalProperties | type == "object" and has("then")) then .additionalProperties |= .then
             elif .properties and .type and (.allOf | not) then .additionalProperties = false
             else . end)' "$schema" >"$STRICT/${schema##*/}"
     done

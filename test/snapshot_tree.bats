@@ -45,7 +45,6 @@ kernel_sum() {
 
 @test "a file that the whole tree holds open counts once" {
     [[ $(stat -f -c %T /dev/shm) == tmpfs ]] || skip "needs a tmpfs on /dev/shm"
-    # shellcheck disable=SC2016 # for the subject's shell
     start_subject bash -c 'file=$(mktemp -p /dev/shm) && exec 7>"$file" && rm "$file" &&
         head -c 8M /dev/zero >&7 && exec actor fork=2 ready stay'
     run -0 memrecorder snapshot --pid "$SUBJECT" --children --json snapshot.json

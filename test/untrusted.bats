@@ -11,7 +11,6 @@ load recorder
 make_stuck() {
     need_namespaces
     mkfifo pipe
-    # shellcheck disable=SC2016
     STUCK=(unshare --mount bash -ec 'for file in smaps smaps_rollup maps cmdline; do
         mount --bind pipe "/proc/$0/$file"; done; exec "$@"' "$SUBJECT")
 }
@@ -66,7 +65,6 @@ send_lingering_descriptors() {
 @test "a tracked command that gets stuck is still ended on time" {
     need_namespaces
     mkfifo pipe
-    # shellcheck disable=SC2016
     run -0 with_timeout unshare --mount memrecorder --track --interval 100ms \
         --duration 1s --json report.json -- \
         bash -c 'mount --bind pipe /proc/$$/maps && exec actor ready stay'
