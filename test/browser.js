@@ -74,6 +74,11 @@ class Browser {
     return result.value;
   }
 
+  // For an event that the page handles later than the browser reports it sent.
+  async until(question) {
+    while (!(await this.ask(question))) await new Promise((resolve) => setTimeout(resolve, 20));
+  }
+
   texts(selector) {
     return this.ask((s) => [...document.querySelectorAll(s)].map((e) => e.textContent.trim()), selector);
   }

@@ -1,11 +1,57 @@
-// node charts.js CASE [ARGUMENT]: the browser's half of charts.bats, run among the files it made.
+// node charts.js [CASE...]: makes recordings in the working directory, has memrecorder draw them,
+// and checks the results in one browser. A failed case does not keep the others from running.
 'use strict';
 const assert = require('node:assert/strict');
+const {spawnSync} = require('node:child_process');
+const fs = require('node:fs');
 const {Browser} = require('./browser');
+
+const [KIB, MIB] = [1024, 1024 ** 2];
+
+function run(program, words, status = 0) {
+  const result = spawnSync(program, words, {encoding: 'utf8', maxBuffer: 100 * MIB});
+  assert.equal(result.status, status, result.stderr);
+  return result.stdout;
+}
+
+const story = (...words) => run(process.execPath, [`${__dirname}/subjects/story.js`, ...words]);
+
+// Events have their time in seconds, as `s`.
+const recording = (seconds, events) => [
+  {schema: 'memrecorder.recording/1', pid: 7, command: ['app'], launched: false, detail: 'full',
+    interval_us: 1e6, unix_seconds: 0, page_bytes: 4096, kernel: '6'},
+  ...[{type: 'join', s: 0, slot: 0, pid: 7, name: 'app'}, {type: 'light', s: 0, samples: [[0, 0, 100 * KIB]]},
+    ...events, {type: 'end', s: seconds, outcome: 'ok', cpu_us: 1}].map(({s, ...event}) => ({...event, us: s * 1e6})),
+].map((line) => `${JSON.stringify(line)}\n`).join('');
+
+// 40 seconds of allocations. A site's `live` and `allocated` are functions of the second.
+function trackedRecording(sites) {
+  const libraryOf = (site) => site.stack[site.blamed ?? 0][1];
+  const libraries = [...new Set(sites.map(libraryOf))];
+  const origins = [...libraries.map((library) => ({library})), ...sites.map(({stack, blamed = 0}) => ({stack, blamed}))];
+  const members = [...libraries.map((library) => sites.filter((site) => libraryOf(site) === library)), ...sites.map((site) => [site])];
+  const accountsAt = (s) => members.map((group, id) => {
+    const sum = (size) => group.reduce((all, site) => all + (site[size] ?? site.live)(s), 0);
+    return [id, sum('live'), Math.ceil(sum('live') / 4096), sum('allocated'), 0, 0];
+  });
+  return recording(40, [
+    ...origins.map((origin, id) => ({type: 'origin', s: 0, id, ...origin})),
+    ...Array.from({length: 41}, (_, s) => ({type: 'allocations', s, mode: 'detail', sample_bytes: 1, tracker_bytes: 8192, revision: 1, accounts: accountsAt(s)})),
+  ]);
+}
+
+// Writes run.html and run.svg, and returns the size of the larger.
+function draw(text) {
+  fs.writeFileSync('run.jsonl', text);
+  return Math.max(...['run.html', 'run.svg'].map((file) => {
+    run('memrecorder', ['report', 'run.jsonl', '-o', file]);
+    return fs.statSync(file).size;
+  }));
+}
 
 // Where the plot is on the screen: its zero line spans it.
 async function plotOf(browser) {
-  const {left, width, y} = await browser.box('#panels .axis');
+  const {left, width, y} = await browser.box('#panels .sizes .axis');
   return {x: (share) => left + width * share, y: y - 40};
 }
 
@@ -15,7 +61,8 @@ async function valuesAt(browser, share) {
   return browser.rows('#tip');
 }
 
-const ticksOf = async (browser) => (await browser.texts('.time')).map(parseFloat);
+const ticksOf = async (browser) => (await browser.texts('#panels .times text')).map(parseFloat);
+const topLabelOf = async (browser) => (await browser.texts('#panels .sizes text')).at(-1);
 const colorOf = (browser, selector, property) =>
   browser.ask((s, p) => getComputedStyle(document.querySelector(s))[p].match(/\d+/g).map(Number), selector, property);
 
@@ -37,7 +84,7 @@ function cielab(rgb, vision) {
 
 async function checkColors(browser) {
   const names = await browser.texts('#legend button');
-  const colors = await Promise.all(names.map((name) => colorOf(browser, `.layer.${name}`, 'fill')));
+  const colors = await Promise.all(names.map((name) => colorOf(browser, `path.${name}`, 'fill')));
   assert.equal(names.length, 14);
   names.push('the paper');
   colors.push(await colorOf(browser, '#charts', 'backgroundColor'));
@@ -53,6 +100,7 @@ async function checkColors(browser) {
 
 const cases = {
   async report(browser) {
+    draw(story(100));
     await browser.open('run.html');
     assert.deepEqual(await browser.texts('#panels text.name'), ['startup', 'load', 'peak 595.0 MiB']);
     assert.ok((await browser.texts('#panels .tick')).includes('first response'));
@@ -70,21 +118,44 @@ const cases = {
     const zoomed = await ticksOf(browser);
     assert.ok(zoomed[0] >= 25 && zoomed.at(-1) <= 35, `zoomed to ${zoomed}`);
     assert.deepEqual((await valuesAt(browser, 0.5)).malloc_arenas, ['46.0 MiB']);
+    assert.equal(await topLabelOf(browser), '200 MiB', 'the scale follows the zoom');
+    assert.equal((await browser.box('.peak circle')).width, 0, 'the peak is out of view');
+    await browser.screenshot('zoomed');
     await browser.click('#reset');
     assert.deepEqual(await ticksOf(browser), whole);
-    await browser.click('.phase');
+    await browser.click('.phase rect');
     assert.equal((await ticksOf(browser)).at(-1), 20);
     await browser.press('Escape');
     assert.deepEqual(await ticksOf(browser), whole);
     await browser.press('ArrowRight');
     assert.deepEqual((await browser.rows('#tip')).heap, ['102.0 MiB']);
 
+    await browser.press('+');
+    assert.deepEqual([(await ticksOf(browser))[0], (await ticksOf(browser)).length], [30, 10]);
+    await browser.press('-');
+    assert.deepEqual(await ticksOf(browser), whole);
+    await browser.mouse('mouseWheel', x(0.61), y, {deltaX: 0, deltaY: -300, modifiers: 2});
+    await browser.until(() => !document.getElementById('reset').hidden);
+    assert.ok(Math.abs((await browser.box('.peak circle')).x + 3.5 - x(0.61)) < 3, 'the wheel zooms around the pointer');
+    for (const type of ['mousePressed', 'mouseReleased']) await browser.mouse(type, x(0.5), y, {button: 'left', clickCount: 2});
+    assert.deepEqual(await ticksOf(browser), whole);
+
+    const stack = await browser.box('path.heap');
     await browser.click('#legend [value=malloc_arenas]');
-    assert.equal((await browser.texts('.layer')).length, 1);
-    assert.ok((await browser.box('.layer')).height > 300, 'the scale follows what is shown');
+    assert.equal((await browser.box('path.heap')).height, 0);
+    assert.ok((await browser.box('path.malloc_arenas')).height > 300, 'the scale follows what is shown');
+    await browser.click('#legend [value=libraries]');
+    assert.equal(await topLabelOf(browser), '70 MiB', 'the two are stacked');
+    assert.deepEqual(Object.keys(await valuesAt(browser, 0.5)).slice(1), ['rss', 'malloc_arenas', 'libraries']);
+    await browser.screenshot('two-categories');
+    for (const name of ['malloc_arenas', 'libraries']) await browser.click(`#legend [value=${name}]`);
+    assert.deepEqual(await browser.box('path.heap'), stack);
 
     await browser.open('run.html', {width: 380});
     assert.equal(await browser.ask(() => document.documentElement.scrollWidth), 380);
+    const labels = await browser.ask(() => [...document.querySelectorAll('.times text')]
+      .map((text) => text.getBoundingClientRect().toJSON()).filter(({width}) => width > 0));
+    assert.ok(labels.length > 2 && labels.slice(1).every(({left}, i) => left > labels[i].right), 'no labels overlap');
     await browser.screenshot('narrow');
 
     for (const [scheme, light] of [['light', true], ['dark', false]]) {
@@ -99,18 +170,26 @@ const cases = {
       assert.deepEqual([await isLight('.paper', 'fill'), await isLight('.total', 'stroke')], [light, !light]);
       await browser.screenshot(`picture-${scheme}`);
     }
-    const [peak, heap] = [await browser.box('.peak'), await browser.box('path.heap')];
+    const [peak, heap] = [await browser.box('.peak circle'), await browser.box('path.heap')];
     assert.ok(Math.abs(peak.y + peak.height / 2 - heap.top) < 1, 'the stack reaches the peak');
   },
 
   async rounds(browser) {
     const notesAt = async (share) => (await valuesAt(browser, share), browser.texts('#tip p'));
-    const heights = (selector) => browser.ask(
-      (s) => [...document.querySelectorAll(s)].map((bar) => bar.getBBox().height), selector);
+    const heights = (kind) => browser.ask((s) => [...document.querySelectorAll(s)]
+      .map((bar) => bar.getBoundingClientRect()).filter(({width}) => width > 2).map(({height}) => height), `.event ${kind}`);
 
+    const out = {out: 40 * KIB, in_page_cache: 0, in_swap_cache: 0, in_zram: 0, in_swap: 0};
+    draw(recording(100, [
+      {type: 'round', s: 30, paged_out: {class_segments: 30 * KIB, libraries: 10 * KIB}, ...out},
+      {type: 'round', s: 50, paged_out: {class_segments: 8 * KIB}, refaulted: {class_segments: 8 * KIB, libraries: 2 * KIB}, ...out},
+      {type: 'round', s: 70, held: true, refaulted: {class_segments: 2 * KIB}, ...out},
+      {type: 'trim', s: 90, released: 5 * KIB},
+      {type: 'round', s: 100, last: true, refaulted: {class_segments: KIB}, ...out},
+    ]));
     await browser.open('run.svg', {width: 900, height: 560});
     await browser.screenshot('rounds-picture');
-    const bars = [await heights('path.taken'), await heights('path.returned')];
+    const bars = [await heights('.taken'), await heights('.returned')];
     assert.deepEqual(bars, [[17, 5, 2, 17], [4, 1]], 'three rounds and a trim, and no closing account');
 
     await browser.open('run.html', {height: 1700});
@@ -128,6 +207,8 @@ const cases = {
   },
 
   async dayOfRounds(browser) {
+    const rounds = Array.from({length: 8640}, (_, i) => ({type: 'round', s: 10 * i, paged_out: {libraries: KIB}, refaulted: {libraries: 512}}));
+    assert.ok(draw(recording(86400, rounds)) < 200_000);
     await browser.open('run.html');
     await valuesAt(browser, 0.4);
     const [, count, size] = (await browser.texts('#tip p'))[0].match(/^(\d+) rounds: (\d+)\.0 MiB paged out/);
@@ -136,15 +217,32 @@ const cases = {
   },
 
   async day(browser) {
+    assert.ok(draw(story(86400)) < 2_000_000);
     await browser.open('run.html');
     assert.deepEqual((await valuesAt(browser, 0.61)).rss, ['598.0 MiB']);
     await browser.screenshot('day');
-    const highest = await browser.ask(() => Object.fromEntries(
-      JSON.parse(document.getElementById('data').textContent)[0].layers.map(({name, kib}) => [name, Math.max(...kib) / 1024])));
-    assert.deepEqual([highest.heap, highest.malloc_arenas], [504, 46]);
+    const heightOf = (path) => browser.ask((s) => document.querySelector(s).getBBox().height / 1024, path);
+    for (const [name, peak] of [['heap', 504], ['malloc_arenas', 46]]) {
+      await browser.click(`#legend [value=${name}]`);
+      assert.equal(await heightOf(`path.${name}`), peak, `the peak of ${name} is kept`);
+      await browser.click(`#legend [value=${name}]`);
+    }
   },
 
   async comparison(browser) {
+    for (const [side, heap] of [['base', 100], ['new', 140]]) {
+      for (const kind of ['recordings', 'reports']) fs.mkdirSync(`${kind}/${side}`, {recursive: true});
+      for (const more of [0, 1, 2]) {
+        fs.writeFileSync(`recordings/${side}/${more}.jsonl`, story(100, heap + more));
+        run('memrecorder', ['report', `recordings/${side}/${more}.jsonl`, '-o', `reports/${side}/${more}.json`]);
+      }
+    }
+    for (const file of ['recordings.html', 'reports.html', 'recordings.svg', 'reports.svg']) {
+      const [kind] = file.split('.');
+      run('memrecorder', ['compare', `${kind}/base`, `${kind}/new`, '-o', file], 1);
+    }
+    run('memrecorder', ['compare', 'recordings/new', 'recordings/base', '-o', 'shrank.html']);
+
     for (const file of ['recordings.html', 'reports.html']) {
       await browser.open(file, {height: 2000});
       assert.deepEqual(await browser.texts('h1 .badge'), ['regressed']);
@@ -152,12 +250,14 @@ const cases = {
       assert.deepEqual([heap[2], heap.at(-1)], ['+40.0 MiB', 'regressed']);
       assert.equal((await browser.texts('.mixes span'))[2], '40.0 MiB');
       assert.equal((await browser.texts('#runs tbody tr:first-child .dots i')).length, 6);
-      assert.equal((await browser.texts('#panels svg.chart')).length, file === 'reports.html' ? 0 : 3);
+      assert.equal((await browser.texts('#panels .plot')).length, file === 'reports.html' ? 0 : 3);
       await browser.screenshot(file);
     }
     await browser.open('recordings.html');
     const values = await valuesAt(browser, 0.45);
-    assert.deepEqual([values.rss[2], values.heap[2], values.libraries], ['+40.0 MiB', '+40.0 MiB', ['20.0 MiB', '20.0 MiB', '0']]);
+    assert.deepEqual([values.rss[2], values.heap[2], values.libraries], ['+40.0 MiB', '+40.0 MiB', ['20.0 MiB', '20.0 MiB', '0 B']]);
+    await browser.open('shrank.html');
+    assert.deepEqual((await valuesAt(browser, 0.45)).heap[2], '−40.0 MiB');
 
     for (const file of ['recordings.svg', 'reports.svg']) {
       await browser.open(file, {width: 900, height: 740});
@@ -167,7 +267,9 @@ const cases = {
     }
   },
 
-  async names(browser, name) {
+  async names(browser) {
+    const name = '</script><!--<b>"\'&amp;\\x1b';
+    draw(story(100, 100, name.replace('\\x1b', '\x1b')));
     await browser.open('run.html');
     assert.deepEqual(await browser.texts('h1'), [`server ${name}`]);
     assert.ok(name in await browser.rows('#processes'));
@@ -177,26 +279,37 @@ const cases = {
     assert.deepEqual(await browser.texts('.title, parsererror'), [`server ${name}`]);
   },
 
-  async real(browser, peak) {
+  // Both sizes are ties, which the script must round as the tables do.
+  async noCategories(browser) {
+    draw(recording(10, [{type: 'light', s: 4, samples: [[4e6, 0, 39.25 * KIB]]}, {type: 'light', s: 8, samples: [[8e6, 0, KIB / 2]]}]));
     await browser.open('run.html');
-    assert.deepEqual(await browser.texts('#panels text.name'), [`peak ${peak}`]);
+    assert.deepEqual(await browser.texts('#panels text.name'), ['peak 139.8 MiB']);
     assert.deepEqual(await browser.texts('.layer'), []);
-    assert.ok((await browser.texts('.tile b')).includes(peak));
+    assert.ok((await browser.texts('.tile b')).includes('139.8 MiB'));
+    assert.deepEqual([(await valuesAt(browser, 0.4)).rss, (await valuesAt(browser, 0.8)).rss], [['139.2 MiB'], ['139.8 MiB']]);
   },
 
   async owners(browser) {
     const status = async () => (await browser.texts('#flame-status'))[0];
     const boxes = () => browser.texts('#flame button');
 
+    const main = ['main', 'app', '/src/app.c', 9];
+    draw(trackedRecording([
+      {stack: [['strdup', 'libc.so.6'], ['lookup', 'libcache.so', '/src/cache.c', 42], ['serve', 'app', '/src/app.c', 30], main],
+        blamed: 1, live: (s) => s * MIB},
+      {stack: [['load_tables', 'app', '/src/app.c', 20], main], live: (s) => (s > 0 ? 100 * MIB : 0)},
+      {stack: [['buffers', 'app', '/src/app.c', 20], main], live: (s) => (s % 4) * MIB, allocated: (s) => s * 50 * MIB},
+      {stack: [['0x1a2b', 'libzip.so'], ['serve', 'app', '/src/app.c', 31], main], live: (s) => (s * 2 + (s % 2) * 3) * MIB},
+    ]));
     await browser.open('run.html', {height: 2400});
     assert.deepEqual(await browser.texts('#suspects summary'),
       ['lookup at cache.c:42 in libcache.so < serve < main', 'libzip.so+0x1a2b < serve < main']);
     assert.deepEqual((await browser.rows('#libraries'))['libcache.so'].slice(1, 4), ['40.0 MiB', '10240', '+1.0 MiB/s']);
-    assert.deepEqual(await browser.texts('.key'), ['app100.0 MiB', 'libzip.so80.0 MiB', 'libcache.so40.0 MiB']);
+    assert.deepEqual(await browser.texts('.owners:not([hidden]) .key'), ['app100.0 MiB', 'libzip.so80.0 MiB', 'libcache.so40.0 MiB']);
     await browser.screenshot('owners');
 
-    await browser.click('#owner-views button:last-child');
-    const {left, width, y} = await browser.box('#owner-chart .axis');
+    await browser.click('#malloc .tools button:last-child');
+    const {left, width, y} = await browser.box('.owners:not([hidden]) .sizes .axis');
     await browser.mouse('mouseMoved', left + width / 4, y - 40);
     assert.ok((await browser.texts('.key')).includes('lookup at cache.c:42 in libcache.so10.0 MiB'));
 
@@ -224,22 +337,29 @@ const cases = {
   },
 
   async plainOwners(browser) {
+    const stack = [['</script><img src=x>;\x1b[2J\n|`', '<b>lib', '<i>.c', 1], ['é'.repeat(300), 'app']];
+    draw(trackedRecording([{stack, live: (s) => s * 1024 * MIB}]));
     await browser.open('run.html');
     assert.deepEqual(await browser.texts('img, .origin b, .origin i, #flame b, #flame i'), []);
     for (const selector of ['#suspects summary', '#flame button:last-child']) {
       assert.match((await browser.texts(selector))[0], /^<\/script><img src=x>;\\x1b.* at <i>\.c:1/);
     }
-    assert.deepEqual(await browser.texts('.key span'), ['<b>lib']);
+    assert.deepEqual(await browser.texts('.owners:not([hidden]) .key span'), ['<b>lib']);
+    assert.ok(await browser.ask(() => document.querySelector('path.owner0').getBBox().height <= 1e9), 'Chromium can paint it');
   },
 };
 
 (async () => {
   const browser = await Browser.start();
-  try {
-    await cases[process.argv[2]](browser, process.argv[3]);
-    assert.deepEqual(browser.errors, []);
-    assert.deepEqual(browser.requests.filter((url) => !/^file:.*\.(html|svg)$/.test(url)), []);
-  } finally {
-    await browser.stop();
+  for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(cases)) {
+    try {
+      await cases[name](browser);
+      assert.deepEqual(browser.errors.splice(0), []);
+      assert.deepEqual(browser.requests.splice(0).filter((url) => !/^file:.*\.(html|svg)$/.test(url)), []);
+    } catch (error) {
+      console.error(`${name} failed:`, error);
+      process.exitCode = 1;
+    }
   }
+  await browser.stop();
 })();

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -13,6 +14,9 @@
 #include "base/units.h"
 
 #define LINKS_MAX 40
+#define HEAD_BYTES 16384             /* of a file, that tell what it is */
+#define BLANKS " \t\r\n\xef\xbb\xbf" /* with the bytes of a byte order mark */
+#define HEX_DIGITS "0123456789abcdefABCDEF"
 #define HELD_BYTES_MAX MR_MIB /* in memory, for a file that is written in place */
 
 struct mr_draft {
@@ -180,8 +184,92 @@ bool mr_destination_has_content(const char *path)
            S_ISREG(status.st_mode) && status.st_size > 0;
 }
 
+/* Names the input that has such a line, or returns NULL. */
+static const char *name_input(const char *line, enum mr_content writes)
+{
+    static const struct {
+        const char *start, *name;
+    } inputs[] = {
+        {"0SECTION", "a javacore"},
+        {"[rule ", "a rules file"},
+        {"[daemon]", "a daemon config"},
+        {"[target ", "a daemon config"},
+    };
+    const size_t digits = strspn(line, HEX_DIGITS);
+
+    for (size_t i = 0; i < MR_COUNT_OF(inputs); i++)
+        if (strncasecmp(line, inputs[i].start, strlen(inputs[i].start)) == 0)
+            return inputs[i].name;
+    /* A report in text may have lines that start with a range of addresses, too. */
+    if (writes != MR_CONTENT_OTHER && digits >= 8 && line[digits] == '-' &&
+        strspn(line + digits + 1, HEX_DIGITS) >= 8)
+        return "an smaps file";
+    return NULL;
+}
+
+/* Names what the file is if it must stay, or returns NULL. `head` is its first `length` bytes. */
+static const char *name_protected(const char *head, size_t length, enum mr_content holds,
+                                  enum mr_content writes)
+{
+    const size_t first_line = strcspn(head, "\n");
+    const char *name = NULL;
+
+    if (mr_text_starts_with(head, "#!") || mr_text_starts_with(head, "\177ELF"))
+        return "a program";
+    if (holds == MR_CONTENT_RECORDING &&
+        memmem(head, first_line, "\"segment\":", strlen("\"segment\":")))
+        return "a part of the daemon's recording";
+    if (holds == MR_CONTENT_RECORDING)
+        return writes == MR_CONTENT_RECORDING ? NULL : "a recording";
+    /* We write neither binary data nor arrays of results. */
+    if (memchr(head, '\0', length) || (holds != MR_CONTENT_OTHER && head[0] == '['))
+        return "not a result of memrecorder's";
+    for (const char *line = head; *line && !name; line += strcspn(line, "\n")) {
+        line += strspn(line, BLANKS);
+        name = name_input(line, writes);
+    }
+    return name;
+}
+
+static enum mr_content content_of(const char *head)
+{
+    static const char key[] = "\"schema\"";
+    const char *schema = strspn(head, "{[") > 0 ? strstr(head, key) : NULL;
+
+    if (!schema)
+        return MR_CONTENT_OTHER;
+    schema += strlen(key) + strspn(schema + strlen(key), BLANKS ":");
+    if (mr_text_starts_with(schema, "\"memrecorder.recording/"))
+        return MR_CONTENT_RECORDING;
+    if (mr_text_starts_with(schema, "\"memrecorder.compare/"))
+        return MR_CONTENT_COMPARISON;
+    return mr_text_starts_with(schema, "\"memrecorder.") ? MR_CONTENT_RESULT : MR_CONTENT_OTHER;
+}
+
+int mr_destination_may_replace(const char *path, enum mr_content writes, struct mr_error *error)
+{
+    char bytes[HEAD_BYTES];
+    const ssize_t length = mr_destination_has_content(path)
+                               ? mr_io_read_file(AT_FDCWD, path, bytes, sizeof(bytes))
+                               : 0;
+
+    if (length <= 0)
+        return MR_CONTENT_OTHER;
+
+    const size_t start = strspn(bytes, BLANKS);
+    const enum mr_content holds = content_of(bytes + start);
+    const char *name = name_protected(bytes + start, (size_t)length - start, holds, writes);
+
+    if (name)
+        return mr_error_set(
+            error, -EEXIST,
+            "will not replace %s, which is %s: choose another name, or remove it first", path,
+            name);
+    return (int)holds;
+}
+
 /* What the file is, if it must stay; else NULL. `head` is its beginning. */
-static const char *name_protected(int kind, const char *head, enum mr_file_kind writes)
+static const char *name_protected_kind(int kind, const char *head, enum mr_file_kind writes)
 {
     if (mr_text_starts_with(head, "#!") || mr_text_starts_with(head, "\177ELF"))
         return "a program";
@@ -218,7 +306,7 @@ int mr_destination_check_content(const char *path, enum mr_file_kind writes, str
     if (kind == 0)
         kind = mr_lines_peek(lines, &head, NULL) ?: mr_file_kind_detect(lines, NULL);
 
-    const char *name = name_protected(kind, head, writes);
+    const char *name = name_protected_kind(kind, head, writes);
 
     if (name)
         return mr_error_set(error, -EEXIST,

@@ -20,6 +20,20 @@ bool mr_destination_same(const char *a, const char *b);
 /* Is it a regular file with content that a write would replace? False for NULL. */
 bool mr_destination_has_content(const char *path);
 
+enum mr_content {
+    MR_CONTENT_OTHER, /* nothing, or any text or JSON that is none of those below */
+    MR_CONTENT_RECORDING,
+    MR_CONTENT_COMPARISON, /* in JSON */
+    MR_CONTENT_RESULT,     /* any other result in JSON */
+};
+
+/*
+ * May an output that `writes` such content replace the file? Returns what the file holds, or
+ * -EEXIST if that is a program, binary data, a file that memrecorder only reads, or a recording
+ * that the output does not make again.
+ */
+int mr_destination_may_replace(const char *path, enum mr_content writes, struct mr_error *error);
+
 /*
  * May an output of the kind `writes`, which is MR_FILE_RECORDING, MR_FILE_JSON or MR_FILE_TEXT,
  * replace what the file holds? Returns the kind of that, or -EEXIST if it is a program, binary

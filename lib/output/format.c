@@ -3,17 +3,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "output/allocations.h"
-#include "output/comparison.h"
-#include "output/csv.h"
-#include "output/dashboards.h"
-#include "output/html.h"
-#include "output/json.h"
-#include "output/junit.h"
-#include "output/markdown.h"
-#include "output/perfetto.h"
-#include "output/svg.h"
-#include "output/text.h"
 
 static void report_json(struct mr_buffer *out, const struct mr_style *style,
                         const struct mr_report *report)
@@ -29,81 +18,26 @@ static void report_folded(struct mr_buffer *out, const struct mr_style *style,
     mr_output_folded(out, &report->allocations, MR_RUN_END, MR_HELD_LIVE);
 }
 
-static void runs_markdown(struct mr_buffer *out, const struct mr_style *style,
-                          const struct mr_runs *runs)
-{
-    for (struct mr_runs group = {0}; mr_runs_next_group(runs, &group);)
-        mr_output_runs_markdown(out, style, &group);
-}
-
 const struct mr_format mr_formats[MR_FORMAT_COUNT] = {
-    [MR_FORMAT_TEXT] =
-        {
-            .name = "text",
-            .extension = ".txt",
-            .shows_warnings = true,
-            .report = mr_output_report_text,
-            .comparison = mr_output_comparison_text,
-        },
-    [MR_FORMAT_JSON] =
-        {
-            .name = "json",
-            .extension = ".json",
-            .shows_warnings = true,
-            .report = report_json,
-            .comparison = mr_output_comparison_json,
-        },
-    [MR_FORMAT_CSV] = {.name = "csv", .extension = ".csv", .stream = &mr_csv_format},
-    [MR_FORMAT_MARKDOWN] =
-        {
-            .name = "markdown",
-            .extension = ".md",
-            .shows_warnings = true,
-            .runs = runs_markdown,
-            .comparison = mr_output_comparison_markdown,
-        },
-    [MR_FORMAT_JUNIT] =
-        {
-            .name = "junit",
-            .extension = ".xml",
-            .shows_warnings = true,
-            .runs = mr_output_runs_junit,
-            .comparison = mr_output_comparison_junit,
-        },
-    [MR_FORMAT_PERFETTO] =
-        {
-            .name = "perfetto",
-            .extension = ".trace",
-            .stream = &mr_perfetto_format,
-        },
-    [MR_FORMAT_BENCHER] =
-        {
-            .name = "bencher",
-            .needs_sound_runs = true,
-            .runs = mr_output_runs_bencher,
-        },
-    [MR_FORMAT_GITHUB_BENCHMARK] =
-        {
-            .name = "github-benchmark",
-            .needs_sound_runs = true,
-            .runs = mr_output_runs_github,
-        },
-    [MR_FORMAT_HTML] =
-        {
-            .name = "html",
-            .extension = ".html",
-            .shows_warnings = true,
-            .stream = &mr_html_format,
-            .comparison = mr_output_comparison_html,
-        },
-    [MR_FORMAT_SVG] =
-        {
-            .name = "svg",
-            .extension = ".svg",
-            .stream = &mr_svg_format,
-            .comparison = mr_output_comparison_svg,
-        },
-    [MR_FORMAT_FOLDED] = {.name = "folded", .extension = ".folded", .report = report_folded},
+    [MR_FORMAT_TEXT] = {"text", ".txt", .shows_warnings = true, .report = mr_output_report_text,
+                        .comparison = mr_output_comparison_text},
+    [MR_FORMAT_JSON] = {"json", ".json", .shows_warnings = true, .report = report_json,
+                        .comparison = mr_output_comparison_json},
+    [MR_FORMAT_CSV] = {"csv", ".csv", .stream = &mr_csv_format},
+    [MR_FORMAT_MARKDOWN] = {"markdown", ".md", .shows_warnings = true,
+                            .runs = mr_output_runs_markdown,
+                            .comparison = mr_output_comparison_markdown},
+    [MR_FORMAT_JUNIT] = {"junit", ".xml", .shows_warnings = true, .runs = mr_output_runs_junit,
+                         .comparison = mr_output_comparison_junit},
+    [MR_FORMAT_PERFETTO] = {"perfetto", ".trace", .stream = &mr_perfetto_format},
+    [MR_FORMAT_BENCHER] = {"bencher", .needs_sound_runs = true, .runs = mr_output_runs_bencher},
+    [MR_FORMAT_GITHUB_BENCHMARK] = {"github-benchmark", .needs_sound_runs = true,
+                                    .runs = mr_output_runs_github},
+    [MR_FORMAT_HTML] = {"html", ".html", .shows_warnings = true, .stream = &mr_html_format,
+                        .comparison = mr_output_comparison_html},
+    [MR_FORMAT_SVG] = {"svg", ".svg", .stream = &mr_svg_format,
+                       .comparison = mr_output_comparison_svg},
+    [MR_FORMAT_FOLDED] = {"folded", ".folded", .report = report_folded},
 };
 
 const struct mr_format *mr_format_for_path(const char *path)

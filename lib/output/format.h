@@ -1,34 +1,45 @@
-/* The formats that a result can be written in. */
+/*
+ * The formats that a result can be written in. Every writer appends to `out`, and `out->failed`
+ * tells whether memory ran out. One that returns an int also returns 0 or -ENOMEM.
+ */
 #pragma once
 
 #include "analyze/compare/comparison.h"
+#include "model/snapshot.h"
 #include "output/style.h"
+#include "output/summary.h"
 
 /* Appends to `out` as events come, or at the end. The caller may drain `out` between calls. */
 struct mr_stream_format {
     void *(*create)(struct mr_buffer *out); /* NULL when memory is out */
     int (*take)(void *state, const struct mr_event *event);
 
-    /* After the events, again while it returns 1; or negative errno. */
+    /* Call it after the events, and again while it returns 1. It may return a negative errno. */
     int (*finish)(void *state, const struct mr_report *report);
     void (*destroy)(void *state);
 };
 
-/* A callback is NULL where the format makes no sense. `out->failed` tells if memory ran out. */
+/* Only text uses the style. */
+typedef void mr_report_writer(struct mr_buffer *out, const struct mr_style *style,
+                              const struct mr_report *report);
+typedef void mr_runs_writer(struct mr_buffer *out, const struct mr_style *style,
+                            const struct mr_runs *runs);
+typedef void mr_comparison_writer(struct mr_buffer *out, const struct mr_style *style,
+                                  const struct mr_comparison *comparison);
+
+/* A writer is NULL where the format makes no sense. */
 struct mr_format {
     const char *name;
     const char *extension; /* NULL if no file name suggests it */
-    bool needs_sound_runs; /* it cannot mark a figure as one of a run that failed */
-    bool shows_warnings;   /* if not, the caller tells the user */
+    bool needs_sound_runs; /* It cannot mark a figure as one of a run that failed. */
+    bool shows_warnings;   /* If not, the caller tells the user. */
 
     /* A recording is written by the first of these three that there is. */
     const struct mr_stream_format *stream;
-    void (*report)(struct mr_buffer *out, const struct mr_style *style,
-                   const struct mr_report *report);
-    void (*runs)(struct mr_buffer *out, const struct mr_style *style, const struct mr_runs *runs);
+    mr_report_writer *report;
+    mr_runs_writer *runs;
 
-    void (*comparison)(struct mr_buffer *out, const struct mr_style *style,
-                       const struct mr_comparison *comparison);
+    mr_comparison_writer *comparison;
 };
 
 enum mr_format_id {
@@ -58,3 +69,39 @@ enum mr_result_kind {
 };
 
 bool mr_format_shows(const struct mr_format *format, enum mr_result_kind kind);
+
+/* The writers in the table. Each format is a file in formats/. */
+
+extern const struct mr_stream_format mr_csv_format, mr_perfetto_format, mr_html_format,
+    mr_svg_format;
+mr_report_writer mr_output_report_text;
+mr_runs_writer mr_output_runs_markdown, mr_output_runs_junit, mr_output_runs_bencher,
+    mr_output_runs_github;
+mr_comparison_writer mr_output_comparison_text, mr_output_comparison_json,
+    mr_output_comparison_markdown, mr_output_comparison_junit, mr_output_comparison_html,
+    mr_output_comparison_svg;
+
+int mr_output_report_json(struct mr_buffer *out, const struct mr_report *report);
+
+/* A line for each stack, or in summary mode for each library, as it was at the end of `phase`. */
+void mr_output_folded(struct mr_buffer *out, const struct mr_allocation_report *allocations,
+                      size_t phase, enum mr_holding weight);
+
+/* Results that have only text and JSON */
+
+/* `tracked` has the process's allocations and nothing else. It and `note` may be NULL. */
+void mr_output_snapshot_text(struct mr_buffer *out, const struct mr_style *style,
+                             const struct mr_snapshot *snapshot, const struct mr_report *tracked,
+                             const char *note);
+int mr_output_snapshot_json(struct mr_buffer *out, const struct mr_snapshot *snapshot,
+                            const struct mr_report *tracked);
+
+/* Every range, by address. Neighbours that are alike share a line, and labels are never cut. */
+void mr_output_ranges_text(struct mr_buffer *out, const struct mr_style *style,
+                           const struct mr_ranges *ranges);
+
+void mr_output_difference_text(struct mr_buffer *out, const struct mr_style *style,
+                               const struct mr_difference *difference,
+                               const struct mr_warnings *warnings);
+void mr_output_difference_json(struct mr_buffer *out, const struct mr_difference *difference,
+                               const struct mr_warnings *warnings);

@@ -90,7 +90,7 @@ int mr_style_width(const char *text)
     return measure(mr_buffer_text(&safe), INT32_MAX).columns;
 }
 
-static const char *separator_of(const struct mr_style *style)
+const char *mr_style_separator(const struct mr_style *style)
 {
     return style->unicode ? " · " : ", ";
 }
@@ -171,28 +171,10 @@ void mr_style_wrap(struct mr_buffer *out, const struct mr_style *style, enum mr_
     }
 }
 
-void mr_style_fact(struct mr_buffer *out, const struct mr_style *style, int *column,
-                   const char *name, const char *value)
-{
-    const char *separator = *column > 0 ? separator_of(style) : "";
-    int width = mr_style_width(name) + 1 + mr_style_width(value);
-
-    *column += mr_style_width(separator) + width;
-    if (*column > style->columns && *separator) {
-        mr_style_end_line(out);
-        *column = width;
-    } else {
-        mr_style_put(out, style, MR_INK_FAINT, separator);
-    }
-    mr_style_put(out, style, MR_INK_PLAIN, name);
-    mr_buffer_puts(out, width > style->columns ? "\n" : " ");
-    mr_style_put(out, style, MR_INK_BOLD, value);
-}
-
 static void add_fact(struct mr_buffer *facts, const struct mr_style *style, const char *fact)
 {
     if (fact)
-        mr_buffer_printf(facts, "%s%s", facts->length ? separator_of(style) : "", fact);
+        mr_buffer_printf(facts, "%s%s", facts->length ? mr_style_separator(style) : "", fact);
 }
 
 void mr_style_command(struct mr_buffer *text, const struct mr_target *target)

@@ -37,9 +37,8 @@ void mr_style_cell(struct mr_buffer *out, const struct mr_style *style, enum mr_
 /* The columns that `text` takes once it is escaped. */
 int mr_style_width(const char *text);
 
-/* One of a row of facts, which breaks between them if it can. `*column` is where the cursor is. */
-void mr_style_fact(struct mr_buffer *out, const struct mr_style *style, int *column,
-                   const char *name, const char *value);
+/* What goes between two facts on a line. */
+const char *mr_style_separator(const struct mr_style *style);
 
 int mr_style_count_lines(const struct mr_buffer *text);
 

@@ -9,14 +9,13 @@
 
 /* A step keeps up to three samples, so thinning frees nearly a quarter of a full list. */
 #define SAMPLE_STEPS (MR_CHART_SAMPLES_MAX / 4)
-#define MARK_STEPS (MR_CHART_MARKS_MAX / 2)
 
 /* A power of two, so that a later, longer step is made of whole earlier ones. */
-static int64_t step_for(int64_t end, int64_t steps)
+static int64_t step_for(int64_t end)
 {
     int64_t step = 1;
 
-    while (end / step >= steps)
+    while (end / step >= SAMPLE_STEPS)
         step *= 2;
     return step;
 }
@@ -59,7 +58,7 @@ static void thin(struct mr_chart_samples *samples)
 {
     struct mr_chart_sample *items = samples->items;
     const size_t count = samples->count;
-    const int64_t step = step_for(items[count - 1].time, SAMPLE_STEPS);
+    const int64_t step = step_for(items[count - 1].time);
     bool keep[MR_CHART_SAMPLES_MAX] = {true};
 
     keep[count - 1] = true;
@@ -92,39 +91,63 @@ int mr_chart_add_sample(struct mr_chart_samples *samples, const struct mr_chart_
     return 0;
 }
 
-static void merge_marks(struct mr_chart_marks *marks)
+/* False if they lie in different steps. */
+static bool absorb(struct mr_chart_bar *bar, const struct mr_chart_bar *next, int64_t step)
 {
-    const int64_t step = step_for(marks->items[marks->count - 1].time, MARK_STEPS);
-    struct mr_chart_mark *last = marks->items;
+    if (step == 0 || bar->time / step != next->time / step)
+        return false;
+    bar->end = next->end;
+    bar->count += next->count;
+    bar->idle += next->idle;
+    mr_traffic_add(&bar->traffic, &next->traffic);
+    return true;
+}
 
-    for (size_t i = 1; i < marks->count; i++) {
-        if (marks->items[i].time / step == last->time / step)
-            last->count += marks->items[i].count;
-        else
-            *++last = marks->items[i];
+/* The step is a power of two, so that a longer one is made of whole earlier ones. */
+static void coarsen(struct mr_chart_lane *lane)
+{
+    struct mr_chart_bar *last = lane->items;
+
+    lane->step = MR_MAX(2 * lane->step, 1);
+    for (size_t i = 1; i < lane->count; i++) {
+        if (!absorb(last, &lane->items[i], lane->step))
+            *++last = lane->items[i];
     }
-    marks->count = (size_t)(last - marks->items) + 1;
+    lane->count = (size_t)(last - lane->items) + 1;
+}
+
+int mr_chart_add_bar(struct mr_chart_lane *lane, int64_t time, bool idle, struct mr_traffic traffic)
+{
+    const struct mr_chart_bar bar = {time, time, 1, idle, traffic};
+
+    while (lane->count == MR_CHART_BARS_MAX)
+        coarsen(lane);
+    if (lane->count > 0 && absorb(&lane->items[lane->count - 1], &bar, lane->step))
+        return 0;
+
+    struct mr_chart_bar *added = MR_PUSH(lane);
+    if (!added)
+        return -ENOMEM;
+    *added = bar;
+    return 0;
 }
 
 int mr_chart_add_mark(struct mr_chart_marks *marks, int64_t time, const char *label)
 {
-    if (marks->count == MR_CHART_MARKS_MAX)
-        merge_marks(marks);
-
     struct mr_chart_mark *mark = MR_PUSH(marks);
     if (!mark)
         return -ENOMEM;
 
     for (; mark > marks->items && mark[-1].time > time; mark--)
         *mark = mark[-1];
-    *mark = (struct mr_chart_mark){.time = time, .count = 1};
+    *mark = (struct mr_chart_mark){.time = time};
     (void)snprintf(mark->label, sizeof(mark->label), "%s", label);
     return 0;
 }
 
 static int close_samples(struct mr_chart_samples *samples, int64_t end)
 {
-    /* Else the latest part would be drawn finer than the rest. */
+    /* Without this, the latest part would be drawn finer than the rest. */
     if (samples->step > 0)
         thin(samples);
     return mr_chart_add_sample(samples, &(struct mr_chart_sample){.time = end, .total = NAN});
@@ -137,10 +160,10 @@ int mr_chart_close(struct mr_chart *chart)
     return result < 0 ? result : close_samples(&chart->stack, chart->duration);
 }
 
-bool mr_chart_shows(const struct mr_chart *chart, enum mr_category category)
+bool mr_chart_has_layer(const struct mr_chart *chart, int layer)
 {
     MR_FOR_EACH(sample, &chart->stack) {
-        if (fabs(sample->categories[category]) > 0)
+        if (fabs(sample->categories[layer]) > 0)
             return true;
     }
     return false;

@@ -1,14 +1,15 @@
-/* What a chart shows: plain data of bounded size, however long the run. */
+/* What a chart shows: plain data of bounded size, however long the run. An int is 0 or -ENOMEM. */
 #pragma once
 
-#include "analyze/chart/chart_lane.h"
 #include "analyze/compare/runs.h"
+#include "analyze/curve/area.h"
+#include "analyze/curve/tally.h"
 
 /* Sizes are bytes, and may be negative in a difference. A NaN total opens a gap. */
 struct mr_chart_sample {
     int64_t time;
     double total;
-    double categories[MR_CATEGORY_COUNT]; /* in a stack only */
+    double categories[MR_CATEGORY_COUNT]; /* the layers of a stack; a line does not use them */
 };
 
 /* Straight lines join the samples, and one before a gap holds until it. The last is a gap. */
@@ -16,20 +17,34 @@ struct mr_chart_sample {
 struct mr_chart_samples {
     struct mr_chart_sample *items;
     size_t count, capacity;
-    int64_t step; /* if not 0, only the lowest and the highest of each such step were kept */
+    int64_t step; /* If not 0, only the lowest and the highest of each such step were kept. */
 };
 
-/* Something that happened at one moment; or `count` such things, too close to tell apart. */
+/* The start of a phase, or something that happened once. */
 struct mr_chart_mark {
     int64_t time;
-    size_t count;
-    char label[MR_PHASE_NAME_BYTES]; /* raw bytes; of the first */
+    char label[MR_PHASE_NAME_BYTES]; /* raw bytes */
 };
 
-#define MR_CHART_MARKS_MAX 1024
 struct mr_chart_marks {
     struct mr_chart_mark *items;
     size_t count, capacity;
+};
+
+/* One round of disclaim or one trim; or in a long run the sums of `count`, from `time` to `end`. */
+struct mr_chart_bar {
+    int64_t time, end;
+    uint64_t count;
+    uint64_t idle;             /* of them, rounds that were held, or trims that were not measured */
+    struct mr_traffic traffic; /* What trims released is `paged_out`. */
+};
+
+/* A row of bars below the chart. */
+#define MR_CHART_BARS_MAX 512
+struct mr_chart_lane {
+    struct mr_chart_bar *items;
+    size_t count, capacity;
+    int64_t step; /* If not 0, there is at most one bar in each such step. */
 };
 
 /* Zero it to start. Every list is in time order. */
@@ -42,29 +57,38 @@ struct mr_chart {
     double peak; /* 0 if there is none to show */
     struct mr_chart_marks phases, marks;
     struct mr_chart_lane rounds, trims;
-    size_t runs; /* whose mean it is */
+    size_t runs; /* in a comparison, how many it is the mean of */
 };
 
-/* Here and below, an int is 0 or -ENOMEM. Samples come in time order, and marks in any. */
+/* Samples and bars come in time order, and marks in any. */
 int mr_chart_add_sample(struct mr_chart_samples *samples, const struct mr_chart_sample *sample);
+int mr_chart_add_bar(struct mr_chart_lane *lane, int64_t time, bool idle,
+                     struct mr_traffic traffic);
 int mr_chart_add_mark(struct mr_chart_marks *marks, int64_t time, const char *label);
 
 /* Ends the samples at the chart's duration. Call it once. */
 int mr_chart_close(struct mr_chart *chart);
 
-bool mr_chart_shows(const struct mr_chart *chart, enum mr_category category);
+bool mr_chart_has_layer(const struct mr_chart *chart, int layer);
 void mr_chart_free(struct mr_chart *chart);
 
-/* Makes the chart of one run from its events. */
-struct mr_charting;
+/* Makes the chart of one run from its events. Zero it to start. */
+struct mr_chart_builder {
+    struct mr_chart chart; /* Its duration is the time of the latest event. */
 
-int mr_charting_new(struct mr_charting **charting);
-int mr_charting_take(struct mr_charting *charting, const struct mr_event *event);
+    /* Only the end shows whether the run leads with PSS. These then replace the chart's. */
+    struct mr_chart_samples pss_line, pss_stack;
 
-/* Call it once, with the report of the same events. The chart stays the charting's. */
-int mr_charting_finish(struct mr_charting *charting, const struct mr_report *report,
-                       const struct mr_chart **chart);
-void mr_charting_freep(struct mr_charting **charting);
+    struct mr_tally tree;
+    struct mr_area light_rss;
+    struct mr_last_heavy last_heavy;
+};
+
+int mr_chart_builder_take(struct mr_chart_builder *builder, const struct mr_event *event);
+
+/* Completes `chart`. Call it once, with the report of the same events. */
+int mr_chart_builder_finish(struct mr_chart_builder *builder, const struct mr_report *report);
+void mr_chart_builder_free(struct mr_chart_builder *builder);
 
 /* The mean shape of each side's runs, and new less base, all on one axis of time. */
 struct mr_chart_sides {

@@ -1,63 +1,25 @@
-// Draws one chart over time, as lib/output/svg/plot.c does for the picture. It keeps no state.
+// Makes the plots of lib/output/web/plot.c interactive. It reads its values from their paths, and
+// zooms by moving what is already drawn. A time is in the units of the curves, from 0 to END.
 
 /**
- * What lib/output/html/page.c writes. Times are microseconds and sizes KiB. A null size opens a
- * gap, and the sample before it holds until then.
- * @typedef {{us: number[], kib: (number | null)[]}} Samples
- * @typedef {{name: string, kib: number[]}} Layer has a size for each sample of the stack
- * @typedef {{us: number, label: string}} Mark
- * @typedef {{us: number, endUs: number, rise: number, drop: number, label: string}} Tick in pixels
- * @typedef {{name: string, ticks: Tick[]}} Lane rounds of disclaim, or trims
- * @typedef {{title: string | null, metric: string, signs: boolean, us: number, peakUs: number,
- *            peakKib: number, phases: Mark[], marks: Mark[], lanes: Lane[], line: Samples,
- *            stack: Samples, layers: Layer[]}} Panel
- *
- * @typedef {{from: number, to: number, only: Set<string>}} View all layers if `only` is empty
- * @typedef {{low: number, high: number}} Extent
- * @typedef {{left: number, right: number, top: number, bottom: number,
- *            x: (us: number) => number, y: (kib: number) => number}} Frame
+ * @typedef {{x: number, y: number, move: string}} Point in bytes; `move` is 'm' where a piece begins
+ * @typedef {{path: SVGElement, name: string, sizes: number[]}} Layer with its own size at each point
+ * @typedef {{points: Point[], layers: Layer[], edge: number[]}} Stack `edge` is of the shown layers
+ * @typedef {{node: SVGElement, from: number, to: number, label: string}} Timed
  */
 
-const SIZE_UNITS = ['KiB', 'MiB', 'GiB', 'TiB'];
-const LEFT = 66;
-const RIGHT = 16;
-const CHARACTER_PIXELS = 7;
+const END = 1e7;
+const SPAN_MIN = 100; // Further in, the browser's floats could not place a curve.
 const HEADROOM = 1.1; // for the peak's label
-const CAPTIONED_MARKS_MAX = 3;
-const LANE = 40; // pixels, as in lib/output/lanes.c
+const CHARACTER_PIXELS = 7;
+const SNAP_PIXELS = 4;
+const DRAG_PIXELS = 6;
 
-/** @type {(kib: number) => number} */
-const powerOf = (kib) => Math.min(Math.max(Math.floor(Math.log2(Math.abs(kib)) / 10), 0), 3);
+/** @type {(parent: Element, selector: string) => SVGElement[]} */
+const shapes = (parent, selector) => /** @type {SVGElement[]} */ ([...parent.querySelectorAll(selector)]);
 
-/** @type {(value: number, signs: boolean) => string} */
-const signOf = (value, signs) => (value < 0 ? '−' : signs && value > 0 ? '+' : '');
-
-/** @type {(kib: number | null, signs?: boolean) => string} */
-function sizeText(kib, signs = false) {
-  if (kib === null) return '–';
-  if (kib === 0) return '0';
-  const power = powerOf(kib);
-  const decimals = power > 1 ? 2 : 1;
-  const scaled = (Math.abs(kib) / 1024 ** power) * 10 ** decimals;
-  // A tie goes to the even digit, as in the tables, which printf wrote.
-  const rounded = scaled % 2 === 0.5 ? Math.floor(scaled) : Math.round(scaled);
-  const digits = (rounded / 10 ** decimals).toFixed(decimals);
-  return `${signOf(kib, signs)}${digits} ${SIZE_UNITS[power]}`;
-}
-
-/**
- * A time, with the digits that tell it from one `step` away: 2.5 s, 4m 30s, 1d 2h.
- * @type {(us: number, step: number) => string}
- */
-function timeText(us, step) {
-  const decimals = Math.min(Math.max(Math.ceil(6 - Math.log10(step) - 1e-9), 0), 6);
-  const all = Number((us / 1e6).toFixed(decimals));
-  if (all < 60) return `${all} s`;
-  const parts = [all / 86400, (all / 3600) % 24, (all / 60) % 60].map(Math.floor);
-  return [...parts, Number((all % 60).toFixed(decimals))]
-    .flatMap((count, i) => (count ? [count + 'dhms'[i]] : []))
-    .join(' ');
-}
+/** @type {(node: Element, attributes: Record<string, string | number>) => void} */
+const set = (node, attributes) => Object.entries(attributes).forEach(([name, value]) => node.setAttribute(name, `${value}`));
 
 /**
  * The first of 1, 2, 5, 10 and so on that is at least `least`.
@@ -68,216 +30,408 @@ function roundStep(least) {
   return [ten / 5, ten / 2].find((step) => step >= least) ?? ten;
 }
 
-/** @type {(least: number) => number} */
-function timeStep(least) {
-  if (least <= 10e6) return roundStep(least);
+/** @type {(leastUs: number) => number} */
+function timeStep(leastUs) {
+  if (leastUs <= 10e6) return roundStep(leastUs);
   const seconds = [15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400];
-  return 1e6 * (seconds.find((step) => step * 1e6 >= least) ?? 86400 * roundStep(least / 86400e6));
+  return 1e6 * (seconds.find((step) => step * 1e6 >= leastUs) ?? 86400 * roundStep(leastUs / 86400e6));
 }
+
+/** @type {(low: number, high: number, step: number) => number[]} */
+const multiples = (low, high, step) =>
+  Array.from({length: Math.floor(high / step) - Math.ceil(low / step) + 1}, (_, i) => (Math.ceil(low / step) + i) * step);
 
 /**
- * The index of the last time that is not after `us`; -1 if there is none.
- * @type {(times: number[], us: number) => number}
+ * The index of the sample that stands for a moment; -1 in a gap.
+ * @type {(points: Point[], x: number) => number}
  */
-function indexAt(times, us) {
-  let [low, high] = [0, times.length];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (times[middle] <= us) low = middle + 1;
-    else high = middle;
-  }
-  return low - 1;
+function nearest(points, x) {
+  const after = points.findIndex((point) => point.x >= x);
+  if (after < 0 || (points[after].move && points[after].x > x)) return -1;
+  // A filled piece begins with a point at zero, below its first sample.
+  if (points[after].move) return points[after + 1].x === x ? after + 1 : after;
+  return points[after].x - x < x - points[after - 1].x ? after : after - 1;
 }
 
-/**
- * The samples in view, with one more at each end so that lines reach the edges.
- * @type {(samples: Samples, view: View) => number[]}
- */
-function indicesIn(samples, view) {
-  const first = Math.max(indexAt(samples.us, view.from) - 1, 0);
-  const end = Math.min(indexAt(samples.us, view.to) + 2, samples.us.length);
-  return Array.from({length: end - first}, (_, i) => first + i);
-}
-
-/** @type {(panel: Panel, view: View) => Layer[]} */
-const layersIn = (panel, view) => panel.layers.filter(({name}) => !view.only.size || view.only.has(name));
-
-/**
- * The outer edge of layers that are stacked above zero (side 1) or below it (-1).
- * @type {(layers: Layer[], index: number, side: number) => number}
- */
-const edge = (layers, index, side) =>
-  side * layers.reduce((sum, layer) => sum + Math.max(side * layer.kib[index], 0), 0);
-
-/** @type {(panel: Panel, view: View) => boolean} */
-const showsPeak = (panel, view) =>
-  panel.peakKib > 0 && !view.only.size && panel.peakUs >= view.from && panel.peakUs <= view.to;
-
-/** @type {(panels: Panel[], view: View) => Extent} */
-function extentOf(panels, view) {
-  const sizes = panels.flatMap((panel) => {
-    const layers = layersIn(panel, view);
-    return [
-      ...indicesIn(panel.stack, view).flatMap((i) => [edge(layers, i, 1), edge(layers, i, -1)]),
-      ...(view.only.size ? [] : indicesIn(panel.line, view).map((i) => panel.line.kib[i] ?? 0)),
-      showsPeak(panel, view) ? panel.peakKib : 0,
-    ];
-  });
-  const low = HEADROOM * sizes.reduce((a, b) => Math.min(a, b), 0);
-  return {low, high: Math.max(HEADROOM * sizes.reduce((a, b) => Math.max(a, b), 0), low + 8)};
-}
-
-/**
- * @type {(parent: Element, tag: string, attributes: Record<string, string | number>,
- *         text?: string) => SVGElement}
- */
-function shape(parent, tag, attributes, text = '') {
-  const made = document.createElementNS('http://www.w3.org/2000/svg', tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, String(value));
-  made.textContent = text;
-  return parent.appendChild(made);
-}
-
-/** @type {(svg: Element, frame: Frame, view: View, extent: Extent, signs: boolean) => void} */
-function drawAxes(svg, {left, right, top, bottom, x, y}, view, {low, high}, signs) {
-  const least = (high - low) / ((bottom - top) / 36);
-  const power = powerOf(least * 2);
-  const step = roundStep(least / 1024 ** power);
-  for (let i = Math.ceil(low / 1024 ** power / step); i * step * 1024 ** power <= high; i++) {
-    const level = y(i * step * 1024 ** power);
-    const text = `${signOf(i, signs)}${Number(Math.abs(i * step).toFixed(1))} ${SIZE_UNITS[power]}`;
-    shape(svg, 'path', {class: i ? 'grid' : 'axis', d: `M${left} ${level}H${right}`});
-    shape(svg, 'text', {class: 'tick end', x: left - 8, y: level + 4}, i ? text : '0');
+class Plot {
+  /** @param {SVGElement} svg */
+  constructor(svg) {
+    this.svg = svg;
+    this.title = svg.previousElementSibling?.textContent ?? '';
+    this.signs = svg.classList.contains('signs');
+    this.unit = Number(svg.dataset.unit);
+    this.usPerX = Math.max(Number(svg.dataset.us), 1) / END;
+    this.line = this.pointsOf(shapes(svg, '.total')[0]);
+    this.stacks = ['.above', '.below'].map((side) => this.stackOf(shapes(svg, side)));
+    /** @type {Timed[]} */
+    this.timed = shapes(svg, '.timed').map((node) => {
+      const from = parseFloat(node.getAttribute('x') ?? '');
+      const to = Number(node.dataset.to ?? from);
+      return {node, from: (from * END) / 100, to: (to * END) / 100, label: node.querySelector('title')?.textContent ?? ''};
+    });
+    this.axes = shapes(svg, '.sizes, .times').map((group) => ({group, whole: [...group.children]}));
+    svg.insertAdjacentHTML('beforeend', '<line class="cursor"/><rect class="selection" height="100%"/>');
+    [this.cursor, this.selection] = shapes(svg, '.cursor, .selection');
   }
 
-  const tick = timeStep(((view.to - view.from) * 90) / (right - left));
-  for (let i = Math.ceil(view.from / tick); i * tick <= view.to; i++) {
-    const at = x(i * tick);
-    shape(svg, 'path', {class: 'axis', d: `M${at} ${bottom}v4`});
-    shape(svg, 'text', {class: 'tick middle time', x: at, y: bottom + 18}, timeText(i * tick, tick));
+  /** @type {(path: Element) => Point[]} */
+  pointsOf(path) {
+    let [x, y] = [0, 0];
+    return [...(path.getAttribute('d') ?? '').matchAll(/(m?)(-?\d+) (-?\d+)/g)]
+      .map(([, move, dx, dy]) => ({move, x: (x += Number(dx)), y: (y -= Number(dy) * this.unit)}));
   }
-}
 
-/**
- * A path's data: one piece between each two gaps. If `filled`, each comes down to zero.
- * @type {(frame: Frame, samples: Samples, view: View, size: (index: number) => number,
- *         filled: boolean) => string}
- */
-function pieces({x, y}, samples, view, size, filled) {
-  const close = filled ? `V${y(0)}Z` : '';
-  let data = '';
-  let open = false;
-  for (const i of indicesIn(samples, view)) {
-    const at = x(samples.us[i]).toFixed(1);
-    const gap = samples.kib[i] === null;
-    if (gap) data += open ? `H${at}${close}` : '';
-    else data += `${open ? ' ' : filled ? `M${at} ${y(0)} ` : 'M'}${at} ${y(size(i)).toFixed(1)}`;
-    open = !gap;
+  /**
+   * Each layer's path runs along the outer edge of it and all later layers.
+   * @type {(paths: SVGElement[]) => Stack}
+   */
+  stackOf(paths) {
+    const edges = paths.map((path) => this.pointsOf(path));
+    const layers = paths.map((path, i) =>
+      ({path, name: path.classList[1], sizes: edges[i].map(({y}, k) => y - (edges[i + 1]?.[k].y ?? 0))}));
+    return {points: edges[0] ?? [], layers, edge: (edges[0] ?? []).map(({y}) => y)};
   }
-  return open ? data + close : data;
-}
 
-/**
- * Each layer reaches to zero and the next is painted over it, which leaves no seams.
- * @type {(svg: Element, frame: Frame, panel: Panel, view: View) => void}
- */
-function drawCurves(svg, frame, panel, view) {
-  const {line, stack} = panel;
-  const width = frame.right - frame.left;
-  const box = {x: frame.left, width, height: frame.bottom + 1};
-  const clipped = shape(svg, 'svg', {...box, viewBox: `${box.x} 0 ${width} ${box.height}`});
-  const total = (/** @type {number} */ i) => line.kib[i] ?? 0;
+  /** @type {(kind: string) => Timed[]} */
+  all = (kind) => this.timed.filter(({node}) => node.classList.contains(kind));
 
-  if (!view.only.size) shape(clipped, 'path', {class: 'under', d: pieces(frame, line, view, total, true)});
-  layersIn(panel, view).forEach((layer, depth, layers) => {
-    const inner = layers.slice(depth);
-    const sides = (panel.signs ? [1, -1] : [1]).map((side) =>
-      pieces(frame, stack, view, (i) => edge(inner, i, side), true));
-    shape(clipped, 'path', {class: `layer ${layer.name}`, d: sides.join('')});
-  });
-  if (view.only.size) return;
-  const dense = indicesIn(line, view).length > 2 * width;
-  shape(clipped, 'path', {class: dense ? 'total dense' : 'total', d: pieces(frame, line, view, total, false)});
-}
+  /** @type {(x: number) => number} */
+  totalAt = (x) => this.line[nearest(this.line, x)]?.y ?? NaN;
 
-/** @type {(svg: Element, frame: Frame, panel: Panel, view: View) => void} */
-function drawPhases(svg, {top, bottom, x}, panel, view) {
-  panel.phases.forEach(({us, label}, i) => {
-    const end = panel.phases[i + 1]?.us ?? panel.us;
-    if (end <= view.from || us >= view.to) return;
-    const left = x(Math.max(us, view.from));
-    const width = Math.max(x(Math.min(end, view.to)) - left - 2, 0.5);
-    const box = {class: 'phase', x: left, y: top - 22, width, height: 18, rx: 4};
-    shape(shape(svg, 'rect', {...box, 'data-from': us, 'data-to': end}), 'title', {}, label);
-    if (us > view.from) shape(svg, 'path', {class: 'border', d: `M${left} ${top}V${bottom}`});
-
-    const room = Math.floor((width - 8) / CHARACTER_PIXELS);
-    const letters = [...label];
-    const text = letters.length > room ? `${letters.slice(0, room - 1).join('')}…` : label;
-    if (room >= 3) shape(svg, 'text', {class: 'name', x: left + 6, y: top - 9}, text);
-  });
-}
-
-/**
- * A text beside a point, on the side that has more room.
- * @type {(svg: Element, frame: Frame, style: string, x: number, y: number, text: string) => void}
- */
-function caption(svg, frame, style, x, y, text) {
-  const leftward = x > (frame.left + frame.right) / 2;
-  shape(svg, 'text', {class: leftward ? `${style} end` : style, x: leftward ? x - 8 : x + 8, y}, text);
-}
-
-/** @type {(svg: Element, frame: Frame, panel: Panel, view: View) => void} */
-function drawMarks(svg, frame, panel, view) {
-  const marks = panel.marks.filter(({us}) => us >= view.from && us <= view.to);
-  for (const {us, label} of marks) {
-    const [x, y] = [frame.x(us), frame.bottom + 24];
-    shape(svg, 'path', {class: 'mark', d: `M${x} ${y}l4 8h-8z`});
-    if (marks.length <= CAPTIONED_MARKS_MAX) caption(svg, frame, 'tick', x, y + 8, label);
+  /** @type {(name: string, x: number) => number} */
+  layerAt(name, x) {
+    const index = nearest(this.stacks[0].points, x);
+    const parts = this.stacks.flatMap(({layers}) => layers.filter((layer) => layer.name === name));
+    return index < 0 && this.stacks[0].layers.length ? NaN : parts.reduce((sum, {sizes}) => sum + sizes[index], 0);
   }
-  if (showsPeak(panel, view)) {
-    const [x, y] = [frame.x(panel.peakUs), frame.y(panel.peakKib)];
-    shape(svg, 'circle', {class: 'peak', cx: x, cy: y, r: 3.5});
-    caption(svg, frame, 'name', x, y - 7, `peak ${sizeText(panel.peakKib)}`);
+
+  /**
+   * Restacks the layers that `only` names; all of them if it is empty.
+   * @param {Set<string>} only
+   */
+  isolate(only) {
+    for (const {points, layers, edge} of this.stacks) {
+      edge.fill(0);
+      for (const {path, name, sizes} of [...layers].reverse()) {
+        const shown = !only.size || only.has(name);
+        if (shown) sizes.forEach((size, k) => (edge[k] += size));
+        set(path, {d: shown ? points.map(({move, x}, k) => `${move ? 'M' : ' '}${x} ${-edge[k] / this.unit}`).join('') : ''});
+      }
+    }
+    for (const node of shapes(this.svg, '.under, .total, .peak')) node.style.visibility = only.size ? 'hidden' : '';
+  }
+
+  /**
+   * The sizes that are in view, with one more sample at each end, where a line meets the edge.
+   * @type {(from: number, to: number, isolated: boolean) => number[]}
+   */
+  sizesIn(from, to, isolated) {
+    /** @type {(points: Point[]) => (size: number, k: number) => boolean} */
+    const inView = (points) => (_, k) => (points[k + 1] ?? points[k]).x >= from && (points[k - 1] ?? points[k]).x <= to;
+    const layers = this.stacks.flatMap(({points, edge}) => edge.filter(inView(points)));
+    const peaks = this.all('peak').filter((peak) => peak.from >= from && peak.from <= to);
+    if (isolated) return layers;
+    return layers.concat(this.line.map(({y}) => y).filter(inView(this.line)), peaks.map(({node}) => Number(node.dataset.size) * this.unit));
+  }
+
+  /**
+   * Fills an axis with copies of its first tick, or without `ticks` restores it.
+   * @type {(axis: number, ticks: {at: Record<string, string>, text: string}[] | false) => void}
+   */
+  relabel(axis, ticks) {
+    const {group, whole} = this.axes[axis];
+    group.replaceChildren(...(ticks ? ticks.map(({at, text}) => {
+      const tick = /** @type {Element} */ (whole[0].cloneNode(true));
+      set(tick, at);
+      if (at.y) set(tick.children[0], {class: text === '0' ? 'axis' : 'grid'});
+      tick.children[1].textContent = text;
+      return tick;
+    }) : whole));
+  }
+
+  /** @type {(from: number, to: number, low: number, high: number, isolated: boolean) => void} */
+  show(from, to, low, high, isolated) {
+    const {svg, unit, usPerX} = this;
+    const {width, height} = svg.getBoundingClientRect();
+    const zoomed = to - from < END;
+    const across = (/** @type {number} */ x) => (100 * (x - from)) / (to - from);
+    const down = (/** @type {number} */ bytes) => `${(100 * (high - bytes)) / (high - low)}%`;
+
+    svg.classList.toggle('zoomed', zoomed);
+    set(shapes(svg, '.curves')[0], {viewBox: `${from} ${-high / unit} ${to - from} ${(high - low) / unit}`});
+    shapes(svg, '.total')[0].classList.toggle('dense', this.line.filter(({x}) => x >= from && x <= to).length > 2 * width);
+
+    const least = ((high - low) * 36) / height;
+    const power = Math.max(powerOf(least * 2), 1);
+    const tick = timeStep(((to - from) * usPerX * 90) / width);
+    this.relabel(0, (zoomed || isolated) && multiples(low / 1024 ** power, high / 1024 ** power, roundStep(least / 1024 ** power)).map((size) => ({
+      at: {y: down(size * 1024 ** power)},
+      text: size ? `${signOf(size, this.signs)}${Number(Math.abs(size).toFixed(1))} ${SIZE_UNITS[power]}` : '0',
+    })));
+    this.relabel(1, zoomed && multiples(from * usPerX, to * usPerX, tick)
+      .map((us) => ({at: {x: `${across(us / usPerX)}%`}, text: timeText(us, tick)})));
+
+    for (const timed of this.timed) {
+      const {node, label} = timed;
+      const [left, right] = [timed.from, timed.to].map((x) => clamp(across(x), 0, 100));
+      const [text] = shapes(node, 'text');
+      node.style.display = timed.to < from || timed.from > to ? 'none' : '';
+      set(node, {x: `${left}%`});
+      if (node.dataset.to) set(node, {width: `${right - left + (100 * Number(node.dataset.padding)) / width}%`});
+      if (node.dataset.size) set(node, {y: down(Number(node.dataset.size) * unit)});
+      if (text?.classList.contains('caption')) {
+        set(text, {x: text.classList.toggle('end', left > 50) ? -8 : 8});
+      } else if (text) {
+        const [room, letters] = [Math.floor((((right - left) * width) / 100 - 10) / CHARACTER_PIXELS), [...label]];
+        text.textContent = room < 3 ? '' : letters.length > room ? `${letters.slice(0, room - 1).join('')}…` : label;
+      }
+    }
+  }
+
+  /** @type {(event: MouseEvent) => number} */
+  shareAt(event) {
+    const {left, width} = this.svg.getBoundingClientRect();
+    return clamp((event.clientX - left) / width, 0, 1);
+  }
+
+  /** @type {(share: number | null) => void} */
+  putCursor(share) {
+    const x = `${100 * (share ?? 0)}%`;
+    set(this.cursor, {x1: x, x2: x, y2: share === null ? 0 : '100%'});
   }
 }
 
-/** @type {(svg: Element, frame: Frame, lane: Lane, view: View, y: number) => void} */
-function drawLane(svg, {left, right, x}, lane, view, y) {
-  shape(svg, 'path', {class: 'grid', d: `M${left} ${y}H${right}`});
-  shape(svg, 'text', {class: 'tick end', x: left - 8, y: y + 4}, lane.name);
-  for (const {us, endUs, rise, drop} of lane.ticks) {
-    if (endUs < view.from || us > view.to) continue;
-    const start = x(Math.max(us, view.from));
-    const box = {x: start - 1.5, width: x(Math.min(endUs, view.to)) - start + 3};
-    shape(svg, 'rect', {...box, class: 'taken', y: y - rise, height: rise});
-    if (drop) shape(svg, 'rect', {...box, class: 'returned', y: y + 1, height: drop});
+// The plots of a run or of a comparison, which share one axis of time.
+class Charts {
+  /** @param {HTMLElement} box */
+  constructor(box) {
+    this.box = box;
+    this.plots = shapes(box, '.plot').map((svg) => new Plot(svg));
+    this.keys = [...byId('legend').querySelectorAll('button')];
+    /** @type {Set<string>} the categories that are shown alone */
+    this.only = new Set();
+    this.from = 0;
+    this.to = END;
+    /** @type {number | null} the moment whose values are shown */
+    this.moment = null;
+    /** @type {number | null} where a drag began, as a share of the width */
+    this.anchor = null;
+
+    this.followPointer();
+    box.addEventListener('keydown', (event) => this.press(event));
+    box.addEventListener('blur', () => this.point(null));
+    byId('reset').addEventListener('click', () => this.zoom(0, END));
+    for (const key of this.keys) key.addEventListener('click', () => this.toggle(key));
+    addEventListener('resize', () => this.zoom(this.from, this.to));
+    byId('hint').textContent = 'Drag to zoom, and double-click to go back.' +
+      (this.keys.length ? ' Pick categories to see them alone.' : '');
+    this.zoom(0, END);
+  }
+
+  get pixels() {
+    return this.plots[0].svg.getBoundingClientRect().width;
+  }
+
+  /** @type {(share: number) => number} */
+  timeOf = (share) => this.from + (this.to - this.from) * share;
+
+  /** @type {(from: number, to: number) => void} */
+  zoom(from, to) {
+    const span = Math.round(clamp(to - from, Math.max(SPAN_MIN, 1000 / this.plots[0].usPerX), END));
+    const isolated = this.only.size > 0;
+    this.from = Math.round(clamp(from, 0, END - span));
+    this.to = Math.min(this.from + span, END);
+    for (const plot of this.plots) {
+      // The two sides share a scale, and their difference has its own.
+      const sizes = this.plots.filter(({signs}) => signs === plot.signs).flatMap((one) => one.sizesIn(this.from, this.to, isolated));
+      const low = HEADROOM * sizes.reduce((a, b) => Math.min(a, b), 0);
+      plot.show(this.from, this.to, low, Math.max(HEADROOM * sizes.reduce((a, b) => Math.max(a, b), 0), low + 8192), isolated);
+    }
+    byId('reset').hidden = span >= END;
+    this.point(null);
+  }
+
+  /** @type {(x: number, factor: number) => void} */
+  zoomAround(x, factor) {
+    this.zoom(x - (x - this.from) * factor, x + (this.to - x) * factor);
+  }
+
+  /** @param {HTMLButtonElement} key */
+  toggle(key) {
+    if (!this.only.delete(key.value)) this.only.add(key.value);
+    key.setAttribute('aria-pressed', String(this.only.has(key.value)));
+    for (const plot of this.plots) plot.isolate(this.only);
+    this.zoom(this.from, this.to);
+  }
+
+  /**
+   * The moment of the highest sample near the pointer: a spike is too thin to hit.
+   * @type {(share: number) => number}
+   */
+  snap(share) {
+    const [from, to] = [-1, 1].map((side) => this.timeOf(clamp(share + (side * SNAP_PIXELS) / this.pixels, 0, 1)));
+    const under = {x: this.timeOf(share), y: this.plots[0].totalAt(this.timeOf(share)) || 0};
+    return this.plots[0].line.reduce((best, point) => (point.x >= from && point.x <= to && point.y > best.y ? point : best), under).x;
+  }
+
+  /** @type {(share: number) => boolean} */
+  isDrag = (share) => this.anchor !== null && Math.abs(share - this.anchor) * this.pixels >= DRAG_PIXELS;
+
+  followPointer() {
+    const {box, plots: [plot]} = this;
+    /** @param {PointerEvent} event */
+    const move = (event) => {
+      const share = plot.shareAt(event);
+      if (this.isDrag(share)) {
+        box.setPointerCapture(event.pointerId);
+        this.select(this.anchor, share);
+      }
+      this.point(this.snap(share), event.clientY - box.getBoundingClientRect().top);
+    };
+
+    box.addEventListener('pointermove', move);
+    box.addEventListener('pointerdown', (event) => {
+      if (event.button === 0) this.anchor = plot.shareAt(event);
+      move(event);
+    });
+    box.addEventListener('pointerup', (event) => this.release(event));
+    box.addEventListener('pointerleave', (event) => {
+      this.select(null);
+      if (event.pointerType !== 'touch') this.point(null);
+    });
+    box.addEventListener('dblclick', () => this.zoom(0, END));
+    // A pinch on a touchpad arrives as this too. A plain wheel is left to scroll the page.
+    box.addEventListener('wheel', (event) => {
+      if (!event.ctrlKey) return;
+      event.preventDefault();
+      this.zoomAround(this.timeOf(plot.shareAt(event)), 1.005 ** event.deltaY);
+    }, {passive: false});
+  }
+
+  /**
+   * Shades a drag; or with null, ends it.
+   * @type {(anchor: number | null, share?: number) => void}
+   */
+  select(anchor, share = 0) {
+    this.anchor = anchor;
+    for (const {selection} of this.plots) {
+      set(selection, {x: `${100 * Math.min(anchor ?? 0, share)}%`, width: `${100 * Math.abs(share - (anchor ?? 0))}%`});
+    }
+  }
+
+  /** @param {PointerEvent} event */
+  release(event) {
+    const [anchor, share] = [this.anchor, this.plots[0].shareAt(event)];
+    const phase = this.plots.flatMap((plot) => plot.all('phase')).find(({node}) => node.contains(/** @type {Node} */ (event.target)));
+    if (anchor === null) return;
+    if (this.isDrag(share)) this.zoom(this.timeOf(Math.min(anchor, share)), this.timeOf(Math.max(anchor, share)));
+    else if (phase) this.zoom(phase.from, phase.to);
+    this.select(null);
+  }
+
+  /** @param {KeyboardEvent} event */
+  press(event) {
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    const {from, to} = this;
+    let moment = this.moment ?? (from + to) / 2;
+
+    if (event.key === 'ArrowLeft' || event.key === 'ArrowRight') {
+      moment = clamp(moment + (event.key === 'ArrowLeft' ? from - to : to - from) / 50, 0, END);
+      const beyond = moment - clamp(moment, from, to);
+      if (beyond) this.zoom(from + beyond, to + beyond);
+    } else if (['+', '=', '-'].includes(event.key)) {
+      this.zoomAround(moment, event.key === '-' ? 2 : 0.5);
+    } else if (event.key === 'Escape') {
+      this.zoom(0, END);
+    } else {
+      return;
+    }
+    event.preventDefault();
+    this.point(event.key === 'Escape' ? null : moment);
+  }
+
+  /**
+   * Shows the values at a moment, beside the cursor; or with null, nothing.
+   * @type {(moment: number | null, y?: number) => void}
+   */
+  point(moment, y = 0) {
+    const [box, tip] = [this.box, byId('tip')];
+    const share = ((moment ?? 0) - this.from) / (this.to - this.from);
+    this.moment = moment;
+    tip.hidden = moment === null;
+    for (const plot of this.plots) plot.putCursor(moment === null ? null : share);
+    if (moment === null) return;
+
+    this.describe(tip, moment);
+    const x = this.plots[0].svg.getBoundingClientRect().left - box.getBoundingClientRect().left + share * this.pixels;
+    const left = x > box.clientWidth / 2 ? x - 16 - tip.offsetWidth : x + 16;
+    tip.style.left = `${box.offsetLeft + clamp(left, 0, box.clientWidth - tip.offsetWidth)}px`;
+    tip.style.top = `${box.offsetTop + clamp(y - tip.offsetHeight / 2, 0, box.clientHeight - tip.offsetHeight)}px`;
+  }
+
+  /** @type {(tip: HTMLElement, x: number) => void} */
+  describe(tip, x) {
+    const {plots, plots: [first], only} = this;
+    const perPixel = (this.to - this.from) / this.pixels;
+
+    tip.replaceChildren();
+    const table = element(tip, 'table');
+    const heading = element(table, 'tr', '', 'faint');
+    element(heading, 'th', timeText(x * first.usPerX, perPixel * first.usPerX));
+    for (const {title} of plots) element(heading, 'td', title || first.all('phase').filter(({from}) => from <= x).pop()?.label);
+
+    /** @type {(name: string, style: string, size: (plot: Plot) => number) => HTMLElement} */
+    const addRow = (name, style, size) => {
+      const row = element(table, 'tr', '', style);
+      const label = element(row, 'th', name);
+      for (const plot of plots) element(row, 'td', sizeText(size(plot), plot.signs));
+      return label;
+    };
+    addRow(this.box.dataset.metric ?? '', 'sum', (plot) => plot.totalAt(x));
+    for (const {value: name} of this.keys.filter(({value}) => !only.size || only.has(value))) {
+      const label = addRow(name, '', (plot) => plot.layerAt(name, x));
+      label.prepend(element(label, 'i', '', `swatch ${name}`));
+    }
+
+    const distance = (/** @type {Timed} */ {from, to}) => Math.abs(x - clamp(x, from, to));
+    const near = first.timed.filter((timed) => distance(timed) <= 2 * SNAP_PIXELS * perPixel).sort((a, b) => distance(a) - distance(b));
+    for (const mark of first.all('mark')) if (near.includes(mark)) element(tip, 'p', `▲ ${mark.label}`, 'note');
+    for (const lane of shapes(first.svg, '.lane')) {
+      const bar = near.find(({node}) => lane.contains(node));
+      if (bar) element(tip, 'p', bar.label, 'note');
+    }
   }
 }
 
 /**
- * Appends the chart to `parent`, as wide as that is.
- * @type {(parent: Element, panel: Panel, view: View, extent: Extent, height: number) =>
- *        {svg: SVGElement, frame: Frame}}
+ * The keys below a chart of live bytes follow the pointer.
+ * @param {HTMLElement} view
  */
-function drawPanel(parent, panel, view, extent, height) {
-  const width = Math.max(parent.clientWidth, 200);
-  const top = panel.phases.length ? 28 : 10;
-  /** @type {Frame} */
-  const frame = {
-    left: LEFT,
-    right: width - RIGHT,
-    top,
-    bottom: top + height,
-    x: (us) => LEFT + ((width - LEFT - RIGHT) * (us - view.from)) / (view.to - view.from),
-    y: (kib) => top + (height * (extent.high - kib)) / (extent.high - extent.low),
+function followOwners(view) {
+  const plot = new Plot(shapes(view, '.plot')[0]);
+  const {line, usPerX} = plot;
+  /** @type {(share: number | null) => void} */
+  const read = (share) => {
+    const {x} = line[nearest(line, Math.max((share ?? 1) * END, line[0].x))];
+    plot.putCursor(share === null ? null : x / END);
+    shapes(view, '.keys > .faint')[0].textContent = `at ${timeText(x * usPerX, (END * usPerX) / 100)}`;
+    for (const key of shapes(view, '.key')) shapes(key, 'b')[0].textContent = sizeText(plot.layerAt(key.dataset.layer ?? '', x));
   };
-  const lanesTop = frame.bottom + (panel.marks.length ? 36 : 24);
-  const svg = shape(parent, 'svg', {class: 'chart', width, height: lanesTop + LANE * panel.lanes.length});
-  drawAxes(svg, frame, view, extent, panel.signs);
-  drawCurves(svg, frame, panel, view);
-  drawPhases(svg, frame, panel, view);
-  drawMarks(svg, frame, panel, view);
-  panel.lanes.forEach((lane, i) => drawLane(svg, frame, lane, view, lanesTop + (i + 0.5) * LANE));
-  return {svg, frame};
+  view.addEventListener('pointermove', (event) => read(shapes(view, '.keys')[0].contains(/** @type {Node} */ (event.target)) ? null : plot.shareAt(event)));
+  view.addEventListener('pointerleave', () => read(null));
 }
+
+/** @param {HTMLElement[]} views */
+function offerOwners(views) {
+  const tools = element(shapes(byId('malloc'), 'h2')[0], 'span', '', 'tools');
+  const buttons = views.map((view) => element(tools, 'button', view.dataset.name));
+  buttons.forEach((button, chosen) => button.addEventListener('click', () => {
+    pressOnly(buttons, button);
+    views.forEach((view, i) => (view.hidden = i !== chosen));
+  }));
+  pressOnly(buttons, buttons[0]);
+  views.forEach(followOwners);
+}
+
+if (byId('panels')) new Charts(byId('panels'));
+if (document.querySelector('.owners')) offerOwners(/** @type {HTMLElement[]} */ ([...document.querySelectorAll('.owners')]));

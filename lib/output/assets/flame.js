@@ -1,7 +1,7 @@
-// The flame graph of call sites. It follows owners.js in one script.
+// The flame graph of call sites. It follows page.js in one script.
 
 /**
- * What lib/output/html/flame.c writes. A frame is a function, its library, and "file:line" or "".
+ * What lib/output/web/allocations.c writes. A frame is a function, its library, and "file:line" or "".
  * A site is its live bytes, its allocated bytes, and its frames' numbers from the outermost.
  * `rest` has those two sizes for the sites that were left out.
  * @typedef {{frames: string[][], sites: number[][], rest: number[]}} FlameData
@@ -92,12 +92,12 @@ class Flame {
 
   /** @param {number} bytes */
   share(bytes) {
-    return `${bytesText(bytes)}, ${((100 * bytes) / (this.root.bytes || 1)).toFixed(1)}%`;
+    return `${sizeText(bytes)}, ${((100 * bytes) / (this.root.bytes || 1)).toFixed(1)}%`;
   }
 
   sumUp() {
     byId('flame-status').textContent =
-      this.search.value ? `Matched: ${this.share(this.matched(this.root))}` : `All: ${bytesText(this.root.bytes)}`;
+      this.search.value ? `Matched: ${this.share(this.matched(this.root))}` : `All: ${sizeText(this.root.bytes)}`;
   }
 
   /** @param {Box} box */
@@ -112,14 +112,14 @@ class Flame {
     const color = box.library ? this.libraries.indexOf(box.library) % FLAME_COLORS : FLAME_COLORS;
     const found = this.search.value ? (this.matches(box) ? ' found' : ' passed') : '';
     const made = element(this.area, 'button', '', `owner${color}${found}`);
-    const tell = () => (byId('flame-status').textContent = this.describe(box));
+    const show = () => (byId('flame-status').textContent = this.describe(box));
 
     element(made, 'span', box.name);
     made.title = this.describe(box);
     Object.assign(made.style, {top: `${depth * FLAME_ROW_PIXELS}px`, left: `${100 * left}%`, width: `${100 * width}%`});
     made.addEventListener('click', () => this.zoom(box, true));
-    made.addEventListener('pointerenter', tell);
-    made.addEventListener('focus', tell);
+    made.addEventListener('pointerenter', show);
+    made.addEventListener('focus', show);
     return made;
   };
 

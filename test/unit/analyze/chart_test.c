@@ -43,24 +43,36 @@ static void keeps_extremes_and_gaps_within_its_bound(void **state)
     assert_true(gaps >= MR_CHART_SAMPLES_MAX / 8);
 }
 
-static void merges_many_marks_and_loses_none(void **state)
+/* RSS is 10 until the light sample at 9 s, and 110 from then on. Only the two ends were walked. */
+static void layers_rise_when_the_light_samples_did(void **state)
 {
-    MR_CLEANUP(mr_chart_free) struct mr_chart chart = {0};
-    int64_t before = -1;
-    size_t count = 0;
+    MR_CLEANUP(mr_chart_builder_free) struct mr_chart_builder builder = {0};
+    const struct mr_event join = {.kind = MR_EVENT_JOIN, .join = {.pid = 1, .name = "a"}};
+    double area = 0;
 
     (void)state;
-    for (int64_t i = 1; i <= 20000; i++)
-        assert_int_equal(mr_chart_add_mark(&chart.marks, i * 5 * MR_SECOND, "round"), 0);
-    assert_int_equal(mr_chart_add_mark(&chart.marks, MR_SECOND, "early"), 0);
-    assert_true(chart.marks.count <= MR_CHART_MARKS_MAX);
-    assert_string_equal(chart.marks.items[0].label, "early");
-    MR_FOR_EACH(mark, &chart.marks) {
-        assert_true(mark->time > before);
-        before = mark->time;
-        count += mark->count;
+    assert_int_equal(mr_chart_builder_take(&builder, &join), 0);
+    for (int64_t second = 0; second <= 10; second++) {
+        const struct mr_reading reading = {.rss = second < 9 ? 10 : 110};
+        struct mr_heavy heavy = mr_heavy_absent();
+        struct mr_event event = {
+            .kind = MR_EVENT_LIGHT, .time = second * MR_SECOND, .light = {&reading, 1}};
+
+        assert_int_equal(mr_chart_builder_take(&builder, &event), 0);
+        heavy.classified = true;
+        heavy.metrics[MR_RSS] = heavy.categories[MR_HEAP].rss = reading.rss;
+        event.kind = MR_EVENT_HEAVY;
+        event.heavy = &heavy;
+        if (second % 10 == 0)
+            assert_int_equal(mr_chart_builder_take(&builder, &event), 0);
     }
-    assert_int_equal(count, 20001);
+    for (size_t i = 1; i < builder.chart.stack.count; i++) {
+        const struct mr_chart_sample *to = &builder.chart.stack.items[i], *from = to - 1;
+
+        area += mr_clock_seconds(to->time - from->time) *
+                (from->categories[MR_HEAP] + to->categories[MR_HEAP]) / 2;
+    }
+    assert_float_equal(area, 8 * 10 + 60 + 110, 0.01);
 }
 
 static void merges_many_rounds_evenly_and_keeps_their_sums(void **state)
@@ -70,18 +82,18 @@ static void merges_many_rounds_evenly_and_keeps_their_sums(void **state)
     int64_t end = -1;
 
     (void)state;
-    for (int64_t i = 0; i <= 86400; i++) {
-        const struct mr_round round = {.held = i % 10 == 0, .last = i == 86400, .paged_out = {3}};
+    for (int64_t i = 0; i < 86400; i++) {
+        const struct mr_traffic traffic = {.paged_out = 3};
 
-        assert_int_equal(mr_chart_lane_add_round(&chart.rounds, i * MR_SECOND, &round), 0);
+        assert_int_equal(mr_chart_add_bar(&chart.rounds, i * MR_SECOND, i % 10 == 0, traffic), 0);
     }
-    assert_in_range(chart.rounds.count, MR_CHART_TICKS_MAX / 2, MR_CHART_TICKS_MAX);
-    MR_FOR_EACH(tick, &chart.rounds) {
-        assert_true(tick->time > end && tick->end - tick->time < chart.rounds.step);
-        end = tick->end;
-        count += tick->count;
-        held += tick->idle;
-        paged_out += tick->traffic.paged_out;
+    assert_in_range(chart.rounds.count, MR_CHART_BARS_MAX / 2, MR_CHART_BARS_MAX);
+    MR_FOR_EACH(bar, &chart.rounds) {
+        assert_true(bar->time > end && bar->end - bar->time < chart.rounds.step);
+        end = bar->end;
+        count += bar->count;
+        held += bar->idle;
+        paged_out += bar->traffic.paged_out;
     }
     assert_true(count == 86400 && held == 8640 && paged_out == 3 * count);
 }
@@ -90,7 +102,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(keeps_extremes_and_gaps_within_its_bound),
-        cmocka_unit_test(merges_many_marks_and_loses_none),
+        cmocka_unit_test(layers_rise_when_the_light_samples_did),
         cmocka_unit_test(merges_many_rounds_evenly_and_keeps_their_sums),
     };
 

@@ -114,6 +114,40 @@ static void a_file_has_one_draft_at_a_time(void **state)
     assert_file_holds("first");
 }
 
+static void inputs_and_programs_are_not_replaced(void **state)
+{
+    static const char recording[] = "{\"schema\":\"memrecorder.recording/1\"}\n";
+    static const struct {
+        const char *text;
+        enum mr_content writes;
+        int result;
+    } cases[] = {
+        {"", MR_CONTENT_RESULT, MR_CONTENT_OTHER},
+        {"notes on \"schema\": \"memrecorder.recording/1\"\n", MR_CONTENT_RESULT, MR_CONTENT_OTHER},
+        {"[{\"name\": \"rss.peak\"}]", MR_CONTENT_OTHER, MR_CONTENT_OTHER},
+        {"{\n\t\"schema\":\t\"memrecorder.doctor/1\"", MR_CONTENT_OTHER, MR_CONTENT_RESULT},
+        {"{\"schema\": \"memrecorder.compare/1\"", MR_CONTENT_RESULT, MR_CONTENT_COMPARISON},
+        {"[{\"schema\": \"memrecorder.report/1\"", MR_CONTENT_RESULT, -EEXIST},
+        {recording, MR_CONTENT_RECORDING, MR_CONTENT_RECORDING},
+        {recording, MR_CONTENT_RESULT, -EEXIST},
+        {"{\"schema\":\"memrecorder.recording/1\",\"segment\":1}", MR_CONTENT_RECORDING, -EEXIST},
+        {"#!/bin/sh\n", MR_CONTENT_OTHER, -EEXIST},
+        {"\xef\xbb\xbf[daemon]\r\n", MR_CONTENT_OTHER, -EEXIST},
+        {"# a comment\n\n  [rule cache]\n", MR_CONTENT_OTHER, -EEXIST},
+        {"00400000-00452000 r-xp", MR_CONTENT_RESULT, -EEXIST},
+        {"00400000-00452000 r-xp", MR_CONTENT_OTHER, MR_CONTENT_OTHER},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < MR_COUNT_OF(cases); i++) {
+        write_draft("file", cases[i].text, true);
+        assert_int_equal(mr_destination_may_replace("link", cases[i].writes, NULL),
+                         cases[i].result);
+    }
+    assert_int_equal(truncate("file", 100), 0);
+    assert_int_equal(mr_destination_may_replace("file", MR_CONTENT_OTHER, NULL), -EEXIST);
+}
+
 #define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_folder, remove_folder)
 
 int main(void)
@@ -122,6 +156,7 @@ int main(void)
         IN_FOLDER(a_draft_that_is_dropped_leaves_the_old_file),
         IN_FOLDER(a_commit_keeps_the_link_and_the_mode),
         IN_FOLDER(a_check_names_the_cause_and_leaves_no_trace),
+        IN_FOLDER(inputs_and_programs_are_not_replaced),
         IN_FOLDER(one_file_is_known_by_any_name),
         IN_FOLDER(a_file_has_one_draft_at_a_time),
     };

@@ -3,7 +3,7 @@
 #include "analyze/snapshot_sum.h"
 #include "base/array.h"
 #include "classify/fake_target.h"
-#include "output/text.h"
+#include "output/format.h"
 
 static const struct mr_style style = {.columns = 120};
 
@@ -147,10 +147,11 @@ static void the_answer_follows_the_figures_of_malloc(void **state)
     (void)state;
     for (size_t i = 0; i < MR_COUNT_OF(cases); i++) {
         MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
-        const struct mr_layout layout = {.categories[MR_MALLOC_ARENAS].rss = 100 * MR_MIB,
-                                         .malloc = cases[i].summary};
+        const struct mr_snapshot snapshot = {
+            .layout = {.categories[MR_MALLOC_ARENAS].rss = 100 * MR_MIB,
+                       .malloc = cases[i].summary}};
 
-        mr_output_malloc_text(&out, &style, &layout);
+        mr_output_snapshot_text(&out, &style, &snapshot, NULL, NULL);
         assert_non_null(strstr(out.data, cases[i].answer));
         assert_null(strstr(out.data, "leak"));
     }
@@ -159,13 +160,14 @@ static void the_answer_follows_the_figures_of_malloc(void **state)
 static void malloc_gets_no_sentence_where_the_memory_is_elsewhere(void **state)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
-    const struct mr_layout layout = {
-        .categories = {[MR_MALLOC_ARENAS].rss = 2 * MR_MIB, [MR_HEAP].rss = 190 * MR_MIB},
-        .malloc = {"glibc", MR_MIB, MR_MIB, MR_MIB, true}};
+    const struct mr_snapshot snapshot = {
+        .layout = {
+            .categories = {[MR_MALLOC_ARENAS].rss = 2 * MR_MIB, [MR_HEAP].rss = 190 * MR_MIB},
+            .malloc = {"glibc", MR_MIB, MR_MIB, MR_MIB, true}}};
 
     (void)state;
-    mr_output_malloc_text(&out, &style, &layout);
-    assert_string_equal(out.data,
+    mr_output_snapshot_text(&out, &style, &snapshot, NULL, NULL);
+    assert_string_equal(strstr(out.data, "\nmalloc"),
                         "\nmalloc glibc, in use 1.0 MiB, free 1.0 MiB, trimmable 1.0 MiB\n");
 }
 

@@ -8,8 +8,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "output/cells.h"
-#include "output/text.h"
+#include "output/format.h"
 
 static const struct mr_style ascii = {.columns = 80};
 static const struct mr_style unicode = {.columns = 80, .unicode = true};
@@ -85,23 +84,12 @@ static void a_cell_is_cut_between_characters_by_their_width(void **state)
     assert_string_equal(out.data, "日本…   café");
 }
 
-static void a_sparkline_starts_at_zero_and_shows_a_gap(void **state)
-{
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
-    const struct mr_timeline timeline = {MR_SECOND, 5, {0, 300, MR_ABSENT, 590, 600}};
-
-    (void)state;
-    mr_cell_sparkline(&out, &unicode, 7, &timeline);
-    assert_string_equal(out.data, "  ▁▄ ▇▇");
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_crowded_report_fits_the_screen_and_loses_no_byte),
         cmocka_unit_test(no_line_is_wider_than_the_terminal_or_holds_a_control),
         cmocka_unit_test(a_cell_is_cut_between_characters_by_their_width),
-        cmocka_unit_test(a_sparkline_starts_at_zero_and_shows_a_gap),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,136 @@
+/*
+ * A document for people: sections of paragraphs and tables. A section is written once against this
+ * interface, and a renderer appends it to `out` as text, Markdown or HTML while it is being built.
+ */
+#pragma once
+
+#include "output/style.h"
+#include "output/summary.h"
+
+enum mr_markup {
+    MR_TEXT,
+    MR_MARKDOWN,
+    MR_HTML,
+    MR_MARKUP_COUNT
+};
+
+enum mr_column_kind {
+    MR_NAMES,   /* Left-aligned. Text pads or cuts them to the width. */
+    MR_FIGURES, /* Right-aligned. In text, one that is too wide pushes the row along. */
+    MR_WORDS,   /* In text it is the last column, and needs no width. */
+    MR_PICTURE, /* A bar or a sparkline. HTML gives it the spare room. */
+};
+
+/* Widths in text. Each includes the gap to the column on its left. */
+#define MR_SIZE_WIDTH 11
+#define MR_SHARE_WIDTH 7
+#define MR_CATEGORY_WIDTH 14 /* the longest name */
+
+/* A markup leaves a column out if it has no title for it. Text also does if the width is 0. */
+struct mr_column {
+    enum mr_column_kind kind;
+    int width;
+    const char *titles[MR_MARKUP_COUNT];
+};
+
+struct mr_cell {
+    const char *text;
+    bool is_name;     /* The text is not our own, so Markdown needs a code span to keep it plain. */
+    bool is_bold;     /* in Markdown */
+    bool is_badge;    /* in HTML, where `ink` colours it */
+    enum mr_ink ink;  /* MR_INK_PLAIN leaves the row's ink */
+    int indent;       /* in text */
+    const char *note; /* in Markdown and HTML, after the text; may be NULL or "" */
+    const struct mr_category_info *swatch; /* in HTML, before the text; may be NULL */
+    const char *css_class;                 /* may be NULL */
+};
+
+#define MR_COLUMNS_MAX 16
+
+/* Set `out`, `markup` and for text `style`, and zero the rest. It owns nothing. */
+struct mr_document {
+    struct mr_buffer *out;
+    enum mr_markup markup;
+    struct mr_style style;
+
+    struct mr_column columns[MR_COLUMNS_MAX]; /* of the latest table */
+    size_t column_count, next_column;
+    enum mr_ink ink; /* of the row; only text shows it */
+    int cursor;      /* how far the row or the line of facts has got; 0 at its start */
+    bool in_table;   /* an HTML table is open */
+};
+
+/* HTML shows a section as a card with a title, and at its end `note` unless that is NULL. */
+void mr_doc_section(struct mr_document *doc, const char *id, const char *title);
+void mr_doc_end_section(struct mr_document *doc, const char *note);
+
+/*
+ * `lead` is a bold first word, or NULL. Markdown does not escape a paragraph, so one that may reach
+ * Markdown quotes no name: names go in cells and in warnings.
+ */
+void mr_doc_paragraph(struct mr_document *doc, enum mr_ink ink, const char *lead, const char *text);
+
+/* The same without a lead. It writes nothing for an empty buffer, and passes on its `failed`. */
+void mr_doc_sentences(struct mr_document *doc, enum mr_ink ink, const struct mr_buffer *text);
+
+void mr_doc_warnings(struct mr_document *doc, const struct mr_warnings *warnings);
+
+/* Returns the argument that is for the document's markup. */
+const char *mr_doc_pick(const struct mr_document *doc, const char *text, const char *markdown,
+                        const char *html);
+
+/* Tables. A row gives a cell for every column, shown or not. Its end leaves the rest empty. */
+
+#define MR_TABLE(doc, columns) \
+    (mr_table_set_columns(doc, columns, MR_COUNT_OF(columns)), mr_table_heading(doc))
+void mr_table_set_columns(struct mr_document *doc, const struct mr_column *columns, size_t count);
+void mr_table_heading(struct mr_document *doc);
+
+/* For fitting columns to a terminal: takes `width` from `*room` and returns it, or returns 0. */
+int mr_table_fit(int *room, int width);
+
+void mr_row(struct mr_document *doc, enum mr_ink ink);
+void mr_row_end(struct mr_document *doc);
+
+/* Passes over `count` columns, and leaves them empty. */
+void mr_row_skip(struct mr_document *doc, size_t count);
+
+/* False if the column is left out. In text and HTML the caller may then append to the cell. */
+bool mr_cell_put(struct mr_document *doc, struct mr_cell cell);
+
+bool mr_cell(struct mr_document *doc, const char *text);
+void mr_cell_name(struct mr_document *doc, const char *name);
+void mr_cell_size(struct mr_document *doc, uint64_t bytes); /* a faint dash for MR_ABSENT */
+void mr_cell_amount(struct mr_document *doc, enum mr_unit unit, double value);
+
+/* Only for text */
+
+/* Its height runs from zero to its own largest value, so that noise does not look like a trend. */
+void mr_cell_sparkline(struct mr_document *doc, const struct mr_timeline *timeline);
+
+/* A line of facts, which breaks between them if it can. A size that is MR_ABSENT is left out. */
+void mr_doc_fact(struct mr_document *doc, const char *name, const char *value);
+void mr_doc_size_fact(struct mr_document *doc, const char *name, uint64_t bytes);
+void mr_doc_end_facts(struct mr_document *doc);
+
+/* A paragraph that is indented by two columns. */
+void mr_doc_indented(struct mr_document *doc, enum mr_ink ink, const char *text);
+
+/* Only for Markdown. Prose is sentences that may quote a name; it must not start a line. */
+
+void mr_markdown_name(struct mr_buffer *out, const char *name);
+void mr_markdown_prose(struct mr_buffer *out, const char *text);
+
+/* What a markup implements. A NULL callback writes nothing. */
+struct mr_renderer {
+    void (*section)(struct mr_document *doc, const char *id, const char *title);
+    void (*end_section)(struct mr_document *doc, const char *note);
+    void (*paragraph)(struct mr_document *doc, enum mr_ink ink, const char *lead, const char *text);
+    void (*warnings)(struct mr_document *doc, const struct mr_warnings *warnings);
+    void (*heading)(struct mr_document *doc);
+    void (*cell)(struct mr_document *doc, const struct mr_column *column,
+                 const struct mr_cell *cell);
+    void (*end_row)(struct mr_document *doc);
+};
+
+extern const struct mr_renderer mr_text_renderer, mr_markdown_renderer, mr_html_renderer;

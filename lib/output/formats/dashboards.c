@@ -1,0 +1,133 @@
+/*
+ * For the services that keep a benchmark's history, and match figures by name: version 0 of the
+ * Bencher Metric Format, and github-action-benchmark's customSmallerIsBetter, which has no score.
+ */
+#include "output/format.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "base/units.h"
+
+struct document {
+    const struct mr_runs *runs;
+    cJSON *root;
+    void (*add)(const struct document *document, const struct mr_figure *figure,
+                const struct mr_spread *spread);
+};
+
+/* Both services would read null as 0, and take a step up from 0 for an infinite one. */
+static void offer(const struct document *document, struct mr_figure figure)
+{
+    const struct mr_spread spread = mr_runs_spread(document->runs, &figure);
+
+    if (spread.count > 0 && spread.mean != 0)
+        document->add(document, &figure, &spread);
+}
+
+static void offer_phase(const struct document *document, const char *phase)
+{
+    offer(document, mr_figure_of(phase, MR_SUBJECT_METRIC, MR_RSS, MR_PEAK));
+    for (int i = 0; i < MR_METRIC_COUNT; i++)
+        offer(document, mr_figure_of(phase, MR_SUBJECT_METRIC, i, MR_MEAN));
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        offer(document, mr_figure_of(phase, MR_SUBJECT_CATEGORY, i, MR_MEAN));
+}
+
+/* Frees the root. */
+static void put_document(struct mr_buffer *out, const struct document *document)
+{
+    for (struct mr_runs group = {0}; mr_runs_next_group(document->runs, &group);) {
+        const struct document part = {&group, document->root, document->add};
+
+        offer_phase(&part, "");
+        offer(&part, (struct mr_figure){.subject = MR_SUBJECT_SCORE});
+        MR_FOR_EACH(phase, &group.items->phases)
+            offer_phase(&part, phase->name);
+    }
+    out->failed |= mr_json_print(out, document->root, true) < 0;
+    cJSON_Delete(document->root);
+}
+
+/* Measures are a project's, and Bencher finds them by a slug such as "anon-swap-mean-bytes". */
+static struct mr_phrase slug(struct mr_figure figure)
+{
+    figure.phase[0] = '\0';
+
+    struct mr_phrase result = mr_phrase("%s%s", mr_figure_name(&figure).text,
+                                        figure.subject == MR_SUBJECT_SCORE ? "" : "-bytes");
+
+    for (char *mark = result.text; (mark = strpbrk(mark, "._"));)
+        *mark = '-';
+    return result;
+}
+
+/* A phase is a benchmark of its own. */
+static cJSON *find_benchmark(const struct document *document, const char *phase)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer key = {0};
+
+    mr_text_repair(&key, mr_digest_name(document->runs).text);
+    mr_buffer_puts(&key, phase[0] ? " / " : "");
+    mr_text_repair(&key, phase);
+
+    cJSON *found = cJSON_GetObjectItemCaseSensitive(document->root, mr_buffer_text(&key));
+    return found ? found : mr_json_object(document->root, mr_buffer_text(&key));
+}
+
+static void add_measure(const struct document *document, const struct mr_figure *figure,
+                        const struct mr_spread *spread)
+{
+    cJSON *measure = mr_json_object(find_benchmark(document, figure->phase), slug(*figure).text);
+
+    mr_json_number(measure, "value",
+                   figure->subject == MR_SUBJECT_SCORE ? spread->mean : round(spread->mean));
+    if (spread->count > 1) {
+        mr_json_number(measure, "lower_value", spread->min);
+        mr_json_number(measure, "upper_value", spread->max);
+    }
+}
+
+void mr_output_runs_bencher(struct mr_buffer *out, const struct mr_style *style,
+                            const struct mr_runs *runs)
+{
+    (void)style;
+    put_document(out, &(struct document){runs, cJSON_CreateObject(), add_measure});
+}
+
+/* To the KiB, near enough. The unit never changes, since the action compares bare numbers. */
+static double mebibytes(double bytes)
+{
+    return round(bytes / (double)MR_MIB * 1000) / 1000;
+}
+
+static void add_entry(const struct document *document, const struct mr_figure *figure,
+                      const struct mr_spread *spread)
+{
+    char text[sizeof(struct mr_phrase) + sizeof(struct mr_figure_name) + 3];
+
+    if (figure->subject == MR_SUBJECT_SCORE || mebibytes(spread->mean) == 0)
+        return;
+
+    cJSON *entry = mr_json_object(document->root, NULL);
+
+    (void)snprintf(text, sizeof(text), "%s / %s", mr_digest_name(document->runs).text,
+                   mr_figure_name(figure).text);
+    mr_json_string(entry, "name", text);
+    mr_json_string(entry, "unit", "MiB");
+    mr_json_number(entry, "value", mebibytes(spread->mean));
+    if (spread->count > 1)
+        mr_json_string(entry, "range", mr_phrase("± %.3f", mebibytes(spread->deviation)).text);
+    mr_json_string(entry, "extra", mr_count_of(spread->count, "run").text);
+}
+
+void mr_output_runs_github(struct mr_buffer *out, const struct mr_style *style,
+                           const struct mr_runs *runs)
+{
+    (void)style;
+    put_document(out, &(struct document){runs, cJSON_CreateArray(), add_entry});
+}

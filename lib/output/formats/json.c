@@ -1,0 +1,440 @@
+/* The JSON of a report, and the parts that other results share. schemas/ describes each result. */
+#include "output/formats/json.h"
+
+#include <errno.h>
+#include <math.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/units.h"
+
+/* Only the largest are listed. */
+#define LIBRARIES_MAX 1000
+#define SITES_MAX 200
+
+cJSON *mr_output_json_begin(const char *schema)
+{
+    cJSON *root = cJSON_CreateObject();
+
+    mr_json_string(root, "schema", schema);
+    return root;
+}
+
+static void integer_if(cJSON *parent, const char *key, bool known, int64_t value)
+{
+    if (known)
+        mr_json_integer(parent, key, value);
+    else
+        mr_json_null(parent, key);
+}
+
+void mr_output_json_target(cJSON *root, const struct mr_target *target)
+{
+    cJSON *object = mr_json_object(root, "target");
+
+    integer_if(object, "pid", target->pid > 0, target->pid);
+    if (target->command) {
+        cJSON *command = mr_json_array(object, "command");
+
+        for (char **word = target->command; *word; word++)
+            mr_json_string(command, NULL, *word);
+    } else {
+        mr_json_null(object, "command");
+    }
+    mr_json_string(object, "runtime", mr_runtime_name(target->runtime));
+    integer_if(object, "exit_code", target->exit_code >= 0, target->exit_code);
+    integer_if(object, "signal", target->signal > 0, target->signal);
+}
+
+cJSON *mr_output_json_categories(cJSON *parent, bool classified)
+{
+    return classified ? mr_json_object(parent, "categories") : mr_json_null(parent, "categories");
+}
+
+void mr_output_json_amount(cJSON *parent, const char *key, enum mr_unit unit, double value)
+{
+    if (unit == MR_UNIT_BYTES && fabs(value) < 0x1p62)
+        mr_json_integer(parent, key, llround(value));
+    else
+        mr_json_number(parent, key, value);
+}
+
+static void add_warnings(cJSON *root, const struct mr_warnings *warnings)
+{
+    cJSON *list = mr_json_array(root, "warnings");
+
+    MR_FOR_EACH(warning, warnings) {
+        cJSON *object = mr_json_object(list, NULL);
+
+        mr_json_string(object, "code", warning->code);
+        mr_json_string(object, "message", warning->message);
+    }
+}
+
+int mr_output_json_finish(struct mr_buffer *out, cJSON *root, const struct mr_warnings *warnings)
+{
+    add_warnings(root, warnings);
+
+    int result = root ? mr_json_print(out, root, true) : -ENOMEM;
+
+    cJSON_Delete(root);
+    out->failed |= result < 0;
+    return result;
+}
+
+/* Allocations */
+
+static void add_frame(cJSON *object, const struct mr_frame *frame)
+{
+    mr_json_string(object, "function", frame->function);
+    mr_json_string(object, "library", frame->library);
+    mr_json_string(object, "file", frame->file[0] ? frame->file : NULL);
+    mr_json_bytes(object, "line", frame->line > 0 ? frame->line : MR_ABSENT);
+}
+
+void mr_output_origin_json(cJSON *object, const struct mr_kept_origin *origin)
+{
+    if (origin->depth == 0) {
+        mr_json_string(object, "name", origin->library);
+        return;
+    }
+    add_frame(object, &origin->stack[origin->blamed]->frame);
+
+    cJSON *stack = mr_json_array(object, "stack");
+    for (size_t i = 0; i < origin->depth; i++)
+        add_frame(mr_json_object(stack, NULL), &origin->stack[i]->frame);
+}
+
+static void add_held(cJSON *object, const uint64_t held[MR_HOLDING_COUNT], uint64_t left)
+{
+    for (int i = 0; i < MR_HOLDING_COUNT; i++)
+        mr_json_bytes(object, mr_holding_keys[i], held[i]);
+    mr_json_bytes(object, "left_at_exit_bytes", left);
+}
+
+static cJSON *add_account(cJSON *list, const struct mr_report *report,
+                          const struct mr_account_report *account)
+{
+    cJSON *object = mr_json_object(list, NULL);
+
+    mr_output_origin_json(object, account->origin);
+    add_held(object, account->held, account->left);
+    mr_json_bytes(object, "peak_bytes", account->peak);
+    mr_json_number(object, "growth_bytes_per_second", account->growth);
+
+    cJSON *series = mr_json_array(object, "series_bytes");
+    for (size_t i = 0; i < report->allocations.step_count; i++)
+        mr_json_bytes(series, NULL, account->series[i]);
+
+    cJSON *phases = mr_json_array(object, "phase_end_bytes");
+    for (size_t i = 0; i < report->phases.count; i++)
+        mr_json_bytes(phases, NULL, mr_account_held(account, i)[MR_HELD_LIVE]);
+    return object;
+}
+
+static void add_accounts(cJSON *list, const struct mr_report *report,
+                         const struct mr_account_reports *accounts, size_t most)
+{
+    for (size_t i = 0; i < MR_MIN(accounts->count, most); i++)
+        add_account(list, report, &accounts->items[i]);
+}
+
+static void add_suspects(cJSON *list, const struct mr_report *report)
+{
+    MR_FOR_EACH(suspect, &report->allocations.suspects) {
+        cJSON *object = add_account(list, report, suspect);
+
+        if (suspect->origin->depth == 0)
+            mr_json_string(object, "library", suspect->origin->library);
+        mr_json_bytes(object, "freed_at_exit_bytes", suspect->freed_at_exit);
+        mr_json_string(object, "trend", mr_trend_names[suspect->suspicion.trend]);
+        mr_json_number(object, "leak_bytes_per_second", suspect->suspicion.rate);
+        mr_json_number(object, "since_seconds", mr_clock_seconds(suspect->suspicion.since));
+    }
+}
+
+void mr_output_allocations_json(cJSON *parent, const struct mr_report *report)
+{
+    const struct mr_allocation_report *allocations = &report->allocations;
+
+    if (allocations->mode == MR_TRACK_OFF)
+        return;
+
+    cJSON *object = mr_json_object(parent, "allocations");
+
+    mr_json_string(object, "mode", mr_track_mode_names[allocations->mode]);
+    mr_json_bytes(object, "sample_bytes",
+                  allocations->mode == MR_TRACK_DETAIL ? allocations->sample_bytes : MR_ABSENT);
+    mr_json_bytes(object, "tracker_bytes", allocations->tracker_bytes);
+    mr_json_bytes(object, "unseen_bytes", allocations->unseen);
+    mr_json_bytes(object, "overflow", allocations->overflow);
+    add_held(object, allocations->held, allocations->left);
+
+    cJSON *times = mr_json_array(object, "series_seconds");
+    for (size_t i = 0; i < allocations->step_count; i++)
+        mr_json_number(times, NULL, mr_clock_seconds(allocations->times[i]));
+
+    add_suspects(mr_json_array(object, "suspected_leaks"), report);
+    add_accounts(mr_json_array(object, "libraries"), report, &allocations->libraries,
+                 LIBRARIES_MAX);
+    add_accounts(mr_json_array(object, "sites"), report, &allocations->sites, SITES_MAX);
+    mr_json_integer(object, "sites_seen", (int64_t)allocations->sites_seen);
+}
+
+/* Rounds of disclaim, and trims */
+
+static void add_traffic(cJSON *object, const struct mr_traffic *traffic)
+{
+    mr_json_bytes(object, "paged_out_bytes", traffic->paged_out);
+    mr_json_bytes(object, "refaulted_bytes", traffic->refaulted);
+    mr_json_bytes(object, "marked_cold_bytes", traffic->marked);
+}
+
+static void add_locations(cJSON *object, const uint64_t sizes[MR_WHEREABOUTS_COUNT])
+{
+    for (int i = 0; i < MR_WHEREABOUTS_COUNT; i++)
+        mr_json_bytes(object, mr_whereabouts_keys[i], sizes[i]);
+}
+
+void mr_output_reach_json(cJSON *object, struct mr_owner_reach reach)
+{
+    mr_json_bytes(object, "owned_bytes", reach.owned);
+    mr_json_bytes(object, "reached_bytes", reach.reached);
+    mr_json_number(object, "reached_share", mr_owner_reach_share(reach));
+}
+
+static void add_disclaim(cJSON *object, const struct mr_disclaim_report *disclaim)
+{
+    mr_json_integer(object, "rounds", (int64_t)disclaim->rounds);
+    mr_json_integer(object, "held_rounds", (int64_t)disclaim->held);
+    mr_json_integer(object, "gentle_rounds", (int64_t)disclaim->gentle);
+    add_traffic(object, &disclaim->total);
+    mr_json_bytes(object, "major_faults", disclaim->major_faults);
+
+    cJSON *categories = mr_json_object(object, "categories");
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_traffic *traffic = &disclaim->categories[i];
+
+        if (traffic->paged_out > 0 || traffic->refaulted > 0 || traffic->marked > 0)
+            add_traffic(mr_json_object(categories, mr_categories[i].name), traffic);
+    }
+    add_locations(mr_json_object(object, "mean"), disclaim->mean);
+    add_locations(mr_json_object(object, "last"), disclaim->last);
+    if (disclaim->owner.owned > 0)
+        mr_output_reach_json(mr_json_object(object, "owner"), disclaim->owner);
+}
+
+static void add_trim(cJSON *object, const struct mr_trim_report *trim)
+{
+    mr_json_integer(object, "count", (int64_t)trim->count);
+    mr_json_bytes(object, "released_bytes", trim->released);
+}
+
+/* Of the run, or of `phase` unless that is NULL. */
+static void add_rounds(cJSON *parent, const struct mr_report *report, const struct mr_phase *phase)
+{
+    if (report->disclaim.seen)
+        add_disclaim(mr_json_object(parent, "disclaim"),
+                     phase ? &phase->disclaim : &report->disclaim);
+    if (report->trim.count > 0)
+        add_trim(mr_json_object(parent, "trim"), phase ? &phase->trim : &report->trim);
+}
+
+/* The report */
+
+static void add_stats(cJSON *parent, const char *key, const struct mr_stats *stats)
+{
+    if (!stats->measured) {
+        mr_json_null(parent, key);
+        return;
+    }
+
+    cJSON *object = mr_json_object(parent, key);
+
+    mr_json_number(object, "auc_byte_seconds", stats->area);
+    mr_json_bytes(object, "mean_bytes", stats->mean);
+    mr_json_bytes(object, "peak_bytes", stats->peak);
+    mr_json_bytes(object, "p50_bytes", stats->p50);
+    mr_json_bytes(object, "p95_bytes", stats->p95);
+    mr_json_bytes(object, "first_bytes", stats->first);
+    mr_json_bytes(object, "last_bytes", stats->last);
+    mr_json_number(object, "growth_bytes_per_second", stats->growth);
+    mr_json_number(object, "coverage", stats->coverage);
+}
+
+static void add_footprint(cJSON *parent, const struct mr_footprint *footprint)
+{
+    cJSON *metrics = mr_json_object(parent, "footprint");
+    cJSON *categories = mr_output_json_categories(parent, footprint->classified);
+
+    for (size_t i = 0; i < MR_METRIC_COUNT; i++)
+        add_stats(metrics, mr_metrics[i].name, &footprint->metrics[i]);
+    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const struct mr_category_report *category = &footprint->categories[i];
+
+        if (!category->present)
+            continue;
+
+        cJSON *object = mr_json_object(categories, mr_categories[i].name);
+
+        add_stats(object, "rss", &category->rss);
+        add_stats(object, "pss", &category->pss);
+        add_stats(object, "swap", &category->swap);
+    }
+    add_stats(parent, "unwalked", &footprint->unwalked);
+    mr_json_bytes(parent, "missed_peak_bytes", footprint->missed_peak);
+}
+
+static void add_counters(cJSON *root, const struct mr_gauge_reports *counters)
+{
+    cJSON *all = mr_json_object(root, "counters");
+
+    MR_FOR_EACH(counter, counters) {
+        cJSON *object = mr_json_object(all, counter->name);
+
+        mr_json_string(object, "category", mr_categories[counter->category].name);
+        add_stats(object, "stats", &counter->stats);
+    }
+}
+
+static void add_growing_range(cJSON *list, const struct mr_growing_range *range)
+{
+    cJSON *object = mr_json_object(list, NULL);
+
+    mr_json_integer(object, "pid", range->place.pid);
+    mr_json_address(object, "start", range->place.start);
+    mr_json_address(object, "end", range->place.end);
+    mr_json_string(object, "label", range->place.label);
+    mr_json_number(object, "growth_bytes_per_second", range->rate);
+}
+
+static void add_growing(cJSON *root, const struct mr_report *report)
+{
+    if (!report->footprint.classified) {
+        mr_json_null(root, "growing");
+        return;
+    }
+
+    cJSON *list = mr_json_array(root, "growing");
+
+    MR_FOR_EACH(growing, &report->growing) {
+        cJSON *object = mr_json_object(list, NULL);
+
+        mr_json_string(object, "category", mr_categories[growing->category].name);
+        mr_json_string(object, "counter", growing->gauge[0] ? growing->gauge : NULL);
+        mr_json_number(object, "growth_bytes_per_second", growing->rate);
+        mr_json_number(object, "since_seconds", mr_clock_seconds(growing->since));
+
+        cJSON *ranges = mr_json_array(object, "ranges");
+        for (size_t i = 0; i < growing->range_count; i++)
+            add_growing_range(ranges, &growing->ranges[i]);
+    }
+}
+
+static void add_processes(cJSON *root, const struct mr_report *report)
+{
+    cJSON *list = mr_json_array(root, "processes");
+
+    MR_FOR_EACH(process, &report->processes) {
+        cJSON *object = mr_json_object(list, NULL);
+
+        mr_json_integer(object, "pid", process->pid);
+        mr_json_string(object, "name", process->name);
+        add_stats(object, "rss", &process->rss);
+        add_stats(object, "pss", &process->pss);
+    }
+    mr_json_integer(root, "processes_seen", (int64_t)report->processes_seen);
+    mr_json_integer(root, "most_processes", report->most_processes);
+}
+
+static void add_recorder(cJSON *root, const struct mr_report *report)
+{
+    const struct mr_recorder_report *recorder = &report->recorder;
+    cJSON *object = mr_json_object(root, "recorder");
+
+    mr_json_string(object, "detail", mr_detail_names[report->start.detail]);
+    mr_json_number(object, "interval_seconds", mr_clock_seconds(report->start.interval));
+    mr_json_string(object, "kernel", report->start.kernel);
+    mr_json_bytes(object, "page_size", report->start.page_size);
+    mr_json_integer(object, "light_samples", (int64_t)recorder->light_samples);
+    mr_json_integer(object, "heavy_samples", (int64_t)recorder->heavy_samples);
+    mr_json_integer(object, "reused_samples", (int64_t)recorder->reused_samples);
+    mr_json_integer(object, "missed_samples", (int64_t)recorder->missed_samples);
+    if (recorder->cpu >= 0)
+        mr_json_number(object, "cpu_seconds", mr_clock_seconds(recorder->cpu));
+    else
+        mr_json_null(object, "cpu_seconds");
+}
+
+static void add_phases(cJSON *root, const struct mr_report *report)
+{
+    cJSON *list = mr_json_array(root, "phases");
+
+    MR_FOR_EACH(phase, &report->phases) {
+        cJSON *object = mr_json_object(list, NULL);
+
+        mr_json_string(object, "name", phase->name);
+        mr_json_number(object, "start_seconds", mr_clock_seconds(phase->start));
+        mr_json_number(object, "duration_seconds", mr_clock_seconds(phase->duration));
+        add_footprint(object, &phase->footprint);
+        add_rounds(object, report, phase);
+    }
+}
+
+static void add_first_response(cJSON *root, const struct mr_first_response *response)
+{
+    if (!response->seen) {
+        mr_json_null(root, "first_response");
+        return;
+    }
+
+    cJSON *object = mr_json_object(root, "first_response");
+
+    mr_json_number(object, "seconds", mr_clock_seconds(response->time));
+    mr_json_bytes(object, "rss_bytes", response->rss);
+
+    bool classified = response->categories[MR_UNKNOWN] != MR_ABSENT;
+    cJSON *categories = mr_output_json_categories(object, classified);
+
+    for (size_t i = 0; classified && i < MR_CATEGORY_COUNT; i++) {
+        if (response->categories[i] > 0)
+            mr_json_bytes(mr_json_object(categories, mr_categories[i].name), "rss_bytes",
+                          response->categories[i]);
+    }
+}
+
+static void add_budgets(cJSON *root, const struct mr_budgets *budgets)
+{
+    cJSON *list = mr_json_array(root, "budgets");
+
+    MR_FOR_EACH(budget, budgets) {
+        cJSON *object = mr_json_object(list, NULL);
+
+        mr_json_string(object, "name", mr_figure_name(&budget->figure).text);
+        mr_json_number(object, "limit", budget->limit);
+        mr_json_number(object, "value", budget->value);
+        mr_json_bool(object, "passed", budget->passes);
+    }
+}
+
+int mr_output_report_json(struct mr_buffer *out, const struct mr_report *report)
+{
+    cJSON *root = mr_output_json_begin("memrecorder.report/1");
+
+    mr_output_json_target(root, &report->target);
+    mr_json_number(root, "duration_seconds", mr_clock_seconds(report->duration));
+    mr_json_string(root, "outcome", mr_outcome_names[report->outcome]);
+    mr_json_bool(root, "complete", report->complete);
+    add_footprint(root, &report->footprint);
+    add_counters(root, &report->gauges);
+    add_growing(root, report);
+    add_processes(root, report);
+    add_phases(root, report);
+    add_first_response(root, &report->first_response);
+    mr_json_number(root, "score", report->has_score ? report->score : (double)NAN);
+    add_rounds(root, report, NULL);
+    mr_output_allocations_json(root, report);
+    add_budgets(root, &report->budgets);
+    add_recorder(root, report);
+    return mr_output_json_finish(out, root, &report->warnings);
+}

@@ -1,0 +1,25 @@
+/* The parts that the JSON of several results shares. */
+#pragma once
+
+#include "base/json.h"
+#include "output/format.h"
+
+/* Begins a document. `schema` is such as "memrecorder.report/1". */
+cJSON *mr_output_json_begin(const char *schema);
+
+/* Adds the warnings, appends the document and frees `root`. 0 or -ENOMEM. */
+int mr_output_json_finish(struct mr_buffer *out, cJSON *root, const struct mr_warnings *warnings);
+
+void mr_output_json_target(cJSON *root, const struct mr_target *target);
+
+/* A figure in any unit. Bytes are rounded to an integer, and NaN gives null. */
+void mr_output_json_amount(cJSON *parent, const char *key, enum mr_unit unit, double value);
+
+/* An object, or null if nothing was classified: an empty one would say that nothing has memory. */
+cJSON *mr_output_json_categories(cJSON *parent, bool classified);
+
+void mr_output_reach_json(cJSON *object, struct mr_owner_reach reach);
+void mr_output_origin_json(cJSON *object, const struct mr_kept_origin *origin);
+
+/* Adds nothing for a run that was not tracked. */
+void mr_output_allocations_json(cJSON *parent, const struct mr_report *report);

@@ -1,0 +1,329 @@
+/* A chart as a picture with no script, for a README or a slide. */
+#include "output/format.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "analyze/headline.h"
+#include "base/array.h"
+#include "base/units.h"
+#include "model/unknown.h"
+#include "output/web/web.h"
+
+/* In pixels. The width is about that of a README. */
+enum {
+    WIDTH = 900,
+    MARGIN = 24,
+    PLOT_LEFT = 88,
+    PLOT_WIDTH = 572,
+    LEGEND_LEFT = 684,
+    BODY_TOP = 108,
+    ROW = 21,
+    REPORT_PLOT_HEIGHT = 316,
+    REPORT_FOOT = 14,
+    SIDE_PLOT_HEIGHT = 140,
+    SIDE_PITCH = 226,
+    BAR_HEIGHT = 26,
+    BAR_PITCH = 66,
+};
+
+#define TITLE_CHARACTERS 88
+#define NAME_CHARACTERS 64
+#define WARNING_CHARACTERS 120
+#define PROCESS_CHARACTERS 15
+#define PROCESSES_MAX 4
+
+/* The caller then writes the title, and calls begin_subtitle(). */
+static void begin(struct mr_buffer *out, int height, const char *description)
+{
+    mr_buffer_printf(out,
+                     "<svg xmlns='http://www.w3.org/2000/svg' class='chart' role='img' "
+                     "aria-label='%s' width='%d' height='%d' viewBox='0 0 %d %d'>\n"
+                     "<style>\n%s%s</style>\n"
+                     "<rect class='paper' x='.5' y='.5' width='%d' height='%d' rx='10'/>\n"
+                     "<text class='title' x='%d' y='36'>",
+                     description, WIDTH, height, WIDTH, height, mr_asset_chart_css,
+                     mr_asset_picture_css, WIDTH - 1, height - 1, MARGIN);
+}
+
+static void begin_subtitle(struct mr_buffer *out)
+{
+    mr_buffer_printf(out, "</text>\n<text class='subtitle' x='%d' y='58'>", MARGIN);
+}
+
+/* A legend is built apart from the picture, whose height may depend on it. */
+struct legend {
+    struct mr_buffer out;
+    int y; /* of its latest row */
+};
+
+static void legend_free(struct legend *legend)
+{
+    mr_buffer_free(&legend->out);
+}
+
+static void put_legend_row(struct legend *legend, const char *css_class, const char *name,
+                           struct mr_phrase value)
+{
+    legend->y += ROW;
+    mr_buffer_printf(&legend->out,
+                     "<text class='%s' x='%d' y='%d'>%s</text>"
+                     "<text class='%s end' x='%d' y='%d'>%s</text>\n",
+                     css_class, LEGEND_LEFT + 17, legend->y, name, css_class, WIDTH - MARGIN,
+                     legend->y, mr_web_typeset(value).text);
+}
+
+static void begin_legend(struct legend *legend, const char *heading, enum mr_metric metric,
+                         struct mr_phrase total)
+{
+    legend->y = BODY_TOP + 12 - 2 * ROW;
+    put_legend_row(legend, "tick", "", mr_phrase("%s", heading));
+    put_legend_row(legend, "name", mr_metrics[metric].name, total);
+    mr_buffer_printf(&legend->out, "<path class='total' d='M%d %dh11'/>", LEGEND_LEFT,
+                     legend->y - 4);
+}
+
+/* Add them in the order of the layers, so that they can be read without telling colours apart. */
+static void put_legend_category(struct legend *legend, int category, struct mr_phrase value)
+{
+    put_legend_row(legend, "key", mr_categories[category].name, value);
+    mr_buffer_printf(&legend->out,
+                     "<rect class='layer %s' x='%d' y='%d' width='11' height='11' rx='3'/>",
+                     mr_categories[category].name, LEGEND_LEFT, legend->y - 10);
+}
+
+static void end(struct mr_buffer *out, const struct legend *legend)
+{
+    mr_buffer_printf(out, "%s</svg>\n", mr_buffer_text(&legend->out));
+    out->failed |= legend->out.failed;
+}
+
+/* A run */
+
+/* What has no layer comes last. */
+static void fill_report_legend(struct legend *legend, const struct mr_footprint *footprint,
+                               const struct mr_chart *chart, const struct mr_chart_sample *means)
+{
+    begin_legend(
+        legend, "mean", chart->metric,
+        mr_amount(MR_UNIT_BYTES, mr_stats_size(&footprint->metrics[chart->metric], MR_MEAN)));
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        if (mr_chart_has_layer(chart, i))
+            put_legend_category(legend, i, mr_amount(MR_UNIT_BYTES, means->categories[i]));
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        if (mr_category_is_null(&footprint->categories[i]))
+            put_legend_row(legend, "tick", mr_categories[i].name, mr_phrase("not measured"));
+    for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++)
+        if (mr_metrics[i].hidden_if_zero && mr_metric_has_row(footprint, i))
+            put_legend_row(legend, "tick", mr_metrics[i].name,
+                           mr_amount(MR_UNIT_BYTES, (double)footprint->metrics[i].mean));
+}
+
+static void put_subtitle(struct mr_buffer *out, const struct mr_report *report,
+                         const struct mr_chart_sample *means)
+{
+    const struct mr_footprint *footprint = &report->footprint;
+    const struct mr_stats *lead = &footprint->metrics[mr_headline_metric(report)];
+
+    begin_subtitle(out);
+    MR_FOR_EACH(warning, &report->warnings)
+        if (strcmp(warning->code, MR_LARGE_UNKNOWN) == 0 && means->total > 0)
+            mr_buffer_printf(out, "%.0f%% is unknown · ",
+                             floor(100 * means->categories[MR_UNKNOWN] / means->total));
+    if (report->most_processes > 1)
+        mr_buffer_printf(out, "%s of up to %" PRIu32 " processes",
+                         mr_headline_metric(report) == MR_PSS ? "PSS" : "Summed RSS",
+                         report->most_processes);
+    else
+        mr_buffer_puts(out, "Resident memory");
+    mr_buffer_printf(out, " over %s", mr_units_duration(report->duration).text);
+    if (lead->measured)
+        mr_buffer_printf(out, " · mean %s · area %s", mr_units_size(lead->mean).text,
+                         mr_web_amount(MR_UNIT_BYTE_SECONDS, lead->area).text);
+    if (mr_coverage_note(lead).text[0])
+        mr_buffer_printf(out, " · %s", mr_coverage_note(lead).text);
+    for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++)
+        if (mr_metric_adds_to_headline(footprint, i))
+            mr_buffer_printf(out, " · plus %s %s", mr_metrics[i].name,
+                             mr_units_size(footprint->metrics[i].mean).text);
+    if (report->outcome != MR_OUTCOME_OK)
+        mr_buffer_printf(out, " · %s",
+                         report->complete ? mr_outcome_names[report->outcome] : "cut off");
+    mr_buffer_puts(out, "</text>\n");
+}
+
+/* One line at height `y`: the largest processes of a tree, with their shares of its area. */
+static void put_processes(struct mr_buffer *out, const struct mr_report *report, int y)
+{
+    const struct mr_top_processes top = mr_top_processes(report, PROCESSES_MAX);
+    double rest = 100;
+
+    mr_buffer_printf(out, "<text class='tick' x='%d' y='%d'>%s by process:", MARGIN, y,
+                     mr_metric_title(top.metric));
+    for (size_t i = 0; i < top.count; i++) {
+        const double share = 100 * top.items[i].area / fmax(top.area, 1);
+
+        mr_buffer_printf(out, "%s %d ", i > 0 ? " ·" : "", (int)top.items[i].process->pid);
+        mr_web_text(out, top.items[i].process->name, PROCESS_CHARACTERS);
+        if (top.items[i].stats->measured)
+            mr_buffer_printf(out, " %.0f%%", share);
+        rest -= share;
+    }
+    if (top.others > 0)
+        mr_buffer_printf(out, " · %" PRIu64 " more %.0f%%", top.others, fmax(rest, 0));
+    mr_buffer_puts(out, "</text>\n");
+}
+
+static void put_report(struct mr_buffer *out, const struct mr_report *report,
+                       const struct mr_chart *chart)
+{
+    MR_CLEANUP(legend_free) struct legend legend = {0};
+    struct mr_plot plot = {
+        .left = PLOT_LEFT, .top = BODY_TOP, .width = PLOT_WIDTH, .height = REPORT_PLOT_HEIGHT};
+    const struct mr_chart_sample means = mr_web_mix(&report->footprint, chart->metric);
+    const bool is_tree = report->most_processes > 1;
+
+    fill_report_legend(&legend, &report->footprint, chart, &means);
+
+    const int bottom =
+        MR_MAX(plot.top + plot.height + mr_plot_depth(chart) + REPORT_FOOT, legend.y + ROW);
+
+    begin(out, bottom + (is_tree ? ROW : 0), "Resident memory over time, by category");
+    mr_web_command(out, &report->target, TITLE_CHARACTERS);
+    put_subtitle(out, report, &means);
+    mr_plot_fit(&plot, chart);
+    mr_plot_draw(out, &plot, chart);
+    if (is_tree)
+        put_processes(out, report, bottom);
+    end(out, &legend);
+}
+
+static int finish(void *state, const struct mr_report *report)
+{
+    struct mr_web_stream *stream = state;
+    const int result = mr_chart_builder_finish(&stream->builder, report);
+
+    if (result == 0)
+        put_report(stream->out, report, &stream->builder.chart);
+    return result;
+}
+
+const struct mr_stream_format mr_svg_format = {mr_web_stream_create, mr_web_stream_take, finish,
+                                               mr_web_stream_destroy};
+
+/* A comparison */
+
+static void put_side_heading(struct mr_buffer *out, int y, const char *side, const char *name)
+{
+    mr_buffer_printf(out, "<text x='%d' y='%d'><tspan class='name'>%s</tspan>", MARGIN, y, side);
+    mr_buffer_puts(out, "<tspan class='subtitle' dx='8'>");
+    mr_web_text(out, name ? name : "", NAME_CHARACTERS);
+    mr_buffer_puts(out, "</tspan></text>\n");
+}
+
+static void put_sides(struct mr_buffer *out, const struct mr_comparison *comparison,
+                      const struct mr_chart_sides *sides)
+{
+    const int top = BODY_TOP + 16;
+    struct mr_plot plot = {
+        .left = PLOT_LEFT, .top = top, .width = PLOT_WIDTH, .height = SIDE_PLOT_HEIGHT};
+
+    mr_plot_fit(&plot, &sides->base);
+    mr_plot_fit(&plot, &sides->new);
+    put_side_heading(out, top - 32, "base", comparison->base->name);
+    mr_plot_draw(out, &plot, &sides->base);
+
+    plot.top += SIDE_PITCH;
+    put_side_heading(out, plot.top - 32, "new", comparison->new->name);
+    mr_plot_draw(out, &plot, &sides->new);
+
+    plot.top += SIDE_PITCH - 20;
+    plot.low = plot.high = 0;
+    plot.signs = true;
+    mr_plot_fit(&plot, &sides->difference);
+    put_side_heading(out, plot.top - 12, "difference", "new less base");
+    mr_plot_draw(out, &plot, &sides->difference);
+}
+
+static void put_bars(struct mr_buffer *out, const struct mr_comparison *comparison,
+                     const struct mr_chart_sample mixes[MR_MIX_COUNT])
+{
+    const char *const names[MR_MIX_COUNT] = {comparison->base->name, comparison->new->name};
+    const int right = PLOT_LEFT + PLOT_WIDTH;
+
+    for (int i = 0; i < MR_MIX_COUNT; i++) {
+        const int y = BODY_TOP + i * BAR_PITCH;
+
+        put_side_heading(out, y - 9, mr_mix_names[i], names[i]);
+        mr_buffer_printf(out,
+                         "<text class='key end' x='%d' y='%d'>%s</text>"
+                         "<svg x='%d' y='%d' width='%d' height='%d'>",
+                         right, y - 9,
+                         isnan(mixes[i].total) ? "no categories"
+                                               : mr_amount(MR_UNIT_BYTES, mixes[i].total).text,
+                         MARGIN, y, right - MARGIN, BAR_HEIGHT);
+        mr_web_bar(out, &mixes[i], fmax(mixes[MR_MIX_BASE].total, mixes[MR_MIX_NEW].total));
+        mr_buffer_puts(out, "</svg>\n");
+    }
+}
+
+/* From height `y` down. Returns the height below them. */
+static int put_warnings(struct mr_buffer *out, const struct mr_warnings *warnings, int y)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+
+    mr_style_warnings(&text, &(struct mr_style){.columns = WARNING_CHARACTERS}, warnings);
+    out->failed |= text.failed;
+    for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
+        if (!line[0])
+            continue;
+        mr_buffer_printf(out, "<text class='subtitle' x='%d' y='%d'>", MARGIN, y);
+        mr_web_text(out, line, SIZE_MAX);
+        mr_buffer_puts(out, "</text>\n");
+        y += ROW;
+    }
+    return y;
+}
+
+void mr_output_comparison_svg(struct mr_buffer *out, const struct mr_style *style,
+                              const struct mr_comparison *comparison)
+{
+    MR_CLEANUP(mr_chart_sides_free) struct mr_chart_sides sides = {0};
+    MR_CLEANUP(legend_free) struct legend legend = {0};
+    const enum mr_metric lead = mr_headline_metric_of_sides(comparison->base, comparison->new);
+    const struct mr_figure mean = mr_figure_of("", MR_SUBJECT_METRIC, (int)lead, MR_MEAN);
+    const double before = mr_runs_spread(comparison->base, &mean).mean;
+    const double after = mr_runs_spread(comparison->new, &mean).mean;
+    struct mr_chart_sample mixes[MR_MIX_COUNT];
+
+    (void)style;
+    out->failed |= mr_chart_sides_make(&sides, comparison->base, comparison->new) < 0;
+    mr_web_compare_mixes(mixes, comparison);
+    begin_legend(&legend, "change in the mean", lead,
+                 mr_signed_amount(MR_UNIT_BYTES, after - before));
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        const double base = mixes[MR_MIX_BASE].categories[i], new = mixes[MR_MIX_NEW].categories[i];
+
+        if (base > 0 || new > 0)
+            put_legend_category(&legend, i, mr_signed_amount(MR_UNIT_BYTES, new - base));
+    }
+
+    const int bottom =
+        MR_MAX(BODY_TOP + (sides.drawn ? 3 * SIDE_PITCH - 50 : 16 * ROW), legend.y + ROW);
+
+    begin(out, put_warnings(&legend.out, &comparison->warnings, bottom + ROW / 2),
+          "Resident memory of two sides, and their difference");
+    mr_buffer_printf(out, "Verdict: %s", mr_verdict_names[comparison->verdict]);
+    begin_subtitle(out);
+    mr_buffer_printf(
+        out, "Mean %s from %s (%s) to %s (%s), %s</text>\n", mr_metric_title(lead),
+        mr_web_amount(MR_UNIT_BYTES, before).text, mr_count_of(comparison->base->count, "run").text,
+        mr_web_amount(MR_UNIT_BYTES, after).text, mr_count_of(comparison->new->count, "run").text,
+        mr_web_typeset(mr_percent_change(after - before, before)).text);
+    if (sides.drawn)
+        put_sides(out, comparison, &sides);
+    else
+        put_bars(out, comparison, mixes);
+    end(out, &legend);
+}

@@ -1,0 +1,118 @@
+/*
+ * The words and the selections that several formats share, before any markup. All text is raw, so
+ * a format escapes it.
+ */
+#pragma once
+
+#include "analyze/compare/comparison.h"
+
+/* A short text that is returned by value, for use within one expression. */
+struct mr_phrase {
+    char text[256];
+};
+
+struct mr_phrase mr_phrase(const char *format, ...) MR_PRINTF(1, 2);
+struct mr_phrase mr_count_of(uint64_t count, const char *noun); /* "1 run", "2 runs" */
+
+/* Figures. They are ASCII, apart from "±", and give "-" for what is not known. */
+
+struct mr_phrase mr_amount(enum mr_unit unit, double value);        /* "1.50 GiB*s", "4.0 KiB/s" */
+struct mr_phrase mr_signed_amount(enum mr_unit unit, double value); /* "+12.0 MiB" */
+struct mr_phrase mr_percent_change(double difference, double base); /* "+8.1%" */
+struct mr_phrase mr_share(double part, double whole);               /* "58.5%", "<0.1%" */
+
+/* The mean, and for several runs "± deviation". */
+struct mr_phrase mr_spread_text(enum mr_unit unit, struct mr_spread spread);
+
+/* Runs */
+
+/* A view of one report as runs. It owns nothing. */
+struct mr_runs mr_runs_of(const struct mr_report *report);
+
+/* Their name, or else the first one's command. A long one is cut. */
+struct mr_phrase mr_digest_name(const struct mr_runs *runs);
+
+/* Why runs give no figures, as in "2 of 5 runs: the command exited with 7"; "" if all are sound. */
+struct mr_phrase mr_digest_trouble(const struct mr_runs *runs);
+
+/* The figure's mr_spread_text(). A lone run that failed still shows how far it got. */
+struct mr_phrase mr_runs_figure_text(const struct mr_runs *runs, const struct mr_figure *figure);
+
+/* Adds the warnings of every run. */
+void mr_digest_warnings(struct mr_warnings *warnings, const struct mr_runs *runs);
+
+/* Lists each budget once, with its worst value. Free `items`. False when memory is out. */
+bool mr_runs_worst_budgets(struct mr_budgets *budgets, const struct mr_runs *runs);
+
+/* Why a budget's figure has no value: "not measured", or how little of a run it covers. */
+struct mr_phrase mr_why_unmeasured(const struct mr_runs *runs, const struct mr_figure *figure);
+
+/* `phase` is "" for the whole run. */
+struct mr_figure mr_figure_of(const char *phase, enum mr_subject subject, int index,
+                              enum mr_statistic statistic);
+
+/* One run */
+
+const char *mr_metric_title(enum mr_metric lead); /* "RSS" or "PSS" */
+
+/* The metrics in the order of their rows: `lead` first, then the order of the table. */
+enum mr_metric mr_metric_in_row(enum mr_metric lead, int row);
+
+/* A metric that is `hidden_if_zero` gets no row while it is zero. */
+bool mr_metric_has_row(const struct mr_footprint *footprint, enum mr_metric metric);
+
+/* Whether it is memory that RSS and PSS leave out, and would add 1% or more to a headline. */
+bool mr_metric_adds_to_headline(const struct mr_footprint *footprint, enum mr_metric metric);
+
+/* The mean, p95, peak or last size; NaN if it was not measured. */
+double mr_stats_size(const struct mr_stats *stats, enum mr_statistic statistic);
+
+/* How much of the run a figure covers, in percent; -1 if that is nearly all of it, or none. */
+int mr_partial_percent(const struct mr_stats *stats);
+struct mr_phrase mr_coverage_note(const struct mr_stats *stats); /* "only 40% measured", or "" */
+
+/* Says what a tree's figures count; "" for one process. */
+struct mr_phrase mr_tree_note(const struct mr_report *report);
+
+/* The largest processes of a run, by area. They point into the report. */
+#define MR_TOP_PROCESSES_MAX 200
+struct mr_top_processes {
+    enum mr_metric metric; /* the run's leading one, if its processes have it; else MR_RSS */
+    double area;           /* of all processes */
+    size_t count;
+    struct mr_top_process {
+        const struct mr_process_report *process;
+        const struct mr_stats *stats; /* in `metric` */
+        double area;                  /* 0 if it was not measured */
+    } items[MR_TOP_PROCESSES_MAX];
+    uint64_t others; /* how many are not listed */
+};
+
+struct mr_top_processes mr_top_processes(const struct mr_report *report, size_t most);
+
+/* Comparisons */
+
+struct mr_phrase mr_difference_text(const struct mr_change *change); /* "+10.0 MiB (+8.1%)" */
+struct mr_phrase mr_interval_text(const struct mr_change *change);   /* "+9.2 MiB to +10.8 MiB" */
+
+/* The verdict, with the gate that decided it or the runs that would. */
+struct mr_phrase mr_verdict_text(const struct mr_comparison *comparison);
+
+/* This sentence follows the PSS of a tree. */
+#define MR_SUMMED_FIGURES_NOTE \
+    "In rss and the categories below, a shared page counts in each process."
+
+/* Allocations */
+
+struct mr_label {
+    char text[4 * MR_ORIGIN_NAME_BYTES];
+};
+
+/* "lookup", without C++'s parameters; or "libcache.so+0x1a2b" if it has no symbol. */
+struct mr_label mr_frame_label(const struct mr_frame *frame);
+
+/* "libcache.so", or for a site "lookup at cache.c:42 in libcache.so". */
+struct mr_label mr_origin_label(const struct mr_kept_origin *origin);
+
+/* "handle < serve < main": the nearest callers of the blamed frame, up to main; or "". */
+struct mr_label mr_origin_callers(const struct mr_kept_origin *origin);

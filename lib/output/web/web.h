@@ -1,0 +1,95 @@
+/* The drawings and the markup that the HTML page and the SVG picture share. */
+#pragma once
+
+#include "analyze/chart/chart.h"
+#include "base/buffer.h"
+#include "output/summary.h"
+
+/* The files of lib/output/assets. */
+extern const char mr_asset_chart_css[], mr_asset_picture_css[], mr_asset_page_css[];
+extern const char mr_asset_page_js[], mr_asset_chart_js[], mr_asset_flame_js[];
+
+/* Text */
+
+#define MR_WEB_TEXT_MAX 1000 /* characters of one name or command */
+
+/* Escapes raw text for content or a quoted attribute, and cuts it past `most` characters. */
+void mr_web_text(struct mr_buffer *out, const char *text, size_t most);
+void mr_web_command(struct mr_buffer *out, const struct mr_target *target, size_t most);
+
+/* Gives a figure a true minus, and a dot for the star in "GiB*s". */
+struct mr_phrase mr_web_typeset(struct mr_phrase figure);
+struct mr_phrase mr_web_amount(enum mr_unit unit, double value);
+
+/* Mixes. A mix is the mean size of each category, with their sum as the total. */
+
+/* In RSS or PSS. The total is NaN if nothing was classified. */
+struct mr_chart_sample mr_web_mix(const struct mr_footprint *footprint, enum mr_metric metric);
+
+enum mr_mix {
+    MR_MIX_BASE,
+    MR_MIX_NEW,
+    MR_MIX_GREW,
+    MR_MIX_SHRANK,
+    MR_MIX_COUNT
+};
+
+extern const char *const mr_mix_names[MR_MIX_COUNT];
+
+/* In the metric that leads the comparison. */
+void mr_web_compare_mixes(struct mr_chart_sample mixes[MR_MIX_COUNT],
+                          const struct mr_comparison *comparison);
+
+/* An <svg> with the categories side by side. Its full width stands for `whole` bytes. */
+void mr_web_bar(struct mr_buffer *out, const struct mr_chart_sample *mix, double whole);
+
+void mr_web_swatch(struct mr_buffer *out, const struct mr_category_info *category);
+
+/* Charts over time */
+
+/* The labels of the axes, the phases, the marks and the lanes lie outside its box. */
+struct mr_plot {
+    int left, top, width, height; /* in pixels; a page uses only the height, and fills its width */
+    double low, high;             /* the bytes that must fit; zero them to start */
+    bool signs;                   /* it shows a difference */
+
+    /*
+     * 0 in a picture. On a page, the curves are exact to this many bytes, since assets/chart.js
+     * zooms into them and reads its values from them.
+     */
+    double page_unit;
+
+    const char *layer_prefix; /* If set, layer N has the class PREFIXN and is not a category. */
+};
+
+/* Widens the scale to hold the chart. Charts that share a plot's scale can be compared by eye. */
+void mr_plot_fit(struct mr_plot *plot, const struct mr_chart *chart);
+
+/* Appends one <svg> element. */
+void mr_plot_draw(struct mr_buffer *out, const struct mr_plot *plot, const struct mr_chart *chart);
+
+/* The pixels that a plot of this chart takes below its box. */
+int mr_plot_depth(const struct mr_chart *chart);
+
+/* The state of a stream format that draws a chart: all of mr_stream_format but `finish`. */
+struct mr_web_stream {
+    struct mr_buffer *out;
+    struct mr_chart_builder builder;
+};
+
+void *mr_web_stream_create(struct mr_buffer *out);
+int mr_web_stream_take(void *state, const struct mr_event *event);
+void mr_web_stream_destroy(void *state);
+
+/* Tracked allocations, for the page */
+
+/* Its name, which for a site opens into the stack. */
+void mr_web_origin(struct mr_buffer *out, const struct mr_kept_origin *origin);
+void mr_web_sparkline(struct mr_buffer *out, const struct mr_allocation_report *allocations,
+                      const struct mr_account_report *account);
+
+/* The live bytes over time, by library and by site, with buttons to choose between them. */
+void mr_web_malloc_charts(struct mr_buffer *out, const struct mr_report *report);
+
+/* A whole section; nothing without sites. */
+void mr_web_flame_graph(struct mr_buffer *out, const struct mr_allocation_report *allocations);
