@@ -281,7 +281,7 @@ const cases = {
 
   // Both sizes are ties, which the script must round as the tables do.
   async noCategories(browser) {
-    draw(recording(10, [{type: 'light', s: 4, samples: [[4e6, 0, 39.25 * KIB]]}, {type: 'light', s: 8, samples: [[8e6, 0, KIB / 2]]}]));
+    draw(recording(10, [{type: 'light', s: 4, samples: [[0, 0, 39.25 * KIB]]}, {type: 'light', s: 8, samples: [[0, 0, KIB / 2]]}]));
     await browser.open('run.html');
     assert.deepEqual(await browser.texts('#panels text.name'), ['peak 139.8 MiB']);
     assert.deepEqual(await browser.texts('.layer'), []);

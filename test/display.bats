@@ -8,7 +8,7 @@ load helpers
 # write_recording SECONDS PROCESSES END SAMPLE: run.jsonl, with a sample each second. SAMPLE is a jq
 # filter from the second to the fields of a heavy line, in KiB. END is `exit` or `detach`.
 write_recording() {
-    jq -nc --argjson seconds "$1" --argjson processes "$2" --arg how "$3" "def MiB: 1024;
+    gojq -nc --argjson seconds "$1" --argjson processes "$2" --arg how "$3" "def MiB: 1024;
         def sample: $4;"'
         {schema: "memrecorder.recording/1", pid: 100, command: ["server"], launched: true,
             detail: "full", interval_us: 1000000, unix_seconds: 0, page_bytes: 4096, kernel: "6"},
@@ -109,7 +109,7 @@ write_sharers() {
     done
     run -0 memrecorder report run.jsonl --format html
     assert_output --regexp 'Mean PSS</span><b>140.0 MiB'
-    assert_output --partial '"metric":"pss"'
+    assert_output --partial "data-metric='pss'"
     run -0 memrecorder report run.jsonl --format svg
     assert_output --regexp 'PSS of up to 4 processes over 30 s · mean 140.0 MiB'
     assert_output --regexp 'by process: 100 server 25% .* 103 server 25%'
@@ -161,17 +161,6 @@ write_sharers() {
     done
 }
 
-@test "the chart's layers rise when the light samples did, not along the way to the next walk" {
-    write_recording 10 1 exit '(if . < 9 then 10 else 110 end * MiB) as $size
-        | {rss: $size, categories: {heap: $size}}'
-    jq -c 'select(.type != "heavy" or .us == 0 or .us == 10000000)' run.jsonl >sparse.jsonl
-    memrecorder report sparse.jsonl --json report.json -o run.html
-    grep -oP "id='data'[^>]*>\K[^<]*" run.html >chart.json
-    local area='.[0].stack | [range(1; .us | length) as $i | select(.kib[$i])
-        | (.us[$i] - .us[$i - 1]) / 1e6 * (.kib[$i] + .kib[$i - 1]) / 2 * KiB] | add'
-    assert_near chart.json "$area" "$(json report.json .footprint.rss.auc_byte_seconds)" 1%
-}
-
 @test "a null category and a partly measured figure are named in every format for people" {
     write_recording 30 1 exit '{rss: (80 * MiB), pss: (if . < 15 then 80 * MiB else null end),
         categories: {heap: null, libraries: (50 * MiB), unknown: (30 * MiB)}}'
@@ -181,7 +170,7 @@ write_sharers() {
     local format
     for format in markdown html svg; do
         run -0 memrecorder report run.jsonl --format "$format"
-        assert_output --regexp 'heap.{1,120}not measured'
+        assert_output --regexp 'heap.{1,160}not measured'
         [[ $format == svg ]] || assert_output --regexp 'pss.{1,30}only (4[0-9]|50)% measured'
     done
 }

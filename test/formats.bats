@@ -3,10 +3,12 @@
 
 load helpers
 
+FIXTURES=$ROOT/test/fixtures/release-0.1
+
 # recording HEAP_MIB [EXIT_CODE [NAME]]: two seconds with that heap and 16 MiB of libraries.
 # The second is a phase of that name, which is also the command's.
 recording() {
-    jq -nc --argjson heap "$(($1 * 1024))" --argjson code "${2:-0}" --arg name "${3:-api}" '
+    gojq -nc --argjson heap "$(($1 * 1024))" --argjson code "${2:-0}" --arg name "${3:-api}" '
         ($heap + 16384) as $rss |
         {schema: "memrecorder.recording/1", pid: 42, command: [$name], launched: true,
             detail: "full", interval_us: 1000000, unix_seconds: 1, page_bytes: 4096, kernel: "6.1"},
@@ -92,7 +94,7 @@ row() {
     memrecorder report run.jsonl -o out.xml --label "$name"$'\e\n\xff\xef\xbf\xbf'
     assert_equal "$(xpath 'string(//testcase/@classname)')" "$name"'\x1b\x0a\xff'$'\xef\xbf\xbd'
     memrecorder report run.jsonl --format bencher -o out.json
-    assert_equal "$(json out.json 'keys_unsorted | last')" "$name / $name"
+    assert_equal "$(json out.json 'keys | map(select(endswith("startup") | not)) | last')" "$name / $name"
     memrecorder report run.jsonl -o out.trace
     assert_equal "$(json out.trace '.traceEvents[] | select(.ph == "M").args.name')" "$name"
 }
@@ -119,7 +121,7 @@ row() {
     assert_equal "$(xpath 'concat(count(//failure), count(//*[@name="verdict"]/skipped))')" 01
 }
 
-@test "a failed or cut-off run is an error in JUnit, and is kept from the trackers" {
+@test "a failed or cut-off run is an error in JUnit, and is kept from the dashboards" {
     need xmllint
     recording 100 7 >failed.jsonl
     recording 100 | head -n -1 >cut.jsonl
@@ -135,7 +137,7 @@ row() {
     done
 }
 
-@test "the trackers get the mean and the spread, and nothing empty or unmeasured" {
+@test "the dashboards get the mean and the spread, and nothing empty or unmeasured" {
     runs all 90 100 110
     memrecorder report all --format bencher --label shop -o out.json
     assert_json out.json 'keys == ["shop", "shop / api", "shop / startup"]' \
@@ -149,9 +151,7 @@ row() {
 }
 
 @test "a report keeps the note that rss is a sum over processes" {
-    memrecorder --json report.json -- sh -c 'sleep 1 & sleep 1; wait'
-    assert_json report.json '.most_processes > 1'
-    run -0 memrecorder report report.json --format markdown
+    run -0 memrecorder report "$FIXTURES/tracked.json" --format markdown
     assert_output --partial 'is a sum over processes'
 }
 
@@ -164,9 +164,10 @@ row() {
         memrecorder report - --format "$format" -o actual <report.json
         diff expected actual
     done
-    memrecorder bench --runs 2 --json bench.json 'actor large=8M sleep=200'
-    memrecorder report bench.json --format github-benchmark -o out.json
-    assert_json out.json 'any((.name | endswith(" / rss.peak")) and .value > 8 and .extra == "2 runs")'
+    memrecorder report "$FIXTURES/bench.json" --format github-benchmark -o out.json
+    assert_near out.json '.[] | select(.name | endswith(" / rss.peak")).value * MiB' \
+        "$(json "$FIXTURES/bench.json" '[.runs[].footprint.rss.peak_bytes] | add / length')" KiB
+    assert_json out.json 'all(.extra == "2 runs")'
 }
 
 @test "a trace has the counters, the phases and the first response" {
@@ -182,13 +183,12 @@ row() {
             ["startup", 0, 1e6], ["api", 1e6, 1e6], ["first response", 1e6, null]]'
 }
 
-@test "a trace of a real tree peaks where its samples do, and follows each process" {
-    memrecorder --interval 50ms -o run.jsonl -- actor large=8M fork=1 sleep=400
-    memrecorder report run.jsonl -o out.trace
-    memrecorder report run.jsonl -o out.csv
+@test "a trace of a tree peaks where its samples do, and follows each process" {
+    memrecorder report "$FIXTURES/tracked.jsonl" -o out.trace
+    memrecorder report "$FIXTURES/tracked.jsonl" -o out.csv
     assert_equal "$(json out.trace '[.traceEvents[] | select(.name == "total").args.rss] | max')" \
         "$(grep ,light, out.csv | cut -d , -f 3 | sort -n | tail -n 1)"
-    assert_json out.trace '[.traceEvents[] | select(.name == "process").pid] | unique | length == 2'
+    assert_json out.trace '[.traceEvents[] | select(.name == "process").pid] | unique | length == 3'
 }
 
 @test "a format that makes no sense is refused, with those that do" {

@@ -11,10 +11,15 @@ setup() {
     export LC_ALL=C.UTF-8
 }
 
-record() {
-    make_file data 24
-    memrecorder --interval 50ms -o run.jsonl -- \
-        actor shared=48M file=data large=12M stack=6M sleep=600 >/dev/null 2>&1
+write_recording() {
+    gojq -nc '{schema: "memrecorder.recording/1", pid: 42, command: ["server"], launched: true,
+            detail: "full", interval_us: 1000000, unix_seconds: 1, page_bytes: 4096, kernel: "6.1"},
+        {us: 0, type: "join", slot: 0, pid: 42, name: "server"},
+        {us: 0, type: "light", samples: [[0, 0, 92160]]},
+        {us: 0, type: "heavy", rss: 92160, pss: 92160, uss: 92160, swap: 0, anon_swap: 18432,
+            categories: {thread_stacks: 6144, malloc_large: 12288, mapped_files: 24576,
+                shared_memory: 49152}},
+        {us: 1000000, type: "end", outcome: "ok", exit_code: 0, cpu_us: 1}' >run.jsonl
 }
 
 terminal() {
@@ -51,8 +56,8 @@ assert_plain() {
     run -1 env LC_ALL=C grep -naP '[\x00-\x09\x0b-\x1f\x7f]' "$1"
 }
 
-@test "the summary has the footprint, then categories largest first with share and sparkline" {
-    record
+@test "the summary has the footprint, then the categories largest first, then the warnings" {
+    write_recording
     memrecorder report run.jsonl >text
     run grep -oiE '^ *(rss|shared.memory|mapped.files|malloc.large|thread.stacks) ' text
     assert_output --regexp '^ *(rss|RSS).*shared.memory.*mapped.files.*malloc.large.*thread.stacks'
@@ -60,17 +65,14 @@ assert_plain() {
     assert_output --regexp '48(\.0+)? ?Mi?B?'
     assert_output --regexp '[0-9]%'
     assert_output --regexp '▁|▂|▃|▄|▅|▆|▇|█'
-}
 
-@test "warnings come last" {
-    record
     head -n -1 run.jsonl >cut.jsonl
     run -0 memrecorder report cut.jsonl
     assert_output --regexp 'thread.stacks.*warning: '
 }
 
 @test "a pipe gets no escape sequence, and a C locale only ASCII" {
-    record
+    write_recording
     memrecorder report run.jsonl | cat >text
     assert_plain text
     LC_ALL=C memrecorder report run.jsonl >text
@@ -78,7 +80,7 @@ assert_plain() {
 }
 
 @test "on a terminal the summary fits 80 by 24, in colour" {
-    record
+    write_recording
     on_terminal 80 'memrecorder report run.jsonl'
     await_finish
     (($(wc -l <screen.txt) < 24 && $(wc -L <screen.txt) <= 80))
@@ -86,7 +88,7 @@ assert_plain() {
 }
 
 @test "NO_COLOR is honoured on a terminal" {
-    record
+    write_recording
     on_terminal 80 'NO_COLOR=1 memrecorder report run.jsonl'
     await_finish
     grep -q 'shared.memory' screen.txt
@@ -95,7 +97,7 @@ assert_plain() {
 }
 
 @test "no line wraps on a narrow terminal" {
-    record
+    write_recording
     start_subject actor shared=8M ready stay
     on_terminal 40 "memrecorder report run.jsonl && memrecorder snapshot --pid $SUBJECT"
     await_finish
@@ -140,7 +142,7 @@ start_odd_subject() {
     start_subject actor "name=$ODD_NAME" "file=$ODD_NAME" anon=32M fork=1 ready stay
 }
 
-@test "an odd name shifts no figure, and is valid and plain in every format of a report" {
+@test "an odd name shifts no figure, and is valid and plain in a report and a snapshot" {
     start_odd_subject
     memrecorder --pid "$SUBJECT" --duration 300ms -o run.jsonl --json report.json 2>live.txt
     memrecorder report run.jsonl >replayed.txt
@@ -154,10 +156,7 @@ start_odd_subject() {
         '.processes[0].name | startswith("a) b") and endswith("<i>\",")' \
         '.target.command[1] | startswith("name=a) b") and endswith("<i>\",")'
     assert_near report.json .footprint.anon_swap.mean_bytes '32 * MiB' MiB
-}
 
-@test "an odd path is valid and plain in a snapshot" {
-    start_odd_subject
     memrecorder snapshot --pid "$SUBJECT" --ranges --json snapshot.json >text
     assert_plain text
     tr -d '\t' <snapshot.json >flat.json
