@@ -29,8 +29,8 @@ static const struct mr_setting options[] = {
      .manual = "A saved `/proc/PID/smaps`, or the output of `pmap -x`, `-X` or `-XX`; `-` is "
                "standard input. What the file lacks is null. An excerpt gives the warning "
                "`cut_off`, lines that were not used `skipped_lines`, and pmap without paths or "
-               "VmFlags `pmap_lacks_detail`. The limits are 1,048,576 mappings and 64 KiB per "
-               "line."},
+               "VmFlags `pmap_lacks_detail`. Any other text, such as a prompt, is an error. The "
+               "limits are 1,048,576 mappings and 64 KiB per line."},
 
     {.flag = "javacore", .kind = &mr_kind_input_path, FIELD(javacore),
      .value = "FILE", .help = "an OpenJ9 javacore of the same process",

@@ -173,9 +173,12 @@ const struct mr_setting mr_settings_table[] = {
 
     {.flag = "cpu-budget", .key = "cpu_budget", .used_by = "record bench [daemon]",
      .kind = &mr_kind_percentage, FIELD(sampling.cpu_budget), .initial = "10%", .key_initial = "2%",
-     .value = "PERCENT", .help = "share of one core that auto may spend",
-     .manual = "The share of one core that `auto` may spend on samples.",
-     .key_manual = "The share of one core for the sampling of all targets together.",
+     .value = "PERCENT", .help = "share of one core for all of our work",
+     .manual = "The share of one core for all of the recorder's work: samples, periodic disclaim "
+               "and trim, and naming call sites. With --detail `full` or `rollup`, the pages are "
+               "walked whatever that costs.",
+     .key_manual = "The share of one core for the samples, periodic disclaim and trim of all "
+                   "targets together.",
      .check = "CPU budget: %s of a core"},
 
     {.flag = "no-children", .key = "children", .used_by = "record bench [daemon] [target]",
