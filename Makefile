@@ -2,7 +2,7 @@
 #
 #   make              the programs
 #   make demo         record a real program and print its report
-#   make test         the unit tests and the bats tests; TESTS=test/x.bats picks some
+#   make test         the unit tests and the bats tests; TESTS=x.bats picks some
 #   make test-user    the main ones as nobody, for root to run
 #   make cross        everything for arm64; `make test-cross` runs what qemu-user can of it
 #   make test-ports   builds and tries it on musl, on Debian 11 and on ppc64el; PORTS= picks some
