@@ -12,7 +12,7 @@
 #include "analyze/compare/compare.h"
 #include "output/destination.h"
 #include "output/format.h"
-#include "recording/segments.h"
+#include "recording/reader.h"
 #include "settings/arguments.h"
 #include "settings/table.h"
 
@@ -183,8 +183,8 @@ int cli_protect_process(pid_t pid);      /* the files that its command line name
 void cli_protect_command(char *const words[]);
 void cli_protect_script(const char *script, bool is_recorded);
 
-/* These also check that it can be written. For `kind`, see mr_destination_check_content(). */
-int cli_check_output_as(const char *path, enum mr_file_kind kind);
+/* These also check that it can be written. For `kind`, see mr_destination_may_replace(). */
+int cli_check_output_as(const char *path, enum mr_content kind);
 int cli_check_output(const char *path); /* of JSON */
 
 /* After a command that could not be started: true, with a notice, if `path` has content to lose. */

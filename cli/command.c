@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "cli/cli.h"
 
 const struct cli_command *const cli_commands[] = {

@@ -1,13 +1,10 @@
 /* The files that a command reads and writes, so that no output replaces one that is needed. */
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "analyze/results/results.h"
-#include "base/array.h"
-#include "base/index.h"
-#include "base/io.h"
+#include "base/containers.h"
 #include "cli/cli.h"
 #include "proc/command.h"
 #include "recording/reader.h"
@@ -17,7 +14,7 @@
 
 static struct output {
     const char *path;
-    enum mr_file_kind kind;
+    enum mr_content kind;
 } outputs[OUTPUTS_MAX];
 
 static struct command {
@@ -91,35 +88,24 @@ static bool is_earlier_output(const char *path, int kind)
 {
     MR_CLEANUP(mr_runs_free) struct mr_runs runs = {0};
 
-    if (kind == MR_FILE_COMPARISON)
+    if (kind == MR_CONTENT_COMPARISON)
         return true;
     return mr_results_read(&runs, path, NULL) >= 0 &&
            command_names(runs.items->target.command, path, 0);
-}
-
-/* The results of doctor, disclaim and trim have no kind of their own. */
-static bool is_own_result(const char *path, int kind)
-{
-    char head[64] = "";
-
-    if (kind != MR_FILE_JSON)
-        return kind != MR_FILE_TEXT && kind != MR_FILE_EMPTY;
-    (void)mr_io_read_file(AT_FDCWD, path, head, sizeof(head));
-    return strstr(head, "\"memrecorder.");
 }
 
 static int check_content(const struct output *output)
 {
     const char *path = output->path;
     struct mr_error error;
-    const int kind = mr_destination_check_content(path, output->kind, &error);
+    const int kind = mr_destination_may_replace(path, output->kind, &error);
 
     if (kind < 0)
         return cli_fail(CLI_USAGE, "%s", error.message);
     if (!mr_destination_has_content(path))
         return CLI_OK;
 
-    const bool is_result = is_own_result(path, kind);
+    const bool is_result = kind != MR_CONTENT_OTHER;
     bool is_named = !is_result && target_names(path);
 
     for (const struct command *command = commands; command < commands + command_count; command++)
@@ -179,7 +165,7 @@ void cli_protect_script(const char *script, bool is_recorded)
     }
 }
 
-int cli_check_output_as(const char *path, enum mr_file_kind kind)
+int cli_check_output_as(const char *path, enum mr_content kind)
 {
     const struct output output = {path, kind};
     struct mr_error error;
@@ -207,7 +193,7 @@ int cli_check_output_as(const char *path, enum mr_file_kind kind)
 
 int cli_check_output(const char *path)
 {
-    return cli_check_output_as(path, MR_FILE_JSON);
+    return cli_check_output_as(path, MR_CONTENT_RESULT);
 }
 
 bool cli_keeps_earlier(const char *path)

@@ -4,7 +4,7 @@
 
 #include "analyze/budget.h"
 #include "analyze/compare/runs.h"
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 #include "cli/cli.h"
 

@@ -1,8 +1,8 @@
 /* Where a result goes, and in what format. */
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/names.h"
 #include "cli/cli.h"
-#include "output/json.h"
+#include "output/format.h"
 
 static size_t list_formats(const char *names[MR_CHOICES_MAX], enum mr_result_kind kind)
 {
@@ -88,8 +88,8 @@ int cli_output_prepare(struct cli_request *request, enum mr_result_kind kind)
         status = cli_protect_input(*input);
     if (status == CLI_OK)
         status = cli_check_output_as(output->path, output->format == &mr_formats[MR_FORMAT_JSON]
-                                                       ? MR_FILE_JSON
-                                                       : MR_FILE_TEXT);
+                                                       ? MR_CONTENT_RESULT
+                                                       : MR_CONTENT_OTHER);
     if (status == CLI_OK)
         status = cli_check_output(output->json);
     return status;

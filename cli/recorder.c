@@ -3,7 +3,7 @@
 
 #include "cli/cli.h"
 #include "launch/launch.h"
-#include "output/text.h"
+#include "output/format.h"
 #include "recording/writer.h"
 
 /* Where the run's events go. */

@@ -5,7 +5,7 @@
 
 #include "cli/cli.h"
 #include "launch/self.h"
-#include "output/bench.h"
+#include "output/commands.h"
 
 /* The runs of a benchmark (runner.c) */
 

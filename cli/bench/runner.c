@@ -2,14 +2,14 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "analyze/headline.h"
+#include "analyze/compare/runs.h"
 #include "analyze/results/results.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/units.h"
 #include "cli/bench/bench.h"
 #include "launch/launch.h"
-#include "output/json.h"
+#include "output/format.h"
 
 #define BAR_COLUMNS 24
 

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/io.h"
-#include "output/comparison.h"
+#include "output/format.h"
 
 /* The values of an option that may be given once a command. */
 struct pair {

@@ -1,10 +1,9 @@
-#include "output/disclaim.h"
-
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 #include "cli/cli.h"
+#include "output/commands.h"
 #include "sample/snapshot.h"
 
 struct request {

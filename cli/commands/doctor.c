@@ -1,5 +1,5 @@
 #include "cli/cli.h"
-#include "output/checkup.h"
+#include "output/commands.h"
 
 static const struct mr_setting options[] = {
     CLI_TARGET_OPTIONS, CLI_SHARED_SETTINGS, CLI_JSON_OPTION, {0}};

@@ -1,4 +1,4 @@
-#include "base/array.h"
+#include "base/containers.h"
 #include "cli/cli.h"
 #include "launch/marks.h"
 

@@ -1,6 +1,6 @@
 #include "base/io.h"
 #include "cli/cli.h"
-#include "output/text.h"
+#include "output/format.h"
 
 /* clang-format off */
 static const struct mr_setting options[] = {
@@ -65,7 +65,7 @@ static int prepare(struct cli_recorder *recorder, struct cli_request *request)
     if (status == CLI_OK && !attached)
         status = cli_protect_input("-"); /* the command inherits it */
     if (status == CLI_OK)
-        status = cli_check_output_as(output->path, MR_FILE_RECORDING);
+        status = cli_check_output_as(output->path, MR_CONTENT_RECORDING);
     if (status == CLI_OK)
         status = cli_check_output(output->json);
     if (status == CLI_OK && attached)

@@ -1,10 +1,9 @@
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "cli/cli.h"
-#include "output/allocations.h"
-#include "output/difference.h"
-#include "output/digest.h"
+#include "output/format.h"
+#include "output/summary.h"
 
 #define FLUSH_BYTES 65536
 #define PHASES_LISTED_MAX 12

@@ -2,11 +2,10 @@
 
 #include "analyze/allocations/accounts.h"
 #include "analyze/snapshot_sum.h"
-#include "base/array.h"
+#include "base/containers.h"
 #include "classify/openj9/javacore.h"
 #include "cli/cli.h"
-#include "output/json.h"
-#include "output/text.h"
+#include "output/format.h"
 #include "watch/snapshot_tree.h"
 
 struct request {

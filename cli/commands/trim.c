@@ -1,6 +1,5 @@
-#include "output/trim.h"
-
 #include "cli/cli.h"
+#include "output/commands.h"
 #include "sample/snapshot.h"
 
 struct request {

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/ini.h"
 
 bool mr_setting_is_used_by(const struct mr_setting *setting, const char *user)

@@ -11,8 +11,8 @@
 #include <stdint.h>
 
 #include "base/buffer.h"
+#include "base/containers.h"
 #include "base/error.h"
-#include "base/index.h"
 
 #define MR_SETTINGS_MAX 64 /* of one command or section */
 #define MR_CHOICES_MAX 64
