@@ -206,7 +206,7 @@ static void try_ras(struct search *search, uint64_t address)
         search->lacks_blob = !search->has_blob;
     }
     /* The VM does not point back at a stale copy of the record. */
-    if (mr_vm_word(&reader, ras.vm, MR_J9_VM_RAS) == address)
+    if (search->has_blob && mr_vm_word(&reader, ras.vm, MR_J9_VM_RAS) == address)
         search->j9->vm = ras.vm;
 }
 
