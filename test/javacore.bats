@@ -111,7 +111,8 @@ JAVA
     { printf '\xef\xbb\xbf$ cat javacore.txt\n' && sed 's/$/ \r/' javacore.txt; } >saved.txt
     sed -E '/^1STSEGMENT/s/0x0*([0-9A-F])/\1/g; /^1CIPROCESSID/d
         s/^1STHEAPTYPE/1STSEGTYPE/' javacore.txt >old.txt
-    for form in saved.txt old.txt; do
+    sed '/^1CIPROCESSID/a 2CIENVVAR      ODD=a\x00b' javacore.txt >nul.txt
+    for form in saved.txt old.txt nul.txt; do
         join_files "$form"
         cmp clean.json out.json
     done

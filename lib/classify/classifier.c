@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "classify/driver.h"
-
 /* One call of mr_mark_unrecognised(). */
 struct mr_unrecognised {
     unsigned categories;

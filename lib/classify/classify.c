@@ -1,7 +1,6 @@
 /* The driver: it runs the user's rules and the classifiers, and then has their claims counted. */
 #include "classify/classify.h"
 
-#include "classify/driver.h"
 #include "classify/target/read.h"
 #include "proc/privilege.h"
 

@@ -16,7 +16,7 @@
 #include "base/ini.h"
 #include "base/names.h"
 #include "base/text.h"
-#include "classify/driver.h"
+#include "classify/classifier.h"
 
 enum key {
     CATEGORY,

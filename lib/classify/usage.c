@@ -6,7 +6,6 @@
  */
 #include <string.h>
 
-#include "classify/driver.h"
 #include "classify/target/read.h"
 
 /* The ranges of one mapping. */

@@ -302,7 +302,7 @@ static void build_stripped_zgc(struct image *image)
 
 static void check_any(const struct fake_target *target)
 {
-    assert(target->layout.hotspot.version == 25 && image_counter(target, "heap_used") == MR_MIB);
+    assert(target->layout.hotspot.version == 25 && fake_counter(target, "heap_used") == MR_MIB);
     assert(target->layout.reserved[MR_CLASS_SEGMENTS] == 16 * MR_MIB);
     assert(image_has_label(target, "profiled code") && image_has_label(target, "card table"));
 }
@@ -312,14 +312,14 @@ static void check_old(const struct fake_target *target)
     check_any(target);
     assert(image_has_label(target, "bitmap-sized table") && image_has_label(target, "mark stack"));
     assert(image_has_label(target, "region table") && image_has_label(target, "side table"));
-    assert(image_counter(target, "nmt.thread") == 8192);
-    assert(image_counter(target, "metaspace_used") == 8192);
+    assert(fake_counter(target, "nmt.thread") == 8192);
+    assert(fake_counter(target, "metaspace_used") == 8192);
 }
 
 static void check_recent(const struct fake_target *target)
 {
     check_old(target);
-    assert(image_counter(target, "jit_data_allocated") == 6 * MR_KIB);
+    assert(fake_counter(target, "jit_data_allocated") == 6 * MR_KIB);
 }
 
 static void check_stripped_zgc(const struct fake_target *target)

@@ -263,7 +263,7 @@ static void check(const struct fake_target *target)
 
     for (size_t i = 0; i < MR_COUNT_OF(labels); i++)
         assert(image_has_label(target, labels[i]));
-    assert(image_counter(target, "openj9.total") == 5 * MR_MIB);
+    assert(fake_counter(target, "openj9.total") == 5 * MR_MIB);
     assert(target->layout.site_count == 2 && target->layout.warnings.count == 0);
 }
 

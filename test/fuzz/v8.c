@@ -94,7 +94,7 @@ static void check(const struct fake_target *target)
     assert(image_has_label(target, "new space") && image_has_label(target, "old space"));
     assert(image_has_label(target, "code space") && image_has_label(target, "large object space"));
     assert(image_has_label(target, "pooled chunks") && image_has_label(target, "wasm memory"));
-    assert(image_counter(target, "heap_used") != MR_ABSENT);
+    assert(fake_counter(target, "heap_used") != MR_ABSENT);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -4,6 +4,7 @@
  * block, which names the call site.
  */
 #include <stdio.h>
+#include <strings.h>
 
 #include "base/text.h"
 #include "classify/openj9/openj9.h"
@@ -22,32 +23,51 @@
 
 struct mr_j9_category {
     uint64_t address;
-    const struct known_code *known; /* or NULL */
-    int parent;                     /* an earlier index, or -1 */
+    const struct known_category *known; /* or NULL */
+    int parent;                         /* an earlier index, or -1 */
     enum mr_category explains;
     bool has_children, was_used;
     char name[MR_GAUGE_NAME_BYTES];
 };
 
-/* Any other category explains what its parent does. */
-static const struct known_code {
+/* Any other category explains what its parent does. A javacore prints only the name. */
+static const struct known_category {
     uint32_t code;
+    const char *name;
     enum mr_category explains;
     bool is_mapped; /* and so does not come from malloc */
-} known_codes[] = {
-    {0x02, MR_CLASS_SEGMENTS, false},
-    {0x03, MR_SHARED_CLASSES, true},
-    {OMR_CODE | 0x03, MR_GC_DATA, false},
-    {OMR_CODE | 0x04, MR_THREAD_STACKS, false},
-    {OMR_CODE | 0x06, MR_THREAD_STACKS, true},
-    {OMR_CODE | 0x09, MR_RUNTIME_OTHER, false}, /* the unused part of the heaps below 4 GiB */
-    {OMR_CODE | 0x0a, MR_HEAP, true},
-    {OMR_CODE | 0x0b, MR_JIT_DATA, false},
-    {OMR_CODE | 0x0c, MR_CODE_CACHE, true},
-    {OMR_CODE | 0x11, MR_CLASS_SEGMENTS, false}, /* these two moved to OMR after 0.59 */
-    {OMR_CODE | 0x12, MR_SHARED_CLASSES, true},
-    {OMR_CODE | 0x13, MR_HEAP, true}, /* since 0.60: the balanced collector's large arrays */
+} known_categories[] = {
+    {0x02, "Classes", MR_CLASS_SEGMENTS, false},
+    {0x03, "Shared Class Cache", MR_SHARED_CLASSES, true},
+    {OMR_CODE | 0x03, "Memory Manager (GC)", MR_GC_DATA, false},
+    {OMR_CODE | 0x04, "Threads", MR_THREAD_STACKS, false},
+    {OMR_CODE | 0x06, "Native Stack", MR_THREAD_STACKS, true},
+    {OMR_CODE | 0x09, "Unused <32bit allocation regions", MR_RUNTIME_OTHER, false},
+    {OMR_CODE | 0x0a, "Java Heap", MR_HEAP, true},
+    {OMR_CODE | 0x0b, "JIT", MR_JIT_DATA, false},
+    {OMR_CODE | 0x0c, "JIT Code Cache", MR_CODE_CACHE, true},
+    {OMR_CODE | 0x11, "Classes", MR_CLASS_SEGMENTS, false}, /* these two moved to OMR after 0.59 */
+    {OMR_CODE | 0x12, "Shared Class Cache", MR_SHARED_CLASSES, true},
+    {OMR_CODE | 0x13, "Java Heap Sparse", MR_HEAP, true}, /* since 0.60: balanced's large arrays */
 };
+
+enum mr_category mr_j9_category_explains(const char *name)
+{
+    for (size_t i = 0; i < MR_COUNT_OF(known_categories); i++) {
+        if (strcasecmp(name, known_categories[i].name) == 0)
+            return known_categories[i].explains;
+    }
+    return MR_UNKNOWN;
+}
+
+/* A name that is too long is cut where any counter's name would be. */
+bool mr_j9_name_counter(char counter[MR_GAUGE_NAME_BYTES], const char *parent, char *name)
+{
+    /* In a counter's name a dot parts the levels, and one category is "sun.misc.Unsafe". */
+    for (char *dot = name; (dot = strchr(dot, '.'));)
+        *dot = '_';
+    return snprintf(counter, MR_GAUGE_NAME_BYTES, "%s.%s", parent, name) >= 0;
+}
 
 /* The address of the OMRMemCategory with that code; 0 if the VM has none. */
 static uint64_t find_category(struct mr_vm_reader *reader, uint64_t control, uint32_t code)
@@ -84,18 +104,14 @@ static void add_category(struct mr_vm_reader *reader, struct mr_j9 *j9, uint64_t
         return;
     }
 
-    for (size_t i = 0; i < MR_COUNT_OF(known_codes); i++) {
-        if (known_codes[i].code == code)
-            added.known = &known_codes[i];
+    for (size_t i = 0; i < MR_COUNT_OF(known_categories); i++) {
+        if (known_categories[i].code == code)
+            added.known = &known_categories[i];
     }
     if (parent >= 0) {
         struct mr_j9_category *above = &j9->categories.items[parent];
 
-        /* In a counter's name a dot parts the levels, and one category is "sun.misc.Unsafe". */
-        for (char *dot = name; (dot = strchr(dot, '.'));)
-            *dot = '_';
-        /* A name that is too long is cut where any counter's name would be. */
-        reader->failed |= snprintf(added.name, sizeof(added.name), "%s.%s", above->name, name) < 0;
+        reader->failed |= !mr_j9_name_counter(added.name, above->name, name);
         added.explains = added.known ? added.known->explains : above->explains;
         above->has_children = true;
     }

@@ -190,31 +190,6 @@ static int read_cache_end(struct parser *parser, char *text)
     return add_range(parser, parser->cache_start, end, MR_SHARED_CLASSES, "shared class cache");
 }
 
-/* allocations.c does this by a category's code, which a javacore does not print. */
-static enum mr_category explained_by(const char *name, enum mr_category by_parent)
-{
-    static const struct {
-        const char *name;
-        enum mr_category explains;
-    } known[] = {
-        {"Memory Manager (GC)", MR_GC_DATA},
-        {"Threads", MR_THREAD_STACKS},
-        {"Unused <32bit allocation regions", MR_RUNTIME_OTHER},
-        {"Java Heap", MR_HEAP},
-        {"Java Heap Sparse", MR_HEAP},
-        {"JIT", MR_JIT_DATA},
-        {"JIT Code Cache", MR_CODE_CACHE},
-        {"Classes", MR_CLASS_SEGMENTS},
-        {"Shared Class Cache", MR_SHARED_CLASSES},
-    };
-
-    for (size_t i = 0; i < MR_COUNT_OF(known); i++) {
-        if (strcasecmp(name, known[i].name) == 0)
-            return known[i].explains;
-    }
-    return by_parent;
-}
-
 /* A sum over several kinds of memory, such as "VM", says nothing about malloc. */
 static void mark_parents_mixed(struct parser *parser, int depth)
 {
@@ -255,12 +230,12 @@ static int read_category(struct parser *parser, int depth, char *text)
     if (depth > 1) {
         const struct level *parent = &parser->levels[depth - 1];
 
-        level.explains = explained_by(name, parent->explains);
-        if (explained_by(name, MR_UNKNOWN) != MR_UNKNOWN)
+        level.explains = mr_j9_category_explains(name);
+        if (level.explains == MR_UNKNOWN)
+            level.explains = parent->explains;
+        else
             mark_parents_mixed(parser, depth);
-        for (char *dot = name; (dot = strchr(dot, '.'));)
-            *dot = '_';
-        if (snprintf(level.name, sizeof(level.name), "%s.%s", parent->name, name) < 0)
+        if (!mr_j9_name_counter(level.name, parent->name, name))
             return -EBADMSG;
     }
     parser->levels[depth] = level;

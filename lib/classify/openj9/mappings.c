@@ -90,9 +90,18 @@ int mr_javacore_match(const struct mr_javacore *core, const struct mr_space *spa
     return 0;
 }
 
-void mr_j9_claim_from_javacore(struct mr_classify_ctx *ctx)
+void mr_j9_use_javacore(struct mr_classify_ctx *ctx, const struct mr_j9 *j9)
 {
     struct mr_span heap = {UINT64_MAX, 0};
+
+    if (!ctx->javacore->is_complete)
+        mr_classify_warn(ctx, "javacore_cut_off",
+                         "the javacore is cut short, and was used as far as it goes. Segments that "
+                         "it no longer lists count under other categories");
+    if (!mr_gauges_find(&ctx->layout->gauges, MR_J9_TOTAL_COUNTER))
+        mr_gauges_merge(&ctx->layout->gauges, &ctx->javacore->counters);
+    if (j9->lists_were_read)
+        return;
 
     MR_FOR_EACH(range, &ctx->javacore->ranges) {
         const char *label = range->label;

@@ -5,8 +5,6 @@
  */
 #include "classify/openj9/openj9.h"
 
-#include "classify/openj9/javacore.h"
-
 #define SCRATCH_SEGMENT_BYTES (16 * MR_MIB)
 #define SCRATCH_BYTES_MAX (256 * MR_MIB) /* for one compilation */
 
@@ -58,17 +56,8 @@ static void claim_from_tables(struct mr_classify_ctx *ctx, void *state)
         ctx->layout->runtime = MR_RUNTIME_OPENJ9;
     if (libj9vm && ctx->readable && find_vm(ctx, j9, libj9vm))
         claim_from_lists(ctx, j9);
-    if (!ctx->javacore)
-        return;
-
-    if (!ctx->javacore->is_complete)
-        mr_classify_warn(ctx, "javacore_cut_off",
-                         "the javacore is cut short, and was used as far as it goes. Segments that "
-                         "it no longer lists count under other categories");
-    if (!mr_gauges_find(&ctx->layout->gauges, MR_J9_TOTAL_COUNTER))
-        mr_gauges_merge(&ctx->layout->gauges, &ctx->javacore->counters);
-    if (!j9->lists_were_read)
-        mr_j9_claim_from_javacore(ctx);
+    if (ctx->javacore)
+        mr_j9_use_javacore(ctx, j9);
 }
 
 static bool needs_guesses(const struct mr_classify_ctx *ctx, const struct mr_j9 *j9)

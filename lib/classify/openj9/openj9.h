@@ -175,6 +175,13 @@ uint64_t mr_j9_port_globals(struct mr_vm_reader *reader, uint64_t vm);
 
 /* allocations.c */
 
+/* What the VM's category of that name explains; MR_UNKNOWN if that is the same as for its parent.
+ */
+enum mr_category mr_j9_category_explains(const char *name);
+
+/* Makes the name of a category's counter from that of its parent's. `name` is edited. */
+bool mr_j9_name_counter(char counter[MR_GAUGE_NAME_BYTES], const char *parent, char *name);
+
 /*
  * Reports a counter for each of the VM's memory categories that has had bytes, such as openj9.jit,
  * openj9.jit.jit_data_cache and openj9.jit.other. Also sets `allocated_bytes`, or makes it absent.
@@ -192,5 +199,7 @@ void mr_j9_find_sites(struct mr_classify_ctx *ctx, const struct mr_j9 *j9);
 /* The pid in the name of a file that the VM made to disclaim memory to; 0 for another mapping. */
 pid_t mr_j9_disclaim_file_pid(const struct mr_mapping *mapping);
 
-void mr_j9_claim_from_javacore(struct mr_classify_ctx *ctx);
+/* Takes from ctx->javacore the counters and the ranges that the running VM has not given. */
+void mr_j9_use_javacore(struct mr_classify_ctx *ctx, const struct mr_j9 *j9);
+
 void mr_j9_guess_from_smaps(struct mr_classify_ctx *ctx);

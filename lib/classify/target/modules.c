@@ -2,7 +2,6 @@
 #include <libelf.h>
 
 #include "base/text.h"
-#include "classify/driver.h"
 #include "classify/target/read.h"
 
 #define PROGRAM_HEADERS_MAX 64

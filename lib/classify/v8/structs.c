@@ -1,20 +1,22 @@
 /* Reads and validates a chunk's metadata and its Space, in each version of V8 that we know. */
 #include "classify/v8/v8.h"
 
-/* In bytes. */
-struct mr_v8_offsets {
+/* All offsets are in bytes. These are in a chunk's metadata, and seldom change. */
+struct page_offsets {
     bool detached;  /* the metadata comes from malloc, and the chunk's second word points at it */
     unsigned flags; /* in the chunk */
-    struct {
-        unsigned size, heap, area_start, area_end, allocated, high_water, owner;
-        unsigned next; /* the previous page follows */
-    } page;
+    unsigned size, heap, area_start, area_end, allocated, high_water, owner;
+};
+
+struct mr_v8_offsets {
+    const struct page_offsets *page;
+    unsigned next_page; /* in the metadata; the previous page follows */
     struct {
         unsigned first; /* of its pages; the last page follows */
         unsigned paged_used, large_used;
         unsigned is_to_space; /* the current page follows */
     } space;
-    enum mr_v8_kind kinds[13]; /* by AllocationSpace */
+    const enum mr_v8_kind *kinds; /* by AllocationSpace */
 };
 
 /* BaseSpace is alike in every version. */
@@ -29,86 +31,34 @@ enum {
 #define FROM_PAGE 0x8 /* a chunk's flag: in the idle semispace */
 #define CHUNK_BYTES_MAX (16 * MR_GIB)
 
+#define SPACE_IDS 13
 #define FIRST_KINDS MR_V8_NO_CHUNK, MR_V8_NEW, MR_V8_OLD, MR_V8_CODE, MR_V8_SHARED
 #define LARGE_KINDS MR_V8_NEW_LARGE, MR_V8_LARGE, MR_V8_CODE_LARGE, MR_V8_SHARED_LARGE
-#define KINDS_UP_TO_V8_10                                                            \
-    MR_V8_NO_CHUNK, MR_V8_OLD, MR_V8_CODE, MR_V8_MAP, MR_V8_LARGE, MR_V8_CODE_LARGE, \
-        MR_V8_NEW_LARGE, MR_V8_NEW
 
+/* The number in a name is the first version of V8 that we know to have that layout. */
+static const enum mr_v8_kind kinds_9[SPACE_IDS] = {MR_V8_NO_CHUNK,  MR_V8_OLD,   MR_V8_CODE,
+                                                   MR_V8_MAP,       MR_V8_LARGE, MR_V8_CODE_LARGE,
+                                                   MR_V8_NEW_LARGE, MR_V8_NEW};
+static const enum mr_v8_kind kinds_11[SPACE_IDS] = {FIRST_KINDS, LARGE_KINDS};
+static const enum mr_v8_kind kinds_12[SPACE_IDS] = {FIRST_KINDS, MR_V8_TRUSTED, LARGE_KINDS,
+                                                    MR_V8_TRUSTED_LARGE};
+static const enum mr_v8_kind kinds_13[SPACE_IDS] = {FIRST_KINDS,         MR_V8_TRUSTED,
+                                                    MR_V8_TRUSTED,       LARGE_KINDS,
+                                                    MR_V8_TRUSTED_LARGE, MR_V8_TRUSTED_LARGE};
+
+/* detached, flags, size, heap, area_start, area_end, allocated, high_water, owner */
+static const struct page_offsets page_9 = {false, 8, 0, 16, 24, 32, 40, 56, 64};
+static const struct page_offsets page_12 = {false, 0, 16, 24, 32, 40, 48, 64, 72};
+static const struct page_offsets page_13 = {true, 0, 48, 64, 72, 56, 24, 40, 80};
+
+/* page, next_page, {first, paged_used, large_used, is_to_space}, kinds */
 static const struct mr_v8_offsets versions[] = {
-    /* V8 9.4, in Node 16 */
-    {.flags = 8,
-     .page = {.size = 0,
-              .heap = 16,
-              .area_start = 24,
-              .area_end = 32,
-              .allocated = 40,
-              .high_water = 56,
-              .owner = 64,
-              .next = 216},
-     .space = {.first = 184, .paged_used = 296, .large_used = 232, .is_to_space = 256},
-     .kinds = {KINDS_UP_TO_V8_10}},
-    /* V8 10.2, in Node 18 */
-    {.flags = 8,
-     .page = {.size = 0,
-              .heap = 16,
-              .area_start = 24,
-              .area_end = 32,
-              .allocated = 40,
-              .high_water = 56,
-              .owner = 64,
-              .next = 232},
-     .space = {.first = 168, .paged_used = 272, .large_used = 216, .is_to_space = 248},
-     .kinds = {KINDS_UP_TO_V8_10}},
-    /* V8 11.3, in Node 20 */
-    {.flags = 8,
-     .page = {.size = 0,
-              .heap = 16,
-              .area_start = 24,
-              .area_end = 32,
-              .allocated = 40,
-              .high_water = 56,
-              .owner = 64,
-              .next = 264},
-     .space = {.first = 40, .paged_used = 152, .large_used = 96, .is_to_space = 128},
-     .kinds = {FIRST_KINDS, LARGE_KINDS}},
-    /* V8 12.4, in Node 22 */
-    {.page = {.size = 16,
-              .heap = 24,
-              .area_start = 32,
-              .area_end = 40,
-              .allocated = 48,
-              .high_water = 64,
-              .owner = 72,
-              .next = 264},
-     .space = {.first = 40, .paged_used = 112, .large_used = 96, .is_to_space = 128},
-     .kinds = {FIRST_KINDS, MR_V8_TRUSTED, LARGE_KINDS, MR_V8_TRUSTED_LARGE}},
-    /* V8 13.6, in Node 24 */
-    {.detached = true,
-     .page = {.size = 48,
-              .heap = 64,
-              .area_start = 72,
-              .area_end = 56,
-              .allocated = 24,
-              .high_water = 40,
-              .owner = 80,
-              .next = 264},
-     .space = {.first = 40, .paged_used = 120, .large_used = 104, .is_to_space = 104},
-     .kinds = {FIRST_KINDS, MR_V8_TRUSTED, MR_V8_TRUSTED, LARGE_KINDS, MR_V8_TRUSTED_LARGE,
-               MR_V8_TRUSTED_LARGE}},
-    /* V8 14.6, in Node 26 */
-    {.detached = true,
-     .page = {.size = 48,
-              .heap = 64,
-              .area_start = 72,
-              .area_end = 56,
-              .allocated = 24,
-              .high_water = 40,
-              .owner = 80,
-              .next = 256},
-     .space = {.first = 40, .paged_used = 104, .large_used = 88, .is_to_space = 88},
-     .kinds = {FIRST_KINDS, MR_V8_TRUSTED, MR_V8_TRUSTED, LARGE_KINDS, MR_V8_TRUSTED_LARGE,
-               MR_V8_TRUSTED_LARGE}},
+    {&page_9, 216, {184, 296, 232, 256}, kinds_9},  /* V8 9.4, in Node 16 */
+    {&page_9, 232, {168, 272, 216, 248}, kinds_9},  /* V8 10.2, in Node 18 */
+    {&page_9, 264, {40, 152, 96, 128}, kinds_11},   /* V8 11.3, in Node 20 */
+    {&page_12, 264, {40, 112, 96, 128}, kinds_12},  /* V8 12.4, in Node 22 */
+    {&page_13, 264, {40, 120, 104, 104}, kinds_13}, /* V8 13.6, in Node 24 */
+    {&page_13, 256, {40, 104, 88, 88}, kinds_13},   /* V8 14.6, in Node 26 */
 };
 
 static uint64_t field(const uint64_t *words, size_t offset)
@@ -131,23 +81,23 @@ int mr_v8_read_page(struct mr_classify_ctx *ctx, const struct mr_v8_offsets *off
 
     if (result < 0)
         return result;
-    const struct mr_span area = {field(words, offsets->page.area_start),
-                                 field(words, offsets->page.area_end)};
+    const struct mr_span area = {field(words, offsets->page->area_start),
+                                 field(words, offsets->page->area_end)};
     const uint64_t start = area.start - area.start % MR_V8_CHUNK_BYTES;
-    const uint64_t size = field(words, offsets->page.size);
+    const uint64_t size = field(words, offsets->page->size);
 
     *page = (struct mr_v8_page){
         .metadata = metadata,
-        .heap = field(words, offsets->page.heap),
-        .owner = field(words, offsets->page.owner),
-        .next = field(words, offsets->page.next),
-        .previous = field(words, offsets->page.next + sizeof(uint64_t)),
+        .heap = field(words, offsets->page->heap),
+        .owner = field(words, offsets->page->owner),
+        .next = field(words, offsets->next_page),
+        .previous = field(words, offsets->next_page + sizeof(uint64_t)),
         .chunk = {start, start + size},
         .area = area,
-        .allocated = field(words, offsets->page.allocated),
-        .high_water = start + field(words, offsets->page.high_water),
+        .allocated = field(words, offsets->page->allocated),
+        .high_water = start + field(words, offsets->page->high_water),
     };
-    const bool valid = (offsets->detached || metadata == start) && size <= CHUNK_BYTES_MAX &&
+    const bool valid = (offsets->page->detached || metadata == start) && size <= CHUNK_BYTES_MAX &&
                        size % ctx->space->page_size == 0 && start < area.start &&
                        area.start < area.end && area.end <= page->chunk.end;
     return valid ? 0 : -EINVAL;
@@ -188,7 +138,8 @@ static void read_new_space(struct mr_classify_ctx *ctx, const struct mr_v8_offse
     if ((uint32_t)field(words, offsets->space.is_to_space) == 1)
         space->current = field(words, offsets->space.is_to_space + sizeof(uint64_t));
     else if (space->first != 0 && mr_v8_read_page(ctx, offsets, space->first, &first) == 0 &&
-             mr_read_word(ctx, first.chunk.start + offsets->flags, &flags) && !(flags & FROM_PAGE))
+             mr_read_word(ctx, first.chunk.start + offsets->page->flags, &flags) &&
+             !(flags & FROM_PAGE))
         space->used = MR_ABSENT;
 }
 
@@ -204,7 +155,7 @@ static int read_space_head(struct mr_classify_ctx *ctx, const struct mr_v8_offse
     if (result < 0)
         return result;
     const uint32_t id = (uint32_t)field(words, SPACE_ID);
-    if (id >= MR_COUNT_OF(offsets->kinds) || offsets->kinds[id] < MR_V8_NEW)
+    if (id >= SPACE_IDS || offsets->kinds[id] < MR_V8_NEW)
         return -EINVAL;
     *space = (struct mr_v8_space){
         .kind = offsets->kinds[id],
@@ -240,7 +191,7 @@ enum mr_v8_kind mr_v8_read_chunk(struct mr_classify_ctx *ctx, const struct mr_v8
     struct mr_v8_space space;
     int result = 0;
 
-    if (offsets->detached)
+    if (offsets->page->detached)
         result = read_words(ctx, address + sizeof(uint64_t), &metadata, sizeof(metadata));
     if (result >= 0)
         result = mr_v8_read_page(ctx, offsets, metadata, page);

@@ -70,13 +70,6 @@ bool image_has_label(const struct fake_target *target, const char *label)
     return false;
 }
 
-uint64_t image_counter(const struct fake_target *target, const char *name)
-{
-    const struct mr_gauge *gauge = mr_gauges_find(&target->layout.gauges, name);
-
-    return gauge ? gauge->bytes : MR_ABSENT;
-}
-
 static struct image build(const struct image_kind *kind)
 {
     void *target = NULL;

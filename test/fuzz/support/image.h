@@ -51,4 +51,3 @@ uint64_t image_offset(struct image *image, const char *type, const char *name, u
 #define SET(image, object, type, name, value) PUT(image, INNER(image, object, type, name, 8), value)
 
 bool image_has_label(const struct fake_target *target, const char *label);
-uint64_t image_counter(const struct fake_target *target, const char *name); /* or MR_ABSENT */

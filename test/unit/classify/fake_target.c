@@ -375,7 +375,8 @@ void fake_check_layout(const struct fake_target *target)
 
 void fake_classify(struct fake_target *target, bool thorough)
 {
-    const struct mr_classify_options options = {.thorough = thorough};
+    const struct mr_classify_options options = {.thorough = thorough,
+                                                .exhaustive = target->exhaustive};
 
     count_pages(target);
     target->reads = target->opens = 0;
@@ -401,11 +402,14 @@ uint64_t fake_rss(const struct fake_target *target, enum mr_category category)
     return target->layout.categories[category].rss;
 }
 
+uint64_t fake_counter(const struct fake_target *target, const char *name)
+{
+    const struct mr_gauge *counter = mr_gauges_find(&target->layout.gauges, name);
+
+    return counter ? counter->bytes : MR_ABSENT;
+}
+
 bool fake_has_warning(const struct fake_target *target, const char *code)
 {
-    MR_FOR_EACH(warning, &target->layout.warnings) {
-        if (strcmp(warning->code, code) == 0)
-            return true;
-    }
-    return false;
+    return mr_warnings_find(&target->layout.warnings, code) != NULL;
 }

@@ -1,5 +1,4 @@
-/* What the classifiers ask of a large target must not grow with memory that is not their concern.
- */
+/* The classifiers' work must not grow with memory that is not their concern. */
 #include "base/macros.h"
 #include "classify/fake_target.h"
 

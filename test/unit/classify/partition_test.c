@@ -3,7 +3,7 @@
 
 #include "base/array.h"
 #include "chance.h"
-#include "classify/driver.h"
+#include "classify/classifier.h"
 #include "classify/fake_target.h"
 
 #define PAGES 256

@@ -2,7 +2,7 @@
 
 #define BSS (FAKE_BASE + 2 * FAKE_PAGE)
 
-/* Four pages of bss, two of them resident, merged with a stranger's 92, of which 10 are. */
+/* Four pages of bss, two of them resident, merged with another mapping's 92, of which 10 are. */
 static void load_with_merged_bss(struct fake_target *target)
 {
     fake_library(target, FAKE_BASE, "/fake/plugin", NULL, 4 * FAKE_PAGE - 100);

@@ -93,14 +93,14 @@ static void recording_searches_a_little_at_a_time(void **state)
     }
     assert_in_range(samples, 2, 8);
 
-    /* One at the top of the stranger is found at once. */
+    /* One at the top of the foreign mapping is found at once. */
     put_block(target, FAKE_BASE + 16 * UNIT - BLOCK);
     set_totals(target, recent, 3);
     fake_classify(target, false);
     assert_int_equal(blocks_found(target), 3);
     assert_in_range(target->reads, 1, 20);
 
-    /* So is one above a stranger of a round size. */
+    /* So is one above a foreign mapping of a round size. */
     put_block(target, FAKE_BASE + BLOCK + 8 * UNIT);
     set_totals(target, recent, 4);
     fake_classify(target, false);

@@ -181,9 +181,7 @@ static void arenas_of_go_and_named_mappings_are_no_heaps(void **state)
 static uint64_t sample_in_use(void)
 {
     fake_classify(target, false);
-    const struct mr_gauge *gauge = mr_gauges_find(&target->layout.gauges, "malloc_in_use");
-
-    return gauge ? gauge->bytes : MR_ABSENT;
+    return fake_counter(target, "malloc_in_use");
 }
 
 static void malloc_that_has_no_arena_yet(void **state)
@@ -273,7 +271,7 @@ static void leave_the_break(uint64_t first, uint64_t top_end, uint64_t system)
 
 static void main_arena_outside_the_break(void **state)
 {
-    const uint64_t stranger = BLOCKS + MR_MIB;
+    const uint64_t foreign = BLOCKS + MR_MIB;
     const uint64_t oldest = BLOCKS + 3 * MR_MIB;
 
     load_libc(state, v2_36);
@@ -281,14 +279,14 @@ static void main_arena_outside_the_break(void **state)
     fake_map(target, BREAK, MR_MIB, FAKE_RW, "[heap]");
     fake_map(target, BLOCKS, 4 * MR_MIB, FAKE_RW, "");
     put_segment(BLOCKS, true);
-    fake_write_word(target, stranger + 8, FAKE_PAGE | 1); /* it starts as a segment does */
+    fake_write_word(target, foreign + 8, FAKE_PAGE | 1); /* it starts as a segment does */
     put_segment(oldest - MR_MIB, false);
     put_segment(oldest, false);
     leave_the_break(oldest, BLOCKS + MR_MIB, 3 * MR_MIB);
 
     fake_classify(target, false);
     assert_int_equal(target->layout.reserved[MR_MALLOC_ARENAS], 4 * MR_MIB);
-    assert_int_equal(fake_range_at(target, stranger)->category, MR_UNKNOWN);
+    assert_int_equal(fake_range_at(target, foreign)->category, MR_UNKNOWN);
     assert_string_equal(fake_range_at(target, oldest)->label, "main arena");
     assert_string_equal(fake_range_at(target, BREAK)->label, "[heap]");
 

@@ -79,10 +79,10 @@ static void add_code(struct fake_target *target)
 
 static uint64_t heap_used(const struct fake_target *target)
 {
-    const struct mr_gauge *gauge = mr_gauges_find(&target->layout.gauges, "heap_used");
+    const struct mr_gauge *counter = mr_gauges_find(&target->layout.gauges, "heap_used");
 
-    assert_non_null(gauge);
-    return gauge->bytes;
+    assert_non_null(counter);
+    return counter->bytes;
 }
 
 static void labels_spaces_and_counts_used_bytes(void **state)

@@ -1,3 +1,4 @@
+/* Counting malloc's free chunks, in sound and in damaged bins. */
 #include "classify/fake_target.h"
 
 #define LIBC (FAKE_BASE + 64 * MR_GIB)
@@ -12,13 +13,13 @@
 #define FAST (HEAP + 2 * MR_MIB)
 #define ALL_FREE (TOP_SIZE + BIG_SIZE + 1024)
 
-static uint64_t body; /* the address of `top` */
+static uint64_t top_field; /* the address of `top` */
 
 /* Makes the unsorted bin a list of `count` chunks, `stride` apart. */
 static void list_chunks(struct fake_target *target, uint64_t first, uint64_t size, uint64_t count,
                         uint64_t stride)
 {
-    uint64_t previous = body;
+    uint64_t previous = top_field;
 
     for (uint64_t chunk = first; chunk < first + count * stride; chunk += stride) {
         fake_write_word(target, previous + 16, chunk);
@@ -27,8 +28,8 @@ static void list_chunks(struct fake_target *target, uint64_t first, uint64_t siz
         fake_write_word(target, chunk + size, size);
         previous = chunk;
     }
-    fake_write_word(target, previous + 16, body);
-    fake_write_word(target, body + 24, previous);
+    fake_write_word(target, previous + 16, top_field);
+    fake_write_word(target, top_field + 24, previous);
 }
 
 static void link_fast(struct fake_target *target, uint64_t chunk, uint64_t next, bool masked)
@@ -39,7 +40,7 @@ static void link_fast(struct fake_target *target, uint64_t chunk, uint64_t next,
 
 static void set_top(struct fake_target *target, uint64_t top)
 {
-    fake_write_word(target, body, top);
+    fake_write_word(target, top_field, top);
     fake_write_word(target, top + 8, (HEAP + HEAP_SIZE - top) | 1);
 }
 
@@ -54,18 +55,18 @@ static void build(struct fake_target *target, uint64_t head_size, bool masked)
     fake_map(target, HEAP, HEAP_SIZE, FAKE_RW, "[heap]");
     fake_touch(target, HEAP, HEAP_SIZE);
 
-    body = ARENA + head_size;
-    for (uint64_t bin = body; bin < body + UINT64_C(127) * 16; bin += 16) {
+    top_field = ARENA + head_size;
+    for (uint64_t bin = top_field; bin < top_field + UINT64_C(127) * 16; bin += 16) {
         fake_write_word(target, bin + 16, bin);
         fake_write_word(target, bin + 24, bin);
     }
-    fake_write_word(target, body + 2064, ARENA);
-    fake_write_word(target, body + 2088, HEAP_SIZE);
+    fake_write_word(target, top_field + 2064, ARENA);
+    fake_write_word(target, top_field + 2088, HEAP_SIZE);
     set_top(target, TOP);
     list_chunks(target, BIG, BIG_SIZE, 1, MR_MIB);
     if (head_size < 80)
         return;
-    fake_write_word(target, body - 80, FAST);
+    fake_write_word(target, top_field - 80, FAST);
     for (uint64_t at = 0; at < 1024; at += 32)
         link_fast(target, FAST + at, at + 32 < 1024 ? FAST + at + 32 : 0, masked);
 }
@@ -82,9 +83,9 @@ static void assert_complete(struct fake_target *target, uint64_t unused)
 static uint64_t sample_free(struct fake_target *target)
 {
     fake_classify(target, false);
-    const struct mr_gauge *gauge = mr_gauges_find(&target->layout.gauges, "malloc_free");
-    assert_non_null(gauge);
-    return gauge->bytes;
+    const struct mr_gauge *counter = mr_gauges_find(&target->layout.gauges, "malloc_free");
+    assert_non_null(counter);
+    return counter->bytes;
 }
 
 static void assert_incomplete(struct fake_target *target)
@@ -97,13 +98,13 @@ static void assert_incomplete(struct fake_target *target)
     assert_int_equal(sample_free(target), MR_ABSENT);
 }
 
-static void masked_links(void **state)
+static void fastbins_with_safe_linking(void **state)
 {
     build(*state, 96, true);
     assert_complete(*state, ALL_FREE);
 }
 
-static void plain_links_and_a_shorter_head(void **state)
+static void fastbins_before_safe_linking(void **state)
 {
     build(*state, 88, false);
     assert_complete(*state, ALL_FREE);
@@ -115,7 +116,7 @@ static void no_fastbins(void **state)
     assert_complete(*state, TOP_SIZE + BIG_SIZE);
 }
 
-static void unknown_shape(void **state)
+static void unknown_layout(void **state)
 {
     build(*state, 48, true);
     assert_incomplete(*state);
@@ -135,7 +136,7 @@ static void cycle_in_a_bin(void **state)
     assert_incomplete(*state);
 }
 
-static void wild_words(void **state)
+static void wild_links_and_sizes(void **state)
 {
     const uint64_t wild[] = {0, 1, 4096, HEAP + 8, UINT64_MAX - 15, UINT64_MAX};
 
@@ -153,7 +154,7 @@ static void wild_words(void **state)
 static void ring_that_does_not_close(void **state)
 {
     build(*state, 96, true);
-    fake_write_word(*state, body + 2064, HEAP);
+    fake_write_word(*state, top_field + 2064, HEAP);
     assert_incomplete(*state);
 }
 
@@ -179,7 +180,7 @@ static void held_lock_is_waited_for(void **state)
     assert_true(target->reads > reads);
 }
 
-static void recording_rations_its_walks(void **state)
+static void recording_limits_its_reads(void **state)
 {
     struct fake_target *target = *state;
     size_t reads = 0;
@@ -220,7 +221,7 @@ static void recording_keeps_up_with_a_growing_process(void **state)
     }
 }
 
-static void recording_finds_a_change_that_left_no_sign(void **state)
+static void recording_rechecks_an_arena_that_looks_unchanged(void **state)
 {
     struct fake_target *target = *state;
 
@@ -233,22 +234,46 @@ static void recording_finds_a_change_that_left_no_sign(void **state)
     assert_int_equal(sample_free(target), TOP_SIZE + 2 * MR_KIB);
 }
 
+static void exhaustive_sample_counts_more_chunks_than_an_ordinary_one(void **state)
+{
+    struct fake_target *target = *state;
+    const uint64_t count = 40000, chunks = HEAP + MR_GIB;
+
+    build(target, 8, true);
+    fake_map(target, chunks, 40 * MR_MIB, FAKE_RW, "");
+    list_chunks(target, chunks, 32, count, 1024);
+    target->exhaustive = true;
+    assert_int_equal(sample_free(target), TOP_SIZE + count * 32);
+
+    /* It leaves the debt of an ordinary sample. The next walk stops at the ordinary limit. */
+    target->exhaustive = false;
+    list_chunks(target, chunks, 32, count - 1, 1024);
+    size_t most_reads = 0;
+    for (int i = 0; i < 280; i++) {
+        assert_int_equal(sample_free(target), MR_ABSENT);
+        most_reads = MR_MAX(most_reads, target->reads);
+    }
+    assert_in_range(most_reads, 32768, 33000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        FAKE_TEST(masked_links),
-        FAKE_TEST(plain_links_and_a_shorter_head),
+        FAKE_TEST(fastbins_with_safe_linking),
+        FAKE_TEST(fastbins_before_safe_linking),
         FAKE_TEST(no_fastbins),
-        FAKE_TEST(unknown_shape),
+        FAKE_TEST(unknown_layout),
         FAKE_TEST(cycle_in_a_fastbin),
         FAKE_TEST(cycle_in_a_bin),
-        FAKE_TEST(wild_words),
+        FAKE_TEST(wild_links_and_sizes),
         FAKE_TEST(ring_that_does_not_close),
         FAKE_TEST(chunk_in_swap),
         FAKE_TEST(held_lock_is_waited_for),
-        FAKE_TEST(recording_rations_its_walks),
+        FAKE_TEST(recording_limits_its_reads),
         FAKE_TEST(recording_keeps_up_with_a_growing_process),
-        FAKE_TEST(recording_finds_a_change_that_left_no_sign),
+        FAKE_TEST(recording_rechecks_an_arena_that_looks_unchanged),
+        cmocka_unit_test_setup_teardown(exhaustive_sample_counts_more_chunks_than_an_ordinary_one,
+                                        fake_setup, fake_teardown),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
