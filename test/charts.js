@@ -242,6 +242,9 @@ const cases = {
       run('memrecorder', ['compare', `${kind}/base`, `${kind}/new`, '-o', file], 1);
     }
     run('memrecorder', ['compare', 'recordings/new', 'recordings/base', '-o', 'shrank.html']);
+    run('memrecorder', ['compare', 'recordings/new', 'recordings/new', '-o', 'same.html']);
+    fs.writeFileSync('light.jsonl', recording(100, []));
+    run('memrecorder', ['compare', 'light.jsonl', 'recordings/new', '--metric', 'rss.mean', '-o', 'unclassified.html'], 1);
 
     for (const file of ['recordings.html', 'reports.html']) {
       await browser.open(file, {height: 2000});
@@ -256,6 +259,10 @@ const cases = {
     await browser.open('recordings.html');
     const values = await valuesAt(browser, 0.45);
     assert.deepEqual([values.rss[2], values.heap[2], values.libraries], ['+40.0 MiB', '+40.0 MiB', ['20.0 MiB', '20.0 MiB', '0 B']]);
+    await browser.open('same.html');
+    assert.deepEqual((await valuesAt(browser, 0.45)).libraries, ['20.0 MiB', '20.0 MiB', '0 B']);
+    await browser.open('unclassified.html');
+    assert.deepEqual((await valuesAt(browser, 0.45)).libraries, ['–', '20.0 MiB', '–'], 'not measured is not 0');
     await browser.open('shrank.html');
     assert.deepEqual((await valuesAt(browser, 0.45)).heap[2], '−40.0 MiB');
 

@@ -78,10 +78,10 @@ write_arenas() {
 @test "a counter is listed under its category only where it fits in it" {
     write_recording 3 1 exit '{rss: (100 * MiB),
         categories: {heap: (60 * MiB), malloc_large: (30 * MiB), malloc_arenas: (10 * MiB)},
-        counters: {heap_used: [50 * MiB, "heap"], malloc_in_use: [38 * MiB, "malloc_arenas"],
-            malloc_free: [MiB, "malloc_arenas"]}}'
+        counters: {heap_used: [50 * MiB, "heap"], malloc_free: [MiB, "malloc_arenas"],
+            malloc_in_use: [38 * MiB, "malloc_arenas"]}}'
     assert_equal "$(sed -n '/^heap/,/^$/p' report.txt | awk 'NF {print $1}' | xargs)" \
-        'heap heap_used malloc_large malloc_arenas counters, malloc_in_use malloc_free'
+        'heap heap_used malloc_large malloc_arenas counters, malloc_free malloc_in_use'
 }
 
 # Four processes share 100 MiB, and each touches all of it by the end. Each has 10 MiB of its own.

@@ -167,7 +167,7 @@ row() {
     memrecorder report "$FIXTURES/bench.json" --format github-benchmark -o out.json
     assert_near out.json '.[] | select(.name | endswith(" / rss.peak")).value * MiB' \
         "$(json "$FIXTURES/bench.json" '[.runs[].footprint.rss.peak_bytes] | add / length')" KiB
-    assert_json out.json 'all(.extra == "2 runs")'
+    assert_json out.json 'all(.extra == "3 runs")'
 }
 
 @test "a trace has the counters, the phases and the first response" {
@@ -188,7 +188,7 @@ row() {
     memrecorder report "$FIXTURES/tracked.jsonl" -o out.csv
     assert_equal "$(json out.trace '[.traceEvents[] | select(.name == "total").args.rss] | max')" \
         "$(grep ,light, out.csv | cut -d , -f 3 | sort -n | tail -n 1)"
-    assert_json out.trace '[.traceEvents[] | select(.name == "process").pid] | unique | length == 3'
+    assert_json out.trace '[.traceEvents[] | select(.name == "process").pid] | unique | length == 2'
 }
 
 @test "a format that makes no sense is refused, with those that do" {

@@ -11,6 +11,7 @@
 const END = 1e7;
 const SPAN_MIN = 100; // Further in, the browser's floats could not place a curve.
 const HEADROOM = 1.1; // for the peak's label
+const HEIGHT_MIN = 8192; // bytes
 const CHARACTER_PIXELS = 7;
 const SNAP_PIXELS = 4;
 const DRAG_PIXELS = 6;
@@ -102,7 +103,7 @@ class Plot {
   layerAt(name, x) {
     const index = nearest(this.stacks[0].points, x);
     const parts = this.stacks.flatMap(({layers}) => layers.filter((layer) => layer.name === name));
-    return index < 0 && this.stacks[0].layers.length ? NaN : parts.reduce((sum, {sizes}) => sum + sizes[index], 0);
+    return index < 0 ? NaN : parts.reduce((sum, {sizes}) => sum + sizes[index], 0);
   }
 
   /**
@@ -149,9 +150,15 @@ class Plot {
     }) : whole));
   }
 
-  /** @type {(from: number, to: number, low: number, high: number, isolated: boolean) => void} */
-  show(from, to, low, high, isolated) {
+  /**
+   * Shows a stretch of time, on a scale that holds all of `peers` in that time.
+   * @type {(from: number, to: number, isolated: boolean, peers: Plot[]) => void}
+   */
+  show(from, to, isolated, peers) {
     const {svg, unit, usPerX} = this;
+    const sizes = peers.flatMap((peer) => peer.sizesIn(from, to, isolated));
+    const low = HEADROOM * sizes.reduce((a, b) => Math.min(a, b), 0);
+    const high = Math.max(HEADROOM * sizes.reduce((a, b) => Math.max(a, b), 0), low + HEIGHT_MIN);
     const {width, height} = svg.getBoundingClientRect();
     const zoomed = to - from < END;
     const across = (/** @type {number} */ x) => (100 * (x - from)) / (to - from);
@@ -238,14 +245,11 @@ class Charts {
   /** @type {(from: number, to: number) => void} */
   zoom(from, to) {
     const span = Math.round(clamp(to - from, Math.max(SPAN_MIN, 1000 / this.plots[0].usPerX), END));
-    const isolated = this.only.size > 0;
     this.from = Math.round(clamp(from, 0, END - span));
     this.to = Math.min(this.from + span, END);
+    // The two sides of a comparison share a scale, and their difference has its own.
     for (const plot of this.plots) {
-      // The two sides share a scale, and their difference has its own.
-      const sizes = this.plots.filter(({signs}) => signs === plot.signs).flatMap((one) => one.sizesIn(this.from, this.to, isolated));
-      const low = HEADROOM * sizes.reduce((a, b) => Math.min(a, b), 0);
-      plot.show(this.from, this.to, low, Math.max(HEADROOM * sizes.reduce((a, b) => Math.max(a, b), 0), low + 8192), isolated);
+      plot.show(this.from, this.to, this.only.size > 0, this.plots.filter(({signs}) => signs === plot.signs));
     }
     byId('reset').hidden = span >= END;
     this.point(null);
@@ -417,7 +421,8 @@ function followOwners(view) {
     shapes(view, '.keys > .faint')[0].textContent = `at ${timeText(x * usPerX, (END * usPerX) / 100)}`;
     for (const key of shapes(view, '.key')) shapes(key, 'b')[0].textContent = sizeText(plot.layerAt(key.dataset.layer ?? '', x));
   };
-  view.addEventListener('pointermove', (event) => read(shapes(view, '.keys')[0].contains(/** @type {Node} */ (event.target)) ? null : plot.shareAt(event)));
+  view.addEventListener('pointermove', (event) => read(event.target === plot.svg ? plot.shareAt(event) : null));
+  new ResizeObserver(() => view.hidden || plot.show(0, END, false, [plot])).observe(view);
   view.addEventListener('pointerleave', () => read(null));
 }
 

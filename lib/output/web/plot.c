@@ -192,7 +192,9 @@ static void put_curves(struct canvas *canvas)
         const struct mr_phrase name = plot->layer_prefix ? mr_phrase("%s%d", plot->layer_prefix, i)
                                                          : mr_phrase("%s", mr_categories[i].name);
 
-        if (!mr_chart_has_layer(canvas->chart, i))
+        /* The last layer is drawn even if it is empty, so that the script finds the gaps. */
+        if (i == MR_CATEGORY_COUNT - 1 ? canvas->chart->stack.count == 0
+                                       : !mr_chart_has_layer(canvas->chart, i))
             continue;
         put_curve(canvas, mr_phrase("layer %s above", name.text).text, i, 1, true);
         if (plot->signs)
