@@ -1,3 +1,4 @@
+/* The resolver of track/symbols.h: its table of files, and its cache of answers. */
 #include "track/symbols.h"
 
 #include <errno.h>
