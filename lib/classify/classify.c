@@ -37,24 +37,24 @@ struct mr_classify_state *mr_classify_new(void)
     return state;
 }
 
-void mr_classify_freep(struct mr_classify_state **pointer)
+void mr_classify_freep(struct mr_classify_state **state)
 {
-    struct mr_classify_state *state = *pointer;
+    struct mr_classify_state *old = *state;
 
-    if (!state)
+    if (!old)
         return;
     for (size_t i = 0; i < MR_COUNT_OF(classifiers); i++) {
-        if (state->states[i] && classifiers[i]->free_state)
-            classifiers[i]->free_state(state->states[i]);
-        free(state->states[i]);
+        if (old->states[i] && classifiers[i]->free_state)
+            classifiers[i]->free_state(old->states[i]);
+        free(old->states[i]);
     }
-    free(state->ctx.modules.items);
-    free(state->ctx.settled.items);
-    free(state->ctx.pending.items);
-    free(state->ctx.merged.items);
-    free(state->ctx.unrecognised.items);
-    free(state->ctx.module_files.items);
-    mr_freep(pointer);
+    free(old->ctx.modules.items);
+    free(old->ctx.settled.items);
+    free(old->ctx.pending.items);
+    free(old->ctx.merged.items);
+    free(old->ctx.unrecognised.items);
+    free(old->ctx.module_files.items);
+    mr_freep(state);
 }
 
 static bool check_readable(struct mr_classify_ctx *ctx)

@@ -142,6 +142,7 @@ static void name_owners(struct mr_classify_ctx *ctx, void *state)
     MR_FOR_EACH(mapping, &tracker->copy.mappings) {
         const struct mr_span span = {mapping->start, mapping->end};
         const char *name = mr_region_owner_name(&tracker->copy, mapping->owner);
+
         if (mapping->owner != MR_TRACK_NO_MODULE && mr_unclaimed_bytes(ctx, span) > 0)
             mr_claim(ctx, span, MR_UNKNOWN, MR_EVIDENCE_NONE, mr_copy_label(ctx, name));
     }

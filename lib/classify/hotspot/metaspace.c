@@ -25,13 +25,13 @@ enum {
 /* Up to Java 15 a symbol points to a list. From 16 it points to a context, which has the list. */
 static const struct root {
     enum mr_hotspot_symbol symbol;
-    const char *label;
     bool is_context;
+    const char *label;
 } roots[] = {
-    {MR_HS_SPACE_LIST, "metaspace", false},
-    {MR_HS_CLASS_SPACE_LIST, "class space", false},
-    {MR_HS_NONCLASS_CONTEXT, "metaspace", true},
-    {MR_HS_CLASS_CONTEXT, "class space", true},
+    {MR_HS_SPACE_LIST, false, "metaspace"},
+    {MR_HS_CLASS_SPACE_LIST, false, "class space"},
+    {MR_HS_NONCLASS_CONTEXT, true, "metaspace"},
+    {MR_HS_CLASS_CONTEXT, true, "class space"},
 };
 
 /* A null pointer gives 0: a VM without compressed class pointers has no class space. */
