@@ -116,6 +116,9 @@ static int prepare_targets(struct loop *loop, const struct daemon_config *config
     struct search *search = calloc(1, sizeof(*search));
     if (search && daemon_finder_new(&search->finder, config) < 0)
         mr_freep(&search);
+    mr_scanner_update(&loop->shared.group.scanner);
+    if (search)
+        daemon_finder_prepare(search->finder, &loop->shared.group.scanner);
     return daemon_start_job(&next->search, (struct mr_job){run_search, free_search, search},
                             &loop->shared, NULL);
 }
@@ -150,9 +153,13 @@ static void collect_search(struct targets *targets)
 }
 
 /* Does what is due, and returns when to be called again. */
-static int64_t tick_targets(struct targets *targets, int64_t now)
+static int64_t tick_targets(struct targets *targets, struct mr_scanner *scanner, int64_t now)
 {
     if (now >= targets->next_search) {
+        const struct search *search = mr_worker_context(targets->search);
+
+        mr_scanner_update(scanner);
+        daemon_finder_prepare(search->finder, scanner);
         targets->next_search = INT64_MAX;
         mr_worker_start(targets->search);
     }
@@ -171,8 +178,7 @@ static int64_t tick_targets(struct targets *targets, int64_t now)
 
 /* Configs */
 
-/* A config that is about to be put in force. Once it is in force, this holds what it has replaced.
- */
+/* A config that is about to be put in force. Afterwards this holds what it has replaced. */
 struct change {
     const char *path, *old_state_dir;
     struct daemon_config config;
@@ -438,7 +444,7 @@ static int run_turn(struct loop *loop)
     trim_own_heap(loop, now);
     mr_watch_group_tick(&loop->shared.group, now);
 
-    const int64_t targets_due = tick_targets(&loop->targets, now);
+    const int64_t targets_due = tick_targets(&loop->targets, &loop->shared.group.scanner, now);
     const int64_t archive_due = tick_archive(&loop->shared, now);
     const int timeout = mr_clock_poll_timeout(MR_MIN(targets_due, archive_due));
     const int count = epoll_wait(loop->shared.epoll_fd, events, EVENTS_A_TURN, timeout);

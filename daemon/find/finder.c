@@ -40,6 +40,7 @@ struct daemon_finder {
     struct daemon_found *found;
     size_t count;
     bool has_names;
+    int list_failure;
     int failure; /* of this scan: it bears on all that go by name */
     pid_t stalled;
 };
@@ -328,11 +329,17 @@ static void search(struct daemon_finder *finder)
         finish_target(finder, &finder->matchers[i], &finder->found[i]);
 }
 
+void daemon_finder_prepare(struct daemon_finder *finder, const struct mr_scanner *scanner)
+{
+    finder->list_failure = daemon_process_table_add_new(&finder->table, scanner);
+}
+
 const struct daemon_found *daemon_finder_scan(struct daemon_finder *finder)
 {
-    const int result = finder->count ? daemon_process_table_scan(&finder->table) : 0;
+    const int result = finder->list_failure;
     struct mr_error error;
 
+    daemon_process_table_refresh(&finder->table);
     finder->failure = 0;
     finder->stalled = 0;
     for (size_t i = 0; i < finder->count; i++) {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "daemon/config/config.h"
+#include "proc/scanner.h"
 
 #define DAEMON_FINDER_PERIOD (2 * MR_SECOND)
 
@@ -26,6 +27,9 @@ struct daemon_found {
 /* It keeps nothing of `config`, so a reload makes a new finder. 0 or -ENOMEM. */
 int daemon_finder_new(struct daemon_finder **finder, const struct daemon_config *config);
 void daemon_finder_freep(struct daemon_finder **finder); /* does not wait; not during a scan */
+
+/* Takes the scanner's new processes. Call it before each scan, on the scanner's thread. */
+void daemon_finder_prepare(struct daemon_finder *finder, const struct mr_scanner *scanner);
 
 /* One result for each of the config's targets, in its order, valid until the next scan. */
 const struct daemon_found *daemon_finder_scan(struct daemon_finder *finder);

@@ -59,13 +59,13 @@ static bool refresh_process(struct daemon_process *process, uint32_t scan)
     return true;
 }
 
-static int add_new_processes(struct daemon_process_table *table)
+int daemon_process_table_add_new(struct daemon_process_table *table,
+                                 const struct mr_scanner *scanner)
 {
-    const struct mr_list *list = &table->scanner.list;
+    const struct mr_list *list = &scanner->list;
     const size_t known = table->count;
 
-    mr_scanner_update(&table->scanner);
-    for (size_t i = mr_scanner_take_new(&table->scanner, &table->position); i < list->count; i++) {
+    for (size_t i = mr_scanner_take_new(scanner, &table->position); i < list->count; i++) {
         struct daemon_process process = {
             .pid = list->items[i].pid, .cpu = -1, .image.start_ticks = UINT64_MAX};
 
@@ -76,28 +76,29 @@ static int add_new_processes(struct daemon_process_table *table)
             return -ENOMEM;
         table->items[table->count++] = process;
     }
-    return table->scanner.failure;
+    return scanner->failure;
 }
 
-int daemon_process_table_scan(struct daemon_process_table *table)
+void daemon_process_table_refresh(struct daemon_process_table *table)
 {
-    const int result = add_new_processes(table);
     size_t kept = 0;
     bool is_sorted = true;
 
+    for (size_t i = 1; i < table->count; i++)
+        is_sorted &= table->items[i - 1].pid <= table->items[i].pid;
+    if (!is_sorted)
+        qsort(table->items, table->count, sizeof(*table->items), compare_pids);
     table->scan++;
     MR_FOR_EACH(process, table) {
-        if (!refresh_process(process, table->scan)) {
+        /* The scanner enters a newborn twice if it gets another parent. */
+        const bool is_repeat = kept > 0 && table->items[kept - 1].pid == process->pid;
+
+        if (!is_repeat && refresh_process(process, table->scan))
+            table->items[kept++] = *process;
+        else
             free(process->matches.items);
-            continue;
-        }
-        is_sorted &= kept == 0 || table->items[kept - 1].pid < process->pid;
-        table->items[kept++] = *process;
     }
     table->count = kept;
-    if (!is_sorted)
-        qsort(table->items, kept, sizeof(*table->items), compare_pids);
-    return result;
 }
 
 void daemon_process_table_free(struct daemon_process_table *table)
@@ -105,7 +106,6 @@ void daemon_process_table_free(struct daemon_process_table *table)
     MR_FOR_EACH(process, table)
         free(process->matches.items);
     free(table->items);
-    mr_scanner_free(&table->scanner);
     *table = (struct daemon_process_table){0};
 }
 

@@ -110,11 +110,15 @@ struct daemon_process_table {
     uint32_t scan; /* from 1 */
 
     /* Private. */
-    struct mr_scanner scanner;
     struct mr_scan_position position;
 };
 
-int daemon_process_table_scan(struct daemon_process_table *table);
+/* A scan is these two calls. The second notes which processes have run, and drops those that left.
+ */
+int daemon_process_table_add_new(struct daemon_process_table *table,
+                                 const struct mr_scanner *scanner);
+void daemon_process_table_refresh(struct daemon_process_table *table);
+
 void daemon_process_table_free(struct daemon_process_table *table);
 
 /* Both may give NULL. */

@@ -1,6 +1,8 @@
 /*
  * Finds the processes of this machine. It reads only /proc/PID/status, which takes none of a
  * process's locks, so a process that is stuck does not hold it up.
+ *
+ * Never list on a worker: libproc2 leaks 260 KB of thread-local buffers when a thread exits.
  */
 #pragma once
 

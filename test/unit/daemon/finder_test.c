@@ -31,6 +31,7 @@ struct subject {
 static char scratch[32];
 static struct subject subjects[64];
 static size_t subject_count;
+static struct mr_scanner scanner;
 static struct daemon_finder *finder;
 static char problem[1024]; /* the last that was reported */
 static unsigned problems;
@@ -133,6 +134,8 @@ static void watch(const char *key, const char *rest)
 
 static const struct daemon_found *scan(void)
 {
+    mr_scanner_update(&scanner);
+    daemon_finder_prepare(finder, &scanner);
     const struct daemon_found *found = daemon_finder_scan(finder);
 
     if (found->problem) {
@@ -214,6 +217,19 @@ static void a_descendant_is_a_root_only_when_it_must_be(void **state)
     expect(parent.pid, 0);
     make_zombie(parent);
     expect(child, 0);
+}
+
+static void an_orphan_that_the_scanner_enters_twice_is_found_once(void **state)
+{
+    (void)state;
+    watch("name", "old");
+    expect(0, 0);
+    const struct subject parent = start();
+    const pid_t child = send_command(parent, 'f');
+    mr_scanner_update(&scanner);
+    make_zombie(parent);
+    expect(child, 0);
+    assert_int_equal(scan()->count, 1);
 }
 
 static void a_process_without_its_main_thread_still_matches(void **state)
@@ -344,6 +360,7 @@ static int leave(void **state)
 {
     (void)state;
     daemon_finder_freep(&finder);
+    mr_scanner_free(&scanner);
     for (; subject_count > 0; subject_count--) {
         close(subjects[subject_count - 1].fd);
         kill(subjects[subject_count - 1].pid, SIGKILL);
@@ -360,6 +377,7 @@ int main(int argc, char **argv)
         TEST(matches_come_and_go_and_a_zombie_is_none),
         TEST(a_late_exec_or_title_is_noticed_among_many_that_run),
         TEST(a_descendant_is_a_root_only_when_it_must_be),
+        TEST(an_orphan_that_the_scanner_enters_twice_is_found_once),
         TEST(a_process_without_its_main_thread_still_matches),
         TEST(the_user_is_followed_as_it_changes),
         TEST(a_pidfile_is_read_as_programs_write_it),
