@@ -109,7 +109,7 @@ static int check_path(const char *path, struct mr_error *error)
     if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return mr_error_set(error, -EINVAL, "cannot write the textfile %s: it is not a plain file",
                             path);
-    if (mr_destination_check_content(path, MR_FILE_JSON, error) < 0)
+    if (mr_destination_may_replace(path, MR_CONTENT_RESULT, error) < 0)
         return -EEXIST;
     (void)snprintf(folder, sizeof(folder), "%s", path);
     if (faccessat(AT_FDCWD, dirname(folder), W_OK | X_OK, AT_EACCESS) < 0)

@@ -197,7 +197,7 @@ void mr_traffic_add(struct mr_traffic *sum, const struct mr_traffic *more)
     add_measured(&sum->refaulted, more->refaulted);
 }
 
-struct mr_traffic mr_traffic_in(const struct mr_round *round, int category)
+static struct mr_traffic traffic_in(const struct mr_round *round, int category)
 {
     struct mr_traffic traffic = {.refaulted = round->refaulted[category]};
 
@@ -211,7 +211,7 @@ struct mr_traffic mr_traffic_of(const struct mr_round *round)
     struct mr_traffic sum = {0};
 
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
-        const struct mr_traffic traffic = mr_traffic_in(round, i);
+        const struct mr_traffic traffic = traffic_in(round, i);
 
         mr_traffic_add(&sum, &traffic);
     }
@@ -231,7 +231,7 @@ void mr_disclaim_report_add(struct mr_disclaim_report *sums, const struct mr_rou
             sums->owner = round->owner;
     }
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
-        const struct mr_traffic traffic = mr_traffic_in(round, i);
+        const struct mr_traffic traffic = traffic_in(round, i);
 
         mr_traffic_add(&sums->categories[i], &traffic);
         mr_traffic_add(&sums->total, &traffic);

@@ -114,8 +114,7 @@ struct mr_trim_report {
     uint64_t released; /* MR_ABSENT if no trim measured it */
 };
 
-/* A round's traffic in one category, and in all. */
-struct mr_traffic mr_traffic_in(const struct mr_round *round, int category);
+/* A round's traffic, summed over the categories. */
 struct mr_traffic mr_traffic_of(const struct mr_round *round);
 
 /* Sums stop at the largest number that JSON's integers hold. */
