@@ -51,6 +51,7 @@ OBJECTS := $(call objects,lib cli daemon test/unit test/fuzz scripts/gates scrip
 .PHONY: all test-programs demo test fuzz harnesses bench lint format manuals install uninstall dist deb clean libraries
 .SECONDARY: $(OBJECTS)
 .DELETE_ON_ERROR:
+.SUFFIXES:
 
 all: $(PROGRAMS) $(if $(HAS_TRACKER),$(TRACKER))
 
@@ -214,4 +215,4 @@ deb: dist
 clean:
 	$(RM) -r $(BUILD)
 
--include $(OBJECTS:.o=.d)
+-include $(wildcard $(OBJECTS:.o=.d))

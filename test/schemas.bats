@@ -72,7 +72,7 @@ make_variants() {
 # assert_faults FOLDER KIND PLACE...: the variants fail, at these places and no others.
 assert_faults() {
     run -1 validate "$1" "$2:" "${VARIANTS[@]}"
-    assert_equal "$(cut -d : -f 1 <<<"$output" | xargs)" "${*:3}"
+    assert_equal "$(uniq <<<"$output" | cut -d : -f 1 | xargs)" "${*:3}"
 }
 
 record() {
