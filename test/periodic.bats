@@ -3,6 +3,7 @@
 
 load helpers
 load recorder
+load hotspot
 
 resident_bytes() {
     resident "$SUBJECT" <<<"range $(fact mapping)" | cut -d ' ' -f 3
@@ -232,13 +233,12 @@ need_small_pages() {
 # bats test_tags=swap
 @test "a JVM keeps its heap, and goes on working" {
     need_page_out
-    need java javac
+    need_class Shop
     need_swap
-    javac -d . "$ROOT/test/subjects/Shop.java"
     need curl
     local get="curl -sf --noproxy '*' http://127.0.0.1:\$(cat port)/"
     launch --cpu-budget 100% --disclaim all --disclaim-every 200ms --ready "test -s port && $get" -- \
-        bash -c 'echo ready $$; exec java -Xmx128m -cp . Shop port 16384 0'
+        bash -c 'echo ready $$; exec java -Xmx128m -XX:TieredStopAtLevel=1 Shop port 16384 0'
     await_report '.disclaim.rounds >= 3 and .disclaim.categories.class_segments.paged_out_bytes > 0'
     assert_json so-far.json '.categories.heap.swap.peak_bytes == 0' \
         '.categories.heap.rss.last_bytes > 16 * MiB' '.disclaim.categories.heap == null'
