@@ -249,8 +249,10 @@ static int walk_again(struct mr_walker *walker, const struct mr_process *process
         retain(*walk);
     }
 
+    const int64_t cpu = mr_clock_thread_cpu();
     const int result = fill(*walk, walker, process, request);
 
+    walker->cost = mr_clock_thread_cpu() - cpu;
     if (result == 0 && request->shared && (*walk)->classified)
         walker->kept = retain(*walk);
     if (request->forget)
@@ -296,6 +298,14 @@ enum mr_freshness mr_walker_check(struct mr_walker *walker, const struct mr_proc
         freshness = mr_staleness_check(&walker->classifier.rescan.staleness, process, events);
     pthread_mutex_unlock(&walker->lock);
     return freshness;
+}
+
+int64_t mr_walker_cost(struct mr_walker *walker)
+{
+    pthread_mutex_lock(&walker->lock);
+    const int64_t cost = walker->cost;
+    pthread_mutex_unlock(&walker->lock);
+    return cost;
 }
 
 void mr_walker_free(struct mr_walker *walker)

@@ -60,6 +60,7 @@ struct mr_walker {
     struct mr_live_classifier classifier;
     struct mr_walk *kept;
     uint64_t walks;
+    int64_t cost;     /* the CPU time of the last walk */
     unsigned threads; /* of the process, at the last walk */
     struct mr_rss_correction correction;
 };
@@ -92,6 +93,9 @@ void mr_walk_releasep(struct mr_walk **walk);
 /* Looks for changes that the process's status does not show, since the walk with that `number`. */
 enum mr_freshness mr_walker_check(struct mr_walker *walker, const struct mr_process *process,
                                   uint64_t number, struct mr_page_events *events);
+
+/* The CPU time of the last walk, or 0. It waits for a walk that is under way. */
+int64_t mr_walker_cost(struct mr_walker *walker);
 
 void mr_walker_free(struct mr_walker *walker);
 

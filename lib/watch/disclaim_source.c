@@ -134,6 +134,13 @@ static int get_walk(void *context, struct mr_sweep_walk *answer)
     return result;
 }
 
+static int64_t cost_of_walk(void *context)
+{
+    const struct periodic *periodic = context;
+
+    return mr_walker_cost(&periodic->member->walker);
+}
+
 static void run_round(void *state)
 {
     struct periodic *periodic = state;
@@ -150,7 +157,8 @@ static void run_round(void *state)
         const struct subject *subject = &subjects->items[(periodic->rounds + i) % subjects->count];
 
         periodic->member = subject->member;
-        mr_policy_round(subject->policy, shared, (struct mr_walk_getter){get_walk, periodic},
+        mr_policy_round(subject->policy, shared,
+                        (struct mr_walk_getter){get_walk, cost_of_walk, periodic},
                         periodic->sum.last, &round);
         mr_walk_releasep(&periodic->walk);
         mr_round_add(&periodic->sum, &round);

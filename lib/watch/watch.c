@@ -41,7 +41,7 @@ void mr_watch_group_tick(struct mr_watch_group *group, int64_t now)
 {
     group->cpu_budget.share = group->budget;
     mr_cpu_budget_refill(&group->cpu_budget, now);
-    if (now < group->next_scan || group->cpu_budget.accounts.count == 0)
+    if (now < group->next_scan)
         return;
     group->next_scan = now - now % MR_GROUP_PERIOD + MR_GROUP_PERIOD;
     mr_scanner_update(&group->scanner);
@@ -62,11 +62,6 @@ static int open_tree(struct mr_watch *watch, struct mr_error *error)
     if (options->sampling.children)
         reach = options->command ? MR_REACH_ORPHANS : MR_REACH_DESCENDANTS;
 
-    /* A group with no watch does not keep its scanner up to date. */
-    if (group && group->cpu_budget.accounts.count == 0) {
-        mr_watch_group_tick(group, mr_clock_now());
-        mr_scanner_update(&group->scanner);
-    }
     return mr_tree_open_shared(&watch->scheduler.tree, options->pid, reach,
                                group ? &group->scanner : NULL, error);
 }

@@ -30,11 +30,11 @@ struct mr_action_options {
  * Zero the group and set `budget` to start. It must outlive its watches.
  */
 struct mr_watch_group {
-    double budget; /* the share of one core for all; it may change */
+    double budget;             /* the share of one core for all; it may change */
+    struct mr_scanner scanner; /* the ticks keep it up to date; only the loop may use it */
 
     /* The rest is private. */
     struct mr_cpu_budget cpu_budget;
-    struct mr_scanner scanner;
     int64_t next_scan;
 };
 

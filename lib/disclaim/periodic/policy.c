@@ -38,7 +38,7 @@ struct since_exec {
 
 struct mr_policy {
     const struct mr_process *process;
-    int64_t walk_cost, review_cost; /* the CPU time of the last ones */
+    int64_t review_cost; /* the CPU time of the last one */
     struct since_exec known;
     struct mr_stat stat; /* at the last round */
     int64_t stat_time;   /* 0 before the first */
@@ -192,17 +192,19 @@ static int open_history(struct mr_policy *policy)
 }
 
 /* A turn waits until it can pay for its walk twice, so that half the time goes to paging out. */
-static int64_t cost_of_turn(const struct mr_policy *policy)
-{
-    return 2 * policy->walk_cost + policy->review_cost;
-}
-
-static bool await_turn(const struct mr_policy *policy, struct mr_policy_shared *shared)
+static bool await_turn(const struct mr_policy *policy, struct mr_policy_shared *shared,
+                       struct mr_walk_getter walks)
 {
     struct mr_cpu_account *account = shared->limits.cpu;
 
-    account->expected = MR_MAX(account->expected, cost_of_turn(policy));
-    return mr_round_limits_await(&shared->limits, cost_of_turn(policy));
+    /* The cost is asked for after this wait, in which a recording makes its first walk. */
+    if (!mr_round_limits_await(&shared->limits, 0))
+        return false;
+
+    const int64_t cost = 2 * walks.cost(walks.context) + policy->review_cost;
+
+    account->expected = MR_MAX(account->expected, cost);
+    return mr_round_limits_await(&shared->limits, cost);
 }
 
 static int sweep(struct mr_policy *policy, struct mr_policy_shared *shared,
@@ -212,14 +214,12 @@ static int sweep(struct mr_policy *policy, struct mr_policy_shared *shared,
 
     policy->known.began_at_start = policy->known.cursor == 0;
     do {
-        const int64_t cpu = mr_clock_thread_cpu();
         struct mr_sweep_walk walk;
 
         result = walks.get(walks.context, &walk);
-        policy->walk_cost = mr_clock_thread_cpu() - cpu;
         if (result >= 0)
             result = page_out(policy, shared, walk, round);
-    } while (result > 0 && await_turn(policy, shared));
+    } while (result > 0 && await_turn(policy, shared, walks));
     return MR_MIN(result, 0);
 }
 
@@ -249,7 +249,7 @@ static int take_turn(struct mr_policy *policy, struct mr_policy_shared *shared,
                      struct mr_walk_getter walks, struct mr_round *round)
 {
     policy->known.swept = false;
-    if (!round->last && !await_turn(policy, shared)) {
+    if (!round->last && !await_turn(policy, shared, walks)) {
         mr_round_add_whereabouts(round, &policy->known.recent);
         return 0;
     }

@@ -18,9 +18,11 @@ struct mr_policy_shared {
     struct mr_owner_search owner_search;
 };
 
-/* Gives a walk that describes the process now, and that lasts until the next call. */
+/* How a round gets the walks of its process. */
 struct mr_walk_getter {
+    /* Gives a walk that describes the process now, and that lasts until the next call. */
     int (*get)(void *context, struct mr_sweep_walk *walk);
+    int64_t (*cost)(void *context); /* the CPU time that a new walk is likely to take */
     void *context;
 };
 
