@@ -216,13 +216,14 @@ const cases = {
     await browser.screenshot('day-of-rounds');
   },
 
-  async day(browser) {
-    assert.ok(draw(story(86400)) < 2_000_000);
+  // Six hours are thinned to as many samples as a day is.
+  async longRun(browser) {
+    assert.ok(draw(story(21600)) < 2_000_000);
     await browser.open('run.html');
-    assert.deepEqual((await valuesAt(browser, 0.61)).rss, ['598.0 MiB']);
-    await browser.screenshot('day');
+    assert.deepEqual((await valuesAt(browser, 0.61)).rss, ['600.0 MiB']);
+    await browser.screenshot('long-run');
     const heightOf = (path) => browser.ask((s) => document.querySelector(s).getBBox().height / 1024, path);
-    for (const [name, peak] of [['heap', 504], ['malloc_arenas', 46]]) {
+    for (const [name, peak] of [['heap', 506], ['malloc_arenas', 46]]) {
       await browser.click(`#legend [value=${name}]`);
       assert.equal(await heightOf(`path.${name}`), peak, `the peak of ${name} is kept`);
       await browser.click(`#legend [value=${name}]`);

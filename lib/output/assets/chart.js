@@ -181,15 +181,16 @@ class Plot {
     for (const timed of this.timed) {
       const {node, label} = timed;
       const [left, right] = [timed.from, timed.to].map((x) => clamp(across(x), 0, 100));
+      const pixels = Math.max(((right - left) * width) / 100 + Number(node.dataset.padding), 0.5);
       const [text] = shapes(node, 'text');
       node.style.display = timed.to < from || timed.from > to ? 'none' : '';
       set(node, {x: `${left}%`});
-      if (node.dataset.to) set(node, {width: `${right - left + (100 * Number(node.dataset.padding)) / width}%`});
+      if (node.dataset.to) set(node, {width: `${(100 * pixels) / width}%`});
       if (node.dataset.size) set(node, {y: down(Number(node.dataset.size) * unit)});
       if (text?.classList.contains('caption')) {
         set(text, {x: text.classList.toggle('end', left > 50) ? -8 : 8});
       } else if (text) {
-        const [room, letters] = [Math.floor((((right - left) * width) / 100 - 10) / CHARACTER_PIXELS), [...label]];
+        const [room, letters] = [Math.floor((pixels - 8) / CHARACTER_PIXELS), [...label]];
         text.textContent = room < 3 ? '' : letters.length > room ? `${letters.slice(0, room - 1).join('')}…` : label;
       }
     }
@@ -217,6 +218,7 @@ class Charts {
     this.keys = [...byId('legend').querySelectorAll('button')];
     /** @type {Set<string>} the categories that are shown alone */
     this.only = new Set();
+    this.spanMin = clamp(1000 / this.plots[0].usPerX, SPAN_MIN, END); // a millisecond
     this.from = 0;
     this.to = END;
     /** @type {number | null} the moment whose values are shown */
@@ -244,9 +246,9 @@ class Charts {
 
   /** @type {(from: number, to: number) => void} */
   zoom(from, to) {
-    const span = Math.round(clamp(to - from, Math.max(SPAN_MIN, 1000 / this.plots[0].usPerX), END));
+    const span = Math.round(clamp(to - from, this.spanMin, END));
     this.from = Math.round(clamp(from, 0, END - span));
-    this.to = Math.min(this.from + span, END);
+    this.to = this.from + span;
     // The two sides of a comparison share a scale, and their difference has its own.
     for (const plot of this.plots) {
       plot.show(this.from, this.to, this.only.size > 0, this.plots.filter(({signs}) => signs === plot.signs));
@@ -257,7 +259,8 @@ class Charts {
 
   /** @type {(x: number, factor: number) => void} */
   zoomAround(x, factor) {
-    this.zoom(x - (x - this.from) * factor, x + (this.to - x) * factor);
+    const scale = Math.max(factor, this.spanMin / (this.to - this.from));
+    this.zoom(x - (x - this.from) * scale, x + (this.to - x) * scale);
   }
 
   /** @param {HTMLButtonElement} key */
@@ -381,7 +384,7 @@ class Charts {
     tip.replaceChildren();
     const table = element(tip, 'table');
     const heading = element(table, 'tr', '', 'faint');
-    element(heading, 'th', timeText(x * first.usPerX, perPixel * first.usPerX));
+    element(heading, 'th', timeText(x * first.usPerX, Math.max(perPixel, 10) * first.usPerX));
     for (const {title} of plots) element(heading, 'td', title || first.all('phase').filter(({from}) => from <= x).pop()?.label);
 
     /** @type {(name: string, style: string, size: (plot: Plot) => number) => HTMLElement} */

@@ -21,6 +21,7 @@ enum {
     SIZE_TICK_MIN = 30,
     TIME_TICK_MIN = 64,
     AXIS_DEPTH = 24,
+    PHASE_GAP = 2,
     MARK_DEPTH = 12,
     LANE_DEPTH = 40,
     BAR_WIDTH = 3,
@@ -211,17 +212,17 @@ static void begin_at(const struct canvas *canvas, const char *css_class, int64_t
                      percent_at(canvas, time));
 }
 
-/* An <svg> with no width would not be drawn, so a span is `padding` pixels wider than its time. */
+/* A span is `padding` pixels wider than its time. It keeps some width, or it would not be drawn. */
 static void begin_span(const struct canvas *canvas, const char *css_class, int64_t from, int64_t to,
-                       double padding)
+                       int padding)
 {
-    const double end = percent_at(canvas, to);
+    const double end = percent_at(canvas, to), pixel = 100.0 / canvas->plot.width;
 
     begin_at(canvas, css_class, from);
     mr_buffer_printf(canvas->out, " width='%.2f%%'",
-                     end - percent_at(canvas, from) + 100 * padding / canvas->plot.width);
+                     fmax(end - percent_at(canvas, from) + padding * pixel, pixel / 2));
     if (canvas->plot.page_unit > 0)
-        mr_buffer_printf(canvas->out, " data-to='%.7g' data-padding='%g'", end, padding);
+        mr_buffer_printf(canvas->out, " data-to='%.7g' data-padding='%d'", end, padding);
 }
 
 static void put_title(const struct canvas *canvas, const char *text)
@@ -253,7 +254,7 @@ static void put_phases(const struct canvas *canvas)
         const double percent = percent_at(canvas, end) - percent_at(canvas, phase->time);
         const double room = (percent / 100 * canvas->plot.width - 10) / CHARACTER;
 
-        begin_span(canvas, "phase", phase->time, end, 0.5);
+        begin_span(canvas, "phase", phase->time, end, -PHASE_GAP);
         mr_buffer_puts(canvas->out, " y='-22' height='18'>");
         put_title(canvas, phase->label);
         mr_buffer_puts(canvas->out,
