@@ -14,7 +14,7 @@
 #include "base/units.h"
 
 #define LINKS_MAX 40
-#define HEAD_BYTES 16384             /* of a file, that tell what it is */
+#define HEAD_BYTES 16384             /* This much of a file tells what it is. */
 #define BLANKS " \t\r\n\xef\xbb\xbf" /* with the bytes of a byte order mark */
 #define HEX_DIGITS "0123456789abcdefABCDEF"
 #define HELD_BYTES_MAX MR_MIB /* in memory, for a file that is written in place */
@@ -43,7 +43,7 @@ static int fail(struct mr_error *error, int code, const char *path)
                               mr_destination_is_stdout(path) ? "to standard output" : path);
 }
 
-/* With its last slash; 0 for a name alone. */
+/* The length of the path's folder, with its last slash; 0 for a name alone. */
 static int folder_length(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -104,7 +104,7 @@ static bool is_locked(const char *path)
     return fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
-/* False if another has it. On a file system without locks we write all the same. */
+/* False if another draft has the lock. On a file system without locks we write all the same. */
 static bool take_lock(int fd)
 {
     return fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0 || errno != EAGAIN;
@@ -159,8 +159,9 @@ static bool stat_folder(const char *path, struct stat *status)
 
 static bool stat_destination(const char *path, struct stat *status)
 {
-    return (mr_destination_is_stdout(path) ? fstat(STDOUT_FILENO, status) : stat(path, status)) ==
-           0;
+    if (mr_destination_is_stdout(path))
+        return fstat(STDOUT_FILENO, status) == 0;
+    return stat(path, status) == 0;
 }
 
 bool mr_destination_same(const char *a, const char *b)
@@ -268,54 +269,6 @@ int mr_destination_may_replace(const char *path, enum mr_content writes, struct 
     return (int)holds;
 }
 
-/* What the file is, if it must stay; else NULL. `head` is its beginning. */
-static const char *name_protected_kind(int kind, const char *head, enum mr_file_kind writes)
-{
-    if (mr_text_starts_with(head, "#!") || mr_text_starts_with(head, "\177ELF"))
-        return "a program";
-    switch (kind) {
-    case -EBADMSG:
-        return "not a result of memrecorder's";
-    case MR_FILE_RECORDING:
-        if (memmem(head, strcspn(head, "\n"), "\"segment\":", strlen("\"segment\":")))
-            return "a part of the daemon's recording";
-        return writes == MR_FILE_RECORDING ? NULL : "a recording";
-    case MR_FILE_SMAPS: /* a report in text may have lines that start with a range, too */
-        return writes == MR_FILE_TEXT ? NULL : "an smaps file";
-    case MR_FILE_JAVACORE:
-        return "a javacore";
-    case MR_FILE_RULES:
-        return "a rules file";
-    case MR_FILE_CONFIG:
-        return "a daemon config";
-    default:
-        return NULL;
-    }
-}
-
-int mr_destination_check_content(const char *path, enum mr_file_kind writes, struct mr_error *error)
-{
-    MR_CLEANUP(mr_lines_closep) struct mr_lines *lines = NULL;
-    const char *head = "";
-
-    if (!mr_destination_has_content(path))
-        return MR_FILE_EMPTY;
-
-    int kind = mr_lines_open(&lines, path, MR_KIB, NULL);
-
-    if (kind == 0)
-        kind = mr_lines_peek(lines, &head, NULL) ?: mr_file_kind_detect(lines, NULL);
-
-    const char *name = name_protected_kind(kind, head, writes);
-
-    if (name)
-        return mr_error_set(error, -EEXIST,
-                            "will not replace %s, which is %s: choose another name, or remove it "
-                            "first",
-                            path, name);
-    return kind < 0 ? MR_FILE_TEXT : kind;
-}
-
 /* Opens and locks the regular file that is there, and leaves its content alone. */
 static int lock_old_file(struct mr_draft *draft, struct stat *old)
 {
@@ -337,7 +290,7 @@ static void remove_temporary(struct mr_draft *draft)
     draft->temporary[0] = '\0';
 }
 
-/* A descriptor, or a negative errno. */
+/* Returns a descriptor, or a negative errno. */
 static int create_temporary(struct mr_draft *draft, mode_t mode)
 {
     const int fd = follow_links(draft->path, draft->place)
@@ -350,7 +303,7 @@ static int create_temporary(struct mr_draft *draft, mode_t mode)
     return fd;
 }
 
-/* A file beside the old one; or where renaming would fail or be wrong, a memfd. */
+/* Opens a file beside the old one; or where renaming would fail or be wrong, a memfd. */
 static int open_replacement(struct mr_draft *draft)
 {
     struct stat old = {0};

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "base/error.h"
-#include "base/file_kind.h"
 
 bool mr_destination_is_stdout(const char *path); /* "-" or /dev/stdout; false for NULL */
 
@@ -33,14 +33,6 @@ enum mr_content {
  * that the output does not make again.
  */
 int mr_destination_may_replace(const char *path, enum mr_content writes, struct mr_error *error);
-
-/*
- * May an output of the kind `writes`, which is MR_FILE_RECORDING, MR_FILE_JSON or MR_FILE_TEXT,
- * replace what the file holds? Returns the kind of that, or -EEXIST if it is a program, binary
- * data, a file that memrecorder only reads, or a recording that `writes` does not make again.
- */
-int mr_destination_check_content(const char *path, enum mr_file_kind writes,
-                                 struct mr_error *error);
 
 /*
  * Output that arrives whole or not at all. A regular file is written beside its place and renamed

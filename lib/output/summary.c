@@ -35,8 +35,8 @@ struct mr_phrase mr_amount(enum mr_unit unit, double value)
     static const char *const suffixes[] = {
         [MR_UNIT_BYTES] = "", [MR_UNIT_BYTE_SECONDS] = "*s", [MR_UNIT_BYTES_A_SECOND] = "/s"};
 
-    if (unit == MR_UNIT_SCORE && isfinite(value))
-        return mr_phrase("%.6g", value);
+    if (unit == MR_UNIT_SCORE)
+        return isfinite(value) ? mr_phrase("%.6g", value) : mr_phrase("-");
     if (!(fabs(value) < 0x1p63))
         return mr_phrase("-");
     return mr_phrase("%s%s%s", value <= -0.5 ? "-" : "",
@@ -319,11 +319,11 @@ static bool has_symbol(const struct mr_frame *frame)
     return !mr_text_starts_with(frame->function, "0x");
 }
 
+/* What does not fit is cut off. */
 static void append(struct mr_label *label, const char *before, const char *text)
 {
-    const size_t length = strlen(label->text);
-
-    (void)snprintf(label->text + length, sizeof(label->text) - length, "%s%s", before, text);
+    strncat(label->text, before, sizeof(label->text) - strlen(label->text) - 1);
+    strncat(label->text, text, sizeof(label->text) - strlen(label->text) - 1);
 }
 
 /* The length of "os::malloc" in "os::malloc(size_t, MEMFLAGS) const". */

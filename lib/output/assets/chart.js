@@ -72,7 +72,8 @@ class Plot {
     });
     this.axes = shapes(svg, '.sizes, .times').map((group) => ({group, whole: [...group.children]}));
     svg.insertAdjacentHTML('beforeend', '<line class="cursor"/><rect class="selection" height="100%"/>');
-    [this.cursor, this.selection] = shapes(svg, '.cursor, .selection');
+    this.cursor = shapes(svg, '.cursor')[0];
+    this.selection = shapes(svg, '.selection')[0];
   }
 
   /** @type {(path: Element) => Point[]} */

@@ -32,7 +32,7 @@ struct csv {
     int spool_error;
     bool finishing;
     struct mr_gauges columns;
-    struct mr_tally tally;
+    struct mr_tally tree;
 };
 
 static void put_header(struct mr_buffer *out, const struct mr_gauges *columns)
@@ -101,8 +101,8 @@ static void put_light_row(struct csv *csv, int64_t time)
 {
     struct mr_heavy sample = mr_heavy_absent();
 
-    sample.metrics[MR_RSS] = mr_tally_bytes(csv->tally.rss);
-    sample.metrics[MR_SWAP] = mr_tally_bytes(csv->tally.swap);
+    sample.metrics[MR_RSS] = mr_tally_bytes(csv->tree.rss);
+    sample.metrics[MR_SWAP] = mr_tally_bytes(csv->tree.swap);
     put_row(csv, time, "light", &sample);
 }
 
@@ -117,9 +117,9 @@ static int take(void *state, const struct mr_event *event)
 {
     struct csv *csv = state;
 
-    if (mr_tally_take(&csv->tally, event) < 0)
+    if (mr_tally_take(&csv->tree, event) < 0)
         return -ENOMEM;
-    if (event->kind == MR_EVENT_LIGHT && csv->tally.counted > 0)
+    if (event->kind == MR_EVENT_LIGHT && csv->tree.counted > 0)
         put_light_row(csv, event->time);
     else if (event->kind == MR_EVENT_HEAVY)
         put_row(csv, event->time, kind_of(event->heavy), event->heavy);
@@ -184,7 +184,7 @@ static void destroy(void *state)
     (void)fclose(csv->spool);
     mr_buffer_free(&csv->row);
     mr_gauges_free(&csv->columns);
-    mr_tally_free(&csv->tally);
+    mr_tally_free(&csv->tree);
     free(csv);
 }
 

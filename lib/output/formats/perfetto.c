@@ -19,7 +19,7 @@ struct trace {
     struct mr_buffer *out;
     const char *separator;
     pid_t root; /* the figures of the whole tree are filed under it */
-    struct mr_tally tally;
+    struct mr_tally tree;
 
     /* As they were last written. */
     uint64_t metrics[MR_METRIC_COUNT], categories[MR_CATEGORY_COUNT];
@@ -76,14 +76,14 @@ static void put_metric(struct trace *trace, int64_t time, enum mr_metric metric,
 
 static void put_light(struct trace *trace, const struct mr_event *event)
 {
-    if (trace->tally.counted == 0)
+    if (trace->tree.counted == 0)
         return;
-    put_metric(trace, event->time, MR_RSS, mr_tally_bytes(trace->tally.rss));
-    put_metric(trace, event->time, MR_SWAP, mr_tally_bytes(trace->tally.swap));
+    put_metric(trace, event->time, MR_RSS, mr_tally_bytes(trace->tree.rss));
+    put_metric(trace, event->time, MR_SWAP, mr_tally_bytes(trace->tree.swap));
     for (size_t i = 0; i < event->light.count; i++) {
         const struct mr_reading *reading = &event->light.changed[i];
 
-        put_counter(trace, "process", "rss", trace->tally.items[reading->slot].pid, event->time,
+        put_counter(trace, "process", "rss", trace->tree.items[reading->slot].pid, event->time,
                     reading->rss);
     }
 }
@@ -154,14 +154,14 @@ static int take(void *state, const struct mr_event *event)
 {
     struct trace *trace = state;
 
-    if (mr_tally_take(&trace->tally, event) < 0)
+    if (mr_tally_take(&trace->tree, event) < 0)
         return -ENOMEM;
     if (event->kind == MR_EVENT_START)
         trace->root = event->start->pid;
     else if (event->kind == MR_EVENT_JOIN)
         put_name(trace, &event->join);
     else if (event->kind == MR_EVENT_LEAVE)
-        put_counter(trace, "process", "rss", trace->tally.items[event->leave].pid, event->time, 0);
+        put_counter(trace, "process", "rss", trace->tree.items[event->leave].pid, event->time, 0);
     else if (event->kind == MR_EVENT_LIGHT)
         put_light(trace, event);
     else if (event->kind == MR_EVENT_HEAVY)
@@ -211,7 +211,7 @@ static void destroy(void *state)
 {
     struct trace *trace = state;
 
-    mr_tally_free(&trace->tally);
+    mr_tally_free(&trace->tree);
     mr_gauges_free(&trace->counters);
     free(trace);
 }

@@ -146,9 +146,13 @@ void mr_section_budgets(struct mr_document *doc, const struct mr_runs *runs)
 void mr_section_metrics(struct mr_document *doc, const struct mr_runs *runs)
 {
     static const struct mr_column columns[] = {
-        {MR_NAMES, 0, {NULL, "Metric", "metric"}}, {MR_PICTURE, 0, {NULL, NULL, ""}},
-        {MR_FIGURES, 0, {NULL, "Mean", "mean"}},   {MR_FIGURES, 0, {NULL, NULL, "p95"}},
-        {MR_FIGURES, 0, {NULL, "Peak", "peak"}},   {MR_FIGURES, 0, {NULL, "Last", "last"}},
+        {MR_NAMES, 0, {NULL, "Metric", "metric"}},
+        {MR_PICTURE, 0, {NULL, NULL, ""}}, /* what the metric means */
+
+        {MR_FIGURES, 0, {NULL, "Mean", "mean"}},
+        {MR_FIGURES, 0, {NULL, NULL, "p95"}},
+        {MR_FIGURES, 0, {NULL, "Peak", "peak"}},
+        {MR_FIGURES, 0, {NULL, "Last", "last"}},
         {MR_FIGURES, 0, {NULL, NULL, "slope"}},
     };
     const enum mr_metric lead = mr_headline_metric_of_runs(runs);

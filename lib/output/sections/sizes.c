@@ -79,6 +79,9 @@ static void set_columns(struct mr_document *doc, const struct mr_report *report)
     const int widest = MR_MIN(NAME_WIDTH_MAX, doc->style.columns - 2 * MR_SIZE_WIDTH);
     int name = MR_CATEGORY_WIDTH;
 
+    for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++)
+        if (has_row(&report->footprint, i))
+            name = MR_MAX(name, MR_MIN((int)strlen(mr_metrics[i].name), widest));
     MR_FOR_EACH(counter, &report->gauges)
         if (may_have_row(counter))
             name = MR_MAX(name, MR_MIN(COUNTER_INDENT + (int)strlen(counter->name), widest));

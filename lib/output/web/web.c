@@ -59,7 +59,7 @@ void mr_web_command(struct mr_buffer *out, const struct mr_target *target, size_
 
 struct mr_phrase mr_web_typeset(struct mr_phrase figure)
 {
-    char text[sizeof("−") * sizeof(figure.text)] = "", *end = text;
+    char text[3 * sizeof(figure.text)] = "", *end = text; /* A minus has three bytes. */
 
     for (const char *at = figure.text; *at; at++) {
         if (*at == '-' || *at == '*')
