@@ -153,12 +153,11 @@ static void collect_search(struct targets *targets)
 }
 
 /* Does what is due, and returns when to be called again. */
-static int64_t tick_targets(struct targets *targets, struct mr_scanner *scanner, int64_t now)
+static int64_t tick_targets(struct targets *targets, const struct mr_scanner *scanner, int64_t now)
 {
     if (now >= targets->next_search) {
         const struct search *search = mr_worker_context(targets->search);
 
-        mr_scanner_update(scanner);
         daemon_finder_prepare(search->finder, scanner);
         targets->next_search = INT64_MAX;
         mr_worker_start(targets->search);

@@ -9,6 +9,8 @@
 #include "base/text.h"
 #include "base/units.h"
 
+#define UTF8_BOM "\xef\xbb\xbf"
+
 struct mr_lines {
     const char *path;
     FILE *file;
@@ -18,8 +20,6 @@ struct mr_lines {
         char *items;
         size_t count, capacity;
     } text;
-    char head[4097];
-    size_t head_length, head_at;
 };
 
 int mr_lines_open(struct mr_lines **lines, const char *path, size_t max_line_bytes,
@@ -49,20 +49,6 @@ const char *mr_lines_name(const struct mr_lines *lines)
     return lines->path;
 }
 
-int mr_lines_peek(struct mr_lines *lines, const char **head, struct mr_error *error)
-{
-    if (lines->head_length == 0)
-        lines->head_length = fread(lines->head, 1, sizeof(lines->head) - 1, lines->file);
-    if (ferror(lines->file))
-        return mr_error_set_errno(error, -errno, "cannot read %s", lines->path);
-    *head = lines->head;
-    if (strlen(*head) < MR_MIN(lines->head_length, 16))
-        return mr_lines_fail(lines, error,
-                             "the file holds NUL bytes, so it is not UTF-8 text; "
-                             "convert it with iconv, or unpack it");
-    return 0;
-}
-
 /*
  * Reads up to a newline, or one byte past the limit. Returns 1 if a newline came, 0 or -errno.
  * getline() has no limit, and fgets() does not tell of a NUL byte.
@@ -74,9 +60,7 @@ static int read_line(struct mr_lines *lines)
             !MR_RESERVE(&lines->text, lines->text.count + 2))
             return -ENOMEM;
 
-        const int byte = lines->head_at < lines->head_length
-                             ? (unsigned char)lines->head[lines->head_at++]
-                             : getc_unlocked(lines->file);
+        const int byte = getc_unlocked(lines->file);
         if (byte == EOF)
             return ferror(lines->file) ? -errno : 0;
         if (byte == '\n')
@@ -118,7 +102,7 @@ int mr_lines_next(struct mr_lines *lines, struct mr_line *line, struct mr_error 
     }
 
     /* Files that were joined have a byte order mark further down too. */
-    const size_t mark = mr_text_starts_with(text, MR_UTF8_BOM) ? strlen(MR_UTF8_BOM) : 0;
+    const size_t mark = mr_text_starts_with(text, UTF8_BOM) ? strlen(UTF8_BOM) : 0;
     line->text = text + mark;
     line->length = length - mark;
     return 1;

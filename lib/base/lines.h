@@ -6,8 +6,6 @@
 
 #include "base/error.h"
 
-#define MR_UTF8_BOM "\xef\xbb\xbf"
-
 struct mr_lines;
 
 struct mr_line {
@@ -23,8 +21,6 @@ int mr_lines_open(struct mr_lines **lines, const char *path, size_t max_line_byt
 
 /* What messages call the file: its path, or "standard input". */
 const char *mr_lines_name(const struct mr_lines *lines);
-
-int mr_lines_peek(struct mr_lines *lines, const char **head, struct mr_error *error);
 
 /*
  * Returns 1 with a line, or 0 at the end. A line past the limit is -E2BIG. A line that is not text

@@ -131,9 +131,9 @@ uint64_t mr_swap_compressed_ram(void)
     uint64_t bytes = text[0] == 'Y' ? MR_ABSENT : 0;
 
     read_or_empty(AT_FDCWD, "/proc/meminfo", text, sizeof text);
-    char *figure = find_line(text, "Zswap:"); /* since Linux 5.19 */
+    const char *figure = find_line(text, "Zswap:"); /* since Linux 5.19 */
     if (figure)
-        bytes = strtoull(figure, NULL, 10) * MR_KIB;
+        mr_field_parse_size(figure, &bytes);
 
     read_or_empty(AT_FDCWD, "/proc/swaps", text, sizeof text);
     for (char *at = text; (at = find_line(at, "/dev/zram"));)
