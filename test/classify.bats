@@ -136,13 +136,13 @@ assert_split_by_page() {
     assert_split_by_page
 }
 
-@test "the same without PAGEMAP_SCAN" {
+@test "mapped blocks are split without PAGEMAP_SCAN" {
     start_merged_subject
     snapshot refuse pagemap-scan
     assert_split_by_page
 }
 
-@test "the same in a forked process, whose pages are all mapped twice" {
+@test "mapped blocks are split in a forked process, whose pages are all mapped twice" {
     start_subject actor large=5000K plain=6M large=9M plain=1M large=33M mallinfo fork=1 ready stay
     snapshot
     assert_json snapshot.json ".categories.malloc_large.rss_bytes == $(fact mapped_bytes)"
@@ -151,7 +151,7 @@ assert_split_by_page() {
     assert_json snapshot.json ".categories.malloc_large.rss_bytes == $(fact mapped_bytes)"
 }
 
-@test "a recording splits them too, and follows new blocks" {
+@test "a recording splits mapped blocks too, and follows new blocks" {
     start_subject actor large=9M plain=6M ready wait large=33M plain=1M mallinfo ready=grown stay
     attach
     await_report '.categories.malloc_large.rss.last_bytes >= 9 * MiB'

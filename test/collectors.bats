@@ -31,8 +31,8 @@ start_loaders() {
 assert_matches_nmt() {
     # Java 11 does not tell NMT of ZGC's mark stacks.
     gojq --slurpfile nmt nmt.json --argjson jdk "$JDK" --argjson names "$CATEGORIES" '
-        (.counters.heap_real != null and $jdk == 11) as $untold
-        | ([.ranges[] | select($untold and .label == "mark stack").rss_bytes] | add // 0) as $stacks
+        (.counters.heap_real != null and $jdk == 11) as $unreported
+        | ([.ranges[] | select($unreported and .label == "mark stack").rss_bytes] | add // 0) as $stacks
         | .categories as $ours
         | {rss: .totals.rss_bytes, unknown: ($ours.unknown.rss_bytes // 0),
            errors: [$names[] | {name: ., nmt: ($nmt[0][.] // 0),
@@ -130,7 +130,7 @@ nmt_malloc() {
     refute_warning snapshot.json zgc_multi_mapped
 }
 
-@test "after classes are unloaded" {
+@test "a JVM that has unloaded classes agrees with NMT" {
     start_loaders idle
     snapshot_beside_nmt
     assert_json nmt.json '.class_segments > 30 * MiB'
@@ -138,7 +138,7 @@ nmt_malloc() {
     print_row "unloaded classes"
 }
 
-@test "under load" {
+@test "a JVM that is stopped under load agrees with NMT" {
     start_subject java -XX:NativeMemoryTracking=detail -Xmx1g Server 64 busy
     nmt_ranges >nmt.ranges
     kill -STOP "$SUBJECT" # in the middle of its work, so that both count the same pages

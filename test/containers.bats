@@ -104,7 +104,7 @@ assert_same_extent() {
     assert_same_extent before.json after.json code_cache class_segments libraries
 }
 
-@test "its user gets the JVM from what is resident, and is told" {
+@test "an ordinary user reads a JVM whose JDK was upgraded from its resident pages, with a warning" {
     need_no_yama
     start_own_jvm
     snapshot before.json "${AS_NOBODY[@]}"

@@ -123,7 +123,7 @@ check_with_hugetlb() {
     check_with_hugetlb 0
 }
 
-@test "with transparent huge pages" {
+@test "arenas, mapped blocks and stacks with transparent huge pages" {
     check_with_hugetlb 1
 }
 

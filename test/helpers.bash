@@ -155,11 +155,11 @@ start_subject() {
 
 # await WORD: waits until the subject has printed a line that starts with it.
 await() {
-    wait_until said_or_gone "$1"
+    wait_until printed_or_gone "$1"
     grep -aqE "^$1( |$)" "$FACTS" || fail "the subject ended before '$1': $(cat "$FACTS")"
 }
 
-said_or_gone() {
+printed_or_gone() {
     grep -aqE "^$1( |$)" "$FACTS" || { [[ ! -e /proc/$SUBJECT ]] && ! ps --sid "$SUBJECT" >/dev/null; }
 }
 

@@ -70,7 +70,7 @@ check_two_trims() {
 }
 
 # Threads that share an arena and run in turn reuse what the last freed, so one's bytes must do.
-@test "tunables" {
+@test "the prediction holds under malloc's tunables" {
     check_two_trims '8 * MiB' env MALLOC_ARENA_MAX=2 MALLOC_TOP_PAD_=4000000 \
         GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0 fragments sparse 4 16M
 }

@@ -25,7 +25,7 @@ assert_kernel_totals_only() {
     assert_kernel_totals_only
 }
 
-@test "so does our own process that is not dumpable" {
+@test "our own process that is not dumpable gives its kernel totals, and that warning" {
     use_nobody
     start_subject "${AS_NOBODY[@]}" actor undumpable anon=16M ready stay
     assert_kernel_totals_only
@@ -73,7 +73,7 @@ assert_classified_by_name_and_shape() {
     assert_classified_by_name_and_shape perfmon
 }
 
-@test "the same with CAP_SYS_PTRACE alone, on another user's process" {
+@test "with CAP_SYS_PTRACE alone, another user's memory is classified by name and shape" {
     assert_classified_by_name_and_shape sys_ptrace
 }
 

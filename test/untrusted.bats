@@ -83,7 +83,7 @@ send_lingering_descriptors() {
     assert_error 3 "process $stuck is stuck"
 }
 
-@test "each command that looks once gives up on a stuck target" {
+@test "each one-shot command gives up on a stuck target" {
     local command pids=() commands=(snapshot doctor trim 'disclaim --all --dry-run')
     start_subject actor ready stay
     make_stuck
@@ -114,7 +114,7 @@ send_lingering_descriptors() {
     assert_json report.json '.phases[-1].name == "later"'
 }
 
-@test "after too many of those the sockets are closed, and the recording goes on" {
+@test "after too many descriptors that are slow to close, the sockets are closed, and the recording goes on" {
     local socket
     launch --track -- actor ready stay
     socket=$(socket_of "memrecorder-track\.$RECORDER\.[0-9a-f]+")

@@ -51,7 +51,7 @@ record() {
     done
 }
 
-@test "so is a live process, through arm64's system calls" {
+@test "a live process is classified alike, through arm64's system calls" {
     need_memory_access
     start_subject actor small=16M arena=16M large=8M plain=4M ready stay
     memrecorder snapshot --pid "$SUBJECT" --json here.json

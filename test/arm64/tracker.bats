@@ -44,11 +44,11 @@ assert_agreement() {
     tracked 1 samples
 }
 
-@test "so it is with pages of 64 KiB" {
+@test "the malloc family keeps its contract with pages of 64 KiB" {
     QEMU_PAGESIZE=65536 assert_contract
 }
 
-@test "and with memory tags" {
+@test "the malloc family keeps its contract with memory tags" {
     GLIBC_TUNABLES=glibc.mem.tagging=3 assert_contract forks
 }
 
@@ -70,7 +70,7 @@ assert_agreement() {
         -E MEMRECORDER_TRACK_SAMPLE=1 ./places liars
 }
 
-@test "the recorder finds the region, and names a site by function and line" {
+@test "the recorder finds the counts file, and names a site by function and line" {
     need_memory_access
     arm64_cc -O2 -g -o places "$STACKS/places.c"
     arm64_cc -O2 -g -shared -fPIC -DNAME=one -o libone.so "$STACKS/plugin.c"
