@@ -167,7 +167,7 @@ exits_at() {
     done
     for format in text markdown html; do
         run -0 memrecorder report run.jsonl --format "$format"
-        assert_output --partial "until the program's teardown"
+        assert_output --regexp "until the program('|&#39;)s teardown"
     done
     write_recording 'site("leak"; if $t < 40 then $t * 2 + $t % 2 * 3 else 0 end | M)' 40
     exits_at 40

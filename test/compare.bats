@@ -191,7 +191,8 @@ metric() {
             "$(metric heap.mean) | .difference == null and ([.base, .new] | sort == [null, 100 * MiB])"
     done
     run -0 memrecorder compare known null --format svg
-    refute_output --partial '100.0 MiB'
+    assert_output --partial '>150.0 MiB<'
+    refute_output --regexp '>[-+]?100\.0 MiB<'
     run -3 memrecorder compare known null --metric heap.mean
     run -3 memrecorder compare known null --metric unknown.mean
 
@@ -322,16 +323,15 @@ set_mean() {
     assert_error 2 "runs/c.json:[0-9]+: the JSON is cut off"
 }
 
-@test "a report reads the same with a BOM, CRLF and prompts; other files get the cause" {
+@test "a report reads the same with a BOM and CRLF; other files get the cause" {
     runs base 100/20
-    {
-        printf '\xef\xbb\xbf$ cat report.json\r\n'
-        sed 's/$/\r/' base/1.json
-        printf '$ '
-    } >saved.json
+    { printf '\xef\xbb\xbf' && sed 's/$/\r/' base/1.json; } >saved.json
     run -0 memrecorder compare base saved.json --json result.json
     assert_json result.json '.metrics | length > 3 and all(.change == 0)'
 
+    { echo '$ cat report.json' && cat base/1.json; } >pasted.json
+    run memrecorder compare base pasted.json
+    assert_error 2 "pasted.json:1: this is not JSON"
     edit base/1.json '.footprint.rss.mean_bytes = "much"'
     run memrecorder compare base saved.json
     assert_error 2 "base/1.json: rss.mean_bytes must be a number"
