@@ -10,7 +10,8 @@
  */
 #define BARELY_MOVED 0.01
 
-static void extend(struct mr_area *area, int64_t time, uint64_t bytes, struct mr_stretches *added)
+static inline void extend(struct mr_area *area, int64_t time, uint64_t bytes,
+                          struct mr_stretches *added)
 {
     const bool absent = bytes == MR_ABSENT;
     const struct mr_stretch stretch = {
@@ -38,7 +39,9 @@ static void extend(struct mr_area *area, int64_t time, uint64_t bytes, struct mr
 struct mr_stretches mr_area_add(struct mr_area *area, int64_t time, uint64_t bytes, double progress)
 {
     const uint64_t before = mr_area_level(area);
-    struct mr_stretches added = {0};
+    struct mr_stretches added;
+
+    added.count = 0; /* Zeroing the items too would slow a replay by several percent. */
 
     /* One knee gives the wanted mean: level and then a ramp, or a ramp and then level. */
     if (before != MR_ABSENT && bytes != MR_ABSENT && bytes != before) {

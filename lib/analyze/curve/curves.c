@@ -137,12 +137,16 @@ void mr_curves_free(struct mr_curves *curves)
 int mr_counter_curves_add(struct mr_counter_curves *all, int64_t time,
                           const struct mr_gauges *sample, double progress)
 {
-    MR_FOR_EACH(counter, sample)
-        mr_gauges_enter(&all->names, counter);
+    const struct mr_gauge *sampled[MR_GAUGES_MAX] = {0};
 
+    MR_FOR_EACH(counter, sample) {
+        const struct mr_gauge *known = mr_gauges_enter(&all->names, counter);
+
+        if (known)
+            sampled[known - all->names.items] = counter;
+    }
     for (size_t i = 0; i < all->names.count; i++) {
-        const struct mr_gauge *counter = mr_gauges_find(sample, all->names.items[i].name);
-        const uint64_t bytes = counter ? counter->bytes : MR_ABSENT;
+        const uint64_t bytes = sampled[i] ? sampled[i]->bytes : MR_ABSENT;
 
         if (!all->curves[i]) {
             all->curves[i] = calloc(1, sizeof(*all->curves[i]));

@@ -53,7 +53,7 @@ static void vote(struct mr_bucket *bucket, uint64_t bytes, int64_t time)
     }
 }
 
-static int histogram_add(struct mr_histogram *histogram, uint64_t bytes, int64_t time)
+static inline int histogram_add(struct mr_histogram *histogram, uint64_t bytes, int64_t time)
 {
     if (time <= 0)
         return 0;
@@ -120,7 +120,7 @@ static void widen_steps(struct mr_curve *curve, int64_t end)
 {
     const size_t half = MR_TIMELINE_MAX / 2;
 
-    for (; (end - 1) / step_of(curve) >= MR_TIMELINE_MAX; curve->doublings++) {
+    for (; end > step_of(curve) * MR_TIMELINE_MAX; curve->doublings++) {
         for (size_t i = 0; i < half; i++) {
             const struct mr_curve_step *pair = &curve->steps[2 * i];
 
@@ -163,14 +163,15 @@ static int add_sample(struct mr_series *series, struct mr_curve *curve, int64_t 
     for (size_t i = 0; i < added.count; i++) {
         const struct mr_stretch *stretch = &added.items[i];
         const int64_t length = stretch->end - stretch->start;
+        const int64_t at_start = stretch->from == stretch->to ? length : length / 2;
 
         /* A size that is only held says nothing about growth, and would flatten it. */
         if (!stretch->held)
             trend_add(&series->trend, stretch);
         if (curve)
             add_to_steps(curve, stretch);
-        if (histogram_add(&series->levels, stretch->from, length / 2) < 0 ||
-            histogram_add(&series->levels, stretch->to, length - length / 2) < 0)
+        if (histogram_add(&series->levels, stretch->from, at_start) < 0 ||
+            histogram_add(&series->levels, stretch->to, length - at_start) < 0)
             return -ENOMEM;
     }
     return 0;
