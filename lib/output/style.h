@@ -1,4 +1,4 @@
-/* The pieces that text for people is made of. All of them escape the text that they are given. */
+/* Colours, widths and wrapping for a terminal. Each function escapes the text that it is given. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,7 +13,7 @@
 struct mr_style {
     int columns;
     bool color;
-    bool unicode; /* else our own drawing keeps to ASCII */
+    bool unicode; /* If not, our own drawing keeps to ASCII. */
 };
 
 enum mr_ink {
@@ -49,7 +49,7 @@ void mr_style_end_line(struct mr_buffer *out);
 void mr_style_wrap(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink, int indent,
                    const char *text);
 
-/* Appends the command without its program's directory. This one does not escape: put the result. */
+/* Appends the command without its program's directory. Unlike the others, it does not escape. */
 void mr_style_command(struct mr_buffer *text, const struct mr_target *target);
 
 /* One line: the command, cut to fit, then its pid, its runtime and `note`, which may be NULL. */

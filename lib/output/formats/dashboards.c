@@ -13,44 +13,44 @@
 #include "base/text.h"
 #include "base/units.h"
 
-struct document {
+struct dashboard {
     const struct mr_runs *runs;
     cJSON *root;
-    void (*add)(const struct document *document, const struct mr_figure *figure,
+    void (*add)(const struct dashboard *dashboard, const struct mr_figure *figure,
                 const struct mr_spread *spread);
 };
 
 /* Both services would read null as 0, and take a step up from 0 for an infinite one. */
-static void offer(const struct document *document, struct mr_figure figure)
+static void add_figure(const struct dashboard *dashboard, struct mr_figure figure)
 {
-    const struct mr_spread spread = mr_runs_spread(document->runs, &figure);
+    const struct mr_spread spread = mr_runs_spread(dashboard->runs, &figure);
 
     if (spread.count > 0 && spread.mean != 0)
-        document->add(document, &figure, &spread);
+        dashboard->add(dashboard, &figure, &spread);
 }
 
-static void offer_phase(const struct document *document, const char *phase)
+static void add_phase(const struct dashboard *dashboard, const char *phase)
 {
-    offer(document, mr_figure_of(phase, MR_SUBJECT_METRIC, MR_RSS, MR_PEAK));
+    add_figure(dashboard, mr_figure_of(phase, MR_SUBJECT_METRIC, MR_RSS, MR_PEAK));
     for (int i = 0; i < MR_METRIC_COUNT; i++)
-        offer(document, mr_figure_of(phase, MR_SUBJECT_METRIC, i, MR_MEAN));
+        add_figure(dashboard, mr_figure_of(phase, MR_SUBJECT_METRIC, i, MR_MEAN));
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
-        offer(document, mr_figure_of(phase, MR_SUBJECT_CATEGORY, i, MR_MEAN));
+        add_figure(dashboard, mr_figure_of(phase, MR_SUBJECT_CATEGORY, i, MR_MEAN));
 }
 
 /* Frees the root. */
-static void put_document(struct mr_buffer *out, const struct document *document)
+static void put_dashboard(struct mr_buffer *out, const struct dashboard *dashboard)
 {
-    for (struct mr_runs group = {0}; mr_runs_next_group(document->runs, &group);) {
-        const struct document part = {&group, document->root, document->add};
+    for (struct mr_runs group = {0}; mr_runs_next_group(dashboard->runs, &group);) {
+        const struct dashboard part = {&group, dashboard->root, dashboard->add};
 
-        offer_phase(&part, "");
-        offer(&part, (struct mr_figure){.subject = MR_SUBJECT_SCORE});
+        add_phase(&part, "");
+        add_figure(&part, (struct mr_figure){.subject = MR_SUBJECT_SCORE});
         MR_FOR_EACH(phase, &group.items->phases)
-            offer_phase(&part, phase->name);
+            add_phase(&part, phase->name);
     }
-    out->failed |= mr_json_print(out, document->root, true) < 0;
-    cJSON_Delete(document->root);
+    out->failed |= mr_json_print(out, dashboard->root, true) < 0;
+    cJSON_Delete(dashboard->root);
 }
 
 /* Measures are a project's, and Bencher finds them by a slug such as "anon-swap-mean-bytes". */
@@ -67,22 +67,22 @@ static struct mr_phrase slug(struct mr_figure figure)
 }
 
 /* A phase is a benchmark of its own. */
-static cJSON *find_benchmark(const struct document *document, const char *phase)
+static cJSON *find_benchmark(const struct dashboard *dashboard, const char *phase)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer key = {0};
 
-    mr_text_repair(&key, mr_digest_name(document->runs).text);
+    mr_text_repair(&key, mr_digest_name(dashboard->runs).text);
     mr_buffer_puts(&key, phase[0] ? " / " : "");
     mr_text_repair(&key, phase);
 
-    cJSON *found = cJSON_GetObjectItemCaseSensitive(document->root, mr_buffer_text(&key));
-    return found ? found : mr_json_object(document->root, mr_buffer_text(&key));
+    cJSON *found = cJSON_GetObjectItemCaseSensitive(dashboard->root, mr_buffer_text(&key));
+    return found ? found : mr_json_object(dashboard->root, mr_buffer_text(&key));
 }
 
-static void add_measure(const struct document *document, const struct mr_figure *figure,
+static void add_measure(const struct dashboard *dashboard, const struct mr_figure *figure,
                         const struct mr_spread *spread)
 {
-    cJSON *measure = mr_json_object(find_benchmark(document, figure->phase), slug(*figure).text);
+    cJSON *measure = mr_json_object(find_benchmark(dashboard, figure->phase), slug(*figure).text);
 
     mr_json_number(measure, "value",
                    figure->subject == MR_SUBJECT_SCORE ? spread->mean : round(spread->mean));
@@ -96,7 +96,7 @@ void mr_output_runs_bencher(struct mr_buffer *out, const struct mr_style *style,
                             const struct mr_runs *runs)
 {
     (void)style;
-    put_document(out, &(struct document){runs, cJSON_CreateObject(), add_measure});
+    put_dashboard(out, &(struct dashboard){runs, cJSON_CreateObject(), add_measure});
 }
 
 /* To the KiB, near enough. The unit never changes, since the action compares bare numbers. */
@@ -105,7 +105,7 @@ static double mebibytes(double bytes)
     return round(bytes / (double)MR_MIB * 1000) / 1000;
 }
 
-static void add_entry(const struct document *document, const struct mr_figure *figure,
+static void add_entry(const struct dashboard *dashboard, const struct mr_figure *figure,
                       const struct mr_spread *spread)
 {
     char text[sizeof(struct mr_phrase) + sizeof(struct mr_figure_name) + 3];
@@ -113,9 +113,9 @@ static void add_entry(const struct document *document, const struct mr_figure *f
     if (figure->subject == MR_SUBJECT_SCORE || mebibytes(spread->mean) == 0)
         return;
 
-    cJSON *entry = mr_json_object(document->root, NULL);
+    cJSON *entry = mr_json_object(dashboard->root, NULL);
 
-    (void)snprintf(text, sizeof(text), "%s / %s", mr_digest_name(document->runs).text,
+    (void)snprintf(text, sizeof(text), "%s / %s", mr_digest_name(dashboard->runs).text,
                    mr_figure_name(figure).text);
     mr_json_string(entry, "name", text);
     mr_json_string(entry, "unit", "MiB");
@@ -129,5 +129,5 @@ void mr_output_runs_github(struct mr_buffer *out, const struct mr_style *style,
                            const struct mr_runs *runs)
 {
     (void)style;
-    put_document(out, &(struct document){runs, cJSON_CreateArray(), add_entry});
+    put_dashboard(out, &(struct dashboard){runs, cJSON_CreateArray(), add_entry});
 }

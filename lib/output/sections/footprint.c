@@ -407,7 +407,10 @@ void mr_section_processes(struct mr_document *doc, const struct mr_report *repor
         mr_cell(doc, mr_share(fmax(round(top.area - listed), 0), top.area).text);
         mr_row_end(doc);
     }
-    mr_doc_end_section(doc, report->processes.count > 1
-                                ? "The largest area comes first. Each is over its own life."
-                                : NULL);
+
+    const struct mr_phrase note =
+        mr_phrase("%zu of %" PRIu64 " processes, the largest area first, each over its own life.",
+                  top.count, top.count + top.others);
+
+    mr_doc_end_section(doc, report->processes.count > 1 ? note.text : NULL);
 }
