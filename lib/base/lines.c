@@ -10,6 +10,7 @@
 #include "base/units.h"
 
 #define UTF8_BOM "\xef\xbb\xbf"
+#define CHUNK_BYTES 512
 
 struct mr_lines {
     const char *path;
@@ -49,23 +50,23 @@ const char *mr_lines_name(const struct mr_lines *lines)
     return lines->path;
 }
 
-/*
- * Reads up to a newline, or one byte past the limit. Returns 1 if a newline came, 0 or -errno.
- * getline() has no limit, and fgets() does not tell of a NUL byte.
- */
+/* Reads up to a newline, or until the limit is passed. Returns 1 if a newline came, 0 or -errno. */
 static int read_line(struct mr_lines *lines)
 {
     for (lines->text.count = 0; lines->text.count <= lines->max_line_bytes;) {
-        if (lines->text.count + 2 > lines->text.capacity &&
-            !MR_RESERVE(&lines->text, lines->text.count + 2))
+        if (!MR_RESERVE(&lines->text, lines->text.count + CHUNK_BYTES))
             return -ENOMEM;
 
-        const int byte = getc_unlocked(lines->file);
-        if (byte == EOF)
+        /* fgets() gives no length, and the line may hold NUL bytes. The last one is its own. */
+        char *chunk = memset(lines->text.items + lines->text.count, ' ', CHUNK_BYTES);
+        if (!fgets(chunk, CHUNK_BYTES, lines->file))
             return ferror(lines->file) ? -errno : 0;
-        if (byte == '\n')
+
+        const char *end = memrchr(chunk, '\0', CHUNK_BYTES);
+        const bool ended = end[-1] == '\n';
+        lines->text.count += (size_t)(end - chunk) - ended;
+        if (ended)
             return 1;
-        lines->text.items[lines->text.count++] = (char)byte;
     }
     return 0;
 }

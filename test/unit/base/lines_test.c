@@ -90,11 +90,28 @@ static void a_line_may_reach_the_limit_but_not_pass_it(void **state)
     assert_non_null(strstr(error.message, ":2: the line is longer than the limit of 1.0 KiB"));
 }
 
+static void lines_of_every_length_come_whole(void **state)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer file = {0};
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer wanted = {0};
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
+
+    (void)state;
+    for (int length = 1; length <= 1100; length++) {
+        mr_buffer_printf(&file, "%0*d\n", length, 7);
+        mr_buffer_printf(&wanted, "%0*d|", length, 7);
+    }
+    assert_int_equal(read_lines(file.data, file.length, 1100, &out, NULL), 0);
+    assert_string_equal(out.data, wanted.data);
+    assert_int_equal(read_lines(file.data, file.length, 1099, &out, NULL), -E2BIG);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(crlf_a_bom_and_no_last_newline_read_alike),
         cmocka_unit_test(what_is_not_text_is_refused_with_its_cause),
+        cmocka_unit_test(lines_of_every_length_come_whole),
         cmocka_unit_test(a_line_may_reach_the_limit_but_not_pass_it),
     };
 
