@@ -169,6 +169,8 @@ bench_cpu_budget() {
     about='500 processes'
     subject=(actor anon=4M fork=499 ready churn=1M)
     cpu_budget_run "$SCALE_BUDGET_PERCENT"
+    about='the same at an interval of 100 ms'
+    cpu_budget_run "$SCALE_BUDGET_PERCENT" --interval 100ms
 
     about='disclaim of 10,000 mappings'
     subject=(actor mappings=10000 ready churn=1M)

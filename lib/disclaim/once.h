@@ -1,4 +1,4 @@
-/* The four steps in a row, and the account of them. */
+/* One page-out: select, plan, apply and measure in a row, from the walk of a snapshot. */
 #pragma once
 
 #include "base/error.h"

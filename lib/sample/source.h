@@ -1,7 +1,8 @@
 /*
  * A source is one thing that a watch does again and again: it measures the target, or acts on it.
- * To add one, write a file with a const struct mr_source, and list that in watch/watch.c. The
- * scheduler gives it a timer, a worker and an account in the CPU budget. One sample is three calls:
+ * To add one, write a file with a const struct mr_source, declare that below, and list it in
+ * watch/watch.c. The scheduler gives it a timer, a worker and an account in the CPU budget. One
+ * sample is three calls:
  *
  *     prepare() on the loop, sample() on a worker, send() on the loop
  *

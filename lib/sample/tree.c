@@ -116,6 +116,25 @@ void mr_member_releasep(struct mr_member **member)
     free(released);
 }
 
+void mr_members_free(struct mr_members *members)
+{
+    MR_FOR_EACH(member, members)
+        mr_member_releasep(member);
+    free((void *)members->items);
+    *members = (struct mr_members){0};
+}
+
+int mr_tree_copy_members(const struct mr_tree *tree, struct mr_members *copy)
+{
+    mr_members_free(copy);
+    if (!MR_RESERVE(copy, tree->members.count))
+        return -ENOMEM;
+    MR_FOR_EACH(member, &tree->members)
+        if ((*member)->held && !(*member)->excluded)
+            copy->items[copy->count++] = mr_member_retain(*member);
+    return 0;
+}
+
 /* The index of the first member whose pid is not below `pid`. */
 static size_t seek(const struct mr_members *members, pid_t pid)
 {
@@ -390,9 +409,7 @@ int mr_tree_open(struct mr_tree *tree, pid_t root, enum mr_reach reach, struct m
 
 void mr_tree_free(struct mr_tree *tree)
 {
-    MR_FOR_EACH(member, &tree->members)
-        mr_member_releasep(member);
-    free(tree->members.items);
+    mr_members_free(&tree->members);
     free(tree->earlier_children.items);
     free(tree->slots.items);
     mr_scanner_free(&tree->scanner);

@@ -90,6 +90,8 @@ struct mr_members {
     size_t count, capacity;
 };
 
+void mr_members_free(struct mr_members *members); /* releases each */
+
 struct mr_tree {
     struct mr_members members; /* by pid */
     uint64_t generation;       /* changes with the members */
@@ -133,6 +135,9 @@ void mr_tree_discover(struct mr_tree *tree);
  * at its next tick, so a child may be found that much later.
  */
 void mr_tree_discover_if_active(struct mr_tree *tree);
+
+/* For a worker: replaces `copy` by references to the members that are `held` and not `excluded`. */
+int mr_tree_copy_members(const struct mr_tree *tree, struct mr_members *copy);
 
 /* Sends a signal to each member but ourselves. */
 void mr_tree_signal(const struct mr_tree *tree, int signal);

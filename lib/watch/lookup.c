@@ -58,15 +58,13 @@ static void close_reader(struct reader *reader)
     mr_worker_freep(&reader->worker);
 }
 
-/* After 0 the answer is in `reader->reading`. */
-static int ask(struct reader *reader, const struct mr_process *process)
+/* On success the answer is in `reader->reading`. */
+static int read_on_worker(struct reader *reader, const struct mr_process *process)
 {
     int result = 0;
 
     if (!reader->worker) {
         reader->reading = calloc(1, sizeof(*reader->reading));
-        if (!reader->reading)
-            return -ENOMEM;
         result = mr_worker_new(&reader->worker,
                                (struct mr_job){reader->read, free_reading, reader->reading});
     }
@@ -85,7 +83,7 @@ static int ask(struct reader *reader, const struct mr_process *process)
 int mr_lookup_command(const struct mr_process *process, struct mr_target *target)
 {
     MR_CLEANUP(close_reader) struct reader reader = {.read = peek_command};
-    const int result = ask(&reader, process);
+    const int result = read_on_worker(&reader, process);
 
     return result < 0 ? result : mr_target_set_command(target, reader.reading->target.command);
 }
@@ -126,7 +124,7 @@ static int try_process(struct search *search, pid_t pid)
     if (mr_list_is_us_or_above(&search->list, pid) || mr_process_open(&process, pid, NULL) < 0)
         return 0;
 
-    int result = ask(&search->reader, &process);
+    int result = read_on_worker(&search->reader, &process);
     if (result == -ETIMEDOUT) {
         search->last_stuck = pid;
         return ++search->stuck < MR_LOOKUP_STUCK_MAX ? 0 : result;

@@ -16,7 +16,7 @@
 
 /* A process that may be trimmable. What is known of it holds until it calls exec. */
 struct candidate {
-    struct mr_process process;
+    struct mr_member *member;
     struct mr_witness witness;
     const struct mr_trim_way *way;   /* once that has worked */
     struct mr_hotspot_flags hotspot; /* from the snapshot that found the way */
@@ -28,10 +28,7 @@ struct candidate {
 };
 
 struct trimming {
-    struct {
-        struct mr_process *items;
-        size_t count, capacity;
-    } members; /* for this round */
+    struct mr_members members; /* for this round */
     struct {
         struct candidate *items;
         size_t count, capacity;
@@ -64,27 +61,19 @@ static int open_trimming(struct mr_sampler *sampler, struct mr_error *error)
     return 0;
 }
 
-static void close_members(struct trimming *trimming)
-{
-    MR_FOR_EACH(process, &trimming->members)
-        mr_process_close(process);
-    trimming->members.count = 0;
-}
-
 static void close_candidate(struct candidate *candidate)
 {
     mr_witness_close(&candidate->witness);
-    mr_process_close(&candidate->process);
+    mr_member_releasep(&candidate->member);
 }
 
 static void close_trimming(void *state)
 {
     struct trimming *trimming = state;
 
-    close_members(trimming);
+    mr_members_free(&trimming->members);
     MR_FOR_EACH(candidate, &trimming->candidates)
         close_candidate(candidate);
-    free(trimming->members.items);
     free(trimming->candidates.items);
     free(trimming);
 }
@@ -96,16 +85,7 @@ static int prepare(struct mr_sampler *sampler, enum mr_sample_reason reason)
 
     if (reason == MR_SAMPLE_LAST || tree->members.count == 0)
         return 0;
-    if (!MR_RESERVE(&trimming->members, tree->members.count))
-        return -ENOMEM;
-    /* One that cannot be copied, for want of descriptors, waits for the next round. */
-    MR_FOR_EACH(member, &tree->members) {
-        struct mr_process *copy = &trimming->members.items[trimming->members.count];
-
-        if (!(*member)->excluded && mr_process_copy(copy, &(*member)->process) == 0)
-            trimming->members.count++;
-    }
-    return 1;
+    return mr_tree_copy_members(tree, &trimming->members) ?: 1;
 }
 
 static void drop_outdated(struct trimming *trimming)
@@ -113,7 +93,7 @@ static void drop_outdated(struct trimming *trimming)
     size_t kept = 0;
 
     MR_FOR_EACH(candidate, &trimming->candidates) {
-        if (mr_witness_holds(&candidate->witness, &candidate->process))
+        if (mr_witness_holds(&candidate->witness, &candidate->member->process))
             trimming->candidates.items[kept++] = *candidate;
         else
             close_candidate(candidate);
@@ -121,13 +101,13 @@ static void drop_outdated(struct trimming *trimming)
     trimming->candidates.count = kept;
 }
 
-/* Takes `process` over if it becomes a candidate. */
-static void consider(struct trimming *trimming, struct mr_process *process)
+static void add_candidate(struct trimming *trimming, struct mr_member *member)
 {
+    const struct mr_process *process = &member->process;
     struct mr_witness witness = MR_WITNESS_NONE;
 
     MR_FOR_EACH(candidate, &trimming->candidates)
-        if (candidate->process.pid == process->pid)
+        if (candidate->member == member)
             return;
     if (!mr_trim_may_fit(process) || mr_witness_open(&witness, process) < 0)
         return;
@@ -137,8 +117,7 @@ static void consider(struct trimming *trimming, struct mr_process *process)
         mr_witness_close(&witness);
         return;
     }
-    *added = (struct candidate){.process = *process, .witness = witness};
-    *process = MR_PROCESS_NONE;
+    *added = (struct candidate){.member = mr_member_retain(member), .witness = witness};
 }
 
 /* Only the first trim of a process needs a snapshot. */
@@ -146,7 +125,7 @@ static int trim(struct candidate *candidate, struct mr_trim_effect *effect,
                 struct mr_trim_wait wait, struct mr_error *error)
 {
     MR_CLEANUP(mr_snapshot_free) struct mr_snapshot snapshot = {0};
-    const struct mr_process *process = &candidate->process;
+    const struct mr_process *process = &candidate->member->process;
 
     if (candidate->way)
         return mr_trim_apply(effect, &candidate->way, process, NULL, &candidate->hotspot, wait,
@@ -163,7 +142,7 @@ static int trim(struct candidate *candidate, struct mr_trim_effect *effect,
     return result;
 }
 
-/* However many are idle, such as the shells around a server, they take half a period at most. */
+/* Idle processes, such as the shells around a server, together take half a period at most. */
 static struct mr_trim_wait wait_for_one(const struct trimming *trimming)
 {
     const int64_t share = trimming->period / 2 / (int64_t)trimming->candidates.count;
@@ -172,11 +151,11 @@ static struct mr_trim_wait wait_for_one(const struct trimming *trimming)
                                  MR_MAX(share, IDLE_MIN)};
 }
 
-/* One that has just gone idle is looked at afresh, as it may have another way in. */
+/* A process that has just gone idle is examined again, as another method may reach it. */
 static void note_idle(struct trimming *trimming, struct candidate *candidate)
 {
     if (candidate->idle)
-        trimming->idle = candidate->process.pid;
+        trimming->idle = candidate->member->process.pid;
     else
         candidate->way = NULL;
     candidate->idle = trimming->undecided = true;
@@ -200,8 +179,9 @@ static void try_candidate(struct trimming *trimming, struct candidate *candidate
         candidate->pause = 0;
         return;
     }
-    /* Whatever is starting or ending gets another round before the user hears of it. */
-    if ((result == -EAGAIN && candidate->pause == 0) || mr_process_is_gone(&candidate->process)) {
+    /* A process that is starting or ending gets another round before the user hears of it. */
+    if ((result == -EAGAIN && candidate->pause == 0) ||
+        mr_process_is_gone(&candidate->member->process)) {
         trimming->undecided = true;
     } else {
         candidate->refused = true;
@@ -221,9 +201,9 @@ static void run_round(void *state)
     trimming->released = 0;
     trimming->idle = 0;
     drop_outdated(trimming);
-    MR_FOR_EACH(process, &trimming->members)
-        consider(trimming, process);
-    close_members(trimming);
+    MR_FOR_EACH(member, &trimming->members)
+        add_candidate(trimming, *member);
+    mr_members_free(&trimming->members);
 
     MR_FOR_EACH(candidate, &trimming->candidates) {
         if (candidate->rounds_to_wait > 0)
@@ -248,7 +228,7 @@ static void warn_of_round(const struct trimming *trimming, struct mr_stream *str
                            ? "--trim-every cannot trim process %d: %s"
                            : "--trim-every keeps trying, but one trim of process %d "
                              "failed: %s",
-                       refusing->process.pid, refusing->reason.message);
+                       refusing->member->process.pid, refusing->reason.message);
     else if (!trimming->ever_trimmed && trimming->idle)
         mr_stream_warn(
             stream, "trim_idle",

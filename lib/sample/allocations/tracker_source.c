@@ -40,10 +40,9 @@ static int explain_untracked(pid_t pid, int cause, struct mr_error *error)
                         pid, MR_TRACK_LIBRARY);
 }
 
-/* Copies of the members, to look for a tracker among them before the run. */
+/* Before a run, this looks for a tracker among the members. */
 struct first_search {
-    struct mr_process *items;
-    size_t count, capacity;
+    struct mr_members members;
     int result;
 };
 
@@ -53,8 +52,8 @@ static void run_first_search(void *context)
     uint64_t inode;
 
     search->result = -ENOENT;
-    for (size_t i = 0; i < search->count && search->result != 0; i++) {
-        const int result = mr_region_find(&search->items[i], &inode);
+    for (size_t i = 0; i < search->members.count && search->result != 0; i++) {
+        const int result = mr_region_find(&search->members.items[i]->process, &inode);
 
         if (result == 0 || result == -EACCES)
             search->result = result;
@@ -65,9 +64,7 @@ static void free_first_search(void *context)
 {
     struct first_search *search = context;
 
-    MR_FOR_EACH(process, search)
-        mr_process_close(process);
-    free(search->items);
+    mr_members_free(&search->members);
     free(search);
 }
 
@@ -79,11 +76,8 @@ static int find_tracked(const struct mr_tree *tree)
     const int result =
         mr_worker_new(&worker, (struct mr_job){run_first_search, free_first_search, search});
 
-    if (result < 0 || !MR_RESERVE(search, tree->members.count))
+    if (result < 0 || mr_tree_copy_members(tree, &search->members) < 0)
         return result ?: -ENOMEM;
-    MR_FOR_EACH(member, &tree->members)
-        if (mr_process_copy(&search->items[search->count], &(*member)->process) == 0)
-            search->count++;
     return mr_worker_run(worker) ? search->result : 0;
 }
 
