@@ -13,18 +13,12 @@
 #define MATCHES_SHOWN 10
 #define COMMAND_BYTES_SHOWN 64
 
-/* The worker owns this while it runs. */
+/* One read of a command line. Its worker owns it. */
 struct reading {
     struct mr_process process;
     struct mr_target target;
     struct mr_buffer line;
     int result;
-};
-
-struct reader {
-    void (*read)(void *reading);
-    struct mr_worker *worker; /* NULL until it is needed, and after it got stuck */
-    struct reading *reading;
 };
 
 static void peek_command(void *context)
@@ -39,7 +33,6 @@ static void read_line(void *context)
 {
     struct reading *reading = context;
 
-    mr_buffer_clear(&reading->line);
     reading->result = mr_command_read_line(&reading->process, &reading->line);
 }
 
@@ -53,44 +46,33 @@ static void free_reading(void *context)
     free(reading);
 }
 
-static void close_reader(struct reader *reader)
+/* On success the answer is the context of `*worker`, which the caller frees in any case. */
+static int read_on_worker(struct mr_worker **worker, void (*read)(void *reading),
+                          const struct mr_process *process)
 {
-    mr_worker_freep(&reader->worker);
-}
+    struct reading *reading = calloc(1, sizeof(*reading));
+    int result = mr_worker_new(worker, (struct mr_job){read, free_reading, reading});
 
-/* On success the answer is in `reader->reading`. */
-static int read_on_worker(struct reader *reader, const struct mr_process *process)
-{
-    int result = 0;
-
-    if (!reader->worker) {
-        reader->reading = calloc(1, sizeof(*reader->reading));
-        result = mr_worker_new(&reader->worker,
-                               (struct mr_job){reader->read, free_reading, reader->reading});
-    }
+    if (result == 0)
+        result = mr_process_copy(&reading->process, process);
     if (result < 0)
         return result;
-    mr_process_close(&reader->reading->process);
-    result = mr_process_copy(&reader->reading->process, process);
-    if (result < 0)
-        return result;
-    if (mr_worker_run(reader->worker))
-        return reader->reading->result;
-    close_reader(reader);
-    return -ETIMEDOUT;
+    return mr_worker_run(*worker) ? reading->result : -ETIMEDOUT;
 }
 
 int mr_lookup_command(const struct mr_process *process, struct mr_target *target)
 {
-    MR_CLEANUP(close_reader) struct reader reader = {.read = peek_command};
-    const int result = read_on_worker(&reader, process);
+    MR_CLEANUP(mr_worker_freep) struct mr_worker *worker = NULL;
+    const int result = read_on_worker(&worker, peek_command, process);
 
-    return result < 0 ? result : mr_target_set_command(target, reader.reading->target.command);
+    if (result < 0)
+        return result;
+    const struct reading *reading = mr_worker_context(worker);
+    return mr_target_set_command(target, reading->target.command);
 }
 
 struct search {
     struct mr_pattern pattern;
-    struct reader reader;
     struct mr_list list;
     struct mr_buffer shown;
     size_t matches, stuck;
@@ -100,7 +82,6 @@ struct search {
 static void end_search(struct search *search)
 {
     mr_pattern_rest(&search->pattern);
-    close_reader(&search->reader);
     free(search->list.items);
     mr_buffer_free(&search->shown);
 }
@@ -119,12 +100,13 @@ static void note_match(struct search *search, pid_t pid, const char *line)
 static int try_process(struct search *search, pid_t pid)
 {
     MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
+    MR_CLEANUP(mr_worker_freep) struct mr_worker *worker = NULL;
 
     /* Our own command line holds the pattern, and so may that of each shell above us. */
     if (mr_list_is_us_or_above(&search->list, pid) || mr_process_open(&process, pid, NULL) < 0)
         return 0;
 
-    int result = read_on_worker(&search->reader, &process);
+    int result = read_on_worker(&worker, read_line, &process);
     if (result == -ETIMEDOUT) {
         search->last_stuck = pid;
         return ++search->stuck < MR_LOOKUP_STUCK_MAX ? 0 : result;
@@ -132,7 +114,9 @@ static int try_process(struct search *search, pid_t pid)
     if (result < 0)
         return result == -ESRCH ? 0 : result;
 
-    const char *line = mr_buffer_text(&search->reader.reading->line);
+    struct reading *reading = mr_worker_context(worker);
+    const char *line = mr_buffer_text(&reading->line);
+
     result = mr_pattern_matches(&search->pattern, line);
     if (result > 0)
         note_match(search, pid, line);
@@ -163,7 +147,7 @@ static int explain(struct search *search, int result, struct mr_error *error)
 
 int mr_lookup_name(const char *pattern, pid_t *pid, struct mr_error *error)
 {
-    MR_CLEANUP(end_search) struct search search = {.reader.read = read_line};
+    MR_CLEANUP(end_search) struct search search = {0};
     int result = mr_pattern_check(pattern, error);
 
     if (result < 0)

@@ -1,4 +1,5 @@
-#include "sample/allocations/untracked.h"
+/* The warnings that name the programs whose allocations are not counted. */
+#include "sample/allocations/tracked.h"
 
 #include <stdio.h>
 #include <string.h>
