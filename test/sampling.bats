@@ -95,7 +95,6 @@ first_cost() {
     start_subject actor anon=96M small=4M shared=4M ready churn=3M
     ASAN_OPTIONS=detect_leaks=0 background strace -f --seccomp-bpf -e trace=openat -o calls.txt \
         memrecorder --pid "$SUBJECT" --interval 50ms --cpu-budget 100% -o run.jsonl 2>summary.txt
-    RECORDER=$STARTED
     has_spared_smaps() {
         replay_shows '.categories.unknown.rss | .peak_bytes - .mean_bytes > 256 * KiB' &&
             (($(json so-far.json .recorder.heavy_samples) > $(grep -c '"smaps"' calls.txt) + 2))

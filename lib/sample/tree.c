@@ -13,28 +13,26 @@
 /* The kernel adds up a process's CPU time thread by thread: past this, a discovery is cheaper. */
 #define SUMMED_THREADS_MAX 256
 
-/* The caller gets the one reference. It fails as mr_process_open() does. */
-static int open_member(struct mr_member **member, pid_t pid, struct mr_error *error)
+/* The caller gets the one reference. NULL means a failure, which is in `*result`. */
+static struct mr_member *open_member(pid_t pid, int *result, struct mr_error *error)
 {
-    MR_CLEANUP(mr_member_releasep) struct mr_member *opened = malloc(sizeof(*opened));
-    if (!opened)
-        return mr_error_set_errno(error, -ENOMEM, "cannot follow process %d", pid);
-    *opened = (struct mr_member){.process = MR_PROCESS_NONE,
-                                 .held = true,
-                                 .references = 1,
-                                 .status_fd = -1,
-                                 .walker = MR_WALKER_NEW};
+    struct mr_member *member = malloc(sizeof(*member));
 
-    int result = mr_process_open(&opened->process, pid, error);
-    if (result < 0)
-        return result;
-    result = mr_status_reread(&opened->process, &opened->status_fd, &opened->status);
-    if (result < 0)
-        return mr_error_set_errno(error, result, "cannot read /proc/%d/status", pid);
-
-    *member = opened;
-    opened = NULL;
-    return 0;
+    if (!member) {
+        *result = mr_error_set_errno(error, -ENOMEM, "cannot follow process %d", pid);
+        return NULL;
+    }
+    *member =
+        (struct mr_member){.held = true, .references = 1, .status_fd = -1, .walker = MR_WALKER_NEW};
+    *result = mr_process_open(&member->process, pid, error);
+    if (*result == 0) {
+        *result = mr_status_reread(&member->process, &member->status_fd, &member->status);
+        if (*result < 0)
+            mr_error_set_errno(error, *result, "cannot read /proc/%d/status", pid);
+    }
+    if (*result < 0)
+        mr_member_releasep(&member);
+    return member;
 }
 
 /* For a tree that is too large for the limit on open files. */
@@ -274,17 +272,18 @@ static bool admit(struct mr_tree *tree, pid_t pid, pid_t ppid)
 
     if (!belongs(tree, pid, ppid) || mr_tree_find(tree, pid))
         return false;
-    int result = open_member(&member, pid, NULL);
-    if (result == 0) {
+    int result;
+    member = open_member(pid, &result, NULL);
+    if (member) {
         /* Until it was open, the id could pass to another process. */
         if (!belongs(tree, pid, member->status.ppid))
             return false;
         member->may_borrow = true;
         if (are_descriptors_short(member->status_fd))
             result = close_descriptors(member);
+        if (result == 0)
+            result = insert(tree, member);
     }
-    if (result == 0)
-        result = insert(tree, member);
     if (result < 0 && result != -ESRCH && result != -EINVAL && result != -ENOENT)
         tree->failure = result;
     return result == 0;
@@ -357,10 +356,10 @@ void mr_tree_discover_if_active(struct mr_tree *tree)
 
 int mr_tree_adopt(struct mr_tree *tree, pid_t root, struct mr_error *error)
 {
-    MR_CLEANUP(mr_member_releasep) struct mr_member *member = NULL;
+    int result;
+    MR_CLEANUP(mr_member_releasep) struct mr_member *member = open_member(root, &result, error);
 
-    int result = open_member(&member, root, error);
-    if (result < 0)
+    if (!member)
         return result;
     result = insert(tree, member);
     if (result < 0)

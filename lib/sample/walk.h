@@ -68,16 +68,16 @@ struct mr_walker {
 #define MR_WALKER_NEW ((struct mr_walker){.lock = PTHREAD_MUTEX_INITIALIZER})
 
 struct mr_walk_request {
-    enum mr_detail detail; /* any but MR_DETAIL_LIGHT; only MR_DETAIL_AUTO makes partial walks */
     const struct mr_rules *rules;
     const struct mr_javacore *javacore;
-    bool thorough;       /* as in mr_classify_options */
-    bool exhaustive;     /* likewise */
-    bool needs_mappings; /* even with MR_DETAIL_ROLLUP */
-    bool complete;       /* it must read all of smaps */
-    bool shared;         /* the walker keeps the walk, and may give the one that it has kept */
-    uint64_t newer_than; /* a kept walk will do only if its number is higher than this */
-    bool forget;         /* the walker then holds no descriptor, and no pointer to the process */
+    uint64_t newer_than;   /* a kept walk will do only if its number is higher than this */
+    enum mr_detail detail; /* any but MR_DETAIL_LIGHT; only MR_DETAIL_AUTO makes partial walks */
+    bool thorough;         /* as in mr_classify_options */
+    bool exhaustive;       /* likewise */
+    bool needs_mappings;   /* even with MR_DETAIL_ROLLUP */
+    bool complete;         /* it must read all of smaps */
+    bool shared;           /* the walker keeps the walk, and may give the one that it has kept */
+    bool forget;           /* the walker then holds no descriptor, and no pointer to the process */
 };
 
 /*

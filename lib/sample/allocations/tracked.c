@@ -157,7 +157,8 @@ static void admit(struct mr_tracked *tracked, struct mr_region_file *file, pid_t
         free(entry);
         return;
     }
-    *entry = (struct mr_tracked_process){.part = {.file = *file, .pid = pid}, .witness = MR_WITNESS_NONE};
+    *entry = (struct mr_tracked_process){.part = {.file = *file, .pid = pid},
+                                         .witness = MR_WITNESS_NONE};
 
     int result = mr_process_open(&entry->process, pid, NULL);
     if (result == 0)

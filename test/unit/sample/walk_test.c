@@ -106,15 +106,21 @@ static struct mr_process child;
 static struct mr_walker walker;
 static struct mr_walk *first, *second;
 
+static void run_child(void)
+{
+    for (;;) {
+        *(char *)mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 1;
+        (void)raise(SIGSTOP);
+    }
+}
+
 static int start_child(void **unused)
 {
     const pid_t pid = fork();
 
     (void)unused;
-    while (pid == 0) {
-        *(char *)mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 1;
-        (void)raise(SIGSTOP);
-    }
+    if (pid == 0)
+        run_child();
     walker = MR_WALKER_NEW;
     waitpid(pid, NULL, WUNTRACED);
     return mr_process_open(&child, pid, NULL);
