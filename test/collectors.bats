@@ -147,11 +147,25 @@ nmt_malloc() {
     print_row "stopped under load"
 }
 
-@test "while classes come and go, every sample names 99%" {
+await_walks() {
+    await_report '.recorder.heavy_samples > 0'
+    await_report ".recorder.heavy_samples >= $(json so-far.json .recorder.heavy_samples) + $1"
+}
+
+@test "while classes come and go, a recording names 99%" {
     start_loaders churn
-    record_walks 15
+    attach --detail full --interval 50ms --cpu-budget 100%
+    # A walk that is preempted sees parts of several states, so exact checks need the JVM stopped.
+    for _ in {1..5}; do
+        await_walks 2
+        kill -STOP "$SUBJECT"
+        await_walks 3
+        assert_json so-far.json '(.categories.unknown.rss.last_bytes // 0) <= .footprint.rss.last_bytes / 100'
+        kill -CONT "$SUBJECT"
+    done
+    interrupt
     assert_json report.json '.categories.class_segments.rss.p50_bytes > 30 * MiB' \
-        '(.categories.unknown.rss.p95_bytes // 0) <= .footprint.rss.p50_bytes / 100'
+        '(.categories.unknown.rss.p50_bytes // 0) <= .footprint.rss.p50_bytes / 100'
 }
 
 @test "a JVM that is starting is picked up as it grows" {
