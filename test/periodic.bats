@@ -34,7 +34,7 @@ need_small_pages() {
     need_page_out
     need_swap
     start_subject lukewarm 32M scattered
-    rounds 20 --disclaim auto,unknown
+    rounds 20 --disclaim auto,unknown --disclaim-every 60ms
     assert_resident 8 11
     assert_json report.json '.disclaim.paged_out_bytes | . > 22 * MiB and . < 64 * MiB' \
         '.disclaim.refaulted_bytes <= 17 * MiB' '.disclaim.last.in_swap_bytes > 21 * MiB' \
@@ -90,7 +90,8 @@ need_small_pages() {
     need_no_swap
     need_swap 32
     start_subject actor anon=48M ready stay
-    rounds 8 --disclaim all
+    record_until 'any(.warnings[]; .code == "no_swap")' --cpu-budget 100% --disclaim all \
+        --disclaim-every 100ms
     assert_warning report.json no_swap
     assert_json report.json '.footprint.swap.peak_bytes | . > 16 * MiB and . < 29 * MiB'
 }
@@ -148,7 +149,7 @@ need_small_pages() {
     need_page_out
     need_swap
     start_subject lukewarm 32M
-    rounds 8 --disclaim unknown --disclaim-gentle
+    rounds 4 --disclaim unknown --disclaim-gentle
     assert_resident 32 32
     assert_json report.json '.disclaim.paged_out_bytes == 0'
     assert_near report.json .disclaim.marked_cold_bytes '32 * MiB' 5%

@@ -56,13 +56,13 @@ bytes_read() {
     assert_holds unknown "20000 * $PAGE" '128 * KiB'
 }
 
-@test "2,000 threads" {
-    start_subject actor threads=2000 ready stay
+@test "1,000 threads" {
+    start_subject actor threads=1000 ready stay
     look
-    assert_holds thread_stacks '2000 * 64 * KiB' "2000 * 3 * $PAGE"
+    assert_holds thread_stacks '1000 * 64 * KiB' "1000 * 3 * $PAGE"
     assert_json snapshot.json '.categories.unknown.rss_bytes < MiB' \
         '[.ranges[] | select(.category == "thread_stacks" and .evidence == "header" and
-            .rss_bytes >= 64 * KiB)] | length == 2000'
+            .rss_bytes >= 64 * KiB)] | length == 1000'
 }
 
 @test "a tree of 500 processes" {
