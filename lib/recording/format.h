@@ -36,9 +36,9 @@ struct mr_line_field {
     enum mr_line_field_type type;
 
     /* The rest is for integers. The file has the member divided by `unit`, from 0 to `max`. */
-    int64_t unit, max;
     bool optional; /* It is left out when the member is `missing`, and may be null. */
     uint64_t missing;
+    int64_t unit, max;
 };
 
 /*

@@ -245,7 +245,7 @@ bool mr_segments_are_in(const char *path)
     /* A user may well have numbered whole recordings in the same way. */
     for (int i = 0; i < segments.count; i++) {
         MR_CLEANUP(mr_freep) char *file = path_in(path, segments.entries[i]->d_name);
-        struct mr_segment_mark mark;
+        struct mr_segment_mark mark = {0};
 
         if (file && mr_recording_read_mark(file, &mark, NULL) == 0)
             return mark.number > 0;
