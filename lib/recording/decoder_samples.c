@@ -193,7 +193,7 @@ static uint64_t address_of(struct mr_decoder *decoder, const cJSON *item)
     return address;
 }
 
-/* After the change: PID, START, END, CATEGORY, LABEL; or the NUMBER of a place. 0 or -ENOMEM. */
+/* After the change: PID, START, END, CATEGORY, LABEL; or the NUMBER of a region. 0 or -ENOMEM. */
 static int get_place(struct mr_decoder *decoder, const cJSON *row, struct mr_place *place)
 {
     struct mr_recorded_places *known = &decoder->places;
