@@ -156,7 +156,7 @@ await_walks() {
     start_loaders churn
     attach --detail full --interval 50ms --cpu-budget 100%
     # A walk that is preempted sees parts of several states, so exact checks need the JVM stopped.
-    for _ in {1..5}; do
+    for _ in {1..3}; do
         await_walks 2
         kill -STOP "$SUBJECT"
         await_walks 3

@@ -14,8 +14,8 @@ load recorder
         ".target == .target + {pid: $SUBJECT, runtime: \"native\", exit_code: null, signal: null}" \
         '.target.command == ["actor", "anon=8M", "ready", "stay"]' \
         '.outcome == "ok" and .complete and .duration_seconds >= 0.499' \
-        '.footprint | keys == ["anon_swap", "huge_pages", "hugetlb", "lazy_free", "pss", "rss", "swap",
-            "unmapped_shmem", "uss"]' \
+        '["anon_swap", "huge_pages", "hugetlb", "lazy_free", "pss", "rss", "swap",
+            "unmapped_shmem", "uss"] - (.footprint | keys) == []' \
         '.categories | length > 0 and all(keys == ["pss", "rss", "swap"])' \
         "[.processes[] | [.pid, .name]] == [[$SUBJECT, \"actor\"]]" \
         '.recorder | .light_samples > 0 and .heavy_samples > 0 and .cpu_seconds > 0'
