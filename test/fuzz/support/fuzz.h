@@ -28,7 +28,7 @@ const char *fuzz_next_file(const uint8_t **data, size_t *size);
 bool fuzz_accepted(int result, const struct mr_error *error);
 extern struct mr_error fuzz_refusal; /* the last such cause */
 
-/* Output is valid UTF-8 with nothing for a terminal to obey. Both of these clear the buffer. */
+/* Output is valid UTF-8, without control characters. Both of these clear the buffer. */
 void fuzz_check_text(struct mr_buffer *out);
 void fuzz_check_json(struct mr_buffer *out);
 

@@ -1,6 +1,6 @@
 /*
- * What a parser would ask of the machine. The linker's --wrap sends those calls here, so that an
- * input names no real file or user, and costs no waiting.
+ * Replaces the calls that a parser makes to the system. The linker's --wrap sends them here, so
+ * that an input names no real file or user, and costs no waiting.
  */
 #include <errno.h>
 #include <pwd.h>

@@ -1,4 +1,4 @@
-/* Of random address spaces and claims: every byte is in one range, and is counted once. */
+/* With random address spaces and claims, every byte is in one range, and is counted once. */
 #include <string.h>
 
 #include "base/array.h"
