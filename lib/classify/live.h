@@ -1,1 +1,0 @@
-#include "classify/classify.h"
