@@ -67,7 +67,7 @@ assert_agreement() {
 @test "wrong unwind tables end a stack, not the program" {
     arm64_cc -O2 -o places "$STACKS/places.c"
     qemu-aarch64 -E LD_PRELOAD="$TRACKER" -E MEMRECORDER_TRACK=detail \
-        -E MEMRECORDER_TRACK_SAMPLE=1 ./places liars
+        -E MEMRECORDER_TRACK_SAMPLE=1 ./places wrong-tables
 }
 
 @test "the recorder finds the counts file, and names a site by function and line" {
