@@ -15,7 +15,7 @@
 #include <sys/un.h>
 
 #include "base/clock.h"
-#include "base/index.h"
+#include "base/containers.h"
 #include "base/io.h"
 #include "base/text.h"
 

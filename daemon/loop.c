@@ -12,14 +12,13 @@
 #include <string.h>
 #include <sys/epoll.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/log.h"
-#include "daemon/metrics/http.h"
-#include "daemon/metrics/textfile.h"
+#include "daemon/metrics/export.h"
 #include "daemon/target.h"
-#include "launch/signals.h"
+#include "launch/self.h"
 
 #define EVENTS_A_TURN 128
 #define TRIM_PERIOD (2 * MR_SECOND)

@@ -160,8 +160,8 @@ static int take_snapshot(struct mr_snapshot *snapshot, struct mr_owner_memory *o
 
     if (status < 0 || !job->owner_memory)
         return status;
-    status = mr_owner_memory_survey(owner_memory, owners, &snapshot->layout, &snapshot->space,
-                                    job->process, job->pagemap, error);
+    status = mr_owner_memory_scan(owner_memory, owners, &snapshot->layout, &snapshot->space,
+                                  job->process, job->pagemap, error);
 
     const char *missing = mr_owner_names_missing(owners, owner_memory->owner.found);
     if (status == 0 && missing)

@@ -6,7 +6,7 @@ static const struct mr_setting options[] = {
 
 static int run(void *context)
 {
-    MR_CLEANUP(mr_checkup_free) struct mr_checkup checkup = {0};
+    MR_CLEANUP(mr_checks_free) struct mr_checks checkup = {0};
     const struct mr_style style = cli_style(STDOUT_FILENO);
     struct cli_request *request = context;
     struct cli_result result = {0};
@@ -19,7 +19,7 @@ static int run(void *context)
         return status;
     if (request->target.pid)
         cli_watchdog_start(request->target.pid, 0);
-    if (mr_checkup_take(&checkup, request->target.pid, &error) < 0)
+    if (mr_checks_run(&checkup, request->target.pid, &error) < 0)
         return cli_fail(CLI_FAILED, "%s", error.message);
     cli_watchdog_stop();
 

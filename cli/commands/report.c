@@ -165,7 +165,7 @@ static int separate_commands(struct mr_runs *runs)
         mr_runs_sort_by_command(runs);
     mr_warnings_merge(&runs->items->warnings, &warnings);
     for (struct mr_runs group = {0}; mr_runs_next_group(runs, &group);) {
-        const struct mr_phrase name = mr_digest_name(&group);
+        const struct mr_phrase name = mr_runs_title(&group);
 
         if (strcmp(name.text, previous.text) == 0)
             return cli_fail(CLI_USAGE,
@@ -200,7 +200,7 @@ static int write_runs(const struct cli_output *output, const struct mr_runs *run
     MR_CLEANUP(mr_warnings_free) struct mr_warnings warnings = {0};
     const struct mr_format *format = output->format;
     const struct mr_style style = cli_output_style(output->path);
-    const struct mr_phrase trouble = mr_digest_trouble(runs);
+    const struct mr_phrase trouble = mr_runs_failure(runs);
 
     if (format->needs_sound_runs && trouble.text[0])
         return cli_fail(CLI_FAILED,
@@ -210,7 +210,7 @@ static int write_runs(const struct cli_output *output, const struct mr_runs *run
         format->report(&out, &style, runs->items);
     else
         format->runs(&out, &style, runs);
-    mr_digest_warnings(&warnings, runs);
+    mr_runs_merge_warnings(&warnings, runs);
     cli_output_warnings(format, &warnings);
     return cli_write(output->path, &out);
 }

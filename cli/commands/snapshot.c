@@ -88,7 +88,7 @@ static int read_allocations(const struct mr_process *process, struct mr_report *
     struct tracked tracked = {.warnings = &snapshot->layout.warnings};
     int result = mr_snapshot_allocations(process, (struct mr_sink){take_event, &tracked});
 
-    mr_unseen_add_sample(&tracked.accounts.unseen, &root->layout.gauges);
+    mr_unseen_add_sample(&tracked.accounts.unseen, &root->layout.counters);
     if (result == 0)
         result = mr_accounts_report(&tracked.accounts, &report->allocations);
     mr_accounts_free(&tracked.accounts);

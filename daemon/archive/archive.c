@@ -15,9 +15,9 @@
 #include "base/worker.h"
 #include "daemon/archive/store.h"
 #include "daemon/log.h"
-#include "output/json.h"
-#include "recording/segment_writer.h"
-#include "recording/segments.h"
+#include "output/format.h"
+#include "recording/reader.h"
+#include "recording/segment.h"
 
 #define QUEUE_BYTES_MAX (4 * MR_MIB)
 

@@ -7,8 +7,8 @@
 #include <sys/file.h>
 #include <sys/statvfs.h>
 
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/io.h"
 #include "base/units.h"
 #include "daemon/log.h"

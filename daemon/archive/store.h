@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 
 #include "daemon/config/config.h"
-#include "recording/segment_mark.h"
+#include "recording/format.h"
 
 /*
  * folder.c reaches files and folders by descriptor. It follows no symbolic link, and sees only the

@@ -3,8 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/array.h"
-#include "base/index.h"
+#include "base/containers.h"
 #include "base/pattern.h"
 #include "daemon/find/scan.h"
 #include "proc/cgroup.h"
@@ -298,7 +297,7 @@ static void finish_target(struct daemon_finder *finder, struct matcher *matcher,
 
     if (matcher->match.kind != DAEMON_BY_NAME)
         return;
-    mr_pattern_rest(&matcher->pattern);
+    mr_pattern_release(&matcher->pattern);
     if (finder->failure) {
         mr_error_set_errno(&error, finder->failure, "cannot read every command line");
         note_problem(finder, matcher, error.message);

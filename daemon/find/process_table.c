@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "daemon/config/config.h"
 #include "daemon/find/scan.h"
 #include "proc/status.h"

@@ -7,12 +7,12 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "daemon/metrics/export.h"
-#include "proc/counters.h"
+#include "proc/process.h"
 
 #define PREFIX "memrecorder_"
 
@@ -210,12 +210,12 @@ static uint64_t count_descriptors(void)
 /* Not under the usual process_* names: in a textfile they would clash with node_exporter's own. */
 static void put_cost(struct page *page)
 {
-    struct mr_counters counters;
+    struct mr_status counters;
     struct rlimit limit;
 
     put(page, "daemon_cpu_seconds_total", mr_clock_seconds(mr_clock_process_cpu()),
         "The daemon's CPU time, user and system.");
-    if (mr_counters_peek(getpid(), &counters) == 0) {
+    if (mr_status_peek(getpid(), &counters) == 0) {
         put(page, "daemon_resident_bytes", size_value(counters.rss), "The daemon's RSS.");
         put(page, "daemon_anonymous_bytes", size_value(counters.rss_anon),
             "The anonymous part of the daemon's RSS.");

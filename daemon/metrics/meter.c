@@ -6,9 +6,9 @@
 #include <sys/queue.h>
 #include <time.h>
 
-#include "analyze/curve/tally.h"
-#include "base/array.h"
+#include "analyze/curve/processes.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/units.h"
 
 struct daemon_meters {
@@ -20,7 +20,7 @@ struct daemon_meters {
 
 /* What it takes to follow one run's events. */
 struct run {
-    struct mr_tally sum;
+    struct mr_tree_sum sum;
     int64_t now;
     bool swap_walked; /* a light sample's swap lacks shared memory, so a walk's is preferred */
     struct mr_last_heavy last_heavy;
@@ -48,7 +48,7 @@ static void end_run(struct daemon_meter *meter)
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         end_area(&shown->categories[i].rss, meter->run.now);
     shown->up = false;
-    mr_tally_free(&meter->run.sum);
+    mr_tree_sum_free(&meter->run.sum);
     meter->run = (struct run){0};
 }
 
@@ -69,7 +69,7 @@ static void take_start(struct daemon_meter *meter, const struct mr_start *start)
 static void take_light(struct daemon_meter *meter)
 {
     const struct run *run = &meter->run;
-    const uint64_t rss = mr_tally_bytes(run->sum.rss);
+    const uint64_t rss = mr_running_sum_bytes(run->sum.rss);
 
     if (run->sum.counted == 0)
         return;
@@ -77,7 +77,7 @@ static void take_light(struct daemon_meter *meter)
     meter->shown.has_footprint |= rss != MR_ABSENT;
     meter->shown.metrics[MR_RSS] = rss;
     if (!run->swap_walked)
-        meter->shown.metrics[MR_SWAP] = mr_tally_bytes(run->sum.swap);
+        meter->shown.metrics[MR_SWAP] = mr_running_sum_bytes(run->sum.swap);
 }
 
 static void take_categories(struct daemon_meter *meter, const struct mr_heavy *heavy)
@@ -128,7 +128,7 @@ static int take_locked(struct daemon_meter *meter, const struct mr_event *event)
         return 0;
 
     meter->run.now = MR_MAX(meter->run.now, event->time);
-    if (mr_tally_take(&meter->run.sum, event) < 0)
+    if (mr_tree_sum_take(&meter->run.sum, event) < 0)
         return -ENOMEM;
     meter->shown.processes = meter->run.sum.joined;
     switch (event->kind) {
@@ -212,7 +212,7 @@ void daemon_meter_freep(struct daemon_meter **meter)
     TAILQ_REMOVE(&freed->meters->list, freed, link);
     freed->meters->count--;
     pthread_mutex_unlock(&freed->meters->lock);
-    mr_tally_free(&freed->run.sum);
+    mr_tree_sum_free(&freed->run.sum);
     free(freed->shown.name);
     free(freed);
 }

@@ -6,10 +6,10 @@
 
 #include "analyze/allocations/accounts.h"
 #include "analyze/curve/curves.h"
+#include "analyze/curve/processes.h"
 #include "analyze/curve/reclaim.h"
-#include "analyze/curve/tally.h"
 #include "analyze/growth/growth.h"
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -78,13 +78,13 @@ static int64_t time_in_phase(const struct mr_analysis *analysis)
 
 static int take_light(struct mr_analysis *analysis)
 {
-    const struct mr_tally *sum = &analysis->processes.sum;
+    const struct mr_tree_sum *sum = &analysis->processes.sum;
 
     if (sum->counted == 0)
         return 0;
     analysis->recorder.light_samples++;
-    analysis->rss = mr_tally_bytes(sum->rss);
-    analysis->swap = mr_tally_bytes(sum->swap);
+    analysis->rss = mr_running_sum_bytes(sum->rss);
+    analysis->swap = mr_running_sum_bytes(sum->swap);
     if (analysis->phase_curves &&
         mr_curves_add_light(analysis->phase_curves, time_in_phase(analysis), analysis->rss,
                             analysis->swap) < 0)
@@ -114,13 +114,13 @@ static int take_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy
     mr_growth_add_heavy(&analysis->growth, analysis->now, heavy);
 
     /* A runtime's counters also move while RSS does not. They follow it only across a step. */
-    return mr_counter_curves_add(&analysis->counters, analysis->now, &heavy->gauges,
+    return mr_counter_curves_add(&analysis->counters, analysis->now, &heavy->counters,
                                  heavy->extra ? analysis->curves.progress : MR_PROGRESS_LINEAR);
 }
 
 static void take_peak(struct mr_analysis *analysis, const struct mr_peak *peak)
 {
-    if (!mr_tally_has(&analysis->processes.sum, peak->slot))
+    if (!mr_tree_sum_has(&analysis->processes.sum, peak->slot))
         return;
     analysis->curves.peak = MR_MAX(analysis->curves.peak, peak->rss);
     if (analysis->phase_curves)
@@ -300,10 +300,10 @@ static int take(void *context, const struct mr_event *event)
 
     analysis->now = MR_MAX(analysis->now, event->time);
     mr_accounts_observe(&analysis->accounts, event);
-    if (event->kind == MR_EVENT_LEAVE && mr_tally_has(&processes->sum, event->leave))
+    if (event->kind == MR_EVENT_LEAVE && mr_tree_sum_has(&processes->sum, event->leave))
         mr_accounts_note_exit(&analysis->accounts, processes->sum.items[event->leave].join_time,
                               analysis->now);
-    if (mr_tally_take(&processes->sum, event) < 0 || dispatch(analysis, event) < 0)
+    if (mr_tree_sum_take(&processes->sum, event) < 0 || dispatch(analysis, event) < 0)
         return -ENOMEM;
     return mr_process_table_take(processes, analysis->now, event, analysis->curves.progress);
 }

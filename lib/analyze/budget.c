@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "analyze/compare/runs.h"
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/text.h"
 #include "base/units.h"
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "analyze/growth/floor.h"
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 #include "model/warning.h"
 
@@ -170,7 +170,7 @@ double mr_headline_growth(const struct mr_report *report)
     return mr_floor_find_growth(&floor, &report->target, &rise) ? rise.rate : NAN;
 }
 
-const char *const mr_whereabouts_keys[MR_WHEREABOUTS_COUNT] = {
+const char *const mr_page_location_keys[MR_PAGE_LOCATION_COUNT] = {
     [MR_OUT] = "out_bytes",
     [MR_REALLY_FREE] = "really_free_bytes",
     [MR_IN_PAGE_CACHE] = "in_page_cache_bytes",
@@ -251,7 +251,7 @@ void mr_report_free(struct mr_report *report)
     mr_target_free(&report->target);
     free(report->phases.items);
     free(report->budgets.items);
-    free(report->gauges.items);
+    free(report->counters.items);
     free(report->growing.items);
     free(report->processes.items);
     mr_allocation_report_free(&report->allocations);

@@ -49,20 +49,20 @@ struct mr_footprint {
 };
 
 /* A counter's figures begin with the first sample that named it. */
-struct mr_gauge_report {
-    char name[MR_GAUGE_NAME_BYTES];
+struct mr_counter_report {
+    char name[MR_COUNTER_NAME_BYTES];
     enum mr_category category;
     struct mr_stats stats;
     struct mr_timeline timeline;
 };
 
-struct mr_gauge_reports {
-    struct mr_gauge_report *items;
+struct mr_counter_reports {
+    struct mr_counter_report *items;
     size_t count, capacity;
 };
 
 struct mr_growing_range {
-    struct mr_place place;
+    struct mr_shift_region place;
     double rate;
 };
 
@@ -70,8 +70,8 @@ struct mr_growing_range {
 #define MR_GROWING_RANGES_MAX 8
 struct mr_growing {
     enum mr_category category;
-    char gauge[MR_GAUGE_NAME_BYTES]; /* "" for the category itself */
-    double rate;                     /* bytes a second */
+    char counter[MR_COUNTER_NAME_BYTES]; /* "" for the category itself */
+    double rate;                         /* bytes a second */
     int64_t since;
     size_t range_count;
     struct mr_growing_range ranges[MR_GROWING_RANGES_MAX]; /* of the category; the fastest first */
@@ -83,17 +83,17 @@ struct mr_growing_list {
 };
 
 /* Where the memory is that rounds have taken. */
-enum mr_whereabouts {
+enum mr_page_location {
     MR_OUT,         /* all of it: the sum of the next four */
     MR_REALLY_FREE, /* the machine has this RAM back */
     MR_IN_PAGE_CACHE,
     MR_IN_SWAP_CACHE,
     MR_IN_ZRAM,
     MR_IN_SWAP, /* the anonymous part of it, cached or not */
-    MR_WHEREABOUTS_COUNT,
+    MR_PAGE_LOCATION_COUNT,
 };
 
-extern const char *const mr_whereabouts_keys[MR_WHEREABOUTS_COUNT]; /* in JSON */
+extern const char *const mr_page_location_keys[MR_PAGE_LOCATION_COUNT]; /* in JSON */
 
 struct mr_traffic {
     uint64_t paged_out, refaulted;
@@ -105,7 +105,7 @@ struct mr_disclaim_report {
     uint64_t rounds, held, gentle; /* the first includes the others */
     struct mr_traffic total, categories[MR_CATEGORY_COUNT];
     uint64_t major_faults; /* it and the two below may be MR_ABSENT */
-    uint64_t mean[MR_WHEREABOUTS_COUNT], last[MR_WHEREABOUTS_COUNT];
+    uint64_t mean[MR_PAGE_LOCATION_COUNT], last[MR_PAGE_LOCATION_COUNT];
     struct mr_owner_reach owner; /* by the last round that had one */
 };
 
@@ -193,7 +193,7 @@ struct mr_report {
     struct mr_trim_report trim;
     struct mr_allocation_report allocations; /* not in a report of progress */
     struct mr_budgets budgets;
-    struct mr_gauge_reports gauges; /* in the order in which they came */
+    struct mr_counter_reports counters; /* in the order in which they came */
     struct mr_growing_list growing;
     struct mr_process_reports processes; /* the largest area first */
     uint64_t processes_seen;             /* with those that were not kept */

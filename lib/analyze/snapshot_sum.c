@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 #include "model/warning.h"
 
@@ -51,7 +51,7 @@ static int add_layout(struct mr_layout *sum, const struct mr_layout *part)
     }
     /* A JVM outranks the shell that started it. */
     sum->runtime = MR_MAX(sum->runtime, part->runtime);
-    mr_gauges_merge(&sum->gauges, &part->gauges);
+    mr_counter_list_merge(&sum->counters, &part->counters);
     add_malloc(&sum->malloc, &part->malloc);
     return 0;
 }

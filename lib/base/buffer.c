@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 
 static bool make_room(struct mr_buffer *buffer, size_t more)
 {

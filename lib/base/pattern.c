@@ -76,7 +76,7 @@ int mr_pattern_matches(struct mr_pattern *pattern, const char *line)
     return regexec(&pattern->regex, line, 0, NULL, 0) == 0;
 }
 
-void mr_pattern_rest(struct mr_pattern *pattern)
+void mr_pattern_release(struct mr_pattern *pattern)
 {
     if (pattern->compiled)
         regfree(&pattern->regex);

@@ -24,4 +24,4 @@ void mr_pattern_init(struct mr_pattern *pattern, const char *text);
 int mr_pattern_matches(struct mr_pattern *pattern, const char *line);
 
 /* Frees the automaton, which grows with each line that it sees. The pattern stays usable. */
-void mr_pattern_rest(struct mr_pattern *pattern);
+void mr_pattern_release(struct mr_pattern *pattern);

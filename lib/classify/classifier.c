@@ -270,5 +270,5 @@ void mr_classify_warn(struct mr_classify_ctx *ctx, const char *code, const char 
 void mr_report_counter(struct mr_classify_ctx *ctx, const char *name, enum mr_category category,
                        uint64_t bytes)
 {
-    mr_gauges_add(&ctx->layout->gauges, name, category, bytes);
+    mr_counter_add(&ctx->layout->counters, name, category, bytes);
 }

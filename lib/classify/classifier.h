@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 #include "classify/target/access.h"
 #include "model/snapshot.h"

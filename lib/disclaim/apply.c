@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 #include "disclaim/plan.h"
-#include "proc/pages/page_cache.h"
-#include "proc/pages/page_flags.h"
+#include "proc/files.h"
+#include "proc/pages/pagemap.h"
 
 /* Fills `spans` from the next steps, and returns how many. */
 static size_t next_batch(const struct mr_plan *plan, struct mr_span spans[MR_ADVISE_SPANS_MAX])

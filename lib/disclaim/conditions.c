@@ -60,7 +60,7 @@ const struct mr_obstacle mr_obstacle_of_foreign_files = {
 
 void mr_conditions_read(struct mr_conditions *conditions, const struct mr_process *process)
 {
-    conditions->access = mr_advise_probe(process->pidfd);
+    conditions->access = mr_advise_test_access(process->pidfd);
     mr_swap_read(&conditions->swap, process->dir_fd);
 }
 

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "disclaim/conditions.h"
 
 const struct mr_idle_method_info mr_idle_methods[MR_IDLE_METHOD_COUNT] = {

@@ -3,11 +3,10 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "base/array.h"
 #include "base/buffer.h"
+#include "base/containers.h"
 #include "base/units.h"
-#include "disclaim/apply.h"
-#include "disclaim/measure.h"
+#include "disclaim/plan.h"
 #include "proc/maps/smaps.h"
 
 static void warn_of(struct mr_warnings *warnings, const struct mr_obstacle *obstacle)
@@ -94,7 +93,7 @@ static void add_up(struct mr_disclaim_result *result, const struct mr_plan *plan
     for (int i = 0; i < MR_SKIP_COUNT; i++)
         result->skipped[i] += effect->skipped[i];
     if (result->dry_run)
-        result->skipped[MR_SKIP_NO_SWAP] += plan->long_shots;
+        result->skipped[MR_SKIP_NO_SWAP] += plan->maybe_lazy_free;
 }
 
 /* From smaps, as the snapshot's were, so that the difference is not that of two methods. */
@@ -124,7 +123,7 @@ static int leave_used(struct mr_disclaim_result *result, struct mr_picks *picks,
         status = mr_plan_make(&plan, &used, conditions, request->process, request->pagemap);
     free(used.items);
 
-    result->skipped[MR_SKIP_NOT_IDLE] = plan.long_shots;
+    result->skipped[MR_SKIP_NOT_IDLE] = plan.maybe_lazy_free;
     for (int i = 0; i < MR_SKIP_COUNT; i++)
         result->skipped[i == MR_SKIP_NO_SWAP ? MR_SKIP_NOT_IDLE : i] += plan.skipped[i];
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "base/error.h"
+#include "disclaim/conditions.h"
 #include "disclaim/idle_filter.h"
-#include "disclaim/owner/owner_memory.h"
+#include "disclaim/owner/owned_pages.h"
 #include "disclaim/select.h"
-#include "disclaim/skip.h"
 #include "model/snapshot.h"
 #include "proc/pages/pagemap.h"
 

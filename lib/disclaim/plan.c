@@ -5,10 +5,9 @@
 #include <sys/mman.h>
 #include <sys/vfs.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 #include "proc/files.h"
-#include "proc/pages/page_cache.h"
 
 /* Pages are chosen by a hash, since every n-th page would alias with a heap of equal objects. */
 static bool is_sampled(uint64_t address, unsigned halvings)
@@ -184,7 +183,7 @@ static int plan_page(struct planner *planner, const struct mr_pick *pick, uint64
     }
 
     if (lacks_swap)
-        plan->long_shots += size;
+        plan->maybe_lazy_free += size;
     else
         plan->expected[pick->category] += size;
     result = add_step(planner, (struct mr_step){.span = {address, address + size},

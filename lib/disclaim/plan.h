@@ -63,8 +63,8 @@ struct mr_plan {
     uint64_t selected[MR_CATEGORY_COUNT]; /* resident */
     uint64_t expected[MR_CATEGORY_COUNT]; /* should leave */
     uint64_t skipped[MR_SKIP_COUNT];      /* in no step */
-    uint64_t long_shots;  /* has no swap, but is advised because some of it is lazily freed */
-    uint64_t swap_wanted; /* by all that is selected, whether or not there is room */
+    uint64_t maybe_lazy_free; /* has no swap, but is advised because some of it is lazily freed */
+    uint64_t swap_wanted;     /* by all that is selected, whether or not there is room */
 
     struct mr_frame_samples frames; /* by address */
 };

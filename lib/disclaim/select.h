@@ -5,7 +5,7 @@
 #pragma once
 
 #include "disclaim/owner/owned_pages.h"
-#include "model/layout.h"
+#include "model/snapshot.h"
 
 struct mr_selector {
     enum {

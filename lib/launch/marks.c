@@ -8,10 +8,10 @@
 #include <sys/stat.h>
 
 #include "analyze/report.h"
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/socket.h"
 #include "base/units.h"
-#include "proc/counters.h"
+#include "proc/process.h"
 
 /* A recorder answers within seconds, unless it has been stopped. */
 #define TIMEOUT_SECONDS 30
@@ -86,7 +86,7 @@ void mr_marks_warn(struct mr_watch *watch, int failure)
                    "'memrecorder mark' cannot reach this recording, which could not listen on an "
                    "abstract Unix socket: %s",
                    strerror(-failure));
-    mr_watch_tell(watch, (struct mr_event){.kind = MR_EVENT_WARNING, .warning = &warning});
+    mr_watch_send(watch, (struct mr_event){.kind = MR_EVENT_WARNING, .warning = &warning});
 }
 
 static int begin_phase(struct mr_watch *watch, const char *name, pid_t sender)
@@ -98,7 +98,7 @@ static int begin_phase(struct mr_watch *watch, const char *name, pid_t sender)
         return -E2BIG;
     mr_watch_exclude(watch, sender);
     mr_watch_refresh(watch);
-    mr_watch_tell(watch, (struct mr_event){.kind = MR_EVENT_PHASE, .phase = name});
+    mr_watch_send(watch, (struct mr_event){.kind = MR_EVENT_PHASE, .phase = name});
     return 0;
 }
 
@@ -168,7 +168,7 @@ static int list_listeners(struct mr_listeners *all)
 static bool keep_nearest(struct mr_listeners *listeners, pid_t pid)
 {
     for (int depth = 0; pid > 0 && depth < ANCESTORS_MAX; depth++) {
-        struct mr_counters counters = {0};
+        struct mr_status counters = {0};
         size_t kept = 0;
 
         MR_FOR_EACH(listener, listeners)
@@ -178,7 +178,7 @@ static bool keep_nearest(struct mr_listeners *listeners, pid_t pid)
             listeners->count = kept;
             return true;
         }
-        (void)mr_counters_peek(pid, &counters);
+        (void)mr_status_peek(pid, &counters);
         pid = counters.ppid;
     }
     return false;

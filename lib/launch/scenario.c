@@ -43,7 +43,7 @@ static void enter(struct mr_scenario *scenario, enum mr_stage stage)
 
 static void begin_load(struct mr_scenario *scenario, struct mr_watch *watch)
 {
-    mr_watch_tell(watch, (struct mr_event){.kind = MR_EVENT_PHASE, .phase = MR_PHASE_LOAD});
+    mr_watch_send(watch, (struct mr_event){.kind = MR_EVENT_PHASE, .phase = MR_PHASE_LOAD});
     scenario->answer = (struct mr_command_result){0};
     enter(scenario, scenario->options.load ? MR_STAGE_LOADING : MR_STAGE_NONE);
 }
@@ -76,7 +76,7 @@ static int take_score(struct mr_scenario *scenario, struct mr_watch *watch)
         return mr_error_set(&scenario->error, -EINVAL,
                             "--score: the first group of '%s' matched '%s', which is not a number",
                             scenario->options.score, excerpt->group);
-    mr_watch_tell(watch, event);
+    mr_watch_send(watch, event);
     return 0;
 }
 
@@ -139,7 +139,7 @@ void mr_scenario_tick(struct mr_scenario *scenario, struct mr_watch *watch)
         result = scenario->answer.error;
     if (result == 0 && probing) {
         mr_watch_refresh(watch);
-        mr_watch_tell(watch, (struct mr_event){.kind = MR_EVENT_READY});
+        mr_watch_send(watch, (struct mr_event){.kind = MR_EVENT_READY});
         begin_load(scenario, watch);
         return;
     }

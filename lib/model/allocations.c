@@ -3,7 +3,7 @@
 #include <search.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/macros.h"
 #include "base/text.h"
 

@@ -52,7 +52,7 @@ double mr_owner_reach_share(struct mr_owner_reach reach)
     return reach.owned ? (double)reach.reached / (double)reach.owned : NAN;
 }
 
-void mr_round_add_whereabouts(struct mr_round *sum, const struct mr_round *more)
+void mr_round_add_page_locations(struct mr_round *sum, const struct mr_round *more)
 {
     sum->out = mr_bytes_add(sum->out, more->out);
     sum->in_page_cache = mr_bytes_add(sum->in_page_cache, more->in_page_cache);
@@ -61,7 +61,7 @@ void mr_round_add_whereabouts(struct mr_round *sum, const struct mr_round *more)
     sum->in_swap = mr_bytes_add(sum->in_swap, more->in_swap);
 }
 
-void mr_round_clear_whereabouts(struct mr_round *round, uint64_t value)
+void mr_round_clear_page_locations(struct mr_round *round, uint64_t value)
 {
     round->out = round->in_page_cache = round->in_swap_cache = value;
     round->in_zram = round->in_swap = value;
@@ -75,17 +75,17 @@ void mr_round_add(struct mr_round *sum, const struct mr_round *more)
         sum->refaulted[i] += more->refaulted[i];
     }
     sum->major_faults = mr_bytes_add(sum->major_faults, more->major_faults);
-    mr_round_add_whereabouts(sum, more);
+    mr_round_add_page_locations(sum, more);
     sum->owner.owned += more->owner.owned;
     sum->owner.reached += more->owner.reached;
 }
 
 #define ALIKE_MAX 4
 
-void mr_place_search_offer(struct mr_place_search *search, const struct mr_place *known,
-                           size_t index)
+void mr_region_search_offer(struct mr_region_search *search, const struct mr_shift_region *known,
+                            size_t index)
 {
-    const struct mr_place *place = search->place;
+    const struct mr_shift_region *place = search->place;
 
     if (known->pid != place->pid || known->category != place->category ||
         strcmp(known->label, place->label) != 0)
@@ -100,12 +100,12 @@ void mr_place_search_offer(struct mr_place_search *search, const struct mr_place
     }
 }
 
-bool mr_place_search_found(const struct mr_place_search *search)
+bool mr_region_search_found(const struct mr_region_search *search)
 {
     return search->alike >= ALIKE_MAX || (search->alike > 0 && search->distance == 0);
 }
 
-void mr_place_widen(struct mr_place *place, const struct mr_place *other)
+void mr_shift_region_widen(struct mr_shift_region *place, const struct mr_shift_region *other)
 {
     place->start = MR_MIN(place->start, other->start);
     place->end = MR_MAX(place->end, other->end);
@@ -113,16 +113,16 @@ void mr_place_widen(struct mr_place *place, const struct mr_place *other)
 
 void mr_shifts_add(struct mr_shifts *shifts, const struct mr_shift *shift)
 {
-    struct mr_place_search search = {.place = &shift->place};
+    struct mr_region_search search = {.place = &shift->place};
     struct mr_shift *least = shifts->items;
 
     for (size_t i = 0; i < shifts->count; i++) {
-        mr_place_search_offer(&search, &shifts->items[i].place, i);
+        mr_region_search_offer(&search, &shifts->items[i].place, i);
         if (llabs(shifts->items[i].bytes) < llabs(least->bytes))
             least = &shifts->items[i];
     }
-    if (mr_place_search_found(&search)) {
-        mr_place_widen(&shifts->items[search.nearest].place, &shift->place);
+    if (mr_region_search_found(&search)) {
+        mr_shift_region_widen(&shifts->items[search.nearest].place, &shift->place);
         shifts->items[search.nearest].bytes += shift->bytes;
     } else if (shifts->count < MR_SHIFTS_MAX) {
         shifts->items[shifts->count++] = *shift;
@@ -155,6 +155,6 @@ struct mr_heavy mr_heavy_absent(void)
 
 void mr_heavy_drop_lists(struct mr_heavy *heavy)
 {
-    heavy->gauges = (struct mr_gauges){0};
+    heavy->counters = (struct mr_counter_list){0};
     heavy->processes = (struct mr_process_pss_list){0};
 }

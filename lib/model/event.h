@@ -12,7 +12,7 @@
 
 #include "model/allocations.h"
 #include "model/category.h"
-#include "model/gauge.h"
+#include "model/counter.h"
 #include "model/metric.h"
 #include "model/warning.h"
 
@@ -61,8 +61,8 @@ struct mr_round {
 
 /* These sum over the processes of a tree. The page locations are `out` and its parts. */
 void mr_round_add(struct mr_round *sum, const struct mr_round *more);
-void mr_round_add_whereabouts(struct mr_round *sum, const struct mr_round *more);
-void mr_round_clear_whereabouts(struct mr_round *round, uint64_t value); /* to 0 or MR_ABSENT */
+void mr_round_add_page_locations(struct mr_round *sum, const struct mr_round *more);
+void mr_round_clear_page_locations(struct mr_round *round, uint64_t value); /* to 0 or MR_ABSENT */
 
 /* One periodic trim. */
 struct mr_trim {
@@ -70,7 +70,7 @@ struct mr_trim {
 };
 
 /* A region: one range, or from the first to the last of several that have the same label. */
-struct mr_place {
+struct mr_shift_region {
     pid_t pid;
     enum mr_category category;
     uint64_t start, end;
@@ -79,7 +79,7 @@ struct mr_place {
 
 /* Memory that came or went in a region. From these a report says where a category grew. */
 struct mr_shift {
-    struct mr_place place;
+    struct mr_shift_region place;
     int64_t bytes; /* the change in RSS and swap together; whole KiB */
 };
 
@@ -95,17 +95,17 @@ struct mr_shifts {
  * that it touches, or the nearest once there are several, since a heap of a thousand chunks would
  * push out all else. Set `place`, zero the rest, and offer each known region in turn.
  */
-struct mr_place_search {
-    const struct mr_place *place;
+struct mr_region_search {
+    const struct mr_shift_region *place;
     size_t alike, nearest;
     uint64_t distance;
 };
 
-void mr_place_search_offer(struct mr_place_search *search, const struct mr_place *known,
-                           size_t index);
-bool mr_place_search_found(const struct mr_place_search *search); /* if so, it is `nearest` */
+void mr_region_search_offer(struct mr_region_search *search, const struct mr_shift_region *known,
+                            size_t index);
+bool mr_region_search_found(const struct mr_region_search *search); /* if so, it is `nearest` */
 
-void mr_place_widen(struct mr_place *place, const struct mr_place *other);
+void mr_shift_region_widen(struct mr_shift_region *place, const struct mr_shift_region *other);
 void mr_shifts_add(struct mr_shifts *shifts, const struct mr_shift *shift);
 
 enum mr_detail {
@@ -185,7 +185,7 @@ struct mr_heavy {
     bool classified;     /* if so, the categories' RSS adds up to the metric */
     enum mr_runtime runtime;
     struct mr_usage categories[MR_CATEGORY_COUNT]; /* absent if its runtime was not recognised */
-    struct mr_gauges gauges;                       /* one that is left out is absent */
+    struct mr_counter_list counters;               /* one that is left out is absent */
     struct mr_process_pss_list processes;          /* one that is left out is as it was */
 };
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 
 void mr_layout_clear(struct mr_layout *layout)
@@ -13,7 +13,7 @@ void mr_layout_clear(struct mr_layout *layout)
     memset(layout->reserved, 0, sizeof(layout->reserved));
     memset(layout->estimated, 0, sizeof(layout->estimated));
     memset(layout->unrecognised, 0, sizeof(layout->unrecognised));
-    layout->gauges.count = 0;
+    layout->counters.count = 0;
     layout->malloc =
         (struct mr_malloc_summary){.in_use = MR_ABSENT, .free = MR_ABSENT, .trimmable = MR_ABSENT};
     layout->hotspot = (struct mr_hotspot_flags){0};
@@ -25,7 +25,7 @@ void mr_layout_clear(struct mr_layout *layout)
 void mr_layout_free(struct mr_layout *layout)
 {
     free(layout->ranges.items);
-    mr_gauges_free(&layout->gauges);
+    mr_counter_list_free(&layout->counters);
     mr_warnings_free(&layout->warnings);
     mr_arena_free(&layout->labels);
     *layout = (struct mr_layout){0};

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "model/category.h"
+#include "model/counter.h"
 #include "model/event.h"
-#include "model/gauge.h"
 #include "model/metric.h"
 #include "model/space.h"
 #include "model/warning.h"
@@ -67,7 +67,7 @@ struct mr_layout {
      * MR_UNKNOWN, so the other categories still add up to RSS. A warning gives the reason.
      */
     bool unrecognised[MR_CATEGORY_COUNT];
-    struct mr_gauges gauges;
+    struct mr_counter_list counters;
     struct mr_malloc_summary malloc;
     struct mr_hotspot_flags hotspot;
     struct mr_site sites[MR_SITES_MAX]; /* the largest first */

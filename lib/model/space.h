@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "base/arena.h"
+#include "base/containers.h"
 
 /* Permissions, then the VmFlags that tell us something. */
 enum mr_mapping_flag {

@@ -4,9 +4,8 @@
 #include <errno.h>
 #include <math.h>
 
-#include "analyze/compare/extras.h"
-#include "analyze/headline.h"
-#include "base/array.h"
+#include "analyze/compare/runs.h"
+#include "base/containers.h"
 #include "base/units.h"
 #include "output/document/document.h"
 #include "output/formats/json.h"

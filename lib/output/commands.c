@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/units.h"
 #include "output/document/document.h"
 #include "output/formats/json.h"
@@ -115,13 +115,13 @@ static void put_account(struct mr_document *doc, const struct mr_disclaim_result
 /* The name of a module that was asked for; NULL for the others, and for a name's second module. */
 static const char *owner_name(const struct mr_owner *owner, uint32_t module)
 {
-    const char *name = mr_region_owner_name(&owner->region, module);
+    const char *name = mr_counts_owner_name(&owner->region, module);
 
     if (!owner->modules[module])
         return NULL;
     for (uint32_t earlier = 0; earlier < module; earlier++)
         if (owner->modules[earlier] &&
-            strcmp(mr_region_owner_name(&owner->region, earlier), name) == 0)
+            strcmp(mr_counts_owner_name(&owner->region, earlier), name) == 0)
             return NULL;
     return name;
 }
@@ -360,7 +360,7 @@ static void put_check(struct mr_buffer *out, const struct mr_style *style,
     }
 }
 
-void mr_output_checkup_text(struct mr_buffer *out, const struct mr_checkup *checkup,
+void mr_output_checkup_text(struct mr_buffer *out, const struct mr_checks *checkup,
                             const struct mr_style *style)
 {
     const struct mr_phrase system = mr_phrase("Linux %s", checkup->kernel);
@@ -374,7 +374,7 @@ void mr_output_checkup_text(struct mr_buffer *out, const struct mr_checkup *chec
         put_check(out, style, check);
 }
 
-int mr_output_checkup_json(struct mr_buffer *out, const struct mr_checkup *checkup)
+int mr_output_checkup_json(struct mr_buffer *out, const struct mr_checks *checkup)
 {
     cJSON *root = mr_output_json_begin("memrecorder.doctor/1"), *checks;
 

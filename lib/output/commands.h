@@ -5,7 +5,7 @@
 #pragma once
 
 #include "disclaim/once.h"
-#include "doctor/checkup.h"
+#include "doctor/checks.h"
 #include "output/format.h"
 #include "trim/trim.h"
 
@@ -18,9 +18,9 @@ void mr_output_trim_text(struct mr_buffer *out, const struct mr_trim_result *res
                          const struct mr_style *style);
 int mr_output_trim_json(struct mr_buffer *out, const struct mr_trim_result *result);
 
-void mr_output_checkup_text(struct mr_buffer *out, const struct mr_checkup *checkup,
+void mr_output_checkup_text(struct mr_buffer *out, const struct mr_checks *checkup,
                             const struct mr_style *style);
-int mr_output_checkup_json(struct mr_buffer *out, const struct mr_checkup *checkup);
+int mr_output_checkup_json(struct mr_buffer *out, const struct mr_checks *checkup);
 
 /* Repeated runs of one command. Zero it to start. */
 struct mr_bench {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "analyze/compare/comparison.h"
+#include "analyze/compare/compare.h"
 #include "model/snapshot.h"
 #include "output/style.h"
 #include "output/summary.h"

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "base/buffer.h"
-#include "model/target.h"
+#include "model/event.h"
 #include "model/warning.h"
 
 /* A summary keeps to this many lines where it can: one screen, and the prompt below it. */

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "analyze/headline.h"
-#include "base/array.h"
+#include "analyze/compare/runs.h"
+#include "base/containers.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -81,7 +81,7 @@ struct mr_runs mr_runs_of(const struct mr_report *report)
     return (struct mr_runs){.items = (struct mr_report *)report, .count = 1};
 }
 
-struct mr_phrase mr_digest_name(const struct mr_runs *runs)
+struct mr_phrase mr_runs_title(const struct mr_runs *runs)
 {
     char *const *word = runs->count > 0 && !runs->name ? runs->items->target.command : NULL;
     struct mr_phrase name = mr_phrase("%s", runs->name ? runs->name : "");
@@ -107,7 +107,7 @@ static struct mr_phrase cause(const struct mr_report *report)
     return mr_phrase("the command exited with %d", report->target.exit_code);
 }
 
-struct mr_phrase mr_digest_trouble(const struct mr_runs *runs)
+struct mr_phrase mr_runs_failure(const struct mr_runs *runs)
 {
     struct mr_phrase first = {""};
     size_t count = 0;
@@ -128,7 +128,7 @@ struct mr_phrase mr_runs_figure_text(const struct mr_runs *runs, const struct mr
     return mr_spread_text(mr_figure_unit(figure), mr_runs_spread(runs, figure));
 }
 
-void mr_digest_warnings(struct mr_warnings *warnings, const struct mr_runs *runs)
+void mr_runs_merge_warnings(struct mr_warnings *warnings, const struct mr_runs *runs)
 {
     MR_FOR_EACH(report, runs)
         mr_warnings_merge(warnings, &report->warnings);

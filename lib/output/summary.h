@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "analyze/compare/comparison.h"
+#include "analyze/compare/compare.h"
 
 /* A short text that is returned by value, for use within one expression. */
 struct mr_phrase {
@@ -30,16 +30,16 @@ struct mr_phrase mr_spread_text(enum mr_unit unit, struct mr_spread spread);
 struct mr_runs mr_runs_of(const struct mr_report *report);
 
 /* Their name, or else the first one's command. A long one is cut. */
-struct mr_phrase mr_digest_name(const struct mr_runs *runs);
+struct mr_phrase mr_runs_title(const struct mr_runs *runs);
 
 /* Why runs give no figures, as in "2 of 5 runs: the command exited with 7"; "" if all are sound. */
-struct mr_phrase mr_digest_trouble(const struct mr_runs *runs);
+struct mr_phrase mr_runs_failure(const struct mr_runs *runs);
 
 /* The figure's mr_spread_text(). A lone run that failed still shows how far it got. */
 struct mr_phrase mr_runs_figure_text(const struct mr_runs *runs, const struct mr_figure *figure);
 
 /* Adds the warnings of every run. */
-void mr_digest_warnings(struct mr_warnings *warnings, const struct mr_runs *runs);
+void mr_runs_merge_warnings(struct mr_warnings *warnings, const struct mr_runs *runs);
 
 /* Lists each budget once, with its worst value. Free `items`. False when memory is out. */
 bool mr_runs_worst_budgets(struct mr_budgets *budgets, const struct mr_runs *runs);

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 
 #define PROCS "cgroup.procs"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "model/target.h"
+#include "model/event.h"
 #include "proc/process.h"
 
 /* Appends the first 128 KiB of it, with spaces between the words; or else the process's name. */

@@ -14,7 +14,7 @@
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/io.h"
 #include "base/macros.h"
 #include "base/text.h"
@@ -157,9 +157,8 @@ static int visit_descriptor(void *context, int number)
     return listing->visit(listing->context, &file);
 }
 
-int mr_descriptors_each_file(const struct mr_process *process,
-                             int (*visit)(void *context, const struct mr_open_file *file),
-                             void *context)
+int mr_files_each_open(const struct mr_process *process,
+                       int (*visit)(void *context, const struct mr_open_file *file), void *context)
 {
     MR_CLEANUP(mr_closep) int fd = mr_process_open_file(process, "fd", O_RDONLY | O_DIRECTORY);
     struct listing listing = {fd, 0, visit, context};
@@ -192,7 +191,7 @@ static int is_mounted_tmpfs(const struct mr_process *process, dev_t device)
 {
     char wanted[32];
     snprintf(wanted, sizeof wanted, " %u:%u ", major(device), minor(device));
-    return mr_file_lines_each(process, "mountinfo", is_tmpfs_line, wanted);
+    return mr_process_each_line(process, "mountinfo", is_tmpfs_line, wanted);
 }
 
 bool mr_mounts_is_tmpfs(struct mr_mounts *mounts, const struct mr_process *process, dev_t device)

@@ -39,9 +39,8 @@ struct mr_open_file {
  * must be negative; -errno; or the number of all its descriptors. It opens none of the files, and
  * never waits for a network file system's server.
  */
-int mr_descriptors_each_file(const struct mr_process *process,
-                             int (*visit)(void *context, const struct mr_open_file *file),
-                             void *context);
+int mr_files_each_open(const struct mr_process *process,
+                       int (*visit)(void *context, const struct mr_open_file *file), void *context);
 
 struct mr_mount {
     dev_t device;

@@ -83,7 +83,7 @@ static _Noreturn void run_child(int socket_fd)
     _exit(write(socket_fd, &byte, 1) != 1 || read(socket_fd, &byte, 1) != 0);
 }
 
-int mr_stand_in_start(struct mr_stand_in *child)
+int mr_idle_child_start(struct mr_idle_child *child)
 {
     int ends[2], result;
     char byte;
@@ -102,11 +102,11 @@ int mr_stand_in_start(struct mr_stand_in *child)
         close(ends[0]);
         return result;
     }
-    *child = (struct mr_stand_in){pid, ends[0]};
+    *child = (struct mr_idle_child){pid, ends[0]};
     return read(ends[0], &byte, 1) == 1 ? 0 : -ECHILD;
 }
 
-void mr_stand_in_stop(struct mr_stand_in *child)
+void mr_idle_child_stop(struct mr_idle_child *child)
 {
     if (!child->pid)
         return;

@@ -23,10 +23,10 @@ const char *mr_privilege_memory_remedy(void);
 const char *mr_privilege_smaps_remedy(const struct mr_process *process);
 
 /* An idle child without capabilities, for feature tests that need another process. Zero it. */
-struct mr_stand_in {
+struct mr_idle_child {
     pid_t pid;
     int socket_fd; /* the child ends when this closes, so it cannot outlive us */
 };
 
-int mr_stand_in_start(struct mr_stand_in *child);
-void mr_stand_in_stop(struct mr_stand_in *child);
+int mr_idle_child_start(struct mr_idle_child *child);
+void mr_idle_child_stop(struct mr_idle_child *child);

@@ -9,8 +9,8 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/io.h"
 #include "base/macros.h"
 
@@ -252,8 +252,8 @@ int mr_stat_read(const struct mr_process *process, struct mr_stat *stat)
     return mr_stat_parse(text, stat);
 }
 
-int mr_file_lines_each(const struct mr_process *process, const char *name,
-                       int (*visit)(void *context, char *line), void *context)
+int mr_process_each_line(const struct mr_process *process, const char *name,
+                         int (*visit)(void *context, char *line), void *context)
 {
     MR_CLEANUP(mr_closep) int fd = mr_process_open_file(process, name, O_RDONLY);
     char buffer[MR_FILE_LINE_BYTES + 1];
@@ -292,9 +292,9 @@ static bool is_forked(const struct mr_process *process)
     return mr_stat_read(process, &stat) == 0 && (stat.flags & MR_TASK_FORKED_NO_EXEC);
 }
 
-int mr_witness_open(struct mr_witness *ref, const struct mr_process *process)
+int mr_space_ref_open(struct mr_space_ref *ref, const struct mr_process *process)
 {
-    *ref = MR_WITNESS_NONE;
+    *ref = MR_SPACE_REF_NONE;
     ref->forked = is_forked(process);
     int fd = mr_process_open_file(process, "maps", O_RDONLY);
     if (fd < 0)
@@ -303,7 +303,7 @@ int mr_witness_open(struct mr_witness *ref, const struct mr_process *process)
     return 0;
 }
 
-bool mr_witness_holds(const struct mr_witness *ref, const struct mr_process *process)
+bool mr_space_ref_is_current(const struct mr_space_ref *ref, const struct mr_process *process)
 {
     char byte;
     if (ref->fd < 0 || pread(ref->fd, &byte, 1, 0) != 1)
@@ -312,7 +312,7 @@ bool mr_witness_holds(const struct mr_witness *ref, const struct mr_process *pro
     return !ref->forked || is_forked(process);
 }
 
-void mr_witness_close(struct mr_witness *ref)
+void mr_space_ref_close(struct mr_space_ref *ref)
 {
     mr_closep(&ref->fd);
 }

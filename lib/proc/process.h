@@ -73,27 +73,27 @@ int mr_status_reread(const struct mr_process *process, int *fd, struct mr_status
  * Calls `visit` for each line, without its end, until it returns nonzero. That value, 0 or -errno.
  * It fails as mr_process_open_file() does; with -ESRCH if the file is empty; or with -E2BIG.
  */
-int mr_file_lines_each(const struct mr_process *process, const char *name,
-                       int (*visit)(void *context, char *line), void *context);
+int mr_process_each_line(const struct mr_process *process, const char *name,
+                         int (*visit)(void *context, char *line), void *context);
 
 /*
  * A reference to one address space. A pidfd says nothing of an exec, and smaps just ends early; but
  * an open `maps` belongs to one address space, and reads as empty once that has gone.
  */
-struct mr_witness {
+struct mr_space_ref {
     int fd;
     bool forked; /* it had not called exec since its fork */
 };
 
-#define MR_WITNESS_NONE ((struct mr_witness){.fd = -1})
+#define MR_SPACE_REF_NONE ((struct mr_space_ref){.fd = -1})
 
 /* Fails as mr_process_open_file() does. */
-int mr_witness_open(struct mr_witness *ref, const struct mr_process *process);
+int mr_space_ref_open(struct mr_space_ref *ref, const struct mr_process *process);
 
 /* True if the process has neither exited nor called exec since the open. */
-bool mr_witness_holds(const struct mr_witness *ref, const struct mr_process *process);
+bool mr_space_ref_is_current(const struct mr_space_ref *ref, const struct mr_process *process);
 
-void mr_witness_close(struct mr_witness *ref);
+void mr_space_ref_close(struct mr_space_ref *ref);
 
 struct mr_task {
     pid_t tid;

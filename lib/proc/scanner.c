@@ -11,8 +11,8 @@
 #include <libproc2/pids.h>
 #endif
 
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/io.h"
 #include "base/macros.h"
 #include "proc/status.h"

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/names.h"
 
 void mr_decoder_reject(struct mr_decoder *decoder, const char *key, const char *expected)
@@ -362,7 +362,7 @@ int mr_decoder_take(struct mr_decoder *decoder, const cJSON *line)
 
 void mr_decoder_free(struct mr_decoder *decoder)
 {
-    mr_gauges_free(&decoder->heavy.gauges);
+    mr_counter_list_free(&decoder->heavy.counters);
     free(decoder->heavy.processes.items);
     mr_origins_releasep(&decoder->allocations.store);
     free((void *)decoder->allocations.frames.items);

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/names.h"
 
 /* [RSS, PSS, SWAP]. A swap of 0 may be left out, and then a PSS that equals the RSS too. */
@@ -84,20 +84,20 @@ static enum mr_category category_of(struct mr_decoder *decoder, const cJSON *ite
 /* NAME: [SIZE, CATEGORY] the first time, and NAME: SIZE after that. */
 static void read_counter(struct mr_decoder *decoder, const cJSON *item)
 {
-    struct mr_gauge named = {0};
+    struct mr_counter named = {0};
     size_t length = strlen(item->string);
 
     if (length == 0 || length >= sizeof(named.name) ||
-        strspn(item->string, MR_GAUGE_NAME_CHARACTERS) != length) {
+        strspn(item->string, MR_COUNTER_NAME_CHARACTERS) != length) {
         mr_decoder_reject(decoder, "counters", "named with 1 to 79 of a-z, 0-9, '_' and '.'");
         return;
     }
     memcpy(named.name, item->string, length);
 
-    struct mr_gauge *counter = mr_gauges_find(&decoder->heavy.gauges, named.name);
+    struct mr_counter *counter = mr_counter_find(&decoder->heavy.counters, named.name);
     if (cJSON_IsArray(item) || !counter) {
         named.category = category_of(decoder, cJSON_GetArrayItem(item, 1), named.name);
-        counter = mr_gauges_enter(&decoder->heavy.gauges, &named);
+        counter = mr_counter_find_or_add(&decoder->heavy.counters, &named);
         item = item->child;
     }
     if (counter)
@@ -194,7 +194,7 @@ static uint64_t address_of(struct mr_decoder *decoder, const cJSON *item)
 }
 
 /* After the change: PID, START, END, CATEGORY, LABEL; or the NUMBER of a region. 0 or -ENOMEM. */
-static int get_place(struct mr_decoder *decoder, const cJSON *row, struct mr_place *place)
+static int get_place(struct mr_decoder *decoder, const cJSON *row, struct mr_shift_region *place)
 {
     struct mr_recorded_places *known = &decoder->places;
     const cJSON *first = cJSON_GetArrayItem(row, 1);

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <time.h>
 
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 
 #define MEMBER(record, member) \
     .offset = offsetof(struct record, member), .size = sizeof(((struct record *)NULL)->member)
@@ -96,7 +96,7 @@ struct mr_recorded_slot *mr_recorded_slots_find(const struct mr_recorded_slots *
     return slot < slots->count && slots->items[slot].in_use ? &slots->items[slot] : NULL;
 }
 
-int mr_recorded_places_add(struct mr_recorded_places *places, const struct mr_place *place)
+int mr_recorded_places_add(struct mr_recorded_places *places, const struct mr_shift_region *place)
 {
     if (!MR_EXTEND(places, places->next + 1))
         return -ENOMEM;

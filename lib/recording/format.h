@@ -76,12 +76,12 @@ struct mr_recorded_slot *mr_recorded_slots_find(const struct mr_recorded_slots *
 /* The regions that shifts have given in full. Their numbers wrap around at the limit. */
 #define MR_RECORDED_PLACES_MAX 64
 struct mr_recorded_places {
-    struct mr_place *items; /* by number */
+    struct mr_shift_region *items; /* by number */
     size_t count, capacity;
     size_t next;
 };
 
-int mr_recorded_places_add(struct mr_recorded_places *places, const struct mr_place *place);
+int mr_recorded_places_add(struct mr_recorded_places *places, const struct mr_shift_region *place);
 
 /* The numbers that follow the origin in an account's row. */
 #define MR_RECORDED_FIGURES 7

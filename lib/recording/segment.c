@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/units.h"
 
 /* NULL if the slot is free. */
@@ -62,12 +62,12 @@ static void take_light(struct mr_run_state *state, const struct mr_light *light)
 
 static int take_heavy(struct mr_run_state *state, const struct mr_heavy *heavy)
 {
-    struct mr_gauges counters = state->heavy.gauges;
+    struct mr_counter_list counters = state->heavy.counters;
 
-    if (heavy->gauges.count > 0 && !MR_RESERVE(&counters, heavy->gauges.count))
+    if (heavy->counters.count > 0 && !MR_RESERVE(&counters, heavy->counters.count))
         return -ENOMEM;
-    for (counters.count = 0; counters.count < heavy->gauges.count; counters.count++)
-        counters.items[counters.count] = heavy->gauges.items[counters.count];
+    for (counters.count = 0; counters.count < heavy->counters.count; counters.count++)
+        counters.items[counters.count] = heavy->counters.items[counters.count];
 
     MR_FOR_EACH(walked, &heavy->processes) {
         struct mr_process_state *process = process_in(state, walked->slot);
@@ -80,7 +80,7 @@ static int take_heavy(struct mr_run_state *state, const struct mr_heavy *heavy)
 
     state->heavy = *heavy;
     mr_heavy_drop_lists(&state->heavy);
-    state->heavy.gauges = counters;
+    state->heavy.counters = counters;
     state->heavy.reused = true; /* restating it walks nothing */
     state->has_heavy = true;
     return 0;
@@ -93,7 +93,7 @@ static int take_round(struct mr_run_state *state, const struct mr_round *round)
     if (!state->round)
         return -ENOMEM;
     *state->round = (struct mr_round){.last = true, .major_faults = MR_ABSENT};
-    mr_round_add_whereabouts(state->round, round);
+    mr_round_add_page_locations(state->round, round);
     return 0;
 }
 
@@ -265,7 +265,7 @@ static void state_free(struct mr_run_state *state)
     free(state->processes.items);
     mr_warnings_free(&state->warnings);
     free(state->phase);
-    mr_gauges_free(&state->heavy.gauges);
+    mr_counter_list_free(&state->heavy.counters);
     free(state->round);
     mr_origins_releasep(&state->origins);
     free(state->accounts.items);

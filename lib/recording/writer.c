@@ -8,8 +8,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/io.h"
 #include "base/json.h"
 
@@ -167,17 +167,17 @@ static void put_categories(struct mr_buffer *out, const struct mr_heavy *heavy,
 }
 
 /* A counter's name needs no escaping. */
-static void put_counters(struct mr_buffer *out, const struct mr_gauges *counters,
-                         struct mr_gauges *written)
+static void put_counters(struct mr_buffer *out, const struct mr_counter_list *counters,
+                         struct mr_counter_list *written)
 {
     size_t known = written->count;
     bool any = false;
 
     MR_FOR_EACH(counter, counters)
-        mr_gauges_enter(written, counter);
+        mr_counter_find_or_add(written, counter);
     for (size_t i = 0; i < written->count; i++) {
-        struct mr_gauge *before = &written->items[i];
-        const struct mr_gauge *counter = mr_gauges_find(counters, before->name);
+        struct mr_counter *before = &written->items[i];
+        const struct mr_counter *counter = mr_counter_find(counters, before->name);
         uint64_t bytes = counter ? counter->bytes : MR_ABSENT;
         if (i < known && bytes == before->bytes)
             continue;
@@ -232,20 +232,20 @@ static void put_heavy(struct mr_buffer *out, const struct mr_heavy *heavy, struc
     }
     put_categories(out, heavy, written);
     if (!heavy->estimated)
-        put_counters(out, &heavy->gauges, &written->gauges);
+        put_counters(out, &heavy->counters, &written->counters);
     put_processes(out, &heavy->processes);
     mr_buffer_puts(out, "}\n");
     written->runtime = heavy->runtime;
     written->classified = heavy->classified;
 }
 
-static bool is_same_place(const struct mr_place *a, const struct mr_place *b)
+static bool is_same_place(const struct mr_shift_region *a, const struct mr_shift_region *b)
 {
     return a->start == b->start && a->end == b->end && a->pid == b->pid &&
            a->category == b->category && strcmp(a->label, b->label) == 0;
 }
 
-static int describe_place(cJSON *row, const struct mr_place *place,
+static int describe_place(cJSON *row, const struct mr_shift_region *place,
                           struct mr_recorded_places *written)
 {
     for (size_t number = 0; number < written->count; number++) {
@@ -584,7 +584,7 @@ void mr_recording_writer_freep(struct mr_recording_writer **writer)
     if ((*writer)->error == 0 && (*writer)->in_batch)
         (void)flush(*writer);
     mr_buffer_free(&(*writer)->out);
-    mr_gauges_free(&(*writer)->heavy.gauges);
+    mr_counter_list_free(&(*writer)->heavy.counters);
     mr_origins_releasep(&(*writer)->origins);
     free((*writer)->frame_numbers.items);
     free((*writer)->places.items);

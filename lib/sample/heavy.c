@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
-#include "model/unseen.h"
+#include "model/counter.h"
 #include "proc/privilege.h"
 
 /* To list a descriptor takes about 3 microseconds. A process with more is listed less often. */
@@ -74,7 +74,7 @@ static void free_scratch(struct mr_heavy_sampler *sampler)
 
 static void free_sum(struct sum *sum)
 {
-    mr_gauges_free(&sum->heavy.gauges);
+    mr_counter_list_free(&sum->heavy.counters);
     free(sum->heavy.processes.items);
 }
 
@@ -192,8 +192,8 @@ static int keep_result(struct mr_heavy_sampler *sampler, struct mr_walked *walke
     const struct mr_layout *layout = &walk->layout;
     struct mr_heavy *heavy = &walked->result;
 
-    *heavy = (struct mr_heavy){.classified = walk->classified, .gauges = heavy->gauges};
-    heavy->gauges.count = 0;
+    *heavy = (struct mr_heavy){.classified = walk->classified, .counters = heavy->counters};
+    heavy->counters.count = 0;
     memcpy(heavy->metrics, walk->totals.metrics, sizeof(heavy->metrics));
     walked->number = walk->number;
     walked->anonymous = walk->totals.anonymous;
@@ -208,7 +208,7 @@ static int keep_result(struct mr_heavy_sampler *sampler, struct mr_walked *walke
     heavy->runtime = layout->runtime;
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         heavy->categories[i] = layout->unrecognised[i] ? MR_USAGE_ABSENT : layout->categories[i];
-    mr_gauges_merge(&heavy->gauges, &layout->gauges);
+    mr_counter_list_merge(&heavy->counters, &layout->counters);
     mr_warnings_merge(&sampler->warnings, &layout->warnings);
     return mr_regions_update(&walked->regions, &sampler->spare_regions, pid, layout,
                              &sampler->shifts);
@@ -276,10 +276,10 @@ static void begin_sum(struct sum *sum, bool classified)
     *sum = (struct sum){
         .heavy = {.reused = true,
                   .classified = classified,
-                  .gauges = sum->heavy.gauges,
+                  .counters = sum->heavy.counters,
                   .processes = sum->heavy.processes},
     };
-    sum->heavy.gauges.count = sum->heavy.processes.count = 0;
+    sum->heavy.counters.count = sum->heavy.processes.count = 0;
 }
 
 static void add_walked(struct sum *sum, const struct mr_walked *walked)
@@ -295,8 +295,8 @@ static void add_walked(struct sum *sum, const struct mr_walked *walked)
         else
             mr_usage_add(&heavy->categories[i], &one->categories[i]);
     }
-    mr_gauges_merge(&heavy->gauges, &one->gauges);
-    sum->untracked_malloc += mr_unseen_if_untracked(&one->gauges);
+    mr_counter_list_merge(&heavy->counters, &one->counters);
+    sum->untracked_malloc += mr_unseen_if_untracked(&one->counters);
     mr_shmem_sum_add(&sum->files, &walked->shmem);
 
     /* A tree is named after its largest managed runtime, not the shell that started it. */
@@ -392,7 +392,7 @@ static void finish_sum(struct sum *sum)
     struct mr_heavy *heavy = &sum->heavy;
 
     mr_shmem_sum_finish(&sum->files, heavy->metrics);
-    mr_unseen_add_untracked(&heavy->gauges, sum->untracked_malloc);
+    mr_unseen_add_untracked(&heavy->counters, sum->untracked_malloc);
     hide_unrecognised(sum);
     restore_lost_shares(sum);
     mr_usage_round(heavy->categories, MR_CATEGORY_COUNT);

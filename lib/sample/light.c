@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 #include "sample/source.h"
 

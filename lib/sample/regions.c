@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/text.h"
 #include "base/units.h"
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "model/layout.h"
-#include "model/shift.h"
+#include "model/event.h"
+#include "model/snapshot.h"
 
 /* Zero it to start. */
 struct mr_regions {

@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <sys/sysmacros.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "model/metric.h"
-#include "proc/descriptors.h"
+#include "proc/files.h"
 
 struct listing {
     struct mr_shmem *shmem;
@@ -35,7 +35,7 @@ int mr_shmem_read_open(struct mr_shmem *shmem, const struct mr_process *process)
     struct listing listing = {shmem, process};
 
     shmem->open.count = 0;
-    const int result = mr_descriptors_each_file(process, keep_if_tmpfs, &listing);
+    const int result = mr_files_each_open(process, keep_if_tmpfs, &listing);
     shmem->listed = result >= 0;
     shmem->descriptors = (unsigned)MR_MAX(result, 0);
     return MR_MIN(result, 0);

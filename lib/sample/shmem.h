@@ -5,7 +5,7 @@
 #pragma once
 
 #include "model/space.h"
-#include "proc/mounts.h"
+#include "proc/files.h"
 
 /* What one process has of one file. */
 struct mr_shmem_file {

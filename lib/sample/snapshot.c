@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 #include "classify/openj9/javacore.h"
 #include "proc/command.h"
@@ -117,7 +117,7 @@ int mr_snapshot_allocations(const struct mr_process *process, struct mr_sink sin
     MR_CLEANUP(mr_stream_free) struct mr_stream stream = {.sink = sink};
     MR_CLEANUP(mr_naming_free) struct mr_naming naming = {0};
 
-    if (mr_region_open(&part.file, process, O_RDONLY) < 0)
+    if (mr_counts_open(&part.file, process, O_RDONLY) < 0)
         return 0;
 
     MR_CLEANUP(mr_aggregate_freep) struct mr_aggregate *aggregate = mr_aggregate_new();

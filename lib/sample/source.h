@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "base/budget_cpu.h"
+#include "base/cpu_budget.h"
 #include "sample/pace.h"
 #include "sample/stream.h"
 #include "sample/tree.h"

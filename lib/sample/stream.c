@@ -3,8 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 
 void mr_stream_send(struct mr_stream *stream, struct mr_event event)
 {

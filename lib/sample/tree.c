@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/io.h"
 #include "base/units.h"
 
@@ -106,7 +106,7 @@ void mr_member_releasep(struct mr_member **member)
     if (!released || --released->references > 0)
         return;
     mr_walker_free(&released->walker);
-    mr_gauges_free(&released->walked.result.gauges);
+    mr_counter_list_free(&released->walked.result.counters);
     mr_regions_free(&released->walked.regions);
     mr_shmem_free(&released->walked.shmem);
     mr_closep(&released->status_fd);

@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "proc/maps/rollup.h"
 #include "proc/maps/smaps.h"
 
 /* Passes that an exec may cut short, as when a chain of wrapper scripts starts a program. */

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/buffer.h"
-#include "base/index.h"
+#include "base/containers.h"
 #include "proc/elf.h"
 #include "track/executable.h"
 

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/text.h"
 #include "track/symbols.h"
 
@@ -41,7 +41,7 @@ static void put_frame(struct mr_buffer *out, const struct mr_naming_file *file, 
 
     (void)snprintf(number, sizeof(number), "0x%" PRIx64, address);
     put_name(out, !file ? "[generated code]" : symbol->function ? symbol->function : number);
-    put_name(out, file ? mr_text_base_name(file->module.path) : MR_REGION_NO_LIBRARY);
+    put_name(out, file ? mr_text_base_name(file->module.path) : MR_COUNTS_NO_LIBRARY);
     put_name(out, symbol->file ? symbol->file : "");
     mr_buffer_append(out, &symbol->line, sizeof(symbol->line));
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "track/region.h"
+#include "track/counts.h"
 
 /* A file that frames lie in. */
 struct mr_naming_file {

@@ -2,7 +2,7 @@
  * The counts file: what libmemrecorder-track.so writes inside a process and the recorder reads from
  * outside. This file is all that the two sides share.
  *
- * The counts file is one struct mr_track_region in a sparse, sealed memfd. Each process image has
+ * The counts file is one struct mr_counts_file in a sparse, sealed memfd. Each process image has
  * its own: a child of fork starts from zero, so a block is counted once, where it was allocated.
  * Tables fill from the front, and the header says how far; an entry is complete before a count
  * covers it. Counters move while they are read, so a live figure (allocated minus freed) can be
@@ -102,7 +102,7 @@ struct mr_track_counts {
 };
 
 /* Allocated less freed, and 0 where a read in mid-flight makes that negative. */
-static inline uint64_t mr_region_live(uint64_t allocated, uint64_t freed)
+static inline uint64_t mr_counts_live(uint64_t allocated, uint64_t freed)
 {
     return (int64_t)(allocated - freed) > 0 ? allocated - freed : 0;
 }
@@ -320,7 +320,7 @@ struct mr_track_header {
 
 _Static_assert(offsetof(struct mr_track_header, trim) == 128, "the first gap must fit the fields");
 
-struct mr_track_region {
+struct mr_counts_file {
     struct mr_track_header header;
     struct mr_track_module modules[MR_TRACK_MAX_MODULES];
     struct mr_track_untracked untracked[MR_TRACK_MAX_UNTRACKED];

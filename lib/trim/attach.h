@@ -12,7 +12,7 @@
 #include <sys/types.h>
 
 #include "base/buffer.h"
-#include "model/layout.h"
+#include "model/snapshot.h"
 #include "proc/process.h"
 #include "trim/way.h"
 

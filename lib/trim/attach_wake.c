@@ -10,7 +10,7 @@
 #include <time.h>
 
 #include "base/clock.h"
-#include "proc/counters.h"
+#include "proc/process.h"
 #include "proc/status.h"
 #include "trim/attach.h"
 

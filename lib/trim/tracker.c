@@ -6,10 +6,10 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "track/region.h"
+#include "track/counts.h"
 #include "trim/way.h"
 
-#define REQUEST_AT offsetof(struct mr_track_region, header.trim.request)
+#define REQUEST_AT offsetof(struct mr_counts_file, header.trim.request)
 
 /* The pause between polls is short at first, since what the program does meanwhile blurs the
  * measurement. */
@@ -20,16 +20,16 @@ static bool may_fit(const struct mr_process *process)
 {
     uint64_t inode;
 
-    return mr_region_find(process, &inode) == 0;
+    return mr_counts_find(process, &inode) == 0;
 }
 
-static int open_mailbox(struct mr_region_file *file, struct mr_track_header *header,
+static int open_mailbox(struct mr_counts_handle *file, struct mr_track_header *header,
                         const struct mr_process *process, struct mr_error *error)
 {
-    int result = mr_region_open(file, process, O_RDWR);
+    int result = mr_counts_open(file, process, O_RDWR);
 
     if (result == 0)
-        result = mr_region_read_header(file, header);
+        result = mr_counts_read_header(file, header);
     if (result == -EACCES || result == -EPERM)
         return mr_error_set(error, -EACCES, "only its own user or root may ask its tracker");
     if (result == -EPROTO)
@@ -50,7 +50,7 @@ static int open_mailbox(struct mr_region_file *file, struct mr_track_header *hea
 static int check(const struct mr_process *process, const struct mr_layout *layout,
                  struct mr_error *error)
 {
-    MR_CLEANUP(mr_region_close) struct mr_region_file file = MR_REGION_FILE_NONE;
+    MR_CLEANUP(mr_counts_close) struct mr_counts_handle file = MR_COUNTS_HANDLE_NONE;
     struct mr_track_header header = {0};
 
     (void)layout;
@@ -59,14 +59,14 @@ static int check(const struct mr_process *process, const struct mr_layout *layou
 
 static void name_call(const struct mr_process *process, char *name, size_t size)
 {
-    MR_CLEANUP(mr_region_close) struct mr_region_file file = MR_REGION_FILE_NONE;
+    MR_CLEANUP(mr_counts_close) struct mr_counts_handle file = MR_COUNTS_HANDLE_NONE;
     struct mr_track_header header = {0};
 
     if (open_mailbox(&file, &header, process, NULL) == 0)
         (void)snprintf(name, size, "%s", header.trim.call);
 }
 
-static int set_request(const struct mr_region_file *file, uint32_t request)
+static int set_request(const struct mr_counts_handle *file, uint32_t request)
 {
     const off_t offset = (off_t)(file->base + REQUEST_AT);
 
@@ -74,7 +74,7 @@ static int set_request(const struct mr_region_file *file, uint32_t request)
 }
 
 /* Where this fails, the thread finds the request when it next looks by itself. */
-static void wake_thread(const struct mr_region_file *file)
+static void wake_thread(const struct mr_counts_handle *file)
 {
     const size_t size = sizeof(struct mr_track_header);
     char *mapped = file->base ? MAP_FAILED : mmap(NULL, size, PROT_READ, MAP_SHARED, file->fd, 0);
@@ -91,7 +91,7 @@ static bool has_passed(uint32_t count, uint32_t mark)
 }
 
 /* Posts the request again if someone else, who gave up, withdrew it. */
-static int await_trim(const struct mr_region_file *file, struct mr_track_header *header,
+static int await_trim(const struct mr_counts_handle *file, struct mr_track_header *header,
                       const struct mr_process *process, struct mr_trim_wait wait)
 {
     const struct mr_track_mailbox *mailbox = &header->trim;
@@ -111,7 +111,7 @@ static int await_trim(const struct mr_region_file *file, struct mr_track_header 
             if (mailbox->has_thread)
                 wake_thread(file);
         }
-        if (mr_process_sleep(process, pause) == -ESRCH || mr_region_read_header(file, header) < 0)
+        if (mr_process_sleep(process, pause) == -ESRCH || mr_counts_read_header(file, header) < 0)
             return -EIO;
     }
     return 0;
@@ -120,7 +120,7 @@ static int await_trim(const struct mr_region_file *file, struct mr_track_header 
 static int ask(const struct mr_process *process, const struct mr_hotspot_flags *hotspot,
                struct mr_trim_wait wait, struct mr_error *error)
 {
-    MR_CLEANUP(mr_region_close) struct mr_region_file file = MR_REGION_FILE_NONE;
+    MR_CLEANUP(mr_counts_close) struct mr_counts_handle file = MR_COUNTS_HANDLE_NONE;
     struct mr_track_header header = {0};
     int result = open_mailbox(&file, &header, process, error);
 

@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/units.h"
-#include "proc/counters.h"
+#include "proc/process.h"
 
 /* The longest wait for an idle process that has another way in. */
 #define IDLE_WITH_FALLBACK (500 * MR_MILLISECOND)
@@ -47,12 +47,12 @@ int mr_trim_find(const struct mr_trim_way **way, const struct mr_process *proces
     return mr_error_set(error, -ENOENT, "it is not a HotSpot JVM, and is not tracked");
 }
 
-static int read_counters(struct mr_counters *counters, const struct mr_process *process,
+static int read_counters(struct mr_status *counters, const struct mr_process *process,
                          struct mr_error *error)
 {
     MR_CLEANUP(mr_closep) int fd = -1;
 
-    if (mr_counters_read(process, &fd, counters) < 0)
+    if (mr_status_reread(process, &fd, counters) < 0)
         return mr_error_set(error, -ESRCH, "it has exited");
     return 0;
 }
@@ -62,7 +62,7 @@ static int trim_and_measure(struct mr_trim_effect *effect, const struct mr_trim_
                             const struct mr_hotspot_flags *hotspot, struct mr_trim_wait wait,
                             struct mr_error *error)
 {
-    struct mr_counters before = {0}, after = {0};
+    struct mr_status before = {0}, after = {0};
     int result = layout && way->open ? way->open(process, layout, wait.deadline, error) : 0;
 
     if (result == 0)

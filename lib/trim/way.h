@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
-#include "model/layout.h"
+#include "model/snapshot.h"
 #include "proc/process.h"
 
 /* How long a blocking call may go on. Times are by mr_clock_now(). */

@@ -1,7 +1,7 @@
 /* Periodic disclaim of a tree: a policy for each process, one rate for all, one event a round. */
 #include <errno.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "disclaim/periodic/policy.h"
 #include "sample/source.h"
 #include "watch/watch.h"

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/pattern.h"
 #include "base/worker.h"
 #include "proc/command.h"
@@ -81,7 +81,7 @@ struct search {
 
 static void end_search(struct search *search)
 {
-    mr_pattern_rest(&search->pattern);
+    mr_pattern_release(&search->pattern);
     free(search->list.items);
     mr_buffer_free(&search->shown);
 }

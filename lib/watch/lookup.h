@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "model/target.h"
+#include "model/event.h"
 #include "proc/process.h"
 
 /* Processes that one search may give up on. */

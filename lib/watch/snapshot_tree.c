@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "analyze/snapshot_sum.h"
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 #include "proc/scanner.h"
 #include "proc/status.h"

@@ -1,9 +1,9 @@
 /* --trim-every: trims each process of the tree that can be trimmed, and sends MR_EVENT_TRIM. */
 #include <errno.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
-#include "proc/witness.h"
+#include "proc/process.h"
 #include "sample/snapshot.h"
 #include "sample/source.h"
 #include "trim/trim.h"
@@ -17,7 +17,7 @@
 /* A process that may be trimmable. What is known of it holds until it calls exec. */
 struct candidate {
     struct mr_member *member;
-    struct mr_witness witness;
+    struct mr_space_ref witness;
     const struct mr_trim_way *way;   /* once that has worked */
     struct mr_hotspot_flags hotspot; /* from the snapshot that found the way */
     unsigned pause, rounds_to_wait;
@@ -63,7 +63,7 @@ static int open_trimming(struct mr_sampler *sampler, struct mr_error *error)
 
 static void close_candidate(struct candidate *candidate)
 {
-    mr_witness_close(&candidate->witness);
+    mr_space_ref_close(&candidate->witness);
     mr_member_releasep(&candidate->member);
 }
 
@@ -93,7 +93,7 @@ static void drop_outdated(struct trimming *trimming)
     size_t kept = 0;
 
     MR_FOR_EACH(candidate, &trimming->candidates) {
-        if (mr_witness_holds(&candidate->witness, &candidate->member->process))
+        if (mr_space_ref_is_current(&candidate->witness, &candidate->member->process))
             trimming->candidates.items[kept++] = *candidate;
         else
             close_candidate(candidate);
@@ -104,17 +104,17 @@ static void drop_outdated(struct trimming *trimming)
 static void add_candidate(struct trimming *trimming, struct mr_member *member)
 {
     const struct mr_process *process = &member->process;
-    struct mr_witness witness = MR_WITNESS_NONE;
+    struct mr_space_ref witness = MR_SPACE_REF_NONE;
 
     MR_FOR_EACH(candidate, &trimming->candidates)
         if (candidate->member == member)
             return;
-    if (!mr_trim_may_fit(process) || mr_witness_open(&witness, process) < 0)
+    if (!mr_trim_may_fit(process) || mr_space_ref_open(&witness, process) < 0)
         return;
 
     struct candidate *added = MR_PUSH(&trimming->candidates);
     if (!added) {
-        mr_witness_close(&witness);
+        mr_space_ref_close(&witness);
         return;
     }
     *added = (struct candidate){.member = mr_member_retain(member), .witness = witness};

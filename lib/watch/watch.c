@@ -267,7 +267,7 @@ void mr_watch_refresh(struct mr_watch *watch)
     mr_scheduler_sample_phase(&watch->scheduler);
 }
 
-void mr_watch_tell(struct mr_watch *watch, struct mr_event event)
+void mr_watch_send(struct mr_watch *watch, struct mr_event event)
 {
     struct mr_scheduler *scheduler = &watch->scheduler;
 
@@ -313,5 +313,5 @@ void mr_watch_end(struct mr_watch *watch, struct mr_end end)
     end.cpu =
         watch->options.group ? watch->scheduler.spent : mr_clock_process_cpu() - watch->cpu_origin;
     end.cpu -= end.cpu % MR_MICROSECOND;
-    mr_watch_tell(watch, (struct mr_event){.kind = MR_EVENT_END, .end = end});
+    mr_watch_send(watch, (struct mr_event){.kind = MR_EVENT_END, .end = end});
 }

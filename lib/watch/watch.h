@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "base/budget_cpu.h"
+#include "base/cpu_budget.h"
 #include "base/error.h"
 #include "disclaim/periodic/options.h"
 #include "proc/scanner.h"
@@ -92,7 +92,7 @@ bool mr_watch_has_new_child(const struct mr_watch *watch); /* see mr_tree_has_ne
 void mr_watch_refresh(struct mr_watch *watch);
 
 /* Sends an event of the caller's, such as a phase or a score. It may follow the stop. */
-void mr_watch_tell(struct mr_watch *watch, struct mr_event event);
+void mr_watch_send(struct mr_watch *watch, struct mr_event event);
 size_t mr_watch_phases(const struct mr_watch *watch); /* how many have been sent */
 
 /* If this process is a descendant of the target, it counts no more. */

@@ -2,7 +2,7 @@
 #include "support/fuzz.h"
 
 /* The tracker's objects are not among the recorder's. */
-#include "track/preload/cfi.c" /* NOLINT(bugprone-suspicious-include) */
+#include "track/preload/stack/cfi.c" /* NOLINT(bugprone-suspicious-include) */
 
 #define FIRST_FUNCTION 0x1000 /* from the index, in the seeds */
 

@@ -33,7 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     MR_FOR_EACH(range, &core.ranges)
         assert(range->span.start < range->span.end && range->category < MR_UNKNOWN && range->label);
     MR_FOR_EACH(counter, &core.counters)
-        assert(counter->name[strspn(counter->name, MR_GAUGE_NAME_CHARACTERS)] == '\0');
+        assert(counter->name[strspn(counter->name, MR_COUNTER_NAME_CHARACTERS)] == '\0');
     if (fuzz_accepted(mr_javacore_match(&core, &space, 42, &error), &error))
         fuzz_classify_saved(&space,
                             &(struct mr_classify_options){.thorough = true, .javacore = &core});

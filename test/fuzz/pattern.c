@@ -19,6 +19,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (const char *line; (line = strsep(&lines, "\n"));)
         assert(mr_pattern_matches(&pattern, line) == (regexec(&regex, line, 0, NULL, 0) == 0));
     regfree(&regex);
-    mr_pattern_rest(&pattern);
+    mr_pattern_release(&pattern);
     return 0;
 }

@@ -1,7 +1,7 @@
 /* A recording, or several segments, through the analysis to every format. */
 #include "analyze/analysis.h"
 #include "analyze/budget.h"
-#include "output/difference.h"
+#include "output/format.h"
 #include "recording/format.h"
 #include "recording/reader.h"
 #include "support/formats.h"

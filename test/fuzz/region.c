@@ -7,7 +7,7 @@
 #include "sample/allocations/aggregate.h"
 #include "support/patch.h"
 
-#define AT(member) offsetof(struct mr_track_region, member)
+#define AT(member) offsetof(struct mr_counts_file, member)
 
 /* The rest of a patch's actions change a word. */
 enum action {
@@ -16,10 +16,10 @@ enum action {
     ACTION_COUNT = 8
 };
 
-static struct mr_track_region *new_region(void)
+static struct mr_counts_file *new_region(void)
 {
-    struct mr_track_region *region = mmap(NULL, sizeof(*region), PROT_READ | PROT_WRITE,
-                                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    struct mr_counts_file *region = mmap(NULL, sizeof(*region), PROT_READ | PROT_WRITE,
+                                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
     assert(region != MAP_FAILED);
     region->header = (struct mr_track_header){
@@ -45,7 +45,7 @@ static struct mr_track_region *new_region(void)
     return region;
 }
 
-static void apply(struct mr_track_region *region, const struct patch *patch)
+static void apply(struct mr_counts_file *region, const struct patch *patch)
 {
     static const struct {
         size_t offset, words;
@@ -65,7 +65,7 @@ static void apply(struct mr_track_region *region, const struct patch *patch)
     memcpy(at, &word, sizeof(word));
 }
 
-static void check_state(const struct mr_region_state *state)
+static void check_state(const struct mr_counts_copy *state)
 {
     uint64_t floor = 0;
 
@@ -102,8 +102,8 @@ static void record(struct mr_sink sink, const uint8_t *data, size_t size)
     MR_CLEANUP(mr_aggregate_freep) struct mr_aggregate *aggregate = mr_aggregate_new();
     MR_CLEANUP(mr_naming_free) struct mr_naming naming = {0};
     const struct mr_start start = {.pid = 42, .interval = 1000000, .page_size = 4096};
-    struct mr_track_region *region = new_region();
-    const struct mr_aggregate_part fresh = {.file = mr_region_of_bytes(region, sizeof(*region)),
+    struct mr_counts_file *region = new_region();
+    const struct mr_aggregate_part fresh = {.file = mr_counts_of_bytes(region, sizeof(*region)),
                                             .pid = 42};
     struct mr_aggregate_part part = fresh;
 

@@ -22,7 +22,7 @@ static const char *const texts[] = {
     "é漢😀",           "a name that is longer than any phase's may be: éééééééééééééé",
 };
 
-static const struct mr_gauge gauges[] = {
+static const struct mr_counter counters[] = {
     {"heap_used", MR_HEAP, 0},
     {"nmt.gc", MR_GC_DATA, 0},
     {"malloc_free", MR_MALLOC_ARENAS, 0},
@@ -157,7 +157,7 @@ static void send_shifts(struct run *run)
     struct mr_shifts shifts = {.count = 1 + below(run, 3)};
 
     for (size_t i = 0; i < shifts.count; i++) {
-        struct mr_place *place = &shifts.items[i].place;
+        struct mr_shift_region *place = &shifts.items[i].place;
 
         shifts.items[i].bytes = (int64_t)any_size(run);
         shifts.items[i].bytes *= one_in(run, 4) ? -1 : 1;
@@ -193,10 +193,10 @@ static void move_categories(struct run *run, struct mr_heavy *heavy)
 
 static void send_heavy(struct run *run)
 {
-    struct mr_gauge present[MR_COUNT_OF(gauges)];
+    struct mr_counter present[MR_COUNT_OF(counters)];
     struct mr_process_pss walked[SLOTS];
     struct mr_heavy heavy = {
-        .reused = one_in(run, 4), .gauges.items = present, .processes.items = walked};
+        .reused = one_in(run, 4), .counters.items = present, .processes.items = walked};
 
     heavy.extra = one_in(run, 4);
     heavy.estimated = heavy.reused && one_in(run, 3);
@@ -216,11 +216,11 @@ static void send_heavy(struct run *run)
     for (uint32_t slot = 0; slot < SLOTS && !heavy.estimated; slot++)
         if (run->pids[slot] && one_in(run, 2))
             walked[heavy.processes.count++] = (struct mr_process_pss){slot, size_or_absent(run)};
-    for (size_t i = 0; i < MR_COUNT_OF(gauges) && !heavy.estimated; i++) {
+    for (size_t i = 0; i < MR_COUNT_OF(counters) && !heavy.estimated; i++) {
         if (one_in(run, 3))
             continue;
-        present[heavy.gauges.count] = gauges[i];
-        present[heavy.gauges.count++].bytes = size_or_absent(run);
+        present[heavy.counters.count] = counters[i];
+        present[heavy.counters.count++].bytes = size_or_absent(run);
     }
     send_event(run, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &heavy});
 }

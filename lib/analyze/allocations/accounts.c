@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "analyze/growth/floor.h"
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/macros.h"
 #include "base/units.h"
 
@@ -47,7 +47,7 @@ struct mr_followed_account {
 
     size_t phase; /* of its latest change */
     struct {
-        struct mr_milestone *items;
+        struct mr_phase_holdings *items;
         size_t count, capacity;
     } milestones;
 };
@@ -102,7 +102,7 @@ static int enter_phase(struct mr_followed_account *account, size_t phase)
     if (phase == account->phase)
         return 0;
 
-    struct mr_milestone *milestone = MR_PUSH(&account->milestones);
+    struct mr_phase_holdings *milestone = MR_PUSH(&account->milestones);
     if (!milestone)
         return -ENOMEM;
     milestone->until = account->phase = phase;
@@ -176,9 +176,9 @@ static void change(const struct mr_accounts *accounts, struct mr_followed_accoun
     account->held[MR_HELD_MAPPED] = mr_account_add(now->mapped, now->left_mapped);
 }
 
-bool mr_unseen_add_sample(struct mr_unseen *unseen, const struct mr_gauges *counters)
+bool mr_unseen_add_sample(struct mr_unseen *unseen, const struct mr_counter_list *counters)
 {
-    const struct mr_gauge *counter = mr_gauges_find(counters, MR_UNSEEN_GAUGE);
+    const struct mr_counter *counter = mr_counter_find(counters, MR_UNSEEN_COUNTER);
 
     if (!counter || counter->bytes == MR_ABSENT) {
         unseen->unmeasured++;
@@ -216,7 +216,7 @@ void mr_accounts_observe(struct mr_accounts *accounts, const struct mr_event *ev
     struct mr_unseen *unseen = &accounts->unseen;
 
     if (event->kind == MR_EVENT_HEAVY && !event->heavy->estimated) {
-        if (mr_unseen_add_sample(unseen, &event->heavy->gauges))
+        if (mr_unseen_add_sample(unseen, &event->heavy->counters))
             unseen->rss_measured = MR_MAX(unseen->rss_measured, event->heavy->metrics[MR_RSS]);
     } else if (event->kind == MR_EVENT_PEAK) {
         unseen->rss_peak = MR_MAX(unseen->rss_peak, event->peak.rss);
@@ -330,7 +330,7 @@ static int list_accounts(const struct mr_accounts *accounts, struct mr_allocatio
     if (!report->milestones)
         return -ENOMEM;
 
-    struct mr_milestone *next = report->milestones;
+    struct mr_phase_holdings *next = report->milestones;
     for (size_t id = 0; id < accounts->count; id++) {
         struct mr_account_reports *list =
             accounts->origins->items[id]->depth > 0 ? &report->sites : &report->libraries;

@@ -16,7 +16,7 @@ struct mr_unseen {
 };
 
 /* Returns false if the sample has no value for the counter. */
-bool mr_unseen_add_sample(struct mr_unseen *unseen, const struct mr_gauges *counters);
+bool mr_unseen_add_sample(struct mr_unseen *unseen, const struct mr_counter_list *counters);
 
 /* Zero it to start. */
 struct mr_accounts {

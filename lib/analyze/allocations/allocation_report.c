@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/macros.h"
 
 const char *const mr_holding_keys[MR_HOLDING_COUNT] = {

@@ -31,7 +31,7 @@ struct mr_suspicion {
 };
 
 /* The figures at the end of each phase before `until`, back to the previous milestone's. */
-struct mr_milestone {
+struct mr_phase_holdings {
     size_t until;
     uint64_t held[MR_HOLDING_COUNT];
 };
@@ -52,7 +52,7 @@ struct mr_account_report {
     double growth; /* bytes a second; NaN if there was only one sample */
     struct mr_suspicion suspicion;
     uint64_t series[MR_ACCOUNT_STEPS]; /* live bytes at the report's `times` */
-    struct mr_milestone *milestones;
+    struct mr_phase_holdings *milestones;
     size_t milestone_count;
 };
 
@@ -78,7 +78,7 @@ struct mr_allocation_report {
     size_t sites_seen;                          /* JSON has only the largest */
 
     struct mr_origins *origins; /* what the accounts point into */
-    struct mr_milestone *milestones;
+    struct mr_phase_holdings *milestones;
 };
 
 /* In place of a phase's index. */

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <math.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 
 double mr_account_change(const struct mr_account_change *change, enum mr_holding holding)
 {

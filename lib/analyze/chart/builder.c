@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <math.h>
 
-#include "analyze/headline.h"
-#include "base/array.h"
+#include "analyze/compare/runs.h"
+#include "base/containers.h"
 #include "base/macros.h"
 #include "base/units.h"
 
@@ -120,15 +120,16 @@ int mr_chart_builder_take(struct mr_chart_builder *builder, const struct mr_even
     struct mr_chart *chart = &builder->chart;
 
     chart->duration = MR_MAX(chart->duration, event->time);
-    if (mr_tally_take(&builder->tree, event) < 0)
+    if (mr_tree_sum_take(&builder->tree, event) < 0)
         return -ENOMEM;
     switch (event->kind) {
     case MR_EVENT_LIGHT:
-        return builder->tree.counted ? take_light(builder, mr_tally_bytes(builder->tree.rss)) : 0;
+        return builder->tree.counted ? take_light(builder, mr_running_sum_bytes(builder->tree.rss))
+                                     : 0;
     case MR_EVENT_HEAVY:
         return take_heavy(builder, event->heavy);
     case MR_EVENT_PEAK:
-        if (mr_tally_has(&builder->tree, event->peak.slot))
+        if (mr_tree_sum_has(&builder->tree, event->peak.slot))
             offer_peak(chart, event->peak.rss);
         return 0;
     case MR_EVENT_ROUND:
@@ -161,7 +162,7 @@ int mr_chart_builder_finish(struct mr_chart_builder *builder, const struct mr_re
 
 void mr_chart_builder_free(struct mr_chart_builder *builder)
 {
-    mr_tally_free(&builder->tree);
+    mr_tree_sum_free(&builder->tree);
     mr_chart_free(&builder->chart);
     free(builder->pss_line.items);
     free(builder->pss_stack.items);

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 
 /* A step keeps up to three samples, so thinning frees nearly a quarter of a full list. */
 #define SAMPLE_STEPS (MR_CHART_SAMPLES_MAX / 4)

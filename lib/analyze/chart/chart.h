@@ -3,7 +3,7 @@
 
 #include "analyze/compare/runs.h"
 #include "analyze/curve/area.h"
-#include "analyze/curve/tally.h"
+#include "analyze/curve/processes.h"
 
 /* Sizes are bytes, and may be negative in a difference. A NaN total opens a gap. */
 struct mr_chart_sample {
@@ -79,7 +79,7 @@ struct mr_chart_builder {
     /* Only the end shows whether the run leads with PSS. These then replace the chart's. */
     struct mr_chart_samples pss_line, pss_stack;
 
-    struct mr_tally tree;
+    struct mr_tree_sum tree;
     struct mr_area light_rss;
     struct mr_last_heavy last_heavy;
 };

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/compare/sides.h"
-#include "analyze/headline.h"
-#include "base/array.h"
+#include "analyze/compare/compare.h"
+#include "analyze/compare/runs.h"
+#include "base/containers.h"
 #include "base/units.h"
 
 #define STEPS (INT64_C(2) * MR_TIMELINE_MAX)

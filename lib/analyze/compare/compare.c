@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 
 const char *const mr_verdict_names[MR_VERDICT_COUNT] = {

@@ -5,8 +5,8 @@
 #include <errno.h>
 #include <math.h>
 
-#include "base/array.h"
 #include "base/buffer.h"
+#include "base/containers.h"
 
 struct selection {
     struct mr_comparison *comparison;

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/array.h"
 #include "base/buffer.h"
+#include "base/containers.h"
 #include "base/units.h"
 
 #define QUOTED_BYTES_MAX 120 /* of a command in a warning */

@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 
 /*
  * The chance that a gate fails between equal builds is at most its interval's lower tail. The gates

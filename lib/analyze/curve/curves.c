@@ -4,8 +4,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/units.h"
 
 /* A counter may be read only now and then. A reading that is older than both is not its last. */
@@ -135,12 +135,12 @@ void mr_curves_free(struct mr_curves *curves)
 }
 
 int mr_counter_curves_add(struct mr_counter_curves *all, int64_t time,
-                          const struct mr_gauges *sample, double progress)
+                          const struct mr_counter_list *sample, double progress)
 {
-    const struct mr_gauge *sampled[MR_GAUGES_MAX] = {0};
+    const struct mr_counter *sampled[MR_COUNTERS_MAX] = {0};
 
     MR_FOR_EACH(counter, sample) {
-        const struct mr_gauge *known = mr_gauges_enter(&all->names, counter);
+        const struct mr_counter *known = mr_counter_find_or_add(&all->names, counter);
 
         if (known)
             sampled[known - all->names.items] = counter;
@@ -170,7 +170,7 @@ int mr_counter_curves_report(const struct mr_counter_curves *all, struct mr_repo
 
     for (size_t i = 0; i < all->names.count && all->curves[i]; i++) {
         const struct mr_curve *curve = &all->curves[i]->curve;
-        struct mr_gauge_report *counter = MR_PUSH(&report->gauges);
+        struct mr_counter_report *counter = MR_PUSH(&report->counters);
         if (!counter)
             return -ENOMEM;
 
@@ -191,5 +191,5 @@ void mr_counter_curves_free(struct mr_counter_curves *all)
         mr_series_free(&all->curves[i]->curve.series);
         free(all->curves[i]);
     }
-    mr_gauges_free(&all->names);
+    mr_counter_list_free(&all->names);
 }

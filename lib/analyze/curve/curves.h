@@ -36,15 +36,15 @@ struct mr_counter_curve {
     struct mr_floor floor;
 };
 
-/* The first MR_GAUGES_MAX counters that a run has. Zero it to start. */
+/* The first MR_COUNTERS_MAX counters that a run has. Zero it to start. */
 struct mr_counter_curves {
-    struct mr_gauges names;
-    struct mr_counter_curve *curves[MR_GAUGES_MAX]; /* in the order of the names */
+    struct mr_counter_list names;
+    struct mr_counter_curve *curves[MR_COUNTERS_MAX]; /* in the order of the names */
 };
 
 /* These return 0 or -ENOMEM. The second fills in the report's counters, up to its duration. */
 int mr_counter_curves_add(struct mr_counter_curves *all, int64_t time,
-                          const struct mr_gauges *sample, double progress);
+                          const struct mr_counter_list *sample, double progress);
 int mr_counter_curves_report(const struct mr_counter_curves *all, struct mr_report *report);
 
 void mr_counter_curves_free(struct mr_counter_curves *all);

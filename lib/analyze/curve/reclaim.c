@@ -28,7 +28,7 @@ static bool has_had_round(const struct mr_reclaim *reclaim)
 void mr_reclaim_add_round(struct mr_reclaim *reclaim, int64_t time, const struct mr_round *round)
 {
     const bool is_first = !has_had_round(reclaim);
-    const uint64_t sizes[MR_WHEREABOUTS_COUNT] = {
+    const uint64_t sizes[MR_PAGE_LOCATION_COUNT] = {
         [MR_OUT] = round->out,
         [MR_REALLY_FREE] = really_free(round),
         [MR_IN_PAGE_CACHE] = round->in_page_cache,
@@ -44,7 +44,7 @@ void mr_reclaim_add_round(struct mr_reclaim *reclaim, int64_t time, const struct
         return;
     if (is_first)
         reclaim->before_first_round = time - reclaim->locations[MR_OUT].time;
-    for (int i = 0; i < MR_WHEREABOUTS_COUNT; i++) {
+    for (int i = 0; i < MR_PAGE_LOCATION_COUNT; i++) {
         if (is_first)
             mr_area_add(&reclaim->locations[i], time, 0, MR_PROGRESS_STEP);
         mr_area_add(&reclaim->locations[i], time, sizes[i], MR_PROGRESS_STEP);
@@ -55,7 +55,7 @@ void mr_reclaim_begin_phase(struct mr_reclaim *reclaim, int64_t time)
 {
     struct mr_reclaim next = {0};
 
-    for (int i = 0; i < MR_WHEREABOUTS_COUNT; i++) {
+    for (int i = 0; i < MR_PAGE_LOCATION_COUNT; i++) {
         next.locations[i].time = time;
         if (has_had_round(reclaim))
             mr_area_add(&next.locations[i], time, mr_area_level(&reclaim->locations[i]),
@@ -82,7 +82,7 @@ void mr_reclaim_report(const struct mr_reclaim *reclaim, int64_t end,
     *trim = reclaim->trim;
     if (!disclaim->seen)
         disclaim->major_faults = MR_ABSENT;
-    for (int i = 0; i < MR_WHEREABOUTS_COUNT && has_had_round(reclaim); i++) {
+    for (int i = 0; i < MR_PAGE_LOCATION_COUNT && has_had_round(reclaim); i++) {
         disclaim->mean[i] = mean_of(reclaim, &reclaim->locations[i], end);
         disclaim->last[i] = mr_area_level(&reclaim->locations[i]);
     }

@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/array.h"
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/units.h"
 
 #define RANGE_SHARE_MIN 0.05 /* of the rate, for a range to be named */
@@ -20,7 +20,7 @@
 #define IN_USE_SHARE_MAX 0.1
 
 struct mr_watched_region {
-    struct mr_place place;
+    struct mr_shift_region place;
     int64_t first_time, last_time; /* of its shifts */
     int64_t gain;                  /* their sum */
     struct mr_floor floor;         /* of the gain */
@@ -28,17 +28,17 @@ struct mr_watched_region {
 
 /* NULL when memory is out. */
 static struct mr_watched_region *find_or_add_region(struct mr_growth *growth, int64_t time,
-                                                    const struct mr_place *place)
+                                                    const struct mr_shift_region *place)
 {
-    struct mr_place_search search = {.place = place};
+    struct mr_region_search search = {.place = place};
     struct mr_watched_region *watched = NULL;
 
     for (size_t i = 0; i < growth->region_count; i++) {
-        mr_place_search_offer(&search, &growth->regions[i]->place, i);
+        mr_region_search_offer(&search, &growth->regions[i]->place, i);
         if (!watched || growth->regions[i]->last_time < watched->last_time)
             watched = growth->regions[i];
     }
-    if (mr_place_search_found(&search))
+    if (mr_region_search_found(&search))
         return growth->regions[search.nearest];
     if (growth->region_count < MR_WATCHED_REGIONS_MAX) {
         watched = malloc(sizeof(*watched));
@@ -58,7 +58,7 @@ int mr_growth_add_shifts(struct mr_growth *growth, int64_t time, const struct mr
         if (!watched)
             return -ENOMEM;
 
-        mr_place_widen(&watched->place, &shift->place);
+        mr_shift_region_widen(&watched->place, &shift->place);
         watched->last_time = time;
         if (llabs(watched->gain + shift->bytes) < GAIN_MAX)
             watched->gain += shift->bytes;
@@ -95,7 +95,7 @@ static double floor_of(const struct mr_watched_region *watched, int64_t start, i
     return (double)lowest;
 }
 
-static void rank_range(struct mr_growing *growing, const struct mr_place *place, double rate)
+static void rank_range(struct mr_growing *growing, const struct mr_shift_region *place, double rate)
 {
     size_t at = growing->range_count;
 
@@ -109,17 +109,17 @@ static void rank_range(struct mr_growing *growing, const struct mr_place *place,
 }
 
 /* Regions of one label may have widened into each other, as V8's scattered chunks do. */
-static void add_range(struct mr_growing *growing, struct mr_place place, double rate)
+static void add_range(struct mr_growing *growing, struct mr_shift_region place, double rate)
 {
     size_t kept = 0;
 
     for (size_t i = 0; i < growing->range_count; i++) {
         const struct mr_growing_range *range = &growing->ranges[i];
-        struct mr_place_search search = {.place = &place};
+        struct mr_region_search search = {.place = &place};
 
-        mr_place_search_offer(&search, &range->place, i);
-        if (mr_place_search_found(&search)) {
-            mr_place_widen(&place, &range->place);
+        mr_region_search_offer(&search, &range->place, i);
+        if (mr_region_search_found(&search)) {
+            mr_shift_region_widen(&place, &range->place);
             rate += range->rate;
         } else {
             growing->ranges[kept++] = *range;
@@ -147,7 +147,7 @@ static void find_ranges(const struct mr_growth *growth, const struct mr_rise *ri
 
 static bool goes_before(const struct mr_growing *a, const struct mr_growing *b)
 {
-    return !a->gauge[0] == !b->gauge[0] ? a->rate > b->rate : !a->gauge[0];
+    return !a->counter[0] == !b->counter[0] ? a->rate > b->rate : !a->counter[0];
 }
 
 /* False when memory is out. */
@@ -161,7 +161,7 @@ static bool add_if_growing(const struct mr_growth *growth, const struct mr_floor
         return true;
 
     struct mr_growing found = {.category = category, .rate = rise.rate, .since = rise.start};
-    (void)snprintf(found.gauge, sizeof(found.gauge), "%s", counter);
+    (void)snprintf(found.counter, sizeof(found.counter), "%s", counter);
     find_ranges(growth, &rise, &found);
 
     struct mr_growing *at = MR_PUSH(list);
@@ -193,7 +193,7 @@ static const struct mr_floor *floor_of_counter(const struct mr_counter_curves *c
                                                const char *name)
 {
     static const struct mr_floor empty;
-    const struct mr_gauge *counter = mr_gauges_find(&counters->names, name);
+    const struct mr_counter *counter = mr_counter_find(&counters->names, name);
     const struct mr_counter_curve *curve =
         counter ? counters->curves[counter - counters->names.items] : NULL;
 
@@ -235,14 +235,15 @@ static enum arena_growth why_arenas_grow(const struct mr_growth *growth,
 static void put_growing(struct mr_buffer *text, const struct mr_growing *growing)
 {
     mr_buffer_printf(text, "%s ",
-                     growing->gauge[0] ? growing->gauge : mr_categories[growing->category].name);
+                     growing->counter[0] ? growing->counter
+                                         : mr_categories[growing->category].name);
     put_rate(text, growing->rate);
 }
 
 static void put_when_and_where(struct mr_buffer *text, const struct mr_report *report,
                                const struct mr_growing *growing)
 {
-    const struct mr_place *place = &growing->ranges[0].place;
+    const struct mr_shift_region *place = &growing->ranges[0].place;
 
     mr_buffer_printf(text, " over the last %s",
                      mr_units_duration(report->duration - growing->since).text);
@@ -275,12 +276,12 @@ static void warn(struct mr_report *report, const struct mr_growing_list *list,
     size_t count = 0;
 
     MR_FOR_EACH(growing, list) {
-        const bool is_arenas = growing->category == MR_MALLOC_ARENAS && !growing->gauge[0];
+        const bool is_arenas = growing->category == MR_MALLOC_ARENAS && !growing->counter[0];
 
         cause_unknown |= is_arenas && cause == CAUSE_NOT_MEASURED && count < WARNED_MAX;
         if (is_arenas && cause == CAUSE_FREE_SPACE) {
             warn_of_free_space(report, growing);
-        } else if (strcmp(growing->gauge, "malloc_free") != 0 && count++ < WARNED_MAX) {
+        } else if (strcmp(growing->counter, "malloc_free") != 0 && count++ < WARNED_MAX) {
             mr_buffer_puts(&text, count > 1 ? "; " : "");
             put_growing(&text, growing);
             if (count == 1)
@@ -306,7 +307,7 @@ static bool list_growing(const struct mr_growth *growth, const struct mr_floor *
         if (!add_if_growing(growth, &categories[i], i, "", report, list))
             return false;
     for (size_t i = 0; i < counters->names.count && counters->curves[i]; i++) {
-        const struct mr_gauge *counter = &counters->names.items[i];
+        const struct mr_counter *counter = &counters->names.items[i];
 
         if (!add_if_growing(growth, &counters->curves[i]->floor, counter->category, counter->name,
                             report, list))

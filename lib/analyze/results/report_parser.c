@@ -9,8 +9,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/names.h"
 #include "base/units.h"
 
@@ -162,10 +162,10 @@ static struct mr_traffic parse_traffic(struct parser *parser, const cJSON *objec
 }
 
 static void parse_page_locations(struct parser *parser, const cJSON *object,
-                                 uint64_t sizes[MR_WHEREABOUTS_COUNT])
+                                 uint64_t sizes[MR_PAGE_LOCATION_COUNT])
 {
-    for (int i = 0; i < MR_WHEREABOUTS_COUNT; i++)
-        sizes[i] = get_bytes(parser, object, mr_whereabouts_keys[i]);
+    for (int i = 0; i < MR_PAGE_LOCATION_COUNT; i++)
+        sizes[i] = get_bytes(parser, object, mr_page_location_keys[i]);
 }
 
 static void parse_disclaim(struct parser *parser, const cJSON *object,

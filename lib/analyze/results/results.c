@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 
 #include "analyze/analysis.h"
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "recording/reader.h"

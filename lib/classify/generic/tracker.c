@@ -4,8 +4,8 @@
  */
 #include "base/text.h"
 #include "classify/target/read.h"
-#include "model/gauge.h"
-#include "track/region.h"
+#include "model/counter.h"
+#include "track/counts.h"
 
 #define LABEL "memrecorder tracker"
 
@@ -14,8 +14,8 @@
 
 struct tracker {
     bool is_open;
-    struct mr_region_file file;
-    struct mr_region_state copy;
+    struct mr_counts_handle file;
+    struct mr_counts_copy copy;
 
     /* The tracker's counts when this sample began, before malloc's own figures were read. */
     bool has_before;
@@ -50,8 +50,8 @@ static void close_counts_file(void *state)
     struct tracker *tracker = state;
 
     if (tracker->is_open)
-        mr_region_close(&tracker->file);
-    mr_region_state_free(&tracker->copy);
+        mr_counts_close(&tracker->file);
+    mr_counts_copy_free(&tracker->copy);
     tracker->is_open = false;
 }
 
@@ -67,10 +67,10 @@ static bool read_counts(struct mr_classify_ctx *ctx, struct tracker *tracker, un
         close_counts_file(tracker);
         tracker->is_open = target->open_counts_file(target->context, &tracker->file) == 0;
     }
-    return tracker->is_open && mr_region_read(&tracker->file, parts, &tracker->copy) == 0;
+    return tracker->is_open && mr_counts_read(&tracker->file, parts, &tracker->copy) == 0;
 }
 
-static struct mr_track_counts sum_owners(const struct mr_region_state *copy)
+static struct mr_track_counts sum_owners(const struct mr_counts_copy *copy)
 {
     struct mr_track_counts sum = {0};
 
@@ -84,7 +84,7 @@ static void begin_sample(struct mr_classify_ctx *ctx, void *state)
     struct tracker *tracker = state;
 
     claim_tracker(ctx);
-    tracker->has_before = read_counts(ctx, tracker, MR_REGION_OWNERS);
+    tracker->has_before = read_counts(ctx, tracker, MR_COUNTS_OWNERS);
     tracker->before = sum_owners(&tracker->copy);
     tracker->padding_before = tracker->copy.header.mmap_padding;
 }
@@ -112,15 +112,15 @@ static uint64_t unseen_bytes(struct mr_classify_ctx *ctx, struct tracker *tracke
 
     if (!summary->allocator || strcmp(summary->allocator, "glibc") != 0 ||
         summary->in_use == MR_ABSENT || !tracker->has_before || !has_one_libc(ctx) ||
-        !read_counts(ctx, tracker, MR_REGION_OWNERS) || !(header->flags & MR_TRACK_GLIBC_MALLOC) ||
+        !read_counts(ctx, tracker, MR_COUNTS_OWNERS) || !(header->flags & MR_TRACK_GLIBC_MALLOC) ||
         header->inherited_bytes == MR_TRACK_INHERITED_UNKNOWN)
         return MR_ABSENT;
 
     const struct mr_track_counts after = sum_owners(&tracker->copy);
     const uint64_t seen =
         header->inherited_bytes + (MR_MAX(header->slab_count, 2) - 1) * THREAD_CACHE_BYTES +
-        mr_track_chunk_bytes(mr_region_live(after.allocated_bytes, tracker->before.freed_bytes),
-                             mr_region_live(after.allocated_blocks, tracker->before.freed_blocks),
+        mr_track_chunk_bytes(mr_counts_live(after.allocated_bytes, tracker->before.freed_bytes),
+                             mr_counts_live(after.allocated_blocks, tracker->before.freed_blocks),
                              MR_MAX(header->mmap_padding, tracker->padding_before));
 
     return summary->in_use - MR_MIN(seen, summary->in_use);
@@ -129,19 +129,19 @@ static uint64_t unseen_bytes(struct mr_classify_ctx *ctx, struct tracker *tracke
 static void report_unseen(struct mr_classify_ctx *ctx, void *state)
 {
     if (find_counts_file(ctx))
-        mr_report_counter(ctx, MR_UNSEEN_GAUGE, MR_MALLOC_ARENAS, unseen_bytes(ctx, state));
+        mr_report_counter(ctx, MR_UNSEEN_COUNTER, MR_MALLOC_ARENAS, unseen_bytes(ctx, state));
 }
 
 static void name_owners(struct mr_classify_ctx *ctx, void *state)
 {
     struct tracker *tracker = state;
 
-    if (!read_counts(ctx, tracker, MR_REGION_MAPPINGS))
+    if (!read_counts(ctx, tracker, MR_COUNTS_MAPPINGS))
         return;
 
     MR_FOR_EACH(mapping, &tracker->copy.mappings) {
         const struct mr_span span = {mapping->start, mapping->end};
-        const char *name = mr_region_owner_name(&tracker->copy, mapping->owner);
+        const char *name = mr_counts_owner_name(&tracker->copy, mapping->owner);
 
         if (mapping->owner != MR_TRACK_NO_MODULE && mr_unclaimed_bytes(ctx, span) > 0)
             mr_claim(ctx, span, MR_UNKNOWN, MR_EVIDENCE_NONE, mr_copy_label(ctx, name));

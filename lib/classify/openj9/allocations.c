@@ -27,7 +27,7 @@ struct mr_j9_category {
     int parent;                         /* an earlier index, or -1 */
     enum mr_category explains;
     bool has_children, was_used;
-    char name[MR_GAUGE_NAME_BYTES];
+    char name[MR_COUNTER_NAME_BYTES];
 };
 
 /* Any other category explains what its parent does. A javacore prints only the name. */
@@ -61,12 +61,12 @@ enum mr_category mr_j9_category_explains(const char *name)
 }
 
 /* A name that is too long is cut where any counter's name would be. */
-bool mr_j9_name_counter(char counter[MR_GAUGE_NAME_BYTES], const char *parent, char *name)
+bool mr_j9_name_counter(char counter[MR_COUNTER_NAME_BYTES], const char *parent, char *name)
 {
     /* In a counter's name a dot parts the levels, and one category is "sun.misc.Unsafe". */
     for (char *dot = name; (dot = strchr(dot, '.'));)
         *dot = '_';
-    return snprintf(counter, MR_GAUGE_NAME_BYTES, "%s.%s", parent, name) >= 0;
+    return snprintf(counter, MR_COUNTER_NAME_BYTES, "%s.%s", parent, name) >= 0;
 }
 
 /* The address of the OMRMemCategory with that code; 0 if the VM has none. */

@@ -24,7 +24,7 @@ enum {
 
 /* A category on the path to the current line of NATIVEMEMINFO. */
 struct level {
-    char name[MR_GAUGE_NAME_BYTES];
+    char name[MR_COUNTER_NAME_BYTES];
     enum mr_category explains;
     size_t counter; /* its index, if it was added */
 };
@@ -193,7 +193,7 @@ static int read_cache_end(struct parser *parser, char *text)
 /* A sum over several kinds of memory, such as "VM", says nothing about malloc. */
 static void mark_parents_mixed(struct parser *parser, int depth)
 {
-    struct mr_gauges *counters = &parser->core->counters;
+    struct mr_counter_list *counters = &parser->core->counters;
 
     while (--depth > 0) {
         const size_t index = parser->levels[depth].counter;
@@ -240,8 +240,8 @@ static int read_category(struct parser *parser, int depth, char *text)
     }
     parser->levels[depth] = level;
     parser->depth = depth;
-    mr_gauges_add(&parser->core->counters, depth == 1 ? MR_J9_TOTAL_COUNTER : level.name,
-                  level.explains, bytes);
+    mr_counter_add(&parser->core->counters, depth == 1 ? MR_J9_TOTAL_COUNTER : level.name,
+                   level.explains, bytes);
     return 0;
 }
 
@@ -338,7 +338,7 @@ int mr_javacore_load(struct mr_javacore *core, const char *path, struct mr_error
 void mr_javacore_free(struct mr_javacore *core)
 {
     free(core->ranges.items);
-    mr_gauges_free(&core->counters);
+    mr_counter_list_free(&core->counters);
     mr_arena_free(&core->labels);
     *core = (struct mr_javacore){0};
 }

@@ -10,7 +10,7 @@ struct mr_javacore {
     pid_t pid;        /* in its own namespace; 0 if the file does not say */
     bool is_complete; /* it has its last section */
     struct mr_claims ranges;
-    struct mr_gauges counters; /* from NATIVEMEMINFO */
+    struct mr_counter_list counters; /* from NATIVEMEMINFO */
     struct mr_arena labels;
 };
 

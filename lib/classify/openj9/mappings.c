@@ -98,8 +98,8 @@ void mr_j9_use_javacore(struct mr_classify_ctx *ctx, const struct mr_j9 *j9)
         mr_classify_warn(ctx, "javacore_cut_off",
                          "the javacore is cut short, and was used as far as it goes. Segments that "
                          "it no longer lists count under other categories");
-    if (!mr_gauges_find(&ctx->layout->gauges, MR_J9_TOTAL_COUNTER))
-        mr_gauges_merge(&ctx->layout->gauges, &ctx->javacore->counters);
+    if (!mr_counter_find(&ctx->layout->counters, MR_J9_TOTAL_COUNTER))
+        mr_counter_list_merge(&ctx->layout->counters, &ctx->javacore->counters);
     if (j9->lists_were_read)
         return;
 

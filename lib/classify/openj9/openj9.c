@@ -103,7 +103,7 @@ static void claim_freed_scratch(struct mr_classify_ctx *ctx, void *state)
 /* Splits malloc's bytes in use between the VM and other code, such as JNI libraries. */
 static void report_malloc_shares(struct mr_classify_ctx *ctx, const struct mr_j9 *j9)
 {
-    const struct mr_gauge *in_use = mr_gauges_find(&ctx->layout->gauges, "malloc_in_use");
+    const struct mr_counter *in_use = mr_counter_find(&ctx->layout->counters, "malloc_in_use");
     const uint64_t by_all = in_use ? in_use->bytes : MR_ABSENT;
 
     /* Until it loads a class, the VM counts large mappings that none of its lists has yet. */

@@ -180,7 +180,7 @@ uint64_t mr_j9_port_globals(struct mr_vm_reader *reader, uint64_t vm);
 enum mr_category mr_j9_category_explains(const char *name);
 
 /* Makes the name of a category's counter from that of its parent's. `name` is edited. */
-bool mr_j9_name_counter(char counter[MR_GAUGE_NAME_BYTES], const char *parent, char *name);
+bool mr_j9_name_counter(char counter[MR_COUNTER_NAME_BYTES], const char *parent, char *name);
 
 /*
  * Reports a counter for each of the VM's memory categories that has had bytes, such as openj9.jit,

@@ -8,7 +8,7 @@
 #include "proc/maps/rescan.h"
 #include "proc/process.h"
 
-struct mr_region_file;
+struct mr_counts_handle;
 
 enum mr_residency {
     MR_PAGES_RESIDENT,
@@ -41,7 +41,7 @@ struct mr_target_access {
     bool (*is_tmpfs)(void *context, dev_t device);
 
     /* Opens the tracker's counts file for reading. This operation may be NULL. */
-    int (*open_counts_file)(void *context, struct mr_region_file *file);
+    int (*open_counts_file)(void *context, struct mr_counts_handle *file);
 
     pid_t pid;
     bool readable;    /* false if `read` is not permitted */

@@ -6,14 +6,14 @@
 #include "proc/files.h"
 #include "proc/maps/smaps.h"
 #include "proc/pages/remote.h"
-#include "track/region.h"
+#include "track/counts.h"
 
 struct mr_live_target {
     struct mr_target_access access;
     const struct mr_process *process;
 
     /* Kept until an exec. */
-    struct mr_witness space_ref;
+    struct mr_space_ref space_ref;
     bool read_refused; /* Yama writes every attempt to the kernel's log, so we make only one */
     struct mr_mounts mounts;
     struct mr_thread_list thread_list;
@@ -78,10 +78,10 @@ static bool is_tmpfs(void *context, dev_t device)
     return mr_mounts_is_tmpfs(&live->mounts, live->process, device);
 }
 
-static int open_counts_file(void *context, struct mr_region_file *file)
+static int open_counts_file(void *context, struct mr_counts_handle *file)
 {
     const struct mr_live_target *live = context;
-    return mr_region_open(file, live->process, O_RDONLY);
+    return mr_counts_open(file, live->process, O_RDONLY);
 }
 
 int mr_live_target_new(struct mr_live_target **live, const struct mr_process *process)
@@ -103,7 +103,7 @@ int mr_live_target_new(struct mr_live_target **live, const struct mr_process *pr
     **live = (struct mr_live_target){
         .access = access,
         .process = process,
-        .space_ref = MR_WITNESS_NONE,
+        .space_ref = MR_SPACE_REF_NONE,
         .pagemap = MR_PAGEMAP_NONE,
         .pagemap_result = -EBADF,
         .remote = MR_REMOTE_NONE,
@@ -122,7 +122,7 @@ static void close_sample(struct mr_live_target *live)
 
 static void forget_address_space(struct mr_live_target *live)
 {
-    mr_witness_close(&live->space_ref);
+    mr_space_ref_close(&live->space_ref);
     mr_mounts_free(&live->mounts);
     mr_thread_list_free(&live->thread_list);
     live->read_refused = false;
@@ -157,7 +157,7 @@ static int open_sample(struct mr_live_target *live, struct mr_rescan *rescan,
     }
     if (result < 0 && result != -EACCES && result != -ENOENT)
         return result;
-    return mr_witness_holds(&live->space_ref, live->process) ? 0 : -ESRCH;
+    return mr_space_ref_is_current(&live->space_ref, live->process) ? 0 : -ESRCH;
 }
 
 int mr_live_target_begin(struct mr_live_target *live, struct mr_rescan *rescan,
@@ -166,12 +166,12 @@ int mr_live_target_begin(struct mr_live_target *live, struct mr_rescan *rescan,
     int result = 0;
 
     close_sample(live);
-    *is_new_space = !mr_witness_holds(&live->space_ref, live->process);
+    *is_new_space = !mr_space_ref_is_current(&live->space_ref, live->process);
     if (*is_new_space) {
         forget_address_space(live);
         if (rescan)
             mr_rescan_forget(rescan);
-        result = mr_witness_open(&live->space_ref, live->process);
+        result = mr_space_ref_open(&live->space_ref, live->process);
     }
     if (result >= 0)
         result = open_sample(live, rescan, space);
@@ -190,5 +190,5 @@ const struct mr_target_access *mr_live_target_access(const struct mr_live_target
 int mr_live_target_end(struct mr_live_target *live)
 {
     close_sample(live);
-    return mr_witness_holds(&live->space_ref, live->process) ? 0 : -EAGAIN;
+    return mr_space_ref_is_current(&live->space_ref, live->process) ? 0 : -EAGAIN;
 }

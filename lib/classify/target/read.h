@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-#include "base/budget.h"
+#include "base/token_bucket.h"
 #include "classify/classifier.h"
 #include "proc/elf.h"
 

@@ -8,7 +8,7 @@
  * sum includes an allocation buffer of at most one chunk, which is subtracted as far as it can be
  * seen.
  */
-#include "base/index.h"
+#include "base/containers.h"
 #include "classify/v8/v8.h"
 
 /* The known chunks that one sample reads again. Young and pooled chunks change their space most. */

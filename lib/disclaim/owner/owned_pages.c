@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 
 /* Unlisted pages differ in how full they are. Short spans keep the error of a split small. */
@@ -102,10 +102,10 @@ static int forget_returned(struct mr_owner_memory *owner_memory, const struct mr
     return result;
 }
 
-int mr_owner_memory_survey(struct mr_owner_memory *owner_memory, const struct mr_owner_names *names,
-                           const struct mr_layout *layout, const struct mr_space *space,
-                           const struct mr_process *process, const struct mr_pagemap *pagemap,
-                           struct mr_error *error)
+int mr_owner_memory_scan(struct mr_owner_memory *owner_memory, const struct mr_owner_names *names,
+                         const struct mr_layout *layout, const struct mr_space *space,
+                         const struct mr_process *process, const struct mr_pagemap *pagemap,
+                         struct mr_error *error)
 {
     owner_memory->owned_pages.count = owner_memory->owned_pages.mapped = 0;
     int result = mr_owner_read(&owner_memory->owner, names, process, error);
@@ -149,16 +149,16 @@ void mr_owner_memory_free(struct mr_owner_memory *owner_memory)
     *owner_memory = (struct mr_owner_memory){0};
 }
 
-int mr_owner_search_survey(struct mr_owner_search *search, const struct mr_owner_names *names,
-                           struct mr_owner_memory *memory, const struct mr_layout *layout,
-                           const struct mr_space *space, const struct mr_process *process,
-                           const struct mr_pagemap *pagemap)
+int mr_owner_search_scan(struct mr_owner_search *search, const struct mr_owner_names *names,
+                         struct mr_owner_memory *memory, const struct mr_layout *layout,
+                         const struct mr_space *space, const struct mr_process *process,
+                         const struct mr_pagemap *pagemap)
 {
     struct mr_error error;
 
     if (names->count == 0)
         return 0;
-    int result = mr_owner_memory_survey(memory, names, layout, space, process, pagemap, &error);
+    int result = mr_owner_memory_scan(memory, names, layout, space, process, pagemap, &error);
     if (result == -ESRCH || result == -ENOMEM)
         return result;
     if (result < 0) {

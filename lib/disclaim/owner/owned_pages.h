@@ -2,8 +2,8 @@
 #pragma once
 
 #include "disclaim/owner/owner.h"
-#include "model/layout.h"
-#include "model/round.h"
+#include "model/event.h"
+#include "model/snapshot.h"
 #include "model/warning.h"
 #include "proc/pages/pagemap.h"
 
@@ -56,10 +56,10 @@ struct mr_owner_memory {
 };
 
 /* The tracker is read afresh, and the pages are searched unless no name matches. */
-int mr_owner_memory_survey(struct mr_owner_memory *owner_memory, const struct mr_owner_names *names,
-                           const struct mr_layout *layout, const struct mr_space *space,
-                           const struct mr_process *process, const struct mr_pagemap *pagemap,
-                           struct mr_error *error);
+int mr_owner_memory_scan(struct mr_owner_memory *owner_memory, const struct mr_owner_names *names,
+                         const struct mr_layout *layout, const struct mr_space *space,
+                         const struct mr_process *process, const struct mr_pagemap *pagemap,
+                         struct mr_error *error);
 
 /* Call it once after each scan and its page-out: how much of the owner's memory is in swap by now.
  */
@@ -87,10 +87,10 @@ struct mr_owner_search {
 };
 
 /* Scans one process. That it is untracked, or lacks a library, is no error: -ESRCH or -ENOMEM. */
-int mr_owner_search_survey(struct mr_owner_search *search, const struct mr_owner_names *names,
-                           struct mr_owner_memory *memory, const struct mr_layout *layout,
-                           const struct mr_space *space, const struct mr_process *process,
-                           const struct mr_pagemap *pagemap);
+int mr_owner_search_scan(struct mr_owner_search *search, const struct mr_owner_names *names,
+                         struct mr_owner_memory *memory, const struct mr_layout *layout,
+                         const struct mr_space *space, const struct mr_process *process,
+                         const struct mr_pagemap *pagemap);
 
 /* After all processes have had a round: warns if a name is in none of them. */
 void mr_owner_search_warn(const struct mr_owner_search *search, const struct mr_owner_names *names,

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -65,22 +65,22 @@ bool mr_owner_name_matches(const char *typed, const char *library)
            fnmatch(typed, library, 0) == 0 || fnmatch(typed, unversioned, 0) == 0;
 }
 
-static uint64_t live_in(const struct mr_region_state *region, uint32_t module)
+static uint64_t live_in(const struct mr_counts_copy *region, uint32_t module)
 {
     const struct mr_track_counts *counts = &region->owners.items[module];
 
-    return mr_region_live(counts->allocated_bytes, counts->freed_bytes);
+    return mr_counts_live(counts->allocated_bytes, counts->freed_bytes);
 }
 
 static void match_modules(struct mr_owner *owner, const struct mr_owner_names *names)
 {
-    const struct mr_region_state *region = &owner->region;
+    const struct mr_counts_copy *region = &owner->region;
 
     memset(owner->modules, 0, sizeof(owner->modules));
     owner->live = 0;
     for (size_t i = 0; i < names->count; i++) {
         for (uint32_t module = 0; module < region->modules.count; module++) {
-            if (!mr_owner_name_matches(names->items[i], mr_region_owner_name(region, module)))
+            if (!mr_owner_name_matches(names->items[i], mr_counts_owner_name(region, module)))
                 continue;
             if (!owner->modules[module])
                 owner->live += MR_MIN(live_in(region, module), INT64_MAX - owner->live);
@@ -105,7 +105,7 @@ static int list(struct mr_owner *owner, struct mr_owner_extent listed)
     return 0;
 }
 
-static int list_blocks(struct mr_owner *owner, const struct mr_region_file *file)
+static int list_blocks(struct mr_owner *owner, const struct mr_counts_handle *file)
 {
     const size_t total = owner->region.header.block_count;
     struct mr_track_block blocks[BLOCKS_AT_ONCE];
@@ -115,7 +115,7 @@ static int list_blocks(struct mr_owner *owner, const struct mr_region_file *file
         const size_t count = MR_MIN(total - done, BLOCKS_AT_ONCE);
 
         result =
-            mr_region_fetch(file, offsetof(struct mr_track_region, blocks) + done * sizeof(*blocks),
+            mr_counts_fetch(file, offsetof(struct mr_counts_file, blocks) + done * sizeof(*blocks),
                             blocks, count * sizeof(*blocks));
         for (const struct mr_track_block *block = blocks; result == 0 && block < blocks + count;
              block++)
@@ -134,7 +134,7 @@ static int compare_listed(const void *left, const void *right)
     return (a->span.start > b->span.start) - (a->span.start < b->span.start);
 }
 
-static int list_all(struct mr_owner *owner, const struct mr_region_file *file)
+static int list_all(struct mr_owner *owner, const struct mr_counts_handle *file)
 {
     int result = list_blocks(owner, file);
 
@@ -164,12 +164,12 @@ static int explain(int code, pid_t pid, struct mr_error *error)
 int mr_owner_read(struct mr_owner *owner, const struct mr_owner_names *names,
                   const struct mr_process *process, struct mr_error *error)
 {
-    MR_CLEANUP(mr_region_close) struct mr_region_file file = MR_REGION_FILE_NONE;
-    int result = mr_region_open(&file, process, O_RDONLY);
+    MR_CLEANUP(mr_counts_close) struct mr_counts_handle file = MR_COUNTS_HANDLE_NONE;
+    int result = mr_counts_open(&file, process, O_RDONLY);
 
     owner->listed.count = owner->found = 0;
     if (result == 0)
-        result = mr_region_read(&file, MR_REGION_ALL, &owner->region);
+        result = mr_counts_read(&file, MR_COUNTS_ALL, &owner->region);
     if (result == 0)
         match_modules(owner, names);
     if (result == 0 && owner->found)
@@ -179,7 +179,7 @@ int mr_owner_read(struct mr_owner *owner, const struct mr_owner_names *names,
 
 void mr_owner_free(struct mr_owner *owner)
 {
-    mr_region_state_free(&owner->region);
+    mr_counts_copy_free(&owner->region);
     free(owner->listed.items);
     *owner = (struct mr_owner){0};
 }
@@ -195,7 +195,7 @@ static int compare_live(const void *left, const void *right, void *region)
 int mr_owner_explain_missing(const struct mr_owner *owner, const char *name, pid_t pid,
                              struct mr_error *error)
 {
-    const struct mr_region_state *region = &owner->region;
+    const struct mr_counts_copy *region = &owner->region;
     MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
     bool has_mapping[MR_TRACK_MAX_MODULES] = {0};
     uint32_t order[MR_TRACK_MAX_MODULES];
@@ -210,7 +210,7 @@ int mr_owner_explain_missing(const struct mr_owner *owner, const char *name, pid
 
     for (size_t i = 0; i < MR_MIN(count, LIBRARIES_SHOWN); i++)
         mr_buffer_printf(&text, "%s%.60s (%s)", i ? ", " : "",
-                         mr_region_owner_name(region, order[i]),
+                         mr_counts_owner_name(region, order[i]),
                          mr_units_size(live_in(region, order[i])).text);
     if (count > LIBRARIES_SHOWN)
         mr_buffer_printf(&text, " and %zu more", count - LIBRARIES_SHOWN);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/space.h"
-#include "track/region.h"
+#include "track/counts.h"
 
 #define MR_OWNER_NAMES_MAX 32
 
@@ -27,7 +27,7 @@ struct mr_owner_extent {
 
 /* The named libraries, taken as one owner. Zero it to start, and again after an exec. */
 struct mr_owner {
-    struct mr_region_state region;
+    struct mr_counts_copy region;
     bool modules[MR_TRACK_MAX_MODULES]; /* which of them were named */
     uint32_t found;                     /* a bit for each name that matches one */
     uint64_t live;                      /* bytes in blocks */

@@ -4,7 +4,7 @@
  */
 #include <errno.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 #include "disclaim/owner/owned_pages.h"
 #include "proc/pages/remote.h"

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "disclaim/periodic/options.h"
-#include "model/layout.h"
-#include "model/round.h"
+#include "model/event.h"
+#include "model/snapshot.h"
 
 /* At 100 microseconds each, from an SSD, these stall one thread for 1% of the time. */
 #define MR_BACKOFF_FAULTS_A_SECOND 100

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/macros.h"
 
 #define PAGES MR_HISTORY_BLOCK_PAGES

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "disclaim/periodic/backoff.h"
 #include "proc/maps/smaps.h"
 #include "proc/status.h"
@@ -156,8 +156,8 @@ static int page_out(struct mr_policy *policy, struct mr_policy_shared *shared,
     warn_of_unknown(shared, categories, layout, policy->process->pid);
 
     int result =
-        mr_owner_search_survey(&shared->owner_search, &shared->options.owners, &known->owner_memory,
-                               layout, walk.space, policy->process, &known->pagemap);
+        mr_owner_search_scan(&shared->owner_search, &shared->options.owners, &known->owner_memory,
+                             layout, walk.space, policy->process, &known->pagemap);
     if (result == 0)
         result = pick(&picks, categories, &known->owner_memory.owned_pages, layout,
                       known->pagemap.page_size);
@@ -250,7 +250,7 @@ static int take_turn(struct mr_policy *policy, struct mr_policy_shared *shared,
 {
     policy->known.swept = false;
     if (!round->last && !await_turn(policy, shared, walks)) {
-        mr_round_add_whereabouts(round, &policy->known.recent);
+        mr_round_add_page_locations(round, &policy->known.recent);
         return 0;
     }
 
@@ -314,7 +314,7 @@ void mr_policy_round(struct mr_policy *policy, struct mr_policy_shared *shared,
 
     if (!closing && !faulted && known->swept && known->quiet_rounds < QUIET_ROUNDS_MAX) {
         known->quiet_rounds++;
-        mr_round_add_whereabouts(round, &known->recent);
+        mr_round_add_page_locations(round, &known->recent);
     } else {
         known->quiet_rounds = 0;
         result = take_turn(policy, shared, walks, round);
@@ -325,6 +325,6 @@ void mr_policy_round(struct mr_policy *policy, struct mr_policy_shared *shared,
         result = mr_history_end_round(known->history);
     if (result < 0) {
         handle_failure(policy, shared, result);
-        mr_round_clear_whereabouts(round, known->history ? MR_ABSENT : 0);
+        mr_round_clear_page_locations(round, known->history ? MR_ABSENT : 0);
     }
 }

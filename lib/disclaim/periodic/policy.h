@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "disclaim/owner/owner_search.h"
+#include "disclaim/owner/owned_pages.h"
 #include "disclaim/periodic/sweep.h"
 #include "model/warning.h"
 

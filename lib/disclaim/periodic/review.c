@@ -2,11 +2,11 @@
 
 #include <errno.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 #include "model/metric.h"
-#include "proc/pages/page_cache.h"
-#include "proc/pages/page_flags.h"
+#include "proc/files.h"
+#include "proc/pages/pagemap.h"
 #include "proc/pages/swap.h"
 
 struct reviewer {

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/array.h"
 #include "base/clock.h"
-#include "disclaim/apply.h"
+#include "base/containers.h"
+#include "disclaim/plan.h"
 #include "proc/maps/smaps.h"
 
 /* Resident pages are listed this much at a time, which bounds the list on any target. */

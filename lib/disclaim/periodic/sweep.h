@@ -5,11 +5,11 @@
  */
 #pragma once
 
-#include "base/budget_cpu.h"
+#include "base/cpu_budget.h"
 #include "disclaim/periodic/history.h"
 #include "disclaim/periodic/options.h"
 #include "disclaim/plan.h"
-#include "model/round.h"
+#include "model/event.h"
 
 /* What a round may spend. The processes of a tree share one. Times are by mr_clock_now(). */
 struct mr_round_limits {

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/text.h"
 #include "output/web/web.h"
 

@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/text.h"
 
 enum place {

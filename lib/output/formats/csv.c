@@ -13,16 +13,16 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "analyze/curve/tally.h"
-#include "base/array.h"
+#include "analyze/curve/processes.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/units.h"
 
 #define FIXED_COLUMNS (2 + MR_METRIC_COUNT + MR_CATEGORY_COUNT)
 
 /* Metrics that came later follow the categories, so that every column keeps its number. */
 #define LEADING_METRICS (MR_ANON_SWAP + 1)
-#define COLUMNS_MAX (FIXED_COLUMNS + MR_GAUGES_MAX)
+#define COLUMNS_MAX (FIXED_COLUMNS + MR_COUNTERS_MAX)
 
 struct csv {
     struct mr_buffer *out;
@@ -31,11 +31,11 @@ struct csv {
     FILE *spool;
     int spool_error;
     bool finishing;
-    struct mr_gauges columns;
-    struct mr_tally tree;
+    struct mr_counter_list columns;
+    struct mr_tree_sum tree;
 };
 
-static void put_header(struct mr_buffer *out, const struct mr_gauges *columns)
+static void put_header(struct mr_buffer *out, const struct mr_counter_list *columns)
 {
     mr_buffer_puts(out, "seconds,sample");
     for (size_t i = 0; i < LEADING_METRICS; i++)
@@ -73,8 +73,8 @@ static void put_row(struct csv *csv, int64_t time, const char *kind, const struc
 {
     struct mr_buffer *out = &csv->row;
 
-    MR_FOR_EACH(counter, &sample->gauges)
-        mr_gauges_enter(&csv->columns, counter);
+    MR_FOR_EACH(counter, &sample->counters)
+        mr_counter_find_or_add(&csv->columns, counter);
     mr_buffer_clear(out);
     csv->commas_due = 0;
     mr_buffer_printf(out, "%" PRId64 ".%06" PRId64 ",%s", time / MR_SECOND,
@@ -86,7 +86,7 @@ static void put_row(struct csv *csv, int64_t time, const char *kind, const struc
     for (size_t i = LEADING_METRICS; i < MR_METRIC_COUNT; i++)
         put_cell(csv, sample->metrics[i]);
     MR_FOR_EACH(column, &csv->columns) {
-        const struct mr_gauge *counter = mr_gauges_find(&sample->gauges, column->name);
+        const struct mr_counter *counter = mr_counter_find(&sample->counters, column->name);
 
         put_cell(csv, counter ? counter->bytes : MR_ABSENT);
     }
@@ -101,8 +101,8 @@ static void put_light_row(struct csv *csv, int64_t time)
 {
     struct mr_heavy sample = mr_heavy_absent();
 
-    sample.metrics[MR_RSS] = mr_tally_bytes(csv->tree.rss);
-    sample.metrics[MR_SWAP] = mr_tally_bytes(csv->tree.swap);
+    sample.metrics[MR_RSS] = mr_running_sum_bytes(csv->tree.rss);
+    sample.metrics[MR_SWAP] = mr_running_sum_bytes(csv->tree.swap);
     put_row(csv, time, "light", &sample);
 }
 
@@ -117,7 +117,7 @@ static int take(void *state, const struct mr_event *event)
 {
     struct csv *csv = state;
 
-    if (mr_tally_take(&csv->tree, event) < 0)
+    if (mr_tree_sum_take(&csv->tree, event) < 0)
         return -ENOMEM;
     if (event->kind == MR_EVENT_LIGHT && csv->tree.counted > 0)
         put_light_row(csv, event->time);
@@ -183,8 +183,8 @@ static void destroy(void *state)
 
     (void)fclose(csv->spool);
     mr_buffer_free(&csv->row);
-    mr_gauges_free(&csv->columns);
-    mr_tally_free(&csv->tree);
+    mr_counter_list_free(&csv->columns);
+    mr_tree_sum_free(&csv->tree);
     free(csv);
 }
 

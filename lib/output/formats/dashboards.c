@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -71,7 +71,7 @@ static cJSON *find_benchmark(const struct dashboard *dashboard, const char *phas
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer key = {0};
 
-    mr_text_repair(&key, mr_digest_name(dashboard->runs).text);
+    mr_text_repair(&key, mr_runs_title(dashboard->runs).text);
     mr_buffer_puts(&key, phase[0] ? " / " : "");
     mr_text_repair(&key, phase);
 
@@ -115,7 +115,7 @@ static void add_entry(const struct dashboard *dashboard, const struct mr_figure 
 
     cJSON *entry = mr_json_object(dashboard->root, NULL);
 
-    (void)snprintf(text, sizeof(text), "%s / %s", mr_digest_name(dashboard->runs).text,
+    (void)snprintf(text, sizeof(text), "%s / %s", mr_runs_title(dashboard->runs).text,
                    mr_figure_name(figure).text);
     mr_json_string(entry, "name", text);
     mr_json_string(entry, "unit", "MiB");

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/text.h"
 
 struct line {

@@ -4,10 +4,10 @@
 #include <math.h>
 #include <time.h>
 
-#include "analyze/headline.h"
-#include "base/array.h"
+#include "analyze/compare/runs.h"
+#include "base/containers.h"
 #include "base/units.h"
-#include "model/unknown.h"
+#include "model/warning.h"
 #include "output/sections/sections.h"
 #include "output/web/web.h"
 

@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <math.h>
 
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/units.h"
 
 /* Only the largest are listed. */
@@ -190,10 +190,10 @@ static void add_traffic(cJSON *object, const struct mr_traffic *traffic)
     mr_json_bytes(object, "marked_cold_bytes", traffic->marked);
 }
 
-static void add_locations(cJSON *object, const uint64_t sizes[MR_WHEREABOUTS_COUNT])
+static void add_locations(cJSON *object, const uint64_t sizes[MR_PAGE_LOCATION_COUNT])
 {
-    for (int i = 0; i < MR_WHEREABOUTS_COUNT; i++)
-        mr_json_bytes(object, mr_whereabouts_keys[i], sizes[i]);
+    for (int i = 0; i < MR_PAGE_LOCATION_COUNT; i++)
+        mr_json_bytes(object, mr_page_location_keys[i], sizes[i]);
 }
 
 void mr_output_reach_json(cJSON *object, struct mr_owner_reach reach)
@@ -285,7 +285,7 @@ static void add_footprint(cJSON *parent, const struct mr_footprint *footprint)
     mr_json_bytes(parent, "missed_peak_bytes", footprint->missed_peak);
 }
 
-static void add_counters(cJSON *root, const struct mr_gauge_reports *counters)
+static void add_counters(cJSON *root, const struct mr_counter_reports *counters)
 {
     cJSON *all = mr_json_object(root, "counters");
 
@@ -321,7 +321,7 @@ static void add_growing(cJSON *root, const struct mr_report *report)
         cJSON *object = mr_json_object(list, NULL);
 
         mr_json_string(object, "category", mr_categories[growing->category].name);
-        mr_json_string(object, "counter", growing->gauge[0] ? growing->gauge : NULL);
+        mr_json_string(object, "counter", growing->counter[0] ? growing->counter : NULL);
         mr_json_number(object, "growth_bytes_per_second", growing->rate);
         mr_json_number(object, "since_seconds", mr_clock_seconds(growing->since));
 
@@ -426,7 +426,7 @@ int mr_output_report_json(struct mr_buffer *out, const struct mr_report *report)
     mr_json_string(root, "outcome", mr_outcome_names[report->outcome]);
     mr_json_bool(root, "complete", report->complete);
     add_footprint(root, &report->footprint);
-    add_counters(root, &report->gauges);
+    add_counters(root, &report->counters);
     add_growing(root, report);
     add_processes(root, report);
     add_phases(root, report);

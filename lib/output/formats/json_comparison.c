@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 
 #define CHANGES_MAX 1000
 

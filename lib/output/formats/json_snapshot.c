@@ -1,7 +1,7 @@
 /* The JSON of a snapshot. */
 #include "output/formats/json.h"
 
-#include "base/array.h"
+#include "base/containers.h"
 
 static void add_totals(cJSON *root, const struct mr_totals *totals)
 {
@@ -56,7 +56,7 @@ static void add_ranges(cJSON *ranges, const struct mr_layout *layout, pid_t pid)
     }
 }
 
-static void add_counters(cJSON *root, const struct mr_gauges *counters)
+static void add_counters(cJSON *root, const struct mr_counter_list *counters)
 {
     cJSON *all = mr_json_object(root, "counters");
 
@@ -112,7 +112,7 @@ static void add_processes(cJSON *root, cJSON *ranges, const struct mr_process_sn
         mr_output_json_target(object, &snapshot->target);
         add_totals(object, &snapshot->totals);
         add_categories(object, &snapshot->layout);
-        add_counters(object, &snapshot->layout.gauges);
+        add_counters(object, &snapshot->layout.counters);
         add_malloc(object, &snapshot->layout.malloc);
         mr_json_fold(list, object);
         add_ranges(ranges, &snapshot->layout, snapshot->target.pid);
@@ -133,7 +133,7 @@ int mr_output_snapshot_json(struct mr_buffer *out, const struct mr_snapshot *sna
         add_ranges(ranges, &snapshot->layout, 0);
     else
         add_processes(root, ranges, &snapshot->processes);
-    add_counters(root, &snapshot->layout.gauges);
+    add_counters(root, &snapshot->layout.counters);
     add_malloc(root, &snapshot->layout.malloc);
     add_sites(root, &snapshot->layout);
     if (tracked)

@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "output/web/web.h"
 
 enum result {
@@ -83,7 +83,7 @@ static void put_suite(struct mr_buffer *out, const struct suite *suite, const st
 
 static void add_soundness(struct suite *suite, const char *title, const struct mr_runs *runs)
 {
-    const struct mr_phrase failure = mr_digest_trouble(runs);
+    const struct mr_phrase failure = mr_runs_failure(runs);
 
     mr_buffer_puts(&suite->title, title);
     mr_buffer_puts(&suite->message,
@@ -116,11 +116,11 @@ void mr_output_runs_junit(struct mr_buffer *out, const struct mr_style *style,
     MR_CLEANUP(mr_warnings_free) struct mr_warnings warnings = {0};
 
     (void)style;
-    mr_digest_warnings(&warnings, runs);
+    mr_runs_merge_warnings(&warnings, runs);
     for (struct mr_runs group = {0}; mr_runs_next_group(runs, &group);) {
         struct mr_budgets budgets = {0};
 
-        suite.name = mr_digest_name(&group);
+        suite.name = mr_runs_title(&group);
         out->failed |= !mr_runs_worst_budgets(&budgets, &group);
         add_soundness(&suite, "every run ends well", &group);
         MR_FOR_EACH(budget, &budgets)
@@ -155,7 +155,7 @@ static void add_gate(struct suite *suite, const struct mr_change *change)
 void mr_output_comparison_junit(struct mr_buffer *out, const struct mr_style *style,
                                 const struct mr_comparison *comparison)
 {
-    MR_CLEANUP(suite_free) struct suite suite = {.name = mr_digest_name(comparison->new)};
+    MR_CLEANUP(suite_free) struct suite suite = {.name = mr_runs_title(comparison->new)};
     const enum result passing = comparison->verdict == MR_INCONCLUSIVE ? SKIPPED : PASSED;
 
     (void)style;

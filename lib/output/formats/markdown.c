@@ -3,10 +3,10 @@
 
 #include <string.h>
 
-#include "analyze/compare/extras.h"
-#include "base/array.h"
+#include "analyze/compare/runs.h"
+#include "base/containers.h"
 #include "base/units.h"
-#include "model/unknown.h"
+#include "model/warning.h"
 #include "output/sections/sections.h"
 
 #define DEVIATION_NOTE " ± is the standard deviation between runs."
@@ -15,7 +15,7 @@ static void put_facts(struct mr_buffer *out, const struct mr_runs *runs)
 {
     const struct mr_phrase score =
         mr_runs_figure_text(runs, &(struct mr_figure){.subject = MR_SUBJECT_SCORE});
-    const struct mr_phrase failure = mr_digest_trouble(runs);
+    const struct mr_phrase failure = mr_runs_failure(runs);
     int64_t duration = 0, response = 0;
     bool all_responded = true, is_sum = false;
 
@@ -69,10 +69,10 @@ static void put_runs(struct mr_document *doc, const struct mr_runs *runs)
     MR_CLEANUP(mr_warnings_free) struct mr_warnings first = {0};
     MR_CLEANUP(mr_warnings_free) struct mr_warnings rest = {0};
 
-    mr_digest_warnings(&warnings, runs);
+    mr_runs_merge_warnings(&warnings, runs);
     mr_unknown_split_warnings(&warnings, &first, &rest);
     mr_buffer_puts(doc->out, "### Memory of ");
-    mr_markdown_name(doc->out, mr_digest_name(runs).text);
+    mr_markdown_name(doc->out, mr_runs_title(runs).text);
     mr_buffer_puts(doc->out, "\n");
     mr_doc_warnings(doc, &first);
     put_facts(doc->out, runs);
@@ -103,7 +103,7 @@ void mr_output_runs_markdown(struct mr_buffer *out, const struct mr_style *style
 static void put_side(struct mr_buffer *out, const char *side, const struct mr_runs *runs)
 {
     mr_buffer_printf(out, "%s: ", side);
-    mr_markdown_name(out, mr_digest_name(runs).text);
+    mr_markdown_name(out, mr_runs_title(runs).text);
     mr_buffer_printf(out, ", %s.", mr_count_of(runs->count, "run").text);
 }
 

@@ -9,9 +9,9 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "analyze/curve/tally.h"
-#include "base/array.h"
+#include "analyze/curve/processes.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/json.h"
 #include "base/units.h"
 
@@ -19,11 +19,11 @@ struct trace {
     struct mr_buffer *out;
     const char *separator;
     pid_t root; /* the figures of the whole tree are filed under it */
-    struct mr_tally tree;
+    struct mr_tree_sum tree;
 
     /* As they were last written. */
     uint64_t metrics[MR_METRIC_COUNT], categories[MR_CATEGORY_COUNT];
-    struct mr_gauges counters;
+    struct mr_counter_list counters;
 };
 
 /* Types are "C" for a counter, "X" a slice, "i" an instant and "M" a name. */
@@ -78,8 +78,8 @@ static void put_light(struct trace *trace, const struct mr_event *event)
 {
     if (trace->tree.counted == 0)
         return;
-    put_metric(trace, event->time, MR_RSS, mr_tally_bytes(trace->tree.rss));
-    put_metric(trace, event->time, MR_SWAP, mr_tally_bytes(trace->tree.swap));
+    put_metric(trace, event->time, MR_RSS, mr_running_sum_bytes(trace->tree.rss));
+    put_metric(trace, event->time, MR_SWAP, mr_running_sum_bytes(trace->tree.swap));
     for (size_t i = 0; i < event->light.count; i++) {
         const struct mr_reading *reading = &event->light.changed[i];
 
@@ -96,10 +96,10 @@ static void put_heavy(struct trace *trace, int64_t time, const struct mr_heavy *
     for (size_t i = 0; sample->classified && i < MR_CATEGORY_COUNT; i++)
         put_change(trace, "category", mr_categories[i].name, time, &trace->categories[i],
                    sample->categories[i].rss);
-    MR_FOR_EACH(counter, &sample->gauges)
-        mr_gauges_enter(&trace->counters, counter);
+    MR_FOR_EACH(counter, &sample->counters)
+        mr_counter_find_or_add(&trace->counters, counter);
     MR_FOR_EACH(last, &trace->counters) {
-        const struct mr_gauge *counter = mr_gauges_find(&sample->gauges, last->name);
+        const struct mr_counter *counter = mr_counter_find(&sample->counters, last->name);
 
         put_change(trace, "counter", last->name, time, &last->bytes,
                    counter ? counter->bytes : MR_ABSENT);
@@ -154,7 +154,7 @@ static int take(void *state, const struct mr_event *event)
 {
     struct trace *trace = state;
 
-    if (mr_tally_take(&trace->tree, event) < 0)
+    if (mr_tree_sum_take(&trace->tree, event) < 0)
         return -ENOMEM;
     if (event->kind == MR_EVENT_START)
         trace->root = event->start->pid;
@@ -211,8 +211,8 @@ static void destroy(void *state)
 {
     struct trace *trace = state;
 
-    mr_tally_free(&trace->tree);
-    mr_gauges_free(&trace->counters);
+    mr_tree_sum_free(&trace->tree);
+    mr_counter_list_free(&trace->counters);
     free(trace);
 }
 

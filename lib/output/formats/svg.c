@@ -5,10 +5,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/headline.h"
-#include "base/array.h"
+#include "analyze/compare/runs.h"
+#include "base/containers.h"
 #include "base/units.h"
-#include "model/unknown.h"
+#include "model/warning.h"
 #include "output/web/web.h"
 
 /* In pixels. The width is about that of a README. */

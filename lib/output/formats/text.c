@@ -10,10 +10,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/headline.h"
-#include "base/array.h"
+#include "analyze/compare/runs.h"
+#include "base/containers.h"
 #include "base/units.h"
-#include "model/unknown.h"
+#include "model/warning.h"
 #include "output/sections/sections.h"
 
 #define SIDE_WIDTH 6 /* of "base" and "new" */

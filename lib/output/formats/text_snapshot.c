@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "analyze/snapshot_sum.h"
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
-#include "model/unknown.h"
+#include "model/warning.h"
 #include "output/sections/sections.h"
 
 #define NAME_WIDTH_MIN 24
@@ -139,7 +139,7 @@ static void put_processes(struct mr_document *doc, const struct mr_snapshot *tre
     const struct process_table table = {tree, {lead, lead == MR_RSS ? MR_PSS : MR_RSS, MR_USS}};
     const size_t count = tree->processes.count;
     const size_t listed = count <= PROCESS_ROWS_MAX ? count : PROCESS_ROWS_MAX - 1;
-    const bool has_counters = tree->layout.gauges.count > 0;
+    const bool has_counters = tree->layout.counters.count > 0;
     MR_CLEANUP(mr_freep) struct ranked_process *ranked = calloc(count, sizeof(*ranked));
     struct mr_totals rest = {0};
 
@@ -221,7 +221,7 @@ static void put_malloc(struct mr_document *doc, const struct mr_layout *layout)
     mr_doc_size_fact(doc, "free", summary->free);
     mr_doc_size_fact(doc, "trimmable", summary->trimmable);
     for (size_t i = 0; i < MR_COUNT_OF(owners); i++) {
-        const struct mr_gauge *counter = mr_gauges_find(&layout->gauges, owners[i].counter);
+        const struct mr_counter *counter = mr_counter_find(&layout->counters, owners[i].counter);
 
         if (counter)
             mr_doc_size_fact(doc, owners[i].title, counter->bytes);

@@ -15,9 +15,9 @@
 
 #include <inttypes.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
-#include "model/unseen.h"
+#include "model/counter.h"
 #include "output/web/web.h"
 
 #define LIBRARY_WIDTH_MIN 14

@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "output/web/web.h"
 
 #define NAME_WIDTH_MIN 19

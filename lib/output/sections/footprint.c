@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "analyze/headline.h"
-#include "base/array.h"
+#include "analyze/compare/runs.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/units.h"
 #include "output/web/web.h"
 

@@ -13,7 +13,7 @@
 #include <string.h>
 
 #include "analyze/snapshot_sum.h"
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -227,8 +227,8 @@ static void put_estimate(struct mr_document *doc, const struct table *table,
 /* A runtime's main figures come before the members of a family, and then the largest. */
 static int by_interest(const void *left, const void *right)
 {
-    const struct mr_gauge *a = left;
-    const struct mr_gauge *b = right;
+    const struct mr_counter *a = left;
+    const struct mr_counter *b = right;
     const bool a_is_member = strchr(a->name, '.');
 
     if (a_is_member != (strchr(b->name, '.') != NULL))
@@ -239,7 +239,7 @@ static int by_interest(const void *left, const void *right)
 }
 
 /* Its bytes are its children's, which say more. */
-static bool is_parent(const struct mr_gauges *counters, const struct mr_gauge *counter)
+static bool is_parent(const struct mr_counter_list *counters, const struct mr_counter *counter)
 {
     const size_t length = strlen(counter->name);
 
@@ -250,8 +250,8 @@ static bool is_parent(const struct mr_gauges *counters, const struct mr_gauge *c
 }
 
 /* "openj9.vm.threads.other" is "threads", and the first of a family has "openj9: " before it. */
-static void put_counter(struct mr_buffer *text, const struct mr_gauge *counter,
-                        const struct mr_gauge *previous)
+static void put_counter(struct mr_buffer *text, const struct mr_counter *counter,
+                        const struct mr_counter *previous)
 {
     const char *name = counter->name;
     const size_t family = strcspn(name, ".");
@@ -275,14 +275,14 @@ static void put_counters(struct mr_document *doc, const struct mr_layout *layout
                          enum mr_category category)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
-    struct mr_gauge counters[MR_GAUGES_MAX];
+    struct mr_counter counters[MR_COUNTERS_MAX];
     const size_t room = (size_t)MR_MAX(doc->style.columns - 24, 1) * COUNTER_LINES;
     size_t count = 0, shown = 0;
 
     /* Malloc's own figures have a paragraph below the table. */
-    MR_FOR_EACH(counter, &layout->gauges)
+    MR_FOR_EACH(counter, &layout->counters)
         if (counter->category == category && counter->bytes != MR_ABSENT &&
-            !is_parent(&layout->gauges, counter) &&
+            !is_parent(&layout->counters, counter) &&
             !(layout->malloc.allocator && mr_text_starts_with(counter->name, "malloc_")))
             counters[count++] = *counter;
     if (count == 0)

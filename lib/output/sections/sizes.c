@@ -11,8 +11,8 @@
 
 #include <string.h>
 
-#include "analyze/headline.h"
-#include "base/array.h"
+#include "analyze/compare/runs.h"
+#include "base/containers.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -26,20 +26,20 @@
 #define SHARE_APART_MIN 20 /* Such a counter needs a twentieth of the leading metric. */
 
 /* The members of a family, such as NMT's thirty, would crowd out all else. */
-static bool may_have_row(const struct mr_gauge_report *counter)
+static bool may_have_row(const struct mr_counter_report *counter)
 {
     return counter->stats.measured && counter->stats.peak > 0 && !strchr(counter->name, '.');
 }
 
 /* Malloc's counters cover the arenas and the large blocks, and so belong under neither. */
-static bool is_of_malloc(const struct mr_gauge_report *counter)
+static bool is_of_malloc(const struct mr_counter_report *counter)
 {
     return mr_text_starts_with(counter->name, "malloc_");
 }
 
 /* A counter that is larger than its category would read as a part that exceeds the whole. */
 static bool goes_under_category(const struct mr_report *report,
-                                const struct mr_gauge_report *counter)
+                                const struct mr_counter_report *counter)
 {
     const struct mr_category_report *category = &report->footprint.categories[counter->category];
     const struct mr_stats *whole = mr_category_stats(category, mr_headline_metric(report));
@@ -51,14 +51,14 @@ static bool goes_under_category(const struct mr_report *report,
 }
 
 /* Whether a counter that fits under no category is large enough for a row. Malloc's go together. */
-static bool is_listed_apart(const struct mr_report *report, const struct mr_gauge_report *counter)
+static bool is_listed_apart(const struct mr_report *report, const struct mr_counter_report *counter)
 {
     const uint64_t whole = report->footprint.metrics[mr_headline_metric(report)].peak;
     uint64_t peak = counter->stats.peak;
 
     if (!may_have_row(counter) || goes_under_category(report, counter))
         return false;
-    MR_FOR_EACH(other, &report->gauges)
+    MR_FOR_EACH(other, &report->counters)
         if (is_of_malloc(counter) && is_of_malloc(other) && may_have_row(other))
             peak = MR_MAX(peak, other->stats.peak);
     return peak >= whole / SHARE_APART_MIN;
@@ -82,7 +82,7 @@ static void set_columns(struct mr_document *doc, const struct mr_report *report)
     for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++)
         if (has_row(&report->footprint, i))
             name = MR_MAX(name, MR_MIN((int)strlen(mr_metrics[i].name), widest));
-    MR_FOR_EACH(counter, &report->gauges)
+    MR_FOR_EACH(counter, &report->counters)
         if (may_have_row(counter))
             name = MR_MAX(name, MR_MIN(COUNTER_INDENT + (int)strlen(counter->name), widest));
 
@@ -135,7 +135,7 @@ static void put_metrics(struct mr_document *doc, const struct mr_report *report)
     }
 }
 
-static void put_counter(struct mr_document *doc, const struct mr_gauge_report *counter)
+static void put_counter(struct mr_document *doc, const struct mr_counter_report *counter)
 {
     put_row(doc, MR_INK_FAINT, mr_phrase("%*s%s", COUNTER_INDENT, "", counter->name).text,
             &counter->stats, MR_ABSENT, &counter->timeline);
@@ -145,7 +145,7 @@ static void put_counters_apart(struct mr_document *doc, const struct mr_report *
 {
     int rows = 0;
 
-    MR_FOR_EACH(counter, &report->gauges) {
+    MR_FOR_EACH(counter, &report->counters) {
         if (rows == ROWS_APART_MAX || !is_listed_apart(report, counter))
             continue;
         if (rows++ == 0)
@@ -168,7 +168,7 @@ static int count_counter_rows(const struct mr_report *report, const enum mr_cate
         int counters = 0;
 
         for (int i = 0; i < shown; i++) {
-            MR_FOR_EACH(counter, &report->gauges)
+            MR_FOR_EACH(counter, &report->counters)
                 counters += counter->category == order[i] && goes_under_category(report, counter);
         }
         if (counters >= taken)
@@ -204,7 +204,7 @@ static void put_categories(struct mr_document *doc, const struct mr_report *repo
 
         put_row(doc, MR_INK_PLAIN, mr_categories[order[i]].name, mr_category_stats(category, lead),
                 whole, mr_category_timeline(category, lead));
-        MR_FOR_EACH(counter, &report->gauges)
+        MR_FOR_EACH(counter, &report->counters)
             if (counter->category == order[i] && goes_under_category(report, counter) &&
                 counter_rows-- > 0)
                 put_counter(doc, counter);
@@ -283,7 +283,7 @@ static void put_unmeasured(struct mr_document *doc, const struct mr_report *repo
             mr_partial_percent(stats) != mr_partial_percent(best))
             add_if_partial(&list, mr_categories[i].name, stats);
     }
-    MR_FOR_EACH(counter, &report->gauges)
+    MR_FOR_EACH(counter, &report->counters)
         if (goes_under_category(report, counter) || is_listed_apart(report, counter))
             add_if_partial(&list, counter->name, &counter->stats);
     if (list.text.length > 0)

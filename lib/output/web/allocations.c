@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"

@@ -10,8 +10,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/units.h"
 
 /* In pixels. */

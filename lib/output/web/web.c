@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/compare/sides.h"
-#include "analyze/headline.h"
+#include "analyze/compare/compare.h"
+#include "analyze/compare/runs.h"
 #include "base/text.h"
 
 /* The path is from the top of the tree, where make runs the compiler. */

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/index.h"
+#include "base/containers.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "proc/fields.h"

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 #include "proc/maps/smaps.h"
 #include "proc/process.h"

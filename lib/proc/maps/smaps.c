@@ -113,8 +113,8 @@ static int read_pass(int fd, bool headers_only, struct mr_space *space)
 static int read_whole(const struct mr_process *process, bool headers_only, struct mr_space *space)
 {
     /* To test for an exec by reading smaps again would walk its first mapping again. */
-    MR_CLEANUP(mr_witness_close) struct mr_witness ref = MR_WITNESS_NONE;
-    int result = mr_witness_open(&ref, process);
+    MR_CLEANUP(mr_space_ref_close) struct mr_space_ref ref = MR_SPACE_REF_NONE;
+    int result = mr_space_ref_open(&ref, process);
     if (result < 0)
         return result;
     MR_CLEANUP(mr_closep)
@@ -122,7 +122,7 @@ static int read_whole(const struct mr_process *process, bool headers_only, struc
     result = fd < 0 ? fd : read_pass(fd, headers_only, space);
     if (result < 0)
         return result;
-    return space->count > 0 && mr_witness_holds(&ref, process) ? 0 : -ESRCH;
+    return space->count > 0 && mr_space_ref_is_current(&ref, process) ? 0 : -ESRCH;
 }
 
 static int read_space(const struct mr_process *process, bool headers_only, struct mr_space *space)

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/lines.h"
 #include "base/text.h"
 #include "base/units.h"

@@ -5,7 +5,7 @@
 #include <strings.h>
 #include <sys/sysmacros.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "model/metric.h"

@@ -1,7 +1,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/io.h"
 #include "base/units.h"
 #include "proc/maps/rescan.h"

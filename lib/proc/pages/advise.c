@@ -19,7 +19,7 @@ static long process_advise(int pidfd, const struct iovec *vector, size_t count, 
     return advised < 0 ? -errno : advised;
 }
 
-enum mr_advise_access mr_advise_probe(int pidfd)
+enum mr_advise_access mr_advise_test_access(int pidfd)
 {
     const struct iovec nothing = {0};
     long result = process_advise(pidfd, &nothing, 1, MADV_PAGEOUT);

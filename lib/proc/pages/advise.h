@@ -18,7 +18,7 @@ enum mr_advise_access {
 };
 
 /* Finds out by advising no bytes, which passes every check and touches nothing. */
-enum mr_advise_access mr_advise_probe(int pidfd);
+enum mr_advise_access mr_advise_test_access(int pidfd);
 
 /*
  * Gives `advice` on page-aligned spans of under 2 GiB in all. The kernel stops at the first that

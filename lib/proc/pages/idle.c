@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "proc/maps/smaps_parser.h"
@@ -246,7 +246,7 @@ static int find_mappings(const struct mr_idle *idle, struct mr_spans *unused)
 {
     struct mapping_finder finder = {.unused = unused};
     uint64_t entry;
-    int result = mr_file_lines_each(idle->process, "smaps", add_mapping_if_idle, &finder);
+    int result = mr_process_each_line(idle->process, "smaps", add_mapping_if_idle, &finder);
 
     /* pagemap is tied to the address space that was marked; a new smaps is not. */
     return result < 0 ? result : mr_pagemap_read(idle->pagemap, 0, &entry, 1);

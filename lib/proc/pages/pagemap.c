@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 
 /* PAGEMAP_SCAN, of Linux 6.7. Older headers lack it, so it has names of our own. */
 struct scan_request {

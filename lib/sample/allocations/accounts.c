@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "track/naming.h"
 
 int mr_account_table_find(struct mr_account_table *table, const void *key, size_t length,

@@ -1,7 +1,7 @@
 /* The two tables behind aggregate.h: accounts summed by a key, and the origins that are sent. */
 #pragma once
 
-#include "base/index.h"
+#include "base/containers.h"
 #include "sample/stream.h"
 
 struct mr_account_row {

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 #include "sample/allocations/accounts.h"
 
@@ -131,11 +131,11 @@ static int find_stack(struct mr_aggregate *aggregate, const struct mr_aggregate_
 static int enter_new(struct mr_aggregate *aggregate, struct mr_aggregate_part *part,
                      const struct mr_process *process)
 {
-    const struct mr_region_state *state = &part->state;
+    const struct mr_counts_copy *state = &part->state;
 
     if (!MR_RESERVE(&part->modules, state->modules.count) ||
         !MR_RESERVE(&part->sites, state->stacks.count)) {
-        mr_region_state_free(&part->state);
+        mr_counts_copy_free(&part->state);
         part->modules.count = part->sites.count = 0;
         return -ENOMEM;
     }
@@ -145,7 +145,7 @@ static int enter_new(struct mr_aggregate *aggregate, struct mr_aggregate_part *p
             i != MR_TRACK_NO_MODULE && module->path[0] && state->header.mode == MR_TRACK_DETAIL;
 
         part->modules.items[part->modules.count++] = (struct mr_aggregate_part_module){
-            find_library(aggregate, mr_region_owner_name(state, i)),
+            find_library(aggregate, mr_counts_owner_name(state, i)),
             has_frames ? find_file(aggregate, module, process) : 0,
         };
     }
@@ -155,12 +155,12 @@ static int enter_new(struct mr_aggregate *aggregate, struct mr_aggregate_part *p
     return 0;
 }
 
-static void warn_unreadable(struct mr_stream *stream, pid_t pid, const struct mr_region_file *file,
-                            int failure)
+static void warn_unreadable(struct mr_stream *stream, pid_t pid,
+                            const struct mr_counts_handle *file, int failure)
 {
     struct mr_track_header header;
 
-    if (failure == -EPROTO && mr_region_read_header(file, &header) == -EPROTO)
+    if (failure == -EPROTO && mr_counts_read_header(file, &header) == -EPROTO)
         mr_stream_warn(stream, "track_version",
                        "the tracker in process %d writes version %u of its tables, and this "
                        "memrecorder reads version %d, so its allocations are not counted. Use the "
@@ -179,7 +179,7 @@ static void warn_unreadable(struct mr_stream *stream, pid_t pid, const struct mr
                        pid);
 }
 
-static void warn_of_gaps(struct mr_stream *stream, pid_t pid, const struct mr_region_state *state)
+static void warn_of_gaps(struct mr_stream *stream, pid_t pid, const struct mr_counts_copy *state)
 {
     const struct mr_track_overflows *overflows = &state->header.overflows;
     const struct {
@@ -188,7 +188,7 @@ static void warn_of_gaps(struct mr_stream *stream, pid_t pid, const struct mr_re
         const char *what, *effect;
     } tables[] = {
         {overflows->blocks, MR_TRACK_MAX_BLOCKS, "large blocks", "are not counted"},
-        {overflows->modules, MR_TRACK_MAX_MODULES, "libraries", "count as " MR_REGION_NO_LIBRARY},
+        {overflows->modules, MR_TRACK_MAX_MODULES, "libraries", "count as " MR_COUNTS_NO_LIBRARY},
         {overflows->sites, MR_TRACK_MAX_SITES, "call stacks",
          "count for their library alone. Raise --track-sample"},
         {overflows->mappings, MR_TRACK_MAX_MAPPINGS, "anonymous mappings", "have no owner"},
@@ -199,14 +199,14 @@ static void warn_of_gaps(struct mr_stream *stream, pid_t pid, const struct mr_re
                        "%.100s (process %d) has a malloc ahead of the tracker's, so its blocks are "
                        "not counted. Link its allocator as a shared library, and put the tracker "
                        "first in LD_PRELOAD",
-                       mr_region_program_name(state), pid);
+                       mr_counts_program_name(state), pid);
     for (size_t i = 0; i < MR_COUNT_OF(tables); i++) {
         if (tables[i].count > 0)
             mr_stream_warn(
                 stream, "track_overflow",
                 "%.100s (process %d) has more than the %d %s that the tracker holds, and "
                 "the others %s",
-                mr_region_program_name(state), pid, tables[i].limit, tables[i].what,
+                mr_counts_program_name(state), pid, tables[i].limit, tables[i].what,
                 tables[i].effect);
     }
 }
@@ -215,13 +215,13 @@ void mr_aggregate_read(struct mr_aggregate *aggregate, struct mr_aggregate_part 
                        const struct mr_process *process, struct mr_stream *stream)
 {
     const struct mr_track_header *header = &part->state.header;
-    const size_t before = mr_region_state_bytes(&part->state);
+    const size_t before = mr_counts_copy_bytes(&part->state);
 
     part->state.bytes_max =
         before + 1 + (TABLE_BYTES_MAX - MR_MIN(aggregate->table_bytes, TABLE_BYTES_MAX));
-    int result = note(aggregate, mr_region_read(&part->file, MR_REGION_ALL, &part->state));
+    int result = note(aggregate, mr_counts_read(&part->file, MR_COUNTS_ALL, &part->state));
 
-    aggregate->table_bytes += mr_region_state_bytes(&part->state) - before;
+    aggregate->table_bytes += mr_counts_copy_bytes(&part->state) - before;
     note(aggregate, enter_new(aggregate, part, process));
     if (result < 0) {
         warn_unreadable(stream, part->pid, &part->file, result);
@@ -238,10 +238,10 @@ void mr_aggregate_read(struct mr_aggregate *aggregate, struct mr_aggregate_part 
 
 static struct mr_account account_of(const struct mr_track_counts *counts, uint64_t block_unit)
 {
-    const uint64_t blocks = mr_region_live(counts->allocated_blocks, counts->freed_blocks);
+    const uint64_t blocks = mr_counts_live(counts->allocated_blocks, counts->freed_blocks);
 
     return (struct mr_account){
-        .live = mr_region_live(counts->allocated_bytes, counts->freed_bytes),
+        .live = mr_counts_live(counts->allocated_bytes, counts->freed_bytes),
         .blocks = (blocks + block_unit / 2) / block_unit,
         .allocated = counts->allocated_bytes,
     };
@@ -250,7 +250,7 @@ static struct mr_account account_of(const struct mr_track_counts *counts, uint64
 static void post_part(struct mr_aggregate *aggregate, const struct mr_aggregate_part *part,
                       enum mr_fate fate)
 {
-    const struct mr_region_state *state = &part->state;
+    const struct mr_counts_copy *state = &part->state;
     const struct mr_track_overflows *overflows = &state->header.overflows;
     uint64_t *overflow =
         fate == MR_FATE_RUNNING ? &aggregate->sum.overflow : &aggregate->closed_overflow;
@@ -270,18 +270,18 @@ static void post_part(struct mr_aggregate *aggregate, const struct mr_aggregate_
 
 void mr_aggregate_part_free(struct mr_aggregate_part *part)
 {
-    mr_region_close(&part->file);
-    mr_region_state_free(&part->state);
+    mr_counts_close(&part->file);
+    mr_counts_copy_free(&part->state);
     free(part->modules.items);
     free(part->sites.items);
-    *part = (struct mr_aggregate_part){.file = MR_REGION_FILE_NONE};
+    *part = (struct mr_aggregate_part){.file = MR_COUNTS_HANDLE_NONE};
 }
 
 void mr_aggregate_close(struct mr_aggregate *aggregate, struct mr_aggregate_part *part, bool exited)
 {
-    const uint64_t overhead = mr_region_overhead(&part->file, &part->state);
+    const uint64_t overhead = mr_counts_overhead(&part->file, &part->state);
 
-    aggregate->table_bytes -= MR_MIN(mr_region_state_bytes(&part->state), aggregate->table_bytes);
+    aggregate->table_bytes -= MR_MIN(mr_counts_copy_bytes(&part->state), aggregate->table_bytes);
     aggregate->closed_overhead =
         MR_MAX(aggregate->closed_overhead, MR_MIN(overhead, MR_ACCOUNT_MAX));
     post_part(aggregate, part, exited ? MR_FATE_EXITED : MR_FATE_REPLACED);
@@ -299,9 +299,9 @@ void mr_aggregate_begin(struct mr_aggregate *aggregate)
 void mr_aggregate_add(struct mr_aggregate *aggregate, const struct mr_aggregate_part *part)
 {
     post_part(aggregate, part, MR_FATE_RUNNING);
-    aggregate->table_bytes += mr_region_state_bytes(&part->state);
+    aggregate->table_bytes += mr_counts_copy_bytes(&part->state);
     aggregate->sum.tracker_bytes =
-        mr_account_add(aggregate->sum.tracker_bytes, mr_region_overhead(&part->file, &part->state));
+        mr_account_add(aggregate->sum.tracker_bytes, mr_counts_overhead(&part->file, &part->state));
 }
 
 bool mr_aggregate_has_peak(const struct mr_aggregate *aggregate)

@@ -13,13 +13,13 @@ struct mr_aggregate;
 
 /* One tracked process's part in it. Zero it and set `file` and `pid` to start. */
 struct mr_aggregate_part {
-    struct mr_region_file file;
+    struct mr_counts_handle file;
     pid_t pid;
 
     /* The rest is private. */
-    struct mr_region_state state;
-    MR_REGION_TABLE(struct mr_aggregate_part_module) modules;
-    MR_REGION_TABLE(int) sites; /* each one's row, or a negative number */
+    struct mr_counts_copy state;
+    MR_COUNTS_TABLE(struct mr_aggregate_part_module) modules;
+    MR_COUNTS_TABLE(int) sites; /* each one's row, or a negative number */
 };
 
 struct mr_aggregate *mr_aggregate_new(void); /* NULL when memory is out */

@@ -6,7 +6,7 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/io.h"
 
 #define PROCESSES_MAX 8192
@@ -21,7 +21,7 @@
 struct mr_tracked_process {
     struct mr_aggregate_part part;
     struct mr_process process; /* MR_PROCESS_NONE if it had exited by the time we heard of it */
-    struct mr_witness
+    struct mr_space_ref
         witness; /* of the address space that has the counts file, once a search saw it */
     uint32_t untracked_count; /* the header's, when its list was last read */
     bool gone;
@@ -51,7 +51,7 @@ static void drop(struct mr_tracked *tracked, size_t index)
     if (entry->process.pidfd >= 0)
         mr_io_epoll_remove(tracked->fd, entry->process.pidfd);
     mr_aggregate_part_free(&entry->part);
-    mr_witness_close(&entry->witness);
+    mr_space_ref_close(&entry->witness);
     mr_process_close(&entry->process);
     free(entry);
     tracked->items[index] = tracked->items[--tracked->count];
@@ -71,16 +71,16 @@ void mr_tracked_close(struct mr_tracked *tracked)
 /* The list goes back to the start of the process, so it is of use only if we launched that. */
 static void read_untracked(struct mr_tracked *tracked, struct mr_tracked_process *entry)
 {
-    const struct mr_region_state *state = &entry->part.state;
+    const struct mr_counts_copy *state = &entry->part.state;
     struct mr_track_untracked entries[MR_TRACK_MAX_UNTRACKED];
 
     if (state->header.flags & MR_TRACK_OWN_MALLOC)
-        mr_untracked_add(&tracked->untracked, tracked->stream, mr_region_program_name(state),
+        mr_untracked_add(&tracked->untracked, tracked->stream, mr_counts_program_name(state),
                          entry->part.pid, mr_preload_obstacle_of_reason(MR_UNTRACKED_OWN_MALLOC));
     if (!tracked->inbox || state->header.untracked_count == entry->untracked_count)
         return;
 
-    const size_t count = mr_region_read_untracked(&entry->part.file, &state->header, entries);
+    const size_t count = mr_counts_read_untracked(&entry->part.file, &state->header, entries);
 
     entry->untracked_count = state->header.untracked_count;
     tracked->untracked.has_more |= entry->untracked_count > MR_TRACK_MAX_UNTRACKED;
@@ -145,7 +145,7 @@ static void warn_of_loss(struct mr_tracked *tracked, int cause)
 
 /* Takes over the file. A second counts file of one pid means an exec, unless the pid is in new
  * hands. */
-static void admit(struct mr_tracked *tracked, struct mr_region_file *file, pid_t pid)
+static void admit(struct mr_tracked *tracked, struct mr_counts_handle *file, pid_t pid)
 {
     const size_t earlier = find_pid(tracked, pid);
     struct mr_tracked_process *entry =
@@ -153,12 +153,12 @@ static void admit(struct mr_tracked *tracked, struct mr_region_file *file, pid_t
 
     if (!entry || !MR_RESERVE(tracked, tracked->count + 1)) {
         warn_of_loss(tracked, tracked->count < PROCESSES_MAX ? -ENOMEM : -E2BIG);
-        mr_region_close(file);
+        mr_counts_close(file);
         free(entry);
         return;
     }
     *entry = (struct mr_tracked_process){.part = {.file = *file, .pid = pid},
-                                         .witness = MR_WITNESS_NONE};
+                                         .witness = MR_SPACE_REF_NONE};
 
     int result = mr_process_open(&entry->process, pid, NULL);
     if (result == 0)
@@ -195,7 +195,7 @@ static bool is_ours(struct mr_tracked *tracked, const struct mr_delivery *delive
 static bool take_delivery(struct mr_tracked *tracked)
 {
     struct mr_delivery delivery;
-    struct mr_region_file file;
+    struct mr_counts_handle file;
     int result = tracked->inbox ? mr_inbox_take(tracked->inbox, &delivery) : -EAGAIN;
 
     if (result == -ENOMSG || result == -EAGAIN)
@@ -209,12 +209,12 @@ static bool take_delivery(struct mr_tracked *tracked)
     }
     if (!is_ours(tracked, &delivery))
         mr_closep(&delivery.fd);
-    else if (delivery.fd < 0 || mr_region_adopt(&file, delivery.fd) < 0)
+    else if (delivery.fd < 0 || mr_counts_adopt(&file, delivery.fd) < 0)
         mr_stream_warn(tracked->stream, "track_refused",
                        "process %d handed over something other than a tracker's tables",
                        delivery.pid);
     else if (has_file(tracked, file.inode))
-        mr_region_close(&file);
+        mr_counts_close(&file);
     else
         admit(tracked, &file, delivery.pid);
     return true;
@@ -262,7 +262,7 @@ static struct mr_search *add_search(struct mr_searches *searches, enum mr_search
                                     const struct mr_process *process)
 {
     struct mr_search search = {
-        .kind = kind, .witness = MR_WITNESS_NONE, .file = MR_REGION_FILE_NONE};
+        .kind = kind, .witness = MR_SPACE_REF_NONE, .file = MR_COUNTS_HANDLE_NONE};
 
     if (!MR_RESERVE(searches, searches->count + 1) || mr_process_copy(&search.process, process) < 0)
         return NULL;
@@ -275,30 +275,30 @@ static bool was_replaced(struct mr_search *search)
 {
     uint64_t inode = 0;
 
-    if (mr_witness_holds(&search->witness, &search->process))
+    if (mr_space_ref_is_current(&search->witness, &search->process))
         return false;
-    mr_witness_close(&search->witness);
-    if (mr_witness_open(&search->witness, &search->process) < 0)
+    mr_space_ref_close(&search->witness);
+    if (mr_space_ref_open(&search->witness, &search->process) < 0)
         return false;
 
-    int result = mr_region_find(&search->process, &inode);
+    int result = mr_counts_find(&search->process, &inode);
     if (result == 0 && inode == search->inode)
         return false;
     /* A list of mappings that an exit cuts short lacks the counts file too. */
-    const bool replaced =
-        (result == 0 || result == -ENOENT) && mr_witness_holds(&search->witness, &search->process);
+    const bool replaced = (result == 0 || result == -ENOENT) &&
+                          mr_space_ref_is_current(&search->witness, &search->process);
 
-    mr_witness_close(&search->witness);
+    mr_space_ref_close(&search->witness);
     return replaced;
 }
 
 static int open_counts(struct mr_search *search)
 {
     struct mr_track_header header;
-    const int result = mr_region_open(&search->file, &search->process, O_RDONLY);
+    const int result = mr_counts_open(&search->file, &search->process, O_RDONLY);
 
     if (result == 0)
-        search->is_blank = mr_region_read_header(&search->file, &header) == -EBADMSG;
+        search->is_blank = mr_counts_read_header(&search->file, &header) == -EBADMSG;
     if (result == -ENOENT)
         search->obstacle = mr_preload_obstacle_of_process(&search->process);
     return result;
@@ -318,8 +318,8 @@ void mr_searches_clear(struct mr_searches *searches)
 {
     MR_FOR_EACH(search, searches) {
         mr_process_close(&search->process);
-        mr_witness_close(&search->witness);
-        mr_region_close(&search->file);
+        mr_space_ref_close(&search->witness);
+        mr_counts_close(&search->file);
     }
     searches->count = 0;
 }
@@ -334,7 +334,7 @@ static void ask_of_known(struct mr_tracked *tracked, struct mr_searches *searche
         if (search) {
             search->inode = entry->part.file.inode;
             search->witness = entry->witness;
-            entry->witness = MR_WITNESS_NONE;
+            entry->witness = MR_SPACE_REF_NONE;
         }
     }
 }
@@ -373,7 +373,7 @@ static bool learn_of_known(struct mr_tracked *tracked, struct mr_search *search)
     if (index == tracked->count || tracked->items[index]->part.file.inode != search->inode)
         return false;
     tracked->items[index]->witness = search->witness;
-    search->witness = MR_WITNESS_NONE;
+    search->witness = MR_SPACE_REF_NONE;
     if (search->result < 0)
         retire(tracked, index, false);
     return search->result < 0;
@@ -402,7 +402,7 @@ static void learn_of_other(struct mr_tracked *tracked, struct mr_search *search)
     /* Between fork and exec a child has its parent's counts file, and a new one is still blank. */
     if (search->result == 0 && !search->is_blank && !has_file(tracked, search->file.inode)) {
         admit(tracked, &search->file, pid);
-        search->file = MR_REGION_FILE_NONE;
+        search->file = MR_COUNTS_HANDLE_NONE;
         return;
     }
     /* At the first rounds the loader may just not have got that far. */

@@ -1,11 +1,11 @@
 /* The tracked processes of a tree, with the counts files that they hand over or that we find. */
 #pragma once
 
-#include "proc/witness.h"
+#include "proc/process.h"
 #include "sample/allocations/aggregate.h"
 #include "sample/tree.h"
 #include "track/inbox.h"
-#include "track/preload_obstacle.h"
+#include "track/library.h"
 
 #define MR_UNTRACKED_PROGRAMS_MAX 64
 
@@ -66,11 +66,11 @@ struct mr_search {
     } kind;
     struct mr_process process;
     uint64_t inode;
-    struct mr_witness witness; /* of the address space in which `inode` was last seen */
+    struct mr_space_ref witness; /* of the address space in which `inode` was last seen */
 
     /* These are the answers. -ENOENT means that it has none, or not that one. */
     int result;
-    struct mr_region_file file;
+    struct mr_counts_handle file;
     bool is_blank;                              /* the file has no header yet */
     const struct mr_preload_obstacle *obstacle; /* why there is none to open, or NULL */
 };

@@ -5,7 +5,7 @@
  */
 #include <errno.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/io.h"
 #include "base/units.h"
 #include "base/worker.h"
@@ -53,7 +53,7 @@ static void run_first_search(void *context)
 
     search->result = -ENOENT;
     for (size_t i = 0; i < search->members.count && search->result != 0; i++) {
-        const int result = mr_region_find(&search->members.items[i]->process, &inode);
+        const int result = mr_counts_find(&search->members.items[i]->process, &inode);
 
         if (result == 0 || result == -EACCES)
             search->result = result;

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/array.h"
 #include "base/buffer.h"
+#include "base/containers.h"
 #include "base/text.h"
 
 /* It leaves room in a warning for the words around the list. */

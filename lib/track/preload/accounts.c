@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/macros.h"
-#include "track/preload/unwind.h"
+#include "track/preload/stack/unwind.h"
 
 /* The cache has this for a support library, whose caller pays. The fast path takes it for a miss.
  */
@@ -14,11 +14,11 @@ enum {
 
 static void cache_owner(uintptr_t caller, uint64_t owner, uint64_t epoch)
 {
-    if (!mr_modules_are_settled(epoch))
+    if (!mr_loader_is_settled(epoch))
         return;
     atomic_store(mr_owners_slot(caller), caller / MR_OWNER_GRAIN + owner);
     /* A dlclose that began meanwhile may have swept past this slot already. */
-    if (atomic_load(&mr_modules_epoch) != epoch)
+    if (atomic_load(&mr_loader_epoch) != epoch)
         atomic_store(mr_owners_slot(caller), 0);
 }
 
@@ -27,7 +27,7 @@ uint32_t mr_owners_find(uintptr_t caller)
     uint64_t owner = mr_owners_cached(caller);
 
     if (owner > LOOK_THROUGH) {
-        uint64_t epoch = atomic_load(&mr_modules_epoch);
+        uint64_t epoch = atomic_load(&mr_loader_epoch);
         struct mr_module module;
 
         if (!mr_modules_find(caller - 1, &module))
@@ -164,7 +164,7 @@ static uint32_t find_site(uint32_t link, const struct mr_track_stack *stack)
 
 static uint32_t insert_site(uint32_t *bucket, const struct mr_track_stack *stack)
 {
-    struct mr_track_region *file = mr_image.file;
+    struct mr_counts_file *file = mr_image.file;
     uint32_t link;
 
     pthread_mutex_lock(&mr_image.sites_lock);
@@ -270,7 +270,7 @@ void mr_slabs_start(void)
 
 static void take_slab(uint32_t slab)
 {
-    struct mr_track_region *file = mr_image.file;
+    struct mr_counts_file *file = mr_image.file;
     uint32_t count = MR_LOAD(file->header.slab_count);
     int saved_errno = errno;
 
@@ -317,7 +317,7 @@ void mr_accounts_count(struct mr_charge charge, bool is_free)
 
 struct mr_track_counts mr_slabs_sum(void)
 {
-    const struct mr_track_region *file = mr_image.file;
+    const struct mr_counts_file *file = mr_image.file;
     const uint32_t slabs = MR_MIN(MR_LOAD(file->header.slab_count), MR_TRACK_MAX_SLABS);
     const uint32_t owners = MR_MIN(MR_LOAD(file->header.module_count), MR_TRACK_MAX_MODULES);
     struct mr_track_counts sum = {0};

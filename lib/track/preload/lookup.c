@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 
 #include "base/macros.h"
-#include "track/preload/loader.h"
+#include "track/preload/stack/loader.h"
 
 struct search {
     uintptr_t address;

@@ -60,13 +60,13 @@ static int create(void)
     int fd;
 
     /* Growing a file past this limit raises SIGXFSZ. */
-    if (limit_of(RLIMIT_FSIZE) < sizeof(struct mr_track_region))
+    if (limit_of(RLIMIT_FSIZE) < sizeof(struct mr_counts_file))
         return -1;
     fd = memfd_create(MR_TRACK_MEMFD, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0)
         return -1;
     /* A memfd starts with mode 0777. The seals stop anyone from shrinking it while it is mapped. */
-    if (fchmod(fd, S_IRUSR | S_IWUSR) < 0 || ftruncate(fd, sizeof(struct mr_track_region)) < 0 ||
+    if (fchmod(fd, S_IRUSR | S_IWUSR) < 0 || ftruncate(fd, sizeof(struct mr_counts_file)) < 0 ||
         syscall(SYS_fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0 ||
         fstat(fd, &identity) < 0) {
         close_quietly(fd);
@@ -75,9 +75,9 @@ static int create(void)
     return fd;
 }
 
-struct mr_track_region *mr_memfd_map(struct mr_track_region *before)
+struct mr_counts_file *mr_memfd_map(struct mr_counts_file *before)
 {
-    struct mr_track_region *region = MAP_FAILED;
+    struct mr_counts_file *region = MAP_FAILED;
 
     close_descriptor();
     descriptor = create();

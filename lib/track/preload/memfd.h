@@ -9,7 +9,7 @@
 void mr_memfd_start(void);
 
 /* Maps a new counts file of zeroes, in place of the one before if there is one. NULL on failure. */
-struct mr_track_region *mr_memfd_map(struct mr_track_region *before);
+struct mr_counts_file *mr_memfd_map(struct mr_counts_file *before);
 
 /*
  * Hands the file to the recorder that listens at `name`, and closes it, so that the program has

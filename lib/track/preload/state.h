@@ -53,7 +53,7 @@ struct mr_block_shard {
 struct mr_image {
     _Alignas(MR_LARGEST_PAGE) _Atomic uint64_t owner_cache[MR_OWNER_CACHE_SIZE];
     uint64_t key;
-    struct mr_track_region *file;
+    struct mr_counts_file *file;
     atomic_bool is_claimed; /* a thread has set out to make the counts file */
 
     _Alignas(64) pthread_mutex_t sites_lock;

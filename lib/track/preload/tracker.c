@@ -12,11 +12,11 @@
 #include "track/preload/environment.h"
 #include "track/preload/lookup.h"
 #include "track/preload/memfd.h"
-#include "track/preload/modules.h"
+#include "track/preload/stack/modules.h"
 #include "track/preload/trim.h"
 
 /* A fork wipes mr_image but not these two, so they tell a child what it has inherited. */
-static struct mr_track_region *last_file;
+static struct mr_counts_file *last_file;
 static uint64_t last_key;
 
 /* What malloc held for counted blocks as the thread called fork. A child does not count those. */
@@ -46,7 +46,7 @@ static uint64_t now_ns(void)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-static void fill_header(struct mr_track_region *region)
+static void fill_header(struct mr_counts_file *region)
 {
     struct mr_track_header *header = &region->header;
     const char *allocator = mr_allocator.object.name;
@@ -82,7 +82,7 @@ static void note_fork(void)
 /* Makes the counts file, unless that has been tried. A process without one runs untracked. */
 static void open_counts_file(void)
 {
-    struct mr_track_region *region;
+    struct mr_counts_file *region;
 
     if (atomic_load(&mr_image.is_claimed) || atomic_exchange(&mr_image.is_claimed, true))
         return;
@@ -113,7 +113,7 @@ static __attribute__((constructor)) void start_serving_trims(void)
 
 static void before_fork(void)
 {
-    const struct mr_track_region *region = mr_image.file;
+    const struct mr_counts_file *region = mr_image.file;
 
     if (!region || region->header.inherited_bytes == MR_TRACK_INHERITED_UNKNOWN)
         return;
@@ -121,8 +121,8 @@ static void before_fork(void)
     const struct mr_track_counts sum = mr_slabs_sum();
 
     bytes_at_fork = region->header.inherited_bytes +
-                    mr_track_chunk_bytes(mr_region_live(sum.allocated_bytes, sum.freed_bytes),
-                                         mr_region_live(sum.allocated_blocks, sum.freed_blocks),
+                    mr_track_chunk_bytes(mr_counts_live(sum.allocated_bytes, sum.freed_bytes),
+                                         mr_counts_live(sum.allocated_blocks, sum.freed_blocks),
                                          MR_LOAD(region->header.mmap_padding));
 }
 

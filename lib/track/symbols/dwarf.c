@@ -3,7 +3,7 @@
 #include <dwarf.h>
 #include <pthread.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/macros.h"
 #include "base/text.h"
 #include "track/symbols/internal.h"

@@ -9,8 +9,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/arena.h"
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 #include "proc/files.h"
 #include "track/symbols/internal.h"

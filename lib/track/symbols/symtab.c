@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "track/symbols/internal.h"
 
 #define NESTED_MAX 8 /* code written in assembly may have entry points inside a function */

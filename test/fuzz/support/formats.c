@@ -1,7 +1,7 @@
 #include "formats.h"
 
 #include "fuzz.h"
-#include "output/digest.h"
+#include "output/summary.h"
 
 void fuzz_check_format(enum mr_format_id id, struct mr_buffer *out)
 {
@@ -19,7 +19,7 @@ void fuzz_write_runs(struct mr_runs *runs, const struct mr_style *style)
     for (enum mr_format_id id = 0; id < MR_FORMAT_COUNT; id++) {
         const struct mr_format *format = &mr_formats[id];
 
-        if (!format->runs || (format->needs_sound_runs && mr_digest_trouble(runs).text[0]))
+        if (!format->runs || (format->needs_sound_runs && mr_runs_failure(runs).text[0]))
             continue;
         format->runs(&out, style, runs);
         fuzz_check_format(id, &out);

@@ -2,8 +2,7 @@
 
 #include "classify/fake_target.h"
 #include "fuzz.h"
-#include "output/json.h"
-#include "output/text.h"
+#include "output/format.h"
 
 void fuzz_check_snapshot(const struct mr_space *space, const struct mr_layout *layout)
 {

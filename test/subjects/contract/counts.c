@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static const struct mr_track_region *find_counts_file(void)
+static const struct mr_counts_file *find_counts_file(void)
 {
     FILE *maps = fopen("/proc/self/maps", "re");
     uintptr_t start = 0;
@@ -16,12 +16,12 @@ static const struct mr_track_region *find_counts_file(void)
             start = strtoul(line, NULL, 16);
     fclose(maps);
     EXPECT(start);
-    return (const struct mr_track_region *)start;
+    return (const struct mr_counts_file *)start;
 }
 
-const struct mr_track_region *counts_file(void)
+const struct mr_counts_file *counts_file(void)
 {
-    static const struct mr_track_region *found;
+    static const struct mr_counts_file *found;
 
     if (!found)
         found = find_counts_file();

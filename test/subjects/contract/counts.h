@@ -20,7 +20,7 @@ struct scenario {
     void (*run)(void);
 };
 
-const struct mr_track_region *counts_file(void);
+const struct mr_counts_file *counts_file(void);
 
 /* A module is named by the last part of its path, and the program by "". */
 bool is_module(uint32_t owner, const char *name);

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "track/preload/unwind.h"
+#include "track/preload/stack/unwind.h"
 
 #define DEPTH 64
 
@@ -15,7 +15,7 @@
 #define FIRST_CALLS 3000
 #define STRIDE 13
 
-static struct mr_track_region region;
+static struct mr_counts_file region;
 static _Atomic unsigned long calls, agreed;
 static bool is_started;
 static __thread bool is_busy __attribute__((tls_model("initial-exec")));

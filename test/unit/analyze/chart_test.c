@@ -7,8 +7,8 @@
 #include <cmocka.h>
 
 #include "analyze/chart/chart.h"
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/macros.h"
 
 static void keeps_extremes_and_gaps_within_its_bound(void **state)

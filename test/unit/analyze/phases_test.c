@@ -8,7 +8,7 @@
 #include <cmocka.h>
 
 #include "analyze/analysis.h"
-#include "base/array.h"
+#include "base/containers.h"
 #include "random_run.h"
 
 static size_t phases_seen;

@@ -49,7 +49,7 @@ static void the_shortcuts_change_no_answer(void **state)
             matches += (unsigned)expected;
         }
         regfree(&plain);
-        mr_pattern_rest(&pattern);
+        mr_pattern_release(&pattern);
     }
     assert_true(matches > 300);
 }
@@ -75,9 +75,9 @@ static void a_match_may_follow_a_newline(void **state)
     (void)state;
     mr_pattern_init(&pattern, "java .*api\\.jars?");
     assert_int_equal(mr_pattern_matches(&pattern, "java -jar web.jar"), 0);
-    mr_pattern_rest(&pattern);
+    mr_pattern_release(&pattern);
     assert_int_equal(mr_pattern_matches(&pattern, "two\nlines java -jar api.jar"), 1);
-    mr_pattern_rest(&pattern);
+    mr_pattern_release(&pattern);
 }
 
 int main(void)

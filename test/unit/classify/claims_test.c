@@ -1,6 +1,6 @@
 #include "classify/classifier.h"
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "classify/fake_target.h"
 
 #define BYTES 200

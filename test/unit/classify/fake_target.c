@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/io.h"
 
 struct page {
@@ -404,7 +404,7 @@ uint64_t fake_rss(const struct fake_target *target, enum mr_category category)
 
 uint64_t fake_counter(const struct fake_target *target, const char *name)
 {
-    const struct mr_gauge *counter = mr_gauges_find(&target->layout.gauges, name);
+    const struct mr_counter *counter = mr_counter_find(&target->layout.counters, name);
 
     return counter ? counter->bytes : MR_ABSENT;
 }

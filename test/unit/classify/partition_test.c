@@ -1,7 +1,7 @@
 /* With random address spaces and claims, every byte is in one range, and is counted once. */
 #include <string.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "chance.h"
 #include "classify/classifier.h"
 #include "classify/fake_target.h"

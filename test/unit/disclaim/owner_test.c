@@ -20,7 +20,7 @@ static void a_name_may_lack_its_suffix_or_be_a_glob(void **state)
         {"lib?.so", "libz.so.1", true},
         {"java", "java", true},
         {"libstdc++", "libstdc++.so.6", true},
-        {MR_REGION_NO_LIBRARY, MR_REGION_NO_LIBRARY, true},
+        {MR_COUNTS_NO_LIBRARY, MR_COUNTS_NO_LIBRARY, true},
         {"libz", "libzip.so", false},
         {"libz.s", "libz.so", false},
         {"libz.so.1", "libz.so.12", false},

@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "page_sizes.h"
 
 #define BASE (4 * MR_GIB)

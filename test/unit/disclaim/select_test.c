@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 
 #define PAGE 16
 #define PAGES 12

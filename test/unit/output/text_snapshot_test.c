@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "analyze/snapshot_sum.h"
-#include "base/array.h"
+#include "base/containers.h"
 #include "classify/fake_target.h"
 #include "output/format.h"
 
@@ -41,7 +41,7 @@ static void categories_open_into_parts_and_counters(void **state)
     add(layout, MR_THREAD_STACKS, "worker-10", 3);
     add(layout, MR_THREAD_STACKS, "timer-1", 1);
     add(layout, MR_MAPPED_FILES, "/data/only", 2);
-    mr_gauges_add(&layout->gauges, "heap_used", MR_HEAP, 20 * MR_MIB);
+    mr_counter_add(&layout->counters, "heap_used", MR_HEAP, 20 * MR_MIB);
     mr_output_snapshot_text(&out, &style, &snapshot, NULL, NULL);
     assert_null(strstr(out.data, "Java heap"));
     assert_non_null(strstr(out.data, "\n  counters: heap_used 20.0 MiB\nthread_stacks"));
@@ -59,10 +59,10 @@ static void families_are_short_and_call_sites_are_whole(void **state)
 
     (void)state;
     add(layout, MR_JIT_DATA, "", 8);
-    mr_gauges_add(&layout->gauges, "used", MR_JIT_DATA, MR_MIB);
-    mr_gauges_add(&layout->gauges, "openj9.jit", MR_JIT_DATA, 5 * MR_MIB);
-    mr_gauges_add(&layout->gauges, "openj9.jit.other", MR_JIT_DATA, 3 * MR_MIB);
-    mr_gauges_add(&layout->gauges, "openj9.jit.cache", MR_JIT_DATA, 2 * MR_MIB);
+    mr_counter_add(&layout->counters, "used", MR_JIT_DATA, MR_MIB);
+    mr_counter_add(&layout->counters, "openj9.jit", MR_JIT_DATA, 5 * MR_MIB);
+    mr_counter_add(&layout->counters, "openj9.jit.other", MR_JIT_DATA, 3 * MR_MIB);
+    mr_counter_add(&layout->counters, "openj9.jit.cache", MR_JIT_DATA, 2 * MR_MIB);
     layout->sites[layout->site_count++] = (struct mr_site){site, MR_MIB, 1};
     mr_output_snapshot_text(&out, &style, &snapshot, NULL, NULL);
     assert_non_null(

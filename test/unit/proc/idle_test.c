@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 
 #define PAGE UINT64_C(4096)
 #define PAGES 16

@@ -192,16 +192,16 @@ static void become_a_shell(void)
 
 static void an_exec_is_noticed(void **state)
 {
-    MR_CLEANUP(mr_witness_close) struct mr_witness ref = MR_WITNESS_NONE;
+    MR_CLEANUP(mr_space_ref_close) struct mr_space_ref ref = MR_SPACE_REF_NONE;
     MR_CLEANUP(mr_target_free) struct mr_target target = {0};
     (void)state;
     start_child(become_a_shell);
-    assert_int_equal(mr_witness_open(&ref, &child), 0);
-    assert_true(mr_witness_holds(&ref, &child));
+    assert_int_equal(mr_space_ref_open(&ref, &child), 0);
+    assert_true(mr_space_ref_is_current(&ref, &child));
 
     resume_child();
     await_child();
-    assert_false(mr_witness_holds(&ref, &child));
+    assert_false(mr_space_ref_is_current(&ref, &child));
     assert_false(mr_process_is_gone(&child));
     assert_int_equal(mr_command_peek(&child, &target), 0);
     assert_string_equal(target.command[2], "echo; read line");

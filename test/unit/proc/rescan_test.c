@@ -8,7 +8,7 @@
 
 #include <sys/mman.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 #include "proc/maps/rescan.h"
 #include "proc/maps/smaps.h"

@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/io.h"
 #include "base/units.h"
 #include "proc/maps/smaps.h"

@@ -11,12 +11,11 @@
 #include <cmocka.h>
 
 #include "analyze/analysis.h"
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/io.h"
 #include "base/units.h"
-#include "output/json.h"
-#include "output/text.h"
+#include "output/format.h"
 #include "random_run.h"
 #include "recording/reader.h"
 #include "recording/writer.h"
@@ -39,7 +38,7 @@ static const struct mr_reading both[] = {{0, MR_GIB, 0}, {3, 4096, 8192}};
 static const struct mr_reading shrunk[] = {{3, 0, 8192}, {0, MR_MIB, 0}};
 static const struct mr_reading unread[] = {{0, MR_ABSENT, MR_ABSENT}};
 static const struct mr_warning warning = {"code", "two\nlines"};
-static struct mr_gauge gauges[] = {
+static struct mr_counter counters[] = {
     {"heap_used", MR_HEAP, 2048},
     {"nmt.gc", MR_MALLOC_ARENAS, MR_ABSENT},
     {"heap_used", MR_HEAP, 0},
@@ -55,13 +54,13 @@ static const struct mr_heavy walks[] = {
      .classified = true,
      .runtime = MR_RUNTIME_V8,
      .categories = {{4096, MR_ABSENT, 0}, {4096, 0, 0}},
-     .gauges = {gauges, 2, 2}},
+     .counters = {counters, 2, 2}},
     {.reused = true,
      .metrics = {8192, 4096, 0, 0, 1024},
      .classified = true,
      .runtime = MR_RUNTIME_V8,
      .categories = {{0, 0, 0}, {7168, 0, 1024}, {1024, 1024, 0}, {MR_ABSENT, MR_ABSENT, MR_ABSENT}},
-     .gauges = {gauges + 2, 2, 2}},
+     .counters = {counters + 2, 2, 2}},
     {.metrics = {MR_ABSENT, MR_ABSENT, 0, 0, 0}},
 };
 static const struct mr_shifts shifts = {
@@ -150,10 +149,10 @@ static void assert_same_heavy(const struct mr_heavy *a, const struct mr_heavy *b
     assert_int_equal(a->runtime, b->runtime);
     assert_memory_equal(a->metrics, b->metrics, sizeof(a->metrics));
     assert_memory_equal(a->categories, b->categories, sizeof(a->categories));
-    MR_FOR_EACH(sent, &b->gauges)
-        assert_non_null(mr_gauges_find(&a->gauges, sent->name));
-    MR_FOR_EACH(got, &a->gauges) {
-        const struct mr_gauge *sent = mr_gauges_find(&b->gauges, got->name);
+    MR_FOR_EACH(sent, &b->counters)
+        assert_non_null(mr_counter_find(&a->counters, sent->name));
+    MR_FOR_EACH(got, &a->counters) {
+        const struct mr_counter *sent = mr_counter_find(&b->counters, got->name);
 
         assert_int_equal(got->bytes, sent ? sent->bytes : MR_ABSENT);
         assert_true(!sent || got->category == sent->category);

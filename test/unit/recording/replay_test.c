@@ -12,10 +12,9 @@
 
 #include "analyze/analysis.h"
 #include "analyze/results/results.h"
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/io.h"
 #include "output/format.h"
-#include "output/json.h"
 #include "random_run.h"
 #include "recording/reader.h"
 #include "recording/segment.h"

@@ -11,11 +11,11 @@
 #include <cmocka.h>
 
 #include "analyze/analysis.h"
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/containers.h"
 #include "base/io.h"
 #include "base/units.h"
-#include "output/json.h"
+#include "output/format.h"
 #include "recording/reader.h"
 #include "recording/segment.h"
 
@@ -97,11 +97,11 @@ static void send_second(struct fixture *fixture, int second)
 {
     const bool joins = second == 2 || second == 5;
     const uint64_t rss = (second >= 2 && second < 8 ? 72 : 64) * MR_MIB;
-    struct mr_gauge gauge = {"heap_used", MR_HEAP, (uint64_t)second * MR_MIB};
+    struct mr_counter counter = {"heap_used", MR_HEAP, (uint64_t)second * MR_MIB};
     const struct mr_heavy heavy = {.metrics = {rss, rss, rss, 0, rss},
                                    .classified = true,
                                    .categories = {[MR_HEAP] = {rss, rss, 0}},
-                                   .gauges = {&gauge, 1, 1}};
+                                   .counters = {&counter, 1, 1}};
     const struct mr_account account = {.origin = 1, .live = (uint64_t)second, .blocks = 1};
 
     if (second == 5 || second == 8)

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "base/units.h"
 #include "sample/regions.h"
 

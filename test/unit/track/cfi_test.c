@@ -8,7 +8,7 @@
 #include <cmocka.h>
 
 /* The tracker's objects are not among the recorder's. */
-#include "track/preload/cfi.c" /* NOLINT(bugprone-suspicious-include) */
+#include "track/preload/stack/cfi.c" /* NOLINT(bugprone-suspicious-include) */
 
 #define RETURN_COLUMN 16
 #define FUNCTION 0x1000 /* from the index */

@@ -10,15 +10,15 @@
 
 #include <cmocka.h>
 
-#include "base/array.h"
+#include "base/containers.h"
 #include "sample/allocations/aggregate.h"
-#include "track/region.h"
+#include "track/counts.h"
 
 /* Two threads, one library and one site: 300 bytes were allocated, and 100 freed. */
 static int make_region(void **state)
 {
-    struct mr_track_region *region = mmap(NULL, sizeof(*region), PROT_READ | PROT_WRITE,
-                                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    struct mr_counts_file *region = mmap(NULL, sizeof(*region), PROT_READ | PROT_WRITE,
+                                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
     if (region == MAP_FAILED)
         return -1;
@@ -44,10 +44,10 @@ static int make_region(void **state)
 
 static int free_region(void **state)
 {
-    return munmap(*state, sizeof(struct mr_track_region));
+    return munmap(*state, sizeof(struct mr_counts_file));
 }
 
-static void assert_sound(const struct mr_region_state *state)
+static void assert_sound(const struct mr_counts_copy *state)
 {
     uint64_t floor = 0;
 
@@ -69,11 +69,11 @@ static void assert_sound(const struct mr_region_state *state)
     }
 }
 
-static int parse(const struct mr_track_region *region, size_t size)
+static int parse(const struct mr_counts_file *region, size_t size)
 {
-    const struct mr_region_file file = mr_region_of_bytes(region, size);
-    MR_CLEANUP(mr_region_state_free) struct mr_region_state state = {0};
-    int result = mr_region_read(&file, MR_REGION_ALL, &state);
+    const struct mr_counts_handle file = mr_counts_of_bytes(region, size);
+    MR_CLEANUP(mr_counts_copy_free) struct mr_counts_copy state = {0};
+    int result = mr_counts_read(&file, MR_COUNTS_ALL, &state);
 
     assert_sound(&state);
     return result;
@@ -81,21 +81,21 @@ static int parse(const struct mr_track_region *region, size_t size)
 
 static void threads_are_summed(void **region)
 {
-    const struct mr_region_file file = mr_region_of_bytes(*region, sizeof(struct mr_track_region));
-    MR_CLEANUP(mr_region_state_free) struct mr_region_state state = {0};
+    const struct mr_counts_handle file = mr_counts_of_bytes(*region, sizeof(struct mr_counts_file));
+    MR_CLEANUP(mr_counts_copy_free) struct mr_counts_copy state = {0};
 
-    assert_int_equal(mr_region_read(&file, MR_REGION_ALL, &state), 0);
-    assert_string_equal(mr_region_owner_name(&state, 1), "libfoo.so");
+    assert_int_equal(mr_counts_read(&file, MR_COUNTS_ALL, &state), 0);
+    assert_string_equal(mr_counts_owner_name(&state, 1), "libfoo.so");
     assert_int_equal(state.owners.items[1].allocated_bytes, 300);
     assert_int_equal(state.owners.items[1].freed_bytes, 100);
     assert_int_equal(state.mappings.count, 2);
     assert_int_equal(state.mappings.items[0].start, 0x1000);
-    assert_int_equal(mr_region_live(100, 300), 0);
+    assert_int_equal(mr_counts_live(100, 300), 0);
 }
 
 static void a_bad_header_is_refused(void **state)
 {
-    struct mr_track_region *region = *state;
+    struct mr_counts_file *region = *state;
     struct mr_track_header *header = &region->header;
     uint32_t *const fields[] = {&header->mode,       &header->module_count, &header->slab_count,
                                 &header->site_count, &header->block_count,  &header->mapping_count};
@@ -115,7 +115,7 @@ static void a_bad_header_is_refused(void **state)
 
 static void tables_of_garbage_come_out_bounded(void **state)
 {
-    struct mr_track_region *region = *state;
+    struct mr_counts_file *region = *state;
 
     memset(&region->modules[1], 0xff, sizeof(region->modules[1]));
     memset(region->stacks, 0xff, sizeof(region->stacks[0]));
@@ -123,7 +123,7 @@ static void tables_of_garbage_come_out_bounded(void **state)
     region->mappings[1].owner = 2;
     region->header.mapping_sequence = 1; /* it died in the middle of a change */
     assert_int_equal(parse(region, sizeof(*region)), 0);
-    assert_int_equal(parse(region, offsetof(struct mr_track_region, modules[1].path) + 3), 0);
+    assert_int_equal(parse(region, offsetof(struct mr_counts_file, modules[1].path) + 3), 0);
 }
 
 static int check_event(void *context, const struct mr_event *event)
@@ -152,7 +152,7 @@ static uint64_t next_random(uint64_t *seed)
 /* One byte after another goes bad under a reader that keeps its state, as in a recording. */
 static void damage_during_a_run_gives_sound_events(void **state)
 {
-    struct mr_track_region *region = *state;
+    struct mr_counts_file *region = *state;
     const struct {
         void *start;
         size_t size;
@@ -172,7 +172,7 @@ static void damage_during_a_run_gives_sound_events(void **state)
     MR_CLEANUP(mr_naming_free) struct mr_naming naming = {0};
 
     for (int process = 0; process < 100; process++) {
-        struct mr_aggregate_part source = {.file = mr_region_of_bytes(region, sizeof(*region))};
+        struct mr_aggregate_part source = {.file = mr_counts_of_bytes(region, sizeof(*region))};
 
         region->header = good;
         for (int look = 0; look < 20; look++) {
@@ -198,27 +198,27 @@ static void damage_during_a_run_gives_sound_events(void **state)
 
 static int adopt_memfd(off_t size, int seals)
 {
-    MR_CLEANUP(mr_region_close) struct mr_region_file file = MR_REGION_FILE_NONE;
+    MR_CLEANUP(mr_counts_close) struct mr_counts_handle file = MR_COUNTS_HANDLE_NONE;
     int fd = memfd_create("test", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
     assert_int_equal(ftruncate(fd, size), 0);
     assert_int_equal(fcntl(fd, F_ADD_SEALS, seals), 0);
-    return mr_region_adopt(&file, fd);
+    return mr_counts_adopt(&file, fd);
 }
 
 static void only_a_sealed_memfd_of_bounded_size_is_adopted(void **state)
 {
     const int sealed = F_SEAL_SHRINK | F_SEAL_GROW;
-    struct mr_region_file file;
+    struct mr_counts_handle file;
     int ends[2];
 
     (void)state;
-    assert_int_equal(adopt_memfd(sizeof(struct mr_track_region), sealed), 0);
-    assert_int_equal(adopt_memfd(sizeof(struct mr_track_region), F_SEAL_GROW), -EBADMSG);
+    assert_int_equal(adopt_memfd(sizeof(struct mr_counts_file), sealed), 0);
+    assert_int_equal(adopt_memfd(sizeof(struct mr_counts_file), F_SEAL_GROW), -EBADMSG);
     assert_int_equal(adopt_memfd(1, sealed), -EBADMSG);
     assert_int_equal(adopt_memfd((off_t)1 << 40, sealed), -EBADMSG);
     assert_int_equal(pipe(ends), 0);
-    assert_int_equal(mr_region_adopt(&file, ends[0]), -EBADMSG);
+    assert_int_equal(mr_counts_adopt(&file, ends[0]), -EBADMSG);
     close(ends[1]);
 }
 
@@ -233,17 +233,17 @@ static int note_warning(void *code, const struct mr_event *event)
 static void sparse_regions_share_one_limit(void **state)
 {
     MR_CLEANUP(mr_aggregate_freep) struct mr_aggregate *aggregate = mr_aggregate_new();
-    struct mr_track_header header = ((struct mr_track_region *)*state)->header;
+    struct mr_track_header header = ((struct mr_counts_file *)*state)->header;
     char code[64] = "";
     MR_CLEANUP(mr_stream_free) struct mr_stream stream = {.sink = {note_warning, code}};
     size_t taken = 0;
 
     header.site_count = MR_TRACK_MAX_SITES;
     for (int i = 0; i < 64; i++) {
-        struct mr_aggregate_part part = {.file = mr_region_of_bytes(&header, sizeof(header))};
+        struct mr_aggregate_part part = {.file = mr_counts_of_bytes(&header, sizeof(header))};
 
         mr_aggregate_read(aggregate, &part, NULL, &stream);
-        taken += mr_region_state_bytes(&part.state);
+        taken += mr_counts_copy_bytes(&part.state);
         mr_aggregate_part_free(&part);
     }
     assert_in_range(taken, 500 << 20, 512 << 20);

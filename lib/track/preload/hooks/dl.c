@@ -7,8 +7,8 @@
 
 #include "base/macros.h"
 #include "track/preload/heap.h"
-#include "track/preload/loader.h"
 #include "track/preload/lookup.h"
+#include "track/preload/stack/loader.h"
 
 /* dlopen is left alone: it searches by its caller's RUNPATH, and loading changes no answer. */
 MR_EXPORT int dlclose(void *handle)
@@ -18,12 +18,12 @@ MR_EXPORT int dlclose(void *handle)
     /* A child of a raw clone starts its module table here, rather than halfway through. */
     if (mr_tracker_enter())
         mr_tracker_leave();
-    mr_modules_begin_unload();
+    mr_loader_begin_unload();
     for (size_t i = 0; i < MR_OWNER_CACHE_SIZE; i++)
         if (atomic_load(&mr_image.owner_cache[i]))
             atomic_store(&mr_image.owner_cache[i], 0);
     result = mr_tracker.dlclose(handle);
-    mr_modules_end_unload();
+    mr_loader_end_unload();
     return result;
 }
 

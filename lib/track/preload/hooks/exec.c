@@ -28,7 +28,7 @@
 static struct mr_track_untracked *note_untracked(const char *path, enum mr_untracked_reason reason,
                                                  bool replaces)
 {
-    struct mr_track_region *region = mr_image.file;
+    struct mr_counts_file *region = mr_image.file;
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
 
     if (!region || reason == MR_UNTRACKED_NONE)

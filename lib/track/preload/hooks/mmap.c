@@ -18,7 +18,7 @@
 /* The first entry that starts below `address`. */
 static uint32_t first_below(uint64_t address)
 {
-    const struct mr_track_region *file = mr_image.file;
+    const struct mr_counts_file *file = mr_image.file;
     uint32_t low = 0, high = file->header.mapping_count;
 
     while (low < high) {
@@ -34,7 +34,7 @@ static uint32_t first_below(uint64_t address)
 
 static bool find_owner(uint64_t address, uint32_t *owner)
 {
-    const struct mr_track_region *file = mr_image.file;
+    const struct mr_counts_file *file = mr_image.file;
     uint32_t at = first_below(address + 1);
 
     if (at == file->header.mapping_count || file->mappings[at].end <= address)

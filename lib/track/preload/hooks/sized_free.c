@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "track/preload/allocator.h"
-#include "track/preload/loader.h"
 #include "track/preload/lookup.h"
+#include "track/preload/stack/loader.h"
 #include "track/preload/tracker.h"
 
 MR_EXPORT void free_sized(void *block, size_t size);
@@ -66,7 +66,7 @@ static sized_free *callers_own(enum function function, uintptr_t caller)
         sized_free *function;
     } answers[4];
     struct answer *answer = &answers[caller / 16 % 4];
-    uint64_t epoch = atomic_load(&mr_modules_epoch);
+    uint64_t epoch = atomic_load(&mr_loader_epoch);
 
     if (answer->caller != caller || answer->epoch != epoch) {
         sized_free *own = mr_lookup_near(caller, names[function]);

@@ -83,7 +83,7 @@ static void assert_complete(struct fake_target *target, uint64_t unused)
 static uint64_t sample_free(struct fake_target *target)
 {
     fake_classify(target, false);
-    const struct mr_gauge *counter = mr_gauges_find(&target->layout.gauges, "malloc_free");
+    const struct mr_counter *counter = mr_counter_find(&target->layout.counters, "malloc_free");
     assert_non_null(counter);
     return counter->bytes;
 }

@@ -79,7 +79,7 @@ static void add_code(struct fake_target *target)
 
 static uint64_t heap_used(const struct fake_target *target)
 {
-    const struct mr_gauge *counter = mr_gauges_find(&target->layout.gauges, "heap_used");
+    const struct mr_counter *counter = mr_counter_find(&target->layout.counters, "heap_used");
 
     assert_non_null(counter);
     return counter->bytes;

@@ -1,1 +1,0 @@
-#include "daemon/metrics/export.h"

@@ -1,1 +1,0 @@
-#include "analyze/compare/runs.h"

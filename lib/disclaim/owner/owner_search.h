@@ -1,1 +1,0 @@
-#include "disclaim/owner/owned_pages.h"

@@ -1,1 +1,0 @@
-#include "disclaim/conditions.h"

@@ -1,0 +1,291 @@
+#include "doctor/checks.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/utsname.h>
+
+#include "base/units.h"
+#include "disclaim/conditions.h"
+#include "proc/command.h"
+#include "proc/pages/pagemap.h"
+#include "proc/privilege.h"
+#include "proc/process.h"
+#include "track/counts.h"
+#include "track/library.h"
+
+#define BE_ROOT "Run with sudo, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH."
+#define PAGE_MONITOR "It takes a kernel with CONFIG_PROC_PAGE_MONITOR."
+
+const char *const mr_health_names[MR_HEALTH_COUNT] = {"ok", "limited", "missing"};
+
+struct examined {
+    const struct mr_process *process;
+    bool is_stand_in;
+    uint64_t swap_backed; /* resident bytes; 0 for the stand-in */
+    struct mr_conditions conditions;
+};
+
+/* What one check says. All but the finding are zero if all is well. */
+struct outcome {
+    enum mr_health health;
+    const char *code;
+    const char *finding, *remedy;
+    char figures[200]; /* follow the finding */
+};
+
+static struct outcome ok(const char *finding)
+{
+    return (struct outcome){.finding = finding};
+}
+
+static struct outcome limited(const char *code, const char *finding, const char *remedy)
+{
+    return (struct outcome){MR_HEALTH_LIMITED, code, finding, remedy, ""};
+}
+
+static struct outcome missing(const char *code, const char *finding, const char *remedy)
+{
+    return (struct outcome){MR_HEALTH_MISSING, code, finding, remedy, ""};
+}
+
+static struct outcome blocked(const struct mr_obstacle *obstacle)
+{
+    return missing(mr_skips[obstacle->skip].name, obstacle->cause, obstacle->remedy);
+}
+
+/* The kernel checks access at the open. A read could stall the target. */
+static int try_file(const struct examined *examined, const char *name)
+{
+    MR_CLEANUP(mr_closep) int fd = mr_process_open_file(examined->process, name, O_RDONLY);
+
+    return MR_MIN(fd, 0);
+}
+
+static struct outcome check_smaps(const struct examined *examined)
+{
+    int result = try_file(examined, "smaps");
+
+    if (result == 0)
+        return ok("PSS, USS and categories can be measured.");
+    if (result == -EACCES)
+        return missing("not_permitted",
+                       "Its mappings may not be read: only RSS and swap are known.", BE_ROOT);
+    return missing("no_smaps", "There is no smaps: only RSS and swap are known.", PAGE_MONITOR);
+}
+
+static struct outcome check_rollup(const struct examined *examined)
+{
+    int result = try_file(examined, "smaps_rollup");
+
+    if (result == 0)
+        return ok("anon_swap is exact, also after a fork.");
+    if (result == -EACCES)
+        return missing("not_permitted", "Its totals may not be read.", BE_ROOT);
+    return limited("no_rollup", "There is no smaps_rollup: after a fork, anon_swap may be unknown.",
+                   PAGE_MONITOR);
+}
+
+static struct outcome check_pagemap(const struct examined *examined)
+{
+    MR_CLEANUP(mr_pagemap_close) struct mr_pagemap pagemap = MR_PAGEMAP_NONE;
+    int result = mr_pagemap_open(&pagemap, examined->process);
+
+    if (result < 0)
+        return missing(result == -EACCES ? "not_permitted" : "no_pagemap",
+                       "Without it, merged mappings are split by size and nothing is paged out.",
+                       result == -EACCES ? BE_ROOT : PAGE_MONITOR);
+    if (!pagemap.can_scan)
+        return limited("no_pagemap_scan",
+                       "Pages are counted one by one: right, but slow over large reservations.",
+                       "Linux 6.7 has PAGEMAP_SCAN.");
+    return ok("Merged mappings are split by page, with PAGEMAP_SCAN.");
+}
+
+static struct outcome check_counters(const struct examined *examined)
+{
+    (void)examined;
+    if (mr_kernel_totals_are_exact())
+        return ok("Light samples are exact, and can spare a heavy one most of its walk.");
+    return limited("approximate_counters",
+                   "Light samples are off by some pages for each thread or CPU until a heavy one "
+                   "corrects them, and every heavy one walks all pages.",
+                   "Linux 6.16 has exact counters.");
+}
+
+static struct outcome check_memory(const struct examined *examined)
+{
+    const int scope = mr_privilege_yama_scope();
+    /* Launching does not open the memory of a process that is closed for another reason. */
+    const char *remedy =
+        scope == 1 && try_file(examined, "smaps") < 0 ? BE_ROOT : mr_privilege_memory_remedy();
+
+    if (try_file(examined, "mem") < 0)
+        return limited("memory_unreadable",
+                       "Memory may not be read, so categories rest on names and shapes.", remedy);
+    /* The stand-in is our child, which is all that Yama's default asks. */
+    if (examined->is_stand_in && scope == 1 && !mr_privilege_held(CAP_SYS_PTRACE))
+        return limited("memory_unreadable",
+                       "Under Yama, a running process is classified by names and shapes.", remedy);
+    return ok("Memory may be read, so known runtimes and allocators are classified from their "
+              "own tables.");
+}
+
+static struct outcome check_other_users(const struct examined *examined)
+{
+    (void)examined;
+    if (mr_privilege_held(CAP_SYS_PTRACE) &&
+        (mr_privilege_held(CAP_DAC_READ_SEARCH) || mr_privilege_held(CAP_DAC_OVERRIDE)))
+        return ok("Any user's process can be classified.");
+    return limited("own_processes_only", "Only your own processes can be classified in full.",
+                   BE_ROOT);
+}
+
+static struct outcome check_page_out(const struct examined *examined)
+{
+    const struct mr_obstacle *obstacle = mr_obstacle_to_advice(examined->conditions.access);
+
+    if (obstacle)
+        return blocked(obstacle);
+    if (!mr_privilege_held(CAP_FOWNER) && !mr_privilege_held(CAP_DAC_OVERRIDE))
+        return limited(
+            mr_skips[MR_SKIP_NOT_OWNER].name,
+            "process_madvise works, but not on files that you neither own nor may write.",
+            "Run with sudo, or with CAP_FOWNER.");
+    return ok("process_madvise works, so disclaim can page out.");
+}
+
+static struct outcome check_swap(const struct examined *examined)
+{
+    const struct mr_swap *swap = &examined->conditions.swap;
+    const struct mr_obstacle *obstacle = mr_obstacle_to_swapping(swap, MR_SWAP_USEFUL_ROOM);
+    struct outcome outcome = ok("Anonymous pages can be paged out.");
+
+    if (obstacle)
+        return blocked(obstacle);
+    if (mr_swap_room(swap) == MR_ABSENT)
+        return limited("swap_unknown", "/proc/meminfo does not say whether there is swap.",
+                       "Mount /proc without subset=pid.");
+    obstacle = mr_obstacle_to_swapping(swap, examined->swap_backed);
+    if (obstacle)
+        outcome = limited(mr_skips[obstacle->skip].name, obstacle->cause, obstacle->remedy);
+    snprintf(outcome.figures, sizeof outcome.figures, " Room: %s%s.",
+             mr_units_size(mr_swap_room(swap)).text, swap->compressed ? ", compressed in RAM" : "");
+    return outcome;
+}
+
+static struct outcome check_tracked(const struct mr_process *process)
+{
+    MR_CLEANUP(mr_counts_close) struct mr_counts_handle file = MR_COUNTS_HANDLE_NONE;
+    struct mr_track_header header;
+
+    if (mr_counts_open(&file, process, O_RDONLY) < 0)
+        return ok(NULL);
+    if (mr_counts_read_header(&file, &header) < 0)
+        return missing("track_version", "Its tracker's tables are damaged, or of another version.",
+                       "Restart it with this build's " MR_TRACK_LIBRARY ".");
+    if (header.flags & MR_TRACK_OWN_MALLOC)
+        return limited("track_own_malloc", "It has a malloc ahead of the tracker's.",
+                       "Link its allocator as a shared library, and preload the tracker first.");
+    return ok(header.mode == MR_TRACK_DETAIL ? "Its mallocs are counted, with call stacks."
+                                             : "Its mallocs are counted by library.");
+}
+
+static struct outcome check_tracker(const struct examined *examined)
+{
+    struct outcome outcome = check_tracked(examined->process);
+    char path[PATH_MAX];
+
+    if (outcome.finding)
+        return outcome;
+    const int result = mr_library_find(path, NULL);
+    if (result == -ENOTSUP)
+        return missing("no_tracker", "This build has no tracker, so --track does not work.",
+                       "The tracker needs glibc, on x86-64 or arm64.");
+    if (result < 0)
+        return missing("no_tracker", "--track cannot find " MR_TRACK_LIBRARY ".",
+                       "Run 'make install', or set " MR_LIBRARY_VARIABLE " to its path.");
+    outcome =
+        ok(examined->is_stand_in ? "--track preloads" : "Not tracked. To be, it must preload");
+    snprintf(outcome.figures, sizeof outcome.figures, " %.198s", path);
+    return outcome;
+}
+
+static const struct check_type {
+    const char *name;
+    struct outcome (*check)(const struct examined *examined);
+    bool host_only;
+} checks[] = {
+    {"smaps", check_smaps, false},       {"smaps_rollup", check_rollup, false},
+    {"pagemap", check_pagemap, false},   {"counters", check_counters, false},
+    {"memory", check_memory, false},     {"other_users", check_other_users, true},
+    {"page_out", check_page_out, false}, {"swap", check_swap, false},
+    {"tracker", check_tracker, false},
+};
+
+_Static_assert(MR_COUNT_OF(checks) < MR_CHECKS_MAX, "the checks must fit, with pidfd's");
+
+static void note(struct mr_checks *checkup, const char *name, struct outcome outcome)
+{
+    struct mr_check *check = &checkup->items[checkup->count++];
+
+    *check = (struct mr_check){.name = name, .health = outcome.health, .remedy = outcome.remedy};
+    snprintf(check->finding, sizeof check->finding, "%s%s", outcome.finding, outcome.figures);
+    if (outcome.code)
+        mr_warnings_add(&checkup->warnings, outcome.code, "%s %s", check->finding, check->remedy);
+}
+
+static uint64_t swap_backed_bytes(const struct mr_process *process)
+{
+    MR_CLEANUP(mr_closep) int fd = -1;
+    struct mr_status counters;
+
+    if (mr_status_reread(process, &fd, &counters) < 0 || counters.rss_anon == MR_ABSENT)
+        return 0;
+    return counters.rss_anon + counters.rss_shmem;
+}
+
+int mr_checks_run(struct mr_checks *checkup, pid_t pid, struct mr_error *error)
+{
+    MR_CLEANUP(mr_idle_child_stop) struct mr_idle_child stand_in = {0};
+    MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
+    struct examined examined = {.process = &process, .is_stand_in = pid == 0};
+    struct utsname system;
+    int result;
+
+    if (uname(&system) == 0)
+        snprintf(checkup->kernel, sizeof checkup->kernel, "%s", system.release);
+    checkup->target = (struct mr_target){.pid = pid, .exit_code = -1};
+    result = examined.is_stand_in ? mr_idle_child_start(&stand_in) : 0;
+    if (result < 0)
+        return mr_error_set_errno(error, result, "cannot start a process to try things on");
+
+    result = mr_process_open(&process, examined.is_stand_in ? stand_in.pid : pid, error);
+    if (result == -ENOSYS) {
+        note(checkup, "pidfd",
+             missing("no_pidfd", "There is no pidfd_open, so only saved files can be read.",
+                     "It takes Linux 5.3 or later."));
+        return 0;
+    }
+    if (result < 0)
+        return result;
+    note(checkup, "pidfd", ok("RSS can be recorded, and a reused pid cannot mislead."));
+
+    if (!examined.is_stand_in) {
+        (void)mr_command_peek(&process, &checkup->target); /* it may stay unknown */
+        examined.swap_backed = swap_backed_bytes(&process);
+    }
+    mr_conditions_read(&examined.conditions, &process);
+    for (size_t i = 0; i < MR_COUNT_OF(checks); i++)
+        if (examined.is_stand_in || !checks[i].host_only)
+            note(checkup, checks[i].name, checks[i].check(&examined));
+    if (mr_process_is_gone(&process))
+        return mr_error_set(error, -ESRCH, "process %d exited during the checkup", process.pid);
+    return 0;
+}
+
+void mr_checks_free(struct mr_checks *checkup)
+{
+    mr_target_free(&checkup->target);
+    mr_warnings_free(&checkup->warnings);
+}

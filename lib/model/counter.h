@@ -1,0 +1,58 @@
+/*
+ * A counter is a size that a runtime or an allocator keeps itself, such as the used part of its
+ * heap. It explains a category and is never added to it, as its bytes need not be resident.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "model/category.h"
+
+#define MR_COUNTER_NAME_BYTES 80
+#define MR_COUNTER_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_."
+
+struct mr_counter {
+    char name[MR_COUNTER_NAME_BYTES]; /* a dot separates a family from its members */
+    enum mr_category category;        /* the one that it explains */
+    uint64_t bytes;                   /* whole KiB; MR_ABSENT if it exists and could not be read */
+};
+
+/* Zero it to start. It holds MR_COUNTERS_MAX names at most, in the order in which they came. */
+#define MR_COUNTERS_MAX 128
+struct mr_counter_list {
+    struct mr_counter *items;
+    size_t count, capacity;
+};
+
+/*
+ * Adds to the counter of that name, making it if there is room. The name may be the target's text:
+ * "nmt.Arena Chunk" becomes "nmt.arena_chunk". The bytes are rounded to KiB.
+ */
+void mr_counter_add(struct mr_counter_list *counters, const char *name, enum mr_category category,
+                    uint64_t bytes);
+
+struct mr_counter *mr_counter_find(const struct mr_counter_list *counters,
+                                   const char *name); /* or NULL */
+
+/* Finds or adds the counter that is named as `like`; a new one is absent. NULL without room. */
+struct mr_counter *mr_counter_find_or_add(struct mr_counter_list *counters,
+                                          const struct mr_counter *like);
+
+/* Adds each of `more` to the counter of its name. */
+void mr_counter_list_merge(struct mr_counter_list *counters, const struct mr_counter_list *more);
+
+void mr_counter_list_free(struct mr_counter_list *counters);
+
+/* This counter is the part of malloc's memory that the tracker did not see. */
+#define MR_UNSEEN_COUNTER "malloc_unseen"
+
+/* From here on it is shown beside the live bytes, even if only a few samples measured it. */
+#define MR_UNSEEN_NOTABLE (UINT64_C(1) << 20)
+
+/* Returns all that one process's malloc has in use if it has no tracker, and otherwise 0. */
+uint64_t mr_unseen_if_untracked(const struct mr_counter_list *counters);
+
+/* Adds the sum of that over a tree to the tree's counters, if any of its processes is tracked. */
+void mr_unseen_add_untracked(struct mr_counter_list *counters, uint64_t bytes);

@@ -1,1 +1,0 @@
-#include "model/snapshot.h"

@@ -1,1 +1,0 @@
-#include "recording/segment.h"

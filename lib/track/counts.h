@@ -1,0 +1,100 @@
+/*
+ * The reading side of a tracked process's counts file. The process writes it while we read, and may
+ * have scribbled on it: what comes out of here has its counts bounded and its strings terminated.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "proc/process.h"
+#include "track/shared.h"
+
+/* What stands for the owner of code that is in no module. */
+#define MR_COUNTS_NO_LIBRARY "[no library]"
+
+/* Where the bytes come from. */
+struct mr_counts_handle {
+    int fd;         /* the memfd, or /proc/PID/mem; -1 for a buffer */
+    uint64_t base;  /* the counts file's offset in `fd`: 0 for the memfd */
+    uint64_t inode; /* the memfd's, which tells counts files apart */
+    const void *bytes;
+    size_t size; /* of the buffer. What lies beyond reads as zeros, as in the sparse file */
+};
+
+#define MR_COUNTS_HANDLE_NONE ((struct mr_counts_handle){.fd = -1})
+
+/*
+ * `access` is O_RDONLY or O_RDWR. -ENOENT: the process is not tracked. -EACCES, -ESRCH. The header
+ * is not looked at yet.
+ */
+int mr_counts_open(struct mr_counts_handle *file, const struct mr_process *process, int access);
+
+/* Takes over `fd`, also if it fails. -EBADMSG unless it is a sealed memfd of a plausible size. */
+int mr_counts_adopt(struct mr_counts_handle *file, int fd);
+
+static inline struct mr_counts_handle mr_counts_of_bytes(const void *bytes, size_t size)
+{
+    return (struct mr_counts_handle){.fd = -1, .bytes = bytes, .size = size};
+}
+
+void mr_counts_close(struct mr_counts_handle *file);
+
+/* The inode of the counts file that the process has now. Fails as mr_counts_open() does. */
+int mr_counts_find(const struct mr_process *process, uint64_t *inode);
+
+/* Raw bytes, at an offset in struct mr_counts_file. All of them, or a negative errno. */
+int mr_counts_fetch(const struct mr_counts_handle *file, size_t offset, void *bytes, size_t length);
+
+/* -EPROTO: of another version, which `header->version` has. -EBADMSG: damaged. */
+int mr_counts_read_header(const struct mr_counts_handle *file, struct mr_track_header *header);
+
+/* clang-format off */
+#define MR_COUNTS_TABLE(type) struct { type *items; size_t count, capacity; }
+/* clang-format on */
+
+/* A copy of one counts file. Zero it to start; a later read fetches only what can have changed. */
+struct mr_counts_copy {
+    size_t bytes_max; /* the caller's limit for mr_counts_copy_bytes(); 0 is none */
+    struct mr_track_header header;
+    MR_COUNTS_TABLE(struct mr_track_module)
+    modules;                                        /* at least one; every owner is below `count` */
+    MR_COUNTS_TABLE(struct mr_track_counts) owners; /* as `modules`, summed over the threads */
+    MR_COUNTS_TABLE(struct mr_track_stack) stacks;  /* every frame's module is below `count` too */
+    MR_COUNTS_TABLE(struct mr_track_counts) sites;  /* as `stacks` */
+    MR_COUNTS_TABLE(struct mr_track_mapping) mappings; /* lowest first, disjoint and not empty */
+};
+
+enum mr_counts_part {
+    MR_COUNTS_OWNERS = 1 << 0,
+    MR_COUNTS_SITES = 1 << 1, /* `stacks` too */
+    MR_COUNTS_MAPPINGS = 1 << 2,
+    MR_COUNTS_ALL = MR_COUNTS_OWNERS | MR_COUNTS_SITES | MR_COUNTS_MAPPINGS,
+};
+
+/*
+ * Reads the header, the modules, and `parts`. It fails as mr_counts_read_header() does, which
+ * leaves the state as it was; or with -ENOSPC past `bytes_max`, -ENOMEM or a read's error, which
+ * leave it sound but stale.
+ */
+int mr_counts_read(const struct mr_counts_handle *file, unsigned parts,
+                   struct mr_counts_copy *state);
+void mr_counts_copy_free(struct mr_counts_copy *state);
+
+/* The size of its tables. A sparse counts file can claim 11 MiB of them, at no cost to its owner.
+ */
+size_t mr_counts_copy_bytes(const struct mr_counts_copy *state);
+
+/* The base name of a module, or MR_COUNTS_NO_LIBRARY. */
+const char *mr_counts_owner_name(const struct mr_counts_copy *state, uint32_t owner);
+
+/* The base name of the program, or "a program" while that has allocated nothing. */
+const char *mr_counts_program_name(const struct mr_counts_copy *state);
+
+/* The programs that it has started without the tracker. Returns how many; 0 on a failure. */
+size_t mr_counts_read_untracked(const struct mr_counts_handle *file,
+                                const struct mr_track_header *header,
+                                struct mr_track_untracked entries[MR_TRACK_MAX_UNTRACKED]);
+
+/* The memory that the tracker itself takes: the pages of the counts file, and the trailers. */
+uint64_t mr_counts_overhead(const struct mr_counts_handle *file,
+                            const struct mr_counts_copy *state);

@@ -1,1 +1,0 @@
-#include "track/library.h"
