@@ -180,7 +180,7 @@ soak:
 	@scripts/deps test
 	@$(MAKE) $(QUICKLY) SANITIZE=1 BUILD=$(BUILD) all $(BUILD)/test/subjects/churn
 	@BUILD=$(BUILD) SOAK_SECONDS=$(SOAK_SECONDS) BATS_TEST_TIMEOUT=$$(($(SOAK_SECONDS) + 600)) \
-		scripts/test test/soak.bats
+		scripts/test test/record/soak.bats
 
 bench:
 	@scripts/deps bench

@@ -178,7 +178,7 @@ bench_cpu_budget() {
 
     # The file is in the build folder, since /tmp may be a tmpfs, whose pages need swap.
     about='disclaim of a file of 512 MiB'
-    subject=(lukewarm 512M scattered "file=$BUILD/bench-disclaim.data")
+    subject=(hot_and_cold 512M scattered "file=$BUILD/bench-disclaim.data")
     cpu_budget_run 1 --disclaim mapped_files --disclaim-every 1s
     rm -f "$BUILD/bench-disclaim.data"
 }

@@ -67,7 +67,7 @@ watch_group() {
 }
 
 @test "a parent's memory.swap.max of 0 is named as what keeps pages in" {
-    start_in api pager anon 32M
+    start_in api page_kinds anon 32M
     echo 0 >"$CGROUPS/$GROUP/memory.swap.max"
     run memrecorder disclaim --pid "$SUBJECT" --range "$(fact block)" --json out.json
     assert_error 3 cgroup
@@ -78,7 +78,7 @@ watch_group() {
 }
 
 @test "under memory.swap.max, what fits goes, and the kernel counts the same" {
-    start_in api pager anon 32M
+    start_in api page_kinds anon 32M
     echo 8M >"$CGROUPS/$GROUP/memory.swap.max"
     memrecorder disclaim --pid "$SUBJECT" --range "$(fact block)" --json out.json
     assert_near out.json .paged_out_bytes '8 * MiB' MiB

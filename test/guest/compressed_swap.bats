@@ -12,7 +12,7 @@ zram_stat() {
 
 # page_out_cold: rounds, until 16 MiB that compress well are out.
 page_out_cold() {
-    start_subject pager anon 16M
+    start_subject page_kinds anon 16M
     attach --disclaim all --disclaim-every 500ms
     await_report '.disclaim.rounds > 2 and .disclaim.last.in_swap_bytes >= 16 * MiB'
     interrupt
@@ -21,7 +21,7 @@ page_out_cold() {
 }
 
 @test "what is paged out arrives in zram, with a warning, and comes back intact" {
-    start_subject pager anon 32M
+    start_subject page_kinds anon 32M
     local before
     before=$(zram_stat 1)
     memrecorder disclaim --pid "$SUBJECT" --range "$(fact block)" --json out.json

@@ -6,7 +6,7 @@ load ../recorder
 load guest
 
 @test "hugetlb pages have a figure of their own, and are in neither RSS nor a category" {
-    start_subject pager hugetlb 8M
+    start_subject page_kinds hugetlb 8M
     run -0 memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
     assert_output --regexp 'hugetlb +8.0 MiB'
     assert_json snapshot.json '.totals | .hugetlb_bytes == 8 * MiB and .rss_bytes < 4 * MiB'
@@ -24,7 +24,7 @@ load guest
 }
 
 @test "a recording has the hugetlb pages, and a budget on them holds" {
-    start_subject pager hugetlb 8M
+    start_subject page_kinds hugetlb 8M
     attach
     await_report '.footprint.hugetlb.last_bytes == 8 * MiB'
     interrupt
@@ -33,7 +33,7 @@ load guest
 }
 
 @test "hugetlb pages that a tree shares count once" {
-    launch -- sharer hugetlb 8M 3
+    launch -- shmem_holder hugetlb 8M 3
     await_report '.most_processes == 4 and .processes[3].pss != null'
     assert_json so-far.json '.footprint.hugetlb.last_bytes == 8 * MiB'
 }

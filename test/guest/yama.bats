@@ -59,7 +59,7 @@ setup() {
 
 @test "scope 1: paging out needs no leave to read memory" {
     use_nobody sys_nice
-    start_subject "${AS_NOBODY[@]}" pager anon 16M
+    start_subject "${AS_NOBODY[@]}" page_kinds anon 16M
     "${AS_NOBODY[@]}" memrecorder disclaim --pid "$SUBJECT" --range "$(fact block)" --json out.json
     assert_near out.json .paged_out_bytes '16 * MiB' '2 * MiB'
 }

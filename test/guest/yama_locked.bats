@@ -26,7 +26,7 @@ assert_nothing_helps() {
 
 @test "scope 3: so does root, who can still page out" {
     assert_nothing_helps
-    start_subject pager anon 16M
+    start_subject page_kinds anon 16M
     memrecorder disclaim --pid "$SUBJECT" --range "$(fact block)" --json out.json
     assert_near out.json .paged_out_bytes '16 * MiB' '2 * MiB'
 }

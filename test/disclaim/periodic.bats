@@ -1,0 +1,281 @@
+#!/usr/bin/env bats
+# Periodic disclaim, judged by the subject's pagemap and by the subject reading its data back.
+
+load ../helpers
+load ../recorder
+load ../hotspot
+
+resident_bytes() {
+    resident "$SUBJECT" <<<"range $(fact mapping)" | cut -d ' ' -f 3
+}
+
+assert_resident() {
+    local bytes
+    bytes=$(resident_bytes)
+    ((bytes >= $1 << 20 && bytes <= $2 << 20)) || fail "$bytes bytes are resident, not $1 to $2 MiB"
+}
+
+assert_intact() {
+    advance
+    await intact
+}
+
+# rounds N OPTION...: that many rounds on the subject, or a few more.
+rounds() {
+    record_until ".disclaim.rounds >= $1" --cpu-budget 100% --disclaim-every 100ms "${@:2}"
+}
+
+need_small_pages() {
+    (($(getconf PAGESIZE) == 4096)) || skip "needs pages of 4 KiB"
+}
+
+# bats test_tags=swap
+@test "with a quarter hot, 20 rounds leave 35% at most and page out under twice the size" {
+    need_page_out
+    need_swap
+    start_subject hot_and_cold 32M scattered
+    rounds 20 --disclaim auto,unknown --disclaim-every 60ms
+    assert_resident 8 11
+    assert_json report.json '.disclaim.paged_out_bytes | . > 22 * MiB and . < 64 * MiB' \
+        '.disclaim.refaulted_bytes <= 17 * MiB' '.disclaim.last.in_swap_bytes > 21 * MiB' \
+        '.disclaim.last | .really_free_bytes + .in_swap_cache_bytes + .in_zram_bytes +
+            (.in_page_cache_bytes // 0) == .out_bytes'
+    assert_near report.json .footprint.anon_swap.last_bytes '32 * MiB' 2%
+    assert_intact
+
+    run cat summary.txt
+    assert_output --partial anon_swap
+    memrecorder report run.jsonl --format json >replay.json
+    assert_equal "$(json replay.json .disclaim)" "$(json report.json .disclaim)"
+}
+
+# bats test_tags=swap
+@test "auto leaves unknown memory alone, and says so" {
+    need_page_out
+    need_swap
+    start_subject hot_and_cold 16M scattered
+    rounds 1 --disclaim auto
+    assert_resident 16 16
+    assert_json report.json '.disclaim.categories.unknown == null'
+    assert_warning report.json unknown_kept
+}
+
+@test "a file needs no swap, and anonymous pages are left alone without it" {
+    need_page_out
+    need_no_swap
+    start_subject hot_and_cold 32M file=data
+    rounds 5 --disclaim all
+    assert_resident 8 12
+    assert_warning report.json no_swap
+    assert_json report.json '.disclaim.last.in_swap_bytes == 0' \
+        '.disclaim.categories.mapped_files.paged_out_bytes | . >= 20 * MiB and . <= 48 * MiB' \
+        '.disclaim.last.really_free_bytes >= 16 * MiB'
+    assert_intact
+}
+
+# bats test_tags=swap
+@test "only the named categories go" {
+    need_page_out
+    need_swap
+    make_file data 16
+    start_subject actor file=data anon=16M ready stay
+    rounds 4 --disclaim Mapped-Files
+    assert_json report.json '.disclaim.categories | keys == ["mapped_files"]' \
+        '.footprint.swap.peak_bytes == 0'
+}
+
+# bats test_tags=alone
+@test "a tenth of swap stays free" {
+    need_page_out
+    need_no_swap
+    need_swap 32
+    start_subject actor anon=48M ready stay
+    record_until 'any(.warnings[]; .code == "no_swap")' --cpu-budget 100% --disclaim all \
+        --disclaim-every 100ms
+    assert_warning report.json no_swap
+    assert_json report.json '.footprint.swap.peak_bytes | . > 16 * MiB and . < 29 * MiB'
+}
+
+# bats test_tags=swap
+@test "it keeps to the rate, and the next round goes on" {
+    need_page_out
+    need_swap
+    start_subject actor anon=16M ready stay
+    record_until '.disclaim.paged_out_bytes > MiB' --cpu-budget 100% --disclaim all \
+        --disclaim-every 100ms --disclaim-rate 4M
+    # A round takes what the rate allows in nine tenths of its period, and one slice more.
+    assert_json report.json '.disclaim.paged_out_bytes <= .disclaim.rounds * 448 * KiB'
+}
+
+# bats test_tags=swap
+@test "a range that becomes another category during a round is left alone" {
+    need_page_out
+    need_swap
+    start_subject actor anon=16M ready wait free shared=16M ready=changed stay
+    attach --cpu-budget 100% --disclaim unknown --disclaim-every 1h --disclaim-rate 4M
+    has_swapped() { (($(proc_bytes "$SUBJECT" status VmSwap) > 0)); }
+    wait_until has_swapped
+    kill -STOP "$RECORDER"
+    advance
+    await changed
+    kill -CONT "$RECORDER"
+    await_report '.disclaim.rounds == 1'
+    local old new
+    old=$(fact anon) new=$(fact shared)
+    ((0x${new%-*} < 0x${old#*-} && 0x${old%-*} < 0x${new#*-})) ||
+        skip "the kernel chose another address"
+    # The recorder may have been stopped between its check of a slice and the slice's page-out.
+    (($(proc_bytes "$SUBJECT" status RssShmem) >= (16 << 20) - (256 << 10)))
+}
+
+# bats test_tags=swap
+@test "huge pages stay whole unless it is told otherwise" {
+    need_page_out
+    need_swap
+    start_subject hot_and_cold 16M huge
+    local huge
+    huge=$(proc_bytes "$SUBJECT" smaps AnonHugePages)
+    ((huge == 16 << 20)) || skip "needs transparent huge pages"
+    rounds 2 --disclaim all
+    assert_equal "$(proc_bytes "$SUBJECT" smaps AnonHugePages)" "$huge"
+
+    rounds 6 --disclaim all --disclaim-split-huge
+    assert_resident 0 6
+    assert_intact
+}
+
+# bats test_tags=swap
+@test "gentle rounds mark each page once, and take none" {
+    need_page_out
+    need_swap
+    start_subject hot_and_cold 32M
+    rounds 4 --disclaim unknown --disclaim-gentle
+    assert_resident 32 32
+    assert_json report.json '.disclaim.paged_out_bytes == 0'
+    assert_near report.json .disclaim.marked_cold_bytes '32 * MiB' 5%
+}
+
+@test "it holds off while major faults stay high" {
+    need_page_out
+    need_small_pages
+    start_subject hot_and_cold 32M file=data roam
+    attach --cpu-budget 100% --disclaim mapped_files --disclaim-every 100ms
+    await_report '.disclaim.held_rounds >= 2'
+    interrupt
+    assert_warning report.json disclaim_held
+    assert_json report.json '.disclaim.major_faults > 100'
+}
+
+@test "a launched command is left alone until it is ready" {
+    need_page_out
+    launch --cpu-budget 100% --disclaim all --disclaim-every 50ms --ready 'test -e go' -- actor ready stay
+    await_report '.categories != null'
+    assert_json so-far.json '.disclaim == null'
+    touch go
+    await_report '.disclaim.rounds >= 1'
+}
+
+@test "without --ready it waits for RSS to settle, and says so if the run ends first" {
+    need_page_out
+    run -0 memrecorder --disclaim all --disclaim-every 10ms --json report.json -- actor sleep=50
+    assert_warning report.json not_begun
+    assert_json report.json '.disclaim == null'
+}
+
+# bats test_tags=swap
+@test "a target that remaps all the time keeps its data" {
+    need_page_out
+    need_swap
+    start_subject hot_and_cold 32M remap
+    record_until '.disclaim.paged_out_bytes > 16 * MiB' --cpu-budget 100% --disclaim all \
+        --disclaim-every 20ms
+    assert_json report.json '.disclaim.last.out_bytes <= 34 * MiB'
+    refute_warning report.json round_failed
+    assert_intact
+}
+
+# bats test_tags=swap
+@test "an exec in the middle of a round starts the learning again" {
+    need_page_out
+    need_swap
+    start_subject hot_and_cold 8M exec=1
+    attach --cpu-budget 100% --disclaim all --disclaim-every 50ms --disclaim-rate 8M
+    await_report '.disclaim.paged_out_bytes > 10 * MiB'
+    interrupt
+    refute_warning report.json round_failed
+    assert_json report.json '.disclaim.last.out_bytes <= 10 * MiB'
+    is_running "$SUBJECT"
+}
+
+# bats test_tags=swap
+@test "an exit in the middle of a round ends the run with what was taken" {
+    need_page_out
+    need_swap
+    start_subject hot_and_cold 32M
+    attach --cpu-budget 100% --disclaim all --disclaim-every 1m --disclaim-rate 2M
+    await_report '.footprint.swap.last_bytes > MiB'
+    kill -KILL "$SUBJECT"
+    await_exit 0
+    assert_json report.json '.disclaim.rounds == 1' '.disclaim.paged_out_bytes >= MiB'
+    refute_warning report.json round_failed
+}
+
+# bats test_tags=swap
+@test "children are disclaimed too, also those that come later" {
+    need_page_out
+    need_swap
+    launch --cpu-budget 100% --disclaim all --disclaim-every 100ms --disclaim-after 10ms -- \
+        bash -c 'echo ready $$; until test -e go; do sleep 0.1; done; hot_and_cold 16M; :'
+    await_report '.disclaim.rounds >= 2'
+    touch go
+    await_report '.disclaim.last.in_swap_bytes > 10 * MiB'
+}
+
+# bats test_tags=swap
+@test "a JVM keeps its heap, and goes on working" {
+    need_page_out
+    need_class Shop
+    need_swap
+    need curl
+    local get="curl -sf --noproxy '*' http://127.0.0.1:\$(cat port)/"
+    launch --cpu-budget 100% --disclaim all --disclaim-every 200ms --ready "test -s port && $get" -- \
+        bash -c 'echo ready $$; exec java -Xmx128m -XX:TieredStopAtLevel=1 Shop port 16384 0'
+    await_report '.disclaim.rounds >= 3 and .disclaim.categories.class_segments.paged_out_bytes > 0'
+    assert_json so-far.json '.categories.heap.swap.peak_bytes == 0' \
+        '.categories.heap.rss.last_bytes > 16 * MiB' '.disclaim.categories.heap == null'
+    run bash -c "$get"
+    assert_success
+}
+
+@test "without the privilege it warns, and the recording goes on" {
+    use_nobody
+    need_memory_access
+    start_subject "${AS_NOBODY[@]}" actor anon=8M ready stay
+    rounds 2 --disclaim all
+    assert_warning report.json not_permitted
+    assert_json report.json '.disclaim.paged_out_bytes == 0'
+}
+
+@test "another user's file stays, with a warning" {
+    need_page_out
+    use_nobody sys_nice sys_ptrace
+    make_file data 8
+    chmod 644 data
+    start_subject "${AS_NOBODY[@]}" actor file=data ready stay
+    rounds 2 --disclaim mapped_files
+    assert_warning report.json not_owner
+    assert_json report.json '.disclaim.paged_out_bytes == 0'
+}
+
+@test "wrong options are refused with the cause" {
+    run memrecorder --disclaim jit_dat -- true
+    assert_error 2 "did you mean 'jit_data'"
+    run memrecorder --disclaim , -- true
+    assert_error 2 "the choices are .*auto, all"
+    run memrecorder --disclaim-every 1ms -- true
+    assert_error 2 "not between 10 ms and"
+    run memrecorder --disclaim auto --disclaim-rate 128 -- true
+    assert_error 2 "not a size of 64.0 KiB or more"
+    run memrecorder bench --disclaim-gentle true
+    assert_error 2 "add --disclaim auto"
+}
