@@ -4,6 +4,7 @@
 #   make demo         record a real program and print its report
 #   make test         the unit tests and the bats tests; TESTS=x.bats picks some
 #   make test-user    the main ones as nobody, for root to run
+#   make test-deb     builds the Debian package, and installs and purges it in a copy of this system
 #   make cross        everything for arm64; `make test-cross` runs what qemu-user can of it
 #   make test-ports   builds and tries it on musl, on Debian 11 and on ppc64el; PORTS= picks some
 #   make test-guest   those that depend on the kernel, in QEMU on Debian's Linux 6.1; TESTS= too
@@ -47,7 +48,7 @@ FUZZ_SUPPORT := $(filter-out %/$(if $(LIBFUZZER),replay,mutate).o,$(call objects
 SUBJECTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/subjects/*.c scripts/*.c))
 OBJECTS := $(call objects,lib cli daemon test/unit test/fuzz scripts/gates scripts/manuals)
 
-.PHONY: soak test-guest test-user cross test-cross test-ports check-sources
+.PHONY: soak test-guest test-user test-deb cross test-cross test-ports check-sources
 .PHONY: all test-programs demo test fuzz harnesses bench lint format manuals install uninstall dist deb clean libraries
 .SECONDARY: $(OBJECTS)
 .DELETE_ON_ERROR:
@@ -143,6 +144,11 @@ test:
 	@scripts/deps test
 	@$(MAKE) $(QUICKLY) test-programs
 	@BUILD=$(BUILD) scripts/test $(TESTS)
+
+test-deb:
+	@scripts/deps test deb
+	@$(MAKE) $(QUICKLY) all $(SUBJECTS)
+	@BUILD=$(BUILD) BATS_TEST_TIMEOUT=1200 scripts/test test/deb/deb.bats
 
 test-user:
 	@scripts/deps test
