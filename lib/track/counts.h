@@ -1,6 +1,6 @@
 /*
- * The reading side of a tracked process's counts file. The process writes it while we read, and may
- * have scribbled on it: what comes out of here has its counts bounded and its strings terminated.
+ * Reads a tracked process's counts file. The process writes it meanwhile, and may have overwritten
+ * it with garbage, so these functions bound every count and terminate every string.
  */
 #pragma once
 
@@ -9,43 +9,36 @@
 #include "proc/process.h"
 #include "track/shared.h"
 
-/* What stands for the owner of code that is in no module. */
+/* The owner's name for code that is in no module. */
 #define MR_COUNTS_NO_LIBRARY "[no library]"
 
-/* Where the bytes come from. */
+/* An open counts file. */
 struct mr_counts_handle {
-    int fd;         /* the memfd, or /proc/PID/mem; -1 for a buffer */
+    int fd;         /* the memfd, or /proc/PID/mem */
     uint64_t base;  /* the counts file's offset in `fd`: 0 for the memfd */
     uint64_t inode; /* the memfd's, which tells counts files apart */
-    const void *bytes;
-    size_t size; /* of the buffer. What lies beyond reads as zeros, as in the sparse file */
 };
 
 #define MR_COUNTS_HANDLE_NONE ((struct mr_counts_handle){.fd = -1})
 
 /*
- * `access` is O_RDONLY or O_RDWR. -ENOENT: the process is not tracked. -EACCES, -ESRCH. The header
- * is not looked at yet.
+ * Opens the process's counts file without reading its header. `access` is O_RDONLY or O_RDWR.
+ * Returns -ENOENT if the process is not tracked, -EACCES or -ESRCH.
  */
 int mr_counts_open(struct mr_counts_handle *file, const struct mr_process *process, int access);
 
 /* Takes over `fd`, also if it fails. -EBADMSG unless it is a sealed memfd of a plausible size. */
 int mr_counts_adopt(struct mr_counts_handle *file, int fd);
 
-static inline struct mr_counts_handle mr_counts_of_bytes(const void *bytes, size_t size)
-{
-    return (struct mr_counts_handle){.fd = -1, .bytes = bytes, .size = size};
-}
-
 void mr_counts_close(struct mr_counts_handle *file);
 
 /* The inode of the counts file that the process has now. Fails as mr_counts_open() does. */
 int mr_counts_find(const struct mr_process *process, uint64_t *inode);
 
-/* Raw bytes, at an offset in struct mr_counts_file. All of them, or a negative errno. */
+/* Reads `length` bytes at an offset in struct mr_counts_file. A short read is an error. */
 int mr_counts_fetch(const struct mr_counts_handle *file, size_t offset, void *bytes, size_t length);
 
-/* -EPROTO: of another version, which `header->version` has. -EBADMSG: damaged. */
+/* Returns -EPROTO for another version, which is then in `header`, or -EBADMSG if it is damaged. */
 int mr_counts_read_header(const struct mr_counts_handle *file, struct mr_track_header *header);
 
 /* clang-format off */
@@ -56,8 +49,9 @@ int mr_counts_read_header(const struct mr_counts_handle *file, struct mr_track_h
 struct mr_counts_copy {
     size_t bytes_max; /* the caller's limit for mr_counts_copy_bytes(); 0 is none */
     struct mr_track_header header;
-    MR_COUNTS_TABLE(struct mr_track_module)
-    modules;                                        /* at least one; every owner is below `count` */
+
+    /* There is at least one module, and every owner in the other tables is below `count`. */
+    MR_COUNTS_TABLE(struct mr_track_module) modules;
     MR_COUNTS_TABLE(struct mr_track_counts) owners; /* as `modules`, summed over the threads */
     MR_COUNTS_TABLE(struct mr_track_stack) stacks;  /* every frame's module is below `count` too */
     MR_COUNTS_TABLE(struct mr_track_counts) sites;  /* as `stacks` */
@@ -72,29 +66,26 @@ enum mr_counts_part {
 };
 
 /*
- * Reads the header, the modules, and `parts`. It fails as mr_counts_read_header() does, which
- * leaves the state as it was; or with -ENOSPC past `bytes_max`, -ENOMEM or a read's error, which
- * leave it sound but stale.
+ * Reads the header, the modules, and `parts`. An error of mr_counts_read_header() leaves the copy
+ * unchanged. -ENOSPC (past `bytes_max`), -ENOMEM or a read's error leave it valid but stale.
  */
 int mr_counts_read(const struct mr_counts_handle *file, unsigned parts,
-                   struct mr_counts_copy *state);
-void mr_counts_copy_free(struct mr_counts_copy *state);
+                   struct mr_counts_copy *copy);
+void mr_counts_copy_free(struct mr_counts_copy *copy);
 
-/* The size of its tables. A sparse counts file can claim 11 MiB of them, at no cost to its owner.
- */
-size_t mr_counts_copy_bytes(const struct mr_counts_copy *state);
+/* Returns the size of the copy's tables, which a sparse counts file can raise to 11 MiB. */
+size_t mr_counts_copy_bytes(const struct mr_counts_copy *copy);
 
 /* The base name of a module, or MR_COUNTS_NO_LIBRARY. */
-const char *mr_counts_owner_name(const struct mr_counts_copy *state, uint32_t owner);
+const char *mr_counts_owner_name(const struct mr_counts_copy *copy, uint32_t owner);
 
 /* The base name of the program, or "a program" while that has allocated nothing. */
-const char *mr_counts_program_name(const struct mr_counts_copy *state);
+const char *mr_counts_program_name(const struct mr_counts_copy *copy);
 
-/* The programs that it has started without the tracker. Returns how many; 0 on a failure. */
+/* Reads the list of programs that were started untracked. Returns how many, or 0 on a failure. */
 size_t mr_counts_read_untracked(const struct mr_counts_handle *file,
                                 const struct mr_track_header *header,
                                 struct mr_track_untracked entries[MR_TRACK_MAX_UNTRACKED]);
 
 /* The memory that the tracker itself takes: the pages of the counts file, and the trailers. */
-uint64_t mr_counts_overhead(const struct mr_counts_handle *file,
-                            const struct mr_counts_copy *state);
+uint64_t mr_counts_overhead(const struct mr_counts_handle *file, const struct mr_counts_copy *copy);

@@ -43,7 +43,7 @@ static bool has_prefix(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-static uint64_t offset_of(const ElfW(Phdr) segments[SEGMENTS_MAX], uint64_t address)
+static uint64_t file_offset_of(const ElfW(Phdr) segments[SEGMENTS_MAX], uint64_t address)
 {
     for (size_t i = 0; i < SEGMENTS_MAX; i++)
         if (segments[i].p_type == PT_LOAD && address - segments[i].p_vaddr < segments[i].p_filesz)
@@ -70,7 +70,7 @@ static void read_dynamic(int fd, const ElfW(Phdr) segments[SEGMENTS_MAX], uint64
         if (entry->d_tag == DT_NEEDED && first_library == 0)
             first_library = entry->d_un.d_val;
         if (entry->d_tag == DT_STRTAB)
-            program->strings = offset_of(segments, entry->d_un.d_ptr);
+            program->strings = file_offset_of(segments, entry->d_un.d_ptr);
         if (entry->d_tag == DT_STRSZ)
             program->strings_size = entry->d_un.d_val;
     }
@@ -137,7 +137,7 @@ static bool is_sanitizer(const char *library)
     return false;
 }
 
-/* The kernel then sets AT_SECURE, and the loader ignores a path in LD_PRELOAD without a word. */
+/* For such a program the kernel sets AT_SECURE, and the loader silently ignores LD_PRELOAD. */
 static bool gains_privileges(int fd)
 {
     const mode_t setgid = S_ISGID | S_IXGRP;
@@ -147,11 +147,11 @@ static bool gains_privileges(int fd)
     if (fstat(fd, &file) < 0)
         return false;
 
-    const bool asks = ((file.st_mode & S_ISUID) && file.st_uid != getuid()) ||
-                      ((file.st_mode & setgid) == setgid && file.st_gid != getgid()) ||
-                      (getuid() != 0 && fgetxattr(fd, "security.capability", NULL, 0) > 0);
+    const bool is_privileged = ((file.st_mode & S_ISUID) && file.st_uid != getuid()) ||
+                               ((file.st_mode & setgid) == setgid && file.st_gid != getgid()) ||
+                               (getuid() != 0 && fgetxattr(fd, "security.capability", NULL, 0) > 0);
 
-    return asks && fstatvfs(fd, &mount) == 0 && !(mount.f_flag & ST_NOSUID) &&
+    return is_privileged && fstatvfs(fd, &mount) == 0 && !(mount.f_flag & ST_NOSUID) &&
            prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1;
 }
 

@@ -7,13 +7,13 @@
 #include "track/shared.h"
 
 /*
- * Each gives a descriptor for the file that exec would run, or -1. The second looks a name
- * without a slash up in `folders`, which is the value of PATH, or NULL if that is not set.
+ * Both return a descriptor for the file that exec would run, or -1. The second searches `folders`
+ * for a name without a slash. That is the value of PATH, or NULL if PATH is not set.
  */
 int mr_executable_open(int dir_fd, const char *path);
 int mr_executable_find(const char *name, const char *folders);
 
-/* A script stands for its interpreter. MR_UNTRACKED_NONE also if the file cannot be read. */
+/* Checks the program, or a script's interpreter. An unreadable file gives MR_UNTRACKED_NONE. */
 enum mr_untracked_reason mr_executable_check(int fd);
 
 /* Whether the program's loader would complain of the library, or refuse to start the program. */

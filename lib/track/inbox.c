@@ -7,15 +7,9 @@
 #include <sys/epoll.h>
 #include <sys/random.h>
 
+#include "base/io.h"
 #include "base/macros.h"
 #include "base/socket.h"
-
-static int poll_also(const struct mr_inbox *inbox, int fd)
-{
-    struct epoll_event event = {.events = EPOLLIN};
-
-    return epoll_ctl(inbox->fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
-}
 
 int mr_inbox_open(struct mr_inbox *inbox)
 {
@@ -34,12 +28,12 @@ int mr_inbox_open(struct mr_inbox *inbox)
         bind(inbox->listener, (const struct sockaddr *)&address.name, address.length) < 0 ||
         listen(inbox->listener, SOMAXCONN) < 0)
         return -errno;
-    return poll_also(inbox, inbox->listener);
+    return mr_io_epoll_add(inbox->fd, inbox->listener, NULL);
 }
 
-static void hang_up(struct mr_inbox *inbox, size_t index)
+static void close_waiting(struct mr_inbox *inbox, size_t index)
 {
-    epoll_ctl(inbox->fd, EPOLL_CTL_DEL, inbox->waiting[index], NULL);
+    mr_io_epoll_remove(inbox->fd, inbox->waiting[index]);
     mr_socket_closep(&inbox->waiting[index]);
     inbox->waiting_count--;
     memmove(inbox->waiting + index, inbox->waiting + index + 1,
@@ -49,12 +43,12 @@ static void hang_up(struct mr_inbox *inbox, size_t index)
 void mr_inbox_close(struct mr_inbox *inbox)
 {
     while (inbox->waiting_count > 0)
-        hang_up(inbox, 0);
+        close_waiting(inbox, 0);
     mr_socket_closep(&inbox->listener);
     mr_closep(&inbox->fd);
 }
 
-static int receive(int connection, struct mr_delivery *delivery)
+static int receive_from(int connection, struct mr_delivery *delivery)
 {
     struct mr_socket_message message;
     struct ucred sender;
@@ -72,13 +66,13 @@ static int receive(int connection, struct mr_delivery *delivery)
     return 0;
 }
 
-int mr_inbox_take(struct mr_inbox *inbox, struct mr_delivery *delivery)
+int mr_inbox_receive(struct mr_inbox *inbox, struct mr_delivery *delivery)
 {
     for (size_t i = 0; i < inbox->waiting_count; i++) {
-        int result = receive(inbox->waiting[i], delivery);
+        int result = receive_from(inbox->waiting[i], delivery);
 
         if (result != -EAGAIN) {
-            hang_up(inbox, i);
+            close_waiting(inbox, i);
             return result;
         }
     }
@@ -88,12 +82,12 @@ int mr_inbox_take(struct mr_inbox *inbox, struct mr_delivery *delivery)
     if (connection < 0)
         return errno == ECONNABORTED ? -ENOMSG : -errno;
 
-    int result = receive(connection, delivery);
+    int result = receive_from(connection, delivery);
     if (result != -EAGAIN)
         return result;
     if (inbox->waiting_count == MR_INBOX_WAITING_MAX)
-        hang_up(inbox, 0);
-    if (poll_also(inbox, connection) == 0) {
+        close_waiting(inbox, 0);
+    if (mr_io_epoll_add(inbox->fd, connection, NULL) == 0) {
         inbox->waiting[inbox->waiting_count++] = connection;
         connection = -1; /* NOLINT(clang-analyzer-deadcode.DeadStores): its cleanup reads it */
     }

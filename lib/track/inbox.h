@@ -17,7 +17,7 @@ struct mr_inbox {
 
 #define MR_INBOX_NONE ((struct mr_inbox){.fd = -1, .listener = -1})
 
-/* Anyone can connect, so judge it by the sender, whom the kernel vouches for. */
+/* Anyone can connect, so check `pid` and `user`, which come from the kernel. */
 struct mr_delivery {
     int fd; /* a memfd, the caller's to close; -1 if something else was sent */
     pid_t pid;
@@ -27,5 +27,7 @@ struct mr_delivery {
 int mr_inbox_open(struct mr_inbox *inbox);
 void mr_inbox_close(struct mr_inbox *inbox);
 
-/* Never waits. -EAGAIN: there is none. -ENOMSG: a connection came to nothing; ask again. */
-int mr_inbox_take(struct mr_inbox *inbox, struct mr_delivery *delivery);
+/*
+ * Never waits. Returns -EAGAIN if there is no delivery, or -ENOMSG if the caller should try again.
+ */
+int mr_inbox_receive(struct mr_inbox *inbox, struct mr_delivery *delivery);

@@ -14,12 +14,11 @@
 
 #define UNQUOTABLE " :$"
 
-/* The library's folder relative to the program's: in a build, an installation, and a sanitized
- * build. */
-static const char *const places[] = {".", "../lib/memrecorder", ".."};
+/* The library's folder from the program's: in a build, an installation and a sanitized build. */
+static const char *const folders[] = {".", "../lib/memrecorder", ".."};
 
-/* The loader would only complain, once for every process, and run the command untracked. */
-static int check(const char *path, struct mr_error *error)
+/* Given a bad file, the loader would only print a message in each process, and run it untracked. */
+static int check_library(const char *path, struct mr_error *error)
 {
     MR_CLEANUP(mr_closep) int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     struct mr_elf_image image;
@@ -53,22 +52,22 @@ int mr_library_find(char path[PATH_MAX], struct mr_error *error)
     if (chosen && chosen[0]) {
         if (!realpath(chosen, path))
             return mr_error_set_errno(error, -errno, "%s names %s", MR_LIBRARY_VARIABLE, chosen);
-        return check(path, error);
+        return check_library(path, error);
     }
     if (!realpath("/proc/self/exe", folder))
         return mr_error_set_errno(error, -errno, "cannot look for %s beside this program; set %s",
                                   MR_TRACK_LIBRARY, MR_LIBRARY_VARIABLE);
     *strrchr(folder, '/') = '\0';
-    for (size_t i = 0; i < MR_COUNT_OF(places); i++) {
+    for (size_t i = 0; i < MR_COUNT_OF(folders); i++) {
         char candidate[PATH_MAX + 64];
 
-        (void)snprintf(candidate, sizeof(candidate), "%s/%s/" MR_TRACK_LIBRARY, folder, places[i]);
+        (void)snprintf(candidate, sizeof(candidate), "%s/%s/" MR_TRACK_LIBRARY, folder, folders[i]);
         if (realpath(candidate, path) && is_trusted(path))
-            return check(path, error);
+            return check_library(path, error);
     }
     return mr_error_set(error, -ENOENT,
                         "cannot find %s in %s or %s/%s: run 'make install', or set %s to its path",
-                        MR_TRACK_LIBRARY, folder, folder, places[1], MR_LIBRARY_VARIABLE);
+                        MR_TRACK_LIBRARY, folder, folder, folders[1], MR_LIBRARY_VARIABLE);
 }
 
 /* Whoever could write to the folder would have their code run in the command. */
@@ -112,14 +111,14 @@ int mr_library_make_preloadable(char path[PATH_MAX], struct mr_error *error)
     return 0;
 }
 
-/* NULL unsets it, so that a value from an outer run does not stand in for a default. */
-static int put(const char *name, const char *value)
+/* NULL unsets the variable, so that a value from an outer run does not replace a default. */
+static int set_variable(const char *name, const char *value)
 {
     return (value ? setenv(name, value, 1) : unsetenv(name)) < 0 ? -errno : 0;
 }
 
-/* Ours comes first, so that it wraps the user's allocator. A second copy would wrap itself. */
-static int put_preload(const char *library)
+/* The tracker goes first, so that it wraps the user's allocator. Any other copy is dropped. */
+static int set_preload(const char *library)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer list = {0};
     const char *next = getenv("LD_PRELOAD");
@@ -130,7 +129,7 @@ static int put_preload(const char *library)
         if (length > 0 && !memmem(next, length, MR_TRACK_LIBRARY, strlen(MR_TRACK_LIBRARY)))
             mr_buffer_printf(&list, ":%.*s", (int)length, next);
     }
-    return list.failed ? -ENOMEM : put("LD_PRELOAD", list.data);
+    return list.failed ? -ENOMEM : set_variable("LD_PRELOAD", list.data);
 }
 
 int mr_library_export(const struct mr_tracking *tracking, const char *socket_name)
@@ -145,10 +144,10 @@ int mr_library_export(const struct mr_tracking *tracking, const char *socket_nam
         {MR_TRACK_ENV_THREAD, tracking->thread ? "1" : NULL},
         {MR_TRACK_ENV_SOCKET, socket_name},
     };
-    int result = put_preload(tracking->library);
+    int result = set_preload(tracking->library);
 
     for (size_t i = 0; result == 0 && i < MR_COUNT_OF(settings); i++)
-        result = put(settings[i][0], settings[i][1]);
+        result = set_variable(settings[i][0], settings[i][1]);
     return result;
 }
 

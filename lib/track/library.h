@@ -31,7 +31,6 @@ int mr_library_make_preloadable(char path[PATH_MAX], struct mr_error *error);
 int mr_library_export(const struct mr_tracking *tracking, const char *socket_name);
 
 /* Why a program runs without the tracker, in the words of a warning. */
-
 struct mr_preload_obstacle {
     const char *code;    /* of the warning */
     const char *cause;   /* follows the program's name, and has the remedy */

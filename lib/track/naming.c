@@ -1,4 +1,7 @@
-/* An answer is two bytes, depth and blamed frame; then each frame's three strings and its line. */
+/*
+ * An answer is packed into bytes, so that it can be the key under which stacks with equal names are
+ * merged. It has the depth and the blamed frame, and then each frame's three strings and its line.
+ */
 #include "track/naming.h"
 
 #include <inttypes.h>
@@ -28,21 +31,21 @@ static void open_files(struct mr_naming *naming)
     }
 }
 
-static void put_name(struct mr_buffer *out, const char *name)
+static void pack_name(struct mr_buffer *out, const char *name)
 {
     mr_buffer_append(out, name, strnlen(name, MR_ORIGIN_NAME_BYTES - 1));
     mr_buffer_append(out, "", 1);
 }
 
-static void put_frame(struct mr_buffer *out, const struct mr_naming_file *file, uint64_t address,
-                      const struct mr_symbol *symbol)
+static void pack_frame(struct mr_buffer *out, const struct mr_naming_file *file, uint64_t address,
+                       const struct mr_symbol *symbol)
 {
     char number[24];
 
     (void)snprintf(number, sizeof(number), "0x%" PRIx64, address);
-    put_name(out, !file ? "[generated code]" : symbol->function ? symbol->function : number);
-    put_name(out, file ? mr_text_base_name(file->module.path) : MR_COUNTS_NO_LIBRARY);
-    put_name(out, symbol->file ? symbol->file : "");
+    pack_name(out, !file ? "[generated code]" : symbol->function ? symbol->function : number);
+    pack_name(out, file ? mr_text_base_name(file->module.path) : MR_COUNTS_NO_LIBRARY);
+    pack_name(out, symbol->file ? symbol->file : "");
     mr_buffer_append(out, &symbol->line, sizeof(symbol->line));
 }
 
@@ -53,17 +56,17 @@ static bool is_to_blame(const struct mr_naming_file *file, const struct mr_symbo
            !(symbol->file && strstr(symbol->file, "/include/c++/"));
 }
 
-static void note_trouble(struct mr_naming *naming, const struct mr_naming_file *file)
+static void keep_first_problem(struct mr_naming *naming, const struct mr_naming_file *file)
 {
-    const char *trouble =
-        naming->trouble[0] ? NULL : mr_symbols_trouble(naming->symbols, file->handle);
+    const char *problem =
+        naming->problem[0] ? NULL : mr_symbols_trouble(naming->symbols, file->handle);
 
-    if (trouble)
-        (void)snprintf(naming->trouble, sizeof(naming->trouble), "%.250s %s", file->module.path,
-                       trouble);
+    if (problem)
+        (void)snprintf(naming->problem, sizeof(naming->problem), "%.250s %s", file->module.path,
+                       problem);
 }
 
-static void answer(struct mr_naming *naming, struct mr_naming_request *request)
+static void name_stack(struct mr_naming *naming, struct mr_naming_request *request)
 {
     struct mr_buffer *out = &naming->answers;
     size_t depth = 0, blamed = SIZE_MAX;
@@ -78,12 +81,12 @@ static void answer(struct mr_naming *naming, struct mr_naming_request *request)
         size_t count = mr_symbols_resolve(naming->symbols, file ? file->handle : -1, call, found);
 
         for (size_t k = 0; k < count && depth < MR_ORIGIN_DEPTH_MAX; k++, depth++) {
-            put_frame(out, file, call, &found[k]);
+            pack_frame(out, file, call, &found[k]);
             if (blamed == SIZE_MAX && is_to_blame(file, &found[k]))
                 blamed = depth;
         }
         if (file && file->handle >= 0)
-            note_trouble(naming, file);
+            keep_first_problem(naming, file);
     }
     if (out->failed)
         return;
@@ -103,10 +106,10 @@ void mr_naming_run(struct mr_naming *naming)
     }
     open_files(naming);
     MR_FOR_EACH(request, &naming->requests)
-        answer(naming, request);
+        name_stack(naming, request);
 }
 
-static const char *take_name(const char **next)
+static const char *unpack_name(const char **next)
 {
     const char *name = *next;
 
@@ -123,9 +126,9 @@ void mr_naming_unpack(const char *answer, struct mr_origin *origin,
     origin->depth = (unsigned char)answer[DEPTH];
     origin->blamed = (unsigned char)answer[BLAMED];
     for (size_t i = 0; i < origin->depth; i++) {
-        frames[i].function = take_name(&next);
-        frames[i].library = take_name(&next);
-        frames[i].file = take_name(&next);
+        frames[i].function = unpack_name(&next);
+        frames[i].library = unpack_name(&next);
+        frames[i].file = unpack_name(&next);
         memcpy(&frames[i].line, next, sizeof(frames[i].line));
         next += sizeof(frames[i].line);
         if (i == origin->blamed)

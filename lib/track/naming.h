@@ -1,4 +1,4 @@
-/* Turns call stacks into names, a batch at a time. One thread at a time. */
+/* Turns call stacks into names, a batch at a time. Only one thread at a time may use a naming. */
 #pragma once
 
 #include "base/buffer.h"
@@ -31,14 +31,14 @@ struct mr_naming {
         size_t count, capacity;
     } requests;
     struct mr_buffer answers; /* equal names give equal bytes */
-    char trouble[400];        /* why some names are missing, or "" */
+    char problem[400];        /* why some names are missing, or "" */
 
     /* The rest is private. */
     struct mr_symbols *symbols;
     size_t opened;
 };
 
-/* It can take seconds. If memory runs out, `answers.failed` is set. */
+/* Answers the requests, which can take seconds. If memory runs out, it sets `answers.failed`. */
 void mr_naming_run(struct mr_naming *naming);
 
 /* Fills in all of `origin` but its id, with pointers into `answer` and `frames`. */

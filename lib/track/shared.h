@@ -5,7 +5,7 @@
  * The counts file is one struct mr_counts_file in a sparse, sealed memfd. Each process image has
  * its own: a child of fork starts from zero, so a block is counted once, where it was allocated.
  * Tables fill from the front, and the header says how far; an entry is complete before a count
- * covers it. Counters move while they are read, so a live figure (allocated minus freed) can be
+ * covers it. Counts change while they are read, so a live figure (allocated minus freed) can be
  * briefly off, even negative, and is exact once the process is still or gone.
  */
 #pragma once
@@ -59,14 +59,15 @@ enum {
 enum mr_track_flag {
     /* The program has a malloc of its own, ahead of the library's. No block is counted. */
     MR_TRACK_OWN_MALLOC = 1 << 0,
-    /* It has its own operator new. What that takes from malloc is counted to its module. */
+    /*
+     * The program has its own operator new. What that takes from malloc is counted to its module.
+     */
     MR_TRACK_OWN_NEW = 1 << 1,
     /* The counts file began at a fork, not at an exec. */
     MR_TRACK_FORKED = 1 << 2,
     /* The allocator has no malloc_usable_size, so every block needs an entry in `blocks`. */
     MR_TRACK_NO_TRAILERS = 1 << 3,
-    /* The blocks are counted on glibc's malloc, and `inherited_bytes` and `mmap_padding` are set.
-     */
+    /* The allocator is glibc's, and `inherited_bytes` and `mmap_padding` are set. */
     MR_TRACK_GLIBC_MALLOC = 1 << 4,
 };
 
@@ -79,7 +80,7 @@ enum {
 
 enum mr_track_module_flag {
     MR_TRACK_MODULE_PROGRAM = 1 << 0,
-    /* It allocates for its callers, as libc and libstdc++ do, and is looked through. */
+    /* The module allocates for its callers, as libc does, so the caller is the owner. */
     MR_TRACK_MODULE_SUPPORT = 1 << 1,
 };
 
@@ -93,7 +94,7 @@ struct mr_track_module {
     char path[MR_TRACK_MAX_PATH];
 };
 
-/* ---- Counters ---- */
+/* ---- Counts ---- */
 
 /* Bytes are those asked for. A realloc frees one block and allocates another. */
 struct mr_track_counts {
@@ -101,7 +102,7 @@ struct mr_track_counts {
     uint64_t freed_bytes, freed_blocks;
 };
 
-/* Allocated less freed, and 0 where a read in mid-flight makes that negative. */
+/* Returns allocated minus freed, or 0 if a read during an update makes that negative. */
 static inline uint64_t mr_counts_live(uint64_t allocated, uint64_t freed)
 {
     return (int64_t)(allocated - freed) > 0 ? allocated - freed : 0;
@@ -288,13 +289,12 @@ struct mr_track_header {
     uint32_t mode;
     uint32_t flags;
     int32_t pid; /* in its own namespace. A child of a raw clone shows its parent's for a while */
-    uint64_t
-        started_ns; /* CLOCK_MONOTONIC: of a pid's counts files, the latest is the present image */
-    uint64_t key;   /* the trailers' */
+    uint64_t started_ns; /* by CLOCK_MONOTONIC */
+    uint64_t key;        /* the trailers' */
     uint64_t sample_bytes;
 
     /* The tracker's own memory: the counts file, and the library with its private tables. */
-    uint64_t region_start;
+    uint64_t file_start;
     uint64_t library_start, library_end;
     char allocator[MR_TRACK_MAX_NAME]; /* the base name of the module that has the real malloc */
 

@@ -14,6 +14,8 @@
 #include "proc/files.h"
 #include "proc/status.h"
 
+#define RETRY_MILLISECONDS 20
+
 /*
  * These are raw system calls because the C library's change every thread. The real and saved ids
  * stay root's, so the way back is open, and the other user can neither signal nor trace us.
@@ -41,15 +43,13 @@ void mr_credentials_restore(struct mr_credentials *credentials)
     credentials->switched = false;
 }
 
-#define RETRY_MILLISECONDS 20
-
 int mr_attach_open(struct mr_attach *attach, const struct mr_process *process,
                    const struct mr_hotspot_flags *flags, struct mr_error *error)
 {
     struct mr_credentials credentials;
     struct mr_status status;
 
-    *attach = (struct mr_attach){.process = process, .tmp_fd = -1};
+    *attach = (struct mr_attach){.process = process, .flags = flags, .tmp_fd = -1};
     attach->tmp_path = flags->temp_dir[0] ? flags->temp_dir : "/tmp";
     if (mr_status_read(process, &status) < 0 || status.inner_pid == 0)
         return mr_error_set(error, -ESRCH, "its ids cannot be read from /proc");
@@ -81,7 +81,7 @@ void mr_attach_close(struct mr_attach *attach)
     mr_closep(&attach->tmp_fd);
 }
 
-/* An O_PATH descriptor, so that what was checked is what gets the connection. */
+/* Returns an O_PATH descriptor, so that the connection goes to the file that was checked. */
 static int find_socket(const struct mr_attach *attach, struct mr_error *error)
 {
     int fd = openat(attach->tmp_fd, attach->socket, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -113,7 +113,7 @@ static int fail_with_timeout(struct mr_error *error)
                         "may still act on the request");
 }
 
-/* In a user namespace, the VM would not know root for root. */
+/* A VM in a user namespace would not recognize root, so the connection is made as its user. */
 static int connect_as_its_user(const struct mr_attach *attach, int fd, int socket_file)
 {
     MR_CLEANUP(mr_credentials_restore) struct mr_credentials credentials = {0};
@@ -154,7 +154,10 @@ static int connect_to_vm(const struct mr_attach *attach, int fd, struct mr_deadl
     return 0;
 }
 
-/* The protocol's version, an operation and three arguments, each terminated. Every JDK takes 1. */
+/*
+ * A request is the protocol's version, an operation and three arguments, each terminated. Every JDK
+ * accepts version 1.
+ */
 static int send_request(int fd, const char *command, struct mr_error *error)
 {
     char request[256];

@@ -12,14 +12,13 @@
 #include <sys/types.h>
 
 #include "base/buffer.h"
-#include "model/snapshot.h"
-#include "proc/process.h"
-#include "trim/way.h"
+#include "trim/trim.h"
 
 #define MR_ATTACH_REPLY_MAX ((size_t)64 * 1024)
 
 struct mr_attach {
     const struct mr_process *process;
+    const struct mr_hotspot_flags *flags;
     uid_t uid; /* the VM's effective ids, as we see them */
     gid_t gid;
     const char *tmp_path; /* its temporary directory, as it sees it */
@@ -29,12 +28,15 @@ struct mr_attach {
 
 #define MR_ATTACH_NONE ((struct mr_attach){.tmp_fd = -1})
 
-/* Touches nothing. `process` and `flags` must outlive `attach`. -EACCES: it would not serve us. */
+/* Changes nothing. `process` and `flags` must outlive `attach`. -EACCES: the VM would refuse us. */
 int mr_attach_open(struct mr_attach *attach, const struct mr_process *process,
                    const struct mr_hotspot_flags *flags, struct mr_error *error);
 void mr_attach_close(struct mr_attach *attach);
 
-/* Without connecting: 1 if its user has a socket there, 0 if nothing has that name, or -errno. */
+/*
+ * Returns 1 if the VM's user has a socket there, 0 if there is no such file, or -errno. It does not
+ * connect.
+ */
 int mr_attach_has_socket(const struct mr_attach *attach, struct mr_error *error);
 
 /*
@@ -46,9 +48,7 @@ int mr_attach_command(const struct mr_attach *attach, const char *command,
                       struct mr_deadline deadline, struct mr_buffer *output,
                       struct mr_error *error);
 
-/* Lets one thread of a root process act as another user for a few system calls. */
-
-/* Zero it to start. */
+/* Lets one thread of a root process act as another user for a while. Zero it to start. */
 struct mr_credentials {
     bool switched;
     uid_t own_uid;
@@ -60,7 +60,6 @@ int mr_credentials_switch(struct mr_credentials *credentials, uid_t uid, gid_t g
 void mr_credentials_restore(struct mr_credentials *credentials);
 
 /* What /proc shows of a HotSpot's readiness for a signal. It reads none of the process's memory. */
-
 struct mr_jvm_state {
     /* Threads, by the names that HotSpot gives them from JDK 9. A forked child has none. */
     bool has_vm_thread;
@@ -83,16 +82,15 @@ int mr_jvm_state_read(struct mr_jvm_state *state, const struct mr_process *proce
  */
 
 /*
- * Changes nothing. 0 if the signal would surely do no more than open the socket. -EAGAIN: not now.
- * Another errno: not while it runs this program.
+ * Changes nothing. Returns 0 if the signal would surely do no more than open the socket, -EAGAIN if
+ * that may be so later, or another errno if it will not be until an exec.
  */
-int mr_attach_may_wake(const struct mr_attach *attach, const struct mr_hotspot_flags *flags,
-                       struct mr_error *error);
+int mr_attach_may_wake(const struct mr_attach *attach, struct mr_error *error);
 
 /*
- * Checks that again, signals at most once, and waits for the socket. The trigger is then removed.
- * If the VM has not acted in time, or a signal is about to end us, a detached process waits on
- * and removes it. -ETIMEDOUT then.
+ * Checks that again, signals at most once, waits for the socket and removes the trigger. If the VM
+ * has not acted in time, or a signal is about to end us, this returns -ETIMEDOUT, and a detached
+ * process removes the trigger later.
  */
-int mr_attach_wake(const struct mr_attach *attach, const struct mr_hotspot_flags *flags,
-                   struct mr_deadline deadline, struct mr_error *error);
+int mr_attach_wake(const struct mr_attach *attach, struct mr_deadline deadline,
+                   struct mr_error *error);

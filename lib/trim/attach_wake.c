@@ -14,12 +14,22 @@
 #include "proc/status.h"
 #include "trim/attach.h"
 
+#define POLL_MILLISECONDS 5
+#define REMOVER_POLL_MILLISECONDS 100
+#define REMOVER_POLLS 6000 /* ten minutes in which the VM ran, and still opened no socket */
+#define STALE_SECONDS 15   /* jcmd gives up after 10, and ours is touched while it is needed */
+#define RELISTENS_FROM 14  /* the first JDK that replaces a socket that was deleted */
+
+#define START_LISTENING "Start it with -XX:+StartAttachListener"
+
+static const int ending_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
 struct scan {
     const struct mr_process *process;
     struct mr_jvm_state *state;
 };
 
-static int note_thread(void *context, pid_t tid)
+static int match_thread_name(void *context, pid_t tid)
 {
     const struct scan *scan = context;
     struct mr_jvm_state *state = scan->state;
@@ -49,7 +59,7 @@ int mr_jvm_state_read(struct mr_jvm_state *state, const struct mr_process *proce
 
     *state = (struct mr_jvm_state){0};
     /* The handler is read last, since an exec resets it. */
-    if (mr_process_each_thread(process, note_thread, &scan) < 0 ||
+    if (mr_process_each_thread(process, match_thread_name, &scan) < 0 ||
         mr_stat_read(process, &stat) < 0 || mr_status_read(process, &status) < 0)
         return -ESRCH;
     state->forked = stat.flags & MR_TASK_FORKED_NO_EXEC;
@@ -59,16 +69,6 @@ int mr_jvm_state_read(struct mr_jvm_state *state, const struct mr_process *proce
     state->catches_quit = has_quit(status.caught_signals);
     return 0;
 }
-
-#define POLL_MILLISECONDS 5
-#define REMOVER_POLL_MILLISECONDS 100
-#define REMOVER_POLLS 6000 /* ten minutes in which the VM ran, and still opened no socket */
-#define STALE_SECONDS 15   /* jcmd gives up after 10, and ours is touched while it is needed */
-#define RELISTENS_FROM 14  /* the first JDK that replaces a socket that was deleted */
-
-#define START_LISTENING "Start it with -XX:+StartAttachListener"
-
-static const int ending_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 /* The VM looks in its working directory first, which is where jcmd puts the trigger. */
 static bool find_trigger_in_cwd(const struct mr_attach *attach, struct stat *file)
@@ -98,34 +98,33 @@ static int check_tmp(const struct mr_attach *attach, struct mr_error *error)
     return 0;
 }
 
-int mr_attach_may_wake(const struct mr_attach *attach, const struct mr_hotspot_flags *flags,
-                       struct mr_error *error)
+int mr_attach_may_wake(const struct mr_attach *attach, struct mr_error *error)
 {
     struct mr_jvm_state state;
     struct stat file;
 
     if (mr_jvm_state_read(&state, attach->process) < 0)
         return mr_error_set(error, -ESRCH, "it has exited");
-    if (flags->attach_disabled)
+    if (attach->flags->attach_disabled)
         return mr_error_set(error, -EPERM, "it runs with -XX:+DisableAttachMechanism");
     if (state.forked && !state.has_vm_thread)
         return mr_error_set(error, -EAGAIN, "it is a forked copy of a JVM, without its threads");
     if (!state.has_service_thread)
         return mr_error_set(error, -EAGAIN,
                             "it has not finished starting, or is older than JDK 11");
-    if (!flags->known)
+    if (!attach->flags->known)
         return mr_error_set(error, -EAGAIN,
                             "it has no attach socket in /tmp, and its flags are in swap or may not "
                             "be read, so a signal may not be safe. " START_LISTENING);
-    if (flags->reduced_signals)
+    if (attach->flags->reduced_signals)
         return mr_error_set(error, -EPERM,
                             "its attach socket is gone, and with -Xrs it cannot be asked for "
                             "another");
     if (!state.has_dispatcher || !state.catches_quit)
         return mr_error_set(error, -EPERM, "it does not handle SIGQUIT. " START_LISTENING);
-    if (state.has_listener && flags->version < RELISTENS_FROM)
+    if (state.has_listener && attach->flags->version < RELISTENS_FROM)
         return mr_error_set(error, -EPERM, "its attach socket is gone, and JDK %d makes only one",
-                            flags->version);
+                            attach->flags->version);
     if (state.stopped || state.traced)
         return mr_error_set(error, -EAGAIN, "it is stopped, or under a debugger");
     if (find_trigger_in_cwd(attach, &file) &&
@@ -143,7 +142,7 @@ static bool has_socket_file(const struct mr_attach *attach)
     return fstatat(attach->tmp_fd, attach->socket, &file, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-/* False if it has exited. */
+/* Returns false if the VM has exited. */
 static bool sleep_unless_exited(const struct mr_attach *attach, int milliseconds)
 {
     return mr_process_sleep(attach->process, milliseconds * MR_MILLISECOND) != -ESRCH;
@@ -203,7 +202,7 @@ static void remove_trigger_later(const struct mr_attach *attach, int trigger)
     const long open_max = sysconf(_SC_OPEN_MAX);
     int64_t cpu = 0;
 
-    /* Whoever reads our output waits for its last writer. */
+    /* A reader of our output would wait for as long as this process held the pipe open. */
     for (int fd = 0; fd < MR_MIN(open_max, 1 << 20); fd++)
         if (fd != trigger && fd != attach->tmp_fd && fd != attach->process->pidfd)
             close(fd);
@@ -232,10 +231,10 @@ static void fork_trigger_remover(const struct mr_attach *attach, int trigger)
         waitpid(child, NULL, 0);
 }
 
-static int signal_and_wait(const struct mr_attach *attach, const struct mr_hotspot_flags *flags,
-                           int trigger, struct mr_deadline deadline, struct mr_error *error)
+static int signal_and_wait(const struct mr_attach *attach, int trigger, struct mr_deadline deadline,
+                           struct mr_error *error)
 {
-    int result = mr_attach_may_wake(attach, flags, error);
+    int result = mr_attach_may_wake(attach, error);
 
     if (result < 0 || has_socket_file(attach))
         return result;
@@ -251,8 +250,7 @@ static int signal_and_wait(const struct mr_attach *attach, const struct mr_hotsp
     return 0;
 }
 
-static int wake(const struct mr_attach *attach, const struct mr_hotspot_flags *flags,
-                struct mr_deadline deadline, struct mr_error *error)
+static int wake(const struct mr_attach *attach, struct mr_deadline deadline, struct mr_error *error)
 {
     MR_CLEANUP(mr_closep) int trigger = -EBUSY;
     struct mr_jvm_state state;
@@ -275,7 +273,7 @@ static int wake(const struct mr_attach *attach, const struct mr_hotspot_flags *f
         return mr_error_set_errno(error, trigger, "%s/%s cannot be made for it", attach->tmp_path,
                                   attach->trigger);
 
-    const int result = signal_and_wait(attach, flags, trigger, deadline, error);
+    const int result = signal_and_wait(attach, trigger, deadline, error);
     if (result == -ETIMEDOUT)
         fork_trigger_remover(attach, trigger);
     else
@@ -283,8 +281,8 @@ static int wake(const struct mr_attach *attach, const struct mr_hotspot_flags *f
     return result;
 }
 
-int mr_attach_wake(const struct mr_attach *attach, const struct mr_hotspot_flags *flags,
-                   struct mr_deadline deadline, struct mr_error *error)
+int mr_attach_wake(const struct mr_attach *attach, struct mr_deadline deadline,
+                   struct mr_error *error)
 {
     sigset_t ending, before;
 
@@ -292,7 +290,7 @@ int mr_attach_wake(const struct mr_attach *attach, const struct mr_hotspot_flags
     for (size_t i = 0; i < MR_COUNT_OF(ending_signals); i++)
         sigaddset(&ending, ending_signals[i]);
     pthread_sigmask(SIG_BLOCK, &ending, &before);
-    const int result = wake(attach, flags, deadline, error);
+    const int result = wake(attach, deadline, error);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return result;
 }

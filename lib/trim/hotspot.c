@@ -3,9 +3,8 @@
 #include <string.h>
 
 #include "trim/attach.h"
-#include "trim/way.h"
 
-static bool may_fit(const struct mr_process *process)
+static bool may_apply(const struct mr_process *process)
 {
     struct mr_jvm_state state;
 
@@ -28,21 +27,21 @@ static int check(const struct mr_process *process, const struct mr_layout *layou
     if (result == 0)
         result = mr_attach_has_socket(&attach, error);
     if (result == 0)
-        result = mr_attach_may_wake(&attach, &layout->hotspot, error);
+        result = mr_attach_may_wake(&attach, error);
     return result == -ENOENT ? -ENOTDIR : MR_MIN(result, 0); /* it has no temporary directory */
 }
 
-static int open_socket(const struct mr_process *process, const struct mr_layout *layout,
+static int open_socket(const struct mr_process *process, const struct mr_hotspot_flags *hotspot,
                        struct mr_deadline deadline, struct mr_error *error)
 {
     MR_CLEANUP(mr_attach_close) struct mr_attach attach = MR_ATTACH_NONE;
-    int result = mr_attach_open(&attach, process, &layout->hotspot, error);
 
-    return result < 0 ? result : mr_attach_wake(&attach, &layout->hotspot, deadline, error);
+    return mr_attach_open(&attach, process, hotspot, error)
+               ?: mr_attach_wake(&attach, deadline, error);
 }
 
-static int ask(const struct mr_process *process, const struct mr_hotspot_flags *hotspot,
-               struct mr_trim_wait wait, struct mr_error *error)
+static int trim(const struct mr_process *process, const struct mr_hotspot_flags *hotspot,
+                struct mr_trim_wait wait, struct mr_error *error)
 {
     MR_CLEANUP(mr_attach_close) struct mr_attach attach = MR_ATTACH_NONE;
     MR_CLEANUP(mr_buffer_free) struct mr_buffer output = {0};
@@ -60,11 +59,11 @@ static int ask(const struct mr_process *process, const struct mr_hotspot_flags *
     return result;
 }
 
-const struct mr_trim_way mr_trim_by_attach = {
+const struct mr_trim_method mr_trim_by_attach = {
     .name = "hotspot_attach",
     .help = "System.trim_native_heap, over HotSpot's attach socket",
-    .may_fit = may_fit,
+    .may_apply = may_apply,
     .check = check,
-    .open = open_socket,
-    .ask = ask,
+    .prepare = open_socket,
+    .trim = trim,
 };

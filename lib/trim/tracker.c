@@ -7,16 +7,15 @@
 #include <sys/syscall.h>
 
 #include "track/counts.h"
-#include "trim/way.h"
+#include "trim/trim.h"
 
 #define REQUEST_AT offsetof(struct mr_counts_file, header.trim.request)
 
-/* The pause between polls is short at first, since what the program does meanwhile blurs the
- * measurement. */
+/* The first pauses are short, as what the program does meanwhile blurs the measurement. */
 #define PAUSE_MIN (50 * MR_MICROSECOND)
 #define PAUSE_MAX (5 * MR_MILLISECOND)
 
-static bool may_fit(const struct mr_process *process)
+static bool may_apply(const struct mr_process *process)
 {
     uint64_t inode;
 
@@ -54,7 +53,7 @@ static int check(const struct mr_process *process, const struct mr_layout *layou
     struct mr_track_header header = {0};
 
     (void)layout;
-    return may_fit(process) ? open_mailbox(&file, &header, process, error) : -ENOENT;
+    return may_apply(process) ? open_mailbox(&file, &header, process, error) : -ENOENT;
 }
 
 static void name_call(const struct mr_process *process, char *name, size_t size)
@@ -66,14 +65,14 @@ static void name_call(const struct mr_process *process, char *name, size_t size)
         (void)snprintf(name, size, "%s", header.trim.call);
 }
 
-static int set_request(const struct mr_counts_handle *file, uint32_t request)
+static int write_request(const struct mr_counts_handle *file, uint32_t request)
 {
     const off_t offset = (off_t)(file->base + REQUEST_AT);
 
     return pwrite(file->fd, &request, sizeof(request), offset) == sizeof(request) ? 0 : -EIO;
 }
 
-/* Where this fails, the thread finds the request when it next looks by itself. */
+/* If this fails, the tracker's thread finds the request at its next poll. */
 static void wake_thread(const struct mr_counts_handle *file)
 {
     const size_t size = sizeof(struct mr_track_header);
@@ -106,7 +105,7 @@ static int await_trim(const struct mr_counts_handle *file, struct mr_track_heade
             (!begun && mr_clock_now() - start >= wait.idle))
             return begun ? -ETIMEDOUT : -ETIME;
         if (!begun && !mailbox->request) {
-            if (set_request(file, 1) < 0)
+            if (write_request(file, 1) < 0)
                 return -EIO;
             if (mailbox->has_thread)
                 wake_thread(file);
@@ -117,8 +116,8 @@ static int await_trim(const struct mr_counts_handle *file, struct mr_track_heade
     return 0;
 }
 
-static int ask(const struct mr_process *process, const struct mr_hotspot_flags *hotspot,
-               struct mr_trim_wait wait, struct mr_error *error)
+static int request_trim(const struct mr_process *process, const struct mr_hotspot_flags *hotspot,
+                        struct mr_trim_wait wait, struct mr_error *error)
 {
     MR_CLEANUP(mr_counts_close) struct mr_counts_handle file = MR_COUNTS_HANDLE_NONE;
     struct mr_track_header header = {0};
@@ -134,7 +133,7 @@ static int ask(const struct mr_process *process, const struct mr_hotspot_flags *
     if (result == 0)
         return 0;
 
-    (void)set_request(&file, 0);
+    (void)write_request(&file, 0);
     if (result == -ETIMEDOUT)
         return mr_error_set(error, result, "its %s has begun, but did not end in time",
                             header.trim.call);
@@ -150,11 +149,11 @@ static int ask(const struct mr_process *process, const struct mr_hotspot_flags *
                         "=1");
 }
 
-const struct mr_trim_way mr_trim_by_tracker = {
+const struct mr_trim_method mr_trim_by_tracker = {
     .name = "tracker",
     .help = "the allocator's own call, through the tracker",
-    .may_fit = may_fit,
+    .may_apply = may_apply,
     .check = check,
-    .ask = ask,
+    .trim = request_trim,
     .name_call = name_call,
 };

@@ -6,34 +6,34 @@
 #include "base/units.h"
 #include "proc/process.h"
 
-/* The longest wait for an idle process that has another way in. */
+/* The longest wait for an idle process that another method can trim. */
 #define IDLE_WITH_FALLBACK (500 * MR_MILLISECOND)
 
-/* The first that is open is taken. */
-static const struct mr_trim_way *const ways[] = {
+/* The first method that applies is used. */
+static const struct mr_trim_method *const methods[] = {
     &mr_trim_by_tracker,
     &mr_trim_by_attach,
 };
 
-bool mr_trim_may_fit(const struct mr_process *process)
+bool mr_trim_may_apply(const struct mr_process *process)
 {
-    for (size_t i = 0; i < MR_COUNT_OF(ways); i++)
-        if (ways[i]->may_fit(process))
+    for (size_t i = 0; i < MR_COUNT_OF(methods); i++)
+        if (methods[i]->may_apply(process))
             return true;
     return false;
 }
 
-int mr_trim_find(const struct mr_trim_way **way, const struct mr_process *process,
+int mr_trim_find(const struct mr_trim_method **method, const struct mr_process *process,
                  const struct mr_layout *layout, struct mr_error *error)
 {
     int refusal = -ENOENT;
 
-    *way = NULL;
-    for (size_t i = 0; i < MR_COUNT_OF(ways); i++) {
-        int result = ways[i]->check(process, layout, error);
+    *method = NULL;
+    for (size_t i = 0; i < MR_COUNT_OF(methods); i++) {
+        int result = methods[i]->check(process, layout, error);
 
         if (result == 0) {
-            *way = ways[i];
+            *method = methods[i];
             return 0;
         }
         if (result != -ENOENT)
@@ -47,30 +47,31 @@ int mr_trim_find(const struct mr_trim_way **way, const struct mr_process *proces
     return mr_error_set(error, -ENOENT, "it is not a HotSpot JVM, and is not tracked");
 }
 
-static int read_counters(struct mr_status *counters, const struct mr_process *process,
-                         struct mr_error *error)
+static int read_status(struct mr_status *status, const struct mr_process *process,
+                       struct mr_error *error)
 {
     MR_CLEANUP(mr_closep) int fd = -1;
 
-    if (mr_status_reread(process, &fd, counters) < 0)
+    if (mr_status_reread(process, &fd, status) < 0)
         return mr_error_set(error, -ESRCH, "it has exited");
     return 0;
 }
 
-static int trim_and_measure(struct mr_trim_effect *effect, const struct mr_trim_way *way,
+static int trim_and_measure(struct mr_trim_effect *effect, const struct mr_trim_method *method,
                             const struct mr_process *process, const struct mr_layout *layout,
                             const struct mr_hotspot_flags *hotspot, struct mr_trim_wait wait,
                             struct mr_error *error)
 {
     struct mr_status before = {0}, after = {0};
-    int result = layout && way->open ? way->open(process, layout, wait.deadline, error) : 0;
+    int result =
+        layout && method->prepare ? method->prepare(process, hotspot, wait.deadline, error) : 0;
 
     if (result == 0)
-        result = read_counters(&before, process, error);
+        result = read_status(&before, process, error);
     if (result == 0)
-        result = way->ask(process, hotspot, wait, error);
+        result = method->trim(process, hotspot, wait, error);
     if (result == 0)
-        result = read_counters(&after, process, error);
+        result = read_status(&after, process, error);
     if (result < 0)
         return mr_process_is_gone(process) ? mr_error_set(error, -ESRCH, "it has exited") : result;
 
@@ -80,39 +81,41 @@ static int trim_and_measure(struct mr_trim_effect *effect, const struct mr_trim_
     return 0;
 }
 
-static const struct mr_trim_way *next_open(const struct mr_trim_way *way,
-                                           const struct mr_process *process,
-                                           const struct mr_layout *layout)
+static const struct mr_trim_method *find_fallback(const struct mr_trim_method *method,
+                                                  const struct mr_process *process,
+                                                  const struct mr_layout *layout)
 {
     bool is_later = false;
 
-    for (size_t i = 0; i < MR_COUNT_OF(ways); i++) {
-        if (is_later && ways[i]->check(process, layout, NULL) == 0)
-            return ways[i];
-        is_later |= ways[i] == way;
+    for (size_t i = 0; i < MR_COUNT_OF(methods); i++) {
+        if (is_later && methods[i]->check(process, layout, NULL) == 0)
+            return methods[i];
+        is_later |= methods[i] == method;
     }
     return NULL;
 }
 
-int mr_trim_apply(struct mr_trim_effect *effect, const struct mr_trim_way **way,
+int mr_trim_apply(struct mr_trim_effect *effect, const struct mr_trim_method **method,
                   const struct mr_process *process, const struct mr_layout *layout,
                   const struct mr_hotspot_flags *hotspot, struct mr_trim_wait wait,
                   struct mr_error *error)
 {
-    const struct mr_trim_way *fallback = layout ? next_open(*way, process, layout) : NULL;
+    const struct mr_trim_method *fallback = layout ? find_fallback(*method, process, layout) : NULL;
 
     if (fallback)
         wait.idle = MR_MIN(wait.idle / 2, IDLE_WITH_FALLBACK);
-    int result = trim_and_measure(effect, *way, process, layout, hotspot, wait, error);
+    int result = trim_and_measure(effect, *method, process, layout, hotspot, wait, error);
     if (result != -ETIME || !fallback || mr_deadline_has_passed(wait.deadline))
         return result;
-    *way = fallback;
-    return trim_and_measure(effect, *way, process, layout, hotspot, wait, error);
+    *method = fallback;
+    return trim_and_measure(effect, *method, process, layout, hotspot, wait, error);
 }
 
-/* To the reason, adds what is at stake and what else there is to try. */
-static int explain(int code, const char *reason, const struct mr_snapshot *snapshot, bool tracked,
-                   struct mr_error *error)
+/*
+ * Sets the error to the reason, how much a trim would free, and what else to try. Returns `code`.
+ */
+static int add_advice(int code, const char *reason, const struct mr_snapshot *snapshot,
+                      bool tracked, struct mr_error *error)
 {
     const uint64_t trimmable = snapshot->layout.malloc.trimmable;
     MR_CLEANUP(mr_buffer_free) struct mr_buffer more = {0};
@@ -138,20 +141,20 @@ int mr_trim_once(struct mr_trim_result *result, const struct mr_process *process
         .snapshot = snapshot,
         .effect = {snapshot->totals.metrics[MR_RSS], MR_ABSENT, MR_ABSENT},
     };
-    int status = mr_trim_find(&result->way, process, layout, &reason);
-    if (result->way && !dry_run)
-        status = mr_trim_apply(&result->effect, &result->way, process, layout, &layout->hotspot,
+    int status = mr_trim_find(&result->method, process, layout, &reason);
+    if (result->method && !dry_run)
+        status = mr_trim_apply(&result->effect, &result->method, process, layout, &layout->hotspot,
                                (struct mr_trim_wait){mr_deadline_after(timeout, NULL), timeout},
                                &reason);
-    if (result->way && result->way->name_call && status != -ENOTSUP)
-        result->way->name_call(process, result->call, sizeof(result->call));
+    if (result->method && result->method->name_call && status != -ENOTSUP)
+        result->method->name_call(process, result->call, sizeof(result->call));
     if (status == 0)
         return 0;
 
     if (status == -ENOTSUP)
-        result->way = NULL;
-    explain(status, reason.message, snapshot, mr_trim_by_tracker.may_fit(process), error);
-    mr_warnings_add(&result->warnings, result->way ? "trim_failed" : "no_way_in", "%s",
+        result->method = NULL;
+    add_advice(status, reason.message, snapshot, mr_trim_by_tracker.may_apply(process), error);
+    mr_warnings_add(&result->warnings, result->method ? "trim_failed" : "no_way_in", "%s",
                     error->message);
     return status;
 }

@@ -11,18 +11,18 @@
 
 #define TIMEOUT (10 * MR_SECOND)
 #define GRACE (500 * MR_MILLISECOND) /* for a request that is under way when the run ends */
-#define PAUSE_MAX 32                 /* rounds between looks at a process that keeps refusing */
+#define PAUSE_MAX 32                 /* rounds between tries of a process that keeps refusing */
 #define IDLE_MIN (20 * MR_MILLISECOND)
 
 /* A process that may be trimmable. What is known of it holds until it calls exec. */
 struct candidate {
     struct mr_member *member;
-    struct mr_space_ref witness;
-    const struct mr_trim_way *way;   /* once that has worked */
-    struct mr_hotspot_flags hotspot; /* from the snapshot that found the way */
+    struct mr_space_ref space;
+    const struct mr_trim_method *method; /* once that has worked */
+    struct mr_hotspot_flags hotspot;     /* from the snapshot that found the method */
     unsigned pause, rounds_to_wait;
     bool unsupported;
-    bool idle;    /* the last request found it so */
+    bool idle;    /* the last request found the process idle */
     bool refused; /* the last request failed, for `reason` */
     struct mr_error reason;
 };
@@ -37,9 +37,10 @@ struct trimming {
     _Atomic int64_t cutoff;
 
     /* These describe the current round. */
-    bool trimmed, undecided;
+    bool trimmed;
+    bool undecided; /* a process may still be trimmed in a later round */
     uint64_t released;
-    pid_t idle; /* the last that was, round after round; or 0 */
+    pid_t idle; /* a process that was idle in the round before too, or 0 */
 
     bool ever_trimmed;
 };
@@ -63,7 +64,7 @@ static int open_trimming(struct mr_sampler *sampler, struct mr_error *error)
 
 static void close_candidate(struct candidate *candidate)
 {
-    mr_space_ref_close(&candidate->witness);
+    mr_space_ref_close(&candidate->space);
     mr_member_releasep(&candidate->member);
 }
 
@@ -88,12 +89,12 @@ static int prepare(struct mr_sampler *sampler, enum mr_sample_reason reason)
     return mr_tree_copy_members(tree, &trimming->members) ?: 1;
 }
 
-static void drop_outdated(struct trimming *trimming)
+static void drop_replaced(struct trimming *trimming)
 {
     size_t kept = 0;
 
     MR_FOR_EACH(candidate, &trimming->candidates) {
-        if (mr_space_ref_is_current(&candidate->witness, &candidate->member->process))
+        if (mr_space_ref_is_current(&candidate->space, &candidate->member->process))
             trimming->candidates.items[kept++] = *candidate;
         else
             close_candidate(candidate);
@@ -104,46 +105,46 @@ static void drop_outdated(struct trimming *trimming)
 static void add_candidate(struct trimming *trimming, struct mr_member *member)
 {
     const struct mr_process *process = &member->process;
-    struct mr_space_ref witness = MR_SPACE_REF_NONE;
+    struct mr_space_ref space = MR_SPACE_REF_NONE;
 
     MR_FOR_EACH(candidate, &trimming->candidates)
         if (candidate->member == member)
             return;
-    if (!mr_trim_may_fit(process) || mr_space_ref_open(&witness, process) < 0)
+    if (!mr_trim_may_apply(process) || mr_space_ref_open(&space, process) < 0)
         return;
 
     struct candidate *added = MR_PUSH(&trimming->candidates);
     if (!added) {
-        mr_space_ref_close(&witness);
+        mr_space_ref_close(&space);
         return;
     }
-    *added = (struct candidate){.member = mr_member_retain(member), .witness = witness};
+    *added = (struct candidate){.member = mr_member_retain(member), .space = space};
 }
 
 /* Only the first trim of a process needs a snapshot. */
-static int trim(struct candidate *candidate, struct mr_trim_effect *effect,
-                struct mr_trim_wait wait, struct mr_error *error)
+static int trim_candidate(struct candidate *candidate, struct mr_trim_effect *effect,
+                          struct mr_trim_wait wait, struct mr_error *error)
 {
     MR_CLEANUP(mr_snapshot_free) struct mr_snapshot snapshot = {0};
     const struct mr_process *process = &candidate->member->process;
 
-    if (candidate->way)
-        return mr_trim_apply(effect, &candidate->way, process, NULL, &candidate->hotspot, wait,
+    if (candidate->method)
+        return mr_trim_apply(effect, &candidate->method, process, NULL, &candidate->hotspot, wait,
                              error);
     if (mr_snapshot_take(&snapshot, process, NULL, NULL, error) < 0)
         return -EAGAIN;
 
     candidate->hotspot = snapshot.layout.hotspot;
-    int result = mr_trim_find(&candidate->way, process, &snapshot.layout, error);
+    int result = mr_trim_find(&candidate->method, process, &snapshot.layout, error);
     if (result == 0)
-        return mr_trim_apply(effect, &candidate->way, process, &snapshot.layout,
+        return mr_trim_apply(effect, &candidate->method, process, &snapshot.layout,
                              &candidate->hotspot, wait, error);
     candidate->unsupported = result != -EAGAIN;
     return result;
 }
 
 /* Idle processes, such as the shells around a server, together take half a period at most. */
-static struct mr_trim_wait wait_for_one(const struct trimming *trimming)
+static struct mr_trim_wait wait_per_candidate(const struct trimming *trimming)
 {
     const int64_t share = trimming->period / 2 / (int64_t)trimming->candidates.count;
 
@@ -152,12 +153,12 @@ static struct mr_trim_wait wait_for_one(const struct trimming *trimming)
 }
 
 /* A process that has just gone idle is examined again, as another method may reach it. */
-static void note_idle(struct trimming *trimming, struct candidate *candidate)
+static void mark_idle(struct trimming *trimming, struct candidate *candidate)
 {
     if (candidate->idle)
         trimming->idle = candidate->member->process.pid;
     else
-        candidate->way = NULL;
+        candidate->method = NULL;
     candidate->idle = trimming->undecided = true;
 }
 
@@ -165,11 +166,11 @@ static void try_candidate(struct trimming *trimming, struct candidate *candidate
 {
     struct mr_trim_effect effect;
     struct mr_error error;
-    const int result = trim(candidate, &effect, wait_for_one(trimming), &error);
+    const int result = trim_candidate(candidate, &effect, wait_per_candidate(trimming), &error);
 
     candidate->refused = false;
     if (result == -ETIME) {
-        note_idle(trimming, candidate);
+        mark_idle(trimming, candidate);
         return;
     }
     candidate->idle = false;
@@ -187,7 +188,7 @@ static void try_candidate(struct trimming *trimming, struct candidate *candidate
         candidate->refused = true;
         candidate->reason = error;
     }
-    candidate->way = NULL;
+    candidate->method = NULL;
     candidate->unsupported |= result == -ENOTSUP;
     candidate->rounds_to_wait = candidate->pause;
     candidate->pause = MR_MIN(candidate->pause * 2 + 1, PAUSE_MAX);
@@ -200,7 +201,7 @@ static void run_round(void *state)
     trimming->trimmed = trimming->undecided = false;
     trimming->released = 0;
     trimming->idle = 0;
-    drop_outdated(trimming);
+    drop_replaced(trimming);
     MR_FOR_EACH(member, &trimming->members)
         add_candidate(trimming, *member);
     mr_members_free(&trimming->members);
@@ -213,8 +214,10 @@ static void run_round(void *state)
     }
 }
 
-static void warn_of_round(const struct trimming *trimming, struct mr_stream *stream)
+static void warn_of_round(const struct trimming *trimming, struct mr_scheduler *scheduler)
 {
+    const char *setting = scheduler->pace.in_group ? "trim_every" : "--trim-every";
+    struct mr_stream *stream = &scheduler->stream;
     const struct candidate *refusing = NULL;
 
     MR_FOR_EACH(candidate, &trimming->candidates) {
@@ -225,20 +228,20 @@ static void warn_of_round(const struct trimming *trimming, struct mr_stream *str
     if (refusing)
         mr_stream_warn(stream, trimming->ever_trimmed ? "trim_failed" : "no_way_in",
                        refusing->unsupported
-                           ? "--trim-every cannot trim process %d: %s"
-                           : "--trim-every keeps trying, but one trim of process %d "
-                             "failed: %s",
-                       refusing->member->process.pid, refusing->reason.message);
+                           ? "%s cannot trim process %d: %s"
+                           : "%s keeps trying, but one trim of process %d failed: %s",
+                       setting, refusing->member->process.pid, refusing->reason.message);
     else if (!trimming->ever_trimmed && trimming->idle)
         mr_stream_warn(
             stream, "trim_idle",
-            "--trim-every found process %d idle, and the tracker trims only at an "
+            "%s found process %d idle, and the tracker trims only at an "
             "allocator call. Start it with --track-thread, or with MEMRECORDER_TRACK_THREAD=1",
-            trimming->idle);
+            setting, trimming->idle);
     else if (!trimming->ever_trimmed && !trimming->undecided)
         mr_stream_warn(stream, "no_way_in",
-                       "--trim-every found no process that it can trim: it needs a HotSpot "
-                       "JVM, or a command started with --track");
+                       "%s found no process that it can trim: it needs a HotSpot "
+                       "JVM, or a command started with --track",
+                       setting);
 }
 
 static int send_round(struct mr_sampler *sampler)
@@ -251,7 +254,7 @@ static int send_round(struct mr_sampler *sampler)
             stream, (struct mr_event){.kind = MR_EVENT_TRIM, .trim.released = trimming->released});
     trimming->ever_trimmed |= trimming->trimmed;
     if (trimming->cutoff == INT64_MAX)
-        warn_of_round(trimming, stream);
+        warn_of_round(trimming, sampler->scheduler);
     return 0;
 }
 

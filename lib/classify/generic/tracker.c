@@ -1,6 +1,7 @@
 /*
- * A process that has our malloc tracker. This claims the tracker's own memory, counts the malloc
- * memory that the tracker has not seen, and names the libraries that mapped unknown memory.
+ * The classifier for a process that has the malloc tracker. It claims the tracker's own memory,
+ * counts the malloc memory that the tracker has not seen, and names the libraries that mapped
+ * unknown memory.
  */
 #include "base/text.h"
 #include "classify/target/read.h"

@@ -22,76 +22,67 @@ struct mr_owned_pages {
 };
 
 /*
- * Replaces `owned_pages`. It reads the resident anonymous pages, which counts as use, and faults
+ * Replaces `owned`. It reads the resident anonymous pages, which counts as use, and faults
  * none in. A managed heap is left out. -EACCES where the memory may not be read; -ESRCH; -ENOMEM.
  */
-int mr_owned_pages_find(struct mr_owned_pages *owned_pages, const struct mr_owner *owner,
+int mr_owned_pages_find(struct mr_owned_pages *owned, const struct mr_owner *owner,
                         const struct mr_layout *layout, const struct mr_space *space,
                         const struct mr_process *process, const struct mr_pagemap *pagemap);
 
-/* Appends, or grows the last one. 0 or -ENOMEM. */
-int mr_owned_pages_add(struct mr_owned_pages *owned_pages, struct mr_owned_span owned_span);
+/* Appends the span, or extends the last one. Returns 0 or -ENOMEM. */
+int mr_owned_pages_add(struct mr_owned_pages *owned, struct mr_owned_span item);
 
-/* The index of the first that ends after `address`; `count` if there is none. */
-size_t mr_owned_pages_seek(const struct mr_owned_pages *owned_pages, uint64_t address);
+/* Returns the index of the first span that ends after `address`, or `count` if there is none. */
+size_t mr_owned_pages_seek(const struct mr_owned_pages *owned, uint64_t address);
 
-/* The owner's bytes on these pages. */
-uint64_t mr_owned_pages_within(const struct mr_owned_pages *owned_pages, struct mr_span pages);
+/* Returns the owner's bytes on these pages. */
+uint64_t mr_owned_pages_within(const struct mr_owned_pages *owned, struct mr_span pages);
 
 /*
- * Appends to `away` the parts that are in swap, unsorted. Trailers cannot be read there, so only
- * this remembers whose those pages are. What is listed stays known, and is only added to `*listed`.
+ * An owner and its pages in one address space, for one page-out or from round to round. Zero it to
+ * start, and free it after an exec.
  */
-int mr_owned_pages_follow(const struct mr_owned_pages *owned_pages,
-                          const struct mr_pagemap *pagemap, struct mr_owned_pages *away,
-                          uint64_t *listed);
-
-/* An owner and its pages in one address space, for one page-out or from round to round. */
-
-/* Zero it to start, and free it after an exec. */
 struct mr_owner_memory {
     struct mr_owner owner;
     struct mr_owned_pages owned_pages; /* from the last scan */
-    struct mr_owned_pages away; /* of earlier scans, the unlisted pages that are still in swap */
+    struct mr_owned_pages in_swap; /* of earlier scans, the unlisted pages that are still in swap */
 };
 
-/* The tracker is read afresh, and the pages are searched unless no name matches. */
-int mr_owner_memory_scan(struct mr_owner_memory *owner_memory, const struct mr_owner_names *names,
+/* Reads the counts file, and finds the owner's pages if a name matches a library. */
+int mr_owner_memory_scan(struct mr_owner_memory *memory, const struct mr_owner_names *names,
                          const struct mr_layout *layout, const struct mr_space *space,
                          const struct mr_process *process, const struct mr_pagemap *pagemap,
                          struct mr_error *error);
 
-/* Call it once after each scan and its page-out: how much of the owner's memory is in swap by now.
- */
-int mr_owner_memory_measure(struct mr_owner_memory *owner_memory, const struct mr_pagemap *pagemap,
+/* Measures how much of the owner's memory is in swap. Call it once after each scan and page-out. */
+int mr_owner_memory_measure(struct mr_owner_memory *memory, const struct mr_pagemap *pagemap,
                             struct mr_owner_reach *reach);
 
-/* Its live blocks, and what it has touched of its anonymous mappings. */
-static inline uint64_t mr_owner_memory_bytes(const struct mr_owner_memory *owner_memory)
+/* Returns the owner's live bytes, and what it has touched of its anonymous mappings. */
+static inline uint64_t mr_owner_memory_bytes(const struct mr_owner_memory *memory)
 {
-    return owner_memory->owner.live + owner_memory->owned_pages.mapped;
+    return memory->owner.live + memory->owned_pages.mapped;
 }
 
-void mr_owner_memory_free(struct mr_owner_memory *owner_memory);
+void mr_owner_memory_free(struct mr_owner_memory *memory);
 
 /*
  * Periodic disclaim's search for the named libraries. One may be in a single process of a tree, so
- * a miss is judged only once all have had their round.
+ * a miss is judged only once all have had their round. The processes
+ * of a tree share one. Zero it to start.
  */
-
-/* Zero it to start. The processes of a tree share one. */
 struct mr_owner_search {
     uint32_t found;         /* a bit for each name */
     struct mr_error reason; /* why the others were not, or "" before the first scan */
     bool saw_tracker;
 };
 
-/* Scans one process. That it is untracked, or lacks a library, is no error: -ESRCH or -ENOMEM. */
+/* Scans one process. Returns -ESRCH or -ENOMEM, but 0 if it is untracked or lacks a library. */
 int mr_owner_search_scan(struct mr_owner_search *search, const struct mr_owner_names *names,
                          struct mr_owner_memory *memory, const struct mr_layout *layout,
                          const struct mr_space *space, const struct mr_process *process,
                          const struct mr_pagemap *pagemap);
 
-/* After all processes have had a round: warns if a name is in none of them. */
+/* Warns if a name matches in no process. Call it after all have had a round. */
 void mr_owner_search_warn(const struct mr_owner_search *search, const struct mr_owner_names *names,
                           struct mr_warnings *warnings);

@@ -45,7 +45,7 @@ static const char *find_suffix(const char *name)
     return suffix ? suffix : name + strlen(name);
 }
 
-/* Is `longer` the same as `shorter`, or that with more of its suffix? */
+/* Whether `longer` equals `shorter`, or adds only more of its ".so.1.2" suffix. */
 static bool extends(const char *longer, const char *shorter)
 {
     const char *rest = longer + strnlen(longer, strlen(shorter));
@@ -65,32 +65,32 @@ bool mr_owner_name_matches(const char *typed, const char *library)
            fnmatch(typed, library, 0) == 0 || fnmatch(typed, unversioned, 0) == 0;
 }
 
-static uint64_t live_in(const struct mr_counts_copy *region, uint32_t module)
+static uint64_t live_bytes_of(const struct mr_counts_copy *copy, uint32_t module)
 {
-    const struct mr_track_counts *counts = &region->owners.items[module];
+    const struct mr_track_counts *counts = &copy->owners.items[module];
 
     return mr_counts_live(counts->allocated_bytes, counts->freed_bytes);
 }
 
 static void match_modules(struct mr_owner *owner, const struct mr_owner_names *names)
 {
-    const struct mr_counts_copy *region = &owner->region;
+    const struct mr_counts_copy *copy = &owner->copy;
 
     memset(owner->modules, 0, sizeof(owner->modules));
     owner->live = 0;
     for (size_t i = 0; i < names->count; i++) {
-        for (uint32_t module = 0; module < region->modules.count; module++) {
-            if (!mr_owner_name_matches(names->items[i], mr_counts_owner_name(region, module)))
+        for (uint32_t module = 0; module < copy->modules.count; module++) {
+            if (!mr_owner_name_matches(names->items[i], mr_counts_owner_name(copy, module)))
                 continue;
             if (!owner->modules[module])
-                owner->live += MR_MIN(live_in(region, module), INT64_MAX - owner->live);
+                owner->live += MR_MIN(live_bytes_of(copy, module), INT64_MAX - owner->live);
             owner->modules[module] = true;
             owner->found |= UINT32_C(1) << i;
         }
     }
 }
 
-static int list(struct mr_owner *owner, struct mr_owner_extent listed)
+static int add_listed(struct mr_owner *owner, struct mr_owner_extent listed)
 {
     const struct mr_span span = listed.span;
 
@@ -107,7 +107,7 @@ static int list(struct mr_owner *owner, struct mr_owner_extent listed)
 
 static int list_blocks(struct mr_owner *owner, const struct mr_counts_handle *file)
 {
-    const size_t total = owner->region.header.block_count;
+    const size_t total = owner->copy.header.block_count;
     struct mr_track_block blocks[BLOCKS_AT_ONCE];
     int result = 0;
 
@@ -119,10 +119,10 @@ static int list_blocks(struct mr_owner *owner, const struct mr_counts_handle *fi
                             blocks, count * sizeof(*blocks));
         for (const struct mr_track_block *block = blocks; result == 0 && block < blocks + count;
              block++)
-            result =
-                list(owner, (struct mr_owner_extent){{block->address, block->address + block->size},
-                                                     mr_owner_has(owner, block->account),
-                                                     false});
+            result = add_listed(
+                owner, (struct mr_owner_extent){{block->address, block->address + block->size},
+                                                mr_owner_has_account(owner, block->account),
+                                                false});
     }
     return result;
 }
@@ -138,18 +138,18 @@ static int list_all(struct mr_owner *owner, const struct mr_counts_handle *file)
 {
     int result = list_blocks(owner, file);
 
-    MR_FOR_EACH(mapping, &owner->region.mappings)
+    MR_FOR_EACH(mapping, &owner->copy.mappings)
         if (result == 0)
-            result = list(owner, (struct mr_owner_extent){{mapping->start, mapping->end},
-                                                          owner->modules[mapping->owner],
-                                                          true});
+            result = add_listed(owner, (struct mr_owner_extent){{mapping->start, mapping->end},
+                                                                owner->modules[mapping->owner],
+                                                                true});
     if (owner->listed.count > 1)
         qsort(owner->listed.items, owner->listed.count, sizeof(*owner->listed.items),
               compare_listed);
     return result;
 }
 
-static int explain(int code, pid_t pid, struct mr_error *error)
+static int fail_unreadable(int code, pid_t pid, struct mr_error *error)
 {
     if (code == -ENOENT)
         return mr_error_set(error, code,
@@ -169,25 +169,25 @@ int mr_owner_read(struct mr_owner *owner, const struct mr_owner_names *names,
 
     owner->listed.count = owner->found = 0;
     if (result == 0)
-        result = mr_counts_read(&file, MR_COUNTS_ALL, &owner->region);
+        result = mr_counts_read(&file, MR_COUNTS_ALL, &owner->copy);
     if (result == 0)
         match_modules(owner, names);
     if (result == 0 && owner->found)
         result = list_all(owner, &file);
-    return result < 0 ? explain(result, process->pid, error) : 0;
+    return result < 0 ? fail_unreadable(result, process->pid, error) : 0;
 }
 
 void mr_owner_free(struct mr_owner *owner)
 {
-    mr_counts_copy_free(&owner->region);
+    mr_counts_copy_free(&owner->copy);
     free(owner->listed.items);
     *owner = (struct mr_owner){0};
 }
 
-static int compare_live(const void *left, const void *right, void *region)
+static int compare_live(const void *left, const void *right, void *copy)
 {
-    const uint64_t a = live_in(region, *(const uint32_t *)left);
-    const uint64_t b = live_in(region, *(const uint32_t *)right);
+    const uint64_t a = live_bytes_of(copy, *(const uint32_t *)left);
+    const uint64_t b = live_bytes_of(copy, *(const uint32_t *)right);
 
     return (a < b) - (a > b);
 }
@@ -195,23 +195,22 @@ static int compare_live(const void *left, const void *right, void *region)
 int mr_owner_explain_missing(const struct mr_owner *owner, const char *name, pid_t pid,
                              struct mr_error *error)
 {
-    const struct mr_counts_copy *region = &owner->region;
+    const struct mr_counts_copy *copy = &owner->copy;
     MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
     bool has_mapping[MR_TRACK_MAX_MODULES] = {0};
     uint32_t order[MR_TRACK_MAX_MODULES];
     size_t count = 0;
 
-    MR_FOR_EACH(mapping, &region->mappings)
+    MR_FOR_EACH(mapping, &copy->mappings)
         has_mapping[mapping->owner] = true;
-    for (uint32_t module = 0; module < region->modules.count; module++)
-        if (live_in(region, module) > 0 || has_mapping[module])
+    for (uint32_t module = 0; module < copy->modules.count; module++)
+        if (live_bytes_of(copy, module) > 0 || has_mapping[module])
             order[count++] = module;
-    qsort_r(order, count, sizeof(*order), compare_live, (void *)region);
+    qsort_r(order, count, sizeof(*order), compare_live, (void *)copy);
 
     for (size_t i = 0; i < MR_MIN(count, LIBRARIES_SHOWN); i++)
-        mr_buffer_printf(&text, "%s%.60s (%s)", i ? ", " : "",
-                         mr_counts_owner_name(region, order[i]),
-                         mr_units_size(live_in(region, order[i])).text);
+        mr_buffer_printf(&text, "%s%.60s (%s)", i ? ", " : "", mr_counts_owner_name(copy, order[i]),
+                         mr_units_size(live_bytes_of(copy, order[i])).text);
     if (count > LIBRARIES_SHOWN)
         mr_buffer_printf(&text, " and %zu more", count - LIBRARIES_SHOWN);
     return mr_error_set(error, -ENOENT, "process %d has no owner '%s'. It has %s", pid, name,

@@ -6,7 +6,7 @@
 
 #define MR_OWNER_NAMES_MAX 32
 
-/* As typed, and borrowed. Zero it to start. */
+/* The names of libraries as the user typed them, borrowed. Zero it to start. */
 struct mr_owner_names {
     const char *items[MR_OWNER_NAMES_MAX];
     size_t count;
@@ -21,13 +21,15 @@ bool mr_owner_name_matches(const char *typed, const char *library);
 /* Memory that the tracker lists by address: a large block, or an anonymous mapping. */
 struct mr_owner_extent {
     struct mr_span span;
-    bool is_owned; /* else it is another library's, and only not worth searching */
+    bool is_owned; /* else it is another library's, and is listed only to be skipped */
     bool is_mapping;
 };
 
 /* The named libraries, taken as one owner. Zero it to start, and again after an exec. */
 struct mr_owner {
-    struct mr_counts_copy region;
+    union {
+        struct mr_counts_copy copy, region;
+    };
     bool modules[MR_TRACK_MAX_MODULES]; /* which of them were named */
     uint32_t found;                     /* a bit for each name that matches one */
     uint64_t live;                      /* bytes in blocks */
@@ -37,7 +39,7 @@ struct mr_owner {
     } listed;
 };
 
-/* -ENOENT: the process is not tracked. A name that is missing is no failure. */
+/* Returns -ENOENT if the process is not tracked. A name that matches nothing is no error. */
 int mr_owner_read(struct mr_owner *owner, const struct mr_owner_names *names,
                   const struct mr_process *process, struct mr_error *error);
 void mr_owner_free(struct mr_owner *owner);
@@ -45,17 +47,16 @@ void mr_owner_free(struct mr_owner *owner);
 /* The first name that has no bit in `found`, or NULL. */
 const char *mr_owner_names_missing(const struct mr_owner_names *names, uint32_t found);
 
-/* Says that `name` is not there, and which libraries are. Returns -ENOENT. */
+/* Sets an error that says which libraries the process has instead of `name`. Returns -ENOENT. */
 int mr_owner_explain_missing(const struct mr_owner *owner, const char *name, pid_t pid,
                              struct mr_error *error);
 
-/* Is this account, of a trailer or of a large block, the owner's? Any number may be asked. */
-static inline bool mr_owner_has(const struct mr_owner *owner, uint32_t account)
+/* Whether the account of a trailer or a large block is the owner's. `account` may be garbage. */
+static inline bool mr_owner_has_account(const struct mr_owner *owner, uint32_t account)
 {
     const uint32_t site = account - MR_TRACK_FIRST_SITE;
 
     if (account < MR_TRACK_FIRST_SITE)
         return owner->modules[account];
-    return site < owner->region.stacks.count &&
-           owner->modules[owner->region.stacks.items[site].owner];
+    return site < owner->copy.stacks.count && owner->modules[owner->copy.stacks.items[site].owner];
 }

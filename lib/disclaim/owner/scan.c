@@ -1,6 +1,7 @@
 /*
- * One pass in address order. Large blocks and mappings are known by address. Between them, every
- * word of each resident page is tried as a trailer, which needs no knowledge of the allocator.
+ * Finds an owner's pages in one pass, in address order. Large blocks and mappings are known by
+ * address. Between them, every word of each resident page is tried as a trailer, which needs no
+ * knowledge of the allocator.
  */
 #include <errno.h>
 
@@ -15,7 +16,7 @@
 #define WINDOW_BYTES (256 * MR_MIB)
 
 struct scan {
-    struct mr_owned_pages *owned_pages;
+    struct mr_owned_pages *owned;
     const struct mr_owner *owner;
     const struct mr_pagemap *pagemap;
     const struct mr_mapping *mapping;
@@ -24,7 +25,7 @@ struct scan {
     uint64_t *words; /* READ_BYTES of them */
     size_t next_listed;
 
-    uint64_t block_end;      /* of the last block, whoever's it was */
+    uint64_t block_end;      /* of the last block of any owner */
     struct mr_span resident; /* what has been read without a gap */
 
     /* The page that is being added up. `filled` has the headers, padding and trailers too. */
@@ -49,7 +50,7 @@ static uint64_t next_page_from(const struct scan *scan, uint64_t address)
     return page_of(scan, address + scan->pagemap->page_size - 1);
 }
 
-static void keep_failure(struct scan *scan, int result)
+static void keep_first_error(struct scan *scan, int result)
 {
     if (result < 0 && scan->failure == 0)
         scan->failure = result;
@@ -61,28 +62,28 @@ static void finish_page(struct scan *scan)
     const struct mr_owned_span page = {{scan->page, scan->page + size}, scan->bytes, false};
 
     if (scan->filled > size / 2)
-        keep_failure(scan, mr_owned_pages_add(scan->owned_pages, page));
+        keep_first_error(scan, mr_owned_pages_add(scan->owned, page));
     else
-        scan->owned_pages->scattered += scan->bytes;
+        scan->owned->scattered += scan->bytes;
     scan->filled = scan->bytes = 0;
 }
 
-/* Shares out `bytes` over the pages of `room`, and credits those from `from` on. */
-static void credit(struct scan *scan, struct mr_span room, uint64_t bytes, uint64_t from)
+/* Divides `bytes` among the pages of `block`, and credits those from `from` on. */
+static void credit(struct scan *scan, struct mr_span block, uint64_t bytes, uint64_t from)
 {
-    const uint64_t length = room.end - room.start;
+    const uint64_t length = block.end - block.start;
 
-    for (from = MR_MAX(from, room.start); from < room.end;) {
+    for (from = MR_MAX(from, block.start); from < block.end;) {
         const uint64_t page = page_of(scan, from);
-        const uint64_t to = MR_MIN(room.end, page + scan->pagemap->page_size);
+        const uint64_t to = MR_MIN(block.end, page + scan->pagemap->page_size);
 
         if (page != scan->page)
             finish_page(scan);
         scan->page = page;
         scan->filled += to - from;
         scan->bytes += to - from == length ? bytes
-                                           : bytes * (to - room.start) / length -
-                                                 bytes * (from - room.start) / length;
+                                           : bytes * (to - block.start) / length -
+                                                 bytes * (from - block.start) / length;
         from = to;
     }
 }
@@ -91,26 +92,26 @@ static void credit(struct scan *scan, struct mr_span room, uint64_t bytes, uint6
  * A trailer does not say where its block begins. Size classes are at most a quarter apart, so what
  * lies that close behind the block before is this block's header and padding.
  */
-static void take_trailer(struct scan *scan, uint64_t address, uint64_t trailer)
+static void credit_trailer(struct scan *scan, uint64_t address, uint64_t trailer)
 {
     const uint64_t size = mr_track_trailer_size(trailer);
     const uint64_t gap = address - MR_MIN(scan->block_end, address);
-    const struct mr_span room = {address - (gap <= size + size / 4 + 32 ? gap : size),
-                                 address + MR_TRACK_TRAILER_BYTES};
+    const struct mr_span block = {address - (gap <= size + size / 4 + 32 ? gap : size),
+                                  address + MR_TRACK_TRAILER_BYTES};
 
-    if (mr_owner_has(scan->owner, mr_track_trailer_account(trailer)))
-        credit(scan, room, size, scan->resident.start);
-    scan->block_end = room.end;
+    if (mr_owner_has_account(scan->owner, mr_track_trailer_account(trailer)))
+        credit(scan, block, size, scan->resident.start);
+    scan->block_end = block.end;
 }
 
 static void search_piece(struct scan *scan, struct mr_span piece)
 {
-    const uint64_t key = scan->owner->region.header.key;
+    const uint64_t key = scan->owner->copy.header.key;
     const uint64_t *word = scan->words;
     int result = mr_remote_read(&scan->remote, piece.start, scan->words, piece.end - piece.start);
 
     if (result < 0) { /* any other error is of pages that have just left */
-        keep_failure(scan, result == -ESRCH ? result : 0);
+        keep_first_error(scan, result == -ESRCH ? result : 0);
         return;
     }
     if (scan->resident.end != piece.start)
@@ -118,19 +119,19 @@ static void search_piece(struct scan *scan, struct mr_span piece)
     scan->resident.end = piece.end;
     for (uint64_t address = piece.start; address < piece.end; address += sizeof(*word), word++)
         if (mr_track_trailer_checks(key, address, *word))
-            take_trailer(scan, address, *word);
+            credit_trailer(scan, address, *word);
 }
 
 static bool find_runs(struct scan *scan, struct mr_span pages, uint64_t state)
 {
-    keep_failure(scan,
-                 mr_pagemap_find(scan->pagemap, pages, state,
-                                 state == MR_PAGE_PRESENT && mr_mapping_is_unshared(scan->mapping),
-                                 &scan->runs));
+    keep_first_error(
+        scan, mr_pagemap_find(scan->pagemap, pages, state,
+                              state == MR_PAGE_PRESENT && mr_mapping_is_unshared(scan->mapping),
+                              &scan->runs));
     return scan->failure == 0;
 }
 
-static void search(struct scan *scan, struct mr_span span)
+static void search_trailers(struct scan *scan, struct mr_span span)
 {
     const uint64_t end = span.end - span.end % MR_TRACK_TRAILER_BYTES;
     uint64_t at = span.start + -span.start % MR_TRACK_TRAILER_BYTES;
@@ -155,14 +156,14 @@ static void search(struct scan *scan, struct mr_span span)
     }
 }
 
-/* The part of a page in which a large block begins or ends. */
-static void take_edge(struct scan *scan, struct mr_span edge)
+/* Credits the part of a page in which a large block begins or ends. */
+static void credit_edge(struct scan *scan, struct mr_span edge)
 {
     uint64_t entry = 0;
 
     if (edge.start >= edge.end)
         return;
-    keep_failure(scan, mr_pagemap_read(scan->pagemap, edge.start, &entry, 1));
+    keep_first_error(scan, mr_pagemap_read(scan->pagemap, edge.start, &entry, 1));
     if (entry & MR_PAGE_PRESENT)
         credit(scan, edge, edge.end - edge.start, edge.start);
 }
@@ -173,23 +174,23 @@ static void count_mapped(struct scan *scan, struct mr_span pages, uint64_t state
         if (!find_runs(scan, (struct mr_span){at, MR_MIN(at + WINDOW_BYTES, pages.end)}, state))
             return;
         MR_FOR_EACH(run, &scan->runs)
-            scan->owned_pages->mapped += run->end - run->start;
+            scan->owned->mapped += run->end - run->start;
     }
 }
 
-static void take_listed(struct scan *scan, struct mr_span span, bool is_mapping)
+static void credit_listed(struct scan *scan, struct mr_span span, bool is_mapping)
 {
     const uint64_t first = MR_MIN(next_page_from(scan, span.start), span.end);
     const struct mr_span pages = {first, MR_MAX(page_of(scan, span.end), first)};
 
-    take_edge(scan, (struct mr_span){span.start, pages.start});
+    credit_edge(scan, (struct mr_span){span.start, pages.start});
     if (pages.start < pages.end) {
         finish_page(scan);
-        keep_failure(
-            scan, mr_owned_pages_add(scan->owned_pages,
+        keep_first_error(
+            scan, mr_owned_pages_add(scan->owned,
                                      (struct mr_owned_span){pages, pages.end - pages.start, true}));
     }
-    take_edge(scan, (struct mr_span){pages.end, span.end});
+    credit_edge(scan, (struct mr_span){pages.end, span.end});
     if (is_mapping && scan->mapping->rss)
         count_mapped(scan, pages, MR_PAGE_PRESENT);
     if (is_mapping && scan->mapping->swap)
@@ -204,19 +205,19 @@ static void scan_range(struct scan *scan, struct mr_span rest)
                                      MR_MIN(listed->span.end, rest.end)};
 
         if (part.start < part.end) {
-            search(scan, (struct mr_span){rest.start, part.start});
+            search_trailers(scan, (struct mr_span){rest.start, part.start});
             if (listed->is_owned)
-                take_listed(scan, part, listed->is_mapping);
+                credit_listed(scan, part, listed->is_mapping);
             rest.start = scan->block_end = part.end;
         }
         if (listed->span.end > rest.end)
             break;
     }
-    search(scan, rest);
+    search_trailers(scan, rest);
 }
 
 /* A collector would fault its heap straight back in, within a pause. */
-static bool may_hold(const struct mr_range *range)
+static bool may_hold_blocks(const struct mr_range *range)
 {
     const struct mr_mapping *mapping = range->mapping;
 
@@ -224,30 +225,30 @@ static bool may_hold(const struct mr_range *range)
            (mapping->rss || mapping->swap);
 }
 
-int mr_owned_pages_find(struct mr_owned_pages *owned_pages, const struct mr_owner *owner,
+int mr_owned_pages_find(struct mr_owned_pages *owned, const struct mr_owner *owner,
                         const struct mr_layout *layout, const struct mr_space *space,
                         const struct mr_process *process, const struct mr_pagemap *pagemap)
 {
     const struct mr_range *ranges = layout->ranges.items;
     MR_CLEANUP(free_scan)
     struct scan scan = {
-        .owned_pages = owned_pages,
+        .owned = owned,
         .owner = owner,
         .pagemap = pagemap,
         .words = malloc(READ_BYTES),
     };
 
-    owned_pages->count = owned_pages->mapped = owned_pages->scattered = 0;
-    keep_failure(&scan, mr_remote_open(&scan.remote, process, pagemap, space));
-    keep_failure(&scan, scan.words ? 0 : -ENOMEM);
+    owned->count = owned->mapped = owned->scattered = 0;
+    keep_first_error(&scan, mr_remote_open(&scan.remote, process, pagemap, space));
+    keep_first_error(&scan, scan.words ? 0 : -ENOMEM);
     for (size_t i = 0; i < layout->ranges.count && !scan.failure; i++) {
         const uint64_t start = ranges[i].start;
 
-        if (!may_hold(&ranges[i]))
+        if (!may_hold_blocks(&ranges[i]))
             continue;
         scan.mapping = ranges[i].mapping;
         while (i + 1 < layout->ranges.count && ranges[i + 1].mapping == scan.mapping &&
-               may_hold(&ranges[i + 1]))
+               may_hold_blocks(&ranges[i + 1]))
             i++;
         scan_range(&scan, (struct mr_span){start, ranges[i].end});
     }

@@ -3,9 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/containers.h"
 #include "base/units.h"
-#include "sample/allocations/accounts.h"
 
 #define LIBRARIES_MAX 2048
 #define FILES_MAX 4096
@@ -17,11 +15,14 @@
 
 #define BATCH_MAX 1024
 
-/* Past this many, a stack that holds nothing gets a name only for a thousandth of all allocated. */
+/*
+ * Past this many stacks, one that holds nothing is named only if it has allocated more than a
+ * thousandth of the total.
+ */
 #define NAMED_FREELY 4096
 #define NOTABLE_SHARE 1000
 
-/* A rise that is less than this, or a thirty-second, waits for the end of the interval. */
+/* A rise counts as a peak only if it is more than 64 KiB and more than a thirty-second. */
 #define PEAK_RISE_MIN (64 * MR_KIB)
 #define PEAK_RISE_SHARE 32
 
@@ -30,45 +31,44 @@ struct mr_aggregate_part_module {
     uint32_t file; /* from 1, or 0 */
 };
 
-struct mr_aggregate {
-    struct mr_account_table libraries, stacks;
-    struct mr_origin_table origins;
-    struct mr_index files; /* that frames lie in, by path and build id */
-    struct mr_naming_files new_files;
-    struct mr_allocations sum;
-    uint64_t closed_overflow, refused; /* the second: what had no room here */
-    uint64_t closed_overhead; /* the largest of the parts closed since the last sum was sent */
-    size_t asked;
-    size_t table_bytes; /* as of the last sum, and what has been read since */
-    int failure;
+struct mr_account_row {
+    struct mr_account closed; /* of the parts that are closed */
+    struct mr_account sum;    /* that, and the parts added since mr_aggregate_begin() */
+
+    /* These two are for a stack. */
+    int site; /* its row; negative until the stack has names */
+    bool is_requested;
+
+    /* These are for a library or a site. */
+    bool has_origin; /* its MR_EVENT_ORIGIN has been sent, with the id `sent.origin` */
+    struct mr_account sent;
+    uint64_t peak; /* the most live bytes that were sent */
 };
 
-struct mr_aggregate *mr_aggregate_new(void)
+enum part_state {
+    PART_RUNNING,
+    PART_EXITED,
+    PART_REPLACED, /* by an exec */
+};
+
+static void free_table(struct mr_account_table *table)
 {
-    return calloc(1, sizeof(struct mr_aggregate));
+    mr_index_free(&table->keys);
+    free(table->items);
 }
 
-void mr_aggregate_freep(struct mr_aggregate **aggregate)
+void mr_aggregate_free(struct mr_aggregate *aggregate)
 {
-    struct mr_aggregate *freed = *aggregate;
-
-    if (!freed)
-        return;
-    mr_account_table_free(&freed->libraries);
-    mr_account_table_free(&freed->stacks);
-    mr_origin_table_free(&freed->origins);
-    mr_index_free(&freed->files);
-    mr_naming_files_free(&freed->new_files);
-    mr_freep(aggregate);
+    free_table(&aggregate->libraries);
+    free_table(&aggregate->stacks);
+    free_table(&aggregate->sites);
+    mr_index_free(&aggregate->files);
+    mr_naming_files_free(&aggregate->new_files);
+    free(aggregate->changed.items);
 }
 
-int mr_aggregate_failure(const struct mr_aggregate *aggregate)
-{
-    return aggregate->failure;
-}
-
-/* Counts a refusal, keeps a failure, and passes `result` on. */
-static int note(struct mr_aggregate *aggregate, int result)
+/* Records a full table or a lack of memory, and returns `result`. */
+static int record_error(struct mr_aggregate *aggregate, int result)
 {
     if (result == -E2BIG)
         aggregate->refused++;
@@ -77,19 +77,20 @@ static int note(struct mr_aggregate *aggregate, int result)
     return result;
 }
 
-static int find_library(struct mr_aggregate *aggregate, const char *name)
+/* Returns the key's row, which may be new, or a negative errno. */
+static int find_row(struct mr_aggregate *aggregate, struct mr_account_table *table, const void *key,
+                    size_t length, size_t limit)
 {
-    struct mr_account_table *table = &aggregate->libraries;
-    const int row =
-        mr_account_table_find(table, name, strnlen(name, MR_ORIGIN_NAME_BYTES - 1), LIBRARIES_MAX);
+    const int row = MR_RESERVE(table, table->count + 1)
+                        ? mr_index_add(&table->keys, key, length, limit)
+                        : -ENOMEM;
 
-    if (row >= 0 && table->items[row].origin < 0)
-        table->items[row].origin =
-            note(aggregate,
-                 mr_origin_table_add_library(&aggregate->origins, table->keys.items[row].bytes));
-    return note(aggregate, row);
+    if (table->count < table->keys.count)
+        table->items[table->count++] = (struct mr_account_row){.site = -1};
+    return record_error(aggregate, row);
 }
 
+/* Returns the file's number, from 1, or 0 if there is no room for it. */
 static uint32_t find_file(struct mr_aggregate *aggregate, const struct mr_track_module *module,
                           const struct mr_process *process)
 {
@@ -110,10 +111,10 @@ static uint32_t find_file(struct mr_aggregate *aggregate, const struct mr_track_
         if (process && mr_process_copy(&file->process, process) < 0)
             file->process = MR_PROCESS_NONE;
     }
-    return note(aggregate, number) < 0 ? 0 : (uint32_t)number + 1;
+    return record_error(aggregate, number) < 0 ? 0 : (uint32_t)number + 1;
 }
 
-/* With files for modules, the same stack has the same key in every process. */
+/* The key numbers files and not modules, so the same stack has the same key in every process. */
 static int find_stack(struct mr_aggregate *aggregate, const struct mr_aggregate_part *part,
                       const struct mr_track_stack *stack)
 {
@@ -124,34 +125,35 @@ static int find_stack(struct mr_aggregate *aggregate, const struct mr_aggregate_
     for (size_t i = 0; i < stack->depth; i++)
         key[i] = mr_track_frame(part->modules.items[mr_track_frame_module(stack->frames[i])].file,
                                 stack->frames[i]);
-    return note(aggregate, mr_account_table_find(&aggregate->stacks, key,
-                                                 stack->depth * sizeof(*key), STACKS_MAX));
+    return find_row(aggregate, &aggregate->stacks, key, stack->depth * sizeof(*key), STACKS_MAX);
 }
 
-static int enter_new(struct mr_aggregate *aggregate, struct mr_aggregate_part *part,
-                     const struct mr_process *process)
+static int find_new_rows(struct mr_aggregate *aggregate, struct mr_aggregate_part *part,
+                         const struct mr_process *process)
 {
-    const struct mr_counts_copy *state = &part->state;
+    const struct mr_counts_copy *copy = &part->copy;
 
-    if (!MR_RESERVE(&part->modules, state->modules.count) ||
-        !MR_RESERVE(&part->sites, state->stacks.count)) {
-        mr_counts_copy_free(&part->state);
-        part->modules.count = part->sites.count = 0;
+    if (!MR_RESERVE(&part->modules, copy->modules.count) ||
+        !MR_RESERVE(&part->stacks, copy->stacks.count)) {
+        mr_counts_copy_free(&part->copy);
+        part->modules.count = part->stacks.count = 0;
         return -ENOMEM;
     }
-    for (uint32_t i = (uint32_t)part->modules.count; i < state->modules.count; i++) {
-        const struct mr_track_module *module = &state->modules.items[i];
+    for (uint32_t i = (uint32_t)part->modules.count; i < copy->modules.count; i++) {
+        const struct mr_track_module *module = &copy->modules.items[i];
+        const char *name = mr_counts_owner_name(copy, i);
         const bool has_frames =
-            i != MR_TRACK_NO_MODULE && module->path[0] && state->header.mode == MR_TRACK_DETAIL;
+            i != MR_TRACK_NO_MODULE && module->path[0] && copy->header.mode == MR_TRACK_DETAIL;
 
         part->modules.items[part->modules.count++] = (struct mr_aggregate_part_module){
-            find_library(aggregate, mr_counts_owner_name(state, i)),
+            find_row(aggregate, &aggregate->libraries, name,
+                     strnlen(name, MR_ORIGIN_NAME_BYTES - 1), LIBRARIES_MAX),
             has_frames ? find_file(aggregate, module, process) : 0,
         };
     }
-    for (size_t i = part->sites.count; i < state->stacks.count; i++)
-        part->sites.items[part->sites.count++] =
-            find_stack(aggregate, part, &state->stacks.items[i]);
+    for (size_t i = part->stacks.count; i < copy->stacks.count; i++)
+        part->stacks.items[part->stacks.count++] =
+            find_stack(aggregate, part, &copy->stacks.items[i]);
     return 0;
 }
 
@@ -179,9 +181,10 @@ static void warn_unreadable(struct mr_stream *stream, pid_t pid,
                        pid);
 }
 
-static void warn_of_gaps(struct mr_stream *stream, pid_t pid, const struct mr_counts_copy *state)
+static void warn_of_uncounted(struct mr_stream *stream, pid_t pid,
+                              const struct mr_counts_copy *copy)
 {
-    const struct mr_track_overflows *overflows = &state->header.overflows;
+    const struct mr_track_overflows *overflows = &copy->header.overflows;
     const struct {
         uint64_t count;
         int limit;
@@ -194,19 +197,19 @@ static void warn_of_gaps(struct mr_stream *stream, pid_t pid, const struct mr_co
         {overflows->mappings, MR_TRACK_MAX_MAPPINGS, "anonymous mappings", "have no owner"},
     };
 
-    if (state->header.flags & MR_TRACK_OWN_MALLOC)
+    if (copy->header.flags & MR_TRACK_OWN_MALLOC)
         mr_stream_warn(stream, "track_own_malloc",
                        "%.100s (process %d) has a malloc ahead of the tracker's, so its blocks are "
                        "not counted. Link its allocator as a shared library, and put the tracker "
                        "first in LD_PRELOAD",
-                       mr_counts_program_name(state), pid);
+                       mr_counts_program_name(copy), pid);
     for (size_t i = 0; i < MR_COUNT_OF(tables); i++) {
         if (tables[i].count > 0)
             mr_stream_warn(
                 stream, "track_overflow",
                 "%.100s (process %d) has more than the %d %s that the tracker holds, and "
                 "the others %s",
-                mr_counts_program_name(state), pid, tables[i].limit, tables[i].what,
+                mr_counts_program_name(copy), pid, tables[i].limit, tables[i].what,
                 tables[i].effect);
     }
 }
@@ -214,22 +217,22 @@ static void warn_of_gaps(struct mr_stream *stream, pid_t pid, const struct mr_co
 void mr_aggregate_read(struct mr_aggregate *aggregate, struct mr_aggregate_part *part,
                        const struct mr_process *process, struct mr_stream *stream)
 {
-    const struct mr_track_header *header = &part->state.header;
-    const size_t before = mr_counts_copy_bytes(&part->state);
+    const struct mr_track_header *header = &part->copy.header;
+    const size_t before = mr_counts_copy_bytes(&part->copy);
 
-    part->state.bytes_max =
+    part->copy.bytes_max =
         before + 1 + (TABLE_BYTES_MAX - MR_MIN(aggregate->table_bytes, TABLE_BYTES_MAX));
-    int result = note(aggregate, mr_counts_read(&part->file, MR_COUNTS_ALL, &part->state));
+    int result = record_error(aggregate, mr_counts_read(&part->file, MR_COUNTS_ALL, &part->copy));
 
-    aggregate->table_bytes += mr_counts_copy_bytes(&part->state) - before;
-    note(aggregate, enter_new(aggregate, part, process));
+    aggregate->table_bytes += mr_counts_copy_bytes(&part->copy) - before;
+    record_error(aggregate, find_new_rows(aggregate, part, process));
     if (result < 0) {
         warn_unreadable(stream, part->pid, &part->file, result);
         return;
     }
-    warn_of_gaps(stream, part->pid, &part->state);
+    warn_of_uncounted(stream, part->pid, &part->copy);
     if (header->flags & MR_TRACK_OWN_MALLOC)
-        return; /* alone, it would make a report of zeros */
+        return; /* if it is the only process, the report must not show zeros */
     aggregate->sum.mode = MR_MAX(aggregate->sum.mode, (enum mr_track_mode)header->mode);
     if (header->mode == MR_TRACK_DETAIL)
         aggregate->sum.sample_bytes =
@@ -247,23 +250,41 @@ static struct mr_account account_of(const struct mr_track_counts *counts, uint64
     };
 }
 
-static void post_part(struct mr_aggregate *aggregate, const struct mr_aggregate_part *part,
-                      enum mr_fate fate)
+static void add_to_row(struct mr_account_table *table, int row, struct mr_account held,
+                       enum part_state state)
 {
-    const struct mr_counts_copy *state = &part->state;
-    const struct mr_track_overflows *overflows = &state->header.overflows;
+    struct mr_account kept = {.allocated = held.allocated};
+
+    if (row < 0)
+        return;
+    if (state == PART_EXITED) {
+        kept.left = held.live;
+        kept.left_blocks = held.blocks;
+        kept.left_mapped = held.mapped;
+    }
+    if (state == PART_RUNNING)
+        mr_account_merge(&table->items[row].sum, &held);
+    else
+        mr_account_merge(&table->items[row].closed, &kept);
+}
+
+static void add_part(struct mr_aggregate *aggregate, const struct mr_aggregate_part *part,
+                     enum part_state state)
+{
+    const struct mr_counts_copy *copy = &part->copy;
+    const struct mr_track_overflows *overflows = &copy->header.overflows;
     uint64_t *overflow =
-        fate == MR_FATE_RUNNING ? &aggregate->sum.overflow : &aggregate->closed_overflow;
+        state == PART_RUNNING ? &aggregate->sum.overflow : &aggregate->closed_overflow;
 
     for (size_t i = 0; i < part->modules.count; i++)
-        mr_account_table_post(&aggregate->libraries, part->modules.items[i].library,
-                              account_of(&state->owners.items[i], 1), fate);
-    for (size_t i = 0; i < part->sites.count; i++)
-        mr_account_table_post(&aggregate->stacks, part->sites.items[i],
-                              account_of(&state->sites.items[i], MR_TRACK_BLOCK_UNIT), fate);
-    MR_FOR_EACH(mapping, &state->mappings)
-        mr_account_table_post(&aggregate->libraries, part->modules.items[mapping->owner].library,
-                              (struct mr_account){.mapped = mapping->end - mapping->start}, fate);
+        add_to_row(&aggregate->libraries, part->modules.items[i].library,
+                   account_of(&copy->owners.items[i], 1), state);
+    for (size_t i = 0; i < part->stacks.count; i++)
+        add_to_row(&aggregate->stacks, part->stacks.items[i],
+                   account_of(&copy->sites.items[i], MR_TRACK_BLOCK_UNIT), state);
+    MR_FOR_EACH(mapping, &copy->mappings)
+        add_to_row(&aggregate->libraries, part->modules.items[mapping->owner].library,
+                   (struct mr_account){.mapped = mapping->end - mapping->start}, state);
     *overflow = mr_account_add(*overflow, overflows->modules + overflows->sites +
                                               overflows->blocks + overflows->mappings);
 }
@@ -271,60 +292,53 @@ static void post_part(struct mr_aggregate *aggregate, const struct mr_aggregate_
 void mr_aggregate_part_free(struct mr_aggregate_part *part)
 {
     mr_counts_close(&part->file);
-    mr_counts_copy_free(&part->state);
+    mr_counts_copy_free(&part->copy);
     free(part->modules.items);
-    free(part->sites.items);
+    free(part->stacks.items);
     *part = (struct mr_aggregate_part){.file = MR_COUNTS_HANDLE_NONE};
 }
 
 void mr_aggregate_close(struct mr_aggregate *aggregate, struct mr_aggregate_part *part, bool exited)
 {
-    const uint64_t overhead = mr_counts_overhead(&part->file, &part->state);
+    const uint64_t overhead = mr_counts_overhead(&part->file, &part->copy);
 
-    aggregate->table_bytes -= MR_MIN(mr_counts_copy_bytes(&part->state), aggregate->table_bytes);
+    aggregate->table_bytes -= MR_MIN(mr_counts_copy_bytes(&part->copy), aggregate->table_bytes);
     aggregate->closed_overhead =
         MR_MAX(aggregate->closed_overhead, MR_MIN(overhead, MR_ACCOUNT_MAX));
-    post_part(aggregate, part, exited ? MR_FATE_EXITED : MR_FATE_REPLACED);
+    add_part(aggregate, part, exited ? PART_EXITED : PART_REPLACED);
     mr_aggregate_part_free(part);
 }
 
 void mr_aggregate_begin(struct mr_aggregate *aggregate)
 {
-    mr_account_table_begin(&aggregate->libraries);
-    mr_account_table_begin(&aggregate->stacks);
+    MR_FOR_EACH(row, &aggregate->libraries)
+        row->sum = row->closed;
+    MR_FOR_EACH(row, &aggregate->stacks)
+        row->sum = row->closed;
     aggregate->sum.tracker_bytes = aggregate->table_bytes = 0;
     aggregate->sum.overflow = mr_account_add(aggregate->closed_overflow, aggregate->refused);
 }
 
 void mr_aggregate_add(struct mr_aggregate *aggregate, const struct mr_aggregate_part *part)
 {
-    post_part(aggregate, part, MR_FATE_RUNNING);
-    aggregate->table_bytes += mr_counts_copy_bytes(&part->state);
+    add_part(aggregate, part, PART_RUNNING);
+    aggregate->table_bytes += mr_counts_copy_bytes(&part->copy);
     aggregate->sum.tracker_bytes =
-        mr_account_add(aggregate->sum.tracker_bytes, mr_counts_overhead(&part->file, &part->state));
+        mr_account_add(aggregate->sum.tracker_bytes, mr_counts_overhead(&part->file, &part->copy));
 }
 
 bool mr_aggregate_has_peak(const struct mr_aggregate *aggregate)
 {
     MR_FOR_EACH(row, &aggregate->libraries) {
-        const uint64_t highest = row->origin < 0
-                                     ? MR_ACCOUNT_MAX
-                                     : mr_origin_table_peak(&aggregate->origins, row->origin);
-
-        if (row->sum.live > highest + MR_MAX(highest / PEAK_RISE_SHARE, PEAK_RISE_MIN))
+        if (row->sum.live > row->peak + MR_MAX(row->peak / PEAK_RISE_SHARE, PEAK_RISE_MIN))
             return true;
     }
     return false;
 }
 
-bool mr_aggregate_has_new_files(const struct mr_aggregate *aggregate)
+bool mr_aggregate_request_names(struct mr_aggregate *aggregate, struct mr_naming *naming)
 {
-    return aggregate->new_files.count > 0;
-}
-
-bool mr_aggregate_ask(struct mr_aggregate *aggregate, struct mr_naming *naming)
-{
-    const bool has_files = mr_aggregate_has_new_files(aggregate);
+    const bool has_files = aggregate->new_files.count > 0;
     uint64_t allocated = 0;
 
     naming->requests.count = 0;
@@ -343,33 +357,65 @@ bool mr_aggregate_ask(struct mr_aggregate *aggregate, struct mr_naming *naming)
         struct mr_account_row *row = &aggregate->stacks.items[i];
         const struct mr_key *key = &aggregate->stacks.keys.items[i];
 
-        if (row->asked || (aggregate->asked >= NAMED_FREELY && !row->sum.live && !row->sum.left &&
-                           row->sum.allocated <= allocated / NOTABLE_SHARE))
+        if (row->is_requested ||
+            (aggregate->names_requested >= NAMED_FREELY && !row->sum.live && !row->sum.left &&
+             row->sum.allocated <= allocated / NOTABLE_SHARE))
             continue;
         struct mr_naming_request *request = &naming->requests.items[naming->requests.count++];
 
         *request = (struct mr_naming_request){.tag = i, .depth = key->length / sizeof(uint64_t)};
         memcpy(request->frames, key->bytes, key->length);
-        row->asked = true;
-        aggregate->asked++;
+        row->is_requested = true;
+        aggregate->names_requested++;
     }
     return has_files || naming->requests.count > 0;
 }
 
-void mr_aggregate_learn(struct mr_aggregate *aggregate, const struct mr_naming *naming,
-                        struct mr_stream *stream)
+void mr_aggregate_apply_names(struct mr_aggregate *aggregate, const struct mr_naming *naming,
+                              struct mr_stream *stream)
 {
     if (naming->answers.failed) {
-        note(aggregate, -ENOMEM);
+        record_error(aggregate, -ENOMEM);
         return;
     }
     MR_FOR_EACH(request, &naming->requests)
-        aggregate->stacks.items[request->tag].origin =
-            note(aggregate, mr_origin_table_find_site(&aggregate->origins,
-                                                      naming->answers.data + request->offset,
-                                                      request->length, SITES_MAX));
-    if (naming->trouble[0])
-        mr_stream_warn(stream, "track_symbols", "some frames have no names: %s", naming->trouble);
+        aggregate->stacks.items[request->tag].site =
+            find_row(aggregate, &aggregate->sites, naming->answers.data + request->offset,
+                     request->length, SITES_MAX);
+    if (naming->problem[0])
+        mr_stream_warn(stream, "track_symbols", "some frames have no names: %s", naming->problem);
+}
+
+static bool has_changed(const struct mr_account_row *row)
+{
+    const size_t first = offsetof(struct mr_account, live);
+
+    return memcmp((const char *)&row->sum + first, (const char *)&row->sent + first,
+                  sizeof(row->sum) - first) != 0;
+}
+
+/* Appends the table's changed accounts to `changed`, and sends the origin of each that is new. */
+static void collect_changes(struct mr_aggregate *aggregate, struct mr_account_table *table,
+                            struct mr_stream *stream)
+{
+    MR_FOR_EACH(row, table) {
+        if (!has_changed(row))
+            continue;
+        if (!row->has_origin) {
+            const char *key = table->keys.items[row - table->items].bytes;
+            struct mr_origin origin = {.id = aggregate->origins_sent++, .library = key};
+            struct mr_frame frames[MR_ORIGIN_DEPTH_MAX];
+
+            if (table == &aggregate->sites)
+                mr_naming_unpack(key, &origin, frames);
+            mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_ORIGIN, .origin = &origin});
+            row->sent.origin = origin.id;
+            row->has_origin = true;
+        }
+        row->peak = MR_MAX(row->peak, row->sum.live);
+        row->sum.origin = row->sent.origin;
+        row->sent = aggregate->changed.items[aggregate->changed.count++] = row->sum;
+    }
 }
 
 void mr_aggregate_send(struct mr_aggregate *aggregate, struct mr_stream *stream)
@@ -383,11 +429,40 @@ void mr_aggregate_send(struct mr_aggregate *aggregate, struct mr_stream *stream)
             "left out. Raise --track-sample, or record fewer processes",
             LIBRARIES_MAX, SITES_MAX);
 
-    mr_origin_table_add_sums(&aggregate->origins, &aggregate->libraries);
-    mr_origin_table_add_sums(&aggregate->origins, &aggregate->stacks);
-    /* Or a process that lives between two sums would seem to cost nothing. */
-    aggregate->sum.tracker_bytes = MR_MAX(aggregate->sum.tracker_bytes, aggregate->closed_overhead);
+    if (!MR_RESERVE(&aggregate->changed, aggregate->libraries.count + aggregate->sites.count)) {
+        aggregate->failure = -ENOMEM;
+        return;
+    }
+    MR_FOR_EACH(site, &aggregate->sites)
+        site->sum = (struct mr_account){0};
+    MR_FOR_EACH(stack, &aggregate->stacks)
+        if (stack->site >= 0)
+            mr_account_merge(&aggregate->sites.items[stack->site].sum, &stack->sum);
+    aggregate->changed.count = 0;
+    collect_changes(aggregate, &aggregate->libraries, stream);
+    collect_changes(aggregate, &aggregate->sites, stream);
+
+    struct mr_allocations *sum = &aggregate->sum;
+
+    /* Without this, a process that lives between two sums would seem to cost nothing. */
+    sum->tracker_bytes = MR_MAX(sum->tracker_bytes, aggregate->closed_overhead);
     aggregate->closed_overhead = 0;
-    aggregate->sum.revision = MR_ALLOCATIONS_REVISION;
-    note(aggregate, mr_origin_table_send(&aggregate->origins, aggregate->sum, stream));
+    sum->revision = MR_ALLOCATIONS_REVISION;
+    sum->changed = aggregate->changed.items;
+    sum->count = aggregate->changed.count;
+    mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_ALLOCATIONS, .allocations = sum});
+}
+
+void mr_aggregate_send_part(struct mr_aggregate *aggregate, struct mr_aggregate_part *part,
+                            const struct mr_process *process, struct mr_naming *naming,
+                            struct mr_stream *stream)
+{
+    mr_aggregate_read(aggregate, part, process, stream);
+    mr_aggregate_begin(aggregate);
+    mr_aggregate_add(aggregate, part);
+    while (mr_aggregate_request_names(aggregate, naming)) {
+        mr_naming_run(naming);
+        mr_aggregate_apply_names(aggregate, naming, stream);
+    }
+    mr_aggregate_send(aggregate, stream);
 }

@@ -11,7 +11,7 @@
 
 #define PROCESSES_MAX 8192
 
-/* So that a flood of short processes delays no sample. */
+/* The limit keeps a flood of short processes from delaying a sample. */
 #define DELIVERIES_AT_ONCE 128
 
 /* A member is searched in its first intervals, and then at every so many. */
@@ -21,29 +21,21 @@
 struct mr_tracked_process {
     struct mr_aggregate_part part;
     struct mr_process process; /* MR_PROCESS_NONE if it had exited by the time we heard of it */
-    struct mr_space_ref
-        witness; /* of the address space that has the counts file, once a search saw it */
-    uint32_t untracked_count; /* the header's, when its list was last read */
-    bool gone;
+    struct mr_space_ref space; /* in which a search last saw the counts file */
+    uint32_t untracked_count;  /* the header's, when its list was last read */
+    bool has_exited;
     bool excluded;
 };
-
-static int poll_also(const struct mr_tracked *tracked, int fd, struct mr_tracked_process *entry)
-{
-    struct epoll_event event = {.events = EPOLLIN | (entry ? EPOLLONESHOT : 0), .data.ptr = entry};
-
-    return epoll_ctl(tracked->fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
-}
 
 int mr_tracked_open(struct mr_tracked *tracked)
 {
     tracked->fd = epoll_create1(EPOLL_CLOEXEC);
     if (tracked->fd < 0)
         return -errno;
-    return tracked->inbox ? poll_also(tracked, tracked->inbox->fd, NULL) : 0;
+    return tracked->inbox ? mr_io_epoll_add(tracked->fd, tracked->inbox->fd, NULL) : 0;
 }
 
-static void drop(struct mr_tracked *tracked, size_t index)
+static void remove_process(struct mr_tracked *tracked, size_t index)
 {
     struct mr_tracked_process *entry = tracked->items[index];
 
@@ -51,7 +43,7 @@ static void drop(struct mr_tracked *tracked, size_t index)
     if (entry->process.pidfd >= 0)
         mr_io_epoll_remove(tracked->fd, entry->process.pidfd);
     mr_aggregate_part_free(&entry->part);
-    mr_space_ref_close(&entry->witness);
+    mr_space_ref_close(&entry->space);
     mr_process_close(&entry->process);
     free(entry);
     tracked->items[index] = tracked->items[--tracked->count];
@@ -60,7 +52,7 @@ static void drop(struct mr_tracked *tracked, size_t index)
 void mr_tracked_close(struct mr_tracked *tracked)
 {
     while (tracked->count > 0)
-        drop(tracked, 0);
+        remove_process(tracked, 0);
     mr_freep(&tracked->items);
     mr_closep(&tracked->fd);
     if (tracked->inbox)
@@ -68,21 +60,21 @@ void mr_tracked_close(struct mr_tracked *tracked)
     tracked->inbox = NULL;
 }
 
-/* The list goes back to the start of the process, so it is of use only if we launched that. */
+/* The list goes back to the start of the process, so it is read only for a launched command. */
 static void read_untracked(struct mr_tracked *tracked, struct mr_tracked_process *entry)
 {
-    const struct mr_counts_copy *state = &entry->part.state;
+    const struct mr_counts_copy *copy = &entry->part.copy;
     struct mr_track_untracked entries[MR_TRACK_MAX_UNTRACKED];
 
-    if (state->header.flags & MR_TRACK_OWN_MALLOC)
-        mr_untracked_add(&tracked->untracked, tracked->stream, mr_counts_program_name(state),
+    if (copy->header.flags & MR_TRACK_OWN_MALLOC)
+        mr_untracked_add(&tracked->untracked, tracked->stream, mr_counts_program_name(copy),
                          entry->part.pid, mr_preload_obstacle_of_reason(MR_UNTRACKED_OWN_MALLOC));
-    if (!tracked->inbox || state->header.untracked_count == entry->untracked_count)
+    if (!tracked->inbox || copy->header.untracked_count == entry->untracked_count)
         return;
 
-    const size_t count = mr_counts_read_untracked(&entry->part.file, &state->header, entries);
+    const size_t count = mr_counts_read_untracked(&entry->part.file, &copy->header, entries);
 
-    entry->untracked_count = state->header.untracked_count;
+    entry->untracked_count = copy->header.untracked_count;
     tracked->untracked.has_more |= entry->untracked_count > MR_TRACK_MAX_UNTRACKED;
     for (size_t i = 0; i < count; i++) {
         const struct mr_preload_obstacle *obstacle =
@@ -94,7 +86,7 @@ static void read_untracked(struct mr_tracked *tracked, struct mr_tracked_process
     }
 }
 
-/* False if it is a tool of ours, which does not count. */
+/* Returns false for a process that is excluded from the recording, such as a probe. */
 static bool read_counts(struct mr_tracked *tracked, struct mr_tracked_process *entry)
 {
     const struct mr_member *member = mr_tree_find(tracked->tree, entry->part.pid);
@@ -102,21 +94,21 @@ static bool read_counts(struct mr_tracked *tracked, struct mr_tracked_process *e
     entry->excluded |= member && member->excluded;
     if (entry->excluded)
         return false;
-    mr_aggregate_read(tracked->aggregate, &entry->part, entry->gone ? NULL : &entry->process,
+    mr_aggregate_read(&tracked->aggregate, &entry->part, entry->has_exited ? NULL : &entry->process,
                       tracked->stream);
     read_untracked(tracked, entry);
     return true;
 }
 
-static void retire(struct mr_tracked *tracked, size_t index, bool exited)
+static void close_process(struct mr_tracked *tracked, size_t index, bool exited)
 {
     tracked->items[index]->untracked_count = 0; /* an entry may have been read half written */
     if (read_counts(tracked, tracked->items[index]))
-        mr_aggregate_close(tracked->aggregate, &tracked->items[index]->part, exited);
-    drop(tracked, index);
+        mr_aggregate_close(&tracked->aggregate, &tracked->items[index]->part, exited);
+    remove_process(tracked, index);
 }
 
-/* Its index, or the count. */
+/* Returns the process's index, or the count if it is not tracked. */
 static size_t find_pid(const struct mr_tracked *tracked, pid_t pid)
 {
     size_t i = 0;
@@ -135,7 +127,7 @@ static bool has_file(const struct mr_tracked *tracked, uint64_t inode)
     return false;
 }
 
-static void warn_of_loss(struct mr_tracked *tracked, int cause)
+static void warn_of_lost_process(struct mr_tracked *tracked, int cause)
 {
     mr_stream_warn(tracked->stream, "track_incomplete",
                    "some tracked processes could not be followed, and are not counted: %s%s",
@@ -143,37 +135,39 @@ static void warn_of_loss(struct mr_tracked *tracked, int cause)
                    cause == -EMFILE ? "; raise the hard limit (ulimit -Hn)" : "");
 }
 
-/* Takes over the file. A second counts file of one pid means an exec, unless the pid is in new
- * hands. */
-static void admit(struct mr_tracked *tracked, struct mr_counts_handle *file, pid_t pid)
+/*
+ * Takes over the file. A second counts file for one pid means an exec, unless the pid was reused.
+ */
+static void add_process(struct mr_tracked *tracked, struct mr_counts_handle *file, pid_t pid)
 {
     const size_t earlier = find_pid(tracked, pid);
     struct mr_tracked_process *entry =
         tracked->count < PROCESSES_MAX ? malloc(sizeof(*entry)) : NULL;
 
     if (!entry || !MR_RESERVE(tracked, tracked->count + 1)) {
-        warn_of_loss(tracked, tracked->count < PROCESSES_MAX ? -ENOMEM : -E2BIG);
+        warn_of_lost_process(tracked, tracked->count < PROCESSES_MAX ? -ENOMEM : -E2BIG);
         mr_counts_close(file);
         free(entry);
         return;
     }
     *entry = (struct mr_tracked_process){.part = {.file = *file, .pid = pid},
-                                         .witness = MR_SPACE_REF_NONE};
+                                         .space = MR_SPACE_REF_NONE};
 
+    struct epoll_event exit_event = {.events = EPOLLIN | EPOLLONESHOT, .data.ptr = entry};
     int result = mr_process_open(&entry->process, pid, NULL);
-    if (result == 0)
-        result = poll_also(tracked, entry->process.pidfd, entry);
+    if (result == 0 && epoll_ctl(tracked->fd, EPOLL_CTL_ADD, entry->process.pidfd, &exit_event) < 0)
+        result = -errno;
     if (result < 0 && result != -ESRCH)
-        warn_of_loss(tracked, result);
-    entry->gone = result < 0;
+        warn_of_lost_process(tracked, result);
+    entry->has_exited = result < 0;
     if (earlier < tracked->count)
-        retire(tracked, earlier, tracked->items[earlier]->gone && !entry->gone);
+        close_process(tracked, earlier, tracked->items[earlier]->has_exited && !entry->has_exited);
     tracked->items[tracked->count++] = entry;
     tracked->has_had_any = true;
 }
 
-/* Our own user and root could do worse to us anyway. Any other must be seen to be of the tree. */
-static bool is_ours(struct mr_tracked *tracked, const struct mr_delivery *delivery)
+/* Root and our own user are trusted, as they control us anyway. Any other must be in the tree. */
+static bool is_from_tree(struct mr_tracked *tracked, const struct mr_delivery *delivery)
 {
     if (delivery->pid == tracked->root || find_pid(tracked, delivery->pid) < tracked->count)
         return true;
@@ -191,23 +185,23 @@ static bool is_ours(struct mr_tracked *tracked, const struct mr_delivery *delive
     return false;
 }
 
-/* False if there are no more for now. */
-static bool take_delivery(struct mr_tracked *tracked)
+/* Returns false if the inbox is empty. */
+static bool receive_delivery(struct mr_tracked *tracked)
 {
     struct mr_delivery delivery;
     struct mr_counts_handle file;
-    int result = tracked->inbox ? mr_inbox_take(tracked->inbox, &delivery) : -EAGAIN;
+    int result = tracked->inbox ? mr_inbox_receive(tracked->inbox, &delivery) : -EAGAIN;
 
     if (result == -ENOMSG || result == -EAGAIN)
         return result == -ENOMSG;
     if (result < 0) {
         /* What cannot be accepted would keep waking the loop. Searches still find processes. */
-        warn_of_loss(tracked, result);
+        warn_of_lost_process(tracked, result);
         mr_inbox_close(tracked->inbox);
         tracked->inbox = NULL;
         return false;
     }
-    if (!is_ours(tracked, &delivery))
+    if (!is_from_tree(tracked, &delivery))
         mr_closep(&delivery.fd);
     else if (delivery.fd < 0 || mr_counts_adopt(&file, delivery.fd) < 0)
         mr_stream_warn(tracked->stream, "track_refused",
@@ -216,11 +210,11 @@ static bool take_delivery(struct mr_tracked *tracked)
     else if (has_file(tracked, file.inode))
         mr_counts_close(&file);
     else
-        admit(tracked, &file, delivery.pid);
+        add_process(tracked, &file, delivery.pid);
     return true;
 }
 
-static void note_exits(struct mr_tracked *tracked)
+static void mark_exited(struct mr_tracked *tracked)
 {
     struct epoll_event events[64];
     int count;
@@ -231,30 +225,30 @@ static void note_exits(struct mr_tracked *tracked)
             struct mr_tracked_process *entry = events[i].data.ptr;
 
             if (entry)
-                entry->gone = true;
+                entry->has_exited = true;
         }
     } while (count == MR_COUNT_OF(events));
 }
 
-static void retire_gone(struct mr_tracked *tracked)
+static void close_exited(struct mr_tracked *tracked)
 {
     for (size_t i = tracked->count; i-- > 0;) {
-        if (tracked->items[i]->gone)
-            retire(tracked, i, true);
+        if (tracked->items[i]->has_exited)
+            close_process(tracked, i, true);
     }
 }
 
-/* The image that a process ended with is its last in the inbox, so the exits come after that. */
-void mr_tracked_follow(struct mr_tracked *tracked, bool all)
+/* A process's last counts file may still be in the inbox, so exits are handled after the inbox. */
+void mr_tracked_update(struct mr_tracked *tracked, bool all)
 {
     const size_t limit = all ? 2 * SOMAXCONN : DELIVERIES_AT_ONCE;
     size_t taken = 0;
 
-    note_exits(tracked);
-    while (taken < limit && take_delivery(tracked))
+    mark_exited(tracked);
+    while (taken < limit && receive_delivery(tracked))
         taken++;
     if (taken < limit || all || tracked->count > PROCESSES_MAX / 4)
-        retire_gone(tracked);
+        close_exited(tracked);
 }
 
 /* Returns NULL if memory or descriptors are out. */
@@ -262,7 +256,7 @@ static struct mr_search *add_search(struct mr_searches *searches, enum mr_search
                                     const struct mr_process *process)
 {
     struct mr_search search = {
-        .kind = kind, .witness = MR_SPACE_REF_NONE, .file = MR_COUNTS_HANDLE_NONE};
+        .kind = kind, .space = MR_SPACE_REF_NONE, .file = MR_COUNTS_HANDLE_NONE};
 
     if (!MR_RESERVE(searches, searches->count + 1) || mr_process_copy(&search.process, process) < 0)
         return NULL;
@@ -270,15 +264,15 @@ static struct mr_search *add_search(struct mr_searches *searches, enum mr_search
     return &searches->items[searches->count++];
 }
 
-/* If we may not look, it is taken to be there. */
+/* Returns whether an exec has removed the counts file; false if the process may not be read. */
 static bool was_replaced(struct mr_search *search)
 {
     uint64_t inode = 0;
 
-    if (mr_space_ref_is_current(&search->witness, &search->process))
+    if (mr_space_ref_is_current(&search->space, &search->process))
         return false;
-    mr_space_ref_close(&search->witness);
-    if (mr_space_ref_open(&search->witness, &search->process) < 0)
+    mr_space_ref_close(&search->space);
+    if (mr_space_ref_open(&search->space, &search->process) < 0)
         return false;
 
     int result = mr_counts_find(&search->process, &inode);
@@ -286,9 +280,9 @@ static bool was_replaced(struct mr_search *search)
         return false;
     /* A list of mappings that an exit cuts short lacks the counts file too. */
     const bool replaced = (result == 0 || result == -ENOENT) &&
-                          mr_space_ref_is_current(&search->witness, &search->process);
+                          mr_space_ref_is_current(&search->space, &search->process);
 
-    mr_space_ref_close(&search->witness);
+    mr_space_ref_close(&search->space);
     return replaced;
 }
 
@@ -299,8 +293,10 @@ static int open_counts(struct mr_search *search)
 
     if (result == 0)
         search->is_blank = mr_counts_read_header(&search->file, &header) == -EBADMSG;
-    if (result == -ENOENT)
+    if (result == -ENOENT) {
         search->obstacle = mr_preload_obstacle_of_process(&search->process);
+        mr_process_read_name(&search->process, search->process.pid, search->program);
+    }
     return result;
 }
 
@@ -318,37 +314,36 @@ void mr_searches_clear(struct mr_searches *searches)
 {
     MR_FOR_EACH(search, searches) {
         mr_process_close(&search->process);
-        mr_space_ref_close(&search->witness);
+        mr_space_ref_close(&search->space);
         mr_counts_close(&search->file);
     }
     searches->count = 0;
 }
 
-static void ask_of_known(struct mr_tracked *tracked, struct mr_searches *searches)
-{
-    MR_FOR_EACH(item, tracked) {
-        struct mr_tracked_process *entry = *item;
-        struct mr_search *search =
-            entry->gone ? NULL : add_search(searches, MR_SEARCH_VERIFY, &entry->process);
-
-        if (search) {
-            search->inode = entry->part.file.inode;
-            search->witness = entry->witness;
-            entry->witness = MR_SPACE_REF_NONE;
-        }
-    }
-}
-
 static bool is_search_due(const struct mr_tracked *tracked, unsigned round)
 {
-    /* Counts files must come in their order, and a newcomer's may be on their way to the inbox. */
+    /*
+     * A process's counts files must be added in order, and a new member's may be on their way to
+     * the inbox.
+     */
     if (round == 0)
         return !tracked->inbox;
     return round < EAGER_SEARCHES || round % SEARCH_PERIOD == 0;
 }
 
-static void ask_of_others(struct mr_tracked *tracked, struct mr_searches *searches)
+void mr_tracked_plan_searches(struct mr_tracked *tracked, struct mr_searches *searches)
 {
+    MR_FOR_EACH(item, tracked) {
+        struct mr_tracked_process *entry = *item;
+        struct mr_search *search =
+            entry->has_exited ? NULL : add_search(searches, MR_SEARCH_VERIFY, &entry->process);
+
+        if (search) {
+            search->inode = entry->part.file.inode;
+            search->space = entry->space;
+            entry->space = MR_SPACE_REF_NONE;
+        }
+    }
     MR_FOR_EACH(item, &tracked->tree->members) {
         struct mr_member *member = *item;
 
@@ -359,37 +354,21 @@ static void ask_of_others(struct mr_tracked *tracked, struct mr_searches *search
     }
 }
 
-void mr_tracked_ask(struct mr_tracked *tracked, struct mr_searches *searches)
-{
-    ask_of_known(tracked, searches);
-    ask_of_others(tracked, searches);
-}
-
-/* Returns whether the process has called exec. The inbox may have told that meanwhile. */
-static bool learn_of_known(struct mr_tracked *tracked, struct mr_search *search)
+/* Returns whether the process has called exec, unless the inbox has reported that meanwhile. */
+static bool apply_verification(struct mr_tracked *tracked, struct mr_search *search)
 {
     const size_t index = find_pid(tracked, search->process.pid);
 
     if (index == tracked->count || tracked->items[index]->part.file.inode != search->inode)
         return false;
-    tracked->items[index]->witness = search->witness;
-    search->witness = MR_SPACE_REF_NONE;
+    tracked->items[index]->space = search->space;
+    search->space = MR_SPACE_REF_NONE;
     if (search->result < 0)
-        retire(tracked, index, false);
+        close_process(tracked, index, false);
     return search->result < 0;
 }
 
-static void warn_untracked(struct mr_tracked *tracked, const struct mr_search *search)
-{
-    char program[32] = "";
-
-    (void)mr_io_read_file(search->process.dir_fd, "comm", program, sizeof(program));
-    program[strcspn(program, "\n")] = '\0';
-    mr_untracked_add(&tracked->untracked, tracked->stream, program, search->process.pid,
-                     search->obstacle);
-}
-
-static void learn_of_other(struct mr_tracked *tracked, struct mr_search *search)
+static void apply_opening(struct mr_tracked *tracked, struct mr_search *search)
 {
     const pid_t pid = search->process.pid;
     const struct mr_member *member = mr_tree_find(tracked->tree, pid);
@@ -401,15 +380,16 @@ static void learn_of_other(struct mr_tracked *tracked, struct mr_search *search)
 
     /* Between fork and exec a child has its parent's counts file, and a new one is still blank. */
     if (search->result == 0 && !search->is_blank && !has_file(tracked, search->file.inode)) {
-        admit(tracked, &search->file, pid);
+        add_process(tracked, &search->file, pid);
         search->file = MR_COUNTS_HANDLE_NONE;
         return;
     }
-    /* At the first rounds the loader may just not have got that far. */
+    /* In the first rounds the loader may not have started the tracker yet. */
     if (!member || member->searches < EAGER_SEARCHES)
         return;
     if (search->result == -ENOENT && (tracked->inbox || search->obstacle))
-        warn_untracked(tracked, search);
+        mr_untracked_add(&tracked->untracked, tracked->stream, search->program, pid,
+                         search->obstacle);
     else if (search->result == -EACCES)
         mr_stream_warn(tracked->stream, "track_not_permitted",
                        "the allocations of process %d are not counted: it is setuid or another "
@@ -417,15 +397,15 @@ static void learn_of_other(struct mr_tracked *tracked, struct mr_search *search)
                        pid);
 }
 
-bool mr_tracked_learn(struct mr_tracked *tracked, struct mr_searches *searches)
+bool mr_tracked_apply_searches(struct mr_tracked *tracked, struct mr_searches *searches)
 {
     bool any_exec = false;
 
     MR_FOR_EACH(search, searches) {
         if (search->kind == MR_SEARCH_VERIFY)
-            any_exec |= learn_of_known(tracked, search);
+            any_exec |= apply_verification(tracked, search);
         else
-            learn_of_other(tracked, search);
+            apply_opening(tracked, search);
     }
     mr_searches_clear(searches);
     return any_exec;
@@ -435,9 +415,9 @@ void mr_tracked_sum(struct mr_tracked *tracked)
 {
     MR_FOR_EACH(entry, tracked)
         read_counts(tracked, *entry);
-    mr_aggregate_begin(tracked->aggregate);
+    mr_aggregate_begin(&tracked->aggregate);
     MR_FOR_EACH(entry, tracked) {
         if (!(*entry)->excluded)
-            mr_aggregate_add(tracked->aggregate, &(*entry)->part);
+            mr_aggregate_add(&tracked->aggregate, &(*entry)->part);
     }
 }

@@ -19,24 +19,27 @@ struct mr_untracked {
     bool has_more;
 };
 
-/* Warns of it, if it is the first with its code. `pid` may be 0, and `obstacle` NULL if unknown. */
+/*
+ * Lists the program, and warns if it is the first with its obstacle's code. `pid` may be 0, and
+ * `obstacle` NULL if unknown.
+ */
 void mr_untracked_add(struct mr_untracked *list, struct mr_stream *stream, const char *program,
                       pid_t pid, const struct mr_preload_obstacle *obstacle);
 
-/* At the end of the run: lists them all in one warning, if some have had none of their own. */
-void mr_untracked_sum_up(const struct mr_untracked *list, struct mr_stream *stream);
+/* Names all programs in one warning, if some had no warning of their own. Call it at the end. */
+void mr_untracked_warn_of_all(const struct mr_untracked *list, struct mr_stream *stream);
 
-/* Set the first part, zero the rest, and open it. What it points to stays the caller's. */
+/* Set the first five fields, zero the rest, and open it. The pointers are borrowed. */
 struct mr_tracked {
     pid_t root;
     bool children;
     struct mr_inbox *inbox; /* may be NULL; mr_tracked_close() closes it */
     struct mr_tree *tree;
-    struct mr_aggregate *aggregate;
     struct mr_stream *stream;
 
     int fd; /* polls readable when a tracked process has come or gone */
     bool has_had_any;
+    struct mr_aggregate aggregate;
     struct mr_untracked untracked;
 
     /* The rest is private. */
@@ -45,19 +48,19 @@ struct mr_tracked {
 };
 
 int mr_tracked_open(struct mr_tracked *tracked);
-void mr_tracked_close(struct mr_tracked *tracked); /* it may be called twice */
+void mr_tracked_close(
+    struct mr_tracked *tracked); /* it may be called twice, and keeps the aggregate */
 
-/* Takes new counts files, only so many unless `all`, and closes those of processes that exited. */
-void mr_tracked_follow(struct mr_tracked *tracked, bool all);
+/* Receives a batch of counts files, or `all` of them, and closes those of exited processes. */
+void mr_tracked_update(struct mr_tracked *tracked, bool all);
 
 /* Reads every counts file, and makes the aggregate's sum. */
 void mr_tracked_sum(struct mr_tracked *tracked);
 
 /*
- * A search finds what nobody tells us: that a known process ran an untracked program, or that
+ * A search finds out that a tracked process has called exec on an untracked program, or that
  * another has a counts file which it did not hand over. It reads the process's maps and its
- * program, which the process can make wait, so it owns all that it uses and can be left to a
- * worker.
+ * program, which can block, so it owns all that it uses and runs on a worker.
  */
 struct mr_search {
     enum mr_search_kind {
@@ -66,12 +69,13 @@ struct mr_search {
     } kind;
     struct mr_process process;
     uint64_t inode;
-    struct mr_space_ref witness; /* of the address space in which `inode` was last seen */
+    struct mr_space_ref space; /* of the address space in which `inode` was last seen */
 
-    /* These are the answers. -ENOENT means that it has none, or not that one. */
+    /* These are the results. -ENOENT means that the process has no counts file, or another one. */
     int result;
     struct mr_counts_handle file;
     bool is_blank;                              /* the file has no header yet */
+    char program[MR_NAME_BYTES];                /* the name of a process that has none */
     const struct mr_preload_obstacle *obstacle; /* why there is none to open, or NULL */
 };
 
@@ -81,10 +85,11 @@ struct mr_searches {
     size_t count, capacity;
 };
 
-void mr_tracked_ask(struct mr_tracked *tracked, struct mr_searches *searches); /* adds those due */
+/* Adds the searches that are due. */
+void mr_tracked_plan_searches(struct mr_tracked *tracked, struct mr_searches *searches);
 void mr_searches_run(struct mr_searches *searches);
 
-/* Takes the answers and clears them. True if a process has called exec, and needs a new search. */
-bool mr_tracked_learn(struct mr_tracked *tracked, struct mr_searches *searches);
+/* Applies and clears the searches. Returns true if a process called exec and needs a new one. */
+bool mr_tracked_apply_searches(struct mr_tracked *tracked, struct mr_searches *searches);
 
 void mr_searches_clear(struct mr_searches *searches);

@@ -28,7 +28,7 @@ struct mr_tracker_counts {
     bool may_have_unnamed;   /* the counts have been read since the last naming began */
 };
 
-static int explain_untracked(pid_t pid, int cause, struct mr_error *error)
+static int fail_untracked(pid_t pid, int cause, struct mr_error *error)
 {
     if (cause != -ENOENT)
         return mr_error_set_errno(error, cause, "--track: cannot read the tracker of process %d",
@@ -68,7 +68,7 @@ static void free_first_search(void *context)
     free(search);
 }
 
-/* 0 if a member is tracked, or is stuck and may be. Else -ENOENT, or why one was closed to us. */
+/* Returns 0 if a member is tracked or the search is stuck, else -ENOENT or -EACCES. */
 static int find_tracked(const struct mr_tree *tree)
 {
     MR_CLEANUP(mr_worker_freep) struct mr_worker *worker = NULL;
@@ -90,7 +90,7 @@ static int open_counts(struct mr_sampler *sampler, struct mr_error *error)
 
     int result = scheduler->command ? 0 : find_tracked(&scheduler->tree);
     if (result < 0)
-        return scheduler->must_be_tracked ? explain_untracked(scheduler->root, result, error) : 0;
+        return scheduler->must_be_tracked ? fail_untracked(scheduler->root, result, error) : 0;
 
     struct mr_tracker_counts *counts = sampler->state = calloc(1, sizeof(*counts));
     if (!counts)
@@ -103,13 +103,10 @@ static int open_counts(struct mr_sampler *sampler, struct mr_error *error)
         .children = scheduler->sampling.children,
         .inbox = scheduler->inbox,
         .tree = &scheduler->tree,
-        .aggregate = mr_aggregate_new(),
         .stream = &scheduler->stream,
     };
-    result = mr_tracked_open(&counts->tracked);
-    if (result < 0 || !counts->tracked.aggregate)
-        return result ?: -ENOMEM;
-    return mr_io_epoll_add(scheduler->epoll_fd, counts->tracked.fd, NULL);
+    return mr_tracked_open(&counts->tracked)
+               ?: mr_io_epoll_add(scheduler->epoll_fd, counts->tracked.fd, NULL);
 }
 
 static void close_counts(void *state)
@@ -118,7 +115,7 @@ static void close_counts(void *state)
 
     counts->tracked.inbox = NULL; /* its owner closes it too, and may be gone by now */
     mr_tracked_close(&counts->tracked);
-    mr_aggregate_freep(&counts->tracked.aggregate);
+    mr_aggregate_free(&counts->tracked.aggregate);
     mr_searches_clear(&counts->searches);
     free(counts->searches.items);
     free(counts);
@@ -126,13 +123,13 @@ static void close_counts(void *state)
 
 static int read_counts(struct mr_tracker_counts *counts, bool always_sends)
 {
-    struct mr_aggregate *aggregate = counts->tracked.aggregate;
+    struct mr_aggregate *aggregate = &counts->tracked.aggregate;
 
     mr_tracked_sum(&counts->tracked);
     counts->may_have_unnamed = true;
     if (always_sends || mr_aggregate_has_peak(aggregate))
         mr_aggregate_send(aggregate, counts->tracked.stream);
-    return mr_aggregate_failure(aggregate);
+    return aggregate->failure;
 }
 
 static void warn_of_stuck_search(struct mr_stream *stream)
@@ -142,7 +139,7 @@ static void warn_of_stuck_search(struct mr_stream *stream)
                    "Look for a file system that has stalled");
 }
 
-/* The command is judged by its file, as it may be gone before we could look at the process. */
+/* This checks the command's file, as the process may exit before a search reaches it. */
 static void check_command(struct mr_tracked *tracked, const char *command, bool is_untracked)
 {
     const struct mr_preload_obstacle *obstacle = mr_preload_obstacle_of_command(command);
@@ -159,7 +156,7 @@ static bool tick_counts(struct mr_sampler *sampler)
     if (!counts->has_ticked && scheduler->command)
         check_command(&counts->tracked, scheduler->command, false);
     counts->has_ticked = true;
-    mr_tracked_follow(&counts->tracked, false);
+    mr_tracked_update(&counts->tracked, false);
 
     /* A search that lasts for a whole interval does not hold back the counts that we have. */
     if (scheduler->intervals > 0 && mr_sampler_is_busy(sampler)) {
@@ -181,12 +178,12 @@ static int prepare_counts(struct mr_sampler *sampler, enum mr_sample_reason reas
     counts->sends_after_search = reason == MR_SAMPLE_REQUESTED;
     counts->search_began = sampler->scheduler->stream.time;
     sampler->is_free = true;
-    mr_tracked_follow(&counts->tracked, reason != MR_SAMPLE_REQUESTED);
-    mr_tracked_ask(&counts->tracked, &counts->searches);
+    mr_tracked_update(&counts->tracked, reason != MR_SAMPLE_REQUESTED);
+    mr_tracked_plan_searches(&counts->tracked, &counts->searches);
     return 1;
 }
 
-static void search(void *state)
+static void run_searches(void *state)
 {
     struct mr_tracker_counts *counts = state;
 
@@ -196,7 +193,7 @@ static void search(void *state)
 static int send_counts(struct mr_sampler *sampler)
 {
     struct mr_tracker_counts *counts = sampler->state;
-    const bool needs_search = mr_tracked_learn(&counts->tracked, &counts->searches);
+    const bool needs_search = mr_tracked_apply_searches(&counts->tracked, &counts->searches);
     const int result = counts->sends_after_search ? read_counts(counts, true) : 0;
 
     return result < 0 ? result : needs_search;
@@ -212,7 +209,7 @@ static void notify_counts(struct mr_sampler *sampler, enum mr_notice notice,
         return;
     if (mr_sampler_is_busy(sampler))
         warn_of_stuck_search(&sampler->scheduler->stream);
-    mr_tracked_follow(&counts->tracked, true);
+    mr_tracked_update(&counts->tracked, true);
     mr_tracked_sum(&counts->tracked);
 }
 
@@ -221,7 +218,7 @@ const struct mr_source mr_source_tracker_counts = {
     .open = open_counts,
     .tick = tick_counts,
     .prepare = prepare_counts,
-    .sample = search,
+    .sample = run_searches,
     .send = send_counts,
     .notify = notify_counts,
     .close = close_counts,
@@ -248,7 +245,7 @@ static bool is_naming_due(struct mr_sampler *sampler)
     const struct mr_tracker_counts *counts = sampler->scheduler->tracker_counts;
 
     return counts->may_have_unnamed && (mr_cpu_account_can_pay(&sampler->account) ||
-                                        mr_aggregate_has_new_files(counts->tracked.aggregate));
+                                        counts->tracked.aggregate.new_files.count > 0);
 }
 
 static int prepare_naming(struct mr_sampler *sampler, enum mr_sample_reason reason)
@@ -256,8 +253,9 @@ static int prepare_naming(struct mr_sampler *sampler, enum mr_sample_reason reas
     struct mr_tracker_counts *counts = sampler->scheduler->tracker_counts;
 
     (void)reason;
-    counts->may_have_unnamed = mr_aggregate_ask(counts->tracked.aggregate, sampler->state);
-    return mr_aggregate_failure(counts->tracked.aggregate) ?: counts->may_have_unnamed;
+    counts->may_have_unnamed =
+        mr_aggregate_request_names(&counts->tracked.aggregate, sampler->state);
+    return counts->tracked.aggregate.failure ?: counts->may_have_unnamed;
 }
 
 static void name_stacks(void *state)
@@ -265,12 +263,12 @@ static void name_stacks(void *state)
     mr_naming_run(state);
 }
 
-static int learn_names(struct mr_sampler *sampler)
+static int apply_names(struct mr_sampler *sampler)
 {
-    struct mr_aggregate *aggregate = sampler->scheduler->tracker_counts->tracked.aggregate;
+    struct mr_aggregate *aggregate = &sampler->scheduler->tracker_counts->tracked.aggregate;
 
-    mr_aggregate_learn(aggregate, sampler->state, &sampler->scheduler->stream);
-    return mr_aggregate_failure(aggregate) ?: 1;
+    mr_aggregate_apply_names(aggregate, sampler->state, &sampler->scheduler->stream);
+    return aggregate->failure ?: 1;
 }
 
 static void notify_symbols(struct mr_sampler *sampler, enum mr_notice notice,
@@ -284,8 +282,8 @@ static void notify_symbols(struct mr_sampler *sampler, enum mr_notice notice,
 
     struct mr_tracked *tracked = &scheduler->tracker_counts->tracked;
 
-    mr_aggregate_send(tracked->aggregate, &scheduler->stream);
-    scheduler->failure = scheduler->failure ?: mr_aggregate_failure(tracked->aggregate);
+    mr_aggregate_send(&tracked->aggregate, &scheduler->stream);
+    scheduler->failure = scheduler->failure ?: tracked->aggregate.failure;
     if (notice == MR_NOTICE_PHASE_SAMPLE)
         return;
     if (mr_sampler_is_busy(sampler))
@@ -295,7 +293,7 @@ static void notify_symbols(struct mr_sampler *sampler, enum mr_notice notice,
                        mr_units_duration(NAMING_TIMEOUT).text);
     if (scheduler->command && !tracked->has_had_any)
         check_command(tracked, scheduler->command, true);
-    mr_untracked_sum_up(&tracked->untracked, &scheduler->stream);
+    mr_untracked_warn_of_all(&tracked->untracked, &scheduler->stream);
     mr_tracked_close(tracked);
 }
 
@@ -306,7 +304,7 @@ const struct mr_source mr_source_tracker_symbols = {
     .tick = is_naming_due,
     .prepare = prepare_naming,
     .sample = name_stacks,
-    .send = learn_names,
+    .send = apply_names,
     .notify = notify_symbols,
     .close = close_symbols,
 };

@@ -8,7 +8,7 @@
 #include "base/containers.h"
 #include "base/text.h"
 
-/* It leaves room in a warning for the words around the list. */
+/* This limit leaves room in a warning for the words around the list. */
 #define LIST_BYTES_MAX 320
 
 static const struct mr_preload_obstacle unknown = {
@@ -52,7 +52,7 @@ void mr_untracked_add(struct mr_untracked *list, struct mr_stream *stream, const
     added->obstacle = obstacle;
 }
 
-static bool has_unnamed(const struct mr_untracked *list)
+static bool has_repeated_code(const struct mr_untracked *list)
 {
     for (size_t i = 0; i < list->count; i++)
         for (size_t earlier = 0; earlier < i; earlier++)
@@ -61,13 +61,13 @@ static bool has_unnamed(const struct mr_untracked *list)
     return false;
 }
 
-void mr_untracked_sum_up(const struct mr_untracked *list, struct mr_stream *stream)
+void mr_untracked_warn_of_all(const struct mr_untracked *list, struct mr_stream *stream)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
     bool is_listed[MR_UNTRACKED_PROGRAMS_MAX] = {0};
     size_t listed = 0;
 
-    if (!has_unnamed(list))
+    if (!has_repeated_code(list))
         return;
     for (size_t first = 0; first < list->count && text.length < LIST_BYTES_MAX; first++) {
         if (is_listed[first])

@@ -6,15 +6,14 @@
 #include "base/macros.h"
 #include "track/preload/stack/unwind.h"
 
-/* The cache has this for a support library, whose caller pays. The fast path takes it for a miss.
- */
+/* The cached owner of a support library. The fast path treats it as a miss. */
 enum {
-    LOOK_THROUGH = MR_TRACK_MAX_MODULES
+    CHARGE_CALLER = MR_TRACK_MAX_MODULES
 };
 
 static void cache_owner(uintptr_t caller, uint64_t owner, uint64_t epoch)
 {
-    if (!mr_loader_is_settled(epoch))
+    if (!mr_loader_is_stable(epoch))
         return;
     atomic_store(mr_owners_slot(caller), caller / MR_OWNER_GRAIN + owner);
     /* A dlclose that began meanwhile may have swept past this slot already. */
@@ -26,16 +25,16 @@ uint32_t mr_owners_find(uintptr_t caller)
 {
     uint64_t owner = mr_owners_cached(caller);
 
-    if (owner > LOOK_THROUGH) {
+    if (owner > CHARGE_CALLER) {
         uint64_t epoch = atomic_load(&mr_loader_epoch);
         struct mr_module module;
 
         if (!mr_modules_find(caller - 1, &module))
             return MR_TRACK_NO_MODULE;
-        owner = module.is_support ? LOOK_THROUGH : module.id;
+        owner = module.is_support ? CHARGE_CALLER : module.id;
         cache_owner(caller, owner, epoch);
     }
-    return owner == LOOK_THROUGH ? mr_unwind_owner() : (uint32_t)owner;
+    return owner == CHARGE_CALLER ? mr_unwind_owner() : (uint32_t)owner;
 }
 
 /*
@@ -90,7 +89,7 @@ static uint64_t nearest(double positive)
 }
 
 /* SplitMix64. */
-uint64_t mr_sampler_random(uint64_t *state)
+uint64_t mr_random_next(uint64_t *state)
 {
     uint64_t bits = *state += UINT64_C(0x9e3779b97f4a7c15);
 
@@ -105,16 +104,16 @@ static int64_t next_gap(void)
 
     if (mean <= 1)
         return mean == 0 ? INT64_MAX : 0;
-    return (int64_t)(negative_log((mr_sampler_random(&mr_thread.random) >> 11) + 1) * (double)mean);
+    return (int64_t)(negative_log((mr_random_next(&mr_thread.random) >> 11) + 1) * (double)mean);
 }
 
-void mr_sampler_start_thread(uint64_t seed)
+void mr_sampling_start_thread(uint64_t seed)
 {
     mr_thread.random = seed;
     mr_thread.until_sample = next_gap();
 }
 
-/* Takes a block off the thread's gap to the next sample. */
+/* Subtracts the block from the thread's distance to the next sample. */
 static bool is_sampled(uint64_t size)
 {
     mr_thread.until_sample -= (int64_t)size + MR_TRACK_TRAILER_BYTES;
@@ -180,7 +179,7 @@ static uint32_t insert_site(uint32_t *bucket, const struct mr_track_stack *stack
     return link;
 }
 
-/* The account of the present stack. It is `owner`'s own if the table is full. */
+/* Returns the account of the present stack, or `owner` if the table of sites is full. */
 static uint32_t account_of_stack(uint32_t owner)
 {
     struct mr_track_header *header = &mr_image.file->header;
@@ -268,7 +267,7 @@ void mr_slabs_start(void)
         pthread_key_delete(keys[--count]);
 }
 
-static void take_slab(uint32_t slab)
+static void use_slab(uint32_t slab)
 {
     struct mr_counts_file *file = mr_image.file;
     uint32_t count = MR_LOAD(file->header.slab_count);
@@ -292,7 +291,7 @@ void mr_slabs_claim(void)
         atomic_bool *is_taken = &mr_image.slab_is_taken[slab];
 
         if (!atomic_load(is_taken) && !atomic_exchange(is_taken, true)) {
-            take_slab(slab);
+            use_slab(slab);
             return;
         }
     }

@@ -24,7 +24,7 @@ MR_INLINE _Atomic uint64_t *mr_owners_slot(uintptr_t caller)
     return &mr_image.owner_cache[caller / MR_OWNER_GRAIN % MR_OWNER_CACHE_SIZE];
 }
 
-/* The owner, or at least MR_TRACK_MAX_MODULES if only mr_owners_find can tell. */
+/* Returns the owner, or at least MR_TRACK_MAX_MODULES if mr_owners_find() is needed. */
 MR_INLINE uint64_t mr_owners_cached(uintptr_t caller)
 {
     return atomic_load_explicit(mr_owners_slot(caller), memory_order_relaxed) -
@@ -40,21 +40,19 @@ struct mr_charge {
     uint32_t account;
 };
 
-/* Picks a new block's account: the site of the present stack if it is sampled, or else the owner.
- */
+/* Picks a new block's account: the present stack's site if it is sampled, or else the owner. */
 struct mr_charge mr_accounts_charge(uint64_t size, uintptr_t caller);
 
 /* Counts an allocation or a free, whether the thread has a slab or not. */
 void mr_accounts_count(struct mr_charge charge, bool is_free);
 
 /* Returns the next number of the sequence whose state is `state`. */
-uint64_t mr_sampler_random(uint64_t *state);
-void mr_sampler_start_thread(uint64_t seed);
+uint64_t mr_random_next(uint64_t *state);
+void mr_sampling_start_thread(uint64_t seed);
 
 void mr_slabs_start(void);
 
-/* Call it whenever the thread has no slab. After enough calls the thread gets one, if one is free.
- */
+/* Call this whenever the thread has no slab. After enough calls it gets a free one. */
 void mr_slabs_claim(void);
 
 /* Sums the counts of all threads and owners. The process must have a counts file. */

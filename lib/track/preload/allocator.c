@@ -75,7 +75,7 @@ void *mr_early_realloc(void *block, size_t size)
  * 16 bytes at most. Elsewhere it could push a block of whole pages into the next size class.
  */
 enum {
-    SMALLEST_LARGE_ELSEWHERE = 4096 + 1
+    SMALLEST_LARGE_OUTSIDE_GLIBC = 4096 + 1
 };
 
 void *mr_allocator_map(void *address, size_t size, int protection, int flags, int fd, off_t offset)
@@ -152,7 +152,7 @@ struct mr_allocator mr_allocator_find(void)
     if (real.is_glibc)
         real.smallest_large = MR_CHUNK_SMALLEST_LARGE - 2 * sizeof(size_t);
     else if (mr_object_holds(&real.object, (uintptr_t)real.usable_size))
-        real.smallest_large = SMALLEST_LARGE_ELSEWHERE;
+        real.smallest_large = SMALLEST_LARGE_OUTSIDE_GLIBC;
     else /* it is libc's, which would misread this allocator's blocks */
         real.usable_size = unknown_usable_size;
     if (real.smallest_large)

@@ -1,5 +1,4 @@
-/* The real malloc and mmap that the tracker hides, and the heap that serves until they are found.
- */
+/* The real malloc and mmap behind the tracker's, and the heap that serves until they are found. */
 #pragma once
 
 #include <stdbool.h>

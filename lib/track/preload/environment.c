@@ -12,8 +12,7 @@
 #define SEPARATORS " :"
 #define SAMPLE_BYTES_MAX (UINT64_C(1) << 40)
 
-/* The loader sets this to where the kernel left argc, then argv and the environment, each ended by
- * NULL. */
+/* The loader points this at the kernel's argc, which argv and the environment follow. */
 extern uintptr_t *mr_first_stack __asm__("__libc_stack_end");
 
 /* `environ` is set by libc's constructor, which a program's preinit functions precede. */

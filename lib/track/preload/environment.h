@@ -23,5 +23,5 @@ struct mr_preload_entry mr_environment_find_tracker(char *const variables[]);
 /* Whether a program that this process starts could open the tracker by that path. */
 bool mr_environment_can_load(struct mr_preload_entry tracker);
 
-/* Copies the entry without the tracker, which makes it no longer. False if no library is left. */
+/* Copies the entry without the tracker, into a buffer of its size. False if no library is left. */
 bool mr_environment_remove_tracker(struct mr_preload_entry tracker, char *copy);

@@ -3,8 +3,10 @@
 #include "base/macros.h"
 #include "track/preload/trim.h"
 
-/* The table has the live blocks that have no trailer. A link is an entry's number plus one, and 0
- * ends a chain. Each bucket belongs to one shard. */
+/*
+ * The table has the live blocks that have no trailer. A link is an entry's number plus one, and 0
+ * ends a chain. Each bucket belongs to one shard.
+ */
 
 /*
  * Neighbours get neighbouring buckets, so only the buckets' pages that match the heap's are ever
@@ -107,19 +109,22 @@ enum {
  * The real allocator is called from inside the tracker. So if it builds one of its functions on
  * another through the dynamic linker, the inner call passes uncounted.
  */
-static bool enter(void)
+static bool enter_to_count(void)
 {
     if (!mr_tracker_enter())
         return false;
-    mr_trim_poll(&mr_image.file->header.trim);
+    if (MR_UNLIKELY(__atomic_load_n(&mr_image.file->header.trim.request, __ATOMIC_RELAXED)))
+        mr_trim_serve(&mr_image.file->header.trim);
     if (!mr_tracker.counts_blocks)
         mr_tracker_leave();
     return mr_tracker.counts_blocks;
 }
 
-/* Returns the size to ask the allocator for. A multiple of the alignment stays one, as allocators
- * but glibc's may insist. */
-static size_t with_room(size_t size, size_t alignment)
+/*
+ * Returns the size to ask the allocator for. A multiple of the alignment stays one, as allocators
+ * but glibc's may insist.
+ */
+static size_t size_with_trailer(size_t size, size_t alignment)
 {
     if (size >= mr_allocator.smallest_unpadded || alignment > LARGEST_PADDED_ALIGNMENT)
         return size;
@@ -145,14 +150,14 @@ static bool add_to_table(void *block, struct mr_charge charge)
 {
     struct mr_charge stale;
 
-    /* The last block here may have been freed behind our back, as by dallocx. */
+    /* The last block at this address may have been freed by an unhooked call, such as dallocx. */
     if (remove_entry(block, &stale))
         mr_accounts_count(stale, true);
     return insert_entry(block, charge);
 }
 
-/* Notes the charge in the block or in the table. False if neither has room. */
-static bool attach(void *block, struct mr_charge charge, bool has_room)
+/* Stores the charge in the block's trailer or in the table. Returns false if neither has room. */
+static bool attach_charge(void *block, struct mr_charge charge, bool has_room)
 {
     mr_half *trailer;
 
@@ -173,7 +178,7 @@ enum attachment {
     IN_TABLE
 };
 
-static enum attachment detach(void *block, struct mr_charge *charge)
+static enum attachment detach_charge(void *block, struct mr_charge *charge)
 {
     mr_half *trailer;
 
@@ -196,17 +201,17 @@ static void count_allocation(void *block, size_t size, bool has_room, uintptr_t 
 {
     const struct mr_charge charge = mr_accounts_charge(size, caller);
 
-    if (attach(block, charge, has_room))
+    if (attach_charge(block, charge, has_room))
         mr_accounts_count(charge, false);
 }
 
-void *mr_heap_amend(void *block, uint32_t low_half)
+void *mr_heap_correct_count(void *block, uint32_t low_half)
 {
     struct mr_charge charge = {mr_track_trailer_size(low_half), mr_track_trailer_account(low_half)};
 
-    if (!enter())
+    if (!enter_to_count())
         return block;
-    if (!block || !attach(block, charge, false)) {
+    if (!block || !attach_charge(block, charge, false)) {
         mr_thread.counts[charge.account].allocated_bytes -= charge.size;
         mr_thread.counts[charge.account].allocated_blocks--;
     }
@@ -234,9 +239,9 @@ void *mr_heap_allocate(enum mr_heap_call call, size_t alignment, size_t size, ui
     size_t asked;
     void *block;
 
-    if (!enter())
+    if (!enter_to_count())
         return call_allocator(call, alignment, size);
-    asked = with_room(size, alignment);
+    asked = size_with_trailer(size, alignment);
     block = call_allocator(call, alignment, asked);
     if (block)
         count_allocation(block, size, asked > size, caller);
@@ -249,9 +254,9 @@ int mr_heap_posix_memalign(void **block, size_t alignment, size_t size, uintptr_
     size_t asked;
     int error;
 
-    if (!enter())
+    if (!enter_to_count())
         return mr_allocator.posix_memalign(block, alignment, size);
-    asked = with_room(size, alignment);
+    asked = size_with_trailer(size, alignment);
     error = mr_allocator.posix_memalign(block, alignment, asked);
     if (error == 0 && *block)
         count_allocation(*block, size, asked > size, caller);
@@ -270,18 +275,18 @@ void *mr_heap_reallocate(void *block, size_t size, uintptr_t caller)
         return mr_heap_malloc(size, caller);
     if (mr_early_holds(block))
         return mr_early_realloc(block, size);
-    if (!enter())
+    if (!enter_to_count())
         return mr_allocator.realloc(block, size);
 
     /* This comes first, because another thread may be given the address before realloc returns. */
-    attachment = detach(block, &before);
+    attachment = detach_charge(block, &before);
     /* Allocators differ on size 0: each must see it as it is. */
-    asked = size ? with_room(size, 0) : 0;
+    asked = size ? size_with_trailer(size, 0) : 0;
     moved = mr_allocator.realloc(block, asked);
     if (attachment != FOREIGN) {
         bool has_failed = !moved && size > 0;
 
-        if (!has_failed || !attach(block, before, attachment == IN_TRAILER))
+        if (!has_failed || !attach_charge(block, before, attachment == IN_TRAILER))
             mr_accounts_count(before, true);
     }
     if (moved)
@@ -290,14 +295,14 @@ void *mr_heap_reallocate(void *block, size_t size, uintptr_t caller)
     return moved;
 }
 
-static __attribute__((noinline)) void release(void *block)
+static __attribute__((noinline)) void free_slowly(void *block)
 {
     struct mr_charge charge;
 
     if (mr_early_holds(block))
         return;
-    if (enter()) {
-        if (detach(block, &charge) != FOREIGN)
+    if (enter_to_count()) {
+        if (detach_charge(block, &charge) != FOREIGN)
             mr_accounts_count(charge, true);
         mr_tracker_leave();
     }
@@ -308,7 +313,7 @@ static __attribute__((noinline)) void release(void *block)
 
 void *mr_heap_count_outside_block(void *block, size_t size, uintptr_t caller)
 {
-    if (!block || !enter())
+    if (!block || !enter_to_count())
         return block;
 
     const struct mr_charge charge = mr_accounts_charge(size, caller);
@@ -321,7 +326,7 @@ void *mr_heap_count_outside_block(void *block, size_t size, uintptr_t caller)
 
 bool mr_heap_count_outside_free(void *block, struct mr_charge *charge)
 {
-    if (!block || !enter())
+    if (!block || !enter_to_count())
         return false;
 
     const bool was_counted = remove_entry(block, charge);
@@ -332,7 +337,7 @@ bool mr_heap_count_outside_free(void *block, struct mr_charge *charge)
     return was_counted;
 }
 
-void *mr_heap_malloc_elsewhere(size_t size, uintptr_t caller)
+void *mr_heap_malloc_fallback(size_t size, uintptr_t caller)
 {
     void *block;
 
@@ -341,10 +346,10 @@ void *mr_heap_malloc_elsewhere(size_t size, uintptr_t caller)
     return mr_heap_allocate(MR_HEAP_MALLOC, 0, size, caller);
 }
 
-void mr_heap_free_elsewhere(void *block)
+void mr_heap_free_fallback(void *block)
 {
     if (!mr_heap_try_free(false, block))
-        release(block);
+        free_slowly(block);
 }
 
 /* An inherited block keeps the size that it had in the parent. */
@@ -364,7 +369,7 @@ size_t mr_heap_usable_size(void *block)
 
     if (mr_early_holds(block))
         return mr_early_usable_size(block);
-    if (!mr_heap_is_open(mr_allocator.is_glibc) && enter())
+    if (!mr_heap_has_fast_path(mr_allocator.is_glibc) && enter_to_count())
         mr_tracker_leave();
     if (block && mr_heap_find_trailer(mr_allocator.is_glibc, block, &trailer) &&
         is_trailer(trailer))

@@ -44,20 +44,22 @@ enum {
     MR_CHECK_HALF = !MR_LOW_HALF
 };
 
-void *mr_heap_malloc_elsewhere(size_t size, uintptr_t caller);
-void mr_heap_free_elsewhere(void *block);
+void *mr_heap_malloc_fallback(size_t size, uintptr_t caller);
+void mr_heap_free_fallback(void *block);
 
-/* Corrects the count of a block that turned out to be NULL, or to have no room for a trailer.
- * Returns `block`. */
-void *mr_heap_amend(void *block, uint32_t low_half);
+/*
+ * Corrects the count of a block that turned out to be NULL, or to have no room for a trailer.
+ * Returns `block`.
+ */
+void *mr_heap_correct_count(void *block, uint32_t low_half);
 
-MR_INLINE bool mr_heap_is_open(bool is_glibc)
+MR_INLINE bool mr_heap_has_fast_path(bool is_glibc)
 {
     return MR_LIKELY(mr_thread.gates[is_glibc] == mr_image.key) &&
            MR_LIKELY(!__atomic_load_n(&mr_image.file->header.trim.request, __ATOMIC_RELAXED));
 }
 
-/* Where a block's trailer would be. False if the block is too large to have one. */
+/* Finds where a block's trailer would be. Returns false if the block is too large to have one. */
 MR_INLINE bool mr_heap_find_trailer(bool is_glibc, void *block, mr_half **trailer)
 {
     size_t usable;
@@ -114,7 +116,7 @@ MR_INLINE bool mr_heap_skips_sample(size_t padded)
     return false;
 }
 
-/* It counts first, so that only one value has to outlive the call. */
+/* This counts before it calls malloc, so that only one value has to outlive the call. */
 MR_INLINE bool mr_heap_try_malloc(bool is_glibc, size_t size, uintptr_t caller, void **block)
 {
     size_t padded = size + MR_TRACK_TRAILER_BYTES;
@@ -123,7 +125,7 @@ MR_INLINE bool mr_heap_try_malloc(bool is_glibc, size_t size, uintptr_t caller, 
     uint32_t low_half;
     uint64_t owner;
 
-    if (!mr_heap_is_open(is_glibc) || MR_UNLIKELY(size >= mr_allocator.smallest_unpadded))
+    if (!mr_heap_has_fast_path(is_glibc) || MR_UNLIKELY(size >= mr_allocator.smallest_unpadded))
         return false;
     owner = mr_owners_cached(caller);
     if (MR_UNLIKELY(owner >= MR_TRACK_MAX_MODULES) || !mr_heap_skips_sample(padded))
@@ -137,7 +139,7 @@ MR_INLINE bool mr_heap_try_malloc(bool is_glibc, size_t size, uintptr_t caller, 
     if (MR_LIKELY(*block) && mr_heap_find_trailer(is_glibc, *block, &trailer))
         mr_heap_write_trailer(trailer, low_half);
     else
-        *block = mr_heap_amend(*block, low_half);
+        *block = mr_heap_correct_count(*block, low_half);
     return true;
 }
 
@@ -147,7 +149,7 @@ MR_INLINE bool mr_heap_try_free(bool is_glibc, void *block)
     mr_half *trailer;
     uint32_t low_half;
 
-    if (!mr_heap_is_open(is_glibc) || !mr_heap_find_trailer(is_glibc, block, &trailer))
+    if (!mr_heap_has_fast_path(is_glibc) || !mr_heap_find_trailer(is_glibc, block, &trailer))
         return false;
     low_half = trailer[MR_LOW_HALF];
     if (MR_UNLIKELY(!mr_heap_trailer_checks(trailer, mr_image.key)) ||
@@ -165,11 +167,11 @@ MR_INLINE void *mr_heap_malloc(size_t size, uintptr_t caller)
     void *block;
 
     return mr_heap_try_malloc(true, size, caller, &block) ? block
-                                                          : mr_heap_malloc_elsewhere(size, caller);
+                                                          : mr_heap_malloc_fallback(size, caller);
 }
 
 MR_INLINE void mr_heap_free(void *block)
 {
     if (MR_LIKELY(block) && !mr_heap_try_free(true, block))
-        mr_heap_free_elsewhere(block);
+        mr_heap_free_fallback(block);
 }

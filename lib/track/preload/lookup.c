@@ -16,20 +16,11 @@ struct search {
 static int match_object(struct dl_phdr_info *info, size_t size, void *argument)
 {
     struct search *search = argument;
-    const char *slash = strrchr(info->dlpi_name, '/');
-    struct mr_object object = {.start = UINTPTR_MAX, .name = slash ? slash + 1 : info->dlpi_name};
+    const struct mr_object object = mr_loader_object(&(struct mr_loaded_file){
+        info->dlpi_name, info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum});
 
     (void)size;
-    for (size_t i = 0; i < info->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
-        uintptr_t start = info->dlpi_addr + segment->p_vaddr;
-
-        if (segment->p_type == PT_LOAD) {
-            object.start = MR_MIN(object.start, start);
-            object.end = MR_MAX(object.end, start + segment->p_memsz);
-        }
-    }
-    if (search->address < object.start || search->address >= object.end)
+    if (!mr_object_holds(&object, search->address))
         return 0;
     search->found = object;
     return 1;
@@ -54,7 +45,7 @@ static void *clear_error(void *result)
     return result;
 }
 
-static bool is_ours(const void *address)
+static bool is_in_tracker(const void *address)
 {
     return mr_object_holds(&mr_tracker.library, (uintptr_t)address);
 }
@@ -83,7 +74,7 @@ void *mr_lookup_in_library(const char *library, const char *name)
         return NULL;
     address = clear_error(dlsym(handle, name));
     mr_tracker.dlclose(handle);
-    return is_ours(address) ? NULL : address;
+    return is_in_tracker(address) ? NULL : address;
 }
 
 void *mr_lookup_near(uintptr_t caller, const char *name)
@@ -99,7 +90,7 @@ bool mr_lookup_is_displaced(const char *name)
     const ElfW(Sym) *symbol = NULL;
     Dl_info info;
 
-    if (!first || is_ours(first))
+    if (!first || is_in_tracker(first))
         return false;
     /* A program that is not PIE and takes a function's address has a stub that goes by its name. */
     return !dladdr1(first, &info, (void **)&symbol, RTLD_DL_SYMENT) || !symbol ||

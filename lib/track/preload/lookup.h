@@ -13,7 +13,10 @@
 /* The return address. Only an exported function may take it: it then passes it down. */
 #define MR_CALLER ((uintptr_t)__builtin_extract_return_addr(__builtin_return_address(0)))
 
-/* Empty if no file is at `address`. Takes the loader's lock. */
+/*
+ * Returns the file at `address`, or an empty one. Unlike mr_loader_find() it takes the loader's
+ * lock, and in return finds data too, and files whose headers were moved.
+ */
 struct mr_object mr_lookup_object_at(const void *address);
 
 /*

@@ -25,14 +25,13 @@ enum {
 static atomic_int descriptor = -1;
 static struct stat identity;
 
-static void close_quietly(int fd)
+static void close_by_syscall(int fd)
 {
     syscall(SYS_close, fd);
 }
 
-/* The program may have closed our descriptor, and have a file of its own under that number by now.
- */
-static bool is_ours(int fd)
+/* The program may have closed the descriptor, and opened another file under that number. */
+static bool is_counts_file(int fd)
 {
     struct stat now;
 
@@ -44,8 +43,8 @@ static void close_descriptor(void)
 {
     const int fd = atomic_exchange(&descriptor, -1);
 
-    if (is_ours(fd))
-        close_quietly(fd);
+    if (is_counts_file(fd))
+        close_by_syscall(fd);
 }
 
 static rlim_t limit_of(int resource)
@@ -55,7 +54,7 @@ static rlim_t limit_of(int resource)
     return getrlimit((unsigned)resource, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
 }
 
-static int create(void)
+static int create_memfd(void)
 {
     int fd;
 
@@ -69,7 +68,7 @@ static int create(void)
     if (fchmod(fd, S_IRUSR | S_IWUSR) < 0 || ftruncate(fd, sizeof(struct mr_counts_file)) < 0 ||
         syscall(SYS_fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0 ||
         fstat(fd, &identity) < 0) {
-        close_quietly(fd);
+        close_by_syscall(fd);
         return -1;
     }
     return fd;
@@ -77,23 +76,23 @@ static int create(void)
 
 struct mr_counts_file *mr_memfd_map(struct mr_counts_file *before)
 {
-    struct mr_counts_file *region = MAP_FAILED;
+    struct mr_counts_file *file = MAP_FAILED;
 
     close_descriptor();
-    descriptor = create();
+    descriptor = create_memfd();
     if (descriptor >= 0)
-        region = mr_allocator_map(before, sizeof(*region), PROT_READ | PROT_WRITE,
-                                  MAP_SHARED | (before ? MAP_FIXED : 0), descriptor, 0);
-    if (region == MAP_FAILED) {
+        file = mr_allocator_map(before, sizeof(*file), PROT_READ | PROT_WRITE,
+                                MAP_SHARED | (before ? MAP_FIXED : 0), descriptor, 0);
+    if (file == MAP_FAILED) {
         close_descriptor();
         if (before)
             syscall(SYS_munmap, before, sizeof(*before));
         return NULL;
     }
     /* A core dump would fill in every hole, and so would huge pages. */
-    madvise(region, sizeof(*region), MADV_DONTDUMP);
-    madvise(region, sizeof(*region), MADV_NOHUGEPAGE);
-    return region;
+    madvise(file, sizeof(*file), MADV_DONTDUMP);
+    madvise(file, sizeof(*file), MADV_NOHUGEPAGE);
+    return file;
 }
 
 /* Anyone can take an abstract name once the recorder has gone. */
@@ -140,18 +139,17 @@ static void send_to_recorder(const char *name)
     length += offsetof(struct sockaddr_un, sun_path) + 1;
     if (syscall(SYS_connect, connection, &address, length) == 0 && is_trusted(connection))
         send_descriptor(connection);
-    close_quietly(connection);
+    close_by_syscall(connection);
 }
 
-/* Returns an O_PATH descriptor, through which nothing can be read or written; -1 under a low limit.
- */
+/* Returns an O_PATH descriptor, which cannot be read or written, or -1 under a low limit. */
 static int open_for_later(void)
 {
     const int path_fd =
         (int)syscall(SYS_openat, AT_FDCWD, mr_fd_link_of(descriptor).path, O_PATH | O_CLOEXEC);
     const int high = (int)syscall(SYS_fcntl, path_fd, F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR);
 
-    close_quietly(path_fd);
+    close_by_syscall(path_fd);
     return high;
 }
 
@@ -183,11 +181,11 @@ static void move_descriptor(int fd)
 
     /* A child of vfork shares this variable with its parent, but not the descriptors. */
     if (mr_image.file && mr_image.file->header.pid != getpid()) {
-        if (is_ours(fd))
-            close_quietly(fd);
-    } else if (atomic_compare_exchange_strong(&descriptor, &expected, -1) && is_ours(fd)) {
+        if (is_counts_file(fd))
+            close_by_syscall(fd);
+    } else if (atomic_compare_exchange_strong(&descriptor, &expected, -1) && is_counts_file(fd)) {
         descriptor = (int)syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, fd + 1);
-        close_quietly(fd);
+        close_by_syscall(fd);
     }
     errno = saved_errno;
 }

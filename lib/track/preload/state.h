@@ -1,5 +1,4 @@
-/* The tracker's variables: those of the process image, of each thread, and those that children
- * keep. */
+/* The tracker's variables: per process image, per thread, and those that children inherit. */
 #pragma once
 
 #include <pthread.h>
@@ -8,6 +7,7 @@
 #include <stdint.h>
 #include <sys/un.h>
 
+#include "track/preload/stack/loader.h"
 #include "track/shared.h"
 
 #define MR_LIKELY(condition) __builtin_expect(!!(condition), 1)
@@ -29,17 +29,6 @@ enum {
     MR_ANCESTORS = 4,
 };
 
-/* The addresses of a loaded program or library. */
-struct mr_object {
-    uintptr_t start, end;
-    const char *name; /* the base name, in the loader's own string; or "" */
-};
-
-static inline bool mr_object_holds(const struct mr_object *object, uintptr_t address)
-{
-    return address - object->start < object->end - object->start;
-}
-
 struct mr_block_shard {
     _Alignas(64) pthread_mutex_t lock;
     uint32_t first_free;
@@ -54,7 +43,7 @@ struct mr_image {
     _Alignas(MR_LARGEST_PAGE) _Atomic uint64_t owner_cache[MR_OWNER_CACHE_SIZE];
     uint64_t key;
     struct mr_counts_file *file;
-    atomic_bool is_claimed; /* a thread has set out to make the counts file */
+    atomic_bool is_claimed; /* a thread has begun to make the counts file */
 
     _Alignas(64) pthread_mutex_t sites_lock;
     pthread_mutex_t mappings_lock;

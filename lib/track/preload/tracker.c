@@ -23,7 +23,7 @@ static uint64_t last_key;
 static _Thread_local uint64_t bytes_at_fork = MR_TRACK_INHERITED_UNKNOWN;
 
 /* The fences are for a signal handler that allocates. */
-static void step_inside(void)
+static void mark_inside(void)
 {
     mr_thread.is_inside = true;
     mr_tracker_close_gates();
@@ -46,9 +46,9 @@ static uint64_t now_ns(void)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-static void fill_header(struct mr_counts_file *region)
+static void fill_header(struct mr_counts_file *file)
 {
-    struct mr_track_header *header = &region->header;
+    struct mr_track_header *header = &file->header;
     const char *allocator = mr_allocator.object.name;
     uint64_t seed;
 
@@ -58,7 +58,7 @@ static void fill_header(struct mr_counts_file *region)
     header->pid = getpid();
     header->started_ns = now_ns();
     header->sample_bytes = mr_tracker.sample_bytes;
-    header->region_start = (uintptr_t)region;
+    header->file_start = (uintptr_t)file;
     header->library_start = mr_tracker.library.start;
     header->library_end = mr_tracker.library.end;
     memcpy(header->allocator, allocator, strnlen(allocator, sizeof(header->allocator) - 1));
@@ -67,10 +67,10 @@ static void fill_header(struct mr_counts_file *region)
 
     /* The key guards against accidents and is no secret. */
     seed = last_key ^ header->started_ns ^ (uint64_t)header->pid << 40;
-    header->key = mr_sampler_random(&seed) | 1;
+    header->key = mr_random_next(&seed) | 1;
 }
 
-static void note_fork(void)
+static void remember_parent(void)
 {
     uint64_t *keys = mr_tracker.ancestors_keys;
 
@@ -82,23 +82,23 @@ static void note_fork(void)
 /* Makes the counts file, unless that has been tried. A process without one runs untracked. */
 static void open_counts_file(void)
 {
-    struct mr_counts_file *region;
+    struct mr_counts_file *file;
 
     if (atomic_load(&mr_image.is_claimed) || atomic_exchange(&mr_image.is_claimed, true))
         return;
     if (last_key)
-        note_fork();
-    region = last_file = mr_memfd_map(last_file);
-    if (!region)
+        remember_parent();
+    file = last_file = mr_memfd_map(last_file);
+    if (!file)
         return;
-    fill_header(region);
-    mr_modules_start(region);
-    mr_trim_publish(&region->header.trim);
-    MR_STORE(region->header.magic, MR_TRACK_MAGIC);
+    fill_header(file);
+    mr_modules_start(file);
+    mr_trim_publish(&file->header.trim);
+    MR_STORE(file->header.magic, MR_TRACK_MAGIC);
     mr_memfd_publish(mr_tracker.socket);
 
-    last_key = region->header.key;
-    mr_image.file = region;
+    last_key = file->header.key;
+    mr_image.file = file;
     MR_STORE(mr_image.key, last_key);
 }
 
@@ -113,17 +113,17 @@ static __attribute__((constructor)) void start_serving_trims(void)
 
 static void before_fork(void)
 {
-    const struct mr_counts_file *region = mr_image.file;
+    const struct mr_counts_file *file = mr_image.file;
 
-    if (!region || region->header.inherited_bytes == MR_TRACK_INHERITED_UNKNOWN)
+    if (!file || file->header.inherited_bytes == MR_TRACK_INHERITED_UNKNOWN)
         return;
 
     const struct mr_track_counts sum = mr_slabs_sum();
 
-    bytes_at_fork = region->header.inherited_bytes +
+    bytes_at_fork = file->header.inherited_bytes +
                     mr_track_chunk_bytes(mr_counts_live(sum.allocated_bytes, sum.freed_bytes),
                                          mr_counts_live(sum.allocated_blocks, sum.freed_blocks),
-                                         MR_LOAD(region->header.mmap_padding));
+                                         MR_LOAD(file->header.mmap_padding));
 }
 
 static void after_fork_in_parent(void)
@@ -131,8 +131,7 @@ static void after_fork_in_parent(void)
     bytes_at_fork = MR_TRACK_INHERITED_UNKNOWN;
 }
 
-/* A child of _Fork or of a raw clone runs no handler, and gets its counts file at its first call.
- */
+/* A child of _Fork or a raw clone runs no handler, and gets its counts file at its first call. */
 static void after_fork_in_child(void)
 {
     /* Before Linux 4.14 nothing is wiped. */
@@ -158,8 +157,8 @@ extern void mr_leak_sanitizer(void) __asm__("__lsan_disable") __attribute__((wea
 extern void mr_thread_sanitizer(void) __asm__("__tsan_init") __attribute__((weak));
 
 /*
- * Whether a library behind ours is a sanitizer's. The weak references come first, since a lookup
- * that fails calls malloc, and the caller may be an allocator that holds its lock.
+ * Whether a library after the tracker is a sanitizer's. The weak references are tested first, since
+ * a lookup that fails calls malloc, and the caller may be an allocator that holds its lock.
  */
 static bool has_sanitizer(void)
 {
@@ -237,7 +236,7 @@ void mr_tracker_start(void)
         !atomic_compare_exchange_strong(&mr_tracker.stage, &expected, MR_STARTING))
         return;
     saved_errno = errno;
-    step_inside();
+    mark_inside();
     start();
     mr_tracker.stage = MR_STARTED;
     mr_tracker_leave();
@@ -267,7 +266,7 @@ static __attribute__((noinline)) bool join_process(void)
         return false;
     mr_thread.key = key;
     mr_thread.calls_without_slab = 0;
-    mr_sampler_start_thread(key ^ now_ns() ^ (uintptr_t)&mr_thread);
+    mr_sampling_start_thread(key ^ now_ns() ^ (uintptr_t)&mr_thread);
     return true;
 }
 
@@ -276,7 +275,7 @@ bool mr_tracker_enter(void)
     if (mr_thread.is_inside)
         return false;
     mr_tracker_start();
-    step_inside();
+    mark_inside();
     if (mr_thread.key != MR_LOAD(mr_image.key) && !join_process()) {
         mr_tracker_leave();
         return false;

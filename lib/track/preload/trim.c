@@ -13,7 +13,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/macros.h"
 #include "track/preload/allocator.h"
+#include "track/preload/lookup.h"
 
 #define SCUDO_M_PURGE (-101)
 
@@ -71,22 +73,15 @@ static const struct purge_call purge_calls[] = {
     {"malloc_trim", NULL, "malloc_trim", call_malloc_trim},
 };
 
-static const struct purge_call *found;
-static void *found_function;
-
-static const void *module_of(const void *address)
-{
-    Dl_info info;
-
-    return address && dladdr(address, &info) ? info.dli_fbase : NULL;
-}
+static const struct purge_call *purge;
+static void *purge_function;
 
 /* glibc's malloc_trim is there whichever malloc is in use, so a symbol must be the allocator's. */
-static void *look_up(void *scope, const void *allocator, const char *symbol)
+static void *look_up(void *scope, const struct mr_object *allocator, const char *symbol)
 {
     void *address = dlsym(scope, symbol);
 
-    return module_of(address) == allocator ? address : NULL;
+    return mr_object_holds(allocator, (uintptr_t)address) ? address : NULL;
 }
 
 /* `own_malloc` says that the program's malloc comes before ours. This allocates. */
@@ -96,33 +91,22 @@ static void find_purge_call(bool own_malloc)
 
     /* By now libc's malloc and free may have been redirected to the tracker's. */
     allocate = own_malloc ? dlsym(scope, "malloc") : (void *)mr_allocator.malloc;
-    const void *allocator = module_of(allocate);
+    const struct mr_object allocator = mr_lookup_object_at(allocate);
 
-    release = own_malloc ? look_up(scope, allocator, "free") : (void *)mr_allocator.free;
-    for (size_t i = 0; allocator && !found && i < sizeof(purge_calls) / sizeof(purge_calls[0]);
-         i++) {
-        found_function = look_up(scope, allocator, purge_calls[i].symbol);
-        if (found_function && (!purge_calls[i].required_symbol ||
-                               look_up(scope, allocator, purge_calls[i].required_symbol)))
-            found = &purge_calls[i];
+    release = own_malloc ? look_up(scope, &allocator, "free") : (void *)mr_allocator.free;
+    for (size_t i = 0; !purge && i < MR_COUNT_OF(purge_calls); i++) {
+        purge_function = look_up(scope, &allocator, purge_calls[i].symbol);
+        if (purge_function && (!purge_calls[i].required_symbol ||
+                               look_up(scope, &allocator, purge_calls[i].required_symbol)))
+            purge = &purge_calls[i];
     }
     /* A lookup that succeeds clears the error, and frees its text. */
     (void)!dlsym(scope, "malloc");
 }
 
-/* Returns the name that users know, such as "malloc_trim"; "" if the allocator has none. */
-static const char *purge_call_name(void)
-{
-    return found ? found->name : "";
-}
-
-/* False if there is no call, or the allocator turned it down. */
-static bool purge(void)
-{
-    return found && found->call(found_function);
-}
-
-/* A recorder that has to come in through /proc/PID/mem cannot wake a futex. */
+/*
+ * The thread polls too, because a recorder that writes through /proc/PID/mem cannot wake a futex.
+ */
 static const struct timespec poll_period = {.tv_sec = 1};
 static const struct timespec short_poll_period = {.tv_nsec = 50000000};
 
@@ -136,7 +120,10 @@ static void futex(struct mr_track_mailbox *mailbox, int operation, uint32_t valu
     (void)syscall(SYS_futex, &mailbox->request, operation, value, timeout, NULL, 0);
 }
 
-/* It never waits: the allocator's call may come back in here, and other threads have work to do. */
+/*
+ * This never waits, as the allocator's call may re-enter it. Returns false if another call is
+ * serving.
+ */
 static bool try_to_serve(struct mr_track_mailbox *mailbox)
 {
     if (__atomic_exchange_n(&mailbox->busy, 1, __ATOMIC_ACQUIRE))
@@ -145,10 +132,10 @@ static bool try_to_serve(struct mr_track_mailbox *mailbox)
         const uint32_t number = __atomic_add_fetch(&mailbox->begun, 1, __ATOMIC_SEQ_CST);
 
         __atomic_store_n(&mailbox->request, 0, __ATOMIC_SEQ_CST);
-        mailbox->refused = !purge();
-        __atomic_store_n(&mailbox->finished, number, __ATOMIC_RELEASE);
+        mailbox->refused = !(purge && purge->call(purge_function));
+        MR_STORE(mailbox->finished, number);
     }
-    __atomic_store_n(&mailbox->busy, 0, __ATOMIC_RELEASE);
+    MR_STORE(mailbox->busy, 0);
     return true;
 }
 
@@ -164,8 +151,8 @@ void mr_trim_publish(struct mr_track_mailbox *mailbox)
 {
     if (!has_searched)
         return;
-    strncpy(mailbox->call, purge_call_name(), sizeof(mailbox->call) - 1);
-    __atomic_store_n(&mailbox->is_open, 1, __ATOMIC_RELEASE);
+    strncpy(mailbox->call, purge ? purge->name : "", sizeof(mailbox->call) - 1);
+    MR_STORE(mailbox->is_open, 1);
 }
 
 /*
@@ -179,7 +166,7 @@ static bool is_last_thread(void)
     return main_has_ended && (stat("/proc/self/task", &tasks) < 0 || tasks.st_nlink <= 4);
 }
 
-static void note_end_of_main(void *mailbox)
+static void mark_main_ended(void *mailbox)
 {
     main_has_ended = true;
     futex(mailbox, FUTEX_WAKE, 1, NULL);
@@ -199,7 +186,7 @@ static void *serve_in_thread(void *argument)
     return NULL;
 }
 
-/* It inherits a full signal mask, so that the program's signals go to the program's threads. */
+/* The thread blocks all signals, so that the program's signals go to the program's threads. */
 static void start_thread(struct mr_track_mailbox *mailbox)
 {
     sigset_t all, before;
@@ -225,8 +212,8 @@ void mr_trim_start(struct mr_track_header *header)
         const char *setting = getenv(MR_TRACK_ENV_THREAD);
 
         find_purge_call(header->flags & MR_TRACK_OWN_MALLOC);
-        wants_thread = setting && strcmp(setting, "1") == 0 && *purge_call_name() &&
-                       pthread_key_create(&main_key, note_end_of_main) == 0;
+        wants_thread = setting && strcmp(setting, "1") == 0 && purge &&
+                       pthread_key_create(&main_key, mark_main_ended) == 0;
         has_searched = true;
     }
     if (wants_thread)

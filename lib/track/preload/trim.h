@@ -12,11 +12,7 @@ void mr_trim_start(struct mr_track_header *header);
 /* Opens the mailbox of a fresh counts file, and no more. Safe inside an allocator call. */
 void mr_trim_publish(struct mr_track_mailbox *mailbox);
 
-/* Keeps errno. The allocator must hold no lock, so never call it from the mmap family. */
+/*
+ * Serves a request, and keeps errno. Never call it from mmap, where the allocator may hold a lock.
+ */
 void mr_trim_serve(struct mr_track_mailbox *mailbox) __attribute__((cold));
-
-static inline void mr_trim_poll(struct mr_track_mailbox *mailbox)
-{
-    if (__builtin_expect(__atomic_load_n(&mailbox->request, __ATOMIC_RELAXED) != 0, 0))
-        mr_trim_serve(mailbox);
-}

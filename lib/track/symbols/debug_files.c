@@ -1,5 +1,4 @@
-/* Finds a module's file, its separate debug file and its dwz file, and checks that they belong to
- * it. */
+/* Finds and verifies a module's file, its separate debug file and its dwz file. */
 #include <errno.h>
 #include <gelf.h>
 #include <limits.h>
@@ -26,7 +25,7 @@ struct identity {
     const GElf_Word *crc;
 };
 
-static const char *name_of(Elf *elf, const GElf_Shdr *header)
+static const char *section_name(Elf *elf, const GElf_Shdr *header)
 {
     size_t names;
     const char *name =
@@ -41,7 +40,7 @@ static Elf_Scn *find_section(Elf *elf, const char *name)
 
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
         if (gelf_getshdr(section, &header) && header.sh_type != SHT_NOBITS &&
-            strcmp(name_of(elf, &header), name) == 0)
+            strcmp(section_name(elf, &header), name) == 0)
             return section;
     return NULL;
 }
@@ -59,7 +58,7 @@ static bool has_small_sections(Elf *elf)
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         if (!gelf_getshdr(section, &header))
             return false;
-        if (header.sh_type == SHT_NOTE || mr_text_ends_with(name_of(elf, &header), "link"))
+        if (header.sh_type == SHT_NOTE || mr_text_ends_with(section_name(elf, &header), "link"))
             bytes += MR_MIN(header.sh_size, SMALL_SECTION_MAX);
     }
     return bytes < SMALL_SECTION_MAX;
@@ -86,7 +85,7 @@ static bool has_identity(const struct mr_elf_file *source, struct identity ident
 
     if (identity.build_id_size == 0)
         return size <= 0 && (!identity.crc || has_checksum(source->fd, *identity.crc));
-    /* The tracker publishes only the start of a longer one. */
+    /* The tracker publishes only the start of a longer build id. */
     return (size == (ssize_t)identity.build_id_size ||
             (size > MR_TRACK_MAX_BUILD_ID && identity.build_id_size == MR_TRACK_MAX_BUILD_ID)) &&
            memcmp(id, identity.build_id, identity.build_id_size) == 0;
@@ -113,9 +112,9 @@ static int open_under(struct mr_elf_file *source, const struct mr_process *root,
         return -ENOEXEC;
     fd = -1; /* NOLINT(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
 
-    const bool is_sound =
+    const bool is_valid =
         gelf_getclass(source->elf) == ELFCLASS64 && has_small_sections(source->elf);
-    const int result = !is_sound ? -ENOEXEC : !has_identity(source, identity) ? -ESTALE : 0;
+    const int result = !is_valid ? -ENOEXEC : !has_identity(source, identity) ? -ESTALE : 0;
     if (result < 0)
         close_file(source);
     return result;
@@ -124,12 +123,12 @@ static int open_under(struct mr_elf_file *source, const struct mr_process *root,
 static int open_in_roots(struct mr_elf_file *source, struct mr_roots roots, const char *path,
                          struct identity identity)
 {
-    const int theirs = open_under(source, roots.theirs, path, identity);
+    const int target = open_under(source, roots.target, path, identity);
 
-    if (theirs == 0 || !roots.ours)
-        return theirs;
-    const int ours = open_under(source, roots.ours, path, identity);
-    return ours == -ENOENT ? theirs : ours;
+    if (target == 0 || !roots.recorder)
+        return target;
+    const int recorder = open_under(source, roots.recorder, path, identity);
+    return recorder == -ENOENT ? target : recorder;
 }
 
 static bool open_by_build_id(struct mr_elf_file *source, struct mr_roots roots,
@@ -147,8 +146,7 @@ static bool open_by_build_id(struct mr_elf_file *source, struct mr_roots roots,
     return open_in_roots(source, roots, mr_buffer_text(&path), identity) == 0;
 }
 
-/* Finds the folder with links followed, since the names in a file are relative to where it really
- * is. */
+/* Finds the folder with symbolic links resolved, as names in a file are relative to that. */
 static void find_folder(const struct mr_elf_file *source, char folder[PATH_MAX])
 {
     char link[32];
@@ -159,7 +157,7 @@ static void find_folder(const struct mr_elf_file *source, char folder[PATH_MAX])
     *(slash ? slash : folder) = '\0';
 }
 
-static void open_by_link(struct mr_debug_files *sources, struct mr_roots roots,
+static void open_by_link(struct mr_debug_files *files, struct mr_roots roots,
                          struct identity identity)
 {
     static const struct {
@@ -168,19 +166,18 @@ static void open_by_link(struct mr_debug_files *sources, struct mr_roots roots,
     MR_CLEANUP(mr_buffer_free) struct mr_buffer path = {0};
     char folder[PATH_MAX];
     GElf_Word crc;
-    const char *name = mr_libdw.dwelf_elf_gnu_debuglink(sources->program.elf, &crc);
+    const char *name = mr_libdw.dwelf_elf_gnu_debuglink(files->program.elf, &crc);
 
     if (!name)
         return;
     identity.crc = &crc;
-    find_folder(&sources->program, folder);
-    for (size_t i = 0; i < MR_COUNT_OF(places) && !sources->debug.elf; i++) {
+    find_folder(&files->program, folder);
+    for (size_t i = 0; i < MR_COUNT_OF(places) && !files->debug.elf; i++) {
         mr_buffer_clear(&path);
         mr_buffer_printf(&path, "%s%s%s/%s", places[i].before, folder, places[i].after, name);
-        if (open_in_roots(&sources->debug, roots, mr_buffer_text(&path), identity) == 0 &&
-            !find_section(sources->debug.elf, ".symtab") &&
-            !mr_elf_file_dwarf_bytes(&sources->debug))
-            close_file(&sources->debug); /* the program itself, if the two have one name */
+        if (open_in_roots(&files->debug, roots, mr_buffer_text(&path), identity) == 0 &&
+            !find_section(files->debug.elf, ".symtab") && !mr_elf_file_dwarf_bytes(&files->debug))
+            close_file(&files->debug); /* the program itself, if the two have one name */
     }
 }
 
@@ -208,25 +205,25 @@ static bool open_common(struct mr_elf_file *common, struct mr_roots roots,
            !find_section(common->elf, ".gnu_debugaltlink");
 }
 
-int mr_debug_files_open(struct mr_debug_files *sources, struct mr_roots roots,
+int mr_debug_files_open(struct mr_debug_files *files, struct mr_roots roots,
                         const struct mr_symbols_file *file)
 {
     const struct identity identity = {file->build_id, file->build_id_size, NULL};
 
-    *sources = (struct mr_debug_files){0};
-    const int result = open_in_roots(&sources->program, roots, file->path, identity);
-    if (!mr_elf_file_dwarf_bytes(&sources->program) &&
-        !open_by_build_id(&sources->debug, roots, identity) && result == 0)
-        open_by_link(sources, roots, identity);
+    *files = (struct mr_debug_files){0};
+    const int result = open_in_roots(&files->program, roots, file->path, identity);
+    if (!mr_elf_file_dwarf_bytes(&files->program) &&
+        !open_by_build_id(&files->debug, roots, identity) && result == 0)
+        open_by_link(files, roots, identity);
 
-    const struct mr_elf_file *best = sources->debug.elf ? &sources->debug : &sources->program;
+    const struct mr_elf_file *best = files->debug.elf ? &files->debug : &files->program;
     if (!best->elf)
         return result;
-    sources->lacks_common = !open_common(&sources->common, roots, best);
+    files->lacks_common = !open_common(&files->common, roots, best);
     return 0;
 }
 
-static void release(struct mr_elf_file *source)
+static void close_descriptor(struct mr_elf_file *source)
 {
     if (source->elf) {
         elf_cntl(source->elf, ELF_C_FDDONE);
@@ -234,25 +231,25 @@ static void release(struct mr_elf_file *source)
     }
 }
 
-void mr_debug_files_release(struct mr_debug_files *sources)
+void mr_debug_files_close_descriptors(struct mr_debug_files *files)
 {
-    release(&sources->program);
-    release(&sources->debug);
-    release(&sources->common);
+    close_descriptor(&files->program);
+    close_descriptor(&files->debug);
+    close_descriptor(&files->common);
 }
 
-void mr_debug_files_close(struct mr_debug_files *sources)
+void mr_debug_files_close(struct mr_debug_files *files)
 {
-    close_file(&sources->program);
-    close_file(&sources->debug);
-    close_file(&sources->common);
+    close_file(&files->program);
+    close_file(&files->debug);
+    close_file(&files->common);
 }
 
 static uint64_t unpacked_bytes(const struct mr_elf_file *source, const GElf_Shdr *header,
                                const char *name)
 {
-    const uint64_t vast = 1024 * MR_GIB; /* so that no sum wraps */
-    const uint64_t stored = MR_MIN(header->sh_size, vast);
+    const uint64_t huge = 1024 * MR_GIB; /* so that no sum wraps */
+    const uint64_t stored = MR_MIN(header->sh_size, huge);
     Elf64_Chdr packing; /* gelf_getchdr() would read the whole section */
 
     if (mr_text_starts_with(name, ".zdebug"))
@@ -260,8 +257,8 @@ static uint64_t unpacked_bytes(const struct mr_elf_file *source, const GElf_Shdr
     if (!(header->sh_flags & SHF_COMPRESSED))
         return stored;
     if (pread(source->fd, &packing, sizeof packing, (off_t)header->sh_offset) != sizeof packing)
-        return vast;
-    return stored + MR_MIN(packing.ch_size, vast);
+        return huge;
+    return stored + MR_MIN(packing.ch_size, huge);
 }
 
 uint64_t mr_elf_file_dwarf_bytes(const struct mr_elf_file *source)
@@ -273,7 +270,7 @@ uint64_t mr_elf_file_dwarf_bytes(const struct mr_elf_file *source)
     for (Elf_Scn *section = NULL; source->elf && (section = elf_nextscn(source->elf, section));) {
         if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS)
             continue;
-        const char *name = name_of(source->elf, &header);
+        const char *name = section_name(source->elf, &header);
         if (strstr(name, "debug"))
             bytes += unpacked_bytes(source, &header, name);
         has_dwarf |= mr_text_ends_with(name, "debug_info") || mr_text_ends_with(name, "debug_str");

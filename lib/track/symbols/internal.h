@@ -1,5 +1,4 @@
-/* What the resolver's files share: debug_files.c finds the files, symtab.c and dwarf.c read them.
- */
+/* The resolver's parts: debug_files.c finds the files, and symtab.c and dwarf.c read them. */
 #pragma once
 
 #include <elfutils/libdw.h>
@@ -53,7 +52,7 @@ bool mr_libdw_load(void);
 
 /* Finds and checks the files that can name a module's code. Needs mr_libdw_load(). */
 
-/* Read, never mapped: a file that shrinks would raise SIGBUS. */
+/* An ELF file is read and never mapped, since a file that shrinks would raise SIGBUS. */
 struct mr_elf_file {
     Elf *elf; /* NULL if there is none */
     int fd;
@@ -68,16 +67,16 @@ struct mr_debug_files {
 
 /* Where to look, in order. Either may be NULL. */
 struct mr_roots {
-    const struct mr_process *theirs, *ours;
+    const struct mr_process *target, *recorder;
 };
 
 /* 0 if there is a program or a debug file. -ESTALE: the path leads to another build. */
-int mr_debug_files_open(struct mr_debug_files *sources, struct mr_roots roots,
+int mr_debug_files_open(struct mr_debug_files *files, struct mr_roots roots,
                         const struct mr_symbols_file *file);
 
-/* Closes the descriptors. What has been read stays. */
-void mr_debug_files_release(struct mr_debug_files *sources);
-void mr_debug_files_close(struct mr_debug_files *sources);
+/* What has been read stays usable after the first of these. */
+void mr_debug_files_close_descriptors(struct mr_debug_files *files);
+void mr_debug_files_close(struct mr_debug_files *files);
 
 /* The memory that libdw would take for the file's sections; 0 if it has no DWARF. */
 uint64_t mr_elf_file_dwarf_bytes(const struct mr_elf_file *source);
@@ -95,11 +94,14 @@ struct mr_extents {
     size_t count, capacity;
 };
 
-/* Passes over what is empty or at 0, where a linker leaves code that it dropped. False if full. */
+/* Skips an extent that is empty or at 0, where a linker leaves dropped code. False if full. */
 bool mr_extents_add(struct mr_extents *extents, struct mr_extent extent);
 void mr_extents_sort(struct mr_extents *extents);
 
-/* Of those that start together, the one with the greatest value. NULL if none holds `address`. */
+/*
+ * Returns the extent that holds `address`, or NULL. If several start together, the greatest value
+ * wins.
+ */
 const struct mr_extent *mr_extents_find(const struct mr_extents *extents, uint64_t address);
 
 /* The functions in a file's symbol table. Zero it to start. */

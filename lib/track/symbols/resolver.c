@@ -15,7 +15,7 @@
 #include "track/symbols/internal.h"
 
 #define FILES_MAX 4096
-#define WAITING_MAX 128 /* files that are open and unread; each has up to three descriptors */
+#define UNREAD_MAX 128 /* files that are open and unread; each has up to three descriptors */
 #define TABLES_BYTES (512 * MR_MIB)
 #define DWARF_BYTES MR_GIB
 #define ANSWERS_BYTES (64 * MR_MIB)
@@ -24,8 +24,8 @@ struct file {
     struct mr_symbols_file name;
     struct stat status; /* tells files apart that have no build id; else zero */
     bool is_open, is_read;
-    const char *trouble;
-    struct mr_debug_files sources;
+    const char *problem;
+    struct mr_debug_files debug_files;
     struct mr_functions functions;
     struct mr_source_lines *lines;
     void *answers; /* a tsearch() tree */
@@ -43,7 +43,7 @@ struct mr_symbols {
         struct file *items;
         size_t count, capacity;
     } files;
-    size_t waiting;
+    size_t unread;
     uint64_t symtab_bytes_left, dwarf_bytes_left, answers_bytes;
     struct mr_arena strings;
 };
@@ -68,7 +68,7 @@ void mr_symbols_freep(struct mr_symbols **symbols)
         tdestroy(file->answers, free);
         free(file->functions.extents.items);
         mr_source_lines_close(file->lines);
-        mr_debug_files_close(&file->sources);
+        mr_debug_files_close(&file->debug_files);
     }
     free((*symbols)->files.items);
     mr_arena_free(&(*symbols)->strings);
@@ -85,22 +85,22 @@ static struct mr_roots choose_roots(const struct mr_symbols *symbols,
     int root = process ? mr_process_open_file(process, "root", O_PATH | O_DIRECTORY) : -1;
 
     if (root < 0)
-        return (struct mr_roots){.ours = &symbols->self};
+        return (struct mr_roots){.recorder = &symbols->self};
     return (struct mr_roots){process, name->build_id_size > 0 ? &symbols->self : NULL};
 }
 
-static struct stat identify(struct mr_roots roots, const struct mr_symbols_file *name)
+static struct stat stat_without_build_id(struct mr_roots roots, const struct mr_symbols_file *name)
 {
     struct stat status;
     MR_CLEANUP(mr_closep) int fd = -1;
 
     if (name->build_id_size == 0)
-        fd = mr_files_open_path(roots.theirs ? roots.theirs : roots.ours, name->path);
+        fd = mr_files_open_path(roots.target ? roots.target : roots.recorder, name->path);
     return fd >= 0 && fstat(fd, &status) == 0 ? status : (struct stat){0};
 }
 
-static bool is_same(const struct file *file, const struct mr_symbols_file *name,
-                    const struct stat *status)
+static bool is_same_file(const struct file *file, const struct mr_symbols_file *name,
+                         const struct stat *status)
 {
     return file->name.build_id_size == name->build_id_size &&
            (name->build_id_size == 0 ||
@@ -113,13 +113,13 @@ static bool is_same(const struct file *file, const struct mr_symbols_file *name,
 static void open_file(struct mr_symbols *symbols, struct file *file, struct mr_roots roots)
 {
     if (!mr_libdw_load()) {
-        file->trouble = "cannot be read without libdw.so.1, of elfutils";
+        file->problem = "cannot be read without libdw.so.1, of elfutils";
         return;
     }
-    const int result = mr_debug_files_open(&file->sources, roots, &file->name);
+    const int result = mr_debug_files_open(&file->debug_files, roots, &file->name);
     file->is_open = result == 0;
-    symbols->waiting += file->is_open;
-    file->trouble = result == 0         ? NULL
+    symbols->unread += file->is_open;
+    file->problem = result == 0         ? NULL
                     : result == -ESTALE ? "is not the file that was loaded"
                     : result == -ENOENT ? "is gone"
                     : result == -EACCES ? "may not be read"
@@ -130,10 +130,11 @@ int mr_symbols_add(struct mr_symbols *symbols, const struct mr_process *process,
                    const struct mr_symbols_file *name)
 {
     const struct mr_roots roots = choose_roots(symbols, process, name);
-    const struct stat status = identify(roots, name);
+    const struct stat status = stat_without_build_id(roots, name);
     size_t index = 0;
 
-    while (index < symbols->files.count && !is_same(&symbols->files.items[index], name, &status))
+    while (index < symbols->files.count &&
+           !is_same_file(&symbols->files.items[index], name, &status))
         index++;
     if (index == FILES_MAX)
         return -E2BIG;
@@ -150,7 +151,7 @@ int mr_symbols_add(struct mr_symbols *symbols, const struct mr_process *process,
     }
 
     struct file *file = &symbols->files.items[index];
-    if (!file->is_open && symbols->waiting < WAITING_MAX)
+    if (!file->is_open && symbols->unread < UNREAD_MAX)
         open_file(symbols, file, roots);
     return (int)index;
 }
@@ -159,54 +160,55 @@ static void read_functions(struct mr_symbols *symbols, struct file *file)
 {
     uint64_t *bytes_left = &symbols->symtab_bytes_left;
     int result =
-        mr_functions_read(&file->functions, file->sources.debug.elf, SHT_SYMTAB, bytes_left);
+        mr_functions_read(&file->functions, file->debug_files.debug.elf, SHT_SYMTAB, bytes_left);
 
     if (result < 0)
-        result =
-            mr_functions_read(&file->functions, file->sources.program.elf, SHT_SYMTAB, bytes_left);
+        result = mr_functions_read(&file->functions, file->debug_files.program.elf, SHT_SYMTAB,
+                                   bytes_left);
     if (result == -E2BIG)
-        file->trouble = "has more symbols than there is room for";
+        file->problem = "has more symbols than there is room for";
     if (result < 0)
-        mr_functions_read(&file->functions, file->sources.program.elf, SHT_DYNSYM, bytes_left);
+        mr_functions_read(&file->functions, file->debug_files.program.elf, SHT_DYNSYM, bytes_left);
 }
 
 static void read_lines(struct mr_symbols *symbols, struct file *file)
 {
-    const struct mr_debug_files *sources = &file->sources;
-    const struct mr_elf_file *best = sources->debug.elf ? &sources->debug : &sources->program;
+    const struct mr_debug_files *debug_files = &file->debug_files;
+    const struct mr_elf_file *best =
+        debug_files->debug.elf ? &debug_files->debug : &debug_files->program;
     const uint64_t own = mr_elf_file_dwarf_bytes(best);
-    const uint64_t bytes = own + mr_elf_file_dwarf_bytes(&sources->common);
+    const uint64_t bytes = own + mr_elf_file_dwarf_bytes(&debug_files->common);
 
     if (own == 0)
         return;
-    if (sources->lacks_common) {
-        file->trouble = "has debug information that needs a missing file of dwz";
+    if (debug_files->lacks_common) {
+        file->problem = "has debug information that needs a missing file of dwz";
     } else if (bytes > symbols->dwarf_bytes_left) {
-        file->trouble = "has more debug information than there is room for";
+        file->problem = "has more debug information than there is room for";
     } else {
         symbols->dwarf_bytes_left -= bytes;
-        file->lines = mr_source_lines_open(best->elf, sources->common.elf);
+        file->lines = mr_source_lines_open(best->elf, debug_files->common.elf);
         if (!file->lines)
-            file->trouble = "has debug information that cannot be read";
+            file->problem = "has debug information that cannot be read";
     }
 }
 
 static bool read_file(struct mr_symbols *symbols, struct file *file)
 {
-    if (!file->is_open &&
-        !file->trouble) /* too many files were open and unread when it was added */
+    /* The file was not opened if too many were open and unread when it was added. */
+    if (!file->is_open && !file->problem)
         open_file(symbols, file, choose_roots(symbols, NULL, &file->name));
     if (file->is_open && !file->is_read) {
         read_functions(symbols, file);
         read_lines(symbols, file);
-        mr_debug_files_release(&file->sources);
-        symbols->waiting--;
+        mr_debug_files_close_descriptors(&file->debug_files);
+        symbols->unread--;
         file->is_read = true;
     }
     return file->is_read;
 }
 
-static const char *keep(struct mr_symbols *symbols, const char *text)
+static const char *copy_string(struct mr_symbols *symbols, const char *text)
 {
     const size_t length = strlen(text);
 
@@ -214,17 +216,18 @@ static const char *keep(struct mr_symbols *symbols, const char *text)
     return mr_arena_copy(&symbols->strings, text, length);
 }
 
-static void finish_names(struct mr_symbols *symbols, struct mr_symbol *symbol, const char *folder)
+static void demangle_and_make_absolute(struct mr_symbols *symbols, struct mr_symbol *symbol,
+                                       const char *folder)
 {
     char name[MR_DEMANGLED_BYTES], path[PATH_MAX];
 
     if (symbol->function) {
         mr_demangle(symbol->function, name);
-        symbol->function = keep(symbols, name);
+        symbol->function = copy_string(symbols, name);
     }
     if (symbol->file && symbol->file[0] != '/' && folder && folder[0] == '/' &&
         snprintf(path, sizeof path, "%s/%s", folder, symbol->file) < PATH_MAX)
-        symbol->file = keep(symbols, path);
+        symbol->file = copy_string(symbols, path);
 }
 
 static size_t look_up(struct mr_symbols *symbols, struct file *file, uint64_t offset,
@@ -238,7 +241,7 @@ static size_t look_up(struct mr_symbols *symbols, struct file *file, uint64_t of
     if (linked)
         found[count - 1].function = linked;
     for (size_t i = 0; i < count; i++)
-        finish_names(symbols, &found[i], folder);
+        demangle_and_make_absolute(symbols, &found[i], folder);
     return count;
 }
 
@@ -265,7 +268,7 @@ size_t mr_symbols_resolve(struct mr_symbols *symbols, int index, uint64_t offset
         return (*known)->count;
     }
     if (symbols->answers_bytes >= ANSWERS_BYTES) {
-        file->trouble = "has more call sites than there is room to name";
+        file->problem = "has more call sites than there is room to name";
         return 1;
     }
 
@@ -286,5 +289,5 @@ const char *mr_symbols_trouble(const struct mr_symbols *symbols, int index)
 {
     if (index < 0 || (size_t)index >= symbols->files.count)
         return "is one file more than there is room for";
-    return symbols->files.items[index].trouble;
+    return symbols->files.items[index].problem;
 }

@@ -21,7 +21,7 @@ bool mr_extents_add(struct mr_extents *extents, struct mr_extent extent)
     return added != NULL;
 }
 
-static int compare(const void *left, const void *right)
+static int compare_extents(const void *left, const void *right)
 {
     const struct mr_extent *a = left, *b = right;
 
@@ -33,7 +33,7 @@ static int compare(const void *left, const void *right)
 void mr_extents_sort(struct mr_extents *extents)
 {
     if (extents->count > 0)
-        qsort(extents->items, extents->count, sizeof *extents->items, compare);
+        qsort(extents->items, extents->count, sizeof *extents->items, compare_extents);
 }
 
 const struct mr_extent *mr_extents_find(const struct mr_extents *extents, uint64_t address)
@@ -53,8 +53,8 @@ const struct mr_extent *mr_extents_find(const struct mr_extents *extents, uint64
     return NULL;
 }
 
-/* Among aliases, the one that programmers write: strdup before __strdup and __GI___strdup. */
-static uint64_t rank(const GElf_Sym *symbol, const char *name)
+/* Ranks the alias that programmers write highest: strdup before __strdup and __GI___strdup. */
+static uint64_t rank_alias(const GElf_Sym *symbol, const char *name)
 {
     return (uint64_t)(name[0] != '_') << 1 | (GELF_ST_BIND(symbol->st_info) != STB_LOCAL);
 }
@@ -89,7 +89,7 @@ int mr_functions_read(struct mr_functions *functions, Elf *elf, unsigned type, u
             symbol.st_name >= text->d_size || names[symbol.st_name] == '\0')
             continue;
         const struct mr_extent extent = {symbol.st_value, symbol.st_value + symbol.st_size,
-                                         rank(&symbol, names + symbol.st_name) << 32 |
+                                         rank_alias(&symbol, names + symbol.st_name) << 32 |
                                              symbol.st_name};
         if (!mr_extents_add(&functions->extents, extent))
             break;
@@ -122,7 +122,7 @@ struct output {
  * A short name can stand for gigabytes, which __cxa_demangle() would write out. This form of the
  * demangler allocates nothing, so it can be left at any point.
  */
-static void append(const char *text, size_t length, void *context)
+static void append_demangled(const char *text, size_t length, void *context)
 {
     struct output *out = context;
     const size_t taken = MR_MIN(length, MR_DEMANGLED_BYTES - 1 - out->length);
@@ -149,6 +149,6 @@ void mr_demangle(const char *symbol, char name[MR_DEMANGLED_BYTES])
     }
     if (setjmp(out.full) != 0)
         return;
-    if (!cplus_demangle_v3_callback(bare, DMGL_PARAMS | DMGL_ANSI, append, &out))
+    if (!cplus_demangle_v3_callback(bare, DMGL_PARAMS | DMGL_ANSI, append_demangled, &out))
         memcpy(name, bare, strlen(bare) + 1);
 }

@@ -43,14 +43,8 @@ struct mr_track_counts counts_of(const char *name)
     struct mr_track_counts sum = {0};
 
     for (uint32_t owner = 0; owner < counts_file()->header.module_count; owner++) {
-        for (size_t i = 0; is_module(owner, name) && i < counts_file()->header.slab_count; i++) {
-            const struct mr_track_counts *counts = &counts_file()->slabs[i].owners[owner];
-
-            sum.allocated_bytes += counts->allocated_bytes;
-            sum.allocated_blocks += counts->allocated_blocks;
-            sum.freed_bytes += counts->freed_bytes;
-            sum.freed_blocks += counts->freed_blocks;
-        }
+        for (size_t i = 0; is_module(owner, name) && i < counts_file()->header.slab_count; i++)
+            mr_track_counts_add(&sum, &counts_file()->slabs[i].owners[owner]);
     }
     return sum;
 }

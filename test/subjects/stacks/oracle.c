@@ -15,7 +15,7 @@
 #define FIRST_CALLS 3000
 #define STRIDE 13
 
-static struct mr_counts_file region;
+static struct mr_counts_file counts;
 static _Atomic unsigned long calls, agreed;
 static bool is_started;
 static __thread bool is_busy __attribute__((tls_model("initial-exec")));
@@ -27,7 +27,7 @@ __attribute__((constructor)) static void start(void)
     void *first;
 
     backtrace(&first, 1); /* loads libgcc */
-    mr_modules_start(&region);
+    mr_modules_start(&counts);
     is_started = true;
 }
 
@@ -45,7 +45,7 @@ __attribute__((destructor)) static void finish(void)
 
 static uintptr_t address_of(uint64_t frame)
 {
-    return region.modules[mr_track_frame_module(frame)].bias + mr_track_frame_address(frame);
+    return counts.modules[mr_track_frame_module(frame)].bias + mr_track_frame_address(frame);
 }
 
 void *malloc(size_t size)

@@ -106,8 +106,7 @@ static const unsigned char code[] = {0x55, 0xff, 0xd7, 0x5d, 0xc3}; /* the same,
 static const unsigned code[] = {0xa9bf7bfd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
 #endif
 
-/* Defines a function that calls its argument, and whose unwind table describes its frame wrongly.
- */
+/* Defines a function that calls its argument, and whose unwind table is wrong. */
 #define MISDESCRIBED(name, cfi)                                                                \
     void name(void (*)(void));                                                                 \
     __asm__(".pushsection .text; .type " #name ", @function; " #name ": .cfi_startproc;" ENTER \
@@ -141,8 +140,7 @@ static void from_generated_code(void)
     sink = NULL;
 }
 
-/* Loads each library, calls it from another working directory, prints its address and unloads it.
- */
+/* Loads each library, calls it from another directory, prints its address and unloads it. */
 static void call_plugins(char **paths, long rounds)
 {
     char home[4096];

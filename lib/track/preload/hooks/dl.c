@@ -10,7 +10,7 @@
 #include "track/preload/lookup.h"
 #include "track/preload/stack/loader.h"
 
-/* dlopen is left alone: it searches by its caller's RUNPATH, and loading changes no answer. */
+/* dlopen is not hooked: it searches by its caller's RUNPATH, and loading outdates no cache. */
 MR_EXPORT int dlclose(void *handle)
 {
     int result;
@@ -155,9 +155,7 @@ static int redirect_copies(struct dl_phdr_info *info, size_t size, void *argumen
     for (size_t i = 0; space && i < NAMESPACES; i++, space = space->r_next) {
         for (const struct link_map *map = space->base.r_state == RT_ADD ? space->base.r_map : NULL;
              map; map = map->l_next) {
-            const char *slash = strrchr(map->l_name, '/');
-
-            if (slash && strcmp(slash, "/libc.so.6") == 0)
+            if (strcmp(mr_base_name(map->l_name), "libc.so.6") == 0)
                 redirect_copy(i, map);
         }
     }

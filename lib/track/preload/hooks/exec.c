@@ -25,30 +25,29 @@
  * `replaces` says that the caller is about to exec the program. Returns the new entry; NULL for
  * MR_UNTRACKED_NONE, if the list has it already, or if there is no room.
  */
-static struct mr_track_untracked *note_untracked(const char *path, enum mr_untracked_reason reason,
+static struct mr_track_untracked *list_untracked(const char *path, enum mr_untracked_reason reason,
                                                  bool replaces)
 {
-    struct mr_counts_file *region = mr_image.file;
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    struct mr_counts_file *file = mr_image.file;
+    const char *name = mr_base_name(path);
 
-    if (!region || reason == MR_UNTRACKED_NONE)
+    if (!file || reason == MR_UNTRACKED_NONE)
         return NULL;
 
-    const uint32_t count = MR_MIN(MR_LOAD(region->header.untracked_count), MR_TRACK_MAX_UNTRACKED);
-    const bool is_child = !replaces || getpid() != region->header.pid;
+    const uint32_t count = MR_MIN(MR_LOAD(file->header.untracked_count), MR_TRACK_MAX_UNTRACKED);
+    const bool is_child = !replaces || getpid() != file->header.pid;
 
-    for (const struct mr_track_untracked *at = region->untracked; at < region->untracked + count;
-         at++)
+    for (const struct mr_track_untracked *at = file->untracked; at < file->untracked + count; at++)
         if (MR_LOAD(at->reason) == reason && at->is_child == is_child &&
             strncmp(at->name, name, sizeof(at->name) - 1) == 0)
             return NULL;
 
-    const uint32_t index = MR_ADD(region->header.untracked_count, 1);
+    const uint32_t index = MR_ADD(file->header.untracked_count, 1);
 
     if (index >= MR_TRACK_MAX_UNTRACKED)
         return NULL;
 
-    struct mr_track_untracked *entry = &region->untracked[index];
+    struct mr_track_untracked *entry = &file->untracked[index];
 
     entry->is_child = is_child;
     memcpy(entry->name, name, strnlen(name, sizeof(entry->name) - 1));
@@ -115,8 +114,12 @@ static int open_program(const struct call *call)
     return mr_executable_open(AT_FDCWD, mr_fd_link_of(call->fd).path);
 }
 
-/* None of the callers is a cancellation point, as open and read are. It keeps errno. */
-static enum mr_untracked_reason check(const struct call *call, struct mr_preload_entry tracker)
+/*
+ * Cancellation is off here, since open and read are cancellation points and exec is not. This keeps
+ * errno.
+ */
+static enum mr_untracked_reason check_program(const struct call *call,
+                                              struct mr_preload_entry tracker)
 {
     const int saved_errno = errno;
     int cancel_state;
@@ -182,68 +185,69 @@ static const char *name_of(const struct call *call)
     return call->argv && call->argv[0] ? call->argv[0] : "a program";
 }
 
-/* It does not enter the tracker: a child of vfork would leave its parent's thread inside. */
-static int run(const struct call *call, char *const envp[])
+/* This does not enter the tracker, as a child of vfork would leave its parent's thread inside. */
+static int start_program(const struct call *call, char *const envp[])
 {
     mr_tracker_start();
 
     const struct mr_preload_entry tracker = mr_environment_find_tracker(envp);
-    const enum mr_untracked_reason reason = check(call, tracker);
+    const enum mr_untracked_reason reason = check_program(call, tracker);
     const bool spawns = call->function == POSIX_SPAWN || call->function == POSIX_SPAWNP;
-    struct mr_track_untracked *note = note_untracked(name_of(call), reason, !spawns);
+    struct mr_track_untracked *listed = list_untracked(name_of(call), reason, !spawns);
     /* For ldd the loader only lists the program's libraries, of which the tracker is none. */
     const bool only_lists = mr_environment_value(envp, "LD_TRACE_LOADED_OBJECTS") != NULL;
     const int result = tracker.entry && (only_lists || mr_executable_is_harmed(reason))
                            ? call_without_tracker(call, envp, tracker)
                            : call_next(call, envp);
 
-    if (result != 0 && note)
-        MR_STORE(note->reason, MR_UNTRACKED_NONE);
+    if (result != 0 && listed)
+        MR_STORE(listed->reason, MR_UNTRACKED_NONE);
     return result;
 }
 
-static int run_path(enum function function, const char *path, char *const argv[],
-                    char *const envp[])
+static int start_by_path(enum function function, const char *path, char *const argv[],
+                         char *const envp[])
 {
-    return run(&(struct call){.function = function, .fd = AT_FDCWD, .path = path, .argv = argv},
-               envp);
+    return start_program(
+        &(struct call){.function = function, .fd = AT_FDCWD, .path = path, .argv = argv}, envp);
 }
 
 MR_EXPORT int execve(const char *path, char *const argv[], char *const envp[])
 {
-    return run_path(EXECVE, path, argv, envp);
+    return start_by_path(EXECVE, path, argv, envp);
 }
 
 MR_EXPORT int execv(const char *path, char *const argv[])
 {
-    return run_path(EXECVE, path, argv, environ);
+    return start_by_path(EXECVE, path, argv, environ);
 }
 
 MR_EXPORT int execvpe(const char *file, char *const argv[], char *const envp[])
 {
-    return run_path(EXECVPE, file, argv, envp);
+    return start_by_path(EXECVPE, file, argv, envp);
 }
 
 MR_EXPORT int execvp(const char *file, char *const argv[])
 {
-    return run_path(EXECVPE, file, argv, environ);
+    return start_by_path(EXECVPE, file, argv, environ);
 }
 
 MR_EXPORT int fexecve(int fd, char *const argv[], char *const envp[])
 {
-    return run(&(struct call){.function = FEXECVE, .fd = fd, .path = "", .argv = argv}, envp);
+    return start_program(&(struct call){.function = FEXECVE, .fd = fd, .path = "", .argv = argv},
+                         envp);
 }
 
 MR_EXPORT int execveat(int fd, const char *path, char *const argv[], char *const envp[], int flags)
 {
-    return run(
+    return start_program(
         &(struct call){.function = EXECVEAT, .fd = fd, .path = path, .argv = argv, .flags = flags},
         envp);
 }
 
 /* `rest` has the arguments after the first, then NULL, and then the environment if `has_envp`. */
-static int run_list(enum function function, const char *path, const char *first, va_list rest,
-                    bool has_envp)
+static int start_by_list(enum function function, const char *path, const char *first, va_list rest,
+                         bool has_envp)
 {
     size_t count = 0;
     va_list again;
@@ -258,18 +262,18 @@ static int run_list(enum function function, const char *path, const char *first,
     argv[0] = (char *)first;
     for (size_t i = 1; i <= count; i++)
         argv[i] = va_arg(rest, char *);
-    return run_path(function, path, argv, has_envp ? va_arg(rest, char *const *) : environ);
+    return start_by_path(function, path, argv, has_envp ? va_arg(rest, char *const *) : environ);
 }
 
-#define DEFINE_LIST_FORM(name, function, has_envp)                        \
-    MR_EXPORT int name(const char *path, const char *arg, ...)            \
-    {                                                                     \
-        va_list rest;                                                     \
-                                                                          \
-        va_start(rest, arg);                                              \
-        const int result = run_list(function, path, arg, rest, has_envp); \
-        va_end(rest);                                                     \
-        return result;                                                    \
+#define DEFINE_LIST_FORM(name, function, has_envp)                             \
+    MR_EXPORT int name(const char *path, const char *arg, ...)                 \
+    {                                                                          \
+        va_list rest;                                                          \
+                                                                               \
+        va_start(rest, arg);                                                   \
+        const int result = start_by_list(function, path, arg, rest, has_envp); \
+        va_end(rest);                                                          \
+        return result;                                                         \
     }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
@@ -282,8 +286,8 @@ DEFINE_LIST_FORM(execlp, EXECVPE, false)
                        const posix_spawnattr_t *attributes, char *const argv[],                 \
                        char *const envp[])                                                      \
     {                                                                                           \
-        return run(&(struct call){function, AT_FDCWD, path, argv, 0, pid, actions, attributes}, \
-                   envp);                                                                       \
+        return start_program(                                                                   \
+            &(struct call){function, AT_FDCWD, path, argv, 0, pid, actions, attributes}, envp); \
     }
 
 DEFINE_SPAWN(posix_spawn, POSIX_SPAWN)
@@ -301,9 +305,9 @@ static void prepare_shell(void)
 
     const struct call shell = {.function = EXECVE, .fd = AT_FDCWD, .path = "/bin/sh"};
     const struct mr_preload_entry tracker = mr_environment_find_tracker(environ);
-    const enum mr_untracked_reason reason = check(&shell, tracker);
+    const enum mr_untracked_reason reason = check_program(&shell, tracker);
 
-    note_untracked(shell.path, reason, false);
+    list_untracked(shell.path, reason, false);
     if (!tracker.entry || !mr_executable_is_harmed(reason))
         return;
 

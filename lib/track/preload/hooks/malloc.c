@@ -78,7 +78,7 @@ MR_EXPORT size_t malloc_usable_size(void *ptr)
  * They are here since mimalloc has versions that call neither, and since it saves an unwind.
  */
 
-static bool is_first(void)
+static bool is_first_malloc(void)
 {
     mr_tracker_start();
     return mr_tracker.counts_blocks;
@@ -92,12 +92,12 @@ MR_EXPORT void *reallocarray(void *ptr, size_t nmemb, size_t size)
         errno = ENOMEM;
         return NULL;
     }
-    return is_first() ? mr_heap_reallocate(ptr, bytes, MR_CALLER) : realloc(ptr, bytes);
+    return is_first_malloc() ? mr_heap_reallocate(ptr, bytes, MR_CALLER) : realloc(ptr, bytes);
 }
 
 static char *duplicate(const char *text, size_t length, uintptr_t caller)
 {
-    char *copy = is_first() ? mr_heap_malloc(length + 1, caller) : malloc(length + 1);
+    char *copy = is_first_malloc() ? mr_heap_malloc(length + 1, caller) : malloc(length + 1);
 
     if (copy) {
         memcpy(copy, text, length);

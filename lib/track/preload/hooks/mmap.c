@@ -1,7 +1,7 @@
 /*
- * mmap, munmap and mremap, and the table of who owns each anonymous mapping. A call that gives up
- * addresses holds the table's lock throughout, or another thread could map and note them first, and
- * we would then clear its entry.
+ * mmap, munmap and mremap, and the table of each anonymous mapping's owner. A call that unmaps
+ * holds the table's lock throughout. Otherwise another thread could map the same addresses and add
+ * its entry first, and this call would then clear that.
  */
 #include <stdarg.h>
 #include <string.h>
@@ -12,10 +12,11 @@
 #include "track/preload/lookup.h"
 #include "track/preload/tracker.h"
 
-/* The table is sorted highest first. The kernel hands addresses out downwards, so most changes are
- * near its end. */
+/*
+ * The table is sorted highest first. The kernel maps downwards, so most changes are near its end.
+ */
 
-/* The first entry that starts below `address`. */
+/* Returns the index of the first entry that starts below `address`. */
 static uint32_t first_below(uint64_t address)
 {
     const struct mr_counts_file *file = mr_image.file;
@@ -61,7 +62,7 @@ static void add_piece(struct pieces *pieces, uint64_t start, uint64_t end, uint3
         pieces->items[pieces->count++] = (struct mr_track_mapping){start, end, owner, 0};
 }
 
-static void splice(uint32_t first, uint32_t past, struct pieces *pieces)
+static void splice_table(uint32_t first, uint32_t past, struct pieces *pieces)
 {
     struct mr_track_header *header = &mr_image.file->header;
     struct mr_track_mapping *table = mr_image.file->mappings;
@@ -72,8 +73,8 @@ static void splice(uint32_t first, uint32_t past, struct pieces *pieces)
         header->overflows.mappings++;
     }
     MR_ADD(header->mapping_sequence, 1);
-    atomic_thread_fence(
-        memory_order_release); /* or arm64 may show a change before the odd number */
+    /* Without this fence, arm64 may show a change before the odd number. */
+    atomic_thread_fence(memory_order_release);
     if (first + pieces->count != past)
         memmove(table + first + pieces->count, table + past, (kept - first) * sizeof(*table));
     memcpy(table + first, pieces->items, pieces->count * sizeof(*table));
@@ -81,8 +82,11 @@ static void splice(uint32_t first, uint32_t past, struct pieces *pieces)
     __atomic_fetch_add(&header->mapping_sequence, 1, __ATOMIC_RELEASE);
 }
 
-static void replace(uint64_t start, uint64_t end, const uint32_t *owner)
+/* Gives the pages to `*owner`, or with NULL removes them from the table. */
+static void set_owner(const void *address, size_t size, const uint32_t *owner)
 {
+    const uint64_t start = (uintptr_t)address;
+    const uint64_t end = (start + size + mr_tracker.page_size - 1) & -mr_tracker.page_size;
     const struct mr_track_mapping *table = mr_image.file->mappings;
     uint32_t first = first_below(end + 1), past = first;
     struct pieces pieces = {0};
@@ -96,17 +100,7 @@ static void replace(uint64_t start, uint64_t end, const uint32_t *owner)
     if (first < past)
         add_piece(&pieces, table[past - 1].start, start, table[past - 1].owner);
     if (first < past || owner)
-        splice(first, past, &pieces);
-}
-
-static void set_owner(uint64_t start, uint64_t end, uint32_t owner)
-{
-    replace(start, end, &owner);
-}
-
-static void clear_owner(uint64_t start, uint64_t end)
-{
-    replace(start, end, NULL);
+        splice_table(first, past, &pieces);
 }
 
 #ifndef MREMAP_DONTUNMAP
@@ -114,15 +108,10 @@ static void clear_owner(uint64_t start, uint64_t end)
 #endif
 
 /* What the allocator maps is counted as blocks. glibc's malloc never comes here. */
-static bool enter(uintptr_t caller)
+static bool enter_unless_allocator(uintptr_t caller)
 {
     return mr_tracker_start_from_mmap() && !mr_object_holds(&mr_allocator.object, caller) &&
            mr_tracker_enter();
-}
-
-static uint64_t end_of(const void *start, size_t size)
-{
-    return ((uintptr_t)start + size + mr_tracker.page_size - 1) & -mr_tracker.page_size;
 }
 
 static void *map(void *address, size_t size, int protection, int flags, int fd, off_t offset,
@@ -132,14 +121,11 @@ static void *map(void *address, size_t size, int protection, int flags, int fd, 
 
     mr_tracker_start_from_mmap();
     start = mr_allocator.mmap(address, size, protection, flags, fd, offset);
-    if (start != MAP_FAILED && enter(caller)) {
+    if (start != MAP_FAILED && enter_unless_allocator(caller)) {
         uint32_t owner = flags & MAP_ANONYMOUS ? mr_owners_find(caller) : MR_TRACK_NO_MODULE;
 
         pthread_mutex_lock(&mr_image.mappings_lock);
-        if (flags & MAP_ANONYMOUS)
-            set_owner((uintptr_t)start, end_of(start, size), owner);
-        else
-            clear_owner((uintptr_t)start, end_of(start, size));
+        set_owner(start, size, flags & MAP_ANONYMOUS ? &owner : NULL);
         pthread_mutex_unlock(&mr_image.mappings_lock);
         mr_tracker_leave();
     }
@@ -160,29 +146,26 @@ MR_EXPORT int munmap(void *addr, size_t len)
 {
     int result;
 
-    if (!enter(MR_CALLER))
+    if (!enter_unless_allocator(MR_CALLER))
         return mr_allocator.munmap(addr, len);
     pthread_mutex_lock(&mr_image.mappings_lock);
     result = mr_allocator.munmap(addr, len);
     if (result == 0)
-        clear_owner((uintptr_t)addr, end_of(addr, len));
+        set_owner(addr, len, NULL);
     pthread_mutex_unlock(&mr_image.mappings_lock);
     mr_tracker_leave();
     return result;
 }
 
 /* A mapping keeps the owner that made it. */
-static void note_move(void *from, size_t size, void *to, size_t new_size, int flags)
+static void move_owner(void *from, size_t size, void *to, size_t new_size, int flags)
 {
     uint32_t owner;
     bool is_known = find_owner((uintptr_t)from, &owner);
 
     if (size > 0 && !(flags & MREMAP_DONTUNMAP))
-        clear_owner((uintptr_t)from, end_of(from, size));
-    if (is_known)
-        set_owner((uintptr_t)to, end_of(to, new_size), owner);
-    else
-        clear_owner((uintptr_t)to, end_of(to, new_size));
+        set_owner(from, size, NULL);
+    set_owner(to, new_size, is_known ? &owner : NULL);
 }
 
 MR_EXPORT void *mremap(void *addr, size_t old_len, size_t new_len, int flags, ...)
@@ -196,12 +179,12 @@ MR_EXPORT void *mremap(void *addr, size_t old_len, size_t new_len, int flags, ..
         wanted = va_arg(arguments, void *);
         va_end(arguments);
     }
-    if (!enter(MR_CALLER))
+    if (!enter_unless_allocator(MR_CALLER))
         return mr_allocator.mremap(addr, old_len, new_len, flags, wanted);
     pthread_mutex_lock(&mr_image.mappings_lock);
     start = mr_allocator.mremap(addr, old_len, new_len, flags, wanted);
     if (start != MAP_FAILED)
-        note_move(addr, old_len, start, new_len, flags);
+        move_owner(addr, old_len, start, new_len, flags);
     pthread_mutex_unlock(&mr_image.mappings_lock);
     mr_tracker_leave();
     return start;

@@ -1,6 +1,6 @@
 /*
- * Frees that are told the block's size. Room for a trailer may have put the block in another size
- * class than the caller thinks, so the allocator must never be given that size.
+ * The free functions that take the block's size. Room for a trailer may have put the block in
+ * another size class than the caller thinks, so the allocator must never be given that size.
  */
 #include <stdlib.h>
 
@@ -58,7 +58,7 @@ MR_ON_START(find_sized_frees);
  * If the global scope has no such function, the caller is a plugin that brought its own allocator,
  * or one with a weak reference, as BoringSSL has, that took ours for a faster free.
  */
-static sized_free *callers_own(enum function function, uintptr_t caller)
+static sized_free *find_callers_function(enum function function, uintptr_t caller)
 {
     static _Thread_local struct answer {
         uintptr_t caller;
@@ -79,7 +79,7 @@ static sized_free *callers_own(enum function function, uintptr_t caller)
 static void release(enum function function, void *block, size_t size, int flags, uintptr_t caller)
 {
     mr_tracker_start();
-    (next[function] ? next[function] : callers_own(function, caller))(block, size, flags);
+    (next[function] ? next[function] : find_callers_function(function, caller))(block, size, flags);
 }
 
 void free_sized(void *block, size_t size)

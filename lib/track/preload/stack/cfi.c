@@ -61,7 +61,7 @@ enum {
     OP_BREG_FP = 0x70 + MR_DWARF_FP
 };
 
-/* Past its end it gives zeros, so one test of `failed` serves many reads. */
+/* A cursor reads zeros past its end, so one test of `failed` serves many reads. */
 struct cursor {
     uintptr_t at, end;
     bool failed;
@@ -405,7 +405,7 @@ static bool is_below_cfa(struct saved saved)
            offset / WORD >= INT16_MIN;
 }
 
-static int8_t place_fp(struct saved fp, int16_t return_at)
+static int8_t encode_fp(struct saved fp, int16_t return_at)
 {
     if (fp.how == SAVED_NOT)
         return MR_CFI_FP_KEPT;
@@ -429,7 +429,7 @@ static struct mr_cfi_rule condense(const struct row *row)
         rule.return_at = MR_CFI_RETURN_IN_LINK;
     else
         return (struct mr_cfi_rule){0};
-    rule.fp_at = place_fp(row->fp, rule.return_at);
+    rule.fp_at = encode_fp(row->fp, rule.return_at);
     return rule;
 }
 

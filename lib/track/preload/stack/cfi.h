@@ -1,6 +1,6 @@
 /*
- * Reads call frame information (.eh_frame; DWARF 5, section 6.4) and boils it down to one word: how
- * to get from a frame to its caller's, knowing only the stack pointer and the frame pointer.
+ * Reads call frame information (.eh_frame; DWARF 5, section 6.4) and reduces it to one word: how to
+ * get from a frame to its caller's, knowing only the stack pointer and the frame pointer.
  */
 #pragma once
 

@@ -10,6 +10,8 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "base/macros.h"
+
 #define LINK_MAPS_MAX 65536
 
 /* The low bits of the epoch count the calls of dlclose that are under way. */
@@ -31,9 +33,29 @@ void mr_loader_end_unload(void)
 {
     uint64_t seen = mr_loader_epoch, next;
 
-    do /* The epoch is settled already in the child of a destructor that forked. */
-        next = seen + NEXT_EPOCH - !mr_loader_is_settled(seen);
+    do /* The epoch is stable already in the child of a destructor that forked. */
+        next = seen + NEXT_EPOCH - !mr_loader_is_stable(seen);
     while (!atomic_compare_exchange_weak(&mr_loader_epoch, &seen, next));
+}
+
+const char *mr_base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return slash ? slash + 1 : path;
+}
+
+struct mr_object mr_loader_object(const struct mr_loaded_file *file)
+{
+    uintptr_t start = UINTPTR_MAX, end = 0;
+
+    for (const Elf64_Phdr *at = file->headers; at < file->headers + file->count; at++) {
+        if (at->p_type == PT_LOAD) {
+            start = MR_MIN(start, at->p_vaddr);
+            end = MR_MAX(end, at->p_vaddr + at->p_memsz);
+        }
+    }
+    return (struct mr_object){file->bias + start, file->bias + end, mr_base_name(file->name)};
 }
 
 /* NOLINTBEGIN(performance-no-int-to-ptr): the loader's addresses are integers */
@@ -56,7 +78,7 @@ static bool is_all_readable(uintptr_t start, size_t size)
 }
 
 /* `start` is the file's first page in memory. patchelf may have moved the headers far from it. */
-static bool describe(const struct link_map *map, uintptr_t start, struct mr_loaded_file *file)
+static bool read_headers(const struct link_map *map, uintptr_t start, struct mr_loaded_file *file)
 {
     const Elf64_Ehdr *elf = (const Elf64_Ehdr *)start;
 
@@ -82,7 +104,7 @@ static bool find_library(uintptr_t pc, struct mr_loaded_file *file)
     struct dl_find_object found;
 
     return _dl_find_object((void *)pc, &found) == 0 &&
-           describe(found.dlfo_link_map, (uintptr_t)found.dlfo_map_start, file);
+           read_headers(found.dlfo_link_map, (uintptr_t)found.dlfo_map_start, file);
 }
 
 #else
@@ -97,11 +119,11 @@ static bool find_library(uintptr_t pc, struct mr_loaded_file *file)
     const struct link_map *map = _r_debug.r_map;
 
     for (size_t i = 0; map && i < LINK_MAPS_MAX; i++, map = map->l_next) {
-        const bool may_be_freed = !mr_loader_is_settled(epoch) || epoch != mr_loader_epoch;
+        const bool may_be_freed = !mr_loader_is_stable(epoch) || epoch != mr_loader_epoch;
         if (may_be_freed && !is_all_readable((uintptr_t)map, sizeof *map))
             return false;
         if (map->l_addr <= pc && pc < (uintptr_t)map->l_ld && mr_readable(map->l_addr) &&
-            describe(map, map->l_addr, file))
+            read_headers(map, map->l_addr, file))
             return true;
     }
     return false;
@@ -168,7 +190,7 @@ static bool read_link(const char *link, char *path, size_t size)
     return true;
 }
 
-static char *put_hex(char *out, uintptr_t number)
+static char *write_hex(char *out, uintptr_t number)
 {
     for (int shift = (63 - __builtin_clzl(number | 1)) & ~3; shift >= 0; shift -= 4)
         *out++ = "0123456789abcdef"[(number >> shift) & 15];
@@ -176,7 +198,7 @@ static char *put_hex(char *out, uintptr_t number)
 }
 
 /* /proc/self/map_files names a mapping by its exact range, and code has a mapping of its own. */
-static bool ask_kernel(const struct mr_loaded_file *file, char *path, size_t size)
+static bool read_mapped_path(const struct mr_loaded_file *file, char *path, size_t size)
 {
     const uintptr_t slack = getauxval(AT_PAGESZ) - 1;
     char link[64] = "/proc/self/map_files/";
@@ -185,9 +207,9 @@ static bool ask_kernel(const struct mr_loaded_file *file, char *path, size_t siz
         if (at->p_type != PT_LOAD || !(at->p_flags & PF_X))
             continue;
         const uintptr_t start = file->bias + at->p_vaddr;
-        char *end = put_hex(link + strlen(link), start & ~slack);
+        char *end = write_hex(link + strlen(link), start & ~slack);
         *end++ = '-';
-        *put_hex(end, (start + at->p_filesz + slack) & ~slack) = '\0';
+        *write_hex(end, (start + at->p_filesz + slack) & ~slack) = '\0';
         return read_link(link, path, size);
     }
     return false;
@@ -223,10 +245,10 @@ void mr_loader_path(const struct mr_loaded_file *file, char *path, size_t size)
     if (fits && strncmp(path, "/proc/", strlen("/proc/")) != 0 &&
         (name[0] == '/' || access(path, F_OK) == 0))
         return;
-    if (ask_kernel(file, path, size))
+    if (read_mapped_path(file, path, size))
         return;
 
-    const char *slash = strrchr(name, '/'), *base = slash ? slash + 1 : name;
+    const char *base = mr_base_name(name);
     const size_t length = strnlen(base, size - 1);
     memcpy(path, base, length);
     path[length] = '\0';

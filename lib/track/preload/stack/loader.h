@@ -16,7 +16,23 @@ struct mr_loaded_file {
     size_t count;
 };
 
-/* The result lasts until the file is unloaded. */
+/* The addresses of a loaded program or library. */
+struct mr_object {
+    uintptr_t start, end;
+    const char *name; /* the base name, in the loader's own string; or "" */
+};
+
+static inline bool mr_object_holds(const struct mr_object *object, uintptr_t address)
+{
+    return address - object->start < object->end - object->start;
+}
+
+struct mr_object mr_loader_object(const struct mr_loaded_file *file);
+
+/* libc's basename() is not used, because a program may define another. */
+const char *mr_base_name(const char *path);
+
+/* Finds the file whose code is at `pc`. The result lasts until the file is unloaded. */
 bool mr_loader_find(uintptr_t pc, struct mr_loaded_file *file);
 
 /* The readable PT_LOAD that holds an address in memory, or NULL. */
@@ -62,7 +78,7 @@ void mr_loader_end_unload(void);
 extern _Atomic uint64_t mr_loader_epoch;
 
 /* During a dlclose, another thread may load other code at a known address: cache nothing. */
-static inline bool mr_loader_is_settled(uint64_t epoch)
+static inline bool mr_loader_is_stable(uint64_t epoch)
 {
     return (epoch & 0xffff) == 0;
 }

@@ -22,7 +22,7 @@
 _Static_assert(MR_TRACK_MAX_MODULES <= 1 << 14, "the flags need two bits");
 
 /* All that is known of a return address. */
-struct place {
+struct location {
     uint64_t frame, rule;
 };
 
@@ -100,54 +100,54 @@ INLINE bool read_word(struct walk *walk, uintptr_t address, uintptr_t *word)
     return true;
 }
 
-INLINE uint64_t check_of(uintptr_t pc, uint64_t epoch, struct place place)
+INLINE uint64_t check_of(uintptr_t pc, uint64_t epoch, struct location location)
 {
-    return (pc + epoch * GOLDEN) ^ (place.frame * UINT64_C(0xff51afd7ed558ccd)) ^
-           (place.rule * UINT64_C(0xc4ceb9fe1a85ec53));
+    return (pc + epoch * GOLDEN) ^ (location.frame * UINT64_C(0xff51afd7ed558ccd)) ^
+           (location.rule * UINT64_C(0xc4ceb9fe1a85ec53));
 }
 
 /* Code in no file is not cached: a library may take its address, and no dlclose would tell. */
-static __attribute__((noinline)) struct place learn(struct entry set[2], uintptr_t pc,
-                                                    uint64_t epoch)
+static __attribute__((noinline)) struct location compute_and_cache(struct entry set[2],
+                                                                   uintptr_t pc, uint64_t epoch)
 {
     struct mr_module module;
-    struct place place = {mr_track_frame(MR_TRACK_NO_MODULE, 0), 0};
+    struct location location = {mr_track_frame(MR_TRACK_NO_MODULE, 0), 0};
     const bool is_in_file = mr_modules_find(pc - 1, &module);
     struct mr_cfi_rule rule = is_in_file ? mr_cfi_find(&module, pc - 1) : (struct mr_cfi_rule){0};
 
     if (rule.base == MR_CFI_END && mr_processor_returns_from_signal(pc))
         rule.base = MR_CFI_SIGNAL;
-    _Static_assert(sizeof rule == sizeof place.rule, "a rule is one word");
-    memcpy(&place.rule, &rule, sizeof rule);
+    _Static_assert(sizeof rule == sizeof location.rule, "a rule is one word");
+    memcpy(&location.rule, &rule, sizeof rule);
     if (!is_in_file)
-        return place;
+        return location;
     if (module.id != MR_TRACK_NO_MODULE)
-        place.frame = mr_track_frame(module.id, pc - module.bias);
-    place.frame |= (module.is_support ? IS_SUPPORT : 0) | (module.is_tracker ? IS_TRACKER : 0);
+        location.frame = mr_track_frame(module.id, pc - module.bias);
+    location.frame |= (module.is_support ? IS_SUPPORT : 0) | (module.is_tracker ? IS_TRACKER : 0);
 
-    if (mr_loader_is_settled(epoch)) {
+    if (mr_loader_is_stable(epoch)) {
         set[1].check = set[0].check;
         set[1].frame = set[0].frame;
         set[1].rule = set[0].rule;
-        set[0].check = check_of(pc, epoch, place);
-        set[0].frame = place.frame;
-        set[0].rule = place.rule;
+        set[0].check = check_of(pc, epoch, location);
+        set[0].frame = location.frame;
+        set[0].rule = location.rule;
     }
-    return place;
+    return location;
 }
 
-INLINE struct place find_place(const struct walk *walk)
+INLINE struct location find_location(const struct walk *walk)
 {
     struct entry *set = cache[walk->at.pc * GOLDEN >> (64 - CACHE_BITS)];
 
     for (const struct entry *entry = set; entry < set + 2; entry++) {
-        const struct place place = {atomic_load_explicit(&entry->frame, memory_order_relaxed),
-                                    atomic_load_explicit(&entry->rule, memory_order_relaxed)};
+        const struct location location = {atomic_load_explicit(&entry->frame, memory_order_relaxed),
+                                          atomic_load_explicit(&entry->rule, memory_order_relaxed)};
         if (atomic_load_explicit(&entry->check, memory_order_relaxed) ==
-            check_of(walk->at.pc, walk->epoch, place))
-            return place;
+            check_of(walk->at.pc, walk->epoch, location))
+            return location;
     }
-    return learn(set, walk->at.pc, walk->epoch);
+    return compute_and_cache(set, walk->at.pc, walk->epoch);
 }
 
 INLINE bool leave_signal_handler(struct walk *walk)
@@ -163,11 +163,11 @@ INLINE bool leave_signal_handler(struct walk *walk)
     return true;
 }
 
-INLINE bool step(struct walk *walk, struct place place)
+INLINE bool step(struct walk *walk, struct location location)
 {
     struct mr_cfi_rule rule;
 
-    memcpy(&rule, &place.rule, sizeof rule);
+    memcpy(&rule, &location.rule, sizeof rule);
     if (rule.base == MR_CFI_END)
         return false;
     if (rule.base == MR_CFI_SIGNAL)
@@ -195,9 +195,9 @@ INLINE bool step(struct walk *walk, struct place place)
     return walk->at.pc != 0;
 }
 
-INLINE uint64_t frame_of(struct place place)
+INLINE uint64_t frame_of(struct location location)
 {
-    return place.frame & ~(IS_SUPPORT | IS_TRACKER);
+    return location.frame & ~(IS_SUPPORT | IS_TRACKER);
 }
 
 __attribute__((noinline)) uint32_t mr_unwind_owner(void)
@@ -206,13 +206,13 @@ __attribute__((noinline)) uint32_t mr_unwind_owner(void)
     uint32_t caller = MR_TRACK_NO_MODULE;
 
     for (size_t steps = 0; steps < STEPS_MAX; steps++) {
-        const struct place place = find_place(&walk);
-        const uint32_t module = mr_track_frame_module(frame_of(place));
-        if (!(place.frame & IS_SUPPORT))
+        const struct location location = find_location(&walk);
+        const uint32_t module = mr_track_frame_module(frame_of(location));
+        if (!(location.frame & IS_SUPPORT))
             return module != MR_TRACK_NO_MODULE ? module : caller;
-        if (caller == MR_TRACK_NO_MODULE && !(place.frame & IS_TRACKER))
+        if (caller == MR_TRACK_NO_MODULE && !(location.frame & IS_TRACKER))
             caller = module;
-        if (!step(&walk, place))
+        if (!step(&walk, location))
             break;
     }
     return caller;
@@ -224,10 +224,10 @@ __attribute__((noinline)) size_t mr_unwind_stack(uint64_t *frames, size_t capaci
     size_t count = 0;
 
     for (size_t steps = 0; steps < STEPS_MAX && count < capacity; steps++) {
-        const struct place place = find_place(&walk);
-        if (!(place.frame & IS_TRACKER))
-            frames[count++] = frame_of(place);
-        if (!step(&walk, place))
+        const struct location location = find_location(&walk);
+        if (!(location.frame & IS_TRACKER))
+            frames[count++] = frame_of(location);
+        if (!step(&walk, location))
             break;
     }
     return count;

@@ -1,4 +1,4 @@
-/* The tracker's shared memory. Whatever its process scribbles there, the recording must replay. */
+/* The tracker's counts file. Whatever its process writes there, the recording must replay. */
 #include <sys/mman.h>
 
 #include "analyze/analysis.h"
@@ -16,13 +16,15 @@ enum action {
     ACTION_COUNT = 8
 };
 
-static struct mr_counts_file *new_region(void)
+static struct mr_counts_file *map_counts(int fd)
 {
-    struct mr_counts_file *region = mmap(NULL, sizeof(*region), PROT_READ | PROT_WRITE,
-                                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    assert(ftruncate(fd, sizeof(struct mr_counts_file)) == 0);
 
-    assert(region != MAP_FAILED);
-    region->header = (struct mr_track_header){
+    struct mr_counts_file *counts =
+        mmap(NULL, sizeof(*counts), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+    assert(counts != MAP_FAILED);
+    counts->header = (struct mr_track_header){
         .magic = MR_TRACK_MAGIC,
         .version = MR_TRACK_VERSION,
         .mode = MR_TRACK_DETAIL,
@@ -32,20 +34,20 @@ static struct mr_counts_file *new_region(void)
         .site_count = 2,
         .mapping_count = 2,
     };
-    region->modules[1] = (struct mr_track_module){.path = "/lib/libfoo.so"};
-    region->modules[2] = (struct mr_track_module){.path = "/bin/app"};
+    counts->modules[1] = (struct mr_track_module){.path = "/lib/libfoo.so"};
+    counts->modules[2] = (struct mr_track_module){.path = "/bin/app"};
     for (uint16_t i = 0; i < 2; i++) {
-        region->slabs[i].owners[1 + i] = (struct mr_track_counts){300, 3, 100, 1};
-        region->stacks[i] = (struct mr_track_stack){
+        counts->slabs[i].owners[1 + i] = (struct mr_track_counts){300, 3, 100, 1};
+        counts->stacks[i] = (struct mr_track_stack){
             (uint16_t)(1 + i), 2, 0, {mr_track_frame(1U + i, 0x1001), mr_track_frame(2, 0x2001)}};
-        region->sites[i] = (struct mr_track_counts){200, MR_TRACK_BLOCK_UNIT, 0, 0};
-        region->mappings[i] =
+        counts->sites[i] = (struct mr_track_counts){200, MR_TRACK_BLOCK_UNIT, 0, 0};
+        counts->mappings[i] =
             (struct mr_track_mapping){0x5000 - i * 0x2000U, 0x6000 - i * 0x2000U, 1, 0};
     }
-    return region;
+    return counts;
 }
 
-static void apply(struct mr_counts_file *region, const struct patch *patch)
+static void apply(struct mr_counts_file *counts, const struct patch *patch)
 {
     static const struct {
         size_t offset, words;
@@ -56,7 +58,7 @@ static void apply(struct mr_counts_file *region, const struct patch *patch)
         {AT(mappings), 9},
     };
     const size_t table = patch->place % MR_COUNT_OF(tables);
-    char *at = (char *)region + tables[table].offset +
+    char *at = (char *)counts + tables[table].offset +
                patch->place / MR_COUNT_OF(tables) % tables[table].words * sizeof(uint64_t);
     uint64_t word;
 
@@ -65,7 +67,7 @@ static void apply(struct mr_counts_file *region, const struct patch *patch)
     memcpy(at, &word, sizeof(word));
 }
 
-static void check_state(const struct mr_counts_copy *state)
+static void check_copy(const struct mr_counts_copy *state)
 {
     uint64_t floor = 0;
 
@@ -85,43 +87,35 @@ static void sample(struct mr_aggregate *aggregate, struct mr_aggregate_part *par
                    struct mr_naming *naming, struct mr_stream *stream)
 {
     stream->time += 1000;
-    mr_aggregate_read(aggregate, part, NULL, stream);
-    check_state(&part->state);
-    mr_aggregate_begin(aggregate);
-    mr_aggregate_add(aggregate, part);
-    while (mr_aggregate_ask(aggregate, naming)) {
-        mr_naming_run(naming);
-        mr_aggregate_learn(aggregate, naming, stream);
-    }
-    mr_aggregate_send(aggregate, stream);
+    mr_aggregate_send_part(aggregate, part, NULL, naming, stream);
+    check_copy(&part->copy);
 }
 
 static void record(struct mr_sink sink, const uint8_t *data, size_t size)
 {
     MR_CLEANUP(mr_stream_free) struct mr_stream stream = {.sink = sink};
-    MR_CLEANUP(mr_aggregate_freep) struct mr_aggregate *aggregate = mr_aggregate_new();
+    MR_CLEANUP(mr_aggregate_free) struct mr_aggregate aggregate = {0};
     MR_CLEANUP(mr_naming_free) struct mr_naming naming = {0};
     const struct mr_start start = {.pid = 42, .interval = 1000000, .page_size = 4096};
-    struct mr_counts_file *region = new_region();
-    const struct mr_aggregate_part fresh = {.file = mr_counts_of_bytes(region, sizeof(*region)),
-                                            .pid = 42};
-    struct mr_aggregate_part part = fresh;
+    MR_CLEANUP(mr_closep) int fd = memfd_create("counts", MFD_CLOEXEC);
+    struct mr_counts_file *counts = map_counts(fd);
+    struct mr_aggregate_part part = {.file.fd = dup(fd), .pid = 42};
 
     mr_stream_send(&stream, (struct mr_event){.kind = MR_EVENT_START, .start = &start});
     for (struct patch patch; patch_next(&patch, &data, &size);) {
         if (patch.action % ACTION_COUNT == SAMPLE) {
-            sample(aggregate, &part, &naming, &stream);
+            sample(&aggregate, &part, &naming, &stream);
         } else if (patch.action % ACTION_COUNT == EXIT) {
-            mr_aggregate_close(aggregate, &part, patch.change % 2);
-            part = fresh;
+            mr_aggregate_close(&aggregate, &part, patch.change % 2);
+            part = (struct mr_aggregate_part){.file.fd = dup(fd), .pid = 42};
         } else {
-            apply(region, &patch);
+            apply(counts, &patch);
         }
     }
-    sample(aggregate, &part, &naming, &stream);
-    assert(stream.failure == 0 && mr_aggregate_failure(aggregate) == 0);
+    sample(&aggregate, &part, &naming, &stream);
+    assert(stream.failure == 0 && aggregate.failure == 0);
     mr_aggregate_part_free(&part);
-    munmap(region, sizeof(*region));
+    munmap(counts, sizeof(*counts));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
