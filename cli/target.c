@@ -3,15 +3,15 @@
 #include <poll.h>
 #include <stdatomic.h>
 
-#include "base/thread.h"
 #include "base/units.h"
+#include "base/worker.h"
 #include "cli/cli.h"
 #include "watch/lookup.h"
 
 /* This is longer than a slow disk takes to page a batch out. */
 #define STALL_MAX (15 * MR_SECOND)
 
-static int check_first(const struct cli_target *target, struct mr_error *error)
+static int check_not_given(const struct cli_target *target, struct mr_error *error)
 {
     if (target->pid || target->name)
         return mr_error_set(error, -EINVAL, "one process at a time: give --pid or --name, once");
@@ -23,7 +23,7 @@ static int parse_pid(void *field, const struct mr_value *value, struct mr_error 
     struct cli_target *target = field;
     uint64_t pid;
 
-    if (check_first(target, error) < 0)
+    if (check_not_given(target, error) < 0)
         return -EINVAL;
     if (mr_units_parse_count(value->text, &pid) < 0 || pid == 0 || pid > INT_MAX)
         return mr_error_set(error, -EINVAL,
@@ -36,7 +36,7 @@ static int parse_pid(void *field, const struct mr_value *value, struct mr_error 
 static int parse_name(void *field, const struct mr_value *value, struct mr_error *error)
 {
     struct cli_target *target = field;
-    const int result = check_first(target, error);
+    const int result = check_not_given(target, error);
 
     target->name = value->text;
     return result;
@@ -64,7 +64,7 @@ int cli_target_resolve(struct cli_request *request)
     return cli_protect_process(target->pid);
 }
 
-/* A command that works on its main thread has no loop to notice that the target holds it up. */
+/* A command that works on its main thread has no loop that could notice when that is stuck. */
 static struct {
     _Atomic(pid_t) pid;
     int64_t sleep;

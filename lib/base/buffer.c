@@ -31,7 +31,7 @@ void mr_buffer_puts(struct mr_buffer *buffer, const char *text)
 
 void mr_buffer_printf(struct mr_buffer *buffer, const char *format, ...)
 {
-    /* The second round, if there is one, knows the length. */
+    /* If the text does not fit, the first pass gives its length and a second pass writes it. */
     for (size_t wanted = 0; make_room(buffer, wanted);) {
         size_t room = buffer->capacity - buffer->length;
         va_list args;

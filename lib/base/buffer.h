@@ -1,4 +1,4 @@
-/* Bytes that grow. Zero it to start. Appending cannot fail: check `failed` once, at the end. */
+/* A growable string. Zero it to start. Appending cannot fail: check `failed` once, at the end. */
 #pragma once
 
 #include <stdbool.h>

@@ -13,7 +13,7 @@ int64_t mr_clock_wall(void); /* since the Unix epoch */
 int64_t mr_clock_thread_cpu(void);
 int64_t mr_clock_process_cpu(void);
 
-/* For poll() and epoll_wait(): the milliseconds until mr_clock_now() has passed `deadline`. */
+/* Returns a timeout for poll(): the milliseconds until mr_clock_now() has passed `deadline`. */
 int mr_clock_poll_timeout(int64_t deadline);
 
 /* A file's time may be anything, so it is clamped to where sums of two cannot overflow. */

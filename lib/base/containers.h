@@ -16,14 +16,14 @@ bool mr_array_reserve(void *items, size_t *capacity, size_t wanted, size_t item_
     mr_array_reserve(&(array)->items, &(array)->capacity, wanted, \
                      sizeof(__typeof__(*(array)->items)))
 
-/* The same, and then it has at least `wanted` items. The new ones are zeroed. */
+/* Appends zeroed items until the array has `wanted`. Returns false when memory is out. */
 bool mr_array_extend(void *items, size_t *count, size_t *capacity, size_t wanted, size_t item_size);
 
 #define MR_EXTEND(array, wanted)                                                  \
     mr_array_extend(&(array)->items, &(array)->count, &(array)->capacity, wanted, \
                     sizeof(__typeof__(*(array)->items)))
 
-/* The address of a new, uninitialised last item, or NULL when memory is out. */
+/* Returns the address of a new, uninitialised last item, or NULL when memory is out. */
 #define MR_PUSH(array) \
     (MR_RESERVE(array, (array)->count + 1) ? &(array)->items[(array)->count++] : NULL)
 

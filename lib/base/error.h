@@ -1,4 +1,4 @@
-/* Library code returns a negative errno. Where that cannot name the cause, it also fills this. */
+/* Library code returns a negative errno, and a message where that cannot name the cause. */
 #pragma once
 
 #include "base/macros.h"
@@ -10,5 +10,5 @@ struct mr_error {
 /* Formats the message and returns `code`, a negative errno. `error` may be NULL. */
 int mr_error_set(struct mr_error *error, int code, const char *format, ...) MR_PRINTF(3, 4);
 
-/* The same, followed by ": " and the description of `code`. */
+/* As mr_error_set(), and appends ": " and the description of `code`. */
 int mr_error_set_errno(struct mr_error *error, int code, const char *format, ...) MR_PRINTF(3, 4);

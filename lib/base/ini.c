@@ -19,7 +19,7 @@ struct reader {
     void *context;
     uint64_t given; /* a bit for each of the section's keys */
     size_t line, heading_line;
-    struct mr_error cause; /* without the place */
+    struct mr_error cause; /* without the file and the line */
 };
 
 int mr_ini_switch(const char *typed, bool *on, struct mr_error *error)
@@ -145,7 +145,7 @@ static int find_key(struct reader *reader, const char *name)
     return key;
 }
 
-/* Refuses slips that would become part of a name or a path. `value` follows the '=' or ':'. */
+/* Refuses typos that would become part of a name or a path. `value` follows the '=' or ':'. */
 static int check_value(const char *name, const char *value, struct mr_error *error)
 {
     static const char *const curly_quotes[] = {"\u201c", "\u201d", "\u201e", "\u2018", "\u2019"};

@@ -18,7 +18,7 @@
 #define MR_INI_LINES_MAX 65536
 #define MR_INI_KEYS_MAX 64
 
-/* The callbacks return 0, or a negative errno and a message, to which the place is added. */
+/* The callbacks return 0, or a negative errno and a message, to which the line is added. */
 struct mr_ini_section {
     const char *kind;
     const char *const *keys; /* each may be given once in a section */
@@ -32,5 +32,5 @@ struct mr_ini_section {
 int mr_ini_load(const char *path, const struct mr_ini_section *sections, size_t count,
                 void *context, struct mr_error *error);
 
-/* Parses yes or no, in any of the usual words. 0 or -EINVAL. */
+/* Parses yes or no, in any of the usual words. Returns 0 or -EINVAL. */
 int mr_ini_switch(const char *typed, bool *on, struct mr_error *error);

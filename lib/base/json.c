@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 
-/* An item was lost since this thread last printed a document. */
+/* True if an item could not be allocated since this thread last printed a document. */
 static _Thread_local bool out_of_memory;
 
 static cJSON *attach(cJSON *parent, const char *key, cJSON *item)
@@ -52,7 +52,7 @@ cJSON *mr_json_string(cJSON *parent, const char *key, const char *text)
     return attach(parent, key, valid.failed ? NULL : cJSON_CreateString(mr_buffer_text(&valid)));
 }
 
-/* Raw, since cJSON keeps numbers as doubles and prints large ones with an exponent. */
+/* The digits are added as raw text, since cJSON would print a large double with an exponent. */
 cJSON *mr_json_integer(cJSON *parent, const char *key, int64_t value)
 {
     char digits[24];

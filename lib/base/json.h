@@ -1,6 +1,6 @@
 /*
  * cJSON with valid UTF-8 and exact integers. Each adder takes an object and a key, or an array and
- * NULL, and returns the new item. Keys must be valid UTF-8. A NULL parent is passed over, and
+ * NULL, and returns the new item. Keys must be valid UTF-8. A NULL parent is ignored, and
  * mr_json_print() reports any allocation that failed on this thread, so callers check only that.
  */
 #pragma once
@@ -25,7 +25,7 @@ cJSON *mr_json_address(cJSON *parent, const char *key, uint64_t address);
 /* Replaces the last item of a long array by one line of text, which takes a sixth of the memory. */
 void mr_json_fold(cJSON *array, cJSON *item);
 
-/* Appends the document and a newline. 0 or -ENOMEM. */
+/* Appends the document and a newline. Returns 0 or -ENOMEM. */
 int mr_json_print(struct mr_buffer *out, const cJSON *root, bool indented);
 
 /* True if `item` is a whole number from `min` to `max`. */

@@ -1,4 +1,4 @@
-/* Reads a user's UTF-8 text file line by line, and words errors as "PATH:LINE: cause". */
+/* Reads a user's UTF-8 text file line by line, and formats errors as "PATH:LINE: cause". */
 #pragma once
 
 #include <stdbool.h>
@@ -19,7 +19,7 @@ struct mr_line {
 int mr_lines_open(struct mr_lines **lines, const char *path, size_t max_line_bytes,
                   struct mr_error *error);
 
-/* What messages call the file: its path, or "standard input". */
+/* Returns the file's name for messages: its path, or "standard input". */
 const char *mr_lines_name(const struct mr_lines *lines);
 
 /*

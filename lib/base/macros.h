@@ -11,7 +11,7 @@
 #define MR_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define MR_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
-/* glibc has these two, and musl does not. */
+/* glibc defines the next two macros, and musl does not. */
 #ifndef ACCESSPERMS
 #define ACCESSPERMS 0777
 #endif

@@ -52,7 +52,7 @@ static size_t edit_distance(const char *a, const char *b)
     return cost[a_length][b_length];
 }
 
-/* One letter must be the name's first, and two letters say too little. */
+/* A single letter must be the name's first. Two letters would match too many names. */
 static bool is_part_of(const char *part, const char *name)
 {
     return strlen(part) == 1 ? part[0] == name[0] : strlen(part) >= 3 && strstr(name, part);

@@ -1,13 +1,13 @@
-/* Looks up a name that the user typed, and words the error for a mistyped one. */
+/* Looks up a name that the user typed, and makes the error message for a mistyped one. */
 #pragma once
 
 #include "base/error.h"
 #include "base/text.h"
 
-/* The index of the name that mr_text_same_name() takes `typed` for, or -ENOENT. */
+/* Returns the index of the name that equals `typed` by mr_text_same_name(), or -ENOENT. */
 int mr_names_find(const char *typed, const char *const names[], size_t count);
 
-/* The name that `typed` is a slip of the keyboard away from, or is a part of; or NULL. */
+/* Returns the name that `typed` is a misspelling or a part of, or NULL. */
 const char *mr_names_nearest(const char *typed, const char *const names[], size_t count);
 
 /*
@@ -17,6 +17,6 @@ const char *mr_names_nearest(const char *typed, const char *const names[], size_
 int mr_names_refuse(const char *typed, const char *what, const char *const names[], size_t count,
                     const char *advice, struct mr_error *error);
 
-/* mr_names_find(), and mr_names_refuse() with the list of names if that finds none. */
+/* Returns the index of the name, or fails as mr_names_refuse() does without advice. */
 int mr_names_choose(const char *typed, const char *what, const char *const names[], size_t count,
                     struct mr_error *error);

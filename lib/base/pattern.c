@@ -12,10 +12,10 @@ static int compile(regex_t *regex, const char *before, const char *text, const c
     return regcomp(regex, whole, REG_EXTENDED | REG_NOSUB);
 }
 
-static int try_compile(const char *before, const char *text, const char *after)
+static int try_compile(const char *before, const char *text)
 {
     regex_t regex;
-    const int result = compile(&regex, before, text, after);
+    const int result = compile(&regex, before, text, "");
 
     if (result == 0)
         regfree(&regex);
@@ -30,17 +30,17 @@ int mr_pattern_check(const char *text, struct mr_error *error)
         return mr_error_set(error, -EINVAL, "the regular expression is longer than %d bytes",
                             MR_PATTERN_BYTES_MAX);
 
-    const int result = try_compile("", text, "");
+    const int result = try_compile("", text);
     if (result != 0) {
         regerror(result, NULL, cause, sizeof(cause));
         return mr_error_set(error, -EINVAL, "'%.80s' is not a regular expression: %s", text, cause);
     }
-    /* The group that mr_pattern_matches() adds would change the meaning of the next two. */
-    if (try_compile("(", text, "") == 0)
+    /* mr_pattern_matches() adds a group, which would change a stray ')' and a back-reference. */
+    if (try_compile("(", text) == 0)
         return mr_error_set(error, -EINVAL, "'%.80s' has a ')' too many: write \\) to match one",
                             text);
-    /* \1 to \9 now refer to groups that are still open, which regcomp() refuses. */
-    if (try_compile("(((((((((", text, ")))))))))") == REG_ESUBREG)
+    /* After nine "(", \1 to \9 refer to groups that are still open, which regcomp() refuses. */
+    if (try_compile("(((((((((", text) == REG_ESUBREG)
         return mr_error_set(error, -EINVAL,
                             "'%.80s' has a back-reference, which POSIX extended expressions lack",
                             text);
@@ -52,22 +52,38 @@ void mr_pattern_init(struct mr_pattern *pattern, const char *text)
     *pattern = (struct mr_pattern){.text = text};
 }
 
-/* True if `line` has the plain text that the pattern starts with, as every match must. */
-static bool has_leading_text(const char *text, const char *line)
+/* True if `line` has each run of plain text in `text`, up to the first group, set or count. */
+static bool has_plain_runs(const char *text, const char *line)
 {
-    text += *text == '^';
+    const size_t line_length = strlen(line);
 
-    size_t length = strchr(text, '|') ? 0 : strcspn(text, "\\^$.[]()*+?{}");
+    for (;;) {
+        const size_t length = strcspn(text, "\\^$.*+?([{");
+        const char next = text[length];
+        const bool is_last_optional = length > 0 && next && strchr("*+?{", next);
 
-    if (length > 0 && text[length] != '\0' && strchr("*+?{", text[length]))
-        length--; /* the repetition may leave that byte out */
-    return memmem(line, strlen(line), text, length) != NULL;
+        if (!memmem(line, line_length, text, length - is_last_optional))
+            return false;
+        if (!next || strchr("([{", next))
+            return true;
+        text += length + (next == '\\' ? 2 : 1);
+    }
+}
+
+/* Without alternatives, a match has all the plain text before and after the groups and sets. */
+static bool may_match(const char *text, const char *line)
+{
+    const char *tail = text + strlen(text);
+
+    while (tail > text && !strchr(")]}", tail[-1]))
+        tail--;
+    return strchr(text, '|') || (has_plain_runs(text, line) && has_plain_runs(tail, line));
 }
 
 int mr_pattern_matches(struct mr_pattern *pattern, const char *line)
 {
     /* Compiling 100 patterns in every scan would raise the daemon's cost from 1% to 1.7%. */
-    if (!has_leading_text(pattern->text, line))
+    if (!may_match(pattern->text, line))
         return 0;
     /* Unanchored, glibc starts afresh at each byte, and anyone can make a 128 KiB command line. */
     if (!pattern->compiled && compile(&pattern->regex, "^.*(", pattern->text, ")") != 0)

@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "base/macros.h"
-#include "base/thread.h"
+#include "base/worker.h"
 
 #define DESCRIPTORS_MAX 253 /* in one message: the kernel's SCM_MAX_FD */
 
@@ -18,7 +18,7 @@ struct descriptors {
     int items[DESCRIPTORS_MAX];
 };
 
-static atomic_int closers;
+static atomic_int closing_threads;
 
 static void *close_all(void *argument)
 {
@@ -27,12 +27,12 @@ static void *close_all(void *argument)
     for (size_t i = 0; i < descriptors->count; i++)
         close(descriptors->items[i]);
     free(descriptors);
-    closers--;
+    closing_threads--;
     return NULL;
 }
 
-/* Without a thread they stay open, which does less harm than to wait. */
-static void close_aside(const struct descriptors *descriptors)
+/* If no thread can be started, the descriptors stay open, which is better than blocking. */
+static void close_on_new_thread(const struct descriptors *descriptors)
 {
     struct descriptors *copy = malloc(sizeof(*copy));
     pthread_t thread;
@@ -40,11 +40,11 @@ static void close_aside(const struct descriptors *descriptors)
     if (!copy)
         return;
     *copy = *descriptors;
-    closers++;
+    closing_threads++;
     if (mr_thread_start(&thread, close_all, copy) == 0) {
         pthread_detach(thread);
     } else {
-        closers--;
+        closing_threads--;
         free(copy);
     }
 }
@@ -69,7 +69,8 @@ static struct cmsghdr *next_control(struct msghdr *header, struct cmsghdr *part)
 }
 #pragma GCC diagnostic pop
 
-static void take_control(struct msghdr *header, struct ucred *sender, struct descriptors *found)
+static void read_control_messages(struct msghdr *header, struct ucred *sender,
+                                  struct descriptors *found)
 {
     for (struct cmsghdr *part = CMSG_FIRSTHDR(header); part; part = next_control(header, part)) {
         const size_t length = part->cmsg_len - CMSG_LEN(0);
@@ -99,20 +100,20 @@ ssize_t mr_socket_receive(int fd, struct iovec data, struct mr_socket_message *m
     };
 
     *message = (struct mr_socket_message){.sender = {0, (uid_t)-1, (gid_t)-1}, .memfd = -1};
-    if (closers >= MR_SOCKET_CLOSERS_MAX)
+    if (closing_threads >= MR_SOCKET_CLOSERS_MAX)
         return -ENOBUFS;
     const ssize_t length = recvmsg(fd, &header, MSG_DONTWAIT | MSG_TRUNC | MSG_CMSG_CLOEXEC);
     if (length < 0)
         return -errno;
 
     message->from.length = header.msg_namelen;
-    take_control(&header, &message->sender, &found);
+    read_control_messages(&header, &message->sender, &found);
     message->descriptors = found.count;
     /* Only files in memory have seals. */
     if (found.count == 1 && fcntl(found.items[0], F_GET_SEALS) >= 0)
         message->memfd = found.items[0];
     else if (found.count > 0)
-        close_aside(&found);
+        close_on_new_thread(&found);
     if (!(header.msg_flags & MSG_CTRUNC))
         return length;
     mr_closep(&message->memfd);
@@ -137,6 +138,6 @@ void mr_socket_closep(int *fd)
     if (*fd < 0 || is_drained(*fd))
         mr_closep(fd);
     else
-        close_aside(&(struct descriptors){1, {*fd}});
+        close_on_new_thread(&(struct descriptors){1, {*fd}});
     *fd = -1;
 }

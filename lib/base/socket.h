@@ -1,7 +1,7 @@
 /*
  * Unix sockets that anyone can send to. A message may carry descriptors, and the last close of one
  * takes as long as its sender likes: a socket lingers, or a file system does not answer. So no
- * descriptor of a stranger's is closed on the caller's thread, not even by the kernel.
+ * received descriptor is closed on the caller's thread, not even by the kernel.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 #include <sys/uio.h>
 #include <sys/un.h>
 
-/* Threads that may be held up in such a close. */
+/* The most threads that may be blocked in such a close. */
 #define MR_SOCKET_CLOSERS_MAX 32
 
 struct mr_socket_address {
@@ -17,7 +17,7 @@ struct mr_socket_address {
     socklen_t length;
 };
 
-/* A name in the abstract namespace, cut to fit. */
+/* Returns the address of a name in the abstract namespace. A long name is truncated. */
 struct mr_socket_address mr_socket_abstract(const char *name);
 
 struct mr_socket_message {
@@ -28,8 +28,8 @@ struct mr_socket_message {
 };
 
 /*
- * Never waits. The message's length, which may be more than fits, or -errno. -EMFILE: descriptors
- * were lost. -ENOBUFS: too many closes are held up, so nothing was taken.
+ * Never waits. Returns the message's length, which may be more than fits, or -errno. -EMFILE:
+ * descriptors were lost. -ENOBUFS: too many closes are blocked, so nothing was read.
  */
 ssize_t mr_socket_receive(int fd, struct iovec data, struct mr_socket_message *message);
 

@@ -4,8 +4,8 @@
 #include <stdint.h>
 #include <string.h>
 
-/* The length of the valid sequence at `text`, or 0. */
-static size_t decode(const char *text, uint32_t *code)
+/* Returns the length of the valid UTF-8 sequence at `text`, or 0. */
+static size_t decode_utf8(const char *text, uint32_t *code)
 {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     const unsigned char *bytes = (const unsigned char *)text;
@@ -34,7 +34,7 @@ void mr_text_repair(struct mr_buffer *out, const char *text)
         size_t valid = 0, length;
         uint32_t code;
 
-        while (text[valid] && (length = decode(text + valid, &code)) > 0)
+        while (text[valid] && (length = decode_utf8(text + valid, &code)) > 0)
             valid += length;
         mr_buffer_append(out, text, valid);
         text += valid;
@@ -45,8 +45,8 @@ void mr_text_repair(struct mr_buffer *out, const char *text)
     } while (*text);
 }
 
-/* C0 and C1 controls, line separators, and the marks that turn the direction of text. */
-static bool steers_terminal(uint32_t code)
+/* True for C0 and C1 controls, line separators, and marks that change the direction of text. */
+static bool is_control(uint32_t code)
 {
     return code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x61c || code == 0x200e ||
            code == 0x200f || (code >= 0x2028 && code <= 0x202e) ||
@@ -57,13 +57,13 @@ void mr_text_escape(struct mr_buffer *out, const char *text)
 {
     while (*text) {
         uint32_t code;
-        size_t length = decode(text, &code);
+        size_t length = decode_utf8(text, &code);
 
-        if (length > 0 && !steers_terminal(code)) {
+        if (length > 0 && !is_control(code)) {
             mr_buffer_append(out, text, length);
             text += length;
         } else {
-            /* What follows the first byte of a control is invalid by itself, and comes here too. */
+            /* The later bytes of a control character are invalid alone, so they are escaped too. */
             mr_buffer_printf(out, "\\x%02x", (unsigned char)*text++);
         }
     }
@@ -106,14 +106,14 @@ void mr_text_plain_spaces(char *text, const char *until)
     memmove(text, from, strlen(from) + 1);
 }
 
-static int fold(char c)
+static int normalize_letter(char c)
 {
     return c == '-' ? '_' : tolower((unsigned char)c);
 }
 
 bool mr_text_same_name(const char *a, const char *b)
 {
-    for (; fold(*a) == fold(*b); a++, b++) {
+    for (; normalize_letter(*a) == normalize_letter(*b); a++, b++) {
         if (*a == '\0')
             return true;
     }

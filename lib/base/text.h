@@ -1,4 +1,4 @@
-/* Names and paths arrive as arbitrary bytes. These keep them plain text. */
+/* Compares strings, and turns names and paths, which may be any bytes, into safe text. */
 #pragma once
 
 #include <stdbool.h>
@@ -22,5 +22,5 @@ const char *mr_text_base_name(const char *path);
  */
 void mr_text_plain_spaces(char *text, const char *until);
 
-/* Equality of names that users type: letter case is ignored, and '-' is '_'. */
+/* Compares names that users type: letter case is ignored, and '-' is '_'. */
 bool mr_text_same_name(const char *a, const char *b);

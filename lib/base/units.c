@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/macros.h"
 
-/* Far enough below 2^63 that a sum of two, or a deadline, cannot overflow. */
+/* This is far enough below 2^63 that a sum of two, or a deadline, cannot overflow. */
 #define LARGEST_VALUE 0x1p61
 
 static const char *skip_blanks(const char *text)
@@ -20,8 +20,8 @@ static const char *skip_blanks(const char *text)
     return text + strspn(text, " \t");
 }
 
-/* Digits with at most one point. strtod() would also take signs, exponents, "inf" and hex. */
-static bool take_decimal(const char **text, double *value)
+/* Parses digits with at most one point. strtod() would also take signs, "1e3", "inf" and hex. */
+static bool parse_decimal(const char **text, double *value)
 {
     const char *at = skip_blanks(*text);
     double digits = 0, scale = 1;
@@ -42,7 +42,7 @@ static bool take_decimal(const char **text, double *value)
     return any;
 }
 
-static bool take_word(const char **text, const char *word)
+static bool skip_word(const char **text, const char *word)
 {
     size_t length = strlen(word);
 
@@ -72,16 +72,16 @@ int mr_units_parse_size(const char *text, uint64_t *bytes)
     static const char *const prefixes[] = {"k", "m", "g", "t", "p"};
     double value;
 
-    if (!take_decimal(&text, &value))
+    if (!parse_decimal(&text, &value))
         return -EINVAL;
     for (int i = 0; i < (int)MR_COUNT_OF(prefixes); i++) {
-        if (take_word(&text, prefixes[i])) {
+        if (skip_word(&text, prefixes[i])) {
             value = ldexp(value, 10 * (i + 1));
-            take_word(&text, "i");
+            skip_word(&text, "i");
             break;
         }
     }
-    take_word(&text, "b");
+    skip_word(&text, "b");
     if (*skip_blanks(text) != '\0')
         return -EINVAL;
     if (value > LARGEST_VALUE)
@@ -92,7 +92,7 @@ int mr_units_parse_size(const char *text, uint64_t *bytes)
 
 int mr_units_parse_duration(const char *text, int64_t *ns)
 {
-    /* Of two that start alike, the longer comes first. */
+    /* A name comes before any other that is a prefix of it. */
     static const struct {
         const char *name;
         int64_t ns;
@@ -107,12 +107,12 @@ int mr_units_parse_duration(const char *text, int64_t *ns)
     do {
         int64_t unit = 0;
 
-        if (!take_decimal(&text, &value))
+        if (!parse_decimal(&text, &value))
             return -EINVAL;
         if (first && *text == '\0')
             unit = MR_SECOND;
         for (size_t i = 0; !unit && i < MR_COUNT_OF(units); i++) {
-            if (take_word(&text, units[i].name))
+            if (skip_word(&text, units[i].name))
                 unit = units[i].ns;
         }
         if (!unit)
@@ -131,9 +131,9 @@ int mr_units_parse_percent(const char *text, double *fraction)
 {
     double value;
 
-    if (!take_decimal(&text, &value))
+    if (!parse_decimal(&text, &value))
         return -EINVAL;
-    take_word(&text, "%");
+    skip_word(&text, "%");
     if (*skip_blanks(text) != '\0')
         return -EINVAL;
     if (value > LARGEST_VALUE)

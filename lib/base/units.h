@@ -1,4 +1,4 @@
-/* Numbers as users type and read them. Parsers take the whole string; 0, -EINVAL or -ERANGE. */
+/* Numbers as users type and read them. A parser returns 0, -EINVAL or -ERANGE. */
 #pragma once
 
 #include <stdint.h>

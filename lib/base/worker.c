@@ -2,12 +2,11 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <pthread.h>
+#include <signal.h>
 #include <sys/eventfd.h>
 
 #include "base/io.h"
 #include "base/macros.h"
-#include "base/thread.h"
 
 /* A thread that finds this many others idle exits, which gives its stack back. */
 #define IDLE_THREADS_MAX 2
@@ -35,7 +34,41 @@ static struct pool {
     unsigned queued, idle_threads;
 } pool;
 
-/* A child of fork has none of the threads. */
+int mr_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE};
+    sigset_t blocked, before;
+
+    sigfillset(&blocked);
+    for (size_t i = 0; i < MR_COUNT_OF(faults); i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    const int failure = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return -failure;
+}
+
+struct mr_stall mr_stall_of(pthread_t thread)
+{
+    struct mr_stall stall = {.clock =
+                                 CLOCK_MONOTONIC}; /* the fallback, which never reports a stall */
+
+    pthread_getcpuclockid(thread, &stall.clock);
+    return stall;
+}
+
+int64_t mr_stall_step(struct mr_stall *stall)
+{
+    const int64_t before = stall->cpu;
+    struct timespec time = {0};
+
+    clock_gettime(stall->clock, &time);
+    stall->cpu = mr_clock_from_timespec(time);
+    stall->length = stall->cpu == before ? stall->length + MR_STALL_STEP : 0;
+    return stall->length;
+}
+
+/* A child of fork has none of the parent's threads. */
 static void reset_pool(void)
 {
     pool = (struct pool){.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
@@ -54,7 +87,7 @@ static void destroy(struct mr_worker *worker)
     free(worker);
 }
 
-/* The lock is held on entry and on return. */
+/* The caller holds the pool's lock, which is released while the job runs. */
 static void run_next_job(void)
 {
     struct mr_worker *worker = pool.queue;
@@ -79,7 +112,7 @@ static void run_next_job(void)
     pool.idle_threads++;
 }
 
-static void *serve(void *unused)
+static void *run_pool_thread(void *unused)
 {
     pthread_mutex_lock(&pool.lock);
     while (pool.queue || pool.idle_threads <= IDLE_THREADS_MAX) {
@@ -100,7 +133,7 @@ static int reserve_thread(void)
 
     if (pool.idle_threads > pool.queued)
         return 0;
-    const int result = mr_thread_start(&thread, serve, NULL);
+    const int result = mr_thread_start(&thread, run_pool_thread, NULL);
     if (result < 0)
         return result;
     pthread_detach(thread);
@@ -122,7 +155,7 @@ int mr_worker_new(struct mr_worker **worker, struct mr_job job)
     *made = (struct mr_worker){
         .job = job, .done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .epoll_fd = -1};
 
-    /* A program that may have no more threads hears of it here, since a start cannot fail. */
+    /* A limit on threads is reported here, because mr_worker_start() cannot fail. */
     int result = made->done_fd < 0 ? -errno : 0;
     pthread_once(&once, set_up_pool);
     pthread_mutex_lock(&pool.lock);
@@ -157,11 +190,6 @@ void mr_worker_freep(struct mr_worker **worker)
 void *mr_worker_context(const struct mr_worker *worker)
 {
     return worker->job.context;
-}
-
-int mr_worker_fd(const struct mr_worker *worker)
-{
-    return worker->done_fd;
 }
 
 int mr_worker_add_to_epoll(struct mr_worker *worker, int epoll_fd, void *tag)

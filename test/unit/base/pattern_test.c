@@ -23,14 +23,15 @@ static void compose(char *text, const char *const pieces[], size_t count, unsign
 static void the_shortcuts_change_no_answer(void **state)
 {
     static const char *const tokens[] = {
-        "a",    "b",     "ab",           " ",   ".",   "\\.", "*", "+",
-        "?",    "{0}",   "{1,2}",        "|",   "(",   ")",   "^", "$",
-        "[ab]", "[]|(]", "[^[:space:]]", "\\(", "\\w", "\\<", "]", "}"};
-    static const char *const bytes[] = {"a", "b", "ab", " ", ".", "(", "]", "}", "\xff"};
+        "a",    "b",     "ab",           " ",   ".",   "\\.",  "*",   "+",
+        "?",    "{0}",   "{1,2}",        "|",   "(",   ")",    "^",   "$",
+        "[ab]", "[]|(]", "[^[:space:]]", "\\(", "\\)", "\\\\", "\\w", "\\<",
+        "]",    "}"};
+    static const char *const bytes[] = {"a", "b", "ab", " ", ".", "(", ")", "\\", "]", "}", "\xff"};
     unsigned matches = 0;
 
     (void)state;
-    for (int i = 0; i < 1500; i++) {
+    for (int i = 0; i < 6000; i++) {
         struct mr_pattern pattern;
         char text[128], line[32];
         regex_t plain;
@@ -80,11 +81,27 @@ static void a_match_may_follow_a_newline(void **state)
     mr_pattern_release(&pattern);
 }
 
+static void a_line_without_the_plain_text_costs_no_compilation(void **state)
+{
+    static const char *const texts[] = {".*api\\.jar", "\\<api\\>", "java .*api", "[/ ]api",
+                                        "^(/usr/bin/)?api"};
+
+    (void)state;
+    for (size_t i = 0; i < MR_COUNT_OF(texts); i++) {
+        struct mr_pattern pattern;
+
+        mr_pattern_init(&pattern, texts[i]);
+        assert_int_equal(mr_pattern_matches(&pattern, "java -jar web.jar"), 0);
+        assert_false(pattern.compiled);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_shortcuts_change_no_answer),
         cmocka_unit_test(what_a_group_would_change_is_refused),
+        cmocka_unit_test(a_line_without_the_plain_text_costs_no_compilation),
         cmocka_unit_test(a_match_may_follow_a_newline),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,14 +1,15 @@
-#include <poll.h>
 #include <semaphore.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/epoll.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cmocka.h>
 
+#include "base/macros.h"
 #include "base/worker.h"
 
 /* A job that ends when the test says so. Static, since an abandoned thread outlives its test. */
@@ -29,18 +30,22 @@ static void note_free(void *context)
 
 static void each_job_is_collected_once(void **state)
 {
+    MR_CLEANUP(mr_closep) int epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     struct mr_worker *worker = NULL;
     int runs = 0;
 
     (void)state;
     assert_int_equal(mr_worker_new(&worker, (struct mr_job){run, note_free, &runs}), 0);
+    assert_int_equal(mr_worker_add_to_epoll(worker, epoll_fd, &runs), 0);
     for (int i = 1; i <= 3; i++) {
-        struct pollfd done = {.fd = mr_worker_fd(worker), .events = POLLIN};
+        struct epoll_event event;
+
         mr_worker_start(worker);
         sem_wait(&began);
         assert_false(mr_worker_collect(worker));
         sem_post(&may_end);
-        assert_int_equal(poll(&done, 1, -1), 1);
+        assert_int_equal(epoll_wait(epoll_fd, &event, 1, -1), 1);
+        assert_ptr_equal(event.data.ptr, &runs);
         assert_true(mr_worker_collect(worker));
         assert_false(mr_worker_collect(worker));
         assert_int_equal(runs, i);
