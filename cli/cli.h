@@ -12,7 +12,6 @@
 #include "analyze/compare/compare.h"
 #include "output/destination.h"
 #include "output/format.h"
-#include "recording/reader.h"
 #include "settings/arguments.h"
 #include "settings/table.h"
 
@@ -41,8 +40,7 @@ struct cli_gates {
     bool has_relative; /* the user gave a percentage */
 };
 
-/* A parsed command line. A command with options of its own has this as its struct's first member.
- */
+/* A parsed command line. A command with options of its own starts its struct with this one. */
 struct cli_request {
     const struct cli_command *command;
     struct mr_arguments arguments;
@@ -113,18 +111,18 @@ void cli_request_freep(struct cli_request **request);
 
 int cli_fail(int status, const char *format, ...) MR_PRINTF(2, 3); /* returns `status` */
 int cli_fail_memory(void);
-void cli_notice(const char *format, ...) MR_PRINTF(1, 2);
+#define cli_notice(...) ((void)cli_fail(CLI_OK, __VA_ARGS__))
 
-/* For a file of the user's that could not be read, with `result` as the negative errno. */
+/* Reports an input file that could not be read. `result` is the negative errno. */
 int cli_fail_input(int result, const struct mr_error *error);
 
-/* For a message of several lines, whose parts are known to hold no newline of their own. */
+/* Prints a message of several lines. The names in it must hold no newline. */
 int cli_fail_lines(int status, const char *lines);
 
 /* Adds where to find help, and returns CLI_USAGE. `command` may be NULL. */
 int cli_usage(const struct cli_command *command, const char *format, ...) MR_PRINTF(2, 3);
 
-/* How to draw for this descriptor, by the terminal, the locale, NO_COLOR and COLUMNS. */
+/* Returns the style for this descriptor, from the terminal, the locale, NO_COLOR and COLUMNS. */
 struct mr_style cli_style(int fd);
 bool cli_is_screen(int fd); /* a terminal that takes escape sequences */
 
@@ -152,8 +150,8 @@ static inline bool cli_target_given(const struct cli_request *request)
 int cli_target_resolve(struct cli_request *request);
 
 /*
- * From the start to the stop, the program fails if this thread is held up for long, beyond the
- * `sleep` that it means to take. Stop it before any output, since a reader may take its time.
+ * While the watchdog runs, the program fails if the calling thread is blocked for long, beyond an
+ * intended `sleep`. Stop it before any output, since a slow reader blocks the thread too.
  */
 void cli_watchdog_start(pid_t pid, int64_t sleep);
 void cli_watchdog_follow(pid_t pid); /* names the process that is read from now on */
@@ -163,7 +161,7 @@ void cli_watchdog_stop(void);
 
 extern const struct mr_setting cli_gate_options[];
 
-/* Puts the verdicts of --max in the report, which is what tells the user of a failure. */
+/* Adds the verdicts of --max to the report. It prints nothing for a budget that is exceeded. */
 int cli_budgets_judge(const struct cli_request *request, struct mr_report *report);
 
 /* These give CLI_FAILED if a figure was not measured, else CLI_GATE_FAILED if one did not pass. */
@@ -179,33 +177,19 @@ int cli_comparison_status(const struct mr_comparison *comparison);
 int cli_protect_input(const char *path); /* "-" is standard input */
 int cli_protect_process(pid_t pid);      /* the files that its command line names */
 
-/* The same for a command that will be run. These two come before the outputs. */
+/* These protect the files that a command will be given. Call them before checking outputs. */
 void cli_protect_command(char *const words[]);
 void cli_protect_script(const char *script, bool is_recorded);
 
-/* These also check that it can be written. For `kind`, see mr_destination_may_replace(). */
+/* These declare an output and test that it is writable. See mr_destination_may_replace(). */
 int cli_check_output_as(const char *path, enum mr_content kind);
 int cli_check_output(const char *path); /* of JSON */
 
-/* After a command that could not be started: true, with a notice, if `path` has content to lose. */
+/* For a command that could not be started. Returns true, with a notice, if `path` has content. */
 bool cli_keeps_earlier(const char *path);
 
 /* Writes all of `content` to `path`; "-" is standard output. A failed buffer is a failure. */
 int cli_write(const char *path, const struct mr_buffer *content);
-
-/* A recording that the user named: a file, or the segments of one of the daemon's runs. */
-struct cli_recording {
-    const char *path;            /* the first that was given; borrowed */
-    struct mr_segments segments; /* empty for a single file */
-};
-
-/* `paths` ends with NULL, and `recording` is zeroed. Its files are protected as inputs. */
-int cli_recording_find(struct cli_recording *recording, char *const paths[]);
-void cli_recording_free(struct cli_recording *recording);
-
-/* As mr_recording_read(): it returns 0 or a negative errno. */
-int cli_recording_read(const struct cli_recording *recording, struct mr_sink sink,
-                       struct mr_error *error);
 
 /* As mr_results_read(). The files are protected as inputs. */
 int cli_runs_read(struct mr_runs *runs, const char *path);
@@ -223,7 +207,7 @@ int cli_output_prepare(struct cli_request *request, enum mr_result_kind kind);
 /* Appends the names of the formats that can show `kind`, with commas. */
 void cli_output_list_formats(struct mr_buffer *out, enum mr_result_kind kind);
 
-/* The style of text that is written to `path`. */
+/* Returns the style of text that is written to `path`. */
 struct mr_style cli_output_style(const char *path);
 
 /* Prints the warnings, unless the format shows them itself. */

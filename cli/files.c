@@ -7,10 +7,9 @@
 #include "base/containers.h"
 #include "cli/cli.h"
 #include "proc/command.h"
-#include "recording/reader.h"
 
-#define OUTPUTS_MAX 3  /* of bench */
-#define COMMANDS_MAX 8 /* of bench too: two to record, and six for the shell */
+#define OUTPUTS_MAX 3  /* bench has the most */
+#define COMMANDS_MAX 8 /* bench has two to record, and six for the shell */
 
 static struct output {
     const char *path;
@@ -53,7 +52,7 @@ static bool is_name_of(const char *path, const char *name, int length, pid_t pid
 }
 
 /* A file's name may be a whole word, or a part of one: --input=FILE, or sh -c 'sort <FILE'. */
-static bool command_names(char *const *words, const char *path, pid_t pid)
+static bool is_named_in_command(char *const *words, const char *path, pid_t pid)
 {
     static const char *const separators[] = {"", "=", "'\"", " \t\n'\"=:,;<>|&()@"};
 
@@ -73,17 +72,17 @@ static bool command_names(char *const *words, const char *path, pid_t pid)
     return false;
 }
 
-static bool target_names(const char *path)
+static bool is_named_by_target(const char *path)
 {
     MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
     MR_CLEANUP(mr_target_free) struct mr_target target = {0};
 
     return target_pid && mr_process_open(&process, target_pid, NULL) >= 0 &&
            mr_command_peek(&process, &target) >= 0 &&
-           command_names(target.command, path, target_pid);
+           is_named_in_command(target.command, path, target_pid);
 }
 
-/* As after `--json report -- make report`: the command of the run in the file names it too. */
+/* True if the run in the file had a command that names the file: `--json out -- make out`. */
 static bool is_earlier_output(const char *path, int kind)
 {
     MR_CLEANUP(mr_runs_free) struct mr_runs runs = {0};
@@ -91,7 +90,7 @@ static bool is_earlier_output(const char *path, int kind)
     if (kind == MR_CONTENT_COMPARISON)
         return true;
     return mr_results_read(&runs, path, NULL) >= 0 &&
-           command_names(runs.items->target.command, path, 0);
+           is_named_in_command(runs.items->target.command, path, 0);
 }
 
 static int check_content(const struct output *output)
@@ -106,10 +105,10 @@ static int check_content(const struct output *output)
         return CLI_OK;
 
     const bool is_result = kind != MR_CONTENT_OTHER;
-    bool is_named = !is_result && target_names(path);
+    bool is_named = !is_result && is_named_by_target(path);
 
     for (const struct command *command = commands; command < commands + command_count; command++)
-        is_named |= command_names(command->words, path, 0) &&
+        is_named |= is_named_in_command(command->words, path, 0) &&
                     (!is_result || (command->is_recorded && !is_earlier_output(path, kind)));
     if (is_named)
         return cli_fail(CLI_USAGE,
@@ -221,43 +220,6 @@ int cli_write(const char *path, const struct mr_buffer *content)
         mr_draft_commit(draft, &error) < 0)
         return cli_fail(CLI_FAILED, "%s", error.message);
     return CLI_OK;
-}
-
-int cli_recording_find(struct cli_recording *recording, char *const paths[])
-{
-    struct mr_segments *segments = &recording->segments;
-    struct mr_error error;
-
-    recording->path = paths[0];
-    if (!paths[1] && !mr_segments_are_in(paths[0]))
-        return cli_protect_input(paths[0]);
-
-    const int result = mr_segments_find(segments, paths, &error);
-    if (result < 0)
-        return cli_fail_input(result, &error);
-    MR_FOR_EACH(file, segments) {
-        const int status = cli_protect_input(file->path);
-
-        if (status != CLI_OK)
-            return status;
-    }
-    if (segments->latest && segments->runs == 1)
-        cli_notice("reading the only run, %s", segments->latest);
-    else if (segments->latest)
-        cli_notice("reading the latest of %zu runs, %s", segments->runs, segments->latest);
-    return CLI_OK;
-}
-
-int cli_recording_read(const struct cli_recording *recording, struct mr_sink sink,
-                       struct mr_error *error)
-{
-    return recording->segments.count > 0 ? mr_segments_read(&recording->segments, sink, error)
-                                         : mr_recording_read(recording->path, sink, error);
-}
-
-void cli_recording_free(struct cli_recording *recording)
-{
-    mr_segments_free(&recording->segments);
 }
 
 int cli_runs_read(struct mr_runs *runs, const char *path)

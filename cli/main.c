@@ -16,14 +16,14 @@ static struct mr_style help_style(void)
     return style;
 }
 
-static void put_heading(struct mr_buffer *out, const struct mr_style *style, const char *heading)
+static void append_heading(struct mr_buffer *out, const struct mr_style *style, const char *heading)
 {
     mr_buffer_puts(out, "\n");
     mr_style_put(out, style, MR_INK_BOLD, heading);
     mr_style_end_line(out);
 }
 
-static void put_lines(struct mr_buffer *out, const char *prefix, const char *lines)
+static void append_lines(struct mr_buffer *out, const char *prefix, const char *lines)
 {
     while (*lines) {
         size_t length = strcspn(lines, "\n");
@@ -34,54 +34,55 @@ static void put_lines(struct mr_buffer *out, const char *prefix, const char *lin
     }
 }
 
-static void put_opening(struct mr_buffer *out, const struct mr_style *style, const char *usage,
-                        const char *about)
+static void append_usage(struct mr_buffer *out, const struct mr_style *style, const char *usage,
+                         const char *about)
 {
     mr_style_put(out, style, MR_INK_BOLD, "Usage:");
     mr_style_end_line(out);
-    put_lines(out, "  memrecorder ", usage);
+    append_lines(out, "  memrecorder ", usage);
     mr_buffer_puts(out, "\n");
     mr_style_wrap(out, style, MR_INK_PLAIN, 0, about);
 }
 
-static void put_options_and_examples(struct mr_buffer *out, const struct mr_style *style,
-                                     const char *heading, const struct cli_command *command)
+static void append_options_and_examples(struct mr_buffer *out, const struct mr_style *style,
+                                        const char *heading, const struct cli_command *command)
 {
     struct mr_setting_list options;
 
     mr_setting_list_init(&options, command->options, command->name);
-    put_heading(out, style, heading);
+    append_heading(out, style, heading);
     mr_arguments_help(out, style, &options);
-    put_heading(out, style, "Examples:");
-    put_lines(out, "  ", command->examples);
+    append_heading(out, style, "Examples:");
+    append_lines(out, "  ", command->examples);
 }
 
-static void put_command_help(struct mr_buffer *out, const struct cli_command *command)
+static void append_command_help(struct mr_buffer *out, const struct cli_command *command)
 {
     const struct mr_style style = help_style();
 
-    put_opening(out, &style, command->usage, command->about);
-    put_options_and_examples(out, &style, "Options:", command);
+    append_usage(out, &style, command->usage, command->about);
+    append_options_and_examples(out, &style, "Options:", command);
     if (command == &cli_record)
         mr_buffer_puts(out, "\nThe full reference is memrecorder(1).\n");
     else
         mr_buffer_printf(out, "\nThe full reference is memrecorder-%s(1).\n", command->name);
 }
 
-static void put_overview(struct mr_buffer *out)
+static void append_overview(struct mr_buffer *out)
 {
     const struct mr_style style = help_style();
 
-    put_opening(out, &style,
-                "[OPTION...] (--pid N | --name REGEX | -- PROGRAM [ARG...])\n"
-                "COMMAND [OPTION...]\n--version",
-                "Record a program's memory over time, classify each resident page, and page out "
-                "what is cold.");
-    put_heading(out, &style, "Commands:");
+    append_usage(out, &style,
+                 "[OPTION...] (--pid N | --name REGEX | -- PROGRAM [ARG...])\n"
+                 "COMMAND [OPTION...]\n--version",
+                 "Record a program's memory over time, classify each resident page, and page out "
+                 "what is cold.");
+    append_heading(out, &style, "Commands:");
     for (const struct cli_command *const *command = cli_commands; *command; command++)
         mr_arguments_help_entry(out, &style, COMMAND_COLUMNS, (*command)->name,
                                 (*command)->summary);
-    put_options_and_examples(out, &style, "Options of record, the default command:", &cli_record);
+    append_options_and_examples(out, &style,
+                                "Options of record, the default command:", &cli_record);
     mr_buffer_puts(out, "\n");
     mr_style_wrap(out, &style, MR_INK_PLAIN, 0,
                   "Each command has its own --help and manual page, such as memrecorder-bench(1). "
@@ -89,7 +90,7 @@ static void put_overview(struct mr_buffer *out)
 }
 
 /* `words` are the arguments as far as the cursor. See mr_arguments_complete() for the output. */
-static void put_completion(struct mr_buffer *out, char **words)
+static void append_completion(struct mr_buffer *out, char **words)
 {
     const bool is_default = words[0][0] == '-', is_help = strcmp(words[0], "help") == 0;
     const struct cli_command *command = is_default ? &cli_record : cli_command_find(words[0]);
@@ -140,7 +141,7 @@ static int run(const struct cli_command *command, char **words)
         return status;
     if (!request->arguments.help)
         return command->run(request);
-    put_command_help(&help, command);
+    append_command_help(&help, command);
     return cli_write("-", &help);
 }
 
@@ -159,15 +160,15 @@ int main(int argc, char **argv)
 
     if (is_either(argv[1], "--help", "-h") || strcmp(argv[1], "help") == 0) {
         if (argc == 2 || argv[2][0] == '-' || strcmp(argv[2], "help") == 0)
-            put_overview(&text);
+            append_overview(&text);
         else if (cli_command_find(argv[2]))
-            put_command_help(&text, cli_command_find(argv[2]));
+            append_command_help(&text, cli_command_find(argv[2]));
         else
             return refuse_command(argv[2]);
     } else if (is_either(argv[1], "--version", "-V")) {
         mr_buffer_puts(&text, "memrecorder " MR_VERSION "\n");
     } else if (strcmp(argv[1], "--complete") == 0 && argc > 2) {
-        put_completion(&text, argv + 2);
+        append_completion(&text, argv + 2);
     } else if (argv[1][0] == '-') {
         return run(&cli_record, argv + 1);
     } else {

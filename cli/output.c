@@ -25,7 +25,7 @@ static size_t list_comparison_formats(const char *names[MR_CHOICES_MAX])
     return list_formats(names, MR_RESULT_COMPARISON);
 }
 
-/* It takes any format, so that cli_output_prepare() can say why one does not fit. */
+/* Any format is accepted here, so that cli_output_prepare() can say why one does not fit. */
 static int parse_format(void *field, const struct mr_value *value, struct mr_error *error)
 {
     const char *names[MR_FORMAT_COUNT];

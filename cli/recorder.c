@@ -35,7 +35,7 @@ static int prepare_tracking(struct mr_tracking *tracking, const struct cli_reque
         return cli_usage(request->command, "--track-sample spaces out call stacks, and a summary "
                                            "has none: use --track=detail");
 
-    /* Only the tracker knows of owners. */
+    /* Only the tracker knows which library owns a block. */
     const bool needs_tracker =
         tracking->thread || (launched && settings->actions.disclaim.owners.count > 0);
 
@@ -82,7 +82,7 @@ static int write_to_draft(void *draft, const char *bytes, size_t length)
 /*
  * The file is opened and locked at the start event, before the command is executed. It gets its
  * name once it has its header, so that no kill leaves one that cannot be read. An earlier recording
- * stays until there is a process to record, so that a mistyped command does not cost it.
+ * stays until there is a process to record, so that a mistyped command does not destroy it.
  */
 static int write_event(struct sinks *sinks, const struct mr_event *event)
 {
@@ -106,7 +106,7 @@ static int write_event(struct sinks *sinks, const struct mr_event *event)
     return result;
 }
 
-static int take_event(void *context, const struct mr_event *event)
+static int handle_event(void *context, const struct mr_event *event)
 {
     struct sinks *sinks = context;
     struct mr_sink analysis = mr_analysis_sink(sinks->analysis);
@@ -148,7 +148,7 @@ static int close_recording(struct sinks *sinks, bool never_ran)
 }
 
 /* `output` is what the probe or the load printed. It is cut into lines in place. */
-static int explain_failure(const struct mr_error *error, char *output)
+static int print_failure(const struct mr_error *error, char *output)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer quoted = {0};
 
@@ -170,7 +170,7 @@ static int make_report(const struct sinks *sinks, struct mr_report *report)
                         "The recording could not be written to its end: %s. These figures do not "
                         "depend on it.",
                         strerror(-sinks->write_error));
-        /* Its last write comes after the outcome was settled. */
+        /* The recording's last write comes after the run has chosen its outcome. */
         if (report->outcome == MR_OUTCOME_OK)
             report->outcome = MR_OUTCOME_ERROR;
     }
@@ -186,7 +186,7 @@ int cli_recorder_run(const struct cli_recorder *recorder, struct cli_recorded *r
 
     if (mr_analysis_new(&sinks.analysis) < 0)
         return cli_fail_memory();
-    options.sink = (struct mr_sink){take_event, &sinks};
+    options.sink = (struct mr_sink){handle_event, &sinks};
     options.context = &sinks;
     options.on_interval = recorder->live ? show_progress : NULL;
 
@@ -200,7 +200,7 @@ int cli_recorder_run(const struct cli_recorder *recorder, struct cli_recorded *r
     int status = close_recording(&sinks, recorded->never_ran);
 
     if (failure < 0 && failure != sinks.write_error)
-        status = explain_failure(&error, result.output);
+        status = print_failure(&error, result.output);
     recorded->failed = failure < 0;
     recorded->command_status = result.status;
     recorded->reported = result.started && make_report(&sinks, &recorded->report) == CLI_OK;

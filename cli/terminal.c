@@ -21,20 +21,21 @@
 
 #define CURSOR_UP "\033[%dA"
 #define ERASE_RIGHT "\033[K"
-/* From the second column: tmux takes it at the top left for a clear, and saves the old screen. */
+/* It erases from the second column: at the top left, tmux would save the screen to its history. */
 #define ERASE_BELOW ERASE_RIGHT " \033[J\r"
-#define WRAP_OFF "\033[?7l" /* a wrapped line would upset the count */
+#define WRAP_OFF "\033[?7l" /* a wrapped line would make the count of lines wrong */
 #define WRAP_ON "\033[?7h"
 
 /* The message is one write, so that a launched command's output cannot land inside it. */
-static void emit(const struct mr_buffer *message)
+static void write_message(const struct mr_buffer *message)
 {
     const char *text = message->failed ? PREFIX "out of memory\n" : mr_buffer_text(message);
 
     (void)mr_io_write_all(STDERR_FILENO, text, strlen(text));
 }
 
-MR_PRINTF(2, 0) static void compose(struct mr_buffer *message, const char *format, va_list values)
+MR_PRINTF(2, 0)
+static void format_message(struct mr_buffer *message, const char *format, va_list values)
 {
     char *raw;
 
@@ -48,30 +49,15 @@ MR_PRINTF(2, 0) static void compose(struct mr_buffer *message, const char *forma
     free(raw);
 }
 
-MR_PRINTF(1, 0) static void print_message(const char *format, va_list values)
-{
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer message = {0};
-
-    compose(&message, format, values);
-    emit(&message);
-}
-
-void cli_notice(const char *format, ...)
-{
-    va_list values;
-
-    va_start(values, format);
-    print_message(format, values);
-    va_end(values);
-}
-
 int cli_fail(int status, const char *format, ...)
 {
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer message = {0};
     va_list values;
 
     va_start(values, format);
-    print_message(format, values);
+    format_message(&message, format, values);
     va_end(values);
+    write_message(&message);
     return status;
 }
 
@@ -96,7 +82,7 @@ int cli_fail_lines(int status, const char *lines)
         mr_text_escape(&message, strsep(&rest, "\n"));
         mr_buffer_puts(&message, "\n");
     }
-    emit(&message);
+    write_message(&message);
     return status;
 }
 
@@ -106,28 +92,28 @@ int cli_usage(const struct cli_command *command, const char *format, ...)
     va_list values;
 
     va_start(values, format);
-    compose(&message, format, values);
+    format_message(&message, format, values);
     va_end(values);
     mr_buffer_printf(&message, "Try 'memrecorder %s%s--help'.\n", command ? command->name : "",
                      command ? " " : "");
-    emit(&message);
+    write_message(&message);
     return CLI_USAGE;
 }
 
-static const char *variable(const char *name)
+static const char *getenv_nonempty(const char *name)
 {
     const char *value = getenv(name);
 
     return value && value[0] ? value : NULL;
 }
 
-/* It goes by the name, since a terminal may use UTF-8 though the locale is not installed. */
+/* Only the name counts, since a terminal may use UTF-8 though the locale is not installed. */
 static bool locale_is_utf8(void)
 {
     static const char *const names[] = {"LC_ALL", "LC_CTYPE", "LANG"};
 
     for (size_t i = 0; i < MR_COUNT_OF(names); i++) {
-        const char *locale = variable(names[i]);
+        const char *locale = getenv_nonempty(names[i]);
 
         if (locale)
             return strcasestr(locale, "UTF-8") || strcasestr(locale, "UTF8");
@@ -137,7 +123,7 @@ static bool locale_is_utf8(void)
 
 static int columns_of(int fd)
 {
-    const char *text = variable("COLUMNS");
+    const char *text = getenv_nonempty("COLUMNS");
     struct winsize window = {0};
     uint64_t columns = 0;
 
@@ -153,7 +139,7 @@ static int columns_of(int fd)
 
 bool cli_is_screen(int fd)
 {
-    const char *terminal = variable("TERM");
+    const char *terminal = getenv_nonempty("TERM");
 
     return isatty(fd) && !(terminal && strcmp(terminal, "dumb") == 0);
 }
@@ -162,7 +148,7 @@ struct mr_style cli_style(int fd)
 {
     return (struct mr_style){
         .columns = columns_of(fd),
-        .color = cli_is_screen(fd) && !variable("NO_COLOR"),
+        .color = cli_is_screen(fd) && !getenv_nonempty("NO_COLOR"),
         .unicode = locale_is_utf8(),
     };
 }
@@ -175,7 +161,7 @@ static bool in_background(void)
 }
 
 /* False after Ctrl-S, or when the other end has stopped reading. */
-static bool takes_output(void)
+static bool is_writable(void)
 {
     struct pollfd screen = {.fd = STDERR_FILENO, .events = POLLOUT};
 
@@ -192,7 +178,7 @@ static int lines_that_fit(void)
     return MR_SCREEN_LINES;
 }
 
-/* It erases line by line and in one write, since clearing all lines first would flicker. */
+/* The frame is one write and erases line by line, since clearing all lines first would flicker. */
 void cli_live_draw(struct cli_live *live, const char *text)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer frame = {0};
@@ -220,7 +206,7 @@ bool cli_live_is_due(struct cli_live *live)
         live->lines = 0; /* the shell has written below them */
         return false;
     }
-    return mr_clock_now() - live->drawn_at >= FRAME_TIME_MIN && takes_output();
+    return mr_clock_now() - live->drawn_at >= FRAME_TIME_MIN && is_writable();
 }
 
 void cli_live_erase(struct cli_live *live)

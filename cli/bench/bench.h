@@ -4,7 +4,6 @@
 #include <wordexp.h>
 
 #include "cli/cli.h"
-#include "launch/self.h"
 #include "output/commands.h"
 
 /* The runs of a benchmark (runner.c) */
@@ -24,49 +23,15 @@ struct cli_bench_runner {
     bool ignore_failure, show_output;
     struct cli_side sides[CLI_SIDES_MAX];
     size_t side_count;
-    bool never_ran; /* set if a command failed its first run as one that cannot be executed does */
+    bool never_ran; /* set if a command's first run ended with status 126 or 127 */
 };
 
 /*
  * Fills each side's bench with the runs that finished, also when it fails. The status is that of
  * the run that failed, or 128 plus the signal that stopped us; budgets do not count toward it.
- * Signals stay blocked, so that a second Ctrl-C does not cost the results.
+ * Signals stay blocked, so that a second Ctrl-C does not lose the results.
  */
 int cli_bench_runner_run(struct cli_bench_runner *runner);
-
-/* Work in a child process, one job at a time, with its output held back (job.c) */
-
-struct cli_jobs {
-    struct mr_signals signals; /* open */
-    bool show_output;          /* the child keeps our standard output and error */
-    bool stdout_to_stderr;
-    int interrupted; /* the first signal that asked us to stop; it was passed on */
-
-    /* Called several times a second while a child runs. */
-    void (*on_tick)(void *context);
-    void *context;
-};
-
-/* Runs in the child, with no standard input, and returns its exit status. */
-typedef int cli_work(void *context, int result_fd);
-
-/* Zero it to start. */
-struct cli_job {
-    int status;              /* as a shell gives it */
-    struct mr_buffer result; /* what was written to `result_fd` */
-    struct mr_buffer output; /* the end of its standard output and error */
-};
-
-/* Returns when the child has exited: 0, or a negative errno. */
-int cli_job_run(struct cli_jobs *jobs, cli_work *work, void *context, struct cli_job *job);
-
-/* A cli_work that executes its context, a string, with sh. */
-int cli_job_shell(void *script, int result_fd);
-
-/* Writes the last lines of its output to standard error, escaped. */
-void cli_job_show_output(const struct cli_job *job);
-
-void cli_job_free(struct cli_job *job);
 
 /* A command that was typed as one string, as arguments to execute (words.c) */
 
@@ -79,9 +44,9 @@ struct cli_words {
 };
 
 /*
- * It means what it means to sh. A shell that stayed to wait would be counted in the footprint, so
+ * Splits `text` as sh would. A shell that stayed to wait would be counted in the footprint, so
  * there is none unless `text` is more than one program with its variables and arguments.
- * `text` must outlive `words`. False when memory is out.
+ * `text` must outlive `words`. Returns false when memory is out.
  */
 bool cli_words_split(struct cli_words *words, const char *text);
 void cli_words_free(struct cli_words *words);
@@ -89,8 +54,8 @@ void cli_words_free(struct cli_words *words);
 /* Appends the words as a command for sh, with quotes where they are needed. */
 void cli_words_join(struct mr_buffer *text, char *const words[]);
 
-/* Is it a command in the syntax of sh, rather than a program's name or path? */
+/* True if `word` is a command in the syntax of sh, and not a program's name or path. */
 bool cli_words_need_shell(const char *word);
 
-/* As in `./old ./new`: both start with a path, and both are binaries, scripts or not yet built. */
+/* True if both start with a path and both are binaries, scripts or missing: `./old ./new`. */
 bool cli_words_are_two_programs(const char *first, const char *second);

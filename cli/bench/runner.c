@@ -1,39 +1,56 @@
 /* The runs of a benchmark: their order, their progress, and what ends them early. */
+#include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 
 #include "analyze/compare/runs.h"
 #include "analyze/results/results.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "cli/bench/bench.h"
 #include "launch/launch.h"
+#include "launch/self.h"
 #include "output/format.h"
 
 #define BAR_COLUMNS 24
+#define TICK_MILLISECONDS 200
+#define READ_BYTES ((size_t)64 * 1024) /* all that a pipe holds */
+#define OUTPUT_BYTES ((size_t)16 * 1024)
+#define OUTPUT_LINES 60
 
-/* It is shown as a bar on a terminal, and elsewhere as a line for each run. */
+/* Progress is shown as a bar on a terminal, and elsewhere as a line for each run. */
 struct progress {
     bool on_screen;
     size_t done, total;
     int64_t started_at, last_done_at;
-    char doing[64];
+    char step_name[64];
     struct cli_live live;
 };
 
 struct schedule {
     struct cli_bench_runner *runner;
-    struct cli_jobs jobs;
+    struct mr_signals signals;
+    int interrupted; /* the first signal that asked us to stop; the child got it too */
     struct progress progress;
     struct cli_side *side; /* whose turn it is */
     bool warming_up;
 };
 
-static void draw_progress(void *context)
+/* A script or a run, done by a child process with no standard input. Zero it to start. */
+struct job {
+    int status;              /* as a shell gives it */
+    struct mr_buffer result; /* the run's report */
+    struct mr_buffer output; /* the end of its standard output and error */
+};
+
+static void draw_progress(struct progress *progress)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer line = {0};
-    struct progress *progress = context;
 
     if (!progress->on_screen || !cli_live_is_due(&progress->live))
         return;
@@ -41,7 +58,7 @@ static void draw_progress(void *context)
     const struct mr_style style = cli_style(STDERR_FILENO);
     const size_t width = (size_t)MR_MIN(BAR_COLUMNS, style.columns / 4);
 
-    mr_buffer_printf(&line, "%s  ", progress->doing);
+    mr_buffer_printf(&line, "%s  ", progress->step_name);
     for (size_t i = 0; i < width; i++) {
         if (i < width * progress->done / progress->total)
             mr_buffer_puts(&line, style.unicode ? "█" : "#");
@@ -61,37 +78,112 @@ static void draw_progress(void *context)
     cli_live_draw(&progress->live, mr_buffer_text(&line));
 }
 
-static int run_job(struct schedule *schedule, cli_work *work, void *context, struct cli_job *job)
-{
-    int result = cli_job_run(&schedule->jobs, work, context, job);
+struct pipe_ends {
+    int from, to;
+};
 
-    if (result == 0)
-        return schedule->jobs.interrupted ? MR_STATUS_SIGNALLED + schedule->jobs.interrupted
-                                          : CLI_OK;
-    cli_live_erase(&schedule->progress.live);
-    return cli_fail(CLI_FAILED, "cannot start a process: %s", strerror(-result));
+static int open_pipe(struct pipe_ends *ends)
+{
+    int fds[2];
+
+    if (pipe2(fds, O_CLOEXEC) < 0)
+        return -errno;
+    *ends = (struct pipe_ends){fds[0], fds[1]};
+    return fcntl(ends->from, F_SETFL, O_NONBLOCK) < 0 ? -errno : 0;
 }
 
-static int run_script(struct schedule *schedule, const char *option, const char *script)
+static void close_pipe(struct pipe_ends *ends)
 {
-    MR_CLEANUP(cli_job_free) struct cli_job job = {0};
-
-    if (!script)
-        return CLI_OK;
-
-    int status = run_job(schedule, cli_job_shell, (void *)script, &job);
-
-    if (status != CLI_OK || job.status == 0)
-        return status;
-    cli_live_erase(&schedule->progress.live);
-    cli_job_show_output(&job);
-    return cli_fail(CLI_FAILED, "%s '%s' failed with status %d", option, script, job.status);
+    mr_closep(&ends->from);
+    mr_closep(&ends->to);
 }
 
-/* This runs in the child, and hands the report over as JSON. */
-static int record(void *context, int result_fd)
+static bool redirect(const struct cli_bench_runner *runner, int output_fd)
 {
-    const struct schedule *schedule = context;
+    MR_CLEANUP(mr_closep) int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+
+    if (nothing < 0 || dup2(nothing, STDIN_FILENO) < 0)
+        return false;
+    if (runner->show_output)
+        return !runner->recorder.run.stdout_to_stderr || dup2(STDERR_FILENO, STDOUT_FILENO) >= 0;
+    return dup2(output_fd, STDOUT_FILENO) >= 0 && dup2(output_fd, STDERR_FILENO) >= 0;
+}
+
+/* Returns false if there is nothing more to read for now. It closes the pipe at its end. */
+static bool read_some(struct pipe_ends *ends, struct mr_buffer *buffer)
+{
+    char bytes[READ_BYTES];
+    ssize_t length = read(ends->from, bytes, sizeof(bytes));
+
+    if (length > 0)
+        mr_buffer_append(buffer, bytes, (size_t)length);
+    else if (length == 0)
+        mr_closep(&ends->from);
+    return length > 0;
+}
+
+static void read_output(struct pipe_ends *ends, struct mr_buffer *output)
+{
+    if (!read_some(ends, output) || output->length <= OUTPUT_BYTES)
+        return;
+    memmove(output->data, output->data + output->length - OUTPUT_BYTES, OUTPUT_BYTES + 1);
+    output->length = OUTPUT_BYTES;
+}
+
+static void forward_signals(struct schedule *schedule, pid_t child)
+{
+    bool from_terminal = false;
+    int number;
+
+    while ((number = mr_signals_next(&schedule->signals, &from_terminal)) > 0) {
+        if (number == SIGCHLD)
+            continue;
+        if (!schedule->interrupted)
+            schedule->interrupted = number;
+        if (child > 0 && !from_terminal)
+            kill(child, number);
+    }
+}
+
+static int await_child(struct schedule *schedule, pid_t child, struct pipe_ends *result,
+                       struct pipe_ends *output, struct job *job)
+{
+    int status = 0;
+    pid_t exited = 0;
+
+    while (exited == 0) {
+        struct pollfd fds[] = {
+            {.fd = schedule->signals.fd, .events = POLLIN},
+            {.fd = result->from, .events = POLLIN},
+            {.fd = output->from, .events = POLLIN},
+        };
+
+        draw_progress(&schedule->progress);
+        poll(fds, MR_COUNT_OF(fds), TICK_MILLISECONDS);
+        forward_signals(schedule, child);
+        exited = waitpid(child, &status, WNOHANG);
+        if (exited < 0)
+            return -errno;
+        while (read_some(result, &job->result))
+            continue;
+        /* The output is not read to its end: a process that the child left may hold it open. */
+        read_output(output, &job->output);
+    }
+    forward_signals(schedule, 0);
+    job->status =
+        WIFSIGNALED(status) ? MR_STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+    return job->result.failed ? -ENOMEM : 0;
+}
+
+static int execute_script(const char *script)
+{
+    execl("/bin/sh", "sh", "-c", script, NULL);
+    return cli_fail(MR_STATUS_NOT_FOUND, "cannot run /bin/sh: %s", strerror(errno));
+}
+
+/* Records one run in the child, and writes its report to `result_fd` as JSON. */
+static int record(const struct schedule *schedule, int result_fd)
+{
     struct cli_recorder recorder = schedule->runner->recorder;
     MR_CLEANUP(cli_words_free) struct cli_words words = {0};
     MR_CLEANUP(mr_buffer_free) struct mr_buffer json = {0};
@@ -110,12 +202,117 @@ static int record(void *context, int result_fd)
     return status;
 }
 
-static int explain_failure(struct schedule *schedule, const struct cli_job *job, bool can_ignore)
+/* Runs `script` with sh, or if that is NULL records one run. Returns 0 or a negative errno. */
+static int fork_job(struct schedule *schedule, const char *script, struct job *job)
+{
+    MR_CLEANUP(close_pipe) struct pipe_ends result = {-1, -1};
+    MR_CLEANUP(close_pipe) struct pipe_ends output = {-1, -1};
+    pid_t parent = getpid();
+
+    forward_signals(schedule, 0);
+
+    int failure = open_pipe(&result);
+
+    if (failure == 0)
+        failure = open_pipe(&output);
+    if (failure < 0)
+        return failure;
+
+    pid_t child = fork();
+
+    if (child < 0)
+        return -errno;
+    if (child == 0) {
+        mr_closep(&result.from);
+        mr_closep(&output.from);
+        mr_signals_close(&schedule->signals);
+        mr_signals_restore(&schedule->signals);
+        /* If we are killed, the child still stops the server that it started. */
+        if (prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != parent ||
+            !redirect(schedule->runner, output.to))
+            _exit(CLI_FAILED);
+        _exit(script ? execute_script(script) : record(schedule, result.to));
+    }
+    mr_closep(&result.to);
+    mr_closep(&output.to);
+    return await_child(schedule, child, &result, &output, job);
+}
+
+static const char *last_lines(const struct mr_buffer *output)
+{
+    const char *start = output->data + output->length;
+
+    for (int lines = 0; start > output->data; start--)
+        if (start[-1] == '\n' && ++lines > OUTPUT_LINES)
+            break;
+    return start;
+}
+
+/* Writes the last lines of the output to standard error, escaped. */
+static void show_output(const struct job *job)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer line = {0};
+
+    if (job->output.length == 0)
+        return;
+
+    const char *end = job->output.data + job->output.length;
+
+    for (const char *next = last_lines(&job->output); next < end; next++) {
+        bool ends_line = *next == '\n';
+
+        if (*next == '\t')
+            mr_buffer_puts(&line, "    ");
+        else if (!ends_line && *next != '\0' && *next != '\r')
+            mr_buffer_append(&line, next, 1);
+        if (ends_line || next + 1 == end) {
+            mr_text_escape(&text, mr_buffer_text(&line));
+            mr_buffer_puts(&text, "\n");
+            mr_buffer_clear(&line);
+        }
+    }
+    (void)mr_io_write_all(STDERR_FILENO, text.data, text.length);
+}
+
+static void free_job(struct job *job)
+{
+    mr_buffer_free(&job->result);
+    mr_buffer_free(&job->output);
+}
+
+static int run_job(struct schedule *schedule, const char *script, struct job *job)
+{
+    int result = fork_job(schedule, script, job);
+
+    if (result == 0)
+        return schedule->interrupted ? MR_STATUS_SIGNALLED + schedule->interrupted : CLI_OK;
+    cli_live_erase(&schedule->progress.live);
+    return cli_fail(CLI_FAILED, "cannot start a process: %s", strerror(-result));
+}
+
+static int run_script(struct schedule *schedule, const char *option, const char *script)
+{
+    MR_CLEANUP(free_job) struct job job = {0};
+
+    if (!script)
+        return CLI_OK;
+
+    int status = run_job(schedule, script, &job);
+
+    if (status != CLI_OK || job.status == 0)
+        return status;
+    cli_live_erase(&schedule->progress.live);
+    show_output(&job);
+    return cli_fail(CLI_FAILED, "%s '%s' failed with status %d", option, script, job.status);
+}
+
+static int fail_run(struct schedule *schedule, const struct job *job, bool can_ignore)
 {
     cli_live_erase(&schedule->progress.live);
-    cli_job_show_output(job);
+    show_output(job);
     return cli_fail(job->status != 0 ? job->status : CLI_FAILED, "%s: '%s' failed with status %d%s",
-                    schedule->progress.doing, schedule->side->bench.command, job->status,
+                    schedule->progress.step_name, schedule->side->bench.command, job->status,
                     can_ignore ? "; --ignore-failure would go on" : "");
 }
 
@@ -129,21 +326,21 @@ static void count_run(struct progress *progress, const struct mr_report *report,
     progress->last_done_at = mr_clock_now();
     if (progress->on_screen)
         return;
-    mr_buffer_printf(&line, "%s: %smean %s %s over %s\n", progress->doing, failed ? "failed, " : "",
-                     mr_metrics[metric].name,
+    mr_buffer_printf(&line, "%s: %smean %s %s over %s\n", progress->step_name,
+                     failed ? "failed, " : "", mr_metrics[metric].name,
                      stats->measured ? mr_units_size(stats->mean).text : "not measured",
                      mr_units_duration(report->duration).text);
     (void)mr_io_write_all(STDERR_FILENO, line.data, line.length);
 }
 
-static int collect_run(struct schedule *schedule, const struct cli_job *job)
+static int collect_run(struct schedule *schedule, const struct job *job)
 {
     MR_CLEANUP(mr_report_free) struct mr_report report = {0};
     MR_CLEANUP(mr_json_freep) cJSON *root = cJSON_Parse(mr_buffer_text(&job->result));
     struct mr_bench *bench = &schedule->side->bench;
 
     if (!root || mr_results_parse_report(&report, root, NULL) < 0)
-        return explain_failure(schedule, job, false);
+        return fail_run(schedule, job, false);
 
     bool failed = report.outcome != MR_OUTCOME_OK && report.outcome != MR_OUTCOME_OVER_BUDGET;
 
@@ -156,7 +353,7 @@ static int collect_run(struct schedule *schedule, const struct cli_job *job)
     else if (mr_bench_add(bench, &report, job->result.data) < 0)
         return cli_fail_memory();
     if (failed && !schedule->runner->ignore_failure)
-        return explain_failure(schedule, job, true);
+        return fail_run(schedule, job, true);
     if (failed && !schedule->warming_up)
         mr_warnings_add(&bench->warnings, "failure_ignored",
                         "Some runs failed, and are left out of the figures. They pass no budget or "
@@ -170,8 +367,8 @@ static void name_run(struct schedule *schedule, size_t round, size_t side)
     const char *which = side == 0 ? ", base" : ", new";
 
     schedule->warming_up = round < runner->warmup_runs;
-    (void)snprintf(schedule->progress.doing, sizeof(schedule->progress.doing), "%s %zu of %zu%s",
-                   schedule->warming_up ? "Warm-up" : "Run",
+    (void)snprintf(schedule->progress.step_name, sizeof(schedule->progress.step_name),
+                   "%s %zu of %zu%s", schedule->warming_up ? "Warm-up" : "Run",
                    round + 1 - (schedule->warming_up ? 0 : runner->warmup_runs),
                    schedule->warming_up ? runner->warmup_runs : runner->runs,
                    runner->side_count > 1 ? which : "");
@@ -179,7 +376,7 @@ static void name_run(struct schedule *schedule, size_t round, size_t side)
 
 static int run_one(struct schedule *schedule, size_t round, size_t side)
 {
-    MR_CLEANUP(cli_job_free) struct cli_job job = {0};
+    MR_CLEANUP(free_job) struct job job = {0};
 
     schedule->side = &schedule->runner->sides[side];
     name_run(schedule, round, side);
@@ -187,11 +384,11 @@ static int run_one(struct schedule *schedule, size_t round, size_t side)
     int status = run_script(schedule, "--prepare", schedule->side->prepare);
 
     if (status == CLI_OK)
-        status = run_job(schedule, record, schedule, &job);
+        status = run_job(schedule, NULL, &job);
     return status == CLI_OK ? collect_run(schedule, &job) : status;
 }
 
-/* The sides alternate, so that a machine that drifts moves both alike. */
+/* The sides alternate, so that a drift in the machine's state affects both alike. */
 static int run_all(struct schedule *schedule)
 {
     const struct cli_bench_runner *runner = schedule->runner;
@@ -227,14 +424,8 @@ static void mark_incomplete(struct cli_bench_runner *runner, bool interrupted)
 
 int cli_bench_runner_run(struct cli_bench_runner *runner)
 {
-    struct schedule schedule = {
-        .runner = runner,
-        .jobs.show_output = runner->show_output,
-        .jobs.stdout_to_stderr = runner->recorder.run.stdout_to_stderr,
-        .jobs.on_tick = draw_progress,
-        .jobs.context = &schedule.progress,
-    };
-    int result = mr_signals_open(&schedule.jobs.signals);
+    struct schedule schedule = {.runner = runner};
+    int result = mr_signals_open(&schedule.signals);
 
     if (result < 0)
         return cli_fail(CLI_FAILED, "cannot take over signals: %s", strerror(-result));
@@ -243,12 +434,12 @@ int cli_bench_runner_run(struct cli_bench_runner *runner)
 
     if (status == CLI_OK) {
         status = run_all(&schedule);
-        mark_incomplete(runner, schedule.jobs.interrupted != 0);
+        mark_incomplete(runner, schedule.interrupted != 0);
 
         int cleaned = run_script(&schedule, "--cleanup", runner->cleanup);
 
         status = status == CLI_OK ? cleaned : status;
     }
-    mr_signals_close(&schedule.jobs.signals);
+    mr_signals_close(&schedule.signals);
     return status;
 }

@@ -80,7 +80,7 @@ static const struct mr_setting options[] = {
 
     {.flag = "save-new", .kind = &mr_kind_path, FIELD(saves[1]),
      .value = "FILE", .help = "save the second command's runs",
-     .manual = "Likewise for the second."},
+     .manual = "With two commands, write the runs of the second in the same way."},
 
     CLI_OPTION_JSON(.manual =
         "Write `memrecorder.bench/1` for one command, and `memrecorder.compare/1` for two, unless "
@@ -90,7 +90,7 @@ static const struct mr_setting options[] = {
 };
 /* clang-format on */
 
-/* The flag of an option that was given and is about a comparison; or NULL. */
+/* Returns the flag of a given option that needs two commands, or NULL. */
 static const char *comparison_flag(const struct request *request)
 {
     for (const struct mr_setting *option = cli_gate_options; option->flag; option++) {
@@ -186,7 +186,7 @@ static int check_outputs(struct request *request)
     return status;
 }
 
-/* Of two statuses, the one to exit with: 3 wins over 1. */
+/* Returns the status to exit with: 3 takes precedence over 1. */
 static int worse(int status, int other)
 {
     return MR_MAX(status, other);
@@ -203,7 +203,7 @@ static int save(const struct request *request, const char *path, const struct mr
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer json = {0};
 
-    /* A file of no runs would only cost the one that is there. */
+    /* A result without runs must not replace an earlier file. */
     if (!path || bench->runs.count == 0)
         return CLI_OK;
     mr_output_bench_json(&json, bench);
@@ -259,7 +259,7 @@ static int write_results(const struct request *request)
     if (runner->sides[1].bench.runs.count > 0) {
         status = worse(status, compare(request, &text, &style));
     } else {
-        /* Also when a second command finished no run: the first one's is not to be lost. */
+        /* If a second command finished no run, the first one's runs are still saved. */
         mr_style_warnings(&text, &style, &first->warnings);
         status = worse(status, save(request, request->common.output.json, first));
     }

@@ -12,7 +12,7 @@ static const struct mr_setting options[] = {
 };
 /* clang-format on */
 
-static int prepare(struct cli_request *request, char **operands)
+static int check_operands(struct cli_request *request, char **operands)
 {
     if (!operands[0] || !operands[1])
         return cli_usage(&cli_compare, "give two results to compare: BASE and NEW");
@@ -51,7 +51,7 @@ static int run(void *context)
     struct cli_request *request = context;
     const struct cli_output *output = &request->output;
     char **operands = request->arguments.operands;
-    int status = prepare(request, operands);
+    int status = check_operands(request, operands);
 
     if (status == CLI_OK)
         status = read_side(&base, operands[0]);
@@ -78,7 +78,7 @@ const struct cli_command cli_compare = {
         "rss, and any category whose "
         "growth is both clear and material. It exits 1 if a gate regressed or a run failed, and 3 "
         "if a gate was not measured. When "
-        "the noise is too great to tell, it says how many more runs would settle it, and exits 0.",
+        "the noise is too great to tell, it says how many more runs would decide it, and exits 0.",
     .options = options,
     .operands = MR_OPERANDS_FILES,
     .examples = "memrecorder compare main.json branch.json\n"

@@ -104,8 +104,8 @@ static const struct mr_setting options[] = {
 };
 /* clang-format on */
 
-/* Names the largest reason, with its remedy: a script's log may hold this line and no other. */
-static int explain_nothing_paged_out(const struct mr_disclaim_result *result)
+/* Prints the main reason and its remedy, since a script's log may hold this line and no other. */
+static int fail_nothing_paged_out(const struct mr_disclaim_result *result)
 {
     const struct mr_skip_info *reason = NULL;
     uint64_t largest = 0;
@@ -137,15 +137,14 @@ static int write_result(const struct request *request, const struct mr_disclaim_
 
     cli_watchdog_stop();
     mr_output_disclaim_text(&result.text, disclaimed, &style);
-    if (mr_output_disclaim_json(&result.json, disclaimed) < 0)
-        result.json.failed = true;
+    mr_output_disclaim_json(&result.json, disclaimed);
 
     const int status = cli_result_write(&request->common, &result);
 
     /* A dry run has done its job once it has a plan, even an empty one. */
     if (disclaimed->dry_run ? disclaimed->total.selected == MR_ABSENT
                             : disclaimed->total.paged_out == 0)
-        return explain_nothing_paged_out(disclaimed);
+        return fail_nothing_paged_out(disclaimed);
     return status;
 }
 
@@ -169,7 +168,7 @@ static int take_snapshot(struct mr_snapshot *snapshot, struct mr_owner_memory *o
     return status;
 }
 
-/* The process may have changed by the end of the watch, so a new snapshot follows it. */
+/* The process may change while --idle waits, so the caller takes a new snapshot afterwards. */
 static int find_idle(struct mr_idle_filter *idle_filter, struct mr_owner_memory *owner_memory,
                      const struct request *request, const struct mr_disclaim_request *job,
                      struct mr_error *error)

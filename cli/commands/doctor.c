@@ -6,7 +6,7 @@ static const struct mr_setting options[] = {
 
 static int run(void *context)
 {
-    MR_CLEANUP(mr_checks_free) struct mr_checks checkup = {0};
+    MR_CLEANUP(mr_checks_free) struct mr_checks checks = {0};
     const struct mr_style style = cli_style(STDOUT_FILENO);
     struct cli_request *request = context;
     struct cli_result result = {0};
@@ -19,13 +19,12 @@ static int run(void *context)
         return status;
     if (request->target.pid)
         cli_watchdog_start(request->target.pid, 0);
-    if (mr_checks_run(&checkup, request->target.pid, &error) < 0)
+    if (mr_checks_run(&checks, request->target.pid, &error) < 0)
         return cli_fail(CLI_FAILED, "%s", error.message);
     cli_watchdog_stop();
 
-    mr_output_checkup_text(&result.text, &checkup, &style);
-    if (mr_output_checkup_json(&result.json, &checkup) < 0)
-        result.json.failed = true;
+    mr_output_checkup_text(&result.text, &checks, &style);
+    mr_output_checkup_json(&result.json, &checks);
     return cli_result_write(request, &result);
 }
 

@@ -4,7 +4,7 @@
 
 static const struct mr_setting options[] = {CLI_TARGET_OPTIONS, CLI_SHARED_SETTINGS, {0}};
 
-static int mark(pid_t pid, const char *name)
+static int send_mark(pid_t pid, const char *name)
 {
     struct mr_listeners listeners = {0};
     struct mr_error error;
@@ -37,7 +37,7 @@ static int run(void *context)
 
     const int status = cli_target_given(request) ? cli_target_resolve(request) : CLI_OK;
 
-    return status == CLI_OK ? mark(request->target.pid, names[0]) : status;
+    return status == CLI_OK ? send_mark(request->target.pid, names[0]) : status;
 }
 
 const struct cli_command cli_mark = {

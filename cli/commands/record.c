@@ -7,11 +7,11 @@ static const struct mr_setting options[] = {
     CLI_OPTION_PID(.manual = "Follow the process with this id."),
 
     CLI_OPTION_NAME(.manual =
-        "Follow the one process whose command line matches this POSIX extended regular expression. "
-        "Arguments are joined by spaces, and the first 128 KiB count. The recorder and its "
-        "ancestors never match. Several matches are an error that lists them. As with ps(1), the "
-        "search brings a swapped command line back into memory; --pid leaves it there, and reports "
-        "the name of the process instead."),
+        "Follow the one process whose command line matches this POSIX extended regular expression, "
+        "of up to 4,096 bytes and without back-references. Arguments are joined by spaces, and "
+        "the first 128 KiB count. The recorder and its ancestors never match. Several matches are "
+        "an error that lists them. As with ps(1), the search brings a swapped command line back "
+        "into memory; --pid leaves it there, and reports the name of the process instead."),
 
     CLI_SHARED_SETTINGS,
 
@@ -42,7 +42,7 @@ static int check_recording_name(const char *path)
                      format->name, path);
 }
 
-static int prepare(struct cli_recorder *recorder, struct cli_request *request)
+static int prepare_recorder(struct cli_recorder *recorder, struct cli_request *request)
 {
     const struct cli_output *output = &request->output;
     char **command = request->arguments.operands;
@@ -105,7 +105,7 @@ static int run(void *context)
     struct cli_request *request = context;
     struct cli_recorder recorder = {0};
     struct cli_recorded recorded = {0};
-    int status = prepare(&recorder, request);
+    int status = prepare_recorder(&recorder, request);
 
     if (status == CLI_OK)
         status = cli_recorder_run(&recorder, &recorded);

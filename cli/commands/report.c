@@ -4,6 +4,7 @@
 #include "cli/cli.h"
 #include "output/format.h"
 #include "output/summary.h"
+#include "recording/reader.h"
 
 #define FLUSH_BYTES 65536
 #define PHASES_LISTED_MAX 12
@@ -51,11 +52,12 @@ static const struct mr_setting options[] = {
 
 struct replay {
     const struct cli_output *output;
-    struct cli_recording input;
+    const char *path;            /* the first that was given */
+    struct mr_segments segments; /* empty for a single file */
     struct mr_analysis *analysis;
     void *stream; /* the format's state, if it is made from the events */
     struct mr_buffer pending;
-    struct mr_draft *draft; /* opened for the first bytes, by when the input has proved readable */
+    struct mr_draft *draft; /* opened late, once the input has proved readable */
     int status;             /* of the output */
 };
 
@@ -66,7 +68,33 @@ static void replay_free(struct replay *replay)
     mr_analysis_freep(&replay->analysis);
     mr_buffer_free(&replay->pending);
     mr_draft_closep(&replay->draft);
-    cli_recording_free(&replay->input);
+    mr_segments_free(&replay->segments);
+}
+
+/* `paths` ends with NULL. They name one file, or segments of one of the daemon's runs. */
+static int find_input(struct replay *replay, char *const paths[])
+{
+    struct mr_segments *segments = &replay->segments;
+    struct mr_error error;
+
+    replay->path = paths[0];
+    if (!paths[1] && !mr_segments_are_in(paths[0]))
+        return cli_protect_input(paths[0]);
+
+    const int result = mr_segments_find(segments, paths, &error);
+    if (result < 0)
+        return cli_fail_input(result, &error);
+    MR_FOR_EACH(file, segments) {
+        const int status = cli_protect_input(file->path);
+
+        if (status != CLI_OK)
+            return status;
+    }
+    if (segments->latest && segments->runs == 1)
+        cli_notice("reading the only run, %s", segments->latest);
+    else if (segments->latest)
+        cli_notice("reading the latest of %zu runs, %s", segments->runs, segments->latest);
+    return CLI_OK;
 }
 
 static int flush(struct replay *replay, bool last)
@@ -84,7 +112,7 @@ static int flush(struct replay *replay, bool last)
     return CLI_OK;
 }
 
-static int take_event(void *context, const struct mr_event *event)
+static int handle_event(void *context, const struct mr_event *event)
 {
     struct replay *replay = context;
     struct mr_sink analysis = mr_analysis_sink(replay->analysis);
@@ -108,7 +136,7 @@ static int refuse_directory(int result, const struct mr_error *error)
                     mr_buffer_text(&formats));
 }
 
-static int play(struct replay *replay, struct mr_runs *runs)
+static int analyze_recording(struct replay *replay, struct mr_runs *runs)
 {
     const struct mr_format *format = replay->output->format;
     struct mr_report *report = MR_PUSH(runs);
@@ -125,8 +153,10 @@ static int play(struct replay *replay, struct mr_runs *runs)
     if (mr_analysis_new(&replay->analysis) < 0)
         return cli_fail_memory();
 
-    const struct mr_sink sink = {take_event, replay};
-    int result = cli_recording_read(&replay->input, sink, &error);
+    const struct mr_sink sink = {handle_event, replay};
+    const int result = replay->segments.count > 0
+                           ? mr_segments_read(&replay->segments, sink, &error)
+                           : mr_recording_read(replay->path, sink, &error);
 
     if (replay->status != CLI_OK)
         return replay->status;
@@ -145,10 +175,10 @@ static int read_input(struct replay *replay, struct mr_runs *runs)
 {
     const struct cli_output *output = replay->output;
 
-    if (output->json || replay->input.segments.count > 0 ||
+    if (output->json || replay->segments.count > 0 ||
         !mr_format_shows(output->format, MR_RESULT_RUNS))
-        return play(replay, runs);
-    return cli_runs_read(runs, replay->input.path);
+        return analyze_recording(replay, runs);
+    return cli_runs_read(runs, replay->path);
 }
 
 /* Runs of different commands are different benchmarks, unless --label gives them one name. */
@@ -200,12 +230,12 @@ static int write_runs(const struct cli_output *output, const struct mr_runs *run
     MR_CLEANUP(mr_warnings_free) struct mr_warnings warnings = {0};
     const struct mr_format *format = output->format;
     const struct mr_style style = cli_output_style(output->path);
-    const struct mr_phrase trouble = mr_runs_failure(runs);
+    const struct mr_phrase failure = mr_runs_failure(runs);
 
-    if (format->needs_sound_runs && trouble.text[0])
+    if (format->needs_sound_runs && failure.text[0])
         return cli_fail(CLI_FAILED,
                         "%s; nothing was written, since %s would take the figures for good ones",
-                        trouble.text, format->name);
+                        failure.text, format->name);
     if (format->report && runs->count == 1)
         format->report(&out, &style, runs->items);
     else
@@ -226,7 +256,7 @@ static int write_report(struct replay *replay, const struct mr_runs *runs)
     return status;
 }
 
-/* The rest looks into a tracked run, for --baseline and for folded stacks. */
+/* The allocations of a tracked run, for --baseline and for folded stacks */
 
 static bool find_phase(struct mr_moment *moment, const char *name)
 {
@@ -293,10 +323,10 @@ static int choose_baseline(struct mr_moment *base, struct mr_runs *runs, char *p
         return cli_usage(&cli_report, "only one recording can come from standard input");
 
     const char *rest = baseline + strlen(path);
-    int status = cli_recording_find(&replay.input, (char *const[]){path, NULL});
+    int status = find_input(&replay, (char *const[]){path, NULL});
 
     if (status == CLI_OK)
-        status = play(&replay, runs);
+        status = analyze_recording(&replay, runs);
     return status == CLI_OK ? choose_moment(base, path, runs->items, rest[0] ? rest + 1 : NULL)
                             : status;
 }
@@ -375,7 +405,7 @@ static bool shows_allocations(const struct request *request)
     return request->baseline || has_format(&request->common.output, MR_FORMAT_FOLDED);
 }
 
-static int prepare(struct request *request)
+static int check_options(struct request *request)
 {
     const struct cli_output *output = &request->common.output;
 
@@ -402,10 +432,10 @@ static int run(void *context)
     struct request *request = context;
     MR_CLEANUP(replay_free) struct replay replay = {.output = &request->common.output};
     MR_CLEANUP(mr_runs_free) struct mr_runs runs = {0};
-    int status = prepare(request);
+    int status = check_options(request);
 
     if (status == CLI_OK)
-        status = cli_recording_find(&replay.input, request->common.arguments.operands);
+        status = find_input(&replay, request->common.arguments.operands);
     if (status == CLI_OK)
         status = read_input(&replay, &runs);
     runs.name = request->label;
@@ -420,7 +450,7 @@ static int run(void *context)
     }
 
     const int written = shows_allocations(request)
-                            ? write_allocations(request, replay.input.path, runs.items)
+                            ? write_allocations(request, replay.path, runs.items)
                             : write_report(&replay, &runs);
     return written == CLI_OK ? status : written;
 }

@@ -33,7 +33,8 @@ static const struct mr_setting options[] = {
 
     {.flag = "javacore", .kind = &mr_kind_input_path, FIELD(javacore),
      .value = "FILE", .help = "an OpenJ9 javacore of the same process",
-     .manual = "An OpenJ9 javacore of the same process; `-` is standard input. It locates the "
+     .manual = "An OpenJ9 javacore of the same process; `-` is standard input. Up to 10,000 "
+               "lines of other text above it are skipped. It locates the "
                "heap, the JIT's memory, classes and stacks, unless the VM's own lists can be read, "
                "and gives the `openj9` counters. Its environment is never shown. A javacore of "
                "another process is an error; a truncated one is used as far as it goes, with the "
@@ -50,7 +51,7 @@ static const struct mr_setting options[] = {
 };
 /* clang-format on */
 
-static int check(const struct request *request)
+static int check_options(const struct request *request)
 {
     if (cli_target_given(&request->common) == (request->smaps != NULL))
         return cli_usage(&cli_snapshot, "give one of --pid N, --name REGEX and --smaps FILE");
@@ -68,7 +69,7 @@ struct tracked {
     struct mr_warnings *warnings;
 };
 
-static int take_event(void *context, const struct mr_event *event)
+static int collect_allocations(void *context, const struct mr_event *event)
 {
     struct tracked *tracked = context;
 
@@ -86,7 +87,7 @@ static int read_allocations(const struct mr_process *process, struct mr_report *
     const struct mr_snapshot *root =
         snapshot->processes.count > 0 ? &snapshot->processes.items->snapshot : snapshot;
     struct tracked tracked = {.warnings = &snapshot->layout.warnings};
-    int result = mr_snapshot_allocations(process, (struct mr_sink){take_event, &tracked});
+    int result = mr_snapshot_allocations(process, (struct mr_sink){collect_allocations, &tracked});
 
     mr_unseen_add_sample(&tracked.accounts.unseen, &root->layout.counters);
     if (result == 0)
@@ -125,8 +126,8 @@ static int take_snapshot(struct mr_snapshot *snapshot, struct mr_report *tracked
     return read_allocations(&process, tracked, snapshot);
 }
 
-static void put_ranges(struct mr_buffer *text, const struct mr_style *style,
-                       const struct mr_snapshot *snapshot)
+static void append_ranges(struct mr_buffer *text, const struct mr_style *style,
+                          const struct mr_snapshot *snapshot)
 {
     if (snapshot->layout.ranges.count > 0) {
         mr_output_ranges_text(text, style, &snapshot->layout.ranges);
@@ -147,10 +148,10 @@ static int write_result(const struct mr_snapshot *snapshot, const struct mr_repo
         mr_output_snapshot_json(&result.json, snapshot, tracked);
     /* The summary comes last, where it is still on the screen. */
     if (request->ranges && !request->children)
-        put_ranges(&result.text, &style, snapshot);
+        append_ranges(&result.text, &style, snapshot);
     for (size_t i = 0; request->ranges && i < snapshot->processes.count; i++) {
         mr_style_title(&result.text, &style, &snapshot->processes.items[i].snapshot.target, NULL);
-        put_ranges(&result.text, &style, &snapshot->processes.items[i].snapshot);
+        append_ranges(&result.text, &style, &snapshot->processes.items[i].snapshot);
     }
     mr_output_snapshot_text(&result.text, &style, snapshot, tracked, source);
     return cli_result_write(&request->common, &result);
@@ -164,7 +165,7 @@ static int run(void *context)
     struct request *request = context;
     const struct mr_javacore *core = request->javacore ? &javacore : NULL;
     struct mr_error error;
-    int status = check(request);
+    int status = check_options(request);
 
     if (status != CLI_OK)
         return status;

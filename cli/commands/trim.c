@@ -47,8 +47,7 @@ static int trim(const struct request *request, pid_t pid)
 
     cli_watchdog_stop();
     mr_output_trim_text(&result.text, &trimmed, &style);
-    if (mr_output_trim_json(&result.json, &trimmed) < 0)
-        result.json.failed = true;
+    mr_output_trim_json(&result.json, &trimmed);
     mr_warnings_free(&trimmed.warnings);
 
     const int status = cli_result_write(&request->common, &result);

@@ -1,4 +1,4 @@
-/* Not getopt_long(): a script that relied on its abbreviations would break with each new option. */
+/* getopt_long() is not used: a new option could break a script that relied on its abbreviations. */
 #include "settings/arguments.h"
 
 #include <stdio.h>
@@ -52,7 +52,7 @@ static bool is_value_of(const struct mr_setting_list *list, const struct mr_sett
     /* In `--json --pid 42` the file was forgotten. */
     if (!has_optional_value(option))
         return !is_option(next) || !find_option(list, next, &attached);
-    /* In `--track detail -- CMD` nobody means a program called detail. */
+    /* In `--track detail -- CMD`, the word is the value and not a program. */
     for (size_t i = mr_setting_choices(option, names); i > 0; i--) {
         if (strcmp(next, names[i - 1]) == 0)
             return true;

@@ -1,10 +1,10 @@
-/* A command line, by a list of settings: its parser, its help and its completion. */
+/* Parses and completes a command line, and writes its help, all from a list of settings. */
 #pragma once
 
 #include "output/style.h"
 #include "settings/setting.h"
 
-/* What the words that are not options are. */
+/* The meaning of the words that are not options. */
 enum mr_operands {
     MR_OPERANDS_NONE,
     MR_OPERANDS_TEXT,

@@ -49,8 +49,8 @@ void mr_setting_list_init(struct mr_setting_list *list, const struct mr_setting 
         add_rows(list, help, user, 0);
 }
 
-static int store(const struct mr_setting_reader *reader, const struct mr_setting *setting,
-                 const char *text, struct mr_error *error)
+static int store_value(const struct mr_setting_reader *reader, const struct mr_setting *setting,
+                       const char *text, struct mr_error *error)
 {
     struct mr_value value = {text, setting, reader};
     struct mr_error cause;
@@ -68,7 +68,8 @@ static int store(const struct mr_setting_reader *reader, const struct mr_setting
 int mr_setting_reader_start(struct mr_setting_reader *reader, struct mr_error *error)
 {
     MR_FOR_EACH(setting, reader->list) {
-        const int result = setting->initial ? store(reader, setting, setting->initial, error) : 0;
+        const int result =
+            setting->initial ? store_value(reader, setting, setting->initial, error) : 0;
 
         if (result < 0)
             return result;
@@ -89,7 +90,7 @@ int mr_setting_read(struct mr_setting_reader *reader, const struct mr_setting *s
         memset((char *)reader->object + setting->offset, 0, setting->size);
         return 0;
     }
-    return store(reader, setting, text, error);
+    return store_value(reader, setting, text, error);
 }
 
 bool mr_setting_was_given(const struct mr_setting_reader *reader, const char *flag)

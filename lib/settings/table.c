@@ -159,12 +159,12 @@ const struct mr_setting mr_settings_table[] = {
      .choices = mr_detail_names, .max = MR_DETAIL_COUNT - 1,
      .value = "LEVEL",
      .help = "what to measure; auto classifies when the memory has changed, full every interval; "
-             "rollup gives totals only, light the kernel's counters only",
-     .manual = "What is measured each interval. A light sample reads the kernel's counters, many "
+             "rollup gives no categories, light the kernel's totals only",
+     .manual = "What is measured each interval. A light sample reads the kernel's totals, many "
                "times an interval. A heavy one walks the pages.\n"
-               "`auto` walks and classifies if the counters show that the target changed, within "
+               "`auto` walks and classifies if those totals show that the target changed, within "
                "--cpu-budget. Otherwise the last result is reused, for 10 intervals at most. From "
-               "Linux 6.16 a walk may leave out the pages that the counters account for.\n"
+               "Linux 6.16 a walk may leave out the pages that the totals account for.\n"
                "`full` reads `smaps_rollup` and `smaps` and classifies, unconditionally.\n"
                "`rollup` gives totals and no categories.\n"
                "`light` takes no heavy sample.\n",
@@ -173,7 +173,7 @@ const struct mr_setting mr_settings_table[] = {
 
     {.flag = "cpu-budget", .key = "cpu_budget", .used_by = "record bench [daemon]",
      .kind = &mr_kind_percentage, FIELD(sampling.cpu_budget), .initial = "10%", .key_initial = "2%",
-     .value = "PERCENT", .help = "share of one core for all of our work",
+     .value = "PERCENT", .help = "share of one core for all of the recorder's work",
      .manual = "The share of one core for all of the recorder's work: samples, periodic disclaim "
                "and trim, and naming call sites. With --detail `full` or `rollup`, the pages are "
                "walked whatever that costs.",
@@ -260,7 +260,7 @@ const struct mr_setting mr_settings_table[] = {
      .value = "LIBRARY",
      .help = "likewise for the pages that this library's blocks fill; implies --track",
      .group = "actions",
-     .manual = "Likewise for the pages that this library fills, as --owner selects them in "
+     .manual = "Also page out the pages that this library fills, as --owner selects them in "
                "memrecorder-disclaim(1); repeatable. For a launched command it implies --track.",
      .key_manual = "Libraries, for the pages that their blocks fill. The target must have been "
                    "started with the tracker preloaded.",

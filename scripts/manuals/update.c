@@ -43,7 +43,7 @@ static void end_line(struct page *page)
     page->column = 0;
 }
 
-/* In quotes and after \&, so that mdoc takes it for neither a macro nor a delimiter. */
+/* The text is quoted and follows \&, so that mdoc takes it for neither a macro nor a delimiter. */
 static void put_roff_argument(struct page *page, const char *text, size_t length)
 {
     mr_buffer_puts(&page->text, " \"\\&");
@@ -61,7 +61,7 @@ static bool is_flag(const char *word)
     return mr_text_starts_with(word, "--") && islower((unsigned char)word[2]);
 }
 
-/* The length of a word, or of `code in backquotes`, without the punctuation after it. */
+/* Returns the length of a word, or of `code in backquotes`, without the punctuation after it. */
 static size_t word_length(const char *word)
 {
     size_t length = word[0] == '`' ? strcspn(word + 1, "`") + 2 : strcspn(word, " \n");
@@ -182,7 +182,7 @@ static void append_description(struct mr_buffer *out, const struct mr_setting *r
     else
         append_sentence(out, row->help);
     if (is_number && (row->min || row->max)) {
-        mr_buffer_puts(out, row->max ? " It is from " : " It is at least ");
+        mr_buffer_puts(out, row->max ? " The range is " : " The minimum is ");
         append_limit(out, kind, row->min);
         if (row->max) {
             mr_buffer_puts(out, " to ");
@@ -321,7 +321,7 @@ static void put_part(struct page *page, char *words)
     }
 }
 
-static void update(const char *path)
+static void update_file(const char *path)
 {
     struct page page = {.is_markdown = mr_text_ends_with(path, ".md")};
     const char *start = page.is_markdown ? "<!-- generated: " : ".\\\" generated: ";
@@ -355,6 +355,6 @@ static void update(const char *path)
 int main(int argc, char **argv)
 {
     for (int i = 1; i < argc; i++)
-        update(argv[i]);
+        update_file(argv[i]);
     return 0;
 }
