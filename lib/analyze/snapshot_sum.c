@@ -56,7 +56,7 @@ static int add_layout(struct mr_layout *sum, const struct mr_layout *part)
     return 0;
 }
 
-/* Of each code, the warning of the first process that has it. */
+/* For each code, this adds the warning of the first process that has it. */
 static void add_warnings(struct mr_warnings *sum, const struct mr_process_snapshots *processes)
 {
     MR_FOR_EACH(process, processes) {
@@ -101,7 +101,7 @@ int mr_snapshot_sum(struct mr_snapshot *sum)
         else if (result == 0)
             result = add_layout(layout, &part->layout);
     }
-    /* A process that was not recognised costs only its own share of a category. */
+    /* A category is known if any process has it. The others' shares count as unknown. */
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
         layout->unrecognised[i] &= layout->reserved[i] == 0;
     add_warnings(&layout->warnings, processes);

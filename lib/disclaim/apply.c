@@ -1,5 +1,4 @@
-/* Pages out what a plan lists, and looks at the pages afterwards, as process_madvise cannot say
- * which left. */
+/* Applies a plan, and then looks at its pages, because process_madvise does not say which left. */
 #include <errno.h>
 #include <string.h>
 
@@ -9,97 +8,94 @@
 #include "proc/files.h"
 #include "proc/pages/pagemap.h"
 
-/* Fills `spans` from the next steps, and returns how many. */
-static size_t next_batch(const struct mr_plan *plan, struct mr_span spans[MR_ADVISE_SPANS_MAX])
+/* Fills `spans` from the steps that begin at `first`, and returns how many it took. */
+static size_t fill_batch(struct mr_span spans[MR_ADVISE_SPANS_MAX], const struct mr_plan *plan,
+                         size_t first)
 {
-    const size_t most = MR_MIN(plan->steps.count - plan->applied, MR_ADVISE_SPANS_MAX);
+    const size_t most = MR_MIN(plan->steps.count - first, MR_ADVISE_SPANS_MAX);
     uint64_t bytes = 0;
     size_t count = 0;
 
     for (; count < most && bytes < MR_PLAN_BATCH_BYTES; count++) {
-        spans[count] = plan->steps.items[plan->applied + count].span;
+        spans[count] = plan->steps.items[first + count].span;
         bytes += spans[count].end - spans[count].start;
     }
     return count;
 }
 
-int mr_apply_batch(struct mr_plan *plan, const struct mr_process *process,
-                   const struct mr_pagemap *pagemap)
+int mr_plan_apply(struct mr_plan *plan, const struct mr_process *process,
+                  const struct mr_pagemap *pagemap)
 {
-    struct mr_span spans[MR_ADVISE_SPANS_MAX];
-    size_t count = next_batch(plan, spans);
-    uint64_t entry;
-    int result;
+    for (size_t next = 0; next < plan->steps.count;) {
+        struct mr_span spans[MR_ADVISE_SPANS_MAX];
+        const size_t count = fill_batch(spans, plan, next);
+        uint64_t entry;
 
-    if (count == 0)
-        return 0;
-    /* A pidfd lives through an exec, after which these addresses are another program's. */
-    result = mr_pagemap_read(pagemap, spans[0].start, &entry, 1);
-    if (result < 0)
-        return result;
+        /* A pidfd lives through an exec, after which these addresses are another program's. */
+        int result = mr_pagemap_read(pagemap, plan->steps.items[next].span.start, &entry, 1);
+        if (result < 0)
+            return result;
 
-    /* A short count loses the error. The next batch starts there and gets it. */
-    result = mr_advise(process->pidfd, plan->advice, spans, count);
-    if (result == -ESRCH)
-        return result;
-    if (result < 0)
-        plan->steps.items[plan->applied++].refusal = result;
-    else
-        plan->applied += (size_t)result;
-    return plan->applied < plan->steps.count;
+        /* A short count hides the error. The next batch starts at that step, and gets it. */
+        result = mr_advise(process->pidfd, plan->advice, spans, count);
+        if (result == -ESRCH)
+            return result;
+        if (result < 0)
+            plan->steps.items[next++].refusal = result;
+        else
+            next += (size_t)result;
+    }
+    return 0;
 }
 
 struct measurement {
     struct mr_effect *effect;
     const struct mr_plan *plan;
-    uint64_t page_size;
     struct mr_page_cache cache;
-
-    int frames_fd;
-    size_t next_frame;
-    uint64_t anonymous_gone, frames_gone, frames_cached;
+    uint64_t anonymous_gone;
+    struct mr_frame_samples frames_gone;
+    size_t next_frame; /* of the plan's */
 };
 
-static void follow_anonymous_pages(struct measurement *state, struct mr_span gone)
+/* Counts pages that have left the process. The spans must come in address order. */
+static void count_gone(struct measurement *state, const struct mr_step *step, struct mr_span gone)
 {
-    state->anonymous_gone += gone.end - gone.start;
-    for (; state->next_frame < state->plan->frames.count; state->next_frame++) {
-        const struct mr_frame_sample *sample = &state->plan->frames.items[state->next_frame];
-        int cached;
+    const struct mr_frame_samples *frames = &state->plan->frames;
+    struct mr_effect *effect = state->effect;
 
-        if (sample->address >= gone.end)
+    if (gone.start >= gone.end)
+        return;
+    effect->paged_out[step->category] += gone.end - gone.start;
+    if (step->backing != MR_BACKING_ANONYMOUS) {
+        effect->in_page_cache = mr_bytes_add(
+            effect->in_page_cache, mr_page_cache_bytes(&state->cache, step->mapping, gone));
+        return;
+    }
+
+    /* If memory runs out, the estimate only has fewer samples. */
+    state->anonymous_gone += gone.end - gone.start;
+    for (; state->next_frame < frames->count; state->next_frame++) {
+        const struct mr_frame_sample sample = frames->items[state->next_frame];
+
+        if (sample.address >= gone.end)
             break;
-        if (sample->address < gone.start)
-            continue;
-        cached = mr_page_flags_test(state->frames_fd, sample->frame, KPF_SWAPCACHE);
-        state->frames_gone += cached >= 0;
-        state->frames_cached += cached > 0;
+        if (sample.address >= gone.start)
+            (void)mr_frame_samples_offer(&state->frames_gone, sample);
     }
 }
 
-static void count_gone(struct measurement *state, const struct mr_step *step, struct mr_span gone)
-{
-    if (gone.start >= gone.end)
-        return;
-    state->effect->paged_out[step->category] += gone.end - gone.start;
-    if (step->backing == MR_BACKING_ANONYMOUS)
-        follow_anonymous_pages(state, gone);
-    else
-        state->effect->in_page_cache = mr_bytes_add(
-            state->effect->in_page_cache, mr_page_cache_bytes(&state->cache, step->mapping, gone));
-}
-
-/* Estimates from the sampled frames, or else from the host's SwapCached, which other processes move
- * too. */
-static uint64_t swap_cached(const struct measurement *state, const struct mr_swap *now)
+/* Without frames this uses the rise of the host's SwapCached, which other processes move too. */
+static uint64_t estimate_swap_cache(const struct measurement *state, const struct mr_swap *now,
+                                    uint64_t page_size)
 {
     const uint64_t before = state->plan->conditions.swap.cached;
-    const uint64_t pages = state->anonymous_gone / state->page_size;
+    const uint64_t pages =
+        mr_frame_samples_in_swap_cache(&state->frames_gone, state->anonymous_gone / page_size);
 
-    if (pages == 0)
+    if (state->anonymous_gone == 0)
         return 0;
-    if (state->frames_gone)
-        return pages * state->frames_cached / state->frames_gone * state->page_size;
+    if (pages != MR_ABSENT)
+        return pages * page_size;
     if (before == MR_ABSENT || now->cached == MR_ABSENT)
         return MR_ABSENT;
     return MR_MIN(now->cached - MR_MIN(before, now->cached), state->anonymous_gone);
@@ -112,17 +108,15 @@ static enum mr_skip why_refused(int refusal)
     return refusal == -ENOMEM ? MR_SKIP_UNMAPPED : MR_SKIP_REFUSED;
 }
 
-int mr_measure(struct mr_effect *effect, const struct mr_plan *plan,
-               const struct mr_process *process, const struct mr_pagemap *pagemap)
+int mr_plan_measure(struct mr_effect *effect, const struct mr_plan *plan,
+                    const struct mr_process *process, const struct mr_pagemap *pagemap)
 {
     MR_CLEANUP(mr_spans_free) struct mr_spans stayed = {0};
-    MR_CLEANUP(mr_closep) int frames_fd = plan->frames.count ? mr_page_flags_open() : -1;
     struct measurement state = {
         .effect = effect,
         .plan = plan,
-        .page_size = pagemap->page_size,
         .cache = MR_PAGE_CACHE(process),
-        .frames_fd = frames_fd,
+        .frames_gone.limit = SIZE_MAX,
     };
     struct mr_swap swap;
     bool swap_is_out;
@@ -133,8 +127,7 @@ int mr_measure(struct mr_effect *effect, const struct mr_plan *plan,
     mr_swap_read(&swap, process->dir_fd);
     swap_is_out = mr_swap_room(&swap) < MR_SWAP_USEFUL_ROOM;
 
-    for (size_t i = 0; i < plan->applied; i++) {
-        const struct mr_step *step = &plan->steps.items[i];
+    MR_FOR_EACH(step, &plan->steps) {
         enum mr_skip why_stayed =
             swap_is_out && step->backing != MR_BACKING_FILE ? MR_SKIP_NO_SWAP : MR_SKIP_IN_USE;
         uint64_t from = step->span.start;
@@ -153,7 +146,8 @@ int mr_measure(struct mr_effect *effect, const struct mr_plan *plan,
         }
         count_gone(&state, step, (struct mr_span){from, step->span.end});
     }
-    effect->in_swap_cache = swap_cached(&state, &swap);
+    effect->in_swap_cache = estimate_swap_cache(&state, &swap, pagemap->page_size);
+    free(state.frames_gone.items);
     mr_page_cache_close(&state.cache);
     return MR_MIN(result, 0);
 }

@@ -40,15 +40,14 @@ struct mr_obstacle {
     const char *cause, *remedy;
 };
 
-/* Changes nothing in the process. */
+/* This changes nothing in the process. */
 void mr_conditions_read(struct mr_conditions *conditions, const struct mr_process *process);
 
 extern const struct mr_obstacle mr_obstacle_of_foreign_files;
 
-/* Each is NULL if nothing is in the way. */
+/* Each returns NULL if there is no obstacle. */
 const struct mr_obstacle *mr_obstacle_to_advice(enum mr_advise_access access);
 const struct mr_obstacle *mr_obstacle_to_swapping(const struct mr_swap *swap, uint64_t bytes);
 
-/* Less free swap than this counts as none: the kernel hands out swap in clusters, and holds some
- * back per CPU. */
+/* Less free swap than this counts as none, as the kernel holds back a cluster for each CPU. */
 #define MR_SWAP_USEFUL_ROOM (UINT64_C(1) << 20)

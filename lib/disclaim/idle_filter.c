@@ -19,29 +19,23 @@ const struct mr_idle_method_info mr_idle_methods[MR_IDLE_METHOD_COUNT] = {
                             "smaps' Referenced."},
 };
 
-/* The spans that hold resident pages. */
+/* Appends the selected spans of the mappings that have resident pages. */
 static int select_spans(struct mr_spans *spans, const struct mr_selection *selection,
                         const struct mr_layout *layout, uint64_t page_size)
 {
     struct mr_picks picks = {0};
     int result = mr_select_pages(&picks, selection, layout, page_size);
 
-    for (size_t i = 0; result >= 0 && i < picks.count; i++) {
-        struct mr_span *span;
-
-        if (!picks.items[i].mapping->rss)
-            continue;
-        span = MR_PUSH(spans);
-        if (span)
-            *span = picks.items[i].span;
-        else
-            result = -ENOMEM;
-    }
+    if (result >= 0 && !MR_RESERVE(spans, picks.count))
+        result = -ENOMEM;
+    for (size_t i = 0; result >= 0 && i < picks.count; i++)
+        if (picks.items[i].mapping->rss)
+            spans->items[spans->count++] = picks.items[i].span;
     free(picks.items);
     return result;
 }
 
-static int explain(struct mr_error *error, int result, const struct mr_process *process)
+static int describe_failure(struct mr_error *error, int result, const struct mr_process *process)
 {
     if (result == -ESRCH)
         return mr_error_set(error, result, "process %d %s while it was watched", process->pid,
@@ -69,7 +63,7 @@ int mr_idle_filter_watch(struct mr_idle_filter *idle_filter, const struct mr_sel
     int result = select_spans(&spans, selection, layout, pagemap->page_size);
 
     if (result < 0)
-        return explain(error, result, process);
+        return describe_failure(error, result, process);
     mr_conditions_read(&conditions, process);
     if (spans.count == 0 || mr_obstacle_to_advice(conditions.access))
         return 0;
@@ -82,11 +76,11 @@ int mr_idle_filter_watch(struct mr_idle_filter *idle_filter, const struct mr_sel
         result = mr_idle_find(&idle, &spans, &idle_filter->unused);
     idle_filter->method = idle.method;
     mr_idle_close(&idle);
-    return result < 0 ? explain(error, result, process) : 0;
+    return result < 0 ? describe_failure(error, result, process) : 0;
 }
 
-/* Moves the front of `pick`, up to `end`, to `picks`. */
-static bool cut_off(struct mr_pick *pick, uint64_t end, struct mr_picks *picks)
+/* Moves the front of `pick`, up to `end`, to `picks`. Returns false when memory is out. */
+static bool move_front(struct mr_pick *pick, uint64_t end, struct mr_picks *picks)
 {
     struct mr_pick *front = MR_PUSH(picks);
 
@@ -103,21 +97,21 @@ int mr_idle_filter_narrow(const struct mr_idle_filter *idle_filter, struct mr_pi
     const struct mr_spans *unused = &idle_filter->unused;
     struct mr_picks all = *picks;
     size_t next = 0;
-    bool sound = true;
+    bool has_memory = true;
 
     *picks = (struct mr_picks){0};
     MR_FOR_EACH(pick, &all) {
-        while (sound && pick->span.start < pick->span.end) {
+        while (has_memory && pick->span.start < pick->span.end) {
             if (next == unused->count)
-                sound = cut_off(pick, pick->span.end, used);
+                has_memory = move_front(pick, pick->span.end, used);
             else if (unused->items[next].end <= pick->span.start)
                 next++;
             else if (unused->items[next].start > pick->span.start)
-                sound = cut_off(pick, unused->items[next].start, used);
+                has_memory = move_front(pick, unused->items[next].start, used);
             else
-                sound = cut_off(pick, unused->items[next].end, picks);
+                has_memory = move_front(pick, unused->items[next].end, picks);
         }
     }
     free(all.items);
-    return sound ? 0 : -ENOMEM;
+    return has_memory ? 0 : -ENOMEM;
 }

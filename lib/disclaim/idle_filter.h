@@ -6,7 +6,7 @@
 
 struct mr_idle_method_info {
     const char *name;  /* stable, for scripts */
-    const char *grain; /* the least that it can tell apart */
+    const char *grain; /* the smallest unit that it can test */
     const char *how, *disturbs;
 };
 
@@ -15,7 +15,7 @@ extern const struct mr_idle_method_info mr_idle_methods[MR_IDLE_METHOD_COUNT];
 /* Zero it and set `duration` to start; free `unused`. */
 struct mr_idle_filter {
     int64_t duration;
-    enum mr_idle_method method; /* MR_IDLE_NONE if there was no point in watching */
+    enum mr_idle_method method; /* MR_IDLE_NONE if the selection was not watched */
     struct mr_spans unused;
 };
 

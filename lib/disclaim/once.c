@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/buffer.h"
 #include "base/containers.h"
@@ -9,14 +10,14 @@
 #include "disclaim/plan.h"
 #include "proc/maps/smaps.h"
 
-static void warn_of(struct mr_warnings *warnings, const struct mr_obstacle *obstacle)
+static void warn_of_obstacle(struct mr_warnings *warnings, const struct mr_obstacle *obstacle)
 {
     if (obstacle)
         mr_warnings_add(warnings, mr_skips[obstacle->skip].name, "%s %s", obstacle->cause,
                         obstacle->remedy);
 }
 
-/* A selector that names nothing is most likely a slip, which the others would hide. */
+/* A selector that matches nothing is probably a mistake, which other selectors would hide. */
 static void warn_of_misses(struct mr_warnings *warnings, const struct mr_selection *selection,
                            const struct mr_layout *layout)
 {
@@ -57,17 +58,17 @@ static void warn_of_excess(struct mr_disclaim_result *result)
                         mr_units_size(excess).text);
 }
 
-static void explain(struct mr_disclaim_result *result, const struct mr_plan *plan)
+static void warn_of_obstacles(struct mr_disclaim_result *result, const struct mr_plan *plan)
 {
     const struct mr_swap *swap = &plan->conditions.swap;
     struct mr_warnings *warnings = &result->warnings;
 
-    warn_of(warnings, mr_obstacle_to_advice(plan->conditions.access));
-    warn_of(warnings, mr_obstacle_to_swapping(swap, plan->swap_wanted));
-    if (result->skipped[MR_SKIP_NO_SWAP]) /* it may have run out on the way */
-        warn_of(warnings, mr_obstacle_to_swapping(swap, MR_ABSENT));
+    warn_of_obstacle(warnings, mr_obstacle_to_advice(plan->conditions.access));
+    warn_of_obstacle(warnings, mr_obstacle_to_swapping(swap, plan->swap_wanted));
+    if (result->skipped[MR_SKIP_NO_SWAP]) /* swap may have run out during the page-out */
+        warn_of_obstacle(warnings, mr_obstacle_to_swapping(swap, MR_ABSENT));
     if (result->skipped[MR_SKIP_NOT_OWNER])
-        warn_of(warnings, &mr_obstacle_of_foreign_files);
+        warn_of_obstacle(warnings, &mr_obstacle_of_foreign_files);
     if (result->total.paged_out)
         warn_of_excess(result);
     if (swap->compressed && mr_swap_room(swap) && plan->swap_wanted && plan->steps.count)
@@ -76,8 +77,8 @@ static void explain(struct mr_disclaim_result *result, const struct mr_plan *pla
                         "these figures leave out.");
 }
 
-static void add_up(struct mr_disclaim_result *result, const struct mr_plan *plan,
-                   const struct mr_effect *effect)
+static void add_effect(struct mr_disclaim_result *result, const struct mr_plan *plan,
+                       const struct mr_effect *effect)
 {
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
         const uint64_t selected = result->categories[i].selected + plan->selected[i];
@@ -96,7 +97,7 @@ static void add_up(struct mr_disclaim_result *result, const struct mr_plan *plan
         result->skipped[MR_SKIP_NO_SWAP] += plan->maybe_lazy_free;
 }
 
-/* From smaps, as the snapshot's were, so that the difference is not that of two methods. */
+/* These come from smaps, as the snapshot's did, so that before and after are measured alike. */
 static int read_totals(struct mr_totals *totals, const struct mr_process *process)
 {
     MR_CLEANUP(mr_space_free) struct mr_space space = {0};
@@ -108,12 +109,12 @@ static int read_totals(struct mr_totals *totals, const struct mr_process *proces
 }
 
 /*
- * Takes what was used out of the picks, and counts it by a plan that is never applied. A page that
- * could not go even if idle, with swap to spare, keeps that reason.
+ * Removes the pages that were used from the picks, and counts them with a plan that is never
+ * applied. A page that could not leave even if it were idle and swap were free keeps that reason.
  */
-static int leave_used(struct mr_disclaim_result *result, struct mr_picks *picks,
-                      const struct mr_conditions *conditions,
-                      const struct mr_disclaim_request *request)
+static int skip_used_pages(struct mr_disclaim_result *result, struct mr_picks *picks,
+                           const struct mr_conditions *conditions,
+                           const struct mr_disclaim_request *request)
 {
     MR_CLEANUP(mr_plan_free) struct mr_plan plan = {0};
     struct mr_picks used = {0};
@@ -133,7 +134,7 @@ static int leave_used(struct mr_disclaim_result *result, struct mr_picks *picks,
     return status;
 }
 
-/* The owner's bytes on the pages that left or, in a dry run, would. */
+/* Counts the owner's bytes on the pages that left or, in a dry run, would leave. */
 static int measure_reach(struct mr_disclaim_result *result, const struct mr_plan *plan,
                          const struct mr_pagemap *pagemap)
 {
@@ -158,42 +159,41 @@ static int measure_reach(struct mr_disclaim_result *result, const struct mr_plan
     return 0;
 }
 
-static int take_steps(struct mr_disclaim_result *result, const struct mr_disclaim_request *request)
+static int page_out(struct mr_disclaim_result *result, const struct mr_disclaim_request *request)
 {
     const struct mr_process *process = request->process;
     const struct mr_pagemap *pagemap = request->pagemap;
     MR_CLEANUP(mr_plan_free) struct mr_plan plan = {0};
     struct mr_picks picks = {0};
     struct mr_conditions conditions;
-    struct mr_effect effect;
+    struct mr_effect effect = {0};
     int status;
 
     mr_conditions_read(&conditions, process);
     status =
         mr_select_pages(&picks, request->selection, &request->snapshot->layout, pagemap->page_size);
     if (status >= 0 && request->idle_filter)
-        status = leave_used(result, &picks, &conditions, request);
+        status = skip_used_pages(result, &picks, &conditions, request);
     if (status >= 0)
         status = mr_plan_make(&plan, &picks, &conditions, process, pagemap);
     free(picks.items);
-    if (status < 0)
-        return status;
 
-    if (!request->dry_run)
-        do
-            status = mr_apply_batch(&plan, process, pagemap);
-        while (status > 0);
-    if (status >= 0)
-        status = mr_measure(&effect, &plan, process, pagemap);
+    const bool applies = !request->dry_run && plan.steps.count > 0;
+
+    memcpy(effect.skipped, plan.skipped, sizeof(effect.skipped));
+    if (status >= 0 && applies)
+        status = mr_plan_apply(&plan, process, pagemap);
+    if (status >= 0 && applies)
+        status = mr_plan_measure(&effect, &plan, process, pagemap);
     if (status >= 0 && result->owner_memory)
         status = measure_reach(result, &plan, pagemap);
-    if (status >= 0 && plan.applied)
+    if (status >= 0 && applies)
         status = read_totals(&result->after, process);
     if (status < 0)
         return status;
 
-    add_up(result, &plan, &effect);
-    explain(result, &plan);
+    add_effect(result, &plan, &effect);
+    warn_of_obstacles(result, &plan);
     warn_of_misses(&result->warnings, request->selection, &request->snapshot->layout);
     mr_warnings_merge(&result->warnings, &request->snapshot->layout.warnings);
     return 0;
@@ -217,11 +217,11 @@ int mr_disclaim_once(struct mr_disclaim_result *result, const struct mr_disclaim
     };
     if (!request->pagemap || snapshot->space.count == 0) {
         result->total.selected = result->skipped[MR_SKIP_NOT_PERMITTED] = MR_ABSENT;
-        warn_of(&result->warnings, mr_obstacle_to_advice(MR_ADVISE_NO_PTRACE));
+        warn_of_obstacle(&result->warnings, mr_obstacle_to_advice(MR_ADVISE_NO_PTRACE));
         return 0;
     }
 
-    status = take_steps(result, request);
+    status = page_out(result, request);
     if (status == -ESRCH || status == -EAGAIN)
         return mr_error_set(error, -ESRCH, "process %d %s before the work was done", pid,
                             mr_process_is_gone(request->process) ? "exited"

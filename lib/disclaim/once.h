@@ -11,8 +11,8 @@
 
 struct mr_disclaimed {
     uint64_t selected;  /* resident in the selection */
-    uint64_t planned;   /* of that, what should be able to leave */
-    uint64_t paged_out; /* what did */
+    uint64_t planned;   /* the part of that which should be able to leave */
+    uint64_t paged_out; /* the part that left */
 };
 
 /*
@@ -35,11 +35,11 @@ struct mr_disclaim_result {
 struct mr_disclaim_request {
     const struct mr_process *process;
     const struct mr_pagemap *pagemap;   /* opened before the snapshot; NULL if it may not be */
-    const struct mr_snapshot *snapshot; /* fresh */
+    const struct mr_snapshot *snapshot; /* taken just before */
     const struct mr_selection *selection;
     bool dry_run;
-    const struct mr_idle_filter *idle_filter;   /* only what it found unused; or NULL */
-    const struct mr_owner_memory *owner_memory; /* whose pages are selected; or NULL */
+    const struct mr_idle_filter *idle_filter;   /* if set, only idle pages go */
+    const struct mr_owner_memory *owner_memory; /* of the selected owners, or NULL */
 };
 
 /* Succeeds even if nothing can be paged out: the result says why. -ESRCH on an exit or an exec. */

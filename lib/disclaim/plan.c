@@ -9,6 +9,14 @@
 #include "base/units.h"
 #include "proc/files.h"
 
+#define ENTRIES_AT_ONCE 512
+#define WINDOW_BYTES MR_GIB
+#define VAST_BYTES (16 * MR_GIB)
+#define FRAME_MASK ((UINT64_C(1) << 55) - 1)
+
+/* These samples take 256 KiB. They cover every page up to 64 MiB, and estimate more to about 1%. */
+#define FRAMES_MAX 16384
+
 /* Pages are chosen by a hash, since every n-th page would alias with a heap of equal objects. */
 static bool is_sampled(uint64_t address, unsigned halvings)
 {
@@ -18,7 +26,7 @@ static bool is_sampled(uint64_t address, unsigned halvings)
     return (hash >> 32) % (UINT64_C(1) << halvings) == 0;
 }
 
-static void halve(struct mr_frame_samples *frames)
+static void halve_samples(struct mr_frame_samples *frames)
 {
     size_t kept = 0;
 
@@ -33,8 +41,8 @@ int mr_frame_samples_offer(struct mr_frame_samples *frames, struct mr_frame_samp
 {
     if (frames->count == 0)
         frames->halvings = 0;
-    else if (frames->count >= frames->most)
-        halve(frames);
+    else if (frames->count >= frames->limit)
+        halve_samples(frames);
     if (!sample.frame || !is_sampled(sample.address, frames->halvings))
         return 0;
 
@@ -45,13 +53,19 @@ int mr_frame_samples_offer(struct mr_frame_samples *frames, struct mr_frame_samp
     return 0;
 }
 
-#define ENTRIES_AT_ONCE 512
-#define WINDOW_BYTES MR_GIB
-#define VAST_BYTES (16 * MR_GIB)
-#define FRAME_MASK ((UINT64_C(1) << 55) - 1)
+uint64_t mr_frame_samples_in_swap_cache(const struct mr_frame_samples *frames, uint64_t pages)
+{
+    MR_CLEANUP(mr_closep) int flags_fd = frames->count ? mr_page_flags_open() : -1;
+    uint64_t known = 0, cached = 0;
 
-/* These samples take 256 KiB. They cover every page up to 64 MiB, and estimate more to about 1%. */
-#define FRAMES_MAX 16384
+    MR_FOR_EACH(sample, frames) {
+        const int is_cached = mr_page_flags_test(flags_fd, sample->frame, KPF_SWAPCACHE);
+
+        known += is_cached >= 0;
+        cached += is_cached > 0;
+    }
+    return known ? pages * cached / known : MR_ABSENT;
+}
 
 /* What is true of all the pages of one mapping. */
 struct mapping_facts {
@@ -59,8 +73,8 @@ struct mapping_facts {
     enum mr_skip skip;
     enum mr_backing file_backing;
     bool foreign_file;
-    uint64_t lazy_left;
-    uint64_t found; /* resident bytes, so far */
+    uint64_t lazy_left; /* lazily freed bytes that no page has been counted as yet */
+    uint64_t found;     /* the resident bytes that have been found so far */
 };
 
 struct planner {
@@ -72,7 +86,7 @@ struct planner {
     uint64_t swap_left;
 };
 
-static enum mr_skip mapping_skip(const struct mr_mapping *mapping)
+static enum mr_skip why_mapping_stays(const struct mr_mapping *mapping)
 {
     bool is_kernels = mapping->name[0] == '[' && !mapping->inode &&
                       !mr_mapping_is_anonymous(mapping); /* [vdso] and the like */
@@ -84,21 +98,22 @@ static enum mr_skip mapping_skip(const struct mr_mapping *mapping)
     return mapping->flags & MR_MAP_LOCKED ? MR_SKIP_LOCKED : MR_SKIP_NONE;
 }
 
-static struct mapping_facts examine(const struct mr_process *process, const struct mr_pick *pick)
+static struct mapping_facts examine_mapping(const struct mr_process *process,
+                                            const struct mr_pick *pick)
 {
     const struct mr_mapping *mapping = pick->mapping;
     MR_CLEANUP(mr_closep) int fd = -1;
     struct statfs filesystem;
     struct mapping_facts facts = {
         .mapping = mapping,
-        .skip = mapping_skip(mapping),
+        .skip = why_mapping_stays(mapping),
         .file_backing = pick->category == MR_SHARED_MEMORY ? MR_BACKING_TMPFS : MR_BACKING_FILE,
         .lazy_left = mapping->lazy_free,
     };
 
     if (facts.skip != MR_SKIP_NONE || mapping->rss == mapping->anonymous)
         return facts;
-    /* A file that we cannot open is tried all the same, and the measurement tells. */
+    /* A file that we cannot open is tried all the same, and the effect is measured. */
     fd = mr_files_open_mapped(process, mapping);
     if (fd < 0)
         return facts;
@@ -108,7 +123,7 @@ static struct mapping_facts examine(const struct mr_process *process, const stru
     return facts;
 }
 
-static enum mr_skip page_skip(const struct mapping_facts *facts, uint64_t entry)
+static enum mr_skip why_page_stays(const struct mapping_facts *facts, uint64_t entry)
 {
     if (facts->skip != MR_SKIP_NONE)
         return facts->skip;
@@ -117,7 +132,7 @@ static enum mr_skip page_skip(const struct mapping_facts *facts, uint64_t entry)
     return entry & MR_PAGE_FILE && facts->foreign_file ? MR_SKIP_NOT_OWNER : MR_SKIP_NONE;
 }
 
-static bool spend(uint64_t *left, uint64_t bytes)
+static bool try_to_subtract(uint64_t *left, uint64_t bytes)
 {
     if (*left < bytes)
         return false;
@@ -125,8 +140,7 @@ static bool spend(uint64_t *left, uint64_t bytes)
     return true;
 }
 
-/* With 64 KiB pages a huge page is 512 MiB. A step that long is used only where one may be mapped.
- */
+/* With 64 KiB pages a huge page is 512 MiB, so steps are that long only where one may exist. */
 static uint64_t step_boundary(const struct mr_pagemap *pagemap, const struct mr_mapping *mapping)
 {
     const uint64_t huge_size = mr_pagemap_huge_size(pagemap);
@@ -162,12 +176,12 @@ static int plan_page(struct planner *planner, const struct mr_pick *pick, uint64
     struct mr_plan *plan = planner->plan;
     struct mapping_facts *facts = &planner->facts;
     enum mr_backing backing = entry & MR_PAGE_FILE ? facts->file_backing : MR_BACKING_ANONYMOUS;
-    enum mr_skip skip = page_skip(facts, entry);
-    /* Lazily freed pages need no swap. Nothing tells which they are, only how many. */
+    enum mr_skip skip = why_page_stays(facts, entry);
+    /* Lazily freed pages need no swap. smaps says how many there are, but not which. */
     bool may_be_lazy = backing == MR_BACKING_ANONYMOUS && facts->mapping->lazy_free;
     bool needs_swap = skip == MR_SKIP_NONE && backing != MR_BACKING_FILE &&
-                      !(may_be_lazy && spend(&facts->lazy_left, size));
-    bool lacks_swap = needs_swap && !spend(&planner->swap_left, size);
+                      !(may_be_lazy && try_to_subtract(&facts->lazy_left, size));
+    bool lacks_swap = needs_swap && !try_to_subtract(&planner->swap_left, size);
     int result;
 
     plan->selected[pick->category] += size;
@@ -176,7 +190,7 @@ static int plan_page(struct planner *planner, const struct mr_pick *pick, uint64
     if (planner->obstacle)
         skip = planner->obstacle->skip;
     else if (lacks_swap && !may_be_lazy)
-        skip = MR_SKIP_NO_SWAP; /* if advised, tmpfs would leave RSS and stay in RAM */
+        skip = MR_SKIP_NO_SWAP; /* a tmpfs page would leave RSS and still stay in RAM */
     if (skip != MR_SKIP_NONE) {
         plan->skipped[skip] += size;
         return 0;
@@ -213,8 +227,10 @@ static int plan_run(struct planner *planner, const struct mr_pick *pick, struct 
     return result;
 }
 
-/* Without PAGEMAP_SCAN a hole is read page by page, so in a vast range the search ends once the
- * whole RSS is found. */
+/*
+ * Without PAGEMAP_SCAN a hole is read page by page. In a vast range the search therefore ends once
+ * the mapping's whole RSS has been found.
+ */
 static int plan_pick(struct planner *planner, const struct mr_pick *pick, struct mr_spans *runs)
 {
     const struct mr_mapping *mapping = pick->mapping;
@@ -255,14 +271,14 @@ int mr_plan_make(struct mr_plan *plan, const struct mr_picks *picks,
     mr_plan_free(plan);
     plan->conditions = *conditions;
     plan->advice = MADV_PAGEOUT;
-    plan->frames.most = FRAMES_MAX;
+    plan->frames.limit = FRAMES_MAX;
     MR_FOR_EACH(pick, picks) {
         const struct mr_mapping *mapping = pick->mapping;
 
         if (!mapping->rss && !mapping->hugetlb)
             continue;
         if (planner.facts.mapping != mapping)
-            planner.facts = examine(process, pick);
+            planner.facts = examine_mapping(process, pick);
         int result = plan_pick(&planner, pick, &runs);
         if (result < 0)
             return result;

@@ -1,6 +1,6 @@
 /*
- * The steps after select.h. A plan lists the selected pages that are resident and can be paged out;
- * apply.c applies it and measures its effect.
+ * The calls that follow select.h. A plan lists the selected pages that are resident and can be
+ * paged out. plan.c makes it, and apply.c applies it and measures its effect.
  */
 #pragma once
 
@@ -12,25 +12,26 @@
 #include "disclaim/select.h"
 #include "proc/pages/pagemap.h"
 
-/*
- * A uniform sample of anonymous pages, each with its page frame number. Once a page is unmapped
- * only its frame can tell whether it is still in the swap cache. Reading frame numbers takes
- * CAP_SYS_ADMIN.
- */
-
 struct mr_frame_sample {
     uint64_t address, frame;
 };
 
-/* Zero it and set `most` to start, and free `items`. */
+/*
+ * A uniform sample of anonymous pages, each with its page frame number. Once a page is unmapped,
+ * only its frame shows whether it is still in the swap cache. Reading frame numbers takes
+ * CAP_SYS_ADMIN. Zero it and set `limit` to start, and free `items`.
+ */
 struct mr_frame_samples {
-    struct mr_frame_sample *items; /* in the order given */
-    size_t count, capacity, most;
+    struct mr_frame_sample *items; /* in the order in which they were offered */
+    size_t count, capacity, limit;
     unsigned halvings;
 };
 
-/* Keeps one page in 2^halvings, and none whose frame is 0. 0 or -ENOMEM. */
+/* Keeps one page in 2^halvings, and none whose frame is 0. Returns 0 or -ENOMEM. */
 int mr_frame_samples_offer(struct mr_frame_samples *frames, struct mr_frame_sample sample);
+
+/* Estimates how many of `pages` pages are in the swap cache. MR_ABSENT if no frame can be read. */
+uint64_t mr_frame_samples_in_swap_cache(const struct mr_frame_samples *frames, uint64_t pages);
 
 /* The target's mmap, munmap and brk wait for a whole batch of steps. */
 #define MR_PLAN_BATCH_BYTES (2 * MR_MIB)
@@ -47,7 +48,7 @@ struct mr_step {
     const struct mr_mapping *mapping;
     enum mr_category category;
     enum mr_backing backing;
-    int refusal; /* set by apply: 0, or the kernel's negative errno */
+    int refusal; /* set by mr_plan_apply(): 0, or the kernel's negative errno */
 };
 
 /* Zero it to start. It points into the mr_space behind the picks. */
@@ -56,14 +57,13 @@ struct mr_plan {
         struct mr_step *items; /* by address */
         size_t count, capacity;
     } steps;
-    size_t applied; /* steps */
-    int advice;     /* MADV_PAGEOUT, unless the caller changes it */
+    int advice; /* MADV_PAGEOUT, unless the caller changes it */
 
     struct mr_conditions conditions;
     uint64_t selected[MR_CATEGORY_COUNT]; /* resident */
-    uint64_t expected[MR_CATEGORY_COUNT]; /* should leave */
-    uint64_t skipped[MR_SKIP_COUNT];      /* in no step */
-    uint64_t maybe_lazy_free; /* has no swap, but is advised because some of it is lazily freed */
+    uint64_t expected[MR_CATEGORY_COUNT]; /* what should leave the process */
+    uint64_t skipped[MR_SKIP_COUNT];      /* what is in no step */
+    uint64_t maybe_lazy_free; /* advised though swap is short, as some of it is lazily freed */
     uint64_t swap_wanted;     /* by all that is selected, whether or not there is room */
 
     struct mr_frame_samples frames; /* by address */
@@ -80,21 +80,20 @@ int mr_plan_make(struct mr_plan *plan, const struct mr_picks *picks,
 void mr_plan_free(struct mr_plan *plan);
 
 /*
- * Pages out the next few MiB of the plan. This is the only call that changes the target. Between
- * calls the target has its mmap lock back, and the caller may pause or stop. A step that the kernel
- * refuses is marked, and the rest go on. 1 if more is left, 0 if not; -ESRCH after an exit or an
- * exec.
+ * Pages out the plan. This is the only call that changes the target. It works in batches, between
+ * which the target has its mmap lock back. A step that the kernel refuses is marked, and the rest
+ * go on. Returns -ESRCH after an exit or an exec.
  */
-int mr_apply_batch(struct mr_plan *plan, const struct mr_process *process,
-                   const struct mr_pagemap *pagemap);
+int mr_plan_apply(struct mr_plan *plan, const struct mr_process *process,
+                  const struct mr_pagemap *pagemap);
 
-/* Once every step is applied, the plan's selected bytes are `paged_out` plus `skipped`. */
+/* The plan's selected bytes are `paged_out` plus `skipped`. */
 struct mr_effect {
     uint64_t paged_out[MR_CATEGORY_COUNT]; /* left the process */
     uint64_t in_page_cache, in_swap_cache; /* of those, still in RAM; or MR_ABSENT */
     uint64_t skipped[MR_SKIP_COUNT];       /* the plan's, and the applied pages that stayed */
 };
 
-/* Finds what became of the steps applied so far. -ESRCH after an exit or an exec. */
-int mr_measure(struct mr_effect *effect, const struct mr_plan *plan,
-               const struct mr_process *process, const struct mr_pagemap *pagemap);
+/* Finds what became of the pages of a plan that was applied. -ESRCH after an exit or an exec. */
+int mr_plan_measure(struct mr_effect *effect, const struct mr_plan *plan,
+                    const struct mr_process *process, const struct mr_pagemap *pagemap);

@@ -8,12 +8,12 @@
 #include "base/containers.h"
 #include "base/text.h"
 
-/* Takes selected bytes in address order, and gives whole pages. */
+/* Rounds selected bytes, which come in address order, to whole pages. */
 struct rounder {
     struct mr_picks *picks;
     uint64_t page_size;
-    struct mr_pick page; /* the last one that was selected in part */
-    uint64_t held, largest_piece;
+    struct mr_pick page;                    /* the last one that was selected in part */
+    uint64_t selected_bytes, largest_piece; /* of that page */
     bool failed;
 };
 
@@ -54,11 +54,11 @@ static bool path_matches(const struct mr_selector *selector, const char *path)
         return false;
     if (selector->real_path && strcmp(selector->real_path, path) == 0)
         return true;
-    /* Equality too, since "[heap]" as a pattern means one letter. */
+    /* An equal name matches too, since "[heap]" as a pattern means one letter. */
     return strcmp(selector->glob, name) == 0 || fnmatch(selector->glob, name, 0) == 0;
 }
 
-/* The part of `range` that the selector names: empty, with start >= end, if there is none. */
+/* Returns the part of `range` that the selector names. If there is none, start >= end. */
 static struct mr_span part_named(const struct mr_selector *selector, const struct mr_range *range)
 {
     const struct mr_span whole = {range->start, range->end}, nothing = {0, 0};
@@ -107,9 +107,9 @@ static void add_pick(struct rounder *rounder, struct mr_pick pick)
 
 static void finish_page(struct rounder *rounder)
 {
-    if (rounder->held > rounder->page_size / 2)
+    if (rounder->selected_bytes > rounder->page_size / 2)
         add_pick(rounder, rounder->page);
-    rounder->held = rounder->largest_piece = 0;
+    rounder->selected_bytes = rounder->largest_piece = 0;
 }
 
 static void add_bytes(struct rounder *rounder, const struct mr_range *range, struct mr_span bytes)
@@ -127,7 +127,7 @@ static void add_bytes(struct rounder *rounder, const struct mr_range *range, str
             pick.span.end = bytes.end - bytes.end % page_size;
             add_pick(rounder, pick);
         } else {
-            rounder->held += piece;
+            rounder->selected_bytes += piece;
             if (piece > rounder->largest_piece) {
                 rounder->largest_piece = piece;
                 rounder->page = pick;
@@ -137,7 +137,7 @@ static void add_bytes(struct rounder *rounder, const struct mr_range *range, str
     }
 }
 
-/* By the lowest address that each can name, so that the parts of a range arrive sorted. */
+/* Orders by the lowest address that each can name, so that the parts of a range come sorted. */
 static int compare_selectors(const void *left, const void *right)
 {
     const struct mr_selector *a = left, *b = right;

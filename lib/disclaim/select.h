@@ -1,6 +1,6 @@
 /*
  * Paging out takes four calls: select, plan, apply, measure. Only apply changes the target, so a
- * dry run is the same plan. This is the first: from what the user named to whole pages.
+ * dry run is the same plan. This is the first, which turns what the user named into whole pages.
  */
 #pragma once
 
@@ -20,7 +20,7 @@ struct mr_selector {
     const char *real_path; /* where `glob` leads if it names a file, or NULL; borrowed */
 };
 
-/* Selectors add up. Zero it to start, and free `items`. */
+/* The union of some selectors. Zero it to start, and free `items`. */
 struct mr_selection {
     struct mr_selector *items;
     size_t count, capacity;
@@ -40,10 +40,10 @@ struct mr_picks {
     size_t count, capacity;
 };
 
-/* START-END in hexadecimal, as in `maps`. -EINVAL; -ERANGE unless END is above START. */
+/* Parses START-END in hexadecimal, as in `maps`. -EINVAL; -ERANGE unless END is above START. */
 int mr_select_parse_range(const char *text, struct mr_span *range);
 
-/* Does it name any byte of the layout? */
+/* Returns whether the selector names any byte of the layout. */
 bool mr_select_matches(const struct mr_selector *selector, const struct mr_layout *layout);
 
 /*

@@ -19,10 +19,10 @@
 
 const char *const mr_health_names[MR_HEALTH_COUNT] = {"ok", "limited", "missing"};
 
-struct examined {
+struct subject {
     const struct mr_process *process;
-    bool is_stand_in;
-    uint64_t swap_backed; /* resident bytes; 0 for the stand-in */
+    bool is_test_child;   /* an idle child of ours, on which the host is checked */
+    uint64_t swap_backed; /* resident bytes; 0 for the test child */
     struct mr_conditions conditions;
 };
 
@@ -55,16 +55,16 @@ static struct outcome blocked(const struct mr_obstacle *obstacle)
 }
 
 /* The kernel checks access at the open. A read could stall the target. */
-static int try_file(const struct examined *examined, const char *name)
+static int try_file(const struct subject *subject, const char *name)
 {
-    MR_CLEANUP(mr_closep) int fd = mr_process_open_file(examined->process, name, O_RDONLY);
+    MR_CLEANUP(mr_closep) int fd = mr_process_open_file(subject->process, name, O_RDONLY);
 
     return MR_MIN(fd, 0);
 }
 
-static struct outcome check_smaps(const struct examined *examined)
+static struct outcome check_smaps(const struct subject *subject)
 {
-    int result = try_file(examined, "smaps");
+    int result = try_file(subject, "smaps");
 
     if (result == 0)
         return ok("PSS, USS and categories can be measured.");
@@ -74,9 +74,9 @@ static struct outcome check_smaps(const struct examined *examined)
     return missing("no_smaps", "There is no smaps: only RSS and swap are known.", PAGE_MONITOR);
 }
 
-static struct outcome check_rollup(const struct examined *examined)
+static struct outcome check_rollup(const struct subject *subject)
 {
-    int result = try_file(examined, "smaps_rollup");
+    int result = try_file(subject, "smaps_rollup");
 
     if (result == 0)
         return ok("anon_swap is exact, also after a fork.");
@@ -86,10 +86,10 @@ static struct outcome check_rollup(const struct examined *examined)
                    PAGE_MONITOR);
 }
 
-static struct outcome check_pagemap(const struct examined *examined)
+static struct outcome check_pagemap(const struct subject *subject)
 {
     MR_CLEANUP(mr_pagemap_close) struct mr_pagemap pagemap = MR_PAGEMAP_NONE;
-    int result = mr_pagemap_open(&pagemap, examined->process);
+    int result = mr_pagemap_open(&pagemap, subject->process);
 
     if (result < 0)
         return missing(result == -EACCES ? "not_permitted" : "no_pagemap",
@@ -102,9 +102,9 @@ static struct outcome check_pagemap(const struct examined *examined)
     return ok("Merged mappings are split by page, with PAGEMAP_SCAN.");
 }
 
-static struct outcome check_counters(const struct examined *examined)
+static struct outcome check_counters(const struct subject *subject)
 {
-    (void)examined;
+    (void)subject;
     if (mr_kernel_totals_are_exact())
         return ok("Light samples are exact, and can spare a heavy one most of its walk.");
     return limited("approximate_counters",
@@ -113,27 +113,27 @@ static struct outcome check_counters(const struct examined *examined)
                    "Linux 6.16 has exact counters.");
 }
 
-static struct outcome check_memory(const struct examined *examined)
+static struct outcome check_memory(const struct subject *subject)
 {
     const int scope = mr_privilege_yama_scope();
     /* Launching does not open the memory of a process that is closed for another reason. */
     const char *remedy =
-        scope == 1 && try_file(examined, "smaps") < 0 ? BE_ROOT : mr_privilege_memory_remedy();
+        scope == 1 && try_file(subject, "smaps") < 0 ? BE_ROOT : mr_privilege_memory_remedy();
 
-    if (try_file(examined, "mem") < 0)
+    if (try_file(subject, "mem") < 0)
         return limited("memory_unreadable",
                        "Memory may not be read, so categories rest on names and shapes.", remedy);
-    /* The stand-in is our child, which is all that Yama's default asks. */
-    if (examined->is_stand_in && scope == 1 && !mr_privilege_held(CAP_SYS_PTRACE))
+    /* Yama's default lets us read our own test child, but no other process. */
+    if (subject->is_test_child && scope == 1 && !mr_privilege_held(CAP_SYS_PTRACE))
         return limited("memory_unreadable",
                        "Under Yama, a running process is classified by names and shapes.", remedy);
     return ok("Memory may be read, so known runtimes and allocators are classified from their "
               "own tables.");
 }
 
-static struct outcome check_other_users(const struct examined *examined)
+static struct outcome check_other_users(const struct subject *subject)
 {
-    (void)examined;
+    (void)subject;
     if (mr_privilege_held(CAP_SYS_PTRACE) &&
         (mr_privilege_held(CAP_DAC_READ_SEARCH) || mr_privilege_held(CAP_DAC_OVERRIDE)))
         return ok("Any user's process can be classified.");
@@ -141,9 +141,9 @@ static struct outcome check_other_users(const struct examined *examined)
                    BE_ROOT);
 }
 
-static struct outcome check_page_out(const struct examined *examined)
+static struct outcome check_page_out(const struct subject *subject)
 {
-    const struct mr_obstacle *obstacle = mr_obstacle_to_advice(examined->conditions.access);
+    const struct mr_obstacle *obstacle = mr_obstacle_to_advice(subject->conditions.access);
 
     if (obstacle)
         return blocked(obstacle);
@@ -155,9 +155,9 @@ static struct outcome check_page_out(const struct examined *examined)
     return ok("process_madvise works, so disclaim can page out.");
 }
 
-static struct outcome check_swap(const struct examined *examined)
+static struct outcome check_swap(const struct subject *subject)
 {
-    const struct mr_swap *swap = &examined->conditions.swap;
+    const struct mr_swap *swap = &subject->conditions.swap;
     const struct mr_obstacle *obstacle = mr_obstacle_to_swapping(swap, MR_SWAP_USEFUL_ROOM);
     struct outcome outcome = ok("Anonymous pages can be paged out.");
 
@@ -166,7 +166,7 @@ static struct outcome check_swap(const struct examined *examined)
     if (mr_swap_room(swap) == MR_ABSENT)
         return limited("swap_unknown", "/proc/meminfo does not say whether there is swap.",
                        "Mount /proc without subset=pid.");
-    obstacle = mr_obstacle_to_swapping(swap, examined->swap_backed);
+    obstacle = mr_obstacle_to_swapping(swap, subject->swap_backed);
     if (obstacle)
         outcome = limited(mr_skips[obstacle->skip].name, obstacle->cause, obstacle->remedy);
     snprintf(outcome.figures, sizeof outcome.figures, " Room: %s%s.",
@@ -191,9 +191,9 @@ static struct outcome check_tracked(const struct mr_process *process)
                                              : "Its mallocs are counted by library.");
 }
 
-static struct outcome check_tracker(const struct examined *examined)
+static struct outcome check_tracker(const struct subject *subject)
 {
-    struct outcome outcome = check_tracked(examined->process);
+    struct outcome outcome = check_tracked(subject->process);
     char path[PATH_MAX];
 
     if (outcome.finding)
@@ -206,16 +206,16 @@ static struct outcome check_tracker(const struct examined *examined)
         return missing("no_tracker", "--track cannot find " MR_TRACK_LIBRARY ".",
                        "Run 'make install', or set " MR_LIBRARY_VARIABLE " to its path.");
     outcome =
-        ok(examined->is_stand_in ? "--track preloads" : "Not tracked. To be, it must preload");
+        ok(subject->is_test_child ? "--track preloads" : "Not tracked. To be, it must preload");
     snprintf(outcome.figures, sizeof outcome.figures, " %.198s", path);
     return outcome;
 }
 
 static const struct check_type {
     const char *name;
-    struct outcome (*check)(const struct examined *examined);
+    struct outcome (*check)(const struct subject *subject);
     bool host_only;
-} checks[] = {
+} check_types[] = {
     {"smaps", check_smaps, false},       {"smaps_rollup", check_rollup, false},
     {"pagemap", check_pagemap, false},   {"counters", check_counters, false},
     {"memory", check_memory, false},     {"other_users", check_other_users, true},
@@ -223,69 +223,68 @@ static const struct check_type {
     {"tracker", check_tracker, false},
 };
 
-_Static_assert(MR_COUNT_OF(checks) < MR_CHECKS_MAX, "the checks must fit, with pidfd's");
+_Static_assert(MR_COUNT_OF(check_types) < MR_CHECKS_MAX, "the checks must fit, with pidfd's");
 
-static void note(struct mr_checks *checkup, const char *name, struct outcome outcome)
+static void add_check(struct mr_checks *checks, const char *name, struct outcome outcome)
 {
-    struct mr_check *check = &checkup->items[checkup->count++];
+    struct mr_check *check = &checks->items[checks->count++];
 
     *check = (struct mr_check){.name = name, .health = outcome.health, .remedy = outcome.remedy};
     snprintf(check->finding, sizeof check->finding, "%s%s", outcome.finding, outcome.figures);
     if (outcome.code)
-        mr_warnings_add(&checkup->warnings, outcome.code, "%s %s", check->finding, check->remedy);
+        mr_warnings_add(&checks->warnings, outcome.code, "%s %s", check->finding, check->remedy);
 }
 
 static uint64_t swap_backed_bytes(const struct mr_process *process)
 {
-    MR_CLEANUP(mr_closep) int fd = -1;
-    struct mr_status counters;
+    struct mr_status status;
 
-    if (mr_status_reread(process, &fd, &counters) < 0 || counters.rss_anon == MR_ABSENT)
+    if (mr_status_read(process, &status) < 0 || status.rss_anon == MR_ABSENT)
         return 0;
-    return counters.rss_anon + counters.rss_shmem;
+    return status.rss_anon + status.rss_shmem;
 }
 
-int mr_checks_run(struct mr_checks *checkup, pid_t pid, struct mr_error *error)
+int mr_checks_run(struct mr_checks *checks, pid_t pid, struct mr_error *error)
 {
-    MR_CLEANUP(mr_idle_child_stop) struct mr_idle_child stand_in = {0};
+    MR_CLEANUP(mr_idle_child_stop) struct mr_idle_child test_child = {0};
     MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
-    struct examined examined = {.process = &process, .is_stand_in = pid == 0};
+    struct subject subject = {.process = &process, .is_test_child = pid == 0};
     struct utsname system;
     int result;
 
     if (uname(&system) == 0)
-        snprintf(checkup->kernel, sizeof checkup->kernel, "%s", system.release);
-    checkup->target = (struct mr_target){.pid = pid, .exit_code = -1};
-    result = examined.is_stand_in ? mr_idle_child_start(&stand_in) : 0;
+        snprintf(checks->kernel, sizeof checks->kernel, "%s", system.release);
+    checks->target = (struct mr_target){.pid = pid, .exit_code = -1};
+    result = subject.is_test_child ? mr_idle_child_start(&test_child) : 0;
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot start a process to try things on");
 
-    result = mr_process_open(&process, examined.is_stand_in ? stand_in.pid : pid, error);
+    result = mr_process_open(&process, subject.is_test_child ? test_child.pid : pid, error);
     if (result == -ENOSYS) {
-        note(checkup, "pidfd",
-             missing("no_pidfd", "There is no pidfd_open, so only saved files can be read.",
-                     "It takes Linux 5.3 or later."));
+        add_check(checks, "pidfd",
+                  missing("no_pidfd", "There is no pidfd_open, so only saved files can be read.",
+                          "It takes Linux 5.3 or later."));
         return 0;
     }
     if (result < 0)
         return result;
-    note(checkup, "pidfd", ok("RSS can be recorded, and a reused pid cannot mislead."));
+    add_check(checks, "pidfd", ok("RSS can be recorded, and a reused pid cannot mislead."));
 
-    if (!examined.is_stand_in) {
-        (void)mr_command_peek(&process, &checkup->target); /* it may stay unknown */
-        examined.swap_backed = swap_backed_bytes(&process);
+    if (!subject.is_test_child) {
+        (void)mr_command_peek(&process, &checks->target); /* it may stay unknown */
+        subject.swap_backed = swap_backed_bytes(&process);
     }
-    mr_conditions_read(&examined.conditions, &process);
-    for (size_t i = 0; i < MR_COUNT_OF(checks); i++)
-        if (examined.is_stand_in || !checks[i].host_only)
-            note(checkup, checks[i].name, checks[i].check(&examined));
+    mr_conditions_read(&subject.conditions, &process);
+    for (size_t i = 0; i < MR_COUNT_OF(check_types); i++)
+        if (subject.is_test_child || !check_types[i].host_only)
+            add_check(checks, check_types[i].name, check_types[i].check(&subject));
     if (mr_process_is_gone(&process))
         return mr_error_set(error, -ESRCH, "process %d exited during the checkup", process.pid);
     return 0;
 }
 
-void mr_checks_free(struct mr_checks *checkup)
+void mr_checks_free(struct mr_checks *checks)
 {
-    mr_target_free(&checkup->target);
-    mr_warnings_free(&checkup->warnings);
+    mr_target_free(&checks->target);
+    mr_warnings_free(&checks->warnings);
 }

@@ -1,4 +1,4 @@
-/* What works here, what does not, and the remedy. Each check tries it, and changes nothing. */
+/* The checks of `memrecorder doctor`. Each tries one feature, and changes nothing. */
 #pragma once
 
 #include "base/error.h"
@@ -26,12 +26,12 @@ struct mr_check {
 /* Zero it to start. */
 struct mr_checks {
     char kernel[65];
-    struct mr_target target; /* its pid is 0 if the checkup is the host's */
+    struct mr_target target; /* its pid is 0 if the host is checked */
     struct mr_check items[MR_CHECKS_MAX];
     size_t count;
     struct mr_warnings warnings; /* under the codes that the other commands would use */
 };
 
-/* For one process or, with a pid of 0, for an ordinary one of this user. */
-int mr_checks_run(struct mr_checks *checkup, pid_t pid, struct mr_error *error);
-void mr_checks_free(struct mr_checks *checkup);
+/* Runs the checks for one process or, with a pid of 0, for an ordinary one of this user. */
+int mr_checks_run(struct mr_checks *checks, pid_t pid, struct mr_error *error);
+void mr_checks_free(struct mr_checks *checks);

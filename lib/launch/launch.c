@@ -8,7 +8,7 @@
 
 #include "track/library.h"
 
-/* False with errno set. A program that the library would break runs without it. */
+/* Returns false with errno set. A program that the tracker would break runs without it. */
 static bool preload(const struct mr_launch_options *options)
 {
     if (!options->tracking || options->tracking->mode == MR_TRACK_OFF)
@@ -67,7 +67,8 @@ int mr_launch_release(struct mr_launch *launch, const char *name, struct mr_erro
 {
     int cause = 0;
 
-    /* The exec closes the other end. So does a child that was killed, and its status will tell. */
+    /* The exec closes the other end. So does a child that was killed, which its status then shows.
+     */
     send(launch->gate_fd, "", 1, MSG_NOSIGNAL);
     ssize_t length = TEMP_FAILURE_RETRY(read(launch->gate_fd, &cause, sizeof(cause)));
     mr_closep(&launch->gate_fd);

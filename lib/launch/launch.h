@@ -15,7 +15,7 @@
 struct mr_launch {
     pid_t pid;         /* 0 before the fork */
     int gate_fd;       /* the child waits on this, and says through it why exec failed */
-    bool had_children; /* a supervisor, or those of the program that executed us */
+    bool had_children; /* before the fork: a supervisor, or inherited ones */
     bool reaped;
     int exit_code, signal; /* as in mr_target */
 };
@@ -35,17 +35,18 @@ struct mr_launch_options {
 int mr_launch_prepare(struct mr_launch *launch, const struct mr_launch_options *options,
                       struct mr_error *error);
 
-/* Has it execute the command. If it cannot, it is reaped, and its exit code is 126 or 127. */
+/* Lets the child execute the command. If it cannot, it is reaped, and its exit code is 126 or 127.
+ */
 int mr_launch_release(struct mr_launch *launch, const char *name, struct mr_error *error);
 
 /* A child that is still waiting exits, and is reaped. One that was released is left alone. */
 void mr_launch_close(struct mr_launch *launch);
 
-/* Any child of ours that has exited, left unreaped; 0 if all still run; -ECHILD with none. */
+/* Returns a child that has exited, and leaves it unreaped. 0 if all run; -ECHILD with none. */
 pid_t mr_launch_find_exited(void);
 
-/* Reaps one, and keeps its status if it is the command. */
+/* Reaps a child, and keeps its status if it is the command. */
 void mr_launch_reap(struct mr_launch *launch, pid_t pid);
 
-/* As a shell gives it: the exit code, or 128 plus the signal. 0 until it is reaped. */
+/* Returns the exit code, or 128 plus the signal, as a shell does. It is 0 until the reaping. */
 int mr_launch_status(const struct mr_launch *launch);

@@ -49,8 +49,8 @@ static int open_socket(void)
     return fd;
 }
 
-/* A mark has no use for a descriptor. */
-static ssize_t receive(int fd, struct iovec data, struct mr_socket_message *message)
+/* A descriptor that comes with the message is closed. */
+static ssize_t receive_message(int fd, struct iovec data, struct mr_socket_message *message)
 {
     const ssize_t length = mr_socket_receive(fd, data, message);
 
@@ -106,7 +106,7 @@ void mr_marks_serve(int *fd, struct mr_watch *watch)
 {
     char name[MR_PHASE_NAME_BYTES] = "";
     struct mr_socket_message message;
-    ssize_t length = receive(*fd, (struct iovec){name, sizeof(name) - 1}, &message);
+    ssize_t length = receive_message(*fd, (struct iovec){name, sizeof(name) - 1}, &message);
     int answer;
 
     if (length == -ENOBUFS) {
@@ -164,11 +164,11 @@ static int list_listeners(struct mr_listeners *all)
     return result;
 }
 
-/* Keeps only those of the nearest ancestor that has any. If none has, all stay. */
+/* Keeps the listeners of the nearest ancestor that has any. Returns false if none has. */
 static bool keep_nearest(struct mr_listeners *listeners, pid_t pid)
 {
     for (int depth = 0; pid > 0 && depth < ANCESTORS_MAX; depth++) {
-        struct mr_status counters = {0};
+        struct mr_status status = {0};
         size_t kept = 0;
 
         MR_FOR_EACH(listener, listeners)
@@ -178,8 +178,8 @@ static bool keep_nearest(struct mr_listeners *listeners, pid_t pid)
             listeners->count = kept;
             return true;
         }
-        (void)mr_status_peek(pid, &counters);
-        pid = counters.ppid;
+        (void)mr_status_peek(pid, &status);
+        pid = status.ppid;
     }
     return false;
 }
@@ -228,8 +228,8 @@ int mr_marks_check_name(const char *name, struct mr_error *error)
                         MR_PHASE_NAME_BYTES - 1, strlen(name));
 }
 
-/* The recorder's answer, or why there is none. */
-static int ask(const struct mr_listener *listener, const char *name)
+/* Returns the recorder's answer, or a negative errno if there is none. */
+static int request_phase(const struct mr_listener *listener, const char *name)
 {
     MR_CLEANUP(mr_process_close) struct mr_process recorder = MR_PROCESS_NONE;
     MR_CLEANUP(mr_socket_closep) int fd = open_socket();
@@ -240,7 +240,7 @@ static int ask(const struct mr_listener *listener, const char *name)
 
     if (fd < 0)
         return fd;
-    /* A datagram socket does not tell when its peer has gone, so we watch the process. */
+    /* A datagram socket does not report when its peer has gone, so we watch the process. */
     if (mr_process_open(&recorder, listener->recorder, NULL) == -ESRCH)
         return -ESHUTDOWN;
     if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0 ||
@@ -252,7 +252,7 @@ static int ask(const struct mr_listener *listener, const char *name)
 
     if (TEMP_FAILURE_RETRY(poll(fds, MR_COUNT_OF(fds), TIMEOUT_SECONDS * 1000)) == 0)
         return -EAGAIN;
-    if (receive(fd, (struct iovec){&answer, sizeof(answer)}, &reply) != sizeof(answer))
+    if (receive_message(fd, (struct iovec){&answer, sizeof(answer)}, &reply) != sizeof(answer))
         return -ESHUTDOWN;
     if (reply.sender.pid != listener->recorder || reply.sender.uid != listener->user ||
         answer > 0 || answer == INT_MIN)
@@ -262,7 +262,7 @@ static int ask(const struct mr_listener *listener, const char *name)
 
 int mr_marks_send(const struct mr_listener *listener, const char *name, struct mr_error *error)
 {
-    int result = ask(listener, name);
+    int result = request_phase(listener, name);
     pid_t pid = listener->target;
 
     switch (result) {

@@ -1,7 +1,7 @@
 /*
  * How `memrecorder mark` reaches a recording. Each run listens on an abstract Unix socket, which
  * leaves no file behind and whose name says who records what. Anyone can send to such a socket, or
- * take its name, so both ends go by the credentials that the kernel attaches to a message.
+ * take its name, so both ends check the credentials that the kernel attaches to a message.
  */
 #pragma once
 
@@ -10,10 +10,10 @@
 #include "base/error.h"
 #include "watch/watch.h"
 
-/* The recorder's end. A descriptor for mr_socket_closep(), or -errno. */
+/* Opens the recorder's end. Returns a descriptor for mr_socket_closep(), or -errno. */
 int mr_marks_listen(pid_t target);
 
-/* Tells the run why mr_marks_listen() failed. It is recorded all the same. */
+/* Sends a warning that says why mr_marks_listen() failed. The run goes on without marks. */
 void mr_marks_warn(struct mr_watch *watch, int failure);
 
 /*
@@ -35,13 +35,13 @@ struct mr_listeners {
 };
 
 /*
- * The recordings of `pid`, or of its nearest ancestor that has any; a recorder's own pid will do
- * too. With 0: those that we run under, or else those of the only target that we may mark.
+ * Finds the recordings of `pid`, or of its nearest ancestor that has any; a recorder's own pid will
+ * do too. With 0: those that we run under, or else those of the only target that we may mark.
  * -ESRCH: there is none. -ENOTUNIQ: there are several targets, which the message lists.
  */
 int mr_marks_find(pid_t pid, struct mr_listeners *found, struct mr_error *error);
 
-/* -EINVAL unless a phase can have this name. */
+/* Returns -EINVAL unless a phase can have this name. */
 int mr_marks_check_name(const char *name, struct mr_error *error);
 
 /* Returns when the phase has begun. */

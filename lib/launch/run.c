@@ -3,13 +3,189 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/socket.h"
+#include "base/units.h"
 #include "launch/launch.h"
 #include "launch/marks.h"
 #include "launch/self.h"
+#include "launch/supervisor.h"
 #include "track/inbox.h"
+
+enum stage {
+    STAGE_NONE, /* there is nothing to do, or nothing more */
+    STAGE_PROBING,
+    STAGE_LOADING,
+    STAGE_OVER, /* the run is to end */
+};
+
+/* Why a run ends while the scenario may still be under way. */
+enum cause {
+    CAUSE_TIMEOUT,
+    CAUSE_DURATION,
+    CAUSE_SIGNAL,
+    CAUSE_TARGET_GONE,
+};
+
+/* The course of a benchmark: wait for the first response, run the load, and read its score. */
+struct scenario {
+    struct mr_scenario_options options;
+    enum stage stage;
+    struct mr_supervisor supervisor;
+    struct mr_command_result answer; /* the supervisor's last */
+    int64_t began, deadline;         /* by mr_clock_now() */
+    int failure;                     /* a negative errno, which `error` describes */
+    struct mr_error error;
+};
+
+/* Call it before the watch is made, which then leaves the supervisor out of the tree. */
+static int prepare_scenario(struct scenario *scenario, const struct mr_signals *signals,
+                            struct mr_error *error)
+{
+    const struct mr_scenario_options *options = &scenario->options;
+    regex_t score;
+    const struct mr_supervisor_options supervisor = {
+        .ready = options->ready,
+        .load = options->load,
+        .score = options->score ? &score : NULL,
+        .signals = signals,
+    };
+
+    if (!options->ready && !options->load)
+        return 0;
+
+    int result = options->score ? mr_score_compile(&score, options->score, error) : 0;
+    if (result < 0)
+        return result;
+    result = mr_supervisor_start(&scenario->supervisor, &supervisor);
+    if (options->score)
+        regfree(&score);
+    return result < 0 ? mr_error_set_errno(error, result, "cannot fork to run --ready or --load")
+                      : 0;
+}
+
+static void enter_stage(struct scenario *scenario, enum stage stage)
+{
+    scenario->stage = stage;
+    scenario->deadline = INT64_MAX;
+    /* If the supervisor has gone, the next tick finds that out. */
+    if (stage == STAGE_PROBING || stage == STAGE_LOADING)
+        (void)mr_supervisor_send(&scenario->supervisor,
+                                 stage == STAGE_PROBING ? MR_REQUEST_PROBE : MR_REQUEST_LOAD);
+}
+
+static void begin_load(struct scenario *scenario, struct mr_watch *watch)
+{
+    mr_watch_send(watch, (struct mr_event){.kind = MR_EVENT_PHASE, .phase = MR_PHASE_LOAD});
+    scenario->answer = (struct mr_command_result){0};
+    enter_stage(scenario, scenario->options.load ? STAGE_LOADING : STAGE_NONE);
+}
+
+static void begin_scenario(struct scenario *scenario, struct mr_watch *watch)
+{
+    scenario->began = mr_clock_now();
+    if (scenario->options.ready) {
+        enter_stage(scenario, STAGE_PROBING);
+        if (scenario->options.ready_timeout < INT64_MAX - scenario->began)
+            scenario->deadline = scenario->began + scenario->options.ready_timeout;
+    } else if (scenario->options.load) {
+        begin_load(scenario, watch);
+    }
+}
+
+/* Fails if the load did, and else sends its score. */
+static int check_load(struct scenario *scenario, struct mr_watch *watch)
+{
+    const struct mr_excerpt *excerpt = &scenario->answer.excerpt;
+    struct mr_event event = {.kind = MR_EVENT_SCORE};
+
+    if (scenario->answer.done && scenario->answer.status != 0)
+        return mr_error_set(&scenario->error, -ECANCELED, "the load failed with status %d",
+                            scenario->answer.status);
+    if (!scenario->options.score)
+        return 0;
+    if (!excerpt->matched)
+        return mr_error_set(&scenario->error, -ENOMSG,
+                            "--score: no line of the load's output matches '%s'%s",
+                            scenario->options.score,
+                            scenario->answer.done ? "" : "; --duration cut the load short");
+    if (mr_score_parse(excerpt->group, &event.score) < 0)
+        return mr_error_set(&scenario->error, -EINVAL,
+                            "--score: the first group of '%s' matched '%s', which is not a number",
+                            scenario->options.score, excerpt->group);
+    mr_watch_send(watch, event);
+    return 0;
+}
+
+static int fail_not_ready(struct scenario *scenario, enum cause cause)
+{
+    static const char *const endings[] = {
+        [CAUSE_TIMEOUT] = "--ready-timeout ran out",
+        [CAUSE_DURATION] = "--duration ran out",
+        [CAUSE_SIGNAL] = "the run was interrupted",
+        [CAUSE_TARGET_GONE] = "it exited",
+    };
+    char last[64] = "the probe did not return";
+
+    if (scenario->answer.status >= 0)
+        (void)snprintf(last, sizeof(last), "the probe's last status was %d",
+                       scenario->answer.status);
+    return mr_error_set(&scenario->error, -ETIMEDOUT, "the target never got ready: %s after %s; %s",
+                        endings[cause], mr_units_duration(mr_clock_now() - scenario->began).text,
+                        last);
+}
+
+/* Ends the probe, the load and their orphans. Only the duration may cut a load short. */
+static void finish_scenario(struct scenario *scenario, struct mr_watch *watch, enum cause cause)
+{
+    enum stage stage = scenario->stage;
+
+    enter_stage(scenario, STAGE_NONE);
+    if (stage == STAGE_PROBING)
+        scenario->answer.status = -1;
+    mr_supervisor_stop(&scenario->supervisor, &scenario->answer);
+
+    if (stage == STAGE_PROBING)
+        scenario->failure = fail_not_ready(scenario, cause);
+    else if (stage == STAGE_LOADING && cause == CAUSE_DURATION)
+        scenario->failure = check_load(scenario, watch);
+    else if (stage == STAGE_LOADING)
+        scenario->failure =
+            mr_error_set(&scenario->error, -ECANCELED, "%s before the load had ended",
+                         cause == CAUSE_SIGNAL ? "the run was interrupted" : "the target exited");
+}
+
+static void tick_scenario(struct scenario *scenario, struct mr_watch *watch)
+{
+    bool probing = scenario->stage == STAGE_PROBING;
+
+    if (!probing && scenario->stage != STAGE_LOADING)
+        return;
+
+    int result = mr_supervisor_receive(&scenario->supervisor, &scenario->answer);
+    if (result == -EAGAIN && mr_clock_now() < scenario->deadline)
+        return;
+    if (result == 0)
+        result = scenario->answer.error;
+    if (result == 0 && probing) {
+        mr_watch_refresh(watch);
+        mr_watch_send(watch, (struct mr_event){.kind = MR_EVENT_READY});
+        begin_load(scenario, watch);
+        return;
+    }
+
+    mr_watch_stop(watch);
+    if (result == -EAGAIN)
+        finish_scenario(scenario, watch, CAUSE_TIMEOUT);
+    else if (result < 0)
+        scenario->failure = mr_error_set_errno(&scenario->error, result, "cannot run the %s",
+                                               probing ? "probe" : "load");
+    else
+        scenario->failure = check_load(scenario, watch);
+    enter_stage(scenario, STAGE_OVER);
+}
 
 /* A launched tree is ended in steps: a signal that is passed on, then TERM, then KILL. */
 enum termination_step {
@@ -17,7 +193,7 @@ enum termination_step {
     TERMINATION_PASSED_ON,
     TERMINATION_TERM,
     TERMINATION_KILL,
-    TERMINATION_GIVEN_UP, /* what is left is stuck in the kernel, or not ours to kill */
+    TERMINATION_GIVEN_UP, /* what is left is stuck in the kernel, or belongs to another user */
 };
 
 struct termination {
@@ -25,7 +201,7 @@ struct termination {
     int64_t since;
 };
 
-/* Long enough for a server's shutdown hooks; a user who cannot wait signals again. */
+/* These are long enough for a server's shutdown hooks. A user who cannot wait signals again. */
 static const int64_t grace[] = {
     [TERMINATION_PASSED_ON] = 3 * MR_SECOND,
     [TERMINATION_TERM] = 5 * MR_SECOND,
@@ -35,8 +211,8 @@ static const int64_t grace[] = {
 /* timeout(1) signals its child and then the whole group: that is one request, not two. */
 #define SAME_REQUEST_TIME (200 * MR_MILLISECOND)
 
-static void take_step(struct termination *termination, struct mr_watch *watch,
-                      enum termination_step step)
+static void begin_step(struct termination *termination, struct mr_watch *watch,
+                       enum termination_step step)
 {
     *termination = (struct termination){step, mr_clock_now()};
     if (step == TERMINATION_TERM) {
@@ -52,10 +228,10 @@ static void request_termination(struct termination *termination, struct mr_watch
     if (termination->step != TERMINATION_NONE) {
         if (termination->step < TERMINATION_KILL &&
             mr_clock_now() - termination->since > SAME_REQUEST_TIME)
-            take_step(termination, watch, termination->step + 1);
+            begin_step(termination, watch, termination->step + 1);
         return;
     }
-    take_step(termination, watch, signal == SIGTERM ? TERMINATION_TERM : TERMINATION_PASSED_ON);
+    begin_step(termination, watch, signal == SIGTERM ? TERMINATION_TERM : TERMINATION_PASSED_ON);
     if (signal != SIGTERM && !from_terminal)
         mr_watch_signal(watch, signal);
 }
@@ -66,8 +242,8 @@ static void advance_termination(struct termination *termination, struct mr_watch
     if (termination->step == TERMINATION_NONE || termination->step == TERMINATION_GIVEN_UP)
         return;
     if (mr_clock_now() - termination->since >= grace[termination->step])
-        take_step(termination, watch, termination->step + 1);
-    /* At every tick, for a child that was forked just before its parent was killed. */
+        begin_step(termination, watch, termination->step + 1);
+    /* KILL is sent at every tick, as a child may be forked just before its parent is killed. */
     if (termination->step == TERMINATION_KILL)
         mr_watch_signal(watch, SIGKILL);
 }
@@ -82,7 +258,7 @@ struct run {
     struct mr_inbox inbox;
     struct mr_watch *watch;
     struct termination termination;
-    struct mr_scenario scenario;
+    struct scenario scenario;
     int marks_fd;     /* or a negative errno */
     int64_t expiry;   /* of the duration; INT64_MAX if there is none, or it has come */
     bool unreaped;    /* a child may have exited */
@@ -96,7 +272,7 @@ static void free_run(struct run *run)
     mr_inbox_close(&run->inbox);
     mr_socket_closep(&run->marks_fd);
     mr_launch_close(&run->launch);
-    mr_scenario_close(&run->scenario);
+    mr_supervisor_stop(&run->scenario.supervisor, &run->scenario.answer);
     mr_signals_close(&run->signals);
 }
 
@@ -107,7 +283,7 @@ static int set_up(struct run *run, struct mr_error *error)
     int result = mr_signals_open(&run->signals);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot take over signals");
-    result = mr_scenario_prepare(&run->scenario, &options->scenario, &run->signals, error);
+    result = prepare_scenario(&run->scenario, &run->signals, error);
     if (result < 0)
         return result;
     if (options->command && options->tracking.mode != MR_TRACK_OFF)
@@ -158,7 +334,7 @@ static void reap_children(struct run *run)
     }
 }
 
-static void take_signals(struct run *run)
+static void handle_signals(struct run *run)
 {
     bool from_terminal = false;
     int number;
@@ -172,7 +348,7 @@ static void take_signals(struct run *run)
             request_termination(&run->termination, run->watch, number, from_terminal);
         else
             run->interrupted = true;
-        mr_scenario_finish(&run->scenario, run->watch, MR_CAUSE_SIGNAL);
+        finish_scenario(&run->scenario, run->watch, CAUSE_SIGNAL);
     }
 }
 
@@ -181,7 +357,7 @@ static void end_measurement(struct run *run)
 {
     run->expiry = INT64_MAX;
     mr_watch_stop(run->watch);
-    mr_scenario_finish(&run->scenario, run->watch, MR_CAUSE_DURATION);
+    finish_scenario(&run->scenario, run->watch, CAUSE_DURATION);
     if (!run->options->command) {
         run->interrupted = true;
     } else if (run->termination.step == TERMINATION_NONE) {
@@ -207,14 +383,14 @@ static bool is_over(const struct run *run)
 }
 
 /* Waits for work, and does what signals and marks ask for. */
-static void take_requests(struct run *run)
+static void await_requests(struct run *run)
 {
-    const struct mr_scenario *scenario = &run->scenario;
+    const struct scenario *scenario = &run->scenario;
     struct pollfd fds[] = {
         {.fd = run->signals.fd, .events = POLLIN},
         {.fd = run->marks_fd, .events = POLLIN},
         {.fd = mr_watch_fd(run->watch), .events = POLLIN},
-        {.fd = scenario->stage == MR_STAGE_NONE ? -1 : scenario->supervisor.fd, .events = POLLIN},
+        {.fd = scenario->stage == STAGE_NONE ? -1 : scenario->supervisor.fd, .events = POLLIN},
     };
     int64_t deadline = mr_watch_deadline(run->watch);
     int64_t limit = MR_MIN(run->expiry, scenario->deadline);
@@ -225,7 +401,7 @@ static void take_requests(struct run *run)
         timeout = mr_clock_to_timespec(left);
     (void)ppoll(fds, MR_COUNT_OF(fds), &timeout, NULL);
     if (fds[0].revents)
-        take_signals(run);
+        handle_signals(run);
     if (run->unreaped)
         reap_children(run);
     if (fds[1].revents)
@@ -234,12 +410,12 @@ static void take_requests(struct run *run)
 
 static void run_loop(struct run *run)
 {
-    mr_scenario_begin(&run->scenario, run->watch);
+    begin_scenario(&run->scenario, run->watch);
     mr_watch_tick(run->watch);
     while (!is_over(run)) {
-        take_requests(run);
-        mr_scenario_tick(&run->scenario, run->watch);
-        if (run->scenario.stage == MR_STAGE_OVER || mr_clock_now() >= run->expiry)
+        await_requests(run);
+        tick_scenario(&run->scenario, run->watch);
+        if (run->scenario.stage == STAGE_OVER || mr_clock_now() >= run->expiry)
             end_measurement(run);
         mr_watch_tick(run->watch);
         advance_termination(&run->termination, run->watch);
@@ -265,7 +441,7 @@ int mr_run(const struct mr_run_options *options, struct mr_run_result *result,
         .signals.fd = -1,
         .launch = MR_LAUNCH_NONE,
         .inbox = MR_INBOX_NONE,
-        .scenario = MR_SCENARIO_NONE,
+        .scenario = {.options = options->scenario, .supervisor.fd = -1, .deadline = INT64_MAX},
         .marks_fd = -1,
         .expiry = INT64_MAX,
     };
@@ -290,7 +466,7 @@ int mr_run(const struct mr_run_options *options, struct mr_run_result *result,
         run_loop(&run);
     mr_watch_stop(run.watch);
     mr_socket_closep(&run.marks_fd);
-    mr_scenario_finish(&run.scenario, run.watch, MR_CAUSE_TARGET_GONE);
+    finish_scenario(&run.scenario, run.watch, CAUSE_TARGET_GONE);
 
     result->status = run.cut_short ? 0 : mr_launch_status(&run.launch);
     mr_watch_end(run.watch, (struct mr_end){

@@ -2,8 +2,17 @@
 #pragma once
 
 #include "base/error.h"
-#include "launch/scenario.h"
+#include "launch/transcript.h"
 #include "track/library.h"
+#include "watch/watch.h"
+
+/* The course of a benchmark. Each string may be NULL. */
+struct mr_scenario_options {
+    const char *ready; /* for sh -c: tried until it exits 0 */
+    int64_t ready_timeout;
+    const char *load;  /* for sh -c: the run ends with it */
+    const char *score; /* see mr_score_compile(); looked for in the load's output */
+};
 
 struct mr_run_options {
     pid_t pid;             /* the process to attach to, if there is no command */

@@ -4,8 +4,6 @@
 #include <signal.h>
 #include <stdbool.h>
 
-/* These three cannot fail in a way that matters. */
-
 /* Opens /dev/null for a closed stream. The next file that we open would otherwise get its text. */
 void mr_startup_hold_standard_streams(void);
 
@@ -32,7 +30,7 @@ int mr_signals_open(struct mr_signals *signals);
 /* The signals stay blocked. */
 void mr_signals_close(struct mr_signals *signals);
 
-/* The next signal's number, or 0 if there is none. A terminal sends its own to a whole job. */
+/* Returns the next signal's number, or 0. A signal `from_terminal` went to the whole job. */
 int mr_signals_next(const struct mr_signals *signals, bool *from_terminal);
 
 /* For a child, between fork and exec: puts back what we were started with. */

@@ -11,8 +11,7 @@
 #include "launch/launch.h"
 #include "sample/tree.h"
 
-/* The pause between probes is a fiftieth of the time waited, which bounds the error of the time to
- * ready. */
+/* Probes pause for a fiftieth of the time waited, which bounds the error of the time to ready. */
 #define PAUSE_SHARE 50
 #define PAUSE_MIN (10 * MR_MILLISECOND)
 #define PAUSE_MAX MR_SECOND
@@ -23,14 +22,14 @@
 /* The state of the supervisor's own process. */
 struct state {
     const struct mr_supervisor_options *options;
-    int fd;        /* to the recorder; readable in the middle of a request means stop */
+    int fd;        /* to the recorder, which closes it to stop a request */
     int output[2]; /* one pipe for all commands, so that an orphan can still write */
     struct mr_launch shell;
     struct mr_transcript transcript;
     bool stopping;
 };
 
-/* Takes what is there now, and no more: an orphan may write for ever. */
+/* Reads no more than the pipe holds, because an orphan may write for ever. */
 static void read_output(struct state *state)
 {
     char bytes[16384];
@@ -44,8 +43,8 @@ static void read_output(struct state *state)
     }
 }
 
-/* False if no child is left. */
-static bool reap(struct state *state)
+/* Returns false if no child is left. */
+static bool reap_children(struct state *state)
 {
     pid_t pid;
 
@@ -54,7 +53,7 @@ static bool reap(struct state *state)
     return pid != -ECHILD;
 }
 
-/* Waits for one thing to happen, for `limit` at most. True if the recorder has written or gone. */
+/* Waits for one event, for `limit` at most. Returns true if the recorder has written or gone. */
 static bool await_event(struct state *state, int64_t limit)
 {
     struct pollfd fds[] = {
@@ -68,7 +67,7 @@ static bool await_event(struct state *state, int64_t limit)
     /* The recorder gets a signal to the whole job too, and decides what to do. */
     while (mr_signals_next(state->options->signals, &from_terminal) > 0)
         continue;
-    reap(state);
+    reap_children(state);
     read_output(state);
     return fds[0].revents != 0;
 }
@@ -77,7 +76,7 @@ static void signal_descendants(int signal)
 {
     struct mr_tree tree;
 
-    if (mr_tree_open(&tree, getpid(), MR_REACH_DESCENDANTS, NULL) == 0)
+    if (mr_tree_open(&tree, getpid(), MR_REACH_DESCENDANTS, NULL, NULL) == 0)
         mr_tree_signal(&tree, signal);
     mr_tree_free(&tree);
 }
@@ -89,9 +88,9 @@ static void end_descendants(struct state *state)
     const int64_t end = next_kill + KILL_TIMEOUT;
 
     state->stopping = true;
-    if (reap(state))
+    if (reap_children(state))
         signal_descendants(SIGTERM);
-    for (; reap(state) && now < end; now = mr_clock_now()) {
+    for (; reap_children(state) && now < end; now = mr_clock_now()) {
         if (now >= next_kill) {
             signal_descendants(SIGKILL);
             next_kill = now + KILL_PERIOD;
@@ -112,7 +111,7 @@ static _Noreturn void become_shell(const struct state *state, const char *comman
     _exit(MR_STATUS_NOT_FOUND);
 }
 
-/* Runs a command to its end, or until we are told to stop. */
+/* Runs a command to its end, or until the recorder stops it. */
 static void run_command(struct state *state, const char *command, const regex_t *score,
                         struct mr_command_result *answer)
 {
@@ -134,12 +133,12 @@ static void run_command(struct state *state, const char *command, const regex_t 
     else
         end_descendants(state);
     mr_transcript_end(&state->transcript);
-    /* A probe that was only just started has less to tell than the one before it. */
+    /* If a probe was stopped before it printed anything, the output of the one before is kept. */
     if (answer->done || state->transcript.excerpt.tail[0])
         answer->excerpt = state->transcript.excerpt;
 }
 
-static void probe(struct state *state, struct mr_command_result *answer)
+static void probe_until_ready(struct state *state, struct mr_command_result *answer)
 {
     const int64_t began = mr_clock_now();
 
@@ -151,7 +150,7 @@ static void probe(struct state *state, struct mr_command_result *answer)
 
         int64_t now = mr_clock_now();
         int64_t pause = (now - began) / PAUSE_SHARE;
-        int64_t next = now + (pause < PAUSE_MIN ? PAUSE_MIN : MR_MIN(pause, PAUSE_MAX));
+        int64_t next = now + MR_MIN(MR_MAX(pause, PAUSE_MIN), PAUSE_MAX);
         for (; now < next; now = mr_clock_now())
             if (await_event(state, next - now))
                 return;
@@ -176,7 +175,7 @@ static _Noreturn void supervise(int fd, const struct mr_supervisor_options *opti
             break;
         }
         if (request == MR_REQUEST_PROBE)
-            probe(&state, &answer);
+            probe_until_ready(&state, &answer);
         else
             run_command(&state, options->load, options->score, &answer);
         send(fd, &answer, sizeof(answer), MSG_NOSIGNAL);
@@ -189,7 +188,6 @@ int mr_supervisor_start(struct mr_supervisor *supervisor,
 {
     int ends[2];
 
-    *supervisor = MR_SUPERVISOR_NONE;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
 

@@ -1,7 +1,7 @@
 /*
  * A process of ours that runs the probe and the load. As their subreaper it keeps their orphans,
- * which would otherwise come to us and be taken for the target's. It ends them all when we let go
- * of it, or die. It also reads their output, so that a flood of that delays no sample.
+ * which would otherwise come to us and be taken for the target's. It ends them all when we stop
+ * it, or die. It also reads their output, so that a flood of that delays no sample.
  */
 #pragma once
 
@@ -32,16 +32,14 @@ struct mr_command_result {
 
 struct mr_supervisor {
     pid_t pid;
-    int fd; /* polls readable when there is an answer */
+    int fd; /* polls readable when there is an answer; set it to -1 to start */
 };
-
-#define MR_SUPERVISOR_NONE ((struct mr_supervisor){.fd = -1})
 
 /* Call it before there are other threads, and with the signals open. */
 int mr_supervisor_start(struct mr_supervisor *supervisor,
                         const struct mr_supervisor_options *options);
 
-/* One request at a time. -EAGAIN: no answer yet. -EPIPE: the supervisor has gone. */
+/* Send one request at a time. -EAGAIN: no answer yet. -EPIPE: the supervisor has gone. */
 int mr_supervisor_send(const struct mr_supervisor *supervisor, enum mr_request request);
 int mr_supervisor_receive(const struct mr_supervisor *supervisor, struct mr_command_result *answer);
 

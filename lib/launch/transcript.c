@@ -61,7 +61,7 @@ void mr_transcript_add(struct mr_transcript *transcript, const char *bytes, size
     }
 }
 
-/* To POSIX \d is the letter, which nobody who looks for a number means. */
+/* POSIX reads \d as the letter d, but a user who writes it means a digit. */
 static void spell_out_digits(struct mr_buffer *out, const char *text)
 {
     bool in_brackets = false;

@@ -12,17 +12,17 @@
 #define DESCRIPTORS_A_SAMPLE 1000
 
 /* One member's part in a sample. */
-struct part {
+struct mr_heavy_part {
     struct mr_member *member;
     struct mr_status status; /* a copy: light samples go on meanwhile */
     struct mr_level level;
     uint64_t inherited;
     uint64_t faults;
-    bool stale; /* the last result will not do */
+    bool stale; /* the last result cannot be reused */
     int result;
 };
 
-/* The sum over the members. It keeps the memory of its lists from one sample to the next. */
+/* The sum over the members. */
 struct sum {
     struct mr_heavy heavy;
     struct mr_shmem_sum files;
@@ -32,33 +32,6 @@ struct sum {
     bool any_walked;
 };
 
-struct mr_heavy_sampler {
-    struct mr_walk_request walks;
-    struct mr_heavy_request request;
-    uint64_t generation;
-    struct {
-        struct part *items;
-        size_t count, capacity;
-    } parts;
-    struct mr_walk *walk; /* its memory serves one member after another */
-    struct mr_regions spare_regions;
-    struct mr_shifts shifts;
-    struct sum sum;
-    struct mr_warnings warnings;
-    struct mr_heavy_receipt receipt;
-};
-
-struct mr_heavy_sampler *mr_heavy_new(enum mr_detail detail, const struct mr_rules *rules,
-                                      bool shared)
-{
-    struct mr_heavy_sampler *sampler = calloc(1, sizeof(*sampler));
-
-    if (sampler)
-        sampler->walks =
-            (struct mr_walk_request){.detail = detail, .rules = rules, .shared = shared};
-    return sampler;
-}
-
 static void release_parts(struct mr_heavy_sampler *sampler)
 {
     MR_FOR_EACH(part, &sampler->parts)
@@ -66,28 +39,12 @@ static void release_parts(struct mr_heavy_sampler *sampler)
     sampler->parts.count = 0;
 }
 
-static void free_scratch(struct mr_heavy_sampler *sampler)
-{
-    mr_walk_releasep(&sampler->walk);
-    mr_regions_free(&sampler->spare_regions);
-}
-
-static void free_sum(struct sum *sum)
-{
-    mr_counter_list_free(&sum->heavy.counters);
-    free(sum->heavy.processes.items);
-}
-
 void mr_heavy_free(struct mr_heavy_sampler *sampler)
 {
-    if (!sampler)
-        return;
     release_parts(sampler);
     free(sampler->parts.items);
-    free_scratch(sampler);
-    free_sum(&sampler->sum);
+    mr_walk_releasep(&sampler->walk);
     mr_warnings_free(&sampler->warnings);
-    free(sampler);
 }
 
 int mr_heavy_prepare(struct mr_heavy_sampler *sampler, const struct mr_tree *tree,
@@ -96,20 +53,20 @@ int mr_heavy_prepare(struct mr_heavy_sampler *sampler, const struct mr_tree *tre
     release_parts(sampler);
     sampler->request = request;
     sampler->generation = tree->generation;
-    sampler->receipt = (struct mr_heavy_receipt){0};
+    sampler->sent = sampler->refused = sampler->walked = sampler->corrected = false;
 
     MR_FOR_EACH(item, &tree->members) {
         struct mr_member *member = *item;
         if (!member->counted)
             continue;
-        struct part *part = MR_PUSH(&sampler->parts);
+        struct mr_heavy_part *part = MR_PUSH(&sampler->parts);
         if (!part)
             return -ENOMEM;
-        *part = (struct part){.member = mr_member_retain(member),
-                              .status = member->status,
-                              .level = mr_member_level(member),
-                              .inherited = member->inherited,
-                              .stale = true};
+        *part = (struct mr_heavy_part){.member = mr_member_retain(member),
+                                       .status = member->status,
+                                       .level = mr_member_level(member),
+                                       .inherited = member->inherited,
+                                       .stale = true};
     }
     return 0;
 }
@@ -122,7 +79,8 @@ static bool shares_anonymous_pages(const struct mr_walked *walked)
     return whole != MR_ABSENT && walked->result.metrics[MR_ANON_SWAP] < whole - whole / 100;
 }
 
-/* Other processes change its PSS, which its status does not show. */
+/* A result expires, since other processes change a process's PSS and its status does not show it.
+ */
 static bool is_outdated(const struct mr_heavy_sampler *sampler, const struct mr_walked *walked)
 {
     return !walked->valid || walked->generation != sampler->generation ||
@@ -130,7 +88,7 @@ static bool is_outdated(const struct mr_heavy_sampler *sampler, const struct mr_
 }
 
 /* Sets the part's `stale`, and returns whether the process itself has changed. */
-static bool check_part(const struct mr_heavy_sampler *sampler, struct part *part,
+static bool check_part(const struct mr_heavy_sampler *sampler, struct mr_heavy_part *part,
                        struct mr_page_events *events)
 {
     MR_CLEANUP(mr_process_close) struct mr_process spare = MR_PROCESS_NONE;
@@ -154,7 +112,7 @@ static bool check_part(const struct mr_heavy_sampler *sampler, struct part *part
     return moved;
 }
 
-/* True if any part needs a walk. */
+/* Sets each part's `stale`, and returns whether any needs a walk. */
 static bool mark_stale(struct mr_heavy_sampler *sampler)
 {
     struct mr_page_events events = {0};
@@ -172,7 +130,8 @@ static bool mark_stale(struct mr_heavy_sampler *sampler)
     return any_stale;
 }
 
-/* No status shows a write to a file. Only a process that runs can open one, but any can fill it. */
+/* A process that has not run has opened no file, but another may have written to one that it has.
+ */
 static int list_open_files(struct mr_walked *walked, const struct mr_process *process)
 {
     const int64_t cpu = mr_process_cpu_time(process);
@@ -201,7 +160,7 @@ static int keep_result(struct mr_heavy_sampler *sampler, struct mr_walked *walke
     if (!walk->partial)
         walked->time = sampler->request.time;
 
-    const int result = mr_shmem_note_mapped(&walked->shmem, &walk->space);
+    const int result = mr_shmem_read_mapped(&walked->shmem, &walk->space);
     if (result < 0 || !walk->classified)
         return result;
 
@@ -210,17 +169,16 @@ static int keep_result(struct mr_heavy_sampler *sampler, struct mr_walked *walke
         heavy->categories[i] = layout->unrecognised[i] ? MR_USAGE_ABSENT : layout->categories[i];
     mr_counter_list_merge(&heavy->counters, &layout->counters);
     mr_warnings_merge(&sampler->warnings, &layout->warnings);
-    return mr_regions_update(&walked->regions, &sampler->spare_regions, pid, layout,
-                             &sampler->shifts);
+    return mr_regions_update(&walked->regions, pid, layout, &sampler->shifts);
 }
 
-static void walk_part(struct mr_heavy_sampler *sampler, struct part *part,
+static void walk_part(struct mr_heavy_sampler *sampler, struct mr_heavy_part *part,
                       const struct mr_process *process)
 {
     struct mr_walked *walked = &part->member->walked;
     struct mr_walk_request request = sampler->walks;
 
-    /* Only smaps tells how much of an open tmpfs file is mapped. */
+    /* Only smaps shows how much of an open tmpfs file is mapped. */
     request.needs_mappings = walked->shmem.open.count > 0 && part->status.rss_shmem > 0;
     request.complete = is_outdated(sampler, walked);
     request.exhaustive = sampler->request.exhaustive;
@@ -244,7 +202,7 @@ static void walk_part(struct mr_heavy_sampler *sampler, struct part *part,
     walked->generation = sampler->generation;
 }
 
-static void take_part(struct mr_heavy_sampler *sampler, struct part *part)
+static void measure_part(struct mr_heavy_sampler *sampler, struct mr_heavy_part *part)
 {
     MR_CLEANUP(mr_process_close) struct mr_process spare = MR_PROCESS_NONE;
     const struct mr_process *process;
@@ -252,34 +210,50 @@ static void take_part(struct mr_heavy_sampler *sampler, struct part *part)
     part->result = mr_member_handle(part->member, &spare, &process);
     if (part->result < 0)
         return;
-    /* -ESRCH is an exit or an exec, and a walk tells which. */
+    /* -ESRCH is an exit or an exec, and a walk shows which. */
     if (!sampler->request.reuse_only)
         part->stale |= list_open_files(&part->member->walked, process) == -ESRCH;
     if (part->stale)
         walk_part(sampler, part, process);
-    sampler->receipt.walked |= part->stale;
+    sampler->walked |= part->stale;
+}
+
+/*
+ * If a forked process exits after its walk, those that are walked later get its share of each page
+ * too. It then counts as gone, or the shares would add up to more than the whole.
+ */
+static void drop_exited_sharers(struct mr_heavy_sampler *sampler)
+{
+    bool has_later_walk = false;
+
+    for (size_t i = sampler->parts.count; i-- > 0;) {
+        MR_CLEANUP(mr_process_close) struct mr_process spare = MR_PROCESS_NONE;
+        struct mr_heavy_part *part = &sampler->parts.items[i];
+        const struct mr_process *process;
+        struct mr_status status;
+
+        if (part->result < 0)
+            continue;
+        if (has_later_walk && part->inherited > 0 &&
+            shares_anonymous_pages(&part->member->walked) &&
+            (mr_member_handle(part->member, &spare, &process)
+                 ?: mr_status_read(process, &status)) == -ESRCH)
+            part->result = -ESRCH;
+        has_later_walk |= part->stale;
+    }
 }
 
 void mr_heavy_take(struct mr_heavy_sampler *sampler)
 {
     if (sampler->walks.detail == MR_DETAIL_AUTO)
-        sampler->receipt.refused = mark_stale(sampler) && sampler->request.reuse_only;
-    MR_FOR_EACH(part, &sampler->parts)
-        if (!sampler->receipt.refused)
-            take_part(sampler, part);
+        sampler->refused = mark_stale(sampler) && sampler->request.reuse_only;
+    if (!sampler->refused) {
+        MR_FOR_EACH(part, &sampler->parts)
+            measure_part(sampler, part);
+        drop_exited_sharers(sampler);
+    }
     if (sampler->request.frees_scratch)
-        free_scratch(sampler);
-}
-
-static void begin_sum(struct sum *sum, bool classified)
-{
-    *sum = (struct sum){
-        .heavy = {.reused = true,
-                  .classified = classified,
-                  .counters = sum->heavy.counters,
-                  .processes = sum->heavy.processes},
-    };
-    sum->heavy.counters.count = sum->heavy.processes.count = 0;
+        mr_walk_releasep(&sampler->walk);
 }
 
 static void add_walked(struct sum *sum, const struct mr_walked *walked)
@@ -307,8 +281,8 @@ static void add_walked(struct sum *sum, const struct mr_walked *walked)
     }
 }
 
-/* A process that could not be walked adds what its status tells, and its RSS to MR_UNKNOWN. */
-static void add_unreadable(struct sum *sum, const struct part *part)
+/* A process that could not be walked adds the figures of its status, and its RSS to MR_UNKNOWN. */
+static void add_unreadable(struct sum *sum, const struct mr_heavy_part *part)
 {
     const struct mr_level *level = &part->level;
     struct mr_heavy *heavy = &sum->heavy;
@@ -324,8 +298,11 @@ static void add_unreadable(struct sum *sum, const struct part *part)
                      &(struct mr_usage){.rss = level->rss, .swap = level->swap});
 }
 
-/* A small script with an unrecognised heap does not hide the heap of the JVM that ran it. */
-static void hide_unrecognised(struct sum *sum)
+/*
+ * Makes a category absent if too much of it may be in processes that were not recognised. A small
+ * script with an unrecognised heap thus does not hide the heap of the JVM that ran it.
+ */
+static void drop_unrecognised(struct sum *sum)
 {
     struct mr_usage *categories = sum->heavy.categories;
 
@@ -345,8 +322,8 @@ static bool is_of_files(enum mr_category category)
            category == MR_SHARED_MEMORY || category == MR_SHARED_CLASSES;
 }
 
-/* The part of a category's anonymous pages that is charged to other processes. */
-static uint64_t shared_away(const struct mr_heavy *heavy, enum mr_category category)
+/* Returns the part of a category's anonymous pages that is charged to other processes. */
+static uint64_t charged_to_others(const struct mr_heavy *heavy, enum mr_category category)
 {
     const struct mr_usage *usage = &heavy->categories[category];
 
@@ -373,9 +350,9 @@ static void restore_lost_shares(struct sum *sum)
     const uint64_t lost = own - metrics[MR_ANON_SWAP];
 
     for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++)
-        room += shared_away(heavy, i);
+        room += charged_to_others(heavy, i);
     for (enum mr_category i = 0; i < MR_CATEGORY_COUNT && room > 0; i++) {
-        const double share = (double)shared_away(heavy, i) / (double)MR_MAX(room, lost);
+        const double share = (double)charged_to_others(heavy, i) / (double)MR_MAX(room, lost);
         const uint64_t part = (uint64_t)(share * (double)lost) / MR_KIB * MR_KIB;
 
         heavy->categories[i].pss += part;
@@ -386,23 +363,18 @@ static void restore_lost_shares(struct sum *sum)
     metrics[MR_ANON_SWAP] = own;
 }
 
-/* If no process was walked, all the figures are absent. */
 static void finish_sum(struct sum *sum)
 {
     struct mr_heavy *heavy = &sum->heavy;
 
     mr_shmem_sum_finish(&sum->files, heavy->metrics);
     mr_unseen_add_untracked(&heavy->counters, sum->untracked_malloc);
-    hide_unrecognised(sum);
+    drop_unrecognised(sum);
     restore_lost_shares(sum);
     mr_usage_round(heavy->categories, MR_CATEGORY_COUNT);
-    if (!sum->any_walked) {
-        free_sum(sum);
-        *heavy = mr_heavy_absent();
-    }
 }
 
-static void warn_of_failure(const struct part *part, struct mr_stream *stream)
+static void warn_of_failure(const struct mr_heavy_part *part, struct mr_stream *stream)
 {
     pid_t pid = part->member->process.pid;
 
@@ -417,13 +389,13 @@ static void warn_of_failure(const struct part *part, struct mr_stream *stream)
                        part->status.name, strerror(-part->result));
 }
 
-static uint64_t less(uint64_t bytes, uint64_t fewer)
+static uint64_t subtract(uint64_t bytes, uint64_t fewer)
 {
     return bytes - MR_MIN(fewer, bytes);
 }
 
-/* As the walk found it, since the process ran on after its light sample. */
-static struct mr_level level_at_walk(const struct part *part)
+/* Returns the level that the walk found, as the process kept running after its light sample. */
+static struct mr_level level_at_walk(const struct mr_heavy_part *part)
 {
     const struct mr_walked *walked = &part->member->walked;
     const struct mr_rss_correction *correction = &walked->correction;
@@ -432,22 +404,22 @@ static struct mr_level level_at_walk(const struct part *part)
     level.rss = walked->result.metrics[MR_RSS];
     if (part->stale && walked->anonymous != MR_ABSENT) {
         /* Light samples have `anonymous` and `mapped` uncorrected, so add the kernel's error. */
-        const uint64_t rss = less(level.rss + correction->counted, correction->walked);
-        const uint64_t anonymous =
-            less(walked->anonymous + correction->counted_anonymous, correction->walked_anonymous);
+        const uint64_t rss = subtract(level.rss + correction->counted, correction->walked);
+        const uint64_t anonymous = subtract(walked->anonymous + correction->counted_anonymous,
+                                            correction->walked_anonymous);
 
-        level.anonymous = less(anonymous + level.swap, part->inherited);
-        level.mapped = less(rss, anonymous);
+        level.anonymous = subtract(anonymous + level.swap, part->inherited);
+        level.mapped = subtract(rss, anonymous);
     }
     return level;
 }
 
 /* Adds a part that has not exited to the sum, and returns its level. */
-static struct mr_level add_part(struct mr_heavy_sampler *sampler, const struct part *part,
-                                struct mr_stream *stream)
+static struct mr_level add_part(struct mr_heavy_sampler *sampler, struct sum *sum,
+                                const struct mr_heavy_part *part, struct mr_stream *stream)
 {
     struct mr_member *member = part->member;
-    struct mr_heavy *heavy = &sampler->sum.heavy;
+    struct mr_heavy *heavy = &sum->heavy;
     struct mr_process_pss *own =
         part->stale && !member->removed ? MR_PUSH(&heavy->processes) : NULL;
 
@@ -457,13 +429,13 @@ static struct mr_level add_part(struct mr_heavy_sampler *sampler, const struct p
             member->slot, part->result < 0 ? MR_ABSENT : member->walked.result.metrics[MR_PSS]};
     if (part->result < 0) {
         warn_of_failure(part, stream);
-        add_unreadable(&sampler->sum, part);
+        add_unreadable(sum, part);
         return part->level;
     }
-    add_walked(&sampler->sum, &member->walked);
+    add_walked(sum, &member->walked);
     memcpy(member->categories, member->walked.result.categories, sizeof(member->categories));
     member->correction = member->walked.correction;
-    sampler->receipt.corrected |= mr_member_level(member).rss != member->rss;
+    sampler->corrected |= mr_member_level(member).rss != member->rss;
 
     const struct mr_level level = level_at_walk(part);
 
@@ -473,9 +445,9 @@ static struct mr_level add_part(struct mr_heavy_sampler *sampler, const struct p
 
     /* What a forked process inherited is only estimated, so its pages are added to no other's. */
     if (part->inherited > 0)
-        sampler->sum.most_own_of_forked = MR_MAX(sampler->sum.most_own_of_forked, level.anonymous);
+        sum->most_own_of_forked = MR_MAX(sum->most_own_of_forked, level.anonymous);
     else
-        sampler->sum.own_of_unforked += level.anonymous;
+        sum->own_of_unforked += level.anonymous;
     return level;
 }
 
@@ -483,28 +455,40 @@ static struct mr_level add_part(struct mr_heavy_sampler *sampler, const struct p
 static void send_sum(struct mr_heavy_sampler *sampler, struct mr_unwalked *unwalked,
                      struct mr_stream *stream)
 {
-    struct mr_heavy *heavy = &sampler->sum.heavy;
+    struct sum sum = {
+        .heavy = {.reused = true, .classified = sampler->walks.detail != MR_DETAIL_ROLLUP}};
+    struct mr_heavy absent = mr_heavy_absent();
     struct mr_level level = {0};
 
-    begin_sum(&sampler->sum, sampler->walks.detail != MR_DETAIL_ROLLUP);
     MR_FOR_EACH(part, &sampler->parts) {
         memset(part->member->categories, 0, sizeof(part->member->categories));
+        part->member->was_forked = part->result != -ESRCH && part->level.forked;
         if (part->result == -ESRCH)
             continue;
-        mr_level_add(&level, add_part(sampler, part, stream));
-        sampler->receipt.sent = true;
+        mr_level_add(&level, add_part(sampler, &sum, part, stream));
+        sampler->sent = true;
     }
-    finish_sum(&sampler->sum);
+    finish_sum(&sum);
+
+    struct mr_heavy *heavy = sum.any_walked ? &sum.heavy : &absent;
+
     heavy->extra = sampler->request.extra;
     if (heavy->extra && heavy->reused &&
         memcmp(heavy->metrics, unwalked->walk.metrics, sizeof(heavy->metrics)) == 0)
-        sampler->receipt.sent = false;
-    if (sampler->receipt.sent)
+        sampler->sent = false;
+    if (sampler->sent)
         mr_unwalked_send_walk(unwalked, heavy, level, stream);
+
+    /* The notice of a member that left during the sample applied to the sample before. */
+    MR_FOR_EACH(part, &sampler->parts)
+        if (sampler->sent && (part->member->removed || part->member->excluded))
+            mr_unwalked_note_exit(unwalked, part->member);
+    mr_counter_list_free(&sum.heavy.counters);
+    free(sum.heavy.processes.items);
 }
 
-struct mr_heavy_receipt mr_heavy_send(struct mr_heavy_sampler *sampler,
-                                      struct mr_unwalked *unwalked, struct mr_stream *stream)
+void mr_heavy_send(struct mr_heavy_sampler *sampler, struct mr_unwalked *unwalked,
+                   struct mr_stream *stream)
 {
     mr_stream_move_warnings(stream, &sampler->warnings);
     if (sampler->shifts.count > 0)
@@ -512,8 +496,7 @@ struct mr_heavy_receipt mr_heavy_send(struct mr_heavy_sampler *sampler,
                        (struct mr_event){.kind = MR_EVENT_SHIFTS, .shifts = &sampler->shifts});
     sampler->shifts.count = 0;
 
-    if (!sampler->receipt.refused)
+    if (!sampler->refused)
         send_sum(sampler, unwalked, stream);
     release_parts(sampler);
-    return sampler->receipt;
 }

@@ -12,36 +12,44 @@
 #include "sample/tree.h"
 #include "sample/unwalked.h"
 
-struct mr_heavy_sampler;
-struct mr_rules;
-
 struct mr_heavy_request {
     int64_t time;       /* when the sample is due, on any clock that all requests share */
-    int64_t oldest;     /* MR_DETAIL_AUTO uses no result again from this time or before */
-    bool frees_scratch; /* free the walks' scratch memory afterwards, for other samplers to use */
+    int64_t oldest;     /* MR_DETAIL_AUTO reuses no result from this time or before */
+    bool frees_scratch; /* free the walk's memory afterwards, for other samplers to use */
     bool extra;         /* as in mr_heavy */
     bool exhaustive;    /* as in mr_classify_options */
     bool reuse_only;    /* give up if something would have to be walked */
 };
 
-struct mr_heavy_receipt {
+/* Zero it and set `walks` to start. */
+struct mr_heavy_sampler {
+    struct mr_walk_request walks; /* its `detail`, `rules` and `shared` apply to every walk */
+
+    /* These describe the last sample, once it has been sent. */
     bool sent;      /* there was a heavy event */
     bool refused;   /* there was none because of `reuse_only` */
     bool walked;    /* some member's last result could not be reused */
     bool corrected; /* a member's RSS has a new correction */
+
+    /* The rest is private. */
+    struct mr_heavy_request request;
+    uint64_t generation; /* the tree's */
+    struct {
+        struct mr_heavy_part *items;
+        size_t count, capacity;
+    } parts;
+    struct mr_walk *walk; /* its memory serves one member after another */
+    struct mr_shifts shifts;
+    struct mr_warnings warnings;
 };
 
-/* NULL when memory is out. `rules` may be NULL, and must outlive the sampler. With `shared`, the
- * walks are shared as in mr_walk_request. */
-struct mr_heavy_sampler *mr_heavy_new(enum mr_detail detail, const struct mr_rules *rules,
-                                      bool shared);
 void mr_heavy_free(struct mr_heavy_sampler *sampler);
 
-/* Notes the members and their latest status. 0 or -ENOMEM. */
+/* Copies the list of members and their latest status. Returns 0 or -ENOMEM. */
 int mr_heavy_prepare(struct mr_heavy_sampler *sampler, const struct mr_tree *tree,
                      struct mr_heavy_request request);
 void mr_heavy_take(struct mr_heavy_sampler *sampler);
 
-/* Sends the warnings and the sample. There is no sample if all members went before their walk. */
-struct mr_heavy_receipt mr_heavy_send(struct mr_heavy_sampler *sampler,
-                                      struct mr_unwalked *unwalked, struct mr_stream *stream);
+/* Sends the warnings and the sample. There is no sample if all members exited before their walk. */
+void mr_heavy_send(struct mr_heavy_sampler *sampler, struct mr_unwalked *unwalked,
+                   struct mr_stream *stream);

@@ -26,15 +26,14 @@
 #define EXHAUSTIVE_BYTES_MAX (512 * MR_MIB)
 
 struct heavy {
-    struct mr_heavy_sampler *sampler;
+    struct mr_heavy_sampler sampler;
     struct mr_unwalked unwalked;
     struct mr_level reference; /* the tree, as the last sample has it */
     uint64_t shmem;            /* of the whole machine, when that sample began */
     int64_t began, sent_at;
     enum mr_extra_walk extra; /* of the sample that is due or under way */
     bool has_walked, has_sent;
-    bool is_stale;         /* the last sample needed a walk, and could not pay for it */
-    bool was_busy_at_stop; /* that sample then serves as the last */
+    bool was_busy_at_stop; /* the sample that was under way then serves as the last */
 };
 
 static int open_heavy(struct mr_sampler *sampler, struct mr_error *error)
@@ -49,19 +48,20 @@ static int open_heavy(struct mr_sampler *sampler, struct mr_error *error)
     struct heavy *heavy = sampler->state = calloc(1, sizeof(*heavy));
     if (!heavy)
         return -ENOMEM;
-    heavy->sampler = mr_heavy_new(sampling->detail, sampling->rules, scheduler->shares_walks);
+    heavy->sampler.walks = (struct mr_walk_request){
+        .detail = sampling->detail, .rules = sampling->rules, .shared = scheduler->shares_walks};
 
     const double advance = sampling->cpu_budget * (double)MR_MIN(sampling->interval, ADVANCE_MAX);
     if (!scheduler->pace.in_group)
         mr_cpu_budget_grant(scheduler->budget, &sampler->account, (int64_t)advance);
-    return heavy->sampler ? 0 : -ENOMEM;
+    return 0;
 }
 
 static void close_heavy(void *state)
 {
     struct heavy *heavy = state;
 
-    mr_heavy_free(heavy->sampler);
+    mr_heavy_free(&heavy->sampler);
     free(heavy);
 }
 
@@ -80,7 +80,7 @@ static uint64_t distance(uint64_t a, uint64_t b)
     return MR_MAX(a, b) - MR_MIN(a, b);
 }
 
-static void note_light(struct heavy *heavy, struct mr_scheduler *scheduler)
+static void measure_drift(struct heavy *heavy, struct mr_scheduler *scheduler)
 {
     const struct mr_level *level = &scheduler->level, *before = &heavy->reference;
     const int64_t now = scheduler->stream.time;
@@ -102,8 +102,9 @@ static void send_missed(struct mr_scheduler *scheduler, int64_t count)
                    (struct mr_event){.kind = MR_EVENT_MISSED, .missed = missed});
     mr_stream_warn(&scheduler->stream, "missed_samples",
                    "some heavy samples were missed, as a page walk or a busy machine held us up "
-                   "for longer than %s; use a longer --interval",
-                   mr_units_duration(scheduler->sampling.interval).text);
+                   "for longer than %s; use a longer %s",
+                   mr_units_duration(scheduler->sampling.interval).text,
+                   scheduler->pace.in_group ? "interval" : "--interval");
 }
 
 static void warn_of_cpu_budget(const struct heavy *heavy, struct mr_scheduler *scheduler)
@@ -178,7 +179,7 @@ static bool is_free(const struct mr_sampler *sampler, enum mr_sample_reason reas
     return may_be_free(sampler) && scheduler->stream.time < 2 * scheduler->sampling.interval;
 }
 
-static int prepare(struct mr_sampler *sampler, enum mr_sample_reason reason)
+static int prepare_sample(struct mr_sampler *sampler, enum mr_sample_reason reason)
 {
     struct mr_scheduler *scheduler = sampler->scheduler;
     struct heavy *heavy = sampler->state;
@@ -202,8 +203,8 @@ static int prepare(struct mr_sampler *sampler, enum mr_sample_reason reason)
                       !heavy->extra && !mr_cpu_account_can_pay(&sampler->account),
     };
 
-    /* What was stale stays stale, and to find that out again would spend the savings for a walk. */
-    if (request.reuse_only && heavy->is_stale) {
+    /* A stale result stays stale, and testing it again would spend what is saved for a walk. */
+    if (request.reuse_only && heavy->sampler.refused) {
         warn_of_cpu_budget(heavy, scheduler);
         return 0;
     }
@@ -212,35 +213,33 @@ static int prepare(struct mr_sampler *sampler, enum mr_sample_reason reason)
         heavy->reference = heavy->unwalked.latest;
         heavy->shmem = shmem_of_machine(scheduler);
     }
-    return mr_heavy_prepare(heavy->sampler, &scheduler->tree, request) ?: 1;
+    return mr_heavy_prepare(&heavy->sampler, &scheduler->tree, request) ?: 1;
 }
 
 static void take_sample(void *state)
 {
-    const struct heavy *heavy = state;
+    struct heavy *heavy = state;
 
-    mr_heavy_take(heavy->sampler);
+    mr_heavy_take(&heavy->sampler);
 }
 
 static int send_sample(struct mr_sampler *sampler)
 {
     struct mr_scheduler *scheduler = sampler->scheduler;
     struct heavy *heavy = sampler->state;
-    const struct mr_heavy_receipt receipt =
-        mr_heavy_send(heavy->sampler, &heavy->unwalked, &scheduler->stream);
 
-    if (receipt.sent) {
+    mr_heavy_send(&heavy->sampler, &heavy->unwalked, &scheduler->stream);
+    if (heavy->sampler.sent) {
         heavy->has_sent = true;
         heavy->sent_at = heavy->began;
         heavy->reference = heavy->unwalked.walk_level;
     }
-    if (receipt.corrected)
+    if (heavy->sampler.corrected)
         scheduler->pace.next_light = MR_MIN(scheduler->pace.next_light, scheduler->stream.time);
-    if (receipt.walked)
+    if (heavy->sampler.walked)
         mr_cpu_budget_learn_cost(scheduler->budget, &sampler->account, sampler->cost);
-    heavy->has_walked |= receipt.walked;
-    heavy->is_stale = receipt.refused;
-    if (receipt.refused)
+    heavy->has_walked |= heavy->sampler.walked;
+    if (heavy->sampler.refused)
         warn_of_cpu_budget(heavy, scheduler);
     return 0;
 }
@@ -253,7 +252,7 @@ static void notify(struct mr_sampler *sampler, enum mr_notice notice, struct mr_
 
     switch (notice) {
     case MR_NOTICE_LIGHT:
-        note_light(heavy, scheduler);
+        measure_drift(heavy, scheduler);
         break;
     case MR_NOTICE_GAP: {
         const struct mr_heavy nothing = mr_heavy_absent();
@@ -262,8 +261,10 @@ static void notify(struct mr_sampler *sampler, enum mr_notice notice, struct mr_
         scheduler->tree.generation++; /* so that no walk from before the gap is used again */
         break;
     }
-    case MR_NOTICE_EXIT:
-        mr_unwalked_note_exit(&heavy->unwalked, member);
+    case MR_NOTICE_LEAVE:
+        /* An excluded member gets a second notice when it exits. */
+        if (!member->excluded)
+            mr_unwalked_note_exit(&heavy->unwalked, member);
         break;
     case MR_NOTICE_PHASE_SAMPLE:
         if (busy)
@@ -280,8 +281,6 @@ static void notify(struct mr_sampler *sampler, enum mr_notice notice, struct mr_
             mr_scheduler_warn_too_short(scheduler);
         mr_unwalked_finish(&heavy->unwalked, &scheduler->stream);
         break;
-    default:
-        break;
     }
 }
 
@@ -290,7 +289,7 @@ const struct mr_source mr_source_heavy = {
     .wants_light_sample = true,
     .open = open_heavy,
     .tick = is_due,
-    .prepare = prepare,
+    .prepare = prepare_sample,
     .sample = take_sample,
     .send = send_sample,
     .notify = notify,

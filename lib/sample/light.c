@@ -22,11 +22,11 @@ struct light {
 };
 
 /* The high-water marks that processes reached before the run are not the run's peaks. */
-static void note_old_marks(struct mr_tree *tree)
+static void save_old_high_water(struct mr_tree *tree)
 {
     MR_FOR_EACH(member, &tree->members)
         if (!(*member)->announced)
-            (*member)->old_mark = (*member)->status.high_water;
+            (*member)->old_high_water = (*member)->status.high_water;
 }
 
 static int open_light(struct mr_sampler *sampler, struct mr_error *error)
@@ -41,7 +41,7 @@ static int open_light(struct mr_sampler *sampler, struct mr_error *error)
     sampler->state = light;
     tree->has_new_root = false;
     if (!sampler->scheduler->command)
-        note_old_marks(tree);
+        save_old_high_water(tree);
     /* ru_maxrss survives exec, so the command starts with what it held as a copy of us. */
     else if (mr_status_peek(tree->self, &own) == 0)
         light->exit_floor = own.rss;
@@ -56,7 +56,7 @@ static void close_light(void *state)
     free(light);
 }
 
-static void announce(struct mr_member *member, struct mr_stream *stream)
+static void send_join(struct mr_member *member, struct mr_stream *stream)
 {
     struct mr_join join = {member->slot, member->process.pid, member->status.name};
 
@@ -76,32 +76,9 @@ static void send_peak(struct light *light, struct mr_member *member, uint64_t rs
     if (rss <= member->peak)
         return;
     if (!member->announced)
-        announce(member, stream);
+        send_join(member, stream);
     raise_peak(light, member, rss);
     mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_PEAK, .peak = {member->slot, rss}});
-}
-
-static bool is_forked_without_exec(const struct mr_process *process, struct mr_stat *stat)
-{
-    return mr_stat_read(process, stat) == 0 && stat->flags & MR_TASK_FORKED_NO_EXEC;
-}
-
-/* Between vfork and exec a child shows its parent's memory, which must not count twice. */
-static bool borrows_space(const struct mr_process *process)
-{
-    struct mr_stat stat;
-    struct mr_status own;
-    struct mr_status parent;
-
-    if (!is_forked_without_exec(process, &stat))
-        return false;
-    int shared = mr_process_shares_space(process->pid, stat.ppid);
-    if (shared >= 0)
-        return shared;
-
-    /* Without kcmp: a real fork leaves the pages of files behind, so its totals differ. */
-    return mr_status_peek(process->pid, &own) == 0 && mr_status_peek(stat.ppid, &parent) == 0 &&
-           own.size == parent.size && own.rss_file == parent.rss_file;
 }
 
 /*
@@ -116,7 +93,7 @@ static void update_inherited(struct mr_member *member, const struct mr_process *
     struct mr_status parent;
     struct mr_stat stat;
 
-    if ((!member->counted || renamed) && !is_forked_without_exec(process, &stat))
+    if ((!member->counted || renamed) && !mr_is_forked_without_exec(process, &stat))
         member->inherited = 0;
     else if (!member->counted)
         member->inherited = mr_status_peek(own->ppid, &parent) == 0
@@ -137,7 +114,7 @@ static void read_member(struct light *light, struct mr_member *member, struct mr
     member->exited = result == -ESRCH;
     if (result < 0)
         return;
-    member->may_borrow = member->may_borrow && borrows_space(process);
+    member->may_borrow = member->may_borrow && mr_borrows_space(process);
     if (member->excluded || member->may_borrow ||
         mr_status_reread(process, member->held ? &member->status_fd : &spare_fd, &now) < 0)
         return;
@@ -152,11 +129,11 @@ static void read_member(struct light *light, struct mr_member *member, struct mr
     member->rss = rss;
     update_inherited(member, process, renamed, light->highest);
     if (!member->announced || renamed)
-        announce(member, stream);
+        send_join(member, stream);
     member->counted = true;
 
     raise_peak(light, member, rss);
-    if (now.high_water != MR_ABSENT && now.high_water != member->old_mark)
+    if (now.high_water != MR_ABSENT && now.high_water != member->old_high_water)
         send_peak(light, member, now.high_water, stream);
 }
 
@@ -187,7 +164,7 @@ static bool read_members(struct light *light, struct mr_scheduler *scheduler)
     return any;
 }
 
-/* A sample in which nothing was measured opens a gap. */
+/* Opens a gap, by a sample in which nothing was measured. */
 static void send_gap(struct light *light, struct mr_tree *tree, struct mr_stream *stream)
 {
     /* The last sample made room for every member that counts. */
@@ -205,7 +182,7 @@ static void send_gap(struct light *light, struct mr_tree *tree, struct mr_stream
         send_changed(light, stream);
 }
 
-/* VmHWM goes with the address space, but our children leave it in ru_maxrss. Others give 0. */
+/* VmHWM is lost at the exit, but a child of ours leaves it in ru_maxrss. Returns 0 for others. */
 static uint64_t peak_at_exit(const struct light *light, const struct mr_tree *tree,
                              const struct mr_member *member)
 {
@@ -224,12 +201,14 @@ static uint64_t peak_at_exit(const struct light *light, const struct mr_tree *tr
     if (mr_stat_read(&member->process, &stat) == 0 && stat.child_minor_faults == 0)
         return peak;
 
-    /* It may be the mark of a child that it waited for: news only if no member came near it. */
-    bool news = peak > light->highest + light->highest / 100;
-    return news && tree->reach != MR_REACH_ROOT ? peak : 0;
+    /* The peak may be that of a child that it waited for, so it counts only if none came near it.
+     */
+    const bool is_highest = peak > light->highest + light->highest / 100;
+
+    return is_highest && tree->reach != MR_REACH_ROOT ? peak : 0;
 }
 
-/* A member that has exited must not have been reaped yet. */
+/* Call it before a member that has exited is reaped, as it reads the zombie. */
 static void send_leave(struct light *light, const struct mr_tree *tree, struct mr_member *member,
                        struct mr_stream *stream)
 {
@@ -248,21 +227,21 @@ static void send_leave(struct light *light, const struct mr_tree *tree, struct m
 }
 
 /* Without walks nothing corrects the kernel totals. */
-static void warn_of_inexact_totals(struct mr_stream *stream, const struct mr_tree *tree)
+static void warn_of_inexact_totals(struct mr_scheduler *scheduler)
 {
     const uint64_t batch = PAGES_A_THREAD * (uint64_t)sysconf(_SC_PAGESIZE);
     uint64_t error = 0, rss = 0;
 
-    MR_FOR_EACH(member, &tree->members) {
+    MR_FOR_EACH(member, &scheduler->tree.members) {
         error += (*member)->status.threads * batch;
         rss += (*member)->status.rss;
     }
     if (error > MR_MAX(MR_MIB, rss / 50))
         mr_stream_warn(
-            stream, "approximate_counters",
+            &scheduler->stream, "approximate_counters",
             "this kernel's counters are approximate, and with so many threads rss may be "
-            "too low by %s; any other --detail corrects it from page walks",
-            mr_units_size(error).text);
+            "too low by %s; any other %s corrects it from page walks",
+            mr_units_size(error).text, scheduler->pace.in_group ? "detail" : "--detail");
 }
 
 static void send_warnings(struct mr_scheduler *scheduler)
@@ -284,12 +263,13 @@ static void send_warnings(struct mr_scheduler *scheduler)
             "raise the hard limit (ulimit -Hn)",
             tree->members.count);
     if (scheduler->sampling.detail == MR_DETAIL_LIGHT && !mr_kernel_totals_are_exact())
-        warn_of_inexact_totals(stream, tree);
+        warn_of_inexact_totals(scheduler);
     if (scheduler->pace.light_is_slowed)
         mr_stream_warn(stream, "cpu_budget",
                        "with %zu processes, the CPU budget slowed light samples to one every %s; "
-                       "raise --cpu-budget to see shorter changes",
-                       tree->members.count, mr_units_duration(scheduler->pace.light_period).text);
+                       "raise %s to see shorter changes",
+                       tree->members.count, mr_units_duration(scheduler->pace.light_period).text,
+                       scheduler->pace.in_group ? "cpu_budget" : "--cpu-budget");
 }
 
 /* An interval begins with a light sample, unless the CPU budget allows fewer than one in each. */
@@ -310,7 +290,7 @@ static bool is_due(struct mr_sampler *sampler)
     return false;
 }
 
-static int take_sample(struct mr_sampler *sampler, enum mr_sample_reason reason)
+static int take_light_sample(struct mr_sampler *sampler, enum mr_sample_reason reason)
 {
     struct mr_scheduler *scheduler = sampler->scheduler;
     struct mr_tree *tree = &scheduler->tree;
@@ -322,7 +302,7 @@ static int take_sample(struct mr_sampler *sampler, enum mr_sample_reason reason)
     scheduler->loop_cpu = 0;
     mr_tree_discover_if_active(tree);
     if (tree->has_new_root)
-        note_old_marks(tree);
+        save_old_high_water(tree);
     tree->has_new_root = false;
 
     const bool has_room = MR_RESERVE(&light->changed, tree->members.count);
@@ -342,7 +322,7 @@ static void notify(struct mr_sampler *sampler, enum mr_notice notice, struct mr_
     struct mr_scheduler *scheduler = sampler->scheduler;
     struct light *light = sampler->state;
 
-    if (notice == MR_NOTICE_EXIT || notice == MR_NOTICE_EXCLUDE)
+    if (notice == MR_NOTICE_LEAVE)
         send_leave(light, &scheduler->tree, member, &scheduler->stream);
     else if (notice == MR_NOTICE_GAP)
         send_gap(light, &scheduler->tree, &scheduler->stream);
@@ -356,7 +336,7 @@ const struct mr_source mr_source_light = {
     .follows_tree = true,
     .open = open_light,
     .tick = is_due,
-    .prepare = take_sample,
+    .prepare = take_light_sample,
     .notify = notify,
     .close = close_light,
 };

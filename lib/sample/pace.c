@@ -28,8 +28,8 @@
 #define STEP_REST_MIN 0.01
 
 /* Without --ready, start-up is over once RSS has gone this long without rising by a twentieth. */
-#define SETTLING_TIME (2 * MR_SECOND)
-#define SETTLING_RISE 20
+#define STEADY_TIME (2 * MR_SECOND)
+#define STEADY_RISE 20
 #define STARTUP_MAX (60 * MR_SECOND)
 
 struct mr_pace mr_pace_new(int64_t interval, bool launched, bool in_group)
@@ -59,7 +59,7 @@ int64_t mr_pace_take_intervals(struct mr_pace *pace, int64_t now)
     return count;
 }
 
-/* The period at which light samples take `share` of a core. It is capped, as that may be tiny. */
+/* Returns the period at which light samples take `share` of a core. The share may be tiny. */
 static int64_t affordable_period(const struct mr_pace *pace, double share)
 {
     return (int64_t)fmin((double)pace->light_cost / share, (double)MR_INTERVAL_MAX);
@@ -74,12 +74,12 @@ static void set_next_light(struct mr_pace *pace, int64_t now, double share)
     pace->light_period = MR_MAX(wanted, affordable);
     pace->light_is_slowed = affordable > 4 * LIGHT_PERIOD;
 
-    /* Lateness does not add up, but nor do we hurry to make up for a long pause. */
+    /* A late sample does not shift the schedule, and missed samples are not made up for. */
     const int64_t next = MR_MIN(pace->next_light, now) + pace->light_period;
     pace->next_light = next > now ? next : now + pace->light_period;
 }
 
-/* Whole periods fall together with the intervals, and with the other watches' samples. */
+/* Whole periods coincide with the intervals, and with the other watches' samples. */
 static void set_next_light_in_group(struct mr_pace *pace, int64_t now, double share)
 {
     const int64_t periods = affordable_period(pace, share) / MR_GROUP_PERIOD + 1;
@@ -90,20 +90,20 @@ static void set_next_light_in_group(struct mr_pace *pace, int64_t now, double sh
 
 static void follow_startup(struct mr_pace *pace, int64_t now, uint64_t rss)
 {
-    if (rss > pace->rose_to + pace->rose_to / SETTLING_RISE) {
+    if (rss > pace->rose_to + pace->rose_to / STEADY_RISE) {
         pace->rose_to = rss;
         pace->rose_at = now;
     }
-    if (now - pace->rose_at >= SETTLING_TIME || now - pace->startup_began >= STARTUP_MAX)
+    if (now - pace->rose_at >= STEADY_TIME || now - pace->startup_began >= STARTUP_MAX)
         pace->startup = MR_STARTUP_OVER;
 }
 
-void mr_pace_await_settling(struct mr_pace *pace, int64_t now)
+void mr_pace_await_steady_rss(struct mr_pace *pace, int64_t now)
 {
     /* New roots that keep coming put the actions off for no longer than one start-up may last. */
     if (pace->startup == MR_STARTUP_OVER)
         pace->startup_began = now;
-    pace->startup = MR_STARTUP_UNTIL_SETTLED;
+    pace->startup = MR_STARTUP_UNTIL_STEADY;
     pace->rose_at = now;
     pace->rose_to = 0;
 }
@@ -116,7 +116,7 @@ void mr_pace_note_light(struct mr_pace *pace, int64_t now, uint64_t rss, int64_t
     if (pace->light_rss && step > pace->light_rss / 100 * FAST_STEP_PERCENT)
         pace->fast_until = now + FAST_FOR;
     pace->light_rss = rss;
-    if (pace->startup == MR_STARTUP_UNTIL_SETTLED)
+    if (pace->startup == MR_STARTUP_UNTIL_STEADY)
         follow_startup(pace, now, rss);
 
     /* The first samples run on cold caches, so the average takes only a part of their cost. */

@@ -27,8 +27,8 @@ struct mr_sampling {
 /* What periodic disclaim and trim wait for. */
 enum mr_startup {
     MR_STARTUP_OVER,
-    MR_STARTUP_UNTIL_READY,   /* the first response of the --ready command */
-    MR_STARTUP_UNTIL_SETTLED, /* RSS stops rising */
+    MR_STARTUP_UNTIL_READY,  /* the first response of the --ready command */
+    MR_STARTUP_UNTIL_STEADY, /* RSS has stopped rising */
 };
 
 struct mr_pace {
@@ -36,7 +36,7 @@ struct mr_pace {
     bool in_group;
     int64_t next_light;
     int64_t next_interval; /* a multiple of the interval */
-    int64_t light_period;  /* the one in force */
+    int64_t light_period;  /* the present period of light samples */
     bool light_is_slowed;  /* the CPU budget has made that period far longer than usual */
     enum mr_startup startup;
 
@@ -85,5 +85,5 @@ enum mr_extra_walk mr_pace_take_extra(struct mr_pace *pace, int64_t now, bool ca
 /* Notes that a walk begins, from which the drift counts again. */
 void mr_pace_note_walk(struct mr_pace *pace);
 
-/* Begins to wait for RSS to settle, as when a new root joins the tree. */
-void mr_pace_await_settling(struct mr_pace *pace, int64_t now);
+/* Begins to wait for RSS to stop rising, as when a new root joins the tree. */
+void mr_pace_await_steady_rss(struct mr_pace *pace, int64_t now);

@@ -7,12 +7,13 @@
 #include "base/text.h"
 #include "base/units.h"
 
+/* A change is reported once it is more than this fraction of its region. */
 #define PRECISION 128
 
 struct mr_region {
     uint64_t start, end;
     int64_t bytes;  /* as far as shifts have been sent */
-    uint32_t label; /* its offset */
+    uint32_t label; /* its offset in the labels */
     enum mr_category category;
 };
 
@@ -23,16 +24,14 @@ struct comparison {
     struct mr_shifts *shifts;
 };
 
-static bool continues(const struct mr_range *range, const struct mr_range *before)
+static bool continues_region(const struct mr_range *range, const struct mr_range *before)
 {
     return range->start == before->end && range->category == before->category &&
            strcmp(range->label, before->label) == 0;
 }
 
-static int gather(struct mr_regions *regions, const struct mr_ranges *ranges)
+static int collect_regions(struct mr_regions *regions, const struct mr_ranges *ranges)
 {
-    regions->count = 0;
-    mr_buffer_clear(&regions->labels);
     for (size_t i = 0; i < ranges->count;) {
         const struct mr_range *first = &ranges->items[i];
         uint64_t bytes = 0;
@@ -40,8 +39,8 @@ static int gather(struct mr_regions *regions, const struct mr_ranges *ranges)
         do {
             const struct mr_usage *usage = &ranges->items[i++].usage;
 
-            bytes += usage->rss + (usage->swap == MR_ABSENT ? 0 : usage->swap);
-        } while (i < ranges->count && continues(&ranges->items[i], &ranges->items[i - 1]));
+            bytes += usage->rss + mr_bytes_or_zero(usage->swap);
+        } while (i < ranges->count && continues_region(&ranges->items[i], &ranges->items[i - 1]));
         if (bytes < MR_KIB)
             continue;
 
@@ -71,8 +70,8 @@ static void add_shift(const struct comparison *comparison, const struct mr_regio
     mr_shifts_add(comparison->shifts, &shift);
 }
 
-/* What is left of the old regions below `address` has gone. */
-static void retire_below(struct comparison *comparison, uint64_t address)
+/* Reports what is left of the old regions below `address` as gone. */
+static void report_gone_below(struct comparison *comparison, uint64_t address)
 {
     for (; comparison->next_old < comparison->old->count; comparison->next_old++) {
         const struct mr_region *old = &comparison->old->items[comparison->next_old];
@@ -100,7 +99,7 @@ static bool may_inherit(const struct comparison *comparison, const struct mr_reg
  * Mappings grow at either end, merge and split, so a region takes over the bytes of all that it
  * overlaps. From one that reaches further it takes only what it needs: the next may want the rest.
  */
-static int64_t inherit(const struct comparison *comparison, const struct mr_region *region)
+static int64_t inherit_bytes(const struct comparison *comparison, const struct mr_region *region)
 {
     int64_t bytes = 0;
 
@@ -120,40 +119,33 @@ static int64_t inherit(const struct comparison *comparison, const struct mr_regi
     return bytes;
 }
 
-static void compare(struct comparison *comparison)
+static void compare_regions(struct comparison *comparison)
 {
     MR_FOR_EACH(region, comparison->new) {
-        retire_below(comparison, region->start);
+        report_gone_below(comparison, region->start);
 
-        int64_t before = inherit(comparison, region);
+        int64_t before = inherit_bytes(comparison, region);
         if (llabs(region->bytes - before) > region->bytes / PRECISION)
             add_shift(comparison, comparison->new, region, region->bytes - before);
         else
             region->bytes = before;
     }
-    retire_below(comparison, UINT64_MAX);
+    report_gone_below(comparison, UINT64_MAX);
 }
 
-int mr_regions_update(struct mr_regions *known, struct mr_regions *spare, pid_t pid,
-                      const struct mr_layout *layout, struct mr_shifts *shifts)
+int mr_regions_update(struct mr_regions *known, pid_t pid, const struct mr_layout *layout,
+                      struct mr_shifts *shifts)
 {
-    int result = gather(spare, &layout->ranges);
-    if (result < 0)
-        return result;
-    if (known->count > 0)
-        compare(&(struct comparison){.pid = pid, .old = known, .new = spare, .shifts = shifts});
+    struct mr_regions found = {0};
+    const int result = collect_regions(&found, &layout->ranges);
 
-    /* Copied, not swapped: else each member of a tree would end up with room for the largest. */
-    known->count = 0;
-    mr_buffer_clear(&known->labels);
-    if (spare->count == 0)
-        return 0;
-    mr_buffer_append(&known->labels, spare->labels.data, spare->labels.length);
-    if (known->labels.failed || !MR_RESERVE(known, spare->count))
-        return -ENOMEM;
-    memcpy(known->items, spare->items, spare->count * sizeof(*spare->items));
-    known->count = spare->count;
-    return 0;
+    if (result == 0 && known->count > 0)
+        compare_regions(
+            &(struct comparison){.pid = pid, .old = known, .new = &found, .shifts = shifts});
+    mr_regions_free(result == 0 ? known : &found);
+    if (result == 0)
+        *known = found;
+    return result;
 }
 
 void mr_regions_free(struct mr_regions *regions)

@@ -14,10 +14,9 @@ struct mr_regions {
 
 /*
  * Brings `known` up to date with `layout` and adds the differences to `shifts`; none the first
- * time. A change of under 1/128 of a region waits until more has built up. `spare` is memory to
- * work in. 0 or -ENOMEM.
+ * time. A change of under 1/128 of a region waits until more has built up. Returns 0 or -ENOMEM.
  */
-int mr_regions_update(struct mr_regions *known, struct mr_regions *spare, pid_t pid,
-                      const struct mr_layout *layout, struct mr_shifts *shifts);
+int mr_regions_update(struct mr_regions *known, pid_t pid, const struct mr_layout *layout,
+                      struct mr_shifts *shifts);
 
 void mr_regions_free(struct mr_regions *regions);

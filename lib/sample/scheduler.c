@@ -8,6 +8,9 @@
 
 #define SAMPLE_TIMEOUT (2 * MR_SECOND)
 
+/* At a phase, a source gets this long even if a slow one before it has used up the timeout. */
+#define PHASE_TIMEOUT_MIN (250 * MR_MILLISECOND)
+
 /* In a larger tree an exit waits for the next light sample, or n exits would cost n squared. */
 #define PROMPT_MEMBERS_MAX 32
 
@@ -115,7 +118,7 @@ bool mr_scheduler_remove_exited(struct mr_scheduler *scheduler)
     bool any = false;
 
     while ((member = mr_tree_find_exited(&scheduler->tree))) {
-        mr_scheduler_notify(scheduler, MR_NOTICE_EXIT, member);
+        mr_scheduler_notify(scheduler, MR_NOTICE_LEAVE, member);
         mr_tree_remove(&scheduler->tree, member);
         any = true;
     }
@@ -123,7 +126,7 @@ bool mr_scheduler_remove_exited(struct mr_scheduler *scheduler)
 }
 
 /* Returns the CPU time of the loop's thread since the last call. */
-static int64_t take_thread_cpu(struct mr_scheduler *scheduler)
+static int64_t read_cpu_meter(struct mr_scheduler *scheduler)
 {
     const int64_t before = scheduler->thread_cpu;
 
@@ -131,28 +134,28 @@ static int64_t take_thread_cpu(struct mr_scheduler *scheduler)
     return scheduler->thread_cpu - before;
 }
 
-/* Has the bucket pay for what the loop's thread did since the last charge, and returns that. */
+/* Charges the bucket for the loop's CPU time since the last charge, and returns that time. */
 static int64_t charge_bucket(struct mr_scheduler *scheduler)
 {
-    const int64_t cpu = take_thread_cpu(scheduler);
+    const int64_t cpu = read_cpu_meter(scheduler);
 
     scheduler->budget->bucket.tokens -= (double)cpu;
     scheduler->spent += cpu;
     return cpu;
 }
 
-/* In a group the thread also serves other watches, so the time between our calls is not ours. */
-static void resume_metering(struct mr_scheduler *scheduler)
+/* In a group the thread also serves other watches, so the time between calls is not charged. */
+static void resume_cpu_meter(struct mr_scheduler *scheduler)
 {
     if (scheduler->pace.in_group)
-        take_thread_cpu(scheduler);
+        read_cpu_meter(scheduler);
     else if (scheduler->pace.next_interval == 0)
-        charge_bucket(scheduler); /* the launch, which says nothing of later samples */
+        charge_bucket(scheduler); /* the launch is no cost of light samples */
     else
         scheduler->loop_cpu += charge_bucket(scheduler);
 }
 
-static void note_result(struct mr_scheduler *scheduler, int result)
+static void keep_first_failure(struct mr_scheduler *scheduler, int result)
 {
     if (result < 0 && !scheduler->failure)
         scheduler->failure = result;
@@ -162,7 +165,7 @@ static void pay_for_sample(struct mr_sampler *sampler)
 {
     struct mr_scheduler *scheduler = sampler->scheduler;
 
-    mr_cpu_account_spend(&sampler->account, take_thread_cpu(scheduler));
+    mr_cpu_account_spend(&sampler->account, read_cpu_meter(scheduler));
     const int64_t cost = sampler->account.spent - sampler->spent_before;
 
     scheduler->spent += cost;
@@ -181,17 +184,17 @@ static void begin_sample(struct mr_sampler *sampler, enum mr_sample_reason reaso
 
     const int result = sampler->source->prepare(sampler, reason);
 
-    note_result(scheduler, result);
+    keep_first_failure(scheduler, result);
     if (result <= 0) {
         pay_for_sample(sampler);
         return;
     }
     sampler->has_run = true;
     mr_worker_start(sampler->worker);
-    mr_cpu_account_spend(&sampler->account, take_thread_cpu(scheduler));
+    mr_cpu_account_spend(&sampler->account, read_cpu_meter(scheduler));
 }
 
-/* Sends a sample that finishes by the time mr_clock_now() is `limit`. True if work is left. */
+/* Sends a sample if it finishes before mr_clock_now() is `limit`. Returns true if work is left. */
 static bool finish_sample(struct mr_sampler *sampler, int64_t limit)
 {
     struct mr_scheduler *scheduler = sampler->scheduler;
@@ -200,12 +203,12 @@ static bool finish_sample(struct mr_sampler *sampler, int64_t limit)
         return false;
     charge_bucket(scheduler);
     sampler->cost = sampler->account.spent - sampler->spent_before;
-    if (sampler->is_timed && !sampler->source->sets_expected_cost)
+    if (sampler->is_timed)
         mr_cpu_budget_learn_cost(scheduler->budget, &sampler->account, sampler->cost);
 
     const int result = sampler->source->send(sampler);
 
-    note_result(scheduler, result);
+    keep_first_failure(scheduler, result);
     pay_for_sample(sampler);
     return result > 0;
 }
@@ -281,7 +284,7 @@ void mr_scheduler_tick(struct mr_scheduler *scheduler)
     struct mr_pace *pace = &scheduler->pace;
     const int64_t now = scheduler->stream.time;
 
-    resume_metering(scheduler);
+    resume_cpu_meter(scheduler);
     scheduler->intervals = mr_pace_take_intervals(pace, now);
 
     for (size_t i = 0; i < scheduler->count; i++) {
@@ -311,18 +314,22 @@ void mr_scheduler_sample_phase(struct mr_scheduler *scheduler)
 {
     const int64_t limit = mr_clock_now() + SAMPLE_TIMEOUT;
 
-    /* A sample that is under way began too early to speak for this moment. */
-    resume_metering(scheduler);
+    /* A sample that is under way began before this moment, so it is sent and another is taken. */
+    resume_cpu_meter(scheduler);
     for (size_t i = 0; i < scheduler->count; i++)
-        if (!scheduler->items[i]->source->is_action)
+        if (scheduler->items[i]->source->wants_light_sample)
             finish_sample(scheduler->items[i], limit);
 
     mr_scheduler_remove_exited(scheduler);
     for (size_t i = 0; i < scheduler->count; i++) {
-        if (scheduler->items[i]->source->is_action)
+        struct mr_sampler *sampler = scheduler->items[i];
+        const int64_t own_limit = MR_MAX(limit, mr_clock_now() + PHASE_TIMEOUT_MIN);
+
+        if (sampler->source->is_action)
             continue;
-        take_sample_now(scheduler->items[i], MR_SAMPLE_PHASE, limit);
-        notify(scheduler->items[i], MR_NOTICE_PHASE_SAMPLE, NULL);
+        finish_sample(sampler, own_limit);
+        take_sample_now(sampler, MR_SAMPLE_PHASE, own_limit);
+        notify(sampler, MR_NOTICE_PHASE_SAMPLE, NULL);
     }
     charge_bucket(scheduler);
 }
@@ -345,8 +352,9 @@ static void take_last_sample(struct mr_sampler *sampler)
     if (sampler->source->is_action && !sampler->has_run)
         mr_stream_warn(&scheduler->stream, "not_begun",
                        "the run ended before %s had begun: it waits for the end of start-up, "
-                       "or for --disclaim-after",
-                       sampler->source->name);
+                       "or for %s",
+                       sampler->source->name,
+                       scheduler->pace.in_group ? "disclaim_after" : "--disclaim-after");
 
     /* A command that could not be executed was never ticked, and is only a copy of us. */
     if (scheduler->pace.next_interval == 0)
@@ -360,7 +368,7 @@ void mr_scheduler_stop(struct mr_scheduler *scheduler)
 {
     size_t kept = 0;
 
-    resume_metering(scheduler);
+    resume_cpu_meter(scheduler);
     scheduler->stopped = true;
     mr_scheduler_notify(scheduler, MR_NOTICE_STOPPING, NULL);
     if (scheduler->pace.next_interval > 0)

@@ -51,7 +51,7 @@ static bool may_hold_shmem(const struct mr_mapping *mapping)
 }
 
 /* The modified pages of a private mapping are copies, and not the file's. */
-static struct mr_shmem_file part_in(const struct mr_mapping *mapping)
+static struct mr_shmem_file file_part_of(const struct mr_mapping *mapping)
 {
     const uint64_t copied = mr_bytes_or_zero(mapping->anonymous);
     const uint64_t swapped = mapping->flags & MR_MAP_SHARED ? mr_bytes_or_zero(mapping->swap) : 0;
@@ -65,7 +65,7 @@ static struct mr_shmem_file part_in(const struct mr_mapping *mapping)
     };
 }
 
-static int by_file(const void *left, const void *right)
+static int compare_files(const void *left, const void *right)
 {
     const struct mr_shmem_file *a = left, *b = right;
 
@@ -74,17 +74,18 @@ static int by_file(const void *left, const void *right)
     return (a->inode > b->inode) - (a->inode < b->inode);
 }
 
-static int by_file_and_offset(const void *left, const void *right)
+static int compare_mappings(const void *left, const void *right)
 {
     const struct mr_mapping *a = *(const struct mr_mapping *const *)left;
     const struct mr_mapping *b = *(const struct mr_mapping *const *)right;
-    const int order = by_file(&(struct mr_shmem_file){.device = a->device, .inode = a->inode},
-                              &(struct mr_shmem_file){.device = b->device, .inode = b->inode});
+    const int order =
+        compare_files(&(struct mr_shmem_file){.device = a->device, .inode = a->inode},
+                      &(struct mr_shmem_file){.device = b->device, .inode = b->inode});
 
     return order ? order : (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-int mr_shmem_note_mapped(struct mr_shmem *shmem, const struct mr_space *space)
+int mr_shmem_read_mapped(struct mr_shmem *shmem, const struct mr_space *space)
 {
     MR_CLEANUP(mr_freep)
     const struct mr_mapping **sorted = calloc(space->count + 1, sizeof(void *));
@@ -97,15 +98,15 @@ int mr_shmem_note_mapped(struct mr_shmem *shmem, const struct mr_space *space)
     MR_FOR_EACH(mapping, space)
         if (may_hold_shmem(mapping))
             sorted[count++] = mapping;
-    qsort((void *)sorted, count, sizeof(void *), by_file_and_offset);
+    qsort((void *)sorted, count, sizeof(void *), compare_mappings);
 
     shmem->mapped.count = 0;
     for (size_t i = 0; i < count; i++) {
-        const struct mr_shmem_file part = part_in(sorted[i]);
+        const struct mr_shmem_file part = file_part_of(sorted[i]);
 
         if (part.mapped + part.hugetlb == 0)
             continue;
-        if (!file || by_file(file, &part) != 0) {
+        if (!file || compare_files(file, &part) != 0) {
             file = MR_PUSH(&shmem->mapped);
             if (!file)
                 return -ENOMEM;
@@ -158,11 +159,11 @@ void mr_shmem_sum_finish(struct mr_shmem_sum *sum, uint64_t *metrics)
     uint64_t unmapped = 0, repeated_hugetlb = 0;
 
     if (items)
-        qsort(sum->files.items, count, sizeof(*items), by_file);
+        qsort(sum->files.items, count, sizeof(*items), compare_files);
     for (size_t i = 0; i < count;) {
         struct mr_shmem_file file = items[i];
 
-        while (++i < count && by_file(&file, &items[i]) == 0) {
+        while (++i < count && compare_files(&file, &items[i]) == 0) {
             file.allocated = MR_MAX(file.allocated, items[i].allocated);
             file.mapped = MR_MAX(file.mapped, items[i].mapped);
             file.pss += items[i].pss;

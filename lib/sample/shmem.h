@@ -37,8 +37,8 @@ struct mr_shmem {
  */
 int mr_shmem_read_open(struct mr_shmem *shmem, const struct mr_process *process);
 
-/* Notes how much of each file the process maps. 0 or -ENOMEM. */
-int mr_shmem_note_mapped(struct mr_shmem *shmem, const struct mr_space *space);
+/* Finds how much of each file the process maps. Returns 0 or -ENOMEM. */
+int mr_shmem_read_mapped(struct mr_shmem *shmem, const struct mr_space *space);
 
 void mr_shmem_free(struct mr_shmem *shmem);
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "analyze/snapshot_sum.h"
 #include "base/containers.h"
 #include "base/units.h"
 #include "classify/openj9/javacore.h"
@@ -12,19 +13,18 @@
 #include "proc/maps/smaps_parser.h"
 #include "proc/privilege.h"
 #include "sample/allocations/aggregate.h"
-#include "sample/shmem.h"
-#include "sample/walk.h"
+#include "sample/tree.h"
 
-static void reset(struct mr_snapshot *snapshot, pid_t pid)
+static void reset_snapshot(struct mr_snapshot *snapshot, pid_t pid)
 {
     mr_snapshot_free(snapshot);
     *snapshot = (struct mr_snapshot){.target = {.pid = pid, .exit_code = -1}};
 }
 
 /* A failure to list the open files only leaves their metric absent. */
-static int take_walk(struct mr_snapshot *snapshot, const struct mr_process *process,
-                     const struct mr_walk_request *request, struct mr_shmem_sum *tree_files,
-                     struct mr_error *error)
+static int fill_from_walk(struct mr_snapshot *snapshot, const struct mr_process *process,
+                          const struct mr_walk_request *request, struct mr_shmem_sum *tree_files,
+                          struct mr_error *error)
 {
     MR_CLEANUP(mr_walker_free) struct mr_walker walker = MR_WALKER_NEW;
     MR_CLEANUP(mr_walk_releasep) struct mr_walk *walk = NULL;
@@ -36,7 +36,7 @@ static int take_walk(struct mr_snapshot *snapshot, const struct mr_process *proc
     if (result >= 0 && request->javacore)
         result = mr_javacore_match(request->javacore, &walk->space, walk->status.inner_pid, error);
     if (result >= 0)
-        result = mr_shmem_note_mapped(&shmem, &walk->space);
+        result = mr_shmem_read_mapped(&shmem, &walk->space);
     if (result < 0)
         return result;
 
@@ -53,7 +53,7 @@ static int take_walk(struct mr_snapshot *snapshot, const struct mr_process *proc
     return 0;
 }
 
-static int take_status(struct mr_snapshot *snapshot, const struct mr_process *process)
+static int fill_from_status(struct mr_snapshot *snapshot, const struct mr_process *process)
 {
     struct mr_status status;
     const int result = mr_status_read(process, &status);
@@ -68,9 +68,10 @@ static int take_status(struct mr_snapshot *snapshot, const struct mr_process *pr
     return 0;
 }
 
-int mr_snapshot_take_part(struct mr_snapshot *snapshot, const struct mr_process *process,
-                          const struct mr_rules *rules, const struct mr_javacore *javacore,
-                          struct mr_shmem_sum *tree_files, struct mr_error *error)
+/* Also adds the process's files to `tree_files`, unless that is NULL. */
+static int snapshot_process(struct mr_snapshot *snapshot, const struct mr_process *process,
+                            const struct mr_rules *rules, const struct mr_javacore *javacore,
+                            struct mr_shmem_sum *tree_files, struct mr_error *error)
 {
     const struct mr_walk_request request = {.detail = MR_DETAIL_AUTO,
                                             .rules = rules,
@@ -78,10 +79,10 @@ int mr_snapshot_take_part(struct mr_snapshot *snapshot, const struct mr_process 
                                             .thorough = true,
                                             .forget = true};
 
-    reset(snapshot, process->pid);
-    int result = take_walk(snapshot, process, &request, tree_files, error);
+    reset_snapshot(snapshot, process->pid);
+    int result = fill_from_walk(snapshot, process, &request, tree_files, error);
     if (result == -EACCES)
-        result = take_status(snapshot, process);
+        result = fill_from_status(snapshot, process);
     if (result >= 0)
         result = mr_command_peek(process, &snapshot->target);
 
@@ -108,7 +109,111 @@ int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *proc
                      const struct mr_rules *rules, const struct mr_javacore *javacore,
                      struct mr_error *error)
 {
-    return mr_snapshot_take_part(snapshot, process, rules, javacore, NULL, error);
+    return snapshot_process(snapshot, process, rules, javacore, NULL, error);
+}
+
+/* Returns -ESRCH if the child has exited, has no memory of its own, or has lost its id to another.
+ */
+static int open_descendant(struct mr_process *process, const struct mr_listed *child,
+                           struct mr_error *error)
+{
+    struct mr_status status;
+    int result = mr_process_open(process, child->pid, error);
+
+    /* -EINVAL is for a kernel thread. */
+    if (result < 0)
+        return result == -EINVAL ? -ESRCH : result;
+    result = mr_status_read(process, &status);
+    if (result == -ESRCH || (result == 0 && status.ppid != child->ppid))
+        return -ESRCH;
+    return mr_borrows_space(process) ? -ESRCH : 0;
+}
+
+void mr_snapshot_warn_of_children(struct mr_snapshot *snapshot)
+{
+    struct mr_list descendants = {0};
+    uint64_t rss = 0;
+    size_t count = 0;
+
+    (void)mr_list_descendants(&descendants, snapshot->target.pid);
+    MR_FOR_EACH(child, &descendants) {
+        MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
+        struct mr_status status;
+
+        if (open_descendant(&process, child, NULL) == 0 && mr_status_read(&process, &status) == 0) {
+            rss += status.rss;
+            count++;
+        }
+    }
+    free(descendants.items);
+    if (count > 0)
+        mr_warnings_add(&snapshot->layout.warnings, "has_children",
+                        "process %d has children, which these figures leave out: %zu process%s "
+                        "with %s of %sRSS. --children shows the whole tree",
+                        snapshot->target.pid, count, count == 1 ? "" : "es",
+                        mr_units_size(rss).text, count == 1 ? "" : "summed ");
+}
+
+static int add_process(struct mr_process_snapshots *processes, const struct mr_process *process,
+                       const struct mr_rules *rules, const struct mr_javacore *javacore,
+                       struct mr_shmem_sum *tree_files, struct mr_error *error)
+{
+    struct mr_process_snapshot *added = MR_PUSH(processes);
+    struct mr_status status = {0};
+
+    if (!added)
+        return mr_error_set_errno(error, -ENOMEM, "cannot keep process %d", process->pid);
+    (void)mr_status_read(process, &status);
+    *added = (struct mr_process_snapshot){.parent = status.ppid};
+    memcpy(added->name, status.name, sizeof(added->name));
+
+    const int result =
+        snapshot_process(&added->snapshot, process, rules, javacore, tree_files, error);
+    if (result < 0)
+        mr_snapshot_free(&processes->items[--processes->count].snapshot);
+    return result;
+}
+
+int mr_snapshot_take_tree(struct mr_snapshot *snapshot, const struct mr_process *root,
+                          const struct mr_rules *rules, const struct mr_javacore *javacore,
+                          void (*on_process)(pid_t pid), struct mr_error *error)
+{
+    uint64_t *metrics = snapshot->totals.metrics;
+    struct mr_shmem_sum files = {0};
+    struct mr_list descendants = {0};
+    struct mr_error first_failure;
+    size_t failures = 0;
+
+    reset_snapshot(snapshot, root->pid);
+    on_process(root->pid);
+
+    int result = mr_list_descendants(&descendants, root->pid);
+    if (result < 0)
+        result = mr_error_set_errno(error, result, "cannot list the processes in /proc");
+    else
+        result = add_process(&snapshot->processes, root, rules, javacore, &files, error);
+    for (size_t i = 0; result >= 0 && i < descendants.count; i++) {
+        MR_CLEANUP(mr_process_close) struct mr_process child = MR_PROCESS_NONE;
+
+        on_process(descendants.items[i].pid);
+        const int added =
+            open_descendant(&child, &descendants.items[i], error)
+                ?: add_process(&snapshot->processes, &child, rules, NULL, &files, error);
+        if (added < 0 && added != -ESRCH && failures++ == 0)
+            first_failure = *error;
+    }
+    if (result >= 0 && mr_snapshot_sum(snapshot) < 0)
+        result = mr_error_set_errno(error, -ENOMEM, "cannot add up the processes");
+
+    /* A file that several processes hold counts once. */
+    files.incomplete |= metrics[MR_UNMAPPED_SHMEM] == MR_ABSENT;
+    mr_shmem_sum_finish(&files, metrics);
+    if (failures > 0)
+        mr_warnings_add(&snapshot->layout.warnings, "children_left_out",
+                        "the figures leave out %zu of %zu descendants. The first reason: %.300s",
+                        failures, descendants.count, first_failure.message);
+    free(descendants.items);
+    return result;
 }
 
 int mr_snapshot_allocations(const struct mr_process *process, struct mr_sink sink)
@@ -143,7 +248,7 @@ int mr_snapshot_load(struct mr_snapshot *snapshot, const char *smaps_path,
     const struct mr_classify_options options = {
         .thorough = true, .rules = rules, .javacore = javacore};
 
-    reset(snapshot, 0);
+    reset_snapshot(snapshot, 0);
     int result = mr_smaps_load(smaps_path, &snapshot->space, &warnings, error);
     if (result >= 0 && javacore)
         result = mr_javacore_match(javacore, &snapshot->space, 0, error);

@@ -1,4 +1,4 @@
-/* A snapshot is one thorough walk of a process, or the same for a saved smaps. */
+/* A snapshot is one thorough walk of a process or of a tree, or the same for a saved smaps. */
 #pragma once
 
 #include "base/error.h"
@@ -8,10 +8,9 @@
 struct mr_javacore;
 struct mr_process;
 struct mr_rules;
-struct mr_shmem_sum;
 
 /*
- * Both replace `snapshot`, which the caller frees even after a failure. Warnings are in
+ * Replaces `snapshot`, which the caller frees even after a failure. Warnings are in
  * `snapshot->layout.warnings`. `rules` may be NULL, and must outlive the snapshot.
  * `javacore` may be NULL; one of another process gives -EXDEV.
  *
@@ -23,15 +22,22 @@ int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *proc
                      const struct mr_rules *rules, const struct mr_javacore *javacore,
                      struct mr_error *error);
 
-/* The same for one process of a tree. Its files are also added to `tree_files`. */
-int mr_snapshot_take_part(struct mr_snapshot *snapshot, const struct mr_process *process,
+/*
+ * The same for `root` and all its descendants but ourselves, one after another. The javacore is the
+ * root's. A descendant that cannot be read is left out, with a warning unless it has exited.
+ * `on_process` is called before each process is read.
+ */
+int mr_snapshot_take_tree(struct mr_snapshot *snapshot, const struct mr_process *root,
                           const struct mr_rules *rules, const struct mr_javacore *javacore,
-                          struct mr_shmem_sum *tree_files, struct mr_error *error);
+                          void (*on_process)(pid_t pid), struct mr_error *error);
+
+/* Adds the warning `has_children` to the snapshot of one live process, if it has any. */
+void mr_snapshot_warn_of_children(struct mr_snapshot *snapshot);
 
 /* Sends the origins, allocations and warnings of a tracked process; else nothing. 0 or -errno. */
 int mr_snapshot_allocations(const struct mr_process *process, struct mr_sink sink);
 
-/* "-" is standard input. */
+/* As mr_snapshot_take(), for a saved smaps. "-" is standard input. */
 int mr_snapshot_load(struct mr_snapshot *snapshot, const char *smaps_path,
                      const struct mr_rules *rules, const struct mr_javacore *javacore,
                      struct mr_error *error);

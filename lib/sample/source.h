@@ -30,10 +30,9 @@ enum mr_sample_reason {
 };
 
 enum mr_notice {
-    MR_NOTICE_LIGHT,        /* a light sample has been sent, and `level` is new */
-    MR_NOTICE_GAP,          /* nothing was measured for a while, since we were stopped or starved */
-    MR_NOTICE_EXIT,         /* the member has exited, and is about to leave the tree */
-    MR_NOTICE_EXCLUDE,      /* the member is about to count no more */
+    MR_NOTICE_LIGHT, /* a light sample has been sent, and `level` is new */
+    MR_NOTICE_GAP,   /* nothing was measured for a while, since we were stopped or starved */
+    MR_NOTICE_LEAVE, /* the member has exited or is excluded, and is about to count no more */
     MR_NOTICE_PHASE_SAMPLE, /* the source's MR_SAMPLE_PHASE is over, or the loop gave up on it */
     MR_NOTICE_STOPPING,     /* a sample under way should end soon */
     MR_NOTICE_LAST_SAMPLE,  /* as MR_NOTICE_PHASE_SAMPLE, for MR_SAMPLE_LAST */
@@ -55,17 +54,16 @@ struct mr_sampler {
 
     /* The rest is private. */
     struct mr_worker *worker;
-    bool is_timed; /* this sample is the timer's */
-    int64_t spent_before;
+    bool is_timed;        /* this sample is the timer's */
+    int64_t spent_before; /* the account's `spent` when this sample began */
 };
 
 /* Only `name`, `open`, `prepare` and `close` are required. Calls return 0 or a negative errno. */
 struct mr_source {
-    const char *name;        /* for warnings, such as "periodic disclaim" */
-    bool is_action;          /* it changes the target, so it waits for the end of start-up */
-    bool follows_tree;       /* it takes the light samples, and goes on after the stop */
-    bool wants_light_sample; /* just before each of its own is sent, while RSS moves */
-    bool sets_expected_cost; /* of its account; else a timer expects the cost of the last sample */
+    const char *name;            /* for warnings, such as "periodic disclaim" */
+    bool is_action;              /* it changes the target, so it waits for the end of start-up */
+    bool follows_tree;           /* it takes the light samples, and goes on after the stop */
+    bool wants_light_sample;     /* one is taken just before its own is sent, while RSS moves */
     int64_t last_sample_timeout; /* 0 is the default of 2 s */
 
     int (*open)(struct mr_sampler *sampler, struct mr_error *error);
@@ -77,7 +75,10 @@ struct mr_source {
     int (*prepare)(struct mr_sampler *sampler, enum mr_sample_reason reason);
     void (*sample)(void *state);
 
-    /* Returns 1 if work is left, for which a loop that is waiting takes another sample. */
+    /*
+     * Returns 1 if work is left, for which a loop that is waiting takes another sample. A timer
+     * expects its next sample to cost the same, unless this sets the account's `expected`.
+     */
     int (*send)(struct mr_sampler *sampler);
 
     /* `member` is NULL unless the notice is about one. A sample may be under way. */
@@ -95,8 +96,8 @@ struct mr_scheduler {
     struct mr_sampling sampling;
     const struct mr_action_options *actions;
     pid_t root;
-    const char *command;    /* the name of the one that is launched, or NULL */
-    struct mr_inbox *inbox; /* set if that is launched with the tracker */
+    const char *command;    /* the name of the command that is launched, or NULL */
+    struct mr_inbox *inbox; /* set if the command is launched with the tracker */
     bool must_be_tracked;
     bool shares_walks; /* an action uses the walks too, so each member keeps its last one */
     struct mr_tree tree;
@@ -105,10 +106,10 @@ struct mr_scheduler {
     struct mr_cpu_budget *budget;
     int epoll_fd; /* a source may add descriptors to it, to get a tick when they are readable */
 
-    int64_t intervals;     /* how many have begun with this tick */
+    int64_t intervals;     /* how many intervals have begun with this tick */
     struct mr_level level; /* the tree's, in the last light sample */
-    int64_t loop_cpu;      /* of the loop outside the sources; light samples count it as theirs */
-    int64_t spent;         /* by all its sources */
+    int64_t loop_cpu;      /* used outside the sources; it counts as a cost of light samples */
+    int64_t spent;         /* the CPU time of the whole watch */
     struct mr_tracker_counts *tracker_counts; /* for the source that names their call sites */
     int failure;                              /* the first error of a source */
     bool stopped;
@@ -124,13 +125,13 @@ int mr_scheduler_open(struct mr_scheduler *scheduler, const struct mr_source *co
                       size_t count, struct mr_error *error);
 void mr_scheduler_close(struct mr_scheduler *scheduler); /* never waits */
 
-/* The time by which the next tick is needed. */
+/* Returns the time by which the timers need the next tick. */
 int64_t mr_scheduler_deadline(const struct mr_scheduler *scheduler);
 
 /* Sends the samples that have finished, and starts those that are due at the stream's time. */
 void mr_scheduler_tick(struct mr_scheduler *scheduler);
 
-/* Takes a sample of each source but the actions, whatever the CPU budget. It waits 2 s at most. */
+/* Takes a sample of each source but the actions, whatever the CPU budget. It gives up after 2 s. */
 void mr_scheduler_sample_phase(struct mr_scheduler *scheduler);
 
 /*
@@ -139,14 +140,14 @@ void mr_scheduler_sample_phase(struct mr_scheduler *scheduler);
  */
 void mr_scheduler_stop(struct mr_scheduler *scheduler);
 
-/* Removes the members that have exited, after a notice of each. True if there were any. */
+/* Removes the members that have exited, after a notice of each. Returns true if there were any. */
 bool mr_scheduler_remove_exited(struct mr_scheduler *scheduler);
 
 /* Passes a notice to each source, from the last to the first. */
 void mr_scheduler_notify(struct mr_scheduler *scheduler, enum mr_notice notice,
                          struct mr_member *member);
 
-/* For a source that has measured nothing by the end of the run. */
+/* Sends the warning of a source that has measured nothing by the end of the run. */
 void mr_scheduler_warn_too_short(struct mr_scheduler *scheduler);
 
 bool mr_sampler_is_busy(const struct mr_sampler *sampler); /* a sample has not been sent yet */

@@ -1,4 +1,4 @@
-/* The sending end of a run's events: it stamps them, and says each warning once. */
+/* The sending end of a run's events: it stamps them, and sends each warning once. */
 #pragma once
 
 #include "model/event.h"

@@ -10,32 +10,27 @@
 #include "base/io.h"
 #include "base/units.h"
 
-/* The kernel adds up a process's CPU time thread by thread: past this, a discovery is cheaper. */
+/* The kernel adds up a process's CPU time thread by thread. Past this, discovery is cheaper. */
 #define SUMMED_THREADS_MAX 256
 
-/* The caller gets the one reference. NULL means a failure, which is in `*result`. */
-static struct mr_member *open_member(pid_t pid, int *result, struct mr_error *error)
+/* The caller gets the one reference, and releases it even after a failure. */
+static int open_member(struct mr_member **opened, pid_t pid, struct mr_error *error)
 {
-    struct mr_member *member = malloc(sizeof(*member));
+    struct mr_member *member = *opened = malloc(sizeof(*member));
 
-    if (!member) {
-        *result = mr_error_set_errno(error, -ENOMEM, "cannot follow process %d", pid);
-        return NULL;
-    }
+    if (!member)
+        return mr_error_set_errno(error, -ENOMEM, "cannot follow process %d", pid);
     *member =
         (struct mr_member){.held = true, .references = 1, .status_fd = -1, .walker = MR_WALKER_NEW};
-    *result = mr_process_open(&member->process, pid, error);
-    if (*result == 0) {
-        *result = mr_status_reread(&member->process, &member->status_fd, &member->status);
-        if (*result < 0)
-            mr_error_set_errno(error, *result, "cannot read /proc/%d/status", pid);
-    }
-    if (*result < 0)
-        mr_member_releasep(&member);
-    return member;
+
+    int result = mr_process_open(&member->process, pid, error);
+    if (result < 0)
+        return result;
+    result = mr_status_reread(&member->process, &member->status_fd, &member->status);
+    return result < 0 ? mr_error_set_errno(error, result, "cannot read /proc/%d/status", pid) : 0;
 }
 
-/* For a tree that is too large for the limit on open files. */
+/* Leaves the member with only its pid, when the tree is too large for the limit on open files. */
 static int close_descriptors(struct mr_member *member)
 {
     const pid_t pid = member->process.pid;
@@ -69,12 +64,35 @@ int mr_member_handle(const struct mr_member *member, struct mr_process *spare,
                                                                                          : result;
 }
 
+bool mr_is_forked_without_exec(const struct mr_process *process, struct mr_stat *stat)
+{
+    return mr_stat_read(process, stat) == 0 && stat->flags & MR_TASK_FORKED_NO_EXEC;
+}
+
+bool mr_borrows_space(const struct mr_process *process)
+{
+    struct mr_status own, parent;
+    struct mr_stat stat;
+
+    if (!mr_is_forked_without_exec(process, &stat))
+        return false;
+
+    const int shared = mr_process_shares_space(process->pid, stat.ppid);
+    if (shared >= 0)
+        return shared;
+
+    /* There is no kcmp. A real fork does not copy the pages of files, so its totals differ. */
+    return mr_status_peek(process->pid, &own) == 0 && mr_status_peek(stat.ppid, &parent) == 0 &&
+           own.size == parent.size && own.rss_file == parent.rss_file;
+}
+
 void mr_level_add(struct mr_level *sum, struct mr_level part)
 {
     sum->rss += part.rss;
     sum->swap += part.swap;
     sum->hugetlb += part.hugetlb;
     sum->anonymous += part.anonymous;
+    sum->forked += part.forked;
     sum->mapped = MR_MAX(sum->mapped, part.mapped);
 }
 
@@ -89,6 +107,7 @@ struct mr_level mr_member_level(const struct mr_member *member)
         .hugetlb = mr_bytes_or_zero(status->hugetlb),
         .mapped = mr_bytes_or_zero(mr_bytes_add(status->rss_file, status->rss_shmem)),
         .anonymous = anonymous - MR_MIN(member->inherited, anonymous),
+        .forked = member->inherited > 0,
     };
 }
 
@@ -133,23 +152,25 @@ int mr_tree_copy_members(const struct mr_tree *tree, struct mr_members *copy)
     return 0;
 }
 
-/* The index of the first member whose pid is not below `pid`. */
-static size_t seek(const struct mr_members *members, pid_t pid)
+/* Returns the index of the first member whose pid is not below `pid`. */
+static size_t seek_member(const struct mr_members *members, pid_t pid)
 {
-    size_t low = 0;
+    size_t low = 0, high = members->count;
 
-    for (size_t left = members->count; left > 0;) {
-        size_t half = left / 2;
-        bool below = members->items[low + half]->process.pid < pid;
-        low += below ? half + 1 : 0;
-        left = below ? left - half - 1 : half;
+    while (low < high) {
+        const size_t middle = low + (high - low) / 2;
+
+        if (members->items[middle]->process.pid < pid)
+            low = middle + 1;
+        else
+            high = middle;
     }
     return low;
 }
 
 struct mr_member *mr_tree_find(const struct mr_tree *tree, pid_t pid)
 {
-    size_t at = seek(&tree->members, pid);
+    size_t at = seek_member(&tree->members, pid);
 
     if (at == tree->members.count || tree->members.items[at]->process.pid != pid)
         return NULL;
@@ -164,14 +185,11 @@ static int find_free_slot(struct mr_tree *tree)
         return (int)(hole - tree->slots.items);
     if (tree->slots.count == MR_SLOTS_MAX)
         return -E2BIG;
-    if (!MR_RESERVE(&tree->slots, tree->slots.count + 1))
-        return -ENOMEM;
-    tree->slots.items[tree->slots.count] = false;
-    return (int)tree->slots.count++;
+    return MR_EXTEND(&tree->slots, tree->slots.count + 1) ? (int)tree->slots.count - 1 : -ENOMEM;
 }
 
-/* Takes a reference of its own. */
-static int insert(struct mr_tree *tree, struct mr_member *member)
+/* The tree takes a reference of its own. */
+static int insert_member(struct mr_tree *tree, struct mr_member *member)
 {
     struct mr_members *members = &tree->members;
 
@@ -184,7 +202,7 @@ static int insert(struct mr_tree *tree, struct mr_member *member)
     if (result < 0)
         return result;
 
-    size_t at = seek(members, member->process.pid);
+    size_t at = seek_member(members, member->process.pid);
     memmove(members->items + at + 1, members->items + at,
             (members->count++ - at) * sizeof(struct mr_member *));
     members->items[at] = mr_member_retain(member);
@@ -198,7 +216,7 @@ static int insert(struct mr_tree *tree, struct mr_member *member)
 void mr_tree_remove(struct mr_tree *tree, struct mr_member *member)
 {
     struct mr_members *members = &tree->members;
-    size_t at = seek(members, member->process.pid);
+    size_t at = seek_member(members, member->process.pid);
 
     memmove(members->items + at, members->items + at + 1,
             (--members->count - at) * sizeof(struct mr_member *));
@@ -222,7 +240,7 @@ struct mr_member *mr_tree_find_exited(const struct mr_tree *tree)
     return epoll_wait(tree->exit_fd, &event, 1, 0) == 1 ? event.data.ptr : NULL;
 }
 
-static bool belongs(const struct mr_tree *tree, pid_t pid, pid_t ppid)
+static bool belongs_to_tree(const struct mr_tree *tree, pid_t pid, pid_t ppid)
 {
     if (pid == tree->self)
         return false;
@@ -252,7 +270,7 @@ bool mr_tree_has_new_child(const struct mr_tree *tree)
 
     if (mr_list_all(&list) >= 0)
         MR_FOR_EACH(listed, &list)
-            found |= listed->ppid == tree->self && belongs(tree, listed->pid, listed->ppid);
+            found |= listed->ppid == tree->self && belongs_to_tree(tree, listed->pid, listed->ppid);
     free(list.items);
     return found;
 }
@@ -265,31 +283,31 @@ static bool are_descriptors_short(int newest_fd)
     return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)newest_fd >= limit.rlim_cur / 2;
 }
 
-/* True if the process is a new member. */
-static bool admit(struct mr_tree *tree, pid_t pid, pid_t ppid)
+/* Makes the process a member if it belongs to the tree. Returns whether it was added. */
+static bool add_if_descendant(struct mr_tree *tree, pid_t pid, pid_t ppid)
 {
     MR_CLEANUP(mr_member_releasep) struct mr_member *member = NULL;
 
-    if (!belongs(tree, pid, ppid) || mr_tree_find(tree, pid))
+    if (!belongs_to_tree(tree, pid, ppid) || mr_tree_find(tree, pid))
         return false;
-    int result;
-    member = open_member(pid, &result, NULL);
-    if (member) {
+
+    int result = open_member(&member, pid, NULL);
+    if (result == 0) {
         /* Until it was open, the id could pass to another process. */
-        if (!belongs(tree, pid, member->status.ppid))
+        if (!belongs_to_tree(tree, pid, member->status.ppid))
             return false;
         member->may_borrow = true;
         if (are_descriptors_short(member->status_fd))
             result = close_descriptors(member);
         if (result == 0)
-            result = insert(tree, member);
+            result = insert_member(tree, member);
     }
     if (result < 0 && result != -ESRCH && result != -EINVAL && result != -ENOENT)
         tree->failure = result;
     return result == 0;
 }
 
-static void admit_scanned(struct mr_tree *tree)
+static void add_new_descendants(struct mr_tree *tree)
 {
     const struct mr_scanner *scanner = tree->shared_scanner ?: &tree->scanner;
     const struct mr_list *list = &scanner->list;
@@ -299,7 +317,7 @@ static void admit_scanned(struct mr_tree *tree)
     for (bool grew = true; grew;) {
         grew = false;
         for (size_t i = first; i < list->count; i++)
-            grew |= admit(tree, list->items[i].pid, list->items[i].ppid);
+            grew |= add_if_descendant(tree, list->items[i].pid, list->items[i].ppid);
     }
     if (scanner->failure)
         tree->failure = scanner->failure;
@@ -315,10 +333,10 @@ void mr_tree_discover(struct mr_tree *tree)
         (void)mr_scanner_list(&tree->scanner);
     else if (!tree->shared_scanner)
         mr_scanner_update(&tree->scanner);
-    admit_scanned(tree);
+    add_new_descendants(tree);
 }
 
-/* The CPU time of all members, or -1 if that of one is not known or there are too many to ask. */
+/* Returns the CPU time of all members, or -1 if one is not known or there are too many threads. */
 static int64_t sum_cpu(const struct mr_tree *tree)
 {
     size_t threads = 0;
@@ -345,23 +363,23 @@ void mr_tree_discover_if_active(struct mr_tree *tree)
     }
 
     const int64_t cpu = sum_cpu(tree);
-    const bool rested =
+    const bool is_idle =
         cpu > 0 && cpu == tree->last_cpu && tree->generation == tree->last_generation;
 
     tree->last_cpu = cpu;
     tree->last_generation = tree->generation;
-    if (!rested || !mr_scanner_may_skip(&tree->scanner))
+    if (!is_idle || !mr_scanner_may_skip(&tree->scanner))
         mr_tree_discover(tree);
 }
 
 int mr_tree_adopt(struct mr_tree *tree, pid_t root, struct mr_error *error)
 {
-    int result;
-    MR_CLEANUP(mr_member_releasep) struct mr_member *member = open_member(root, &result, error);
+    MR_CLEANUP(mr_member_releasep) struct mr_member *member = NULL;
+    int result = open_member(&member, root, error);
 
-    if (!member)
+    if (result < 0)
         return result;
-    result = insert(tree, member);
+    result = insert_member(tree, member);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot follow process %d", root);
     tree->has_new_root = true;
@@ -369,7 +387,7 @@ int mr_tree_adopt(struct mr_tree *tree, pid_t root, struct mr_error *error)
     return 0;
 }
 
-static int note_earlier_children(struct mr_tree *tree)
+static int save_earlier_children(struct mr_tree *tree)
 {
     MR_FOR_EACH(listed, &tree->scanner.list) {
         if (listed->ppid != tree->self || mr_tree_find(tree, listed->pid))
@@ -382,8 +400,8 @@ static int note_earlier_children(struct mr_tree *tree)
     return 0;
 }
 
-int mr_tree_open_shared(struct mr_tree *tree, pid_t root, enum mr_reach reach,
-                        const struct mr_scanner *scanner, struct mr_error *error)
+int mr_tree_open(struct mr_tree *tree, pid_t root, enum mr_reach reach,
+                 const struct mr_scanner *scanner, struct mr_error *error)
 {
     *tree = (struct mr_tree){.reach = reach, .self = getpid(), .shared_scanner = scanner};
     tree->exit_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -394,16 +412,11 @@ int mr_tree_open_shared(struct mr_tree *tree, pid_t root, enum mr_reach reach,
     if (result < 0 || reach == MR_REACH_ROOT)
         return result;
     if (!scanner)
-        result = mr_scanner_list(&tree->scanner) ?: note_earlier_children(tree);
+        result = mr_scanner_list(&tree->scanner) ?: save_earlier_children(tree);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot list the processes in /proc");
-    admit_scanned(tree);
+    add_new_descendants(tree);
     return 0;
-}
-
-int mr_tree_open(struct mr_tree *tree, pid_t root, enum mr_reach reach, struct mr_error *error)
-{
-    return mr_tree_open_shared(tree, root, reach, NULL, error);
 }
 
 void mr_tree_free(struct mr_tree *tree)

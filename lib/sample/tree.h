@@ -11,11 +11,18 @@
 #include "sample/shmem.h"
 #include "sample/walk.h"
 
+/* Reads `stat`, and returns whether the process has not called exec since its fork. */
+bool mr_is_forked_without_exec(const struct mr_process *process, struct mr_stat *stat);
+
+/* Between vfork and exec a child shows its parent's memory, which must not count twice. */
+bool mr_borrows_space(const struct mr_process *process);
+
 /* The size of a process or a tree by the kernel totals. */
 struct mr_level {
     uint64_t rss, swap, hugetlb;
     uint64_t anonymous; /* resident or in swap, without what a fork passed on */
     uint64_t mapped;    /* resident pages of files and shared memory; of a tree, the most in one */
+    unsigned forked;    /* how many processes have anonymous memory that a fork passed on */
 };
 
 void mr_level_add(struct mr_level *sum, struct mr_level part);
@@ -38,11 +45,11 @@ struct mr_walked {
     int64_t time;        /* of the latest walk that was not partial */
 };
 
-/* A worker that has a reference may use `process`, `held` and `walker`. The rest is the loop's. */
+/* A worker with a reference may use `process`, `held` and `walker`. The rest is the loop's. */
 struct mr_member {
     struct mr_process process; /* without descriptors unless `held` */
     bool held;
-    uint64_t start_ticks; /* unless `held`: tells it from a later process with its pid */
+    uint64_t start_ticks; /* unless `held`; a later process with its pid has another */
     _Atomic unsigned references;
     struct mr_walker walker;
     struct mr_walked walked;
@@ -53,9 +60,10 @@ struct mr_member {
     struct mr_rss_correction correction;
     uint64_t rss;       /* corrected, as it was last sent */
     uint64_t inherited; /* the anonymous memory that it has shared with its parent since a fork */
-    uint64_t old_mark;  /* a high-water mark from before the run, or 0 */
-    uint64_t peak;      /* the highest RSS that has been sent */
+    uint64_t old_high_water;                       /* a high-water mark from before the run, or 0 */
+    uint64_t peak;                                 /* the highest RSS that has been sent */
     struct mr_usage categories[MR_CATEGORY_COUNT]; /* its part in the last heavy sample */
+    bool was_forked;   /* it counts in the `forked` of the last heavy sample */
     unsigned searches; /* how often it was seen to run without a tracker's counts file */
     bool exited;       /* it is not `held`, and could not be found any more */
     bool removed;      /* it has left the tree, and its slot may be another's */
@@ -108,21 +116,21 @@ struct mr_tree {
         bool *items;
         size_t count, capacity;
     } slots;          /* which are taken */
-    int64_t last_cpu; /* of the members, when we last asked whether they are active */
+    int64_t last_cpu; /* of the members, at the last test of whether they are active */
     uint64_t last_generation;
     struct mr_scanner scanner;
     const struct mr_scanner *shared_scanner; /* if set, it is read in place of `scanner` */
     struct mr_scan_position scanned;
 };
 
-/* Finds the members that there are now. Free the tree even if this fails. */
-int mr_tree_open(struct mr_tree *tree, pid_t root, enum mr_reach reach, struct mr_error *error);
+/*
+ * Finds the members that there are now. Free the tree even if this fails. Many trees may share a
+ * `scanner`, which outlives them and which the caller updates. With NULL the tree has its own.
+ */
+int mr_tree_open(struct mr_tree *tree, pid_t root, enum mr_reach reach,
+                 const struct mr_scanner *scanner, struct mr_error *error);
 
-/* The same for one of many trees, with a scanner that outlives it and that the caller updates. */
-int mr_tree_open_shared(struct mr_tree *tree, pid_t root, enum mr_reach reach,
-                        const struct mr_scanner *scanner, struct mr_error *error);
-
-/* Adds one more root to such a tree. The next discovery finds its descendants. */
+/* Adds one more root to the tree. The next discovery finds its descendants. */
 int mr_tree_adopt(struct mr_tree *tree, pid_t root, struct mr_error *error);
 
 void mr_tree_free(struct mr_tree *tree);
@@ -131,8 +139,8 @@ void mr_tree_free(struct mr_tree *tree);
 void mr_tree_discover(struct mr_tree *tree);
 
 /*
- * The same, but nearly free while no member runs, as then none can fork. The kernel counts CPU time
- * at its next tick, so a child may be found that much later.
+ * The same, but it does almost nothing while no member runs, as then none can fork. The kernel
+ * counts CPU time at its next tick, so a child may be found that much later.
  */
 void mr_tree_discover_if_active(struct mr_tree *tree);
 

@@ -44,14 +44,33 @@ void mr_unwalked_note_light(struct mr_unwalked *unwalked, int64_t time, struct m
     unwalked->high.swap = unwalked->low.swap = level.swap;
 }
 
+/*
+ * Pages that only forked processes held are in the walk's totals and not in its level, and they go
+ * with the last of those processes. Adding them to the levels so far makes later levels lower by
+ * that much, so that new memory takes their place and is not added to them.
+ */
+static void release_inherited(struct mr_unwalked *unwalked)
+{
+    const uint64_t total = mr_bytes_or_zero(unwalked->walk.metrics[MR_ANON_SWAP]);
+    const uint64_t inherited = total - MR_MIN(unwalked->walk_level.anonymous, total);
+
+    unwalked->walk_level.anonymous += inherited;
+    unwalked->high.anonymous += inherited;
+    unwalked->low.anonymous += inherited;
+    unwalked->latest.anonymous += inherited;
+    raise_level(&unwalked->peak, unwalked->walk_level);
+}
+
 void mr_unwalked_note_exit(struct mr_unwalked *unwalked, const struct mr_member *member)
 {
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         if (member->categories[i].rss != MR_ABSENT)
             mr_usage_add(&unwalked->exited[i], &member->categories[i]);
+    if (member->was_forked && unwalked->walk_level.forked > 0 && --unwalked->walk_level.forked == 0)
+        release_inherited(unwalked);
 }
 
-static void move(uint64_t *bytes, int64_t change, uint64_t most)
+static void adjust_bytes(uint64_t *bytes, int64_t change, uint64_t most)
 {
     if (*bytes != MR_ABSENT)
         *bytes = MR_MIN((uint64_t)MR_MAX((int64_t)*bytes + change, 0), most);
@@ -114,13 +133,13 @@ static void fit_categories(struct mr_heavy *heavy, enum mr_metric metric,
 }
 
 /*
- * The tree at `level`, with the categories of `nearest`. The totals always go forward from the last
- * walk: anonymous pages that came since are private, so they add in full to each, and newly mapped
- * pages of files are taken to be private too. Pages that a child copied after its fork are in no
- * kernel total, so when it exits only RSS limits the totals.
+ * Returns the tree at `level`, with the categories of `nearest`. The totals always go forward from
+ * the last walk: anonymous pages that came since are private, so they add in full to each, and
+ * newly mapped pages of files are taken to be private too. Pages that a child copied after its fork
+ * are in no kernel total, so when it exits only RSS limits the totals.
  */
-static struct mr_heavy estimate(const struct mr_unwalked *unwalked, struct mr_level level,
-                                const struct mr_heavy *nearest)
+static struct mr_heavy estimate_at_level(const struct mr_unwalked *unwalked, struct mr_level level,
+                                         const struct mr_heavy *nearest)
 {
     const int64_t anonymous = (int64_t)level.anonymous - (int64_t)unwalked->walk_level.anonymous;
     const int64_t swap = (int64_t)level.swap - (int64_t)unwalked->walk_level.swap;
@@ -129,17 +148,17 @@ static struct mr_heavy estimate(const struct mr_unwalked *unwalked, struct mr_le
     uint64_t *metrics = heavy.metrics;
 
     metrics[MR_RSS] = level.rss;
-    move(&metrics[MR_PSS], anonymous - swap + mapped, level.rss);
-    move(&metrics[MR_USS], anonymous - swap + mapped, MR_MIN(metrics[MR_PSS], level.rss));
-    move(&metrics[MR_SWAP], swap, MR_ABSENT);
-    move(&metrics[MR_ANON_SWAP], anonymous, level.rss + level.swap);
+    adjust_bytes(&metrics[MR_PSS], anonymous - swap + mapped, level.rss);
+    adjust_bytes(&metrics[MR_USS], anonymous - swap + mapped, MR_MIN(metrics[MR_PSS], level.rss));
+    adjust_bytes(&metrics[MR_SWAP], swap, MR_ABSENT);
+    adjust_bytes(&metrics[MR_ANON_SWAP], anonymous, level.rss + level.swap);
     for (int i = 0; i < MR_METRIC_COUNT; i++)
         if (mr_metrics[i].relation == MR_PART_OF_RSS)
-            move(&metrics[i], 0, level.rss);
+            adjust_bytes(&metrics[i], 0, level.rss);
     heavy.unreadable = MR_MIN(nearest->unreadable, level.rss);
     heavy.unwalked = nearest->unwalked;
-    move(&heavy.unwalked, MR_MAX((int64_t)level.rss - (int64_t)nearest->metrics[MR_RSS], 0),
-         level.rss);
+    adjust_bytes(&heavy.unwalked, MR_MAX((int64_t)level.rss - (int64_t)nearest->metrics[MR_RSS], 0),
+                 level.rss);
     if (!heavy.classified)
         return heavy;
 
@@ -166,7 +185,7 @@ static void send_copy(const struct mr_heavy *heavy, struct mr_stream *stream)
 static void send_estimate(struct mr_unwalked *unwalked, struct mr_level level,
                           const struct mr_heavy *nearest, struct mr_stream *stream)
 {
-    const struct mr_heavy heavy = estimate(unwalked, level, nearest);
+    const struct mr_heavy heavy = estimate_at_level(unwalked, level, nearest);
 
     raise_level(&unwalked->peak, level);
     send_copy(&heavy, stream);
@@ -184,8 +203,8 @@ static bool has_missed_peak(const struct mr_unwalked *unwalked, struct mr_level 
 }
 
 /*
- * Sends what the time from the last walk to `next` needs, and returns whether there was any. The
- * first sample decides that time's area. The others have its time, and so no area.
+ * Sends the estimates for the time from the last walk to `next`, and returns whether there were
+ * any. The first sample decides that time's area. The others have its time, and so no area.
  */
 static bool send_estimates(struct mr_unwalked *unwalked, const struct mr_heavy *next,
                            struct mr_level level, struct mr_stream *stream)
@@ -212,12 +231,12 @@ static bool send_estimates(struct mr_unwalked *unwalked, const struct mr_heavy *
     return above || below || missed_peak;
 }
 
-static bool differ(uint64_t a, uint64_t b)
+static bool sizes_differ(uint64_t a, uint64_t b)
 {
     return exceeds((double)MR_MAX(a, b), MR_MIN(a, b), AREA_TOLERANCE);
 }
 
-static uint64_t between(uint64_t low, uint64_t high, double fraction)
+static uint64_t interpolate(uint64_t low, uint64_t high, double fraction)
 {
     return (low + (uint64_t)(fraction * (double)(high - low))) / MR_KIB * MR_KIB;
 }
@@ -234,13 +253,13 @@ static void send_start(struct mr_unwalked *unwalked, struct mr_stream *stream)
     const double above_low = area_until(unwalked, stream->time) / (double)span - (double)low->rss;
     const double fraction = above_low > 0 ? above_low / (double)MR_MAX(high->rss - low->rss, 1) : 0;
     const struct mr_level mean = {
-        .rss = between(low->rss, high->rss, fraction),
+        .rss = interpolate(low->rss, high->rss, fraction),
         .swap = low->swap,
-        .anonymous = between(low->anonymous, high->anonymous, fraction),
-        .mapped = between(low->mapped, high->mapped, fraction),
+        .anonymous = interpolate(low->anonymous, high->anonymous, fraction),
+        .mapped = interpolate(low->mapped, high->mapped, fraction),
     };
 
-    if (differ(mean.rss, unwalked->walk_level.rss))
+    if (sizes_differ(mean.rss, unwalked->walk_level.rss))
         send_estimate(unwalked, mean, &unwalked->walk, stream);
 }
 
@@ -275,11 +294,11 @@ void mr_unwalked_finish(struct mr_unwalked *unwalked, struct mr_stream *stream)
     const struct mr_level level = unwalked->latest;
 
     if (unwalked->has_walk && unwalked->latest_time > unwalked->walk_time) {
-        const struct mr_heavy last = estimate(unwalked, level, &unwalked->walk);
+        const struct mr_heavy last = estimate_at_level(unwalked, level, &unwalked->walk);
 
         if (send_estimates(unwalked, &last, level, stream) ||
-            differ(level.rss, unwalked->walk_level.rss) ||
-            differ(level.anonymous, unwalked->walk_level.anonymous))
+            sizes_differ(level.rss, unwalked->walk_level.rss) ||
+            sizes_differ(level.anonymous, unwalked->walk_level.anonymous))
             send_estimate(unwalked, level, &unwalked->walk, stream);
     }
     unwalked->has_walk = unwalked->has_light = false;

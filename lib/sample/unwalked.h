@@ -14,7 +14,7 @@
 /* Zero it to start. */
 struct mr_unwalked {
     /* The last heavy sample. */
-    bool has_sent, has_walk; /* any sample; one that measured the tree */
+    bool has_sent, has_walk; /* there was one; it measured the tree */
     struct mr_heavy walk;    /* without its lists */
     struct mr_level walk_level;
     int64_t walk_time;
@@ -40,5 +40,5 @@ void mr_unwalked_send_walk(struct mr_unwalked *unwalked, const struct mr_heavy *
 /* At the end of the run or before a gap: sends the estimates for the time since the last walk. */
 void mr_unwalked_finish(struct mr_unwalked *unwalked, struct mr_stream *stream);
 
-/* For a new phase, which has peaks of its own. */
+/* Call it for a new phase, which has peaks of its own. */
 void mr_unwalked_reset_peak(struct mr_unwalked *unwalked);

@@ -17,15 +17,15 @@
 /* A partial walk does not see new VmFlags, so only this many may follow each other. */
 #define PARTIAL_WALKS_MAX 16
 
-/* A program that runs can put resident pages to another use, which neither faults nor shows. */
+/* A program that runs can put resident pages to another use, with no fault and no new status. */
 #define RUNNING_AGE_MAX MR_SECOND
 
 /* A fault in a file also maps the cached pages around it, up to this much. */
 #define FAULT_AROUND_BYTES (64 * MR_KIB)
 
 /* A thread reports its pages when it exits, so only those that remain can still be behind. */
-static int64_t error_left(const struct mr_rss_correction *correction, uint64_t walked,
-                          uint64_t counted, unsigned threads)
+static int64_t remaining_error(const struct mr_rss_correction *correction, uint64_t walked,
+                               uint64_t counted, unsigned threads)
 {
     const int64_t kib = (int64_t)(walked / MR_KIB) - (int64_t)(counted / MR_KIB);
 
@@ -33,7 +33,7 @@ static int64_t error_left(const struct mr_rss_correction *correction, uint64_t w
            (int64_t)MR_KIB;
 }
 
-/* The most that the three totals can be too high: each CPU keeps up to a batch of each. */
+/* Returns how far the three totals can be too high, as each CPU keeps up to a batch of each. */
 static uint64_t largest_excess(void)
 {
     const uint64_t cpus = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
@@ -42,9 +42,9 @@ static uint64_t largest_excess(void)
 }
 
 /*
- * What a kernel total showed when the walk found `walked`. That lies between its values before and
- * after the walk, unless memory came and went in between, which `swing` limits. Within those
- * bounds, the total is taken to be as wrong as it was at the last walk.
+ * Returns what a kernel total showed when the walk found `walked`. That lies between its values
+ * before and after the walk, unless memory came and went in between, which `swing` limits. Within
+ * those bounds, the total is taken to be as wrong as it was at the last walk.
  */
 static uint64_t counted_during(uint64_t walked, int64_t last_error, uint64_t before, uint64_t after,
                                uint64_t swing)
@@ -65,9 +65,9 @@ void mr_rss_correction_update(struct mr_rss_correction *correction,
 {
     const struct mr_status *before = &window->before, *after = &window->after;
     const struct mr_rss_correction last = *correction;
-    const int64_t error = error_left(&last, last.walked, last.counted, after->threads);
+    const int64_t error = remaining_error(&last, last.walked, last.counted, after->threads);
     const int64_t anonymous_error =
-        error_left(&last, last.walked_anonymous, last.counted_anonymous, after->threads);
+        remaining_error(&last, last.walked_anonymous, last.counted_anonymous, after->threads);
     const uint64_t swing = (window->faults_after - window->faults_before) * FAULT_AROUND_BYTES;
 
     *correction = (struct mr_rss_correction){.walked = rss, .threads = after->threads};
@@ -88,8 +88,8 @@ uint64_t mr_rss_correct(const struct mr_rss_correction *correction, const struct
      * A rise of the total may be a thread's report of pages that it already had. So the result
      * never goes above the walk's unless the total does: that could invent a peak.
      */
-    const uint64_t missing =
-        (uint64_t)error_left(correction, correction->walked, correction->counted, status->threads);
+    const uint64_t missing = (uint64_t)remaining_error(correction, correction->walked,
+                                                       correction->counted, status->threads);
 
     return MR_MAX(status->rss, MR_MIN(status->rss + missing, correction->walked));
 }
@@ -151,7 +151,7 @@ static int read_categories(struct mr_walk *walk, struct mr_walker *walker,
     walk->partial = classifier->rescan.streak > 0;
     mr_totals_of_space(&walk->totals, &walk->space);
 
-    /* The rollup can stall the target, so it is read only for what smaps could not tell. */
+    /* The rollup can stall the target, so it is read only for what smaps does not give. */
     if (request->detail != MR_DETAIL_FULL && *anon_swap != MR_ABSENT)
         return 0;
 
@@ -182,13 +182,14 @@ static void measure_correction(struct mr_walker *walker, const struct mr_walk *w
                                  walk->totals.anonymous);
 }
 
-static int fill(struct mr_walk *walk, struct mr_walker *walker, const struct mr_process *process,
-                const struct mr_walk_request *request)
+static int run_walk(struct mr_walk *walk, struct mr_walker *walker,
+                    const struct mr_process *process, const struct mr_walk_request *request)
 {
     int result, attempts = 0;
 
     walk->classified = request->detail != MR_DETAIL_ROLLUP;
     walk->partial = false;
+    walk->number = ++walker->walks; /* a walk that fails has also replaced the staleness check */
     do {
         walk->cpu_time = mr_process_cpu_time(process);
         walk->faults = mr_count_faults(process);
@@ -204,7 +205,6 @@ static int fill(struct mr_walk *walk, struct mr_walker *walker, const struct mr_
     measure_correction(walker, walk, process);
     walker->threads = walk->status.threads;
     walk->correction = walker->correction;
-    walk->number = ++walker->walks;
     walk->time = mr_clock_now();
     return 0;
 }
@@ -229,7 +229,7 @@ static bool can_reuse(const struct mr_walker *walker, const struct mr_process *p
                MR_WALK_STALE;
 }
 
-static struct mr_walk *retain(struct mr_walk *walk)
+static struct mr_walk *retain_walk(struct mr_walk *walk)
 {
     walk->references++;
     return walk;
@@ -245,15 +245,15 @@ static int walk_again(struct mr_walker *walker, const struct mr_process *process
         *walk = calloc(1, sizeof(**walk));
         if (!*walk)
             return -ENOMEM;
-        retain(*walk);
+        retain_walk(*walk);
     }
 
     const int64_t cpu = mr_clock_thread_cpu();
-    const int result = fill(*walk, walker, process, request);
+    const int result = run_walk(*walk, walker, process, request);
 
     walker->cost = mr_clock_thread_cpu() - cpu;
     if (result == 0 && request->shared && (*walk)->classified)
-        walker->kept = retain(*walk);
+        walker->kept = retain_walk(*walk);
     if (request->forget)
         mr_live_classifier_free(&walker->classifier);
     return result;
@@ -267,7 +267,7 @@ int mr_walk(struct mr_walker *walker, const struct mr_process *process,
     pthread_mutex_lock(&walker->lock);
     if (can_reuse(walker, process, request)) {
         mr_walk_releasep(walk);
-        *walk = retain(walker->kept);
+        *walk = retain_walk(walker->kept);
     } else {
         result = walk_again(walker, process, request, walk);
     }

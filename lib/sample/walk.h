@@ -1,6 +1,6 @@
 /*
  * One walk of one process: its mappings, their totals and their categories. Snapshots, heavy
- * samples and periodic disclaim all get theirs here. Where two of them follow the same process they
+ * samples and periodic disclaim all use it. Where two of them follow the same process they
  * share a walker, which keeps its last walk until that is stale.
  */
 #pragma once
@@ -70,7 +70,7 @@ struct mr_walker {
 struct mr_walk_request {
     const struct mr_rules *rules;
     const struct mr_javacore *javacore;
-    uint64_t newer_than;   /* a kept walk will do only if its number is higher than this */
+    uint64_t newer_than;   /* a kept walk is reused only if its number is higher than this */
     enum mr_detail detail; /* any but MR_DETAIL_LIGHT; only MR_DETAIL_AUTO makes partial walks */
     bool thorough;         /* as in mr_classify_options */
     bool exhaustive;       /* likewise */
@@ -94,7 +94,7 @@ void mr_walk_releasep(struct mr_walk **walk);
 enum mr_freshness mr_walker_check(struct mr_walker *walker, const struct mr_process *process,
                                   uint64_t number, struct mr_page_events *events);
 
-/* The CPU time of the last walk, or 0. It waits for a walk that is under way. */
+/* Returns the CPU time of the last walk, or 0. It waits for a walk that is under way. */
 int64_t mr_walker_cost(struct mr_walker *walker);
 
 void mr_walker_free(struct mr_walker *walker);
@@ -102,5 +102,5 @@ void mr_walker_free(struct mr_walker *walker);
 /* True if the two readings show no change in the process's memory or threads. */
 bool mr_status_is_unchanged(const struct mr_status *a, const struct mr_status *b);
 
-/* The minor and major faults so far, or MR_ABSENT. */
+/* Returns the minor and major faults so far, or MR_ABSENT. */
 uint64_t mr_count_faults(const struct mr_process *process);

@@ -9,9 +9,12 @@
 #include "proc/command.h"
 #include "proc/scanner.h"
 
-/* So that the list fits an mr_error. */
+/* These limits keep the list of matches within an mr_error. */
 #define MATCHES_SHOWN 10
 #define COMMAND_BYTES_SHOWN 64
+
+/* A search ends once it has given up on this many processes. */
+#define STUCK_MAX 8
 
 /* One read of a command line. Its worker owns it. */
 struct reading {
@@ -46,7 +49,7 @@ static void free_reading(void *context)
     free(reading);
 }
 
-/* On success the answer is the context of `*worker`, which the caller frees in any case. */
+/* On success the result is the context of `*worker`, which the caller frees in any case. */
 static int read_on_worker(struct mr_worker **worker, void (*read)(void *reading),
                           const struct mr_process *process)
 {
@@ -79,14 +82,14 @@ struct search {
     pid_t last_match, last_stuck;
 };
 
-static void end_search(struct search *search)
+static void free_search(struct search *search)
 {
     mr_pattern_release(&search->pattern);
     free(search->list.items);
     mr_buffer_free(&search->shown);
 }
 
-static void note_match(struct search *search, pid_t pid, const char *line)
+static void add_match(struct search *search, pid_t pid, const char *line)
 {
     const size_t length = MR_MIN(strcspn(line, "\n"), COMMAND_BYTES_SHOWN);
 
@@ -96,8 +99,8 @@ static void note_match(struct search *search, pid_t pid, const char *line)
                          line[length] ? "..." : "");
 }
 
-/* Fails only if the search cannot go on. */
-static int try_process(struct search *search, pid_t pid)
+/* This fails only if the search cannot go on. */
+static int match_process(struct search *search, pid_t pid)
 {
     MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
     MR_CLEANUP(mr_worker_freep) struct mr_worker *worker = NULL;
@@ -109,7 +112,7 @@ static int try_process(struct search *search, pid_t pid)
     int result = read_on_worker(&worker, read_line, &process);
     if (result == -ETIMEDOUT) {
         search->last_stuck = pid;
-        return ++search->stuck < MR_LOOKUP_STUCK_MAX ? 0 : result;
+        return ++search->stuck < STUCK_MAX ? 0 : result;
     }
     if (result < 0)
         return result == -ESRCH ? 0 : result;
@@ -119,11 +122,11 @@ static int try_process(struct search *search, pid_t pid)
 
     result = mr_pattern_matches(&search->pattern, line);
     if (result > 0)
-        note_match(search, pid, line);
+        add_match(search, pid, line);
     return MR_MIN(result, 0);
 }
 
-static int explain(struct search *search, int result, struct mr_error *error)
+static int describe_failure(struct search *search, int result, struct mr_error *error)
 {
     const char *pattern = search->pattern.text;
 
@@ -147,7 +150,7 @@ static int explain(struct search *search, int result, struct mr_error *error)
 
 int mr_lookup_name(const char *pattern, pid_t *pid, struct mr_error *error)
 {
-    MR_CLEANUP(end_search) struct search search = {0};
+    MR_CLEANUP(free_search) struct search search = {0};
     int result = mr_pattern_check(pattern, error);
 
     if (result < 0)
@@ -155,9 +158,9 @@ int mr_lookup_name(const char *pattern, pid_t *pid, struct mr_error *error)
     mr_pattern_init(&search.pattern, pattern);
     result = mr_list_all(&search.list);
     for (size_t i = 0; result == 0 && i < search.list.count; i++)
-        result = try_process(&search, search.list.items[i].pid);
+        result = match_process(&search, search.list.items[i].pid);
     if (result < 0 || search.matches != 1)
-        return explain(&search, result, error);
+        return describe_failure(&search, result, error);
     *pid = search.last_match;
     return 0;
 }

@@ -34,7 +34,7 @@ struct mr_watch {
     struct mr_cpu_budget cpu_budget; /* unless it is in a group */
     int64_t origin, cpu_origin, stopped_at;
     size_t phases;
-    bool awaits_settling; /* the actions wait until the RSS of each new root has settled */
+    bool awaits_steady_rss; /* the actions wait until the RSS of each new root is steady */
 };
 
 void mr_watch_group_tick(struct mr_watch_group *group, int64_t now)
@@ -62,8 +62,8 @@ static int open_tree(struct mr_watch *watch, struct mr_error *error)
     if (options->sampling.children)
         reach = options->command ? MR_REACH_ORPHANS : MR_REACH_DESCENDANTS;
 
-    return mr_tree_open_shared(&watch->scheduler.tree, options->pid, reach,
-                               group ? &group->scanner : NULL, error);
+    return mr_tree_open(&watch->scheduler.tree, options->pid, reach, group ? &group->scanner : NULL,
+                        error);
 }
 
 static int open_sources(struct mr_watch *watch, struct mr_error *error)
@@ -81,8 +81,8 @@ static int open_sources(struct mr_watch *watch, struct mr_error *error)
     if (options->actions.after == 0 && options->probed)
         scheduler->pace.startup = MR_STARTUP_UNTIL_READY;
     else if (options->actions.after == 0 && (options->command || options->group))
-        scheduler->pace.startup = MR_STARTUP_UNTIL_SETTLED;
-    watch->awaits_settling = scheduler->pace.startup == MR_STARTUP_UNTIL_SETTLED;
+        scheduler->pace.startup = MR_STARTUP_UNTIL_STEADY;
+    watch->awaits_steady_rss = scheduler->pace.startup == MR_STARTUP_UNTIL_STEADY;
     return mr_scheduler_open(scheduler, sources, MR_COUNT_OF(sources), error);
 }
 
@@ -188,8 +188,8 @@ int mr_watch_adopt(struct mr_watch *watch, pid_t pid, struct mr_error *error)
         return 0;
 
     const int result = mr_tree_adopt(&watch->scheduler.tree, pid, error);
-    if (result == 0 && watch->awaits_settling)
-        mr_pace_await_settling(&watch->scheduler.pace, mr_clock_now() - watch->origin);
+    if (result == 0 && watch->awaits_steady_rss)
+        mr_pace_await_steady_rss(&watch->scheduler.pace, mr_clock_now() - watch->origin);
     return result;
 }
 
@@ -225,7 +225,7 @@ int mr_watch_failure(const struct mr_watch *watch)
     return watch->scheduler.stream.failure ?: watch->scheduler.failure;
 }
 
-/* Everything that happens until the next call bears this time. */
+/* Sets the time that all events get until the next call, and detects a gap. */
 static void advance_clock(struct mr_watch *watch)
 {
     struct mr_scheduler *scheduler = &watch->scheduler;
@@ -292,7 +292,7 @@ void mr_watch_exclude(struct mr_watch *watch, pid_t pid)
 
     if (!member || pid == watch->options.pid)
         return;
-    mr_scheduler_notify(scheduler, MR_NOTICE_EXCLUDE, member);
+    mr_scheduler_notify(scheduler, MR_NOTICE_LEAVE, member);
     member->excluded = true;
     member->counted = false;
 }

@@ -52,9 +52,9 @@ struct mr_watch_options {
     char *const *command;
     struct mr_sampling sampling;
     struct mr_action_options actions;
-    bool probed;  /* the caller will send MR_EVENT_READY, and the actions wait for that */
-    bool tracked; /* it must be; a process that we attach to is picked up anyway if it is */
-    struct mr_inbox *inbox;       /* for a command that is tracked; the watch closes it */
+    bool probed;            /* the caller will send MR_EVENT_READY, and the actions wait for that */
+    bool tracked;           /* the target must have the tracker; one that has it is read anyway */
+    struct mr_inbox *inbox; /* for a command that is tracked; the watch closes it */
     struct mr_watch_group *group; /* set if it is one of many; it then reads no tracker */
     char *const *known_command;   /* in a group, as a read may block; used until the start */
     struct mr_sink sink;
@@ -62,12 +62,12 @@ struct mr_watch_options {
     void *context;
 };
 
-/* Finds the tree. Sends no event. */
+/* Finds the tree, and sends no event. */
 int mr_watch_new(struct mr_watch **watch, const struct mr_watch_options *options,
                  struct mr_error *error);
 void mr_watch_freep(struct mr_watch **watch);
 
-/* Sends the start event, and returns the sink's answer. The run's clock starts after that. */
+/* Sends the start event, and returns the sink's result. The run's clock starts after that. */
 int mr_watch_start(struct mr_watch *watch);
 
 /* In a group: adds a process and its descendants. 0 if it is a member already. */
@@ -78,16 +78,15 @@ int mr_watch_fd(const struct mr_watch *watch);
 int64_t mr_watch_deadline(const struct mr_watch *watch); /* on mr_clock_now() */
 void mr_watch_tick(struct mr_watch *watch);
 
-bool mr_watch_is_empty(const struct mr_watch *watch); /* all that we know of have exited */
+bool mr_watch_is_empty(const struct mr_watch *watch); /* every known member has exited */
 int mr_watch_failure(const struct mr_watch *watch); /* the first error, the sink's or ours; or 0 */
 
 bool mr_watch_is_stopped(const struct mr_watch *watch);
 bool mr_watch_has_new_child(const struct mr_watch *watch); /* see mr_tree_has_new_child() */
 
 /*
- * Takes a light and a heavy sample now, whatever the CPU budget, and waits for the walk: two
- * seconds at most. They bear the time of the call, and so does what the caller sends before the
- * next tick.
+ * Takes a light and a heavy sample now, whatever the CPU budget, and gives up on a walk after two
+ * seconds. They get the time of the call, and so does what the caller sends before the next tick.
  */
 void mr_watch_refresh(struct mr_watch *watch);
 

@@ -4,14 +4,14 @@
 
 /*
  * Hot pages must come back once to be known, so faults are expected until a little after the first
- * whole sweep. That of a large target takes long, and is not waited for.
+ * whole sweep. A large target's first sweep takes long, so that time has a limit.
  */
 #define LEARNING_ROUNDS_AFTER_SWEEP 2
 #define LEARNING_ROUNDS_MAX 16
 #define HIGH_ROUNDS 3 /* the faults of one retry can spill into a second round */
 #define HOLD_MAX 64
 
-/* A category does not pay if nine tenths came back, of enough to judge by. */
+/* A category is dropped for a while if this much was paged out and nine tenths came back. */
 #define JUDGED_BYTES MR_MIB
 #define DROPPED_ROUNDS 256
 
@@ -56,7 +56,7 @@ uint32_t mr_backoff_categories(const struct mr_backoff *backoff,
         return options->categories | (options->all ? safe : 0);
 
     /*
-     * The GC would fault its tables back in during a pause, and shared memory is others' too.
+     * The GC would fault its tables back in during a pause, and other processes use shared memory.
      * Unknown memory may be the heap of a runtime that cannot be told from a native program.
      */
     safe &= ~(BIT(MR_GC_DATA) | BIT(MR_SHARED_MEMORY) | BIT(MR_UNKNOWN));

@@ -1,4 +1,4 @@
-/* When periodic disclaim holds back. Plain arithmetic on what the rounds measured. */
+/* Decides, from what the rounds measured, when periodic disclaim pauses and what it leaves out. */
 #pragma once
 
 #include "disclaim/periodic/options.h"
@@ -11,9 +11,9 @@
 /* Zero it to start. One serves one process. */
 struct mr_backoff {
     uint32_t rounds;
-    uint32_t learnt_at;   /* the last round whose faults are excused, or 0 */
-    uint32_t high_rounds; /* in a row, with too many major faults */
-    uint32_t hold, hold_left;
+    uint32_t learnt_at;       /* the last round whose faults are excused, or 0 */
+    uint32_t high_rounds;     /* the latest rounds in a row that had too many major faults */
+    uint32_t hold, hold_left; /* the length of the last pause, and its rest, in rounds */
     struct {
         uint64_t paged_out, refaulted; /* since it was last dropped */
         uint32_t dropped_until;
@@ -28,5 +28,5 @@ uint32_t mr_backoff_categories(const struct mr_backoff *backoff,
                                const struct mr_disclaim_options *options,
                                const struct mr_layout *layout);
 
-/* `swept`: every page has had its turn, so that the hot start of a category cannot condemn it. */
+/* Ends a round. A category is judged only if `swept`, which says that every page was tried. */
 void mr_backoff_learn(struct mr_backoff *backoff, const struct mr_round *round, bool swept);

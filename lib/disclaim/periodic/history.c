@@ -7,12 +7,12 @@
 #include "base/macros.h"
 
 #define PAGES MR_HISTORY_BLOCK_PAGES
-#define STRIKES_MAX 3
-#define PALETTE_MAX 4
+#define STRIKES_MAX MR_HISTORY_STRIKES_MAX
+#define PALETTE_MAX MR_HISTORY_PALETTE_MAX
 
 /*
- * Rounds until the next try, by strikes; the first is for pages that were marked or passed over.
- * One strike is brief: much of what comes back once was only wanted by the tail of a warm-up.
+ * The rounds until a page is tried again, by its strikes. The first is for pages that were marked
+ * or skipped. The delay after one strike is short, as many pages come back only during warm-up.
  */
 static const uint32_t delays[STRIKES_MAX + 1] = {64, 8, 64, 512};
 
@@ -34,49 +34,15 @@ static unsigned strikes_of(uint8_t page)
     return page >> 2 & 3U;
 }
 
-struct block {
-    uint64_t start;
-    uint8_t *packed; /* `width` bits a page: an index into the palette or, with 8, the page */
-    uint32_t due[STRIKES_MAX + 1]; /* the rounds in which the delays end */
-    uint8_t palette[PALETTE_MAX];
-    uint8_t width;
-};
-
-struct mr_history {
-    struct {
-        struct block *items; /* by address */
-        size_t count, capacity;
-    } blocks;
-    unsigned page_shift;
-    uint32_t round;
-    int failure;
-
-    /* One block at a time is unpacked. It joins the others when it is closed, if it has changed. */
-    struct block open;
-    uint8_t pages[PAGES];
-    bool changed;
-};
-
-struct mr_history *mr_history_new(uint64_t page_size)
+void mr_history_free(struct mr_history *history)
 {
-    struct mr_history *history = calloc(1, sizeof(*history));
-
-    if (history)
-        history->page_shift = (unsigned)__builtin_ctzll(page_size);
-    return history;
-}
-
-void mr_history_freep(struct mr_history **history)
-{
-    if (!*history)
-        return;
-    MR_FOR_EACH(block, &(*history)->blocks)
+    MR_FOR_EACH(block, &history->blocks)
         free(block->packed);
-    free((*history)->blocks.items);
-    mr_freep(history);
+    free(history->blocks.items);
+    *history = (struct mr_history){0};
 }
 
-static void unpack(const struct block *block, uint8_t pages[PAGES])
+static void unpack(const struct mr_history_block *block, uint8_t pages[PAGES])
 {
     const unsigned width = block->width;
 
@@ -90,8 +56,8 @@ static void unpack(const struct block *block, uint8_t pages[PAGES])
                 block->palette[(unsigned)block->packed[bit / 8] >> bit % 8 & ((1U << width) - 1)];
 }
 
-/* Gives the block a `packed` of its own. */
-static int pack(struct block *block, const uint8_t pages[PAGES])
+/* Allocates a new `packed` for the block, and does not free the old one. */
+static int pack(struct mr_history_block *block, const uint8_t pages[PAGES])
 {
     uint8_t index[UINT8_MAX + 1] = {0}; /* into the palette, from 1 */
     unsigned kinds = 0;
@@ -118,7 +84,7 @@ static int pack(struct block *block, const uint8_t pages[PAGES])
     return 0;
 }
 
-static size_t first_from(const struct mr_history *history, uint64_t address)
+static size_t seek_block(const struct mr_history *history, uint64_t address)
 {
     size_t low = 0;
     size_t high = history->blocks.count;
@@ -133,7 +99,7 @@ static size_t first_from(const struct mr_history *history, uint64_t address)
     return low;
 }
 
-static bool holds(const struct mr_history *history, size_t at, uint64_t start)
+static bool has_block_at(const struct mr_history *history, size_t at, uint64_t start)
 {
     return at < history->blocks.count && history->blocks.items[at].start == start;
 }
@@ -149,10 +115,10 @@ static void close_block(struct mr_history *history)
         return;
     }
 
-    size_t at = first_from(history, history->open.start);
-    struct block *place = &history->blocks.items[at];
+    size_t at = seek_block(history, history->open.start);
+    struct mr_history_block *place = &history->blocks.items[at];
 
-    if (holds(history, at, history->open.start))
+    if (has_block_at(history, at, history->open.start))
         free(place->packed);
     else
         memmove(place + 1, place, (history->blocks.count++ - at) * sizeof(*place));
@@ -161,14 +127,15 @@ static void close_block(struct mr_history *history)
 
 static uint8_t *find_page(struct mr_history *history, uint64_t address)
 {
-    const uint64_t number = address >> history->page_shift;
-    const uint64_t start = number / PAGES * PAGES << history->page_shift;
+    const uint64_t number = address >> __builtin_ctzll(history->page_size);
+    const uint64_t start = number / PAGES * PAGES * history->page_size;
 
     if (start != history->open.start) {
         close_block(history);
-        size_t at = first_from(history, start);
-        history->open =
-            holds(history, at, start) ? history->blocks.items[at] : (struct block){.start = start};
+        size_t at = seek_block(history, start);
+        history->open = has_block_at(history, at, start)
+                            ? history->blocks.items[at]
+                            : (struct mr_history_block){.start = start};
         unpack(&history->open, history->pages);
     }
     return &history->pages[number % PAGES];
@@ -190,7 +157,7 @@ bool mr_history_is_due(struct mr_history *history, uint64_t address)
     return state_of(page) != MR_PAGE_STATE_OUT && history->round >= history->open.due[0];
 }
 
-/* A block's pages share their clocks. A later one joins a delay of which at least half is left. */
+/* A block's pages share their delays. A page joins one of which at least half is left. */
 static void begin_delay(struct mr_history *history, unsigned strikes)
 {
     const uint32_t delay = delays[strikes];
@@ -210,7 +177,7 @@ void mr_history_set(struct mr_history *history, uint64_t address, struct mr_hist
     uint8_t *kept = find_page(history, address);
 
     write_page(history, kept, encode(page.state, strikes_of(*kept), page.category));
-    if (page.state == MR_PAGE_STATE_MARKED || page.state == MR_PAGE_STATE_PASSED)
+    if (page.state == MR_PAGE_STATE_MARKED || page.state == MR_PAGE_STATE_SKIPPED)
         begin_delay(history, 0);
 }
 
@@ -232,7 +199,7 @@ uint64_t mr_history_seek(struct mr_history *history, uint64_t address)
 {
     close_block(history);
 
-    size_t at = first_from(history, address);
+    size_t at = seek_block(history, address);
 
     return at < history->blocks.count ? history->blocks.items[at].start : UINT64_MAX;
 }

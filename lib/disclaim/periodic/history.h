@@ -10,18 +10,43 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "model/category.h"
 
 #define MR_HISTORY_BLOCK_PAGES 512
+#define MR_HISTORY_STRIKES_MAX 3
+#define MR_HISTORY_PALETTE_MAX 4
 
-struct mr_history;
+struct mr_history_block {
+    uint64_t start;
+    uint8_t *packed; /* `width` bits a page: an index into the palette or, with 8, the page */
+    uint32_t due[MR_HISTORY_STRIKES_MAX + 1]; /* the rounds in which the delays end */
+    uint8_t palette[MR_HISTORY_PALETTE_MAX];
+    uint8_t width;
+};
+
+/* Zero it and set `page_size` to start. The rest is private. */
+struct mr_history {
+    uint64_t page_size;
+    struct {
+        struct mr_history_block *items; /* by address */
+        size_t count, capacity;
+    } blocks;
+    uint32_t round;
+    int failure;
+
+    /* One block at a time is unpacked. It joins the others when it is closed, if it has changed. */
+    struct mr_history_block open;
+    uint8_t pages[MR_HISTORY_BLOCK_PAGES];
+    bool changed;
+};
 
 enum mr_page_state {
-    MR_PAGE_STATE_IN,     /* not ours to follow; every page starts so */
-    MR_PAGE_STATE_OUT,    /* we paged it out, and have not seen it since */
-    MR_PAGE_STATE_MARKED, /* we marked it cold */
-    MR_PAGE_STATE_PASSED, /* it could not go, but not for being in use */
+    MR_PAGE_STATE_IN,      /* we have not paged it out, or it is back; every page starts so */
+    MR_PAGE_STATE_OUT,     /* we paged it out, and have not seen it since */
+    MR_PAGE_STATE_MARKED,  /* we marked it cold */
+    MR_PAGE_STATE_SKIPPED, /* it stayed for another reason than being in use */
 };
 
 struct mr_history_page {
@@ -29,20 +54,19 @@ struct mr_history_page {
     enum mr_category category; /* as it was when the page went out or was marked */
 };
 
-struct mr_history *mr_history_new(uint64_t page_size); /* NULL when memory is out */
-void mr_history_freep(struct mr_history **history);
+void mr_history_free(struct mr_history *history);
 
 struct mr_history_page mr_history_get(struct mr_history *history, uint64_t address);
 
-/* If this page is resident, is it worth a try in this round? */
+/* Returns whether this round should try to page out a resident page. */
 bool mr_history_is_due(struct mr_history *history, uint64_t address);
 
 void mr_history_set(struct mr_history *history, uint64_t address, struct mr_history_page page);
-void mr_history_strike(struct mr_history *history, uint64_t address); /* it is in, and in use */
-void mr_history_forget(struct mr_history *history, uint64_t address); /* it is mapped no more */
+void mr_history_strike(struct mr_history *history, uint64_t address); /* it is back, or in use */
+void mr_history_forget(struct mr_history *history, uint64_t address); /* it has been unmapped */
 
 /* The start of the first block from `address` on that may hold anything; UINT64_MAX if none. */
 uint64_t mr_history_seek(struct mr_history *history, uint64_t address);
 
-/* -ENOMEM if something could not be noted in this round. */
+/* Returns -ENOMEM if some change in this round could not be stored. */
 int mr_history_end_round(struct mr_history *history);

@@ -6,11 +6,13 @@
 #include "base/units.h"
 #include "model/metric.h"
 #include "proc/files.h"
+#include "proc/maps/smaps.h"
 #include "proc/pages/pagemap.h"
 #include "proc/pages/swap.h"
 
 struct reviewer {
-    const struct mr_review *review;
+    struct mr_swept_space *space;
+    struct mr_space maps;
     struct mr_round *round;
     uint64_t page_size;
     struct mr_page_cache cache;
@@ -43,7 +45,7 @@ static void add_dropped(struct reviewer *reviewer, const struct mr_mapping *mapp
 static void review_page(struct reviewer *reviewer, const struct mr_mapping *mapping,
                         uint64_t address, uint64_t entry)
 {
-    struct mr_history *history = reviewer->review->history;
+    struct mr_history *history = &reviewer->space->history;
     struct mr_history_page page = mr_history_get(history, address);
     const bool swapped = (entry & (MR_PAGE_SWAPPED | MR_PAGE_GUARD)) == MR_PAGE_SWAPPED;
 
@@ -56,7 +58,7 @@ static void review_page(struct reviewer *reviewer, const struct mr_mapping *mapp
         mr_history_strike(history, address);
         return;
     }
-    if (!swapped && mr_mapping_is_anonymous(mapping)) { /* the target has given it up */
+    if (!swapped && mr_mapping_is_anonymous(mapping)) { /* the target has discarded it */
         mr_history_forget(history, address);
         return;
     }
@@ -73,96 +75,91 @@ static void review_page(struct reviewer *reviewer, const struct mr_mapping *mapp
 
 static int review_block(struct reviewer *reviewer, uint64_t address)
 {
-    const struct mr_review *review = reviewer->review;
-    const struct mr_space *space = review->space;
+    const struct mr_pagemap *pagemap = &reviewer->space->pagemap;
+    const struct mr_space *maps = &reviewer->maps;
     uint64_t entries[MR_HISTORY_BLOCK_PAGES];
-    size_t at = mr_space_seek(space, address);
+    size_t at = mr_space_seek(maps, address);
 
-    int result = mr_pagemap_read(review->pagemap, address, entries, MR_COUNT_OF(entries));
+    int result = mr_pagemap_read(pagemap, address, entries, MR_COUNT_OF(entries));
     /* The last block of user space is a page short. */
     if (result == -EFAULT) {
         entries[MR_COUNT_OF(entries) - 1] = 0;
-        result = mr_pagemap_read(review->pagemap, address, entries, MR_COUNT_OF(entries) - 1);
+        result = mr_pagemap_read(pagemap, address, entries, MR_COUNT_OF(entries) - 1);
     }
     for (size_t i = 0; result == 0 && i < MR_COUNT_OF(entries); i++) {
-        at += at < space->count && space->items[at].end <= address;
-        if (at < space->count && space->items[at].start <= address)
-            review_page(reviewer, &space->items[at], address, entries[i]);
+        at += at < maps->count && maps->items[at].end <= address;
+        if (at < maps->count && maps->items[at].start <= address)
+            review_page(reviewer, &maps->items[at], address, entries[i]);
         else
-            mr_history_forget(review->history, address);
+            mr_history_forget(&reviewer->space->history, address);
         address += reviewer->page_size;
     }
     return result;
 }
 
-static void drop_returned_frames(const struct mr_review *review)
+static void drop_returned_frames(struct mr_swept_space *space)
 {
     size_t kept = 0;
 
-    MR_FOR_EACH(sample, review->frames)
-        if (mr_history_get(review->history, sample->address).state == MR_PAGE_STATE_OUT)
-            review->frames->items[kept++] = *sample;
-    review->frames->count = kept;
+    MR_FOR_EACH(sample, &space->frames)
+        if (mr_history_get(&space->history, sample->address).state == MR_PAGE_STATE_OUT)
+            space->frames.items[kept++] = *sample;
+    space->frames.count = kept;
 }
 
-static uint64_t share_of(uint64_t bytes, uint64_t part, uint64_t whole)
+static uint64_t estimate_swap_cache(const struct mr_swept_space *space, const struct mr_swap *swap,
+                                    uint64_t swapped)
 {
-    return (uint64_t)((double)bytes * (double)MR_MIN(part, whole) / (double)whole) / MR_KIB *
-           MR_KIB;
-}
+    const uint64_t page_size = space->pagemap.page_size;
 
-static uint64_t swap_cached(const struct mr_frame_samples *frames, const struct mr_swap *swap,
-                            uint64_t swapped)
-{
     if (swapped == 0 || swap->cached == 0)
         return 0;
 
-    MR_CLEANUP(mr_closep) int frames_fd = mr_page_flags_open();
-    uint64_t known = 0;
-    uint64_t cached = 0;
+    const uint64_t pages = mr_frame_samples_in_swap_cache(&space->frames, swapped / page_size);
 
-    MR_FOR_EACH(sample, frames) {
-        int answer = mr_page_flags_test(frames_fd, sample->frame, KPF_SWAPCACHE);
-        known += answer >= 0;
-        cached += answer > 0;
-    }
-    return known ? MR_MIN(share_of(swapped, cached, known), swap->cached) : MR_ABSENT;
+    return pages == MR_ABSENT ? MR_ABSENT : MR_MIN(pages * page_size, swap->cached);
 }
 
-/* The kernel does not say whose pages compress how well, so ours get the host's ratio. */
-static uint64_t compressed_size(const struct mr_swap *swap, uint64_t swapped)
+/* The kernel gives only one compression ratio, for the whole host. */
+static uint64_t estimate_compressed(const struct mr_swap *swap, uint64_t swapped)
 {
     if (swapped == 0 || !swap->compressed)
         return 0;
 
-    const uint64_t ram = mr_swap_compressed_ram();
+    const uint64_t ram = mr_swap_compressed_ram(), used = swap->total - swap->free;
 
     if (ram == MR_ABSENT || swap->total == MR_ABSENT || swap->free >= swap->total)
         return MR_ABSENT;
-    return share_of(swapped, ram, swap->total - swap->free);
+    return (uint64_t)((double)swapped * (double)MR_MIN(ram, used) / (double)used) / MR_KIB * MR_KIB;
 }
 
-int mr_review(const struct mr_review *review, struct mr_round *round)
+int mr_review(struct mr_swept_space *space, struct mr_round *round)
 {
     struct reviewer reviewer = {
-        .review = review,
+        .space = space,
         .round = round,
-        .page_size = review->pagemap->page_size,
-        .cache = MR_PAGE_CACHE(review->process),
+        .page_size = space->pagemap.page_size,
+        .cache = MR_PAGE_CACHE(space->process),
     };
     struct mr_swap swap;
-    int result = 0;
+    uint64_t entry;
+    int result = mr_maps_read(space->process, &reviewer.maps);
+
+    /* With nothing due and nothing out, no other call would notice an exec. */
+    if (result == 0)
+        result = mr_pagemap_read(&space->pagemap, 0, &entry, 1);
 
     round->out = round->in_page_cache = round->in_swap = 0;
-    for (uint64_t block = mr_history_seek(review->history, 0); result == 0 && block != UINT64_MAX;
-         block = mr_history_seek(review->history, block + 1))
+    for (uint64_t block = mr_history_seek(&space->history, 0); result == 0 && block != UINT64_MAX;
+         block = mr_history_seek(&space->history, block + 1))
         result = review_block(&reviewer, block);
     count_dropped(&reviewer);
     mr_page_cache_close(&reviewer.cache);
+    mr_space_free(&reviewer.maps);
 
-    drop_returned_frames(review);
+    drop_returned_frames(space);
     mr_swap_read(&swap, -1);
-    round->in_swap_cache = swap_cached(review->frames, &swap, round->in_swap);
-    round->in_zram = compressed_size(&swap, round->in_swap);
+    round->in_swap_cache = estimate_swap_cache(space, &swap, round->in_swap);
+    round->in_zram = estimate_compressed(&swap, round->in_swap);
     return result;
 }

@@ -55,7 +55,7 @@ static _Noreturn void be_child(const struct fixture *fixture, int line)
 }
 
 /* Returns once the child has obeyed: it answers, or its exec closes the line. */
-static void tell(const struct fixture *fixture, char order)
+static void order_child(const struct fixture *fixture, char order)
 {
     assert_int_equal(write(fixture->line, &order, 1), 1);
     assert_true(read(fixture->line, &order, 1) >= 0);
@@ -120,25 +120,16 @@ static void make_plan(struct fixture *fixture)
     assert_int_equal(fixture->plan.selected[MR_UNKNOWN], BLOCKS * BLOCK);
 }
 
-static int apply_all(struct fixture *fixture)
-{
-    int result;
-
-    do
-        result = mr_apply_batch(&fixture->plan, &fixture->process, &fixture->pagemap);
-    while (result > 0);
-    return result;
-}
-
 static void a_refused_range_does_not_end_the_rest(void **state)
 {
     struct fixture *fixture = *state;
     struct mr_effect effect;
 
     make_plan(fixture);
-    tell(fixture, 'm');
-    assert_int_equal(apply_all(fixture), 0);
-    assert_int_equal(mr_measure(&effect, &fixture->plan, &fixture->process, &fixture->pagemap), 0);
+    order_child(fixture, 'm');
+    assert_int_equal(mr_plan_apply(&fixture->plan, &fixture->process, &fixture->pagemap), 0);
+    assert_int_equal(mr_plan_measure(&effect, &fixture->plan, &fixture->process, &fixture->pagemap),
+                     0);
     assert_int_equal(effect.skipped[MR_SKIP_UNMAPPED], BLOCK);
     assert_int_equal(effect.skipped[MR_SKIP_REFUSED], BLOCK);
     /* More than two blocks: so the last one too, but for pages not yet on an LRU list. */
@@ -150,9 +141,8 @@ static void a_plan_is_not_applied_after_an_exec(void **state)
     struct fixture *fixture = *state;
 
     make_plan(fixture);
-    tell(fixture, 'e');
-    assert_int_equal(apply_all(fixture), -ESRCH);
-    assert_int_equal(fixture->plan.applied, 0);
+    order_child(fixture, 'e');
+    assert_int_equal(mr_plan_apply(&fixture->plan, &fixture->process, &fixture->pagemap), -ESRCH);
 }
 
 int main(void)

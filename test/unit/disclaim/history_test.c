@@ -28,45 +28,45 @@ static unsigned rounds_until_due(struct mr_history *history, uint64_t address)
 
 static void a_hot_page_rests_longer_each_time(void **state)
 {
-    MR_CLEANUP(mr_history_freep) struct mr_history *history = mr_history_new(PAGE);
+    MR_CLEANUP(mr_history_free) struct mr_history history = {.page_size = PAGE};
     const unsigned rests[] = {8, 64, 512, 512};
 
     (void)state;
     for (size_t i = 0; i < MR_COUNT_OF(rests); i++) {
-        mr_history_set(history, BASE, out);
-        assert_false(mr_history_is_due(history, BASE));
-        mr_history_strike(history, BASE);
-        assert_true(mr_history_is_due(history, BASE + PAGE));
-        assert_true(mr_history_is_due(history, BASE + BLOCK));
-        assert_int_equal(rounds_until_due(history, BASE), rests[i]);
+        mr_history_set(&history, BASE, out);
+        assert_false(mr_history_is_due(&history, BASE));
+        mr_history_strike(&history, BASE);
+        assert_true(mr_history_is_due(&history, BASE + PAGE));
+        assert_true(mr_history_is_due(&history, BASE + BLOCK));
+        assert_int_equal(rounds_until_due(&history, BASE), rests[i]);
     }
 }
 
 static void a_page_that_was_passed_over_earns_no_strike(void **state)
 {
-    MR_CLEANUP(mr_history_freep) struct mr_history *history = mr_history_new(PAGE);
+    MR_CLEANUP(mr_history_free) struct mr_history history = {.page_size = PAGE};
 
     (void)state;
     for (int i = 0; i < 3; i++) {
-        mr_history_set(history, BASE, (struct mr_history_page){.state = MR_PAGE_STATE_PASSED});
-        assert_int_equal(rounds_until_due(history, BASE), 64);
+        mr_history_set(&history, BASE, (struct mr_history_page){.state = MR_PAGE_STATE_SKIPPED});
+        assert_int_equal(rounds_until_due(&history, BASE), 64);
     }
 }
 
 /* Block n holds n + 1 kinds of page, and they are written last to first. */
 static void every_mix_of_pages_reads_back(void **state)
 {
-    MR_CLEANUP(mr_history_freep) struct mr_history *history = mr_history_new(PAGE);
+    MR_CLEANUP(mr_history_free) struct mr_history history = {.page_size = PAGE};
     const uint64_t pages = (uint64_t)MR_CATEGORY_COUNT * MR_HISTORY_BLOCK_PAGES;
 
     (void)state;
     for (uint64_t i = pages; i-- > 0;)
         mr_history_set(
-            history, BASE + i * PAGE,
+            &history, BASE + i * PAGE,
             (struct mr_history_page){MR_PAGE_STATE_OUT,
                                      (enum mr_category)(i % (i / MR_HISTORY_BLOCK_PAGES + 1))});
     for (uint64_t i = 0; i < pages; i++) {
-        struct mr_history_page page = mr_history_get(history, BASE + i * PAGE);
+        struct mr_history_page page = mr_history_get(&history, BASE + i * PAGE);
         assert_int_equal(page.state, MR_PAGE_STATE_OUT);
         assert_int_equal(page.category, i % (i / MR_HISTORY_BLOCK_PAGES + 1));
     }
@@ -74,16 +74,16 @@ static void every_mix_of_pages_reads_back(void **state)
 
 static void a_forgotten_block_is_dropped(void **state)
 {
-    MR_CLEANUP(mr_history_freep) struct mr_history *history = mr_history_new(PAGE);
+    MR_CLEANUP(mr_history_free) struct mr_history history = {.page_size = PAGE};
 
     (void)state;
-    mr_history_set(history, BASE + PAGE, out);
-    mr_history_set(history, BASE + 3 * BLOCK, out);
-    assert_int_equal(mr_history_seek(history, 0), BASE);
-    mr_history_forget(history, BASE + PAGE);
-    assert_int_equal(mr_history_end_round(history), 0);
-    assert_int_equal(mr_history_seek(history, 0), BASE + 3 * BLOCK);
-    assert_int_equal(mr_history_seek(history, BASE + 3 * BLOCK + 1), UINT64_MAX);
+    mr_history_set(&history, BASE + PAGE, out);
+    mr_history_set(&history, BASE + 3 * BLOCK, out);
+    assert_int_equal(mr_history_seek(&history, 0), BASE);
+    mr_history_forget(&history, BASE + PAGE);
+    assert_int_equal(mr_history_end_round(&history), 0);
+    assert_int_equal(mr_history_seek(&history, 0), BASE + 3 * BLOCK);
+    assert_int_equal(mr_history_seek(&history, BASE + 3 * BLOCK + 1), UINT64_MAX);
 }
 
 static size_t malloc_bytes(void)
@@ -103,13 +103,13 @@ static void a_mixed_100_gib_takes_under_7_mib(void **state)
         skip(); /* it jumps out, past any cleanup */
     }
 
-    MR_CLEANUP(mr_history_freep) struct mr_history *history = mr_history_new(PAGE);
+    MR_CLEANUP(mr_history_free) struct mr_history history = {.page_size = PAGE};
     for (uint64_t i = 0; i < 100 * MR_GIB / PAGE; i++)
         if (i % 4)
-            mr_history_set(history, BASE + i * PAGE, out);
+            mr_history_set(&history, BASE + i * PAGE, out);
         else
-            mr_history_strike(history, BASE + i * PAGE);
-    assert_int_equal(mr_history_end_round(history), 0);
+            mr_history_strike(&history, BASE + i * PAGE);
+    assert_int_equal(mr_history_end_round(&history), 0);
     assert_in_range(malloc_bytes() - before, MR_MIB, 7 * MR_MIB);
 }
 

@@ -11,7 +11,7 @@
 
 static struct sampler {
     struct mr_tree tree;
-    struct mr_heavy_sampler *heavy;
+    struct mr_heavy_sampler heavy;
     int64_t time;
 } samplers[2];
 static pid_t subject;
@@ -21,8 +21,9 @@ static int set_up(void **state)
     (void)state;
     subject = subject_start();
     for (size_t i = 0; i < MR_COUNT_OF(samplers); i++) {
-        samplers[i].heavy = mr_heavy_new(i == 0 ? MR_DETAIL_AUTO : MR_DETAIL_FULL, NULL, false);
-        assert_int_equal(mr_tree_open(&samplers[i].tree, subject, MR_REACH_ROOT, NULL), 0);
+        samplers[i].heavy =
+            (struct mr_heavy_sampler){.walks.detail = i == 0 ? MR_DETAIL_AUTO : MR_DETAIL_FULL};
+        assert_int_equal(mr_tree_open(&samplers[i].tree, subject, MR_REACH_ROOT, NULL, NULL), 0);
     }
     return 0;
 }
@@ -32,7 +33,7 @@ static int tear_down(void **state)
     (void)state;
     subject_stop();
     for (size_t i = 0; i < MR_COUNT_OF(samplers); i++) {
-        mr_heavy_free(samplers[i].heavy);
+        mr_heavy_free(&samplers[i].heavy);
         mr_tree_free(&samplers[i].tree);
     }
     return 0;
@@ -46,8 +47,8 @@ static const struct mr_walked *take_sample(struct sampler *sampler)
 
     assert_int_equal(mr_status_read(&member->process, &member->status), 0);
     member->counted = true;
-    assert_int_equal(mr_heavy_prepare(sampler->heavy, &sampler->tree, request), 0);
-    mr_heavy_take(sampler->heavy);
+    assert_int_equal(mr_heavy_prepare(&sampler->heavy, &sampler->tree, request), 0);
+    mr_heavy_take(&sampler->heavy);
     assert_true(member->walked.valid);
     return &member->walked;
 }

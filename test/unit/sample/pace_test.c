@@ -145,7 +145,7 @@ static int64_t end_of_startup(struct mr_pace *pace, int64_t now, int64_t rises_u
 {
     uint64_t rss = MR_MIB;
 
-    mr_pace_await_settling(pace, now);
+    mr_pace_await_steady_rss(pace, now);
     for (;; now += MR_SECOND) {
         rss += now <= rises_until ? rss / 10 : 0;
         note_light(pace, now, rss);
@@ -170,7 +170,7 @@ static void roots_that_keep_coming_prolong_startup_to_a_minute_at_most(void **st
 
     (void)state;
     do {
-        mr_pace_await_settling(&pace, now);
+        mr_pace_await_steady_rss(&pace, now);
         note_light(&pace, now += MR_SECOND, MR_MIB);
     } while (pace.startup != MR_STARTUP_OVER);
     assert_int_equal(now, 60 * MR_SECOND);

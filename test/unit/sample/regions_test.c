@@ -10,7 +10,7 @@
 #include "base/units.h"
 #include "sample/regions.h"
 
-static struct mr_regions known, spare;
+static struct mr_regions known;
 static struct mr_layout layout;
 static struct mr_shifts shifts;
 
@@ -29,7 +29,7 @@ static void range(uint64_t start, uint64_t end, const char *label, uint64_t rss,
 static size_t walk(void)
 {
     shifts.count = 0;
-    assert_int_equal(mr_regions_update(&known, &spare, 7, &layout, &shifts), 0);
+    assert_int_equal(mr_regions_update(&known, 7, &layout, &shifts), 0);
     layout.ranges.count = 0;
     return shifts.count;
 }
@@ -45,7 +45,6 @@ static int tear_down(void **state)
 {
     (void)state;
     mr_regions_free(&known);
-    mr_regions_free(&spare);
     mr_layout_free(&layout);
     return 0;
 }

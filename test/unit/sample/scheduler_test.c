@@ -99,7 +99,7 @@ static int set_up(void **unused)
         .budget = &budget,
         .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
     };
-    return mr_tree_open(&scheduler.tree, getpid(), MR_REACH_ROOT, NULL);
+    return mr_tree_open(&scheduler.tree, getpid(), MR_REACH_ROOT, NULL, NULL);
 }
 
 static int tear_down(void **unused)
@@ -241,6 +241,20 @@ static void a_phase_and_the_end_get_a_sample_whatever_the_cpu_budget(void **stat
     assert_int_equal(seen.last_samples, 1);
 }
 
+static void a_stuck_source_costs_no_other_its_sample_at_a_phase(void **state)
+{
+    const struct mr_source *const sources[] = {&mr_source_light, &source, &mr_source_heavy};
+
+    (void)state;
+    is_stuck = true;
+    scheduler.sampling.detail = MR_DETAIL_ROLLUP;
+    assert_int_equal(mr_scheduler_open(&scheduler, sources, MR_COUNT_OF(sources), NULL), 0);
+    run_at(0);
+    mr_scheduler_sample_phase(&scheduler);
+    assert_int_equal(seen.walked, 2);
+    assert_false(has_warning("missed_samples"));
+}
+
 static void a_watch_in_a_group_starts_no_job_at_its_end(void **state)
 {
     (void)state;
@@ -304,6 +318,8 @@ int main(void)
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_phase_and_the_end_get_a_sample_whatever_the_cpu_budget,
                                         set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_stuck_source_costs_no_other_its_sample_at_a_phase, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(a_watch_in_a_group_starts_no_job_at_its_end, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(each_interval_is_walked_or_counted_as_missed, set_up,

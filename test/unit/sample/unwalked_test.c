@@ -175,6 +175,37 @@ static void children_that_exit_take_their_copied_pages_along(void **state)
                     100 * MR_MIB + LIBRARIES);
 }
 
+/* At the walk only a forked child holds 32 MiB. Returns the peak after its parent maps as much. */
+static uint64_t peak_of_handover(bool child_exits_first)
+{
+    MR_CLEANUP(mr_report_free) struct mr_report report = {0};
+    const struct mr_member child = {.was_forked = true};
+    struct run run;
+
+    begin(&run);
+    hold(&run, 32 * MR_MIB, 1);
+    walk(&run);
+    run.unwalked.walk_level.forked = 1;
+    run.unwalked.walk_level.anonymous = run.unwalked.high.anonymous = 0;
+    if (child_exits_first)
+        mr_unwalked_note_exit(&run.unwalked, &child);
+    run.stream.time += STEP;
+    mr_unwalked_note_light(&run.unwalked, run.stream.time,
+                           (struct mr_level){.rss = 128 * MR_MIB, .anonymous = 32 * MR_MIB});
+    if (!child_exits_first)
+        mr_unwalked_note_exit(&run.unwalked, &child);
+    hold(&run, 32 * MR_MIB, 5);
+    end(&run, &report);
+    return report.footprint.metrics[MR_ANON_SWAP].peak;
+}
+
+static void inherited_pages_count_until_the_last_forked_process_exits(void **state)
+{
+    (void)state;
+    assert_int_equal(peak_of_handover(true), 32 * MR_MIB);
+    assert_int_equal(peak_of_handover(false), 64 * MR_MIB);
+}
+
 static void try_any_run(struct chance *chance)
 {
     MR_CLEANUP(mr_report_free) struct mr_report report = {0};
@@ -210,6 +241,7 @@ int main(void)
         cmocka_unit_test(a_fall_that_no_walk_saw_spares_the_small_categories),
         cmocka_unit_test(children_that_exit_take_their_copied_pages_along),
         cmocka_unit_test(a_process_that_exits_takes_its_own_categories_along),
+        cmocka_unit_test(inherited_pages_count_until_the_last_forked_process_exits),
         CHANCE_TEST(any_sizes_and_any_walks_agree_with_rss),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
