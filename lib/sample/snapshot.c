@@ -225,18 +225,10 @@ int mr_snapshot_allocations(const struct mr_process *process, struct mr_sink sin
     if (mr_counts_open(&part.file, process, O_RDONLY) < 0)
         return 0;
 
-    MR_CLEANUP(mr_aggregate_freep) struct mr_aggregate *aggregate = mr_aggregate_new();
-    if (!aggregate)
-        return -ENOMEM;
-    mr_aggregate_read(aggregate, &part, process, &stream);
-    mr_aggregate_begin(aggregate);
-    mr_aggregate_add(aggregate, &part);
-    while (mr_aggregate_ask(aggregate, &naming)) {
-        mr_naming_run(&naming);
-        mr_aggregate_learn(aggregate, &naming, &stream);
-    }
-    mr_aggregate_send(aggregate, &stream);
-    return stream.failure ? stream.failure : mr_aggregate_failure(aggregate);
+    MR_CLEANUP(mr_aggregate_free) struct mr_aggregate aggregate = {0};
+
+    mr_aggregate_send_part(&aggregate, &part, process, &naming, &stream);
+    return stream.failure ?: aggregate.failure;
 }
 
 int mr_snapshot_load(struct mr_snapshot *snapshot, const char *smaps_path,
