@@ -426,7 +426,7 @@ void mr_analysis_freep(struct mr_analysis **analysis)
     free((*analysis)->phase_curves);
     free((*analysis)->phases.items);
     mr_counter_curves_free(&(*analysis)->counters);
-    mr_growth_free(&(*analysis)->growth);
+    free((*analysis)->growth.regions.items);
     mr_accounts_free(&(*analysis)->accounts);
     free(*analysis);
     *analysis = NULL;

@@ -6,7 +6,7 @@
 
 #include "analyze/allocations/allocation_report.h"
 #include "model/event.h"
-#include "model/metric.h"
+#include "model/figure.h"
 
 /* One size over a run, weighted by time. Unless `measured`, the rest means nothing. */
 struct mr_stats {

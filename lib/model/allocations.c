@@ -31,7 +31,7 @@ void mr_account_merge(struct mr_account *sum, const struct mr_account *more)
     sum->left_mapped = mr_account_add(sum->left_mapped, more->left_mapped);
 }
 
-static bool open_store(struct mr_origins **origins)
+static bool ensure_store(struct mr_origins **origins)
 {
     if (!*origins)
         *origins = mr_origins_share(calloc(1, sizeof(**origins)));
@@ -58,7 +58,10 @@ static bool is_continuation(char byte)
     return ((unsigned char)byte & 0xc0) == 0x80;
 }
 
-/* With its NUL, cut between characters. Of a path the end says the most. Returns its offset. */
+/*
+ * Appends the name with its NUL, and returns its offset. A long name is cut between characters.
+ * `keep_end` is for a path, whose end says the most.
+ */
 static size_t append_name(struct mr_buffer *out, const char *name, bool keep_end)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer valid = {0};
@@ -101,7 +104,7 @@ static struct mr_kept_frame *copy_frame(const struct mr_frame *frame, uint32_t n
 const struct mr_kept_frame *mr_origins_keep_frame(struct mr_origins **origins,
                                                   const struct mr_frame *frame)
 {
-    if (!open_store(origins))
+    if (!ensure_store(origins))
         return NULL;
 
     struct mr_origins *store = *origins;
@@ -109,7 +112,7 @@ const struct mr_kept_frame *mr_origins_keep_frame(struct mr_origins **origins,
     if (node)
         return *node;
 
-    /* Once repaired and cut, it may still be one that is kept already. */
+    /* After its names are repaired and cut, the frame may equal one that is already stored. */
     struct mr_kept_frame *copy = copy_frame(frame, store->frame_count);
     node = copy ? (void **)tsearch(copy, &store->frames, compare_frames) : NULL;
     if (node && *node == copy)
@@ -142,7 +145,7 @@ const struct mr_kept_origin *mr_origins_keep(struct mr_origins **origins,
 {
     const size_t depth = MR_MIN(origin->depth, MR_ORIGIN_DEPTH_MAX);
 
-    if (!open_store(origins) || !MR_RESERVE(*origins, (*origins)->count + 1))
+    if (!ensure_store(origins) || !MR_RESERVE(*origins, (*origins)->count + 1))
         return NULL;
 
     struct mr_kept_origin *kept = malloc(sizeof(*kept) + depth * sizeof(void *));

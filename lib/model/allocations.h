@@ -1,7 +1,8 @@
 /*
- * Who allocated what, as the tracker counted it. An origin is named once, and its account is sent
- * whenever it changes. Sizes are exact bytes, summed over a tree by name; a site's are estimates
- * unless every allocation was sampled.
+ * The tracker's counts of who allocated what. An origin is a library or a call site, and its
+ * account holds its totals. An origin is sent once, and its account whenever it changes. Sizes are
+ * exact bytes, summed over a tree by name. A site's sizes are estimates unless every allocation was
+ * sampled.
  */
 #pragma once
 
@@ -21,10 +22,10 @@ extern const char *const mr_track_mode_names[MR_TRACK_MODE_COUNT];
 #define MR_ORIGINS_MAX 32768 /* libraries and sites together */
 #define MR_ORIGIN_DEPTH_MAX 64
 
-/* With the NUL. Names are raw bytes, never NULL; whoever keeps a longer one cuts it. */
+/* This limit includes the NUL. Names are raw bytes and never NULL, and a store cuts longer ones. */
 #define MR_ORIGIN_NAME_BYTES 256
 
-/* Whoever keeps a figure of an account caps it here, where JSON still holds it exactly. */
+/* The figures of an account are capped at this value, which JSON still holds exactly. */
 #define MR_ACCOUNT_MAX (UINT64_C(1) << 53)
 
 struct mr_frame {
@@ -34,7 +35,7 @@ struct mr_frame {
     uint32_t line;        /* 0 if unknown */
 };
 
-/* A library, or a call site. No two of a run have the same names. */
+/* An origin is a library or a call site. No two origins of a run have the same names. */
 struct mr_origin {
     uint32_t id;                   /* 0, 1, 2... as they are sent; below MR_ORIGINS_MAX */
     const char *library;           /* of a library; a site's is that of its blamed frame */
@@ -43,28 +44,31 @@ struct mr_origin {
     size_t blamed;                 /* the first frame outside the support libraries */
 };
 
-/* Totals, not changes. A library's account includes its sites'. Before its first, all are 0. */
+/* An account holds totals, which start at 0. A library's account includes those of its sites. */
 struct mr_account {
     uint32_t origin;
     uint64_t live, blocks;      /* in the processes that are running */
-    uint64_t allocated;         /* ever, by all of them */
+    uint64_t allocated;         /* by all processes, since the start */
     uint64_t mapped;            /* anonymous mappings of its own; not part of `live` */
     uint64_t left, left_blocks; /* what the processes that have exited held at their end */
     uint64_t left_mapped;
 };
 
-/* A sum that stops at MR_ACCOUNT_MAX. */
+/* Returns the sum, capped at MR_ACCOUNT_MAX. */
 uint64_t mr_account_add(uint64_t a, uint64_t b);
 
-/* Adds each figure in that way. */
+/* Adds each figure of `more` with mr_account_add(). */
 void mr_account_merge(struct mr_account *sum, const struct mr_account *more);
 
-/* From 1 on, a peak includes what exited processes left. A replay gives what its run gave. */
+/*
+ * From revision 1 on, a peak includes what exited processes left. A replay follows the revision in
+ * its file, so that it gives the figures that the run gave.
+ */
 #define MR_ALLOCATIONS_REVISION 1
 
 /*
- * Sent at each interval even if nothing changed, before each phase's event, and before the end.
- * Each account's origin was sent earlier.
+ * This event is sent at each interval even if nothing changed, before each phase's event, and
+ * before the end. Each account's origin was sent earlier.
  */
 struct mr_allocations {
     enum mr_track_mode mode; /* never MR_TRACK_OFF */
@@ -79,7 +83,7 @@ struct mr_allocations {
 /* A store keeps each distinct frame once. Its names are valid UTF-8, and cut to the limit. */
 struct mr_kept_frame {
     struct mr_frame frame;
-    uint32_t number; /* 0, 1, 2... as they came */
+    uint32_t number; /* 0, 1, 2... in the order in which they were stored */
     char names[];
 };
 
@@ -89,7 +93,7 @@ struct mr_kept_origin {
     const struct mr_kept_frame *stack[];
 };
 
-/* Nothing in it moves or changes once it is kept, so a report shares its analysis' store. */
+/* A store's entries never move or change, so a report can share the store of its analysis. */
 struct mr_origins {
     const struct mr_kept_origin **items; /* by id */
     size_t count, capacity;
@@ -98,7 +102,10 @@ struct mr_origins {
     size_t users;
 };
 
-/* Both make the store if `*origins` is NULL, and return NULL when memory is out. */
+/*
+ * These store a copy and return it, or NULL when memory is out. They create the store if `*origins`
+ * is NULL.
+ */
 const struct mr_kept_frame *mr_origins_keep_frame(struct mr_origins **origins,
                                                   const struct mr_frame *frame);
 const struct mr_kept_origin *mr_origins_keep(struct mr_origins **origins,
@@ -106,10 +113,11 @@ const struct mr_kept_origin *mr_origins_keep(struct mr_origins **origins,
 
 /* All of these take NULL as an empty store. */
 size_t mr_origins_count(const struct mr_origins *origins);
-bool mr_origins_expect(const struct mr_origins *origins, uint32_t id); /* it is next, and fits */
+/* true if `id` may be next */
+bool mr_origins_expect(const struct mr_origins *origins, uint32_t id);
 struct mr_origins *mr_origins_share(struct mr_origins *origins);
 void mr_origins_releasep(struct mr_origins **origins);
 
-/* An order by libraries and functions, and among those that are equal in it, by files and lines. */
+/* The first orders origins by library and function. The second breaks ties by file and line. */
 int mr_origin_compare_names(const struct mr_kept_origin *a, const struct mr_kept_origin *b);
 int mr_origin_compare(const struct mr_kept_origin *a, const struct mr_kept_origin *b);

@@ -54,13 +54,13 @@ const char *mr_runtime_name(enum mr_runtime runtime)
     return runtime_names[runtime];
 }
 
-int mr_runtime_find(const char *name)
+enum mr_runtime mr_runtime_find(const char *name)
 {
-    for (int i = MR_RUNTIME_NATIVE; i < MR_RUNTIME_COUNT; i++) {
+    for (enum mr_runtime i = MR_RUNTIME_NATIVE; i < MR_RUNTIME_COUNT; i++) {
         if (mr_text_same_name(name, runtime_names[i]))
             return i;
     }
-    return -ENOENT;
+    return MR_RUNTIME_UNSEEN;
 }
 
 void mr_category_rank(enum mr_category order[MR_CATEGORY_COUNT],

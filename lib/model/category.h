@@ -1,4 +1,4 @@
-/* What a resident byte can be, and how we know. */
+/* The categories of memory, the evidence for a category, and the runtimes that are recognised. */
 #pragma once
 
 #include <stdint.h>
@@ -28,7 +28,7 @@ struct mr_category_info {
 
 extern const struct mr_category_info mr_categories[MR_CATEGORY_COUNT];
 
-/* The category of that name, in any letter case and with '-' or '_'; or -ENOENT. */
+/* Returns the category of that name, in any letter case and with '-' or '_'; or -ENOENT. */
 int mr_category_find(const char *name);
 
 /* Fills `order` with the categories by size, largest first. */
@@ -41,7 +41,7 @@ enum mr_evidence {
     MR_EVIDENCE_NAME,    /* a path or a kernel flag */
     MR_EVIDENCE_HEADER,  /* a checked structure */
     MR_EVIDENCE_RUNTIME, /* the runtime's own tables */
-    MR_EVIDENCE_RULE,    /* the user's word */
+    MR_EVIDENCE_RULE,    /* a rule in the user's file */
 };
 
 const char *mr_evidence_name(enum mr_evidence evidence); /* NULL for MR_EVIDENCE_NONE */
@@ -56,4 +56,4 @@ enum mr_runtime {
 };
 
 const char *mr_runtime_name(enum mr_runtime runtime); /* NULL for MR_RUNTIME_UNSEEN */
-int mr_runtime_find(const char *name);                /* or -ENOENT */
+enum mr_runtime mr_runtime_find(const char *name);    /* MR_RUNTIME_UNSEEN for an unknown name */

@@ -8,24 +8,27 @@
 #include "base/units.h"
 #include "model/metric.h"
 
-/* No process has this much: it is garbage from the target, and more than a recording holds. */
+/* A size this large is garbage read from the target, and is more than a recording can hold. */
 #define IMPOSSIBLE_BYTES (UINT64_C(1) << 47)
 
-/* Any run of other characters becomes one '_', except at the ends of a part. */
+/*
+ * Each run of characters other than letters, digits and dots becomes '_', unless it is beside a dot
+ * or at either end.
+ */
 static void make_name(char name[MR_COUNTER_NAME_BYTES], const char *text)
 {
     size_t length = 0;
-    bool parted = false;
+    bool needs_separator = false;
 
     for (; *text && length + 2 < MR_COUNTER_NAME_BYTES; text++) {
         if (!isalnum((unsigned char)*text) && *text != '.') {
-            parted = length > 0 && name[length - 1] != '.';
+            needs_separator = length > 0 && name[length - 1] != '.';
             continue;
         }
-        if (parted && *text != '.')
+        if (needs_separator && *text != '.')
             name[length++] = '_';
         name[length++] = (char)tolower((unsigned char)*text);
-        parted = false;
+        needs_separator = false;
     }
     name[length] = '\0';
 }
@@ -54,7 +57,7 @@ struct mr_counter *mr_counter_find_or_add(struct mr_counter_list *counters,
     return counter;
 }
 
-static void add(struct mr_counter_list *counters, const struct mr_counter *added)
+static void add_counter(struct mr_counter_list *counters, const struct mr_counter *added)
 {
     size_t count = counters->count;
     struct mr_counter *counter = mr_counter_find_or_add(counters, added);
@@ -76,13 +79,13 @@ void mr_counter_add(struct mr_counter_list *counters, const char *name, enum mr_
 
     make_name(added.name, name);
     if (added.name[0])
-        add(counters, &added);
+        add_counter(counters, &added);
 }
 
 void mr_counter_list_merge(struct mr_counter_list *counters, const struct mr_counter_list *more)
 {
     MR_FOR_EACH(counter, more)
-        add(counters, counter);
+        add_counter(counters, counter);
 }
 
 void mr_counter_list_free(struct mr_counter_list *counters)

@@ -36,7 +36,10 @@ void mr_counter_add(struct mr_counter_list *counters, const char *name, enum mr_
 struct mr_counter *mr_counter_find(const struct mr_counter_list *counters,
                                    const char *name); /* or NULL */
 
-/* Finds or adds the counter that is named as `like`; a new one is absent. NULL without room. */
+/*
+ * Returns the counter with the name of `like`, and adds it as absent if it is new. Returns NULL if
+ * there is no room.
+ */
 struct mr_counter *mr_counter_find_or_add(struct mr_counter_list *counters,
                                           const struct mr_counter *like);
 
@@ -48,11 +51,11 @@ void mr_counter_list_free(struct mr_counter_list *counters);
 /* This counter is the part of malloc's memory that the tracker did not see. */
 #define MR_UNSEEN_COUNTER "malloc_unseen"
 
-/* From here on it is shown beside the live bytes, even if only a few samples measured it. */
+/* From this size on, reports show that counter even if only a few samples measured it. */
 #define MR_UNSEEN_NOTABLE (UINT64_C(1) << 20)
 
 /* Returns all that one process's malloc has in use if it has no tracker, and otherwise 0. */
 uint64_t mr_unseen_if_untracked(const struct mr_counter_list *counters);
 
-/* Adds the sum of that over a tree to the tree's counters, if any of its processes is tracked. */
+/* Adds `bytes`, the sum of those results over a tree, if any of the tree's processes is tracked. */
 void mr_unseen_add_untracked(struct mr_counter_list *counters, uint64_t bytes);

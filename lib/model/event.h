@@ -1,8 +1,8 @@
 /*
- * A run is a stream of events in time order: a start, then anything, then an end. The recorder
- * makes them, a recording stores them, and analysis sees nothing else, so a replay equals its run.
- * For that, times are whole microseconds, and sizes other than allocations whole KiB. Pointers last
- * for one call.
+ * A run is a stream of events in time order, from a start to an end. The recorder makes them, a
+ * recording stores them, and analysis sees nothing else, so a replay equals its run. To survive a
+ * recording unchanged, times are whole microseconds, and sizes other than allocations are whole
+ * KiB. The pointers in an event are valid only during the call that delivers it.
  */
 #pragma once
 
@@ -13,7 +13,9 @@
 #include "model/allocations.h"
 #include "model/category.h"
 #include "model/counter.h"
+#include "model/figure.h"
 #include "model/metric.h"
+#include "model/region.h"
 #include "model/warning.h"
 
 /* The process that a result is about. */
@@ -29,13 +31,13 @@ struct mr_target {
 int mr_target_set_command(struct mr_target *target, char *const argv[]);
 void mr_target_free(struct mr_target *target);
 
-/* How much of the named libraries' memory a page-out took. */
+/* This says how much of the memory of the libraries named as owners was paged out. */
 struct mr_owner_reach {
     uint64_t owned;   /* live blocks, and the touched pages of anonymous mappings; 0: no owner */
     uint64_t reached; /* of that, on pages that are out */
 };
 
-/* From 0 to 1; NaN if nothing is owned. */
+/* Returns `reached` as a share of `owned`, or NaN if nothing is owned. */
 double mr_owner_reach_share(struct mr_owner_reach reach);
 
 /* One round of periodic disclaim. Sizes are whole KiB, summed over the tree. */
@@ -48,9 +50,9 @@ struct mr_round {
     uint64_t major_faults;                 /* of the target, since the round before; or MR_ABSENT */
 
     /*
-     * Of all that the rounds so far took, what is out now, and where. Any may be MR_ABSENT. The
-     * three in the middle are still RAM, and what they leave of `out` is really free; so one that
-     * the machine does not have is 0.
+     * These are the page locations. `out` is what all rounds so far have paged out and is still
+     * out. The three after it are the parts of it that still take RAM, and are 0 if the machine has
+     * no such store. The rest of `out` is really free. Any of them may be MR_ABSENT.
      */
     uint64_t out;
     uint64_t in_page_cache, in_swap_cache, in_zram; /* for zram and zswap, as compressed */
@@ -68,45 +70,6 @@ void mr_round_clear_page_locations(struct mr_round *round, uint64_t value); /* t
 struct mr_trim {
     uint64_t released; /* the fall in resident anonymous memory across the requests, or MR_ABSENT */
 };
-
-/* A region: one range, or from the first to the last of several that have the same label. */
-struct mr_shift_region {
-    pid_t pid;
-    enum mr_category category;
-    uint64_t start, end;
-    char label[128]; /* valid UTF-8 */
-};
-
-/* Memory that came or went in a region. From these a report says where a category grew. */
-struct mr_shift {
-    struct mr_shift_region place;
-    int64_t bytes; /* the change in RSS and swap together; whole KiB */
-};
-
-/* The largest of one heavy sample. Zero it to start. */
-#define MR_SHIFTS_MAX 16
-struct mr_shifts {
-    size_t count;
-    struct mr_shift items[MR_SHIFTS_MAX];
-};
-
-/*
- * Finds the known region that a new one belongs to: one with the same process, category and label
- * that it touches, or the nearest once there are several, since a heap of a thousand chunks would
- * push out all else. Set `place`, zero the rest, and offer each known region in turn.
- */
-struct mr_region_search {
-    const struct mr_shift_region *place;
-    size_t alike, nearest;
-    uint64_t distance;
-};
-
-void mr_region_search_offer(struct mr_region_search *search, const struct mr_shift_region *known,
-                            size_t index);
-bool mr_region_search_found(const struct mr_region_search *search); /* if so, it is `nearest` */
-
-void mr_shift_region_widen(struct mr_shift_region *place, const struct mr_shift_region *other);
-void mr_shifts_add(struct mr_shifts *shifts, const struct mr_shift *shift);
 
 enum mr_detail {
     MR_DETAIL_AUTO,
@@ -140,7 +103,7 @@ struct mr_start {
 /* The processes of a tree are told apart by slot: the lowest number that is free. */
 #define MR_SLOTS_MAX 65536
 
-/* On a slot in use, the process keeps its figures and has a new name. */
+/* A process enters a slot. If the slot is in use, its process keeps its figures and is renamed. */
 struct mr_join {
     uint32_t slot;
     pid_t pid;
@@ -152,7 +115,9 @@ struct mr_reading {
     uint64_t rss, swap;
 };
 
-/* The kernel's totals. A process counts from its first reading until it leaves. */
+/*
+ * A light sample has the kernel's totals. A process counts from its first reading until it leaves.
+ */
 struct mr_light {
     const struct mr_reading *changed; /* the other processes are as they were */
     size_t count;
@@ -177,7 +142,7 @@ struct mr_process_pss_list {
 /* A page walk, summed over the tree. If no process could be walked, the sums are absent. */
 struct mr_heavy {
     bool reused;    /* nothing was walked */
-    bool extra;     /* it was taken out of turn, because the light samples had just moved */
+    bool extra;     /* it was taken off schedule, because the light samples had just changed */
     bool estimated; /* an earlier walk, adjusted by the light samples; it has no lists */
     uint64_t metrics[MR_METRIC_COUNT]; /* or MR_ABSENT */
     uint64_t unreadable; /* the RSS of processes that could not be walked, which PSS lacks */
@@ -192,13 +157,13 @@ struct mr_heavy {
 /* Returns a sample in which nothing was measured. */
 struct mr_heavy mr_heavy_absent(void);
 
-/* Empties the lists of a copy that is to outlast its event. */
+/* Empties the lists of a copy that outlives its event, since they belong to the event's sender. */
 void mr_heavy_drop_lists(struct mr_heavy *heavy);
 
 struct mr_end {
     enum mr_outcome outcome;
     int exit_code, signal; /* as in mr_target */
-    int64_t cpu;           /* our own */
+    int64_t cpu;           /* the recorder's own CPU time */
 };
 
 /*
@@ -252,7 +217,7 @@ struct mr_event {
     };
 };
 
-/* Where events go. `take` returns 0, or a negative errno to stop the stream. */
+/* A sink receives events. `take` returns 0, or a negative errno to stop the stream. */
 struct mr_sink {
     int (*take)(void *context, const struct mr_event *event);
     void *context;

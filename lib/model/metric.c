@@ -1,33 +1,31 @@
 #include "model/metric.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <string.h>
-
-#include "base/names.h"
-#include "base/text.h"
 #include "base/units.h"
+#include "model/space.h"
 
 #define IN_BYTES(text) .name = (text), .key = text "_bytes"
+#define IN_SMAPS(key, member) \
+    .smaps_key = (key), .mapping_offset = offsetof(struct mr_mapping, member)
 
 /* clang-format off */
 const struct mr_metric_info mr_metrics[MR_METRIC_COUNT] = {
     [MR_RSS] = {
         IN_BYTES("rss"), .help = "resident pages, shared ones in full",
         .prometheus_help = "Resident memory; a shared page counts in each process.",
-        .status_key = "VmRSS", .in_light_samples = true, .gate = MR_GATE_MEAN_AND_PEAK},
+        IN_SMAPS("Rss", rss), .status_key = "VmRSS", .in_light_samples = true,
+        .gate = MR_GATE_MEAN_AND_PEAK},
     [MR_PSS] = {
         IN_BYTES("pss"), .help = "resident pages, shared ones divided among their users",
         .prometheus_help = "Resident memory, with shared pages divided among their users.",
-        .relation = MR_FOLLOWS_RSS},
+        IN_SMAPS("Pss", pss), .relation = MR_FOLLOWS_RSS},
     [MR_USS] = {
         IN_BYTES("uss"), .help = "resident pages that no other process maps",
         .prometheus_help = "Resident memory that no other process maps.",
-        .relation = MR_FOLLOWS_RSS},
+        IN_SMAPS(NULL, uss), .relation = MR_FOLLOWS_RSS},
     [MR_SWAP] = {
         IN_BYTES("swap"), .help = "pages in swap",
         .prometheus_help = "Swapped memory.",
-        .status_key = "VmSwap", .in_light_samples = true},
+        IN_SMAPS("Swap", swap), .status_key = "VmSwap", .in_light_samples = true},
     [MR_ANON_SWAP] = {
         IN_BYTES("anon_swap"),
         .help = "the process's share of anonymous pages, resident or in swap",
@@ -36,14 +34,14 @@ const struct mr_metric_info mr_metrics[MR_METRIC_COUNT] = {
     [MR_HUGETLB] = {
         IN_BYTES("hugetlb"), .help = "hugetlbfs pages, which RSS leaves out",
         .prometheus_help = "Pages of hugetlbfs, which RSS leaves out.",
-        .status_key = "HugetlbPages", .hidden_if_zero = true, .relation = MR_OUTSIDE_RSS,
-        .gate = MR_GATE_MEAN},
+        IN_SMAPS(NULL, hugetlb), .status_key = "HugetlbPages", .hidden_if_zero = true,
+        .relation = MR_OUTSIDE_RSS, .gate = MR_GATE_MEAN},
     [MR_HUGE_PAGES] = {
         IN_BYTES("huge_pages"), .help = "the part of RSS in transparent huge pages",
-        .hidden_if_zero = true, .relation = MR_PART_OF_RSS},
+        IN_SMAPS(NULL, huge_pages), .hidden_if_zero = true, .relation = MR_PART_OF_RSS},
     [MR_LAZY_FREE] = {
         IN_BYTES("lazy_free"), .help = "the part of RSS that MADV_FREE has given up",
-        .hidden_if_zero = true, .relation = MR_PART_OF_RSS},
+        IN_SMAPS("LazyFree", lazy_free), .hidden_if_zero = true, .relation = MR_PART_OF_RSS},
     [MR_UNMAPPED_SHMEM] = {
         IN_BYTES("unmapped_shmem"),
         .help = "pages of open tmpfs and memfd files that are not in RSS",
@@ -111,107 +109,4 @@ void mr_usage_round(struct mr_usage *items, size_t count)
         round_down(&items[i].pss, &carry.pss);
         round_down(&items[i].swap, &carry.swap);
     }
-}
-
-const char *const mr_statistic_names[MR_STATISTIC_COUNT] = {
-    [MR_MEAN] = "mean", [MR_PEAK] = "peak", [MR_P50] = "p50",       [MR_P95] = "p95",
-    [MR_LAST] = "last", [MR_AUC] = "auc",   [MR_GROWTH] = "growth",
-};
-
-/* The end of a message about a mistyped name, or "". */
-static const char *suggest(struct mr_buffer *text, const char *typed, const char *const names[],
-                           size_t count)
-{
-    const char *nearest = mr_names_nearest(typed, names, count);
-
-    if (nearest)
-        mr_buffer_printf(text, ": did you mean '%s'?", nearest);
-    return mr_buffer_text(text);
-}
-
-static int parse_subject(struct mr_figure *figure, const char *text, int length,
-                         struct mr_error *error)
-{
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer metrics = {0};
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer suggestion = {0};
-    const char *names[MR_METRIC_COUNT + MR_CATEGORY_COUNT];
-    char name[32];
-
-    for (int i = 0; i < MR_METRIC_COUNT; i++) {
-        names[i] = mr_metrics[i].name;
-        mr_buffer_printf(&metrics, "%s%s", i > 0 ? ", " : "", names[i]);
-    }
-    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
-        names[MR_METRIC_COUNT + i] = mr_categories[i].name;
-    (void)snprintf(name, sizeof(name), "%.*s", length, text);
-
-    const int found = mr_names_find(name, names, MR_COUNT_OF(names));
-
-    if (found < 0)
-        return mr_error_set(error, -EINVAL,
-                            "'%.*s' is neither a metric (%s) nor a category (such as heap or "
-                            "malloc_arenas)%s",
-                            length, text, mr_buffer_text(&metrics),
-                            suggest(&suggestion, name, names, MR_COUNT_OF(names)));
-    figure->subject = found < MR_METRIC_COUNT ? MR_SUBJECT_METRIC : MR_SUBJECT_CATEGORY;
-    figure->index = found < MR_METRIC_COUNT ? found : found - MR_METRIC_COUNT;
-    return 0;
-}
-
-int mr_figure_parse(struct mr_figure *figure, const char *text, struct mr_error *error)
-{
-    /* A phase's name may hold colons and dots of its own. */
-    const char *colon = strrchr(text, ':');
-    const char *name = colon ? colon + 1 : text;
-    const char *dot = strchrnul(name, '.');
-
-    *figure = (struct mr_figure){.subject = MR_SUBJECT_SCORE};
-    if (mr_text_same_name(text, "score"))
-        return 0;
-    if (colon && (colon == text || colon - text >= MR_PHASE_NAME_BYTES))
-        return mr_error_set(error, -EINVAL, "'%s': a phase's name has 1 to %d bytes", text,
-                            MR_PHASE_NAME_BYTES - 1);
-    if (colon)
-        memcpy(figure->phase, text, (size_t)(colon - text));
-    if (parse_subject(figure, name, (int)(dot - name), error) < 0)
-        return -EINVAL;
-
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer suggestion = {0};
-    const char *typed = *dot ? dot + 1 : "";
-    const int statistic = mr_names_find(typed, mr_statistic_names, MR_STATISTIC_COUNT);
-
-    if (statistic < 0)
-        return mr_error_set(
-            error, -EINVAL, "'%s' must end in .mean, .peak, .p50, .p95, .last, .auc or .growth%s",
-            text, suggest(&suggestion, typed, mr_statistic_names, MR_STATISTIC_COUNT));
-    figure->statistic = (enum mr_statistic)statistic;
-    return 0;
-}
-
-struct mr_figure_name mr_figure_name(const struct mr_figure *figure)
-{
-    struct mr_figure_name name = {"score"};
-
-    if (figure->subject != MR_SUBJECT_SCORE)
-        snprintf(name.text, sizeof(name.text), "%s%s%s.%s", figure->phase,
-                 figure->phase[0] ? ":" : "",
-                 figure->subject == MR_SUBJECT_METRIC ? mr_metrics[figure->index].name
-                                                      : mr_categories[figure->index].name,
-                 mr_statistic_names[figure->statistic]);
-    return name;
-}
-
-bool mr_figure_equals(const struct mr_figure *a, const struct mr_figure *b)
-{
-    return a->subject == b->subject && a->index == b->index && a->statistic == b->statistic &&
-           strcmp(a->phase, b->phase) == 0;
-}
-
-enum mr_unit mr_figure_unit(const struct mr_figure *figure)
-{
-    if (figure->subject == MR_SUBJECT_SCORE)
-        return MR_UNIT_SCORE;
-    if (figure->statistic == MR_AUC)
-        return MR_UNIT_BYTE_SECONDS;
-    return figure->statistic == MR_GROWTH ? MR_UNIT_BYTES_A_SECOND : MR_UNIT_BYTES;
 }

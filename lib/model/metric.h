@@ -1,8 +1,8 @@
 /*
- * The metric table, and the figures that users name with it. A metric is a size of a whole process.
- * Samples, recordings, reports, budgets, comparisons and /metrics all loop over the table, so a new
- * one needs its constant, its row, and code that sets it, unless the row has a `status_key`. A file
- * that was written before the row existed is read with that metric absent.
+ * The metric table. A metric is a size of a whole process. Samples, recordings, reports, budgets,
+ * comparisons and /metrics all loop over the table, so a new metric needs its constant, its row,
+ * and code that sets it, unless the row has a `status_key` or an `smaps_key`. A file that was
+ * written before the row existed is read with that metric absent.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/error.h"
+#include "base/macros.h"
 #include "model/category.h"
 
 /* Recordings and reports name a metric, so its number is stored nowhere. Outputs use this order. */
@@ -61,6 +61,14 @@ struct mr_metric_info {
     const char *status_key;
 
     /*
+     * For a sum over the mappings: the offset of its member in struct mr_mapping, or else 0, and
+     * the line of smaps that sets the member, or NULL if the parser derives it from several lines.
+     * A partial walk (proc/maps/rescan.h) leaves a new metric of this kind absent.
+     */
+    size_t mapping_offset;
+    const char *smaps_key;
+
+    /*
      * Heavy samples carry every metric. Light ones carry those with this flag too, which are the
      * two that struct mr_reading and the recording's format have room for.
      */
@@ -109,55 +117,7 @@ uint64_t mr_bytes_add(uint64_t a, uint64_t b);
 void mr_usage_add(struct mr_usage *sum, const struct mr_usage *part);
 
 /*
- * Rounds to whole KiB, as a recording needs, though a claim may end anywhere. The odd bytes go on
- * to the next item that has any of that figure, so that the sums stay what they were.
+ * Rounds each size down to whole KiB, as a recording needs. The remainder is carried to the next
+ * item whose size is not 0, so that the sums stay the same.
  */
 void mr_usage_round(struct mr_usage *items, size_t count);
-
-/* A figure is one number of a run, as --max and --metric name it: [PHASE:]NAME.STAT or "score". */
-#define MR_PHASE_NAME_BYTES 64
-
-enum mr_statistic {
-    MR_MEAN,
-    MR_PEAK,
-    MR_P50,
-    MR_P95,
-    MR_LAST,
-    MR_AUC,
-    MR_GROWTH,
-    MR_STATISTIC_COUNT
-};
-
-extern const char *const mr_statistic_names[MR_STATISTIC_COUNT];
-
-enum mr_subject {
-    MR_SUBJECT_METRIC,
-    MR_SUBJECT_CATEGORY, /* its RSS */
-    MR_SUBJECT_SCORE,    /* the one figure where more is better; it has no phase or statistic */
-};
-
-enum mr_unit {
-    MR_UNIT_BYTES,
-    MR_UNIT_BYTE_SECONDS,
-    MR_UNIT_BYTES_A_SECOND,
-    MR_UNIT_SCORE
-};
-
-struct mr_figure {
-    char phase[MR_PHASE_NAME_BYTES]; /* "" for the whole run */
-    enum mr_subject subject;
-    int index; /* an mr_metric or an mr_category */
-    enum mr_statistic statistic;
-};
-
-/* Returns 0, or -EINVAL with a message that lists the valid names. */
-int mr_figure_parse(struct mr_figure *figure, const char *text, struct mr_error *error);
-
-/* Returned by value, for use within one expression. The phase's name is raw text. */
-struct mr_figure_name {
-    char text[MR_PHASE_NAME_BYTES + 32];
-};
-
-struct mr_figure_name mr_figure_name(const struct mr_figure *figure);
-bool mr_figure_equals(const struct mr_figure *a, const struct mr_figure *b);
-enum mr_unit mr_figure_unit(const struct mr_figure *figure);

@@ -32,8 +32,8 @@ void mr_layout_free(struct mr_layout *layout)
 }
 
 /*
- * Bounds on a mapping's part of Pss_Anon. They meet unless the mapping holds file pages and
- * anonymous ones too, and some of the anonymous ones may be shared.
+ * Sets bounds on a mapping's part of Pss_Anon. The bounds are equal unless the mapping holds both
+ * file pages and anonymous pages that may be shared.
  */
 static void bound_anonymous_pss(const struct mr_mapping *mapping, uint64_t *low, uint64_t *high)
 {
@@ -46,25 +46,28 @@ static void bound_anonymous_pss(const struct mr_mapping *mapping, uint64_t *low,
         *low = MR_MIN(mapping->pss - MR_MIN(file, mapping->pss), *high);
 }
 
+static uint64_t sum_member(const struct mr_space *space, size_t offset)
+{
+    uint64_t sum = 0;
+
+    MR_FOR_EACH(mapping, space)
+        sum = mr_bytes_add(sum, *(const uint64_t *)(const void *)((const char *)mapping + offset));
+    return sum;
+}
+
 void mr_totals_of_space(struct mr_totals *totals, const struct mr_space *space)
 {
     uint64_t *metrics = totals->metrics;
     uint64_t anon_low = 0, anon_high = 0, swap_pss = 0;
 
-    mr_metrics_clear(metrics);
-    metrics[MR_RSS] = metrics[MR_PSS] = metrics[MR_USS] = metrics[MR_SWAP] = 0;
-    metrics[MR_HUGETLB] = metrics[MR_HUGE_PAGES] = metrics[MR_LAZY_FREE] = totals->anonymous = 0;
+    for (int i = 0; i < MR_METRIC_COUNT; i++) {
+        const size_t offset = mr_metrics[i].mapping_offset;
+
+        metrics[i] = offset ? sum_member(space, offset) : MR_ABSENT;
+    }
+    totals->anonymous = sum_member(space, offsetof(struct mr_mapping, anonymous));
     MR_FOR_EACH(mapping, space) {
         uint64_t low, high;
-
-        metrics[MR_RSS] += mapping->rss;
-        metrics[MR_PSS] = mr_bytes_add(metrics[MR_PSS], mapping->pss);
-        metrics[MR_USS] = mr_bytes_add(metrics[MR_USS], mapping->uss);
-        metrics[MR_SWAP] = mr_bytes_add(metrics[MR_SWAP], mapping->swap);
-        totals->anonymous = mr_bytes_add(totals->anonymous, mapping->anonymous);
-        metrics[MR_HUGETLB] = mr_bytes_add(metrics[MR_HUGETLB], mapping->hugetlb);
-        metrics[MR_HUGE_PAGES] = mr_bytes_add(metrics[MR_HUGE_PAGES], mapping->huge_pages);
-        metrics[MR_LAZY_FREE] = mr_bytes_add(metrics[MR_LAZY_FREE], mapping->lazy_free);
 
         bound_anonymous_pss(mapping, &low, &high);
         anon_low += low;
@@ -74,13 +77,13 @@ void mr_totals_of_space(struct mr_totals *totals, const struct mr_space *space)
             swap_pss = MR_ABSENT;
     }
 
-    uint64_t doubt = (anon_high - anon_low) / 2 / MR_KIB * MR_KIB;
-    uint64_t anon_swap = mr_bytes_add(anon_high - doubt, swap_pss);
+    uint64_t uncertainty = (anon_high - anon_low) / 2 / MR_KIB * MR_KIB;
+    uint64_t anon_swap = mr_bytes_add(anon_high - uncertainty, swap_pss);
 
-    metrics[MR_ANON_SWAP] = doubt <= anon_swap / 200 ? anon_swap : MR_ABSENT;
+    metrics[MR_ANON_SWAP] = uncertainty <= anon_swap / 200 ? anon_swap : MR_ABSENT;
 }
 
-static void free_figures(struct mr_snapshot *snapshot)
+static void free_one(struct mr_snapshot *snapshot)
 {
     mr_target_free(&snapshot->target);
     mr_space_free(&snapshot->space);
@@ -89,9 +92,9 @@ static void free_figures(struct mr_snapshot *snapshot)
 
 void mr_snapshot_free(struct mr_snapshot *snapshot)
 {
-    free_figures(snapshot);
+    free_one(snapshot);
     MR_FOR_EACH(process, &snapshot->processes)
-        free_figures(&process->snapshot);
+        free_one(&process->snapshot);
     free(snapshot->processes.items);
     snapshot->processes = (struct mr_process_snapshots){0};
 }

@@ -8,7 +8,7 @@
 #include "model/space.h"
 #include "model/warning.h"
 
-/* Bytes of one mapping. The ends need not be on page boundaries. */
+/* A range is a part of one mapping. Its ends need not be on page boundaries. */
 struct mr_range {
     uint64_t start, end;
     enum mr_category category;
@@ -34,7 +34,7 @@ struct mr_malloc_summary {
     bool complete;         /* false if the target disturbed the walk, or there was none */
 };
 
-/* What decides how to attach to a HotSpot. Only a thorough classification reads them. */
+/* These flags decide how to attach to a HotSpot. Only a thorough classification reads them. */
 struct mr_hotspot_flags {
     bool known;
     bool attach_disabled; /* -XX:+DisableAttachMechanism */
@@ -52,15 +52,16 @@ struct mr_site {
 #define MR_SITES_MAX 20
 
 /*
- * What the classifier says of one address space at one moment. Zero it to start, and use it again.
- * It points into the mr_space that it was made from.
+ * A layout is the classifier's result for one address space at one moment. Zero it to start; it can
+ * be reused. It points into the mr_space that it was made from.
  */
 struct mr_layout {
     enum mr_runtime runtime;
     struct mr_ranges ranges; /* sorted; unless joined, they tile the mappings */
     struct mr_usage categories[MR_CATEGORY_COUNT]; /* they add up to the space's figures */
     uint64_t reserved[MR_CATEGORY_COUNT];          /* address space */
-    uint64_t estimated[MR_CATEGORY_COUNT];         /* the RSS that rests on a shape or on a share */
+    /* the RSS that was guessed from a shape or a share */
+    uint64_t estimated[MR_CATEGORY_COUNT];
     /*
      * The category's runtime or allocator is present and its layout was not recognised, so its size
      * is not known: null in every output. It has no ranges and no bytes. Its memory counts as
@@ -97,7 +98,7 @@ struct mr_snapshot {
     struct mr_totals totals;
     struct mr_space space; /* empty if only /proc/PID/status could be read */
     struct mr_layout layout;
-    struct mr_process_snapshots processes; /* of a tree, whose sum the rest is; else empty */
+    struct mr_process_snapshots processes; /* for a tree only; the other members are their sum */
 };
 
 struct mr_process_snapshot {

@@ -73,6 +73,21 @@ void mr_space_free(struct mr_space *space)
     *space = (struct mr_space){0};
 }
 
+int mr_spans_append(struct mr_spans *spans, struct mr_span span)
+{
+    struct mr_span *last = spans->count > 0 ? &spans->items[spans->count - 1] : NULL;
+
+    if (last && span.start <= last->end) {
+        last->end = MR_MAX(last->end, span.end);
+        return 0;
+    }
+    last = MR_PUSH(spans);
+    if (!last)
+        return -ENOMEM;
+    *last = span;
+    return 0;
+}
+
 static int by_start(const void *left, const void *right)
 {
     const struct mr_span *a = left;

@@ -7,35 +7,36 @@
 
 #include "base/containers.h"
 
-/* Permissions, then the VmFlags that tell us something. */
+/* These are a mapping's permissions, followed by the VmFlags that the classifier uses. */
 enum mr_mapping_flag {
     MR_MAP_READ = 1 << 0,
     MR_MAP_WRITE = 1 << 1,
     MR_MAP_EXEC = 1 << 2,
     MR_MAP_SHARED = 1 << 3,
-    MR_MAP_DELETED = 1 << 4,        /* the path ended in " (deleted)" */
-    MR_MAP_HAS_VMFLAGS = 1 << 5,    /* without it, the flags below are not known */
-    MR_MAP_LOCKED = 1 << 6,         /* lo */
-    MR_MAP_DEVICE = 1 << 7,         /* io or pf */
-    MR_MAP_HUGETLB = 1 << 8,        /* ht */
-    MR_MAP_NORESERVE = 1 << 9,      /* nr */
-    MR_MAP_ACCOUNTED = 1 << 10,     /* ac */
-    MR_MAP_DONTFORK = 1 << 11,      /* dc */
-    MR_MAP_HUGEPAGE = 1 << 12,      /* hg */
-    MR_MAP_NOHUGEPAGE = 1 << 13,    /* nh */
-    MR_MAP_RANDOM = 1 << 14,        /* rr */
-    MR_MAP_SHARES_ANON = 1 << 15,   /* by its figures, an anonymous page may be shared */
-    MR_MAP_HAS_HUGE = 1 << 16,      /* and by them, it has an anonymous huge page */
-    MR_MAP_INEXACT = 1 << 17,       /* `rss` was deduced from a moving count: see proc/rescan.h */
+    MR_MAP_DELETED = 1 << 4,      /* the path ended in " (deleted)" */
+    MR_MAP_HAS_VMFLAGS = 1 << 5,  /* without it, the flags below are not known */
+    MR_MAP_LOCKED = 1 << 6,       /* lo */
+    MR_MAP_DEVICE = 1 << 7,       /* io or pf */
+    MR_MAP_HUGETLB = 1 << 8,      /* ht */
+    MR_MAP_NORESERVE = 1 << 9,    /* nr */
+    MR_MAP_ACCOUNTED = 1 << 10,   /* ac */
+    MR_MAP_DONTFORK = 1 << 11,    /* dc */
+    MR_MAP_HUGEPAGE = 1 << 12,    /* hg */
+    MR_MAP_NOHUGEPAGE = 1 << 13,  /* nh */
+    MR_MAP_RANDOM = 1 << 14,      /* rr */
+    MR_MAP_SHARES_ANON = 1 << 15, /* its sizes show that an anonymous page may be shared */
+    MR_MAP_HAS_HUGE = 1 << 16,    /* its sizes show that it has an anonymous huge page */
+    /* `rss` was inferred while it changed: see proc/maps/rescan.h */
+    MR_MAP_INEXACT = 1 << 17,
     MR_MAP_GUARD_REGIONS = 1 << 18, /* gu: it may have pages of MADV_GUARD_INSTALL */
     MR_MAP_FROM_PMAP = 1 << 19,     /* a path may lack its folder, and [heap] its name */
 };
 
 #define MR_MAP_ACCESS ((unsigned)(MR_MAP_READ | MR_MAP_WRITE | MR_MAP_EXEC))
-/* All that maps gives. */
+/* These are the flags that /proc/PID/maps gives. */
 #define MR_MAP_OF_HEADER (MR_MAP_ACCESS | MR_MAP_SHARED | MR_MAP_DELETED)
 
-/* Keep it small: V8 has 4,096 mappings for each GiB of heap. */
+/* Keep this struct small, because V8 has 4,096 mappings for each GiB of heap. */
 struct mr_mapping {
     uint64_t start, end, offset, inode;
     const char *name; /* path or [name], without " (deleted)"; "" if there is none */
@@ -44,28 +45,31 @@ struct mr_mapping {
     uint64_t rss, pss, uss, swap, swap_pss, anonymous, lazy_free, hugetlb, huge_pages;
 };
 
-/* Sorted and disjoint. Zero it to start. */
+/* The mappings are sorted and do not overlap. Zero it to start. */
 struct mr_space {
     struct mr_mapping *items;
     size_t count, capacity;
     struct mr_arena names;
-    size_t name_bytes; /* what a reader has put there */
+    size_t name_bytes; /* the total length of `names` */
     uint64_t page_size;
 };
 
-/* Private memory with no file, other than the kernel's own: unnamed, [anon:*], [heap], [stack]. */
+/*
+ * Returns true for private memory with no file: unnamed, [anon:*], [heap] or [stack]. The kernel's
+ * own mappings, such as [vdso], do not count.
+ */
 bool mr_mapping_is_anonymous(const struct mr_mapping *mapping);
 
-/* True if its name is a path, or what pmap prints of one. */
+/* Returns true if the mapping's name is a path, or what pmap prints of one. */
 bool mr_mapping_is_file(const struct mr_mapping *mapping);
 
-/* True if no resident page is mapped anywhere else; false if that is not known. */
+/* Returns true if no resident page is mapped anywhere else, and false if that is not known. */
 bool mr_mapping_is_unshared(const struct mr_mapping *mapping);
 
-/* The index of the first mapping that ends after `address`; `count` if there is none. */
+/* Returns the index of the first mapping that ends after `address`, or `count` if there is none. */
 size_t mr_space_seek(const struct mr_space *space, uint64_t address);
 
-/* The mapping that holds `address`, or NULL. */
+/* Returns the mapping that holds `address`, or NULL. */
 const struct mr_mapping *mr_space_find(const struct mr_space *space, uint64_t address);
 
 uint64_t mr_space_rss(const struct mr_space *space);
@@ -83,13 +87,13 @@ static inline struct mr_span mr_mapping_span(const struct mr_mapping *mapping)
     return (struct mr_span){mapping->start, mapping->end};
 }
 
-/* The pages that the span touches. */
+/* Returns the pages that the span touches. */
 static inline struct mr_span mr_span_round_out(struct mr_span span, uint64_t page_size)
 {
     return (struct mr_span){span.start & -page_size, (span.end + page_size - 1) & -page_size};
 }
 
-/* The pages that it covers whole. If there are none, the end may lie before the start. */
+/* Returns the pages that lie wholly in the span. With none, the end may lie before the start. */
 static inline struct mr_span mr_span_round_in(struct mr_span span, uint64_t page_size)
 {
     return (struct mr_span){(span.start + page_size - 1) & -page_size, span.end & -page_size};
@@ -100,7 +104,13 @@ struct mr_spans {
     size_t count, capacity;
 };
 
-/* Sorts them, and joins those that touch or overlap. */
+/*
+ * Appends a span, or extends the last one if they touch. It must start no lower than the last.
+ * Returns 0 or -ENOMEM.
+ */
+int mr_spans_append(struct mr_spans *spans, struct mr_span span);
+
+/* Sorts the spans, and joins those that touch or overlap. */
 void mr_spans_merge(struct mr_spans *spans);
 
 void mr_spans_free(struct mr_spans *spans);

@@ -47,10 +47,12 @@ void mr_warnings_free(struct mr_warnings *warnings)
     *warnings = (struct mr_warnings){0};
 }
 
-/* Every program has a little, and a shell has little else. */
+/*
+ * Less than this gets no warning: in a shell, the usual small unknown part is most of the memory.
+ */
 #define UNKNOWN_BYTES_MIN (4 * MR_MIB)
 
-/* Such a warning has its own remedy. */
+/* Returns true for a warning that explains why memory is unknown, and so has its own remedy. */
 static bool names_a_cause(const struct mr_warning *warning)
 {
     static const char *const causes[] = {

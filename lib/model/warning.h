@@ -37,8 +37,8 @@ void mr_unknown_warn(struct mr_warnings *warnings, uint64_t unknown, uint64_t wh
                      const char *whole_name, bool from_saved_file);
 
 /*
- * Text for people begins with that warning and with those that name a cause of it. This adds these
- * to `first`, and the others to `rest`.
+ * Text for people begins with MR_LARGE_UNKNOWN and the warnings that name a cause of it. This adds
+ * those to `first`, and the others to `rest`.
  */
 void mr_unknown_split_warnings(const struct mr_warnings *all, struct mr_warnings *first,
                                struct mr_warnings *rest);

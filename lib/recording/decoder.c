@@ -367,7 +367,7 @@ void mr_decoder_free(struct mr_decoder *decoder)
     mr_origins_releasep(&decoder->allocations.store);
     free((void *)decoder->allocations.frames.items);
     free(decoder->allocations.accounts.items);
-    free(decoder->places.items);
+    free(decoder->regions.items);
     free(decoder->slots.items);
     free(decoder->readings.items);
 }

@@ -40,7 +40,7 @@ struct mr_decoder {
     struct mr_recorded_slots slots;
     struct mr_heavy heavy;
     struct mr_later_categories later;
-    struct mr_recorded_places places;
+    struct mr_recorded_regions regions;
     struct mr_decoded_allocations allocations;
     struct {
         struct mr_reading *items;

@@ -160,13 +160,9 @@ int mr_decoder_take_heavy(struct mr_decoder *decoder, const cJSON *line, bool re
         if (item)
             heavy->metrics[i] = mr_decoder_size(decoder, item, mr_metrics[i].name, 0);
     }
-    if (runtime) {
-        int found = cJSON_IsNull(runtime)
-                        ? -ENOENT
-                        : mr_runtime_find(mr_decoder_text(decoder, line, "runtime"));
-
-        heavy->runtime = found < 0 ? MR_RUNTIME_UNSEEN : (enum mr_runtime)found;
-    }
+    if (runtime)
+        heavy->runtime =
+            mr_runtime_find(cJSON_IsNull(runtime) ? "" : mr_decoder_text(decoder, line, "runtime"));
     if (categories)
         read_categories(decoder, categories);
     read_counters(decoder, cJSON_GetObjectItem(line, "counters"));
@@ -194,15 +190,15 @@ static uint64_t address_of(struct mr_decoder *decoder, const cJSON *item)
 }
 
 /* After the change: PID, START, END, CATEGORY, LABEL; or the NUMBER of a region. 0 or -ENOMEM. */
-static int get_place(struct mr_decoder *decoder, const cJSON *row, struct mr_shift_region *place)
+static int get_region(struct mr_decoder *decoder, const cJSON *row, struct mr_shift_region *region)
 {
-    struct mr_recorded_places *known = &decoder->places;
+    struct mr_recorded_regions *known = &decoder->regions;
     const cJSON *first = cJSON_GetArrayItem(row, 1);
     const char *label = cJSON_GetStringValue(cJSON_GetArrayItem(row, 5));
     int64_t number = 0;
 
     if (mr_json_get_integer(first, 0, (int64_t)known->count - 1, &number) && !first->next) {
-        *place = known->items[number];
+        *region = known->items[number];
         return 0;
     }
     if (!label) {
@@ -211,12 +207,12 @@ static int get_place(struct mr_decoder *decoder, const cJSON *row, struct mr_shi
                           "two addresses, a category and a label");
         return 0;
     }
-    place->pid = (pid_t)mr_decoder_integer(decoder, first, "pid", 0, INT32_MAX);
-    place->start = address_of(decoder, cJSON_GetArrayItem(row, 2));
-    place->end = address_of(decoder, cJSON_GetArrayItem(row, 3));
-    place->category = category_of(decoder, cJSON_GetArrayItem(row, 4), "ranges");
-    (void)snprintf(place->label, sizeof(place->label), "%s", label);
-    return mr_recorded_places_add(known, place);
+    region->pid = (pid_t)mr_decoder_integer(decoder, first, "pid", 0, INT32_MAX);
+    region->start = address_of(decoder, cJSON_GetArrayItem(row, 2));
+    region->end = address_of(decoder, cJSON_GetArrayItem(row, 3));
+    region->category = category_of(decoder, cJSON_GetArrayItem(row, 4), "ranges");
+    (void)snprintf(region->label, sizeof(region->label), "%s", label);
+    return mr_recorded_regions_add(known, region);
 }
 
 int mr_decoder_take_shifts(struct mr_decoder *decoder, const cJSON *line)
@@ -230,7 +226,7 @@ int mr_decoder_take_shifts(struct mr_decoder *decoder, const cJSON *line)
     cJSON_ArrayForEach(row, rows) {
         struct mr_shift shift = {0};
 
-        if (get_place(decoder, row, &shift.place) < 0)
+        if (get_region(decoder, row, &shift.place) < 0)
             return -ENOMEM;
         shift.bytes = mr_decoder_integer(decoder, row->child, "change", -MR_RECORDING_KIB_MAX,
                                          MR_RECORDING_KIB_MAX) *

@@ -96,12 +96,13 @@ struct mr_recorded_slot *mr_recorded_slots_find(const struct mr_recorded_slots *
     return slot < slots->count && slots->items[slot].in_use ? &slots->items[slot] : NULL;
 }
 
-int mr_recorded_places_add(struct mr_recorded_places *places, const struct mr_shift_region *place)
+int mr_recorded_regions_add(struct mr_recorded_regions *regions,
+                            const struct mr_shift_region *region)
 {
-    if (!MR_EXTEND(places, places->next + 1))
+    if (!MR_EXTEND(regions, regions->next + 1))
         return -ENOMEM;
-    places->items[places->next] = *place;
-    places->next = (places->next + 1) % MR_RECORDED_PLACES_MAX;
+    regions->items[regions->next] = *region;
+    regions->next = (regions->next + 1) % MR_RECORDED_REGIONS_MAX;
     return 0;
 }
 

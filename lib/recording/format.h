@@ -74,14 +74,15 @@ struct mr_recorded_slot *mr_recorded_slots_find(const struct mr_recorded_slots *
                                                 uint32_t slot);
 
 /* The regions that shifts have given in full. Their numbers wrap around at the limit. */
-#define MR_RECORDED_PLACES_MAX 64
-struct mr_recorded_places {
+#define MR_RECORDED_REGIONS_MAX 64
+struct mr_recorded_regions {
     struct mr_shift_region *items; /* by number */
     size_t count, capacity;
     size_t next;
 };
 
-int mr_recorded_places_add(struct mr_recorded_places *places, const struct mr_shift_region *place);
+int mr_recorded_regions_add(struct mr_recorded_regions *regions,
+                            const struct mr_shift_region *region);
 
 /* The numbers that follow the origin in an account's row. */
 #define MR_RECORDED_FIGURES 7

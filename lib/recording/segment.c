@@ -86,17 +86,6 @@ static int take_heavy(struct mr_run_state *state, const struct mr_heavy *heavy)
     return 0;
 }
 
-static int take_round(struct mr_run_state *state, const struct mr_round *round)
-{
-    if (!state->round)
-        state->round = malloc(sizeof(*state->round));
-    if (!state->round)
-        return -ENOMEM;
-    *state->round = (struct mr_round){.last = true, .major_faults = MR_ABSENT};
-    mr_round_add_page_locations(state->round, round);
-    return 0;
-}
-
 static int take_origin(struct mr_run_state *state, const struct mr_origin *origin)
 {
     if (!mr_origins_expect(state->origins, origin->id))
@@ -137,7 +126,10 @@ static int remember_event(struct mr_run_state *state, const struct mr_event *eve
     case MR_EVENT_PHASE:
         return replace_text(&state->phase, event->phase);
     case MR_EVENT_ROUND:
-        return take_round(state, event->round);
+        state->has_round = true;
+        state->round = (struct mr_round){.last = true, .major_faults = MR_ABSENT};
+        mr_round_add_page_locations(&state->round, event->round);
+        return 0;
     case MR_EVENT_ORIGIN:
         return take_origin(state, event->origin);
     case MR_EVENT_ALLOCATIONS:
@@ -251,8 +243,8 @@ static void send_samples(struct sender *sender, const struct mr_run_state *state
     send_readings(sender, state, false);
     if (state->has_heavy)
         send_heavy(sender, state);
-    if (state->round)
-        send_event(sender, (struct mr_event){.kind = MR_EVENT_ROUND, .round = state->round});
+    if (state->has_round)
+        send_event(sender, (struct mr_event){.kind = MR_EVENT_ROUND, .round = &state->round});
     if (allocations.mode != MR_TRACK_OFF)
         send_event(sender,
                    (struct mr_event){.kind = MR_EVENT_ALLOCATIONS, .allocations = &allocations});
@@ -266,7 +258,6 @@ static void state_free(struct mr_run_state *state)
     mr_warnings_free(&state->warnings);
     free(state->phase);
     mr_counter_list_free(&state->heavy.counters);
-    free(state->round);
     mr_origins_releasep(&state->origins);
     free(state->accounts.items);
     *state = (struct mr_run_state){0};
@@ -292,7 +283,7 @@ static void name_run(char run[MR_RUN_ID_BYTES])
 static int restate(struct mr_segment_writer *writer)
 {
     static const struct mr_run_state nothing;
-    struct sender sender = {.sink = mr_recording_writer_sink(writer->writer)};
+    struct sender sender = {.sink = mr_recording_writer_sink(&writer->file)};
 
     send_event(&sender, (struct mr_event){.kind = MR_EVENT_START, .start = &writer->start});
     sender.time = writer->now;
@@ -310,10 +301,10 @@ int mr_segment_writer_begin(struct mr_segment_writer *writer, struct mr_outlet o
     /* Only a segment that has the run's real start is the first. */
     writer->mark.number = writer->started ? MR_MAX(writer->mark.number, 1) + 1 : 1;
     writer->mark.from = writer->now;
+    writer->in_segment = true;
+    writer->file = (struct mr_recording_writer){.outlet = outlet, .mark = writer->mark};
 
-    int result = mr_recording_writer_new_segment(&writer->writer, &writer->mark, outlet);
-    if (result == 0 && writer->started)
-        result = restate(writer);
+    const int result = writer->started ? restate(writer) : 0;
     if (result < 0)
         mr_segment_writer_end(writer);
     return result;
@@ -336,8 +327,8 @@ int mr_segment_writer_take(struct mr_segment_writer *writer, const struct mr_eve
 {
     int result = remember(writer, event);
 
-    if (result == 0 && writer->writer) {
-        const struct mr_sink sink = mr_recording_writer_sink(writer->writer);
+    if (result == 0 && writer->in_segment) {
+        const struct mr_sink sink = mr_recording_writer_sink(&writer->file);
 
         result = sink.take(sink.context, event);
     }
@@ -348,7 +339,8 @@ int mr_segment_writer_take(struct mr_segment_writer *writer, const struct mr_eve
 
 void mr_segment_writer_end(struct mr_segment_writer *writer)
 {
-    mr_recording_writer_freep(&writer->writer);
+    mr_recording_writer_free(&writer->file);
+    writer->in_segment = false;
 }
 
 void mr_segment_writer_free(struct mr_segment_writer *writer)

@@ -24,9 +24,9 @@ struct mr_run_state {
     } processes;
     struct mr_warnings warnings;
     char *phase;
-    bool has_heavy;
+    bool has_heavy, has_round;
     struct mr_heavy heavy;
-    struct mr_round *round; /* the last round without its traffic, or NULL */
+    struct mr_round round; /* the page locations of the latest round */
     struct mr_origins *origins;
     struct mr_allocations tracker; /* without accounts */
     struct {
@@ -37,8 +37,11 @@ struct mr_run_state {
 
 /* Writes a run as segments. The caller says when one begins. Zero it to start. */
 struct mr_segment_writer {
-    struct mr_recording_writer *writer; /* NULL between segments */
-    struct mr_segment_mark mark;        /* of the latest segment */
+    struct mr_recording_writer file;
+    union {
+        bool writer, in_segment;
+    };
+    struct mr_segment_mark mark; /* of the latest segment */
     struct mr_start start;
     struct mr_target target; /* it owns the command */
     struct mr_run_state state;

@@ -12,6 +12,7 @@
 #include "base/units.h"
 
 #define RANGE_SHARE_MIN 0.05 /* of the rate, for a range to be named */
+#define REGIONS_MAX 48       /* beyond this, the region that changed least recently is forgotten */
 #define WARNED_MAX 3
 #define GAIN_MAX (INT64_C(1) << 60) /* whatever a recording says, no sum overflows */
 
@@ -20,33 +21,28 @@
 #define IN_USE_SHARE_MAX 0.1
 
 struct mr_watched_region {
-    struct mr_shift_region place;
+    struct mr_shift_region region;
     int64_t first_time, last_time; /* of its shifts */
     int64_t gain;                  /* their sum */
     struct mr_floor floor;         /* of the gain */
 };
 
-/* NULL when memory is out. */
+/* Returns NULL when memory is out. */
 static struct mr_watched_region *find_or_add_region(struct mr_growth *growth, int64_t time,
-                                                    const struct mr_shift_region *place)
+                                                    const struct mr_shift_region *region)
 {
-    struct mr_region_search search = {.place = place};
-    struct mr_watched_region *watched = NULL;
+    struct mr_watched_region *watched =
+        mr_region_merge(region, growth->regions.items, growth->regions.count, sizeof(*watched));
 
-    for (size_t i = 0; i < growth->region_count; i++) {
-        mr_region_search_offer(&search, &growth->regions[i]->place, i);
-        if (!watched || growth->regions[i]->last_time < watched->last_time)
-            watched = growth->regions[i];
-    }
-    if (mr_region_search_found(&search))
-        return growth->regions[search.nearest];
-    if (growth->region_count < MR_WATCHED_REGIONS_MAX) {
-        watched = malloc(sizeof(*watched));
-        if (!watched)
-            return NULL;
-        growth->regions[growth->region_count++] = watched;
-    }
-    *watched = (struct mr_watched_region){.place = *place, .first_time = time};
+    if (watched)
+        return watched;
+    MR_FOR_EACH(known, &growth->regions)
+        if (!watched || known->last_time < watched->last_time)
+            watched = known;
+    if (growth->regions.count < REGIONS_MAX)
+        watched = MR_PUSH(&growth->regions);
+    if (watched)
+        *watched = (struct mr_watched_region){.region = *region, .first_time = time};
     return watched;
 }
 
@@ -58,7 +54,6 @@ int mr_growth_add_shifts(struct mr_growth *growth, int64_t time, const struct mr
         if (!watched)
             return -ENOMEM;
 
-        mr_shift_region_widen(&watched->place, &shift->place);
         watched->last_time = time;
         if (llabs(watched->gain + shift->bytes) < GAIN_MAX)
             watched->gain += shift->bytes;
@@ -74,15 +69,15 @@ void mr_growth_add_heavy(struct mr_growth *growth, int64_t time, const struct mr
     /* What has leaked is cold, and the first to be swapped out: RSS alone could stay level. */
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
         const struct mr_usage *usage = &heavy->categories[i];
-        const uint64_t swap = usage->swap == MR_ABSENT ? 0 : usage->swap;
+        const uint64_t swap = mr_bytes_or_zero(usage->swap);
 
         if (usage->rss != MR_ABSENT)
             mr_floor_add(&growth->categories[i], time, (int64_t)(usage->rss + swap));
         if (usage->pss != MR_ABSENT)
             mr_floor_add(&growth->categories_pss[i], time, (int64_t)(usage->pss + swap));
     }
-    for (size_t i = 0; i < growth->region_count; i++)
-        mr_floor_add(&growth->regions[i]->floor, time, growth->regions[i]->gain);
+    MR_FOR_EACH(watched, &growth->regions)
+        mr_floor_add(&watched->floor, time, watched->gain);
 }
 
 /* Before its first shift, a region had gained nothing. */
@@ -95,7 +90,8 @@ static double floor_of(const struct mr_watched_region *watched, int64_t start, i
     return (double)lowest;
 }
 
-static void rank_range(struct mr_growing *growing, const struct mr_shift_region *place, double rate)
+static void rank_range(struct mr_growing *growing, const struct mr_shift_region *region,
+                       double rate)
 {
     size_t at = growing->range_count;
 
@@ -105,43 +101,38 @@ static void rank_range(struct mr_growing *growing, const struct mr_shift_region 
         if (at < MR_GROWING_RANGES_MAX)
             growing->ranges[at] = growing->ranges[at - 1];
     if (at < MR_GROWING_RANGES_MAX)
-        growing->ranges[at] = (struct mr_growing_range){*place, rate};
+        growing->ranges[at] = (struct mr_growing_range){*region, rate};
 }
 
 /* Regions of one label may have widened into each other, as V8's scattered chunks do. */
-static void add_range(struct mr_growing *growing, struct mr_shift_region place, double rate)
+static void add_range(struct mr_growing *growing, struct mr_shift_region region, double rate)
 {
     size_t kept = 0;
 
     for (size_t i = 0; i < growing->range_count; i++) {
         const struct mr_growing_range *range = &growing->ranges[i];
-        struct mr_region_search search = {.place = &place};
 
-        mr_region_search_offer(&search, &range->place, i);
-        if (mr_region_search_found(&search)) {
-            mr_shift_region_widen(&place, &range->place);
+        if (mr_region_merge(&range->place, &region, 1, sizeof(region)))
             rate += range->rate;
-        } else {
+        else
             growing->ranges[kept++] = *range;
-        }
     }
     growing->range_count = kept;
-    rank_range(growing, &place, rate);
+    rank_range(growing, &region, rate);
 }
 
 static void find_ranges(const struct mr_growth *growth, const struct mr_rise *rise,
                         struct mr_growing *growing)
 {
-    for (size_t i = 0; i < growth->region_count; i++) {
-        const struct mr_watched_region *watched = growth->regions[i];
-        if (watched->place.category != growing->category)
+    MR_FOR_EACH(watched, &growth->regions) {
+        if (watched->region.category != growing->category)
             continue;
 
         double gain = floor_of(watched, rise->last_start, rise->end) -
                       floor_of(watched, rise->start, rise->first_end);
         double rate = gain / mr_clock_seconds(rise->last_start - rise->start);
         if (rate >= RANGE_SHARE_MIN * rise->rate)
-            add_range(growing, watched->place, rate);
+            add_range(growing, watched->region, rate);
     }
 }
 
@@ -243,17 +234,17 @@ static void put_growing(struct mr_buffer *text, const struct mr_growing *growing
 static void put_when_and_where(struct mr_buffer *text, const struct mr_report *report,
                                const struct mr_growing *growing)
 {
-    const struct mr_shift_region *place = &growing->ranges[0].place;
+    const struct mr_shift_region *region = &growing->ranges[0].place;
 
     mr_buffer_printf(text, " over the last %s",
                      mr_units_duration(report->duration - growing->since).text);
     if (growing->range_count == 0)
         return;
-    mr_buffer_printf(text, ", most in %" PRIx64 "-%" PRIx64, place->start, place->end);
-    if (place->label[0])
-        mr_buffer_printf(text, " (%s)", place->label);
+    mr_buffer_printf(text, ", most in %" PRIx64 "-%" PRIx64, region->start, region->end);
+    if (region->label[0])
+        mr_buffer_printf(text, " (%s)", region->label);
     if (report->most_processes > 1)
-        mr_buffer_printf(text, " of process %d", place->pid);
+        mr_buffer_printf(text, " of process %d", region->pid);
 }
 
 static void warn_of_free_space(struct mr_report *report, const struct mr_growing *arenas)
@@ -331,11 +322,4 @@ int mr_growth_report(const struct mr_growth *growth, const struct mr_counter_cur
              why_arenas_grow(growth, counters, report));
     free(pss_list.items);
     return listed ? 0 : -ENOMEM;
-}
-
-void mr_growth_free(struct mr_growth *growth)
-{
-    for (size_t i = 0; i < growth->region_count; i++)
-        free(growth->regions[i]);
-    growth->region_count = 0;
 }

@@ -385,13 +385,12 @@ static void parse_budgets(struct parser *parser, const cJSON *list, struct mr_bu
 static void parse_target(struct parser *parser, const cJSON *object, struct mr_target *target)
 {
     const cJSON *command = get_item(object, "command"), *word;
-    const int runtime = mr_runtime_find(get_string(object, "runtime"));
     size_t count = 0;
 
     target->pid = integer_or(object, "pid", 0);
     target->exit_code = integer_or(object, "exit_code", -1);
     target->signal = integer_or(object, "signal", 0);
-    target->runtime = runtime < 0 ? MR_RUNTIME_UNSEEN : (enum mr_runtime)runtime;
+    target->runtime = mr_runtime_find(get_string(object, "runtime"));
     if (!command)
         return;
 

@@ -8,7 +8,7 @@
 #include <cmocka.h>
 
 #include "base/units.h"
-#include "model/metric.h"
+#include "model/figure.h"
 
 /* A mistake in a new row fails here, before it reaches a file that users keep. */
 static void every_row_is_complete_and_has_a_name_of_its_own(void **state)

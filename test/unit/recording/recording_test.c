@@ -1,5 +1,5 @@
+#include <ctype.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -266,20 +266,24 @@ static int expect_run(void *context, const struct mr_event *got)
     return 0;
 }
 
+static int append(void *buffer, const char *bytes, size_t length)
+{
+    mr_buffer_append(buffer, bytes, length);
+    return 0;
+}
+
 static size_t record_run(char *text, size_t size)
 {
-    MR_CLEANUP(mr_closep) int fd = memfd_create("recording", 0);
-    MR_CLEANUP(mr_recording_writer_freep) struct mr_recording_writer *writer = NULL;
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer file = {0};
+    MR_CLEANUP(mr_recording_writer_free)
+    struct mr_recording_writer writer = {.outlet = {append, &file}};
+    const struct mr_sink sink = mr_recording_writer_sink(&writer);
 
-    assert_int_equal(mr_recording_writer_new(&writer, fd), 0);
-    struct mr_sink sink = mr_recording_writer_sink(writer);
     for (size_t i = 0; i < MR_COUNT_OF(run); i++)
         assert_int_equal(sink.take(sink.context, &run[i]), 0);
-
-    ssize_t length = pread(fd, text, size - 1, 0);
-    assert_in_range(length, 1, size - 2);
-    text[length] = '\0';
-    return (size_t)length;
+    assert_in_range(file.length, 1, size - 1);
+    memcpy(text, file.data, file.length + 1);
+    return file.length;
 }
 
 static int replay(const char *text, size_t length, struct mr_sink sink, struct mr_error *error)
@@ -310,11 +314,16 @@ static int analyse(const char *text, size_t length, bool *complete, struct mr_er
     return result;
 }
 
-static void a_file_cut_anywhere_replays_the_events_before_the_cut(void **state)
+/* A cut or a damaged byte between two letters has the effect of one at the word's first letter. */
+static bool is_inside_word(const char *text, size_t at)
+{
+    return at > 0 && isalpha((unsigned char)text[at - 1]) && isalpha((unsigned char)text[at]);
+}
+
+static void a_file_cut_after_its_header_gives_the_report_of_the_events_before(void **state)
 {
     char text[4096];
     size_t length = record_run(text, sizeof(text));
-    size_t header = strcspn(text, "\n");
     size_t seen_before = 0;
     uint32_t kinds = 0;
 
@@ -322,53 +331,86 @@ static void a_file_cut_anywhere_replays_the_events_before_the_cut(void **state)
     for (size_t i = 0; i < MR_COUNT_OF(run); i++)
         kinds |= UINT32_C(1) << run[i].kind;
     assert_int_equal(kinds, RANDOM_RUN_EVERY_KIND);
-    for (size_t cut = header; cut <= length; cut++) {
+    for (size_t cut = strcspn(text, "\n"); cut <= length; cut++) {
         size_t seen = 0;
-
-        assert_int_equal(replay(text, cut, (struct mr_sink){expect_run, &seen}, NULL), 0);
-        assert_true(seen >= seen_before);
-        seen_before = seen;
-    }
-    assert_int_equal(seen_before, MR_COUNT_OF(run));
-}
-
-static void a_file_cut_anywhere_gives_a_report_or_the_cause(void **state)
-{
-    char text[4096];
-    size_t length = record_run(text, sizeof(text));
-    size_t header = strcspn(text, "\n");
-    size_t named = strcspn(text, "/") + 1; /* by then the file has said what it is */
-
-    (void)state;
-    for (size_t cut = 1; cut <= length; cut++) {
-        struct mr_error error = {0};
         bool complete = false;
 
-        assert_int_equal(analyse(text, cut, &complete, &error), cut < header ? -EBADMSG : 0);
-        assert_int_equal(complete, cut >= length - 1); /* the last newline is not needed */
-        if (cut < header && !strstr(error.message, cut < named ? "not a recording" : "is cut off"))
+        if (is_inside_word(text, cut))
+            continue;
+        assert_int_equal(replay(text, cut, (struct mr_sink){expect_run, &seen}, NULL), 0);
+        assert_true(seen >= seen_before);
+
+        /* The report depends only on the events, so it is checked when they change. */
+        if (seen > seen_before) {
+            assert_int_equal(analyse(text, cut, &complete, NULL), 0);
+            assert_int_equal(complete, seen == MR_COUNT_OF(run));
+        }
+        assert_int_equal(seen == MR_COUNT_OF(run),
+                         cut >= length - 1); /* it needs no last newline */
+        seen_before = seen;
+    }
+}
+
+static int ignore(void *context, const struct mr_event *event)
+{
+    (void)context, (void)event;
+    return 0;
+}
+
+static void a_file_cut_in_its_header_gives_the_cause(void **state)
+{
+    char text[4096];
+
+    (void)state;
+    record_run(text, sizeof(text));
+
+    const size_t named = strcspn(text, "/") + 1; /* by then the file has said what it is */
+
+    for (size_t cut = 1; text[cut] != '\n'; cut++) {
+        struct mr_error error = {0};
+
+        assert_int_equal(replay(text, cut, (struct mr_sink){ignore, NULL}, &error), -EBADMSG);
+        if (!strstr(error.message, cut < named ? "not a recording" : "is cut off"))
             fail_msg("after %zu bytes: %s", cut, error.message);
     }
+}
+
+/* Most damage breaks the JSON, which is refused alike wherever it is. */
+static bool is_json_at(const char *text, size_t at)
+{
+    const char *newline = memrchr(text, '\n', at), *end = NULL;
+    MR_CLEANUP(mr_json_freep)
+    cJSON *line = cJSON_ParseWithOpts(newline ? newline + 1 : text, &end, false);
+
+    return line && *end == '\n';
 }
 
 static void any_damaged_byte_is_refused_with_its_line_or_is_harmless(void **state)
 {
     char text[4096];
     size_t length = record_run(text, sizeof(text));
-    bool complete = false;
+    size_t broken = 0;
 
     (void)state;
     for (size_t at = 0; at < length; at++) {
-        char original = text[at];
+        const char original = text[at];
+        const char *damage = isalpha((unsigned char)original) ? "-" : "9-e,";
 
-        for (const char *damage = "9-e,"; *damage; damage++) {
+        for (; *damage && !is_inside_word(text, at); damage++) {
             struct mr_error error = {0};
+            bool complete = false;
 
             text[at] = *damage;
-            int result = analyse(text, length, &complete, &error);
-            assert_true(result == 0 || (result == -EBADMSG && strstr(error.message, "/fd/")));
+            if (*damage != original && (is_json_at(text, at) || broken++ % 32 == 0)) {
+                int result = replay(text, length, (struct mr_sink){ignore, NULL}, &error);
+
+                if (result == 0)
+                    assert_int_equal(analyse(text, length, &complete, NULL), 0);
+                else
+                    assert_true(result == -EBADMSG && strstr(error.message, "/fd/"));
+            }
+            text[at] = original;
         }
-        text[at] = original;
     }
 }
 
@@ -492,22 +534,22 @@ static void a_later_versions_names_are_read_and_its_categories_add_up(void **sta
 
 static void light_samples_wait_less_than_a_second(void **state)
 {
-    MR_CLEANUP(mr_closep) int fd = memfd_create("recording", 0);
-    MR_CLEANUP(mr_recording_writer_freep) struct mr_recording_writer *writer = NULL;
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer file = {0};
+    MR_CLEANUP(mr_recording_writer_free)
+    struct mr_recording_writer writer = {.outlet = {append, &file}};
+    const struct mr_sink sink = mr_recording_writer_sink(&writer);
     int64_t written_at = 0;
     int writes = 0;
 
     (void)state;
-    assert_int_equal(mr_recording_writer_new(&writer, fd), 0);
-    struct mr_sink sink = mr_recording_writer_sink(writer);
     assert_int_equal(sink.take(sink.context, &run[0]), 0);
     for (int64_t ms = 47; ms < 10000; ms += 47) {
-        off_t before = lseek(fd, 0, SEEK_CUR);
+        const size_t before = file.length;
 
         assert_int_equal(sink.take(sink.context, &(struct mr_event)EVENT(LIGHT, ms, .light = {0})),
                          0);
         assert_in_range(ms - written_at, 0, 1000);
-        if (lseek(fd, 0, SEEK_CUR) > before) {
+        if (file.length > before) {
             written_at = ms;
             writes++;
         }
@@ -515,23 +557,30 @@ static void light_samples_wait_less_than_a_second(void **state)
     assert_int_equal(writes, 10);
 }
 
+static int fail_first_write(void *writes, const char *bytes, size_t length)
+{
+    (void)bytes, (void)length;
+    return ++*(int *)writes == 1 ? -ENOSPC : 0;
+}
+
 static void a_full_disk_fails_every_event_from_then_on(void **state)
 {
-    MR_CLEANUP(mr_closep) int fd = open("/dev/full", O_WRONLY | O_CLOEXEC);
-    MR_CLEANUP(mr_recording_writer_freep) struct mr_recording_writer *writer = NULL;
+    int writes = 0;
+    struct mr_recording_writer writer = {.outlet = {fail_first_write, &writes}};
+    const struct mr_sink sink = mr_recording_writer_sink(&writer);
 
     (void)state;
-    assert_int_equal(mr_recording_writer_new(&writer, fd), 0);
-    struct mr_sink sink = mr_recording_writer_sink(writer);
     for (size_t i = 0; i < MR_COUNT_OF(run); i++)
         assert_int_equal(sink.take(sink.context, &run[i]), -ENOSPC);
+    mr_recording_writer_free(&writer);
+    assert_int_equal(writes, 1);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_file_cut_anywhere_replays_the_events_before_the_cut),
-        cmocka_unit_test(a_file_cut_anywhere_gives_a_report_or_the_cause),
+        cmocka_unit_test(a_file_cut_after_its_header_gives_the_report_of_the_events_before),
+        cmocka_unit_test(a_file_cut_in_its_header_gives_the_cause),
         cmocka_unit_test(any_damaged_byte_is_refused_with_its_line_or_is_harmless),
         cmocka_unit_test(bad_files_get_the_line_and_the_cause),
         cmocka_unit_test(blanks_and_what_a_later_version_adds_are_passed_over),

@@ -138,14 +138,19 @@ static void compare_with_live(struct chance *chance,
                              mr_buffer_text(&replayed.texts[i]));
 }
 
+static int write_to_file(void *file, const char *bytes, size_t length)
+{
+    return mr_io_write_all(((struct file *)file)->fd, bytes, length);
+}
+
 static void replay_one_file(struct random_run options, struct chance *chance, struct mr_sink sink)
 {
-    MR_CLEANUP(mr_recording_writer_freep) struct mr_recording_writer *writer = NULL;
     struct file file = new_file();
+    MR_CLEANUP(mr_recording_writer_free)
+    struct mr_recording_writer writer = {.outlet = {write_to_file, &file}};
     struct mr_error error;
 
-    assert_int_equal(mr_recording_writer_new(&writer, file.fd), 0);
-    random_run_send(options, chance, mr_recording_writer_sink(writer));
+    random_run_send(options, chance, mr_recording_writer_sink(&writer));
     if (mr_recording_read(file.path, sink, &error) < 0)
         fail_msg("%s", error.message);
     mr_closep(&file.fd);
@@ -158,11 +163,6 @@ struct rotation {
     struct file file;
     struct mr_splice splice;
 };
-
-static int write_segment(void *context, const char *bytes, size_t length)
-{
-    return mr_io_write_all(((struct rotation *)context)->file.fd, bytes, length);
-}
 
 static void read_segment(struct rotation *rotation)
 {
@@ -184,9 +184,9 @@ static int rotate(void *context, const struct mr_event *event)
         if (!first)
             read_segment(rotation);
         rotation->file = new_file();
-        assert_int_equal(
-            mr_segment_writer_begin(&rotation->writer, (struct mr_outlet){write_segment, rotation}),
-            0);
+        assert_int_equal(mr_segment_writer_begin(
+                             &rotation->writer, (struct mr_outlet){write_to_file, &rotation->file}),
+                         0);
     }
     return mr_segment_writer_take(&rotation->writer, event);
 }

@@ -6,7 +6,6 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include <cmocka.h>
 
@@ -159,15 +158,6 @@ static void replay(struct fixture *fixture, char *path)
     assert_int_equal(mr_analysis_report(analysis, &fixture->report), 0);
 }
 
-static bool warns(const struct mr_report *report, const char *code)
-{
-    MR_FOR_EACH(warning, &report->warnings) {
-        if (strcmp(warning->code, code) == 0)
-            return true;
-    }
-    return false;
-}
-
 static void segments_give_the_unrotated_report(void **state)
 {
     struct fixture *fixture = *state;
@@ -201,7 +191,8 @@ static void a_segment_stands_alone(void **state)
     assert_string_equal(report->phases.items[0].name, "steady");
     assert_int_equal(report->disclaim.rounds, 0);
     assert_int_equal(report->disclaim.mean[MR_OUT], MR_MIB);
-    assert_true(warns(report, "early") && warns(report, "segments_missing"));
+    assert_true(mr_warnings_find(&report->warnings, "early") &&
+                mr_warnings_find(&report->warnings, "segments_missing"));
     assert_int_equal(mr_output_report_json(&json, report), 0);
     assert_true(strstr(json.data, "\"grow\"") && strstr(json.data, "5000"));
 }
@@ -217,7 +208,7 @@ static void the_oldest_may_be_gone(void **state)
     assert_int_equal(fixture->report.duration, 4 * MR_SECOND);
     assert_int_equal(fixture->report.footprint.metrics[MR_RSS].mean, 64 * MR_MIB);
     assert_int_equal(fixture->report.processes_seen, 1);
-    assert_false(warns(&fixture->report, "gaps"));
+    assert_false(mr_warnings_find(&fixture->report.warnings, "gaps"));
 }
 
 static void a_gap_is_absent(void **state)
@@ -229,7 +220,8 @@ static void a_gap_is_absent(void **state)
     assert_int_equal(unlink(segment(fixture, 6).text), 0);
     assert_int_equal(unlink(segment(fixture, 7).text), 0);
     replay(fixture, fixture->folder);
-    assert_true(warns(report, "segments_gap") && warns(report, "gaps"));
+    assert_true(mr_warnings_find(&report->warnings, "segments_gap") &&
+                mr_warnings_find(&report->warnings, "gaps"));
     assert_int_equal(report->duration, SECONDS * MR_SECOND);
     assert_int_equal(report->processes_seen, 3);
 
@@ -238,12 +230,17 @@ static void a_gap_is_absent(void **state)
     assert_int_equal(report->footprint.metrics[MR_RSS].mean, (10 * 64 + 4 * 8) * MR_MIB / 10);
 }
 
-static void cut_everywhere(struct fixture *fixture, uint32_t number, bool complete)
+/* Cuts at either end of each line. recording_test.c has the cuts in the middle of one. */
+static void cut_each_line(struct fixture *fixture, uint32_t number, bool complete)
 {
-    struct stat status;
+    char text[4096];
+    const ssize_t length =
+        mr_io_read_file(AT_FDCWD, segment(fixture, number).text, text, sizeof(text));
 
-    assert_int_equal(stat(segment(fixture, number).text, &status), 0);
-    for (off_t size = status.st_size - 2; size >= 0; size--) {
+    assert_in_range(length, 2, sizeof(text) - 2);
+    for (ssize_t size = length - 2; size >= 0; size--) {
+        if (size > 1 && !memchr(text + size - 2, '\n', 4))
+            continue;
         assert_int_equal(truncate(segment(fixture, number).text, size), 0);
         replay(fixture, fixture->folder);
         assert_int_equal(fixture->report.complete, complete);
@@ -253,8 +250,8 @@ static void cut_everywhere(struct fixture *fixture, uint32_t number, bool comple
 
 static void any_segment_may_be_cut_off(void **state)
 {
-    cut_everywhere(*state, 6, true);
-    cut_everywhere(*state, SECONDS + 1, false);
+    cut_each_line(*state, 6, true);
+    cut_each_line(*state, SECONDS + 1, false);
 }
 
 static void only_exact_names_count(void **state)

@@ -1,0 +1,110 @@
+#include "model/figure.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/names.h"
+
+const char *const mr_statistic_names[MR_STATISTIC_COUNT] = {
+    [MR_MEAN] = "mean", [MR_PEAK] = "peak", [MR_P50] = "p50",       [MR_P95] = "p95",
+    [MR_LAST] = "last", [MR_AUC] = "auc",   [MR_GROWTH] = "growth",
+};
+
+/* The end of a message about a mistyped name, or "". */
+static const char *suggest(struct mr_buffer *text, const char *typed, const char *const names[],
+                           size_t count)
+{
+    const char *nearest = mr_names_nearest(typed, names, count);
+
+    if (nearest)
+        mr_buffer_printf(text, ": did you mean '%s'?", nearest);
+    return mr_buffer_text(text);
+}
+
+static int parse_subject(struct mr_figure *figure, const char *text, int length,
+                         struct mr_error *error)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer metrics = {0};
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer suggestion = {0};
+    const char *names[MR_METRIC_COUNT + MR_CATEGORY_COUNT];
+    char name[32];
+
+    for (int i = 0; i < MR_METRIC_COUNT; i++) {
+        names[i] = mr_metrics[i].name;
+        mr_buffer_printf(&metrics, "%s%s", i > 0 ? ", " : "", names[i]);
+    }
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        names[MR_METRIC_COUNT + i] = mr_categories[i].name;
+    (void)snprintf(name, sizeof(name), "%.*s", length, text);
+
+    const int found = mr_names_find(name, names, MR_COUNT_OF(names));
+
+    if (found < 0)
+        return mr_error_set(error, -EINVAL,
+                            "'%.*s' is neither a metric (%s) nor a category (such as heap or "
+                            "malloc_arenas)%s",
+                            length, text, mr_buffer_text(&metrics),
+                            suggest(&suggestion, name, names, MR_COUNT_OF(names)));
+    figure->subject = found < MR_METRIC_COUNT ? MR_SUBJECT_METRIC : MR_SUBJECT_CATEGORY;
+    figure->index = found < MR_METRIC_COUNT ? found : found - MR_METRIC_COUNT;
+    return 0;
+}
+
+int mr_figure_parse(struct mr_figure *figure, const char *text, struct mr_error *error)
+{
+    /* A phase's name may hold colons and dots of its own. */
+    const char *colon = strrchr(text, ':');
+    const char *name = colon ? colon + 1 : text;
+    const char *dot = strchrnul(name, '.');
+
+    *figure = (struct mr_figure){.subject = MR_SUBJECT_SCORE};
+    if (mr_text_same_name(text, "score"))
+        return 0;
+    if (colon && (colon == text || colon - text >= MR_PHASE_NAME_BYTES))
+        return mr_error_set(error, -EINVAL, "'%s': a phase's name has 1 to %d bytes", text,
+                            MR_PHASE_NAME_BYTES - 1);
+    if (colon)
+        memcpy(figure->phase, text, (size_t)(colon - text));
+    if (parse_subject(figure, name, (int)(dot - name), error) < 0)
+        return -EINVAL;
+
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer suggestion = {0};
+    const char *typed = *dot ? dot + 1 : "";
+    const int statistic = mr_names_find(typed, mr_statistic_names, MR_STATISTIC_COUNT);
+
+    if (statistic < 0)
+        return mr_error_set(
+            error, -EINVAL, "'%s' must end in .mean, .peak, .p50, .p95, .last, .auc or .growth%s",
+            text, suggest(&suggestion, typed, mr_statistic_names, MR_STATISTIC_COUNT));
+    figure->statistic = (enum mr_statistic)statistic;
+    return 0;
+}
+
+struct mr_figure_name mr_figure_name(const struct mr_figure *figure)
+{
+    struct mr_figure_name name = {"score"};
+
+    if (figure->subject != MR_SUBJECT_SCORE)
+        snprintf(name.text, sizeof(name.text), "%s%s%s.%s", figure->phase,
+                 figure->phase[0] ? ":" : "",
+                 figure->subject == MR_SUBJECT_METRIC ? mr_metrics[figure->index].name
+                                                      : mr_categories[figure->index].name,
+                 mr_statistic_names[figure->statistic]);
+    return name;
+}
+
+bool mr_figure_equals(const struct mr_figure *a, const struct mr_figure *b)
+{
+    return a->subject == b->subject && a->index == b->index && a->statistic == b->statistic &&
+           strcmp(a->phase, b->phase) == 0;
+}
+
+enum mr_unit mr_figure_unit(const struct mr_figure *figure)
+{
+    if (figure->subject == MR_SUBJECT_SCORE)
+        return MR_UNIT_SCORE;
+    if (figure->statistic == MR_AUC)
+        return MR_UNIT_BYTE_SECONDS;
+    return figure->statistic == MR_GROWTH ? MR_UNIT_BYTES_A_SECOND : MR_UNIT_BYTES;
+}
