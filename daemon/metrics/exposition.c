@@ -25,7 +25,7 @@ struct family {
 struct page {
     struct family *items;
     size_t count, capacity;
-    struct mr_buffer labels; /* of the samples that are being put */
+    struct mr_buffer labels; /* of the next samples */
     bool failed;
 };
 
@@ -43,7 +43,7 @@ static struct family *find_or_add_family(struct page *page, const char *name)
 }
 
 /* A value of NaN was not measured and gets no line, and a family without lines gets no head. */
-static void put(struct page *page, const char *name, double value, const char *help)
+static void add_sample(struct page *page, const char *name, double value, const char *help)
 {
     struct family *family = find_or_add_family(page, name);
 
@@ -61,7 +61,7 @@ static void put(struct page *page, const char *name, double value, const char *h
     mr_buffer_printf(lines, " %.*f\n", value == floor(value) ? 0 : 6, value);
 }
 
-static void put_label_value(struct mr_buffer *out, const char *text)
+static void append_label_value(struct mr_buffer *out, const char *text)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer valid = {0};
 
@@ -79,7 +79,7 @@ static void set_labels(struct page *page, const char *target, const char *catego
 {
     mr_buffer_clear(&page->labels);
     mr_buffer_puts(&page->labels, "target=\"");
-    put_label_value(&page->labels, target);
+    append_label_value(&page->labels, target);
     if (category)
         mr_buffer_printf(&page->labels, "\",category=\"%s", category);
     mr_buffer_puts(&page->labels, "\"");
@@ -96,101 +96,107 @@ static double only_if(bool measured, double value)
     return measured ? value : (double)NAN;
 }
 
-static void put_sizes(struct page *page, const struct daemon_target_readout *target)
+static void add_sizes(struct page *page, const struct daemon_target_readout *target)
 {
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
         const struct daemon_category_readout *category = &target->categories[i];
         const double rss = only_if(category->present, size_value(mr_area_level(&category->rss)));
 
         set_labels(page, target->name, mr_categories[i].name);
-        put(page, "resident_bytes", rss, "Resident memory by category.");
-        put(page, "swapped_bytes", only_if(!isnan(rss), size_value(category->swap)),
-            "Swapped memory by category.");
-        put(page, "resident_byte_seconds_total",
-            only_if(category->present, round(category->rss.byte_seconds)),
-            "Resident memory by category, integrated over time.");
+        add_sample(page, "resident_bytes", rss, "Resident memory by category.");
+        add_sample(page, "swapped_bytes", only_if(!isnan(rss), size_value(category->swap)),
+                   "Swapped memory by category.");
+        add_sample(page, "resident_byte_seconds_total",
+                   only_if(category->present, round(category->rss.byte_seconds)),
+                   "Resident memory by category, integrated over time.");
     }
     set_labels(page, target->name, NULL);
-    put(page, "footprint_byte_seconds_total",
-        only_if(target->has_footprint, round(target->footprint.byte_seconds)),
-        "Resident memory integrated over time.");
-    put(page, "observed_seconds_total",
-        only_if(target->has_footprint, mr_clock_seconds(target->footprint.covered)),
-        "The time over which the footprint was integrated.");
+    add_sample(page, "footprint_byte_seconds_total",
+               only_if(target->has_footprint, round(target->footprint.byte_seconds)),
+               "Resident memory integrated over time.");
+    add_sample(page, "observed_seconds_total",
+               only_if(target->has_footprint, mr_clock_seconds(target->footprint.covered)),
+               "The time over which the footprint was integrated.");
     for (int i = 0; i < MR_METRIC_COUNT; i++) {
         const struct mr_metric_info *metric = &mr_metrics[i];
         char sentence[256];
 
         (void)snprintf(sentence, sizeof(sentence), "%c%s.", toupper(metric->help[0]),
                        metric->help + 1);
-        put(page, metric->key, only_if(target->up, size_value(target->metrics[i])),
-            metric->prometheus_help ?: sentence);
+        add_sample(page, metric->key, only_if(target->up, size_value(target->metrics[i])),
+                   metric->prometheus_help ?: sentence);
     }
-    put(page, "unreadable_bytes", only_if(target->up, size_value(target->unreadable)),
-        "The RSS of processes whose pages could not be walked.");
+    add_sample(page, "unreadable_bytes", only_if(target->up, size_value(target->unreadable)),
+               "The RSS of processes whose pages could not be walked.");
 }
 
-static void put_actions(struct page *page, const struct daemon_target_readout *target)
+static void add_actions(struct page *page, const struct daemon_target_readout *target)
 {
     const struct mr_disclaim_report *disclaim = &target->disclaim;
     const bool has_rounds = disclaim->rounds > 0, has_trims = target->trim.count > 0;
 
-    put(page, "disclaim_rounds_total", only_if(has_rounds, (double)disclaim->rounds),
-        "Rounds of periodic disclaim.");
-    put(page, "disclaim_held_rounds_total", only_if(has_rounds, (double)disclaim->held),
-        "Rounds that skipped a process because of its major faults.");
+    add_sample(page, "disclaim_rounds_total", only_if(has_rounds, (double)disclaim->rounds),
+               "Rounds of periodic disclaim.");
+    add_sample(page, "disclaim_held_rounds_total", only_if(has_rounds, (double)disclaim->held),
+               "Rounds that skipped a process because of its major faults.");
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
         const struct mr_traffic *traffic = &disclaim->categories[i];
         const bool present = target->categories[i].present;
 
         set_labels(page, target->name, mr_categories[i].name);
-        put(page, "disclaim_paged_out_bytes_total",
-            only_if(present && has_rounds, (double)traffic->paged_out),
-            "Memory that rounds paged out.");
-        put(page, "disclaim_marked_cold_bytes_total",
-            only_if(present && traffic->marked > 0, (double)traffic->marked),
-            "Memory that a gentle round marked cold.");
-        put(page, "disclaim_refaulted_bytes_total",
-            only_if(present && has_rounds, (double)traffic->refaulted),
-            "Memory that came back after it was paged out.");
+        add_sample(page, "disclaim_paged_out_bytes_total",
+                   only_if(present && has_rounds, (double)traffic->paged_out),
+                   "Memory that rounds paged out.");
+        add_sample(page, "disclaim_marked_cold_bytes_total",
+                   only_if(present && traffic->marked > 0, (double)traffic->marked),
+                   "Memory that a gentle round marked cold.");
+        add_sample(page, "disclaim_refaulted_bytes_total",
+                   only_if(present && has_rounds, (double)traffic->refaulted),
+                   "Memory that came back after it was paged out.");
     }
     set_labels(page, target->name, NULL);
-    put(page, "disclaim_out_bytes", only_if(target->up, size_value(target->out)),
-        "Memory that this run paged out and that has not come back.");
-    put(page, "major_faults_total", only_if(disclaim->seen, size_value(disclaim->major_faults)),
-        "Major faults of the target, as the rounds of disclaim count them.");
-    put(page, "trims_total", only_if(has_trims, (double)target->trim.count), "Periodic trims.");
-    put(page, "trim_released_bytes_total", only_if(has_trims, size_value(target->trim.released)),
-        "The drop in anonymous memory across trims.");
+    add_sample(page, "disclaim_out_bytes", only_if(target->up, size_value(target->out)),
+               "Memory that this run paged out and that has not come back.");
+    add_sample(page, "major_faults_total",
+               only_if(disclaim->seen, size_value(disclaim->major_faults)),
+               "Major faults of the target, as the rounds of disclaim count them.");
+    add_sample(page, "trims_total", only_if(has_trims, (double)target->trim.count),
+               "Periodic trims.");
+    add_sample(page, "trim_released_bytes_total",
+               only_if(has_trims, size_value(target->trim.released)),
+               "The drop in anonymous memory across trims.");
 }
 
-static void put_target(struct page *page, const struct daemon_target_readout *target)
+static void add_target(struct page *page, const struct daemon_target_readout *target)
 {
     const double heavy_age = mr_clock_seconds(mr_clock_now() - target->heavy_at);
 
     set_labels(page, target->name, NULL);
-    put(page, "target_up", target->up, "1 while a process of the target is being watched, else 0.");
-    put(page, "runs_total", (double)target->runs,
-        "Runs started: each lasts until the target has no process left.");
-    put(page, "run_start_time_seconds", only_if(target->up, (double)target->started_unix_seconds),
-        "When this run started, since the Unix epoch.");
-    put(page, "processes", only_if(target->up, target->processes),
-        "Processes of the target, with descendants.");
-    put_sizes(page, target);
-    put_actions(page, target);
-    put(page, "heavy_sample_age_seconds", only_if(target->up && target->heavy_at > 0, heavy_age),
-        "Time since the categories were last known to be current.");
-    put(page, "heavy_samples_total", (double)target->heavy_samples, "Page walks.");
-    put(page, "reused_samples_total", (double)target->reused_samples,
-        "Heavy samples that needed no walk, as nothing had changed.");
-    put(page, "failed_samples_total", (double)target->failed_samples,
-        "Heavy samples in which a process could not be walked.");
-    put(page, "missed_samples_total", (double)target->missed_samples,
-        "Heavy samples skipped because an earlier one was still running.");
-    put(page, "watch_errors_total", (double)target->errors[DAEMON_ERROR_WATCH],
-        "Times that a process was found and could not be watched.");
-    put(page, "recording_write_errors_total", (double)target->errors[DAEMON_ERROR_WRITE],
-        "Failed writes of recordings and reports.");
+    add_sample(page, "target_up", target->up,
+               "1 while a process of the target is being watched, else 0.");
+    add_sample(page, "runs_total", (double)target->runs,
+               "Runs started: each lasts until the target has no process left.");
+    add_sample(page, "run_start_time_seconds",
+               only_if(target->up, (double)target->started_unix_seconds),
+               "When this run started, since the Unix epoch.");
+    add_sample(page, "processes", only_if(target->up, target->processes),
+               "Processes of the target, with descendants.");
+    add_sizes(page, target);
+    add_actions(page, target);
+    add_sample(page, "heavy_sample_age_seconds",
+               only_if(target->up && target->heavy_at > 0, heavy_age),
+               "Time since the categories were last known to be current.");
+    add_sample(page, "heavy_samples_total", (double)target->heavy_samples, "Page walks.");
+    add_sample(page, "reused_samples_total", (double)target->reused_samples,
+               "Heavy samples that needed no walk, as nothing had changed.");
+    add_sample(page, "failed_samples_total", (double)target->failed_samples,
+               "Heavy samples in which a process could not be walked.");
+    add_sample(page, "missed_samples_total", (double)target->missed_samples,
+               "Heavy samples skipped because an earlier one was still running.");
+    add_sample(page, "watch_errors_total", (double)target->errors[DAEMON_ERROR_WATCH],
+               "Times that a process was found and could not be watched.");
+    add_sample(page, "recording_write_errors_total", (double)target->errors[DAEMON_ERROR_WRITE],
+               "Failed writes of recordings and reports.");
     mr_buffer_clear(&page->labels);
 }
 
@@ -207,50 +213,54 @@ static uint64_t count_descriptors(void)
     return count - 1; /* less the folder's own */
 }
 
-/* Not under the usual process_* names: in a textfile they would clash with node_exporter's own. */
-static void put_cost(struct page *page)
+/*
+ * These avoid the usual process_* names, which in a textfile would clash with node_exporter's own.
+ */
+static void add_cost(struct page *page)
 {
-    struct mr_status counters;
+    struct mr_status status;
     struct rlimit limit;
 
-    put(page, "daemon_cpu_seconds_total", mr_clock_seconds(mr_clock_process_cpu()),
-        "The daemon's CPU time, user and system.");
-    if (mr_status_peek(getpid(), &counters) == 0) {
-        put(page, "daemon_resident_bytes", size_value(counters.rss), "The daemon's RSS.");
-        put(page, "daemon_anonymous_bytes", size_value(counters.rss_anon),
-            "The anonymous part of the daemon's RSS.");
-        put(page, "daemon_threads", counters.threads, "The daemon's threads.");
+    add_sample(page, "daemon_cpu_seconds_total", mr_clock_seconds(mr_clock_process_cpu()),
+               "The daemon's CPU time, user and system.");
+    if (mr_status_peek(getpid(), &status) == 0) {
+        add_sample(page, "daemon_resident_bytes", size_value(status.rss), "The daemon's RSS.");
+        add_sample(page, "daemon_anonymous_bytes", size_value(status.rss_anon),
+                   "The anonymous part of the daemon's RSS.");
+        add_sample(page, "daemon_threads", status.threads, "The daemon's threads.");
     }
-    put(page, "daemon_open_fds", size_value(count_descriptors()), "The daemon's open descriptors.");
+    add_sample(page, "daemon_open_fds", size_value(count_descriptors()),
+               "The daemon's open descriptors.");
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        put(page, "daemon_max_fds", (double)limit.rlim_cur,
-            "The most descriptors that the daemon may open.");
+        add_sample(page, "daemon_max_fds", (double)limit.rlim_cur,
+                   "The most descriptors that the daemon may open.");
 }
 
-static void put_archive(struct page *page, const struct daemon_archive_counts *archive)
+static void add_archive(struct page *page, const struct daemon_archive_counts *archive)
 {
-    put(page, "daemon_kept_bytes", size_value(archive->kept_bytes),
-        "The recordings and reports under state_dir, as keep_size counts them.");
-    put(page, "daemon_write_errors_total", (double)archive->write_errors,
-        "Segments and reports that could not be written in full.");
-    put(page, "daemon_dropped_events_total", (double)archive->dropped_events,
-        "Samples and other events that came while their recording was paused.");
+    add_sample(page, "daemon_kept_bytes", size_value(archive->kept_bytes),
+               "The recordings and reports under state_dir, as keep_size counts them.");
+    add_sample(page, "daemon_write_errors_total", (double)archive->write_errors,
+               "Segments and reports that could not be written in full.");
+    add_sample(page, "daemon_dropped_events_total", (double)archive->dropped_events,
+               "Samples and other events that came while their recording was paused.");
 }
 
-static void put_daemon(struct page *page, const struct daemon_own_readout *daemon)
+static void add_daemon(struct page *page, const struct daemon_own_readout *daemon)
 {
     mr_buffer_puts(&page->labels, "version=\"" MR_VERSION "\"");
-    put(page, "build_info", 1, "Always 1; the label has the daemon's version.");
+    add_sample(page, "build_info", 1, "Always 1; the label has the daemon's version.");
     mr_buffer_clear(&page->labels);
-    put(page, "daemon_start_time_seconds", (double)daemon->started_unix_seconds,
-        "When the daemon started, since the Unix epoch.");
-    put(page, "config_reloads_total", (double)daemon->reloads, "Attempts to reload the config.");
-    put(page, "config_reload_errors_total", (double)daemon->failed_reloads,
-        "Reloads that left the old config in force.");
-    put(page, "config_last_reload_successful", !daemon->last_reload_failed,
-        "0 if the last reload failed, else 1.");
-    put(page, "textfile_write_errors_total", (double)daemon->textfile_errors,
-        "Failed writes of the textfile.");
+    add_sample(page, "daemon_start_time_seconds", (double)daemon->started_unix_seconds,
+               "When the daemon started, since the Unix epoch.");
+    add_sample(page, "config_reloads_total", (double)daemon->reloads,
+               "Attempts to reload the config.");
+    add_sample(page, "config_reload_errors_total", (double)daemon->failed_reloads,
+               "Reloads that left the old config in force.");
+    add_sample(page, "config_last_reload_successful", !daemon->last_reload_failed,
+               "0 if the last reload failed, else 1.");
+    add_sample(page, "textfile_write_errors_total", (double)daemon->textfile_errors,
+               "Failed writes of the textfile.");
 }
 
 int daemon_exposition_write(struct mr_buffer *out, struct daemon_meters *meters)
@@ -261,11 +271,11 @@ int daemon_exposition_write(struct mr_buffer *out, struct daemon_meters *meters)
     if (daemon_meters_read(meters, &readout) < 0)
         return -ENOMEM;
     MR_FOR_EACH(target, &readout)
-        put_target(&page, target);
-    put_daemon(&page, &readout.daemon);
+        add_target(&page, target);
+    add_daemon(&page, &readout.daemon);
     if (readout.daemon.has_archive)
-        put_archive(&page, &readout.daemon.archive);
-    put_cost(&page);
+        add_archive(&page, &readout.daemon.archive);
+    add_cost(&page);
 
     MR_FOR_EACH(family, &page) {
         mr_buffer_puts(out, mr_buffer_text(&family->lines));

@@ -1,7 +1,8 @@
 /*
- * libmicrohttpd speaks the protocol, and we accept the connections. Its own limits would let a
- * client stay for ever by sending a byte now and then, and would shut out a scrape while such
- * clients hold every slot. Here a connection has one request and a deadline, and the oldest yields.
+ * libmicrohttpd speaks the protocol, and this file accepts the connections. The library's own
+ * limits would let a client stay for ever by sending a byte now and then, and would shut out a
+ * scrape while such clients hold every slot. Here a connection gets one request and a deadline, and
+ * the oldest is dropped when there is no room.
  */
 #include <errno.h>
 #include <microhttpd.h>
@@ -23,7 +24,7 @@
 #define ACCEPT_PAUSE (100 * MR_MILLISECOND)
 
 struct client {
-    int fd; /* the library's */
+    int fd; /* the library closes it */
     int64_t deadline;
 };
 
@@ -31,7 +32,7 @@ struct daemon_http {
     struct daemon_meters *meters;
     struct MHD_Daemon *server;
     int listen_fd, quit_fd;
-    struct mr_worker *worker; /* it owns all this */
+    struct mr_worker *worker; /* it owns this struct */
     int64_t accept_after;
     struct client clients[CLIENTS_MAX]; /* the oldest first */
     size_t client_count;
@@ -73,11 +74,12 @@ static enum MHD_Result send_metrics(struct MHD_Connection *connection, struct da
     return respond_with_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "Out of memory.\n");
 }
 
-/* It answers as soon as the headers are in, so a body is never read. */
-static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *path,
-                              const char *method, const char *version, const char *body,
-                              size_t *body_size, /* NOLINT(readability-non-const-parameter) */
-                              void **state)
+/* The response is queued as soon as the headers are in, so a body is never read. */
+static enum MHD_Result
+handle_request(void *context, struct MHD_Connection *connection, const char *path,
+               const char *method, const char *version, const char *body,
+               size_t *body_size, /* NOLINT(readability-non-const-parameter) */
+               void **state)
 {
     struct daemon_http *http = context;
 
@@ -93,7 +95,7 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
     return respond_with_text(connection, MHD_HTTP_NOT_FOUND, "Not found: see /metrics\n");
 }
 
-static void forget(struct daemon_http *http, size_t index)
+static void remove_client(struct daemon_http *http, size_t index)
 {
     http->client_count--;
     memmove(&http->clients[index], &http->clients[index + 1],
@@ -104,11 +106,11 @@ static void forget(struct daemon_http *http, size_t index)
 static void drop_oldest(struct daemon_http *http)
 {
     shutdown(http->clients[0].fd, SHUT_RDWR);
-    forget(http, 0);
+    remove_client(http, 0);
 }
 
-static void note_connection(void *context, struct MHD_Connection *connection, void **state,
-                            enum MHD_ConnectionNotificationCode change)
+static void track_connection(void *context, struct MHD_Connection *connection, void **state,
+                             enum MHD_ConnectionNotificationCode change)
 {
     struct daemon_http *http = context;
     int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
@@ -122,7 +124,7 @@ static void note_connection(void *context, struct MHD_Connection *connection, vo
     }
     for (size_t i = 0; i < http->client_count; i++) {
         if (http->clients[i].fd == fd) {
-            forget(http, i);
+            remove_client(http, i);
             return;
         }
     }
@@ -186,7 +188,7 @@ struct address_text {
     char text[96];
 };
 
-static struct address_text describe(const struct sockaddr *address, socklen_t length)
+static struct address_text format_address(const struct sockaddr *address, socklen_t length)
 {
     char host[64] = "?", port[8] = "?";
     bool v6 = address->sa_family == AF_INET6;
@@ -225,8 +227,8 @@ static int open_listener(struct daemon_http *http, const struct sockaddr *addres
         return 0;
 
     int cause = errno;
-    return mr_error_set(error, -cause, "cannot listen on %s: %s%s", describe(address, length).text,
-                        strerror(cause), remedy(cause));
+    return mr_error_set(error, -cause, "cannot listen on %s: %s%s",
+                        format_address(address, length).text, strerror(cause), remedy(cause));
 }
 
 static int start_serving(struct daemon_http *http, struct mr_error *error)
@@ -235,10 +237,10 @@ static int start_serving(struct daemon_http *http, struct mr_error *error)
     if (http->quit_fd < 0)
         return mr_error_set_errno(error, -errno, "cannot start the HTTP server");
 
-    /* Its limit leaves room for clients that we have dropped and it has yet to close. */
+    /* The connection limit leaves room for dropped clients that the library has yet to close. */
     http->server =
-        MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, answer, http,
-                         MHD_OPTION_NOTIFY_CONNECTION, note_connection, http,
+        MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, handle_request,
+                         http, MHD_OPTION_NOTIFY_CONNECTION, track_connection, http,
                          MHD_OPTION_CONNECTION_LIMIT, 2U * CLIENTS_MAX,
                          MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)REQUEST_BYTES, MHD_OPTION_END);
     if (!http->server)
@@ -284,7 +286,7 @@ int daemon_http_new(struct daemon_http **http, const struct sockaddr *address, s
     }
     getsockname(made->listen_fd, (struct sockaddr *)&bound, &bound_length);
     daemon_log(DAEMON_LOG_INFO, "serving metrics at http://%s/metrics",
-               describe((struct sockaddr *)&bound, bound_length).text);
+               format_address((struct sockaddr *)&bound, bound_length).text);
     *http = made;
     return 0;
 }

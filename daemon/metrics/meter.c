@@ -14,11 +14,10 @@
 struct daemon_meters {
     pthread_mutex_t lock; /* over this and every meter */
     TAILQ_HEAD(, daemon_meter) list;
-    size_t count;
     struct daemon_own_readout daemon;
 };
 
-/* What it takes to follow one run's events. */
+/* This state lasts for one run. */
 struct run {
     struct mr_tree_sum sum;
     int64_t now;
@@ -52,7 +51,7 @@ static void end_run(struct daemon_meter *meter)
     meter->run = (struct run){0};
 }
 
-static void take_start(struct daemon_meter *meter, const struct mr_start *start)
+static void begin_run(struct daemon_meter *meter, const struct mr_start *start)
 {
     struct daemon_target_readout *shown = &meter->shown;
 
@@ -66,7 +65,7 @@ static void take_start(struct daemon_meter *meter, const struct mr_start *start)
     mr_metrics_clear(shown->metrics);
 }
 
-static void take_light(struct daemon_meter *meter)
+static void add_light(struct daemon_meter *meter)
 {
     const struct run *run = &meter->run;
     const uint64_t rss = mr_running_sum_bytes(run->sum.rss);
@@ -80,7 +79,7 @@ static void take_light(struct daemon_meter *meter)
         meter->shown.metrics[MR_SWAP] = mr_running_sum_bytes(run->sum.swap);
 }
 
-static void take_categories(struct daemon_meter *meter, const struct mr_heavy *heavy)
+static void add_categories(struct daemon_meter *meter, const struct mr_heavy *heavy)
 {
     const double progress = mr_heavy_progress(&meter->run.last_heavy, &meter->shown.footprint,
                                               meter->run.now, heavy->metrics[MR_RSS]);
@@ -95,12 +94,12 @@ static void take_categories(struct daemon_meter *meter, const struct mr_heavy *h
     }
 }
 
-static void take_heavy(struct daemon_meter *meter, const struct mr_heavy *heavy)
+static void add_heavy(struct daemon_meter *meter, const struct mr_heavy *heavy)
 {
     struct daemon_target_readout *shown = &meter->shown;
     struct run *run = &meter->run;
 
-    take_categories(meter, heavy);
+    add_categories(meter, heavy);
     shown->unreadable =
         heavy->metrics[MR_RSS] == MR_ABSENT ? shown->metrics[MR_RSS] : heavy->unreadable;
     run->swap_walked = heavy->metrics[MR_SWAP] != MR_ABSENT;
@@ -120,10 +119,10 @@ static void take_heavy(struct daemon_meter *meter, const struct mr_heavy *heavy)
         shown->heavy_samples++;
 }
 
-static int take_locked(struct daemon_meter *meter, const struct mr_event *event)
+static int handle_locked(struct daemon_meter *meter, const struct mr_event *event)
 {
     if (event->kind == MR_EVENT_START)
-        take_start(meter, event->start);
+        begin_run(meter, event->start);
     if (!meter->shown.up)
         return 0;
 
@@ -133,10 +132,10 @@ static int take_locked(struct daemon_meter *meter, const struct mr_event *event)
     meter->shown.processes = meter->run.sum.joined;
     switch (event->kind) {
     case MR_EVENT_LIGHT:
-        take_light(meter);
+        add_light(meter);
         break;
     case MR_EVENT_HEAVY:
-        take_heavy(meter, event->heavy);
+        add_heavy(meter, event->heavy);
         break;
     case MR_EVENT_MISSED:
         meter->shown.missed_samples += event->missed;
@@ -157,19 +156,19 @@ static int take_locked(struct daemon_meter *meter, const struct mr_event *event)
     return 0;
 }
 
-static int take(void *context, const struct mr_event *event)
+static int handle_event(void *context, const struct mr_event *event)
 {
     struct daemon_meter *meter = context;
 
     pthread_mutex_lock(&meter->meters->lock);
-    int result = take_locked(meter, event);
+    int result = handle_locked(meter, event);
     pthread_mutex_unlock(&meter->meters->lock);
     return result;
 }
 
 struct mr_sink daemon_meter_sink(struct daemon_meter *meter)
 {
-    return (struct mr_sink){take, meter};
+    return (struct mr_sink){handle_event, meter};
 }
 
 void daemon_meter_count(struct daemon_meter *meter, enum daemon_error kind, uint64_t more)
@@ -195,7 +194,6 @@ int daemon_meter_new(struct daemon_meter **meter, struct daemon_meters *meters, 
     };
     pthread_mutex_lock(&meters->lock);
     TAILQ_INSERT_TAIL(&meters->list, made, link);
-    meters->count++;
     pthread_mutex_unlock(&meters->lock);
     *meter = made;
     return 0;
@@ -210,7 +208,6 @@ void daemon_meter_freep(struct daemon_meter **meter)
         return;
     pthread_mutex_lock(&freed->meters->lock);
     TAILQ_REMOVE(&freed->meters->list, freed, link);
-    freed->meters->count--;
     pthread_mutex_unlock(&freed->meters->lock);
     mr_tree_sum_free(&freed->run.sum);
     free(freed->shown.name);
@@ -270,12 +267,11 @@ static int read_locked(const struct daemon_meters *meters, struct daemon_readout
     const struct daemon_meter *meter;
 
     readout->daemon = meters->daemon;
-    readout->items = reallocarray(NULL, meters->count + 1, sizeof(*readout->items));
-    if (!readout->items)
-        return -ENOMEM;
     TAILQ_FOREACH(meter, &meters->list, link)
     {
-        struct daemon_target_readout *copy = &readout->items[readout->count++];
+        struct daemon_target_readout *copy = MR_PUSH(readout);
+        if (!copy)
+            return -ENOMEM;
 
         *copy = meter->shown;
         copy->name = strdup(meter->shown.name);
@@ -287,7 +283,6 @@ static int read_locked(const struct daemon_meters *meters, struct daemon_readout
 
 int daemon_meters_read(struct daemon_meters *meters, struct daemon_readout *readout)
 {
-    daemon_readout_free(readout);
     pthread_mutex_lock(&meters->lock);
     int result = read_locked(meters, readout);
     pthread_mutex_unlock(&meters->lock);

@@ -1,6 +1,6 @@
 /*
- * What the daemon has measured, kept for whoever asks. The loop feeds a meter for each target, and
- * other threads read them all. The lock between them is held only for arithmetic and copies.
+ * The figures behind /metrics. The daemon's loop feeds a meter for each target, and other threads
+ * read them all. The lock between them is held only for arithmetic and copies.
  */
 #pragma once
 
@@ -81,9 +81,9 @@ struct daemon_own_readout {
 struct daemon_readout {
     struct daemon_own_readout daemon;
     struct daemon_target_readout *items;
-    size_t count;
+    size_t count, capacity;
 };
 
-/* Copies them all at one moment. 0 or -ENOMEM. */
+/* Copies all meters at one moment into a zeroed readout. Returns 0 or -ENOMEM. */
 int daemon_meters_read(struct daemon_meters *meters, struct daemon_readout *readout);
 void daemon_readout_free(struct daemon_readout *readout);

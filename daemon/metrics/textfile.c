@@ -19,20 +19,20 @@
 
 /* node_exporter reads only names that end in ".prom", and so never a draft. */
 #define DRAFT_SUFFIX ".XXXXXX"
-#define TIMEOUT MR_SECOND /* with a disk that does not answer, when we want to stop */
+#define TIMEOUT MR_SECOND /* how long a stop waits for a disk that does not answer */
 
 struct daemon_textfile {
     char path[PATH_MAX];
     int64_t period;
     int quit_fd;
-    struct mr_worker *worker; /* it owns all this, as its one job may outlast us */
+    struct mr_worker *worker; /* it owns this struct, as its job may be abandoned */
 
     pthread_mutex_t lock;         /* never held across a call on the disk */
     struct daemon_meters *meters; /* NULL once the thread is to end */
 };
 
 /* There is no fsync: after a crash, the next write replaces whatever is there. */
-static int replace(const char *path, const struct mr_buffer *text)
+static int replace_file(const char *path, const struct mr_buffer *text)
 {
     char draft[PATH_MAX + sizeof(DRAFT_SUFFIX)];
 
@@ -52,7 +52,7 @@ static int replace(const char *path, const struct mr_buffer *text)
     return result;
 }
 
-/* `before` is the result of the last time, so that the log gets only a change. */
+/* Rewrites the file. `before` is the previous result, so that only a change is logged. */
 static int refresh(struct daemon_textfile *textfile, int before)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
@@ -64,7 +64,7 @@ static int refresh(struct daemon_textfile *textfile, int before)
     if (result == -ECANCELED)
         return result;
     if (result == 0)
-        result = replace(textfile->path, &text);
+        result = replace_file(textfile->path, &text);
     if (result < 0 && result != before)
         daemon_log(DAEMON_LOG_ERROR, "cannot write the textfile %s: %s", textfile->path,
                    strerror(-result));

@@ -32,10 +32,9 @@ struct mr_analysis {
     struct mr_reclaim reclaim;
     struct mr_accounts accounts;
 
-    /* The last phase is under way. Only it has curves, and the others have their figures. */
+    /* The last phase is under way and has the curves below. The others have their final figures. */
     struct mr_phases phases;
-    struct mr_curves
-        *phase_curves; /* timed from its start; NULL in the first, which has the run's */
+    struct mr_curves phase_curves; /* timed from its start; the first phase uses the run's */
     struct mr_reclaim phase_reclaim;
 
     /* The latest samples, with which the next phase begins. */
@@ -58,7 +57,7 @@ int mr_analysis_new(struct mr_analysis **analysis)
     return 0;
 }
 
-static int take_start(struct mr_analysis *analysis, const struct mr_start *start)
+static int add_start(struct mr_analysis *analysis, const struct mr_start *start)
 {
     analysis->start = *start;
     analysis->start.command = NULL;
@@ -76,7 +75,7 @@ static int64_t time_in_phase(const struct mr_analysis *analysis)
     return analysis->now - last_phase(&analysis->phases)->start;
 }
 
-static int take_light(struct mr_analysis *analysis)
+static int add_light(struct mr_analysis *analysis)
 {
     const struct mr_tree_sum *sum = &analysis->processes.sum;
 
@@ -85,21 +84,21 @@ static int take_light(struct mr_analysis *analysis)
     analysis->recorder.light_samples++;
     analysis->rss = mr_running_sum_bytes(sum->rss);
     analysis->swap = mr_running_sum_bytes(sum->swap);
-    if (analysis->phase_curves &&
-        mr_curves_add_light(analysis->phase_curves, time_in_phase(analysis), analysis->rss,
+    if (analysis->phases.count > 1 &&
+        mr_curves_add_light(&analysis->phase_curves, time_in_phase(analysis), analysis->rss,
                             analysis->swap) < 0)
         return -ENOMEM;
     return mr_curves_add_light(&analysis->curves, analysis->now, analysis->rss, analysis->swap);
 }
 
-static int take_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy)
+static int add_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy)
 {
     analysis->has_heavy = true;
     analysis->heavy = *heavy;
     mr_heavy_drop_lists(&analysis->heavy);
     if (mr_curves_add_heavy(&analysis->curves, analysis->now, heavy) < 0 ||
-        (analysis->phase_curves &&
-         mr_curves_add_heavy(analysis->phase_curves, time_in_phase(analysis), heavy) < 0))
+        (analysis->phases.count > 1 &&
+         mr_curves_add_heavy(&analysis->phase_curves, time_in_phase(analysis), heavy) < 0))
         return -ENOMEM;
     if (heavy->estimated)
         return 0;
@@ -118,26 +117,16 @@ static int take_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy
                                  heavy->extra ? analysis->curves.progress : MR_PROGRESS_LINEAR);
 }
 
-static void take_peak(struct mr_analysis *analysis, const struct mr_peak *peak)
+static void add_peak(struct mr_analysis *analysis, const struct mr_peak *peak)
 {
     if (!mr_tree_sum_has(&analysis->processes.sum, peak->slot))
         return;
     analysis->curves.peak = MR_MAX(analysis->curves.peak, peak->rss);
-    if (analysis->phase_curves)
-        analysis->phase_curves->peak = MR_MAX(analysis->phase_curves->peak, peak->rss);
+    analysis->phase_curves.peak = MR_MAX(analysis->phase_curves.peak, peak->rss);
 }
 
-static bool is_taken(const struct mr_phases *phases, const char *name)
-{
-    MR_FOR_EACH(phase, phases) {
-        if (strcmp(phase->name, name) == 0)
-            return true;
-    }
-    return false;
-}
-
-/* `stem` is valid UTF-8, and is cut between characters to leave room for the number. */
-static void number_name(char name[MR_PHASE_NAME_BYTES], const char *stem, int number)
+/* Makes "STEM", "STEM-2" and so on. `stem` is valid UTF-8, and is cut between characters to fit. */
+static void make_numbered_name(char name[MR_PHASE_NAME_BYTES], const char *stem, int number)
 {
     char suffix[16] = "";
 
@@ -158,11 +147,11 @@ static int push_phase(struct mr_phases *phases, int64_t start, const char *name)
     struct mr_phase phase = {.start = start};
     int number = 1;
 
-    /* As a recording stores it, so that a replay finds the same names to be equal. */
+    /* The name is repaired as in a recording, so that a replay finds the same duplicates. */
     mr_text_repair(&stem, name);
     do
-        number_name(phase.name, mr_buffer_text(&stem), number++);
-    while (is_taken(phases, phase.name));
+        make_numbered_name(phase.name, mr_buffer_text(&stem), number++);
+    while (mr_phases_find(phases, phase.name));
 
     if (stem.failed || !MR_RESERVE(phases, phases->count + 1))
         return -ENOMEM;
@@ -173,8 +162,8 @@ static int push_phase(struct mr_phases *phases, int64_t start, const char *name)
 static void close_phase(const struct mr_analysis *analysis, struct mr_phase *phase)
 {
     phase->duration = analysis->now - phase->start;
-    mr_curves_report(analysis->phase_curves ?: &analysis->curves, phase->duration,
-                     &phase->footprint);
+    mr_curves_report(analysis->phases.count > 1 ? &analysis->phase_curves : &analysis->curves,
+                     phase->duration, &phase->footprint);
     mr_reclaim_report(&analysis->phase_reclaim, analysis->now, &phase->disclaim, &phase->trim);
 }
 
@@ -187,7 +176,7 @@ static int repeat_samples(const struct mr_analysis *analysis, struct mr_curves *
     return analysis->has_heavy ? mr_curves_add_heavy(curves, time, &analysis->heavy) : 0;
 }
 
-static int take_phase(struct mr_analysis *analysis, const char *name)
+static int begin_phase(struct mr_analysis *analysis, const char *name)
 {
     struct mr_phases *phases = &analysis->phases;
 
@@ -204,19 +193,19 @@ static int take_phase(struct mr_analysis *analysis, const char *name)
 
     close_phase(analysis, last_phase(phases));
     mr_reclaim_begin_phase(&analysis->phase_reclaim, analysis->now);
-    if (analysis->phase_curves)
-        mr_curves_free(analysis->phase_curves);
-    else
-        analysis->phase_curves = calloc(1, sizeof(*analysis->phase_curves));
+    mr_curves_free(&analysis->phase_curves);
 
-    /* With the samples repeated no line crosses the border, so the phases add up to the run. */
-    if (!analysis->phase_curves || repeat_samples(analysis, &analysis->curves, analysis->now) < 0 ||
-        repeat_samples(analysis, analysis->phase_curves, 0) < 0)
+    /*
+     * Repeating the samples at the border keeps any line from crossing it, so the phases' areas add
+     * up to the run's.
+     */
+    if (repeat_samples(analysis, &analysis->curves, analysis->now) < 0 ||
+        repeat_samples(analysis, &analysis->phase_curves, 0) < 0)
         return -ENOMEM;
     return push_phase(phases, analysis->now, name);
 }
 
-static void take_ready(struct mr_analysis *analysis)
+static void add_first_response(struct mr_analysis *analysis)
 {
     struct mr_first_response *response = &analysis->first_response;
     const struct mr_heavy *heavy = &analysis->heavy;
@@ -226,13 +215,13 @@ static void take_ready(struct mr_analysis *analysis)
     response->seen = true;
     response->time = analysis->now;
 
-    /* The walk's own total, where there is one, is what the categories add up to. */
+    /* The walk's RSS is preferred, because the categories add up to it. */
     response->rss = heavy->metrics[MR_RSS] != MR_ABSENT ? heavy->metrics[MR_RSS] : analysis->rss;
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
         response->categories[i] = heavy->classified ? heavy->categories[i].rss : MR_ABSENT;
 }
 
-static void take_end(struct mr_analysis *analysis, const struct mr_end *end)
+static void add_end(struct mr_analysis *analysis, const struct mr_end *end)
 {
     analysis->ended = true;
     analysis->outcome = end->outcome;
@@ -245,18 +234,18 @@ static int dispatch(struct mr_analysis *analysis, const struct mr_event *event)
 {
     switch (event->kind) {
     case MR_EVENT_START:
-        return take_start(analysis, event->start);
+        return add_start(analysis, event->start);
     case MR_EVENT_JOIN:
     case MR_EVENT_LEAVE:
         break;
     case MR_EVENT_LIGHT:
-        return take_light(analysis);
+        return add_light(analysis);
     case MR_EVENT_HEAVY:
-        return take_heavy(analysis, event->heavy);
+        return add_heavy(analysis, event->heavy);
     case MR_EVENT_SHIFTS:
         return mr_growth_add_shifts(&analysis->growth, analysis->now, event->shifts);
     case MR_EVENT_PEAK:
-        take_peak(analysis, &event->peak);
+        add_peak(analysis, &event->peak);
         break;
     case MR_EVENT_MISSED:
         analysis->recorder.missed_samples += event->missed;
@@ -265,9 +254,9 @@ static int dispatch(struct mr_analysis *analysis, const struct mr_event *event)
         mr_warnings_add(&analysis->warnings, event->warning->code, "%s", event->warning->message);
         break;
     case MR_EVENT_PHASE:
-        return take_phase(analysis, event->phase);
+        return begin_phase(analysis, event->phase);
     case MR_EVENT_READY:
-        take_ready(analysis);
+        add_first_response(analysis);
         break;
     case MR_EVENT_SCORE:
         analysis->has_score = true;
@@ -287,13 +276,13 @@ static int dispatch(struct mr_analysis *analysis, const struct mr_event *event)
         return mr_accounts_add(&analysis->accounts, analysis->now,
                                MR_MAX(analysis->phases.count, 1) - 1, event->allocations);
     case MR_EVENT_END:
-        take_end(analysis, &event->end);
+        add_end(analysis, &event->end);
         break;
     }
     return 0;
 }
 
-static int take(void *context, const struct mr_event *event)
+static int handle_event(void *context, const struct mr_event *event)
 {
     struct mr_analysis *analysis = context;
     struct mr_process_table *processes = &analysis->processes;
@@ -310,7 +299,7 @@ static int take(void *context, const struct mr_event *event)
 
 struct mr_sink mr_analysis_sink(struct mr_analysis *analysis)
 {
-    return (struct mr_sink){take, analysis};
+    return (struct mr_sink){handle_event, analysis};
 }
 
 /* A warning that nothing could be trimmed is dropped if something was trimmed after all. */
@@ -421,9 +410,7 @@ void mr_analysis_freep(struct mr_analysis **analysis)
     mr_warnings_free(&(*analysis)->warnings);
     mr_process_table_free(&(*analysis)->processes);
     mr_curves_free(&(*analysis)->curves);
-    if ((*analysis)->phase_curves)
-        mr_curves_free((*analysis)->phase_curves);
-    free((*analysis)->phase_curves);
+    mr_curves_free(&(*analysis)->phase_curves);
     free((*analysis)->phases.items);
     mr_counter_curves_free(&(*analysis)->counters);
     free((*analysis)->growth.regions.items);

@@ -62,7 +62,7 @@ int mr_budgets_add(struct mr_budgets *limits, const char *text, struct mr_error 
 }
 
 /* A name that the run does not have is most often a typing mistake. */
-static void check_phase(struct mr_report *report, const char *name)
+static void warn_of_missing_phase(struct mr_report *report, const char *name)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer names = {0};
 
@@ -77,20 +77,22 @@ static void check_phase(struct mr_report *report, const char *name)
                     mr_buffer_text(&names));
 }
 
-/* NaN if it was not measured, or if memory that no walk saw could take it over the limit. */
-static double value_of(struct mr_report *report, const struct mr_budget *limit)
+/*
+ * Returns NaN if the figure was not measured, or if memory that no walk saw could exceed the limit.
+ */
+static double measure_budget(struct mr_report *report, const struct mr_budget *wanted)
 {
     double margin;
-    const double value = mr_report_bounds(report, &limit->figure, &margin);
+    const double value = mr_report_bounds(report, &wanted->figure, &margin);
 
-    if (!(value <= limit->limit && value + margin > limit->limit))
+    if (!(value <= wanted->limit && value + margin > wanted->limit))
         return value;
     mr_warnings_add(
         &report->warnings, "budget_undecided",
         "%s is within its limit in the page walks, but RSS had %s more that no walk saw, "
         "which could take it over. Raise --cpu-budget, or set the budget on rss.",
-        mr_figure_name(&limit->figure).text,
-        mr_units_size(limit->figure.statistic == MR_AUC
+        mr_figure_name(&wanted->figure).text,
+        mr_units_size(wanted->figure.statistic == MR_AUC
                           ? (uint64_t)(margin / mr_clock_seconds(report->duration))
                           : (uint64_t)margin)
             .text);
@@ -103,17 +105,17 @@ int mr_budgets_judge(const struct mr_budgets *limits, struct mr_report *report)
     int failed = 0;
 
     report->budgets.count = 0;
-    MR_FOR_EACH(limit, limits) {
+    MR_FOR_EACH(wanted, limits) {
         struct mr_budget *budget = MR_PUSH(&report->budgets);
         if (!budget)
             return -ENOMEM;
 
-        *budget = *limit;
-        budget->value = value_of(report, limit);
+        *budget = *wanted;
+        budget->value = measure_budget(report, wanted);
         budget->passes = sound && islessequal(budget->value, budget->limit);
         failed += !budget->passes;
-        if (limit->figure.phase[0])
-            check_phase(report, limit->figure.phase);
+        if (wanted->figure.phase[0])
+            warn_of_missing_phase(report, wanted->figure.phase);
     }
     if (sound)
         report->outcome = failed ? MR_OUTCOME_OVER_BUDGET : MR_OUTCOME_OK;

@@ -1,9 +1,9 @@
-/* Limits on a run's figures. */
+/* Budgets: the limits that --max sets on a run's figures. */
 #pragma once
 
 #include "analyze/report.h"
 
-/* Adds one such as "load:heap.peak=512M". 0, -ENOMEM or -EINVAL; the caller frees `items`. */
+/* Adds a budget such as "load:heap.peak=512M". 0, -ENOMEM or -EINVAL. The caller frees `items`. */
 int mr_budgets_add(struct mr_budgets *limits, const char *text, struct mr_error *error);
 
 /*

@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "model/warning.h"
 
-/* The heavy samples follow RSS to within this share of it, and no closer. */
+/* A margin below this share of RSS is ignored, as heavy samples follow RSS no more closely. */
 #define MARGIN_IGNORED 0.02
 
 static double statistic_of(const struct mr_stats *stats, enum mr_statistic statistic)
@@ -23,20 +23,29 @@ static double statistic_of(const struct mr_stats *stats, enum mr_statistic stati
     return stats->measured && values[statistic] != (double)MR_ABSENT ? values[statistic] : NAN;
 }
 
-static const struct mr_footprint *footprint_of(const struct mr_report *report,
-                                               const char *phase_name)
+const struct mr_phase *mr_phases_find(const struct mr_phases *phases, const char *name)
 {
-    if (phase_name[0] == '\0')
-        return &report->footprint;
-    MR_FOR_EACH(phase, &report->phases) {
-        if (strcmp(phase->name, phase_name) == 0)
-            return &phase->footprint;
+    MR_FOR_EACH(phase, phases) {
+        if (strcmp(phase->name, name) == 0)
+            return phase;
     }
     return NULL;
 }
 
-/* The figure must not be the score. A category that had no memory was watched for as long as the
- * others were. */
+static const struct mr_footprint *footprint_of(const struct mr_report *report,
+                                               const char *phase_name)
+{
+    const struct mr_phase *phase = mr_phases_find(&report->phases, phase_name);
+
+    if (phase_name[0] == '\0')
+        return &report->footprint;
+    return phase ? &phase->footprint : NULL;
+}
+
+/*
+ * Returns the statistics of a metric or a category. A category that had no memory is all zeros,
+ * with the coverage of the other categories.
+ */
 static struct mr_stats stats_of(const struct mr_report *report, const struct mr_figure *figure)
 {
     const struct mr_footprint *footprint = footprint_of(report, figure->phase);

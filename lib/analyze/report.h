@@ -82,7 +82,7 @@ struct mr_growing_list {
     size_t count, capacity;
 };
 
-/* Where the memory is that rounds have taken. */
+/* The places where memory is after rounds of disclaim have paged it out. */
 enum mr_page_location {
     MR_OUT,         /* all of it: the sum of the next four */
     MR_REALLY_FREE, /* the machine has this RAM back */
@@ -114,7 +114,7 @@ struct mr_trim_report {
     uint64_t released; /* MR_ABSENT if no trim measured it */
 };
 
-/* A round's traffic, summed over the categories. */
+/* Returns what a round paged out, marked and saw come back, summed over the categories. */
 struct mr_traffic mr_traffic_of(const struct mr_round *round);
 
 /* Sums stop at the largest number that JSON's integers hold. */
@@ -156,6 +156,9 @@ struct mr_phases {
     struct mr_phase *items;
     size_t count, capacity;
 };
+
+/* Returns the phase of that name, or NULL. */
+const struct mr_phase *mr_phases_find(const struct mr_phases *phases, const char *name);
 
 /* The moment at which --ready first succeeded. Sizes may be MR_ABSENT. */
 struct mr_first_response {
@@ -203,45 +206,47 @@ struct mr_report {
 };
 
 /*
- * NaN if it was not measured, or covers less than MR_COVERAGE_MIN of the run. A category that had
- * no memory in a classified run is 0.
+ * Returns the figure, or NaN if it was not measured or covers less than MR_COVERAGE_MIN of the run.
+ * A category that had no memory in a classified run is 0.
  */
 double mr_report_figure(const struct mr_report *report, const struct mr_figure *figure);
 
 /*
- * For a limit, memory that no walk saw need not rule a figure out: it only adds a margin. Returns
- * the figure as the walks have it, or NaN as above, and how much more it may have been.
+ * Returns the figure as the walks saw it, or NaN, and sets `margin` to how much higher it may have
+ * been. This is for budgets: memory that no walk saw adds to the margin and not to the lack of
+ * coverage.
  */
 double mr_report_bounds(const struct mr_report *report, const struct mr_figure *figure,
                         double *margin);
 
-/* The share of the run that it covers: 0 if it was not measured. */
+/* Returns the share of the run that the figure covers, or 0 if it was not measured. */
 double mr_report_coverage(const struct mr_report *report, const struct mr_figure *figure);
 
 bool mr_report_has_pss(const struct mr_report *report); /* for nearly as much of the run as RSS */
 
 /*
- * The metric that leads text for people; JSON, budgets and gates do not depend on it. It is MR_PSS
- * for a tree that has PSS, as a tree's RSS counts a shared page in each process, and else MR_RSS.
+ * Returns the metric that leads text for people; JSON, budgets and gates do not depend on it. It is
+ * MR_PSS for a tree that has PSS, as a tree's RSS counts a shared page in each process, and
+ * otherwise MR_RSS.
  */
 enum mr_metric mr_headline_metric(const struct mr_report *report);
 
-/* "PSS", "RSS", or for a tree's RSS "summed RSS". */
+/* Returns "PSS", "RSS", or for a tree's RSS "summed RSS". */
 const char *mr_headline_name(const struct mr_report *report);
 
-/* A category's figures in `metric`, which is MR_RSS or MR_PSS. */
+/* These return a category's figures in `metric`, which is MR_RSS or MR_PSS. */
 const struct mr_stats *mr_category_stats(const struct mr_category_report *category,
                                          enum mr_metric metric);
 const struct mr_timeline *mr_category_timeline(const struct mr_category_report *category,
                                                enum mr_metric metric);
 
-/* Its mean; 0 if it had no memory or was not measured. */
+/* Returns the category's mean, or 0 if it had no memory or was not measured. */
 uint64_t mr_category_mean(const struct mr_category_report *category, enum mr_metric metric);
 
-/* Whether the category's size is not known, as its runtime's layout was not recognised. */
+/* Returns true if the category's size is unknown because its runtime was not recognised. */
 bool mr_category_is_null(const struct mr_category_report *category);
 
-/* How fast the leading metric was rising steadily at the end, in bytes a second; else NaN. */
+/* Returns the steady rise of the headline metric at the end, in bytes a second, or NaN. */
 double mr_headline_growth(const struct mr_report *report);
 
 /* Leaves it zeroed. */

@@ -78,7 +78,7 @@ static void read_integer(struct mr_decoder *decoder, const cJSON *item,
         *(uint64_t *)member = value;
 }
 
-/* A later version's categories count as unknown, so that the totals stay right. */
+/* Categories that a later version has added count as unknown, so that the totals stay right. */
 static void read_category_sizes(struct mr_decoder *decoder, const cJSON *object, const char *key,
                                 uint64_t bytes[MR_CATEGORY_COUNT])
 {
@@ -107,7 +107,7 @@ static enum mr_outcome get_outcome(struct mr_decoder *decoder, const cJSON *line
     return outcome < 0 ? MR_OUTCOME_ERROR : (enum mr_outcome)outcome;
 }
 
-/* `record` starts zeroed. Its strings stay the line's. */
+/* Fills `record`, which starts zeroed. Its strings point into `line`. */
 static void read_fields(struct mr_decoder *decoder, const cJSON *line,
                         const struct mr_line_field *fields, void *record)
 {
@@ -155,7 +155,7 @@ static struct mr_recorded_slot *slot_in_use(struct mr_decoder *decoder, uint32_t
     return slot;
 }
 
-/* The words stay the line's. `*command` is NULL if it is not known. */
+/* Sets `*command` to an array that points into `line`, unless the command is null. 0 or -ENOMEM. */
 static int get_command(struct mr_decoder *decoder, const cJSON *line, char ***command)
 {
     const cJSON *words = cJSON_GetObjectItem(line, "command");
@@ -222,7 +222,7 @@ int mr_decoder_take_header(struct mr_decoder *decoder, const cJSON *line)
     return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_START, .start = &start});
 }
 
-/* SLOT, RSS, SWAP, SLOT, RSS, SWAP... of which the very last may be left out. */
+/* Reads SLOT, RSS, SWAP, SLOT, RSS, SWAP..., of which the last SWAP may be left out. */
 static int read_changes(struct mr_decoder *decoder, const cJSON *item)
 {
     while (item && !decoder->invalid) {
@@ -246,7 +246,7 @@ static int read_changes(struct mr_decoder *decoder, const cJSON *item)
     return 0;
 }
 
-static int take_light_sample(struct mr_decoder *decoder, const cJSON *sample)
+static int decode_light_sample(struct mr_decoder *decoder, const cJSON *sample)
 {
     bool has_changes = cJSON_IsArray(sample) && sample->child;
     const cJSON *step = has_changes ? sample->child : sample;
@@ -261,7 +261,7 @@ static int take_light_sample(struct mr_decoder *decoder, const cJSON *sample)
     return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_LIGHT, .light = light});
 }
 
-static int take_light(struct mr_decoder *decoder, const cJSON *line)
+static int decode_light(struct mr_decoder *decoder, const cJSON *line)
 {
     const cJSON *samples = cJSON_GetObjectItem(line, "samples");
     const cJSON *sample = NULL;
@@ -271,39 +271,29 @@ static int take_light(struct mr_decoder *decoder, const cJSON *line)
         return -EBADMSG;
     }
     cJSON_ArrayForEach(sample, samples) {
-        int result = take_light_sample(decoder, sample);
+        int result = decode_light_sample(decoder, sample);
         if (result < 0)
             return result;
     }
     return decoder->invalid ? -EBADMSG : 0;
 }
 
-static int take_warning(struct mr_decoder *decoder, const cJSON *line)
+/* Decodes a line whose fields are all in mr_line_types. */
+static int decode_plain(struct mr_decoder *decoder, const cJSON *line, enum mr_event_kind kind)
 {
+    struct mr_event event = {.kind = kind};
     struct mr_warning warning = {0};
-
-    read_fields(decoder, line, mr_line_types[MR_EVENT_WARNING].fields, &warning);
-    return mr_decoder_emit(decoder,
-                           (struct mr_event){.kind = MR_EVENT_WARNING, .warning = &warning});
-}
-
-static int take_round(struct mr_decoder *decoder, const cJSON *line)
-{
     struct mr_round round = {0};
+    void *record = &event;
 
-    read_fields(decoder, line, mr_line_types[MR_EVENT_ROUND].fields, &round);
+    if (kind == MR_EVENT_WARNING)
+        event.warning = record = &warning;
+    if (kind == MR_EVENT_ROUND)
+        event.round = record = &round;
+    read_fields(decoder, line, mr_line_types[kind].fields, record);
     if (round.owner.owned == MR_ABSENT || round.owner.reached == MR_ABSENT)
         round.owner = (struct mr_owner_reach){0};
     round.owner.reached = MR_MIN(round.owner.reached, round.owner.owned);
-    return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_ROUND, .round = &round});
-}
-
-/* Takes a line whose fields are all members of the event itself. */
-static int take_plain(struct mr_decoder *decoder, const cJSON *line, enum mr_event_kind kind)
-{
-    struct mr_event event = {.kind = kind};
-
-    read_fields(decoder, line, mr_line_types[kind].fields, &event);
     if (kind == MR_EVENT_JOIN && mr_recorded_slots_join(&decoder->slots, event.join.slot) < 0)
         return -ENOMEM;
     if (kind == MR_EVENT_LEAVE && slot_in_use(decoder, event.leave))
@@ -342,21 +332,17 @@ int mr_decoder_take(struct mr_decoder *decoder, const cJSON *line)
     decoder->now = time;
     switch (kind) {
     case MR_EVENT_LIGHT:
-        return take_light(decoder, line);
+        return decode_light(decoder, line);
     case MR_EVENT_HEAVY:
         return mr_decoder_take_heavy(decoder, line, reused);
     case MR_EVENT_SHIFTS:
         return mr_decoder_take_shifts(decoder, line);
-    case MR_EVENT_WARNING:
-        return take_warning(decoder, line);
-    case MR_EVENT_ROUND:
-        return take_round(decoder, line);
     case MR_EVENT_ORIGIN:
         return mr_decoder_take_origin(decoder, line);
     case MR_EVENT_ALLOCATIONS:
         return mr_decoder_take_allocations(decoder, line);
     default:
-        return take_plain(decoder, line, (enum mr_event_kind)kind);
+        return decode_plain(decoder, line, (enum mr_event_kind)kind);
     }
 }
 

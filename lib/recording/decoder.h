@@ -6,7 +6,7 @@
 #include "model/allocations.h"
 #include "recording/format.h"
 
-/* Categories that a later version has added, which count as unknown. More are ignored. */
+/* These categories were added by a later version, and count as unknown. Any more are ignored. */
 #define MR_LATER_CATEGORIES_MAX 32
 struct mr_later_categories {
     size_t count;
@@ -59,7 +59,7 @@ int mr_decoder_get_mark(struct mr_decoder *decoder, const cJSON *line,
 void mr_decoder_free(struct mr_decoder *decoder);
 
 /*
- * The rest is for the decoder's own files. A getter that meets a bad value notes the cause and
+ * The rest is for the decoder's own files. A getter that meets a bad value records the cause and
  * returns a harmless value. No event reaches the sink after that, so callers need not check.
  */
 void mr_decoder_reject(struct mr_decoder *decoder, const char *key, const char *expected);

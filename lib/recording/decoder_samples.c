@@ -8,7 +8,9 @@
 #include "base/containers.h"
 #include "base/names.h"
 
-/* [RSS, PSS, SWAP]. A swap of 0 may be left out, and then a PSS that equals the RSS too. */
+/*
+ * Reads [RSS, PSS, SWAP]. A swap of 0 may be left out, and then so may a PSS that equals the RSS.
+ */
 static struct mr_usage get_usage(struct mr_decoder *decoder, const cJSON *item)
 {
     const bool is_list = cJSON_IsArray(item) && item->child && item->child->next;
@@ -29,8 +31,8 @@ static struct mr_usage get_usage(struct mr_decoder *decoder, const cJSON *item)
     return usage;
 }
 
-/* NULL if there is no room for another. */
-static struct mr_usage *usage_of(struct mr_decoder *decoder, const char *name)
+/* Returns the usage of a category, or NULL if there is no room for another unknown name. */
+static struct mr_usage *find_or_add_usage(struct mr_decoder *decoder, const char *name)
 {
     struct mr_later_categories *later = &decoder->later;
     const int category = mr_category_find(name);
@@ -62,7 +64,7 @@ static void read_categories(struct mr_decoder *decoder, const cJSON *categories)
         return;
     }
     cJSON_ArrayForEach(item, categories) {
-        struct mr_usage *usage = usage_of(decoder, item->string);
+        struct mr_usage *usage = find_or_add_usage(decoder, item->string);
 
         if (usage)
             *usage = get_usage(decoder, item);
@@ -72,7 +74,7 @@ static void read_categories(struct mr_decoder *decoder, const cJSON *categories)
 }
 
 /* A category that a later version has added counts as unknown. */
-static enum mr_category category_of(struct mr_decoder *decoder, const cJSON *item, const char *key)
+static enum mr_category get_category(struct mr_decoder *decoder, const cJSON *item, const char *key)
 {
     int category = cJSON_IsString(item) ? mr_category_find(item->valuestring) : -ENOENT;
 
@@ -81,7 +83,7 @@ static enum mr_category category_of(struct mr_decoder *decoder, const cJSON *ite
     return category < 0 ? MR_UNKNOWN : (enum mr_category)category;
 }
 
-/* NAME: [SIZE, CATEGORY] the first time, and NAME: SIZE after that. */
+/* A counter is NAME: [SIZE, CATEGORY] the first time, and NAME: SIZE after that. */
 static void read_counter(struct mr_decoder *decoder, const cJSON *item)
 {
     struct mr_counter named = {0};
@@ -96,7 +98,7 @@ static void read_counter(struct mr_decoder *decoder, const cJSON *item)
 
     struct mr_counter *counter = mr_counter_find(&decoder->heavy.counters, named.name);
     if (cJSON_IsArray(item) || !counter) {
-        named.category = category_of(decoder, cJSON_GetArrayItem(item, 1), named.name);
+        named.category = get_category(decoder, cJSON_GetArrayItem(item, 1), named.name);
         counter = mr_counter_find_or_add(&decoder->heavy.counters, &named);
         item = item->child;
     }
@@ -116,7 +118,7 @@ static void read_counters(struct mr_decoder *decoder, const cJSON *counters)
         read_counter(decoder, item);
 }
 
-/* SLOT, PSS, SLOT, PSS... 0 or -ENOMEM. */
+/* Reads SLOT, PSS, SLOT, PSS... and returns 0 or -ENOMEM. */
 static int read_processes(struct mr_decoder *decoder, const cJSON *list)
 {
     decoder->heavy.processes.count = 0;
@@ -134,8 +136,8 @@ static int read_processes(struct mr_decoder *decoder, const cJSON *list)
     return 0;
 }
 
-static void read_part_of_rss(struct mr_decoder *decoder, const cJSON *line, const char *key,
-                             uint64_t *bytes)
+static void update_size_if_given(struct mr_decoder *decoder, const cJSON *line, const char *key,
+                                 uint64_t *bytes)
 {
     const cJSON *item = cJSON_GetObjectItem(line, key);
 
@@ -152,8 +154,8 @@ int mr_decoder_take_heavy(struct mr_decoder *decoder, const cJSON *line, bool re
     heavy->reused = reused;
     heavy->extra = cJSON_IsTrue(cJSON_GetObjectItem(line, "extra"));
     heavy->estimated = cJSON_IsTrue(cJSON_GetObjectItem(line, "estimated"));
-    read_part_of_rss(decoder, line, "unreadable", &heavy->unreadable);
-    read_part_of_rss(decoder, line, "unwalked", &heavy->unwalked);
+    update_size_if_given(decoder, line, "unreadable", &heavy->unreadable);
+    update_size_if_given(decoder, line, "unwalked", &heavy->unwalked);
     for (int i = 0; i < MR_METRIC_COUNT; i++) {
         const cJSON *item = cJSON_GetObjectItem(line, mr_metrics[i].name);
 
@@ -178,7 +180,7 @@ int mr_decoder_take_heavy(struct mr_decoder *decoder, const cJSON *line, bool re
     return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &sample});
 }
 
-static uint64_t address_of(struct mr_decoder *decoder, const cJSON *item)
+static uint64_t get_address(struct mr_decoder *decoder, const cJSON *item)
 {
     const char *text = cJSON_GetStringValue(item);
     char *end = NULL;
@@ -189,7 +191,10 @@ static uint64_t address_of(struct mr_decoder *decoder, const cJSON *item)
     return address;
 }
 
-/* After the change: PID, START, END, CATEGORY, LABEL; or the NUMBER of a region. 0 or -ENOMEM. */
+/*
+ * Reads the rest of a shift's row after its change: either PID, START, END, CATEGORY, LABEL, or the
+ * number of an earlier region. Returns 0 or -ENOMEM.
+ */
 static int get_region(struct mr_decoder *decoder, const cJSON *row, struct mr_shift_region *region)
 {
     struct mr_recorded_regions *known = &decoder->regions;
@@ -208,9 +213,9 @@ static int get_region(struct mr_decoder *decoder, const cJSON *row, struct mr_sh
         return 0;
     }
     region->pid = (pid_t)mr_decoder_integer(decoder, first, "pid", 0, INT32_MAX);
-    region->start = address_of(decoder, cJSON_GetArrayItem(row, 2));
-    region->end = address_of(decoder, cJSON_GetArrayItem(row, 3));
-    region->category = category_of(decoder, cJSON_GetArrayItem(row, 4), "ranges");
+    region->start = get_address(decoder, cJSON_GetArrayItem(row, 2));
+    region->end = get_address(decoder, cJSON_GetArrayItem(row, 3));
+    region->category = get_category(decoder, cJSON_GetArrayItem(row, 4), "ranges");
     (void)snprintf(region->label, sizeof(region->label), "%s", label);
     return mr_recorded_regions_add(known, region);
 }
@@ -237,7 +242,7 @@ int mr_decoder_take_shifts(struct mr_decoder *decoder, const cJSON *line)
     return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_SHIFTS, .shifts = &shifts});
 }
 
-/* [FUNCTION, LIBRARY, FILE, LINE], of which the last two may be left out. */
+/* Reads [FUNCTION, LIBRARY, FILE, LINE], of which the last two may be left out. */
 static int get_new_frame(struct mr_decoder *decoder, const cJSON *row, struct mr_frame *frame)
 {
     struct mr_decoded_allocations *known = &decoder->allocations;
@@ -324,8 +329,8 @@ static uint64_t get_figure(struct mr_decoder *decoder, const cJSON *item, const 
     return (uint64_t)mr_decoder_integer(decoder, item, key, 0, (int64_t)MR_ACCOUNT_MAX);
 }
 
-static void get_state(struct mr_decoder *decoder, const cJSON *line, const char *key,
-                      uint64_t *value)
+static void update_if_given(struct mr_decoder *decoder, const cJSON *line, const char *key,
+                            uint64_t *value)
 {
     const cJSON *item = cJSON_GetObjectItem(line, key);
 
@@ -349,7 +354,7 @@ static struct mr_account get_account(struct mr_decoder *decoder, const cJSON *ro
                                figures[3],       figures[4], figures[5], figures[6]};
 }
 
-/* A later version's mode has the libraries' accounts, as every mode has. */
+/* An unknown mode is read as a summary, since every mode has the libraries' accounts. */
 static enum mr_track_mode get_mode(struct mr_decoder *decoder, const cJSON *line)
 {
     const int mode = mr_names_find(mr_decoder_text(decoder, line, "mode"), mr_track_mode_names,
@@ -366,10 +371,10 @@ int mr_decoder_take_allocations(struct mr_decoder *decoder, const cJSON *line)
 
     if (state->mode == MR_TRACK_OFF || cJSON_GetObjectItem(line, "mode"))
         state->mode = get_mode(decoder, line);
-    get_state(decoder, line, "sample_bytes", &state->sample_bytes);
-    get_state(decoder, line, "tracker_bytes", &state->tracker_bytes);
-    get_state(decoder, line, "overflow", &state->overflow);
-    get_state(decoder, line, "revision", &state->revision);
+    update_if_given(decoder, line, "sample_bytes", &state->sample_bytes);
+    update_if_given(decoder, line, "tracker_bytes", &state->tracker_bytes);
+    update_if_given(decoder, line, "overflow", &state->overflow);
+    update_if_given(decoder, line, "revision", &state->revision);
     if (accounts && !cJSON_IsArray(accounts))
         mr_decoder_reject(decoder, "accounts", "a list");
 

@@ -11,7 +11,7 @@
 #define MR_RECORDING_FAMILY "memrecorder.recording/"
 #define MR_RECORDING_SCHEMA MR_RECORDING_FAMILY "1"
 
-/* It fits a light sample of every slot, or a command of this size with every byte escaped. */
+/* A line has room for a light sample of every slot, or for the longest command, all escaped. */
 #define MR_RECORDING_LINE_MAX (8 * MR_MIB)
 #define MR_RECORDING_COMMAND_MAX MR_MIB
 
@@ -51,12 +51,13 @@ struct mr_line_type {
 };
 
 extern const struct mr_line_type mr_line_types[MR_EVENT_END + 1]; /* by mr_event_kind */
-extern const struct mr_line_field mr_header_fields[];             /* the last ones of an mr_start */
+/* the header's plain fields, in mr_start */
+extern const struct mr_line_field mr_header_fields[];
 
 /* The type of a heavy sample's line if nothing was walked for it. */
 #define MR_LINE_REUSED "reused"
 
-/* What a file has said of a slot so far. Light samples are differences from it. */
+/* This is a slot's state in the file so far. Light samples are differences from it. */
 struct mr_recorded_slot {
     bool in_use;
     uint64_t rss, swap;
@@ -69,11 +70,13 @@ struct mr_recorded_slots {
 
 int mr_recorded_slots_join(struct mr_recorded_slots *slots, uint32_t slot); /* 0 or -ENOMEM */
 
-/* NULL unless it is in use. */
+/* Returns NULL unless the slot is in use. */
 struct mr_recorded_slot *mr_recorded_slots_find(const struct mr_recorded_slots *slots,
                                                 uint32_t slot);
 
-/* The regions that shifts have given in full. Their numbers wrap around at the limit. */
+/*
+ * These regions were written in full, and later shifts give only their number. Numbers wrap around.
+ */
 #define MR_RECORDED_REGIONS_MAX 64
 struct mr_recorded_regions {
     struct mr_shift_region *items; /* by number */
@@ -84,10 +87,10 @@ struct mr_recorded_regions {
 int mr_recorded_regions_add(struct mr_recorded_regions *regions,
                             const struct mr_shift_region *region);
 
-/* The numbers that follow the origin in an account's row. */
+/* This many numbers follow the origin in an account's row. */
 #define MR_RECORDED_FIGURES 7
 
-/* The KiB that a difference starts from. */
+/* Returns the KiB that a difference starts from, which is 0 after an absent size. */
 static inline int64_t mr_recorded_base(uint64_t bytes)
 {
     return bytes == MR_ABSENT ? 0 : (int64_t)(bytes / MR_KIB);
@@ -113,6 +116,6 @@ struct mr_segment_name mr_segment_file_name(uint32_t number);
 /* "000003-20261225T095626Z": the number keeps runs in order when the clock is set back. */
 struct mr_segment_name mr_segment_folder_name(uint32_t number, int64_t unix_seconds);
 
-/* The number in a name of exactly that form, or 0. */
+/* These return the number in a name of exactly that form, or 0. */
 uint32_t mr_segment_file_number(const char *name);
 uint32_t mr_segment_folder_number(const char *name);

@@ -46,8 +46,8 @@ static int next_line(struct reader *reader)
     return result;
 }
 
-/* Adds the file and the line to the decoder's failure. */
-static int explain(const struct reader *reader, int result)
+/* Sets the error for a failure of the decoder, with the file and the line. Passes 0 through. */
+static int describe_failure(const struct reader *reader, int result)
 {
     if (result >= 0)
         return 0;
@@ -95,7 +95,7 @@ static int refuse_header(const struct reader *reader)
                          "\"; " HOW_TO_MAKE_ONE);
 }
 
-/* The header is the reader's line if it has one already, and else the next. */
+/* Checks the header, which is the current line if the reader has one, and otherwise the next. */
 static int read_header(struct reader *reader, struct mr_segment_mark *mark)
 {
     const int result = reader->line.text ? 1 : next_line(reader);
@@ -107,7 +107,7 @@ static int read_header(struct reader *reader, struct mr_segment_mark *mark)
                              "the file is empty, not a recording; " HOW_TO_MAKE_ONE);
     if (!mr_text_same_name(schema_of(reader->object) ?: "", MR_RECORDING_SCHEMA))
         return refuse_header(reader);
-    return explain(reader, mr_decoder_get_mark(&reader->decoder, reader->object, mark));
+    return describe_failure(reader, mr_decoder_get_mark(&reader->decoder, reader->object, mark));
 }
 
 /* A killed recorder leaves half a line at the end of its file, and a power cut leaves NUL bytes. */
@@ -132,7 +132,7 @@ static int read_events(struct reader *reader)
             return mr_lines_fail(reader->lines, reader->error,
                                  "the recording goes on after its end");
 
-        result = explain(reader, mr_decoder_take(&reader->decoder, reader->object));
+        result = describe_failure(reader, mr_decoder_take(&reader->decoder, reader->object));
         if (result < 0)
             return result;
     }
@@ -146,7 +146,7 @@ static int read_file(struct reader *reader, struct mr_splice *splice)
     if (result < 0)
         return result;
     reader->decoder.sink = mr_splice_enter(splice, &mark);
-    result = explain(reader, mr_decoder_take_header(&reader->decoder, reader->object));
+    result = describe_failure(reader, mr_decoder_take_header(&reader->decoder, reader->object));
     return result < 0 ? result : read_events(reader);
 }
 
@@ -208,7 +208,7 @@ static int is_run(const struct dirent *entry)
     return mr_segment_folder_number(entry->d_name) > 0;
 }
 
-/* versionsort() takes leading zeros for a fraction. */
+/* versionsort() would not do, as it treats a number with leading zeros as a fraction. */
 static int by_number(const struct dirent **a, const struct dirent **b)
 {
     const unsigned long left = strtoul((*a)->d_name, NULL, 10);
@@ -217,7 +217,7 @@ static int by_number(const struct dirent **a, const struct dirent **b)
     return (left > right) - (left < right);
 }
 
-static struct listing list(const char *folder, int (*filter)(const struct dirent *))
+static struct listing list_folder(const char *folder, int (*filter)(const struct dirent *))
 {
     struct listing listing = {0};
 
@@ -225,7 +225,7 @@ static struct listing list(const char *folder, int (*filter)(const struct dirent
     return listing;
 }
 
-/* NULL when memory is out. */
+/* Returns a new string, or NULL when memory is out. */
 static char *path_in(const char *folder, const char *name)
 {
     char *path = NULL;
@@ -236,8 +236,8 @@ static char *path_in(const char *folder, const char *name)
 
 bool mr_segments_are_in(const char *path)
 {
-    MR_CLEANUP(listing_free) struct listing segments = list(path, is_segment);
-    MR_CLEANUP(listing_free) struct listing runs = list(path, is_run);
+    MR_CLEANUP(listing_free) struct listing segments = list_folder(path, is_segment);
+    MR_CLEANUP(listing_free) struct listing runs = list_folder(path, is_run);
 
     if (strcmp(path, "-") == 0)
         return false;
@@ -297,7 +297,7 @@ static int add_file(struct mr_segments *segments, const char *path, struct mr_er
 
 static int add_run(struct mr_segments *segments, const char *folder, struct mr_error *error)
 {
-    MR_CLEANUP(listing_free) struct listing files = list(folder, is_segment);
+    MR_CLEANUP(listing_free) struct listing files = list_folder(folder, is_segment);
 
     if (files.count < 0 && errno != ENOENT && errno != ENOTDIR)
         return mr_error_set_errno(error, -errno, "cannot read %s", folder);
@@ -319,7 +319,7 @@ static int add_run(struct mr_segments *segments, const char *folder, struct mr_e
 
 static int add_folder(struct mr_segments *segments, const char *folder, struct mr_error *error)
 {
-    MR_CLEANUP(listing_free) struct listing runs = list(folder, is_run);
+    MR_CLEANUP(listing_free) struct listing runs = list_folder(folder, is_run);
     const size_t before = segments->count;
     int result = add_run(segments, folder, error);
 
@@ -336,7 +336,7 @@ static int add_folder(struct mr_segments *segments, const char *folder, struct m
     return result;
 }
 
-static int in_order(const void *left, const void *right)
+static int by_segment_number(const void *left, const void *right)
 {
     const struct mr_segment_file *a = left, *b = right;
 
@@ -371,7 +371,7 @@ int mr_segments_find(struct mr_segments *segments, char *const paths[], struct m
         return result;
     if (segments->count == 0)
         return mr_error_set(error, -ENOENT, "%s: the segment has no header yet", paths[0]);
-    qsort(segments->items, segments->count, sizeof(*segments->items), in_order);
+    qsort(segments->items, segments->count, sizeof(*segments->items), by_segment_number);
     for (size_t i = 1; i < segments->count && result == 0; i++)
         result = check_neighbours(&segments->items[i - 1], &segments->items[i], error);
     return result;

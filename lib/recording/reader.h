@@ -44,12 +44,13 @@ struct mr_segments {
     size_t runs;  /* in that target's folder */
 };
 
-/* True for a run's folder, which has segments, and for a target's, which has such folders. */
+/* Returns true for a run's folder, which holds segments, and for a target's, which holds runs. */
 bool mr_segments_are_in(const char *path);
 
 /*
- * `paths` ends with NULL, and has files in any order or folders. Of a target's folder it takes the
- * latest run. Refuses segments of different runs, one given twice, and a recording that is none.
+ * Lists the segments in `paths`, which ends with NULL and names folders, or files in any order.
+ * From a target's folder it takes the latest run. It refuses segments of different runs, one that
+ * is given twice, and a recording that is not a segment.
  */
 int mr_segments_find(struct mr_segments *segments, char *const paths[], struct mr_error *error);
 

@@ -10,7 +10,7 @@
 #include "base/containers.h"
 #include "base/units.h"
 
-/* NULL if the slot is free. */
+/* Returns NULL if the slot is free. */
 static struct mr_process_state *process_in(const struct mr_run_state *state, size_t slot)
 {
     return slot < state->processes.count && state->processes.items[slot].name
@@ -29,7 +29,7 @@ static int replace_text(char **kept, const char *text)
     return 0;
 }
 
-static int take_join(struct mr_run_state *state, const struct mr_join *join)
+static int remember_join(struct mr_run_state *state, const struct mr_join *join)
 {
     if (!MR_EXTEND(&state->processes, (size_t)join->slot + 1))
         return -ENOMEM;
@@ -37,7 +37,7 @@ static int take_join(struct mr_run_state *state, const struct mr_join *join)
     return replace_text(&state->processes.items[join->slot].name, join->name);
 }
 
-static void take_leave(struct mr_run_state *state, uint32_t slot)
+static void remember_leave(struct mr_run_state *state, uint32_t slot)
 {
     struct mr_process_state *process = process_in(state, slot);
 
@@ -47,7 +47,7 @@ static void take_leave(struct mr_run_state *state, uint32_t slot)
     }
 }
 
-static void take_light(struct mr_run_state *state, const struct mr_light *light)
+static void remember_light(struct mr_run_state *state, const struct mr_light *light)
 {
     for (size_t i = 0; i < light->count; i++) {
         struct mr_process_state *process = process_in(state, light->changed[i].slot);
@@ -60,7 +60,7 @@ static void take_light(struct mr_run_state *state, const struct mr_light *light)
     }
 }
 
-static int take_heavy(struct mr_run_state *state, const struct mr_heavy *heavy)
+static int remember_heavy(struct mr_run_state *state, const struct mr_heavy *heavy)
 {
     struct mr_counter_list counters = state->heavy.counters;
 
@@ -86,7 +86,7 @@ static int take_heavy(struct mr_run_state *state, const struct mr_heavy *heavy)
     return 0;
 }
 
-static int take_origin(struct mr_run_state *state, const struct mr_origin *origin)
+static int remember_origin(struct mr_run_state *state, const struct mr_origin *origin)
 {
     if (!mr_origins_expect(state->origins, origin->id))
         return 0;
@@ -97,7 +97,8 @@ static int take_origin(struct mr_run_state *state, const struct mr_origin *origi
     return 0;
 }
 
-static void take_allocations(struct mr_run_state *state, const struct mr_allocations *allocations)
+static void remember_allocations(struct mr_run_state *state,
+                                 const struct mr_allocations *allocations)
 {
     state->tracker = *allocations;
     state->tracker.changed = NULL;
@@ -111,15 +112,15 @@ static int remember_event(struct mr_run_state *state, const struct mr_event *eve
 {
     switch (event->kind) {
     case MR_EVENT_JOIN:
-        return take_join(state, &event->join);
+        return remember_join(state, &event->join);
     case MR_EVENT_LEAVE:
-        take_leave(state, event->leave);
+        remember_leave(state, event->leave);
         return 0;
     case MR_EVENT_LIGHT:
-        take_light(state, &event->light);
+        remember_light(state, &event->light);
         return 0;
     case MR_EVENT_HEAVY:
-        return take_heavy(state, event->heavy);
+        return remember_heavy(state, event->heavy);
     case MR_EVENT_WARNING:
         mr_warnings_add(&state->warnings, event->warning->code, "%s", event->warning->message);
         return 0;
@@ -131,16 +132,16 @@ static int remember_event(struct mr_run_state *state, const struct mr_event *eve
         mr_round_add_page_locations(&state->round, event->round);
         return 0;
     case MR_EVENT_ORIGIN:
-        return take_origin(state, event->origin);
+        return remember_origin(state, event->origin);
     case MR_EVENT_ALLOCATIONS:
-        take_allocations(state, event->allocations);
+        remember_allocations(state, event->allocations);
         return 0;
     default:
         return 0;
     }
 }
 
-/* It sends nothing after a failure, so its users check `result` only at the end. */
+/* A sender sends nothing after a failure, so its users check `result` only at the end. */
 struct sender {
     struct mr_sink sink;
     int64_t time;
@@ -233,7 +234,7 @@ static void send_heavy(struct sender *sender, const struct mr_run_state *state)
     send_event(sender, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &heavy});
 }
 
-/* Sends the last sample of each kind. The names must have been sent. */
+/* Sends the last sample of each kind. Call send_names() first. */
 static void send_samples(struct sender *sender, const struct mr_run_state *state)
 {
     struct mr_allocations allocations = state->tracker;
@@ -270,7 +271,7 @@ bool mr_segment_writer_can_begin(const struct mr_segment_writer *writer,
                            : next->kind == MR_EVENT_START;
 }
 
-static void name_run(char run[MR_RUN_ID_BYTES])
+static void make_run_id(char run[MR_RUN_ID_BYTES])
 {
     uint64_t id = 0;
 
@@ -280,7 +281,7 @@ static void name_run(char run[MR_RUN_ID_BYTES])
     (void)snprintf(run, MR_RUN_ID_BYTES, "%016" PRIx64, id);
 }
 
-static int restate(struct mr_segment_writer *writer)
+static int write_restatement(struct mr_segment_writer *writer)
 {
     static const struct mr_run_state nothing;
     struct sender sender = {.sink = mr_recording_writer_sink(&writer->file)};
@@ -296,7 +297,7 @@ int mr_segment_writer_begin(struct mr_segment_writer *writer, struct mr_outlet o
 {
     mr_segment_writer_end(writer);
     if (!writer->mark.run[0])
-        name_run(writer->mark.run);
+        make_run_id(writer->mark.run);
 
     /* Only a segment that has the run's real start is the first. */
     writer->mark.number = writer->started ? MR_MAX(writer->mark.number, 1) + 1 : 1;
@@ -304,13 +305,13 @@ int mr_segment_writer_begin(struct mr_segment_writer *writer, struct mr_outlet o
     writer->in_segment = true;
     writer->file = (struct mr_recording_writer){.outlet = outlet, .mark = writer->mark};
 
-    const int result = writer->started ? restate(writer) : 0;
+    const int result = writer->started ? write_restatement(writer) : 0;
     if (result < 0)
         mr_segment_writer_end(writer);
     return result;
 }
 
-static int remember(struct mr_segment_writer *writer, const struct mr_event *event)
+static int update_writer(struct mr_segment_writer *writer, const struct mr_event *event)
 {
     writer->now = MR_MAX(writer->now, event->time);
     if (event->kind != MR_EVENT_START)
@@ -325,7 +326,7 @@ static int remember(struct mr_segment_writer *writer, const struct mr_event *eve
 
 int mr_segment_writer_take(struct mr_segment_writer *writer, const struct mr_event *event)
 {
-    int result = remember(writer, event);
+    int result = update_writer(writer, event);
 
     if (result == 0 && writer->in_segment) {
         const struct mr_sink sink = mr_recording_writer_sink(&writer->file);
@@ -360,7 +361,7 @@ static int forward(void *context, const struct mr_event *event)
     return splice->sink.take(splice->sink.context, &shifted);
 }
 
-static int take_start(struct mr_splice *splice, const struct mr_start *original)
+static int forward_start(struct mr_splice *splice, const struct mr_start *original)
 {
     struct mr_warning warning = {.code = "segments_missing"};
     struct mr_start start = *original;
@@ -382,7 +383,7 @@ static int take_start(struct mr_splice *splice, const struct mr_start *original)
 }
 
 /* Sends a warning, and a light and a heavy sample in which nothing was measured. */
-static void open_gap(struct sender *sender, const struct mr_splice *splice)
+static void send_gap(struct sender *sender, const struct mr_splice *splice)
 {
     const struct mr_heavy nothing = mr_heavy_absent();
     struct mr_warning warning = {.code = "segments_gap"};
@@ -398,14 +399,17 @@ static void open_gap(struct sender *sender, const struct mr_splice *splice)
         send_event(sender, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &nothing});
 }
 
-/* This waits for the first new event: a segment that was cut off sooner may restate only a part. */
-static int catch_up(struct mr_splice *splice)
+/*
+ * Sends what the segment restated and the sink lacks. It is called at the segment's first new
+ * event, because a segment that was cut off before that may restate only a part.
+ */
+static int send_restated(struct mr_splice *splice)
 {
     struct sender sender = {.sink = {forward, splice}, .time = splice->now};
     const bool adjoins = splice->mark.from == splice->now;
 
     if (!adjoins)
-        open_gap(&sender, splice);
+        send_gap(&sender, splice);
     sender.time = splice->mark.from;
     send_names(&sender, &splice->restated, &splice->sent);
     if (!adjoins || !splice->has_sent_event)
@@ -417,16 +421,16 @@ static int catch_up(struct mr_splice *splice)
     return sender.result;
 }
 
-static int take(void *context, const struct mr_event *event)
+static int splice_event(void *context, const struct mr_event *event)
 {
     struct mr_splice *splice = context;
 
     if (event->kind == MR_EVENT_START)
-        return take_start(splice, event->start);
+        return forward_start(splice, event->start);
     if (splice->restating && event->time <= splice->mark.from)
         return remember_event(&splice->restated, event);
 
-    int result = splice->restating ? catch_up(splice) : 0;
+    int result = splice->restating ? send_restated(splice) : 0;
     if (result == 0)
         result = remember_event(&splice->sent, event);
     splice->has_sent_event = true;
@@ -439,7 +443,7 @@ struct mr_sink mr_splice_enter(struct mr_splice *splice, const struct mr_segment
     splice->mark = *mark;
     splice->restating = mark->number > 1;
     state_free(&splice->restated);
-    return mark->number > 0 ? (struct mr_sink){take, splice} : splice->sink;
+    return mark->number > 0 ? (struct mr_sink){splice_event, splice} : splice->sink;
 }
 
 void mr_splice_free(struct mr_splice *splice)

@@ -1,6 +1,6 @@
 /*
- * A long run is stored as segments. Each is a whole recording, which begins by restating what the
- * earlier ones have said, so that it can be read after they are deleted.
+ * A long run is stored as segments. Each is a whole recording that begins by restating the run's
+ * state, so that it can be read after the earlier ones are deleted.
  */
 #pragma once
 
@@ -56,7 +56,9 @@ bool mr_segment_writer_can_begin(const struct mr_segment_writer *writer,
 /* Ends the segment under way and begins another. It fails as mr_segment_writer_take() does. */
 int mr_segment_writer_begin(struct mr_segment_writer *writer, struct mr_outlet outlet);
 
-/* Give it every event, also between segments. -ENOMEM or the outlet's error ends the segment. */
+/*
+ * Call it for every event, even between segments. -ENOMEM or the outlet's error ends the segment.
+ */
 int mr_segment_writer_take(struct mr_segment_writer *writer, const struct mr_event *event);
 
 void mr_segment_writer_end(struct mr_segment_writer *writer); /* writes what was held back */
@@ -78,8 +80,7 @@ struct mr_splice {
     struct mr_run_state restated;
 };
 
-/* Returns the sink for the events of the next segment. A recording that is no segment passes as it
- * is. */
+/* Returns the sink for the next segment's events. A whole recording's events pass unchanged. */
 struct mr_sink mr_splice_enter(struct mr_splice *splice, const struct mr_segment_mark *mark);
 
 void mr_splice_free(struct mr_splice *splice);

@@ -57,7 +57,7 @@ static void put_readings(struct mr_recording_writer *writer, const struct mr_lig
     }
 }
 
-static int take_light(struct mr_recording_writer *writer, const struct mr_light *light)
+static int write_light(struct mr_recording_writer *writer, const struct mr_light *light)
 {
     int64_t period = writer->now - writer->sampled_at;
     int64_t step = 0;
@@ -80,7 +80,9 @@ static int take_light(struct mr_recording_writer *writer, const struct mr_light 
         mr_buffer_puts(&writer->out, "]");
     }
 
-    /* There is no timer, so write now if the next sample would come too late for it. */
+    /*
+     * The writer has no timer, so it writes now if waiting for the next sample would take too long.
+     */
     bool due = writer->now + period - writer->written_at >= writer->longest_hold;
     return due || writer->out.length >= BATCH_BYTES ? flush(writer) : 0;
 }
@@ -236,7 +238,7 @@ static int write_event(struct mr_recording_writer *writer, const struct mr_event
 
     writer->now = MR_MAX(writer->now, event->time);
     if (event->kind == MR_EVENT_LIGHT)
-        return take_light(writer, &event->light);
+        return write_light(writer, &event->light);
 
     end_batch(writer);
     if (event->kind == MR_EVENT_HEAVY) {

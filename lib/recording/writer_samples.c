@@ -16,7 +16,7 @@ void mr_writer_put_size(struct mr_buffer *out, const char *prefix, uint64_t byte
                          mr_recorded_base(bytes) - mr_recorded_base(before));
 }
 
-/* Most memory is private and not in swap, and then its RSS says it all. */
+/* Most memory is private and not in swap, so its usage is written as its RSS alone. */
 static void put_usage(struct mr_buffer *out, const struct mr_usage *usage)
 {
     const bool is_plain = usage->pss == usage->rss && usage->swap == 0;
@@ -100,8 +100,8 @@ static void put_processes(struct mr_buffer *out, const struct mr_process_pss_lis
         mr_buffer_puts(out, "]");
 }
 
-static void put_if_changed(struct mr_buffer *out, const char *key, uint64_t bytes,
-                           uint64_t *written)
+static void put_size_if_changed(struct mr_buffer *out, const char *key, uint64_t bytes,
+                                uint64_t *written)
 {
     if (bytes == *written)
         return;
@@ -118,9 +118,9 @@ void mr_writer_put_heavy(struct mr_buffer *out, const struct mr_heavy *heavy,
     if (heavy->estimated)
         mr_buffer_puts(out, ",\"estimated\":true");
     for (int i = 0; i < MR_METRIC_COUNT; i++)
-        put_if_changed(out, mr_metrics[i].name, heavy->metrics[i], &written->metrics[i]);
-    put_if_changed(out, "unreadable", heavy->unreadable, &written->unreadable);
-    put_if_changed(out, "unwalked", heavy->unwalked, &written->unwalked);
+        put_size_if_changed(out, mr_metrics[i].name, heavy->metrics[i], &written->metrics[i]);
+    put_size_if_changed(out, "unreadable", heavy->unreadable, &written->unreadable);
+    put_size_if_changed(out, "unwalked", heavy->unwalked, &written->unwalked);
     if (heavy->runtime != written->runtime) {
         if (heavy->runtime == MR_RUNTIME_UNSEEN)
             mr_buffer_puts(out, ",\"runtime\":null");
@@ -218,7 +218,8 @@ int mr_writer_describe_origin(struct mr_recording_writer *writer, cJSON *line,
     return 0;
 }
 
-static void put_state(struct mr_buffer *out, const char *key, uint64_t value, uint64_t *before)
+static void put_figure_if_changed(struct mr_buffer *out, const char *key, uint64_t value,
+                                  uint64_t *before)
 {
     if (value != *before)
         mr_buffer_printf(out, ",\"%s\":%" PRIu64, key, MR_MIN(value, MR_ACCOUNT_MAX));
@@ -250,10 +251,10 @@ void mr_writer_put_allocations(struct mr_recording_writer *writer,
     if (allocations->mode != state->mode)
         mr_buffer_printf(out, ",\"mode\":\"%s\"", mr_track_mode_names[allocations->mode]);
     state->mode = allocations->mode;
-    put_state(out, "sample_bytes", allocations->sample_bytes, &state->sample_bytes);
-    put_state(out, "tracker_bytes", allocations->tracker_bytes, &state->tracker_bytes);
-    put_state(out, "overflow", allocations->overflow, &state->overflow);
-    put_state(out, "revision", allocations->revision, &state->revision);
+    put_figure_if_changed(out, "sample_bytes", allocations->sample_bytes, &state->sample_bytes);
+    put_figure_if_changed(out, "tracker_bytes", allocations->tracker_bytes, &state->tracker_bytes);
+    put_figure_if_changed(out, "overflow", allocations->overflow, &state->overflow);
+    put_figure_if_changed(out, "revision", allocations->revision, &state->revision);
     for (size_t i = 0; i < allocations->count; i++) {
         if (allocations->changed[i].origin >= mr_origins_count(writer->origins))
             continue;

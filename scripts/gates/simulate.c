@@ -51,7 +51,7 @@ static const struct {
 
 static unsigned short seed[3] = {1, 2, 3};
 
-/* With mean 0 and deviation 1. */
+/* Returns a random number with mean 0 and deviation 1. */
 static double draw(enum shape shape)
 {
     const double exponential = -log(1 - erand48(seed));
@@ -96,9 +96,9 @@ static void draw_run(struct mr_report *report, const struct noise *noise, struct
     footprint->classified = report->complete = true;
 }
 
-/* The share of trials with each verdict. */
-static void try(double shares[MR_VERDICT_COUNT], int trials, size_t count,
-                const struct noise *noise, struct build build)
+/* Adds up the percentage of trials that had each verdict. */
+static void run_trials(double shares[MR_VERDICT_COUNT], int trials, size_t count,
+                       const struct noise *noise, struct build build)
 {
     static struct mr_report reports[2][MAX_RUNS];
     const struct mr_runs base = {.items = reports[0], .count = count},
@@ -138,9 +138,10 @@ int main(int argc, char **argv)
             double equal[MR_VERDICT_COUNT] = {0}, larger[MR_VERDICT_COUNT] = {0},
                    leaky[MR_VERDICT_COUNT] = {0};
 
-            try(equal, trials, counts[j], &noises[i], (struct build){0});
-            try(larger, trials, counts[j], &noises[i], (struct build){.heap = TENTH_OF_TOTAL});
-            try(leaky, trials, counts[j], &noises[i], (struct build){.native = 10});
+            run_trials(equal, trials, counts[j], &noises[i], (struct build){0});
+            run_trials(larger, trials, counts[j], &noises[i],
+                       (struct build){.heap = TENTH_OF_TOTAL});
+            run_trials(leaky, trials, counts[j], &noises[i], (struct build){.native = 10});
             printf("| %s | %zu | %.1f%% | %.0f%% | %.0f%% | %.0f%% |\n", noises[i].name, counts[j],
                    equal[MR_REGRESSED], equal[MR_INCONCLUSIVE], larger[MR_REGRESSED],
                    leaky[MR_REGRESSED]);

@@ -41,7 +41,10 @@ struct mr_followed_account {
     int64_t fall_time;
     uint64_t low; /* the least since then */
 
-    /* The last reading before an exit took most of it. Its sample is NEVER if it has come back. */
+    /*
+     * This is the last reading before an exit removed most of the bytes. Its sample is NEVER if
+     * there was no such exit, or if the bytes came back.
+     */
     struct reading gone;
     bool torn_down; /* the process freed it before it exited */
 
@@ -69,7 +72,7 @@ int mr_accounts_add_origin(struct mr_accounts *accounts, const struct mr_origin 
 }
 
 /* Gives `bytes` to each sample that the trace lacks before `end`. */
-static void extend(struct trace *trace, unsigned doublings, uint64_t end, uint64_t bytes)
+static void extend_trace(struct trace *trace, unsigned doublings, uint64_t end, uint64_t bytes)
 {
     while (trace->samples < end) {
         const uint64_t step = trace->samples >> doublings;
@@ -86,7 +89,7 @@ static void merge_steps(struct mr_accounts *accounts)
     MR_FOR_EACH(item, accounts) {
         struct trace *trace = &(*item)->trace;
 
-        extend(trace, accounts->doublings, accounts->samples, (*item)->live);
+        extend_trace(trace, accounts->doublings, accounts->samples, (*item)->live);
         for (size_t i = 0; i < MR_ACCOUNT_STEPS / 2; i++) {
             trace->low[i] = MR_MIN(trace->low[2 * i], trace->low[2 * i + 1]);
             trace->last[i] = trace->last[2 * i + 1];
@@ -110,7 +113,9 @@ static int enter_phase(struct mr_followed_account *account, size_t phase)
     return 0;
 }
 
-/* Could a fall that was first seen at `fall_time` be the teardown of a process that exits now? */
+/*
+ * Returns whether a fall first seen at `fall_time` could be the teardown of a process exiting now.
+ */
 static bool is_recent(int64_t fall_time, int64_t now)
 {
     return now - fall_time <= mr_floor_teardown_window(now);
@@ -123,7 +128,7 @@ static void set_high(struct mr_followed_account *account, struct reading high, i
     account->fall_time = now;
 }
 
-/* Call it before the account takes the figures of `now`. */
+/* Updates the account's recent high. Call it before the account has the figures of `now`. */
 static void follow_high(const struct mr_accounts *accounts, struct mr_followed_account *account,
                         struct reading now)
 {
@@ -140,15 +145,16 @@ static void follow_high(const struct mr_accounts *accounts, struct mr_followed_a
         set_high(account, now, now.time);
 }
 
-static void change(const struct mr_accounts *accounts, struct mr_followed_account *account,
-                   int64_t time, const struct mr_account *now)
+static void update_account(const struct mr_accounts *accounts, struct mr_followed_account *account,
+                           int64_t time, const struct mr_account *now)
 {
     const uint64_t sample = accounts->samples;
-    const uint64_t live = mr_account_add(now->live, 0), left = mr_account_add(now->left, 0);
+    const uint64_t live = MR_MIN(now->live, MR_ACCOUNT_MAX),
+                   left = MR_MIN(now->left, MR_ACCOUNT_MAX);
     const uint64_t bytes = mr_account_add(live, left - MR_MIN(left, account->left));
 
-    extend(&account->trace, accounts->doublings, sample, account->live);
-    extend(&account->trace, accounts->doublings, sample + 1, bytes);
+    extend_trace(&account->trace, accounts->doublings, sample, account->live);
+    extend_trace(&account->trace, accounts->doublings, sample + 1, bytes);
     if (bytes < account->live)
         account->fell_at = MR_MIN(account->fell_at, sample);
     if (live < bytes)
@@ -166,13 +172,13 @@ static void change(const struct mr_accounts *accounts, struct mr_followed_accoun
         account->gone = reading;
 
     account->live = live;
-    account->blocks = mr_account_add(now->blocks, 0);
+    account->blocks = MR_MIN(now->blocks, MR_ACCOUNT_MAX);
     account->left = left;
     account->held[MR_HELD_LIVE] = mr_account_add(live, left);
     account->peak =
         MR_MAX(account->peak, accounts->state.revision > 0 ? account->held[MR_HELD_LIVE] : bytes);
     account->held[MR_HELD_BLOCKS] = reading.blocks;
-    account->held[MR_HELD_ALLOCATED] = mr_account_add(now->allocated, 0);
+    account->held[MR_HELD_ALLOCATED] = MR_MIN(now->allocated, MR_ACCOUNT_MAX);
     account->held[MR_HELD_MAPPED] = mr_account_add(now->mapped, now->left_mapped);
 }
 
@@ -251,12 +257,13 @@ static void find_teardowns(struct mr_accounts *accounts)
 int mr_accounts_add(struct mr_accounts *accounts, int64_t time, size_t phase,
                     const struct mr_allocations *allocations)
 {
+    const uint64_t tracker_bytes = MR_MIN(allocations->tracker_bytes, MR_ACCOUNT_MAX);
+
     accounts->state = (struct mr_allocations){
         .mode = allocations->mode,
-        .sample_bytes = mr_account_add(allocations->sample_bytes, 0),
-        .tracker_bytes =
-            MR_MAX(accounts->state.tracker_bytes, mr_account_add(allocations->tracker_bytes, 0)),
-        .overflow = mr_account_add(allocations->overflow, 0),
+        .sample_bytes = MR_MIN(allocations->sample_bytes, MR_ACCOUNT_MAX),
+        .tracker_bytes = MR_MAX(accounts->state.tracker_bytes, tracker_bytes),
+        .overflow = MR_MIN(allocations->overflow, MR_ACCOUNT_MAX),
         .revision = allocations->revision,
     };
     if (accounts->samples >> accounts->doublings == MR_ACCOUNT_STEPS)
@@ -268,7 +275,7 @@ int mr_accounts_add(struct mr_accounts *accounts, int64_t time, size_t phase,
             continue;
         if (enter_phase(accounts->items[now->origin], phase) < 0)
             return -ENOMEM;
-        change(accounts, accounts->items[now->origin], time, now);
+        update_account(accounts, accounts->items[now->origin], time, now);
     }
     if (accounts->exit_time > 0)
         find_teardowns(accounts);
@@ -276,7 +283,9 @@ int mr_accounts_add(struct mr_accounts *accounts, int64_t time, size_t phase,
     return 0;
 }
 
-/* Up to the end of the run, or to the teardown or the exit that took it away. */
+/*
+ * The history reaches to the end of the run, or to the teardown or exit that emptied the account.
+ */
 static void get_history(const struct mr_accounts *accounts,
                         const struct mr_followed_account *account, const struct trace *trace,
                         struct mr_account_history *history)
@@ -293,8 +302,8 @@ static void get_history(const struct mr_accounts *accounts,
             (struct mr_account_point){account->gone.time, account->gone.bytes, account->gone.bytes};
 }
 
-static void describe(const struct mr_accounts *accounts, size_t id,
-                     struct mr_account_report *report)
+static void report_account(const struct mr_accounts *accounts, size_t id,
+                           struct mr_account_report *report)
 {
     const struct mr_followed_account *account = accounts->items[id];
     const struct mr_kept_origin *origin = accounts->origins->items[id];
@@ -303,7 +312,7 @@ static void describe(const struct mr_accounts *accounts, size_t id,
                                              is_estimate ? accounts->state.sample_bytes : 0};
     struct trace trace = account->trace;
 
-    extend(&trace, accounts->doublings, accounts->samples, account->live);
+    extend_trace(&trace, accounts->doublings, accounts->samples, account->live);
     get_history(accounts, account, &trace, &history);
     *report = (struct mr_account_report){
         .origin = origin,
@@ -338,7 +347,7 @@ static int list_accounts(const struct mr_accounts *accounts, struct mr_allocatio
         if (!account)
             return -ENOMEM;
 
-        describe(accounts, id, account);
+        report_account(accounts, id, account);
         account->milestones = next;
         account->milestone_count = accounts->items[id]->milestones.count;
         MR_FOR_EACH(milestone, &accounts->items[id]->milestones)

@@ -43,7 +43,10 @@ int mr_accounts_report(const struct mr_accounts *accounts, struct mr_allocation_
 /* Takes every event of a run, to learn how much the tracker did not see. */
 void mr_accounts_observe(struct mr_accounts *accounts, const struct mr_event *event);
 
-/* What a process frees shortly before this is its teardown, and may have leaked until then. */
+/*
+ * Call it when a process exits. What it freed shortly before is its teardown, and may have leaked
+ * until then.
+ */
 void mr_accounts_note_exit(struct mr_accounts *accounts, int64_t join_time, int64_t time);
 
 void mr_accounts_free(struct mr_accounts *accounts);
@@ -60,7 +63,7 @@ struct mr_account_history {
     uint64_t sample_bytes; /* if its bytes are estimates; else 0 */
 };
 
-/* The least-squares slope in bytes a second; NaN if the history took no time. */
+/* Returns the least-squares slope in bytes a second, or NaN if the history took no time. */
 double mr_account_growth(const struct mr_account_history *history);
 
 /* Tells whether the live bytes look like a leak. */

@@ -44,8 +44,10 @@ struct mr_account_report {
     uint64_t left;                   /* the exited processes' part of the live bytes */
     uint64_t peak;
 
-    /* What the teardown of a process freed, and the blocks before it. In the list of suspects,
-     * `held` is from before the teardown, and `held_at_end` has the figures after it. */
+    /*
+     * These are the bytes that a process's teardown freed, and the blocks before it. In the list of
+     * suspects, `held` is from before the teardown, and `held_at_end` has the figures after it.
+     */
     uint64_t freed_at_exit, blocks_before_exit;
     const uint64_t *held_at_end;
 
@@ -81,10 +83,10 @@ struct mr_allocation_report {
     struct mr_phase_holdings *milestones;
 };
 
-/* In place of a phase's index. */
+/* This stands for the end of the run where a phase's index is expected. */
 #define MR_RUN_END SIZE_MAX
 
-/* MR_HOLDING_COUNT figures, as they were at the end of a phase. */
+/* Returns the account's MR_HOLDING_COUNT figures as they were at the end of a phase. */
 const uint64_t *mr_account_held(const struct mr_account_report *account, size_t phase);
 
 /*

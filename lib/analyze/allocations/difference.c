@@ -27,8 +27,8 @@ static int add_side(struct mr_account_changes *changes, enum mr_side side,
     return 0;
 }
 
-/* Leaves `from` empty. */
-static void absorb(struct mr_account_change *into, struct mr_account_change *from)
+/* Adds `from` to `into`, and leaves `from` empty. */
+static void move_change(struct mr_account_change *into, struct mr_account_change *from)
 {
     if (from->present[MR_NEW])
         into->origin = from->origin;
@@ -67,28 +67,31 @@ static void sort(struct mr_account_changes *changes, int (*compare)(const void *
         qsort(changes->items, changes->count, sizeof(*changes->items), compare);
 }
 
-static size_t next_alone(const struct mr_account_change *items, size_t at, size_t end,
-                         enum mr_side side)
+static size_t next_unmatched(const struct mr_account_change *items, size_t at, size_t end,
+                             enum mr_side side)
 {
     while (at < end && (!items[at].present[side] || items[at].present[MR_NEW - side]))
         at++;
     return at;
 }
 
-/* An edit moves lines. Sites of the same functions that found no equal are paired in order. */
+/*
+ * An edit of the source changes line numbers, so unmatched sites of the same functions are paired
+ * in order.
+ */
 static void pair_moved(struct mr_account_change *items, size_t start, size_t end)
 {
-    size_t base = next_alone(items, start, end, MR_BASE);
-    size_t new = next_alone(items, start, end, MR_NEW);
+    size_t base = next_unmatched(items, start, end, MR_BASE);
+    size_t new = next_unmatched(items, start, end, MR_NEW);
 
     while (base < end && new < end) {
-        absorb(&items[base], &items[new]);
-        base = next_alone(items, base, end, MR_BASE);
-        new = next_alone(items, new, end, MR_NEW);
+        move_change(&items[base], &items[new]);
+        base = next_unmatched(items, base, end, MR_BASE);
+        new = next_unmatched(items, new, end, MR_NEW);
     }
 }
 
-static void match(struct mr_account_changes *changes)
+static void match_origins(struct mr_account_changes *changes)
 {
     sort(changes, by_origin);
 
@@ -99,7 +102,7 @@ static void match(struct mr_account_changes *changes)
             pair_moved(items, alike, i);
             alike = equal = i;
         } else if (by_origin(&items[equal], &items[i]) == 0) {
-            absorb(&items[equal], &items[i]);
+            move_change(&items[equal], &items[i]);
         } else {
             equal = i;
         }
@@ -143,11 +146,11 @@ int mr_difference_of_moments(struct mr_difference *difference, struct mr_moment 
     MR_FOR_EACH(library, &difference->libraries) {
         struct mr_account_change copy = *library;
 
-        absorb(&difference->total, &copy);
+        move_change(&difference->total, &copy);
     }
-    match(&difference->libraries);
+    match_origins(&difference->libraries);
     keep_changed(&difference->libraries);
-    match(&difference->sites);
+    match_origins(&difference->sites);
     keep_changed(&difference->sites);
     return 0;
 }
@@ -171,7 +174,7 @@ int mr_difference_of_libraries(struct mr_account_changes *libraries, const struc
         libraries->count = 0;
         return 0;
     }
-    match(libraries);
+    match_origins(libraries);
     MR_FOR_EACH(library, libraries) {
         for (int side = 0; side < MR_SIDE_COUNT; side++)
             for (int i = 0; i < MR_HOLDING_COUNT; i++)

@@ -35,18 +35,18 @@ struct mr_difference {
     bool has_sites; /* both sides were tracked in detail */
 };
 
-/* Of two tracked runs, or one twice. 0 or -ENOMEM. */
+/* Compares moments of two tracked runs, or two moments of one. Returns 0 or -ENOMEM. */
 int mr_difference_of_moments(struct mr_difference *difference, struct mr_moment base,
                              struct mr_moment new);
 
 /*
- * The libraries' means at the end of the sound runs that were tracked. 1, or 0 if a side has no
- * such run, or -ENOMEM.
+ * Compares the libraries' means at the end of the sound runs that were tracked. Returns 1, or 0 if
+ * a side has no such run, or -ENOMEM.
  */
 int mr_difference_of_libraries(struct mr_account_changes *libraries, const struct mr_runs *base,
                                const struct mr_runs *new);
 
-/* New less base. */
+/* Returns the new side's figure less the base side's. */
 double mr_account_change(const struct mr_account_change *change, enum mr_holding holding);
 
 int64_t mr_moment_time(const struct mr_moment *moment);

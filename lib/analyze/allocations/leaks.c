@@ -8,7 +8,7 @@
 #include "base/macros.h"
 #include "base/units.h"
 
-/* Less than these is no evidence. */
+/* A rise below any of these limits is not evidence of a leak. */
 #define PARTS_MIN 3
 #define RISE_MIN (64 * MR_KIB)
 #define RISE_SHARE_MIN 0.05
@@ -17,7 +17,10 @@
 #define PART_SLOPE_MIN 0.25 /* of the stretch's */
 #define LAST_SLOPE_MIN 0.5  /* of the first part's: a warm-up levels off */
 
-/* Standard deviations of sampling noise. What frees as well as allocates has more ways to err. */
+/*
+ * A rise must exceed this many standard deviations of sampling noise. An account that also frees is
+ * noisier.
+ */
 #define SIGMAS_NEVER_FELL 3
 #define SIGMAS_FLOOR 4
 
@@ -77,11 +80,11 @@ static struct mr_suspicion find_growth(const struct mr_account_history *history)
     const size_t last = history->count - 1;
     size_t end = last;
 
-    /* A leak rests when its load has ended. */
+    /* A leak stops growing when its load ends, so a level last quarter is left out. */
     while (end > last - last / 4 && points[end - 1].bytes == points[last].bytes)
         end--;
 
-    /* The longest stretch wins. The later ones leave out a start-up, or the calm before a leak. */
+    /* The longest stretch is tried first. Shorter ones leave out a start-up, or a level start. */
     for (size_t start = 0; start < end && start < last - last / 4; start++)
         if (points[start].bytes < points[start + 1].bytes && grows_throughout(history, start, end))
             return (struct mr_suspicion){MR_TREND_ONLY_GROWS, slope(&points[start], &points[end]),

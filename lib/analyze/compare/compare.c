@@ -14,7 +14,7 @@ const char *const mr_verdict_names[MR_VERDICT_COUNT] = {
     [MR_REGRESSED] = "regressed",
 };
 
-/* False if a run failed. */
+/* Warns of a side's failed runs, single run or mixed commands. Returns false if a run failed. */
 static bool check_side(const struct mr_runs *runs, const char *side, struct mr_warnings *warnings)
 {
     size_t failed = 0;
@@ -86,7 +86,9 @@ struct label {
     char text[64];
 };
 
-/* "base" if all of its runs have the warning, "2 of 5 base runs" if some do, and else "". */
+/*
+ * Returns "base" if all of the side's runs have the warning, "2 of 5 base runs" if some do, or "".
+ */
 static struct label label_side(const struct mr_runs *runs, const char *side, const char *code)
 {
     struct label label = {""};

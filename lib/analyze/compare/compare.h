@@ -25,7 +25,7 @@ struct mr_change {
     bool gates;        /* its verdict counts toward the whole */
     bool named;        /* the user asked for it */
     bool incomparable; /* the figure counts different things on the two sides */
-    size_t more_runs;  /* a side, that would settle an inconclusive one; 0 if that is not known */
+    size_t more_runs;  /* needed on each side to decide it; 0 if that is not known */
 };
 
 /* Metrics, then categories with the largest difference first, then the score. */
@@ -48,7 +48,7 @@ struct mr_comparison {
     struct mr_warnings warnings;
 };
 
-/* The mean PSS, if trees were compared: it leads what people read. Else NULL. */
+/* Returns the change in mean PSS if trees were compared, as it then leads the text; or NULL. */
 const struct mr_change *mr_comparison_tree_pss(const struct mr_comparison *comparison);
 
 void mr_comparison_free(struct mr_comparison *comparison);
@@ -83,7 +83,7 @@ int mr_compare(struct mr_comparison *comparison, const struct mr_runs *base,
 void mr_sides_fold_null_categories(const struct mr_runs *base, const struct mr_runs *new,
                                    double sizes[MR_CATEGORY_COUNT]);
 
-/* A metric that most programs never use, and that the results of an earlier release may lack. */
+/* Returns true for a metric that most programs never use, and that older results may lack. */
 static inline bool mr_figure_is_optional(const struct mr_figure *figure)
 {
     return figure->subject == MR_SUBJECT_METRIC && mr_metrics[figure->index].hidden_if_zero;

@@ -41,7 +41,7 @@ static bool may_lack(const struct mr_report *report, const struct mr_figure *fig
            mr_warnings_find(&report->warnings, "too_short") || mr_figure_is_optional(figure);
 }
 
-/* Did a run fail to measure the figure? Then the mean of the other runs is not the side's. */
+/* If a run failed to measure the figure, the mean of the other runs does not stand for the side. */
 static bool has_unmeasured_run(const struct mr_runs *runs, const struct mr_figure *figure)
 {
     MR_FOR_EACH(report, runs) {
@@ -57,7 +57,9 @@ static struct mr_spread spread_of(const struct mr_runs *runs, const struct mr_fi
     return mr_runs_spread(has_unmeasured_run(runs, figure) ? &(struct mr_runs){0} : runs, figure);
 }
 
-/* A bit for each category that is null in the run, whose memory then counts as `unknown`. */
+/*
+ * Returns a bit for each category that is null in the run, whose memory then counts as `unknown`.
+ */
 static uint64_t null_categories(const struct mr_report *report)
 {
     uint64_t bits = 0;
@@ -71,9 +73,13 @@ static uint64_t null_categories(const struct mr_report *report)
     return bits;
 }
 
-static void find_null_categories(struct selection *selection, const struct mr_runs *runs)
+/* Collects the null categories of a side. Returns whether the side has a sound run. */
+static bool scan_side(struct selection *selection, const struct mr_runs *runs)
 {
+    bool has_sound_run = false;
+
     MR_FOR_EACH(report, runs) {
+        has_sound_run |= mr_run_is_sound(report);
         if (mr_run_is_sound(report) && report->footprint.classified) {
             const uint64_t bits = null_categories(report);
 
@@ -81,6 +87,7 @@ static void find_null_categories(struct selection *selection, const struct mr_ru
             selection->null_in_all_runs &= bits;
         }
     }
+    return has_sound_run;
 }
 
 static void list_figure(struct mr_buffer *list, const struct mr_figure *figure, const char *where)
@@ -90,8 +97,9 @@ static void list_figure(struct mr_buffer *list, const struct mr_figure *figure, 
 }
 
 /* For a gate that a side lacks: either it fails the comparison, or it stops being a gate. */
-static void settle_missing_gate(struct selection *selection, struct mr_change *change, bool named)
+static void fail_or_skip_gate(struct selection *selection, struct mr_change *change)
 {
+    const bool named = change->named;
     const struct mr_figure *figure = &change->figure;
     const bool is_category = figure->subject == MR_SUBJECT_CATEGORY;
     const bool in_base =
@@ -129,7 +137,7 @@ static bool has_row(const struct selection *selection, const struct mr_change *c
            (mr_figure_is_optional(figure) && (change->base.max > 0 || change->new.max > 0));
 }
 
-static void add(struct selection *selection, struct mr_figure figure, bool gates_by_default)
+static void add_figure(struct selection *selection, struct mr_figure figure, bool gates_by_default)
 {
     struct mr_comparison *comparison = selection->comparison;
     const bool named = is_named(selection->options, &figure);
@@ -145,7 +153,9 @@ static void add(struct selection *selection, struct mr_figure figure, bool gates
         if (mr_figure_equals(&known->figure, &figure))
             return;
     }
-    /* It holds the memory of a null category in some runs only, which is no change in memory. */
+    /*
+     * `unknown` may hold a null category's memory in only some runs, which is no change in memory.
+     */
     if (figure.subject == MR_SUBJECT_CATEGORY && figure.index == MR_UNKNOWN &&
         (selection->null_in_any_run & ~selection->null_in_all_runs) != 0) {
         change.incomparable = true;
@@ -154,7 +164,7 @@ static void add(struct selection *selection, struct mr_figure figure, bool gates
             list_figure(&selection->unmeasured, &figure,
                         " (it holds other categories in some runs)");
     } else if (change.gates && (change.base.count == 0 || change.new.count == 0)) {
-        settle_missing_gate(selection, &change, named);
+        fail_or_skip_gate(selection, &change);
     }
     if (!named && !has_row(selection, &change))
         return;
@@ -170,23 +180,24 @@ static void add_figures(struct selection *selection)
 {
     for (int i = 0; i < MR_METRIC_COUNT; i++)
         if (mr_metrics[i].gate == MR_GATE_FIRST)
-            add(selection, (struct mr_figure){.index = i, .statistic = MR_MEAN}, true);
+            add_figure(selection, (struct mr_figure){.index = i, .statistic = MR_MEAN}, true);
     for (int i = 0; i < MR_METRIC_COUNT; i++) {
         if (mr_metrics[i].gate == MR_GATE_MEAN || mr_metrics[i].gate == MR_GATE_MEAN_AND_PEAK)
-            add(selection, (struct mr_figure){.index = i, .statistic = MR_MEAN}, true);
+            add_figure(selection, (struct mr_figure){.index = i, .statistic = MR_MEAN}, true);
         if (mr_metrics[i].gate == MR_GATE_MEAN_AND_PEAK)
-            add(selection, (struct mr_figure){.index = i, .statistic = MR_PEAK}, true);
+            add_figure(selection, (struct mr_figure){.index = i, .statistic = MR_PEAK}, true);
     }
     for (int i = 0; i < MR_METRIC_COUNT; i++)
         if (mr_metrics[i].gate == MR_GATE_NONE)
-            add(selection, (struct mr_figure){.index = i, .statistic = MR_MEAN}, false);
+            add_figure(selection, (struct mr_figure){.index = i, .statistic = MR_MEAN}, false);
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
-        add(selection,
+        add_figure(
+            selection,
             (struct mr_figure){.subject = MR_SUBJECT_CATEGORY, .index = i, .statistic = MR_MEAN},
             true);
-    add(selection, (struct mr_figure){.subject = MR_SUBJECT_SCORE}, false);
+    add_figure(selection, (struct mr_figure){.subject = MR_SUBJECT_SCORE}, false);
     for (size_t i = 0; i < selection->options->gate_count; i++)
-        add(selection, selection->options->gates[i], true);
+        add_figure(selection, selection->options->gates[i], true);
 }
 
 static bool comes_before(const struct mr_change *a, const struct mr_change *b)
@@ -198,7 +209,7 @@ static bool comes_before(const struct mr_change *a, const struct mr_change *b)
 }
 
 /* An insertion sort is stable, so the metrics keep their order. */
-static void sort(struct mr_changes *changes)
+static void sort_changes(struct mr_changes *changes)
 {
     for (size_t i = 1; i < changes->count; i++) {
         const struct mr_change moved = changes->items[i];
@@ -251,15 +262,13 @@ int mr_comparison_list_figures(struct mr_comparison *comparison,
     struct selection selection = {
         .comparison = comparison,
         .options = options,
-        .both_sides_ran =
-            mr_runs_have_sound_one(comparison->base) && mr_runs_have_sound_one(comparison->new),
         .null_in_all_runs = UINT64_MAX,
     };
 
-    find_null_categories(&selection, comparison->base);
-    find_null_categories(&selection, comparison->new);
+    selection.both_sides_ran = scan_side(&selection, comparison->base);
+    selection.both_sides_ran &= scan_side(&selection, comparison->new);
     add_figures(&selection);
-    sort(&comparison->changes);
+    sort_changes(&comparison->changes);
     warn_of_gates(&selection);
 
     const bool failed =

@@ -26,15 +26,6 @@ bool mr_run_is_sound(const struct mr_report *report)
            (report->outcome == MR_OUTCOME_OK || report->outcome == MR_OUTCOME_OVER_BUDGET);
 }
 
-bool mr_runs_have_sound_one(const struct mr_runs *runs)
-{
-    MR_FOR_EACH(report, runs) {
-        if (mr_run_is_sound(report))
-            return true;
-    }
-    return false;
-}
-
 static char *const *words_of(const struct mr_report *report)
 {
     static char *const none[] = {NULL};
@@ -230,8 +221,8 @@ enum mr_metric mr_headline_metric_of_runs(const struct mr_runs *runs)
 }
 
 /*
- * The regularised incomplete beta function, by its hypergeometric series. That converges quickly
- * up to x = 1/2, and the function's symmetry covers the rest.
+ * Returns the regularised incomplete beta function, by its hypergeometric series. That converges
+ * quickly up to x = 1/2, and the function's symmetry covers the rest.
  */
 static double beta_series(double x, double a, double b)
 {

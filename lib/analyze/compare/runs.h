@@ -18,10 +18,8 @@ struct mr_runs {
 
 void mr_runs_free(struct mr_runs *runs);
 
-/* It ran to its end, and its command did not fail. */
+/* A run is sound if it ran to its end and its command did not fail. */
 bool mr_run_is_sound(const struct mr_report *report);
-
-bool mr_runs_have_sound_one(const struct mr_runs *runs);
 
 /*
  * If the runs are of several commands, adds the warning `different_commands`, which names two of
@@ -53,7 +51,7 @@ struct mr_spread mr_runs_spread_of(const struct mr_runs *runs,
                                                       const void *what),
                                    const void *what);
 
-/* Of a category's mean PSS. A category's figure is its RSS. */
+/* Returns the spread of a category's mean PSS, whereas a category's figure is its RSS. */
 struct mr_spread mr_runs_category_pss(const struct mr_runs *runs, enum mr_category category);
 
 /* The figures that only some runs have, for summaries over runs. All are bytes. */
@@ -71,9 +69,12 @@ extern const char *const mr_extra_names[MR_EXTRA_COUNT];
 
 struct mr_spread mr_extra_spread(const struct mr_runs *runs, enum mr_extra extra);
 
-/* MR_PSS if one of the runs leads with it, and all have it. */
+/* These return MR_PSS if it is the headline metric of some run and all runs have it, or MR_RSS. */
 enum mr_metric mr_headline_metric_of_runs(const struct mr_runs *runs);
 enum mr_metric mr_headline_metric_of_sides(const struct mr_runs *base, const struct mr_runs *new);
 
-/* Student's t that is exceeded with probability `tail`, below one half. `freedom` is 1 or more. */
+/*
+ * Returns the Student's t that is exceeded with probability `tail`, which is below one half.
+ * `freedom` is 1 or more.
+ */
 double mr_student_quantile(double tail, double freedom);

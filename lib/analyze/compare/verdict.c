@@ -17,10 +17,9 @@
 #define TAIL_OF_FIRST 0.025 /* MR_GATE_FIRST, in which most real changes show best */
 #define TAIL_OF_OTHERS 0.010
 #define TAIL_OF_CATEGORIES 0.015
-#define TAIL_OF_OPTIONAL \
-    0.010 /* An optional metric takes its part from the categories, unless it is 0. */
+#define TAIL_OF_OPTIONAL 0.010 /* taken from the categories' share, for metrics that are not 0 */
 
-/* "Unchanged" needs every gate to say so, which makes it no easier for their being many. */
+/* Every gate must agree on "unchanged", so this tail is not divided among them. */
 #define TAIL_OF_UNCHANGED 0.05
 
 /* A category must also grow by this part of the threshold on the whole RSS, and by this much. */
@@ -29,7 +28,10 @@
 
 #define MORE_RUNS_MAX 10000
 
-/* Half of Welch's interval, for that many runs. A lone run is taken to vary like the other side. */
+/*
+ * Returns half of Welch's interval with `more_runs` on each side. A side with one run is assumed to
+ * vary as the other does.
+ */
 static double margin_of(const struct mr_change *change, double tail, size_t more_runs)
 {
     const struct mr_spread *base = &change->base, *new = &change->new;
@@ -45,7 +47,10 @@ static double margin_of(const struct mr_change *change, double tail, size_t more
     return mr_student_quantile(tail, freedom) * sqrt(a + b);
 }
 
-/* If the difference stays what it seems. One near the threshold is taken to fall to half of it. */
+/*
+ * Returns how many more runs would decide the change if its difference stayed the same, or 0. A
+ * difference near the threshold is assumed to fall to half of the threshold.
+ */
 static size_t count_more_runs(const struct mr_change *change, double worse, double tail)
 {
     const bool is_material = worse > change->threshold;
@@ -66,10 +71,10 @@ static bool has_appeared(const struct mr_change *change)
            change->new.mean > change->threshold;
 }
 
-static void decide(struct mr_change *change, double tail)
+static void set_verdict(struct mr_change *change, double tail)
 {
     const double margin = margin_of(change, tail, 0);
-    const double doubt = isnan(margin) ? 0 : margin; /* one run a side is taken as it is */
+    const double noise = isnan(margin) ? 0 : margin; /* one run a side is taken as it is */
     const double difference = change->difference;
     const double worse = change->figure.subject == MR_SUBJECT_SCORE ? -difference : difference;
 
@@ -79,11 +84,11 @@ static void decide(struct mr_change *change, double tail)
         change->verdict = MR_INCONCLUSIVE;
         return;
     }
-    if ((worse > change->threshold && worse > doubt) || has_appeared(change))
+    if ((worse > change->threshold && worse > noise) || has_appeared(change))
         change->verdict = MR_REGRESSED;
-    else if (-worse > change->threshold && -worse > doubt)
+    else if (-worse > change->threshold && -worse > noise)
         change->verdict = MR_IMPROVED;
-    else if (worse + (doubt > 0 ? margin_of(change, TAIL_OF_UNCHANGED, 0) : 0) <= change->threshold)
+    else if (worse + (noise > 0 ? margin_of(change, TAIL_OF_UNCHANGED, 0) : 0) <= change->threshold)
         change->verdict = MR_UNCHANGED;
     else
         change->verdict = MR_INCONCLUSIVE;
@@ -126,7 +131,7 @@ static double threshold_of(const struct mr_runs *base, const struct mr_compare_o
     }
 }
 
-/* The part of its kind's share that a default gate on this metric has. */
+/* Returns the part of its kind's share that a default gate on this metric gets. */
 static double tail_of_metric(const struct mr_metric_info *metric)
 {
     const bool is_first = metric->gate == MR_GATE_FIRST;
@@ -174,12 +179,11 @@ void mr_comparison_decide(struct mr_comparison *comparison,
 {
     MR_FOR_EACH(change, &comparison->changes) {
         change->threshold = threshold_of(comparison->base, options, change);
-        decide(change, tail_of(&comparison->changes, options, change));
+        set_verdict(change, tail_of(&comparison->changes, options, change));
         if (comparison->may_hide_growth && change->verdict == MR_IMPROVED)
             change->verdict = MR_INCONCLUSIVE;
 
-        /* A category gates by default only when it has clearly grown: a Java heap is never
-         * conclusive. */
+        /* By default a category counts only with a clear verdict, as a Java heap rarely has one. */
         const bool is_passed_over = change->figure.subject == MR_SUBJECT_CATEGORY &&
                                     !change->named && change->verdict == MR_INCONCLUSIVE;
 

@@ -6,8 +6,7 @@
 #include "base/macros.h"
 #include "base/units.h"
 
-/* Below this share of RSS, the kernel's total and a page walk may disagree by as much as it moved.
- */
+/* A change below this share of RSS is within the disagreement between light and heavy samples. */
 #define BARELY_MOVED 0.01
 
 static inline void extend(struct mr_area *area, int64_t time, uint64_t bytes,
@@ -43,7 +42,10 @@ struct mr_stretches mr_area_add(struct mr_area *area, int64_t time, uint64_t byt
 
     added.count = 0; /* Zeroing the items too would slow a replay by several percent. */
 
-    /* One knee gives the wanted mean: level and then a ramp, or a ramp and then level. */
+    /*
+     * One bend gives the line the wanted mean: it is level and then a ramp, or a ramp and then
+     * level.
+     */
     if (before != MR_ABSENT && bytes != MR_ABSENT && bytes != before) {
         const int64_t span = time - area->time;
         const int64_t level = MR_MIN((int64_t)(fabs(1 - 2 * progress) * (double)span), span);

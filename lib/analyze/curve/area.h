@@ -42,10 +42,10 @@ struct mr_stretches {
 struct mr_stretches mr_area_add(struct mr_area *area, int64_t time, uint64_t bytes,
                                 double progress);
 
-/* The present size: MR_ABSENT before the first sample and in a gap. */
+/* Returns the present size, which is MR_ABSENT before the first sample and in a gap. */
 uint64_t mr_area_level(const struct mr_area *area);
 
-/* The byte-seconds, and the time that they cover, if the present size holds until `end`. */
+/* These return the byte-seconds and the time that they cover, with the size held until `end`. */
 double mr_area_until(const struct mr_area *area, int64_t end);
 int64_t mr_area_covered_until(const struct mr_area *area, int64_t end);
 

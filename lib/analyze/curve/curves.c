@@ -8,7 +8,7 @@
 #include "base/containers.h"
 #include "base/units.h"
 
-/* A counter may be read only now and then. A reading that is older than both is not its last. */
+/* A counter may be read rarely. Its `last` is absent if the latest reading is older than both. */
 #define STALE_SHARE 10 /* of the run */
 #define STALE_MIN (2 * MR_SECOND)
 
@@ -46,7 +46,9 @@ int mr_curves_add_heavy(struct mr_curves *curves, int64_t time, const struct mr_
     return 0;
 }
 
-/* Light samples know RSS best, as they are so frequent; but their swap leaves out shared memory. */
+/*
+ * Light samples give the best RSS, as they are frequent, but their swap leaves out shared memory.
+ */
 static const struct mr_curve *source_of(const struct mr_curves *curves, enum mr_metric metric)
 {
     if (metric == MR_RSS && curves->light_rss.series.area.measured)
@@ -79,7 +81,10 @@ static void report_category(const struct mr_category_curves *from, int64_t end, 
     const bool had_memory = from->rss.series.peak > 0 || from->swap.peak > 0;
 
     *category = (struct mr_category_report){.present = had_memory || from->unrecognised};
-    /* It was empty only until its runtime started, as in the shell that ran it. */
+    /*
+     * An unrecognised category may have had zeros before its runtime started. Those are no
+     * measurement.
+     */
     if (from->unrecognised && !had_memory && from->pss.series.peak == 0)
         return;
     category->rss = stats_of(&from->rss.series, end, missing);
@@ -138,6 +143,7 @@ int mr_counter_curves_add(struct mr_counter_curves *all, int64_t time,
                           const struct mr_counter_list *sample, double progress)
 {
     const struct mr_counter *sampled[MR_COUNTERS_MAX] = {0};
+    const size_t count_before = all->count;
 
     MR_FOR_EACH(counter, sample) {
         const struct mr_counter *known = mr_counter_find_or_add(&all->names, counter);
@@ -145,21 +151,18 @@ int mr_counter_curves_add(struct mr_counter_curves *all, int64_t time,
         if (known)
             sampled[known - all->names.items] = counter;
     }
-    for (size_t i = 0; i < all->names.count; i++) {
+    if (all->count < all->names.count && !MR_EXTEND(all, all->names.count))
+        return -ENOMEM;
+    for (size_t i = 0; i < all->count; i++) {
         const uint64_t bytes = sampled[i] ? sampled[i]->bytes : MR_ABSENT;
 
-        if (!all->curves[i]) {
-            all->curves[i] = calloc(1, sizeof(*all->curves[i]));
-            if (!all->curves[i])
-                return -ENOMEM;
-            /* A runtime that starts late had no heap before, so its first sample begins the curve.
-             */
-            all->curves[i]->curve.series.area.time = time;
-        }
-        if (mr_curve_add(&all->curves[i]->curve, time, bytes, progress) < 0)
+        /* A runtime that starts late had no heap before, so its first sample begins the curve. */
+        if (i >= count_before)
+            all->items[i].curve.series.area.time = time;
+        if (mr_curve_add(&all->items[i].curve, time, bytes, progress) < 0)
             return -ENOMEM;
         if (bytes != MR_ABSENT)
-            mr_floor_add(&all->curves[i]->floor, time, (int64_t)bytes);
+            mr_floor_add(&all->items[i].floor, time, (int64_t)bytes);
     }
     return 0;
 }
@@ -168,8 +171,8 @@ int mr_counter_curves_report(const struct mr_counter_curves *all, struct mr_repo
 {
     const int64_t end = report->duration;
 
-    for (size_t i = 0; i < all->names.count && all->curves[i]; i++) {
-        const struct mr_curve *curve = &all->curves[i]->curve;
+    for (size_t i = 0; i < all->count; i++) {
+        const struct mr_curve *curve = &all->items[i].curve;
         struct mr_counter_report *counter = MR_PUSH(&report->counters);
         if (!counter)
             return -ENOMEM;
@@ -178,7 +181,7 @@ int mr_counter_curves_report(const struct mr_counter_curves *all, struct mr_repo
         counter->category = all->names.items[i].category;
         counter->stats = mr_series_stats(&curve->series, end);
         if (curve->series.area.in_gap &&
-            end - all->curves[i]->floor.time > MR_MAX(end / STALE_SHARE, STALE_MIN))
+            end - all->items[i].floor.time > MR_MAX(end / STALE_SHARE, STALE_MIN))
             counter->stats.last = MR_ABSENT;
         mr_curve_timeline(curve, end, &counter->timeline);
     }
@@ -187,9 +190,8 @@ int mr_counter_curves_report(const struct mr_counter_curves *all, struct mr_repo
 
 void mr_counter_curves_free(struct mr_counter_curves *all)
 {
-    for (size_t i = 0; i < all->names.count && all->curves[i]; i++) {
-        mr_series_free(&all->curves[i]->curve.series);
-        free(all->curves[i]);
-    }
+    MR_FOR_EACH(counter, all)
+        mr_series_free(&counter->curve.series);
+    free(all->items);
     mr_counter_list_free(&all->names);
 }

@@ -39,7 +39,8 @@ struct mr_counter_curve {
 /* The first MR_COUNTERS_MAX counters that a run has. Zero it to start. */
 struct mr_counter_curves {
     struct mr_counter_list names;
-    struct mr_counter_curve *curves[MR_COUNTERS_MAX]; /* in the order of the names */
+    struct mr_counter_curve *items; /* in the order of the names */
+    size_t count, capacity;
 };
 
 /* These return 0 or -ENOMEM. The second fills in the report's counters, up to its duration. */

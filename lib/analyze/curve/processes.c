@@ -12,14 +12,14 @@ bool mr_tree_sum_has(const struct mr_tree_sum *tree, uint32_t slot)
     return slot < tree->count && tree->items[slot].joined;
 }
 
-static void replace(struct mr_running_sum *sum, uint64_t before, uint64_t now)
+static void replace_part(struct mr_running_sum *sum, uint64_t before, uint64_t now)
 {
     sum->absent_parts = sum->absent_parts - (before == MR_ABSENT) + (now == MR_ABSENT);
-    sum->bytes = sum->bytes - (before == MR_ABSENT ? 0 : before) + (now == MR_ABSENT ? 0 : now);
+    sum->bytes = sum->bytes - mr_bytes_or_zero(before) + mr_bytes_or_zero(now);
 }
 
 /* A process that leaves has a reading of 0. */
-static void update(struct mr_tree_sum *tree, const struct mr_reading *reading, bool stays)
+static void update_member(struct mr_tree_sum *tree, const struct mr_reading *reading, bool stays)
 {
     if (!mr_tree_sum_has(tree, reading->slot))
         return;
@@ -27,8 +27,8 @@ static void update(struct mr_tree_sum *tree, const struct mr_reading *reading, b
     struct mr_tree_sum_member *member = &tree->items[reading->slot];
     tree->joined -= !stays;
     tree->counted = tree->counted - member->counted + stays;
-    replace(&tree->rss, member->rss, reading->rss);
-    replace(&tree->swap, member->swap, reading->swap);
+    replace_part(&tree->rss, member->rss, reading->rss);
+    replace_part(&tree->swap, member->swap, reading->swap);
     member->joined = member->counted = stays;
     member->rss = reading->rss;
     member->swap = reading->swap;
@@ -53,9 +53,9 @@ int mr_tree_sum_take(struct mr_tree_sum *tree, const struct mr_event *event)
     if (event->kind == MR_EVENT_JOIN)
         return add_member(tree, &event->join, event->time);
     if (event->kind == MR_EVENT_LEAVE)
-        update(tree, &(struct mr_reading){.slot = event->leave}, false);
+        update_member(tree, &(struct mr_reading){.slot = event->leave}, false);
     for (size_t i = 0; event->kind == MR_EVENT_LIGHT && i < event->light.count; i++)
-        update(tree, &event->light.changed[i], true);
+        update_member(tree, &event->light.changed[i], true);
     return 0;
 }
 
@@ -72,52 +72,46 @@ void mr_tree_sum_free(struct mr_tree_sum *tree)
 
 struct mr_process_series {
     struct mr_process_report report; /* all but its figures */
-    bool counted;
-    uint64_t peak;             /* the highest that it is known to have been, beside its samples */
+    bool joined, counted;
+    uint64_t peak;             /* a high-water mark that its samples may have missed */
     struct mr_series rss, pss; /* sampled only around its changes */
 };
 
 static struct mr_process_series *process_in(const struct mr_process_table *table, uint32_t slot)
 {
-    return slot < table->slots.count ? table->slots.items[slot] : NULL;
+    return slot < table->slots.count && table->slots.items[slot].joined ? &table->slots.items[slot]
+                                                                        : NULL;
 }
 
 static void process_free(struct mr_process_series *process)
 {
-    if (process) {
-        mr_series_free(&process->rss);
-        mr_series_free(&process->pss);
-    }
-    free(process);
+    mr_series_free(&process->rss);
+    mr_series_free(&process->pss);
+    *process = (struct mr_process_series){0};
 }
 
-static int take_join(struct mr_process_table *table, const struct mr_join *join)
+static int add_process(struct mr_process_table *table, const struct mr_join *join)
 {
     if (!MR_EXTEND(&table->slots, (size_t)join->slot + 1))
         return -ENOMEM;
 
-    struct mr_process_series *process = table->slots.items[join->slot];
-    if (!process) {
-        process = calloc(1, sizeof(*process));
-        if (!process)
-            return -ENOMEM;
-        table->slots.items[join->slot] = process;
-        table->seen++;
-    }
+    struct mr_process_series *process = &table->slots.items[join->slot];
+    table->seen += !process->joined;
+    process->joined = true;
     process->report.pid = join->pid;
     (void)snprintf(process->report.name, sizeof(process->report.name), "%s",
                    join->name ? join->name : "");
     return 0;
 }
 
-static int take_light(struct mr_process_table *table, int64_t time, const struct mr_light *light)
+static int add_light(struct mr_process_table *table, int64_t time, const struct mr_light *light)
 {
     for (size_t i = 0; i < light->count; i++) {
         struct mr_process_series *process = process_in(table, light->changed[i].slot);
         if (!process)
             continue;
 
-        /* Those of the first sample reach back to the run's start, as their sum does. */
+        /* The processes of the first sample reach back to the run's start, as their sum does. */
         if (!process->counted && table->most_counted > 0)
             process->rss.area.time = process->pss.area.time = time;
         process->counted = true;
@@ -146,13 +140,13 @@ static int add_pss(const struct mr_process_table *table, uint32_t slot, int64_t 
 
     if (!process || !process->counted)
         return 0;
-    /* The heavy samples that left it out found it unchanged. */
+    /* The heavy samples that left the process out found it unchanged. */
     process->pss.confirmed = table->walked_at;
     return mr_series_add(&process->pss, time, pss, progress);
 }
 
-static int take_heavy(struct mr_process_table *table, int64_t time, const struct mr_heavy *heavy,
-                      double progress)
+static int add_heavy(struct mr_process_table *table, int64_t time, const struct mr_heavy *heavy,
+                     double progress)
 {
     const bool is_gap = heavy->metrics[MR_RSS] == MR_ABSENT;
     int result = 0;
@@ -204,7 +198,7 @@ static int keep_departed(struct mr_process_table *table, const struct mr_process
     return 0;
 }
 
-static int take_leave(struct mr_process_table *table, int64_t time, uint32_t slot)
+static int remove_process(struct mr_process_table *table, int64_t time, uint32_t slot)
 {
     struct mr_process_series *process = process_in(table, slot);
     if (!process)
@@ -212,7 +206,6 @@ static int take_leave(struct mr_process_table *table, int64_t time, uint32_t slo
 
     struct mr_process_report report = report_of(table, process, time);
     process_free(process);
-    table->slots.items[slot] = NULL;
     return keep_departed(table, &report);
 }
 
@@ -221,13 +214,13 @@ int mr_process_table_take(struct mr_process_table *table, int64_t time,
 {
     switch (event->kind) {
     case MR_EVENT_JOIN:
-        return take_join(table, &event->join);
+        return add_process(table, &event->join);
     case MR_EVENT_LEAVE:
-        return take_leave(table, time, event->leave);
+        return remove_process(table, time, event->leave);
     case MR_EVENT_LIGHT:
-        return take_light(table, time, &event->light);
+        return add_light(table, time, &event->light);
     case MR_EVENT_HEAVY:
-        return take_heavy(table, time, event->heavy, progress);
+        return add_heavy(table, time, event->heavy, progress);
     case MR_EVENT_PEAK:
         raise_peak(table, event->peak.slot, event->peak.rss);
         return 0;
@@ -258,8 +251,8 @@ int mr_process_table_report(const struct mr_process_table *table, struct mr_repo
     MR_FOR_EACH(departed, &table->departed)
         all->items[all->count++] = *departed;
     MR_FOR_EACH(process, &table->slots)
-        if (*process)
-            all->items[all->count++] = report_of(table, *process, report->duration);
+        if (process->joined)
+            all->items[all->count++] = report_of(table, process, report->duration);
     qsort(all->items, all->count, sizeof(*all->items), largest_first);
     return 0;
 }
@@ -267,8 +260,8 @@ int mr_process_table_report(const struct mr_process_table *table, struct mr_repo
 void mr_process_table_free(struct mr_process_table *table)
 {
     MR_FOR_EACH(process, &table->slots)
-        process_free(*process);
-    free((void *)table->slots.items);
+        process_free(process);
+    free(table->slots.items);
     free(table->departed.items);
     mr_tree_sum_free(&table->sum);
     *table = (struct mr_process_table){0};

@@ -11,7 +11,7 @@ struct mr_tree_sum_member {
     uint64_t rss, swap;
 };
 
-/* A sum that parts can leave again. */
+/* A sum from which a part can be removed again, even an absent one. */
 struct mr_running_sum {
     uint64_t bytes;
     uint32_t absent_parts;
@@ -41,11 +41,11 @@ void mr_tree_sum_free(struct mr_tree_sum *tree);
 struct mr_process_table {
     struct mr_tree_sum sum;
     struct {
-        struct mr_process_series **items; /* by slot; NULL where it is free */
+        struct mr_process_series *items; /* by slot */
         size_t count, capacity;
     } slots;
     struct mr_process_reports departed;
-    size_t least_departed; /* the one to give up next, once there is no more room */
+    size_t least_departed; /* the index of the next one to replace when it is full */
     uint64_t seen;
     uint32_t most_counted;
     int64_t sampled_at; /* the last light sample that counted a process */

@@ -1,5 +1,4 @@
-/* Follows the rounds of disclaim and the trims of a run or a phase, with the mean of what is out.
- */
+/* Sums the rounds of disclaim and the trims of a run or a phase, and averages what is paged out. */
 #pragma once
 
 #include "analyze/curve/area.h"
@@ -9,9 +8,8 @@
 struct mr_reclaim {
     struct mr_disclaim_report disclaim;
     struct mr_trim_report trim;
-    struct mr_area
-        locations[MR_PAGE_LOCATION_COUNT]; /* a round's sizes hold until the next round */
-    int64_t before_first_round;            /* the time in which nothing was out yet */
+    struct mr_area locations[MR_PAGE_LOCATION_COUNT]; /* each holds until the next round */
+    int64_t before_first_round;                       /* the time in which nothing was out yet */
 };
 
 void mr_reclaim_add_round(struct mr_reclaim *reclaim, int64_t time, const struct mr_round *round);

@@ -25,8 +25,8 @@ static uint64_t bucket_floor(uint64_t bytes)
     return spare > 0 ? bytes >> spare << spare : bytes;
 }
 
-/* The index of the first bucket that is not below the one for `bytes`. */
-static size_t seek(const struct mr_histogram *histogram, uint64_t bytes)
+/* Returns the index of the first bucket that is not below the one for `bytes`. */
+static size_t seek_bucket(const struct mr_histogram *histogram, uint64_t bytes)
 {
     uint64_t lowest = bucket_floor(bytes);
     size_t low = 0;
@@ -43,8 +43,11 @@ static size_t seek(const struct mr_histogram *histogram, uint64_t bytes)
     return low;
 }
 
-/* Boyer and Moore's majority vote, so that a plateau is reported exactly. */
-static void vote(struct mr_bucket *bucket, uint64_t bytes, int64_t time)
+/*
+ * Picks the size that stands for a bucket by Boyer and Moore's majority vote, so that a plateau is
+ * reported exactly.
+ */
+static void elect_size(struct mr_bucket *bucket, uint64_t bytes, int64_t time)
 {
     bucket->lead += bytes == bucket->bytes ? time : -time;
     if (bucket->lead < 0) {
@@ -58,7 +61,7 @@ static inline int histogram_add(struct mr_histogram *histogram, uint64_t bytes, 
     if (time <= 0)
         return 0;
 
-    size_t at = seek(histogram, bytes);
+    size_t at = seek_bucket(histogram, bytes);
     if (at == histogram->count || bucket_floor(histogram->items[at].bytes) != bucket_floor(bytes)) {
         if (!MR_RESERVE(histogram, histogram->count + 1))
             return -ENOMEM;
@@ -67,7 +70,7 @@ static inline int histogram_add(struct mr_histogram *histogram, uint64_t bytes, 
         histogram->items[at] = (struct mr_bucket){.bytes = bytes};
         histogram->count++;
     }
-    vote(&histogram->items[at], bytes, time);
+    elect_size(&histogram->items[at], bytes, time);
     histogram->items[at].time += time;
     return 0;
 }

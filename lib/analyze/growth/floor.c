@@ -9,16 +9,19 @@
 
 #define PARTS 6
 
-/* Less than these is no evidence. */
+/* A rise below any of these limits is not evidence of growth. */
 #define STEPS_MIN (2 * (size_t)PARTS)
 #define TIME_MIN (2 * MR_SECOND)
 #define RISE_MIN ((double)MR_MIB)
 #define RISE_SHARE_MIN 0.01
 
-/* Of the mean rise from part to part. One tooth of a sawtooth beside two gives about a half. */
+/*
+ * Each part must rise by this share of the mean rise from part to part. In a sawtooth, a part with
+ * one tooth beside a part with two gives about a half.
+ */
 #define PART_RISE_MIN 0.25
 
-/* Of the early slope. Over the second half of a run, a logarithm keeps 0.71 of it. */
+/* The late slope must keep this share of the early one. A logarithm keeps 0.71 of it. */
 #define LATE_SLOPE_MIN 0.8
 
 #define TEARDOWN_TIME_MAX (30 * MR_SECOND)
@@ -40,7 +43,7 @@ static bool is_sampled(const struct mr_floor *floor, size_t index)
     return (floor->sampled >> index & 1) != 0;
 }
 
-static void merge(struct mr_floor_step *step, const struct mr_floor_step *later)
+static void merge_step(struct mr_floor_step *step, const struct mr_floor_step *later)
 {
     if (later->low < step->low) {
         step->low = later->low;
@@ -50,10 +53,10 @@ static void merge(struct mr_floor_step *step, const struct mr_floor_step *later)
     step->climb = MR_MAX(step->climb, later->climb);
 }
 
-static void put(struct mr_floor *floor, size_t index, struct mr_floor_step step)
+static void add_to_step(struct mr_floor *floor, size_t index, struct mr_floor_step step)
 {
     if (is_sampled(floor, index))
-        merge(&floor->steps[index], &step);
+        merge_step(&floor->steps[index], &step);
     else
         floor->steps[index] = step;
     floor->sampled |= UINT64_C(1) << index;
@@ -67,7 +70,7 @@ static void widen_steps(struct mr_floor *floor, int64_t time)
         floor->sampled = 0;
         for (size_t i = 0; i < MR_FLOOR_STEPS; i++)
             if (sampled >> i & 1)
-                put(floor, i / 2, floor->steps[i]);
+                add_to_step(floor, i / 2, floor->steps[i]);
     }
 }
 
@@ -75,8 +78,8 @@ void mr_floor_add(struct mr_floor *floor, int64_t time, int64_t bytes)
 {
     if (floor->started) {
         widen_steps(floor, floor->time);
-        put(floor, (size_t)(floor->time / width_of(floor)),
-            (struct mr_floor_step){floor->bytes, floor->time, floor->bytes, floor->climb});
+        add_to_step(floor, (size_t)(floor->time / width_of(floor)),
+                    (struct mr_floor_step){floor->bytes, floor->time, floor->bytes, floor->climb});
         floor->climb = MR_MAX(bytes - floor->bytes, 0);
     }
     floor->started = true;
@@ -142,16 +145,16 @@ int64_t mr_floor_drop_teardown(struct mr_floor *floor)
     return floor->time;
 }
 
-static struct mr_floor_step sum_of(const struct steps *steps, size_t start, size_t end)
+static struct mr_floor_step merge_steps(const struct steps *steps, size_t start, size_t end)
 {
     struct mr_floor_step sum = steps->items[start];
 
     for (size_t i = start + 1; i < end; i++)
-        merge(&sum, &steps->items[i]);
+        merge_step(&sum, &steps->items[i]);
     return sum;
 }
 
-/* Of the least-squares line through the lowest points. */
+/* Returns the slope of the least-squares line through the lowest points. */
 static double slope_of(const struct mr_floor_step *parts, size_t count)
 {
     double middle = 0;
@@ -191,14 +194,17 @@ static bool rise_steadily(const struct mr_floor_step parts[PARTS])
         climb = MR_MIN(climb, parts[i].climb);
     }
 
-    /* Samples miss a tooth's foot by up to one climb, and drift against it: that is no rise. */
+    /*
+     * Samples can miss a sawtooth's lowest point by up to one climb. As their timing drifts, that
+     * error can look like a rise.
+     */
     if (whole < 1.5 * (double)climb)
         return false;
     return (double)(last->high - last->low) >= least &&
            slope_of(parts + PARTS / 2, PARTS / 2) >= LATE_SLOPE_MIN * slope_of(parts, PARTS / 2);
 }
 
-/* One long tooth looks like a leak, but for the one before it, which stood as high. */
+/* One long tooth of a sawtooth looks like a leak, unless an earlier floor was as high. */
 static bool exceeds_earlier_floors(const struct steps *steps, size_t start,
                                    const struct mr_floor_step parts[PARTS])
 {
@@ -207,7 +213,7 @@ static bool exceeds_earlier_floors(const struct steps *steps, size_t start,
     int64_t margin = (low - parts[0].low) / (PARTS - 1);
 
     for (size_t i = 0; i <= start; i++)
-        if (sum_of(steps, i, i + length).low > low - 2 * margin)
+        if (merge_steps(steps, i, i + length).low > low - 2 * margin)
             return false;
     return true;
 }
@@ -223,7 +229,7 @@ static bool rises_from(const struct steps *steps, size_t start, int64_t width, s
     for (size_t i = 0; i < PARTS; i++) {
         size_t first = start + count * i / PARTS;
 
-        parts[i] = sum_of(steps, first, start + count * (i + 1) / PARTS);
+        parts[i] = merge_steps(steps, first, start + count * (i + 1) / PARTS);
         starts[i] = steps->items[first].low_time / width * width;
     }
     rise->start = starts[0];
@@ -238,7 +244,7 @@ bool mr_floor_find_rise(const struct mr_floor *floor, struct mr_rise *rise)
 {
     const struct steps steps = steps_between(floor, 0, INT64_MAX);
 
-    /* The longest stretch wins. The later ones leave out a warm-up, or the calm before a leak. */
+    /* The longest stretch is tried first. Shorter ones leave out a warm-up, or a level start. */
     rise->end = floor->time;
     for (size_t eighths = 0; eighths <= 4; eighths++)
         if (rises_from(&steps, steps.count * eighths / 8, width_of(floor), rise))

@@ -1,6 +1,6 @@
 /*
- * The floor of a size: its lowest sample in each of a fixed number of steps, which merge in pairs
- * as the run goes on. Garbage comes and goes above the floor; a leak lifts it.
+ * The floor of a size is its lowest sample in each of a fixed number of steps, which merge in pairs
+ * as the run goes on. Garbage comes and goes above the floor, while a leak raises it.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "model/event.h"
 
-/* A shorter run may be all start-up, so people are not told of its growth. */
+/* A shorter run may be all start-up, so it gets no warning of growth. */
 #define MR_GROWTH_DURATION_MIN (10 * MR_SECOND)
 
 #define MR_FLOOR_STEPS 64
@@ -37,10 +37,13 @@ struct mr_rise {
     double rate;                   /* bytes a second */
 };
 
-/* Times never go back. A sample counts once there is a later one: the last may be of an exit. */
+/*
+ * Times never go back. A sample counts only once a later one has come, because the last may have
+ * been taken while the process was exiting.
+ */
 void mr_floor_add(struct mr_floor *floor, int64_t time, int64_t bytes);
 
-/* How long before the end of a run of `duration` its teardown may begin. */
+/* Returns how long before the end of a run of `duration` its teardown may begin. */
 int64_t mr_floor_teardown_window(int64_t duration);
 
 /*
@@ -56,8 +59,8 @@ bool mr_floor_find_rise(const struct mr_floor *floor, struct mr_rise *rise);
 bool mr_floor_find_growth(const struct mr_floor *floor, const struct mr_target *target,
                           struct mr_rise *rise);
 
-/* The lowest in the steps from `start` up to `end`, or INT64_MAX. */
+/* Returns the lowest size in the steps from `start` up to `end`, or INT64_MAX. */
 int64_t mr_floor_lowest(const struct mr_floor *floor, int64_t start, int64_t end);
 
-/* The least-squares slope of those steps, in bytes a second. NaN if there are fewer than two. */
+/* Returns the least-squares slope of those steps in bytes a second, or NaN for fewer than two. */
 double mr_floor_slope(const struct mr_floor *floor, int64_t start, int64_t end);

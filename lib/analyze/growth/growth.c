@@ -16,7 +16,10 @@
 #define WARNED_MAX 3
 #define GAIN_MAX (INT64_C(1) << 60) /* whatever a recording says, no sum overflows */
 
-/* Of the growth of malloc's arenas, for it to be put down to free space. */
+/*
+ * The arenas' growth is blamed on free space if free space has at least the first share of it, and
+ * the blocks in use have at most the second.
+ */
 #define FREE_SHARE_MIN 0.5
 #define IN_USE_SHARE_MAX 0.1
 
@@ -81,7 +84,7 @@ void mr_growth_add_heavy(struct mr_growth *growth, int64_t time, const struct mr
 }
 
 /* Before its first shift, a region had gained nothing. */
-static double floor_of(const struct mr_watched_region *watched, int64_t start, int64_t end)
+static double lowest_gain(const struct mr_watched_region *watched, int64_t start, int64_t end)
 {
     int64_t lowest = mr_floor_lowest(&watched->floor, start, end);
 
@@ -128,8 +131,8 @@ static void find_ranges(const struct mr_growth *growth, const struct mr_rise *ri
         if (watched->region.category != growing->category)
             continue;
 
-        double gain = floor_of(watched, rise->last_start, rise->end) -
-                      floor_of(watched, rise->start, rise->first_end);
+        double gain = lowest_gain(watched, rise->last_start, rise->end) -
+                      lowest_gain(watched, rise->start, rise->first_end);
         double rate = gain / mr_clock_seconds(rise->last_start - rise->start);
         if (rate >= RANGE_SHARE_MIN * rise->rate)
             add_range(growing, watched->region, rate);
@@ -141,7 +144,7 @@ static bool goes_before(const struct mr_growing *a, const struct mr_growing *b)
     return !a->counter[0] == !b->counter[0] ? a->rate > b->rate : !a->counter[0];
 }
 
-/* False when memory is out. */
+/* Returns false when memory is out. */
 static bool add_if_growing(const struct mr_growth *growth, const struct mr_floor *floor,
                            enum mr_category category, const char *counter,
                            const struct mr_report *report, struct mr_growing_list *list)
@@ -179,16 +182,14 @@ static void put_rate(struct mr_buffer *text, double rate)
                      units[i].name);
 }
 
-/* An empty one if there is no such counter. */
+/* Returns an empty floor if there is no such counter. */
 static const struct mr_floor *floor_of_counter(const struct mr_counter_curves *counters,
                                                const char *name)
 {
     static const struct mr_floor empty;
     const struct mr_counter *counter = mr_counter_find(&counters->names, name);
-    const struct mr_counter_curve *curve =
-        counter ? counters->curves[counter - counters->names.items] : NULL;
 
-    return curve ? &curve->floor : &empty;
+    return counter ? &counters->items[counter - counters->names.items].floor : &empty;
 }
 
 enum arena_growth {
@@ -197,7 +198,7 @@ enum arena_growth {
     CAUSE_NOT_MEASURED,
 };
 
-/* Malloc's counters are sums of whole processes, so they are held against the arenas' RSS. */
+/* Malloc's counters are sums over whole processes, so they are compared with RSS and not PSS. */
 static enum arena_growth why_arenas_grow(const struct mr_growth *growth,
                                          const struct mr_counter_curves *counters,
                                          const struct mr_report *report)
@@ -258,9 +259,9 @@ static void warn_of_free_space(struct mr_report *report, const struct mr_growing
                     mr_buffer_text(&text));
 }
 
-/* Only the first has its range named, so that the summary keeps to one screen. */
-static void warn(struct mr_report *report, const struct mr_growing_list *list,
-                 enum arena_growth cause)
+/* Only the first entry has its region named, so that the summary fits on one screen. */
+static void warn_of_growth(struct mr_report *report, const struct mr_growing_list *list,
+                           enum arena_growth cause)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
     bool cause_unknown = false;
@@ -289,7 +290,7 @@ static void warn(struct mr_report *report, const struct mr_growing_list *list,
                 : "");
 }
 
-/* False when memory is out. */
+/* Returns false when memory is out. */
 static bool list_growing(const struct mr_growth *growth, const struct mr_floor *categories,
                          const struct mr_counter_curves *counters, const struct mr_report *report,
                          struct mr_growing_list *list)
@@ -297,10 +298,10 @@ static bool list_growing(const struct mr_growth *growth, const struct mr_floor *
     for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++)
         if (!add_if_growing(growth, &categories[i], i, "", report, list))
             return false;
-    for (size_t i = 0; i < counters->names.count && counters->curves[i]; i++) {
+    for (size_t i = 0; i < counters->count; i++) {
         const struct mr_counter *counter = &counters->names.items[i];
 
-        if (!add_if_growing(growth, &counters->curves[i]->floor, counter->category, counter->name,
+        if (!add_if_growing(growth, &counters->items[i].floor, counter->category, counter->name,
                             report, list))
             return false;
     }
@@ -318,8 +319,8 @@ int mr_growth_report(const struct mr_growth *growth, const struct mr_counter_cur
     if (listed && by_pss)
         listed = list_growing(growth, growth->categories_pss, counters, report, &pss_list);
     if (listed && report->duration >= MR_GROWTH_DURATION_MIN)
-        warn(report, by_pss ? &pss_list : &report->growing,
-             why_arenas_grow(growth, counters, report));
+        warn_of_growth(report, by_pss ? &pss_list : &report->growing,
+                       why_arenas_grow(growth, counters, report));
     free(pss_list.items);
     return listed ? 0 : -ENOMEM;
 }

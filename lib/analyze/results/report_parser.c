@@ -1,6 +1,7 @@
 /*
- * Turns a report's JSON back into plain data, and passes over fields that it does not know. A field
- * that is null counts as missing. The first fault stands, so parsing needs no check at each step.
+ * Turns a report's JSON back into plain data, and ignores fields that it does not know. A field
+ * that is null counts as missing. Only the first error is kept, so parsing needs no check at each
+ * step.
  */
 #include "analyze/results/results.h"
 
@@ -35,7 +36,8 @@ static const char *get_string(const cJSON *parent, const char *key)
     return cJSON_GetStringValue(get_item(parent, key)) ?: "";
 }
 
-static void refuse(struct parser *parser, const cJSON *parent, const char *key, const char *wanted)
+static void reject_field(struct parser *parser, const cJSON *parent, const char *key,
+                         const char *wanted)
 {
     const char *owner = parent && parent->string ? parent->string : "";
 
@@ -44,8 +46,8 @@ static void refuse(struct parser *parser, const cJSON *parent, const char *key, 
                                       owner[0] ? "." : "", key, wanted);
 }
 
-/* Notes that memory ran out if `pointer` is NULL. */
-static void *need_memory(struct parser *parser, void *pointer)
+/* Returns `pointer`, and records that memory ran out if it is NULL. */
+static void *check_allocation(struct parser *parser, void *pointer)
 {
     if (!pointer)
         parser->result = mr_error_set(parser->error, -ENOMEM, "out of memory");
@@ -60,7 +62,7 @@ static double get_number(struct parser *parser, const cJSON *parent, const char 
     if (found && cJSON_IsNumber(found) && found->valuedouble >= min && found->valuedouble <= max)
         return found->valuedouble;
     if (found)
-        refuse(parser, parent, key, min == 0 ? "a number that is not negative" : "a number");
+        reject_field(parser, parent, key, min == 0 ? "a number that is not negative" : "a number");
     return NAN;
 }
 
@@ -74,9 +76,7 @@ static uint64_t get_bytes(struct parser *parser, const cJSON *parent, const char
 /* Reads as a size does, but gives 0 if the field is missing. */
 static uint64_t get_count(struct parser *parser, const cJSON *parent, const char *key)
 {
-    const uint64_t count = get_bytes(parser, parent, key);
-
-    return count == MR_ABSENT ? 0 : count;
+    return mr_bytes_or_zero(get_bytes(parser, parent, key));
 }
 
 static int64_t get_time(struct parser *parser, const cJSON *parent, const char *key)
@@ -84,7 +84,7 @@ static int64_t get_time(struct parser *parser, const cJSON *parent, const char *
     const double seconds = get_number(parser, parent, key, 0, SECONDS_LIMIT);
 
     if (parent && isnan(seconds))
-        refuse(parser, parent, key, "a number of seconds");
+        reject_field(parser, parent, key, "a number of seconds");
     return isnan(seconds) ? 0 : llround(seconds * 1e6) * MR_MICROSECOND;
 }
 
@@ -110,7 +110,7 @@ static struct mr_stats parse_stats(struct parser *parser, const cJSON *parent, c
     const cJSON *object = get_item(parent, key);
 
     if (object && !get_item(object, "mean_bytes"))
-        refuse(parser, parent, key, "null or an object with mean_bytes");
+        reject_field(parser, parent, key, "null or an object with mean_bytes");
 
     struct mr_stats stats = {
         .measured = object != NULL,
@@ -136,7 +136,7 @@ static void parse_footprint(struct parser *parser, const cJSON *parent, int64_t 
                 *categories = get_item(parent, "categories");
 
     if (!cJSON_IsObject(metrics))
-        refuse(parser, parent, "footprint", "an object");
+        reject_field(parser, parent, "footprint", "an object");
     for (size_t i = 0; i < MR_METRIC_COUNT; i++)
         footprint->metrics[i] = parse_stats(parser, metrics, mr_metrics[i].name, duration);
     footprint->unwalked = parse_stats(parser, parent, "unwalked", duration);
@@ -168,9 +168,11 @@ static void parse_page_locations(struct parser *parser, const cJSON *object,
         sizes[i] = get_bytes(parser, object, mr_page_location_keys[i]);
 }
 
-static void parse_disclaim(struct parser *parser, const cJSON *object,
-                           struct mr_disclaim_report *disclaim)
+/* `parent` is a report or a phase. */
+static void parse_reclaim(struct parser *parser, const cJSON *parent,
+                          struct mr_disclaim_report *disclaim, struct mr_trim_report *trim)
 {
+    const cJSON *object = get_item(parent, "disclaim"), *trims = get_item(parent, "trim");
     const cJSON *categories = get_item(object, "categories");
 
     disclaim->seen = object != NULL;
@@ -184,15 +186,6 @@ static void parse_disclaim(struct parser *parser, const cJSON *object,
             parse_traffic(parser, get_item(categories, mr_categories[i].name));
     parse_page_locations(parser, get_item(object, "mean"), disclaim->mean);
     parse_page_locations(parser, get_item(object, "last"), disclaim->last);
-}
-
-/* `parent` is a report or a phase. */
-static void parse_rounds(struct parser *parser, const cJSON *parent,
-                         struct mr_disclaim_report *disclaim, struct mr_trim_report *trim)
-{
-    const cJSON *trims = get_item(parent, "trim");
-
-    parse_disclaim(parser, get_item(parent, "disclaim"), disclaim);
     trim->count = get_count(parser, trims, "count");
     trim->released = get_bytes(parser, trims, "released_bytes");
 }
@@ -206,13 +199,13 @@ static struct mr_frame parse_frame(const cJSON *object)
                              get_string(object, "file"), (uint32_t)line};
 }
 
-static bool is_same(const struct mr_frame *a, const struct mr_frame *b)
+static bool is_same_frame(const struct mr_frame *a, const struct mr_frame *b)
 {
     return a->line == b->line && strcmp(a->function, b->function) == 0 &&
            strcmp(a->library, b->library) == 0;
 }
 
-/* NULL when memory is out. */
+/* Returns NULL when memory is out. */
 static const struct mr_kept_origin *parse_origin(const cJSON *object, struct mr_origins **origins)
 {
     const struct mr_frame blamed = parse_frame(object);
@@ -224,7 +217,7 @@ static const struct mr_kept_origin *parse_origin(const cJSON *object, struct mr_
         if (origin.depth < MR_ORIGIN_DEPTH_MAX)
             frames[origin.depth++] = parse_frame(frame);
     }
-    while (origin.blamed < origin.depth && !is_same(&frames[origin.blamed], &blamed))
+    while (origin.blamed < origin.depth && !is_same_frame(&frames[origin.blamed], &blamed))
         origin.blamed++;
     if (origin.blamed == origin.depth && get_item(object, "function")) {
         frames[0] = blamed;
@@ -243,7 +236,7 @@ static void parse_held(struct parser *parser, const cJSON *object, uint64_t held
 
 static double parse_rate(struct parser *parser, const cJSON *object, const char *key)
 {
-    /* A size within a microsecond. */
+    /* The steepest rate is the largest size within one microsecond. */
     return get_number(parser, object, key, -SIZE_LIMIT * 1e6, SIZE_LIMIT * 1e6);
 }
 
@@ -269,7 +262,7 @@ static void parse_accounts(struct parser *parser, const cJSON *parent, const cha
     const cJSON *list = get_item(parent, key), *object;
 
     if (list && (!cJSON_IsArray(list) || cJSON_GetArraySize(list) > MR_ORIGINS_MAX))
-        refuse(parser, parent, key, "a list, no longer than a recording's origins");
+        reject_field(parser, parent, key, "a list, no longer than a recording's origins");
     cJSON_ArrayForEach(object, list) {
         if (parser->result < 0)
             return;
@@ -279,7 +272,7 @@ static void parse_accounts(struct parser *parser, const cJSON *parent, const cha
         if (account.origin && MR_RESERVE(accounts, accounts->count + 1))
             accounts->items[accounts->count++] = account;
         else
-            need_memory(parser, NULL);
+            check_allocation(parser, NULL);
     }
 }
 
@@ -310,9 +303,10 @@ static void parse_phases(struct parser *parser, const cJSON *root, struct mr_pha
     const cJSON *list = get_item(root, "phases"), *object;
 
     if (cJSON_GetArraySize(list) > MR_PHASES_MAX)
-        refuse(parser, root, "phases", "a shorter list");
+        reject_field(parser, root, "phases", "a shorter list");
     cJSON_ArrayForEach(object, list) {
-        struct mr_phase *phase = parser->result == 0 ? need_memory(parser, MR_PUSH(phases)) : NULL;
+        struct mr_phase *phase =
+            parser->result == 0 ? check_allocation(parser, MR_PUSH(phases)) : NULL;
 
         if (!phase)
             return;
@@ -321,7 +315,7 @@ static void parse_phases(struct parser *parser, const cJSON *root, struct mr_pha
         phase->start = get_time(parser, object, "start_seconds");
         phase->duration = get_time(parser, object, "duration_seconds");
         parse_footprint(parser, object, phase->duration, &phase->footprint);
-        parse_rounds(parser, object, &phase->disclaim, &phase->trim);
+        parse_reclaim(parser, object, &phase->disclaim, &phase->trim);
     }
 }
 
@@ -332,7 +326,7 @@ static void parse_processes(struct parser *parser, const cJSON *root, struct mr_
     report->processes_seen = (uint64_t)integer_or(root, "processes_seen", 0);
     cJSON_ArrayForEach(object, list) {
         struct mr_process_report *process =
-            parser->result == 0 ? need_memory(parser, MR_PUSH(&report->processes)) : NULL;
+            parser->result == 0 ? check_allocation(parser, MR_PUSH(&report->processes)) : NULL;
 
         if (!process)
             return;
@@ -376,8 +370,8 @@ static void parse_budgets(struct parser *parser, const cJSON *list, struct mr_bu
         };
 
         if (mr_figure_parse(&parsed.figure, get_string(object, "name"), NULL) < 0)
-            refuse(parser, list, "name", "a figure, such as rss.peak");
-        else if (need_memory(parser, MR_PUSH(budgets)))
+            reject_field(parser, list, "name", "a figure, such as rss.peak");
+        else if (check_allocation(parser, MR_PUSH(budgets)))
             budgets->items[budgets->count - 1] = parsed;
     }
 }
@@ -396,13 +390,13 @@ static void parse_target(struct parser *parser, const cJSON *object, struct mr_t
 
     MR_CLEANUP(mr_freep)
     char **words =
-        need_memory(parser, calloc((size_t)cJSON_GetArraySize(command) + 1, sizeof(*words)));
+        check_allocation(parser, calloc((size_t)cJSON_GetArraySize(command) + 1, sizeof(*words)));
     cJSON_ArrayForEach(word, command) {
         if (words && cJSON_IsString(word))
             words[count++] = word->valuestring;
     }
     if (mr_target_set_command(target, words) < 0)
-        need_memory(parser, NULL);
+        check_allocation(parser, NULL);
 }
 
 static void parse_recorder(struct parser *parser, const cJSON *object, struct mr_report *report)
@@ -433,9 +427,9 @@ int mr_results_parse_report(struct mr_report *report, const cJSON *root, struct 
 
     mr_report_free(report);
     if (outcome < 0)
-        refuse(&parser, root, "outcome", "ok, command_failed, over_budget or error");
+        reject_field(&parser, root, "outcome", "ok, command_failed, over_budget or error");
     if (!cJSON_IsBool(get_item(root, "complete")))
-        refuse(&parser, root, "complete", "true or false");
+        reject_field(&parser, root, "complete", "true or false");
     report->outcome = outcome < 0 ? MR_OUTCOME_ERROR : (enum mr_outcome)outcome;
     report->complete = cJSON_IsTrue(get_item(root, "complete"));
     report->duration = get_time(&parser, root, "duration_seconds");
@@ -455,7 +449,7 @@ int mr_results_parse_report(struct mr_report *report, const cJSON *root, struct 
     parse_phases(&parser, root, &report->phases);
     parse_processes(&parser, root, report);
     parse_first_response(&parser, get_item(root, "first_response"), &report->first_response);
-    parse_rounds(&parser, root, &report->disclaim, &report->trim);
+    parse_reclaim(&parser, root, &report->disclaim, &report->trim);
     parse_allocations(&parser, root, &report->allocations);
     parse_budgets(&parser, get_item(root, "budgets"), &report->budgets);
     return parser.result;

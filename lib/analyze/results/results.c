@@ -110,7 +110,7 @@ static int parse_document(cJSON **root, const char *text, const char *path, stru
         return mr_error_set(error, -EBADMSG,
                             "%s: this is an array of results; put each in a file of its own", path);
 
-    /* A second result would be a run left out. */
+    /* Ignoring a second result would silently leave a run out. */
     end += strspn(end, " \t\n");
     if (schema[0] && *end)
         return refuse_at(
@@ -122,8 +122,8 @@ static int parse_document(cJSON **root, const char *text, const char *path, stru
     return 0;
 }
 
-static int take_report(struct mr_runs *runs, const cJSON *object, const char *path,
-                       struct mr_error *error)
+static int add_report(struct mr_runs *runs, const cJSON *object, const char *path,
+                      struct mr_error *error)
 {
     struct mr_report *report = add_run(runs, path, error);
     struct mr_error cause;
@@ -154,12 +154,12 @@ static int read_document(struct mr_runs *runs, struct mr_lines *lines, struct mr
     const cJSON *list = cJSON_GetObjectItem(root, "runs"), *run;
 
     if (mr_text_same_name(schema, "memrecorder.report/1"))
-        return take_report(runs, root, path, error);
+        return add_report(runs, root, path, error);
     if (mr_text_same_name(schema, "memrecorder.bench/1")) {
         if (cJSON_GetArraySize(list) == 0)
             return mr_error_set(error, -EBADMSG, "%s: this bench file has no runs", path);
         cJSON_ArrayForEach(run, list)
-            r = r < 0 ? r : take_report(runs, run, path, error);
+            r = r < 0 ? r : add_report(runs, run, path, error);
         return r;
     }
     if (mr_text_starts_with(schema, "memrecorder.report/") ||
@@ -194,7 +194,7 @@ static int read_file(struct mr_runs *runs, const char *path, struct mr_error *er
 }
 
 /* With both -o and --json, a run leaves two files. */
-static void drop_if_known(struct mr_runs *runs, size_t first)
+static void drop_duplicate_run(struct mr_runs *runs, size_t first)
 {
     struct mr_report *last = &runs->items[runs->count - 1];
 
@@ -210,7 +210,7 @@ static void drop_if_known(struct mr_runs *runs, size_t first)
     }
 }
 
-/* "a.json" or "a.jsonl", also with the ending of a compressor. */
+/* Returns true for "a.json" and "a.jsonl", also with the suffix of a compressor. */
 static bool is_named_json(const char *name)
 {
     static const char *const packings[] = {"", ".gz", ".xz", ".bz2", ".zst", ".zip"};
@@ -246,13 +246,16 @@ static int read_entry(struct mr_runs *runs, size_t first, const char *folder, co
     if (name[0] == '.' || (stat(mr_buffer_text(&path), &status) == 0 && !S_ISREG(status.st_mode)))
         return 0;
 
-    /* An unreadable result would be a run left out. A log or a page beside it is ignored. */
+    /*
+     * An unreadable result is an error, lest a run be left out. A log or a page beside it is
+     * ignored.
+     */
     int r = read_file(runs, mr_buffer_text(&path), error);
     if (r == -ENOMSG ||
         ((r == -EBADMSG || r == -EILSEQ) && runs->count == before && !is_named_json(name)))
         return 0;
     if (r >= 0 && runs->count == before + 1)
-        drop_if_known(runs, first);
+        drop_duplicate_run(runs, first);
     return r < 0 ? r : add_source(runs, mr_buffer_text(&path), error);
 }
 
