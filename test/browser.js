@@ -39,11 +39,11 @@ class Browser {
     this.child.stdio[4].setEncoding('utf8').on('data', (text) => {
       const messages = (unread + text).split('\0');
       unread = messages.pop();
-      for (const message of messages) this.#take(JSON.parse(message));
+      for (const message of messages) this.#dispatch(JSON.parse(message));
     });
   }
 
-  #take({id, result, error, method, params}) {
+  #dispatch({id, result, error, method, params}) {
     if (id) this.#pending.get(id)(result, error);
     else if (method === 'Page.loadEventFired') this.#onLoad();
     else if (method === 'Network.requestWillBeSent') this.requests.push(params.request.url);
@@ -67,31 +67,31 @@ class Browser {
   }
 
   // Runs the function in the page.
-  async ask(question, ...values) {
-    const expression = `(${question})(...${JSON.stringify(values)})`;
+  async evaluate(callback, ...values) {
+    const expression = `(${callback})(...${JSON.stringify(values)})`;
     const {result, exceptionDetails} = await this.send('Runtime.evaluate', {expression, returnByValue: true});
     if (exceptionDetails) throw new Error(result.description);
     return result.value;
   }
 
-  // For an event that the page handles later than the browser reports it sent.
-  async until(question) {
-    while (!(await this.ask(question))) await new Promise((resolve) => setTimeout(resolve, 20));
+  // Waits until the function returns true: the page may handle an event after the browser has reported it sent.
+  async until(callback) {
+    while (!(await this.evaluate(callback))) await new Promise((resolve) => setTimeout(resolve, 20));
   }
 
   texts(selector) {
-    return this.ask((s) => [...document.querySelectorAll(s)].map((e) => e.textContent.trim()), selector);
+    return this.evaluate((s) => [...document.querySelectorAll(s)].map((e) => e.textContent.trim()), selector);
   }
 
   rows(selector) {
-    return this.ask((s) => Object.fromEntries([...document.querySelectorAll(`${s} tr`)].map((row) => {
+    return this.evaluate((s) => Object.fromEntries([...document.querySelectorAll(`${s} tr`)].map((row) => {
       const [name, ...cells] = [...row.cells].map((cell) => cell.textContent.trim());
       return [name, cells];
     })), selector);
   }
 
   box(selector) {
-    return this.ask((s) => document.querySelector(s).getBoundingClientRect().toJSON(), selector);
+    return this.evaluate((s) => document.querySelector(s).getBoundingClientRect().toJSON(), selector);
   }
 
   mouse(type, x, y, more = {}) {
@@ -113,7 +113,7 @@ class Browser {
     for (const type of ['keyDown', 'keyUp']) await this.send('Input.dispatchKeyEvent', {type, key});
   }
 
-  // Only if SCREENSHOTS names a folder.
+  // Saves a screenshot, if SCREENSHOTS names a folder.
   async screenshot(name) {
     if (!process.env.SCREENSHOTS) return;
     const {data} = await this.send('Page.captureScreenshot');

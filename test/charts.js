@@ -64,7 +64,7 @@ async function valuesAt(browser, share) {
 const ticksOf = async (browser) => (await browser.texts('#panels .times text')).map(parseFloat);
 const topLabelOf = async (browser) => (await browser.texts('#panels .sizes text')).at(-1);
 const colorOf = (browser, selector, property) =>
-  browser.ask((s, p) => getComputedStyle(document.querySelector(s))[p].match(/\d+/g).map(Number), selector, property);
+  browser.evaluate((s, p) => getComputedStyle(document.querySelector(s))[p].match(/\d+/g).map(Number), selector, property);
 
 // Linear RGB as each kind of eye sees it: Machado, Oliveira and Fernandes (2009), at full severity.
 const VISIONS = {
@@ -152,8 +152,8 @@ const cases = {
     assert.deepEqual(await browser.box('path.heap'), stack);
 
     await browser.open('run.html', {width: 380});
-    assert.equal(await browser.ask(() => document.documentElement.scrollWidth), 380);
-    const labels = await browser.ask(() => [...document.querySelectorAll('.times text')]
+    assert.equal(await browser.evaluate(() => document.documentElement.scrollWidth), 380);
+    const labels = await browser.evaluate(() => [...document.querySelectorAll('.times text')]
       .map((text) => text.getBoundingClientRect().toJSON()).filter(({width}) => width > 0));
     assert.ok(labels.length > 2 && labels.slice(1).every(({left}, i) => left > labels[i].right), 'no labels overlap');
     await browser.screenshot('narrow');
@@ -176,7 +176,7 @@ const cases = {
 
   async rounds(browser) {
     const notesAt = async (share) => (await valuesAt(browser, share), browser.texts('#tip p'));
-    const heights = (kind) => browser.ask((s) => [...document.querySelectorAll(s)]
+    const heights = (kind) => browser.evaluate((s) => [...document.querySelectorAll(s)]
       .map((bar) => bar.getBoundingClientRect()).filter(({width}) => width > 2).map(({height}) => height), `.event ${kind}`);
 
     const out = {out: 40 * KIB, in_page_cache: 0, in_swap_cache: 0, in_zram: 0, in_swap: 0};
@@ -222,7 +222,7 @@ const cases = {
     await browser.open('run.html');
     assert.deepEqual((await valuesAt(browser, 0.61)).rss, ['600.0 MiB']);
     await browser.screenshot('long-run');
-    const heightOf = (path) => browser.ask((s) => document.querySelector(s).getBBox().height / 1024, path);
+    const heightOf = (path) => browser.evaluate((s) => document.querySelector(s).getBBox().height / 1024, path);
     for (const [name, peak] of [['heap', 506], ['malloc_arenas', 46]]) {
       await browser.click(`#legend [value=${name}]`);
       assert.equal(await heightOf(`path.${name}`), peak, `the peak of ${name} is kept`);
@@ -341,7 +341,7 @@ const cases = {
     await browser.screenshot('owners-dark');
 
     await browser.open('run.html', {width: 380});
-    assert.ok(await browser.ask(() => document.documentElement.scrollWidth <= innerWidth), 'it fits a phone');
+    assert.ok(await browser.evaluate(() => document.documentElement.scrollWidth <= innerWidth), 'it fits a phone');
   },
 
   async plainOwners(browser) {
@@ -353,7 +353,7 @@ const cases = {
       assert.match((await browser.texts(selector))[0], /^<\/script><img src=x>;\\x1b.* at <i>\.c:1/);
     }
     assert.deepEqual(await browser.texts('.owners:not([hidden]) .key span'), ['<b>lib']);
-    assert.ok(await browser.ask(() => document.querySelector('path.owner0').getBBox().height <= 1e9), 'Chromium can paint it');
+    assert.ok(await browser.evaluate(() => document.querySelector('path.owner0').getBBox().height <= 1e9), 'Chromium can paint it');
   },
 };
 

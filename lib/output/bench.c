@@ -7,7 +7,7 @@
 #include "analyze/compare/runs.h"
 #include "base/containers.h"
 #include "base/units.h"
-#include "output/document/document.h"
+#include "output/document.h"
 #include "output/formats/json.h"
 
 #define NAME_WIDTH 24
@@ -34,11 +34,11 @@ void mr_bench_free(struct mr_bench *bench)
     mr_warnings_free(&bench->warnings);
 }
 
-/* A summary's rows go to one of `doc` and `json`. */
+/* The rows of a summary go to `doc` if that is set, and else to `json`. */
 struct summary {
     const struct mr_runs *runs;
     size_t categories_max, phases_max;
-    enum mr_metric lead; /* of the phases and the categories too */
+    enum mr_metric headline; /* The rows of phases and categories are in this metric. */
     struct mr_document *doc;
     cJSON *json;
 };
@@ -54,7 +54,7 @@ static void add_row(const struct summary *summary, const char *name, enum mr_uni
         return;
     if (summary->doc) {
         mr_row(summary->doc, MR_INK_PLAIN);
-        mr_cell_put(summary->doc, (struct mr_cell){.text = name, .indent = 2});
+        MR_CELL(summary->doc, name, .indent = 2);
         for (size_t i = 0; i < MR_COUNT_OF(values); i++)
             mr_cell_amount(summary->doc, unit, values[i]);
         mr_row_end(summary->doc);
@@ -77,7 +77,7 @@ static void add_figure(const struct summary *summary, struct mr_figure figure)
 
 static void add_categories(const struct summary *summary)
 {
-    const bool pss = summary->lead == MR_PSS;
+    const bool pss = summary->headline == MR_PSS;
     struct mr_spread spreads[MR_CATEGORY_COUNT];
     uint64_t sizes[MR_CATEGORY_COUNT];
     enum mr_category order[MR_CATEGORY_COUNT];
@@ -102,7 +102,7 @@ static void add_rows(const struct summary *summary)
     const struct mr_phases *phases = &summary->runs->items[0].phases;
 
     for (int row = 0; row < MR_METRIC_COUNT; row++) {
-        const enum mr_metric i = mr_metric_in_row(summary->lead, row);
+        const enum mr_metric i = mr_metric_in_row(summary->headline, row);
         const struct mr_figure mean = mr_figure_of("", MR_SUBJECT_METRIC, (int)i, MR_MEAN);
 
         if (mr_metrics[i].hidden_if_zero ? mr_runs_spread(summary->runs, &mean).max > 0
@@ -113,7 +113,7 @@ static void add_rows(const struct summary *summary)
     }
     for (size_t i = 0; i < MR_MIN(phases->count, summary->phases_max); i++)
         add_figure(summary, mr_figure_of(phases->items[i].name, MR_SUBJECT_METRIC,
-                                         (int)summary->lead, MR_MEAN));
+                                         (int)summary->headline, MR_MEAN));
     add_categories(summary);
     for (enum mr_extra i = 0; i < MR_EXTRA_COUNT; i++)
         add_row(summary, mr_extra_names[i], MR_UNIT_BYTES, mr_extra_spread(summary->runs, i));
@@ -195,7 +195,7 @@ void mr_output_bench_text(struct mr_buffer *out, const struct mr_style *style,
 
 /* JSON */
 
-/* As they were written: a report that has been read back holds only what comparisons need. */
+/* Adds the reports' own text, since a report that was read back has only what comparisons need. */
 static bool add_reports(cJSON *root, const struct mr_buffer *reports)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer list = {0};

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/containers.h"
 #include "base/units.h"
-#include "output/document/document.h"
+#include "output/document.h"
 #include "output/formats/json.h"
 
 #define DISCLAIM_NAME_WIDTH 16
@@ -30,18 +30,18 @@ static void set_columns(struct mr_document *doc, int name_width, const char *nam
     mr_table_set_columns(doc, columns, MR_COUNT_OF(columns));
 }
 
-static void put_size(struct mr_document *doc, uint64_t bytes)
+static void put_size_cell(struct mr_document *doc, uint64_t bytes)
 {
-    mr_cell(doc, bytes == MR_ABSENT ? "unknown" : mr_units_size(bytes).text);
+    MR_CELL(doc, bytes == MR_ABSENT ? "unknown" : mr_units_size(bytes).text);
 }
 
-/* A name and a size, and then `help` where there is room. */
-static void put_explained(struct mr_document *doc, enum mr_ink ink, const char *name,
-                          uint64_t bytes, const char *help)
+/* Writes a row with a name and a size, and then `help` if there is room. */
+static void put_size_row(struct mr_document *doc, enum mr_ink ink, const char *name, uint64_t bytes,
+                         const char *help)
 {
     mr_row(doc, ink);
-    mr_cell(doc, name);
-    put_size(doc, bytes);
+    MR_CELL(doc, name);
+    put_size_cell(doc, bytes);
 
     const int indent = doc->cursor + 2;
 
@@ -50,12 +50,12 @@ static void put_explained(struct mr_document *doc, enum mr_ink ink, const char *
                   doc->style.columns >= indent + HELP_WIDTH_MIN ? help : "");
 }
 
-/* A name, and text that wraps beside it. */
-static void put_labelled(struct mr_document *doc, enum mr_ink ink, const char *name,
+/* Writes a row with a name, and text that wraps beside it. */
+static void put_text_row(struct mr_document *doc, enum mr_ink ink, const char *name,
                          const char *text)
 {
     mr_row(doc, ink);
-    mr_cell(doc, name);
+    MR_CELL(doc, name);
     mr_style_wrap(doc->out, &doc->style, MR_INK_PLAIN, doc->cursor, text);
 }
 
@@ -75,44 +75,44 @@ static void begin_pairs(struct mr_document *doc, const char *name, const char *f
 static void put_pair(struct mr_document *doc, const char *name, uint64_t first, uint64_t second)
 {
     mr_row(doc, MR_INK_PLAIN);
-    mr_cell(doc, name);
-    put_size(doc, first);
-    put_size(doc, second);
+    MR_CELL(doc, name);
+    put_size_cell(doc, first);
+    put_size_cell(doc, second);
     mr_row_end(doc);
 }
 
-static void put_account(struct mr_document *doc, const struct mr_disclaim_result *result)
+static void put_disclaim_totals(struct mr_document *doc, const struct mr_disclaim_result *result)
 {
     const struct mr_disclaimed *total = &result->total;
     const uint64_t leaving = result->dry_run ? total->planned : total->paged_out;
     const uint64_t in_ram = mr_bytes_add(result->in_page_cache, result->in_swap_cache);
 
-    put_explained(doc, MR_INK_BOLD, "selected", total->selected, "resident in the selection");
+    put_size_row(doc, MR_INK_BOLD, "selected", total->selected, "resident in the selection");
     if (result->dry_run)
-        put_explained(doc, MR_INK_BOLD, "would page out", leaving,
-                      result->idle_filter ? "nothing was paged out" : "nothing was changed");
+        put_size_row(doc, MR_INK_BOLD, "would page out", leaving,
+                     result->idle_filter ? "nothing was paged out" : "nothing was changed");
     else
-        put_explained(doc, MR_INK_BOLD, "paged out", leaving, "left the process");
+        put_size_row(doc, MR_INK_BOLD, "paged out", leaving, "left the process");
     if (total->paged_out)
-        put_explained(doc, MR_INK_GOOD, "  freed",
-                      in_ram == MR_ABSENT ? MR_ABSENT : total->paged_out - in_ram, "left RAM too");
+        put_size_row(doc, MR_INK_GOOD, "  freed",
+                     in_ram == MR_ABSENT ? MR_ABSENT : total->paged_out - in_ram, "left RAM too");
     if (result->in_page_cache)
-        put_explained(doc, MR_INK_PLAIN, "  in page cache", result->in_page_cache,
-                      "still in RAM: dirty, or kept by the kernel");
+        put_size_row(doc, MR_INK_PLAIN, "  in page cache", result->in_page_cache,
+                     "still in RAM: dirty, or kept by the kernel");
     if (result->in_swap_cache)
-        put_explained(doc, MR_INK_PLAIN, "  in swap cache", result->in_swap_cache,
-                      "still in RAM, until the kernel needs the room");
+        put_size_row(doc, MR_INK_PLAIN, "  in swap cache", result->in_swap_cache,
+                     "still in RAM, until the kernel needs the room");
 
     if (total->selected != leaving)
-        put_explained(doc, MR_INK_BOLD, "skipped",
-                      total->selected == MR_ABSENT ? MR_ABSENT : total->selected - leaving, "");
+        put_size_row(doc, MR_INK_BOLD, "skipped",
+                     total->selected == MR_ABSENT ? MR_ABSENT : total->selected - leaving, "");
     for (int i = 0; i < MR_SKIP_COUNT; i++)
         if (result->skipped[i])
-            put_explained(doc, MR_INK_PLAIN, mr_phrase("  %s", mr_skips[i].name).text,
-                          result->skipped[i], mr_skips[i].help);
+            put_size_row(doc, MR_INK_PLAIN, mr_phrase("  %s", mr_skips[i].name).text,
+                         result->skipped[i], mr_skips[i].help);
 }
 
-/* The name of a module that was asked for; NULL for the others, and for a name's second module. */
+/* Returns a module's name; or NULL if it was not asked for, or an earlier one has that name. */
 static const char *owner_name(const struct mr_owner *owner, uint32_t module)
 {
     const char *name = mr_counts_owner_name(&owner->region, module);
@@ -142,16 +142,16 @@ static void put_owner(struct mr_document *doc, const struct mr_disclaim_result *
         share = mr_phrase("%.1f%% of what it owns", 100 * mr_owner_reach_share(result->reach));
 
     mr_buffer_puts(doc->out, "\n");
-    put_labelled(doc, MR_INK_FAINT, "owner", mr_buffer_text(&names));
-    put_explained(doc, MR_INK_PLAIN, "live", memory->owner.live, "in its blocks");
+    put_text_row(doc, MR_INK_FAINT, "owner", mr_buffer_text(&names));
+    put_size_row(doc, MR_INK_PLAIN, "live", memory->owner.live, "in its blocks");
     if (memory->owned_pages.mapped)
-        put_explained(doc, MR_INK_PLAIN, "mapped", memory->owned_pages.mapped,
-                      "touched, in its anonymous mappings");
-    put_explained(doc, MR_INK_BOLD, result->dry_run ? "would reach" : "reached",
-                  result->reach.reached, share.text);
+        put_size_row(doc, MR_INK_PLAIN, "mapped", memory->owned_pages.mapped,
+                     "touched, in its anonymous mappings");
+    put_size_row(doc, MR_INK_BOLD, result->dry_run ? "would reach" : "reached",
+                 result->reach.reached, share.text);
     if (memory->owned_pages.scattered)
-        put_explained(doc, MR_INK_PLAIN, "scattered", memory->owned_pages.scattered,
-                      "on pages that are mostly not its own");
+        put_size_row(doc, MR_INK_PLAIN, "scattered", memory->owned_pages.scattered,
+                     "on pages that are mostly not its own");
     doc->out->failed |= names.failed;
 }
 
@@ -200,7 +200,7 @@ void mr_output_disclaim_text(struct mr_buffer *out, const struct mr_disclaim_res
     mr_style_title(out, style, result->target, result->dry_run ? "dry run" : NULL);
     mr_buffer_puts(out, "\n");
     set_columns(&doc, DISCLAIM_NAME_WIDTH, "", "", NULL);
-    put_account(&doc, result);
+    put_disclaim_totals(&doc, result);
     if (result->owner_memory)
         put_owner(&doc, result);
     put_categories(&doc, result);
@@ -305,20 +305,20 @@ void mr_output_trim_text(struct mr_buffer *out, const struct mr_trim_result *res
     mr_style_title(out, style, &result->snapshot->target, result->dry_run ? "dry run" : NULL);
     mr_buffer_puts(out, "\n");
     set_columns(&doc, TRIM_NAME_WIDTH, "", "", NULL);
-    put_explained(&doc, MR_INK_PLAIN, "trimmable", result->snapshot->layout.malloc.trimmable,
-                  "predicted from malloc's free lists");
+    put_size_row(&doc, MR_INK_PLAIN, "trimmable", result->snapshot->layout.malloc.trimmable,
+                 "predicted from malloc's free lists");
     if (effect->rss_after == MR_ABSENT) {
-        put_explained(&doc, MR_INK_PLAIN, "rss", effect->rss_before, "");
+        put_size_row(&doc, MR_INK_PLAIN, "rss", effect->rss_before, "");
     } else {
-        put_explained(&doc, MR_INK_GOOD, "released", effect->released,
-                      "the measured drop in anonymous memory");
-        put_explained(&doc, MR_INK_PLAIN, "rss before", effect->rss_before, "");
-        put_explained(&doc, MR_INK_PLAIN, "rss after", effect->rss_after, "");
+        put_size_row(&doc, MR_INK_GOOD, "released", effect->released,
+                     "the measured drop in anonymous memory");
+        put_size_row(&doc, MR_INK_PLAIN, "rss before", effect->rss_before, "");
+        put_size_row(&doc, MR_INK_PLAIN, "rss after", effect->rss_after, "");
     }
     mr_buffer_puts(out, "\n");
-    put_labelled(&doc, MR_INK_PLAIN, "method", result->way ? result->way->help : "none");
+    put_text_row(&doc, MR_INK_PLAIN, "method", result->way ? result->way->help : "none");
     if (result->call[0])
-        put_labelled(&doc, MR_INK_PLAIN, "call", result->call);
+        put_text_row(&doc, MR_INK_PLAIN, "call", result->call);
 }
 
 int mr_output_trim_json(struct mr_buffer *out, const struct mr_trim_result *result)
@@ -360,31 +360,31 @@ static void put_check(struct mr_buffer *out, const struct mr_style *style,
     }
 }
 
-void mr_output_checkup_text(struct mr_buffer *out, const struct mr_checks *checkup,
+void mr_output_checkup_text(struct mr_buffer *out, const struct mr_checks *doctor,
                             const struct mr_style *style)
 {
-    const struct mr_phrase system = mr_phrase("Linux %s", checkup->kernel);
+    const struct mr_phrase system = mr_phrase("Linux %s", doctor->kernel);
 
-    if (checkup->target.pid)
-        mr_style_title(out, style, &checkup->target, system.text);
+    if (doctor->target.pid)
+        mr_style_title(out, style, &doctor->target, system.text);
     else
         mr_style_wrap(out, style, MR_INK_BOLD, 0, system.text);
     mr_buffer_puts(out, "\n");
-    MR_FOR_EACH(check, checkup)
+    MR_FOR_EACH(check, doctor)
         put_check(out, style, check);
 }
 
-int mr_output_checkup_json(struct mr_buffer *out, const struct mr_checks *checkup)
+int mr_output_checkup_json(struct mr_buffer *out, const struct mr_checks *doctor)
 {
     cJSON *root = mr_output_json_begin("memrecorder.doctor/1"), *checks;
 
-    mr_json_string(root, "kernel", checkup->kernel);
-    if (checkup->target.pid)
-        mr_output_json_target(root, &checkup->target);
+    mr_json_string(root, "kernel", doctor->kernel);
+    if (doctor->target.pid)
+        mr_output_json_target(root, &doctor->target);
     else
         mr_json_null(root, "target");
     checks = mr_json_array(root, "checks");
-    MR_FOR_EACH(check, checkup) {
+    MR_FOR_EACH(check, doctor) {
         cJSON *item = mr_json_object(checks, NULL);
 
         mr_json_string(item, "name", check->name);
@@ -392,5 +392,5 @@ int mr_output_checkup_json(struct mr_buffer *out, const struct mr_checks *checku
         mr_json_string(item, "finding", check->finding);
         mr_json_string(item, "remedy", check->remedy);
     }
-    return mr_output_json_finish(out, root, &checkup->warnings);
+    return mr_output_json_finish(out, root, &doctor->warnings);
 }

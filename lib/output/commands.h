@@ -18,9 +18,9 @@ void mr_output_trim_text(struct mr_buffer *out, const struct mr_trim_result *res
                          const struct mr_style *style);
 int mr_output_trim_json(struct mr_buffer *out, const struct mr_trim_result *result);
 
-void mr_output_checkup_text(struct mr_buffer *out, const struct mr_checks *checkup,
+void mr_output_checkup_text(struct mr_buffer *out, const struct mr_checks *doctor,
                             const struct mr_style *style);
-int mr_output_checkup_json(struct mr_buffer *out, const struct mr_checks *checkup);
+int mr_output_checkup_json(struct mr_buffer *out, const struct mr_checks *doctor);
 
 /* Repeated runs of one command. Zero it to start. */
 struct mr_bench {
@@ -32,11 +32,11 @@ struct mr_bench {
     struct mr_warnings warnings;
 };
 
-/* Takes over `report`, of which `json` is the document, and zeroes it. 0 or -ENOMEM. */
+/* Takes over `report`, whose document is `json`, and zeroes it. Returns 0 or -ENOMEM. */
 int mr_bench_add(struct mr_bench *bench, struct mr_report *report, const char *json);
 void mr_bench_free(struct mr_bench *bench);
 
-/* A title, then each main figure's mean, deviation and range. `number` counts from 1. */
+/* Writes a title, and each main figure's mean, deviation and range. `number` counts from 1. */
 void mr_output_bench_text(struct mr_buffer *out, const struct mr_style *style,
                           const struct mr_bench *bench, size_t number);
 

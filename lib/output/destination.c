@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <regex.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -14,9 +14,7 @@
 #include "base/units.h"
 
 #define LINKS_MAX 40
-#define HEAD_BYTES 16384             /* This much of a file tells what it is. */
-#define BLANKS " \t\r\n\xef\xbb\xbf" /* with the bytes of a byte order mark */
-#define HEX_DIGITS "0123456789abcdefABCDEF"
+#define HEAD_BYTES 16384      /* This much of a file is read to learn its kind. */
 #define HELD_BYTES_MAX MR_MIB /* in memory, for a file that is written in place */
 
 struct mr_draft {
@@ -24,7 +22,7 @@ struct mr_draft {
     int old_fd;  /* the file that is to be replaced, locked; -1 if there is none, or once it is */
     size_t held; /* bytes written while `fd` is a memfd */
     const char *path;
-    char place[PATH_MAX];     /* `path` with its links followed */
+    char resolved[PATH_MAX];  /* `path` with its links followed */
     char temporary[PATH_MAX]; /* the name of `fd` until it is renamed; else "" */
 };
 
@@ -33,7 +31,7 @@ bool mr_destination_is_stdout(const char *path)
     return path && (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0);
 }
 
-static int fail(struct mr_error *error, int code, const char *path)
+static int set_write_error(struct mr_error *error, int code, const char *path)
 {
     if (code == -EBUSY)
         return mr_error_set(error, code,
@@ -43,7 +41,7 @@ static int fail(struct mr_error *error, int code, const char *path)
                               mr_destination_is_stdout(path) ? "to standard output" : path);
 }
 
-/* The length of the path's folder, with its last slash; 0 for a name alone. */
+/* Returns the length of the path's folder with its last slash, or 0 if it has no slash. */
 static int folder_length(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -51,23 +49,23 @@ static int folder_length(const char *path)
     return slash ? (int)(slash - path) + 1 : 0;
 }
 
-/* Unlike realpath(), it also follows a link to a file that does not exist yet. */
-static int follow_links(const char *path, char place[PATH_MAX])
+/* Unlike realpath(), this also follows a link to a file that does not exist yet. */
+static int follow_links(const char *path, char resolved[PATH_MAX])
 {
-    if (snprintf(place, PATH_MAX, "%s", path) >= PATH_MAX)
+    if (snprintf(resolved, PATH_MAX, "%s", path) >= PATH_MAX)
         return -ENAMETOOLONG;
     for (int i = 0; i < LINKS_MAX; i++) {
         char target[PATH_MAX];
-        const ssize_t length = readlink(place, target, sizeof(target));
+        const ssize_t length = readlink(resolved, target, sizeof(target));
 
         if (length <= 0)
             return 0;
 
-        const int kept = target[0] == '/' ? 0 : folder_length(place);
+        const int kept = target[0] == '/' ? 0 : folder_length(resolved);
 
         if (kept + length >= PATH_MAX)
             return -ENAMETOOLONG;
-        *(char *)mempcpy(place + kept, target, (size_t)length) = '\0';
+        *(char *)mempcpy(resolved + kept, target, (size_t)length) = '\0';
     }
     return -ELOOP;
 }
@@ -88,7 +86,7 @@ static int create_beside(const char *path, char temporary[PATH_MAX], mode_t mode
     }
 }
 
-/* Opening /dev/stderr again would empty a log that it is redirected to. */
+/* Returns 1, 2 or -1. Opening /dev/stderr again would empty a log that it is redirected to. */
 static int standard_stream(const char *path)
 {
     if (mr_destination_is_stdout(path))
@@ -104,16 +102,16 @@ static bool is_locked(const char *path)
     return fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
-/* False if another draft has the lock. On a file system without locks we write all the same. */
-static bool take_lock(int fd)
+/* Returns false if another draft has the lock, and true on a file system that has no locks. */
+static bool try_lock(int fd)
 {
     return fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0 || errno != EAGAIN;
 }
 
-static int check(const char *path)
+static int check_writable(const char *path)
 {
     struct stat status;
-    char place[PATH_MAX], temporary[PATH_MAX];
+    char resolved[PATH_MAX], temporary[PATH_MAX];
 
     if (mr_destination_is_stdout(path))
         return (fcntl(STDOUT_FILENO, F_GETFL) & O_ACCMODE) == O_RDONLY ? -EBADF : 0;
@@ -127,8 +125,8 @@ static int check(const char *path)
     if (errno != ENOENT)
         return -errno;
 
-    /* Only trying tells: to root, access() calls /proc and /sys writable. */
-    int fd = follow_links(path, place) ?: create_beside(place, temporary, 0600);
+    /* A file is created as a test, since access() tells root that /proc and /sys are writable. */
+    int fd = follow_links(path, resolved) ?: create_beside(resolved, temporary, 0600);
 
     if (fd < 0)
         return fd;
@@ -139,9 +137,9 @@ static int check(const char *path)
 
 int mr_destination_check(const char *path, struct mr_error *error)
 {
-    int result = check(path);
+    int result = check_writable(path);
 
-    return result < 0 ? fail(error, result, path) : 0;
+    return result < 0 ? set_write_error(error, result, path) : 0;
 }
 
 static bool same_inode(const struct stat *a, const struct stat *b)
@@ -185,88 +183,61 @@ bool mr_destination_has_content(const char *path)
            S_ISREG(status.st_mode) && status.st_size > 0;
 }
 
-/* Names the input that has such a line, or returns NULL. */
-static const char *name_input(const char *line, enum mr_content writes)
-{
-    static const struct {
-        const char *start, *name;
-    } inputs[] = {
-        {"0SECTION", "a javacore"},
-        {"[rule ", "a rules file"},
-        {"[daemon]", "a daemon config"},
-        {"[target ", "a daemon config"},
-    };
-    const size_t digits = strspn(line, HEX_DIGITS);
+/* Parts of the regular expressions below. Blanks include the bytes of a byte order mark. */
+#define BLANKS "[ \t\r\xef\xbb\xbf]*"
+#define FILE_START "^[[:space:]\xef\xbb\xbf]*"
+#define LINE_START "(^|\n)" BLANKS
+#define SCHEMA "\"schema\"[[:space:]:]*\"memrecorder\\."
+#define RECORDING "(" FILE_START "[[{].*|\n\\{)" SCHEMA "recording/"
 
-    for (size_t i = 0; i < MR_COUNT_OF(inputs); i++)
-        if (strncasecmp(line, inputs[i].start, strlen(inputs[i].start)) == 0)
-            return inputs[i].name;
-    /* A report in text may have lines that start with a range of addresses, too. */
-    if (writes != MR_CONTENT_OTHER && digits >= 8 && line[digits] == '-' &&
-        strspn(line + digits + 1, HEX_DIGITS) >= 8)
-        return "an smaps file";
-    return NULL;
-}
+#define NOT_A_RESULT "not a result of memrecorder's"
+#define NO_OUTPUT (-1)
 
-/* Names what the file is if it must stay, or returns NULL. `head` is its first `length` bytes. */
-static const char *name_protected(const char *head, size_t length, enum mr_content holds,
-                                  enum mr_content writes)
-{
-    const size_t first_line = strcspn(head, "\n");
-    const char *name = NULL;
-
-    if (mr_text_starts_with(head, "#!") || mr_text_starts_with(head, "\177ELF"))
-        return "a program";
-    if (holds == MR_CONTENT_RECORDING &&
-        memmem(head, first_line, "\"segment\":", strlen("\"segment\":")))
-        return "a part of the daemon's recording";
-    if (holds == MR_CONTENT_RECORDING)
-        return writes == MR_CONTENT_RECORDING ? NULL : "a recording";
-    /* We write neither binary data nor arrays of results. */
-    if (memchr(head, '\0', length) || (holds != MR_CONTENT_OTHER && head[0] == '['))
-        return "not a result of memrecorder's";
-    for (const char *line = head; *line && !name; line += strcspn(line, "\n")) {
-        line += strspn(line, BLANKS);
-        name = name_input(line, writes);
-    }
-    return name;
-}
-
-static enum mr_content content_of(const char *head)
-{
-    static const char key[] = "\"schema\"";
-    const char *schema = strspn(head, "{[") > 0 ? strstr(head, key) : NULL;
-
-    if (!schema)
-        return MR_CONTENT_OTHER;
-    schema += strlen(key) + strspn(schema + strlen(key), BLANKS ":");
-    if (mr_text_starts_with(schema, "\"memrecorder.recording/"))
-        return MR_CONTENT_RECORDING;
-    if (mr_text_starts_with(schema, "\"memrecorder.compare/"))
-        return MR_CONTENT_COMPARISON;
-    return mr_text_starts_with(schema, "\"memrecorder.") ? MR_CONTENT_RESULT : MR_CONTENT_OTHER;
-}
+/* The first pattern that matches the start of a file says what the file is. */
+static const struct file_kind {
+    const char *pattern;
+    int holds;        /* an mr_content, or NO_OUTPUT if memrecorder never writes such a file */
+    const char *name; /* If set, only an output that writes `holds` may replace the file. */
+} file_kinds[] = {
+    {FILE_START "(#!|\177ELF)", NO_OUTPUT, "a program"},
+    {RECORDING "[^\n]*\"segment\":", NO_OUTPUT, "a part of the daemon's recording"},
+    {RECORDING, MR_CONTENT_RECORDING, "a recording"},
+    {FILE_START "\\[.*" SCHEMA, NO_OUTPUT, NOT_A_RESULT},
+    {FILE_START "\\{.*" SCHEMA "compare/", MR_CONTENT_COMPARISON, NULL},
+    {FILE_START "\\{.*" SCHEMA, MR_CONTENT_RESULT, NULL},
+    {LINE_START "0SECTION", NO_OUTPUT, "a javacore"},
+    {LINE_START "\\[rule ", NO_OUTPUT, "a rules file"},
+    {LINE_START "\\[(daemon]|target )", NO_OUTPUT, "a daemon config"},
+    /* A text report may also have lines that start with a range of addresses. */
+    {LINE_START "[0-9a-f]{8,}-[0-9a-f]{8}", MR_CONTENT_OTHER, "an smaps file"},
+};
 
 int mr_destination_may_replace(const char *path, enum mr_content writes, struct mr_error *error)
 {
-    char bytes[HEAD_BYTES];
-    const ssize_t length = mr_destination_has_content(path)
-                               ? mr_io_read_file(AT_FDCWD, path, bytes, sizeof(bytes))
-                               : 0;
+    char head[HEAD_BYTES];
+    const ssize_t length =
+        mr_destination_has_content(path) ? mr_io_read_file(AT_FDCWD, path, head, sizeof(head)) : 0;
+    struct file_kind kind = {.holds = MR_CONTENT_OTHER};
 
-    if (length <= 0)
-        return MR_CONTENT_OTHER;
+    for (size_t i = 0; length > 0 && !kind.pattern && i < MR_COUNT_OF(file_kinds); i++) {
+        regex_t regex;
 
-    const size_t start = strspn(bytes, BLANKS);
-    const enum mr_content holds = content_of(bytes + start);
-    const char *name = name_protected(bytes + start, (size_t)length - start, holds, writes);
-
-    if (name)
+        if (regcomp(&regex, file_kinds[i].pattern, REG_EXTENDED | REG_ICASE | REG_NOSUB) != 0)
+            return set_write_error(error, -ENOMEM, path);
+        if (regexec(&regex, head, 0, NULL, 0) == 0)
+            kind = file_kinds[i];
+        regfree(&regex);
+    }
+    /* NUL bytes mean binary data, except in a recording that a crash has cut off. */
+    if (length > 0 && strlen(head) < (size_t)length && kind.holds != NO_OUTPUT &&
+        kind.holds != MR_CONTENT_RECORDING)
+        kind = (struct file_kind){.holds = NO_OUTPUT, .name = NOT_A_RESULT};
+    if (kind.name && kind.holds != (int)writes)
         return mr_error_set(
             error, -EEXIST,
             "will not replace %s, which is %s: choose another name, or remove it first", path,
-            name);
-    return (int)holds;
+            kind.name);
+    return kind.holds;
 }
 
 /* Opens and locks the regular file that is there, and leaves its content alone. */
@@ -278,7 +249,7 @@ static int lock_old_file(struct mr_draft *draft, struct stat *old)
     if (draft->old_fd < 0 || fstat(draft->old_fd, old) < 0)
         return -errno;
     /* Another draft may have put its file there between our open and our lock. */
-    return take_lock(draft->old_fd) && stat(draft->path, &named) == 0 && same_inode(old, &named)
+    return try_lock(draft->old_fd) && stat(draft->path, &named) == 0 && same_inode(old, &named)
                ? 0
                : -EBUSY;
 }
@@ -293,17 +264,17 @@ static void remove_temporary(struct mr_draft *draft)
 /* Returns a descriptor, or a negative errno. */
 static int create_temporary(struct mr_draft *draft, mode_t mode)
 {
-    const int fd = follow_links(draft->path, draft->place)
-                       ?: create_beside(draft->place, draft->temporary, mode);
+    const int fd = follow_links(draft->path, draft->resolved)
+                       ?: create_beside(draft->resolved, draft->temporary, mode);
 
     if (fd < 0)
         draft->temporary[0] = '\0';
     else
-        take_lock(fd);
+        try_lock(fd);
     return fd;
 }
 
-/* Opens a file beside the old one; or where renaming would fail or be wrong, a memfd. */
+/* Opens a file beside the old one, or a memfd if the old one cannot be renamed over. */
 static int open_replacement(struct mr_draft *draft)
 {
     struct stat old = {0};
@@ -316,7 +287,7 @@ static int open_replacement(struct mr_draft *draft)
         fd = create_temporary(draft, 0600);
         if (fd < 0 && fd != -EACCES && fd != -EPERM && fd != -EROFS)
             return fd;
-        /* A file whose owner or mode we cannot give to a new one keeps them by staying. */
+        /* If the new file cannot get the old one's owner and mode, the old one is overwritten. */
         if (fd >= 0 && fchown(fd, old.st_uid, old.st_gid) == 0 &&
             fchmod(fd, old.st_mode & ACCESSPERMS) == 0)
             return fd;
@@ -348,7 +319,7 @@ int mr_draft_open(struct mr_draft **draft, const char *path, struct mr_error *er
     struct mr_draft *new = calloc(1, sizeof(*new));
 
     if (!new)
-        return fail(error, -ENOMEM, path);
+        return set_write_error(error, -ENOMEM, path);
     new->path = path;
     new->old_fd = -1;
 
@@ -357,7 +328,7 @@ int mr_draft_open(struct mr_draft **draft, const char *path, struct mr_error *er
     if (fd < 0)
         mr_draft_closep(&new);
     *draft = new;
-    return fd < 0 ? fail(error, fd, path) : 0;
+    return fd < 0 ? set_write_error(error, fd, path) : 0;
 }
 
 int mr_draft_write(struct mr_draft *draft, const void *bytes, size_t length, struct mr_error *error)
@@ -365,13 +336,13 @@ int mr_draft_write(struct mr_draft *draft, const void *bytes, size_t length, str
     int result = mr_io_write_all(draft->fd, bytes, length);
 
     if (result < 0)
-        return fail(error, result, draft->path);
+        return set_write_error(error, result, draft->path);
     if (draft->old_fd >= 0 && !draft->temporary[0])
         draft->held += length;
     return draft->held > HELD_BYTES_MAX ? mr_draft_publish(draft, error) : 0;
 }
 
-/* The old file gets what was written so far, and becomes the one that is written. */
+/* Overwrites the old file with what was written so far. Later writes go directly to it. */
 static int copy_into_place(struct mr_draft *draft)
 {
     char block[16384];
@@ -396,7 +367,7 @@ static int move_into_place(struct mr_draft *draft)
         struct stat old;
 
         /* Unlike rename(), link() tells if another process has created the file meanwhile. */
-        if (link(draft->temporary, draft->place) == 0)
+        if (link(draft->temporary, draft->resolved) == 0)
             return 0;
 
         const int result = errno == EEXIST ? lock_old_file(draft, &old) : 0;
@@ -404,7 +375,7 @@ static int move_into_place(struct mr_draft *draft)
         if (result < 0)
             return result;
     }
-    if (rename(draft->temporary, draft->place) == 0)
+    if (rename(draft->temporary, draft->resolved) == 0)
         return 0;
     /* A file that is mounted into a container cannot be renamed over. */
     return errno == EBUSY ? copy_into_place(draft) : -errno;
@@ -415,7 +386,7 @@ int mr_draft_publish(struct mr_draft *draft, struct mr_error *error)
     const int result = move_into_place(draft);
 
     if (result < 0)
-        return fail(error, result, draft->path);
+        return set_write_error(error, result, draft->path);
     remove_temporary(draft);
     mr_closep(&draft->old_fd);
     draft->held = 0;
@@ -423,16 +394,16 @@ int mr_draft_publish(struct mr_draft *draft, struct mr_error *error)
 }
 
 /* NFS reports a full disk when a descriptor is closed. */
-static int flush(const struct mr_draft *draft, struct mr_error *error)
+static int check_delayed_errors(const struct mr_draft *draft, struct mr_error *error)
 {
     const int copy = fcntl(draft->fd, F_DUPFD_CLOEXEC, 0);
 
-    return copy >= 0 && close(copy) < 0 ? fail(error, -errno, draft->path) : 0;
+    return copy >= 0 && close(copy) < 0 ? set_write_error(error, -errno, draft->path) : 0;
 }
 
 int mr_draft_commit(struct mr_draft *draft, struct mr_error *error)
 {
-    return flush(draft, error) ?: mr_draft_publish(draft, error) ?: flush(draft, error);
+    return check_delayed_errors(draft, error) ?: mr_draft_publish(draft, error) ?: check_delayed_errors(draft, error);
 }
 
 void mr_draft_closep(struct mr_draft **draft)

@@ -9,15 +9,15 @@
 bool mr_destination_is_stdout(const char *path); /* "-" or /dev/stdout; false for NULL */
 
 /*
- * Would writing be allowed? It leaves no trace, so that it can be asked before a long run. -EBUSY
- * if a draft of any process has the file.
+ * Returns 0 if the path can be written, -EBUSY if a draft of any process has it, or another
+ * negative errno. It leaves no trace, so that it can be called before a long run.
  */
 int mr_destination_check(const char *path, struct mr_error *error);
 
-/* Do both paths name one regular file, now or once it has been created? */
+/* Returns whether both paths name one regular file, now or once it has been created. */
 bool mr_destination_same(const char *a, const char *b);
 
-/* Is it a regular file with content that a write would replace? False for NULL. */
+/* Returns whether a write would replace the content of a regular file. `path` may be NULL. */
 bool mr_destination_has_content(const char *path);
 
 enum mr_content {
@@ -28,7 +28,7 @@ enum mr_content {
 };
 
 /*
- * May an output that `writes` such content replace the file? Returns what the file holds, or
+ * Checks that an output that `writes` such content may replace the file. Returns its content, or
  * -EEXIST if that is a program, binary data, a file that memrecorder only reads, or a recording
  * that the output does not make again.
  */
@@ -36,7 +36,7 @@ int mr_destination_may_replace(const char *path, enum mr_content writes, struct 
 
 /*
  * Output that arrives whole or not at all. A regular file is written beside its place and renamed
- * by the commit; devices, pipes and files in a folder that is closed to us are written in place.
+ * by the commit; devices, pipes and files in a folder that is not writable are written in place.
  * A regular file is locked for as long as the draft is open, and a second draft gets -EBUSY.
  */
 struct mr_draft;
@@ -46,7 +46,7 @@ int mr_draft_open(struct mr_draft **draft, const char *path, struct mr_error *er
 int mr_draft_write(struct mr_draft *draft, const void *bytes, size_t length,
                    struct mr_error *error);
 
-/* For a stream, which is read while it grows: puts what was written in place, and the rest too. */
+/* Puts the file in place before it is complete, so that it can be read while it grows. */
 int mr_draft_publish(struct mr_draft *draft, struct mr_error *error);
 
 int mr_draft_commit(struct mr_draft *draft, struct mr_error *error);

@@ -1,5 +1,6 @@
 #include "output/format.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -18,6 +19,62 @@ static void report_folded(struct mr_buffer *out, const struct mr_style *style,
     mr_output_folded(out, &report->allocations, MR_RUN_END, MR_HELD_LIVE);
 }
 
+/* The page and the picture build a chart from the events, and are written at the end. */
+struct chart_stream {
+    struct mr_buffer *out;
+    mr_chart_writer *write;
+    struct mr_chart_builder builder;
+};
+
+static void *chart_stream_create(struct mr_buffer *out, mr_chart_writer *write)
+{
+    struct chart_stream *stream = malloc(sizeof(*stream));
+
+    if (stream)
+        *stream = (struct chart_stream){.out = out, .write = write};
+    return stream;
+}
+
+static void *html_stream_create(struct mr_buffer *out)
+{
+    return chart_stream_create(out, mr_output_report_html);
+}
+
+static void *svg_stream_create(struct mr_buffer *out)
+{
+    return chart_stream_create(out, mr_output_report_svg);
+}
+
+static int chart_stream_add_event(void *state, const struct mr_event *event)
+{
+    struct chart_stream *stream = state;
+
+    return mr_chart_builder_take(&stream->builder, event);
+}
+
+static int chart_stream_finish(void *state, const struct mr_report *report)
+{
+    struct chart_stream *stream = state;
+    const int result = mr_chart_builder_finish(&stream->builder, report);
+
+    if (result == 0)
+        stream->write(stream->out, report, &stream->builder.chart);
+    return result;
+}
+
+static void chart_stream_destroy(void *state)
+{
+    struct chart_stream *stream = state;
+
+    mr_chart_builder_free(&stream->builder);
+    free(stream);
+}
+
+static const struct mr_stream_format html_stream = {html_stream_create, chart_stream_add_event,
+                                                    chart_stream_finish, chart_stream_destroy};
+static const struct mr_stream_format svg_stream = {svg_stream_create, chart_stream_add_event,
+                                                   chart_stream_finish, chart_stream_destroy};
+
 const struct mr_format mr_formats[MR_FORMAT_COUNT] = {
     [MR_FORMAT_TEXT] = {"text", ".txt", .shows_warnings = true, .report = mr_output_report_text,
                         .comparison = mr_output_comparison_text},
@@ -33,9 +90,9 @@ const struct mr_format mr_formats[MR_FORMAT_COUNT] = {
     [MR_FORMAT_BENCHER] = {"bencher", .needs_sound_runs = true, .runs = mr_output_runs_bencher},
     [MR_FORMAT_GITHUB_BENCHMARK] = {"github-benchmark", .needs_sound_runs = true,
                                     .runs = mr_output_runs_github},
-    [MR_FORMAT_HTML] = {"html", ".html", .shows_warnings = true, .stream = &mr_html_format,
+    [MR_FORMAT_HTML] = {"html", ".html", .shows_warnings = true, .stream = &html_stream,
                         .comparison = mr_output_comparison_html},
-    [MR_FORMAT_SVG] = {"svg", ".svg", .stream = &mr_svg_format,
+    [MR_FORMAT_SVG] = {"svg", ".svg", .stream = &svg_stream,
                        .comparison = mr_output_comparison_svg},
     [MR_FORMAT_FOLDED] = {"folded", ".folded", .report = report_folded},
 };

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "analyze/chart/chart.h"
 #include "analyze/compare/compare.h"
 #include "model/snapshot.h"
 #include "output/style.h"
@@ -27,14 +28,17 @@ typedef void mr_runs_writer(struct mr_buffer *out, const struct mr_style *style,
 typedef void mr_comparison_writer(struct mr_buffer *out, const struct mr_style *style,
                                   const struct mr_comparison *comparison);
 
+typedef void mr_chart_writer(struct mr_buffer *out, const struct mr_report *report,
+                             const struct mr_chart *chart);
+
 /* A writer is NULL where the format makes no sense. */
 struct mr_format {
     const char *name;
     const char *extension; /* NULL if no file name suggests it */
-    bool needs_sound_runs; /* It cannot mark a figure as one of a run that failed. */
-    bool shows_warnings;   /* If not, the caller tells the user. */
+    bool needs_sound_runs; /* The format cannot mark the figures of a run that failed. */
+    bool shows_warnings;   /* If not, the caller prints the warnings. */
 
-    /* A recording is written by the first of these three that there is. */
+    /* A recording is written by the first of these three that is not NULL. */
     const struct mr_stream_format *stream;
     mr_report_writer *report;
     mr_runs_writer *runs;
@@ -59,7 +63,7 @@ enum mr_format_id {
 
 extern const struct mr_format mr_formats[MR_FORMAT_COUNT];
 
-/* The format that a file's name suggests; text if it suggests none. */
+/* Returns the format that has the path's extension, or else text. */
 const struct mr_format *mr_format_for_path(const char *path);
 
 enum mr_result_kind {
@@ -72,9 +76,9 @@ bool mr_format_shows(const struct mr_format *format, enum mr_result_kind kind);
 
 /* The writers in the table. Each format is a file in formats/. */
 
-extern const struct mr_stream_format mr_csv_format, mr_perfetto_format, mr_html_format,
-    mr_svg_format;
+extern const struct mr_stream_format mr_csv_format, mr_perfetto_format;
 mr_report_writer mr_output_report_text;
+mr_chart_writer mr_output_report_html, mr_output_report_svg;
 mr_runs_writer mr_output_runs_markdown, mr_output_runs_junit, mr_output_runs_bencher,
     mr_output_runs_github;
 mr_comparison_writer mr_output_comparison_text, mr_output_comparison_json,
@@ -83,7 +87,7 @@ mr_comparison_writer mr_output_comparison_text, mr_output_comparison_json,
 
 int mr_output_report_json(struct mr_buffer *out, const struct mr_report *report);
 
-/* A line for each stack, or in summary mode for each library, as it was at the end of `phase`. */
+/* Writes a line for each stack, or in summary mode each library, as at the end of `phase`. */
 void mr_output_folded(struct mr_buffer *out, const struct mr_allocation_report *allocations,
                       size_t phase, enum mr_holding weight);
 
@@ -96,7 +100,7 @@ void mr_output_snapshot_text(struct mr_buffer *out, const struct mr_style *style
 int mr_output_snapshot_json(struct mr_buffer *out, const struct mr_snapshot *snapshot,
                             const struct mr_report *tracked);
 
-/* Every range, by address. Neighbours that are alike share a line, and labels are never cut. */
+/* Lists every range by address. Like neighbours share a line, and labels are never cut. */
 void mr_output_ranges_text(struct mr_buffer *out, const struct mr_style *style,
                            const struct mr_ranges *ranges);
 

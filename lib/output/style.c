@@ -11,7 +11,7 @@ static const char *const ink_codes[] = {
     [MR_INK_GOOD] = "32", [MR_INK_WARNING] = "33", [MR_INK_BAD] = "31",
 };
 
-/* The program stays in the C locale, for its parsers' sake; widths borrow another. */
+/* The parsers need the C locale, so a UTF-8 locale is set only for the call of wcwidth(). */
 static int columns_of(wchar_t character)
 {
     static _Thread_local locale_t utf8;
@@ -36,8 +36,8 @@ struct extent {
     int columns;
 };
 
-/* The longest start of `text`, which is valid UTF-8, that fits in `limit` columns. */
-static struct extent measure(const char *text, int limit)
+/* Returns the longest start of `text`, which is valid UTF-8, that fits in `limit` columns. */
+static struct extent fitting_prefix(const char *text, int limit)
 {
     struct extent extent = {0};
 
@@ -63,8 +63,8 @@ static struct extent measure(const char *text, int limit)
     return extent;
 }
 
-static void paint(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
-                  const char *safe, size_t length)
+static void append_in_ink(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
+                          const char *safe, size_t length)
 {
     bool colored = style->color && ink != MR_INK_PLAIN && length > 0;
 
@@ -87,7 +87,7 @@ int mr_style_width(const char *text)
     MR_CLEANUP(mr_buffer_free) struct mr_buffer safe = {0};
 
     mr_text_escape(&safe, text);
-    return measure(mr_buffer_text(&safe), INT32_MAX).columns;
+    return fitting_prefix(mr_buffer_text(&safe), INT32_MAX).columns;
 }
 
 const char *mr_style_separator(const struct mr_style *style)
@@ -110,7 +110,7 @@ void mr_style_put(struct mr_buffer *out, const struct mr_style *style, enum mr_i
     MR_CLEANUP(mr_buffer_free) struct mr_buffer storage = {0};
     const char *safe = escape(&storage, text, out);
 
-    paint(out, style, ink, safe, storage.length);
+    append_in_ink(out, style, ink, safe, storage.length);
 }
 
 void mr_style_cell(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink, int width,
@@ -120,16 +120,16 @@ void mr_style_cell(struct mr_buffer *out, const struct mr_style *style, enum mr_
     const char *safe = escape(&storage, text, out);
     const char *ellipsis = "";
     int room = abs(width);
-    struct extent shown = measure(safe, room);
+    struct extent shown = fitting_prefix(safe, room);
 
     if (safe[shown.bytes] && room > 3) {
         ellipsis = style->unicode ? "…" : "...";
         room -= style->unicode ? 1 : 3;
-        shown = measure(safe, room);
+        shown = fitting_prefix(safe, room);
     }
     mr_buffer_printf(out, "%*s", width > 0 ? room - shown.columns : 0, "");
-    paint(out, style, ink, safe, shown.bytes);
-    paint(out, style, ink, ellipsis, strlen(ellipsis));
+    append_in_ink(out, style, ink, safe, shown.bytes);
+    append_in_ink(out, style, ink, ellipsis, strlen(ellipsis));
     mr_buffer_printf(out, "%*s", width < 0 ? room - shown.columns : 0, "");
 }
 
@@ -143,7 +143,7 @@ void mr_style_end_line(struct mr_buffer *out)
 /* A word longer than the line stays whole: it is a path or a command that someone will copy. */
 static size_t line_length(const char *text, int room)
 {
-    size_t fits = measure(text, room).bytes;
+    size_t fits = fitting_prefix(text, room).bytes;
 
     if (!text[fits])
         return fits;
@@ -162,7 +162,7 @@ void mr_style_wrap(struct mr_buffer *out, const struct mr_style *style, enum mr_
     for (;;) {
         size_t length = line_length(rest, style->columns - indent);
 
-        paint(out, style, ink, rest, length);
+        append_in_ink(out, style, ink, rest, length);
         mr_style_end_line(out);
         rest += length + strspn(rest + length, " ");
         if (!*rest)

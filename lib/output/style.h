@@ -26,18 +26,18 @@ enum mr_ink {
     MR_INK_BAD,
 };
 
-/* Part of a line: a newline in `text` would be escaped. */
+/* Appends part of a line. A newline in `text` is escaped. */
 void mr_style_put(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink,
                   const char *text);
 
-/* The same, padded or cut to `width` columns; as in printf, a negative one aligns to the left. */
+/* Appends the same, padded or cut to `width` columns. A negative width aligns to the left. */
 void mr_style_cell(struct mr_buffer *out, const struct mr_style *style, enum mr_ink ink, int width,
                    const char *text);
 
-/* The columns that `text` takes once it is escaped. */
+/* Returns the columns that `text` takes once it is escaped. */
 int mr_style_width(const char *text);
 
-/* What goes between two facts on a line. */
+/* Returns the text that goes between two facts on a line. */
 const char *mr_style_separator(const struct mr_style *style);
 
 int mr_style_count_lines(const struct mr_buffer *text);
@@ -52,10 +52,10 @@ void mr_style_wrap(struct mr_buffer *out, const struct mr_style *style, enum mr_
 /* Appends the command without its program's directory. Unlike the others, it does not escape. */
 void mr_style_command(struct mr_buffer *text, const struct mr_target *target);
 
-/* One line: the command, cut to fit, then its pid, its runtime and `note`, which may be NULL. */
+/* Writes a line: the command, cut to fit, its pid, its runtime and `note`, which may be NULL. */
 void mr_style_title(struct mr_buffer *out, const struct mr_style *style,
                     const struct mr_target *target, const char *note);
 
-/* An empty line and a paragraph a warning; nothing if there are none. */
+/* Writes an empty line and a paragraph for each warning, or nothing if there are none. */
 void mr_style_warnings(struct mr_buffer *out, const struct mr_style *style,
                        const struct mr_warnings *warnings);

@@ -96,7 +96,7 @@ struct mr_phrase mr_runs_title(const struct mr_runs *runs)
     return mr_phrase("%.*s...", length, name.text);
 }
 
-static struct mr_phrase cause(const struct mr_report *report)
+static struct mr_phrase failure_cause(const struct mr_report *report)
 {
     if (!report->complete)
         return mr_phrase("the recording was cut off");
@@ -114,7 +114,7 @@ struct mr_phrase mr_runs_failure(const struct mr_runs *runs)
 
     MR_FOR_EACH(report, runs) {
         if (!mr_run_is_sound(report) && count++ == 0)
-            first = cause(report);
+            first = failure_cause(report);
     }
     if (count == 0 || runs->count == 1)
         return first;
@@ -180,14 +180,14 @@ struct mr_figure mr_figure_of(const char *phase, enum mr_subject subject, int in
 
 /* One run */
 
-const char *mr_metric_title(enum mr_metric lead)
+const char *mr_metric_title(enum mr_metric headline)
 {
-    return lead == MR_PSS ? "PSS" : "RSS";
+    return headline == MR_PSS ? "PSS" : "RSS";
 }
 
-enum mr_metric mr_metric_in_row(enum mr_metric lead, int row)
+enum mr_metric mr_metric_in_row(enum mr_metric headline, int row)
 {
-    return row == 0 ? lead : (enum mr_metric)(row <= (int)lead ? row - 1 : row);
+    return row == 0 ? headline : (enum mr_metric)(row <= (int)headline ? row - 1 : row);
 }
 
 bool mr_metric_has_row(const struct mr_footprint *footprint, enum mr_metric metric)
@@ -299,7 +299,7 @@ struct mr_phrase mr_verdict_text(const struct mr_comparison *comparison)
     if (comparison->verdict != MR_REGRESSED && comparison->verdict != MR_IMPROVED)
         return mr_phrase("%s", verdict);
 
-    /* A category says more than a total does, and the first of them moved most. */
+    /* A category is more specific than a total, and the categories are sorted by their change. */
     MR_FOR_EACH(change, &comparison->changes) {
         if (change->gates && change->verdict == comparison->verdict &&
             (!decisive || (decisive->figure.subject == MR_SUBJECT_METRIC &&
@@ -319,14 +319,14 @@ static bool has_symbol(const struct mr_frame *frame)
     return !mr_text_starts_with(frame->function, "0x");
 }
 
-/* What does not fit is cut off. */
+/* Appends both strings to the label, and cuts off what does not fit. */
 static void append(struct mr_label *label, const char *before, const char *text)
 {
     strncat(label->text, before, sizeof(label->text) - strlen(label->text) - 1);
     strncat(label->text, text, sizeof(label->text) - strlen(label->text) - 1);
 }
 
-/* The length of "os::malloc" in "os::malloc(size_t, MEMFLAGS) const". */
+/* Returns the length of "os::malloc" in "os::malloc(size_t, MEMFLAGS) const". */
 static size_t without_parameters(const char *function)
 {
     const char *at = strrchr(function, ')');

@@ -26,25 +26,25 @@ struct mr_phrase mr_spread_text(enum mr_unit unit, struct mr_spread spread);
 
 /* Runs */
 
-/* A view of one report as runs. It owns nothing. */
+/* Returns a view of one report as runs. It owns nothing. */
 struct mr_runs mr_runs_of(const struct mr_report *report);
 
-/* Their name, or else the first one's command. A long one is cut. */
+/* Returns the runs' name, or else the first one's command. A long one is cut. */
 struct mr_phrase mr_runs_title(const struct mr_runs *runs);
 
-/* Why runs give no figures, as in "2 of 5 runs: the command exited with 7"; "" if all are sound. */
+/* Says why runs failed, as in "2 of 5 runs: the command exited with 7". Returns "" if none did. */
 struct mr_phrase mr_runs_failure(const struct mr_runs *runs);
 
-/* The figure's mr_spread_text(). A lone run that failed still shows how far it got. */
+/* Returns the figure's mr_spread_text(). A lone run that failed still shows how far it got. */
 struct mr_phrase mr_runs_figure_text(const struct mr_runs *runs, const struct mr_figure *figure);
 
 /* Adds the warnings of every run. */
 void mr_runs_merge_warnings(struct mr_warnings *warnings, const struct mr_runs *runs);
 
-/* Lists each budget once, with its worst value. Free `items`. False when memory is out. */
+/* Lists each budget once, with its worst value. Free `items`. Returns false without memory. */
 bool mr_runs_worst_budgets(struct mr_budgets *budgets, const struct mr_runs *runs);
 
-/* Why a budget's figure has no value: "not measured", or how little of a run it covers. */
+/* Says why a budget's figure has no value: "not measured", or how little of a run it covers. */
 struct mr_phrase mr_why_unmeasured(const struct mr_runs *runs, const struct mr_figure *figure);
 
 /* `phase` is "" for the whole run. */
@@ -53,21 +53,21 @@ struct mr_figure mr_figure_of(const char *phase, enum mr_subject subject, int in
 
 /* One run */
 
-const char *mr_metric_title(enum mr_metric lead); /* "RSS" or "PSS" */
+const char *mr_metric_title(enum mr_metric headline); /* "RSS" or "PSS" */
 
-/* The metrics in the order of their rows: `lead` first, then the order of the table. */
-enum mr_metric mr_metric_in_row(enum mr_metric lead, int row);
+/* Returns the metric of a row: `headline` is first, and the rest follow as in the metric table. */
+enum mr_metric mr_metric_in_row(enum mr_metric headline, int row);
 
 /* A metric that is `hidden_if_zero` gets no row while it is zero. */
 bool mr_metric_has_row(const struct mr_footprint *footprint, enum mr_metric metric);
 
-/* Whether it is memory that RSS and PSS leave out, and would add 1% or more to a headline. */
+/* Returns whether RSS and PSS leave the metric out, and it would add 1% or more to them. */
 bool mr_metric_adds_to_headline(const struct mr_footprint *footprint, enum mr_metric metric);
 
-/* The mean, p95, peak or last size; NaN if it was not measured. */
+/* Returns the mean, p95, peak or last size, or NaN if it was not measured. */
 double mr_stats_size(const struct mr_stats *stats, enum mr_statistic statistic);
 
-/* How much of the run a figure covers, in percent; -1 if that is nearly all of it, or none. */
+/* Returns the percent of the run that a figure covers, or -1 if that is nearly all or none. */
 int mr_partial_percent(const struct mr_stats *stats);
 struct mr_phrase mr_coverage_note(const struct mr_stats *stats); /* "only 40% measured", or "" */
 
@@ -77,7 +77,7 @@ struct mr_phrase mr_tree_note(const struct mr_report *report);
 /* The largest processes of a run, by area. They point into the report. */
 #define MR_TOP_PROCESSES_MAX 200
 struct mr_top_processes {
-    enum mr_metric metric; /* the run's leading one, if its processes have it; else MR_RSS */
+    enum mr_metric metric; /* the headline metric, if the processes have it; else MR_RSS */
     double area;           /* of all processes */
     size_t count;
     struct mr_top_process {
@@ -95,7 +95,7 @@ struct mr_top_processes mr_top_processes(const struct mr_report *report, size_t 
 struct mr_phrase mr_difference_text(const struct mr_change *change); /* "+10.0 MiB (+8.1%)" */
 struct mr_phrase mr_interval_text(const struct mr_change *change);   /* "+9.2 MiB to +10.8 MiB" */
 
-/* The verdict, with the gate that decided it or the runs that would. */
+/* Returns the verdict, with the gate that decided it or the runs that would. */
 struct mr_phrase mr_verdict_text(const struct mr_comparison *comparison);
 
 /* This sentence follows the PSS of a tree. */

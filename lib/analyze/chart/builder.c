@@ -8,10 +8,10 @@
 #include "base/macros.h"
 #include "base/units.h"
 
-/* Of the time between two heavy samples. A shorter level stretch would not be seen. */
+/* A level stretch is drawn if it takes this share of the time between two heavy samples. */
 #define LEVEL_SHARE_MIN 0.05
 
-static void offer_peak(struct mr_chart *chart, uint64_t rss)
+static void update_peak(struct mr_chart *chart, uint64_t rss)
 {
     if (rss != MR_ABSENT && (double)rss > chart->peak) {
         chart->peak = (double)rss;
@@ -40,7 +40,10 @@ static struct mr_chart_sample sample_of_categories(int64_t time, const struct mr
     return sample;
 }
 
-/* As mr_area_add() does for the figures: the old or the new sample holds for a while. */
+/*
+ * Adds a sample, and before it a point up to which the old size holds or from which the new one
+ * does. The area under the curve is then the one that mr_area_add() gives for `progress`.
+ */
 static int add_with_progress(struct mr_chart_samples *samples, struct mr_chart_sample sample,
                              double progress)
 {
@@ -51,26 +54,26 @@ static int add_with_progress(struct mr_chart_samples *samples, struct mr_chart_s
     if (before && !isnan(before->total + sample.total) && level >= LEVEL_SHARE_MIN) {
         const int64_t span = sample.time - before->time;
         const int64_t held = MR_MIN((int64_t)(level * (double)span), span);
-        struct mr_chart_sample knee = progress < 0.5 ? *before : sample;
+        struct mr_chart_sample corner = progress < 0.5 ? *before : sample;
 
-        knee.time += progress < 0.5 ? held : -held;
-        if (mr_chart_add_sample(samples, &knee) < 0)
+        corner.time += progress < 0.5 ? held : -held;
+        if (mr_chart_add_sample(samples, &corner) < 0)
             return -ENOMEM;
     }
     return mr_chart_add_sample(samples, &sample);
 }
 
-static int take_light(struct mr_chart_builder *builder, uint64_t rss)
+static int add_light_sample(struct mr_chart_builder *builder, uint64_t rss)
 {
     struct mr_chart *chart = &builder->chart;
     const struct mr_chart_sample sample = sample_of_total(chart->duration, rss);
 
     mr_area_add(&builder->light_rss, chart->duration, rss, MR_PROGRESS_LINEAR);
-    offer_peak(chart, rss);
+    update_peak(chart, rss);
     return mr_chart_add_sample(&chart->line, &sample);
 }
 
-static int take_heavy(struct mr_chart_builder *builder, const struct mr_heavy *heavy)
+static int add_heavy_sample(struct mr_chart_builder *builder, const struct mr_heavy *heavy)
 {
     struct mr_chart *chart = &builder->chart;
     const int64_t time = chart->duration;
@@ -79,7 +82,7 @@ static int take_heavy(struct mr_chart_builder *builder, const struct mr_heavy *h
     int result =
         add_with_progress(&chart->stack, sample_of_categories(time, heavy, MR_RSS), progress);
 
-    offer_peak(chart, heavy->metrics[MR_RSS]);
+    update_peak(chart, heavy->metrics[MR_RSS]);
     if (result == 0)
         result = add_with_progress(&builder->pss_stack, sample_of_categories(time, heavy, MR_PSS),
                                    progress);
@@ -109,7 +112,7 @@ static void switch_to_pss(struct mr_chart_builder *builder)
     }
 }
 
-static int take_trim(struct mr_chart *chart, const struct mr_trim *trim)
+static int add_trim(struct mr_chart *chart, const struct mr_trim *trim)
 {
     return mr_chart_add_bar(&chart->trims, chart->duration, trim->released == MR_ABSENT,
                             (struct mr_traffic){.paged_out = mr_bytes_or_zero(trim->released)});
@@ -124,21 +127,22 @@ int mr_chart_builder_take(struct mr_chart_builder *builder, const struct mr_even
         return -ENOMEM;
     switch (event->kind) {
     case MR_EVENT_LIGHT:
-        return builder->tree.counted ? take_light(builder, mr_running_sum_bytes(builder->tree.rss))
-                                     : 0;
+        return builder->tree.counted
+                   ? add_light_sample(builder, mr_running_sum_bytes(builder->tree.rss))
+                   : 0;
     case MR_EVENT_HEAVY:
-        return take_heavy(builder, event->heavy);
+        return add_heavy_sample(builder, event->heavy);
     case MR_EVENT_PEAK:
         if (mr_tree_sum_has(&builder->tree, event->peak.slot))
-            offer_peak(chart, event->peak.rss);
+            update_peak(chart, event->peak.rss);
         return 0;
     case MR_EVENT_ROUND:
-        if (event->round->last) /* The closing account is no round. */
+        if (event->round->last) /* This event only closes the account of the rounds. */
             return 0;
         return mr_chart_add_bar(&chart->rounds, chart->duration, event->round->held,
                                 mr_traffic_of(event->round));
     case MR_EVENT_TRIM:
-        return take_trim(chart, &event->trim);
+        return add_trim(chart, &event->trim);
     default:
         return 0;
     }

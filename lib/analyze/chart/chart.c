@@ -10,7 +10,7 @@
 /* A step keeps up to three samples, so thinning frees nearly a quarter of a full list. */
 #define SAMPLE_STEPS (MR_CHART_SAMPLES_MAX / 4)
 
-/* A power of two, so that a later, longer step is made of whole earlier ones. */
+/* Returns a power of two, so that a later, longer step is made of whole earlier ones. */
 static int64_t step_for(int64_t end)
 {
     int64_t step = 1;
@@ -20,7 +20,7 @@ static int64_t step_for(int64_t end)
     return step;
 }
 
-static void choose_in_step(const struct mr_chart_sample *items, size_t count, bool *keep)
+static void keep_extremes_of_step(const struct mr_chart_sample *items, size_t count, bool *keep)
 {
     size_t low = count, high = count, gap = count;
 
@@ -41,7 +41,7 @@ static void choose_in_step(const struct mr_chart_sample *items, size_t count, bo
 }
 
 /* A category may peak while another shrinks, so that the total does not show it. */
-static void choose_category_peaks(const struct mr_chart_samples *samples, bool *keep)
+static void keep_category_peaks(const struct mr_chart_samples *samples, bool *keep)
 {
     for (int category = 0; category < MR_CATEGORY_COUNT; category++) {
         size_t high = 0;
@@ -53,8 +53,8 @@ static void choose_category_peaks(const struct mr_chart_samples *samples, bool *
     }
 }
 
-/* Whole samples are kept or dropped, never averaged: all that is drawn was once true. */
-static void thin(struct mr_chart_samples *samples)
+/* Samples are kept or dropped and never averaged, so every size that is drawn was measured. */
+static void thin_samples(struct mr_chart_samples *samples)
 {
     struct mr_chart_sample *items = samples->items;
     const size_t count = samples->count;
@@ -62,11 +62,11 @@ static void thin(struct mr_chart_samples *samples)
     bool keep[MR_CHART_SAMPLES_MAX] = {true};
 
     keep[count - 1] = true;
-    choose_category_peaks(samples, keep);
+    keep_category_peaks(samples, keep);
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && items[end].time / step == items[first].time / step)
             end++;
-        choose_in_step(items + first, end - first, keep + first);
+        keep_extremes_of_step(items + first, end - first, keep + first);
     }
 
     samples->step = step;
@@ -82,7 +82,7 @@ int mr_chart_add_sample(struct mr_chart_samples *samples, const struct mr_chart_
         (samples->count == 0 || isnan(samples->items[samples->count - 1].total)))
         return 0;
     if (samples->count == MR_CHART_SAMPLES_MAX)
-        thin(samples);
+        thin_samples(samples);
 
     struct mr_chart_sample *added = MR_PUSH(samples);
     if (!added)
@@ -91,8 +91,8 @@ int mr_chart_add_sample(struct mr_chart_samples *samples, const struct mr_chart_
     return 0;
 }
 
-/* False if they lie in different steps. */
-static bool absorb(struct mr_chart_bar *bar, const struct mr_chart_bar *next, int64_t step)
+/* Adds `next` to `bar` and returns true, if both lie in the same step. */
+static bool merge_bars(struct mr_chart_bar *bar, const struct mr_chart_bar *next, int64_t step)
 {
     if (step == 0 || bar->time / step != next->time / step)
         return false;
@@ -104,13 +104,13 @@ static bool absorb(struct mr_chart_bar *bar, const struct mr_chart_bar *next, in
 }
 
 /* The step is a power of two, so that a longer one is made of whole earlier ones. */
-static void coarsen(struct mr_chart_lane *lane)
+static void double_step(struct mr_chart_lane *lane)
 {
     struct mr_chart_bar *last = lane->items;
 
     lane->step = MR_MAX(2 * lane->step, 1);
     for (size_t i = 1; i < lane->count; i++) {
-        if (!absorb(last, &lane->items[i], lane->step))
+        if (!merge_bars(last, &lane->items[i], lane->step))
             *++last = lane->items[i];
     }
     lane->count = (size_t)(last - lane->items) + 1;
@@ -121,8 +121,8 @@ int mr_chart_add_bar(struct mr_chart_lane *lane, int64_t time, bool idle, struct
     const struct mr_chart_bar bar = {time, time, 1, idle, traffic};
 
     while (lane->count == MR_CHART_BARS_MAX)
-        coarsen(lane);
-    if (lane->count > 0 && absorb(&lane->items[lane->count - 1], &bar, lane->step))
+        double_step(lane);
+    if (lane->count > 0 && merge_bars(&lane->items[lane->count - 1], &bar, lane->step))
         return 0;
 
     struct mr_chart_bar *added = MR_PUSH(lane);
@@ -149,7 +149,7 @@ static int close_samples(struct mr_chart_samples *samples, int64_t end)
 {
     /* Without this, the latest part would be drawn finer than the rest. */
     if (samples->step > 0)
-        thin(samples);
+        thin_samples(samples);
     return mr_chart_add_sample(samples, &(struct mr_chart_sample){.time = end, .total = NAN});
 }
 

@@ -1,4 +1,7 @@
-/* What a chart shows: plain data of bounded size, however long the run. An int is 0 or -ENOMEM. */
+/*
+ * The data that a chart shows. Its size is bounded, however long the run. Each function that
+ * returns an int returns 0 or -ENOMEM.
+ */
 #pragma once
 
 #include "analyze/compare/runs.h"
@@ -12,7 +15,7 @@ struct mr_chart_sample {
     double categories[MR_CATEGORY_COUNT]; /* the layers of a stack; a line does not use them */
 };
 
-/* Straight lines join the samples, and one before a gap holds until it. The last is a gap. */
+/* Lines join the samples. The one before a gap holds until the gap, and the list ends with one. */
 #define MR_CHART_SAMPLES_MAX 8192
 struct mr_chart_samples {
     struct mr_chart_sample *items;
@@ -35,7 +38,7 @@ struct mr_chart_marks {
 struct mr_chart_bar {
     int64_t time, end;
     uint64_t count;
-    uint64_t idle;             /* of them, rounds that were held, or trims that were not measured */
+    uint64_t idle;             /* how many rounds were held back, or trims not measured */
     struct mr_traffic traffic; /* What trims released is `paged_out`. */
 };
 
@@ -57,7 +60,7 @@ struct mr_chart {
     double peak; /* 0 if there is none to show */
     struct mr_chart_marks phases, marks;
     struct mr_chart_lane rounds, trims;
-    size_t runs; /* in a comparison, how many it is the mean of */
+    size_t runs; /* in a comparison, the number of runs that it is the mean of */
 };
 
 /* Samples and bars come in time order, and marks in any. */
@@ -76,7 +79,7 @@ void mr_chart_free(struct mr_chart *chart);
 struct mr_chart_builder {
     struct mr_chart chart; /* Its duration is the time of the latest event. */
 
-    /* Only the end shows whether the run leads with PSS. These then replace the chart's. */
+    /* These replace the chart's lists if, at the end, PSS is the run's headline metric. */
     struct mr_chart_samples pss_line, pss_stack;
 
     struct mr_tree_sum tree;
@@ -90,7 +93,7 @@ int mr_chart_builder_take(struct mr_chart_builder *builder, const struct mr_even
 int mr_chart_builder_finish(struct mr_chart_builder *builder, const struct mr_report *report);
 void mr_chart_builder_free(struct mr_chart_builder *builder);
 
-/* The mean shape of each side's runs, and new less base, all on one axis of time. */
+/* The mean chart of each side's runs, and new minus base, all on one axis of time. */
 struct mr_chart_sides {
     bool drawn; /* false if a side has no timelines: only recordings and live runs have them */
     struct mr_chart base, new, difference;

@@ -62,7 +62,7 @@ static void add_scaled(struct mr_chart_sample *sum, const struct mr_chart_sample
         sum->categories[i] += factor * part->categories[i];
 }
 
-/* A gap where most runs have ended: the mean of a few stragglers is not the side's. */
+/* Returns the mean of the runs, or a gap once most have ended: the few slow ones are untypical. */
 static struct mr_chart_sample sample_side(const struct mr_runs *runs, const struct mr_chart *chart,
                                           int64_t time, bool stacked)
 {
@@ -108,7 +108,7 @@ static int sample_sides(struct mr_chart_sides *sides, const struct mr_runs *base
     return result;
 }
 
-/* The first run's phases, each at its mean start in the runs that have it in the same place. */
+/* Adds the first run's phases, each at its mean start in the runs that have it at that index. */
 static int add_phases(struct mr_chart *chart, const struct mr_runs *runs)
 {
     const struct mr_phases *first = &runs->items[0].phases;
@@ -139,7 +139,7 @@ static void count_runs(struct mr_chart *chart, const struct mr_runs *runs)
     }
 }
 
-/* One slow run must not stretch the axis past all that is drawn. */
+/* Returns the time at which the line ends, so that one slow run does not stretch the axis. */
 static int64_t end_of(const struct mr_chart_samples *line, int64_t longest)
 {
     const struct mr_chart_sample *last = line->count ? &line->items[line->count - 1] : NULL;

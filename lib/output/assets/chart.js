@@ -15,6 +15,7 @@ const HEIGHT_MIN = 8192; // bytes
 const CHARACTER_PIXELS = 7;
 const SNAP_PIXELS = 4;
 const DRAG_PIXELS = 6;
+const TIME_UNITS_US = [1, 1e6, 60e6, 3600e6, 86400e6];
 
 /** @type {(parent: Element, selector: string) => SVGElement[]} */
 const shapes = (parent, selector) => /** @type {SVGElement[]} */ ([...parent.querySelectorAll(selector)]);
@@ -23,27 +24,20 @@ const shapes = (parent, selector) => /** @type {SVGElement[]} */ ([...parent.que
 const set = (node, attributes) => Object.entries(attributes).forEach(([name, value]) => node.setAttribute(name, `${value}`));
 
 /**
- * The first of 1, 2, 5, 10 and so on that is at least `least`.
- * @type {(least: number) => number}
+ * Returns the ticks of a zoomed axis, which only the browser can know. They follow the rule of
+ * choose_step() in plot.c: 1, 2, 5, 10 or more of a unit, and at least `least` apart.
+ * @type {(low: number, high: number, least: number, units: number[]) => {values: number[], step: number, power: number}}
  */
-function roundStep(least) {
-  const ten = 10 ** Math.ceil(Math.log10(least));
-  return [ten / 5, ten / 2].find((step) => step >= least) ?? ten;
+function ticksOf(low, high, least, units) {
+  const power = Math.max(units.filter((unit) => unit < 2 * least).length - 1, 0);
+  const ten = units[power] * 10 ** Math.ceil(Math.log10(Math.max(least / units[power], 1)));
+  const step = [ten / 5, ten / 2].find((size) => size >= Math.max(least, units[power])) ?? ten;
+  const first = Math.ceil(low / step);
+  return {values: Array.from({length: Math.floor(high / step) - first + 1}, (_, i) => (first + i) * step), step, power};
 }
-
-/** @type {(leastUs: number) => number} */
-function timeStep(leastUs) {
-  if (leastUs <= 10e6) return roundStep(leastUs);
-  const seconds = [15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400];
-  return 1e6 * (seconds.find((step) => step * 1e6 >= leastUs) ?? 86400 * roundStep(leastUs / 86400e6));
-}
-
-/** @type {(low: number, high: number, step: number) => number[]} */
-const multiples = (low, high, step) =>
-  Array.from({length: Math.floor(high / step) - Math.ceil(low / step) + 1}, (_, i) => (Math.ceil(low / step) + i) * step);
 
 /**
- * The index of the sample that stands for a moment; -1 in a gap.
+ * Returns the index of the sample nearest to a moment, or -1 in a gap.
  * @type {(points: Point[], x: number) => number}
  */
 function nearest(points, x) {
@@ -124,7 +118,7 @@ class Plot {
   }
 
   /**
-   * The sizes that are in view, with one more sample at each end, where a line meets the edge.
+   * Returns the sizes that are in view, with one more sample at each end, where a line meets the edge.
    * @type {(from: number, to: number, isolated: boolean) => number[]}
    */
   sizesIn(from, to, isolated) {
@@ -169,15 +163,13 @@ class Plot {
     set(shapes(svg, '.curves')[0], {viewBox: `${from} ${-high / unit} ${to - from} ${(high - low) / unit}`});
     shapes(svg, '.total')[0].classList.toggle('dense', this.line.filter(({x}) => x >= from && x <= to).length > 2 * width);
 
-    const least = ((high - low) * 36) / height;
-    const power = Math.max(powerOf(least * 2), 1);
-    const tick = timeStep(((to - from) * usPerX * 90) / width);
-    this.relabel(0, (zoomed || isolated) && multiples(low / 1024 ** power, high / 1024 ** power, roundStep(least / 1024 ** power)).map((size) => ({
-      at: {y: down(size * 1024 ** power)},
-      text: size ? `${signOf(size, this.signs)}${Number(Math.abs(size).toFixed(1))} ${SIZE_UNITS[power]}` : '0',
+    const rows = ticksOf(low, high, ((high - low) * 30) / height, SIZE_UNITS.map((_, power) => 1024 ** power));
+    const times = ticksOf(from * usPerX, to * usPerX, ((to - from) * usPerX * 90) / width, TIME_UNITS_US);
+    this.relabel(0, (zoomed || isolated) && rows.values.map((bytes) => ({
+      at: {y: down(bytes)},
+      text: bytes ? `${signOf(bytes, this.signs)}${Math.abs(bytes) / 1024 ** rows.power} ${SIZE_UNITS[rows.power]}` : '0',
     })));
-    this.relabel(1, zoomed && multiples(from * usPerX, to * usPerX, tick)
-      .map((us) => ({at: {x: `${across(us / usPerX)}%`}, text: timeText(us, tick)})));
+    this.relabel(1, zoomed && times.values.map((us) => ({at: {x: `${across(us / usPerX)}%`}, text: timeText(us, times.step)})));
 
     for (const timed of this.timed) {
       const {node, label} = timed;
@@ -228,8 +220,8 @@ class Charts {
     this.anchor = null;
 
     this.followPointer();
-    box.addEventListener('keydown', (event) => this.press(event));
-    box.addEventListener('blur', () => this.point(null));
+    box.addEventListener('keydown', (event) => this.handleKey(event));
+    box.addEventListener('blur', () => this.showTip(null));
     byId('reset').addEventListener('click', () => this.zoom(0, END));
     for (const key of this.keys) key.addEventListener('click', () => this.toggle(key));
     addEventListener('resize', () => this.zoom(this.from, this.to));
@@ -255,7 +247,7 @@ class Charts {
       plot.show(this.from, this.to, this.only.size > 0, this.plots.filter(({signs}) => signs === plot.signs));
     }
     byId('reset').hidden = span >= END;
-    this.point(null);
+    this.showTip(null);
   }
 
   /** @type {(x: number, factor: number) => void} */
@@ -273,7 +265,7 @@ class Charts {
   }
 
   /**
-   * The moment of the highest sample near the pointer: a spike is too thin to hit.
+   * Returns the moment of the highest sample near the pointer, since a spike is too thin to hit.
    * @type {(share: number) => number}
    */
   snap(share) {
@@ -294,7 +286,7 @@ class Charts {
         box.setPointerCapture(event.pointerId);
         this.select(this.anchor, share);
       }
-      this.point(this.snap(share), event.clientY - box.getBoundingClientRect().top);
+      this.showTip(this.snap(share), event.clientY - box.getBoundingClientRect().top);
     };
 
     box.addEventListener('pointermove', move);
@@ -302,10 +294,10 @@ class Charts {
       if (event.button === 0) this.anchor = plot.shareAt(event);
       move(event);
     });
-    box.addEventListener('pointerup', (event) => this.release(event));
+    box.addEventListener('pointerup', (event) => this.endDrag(event));
     box.addEventListener('pointerleave', (event) => {
       this.select(null);
-      if (event.pointerType !== 'touch') this.point(null);
+      if (event.pointerType !== 'touch') this.showTip(null);
     });
     box.addEventListener('dblclick', () => this.zoom(0, END));
     // A pinch on a touchpad arrives as this too. A plain wheel is left to scroll the page.
@@ -328,7 +320,7 @@ class Charts {
   }
 
   /** @param {PointerEvent} event */
-  release(event) {
+  endDrag(event) {
     const [anchor, share] = [this.anchor, this.plots[0].shareAt(event)];
     const phase = this.plots.flatMap((plot) => plot.all('phase')).find(({node}) => node.contains(/** @type {Node} */ (event.target)));
     if (anchor === null) return;
@@ -338,7 +330,7 @@ class Charts {
   }
 
   /** @param {KeyboardEvent} event */
-  press(event) {
+  handleKey(event) {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     const {from, to} = this;
     let moment = this.moment ?? (from + to) / 2;
@@ -355,14 +347,14 @@ class Charts {
       return;
     }
     event.preventDefault();
-    this.point(event.key === 'Escape' ? null : moment);
+    this.showTip(event.key === 'Escape' ? null : moment);
   }
 
   /**
    * Shows the values at a moment, beside the cursor; or with null, nothing.
    * @type {(moment: number | null, y?: number) => void}
    */
-  point(moment, y = 0) {
+  showTip(moment, y = 0) {
     const [box, tip] = [this.box, byId('tip')];
     const share = ((moment ?? 0) - this.from) / (this.to - this.from);
     this.moment = moment;
@@ -370,7 +362,7 @@ class Charts {
     for (const plot of this.plots) plot.putCursor(moment === null ? null : share);
     if (moment === null) return;
 
-    this.describe(tip, moment);
+    this.fillTip(tip, moment);
     const x = this.plots[0].svg.getBoundingClientRect().left - box.getBoundingClientRect().left + share * this.pixels;
     const left = x > box.clientWidth / 2 ? x - 16 - tip.offsetWidth : x + 16;
     tip.style.left = `${box.offsetLeft + clamp(left, 0, box.clientWidth - tip.offsetWidth)}px`;
@@ -378,7 +370,7 @@ class Charts {
   }
 
   /** @type {(tip: HTMLElement, x: number) => void} */
-  describe(tip, x) {
+  fillTip(tip, x) {
     const {plots, plots: [first], only} = this;
     const perPixel = (this.to - this.from) / this.pixels;
 
@@ -431,7 +423,7 @@ function followOwners(view) {
 }
 
 /** @param {HTMLElement[]} views */
-function offerOwners(views) {
+function addOwnerButtons(views) {
   const tools = element(shapes(byId('malloc'), 'h2')[0], 'span', '', 'tools');
   const buttons = views.map((view) => element(tools, 'button', view.dataset.name));
   buttons.forEach((button, chosen) => button.addEventListener('click', () => {
@@ -443,4 +435,4 @@ function offerOwners(views) {
 }
 
 if (byId('panels')) new Charts(byId('panels'));
-if (document.querySelector('.owners')) offerOwners(/** @type {HTMLElement[]} */ ([...document.querySelectorAll('.owners')]));
+if (document.querySelector('.owners')) addOwnerButtons(/** @type {HTMLElement[]} */ ([...document.querySelectorAll('.owners')]));

@@ -29,7 +29,7 @@ function addBelow(parent, name, library, bytes) {
 }
 
 /** @type {(data: FlameData, weight: number) => Box} */
-function growFlame({frames, sites, rest}, weight) {
+function buildFlame({frames, sites, rest}, weight) {
   const root = newBox(null, 'all', '');
   for (const site of sites.filter((row) => row[weight] > 0)) {
     let box = root;
@@ -51,18 +51,18 @@ class Flame {
     this.area = byId('flame');
     this.search = /** @type {HTMLInputElement} */ (byId('flame-search'));
     this.libraries = [...new Set(data.frames.map((frame) => frame[1]))];
-    this.root = this.focus = growFlame(data, 0);
+    this.root = this.focus = buildFlame(data, 0);
 
     const buttons = [...byId('flames').querySelectorAll('button')];
     for (const button of buttons) {
       button.addEventListener('click', () => {
         pressOnly(buttons, button);
-        this.root = growFlame(data, Number(button.value));
+        this.root = buildFlame(data, Number(button.value));
         this.zoom(this.root);
       });
     }
     this.search.addEventListener('input', () => this.draw());
-    this.area.addEventListener('pointerleave', () => this.sumUp());
+    this.area.addEventListener('pointerleave', () => this.showTotal());
     this.area.addEventListener('keydown', ({key}) => key === 'Escape' && this.zoom(this.root, true));
     addEventListener('resize', () => this.draw());
     byId('flames').hidden = false;
@@ -95,7 +95,7 @@ class Flame {
     return `${sizeText(bytes)}, ${((100 * bytes) / (this.root.bytes || 1)).toFixed(1)}%`;
   }
 
-  sumUp() {
+  showTotal() {
     byId('flame-status').textContent =
       this.search.value ? `Matched: ${this.share(this.matched(this.root))}` : `All: ${sizeText(this.root.bytes)}`;
   }
@@ -148,7 +148,7 @@ class Flame {
     const rows = chain.map((box, depth) => this.place(box, depth, 0, 1));
     rows.slice(0, -1).forEach((row) => row.classList.add('above'));
     this.area.style.height = `${this.placeBelow(this.focus, chain.length, 0, least) * FLAME_ROW_PIXELS}px`;
-    this.sumUp();
+    this.showTotal();
     if (takeFocus) rows[rows.length - 1].focus({preventScroll: true});
   }
 }

@@ -58,7 +58,7 @@ static void put_commas(struct mr_buffer *out, size_t count)
     mr_buffer_append(out, commas, count);
 }
 
-/* A row's empty cells at the end are left for finish() to add. */
+/* A row's empty cells at the end are left for write_next_row() to add. */
 static void put_cell(struct csv *csv, uint64_t bytes)
 {
     csv->commas_due++;
@@ -113,7 +113,7 @@ static const char *kind_of(const struct mr_heavy *heavy)
     return heavy->reused ? "reused" : "heavy";
 }
 
-static int take(void *state, const struct mr_event *event)
+static int add_event(void *state, const struct mr_event *event)
 {
     struct csv *csv = state;
 
@@ -126,8 +126,8 @@ static int take(void *state, const struct mr_event *event)
     return 0;
 }
 
-/* Gives the header, or one row with empty cells up to the last column. */
-static int finish(void *state, const struct mr_report *report)
+/* The first call writes the header, and each later one a row that is padded to the last column. */
+static int write_next_row(void *state, const struct mr_report *report)
 {
     struct csv *csv = state;
     size_t cells = 1;
@@ -153,7 +153,7 @@ static int finish(void *state, const struct mr_report *report)
     return 1;
 }
 
-/* A week's rows take hundreds of MiB, and /tmp is often in RAM. A container may have neither. */
+/* A week's rows take hundreds of MiB, and /tmp is often in RAM. A container may lack both. */
 static FILE *open_spool(void)
 {
     const int fd =
@@ -189,4 +189,4 @@ static void destroy(void *state)
 }
 
 const struct mr_stream_format mr_csv_format = {
-    .create = create, .take = take, .finish = finish, .destroy = destroy};
+    .create = create, .take = add_event, .finish = write_next_row, .destroy = destroy};

@@ -1,6 +1,6 @@
 /*
- * For the services that keep a benchmark's history, and match figures by name: version 0 of the
- * Bencher Metric Format, and github-action-benchmark's customSmallerIsBetter, which has no score.
+ * Two formats for services that keep a benchmark's history and match figures by name: version 0 of
+ * Bencher's format, and github-action-benchmark's customSmallerIsBetter, which has no score.
  */
 #include "output/format.h"
 
@@ -38,7 +38,7 @@ static void add_phase(const struct dashboard *dashboard, const char *phase)
         add_figure(dashboard, mr_figure_of(phase, MR_SUBJECT_CATEGORY, i, MR_MEAN));
 }
 
-/* Frees the root. */
+/* Adds every figure to the root, appends the document and frees it. */
 static void put_dashboard(struct mr_buffer *out, const struct dashboard *dashboard)
 {
     for (struct mr_runs group = {0}; mr_runs_next_group(dashboard->runs, &group);) {
@@ -53,7 +53,7 @@ static void put_dashboard(struct mr_buffer *out, const struct dashboard *dashboa
     cJSON_Delete(dashboard->root);
 }
 
-/* Measures are a project's, and Bencher finds them by a slug such as "anon-swap-mean-bytes". */
+/* Returns the name by which Bencher finds a project's measure, such as "anon-swap-mean-bytes". */
 static struct mr_phrase slug(struct mr_figure figure)
 {
     figure.phase[0] = '\0';
@@ -99,7 +99,7 @@ void mr_output_runs_bencher(struct mr_buffer *out, const struct mr_style *style,
     put_dashboard(out, &(struct dashboard){runs, cJSON_CreateObject(), add_measure});
 }
 
-/* To the KiB, near enough. The unit never changes, since the action compares bare numbers. */
+/* Rounds to three decimals. The unit is always MiB, since the action compares bare numbers. */
 static double mebibytes(double bytes)
 {
     return round(bytes / (double)MR_MIB * 1000) / 1000;

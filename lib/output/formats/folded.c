@@ -8,7 +8,7 @@
 #include "base/text.h"
 
 struct line {
-    size_t offset; /* of its stack, in the text of all */
+    size_t offset; /* of its stack, in the buffer that holds all stacks */
     uint64_t weight;
 };
 
@@ -17,7 +17,7 @@ struct lines {
     size_t count, capacity;
 };
 
-/* The format has no way to quote its separator. */
+/* The format has no way to quote ';', so ':' replaces it. */
 static void put_name(struct mr_buffer *text, const char *name)
 {
     const size_t start = text->length;

@@ -7,7 +7,6 @@
 #include "analyze/compare/runs.h"
 #include "base/containers.h"
 #include "base/units.h"
-#include "model/warning.h"
 #include "output/sections/sections.h"
 #include "output/web/web.h"
 
@@ -42,14 +41,14 @@ static void end_page(struct mr_buffer *out)
                      mr_asset_page_js, mr_asset_chart_js, mr_asset_flame_js);
 }
 
-/* `tone` is a verdict's name, or "". Only `name` may be raw text. */
+/* `tone` is a verdict's name, or "". */
 static void put_tile(struct mr_buffer *out, const char *tone, const char *name,
                      struct mr_phrase value, const char *note)
 {
-    mr_buffer_printf(out, "<div class='tile%s%s'><span>", tone[0] ? " " : "", tone);
-    mr_web_text(out, name, MR_WEB_TEXT_MAX);
-    mr_buffer_printf(out, "</span><b>%s</b><span>%s</span></div>\n", mr_web_typeset(value).text,
-                     note);
+    mr_buffer_printf(out, "<div class='tile%s%s'>", tone[0] ? " " : "", tone);
+    mr_web_wrap(out, "<span>", name, MR_WEB_TEXT_MAX, "</span>");
+    mr_buffer_printf(out, "<b>%s</b>", mr_web_typeset(value).text);
+    mr_web_wrap(out, "<span>", note, MR_WEB_TEXT_MAX, "</span></div>\n");
 }
 
 /* The plots go between this and end_charts(). They share one axis of time. */
@@ -115,31 +114,28 @@ static void put_heading(struct mr_buffer *out, const struct mr_report *report)
     if (began > 0 && gmtime_r(&began, &parts) &&
         strftime(date, sizeof(date), "%F %H:%M UTC", &parts) > 0)
         mr_buffer_printf(out, " · %s", date);
-    if (report->start.kernel[0]) {
-        mr_buffer_puts(out, " · Linux ");
-        mr_web_text(out, report->start.kernel, MR_WEB_TEXT_MAX);
-    }
-    mr_buffer_puts(out, "</p>\n");
+    mr_web_wrap(out, report->start.kernel[0] ? " · Linux " : "", report->start.kernel,
+                MR_WEB_TEXT_MAX, "</p>\n");
 }
 
 static void put_size_tiles(struct mr_buffer *out, const struct mr_report *report)
 {
     const struct mr_footprint *footprint = &report->footprint;
-    const struct mr_stats *lead = &footprint->metrics[mr_headline_metric(report)];
+    const struct mr_stats *headline = &footprint->metrics[mr_headline_metric(report)];
     const double growth = mr_headline_growth(report);
-    const struct mr_phrase last = mr_web_amount(MR_UNIT_BYTES, mr_stats_size(lead, MR_LAST));
+    const struct mr_phrase last = mr_web_amount(MR_UNIT_BYTES, mr_stats_size(headline, MR_LAST));
 
     put_tile(out, "", mr_phrase("Mean %s", mr_headline_name(report)).text,
-             mr_amount(MR_UNIT_BYTES, (double)lead->mean), "weighted by time");
+             mr_amount(MR_UNIT_BYTES, (double)headline->mean), "weighted by time");
     put_tile(out, "", mr_phrase("Peak %s", mr_headline_name(report)).text,
-             mr_amount(MR_UNIT_BYTES, (double)lead->peak),
+             mr_amount(MR_UNIT_BYTES, (double)headline->peak),
              mr_phrase("%s at the end", last.text).text);
     for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++)
         if (mr_metric_adds_to_headline(footprint, i))
             put_tile(out, "", mr_phrase("Mean %s", mr_metrics[i].name).text,
                      mr_amount(MR_UNIT_BYTES, (double)footprint->metrics[i].mean),
                      "outside RSS and PSS");
-    put_tile(out, "", "Area", mr_amount(MR_UNIT_BYTE_SECONDS, lead->area), "under the curve");
+    put_tile(out, "", "Area", mr_amount(MR_UNIT_BYTE_SECONDS, headline->area), "under the curve");
     if (!isnan(growth))
         put_tile(out, "", "Steady growth", mr_signed_amount(MR_UNIT_BYTES_A_SECOND, growth),
                  "up to the end");
@@ -183,22 +179,19 @@ static void put_chart(struct mr_buffer *out, const struct mr_chart *chart)
     end_charts(out, chart, chart, note.text);
 }
 
-static void put_report(struct mr_buffer *out, const struct mr_report *report,
-                       const struct mr_chart *chart)
+void mr_output_report_html(struct mr_buffer *out, const struct mr_report *report,
+                           const struct mr_chart *chart)
 {
-    MR_CLEANUP(mr_warnings_free) struct mr_warnings first = {0};
-    MR_CLEANUP(mr_warnings_free) struct mr_warnings rest = {0};
     struct mr_document doc = {.out = out, .markup = MR_HTML};
     const struct mr_runs run = mr_runs_of(report);
 
-    mr_unknown_split_warnings(&report->warnings, &first, &rest);
     begin_head(out);
     mr_web_command(out, &report->target, TITLE_CHARACTERS);
     begin_body(out);
     put_heading(out, report);
-    mr_doc_warnings(&doc, &first);
+    mr_doc_warnings_at(&doc, &report->warnings, MR_ABOVE_FIGURES);
     put_tiles(out, report);
-    mr_doc_warnings(&doc, &rest);
+    mr_doc_warnings_at(&doc, &report->warnings, MR_BELOW_FIGURES);
     mr_section_suspects(&doc, &report->allocations);
     if (chart->line.count + chart->stack.count > 0)
         put_chart(out, chart);
@@ -211,26 +204,12 @@ static void put_report(struct mr_buffer *out, const struct mr_report *report,
     end_page(out);
 }
 
-static int finish(void *state, const struct mr_report *report)
-{
-    struct mr_web_stream *stream = state;
-    const int result = mr_chart_builder_finish(&stream->builder, report);
-
-    if (result == 0)
-        put_report(stream->out, report, &stream->builder.chart);
-    return result;
-}
-
-const struct mr_stream_format mr_html_format = {mr_web_stream_create, mr_web_stream_take, finish,
-                                                mr_web_stream_destroy};
-
 /* A comparison */
 
 static void put_side(struct mr_buffer *out, const char *side, const struct mr_runs *runs)
 {
     mr_buffer_printf(out, "<p class='facts'><b>%s</b> <code>", side);
-    if (runs->name)
-        mr_web_text(out, runs->name, MR_WEB_TEXT_MAX);
+    mr_web_text(out, runs->name ?: "", MR_WEB_TEXT_MAX);
     mr_buffer_printf(out, "</code> · %s</p>\n", mr_count_of(runs->count, "run").text);
 }
 
@@ -264,7 +243,7 @@ static void put_change_tile(struct mr_buffer *out, const struct mr_change *chang
              mr_phrase("%s · %s", percent.text, change->gates ? verdict : "no gate").text);
 }
 
-/* A tree's PSS, then the gates that decided, worst first. A quiet category is not worth a tile. */
+/* Writes a tree's PSS and then the gates, worst first. An unchanged category gets no tile. */
 static void put_change_tiles(struct mr_buffer *out, const struct mr_comparison *comparison)
 {
     const struct mr_change *pss = mr_comparison_tree_pss(comparison);

@@ -8,7 +8,7 @@
 #include "base/containers.h"
 #include "base/units.h"
 
-/* Only the largest are listed. */
+/* Only this many of the largest libraries and sites are listed. */
 #define LIBRARIES_MAX 1000
 #define SITES_MAX 200
 
@@ -20,7 +20,23 @@ cJSON *mr_output_json_begin(const char *schema)
     return root;
 }
 
-static void integer_if(cJSON *parent, const char *key, bool known, int64_t value)
+cJSON *mr_json_object_if(cJSON *parent, const char *key, bool known)
+{
+    if (known)
+        return mr_json_object(parent, key);
+    mr_json_null(parent, key);
+    return NULL;
+}
+
+cJSON *mr_json_array_if(cJSON *parent, const char *key, bool known)
+{
+    if (known)
+        return mr_json_array(parent, key);
+    mr_json_null(parent, key);
+    return NULL;
+}
+
+void mr_json_integer_if(cJSON *parent, const char *key, bool known, int64_t value)
 {
     if (known)
         mr_json_integer(parent, key, value);
@@ -32,23 +48,14 @@ void mr_output_json_target(cJSON *root, const struct mr_target *target)
 {
     cJSON *object = mr_json_object(root, "target");
 
-    integer_if(object, "pid", target->pid > 0, target->pid);
-    if (target->command) {
-        cJSON *command = mr_json_array(object, "command");
+    mr_json_integer_if(object, "pid", target->pid > 0, target->pid);
 
-        for (char **word = target->command; *word; word++)
-            mr_json_string(command, NULL, *word);
-    } else {
-        mr_json_null(object, "command");
-    }
+    cJSON *command = mr_json_array_if(object, "command", target->command);
+    for (char **word = target->command; word && *word; word++)
+        mr_json_string(command, NULL, *word);
     mr_json_string(object, "runtime", mr_runtime_name(target->runtime));
-    integer_if(object, "exit_code", target->exit_code >= 0, target->exit_code);
-    integer_if(object, "signal", target->signal > 0, target->signal);
-}
-
-cJSON *mr_output_json_categories(cJSON *parent, bool classified)
-{
-    return classified ? mr_json_object(parent, "categories") : mr_json_null(parent, "categories");
+    mr_json_integer_if(object, "exit_code", target->exit_code >= 0, target->exit_code);
+    mr_json_integer_if(object, "signal", target->signal > 0, target->signal);
 }
 
 void mr_output_json_amount(cJSON *parent, const char *key, enum mr_unit unit, double value)
@@ -59,7 +66,7 @@ void mr_output_json_amount(cJSON *parent, const char *key, enum mr_unit unit, do
         mr_json_number(parent, key, value);
 }
 
-static void add_warnings(cJSON *root, const struct mr_warnings *warnings)
+int mr_output_json_finish(struct mr_buffer *out, cJSON *root, const struct mr_warnings *warnings)
 {
     cJSON *list = mr_json_array(root, "warnings");
 
@@ -69,11 +76,6 @@ static void add_warnings(cJSON *root, const struct mr_warnings *warnings)
         mr_json_string(object, "code", warning->code);
         mr_json_string(object, "message", warning->message);
     }
-}
-
-int mr_output_json_finish(struct mr_buffer *out, cJSON *root, const struct mr_warnings *warnings)
-{
-    add_warnings(root, warnings);
 
     int result = root ? mr_json_print(out, root, true) : -ENOMEM;
 
@@ -230,7 +232,7 @@ static void add_trim(cJSON *object, const struct mr_trim_report *trim)
     mr_json_bytes(object, "released_bytes", trim->released);
 }
 
-/* Of the run, or of `phase` unless that is NULL. */
+/* Adds the figures of `phase`, or of the whole run if that is NULL. */
 static void add_rounds(cJSON *parent, const struct mr_report *report, const struct mr_phase *phase)
 {
     if (report->disclaim.seen)
@@ -244,12 +246,7 @@ static void add_rounds(cJSON *parent, const struct mr_report *report, const stru
 
 static void add_stats(cJSON *parent, const char *key, const struct mr_stats *stats)
 {
-    if (!stats->measured) {
-        mr_json_null(parent, key);
-        return;
-    }
-
-    cJSON *object = mr_json_object(parent, key);
+    cJSON *object = mr_json_object_if(parent, key, stats->measured);
 
     mr_json_number(object, "auc_byte_seconds", stats->area);
     mr_json_bytes(object, "mean_bytes", stats->mean);
@@ -265,7 +262,7 @@ static void add_stats(cJSON *parent, const char *key, const struct mr_stats *sta
 static void add_footprint(cJSON *parent, const struct mr_footprint *footprint)
 {
     cJSON *metrics = mr_json_object(parent, "footprint");
-    cJSON *categories = mr_output_json_categories(parent, footprint->classified);
+    cJSON *categories = mr_json_object_if(parent, "categories", footprint->classified);
 
     for (size_t i = 0; i < MR_METRIC_COUNT; i++)
         add_stats(metrics, mr_metrics[i].name, &footprint->metrics[i]);
@@ -310,12 +307,7 @@ static void add_growing_range(cJSON *list, const struct mr_growing_range *range)
 
 static void add_growing(cJSON *root, const struct mr_report *report)
 {
-    if (!report->footprint.classified) {
-        mr_json_null(root, "growing");
-        return;
-    }
-
-    cJSON *list = mr_json_array(root, "growing");
+    cJSON *list = mr_json_array_if(root, "growing", report->footprint.classified);
 
     MR_FOR_EACH(growing, &report->growing) {
         cJSON *object = mr_json_object(list, NULL);
@@ -360,10 +352,8 @@ static void add_recorder(cJSON *root, const struct mr_report *report)
     mr_json_integer(object, "heavy_samples", (int64_t)recorder->heavy_samples);
     mr_json_integer(object, "reused_samples", (int64_t)recorder->reused_samples);
     mr_json_integer(object, "missed_samples", (int64_t)recorder->missed_samples);
-    if (recorder->cpu >= 0)
-        mr_json_number(object, "cpu_seconds", mr_clock_seconds(recorder->cpu));
-    else
-        mr_json_null(object, "cpu_seconds");
+    mr_json_number(object, "cpu_seconds",
+                   recorder->cpu >= 0 ? mr_clock_seconds(recorder->cpu) : (double)NAN);
 }
 
 static void add_phases(cJSON *root, const struct mr_report *report)
@@ -383,18 +373,13 @@ static void add_phases(cJSON *root, const struct mr_report *report)
 
 static void add_first_response(cJSON *root, const struct mr_first_response *response)
 {
-    if (!response->seen) {
-        mr_json_null(root, "first_response");
-        return;
-    }
-
-    cJSON *object = mr_json_object(root, "first_response");
+    cJSON *object = mr_json_object_if(root, "first_response", response->seen);
 
     mr_json_number(object, "seconds", mr_clock_seconds(response->time));
     mr_json_bytes(object, "rss_bytes", response->rss);
 
     bool classified = response->categories[MR_UNKNOWN] != MR_ABSENT;
-    cJSON *categories = mr_output_json_categories(object, classified);
+    cJSON *categories = mr_json_object_if(object, "categories", classified);
 
     for (size_t i = 0; classified && i < MR_CATEGORY_COUNT; i++) {
         if (response->categories[i] > 0)

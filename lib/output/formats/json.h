@@ -7,16 +7,21 @@
 /* Begins a document. `schema` is such as "memrecorder.report/1". */
 cJSON *mr_output_json_begin(const char *schema);
 
-/* Adds the warnings, appends the document and frees `root`. 0 or -ENOMEM. */
+/* Adds the warnings, appends the document and frees `root`. Returns 0 or -ENOMEM. */
 int mr_output_json_finish(struct mr_buffer *out, cJSON *root, const struct mr_warnings *warnings);
 
 void mr_output_json_target(cJSON *root, const struct mr_target *target);
 
-/* A figure in any unit. Bytes are rounded to an integer, and NaN gives null. */
+/* Adds a figure in any unit. Bytes are rounded to an integer, and NaN gives null. */
 void mr_output_json_amount(cJSON *parent, const char *key, enum mr_unit unit, double value);
 
-/* An object, or null if nothing was classified: an empty one would say that nothing has memory. */
-cJSON *mr_output_json_categories(cJSON *parent, bool classified);
+/*
+ * These add a value if it is `known`, and null if not. They then return NULL, to which the adders
+ * of base/json.h add nothing. An empty object or array would claim that there was nothing to find.
+ */
+cJSON *mr_json_object_if(cJSON *parent, const char *key, bool known);
+cJSON *mr_json_array_if(cJSON *parent, const char *key, bool known);
+void mr_json_integer_if(cJSON *parent, const char *key, bool known, int64_t value);
 
 void mr_output_reach_json(cJSON *object, struct mr_owner_reach reach);
 void mr_output_origin_json(cJSON *object, const struct mr_kept_origin *origin);

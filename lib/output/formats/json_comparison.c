@@ -56,10 +56,7 @@ void mr_output_difference_json(struct mr_buffer *out, const struct mr_difference
     add_moment(mr_json_object(root, "new"), &difference->moments[MR_NEW]);
     add_figures(mr_json_object(root, "total"), &difference->total);
     add_account_changes(mr_json_array(root, "libraries"), &difference->libraries);
-    if (difference->has_sites)
-        add_account_changes(mr_json_array(root, "sites"), &difference->sites);
-    else
-        mr_json_null(root, "sites");
+    add_account_changes(mr_json_array_if(root, "sites", difference->has_sites), &difference->sites);
     mr_output_json_finish(out, root, warnings);
 }
 
@@ -71,22 +68,6 @@ static const char *const unit_names[] = {
     [MR_UNIT_BYTES_A_SECOND] = "bytes_per_second",
     [MR_UNIT_SCORE] = "score",
 };
-
-static void add_runs_wanted(cJSON *parent, size_t more_runs)
-{
-    if (more_runs > 0)
-        mr_json_integer(parent, "more_runs", (int64_t)more_runs);
-    else
-        mr_json_null(parent, "more_runs");
-}
-
-static cJSON *add_pair(cJSON *parent, const char *key, double low)
-{
-    if (isfinite(low))
-        return mr_json_array(parent, key);
-    mr_json_null(parent, key);
-    return NULL;
-}
 
 static void add_change(cJSON *list, const struct mr_change *change)
 {
@@ -100,19 +81,19 @@ static void add_change(cJSON *list, const struct mr_change *change)
     mr_output_json_amount(object, "new", unit, change->new.mean);
 
     mr_json_number(object, "change", change->difference == 0 ? 0 : change->difference / base);
-    pair = add_pair(object, "interval", change->low / base);
+    pair = mr_json_array_if(object, "interval", isfinite(change->low / base));
     mr_json_number(pair, NULL, change->low / base);
     mr_json_number(pair, NULL, change->high / base);
 
     mr_output_json_amount(object, "difference", unit, change->difference);
-    pair = add_pair(object, "difference_interval", change->low);
+    pair = mr_json_array_if(object, "difference_interval", isfinite(change->low));
     mr_output_json_amount(pair, NULL, unit, change->low);
     mr_output_json_amount(pair, NULL, unit, change->high);
 
     mr_output_json_amount(object, "threshold", unit, change->threshold);
     mr_json_bool(object, "gate", change->gates);
     mr_json_string(object, "verdict", mr_verdict_names[change->verdict]);
-    add_runs_wanted(object, change->more_runs);
+    mr_json_integer_if(object, "more_runs", change->more_runs > 0, (int64_t)change->more_runs);
 }
 
 static void add_side(cJSON *root, const char *key, const struct mr_runs *runs)
@@ -131,7 +112,8 @@ void mr_output_comparison_json(struct mr_buffer *out, const struct mr_style *sty
     (void)style;
     mr_json_string(root, "verdict", mr_verdict_names[comparison->verdict]);
     mr_json_bool(root, "passed", comparison->passes);
-    add_runs_wanted(root, comparison->more_runs);
+    mr_json_integer_if(root, "more_runs", comparison->more_runs > 0,
+                       (int64_t)comparison->more_runs);
     add_side(root, "base", comparison->base);
     add_side(root, "new", comparison->new);
 

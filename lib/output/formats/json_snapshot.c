@@ -20,7 +20,7 @@ static void add_usage(cJSON *object, const struct mr_usage *usage)
 
 static void add_categories(cJSON *parent, const struct mr_layout *layout)
 {
-    cJSON *categories = mr_output_json_categories(parent, layout->ranges.count > 0);
+    cJSON *categories = mr_json_object_if(parent, "categories", layout->ranges.count > 0);
 
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
         if (layout->unrecognised[i]) {
@@ -70,12 +70,7 @@ static void add_counters(cJSON *root, const struct mr_counter_list *counters)
 
 static void add_malloc(cJSON *root, const struct mr_malloc_summary *summary)
 {
-    if (!summary->allocator) {
-        mr_json_null(root, "malloc");
-        return;
-    }
-
-    cJSON *object = mr_json_object(root, "malloc");
+    cJSON *object = mr_json_object_if(root, "malloc", summary->allocator);
 
     mr_json_string(object, "allocator", summary->allocator);
     mr_json_bytes(object, "in_use_bytes", summary->in_use);
@@ -86,8 +81,7 @@ static void add_malloc(cJSON *root, const struct mr_malloc_summary *summary)
 
 static void add_sites(cJSON *root, const struct mr_layout *layout)
 {
-    cJSON *list = layout->site_count > 0 ? mr_json_array(root, "call_sites")
-                                         : mr_json_null(root, "call_sites");
+    cJSON *list = mr_json_array_if(root, "call_sites", layout->site_count > 0);
 
     for (size_t i = 0; i < layout->site_count; i++) {
         cJSON *object = mr_json_object(list, NULL);

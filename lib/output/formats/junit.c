@@ -1,4 +1,4 @@
-/* JUnit XML: a test case for each budget or gate. It has a failure just when they do not pass. */
+/* JUnit XML: a test case for each budget or gate. It has a failure only if one does not pass. */
 #include "output/format.h"
 
 #include <math.h>
@@ -73,15 +73,13 @@ static void put_suite(struct mr_buffer *out, const struct suite *suite, const st
                      suite->total, suite->counts[FAILURE], suite->counts[ERROR],
                      suite->counts[SKIPPED], seconds, mr_buffer_text(&suite->cases));
     MR_FOR_EACH(warning, warnings) {
-        mr_buffer_puts(out, "warning: ");
-        mr_web_text(out, warning->message, SIZE_MAX);
-        mr_buffer_puts(out, "\n");
+        mr_web_wrap(out, "warning: ", warning->message, SIZE_MAX, "\n");
     }
     mr_buffer_puts(out, "</system-err>\n  </testsuite>\n</testsuites>\n");
     out->failed |= suite->cases.failed;
 }
 
-static void add_soundness(struct suite *suite, const char *title, const struct mr_runs *runs)
+static void add_outcome_case(struct suite *suite, const char *title, const struct mr_runs *runs)
 {
     const struct mr_phrase failure = mr_runs_failure(runs);
 
@@ -91,8 +89,8 @@ static void add_soundness(struct suite *suite, const char *title, const struct m
     end_case(suite, failure.text[0] ? ERROR : PASSED);
 }
 
-static void add_budget(struct suite *suite, const struct mr_runs *runs,
-                       const struct mr_budget *budget)
+static void add_budget_case(struct suite *suite, const struct mr_runs *runs,
+                            const struct mr_budget *budget)
 {
     const struct mr_phrase limit = mr_amount(mr_figure_unit(&budget->figure), budget->limit);
 
@@ -122,15 +120,15 @@ void mr_output_runs_junit(struct mr_buffer *out, const struct mr_style *style,
 
         suite.name = mr_runs_title(&group);
         out->failed |= !mr_runs_worst_budgets(&budgets, &group);
-        add_soundness(&suite, "every run ends well", &group);
+        add_outcome_case(&suite, "every run ends well", &group);
         MR_FOR_EACH(budget, &budgets)
-            add_budget(&suite, &group, budget);
+            add_budget_case(&suite, &group, budget);
         free(budgets.items);
     }
     put_suite(out, &suite, runs, &warnings);
 }
 
-static void add_gate(struct suite *suite, const struct mr_change *change)
+static void add_gate_case(struct suite *suite, const struct mr_change *change)
 {
     static const enum result results[MR_VERDICT_COUNT] = {
         [MR_INCONCLUSIVE] = SKIPPED, [MR_REGRESSED] = FAILURE};
@@ -162,11 +160,11 @@ void mr_output_comparison_junit(struct mr_buffer *out, const struct mr_style *st
     mr_buffer_puts(&suite.title, "verdict");
     mr_buffer_puts(&suite.message, mr_verdict_text(comparison).text);
     end_case(&suite, comparison->passes ? passing : comparison->unmeasured ? ERROR : FAILURE);
-    add_soundness(&suite, "every base run ends well", comparison->base);
-    add_soundness(&suite, "every new run ends well", comparison->new);
+    add_outcome_case(&suite, "every base run ends well", comparison->base);
+    add_outcome_case(&suite, "every new run ends well", comparison->new);
     MR_FOR_EACH(change, &comparison->changes) {
         if (change->gates)
-            add_gate(&suite, change);
+            add_gate_case(&suite, change);
     }
     put_suite(out, &suite, comparison->new, &comparison->warnings);
 }

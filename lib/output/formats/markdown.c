@@ -6,7 +6,6 @@
 #include "analyze/compare/runs.h"
 #include "base/containers.h"
 #include "base/units.h"
-#include "model/warning.h"
 #include "output/sections/sections.h"
 
 #define DEVIATION_NOTE " ± is the standard deviation between runs."
@@ -57,8 +56,8 @@ static void put_extras(struct mr_document *doc, const struct mr_runs *runs)
         if (rows++ == 0)
             MR_TABLE(doc, columns);
         mr_row(doc, MR_INK_PLAIN);
-        mr_cell_name(doc, mr_extra_names[i]);
-        mr_cell(doc, mr_spread_text(MR_UNIT_BYTES, spread).text);
+        MR_CELL(doc, mr_extra_names[i], .is_name = true);
+        MR_CELL(doc, mr_spread_text(MR_UNIT_BYTES, spread).text);
         mr_row_end(doc);
     }
 }
@@ -66,15 +65,12 @@ static void put_extras(struct mr_document *doc, const struct mr_runs *runs)
 static void put_runs(struct mr_document *doc, const struct mr_runs *runs)
 {
     MR_CLEANUP(mr_warnings_free) struct mr_warnings warnings = {0};
-    MR_CLEANUP(mr_warnings_free) struct mr_warnings first = {0};
-    MR_CLEANUP(mr_warnings_free) struct mr_warnings rest = {0};
 
     mr_runs_merge_warnings(&warnings, runs);
-    mr_unknown_split_warnings(&warnings, &first, &rest);
     mr_buffer_puts(doc->out, "### Memory of ");
     mr_markdown_name(doc->out, mr_runs_title(runs).text);
     mr_buffer_puts(doc->out, "\n");
-    mr_doc_warnings(doc, &first);
+    mr_doc_warnings_at(doc, &warnings, MR_ABOVE_FIGURES);
     put_facts(doc->out, runs);
     mr_section_budgets(doc, runs);
     mr_section_metrics(doc, runs);
@@ -86,7 +82,7 @@ static void put_runs(struct mr_document *doc, const struct mr_runs *runs)
     } else {
         put_extras(doc, runs);
     }
-    mr_doc_warnings(doc, &rest);
+    mr_doc_warnings_at(doc, &warnings, MR_BELOW_FIGURES);
     mr_buffer_puts(doc->out, "\n"); /* What a job appends next must not join our last table. */
 }
 

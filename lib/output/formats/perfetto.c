@@ -21,13 +21,13 @@ struct trace {
     pid_t root; /* the figures of the whole tree are filed under it */
     struct mr_tree_sum tree;
 
-    /* As they were last written. */
+    /* These are the values that were last written. */
     uint64_t metrics[MR_METRIC_COUNT], categories[MR_CATEGORY_COUNT];
     struct mr_counter_list counters;
 };
 
 /* Types are "C" for a counter, "X" a slice, "i" an instant and "M" a name. */
-static cJSON *begin(const char *type, const char *name, pid_t pid, int64_t time)
+static cJSON *new_event(const char *type, const char *name, pid_t pid, int64_t time)
 {
     cJSON *event = cJSON_CreateObject();
 
@@ -39,8 +39,8 @@ static cJSON *begin(const char *type, const char *name, pid_t pid, int64_t time)
     return event;
 }
 
-/* Frees the event. */
-static void put(struct trace *trace, cJSON *event)
+/* Appends the event to the trace, and frees it. */
+static void write_event(struct trace *trace, cJSON *event)
 {
     mr_buffer_puts(trace->out, trace->separator);
     trace->separator = ",";
@@ -48,7 +48,7 @@ static void put(struct trace *trace, cJSON *event)
     cJSON_Delete(event);
 }
 
-/* Nearly all events are these, so they do without cJSON: their names need no escaping. */
+/* Nearly all events are counters, so these bypass cJSON for speed. No name needs escaping. */
 static void put_counter(struct trace *trace, const char *family, const char *name, pid_t pid,
                         int64_t time, uint64_t bytes)
 {
@@ -61,8 +61,8 @@ static void put_counter(struct trace *trace, const char *family, const char *nam
     trace->separator = ",";
 }
 
-static void put_change(struct trace *trace, const char *family, const char *name, int64_t time,
-                       uint64_t *last, uint64_t bytes)
+static void put_if_changed(struct trace *trace, const char *family, const char *name, int64_t time,
+                           uint64_t *last, uint64_t bytes)
 {
     if (bytes != *last)
         put_counter(trace, family, name, trace->root, time, bytes);
@@ -71,7 +71,7 @@ static void put_change(struct trace *trace, const char *family, const char *name
 
 static void put_metric(struct trace *trace, int64_t time, enum mr_metric metric, uint64_t bytes)
 {
-    put_change(trace, "total", mr_metrics[metric].name, time, &trace->metrics[metric], bytes);
+    put_if_changed(trace, "total", mr_metrics[metric].name, time, &trace->metrics[metric], bytes);
 }
 
 static void put_light(struct trace *trace, const struct mr_event *event)
@@ -94,30 +94,30 @@ static void put_heavy(struct trace *trace, int64_t time, const struct mr_heavy *
         if (!mr_metrics[i].in_light_samples)
             put_metric(trace, time, i, sample->metrics[i]);
     for (size_t i = 0; sample->classified && i < MR_CATEGORY_COUNT; i++)
-        put_change(trace, "category", mr_categories[i].name, time, &trace->categories[i],
-                   sample->categories[i].rss);
+        put_if_changed(trace, "category", mr_categories[i].name, time, &trace->categories[i],
+                       sample->categories[i].rss);
     MR_FOR_EACH(counter, &sample->counters)
         mr_counter_find_or_add(&trace->counters, counter);
     MR_FOR_EACH(last, &trace->counters) {
         const struct mr_counter *counter = mr_counter_find(&sample->counters, last->name);
 
-        put_change(trace, "counter", last->name, time, &last->bytes,
-                   counter ? counter->bytes : MR_ABSENT);
+        put_if_changed(trace, "counter", last->name, time, &last->bytes,
+                       counter ? counter->bytes : MR_ABSENT);
     }
 }
 
-static void put_name(struct trace *trace, const struct mr_join *join)
+static void put_process_name(struct trace *trace, const struct mr_join *join)
 {
-    cJSON *event = begin("M", "process_name", join->pid, 0);
+    cJSON *event = new_event("M", "process_name", join->pid, 0);
 
     mr_json_string(mr_json_object(event, "args"), "name", join->name);
-    put(trace, event);
+    write_event(trace, event);
 }
 
-/* Of the process, not of one thread. */
-static cJSON *begin_instant(const struct trace *trace, const char *name, int64_t time)
+/* Returns an instant event whose scope is the process, and not one thread. */
+static cJSON *new_instant(const struct trace *trace, const char *name, int64_t time)
 {
-    cJSON *event = begin("i", name, trace->root, time);
+    cJSON *event = new_event("i", name, trace->root, time);
 
     mr_json_string(event, "s", "p");
     return event;
@@ -131,7 +131,7 @@ static void put_round(struct trace *trace, int64_t time, const struct mr_round *
     if (round->last)
         return;
 
-    cJSON *event = begin_instant(trace, "disclaim", time);
+    cJSON *event = new_instant(trace, "disclaim", time);
     cJSON *args = mr_json_object(event, "args");
 
     mr_json_bool(args, "held", round->held);
@@ -139,18 +139,18 @@ static void put_round(struct trace *trace, int64_t time, const struct mr_round *
     mr_json_bytes(args, "refaulted_bytes", traffic.refaulted);
     mr_json_bytes(args, "marked_cold_bytes", traffic.marked);
     mr_json_bytes(args, "major_faults", round->major_faults);
-    put(trace, event);
+    write_event(trace, event);
 }
 
 static void put_trim(struct trace *trace, int64_t time, const struct mr_trim *trim)
 {
-    cJSON *event = begin_instant(trace, "trim", time);
+    cJSON *event = new_instant(trace, "trim", time);
 
     mr_json_bytes(mr_json_object(event, "args"), "released_bytes", trim->released);
-    put(trace, event);
+    write_event(trace, event);
 }
 
-static int take(void *state, const struct mr_event *event)
+static int add_event(void *state, const struct mr_event *event)
 {
     struct trace *trace = state;
 
@@ -159,7 +159,7 @@ static int take(void *state, const struct mr_event *event)
     if (event->kind == MR_EVENT_START)
         trace->root = event->start->pid;
     else if (event->kind == MR_EVENT_JOIN)
-        put_name(trace, &event->join);
+        put_process_name(trace, &event->join);
     else if (event->kind == MR_EVENT_LEAVE)
         put_counter(trace, "process", "rss", trace->tree.items[event->leave].pid, event->time, 0);
     else if (event->kind == MR_EVENT_LIGHT)
@@ -175,10 +175,10 @@ static int take(void *state, const struct mr_event *event)
 
 static void put_slice(struct trace *trace, const char *name, int64_t start, int64_t duration)
 {
-    cJSON *event = begin("X", name, trace->root, start);
+    cJSON *event = new_event("X", name, trace->root, start);
 
     mr_json_integer(event, "dur", duration / MR_MICROSECOND);
-    put(trace, event);
+    write_event(trace, event);
 }
 
 static int finish(void *state, const struct mr_report *report)
@@ -189,7 +189,7 @@ static int finish(void *state, const struct mr_report *report)
     MR_FOR_EACH(phase, &report->phases)
         put_slice(trace, phase->name, phase->start, phase->duration);
     if (report->first_response.seen)
-        put(trace, begin_instant(trace, "first response", report->first_response.time));
+        write_event(trace, new_instant(trace, "first response", report->first_response.time));
     mr_buffer_puts(trace->out, "]}\n");
     return 0;
 }
@@ -200,7 +200,7 @@ static void *create(struct mr_buffer *out)
 
     if (!trace)
         return NULL;
-    /* What starts at 0 gets no track if it stays empty. */
+    /* A value that starts at 0 gets no track as long as it stays 0. */
     *trace = (struct trace){.out = out, .separator = "{\"traceEvents\":[\n"};
     for (size_t i = 0; i < MR_METRIC_COUNT; i++)
         trace->metrics[i] = mr_metrics[i].hidden_if_zero ? 0 : MR_ABSENT;
@@ -217,4 +217,4 @@ static void destroy(void *state)
 }
 
 const struct mr_stream_format mr_perfetto_format = {
-    .create = create, .take = take, .finish = finish, .destroy = destroy};
+    .create = create, .take = add_event, .finish = finish, .destroy = destroy};

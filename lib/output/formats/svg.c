@@ -35,7 +35,7 @@ enum {
 #define PROCESSES_MAX 4
 
 /* The caller then writes the title, and calls begin_subtitle(). */
-static void begin(struct mr_buffer *out, int height, const char *description)
+static void begin_picture(struct mr_buffer *out, int height, const char *description)
 {
     mr_buffer_printf(out,
                      "<svg xmlns='http://www.w3.org/2000/svg' class='chart' role='img' "
@@ -84,7 +84,7 @@ static void begin_legend(struct legend *legend, const char *heading, enum mr_met
                      legend->y - 4);
 }
 
-/* Add them in the order of the layers, so that they can be read without telling colours apart. */
+/* Add categories in the order of the layers, so that no reader needs to tell colours apart. */
 static void put_legend_category(struct legend *legend, int category, struct mr_phrase value)
 {
     put_legend_row(legend, "key", mr_categories[category].name, value);
@@ -93,7 +93,7 @@ static void put_legend_category(struct legend *legend, int category, struct mr_p
                      mr_categories[category].name, LEGEND_LEFT, legend->y - 10);
 }
 
-static void end(struct mr_buffer *out, const struct legend *legend)
+static void end_picture(struct mr_buffer *out, const struct legend *legend)
 {
     mr_buffer_printf(out, "%s</svg>\n", mr_buffer_text(&legend->out));
     out->failed |= legend->out.failed;
@@ -101,7 +101,7 @@ static void end(struct mr_buffer *out, const struct legend *legend)
 
 /* A run */
 
-/* What has no layer comes last. */
+/* Rows that have no layer in the chart come last. */
 static void fill_report_legend(struct legend *legend, const struct mr_footprint *footprint,
                                const struct mr_chart *chart, const struct mr_chart_sample *means)
 {
@@ -124,7 +124,7 @@ static void put_subtitle(struct mr_buffer *out, const struct mr_report *report,
                          const struct mr_chart_sample *means)
 {
     const struct mr_footprint *footprint = &report->footprint;
-    const struct mr_stats *lead = &footprint->metrics[mr_headline_metric(report)];
+    const struct mr_stats *headline = &footprint->metrics[mr_headline_metric(report)];
 
     begin_subtitle(out);
     MR_FOR_EACH(warning, &report->warnings)
@@ -138,11 +138,11 @@ static void put_subtitle(struct mr_buffer *out, const struct mr_report *report,
     else
         mr_buffer_puts(out, "Resident memory");
     mr_buffer_printf(out, " over %s", mr_units_duration(report->duration).text);
-    if (lead->measured)
-        mr_buffer_printf(out, " · mean %s · area %s", mr_units_size(lead->mean).text,
-                         mr_web_amount(MR_UNIT_BYTE_SECONDS, lead->area).text);
-    if (mr_coverage_note(lead).text[0])
-        mr_buffer_printf(out, " · %s", mr_coverage_note(lead).text);
+    if (headline->measured)
+        mr_buffer_printf(out, " · mean %s · area %s", mr_units_size(headline->mean).text,
+                         mr_web_amount(MR_UNIT_BYTE_SECONDS, headline->area).text);
+    if (mr_coverage_note(headline).text[0])
+        mr_buffer_printf(out, " · %s", mr_coverage_note(headline).text);
     for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++)
         if (mr_metric_adds_to_headline(footprint, i))
             mr_buffer_printf(out, " · plus %s %s", mr_metrics[i].name,
@@ -153,7 +153,7 @@ static void put_subtitle(struct mr_buffer *out, const struct mr_report *report,
     mr_buffer_puts(out, "</text>\n");
 }
 
-/* One line at height `y`: the largest processes of a tree, with their shares of its area. */
+/* Writes a line at height `y` with a tree's largest processes and their shares of its area. */
 static void put_processes(struct mr_buffer *out, const struct mr_report *report, int y)
 {
     const struct mr_top_processes top = mr_top_processes(report, PROCESSES_MAX);
@@ -175,8 +175,8 @@ static void put_processes(struct mr_buffer *out, const struct mr_report *report,
     mr_buffer_puts(out, "</text>\n");
 }
 
-static void put_report(struct mr_buffer *out, const struct mr_report *report,
-                       const struct mr_chart *chart)
+void mr_output_report_svg(struct mr_buffer *out, const struct mr_report *report,
+                          const struct mr_chart *chart)
 {
     MR_CLEANUP(legend_free) struct legend legend = {0};
     struct mr_plot plot = {
@@ -189,37 +189,23 @@ static void put_report(struct mr_buffer *out, const struct mr_report *report,
     const int bottom =
         MR_MAX(plot.top + plot.height + mr_plot_depth(chart) + REPORT_FOOT, legend.y + ROW);
 
-    begin(out, bottom + (is_tree ? ROW : 0), "Resident memory over time, by category");
+    begin_picture(out, bottom + (is_tree ? ROW : 0), "Resident memory over time, by category");
     mr_web_command(out, &report->target, TITLE_CHARACTERS);
     put_subtitle(out, report, &means);
     mr_plot_fit(&plot, chart);
     mr_plot_draw(out, &plot, chart);
     if (is_tree)
         put_processes(out, report, bottom);
-    end(out, &legend);
+    end_picture(out, &legend);
 }
-
-static int finish(void *state, const struct mr_report *report)
-{
-    struct mr_web_stream *stream = state;
-    const int result = mr_chart_builder_finish(&stream->builder, report);
-
-    if (result == 0)
-        put_report(stream->out, report, &stream->builder.chart);
-    return result;
-}
-
-const struct mr_stream_format mr_svg_format = {mr_web_stream_create, mr_web_stream_take, finish,
-                                               mr_web_stream_destroy};
 
 /* A comparison */
 
 static void put_side_heading(struct mr_buffer *out, int y, const char *side, const char *name)
 {
     mr_buffer_printf(out, "<text x='%d' y='%d'><tspan class='name'>%s</tspan>", MARGIN, y, side);
-    mr_buffer_puts(out, "<tspan class='subtitle' dx='8'>");
-    mr_web_text(out, name ? name : "", NAME_CHARACTERS);
-    mr_buffer_puts(out, "</tspan></text>\n");
+    mr_web_wrap(out, "<tspan class='subtitle' dx='8'>", name ? name : "", NAME_CHARACTERS,
+                "</tspan></text>\n");
 }
 
 static void put_sides(struct mr_buffer *out, const struct mr_comparison *comparison,
@@ -268,7 +254,7 @@ static void put_bars(struct mr_buffer *out, const struct mr_comparison *comparis
     }
 }
 
-/* From height `y` down. Returns the height below them. */
+/* Writes the warnings from height `y` down, and returns the height below them. */
 static int put_warnings(struct mr_buffer *out, const struct mr_warnings *warnings, int y)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
@@ -291,8 +277,8 @@ void mr_output_comparison_svg(struct mr_buffer *out, const struct mr_style *styl
 {
     MR_CLEANUP(mr_chart_sides_free) struct mr_chart_sides sides = {0};
     MR_CLEANUP(legend_free) struct legend legend = {0};
-    const enum mr_metric lead = mr_headline_metric_of_sides(comparison->base, comparison->new);
-    const struct mr_figure mean = mr_figure_of("", MR_SUBJECT_METRIC, (int)lead, MR_MEAN);
+    const enum mr_metric headline = mr_headline_metric_of_sides(comparison->base, comparison->new);
+    const struct mr_figure mean = mr_figure_of("", MR_SUBJECT_METRIC, (int)headline, MR_MEAN);
     const double before = mr_runs_spread(comparison->base, &mean).mean;
     const double after = mr_runs_spread(comparison->new, &mean).mean;
     struct mr_chart_sample mixes[MR_MIX_COUNT];
@@ -300,7 +286,7 @@ void mr_output_comparison_svg(struct mr_buffer *out, const struct mr_style *styl
     (void)style;
     out->failed |= mr_chart_sides_make(&sides, comparison->base, comparison->new) < 0;
     mr_web_compare_mixes(mixes, comparison);
-    begin_legend(&legend, "change in the mean", lead,
+    begin_legend(&legend, "change in the mean", headline,
                  mr_signed_amount(MR_UNIT_BYTES, after - before));
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
         const double base = mixes[MR_MIX_BASE].categories[i], new = mixes[MR_MIX_NEW].categories[i];
@@ -312,12 +298,12 @@ void mr_output_comparison_svg(struct mr_buffer *out, const struct mr_style *styl
     const int bottom =
         MR_MAX(BODY_TOP + (sides.drawn ? 3 * SIDE_PITCH - 50 : 16 * ROW), legend.y + ROW);
 
-    begin(out, put_warnings(&legend.out, &comparison->warnings, bottom + ROW / 2),
-          "Resident memory of two sides, and their difference");
+    begin_picture(out, put_warnings(&legend.out, &comparison->warnings, bottom + ROW / 2),
+                  "Resident memory of two sides, and their difference");
     mr_buffer_printf(out, "Verdict: %s", mr_verdict_names[comparison->verdict]);
     begin_subtitle(out);
     mr_buffer_printf(
-        out, "Mean %s from %s (%s) to %s (%s), %s</text>\n", mr_metric_title(lead),
+        out, "Mean %s from %s (%s) to %s (%s), %s</text>\n", mr_metric_title(headline),
         mr_web_amount(MR_UNIT_BYTES, before).text, mr_count_of(comparison->base->count, "run").text,
         mr_web_amount(MR_UNIT_BYTES, after).text, mr_count_of(comparison->new->count, "run").text,
         mr_web_typeset(mr_percent_change(after - before, before)).text);
@@ -325,5 +311,5 @@ void mr_output_comparison_svg(struct mr_buffer *out, const struct mr_style *styl
         put_sides(out, comparison, &sides);
     else
         put_bars(out, comparison, mixes);
-    end(out, &legend);
+    end_picture(out, &legend);
 }

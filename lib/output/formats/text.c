@@ -13,7 +13,6 @@
 #include "analyze/compare/runs.h"
 #include "base/containers.h"
 #include "base/units.h"
-#include "model/warning.h"
 #include "output/sections/sections.h"
 
 #define SIDE_WIDTH 6 /* of "base" and "new" */
@@ -31,10 +30,10 @@ static void put_title(struct mr_document *doc, const struct mr_report *report)
                                        strsignal(target->signal))
                            : mr_phrase("The command failed with status %d.", target->exit_code);
 
-    mr_doc_paragraph(doc, MR_INK_BAD, NULL, failure.text);
+    mr_doc_paragraph(doc, MR_INK_BAD, failure.text);
 }
 
-/* An area or a rate may be more than a size can hold. */
+/* Formats an area or a rate as a size. Either may be too large for a uint64_t. */
 static struct mr_units_text magnitude(double value)
 {
     return mr_units_size((uint64_t)fmin(fabs(value), 0x1p63));
@@ -43,14 +42,14 @@ static struct mr_units_text magnitude(double value)
 static void put_headline(struct mr_document *doc, const struct mr_report *report)
 {
     const struct mr_footprint *footprint = &report->footprint;
-    const struct mr_stats *lead = &footprint->metrics[mr_headline_metric(report)];
+    const struct mr_stats *headline = &footprint->metrics[mr_headline_metric(report)];
     const double growth = mr_headline_growth(report);
 
     mr_doc_fact(doc, mr_phrase("Mean %s", mr_headline_name(report)).text,
-                mr_units_size(lead->mean).text);
+                mr_units_size(headline->mean).text);
     mr_doc_fact(
         doc, "area",
-        mr_phrase("%s%ss", magnitude(lead->area).text, doc->style.unicode ? "·" : "*").text);
+        mr_phrase("%s%ss", magnitude(headline->area).text, doc->style.unicode ? "·" : "*").text);
     if (!isnan(growth))
         mr_doc_fact(doc, "steady growth", mr_phrase("+%s/s", magnitude(growth).text).text);
     for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++)
@@ -80,14 +79,14 @@ static void put_load_facts(struct mr_document *doc, const struct mr_report *repo
     mr_doc_end_facts(doc);
 }
 
-static void put_notes(struct mr_document *doc, const struct mr_report *report)
+static void put_sample_counts(struct mr_document *doc, const struct mr_report *report)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
     const struct mr_recorder_report *recorder = &report->recorder;
 
     mr_buffer_puts(doc->out, "\n");
     if (report->most_processes > 1)
-        mr_doc_paragraph(doc, MR_INK_PLAIN, NULL, mr_tree_note(report).text);
+        mr_doc_paragraph(doc, MR_INK_PLAIN, mr_tree_note(report).text);
     mr_buffer_printf(&text, "Samples: %" PRIu64 " light, %" PRIu64 " heavy",
                      recorder->light_samples, recorder->heavy_samples);
     if (recorder->reused_samples > 0)
@@ -126,38 +125,34 @@ void mr_output_report_text(struct mr_buffer *out, const struct mr_style *style,
                            const struct mr_report *report)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer below = {0};
-    MR_CLEANUP(mr_warnings_free) struct mr_warnings first = {0};
-    MR_CLEANUP(mr_warnings_free) struct mr_warnings rest = {0};
     struct mr_document head = {.out = out, .style = *style},
                        foot = {.out = &below, .style = *style};
     const struct mr_runs run = mr_runs_of(report);
     int last_line = mr_style_count_lines(out) + MR_SCREEN_LINES;
 
     /* What follows the sizes is written first, to learn how many lines it leaves them. */
-    mr_unknown_split_warnings(&report->warnings, &first, &rest);
     mr_section_phases(&foot, &run);
     put_load_facts(&foot, report);
 
-    /* These come on top of the one screen, or they would leave the categories no room. */
+    /* These do not count toward the one screen, or they would leave the categories no room. */
     last_line -= mr_style_count_lines(&below);
     mr_section_processes(&foot, report);
     mr_section_details(&foot, report);
     last_line += mr_style_count_lines(&below);
 
-    put_notes(&foot, report);
-    mr_doc_warnings(&foot, &rest);
+    put_sample_counts(&foot, report);
+    mr_doc_warnings_at(&foot, &report->warnings, MR_BELOW_FIGURES);
     mr_buffer_puts(&below, report->budgets.count > 0 ? "\n" : "");
     MR_FOR_EACH(budget, &report->budgets)
-        mr_doc_paragraph(&foot, budget->passes ? MR_INK_GOOD : MR_INK_BAD, NULL,
+        mr_doc_paragraph(&foot, budget->passes ? MR_INK_GOOD : MR_INK_BAD,
                          describe_budget(report, budget).text);
 
     put_title(&head, report);
-    mr_doc_warnings(&head, &first);
-    mr_buffer_puts(out, first.count > 0 ? "\n" : "");
+    mr_doc_warnings_at(&head, &report->warnings, MR_ABOVE_FIGURES);
     if (report->footprint.metrics[MR_RSS].measured)
         put_headline(&head, report);
     else
-        mr_doc_paragraph(&head, MR_INK_PLAIN, NULL, "No sample was taken.");
+        mr_doc_paragraph(&head, MR_INK_PLAIN, "No sample was taken.");
     mr_section_sizes(&head, report,
                      last_line - mr_style_count_lines(out) - mr_style_count_lines(&below));
     mr_buffer_puts(out, mr_buffer_text(&below));
@@ -194,7 +189,7 @@ static void list_gates(struct mr_buffer *text, const struct mr_comparison *compa
 }
 
 /* When the total has grown by many small parts, the largest still says where to look. */
-static void name_category(struct mr_buffer *text, const struct mr_comparison *comparison)
+static void name_grown_category(struct mr_buffer *text, const struct mr_comparison *comparison)
 {
     const struct mr_change *largest = NULL;
 
@@ -220,7 +215,7 @@ static void put_verdict(struct mr_document *doc, const struct mr_comparison *com
         list_gates(&text, comparison);
     mr_buffer_puts(&text, ".");
     if (verdict == MR_REGRESSED)
-        name_category(&text, comparison);
+        name_grown_category(&text, comparison);
     if (comparison->more_runs > 0)
         mr_buffer_printf(&text,
                          " The noise is too great to tell: about %s per side would settle it.",

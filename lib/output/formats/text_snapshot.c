@@ -7,7 +7,6 @@
 #include "analyze/snapshot_sum.h"
 #include "base/containers.h"
 #include "base/units.h"
-#include "model/warning.h"
 #include "output/sections/sections.h"
 
 #define NAME_WIDTH_MIN 24
@@ -15,7 +14,7 @@
 #define PROCESS_ROWS_MAX 12
 #define SITE_ROWS_MAX 6
 
-/* With less than this resident, or less than a tenth of RSS, malloc is not where the memory is. */
+/* Malloc gets no sentence if it has less than this resident, or less than a tenth of RSS. */
 #define RESIDENT_MIN MR_MIB
 #define SHARE_OF_RSS_MIN 10
 #define NOTABLE_SHARE 4 /* a quarter */
@@ -55,9 +54,9 @@ static void put_sites(struct mr_document *doc, const struct mr_layout *layout)
     MR_TABLE(doc, columns);
     for (size_t i = 0; i < count; i++) {
         mr_row(doc, MR_INK_PLAIN);
-        mr_cell_name(doc, layout->sites[i].name);
+        MR_CELL(doc, layout->sites[i].name);
         mr_cell_size(doc, layout->sites[i].bytes);
-        mr_cell(doc, mr_phrase("%" PRIu64, layout->sites[i].blocks).text);
+        MR_CELL(doc, mr_phrase("%" PRIu64, layout->sites[i].blocks).text);
         mr_row_end(doc);
     }
 }
@@ -66,7 +65,7 @@ static void put_sites(struct mr_document *doc, const struct mr_layout *layout)
 
 struct process_table {
     const struct mr_snapshot *tree;
-    enum mr_metric metrics[3]; /* the leading one first */
+    enum mr_metric metrics[3]; /* the headline metric first */
 };
 
 /* A narrow terminal loses the last sizes. */
@@ -90,20 +89,20 @@ static void begin_processes(struct mr_document *doc, const struct process_table 
 static void put_process_row(struct mr_document *doc, const struct process_table *table,
                             enum mr_ink ink, const char *name, const struct mr_totals *totals)
 {
-    const enum mr_metric lead = table->metrics[0];
+    const enum mr_metric headline = table->metrics[0];
 
     mr_row(doc, ink);
-    mr_cell_name(doc, name);
+    MR_CELL(doc, name);
     for (size_t i = 0; i < MR_COUNT_OF(table->metrics); i++)
         mr_cell_size(doc, totals->metrics[table->metrics[i]]);
-    if (totals->metrics[lead] != MR_ABSENT)
-        mr_cell(doc,
-                mr_share((double)totals->metrics[lead], (double)table->tree->totals.metrics[lead])
-                    .text);
+    if (totals->metrics[headline] != MR_ABSENT)
+        MR_CELL(doc, mr_share((double)totals->metrics[headline],
+                              (double)table->tree->totals.metrics[headline])
+                         .text);
     mr_row_end(doc);
 }
 
-/* A process goes by its command line, where servers say what each process does. */
+/* A process is named by its command line, since servers write each process's role there. */
 static void put_process(struct mr_document *doc, const struct process_table *table,
                         const struct mr_process_snapshot *process)
 {
@@ -135,8 +134,9 @@ static int largest_first(const void *left, const void *right)
 
 static void put_processes(struct mr_document *doc, const struct mr_snapshot *tree)
 {
-    const enum mr_metric lead = mr_snapshot_headline_metric(tree);
-    const struct process_table table = {tree, {lead, lead == MR_RSS ? MR_PSS : MR_RSS, MR_USS}};
+    const enum mr_metric headline = mr_snapshot_headline_metric(tree);
+    const struct process_table table = {tree,
+                                        {headline, headline == MR_RSS ? MR_PSS : MR_RSS, MR_USS}};
     const size_t count = tree->processes.count;
     const size_t listed = count <= PROCESS_ROWS_MAX ? count : PROCESS_ROWS_MAX - 1;
     const bool has_counters = tree->layout.counters.count > 0;
@@ -150,8 +150,8 @@ static void put_processes(struct mr_document *doc, const struct mr_snapshot *tre
     for (size_t i = 0; i < count; i++) {
         const uint64_t *metrics = tree->processes.items[i].snapshot.totals.metrics;
 
-        ranked[i] = (struct ranked_process){&tree->processes.items[i],
-                                            metrics[metrics[lead] == MR_ABSENT ? MR_RSS : lead]};
+        ranked[i] = (struct ranked_process){
+            &tree->processes.items[i], metrics[metrics[headline] == MR_ABSENT ? MR_RSS : headline]};
     }
     qsort(ranked, count, sizeof(*ranked), largest_first);
 
@@ -164,7 +164,7 @@ static void put_processes(struct mr_document *doc, const struct mr_snapshot *tre
         put_process_row(doc, &table, MR_INK_FAINT,
                         mr_phrase("%zu more in --json", count - listed).text, &rest);
     mr_buffer_puts(doc->out, "\n");
-    mr_doc_paragraph(doc, MR_INK_PLAIN, NULL,
+    mr_doc_paragraph(doc, MR_INK_PLAIN,
                      mr_phrase("RSS%s over %zu processes, and count%s shared pages in each.",
                                has_counters ? " and counters are sums" : " is a sum", count,
                                has_counters ? "" : "s")
@@ -173,13 +173,14 @@ static void put_processes(struct mr_document *doc, const struct mr_snapshot *tre
 
 /* Malloc */
 
-/* One look shows who holds the memory. Whether it grows takes a recording. */
-static void explain(struct mr_buffer *out, const struct mr_malloc_summary *summary,
-                    uint64_t resident)
+/* Says whether malloc or the program holds the memory. A snapshot cannot show a leak. */
+static void describe_malloc(struct mr_buffer *out, const struct mr_malloc_summary *summary,
+                            uint64_t resident)
 {
     const uint64_t notable = resident / NOTABLE_SHARE;
     /* Blocks in use need not be resident, so at least this much of what is resident is free. */
-    const uint64_t idle = MR_MIN(summary->free, resident - MR_MIN(summary->in_use, resident));
+    const uint64_t free_resident =
+        MR_MIN(summary->free, resident - MR_MIN(summary->in_use, resident));
 
     if (summary->trimmable != MR_ABSENT && summary->trimmable >= notable)
         mr_buffer_printf(out, "malloc_trim would give back %s of the %s that malloc has resident.",
@@ -188,9 +189,9 @@ static void explain(struct mr_buffer *out, const struct mr_malloc_summary *summa
         mr_buffer_printf(
             out, "Malloc has %s resident. How much of that is in use could not be measured.",
             mr_units_size(resident).text);
-    else if (summary->free != MR_ABSENT && idle >= notable)
+    else if (summary->free != MR_ABSENT && free_resident >= notable)
         mr_buffer_printf(out, "Of malloc's %s, at least %s is free and resident.",
-                         mr_units_size(resident).text, mr_units_size(idle).text);
+                         mr_units_size(resident).text, mr_units_size(free_resident).text);
     else
         mr_buffer_printf(out, "The program holds %s in blocks, and malloc has %s resident.%s",
                          mr_units_size(summary->in_use).text, mr_units_size(resident).text,
@@ -202,10 +203,10 @@ static void explain(struct mr_buffer *out, const struct mr_malloc_summary *summa
         mr_buffer_puts(out, " The walk was incomplete, so free memory may be understated.");
 }
 
-/* The allocator's figures, and whether it or the program holds the memory. */
+/* Writes the allocator's figures, and a sentence on them. */
 static void put_malloc(struct mr_document *doc, const struct mr_layout *layout)
 {
-    /* A VM that counts its own blocks tells whose the blocks in use are. */
+    /* A VM that counts its own blocks splits those in use between these two counters. */
     static const struct {
         const char *counter, *title;
     } owners[] = {{"malloc_by_vm", "the VM's"}, {"malloc_outside_vm", "JNI and libraries'"}};
@@ -230,7 +231,7 @@ static void put_malloc(struct mr_document *doc, const struct mr_layout *layout)
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
         rss += layout->categories[i].rss;
     if (resident >= MR_MAX(RESIDENT_MIN, rss / SHARE_OF_RSS_MIN))
-        explain(&answer, summary, resident);
+        describe_malloc(&answer, summary, resident);
     mr_doc_sentences(doc, MR_INK_PLAIN, &answer);
 }
 
@@ -238,14 +239,10 @@ void mr_output_snapshot_text(struct mr_buffer *out, const struct mr_style *style
                              const struct mr_snapshot *snapshot, const struct mr_report *tracked,
                              const char *note)
 {
-    MR_CLEANUP(mr_warnings_free) struct mr_warnings first = {0};
-    MR_CLEANUP(mr_warnings_free) struct mr_warnings rest = {0};
     struct mr_document doc = {.out = out, .style = *style};
 
-    mr_unknown_split_warnings(&snapshot->layout.warnings, &first, &rest);
     mr_style_title(out, style, &snapshot->target, note);
-    mr_doc_warnings(&doc, &first);
-    mr_buffer_puts(out, first.count > 0 ? "\n" : "");
+    mr_doc_warnings_at(&doc, &snapshot->layout.warnings, MR_ABOVE_FIGURES);
     put_totals(&doc, snapshot);
     if (snapshot->layout.ranges.count > 0) {
         mr_section_layout(&doc, snapshot);
@@ -258,10 +255,10 @@ void mr_output_snapshot_text(struct mr_buffer *out, const struct mr_style *style
         put_malloc(&doc, &snapshot->layout);
     if (tracked)
         mr_section_allocations(&doc, tracked);
-    mr_doc_warnings(&doc, &rest);
+    mr_doc_warnings_at(&doc, &snapshot->layout.warnings, MR_BELOW_FIGURES);
 }
 
-static bool continues(const struct mr_range *range, const struct mr_range *next)
+static bool is_continued_by(const struct mr_range *range, const struct mr_range *next)
 {
     return range->end == next->start && range->category == next->category &&
            range->evidence == next->evidence && strcmp(range->label, next->label) == 0;
@@ -278,7 +275,7 @@ void mr_output_ranges_text(struct mr_buffer *out, const struct mr_style *style,
         const uint64_t start = range->start;
         uint64_t rss = range->usage.rss;
 
-        while (range + 1 < ranges->items + ranges->count && continues(range, range + 1))
+        while (range + 1 < ranges->items + ranges->count && is_continued_by(range, range + 1))
             rss += (++range)->usage.rss;
         mr_buffer_printf(out, "%012" PRIx64 "-%012" PRIx64, start, range->end);
         mr_style_cell(out, style, rss ? MR_INK_PLAIN : MR_INK_FAINT, MR_SIZE_WIDTH,

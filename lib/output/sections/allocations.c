@@ -41,16 +41,16 @@ static void begin_origin_row(struct mr_document *doc, const struct mr_kept_origi
 
     mr_row(doc, MR_INK_PLAIN);
     if (doc->markup != MR_HTML)
-        mr_cell_name(doc, mr_origin_label(origin).text);
-    else if (mr_cell_put(doc, (struct mr_cell){.text = "", .css_class = "origin"}))
+        MR_CELL(doc, mr_origin_label(origin).text, .is_name = true);
+    else if (MR_CELL(doc, "", .css_class = "origin"))
         mr_web_origin(doc->out, origin);
-    mr_cell_put(doc, (struct mr_cell){.text = callers.text, .is_name = callers.text[0]});
+    MR_CELL(doc, callers.text, .is_name = callers.text[0]);
 }
 
 /* Ends a row of text with a site, and the callers that fit. */
 static void end_row_with_site(struct mr_document *doc, const struct mr_kept_origin *site)
 {
-    if (mr_cell(doc, "")) {
+    if (MR_CELL(doc, "")) {
         const struct mr_label label = mr_origin_label(site), callers = mr_origin_callers(site);
         const int room = doc->style.columns - doc->cursor, width = mr_style_width(label.text);
 
@@ -65,36 +65,35 @@ static void end_row_with_site(struct mr_document *doc, const struct mr_kept_orig
     mr_row_end(doc);
 }
 
-static void put_size(struct mr_document *doc, uint64_t bytes)
+static void put_size_cell(struct mr_document *doc, uint64_t bytes)
 {
-    mr_cell_put(doc, (struct mr_cell){.text = mr_units_size(bytes).text,
-                                      .ink = bytes > 0 ? MR_INK_PLAIN : MR_INK_FAINT});
+    MR_CELL(doc, mr_units_size(bytes).text, .ink = bytes > 0 ? MR_INK_PLAIN : MR_INK_FAINT);
 }
 
-/* The first six cells of an account: origin, callers, sparkline, live, blocks and rate. */
+/* Begins an account's row with six cells: origin, callers, sparkline, live, blocks and rate. */
 static void begin_account_row(struct mr_document *doc,
                               const struct mr_allocation_report *allocations,
                               const struct mr_account_report *account, const char *live,
                               double rate)
 {
     begin_origin_row(doc, account->origin);
-    if (mr_cell(doc, ""))
+    if (MR_CELL(doc, ""))
         mr_web_sparkline(doc->out, allocations, account);
     if (live)
-        mr_cell(doc, live);
+        MR_CELL(doc, live);
     else
-        put_size(doc, account->held[MR_HELD_LIVE]);
-    mr_cell(doc, mr_phrase("%" PRIu64, account->held[MR_HELD_BLOCKS]).text);
-    mr_cell(doc, mr_signed_amount(MR_UNIT_BYTES_A_SECOND, rate).text);
+        put_size_cell(doc, account->held[MR_HELD_LIVE]);
+    MR_CELL(doc, mr_phrase("%" PRIu64, account->held[MR_HELD_BLOCKS]).text);
+    MR_CELL(doc, mr_signed_amount(MR_UNIT_BYTES_A_SECOND, rate).text);
 }
 
-static const char *trend_of(const struct mr_account_report *suspect)
+static const char *trend_text(const struct mr_account_report *suspect)
 {
     return suspect->suspicion.trend == MR_TREND_ONLY_GROWS ? "only grows" : "its floor rises";
 }
 
-/* This follows a suspect's size. */
-static const char *moment_of(const struct mr_account_report *suspect)
+/* Returns the words that follow a suspect's size. */
+static const char *teardown_note(const struct mr_account_report *suspect)
 {
     return suspect->freed_at_exit > 0 ? " until the program's teardown" : "";
 }
@@ -105,8 +104,8 @@ static void put_suspect_text(struct mr_document *doc, const struct mr_account_re
     MR_CLEANUP(mr_buffer_free) struct mr_buffer callers = {0};
     const struct mr_phrase figures = mr_phrase(
         "%s in %s%s; %s, by %s", mr_units_size(suspect->held[MR_HELD_LIVE]).text,
-        mr_count_of(suspect->held[MR_HELD_BLOCKS], "block").text, moment_of(suspect),
-        trend_of(suspect), mr_amount(MR_UNIT_BYTES_A_SECOND, suspect->suspicion.rate).text);
+        mr_count_of(suspect->held[MR_HELD_BLOCKS], "block").text, teardown_note(suspect),
+        trend_text(suspect), mr_amount(MR_UNIT_BYTES_A_SECOND, suspect->suspicion.rate).text);
 
     mr_style_put(doc->out, &doc->style, MR_INK_BAD, "Suspected leak: ");
     mr_style_put(doc->out, &doc->style, MR_INK_BOLD, mr_origin_label(suspect->origin).text);
@@ -123,15 +122,13 @@ static void put_suspect_row(struct mr_document *doc, const struct mr_allocation_
                             const struct mr_account_report *suspect)
 {
     const struct mr_phrase live =
-        mr_phrase("%s%s", mr_units_size(suspect->held[MR_HELD_LIVE]).text, moment_of(suspect));
+        mr_phrase("%s%s", mr_units_size(suspect->held[MR_HELD_LIVE]).text, teardown_note(suspect));
     const bool only_grows = suspect->suspicion.trend == MR_TREND_ONLY_GROWS;
 
     begin_account_row(doc, allocations, suspect, live.text, suspect->suspicion.rate);
-    mr_cell(doc, mr_units_duration(suspect->suspicion.since).text);
-    mr_cell_put(doc, (struct mr_cell){.text = trend_of(suspect),
-                                      .ink = only_grows ? MR_INK_BAD : MR_INK_WARNING,
-                                      .is_bold = true,
-                                      .is_badge = true});
+    MR_CELL(doc, mr_units_duration(suspect->suspicion.since).text);
+    MR_CELL(doc, trend_text(suspect), .ink = only_grows ? MR_INK_BAD : MR_INK_WARNING,
+            .is_bold = true, .is_badge = true);
     mr_row_end(doc);
 }
 
@@ -158,7 +155,7 @@ void mr_section_suspects(struct mr_document *doc, const struct mr_allocation_rep
             put_suspect_text(doc, &suspects->items[i]);
         if (rows < suspects->count)
             mr_doc_paragraph(
-                doc, MR_INK_FAINT, NULL,
+                doc, MR_INK_FAINT,
                 mr_phrase("JSON and HTML have %zu more.", suspects->count - rows).text);
     } else {
         MR_TABLE(doc, columns);
@@ -225,7 +222,7 @@ static void put_smaller_libraries(struct mr_document *doc,
         for (int j = 0; j < MR_HOLDING_COUNT; j++)
             sums[j] = mr_account_add(sums[j], libraries->items[i].held[j]);
     mr_row(doc, MR_INK_FAINT);
-    mr_cell(doc, mr_phrase("%zu smaller", libraries->count - first).text);
+    MR_CELL(doc, mr_phrase("%zu smaller", libraries->count - first).text);
     mr_row_skip(doc, 2);
     mr_cell_size(doc, sums[MR_HELD_LIVE]);
     mr_row_skip(doc, 2);
@@ -257,9 +254,9 @@ static void put_libraries(struct mr_document *doc, const struct mr_allocation_re
         const struct mr_account_report *library = &libraries->items[i];
 
         begin_account_row(doc, allocations, library, NULL, library->growth);
-        put_size(doc, library->peak);
-        put_size(doc, library->held[MR_HELD_ALLOCATED]);
-        put_size(doc, library->held[MR_HELD_MAPPED]);
+        put_size_cell(doc, library->peak);
+        put_size_cell(doc, library->held[MR_HELD_ALLOCATED]);
+        put_size_cell(doc, library->held[MR_HELD_MAPPED]);
         put_sparkline(doc, allocations, library);
         mr_row_end(doc);
     }
@@ -295,14 +292,14 @@ static void put_sites(struct mr_document *doc, const struct mr_allocation_report
         const struct mr_account_report *site = &sites->items[i];
 
         begin_account_row(doc, allocations, site, NULL, site->growth);
-        put_size(doc, site->peak);
-        put_size(doc, site->held[MR_HELD_ALLOCATED]);
+        put_size_cell(doc, site->peak);
+        put_size_cell(doc, site->held[MR_HELD_ALLOCATED]);
         end_row_with_site(doc, site->origin);
     }
     end_accounts(doc, rows, sites->count);
 }
 
-static void summarise(struct mr_buffer *text, const struct mr_allocation_report *allocations)
+static void add_summary(struct mr_buffer *text, const struct mr_allocation_report *allocations)
 {
     mr_buffer_printf(text, "%s live in %s, of %s allocated.",
                      mr_units_size(allocations->held[MR_HELD_LIVE]).text,
@@ -346,7 +343,7 @@ void mr_section_allocations(struct mr_document *doc, const struct mr_report *rep
 
     if (allocations->mode == MR_TRACK_OFF)
         return;
-    summarise(&summary, allocations);
+    add_summary(&summary, allocations);
     if (doc->markup == MR_TEXT) {
         add_caveats(&foot, allocations);
         mr_section_suspects(doc, allocations);
@@ -357,7 +354,7 @@ void mr_section_allocations(struct mr_document *doc, const struct mr_report *rep
     mr_doc_section(doc, "malloc", "Live in malloc over time");
     if (doc->markup == MR_HTML)
         mr_web_malloc_charts(doc->out, report);
-    mr_doc_paragraph(doc, MR_INK_PLAIN, "malloc", mr_buffer_text(&summary));
+    mr_doc_summary(doc, "malloc", mr_buffer_text(&summary));
     mr_doc_end_section(doc, NULL);
     if (doc->markup == MR_MARKDOWN)
         mr_section_suspects(doc, allocations);
@@ -371,18 +368,18 @@ void mr_section_allocations(struct mr_document *doc, const struct mr_report *rep
 
 /* Changes */
 
-static void put_change(struct mr_document *doc, const struct mr_account_change *change,
-                       enum mr_holding holding)
+static void put_change_cell(struct mr_document *doc, const struct mr_account_change *change,
+                            enum mr_holding holding)
 {
     const double value = mr_account_change(change, holding);
 
     if (holding == MR_HELD_BLOCKS)
-        mr_cell(doc, value == 0 ? "0" : mr_phrase("%+.0f", value).text);
+        MR_CELL(doc, value == 0 ? "0" : mr_phrase("%+.0f", value).text);
     else
-        mr_cell(doc, mr_signed_amount(MR_UNIT_BYTES, value).text);
+        MR_CELL(doc, mr_signed_amount(MR_UNIT_BYTES, value).text);
 }
 
-/* Those that changed come first. A library's mappings count only where they have a column. */
+/* Counts the accounts that changed, which come first. Mappings count only if `with_mapped`. */
 static size_t count_changed(const struct mr_account_changes *changes, bool with_mapped)
 {
     size_t count = 0;
@@ -418,19 +415,19 @@ static void put_library_change(struct mr_document *doc, enum mr_ink ink, const c
                                const struct mr_account_change *change)
 {
     mr_row(doc, ink);
-    mr_cell_put(doc, (struct mr_cell){.text = name, .is_name = true, .css_class = "origin"});
+    MR_CELL(doc, name, .is_name = true, .css_class = "origin");
     mr_cell_amount(doc, MR_UNIT_BYTES, change->held[MR_BASE][MR_HELD_LIVE]);
     mr_cell_amount(doc, MR_UNIT_BYTES, change->held[MR_NEW][MR_HELD_LIVE]);
-    put_change(doc, change, MR_HELD_LIVE);
-    put_change(doc, change, MR_HELD_BLOCKS);
-    put_change(doc, change, MR_HELD_MAPPED);
+    put_change_cell(doc, change, MR_HELD_LIVE);
+    put_change_cell(doc, change, MR_HELD_BLOCKS);
+    put_change_cell(doc, change, MR_HELD_MAPPED);
     mr_row_end(doc);
 }
 
-static void put_left_out(struct mr_document *doc, size_t count, size_t most)
+static void put_omitted_count(struct mr_document *doc, size_t count, size_t most)
 {
     if (doc->markup == MR_TEXT && count > most)
-        mr_doc_paragraph(doc, MR_INK_FAINT, NULL, mr_phrase("and %zu smaller", count - most).text);
+        mr_doc_paragraph(doc, MR_INK_FAINT, mr_phrase("and %zu smaller", count - most).text);
 }
 
 static void put_library_changes(struct mr_document *doc, const struct mr_account_changes *libraries,
@@ -441,7 +438,7 @@ static void put_library_changes(struct mr_document *doc, const struct mr_account
     for (size_t i = 0; i < MR_MIN(count, most); i++)
         put_library_change(doc, MR_INK_PLAIN, libraries->items[i].origin->library,
                            &libraries->items[i]);
-    put_left_out(doc, count, most);
+    put_omitted_count(doc, count, most);
 }
 
 void mr_section_library_changes(struct mr_document *doc, const struct mr_account_changes *libraries)
@@ -473,13 +470,13 @@ void mr_section_difference(struct mr_document *doc, const struct mr_difference *
         const struct mr_account_change *site = &difference->sites.items[i];
 
         mr_row(doc, MR_INK_PLAIN);
-        put_change(doc, site, MR_HELD_LIVE);
-        put_change(doc, site, MR_HELD_BLOCKS);
+        put_change_cell(doc, site, MR_HELD_LIVE);
+        put_change_cell(doc, site, MR_HELD_BLOCKS);
         end_row_with_site(doc, site->origin);
     }
-    put_left_out(doc, sites, DIFFERENCE_ROWS_MAX);
+    put_omitted_count(doc, sites, DIFFERENCE_ROWS_MAX);
     if (difference->moments[MR_BASE].report->allocations.sample_bytes > 1 ||
         difference->moments[MR_NEW].report->allocations.sample_bytes > 1)
-        mr_doc_paragraph(doc, MR_INK_FAINT, NULL,
+        mr_doc_paragraph(doc, MR_INK_FAINT,
                          "Sites are estimates, so a small change may be sampling noise.");
 }

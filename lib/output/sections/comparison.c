@@ -16,7 +16,7 @@
 #define INTERVAL_WIDTH 16
 #define VERDICT_WIDTH 14
 #define LISTED_SHARE_MIN 0.01 /* of a tree's PSS, for a category to be listed below it */
-#define DOTS_MAX 50           /* a side */
+#define DOTS_MAX 50           /* for each side */
 #define DOTTED_ROWS_MAX 40
 
 const enum mr_ink mr_verdict_inks[MR_VERDICT_COUNT] = {
@@ -60,45 +60,90 @@ static void begin_figure_row(struct mr_document *doc, enum mr_ink ink,
     const bool is_category = figure->subject == MR_SUBJECT_CATEGORY;
 
     mr_row(doc, ink);
-    mr_cell_put(doc,
-                (struct mr_cell){.text = mr_figure_name(figure).text,
-                                 .is_name = true,
-                                 .swatch = is_category ? &mr_categories[figure->index] : NULL});
+    MR_CELL(doc, mr_figure_name(figure).text, .is_name = true,
+            .swatch = is_category ? &mr_categories[figure->index] : NULL);
 }
 
-/* Text */
-
-static void put_sides_text(struct mr_document *doc, enum mr_unit unit, double base, double new,
-                           double difference)
+/* Returns how far from zero a row's picture must reach to hold its interval and its threshold. */
+static double scale_of(const struct mr_change *change)
 {
-    mr_cell_amount(doc, unit, base);
-    mr_cell_amount(doc, unit, new);
-    mr_cell(doc, base == 0 && difference > 0 ? "new" : mr_percent_change(difference, base).text);
+    return fmax(fmax(fabs(change->low), fabs(change->high)),
+                fmax(fabs(change->difference), change->threshold));
 }
 
-static void put_change_text(struct mr_document *doc, enum mr_ink ink,
-                            const struct mr_change *change)
+static double position_percent(double value, double scale)
 {
-    const double base = change->base.mean;
-    const char *verdict =
-        isnan(change->difference) ? "unmeasured" : mr_verdict_names[change->verdict];
+    return 50 + 47 * value / scale;
+}
+
+static void draw_interval(struct mr_buffer *out, const struct mr_change *change, double scale)
+{
+    mr_buffer_printf(out, "<div class='interval %s'>", mr_verdict_names[change->verdict]);
+    if (change->threshold > 0)
+        mr_buffer_printf(out, "<s style='left:%.1f%%;right:%.1f%%'></s>",
+                         position_percent(-change->threshold, scale),
+                         position_percent(-change->threshold, scale));
+    if (isfinite(change->high - change->low))
+        mr_buffer_printf(out, "<u style='left:%.1f%%;right:%.1f%%'></u>",
+                         position_percent(change->low, scale),
+                         position_percent(-change->high, scale));
+    mr_buffer_printf(out, "<i style='left:%.1f%%'></i></div>",
+                     position_percent(change->difference, scale));
+}
+
+static struct mr_phrase percent_or_new(double difference, double base)
+{
+    return base == 0 && difference > 0 ? mr_phrase("new") : mr_percent_change(difference, base);
+}
+
+static struct mr_phrase interval_in_percent(const struct mr_change *change)
+{
+    if (isnan(change->low) || change->base.mean == 0)
+        return mr_phrase("-");
+    return mr_phrase("%s %s", mr_percent_change(change->low, change->base.mean).text,
+                     mr_percent_change(change->high, change->base.mean).text);
+}
+
+/* For a figure that is no gate, text puts the verdict in brackets, or omits an inconclusive one. */
+static void put_verdict(struct mr_document *doc, const struct mr_change *change)
+{
+    const bool measured = !isnan(change->difference);
+    struct mr_phrase verdict =
+        mr_phrase("%s", measured ? mr_verdict_names[change->verdict] : "unmeasured");
+
+    if (doc->markup == MR_TEXT && !change->gates)
+        verdict = measured && change->verdict == MR_INCONCLUSIVE ? (struct mr_phrase){""}
+                                                                 : mr_phrase("(%s)", verdict.text);
+    doc->ink = MR_INK_PLAIN;
+    MR_CELL(doc, verdict.text,
+            .ink = change->gates ? mr_verdict_inks[change->verdict] : MR_INK_FAINT,
+            .is_bold = change->gates && change->verdict == MR_REGRESSED, .is_badge = change->gates,
+            .note = change->gates || doc->markup == MR_HTML ? NULL : "no gate");
+}
+
+/* Only HTML draws the interval, on a scale from -`scale` to `scale`. */
+static void put_change(struct mr_document *doc, enum mr_ink ink, const struct mr_change *change,
+                       double scale)
+{
+    const enum mr_unit unit = mr_figure_unit(&change->figure);
+    const struct mr_spread sides[] = {change->base, change->new};
+    const struct mr_phrase interval =
+        doc->markup == MR_TEXT ? interval_in_percent(change) : mr_interval_text(change);
 
     begin_figure_row(doc, ink, &change->figure);
-    put_sides_text(doc, mr_figure_unit(&change->figure), base, change->new.mean,
-                   change->difference);
-    mr_row_skip(doc, 1);
-    if (isnan(change->low) || base == 0)
-        mr_cell(doc, "-");
-    else
-        mr_cell(doc, mr_phrase("%s %s", mr_percent_change(change->low, base).text,
-                               mr_percent_change(change->high, base).text)
+    for (size_t i = 0; i < MR_COUNT_OF(sides); i++)
+        MR_CELL(doc, (doc->markup == MR_MARKDOWN ? mr_spread_text(unit, sides[i])
+                                                 : mr_amount(unit, sides[i].mean))
                          .text);
-    mr_row_skip(doc, 1);
-    doc->ink = change->gates ? mr_verdict_inks[change->verdict] : MR_INK_FAINT;
-    if (change->gates)
-        mr_cell(doc, verdict);
-    else if (change->verdict != MR_INCONCLUSIVE || isnan(change->difference))
-        mr_cell(doc, mr_phrase("(%s)", verdict).text);
+    MR_CELL(doc, mr_doc_pick(doc, percent_or_new(change->difference, change->base.mean).text,
+                             mr_difference_text(change).text,
+                             mr_signed_amount(unit, change->difference).text));
+    MR_CELL(doc, mr_percent_change(change->difference, change->base.mean).text,
+            .ink = MR_INK_FAINT);
+    MR_CELL(doc, interval.text, .ink = doc->markup == MR_HTML ? MR_INK_FAINT : ink);
+    if (MR_CELL(doc, "") && scale > 0 && !isnan(change->difference))
+        draw_interval(doc->out, change, scale);
+    put_verdict(doc, change);
     mr_row_end(doc);
 }
 
@@ -106,7 +151,7 @@ static void put_change_text(struct mr_document *doc, enum mr_ink ink,
 static void put_tree_text(struct mr_document *doc, const struct mr_comparison *comparison,
                           const struct mr_change *pss)
 {
-    put_change_text(doc, MR_INK_BOLD, pss);
+    put_change(doc, MR_INK_BOLD, pss, 0);
     MR_FOR_EACH(change, &comparison->changes) {
         if (change->figure.subject != MR_SUBJECT_CATEGORY || change->figure.phase[0] ||
             change->figure.statistic != MR_MEAN || isnan(change->difference))
@@ -118,13 +163,15 @@ static void put_tree_text(struct mr_document *doc, const struct mr_comparison *c
 
         if (fmax(base, new) >= LISTED_SHARE_MIN * pss->new.mean) {
             mr_row(doc, MR_INK_PLAIN);
-            mr_cell_put(doc, (struct mr_cell){.text = mr_categories[category].name, .indent = 2});
-            put_sides_text(doc, MR_UNIT_BYTES, base, new, new - base);
+            MR_CELL(doc, mr_categories[category].name, .indent = 2);
+            mr_cell_amount(doc, MR_UNIT_BYTES, base);
+            mr_cell_amount(doc, MR_UNIT_BYTES, new);
+            MR_CELL(doc, percent_or_new(new - base, base).text);
             mr_row_end(doc);
         }
     }
     mr_buffer_puts(doc->out, "\n");
-    mr_doc_paragraph(doc, MR_INK_FAINT, NULL, MR_SUMMED_FIGURES_NOTE);
+    mr_doc_paragraph(doc, MR_INK_FAINT, MR_SUMMED_FIGURES_NOTE);
 }
 
 static void put_changes_text(struct mr_document *doc, const struct mr_comparison *comparison)
@@ -139,40 +186,12 @@ static void put_changes_text(struct mr_document *doc, const struct mr_comparison
             change->figure.subject != change[-1].figure.subject)
             mr_buffer_puts(doc->out, "\n");
         if (change != pss)
-            put_change_text(doc, change->gates ? MR_INK_PLAIN : MR_INK_FAINT, change);
+            put_change(doc, change->gates ? MR_INK_PLAIN : MR_INK_FAINT, change, 0);
     }
 }
 
-/* Markdown */
-
-static void put_verdict(struct mr_document *doc, const struct mr_change *change)
-{
-    mr_cell_put(doc, (struct mr_cell){
-                         .text = isnan(change->difference) ? "unmeasured"
-                                                           : mr_verdict_names[change->verdict],
-                         .ink = change->gates ? mr_verdict_inks[change->verdict] : MR_INK_FAINT,
-                         .is_bold = change->gates && change->verdict == MR_REGRESSED,
-                         .is_badge = change->gates,
-                         .note = change->gates || doc->markup == MR_HTML ? NULL : "no gate",
-                     });
-}
-
-/* Two of the '*' in "GiB*s" would make emphasis. */
-static void put_without_emphasis(struct mr_document *doc, struct mr_phrase amounts)
-{
-    char escaped[2 * sizeof(amounts.text)], *end = escaped;
-
-    for (const char *at = amounts.text; *at; at++) {
-        if (*at == '*')
-            *end++ = '\\';
-        *end++ = *at;
-    }
-    *end = '\0';
-    mr_cell(doc, escaped);
-}
-
-/* The others are folded away, to keep a pull request's comment short. */
-static bool is_in_sight(const struct mr_change *change)
+/* Markdown folds the other figures away, to keep a pull request's comment short. */
+static bool is_main_figure(const struct mr_change *change)
 {
     if (change->figure.subject != MR_SUBJECT_CATEGORY)
         return change->gates || change->figure.subject == MR_SUBJECT_SCORE;
@@ -180,87 +199,37 @@ static bool is_in_sight(const struct mr_change *change)
 }
 
 static void put_changes_markdown(struct mr_document *doc, const struct mr_changes *changes,
-                                 bool in_sight)
+                                 bool main_figures)
 {
     size_t rows = 0;
 
     MR_FOR_EACH(change, changes) {
-        const enum mr_unit unit = mr_figure_unit(&change->figure);
-
-        if (is_in_sight(change) != in_sight)
+        if (is_main_figure(change) != main_figures)
             continue;
         if (rows++ == 0) {
             mr_buffer_puts(doc->out,
-                           in_sight ? "" : "\n<details><summary>Other figures</summary>\n");
+                           main_figures ? "" : "\n<details><summary>Other figures</summary>\n");
             begin_changes(doc, changes);
         }
-        begin_figure_row(doc, MR_INK_PLAIN, &change->figure);
-        put_without_emphasis(doc, mr_spread_text(unit, change->base));
-        put_without_emphasis(doc, mr_spread_text(unit, change->new));
-        mr_cell(doc, mr_difference_text(change).text);
-        mr_row_skip(doc, 1);
-        put_without_emphasis(doc, mr_interval_text(change));
-        mr_row_skip(doc, 1);
-        put_verdict(doc, change);
-        mr_row_end(doc);
+        put_change(doc, MR_INK_PLAIN, change, 0);
     }
-    if (rows > 0 && !in_sight)
+    if (rows > 0 && !main_figures)
         mr_buffer_puts(doc->out, "\n</details>\n");
 }
 
-/* HTML */
-
-/* How far from zero a row's picture reaches. Sizes share one scale, so that rows compare by eye. */
-static double reach_of(const struct mr_change *change)
-{
-    return fmax(fmax(fabs(change->low), fabs(change->high)),
-                fmax(fabs(change->difference), change->threshold));
-}
-
-static double percent_of(double value, double reach)
-{
-    return 50 + 47 * value / reach;
-}
-
-static void draw_interval(struct mr_buffer *out, const struct mr_change *change, double reach)
-{
-    mr_buffer_printf(out, "<div class='interval %s'>", mr_verdict_names[change->verdict]);
-    if (change->threshold > 0)
-        mr_buffer_printf(out, "<s style='left:%.1f%%;right:%.1f%%'></s>",
-                         percent_of(-change->threshold, reach),
-                         percent_of(-change->threshold, reach));
-    if (isfinite(change->high - change->low))
-        mr_buffer_printf(out, "<u style='left:%.1f%%;right:%.1f%%'></u>",
-                         percent_of(change->low, reach), percent_of(-change->high, reach));
-    mr_buffer_printf(out, "<i style='left:%.1f%%'></i></div>",
-                     percent_of(change->difference, reach));
-}
-
+/* The pictures of all sizes share one scale, so that their rows can be compared by eye. */
 static void put_changes_html(struct mr_document *doc, const struct mr_changes *changes)
 {
-    double size_reach = 0;
+    double size_scale = 0;
 
     MR_FOR_EACH(change, changes)
         if (mr_figure_unit(&change->figure) == MR_UNIT_BYTES)
-            size_reach = fmax(size_reach, reach_of(change));
+            size_scale = fmax(size_scale, scale_of(change));
     begin_changes(doc, changes);
-    MR_FOR_EACH(change, changes) {
-        const enum mr_unit unit = mr_figure_unit(&change->figure);
-        const double reach = unit == MR_UNIT_BYTES ? size_reach : reach_of(change);
-        const struct mr_phrase percent = mr_percent_change(change->difference, change->base.mean);
-
-        begin_figure_row(doc, MR_INK_PLAIN, &change->figure);
-        mr_cell_amount(doc, unit, change->base.mean);
-        mr_cell_amount(doc, unit, change->new.mean);
-        mr_cell(doc, mr_signed_amount(unit, change->difference).text);
-        mr_cell_put(doc, (struct mr_cell){.text = percent.text, .ink = MR_INK_FAINT});
-        mr_cell_put(doc,
-                    (struct mr_cell){.text = mr_interval_text(change).text, .ink = MR_INK_FAINT});
-        if (mr_cell(doc, "") && reach > 0 && !isnan(change->difference))
-            draw_interval(doc->out, change, reach);
-        put_verdict(doc, change);
-        mr_row_end(doc);
-    }
+    MR_FOR_EACH(change, changes)
+        put_change(doc, MR_INK_PLAIN, change,
+                   mr_figure_unit(&change->figure) == MR_UNIT_BYTES ? size_scale
+                                                                    : scale_of(change));
 }
 
 void mr_section_changes(struct mr_document *doc, const struct mr_comparison *comparison)
@@ -301,7 +270,7 @@ static void draw_dots(struct mr_buffer *out, const char *side, const struct mr_r
     mr_buffer_puts(out, "</div>");
 }
 
-/* An interval hides an outlier, or runs that fall in two groups. */
+/* The dots show what an interval hides: an outlier, or runs that fall into two groups. */
 void mr_section_runs(struct mr_document *doc, const struct mr_comparison *comparison)
 {
     static const struct mr_column columns[] = {
@@ -320,14 +289,14 @@ void mr_section_runs(struct mr_document *doc, const struct mr_comparison *compar
         const struct mr_figure *figure = &change->figure;
         const double low = fmin(change->base.min, change->new.min);
         const double high = fmax(change->base.max, change->new.max);
-        const bool quiet =
+        const bool is_unchanged_category =
             change->verdict == MR_UNCHANGED && figure->subject == MR_SUBJECT_CATEGORY;
 
-        if (!change->gates || quiet || rows++ >= DOTTED_ROWS_MAX)
+        if (!change->gates || is_unchanged_category || rows++ >= DOTTED_ROWS_MAX)
             continue;
         begin_figure_row(doc, MR_INK_PLAIN, figure);
         mr_cell_amount(doc, mr_figure_unit(figure), low);
-        if (mr_cell_put(doc, (struct mr_cell){.text = "", .css_class = "widest"})) {
+        if (MR_CELL(doc, "", .css_class = "widest")) {
             draw_dots(doc->out, "base", comparison->base, figure, low, high);
             draw_dots(doc->out, "new", comparison->new, figure, low, high);
         }

@@ -57,7 +57,7 @@ static void put_slope(struct mr_document *doc, const struct mr_stats *stats)
     const struct mr_phrase slope =
         mr_signed_amount(MR_UNIT_BYTES_A_SECOND, stats->measured ? stats->growth : NAN);
 
-    mr_cell_put(doc, (struct mr_cell){.text = slope.text, .ink = MR_INK_FAINT});
+    MR_CELL(doc, slope.text, .ink = MR_INK_FAINT);
 }
 
 static void put_stats(struct mr_document *doc, const struct mr_stats *stats)
@@ -74,12 +74,12 @@ static void put_spreads(struct mr_document *doc, const struct mr_runs *runs, str
 {
     for (size_t i = 0; i < MR_COUNT_OF(statistics); i++) {
         size.statistic = statistics[i];
-        mr_cell(doc, mr_spread_text(MR_UNIT_BYTES, spread_of(runs, size)).text);
+        MR_CELL(doc, mr_spread_text(MR_UNIT_BYTES, spread_of(runs, size)).text);
     }
     put_slope(doc, stats_of(runs->items, &size));
 }
 
-/* The note is about the run that measured the least of it. */
+/* Begins a row with its name, and a note on the run in which the least of it was measured. */
 static void begin_size_row(struct mr_document *doc, const struct mr_runs *runs, struct size size)
 {
     const struct mr_category_info *category =
@@ -90,22 +90,17 @@ static void begin_size_row(struct mr_document *doc, const struct mr_runs *runs, 
         if (stats_of(report, &size)->measured)
             least.coverage = fmin(least.coverage, stats_of(report, &size)->coverage);
     mr_row(doc, MR_INK_PLAIN);
-    mr_cell_put(doc,
-                (struct mr_cell){.text = category ? category->name : mr_metrics[size.metric].name,
-                                 .is_name = true,
-                                 .swatch = category,
-                                 .note = mr_coverage_note(&least).text});
+    MR_CELL(doc, category ? category->name : mr_metrics[size.metric].name, .is_name = true,
+            .swatch = category, .note = mr_coverage_note(&least).text);
 }
 
-/* For a phase or a process. Only HTML has room for a note beside its name. */
+/* Begins the row of a phase or a process. Only HTML has room for a note beside its name. */
 static void begin_named_row(struct mr_document *doc, const char *name, const struct mr_stats *stats)
 {
     const struct mr_phrase coverage = mr_coverage_note(stats);
 
     mr_row(doc, MR_INK_PLAIN);
-    mr_cell_put(doc, (struct mr_cell){.text = name,
-                                      .is_name = true,
-                                      .note = mr_doc_pick(doc, NULL, NULL, coverage.text)});
+    MR_CELL(doc, name, .is_name = true, .note = mr_doc_pick(doc, NULL, NULL, coverage.text));
 }
 
 void mr_section_budgets(struct mr_document *doc, const struct mr_runs *runs)
@@ -127,16 +122,15 @@ void mr_section_budgets(struct mr_document *doc, const struct mr_runs *runs)
         const enum mr_unit unit = mr_figure_unit(&budget->figure);
 
         mr_row(doc, MR_INK_PLAIN);
-        mr_cell_name(doc, mr_figure_name(&budget->figure).text);
+        MR_CELL(doc, mr_figure_name(&budget->figure).text, .is_name = true);
         mr_cell_amount(doc, unit, budget->limit);
         if (isnan(budget->value))
-            mr_cell(doc, mr_why_unmeasured(runs, &budget->figure).text);
+            MR_CELL(doc, mr_why_unmeasured(runs, &budget->figure).text);
         else
             mr_cell_amount(doc, unit, budget->value);
-        mr_cell_put(doc, (struct mr_cell){.text = budget->passes ? "passed" : "failed",
-                                          .ink = budget->passes ? MR_INK_GOOD : MR_INK_BAD,
-                                          .is_bold = !budget->passes,
-                                          .is_badge = true});
+        MR_CELL(doc, budget->passes ? "passed" : "failed",
+                .ink = budget->passes ? MR_INK_GOOD : MR_INK_BAD, .is_bold = !budget->passes,
+                .is_badge = true);
         mr_row_end(doc);
     }
     mr_doc_end_section(doc, NULL);
@@ -155,12 +149,12 @@ void mr_section_metrics(struct mr_document *doc, const struct mr_runs *runs)
         {MR_FIGURES, 0, {NULL, "Last", "last"}},
         {MR_FIGURES, 0, {NULL, NULL, "slope"}},
     };
-    const enum mr_metric lead = mr_headline_metric_of_runs(runs);
+    const enum mr_metric headline = mr_headline_metric_of_runs(runs);
 
     mr_doc_section(doc, "metrics", "Metrics");
     MR_TABLE(doc, columns);
     for (int row = 0; row < MR_METRIC_COUNT; row++) {
-        const struct size size = {mr_metric_in_row(lead, row), -1, MR_MEAN};
+        const struct size size = {mr_metric_in_row(headline, row), -1, MR_MEAN};
         bool shown = false;
 
         MR_FOR_EACH(report, runs)
@@ -168,8 +162,7 @@ void mr_section_metrics(struct mr_document *doc, const struct mr_runs *runs)
         if (!shown)
             continue;
         begin_size_row(doc, runs, size);
-        mr_cell_put(doc,
-                    (struct mr_cell){.text = mr_metrics[size.metric].help, .ink = MR_INK_FAINT});
+        MR_CELL(doc, mr_metrics[size.metric].help, .ink = MR_INK_FAINT);
         put_spreads(doc, runs, size);
         mr_row_end(doc);
     }
@@ -184,9 +177,9 @@ static void put_category(struct mr_document *doc, const struct mr_runs *runs, st
 
     alone.categories[size.category] = mix.categories[size.category];
     begin_size_row(doc, runs, size);
-    if (mr_cell(doc, ""))
+    if (MR_CELL(doc, ""))
         mr_web_bar(doc->out, &alone, mix.total);
-    mr_cell(doc, mr_share(mix.categories[size.category], mix.total).text);
+    MR_CELL(doc, mr_share(mix.categories[size.category], mix.total).text);
     put_spreads(doc, runs, size);
     mr_cell_amount(doc, MR_UNIT_BYTES,
                    mr_stats_size(&footprint->categories[size.category].swap, MR_MEAN));
@@ -196,25 +189,24 @@ static void put_category(struct mr_document *doc, const struct mr_runs *runs, st
 static void put_null_category(struct mr_document *doc, const struct mr_category_info *category)
 {
     mr_row(doc, MR_INK_PLAIN);
-    mr_cell_put(doc, (struct mr_cell){.text = category->name, .is_name = true, .swatch = category});
-    mr_cell_put(doc,
-                (struct mr_cell){.text = "not measured; a warning says why", .ink = MR_INK_FAINT});
-    mr_cell(doc, "");
-    mr_cell(doc, mr_doc_pick(doc, NULL, "not measured", "-"));
+    MR_CELL(doc, category->name, .is_name = true, .swatch = category);
+    MR_CELL(doc, "not measured; a warning says why", .ink = MR_INK_FAINT);
+    MR_CELL(doc, "");
+    MR_CELL(doc, mr_doc_pick(doc, NULL, "not measured", "-"));
     while (doc->next_column < doc->column_count)
-        mr_cell(doc, "-");
+        MR_CELL(doc, "-");
     mr_row_end(doc);
 }
 
 void mr_section_categories(struct mr_document *doc, const struct mr_runs *runs)
 {
-    const enum mr_metric lead = mr_headline_metric_of_runs(runs);
+    const enum mr_metric headline = mr_headline_metric_of_runs(runs);
     const struct mr_footprint *first = &runs->items->footprint;
     const struct mr_column columns[] = {
         {MR_NAMES, 0, {NULL, "Category", "category"}},
         {MR_PICTURE, 0, {NULL, NULL, ""}},
         {MR_FIGURES, 0, {NULL, NULL, "share"}},
-        {MR_FIGURES, 0, {NULL, lead == MR_PSS ? "Mean PSS" : "Mean", "mean"}},
+        {MR_FIGURES, 0, {NULL, headline == MR_PSS ? "Mean PSS" : "Mean", "mean"}},
         {MR_FIGURES, 0, {NULL, NULL, "p95"}},
         {MR_FIGURES, 0, {NULL, "Peak", "peak"}},
         {MR_FIGURES, 0, {NULL, "Last", "last"}},
@@ -227,14 +219,14 @@ void mr_section_categories(struct mr_document *doc, const struct mr_runs *runs)
     uint64_t sizes[MR_CATEGORY_COUNT];
 
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
-        const double mean = spread_of(runs, (struct size){lead, i, MR_MEAN}).mean;
+        const double mean = spread_of(runs, (struct size){headline, i, MR_MEAN}).mean;
 
         sizes[i] = mean > 0 ? (uint64_t)fmin(ceil(mean), 0x1p63) : 0;
     }
     mr_category_rank(order, sizes);
     if (sizes[order[0]] == 0 && !lists_all)
         return;
-    mr_doc_section(doc, "categories", mr_phrase("%s by category", mr_metric_title(lead)).text);
+    mr_doc_section(doc, "categories", mr_phrase("%s by category", mr_metric_title(headline)).text);
     MR_TABLE(doc, columns);
     for (size_t row = 0; row < MR_CATEGORY_COUNT; row++) {
         const enum mr_category i = order[row];
@@ -245,16 +237,16 @@ void mr_section_categories(struct mr_document *doc, const struct mr_runs *runs)
         if (null && sizes[i] == 0)
             put_null_category(doc, &mr_categories[i]);
         else if (sizes[i] > 0 || (lists_all && first->categories[i].present))
-            put_category(doc, runs, (struct size){lead, (int)i, MR_MEAN});
+            put_category(doc, runs, (struct size){headline, (int)i, MR_MEAN});
     }
     mr_doc_end_section(doc, "The slope is that of a line through the whole run, warm-up included.");
 }
 
 /* A narrow terminal loses the sparkline, then `last`, then `peak`. */
 static void begin_phases(struct mr_document *doc, const struct mr_phases *phases,
-                         enum mr_metric lead)
+                         enum mr_metric headline)
 {
-    const bool pss = lead == MR_PSS;
+    const bool pss = headline == MR_PSS;
     int room = doc->style.columns - LENGTH_WIDTH - MR_SIZE_WIDTH, name = mr_style_width("phase");
 
     MR_FOR_EACH(phase, phases)
@@ -285,40 +277,40 @@ static void begin_phases(struct mr_document *doc, const struct mr_phases *phases
     MR_TABLE(doc, columns);
 }
 
-/* The figure as a budget would judge it. */
+/* Writes a phase's figure as a budget would judge it. */
 static void put_phase_figure(struct mr_document *doc, const struct mr_runs *runs, const char *phase,
                              enum mr_metric metric, enum mr_statistic statistic)
 {
     const struct mr_figure figure = mr_figure_of(phase, MR_SUBJECT_METRIC, (int)metric, statistic);
 
-    mr_cell(doc, mr_runs_figure_text(runs, &figure).text);
+    MR_CELL(doc, mr_runs_figure_text(runs, &figure).text);
 }
 
 void mr_section_phases(struct mr_document *doc, const struct mr_runs *runs)
 {
     const struct mr_phases *phases = &runs->items->phases;
-    const enum mr_metric lead = mr_headline_metric_of_runs(runs);
+    const enum mr_metric headline = mr_headline_metric_of_runs(runs);
     double largest = 0;
 
     if (phases->count == 0)
         return;
     MR_FOR_EACH(phase, phases)
-        largest = fmax(largest, mr_web_mix(&phase->footprint, lead).total);
-    begin_phases(doc, phases, lead);
+        largest = fmax(largest, mr_web_mix(&phase->footprint, headline).total);
+    begin_phases(doc, phases, headline);
     MR_FOR_EACH(phase, phases) {
-        const struct mr_stats *stats = &phase->footprint.metrics[lead];
-        const struct mr_chart_sample mix = mr_web_mix(&phase->footprint, lead);
+        const struct mr_stats *stats = &phase->footprint.metrics[headline];
+        const struct mr_chart_sample mix = mr_web_mix(&phase->footprint, headline);
 
         begin_named_row(doc, phase->name, stats);
-        if (mr_cell(doc, ""))
+        if (MR_CELL(doc, ""))
             mr_web_bar(doc->out, &mix, largest);
-        mr_cell(doc, mr_units_duration(phase->start).text);
-        mr_cell(doc, mr_units_duration(phase->duration).text);
+        MR_CELL(doc, mr_units_duration(phase->start).text);
+        MR_CELL(doc, mr_units_duration(phase->duration).text);
         put_stats(doc, stats);
-        put_phase_figure(doc, runs, phase->name, lead, MR_MEAN);
-        put_phase_figure(doc, runs, phase->name, lead, MR_PEAK);
+        put_phase_figure(doc, runs, phase->name, headline, MR_MEAN);
+        put_phase_figure(doc, runs, phase->name, headline, MR_PEAK);
         put_phase_figure(doc, runs, phase->name, MR_ANON_SWAP, MR_MEAN);
-        mr_cell_sparkline(doc, &phase->footprint.timelines[lead]);
+        mr_cell_sparkline(doc, &phase->footprint.timelines[headline]);
         mr_row_end(doc);
         if (doc->markup == MR_TEXT && mr_partial_percent(stats) >= 0)
             mr_doc_indented(doc, MR_INK_WARNING, mr_coverage_note(stats).text);
@@ -371,19 +363,19 @@ static void put_process(struct mr_document *doc, const struct mr_top_process *it
 {
     const struct mr_stats *stats = item->stats;
     const int pid = (int)item->process->pid;
-    /* This is the time that its mean is over. */
+    /* The area divided by the mean is the time for which the process was measured. */
     const double length = fmin(item->area / fmax((double)stats->mean, 1) * MR_SECOND, 0x1p62);
 
     begin_named_row(doc, name_of(doc, item->process).text, stats);
-    mr_cell(doc, mr_phrase("%d", pid).text);
-    mr_cell_put(doc, (struct mr_cell){.text = mr_phrase("pid %d", pid).text, .ink = MR_INK_FAINT});
+    MR_CELL(doc, mr_phrase("%d", pid).text);
+    MR_CELL(doc, mr_phrase("pid %d", pid).text, .ink = MR_INK_FAINT);
     mr_cell_amount(doc, MR_UNIT_BYTE_SECONDS, stats->measured ? stats->area : NAN);
     put_stats(doc, stats);
     mr_cell_amount(doc, MR_UNIT_BYTES, mr_stats_size(&item->process->rss, MR_MEAN));
-    mr_cell(doc, stats->measured ? mr_units_duration((int64_t)length).text : "-");
-    mr_cell(doc,
+    MR_CELL(doc, stats->measured ? mr_units_duration((int64_t)length).text : "-");
+    MR_CELL(doc,
             stats->measured ? mr_phrase("%.1f%%", 100 * item->area / fmax(area, 1)).text : "-");
-    mr_cell(doc, stats->measured ? mr_share(item->area, area).text : "");
+    MR_CELL(doc, stats->measured ? mr_share(item->area, area).text : "");
     mr_row_end(doc);
 }
 
@@ -402,9 +394,9 @@ void mr_section_processes(struct mr_document *doc, const struct mr_report *repor
     }
     if (top.others > 0) {
         mr_row(doc, MR_INK_FAINT);
-        mr_cell(doc, mr_phrase("%" PRIu64 " more", top.others).text);
+        MR_CELL(doc, mr_phrase("%" PRIu64 " more", top.others).text);
         mr_row_skip(doc, doc->column_count - 2);
-        mr_cell(doc, mr_share(fmax(round(top.area - listed), 0), top.area).text);
+        MR_CELL(doc, mr_share(fmax(round(top.area - listed), 0), top.area).text);
         mr_row_end(doc);
     }
 

@@ -23,7 +23,7 @@
 #define COUNTER_LINES 2 /* for one category */
 #define PARTS_PER_CATEGORY 4
 #define SHARE_OF_WHOLE_MIN 1000  /* A part needs a thousandth of the whole, */
-#define SHARE_OF_CATEGORY_MIN 10 /* or a tenth of its category, so that a small one opens too. */
+#define SHARE_OF_CATEGORY_MIN 10 /* or a tenth of its category, so that a small one has parts. */
 
 /* The ranges of a category that have one label. It points into the layout. */
 struct part {
@@ -32,7 +32,7 @@ struct part {
     size_t stem;       /* the length of what their labels share: a thread's number is left out */
     size_t stacks;     /* how many, in MR_THREAD_STACKS */
     bool by_rule;
-    uint64_t size; /* its RSS or its PSS, whichever leads */
+    uint64_t size; /* in the headline metric */
     struct mr_usage usage;
     uint64_t reserved;
 };
@@ -44,8 +44,8 @@ struct parts {
 
 struct table {
     const struct mr_layout *layout;
-    enum mr_metric lead, second; /* MR_RSS and MR_PSS, in the order of their columns */
-    uint64_t whole;              /* of the leading metric */
+    enum mr_metric headline, second; /* MR_RSS and MR_PSS, in the order of their columns */
+    uint64_t whole;                  /* in the headline metric */
 };
 
 /* "GC Thread#3" and "pool-1-thread-12" belong to "GC Thread" and "pool-1-thread". */
@@ -117,7 +117,7 @@ static void merge_alike(struct parts *parts)
     parts->count = (size_t)(last - parts->items) + 1;
 }
 
-/* "Java heap" under heap says nothing. Which file, which rule and how many threads do. */
+/* A row "Java heap" under heap adds nothing, unlike a file, a rule or a count of threads. */
 static bool repeats_category(const struct part *part, uint64_t category_size)
 {
     const char *name = mr_categories[part->category].name;
@@ -130,14 +130,14 @@ static bool repeats_category(const struct part *part, uint64_t category_size)
     return (!name[same] && !part->label[same]) || part->size == category_size;
 }
 
-/* Sums the labelled ranges into parts, and sorts those by size. False when memory is out. */
+/* Sums the labelled ranges into parts, and sorts those by size. Returns false without memory. */
 static bool gather_parts(struct parts *parts, const struct table *table)
 {
     if (!MR_RESERVE(parts, table->layout->ranges.count))
         return false;
     MR_FOR_EACH(range, &table->layout->ranges)
         if (range->label[0])
-            parts->items[parts->count++] = part_of(range, table->lead);
+            parts->items[parts->count++] = part_of(range, table->headline);
     if (parts->count > 0) {
         merge_alike(parts);
         qsort(parts->items, parts->count, sizeof(*parts->items), by_size);
@@ -160,7 +160,7 @@ static void begin_table(struct mr_document *doc, const struct table *table,
         {MR_NAMES,
          MR_MIN(MR_MAX(NAME_WIDTH_WANTED + room, MR_CATEGORY_WIDTH), NAME_WIDTH_MAX),
          {""}},
-        {MR_FIGURES, MR_SIZE_WIDTH, {mr_metrics[table->lead].name}},
+        {MR_FIGURES, MR_SIZE_WIDTH, {mr_metrics[table->headline].name}},
         {MR_FIGURES, second, {mr_metrics[table->second].name}},
         {MR_FIGURES, swap, {"swap"}},
         {MR_FIGURES, reserved, {"reserved"}},
@@ -181,7 +181,7 @@ static void put_bar(struct mr_document *doc, double share)
         end = stpcpy(end, doc->style.unicode ? "━" : "=");
     if (halves == 1)
         stpcpy(end, doc->style.unicode ? "╸" : "-");
-    mr_cell_put(doc, (struct mr_cell){.text = bar, .ink = MR_INK_ACCENT});
+    MR_CELL(doc, bar, .ink = MR_INK_ACCENT);
 }
 
 static void put_row(struct mr_document *doc, const struct table *table, const struct part *part,
@@ -201,13 +201,13 @@ static void put_row(struct mr_document *doc, const struct table *table, const st
     mr_cell_size(doc, mr_usage_bytes(&part->usage, table->second));
     mr_cell_size(doc, part->usage.swap);
     mr_cell_size(doc, part->reserved);
-    mr_cell(doc, mr_share((double)part->size, (double)table->whole).text);
+    MR_CELL(doc, mr_share((double)part->size, (double)table->whole).text);
     if (!nested && table->whole > 0)
         put_bar(doc, (double)part->size / (double)table->whole);
     mr_row_end(doc);
 }
 
-/* A sliver, such as a guard page that was told by its shape, is not worth a line. */
+/* Says how much of a category is estimated, unless that is 1% or less, as for a guard page. */
 static void put_estimate(struct mr_document *doc, const struct table *table,
                          enum mr_category category)
 {
@@ -216,7 +216,7 @@ static void put_estimate(struct mr_document *doc, const struct table *table,
     const struct mr_phrase text =
         estimated == rss ? mr_phrase("  estimated: all of it")
                          : mr_phrase("  estimated: %s of %s", mr_units_size(estimated).text,
-                                     table->lead == MR_RSS ? "it" : "its rss");
+                                     table->headline == MR_RSS ? "it" : "its rss");
 
     if (estimated <= rss / 100)
         return;
@@ -224,7 +224,7 @@ static void put_estimate(struct mr_document *doc, const struct table *table,
     mr_style_end_line(doc->out);
 }
 
-/* A runtime's main figures come before the members of a family, and then the largest. */
+/* Sorts a runtime's main counters before those with a dot in their name, and each by size. */
 static int by_interest(const void *left, const void *right)
 {
     const struct mr_counter *a = left;
@@ -238,7 +238,7 @@ static int by_interest(const void *left, const void *right)
     return strcmp(a->name, b->name);
 }
 
-/* Its bytes are its children's, which say more. */
+/* Returns whether other counters, named "NAME.something", split this one's bytes. */
 static bool is_parent(const struct mr_counter_list *counters, const struct mr_counter *counter)
 {
     const size_t length = strlen(counter->name);
@@ -301,7 +301,7 @@ static void put_category(struct mr_document *doc, const struct table *table,
 {
     const struct mr_usage *usage = &table->layout->categories[category];
     const struct part all = {.label = mr_categories[category].name,
-                             .size = mr_usage_bytes(usage, table->lead),
+                             .size = mr_usage_bytes(usage, table->headline),
                              .usage = *usage,
                              .reserved = table->layout->reserved[category]};
     const uint64_t least =
@@ -321,14 +321,14 @@ static void put_category(struct mr_document *doc, const struct table *table,
 
 void mr_section_layout(struct mr_document *doc, const struct mr_snapshot *snapshot)
 {
-    const enum mr_metric lead = mr_snapshot_headline_metric(snapshot);
-    struct table table = {&snapshot->layout, lead, lead == MR_RSS ? MR_PSS : MR_RSS, 0};
+    const enum mr_metric headline = mr_snapshot_headline_metric(snapshot);
+    struct table table = {&snapshot->layout, headline, headline == MR_RSS ? MR_PSS : MR_RSS, 0};
     enum mr_category order[MR_CATEGORY_COUNT];
     uint64_t sizes[MR_CATEGORY_COUNT];
     struct parts parts = {0};
 
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
-        sizes[i] = mr_usage_bytes(&snapshot->layout.categories[i], lead);
+        sizes[i] = mr_usage_bytes(&snapshot->layout.categories[i], headline);
         table.whole += sizes[i];
     }
     mr_category_rank(order, sizes);

@@ -26,7 +26,7 @@ static bool is_positive(uint64_t bytes)
     return bytes > 0 && bytes != MR_ABSENT;
 }
 
-static bool ever_held(const struct mr_disclaim_report *disclaim, int location)
+static bool was_ever_in(const struct mr_disclaim_report *disclaim, int location)
 {
     return is_positive(disclaim->mean[location]) || is_positive(disclaim->last[location]);
 }
@@ -40,7 +40,7 @@ static void put_row(struct mr_document *doc, struct mr_cell name, uint64_t first
 {
     mr_row(doc, MR_INK_PLAIN);
     mr_cell_put(doc, name);
-    mr_cell(doc, "");
+    MR_CELL(doc, "");
     mr_cell_size(doc, first);
     mr_cell_size(doc, second);
     mr_row_end(doc);
@@ -110,12 +110,12 @@ static void put_locations(struct mr_document *doc, const struct mr_disclaim_repo
             put_row(doc, (struct mr_cell){.text = names[i], .indent = i == MR_OUT ? 0 : 2},
                     disclaim->mean[i], disclaim->last[i]);
     if (doc->markup == MR_HTML)
-        mr_doc_paragraph(doc, MR_INK_FAINT, NULL,
+        mr_doc_paragraph(doc, MR_INK_FAINT,
                          "The first row is the sum of the others. What is in a cache or in zram is "
                          "still in RAM.");
 }
 
-static struct mr_phrase summarise(const struct mr_disclaim_report *disclaim)
+static struct mr_phrase describe_disclaim(const struct mr_disclaim_report *disclaim)
 {
     const struct mr_traffic *total = &disclaim->total;
     const bool marked = only_marked(disclaim);
@@ -144,7 +144,7 @@ static void put_caveats(struct mr_document *doc, const struct mr_disclaim_report
     if (is_positive(disclaim->last[MR_IN_SWAP]))
         mr_buffer_printf(&text, " Of what is out, %s is in swap.",
                          mr_units_size(disclaim->last[MR_IN_SWAP]).text);
-    if (ever_held(disclaim, MR_IN_SWAP))
+    if (was_ever_in(disclaim, MR_IN_SWAP))
         mr_buffer_puts(&text, " Swapped memory has only moved, so anon_swap does not fall.");
     else if (disclaim->total.paged_out > 0)
         mr_buffer_puts(&text,
@@ -159,7 +159,7 @@ static void put_caveats(struct mr_document *doc, const struct mr_disclaim_report
         mr_buffer_printf(&text, " %s held back, as major faults stayed high.",
                          mr_count_of(disclaim->held, "round").text);
     if (text.length > 0)
-        mr_doc_paragraph(doc, MR_INK_PLAIN, NULL, text.data + 1);
+        mr_doc_paragraph(doc, MR_INK_PLAIN, text.data + 1);
     doc->out->failed |= text.failed;
 }
 
@@ -170,9 +170,9 @@ void mr_section_rounds(struct mr_document *doc, const struct mr_report *report)
 
     if (disclaim->seen) {
         mr_doc_section(doc, "disclaim", "Disclaim");
-        mr_doc_paragraph(doc, MR_INK_PLAIN, "Disclaim", summarise(disclaim).text);
+        mr_doc_summary(doc, "Disclaim", describe_disclaim(disclaim).text);
         put_categories(doc, disclaim);
-        if (disclaim->total.paged_out > 0 || ever_held(disclaim, MR_OUT))
+        if (disclaim->total.paged_out > 0 || was_ever_in(disclaim, MR_OUT))
             put_locations(doc, disclaim);
         put_caveats(doc, disclaim);
         mr_doc_end_section(doc, NULL);
@@ -184,7 +184,7 @@ void mr_section_rounds(struct mr_document *doc, const struct mr_report *report)
                                                   : mr_units_size(trim->released).text);
 
         mr_doc_section(doc, "trim", "Trim");
-        mr_doc_paragraph(doc, MR_INK_PLAIN, "Trim", summary.text);
+        mr_doc_summary(doc, "Trim", summary.text);
         mr_doc_end_section(doc, NULL);
     }
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/snapshot.h"
-#include "output/document/document.h"
+#include "output/document.h"
 
 /* For Markdown and HTML. Markdown shows the mean and the deviation of several runs. */
 void mr_section_budgets(struct mr_document *doc, const struct mr_runs *runs);

@@ -23,9 +23,9 @@
 #define COUNTER_ROWS_MIN 3 /* These come before the smallest categories. */
 #define COUNTER_INDENT 2
 #define ROWS_APART_MAX 5   /* for counters that go under no category */
-#define SHARE_APART_MIN 20 /* Such a counter needs a twentieth of the leading metric. */
+#define SHARE_APART_MIN 20 /* Such a counter needs a twentieth of the headline metric. */
 
-/* The members of a family, such as NMT's thirty, would crowd out all else. */
+/* Counters with a dot in their name get no row: NMT alone has thirty, which would fill a screen. */
 static bool may_have_row(const struct mr_counter_report *counter)
 {
     return counter->stats.measured && counter->stats.peak > 0 && !strchr(counter->name, '.');
@@ -50,7 +50,7 @@ static bool goes_under_category(const struct mr_report *report,
            (part->last == MR_ABSENT || part->last <= whole->last);
 }
 
-/* Whether a counter that fits under no category is large enough for a row. Malloc's go together. */
+/* A counter under no category gets a row if it is large. Malloc's all do if one of them does. */
 static bool is_listed_apart(const struct mr_report *report, const struct mr_counter_report *counter)
 {
     const uint64_t whole = report->footprint.metrics[mr_headline_metric(report)].peak;
@@ -110,11 +110,11 @@ static void put_row(struct mr_document *doc, enum mr_ink ink, const char *name,
                     const struct mr_timeline *timeline)
 {
     mr_row(doc, ink);
-    mr_cell_name(doc, name);
+    MR_CELL(doc, name);
     mr_cell_size(doc, stats->mean);
     mr_cell_size(doc, stats->peak);
     mr_cell_size(doc, stats->last);
-    mr_cell(doc, whole == MR_ABSENT ? "" : mr_share((double)stats->mean, (double)whole).text);
+    MR_CELL(doc, whole == MR_ABSENT ? "" : mr_share((double)stats->mean, (double)whole).text);
     if (timeline)
         mr_cell_sparkline(doc, timeline);
     mr_row_end(doc);
@@ -149,7 +149,7 @@ static void put_counters_apart(struct mr_document *doc, const struct mr_report *
         if (rows == ROWS_APART_MAX || !is_listed_apart(report, counter))
             continue;
         if (rows++ == 0)
-            mr_doc_paragraph(doc, MR_INK_FAINT, NULL,
+            mr_doc_paragraph(doc, MR_INK_FAINT,
                              report->most_processes > 1
                                  ? "counters, resident or not, summed over the processes"
                                  : "counters, resident or not");
@@ -157,7 +157,7 @@ static void put_counters_apart(struct mr_document *doc, const struct mr_report *
     }
 }
 
-/* How many of `rows` go to counters. Those fold categories away, whose counters then need none. */
+/* Returns how many of `rows` go to counters. A category that loses its row loses its counters. */
 static int count_counter_rows(const struct mr_report *report, const enum mr_category *order,
                               int categories, int rows)
 {
@@ -181,14 +181,14 @@ static int count_counter_rows(const struct mr_report *report, const enum mr_cate
 static void put_categories(struct mr_document *doc, const struct mr_report *report, int rows)
 {
     const struct mr_category_report *categories = report->footprint.categories;
-    const enum mr_metric lead = mr_headline_metric(report);
+    const enum mr_metric headline = mr_headline_metric(report);
     enum mr_category order[MR_CATEGORY_COUNT];
     uint64_t means[MR_CATEGORY_COUNT], whole = 0;
     struct mr_stats rest = {.peak = MR_ABSENT}; /* Peaks at different times do not add up. */
     int count = 0;
 
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
-        means[i] = mr_category_mean(&categories[i], lead);
+        means[i] = mr_category_mean(&categories[i], headline);
         whole += means[i];
     }
     mr_category_rank(order, means);
@@ -202,15 +202,16 @@ static void put_categories(struct mr_document *doc, const struct mr_report *repo
     for (int i = 0; i < shown; i++) {
         const struct mr_category_report *category = &categories[order[i]];
 
-        put_row(doc, MR_INK_PLAIN, mr_categories[order[i]].name, mr_category_stats(category, lead),
-                whole, mr_category_timeline(category, lead));
+        put_row(doc, MR_INK_PLAIN, mr_categories[order[i]].name,
+                mr_category_stats(category, headline), whole,
+                mr_category_timeline(category, headline));
         MR_FOR_EACH(counter, &report->counters)
             if (counter->category == order[i] && goes_under_category(report, counter) &&
                 counter_rows-- > 0)
                 put_counter(doc, counter);
     }
     for (int i = shown; i < count; i++) {
-        const struct mr_stats *stats = mr_category_stats(&categories[order[i]], lead);
+        const struct mr_stats *stats = mr_category_stats(&categories[order[i]], headline);
 
         rest.mean += stats->mean;
         rest.last = mr_bytes_add(rest.last, stats->last);
@@ -256,14 +257,14 @@ static void add_if_partial(struct partial_list *list, const char *name,
 static void put_unmeasured(struct mr_document *doc, const struct mr_report *report)
 {
     const struct mr_footprint *footprint = &report->footprint;
-    const enum mr_metric lead = mr_headline_metric(report);
+    const enum mr_metric headline = mr_headline_metric(report);
     const struct mr_stats *best = NULL;
     struct partial_list list = {0};
     bool null[MR_CATEGORY_COUNT];
 
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
         const struct mr_category_report *category = &footprint->categories[i];
-        const struct mr_stats *stats = mr_category_stats(category, lead);
+        const struct mr_stats *stats = mr_category_stats(category, headline);
 
         null[i] = mr_category_is_null(category);
         if (category->present && stats->measured && (!best || stats->coverage > best->coverage))
@@ -277,7 +278,7 @@ static void put_unmeasured(struct mr_document *doc, const struct mr_report *repo
     if (best)
         add_if_partial(&list, "the categories", best);
     for (int i = 0; best && i < MR_CATEGORY_COUNT; i++) {
-        const struct mr_stats *stats = mr_category_stats(&footprint->categories[i], lead);
+        const struct mr_stats *stats = mr_category_stats(&footprint->categories[i], headline);
 
         if (footprint->categories[i].present &&
             mr_partial_percent(stats) != mr_partial_percent(best))
@@ -312,7 +313,7 @@ void mr_section_sizes(struct mr_document *doc, const struct mr_report *report, i
     if (report->footprint.classified) {
         mr_buffer_puts(doc->out, "\n");
         if (report->most_processes > 1)
-            mr_doc_paragraph(doc, MR_INK_FAINT, NULL,
+            mr_doc_paragraph(doc, MR_INK_FAINT,
                              mr_phrase("%s by category", mr_headline_name(report)).text);
 
         const int rows = last_line - mr_style_count_lines(doc->out) - mr_style_count_lines(&below);

@@ -13,7 +13,7 @@
 #define CALLER_CHARACTERS 60
 #define NAME_CHARACTERS 300
 #define CHART_HEIGHT 220
-#define OWNERS_MAX 7 /* page.css has a colour for each, and one for the rest. */
+#define LAYERS_MAX 7 /* page.css has a colour for each, and one for the rest. */
 
 static void put_stack(struct mr_buffer *out, const struct mr_kept_origin *origin)
 {
@@ -21,15 +21,11 @@ static void put_stack(struct mr_buffer *out, const struct mr_kept_origin *origin
     for (size_t i = 0; i < origin->depth; i++) {
         const struct mr_frame *frame = &origin->stack[i]->frame;
 
-        mr_buffer_puts(out, "<li>");
-        mr_web_text(out, frame->function, NAME_CHARACTERS);
-        mr_buffer_puts(out, " <span class='faint'>");
+        mr_web_wrap(out, "<li>", frame->function, NAME_CHARACTERS, " <span class='faint'>");
         mr_web_text(out, frame->file, NAME_CHARACTERS);
         if (frame->line > 0)
             mr_buffer_printf(out, ":%" PRIu32, frame->line);
-        mr_buffer_puts(out, " ");
-        mr_web_text(out, frame->library, NAME_CHARACTERS);
-        mr_buffer_puts(out, "</span>");
+        mr_web_wrap(out, " ", frame->library, NAME_CHARACTERS, "</span>");
     }
     mr_buffer_puts(out, "</ol>");
 }
@@ -44,9 +40,8 @@ void mr_web_origin(struct mr_buffer *out, const struct mr_kept_origin *origin)
     if (origin->depth == 0)
         return;
     if (callers.text[0]) {
-        mr_buffer_puts(out, " <small class='faint'>&lt; ");
-        mr_web_text(out, callers.text, CALLER_CHARACTERS);
-        mr_buffer_puts(out, "</small>");
+        mr_web_wrap(out, " <small class='faint'>&lt; ", callers.text, CALLER_CHARACTERS,
+                    "</small>");
     }
     mr_buffer_puts(out, "</summary>");
     put_stack(out, origin);
@@ -75,38 +70,38 @@ void mr_web_sparkline(struct mr_buffer *out, const struct mr_allocation_report *
 /* The charts of live bytes */
 
 /* The accounts that get a layer of their own. All others share the layer that follows. */
-struct owners {
-    const struct mr_account_report *items[OWNERS_MAX + 1]; /* The last is room for sorting. */
+struct layers {
+    const struct mr_account_report *items[LAYERS_MAX + 1]; /* The last is room for sorting. */
     size_t count;
 };
 
-/* Those with the highest peaks, since what has come and gone belongs on a chart too. */
-static struct owners pick_owners(const struct mr_account_reports *accounts)
+/* Picks the accounts with the highest peaks, so that memory that was freed again also shows. */
+static struct layers pick_layers(const struct mr_account_reports *accounts)
 {
-    struct owners owners = {0};
+    struct layers layers = {0};
 
     MR_FOR_EACH(account, accounts) {
-        size_t at = owners.count;
+        size_t at = layers.count;
 
         if (account->peak == 0)
             continue;
-        for (; at > 0 && owners.items[at - 1]->peak < account->peak; at--)
-            owners.items[at] = owners.items[at - 1];
-        owners.items[at] = account;
-        owners.count = MR_MIN(owners.count + 1, OWNERS_MAX);
+        for (; at > 0 && layers.items[at - 1]->peak < account->peak; at--)
+            layers.items[at] = layers.items[at - 1];
+        layers.items[at] = account;
+        layers.count = MR_MIN(layers.count + 1, LAYERS_MAX);
     }
-    return owners;
+    return layers;
 }
 
 static struct mr_chart_sample sample_at(const struct mr_account_reports *accounts,
-                                        const struct owners *owners, int64_t time, size_t step)
+                                        const struct layers *layers, int64_t time, size_t step)
 {
     struct mr_chart_sample sample = {.time = time};
 
     MR_FOR_EACH(account, accounts) {
         size_t layer = 0;
 
-        while (layer < owners->count && owners->items[layer] != account)
+        while (layer < layers->count && layers->items[layer] != account)
             layer++;
         sample.categories[layer] += (double)account->series[step];
         sample.total += (double)account->series[step];
@@ -126,7 +121,7 @@ static void put_key(struct mr_buffer *out, size_t layer, const char *label, doub
 }
 
 static void put_chart(struct mr_buffer *out, const struct mr_report *report,
-                      const struct mr_account_reports *accounts, const struct owners *owners)
+                      const struct mr_account_reports *accounts, const struct layers *layers)
 {
     const struct mr_allocation_report *allocations = &report->allocations;
     MR_CLEANUP(mr_chart_free)
@@ -135,7 +130,7 @@ static void put_chart(struct mr_buffer *out, const struct mr_report *report,
     struct mr_chart_sample sample = {0};
 
     for (size_t i = 0; i < allocations->step_count; i++) {
-        sample = sample_at(accounts, owners, allocations->times[i], i);
+        sample = sample_at(accounts, layers, allocations->times[i], i);
         out->failed |= mr_chart_add_sample(&chart.line, &sample) < 0 ||
                        mr_chart_add_sample(&chart.stack, &sample) < 0;
     }
@@ -147,10 +142,10 @@ static void put_chart(struct mr_buffer *out, const struct mr_report *report,
 
     mr_buffer_printf(out, "<div class='keys'><span class='faint'>at %s</span>\n",
                      mr_units_duration(chart.duration).text);
-    for (size_t i = 0; i < owners->count; i++)
-        put_key(out, i, mr_origin_label(owners->items[i]->origin).text, sample.categories[i]);
-    if (mr_chart_has_layer(&chart, (int)owners->count))
-        put_key(out, owners->count, "the others", sample.categories[owners->count]);
+    for (size_t i = 0; i < layers->count; i++)
+        put_key(out, i, mr_origin_label(layers->items[i]->origin).text, sample.categories[i]);
+    if (mr_chart_has_layer(&chart, (int)layers->count))
+        put_key(out, layers->count, "the others", sample.categories[layers->count]);
     mr_buffer_puts(out, "</div>");
 }
 
@@ -166,12 +161,12 @@ void mr_web_malloc_charts(struct mr_buffer *out, const struct mr_report *report)
     if (allocations->times[allocations->step_count - 1] <= allocations->times[0])
         return;
     for (size_t i = 0; i < MR_COUNT_OF(views); i++) {
-        const struct owners owners = pick_owners(views[i].accounts);
+        const struct layers layers = pick_layers(views[i].accounts);
 
-        if (owners.count == 0)
+        if (layers.count == 0)
             continue;
         mr_buffer_printf(out, "<div class='owners' data-name='%s'%s>\n", views[i].name, hidden);
-        put_chart(out, report, views[i].accounts, &owners);
+        put_chart(out, report, views[i].accounts, &layers);
         mr_buffer_puts(out, "</div>\n");
         hidden = " hidden";
     }
@@ -189,7 +184,7 @@ struct flame {
     cJSON *frames, *sites;
     uint32_t *numbers; /* of each kept frame: its place in `frames` plus 1, or 0 */
     uint32_t frame_count;
-    bool *taken; /* by site */
+    bool *added; /* by site */
     size_t bytes;
     struct mr_buffer text;
 };
@@ -204,7 +199,7 @@ static void add_name(struct flame *flame, cJSON *row, const char *name, uint32_t
     flame->bytes += flame->text.length;
 }
 
-static uint32_t number_of(struct flame *flame, const struct mr_kept_frame *kept)
+static uint32_t find_or_add_frame(struct flame *flame, const struct mr_kept_frame *kept)
 {
     uint32_t *number = &flame->numbers[kept->number];
 
@@ -224,16 +219,16 @@ static void add_site(struct flame *flame, const struct mr_account_reports *sites
 {
     const struct mr_account_report *site = &sites->items[index];
 
-    if (flame->taken[index] || flame->bytes >= DATA_BYTES)
+    if (flame->added[index] || flame->bytes >= DATA_BYTES)
         return;
-    flame->taken[index] = true;
+    flame->added[index] = true;
     flame->bytes += SITE_BYTES + REFERENCE_BYTES * site->origin->depth;
 
     cJSON *row = mr_json_array(flame->sites, NULL);
     mr_json_bytes(row, NULL, site->held[MR_HELD_LIVE]);
     mr_json_bytes(row, NULL, site->held[MR_HELD_ALLOCATED]);
     for (size_t i = site->origin->depth; i-- > 0;)
-        mr_json_integer(row, NULL, number_of(flame, site->origin->stack[i]));
+        mr_json_integer(row, NULL, find_or_add_frame(flame, site->origin->stack[i]));
 }
 
 static int by_allocated(const void *one, const void *other, void *context)
@@ -245,7 +240,7 @@ static int by_allocated(const void *one, const void *other, void *context)
     return a != b ? (a < b) - (a > b) : (i > j) - (i < j);
 }
 
-/* By turns, the largest by live bytes and the largest by allocated bytes. */
+/* Adds, by turns, the next largest site by live bytes and the next by allocated bytes. */
 static void add_sites(struct flame *flame, const struct mr_account_reports *sites, size_t *order)
 {
     for (size_t i = 0; i < sites->count; i++)
@@ -258,12 +253,12 @@ static void add_sites(struct flame *flame, const struct mr_account_reports *site
     }
 }
 
-static void add_rest(cJSON *rest, const struct mr_account_reports *sites, const bool *taken)
+static void add_rest(cJSON *rest, const struct mr_account_reports *sites, const bool *added)
 {
     uint64_t live = 0, allocated = 0;
 
     for (size_t i = 0; i < sites->count; i++) {
-        if (taken[i])
+        if (added[i])
             continue;
         live = mr_account_add(live, sites->items[i].held[MR_HELD_LIVE]);
         allocated = mr_account_add(allocated, sites->items[i].held[MR_HELD_ALLOCATED]);
@@ -272,7 +267,7 @@ static void add_rest(cJSON *rest, const struct mr_account_reports *sites, const 
     mr_json_bytes(rest, NULL, allocated);
 }
 
-/* No '<' is left, so that a name cannot end the element. */
+/* Every '<' is escaped, so that a name cannot end the element. */
 static void put_data(struct mr_buffer *out, const cJSON *root)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer json = {0};
@@ -295,19 +290,19 @@ void mr_web_flame_graph(struct mr_buffer *out, const struct mr_allocation_report
 
     MR_CLEANUP(mr_json_freep) cJSON *root = cJSON_CreateObject();
     MR_CLEANUP(mr_freep) size_t *order = calloc(sites->count, sizeof(*order));
-    MR_CLEANUP(mr_freep) bool *taken = calloc(sites->count, sizeof(*taken));
+    MR_CLEANUP(mr_freep) bool *added = calloc(sites->count, sizeof(*added));
     MR_CLEANUP(mr_freep)
     uint32_t *numbers = calloc(allocations->origins->frame_count, sizeof(*numbers));
-    struct flame flame = {.numbers = numbers, .taken = taken};
+    struct flame flame = {.numbers = numbers, .added = added};
 
-    if (!order || !taken || !numbers) {
+    if (!order || !added || !numbers) {
         out->failed = true;
         return;
     }
     flame.frames = mr_json_array(root, "frames");
     flame.sites = mr_json_array(root, "sites");
     add_sites(&flame, sites, order);
-    add_rest(mr_json_array(root, "rest"), sites, taken);
+    add_rest(mr_json_array(root, "rest"), sites, added);
     out->failed |= flame.text.failed;
     mr_buffer_free(&flame.text);
 

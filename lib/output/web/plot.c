@@ -59,10 +59,10 @@ static double percent_below_top(const struct canvas *canvas, double bytes)
 }
 
 /*
- * The outer edge of a layer, above zero (side 1) or below it (-1): the later layers lie within it.
+ * Returns a layer's outer edge, above zero (side 1) or below it (-1). Later layers lie within it.
  * Each is rounded to `unit` by itself, so that the difference of two edges is a layer's own size.
  */
-static double edge(const struct mr_chart_sample *sample, int layer, int side, double unit)
+static double layer_edge(const struct mr_chart_sample *sample, int layer, int side, double unit)
 {
     double sum = 0;
 
@@ -81,14 +81,24 @@ void mr_plot_fit(struct mr_plot *plot, const struct mr_chart *chart)
         plot->low = fmin(plot->low, sample->total);
     }
     MR_FOR_EACH(sample, &chart->stack) {
-        plot->high = fmax(plot->high, edge(sample, 0, 1, 1));
-        plot->low = fmin(plot->low, edge(sample, 0, -1, 1));
+        plot->high = fmax(plot->high, layer_edge(sample, 0, 1, 1));
+        plot->low = fmin(plot->low, layer_edge(sample, 0, -1, 1));
     }
 }
 
-/* The first of 1, 2, 5, 10 and so on that is at least `least`. */
-static double round_step(double least)
+/* A list of these is in rising order, and ends with one that has no name. */
+struct axis_unit {
+    const char *name;
+    double size;
+};
+
+/* Moves `*unit` on to the unit of an axis, and returns how many of it lie between two ticks. */
+static double choose_step(const struct axis_unit **unit, double least)
 {
+    while ((*unit)[1].name && (*unit)[1].size < 2 * least)
+        ++*unit;
+    least = fmax(least / (*unit)->size, 1);
+
     const double ten = pow(10, ceil(log10(least)));
 
     return ten / 5 >= least ? ten / 5 : ten / 2 >= least ? ten / 2 : ten;
@@ -96,51 +106,43 @@ static double round_step(double least)
 
 static void put_size_axis(const struct canvas *canvas)
 {
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    static const struct axis_unit units[] = {
+        {"B", 1},        {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30},
+        {"TiB", 0x1p40}, {"PiB", 0x1p50}, {"EiB", 0x1p60}, {0}};
     const struct mr_plot *plot = &canvas->plot;
-    const double least = (plot->high - plot->low) * SIZE_TICK_MIN / plot->height;
-    const size_t power = (size_t)fmin(fmax(log2(least * 2) / 10, 0), 6);
-    const double unit = pow(1024, (double)power), step = round_step(least / unit);
+    const struct axis_unit *unit = units;
+    const double step = choose_step(&unit, (plot->high - plot->low) * SIZE_TICK_MIN / plot->height);
 
     mr_buffer_puts(canvas->out, "<g class='sizes'>");
-    for (int i = (int)ceil(plot->low / unit / step); i * step * unit <= plot->high; i++) {
+    for (int i = (int)ceil(plot->low / unit->size / step); i * step * unit->size <= plot->high;
+         i++) {
         const char *sign = i < 0 ? "−" : plot->signs ? "+" : "";
 
         mr_buffer_printf(canvas->out,
                          "<svg y='%.2f%%'><line class='%s' x2='100%%'/>"
                          "<text class='tick end' x='-8' y='4'>%s</text></svg>\n",
-                         percent_below_top(canvas, i * step * unit), i ? "grid" : "axis",
-                         i ? mr_phrase("%s%g %s", sign, abs(i) * step, units[power]).text : "0");
+                         percent_below_top(canvas, i * step * unit->size), i ? "grid" : "axis",
+                         i ? mr_phrase("%s%g %s", sign, abs(i) * step, unit->name).text : "0");
     }
     mr_buffer_puts(canvas->out, "</g>");
 }
 
 static void put_time_axis(const struct canvas *canvas)
 {
-    static const struct {
-        const char *name;
-        int64_t length;
-    } units[] = {{"ms", MR_MILLISECOND},
-                 {"s", MR_SECOND},
-                 {"min", 60 * MR_SECOND},
-                 {"h", 3600 * MR_SECOND},
-                 {"d", 86400 * MR_SECOND}};
+    static const struct axis_unit units[] = {{"ms", 1e6},   {"s", 1e9},     {"min", 60e9},
+                                             {"h", 3600e9}, {"d", 86400e9}, {0}};
     const int64_t duration = canvas->chart->duration;
     const int64_t least = duration / MR_MIN(canvas->plot.width / TIME_TICK_MIN, TIME_TICKS_MAX);
-    size_t unit = 0;
-
-    while (unit + 1 < MR_COUNT_OF(units) && least * 2 > units[unit + 1].length)
-        unit++;
-
-    const int64_t length = units[unit].length;
-    const int64_t step = llround(round_step(fmax((double)least / (double)length, 1)));
+    const struct axis_unit *unit = units;
+    const int64_t step = llround(choose_step(&unit, (double)least));
+    const int64_t length = (int64_t)unit->size;
 
     mr_buffer_puts(canvas->out, "<g class='times'>");
     for (int64_t count = 0; count <= duration / length; count += step)
         mr_buffer_printf(canvas->out,
                          "<svg x='%.2f%%'><line class='axis' y2='4'/>"
                          "<text class='tick middle' y='18'>%" PRId64 " %s</text></svg>\n",
-                         percent_at(canvas, count * length), count, units[unit].name);
+                         percent_at(canvas, count * length), count, unit->name);
     mr_buffer_puts(canvas->out, "</g>");
 }
 
@@ -172,7 +174,8 @@ static void put_curve(struct canvas *canvas, const char *css_class, int layer, i
         if (is_gap == open && filled)
             put_step(canvas, !open, x, 0);
         if (!is_gap)
-            put_step(canvas, !open && !filled, x, edge(sample, layer, side, canvas->unit_bytes));
+            put_step(canvas, !open && !filled, x,
+                     layer_edge(sample, layer, side, canvas->unit_bytes));
         open = !is_gap;
     }
     mr_buffer_puts(canvas->out, "'/>\n");
@@ -205,7 +208,7 @@ static void put_curves(struct canvas *canvas)
     mr_buffer_puts(canvas->out, "</svg>\n");
 }
 
-/* These two leave the <svg> tag open for more attributes. */
+/* This and begin_span() leave the <svg> tag open for more attributes. */
 static void begin_at(const struct canvas *canvas, const char *css_class, int64_t time)
 {
     mr_buffer_printf(canvas->out, "<svg class='timed %s' x='%.7g%%'", css_class,
@@ -223,13 +226,6 @@ static void begin_span(const struct canvas *canvas, const char *css_class, int64
                      fmax(end - percent_at(canvas, from) + padding * pixel, pixel / 2));
     if (canvas->plot.page_unit > 0)
         mr_buffer_printf(canvas->out, " data-to='%.7g' data-padding='%d'", end, padding);
-}
-
-static void put_title(const struct canvas *canvas, const char *text)
-{
-    mr_buffer_puts(canvas->out, "<title>");
-    mr_web_text(canvas->out, text, MR_WEB_TEXT_MAX);
-    mr_buffer_puts(canvas->out, "</title>");
 }
 
 /* A caption goes beside its point, on the side that has more room. */
@@ -256,7 +252,7 @@ static void put_phases(const struct canvas *canvas)
 
         begin_span(canvas, "phase", phase->time, end, -PHASE_GAP);
         mr_buffer_puts(canvas->out, " y='-22' height='18'>");
-        put_title(canvas, phase->label);
+        mr_web_wrap(canvas->out, "<title>", phase->label, MR_WEB_TEXT_MAX, "</title>");
         mr_buffer_puts(canvas->out,
                        "<rect width='100%' height='18' rx='4'/><text class='name' x='6' y='13'>");
         mr_web_text(canvas->out, room >= 3 ? phase->label : "", (size_t)fmax(room, 0));
@@ -287,7 +283,7 @@ static void put_marks(const struct canvas *canvas)
     MR_FOR_EACH(mark, marks) {
         begin_at(canvas, "mark", mark->time);
         mr_buffer_printf(canvas->out, " y='%d'>", AXIS_DEPTH);
-        put_title(canvas, mark->label);
+        mr_web_wrap(canvas->out, "<title>", mark->label, MR_WEB_TEXT_MAX, "</title>");
         mr_buffer_puts(canvas->out, "<path d='m0 0 4 8h-8z'/>");
         if (marks->count <= CAPTIONED_MARKS_MAX)
             put_caption(canvas, "tick", mark->time, 8, mark->label);
@@ -327,17 +323,17 @@ static struct mr_phrase describe_trims(const struct mr_chart_bar *bar)
 }
 
 /* Bars stand for different numbers of rounds, so each is as high as the mean of its own. */
-static double taken(const struct mr_chart_bar *bar)
+static double mean_taken(const struct mr_chart_bar *bar)
 {
     return ((double)bar->traffic.paged_out + (double)bar->traffic.marked) / (double)bar->count;
 }
 
-static double returned(const struct mr_chart_bar *bar)
+static double mean_returned(const struct mr_chart_bar *bar)
 {
     return (double)bar->traffic.refaulted / (double)bar->count;
 }
 
-/* A page says the same in a note below the chart. */
+/* Only a picture has these keys. A page says the same in a note below the chart. */
 static void put_lane_key(const struct canvas *canvas, const char *css_class, int y,
                          const char *text)
 {
@@ -355,7 +351,7 @@ static void put_lane(const struct canvas *canvas, const struct mr_chart_lane *la
     bool marked = false;
 
     MR_FOR_EACH(bar, lane) {
-        largest = fmax(largest, fmax(taken(bar), returned(bar)));
+        largest = fmax(largest, fmax(mean_taken(bar), mean_returned(bar)));
         marked |= bar->traffic.marked > 0;
     }
     mr_buffer_printf(canvas->out,
@@ -363,13 +359,15 @@ static void put_lane(const struct canvas *canvas, const struct mr_chart_lane *la
                      "<text class='tick end' x='-8' y='4'>%s</text><g transform='translate(%g)'>\n",
                      y, is_trims ? "trims" : "rounds", -BAR_WIDTH / 2.0);
     MR_FOR_EACH(bar, lane) {
-        /* A round that took nothing still has a stub. */
-        const double rise = BAR_MIN + round((BAR_MAX - BAR_MIN) * taken(bar) / largest);
-        const double drop = ceil((BAR_MAX - BAR_MIN) * returned(bar) / largest);
+        /* A round that paged out nothing still gets a short bar. */
+        const double rise = BAR_MIN + round((BAR_MAX - BAR_MIN) * mean_taken(bar) / largest);
+        const double drop = ceil((BAR_MAX - BAR_MIN) * mean_returned(bar) / largest);
 
         begin_span(canvas, "event", bar->time, bar->end, BAR_WIDTH);
         mr_buffer_puts(canvas->out, ">");
-        put_title(canvas, (is_trims ? describe_trims(bar) : describe_rounds(bar)).text);
+        mr_web_wrap(canvas->out, "<title>",
+                    (is_trims ? describe_trims(bar) : describe_rounds(bar)).text, MR_WEB_TEXT_MAX,
+                    "</title>");
         mr_buffer_printf(canvas->out, "<rect class='taken' y='-%.0f' width='100%%' height='%.0f'/>",
                          rise, rise);
         if (drop > 0)
@@ -393,7 +391,7 @@ int mr_plot_depth(const struct mr_chart *chart)
            LANE_DEPTH * ((chart->rounds.count > 0) + (chart->trims.count > 0));
 }
 
-static void put_all_below(const struct canvas *canvas)
+static void put_below_plot(const struct canvas *canvas)
 {
     const struct mr_chart *chart = canvas->chart;
     const int last_lane = mr_plot_depth(chart) - LANE_DEPTH / 2;
@@ -437,6 +435,6 @@ void mr_plot_draw(struct mr_buffer *out, const struct mr_plot *plot, const struc
     put_phases(&canvas);
     if (chart->peak > 0)
         put_peak(&canvas);
-    put_all_below(&canvas);
+    put_below_plot(&canvas);
     mr_buffer_puts(out, "</svg>\n");
 }

@@ -45,6 +45,14 @@ void mr_web_text(struct mr_buffer *out, const char *text, size_t most)
     }
 }
 
+void mr_web_wrap(struct mr_buffer *out, const char *before, const char *text, size_t most,
+                 const char *after)
+{
+    mr_buffer_puts(out, before);
+    mr_web_text(out, text, most);
+    mr_buffer_puts(out, after);
+}
+
 void mr_web_command(struct mr_buffer *out, const struct mr_target *target, size_t most)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer line = {0};
@@ -97,7 +105,7 @@ static double mean_of_part(const struct mr_report *report, const void *what)
     const struct mr_footprint *footprint = &report->footprint;
     const struct mr_figure unknown = {.subject = MR_SUBJECT_CATEGORY, .index = MR_UNKNOWN};
 
-    /* It is never null, so it tells whether the categories were measured for most of the run. */
+    /* `unknown` is never null, so it has a figure if the run was classified for long enough. */
     if (isnan(mr_report_figure(report, &unknown)))
         return NAN;
     return (double)mr_category_mean(&footprint->categories[part->category], part->metric);
@@ -152,28 +160,4 @@ void mr_web_bar(struct mr_buffer *out, const struct mr_chart_sample *mix, double
 void mr_web_swatch(struct mr_buffer *out, const struct mr_category_info *category)
 {
     mr_buffer_printf(out, "<i class='swatch %s' title=\"%s\"></i>", category->name, category->help);
-}
-
-void *mr_web_stream_create(struct mr_buffer *out)
-{
-    struct mr_web_stream *stream = calloc(1, sizeof(*stream));
-
-    if (stream)
-        stream->out = out;
-    return stream;
-}
-
-int mr_web_stream_take(void *state, const struct mr_event *event)
-{
-    struct mr_web_stream *stream = state;
-
-    return mr_chart_builder_take(&stream->builder, event);
-}
-
-void mr_web_stream_destroy(void *state)
-{
-    struct mr_web_stream *stream = state;
-
-    mr_chart_builder_free(&stream->builder);
-    free(stream);
 }

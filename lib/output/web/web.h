@@ -15,6 +15,10 @@ extern const char mr_asset_page_js[], mr_asset_chart_js[], mr_asset_flame_js[];
 
 /* Escapes raw text for content or a quoted attribute, and cuts it past `most` characters. */
 void mr_web_text(struct mr_buffer *out, const char *text, size_t most);
+
+/* Appends the same between two pieces of markup. */
+void mr_web_wrap(struct mr_buffer *out, const char *before, const char *text, size_t most,
+                 const char *after);
 void mr_web_command(struct mr_buffer *out, const struct mr_target *target, size_t most);
 
 /* Gives a figure a true minus, and a dot for the star in "GiB*s". */
@@ -23,7 +27,7 @@ struct mr_phrase mr_web_amount(enum mr_unit unit, double value);
 
 /* Mixes. A mix is the mean size of each category, with their sum as the total. */
 
-/* In RSS or PSS. The total is NaN if nothing was classified. */
+/* Returns the mix in RSS or PSS. Its total is NaN if nothing was classified. */
 struct mr_chart_sample mr_web_mix(const struct mr_footprint *footprint, enum mr_metric metric);
 
 enum mr_mix {
@@ -36,11 +40,11 @@ enum mr_mix {
 
 extern const char *const mr_mix_names[MR_MIX_COUNT];
 
-/* In the metric that leads the comparison. */
+/* Fills in the mixes of a comparison, in its headline metric. */
 void mr_web_compare_mixes(struct mr_chart_sample mixes[MR_MIX_COUNT],
                           const struct mr_comparison *comparison);
 
-/* An <svg> with the categories side by side. Its full width stands for `whole` bytes. */
+/* Appends an <svg> with the categories side by side. Its full width stands for `whole` bytes. */
 void mr_web_bar(struct mr_buffer *out, const struct mr_chart_sample *mix, double whole);
 
 void mr_web_swatch(struct mr_buffer *out, const struct mr_category_info *category);
@@ -68,28 +72,18 @@ void mr_plot_fit(struct mr_plot *plot, const struct mr_chart *chart);
 /* Appends one <svg> element. */
 void mr_plot_draw(struct mr_buffer *out, const struct mr_plot *plot, const struct mr_chart *chart);
 
-/* The pixels that a plot of this chart takes below its box. */
+/* Returns the pixels that a plot of this chart takes below its box. */
 int mr_plot_depth(const struct mr_chart *chart);
-
-/* The state of a stream format that draws a chart: all of mr_stream_format but `finish`. */
-struct mr_web_stream {
-    struct mr_buffer *out;
-    struct mr_chart_builder builder;
-};
-
-void *mr_web_stream_create(struct mr_buffer *out);
-int mr_web_stream_take(void *state, const struct mr_event *event);
-void mr_web_stream_destroy(void *state);
 
 /* Tracked allocations, for the page */
 
-/* Its name, which for a site opens into the stack. */
+/* Appends an origin's name, which for a site opens into the stack. */
 void mr_web_origin(struct mr_buffer *out, const struct mr_kept_origin *origin);
 void mr_web_sparkline(struct mr_buffer *out, const struct mr_allocation_report *allocations,
                       const struct mr_account_report *account);
 
-/* The live bytes over time, by library and by site, with buttons to choose between them. */
+/* Draws the live bytes over time, by library and by site. The script shows one at a time. */
 void mr_web_malloc_charts(struct mr_buffer *out, const struct mr_report *report);
 
-/* A whole section; nothing without sites. */
+/* Appends a whole section, or nothing if there are no sites. */
 void mr_web_flame_graph(struct mr_buffer *out, const struct mr_allocation_report *allocations);

@@ -131,6 +131,10 @@ static void inputs_and_programs_are_not_replaced(void **state)
         {recording, MR_CONTENT_RECORDING, MR_CONTENT_RECORDING},
         {recording, MR_CONTENT_RESULT, -EEXIST},
         {"{\"schema\":\"memrecorder.recording/1\",\"segment\":1}", MR_CONTENT_RECORDING, -EEXIST},
+        {"nohup: ignoring input\n{\"schema\":\"memrecorder.recording/1\"}\n", MR_CONTENT_RESULT,
+         -EEXIST},
+        {"{\n  \"schema\": \"memrecorder.recording/1\"", MR_CONTENT_RESULT, -EEXIST},
+        {"0SECTION       TITLE", MR_CONTENT_OTHER, -EEXIST},
         {"#!/bin/sh\n", MR_CONTENT_OTHER, -EEXIST},
         {"\xef\xbb\xbf[daemon]\r\n", MR_CONTENT_OTHER, -EEXIST},
         {"# a comment\n\n  [rule cache]\n", MR_CONTENT_OTHER, -EEXIST},
@@ -144,6 +148,7 @@ static void inputs_and_programs_are_not_replaced(void **state)
         assert_int_equal(mr_destination_may_replace("link", cases[i].writes, NULL),
                          cases[i].result);
     }
+    write_draft("file", "{\"schema\": \"memrecorder.report/1\"", true);
     assert_int_equal(truncate("file", 100), 0);
     assert_int_equal(mr_destination_may_replace("file", MR_CONTENT_OTHER, NULL), -EEXIST);
 }

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "output/document/document.h"
+#include "output/document.h"
 
 static void write_section(struct mr_document *doc)
 {
@@ -19,17 +19,16 @@ static void write_section(struct mr_document *doc)
     };
 
     mr_doc_section(doc, "id", "Title");
-    mr_doc_paragraph(doc, MR_INK_PLAIN, "Lead", "A sentence.");
+    mr_doc_summary(doc, "Lead", "A sentence.");
     MR_TABLE(doc, columns);
     mr_row(doc, MR_INK_PLAIN);
-    mr_cell_name(doc, "<b>|`\033");
+    MR_CELL(doc, "<b>|`\033", .is_name = true);
     mr_cell_size(doc, MR_MIB);
     mr_cell_amount(doc, MR_UNIT_BYTES_A_SECOND, -2048);
-    mr_cell_put(
-        doc, (struct mr_cell){.text = "bad", .ink = MR_INK_BAD, .is_bold = true, .is_badge = true});
+    MR_CELL(doc, "bad", .ink = MR_INK_BAD, .is_bold = true, .is_badge = true);
     mr_row_end(doc);
     mr_row(doc, MR_INK_FAINT);
-    mr_cell(doc, "2 more");
+    MR_CELL(doc, "2 more");
     mr_row_end(doc);
     mr_doc_end_section(doc, "A note.");
 }
@@ -62,6 +61,46 @@ static void one_section_is_written_in_each_markup_with_its_names_escaped(void **
     }
 }
 
+static void markdown_paragraphs_stay_plain_text(void **state)
+{
+    static const char *const cases[][2] = {
+        {"anon_swap grew by 1.5 MiB/s ± 2% (see --track=detail).",
+         "\nanon_swap grew by 1.5 MiB/s ± 2% (see --track=detail).\n"},
+        {"<b> @me #1 :x: _a_ [l](u) www.1a", "\n`<b>` `@me` `#1` `:x:` `_a_` `[l](u)` `www.1a`\n"},
+        {"a*b*c `d\n# e", "\na\\*b\\*c `` `d\\x0a# `` e\n"},
+        {"    - a - b", "\n`-` a - b\n"},
+        {"1. a", "\n`1.` a\n"},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < MR_COUNT_OF(cases); i++) {
+        MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
+
+        mr_doc_paragraph(&(struct mr_document){.out = &out, .markup = MR_MARKDOWN}, MR_INK_PLAIN,
+                         cases[i][0]);
+        assert_string_equal(out.data, cases[i][1]);
+    }
+}
+
+static void a_cell_and_its_note_stay_plain_text_without_being_marked_as_names(void **state)
+{
+    static const char *const expected[MR_MARKUP_COUNT] = {
+        [MR_TEXT] = "  <i>|\\x0a",
+        [MR_MARKDOWN] = "| `<i>\\|\\x0a` `(<b>)` ",
+        [MR_HTML] = "<tr><th>&#60;i&#62;|\\x0a <span class='aside'>&#60;b&#62;</span>",
+    };
+
+    (void)state;
+    for (enum mr_markup markup = 0; markup < MR_MARKUP_COUNT; markup++) {
+        MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
+        struct mr_document doc = {.out = &out, .markup = markup};
+
+        mr_table_set_columns(&doc, &(struct mr_column){MR_WORDS, 0, {"", "", ""}}, 1);
+        MR_CELL(&doc, "<i>|\n", .note = "<b>");
+        assert_string_equal(out.data, expected[markup]);
+    }
+}
+
 static void a_sparkline_starts_at_zero_and_shows_a_gap(void **state)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
@@ -78,6 +117,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_section_is_written_in_each_markup_with_its_names_escaped),
+        cmocka_unit_test(markdown_paragraphs_stay_plain_text),
+        cmocka_unit_test(a_cell_and_its_note_stay_plain_text_without_being_marked_as_names),
         cmocka_unit_test(a_sparkline_starts_at_zero_and_shows_a_gap),
     };
 

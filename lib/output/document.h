@@ -1,6 +1,9 @@
 /*
  * A document for people: sections of paragraphs and tables. A section is written once against this
- * interface, and a renderer appends it to `out` as text, Markdown or HTML while it is being built.
+ * interface, which appends it to `out` as text, Markdown or HTML.
+ *
+ * Paragraphs, cells, notes and warnings take raw text, and stay plain text in every markup. Only
+ * ids, classes, labels and the titles of columns are not escaped, so those must be constants.
  */
 #pragma once
 
@@ -35,7 +38,7 @@ struct mr_column {
 
 struct mr_cell {
     const char *text;
-    bool is_name;     /* The text is not our own, so Markdown needs a code span to keep it plain. */
+    bool is_name;     /* Markdown sets all of the text in one code span. */
     bool is_bold;     /* in Markdown */
     bool is_badge;    /* in HTML, where `ink` colours it */
     enum mr_ink ink;  /* MR_INK_PLAIN leaves the row's ink */
@@ -64,16 +67,25 @@ struct mr_document {
 void mr_doc_section(struct mr_document *doc, const char *id, const char *title);
 void mr_doc_end_section(struct mr_document *doc, const char *note);
 
-/*
- * `lead` is a bold first word, or NULL. Markdown does not escape a paragraph, so one that may reach
- * Markdown quotes no name: names go in cells and in warnings.
- */
-void mr_doc_paragraph(struct mr_document *doc, enum mr_ink ink, const char *lead, const char *text);
+void mr_doc_paragraph(struct mr_document *doc, enum mr_ink ink, const char *text);
 
-/* The same without a lead. It writes nothing for an empty buffer, and passes on its `failed`. */
+/* Writes a section's first paragraph, which begins with the bold word `label`. */
+void mr_doc_summary(struct mr_document *doc, const char *label, const char *text);
+
+/* Writes a buffer as a paragraph, or nothing if it is empty. Its `failed` is passed on to `out`. */
 void mr_doc_sentences(struct mr_document *doc, enum mr_ink ink, const struct mr_buffer *text);
 
 void mr_doc_warnings(struct mr_document *doc, const struct mr_warnings *warnings);
+
+/* A warning that much memory is unknown goes above a report's figures, along with its causes. */
+enum mr_warning_place {
+    MR_ABOVE_FIGURES,
+    MR_BELOW_FIGURES
+};
+
+/* Writes those of the warnings that belong in `place`. */
+void mr_doc_warnings_at(struct mr_document *doc, const struct mr_warnings *warnings,
+                        enum mr_warning_place place);
 
 /* Returns the argument that is for the document's markup. */
 const char *mr_doc_pick(const struct mr_document *doc, const char *text, const char *markdown,
@@ -95,42 +107,30 @@ void mr_row_end(struct mr_document *doc);
 /* Passes over `count` columns, and leaves them empty. */
 void mr_row_skip(struct mr_document *doc, size_t count);
 
-/* False if the column is left out. In text and HTML the caller may then append to the cell. */
+/*
+ * Writes the row's next cell, and returns false if its column is left out. In text and HTML the
+ * caller may then append to the cell. MR_CELL() takes the text, and then any other members by name.
+ */
 bool mr_cell_put(struct mr_document *doc, struct mr_cell cell);
+#define MR_CELL(doc, ...) mr_cell_put(doc, (struct mr_cell){.text = __VA_ARGS__})
 
-bool mr_cell(struct mr_document *doc, const char *text);
-void mr_cell_name(struct mr_document *doc, const char *name);
 void mr_cell_size(struct mr_document *doc, uint64_t bytes); /* a faint dash for MR_ABSENT */
 void mr_cell_amount(struct mr_document *doc, enum mr_unit unit, double value);
 
 /* Only for text */
 
-/* Its height runs from zero to its own largest value, so that noise does not look like a trend. */
+/* A sparkline is scaled from zero, so that noise does not look like a trend. */
 void mr_cell_sparkline(struct mr_document *doc, const struct mr_timeline *timeline);
 
-/* A line of facts, which breaks between them if it can. A size that is MR_ABSENT is left out. */
+/* These write a line of facts, which breaks between two of them. MR_ABSENT writes no fact. */
 void mr_doc_fact(struct mr_document *doc, const char *name, const char *value);
 void mr_doc_size_fact(struct mr_document *doc, const char *name, uint64_t bytes);
 void mr_doc_end_facts(struct mr_document *doc);
 
-/* A paragraph that is indented by two columns. */
+/* Writes a paragraph that is indented by two columns. */
 void mr_doc_indented(struct mr_document *doc, enum mr_ink ink, const char *text);
 
-/* Only for Markdown. Prose is sentences that may quote a name; it must not start a line. */
+/* Only for Markdown: these escape a name, and sentences that may quote a name. */
 
 void mr_markdown_name(struct mr_buffer *out, const char *name);
 void mr_markdown_prose(struct mr_buffer *out, const char *text);
-
-/* What a markup implements. A NULL callback writes nothing. */
-struct mr_renderer {
-    void (*section)(struct mr_document *doc, const char *id, const char *title);
-    void (*end_section)(struct mr_document *doc, const char *note);
-    void (*paragraph)(struct mr_document *doc, enum mr_ink ink, const char *lead, const char *text);
-    void (*warnings)(struct mr_document *doc, const struct mr_warnings *warnings);
-    void (*heading)(struct mr_document *doc);
-    void (*cell)(struct mr_document *doc, const struct mr_column *column,
-                 const struct mr_cell *cell);
-    void (*end_row)(struct mr_document *doc);
-};
-
-extern const struct mr_renderer mr_text_renderer, mr_markdown_renderer, mr_html_renderer;
