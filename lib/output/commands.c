@@ -115,13 +115,13 @@ static void put_disclaim_totals(struct mr_document *doc, const struct mr_disclai
 /* Returns a module's name; or NULL if it was not asked for, or an earlier one has that name. */
 static const char *owner_name(const struct mr_owner *owner, uint32_t module)
 {
-    const char *name = mr_counts_owner_name(&owner->region, module);
+    const char *name = mr_counts_owner_name(&owner->copy, module);
 
     if (!owner->modules[module])
         return NULL;
     for (uint32_t earlier = 0; earlier < module; earlier++)
         if (owner->modules[earlier] &&
-            strcmp(mr_counts_owner_name(&owner->region, earlier), name) == 0)
+            strcmp(mr_counts_owner_name(&owner->copy, earlier), name) == 0)
             return NULL;
     return name;
 }
@@ -132,7 +132,7 @@ static void put_owner(struct mr_document *doc, const struct mr_disclaim_result *
     MR_CLEANUP(mr_buffer_free) struct mr_buffer names = {0};
     struct mr_phrase share = {""};
 
-    for (uint32_t module = 0; module < memory->owner.region.modules.count; module++) {
+    for (uint32_t module = 0; module < memory->owner.copy.modules.count; module++) {
         const char *name = owner_name(&memory->owner, module);
 
         if (name)
@@ -242,7 +242,7 @@ static void add_owner(cJSON *object, const struct mr_disclaim_result *result)
     const struct mr_owner_memory *owner_memory = result->owner_memory;
     cJSON *libraries = mr_json_array(object, "libraries");
 
-    for (uint32_t module = 0; module < owner_memory->owner.region.modules.count; module++) {
+    for (uint32_t module = 0; module < owner_memory->owner.copy.modules.count; module++) {
         const char *name = owner_name(&owner_memory->owner, module);
 
         if (name)
@@ -316,7 +316,7 @@ void mr_output_trim_text(struct mr_buffer *out, const struct mr_trim_result *res
         put_size_row(&doc, MR_INK_PLAIN, "rss after", effect->rss_after, "");
     }
     mr_buffer_puts(out, "\n");
-    put_text_row(&doc, MR_INK_PLAIN, "method", result->way ? result->way->help : "none");
+    put_text_row(&doc, MR_INK_PLAIN, "method", result->method ? result->method->help : "none");
     if (result->call[0])
         put_text_row(&doc, MR_INK_PLAIN, "call", result->call);
 }
@@ -328,7 +328,7 @@ int mr_output_trim_json(struct mr_buffer *out, const struct mr_trim_result *resu
 
     mr_output_json_target(root, &result->snapshot->target);
     mr_json_bool(root, "dry_run", result->dry_run);
-    mr_json_string(root, "method", result->way ? result->way->name : NULL);
+    mr_json_string(root, "method", result->method ? result->method->name : NULL);
     mr_json_string(root, "call", result->call[0] ? result->call : NULL);
     mr_json_string(root, "allocator", summary->allocator);
     mr_json_bytes(root, "trimmable_bytes", summary->trimmable);

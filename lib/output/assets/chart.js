@@ -163,7 +163,7 @@ class Plot {
     set(shapes(svg, '.curves')[0], {viewBox: `${from} ${-high / unit} ${to - from} ${(high - low) / unit}`});
     shapes(svg, '.total')[0].classList.toggle('dense', this.line.filter(({x}) => x >= from && x <= to).length > 2 * width);
 
-    const rows = ticksOf(low, high, ((high - low) * 30) / height, SIZE_UNITS.map((_, power) => 1024 ** power));
+    const rows = ticksOf(low, high, ((high - low) * 36) / height, SIZE_UNITS.map((_, power) => 1024 ** power));
     const times = ticksOf(from * usPerX, to * usPerX, ((to - from) * usPerX * 90) / width, TIME_UNITS_US);
     this.relabel(0, (zoomed || isolated) && rows.values.map((bytes) => ({
       at: {y: down(bytes)},
