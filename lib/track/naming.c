@@ -59,7 +59,7 @@ static bool is_to_blame(const struct mr_naming_file *file, const struct mr_symbo
 static void keep_first_problem(struct mr_naming *naming, const struct mr_naming_file *file)
 {
     const char *problem =
-        naming->problem[0] ? NULL : mr_symbols_trouble(naming->symbols, file->handle);
+        naming->problem[0] ? NULL : mr_symbols_problem(naming->symbols, file->handle);
 
     if (problem)
         (void)snprintf(naming->problem, sizeof(naming->problem), "%.250s %s", file->module.path,

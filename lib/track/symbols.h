@@ -50,4 +50,4 @@ size_t mr_symbols_resolve(struct mr_symbols *symbols, int index, uint64_t offset
                           struct mr_symbol found[MR_SYMBOLS_INLINED_MAX]);
 
 /* Why names are missing from the file, as "is not the file that was loaded"; or NULL. */
-const char *mr_symbols_trouble(const struct mr_symbols *symbols, int index);
+const char *mr_symbols_problem(const struct mr_symbols *symbols, int index);

@@ -48,8 +48,9 @@ struct mr_tracked {
 };
 
 int mr_tracked_open(struct mr_tracked *tracked);
-void mr_tracked_close(
-    struct mr_tracked *tracked); /* it may be called twice, and keeps the aggregate */
+
+/* Closes all but the aggregate. It may be called twice. */
+void mr_tracked_close(struct mr_tracked *tracked);
 
 /* Receives a batch of counts files, or `all` of them, and closes those of exited processes. */
 void mr_tracked_update(struct mr_tracked *tracked, bool all);

@@ -285,7 +285,7 @@ size_t mr_symbols_resolve(struct mr_symbols *symbols, int index, uint64_t offset
     return count;
 }
 
-const char *mr_symbols_trouble(const struct mr_symbols *symbols, int index)
+const char *mr_symbols_problem(const struct mr_symbols *symbols, int index)
 {
     if (index < 0 || (size_t)index >= symbols->files.count)
         return "is one file more than there is room for";

@@ -90,13 +90,13 @@ static size_t resolve(void)
                               found);
 }
 
-static void assert_unknown(const char *trouble)
+static void assert_unknown(const char *problem)
 {
     assert_int_equal(resolve(), 1);
     assert_null(found[0].function);
     assert_null(found[0].file);
     assert_int_equal(found[0].line, 0);
-    assert_string_equal(mr_symbols_trouble(the.symbols, 0), trouble);
+    assert_string_equal(mr_symbols_problem(the.symbols, 0), problem);
 }
 
 static void libdw_is_not_loaded_unasked(void **state)

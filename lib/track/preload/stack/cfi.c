@@ -105,7 +105,7 @@ static struct cursor cursor_at(const struct mr_module *module, uintptr_t at)
                            at < module->frames_start || at > module->frames_end};
 }
 
-static struct cursor take(struct cursor *from, uint64_t size)
+static struct cursor split_off(struct cursor *from, uint64_t size)
 {
     const uintptr_t start = from->at;
 
@@ -117,7 +117,7 @@ static struct cursor take(struct cursor *from, uint64_t size)
 
 static inline uint64_t read_fixed(struct cursor *from, size_t size)
 {
-    const struct cursor bytes = take(from, size);
+    const struct cursor bytes = split_off(from, size);
     uint64_t value = 0;
 
     if (!bytes.failed) /* NOLINTNEXTLINE(performance-no-int-to-ptr,*NonNull*): in the segment */
@@ -180,7 +180,7 @@ static struct cursor entry_at(const struct mr_module *module, uintptr_t at)
 {
     struct cursor from = cursor_at(module, at);
 
-    return take(&from, read_fixed(&from, 4));
+    return split_off(&from, read_fixed(&from, 4));
 }
 
 /* The index has pairs of a function's start and its entry, sorted, relative to the index. */
@@ -197,7 +197,7 @@ static uintptr_t find_entry(const struct mr_module *module, uintptr_t pc)
         return 0;
     read_encoded(&from, start_encoding);
     uint64_t low = 0, high = (uint32_t)read_encoded(&from, count_encoding);
-    const struct cursor table = take(&from, high * 8);
+    const struct cursor table = split_off(&from, high * 8);
 
     while (!table.failed && low < high) {
         const uint64_t middle = (low + high) / 2;
@@ -229,7 +229,7 @@ static bool read_cie(struct cursor from, struct cie *cie)
     for (uint64_t letter; (letter = read_fixed(&letters, 1)) != 0;) {
         if (letter == 'z') {
             cie->has_sizes = true;
-            values = take(&from, read_uleb(&from));
+            values = split_off(&from, read_uleb(&from));
         } else if (letter == 'R') {
             cie->encoding = (uint8_t)read_fixed(&values, 1);
         } else if (letter == 'P') {
@@ -275,7 +275,7 @@ static enum mr_cfi_base base_of(uint64_t number)
 /* The only expressions that compilers write at a call are gcc's, for a stack that it realigned. */
 static bool read_fp_expression(struct cursor *from, bool dereferenced, uint64_t *offset)
 {
-    struct cursor expression = take(from, read_uleb(from));
+    struct cursor expression = split_off(from, read_uleb(from));
 
     if (read_fixed(&expression, 1) != OP_BREG_FP)
         return false;
@@ -306,7 +306,7 @@ static bool describe_register(struct machine *machine, struct cursor *from, uint
             saved.how = SAVED_AT_FP;
         break;
     case CFA_VAL_EXPRESSION:
-        take(from, read_uleb(from));
+        split_off(from, read_uleb(from));
         break;
     case CFA_REGISTER:
     case CFA_VAL_OFFSET:
@@ -448,7 +448,7 @@ struct mr_cfi_rule mr_cfi_find(const struct mr_module *module, uintptr_t pc)
     if (cie.is_signal)
         return (struct mr_cfi_rule){.base = MR_CFI_SIGNAL};
     if (cie.has_sizes)
-        take(&from, read_uleb(&from));
+        split_off(&from, read_uleb(&from));
 
     if (!run(&machine, cie.program, pc))
         return end;
