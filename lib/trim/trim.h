@@ -94,11 +94,9 @@ int mr_trim_apply(struct mr_trim_effect *effect, const struct mr_trim_method **m
 /* Sizes that were not measured are MR_ABSENT. Zero it to start, and free `warnings`. */
 struct mr_trim_result {
     bool dry_run;
-    const struct mr_snapshot *snapshot; /* has the target, and what malloc holds */
-    union {
-        const struct mr_trim_method *method, *way; /* NULL if none applies */
-    };
-    char call[32]; /* the allocator's; "" if the method does not name it */
+    const struct mr_snapshot *snapshot;  /* has the target, and what malloc holds */
+    const struct mr_trim_method *method; /* NULL if none applies */
+    char call[32];                       /* the allocator's; "" if the method does not name it */
     struct mr_trim_effect effect;
     struct mr_warnings warnings;
 };

@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "analyze/analysis.h"
+#include "base/io.h"
 #include "recording/reader.h"
 #include "recording/writer.h"
 #include "sample/allocations/aggregate.h"
@@ -118,18 +119,23 @@ static void record(struct mr_sink sink, const uint8_t *data, size_t size)
     munmap(counts, sizeof(*counts));
 }
 
+static int write_to_fd(void *fd, const char *bytes, size_t length)
+{
+    return mr_io_write_all(*(int *)fd, bytes, length);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     MR_CLEANUP(mr_analysis_freep) struct mr_analysis *analysis = NULL;
     MR_CLEANUP(mr_report_free) struct mr_report report = {0};
-    struct mr_recording_writer *writer;
+    int fd = fuzz_fd("", 0);
+    struct mr_recording_writer writer = {.outlet = {write_to_fd, &fd}};
     const char *path = fuzz_file("", 0);
     struct mr_error error;
 
-    assert(lseek(fuzz_fd("", 0), 0, SEEK_SET) == 0);
-    assert(mr_recording_writer_new(&writer, fuzz_fd("", 0)) == 0);
-    record(mr_recording_writer_sink(writer), data, size);
-    mr_recording_writer_freep(&writer);
+    assert(lseek(fd, 0, SEEK_SET) == 0);
+    record(mr_recording_writer_sink(&writer), data, size);
+    mr_recording_writer_free(&writer);
 
     assert(mr_analysis_new(&analysis) == 0);
     assert(mr_recording_read(path, mr_analysis_sink(analysis), &error) == 0);

@@ -27,9 +27,7 @@ struct mr_owner_extent {
 
 /* The named libraries, taken as one owner. Zero it to start, and again after an exec. */
 struct mr_owner {
-    union {
-        struct mr_counts_copy copy, region;
-    };
+    struct mr_counts_copy copy;
     bool modules[MR_TRACK_MAX_MODULES]; /* which of them were named */
     uint32_t found;                     /* a bit for each name that matches one */
     uint64_t live;                      /* bytes in blocks */

@@ -86,16 +86,3 @@ void mr_aggregate_send(struct mr_aggregate *aggregate, struct mr_stream *stream)
 void mr_aggregate_send_part(struct mr_aggregate *aggregate, struct mr_aggregate_part *part,
                             const struct mr_process *process, struct mr_naming *naming,
                             struct mr_stream *stream);
-
-/* These remain until sample/snapshot.c has moved to the functions above. */
-#define mr_aggregate_new() calloc(1, sizeof(struct mr_aggregate))
-#define mr_aggregate_failure(aggregate) ((aggregate)->failure)
-#define mr_aggregate_ask mr_aggregate_request_names
-#define mr_aggregate_learn mr_aggregate_apply_names
-
-static inline void mr_aggregate_freep(struct mr_aggregate **aggregate)
-{
-    if (*aggregate)
-        mr_aggregate_free(*aggregate);
-    mr_freep(aggregate);
-}
