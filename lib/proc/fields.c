@@ -1,10 +1,5 @@
 #include "proc/fields.h"
 
-#include <errno.h>
-#include <stdint.h>
-#include <string.h>
-#include <strings.h>
-
 #include "base/units.h"
 
 /* Keeps a size in bytes within 64 bits. */
@@ -49,28 +44,4 @@ bool mr_field_parse_size(const char *text, uint64_t *bytes)
         return false;
     *bytes = kib * MR_KIB;
     return true;
-}
-
-int mr_field_parse(const char *line, size_t key_length, const struct mr_field *fields, size_t count,
-                   void *record)
-{
-    for (size_t i = 0; i < count; i++) {
-        const struct mr_field *field = &fields[i];
-        if (field->length != key_length || mr_lower(*line) != mr_lower(*field->key) ||
-            strncasecmp(line, field->key, key_length) != 0)
-            continue;
-        return mr_field_parse_size(line + key_length + 1, mr_field_in(record, field)) ? (int)i
-                                                                                      : -EBADMSG;
-    }
-    return -ENOENT;
-}
-
-void mr_fields_parse(const char *text, const struct mr_field *fields, size_t count, void *record)
-{
-    while (*text) {
-        mr_field_parse(text, mr_field_key_length(text), fields, count, record);
-        text = strchrnul(text, '\n');
-        if (*text)
-            text++;
-    }
 }

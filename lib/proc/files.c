@@ -34,8 +34,10 @@
 #define BLOCK_BYTES 512
 #define WINDOW_PAGES 512
 
-/* The files of these file systems pass for regular ones, but a read may wait, consume a log or
- * reach a device. */
+/*
+ * The files of these file systems pass for regular ones, but a read may wait, consume a log or
+ * reach a device.
+ */
 static bool is_kernel_interface(int fd)
 {
     static const unsigned long types[] = {PROC_SUPER_MAGIC, SYSFS_MAGIC,      DEBUGFS_MAGIC,
@@ -186,14 +188,6 @@ static int is_tmpfs_line(void *device, char *line)
            (mr_text_starts_with(type, " - tmpfs ") || mr_text_starts_with(type, " - devtmpfs "));
 }
 
-/* 1, 0 or -errno. */
-static int is_mounted_tmpfs(const struct mr_process *process, dev_t device)
-{
-    char wanted[32];
-    snprintf(wanted, sizeof wanted, " %u:%u ", major(device), minor(device));
-    return mr_process_each_line(process, "mountinfo", is_tmpfs_line, wanted);
-}
-
 bool mr_mounts_is_tmpfs(struct mr_mounts *mounts, const struct mr_process *process, dev_t device)
 {
     /* Every file system without a block device has major number 0. */
@@ -203,7 +197,11 @@ bool mr_mounts_is_tmpfs(struct mr_mounts *mounts, const struct mr_process *proce
         if (known->device == device)
             return known->is_tmpfs;
 
-    int answer = is_internal_tmpfs(device) ? 1 : is_mounted_tmpfs(process, device);
+    char wanted[32];
+    snprintf(wanted, sizeof wanted, " %u:%u ", major(device), minor(device));
+    const int answer = is_internal_tmpfs(device)
+                           ? 1
+                           : mr_process_each_line(process, "mountinfo", is_tmpfs_line, wanted);
     struct mr_mount *mount = answer >= 0 ? MR_PUSH(mounts) : NULL;
     if (mount)
         *mount = (struct mr_mount){device, answer > 0};

@@ -57,8 +57,10 @@ static int open_handles(struct mr_process *process, pid_t pid, struct mr_error *
     struct mr_stat stat = {0};
     int result = process->dir_fd < 0 ? -errno : mr_stat_read(process, &stat);
 
-    /* This comes last: if the process lives now, its pid was not given away while we opened the
-     * directory. */
+    /*
+     * This comes last: if the process lives now, its pid was not given away while we opened the
+     * directory.
+     */
     if (mr_process_is_gone(process))
         return mr_error_set(error, -ESRCH, "process %d has exited%s", pid,
                             stat.state == 'Z' ? ": it is a zombie, which has no memory" : "");
@@ -252,38 +254,60 @@ int mr_stat_read(const struct mr_process *process, struct mr_stat *stat)
     return mr_stat_parse(text, stat);
 }
 
+int mr_proc_lines_open(struct mr_proc_lines *lines, const struct mr_process *process,
+                       const char *name)
+{
+    /* The buffer is not cleared, so that only the pages that a read needs are touched. */
+    memset(lines, 0, offsetof(struct mr_proc_lines, buffer));
+    lines->fd = mr_process_open_file(process, name, O_RDONLY);
+    return MR_MIN(lines->fd, 0);
+}
+
+void mr_proc_lines_close(struct mr_proc_lines *lines)
+{
+    mr_closep(&lines->fd);
+}
+
+int mr_proc_lines_next(struct mr_proc_lines *lines, char **line)
+{
+    while (lines->count < MR_PROC_LINES_MAX) {
+        char *text = lines->buffer + lines->start;
+        const size_t kept = lines->end - lines->start;
+        char *newline = memchr(text, '\n', kept);
+
+        if (newline || kept == MR_PROC_LINE_BYTES) {
+            const bool is_rest = lines->in_long_line;
+
+            *(newline ?: text + kept) = '\0';
+            lines->start += newline ? (size_t)(newline - text) + 1 : kept;
+            lines->in_long_line = !newline;
+            lines->count++;
+            *line = text;
+            if (!is_rest)
+                return 1;
+            continue;
+        }
+        memmove(lines->buffer, text, kept);
+        const ssize_t got = read(lines->fd, lines->buffer + kept, MR_PROC_LINE_BYTES - kept);
+        if (got < 0)
+            return -errno;
+        lines->start = 0;
+        lines->end = kept + (size_t)got;
+        if (got == 0)
+            return lines->count > 0 ? 0 : -ESRCH;
+    }
+    return -E2BIG;
+}
+
 int mr_process_each_line(const struct mr_process *process, const char *name,
                          int (*visit)(void *context, char *line), void *context)
 {
-    MR_CLEANUP(mr_closep) int fd = mr_process_open_file(process, name, O_RDONLY);
-    char buffer[MR_FILE_LINE_BYTES + 1];
-    size_t kept = 0, count = 0;
-    bool is_rest = false; /* of a line that was too long */
-    ssize_t got;
+    MR_CLEANUP(mr_proc_lines_close) struct mr_proc_lines lines;
+    int result = mr_proc_lines_open(&lines, process, name);
 
-    if (fd < 0)
-        return fd;
-    while ((got = read(fd, buffer + kept, MR_FILE_LINE_BYTES - kept)) > 0) {
-        char *line = buffer, *end = buffer + kept + got;
-        const bool is_cut =
-            end == buffer + MR_FILE_LINE_BYTES && !memchr(line, '\n', kept + (size_t)got);
-
-        if (is_cut)
-            *end++ = '\n';
-        for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line)));
-             line = newline + 1) {
-            *newline = '\0';
-            int result = ++count > MR_FILE_LINES_MAX ? -E2BIG : is_rest ? 0 : visit(context, line);
-            if (result != 0)
-                return result;
-            is_rest = is_cut;
-        }
-        kept = (size_t)(end - line);
-        memmove(buffer, line, kept);
-    }
-    if (got < 0)
-        return -errno;
-    return count > 0 ? 0 : -ESRCH;
+    for (char *line; result == 0 && (result = mr_proc_lines_next(&lines, &line)) > 0;)
+        result = visit(context, line);
+    return result;
 }
 
 static bool is_forked(const struct mr_process *process)

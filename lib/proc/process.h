@@ -66,13 +66,30 @@ int mr_stat_read(const struct mr_process *process, struct mr_stat *stat);
 int mr_status_reread(const struct mr_process *process, int *fd, struct mr_status *status);
 
 /* The process decides how long its files in /proc are, and their lines. */
-#define MR_FILE_LINE_BYTES 16384    /* of a longer line, only the start is seen */
-#define MR_FILE_LINES_MAX (1 << 25) /* the smaps of a million mappings */
+#define MR_PROC_LINE_BYTES 32767    /* a longer line is cut to this */
+#define MR_PROC_LINES_MAX (1 << 25) /* the smaps of a million mappings */
+
+/* Reads a file of /proc/PID line by line, and allocates nothing. */
+struct mr_proc_lines {
+    int fd;
+    size_t start, end; /* the part of `buffer` that has not been returned yet */
+    size_t count;
+    bool in_long_line; /* what comes next is the rest of a line that was cut */
+    char buffer[MR_PROC_LINE_BYTES + 1];
+};
+
+/* Returns 0, or fails as mr_process_open_file() does. Close `lines` in either case. */
+int mr_proc_lines_open(struct mr_proc_lines *lines, const struct mr_process *process,
+                       const char *name);
+void mr_proc_lines_close(struct mr_proc_lines *lines);
 
 /*
- * Calls `visit` for each line, without its end, until it returns nonzero. That value, 0 or -errno.
- * It fails as mr_process_open_file() does; with -ESRCH if the file is empty; or with -E2BIG.
+ * Returns 1 with a line, which has no newline and lasts until the next call; 0 at the end; -ESRCH
+ * if the file is empty; -E2BIG past the limit on lines; or another negative errno.
  */
+int mr_proc_lines_next(struct mr_proc_lines *lines, char **line);
+
+/* Calls `visit` for each line until it returns nonzero. Returns that value, 0 or -errno. */
 int mr_process_each_line(const struct mr_process *process, const char *name,
                          int (*visit)(void *context, char *line), void *context);
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 #ifdef MR_PROCPS_3
@@ -15,6 +16,7 @@
 #include "base/containers.h"
 #include "base/io.h"
 #include "base/macros.h"
+#include "base/text.h"
 #include "proc/status.h"
 
 /* Past this many new ids, a full list is cheaper than trying each. */
@@ -26,6 +28,15 @@
 /* A full list is made now and then, for an id that was given out of turn, as by CRIU. */
 #define RELIST_PERIOD (30 * MR_SECOND)
 #define RELIST_COST_RATIO 2000
+
+/* The kernel's ids wrap round to this one. */
+#define FIRST_REUSED_ID 300
+
+/* No host gives out this many ids between two updates, so /proc/stat need not be read. */
+#define PID_MAX_SAFE (1 << 20)
+
+/* On a machine with many processors, /proc/stat takes a millisecond to read. */
+#define WRAP_CHECK_PERIOD (900 * MR_MILLISECOND)
 
 /* Where the ids cannot be followed, full lists may take one part in this many of a core. */
 #define FALLBACK_COST_RATIO 100
@@ -155,21 +166,72 @@ bool mr_list_is_us_or_above(const struct mr_list *all, pid_t pid)
     return at.pid == pid;
 }
 
-/* /proc/loadavg, "0.20 0.18 0.12 1/80 11206", ends with the newest id. Returns it, or 0. */
-static pid_t read_last_id(void)
+/* Returns the number after the last `mark` in a small file, or at its start if there is none. */
+static int read_number(const char *path, char mark)
 {
     char text[128];
-    const bool was_read = mr_io_read_file(AT_FDCWD, "/proc/loadavg", text, sizeof text) > 0;
-    const char *last = was_read ? strrchr(text, ' ') : NULL;
-    const pid_t id = last ? (pid_t)strtol(last, NULL, 10) : 0;
 
-    return MR_MAX(id, 0);
+    if (mr_io_read_file(AT_FDCWD, path, text, sizeof text) <= 0)
+        return 0;
+    const char *found = strrchr(text, mark);
+    const int number = (int)strtol(found ? found + 1 : text, NULL, 10);
+
+    return MR_MAX(number, 0);
+}
+
+/* /proc/loadavg, "0.20 0.18 0.12 1/80 11206", ends with the number of threads and the newest id. */
+static pid_t read_last_id(void)
+{
+    return read_number("/proc/loadavg", ' ');
+}
+
+/* Returns how many processes and threads the machine has started, or 0 if that is hidden. */
+static uint64_t read_fork_count(void)
+{
+    static const char key[] = "processes ";
+    FILE *file = fopen("/proc/stat", "re");
+    uint64_t count = 0;
+    char line[256];
+
+    if (!file)
+        return 0;
+    while (count == 0 && fgets(line, sizeof line, file))
+        count = mr_text_starts_with(line, key) ? strtoull(line + strlen(key), NULL, 10) : 0;
+    (void)fclose(file);
+    return count;
+}
+
+/*
+ * The newest id does not show a wrap that ends a little above where it began, but the count of
+ * forks does. A wrap takes a fork for each free id. Half of that number leaves room for new
+ * threads.
+ */
+static uint64_t find_fork_limit(void)
+{
+    const int pid_max = read_number("/proc/sys/kernel/pid_max", ' ');
+
+    if (pid_max == 0 || pid_max >= PID_MAX_SAFE)
+        return 0;
+    const int free_ids = pid_max - FIRST_REUSED_ID - read_number("/proc/loadavg", '/');
+
+    return read_fork_count() + (uint64_t)MR_MAX(free_ids / 2, 1);
+}
+
+static bool may_have_wrapped(struct mr_scanner *scanner)
+{
+    const int64_t now = mr_clock_now();
+
+    if (scanner->fork_limit == 0 || now < scanner->next_wrap_check)
+        return false;
+    scanner->next_wrap_check = now + WRAP_CHECK_PERIOD;
+    return read_fork_count() >= scanner->fork_limit;
 }
 
 int mr_scanner_list(struct mr_scanner *scanner)
 {
     const int64_t cpu = mr_clock_thread_cpu();
 
+    scanner->fork_limit = find_fork_limit();
     scanner->last_id = read_last_id();
     scanner->failure = mr_list_all(&scanner->list);
     scanner->wants_list = scanner->failure || scanner->last_id == 0;
@@ -229,14 +291,16 @@ static bool is_list_due(const struct mr_scanner *scanner)
 void mr_scanner_update(struct mr_scanner *scanner)
 {
     const pid_t last_id = read_last_id();
-    const bool have_ids_jumped =
-        last_id < scanner->last_id || last_id - scanner->last_id > NEW_IDS_MAX;
+    const bool has_wrapped = last_id > 0 && last_id < scanner->last_id;
 
-    scanner->wants_list |= last_id == 0;
-    if (is_list_due(scanner) || (last_id > 0 && have_ids_jumped))
+    scanner->wants_list |= last_id == 0 || may_have_wrapped(scanner);
+    if (is_list_due(scanner) || has_wrapped || last_id - scanner->last_id > NEW_IDS_MAX)
         mr_scanner_list(scanner);
     else if (last_id > 0)
         try_new_ids(scanner, last_id);
+
+    /* A fork that took one of the highest ids may have finished too late for that list. */
+    scanner->wants_list |= has_wrapped;
 }
 
 bool mr_scanner_may_skip(const struct mr_scanner *scanner)

@@ -45,11 +45,13 @@ struct mr_scanner {
     pid_t last_id; /* the newest id at the last update; 0 if the kernel does not tell */
 
     /* The rest is private. */
-    bool wants_list;           /* the last list failed, or the ids cannot be followed */
+    bool wants_list;           /* the last list failed, or some ids could not be followed */
     uint64_t edition;          /* counts the full lists */
     pid_t tried_twice;         /* the newest id that needs no more tries */
     size_t first_tried_once;   /* the entries from here on get their second try next */
     int64_t listed, list_cost; /* when the last full list was made, and its CPU time */
+    uint64_t fork_limit; /* the ids may have wrapped once the machine's forks reach this; or 0 */
+    int64_t next_wrap_check;
 };
 
 /* How much of a scanner's list one reader has seen. Zero it to see the whole list again. */

@@ -15,21 +15,21 @@
 #define STATUS_BYTES_USUAL 4096
 #define STATUS_BYTES_MAX ((size_t)1024 * 1024)
 
-#define SIZE_FIELD(key, member) MR_FIELD(key, struct mr_status, member)
+#define SIZE_FIELD(key, member) (key), offsetof(struct mr_status, member)
 
 /* A metric needs no line here: its row in the metric table names its key. */
 static const struct mr_field size_fields[] = {
-    SIZE_FIELD("VmSize", size),      SIZE_FIELD("VmHWM", high_water),
-    SIZE_FIELD("VmRSS", rss),        SIZE_FIELD("RssAnon", rss_anon),
-    SIZE_FIELD("RssFile", rss_file), SIZE_FIELD("RssShmem", rss_shmem),
-    SIZE_FIELD("VmSwap", swap),      SIZE_FIELD("HugetlbPages", hugetlb),
+    {SIZE_FIELD("VmSize", size)},      {SIZE_FIELD("VmHWM", high_water)},
+    {SIZE_FIELD("VmRSS", rss)},        {SIZE_FIELD("RssAnon", rss_anon)},
+    {SIZE_FIELD("RssFile", rss_file)}, {SIZE_FIELD("RssShmem", rss_shmem)},
+    {SIZE_FIELD("VmSwap", swap)},      {SIZE_FIELD("HugetlbPages", hugetlb)},
 };
 
 void mr_status_clear(struct mr_status *status)
 {
     *status = (struct mr_status){.uid = (uid_t)-1, .gid = (gid_t)-1};
     for (size_t i = 0; i < MR_COUNT_OF(size_fields); i++)
-        *mr_field_in(status, &size_fields[i]) = MR_ABSENT;
+        *mr_field_in(status, size_fields[i].offset) = MR_ABSENT;
     mr_metrics_clear(status->metrics);
 }
 
@@ -67,41 +67,39 @@ static pid_t parse_innermost_id(const char *ids)
     return (pid_t)strtol(last ? last : ids, NULL, 10);
 }
 
-static bool has_key(const char *line, size_t key_length, const char *key)
-{
-    return line[0] == key[0] && strncmp(line, key, key_length) == 0 && key[key_length] == '\0';
-}
-
 static void parse_line(const char *line, size_t key_length, struct mr_status *status)
 {
     const char *value = line + key_length + 1;
 
-    mr_field_parse(line, key_length, size_fields, MR_COUNT_OF(size_fields), status);
+    for (size_t i = 0; i < MR_COUNT_OF(size_fields); i++) {
+        if (mr_field_has_key(line, key_length, size_fields[i].key))
+            mr_field_parse_size(value, mr_field_in(status, size_fields[i].offset));
+    }
     for (size_t i = 0; i < MR_METRIC_COUNT; i++) {
-        if (mr_metrics[i].status_key && has_key(line, key_length, mr_metrics[i].status_key))
+        if (mr_field_has_key(line, key_length, mr_metrics[i].status_key))
             mr_field_parse_size(value, &status->metrics[i]);
     }
-    if (has_key(line, key_length, "Name"))
+    if (mr_field_has_key(line, key_length, "Name"))
         parse_name(value + (*value == '\t'), status->name, sizeof status->name);
-    else if (has_key(line, key_length, "Pid"))
+    else if (mr_field_has_key(line, key_length, "Pid"))
         status->tid = (pid_t)strtol(value, NULL, 10);
-    else if (has_key(line, key_length, "Tgid"))
+    else if (mr_field_has_key(line, key_length, "Tgid"))
         status->tgid = (pid_t)strtol(value, NULL, 10);
-    else if (has_key(line, key_length, "PPid"))
+    else if (mr_field_has_key(line, key_length, "PPid"))
         status->ppid = (pid_t)strtol(value, NULL, 10);
-    else if (has_key(line, key_length, "NStgid"))
+    else if (mr_field_has_key(line, key_length, "NStgid"))
         status->inner_pid = parse_innermost_id(value);
-    else if (has_key(line, key_length, "Uid"))
+    else if (mr_field_has_key(line, key_length, "Uid"))
         status->uid = parse_effective_id(value);
-    else if (has_key(line, key_length, "Gid"))
+    else if (mr_field_has_key(line, key_length, "Gid"))
         status->gid = parse_effective_id(value);
-    else if (has_key(line, key_length, "Threads"))
+    else if (mr_field_has_key(line, key_length, "Threads"))
         status->threads = (unsigned)strtoul(value, NULL, 10);
-    else if (has_key(line, key_length, "TracerPid"))
+    else if (mr_field_has_key(line, key_length, "TracerPid"))
         status->traced = strtol(value, NULL, 10) != 0;
-    else if (has_key(line, key_length, "ShdPnd"))
+    else if (mr_field_has_key(line, key_length, "ShdPnd"))
         status->pending_signals = strtoull(value, NULL, 16);
-    else if (has_key(line, key_length, "SigCgt"))
+    else if (mr_field_has_key(line, key_length, "SigCgt"))
         status->caught_signals = strtoull(value, NULL, 16);
 }
 

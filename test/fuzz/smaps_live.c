@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "base/units.h"
 #include "proc/maps/smaps.h"
-#include "proc/maps/smaps_parser.h"
 #include "support/fuzz.h"
 
 #define FIRST_LINE "1000-2000 rw-p 00000000 00:00 0\n"
@@ -31,7 +31,7 @@ static void make_folder(const char *path)
 
 static int add(struct mr_space *space, const struct mr_smaps_record *record)
 {
-    return record->seen & MR_SMAPS_SEEN_RSS ? mr_smaps_add(space, record) : -EBADMSG;
+    return record->mapping.rss != MR_ABSENT ? mr_smaps_add(space, record) : -EBADMSG;
 }
 
 static int read_plainly(struct mr_buffer *text, struct mr_space *space)

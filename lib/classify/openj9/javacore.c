@@ -1,4 +1,7 @@
-/* Reads a javacore line by line. The first word of a line is its tag. No error quotes a line. */
+/*
+ * Reads a javacore line by line. The first word of a line is its tag, and a line with a tag that we
+ * do not use is skipped. No error quotes a line, since a javacore holds the environment.
+ */
 #include "classify/openj9/javacore.h"
 
 #include <ctype.h>
@@ -12,7 +15,6 @@
 
 #define BLANKS " \t"
 #define LINE_BYTES_MAX (4 << 20) /* a class path is one line */
-#define PREAMBLE_LINES_MAX 10000 /* before the first section */
 #define RANGES_MAX (1 << 21)
 #define DEPTH_MAX 9 /* of NATIVEMEMINFO's tree, whose tags have one digit for it */
 
@@ -299,20 +301,19 @@ int mr_javacore_load(struct mr_javacore *core, const char *path, struct mr_error
     MR_CLEANUP(mr_lines_closep) struct mr_lines *lines = NULL;
     struct parser parser = {.core = core, .list = NO_LIST};
     struct mr_line line;
-    size_t filled_lines = 0;
+    bool is_empty = true;
     int result = mr_lines_open(&lines, path, LINE_BYTES_MAX, error);
 
     if (result < 0)
         return result;
     core->path = mr_lines_name(lines);
 
-    while (parser.section[0] || filled_lines <= PREAMBLE_LINES_MAX) {
-        result = mr_lines_next(lines, &line, error);
+    while ((result = mr_lines_next(lines, &line, error)) != 0) {
         /* The VM copies the program's strings into a javacore, whatever bytes they have. */
         if (result == -EILSEQ && parser.section[0])
             continue;
-        if (result <= 0)
-            break;
+        if (result < 0)
+            return result;
         mr_text_plain_spaces(line.text, "");
 
         char *tag = line.text + strspn(line.text, BLANKS);
@@ -320,18 +321,16 @@ int mr_javacore_load(struct mr_javacore *core, const char *path, struct mr_error
         char *text = tag_end + strspn(tag_end, BLANKS);
 
         *tag_end = '\0';
-        filled_lines += tag[0] != '\0';
+        is_empty &= tag[0] == '\0';
         /* A last line without its end may have lost digits. */
         result = line.ended ? read_line(&parser, tag, text) : 0;
         if (result < 0)
             return explain_failure(result, lines, tag, error);
     }
-    if (result < 0)
-        return result;
     if (!parser.section[0])
-        return mr_error_set(
-            error, -EBADMSG, "%s is not a javacore: %s. OpenJ9 writes one on 'kill -QUIT PID'",
-            core->path, filled_lines > 0 ? "no 0SECTION line starts one" : "it is empty");
+        return mr_error_set(error, -EBADMSG,
+                            "%s is not a javacore: %s. OpenJ9 writes one on 'kill -QUIT PID'",
+                            core->path, is_empty ? "it is empty" : "no 0SECTION line starts one");
     return 0;
 }
 

@@ -175,7 +175,8 @@ uint64_t mr_j9_port_globals(struct mr_vm_reader *reader, uint64_t vm);
 
 /* allocations.c */
 
-/* What the VM's category of that name explains; MR_UNKNOWN if that is the same as for its parent.
+/*
+ * What the VM's category of that name explains; MR_UNKNOWN if that is the same as for its parent.
  */
 enum mr_category mr_j9_category_explains(const char *name);
 

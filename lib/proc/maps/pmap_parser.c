@@ -128,7 +128,8 @@ static bool add_figure(struct mr_smaps_record *record, const char *key, uint64_t
     return mr_smaps_parse_field(line, record) == 0;
 }
 
-/* Without -p, pmap prints what follows a path's last slash. The kernel's own files get theirs back.
+/*
+ * Without -p, pmap prints what follows a path's last slash. The kernel's own files get theirs back.
  */
 static void set_name(struct mr_mapping *mapping, char *name)
 {

@@ -32,13 +32,6 @@ struct attempt {
     struct mr_spans runs;
 };
 
-static void free_cache(struct mr_smaps_cache *cache)
-{
-    free(cache->anonymous.items);
-    free(cache->others.items);
-    *cache = (struct mr_smaps_cache){0};
-}
-
 static bool keep_mapping(struct mr_smaps_cache *cache, const struct mr_mapping *mapping)
 {
     if (mapping->anonymous == MR_ABSENT || mapping->swap == MR_ABSENT)
@@ -67,17 +60,14 @@ static bool keep_mapping(struct mr_smaps_cache *cache, const struct mr_mapping *
 }
 
 /*
- * False, and the cache is empty, if an anonymous page of `space` is shared, huge or lazily freed,
- * or if memory is out.
+ * Returns false if an anonymous page is shared, huge or lazily freed, or if memory is out.
  */
 static bool keep_space(struct mr_smaps_cache *cache, const struct mr_space *space)
 {
     cache->anonymous.count = cache->others.count = 0;
     MR_FOR_EACH(mapping, space) {
-        if (!keep_mapping(cache, mapping)) {
-            free_cache(cache);
+        if (!keep_mapping(cache, mapping))
             return false;
-        }
     }
     return true;
 }
@@ -166,26 +156,18 @@ static bool is_full(const struct mr_mapping *mapping)
     return mapping->rss == mapping->end - mapping->start;
 }
 
-static void set_rss(struct mr_mapping *mapping, uint64_t rss)
-{
-    mapping->rss = mapping->pss = mapping->uss = mapping->anonymous = rss;
-}
-
-static void add_mapping(struct sums *sums, const struct mr_mapping *mapping)
-{
-    const uint64_t anonymous = mr_mapping_is_anonymous(mapping) ? mapping->rss : mapping->anonymous;
-
-    sums->anonymous += anonymous;
-    sums->file += mapping->rss - anonymous;
-    sums->swap += mapping->flags & MR_MAP_SHARED ? 0 : mapping->swap;
-}
-
 static struct sums add_up(const struct mr_space *space)
 {
     struct sums sums = {0};
 
-    MR_FOR_EACH(mapping, space)
-        add_mapping(&sums, mapping);
+    MR_FOR_EACH(mapping, space) {
+        const uint64_t anonymous =
+            mr_mapping_is_anonymous(mapping) ? mapping->rss : mapping->anonymous;
+
+        sums.anonymous += anonymous;
+        sums.file += mapping->rss - anonymous;
+        sums.swap += mapping->flags & MR_MAP_SHARED ? 0 : mapping->swap;
+    }
     return sums;
 }
 
@@ -336,7 +318,7 @@ static bool try_rescan(struct mr_rescan *rescan, const struct mr_process *proces
     rescan->failures = 0;
     MR_FOR_EACH(mapping, space) {
         if (mr_mapping_is_anonymous(mapping))
-            set_rss(mapping, mapping->rss);
+            mapping->pss = mapping->uss = mapping->anonymous = mapping->rss;
     }
     return true;
 }
@@ -382,11 +364,14 @@ int mr_rescan_read(struct mr_rescan *rescan, const struct mr_process *process,
 
 void mr_rescan_forget(struct mr_rescan *rescan)
 {
-    free_cache(&rescan->cache);
+    free(rescan->cache.anonymous.items);
+    free(rescan->cache.others.items);
+    rescan->cache = (struct mr_smaps_cache){0};
 }
 
 void mr_rescan_free(struct mr_rescan *rescan)
 {
     mr_rescan_forget(rescan);
-    mr_staleness_free(&rescan->staleness);
+    free(rescan->staleness.sampled_pages.items);
+    rescan->staleness = (struct mr_staleness){0};
 }

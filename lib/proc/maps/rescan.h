@@ -46,8 +46,6 @@ enum mr_freshness mr_staleness_check(const struct mr_staleness *staleness,
                                      const struct mr_process *process,
                                      struct mr_page_events *events);
 
-void mr_staleness_free(struct mr_staleness *staleness);
-
 /* An anonymous mapping that shares no page, so that its PSS and USS are its RSS. */
 struct mr_cached_mapping {
     uint64_t start, end, rss, swap;

@@ -65,10 +65,10 @@ static void skip_line(struct loader *loader, size_t line)
 
 static int add_record(struct loader *loader, size_t line)
 {
-    const struct mr_smaps_record *record = &loader->record;
+    struct mr_smaps_record *record = &loader->record;
     struct mr_space *space = loader->space;
 
-    if (!(record->seen & MR_SMAPS_SEEN_RSS))
+    if (record->mapping.rss == MR_ABSENT)
         return fail_at(loader, line, "this mapping has no Rss");
     if (!mr_smaps_is_plausible(record))
         return fail_at(loader, line, "this mapping is smaller than its figures say");
@@ -96,7 +96,7 @@ static int finish_record(struct loader *loader, bool is_last)
     loader->record_line = 0;
     if (line == 0)
         return 0;
-    if (may_be_cut && !(loader->record.seen & MR_SMAPS_SEEN_RSS)) {
+    if (may_be_cut && loader->record.mapping.rss == MR_ABSENT) {
         skip_line(loader, line);
         return 0;
     }
@@ -149,7 +149,7 @@ static int take_mapping(struct loader *loader, const struct mr_smaps_record *nex
 }
 
 /* `field` is the field's bit in `seen`, or 0 for a key that we do not know. */
-static int take_field(struct loader *loader, const char *text, unsigned field, size_t line)
+static int take_field(struct loader *loader, const char *text, uint64_t field, size_t line)
 {
     if (loader->record_line > 0 && (loader->record.seen & field)) {
         if (loader->ellipsis_line == 0)

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/sysmacros.h>
 
 #include "base/containers.h"
@@ -11,29 +10,29 @@
 #include "model/metric.h"
 #include "proc/fields.h"
 
-#define FIGURE(key, member) MR_FIELD(key, struct mr_smaps_record, member)
+#define AT(member) offsetof(struct mr_smaps_record, member)
 
-/* A figure is MR_ABSENT until its line comes. Rss is first, for MR_SMAPS_SEEN_RSS. */
-static const struct mr_field fields[] = {
-    FIGURE("Rss", mapping.rss),
-    FIGURE("Pss", mapping.pss),
-    FIGURE("Pss_Anon", pss_anon),
-    FIGURE("Shared_Dirty", shared_dirty),
-    FIGURE("Private_Clean", private_clean),
-    FIGURE("Private_Dirty", private_dirty),
-    FIGURE("Anonymous", mapping.anonymous),
-    FIGURE("LazyFree", mapping.lazy_free),
-    FIGURE("AnonHugePages", anonymous_huge),
-    FIGURE("ShmemPmdMapped", shmem_huge),
-    FIGURE("FilePmdMapped", file_huge),
-    FIGURE("Swap", mapping.swap),
-    FIGURE("SwapPss", mapping.swap_pss),
-    FIGURE("Shared_Hugetlb", shared_hugetlb),
-    FIGURE("Private_Hugetlb", private_hugetlb),
-    FIGURE("KernelPageSize", page_size),
+/* The lines that are not metrics. A metric's row in the metric table names its own line. */
+static const struct mr_field other_fields[] = {
+    {"Anonymous", AT(mapping.anonymous)},
+    {"SwapPss", AT(mapping.swap_pss)},
+    {"Pss_Anon", AT(pss_anon)},
+    {"Shared_Dirty", AT(shared_dirty)},
+    {"Private_Clean", AT(private_clean)},
+    {"Private_Dirty", AT(private_dirty)},
+    {"AnonHugePages", AT(anonymous_huge)},
+    {"ShmemPmdMapped", AT(shmem_huge)},
+    {"FilePmdMapped", AT(file_huge)},
+    {"Shared_Hugetlb", AT(shared_hugetlb)},
+    {"Private_Hugetlb", AT(private_hugetlb)},
+    {"KernelPageSize", AT(page_size)},
 };
 
-#define SEEN_VMFLAGS (1U << MR_COUNT_OF(fields))
+#define FIELD_COUNT (MR_METRIC_COUNT + MR_COUNT_OF(other_fields))
+#define SEEN_VMFLAGS (UINT64_C(1) << FIELD_COUNT)
+
+_Static_assert(FIELD_COUNT < 64, "`seen` has a bit for each field");
+_Static_assert(AT(mapping) == 0, "an offset in a mapping is also one in a record");
 
 static const struct {
     char letters[3];
@@ -45,11 +44,22 @@ static const struct {
     {"rr", MR_MAP_RANDOM},   {"gu", MR_MAP_GUARD_REGIONS},
 };
 
+/* Numbers the metrics and then the other fields. The offset is 0 for a metric that smaps lacks. */
+static struct mr_field field_at(size_t index)
+{
+    if (index >= MR_METRIC_COUNT)
+        return other_fields[index - MR_METRIC_COUNT];
+    return (struct mr_field){mr_metrics[index].smaps_key, mr_metrics[index].mapping_offset};
+}
+
+/* A figure is MR_ABSENT until its line comes. */
 static void clear_figures(struct mr_smaps_record *record)
 {
     record->seen = 0;
-    for (size_t i = 0; i < MR_COUNT_OF(fields); i++)
-        *mr_field_in(record, &fields[i]) = MR_ABSENT;
+    for (size_t i = 0; i < FIELD_COUNT; i++) {
+        if (field_at(i).offset)
+            *mr_field_in(record, field_at(i).offset) = MR_ABSENT;
+    }
     /* A kernel or a table of pmap that lacks these lines still gives the totals that use them. */
     record->shared_dirty = record->shmem_huge = record->file_huge = record->page_size = 0;
 }
@@ -166,26 +176,35 @@ static unsigned parse_vm_flags(const char *text)
 
 int mr_smaps_parse_field(const char *line, struct mr_smaps_record *record)
 {
-    static const char flags_key[] = "VmFlags";
-    size_t length = mr_field_key_length(line);
+    const size_t length = mr_field_key_length(line);
+    const char *value = line + length + 1;
+
     if (length == 0)
         return -ENOENT;
-    if (length == strlen(flags_key) && strncasecmp(line, flags_key, length) == 0) {
-        record->mapping.flags |= parse_vm_flags(line + length + 1);
+    if (mr_field_has_key(line, length, "VmFlags")) {
+        record->mapping.flags |= parse_vm_flags(value);
         record->seen |= SEEN_VMFLAGS;
         return 0;
     }
-    int index = mr_field_parse(line, length, fields, MR_COUNT_OF(fields), record);
-    if (index >= 0)
-        record->seen |= 1U << index;
-    return index == -EBADMSG ? index : 0;
+    for (size_t i = 0; i < FIELD_COUNT; i++) {
+        if (!mr_field_has_key(line, length, field_at(i).key))
+            continue;
+        if (!mr_field_parse_size(value, mr_field_in(record, field_at(i).offset)))
+            return -EBADMSG;
+        record->seen |= UINT64_C(1) << i;
+        break;
+    }
+    return 0;
 }
 
 void mr_smaps_copy_fields(struct mr_smaps_record *to, const struct mr_smaps_record *from)
 {
-    for (size_t i = 0; i < MR_COUNT_OF(fields); i++)
-        memcpy((char *)to + fields[i].offset, (const char *)from + fields[i].offset,
-               sizeof(uint64_t));
+    for (size_t i = 0; i < FIELD_COUNT; i++) {
+        const size_t offset = field_at(i).offset;
+
+        if (offset)
+            memcpy(mr_field_in(to, offset), (const char *)from + offset, sizeof(uint64_t));
+    }
     to->mapping.flags |= from->mapping.flags & ~MR_MAP_OF_HEADER;
     to->seen = from->seen;
 }
@@ -206,35 +225,29 @@ int mr_smaps_keep_name(struct mr_space *space, struct mr_smaps_record *record)
     return name ? 0 : -ENOMEM;
 }
 
-bool mr_smaps_is_plausible(const struct mr_smaps_record *record)
+bool mr_smaps_is_plausible(struct mr_smaps_record *record)
 {
-    for (size_t i = 0; i < MR_COUNT_OF(fields); i++) {
-        uint64_t value;
-        memcpy(&value, (const char *)record + fields[i].offset, sizeof value);
+    for (size_t i = 0; i < FIELD_COUNT; i++) {
+        const uint64_t value = field_at(i).offset ? *mr_field_in(record, field_at(i).offset) : 0;
+
         if (value != MR_ABSENT && value > record->mapping.end - record->mapping.start)
             return false;
     }
     return true;
 }
 
-static void scale_figure(uint64_t *figure, double share)
-{
-    if (*figure != MR_ABSENT)
-        *figure = (uint64_t)((double)*figure * share) / MR_KIB * MR_KIB;
-}
-
-/* Which of its pages lay in the part that is cut off is not known, so each figure keeps a share. */
+/* It is not known which pages lay in the part that is cut off, so each figure keeps a share. */
 static void shorten(struct mr_mapping *mapping, uint64_t end)
 {
     const double share = (double)(end - mapping->start) / (double)(mapping->end - mapping->start);
-    struct mr_smaps_record record = {.mapping = *mapping};
 
-    for (size_t i = 0; i < MR_COUNT_OF(fields); i++)
-        scale_figure(mr_field_in(&record, &fields[i]), share);
-    *mapping = record.mapping;
-    scale_figure(&mapping->uss, share);
-    scale_figure(&mapping->hugetlb, share);
-    scale_figure(&mapping->huge_pages, share);
+    for (size_t i = 0; i < FIELD_COUNT; i++) {
+        const size_t offset = field_at(i).offset;
+        uint64_t *figure = offset && offset < sizeof *mapping ? mr_field_in(mapping, offset) : NULL;
+
+        if (figure && *figure != MR_ABSENT)
+            *figure = (uint64_t)((double)*figure * share) / MR_KIB * MR_KIB;
+    }
     mapping->end = end;
 }
 
@@ -282,7 +295,10 @@ int mr_rollup_parse(const char *text, struct mr_totals *totals)
     struct mr_mapping all;
 
     clear_figures(&record);
-    mr_fields_parse(text, fields, MR_COUNT_OF(fields), &record);
+    for (; *text; text += *text == '\n') {
+        (void)mr_smaps_parse_field(text, &record);
+        text = strchrnul(text, '\n');
+    }
     if (record.mapping.rss == MR_ABSENT)
         return -EBADMSG;
     finish_mapping(&all, &record);

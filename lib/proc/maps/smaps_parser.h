@@ -10,10 +10,8 @@ struct mr_smaps_record {
     uint64_t shared_dirty, private_clean, private_dirty;
     uint64_t shared_hugetlb, private_hugetlb, anonymous_huge, shmem_huge, file_huge, page_size;
     uint64_t pss_anon; /* only smaps_rollup has it */
-    unsigned seen;     /* a bit for each field that we know */
+    uint64_t seen;     /* a bit for each field that we know */
 };
-
-#define MR_SMAPS_SEEN_RSS 1U
 
 /* More mappings than this are refused with -E2BIG. The kernel's default limit is 65,530. */
 #define MR_SMAPS_MAPPINGS_MAX 1048576
@@ -31,7 +29,7 @@ int mr_smaps_parse_field(const char *line, struct mr_smaps_record *record);
 int mr_smaps_keep_name(struct mr_space *space, struct mr_smaps_record *record);
 
 /* False if a figure is larger than the mapping. */
-bool mr_smaps_is_plausible(const struct mr_smaps_record *record);
+bool mr_smaps_is_plausible(struct mr_smaps_record *record);
 
 /* Appends a finished record, in place of what it overlaps. -E2BIG or -ENOMEM. */
 int mr_smaps_add(struct mr_space *space, const struct mr_smaps_record *record);

@@ -8,7 +8,8 @@
 
 #define WAS_EXCLUSIVE UINT64_C(1)
 
-/* Mapped files and shared memory get one sampled page for each hundredth of RSS, or for each MiB.
+/*
+ * Mapped files and shared memory get one sampled page for each hundredth of RSS, or for each MiB.
  */
 #define SAMPLED_PAGES_MAX 100
 #define BYTES_PER_PAGE_MIN MR_MIB
@@ -218,10 +219,4 @@ enum mr_freshness mr_staleness_check(const struct mr_staleness *staleness,
         (staleness->has_anonymous && may_have_had_events(staleness, process, events)))
         return MR_WALK_UNSURE;
     return MR_WALK_FRESH;
-}
-
-void mr_staleness_free(struct mr_staleness *staleness)
-{
-    free(staleness->sampled_pages.items);
-    *staleness = (struct mr_staleness){0};
 }

@@ -32,24 +32,8 @@ void mr_idle_close(struct mr_idle *idle)
 {
     mr_closep(&idle->bitmap_fd);
     mr_closep(&idle->flags_fd);
-    free(idle->frames);
-    idle->frames = NULL;
-    idle->frame_words = 0;
-}
-
-static int add_span(struct mr_spans *spans, struct mr_span span)
-{
-    struct mr_span *last = spans->count ? &spans->items[spans->count - 1] : NULL;
-
-    if (last && last->end == span.start) {
-        last->end = span.end;
-        return 0;
-    }
-    last = MR_PUSH(spans);
-    if (!last)
-        return -ENOMEM;
-    *last = span;
-    return 0;
+    mr_freep(&idle->frames.items);
+    idle->frames.count = idle->frames.capacity = 0;
 }
 
 /* By page */
@@ -99,17 +83,9 @@ static int note_frame(void *context, uint64_t address, uint64_t frame)
     (void)address;
     if (!frame)
         return -EPERM; /* pagemap hides them without CAP_SYS_ADMIN */
-    if (word >= idle->frame_words) {
-        const size_t words = word + 1 + word / 4;
-        uint64_t *frames = reallocarray(idle->frames, words, sizeof *frames);
-
-        if (!frames)
-            return -ENOMEM;
-        memset(frames + idle->frame_words, 0, (words - idle->frame_words) * sizeof *frames);
-        idle->frames = frames;
-        idle->frame_words = words;
-    }
-    idle->frames[word] |= UINT64_C(1) << frame % WORD_BITS;
+    if (!MR_EXTEND(&idle->frames, word + 1))
+        return -ENOMEM;
+    idle->frames.items[word] |= UINT64_C(1) << frame % WORD_BITS;
     return 0;
 }
 
@@ -118,10 +94,10 @@ static size_t next_words(const struct mr_idle *idle, size_t *word)
 {
     size_t count = 0;
 
-    while (*word < idle->frame_words && !idle->frames[*word])
+    while (*word < idle->frames.count && !idle->frames.items[*word])
         ++*word;
-    while (count < WORDS_AT_ONCE && *word + count < idle->frame_words &&
-           idle->frames[*word + count])
+    while (count < WORDS_AT_ONCE && *word + count < idle->frames.count &&
+           idle->frames.items[*word + count])
         count++;
     return count * sizeof(uint64_t);
 }
@@ -130,15 +106,18 @@ static int mark_frames(struct mr_idle *idle, const struct mr_spans *spans)
 {
     int result = visit_own_pages(idle->pagemap, spans, note_frame, idle);
 
-    for (size_t word = 0, size; result >= 0 && (size = next_words(idle, &word));
-         word += size / sizeof(uint64_t))
-        if (pwrite(idle->bitmap_fd, &idle->frames[word], size, (off_t)(word * sizeof(uint64_t))) <
-            0)
+    for (size_t word = 0, size; result >= 0 && (size = next_words(idle, &word));) {
+        const off_t offset = (off_t)(word * sizeof(uint64_t));
+
+        if (pwrite(idle->bitmap_fd, &idle->frames.items[word], size, offset) < 0)
             result = -errno;
+        word += size / sizeof(uint64_t);
+    }
     return result;
 }
 
-/* Leaves the bits of the frames that are still idle. A frame that the kernel omits counts as used.
+/*
+ * Leaves the bits of the frames that are still idle. A frame that the kernel omits counts as used.
  */
 static int read_frames(struct mr_idle *idle)
 {
@@ -148,15 +127,15 @@ static int read_frames(struct mr_idle *idle)
         if (pread(idle->bitmap_fd, still, size, (off_t)(word * sizeof(uint64_t))) < 0)
             return -errno;
         for (size_t i = 0; i < size / sizeof(uint64_t); i++)
-            idle->frames[word++] &= still[i];
+            idle->frames.items[word++] &= still[i];
     }
     return 0;
 }
 
 static bool has_frame(const struct mr_idle *idle, uint64_t frame)
 {
-    return frame / WORD_BITS < idle->frame_words &&
-           idle->frames[frame / WORD_BITS] >> frame % WORD_BITS & 1;
+    return frame / WORD_BITS < idle->frames.count &&
+           idle->frames.items[frame / WORD_BITS] >> frame % WORD_BITS & 1;
 }
 
 static bool is_tail(const struct mr_idle *idle, uint64_t frame)
@@ -189,7 +168,8 @@ static int add_page_if_idle(void *context, uint64_t address, uint64_t frame)
     finder->last_frame = frame;
     if (!has_frame(idle, finder->last_head))
         return 0;
-    return add_span(finder->unused, (struct mr_span){address, address + idle->pagemap->page_size});
+    return mr_spans_append(finder->unused,
+                           (struct mr_span){address, address + idle->pagemap->page_size});
 }
 
 static int find_pages(struct mr_idle *idle, const struct mr_spans *spans, struct mr_spans *unused)
@@ -236,7 +216,7 @@ static int add_mapping_if_idle(void *context, char *line)
     struct mr_smaps_record record;
 
     if (!mr_smaps_parse_header(line, &record))
-        return says_unreferenced(line) ? add_span(finder->unused, finder->mapping) : 0;
+        return says_unreferenced(line) ? mr_spans_append(finder->unused, finder->mapping) : 0;
     finder->mapping = (struct mr_span){record.mapping.start, record.mapping.end};
     forget_from(finder->unused, finder->mapping.start);
     return 0;

@@ -18,8 +18,10 @@ struct mr_idle {
     const struct mr_pagemap *pagemap;
     enum mr_idle_method method;
     int bitmap_fd, flags_fd; /* page_idle/bitmap and kpageflags; negative if we may not have them */
-    uint64_t *frames;        /* a bit for each physical page that we marked, as in the bitmap */
-    size_t frame_words;
+    struct {
+        uint64_t *items; /* a bit for each physical page that we marked, as in the bitmap */
+        size_t count, capacity;
+    } frames;
 };
 
 /* Changes nothing, and cannot fail: what it may not open only decides the method. */

@@ -85,18 +85,8 @@ int mr_pagemap_read(const struct mr_pagemap *pagemap, uint64_t address, uint64_t
 
 static int add_run(struct mr_spans *runs, struct mr_span within, uint64_t start, uint64_t end)
 {
-    start = MR_MAX(start, within.start);
-    end = MR_MIN(end, within.end);
-    if (runs->count > 0 && runs->items[runs->count - 1].end >= start) {
-        struct mr_span *last = &runs->items[runs->count - 1];
-        last->end = MR_MAX(last->end, end);
-        return 0;
-    }
-    struct mr_span *run = MR_PUSH(runs);
-    if (!run)
-        return -ENOMEM;
-    *run = (struct mr_span){start, end};
-    return 0;
+    return mr_spans_append(runs,
+                           (struct mr_span){MR_MAX(start, within.start), MR_MIN(end, within.end)});
 }
 
 static int find_by_scan(const struct mr_pagemap *pagemap, struct mr_span span, uint64_t state,

@@ -12,12 +12,6 @@
 #include "model/metric.h"
 #include "proc/fields.h"
 
-static const struct mr_field meminfo_fields[] = {
-    MR_FIELD("SwapTotal", struct mr_swap, total),
-    MR_FIELD("SwapFree", struct mr_swap, free),
-    MR_FIELD("SwapCached", struct mr_swap, cached),
-};
-
 /* What follows `key` on the line that starts with it, or NULL. */
 static char *find_line(char *text, const char *key)
 {
@@ -27,6 +21,12 @@ static char *find_line(char *text, const char *key)
             return line + strlen(key);
     }
     return NULL;
+}
+
+/* Leaves `bytes` alone if meminfo lacks the line. */
+static void find_size(char *meminfo, const char *key, uint64_t *bytes)
+{
+    mr_field_parse_size(find_line(meminfo, key) ?: "", bytes);
 }
 
 static void read_or_empty(int dir_fd, const char *path, char *text, size_t size)
@@ -75,7 +75,9 @@ void mr_swap_read(struct mr_swap *swap, int process_dir_fd)
 
     read_or_empty(AT_FDCWD, "/proc/meminfo", text, sizeof text);
     *swap = (struct mr_swap){MR_ABSENT, MR_ABSENT, MR_ABSENT, MR_ABSENT, false};
-    mr_fields_parse(text, meminfo_fields, MR_COUNT_OF(meminfo_fields), swap);
+    find_size(text, "SwapTotal:", &swap->total);
+    find_size(text, "SwapFree:", &swap->free);
+    find_size(text, "SwapCached:", &swap->cached);
 
     read_or_empty(AT_FDCWD, "/proc/swaps", text, sizeof text);
     swap->compressed = find_line(text, "/dev/zram") != NULL;
@@ -131,9 +133,7 @@ uint64_t mr_swap_compressed_ram(void)
     uint64_t bytes = text[0] == 'Y' ? MR_ABSENT : 0;
 
     read_or_empty(AT_FDCWD, "/proc/meminfo", text, sizeof text);
-    const char *figure = find_line(text, "Zswap:"); /* since Linux 5.19 */
-    if (figure)
-        mr_field_parse_size(figure, &bytes);
+    find_size(text, "Zswap:", &bytes); /* since Linux 5.19 */
 
     read_or_empty(AT_FDCWD, "/proc/swaps", text, sizeof text);
     for (char *at = text; (at = find_line(at, "/dev/zram"));)

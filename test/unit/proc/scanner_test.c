@@ -140,6 +140,23 @@ static void a_thread_is_no_process_but_keeps_its_process_listed(void **state)
     assert_int_equal(parent_in(&scanner.list, 0, tid), -1);
 }
 
+/* The scanner is put in the state that a wrap leaves: many forks, and no new id to try. */
+static void a_whole_wrap_between_updates_hides_no_process(void **state)
+{
+    pid_t grandchild;
+
+    (void)state;
+    if (scanner.fork_limit == 0 || scanner.last_id == 0)
+        skip(); /* there are too many ids for a wrap, or they are hidden */
+    const pid_t child = start_family(&grandchild);
+    scanner.tried_twice = scanner.last_id = MR_MAX(child, grandchild);
+    scanner.fork_limit = 1;
+    scanner.list_cost = 0;
+    mr_scanner_update(&scanner);
+    assert_int_equal(parent_in(&scanner.list, 0, child), getpid());
+    assert_true(scanner.fork_limit > 1);
+}
+
 static void descendants_come_after_their_parents(void **state)
 {
     pid_t grandchild;
@@ -166,6 +183,7 @@ int main(void)
         TEST(each_reader_sees_the_new_processes),
         TEST(a_newborn_orphan_is_entered_with_its_new_parent),
         TEST(a_thread_is_no_process_but_keeps_its_process_listed),
+        TEST(a_whole_wrap_between_updates_hides_no_process),
         TEST(descendants_come_after_their_parents),
     };
 
