@@ -1,4 +1,4 @@
-/* Collects the classifiers' results: it settles their claims, and keeps their warnings. */
+/* Resolves the classifiers' overlapping claims, and keeps their warnings. */
 #include "classify/classifier.h"
 
 #include <stdarg.h>
@@ -12,8 +12,8 @@ struct mr_unrecognised {
 };
 
 /* Appends the part of `claim` from `start` to `end`, unless that is empty. */
-static void append(struct mr_classify_ctx *ctx, struct mr_claims *list, struct mr_claim claim,
-                   uint64_t start, uint64_t end)
+static void append_claim(struct mr_classify_ctx *ctx, struct mr_claims *list, struct mr_claim claim,
+                         uint64_t start, uint64_t end)
 {
     if (start >= end)
         return;
@@ -31,7 +31,7 @@ void mr_claim(struct mr_classify_ctx *ctx, struct mr_span span, enum mr_category
 {
     const struct mr_claim claim = {span, category, evidence, label ? label : ""};
 
-    append(ctx, &ctx->pending, claim, span.start, span.end);
+    append_claim(ctx, &ctx->pending, claim, span.start, span.end);
 }
 
 const char *mr_copy_label(struct mr_classify_ctx *ctx, const char *text)
@@ -60,9 +60,9 @@ static void sort_if_needed(struct mr_claims *list)
     }
 }
 
-void mr_settle_claims(struct mr_classify_ctx *ctx)
+void mr_resolve_claims(struct mr_classify_ctx *ctx)
 {
-    const struct mr_claims *settled = &ctx->settled;
+    const struct mr_claims *resolved = &ctx->resolved;
     struct mr_claims *merged = &ctx->merged;
     uint64_t taken = 0; /* every byte below this has been decided */
     size_t next = 0;
@@ -73,22 +73,23 @@ void mr_settle_claims(struct mr_classify_ctx *ctx)
     merged->count = 0;
 
     MR_FOR_EACH(claim, &ctx->pending) {
-        for (; next < settled->count && settled->items[next].span.start < claim->span.end; next++) {
-            const struct mr_claim old = settled->items[next];
+        for (; next < resolved->count && resolved->items[next].span.start < claim->span.end;
+             next++) {
+            const struct mr_claim old = resolved->items[next];
 
-            append(ctx, merged, *claim, MR_MAX(taken, claim->span.start), old.span.start);
-            append(ctx, merged, old, old.span.start, old.span.end);
+            append_claim(ctx, merged, *claim, MR_MAX(taken, claim->span.start), old.span.start);
+            append_claim(ctx, merged, old, old.span.start, old.span.end);
             taken = old.span.end;
         }
-        append(ctx, merged, *claim, MR_MAX(taken, claim->span.start), claim->span.end);
+        append_claim(ctx, merged, *claim, MR_MAX(taken, claim->span.start), claim->span.end);
         taken = MR_MAX(taken, claim->span.end);
     }
-    for (; next < settled->count; next++) {
-        const struct mr_claim old = settled->items[next];
+    for (; next < resolved->count; next++) {
+        const struct mr_claim old = resolved->items[next];
 
-        append(ctx, merged, old, old.span.start, old.span.end);
+        append_claim(ctx, merged, old, old.span.start, old.span.end);
     }
-    mr_claims_swap(&ctx->settled, merged);
+    mr_claims_swap(&ctx->resolved, merged);
     ctx->pending.count = 0;
 }
 
@@ -108,7 +109,7 @@ void mr_claim_all(struct mr_classify_ctx *ctx, const struct mr_claims *list)
 {
     MR_FOR_EACH(claim, list)
         mr_claim(ctx, claim->span, claim->category, claim->evidence, claim->label);
-    mr_settle_claims(ctx);
+    mr_resolve_claims(ctx);
 }
 
 void mr_claims_swap(struct mr_claims *a, struct mr_claims *b)
@@ -119,15 +120,15 @@ void mr_claims_swap(struct mr_claims *a, struct mr_claims *b)
     *b = first;
 }
 
-/* The index of the first settled claim that ends after `address`. */
+/* Returns the index of the first resolved claim that ends after `address`. */
 static size_t seek_claim(const struct mr_classify_ctx *ctx, uint64_t address)
 {
     size_t low = 0;
 
-    for (size_t high = ctx->settled.count; low < high;) {
+    for (size_t high = ctx->resolved.count; low < high;) {
         const size_t middle = low + (high - low) / 2;
 
-        if (ctx->settled.items[middle].span.end <= address)
+        if (ctx->resolved.items[middle].span.end <= address)
             low = middle + 1;
         else
             high = middle;
@@ -137,8 +138,8 @@ static size_t seek_claim(const struct mr_classify_ctx *ctx, uint64_t address)
 
 bool mr_next_unclaimed(const struct mr_classify_ctx *ctx, struct mr_span *rest, struct mr_span *gap)
 {
-    const struct mr_claim *claims = ctx->settled.items;
-    const size_t count = ctx->settled.count;
+    const struct mr_claim *claims = ctx->resolved.items;
+    const size_t count = ctx->resolved.count;
     size_t i = seek_claim(ctx, rest->start);
 
     for (; i < count && claims[i].span.start <= rest->start && rest->start < rest->end; i++)
@@ -166,7 +167,7 @@ bool mr_is_unclaimed(const struct mr_classify_ctx *ctx, uint64_t address)
 
 unsigned mr_missing_categories(const struct mr_classify_ctx *ctx, unsigned categories)
 {
-    MR_FOR_EACH(claim, &ctx->settled)
+    MR_FOR_EACH(claim, &ctx->resolved)
         categories &= ~MR_CATEGORY_BIT(claim->category);
     return categories;
 }
@@ -174,7 +175,7 @@ unsigned mr_missing_categories(const struct mr_classify_ctx *ctx, unsigned categ
 /* This counts no pages. A mapping that is claimed in part is shared out by size. */
 bool mr_has_unexplained_memory(const struct mr_classify_ctx *ctx, unsigned categories)
 {
-    const struct mr_claims *claims = &ctx->settled;
+    const struct mr_claims *claims = &ctx->resolved;
     double unclaimed = 0, claimed = 0;
 
     MR_FOR_EACH(mapping, ctx->space) {
@@ -241,7 +242,7 @@ void mr_apply_unrecognised(struct mr_classify_ctx *ctx)
     unsigned claimed_by_rules = 0;
     size_t kept = 0;
 
-    MR_FOR_EACH(claim, &ctx->settled) {
+    MR_FOR_EACH(claim, &ctx->resolved) {
         if (claim->evidence == MR_EVIDENCE_RULE)
             claimed_by_rules |= MR_CATEGORY_BIT(claim->category);
     }
@@ -249,11 +250,11 @@ void mr_apply_unrecognised(struct mr_classify_ctx *ctx)
         if (mark->categories & ~claimed_by_rules)
             make_null(ctx, mark->categories & ~claimed_by_rules, &mark->cause);
     }
-    MR_FOR_EACH(claim, &ctx->settled) {
+    MR_FOR_EACH(claim, &ctx->resolved) {
         if (!ctx->layout->unrecognised[claim->category])
-            ctx->settled.items[kept++] = *claim;
+            ctx->resolved.items[kept++] = *claim;
     }
-    ctx->settled.count = kept;
+    ctx->resolved.count = kept;
 }
 
 void mr_classify_warn(struct mr_classify_ctx *ctx, const char *code, const char *format, ...)

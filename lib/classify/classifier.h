@@ -4,7 +4,7 @@
  *
  * A classifier sees the whole address space and makes claims: "this range is that category, on this
  * evidence". The first claim on a byte wins. The driver runs each pass over all classifiers in
- * order, and settles the claims after every call. The target's memory is untrusted and changes
+ * order, and resolves the claims after every call. The target's memory is untrusted and changes
  * while it is read (see target/read.h), so a classifier whose walk fails claims nothing and warns.
  */
 #pragma once
@@ -67,7 +67,7 @@ struct mr_classify_ctx {
     uint64_t reads, read_limit; /* see mr_limit_reads() */
 
     /* The rest is the driver's. */
-    struct mr_claims settled; /* sorted and disjoint */
+    struct mr_claims resolved; /* sorted and disjoint */
     struct mr_claims pending, merged;
     bool out_of_memory; /* so a claim or a warning is missing */
     struct {
@@ -97,21 +97,21 @@ void mr_claim(struct mr_classify_ctx *ctx, struct mr_span span, enum mr_category
 const char *mr_copy_label(struct mr_classify_ctx *ctx, const char *text); /* NULL without memory */
 
 /*
- * Gives the claims so far precedence over later ones. Where unsettled claims overlap, the one that
+ * Gives the claims so far precedence over later ones. Where pending claims overlap, the one that
  * starts lower wins, and then the shorter.
  */
-void mr_settle_claims(struct mr_classify_ctx *ctx);
+void mr_resolve_claims(struct mr_classify_ctx *ctx);
 
 /*
  * A classifier keeps the ranges that a walk found in a list of its own, and claims them again in
  * samples that skip the walk. mr_claims_add() is false, and adds nothing, if an end of the range is
- * not mapped or memory is out. mr_claim_all() also settles.
+ * not mapped or memory is out. mr_claim_all() also resolves.
  */
 bool mr_claims_add(struct mr_claims *list, const struct mr_space *space, struct mr_claim claim);
 void mr_claim_all(struct mr_classify_ctx *ctx, const struct mr_claims *list);
 void mr_claims_swap(struct mr_claims *a, struct mr_claims *b);
 
-/* Finds the first range in `*rest` that no settled claim covers, and moves `*rest` past it. */
+/* Finds the first range in `*rest` that no resolved claim covers, and moves `*rest` past it. */
 bool mr_next_unclaimed(const struct mr_classify_ctx *ctx, struct mr_span *rest,
                        struct mr_span *gap);
 uint64_t mr_unclaimed_bytes(const struct mr_classify_ctx *ctx, struct mr_span span);
@@ -121,12 +121,13 @@ bool mr_is_unclaimed(const struct mr_classify_ctx *ctx, uint64_t address);
 #define MR_CATEGORY_BIT(category) (1U << (category))
 #define MR_MALLOC_CATEGORIES (MR_CATEGORY_BIT(MR_MALLOC_ARENAS) | MR_CATEGORY_BIT(MR_MALLOC_LARGE))
 
-/* Those of `categories` that no settled claim has. */
+/* Returns those of `categories` that no resolved claim has. */
 unsigned mr_missing_categories(const struct mr_classify_ctx *ctx, unsigned categories);
 
 /*
- * True if so much anonymous memory is unclaimed that a heap could be hiding in it: 1 MiB, and a
- * tenth of what `categories` have. A runtime that is starting or an unused allocator has less.
+ * Returns true if so much anonymous memory is unclaimed that a heap could be hiding in it: 1 MiB,
+ * and a tenth of what `categories` have. A runtime that is starting or an unused allocator has
+ * less.
  */
 bool mr_has_unexplained_memory(const struct mr_classify_ctx *ctx, unsigned categories);
 
@@ -157,7 +158,7 @@ struct mr_rules;
 /* Replaces ctx->modules. 0 or -ENOMEM. */
 int mr_find_modules(struct mr_classify_ctx *ctx);
 
-/* Claims and settles for the rules that have, or lack, `only_unknown`. `rules` may be NULL. */
+/* Applies the rules whose `only_unknown` is as given. `rules` may be NULL. */
 void mr_apply_rules(struct mr_classify_ctx *ctx, const struct mr_rules *rules, bool only_unknown);
 
 /* Carries out the calls of mr_mark_unrecognised(), after the last claim for a category. */
@@ -166,7 +167,7 @@ void mr_apply_unrecognised(struct mr_classify_ctx *ctx);
 /* Closes the file that reads of a module have left open, so that none is held between samples. */
 void mr_close_module(struct mr_classify_ctx *ctx);
 
-/* Turns the settled claims into the layout's ranges and sums, which must be empty. 0 or -ENOMEM. */
+/* Fills the layout's ranges and sums, which must be empty. Returns 0 or -ENOMEM. */
 int mr_count_usage(struct mr_classify_ctx *ctx, bool join_heap);
 
 extern const struct mr_classifier mr_allocators_classifier;

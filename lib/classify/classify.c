@@ -49,7 +49,7 @@ void mr_classify_freep(struct mr_classify_state **state)
         free(old->states[i]);
     }
     free(old->ctx.modules.items);
-    free(old->ctx.settled.items);
+    free(old->ctx.resolved.items);
     free(old->ctx.pending.items);
     free(old->ctx.merged.items);
     free(old->ctx.unrecognised.items);
@@ -83,7 +83,7 @@ static void run_pass(struct mr_classify_state *state, enum mr_pass pass)
             continue;
         mr_limit_reads(&state->ctx, MR_NO_LIMIT);
         classifiers[i]->passes[pass](&state->ctx, state->states[i]);
-        mr_settle_claims(&state->ctx);
+        mr_resolve_claims(&state->ctx);
     }
 }
 
@@ -99,7 +99,7 @@ int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
     ctx->layout = layout;
     ctx->thorough = options->thorough;
     ctx->exhaustive = options->thorough || options->exhaustive;
-    ctx->settled.count = ctx->unrecognised.count = 0;
+    ctx->resolved.count = ctx->unrecognised.count = 0;
     ctx->out_of_memory = false;
     mr_layout_clear(layout);
     int result = mr_find_modules(ctx);

@@ -19,8 +19,8 @@ struct mr_classify_options {
      */
     bool join_heap;
     const struct mr_rules *rules; /* or NULL */
-    const struct mr_javacore
-        *javacore; /* or NULL; trust the result if mr_javacore_match() passes */
+    /* This may be NULL. Trust the result only if mr_javacore_match() passes. */
+    const struct mr_javacore *javacore;
 };
 
 /* The symbols, offsets and addresses found so far in one address space. One thread at a time. */
@@ -41,8 +41,7 @@ int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
 struct mr_live_classifier {
     struct mr_live_target *target;
     struct mr_classify_state *state;
-    bool
-        may_rescan; /* the caller sets this, and must then look after `rescan` as its header says */
+    bool may_rescan; /* a caller that sets this must call mr_rescan_forget() now and then */
     struct mr_rescan rescan;
 };
 

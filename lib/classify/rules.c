@@ -45,14 +45,14 @@ struct loader {
     bool has_condition;
 };
 
-static int keep_text(struct loader *loader, const char **kept, const char *text,
+static int copy_text(struct loader *loader, const char **kept, const char *text,
                      struct mr_error *error)
 {
     *kept = mr_arena_copy(&loader->rules->texts, text, strlen(text));
     return *kept ? 0 : mr_error_set(error, -ENOMEM, "out of memory");
 }
 
-static int take_category(struct mr_rule *rule, const char *value, struct mr_error *error)
+static int parse_category(struct mr_rule *rule, const char *value, struct mr_error *error)
 {
     const char *names[MR_UNKNOWN];
 
@@ -110,7 +110,7 @@ static bool parse_size(struct mr_rule *rule, const char *value)
            parse_bound(upper, strlen(upper), &rule->size_max) && rule->size_min <= rule->size_max;
 }
 
-static int take_key(void *context, size_t key, const char *value, struct mr_error *error)
+static int set_key(void *context, size_t key, const char *value, struct mr_error *error)
 {
     struct loader *loader = context;
     struct mr_rule *rule = &loader->rule;
@@ -118,16 +118,16 @@ static int take_key(void *context, size_t key, const char *value, struct mr_erro
     loader->has_condition |= key != CATEGORY && key != LABEL && key != ONLY_UNKNOWN;
     switch (key) {
     case CATEGORY:
-        return take_category(rule, value, error);
+        return parse_category(rule, value, error);
     case LABEL:
-        return keep_text(loader, &rule->label, value, error);
+        return copy_text(loader, &rule->label, value, error);
     case PATH:
         if (strchr(value, '/') && !strchr("/*", value[0]))
             return mr_error_set(error, -EBADMSG, "the path '%s' is relative: start it with / or */",
                                 value);
-        return keep_text(loader, &rule->path, value, error);
+        return copy_text(loader, &rule->path, value, error);
     case NAME:
-        return keep_text(loader, &rule->name, value, error);
+        return copy_text(loader, &rule->name, value, error);
     case PERMISSIONS:
         if (parse_permissions(rule, value))
             return 0;
@@ -153,7 +153,7 @@ static int begin_rule(void *context, const char *title, struct mr_error *error)
         return mr_error_set(error, -E2BIG, "more than %d rules", MR_RULES_MAX);
     loader->rule = (struct mr_rule){.category = MR_UNKNOWN, .size_max = UINT64_MAX};
     loader->has_condition = false;
-    return keep_text(loader, &loader->rule.label, title, error);
+    return copy_text(loader, &loader->rule.label, title, error);
 }
 
 static int end_rule(void *context, struct mr_error *error)
@@ -179,8 +179,8 @@ static int end_rule(void *context, struct mr_error *error)
 
 int mr_rules_load(struct mr_rules *rules, const char *path, struct mr_error *error)
 {
-    static const struct mr_ini_section section = {"rule",     keys,     KEY_COUNT,
-                                                  begin_rule, take_key, end_rule};
+    static const struct mr_ini_section section = {"rule",     keys,    KEY_COUNT,
+                                                  begin_rule, set_key, end_rule};
     struct loader loader = {.rules = rules};
     const size_t before = rules->count;
     int result = mr_ini_load(path, &section, 1, &loader, error);
@@ -238,7 +238,7 @@ static bool matches(const struct mr_rule *rule, const struct mr_mapping *mapping
            (!rule->name || matches_name(rule->name, mapping->name));
 }
 
-/* True if the rule got any byte. */
+/* Returns true if the rule got any byte. */
 static bool apply_rule(const struct mr_rule *rule, struct mr_classify_ctx *ctx)
 {
     bool used = false;
@@ -251,7 +251,7 @@ static bool apply_rule(const struct mr_rule *rule, struct mr_classify_ctx *ctx)
             used = true;
         }
     }
-    mr_settle_claims(ctx);
+    mr_resolve_claims(ctx);
     return used;
 }
 

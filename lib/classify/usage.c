@@ -36,7 +36,7 @@ struct shares {
     uint64_t given, weighed;
 };
 
-static uint64_t take_share(struct shares *shares, uint64_t weight)
+static uint64_t next_share(struct shares *shares, uint64_t weight)
 {
     const uint64_t before = shares->given;
 
@@ -91,7 +91,7 @@ static void mark_estimated(struct mr_range *range)
         range->evidence = MR_MIN(range->evidence, MR_EVIDENCE_SHAPE);
 }
 
-/* Gives up the largest ranges first, so that the small ones beside a reservation stay exact. */
+/* The largest ranges are estimated first, so that small ones beside a reservation stay exact. */
 static void limit_walk(struct split *split, uint64_t limit)
 {
     if (bytes_to_walk(split) <= limit)
@@ -168,7 +168,7 @@ static void estimate(struct split *split, enum mr_residency state, uint64_t tota
 
         /* A share is whole KiB, and many segments are smaller. */
         *figure_of(range, state) =
-            shares->total == shares->weights ? size_of(range) : take_share(shares, size_of(range));
+            shares->total == shares->weights ? size_of(range) : next_share(shares, size_of(range));
         mark_estimated(range);
     }
 }
@@ -203,7 +203,7 @@ static void divide(struct split *split, enum mr_residency state, uint64_t total)
     }
     MR_FOR_EACH(range, split) {
         if (is_bulk(split, range))
-            *figure_of(range, state) = take_share(&bulk, size_of(range));
+            *figure_of(range, state) = next_share(&bulk, size_of(range));
     }
 }
 
@@ -226,7 +226,7 @@ static void count_mapping(struct split *split, const struct mr_mapping *mapping)
         else if (mapping->pss == mapping->rss)
             range->usage.pss = range->usage.rss;
         else
-            range->usage.pss = take_share(&pss, range->usage.rss);
+            range->usage.pss = next_share(&pss, range->usage.rss);
     }
 }
 
@@ -306,7 +306,7 @@ int mr_count_usage(struct mr_classify_ctx *ctx, bool join_heap)
 
     MR_FOR_EACH(mapping, ctx->space) {
         const size_t first = ranges->count;
-        int result = cut_mapping(ranges, mapping, &ctx->settled, &next);
+        int result = cut_mapping(ranges, mapping, &ctx->resolved, &next);
 
         if (result < 0)
             return result;

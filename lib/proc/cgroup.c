@@ -90,7 +90,7 @@ static int search_group(struct search *search, int folder, unsigned depth)
     return result;
 }
 
-/* The descriptor, or -errno: -EMEDIUMTYPE for a folder that is no group. */
+/* Returns the descriptor, or -errno: -EMEDIUMTYPE if the folder is not a cgroup. */
 static int open_group(const char *root, const char *path)
 {
     char full[PATH_MAX];
@@ -108,7 +108,7 @@ static int open_group(const char *root, const char *path)
 
 int mr_cgroup_list(const char *path, struct mr_pids *pids, struct mr_error *error)
 {
-    /* /proc/PID/cgroup and systemctl give a group a leading slash. The last is for hybrid mode. */
+    /* systemctl and /proc/PID/cgroup give a leading slash. The last root is for hybrid mode. */
     static const char *const roots[] = {"", "/sys/fs/cgroup", "/sys/fs/cgroup/unified"};
     struct search search = {.pids = pids};
     int result = -ENOENT;

@@ -12,8 +12,8 @@ struct mr_pids {
 };
 
 /*
- * Appends them, in any order and maybe twice. `path` is an absolute folder, or else it starts where
- * the unified hierarchy is mounted. A group that does not exist is empty. On failure `pids` has
- * what could be read.
+ * Appends the pids, in any order and maybe twice. `path` is an absolute folder, or else it starts
+ * where the unified hierarchy is mounted. A group that does not exist is empty. On failure `pids`
+ * has what could be read.
  */
 int mr_cgroup_list(const char *path, struct mr_pids *pids, struct mr_error *error);

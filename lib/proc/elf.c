@@ -12,7 +12,7 @@
 
 #define TABLE_BYTES_MAX (256 * MR_MIB)
 #define SYMBOLS_AT_ONCE 512
-#define OUR_BYTE_ORDER (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? ELFDATA2LSB : ELFDATA2MSB)
+#define HOST_BYTE_ORDER (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? ELFDATA2LSB : ELFDATA2MSB)
 
 static void start_libelf(void)
 {
@@ -25,7 +25,7 @@ static void end_elf(Elf **elf)
 }
 
 /* libelf allocates for every section and segment at once, and extended counts have no bound. */
-static bool has_modest_header(int fd)
+static bool has_bounded_header(int fd)
 {
     union {
         unsigned char ident[EI_NIDENT];
@@ -33,7 +33,7 @@ static bool has_modest_header(int fd)
         Elf64_Ehdr wide;
     } header;
     if (pread(fd, &header, sizeof header, 0) != sizeof header ||
-        memcmp(header.ident, ELFMAG, SELFMAG) != 0 || header.ident[EI_DATA] != OUR_BYTE_ORDER)
+        memcmp(header.ident, ELFMAG, SELFMAG) != 0 || header.ident[EI_DATA] != HOST_BYTE_ORDER)
         return false;
     if (header.ident[EI_CLASS] == ELFCLASS64)
         return header.wide.e_phnum != PN_XNUM && (header.wide.e_shnum || !header.wide.e_shoff);
@@ -45,7 +45,7 @@ Elf *mr_elf_begin(int fd)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_libelf);
     /* Mapping the file would lower the target's PSS, and raise SIGBUS if the file shrank. */
-    return has_modest_header(fd) ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
+    return has_bounded_header(fd) ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
 }
 
 int mr_elf_add_header(struct mr_elf_image *image, const Elf64_Phdr *header)
@@ -63,7 +63,6 @@ int mr_elf_add_header(struct mr_elf_image *image, const Elf64_Phdr *header)
         .address = header->p_vaddr,
         .memory_size = header->p_memsz,
         .offset = header->p_offset,
-        .file_size = header->p_filesz,
         .writable = header->p_flags & PF_W,
         .executable = header->p_flags & PF_X,
     };
@@ -92,7 +91,7 @@ int mr_elf_read_image(int fd, struct mr_elf_image *image)
 
 /*
  * The tables are not read through libelf: libjvm's take megabytes, and malloc would keep them long
- * after the lookup. The names get a mapping of their own, and the symbols stream past.
+ * after the lookup. The names get a mapping of their own, and the symbols are read in batches.
  */
 struct names {
     char *text; /* terminated */

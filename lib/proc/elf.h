@@ -1,4 +1,4 @@
-/* ELF files, which may be hostile or change under us. Descriptors stay the caller's. */
+/* ELF files, which may be hostile or change while they are read. Descriptors stay the caller's. */
 #pragma once
 
 #include <elf.h>
@@ -8,12 +8,12 @@
 
 #define MR_ELF_SEGMENTS_MAX 16
 
-/* A handle of libelf's that reads and never maps, for elf_end(). NULL if it is not safe to have. */
+/* Returns a libelf handle that never maps the file, or NULL for a bad header. Use elf_end(). */
 struct Elf *mr_elf_begin(int fd);
 
 /* Addresses are the file's own: add the load bias. */
 struct mr_elf_segment {
-    uint64_t address, memory_size, offset, file_size;
+    uint64_t address, memory_size, offset;
     bool writable, executable;
 };
 
@@ -24,13 +24,13 @@ struct mr_elf_image {
     struct mr_elf_segment segments[MR_ELF_SEGMENTS_MAX]; /* PT_LOAD, by address */
 };
 
-/* -ENOEXEC unless it is a sound executable or shared object. -E2BIG with too many segments. */
+/* Fails with -ENOEXEC unless the file is a valid program or library, or with -E2BIG. */
 int mr_elf_read_image(int fd, struct mr_elf_image *image);
 
-/* For headers that come from elsewhere: adds one to a zeroed image, and fails as above. */
+/* Adds a program header that was read from memory to `image`, which starts zeroed. */
 int mr_elf_add_header(struct mr_elf_image *image, const Elf64_Phdr *header);
 
-/* Whether the symbol has one address in its own module. */
+/* Returns true if the module defines the symbol, and the symbol is not thread-local. */
 bool mr_elf_is_placed(const Elf64_Sym *symbol);
 
 struct mr_elf_symbol {

@@ -34,10 +34,7 @@
 #define BLOCK_BYTES 512
 #define WINDOW_PAGES 512
 
-/*
- * The files of these file systems pass for regular ones, but a read may wait, consume a log or
- * reach a device.
- */
+/* Files of these types look regular, but a read may wait, consume a log or reach a device. */
 static bool is_kernel_interface(int fd)
 {
     static const unsigned long types[] = {PROC_SUPER_MAGIC, SYSFS_MAGIC,      DEBUGFS_MAGIC,
@@ -62,7 +59,7 @@ int mr_files_reopen(int fd, int access)
     return opened < 0 ? -errno : opened;
 }
 
-/* Takes over an O_PATH descriptor, or passes on an error. */
+/* Opens the file of an O_PATH descriptor, and closes that. A negative `found` is returned. */
 static int open_regular(int found, uint64_t inode)
 {
     MR_CLEANUP(mr_closep) int path_fd = found;
@@ -107,7 +104,7 @@ int mr_files_open_mapped(const struct mr_process *process, const struct mr_mappi
     if (mapping->inode == 0 || mapping->name[0] != '/')
         return -ENOENT;
 
-    /* This one reaches a deleted file too, but needs CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE. */
+    /* map_files reaches a deleted file too, but needs CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE. */
     char name[64];
     snprintf(name, sizeof name, "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
     int fd = mr_files_open_at(process->dir_fd, name, mapping->inode);
@@ -130,7 +127,7 @@ int mr_files_open_path(const struct mr_process *process, const char *path)
     return open_regular(mr_files_find_in_root(process, path, 0), MR_ANY_INODE);
 }
 
-struct listing {
+struct fd_listing {
     int folder_fd, count;
     int (*visit)(void *context, const struct mr_open_file *file);
     void *context;
@@ -138,14 +135,14 @@ struct listing {
 
 static int visit_descriptor(void *context, int number)
 {
-    struct listing *listing = context;
+    struct fd_listing *fd_listing = context;
     struct statx status;
     char name[16];
 
-    listing->count++;
+    fd_listing->count++;
     (void)snprintf(name, sizeof(name), "%d", number);
     /* The descriptor may have been closed meanwhile, and FUSE may refuse us its own files. */
-    if (syscall(SYS_statx, listing->folder_fd, name, AT_STATX_DONT_SYNC,
+    if (syscall(SYS_statx, fd_listing->folder_fd, name, AT_STATX_DONT_SYNC,
                 STATX_TYPE | STATX_INO | STATX_BLOCKS, &status) < 0)
         return errno == ENOSYS || errno == EPERM ? -errno : 0;
     if (!S_ISREG(status.stx_mode))
@@ -156,18 +153,18 @@ static int visit_descriptor(void *context, int number)
         .inode = status.stx_ino,
         .allocated = status.stx_blocks * BLOCK_BYTES,
     };
-    return listing->visit(listing->context, &file);
+    return fd_listing->visit(fd_listing->context, &file);
 }
 
 int mr_files_each_open(const struct mr_process *process,
                        int (*visit)(void *context, const struct mr_open_file *file), void *context)
 {
     MR_CLEANUP(mr_closep) int fd = mr_process_open_file(process, "fd", O_RDONLY | O_DIRECTORY);
-    struct listing listing = {fd, 0, visit, context};
+    struct fd_listing fd_listing = {fd, 0, visit, context};
 
-    const int result = fd < 0 ? fd : mr_io_each_number(fd, visit_descriptor, &listing);
+    const int result = fd < 0 ? fd : mr_io_each_number(fd, visit_descriptor, &fd_listing);
 
-    return result < 0 ? result : listing.count;
+    return result < 0 ? result : fd_listing.count;
 }
 
 /* The kernel's own tmpfs is mounted nowhere, so only a file on it can tell its device. */

@@ -11,19 +11,19 @@
 #define MR_ANY_INODE 0
 
 /*
- * These three give a descriptor to read from, for the caller to close. -ENOENT also if the path
- * leads to another inode. -EINVAL: not a regular file, or one of /proc, /sys or their like.
+ * These three return a descriptor to read from, which the caller closes. They fail with -ENOENT if
+ * the path leads to another inode, and with -EINVAL for a special file or one in /proc or /sys.
  */
 int mr_files_open_at(int dir_fd, const char *path, uint64_t inode);
 int mr_files_open_mapped(const struct mr_process *process, const struct mr_mapping *mapping);
-int mr_files_open_path(const struct mr_process *process, const char *path); /* as it sees it */
+int mr_files_open_path(const struct mr_process *process, const char *path); /* in its root */
 
-/* The same file again, with another `access` such as O_RDWR. */
+/* Opens the same file again, with another `access` such as O_RDWR. */
 int mr_files_reopen(int fd, int access);
 
 /*
- * An O_PATH descriptor for an absolute path as the target sees it. No link leads out of its root,
- * given openat2 (Linux 5.6). O_NOFOLLOW among the `flags` applies only without that.
+ * Returns an O_PATH descriptor for an absolute path as the target sees it. With openat2 (Linux
+ * 5.6), no link leads out of the target's root. Without it, O_NOFOLLOW in `flags` applies.
  */
 int mr_files_find_in_root(const struct mr_process *process, const char *path, int flags);
 
@@ -35,9 +35,9 @@ struct mr_open_file {
 };
 
 /*
- * Calls `visit` for each descriptor of a regular file until it returns nonzero. That value, which
- * must be negative; -errno; or the number of all its descriptors. It opens none of the files, and
- * never waits for a network file system's server.
+ * Calls `visit` for each descriptor of a regular file. Returns the number of all descriptors, or
+ * the first negative errno, which may come from `visit`. It opens none of the files, and never
+ * waits for a network file system's server.
  */
 int mr_files_each_open(const struct mr_process *process,
                        int (*visit)(void *context, const struct mr_open_file *file), void *context);
@@ -53,19 +53,19 @@ struct mr_mounts {
     size_t count, capacity;
 };
 
-/* True also for the kernel's own tmpfs, which holds memfd, SysV and shared anonymous memory. */
+/* The kernel's own tmpfs counts too. It holds memfd, SysV and shared anonymous memory. */
 bool mr_mounts_is_tmpfs(struct mr_mounts *mounts, const struct mr_process *process, dev_t device);
 void mr_mounts_free(struct mr_mounts *mounts);
 
 /*
- * Only for a file that the caller owns or may write does the kernel evict pages on request, or
- * tell the truth about its cache.
+ * Returns true if we own the file or may write to it. For any other file the kernel ignores
+ * MADV_PAGEOUT, and mincore reports every page as cached.
  */
 bool mr_page_cache_is_ours(int file_fd);
 
 /*
  * The page cache behind one process's mappings: a file's pages can be in RAM though no process maps
- * them. Asking reads none in. The last file is kept open.
+ * them. No call reads a page in. The last file is kept open.
  */
 struct mr_page_cache {
     const struct mr_process *process;
@@ -75,7 +75,7 @@ struct mr_page_cache {
 
 #define MR_PAGE_CACHE(of) ((struct mr_page_cache){.process = (of), .fd = -1})
 
-/* The cached bytes behind those whole pages of the mapping, or MR_ABSENT. */
+/* Returns the cached bytes behind `span`, which is whole pages of the mapping, or MR_ABSENT. */
 uint64_t mr_page_cache_bytes(struct mr_page_cache *cache, const struct mr_mapping *mapping,
                              struct mr_span span);
 void mr_page_cache_close(struct mr_page_cache *cache);

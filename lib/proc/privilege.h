@@ -1,4 +1,4 @@
-/* What this process holds, and what the host lets it do to others. */
+/* Our capabilities, and what the host lets us do to other processes. */
 #pragma once
 
 #include <linux/capability.h>
@@ -7,19 +7,19 @@
 
 #include "proc/process.h"
 
-/* Whether the CAP_* is in our effective set. */
+/* Returns true if the capability, a CAP_* constant, is in our effective set. */
 bool mr_privilege_held(unsigned capability);
 
-/* True in a rootless container, where capabilities do not count for process_madvise. */
+/* Returns true in a rootless container, where capabilities do not count for process_madvise. */
 bool mr_privilege_in_user_namespace(void);
 
-/* kernel.yama.ptrace_scope, which limits who reads another's memory; 0 without Yama. */
+/* Returns kernel.yama.ptrace_scope, which limits who may read memory, or 0 without Yama. */
 int mr_privilege_yama_scope(void);
 
-/* A sentence: what would let us read the memory of a process whose smaps we may read. */
+/* Returns advice for a user who may read a process's smaps but not its memory. */
 const char *mr_privilege_memory_remedy(void);
 
-/* A sentence: what would let us read the smaps of a process that refuses it. */
+/* Returns advice for a user who may not read the process's smaps. */
 const char *mr_privilege_smaps_remedy(const struct mr_process *process);
 
 /* An idle child without capabilities, for feature tests that need another process. Zero it. */

@@ -16,7 +16,7 @@
 
 #define NAME_PERIOD_MAX 64
 
-static int explain_no_pidfd(pid_t pid, int code, struct mr_error *error)
+static int fail_without_pidfd(pid_t pid, int code, struct mr_error *error)
 {
     /* For a thread's id, pidfd_open gives EINVAL or ENOENT, depending on the kernel. */
     struct mr_status status;
@@ -49,7 +49,7 @@ static int open_handles(struct mr_process *process, pid_t pid, struct mr_error *
     process->pid = pid;
     process->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     if (process->pidfd < 0)
-        return explain_no_pidfd(pid, -errno, error);
+        return fail_without_pidfd(pid, -errno, error);
 
     char path[32];
     snprintf(path, sizeof path, "/proc/%d", pid);
@@ -57,10 +57,7 @@ static int open_handles(struct mr_process *process, pid_t pid, struct mr_error *
     struct mr_stat stat = {0};
     int result = process->dir_fd < 0 ? -errno : mr_stat_read(process, &stat);
 
-    /*
-     * This comes last: if the process lives now, its pid was not given away while we opened the
-     * directory.
-     */
+    /* If the process lives now, its pid was not reused while we opened the directory. */
     if (mr_process_is_gone(process))
         return mr_error_set(error, -ESRCH, "process %d has exited%s", pid,
                             stat.state == 'Z' ? ": it is a zombie, which has no memory" : "");
@@ -120,7 +117,7 @@ int mr_process_sleep(const struct mr_process *process, int64_t duration)
     const int64_t start = mr_clock_now();
 
     for (int64_t left = duration; left > 0; left = duration - (mr_clock_now() - start)) {
-        const struct timespec timeout = {left / MR_SECOND, left % MR_SECOND};
+        const struct timespec timeout = mr_clock_to_timespec(left);
         struct pollfd exit = {.fd = process->pidfd, .events = POLLIN};
 
         if (ppoll(&exit, 1, &timeout, NULL) < 0 && errno != EINTR)
@@ -140,7 +137,8 @@ int mr_process_each_thread(const struct mr_process *process, int (*visit)(void *
     return fd < 0 ? -errno : mr_io_each_number(fd, visit, context);
 }
 
-static int open_of_thread(const struct mr_process *process, pid_t tid, const char *name, int flags)
+static int open_thread_file(const struct mr_process *process, pid_t tid, const char *name,
+                            int flags)
 {
     /* Some files, such as map_files, are not under task/. */
     char path[96];
@@ -152,10 +150,10 @@ static int open_of_thread(const struct mr_process *process, pid_t tid, const cha
     return fd < 0 ? -errno : fd;
 }
 
-/* `tid` if that thread has an address space, 0 if not, or -errno. Anyone may read statm. */
-static int check_thread(void *process, pid_t tid)
+/* Returns `tid` if the thread has an address space, 0 if not, or -errno. statm is public. */
+static int tid_if_live(void *process, pid_t tid)
 {
-    MR_CLEANUP(mr_closep) int fd = open_of_thread(process, tid, "statm", O_RDONLY);
+    MR_CLEANUP(mr_closep) int fd = open_thread_file(process, tid, "statm", O_RDONLY);
     if (fd < 0)
         return fd == -ENOENT || fd == -ESRCH ? 0 : fd;
     char size;
@@ -164,9 +162,9 @@ static int check_thread(void *process, pid_t tid)
 
 static pid_t find_live_thread(const struct mr_process *process)
 {
-    pid_t tid = check_thread((void *)process, process->pid);
+    pid_t tid = tid_if_live((void *)process, process->pid);
     if (tid == 0)
-        tid = mr_process_each_thread(process, check_thread, (void *)process);
+        tid = mr_process_each_thread(process, tid_if_live, (void *)process);
     /* Under hidepid, the files of a process that turns undumpable vanish while it lives. */
     if (tid == -ENOENT || tid == -EPERM)
         return mr_process_is_gone(process) ? -ESRCH : -EACCES;
@@ -178,11 +176,11 @@ int mr_process_open_file(const struct mr_process *process, const char *name, int
     pid_t tid = find_live_thread(process);
     if (tid < 0)
         return tid;
-    int fd = open_of_thread(process, tid, name, flags);
+    int fd = open_thread_file(process, tid, name, flags);
     if (fd >= 0)
         return fd;
     /* The files of a task that has just exited belong to root, which looks like a refusal. */
-    if (check_thread((void *)process, tid) == 0)
+    if (tid_if_live((void *)process, tid) == 0)
         return -ESRCH;
     return fd == -EPERM ? -EACCES : fd;
 }
@@ -318,13 +316,11 @@ static bool is_forked(const struct mr_process *process)
 
 int mr_space_ref_open(struct mr_space_ref *ref, const struct mr_process *process)
 {
-    *ref = MR_SPACE_REF_NONE;
     ref->forked = is_forked(process);
-    int fd = mr_process_open_file(process, "maps", O_RDONLY);
-    if (fd < 0)
-        return fd;
-    ref->fd = fd;
-    return 0;
+    const int fd = mr_process_open_file(process, "maps", O_RDONLY);
+
+    ref->fd = MR_MAX(fd, -1);
+    return MR_MIN(fd, 0);
 }
 
 bool mr_space_ref_is_current(const struct mr_space_ref *ref, const struct mr_process *process)
@@ -356,7 +352,7 @@ static int compare_tids(const void *a, const void *b)
     return ((const struct mr_task *)a)->tid - ((const struct mr_task *)b)->tid;
 }
 
-/* A thread starts under its creator's name, and most take their own soon after. */
+/* A thread starts under its creator's name, and most rename themselves soon after. */
 static bool is_name_due(const struct mr_task *task)
 {
     return (task->age & (task->age - 1)) == 0 || task->age % NAME_PERIOD_MAX == 0;

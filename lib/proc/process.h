@@ -1,6 +1,6 @@
 /*
- * One process, for as long as it lives: a pid that is used again never leads to the newcomer.
- * Nothing changes it once it is open, so threads may share it.
+ * A handle on one process. It never refers to a later process that gets the same pid. The handle
+ * does not change once it is open, so threads may share it.
  */
 #pragma once
 
@@ -22,43 +22,43 @@ struct mr_process {
 #define MR_PROCESS_NONE ((struct mr_process){.pidfd = -1, .dir_fd = -1})
 
 /*
- * -ESRCH: there is none, or it is a zombie. -EINVAL: a thread's id, or a kernel thread. -EACCES:
- * /proc hides it. On failure `process` is MR_PROCESS_NONE.
+ * Fails with -ESRCH if there is no such process or it is a zombie, -EINVAL for a thread's id or a
+ * kernel thread, and -EACCES if /proc hides it. On failure `process` is MR_PROCESS_NONE.
  */
 int mr_process_open(struct mr_process *process, pid_t pid, struct mr_error *error);
 
-/* A second handle, for an owner that may outlive the first. */
+/* Makes a second handle, for an owner that may outlive the first. */
 int mr_process_copy(struct mr_process *copy, const struct mr_process *process);
 
 /* Accepts a zeroed process too. */
 void mr_process_close(struct mr_process *process);
 
-/* The only sure test for an exit: a file of /proc also fails during an exec. */
+/* This is the only sure test for an exit: a file of /proc also fails during an exec. */
 bool mr_process_is_gone(const struct mr_process *process);
 
-/* Sleeps for that long, but gives -ESRCH as soon as the process exits. */
+/* Sleeps for that long, but returns -ESRCH as soon as the process exits. */
 int mr_process_sleep(const struct mr_process *process, int64_t duration);
 
 /*
  * Opens a file of /proc/PID, close-on-exec, through a live thread if the main one has exited.
- * The descriptor, or: -EACCES not permitted, -ESRCH no address space, -ENOENT no such file.
+ * Returns the descriptor, -EACCES, -ENOENT, or -ESRCH if the process has no address space.
  */
 int mr_process_open_file(const struct mr_process *process, const char *name, int flags);
 
-/* Calls `visit` for each thread until it returns nonzero. That value, 0 or -errno. */
+/* Calls `visit` for each thread until it returns nonzero. Returns that value, 0 or -errno. */
 int mr_process_each_thread(const struct mr_process *process, int (*visit)(void *context, pid_t tid),
                            void *context);
 
-/* The name of one of its threads, or with its pid its own. False, and `name` stays, if unknown. */
+/* Reads the name of one of its threads. Returns false, and leaves `name` alone, on a failure. */
 bool mr_process_read_name(const struct mr_process *process, pid_t tid, char name[MR_NAME_BYTES]);
 
-/* 1 if both use one address space, as after vfork; 0 if not; -errno if the kernel won't say. */
+/* Returns 1 if both use one address space, as after vfork; 0 if not; or -errno. */
 int mr_process_shares_space(pid_t a, pid_t b);
 
-/* Nanoseconds that all its threads have run, as far as the kernel has booked them, or -errno. */
+/* Returns the nanoseconds that all its threads have run, or -errno. It may lag by a tick. */
 int64_t mr_process_cpu_time(const struct mr_process *process);
 
-/* These give -ESRCH once the process has gone. */
+/* These return -ESRCH once the process has gone. */
 int mr_status_read(const struct mr_process *process, struct mr_status *status);
 int mr_stat_read(const struct mr_process *process, struct mr_stat *stat);
 
@@ -94,7 +94,7 @@ int mr_process_each_line(const struct mr_process *process, const char *name,
                          int (*visit)(void *context, char *line), void *context);
 
 /*
- * A reference to one address space. A pidfd says nothing of an exec, and smaps just ends early; but
+ * A reference to one address space. A pidfd does not show an exec, and smaps only ends early. But
  * an open `maps` belongs to one address space, and reads as empty once that has gone.
  */
 struct mr_space_ref {
@@ -107,7 +107,7 @@ struct mr_space_ref {
 /* Fails as mr_process_open_file() does. */
 int mr_space_ref_open(struct mr_space_ref *ref, const struct mr_process *process);
 
-/* True if the process has neither exited nor called exec since the open. */
+/* Returns true if the process has neither exited nor called exec since the open. */
 bool mr_space_ref_is_current(const struct mr_space_ref *ref, const struct mr_process *process);
 
 void mr_space_ref_close(struct mr_space_ref *ref);
@@ -116,7 +116,7 @@ struct mr_task {
     pid_t tid;
     unsigned age; /* refreshes since it was first seen */
     char name[MR_NAME_BYTES];
-    uint64_t robust_list; /* 0 if it has none, or we may not ask */
+    uint64_t robust_list; /* 0 if it has none, or if get_robust_list is refused */
 };
 
 struct mr_tasks {
@@ -130,6 +130,6 @@ struct mr_thread_list {
     struct mr_tasks earlier;
 };
 
-/* Names are read ever more rarely as a thread ages: a new one may show up to 64 calls late. */
+/* An older thread's name is read less often, so a change of name may show 64 calls late. */
 int mr_thread_list_refresh(struct mr_thread_list *list, const struct mr_process *process);
 void mr_thread_list_free(struct mr_thread_list *list);

@@ -112,7 +112,7 @@ static int compare_parents(const void *left, const void *right)
     return a->ppid != b->ppid ? a->ppid - b->ppid : a->pid - b->pid;
 }
 
-/* The index of the first child of `parent`, in a list that is sorted by parent. */
+/* Returns the index of the first child of `parent`, in a list that is sorted by parent. */
 static size_t find_first_child(const struct mr_list *all, pid_t parent)
 {
     size_t low = 0;
@@ -243,7 +243,7 @@ int mr_scanner_list(struct mr_scanner *scanner)
     return scanner->failure;
 }
 
-/* False for a thread, a zombie and an unused id. getpgid() is far cheaper than a path in /proc. */
+/* Returns false for a thread, a zombie or an unused id. getpgid() is far cheaper than /proc. */
 static bool read_parent(pid_t id, pid_t *parent)
 {
     struct mr_status status;

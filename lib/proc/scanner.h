@@ -27,7 +27,7 @@ int mr_list_all(struct mr_list *list);
 /* Replaces `list` by the descendants of `root`, less this process. A parent precedes its child. */
 int mr_list_descendants(struct mr_list *list, pid_t root);
 
-/* Whether `pid` is this process or one of its ancestors. `all` is from mr_list_all(). */
+/* Returns true if `pid` is this process or one of its ancestors. `all` is from mr_list_all(). */
 bool mr_list_is_us_or_above(const struct mr_list *all, pid_t pid);
 
 /*
@@ -37,8 +37,8 @@ bool mr_list_is_us_or_above(const struct mr_list *all, pid_t pid);
  */
 struct mr_scanner {
     /*
-     * The last full list, and then the processes born since. An entry stays after its process has
-     * exited. A newborn that gets another parent is entered again.
+     * The last full list, and then the processes started since. An entry stays after its process
+     * has exited. A new process that gets another parent is entered again.
      */
     struct mr_list list;
     int failure;   /* of the last full list, or 0 */
@@ -66,7 +66,7 @@ void mr_scanner_update(struct mr_scanner *scanner);
 /* Makes a full list now, and returns `failure`. */
 int mr_scanner_list(struct mr_scanner *scanner);
 
-/* Whether a caller who knows that nothing of interest has forked may skip an update. */
+/* Returns true if a caller may skip an update when none of its own processes has forked. */
 bool mr_scanner_may_skip(const struct mr_scanner *scanner);
 
 /* Returns the index of the first entry that the reader has not seen, and marks all as seen. */

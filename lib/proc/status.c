@@ -15,14 +15,13 @@
 #define STATUS_BYTES_USUAL 4096
 #define STATUS_BYTES_MAX ((size_t)1024 * 1024)
 
-#define SIZE_FIELD(key, member) (key), offsetof(struct mr_status, member)
+#define AT(member) offsetof(struct mr_status, member)
 
 /* A metric needs no line here: its row in the metric table names its key. */
 static const struct mr_field size_fields[] = {
-    {SIZE_FIELD("VmSize", size)},      {SIZE_FIELD("VmHWM", high_water)},
-    {SIZE_FIELD("VmRSS", rss)},        {SIZE_FIELD("RssAnon", rss_anon)},
-    {SIZE_FIELD("RssFile", rss_file)}, {SIZE_FIELD("RssShmem", rss_shmem)},
-    {SIZE_FIELD("VmSwap", swap)},      {SIZE_FIELD("HugetlbPages", hugetlb)},
+    {"VmSize", AT(size)},      {"VmHWM", AT(high_water)},     {"VmRSS", AT(rss)},
+    {"RssAnon", AT(rss_anon)}, {"RssFile", AT(rss_file)},     {"RssShmem", AT(rss_shmem)},
+    {"VmSwap", AT(swap)},      {"HugetlbPages", AT(hugetlb)},
 };
 
 void mr_status_clear(struct mr_status *status)

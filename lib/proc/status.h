@@ -25,16 +25,16 @@ struct mr_status {
 void mr_status_clear(struct mr_status *status);
 
 /*
- * Each reader gives -ESRCH for a task that has gone or has no address space, as when it exits. In
+ * Each reader returns -ESRCH for a task that has gone or has no address space, as when it exits. In
  * the second case the name and the ids are still filled in. See also mr_status_read().
  */
 int mr_status_parse(const char *text, struct mr_status *status);
 int mr_status_read_fd(int fd, struct mr_status *status); /* a failed read leaves `status` alone */
 
-/* By id alone, which may be a thread's: `tgid` then differs from `pid`. */
+/* Reads the status without a process handle. For a thread's id, `tgid` differs from `pid`. */
 int mr_status_peek(pid_t pid, struct mr_status *status);
 
-/* Whether the kernel totals are right to the page. Before Linux 6.16 they are summed lazily. */
+/* Returns true if the kernel totals are exact. Before Linux 6.16 they are summed lazily. */
 bool mr_kernel_totals_are_exact(void);
 
 enum mr_task_flag {
@@ -42,7 +42,7 @@ enum mr_task_flag {
     MR_TASK_KERNEL = 0x200000,
 };
 
-/* From `stat`. The faults are those of all threads. */
+/* The fields of /proc/PID/stat that we use. The faults are those of all threads. */
 struct mr_stat {
     char state;
     pid_t ppid;
@@ -50,7 +50,7 @@ struct mr_stat {
     uint64_t minor_faults, major_faults;
     uint64_t child_minor_faults;             /* of the children that it has waited for */
     uint64_t start_ticks;                    /* since boot */
-    uint64_t arguments_start, arguments_end; /* 0 if we may not know */
+    uint64_t arguments_start, arguments_end; /* 0 if the kernel hides them from us */
 };
 
 int mr_stat_parse(const char *text, struct mr_stat *stat);

@@ -97,7 +97,7 @@ static const struct mr_module *module_of(const struct mr_classify_ctx *ctx,
     return NULL;
 }
 
-/* False if the allocator is no longer where it was. */
+/* Returns false if the allocator is no longer where it was. */
 static bool walk(struct mr_classify_ctx *ctx, const struct state *state, struct instance *instance)
 {
     const struct mr_allocator *allocator = instance->allocator;
@@ -133,7 +133,7 @@ static uint64_t fingerprint_of(const struct mr_space *space)
     return hash;
 }
 
-/* Instances from `first_stale` on are walked first. False if one had to be dropped. */
+/* Instances from `first_stale` on are walked first. Returns false if one had to be dropped. */
 static bool claim_instances(struct mr_classify_ctx *ctx, struct state *state, size_t first_stale)
 {
     size_t kept = 0;

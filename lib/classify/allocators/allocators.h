@@ -49,7 +49,7 @@ struct mr_allocator {
     bool (*recognise)(struct mr_alloc_scan *scan, const struct mr_alloc_word *word,
                       struct mr_alloc_anchor *anchor);
 
-    /* Adds all its memory to the scan. False if the anchor no longer leads anywhere. */
+    /* Adds all its memory to the scan. Returns false if the anchor no longer leads anywhere. */
     bool (*walk)(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *anchor);
 };
 
@@ -66,21 +66,21 @@ extern const struct mr_allocator mr_tcmalloc_allocator;
 bool mr_alloc_read(struct mr_alloc_scan *scan, uint64_t address, void *bytes, size_t length);
 uint64_t mr_alloc_read_word(struct mr_alloc_scan *scan, uint64_t address); /* 0 on a failure */
 
-/* True if all of this is private anonymous memory, whether accessible or not. */
+/* Returns true if all of this is private anonymous memory, whether accessible or not. */
 bool mr_alloc_is_anonymous(const struct mr_alloc_scan *scan, uint64_t address, uint64_t size);
 
 /* Returns true to stop the scan. */
 typedef bool mr_alloc_word_visitor(struct mr_alloc_scan *scan, const struct mr_alloc_word *word,
                                    void *context);
 
-/* Visits the resident words of `span` that are not 0, upwards. True if the visitor stopped it. */
+/* Visits the resident nonzero words of `span`, upwards. Returns true if the visitor stopped. */
 bool mr_alloc_scan_words(struct mr_alloc_scan *scan, struct mr_span span,
                          mr_alloc_word_visitor *visit, void *context);
 
 /* Visits the words of the module's data and bss that point into anonymous memory. */
 void mr_alloc_scan_data(struct mr_alloc_scan *scan, mr_alloc_word_visitor *visit, void *context);
 
-/* The first resident word of `span` that is not 0. False if there is none. */
+/* The first resident word of `span` that is not 0. Returns false if there is none. */
 bool mr_alloc_first_word(struct mr_alloc_scan *scan, struct mr_span span,
                          struct mr_alloc_word *word);
 
@@ -97,7 +97,7 @@ bool mr_alloc_add(struct mr_alloc_scan *scan, uint64_t address, uint64_t size,
                   const struct mr_claim_kind *kind);
 bool mr_alloc_add_range(struct mr_alloc_scan *scan, struct mr_alloc_range range);
 
-/* Sorts and joins the ranges, claims them, and settles. */
+/* Sorts and joins the ranges, claims them, and resolves the claims. */
 void mr_alloc_claim(struct mr_classify_ctx *ctx, struct mr_alloc_ranges *ranges);
 
 /*
@@ -108,7 +108,7 @@ void mr_alloc_claim(struct mr_classify_ctx *ctx, struct mr_alloc_ranges *ranges)
 struct mr_radix {
     unsigned page_shift;
 
-    /* Reads the descriptor that an entry points to, and gives its range. False if there is none. */
+    /* Reads the range of the descriptor that an entry points to. Returns false without one. */
     bool (*describe)(struct mr_alloc_scan *scan, const struct mr_radix *radix, uint64_t entry,
                      struct mr_span *span);
 };
@@ -116,7 +116,7 @@ struct mr_radix {
 uint64_t mr_radix_root_bytes(const struct mr_radix *radix);
 uint64_t mr_radix_leaf_bytes(const struct mr_radix *radix);
 
-/* True if `word` is in the root of such a tree. The anchor's address is then the root's. */
+/* Returns true if `word` is in the root of such a tree. The anchor's address is then the root's. */
 bool mr_radix_recognise(struct mr_alloc_scan *scan, const struct mr_radix *radix,
                         const struct mr_alloc_word *word, struct mr_alloc_anchor *anchor);
 

@@ -19,7 +19,7 @@
 #define ARENA_NUMBERS (INDEX_BYTES / WORD)
 #endif
 
-/* In heapArena, the spans follow_list a bitmap that shrank in 1.20 and went in 1.22. */
+/* In heapArena, the spans follow a bitmap that shrank in 1.20 and went in 1.22. */
 static const uint64_t bitmap_sizes[] = {0, MR_MIB + 16 * MR_KIB, 2 * MR_MIB};
 
 /* Below the anchor lie the page allocator's five summaries, its table, and a few small fields. */
@@ -124,7 +124,7 @@ static bool add_arena(struct mr_alloc_scan *scan, const struct mr_alloc_word *en
     return false;
 }
 
-/* True if this is a whole list that holds `member`. If `member` is 0, adds the chunks instead. */
+/* Returns true for a whole list that holds `member`. If `member` is 0, it adds the chunks. */
 static bool follow_list(struct mr_alloc_scan *scan, const struct list *list, uint64_t chunk,
                         uint64_t member)
 {

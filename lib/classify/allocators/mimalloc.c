@@ -113,7 +113,7 @@ struct arena {
 #define KIND_OS_HUGE 5
 #define TABLE_OFFSET_MAX 64
 
-/* The size of the arena at `address`, or 0. */
+/* Returns the size of the arena at `address`, or 0. */
 static uint64_t read_arena(struct mr_alloc_scan *scan, uint64_t address, uint64_t table)
 {
     struct arena arena;

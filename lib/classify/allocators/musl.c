@@ -56,7 +56,7 @@ static bool recognise(struct mr_alloc_scan *scan, const struct mr_alloc_word *wo
            mr_alloc_read_word(scan, word->address - HEAD_OFFSET - sizeof(uint64_t)) == area.secret;
 }
 
-/* musl counts in 4 KiB whatever the kernel's pages are, and the rest of the last one is its too. */
+/* musl counts in 4 KiB whatever the kernel's pages are, and also owns the rest of the last page. */
 static void add_pages(struct mr_alloc_scan *scan, uint64_t address, uint64_t size,
                       const struct mr_claim_kind *kind)
 {

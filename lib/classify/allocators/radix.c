@@ -64,7 +64,7 @@ struct walk {
     uint64_t root, first, end; /* `first` and `end` are page numbers */
     mr_radix_page_visitor *visit;
     void *context;
-    uint64_t leaf, leaf_page; /* the leaf in hand, and the number of its first page */
+    uint64_t leaf, leaf_page; /* the current leaf, and the number of its first page */
 };
 
 static bool visit_entry(struct mr_alloc_scan *scan, const struct mr_alloc_word *word, void *context)

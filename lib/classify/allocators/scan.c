@@ -237,5 +237,5 @@ void mr_alloc_claim(struct mr_classify_ctx *ctx, struct mr_alloc_ranges *ranges)
     MR_FOR_EACH(range, ranges)
         mr_claim(ctx, range->span, range->kind->category, range->kind->evidence,
                  label_of(ctx, range));
-    mr_settle_claims(ctx);
+    mr_resolve_claims(ctx);
 }

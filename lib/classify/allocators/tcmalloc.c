@@ -59,7 +59,7 @@ static bool add_leaf(struct mr_alloc_scan *scan, const struct mr_alloc_word *wor
     return false;
 }
 
-static void note_page(struct mr_alloc_scan *scan, uint64_t page, uint64_t entry, void *found)
+static void set_found(struct mr_alloc_scan *scan, uint64_t page, uint64_t entry, void *found)
 {
     (void)scan, (void)page, (void)entry;
     *(bool *)found = true;
@@ -76,7 +76,7 @@ static struct mr_span find_break(struct mr_alloc_scan *scan, uint64_t root)
             heap = (struct mr_span){heap.end != 0 ? heap.start : mapping->start, mapping->end};
     }
     const struct mr_span bottom = {heap.start, MR_MIN(heap.end, heap.start + BREAK_SEARCH_BYTES)};
-    mr_radix_walk(scan, &radix, root, bottom, note_page, &found);
+    mr_radix_walk(scan, &radix, root, bottom, set_found, &found);
     return found ? heap : (struct mr_span){0};
 }
 

@@ -86,7 +86,7 @@ static void claim_by_name(struct mr_classify_ctx *ctx, void *state)
     (void)state;
     MR_FOR_EACH(module, &ctx->modules)
         claim_module(ctx, module);
-    mr_settle_claims(ctx);
+    mr_resolve_claims(ctx);
 
     MR_FOR_EACH(mapping, ctx->space) {
         if (mr_unclaimed_bytes(ctx, mr_mapping_span(mapping)) == 0)

@@ -70,7 +70,7 @@ static bool describes_block(const struct mr_classify_ctx *ctx, const uint64_t wo
            mr_space_find(ctx->space, base + size - 1);
 }
 
-/* Searches from `address` up. False if that cannot be read; `block` is empty if there is none. */
+/* Searches upwards. Returns false if the read fails. `block` is empty if there is none. */
 static bool find_block(struct mr_classify_ctx *ctx, uint64_t address, struct block *block)
 {
     const struct mr_mapping *mapping = mr_space_find(ctx->space, address);
@@ -139,7 +139,7 @@ static bool may_hold_stacks(const struct mr_mapping *mapping)
            (mapping->flags & (MR_MAP_WRITE | MR_MAP_DONTFORK | MR_MAP_NORESERVE)) == MR_MAP_WRITE;
 }
 
-/* The inaccessible mapping right below, or NULL. */
+/* Returns the inaccessible mapping right below, or NULL. */
 static const struct mr_mapping *guard_of(const struct mr_space *space,
                                          const struct mr_mapping *mapping)
 {
@@ -163,7 +163,7 @@ static bool find_block_below(struct mr_classify_ctx *ctx, uint64_t top, struct b
     return false;
 }
 
-/* Returns their address, or 0. An empty robust list points to itself, as does robust_prev. */
+/* Returns the fields' address, or 0. An empty robust list points to itself, as does robust_prev. */
 static uint64_t find_pthread_fields(struct mr_classify_ctx *ctx, const struct block *block,
                                     struct pthread_fields *fields)
 {
@@ -183,7 +183,7 @@ static uint64_t find_pthread_fields(struct mr_classify_ctx *ctx, const struct bl
 }
 
 /*
- * There is no label for a thread that runs and whose robust list could not be asked for, for one
+ * There is no label for a thread that runs and whose robust list is hidden from us, for one
  * that a fork left behind, or for a stack that glibc has handed back to the program.
  */
 static const char *label_without_thread(struct mr_classify_ctx *ctx, const struct block *block)
@@ -218,7 +218,7 @@ static void claim_by_structure(struct mr_classify_ctx *ctx, void *state)
 {
     if (ctx->readable)
         claim_live_threads(ctx, state);
-    mr_settle_claims(ctx);
+    mr_resolve_claims(ctx);
 
     MR_FOR_EACH(mapping, ctx->space) {
         struct mr_span rest = mr_mapping_span(mapping);
@@ -249,7 +249,7 @@ static bool may_be_unread_stack(const struct mr_mapping *mapping)
     return may_hold_stacks(mapping) && mapping->name[0] == '\0' && !is_too_full(mapping);
 }
 
-/* True if the size is that of several stacks of one usual size, each with a guard. */
+/* Returns true if the size is that of several stacks of one usual size, each with a guard. */
 static bool is_run_of_stacks(uint64_t size, uint64_t page_size)
 {
     for (uint64_t stack = MR_MIB; stack <= USUAL_STACK_MAX; stack *= 2) {

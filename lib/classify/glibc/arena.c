@@ -79,7 +79,7 @@ static int read_word(struct cache *cache, uint64_t address, uint64_t *word)
     return 0;
 }
 
-/* A bin poses as a chunk whose fd and bk are the bin's two words. Bin 0 is the unsorted one. */
+/* A bin is addressed as a chunk whose fd and bk are its two words. Bin 0 is the unsorted one. */
 static uint64_t bin_at(uint64_t state_address, size_t index)
 {
     return state_address + 16 * index;
@@ -117,7 +117,7 @@ static bool may_be_last_bin(struct cache *cache, uint64_t address)
            read_word(cache, address + 16, &after) == 0 && after != address;
 }
 
-/* `main_arena` is a local symbol. We ask for no version: a layout is right if its ring closes. */
+/* `main_arena` is a local symbol. Any layout is accepted if its ring of arenas closes. */
 void mr_glibc_find_main_arena(struct mr_classify_ctx *ctx, struct mr_glibc *glibc)
 {
     /* Before `top` come a lock, flags, have_fastchunks since 2.27, and the fastbins if any. */
@@ -168,7 +168,7 @@ static uint64_t hash_bins(const struct mr_glibc_arena *arena, uint64_t first_uns
     return hash;
 }
 
-/* The unsorted bin stands in for its first chunk while empty, and for top in an unused arena. */
+/* An empty unsorted bin is its own first chunk, and an unused arena's top. Its size is 0. */
 static int read_chunk_size(struct mr_classify_ctx *ctx, const struct mr_glibc_arena *arena,
                            uint64_t chunk, uint64_t *size)
 {

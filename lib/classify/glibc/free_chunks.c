@@ -36,7 +36,7 @@ struct mr_glibc_last_walk {
     int64_t sample;
 };
 
-/* The resident bytes of the whole pages in `span`, outside mappings with a flag of `spared`. */
+/* Counts the resident whole pages in `span`, except in mappings that have a flag of `spared`. */
 static uint64_t resident_bytes(const struct mr_classify_ctx *ctx, struct mr_span span,
                                unsigned spared)
 {
@@ -113,7 +113,7 @@ static int walk_until_stable(struct mr_classify_ctx *ctx, struct mr_glibc *glibc
     return result;
 }
 
-static const char *explain_incomplete(const struct mr_classify_ctx *ctx, int failure)
+static const char *cause_of_incomplete(const struct mr_classify_ctx *ctx, int failure)
 {
     if (failure == -ENODATA)
         return "some of its free lists are in swap, and were left there: the figures are too low";
@@ -165,10 +165,10 @@ void mr_glibc_count_all_free(struct mr_classify_ctx *ctx, struct mr_glibc *glibc
     if (!summary->complete)
         mr_classify_warn(ctx, "malloc_incomplete",
                          "the count of free malloc memory in process %d is incomplete, as %s",
-                         ctx->target->pid, explain_incomplete(ctx, failure));
+                         ctx->target->pid, cause_of_incomplete(ctx, failure));
 }
 
-/* A busy arena is never stable, so two whole walks that agree will do for one sample. */
+/* A busy arena is never stable, so a sample accepts two whole walks that agree. */
 static bool walk_until_agreement(struct mr_classify_ctx *ctx, struct mr_glibc *glibc,
                                  uint64_t address, struct mr_glibc_arena *arena)
 {

@@ -47,7 +47,7 @@ static bool has_glibc(const struct mr_classify_ctx *ctx, const struct mr_glibc *
     return glibc->n_mmaps_address != 0 || find_libc(ctx);
 }
 
-/* The offset of the counts, if `mp_` starts at `bytes`; otherwise 0. */
+/* Returns the offset of the counts, if `mp_` starts at `bytes`; otherwise 0. */
 static size_t match_params(const char *bytes)
 {
     struct params_head head;
@@ -119,7 +119,7 @@ static uint64_t checked_page_size(const struct mr_space *space, uint64_t size)
     return size > space->page_size && size <= HUGE_PAGE_MAX && (size & (size - 1)) == 0 ? size : 0;
 }
 
-/* False, and `params` is zeroed, if `mp_` cannot be read or makes no sense. */
+/* Returns false, and `params` is zeroed, if `mp_` cannot be read or makes no sense. */
 static bool read_params(struct mr_classify_ctx *ctx, const struct mr_glibc *glibc,
                         struct mr_glibc_params *params)
 {
@@ -231,7 +231,7 @@ static void claim_mmapped_chunks(struct mr_classify_ctx *ctx, void *state)
                           "glibc counts blocks that it mapped one by one, and none was found");
 }
 
-/* True if so little is allocated that no allocator unknown to us can have replaced glibc's. */
+/* Returns true if too little is allocated for an unknown allocator to be in use. */
 static bool is_nearly_empty(const struct mr_space *space)
 {
     uint64_t bytes = 0;

@@ -115,7 +115,7 @@ int mr_glibc_walk_bins(struct mr_classify_ctx *ctx, struct mr_glibc *glibc, uint
 
 /* heaps.c */
 
-/* False if there are thread arenas and none has a heap whose header is recognised. */
+/* Returns false if there are thread arenas and none has a heap whose header is recognised. */
 bool mr_glibc_claim_heaps(struct mr_classify_ctx *ctx, const struct mr_glibc *glibc);
 void mr_glibc_guess_heaps(struct mr_classify_ctx *ctx); /* those whose header cannot be read */
 
@@ -126,11 +126,11 @@ void mr_glibc_size_segments(struct mr_classify_ctx *ctx, struct mr_glibc *glibc,
 /* Adds the segment that starts at `span.start` with `header`. Returns its size, or 0 for none. */
 uint64_t mr_glibc_try_segment(struct mr_classify_ctx *ctx, struct mr_glibc *glibc,
                               struct mr_span span, const uint64_t header[2]);
-void mr_glibc_claim_segments(struct mr_classify_ctx *ctx, struct mr_glibc *glibc); /* and settles */
+void mr_glibc_claim_segments(struct mr_classify_ctx *ctx, struct mr_glibc *glibc);
 
 /* mmapped.c */
 
-/* May correct `params.mmapped_mem`. False if malloc has such chunks and none was ever found. */
+/* It may correct `params.mmapped_mem`. Returns false if malloc's chunks were never found. */
 bool mr_glibc_claim_mmapped(struct mr_classify_ctx *ctx, struct mr_glibc *glibc);
 
 /* free_chunks.c */

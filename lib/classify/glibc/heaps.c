@@ -42,7 +42,7 @@ struct search {
     size_t recognised, unrecognised;
 };
 
-/* 1 if a heap starts at `address`, 0 if none does, or -1 if that cannot be read. */
+/* Returns 1 if a heap starts at `address`, 0 if none does, or -1 if that cannot be read. */
 static int read_heap(const struct search *search, uint64_t address, struct heap_info *info)
 {
     if (!mr_read_bytes(search->ctx, address, info, sizeof(*info)))
@@ -130,7 +130,7 @@ bool mr_glibc_claim_heaps(struct mr_classify_ctx *ctx, const struct mr_glibc *gl
         if (arena != glibc->main_arena)
             claim_heaps_of_arena(&search, arena, state.top);
     }
-    mr_settle_claims(ctx);
+    mr_resolve_claims(ctx);
 
     /* The lists end early at a header that is in swap, so the likely addresses are tried too. */
     MR_FOR_EACH(mapping, ctx->space) {
@@ -256,5 +256,5 @@ void mr_glibc_claim_segments(struct mr_classify_ctx *ctx, struct mr_glibc *glibc
         glibc->segments.known_bytes += mr_span_bytes(*segment);
         mr_claim(ctx, *segment, MR_MALLOC_ARENAS, MR_EVIDENCE_HEADER, "main arena");
     }
-    mr_settle_claims(ctx);
+    mr_resolve_claims(ctx);
 }

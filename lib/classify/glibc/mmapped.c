@@ -23,7 +23,7 @@ struct search {
     struct mr_classify_ctx *ctx;
     struct mr_glibc *glibc;
     struct mr_spans *known;
-    size_t next_known;     /* the first known chunk that is not behind us */
+    size_t next_known;     /* the first known chunk that ends after the current address */
     struct mr_spans found; /* by this step of the search; by address */
     uint64_t count, bytes; /* of all chunks found in this sample */
     uint64_t hugetlb;      /* bytes in hugetlb pages, which have no category and are not searched */
@@ -61,7 +61,7 @@ static bool parse_header(const uint64_t words[2], uint64_t offset, uint64_t page
     return true;
 }
 
-/* The size of the chunk at `address`; 0 if there is none; `if_swapped` if its page is in swap. */
+/* Returns the size of the chunk at `address`, 0 for none, or `if_swapped` if it is in swap. */
 static uint64_t read_size(const struct search *search, uint64_t address, uint64_t if_swapped)
 {
     const uint64_t page_size = search->ctx->space->page_size;
@@ -83,7 +83,7 @@ static uint64_t read_size(const struct search *search, uint64_t address, uint64_
     return header.size;
 }
 
-/* False unless there is a chunk of that size, and it ends by `limit`. */
+/* Returns false unless there is a chunk of that size, and it ends by `limit`. */
 static bool add_chunk(struct search *search, uint64_t address, uint64_t size, uint64_t limit)
 {
     struct mr_span *chunk = size > 0 && size <= limit - address ? MR_PUSH(&search->found) : NULL;
@@ -96,7 +96,7 @@ static bool add_chunk(struct search *search, uint64_t address, uint64_t size, ui
     return true;
 }
 
-/* The first known chunk that ends after `address`, or NULL. Addresses must not go down. */
+/* Returns the first known chunk that ends after `address`, or NULL. Addresses must not go down. */
 static const struct mr_span *next_known(struct search *search, uint64_t address)
 {
     const struct mr_spans *known = search->known;
@@ -198,7 +198,7 @@ static uint64_t missing_segment_bytes(const struct mr_glibc *glibc)
     return total - MR_MIN(total, glibc->segments.known_bytes);
 }
 
-/* The bytes of chunks and segments that have not been found, in whole pages. */
+/* Returns the bytes of chunks and segments that have not been found, in whole pages. */
 static uint64_t missing_bytes(const struct search *search)
 {
     const uint64_t expected = expected_bytes(search);
@@ -394,7 +394,7 @@ static uint64_t unclaimed_hugetlb_bytes(const struct mr_classify_ctx *ctx)
     return bytes;
 }
 
-/* False if swap, hugetlb pages, or the claims of a runtime or a rule may be hiding the chunks. */
+/* Returns false if swap, hugetlb pages or earlier claims may be hiding the chunks. */
 static bool should_have_found_chunks(const struct search *search)
 {
     uint64_t room = 0;

@@ -25,7 +25,7 @@ struct search {
     size_t count;
 };
 
-/* The label for a table of that size, or NULL if the size is no usual fraction of the heap's. */
+/* Returns the label for a table of that size, or NULL if it is no usual fraction of the heap. */
 static const char *label_by_size(const struct search *search, uint64_t size)
 {
     const uint64_t heap_size = mr_span_bytes(search->heap);

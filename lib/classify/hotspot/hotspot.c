@@ -22,7 +22,7 @@ static const struct mr_module *find_libjvm(const struct mr_classify_ctx *ctx)
 
 /*
  * Constructors fill the tables, so a VM that is starting can show half of them. They are complete
- * once it has a heap, which the half that we have may tell us. Its code heaps are older still.
+ * once it has a heap, which the partial tables may already show. Its code heaps exist by then.
  */
 static bool load_complete_vmstructs(struct mr_vm_reader reader, struct mr_hotspot *vm)
 {
@@ -32,8 +32,8 @@ static bool load_complete_vmstructs(struct mr_vm_reader reader, struct mr_hotspo
            mr_hotspot_load_vmstructs(reader.ctx, vm);
 }
 
-static void warn(struct mr_classify_ctx *ctx, const struct mr_hotspot *vm,
-                 const struct mr_module *libjvm)
+static void warn_of_unread_tables(struct mr_classify_ctx *ctx, const struct mr_hotspot *vm,
+                                  const struct mr_module *libjvm)
 {
     /* A library that was replaced on disk has no symbols either, but it has its own warning. */
     if (vm->is_stripped && !(libjvm->first->flags & MR_MAP_DELETED))
@@ -73,14 +73,14 @@ static void claim_from_tables(struct mr_classify_ctx *ctx, void *state)
         if (ctx->thorough)
             mr_hotspot_read_flags(reader);
     }
-    warn(ctx, vm, libjvm);
+    warn_of_unread_tables(ctx, vm, libjvm);
     mr_claim_all(ctx, &vm->fixed);
     mr_claim_all(ctx, &vm->metaspace);
 
     /* Part of the archive is mapped inside the heap and counts as heap, so even a guess wins. */
     if (!vm->has_heap && !vm->is_zgc) {
         mr_hotspot_guess_heap(ctx, libjvm);
-        mr_settle_claims(ctx);
+        mr_resolve_claims(ctx);
     }
     mr_hotspot_claim_archive_files(ctx);
 }
@@ -99,7 +99,7 @@ static void claim_by_search(struct mr_classify_ctx *ctx, void *state)
     }
 }
 
-static void claim_the_rest(struct mr_classify_ctx *ctx, void *state)
+static void claim_by_shape(struct mr_classify_ctx *ctx, void *state)
 {
     struct mr_hotspot *vm = state;
 
@@ -142,7 +142,7 @@ const struct mr_classifier mr_hotspot_classifier = {
     .state_size = sizeof(struct mr_hotspot),
     .passes = {[MR_PASS_TABLES] = claim_from_tables,
                [MR_PASS_SEARCH] = claim_by_search,
-               [MR_PASS_SHAPE] = claim_the_rest,
+               [MR_PASS_SHAPE] = claim_by_shape,
                [MR_PASS_SUMMARY] = mark_unrecognised},
     .free_state = forget_vm,
 };

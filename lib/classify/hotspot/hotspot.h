@@ -126,7 +126,7 @@ struct mr_hotspot {
 void mr_hotspot_find_symbols(struct mr_classify_ctx *ctx, struct mr_hotspot *vm,
                              const struct mr_module *libjvm);
 
-/* False if the tables make no sense, as they do not until the library's constructors have run. */
+/* Returns false if the tables are invalid, as they are until libjvm's constructors have run. */
 bool mr_hotspot_load_vmstructs(struct mr_classify_ctx *ctx, struct mr_hotspot *vm);
 
 /* Adds to `vm->fixed` what the VM has reserved since the last call. */
@@ -150,7 +150,7 @@ void mr_hotspot_list_metaspace(struct mr_classify_ctx *ctx, struct mr_hotspot *v
 /* For a stripped Java 17 or later: claims the chunks that hold classes. CDS must be claimed. */
 void mr_hotspot_claim_class_chunks(struct mr_vm_reader reader, struct mr_hotspot *vm);
 
-/* The bytes in use; 0 if they cannot be read. */
+/* Returns the bytes in use; 0 if they cannot be read. */
 uint64_t mr_hotspot_metaspace_used(struct mr_classify_ctx *ctx, const struct mr_hotspot *vm);
 
 /* gc_tables.c */

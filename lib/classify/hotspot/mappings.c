@@ -96,12 +96,12 @@ static bool may_be_heap(const struct mr_mapping *mapping)
     return is_reserved_data(mapping) || is_archive(mapping);
 }
 
-/* Where the heap ends in a run of mappings, in which class space may follow it without a break. */
+/* Returns where the heap ends in a run of mappings. Class space may follow it directly. */
 static uint64_t end_of_heap(const struct mr_module *libjvm, struct mr_span run)
 {
     if (run.start < 4 * MR_GIB && run.end <= 4 * MR_GIB + CLASS_SPACE_BYTES)
         return MR_MIN(run.end, 4 * MR_GIB);
-    /* Java 8, which its folders give away, keeps class space below the limit too. */
+    /* Java 8, which has /jre/lib/ in its path, keeps class space below the limit too. */
     if (strstr(libjvm->first->name, "/jre/lib/") && run.end >= COMPRESSED_HEAP_LIMIT)
         return COMPRESSED_HEAP_LIMIT - CLASS_SPACE_BYTES;
     return MR_MIN(run.end, COMPRESSED_HEAP_LIMIT);

@@ -35,7 +35,7 @@ static const struct root {
 };
 
 /* A null pointer gives 0: a VM without compressed class pointers has no class space. */
-static uint64_t follow(struct mr_vm_reader *reader, uint64_t pointer, uint64_t word)
+static uint64_t read_member(struct mr_vm_reader *reader, uint64_t pointer, uint64_t word)
 {
     return pointer == 0 ? 0 : mr_vm_word_at(reader, pointer + word * sizeof(uint64_t));
 }
@@ -57,11 +57,11 @@ static void add_nodes(struct mr_vm_reader *reader, const struct root *root, uint
                       struct mr_claims *nodes)
 {
     struct mr_list_walk list = {.limit = NODES_MAX};
-    uint64_t at = follow(reader, symbol, 0), node[NODE_WORDS];
+    uint64_t at = read_member(reader, symbol, 0), node[NODE_WORDS];
 
     at = root->is_context
-             ? follow(reader, follow(reader, at, CONTEXT_LIST), CONTEXT_LIST_FIRST_NODE)
-             : follow(reader, at, 0);
+             ? read_member(reader, read_member(reader, at, CONTEXT_LIST), CONTEXT_LIST_FIRST_NODE)
+             : read_member(reader, at, 0);
     for (; mr_list_walk_next(&list, at); at = node[NODE_NEXT]) {
         mr_vm_bytes_at(reader, at, node, sizeof(node));
         /* A node that is newer than our smaps is not mapped in it, and has nothing to claim. */
@@ -102,13 +102,14 @@ uint64_t mr_hotspot_metaspace_used(struct mr_classify_ctx *ctx, const struct mr_
         has_counters |= counter->address != 0;
     }
     for (size_t i = MR_HS_NONCLASS_CONTEXT; i <= MR_HS_CLASS_CONTEXT && !has_counters; i++)
-        words += follow(&reader, follow(&reader, vm->symbols[i].address, 0), CONTEXT_USED_WORDS);
+        words += read_member(&reader, read_member(&reader, vm->symbols[i].address, 0),
+                             CONTEXT_USED_WORDS);
 
     /* In a layout that we do not know, that word is more likely a pointer. */
     return reader.failed || words > UINT32_MAX ? 0 : words * sizeof(words);
 }
 
-/* The claim is settled at once, so that the next pointer into this chunk finds it taken. */
+/* The claim is resolved at once, so that the next pointer into this chunk finds it taken. */
 static void claim_root_chunk(struct mr_classify_ctx *ctx, struct mr_hotspot *vm, uint64_t pointer)
 {
     const struct mr_mapping *mapping = mr_space_find(ctx->space, pointer);
@@ -119,7 +120,7 @@ static void claim_root_chunk(struct mr_classify_ctx *ctx, struct mr_hotspot *vm,
     if (mapping && mr_mapping_is_anonymous(mapping) && mr_is_unclaimed(ctx, pointer) &&
         mr_claims_add(&vm->metaspace, ctx->space, chunk)) {
         mr_claim(ctx, chunk.span, chunk.category, chunk.evidence, chunk.label);
-        mr_settle_claims(ctx);
+        mr_resolve_claims(ctx);
     }
 }
 

@@ -46,8 +46,8 @@ static uint64_t column(const struct entry *entry, enum mr_hotspot_symbol offset)
     return value;
 }
 
-static void take_entry(struct mr_classify_ctx *ctx, const struct entry *entry, bool is_type,
-                       struct mr_vm_field *fields)
+static void match_entry(struct mr_classify_ctx *ctx, const struct entry *entry, bool is_type,
+                        struct mr_vm_field *fields)
 {
     char member[NAME_BYTES] = "";
 
@@ -95,7 +95,7 @@ static bool read_table(struct mr_classify_ctx *ctx, struct entry *entry, bool is
         if (type != last_type && !mr_read_string(ctx, type, entry->type, sizeof(entry->type)))
             entry->type[0] = '\0';
         last_type = type;
-        take_entry(ctx, entry, is_type, fields);
+        match_entry(ctx, entry, is_type, fields);
     }
     return false;
 }

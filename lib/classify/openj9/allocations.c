@@ -63,13 +63,13 @@ enum mr_category mr_j9_category_explains(const char *name)
 /* A name that is too long is cut where any counter's name would be. */
 bool mr_j9_name_counter(char counter[MR_COUNTER_NAME_BYTES], const char *parent, char *name)
 {
-    /* In a counter's name a dot parts the levels, and one category is "sun.misc.Unsafe". */
+    /* In a counter's name a dot separates the levels, and one category is "sun.misc.Unsafe". */
     for (char *dot = name; (dot = strchr(dot, '.'));)
         *dot = '_';
     return snprintf(counter, MR_COUNTER_NAME_BYTES, "%s.%s", parent, name) >= 0;
 }
 
-/* The address of the OMRMemCategory with that code; 0 if the VM has none. */
+/* Returns the address of the OMRMemCategory with that code; 0 if the VM has none. */
 static uint64_t find_category(struct mr_vm_reader *reader, uint64_t control, uint32_t code)
 {
     const size_t field =

@@ -47,7 +47,7 @@ struct blob {
     struct header header;
 };
 
-/* The size of the whole blob; 0 unless it is of version 1, for 64 bits, and within the limit. */
+/* Returns the blob's size, or 0 unless it is of version 1, for 64 bits, and within the limit. */
 static size_t blob_size(const struct header *header)
 {
     const uint64_t size =
@@ -182,7 +182,7 @@ static bool load_blob_from_file(const struct search *search)
     const int folder_length = (int)(search->libj9vm->name - library->name);
     char path[PATH_MAX];
 
-    /* Beside a library that has been replaced lies the blob of another build. */
+    /* If the library has been replaced, the file beside it belongs to another build. */
     if ((library->flags & MR_MAP_DELETED) ||
         snprintf(path, sizeof(path), "%.*sj9ddr.dat", folder_length, library->name) >= PATH_MAX)
         return false;

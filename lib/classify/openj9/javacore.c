@@ -47,7 +47,7 @@ static bool has_prefix(const char *text, const char *prefix)
 }
 
 /* Moves `*text` past a hexadecimal number, which has no "0x" in J9 2.4. */
-static bool take_hex(char **text, uint64_t *value)
+static bool read_hex(char **text, uint64_t *value)
 {
     char *start = *text + strspn(*text, BLANKS);
 
@@ -58,10 +58,10 @@ static bool take_hex(char **text, uint64_t *value)
     return errno == 0 && !isalnum((unsigned char)**text);
 }
 
-static bool take_columns(char **text, uint64_t *columns, size_t count)
+static bool read_columns(char **text, uint64_t *columns, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (!take_hex(text, &columns[i]))
+        if (!read_hex(text, &columns[i]))
             return false;
     }
     return true;
@@ -74,7 +74,7 @@ static bool hex_after(char *text, const char *key, uint64_t *value)
     if (!at)
         return false;
     at += strlen(key);
-    return take_hex(&at, value);
+    return read_hex(&at, value);
 }
 
 static int add_range(struct parser *parser, uint64_t start, uint64_t end, enum mr_category category,
@@ -113,7 +113,7 @@ static int read_heap(struct parser *parser, char *text)
 
     if (strstr(text, " -- ") || strstr(text, "\t--\t"))
         return 0;
-    if (!take_columns(&text, columns, MR_COUNT_OF(columns)))
+    if (!read_columns(&text, columns, MR_COUNT_OF(columns)))
         return -EBADMSG;
     if (strcasestr(text, "Nursery"))
         label = "nursery";
@@ -143,7 +143,7 @@ static int read_segment(struct parser *parser, char *text)
 {
     uint64_t columns[6];
 
-    if (!take_columns(&text, columns, MR_COUNT_OF(columns)))
+    if (!read_columns(&text, columns, MR_COUNT_OF(columns)))
         return -EBADMSG;
     if (parser->list == OBJECT_MEMORY)
         return add_range(parser, columns[1], columns[3], MR_HEAP, "Java heap");
@@ -284,8 +284,8 @@ static int read_line(struct parser *parser, const char *tag, char *text)
     return 0;
 }
 
-static int explain_failure(int result, const struct mr_lines *lines, const char *tag,
-                           struct mr_error *error)
+static int fail_at_line(int result, const struct mr_lines *lines, const char *tag,
+                        struct mr_error *error)
 {
     if (result == -EEXIST)
         return mr_lines_fail(lines, error, "a second javacore starts here; give only one");
@@ -325,7 +325,7 @@ int mr_javacore_load(struct mr_javacore *core, const char *path, struct mr_error
         /* A last line without its end may have lost digits. */
         result = line.ended ? read_line(&parser, tag, text) : 0;
         if (result < 0)
-            return explain_failure(result, lines, tag, error);
+            return fail_at_line(result, lines, tag, error);
     }
     if (!parser.section[0])
         return mr_error_set(error, -EBADMSG,

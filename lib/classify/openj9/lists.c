@@ -1,7 +1,8 @@
 /*
  * Walks a running OpenJ9's lists: of heap regions, GC tables, segments, shared caches, threads, and
- * the heaps that it keeps below 4 GiB. A walk fails if the VM changes a list under it or a page is
- * not resident. Something that this VM does not have, or its blob does not describe, is no failure.
+ * the heaps that it keeps below 4 GiB. A walk fails if the VM changes a list meanwhile, or a page
+ * is not resident. Something that this VM does not have, or its blob does not describe, is no
+ * failure.
  */
 #include "classify/openj9/openj9.h"
 
@@ -26,7 +27,7 @@ static bool add_range(struct walk *walk, struct mr_span span, enum mr_category c
     return mr_vm_add_range(&walk->reader, walk->ranges, span, category, label);
 }
 
-/* False at the end of a list. A broken list fails the walk. */
+/* Returns false at the end of a list. A broken list fails the walk. */
 static bool next_item(struct walk *walk, struct mr_list_walk *list, uint64_t item)
 {
     const bool has_item = !walk->reader.failed && mr_list_walk_next(list, item);

@@ -15,8 +15,8 @@
 #define STACK_MAX (32 * MR_MIB)
 #define COMPRESSED_LIMIT (64 * MR_GIB) /* 32 bits, shifted by at most 4 */
 
-/* omrvmem_000018151_UTCbNV */
-pid_t mr_j9_disclaim_file_pid(const struct mr_mapping *mapping)
+/* The VM disclaims memory to files such as omrvmem_000018151_UTCbNV. Returns that pid, or 0. */
+static pid_t disclaim_file_pid(const struct mr_mapping *mapping)
 {
     const char *name = mr_text_base_name(mapping->name);
 
@@ -26,7 +26,7 @@ pid_t mr_j9_disclaim_file_pid(const struct mr_mapping *mapping)
     return strspn(name, "0123456789") == 9 ? (pid_t)strtol(name, NULL, 10) : 0;
 }
 
-/* True if the range could still be what the javacore says. */
+/* Returns true if the range could still be what the javacore says. */
 static bool fits_mappings(const struct mr_claim *range, const struct mr_space *space)
 {
     const struct mr_mapping *first = mr_space_find(space, range->span.start);
@@ -42,7 +42,7 @@ static bool fits_mappings(const struct mr_claim *range, const struct mr_space *s
         return true;
     /* An old javacore counts a stack's guard page in, so only the end is sure to be writable. */
     return (last->flags & MR_MAP_WRITE) &&
-           (mr_mapping_is_anonymous(last) || mr_j9_disclaim_file_pid(last) != 0);
+           (mr_mapping_is_anonymous(last) || disclaim_file_pid(last) != 0);
 }
 
 /*
@@ -74,7 +74,7 @@ int mr_javacore_match(const struct mr_javacore *core, const struct mr_space *spa
     MR_FOR_EACH(mapping, space) {
         is_openj9 |= mr_text_starts_with(mr_text_base_name(mapping->name), "libj9vm");
         if (pid == 0)
-            pid = mr_j9_disclaim_file_pid(mapping);
+            pid = disclaim_file_pid(mapping);
     }
     if (!is_openj9)
         return mr_error_set(error, -EXDEV, OTHER_PROCESS "this one has not loaded OpenJ9",
@@ -115,7 +115,7 @@ void mr_j9_use_javacore(struct mr_classify_ctx *ctx, const struct mr_j9 *j9)
             mr_claim(ctx, range->span, range->category, range->evidence,
                      range->category == MR_THREAD_STACKS ? mr_copy_label(ctx, label) : label);
     }
-    mr_settle_claims(ctx);
+    mr_resolve_claims(ctx);
 
     /*
      * A javacore lists only committed regions. The nursery and the tenure are the heap's two ends,
@@ -139,7 +139,7 @@ static void claim_files(struct mr_classify_ctx *ctx)
 
         if (is_shared_cache(mapping))
             mr_claim(ctx, span, MR_SHARED_CLASSES, MR_EVIDENCE_NAME, "shared class cache");
-        else if (mr_j9_disclaim_file_pid(mapping) == 0)
+        else if (disclaim_file_pid(mapping) == 0)
             continue;
         else if (mapping->flags & MR_MAP_EXEC)
             mr_claim(ctx, span, MR_CODE_CACHE, MR_EVIDENCE_NAME, "compiled code");
@@ -148,10 +148,10 @@ static void claim_files(struct mr_classify_ctx *ctx)
         else
             mr_claim(ctx, span, MR_JIT_DATA, MR_EVIDENCE_NAME, "JIT disclaim file");
     }
-    mr_settle_claims(ctx);
+    mr_resolve_claims(ctx);
 }
 
-/* The first range of that category in the javacore, or NULL. */
+/* Returns the first range of that category in the javacore, or NULL. */
 static const struct mr_claim *find_in_javacore(const struct mr_classify_ctx *ctx,
                                                enum mr_category category)
 {

@@ -152,7 +152,7 @@ struct mr_j9 {
 
 /* ddr.c */
 
-/* False, and `fields` is left alone, if the blob is damaged or describes no J9JavaVM. */
+/* Returns false, and `fields` is left alone, if the blob is damaged or describes no J9JavaVM. */
 bool mr_j9_parse_ddr(const unsigned char *bytes, size_t size,
                      struct mr_vm_field fields[MR_J9_FIELD_COUNT]);
 
@@ -170,13 +170,13 @@ void mr_j9_update_parts(struct mr_classify_ctx *ctx, struct mr_j9 *j9);
  */
 const struct mr_claim_kind *mr_j9_segment_kind(enum mr_j9_list list, uint64_t type);
 
-/* The port library's OMRPortLibraryGlobalData. */
+/* Returns the port library's OMRPortLibraryGlobalData. */
 uint64_t mr_j9_port_globals(struct mr_vm_reader *reader, uint64_t vm);
 
 /* allocations.c */
 
 /*
- * What the VM's category of that name explains; MR_UNKNOWN if that is the same as for its parent.
+ * Returns our category for the VM's category of that name, or MR_UNKNOWN if it inherits one.
  */
 enum mr_category mr_j9_category_explains(const char *name);
 
@@ -196,9 +196,6 @@ void mr_j9_report_categories(struct mr_classify_ctx *ctx, struct mr_j9 *j9);
 void mr_j9_find_sites(struct mr_classify_ctx *ctx, const struct mr_j9 *j9);
 
 /* mappings.c: for when the lists cannot be read. */
-
-/* The pid in the name of a file that the VM made to disclaim memory to; 0 for another mapping. */
-pid_t mr_j9_disclaim_file_pid(const struct mr_mapping *mapping);
 
 /* Takes from ctx->javacore the counters and the ranges that the running VM has not given. */
 void mr_j9_use_javacore(struct mr_classify_ctx *ctx, const struct mr_j9 *j9);

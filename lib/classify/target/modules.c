@@ -25,8 +25,8 @@ struct dynamic_tables {
     uint64_t symbols, names, gnu_hash, hash;
 };
 
-static bool fetch(const struct mr_target_access *target, uint64_t address, void *bytes,
-                  size_t length)
+static bool read_target(const struct mr_target_access *target, uint64_t address, void *bytes,
+                        size_t length)
 {
     return target->read(target->context, address, bytes, length) >= 0;
 }
@@ -38,12 +38,12 @@ int mr_loaded_read_image(const struct mr_target_access *target, uint64_t address
     Elf64_Ehdr file;
 
     *image = (struct mr_elf_image){.is_64_bit = true};
-    if (!fetch(target, address, &file, sizeof(file)))
+    if (!read_target(target, address, &file, sizeof(file)))
         return -ENODATA;
     if (memcmp(file.e_ident, ELFMAG, SELFMAG) != 0 || file.e_ident[EI_CLASS] != ELFCLASS64 ||
         file.e_phentsize != sizeof(*headers) || file.e_phnum > PROGRAM_HEADERS_MAX)
         return -ENOEXEC;
-    if (!fetch(target, address + file.e_phoff, headers, file.e_phnum * sizeof(*headers)))
+    if (!read_target(target, address + file.e_phoff, headers, file.e_phnum * sizeof(*headers)))
         return -ENODATA;
     for (size_t i = 0; i < file.e_phnum; i++) {
         int result = mr_elf_add_header(image, &headers[i]);
@@ -60,7 +60,7 @@ static bool read_dynamic_section(struct dynamic_tables *tables, const struct mr_
     for (size_t i = 0; i < DYNAMIC_ENTRIES_MAX; i++) {
         Elf64_Dyn entry;
 
-        if (!fetch(tables->target, dynamic + i * sizeof(entry), &entry, sizeof(entry)))
+        if (!read_target(tables->target, dynamic + i * sizeof(entry), &entry, sizeof(entry)))
             return false;
         if (entry.d_tag == DT_NULL)
             return tables->symbols && tables->names && (tables->gnu_hash || tables->hash);
@@ -81,10 +81,10 @@ static bool read_dynamic_section(struct dynamic_tables *tables, const struct mr_
     return false;
 }
 
-static bool fetch_slot(const struct dynamic_tables *tables, uint64_t array, uint64_t index,
-                       uint32_t *slot)
+static bool read_slot(const struct dynamic_tables *tables, uint64_t array, uint64_t index,
+                      uint32_t *slot)
 {
-    return fetch(tables->target, array + index * sizeof(*slot), slot, sizeof(*slot));
+    return read_target(tables->target, array + index * sizeof(*slot), slot, sizeof(*slot));
 }
 
 static bool symbol_defines(const struct dynamic_tables *tables, uint32_t index, const char *name,
@@ -94,9 +94,10 @@ static bool symbol_defines(const struct dynamic_tables *tables, uint32_t index, 
     char text[SYMBOL_NAME_MAX];
 
     return size <= sizeof(text) &&
-           fetch(tables->target, tables->symbols + index * sizeof(*found), found, sizeof(*found)) &&
+           read_target(tables->target, tables->symbols + index * sizeof(*found), found,
+                       sizeof(*found)) &&
            mr_elf_is_placed(found) &&
-           fetch(tables->target, tables->names + found->st_name, text, size) &&
+           read_target(tables->target, tables->names + found->st_name, text, size) &&
            memcmp(text, name, size) == 0;
 }
 
@@ -107,10 +108,10 @@ static bool search_gnu_hash(const struct dynamic_tables *tables, const char *nam
     } head;
     uint32_t index;
 
-    if (!fetch(tables->target, tables->gnu_hash, &head, sizeof(head)) || head.buckets == 0)
+    if (!read_target(tables->target, tables->gnu_hash, &head, sizeof(head)) || head.buckets == 0)
         return false;
     const uint64_t buckets = tables->gnu_hash + sizeof(head) + head.bloom_words * sizeof(uint64_t);
-    if (!fetch_slot(tables, buckets, elf_gnu_hash(name) % head.buckets, &index))
+    if (!read_slot(tables, buckets, elf_gnu_hash(name) % head.buckets, &index))
         return false;
 
     for (int i = 0; i < HASH_CHAIN_MAX && index >= head.first_symbol; i++, index++) {
@@ -119,7 +120,7 @@ static bool search_gnu_hash(const struct dynamic_tables *tables, const char *nam
 
         if (symbol_defines(tables, index, name, found))
             return true;
-        if (!fetch_slot(tables, buckets, slot, &link) || (link & 1))
+        if (!read_slot(tables, buckets, slot, &link) || (link & 1))
             break;
     }
     return false;
@@ -130,11 +131,11 @@ static bool search_hash(const struct dynamic_tables *tables, const char *name, E
 {
     uint32_t buckets, index;
 
-    if (!fetch_slot(tables, tables->hash, 0, &buckets) || buckets == 0)
+    if (!read_slot(tables, tables->hash, 0, &buckets) || buckets == 0)
         return false;
     uint64_t slot = elf_hash(name) % buckets;
     for (int i = 0; i < HASH_CHAIN_MAX; i++, slot = (uint64_t)buckets + index) {
-        if (!fetch_slot(tables, tables->hash, 2 + slot, &index) || index == 0)
+        if (!read_slot(tables, tables->hash, 2 + slot, &index) || index == 0)
             break;
         if (symbol_defines(tables, index, name, found))
             return true;
@@ -211,7 +212,7 @@ static int read_headers(const struct mr_classify_ctx *ctx, const struct mr_mappi
     return 0;
 }
 
-/* Files come in the order of the last sample, so the search starts at `*next`. NULL: no memory. */
+/* Returns NULL without memory. The search starts at `*next`, as files keep their order. */
 static const struct mr_module_file *find_file(struct mr_classify_ctx *ctx,
                                               const struct mr_mapping *code, size_t *next)
 {
@@ -233,7 +234,7 @@ static const struct mr_module_file *find_file(struct mr_classify_ctx *ctx,
         return NULL;
     *file = (struct mr_module_file){.device = code->device, .inode = code->inode};
     file->result = read_headers(ctx, code, file);
-    /* A shortage of ours says nothing about the file, so the next sample tries again. */
+    /* If we ran out of descriptors or memory, the next sample tries the file again. */
     file->in_use = file->result != -EMFILE && file->result != -ENFILE && file->result != -ENOMEM;
     return file;
 }
@@ -252,7 +253,7 @@ static void forget_unused_files(struct mr_classify_ctx *ctx)
     ctx->module_files.count = kept;
 }
 
-/* False if the file is not mapped as its headers ask, which means that no loader put it there. */
+/* Returns false if the file is not mapped as its headers ask, so that no loader put it there. */
 static bool place_by_headers(struct mr_module *module, const struct mr_module_file *file,
                              const struct mr_space *space, const struct mr_mapping *code)
 {

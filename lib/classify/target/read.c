@@ -10,7 +10,7 @@
 /* A program changes most while it starts, so long walks run in all of its first samples. */
 #define LONG_WALK_FREE_SAMPLES 4
 
-/* How far adjacent mappings that pass the test reach from the start of `span`, up to its end. */
+/* Returns how far into `span` the adjacent mappings that pass the test reach. */
 static uint64_t covered_until(const struct mr_space *space, struct mr_span span,
                               mr_mapping_test *test)
 {
@@ -135,7 +135,7 @@ bool mr_read_word(struct mr_classify_ctx *ctx, uint64_t address, uint64_t *word)
     return mr_read_bytes(ctx, address, word, sizeof(*word));
 }
 
-/* False unless the string ends within `size` bytes. The page after its end need not be mapped. */
+/* The string must end within `size` bytes. The page after its end need not be mapped. */
 bool mr_read_string(struct mr_classify_ctx *ctx, uint64_t address, char *text, size_t size)
 {
     for (size_t done = 0, part; done < size; done += part) {

@@ -29,13 +29,13 @@ static inline uint64_t mr_round_up(uint64_t value, uint64_t alignment)
     return (value + alignment - 1) & -alignment;
 }
 
-/* True for a mapping of the program break. `mapping` may be NULL. */
+/* Returns true for a mapping of the program break. `mapping` may be NULL. */
 static inline bool mr_mapping_is_brk(const struct mr_mapping *mapping)
 {
     return mapping && strcmp(mapping->name, "[heap]") == 0;
 }
 
-/* True for private anonymous memory that neither the kernel nor the program has named. */
+/* Returns true for private anonymous memory that neither the kernel nor the program has named. */
 static inline bool mr_mapping_is_unnamed(const struct mr_mapping *mapping)
 {
     return mapping->name[0] == '\0' && mr_mapping_is_anonymous(mapping);
@@ -49,7 +49,7 @@ static inline bool mr_space_is_32_bit(const struct mr_space *space)
 
 typedef bool mr_mapping_test(const struct mr_mapping *mapping);
 
-/* True if the span is not empty, and mappings that pass the test cover all of it. */
+/* Returns true if the span is not empty, and mappings that pass the test cover all of it. */
 bool mr_space_covers(const struct mr_space *space, struct mr_span span, mr_mapping_test *test);
 
 /* Moves `run`, which starts zeroed, to the next run of adjacent mappings that pass the test. */
@@ -113,7 +113,7 @@ struct mr_list_walk {
     uint64_t count, first, mark;
 };
 
-/* True if `node` is to be visited. False if it is null, or the list is closed or broken. */
+/* Returns false if `node` is null, or the list is closed or broken. Otherwise visit `node`. */
 bool mr_list_walk_next(struct mr_list_walk *list, uint64_t node);
 
 /*
@@ -138,10 +138,10 @@ struct mr_vm_field {
 /* No structure that we follow is larger, so a greater offset is garbage. */
 #define MR_VM_OFFSET_MAX (1 << 20)
 
-/* The address of a field. For a static field or a type's size, `object` is 0. */
+/* Returns the address of a field. For a static field or a type's size, `object` is 0. */
 uint64_t mr_vm_address(struct mr_vm_reader *reader, uint64_t object, size_t field);
 
-/* The value of a field of 64 or 32 bits. */
+/* Returns the value of a field of 64 or 32 bits. */
 uint64_t mr_vm_word(struct mr_vm_reader *reader, uint64_t object, size_t field);
 int32_t mr_vm_int(struct mr_vm_reader *reader, uint64_t object, size_t field);
 
@@ -159,19 +159,19 @@ struct mr_vm_object {
 uint64_t mr_vm_object_field(struct mr_vm_reader *reader, const struct mr_vm_object *object,
                             uint64_t base, size_t field, size_t size);
 
-/* Adds a range on the VM's evidence. False if the reader has failed or the range is not mapped. */
+/* Adds a range on the VM's evidence. Returns false if the reader failed or it is not mapped. */
 bool mr_vm_add_range(const struct mr_vm_reader *reader, struct mr_claims *list, struct mr_span span,
                      enum mr_category category, const char *label);
 
 /* Modules: modules.c. */
 
-/* The first module whose base name starts with `prefix`, or NULL. */
+/* Returns the first module whose base name starts with `prefix`, or NULL. */
 const struct mr_module *mr_find_module(const struct mr_classify_ctx *ctx, const char *prefix);
 
-/* True for a mapping of the module's own file. */
+/* Returns true for a mapping of the module's own file. */
 bool mr_module_owns(const struct mr_module *module, const struct mr_mapping *mapping);
 
-/* The module's file, or a negative errno. The descriptor is valid until the next read or call. */
+/* Returns a descriptor of the module's file, valid until the next read or call, or -errno. */
 int mr_module_fd(struct mr_classify_ctx *ctx, const struct mr_module *module);
 
 /*

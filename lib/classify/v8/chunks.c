@@ -32,7 +32,7 @@ static bool is_young_or_pooled(const struct mr_v8_chunk *chunk)
     return chunk->kind <= MR_V8_NEW || chunk->kind == MR_V8_NEW_LARGE;
 }
 
-/* Copies what the last sample knew, and is true if that will do. Numbers must go up. */
+/* Copies the chunk from the last sample. Returns false if it must be read. Numbers must rise. */
 static bool recall_chunk(struct update *update, struct mr_v8_chunk *chunk)
 {
     const struct mr_v8_chunks *known = &update->known;

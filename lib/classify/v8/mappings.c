@@ -29,7 +29,7 @@ static bool has_v8_flags(const struct mr_v8_mappings *map, const struct mr_mappi
            mr_mapping_is_anonymous(mapping);
 }
 
-/* The mapping with V8's flags that starts where this one ends, or NULL. */
+/* Returns the mapping with V8's flags that starts where this one ends, or NULL. */
 static const struct mr_mapping *next_v8_mapping(const struct mr_v8_mappings *map, size_t index)
 {
     const struct mr_mapping *mapping = &map->space->items[index];

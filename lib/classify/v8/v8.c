@@ -39,7 +39,7 @@ struct claimer {
     struct mr_classify_ctx *ctx;
     const struct mr_v8_mappings *map;
     const struct mr_v8_chunks *chunks;
-    size_t next; /* the first chunk that is not behind us */
+    size_t next; /* the first chunk that has not been passed yet */
     struct mr_span span;
     const struct mr_claim_kind *kind; /* of the span; NULL if there is nothing to claim */
 };
@@ -55,7 +55,7 @@ static void extend_claim(struct claimer *claimer, struct mr_span span,
         return;
     }
     if (last) {
-        /* Only MADV_DONTFORK is as good as a name. */
+        /* Only MADV_DONTFORK identifies V8's mappings as surely as a name would. */
         const bool by_shape_only =
             last->evidence == MR_EVIDENCE_NAME && claimer->map->build != MR_V8_DONTFORK;
 
@@ -66,7 +66,7 @@ static void extend_claim(struct claimer *claimer, struct mr_span span,
     claimer->kind = kind;
 }
 
-/* The next chunk of the table that reaches into `span`, or NULL. */
+/* Returns the next chunk of the table that reaches into `span`, or NULL. */
 static const struct mr_v8_chunk *next_chunk(struct claimer *claimer, struct mr_span span)
 {
     for (; claimer->next < claimer->chunks->count; claimer->next++) {

@@ -29,7 +29,7 @@ enum mr_v8_mapping_kind {
     MR_V8_MAPPING_CHUNKS,
     MR_V8_MAPPING_READ_ONLY,
     MR_V8_MAPPING_CODE,
-    MR_V8_MAPPING_CODE_HEADER, /* up to Node 22, a guard page parts it from its code */
+    MR_V8_MAPPING_CODE_HEADER, /* up to Node 22, a guard page separates it from its code */
     MR_V8_MAPPING_WASM,
     MR_V8_MAPPING_SANDBOX,  /* in the sandbox, and outside the heap's cage */
     MR_V8_MAPPING_RESERVED, /* inaccessible */
@@ -115,7 +115,7 @@ enum mr_v8_presence mr_v8_detect(const struct mr_classify_ctx *ctx, struct mr_v8
 
 enum mr_v8_mapping_kind mr_v8_kind_of_mapping(const struct mr_v8_mappings *map, size_t index);
 
-/* True if the next mapping is a reservation of V8's that this one could grow into. */
+/* Returns true if the next mapping is a reservation of V8's that this one could grow into. */
 bool mr_v8_has_room_after(const struct mr_v8_mappings *map, size_t index);
 
 /* structs.c */
@@ -135,7 +135,7 @@ enum mr_v8_kind mr_v8_read_chunk(struct mr_classify_ctx *ctx, const struct mr_v8
 
 /* chunks.c */
 
-/* Brings `v8->chunks` up to date. False if memory ran out, and chunks are missing. */
+/* Brings `v8->chunks` up to date. Returns false if memory ran out, and chunks are missing. */
 bool mr_v8_update_chunks(struct mr_classify_ctx *ctx, struct mr_v8 *v8);
 
 /* V8's used_heap_size, over all isolates. MR_ABSENT unless the counters of every space validate. */

@@ -13,13 +13,13 @@
 #define BLANKS " \t"
 #define DIGITS "0123456789"
 
-/* A word of a line. None that we take is longer than a column's name. */
+/* A word of a line. None that we need is longer than a column's name. */
 struct word {
     char text[32];
 };
 
-/* Moves `*at` past the next word. False at the end of the line, and for a word that is too long. */
-static bool take_word(const char **at, struct word *word)
+/* Moves `*at` past the next word. Returns false if there is none, or if it is too long. */
+static bool read_word(const char **at, struct word *word)
 {
     const char *start = mr_skip_blanks(*at);
     const size_t length = strcspn(start, BLANKS);
@@ -32,18 +32,18 @@ static bool take_word(const char **at, struct word *word)
     return true;
 }
 
-static bool take_keyword(const char **at, const char *keyword)
+static bool read_keyword(const char **at, const char *keyword)
 {
     struct word word;
 
-    return take_word(at, &word) && strcasecmp(word.text, keyword) == 0;
+    return read_word(at, &word) && strcasecmp(word.text, keyword) == 0;
 }
 
-static bool take_number(const char **at, int base, uint64_t *value)
+static bool read_number(const char **at, int base, uint64_t *value)
 {
     struct word word;
 
-    if (!take_word(at, &word) || strlen(word.text) > 16 ||
+    if (!read_word(at, &word) || strlen(word.text) > 16 ||
         word.text[strspn(word.text, base == 16 ? DIGITS "abcdefABCDEF" : DIGITS)] != '\0')
         return false;
     *value = strtoull(word.text, NULL, base);
@@ -58,10 +58,10 @@ static bool parse_heading(const char *at, struct mr_pmap_columns *columns)
     struct word word;
 
     for (size_t i = 0; i < MR_COUNT_OF(first); i++) {
-        if (!take_keyword(&at, first[i]))
+        if (!read_keyword(&at, first[i]))
             return false;
     }
-    for (const char *before = at; take_word(&at, &word); before = at) {
+    for (const char *before = at; read_word(&at, &word); before = at) {
         if (strcasecmp(word.text, "Mapping") == 0) {
             *columns = found;
             return true;
@@ -77,17 +77,17 @@ static bool parse_heading(const char *at, struct mr_pmap_columns *columns)
     return false;
 }
 
-/* "total kB 2924 1728 108" for -x. Otherwise a figure for each column, and then "KB". */
+/* pmap -x prints "total kB 2924 1728 108". -X and -XX print a figure for each column. */
 static bool parse_totals(const char *line, struct mr_pmap_columns *columns)
 {
     const char *at = line;
     uint64_t figure, rss = 0;
 
-    if (columns->count == 0 && !(take_keyword(&at, "total") && take_keyword(&at, "kB") &&
-                                 take_number(&at, 10, &figure) && take_number(&at, 10, &rss)))
+    if (columns->count == 0 && !(read_keyword(&at, "total") && read_keyword(&at, "kB") &&
+                                 read_number(&at, 10, &figure) && read_number(&at, 10, &rss)))
         return false;
     for (size_t i = 0; i < columns->count; i++) {
-        if (!take_number(&at, 10, &figure))
+        if (!read_number(&at, 10, &figure))
             return false;
         rss = strcasecmp(columns->names[i], "Rss") == 0 ? figure : rss;
     }
@@ -102,7 +102,7 @@ bool mr_pmap_parse_frame(const char *line, struct mr_pmap_columns *columns)
 
     return (pid_digits > 0 && line[pid_digits] == ':') || parse_heading(line, columns) ||
            parse_totals(line, columns) ||
-           (take_keyword(&at, "Address") && take_keyword(&at, "Kbytes")) ||
+           (read_keyword(&at, "Address") && read_keyword(&at, "Kbytes")) ||
            (strlen(line) > 16 && line[strspn(line, "-=" BLANKS)] == '\0');
 }
 
@@ -129,7 +129,7 @@ static bool add_figure(struct mr_smaps_record *record, const char *key, uint64_t
 }
 
 /*
- * Without -p, pmap prints what follows a path's last slash. The kernel's own files get theirs back.
+ * Without -p, pmap prints only a base name. This restores the paths of the kernel's files.
  */
 static void set_name(struct mr_mapping *mapping, char *name)
 {
@@ -159,8 +159,8 @@ static bool parse_short_row(char *line, struct mr_smaps_record *record)
     uint64_t start, size, rss, dirty;
     struct word mode;
 
-    if (!take_number(&at, 16, &start) || !take_number(&at, 10, &size) ||
-        !take_number(&at, 10, &rss) || !take_number(&at, 10, &dirty) || !take_word(&at, &mode) ||
+    if (!read_number(&at, 16, &start) || !read_number(&at, 10, &size) ||
+        !read_number(&at, 10, &rss) || !read_number(&at, 10, &dirty) || !read_word(&at, &mode) ||
         strlen(mode.text) != 5 || *mr_skip_blanks(at) == '\0')
         return false;
     if (mode.text[3] == '-')
@@ -188,13 +188,13 @@ static bool parse_short_row(char *line, struct mr_smaps_record *record)
  * A flag has two letters, and so may a file's name or its first word. The flags end where their
  * column does. Should the spacing be lost, a file still has a name.
  */
-static void take_vm_flags(const char **at, size_t width, struct mr_smaps_record *record)
+static void read_vm_flags(const char **at, size_t width, struct mr_smaps_record *record)
 {
     const char *const start = *at;
     struct word word;
 
     (void)mr_smaps_parse_field("VmFlags:", record);
-    for (const char *next = *at; take_word(&next, &word) && strlen(word.text) == 2; *at = next) {
+    for (const char *next = *at; read_word(&next, &word) && strlen(word.text) == 2; *at = next) {
         const char *rest = mr_skip_blanks(next);
         char line[48];
 
@@ -215,16 +215,16 @@ static bool parse_long_row(char *line, const struct mr_pmap_columns *columns,
     struct word permissions, offset, device, inode;
     uint64_t start, figure;
 
-    if (!take_number(&at, 16, &start) || !take_word(&at, &permissions) ||
-        !take_word(&at, &offset) || !take_word(&at, &device) || !take_word(&at, &inode) ||
+    if (!read_number(&at, 16, &start) || !read_word(&at, &permissions) ||
+        !read_word(&at, &offset) || !read_word(&at, &device) || !read_word(&at, &inode) ||
         !begin_record(record, start, permissions.text, offset.text, device.text, inode.text))
         return false;
     for (size_t i = 0; i < columns->count; i++) {
-        if (!take_number(&at, 10, &figure) || !add_figure(record, columns->names[i], figure))
+        if (!read_number(&at, 10, &figure) || !add_figure(record, columns->names[i], figure))
             return false;
     }
     if (columns->has_vm_flags)
-        take_vm_flags(&at, columns->flags_width, record);
+        read_vm_flags(&at, columns->flags_width, record);
     set_name(&record->mapping, line + (mr_skip_blanks(at) - line));
 
     /* A row with more figures than the heading has is not of this table. */

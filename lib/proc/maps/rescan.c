@@ -10,10 +10,10 @@
 /* With less anonymous memory, smaps takes about as long as a failed attempt. */
 #define ANONYMOUS_MIN (32 * MR_MIB)
 
-/* A scan holds the target's mmap lock, which smaps does not on recent kernels. */
+/* A scan may cover a sixth at most: it holds the target's mmap lock, unlike a recent smaps. */
 #define SCANNED_SHARE 6
 
-/* What comes and goes elsewhere during the scan lands in the remainder: at most this share. */
+/* Pages that come or go during the scan may shift the remainder by one part in this many. */
 #define ERROR_SHARE 1024
 
 #define BACKOFF_MAX 7
@@ -28,11 +28,11 @@ struct sums {
 struct attempt {
     const struct mr_pagemap *pagemap;
     struct mr_space *space;
-    struct mr_mapping *remainder; /* is not scanned; if NULL, the wholly resident ones are not */
+    struct mr_mapping *remainder; /* the one that is not scanned; NULL skips the full ones */
     struct mr_spans runs;
 };
 
-static bool keep_mapping(struct mr_smaps_cache *cache, const struct mr_mapping *mapping)
+static bool cache_mapping(struct mr_smaps_cache *cache, const struct mr_mapping *mapping)
 {
     if (mapping->anonymous == MR_ABSENT || mapping->swap == MR_ABSENT)
         return false;
@@ -45,10 +45,10 @@ static bool keep_mapping(struct mr_smaps_cache *cache, const struct mr_mapping *
         return true;
     }
 
-    /* A relative's write changes the PSS of a shared page, and no kernel total shows it. */
+    /* Another process's write changes a shared page's PSS, and no kernel total shows it. */
     if (!mr_mapping_is_unshared(mapping) || mapping->swap_pss != mapping->swap)
         return false;
-    /* Nor can a scan count these. Huge pages make smaps cheap in any case. */
+    /* A scan cannot count lazily freed or huge pages. Huge pages make smaps cheap in any case. */
     if (mapping->lazy_free > 0 || (mapping->flags & MR_MAP_HAS_HUGE))
         return false;
     struct mr_cached_mapping *entry = MR_PUSH(&cache->anonymous);
@@ -62,17 +62,17 @@ static bool keep_mapping(struct mr_smaps_cache *cache, const struct mr_mapping *
 /*
  * Returns false if an anonymous page is shared, huge or lazily freed, or if memory is out.
  */
-static bool keep_space(struct mr_smaps_cache *cache, const struct mr_space *space)
+static bool cache_space(struct mr_smaps_cache *cache, const struct mr_space *space)
 {
     cache->anonymous.count = cache->others.count = 0;
     MR_FOR_EACH(mapping, space) {
-        if (!keep_mapping(cache, mapping))
+        if (!cache_mapping(cache, mapping))
             return false;
     }
     return true;
 }
 
-static bool recall_other(const struct mr_mapping *old, struct mr_mapping *mapping)
+static bool restore_other(const struct mr_mapping *old, struct mr_mapping *mapping)
 {
     const char *name = mapping->name;
 
@@ -119,10 +119,10 @@ static bool is_same_mapping(const struct mr_smaps_cache *cache, size_t index,
 
 /*
  * Gives the mappings of `space`, which come from maps, the flags and figures that they had. The RSS
- * of an anonymous one is then only a guess. False if a mapping has come, gone or changed, since its
- * VmFlags are then not known.
+ * of an anonymous one is then only a guess. Returns false if a mapping has come, gone or changed,
+ * since its VmFlags are then not known.
  */
-static bool recall_space(const struct mr_smaps_cache *cache, struct mr_space *space)
+static bool restore_space(const struct mr_smaps_cache *cache, struct mr_space *space)
 {
     size_t other = 0, anonymous = 0;
 
@@ -131,7 +131,7 @@ static bool recall_space(const struct mr_smaps_cache *cache, struct mr_space *sp
     MR_FOR_EACH(mapping, space) {
         if (!mr_mapping_is_anonymous(mapping)) {
             if (other == cache->others.count ||
-                !recall_other(&cache->others.items[other++], mapping))
+                !restore_other(&cache->others.items[other++], mapping))
                 return false;
             continue;
         }
@@ -156,7 +156,7 @@ static bool is_full(const struct mr_mapping *mapping)
     return mapping->rss == mapping->end - mapping->start;
 }
 
-static struct sums add_up(const struct mr_space *space)
+static struct sums sum_mappings(const struct mr_space *space)
 {
     struct sums sums = {0};
 
@@ -185,7 +185,7 @@ static bool are_files_unchanged(const struct mr_smaps_cache *cache, const struct
     return bytes == file_bytes(status);
 }
 
-/* False if either method would scan too much of `anonymous`, which is the kernel's count. */
+/* Returns false if both methods would scan too much of `anonymous`, the kernel's total. */
 static bool choose_method(struct attempt *attempt, uint64_t anonymous)
 {
     const uint64_t enough = anonymous - anonymous / SCANNED_SHARE;
@@ -213,9 +213,9 @@ static bool needs_scan(const struct attempt *attempt, const struct mr_mapping *m
     return (mapping->flags & kind) == MR_MAP_WRITE;
 }
 
-/* Counts the pages of a row of mappings in one scan. False if a file's have changed. */
-static bool scan_row(struct attempt *attempt, struct mr_mapping *mapping,
-                     const struct mr_mapping *last)
+/* Counts the pages of consecutive mappings in one scan. Returns false if a file's RSS changed. */
+static bool scan_neighbours(struct attempt *attempt, struct mr_mapping *mapping,
+                            const struct mr_mapping *last)
 {
     const struct mr_spans *runs = &attempt->runs;
 
@@ -249,7 +249,7 @@ static bool scan(struct attempt *attempt)
             continue;
         while (i + 1 < space->count && needs_scan(attempt, &space->items[i + 1]))
             i++;
-        if (!scan_row(attempt, first, &space->items[i]))
+        if (!scan_neighbours(attempt, first, &space->items[i]))
             return false;
     }
     return true;
@@ -271,7 +271,7 @@ static bool deduce_remainder(struct mr_mapping *remainder, uint64_t others, uint
 static bool reconcile_with_totals(struct attempt *attempt, const struct mr_status *before,
                                   const struct mr_status *after)
 {
-    const struct sums sums = add_up(attempt->space);
+    const struct sums sums = sum_mappings(attempt->space);
 
     if (sums.file != file_bytes(after) || sums.swap != after->swap)
         return false;
@@ -282,7 +282,7 @@ static bool reconcile_with_totals(struct attempt *attempt, const struct mr_statu
                             MR_MAX(before->rss_anon, after->rss_anon));
 }
 
-/* True if no page can have become shared, huge or lazily freed since smaps was read. */
+/* Returns true if no page can have become shared, huge or lazily freed since smaps was read. */
 static bool pages_are_as_before(const struct mr_staleness *staleness,
                                 const struct mr_process *process)
 {
@@ -305,7 +305,7 @@ static bool try_rescan(struct mr_rescan *rescan, const struct mr_process *proces
         !pages_are_as_before(&rescan->staleness, process))
         return false;
 
-    const bool done = mr_maps_read(process, space) == 0 && recall_space(&rescan->cache, space) &&
+    const bool done = mr_maps_read(process, space) == 0 && restore_space(&rescan->cache, space) &&
                       choose_method(&attempt, before.rss_anon) && scan(&attempt) &&
                       mr_status_reread(process, &status_fd, &after) == 0 &&
                       reconcile_with_totals(&attempt, &before, &after);
@@ -327,7 +327,7 @@ static bool is_worth_caching(const struct mr_pagemap *pagemap, struct mr_space *
 {
     if (!pagemap->can_scan)
         return false;
-    const uint64_t anonymous = add_up(space).anonymous;
+    const uint64_t anonymous = sum_mappings(space).anonymous;
 
     return anonymous >= ANONYMOUS_MIN &&
            choose_method(&(struct attempt){.space = space}, anonymous) &&
@@ -357,7 +357,7 @@ int mr_rescan_read(struct mr_rescan *rescan, const struct mr_process *process,
     rescan->streak = done ? rescan->streak + 1 : 0;
 
     const int result = done ? 0 : read_smaps(rescan, process, pagemap, space);
-    if (result < 0 || !is_worth_caching(pagemap, space) || !keep_space(&rescan->cache, space))
+    if (result < 0 || !is_worth_caching(pagemap, space) || !cache_space(&rescan->cache, space))
         mr_rescan_forget(rescan);
     return result;
 }

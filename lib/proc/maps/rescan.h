@@ -20,7 +20,7 @@ struct mr_page_events {
     uint64_t lazy_frees, huge_faults, huge_collapses, huge_splits;
 };
 
-/* One for each process. Zero it to start. */
+/* What is kept of one process's last reading of smaps. Zero it to start. */
 struct mr_staleness {
     /* Addresses of resident pages. The lowest bit is set if no other process mapped the page. */
     struct {
@@ -78,7 +78,8 @@ struct mr_smaps_cache {
  *
  * Files keep their figures for as long as their kernel totals stand still and the staleness check
  * sees no change. Small changes of PSS, and new VmFlags on an unchanged range, are not seen, so the
- * caller must call mr_rescan_forget() from time to time.
+ * caller must call mr_rescan_forget() from time to time. Any figure of an anonymous mapping that
+ * restore_space() does not set is absent after a rescan.
  *
  * There is one for each address space. Zero it to start.
  */
@@ -91,13 +92,13 @@ struct mr_rescan {
 };
 
 /*
- * As mr_smaps_read(), which it calls if it must; `streak` is then 0. `pagemap` may be one that
- * failed to open.
+ * Fills `space` by a rescan if it can, and otherwise by mr_smaps_read(), after which `streak` is 0.
+ * `pagemap` may be one that failed to open.
  */
 int mr_rescan_read(struct mr_rescan *rescan, const struct mr_process *process,
                    const struct mr_pagemap *pagemap, struct mr_space *space);
 
-/* The next reading is of smaps. */
+/* Frees the cache, so that the next reading is of smaps. */
 void mr_rescan_forget(struct mr_rescan *rescan);
 
 void mr_rescan_free(struct mr_rescan *rescan);

@@ -22,7 +22,7 @@ struct pass {
      */
     char fields[FIELDS_BYTES]; /* the latest that were parsed, if they fit */
     size_t fields_length;
-    struct mr_smaps_record previous; /* what they gave */
+    struct mr_smaps_record previous; /* the record that they filled in */
 };
 
 static int finish_record(struct pass *pass)

@@ -11,10 +11,10 @@
 #include "proc/maps/smaps_parser.h"
 #include "proc/process.h"
 
-/* -EAGAIN: an exit or an exec cut the pass short. -ESRCH: it has gone. -EACCES: not permitted. */
+/* Fails with -EAGAIN if an exec cuts the reading short, -ESRCH after an exit, or -EACCES. */
 int mr_smaps_read(const struct mr_process *process, struct mr_space *space);
 
-/* The same from maps, which walks no page table: there are no figures, and no VmFlags. */
+/* Reads maps instead, which walks no page table and gives neither figures nor VmFlags. */
 int mr_maps_read(const struct mr_process *process, struct mr_space *space);
 
 /*
@@ -24,8 +24,8 @@ int mr_maps_read(const struct mr_process *process, struct mr_space *space);
 int mr_rollup_read(const struct mr_process *process, struct mr_totals *totals);
 
 /*
- * A user's copy of smaps or of pmap's output; "-" is standard input. The warnings say what it
- * lacks. -EBADMSG with "PATH:LINE: cause" if it is not sound.
+ * Reads a saved smaps or pmap's output; "-" is standard input. The warnings say what the file
+ * lacks. A malformed file fails with -EBADMSG and "PATH:LINE: cause".
  */
 int mr_smaps_load(const char *path, struct mr_space *space, struct mr_warnings *warnings,
                   struct mr_error *error);

@@ -87,7 +87,7 @@ static int add_record(struct loader *loader, size_t line)
     return result < 0 ? fail_memory(loader) : 0;
 }
 
-/* An excerpt may leave a mapping's figures out, if it says so or ends there. */
+/* A mapping's figures may be missing before an ellipsis, or at the end of an excerpt. */
 static int finish_record(struct loader *loader, bool is_last)
 {
     const size_t line = loader->record_line;
@@ -107,7 +107,7 @@ static int finish_record(struct loader *loader, bool is_last)
     return add_record(loader, line);
 }
 
-static int take_mapping(struct loader *loader, const struct mr_smaps_record *next, size_t line)
+static int begin_mapping(struct loader *loader, const struct mr_smaps_record *next, size_t line)
 {
     const struct mr_mapping *mapping = &next->mapping;
     const bool is_pmap = mapping->flags & MR_MAP_FROM_PMAP;
@@ -149,7 +149,7 @@ static int take_mapping(struct loader *loader, const struct mr_smaps_record *nex
 }
 
 /* `field` is the field's bit in `seen`, or 0 for a key that we do not know. */
-static int take_field(struct loader *loader, const char *text, uint64_t field, size_t line)
+static int add_field(struct loader *loader, const char *text, uint64_t field, size_t line)
 {
     if (loader->record_line > 0 && (loader->record.seen & field)) {
         if (loader->ellipsis_line == 0)
@@ -215,7 +215,7 @@ static char *trim(const struct mr_line *line)
     return line->text + strspn(line->text, " \t");
 }
 
-static int take_line(struct loader *loader, const struct mr_line *line)
+static int parse_line(struct loader *loader, const struct mr_line *line)
 {
     char *text = trim(line);
     if (*text == '\0')
@@ -223,7 +223,7 @@ static int take_line(struct loader *loader, const struct mr_line *line)
 
     struct mr_smaps_record next;
     if (mr_smaps_parse_header(text, &next) || mr_pmap_parse_row(text, &loader->columns, &next))
-        return take_mapping(loader, &next, line->number);
+        return begin_mapping(loader, &next, line->number);
 
     next = (struct mr_smaps_record){0};
     const int result = mr_smaps_parse_field(text, &next);
@@ -234,9 +234,9 @@ static int take_line(struct loader *loader, const struct mr_line *line)
         loader->frame_line = loader->frame_line ?: line->number;
         return 0;
     }
-    /* Kernels add fields, so within a mapping any key will do. */
+    /* Kernels add fields, so any key is accepted within a mapping. */
     if (result == 0 && (next.seen != 0 || loader->record_line > 0 || has_numeric_value(text)))
-        return take_field(loader, text, next.seen, line->number);
+        return add_field(loader, text, next.seen, line->number);
     if (!is_ellipsis(text))
         return fail_unreadable(loader, line);
     loader->ellipsis_line = line->number;
@@ -338,7 +338,7 @@ int mr_smaps_load(const char *path, struct mr_space *space, struct mr_warnings *
     struct loader loader = {.path = mr_lines_name(lines), .space = space, .error = error};
     struct mr_line line;
     while (result >= 0 && (result = mr_lines_next(lines, &line, error)) > 0)
-        result = take_line(&loader, &line);
+        result = parse_line(&loader, &line);
     if (result == 0)
         result = finish_file(&loader);
     if (result == 0)

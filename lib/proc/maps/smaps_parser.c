@@ -64,7 +64,7 @@ static void clear_figures(struct mr_smaps_record *record)
     record->shared_dirty = record->shmem_huge = record->file_huge = record->page_size = 0;
 }
 
-static bool take_number(const char **text, unsigned base, uint64_t *value)
+static bool read_number(const char **text, unsigned base, uint64_t *value)
 {
     const char *start = *text;
     for (*value = 0;; ++*text) {
@@ -82,7 +82,7 @@ static bool take_number(const char **text, unsigned base, uint64_t *value)
     }
 }
 
-static bool take_character(const char **text, char wanted)
+static bool read_character(const char **text, char wanted)
 {
     if (**text != wanted)
         return false;
@@ -90,14 +90,14 @@ static bool take_character(const char **text, char wanted)
     return true;
 }
 
-static bool take_blanks(const char **text)
+static bool read_blanks(const char **text)
 {
     const char *start = *text;
     *text = mr_skip_blanks(start);
     return *text != start;
 }
 
-static bool take_permissions(const char **text, unsigned *flags)
+static bool read_permissions(const char **text, unsigned *flags)
 {
     static const char set[] = "rwxs";
     static const char clear[] = "---p";
@@ -136,13 +136,13 @@ bool mr_smaps_parse_header(char *line, struct mr_smaps_record *record)
     const char *at = line;
     uint64_t major;
     uint64_t minor;
-    if (!(take_number(&at, 16, &mapping.start) && take_character(&at, '-') &&
-          take_number(&at, 16, &mapping.end) && take_blanks(&at) &&
-          take_permissions(&at, &mapping.flags) && take_blanks(&at) &&
-          take_number(&at, 16, &mapping.offset) && take_blanks(&at) &&
-          take_number(&at, 16, &major) && take_character(&at, ':') &&
-          take_number(&at, 16, &minor) && take_blanks(&at) &&
-          take_number(&at, 10, &mapping.inode) && (take_blanks(&at) || *at == '\0')))
+    if (!(read_number(&at, 16, &mapping.start) && read_character(&at, '-') &&
+          read_number(&at, 16, &mapping.end) && read_blanks(&at) &&
+          read_permissions(&at, &mapping.flags) && read_blanks(&at) &&
+          read_number(&at, 16, &mapping.offset) && read_blanks(&at) &&
+          read_number(&at, 16, &major) && read_character(&at, ':') &&
+          read_number(&at, 16, &minor) && read_blanks(&at) &&
+          read_number(&at, 10, &mapping.inode) && (read_blanks(&at) || *at == '\0')))
         return false;
     mapping.device = (uint32_t)makedev((unsigned)major, (unsigned)minor);
 

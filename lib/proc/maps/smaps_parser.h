@@ -16,28 +16,28 @@ struct mr_smaps_record {
 /* More mappings than this are refused with -E2BIG. The kernel's default limit is 65,530. */
 #define MR_SMAPS_MAPPINGS_MAX 1048576
 
-/* The limit on the names of one address space. A path has none, and mappings cost little. */
+/* The limit on the names of one address space. The kernel limits no path's length. */
 #define MR_SMAPS_NAME_BYTES_MAX ((size_t)64 << 20)
 
-/* False unless `line` opens a mapping. It is edited, and the record's name points into it. */
+/* Returns true if `line` starts a mapping. It is edited, and the record's name points into it. */
 bool mr_smaps_parse_header(char *line, struct mr_smaps_record *record);
 
-/* 0, also for a key that we do not know. -ENOENT: not a field. -EBADMSG: a bad value. */
+/* Returns 0, even for an unknown key; -ENOENT for another line; or -EBADMSG for a bad size. */
 int mr_smaps_parse_field(const char *line, struct mr_smaps_record *record);
 
 /* Moves the record's name into the space, so that it outlasts its line. -E2BIG or -ENOMEM. */
 int mr_smaps_keep_name(struct mr_space *space, struct mr_smaps_record *record);
 
-/* False if a figure is larger than the mapping. */
+/* Returns false if a figure is larger than the mapping. */
 bool mr_smaps_is_plausible(struct mr_smaps_record *record);
 
 /* Appends a finished record, in place of what it overlaps. -E2BIG or -ENOMEM. */
 int mr_smaps_add(struct mr_space *space, const struct mr_smaps_record *record);
 
-/* The same, but it leaves the order and any overlap to the caller. */
+/* Appends a finished record, and leaves the order and any overlap to the caller. */
 int mr_smaps_append(struct mr_space *space, const struct mr_smaps_record *record);
 
-/* Gives a record that has only its header what the field lines gave to another. */
+/* Copies the figures and VmFlags of `from` to a record that has only its header so far. */
 void mr_smaps_copy_fields(struct mr_smaps_record *to, const struct mr_smaps_record *from);
 
 /* Parses all of smaps_rollup. `anon_swap` is absent before Linux 5.3. -EBADMSG without an Rss. */
@@ -55,9 +55,9 @@ struct mr_pmap_columns {
     uint64_t total_rss; /* 0 until the line of totals comes */
 };
 
-/* True if `line` is the title, a heading, the rule above the totals, or the totals. */
+/* Returns true if `line` is the title, a heading, the rule above the totals, or the totals. */
 bool mr_pmap_parse_frame(const char *line, struct mr_pmap_columns *columns);
 
-/* False unless `line` is a whole row. It is edited, and the record's name may point into it. */
+/* Returns true if `line` is a whole row. It is edited, and the name may point into it. */
 bool mr_pmap_parse_row(char *line, const struct mr_pmap_columns *columns,
                        struct mr_smaps_record *record);

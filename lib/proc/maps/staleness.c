@@ -9,7 +9,7 @@
 #define WAS_EXCLUSIVE UINT64_C(1)
 
 /*
- * Mapped files and shared memory get one sampled page for each hundredth of RSS, or for each MiB.
+ * One page of files and shared memory is sampled for each hundredth of RSS, or for each MiB.
  */
 #define SAMPLED_PAGES_MAX 100
 #define BYTES_PER_PAGE_MIN MR_MIB
@@ -19,7 +19,7 @@
 #define TOLERANCE_SHARE 50
 #define TOLERANCE_MIN MR_MIB
 
-/* Its multiples, modulo 1, are spread evenly however many of them are taken. */
+/* This number's multiples, modulo 1, are spread evenly however many of them are taken. */
 #define GOLDEN_RATIO_FRACTION 0.6180339887498949
 
 static uint64_t find_count(const char *vmstat, const char *key)
@@ -46,7 +46,7 @@ static void read_events(struct mr_page_events *events)
     };
 }
 
-/* 0, as for a page that is not resident, if it cannot be read. */
+/* Returns the page's pagemap entry. On a failure that is 0, as for a page that is not resident. */
 static uint64_t read_entry(const struct mr_pagemap *pagemap, uint64_t address)
 {
     uint64_t entry;
@@ -70,7 +70,7 @@ static bool add_sampled_page(struct mr_staleness *staleness, uint64_t address, u
 static void sample_fork_pages(struct mr_staleness *staleness, const struct mr_pagemap *pagemap,
                               const struct mr_space *space)
 {
-    bool has_relocated = false, has_relative = false;
+    bool has_relocated = false, is_shared_now = false;
 
     MR_FOR_EACH(mapping, space) {
         const bool is_relocated = !has_relocated && mapping->inode != 0 && mapping->anonymous > 0 &&
@@ -85,9 +85,9 @@ static void sample_fork_pages(struct mr_staleness *staleness, const struct mr_pa
             !add_sampled_page(staleness, address, entry))
             continue;
         has_relocated |= is_relocated;
-        has_relative |= !(entry & MR_PAGE_EXCLUSIVE);
+        is_shared_now |= !(entry & MR_PAGE_EXCLUSIVE);
     }
-    staleness->sees_forks = staleness->sampled_pages.count > 0 && !has_relative;
+    staleness->sees_forks = staleness->sampled_pages.count > 0 && !is_shared_now;
 }
 
 /* Returns how many of the `wanted` sampled pages it found no resident page for. */

@@ -3,7 +3,7 @@
 
 #include "model/space.h"
 
-/* Most spans in one call. The kernel takes 1,024, but may hold the mmap lock across them all. */
+/* The kernel takes 1,024 spans in one call, but may hold the mmap lock across them all. */
 #define MR_ADVISE_SPANS_MAX 256
 
 /* Whether we may advise a process, and if not, why. */
@@ -17,7 +17,7 @@ enum mr_advise_access {
     MR_ADVISE_NO_MAIN_THREAD, /* the kernel reaches the address space only through that one */
 };
 
-/* Finds out by advising no bytes, which passes every check and touches nothing. */
+/* Tests access by advising no bytes, which runs every check and touches no page. */
 enum mr_advise_access mr_advise_test_access(int pidfd);
 
 /*

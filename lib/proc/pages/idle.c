@@ -36,7 +36,7 @@ void mr_idle_close(struct mr_idle *idle)
     idle->frames.count = idle->frames.capacity = 0;
 }
 
-/* By page */
+/* The method by page: /sys/kernel/mm/page_idle. */
 
 typedef int page_visitor(void *context, uint64_t address, uint64_t frame);
 
@@ -75,7 +75,7 @@ static int visit_own_pages(const struct mr_pagemap *pagemap, const struct mr_spa
     return 0;
 }
 
-static int note_frame(void *context, uint64_t address, uint64_t frame)
+static int add_frame(void *context, uint64_t address, uint64_t frame)
 {
     struct mr_idle *idle = context;
     const size_t word = (size_t)(frame / WORD_BITS);
@@ -89,7 +89,7 @@ static int note_frame(void *context, uint64_t address, uint64_t frame)
     return 0;
 }
 
-/* Moves `*word` to the next run of words that hold frames of ours, and gives its bytes, or 0. */
+/* Moves `*word` to the next run of words that have marked frames. Returns its bytes, or 0. */
 static size_t next_words(const struct mr_idle *idle, size_t *word)
 {
     size_t count = 0;
@@ -104,7 +104,7 @@ static size_t next_words(const struct mr_idle *idle, size_t *word)
 
 static int mark_frames(struct mr_idle *idle, const struct mr_spans *spans)
 {
-    int result = visit_own_pages(idle->pagemap, spans, note_frame, idle);
+    int result = visit_own_pages(idle->pagemap, spans, add_frame, idle);
 
     for (size_t word = 0, size; result >= 0 && (size = next_words(idle, &word));) {
         const off_t offset = (off_t)(word * sizeof(uint64_t));
@@ -117,7 +117,7 @@ static int mark_frames(struct mr_idle *idle, const struct mr_spans *spans)
 }
 
 /*
- * Leaves the bits of the frames that are still idle. A frame that the kernel omits counts as used.
+ * Clears the bits of the frames that were used. A frame that the kernel omits counts as used.
  */
 static int read_frames(struct mr_idle *idle)
 {
@@ -180,7 +180,7 @@ static int find_pages(struct mr_idle *idle, const struct mr_spans *spans, struct
     return result < 0 ? result : visit_own_pages(idle->pagemap, spans, add_page_if_idle, &finder);
 }
 
-/* By mapping */
+/* The method by mapping: clear_refs, and then the Referenced lines of smaps. */
 
 static int clear_refs(const struct mr_process *process)
 {

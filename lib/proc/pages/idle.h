@@ -17,21 +17,21 @@ struct mr_idle {
     const struct mr_process *process;
     const struct mr_pagemap *pagemap;
     enum mr_idle_method method;
-    int bitmap_fd, flags_fd; /* page_idle/bitmap and kpageflags; negative if we may not have them */
+    int bitmap_fd, flags_fd; /* page_idle/bitmap and kpageflags; negative if they did not open */
     struct {
         uint64_t *items; /* a bit for each physical page that we marked, as in the bitmap */
         size_t count, capacity;
     } frames;
 };
 
-/* Changes nothing, and cannot fail: what it may not open only decides the method. */
+/* This cannot fail: a file that may not be opened only rules out a method. */
 void mr_idle_open(struct mr_idle *idle, const struct mr_process *process,
                   const struct mr_pagemap *pagemap);
 void mr_idle_close(struct mr_idle *idle);
 
 /*
  * Marks `spans`, which are sorted and disjoint, by the best method that works.
- * -EACCES or -ENOENT if even clear_refs is closed to us, or missing.
+ * Fails with -EACCES or -ENOENT if even clear_refs cannot be opened.
  */
 int mr_idle_mark(struct mr_idle *idle, const struct mr_spans *spans);
 

@@ -31,7 +31,7 @@ enum scan_category {
 #define RANGES_AT_ONCE 256
 #define ENTRIES_AT_ONCE 1024
 
-/* The number of ranges, or -errno. musl's ioctl() takes an int, which SCAN_IOCTL overflows. */
+/* Returns the number of ranges, or -errno. SCAN_IOCTL overflows the int of musl's ioctl(). */
 static int scan(int fd, struct scan_request *request)
 {
     request->size = sizeof *request;

@@ -1,4 +1,4 @@
-/* Which pages of a process are resident or swapped. Asking faults nothing in. */
+/* Which pages of a process are resident or swapped. No call faults a page in. */
 #pragma once
 
 #include <linux/kernel-page-flags.h>
@@ -14,7 +14,7 @@
 #define MR_PAGE_GUARD (UINT64_C(1) << 58)     /* also sets MR_PAGE_SWAPPED */
 #define MR_PAGE_EXCLUSIVE (UINT64_C(1) << 56) /* mapped once */
 
-/* Tied to the address space that it was opened on: after an exit or an exec, calls give -ESRCH. */
+/* It belongs to one address space. After an exit or an exec, calls return -ESRCH. */
 struct mr_pagemap {
     int fd;
     uint64_t page_size;
@@ -27,7 +27,7 @@ struct mr_pagemap {
 int mr_pagemap_open(struct mr_pagemap *pagemap, const struct mr_process *process);
 void mr_pagemap_close(struct mr_pagemap *pagemap); /* accepts a zeroed one too */
 
-/* The entries of `count` pages, from the one that holds `address`. */
+/* Reads the entries of `count` pages, from the one that holds `address`. */
 int mr_pagemap_read(const struct mr_pagemap *pagemap, uint64_t address, uint64_t *entries,
                     size_t count);
 
@@ -40,18 +40,18 @@ int mr_pagemap_read(const struct mr_pagemap *pagemap, uint64_t address, uint64_t
 int mr_pagemap_find(const struct mr_pagemap *pagemap, struct mr_span span, uint64_t state,
                     bool unshared, struct mr_spans *runs);
 
-/* What one page table maps. */
+/* Returns the size of a transparent huge page, which is what one page table maps. */
 uint64_t mr_pagemap_huge_size(const struct mr_pagemap *pagemap);
 
 /*
- * Whether the address is in a transparent huge page of that size. Without PAGEMAP_SCAN, any whole
+ * Returns true if the address is in a transparent huge page. Without PAGEMAP_SCAN, any whole
  * resident block counts as one, if its mapping has an anonymous huge page.
  */
 bool mr_pagemap_is_huge(const struct mr_pagemap *pagemap, const struct mr_mapping *mapping,
                         uint64_t address);
 
-/* Opens /proc/kpageflags, which describes physical pages, and only to root. Or -errno. */
+/* Opens /proc/kpageflags, which describes physical pages and needs root. Returns it, or -errno. */
 int mr_page_flags_open(void);
 
-/* 1 if the frame has that KPF_* flag, 0 if not, or -errno. */
+/* Returns 1 if the frame has that KPF_* flag, 0 if not, or -errno. */
 int mr_page_flags_test(int fd, uint64_t frame, unsigned flag);

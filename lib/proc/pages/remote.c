@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-/* Small, because malloc's headers lie far apart and the kernel works for every entry. */
+/* A block is small, because malloc's headers lie far apart and each entry costs kernel time. */
 #define BLOCK_PAGES 16
 
 enum page_state {
@@ -46,7 +46,7 @@ static int load_block(const struct mr_pagemap *pagemap, uint64_t number,
     return 0;
 }
 
-/* An enum page_state, or why the page may not be read. */
+/* Returns an enum page_state, or a negative errno if the page may not be read. */
 static int check_page(struct mr_remote *remote, uint64_t address)
 {
     const struct mr_mapping *mapping = mr_space_find(remote->space, address);

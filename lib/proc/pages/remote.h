@@ -20,13 +20,13 @@ struct mr_remote {
 
 #define MR_REMOTE_NONE ((struct mr_remote){.fd = -1})
 
-/* `pagemap` and `space` must outlive it. -EACCES where the kernel would not let us attach. */
+/* `pagemap` and `space` must outlive it. Fails with -EACCES without the right to ptrace. */
 int mr_remote_open(struct mr_remote *remote, const struct mr_process *process,
                    const struct mr_pagemap *pagemap, const struct mr_space *space);
 void mr_remote_close(struct mr_remote *remote);
 
 /*
- * All of the bytes or none. Private anonymous pages that were never touched read as zeros.
+ * Reads all the bytes, or fails. Private anonymous pages that were never touched read as zeros.
  * -ENODATA: not resident. -EFAULT: not mapped, not readable, or a device's. -ESRCH: exit or exec.
  */
 int mr_remote_read(struct mr_remote *remote, uint64_t address, void *bytes, size_t length);

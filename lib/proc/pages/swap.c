@@ -12,7 +12,7 @@
 #include "model/metric.h"
 #include "proc/fields.h"
 
-/* What follows `key` on the line that starts with it, or NULL. */
+/* Returns what follows `key` on the line that starts with it, or NULL. */
 static char *find_line(char *text, const char *key)
 {
     for (char *line = text; line; line = strchr(line, '\n')) {
@@ -35,7 +35,7 @@ static void read_or_empty(int dir_fd, const char *path, char *text, size_t size)
         text[0] = '\0';
 }
 
-/* "max" is absent too. */
+/* Returns the number in a cgroup's file. It is MR_ABSENT for "max" too. */
 static uint64_t cgroup_bytes(const char *folder, const char *name)
 {
     char path[PATH_MAX + 32], text[32];

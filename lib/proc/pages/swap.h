@@ -15,14 +15,14 @@ struct mr_swap {
 /* `process_dir_fd` is the target's folder in /proc, or -1 for the host's figures alone. */
 void mr_swap_read(struct mr_swap *swap, int process_dir_fd);
 
-/* The smaller of the host's and the cgroups' room. If neither is known, MR_ABSENT: worth a try. */
+/* Returns the lesser of the host's and the cgroups' free swap, or MR_ABSENT if both are unknown. */
 uint64_t mr_swap_room(const struct mr_swap *swap);
 
-/* Takes `bytes` off the room. */
+/* Subtracts `bytes` from the free swap of the host and of the cgroups. */
 void mr_swap_set_aside(struct mr_swap *swap, uint64_t bytes);
 
-/* The RAM that zswap and the zram swap devices take, or MR_ABSENT. */
+/* Returns the RAM that zswap and the zram swap devices take, or MR_ABSENT. */
 uint64_t mr_swap_compressed_ram(void);
 
-/* The least room under memory.swap.max from the cgroup at `path` below `root` upwards. */
+/* Returns the least room under memory.swap.max from the cgroup at `path` below `root` upwards. */
 uint64_t mr_swap_cgroup_room(const char *root, const char *path);

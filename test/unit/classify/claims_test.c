@@ -15,7 +15,7 @@ static void check_against(const struct mr_classify_ctx *ctx, const enum mr_categ
 {
     uint64_t at = 0;
 
-    MR_FOR_EACH(claim, &ctx->settled) {
+    MR_FOR_EACH(claim, &ctx->resolved) {
         assert_true(at <= claim->span.start && claim->span.start < claim->span.end);
         for (; at < claim->span.end; at++)
             assert_int_equal(owners[at], at < claim->span.start ? MR_UNKNOWN : claim->category);
@@ -46,7 +46,7 @@ static void first_claim_on_a_byte_wins(void **state)
 
     (void)state;
     for (int trial = 0; trial < 200; trial++) {
-        ctx.settled.count = 0;
+        ctx.resolved.count = 0;
         for (size_t i = 0; i < BYTES; i++)
             owners[i] = MR_UNKNOWN;
         for (enum mr_category round = 0; round < MR_UNKNOWN; round++) {
@@ -59,11 +59,11 @@ static void first_claim_on_a_byte_wins(void **state)
                 for (; start < end; start++)
                     owners[start] = MR_MIN(owners[start], round);
             }
-            mr_settle_claims(&ctx);
+            mr_resolve_claims(&ctx);
             check_against(&ctx, owners);
         }
     }
-    free(ctx.settled.items);
+    free(ctx.resolved.items);
     free(ctx.pending.items);
     free(ctx.merged.items);
 }

@@ -55,7 +55,7 @@ static void make_claims(struct trial *trial, struct chance *chance, struct mr_cl
         claim->category = (enum mr_category)chance_below(chance, MR_UNKNOWN);
         claim->evidence = MR_EVIDENCE_SHAPE + (unsigned)chance_below(chance, MR_EVIDENCE_RULE);
         mr_claim(ctx, claim->span, claim->category, claim->evidence, "label");
-        mr_settle_claims(ctx);
+        mr_resolve_claims(ctx);
     }
 }
 
@@ -149,7 +149,7 @@ static void try_space(struct chance *chance)
     fake_check_layout(target);
     check_figures(&trial, ctx.thorough);
 
-    free(ctx.settled.items);
+    free(ctx.resolved.items);
     free(ctx.pending.items);
     free(ctx.merged.items);
     fake_teardown(&state);
