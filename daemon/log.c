@@ -23,7 +23,7 @@
 #define BURST 10
 #define KINDS 1024
 
-/* Messages of one wording. */
+/* The rate limit of the messages that differ only in their numbers. */
 struct kind {
     uint64_t hash;
     int64_t since; /* the start of its window */
@@ -35,18 +35,18 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct kind kinds[KINDS];
 static bool to_journal;
 
-/* The variable is inherited, so it counts only if it names our own standard error. */
+/* JOURNAL_STREAM is inherited, so it counts only if it names our own standard error. */
 void daemon_log_open(void)
 {
     const char *stream = getenv("JOURNAL_STREAM");
     struct stat status;
-    char ours[48];
+    char identity[48];
 
     if (!stream || fstat(STDERR_FILENO, &status) < 0)
         return;
-    (void)snprintf(ours, sizeof(ours), "%ju:%ju", (uintmax_t)status.st_dev,
+    (void)snprintf(identity, sizeof(identity), "%ju:%ju", (uintmax_t)status.st_dev,
                    (uintmax_t)status.st_ino);
-    to_journal = strcmp(stream, ours) == 0;
+    to_journal = strcmp(stream, identity) == 0;
 }
 
 /* Digits within a word are kept: web1 and web2 are two targets. */
@@ -78,7 +78,7 @@ static struct kind *find_kind(uint64_t hash, int64_t now)
     return oldest;
 }
 
-/* False if the reader has fallen behind. A pipe that polls writable takes PIPE_BUF at once. */
+/* Returns false if the reader is behind. A pipe that polls writable accepts PIPE_BUF bytes. */
 static bool write_line(enum daemon_log_priority priority, const char *text, uint64_t left_out)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer line = {0};
@@ -124,7 +124,7 @@ void daemon_log(enum daemon_log_priority priority, const char *format, ...)
 }
 
 /* The name is a path, or an abstract one after '@'. */
-static int send_to(const char *name, const char *state)
+static int send_notification(const char *name, const char *state)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     const size_t length = strlen(name);
@@ -147,7 +147,7 @@ static int send_to(const char *name, const char *state)
 void daemon_notify(const char *state)
 {
     const char *name = getenv("NOTIFY_SOCKET");
-    const int result = name && name[0] ? send_to(name, state) : 0;
+    const int result = name && name[0] ? send_notification(name, state) : 0;
 
     if (result < 0)
         daemon_log(DAEMON_LOG_WARNING, "cannot notify the service manager at %s: %s", name,

@@ -1,6 +1,6 @@
 /*
- * A config is put in force whole or not at all, at the start and on each reload. What waits for the
- * disk on a reload, reading the file and opening or closing a state_dir, runs on a worker.
+ * A config is put in force whole or not at all, at the start and on each reload. On a reload, a
+ * worker reads the file and opens or closes the state_dir, since those can block.
  */
 #include "daemon/loop.h"
 
@@ -20,10 +20,10 @@
 #include "daemon/target.h"
 #include "launch/self.h"
 
-#define EVENTS_A_TURN 128
+#define EVENTS_MAX 128
 #define TRIM_PERIOD (2 * MR_SECOND)
 #define TEXTFILE_PERIOD (5 * MR_SECOND)
-#define RETIRING_TIMEOUT (6 * MR_SECOND) /* longer than an archive takes to close */
+#define CLOSE_OLD_TIMEOUT (6 * MR_SECOND) /* longer than an archive takes to close */
 
 #define SWAP(a, b)                   \
     do {                             \
@@ -49,8 +49,8 @@ struct loop {
     struct daemon_http *http;
     struct daemon_textfile *textfile;
     struct mr_signals signals;
-    struct mr_worker *reload; /* it runs twice: to load a config, and to close what is left over */
-    bool is_retiring, wants_reload, wants_stop;
+    struct mr_worker *reload; /* runs twice: it loads a config, then closes the old one */
+    bool is_closing_old, wants_reload, wants_stop;
     int64_t next_trim;
 };
 
@@ -91,7 +91,7 @@ static struct daemon_target **find_target(const struct targets *targets, const c
     return NULL;
 }
 
-/* Makes the targets whose names are new, and starts the search. It touches nothing that runs. */
+/* Makes the targets whose names are new, and starts the search. No running target is changed. */
 static int prepare_targets(struct loop *loop, const struct daemon_config *config,
                            struct targets *next)
 {
@@ -176,7 +176,7 @@ static int64_t tick_targets(struct targets *targets, const struct mr_scanner *sc
 
 /* Configs */
 
-/* A config that is about to be put in force. Afterwards this holds what it has replaced. */
+/* A config that is about to be applied. Afterwards the struct holds the config it replaced. */
 struct change {
     const char *path, *old_state_dir;
     struct daemon_config config;
@@ -223,7 +223,7 @@ static int move_server(struct loop *loop, struct change *change)
         return 0;
 
     int result = listen_at(&http, new, meters, &change->error);
-    /* We may be in our own way, as when 127.0.0.1 becomes 0.0.0.0 on one port. */
+    /* Our old socket may hold the port, as when 127.0.0.1 becomes 0.0.0.0 on one port. */
     if (result == -EADDRINUSE && loop->http &&
         old->address.v4.sin_port == new->address.v4.sin_port) {
         daemon_http_freep(&loop->http);
@@ -238,7 +238,7 @@ static int move_server(struct loop *loop, struct change *change)
     return 0;
 }
 
-static int apply(struct loop *loop, struct change *change)
+static int apply_config(struct loop *loop, struct change *change)
 {
     MR_CLEANUP(free_targets) struct targets targets = {0};
     struct daemon_shared *shared = &loop->shared;
@@ -265,7 +265,7 @@ static int apply(struct loop *loop, struct change *change)
         SWAP(shared->archive, change->archive);
     else if (shared->archive)
         daemon_archive_set_caps(shared->archive, &config->caps);
-    shared->group.budget = config->cpu_budget;
+    shared->group.budget = config->defaults.settings.sampling.cpu_budget;
     replace_targets(loop, config, &targets);
     SWAP(loop->config, change->config);
     return 0;
@@ -338,15 +338,15 @@ static void collect_reload(struct loop *loop)
 {
     if (!loop->reload || !mr_worker_collect(loop->reload))
         return;
-    loop->is_retiring = !loop->is_retiring;
-    if (!loop->is_retiring) {
+    loop->is_closing_old = !loop->is_closing_old;
+    if (!loop->is_closing_old) {
         mr_worker_freep(&loop->reload);
         return;
     }
 
     struct change *change = mr_worker_context(loop->reload);
     if (change->result == 0)
-        change->result = apply(loop, change);
+        change->result = apply_config(loop, change);
     end_reload(loop, change->result < 0 ? change->error.message : NULL);
     if (change->archive)
         mr_io_epoll_remove(loop->shared.epoll_fd, daemon_archive_fd(change->archive));
@@ -355,7 +355,7 @@ static void collect_reload(struct loop *loop)
 
 /* The loop */
 
-/* This undoes nohup too, since here a HUP is a request and not a hang-up. */
+/* nohup ignores SIGHUP. That is undone, since the signal asks for a reload. */
 void daemon_loop_hold_reloads(void)
 {
     sigset_t set;
@@ -382,7 +382,7 @@ static int open_loop(struct loop *loop)
 
 static void close_loop(struct loop *loop)
 {
-    const int64_t limit = mr_clock_now() + RETIRING_TIMEOUT;
+    const int64_t limit = mr_clock_now() + CLOSE_OLD_TIMEOUT;
 
     daemon_http_freep(&loop->http);
     free_targets(&loop->targets);
@@ -392,7 +392,7 @@ static void close_loop(struct loop *loop)
     daemon_config_free(&loop->config);
 
     /* An old textfile whose thread is stuck may still use the meters. */
-    if (!loop->is_retiring || mr_worker_await(loop->reload, limit))
+    if (!loop->is_closing_old || mr_worker_await(loop->reload, limit))
         daemon_meters_freep(&loop->shared.meters);
     mr_worker_freep(&loop->reload);
     mr_closep(&loop->shared.epoll_fd);
@@ -435,7 +435,7 @@ static int64_t tick_archive(const struct daemon_shared *shared, int64_t now)
 
 static int run_turn(struct loop *loop)
 {
-    struct epoll_event events[EVENTS_A_TURN];
+    struct epoll_event events[EVENTS_MAX];
     const int64_t now = mr_clock_now();
     bool has_own_event = false;
 
@@ -445,7 +445,7 @@ static int run_turn(struct loop *loop)
     const int64_t targets_due = tick_targets(&loop->targets, &loop->shared.group.scanner, now);
     const int64_t archive_due = tick_archive(&loop->shared, now);
     const int timeout = mr_clock_poll_timeout(MR_MIN(targets_due, archive_due));
-    const int count = epoll_wait(loop->shared.epoll_fd, events, EVENTS_A_TURN, timeout);
+    const int count = epoll_wait(loop->shared.epoll_fd, events, EVENTS_MAX, timeout);
     if (count < 0)
         return errno == EINTR ? 0 : -errno;
 
@@ -472,7 +472,7 @@ static int apply_first_config(struct loop *loop, struct daemon_config *config,
     MR_CLEANUP(close_change) struct change change = {0};
 
     SWAP(change.config, *config);
-    const int result = open_archive(&change) ?: apply(loop, &change);
+    const int result = open_archive(&change) ?: apply_config(loop, &change);
     if (result < 0)
         return mr_error_set(error, result, "%s", change.error.message);
     announce_ready(loop, "ready");

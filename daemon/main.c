@@ -19,7 +19,7 @@ enum status {
 #define MALLOC_THRESHOLD_BYTES (128 * 1024)
 #define HELP_COLUMNS 80
 
-static enum status print(const struct mr_buffer *text)
+static enum status write_stdout(const struct mr_buffer *text)
 {
     const int result = mr_io_write_all(STDOUT_FILENO, text->data, text->length);
 
@@ -28,13 +28,13 @@ static enum status print(const struct mr_buffer *text)
     return result < 0 ? STATUS_FAILED : STATUS_OK;
 }
 
-static enum status fail(enum status status, const struct mr_error *error)
+static enum status log_failure(enum status status, const struct mr_error *error)
 {
     daemon_log(DAEMON_LOG_ERROR, "%s", error->message);
     return status;
 }
 
-static void put_help(struct mr_buffer *out, const struct mr_setting_list *options)
+static void append_help(struct mr_buffer *out, const struct mr_setting_list *options)
 {
     mr_buffer_puts(
         out, "Usage: memrecorderd [--config FILE] [--check]\n\n"
@@ -64,20 +64,21 @@ static void restart_without_thread_caches(char **argv)
 #endif
 }
 
-/* Each target has a thread and several descriptors. These are economies, so they may fail. */
+/* Raises the limit on descriptors, and saves memory. The daemon also works if these calls
+ * log_failure. */
 static void prepare_for_many_targets(void)
 {
     pthread_attr_t attributes;
 
     mr_startup_raise_descriptor_limit();
-    /* Below the size of a huge page, a stack cannot be given one. */
+    /* A stack that is smaller than a huge page is never backed by one. */
     if (pthread_attr_init(&attributes) == 0) {
         (void)pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
         (void)pthread_setattr_default_np(&attributes);
         pthread_attr_destroy(&attributes);
     }
 #ifdef __GLIBC__
-    /* What one walk frees serves the next. Fixed thresholds do not rise with a large target. */
+    /* With one arena, a walk reuses what the last one freed. A set threshold stays fixed. */
     mallopt(M_ARENA_MAX, 1);
     mallopt(M_MMAP_THRESHOLD, MALLOC_THRESHOLD_BYTES);
 #endif
@@ -94,19 +95,20 @@ static enum status run(const struct daemon_options *options, char **argv)
         restart_without_thread_caches(argv);
     }
     if (daemon_config_load(&config, options->config_path, &error) < 0)
-        return fail(STATUS_USAGE, &error);
+        return log_failure(STATUS_USAGE, &error);
     if (options->check) {
         daemon_config_describe(&config, &text);
-        return print(&text);
+        return write_stdout(&text);
     }
     prepare_for_many_targets();
     if (daemon_loop_run(&config, options->config_path, &error) < 0)
-        return fail(STATUS_FAILED, &error);
+        return log_failure(STATUS_FAILED, &error);
     return STATUS_OK;
 }
 
-/* Prints what needs no config, or why the arguments are wrong. True if the program is to go on. */
-static bool parse(struct daemon_options *options, int argc, char **argv, enum status *status)
+/* Answers --help, --version and --complete, or prints an error. Returns true to go on. */
+static bool parse_arguments(struct daemon_options *options, int argc, char **argv,
+                            enum status *status)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
     struct mr_setting_list list;
@@ -119,10 +121,10 @@ static bool parse(struct daemon_options *options, int argc, char **argv, enum st
         mr_arguments_complete(&text, argv + 2, MR_OPERANDS_NONE, &list);
     } else if (mr_arguments_parse(&arguments, argv + (argc > 0), MR_OPERANDS_TEXT, &reader,
                                   &error) < 0) {
-        *status = fail(STATUS_USAGE, &error);
+        *status = log_failure(STATUS_USAGE, &error);
         return false;
     } else if (arguments.help) {
-        put_help(&text, &list);
+        append_help(&text, &list);
     } else if (options->version) {
         mr_buffer_puts(&text, "memrecorderd " MR_VERSION "\n");
     } else if (arguments.operands[0]) {
@@ -133,7 +135,7 @@ static bool parse(struct daemon_options *options, int argc, char **argv, enum st
     } else {
         return true;
     }
-    *status = print(&text);
+    *status = write_stdout(&text);
     return false;
 }
 
@@ -145,7 +147,7 @@ int main(int argc, char **argv)
     mr_startup_hold_standard_streams();
     mr_startup_ignore_write_signals();
     daemon_log_open();
-    if (parse(&options, argc, argv, &status))
+    if (parse_arguments(&options, argc, argv, &status))
         status = run(&options, argv);
     return (int)status;
 }

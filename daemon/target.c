@@ -9,7 +9,7 @@
 #include "proc/command.h"
 #include "proc/process.h"
 
-/* After this, a run begins without the command line. */
+/* A run begins without the command line if reading that takes longer than this. */
 #define COMMAND_TIMEOUT MR_SECOND
 
 struct daemon_target {
@@ -18,15 +18,15 @@ struct daemon_target {
     struct daemon_meter *meter;
     int logged_failure;
 
-    /* Of the run that is about to begin. */
+    /* The processes of the run that is about to begin. */
     struct {
         pid_t *items;
         size_t count, capacity;
     } pending;
-    struct mr_worker *reading; /* the first one's command line: that needs its memory's lock */
-    int64_t reading_until;
+    struct mr_worker *command_reader; /* the first one's command line can block */
+    int64_t command_deadline;
 
-    /* Of the run under way. */
+    /* The run under way. */
     struct mr_target first;
     struct mr_watch *watch;
     struct daemon_archive *archive;
@@ -88,20 +88,13 @@ static void report_errno(struct daemon_target *target, int failure)
     report_failure(target, failure, error.message);
 }
 
-static int take_event(void *context, const struct mr_event *event)
+static int handle_event(void *context, const struct mr_event *event)
 {
     struct daemon_target *target = context;
     const struct mr_sink meter = daemon_meter_sink(target->meter);
-    struct mr_warning warning;
-    struct mr_event reworded;
 
-    if (event->kind == MR_EVENT_WARNING) {
-        warning = *event->warning;
-        daemon_config_reword(&warning);
-        daemon_log(DAEMON_LOG_WARNING, "%s: %s", target->config.name, warning.message);
-        reworded = (struct mr_event){.kind = event->kind, .time = event->time, .warning = &warning};
-        event = &reworded;
-    }
+    if (event->kind == MR_EVENT_WARNING)
+        daemon_log(DAEMON_LOG_WARNING, "%s: %s", target->config.name, event->warning->message);
     if (target->recording) {
         const struct mr_sink recording = daemon_archive_run_sink(target->recording);
 
@@ -121,7 +114,7 @@ static void count_write_errors(struct daemon_target *target)
 
 static void end_run(struct daemon_target *target)
 {
-    mr_worker_freep(&target->reading);
+    mr_worker_freep(&target->command_reader);
     if (!target->watch)
         return;
 
@@ -163,7 +156,7 @@ static void begin_run(struct daemon_target *target, pid_t pid)
         .actions = target->config.settings.actions,
         .group = &target->shared->group,
         .known_command = pid == target->first.pid ? target->first.command : NULL,
-        .sink = {take_event, target},
+        .sink = {handle_event, target},
     };
     struct mr_error error;
 
@@ -186,7 +179,7 @@ static void begin_run(struct daemon_target *target, pid_t pid)
     daemon_log(DAEMON_LOG_INFO, "%s: watching process %d", target->config.name, pid);
 }
 
-static void adopt(struct daemon_target *target, pid_t pid)
+static void add_to_run(struct daemon_target *target, pid_t pid)
 {
     struct mr_error error;
     const int result = mr_watch_adopt(target->watch, pid, &error);
@@ -199,7 +192,7 @@ static void watch_pending(struct daemon_target *target)
 {
     MR_FOR_EACH(pid, &target->pending) {
         if (target->watch)
-            adopt(target, *pid);
+            add_to_run(target, *pid);
         else
             begin_run(target, *pid);
     }
@@ -264,40 +257,40 @@ static void free_command(void *context)
     free(context);
 }
 
-static void begin_reading(struct daemon_target *target, pid_t pid)
+static void start_command_reader(struct daemon_target *target, pid_t pid)
 {
     struct mr_target *first = calloc(1, sizeof(*first));
 
     if (first)
         first->pid = pid;
 
-    const int result =
-        daemon_start_job(&target->reading, (struct mr_job){read_command, free_command, first},
-                         target->shared, target);
+    const int result = daemon_start_job(&target->command_reader,
+                                        (struct mr_job){read_command, free_command, first},
+                                        target->shared, target);
     if (result < 0)
         report_errno(target, result);
-    target->reading_until = mr_clock_now() + COMMAND_TIMEOUT;
+    target->command_deadline = mr_clock_now() + COMMAND_TIMEOUT;
 }
 
-static void tick_reading(struct daemon_target *target)
+static void collect_command(struct daemon_target *target)
 {
-    const bool done = mr_worker_collect(target->reading);
-    struct mr_target *read = mr_worker_context(target->reading);
+    const bool done = mr_worker_collect(target->command_reader);
+    struct mr_target *read = mr_worker_context(target->command_reader);
 
-    if (!done && mr_clock_now() < target->reading_until)
+    if (!done && mr_clock_now() < target->command_deadline)
         return;
     mr_target_free(&target->first);
     target->first = done ? *read : (struct mr_target){0};
     if (done)
         read->command = NULL;
-    mr_worker_freep(&target->reading);
+    mr_worker_freep(&target->command_reader);
     watch_pending(target);
 }
 
 void daemon_target_tick(struct daemon_target *target)
 {
-    if (target->reading)
-        tick_reading(target);
+    if (target->command_reader)
+        collect_command(target);
     else if (target->watch)
         mr_watch_tick(target->watch);
     if (!target->watch)
@@ -316,23 +309,23 @@ void daemon_target_offer(struct daemon_target *target, const struct daemon_found
         daemon_log(DAEMON_LOG_WARNING, "%s: %s", target->config.name, found->problem);
     if (found->failing)
         daemon_meter_count(target->meter, DAEMON_ERROR_WATCH, 1);
-    if (target->reading)
+    if (target->command_reader)
         return;
     if (target->watch) {
         MR_FOR_EACH(pid, found)
-            adopt(target, *pid);
+            add_to_run(target, *pid);
         return;
     }
     target->pending.count = 0;
     MR_FOR_EACH(pid, found)
         add_pending(target, *pid);
     if (target->pending.count > 0)
-        begin_reading(target, target->pending.items[0]);
+        start_command_reader(target, target->pending.items[0]);
 }
 
 int64_t daemon_target_deadline(const struct daemon_target *target)
 {
-    if (target->reading)
-        return target->reading_until;
+    if (target->command_reader)
+        return target->command_deadline;
     return target->watch ? mr_watch_deadline(target->watch) : INT64_MAX;
 }

@@ -1,6 +1,7 @@
 /*
- * One section of the config, through all its runs. A run is one watch of all its processes, from
- * the first that is found until the last has gone. No call waits for a process or for the disk.
+ * A target is one section of the config, and lasts through all its runs. A run is one watch of all
+ * its processes, from the first that is found until the last has gone. No call waits for a process
+ * or for the disk.
  */
 #pragma once
 
@@ -10,9 +11,9 @@
 #include "daemon/metrics/meter.h"
 #include "watch/watch.h"
 
-/* What all targets use. It must outlive them. */
+/* The state that all targets share. It must outlive them. */
 struct daemon_shared {
-    int epoll_fd; /* an event whose pointer is a target asks for its tick */
+    int epoll_fd; /* the loop ticks the target that an event points to */
     struct mr_watch_group group;
     struct daemon_meters *meters;
     struct daemon_archive *archive; /* or NULL */

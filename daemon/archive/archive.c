@@ -26,7 +26,7 @@
 #define BATCH_BYTES (64 * MR_KIB)
 
 #define PRUNE_PERIOD MR_SECOND
-#define RECOUNT_PERIOD (900 * MR_SECOND) /* to notice what others have deleted */
+#define RECOUNT_PERIOD (900 * MR_SECOND) /* finds files that other programs deleted */
 #define RETRY_AFTER MR_SECOND
 #define CLOSING_TIMEOUT (5 * MR_SECOND)
 
@@ -39,7 +39,7 @@ struct message {
 
 STAILQ_HEAD(messages, message);
 
-/* The replay job's context. It points at nothing of the store, which it may outlive. */
+/* The replay job's context. It may outlive the store, so it has no pointer into that. */
 struct replay {
     struct mr_buffer path; /* of the run; empty while there is no report to make or to store */
     struct mr_buffer json;
@@ -47,7 +47,7 @@ struct replay {
     struct mr_error error;
 };
 
-/* What belongs to the disk job while that is busy. */
+/* Only the disk job may use this while it is busy. */
 struct disk {
     struct daemon_store store;
     struct messages batch;
@@ -60,7 +60,7 @@ struct disk {
 
 struct daemon_archive {
     struct disk disk;
-    struct mr_worker *disk_worker; /* it owns the archive, as a job that is stuck outlives us */
+    struct mr_worker *disk_worker; /* owns the archive, which a stuck job may still use */
     struct mr_worker *replay_worker;
     int epoll_fd;
     struct messages queue;
@@ -75,7 +75,7 @@ struct daemon_archive {
 struct daemon_archive_run {
     struct daemon_archive *archive;
     struct mr_segment_writer segments;
-    uint64_t size, restated; /* of the segment under way */
+    uint64_t size, preamble_size; /* of the open segment, and of the state that starts it */
     bool paused;
     int64_t retry_at;
     uint64_t errors;
@@ -178,7 +178,7 @@ static void store_report(struct disk *disk)
 {
     struct replay *replay = disk->replay;
     const int result =
-        replay->result ?: daemon_store_put_report(&disk->store, &disk->report, &replay->json);
+        replay->result ?: daemon_store_write_report(&disk->store, &disk->report, &replay->json);
 
     /* -ENOENT means that the run was pruned meanwhile. After -ENOSPC the store asks again. */
     if (result < 0 && result != -ENOENT)
@@ -191,7 +191,7 @@ static void store_report(struct disk *disk)
     mr_buffer_free(&replay->json);
 }
 
-static bool has_run(const struct replay *replay)
+static bool has_path(const struct replay *replay)
 {
     return replay && (replay->path.length > 0 || replay->path.failed);
 }
@@ -215,7 +215,7 @@ static void run_disk_job(void *context)
     }
     daemon_store_prune(store);
 
-    if (has_run(disk->replay))
+    if (has_path(disk->replay))
         store_report(disk);
     if (disk->replay && !disk->is_full && daemon_store_next_report(store, &disk->report))
         mr_buffer_printf(&disk->replay->path, "%s/%s/%s", store->path, disk->report.dir->name,
@@ -238,7 +238,7 @@ static void free_archive(void *context)
 
 /* The loop's side */
 
-static int make_workers(struct daemon_archive *archive)
+static int set_up_workers(struct daemon_archive *archive)
 {
     archive->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     if (archive->epoll_fd < 0)
@@ -268,7 +268,7 @@ int daemon_archive_new(struct daemon_archive **archive, const char *state_dir,
     int result = mr_worker_new(&owner, (struct mr_job){run_disk_job, free_archive, made});
     if (result == 0) {
         made->disk_worker = owner;
-        result = make_workers(made);
+        result = set_up_workers(made);
     }
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot start the thread that writes recordings");
@@ -295,7 +295,7 @@ static void start_disk_job(struct daemon_archive *archive, int64_t now)
     mr_worker_start(archive->disk_worker);
 }
 
-/* Waits until `limit` for a disk job that is under way. False if it is still under way then. */
+/* Waits until `limit` for a disk job that is under way. Returns false on a timeout. */
 static bool finish_disk_job(struct daemon_archive *archive, int64_t limit)
 {
     struct disk *disk = &archive->disk;
@@ -307,7 +307,7 @@ static bool finish_disk_job(struct daemon_archive *archive, int64_t limit)
     archive->counts.kept_bytes = disk->store.bytes;
     archive->counts.write_errors += disk->errors;
     disk->errors = 0;
-    if (has_run(disk->replay))
+    if (has_path(disk->replay))
         mr_worker_start(archive->replay_worker);
     return true;
 }
@@ -329,8 +329,8 @@ int daemon_archive_fd(const struct daemon_archive *archive)
     return archive->epoll_fd;
 }
 
-/* False if the queue has not been written by `limit`. */
-static bool flush(struct daemon_archive *archive, int64_t limit)
+/* Returns false if the queue has not been written by `limit`. */
+static bool flush_queue(struct daemon_archive *archive, int64_t limit)
 {
     if (!finish_disk_job(archive, limit))
         return false;
@@ -348,7 +348,7 @@ void daemon_archive_freep(struct daemon_archive **archive)
     if (!freed)
         return;
     do {
-        is_flushed = flush(freed, limit);
+        is_flushed = flush_queue(freed, limit);
     } while (is_flushed && mr_clock_now() < last_report &&
              mr_worker_await(freed->replay_worker, last_report));
     if (!is_flushed)
@@ -423,14 +423,14 @@ static int queue_lines(void *context, const char *bytes, size_t length)
 
 /*
  * An open segment cannot be deleted, so all of them together get half of the cap at most. But a
- * segment that is mostly restatement would be a waste.
+ * segment starts by restating the run's state, and that should fill half of it at most.
  */
 static bool is_new_segment_due(const struct daemon_archive_run *run, int64_t time)
 {
     const struct daemon_caps *caps = &run->archive->caps;
     const uint64_t share = MR_MAX(caps->keep_size / 2 / run->archive->runs, DAEMON_FOLDER_BLOCK);
 
-    return run->size >= MR_MAX(MR_MIN(caps->segment_size, share), 2 * run->restated) ||
+    return run->size >= MR_MAX(MR_MIN(caps->segment_size, share), 2 * run->preamble_size) ||
            time - run->segments.mark.from > MR_MIN(caps->segment_age, caps->keep_age);
 }
 
@@ -452,11 +452,11 @@ static void begin_segment(struct daemon_archive_run *run, int64_t time)
         pause_writing(run, time);
         return;
     }
-    run->restated = run->size;
+    run->preamble_size = run->size;
     run->paused = false;
 }
 
-static int take_event(void *context, const struct mr_event *event)
+static int record_event(void *context, const struct mr_event *event)
 {
     struct daemon_archive_run *run = context;
     struct mr_segment_writer *segments = &run->segments;
@@ -475,7 +475,7 @@ static int take_event(void *context, const struct mr_event *event)
 
 struct mr_sink daemon_archive_run_sink(struct daemon_archive_run *run)
 {
-    return (struct mr_sink){take_event, run};
+    return (struct mr_sink){record_event, run};
 }
 
 uint64_t daemon_archive_run_take_errors(struct daemon_archive_run *run)

@@ -18,18 +18,18 @@ int daemon_archive_new(struct daemon_archive **archive, const char *state_dir,
                        const struct daemon_caps *caps, struct mr_error *error);
 
 /*
- * After its runs. It waits for the last writes and reports, five seconds at most. The next daemon
- * writes the reports that are missing then.
+ * Free its runs first. It waits for the last writes and reports, five seconds at most. The next
+ * daemon writes the reports that are missing then.
  */
 void daemon_archive_freep(struct daemon_archive **archive);
 
-/* Hands the disk what is due. Call it by the time that it returns, and when the fd is readable. */
+/* Starts the jobs that are due. Call it again at the time returned, or when the fd is readable. */
 int64_t daemon_archive_tick(struct daemon_archive *archive, int64_t now);
 int daemon_archive_fd(const struct daemon_archive *archive);
 
 void daemon_archive_set_caps(struct daemon_archive *archive, const struct daemon_caps *caps);
 
-/* Since the archive was opened, as of the last tick. */
+/* Totals since the archive was opened, as of the last tick. */
 struct daemon_archive_counts {
     uint64_t kept_bytes;     /* now, as the cap counts them; MR_ABSENT until they are known */
     uint64_t write_errors;   /* segments and reports that could not be written in full */
@@ -38,14 +38,14 @@ struct daemon_archive_counts {
 
 struct daemon_archive_counts daemon_archive_counts(const struct daemon_archive *archive);
 
-/* One run of a target, whose name is copied. 0 or -ENOMEM. */
+/* Begins the recording of one run. The target's name is copied. Returns 0 or -ENOMEM. */
 int daemon_archive_run_new(struct daemon_archive_run **run, struct daemon_archive *archive,
                            const char *target);
 
-/* Takes the run's events, from its start to its end. It never fails. */
+/* Returns the sink for the run's events, from its start to its end. The sink never fails. */
 struct mr_sink daemon_archive_run_sink(struct daemon_archive_run *run);
 
-/* How often the run's recording was interrupted since the last call. */
+/* Returns how often the run's recording was interrupted since the last call. */
 uint64_t daemon_archive_run_take_errors(struct daemon_archive_run *run);
 
 /* Closes the recording, and has its report written. */

@@ -6,7 +6,7 @@
 #include "base/macros.h"
 #include "daemon/archive/store.h"
 
-uint64_t daemon_folder_charge(uint64_t size)
+uint64_t daemon_folder_round_size(uint64_t size)
 {
     return (size + DAEMON_FOLDER_BLOCK - 1) / DAEMON_FOLDER_BLOCK * DAEMON_FOLDER_BLOCK;
 }
@@ -62,7 +62,7 @@ int daemon_folder_remove_file(int folder, const char *name, uint64_t *freed)
         return 0;
     if (unlinkat(folder, name, 0) < 0 && errno != ENOENT)
         return -errno;
-    *freed += daemon_folder_charge((uint64_t)status.st_size);
+    *freed += daemon_folder_round_size((uint64_t)status.st_size);
     return 0;
 }
 
@@ -152,13 +152,13 @@ static uint64_t measure_run(int target, const char *run_name)
     uint64_t bytes = DAEMON_FOLDER_BLOCK;
 
     for (const char *name; (name = daemon_folder_next(listing));) {
-        const bool is_ours = mr_segment_file_number(name) > 0 ||
-                             strcmp(name, DAEMON_REPORT_NAME) == 0 ||
-                             strcmp(name, DAEMON_REPORT_DRAFT_NAME) == 0;
+        const bool is_archive_file = mr_segment_file_number(name) > 0 ||
+                                     strcmp(name, DAEMON_REPORT_NAME) == 0 ||
+                                     strcmp(name, DAEMON_REPORT_DRAFT_NAME) == 0;
         struct stat status;
 
-        if (is_ours && daemon_folder_has_file(run, name, &status))
-            bytes += daemon_folder_charge((uint64_t)status.st_size);
+        if (is_archive_file && daemon_folder_has_file(run, name, &status))
+            bytes += daemon_folder_round_size((uint64_t)status.st_size);
     }
     return bytes;
 }

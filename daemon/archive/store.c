@@ -14,7 +14,7 @@
 #include "daemon/log.h"
 
 #define NEVER INT64_MAX
-#define RUN_NUMBER_MAX 999999999 /* that a folder's name can have */
+#define RUN_NUMBER_MAX 999999999 /* the most that fits in a folder's name */
 #define ROOM_BYTES (256 * MR_KIB)
 #define ROOM_FILES 8
 
@@ -48,8 +48,8 @@ void daemon_store_close(struct daemon_store *store)
     mr_closep(&store->fd);
 }
 
-/* Finds the folder's record, or makes one. NULL when memory is out. */
-static struct daemon_target_dir *dir_of(struct daemon_store *store, const char *name)
+/* Returns NULL when memory is out. */
+static struct daemon_target_dir *find_or_add_dir(struct daemon_store *store, const char *name)
 {
     MR_FOR_EACH(known, &store->dirs) {
         if (strcmp((*known)->name, name) == 0)
@@ -66,13 +66,14 @@ static struct daemon_target_dir *dir_of(struct daemon_store *store, const char *
     return dir;
 }
 
-static void charge(struct daemon_store *store, struct daemon_target_dir *dir, uint64_t bytes)
+static void add_bytes(struct daemon_store *store, struct daemon_target_dir *dir, uint64_t bytes)
 {
     dir->bytes += bytes;
     store->bytes += bytes;
 }
 
-static void refund(struct daemon_store *store, struct daemon_target_dir *dir, uint64_t bytes)
+static void subtract_bytes(struct daemon_store *store, struct daemon_target_dir *dir,
+                           uint64_t bytes)
 {
     bytes = MR_MIN(bytes, dir->bytes);
     dir->bytes -= bytes;
@@ -84,11 +85,11 @@ static void recount_target(struct daemon_store *store, const char *name)
     MR_CLEANUP(mr_closep) int target = daemon_folder_open(store->fd, name);
     uint32_t last_run = 0;
     const uint64_t bytes = target < 0 ? 0 : daemon_folder_measure(target, &last_run);
-    struct daemon_target_dir *dir = last_run > 0 ? dir_of(store, name) : NULL;
+    struct daemon_target_dir *dir = last_run > 0 ? find_or_add_dir(store, name) : NULL;
 
     if (!dir)
         return;
-    charge(store, dir, bytes);
+    add_bytes(store, dir, bytes);
     dir->last_run = MR_MAX(dir->last_run, last_run);
     dir->oldest.count = 0;
     dir->evicted = 0;
@@ -102,7 +103,7 @@ void daemon_store_recount(struct daemon_store *store)
     if (!listing)
         return;
     MR_FOR_EACH(dir, &store->dirs)
-        refund(store, *dir, (*dir)->bytes);
+        subtract_bytes(store, *dir, (*dir)->bytes);
     for (const char *name; (name = daemon_folder_next(listing));)
         if (name[0] != '.' && strlen(name) <= DAEMON_NAME_MAX)
             recount_target(store, name);
@@ -135,7 +136,7 @@ static void remove_oldest_run(struct daemon_store *store, struct daemon_target_d
     (void)daemon_folder_remove_file(run, DAEMON_REPORT_NAME, &freed);
     (void)daemon_folder_remove_file(run, DAEMON_REPORT_DRAFT_NAME, &freed);
     (void)unlinkat(target, dir->oldest.items[0].name.text, AT_REMOVEDIR);
-    refund(store, dir, freed);
+    subtract_bytes(store, dir, freed);
     skip_oldest_run(dir);
     if (dir->oldest.count == 0)
         (void)unlinkat(store->fd, dir->name, AT_REMOVEDIR);
@@ -151,7 +152,7 @@ static bool remove_segment(struct daemon_store *store, struct daemon_target_dir 
     if (result < 0)
         daemon_log(DAEMON_LOG_ERROR, "cannot delete %s/%s/%s/%s: %s", store->path, dir->name,
                    dir->oldest.items[0].name.text, name.text, strerror(-result));
-    refund(store, dir, freed);
+    subtract_bytes(store, dir, freed);
     return result == 0;
 }
 
@@ -227,7 +228,7 @@ static void close_segment(struct daemon_stored_run *run)
 
 static int begin_run(struct daemon_store *store, struct daemon_stored_run *run)
 {
-    struct daemon_target_dir *dir = dir_of(store, run->target);
+    struct daemon_target_dir *dir = find_or_add_dir(store, run->target);
 
     if (!dir || dir->last_run == RUN_NUMBER_MAX)
         return dir ? -EOVERFLOW : -ENOMEM;
@@ -255,7 +256,7 @@ static int make_folders(struct daemon_store *store, const struct daemon_stored_r
 
     result = target < 0 ? target : daemon_folder_make(target, run->folder.name.text);
     if (result > 0)
-        charge(store, run->dir, DAEMON_FOLDER_BLOCK);
+        add_bytes(store, run->dir, DAEMON_FOLDER_BLOCK);
     return result < 0 ? result : daemon_folder_open(target, run->folder.name.text);
 }
 
@@ -276,7 +277,7 @@ static int open_segment(struct daemon_store *store, struct daemon_stored_run *ru
     return 0;
 }
 
-/* Takes back what a failed write left, so that the file has whole lines and its counted size. */
+/* Removes what a failed write left, so that the file has whole lines and its counted size. */
 static void abandon_segment(const struct daemon_store *store, struct daemon_stored_run *run)
 {
     MR_CLEANUP(mr_closep) int folder = open_run(store, run->dir, &run->folder);
@@ -297,7 +298,7 @@ int daemon_store_append(struct daemon_store *store, struct daemon_stored_run *ru
         return result;
 
     const uint64_t more =
-        daemon_folder_charge(run->size + length) - daemon_folder_charge(run->size);
+        daemon_folder_round_size(run->size + length) - daemon_folder_round_size(run->size);
     make_room(store, more);
     result = mr_io_write_all(run->fd, bytes, length);
     if (result < 0) {
@@ -305,7 +306,7 @@ int daemon_store_append(struct daemon_store *store, struct daemon_stored_run *ru
         return result;
     }
     run->size += length;
-    charge(store, run->dir, more);
+    add_bytes(store, run->dir, more);
     return 0;
 }
 
@@ -348,24 +349,25 @@ static int write_report(int run, const struct mr_buffer *report)
     return result;
 }
 
-int daemon_store_put_report(struct daemon_store *store, const struct daemon_report_request *request,
-                            const struct mr_buffer *report)
+int daemon_store_write_report(struct daemon_store *store,
+                              const struct daemon_report_request *request,
+                              const struct mr_buffer *report)
 {
     struct daemon_target_dir *dir = request->dir;
     const struct daemon_run_folder *folder = &request->folder;
     uint64_t freed = 0;
 
-    make_room(store, daemon_folder_charge(report->length));
+    make_room(store, daemon_folder_round_size(report->length));
 
     MR_CLEANUP(mr_closep) int run = open_run(store, dir, folder);
     if (run < 0 || folder->number <= dir->evicted)
         return run < 0 ? run : -ENOENT;
     (void)daemon_folder_remove_file(run, DAEMON_REPORT_DRAFT_NAME, &freed);
-    refund(store, dir, freed);
+    subtract_bytes(store, dir, freed);
 
     const int result = write_report(run, report);
     if (result == 0)
-        charge(store, dir, daemon_folder_charge(report->length));
+        add_bytes(store, dir, daemon_folder_round_size(report->length));
     else if (result == -ENOSPC)
         postpone_report(dir, folder);
     return result;

@@ -1,6 +1,7 @@
 /*
- * What is under state_dir, and its caps. It knows a few numbers of each target and nothing of each
- * run, so its memory does not grow with restarts. It is for one thread, which may block.
+ * The store manages the files under state_dir and enforces their caps. It keeps a few numbers for
+ * each target and nothing for each run, so its memory does not grow with restarts. It is for one
+ * thread, which may block.
  */
 #pragma once
 
@@ -13,30 +14,30 @@
 
 /*
  * folder.c reaches files and folders by descriptor. It follows no symbolic link, and sees only the
- * entries that have our owner and a name that the archive gives.
+ * entries that our user owns and whose names the archive would choose.
  */
 
 #define DAEMON_REPORT_NAME "report.json"
 #define DAEMON_REPORT_DRAFT_NAME "report.json.part"
 
-/* What a folder counts for, and what a file's size is rounded up to. */
+/* For the cap, a folder counts as one block, and a file's size is rounded up to whole blocks. */
 #define DAEMON_FOLDER_BLOCK UINT64_C(4096)
 
-uint64_t daemon_folder_charge(uint64_t size);
+uint64_t daemon_folder_round_size(uint64_t size);
 
-/* A descriptor, or -errno. What they make has mode 0700 or 0600, whatever the umask. */
+/* These return a descriptor or -errno. A new file has mode 0600, whatever the umask. */
 int daemon_folder_open(int parent, const char *name);
 int daemon_folder_create_file(int folder, const char *name);
 
-/* 1 if it is new, 0 if it was there, or -errno. */
+/* Makes a folder with mode 0700. Returns 1 if it is new, 0 if it was there, or -errno. */
 int daemon_folder_make(int parent, const char *name);
 
 bool daemon_folder_has_file(int folder, const char *name, struct stat *status);
 
-/* Adds the file's charge to `freed`. One that is not there is no error. */
+/* Adds the file's rounded size to `freed`. A missing file is no error. */
 int daemon_folder_remove_file(int folder, const char *name, uint64_t *freed);
 
-/* NULL if it cannot be listed. `folder` stays the caller's. */
+/* Returns NULL if it cannot be listed. `folder` stays the caller's. */
 DIR *daemon_folder_list(int folder);
 const char *daemon_folder_next(DIR *listing); /* NULL at the end, and for NULL */
 void daemon_folder_closep(DIR **listing);
@@ -53,15 +54,15 @@ struct daemon_run_batch {
     size_t count;
 };
 
-/* The first runs whose numbers are above `after`, and that pass `filter` if there is one. */
+/* Lists the first runs whose numbers are above `after`, and that pass `filter` if there is one. */
 void daemon_folder_list_runs(int target, uint32_t after,
                              bool (*filter)(int target, const char *name),
                              struct daemon_run_batch *batch);
 
-/* The first segment of a run, or 0; and whether it has more. */
+/* Returns the number of a run's first segment, or 0 if it has none. */
 uint32_t daemon_folder_first_segment(int run, struct stat *status, bool *has_more);
 
-/* The charge of all of a target's runs. It raises `last_run` to the highest number. */
+/* Returns the rounded size of a target's runs, and raises `last_run` to their highest number. */
 uint64_t daemon_folder_measure(int target, uint32_t *last_run);
 
 /* store.c */
@@ -72,9 +73,9 @@ struct daemon_target_dir {
     uint64_t bytes;
     uint32_t last_run;
 
-    struct daemon_run_batch oldest; /* the next runs to go */
+    struct daemon_run_batch oldest; /* the next runs to delete */
     uint32_t evicted;               /* runs up to this one are gone, or cannot be deleted */
-    int64_t written_at; /* no segment that can go is older; INT64_MAX if there is none */
+    int64_t written_at;             /* no deletable segment is older; INT64_MAX if there is none */
 
     bool has_unreported; /* a run after `reported` may lack its report */
     uint32_t reported;
@@ -132,9 +133,10 @@ void daemon_store_end_run(struct daemon_store *store, struct daemon_stored_run *
 /* Gives the next run that has ended and lacks its report. False if there is none. */
 bool daemon_store_next_report(struct daemon_store *store, struct daemon_report_request *request);
 
-/* Writes it whole or not at all. -ENOENT: the run was deleted. -ENOSPC: it is asked for again. */
-int daemon_store_put_report(struct daemon_store *store, const struct daemon_report_request *request,
-                            const struct mr_buffer *report);
+/* Writes atomically. -ENOENT means that the run was deleted. After -ENOSPC it is retried. */
+int daemon_store_write_report(struct daemon_store *store,
+                              const struct daemon_report_request *request,
+                              const struct mr_buffer *report);
 
 /* True if the disk has room for more than a few writes. */
 bool daemon_store_has_room(const struct daemon_store *store);

@@ -132,7 +132,6 @@ static void inherit_defaults(const struct loader *loader)
 {
     struct daemon_config *config = loader->config;
 
-    config->cpu_budget = config->defaults.settings.sampling.cpu_budget;
     MR_FOR_EACH(target, &config->targets) {
         const struct daemon_target_config own = *target;
         const uint64_t given = loader->given[target - config->targets.items];
@@ -192,7 +191,8 @@ static int load(struct loader *loader, const char *path, struct mr_error *error)
         result = mr_ini_load(path, sections, MR_COUNT_OF(sections), loader, error);
     if (result < 0 || loader->has_daemon)
         return result;
-    /* An editor may have emptied it for a moment, and a reload would then drop every target. */
+    /* An editor may have emptied the file for a moment, and a reload would then drop every target.
+     */
     if (loader->config->targets.count == 0)
         return mr_error_set(error, -EBADMSG, "%s has no [daemon] or [target NAME] section", path);
     return end_daemon(loader, error);
@@ -222,34 +222,6 @@ void daemon_config_free(struct daemon_config *config)
     *config = (struct daemon_config){0};
 }
 
-/* The key of the setting whose flag is the `length` bytes at `flag`, or NULL. */
-static const char *key_of_flag(const char *flag, size_t length)
-{
-    for (const struct mr_setting *row = mr_settings_table; row->kind; row++) {
-        if (row->key && row->flag && strlen(row->flag) == length &&
-            mr_text_starts_with(flag, row->flag))
-            return row->key;
-    }
-    return NULL;
-}
-
-void daemon_config_reword(struct mr_warning *warning)
-{
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
-
-    for (const char *from = warning->message; *from;) {
-        const bool is_flag =
-            mr_text_starts_with(from, "--") && (from == warning->message || from[-1] == ' ');
-        const size_t length = is_flag ? strspn(from, "-abcdefghijklmnopqrstuvwxyz") : 1;
-        const char *key = is_flag ? key_of_flag(from + 2, length - 2) : NULL;
-
-        mr_buffer_append(&text, key ?: from, key ? strlen(key) : length);
-        from += length;
-    }
-    if (!text.failed)
-        (void)snprintf(warning->message, sizeof(warning->message), "%s", mr_buffer_text(&text));
-}
-
 bool daemon_match_equal(const struct daemon_match *a, const struct daemon_match *b)
 {
     return a->kind == b->kind && a->user == b->user && strcmp(a->text, b->text) == 0;
@@ -273,7 +245,7 @@ bool daemon_listen_equal(const struct daemon_listen *a, const struct daemon_list
     return a->length == b->length && memcmp(&a->address, &b->address, a->length) == 0;
 }
 
-/* Appends what --check says of one key, between `before` and `after`. False if that is nothing. */
+/* Appends what --check says of one key, between `before` and `after`. False if it is not set. */
 static bool describe_key(struct mr_buffer *out, const char *before, const struct mr_setting *key,
                          const void *object, const char *after)
 {

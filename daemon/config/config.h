@@ -9,7 +9,6 @@
 #include <netinet/in.h>
 
 #include "base/buffer.h"
-#include "model/warning.h"
 #include "settings/table.h"
 
 #define DAEMON_TARGETS_MAX 1024
@@ -59,9 +58,8 @@ struct daemon_target_config {
 struct daemon_config {
     struct daemon_listen listen;
     const char *textfile, *state_dir; /* absolute, or NULL */
-    double cpu_budget;                /* the share of one core for all targets together */
     struct daemon_caps caps;
-    struct daemon_target_config defaults; /* what [daemon] says for all targets */
+    struct daemon_target_config defaults; /* from [daemon]; it has the shared cpu_budget too */
     struct {
         struct daemon_target_config *items; /* in the file's order */
         size_t count, capacity;
@@ -79,9 +77,6 @@ extern const struct mr_setting daemon_options[], daemon_keys[], daemon_target_ke
 /* On failure `config` is zeroed, and the message has file, line and cause. One thread at a time. */
 int daemon_config_load(struct daemon_config *config, const char *path, struct mr_error *error);
 void daemon_config_free(struct daemon_config *config);
-
-/* A warning names a setting by its flag, as in "--trim-every". This puts the key in its place. */
-void daemon_config_reword(struct mr_warning *warning);
 
 /* For a reload. Targets are equal if their names are, and the values of all [target] keys. */
 bool daemon_target_config_equal(const struct daemon_target_config *a,

@@ -13,7 +13,7 @@
 #define DEFAULT_PORT "9747"
 #define AGE .min = 100 * MR_MILLISECOND, .max = MR_SECOND * 24 * 3600 * 3650
 
-/* "9747", "host", "host:9747", "::1", "[::1]" or "[::1]:9747". Returns the host. */
+/* Splits "9747", "host", "host:9747", "::1", "[::1]" or "[::1]:9747". Returns the host. */
 static const char *split_address(char *text, const char **port)
 {
     char *colon = strrchr(text, ':');

@@ -1,6 +1,8 @@
 #include "daemon/find/finder.h"
 
 #include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/containers.h"
@@ -9,9 +11,9 @@
 #include "proc/cgroup.h"
 
 /*
- * Any process that has run may have changed its command line. One scan reads that of each that is
- * young, as wrappers exec and servers retitle early, and of so many others, the longest unread
- * first.
+ * Any process that has run may have changed its command line. Wrappers exec and servers retitle
+ * early, so each scan rereads all young processes. It rereads REREADS_MAX of the others, starting
+ * with those that were read longest ago.
  */
 #define YOUNG_SCANS 3
 #define REREADS_MAX 32
@@ -25,7 +27,7 @@ struct matcher {
     bool is_pidfile_good;
     struct mr_pids candidates;
     char *problem;
-    uint32_t problem_first, problem_last; /* the scans that have met it */
+    uint32_t problem_first, problem_last; /* the first and the last scan that had it */
 };
 
 struct daemon_finder {
@@ -40,18 +42,24 @@ struct daemon_finder {
     size_t count;
     bool has_names;
     int list_failure;
-    int failure; /* of this scan: it bears on all that go by name */
+    int failure; /* of this scan; it affects every target that has a pattern */
     pid_t stalled;
 };
 
 /* Only the first problem of a scan is kept. */
-static void note_problem(const struct daemon_finder *finder, struct matcher *matcher,
-                         const char *message)
+MR_PRINTF(3, 4)
+static void set_problem(const struct daemon_finder *finder, struct matcher *matcher,
+                        const char *format, ...)
 {
     const uint32_t scan = finder->table.scan;
+    char message[1024];
+    va_list values;
 
     if (matcher->problem_last == scan)
         return;
+    va_start(values, format);
+    (void)vsnprintf(message, sizeof(message), format, values);
+    va_end(values);
     if (!matcher->problem || matcher->problem_last + 1 != scan ||
         strcmp(matcher->problem, message) != 0) {
         free(matcher->problem);
@@ -87,7 +95,7 @@ static int match_line(struct daemon_finder *finder, struct daemon_process *proce
     return 0;
 }
 
-static void take_command(struct daemon_finder *finder, const struct daemon_query *query)
+static void store_command_line(struct daemon_finder *finder, const struct daemon_query *query)
 {
     struct daemon_process *process = daemon_process_table_find(&finder->table, query->pid);
     int result = query->result;
@@ -109,22 +117,22 @@ static void take_command(struct daemon_finder *finder, const struct daemon_query
     process->is_unread = query->scan != finder->table.scan; /* a late answer may be outdated */
 }
 
-static void take_answer(void *context, const struct daemon_query *query)
+static void store_answer(void *context, const struct daemon_query *query)
 {
     struct daemon_finder *finder = context;
     struct matcher *matcher = &finder->matchers[query->target];
 
     if (!query->path) {
-        take_command(finder, query);
+        store_command_line(finder, query);
         return;
     }
     matcher->pidfile = query->pidfile;
     matcher->is_pidfile_good = query->result == 0;
     if (query->result < 0)
-        note_problem(finder, matcher, mr_buffer_text(&query->text));
+        set_problem(finder, matcher, "%s", mr_buffer_text(&query->text));
 }
 
-static void ask_command(struct daemon_finder *finder, const struct daemon_process *process)
+static void query_command_line(struct daemon_finder *finder, const struct daemon_process *process)
 {
     const struct daemon_query query = {
         .run = daemon_query_command,
@@ -132,7 +140,7 @@ static void ask_command(struct daemon_finder *finder, const struct daemon_proces
         .scan = finder->table.scan,
         .image = process->image,
     };
-    const int result = daemon_query_runner_ask(&finder->runner, &query);
+    const int result = daemon_query_runner_submit(&finder->runner, &query);
 
     if (result == -EBUSY)
         finder->stalled = process->pid;
@@ -153,7 +161,7 @@ static int compare_last_read(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-static void ask_commands(struct daemon_finder *finder)
+static void query_command_lines(struct daemon_finder *finder)
 {
     const struct daemon_process_table *table = &finder->table;
 
@@ -163,7 +171,7 @@ static void ask_commands(struct daemon_finder *finder)
             continue;
         if (!was_read(process) || table->scan - process->first_seen <= YOUNG_SCANS ||
             !MR_RESERVE(&finder->waiting, finder->waiting.count + 1))
-            ask_command(finder, process);
+            query_command_line(finder, process);
         else
             finder->waiting.items[finder->waiting.count++] = process;
     }
@@ -171,10 +179,10 @@ static void ask_commands(struct daemon_finder *finder)
         qsort(finder->waiting.items, finder->waiting.count, sizeof(struct daemon_process *),
               compare_last_read);
     for (size_t i = 0; i < MR_MIN(finder->waiting.count, REREADS_MAX); i++)
-        ask_command(finder, finder->waiting.items[i]);
+        query_command_line(finder, finder->waiting.items[i]);
 }
 
-static void ask_pidfile(struct daemon_finder *finder, struct matcher *matcher)
+static void query_pidfile(struct daemon_finder *finder, struct matcher *matcher)
 {
     const struct daemon_process *named =
         daemon_process_table_find(&finder->table, matcher->pidfile.pid);
@@ -187,15 +195,13 @@ static void ask_pidfile(struct daemon_finder *finder, struct matcher *matcher)
         .any_owner = matcher->match.user != DAEMON_ANY_USER,
         .pidfile = matcher->pidfile,
     };
-    const int result = daemon_query_runner_ask(&finder->runner, &query);
-    struct mr_error error;
+    const int result = daemon_query_runner_submit(&finder->runner, &query);
 
     if (result == -EBUSY)
-        mr_error_set(&error, result, "the file system of %s does not answer", query.path);
+        set_problem(finder, matcher, "the file system of %s does not answer", query.path);
     else if (result < 0)
-        mr_error_set_errno(&error, result, "cannot read the pidfile %s", query.path);
-    if (result < 0)
-        note_problem(finder, matcher, error.message);
+        set_problem(finder, matcher, "cannot read the pidfile %s: %s", query.path,
+                    strerror(-result));
 }
 
 static void add_candidate(struct daemon_finder *finder, struct matcher *matcher, pid_t pid)
@@ -205,12 +211,12 @@ static void add_candidate(struct daemon_finder *finder, struct matcher *matcher,
     if (added)
         *added = pid;
     else
-        note_problem(finder, matcher, "out of memory");
+        set_problem(finder, matcher, "out of memory");
 }
 
 /* The pattern may be on the command line of a shell that wrote the config and started us. */
-static bool is_above_us(const struct daemon_process_table *table,
-                        const struct daemon_process *process, struct daemon_process *self)
+static bool is_self_or_ancestor(const struct daemon_process_table *table,
+                                const struct daemon_process *process, struct daemon_process *self)
 {
     struct daemon_process *at = self;
 
@@ -225,7 +231,8 @@ static void add_candidates_by_name(struct daemon_finder *finder)
     struct daemon_process *self = daemon_process_table_find(table, getpid());
 
     MR_FOR_EACH(process, table) {
-        if (process->matches.count == 0 || !was_read(process) || is_above_us(table, process, self))
+        if (process->matches.count == 0 || !was_read(process) ||
+            is_self_or_ancestor(table, process, self))
             continue;
         MR_FOR_EACH(target, &process->matches)
             add_candidate(finder, &finder->matchers[*target], process->pid);
@@ -278,7 +285,7 @@ static void pick_roots(struct daemon_finder *finder, struct matcher *matcher,
         if (MR_RESERVE(found, found->count + 1))
             found->items[found->count++] = *pid;
         else
-            note_problem(finder, matcher, "out of memory");
+            set_problem(finder, matcher, "out of memory");
     }
 }
 
@@ -292,32 +299,29 @@ static void finish_target(struct daemon_finder *finder, struct matcher *matcher,
         add_candidate(finder, matcher, matcher->pidfile.pid);
     if (matcher->match.kind == DAEMON_BY_CGROUP &&
         mr_cgroup_list(matcher->match.text, &matcher->candidates, &error) < 0)
-        note_problem(finder, matcher, error.message);
+        set_problem(finder, matcher, "%s", error.message);
     pick_roots(finder, matcher, found);
 
     if (matcher->match.kind != DAEMON_BY_NAME)
         return;
     mr_pattern_release(&matcher->pattern);
-    if (finder->failure) {
-        mr_error_set_errno(&error, finder->failure, "cannot read every command line");
-        note_problem(finder, matcher, error.message);
-    } else if (finder->stalled && found->count == 0) {
-        mr_error_set(
-            &error, -EBUSY,
-            "nothing matches, but process %d is stuck, and its command line cannot be read",
-            finder->stalled);
-        note_problem(finder, matcher, error.message);
-    }
+    if (finder->failure)
+        set_problem(finder, matcher, "cannot read every command line: %s",
+                    strerror(-finder->failure));
+    else if (finder->stalled && found->count == 0)
+        set_problem(finder, matcher,
+                    "nothing matches, but process %d is stuck, and its command line cannot be read",
+                    finder->stalled);
 }
 
 static void search(struct daemon_finder *finder)
 {
     daemon_query_runner_collect(&finder->runner);
     if (finder->has_names)
-        ask_commands(finder);
+        query_command_lines(finder);
     for (size_t i = 0; i < finder->count; i++) {
         if (finder->matchers[i].match.kind == DAEMON_BY_PIDFILE)
-            ask_pidfile(finder, &finder->matchers[i]);
+            query_pidfile(finder, &finder->matchers[i]);
     }
     const int result = daemon_query_runner_finish(&finder->runner);
     if (result < 0)
@@ -335,9 +339,6 @@ void daemon_finder_prepare(struct daemon_finder *finder, const struct mr_scanner
 
 const struct daemon_found *daemon_finder_scan(struct daemon_finder *finder)
 {
-    const int result = finder->list_failure;
-    struct mr_error error;
-
     daemon_process_table_refresh(&finder->table);
     finder->failure = 0;
     finder->stalled = 0;
@@ -346,16 +347,15 @@ const struct daemon_found *daemon_finder_scan(struct daemon_finder *finder)
         finder->matchers[i].candidates.count = 0;
         finder->matchers[i].is_pidfile_good = false;
     }
-    if (result < 0)
-        mr_error_set_errno(&error, result, "cannot list the processes in /proc");
-    else
+    if (!finder->list_failure)
         search(finder);
 
     for (size_t i = 0; i < finder->count; i++) {
         struct matcher *matcher = &finder->matchers[i];
 
-        if (result < 0)
-            note_problem(finder, matcher, error.message);
+        if (finder->list_failure)
+            set_problem(finder, matcher, "cannot list the processes in /proc: %s",
+                        strerror(-finder->list_failure));
         finder->found[i].failing = matcher->problem_last == finder->table.scan;
         finder->found[i].problem =
             matcher->problem_first == finder->table.scan ? matcher->problem : NULL;
@@ -370,7 +370,7 @@ int daemon_finder_new(struct daemon_finder **finder, const struct daemon_config 
 
     if (!made)
         return -ENOMEM;
-    made->runner = (struct daemon_query_runner){.answer = take_answer, .context = made};
+    made->runner = (struct daemon_query_runner){.answer = store_answer, .context = made};
     made->matchers = calloc(count + 1, sizeof(*made->matchers));
     made->found = calloc(count + 1, sizeof(*made->found));
     if (!made->matchers || !made->found) {

@@ -1,7 +1,7 @@
 /*
- * Finds the processes of all targets at once. A scan may wait, so run it on a worker; whatever
- * holds it up for a quarter of a second is left behind, and later scans go round it.
- * A finder is for one thread at a time.
+ * Finds the processes of all targets at once. A scan may block, so run it on a worker. A read that
+ * blocks for a quarter of a second is left on its thread, and later scans skip it until it ends. A
+ * finder is for one thread at a time.
  */
 #pragma once
 
@@ -20,16 +20,16 @@ struct daemon_found {
      */
     pid_t *items;
     size_t count, capacity;
-    const char *problem; /* for the log, in the scan that first meets it; raw; else NULL */
+    const char *problem; /* unescaped, for the log; NULL except in the first scan that has it */
     bool failing;        /* in every scan while the problem lasts */
 };
 
-/* It keeps nothing of `config`, so a reload makes a new finder. 0 or -ENOMEM. */
+/* It keeps nothing of `config`, so a reload makes a new finder. Returns 0 or -ENOMEM. */
 int daemon_finder_new(struct daemon_finder **finder, const struct daemon_config *config);
 void daemon_finder_freep(struct daemon_finder **finder); /* does not wait; not during a scan */
 
-/* Takes the scanner's new processes. Call it before each scan, on the scanner's thread. */
+/* Copies the scanner's new processes. Call it before each scan, on the scanner's thread. */
 void daemon_finder_prepare(struct daemon_finder *finder, const struct mr_scanner *scanner);
 
-/* One result for each of the config's targets, in its order, valid until the next scan. */
+/* Returns one result for each of the config's targets, in its order, valid until the next scan. */
 const struct daemon_found *daemon_finder_scan(struct daemon_finder *finder);

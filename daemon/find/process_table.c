@@ -34,7 +34,7 @@ static int stat_folder(pid_t pid, struct stat *folder)
     return stat(path, folder);
 }
 
-/* Notes whether the process has run, and whether its pid is another's now. False if it has gone. */
+/* Records whether the process has run or its pid was reused. Returns false if it has exited. */
 static bool refresh_process(struct daemon_process *process, uint32_t scan)
 {
     struct timespec time;
@@ -50,7 +50,7 @@ static bool refresh_process(struct daemon_process *process, uint32_t scan)
     process->is_unread = true;
     process->has_status = false;
 
-    /* A pid's folder gets a new inode with each process, and when the kernel sheds its caches. */
+    /* A pid's folder gets a new inode with each process, and when the kernel drops its caches. */
     if (folder.st_ino != process->inode) {
         process->inode = folder.st_ino;
         process->first_seen = scan;
@@ -90,7 +90,7 @@ void daemon_process_table_refresh(struct daemon_process_table *table)
         qsort(table->items, table->count, sizeof(*table->items), compare_pids);
     table->scan++;
     MR_FOR_EACH(process, table) {
-        /* The scanner enters a newborn twice if it gets another parent. */
+        /* The scanner lists a new process twice if it gets another parent. */
         const bool is_repeat = kept > 0 && table->items[kept - 1].pid == process->pid;
 
         if (!is_repeat && refresh_process(process, table->scan))

@@ -68,7 +68,7 @@ static int64_t wall_time_of(uint64_t ticks_since_boot)
            (int64_t)ticks_since_boot * (MR_SECOND / sysconf(_SC_CLK_TCK));
 }
 
-/* The first line is the pid: PostgreSQL has more. 0 for a file that is yet to be written. */
+/* Only the first line counts, since PostgreSQL writes more. Returns 0 for an empty file. */
 static pid_t parse_pid(char *text, size_t length)
 {
     uint64_t pid;
@@ -88,7 +88,7 @@ static pid_t parse_pid(char *text, size_t length)
                                                                                 : -EBADMSG;
 }
 
-/* The pid, 0 or -errno. The owner in `file` is that of a link to it, unless that is root. */
+/* Returns the pid, 0 or -errno. For a link that is not root's, `file` gets the link's owner. */
 static pid_t read_pid(const char *path, struct stat *file)
 {
     char text[PIDFILE_HEAD_BYTES + 1];
@@ -156,7 +156,7 @@ static int read_pidfile(struct daemon_query *query, struct daemon_pidfile before
         .written = mr_clock_from_timespec(file.st_mtim),
     };
 
-    /* A pidfile that was accepted is not compared with the wall clock again: that may be set. */
+    /* An accepted pidfile is not compared with the wall clock again, since that may jump. */
     if (is_as_before ? pidfile.start_ticks != before.start_ticks
                      : wall_time_of(pidfile.start_ticks) > pidfile.written + PIDFILE_SLACK) {
         mr_buffer_printf(&query->text, "the pidfile %s is stale: process %d is younger than it",
@@ -187,7 +187,7 @@ void daemon_query_pidfile(struct daemon_query *query)
 
 struct daemon_batch {
     struct mr_worker *worker; /* it owns the batch */
-    struct daemon_query asked[BATCH_SIZE], answers[BATCH_SIZE];
+    struct daemon_query queries[BATCH_SIZE], answers[BATCH_SIZE];
     size_t count;
     size_t stalled_at;
     atomic_size_t done;
@@ -199,8 +199,8 @@ static void run_batch(void *context)
     struct daemon_batch *batch = context;
 
     for (size_t i = 0; i < batch->count && !batch->given_up; i++) {
-        batch->answers[i] = batch->asked[i];
-        batch->asked[i].run(&batch->answers[i]);
+        batch->answers[i] = batch->queries[i];
+        batch->queries[i].run(&batch->answers[i]);
         batch->done = i + 1;
     }
 }
@@ -278,15 +278,15 @@ int daemon_query_runner_finish(struct daemon_query_runner *runner)
         if (result < 0)
             return result;
         for (size_t i = done + 1; i < batch->count; i++)
-            runner->batch->asked[runner->batch->count++] = batch->asked[i];
+            runner->batch->queries[runner->batch->count++] = batch->queries[i];
     }
     return 0;
 }
 
-int daemon_query_runner_ask(struct daemon_query_runner *runner, const struct daemon_query *query)
+int daemon_query_runner_submit(struct daemon_query_runner *runner, const struct daemon_query *query)
 {
     MR_FOR_EACH(batch, &runner->stalled) {
-        const struct daemon_query *stalled = &(*batch)->asked[(*batch)->stalled_at];
+        const struct daemon_query *stalled = &(*batch)->queries[(*batch)->stalled_at];
 
         if (stalled->pid == query->pid && stalled->target == query->target)
             return -EBUSY;
@@ -294,7 +294,7 @@ int daemon_query_runner_ask(struct daemon_query_runner *runner, const struct dae
     const int result = open_batch(runner);
     if (result < 0)
         return result;
-    runner->batch->asked[runner->batch->count++] = *query;
+    runner->batch->queries[runner->batch->count++] = *query;
     return runner->batch->count == BATCH_SIZE ? daemon_query_runner_finish(runner) : 0;
 }
 

@@ -14,15 +14,15 @@
 #define DAEMON_QUERY_TIMEOUT (250 * MR_MILLISECOND)
 #define DAEMON_QUERY_STALLED_MAX 256
 
-/* Tells one program in a process from the next, and one process from the next with its pid. */
+/* Identifies a program in a process: it changes with an exec, and when the pid is reused. */
 struct daemon_image {
     uint64_t start_ticks, arguments_start;
 };
 
-/* A pidfile, and the process that it was found to be about. */
+/* A pidfile that was accepted, and the process that it names. */
 struct daemon_pidfile {
     pid_t pid;
-    uint32_t scan; /* in which that was found */
+    uint32_t scan; /* the scan that accepted it */
     uint64_t start_ticks;
     int64_t written; /* on the wall clock */
 };
@@ -36,7 +36,7 @@ struct daemon_query {
     bool is_same_process; /* the pid is still the same process's */
     bool any_owner;       /* the pidfile may name another user's process */
 
-    /* What was known before; and afterwards, what is. */
+    /* These hold the last known state, and the query updates them. */
     struct daemon_image image;
     struct daemon_pidfile pidfile;
 
@@ -44,10 +44,10 @@ struct daemon_query {
     struct mr_buffer text; /* the command line, or what is wrong with the pidfile */
 };
 
-/* Result 1: `text` is the line. 0: it is in swap, and was read before. Or -errno. */
+/* Sets `result` to 1 with the line in `text`; to 0 if a known line is in swap; or to -errno. */
 void daemon_query_command(struct daemon_query *query);
 
-/* Result 0, and the pid is 0 if the service is down; or -errno, and `text` says why. */
+/* Sets `result` to 0, with a pid of 0 if the service is down; or to -errno, and `text` to why. */
 void daemon_query_pidfile(struct daemon_query *query);
 
 /* Set `answer` and `context`, and zero the rest. */
@@ -63,13 +63,14 @@ struct daemon_query_runner {
     } stalled;
 };
 
-/* The answer comes in this call or a later one. -EBUSY: the same is stalled. Or another -errno. */
-int daemon_query_runner_ask(struct daemon_query_runner *runner, const struct daemon_query *query);
+/* `answer` is called now or in a later call. Returns -EBUSY if the same query is still stalled. */
+int daemon_query_runner_submit(struct daemon_query_runner *runner,
+                               const struct daemon_query *query);
 
-/* Gives the answers to all that was asked and does not stall. */
+/* Runs the submitted queries, and calls `answer` for each that does not stall. */
 int daemon_query_runner_finish(struct daemon_query_runner *runner);
 
-/* Gives the answers that have come late. */
+/* Calls `answer` for each stalled query that has ended since. */
 void daemon_query_runner_collect(struct daemon_query_runner *runner);
 
 void daemon_query_runner_free(struct daemon_query_runner *runner); /* does not wait */
@@ -92,7 +93,7 @@ struct daemon_process {
     uint64_t inode;
     int64_t cpu;
 
-    /* The finder's. They outlast a change of `first_seen`, which may be a false alarm. */
+    /* The finder's fields are kept when `first_seen` changes, since the process may be the same. */
     uint32_t last_read; /* a scan's number */
     bool is_kernel;
     struct daemon_image image;
@@ -113,15 +114,14 @@ struct daemon_process_table {
     struct mr_scan_position position;
 };
 
-/* A scan is these two calls. The second notes which processes have run, and drops those that left.
- */
+/* A scan calls both. The second marks the processes that have run, and drops those that exited. */
 int daemon_process_table_add_new(struct daemon_process_table *table,
                                  const struct mr_scanner *scanner);
 void daemon_process_table_refresh(struct daemon_process_table *table);
 
 void daemon_process_table_free(struct daemon_process_table *table);
 
-/* Both may give NULL. */
+/* Both return NULL if the table has no such process. */
 struct daemon_process *daemon_process_table_find(const struct daemon_process_table *table,
                                                  pid_t pid);
 struct daemon_process *daemon_process_table_parent(const struct daemon_process_table *table,

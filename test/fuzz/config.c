@@ -21,7 +21,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (!fuzz_accepted(daemon_config_load(&config, path, &error), &error))
         return 0;
-    assert(config.cpu_budget > 0 && config.caps.keep_size >= 2 * config.caps.segment_size);
+    assert(config.defaults.settings.sampling.cpu_budget > 0);
+    assert(config.caps.keep_size >= 2 * config.caps.segment_size);
     assert(!config.state_dir || config.state_dir[0] == '/');
 
     assert(daemon_config_load(&again, path, &error) == 0);

@@ -101,7 +101,7 @@ static void measure(const char *path)
     struct stat status;
 
     if (lstat(path, &status) == 0)
-        measured += daemon_folder_charge((uint64_t)status.st_size);
+        measured += daemon_folder_round_size((uint64_t)status.st_size);
 }
 
 static uint64_t bytes_on_disk(void)

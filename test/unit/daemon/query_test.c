@@ -34,7 +34,7 @@ static void note(void *context, const struct daemon_query *query)
 
 static int ask(struct daemon_query_runner *runner, pid_t pid, void (*run)(struct daemon_query *))
 {
-    return daemon_query_runner_ask(runner, &(struct daemon_query){.run = run, .pid = pid});
+    return daemon_query_runner_submit(runner, &(struct daemon_query){.run = run, .pid = pid});
 }
 
 /* On a loaded machine any query may be taken for stalled. */
