@@ -10,7 +10,7 @@
 struct sinks {
     const char *path; /* of the recording; NULL if none is kept */
     struct mr_draft *draft;
-    struct mr_recording_writer *writer;
+    struct mr_recording_writer writer;
     int write_error; /* the first */
     bool published, saw_process;
     struct mr_analysis *analysis;
@@ -89,13 +89,12 @@ static int write_event(struct sinks *sinks, const struct mr_event *event)
     const bool is_start = event->kind == MR_EVENT_START;
     int result = is_start ? mr_draft_open(&sinks->draft, sinks->path, NULL) : 0;
 
-    if (is_start && result == 0)
-        result = mr_recording_writer_new_segment(&sinks->writer, &(struct mr_segment_mark){0},
-                                                 (struct mr_outlet){write_to_draft, sinks->draft});
     if (result < 0)
         return result;
+    if (is_start)
+        sinks->writer.outlet = (struct mr_outlet){write_to_draft, sinks->draft};
 
-    const struct mr_sink writer = mr_recording_writer_sink(sinks->writer);
+    const struct mr_sink writer = mr_recording_writer_sink(&sinks->writer);
 
     result = writer.take(writer.context, event);
     if (result == 0 &&
@@ -135,7 +134,7 @@ static void show_progress(void *context)
 
 static int close_recording(struct sinks *sinks, bool never_ran)
 {
-    mr_recording_writer_freep(&sinks->writer);
+    mr_recording_writer_free(&sinks->writer);
     if (sinks->draft && sinks->write_error == 0 &&
         !(never_ran && !sinks->published && cli_keeps_earlier(sinks->path)))
         sinks->write_error = mr_draft_commit(sinks->draft, NULL);

@@ -6,7 +6,7 @@
 #include "classify/openj9/javacore.h"
 #include "cli/cli.h"
 #include "output/format.h"
-#include "watch/snapshot_tree.h"
+#include "sample/snapshot.h"
 
 struct request {
     struct cli_request common;

@@ -461,10 +461,11 @@ static int record_event(void *context, const struct mr_event *event)
     struct daemon_archive_run *run = context;
     struct mr_segment_writer *segments = &run->segments;
 
-    if (segments->writer && run->failed_segment == segments->mark.number)
+    if (segments->in_segment && run->failed_segment == segments->mark.number)
         pause_writing(run, event->time);
     if (mr_segment_writer_can_begin(segments, event) &&
-        (segments->writer ? is_new_segment_due(run, event->time) : event->time >= run->retry_at))
+        (segments->in_segment ? is_new_segment_due(run, event->time)
+                              : event->time >= run->retry_at))
         begin_segment(run, event->time);
     if (mr_segment_writer_take(segments, event) < 0)
         pause_writing(run, event->time);

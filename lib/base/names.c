@@ -80,15 +80,23 @@ const char *mr_names_nearest(const char *typed, const char *const names[], size_
     return nearest;
 }
 
+const char *mr_names_suggest(struct mr_buffer *out, const char *typed, const char *const names[],
+                             size_t count)
+{
+    const char *nearest = mr_names_nearest(typed, names, count);
+
+    if (nearest)
+        mr_buffer_printf(out, ": did you mean '%s'?", nearest);
+    return mr_buffer_text(out);
+}
+
 int mr_names_refuse(const char *typed, const char *what, const char *const names[], size_t count,
                     const char *advice, struct mr_error *error)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer list = {0};
-    const char *nearest = mr_names_nearest(typed, names, count);
 
-    if (nearest)
-        return mr_error_set(error, -EINVAL, "unknown %s '%s': did you mean '%s'?", what, typed,
-                            nearest);
+    if (*mr_names_suggest(&list, typed, names, count))
+        return mr_error_set(error, -EINVAL, "unknown %s '%s'%s", what, typed, list.data);
     for (size_t i = 0; i < count; i++)
         mr_buffer_printf(&list, "%s%s", i > 0 ? ", " : "the choices are ", names[i]);
     return mr_error_set(error, -EINVAL, "unknown %s '%s': %s", what, typed,

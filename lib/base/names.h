@@ -10,6 +10,10 @@ int mr_names_find(const char *typed, const char *const names[], size_t count);
 /* Returns the name that `typed` is a misspelling or a part of, or NULL. */
 const char *mr_names_nearest(const char *typed, const char *const names[], size_t count);
 
+/* Appends ": did you mean 'NEAREST'?" if a name is near to `typed`. Returns the buffer's text. */
+const char *mr_names_suggest(struct mr_buffer *out, const char *typed, const char *const names[],
+                             size_t count);
+
 /*
  * Sets the message "unknown WHAT 'TYPED': did you mean 'NEAREST'?", and returns -EINVAL. If no name
  * is near, the message ends with `advice`, or with the list of names if `advice` is NULL.

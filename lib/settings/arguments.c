@@ -6,7 +6,7 @@
 
 #include "base/containers.h"
 #include "base/names.h"
-#include "model/metric.h"
+#include "model/figure.h"
 
 #define FLAG_BYTES 48
 #define OPTION_COLUMNS 24

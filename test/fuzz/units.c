@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "model/metric.h"
+#include "model/figure.h"
 #include "support/fuzz.h"
 
 /* The coarsest that is printed is as 1.0 KiB or 1.1 s. */

@@ -23,10 +23,9 @@ static void compose(char *text, const char *const pieces[], size_t count, unsign
 static void the_shortcuts_change_no_answer(void **state)
 {
     static const char *const tokens[] = {
-        "a",    "b",     "ab",           " ",   ".",   "\\.",  "*",   "+",
-        "?",    "{0}",   "{1,2}",        "|",   "(",   ")",    "^",   "$",
-        "[ab]", "[]|(]", "[^[:space:]]", "\\(", "\\)", "\\\\", "\\w", "\\<",
-        "]",    "}"};
+        "a",     "b",     "ab",   " ",   ".",   "\\.", "*", "+",    "?",     "{0}",
+        "{1,2}", "(a|b)", "|",    "(",   ")",   "^",   "$", "[ab]", "[]|(]", "[^[:space:]]",
+        "\\(",   "\\)",   "\\\\", "\\w", "\\<", "]",   "}"};
     static const char *const bytes[] = {"a", "b", "ab", " ", ".", "(", ")", "\\", "]", "}", "\xff"};
     unsigned matches = 0;
 
@@ -83,8 +82,8 @@ static void a_match_may_follow_a_newline(void **state)
 
 static void a_line_without_the_plain_text_costs_no_compilation(void **state)
 {
-    static const char *const texts[] = {".*api\\.jar", "\\<api\\>", "java .*api", "[/ ]api",
-                                        "^(/usr/bin/)?api"};
+    static const char *const texts[] = {".*api\\.jar", "\\<api\\>",        "java .*api",
+                                        "[/ ]api",     "^(/usr/bin/)?api", "(java|node) .*api[. ]"};
 
     (void)state;
     for (size_t i = 0; i < MR_COUNT_OF(texts); i++) {
