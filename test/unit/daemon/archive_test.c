@@ -369,6 +369,23 @@ static void a_stuck_disk_costs_events_and_no_wait(void **state)
     for_each("state/api/*/report.json", assert_reports_a_gap);
 }
 
+static void a_stuck_disk_does_not_prevent_closing_and_the_next_archive_reports(void **state)
+{
+    (void)state;
+    open_archive();
+    disk_hangs = true;
+    record("api", 2);
+    daemon_archive_freep(&archive);
+
+    /* The abandoned job holds the lock until it has written its batch. */
+    assert_int_equal(daemon_archive_new(&archive, "state", &caps, NULL), -EBUSY);
+    disk_hangs = false;
+    for (const int64_t since = mr_clock_now();
+         daemon_archive_new(&archive, "state", &caps, NULL) < 0; usleep(1000))
+        assert_true(mr_clock_now() - since < PATIENCE);
+    AWAIT(count("state/api/*/report.json") == 1);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -383,6 +400,7 @@ int main(void)
         TEST(it_deletes_only_its_own_and_follows_no_link),
         TEST(every_run_gets_its_report),
         TEST(a_stuck_disk_costs_events_and_no_wait),
+        TEST(a_stuck_disk_does_not_prevent_closing_and_the_next_archive_reports),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
