@@ -7,23 +7,16 @@
 #include "analyze/allocations/accounts.h"
 #include "analyze/curve/curves.h"
 #include "analyze/curve/processes.h"
-#include "analyze/curve/reclaim.h"
 #include "analyze/growth/growth.h"
 #include "base/containers.h"
 #include "base/text.h"
 #include "base/units.h"
 
 struct mr_analysis {
-    struct mr_start start;
-    struct mr_target target;
+    /* The fields of the report that events set directly. */
+    struct mr_report report;
     int64_t now;
-    bool ended;
-    enum mr_outcome outcome;
-    struct mr_recorder_report recorder;
     struct mr_warnings warnings;
-    struct mr_first_response first_response;
-    bool has_score;
-    double score;
 
     struct mr_process_table processes;
     struct mr_curves curves;
@@ -49,8 +42,8 @@ int mr_analysis_new(struct mr_analysis **analysis)
     if (!made)
         return -ENOMEM;
 
-    made->target.exit_code = -1;
-    made->recorder.cpu = -1;
+    made->report.target.exit_code = -1;
+    made->report.recorder.cpu = -1;
     made->rss = MR_ABSENT;
     made->heavy = mr_heavy_absent();
     *analysis = made;
@@ -59,10 +52,10 @@ int mr_analysis_new(struct mr_analysis **analysis)
 
 static int add_start(struct mr_analysis *analysis, const struct mr_start *start)
 {
-    analysis->start = *start;
-    analysis->start.command = NULL;
-    analysis->target.pid = start->pid;
-    return mr_target_set_command(&analysis->target, start->command);
+    analysis->report.start = *start;
+    analysis->report.start.command = NULL;
+    analysis->report.target.pid = start->pid;
+    return mr_target_set_command(&analysis->report.target, start->command);
 }
 
 static struct mr_phase *last_phase(const struct mr_phases *phases)
@@ -81,7 +74,7 @@ static int add_light(struct mr_analysis *analysis)
 
     if (sum->counted == 0)
         return 0;
-    analysis->recorder.light_samples++;
+    analysis->report.recorder.light_samples++;
     analysis->rss = mr_running_sum_bytes(sum->rss);
     analysis->swap = mr_running_sum_bytes(sum->swap);
     if (analysis->phases.count > 1 &&
@@ -104,12 +97,12 @@ static int add_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy)
         return 0;
 
     if (heavy->reused)
-        analysis->recorder.reused_samples++;
+        analysis->report.recorder.reused_samples++;
     else if (heavy->metrics[MR_RSS] != MR_ABSENT)
-        analysis->recorder.heavy_samples++;
+        analysis->report.recorder.heavy_samples++;
 
     /* A JVM outranks the shell that started it, and the one that cleans up after it. */
-    analysis->target.runtime = MR_MAX(analysis->target.runtime, heavy->runtime);
+    analysis->report.target.runtime = MR_MAX(analysis->report.target.runtime, heavy->runtime);
     mr_growth_add_heavy(&analysis->growth, analysis->now, heavy);
 
     /* A runtime's counters also move while RSS does not. They follow it only across a step. */
@@ -170,7 +163,7 @@ static void close_phase(const struct mr_analysis *analysis, struct mr_phase *pha
 static int repeat_samples(const struct mr_analysis *analysis, struct mr_curves *curves,
                           int64_t time)
 {
-    if (analysis->recorder.light_samples > 0 &&
+    if (analysis->report.recorder.light_samples > 0 &&
         mr_curves_add_light(curves, time, analysis->rss, analysis->swap) < 0)
         return -ENOMEM;
     return analysis->has_heavy ? mr_curves_add_heavy(curves, time, &analysis->heavy) : 0;
@@ -207,7 +200,7 @@ static int begin_phase(struct mr_analysis *analysis, const char *name)
 
 static void add_first_response(struct mr_analysis *analysis)
 {
-    struct mr_first_response *response = &analysis->first_response;
+    struct mr_first_response *response = &analysis->report.first_response;
     const struct mr_heavy *heavy = &analysis->heavy;
 
     if (response->seen)
@@ -223,11 +216,11 @@ static void add_first_response(struct mr_analysis *analysis)
 
 static void add_end(struct mr_analysis *analysis, const struct mr_end *end)
 {
-    analysis->ended = true;
-    analysis->outcome = end->outcome;
-    analysis->target.exit_code = end->exit_code;
-    analysis->target.signal = end->signal;
-    analysis->recorder.cpu = end->cpu;
+    analysis->report.complete = true;
+    analysis->report.outcome = end->outcome;
+    analysis->report.target.exit_code = end->exit_code;
+    analysis->report.target.signal = end->signal;
+    analysis->report.recorder.cpu = end->cpu;
 }
 
 static int dispatch(struct mr_analysis *analysis, const struct mr_event *event)
@@ -248,7 +241,7 @@ static int dispatch(struct mr_analysis *analysis, const struct mr_event *event)
         add_peak(analysis, &event->peak);
         break;
     case MR_EVENT_MISSED:
-        analysis->recorder.missed_samples += event->missed;
+        analysis->report.recorder.missed_samples += event->missed;
         break;
     case MR_EVENT_WARNING:
         mr_warnings_add(&analysis->warnings, event->warning->code, "%s", event->warning->message);
@@ -259,8 +252,8 @@ static int dispatch(struct mr_analysis *analysis, const struct mr_event *event)
         add_first_response(analysis);
         break;
     case MR_EVENT_SCORE:
-        analysis->has_score = true;
-        analysis->score = event->score;
+        analysis->report.has_score = true;
+        analysis->report.score = event->score;
         break;
     case MR_EVENT_ROUND:
         mr_reclaim_add_round(&analysis->reclaim, analysis->now, event->round);
@@ -360,20 +353,13 @@ static void warn_of_unknown(struct mr_report *report)
 int mr_analysis_progress(const struct mr_analysis *analysis, struct mr_report *report)
 {
     mr_report_free(report);
-    report->target = analysis->target;
+    *report = analysis->report;
     report->target.command = NULL;
-    if (mr_target_set_command(&report->target, analysis->target.command) < 0)
+    if (mr_target_set_command(&report->target, analysis->report.target.command) < 0)
         return -ENOMEM;
 
-    report->start = analysis->start;
     report->start.command = report->target.command;
     report->duration = analysis->now;
-    report->outcome = analysis->outcome;
-    report->complete = analysis->ended;
-    report->recorder = analysis->recorder;
-    report->first_response = analysis->first_response;
-    report->has_score = analysis->has_score;
-    report->score = analysis->score;
     mr_reclaim_report(&analysis->reclaim, analysis->now, &report->disclaim, &report->trim);
     report_warnings(analysis, report);
     report_footprint(analysis, report);
@@ -392,7 +378,7 @@ int mr_analysis_report(const struct mr_analysis *analysis, struct mr_report *rep
 
     if (result == 0)
         result = mr_accounts_report(&analysis->accounts, &report->allocations);
-    if (result == 0 && !analysis->ended) {
+    if (result == 0 && !analysis->report.complete) {
         report->outcome = MR_OUTCOME_ERROR;
         mr_warnings_add(&report->warnings, "cut_off",
                         "The recording has no end: its recorder was killed, or is still running. "
@@ -406,7 +392,7 @@ void mr_analysis_freep(struct mr_analysis **analysis)
 {
     if (!*analysis)
         return;
-    mr_target_free(&(*analysis)->target);
+    mr_target_free(&(*analysis)->report.target);
     mr_warnings_free(&(*analysis)->warnings);
     mr_process_table_free(&(*analysis)->processes);
     mr_curves_free(&(*analysis)->curves);

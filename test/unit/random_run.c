@@ -123,7 +123,7 @@ static void send_light(struct run *run)
     send_readings(run, false);
 }
 
-/* A new process, or a new name. */
+/* Adds a process, or renames one. */
 static void send_join(struct run *run)
 {
     const uint32_t slot = below(run, SLOTS);
@@ -134,7 +134,7 @@ static void send_join(struct run *run)
                                       .join = {slot, run->pids[slot], any_name(run)}});
 }
 
-/* The root stays. */
+/* The root process never leaves. */
 static void send_leave(struct run *run)
 {
     const uint32_t slot = 1 + below(run, SLOTS - 1);
@@ -171,7 +171,7 @@ static void send_shifts(struct run *run)
     send_event(run, (struct mr_event){.kind = MR_EVENT_SHIFTS, .shifts = &shifts});
 }
 
-/* The heap leaks, so that reports have growth to tell of. */
+/* The heap leaks, so that the reports have some growth. */
 static void move_categories(struct run *run, struct mr_heavy *heavy)
 {
     run->categories[MR_HEAP].rss = (uint64_t)(run->now / MR_MICROSECOND) * MR_KIB;

@@ -1,4 +1,4 @@
-/* A run that never took place: random events of every kind, within the rules of model/event.h. */
+/* Makes up a run: random events of every kind, within the rules of model/event.h. */
 #pragma once
 
 #include "chance.h"

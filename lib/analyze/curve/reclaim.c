@@ -1,4 +1,5 @@
-#include "analyze/curve/reclaim.h"
+/* Sums the rounds of disclaim of a run or a phase, and averages what is paged out. */
+#include "analyze/curve/curves.h"
 
 #include <math.h>
 

@@ -13,7 +13,7 @@
 static struct mr_analysis *analysis;
 static struct mr_report report;
 
-static void give(int64_t ms, struct mr_event event)
+static void send_event(int64_t ms, struct mr_event event)
 {
     struct mr_sink sink = mr_analysis_sink(analysis);
 
@@ -23,20 +23,20 @@ static void give(int64_t ms, struct mr_event event)
 
 static void join(int64_t ms, uint32_t slot, pid_t pid)
 {
-    give(ms, (struct mr_event){.kind = MR_EVENT_JOIN, .join = {slot, pid, "subject"}});
+    send_event(ms, (struct mr_event){.kind = MR_EVENT_JOIN, .join = {slot, pid, "subject"}});
 }
 
 static void light(int64_t ms, uint32_t slot, uint64_t mib)
 {
     struct mr_reading reading = {slot, mib * MR_MIB, 0};
 
-    give(ms, (struct mr_event){.kind = MR_EVENT_LIGHT, .light = {&reading, 1}});
+    send_event(ms, (struct mr_event){.kind = MR_EVENT_LIGHT, .light = {&reading, 1}});
 }
 
 static void leave(int64_t ms, uint32_t slot)
 {
-    give(ms, (struct mr_event){.kind = MR_EVENT_LEAVE, .leave = slot});
-    give(ms, (struct mr_event){.kind = MR_EVENT_LIGHT});
+    send_event(ms, (struct mr_event){.kind = MR_EVENT_LEAVE, .leave = slot});
+    send_event(ms, (struct mr_event){.kind = MR_EVENT_LIGHT});
 }
 
 /* 10 MiB of it are libraries, and the rest is heap. */
@@ -47,12 +47,12 @@ static void heavy(int64_t ms, uint64_t mib)
     sample.metrics[MR_RSS] = mib * MR_MIB;
     sample.categories[MR_LIBRARIES].rss = 10 * MR_MIB;
     sample.categories[MR_HEAP].rss = (mib - 10) * MR_MIB;
-    give(ms, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &sample});
+    send_event(ms, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &sample});
 }
 
 static const struct mr_stats *finish(int64_t ms)
 {
-    give(ms, (struct mr_event){.kind = MR_EVENT_END});
+    send_event(ms, (struct mr_event){.kind = MR_EVENT_END});
     assert_int_equal(mr_analysis_report(analysis, &report), 0);
     return &report.footprint.metrics[MR_RSS];
 }
@@ -61,7 +61,8 @@ static int set_up(void **state)
 {
     (void)state;
     assert_int_equal(mr_analysis_new(&analysis), 0);
-    give(0, (struct mr_event){.kind = MR_EVENT_START, .start = &(struct mr_start){.pid = 100}});
+    send_event(0,
+               (struct mr_event){.kind = MR_EVENT_START, .start = &(struct mr_start){.pid = 100}});
     join(0, 0, 100);
     return 0;
 }
@@ -90,7 +91,7 @@ static void an_exit_is_no_sample_of_zero(void **state)
     assert_int_equal(report.warnings.count, 0);
 }
 
-/* A straight line between the heavy samples would give the heap 290 MiB. */
+/* A straight line between the heavy samples would send_event the heap 290 MiB. */
 static void categories_follow_the_light_curve(void **state)
 {
     (void)state;
@@ -107,14 +108,14 @@ static void categories_follow_the_light_curve(void **state)
     assert_int_equal(report.target.runtime, MR_RUNTIME_HOTSPOT);
 }
 
-static void a_tree_sums_samples_but_never_marks(void **state)
+static void a_tree_sums_its_samples_but_not_its_high_water_marks(void **state)
 {
     (void)state;
     light(0, 0, 100);
     join(1000, 1, 101);
     light(1000, 1, 50);
-    give(1500, (struct mr_event){.kind = MR_EVENT_PEAK, .peak = {0, 400 * MR_MIB}});
-    give(1500, (struct mr_event){.kind = MR_EVENT_PEAK, .peak = {1, 300 * MR_MIB}});
+    send_event(1500, (struct mr_event){.kind = MR_EVENT_PEAK, .peak = {0, 400 * MR_MIB}});
+    send_event(1500, (struct mr_event){.kind = MR_EVENT_PEAK, .peak = {1, 300 * MR_MIB}});
     light(2000, 0, 100);
     leave(2000, 1);
 
@@ -128,7 +129,7 @@ static void a_tree_sums_samples_but_never_marks(void **state)
     assert_true(report.processes.items[1].rss.area == 50.0 * MR_MIB);
 }
 
-static void the_largest_of_the_departed_are_kept(void **state)
+static void the_largest_processes_that_left_are_kept(void **state)
 {
     const int64_t children = 3001; /* a prime, so the sizes below are 1 to 3001, shuffled */
 
@@ -152,7 +153,7 @@ static void gaps_and_a_missing_end_are_warned_of(void **state)
 
     (void)state;
     heavy(0, 100);
-    give(1000, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &failed});
+    send_event(1000, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &failed});
     heavy(2000, 100);
     assert_int_equal(mr_analysis_progress(analysis, &report), 0);
     assert_int_equal(report.warnings.count, 1);
@@ -168,7 +169,7 @@ static void gaps_and_a_missing_end_are_warned_of(void **state)
 
 static void phase(int64_t ms, const char *name)
 {
-    give(ms, (struct mr_event){.kind = MR_EVENT_PHASE, .phase = name});
+    send_event(ms, (struct mr_event){.kind = MR_EVENT_PHASE, .phase = name});
 }
 
 static const struct mr_stats *phase_rss(size_t index)
@@ -181,11 +182,11 @@ static void a_phase_has_its_own_peaks(void **state)
 {
     (void)state;
     light(0, 0, 100);
-    give(500, (struct mr_event){.kind = MR_EVENT_PEAK, .peak = {0, 300 * MR_MIB}});
+    send_event(500, (struct mr_event){.kind = MR_EVENT_PEAK, .peak = {0, 300 * MR_MIB}});
     light(1000, 0, 20);
     phase(1000, "idle");
     phase(2000, "spike");
-    give(2500, (struct mr_event){.kind = MR_EVENT_PEAK, .peak = {0, 400 * MR_MIB}});
+    send_event(2500, (struct mr_event){.kind = MR_EVENT_PEAK, .peak = {0, 400 * MR_MIB}});
 
     assert_int_equal(finish(4000)->peak, 400 * MR_MIB);
     assert_string_equal(report.phases.items[0].name, "startup");
@@ -232,7 +233,7 @@ static void the_first_response_has_the_latest_sizes(void **state)
     (void)state;
     light(10, 0, 49);
     heavy(20, 50);
-    give(20, (struct mr_event){.kind = MR_EVENT_READY});
+    send_event(20, (struct mr_event){.kind = MR_EVENT_READY});
     heavy(30, 90);
     finish(40);
     assert_int_equal(report.first_response.time, 20 * MR_MILLISECOND);
@@ -245,8 +246,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(an_exit_is_no_sample_of_zero, set_up, tear_down),
         cmocka_unit_test_setup_teardown(categories_follow_the_light_curve, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(a_tree_sums_samples_but_never_marks, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(the_largest_of_the_departed_are_kept, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_tree_sums_its_samples_but_not_its_high_water_marks,
+                                        set_up, tear_down),
+        cmocka_unit_test_setup_teardown(the_largest_processes_that_left_are_kept, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(gaps_and_a_missing_end_are_warned_of, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_phase_has_its_own_peaks, set_up, tear_down),
         cmocka_unit_test_setup_teardown(names_are_unique_and_phases_bounded, set_up, tear_down),

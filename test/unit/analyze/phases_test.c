@@ -1,4 +1,4 @@
-/* Of random runs: what the phases have adds up to what the run has. */
+/* In random runs, the figures of the phases must add up to those of the run. */
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "analyze/curve/reclaim.h"
+#include "analyze/curve/curves.h"
 #include "base/clock.h"
 #include "base/units.h"
 

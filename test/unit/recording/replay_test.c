@@ -1,4 +1,4 @@
-/* Of random runs: what is read back from a file is what the run itself gave. */
+/* In random runs, what is read back from a file must equal what the run itself gave. */
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
