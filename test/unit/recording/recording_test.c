@@ -304,6 +304,8 @@ static int analyse(const char *text, size_t length, bool *complete, struct mr_er
 
     assert_int_equal(mr_analysis_new(&analysis), 0);
     int result = replay(text, length, mr_analysis_sink(analysis), error);
+    if (result < 0)
+        return result;
     assert_int_equal(mr_analysis_report(analysis, &report), 0);
     if (!report.complete) {
         assert_int_equal(mr_output_report_json(&shown, &report), 0);
@@ -351,15 +353,10 @@ static void a_file_cut_after_its_header_gives_the_report_of_the_events_before(vo
     }
 }
 
-static int ignore(void *context, const struct mr_event *event)
-{
-    (void)context, (void)event;
-    return 0;
-}
-
 static void a_file_cut_in_its_header_gives_the_cause(void **state)
 {
     char text[4096];
+    bool complete = false;
 
     (void)state;
     record_run(text, sizeof(text));
@@ -369,7 +366,7 @@ static void a_file_cut_in_its_header_gives_the_cause(void **state)
     for (size_t cut = 1; text[cut] != '\n'; cut++) {
         struct mr_error error = {0};
 
-        assert_int_equal(replay(text, cut, (struct mr_sink){ignore, NULL}, &error), -EBADMSG);
+        assert_int_equal(analyse(text, cut, &complete, &error), -EBADMSG);
         if (!strstr(error.message, cut < named ? "not a recording" : "is cut off"))
             fail_msg("after %zu bytes: %s", cut, error.message);
     }
@@ -402,12 +399,9 @@ static void any_damaged_byte_is_refused_with_its_line_or_is_harmless(void **stat
 
             text[at] = *damage;
             if (*damage != original && (is_json_at(text, at) || broken++ % 32 == 0)) {
-                int result = replay(text, length, (struct mr_sink){ignore, NULL}, &error);
+                const int result = analyse(text, length, &complete, &error);
 
-                if (result == 0)
-                    assert_int_equal(analyse(text, length, &complete, NULL), 0);
-                else
-                    assert_true(result == -EBADMSG && strstr(error.message, "/fd/"));
+                assert_true(result == 0 || (result == -EBADMSG && strstr(error.message, "/fd/")));
             }
             text[at] = original;
         }
