@@ -13,7 +13,6 @@
 #include "model/allocations.h"
 #include "model/category.h"
 #include "model/counter.h"
-#include "model/figure.h"
 #include "model/metric.h"
 #include "model/region.h"
 #include "model/warning.h"

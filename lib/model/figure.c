@@ -11,17 +11,6 @@ const char *const mr_statistic_names[MR_STATISTIC_COUNT] = {
     [MR_LAST] = "last", [MR_AUC] = "auc",   [MR_GROWTH] = "growth",
 };
 
-/* The end of a message about a mistyped name, or "". */
-static const char *suggest(struct mr_buffer *text, const char *typed, const char *const names[],
-                           size_t count)
-{
-    const char *nearest = mr_names_nearest(typed, names, count);
-
-    if (nearest)
-        mr_buffer_printf(text, ": did you mean '%s'?", nearest);
-    return mr_buffer_text(text);
-}
-
 static int parse_subject(struct mr_figure *figure, const char *text, int length,
                          struct mr_error *error)
 {
@@ -45,7 +34,7 @@ static int parse_subject(struct mr_figure *figure, const char *text, int length,
                             "'%.*s' is neither a metric (%s) nor a category (such as heap or "
                             "malloc_arenas)%s",
                             length, text, mr_buffer_text(&metrics),
-                            suggest(&suggestion, name, names, MR_COUNT_OF(names)));
+                            mr_names_suggest(&suggestion, name, names, MR_COUNT_OF(names)));
     figure->subject = found < MR_METRIC_COUNT ? MR_SUBJECT_METRIC : MR_SUBJECT_CATEGORY;
     figure->index = found < MR_METRIC_COUNT ? found : found - MR_METRIC_COUNT;
     return 0;
@@ -76,7 +65,7 @@ int mr_figure_parse(struct mr_figure *figure, const char *text, struct mr_error 
     if (statistic < 0)
         return mr_error_set(
             error, -EINVAL, "'%s' must end in .mean, .peak, .p50, .p95, .last, .auc or .growth%s",
-            text, suggest(&suggestion, typed, mr_statistic_names, MR_STATISTIC_COUNT));
+            text, mr_names_suggest(&suggestion, typed, mr_statistic_names, MR_STATISTIC_COUNT));
     figure->statistic = (enum mr_statistic)statistic;
     return 0;
 }

@@ -121,5 +121,3 @@ void mr_usage_add(struct mr_usage *sum, const struct mr_usage *part);
  * item whose size is not 0, so that the sums stay the same.
  */
 void mr_usage_round(struct mr_usage *items, size_t count);
-
-#include "model/figure.h"

@@ -38,9 +38,7 @@ struct mr_run_state {
 /* Writes a run as segments. The caller says when one begins. Zero it to start. */
 struct mr_segment_writer {
     struct mr_recording_writer file;
-    union {
-        bool writer, in_segment;
-    };
+    bool in_segment;             /* false between segments */
     struct mr_segment_mark mark; /* of the latest segment */
     struct mr_start start;
     struct mr_target target; /* it owns the command */

@@ -9,7 +9,6 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/io.h"
 
 /* A large tree's light samples go out sooner, so that the buffer stays small. */
 #define BATCH_BYTES (16 * MR_KIB)
@@ -282,35 +281,4 @@ void mr_recording_writer_free(struct mr_recording_writer *writer)
     free(writer->regions.items);
     free(writer->slots.items);
     *writer = (struct mr_recording_writer){0};
-}
-
-int mr_recording_writer_new_segment(struct mr_recording_writer **writer,
-                                    const struct mr_segment_mark *mark, struct mr_outlet outlet)
-{
-    *writer = malloc(sizeof(**writer));
-    if (!*writer)
-        return -ENOMEM;
-    **writer = (struct mr_recording_writer){.outlet = outlet, .mark = *mark};
-    return 0;
-}
-
-static int write_to_fd(void *context, const char *bytes, size_t length)
-{
-    return mr_io_write_all(*(const int *)context, bytes, length);
-}
-
-int mr_recording_writer_new(struct mr_recording_writer **writer, int fd)
-{
-    static int kept;
-
-    kept = fd;
-    return mr_recording_writer_new_segment(writer, &(struct mr_segment_mark){0},
-                                           (struct mr_outlet){write_to_fd, &kept});
-}
-
-void mr_recording_writer_freep(struct mr_recording_writer **writer)
-{
-    if (*writer)
-        mr_recording_writer_free(*writer);
-    mr_freep(writer);
 }

@@ -44,11 +44,6 @@ struct mr_sink mr_recording_writer_sink(struct mr_recording_writer *writer);
 /* Writes the samples that were held back, if it can, and leaves the writer zeroed. */
 void mr_recording_writer_free(struct mr_recording_writer *writer);
 
-int mr_recording_writer_new(struct mr_recording_writer **writer, int fd);
-int mr_recording_writer_new_segment(struct mr_recording_writer **writer,
-                                    const struct mr_segment_mark *mark, struct mr_outlet outlet);
-void mr_recording_writer_freep(struct mr_recording_writer **writer);
-
 /* The rest is for the writer's own files. This prints a size as KiB more than `before`, or null. */
 void mr_writer_put_size(struct mr_buffer *out, const char *prefix, uint64_t bytes, uint64_t before);
 
