@@ -482,7 +482,7 @@ static void send_sum(struct mr_heavy_sampler *sampler, struct mr_unwalked *unwal
     /* The notice of a member that left during the sample applied to the sample before. */
     MR_FOR_EACH(part, &sampler->parts)
         if (sampler->sent && (part->member->removed || part->member->excluded))
-            mr_unwalked_note_exit(unwalked, part->member);
+            mr_unwalked_add_exit(unwalked, part->member);
     mr_counter_list_free(&sum.heavy.counters);
     free(sum.heavy.processes.items);
 }

@@ -90,8 +90,8 @@ static void measure_drift(struct heavy *heavy, struct mr_scheduler *scheduler)
         MR_MAX(distance(level->rss, before->rss), distance(level->anonymous, before->anonymous)) +
         distance(level->hugetlb, before->hugetlb) + (shmem >= SHMEM_STEP_MIN ? shmem : 0);
 
-    mr_unwalked_note_light(&heavy->unwalked, now, *level);
-    mr_pace_note_drift(&scheduler->pace, now, fmin((double)moved / (double)MR_MAX(size, 1), 1));
+    mr_unwalked_add_light(&heavy->unwalked, now, *level);
+    mr_pace_add_drift(&scheduler->pace, now, fmin((double)moved / (double)MR_MAX(size, 1), 1));
 }
 
 static void send_missed(struct mr_scheduler *scheduler, int64_t count)
@@ -209,7 +209,7 @@ static int prepare_sample(struct mr_sampler *sampler, enum mr_sample_reason reas
         return 0;
     }
     if (!request.reuse_only) {
-        mr_pace_note_walk(&scheduler->pace);
+        mr_pace_reset_drift(&scheduler->pace);
         heavy->reference = heavy->unwalked.latest;
         heavy->shmem = shmem_of_machine(scheduler);
     }
@@ -264,7 +264,7 @@ static void notify(struct mr_sampler *sampler, enum mr_notice notice, struct mr_
     case MR_NOTICE_LEAVE:
         /* An excluded member gets a second notice when it exits. */
         if (!member->excluded)
-            mr_unwalked_note_exit(&heavy->unwalked, member);
+            mr_unwalked_add_exit(&heavy->unwalked, member);
         break;
     case MR_NOTICE_PHASE_SAMPLE:
         if (busy)

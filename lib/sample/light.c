@@ -311,8 +311,8 @@ static int take_light_sample(struct mr_sampler *sampler, enum mr_sample_reason r
         mr_scheduler_notify(scheduler, MR_NOTICE_LIGHT, NULL);
     if (tree->not_held > 0)
         mr_scheduler_remove_exited(scheduler);
-    mr_pace_note_light(&scheduler->pace, scheduler->stream.time, scheduler->level.rss,
-                       mr_clock_thread_cpu() - cpu, scheduler->budget->share);
+    mr_pace_add_light(&scheduler->pace, scheduler->stream.time, scheduler->level.rss,
+                      mr_clock_thread_cpu() - cpu, scheduler->budget->share);
     send_warnings(scheduler);
     return has_room ? 0 : -ENOMEM;
 }

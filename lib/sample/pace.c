@@ -108,8 +108,8 @@ void mr_pace_await_steady_rss(struct mr_pace *pace, int64_t now)
     pace->rose_to = 0;
 }
 
-void mr_pace_note_light(struct mr_pace *pace, int64_t now, uint64_t rss, int64_t cpu,
-                        double cpu_budget)
+void mr_pace_add_light(struct mr_pace *pace, int64_t now, uint64_t rss, int64_t cpu,
+                       double cpu_budget)
 {
     const uint64_t step = MR_MAX(pace->light_rss, rss) - MR_MIN(pace->light_rss, rss);
 
@@ -133,7 +133,7 @@ bool mr_pace_is_moving(const struct mr_pace *pace, int64_t now)
     return now < pace->fast_until && pace->light_period <= LIGHT_PERIOD;
 }
 
-void mr_pace_note_drift(struct mr_pace *pace, int64_t now, double drift)
+void mr_pace_add_drift(struct mr_pace *pace, int64_t now, double drift)
 {
     pace->is_level = fabs(drift - pace->drift) < STEP_REST_MIN / 10;
     pace->in_step &= !pace->is_level || drift > STEP_REST_MIN;
@@ -160,7 +160,7 @@ enum mr_extra_walk mr_pace_take_extra(struct mr_pace *pace, int64_t now, bool ca
     return is_free ? MR_EXTRA_WALK_FREE : MR_EXTRA_WALK_PAID;
 }
 
-void mr_pace_note_walk(struct mr_pace *pace)
+void mr_pace_reset_drift(struct mr_pace *pace)
 {
     pace->drift = pace->drift_area = 0;
 }

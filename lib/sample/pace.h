@@ -62,15 +62,15 @@ int64_t mr_pace_deadline(const struct mr_pace *pace);
 /* Returns how many intervals have begun since the last call. */
 int64_t mr_pace_take_intervals(struct mr_pace *pace, int64_t now);
 
-/* Notes a light sample that found `rss` and cost `cpu`, and sets the time of the next. */
-void mr_pace_note_light(struct mr_pace *pace, int64_t now, uint64_t rss, int64_t cpu,
-                        double cpu_budget);
+/* Adds a light sample that found `rss` and cost `cpu`, and sets the time of the next. */
+void mr_pace_add_light(struct mr_pace *pace, int64_t now, uint64_t rss, int64_t cpu,
+                       double cpu_budget);
 
 /* True if RSS has lately stepped, and light samples are cheap enough to take one more. */
 bool mr_pace_is_moving(const struct mr_pace *pace, int64_t now);
 
-/* Notes how far a light sample is from the last heavy one, as a share of the larger: 0 to 1. */
-void mr_pace_note_drift(struct mr_pace *pace, int64_t now, double drift);
+/* Adds how far a light sample is from the last heavy one, as a share of the larger: 0 to 1. */
+void mr_pace_add_drift(struct mr_pace *pace, int64_t now, double drift);
 
 enum mr_extra_walk {
     MR_EXTRA_WALK_NONE,
@@ -78,12 +78,13 @@ enum mr_extra_walk {
     MR_EXTRA_WALK_FREE, /* of a command that is starting; it does not wait for the CPU budget */
 };
 
-/* Says whether the drift calls for a walk before the interval ends. The caller must then walk. */
+/* Returns whether the drift calls for a walk before the interval ends. The caller must then walk.
+ */
 enum mr_extra_walk mr_pace_take_extra(struct mr_pace *pace, int64_t now, bool can_pay,
                                       bool may_be_free);
 
-/* Notes that a walk begins, from which the drift counts again. */
-void mr_pace_note_walk(struct mr_pace *pace);
+/* Call it when a walk begins, as the drift counts from there. */
+void mr_pace_reset_drift(struct mr_pace *pace);
 
 /* Begins to wait for RSS to stop rising, as when a new root joins the tree. */
 void mr_pace_await_steady_rss(struct mr_pace *pace, int64_t now);

@@ -25,7 +25,7 @@ static void raise_level(struct mr_level *high, struct mr_level level)
     high->mapped = MR_MAX(high->mapped, level.mapped);
 }
 
-void mr_unwalked_note_light(struct mr_unwalked *unwalked, int64_t time, struct mr_level level)
+void mr_unwalked_add_light(struct mr_unwalked *unwalked, int64_t time, struct mr_level level)
 {
     if (!unwalked->has_light) {
         unwalked->latest = unwalked->high = unwalked->low = level;
@@ -61,7 +61,7 @@ static void release_inherited(struct mr_unwalked *unwalked)
     raise_level(&unwalked->peak, unwalked->walk_level);
 }
 
-void mr_unwalked_note_exit(struct mr_unwalked *unwalked, const struct mr_member *member)
+void mr_unwalked_add_exit(struct mr_unwalked *unwalked, const struct mr_member *member)
 {
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         if (member->categories[i].rss != MR_ABSENT)

@@ -29,9 +29,9 @@ struct mr_unwalked {
     double area; /* of RSS, in byte-nanoseconds */
 };
 
-void mr_unwalked_note_light(struct mr_unwalked *unwalked, int64_t time, struct mr_level level);
+void mr_unwalked_add_light(struct mr_unwalked *unwalked, int64_t time, struct mr_level level);
 
-void mr_unwalked_note_exit(struct mr_unwalked *unwalked, const struct mr_member *member);
+void mr_unwalked_add_exit(struct mr_unwalked *unwalked, const struct mr_member *member);
 
 /* Sends any estimates that are needed, and then `walk`, which found the tree at `level`. */
 void mr_unwalked_send_walk(struct mr_unwalked *unwalked, const struct mr_heavy *walk,

@@ -12,7 +12,7 @@
 
 static void note_light(struct mr_pace *pace, int64_t now, uint64_t rss)
 {
-    mr_pace_note_light(pace, now, rss, 0, 0.1);
+    mr_pace_add_light(pace, now, rss, 0, 0.1);
 }
 
 static void late_samples_do_not_move_the_deadlines(void **state)
@@ -60,7 +60,7 @@ static void costly_light_samples_keep_to_a_quarter_of_the_cpu_budget(void **stat
 
     (void)state;
     for (int i = 0; i < 200; i++)
-        mr_pace_note_light(&pace, pace.next_light, MR_GIB, 10 * MS, 0.1);
+        mr_pace_add_light(&pace, pace.next_light, MR_GIB, 10 * MS, 0.1);
     assert_in_range(pace.light_period, 399 * MS, 400 * MS);
     assert_true(pace.light_is_slowed);
 }
@@ -70,18 +70,18 @@ static void in_a_group_light_samples_come_at_whole_seconds_and_once_an_interval(
     struct mr_pace pace = mr_pace_new(5 * MR_SECOND, false, true);
 
     (void)state;
-    mr_pace_note_light(&pace, 1200 * MS, MR_GIB, 0, 0.02);
+    mr_pace_add_light(&pace, 1200 * MS, MR_GIB, 0, 0.02);
     assert_int_equal(pace.next_light, 2 * MR_SECOND);
-    mr_pace_note_light(&pace, 2 * MR_SECOND, MR_GIB, MR_SECOND, 0.02);
+    mr_pace_add_light(&pace, 2 * MR_SECOND, MR_GIB, MR_SECOND, 0.02);
     assert_int_equal(pace.next_light, 5 * MR_SECOND);
 }
 
 static bool walks(struct mr_pace *pace, int64_t now, double drift, bool can_pay)
 {
-    mr_pace_note_drift(pace, now, drift);
+    mr_pace_add_drift(pace, now, drift);
     if (!mr_pace_take_extra(pace, now, can_pay, true))
         return false;
-    mr_pace_note_walk(pace);
+    mr_pace_reset_drift(pace);
     return true;
 }
 
@@ -90,7 +90,7 @@ static int64_t time_to_extra(struct mr_pace *pace, int64_t now, double drift, bo
 {
     int64_t waited = 10 * MS;
 
-    mr_pace_note_drift(pace, now, 0);
+    mr_pace_add_drift(pace, now, 0);
     while (!walks(pace, now + waited, drift, can_pay) && waited < 5 * MR_SECOND)
         waited += 10 * MS;
     return waited;
@@ -112,7 +112,7 @@ static void the_end_of_a_step_is_walked_if_the_middle_was(void **state)
     const int64_t now = 10 * MR_SECOND;
 
     (void)state;
-    mr_pace_note_drift(&pace, now - 50 * MS, 0);
+    mr_pace_add_drift(&pace, now - 50 * MS, 0);
     assert_true(walks(&pace, now + 50 * MS, 0.9, true));
     assert_false(walks(&pace, now + 60 * MS, 0.03, true));
     assert_true(walks(&pace, now + 70 * MS, 0.03, true));

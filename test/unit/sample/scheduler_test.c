@@ -241,14 +241,12 @@ static void a_phase_and_the_end_get_a_sample_whatever_the_cpu_budget(void **stat
     assert_int_equal(seen.last_samples, 1);
 }
 
-static void a_stuck_source_costs_no_other_its_sample_at_a_phase(void **state)
+static void a_phase_gets_its_walk_while_another_source_is_stuck(void **state)
 {
-    const struct mr_source *const sources[] = {&mr_source_light, &source, &mr_source_heavy};
-
     (void)state;
     is_stuck = true;
-    scheduler.sampling.detail = MR_DETAIL_ROLLUP;
-    assert_int_equal(mr_scheduler_open(&scheduler, sources, MR_COUNT_OF(sources), NULL), 0);
+    scheduler.sampling.detail = MR_DETAIL_FULL;
+    start();
     run_at(0);
     mr_scheduler_sample_phase(&scheduler);
     assert_int_equal(seen.walked, 2);
@@ -318,7 +316,7 @@ int main(void)
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_phase_and_the_end_get_a_sample_whatever_the_cpu_budget,
                                         set_up, tear_down),
-        cmocka_unit_test_setup_teardown(a_stuck_source_costs_no_other_its_sample_at_a_phase, set_up,
+        cmocka_unit_test_setup_teardown(a_phase_gets_its_walk_while_another_source_is_stuck, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_watch_in_a_group_starts_no_job_at_its_end, set_up,
                                         tear_down),

@@ -40,7 +40,7 @@ static void hold(struct run *run, uint64_t heap, int light_samples)
         run->level = (struct mr_level){.rss = reading.rss, .anonymous = heap};
         mr_stream_send(&run->stream,
                        (struct mr_event){.kind = MR_EVENT_LIGHT, .light = {&reading, 1}});
-        mr_unwalked_note_light(&run->unwalked, run->stream.time, run->level);
+        mr_unwalked_add_light(&run->unwalked, run->stream.time, run->level);
     }
 }
 
@@ -152,7 +152,7 @@ static void a_process_that_exits_takes_its_own_categories_along(void **state)
     begin(&run);
     hold(&run, 100 * MR_MIB, 1);
     walk(&run);
-    mr_unwalked_note_exit(&run.unwalked, &member);
+    mr_unwalked_add_exit(&run.unwalked, &member);
     hold(&run, 96 * MR_MIB, 5);
     end(&run, &report);
     assert_int_equal(report.footprint.categories[MR_HEAP].rss.last, 99 * MR_MIB);
@@ -188,12 +188,12 @@ static uint64_t peak_of_handover(bool child_exits_first)
     run.unwalked.walk_level.forked = 1;
     run.unwalked.walk_level.anonymous = run.unwalked.high.anonymous = 0;
     if (child_exits_first)
-        mr_unwalked_note_exit(&run.unwalked, &child);
+        mr_unwalked_add_exit(&run.unwalked, &child);
     run.stream.time += STEP;
-    mr_unwalked_note_light(&run.unwalked, run.stream.time,
-                           (struct mr_level){.rss = 128 * MR_MIB, .anonymous = 32 * MR_MIB});
+    mr_unwalked_add_light(&run.unwalked, run.stream.time,
+                          (struct mr_level){.rss = 128 * MR_MIB, .anonymous = 32 * MR_MIB});
     if (!child_exits_first)
-        mr_unwalked_note_exit(&run.unwalked, &child);
+        mr_unwalked_add_exit(&run.unwalked, &child);
     hold(&run, 32 * MR_MIB, 5);
     end(&run, &report);
     return report.footprint.metrics[MR_ANON_SWAP].peak;
