@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "analyze/snapshot_sum.h"
 #include "base/containers.h"
 #include "base/units.h"
 #include "classify/openj9/javacore.h"

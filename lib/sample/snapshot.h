@@ -41,3 +41,23 @@ int mr_snapshot_allocations(const struct mr_process *process, struct mr_sink sin
 int mr_snapshot_load(struct mr_snapshot *snapshot, const char *smaps_path,
                      const struct mr_rules *rules, const struct mr_javacore *javacore,
                      struct mr_error *error);
+
+/*
+ * Fills a snapshot that has only its `processes`, one or more. It gets the root's target and no
+ * space, and its ranges point into the processes. A process whose mappings could not be read counts
+ * as MR_UNKNOWN. A metric is the sum over the processes that have it, or absent if those hold less
+ * than MR_COVERAGE_MIN of the RSS. 0 or -ENOMEM.
+ */
+int mr_snapshot_sum(struct mr_snapshot *sum);
+
+/* The figure that text leads with: MR_PSS for several processes if it is known, else MR_RSS. */
+enum mr_metric mr_snapshot_headline_metric(const struct mr_snapshot *snapshot);
+
+/* Adds the warning MR_LARGE_UNKNOWN, if it applies. Call it after adding all other warnings. */
+void mr_snapshot_warn_of_unknown(struct mr_snapshot *snapshot);
+
+/* `metric` is MR_RSS or MR_PSS. */
+static inline uint64_t mr_usage_bytes(const struct mr_usage *usage, enum mr_metric metric)
+{
+    return metric == MR_PSS ? usage->pss : usage->rss;
+}

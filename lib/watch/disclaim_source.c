@@ -154,14 +154,15 @@ static int walk_and_sweep(struct periodic *periodic, struct process_state *state
     int result = mr_walk(&state->member->walker, process, &request, walk);
     if (result < 0)
         return result;
-    sweep->walk = *walk;
+    sweep->walk_time = (*walk)->time;
+    sweep->walk_cpu_time = (*walk)->cpu_time;
 
-    const struct mr_layout *layout = &sweep->walk->layout;
+    const struct mr_layout *layout = &(*walk)->layout;
     const uint32_t categories = mr_backoff_categories(&state->backoff, &periodic->options, layout);
 
-    warn_of_unknown(periodic, categories, sweep->walk, process->pid);
+    warn_of_unknown(periodic, categories, *walk, process->pid);
     result = mr_owner_search_scan(&periodic->owner_search, &periodic->options.owners,
-                                  &state->owner_memory, layout, &sweep->walk->space, process,
+                                  &state->owner_memory, layout, &(*walk)->space, process,
                                   &state->space.pagemap);
     if (result == 0)
         result = select_pages(&picks, categories, state, layout);

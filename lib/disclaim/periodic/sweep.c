@@ -100,9 +100,9 @@ static int check_walk(struct sweeper *sweeper)
     size_t kept = 0;
 
     /* Even a walk that has just ended may have read its mappings seconds ago. */
-    if (cpu_time > 0 && cpu_time == sweep->walk->cpu_time)
+    if (cpu_time > 0 && cpu_time == sweep->walk_cpu_time)
         return 0;
-    if (now - sweep->walk->time > WALK_AGE_MAX && sweeper->is_past_first_slice) {
+    if (now - sweep->walk_time > WALK_AGE_MAX && sweeper->is_past_first_slice) {
         sweep->is_stale = true;
         return 0;
     }

@@ -9,7 +9,7 @@
 #include "disclaim/periodic/history.h"
 #include "disclaim/periodic/options.h"
 #include "disclaim/plan.h"
-#include "sample/walk.h"
+#include "model/event.h"
 
 /* What a round may spend. The processes of a tree share one. Times are by mr_clock_now(). */
 struct mr_round_limits {
@@ -33,10 +33,11 @@ struct mr_swept_space {
 
 struct mr_sweep {
     struct mr_swept_space *space;
-    const struct mr_walk *walk; /* the picks come from it */
     const struct mr_disclaim_options *options;
     struct mr_round_limits *limits;
     struct mr_conditions conditions; /* its room in swap shrinks as the sweep goes */
+    int64_t walk_time;               /* the end of the walk that the picks come from */
+    int64_t walk_cpu_time;           /* the process's CPU time at the start of that walk */
 
     bool is_stale; /* it stopped because the walk may no longer describe the next pages */
     bool lacked_swap, lacked_ownership; /* set if pages stayed for that reason */

@@ -74,7 +74,7 @@ static enum mr_page_state sweep_page_seen_as(const char *name)
 
     struct mr_sweep sweep = {
         .space = &space,
-        .walk = &(struct mr_walk){.time = mr_clock_now()},
+        .walk_time = mr_clock_now(),
         .options = &(struct mr_disclaim_options){.rate = MR_GIB, .split_huge = true},
         .limits = &limits,
     };

@@ -28,8 +28,9 @@ static pid_t fork_idle_child(void)
 {
     const pid_t pid = fork();
 
-    while (pid == 0)
-        pause();
+    if (pid == 0)
+        for (;;)
+            pause();
     return pid;
 }
 

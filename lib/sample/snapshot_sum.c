@@ -1,4 +1,5 @@
-#include "analyze/snapshot_sum.h"
+/* A snapshot of a tree is the sum of its processes. */
+#include "sample/snapshot.h"
 
 #include <errno.h>
 #include <string.h>
