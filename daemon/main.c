@@ -64,8 +64,7 @@ static void restart_without_thread_caches(char **argv)
 #endif
 }
 
-/* Raises the limit on descriptors, and saves memory. The daemon also works if these calls
- * log_failure. */
+/* Raises the limit on descriptors, and saves memory. The daemon also works if these calls fail. */
 static void prepare_for_many_targets(void)
 {
     pthread_attr_t attributes;

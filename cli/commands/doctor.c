@@ -23,8 +23,8 @@ static int run(void *context)
         return cli_fail(CLI_FAILED, "%s", error.message);
     cli_watchdog_stop();
 
-    mr_output_checkup_text(&result.text, &checks, &style);
-    mr_output_checkup_json(&result.json, &checks);
+    mr_output_doctor_text(&result.text, &checks, &style);
+    mr_output_doctor_json(&result.json, &checks);
     return cli_result_write(request, &result);
 }
 

@@ -57,8 +57,7 @@ static int read_line(struct mr_lines *lines)
         if (!MR_RESERVE(&lines->text, lines->text.count + CHUNK_BYTES))
             return -ENOMEM;
 
-        /* fgets() gives no length, and the line may hold NUL bytes. The last NUL is its terminator.
-         */
+        /* fgets() gives no length, and the line may hold NUL bytes. The last one ends it. */
         char *chunk = memset(lines->text.items + lines->text.count, ' ', CHUNK_BYTES);
         if (!fgets(chunk, CHUNK_BYTES, lines->file))
             return ferror(lines->file) ? -errno : 0;

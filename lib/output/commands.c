@@ -360,7 +360,7 @@ static void put_check(struct mr_buffer *out, const struct mr_style *style,
     }
 }
 
-void mr_output_checkup_text(struct mr_buffer *out, const struct mr_checks *doctor,
+void mr_output_doctor_text(struct mr_buffer *out, const struct mr_checks *doctor,
                             const struct mr_style *style)
 {
     const struct mr_phrase system = mr_phrase("Linux %s", doctor->kernel);
@@ -374,7 +374,7 @@ void mr_output_checkup_text(struct mr_buffer *out, const struct mr_checks *docto
         put_check(out, style, check);
 }
 
-int mr_output_checkup_json(struct mr_buffer *out, const struct mr_checks *doctor)
+int mr_output_doctor_json(struct mr_buffer *out, const struct mr_checks *doctor)
 {
     cJSON *root = mr_output_json_begin("memrecorder.doctor/1"), *checks;
 

@@ -49,7 +49,7 @@ static int chart_stream_add_event(void *state, const struct mr_event *event)
 {
     struct chart_stream *stream = state;
 
-    return mr_chart_builder_take(&stream->builder, event);
+    return mr_chart_builder_add_event(&stream->builder, event);
 }
 
 static int chart_stream_finish(void *state, const struct mr_report *report)

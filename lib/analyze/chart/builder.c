@@ -118,7 +118,7 @@ static int add_trim(struct mr_chart *chart, const struct mr_trim *trim)
                             (struct mr_traffic){.paged_out = mr_bytes_or_zero(trim->released)});
 }
 
-int mr_chart_builder_take(struct mr_chart_builder *builder, const struct mr_event *event)
+int mr_chart_builder_add_event(struct mr_chart_builder *builder, const struct mr_event *event)
 {
     struct mr_chart *chart = &builder->chart;
 

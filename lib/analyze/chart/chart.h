@@ -87,7 +87,7 @@ struct mr_chart_builder {
     struct mr_last_heavy last_heavy;
 };
 
-int mr_chart_builder_take(struct mr_chart_builder *builder, const struct mr_event *event);
+int mr_chart_builder_add_event(struct mr_chart_builder *builder, const struct mr_event *event);
 
 /* Completes `chart`. Call it once, with the report of the same events. */
 int mr_chart_builder_finish(struct mr_chart_builder *builder, const struct mr_report *report);

@@ -51,20 +51,20 @@ static void layers_rise_when_the_light_samples_did(void **state)
     double area = 0;
 
     (void)state;
-    assert_int_equal(mr_chart_builder_take(&builder, &join), 0);
+    assert_int_equal(mr_chart_builder_add_event(&builder, &join), 0);
     for (int64_t second = 0; second <= 10; second++) {
         const struct mr_reading reading = {.rss = second < 9 ? 10 : 110};
         struct mr_heavy heavy = mr_heavy_absent();
         struct mr_event event = {
             .kind = MR_EVENT_LIGHT, .time = second * MR_SECOND, .light = {&reading, 1}};
 
-        assert_int_equal(mr_chart_builder_take(&builder, &event), 0);
+        assert_int_equal(mr_chart_builder_add_event(&builder, &event), 0);
         heavy.classified = true;
         heavy.metrics[MR_RSS] = heavy.categories[MR_HEAP].rss = reading.rss;
         event.kind = MR_EVENT_HEAVY;
         event.heavy = &heavy;
         if (second % 10 == 0)
-            assert_int_equal(mr_chart_builder_take(&builder, &event), 0);
+            assert_int_equal(mr_chart_builder_add_event(&builder, &event), 0);
     }
     for (size_t i = 1; i < builder.chart.stack.count; i++) {
         const struct mr_chart_sample *to = &builder.chart.stack.items[i], *from = to - 1;

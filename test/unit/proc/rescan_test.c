@@ -59,7 +59,8 @@ static void assert_agrees_with_smaps(void)
         if (mr_mapping_is_anonymous(wanted)) {
             assert_int_equal(got->rss, wanted->rss);
             assert_int_equal(got->pss, wanted->pss);
-            assert_int_equal(got->uss, wanted->uss);
+            /* smaps counts a page as shared while the kernel moves it, though in full in PSS. */
+            assert_near(got->uss, wanted->uss, 4 * CHUNK);
             /* The kernel marks lazily freed pages in batches, some time after the call. */
             assert_near(got->lazy_free, wanted->lazy_free, CHUNK / 4);
             assert_int_equal(got->huge_pages, wanted->huge_pages);
