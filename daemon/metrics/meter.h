@@ -20,7 +20,7 @@ void daemon_meters_freep(struct daemon_meters **meters);
 void daemon_meters_note_reload(struct daemon_meters *meters, bool succeeded);
 void daemon_meters_note_textfile_error(struct daemon_meters *meters);
 
-/* NULL if there is no archive. */
+/* `counts` is NULL if there is no archive. */
 void daemon_meters_note_archive(struct daemon_meters *meters,
                                 const struct daemon_archive_counts *counts);
 

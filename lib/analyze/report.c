@@ -68,7 +68,7 @@ double mr_report_coverage(const struct mr_report *report, const struct mr_figure
     if (figure->subject == MR_SUBJECT_SCORE)
         return report->has_score;
 
-    /* How much memory the processes that were never seen had is not known. */
+    /* The processes that were never seen may have had any amount of memory. */
     if (mr_warnings_find(&report->warnings, "incomplete_tree"))
         return 0;
     return stats_of(report, figure).coverage;

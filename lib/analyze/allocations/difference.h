@@ -15,7 +15,7 @@ struct mr_account_change {
     double held[MR_SIDE_COUNT][MR_HOLDING_COUNT];
 };
 
-/* Only those that changed; the largest change in live bytes, up or down, first. */
+/* The accounts that changed, ordered by the change in live bytes, up or down, largest first. */
 struct mr_account_changes {
     struct mr_account_change *items;
     size_t count, capacity;
@@ -27,7 +27,7 @@ struct mr_moment {
     size_t phase; /* at whose end it is, or MR_RUN_END */
 };
 
-/* It points into the reports. Zero it to start. */
+/* A difference points into the reports of its moments. Zero it to start. */
 struct mr_difference {
     struct mr_moment moments[MR_SIDE_COUNT];
     struct mr_account_change total;

@@ -109,7 +109,7 @@ static struct mr_suspicion find_rising_floor(const struct mr_account_history *hi
     const int64_t from = mr_floor_lowest(&floor, rise.start, rise.first_end);
     const int64_t to = mr_floor_lowest(&floor, rise.last_start, INT64_MAX);
 
-    /* What is given back at the end, by a destructor say, had not leaked. */
+    /* Memory that is freed at the end, such as by a destructor, had not leaked. */
     if (!exceeds_noise(history, (double)from, (double)to, SIGMAS_FLOOR) ||
         (int64_t)points[history->count - 1].bytes < from + (to - from) / 2)
         return (struct mr_suspicion){0};

@@ -96,7 +96,7 @@ static void list_figure(struct mr_buffer *list, const struct mr_figure *figure, 
                      where);
 }
 
-/* For a gate that a side lacks: either it fails the comparison, or it stops being a gate. */
+/* A gate that one side lacks either fails the comparison or stops being a gate. */
 static void fail_or_skip_gate(struct selection *selection, struct mr_change *change)
 {
     const bool named = change->named;

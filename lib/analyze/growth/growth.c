@@ -69,7 +69,7 @@ void mr_growth_add_heavy(struct mr_growth *growth, int64_t time, const struct mr
     if (!heavy->classified)
         return;
 
-    /* What has leaked is cold, and the first to be swapped out: RSS alone could stay level. */
+    /* Leaked memory is cold and is swapped out first, so RSS alone could stay level. */
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
         const struct mr_usage *usage = &heavy->categories[i];
         const uint64_t swap = mr_bytes_or_zero(usage->swap);

@@ -1,4 +1,4 @@
-/* Which categories and counters are growing steadily, how fast, and where. */
+/* Finds the categories and counters that grow steadily, with their rates and regions. */
 #pragma once
 
 #include "analyze/curve/curves.h"
@@ -13,7 +13,7 @@ struct mr_growth {
     } regions; /* the owner frees `items` */
 };
 
-/* 0 or -ENOMEM. */
+/* The first returns 0 or -ENOMEM. */
 int mr_growth_add_shifts(struct mr_growth *growth, int64_t time, const struct mr_shifts *shifts);
 void mr_growth_add_heavy(struct mr_growth *growth, int64_t time, const struct mr_heavy *heavy);
 
