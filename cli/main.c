@@ -1,7 +1,7 @@
 /* Chooses the command, and answers --help, --version and the completion scripts. */
 #include <string.h>
 
-#include "base/names.h"
+#include "base/input/names.h"
 #include "cli/cli.h"
 #include "launch/self.h"
 

@@ -1,6 +1,6 @@
 /* Where a result goes, and in what format. */
 #include "base/containers.h"
-#include "base/names.h"
+#include "base/input/names.h"
 #include "cli/cli.h"
 #include "output/format.h"
 

@@ -1,7 +1,6 @@
 #include <string.h>
 
 #include "analyze/allocations/accounts.h"
-#include "analyze/snapshot_sum.h"
 #include "base/containers.h"
 #include "classify/openj9/javacore.h"
 #include "cli/cli.h"

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/containers.h"
-#include "base/ini.h"
+#include "base/input/ini.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "output/destination.h"

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/pattern.h"
+#include "base/input/pattern.h"
 #include "base/text.h"
 #include "base/units.h"
 

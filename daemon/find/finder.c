@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/containers.h"
-#include "base/pattern.h"
+#include "base/input/pattern.h"
 #include "daemon/find/scan.h"
 #include "proc/cgroup.h"
 

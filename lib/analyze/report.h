@@ -62,7 +62,7 @@ struct mr_counter_reports {
 };
 
 struct mr_growing_range {
-    struct mr_shift_region place;
+    struct mr_shift_region region;
     double rate;
 };
 

@@ -131,7 +131,7 @@ void mr_cpu_account_spend(struct mr_cpu_account *account, int64_t cpu)
     account->spent += cpu;
 }
 
-void mr_cpu_account_settle(struct mr_cpu_account *account)
+void mr_cpu_account_charge_thread(struct mr_cpu_account *account)
 {
     const int64_t now = mr_clock_thread_cpu();
 

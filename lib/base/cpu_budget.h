@@ -51,7 +51,7 @@ void mr_cpu_budget_learn_cost(const struct mr_cpu_budget *budget, struct mr_cpu_
 void mr_cpu_account_spend(struct mr_cpu_account *account, int64_t cpu);
 
 /* For a job's thread: spends what the thread has used since `thread_cpu` was last set. */
-void mr_cpu_account_settle(struct mr_cpu_account *account);
+void mr_cpu_account_charge_thread(struct mr_cpu_account *account);
 
 static inline bool mr_cpu_account_can_pay(const struct mr_cpu_account *account)
 {

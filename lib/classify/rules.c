@@ -13,8 +13,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/ini.h"
-#include "base/names.h"
+#include "base/input/ini.h"
+#include "base/input/names.h"
 #include "base/text.h"
 #include "classify/classifier.h"
 

@@ -38,7 +38,7 @@ void *mr_region_merge(const struct mr_shift_region *region, void *items, size_t 
 void mr_shifts_add(struct mr_shifts *shifts, const struct mr_shift *shift)
 {
     struct mr_shift *merged =
-        mr_region_merge(&shift->place, shifts->items, shifts->count, sizeof(*shift));
+        mr_region_merge(&shift->region, shifts->items, shifts->count, sizeof(*shift));
     struct mr_shift *least = shifts->items;
 
     MR_FOR_EACH(known, shifts)

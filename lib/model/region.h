@@ -16,7 +16,7 @@ struct mr_shift_region {
 
 /* A shift is the memory that a region gained or lost since the walk before. */
 struct mr_shift {
-    struct mr_shift_region place;
+    struct mr_shift_region region;
     int64_t bytes; /* the change in RSS and swap together; whole KiB */
 };
 

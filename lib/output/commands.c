@@ -361,7 +361,7 @@ static void put_check(struct mr_buffer *out, const struct mr_style *style,
 }
 
 void mr_output_doctor_text(struct mr_buffer *out, const struct mr_checks *doctor,
-                            const struct mr_style *style)
+                           const struct mr_style *style)
 {
     const struct mr_phrase system = mr_phrase("Linux %s", doctor->kernel);
 

@@ -19,7 +19,7 @@ void mr_output_trim_text(struct mr_buffer *out, const struct mr_trim_result *res
 int mr_output_trim_json(struct mr_buffer *out, const struct mr_trim_result *result);
 
 void mr_output_doctor_text(struct mr_buffer *out, const struct mr_checks *doctor,
-                            const struct mr_style *style);
+                           const struct mr_style *style);
 int mr_output_doctor_json(struct mr_buffer *out, const struct mr_checks *doctor);
 
 /* Repeated runs of one command. Zero it to start. */

@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/containers.h"
-#include "base/names.h"
+#include "base/input/names.h"
 
 void mr_decoder_reject(struct mr_decoder *decoder, const char *key, const char *expected)
 {

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/containers.h"
-#include "base/names.h"
+#include "base/input/names.h"
 
 /*
  * Reads [RSS, PSS, SWAP]. A swap of 0 may be left out, and then so may a PSS that equals the RSS.
@@ -231,7 +231,7 @@ int mr_decoder_take_shifts(struct mr_decoder *decoder, const cJSON *line)
     cJSON_ArrayForEach(row, rows) {
         struct mr_shift shift = {0};
 
-        if (get_region(decoder, row, &shift.place) < 0)
+        if (get_region(decoder, row, &shift.region) < 0)
             return -ENOMEM;
         shift.bytes = mr_decoder_integer(decoder, row->child, "change", -MR_RECORDING_KIB_MAX,
                                          MR_RECORDING_KIB_MAX) *

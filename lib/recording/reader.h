@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/lines.h"
+#include "base/input/lines.h"
 #include "model/event.h"
 #include "recording/format.h"
 #include "recording/segment.h"

@@ -168,7 +168,7 @@ int mr_writer_describe_shifts(cJSON *line, const struct mr_shifts *shifts,
         cJSON *row = mr_json_array(list, NULL);
 
         mr_json_integer(row, NULL, shifts->items[i].bytes / (int64_t)MR_KIB);
-        if (describe_region(row, &shifts->items[i].place, written) < 0)
+        if (describe_region(row, &shifts->items[i].region, written) < 0)
             return -ENOMEM;
     }
     return 0;

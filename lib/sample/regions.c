@@ -62,11 +62,11 @@ static void add_shift(const struct comparison *comparison, const struct mr_regio
     struct mr_shift shift = {{comparison->pid, region->category, region->start, region->end, ""},
                              bytes};
     const char *label = regions->labels.data + region->label;
-    size_t length = strnlen(label, sizeof(shift.place.label) - 1);
+    size_t length = strnlen(label, sizeof(shift.region.label) - 1);
 
     while (((unsigned char)label[length] & 0xc0) == 0x80) /* within a character */
         length--;
-    memcpy(shift.place.label, label, length);
+    memcpy(shift.region.label, label, length);
     mr_shifts_add(comparison->shifts, &shift);
 }
 

@@ -20,7 +20,7 @@ static void run_job(void *context)
 
     sampler->account.thread_cpu = mr_clock_thread_cpu();
     sampler->source->sample(sampler->state);
-    mr_cpu_account_settle(&sampler->account);
+    mr_cpu_account_charge_thread(&sampler->account);
 }
 
 static void free_sampler(void *context)

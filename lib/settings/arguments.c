@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/containers.h"
-#include "base/names.h"
+#include "base/input/names.h"
 #include "model/figure.h"
 
 #define FLAG_BYTES 48

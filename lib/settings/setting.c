@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/containers.h"
-#include "base/ini.h"
+#include "base/input/ini.h"
 
 bool mr_setting_is_used_by(const struct mr_setting *setting, const char *user)
 {

@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/ini.h"
-#include "base/names.h"
+#include "base/input/ini.h"
+#include "base/input/names.h"
 #include "base/units.h"
 #include "disclaim/owner/owner.h"
 #include "model/category.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/containers.h"
-#include "base/pattern.h"
+#include "base/input/pattern.h"
 #include "base/worker.h"
 #include "proc/command.h"
 #include "proc/scanner.h"

@@ -1,5 +1,5 @@
 /* A target's pattern, then command lines to try it on. The answers must be plain regexec()'s. */
-#include "base/pattern.h"
+#include "base/input/pattern.h"
 
 #include "support/fuzz.h"
 

@@ -157,7 +157,7 @@ static void send_shifts(struct run *run)
     struct mr_shifts shifts = {.count = 1 + below(run, 3)};
 
     for (size_t i = 0; i < shifts.count; i++) {
-        struct mr_shift_region *place = &shifts.items[i].place;
+        struct mr_shift_region *place = &shifts.items[i].region;
 
         shifts.items[i].bytes = (int64_t)any_size(run);
         shifts.items[i].bytes *= one_in(run, 4) ? -1 : 1;

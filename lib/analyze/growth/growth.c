@@ -53,7 +53,7 @@ int mr_growth_add_shifts(struct mr_growth *growth, int64_t time, const struct mr
 {
     for (size_t i = 0; i < shifts->count; i++) {
         const struct mr_shift *shift = &shifts->items[i];
-        struct mr_watched_region *watched = find_or_add_region(growth, time, &shift->place);
+        struct mr_watched_region *watched = find_or_add_region(growth, time, &shift->region);
         if (!watched)
             return -ENOMEM;
 
@@ -115,7 +115,7 @@ static void add_range(struct mr_growing *growing, struct mr_shift_region region,
     for (size_t i = 0; i < growing->range_count; i++) {
         const struct mr_growing_range *range = &growing->ranges[i];
 
-        if (mr_region_merge(&range->place, &region, 1, sizeof(region)))
+        if (mr_region_merge(&range->region, &region, 1, sizeof(region)))
             rate += range->rate;
         else
             growing->ranges[kept++] = *range;
@@ -235,7 +235,7 @@ static void put_growing(struct mr_buffer *text, const struct mr_growing *growing
 static void put_when_and_where(struct mr_buffer *text, const struct mr_report *report,
                                const struct mr_growing *growing)
 {
-    const struct mr_shift_region *region = &growing->ranges[0].place;
+    const struct mr_shift_region *region = &growing->ranges[0].region;
 
     mr_buffer_printf(text, " over the last %s",
                      mr_units_duration(report->duration - growing->since).text);

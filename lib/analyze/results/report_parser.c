@@ -12,7 +12,7 @@
 
 #include "base/clock.h"
 #include "base/containers.h"
-#include "base/names.h"
+#include "base/input/names.h"
 #include "base/units.h"
 
 #define SIZE_LIMIT 0x1p60

@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "base/lines.h"
+#include "base/input/lines.h"
 #include "base/text.h"
 #include "classify/openj9/openj9.h"
 

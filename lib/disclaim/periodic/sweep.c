@@ -60,7 +60,7 @@ bool mr_round_limits_await(struct mr_round_limits *limits, int64_t cpu)
         const int64_t now = mr_clock_now();
 
         mr_token_bucket_refill(&limits->bytes, now);
-        mr_cpu_account_settle(limits->cpu);
+        mr_cpu_account_charge_thread(limits->cpu);
 
         const int64_t ready_at = mr_token_bucket_ready_at(&limits->bytes);
         const bool can_pay = limits->cpu->balance >= cpu;

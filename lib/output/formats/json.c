@@ -298,10 +298,10 @@ static void add_growing_range(cJSON *list, const struct mr_growing_range *range)
 {
     cJSON *object = mr_json_object(list, NULL);
 
-    mr_json_integer(object, "pid", range->place.pid);
-    mr_json_address(object, "start", range->place.start);
-    mr_json_address(object, "end", range->place.end);
-    mr_json_string(object, "label", range->place.label);
+    mr_json_integer(object, "pid", range->region.pid);
+    mr_json_address(object, "start", range->region.start);
+    mr_json_address(object, "end", range->region.end);
+    mr_json_string(object, "label", range->region.label);
     mr_json_number(object, "growth_bytes_per_second", range->rate);
 }
 

@@ -4,10 +4,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analyze/snapshot_sum.h"
 #include "base/containers.h"
 #include "base/units.h"
 #include "output/sections/sections.h"
+#include "sample/snapshot.h"
 
 #define NAME_WIDTH_MIN 24
 #define NAME_WIDTH_MAX 40

@@ -12,10 +12,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/snapshot_sum.h"
 #include "base/containers.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "sample/snapshot.h"
 
 #define NAME_WIDTH_WANTED 24
 #define NAME_WIDTH_MAX 40

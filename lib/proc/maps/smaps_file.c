@@ -7,7 +7,7 @@
 #include <strings.h>
 
 #include "base/containers.h"
-#include "base/lines.h"
+#include "base/input/lines.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "proc/fields.h"

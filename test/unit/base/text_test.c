@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
+#include "base/input/names.h"
 #include "base/json.h"
-#include "base/names.h"
 #include "base/text.h"
 #include "base/units.h"
 

@@ -1,9 +1,9 @@
 #include <string.h>
 
-#include "analyze/snapshot_sum.h"
 #include "base/containers.h"
 #include "classify/fake_target.h"
 #include "output/format.h"
+#include "sample/snapshot.h"
 
 static const struct mr_style style = {.columns = 120};
 

@@ -36,8 +36,8 @@ static size_t walk(void)
 
 static void assert_shift(size_t index, uint64_t start, uint64_t end, int64_t mib)
 {
-    assert_int_equal(shifts.items[index].place.start, start * MR_MIB);
-    assert_int_equal(shifts.items[index].place.end, end * MR_MIB);
+    assert_int_equal(shifts.items[index].region.start, start * MR_MIB);
+    assert_int_equal(shifts.items[index].region.end, end * MR_MIB);
     assert_int_equal(shifts.items[index].bytes, mib * (int64_t)MR_MIB);
 }
 
@@ -72,7 +72,7 @@ static void growth_downwards_and_an_unmapping_are_told(void **state)
     assert_int_equal(walk(), 2);
     assert_shift(0, 7, 20, 3);
     assert_shift(1, 30, 40, -4);
-    assert_string_equal(shifts.items[1].place.label, "b");
+    assert_string_equal(shifts.items[1].region.label, "b");
 }
 
 static size_t walk_heap(void)
@@ -122,7 +122,7 @@ static void many_chunks_join_and_a_long_label_is_cut_between_characters(void **s
         range(2 * i, 2 * i + 1, label, 1, 0);
     assert_int_equal(walk(), 4);
     assert_shift(3, 8, 2001, 997);
-    assert_int_equal(strlen(shifts.items[3].place.label), 126);
+    assert_int_equal(strlen(shifts.items[3].region.label), 126);
 }
 
 int main(void)

@@ -1,4 +1,4 @@
-#include "base/names.h"
+#include "base/input/names.h"
 
 #include <ctype.h>
 #include <stdint.h>

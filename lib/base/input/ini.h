@@ -13,7 +13,7 @@
 #include <stddef.h>
 
 #include "base/error.h"
-#include "base/names.h"
+#include "base/input/names.h"
 
 #define MR_INI_LINES_MAX 65536
 #define MR_INI_KEYS_MAX 64

@@ -1,4 +1,4 @@
-#include "base/pattern.h"
+#include "base/input/pattern.h"
 
 #include <stdio.h>
 #include <string.h>

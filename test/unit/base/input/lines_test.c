@@ -11,8 +11,8 @@
 #include <sys/mman.h>
 
 #include "base/buffer.h"
+#include "base/input/lines.h"
 #include "base/io.h"
-#include "base/lines.h"
 
 /* Reads the bytes as a file. Each line goes into `out`, followed by '|' if it had an end. */
 static int read_lines(const char *bytes, size_t length, size_t limit, struct mr_buffer *out,

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "base/pattern.h"
+#include "base/input/pattern.h"
 
 /* Joins up to `most` of the pieces, by a generator that gives the same in every run. */
 static void compose(char *text, const char *const pieces[], size_t count, unsigned most)

@@ -1,12 +1,12 @@
 /* inih is not used: it cuts long values and headings short, and does not know quotes. */
-#include "base/ini.h"
+#include "base/input/ini.h"
 
 #include <ctype.h>
 #include <stdint.h>
 #include <string.h>
 
-#include "base/lines.h"
-#include "base/names.h"
+#include "base/input/lines.h"
+#include "base/input/names.h"
 
 #define LINE_BYTES_MAX 4096
 #define BLANKS " \t"

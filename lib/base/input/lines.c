@@ -1,4 +1,4 @@
-#include "base/lines.h"
+#include "base/input/lines.h"
 
 #include <errno.h>
 #include <stdarg.h>
