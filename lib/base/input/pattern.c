@@ -52,44 +52,14 @@ void mr_pattern_init(struct mr_pattern *pattern, const char *text)
     *pattern = (struct mr_pattern){.text = text};
 }
 
-/* Returns the end of the last group, set or count. */
-static const char *find_tail(const char *text)
-{
-    const char *tail = text + strlen(text);
-
-    while (tail > text && !strchr(")]}", tail[-1]))
-        tail--;
-    return tail;
-}
-
-/* False if `line` lacks plain text that the pattern has outside its groups and sets. */
+/* False if the pattern has no alternatives, and `line` lacks its first piece of plain text. */
 static bool may_match(const char *text, const char *line)
 {
-    const size_t line_length = strlen(line);
-    bool has_all = true;
+    text += strspn(text, "^.*");
+    const size_t length = strcspn(text, "\\^$.*+?|()[{");
+    const bool is_last_optional = length > 0 && text[length] && strchr("*+?{", text[length]);
 
-    for (int depth = 0;;) {
-        const size_t length = strcspn(text, "\\^$.*+?|()[{");
-        const char next = text[length];
-        const bool is_last_optional = length > 0 && next && strchr("*+?{", next);
-
-        if (has_all && depth == 0)
-            has_all = memmem(line, line_length, text, length - is_last_optional) != NULL;
-        if (!next)
-            return has_all;
-        text += length;
-        if ((next == '|' && depth == 0) || (next == '[' && strchr(text, '|')))
-            return true;
-
-        /* Finding the end of a set would take a parser, so all up to the tail is skipped. */
-        depth = next == '[' ? 0 : depth + (next == '(') - (next == ')');
-        if (next == '[')
-            text = find_tail(text);
-        else if (next == '{')
-            text = strchr(text, '}') + 1;
-        else
-            text += next == '\\' ? 2 : 1;
-    }
+    return strchr(text, '|') || memmem(line, strlen(line), text, length - is_last_optional);
 }
 
 int mr_pattern_matches(struct mr_pattern *pattern, const char *line)

@@ -82,8 +82,7 @@ static void a_match_may_follow_a_newline(void **state)
 
 static void a_line_without_the_plain_text_costs_no_compilation(void **state)
 {
-    static const char *const texts[] = {".*api\\.jar", "\\<api\\>",        "java .*api",
-                                        "[/ ]api",     "^(/usr/bin/)?api", "(java|node) .*api[. ]"};
+    static const char *const texts[] = {".*api\\.jar", "^node ", "apis? .*", "api[. ]"};
 
     (void)state;
     for (size_t i = 0; i < MR_COUNT_OF(texts); i++) {
