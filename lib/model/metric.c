@@ -47,6 +47,9 @@ const struct mr_metric_info mr_metrics[MR_METRIC_COUNT] = {
         .help = "pages of open tmpfs and memfd files that are not in RSS",
         .hidden_if_zero = true, .sum = MR_SUM_BY_FILE, .relation = MR_OUTSIDE_RSS,
         .gate = MR_GATE_MEAN},
+    [MR_LOCKED] = {
+        IN_BYTES("locked"), .help = "mappings that mlock keeps in RAM, touched or not",
+        .status_key = "VmLck", .hidden_if_zero = true},
 };
 /* clang-format on */
 

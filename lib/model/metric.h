@@ -24,6 +24,7 @@ enum mr_metric {
     MR_HUGE_PAGES,
     MR_LAZY_FREE,
     MR_UNMAPPED_SHMEM,
+    MR_LOCKED,
     MR_METRIC_COUNT
 };
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# unmapped_shmem, huge_pages and lazy_free. hugetlb needs a pool, so test/guest has its tests.
+# unmapped_shmem, huge_pages, lazy_free and locked. hugetlb needs a pool: see test/guest.
 
 load ../helpers
 load ../recorder
@@ -21,6 +21,15 @@ await_unmapped() {
         run -1 memrecorder report run.jsonl --max unmapped_shmem.peak=1M
         assert_line --regexp '^unmapped_shmem +32.0 MiB'
     done
+}
+
+@test "locked memory shows in snapshots and recordings, and a budget can limit it" {
+    start_subject actor locked=2M ready stay
+    run -0 memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
+    assert_json snapshot.json '.totals.locked_bytes == 2 * MiB'
+    record_until '.footprint.locked.last_bytes == 2 * MiB'
+    run -1 memrecorder report run.jsonl --max locked.peak=1M
+    assert_line --regexp '^locked +2.0 MiB'
 }
 
 @test "a program with none has zeros in JSON, and no rows in text" {
