@@ -201,13 +201,6 @@ struct termination {
     int64_t since;
 };
 
-/* These are long enough for a server's shutdown hooks. A user who cannot wait signals again. */
-static const int64_t grace[] = {
-    [TERMINATION_PASSED_ON] = 3 * MR_SECOND,
-    [TERMINATION_TERM] = 5 * MR_SECOND,
-    [TERMINATION_KILL] = 5 * MR_SECOND,
-};
-
 /* timeout(1) signals its child and then the whole group: that is one request, not two. */
 #define SAME_REQUEST_TIME (200 * MR_MILLISECOND)
 
@@ -237,8 +230,15 @@ static void request_termination(struct termination *termination, struct mr_watch
 }
 
 /* Takes a step whose time has come. Call it after each tick of the watch. */
-static void advance_termination(struct termination *termination, struct mr_watch *watch)
+static void advance_termination(struct termination *termination, struct mr_watch *watch,
+                                int64_t kill_after)
 {
+    const int64_t grace[] = {
+        [TERMINATION_PASSED_ON] = 3 * MR_SECOND,
+        [TERMINATION_TERM] = kill_after,
+        [TERMINATION_KILL] = 5 * MR_SECOND,
+    };
+
     if (termination->step == TERMINATION_NONE || termination->step == TERMINATION_GIVEN_UP)
         return;
     if (mr_clock_now() - termination->since >= grace[termination->step])
@@ -418,7 +418,7 @@ static void run_loop(struct run *run)
         if (run->scenario.stage == STAGE_OVER || mr_clock_now() >= run->expiry)
             end_measurement(run);
         mr_watch_tick(run->watch);
-        advance_termination(&run->termination, run->watch);
+        advance_termination(&run->termination, run->watch, run->options->scenario.kill_after);
     }
 }
 

@@ -10,8 +10,9 @@
 struct mr_scenario_options {
     const char *ready; /* for sh -c: tried until it exits 0 */
     int64_t ready_timeout;
-    const char *load;  /* for sh -c: the run ends with it */
-    const char *score; /* see mr_score_compile(); looked for in the load's output */
+    const char *load;   /* for sh -c: the run ends with it */
+    const char *score;  /* see mr_score_compile(); looked for in the load's output */
+    int64_t kill_after; /* the time from TERM to KILL, when the command is ended */
 };
 
 struct mr_run_options {

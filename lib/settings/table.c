@@ -154,6 +154,11 @@ const struct mr_setting mr_settings_table[] = {
      .manual = "Stop after this long. An attached process is left running. A launched one gets "
                "`SIGTERM`, then `SIGKILL`, and the run counts as successful."},
 
+    {.flag = "kill-after", .used_by = "record bench",
+     .kind = &mr_kind_duration, FIELD(scenario.kill_after), .initial = "5s",
+     .value = "TIME", .help = "time for a launched program to exit, from TERM to KILL",
+     .manual = "The time that a launched program has to exit, from `SIGTERM` to `SIGKILL`."},
+
     {.flag = "detail", .key = "detail", .used_by = "record bench [daemon] [target]",
      .kind = &mr_kind_choice, FIELD(sampling.detail), .initial = "auto",
      .choices = mr_detail_names, .max = MR_DETAIL_COUNT - 1,

@@ -57,6 +57,12 @@ load ../recorder
     await_exit 5
 }
 
+@test "--kill-after gives a slow shutdown more than the usual 5 s" {
+    launch --kill-after 1m -- sh -c 'trap "sleep 6; exit 5" TERM; echo ready $$; while :; do sleep 0.05; done'
+    kill -TERM "$RECORDER"
+    await_exit 5
+}
+
 @test "after KILL the recording replays, and says that it was cut off" {
     start_subject actor shared=32M ready stay
     attach

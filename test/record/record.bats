@@ -73,7 +73,7 @@ load ../recorder
 }
 
 @test "--duration kills a command that ignores TERM, and its children" {
-    launch --duration 1s -- env --ignore-signal=TERM actor child ready stay
+    launch --duration 1s --kill-after 100ms -- env --ignore-signal=TERM actor child ready stay
     await_exit 0
     has_ended "$SUBJECT"
     assert_json report.json '.outcome == "ok" and .complete'
