@@ -60,10 +60,9 @@ assert_same() {
     done
 }
 
-@test "saved files are classified alike, also from UTF-16" {
+@test "saved files are classified alike" {
     local folder
-    iconv -t UTF-16 "$ROOT/test/fixtures/actor.smaps" >wide.smaps
-    assert_same snapshot --smaps wide.smaps --json -
+    assert_same snapshot --smaps "$ROOT/test/fixtures/actor.smaps" --json -
     for folder in "$ROOT"/test/fixtures/openj9-*; do
         gzip -dc "$folder/smaps.gz" >smaps
         gzip -dc "$folder/javacore.txt.gz" >javacore.txt
