@@ -4,7 +4,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <strings.h>
 
 /* A line that gives a size in kB, and the offset of the uint64_t that keeps it in bytes. */
 struct mr_field {
@@ -29,11 +28,16 @@ static inline char mr_lower(char c)
     return (char)(c | 0x20);
 }
 
-/* `key` may be NULL. Two letters rule most keys out, which saves a call for each. */
+/* Compares in any letter case, without a call to libc for each key. `key` may be NULL. */
 static inline bool mr_field_has_key(const char *line, size_t key_length, const char *key)
 {
-    return key && mr_lower(line[0]) == mr_lower(key[0]) && mr_lower(line[1]) == mr_lower(key[1]) &&
-           strncasecmp(line, key, key_length) == 0 && key[key_length] == '\0';
+    if (!key)
+        return false;
+    for (size_t i = 0; i < key_length; i++) {
+        if (mr_lower(line[i]) != mr_lower(key[i]))
+            return false;
+    }
+    return key[key_length] == '\0';
 }
 
 static inline const char *mr_skip_blanks(const char *text)

@@ -303,7 +303,7 @@ int mr_process_each_line(const struct mr_process *process, const char *name,
     MR_CLEANUP(mr_proc_lines_close) struct mr_proc_lines lines;
     int result = mr_proc_lines_open(&lines, process, name);
 
-    for (char *line; result == 0 && (result = mr_proc_lines_next(&lines, &line)) > 0;)
+    for (char *line = NULL; result == 0 && (result = mr_proc_lines_next(&lines, &line)) > 0;)
         result = visit(context, line);
     return result;
 }

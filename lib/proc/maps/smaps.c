@@ -87,7 +87,7 @@ static int read_mappings(const struct mr_process *process, bool headers_only,
     struct pass pass = {.lines = &lines, .space = space, .headers_only = headers_only};
     int result = mr_proc_lines_open(&lines, process, headers_only ? "maps" : "smaps");
 
-    for (char *line; result == 0 && (result = mr_proc_lines_next(&lines, &line)) > 0;)
+    for (char *line = NULL; result == 0 && (result = mr_proc_lines_next(&lines, &line)) > 0;)
         result = parse_line(&pass, line);
     return result < 0 ? result : finish_record(&pass);
 }

@@ -28,10 +28,10 @@ static const struct mr_field other_fields[] = {
     {"KernelPageSize", AT(page_size)},
 };
 
-#define FIELD_COUNT (MR_METRIC_COUNT + MR_COUNT_OF(other_fields))
-#define SEEN_VMFLAGS (UINT64_C(1) << FIELD_COUNT)
+#define FIELDS_MAX (MR_METRIC_COUNT + MR_COUNT_OF(other_fields))
+#define SEEN_VMFLAGS (UINT64_C(1) << FIELDS_MAX)
 
-_Static_assert(FIELD_COUNT < 64, "`seen` has a bit for each field");
+_Static_assert(FIELDS_MAX < 64, "`seen` has a bit for each field");
 _Static_assert(AT(mapping) == 0, "an offset in a mapping is also one in a record");
 
 static const struct {
@@ -44,22 +44,35 @@ static const struct {
     {"rr", MR_MAP_RANDOM},   {"gu", MR_MAP_GUARD_REGIONS},
 };
 
-/* Numbers the metrics and then the other fields. The offset is 0 for a metric that smaps lacks. */
-static struct mr_field field_at(size_t index)
+/* The metrics that a mapping has, and then the other fields. It is filled in before main(). */
+static struct {
+    const char *key; /* NULL for a figure that finish_mapping() derives */
+    size_t key_length, offset;
+} fields[FIELDS_MAX];
+static size_t field_count;
+
+__attribute__((constructor)) static void list_fields(void)
 {
-    if (index >= MR_METRIC_COUNT)
-        return other_fields[index - MR_METRIC_COUNT];
-    return (struct mr_field){mr_metrics[index].smaps_key, mr_metrics[index].mapping_offset};
+    for (size_t i = 0; i < FIELDS_MAX; i++) {
+        const struct mr_field field =
+            i < MR_METRIC_COUNT
+                ? (struct mr_field){mr_metrics[i].smaps_key, mr_metrics[i].mapping_offset}
+                : other_fields[i - MR_METRIC_COUNT];
+
+        if (field.offset == 0)
+            continue;
+        fields[field_count].key = field.key;
+        fields[field_count].key_length = field.key ? strlen(field.key) : 0;
+        fields[field_count++].offset = field.offset;
+    }
 }
 
 /* A figure is MR_ABSENT until its line comes. */
 static void clear_figures(struct mr_smaps_record *record)
 {
     record->seen = 0;
-    for (size_t i = 0; i < FIELD_COUNT; i++) {
-        if (field_at(i).offset)
-            *mr_field_in(record, field_at(i).offset) = MR_ABSENT;
-    }
+    for (size_t i = 0; i < field_count; i++)
+        *mr_field_in(record, fields[i].offset) = MR_ABSENT;
     /* A kernel or a table of pmap that lacks these lines still gives the totals that use them. */
     record->shared_dirty = record->shmem_huge = record->file_huge = record->page_size = 0;
 }
@@ -186,10 +199,10 @@ int mr_smaps_parse_field(const char *line, struct mr_smaps_record *record)
         record->seen |= SEEN_VMFLAGS;
         return 0;
     }
-    for (size_t i = 0; i < FIELD_COUNT; i++) {
-        if (!mr_field_has_key(line, length, field_at(i).key))
+    for (size_t i = 0; i < field_count; i++) {
+        if (fields[i].key_length != length || !mr_field_has_key(line, length, fields[i].key))
             continue;
-        if (!mr_field_parse_size(value, mr_field_in(record, field_at(i).offset)))
+        if (!mr_field_parse_size(value, mr_field_in(record, fields[i].offset)))
             return -EBADMSG;
         record->seen |= UINT64_C(1) << i;
         break;
@@ -199,11 +212,10 @@ int mr_smaps_parse_field(const char *line, struct mr_smaps_record *record)
 
 void mr_smaps_copy_fields(struct mr_smaps_record *to, const struct mr_smaps_record *from)
 {
-    for (size_t i = 0; i < FIELD_COUNT; i++) {
-        const size_t offset = field_at(i).offset;
+    for (size_t i = 0; i < field_count; i++) {
+        const size_t offset = fields[i].offset;
 
-        if (offset)
-            memcpy(mr_field_in(to, offset), (const char *)from + offset, sizeof(uint64_t));
+        memcpy(mr_field_in(to, offset), (const char *)from + offset, sizeof(uint64_t));
     }
     to->mapping.flags |= from->mapping.flags & ~MR_MAP_OF_HEADER;
     to->seen = from->seen;
@@ -227,8 +239,8 @@ int mr_smaps_keep_name(struct mr_space *space, struct mr_smaps_record *record)
 
 bool mr_smaps_is_plausible(struct mr_smaps_record *record)
 {
-    for (size_t i = 0; i < FIELD_COUNT; i++) {
-        const uint64_t value = field_at(i).offset ? *mr_field_in(record, field_at(i).offset) : 0;
+    for (size_t i = 0; i < field_count; i++) {
+        const uint64_t value = *mr_field_in(record, fields[i].offset);
 
         if (value != MR_ABSENT && value > record->mapping.end - record->mapping.start)
             return false;
@@ -241,9 +253,9 @@ static void shorten(struct mr_mapping *mapping, uint64_t end)
 {
     const double share = (double)(end - mapping->start) / (double)(mapping->end - mapping->start);
 
-    for (size_t i = 0; i < FIELD_COUNT; i++) {
-        const size_t offset = field_at(i).offset;
-        uint64_t *figure = offset && offset < sizeof *mapping ? mr_field_in(mapping, offset) : NULL;
+    for (size_t i = 0; i < field_count; i++) {
+        const size_t offset = fields[i].offset;
+        uint64_t *figure = offset < sizeof *mapping ? mr_field_in(mapping, offset) : NULL;
 
         if (figure && *figure != MR_ABSENT)
             *figure = (uint64_t)((double)*figure * share) / MR_KIB * MR_KIB;
