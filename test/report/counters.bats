@@ -32,8 +32,10 @@ write_recording() {
 @test "CSV has a column for a counter that came late, also from a pipe" {
     write_recording
     memrecorder report - --format csv < <(cat run.jsonl) >series.csv
-    assert_equal "$(awk -F, '{ print NF }' series.csv | sort -u)" 153
-    run cut -d, -f26-28 series.csv
+    local before
+    before=$(sed -n '1s/,counter\..*//p' series.csv | awk -F, '{ print NF }')
+    assert_equal "$(awk -F, '{ print NF }' series.csv | sort -u)" $((before + 128))
+    run cut -d, -f$((before + 1))-$((before + 3)) series.csv
     assert_output "counter.heap_used_bytes,counter.unread_bytes,counter.metaspace_used_bytes
 10485760,,
 31457280,,4194304
