@@ -88,7 +88,8 @@ static double share_of(const struct simulation *simulation, size_t job)
 /* These are the costs of 500 processes. The first walk alone takes 6.7 s to earn. */
 static void a_large_tree_keeps_to_the_budget_once_its_first_walk_is_earned(void **state)
 {
-    struct simulation simulation = {.budget.share = 0.1, .loop_share = 0.025, .jobs = {{400 * MS}}};
+    struct simulation simulation = {
+        .budget.share = 0.1, .loop_share = 0.025, .jobs = {{.cost = 400 * MS}}};
 
     (void)state;
     begin(&simulation, 500 * MS);
@@ -100,7 +101,7 @@ static void a_large_tree_keeps_to_the_budget_once_its_first_walk_is_earned(void 
 static void walks_and_page_outs_keep_to_one_budget(void **state)
 {
     struct simulation simulation = {
-        .budget.share = 0.01, .loop_share = 0.004, .jobs = {{5 * MS}, {20 * MS}}};
+        .budget.share = 0.01, .loop_share = 0.004, .jobs = {{.cost = 5 * MS}, {.cost = 20 * MS}}};
 
     (void)state;
     begin(&simulation, 5 * MS);
@@ -112,7 +113,7 @@ static void walks_and_page_outs_keep_to_one_budget(void **state)
 
 static void a_costly_first_job_delays_no_cheap_one(void **state)
 {
-    struct simulation simulation = {.budget.share = 0.1, .jobs = {{20 * MS}}};
+    struct simulation simulation = {.budget.share = 0.1, .jobs = {{.cost = 20 * MS}}};
 
     (void)state;
     begin(&simulation, 200 * MS);
@@ -123,7 +124,7 @@ static void a_costly_first_job_delays_no_cheap_one(void **state)
 
 static void idle_time_saves_little(void **state)
 {
-    struct simulation simulation = {.budget.share = 0.01, .jobs = {{30 * MS}}};
+    struct simulation simulation = {.budget.share = 0.01, .jobs = {{.cost = 30 * MS}}};
 
     (void)state;
     begin(&simulation, 30 * MS);
@@ -135,8 +136,9 @@ static void idle_time_saves_little(void **state)
 
 static void cheap_jobs_all_run_and_costly_ones_split_the_rest(void **state)
 {
-    struct simulation simulation = {.budget.share = 0.02,
-                                    .jobs = {{500 * MS}, {1 * MS}, {3 * MS}, {100 * MS}}};
+    struct simulation simulation = {
+        .budget.share = 0.02,
+        .jobs = {{.cost = 500 * MS}, {.cost = 1 * MS}, {.cost = 3 * MS}, {.cost = 100 * MS}}};
 
     (void)state;
     begin(&simulation, 0);
@@ -150,7 +152,7 @@ static void cheap_jobs_all_run_and_costly_ones_split_the_rest(void **state)
 
 static void one_job_may_have_what_the_others_leave(void **state)
 {
-    struct simulation simulation = {.budget.share = 0.02, .jobs = {{14 * MS}}};
+    struct simulation simulation = {.budget.share = 0.02, .jobs = {{.cost = 14 * MS}}};
 
     (void)state;
     for (size_t i = 1; i < JOBS_MAX; i++)
@@ -164,7 +166,7 @@ static void one_job_may_have_what_the_others_leave(void **state)
 static void a_loop_that_takes_the_whole_budget_leaves_every_job_a_part(void **state)
 {
     struct simulation simulation = {
-        .budget.share = 0.01, .loop_share = 0.02, .jobs = {{MS}, {50 * MS}}};
+        .budget.share = 0.01, .loop_share = 0.02, .jobs = {{.cost = MS}, {.cost = 50 * MS}}};
 
     (void)state;
     begin(&simulation, MS);
@@ -176,7 +178,7 @@ static void a_loop_that_takes_the_whole_budget_leaves_every_job_a_part(void **st
 
 static void a_raised_budget_shortens_a_wait_that_has_begun(void **state)
 {
-    struct simulation simulation = {.budget.share = 0.0001, .jobs = {{100 * MS}}};
+    struct simulation simulation = {.budget.share = 0.0001, .jobs = {{.cost = 100 * MS}}};
 
     (void)state;
     begin(&simulation, 100 * MS);
