@@ -55,6 +55,19 @@ void mr_cpu_budget_free(struct mr_cpu_budget *budget)
     *budget = (struct mr_cpu_budget){0};
 }
 
+/*
+ * A job under way is not metered yet, so it is charged here too, and later work is free until that
+ * is made up. The debt is limited, or a flood of scrapes would slow sampling for hours afterwards.
+ */
+void mr_cpu_budget_pay_rest(struct mr_cpu_budget *budget, int64_t process_cpu)
+{
+    const double debt_max = budget->share * (double)REPAYMENT_TIME_MAX;
+    const int64_t unpaid = MR_MAX(process_cpu - budget->metered - budget->unmetered, 0);
+
+    budget->unmetered += unpaid;
+    budget->bucket.tokens -= fmin((double)unpaid, fmax(budget->bucket.tokens + debt_max, 0));
+}
+
 void mr_cpu_budget_grant(struct mr_cpu_budget *budget, struct mr_cpu_account *account, int64_t cpu)
 {
     budget->bucket.tokens -= (double)cpu;

@@ -28,6 +28,8 @@ struct mr_cpu_budget {
     double equal_share; /* `share`, divided among the accounts that had room at the last refill */
     struct mr_token_bucket bucket;
     int64_t debt_time; /* for how long the bucket has owed more than it can save */
+    int64_t metered;   /* all that was paid for as it happened; the payer adds to it */
+    int64_t unmetered; /* all that mr_cpu_budget_pay_rest() has seen */
     struct {
         struct mr_cpu_account **items;
         size_t count, capacity;
@@ -40,6 +42,9 @@ void mr_cpu_budget_free(struct mr_cpu_budget *budget);
 
 /* Hands out what has been earned until `now`. Call it at least once a second. */
 void mr_cpu_budget_refill(struct mr_cpu_budget *budget, int64_t now);
+
+/* Charges the bucket for the part of `process_cpu`, our CPU time so far, that nobody has paid. */
+void mr_cpu_budget_pay_rest(struct mr_cpu_budget *budget, int64_t process_cpu);
 
 /* Gives an account `cpu` from the bucket, which may go into debt for it. */
 void mr_cpu_budget_grant(struct mr_cpu_budget *budget, struct mr_cpu_account *account, int64_t cpu);

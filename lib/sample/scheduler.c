@@ -140,6 +140,7 @@ static int64_t charge_bucket(struct mr_scheduler *scheduler)
     const int64_t cpu = read_cpu_meter(scheduler);
 
     scheduler->budget->bucket.tokens -= (double)cpu;
+    scheduler->budget->metered += cpu;
     scheduler->spent += cpu;
     return cpu;
 }
@@ -168,6 +169,7 @@ static void pay_for_sample(struct mr_sampler *sampler)
     mr_cpu_account_spend(&sampler->account, read_cpu_meter(scheduler));
     const int64_t cost = sampler->account.spent - sampler->spent_before;
 
+    scheduler->budget->metered += cost;
     scheduler->spent += cost;
     if (sampler->is_free)
         mr_cpu_budget_grant(scheduler->budget, &sampler->account, cost);

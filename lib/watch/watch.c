@@ -45,6 +45,7 @@ void mr_watch_group_tick(struct mr_watch_group *group, int64_t now)
         return;
     group->next_scan = now - now % MR_GROUP_PERIOD + MR_GROUP_PERIOD;
     mr_scanner_update(&group->scanner);
+    mr_cpu_budget_pay_rest(&group->cpu_budget, mr_clock_process_cpu());
 }
 
 void mr_watch_group_free(struct mr_watch_group *group)
@@ -122,7 +123,7 @@ int mr_watch_new(struct mr_watch **watch, const struct mr_watch_options *options
     if (result < 0)
         return result;
 
-    made->cpu_budget.bucket.tokens -= (double)mr_clock_process_cpu(); /* our own start-up */
+    mr_cpu_budget_pay_rest(&made->cpu_budget, mr_clock_process_cpu()); /* our own start-up */
     *watch = made;
     made = NULL;
     return 0;

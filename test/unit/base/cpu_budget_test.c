@@ -24,7 +24,8 @@ struct job {
 struct simulation {
     struct mr_cpu_budget budget;
     struct job jobs[JOBS_MAX];
-    double loop_share; /* of a core, which the bucket must pay */
+    double loop_share;      /* of a core, which the bucket must pay */
+    double unmetered_share; /* of a core, which only the process's CPU clock shows */
     int64_t now, spent;
 };
 
@@ -37,6 +38,7 @@ static void begin(struct simulation *simulation, int64_t first_cost)
         mr_cpu_account_spend(&job->account, first_cost);
         mr_cpu_budget_grant(&simulation->budget, &job->account, first_cost);
         mr_cpu_budget_learn_cost(&simulation->budget, &job->account, first_cost);
+        simulation->budget.metered += first_cost;
         simulation->spent += first_cost;
         job->due = MR_SECOND;
     }
@@ -47,8 +49,10 @@ static void step(struct simulation *simulation)
     const int64_t loop_cost = (int64_t)(simulation->loop_share * (double)STEP);
 
     simulation->now += STEP;
-    simulation->spent += loop_cost;
+    simulation->spent += loop_cost + (int64_t)(simulation->unmetered_share * (double)STEP);
     simulation->budget.bucket.tokens -= (double)loop_cost;
+    simulation->budget.metered += loop_cost;
+    mr_cpu_budget_pay_rest(&simulation->budget, simulation->spent);
     mr_cpu_budget_refill(&simulation->budget, simulation->now);
     for (struct job *job = simulation->jobs; job < simulation->jobs + JOBS_MAX && job->cost;
          job++) {
@@ -58,6 +62,7 @@ static void step(struct simulation *simulation)
         job->runs++;
         mr_cpu_account_spend(&job->account, job->cost);
         mr_cpu_budget_learn_cost(&simulation->budget, &job->account, job->cost);
+        simulation->budget.metered += job->cost;
         simulation->spent += job->cost;
     }
 }
@@ -190,6 +195,35 @@ static void a_raised_budget_shortens_a_wait_that_has_begun(void **state)
     mr_cpu_budget_free(&simulation.budget);
 }
 
+static void work_that_nobody_meters_is_within_the_budget(void **state)
+{
+    struct simulation simulation = {
+        .budget.share = 0.02, .unmetered_share = 0.01, .jobs = {{.cost = 30 * MS}}};
+
+    (void)state;
+    begin(&simulation, 30 * MS);
+    run_until(&simulation, 10);
+    assert_holds_until(&simulation, 200);
+    mr_cpu_budget_free(&simulation.budget);
+}
+
+static void a_flood_of_scrapes_slows_sampling_for_a_minute_at_most(void **state)
+{
+    struct simulation simulation = {
+        .budget.share = 0.02, .unmetered_share = 1, .jobs = {{.cost = 10 * MS}}};
+
+    (void)state;
+    begin(&simulation, 10 * MS);
+    run_until(&simulation, 60);
+    assert_in_range(simulation.jobs[0].runs, 20, 30);
+    simulation.unmetered_share = 0;
+    run_until(&simulation, 120);
+    simulation.jobs[0].runs = 0;
+    run_until(&simulation, 180);
+    assert_int_equal(simulation.jobs[0].runs, 60);
+    mr_cpu_budget_free(&simulation.budget);
+}
+
 static void an_account_that_leaves_passes_its_debt_to_the_bucket(void **state)
 {
     struct mr_cpu_budget budget = {.share = 0.02};
@@ -215,6 +249,8 @@ int main(void)
         cmocka_unit_test(one_job_may_have_what_the_others_leave),
         cmocka_unit_test(a_loop_that_takes_the_whole_budget_leaves_every_job_a_part),
         cmocka_unit_test(a_raised_budget_shortens_a_wait_that_has_begun),
+        cmocka_unit_test(work_that_nobody_meters_is_within_the_budget),
+        cmocka_unit_test(a_flood_of_scrapes_slows_sampling_for_a_minute_at_most),
         cmocka_unit_test(an_account_that_leaves_passes_its_debt_to_the_bucket),
     };
 
