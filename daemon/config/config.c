@@ -191,8 +191,7 @@ static int load(struct loader *loader, const char *path, struct mr_error *error)
         result = mr_ini_load(path, sections, MR_COUNT_OF(sections), loader, error);
     if (result < 0 || loader->has_daemon)
         return result;
-    /* An editor may have emptied the file for a moment, and a reload would then drop every target.
-     */
+    /* An editor may empty the file for a moment, and a reload would then drop every target. */
     if (loader->config->targets.count == 0)
         return mr_error_set(error, -EBADMSG, "%s has no [daemon] or [target NAME] section", path);
     return end_daemon(loader, error);

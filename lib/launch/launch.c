@@ -67,8 +67,7 @@ int mr_launch_release(struct mr_launch *launch, const char *name, struct mr_erro
 {
     int cause = 0;
 
-    /* The exec closes the other end. So does a child that was killed, which its status then shows.
-     */
+    /* The exec closes the other end. So does the child's death, which its status then shows. */
     send(launch->gate_fd, "", 1, MSG_NOSIGNAL);
     ssize_t length = TEMP_FAILURE_RETRY(read(launch->gate_fd, &cause, sizeof(cause)));
     mr_closep(&launch->gate_fd);

@@ -35,8 +35,7 @@ struct mr_launch_options {
 int mr_launch_prepare(struct mr_launch *launch, const struct mr_launch_options *options,
                       struct mr_error *error);
 
-/* Lets the child execute the command. If it cannot, it is reaped, and its exit code is 126 or 127.
- */
+/* Lets the child execute the command. If it cannot, it is reaped with exit code 126 or 127. */
 int mr_launch_release(struct mr_launch *launch, const char *name, struct mr_error *error);
 
 /* A child that is still waiting exits, and is reaped. One that was released is left alone. */

@@ -79,8 +79,7 @@ static bool shares_anonymous_pages(const struct mr_walked *walked)
     return whole != MR_ABSENT && walked->result.metrics[MR_ANON_SWAP] < whole - whole / 100;
 }
 
-/* A result expires, since other processes change a process's PSS and its status does not show it.
- */
+/* A result expires, since other processes can change a PSS with no sign in the status. */
 static bool is_outdated(const struct mr_heavy_sampler *sampler, const struct mr_walked *walked)
 {
     return !walked->valid || walked->generation != sampler->generation ||
@@ -130,8 +129,7 @@ static bool mark_stale(struct mr_heavy_sampler *sampler)
     return any_stale;
 }
 
-/* A process that has not run has opened no file, but another may have written to one that it has.
- */
+/* A process that has not run has opened no file, but another may have written to its files. */
 static int list_open_files(struct mr_walked *walked, const struct mr_process *process)
 {
     const int64_t cpu = mr_process_cpu_time(process);

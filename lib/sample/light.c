@@ -201,8 +201,7 @@ static uint64_t peak_at_exit(const struct light *light, const struct mr_tree *tr
     if (mr_stat_read(&member->process, &stat) == 0 && stat.child_minor_faults == 0)
         return peak;
 
-    /* The peak may be that of a child that it waited for, so it counts only if none came near it.
-     */
+    /* The peak may be that of a child it waited for, so it counts only if none came near it. */
     const bool is_highest = peak > light->highest + light->highest / 100;
 
     return is_highest && tree->reach != MR_REACH_ROOT ? peak : 0;

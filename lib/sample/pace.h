@@ -78,8 +78,7 @@ enum mr_extra_walk {
     MR_EXTRA_WALK_FREE, /* of a command that is starting; it does not wait for the CPU budget */
 };
 
-/* Returns whether the drift calls for a walk before the interval ends. The caller must then walk.
- */
+/* Returns whether the drift calls for a walk before the interval ends. If so, walk now. */
 enum mr_extra_walk mr_pace_take_extra(struct mr_pace *pace, int64_t now, bool can_pay,
                                       bool may_be_free);
 

@@ -111,8 +111,7 @@ int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *proc
     return snapshot_process(snapshot, process, rules, javacore, NULL, error);
 }
 
-/* Returns -ESRCH if the child has exited, has no memory of its own, or has lost its id to another.
- */
+/* Returns -ESRCH if the child has exited, has no memory of its own, or its id was reused. */
 static int open_descendant(struct mr_process *process, const struct mr_listed *child,
                            struct mr_error *error)
 {

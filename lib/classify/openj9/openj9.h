@@ -175,9 +175,7 @@ uint64_t mr_j9_port_globals(struct mr_vm_reader *reader, uint64_t vm);
 
 /* allocations.c */
 
-/*
- * Returns our category for the VM's category of that name, or MR_UNKNOWN if it inherits one.
- */
+/* Returns our category for the VM's category of that name, or MR_UNKNOWN if it inherits one. */
 enum mr_category mr_j9_category_explains(const char *name);
 
 /* Makes the name of a category's counter from that of its parent's. `name` is edited. */

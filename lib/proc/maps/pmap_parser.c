@@ -128,9 +128,7 @@ static bool add_figure(struct mr_smaps_record *record, const char *key, uint64_t
     return mr_smaps_parse_field(line, record) == 0;
 }
 
-/*
- * Without -p, pmap prints only a base name. This restores the paths of the kernel's files.
- */
+/* Without -p, pmap prints only a base name. This restores the paths of the kernel's files. */
 static void set_name(struct mr_mapping *mapping, char *name)
 {
     static const char deleted[] = " (deleted)";

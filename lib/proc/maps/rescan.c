@@ -59,9 +59,7 @@ static bool cache_mapping(struct mr_smaps_cache *cache, const struct mr_mapping 
     return true;
 }
 
-/*
- * Returns false if an anonymous page is shared, huge or lazily freed, or if memory is out.
- */
+/* Returns false if an anonymous page is shared, huge or lazily freed, or if memory is out. */
 static bool cache_space(struct mr_smaps_cache *cache, const struct mr_space *space)
 {
     cache->anonymous.count = cache->others.count = 0;

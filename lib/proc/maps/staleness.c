@@ -8,9 +8,7 @@
 
 #define WAS_EXCLUSIVE UINT64_C(1)
 
-/*
- * One page of files and shared memory is sampled for each hundredth of RSS, or for each MiB.
- */
+/* One page of files and shared memory is sampled for each hundredth of RSS, or for each MiB. */
 #define SAMPLED_PAGES_MAX 100
 #define BYTES_PER_PAGE_MIN MR_MIB
 #define TRIES_PER_PAGE 16

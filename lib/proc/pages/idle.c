@@ -116,9 +116,7 @@ static int mark_frames(struct mr_idle *idle, const struct mr_spans *spans)
     return result;
 }
 
-/*
- * Clears the bits of the frames that were used. A frame that the kernel omits counts as used.
- */
+/* Clears the bits of the frames that were used. A frame that the kernel omits counts as used. */
 static int read_frames(struct mr_idle *idle)
 {
     for (size_t word = 0, size; (size = next_words(idle, &word));) {

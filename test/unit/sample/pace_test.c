@@ -139,8 +139,7 @@ static void a_growing_command_gets_free_walks_at_doubling_times(void **state)
     assert_int_equal(extras, 6); /* after 16, 32, 64, 128, 256 and 512 ms */
 }
 
-/* Returns when start-up is over, for an RSS that rises by a tenth each second until `rises_until`.
- */
+/* Returns when start-up ends, for an RSS that rises by a tenth a second until `rises_until`. */
 static int64_t end_of_startup(struct mr_pace *pace, int64_t now, int64_t rises_until)
 {
     uint64_t rss = MR_MIB;

@@ -91,8 +91,7 @@ static void add_blocks(void)
     set_totals(2, 2 * BLOCK);
 }
 
-/* A full heap and one of 2 MiB. With the same flags, `below` bytes of other memory merge with them.
- */
+/* A full heap and one of 2 MiB. `below` bytes of memory with the same flags merge with them. */
 static void add_thread_arena(uint64_t heap_size, uint64_t below)
 {
     const uint64_t arena = HEAPS + release.heap_header;
