@@ -294,7 +294,7 @@ static int take_light_sample(struct mr_sampler *sampler, enum mr_sample_reason r
     struct mr_scheduler *scheduler = sampler->scheduler;
     struct mr_tree *tree = &scheduler->tree;
     struct light *light = sampler->state;
-    const int64_t cpu = mr_clock_thread_cpu() - scheduler->loop_cpu;
+    const int64_t cpu = scheduler->thread_cpu - scheduler->loop_cpu;
 
     (void)reason;
     sampler->is_free |= !scheduler->pace.in_group || scheduler->intervals > 0;
