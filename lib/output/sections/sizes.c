@@ -22,8 +22,9 @@
 #define CATEGORY_ROWS_MIN 6
 #define COUNTER_ROWS_MIN 3 /* These come before the smallest categories. */
 #define COUNTER_INDENT 2
-#define ROWS_APART_MAX 5   /* for counters that go under no category */
-#define SHARE_APART_MIN 20 /* Such a counter needs a twentieth of the headline metric. */
+#define SHARE_OF_RSS_MIN 1000 /* A metric that most programs lack needs a thousandth of RSS. */
+#define ROWS_APART_MAX 5      /* for counters that go under no category */
+#define SHARE_APART_MIN 20    /* Such a counter needs a twentieth of the headline metric. */
 
 /* Counters with a dot in their name get no row: NMT alone has thirty, which would fill a screen. */
 static bool may_have_row(const struct mr_counter_report *counter)
@@ -64,13 +65,16 @@ static bool is_listed_apart(const struct mr_report *report, const struct mr_coun
     return peak >= whole / SHARE_APART_MIN;
 }
 
-/* One screen has no room for a row of zeros, which is what most programs have in swap. */
+/* One screen has no room for a row of zeros in swap, or for the one page that OpenJ9 locks. */
 static bool has_row(const struct mr_footprint *footprint, enum mr_metric metric)
 {
     const struct mr_stats *stats = &footprint->metrics[metric];
 
-    return stats->measured && mr_metric_has_row(footprint, metric) &&
-           (metric != MR_SWAP || stats->peak > 0);
+    if (!stats->measured)
+        return false;
+    if (mr_metrics[metric].hidden_if_zero)
+        return stats->peak > footprint->metrics[MR_RSS].peak / SHARE_OF_RSS_MIN;
+    return metric != MR_SWAP || stats->peak > 0;
 }
 
 /* A narrow terminal loses `last`, then the sparkline, then the share, then `peak`. */

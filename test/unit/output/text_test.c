@@ -50,7 +50,7 @@ static void a_crowded_report_fits_the_screen_and_loses_no_byte(void **state)
     (void)state;
     for (size_t i = 0; i < MR_METRIC_COUNT; i++)
         if (mr_metrics[i].hidden_if_zero)
-            report->footprint.metrics[i] = flat(0);
+            report->footprint.metrics[i] = flat(i == MR_LOCKED ? 4 * MR_KIB : 0);
     mr_output_report_text(&out, &ascii, report);
     assert_int_equal(mr_style_count_lines(&out), MR_SCREEN_LINES);
     assert_non_null(strstr(out.data, "category\nunknown          14.0 MiB"));
