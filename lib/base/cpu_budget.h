@@ -28,8 +28,8 @@ struct mr_cpu_budget {
     double equal_share; /* `share`, divided among the accounts that had room at the last refill */
     struct mr_token_bucket bucket;
     int64_t debt_time; /* for how long the bucket has owed more than it can save */
-    int64_t metered;   /* all that was paid for as it happened; the payer adds to it */
-    int64_t unmetered; /* all that mr_cpu_budget_pay_rest() has seen */
+    int64_t metered;   /* the CPU time so far that the scheduler has measured and charged */
+    int64_t unmetered; /* the rest of the process's CPU time, as of mr_cpu_budget_pay_rest() */
     struct {
         struct mr_cpu_account **items;
         size_t count, capacity;

@@ -182,8 +182,9 @@ const struct mr_setting mr_settings_table[] = {
      .manual = "The share of one core for all of the recorder's work: samples, periodic disclaim "
                "and trim, and naming call sites. With --detail `full` or `rollup`, the pages are "
                "walked whatever that costs.",
-     .key_manual = "The share of one core for the samples, periodic disclaim and trim of all "
-                   "targets together.",
+     .key_manual = "The share of one core for all of the daemon's work: the samples, periodic "
+                   "disclaim and trim of all targets, the search for processes, reports and "
+                   "scrapes.",
      .check = "CPU budget: %s of a core"},
 
     {.flag = "no-children", .key = "children", .used_by = "record bench [daemon] [target]",
