@@ -68,6 +68,13 @@ struct mr_layout {
      * MR_UNKNOWN, so the other categories still add up to RSS. A warning gives the reason.
      */
     bool unrecognised[MR_CATEGORY_COUNT];
+    /*
+     * The heap by generation, only if the classification was asked for it. Both lists are sorted,
+     * disjoint and inside the MR_HEAP ranges, and their ends need not be on page boundaries. The
+     * young one also has what holds no live object, and so is not read by a full collection: free
+     * regions, and the old generation above its top. Heap in neither is of unknown generation.
+     */
+    struct mr_spans old_generation, young_generation;
     struct mr_counter_list counters;
     struct mr_malloc_summary malloc;
     struct mr_hotspot_flags hotspot;

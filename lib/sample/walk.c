@@ -132,6 +132,7 @@ static int read_categories(struct mr_walk *walk, struct mr_walker *walker,
         .thorough = request->thorough,
         .exhaustive = request->exhaustive,
         .join_heap = !request->thorough && !request->shared,
+        .generations = request->generations,
         .rules = request->rules,
         .javacore = request->javacore,
     };
@@ -188,6 +189,7 @@ static int run_walk(struct mr_walk *walk, struct mr_walker *walker,
     int result, attempts = 0;
 
     walk->classified = request->detail != MR_DETAIL_ROLLUP;
+    walk->has_generations = request->generations;
     walk->partial = false;
     walk->number = ++walker->walks; /* a walk that fails has also replaced the staleness check */
     do {
@@ -217,7 +219,7 @@ static bool can_reuse(const struct mr_walker *walker, const struct mr_process *p
     struct mr_status status;
 
     if (!kept || kept->number <= request->newer_than || request->complete ||
-        request->detail != MR_DETAIL_AUTO)
+        request->detail != MR_DETAIL_AUTO || (request->generations && !kept->has_generations))
         return false;
     if (mr_clock_now() - kept->time > RUNNING_AGE_MAX &&
         mr_process_cpu_time(process) != kept->cpu_time)

@@ -41,8 +41,9 @@ struct mr_walk {
     struct mr_space space;   /* may be empty with MR_DETAIL_ROLLUP */
     struct mr_layout layout; /* only if it is `classified` */
     bool classified;
-    bool partial;    /* it updated an earlier reading of smaps: see proc/maps/rescan.h */
-    uint64_t number; /* counts the walker's walks, from 1 */
+    bool has_generations; /* its request asked for them */
+    bool partial;         /* it updated an earlier reading of smaps: see proc/maps/rescan.h */
+    uint64_t number;      /* counts the walker's walks, from 1 */
     struct mr_rss_correction correction;
 
     /* The process, just before the walk. */
@@ -74,6 +75,7 @@ struct mr_walk_request {
     enum mr_detail detail; /* any but MR_DETAIL_LIGHT; only MR_DETAIL_AUTO makes partial walks */
     bool thorough;         /* as in mr_classify_options */
     bool exhaustive;       /* likewise */
+    bool generations;      /* likewise */
     bool needs_mappings;   /* even with MR_DETAIL_ROLLUP */
     bool complete;         /* it must read all of smaps */
     bool shared;           /* the walker keeps the walk, and may give the one that it has kept */
