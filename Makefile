@@ -46,7 +46,8 @@ UNIT_SUPPORT := $(filter-out %_test.o,$(call objects,test/unit))
 HARNESSES := $(patsubst %.c,$(BUILD)/%,$(wildcard test/fuzz/*.c))
 FUZZ_SUPPORT := $(filter-out %/$(if $(LIBFUZZER),replay,mutate).o,$(call objects,test/fuzz/support))
 SUBJECTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/subjects/*.c scripts/*.c))
-OBJECTS := $(call objects,lib cli daemon test/unit test/fuzz scripts/gates scripts/manuals)
+TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/tools/*.c))
+OBJECTS := $(call objects,lib cli daemon test/unit test/fuzz test/tools scripts/gates scripts/manuals)
 
 .PHONY: soak test-guest test-user test-deb cross test-cross test-ports check-sources
 .PHONY: all test-programs demo test fuzz harnesses bench lint format manuals install uninstall dist deb clean libraries
@@ -56,7 +57,7 @@ OBJECTS := $(call objects,lib cli daemon test/unit test/fuzz scripts/gates scrip
 
 all: $(PROGRAMS) $(if $(HAS_TRACKER),$(TRACKER))
 
-test-programs: all $(BUILD)/simulate-gates $(if $(wildcard scripts/manuals),$(BUILD)/update-manuals) $(UNIT_TESTS) $(HARNESSES) $(SUBJECTS)
+test-programs: all $(BUILD)/simulate-gates $(if $(wildcard scripts/manuals),$(BUILD)/update-manuals) $(UNIT_TESTS) $(HARNESSES) $(SUBJECTS) $(TOOLS)
 
 harnesses: $(if $(FUZZERS),$(FUZZERS:%=$(BUILD)/test/fuzz/%),$(HARNESSES))
 
@@ -103,6 +104,10 @@ $(BUILD)/simulate-gates: $(call objects,scripts/gates) $(LIBRARY)
 	$(CC) $(LINK_FLAGS) -o $@ $^ $(LIBS)
 
 $(BUILD)/update-manuals: $(call objects,scripts/manuals) $(CLI_OBJECTS) $(DAEMON_LIBRARY) $(LIBRARY)
+	$(CC) $(LINK_FLAGS) -o $@ $^ $(LIBS)
+
+$(TOOLS): $(BUILD)/%: $(BUILD)/obj/%.o $(LIBRARY)
+	@mkdir -p $(@D)
 	$(CC) $(LINK_FLAGS) -o $@ $^ $(LIBS)
 
 $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(UNIT_SUPPORT) $(LIBRARY)

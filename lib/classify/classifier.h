@@ -64,6 +64,7 @@ struct mr_classify_ctx {
     } modules;
     bool readable;              /* the target's memory may be read */
     bool thorough, exhaustive;  /* as in struct mr_classify_options */
+    bool generations;           /* likewise */
     uint64_t reads, read_limit; /* see mr_limit_reads() */
 
     /* The rest is the driver's. */
@@ -151,6 +152,16 @@ void mr_classify_warn(struct mr_classify_ctx *ctx, const char *code, const char 
 void mr_report_counter(struct mr_classify_ctx *ctx, const char *name, enum mr_category category,
                        uint64_t bytes);
 
+enum mr_generation {
+    MR_GENERATION_UNKNOWN,
+    MR_GENERATION_YOUNG,
+    MR_GENERATION_OLD,
+};
+
+/* Does nothing without ctx->generations. Only what ends up as MR_HEAP counts, and young wins. */
+void mr_report_generation(struct mr_classify_ctx *ctx, struct mr_span span,
+                          enum mr_generation generation);
+
 /* The steps of one classification, in order. Only the driver, classify.c, calls them. */
 
 struct mr_rules;
@@ -169,6 +180,9 @@ void mr_close_module(struct mr_classify_ctx *ctx);
 
 /* Fills the layout's ranges and sums, which must be empty. Returns 0 or -ENOMEM. */
 int mr_count_usage(struct mr_classify_ctx *ctx, bool join_heap);
+
+/* Makes the reported generations what struct mr_layout promises. Returns 0 or -ENOMEM. */
+int mr_finish_generations(struct mr_layout *layout);
 
 extern const struct mr_classifier mr_allocators_classifier;
 extern const struct mr_classifier mr_anon_names_classifier;

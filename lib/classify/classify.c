@@ -99,6 +99,7 @@ int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
     ctx->layout = layout;
     ctx->thorough = options->thorough;
     ctx->exhaustive = options->thorough || options->exhaustive;
+    ctx->generations = options->generations;
     ctx->resolved.count = ctx->unrecognised.count = 0;
     ctx->out_of_memory = false;
     mr_layout_clear(layout);
@@ -115,7 +116,8 @@ int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
     mr_apply_unrecognised(ctx);
     run_pass(state, MR_PASS_OWNERS);
     mr_close_module(ctx);
-    return ctx->out_of_memory ? -ENOMEM : mr_count_usage(ctx, options->join_heap);
+    result = ctx->out_of_memory ? -ENOMEM : mr_count_usage(ctx, options->join_heap);
+    return result < 0 ? result : mr_finish_generations(layout);
 }
 
 int mr_live_classify(struct mr_live_classifier *classifier, const struct mr_process *process,

@@ -1,7 +1,8 @@
 // node heap.js [objects=MIB] [large=MIB] [wasm=MIB] [buffers=MIB] [workers=N] [busy]
 //
 // Holds that much, as does each worker, and prints "ready". Then, and after each SIGUSR2, it writes
-// V8's own figures for every isolate to v8.json and prints "figures N".
+// V8's own figures for every isolate to v8.json and prints "figures N". It does so too after
+// SIGHUP, which makes it hold that much more, and SIGALRM, which frees what it held before.
 'use strict';
 const fs = require('node:fs');
 const v8 = require('node:v8');
@@ -26,6 +27,12 @@ function fill() {
         new Uint8Array(memory.buffer).fill(1);
         held.push(memory);
     }
+}
+
+function fillAndCollect() {
+    fill();
+    v8.setFlagsFromString('--expose-gc');
+    vm.runInNewContext('gc')();
 }
 
 function churn() {
@@ -53,14 +60,21 @@ async function main() {
         console.log('figures', ++count);
     }
     process.on('SIGUSR2', writeFigures);
+    process.on('SIGHUP', () => {
+        fillAndCollect();
+        writeFigures();
+    });
+    process.on('SIGALRM', () => {
+        held.length = 0;
+        fillAndCollect();
+        writeFigures();
+    });
     setInterval(() => {}, 1e6);
     await writeFigures();
     console.log('ready');
 }
 
-fill();
-v8.setFlagsFromString('--expose-gc');
-vm.runInNewContext('gc')();
+fillAndCollect();
 if ('busy' in options) setInterval(churn, 20);
 if (isMainThread) {
     main();

@@ -11,6 +11,7 @@ static void forget_vm(void *state)
     free(vm->fixed.items);
     free(vm->metaspace.items);
     free(vm->gc_tables.items);
+    free(vm->generations.regions);
     *vm = (struct mr_hotspot){0};
 }
 
@@ -70,6 +71,8 @@ static void claim_from_tables(struct mr_classify_ctx *ctx, void *state)
         mr_hotspot_find_fixed(reader, vm);
         mr_hotspot_list_metaspace(ctx, vm);
         mr_hotspot_report_counters(reader, vm);
+        if (ctx->generations)
+            mr_hotspot_report_generations(reader, vm);
         if (ctx->thorough)
             mr_hotspot_read_flags(reader);
     }

@@ -20,6 +20,23 @@
     ROW(MR_HS_CARDS_HEAP, "CardTable", "_whole_heap")                     \
     ROW(MR_HS_CARDS, "CardTable", "_byte_map")                            \
     ROW(MR_HS_CARDS_BYTES, "CardTable", "_byte_map_size")                 \
+    ROW(MR_HS_G1_REGION_BYTES, "G1HeapRegion", "GrainBytes")              \
+    ROW(MR_HS_G1_REGION_BOTTOM, "G1HeapRegion", "_bottom")                \
+    ROW(MR_HS_G1_REGION_TYPE, "G1HeapRegion", "_type")                    \
+    ROW(MR_HS_G1_MANAGER, "G1CollectedHeap", "_hrm")                      \
+    ROW(MR_HS_G1_TABLE, "G1HeapRegionManager", "_regions")                \
+    ROW(MR_HS_G1_TABLE_ITEMS, "G1HeapRegionTable", "_base")               \
+    ROW(MR_HS_G1_TABLE_LENGTH, "G1HeapRegionTable", "_length")            \
+    ROW(MR_HS_PS_OLD, "ParallelScavengeHeap", "_old_gen")                 \
+    ROW(MR_HS_PS_OLD_SPACE, "PSOldGen", "_object_space")                  \
+    ROW(MR_HS_PS_SPACE_BOTTOM, "MutableSpace", "_bottom")                 \
+    ROW(MR_HS_PS_SPACE_TOP, "MutableSpace", "_top")                       \
+    ROW(MR_HS_YOUNG_GEN, "SerialHeap", "_young_gen")                      \
+    ROW(MR_HS_OLD_GEN, "SerialHeap", "_old_gen")                          \
+    ROW(MR_HS_GEN_RESERVED, "Generation", "_reserved")                    \
+    ROW(MR_HS_TENURED_SPACE, "TenuredGeneration", "_the_space")           \
+    ROW(MR_HS_TENURED_BOTTOM, "ContiguousSpace", "_bottom")               \
+    ROW(MR_HS_TENURED_TOP, "ContiguousSpace", "_top")                     \
     ROW(MR_HS_CODE_HEAP, "CodeCache", "_heap")                            \
     ROW(MR_HS_CODE_HEAPS, "CodeCache", "_heaps")                          \
     ROW(MR_HS_ARRAY_LENGTH, "GrowableArrayBase", "_len")                  \
@@ -95,6 +112,23 @@ enum mr_hotspot_symbol {
 #define MR_HS_CODE_HEAPS_MAX 8
 #define MR_HS_NMT_TAGS_MAX 48
 
+/* What was last read of the heap's generations. */
+struct mr_hotspot_generations {
+    struct mr_span heap;
+
+    /* Under G1. */
+    uint64_t table; /* of pointers to the descriptors */
+    struct mr_hotspot_region {
+        uint64_t descriptor; /* 0 until it has one */
+        enum mr_generation generation;
+    } * regions;
+    size_t region_count;
+
+    /* Under a collector whose old generation is one space. */
+    struct mr_span old;   /* up to its top */
+    uint64_t top_address; /* 0 if it has no top */
+};
+
 /* The classifier's state. */
 struct mr_hotspot {
     uint64_t library; /* where libjvm.so was when the rest was found */
@@ -106,6 +140,7 @@ struct mr_hotspot {
     struct mr_claims fixed;
     bool has_heap, has_code_cache, has_archive, has_card_table, has_perf_memory;
 
+    struct mr_hotspot_generations generations;
     struct mr_claims metaspace, gc_tables;
     struct mr_long_walk class_walk, gc_walk, code_walk;
 
@@ -132,6 +167,9 @@ bool mr_hotspot_load_vmstructs(struct mr_classify_ctx *ctx, struct mr_hotspot *v
 /* Adds to `vm->fixed` what the VM has reserved since the last call. */
 void mr_hotspot_find_fixed(struct mr_vm_reader reader, struct mr_hotspot *vm);
 
+/* Reads a MemRegion that is a member of `owner`. */
+struct mr_span mr_hotspot_read_region(struct mr_vm_reader *reader, uint64_t owner, size_t field);
+
 /* The Java heap's reservation. It means nothing under ZGC. */
 struct mr_span mr_hotspot_heap_span(struct mr_vm_reader *reader);
 
@@ -157,6 +195,10 @@ uint64_t mr_hotspot_metaspace_used(struct mr_classify_ctx *ctx, const struct mr_
 
 /* Adds to `vm->gc_tables`. It takes only unclaimed memory, so call it when all else is claimed. */
 void mr_hotspot_find_gc_tables(struct mr_vm_reader reader, struct mr_hotspot *vm);
+
+/* generations.c */
+
+void mr_hotspot_report_generations(struct mr_vm_reader reader, struct mr_hotspot *vm);
 
 /* counters.c */
 

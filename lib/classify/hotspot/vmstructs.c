@@ -13,13 +13,28 @@
 static const struct wanted {
     enum mr_hotspot_field id;
     const char *type, *member;
-} wanted_entries[] = {{MR_HS_CARDS_HEAP, "CardTableModRefBS", "_whole_heap"},     /* in JDK 8 */
-                      {MR_HS_CARDS, "CardTableModRefBS", "_byte_map"},            /* in JDK 8 */
-                      {MR_HS_CARDS_BYTES, "CardTableModRefBS", "_byte_map_size"}, /* in JDK 8 */
-                      {MR_HS_ARRAY_LENGTH, "GenericGrowableArray", "_len"},       /* in JDK 11 */
-                      {MR_HS_SHARED_BASE, "MetaspaceObj", "_aot_metaspace_base"}, /* from JDK 26 */
-                      {MR_HS_SHARED_TOP, "MetaspaceObj", "_aot_metaspace_top"},   /* from JDK 26 */
-                      MR_HS_FIELDS(WANTED_ROW)};
+} wanted_entries[] = {
+    /* In JDK 8. */
+    {MR_HS_CARDS_HEAP, "CardTableModRefBS", "_whole_heap"},
+    {MR_HS_CARDS, "CardTableModRefBS", "_byte_map"},
+    {MR_HS_CARDS_BYTES, "CardTableModRefBS", "_byte_map_size"},
+    {MR_HS_YOUNG_GEN, "GenCollectedHeap", "_gens"},
+    {MR_HS_TENURED_SPACE, "OneContigSpaceCardGeneration", "_the_space"},
+    /* Up to JDK 11. */
+    {MR_HS_ARRAY_LENGTH, "GenericGrowableArray", "_len"},
+    {MR_HS_PS_SPACE_BOTTOM, "ImmutableSpace", "_bottom"},
+    /* Up to JDK 21. */
+    {MR_HS_G1_REGION_BYTES, "HeapRegion", "GrainBytes"},
+    {MR_HS_G1_REGION_BOTTOM, "HeapRegion", "_bottom"},
+    {MR_HS_G1_REGION_TYPE, "HeapRegion", "_type"},
+    {MR_HS_G1_TABLE, "HeapRegionManager", "_regions"},
+    {MR_HS_YOUNG_GEN, "GenCollectedHeap", "_young_gen"},
+    {MR_HS_OLD_GEN, "GenCollectedHeap", "_old_gen"},
+    {MR_HS_TENURED_BOTTOM, "Space", "_bottom"},
+    /* From JDK 26. */
+    {MR_HS_SHARED_BASE, "MetaspaceObj", "_aot_metaspace_base"},
+    {MR_HS_SHARED_TOP, "MetaspaceObj", "_aot_metaspace_top"},
+    MR_HS_FIELDS(WANTED_ROW)};
 
 /* One entry of gHotSpotVMStructs or gHotSpotVMTypes. */
 struct entry {
@@ -132,7 +147,7 @@ static bool add_between(struct mr_vm_reader reader, struct mr_hotspot *vm, size_
     return add_pages(&reader, vm, span, category, label);
 }
 
-static struct mr_span read_mem_region(struct mr_vm_reader *reader, uint64_t owner, size_t field)
+struct mr_span mr_hotspot_read_region(struct mr_vm_reader *reader, uint64_t owner, size_t field)
 {
     const uint64_t region = mr_vm_address(reader, owner, field);
     const uint64_t start = mr_vm_word(reader, region, MR_HS_REGION_START);
@@ -151,8 +166,8 @@ static struct mr_span read_virtual_space(struct mr_vm_reader *reader, uint64_t o
 
 struct mr_span mr_hotspot_heap_span(struct mr_vm_reader *reader)
 {
-    return read_mem_region(reader, mr_vm_word(reader, 0, MR_HS_COLLECTED_HEAP),
-                           MR_HS_HEAP_RESERVED);
+    return mr_hotspot_read_region(reader, mr_vm_word(reader, 0, MR_HS_COLLECTED_HEAP),
+                                  MR_HS_HEAP_RESERVED);
 }
 
 size_t mr_hotspot_list_code_heaps(struct mr_vm_reader *reader, uint64_t heaps[MR_HS_CODE_HEAPS_MAX])
@@ -231,7 +246,7 @@ static bool add_card_table(struct mr_vm_reader reader, struct mr_hotspot *vm)
         vm->fields[MR_HS_CARD_TABLE].found
             ? mr_vm_word(&reader, mr_vm_word(&reader, 0, MR_HS_BARRIER_SET), MR_HS_CARD_TABLE)
             : mr_vm_word(&reader, heap, MR_HS_HEAP_BARRIER_SET);
-    const struct mr_span covered = read_mem_region(&reader, table, MR_HS_CARDS_HEAP);
+    const struct mr_span covered = mr_hotspot_read_region(&reader, table, MR_HS_CARDS_HEAP);
     const uint64_t cards = mr_vm_word(&reader, table, MR_HS_CARDS);
     const uint64_t size = mr_vm_word(&reader, table, MR_HS_CARDS_BYTES);
 
@@ -246,7 +261,8 @@ void mr_hotspot_find_fixed(struct mr_vm_reader reader, struct mr_hotspot *vm)
     if (!vm->has_heap && !vm->is_zgc) {
         struct mr_vm_reader copy = reader;
 
-        vm->has_heap = add_pages(&copy, vm, mr_hotspot_heap_span(&copy), MR_HEAP, "Java heap");
+        vm->generations.heap = mr_hotspot_heap_span(&copy);
+        vm->has_heap = add_pages(&copy, vm, vm->generations.heap, MR_HEAP, "Java heap");
     }
     if (!vm->has_code_cache)
         vm->has_code_cache = add_code_cache(reader, vm);

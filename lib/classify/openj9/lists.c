@@ -19,6 +19,7 @@ struct walk {
     uint64_t vm;
     struct mr_claims *ranges;
     uint64_t mapped_bytes; /* as in struct mr_j9_part */
+    bool has_region_table; /* likewise */
 };
 
 static bool add_range(struct walk *walk, struct mr_span span, enum mr_category category,
@@ -81,7 +82,7 @@ static void walk_heap(struct walk *walk)
     add_heap_regions(walk, manager);
     const struct mr_span table = {mr_vm_word(reader, manager, MR_J9_REGIONS_LOW),
                                   mr_vm_word(reader, manager, MR_J9_REGIONS_HIGH)};
-    add_range(walk, table, MR_HEAP, "Java heap");
+    walk->has_region_table = add_range(walk, table, MR_HEAP, "Java heap");
 
     /* Since 0.53 the balanced collector keeps large arrays in a reservation of their own. */
     struct mr_vm_reader optional = *reader;
@@ -343,6 +344,7 @@ static void update_part(struct mr_classify_ctx *ctx, struct mr_j9 *j9, size_t id
     if (!walk.reader.failed || !part->is_complete) {
         mr_claims_swap(&part->ranges, &ranges);
         part->mapped_bytes = walk.mapped_bytes;
+        part->has_region_table = walk.has_region_table;
         part->is_complete = !walk.reader.failed;
     }
     free(ranges.items);

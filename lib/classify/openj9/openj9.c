@@ -37,6 +37,8 @@ static void claim_from_lists(struct mr_classify_ctx *ctx, struct mr_j9 *j9)
     /* All lists are read before the slow search for sites, so they are close to smaps in time. */
     mr_j9_update_parts(ctx, j9);
     mr_j9_report_categories(ctx, j9);
+    if (ctx->generations)
+        mr_j9_report_generations(ctx, j9);
     for (size_t id = 0; id < MR_J9_PART_COUNT; id++) {
         if (id == MR_J9_PART_DATA_CACHE && ctx->thorough)
             mr_j9_find_sites(ctx, j9);
@@ -156,6 +158,7 @@ static void free_state(void *state)
 
     for (size_t i = 0; i < MR_J9_PART_COUNT; i++)
         free(j9->parts[i].ranges.items);
+    free(j9->regions.generations);
     free(j9->categories.items);
 }
 

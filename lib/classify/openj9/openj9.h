@@ -32,6 +32,11 @@
     ROW(MR_J9_GC_COLLECTOR, "MM_GCExtensionsBase", "_globalCollector")                        \
     ROW(MR_J9_GC_SWEEP, "MM_GCExtensionsBase", "sweepHeapSectioning")                         \
     ROW(MR_J9_GC_REMEMBERED, "MM_GCExtensionsBase", "interRegionRememberedSet")               \
+    ROW(MR_J9_GC_NURSERY_AGE, "MM_GCExtensionsBase", "tarokNurseryMaxAge")                    \
+    ROW(MR_J9_PARAMETER_VALUE, "MM_UserSpecifiedParameterUDATA", "_valueSpecified")           \
+    ROW(MR_J9_REGIONS_TABLE, "MM_HeapRegionManager", "_regionTable")                          \
+    ROW(MR_J9_REGIONS_COUNT, "MM_HeapRegionManager", "_tableRegionCount")                     \
+    ROW(MR_J9_REGIONS_STRIDE, "MM_HeapRegionManager", "_tableDescriptorSize")                 \
     ROW(MR_J9_REGIONS_FIRST, "MM_HeapRegionManager", "_auxRegionDescriptorList")              \
     ROW(MR_J9_REGIONS_LOW, "MM_HeapRegionManager", "_lowTableEdge")                           \
     ROW(MR_J9_REGIONS_HIGH, "MM_HeapRegionManager", "_highTableEdge")                         \
@@ -39,6 +44,8 @@
     ROW(MR_J9_REGION_HIGH, "MM_HeapRegionDescriptor", "_highAddress")                         \
     ROW(MR_J9_REGION_NEXT, "MM_HeapRegionDescriptor", "_nextRegion")                          \
     ROW(MR_J9_REGION_SUBSPACE, "MM_HeapRegionDescriptor", "_memorySubSpace")                  \
+    ROW(MR_J9_REGION_TYPE, "MM_HeapRegionDescriptor", "_regionType")                          \
+    ROW(MR_J9_REGION_AGE, "MM_HeapRegionDescriptorVLHGC", "_age")                             \
     ROW(MR_J9_SUBSPACE_TYPE, "MM_MemorySubSpace", "_memoryType")                              \
     ROW(MR_J9_HEAP_HANDLE, "MM_HeapVirtualMemory", "_vmemHandle")                             \
     ROW(MR_J9_HANDLE_MEMORY, "MM_MemoryHandle", "_virtualMemory")                             \
@@ -129,7 +136,16 @@ struct mr_j9_part {
     struct mr_claims ranges;
     uint64_t mapped_bytes; /* of the ranges that the VM counts and did not take from malloc */
     bool is_complete;      /* the ranges are those of a walk that finished */
+    bool has_region_table; /* the range "Java heap" is divided into regions of any age */
     struct mr_long_walk walk;
+};
+
+/* The balanced collector's table of region descriptors. */
+struct mr_j9_region_table {
+    struct mr_span heap;
+    uint64_t address, count, stride;
+    uint64_t nursery_age;            /* a region that has survived more collections is old */
+    enum mr_generation *generations; /* of each region, as last read */
 };
 
 /* The classifier's state. */
@@ -138,8 +154,9 @@ struct mr_j9 {
     struct mr_vm_field fields[MR_J9_FIELD_COUNT];
     struct mr_long_walk vm_search;
     struct mr_j9_part parts[MR_J9_PART_COUNT];
-    uint64_t class_list_stamp; /* changes whenever a class segment comes or goes */
-    bool lists_were_read;      /* in this sample, so a javacore and guesses are not needed */
+    struct mr_j9_region_table regions; /* empty until generations are asked for */
+    uint64_t class_list_stamp;         /* changes whenever a class segment comes or goes */
+    bool lists_were_read; /* in this sample, so a javacore and guesses are not needed */
     struct {
         struct mr_j9_category *items; /* parents before their children */
         size_t count, capacity;
@@ -172,6 +189,11 @@ const struct mr_claim_kind *mr_j9_segment_kind(enum mr_j9_list list, uint64_t ty
 
 /* Returns the port library's OMRPortLibraryGlobalData. */
 uint64_t mr_j9_port_globals(struct mr_vm_reader *reader, uint64_t vm);
+
+/* generations.c */
+
+/* Call it after mr_j9_update_parts(). */
+void mr_j9_report_generations(struct mr_classify_ctx *ctx, struct mr_j9 *j9);
 
 /* allocations.c */
 

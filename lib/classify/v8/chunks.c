@@ -2,7 +2,9 @@
  * Keeps a table of V8's chunks, and counts the bytes in use.
  *
  * A heap of 1 GiB has 4,096 chunks, and reading them all costs about as much as smaps does. So a
- * recording reads the new chunks, and the others in turns.
+ * recording reads the new chunks, and the young ones in turns. A read also marks a cold page as
+ * accessed, so an old chunk gets its turn only while its space is smaller than our table says.
+ * Where generations are asked for, all take their turns at once.
  *
  * Each space keeps the sum of its chunks' counters, so counting does not grow with the heap. The
  * sum includes an allocation buffer of at most one chunk, which is subtracted as far as it can be
@@ -23,13 +25,20 @@ struct update {
     struct mr_v8 *v8;
     struct mr_v8_chunks known; /* from the last sample */
     size_t next_known;
-    size_t young_stride, old_stride; /* one known chunk in this many is read again */
+    size_t young_stride, old_stride; /* one known chunk in this many has its turn */
     bool failed;
 };
 
 static bool is_young_or_pooled(const struct mr_v8_chunk *chunk)
 {
     return chunk->kind <= MR_V8_NEW || chunk->kind == MR_V8_NEW_LARGE;
+}
+
+static bool has_turn(const struct update *update, const struct mr_v8_chunk *chunk)
+{
+    const size_t stride = is_young_or_pooled(chunk) ? update->young_stride : update->old_stride;
+
+    return (chunk->number + update->v8->samples) % stride == 0;
 }
 
 /* Copies the chunk from the last sample. Returns false if it must be read. Numbers must rise. */
@@ -44,9 +53,9 @@ static bool recall_chunk(struct update *update, struct mr_v8_chunk *chunk)
         known->items[update->next_known].number != chunk->number)
         return false;
     *chunk = known->items[update->next_known++];
-
-    const size_t stride = is_young_or_pooled(chunk) ? update->young_stride : update->old_stride;
-    return !update->ctx->thorough && (chunk->number + update->v8->samples) % stride != 0;
+    if (update->ctx->thorough)
+        return false;
+    return !is_young_or_pooled(chunk) || !(update->ctx->generations || has_turn(update, chunk));
 }
 
 /* A chunk whose metadata is in swap stays what it was. */
@@ -99,6 +108,64 @@ static void search_code_range(struct update *update, const struct mr_mapping *ma
     }
 }
 
+/* The spaces that own old chunks. */
+struct owners {
+    struct mr_index addresses;
+    struct {
+        int64_t *items; /* for each, by how many bytes our table exceeds its own count */
+        size_t count, capacity;
+    } excess;
+};
+
+/* Returns NULL if there are too many spaces. */
+static int64_t *excess_of(const struct update *update, struct owners *owners, uint64_t owner)
+{
+    const int index = mr_index_add(&owners->addresses, &owner, sizeof(owner), SPACES_MAX);
+    struct mr_v8_space space;
+
+    if (index < 0 || (size_t)index > owners->excess.count)
+        return NULL;
+    if ((size_t)index < owners->excess.count)
+        return &owners->excess.items[index];
+
+    int64_t *excess = MR_PUSH(&owners->excess);
+    const int result = mr_v8_read_space(update->ctx, update->v8->offsets, owner, &space);
+
+    /* A space that is paged out has not changed. One that is gone has lost all its chunks. */
+    if (result < 0)
+        space.committed = result == -ENODATA ? INT64_MAX : 0;
+    if (excess)
+        *excess = -(int64_t)MR_MIN(space.committed, INT64_MAX);
+    return excess;
+}
+
+static void recheck_old_chunks(const struct update *update)
+{
+    struct owners owners = {0};
+    bool has_unread = false; /* such a chunk may make up for one that has left its space */
+
+    MR_FOR_EACH(chunk, &update->v8->chunks) {
+        int64_t *excess =
+            is_young_or_pooled(chunk) ? NULL : excess_of(update, &owners, chunk->owner);
+
+        if (excess)
+            *excess += (int64_t)mr_span_bytes(mr_v8_chunk_span(chunk));
+        has_unread |= chunk->kind == MR_V8_UNREAD;
+    }
+    MR_FOR_EACH(chunk, &update->v8->chunks) {
+        if (is_young_or_pooled(chunk))
+            continue;
+        const int64_t *excess = excess_of(update, &owners, chunk->owner);
+        const bool has_shrunk = !excess || *excess > 0;
+
+        if (has_turn(update, chunk) ? has_shrunk || has_unread
+                                    : has_shrunk && update->ctx->generations)
+            read_chunk(update, chunk, mr_v8_chunk_span(chunk).start);
+    }
+    mr_index_free(&owners.addresses);
+    free(owners.excess.items);
+}
+
 bool mr_v8_update_chunks(struct mr_classify_ctx *ctx, struct mr_v8 *v8)
 {
     struct update update = {.ctx = ctx, .v8 = v8, .known = v8->chunks};
@@ -123,6 +190,8 @@ bool mr_v8_update_chunks(struct mr_classify_ctx *ctx, struct mr_v8 *v8)
                 at = add_chunk(&update, at);
         }
     }
+    if (!ctx->thorough)
+        recheck_old_chunks(&update);
     free(update.known.items);
     return !update.failed;
 }

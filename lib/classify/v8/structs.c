@@ -160,6 +160,7 @@ static int read_space_head(struct mr_classify_ctx *ctx, const struct mr_v8_offse
     *space = (struct mr_v8_space){
         .kind = offsets->kinds[id],
         .heap = field(words, SPACE_HEAP),
+        .committed = field(words, SPACE_COMMITTED),
         .first = field(words, offsets->space.first),
         .last = field(words, offsets->space.first + sizeof(uint64_t)),
     };

@@ -168,6 +168,18 @@ static bool recognise(struct mr_classify_ctx *ctx, struct mr_v8 *v8)
     return v8->recognised;
 }
 
+/* Chunks of code and pooled chunks are not heap, so what is said of them does not count. */
+static void report_generations(struct mr_classify_ctx *ctx, const struct mr_v8 *v8)
+{
+    MR_FOR_EACH(chunk, &v8->chunks) {
+        const bool is_young = chunk->kind == MR_V8_NEW || chunk->kind == MR_V8_NEW_LARGE;
+
+        if (chunk->kind >= MR_V8_NEW)
+            mr_report_generation(ctx, mr_v8_chunk_span(chunk),
+                                 is_young ? MR_GENERATION_YOUNG : MR_GENERATION_OLD);
+    }
+}
+
 static void claim_v8(struct mr_classify_ctx *ctx, void *state)
 {
     /* A V8 that is starting has no old space yet, which is no cause for a warning. */
@@ -193,6 +205,8 @@ static void claim_v8(struct mr_classify_ctx *ctx, void *state)
             "so the heap is found by the shape of its mappings. The spaces have no "
             "labels, and heap_used is not known");
     mr_report_counter(ctx, "heap_used", MR_HEAP, used);
+    if (ctx->generations)
+        report_generations(ctx, v8);
 
     for (size_t i = 0; i < ctx->space->count; i++)
         claim_mapping(&claimer, i);

@@ -73,8 +73,9 @@ struct mr_v8_page {
 struct mr_v8_space {
     enum mr_v8_kind kind;
     uint64_t heap, first, last;
-    uint64_t used;    /* includes the allocation buffer; MR_ABSENT if it does not validate */
-    uint64_t current; /* the page that the new space is filling; 0 for any other space */
+    uint64_t committed; /* the size of its chunks */
+    uint64_t used;      /* includes the allocation buffer; MR_ABSENT if it does not validate */
+    uint64_t current;   /* the page that the new space is filling; 0 for any other space */
 };
 
 /* What we keep of a chunk between samples. It is small, as each GiB has 4,096 of them. */

@@ -373,10 +373,34 @@ void fake_check_layout(const struct fake_target *target)
     assert_same_usage(&of_categories, &of_mappings);
 }
 
+/* Taken together, the spans are sorted, disjoint and in the heap. */
+static void check_generations(const struct fake_target *target)
+{
+    const struct mr_spans *old = &target->layout.old_generation;
+    const struct mr_spans *young = &target->layout.young_generation;
+    const struct mr_range *range = target->layout.ranges.items;
+    const struct mr_range *end = range ? range + target->layout.ranges.count : NULL;
+    uint64_t at = 0;
+
+    assert_true(target->generations || old->count + young->count == 0);
+    for (size_t i = 0, j = 0; i < old->count || j < young->count;) {
+        const bool is_old =
+            j == young->count || (i < old->count && old->items[i].start < young->items[j].start);
+        const struct mr_span span = is_old ? old->items[i++] : young->items[j++];
+
+        assert_true(at <= span.start && span.start < span.end);
+        for (at = span.start; at < span.end; at = MR_MIN(range->end, span.end)) {
+            while (range < end && range->end <= at)
+                range++;
+            assert_true(range < end && range->start <= at && range->category == MR_HEAP);
+        }
+    }
+}
+
 void fake_classify(struct fake_target *target, bool thorough)
 {
-    const struct mr_classify_options options = {.thorough = thorough,
-                                                .exhaustive = target->exhaustive};
+    const struct mr_classify_options options = {
+        .thorough = thorough, .exhaustive = target->exhaustive, .generations = target->generations};
 
     count_pages(target);
     target->reads = target->opens = 0;
@@ -385,6 +409,16 @@ void fake_classify(struct fake_target *target, bool thorough)
                                  target->saved ? NULL : &target->access, &options, &target->layout),
                      0);
     fake_check_layout(target);
+    check_generations(target);
+}
+
+uint64_t fake_generation_bytes(const struct mr_spans *generation)
+{
+    uint64_t bytes = 0;
+
+    MR_FOR_EACH(span, generation)
+        bytes += span->end - span->start;
+    return bytes;
 }
 
 const struct mr_range *fake_range_at(const struct fake_target *target, uint64_t address)

@@ -29,6 +29,7 @@ struct fake_target {
     struct mr_layout layout;        /* from the last fake_classify() */
     bool saved;                     /* classify as a saved smaps, without access */
     bool exhaustive;                /* as in struct mr_classify_options */
+    bool generations;               /* likewise */
     bool no_pagemap;                /* `find_pages` fails */
     dev_t tmpfs;                    /* the one device that is a tmpfs */
 
@@ -77,5 +78,6 @@ void fake_check_layout(const struct fake_target *target);
 
 const struct mr_range *fake_range_at(const struct fake_target *target, uint64_t address);
 uint64_t fake_rss(const struct fake_target *target, enum mr_category category);
+uint64_t fake_generation_bytes(const struct mr_spans *generation);
 uint64_t fake_counter(const struct fake_target *target, const char *name); /* or MR_ABSENT */
 bool fake_has_warning(const struct fake_target *target, const char *code);

@@ -17,6 +17,7 @@
 
 enum {
     NEW_CHUNKS = 2,
+    COMMITTED = 24,
     OWNER = 80,
     NEXT = 256,
     PREVIOUS = 264,
@@ -154,6 +155,7 @@ static void a_chunk_off_its_list_is_pooled(void **state)
     fake_classify(target, false);
     fake_write_word(target, descriptor_of(7) + PREVIOUS, 0);
     fake_write_word(target, descriptor_of(6) + OWNER, 0);
+    fake_write_word(target, OLD_SPACE + COMMITTED, 4 * CHUNK);
     fake_classify(target, false);
     assert_int_equal(fake_rss(target, MR_RUNTIME_OTHER), 2 * CHUNK);
     assert_int_equal(fake_rss(target, MR_HEAP), 6 * CHUNK);
@@ -222,6 +224,35 @@ static void a_steady_sample_reads_few_chunks(void **state)
     fake_classify(target, false);
     assert_true(target->reads < first / 8);
     assert_int_equal(fake_rss(target, MR_HEAP), 1026 * CHUNK);
+}
+
+/* A read would mark a cold page as accessed. */
+static void old_chunks_are_not_read_again(void **state)
+{
+    struct fake_target *target = *state;
+
+    add_heap(target, 1024);
+    target->generations = true;
+    fake_classify(target, false);
+    fake_classify(target, false);
+    assert_in_range(target->reads, 1, 20);
+    assert_int_equal(fake_generation_bytes(&target->layout.old_generation), 1024 * CHUNK);
+}
+
+/* The two spaces keep their sizes. */
+static void chunks_that_swap_generations_are_seen_at_once(void **state)
+{
+    struct fake_target *target = *state;
+
+    add_heap(target, 1024);
+    target->generations = true;
+    fake_classify(target, false);
+    fake_write_word(target, descriptor_of(0) + OWNER, OLD_SPACE);
+    fake_write_word(target, descriptor_of(500) + OWNER, NEW_SPACE);
+    fake_classify(target, false);
+    assert_int_equal(target->layout.old_generation.items[0].start, chunk_at(0));
+    assert_int_equal(target->layout.young_generation.count, 2);
+    assert_int_equal(target->layout.young_generation.items[1].start, chunk_at(500));
 }
 
 static void wasm_memory_is_known_by_its_guard(void **state)
@@ -305,6 +336,8 @@ int main(void)
         FAKE_TEST(a_cycle_or_a_wild_counter_gives_no_figure),
         FAKE_TEST(garbage_in_any_field_loses_no_page),
         FAKE_TEST(a_steady_sample_reads_few_chunks),
+        FAKE_TEST(old_chunks_are_not_read_again),
+        FAKE_TEST(chunks_that_swap_generations_are_seen_at_once),
         FAKE_TEST(wasm_memory_is_known_by_its_guard),
         FAKE_TEST(without_dontfork_only_scattered_chunks_are_heap),
         FAKE_TEST(with_pointer_compression_the_heap_is_in_a_cage),

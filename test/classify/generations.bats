@@ -1,0 +1,149 @@
+#!/usr/bin/env bats
+# The generations of real heaps, judged by the runtime's own figures and its objects' addresses; and
+# what is left of a classification once the process has been paged out.
+
+load ../helpers
+load ../recorder
+load ../hotspot
+
+setup() {
+    common_setup
+    need_memory_access
+    mkfifo commands
+    STEP=1
+}
+
+start_hotspot() {
+    need_class Tenured
+    java "$@" -version &>/dev/null || skip "JDK $JDK does not take $*"
+    start_subject java -XX:-UseCompressedOops -XX:TieredStopAtLevel=1 -Xmx256m -Xmn8m "$@" Tenured 32
+}
+
+start_openj9() {
+    [[ -n ${OPENJ9_HOME-} ]] || skip "needs an OpenJ9 JDK in OPENJ9_HOME"
+    JAVA_HOME=$OPENJ9_HOME need_class Tenured
+    start_subject java -Xnocompressedrefs -Xshareclasses:none -Xjit:optLevel=cold -Xmx256m \
+        -Dcom.ibm.tools.attach.enable=no "$@" Tenured 32
+}
+
+start_node() {
+    need "${NODE:=node}"
+    start_subject "$NODE" "$ROOT/test/subjects/heap.js" objects=32 large=8
+}
+
+tell_java() {
+    echo "$1" >commands
+    await "step $((++STEP))"
+}
+
+# Leaves the spans in the file $SPANS, and their sizes in sizes.json. One walker makes all walks.
+walk() {
+    local name span old=0 young=0
+    if [[ -v WALKER ]]; then
+        kill -USR1 "$WALKER"
+    else
+        background "$BUILD/test/tools/generations" "$SUBJECT"
+        WALKER=$STARTED
+    fi
+    SPANS=generations.$((++WALKS))
+    wait_until test -e "$SPANS"
+    while read -r name span; do
+        (($name += 16#${span#*-} - 16#${span%-*}))
+    done <"$SPANS"
+    echo "{\"old\": $old, \"young\": $young}" | tee sizes.json
+}
+
+# generation_of WORD: of the address that the subject printed after that word.
+generation_of() {
+    local name span address=$((16#$(fact "$1")))
+    while read -r name span; do
+        ((address < 16#${span%-*} || address >= 16#${span#*-})) || echo "$name"
+    done <"$SPANS"
+}
+
+# assert_java_generations FIGURE TOLERANCE: the old generation has the size of that figure.
+assert_java_generations() {
+    walk
+    assert_near sizes.json .old "$(fact "$1")" "$2"
+    assert_equal "$(generation_of old_object)" old
+    assert_equal "$(generation_of young_object)" young
+}
+
+check_java() {
+    assert_java_generations "$@"
+    tell_java grow
+    assert_java_generations "$@"
+    assert_json sizes.json '.old >= 64 * MiB'
+    tell_java drop
+    assert_java_generations "$@"
+}
+
+# V8 counts a chunk's area, and we count its header too.
+assert_node_generations() {
+    walk
+    assert_near sizes.json .old "$(json v8.json '.[0].spaces | with_entries(select(.key
+        | test("^(new|code|read_only)") | not)) | map(.space_size) | add')" 2%
+    assert_near sizes.json .young "$(json v8.json '.[0].spaces | .new_space.space_size
+        + .new_large_object_space.space_size')" MiB
+}
+
+tell_node() {
+    kill "-$1" "$SUBJECT"
+    await "figures $((++STEP))"
+}
+
+# Each region may end in a gap, and the last one is not full.
+@test "G1's old regions are its old pool" {
+    start_hotspot -XX:+UseG1GC
+    ((JDK > 8)) || skip "Java 8 does not publish the types of regions"
+    check_java old_used '3 * MiB'
+    assert_json sizes.json '.old + .young == 256 * MiB'
+}
+
+@test "the serial collector's old generation ends at its top" {
+    start_hotspot -XX:+UseSerialGC
+    check_java old_used 0
+    assert_json sizes.json '.old + .young == 256 * MiB'
+}
+
+@test "the parallel collector's old generation ends at its top" {
+    start_hotspot -XX:+UseParallelGC
+    check_java old_used 0
+    assert_json sizes.json '.old + .young == 256 * MiB'
+}
+
+@test "a collector without generations has neither" {
+    need_jdk
+    java -XX:+UseShenandoahGC -version &>/dev/null || skip "JDK $JDK has no Shenandoah"
+    start_subject java -XX:+UseShenandoahGC -Xmx256m Server 16 idle
+    walk
+    assert_json sizes.json '.old + .young == 0'
+}
+
+@test "gencon's tenure is old and its nursery young" {
+    start_openj9 -Xgcpolicy:gencon -Xmn8m
+    check_java old_committed 0
+    assert_json sizes.json '.young == 8 * MiB'
+}
+
+@test "balanced's regions are old once they leave the nursery" {
+    # The old pool has only the regions of the highest age, so leave no ages in between.
+    start_openj9 -Xgcpolicy:balanced -Xmn8m -XXgc:tarokRegionMaxAge=2,disableVirtualLargeObjectHeap
+    check_java old_committed 0
+}
+
+@test "a flat OpenJ9 heap is all old" {
+    start_openj9 -Xgcpolicy:optthruput
+    walk
+    assert_json sizes.json ".old == $(fact old_committed) and .young == 0"
+}
+
+@test "V8's new spaces are young and its other spaces old" {
+    start_node
+    assert_node_generations
+    tell_node HUP
+    assert_node_generations
+    assert_json sizes.json '.old >= 80 * MiB'
+    tell_node ALRM
+    assert_node_generations
+}

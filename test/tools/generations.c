@@ -1,0 +1,57 @@
+/*
+ * generations PID
+ *
+ * Walks the process as periodic disclaim does, once at the start and again for each SIGUSR1. Each
+ * walk writes lines "old START-END" and "young START-END" to the file generations.N.
+ */
+#include <err.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/containers.h"
+#include "sample/walk.h"
+
+static void write_spans(FILE *file, const char *name, const struct mr_spans *spans)
+{
+    MR_FOR_EACH(span, spans)
+        fprintf(file, "%s %jx-%jx\n", name, (uintmax_t)span->start, (uintmax_t)span->end);
+}
+
+static void write_walk(const struct mr_walk *walk)
+{
+    FILE *file = fopen("generations.new", "we");
+    char name[48];
+
+    if (!file)
+        err(1, "generations.new");
+    write_spans(file, "old", &walk->layout.old_generation);
+    write_spans(file, "young", &walk->layout.young_generation);
+    snprintf(name, sizeof(name), "generations.%ju", (uintmax_t)walk->number);
+    if (fclose(file) != 0 || rename("generations.new", name) != 0)
+        err(1, "%s", name);
+}
+
+int main(int argc, char **argv)
+{
+    static struct mr_walker walker;
+    struct mr_process process;
+    struct mr_error error;
+    struct mr_walk *walk = NULL;
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    if (argc != 2 || mr_process_open(&process, (pid_t)strtol(argv[1], NULL, 10), &error) < 0)
+        errx(2, "usage: generations PID");
+    walker = MR_WALKER_NEW;
+    for (;;) {
+        const struct mr_walk_request request = {
+            .newer_than = walker.walks, .generations = true, .shared = true};
+
+        if (mr_walk(&walker, &process, &request, &walk) < 0)
+            errx(1, "the walk failed");
+        write_walk(walk);
+        sigwaitinfo(&signals, NULL);
+    }
+}
