@@ -68,7 +68,7 @@ struct cli_command {
 };
 
 extern const struct cli_command cli_record, cli_snapshot, cli_report, cli_bench, cli_compare,
-    cli_disclaim, cli_trim, cli_mark, cli_doctor;
+    cli_cold, cli_disclaim, cli_trim, cli_mark, cli_doctor;
 
 /* In the order of --help. It ends with NULL. */
 extern const struct cli_command *const cli_commands[];

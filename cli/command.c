@@ -4,7 +4,7 @@
 #include "cli/cli.h"
 
 const struct cli_command *const cli_commands[] = {
-    &cli_record,   &cli_snapshot, &cli_report, &cli_bench,  &cli_compare,
+    &cli_record,   &cli_snapshot, &cli_report, &cli_bench,  &cli_compare, &cli_cold,
     &cli_disclaim, &cli_trim,     &cli_mark,   &cli_doctor, NULL,
 };
 

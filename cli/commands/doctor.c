@@ -1,5 +1,6 @@
+#include "output/doctor.h"
+
 #include "cli/cli.h"
-#include "output/commands.h"
 
 static const struct mr_setting options[] = {
     CLI_TARGET_OPTIONS, CLI_SHARED_SETTINGS, CLI_JSON_OPTION, {0}};
@@ -32,9 +33,11 @@ const struct cli_command cli_doctor = {
     .name = "doctor",
     .summary = "check what works here, and how to fix what does not",
     .usage = "doctor [--pid N | --name REGEX] [--json FILE]",
-    .about = "Check what recording, classifying, tracking and paging out need, without changing "
-             "anything. By default the checks are for an ordinary process of your own. It exits 0 "
-             "whatever it finds.",
+    .about =
+        "Check what recording, classifying, tracking and paging out need, without changing "
+        "anything. It says which swap is here, how fast it is, and what a page-out would "
+        "really free. By default the checks are for an ordinary process of your own. It exits 0 "
+        "whatever it finds.",
     .options = options,
     .examples = "memrecorder doctor\n"
                 "sudo memrecorder doctor --name 'java .*api.jar'\n"

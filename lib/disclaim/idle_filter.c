@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/containers.h"
 #include "disclaim/conditions.h"
+#include "proc/pages/tlb.h"
 
 const struct mr_idle_method_info mr_idle_methods[MR_IDLE_METHOD_COUNT] = {
     [MR_IDLE_PAGE_IDLE] = {"page_idle", "page",
@@ -35,9 +36,9 @@ static int select_spans(struct mr_spans *spans, const struct mr_selection *selec
     return result;
 }
 
-static int describe_failure(struct mr_error *error, int result, const struct mr_process *process)
+int mr_idle_describe_failure(struct mr_error *error, int result, const struct mr_process *process)
 {
-    if (result == -ESRCH)
+    if (result == -ESRCH || result == -EAGAIN)
         return mr_error_set(error, result, "process %d %s while it was watched", process->pid,
                             mr_process_is_gone(process) ? "exited"
                                                         : "called exec or began to exit");
@@ -63,7 +64,7 @@ int mr_idle_filter_watch(struct mr_idle_filter *idle_filter, const struct mr_sel
     int result = select_spans(&spans, selection, layout, pagemap->page_size);
 
     if (result < 0)
-        return describe_failure(error, result, process);
+        return mr_idle_describe_failure(error, result, process);
     mr_conditions_read(&conditions, process);
     if (spans.count == 0 || mr_obstacle_to_advice(conditions.access))
         return 0;
@@ -71,12 +72,14 @@ int mr_idle_filter_watch(struct mr_idle_filter *idle_filter, const struct mr_sel
     mr_idle_open(&idle, process, pagemap);
     result = mr_idle_mark(&idle, &spans);
     if (result >= 0)
-        result = mr_process_sleep(process, idle_filter->duration);
+        result = mr_tlb_evict(process);
+    if (result >= 0 && mr_idle_wait(&idle, idle_filter->duration, NULL) < 0)
+        result = -ESRCH;
     if (result >= 0)
         result = mr_idle_find(&idle, &spans, &idle_filter->unused);
     idle_filter->method = idle.method;
     mr_idle_close(&idle);
-    return result < 0 ? describe_failure(error, result, process) : 0;
+    return result < 0 ? mr_idle_describe_failure(error, result, process) : 0;
 }
 
 /* Moves the front of `pick`, up to `end`, to `picks`. Returns false when memory is out. */

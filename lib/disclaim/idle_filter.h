@@ -30,3 +30,6 @@ int mr_idle_filter_watch(struct mr_idle_filter *idle_filter, const struct mr_sel
 /* Leaves in `picks` what was idle, and appends the rest to `used`. 0 or -ENOMEM. */
 int mr_idle_filter_narrow(const struct mr_idle_filter *idle_filter, struct mr_picks *picks,
                           struct mr_picks *used);
+
+/* Says why a watch failed with the negative errno `result`, and returns that. */
+int mr_idle_describe_failure(struct mr_error *error, int result, const struct mr_process *process);

@@ -24,6 +24,7 @@ struct subject {
     bool is_test_child;   /* an idle child of ours, on which the host is checked */
     uint64_t swap_backed; /* resident bytes; 0 for the test child */
     struct mr_conditions conditions;
+    const struct mr_swap_survey *swap;
 };
 
 /* What one check says. All but the finding are zero if all is well. */
@@ -31,7 +32,7 @@ struct outcome {
     enum mr_health health;
     const char *code;
     const char *finding, *remedy;
-    char figures[200]; /* follow the finding */
+    char figures[520]; /* follow the finding */
 };
 
 static struct outcome ok(const char *finding)
@@ -160,17 +161,45 @@ static struct outcome check_swap(const struct subject *subject)
     const struct mr_swap *swap = &subject->conditions.swap;
     const struct mr_obstacle *obstacle = mr_obstacle_to_swapping(swap, MR_SWAP_USEFUL_ROOM);
     struct outcome outcome = ok("Anonymous pages can be paged out.");
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
 
-    if (obstacle)
+    if (obstacle && subject->swap->areas.count == 0)
         return blocked(obstacle);
     if (mr_swap_room(swap) == MR_ABSENT)
         return limited("swap_unknown", "/proc/meminfo does not say whether there is swap.",
                        "Mount /proc without subset=pid.");
-    obstacle = mr_obstacle_to_swapping(swap, subject->swap_backed);
+
+    const struct mr_obstacle *shortage = mr_obstacle_to_swapping(swap, subject->swap_backed);
+
     if (obstacle)
-        outcome = limited(mr_skips[obstacle->skip].name, obstacle->cause, obstacle->remedy);
-    snprintf(outcome.figures, sizeof outcome.figures, " Room: %s%s.",
-             mr_units_size(mr_swap_room(swap)).text, swap->compressed ? ", compressed in RAM" : "");
+        outcome = blocked(obstacle);
+    else if (shortage)
+        outcome = limited(mr_skips[shortage->skip].name, shortage->cause, shortage->remedy);
+    mr_swap_survey_put_areas(&text, subject->swap);
+    mr_buffer_printf(&text, " Room: %s.", mr_units_size(mr_swap_room(swap)).text);
+    if (!obstacle && mr_swap_areas_next(&subject->swap->areas)) {
+        mr_buffer_puts(&text, " ");
+        mr_swap_survey_put_yield(&text, subject->swap);
+    }
+    snprintf(outcome.figures, sizeof outcome.figures, " %s", mr_buffer_text(&text));
+    return outcome;
+}
+
+/* It has no finding where there is no swap to time. */
+static struct outcome check_swap_speed(const struct subject *subject)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+    struct outcome outcome = ok("");
+
+    if (!mr_swap_areas_next(&subject->swap->areas))
+        return ok(NULL);
+    if (subject->swap->too_slow)
+        outcome = limited(MR_SLOW_SWAP_CODE, "", MR_SLOW_SWAP_REMEDY);
+    else if (!mr_swap_survey_has_speed(subject->swap))
+        outcome = limited("swap_not_timed", "",
+                          "Run memrecorder in a cgroup whose memory.swap.max has room.");
+    mr_swap_survey_put_speed(&text, subject->swap);
+    snprintf(outcome.figures, sizeof outcome.figures, "%s", mr_buffer_text(&text));
     return outcome;
 }
 
@@ -207,7 +236,7 @@ static struct outcome check_tracker(const struct subject *subject)
                        "Run 'make install', or set " MR_LIBRARY_VARIABLE " to its path.");
     outcome =
         ok(subject->is_test_child ? "--track preloads" : "Not tracked. To be, it must preload");
-    snprintf(outcome.figures, sizeof outcome.figures, " %.198s", path);
+    snprintf(outcome.figures, sizeof outcome.figures, " %.500s", path);
     return outcome;
 }
 
@@ -216,17 +245,20 @@ static const struct check_type {
     struct outcome (*check)(const struct subject *subject);
     bool host_only;
 } check_types[] = {
-    {"smaps", check_smaps, false},       {"smaps_rollup", check_rollup, false},
-    {"pagemap", check_pagemap, false},   {"counters", check_counters, false},
-    {"memory", check_memory, false},     {"other_users", check_other_users, true},
-    {"page_out", check_page_out, false}, {"swap", check_swap, false},
-    {"tracker", check_tracker, false},
+    {"smaps", check_smaps, false},           {"smaps_rollup", check_rollup, false},
+    {"pagemap", check_pagemap, false},       {"counters", check_counters, false},
+    {"memory", check_memory, false},         {"other_users", check_other_users, true},
+    {"page_out", check_page_out, false},     {"swap", check_swap, false},
+    {"swap_speed", check_swap_speed, false}, {"tracker", check_tracker, false},
 };
 
 _Static_assert(MR_COUNT_OF(check_types) < MR_CHECKS_MAX, "the checks must fit, with pidfd's");
 
 static void add_check(struct mr_checks *checks, const char *name, struct outcome outcome)
 {
+    if (!outcome.finding)
+        return;
+
     struct mr_check *check = &checks->items[checks->count++];
 
     *check = (struct mr_check){.name = name, .health = outcome.health, .remedy = outcome.remedy};
@@ -248,13 +280,15 @@ int mr_checks_run(struct mr_checks *checks, pid_t pid, struct mr_error *error)
 {
     MR_CLEANUP(mr_idle_child_stop) struct mr_idle_child test_child = {0};
     MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
-    struct subject subject = {.process = &process, .is_test_child = pid == 0};
+    struct subject subject = {
+        .process = &process, .is_test_child = pid == 0, .swap = &checks->swap};
     struct utsname system;
     int result;
 
     if (uname(&system) == 0)
         snprintf(checks->kernel, sizeof checks->kernel, "%s", system.release);
     checks->target = (struct mr_target){.pid = pid, .exit_code = -1};
+    mr_swap_survey_take(&checks->swap);
     result = subject.is_test_child ? mr_idle_child_start(&test_child) : 0;
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot start a process to try things on");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "disclaim/swap_survey.h"
 #include "model/event.h"
 #include "model/warning.h"
 
@@ -17,7 +18,7 @@ extern const char *const mr_health_names[MR_HEALTH_COUNT];
 struct mr_check {
     const char *name; /* stable, for scripts */
     enum mr_health health;
-    char finding[320];
+    char finding[640];
     const char *remedy; /* NULL if all is well */
 };
 
@@ -29,6 +30,7 @@ struct mr_checks {
     struct mr_target target; /* its pid is 0 if the host is checked */
     struct mr_check items[MR_CHECKS_MAX];
     size_t count;
+    struct mr_swap_survey swap;
     struct mr_warnings warnings; /* under the codes that the other commands would use */
 };
 

@@ -1,4 +1,4 @@
-/* The results of `disclaim`, `trim` and `doctor`. */
+/* The results of `disclaim` and `trim`. */
 #include "output/commands.h"
 
 #include <string.h>
@@ -13,9 +13,6 @@
 #define TRIM_NAME_WIDTH 12
 #define OUTCOME_WIDTH 12
 #define HELP_WIDTH_MIN 24
-#define HEALTH_WIDTH 9
-#define CHECK_NAME_WIDTH 14
-#define NARROW_COLUMNS 56
 
 /* Disclaim and trim list names and sizes. Only a table with a heading has a second size. */
 static void set_columns(struct mr_document *doc, int name_width, const char *name,
@@ -336,61 +333,4 @@ int mr_output_trim_json(struct mr_buffer *out, const struct mr_trim_result *resu
     mr_json_bytes(root, "rss_before_bytes", result->effect.rss_before);
     mr_json_bytes(root, "rss_after_bytes", result->effect.rss_after);
     return mr_output_json_finish(out, root, &result->warnings);
-}
-
-/* Doctor */
-
-static void put_check(struct mr_buffer *out, const struct mr_style *style,
-                      const struct mr_check *check)
-{
-    static const enum mr_ink inks[MR_HEALTH_COUNT] = {MR_INK_GOOD, MR_INK_WARNING, MR_INK_BAD};
-    const bool is_narrow = style->columns < NARROW_COLUMNS;
-    const int indent = is_narrow ? 2 : HEALTH_WIDTH + CHECK_NAME_WIDTH;
-
-    mr_style_cell(out, style, inks[check->health], -HEALTH_WIDTH, mr_health_names[check->health]);
-    mr_style_cell(out, style, MR_INK_BOLD, -CHECK_NAME_WIDTH, check->name);
-    if (is_narrow) {
-        mr_style_end_line(out);
-        mr_buffer_printf(out, "%*s", indent, "");
-    }
-    mr_style_wrap(out, style, MR_INK_PLAIN, indent, check->finding);
-    if (check->remedy) {
-        mr_buffer_printf(out, "%*s", indent, "");
-        mr_style_wrap(out, style, MR_INK_ACCENT, indent, check->remedy);
-    }
-}
-
-void mr_output_doctor_text(struct mr_buffer *out, const struct mr_checks *doctor,
-                           const struct mr_style *style)
-{
-    const struct mr_phrase system = mr_phrase("Linux %s", doctor->kernel);
-
-    if (doctor->target.pid)
-        mr_style_title(out, style, &doctor->target, system.text);
-    else
-        mr_style_wrap(out, style, MR_INK_BOLD, 0, system.text);
-    mr_buffer_puts(out, "\n");
-    MR_FOR_EACH(check, doctor)
-        put_check(out, style, check);
-}
-
-int mr_output_doctor_json(struct mr_buffer *out, const struct mr_checks *doctor)
-{
-    cJSON *root = mr_output_json_begin("memrecorder.doctor/1"), *checks;
-
-    mr_json_string(root, "kernel", doctor->kernel);
-    if (doctor->target.pid)
-        mr_output_json_target(root, &doctor->target);
-    else
-        mr_json_null(root, "target");
-    checks = mr_json_array(root, "checks");
-    MR_FOR_EACH(check, doctor) {
-        cJSON *item = mr_json_object(checks, NULL);
-
-        mr_json_string(item, "name", check->name);
-        mr_json_string(item, "status", mr_health_names[check->health]);
-        mr_json_string(item, "finding", check->finding);
-        mr_json_string(item, "remedy", check->remedy);
-    }
-    return mr_output_json_finish(out, root, &doctor->warnings);
 }

@@ -1,11 +1,10 @@
 /*
- * The results of `disclaim`, `trim`, `doctor` and `bench`, as text and as JSON. Each function
+ * The results of `disclaim`, `trim` and `bench`, as text and as JSON. Each function
  * appends to `out`. One that returns an int appends a whole document, and returns 0 or -ENOMEM.
  */
 #pragma once
 
 #include "disclaim/once.h"
-#include "doctor/checks.h"
 #include "output/format.h"
 #include "trim/trim.h"
 
@@ -17,10 +16,6 @@ int mr_output_disclaim_json(struct mr_buffer *out, const struct mr_disclaim_resu
 void mr_output_trim_text(struct mr_buffer *out, const struct mr_trim_result *result,
                          const struct mr_style *style);
 int mr_output_trim_json(struct mr_buffer *out, const struct mr_trim_result *result);
-
-void mr_output_doctor_text(struct mr_buffer *out, const struct mr_checks *doctor,
-                           const struct mr_style *style);
-int mr_output_doctor_json(struct mr_buffer *out, const struct mr_checks *doctor);
 
 /* Repeated runs of one command. Zero it to start. */
 struct mr_bench {

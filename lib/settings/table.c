@@ -333,7 +333,7 @@ const struct mr_setting mr_settings_table[] = {
                "measured for less than 90% of the run gives exit status 3. Every budget fails in a "
                "run that failed or was cut off."},
 
-    {.flag = "rules", .key = "rules", .used_by = "record bench snapshot disclaim [daemon] [target]",
+    {.flag = "rules", .key = "rules", .used_by = "record bench snapshot cold disclaim [daemon] [target]",
      .kind = &rules_file, FIELD(sampling.rules), .can_be_off = true,
      .value = "FILE", .help = "give your own mappings a category and a label",
      .manual = "Give your own mappings a category and a label, as memrecorder-rules(5) describes; "

@@ -32,6 +32,8 @@ assert_check() {
     assert_success
     assert_check swap missing swapon
     assert_warning out.json no_swap
+    assert_json out.json 'all(.checks[]; .name != "swap_speed")' \
+        '.swap | .areas == [] and ([.zswap, .freed_share, .fault_seconds, .too_slow] | all(. == null))'
 }
 
 # bats test_tags=alone
@@ -39,7 +41,14 @@ assert_check() {
     need_swap 16
     memrecorder doctor --json out.json
     assert_check swap ok Room
+    assert_json out.json '.swap | .fault_seconds > 0 and .too_slow == (.fault_seconds > .fault_limit_seconds)' \
+        '.swap.too_slow == any(.warnings[]; .code == "slow_device")' \
+        '.checks[] | select(.name == "swap_speed").finding | test("in [0-9.]+ ms.*auto")'
     [[ -n ${SWAP_FILE-} ]] || return 0
+    assert_check swap ok "a file .$SWAP_FILE, 16.0 MiB"
+    assert_json out.json ".swap.areas | map([.path, .kind, .size_bytes, .zram]) ==
+        [[\"$SWAP_FILE\", \"file\", $(awk 'NR == 2 { print $3 }' /proc/swaps) * KiB, null]]" \
+        '.swap | .zswap != null or .freed_share == 1'
     start_subject actor anon=32M ready stay
     memrecorder doctor --pid "$SUBJECT" --json out.json
     assert_check swap limited 'Too little'

@@ -285,6 +285,23 @@ record_leak() {
     assert_valid trim: ./*.json
 }
 
+@test "cold, for a process with pages that would stay" {
+    start_subject actor anon=1M locked=16K ready stay
+    memrecorder cold --pid "$SUBJECT" --duration 50ms --json cold.json
+    assert_json cold.json '.would_stay | length > 0'
+    assert_valid cold: cold.json
+}
+
+# bats test_tags=swap
+@test "doctor and cold, with swap" {
+    need_swap
+    start_subject actor anon=1M ready stay
+    memrecorder cold --pid "$SUBJECT" --duration 50ms --json cold.json
+    memrecorder doctor --json machine.json
+    assert_json machine.json '.swap.areas | length > 0'
+    assert_valid cold: cold.json doctor: machine.json
+}
+
 @test "doctor, for the machine and for a process" {
     start_subject actor ready stay
     run memrecorder doctor --json machine.json

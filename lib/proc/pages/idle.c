@@ -4,15 +4,18 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/containers.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "proc/fields.h"
 #include "proc/maps/smaps_parser.h"
 #include "proc/pages/pagemap.h"
 #include "proc/process.h"
 
 #define BITMAP_PATH "/sys/kernel/mm/page_idle/bitmap"
 #define FRAME_MASK ((UINT64_C(1) << 55) - 1)
+#define CHECK_INTERVAL (100 * MR_MILLISECOND) /* nothing signals an exec */
 #define WORD_BITS 64
 #define ENTRIES_AT_ONCE 512
 #define WORDS_AT_ONCE 512 /* sysfs moves at most a page in one call */
@@ -180,54 +183,90 @@ static int find_pages(struct mr_idle *idle, const struct mr_spans *spans, struct
 
 /* The method by mapping: clear_refs, and then the Referenced lines of smaps. */
 
-static int clear_refs(const struct mr_process *process)
+int mr_idle_clear_references(const struct mr_process *process)
 {
     MR_CLEANUP(mr_closep) int fd = mr_process_open_file(process, "clear_refs", O_WRONLY);
 
     return fd < 0 ? fd : mr_io_write_all(fd, "1", 1);
 }
 
-/* smaps shows a mapping that was merged during the pass again, from its start. The later wins. */
-static void forget_from(struct mr_spans *spans, uint64_t address)
+/* pagemap is tied to the address space that was marked; a pidfd and a new smaps are not. */
+static int check_same_space(const struct mr_idle *idle)
 {
-    while (spans->count && spans->items[spans->count - 1].start >= address)
-        spans->count--;
-    if (spans->count)
-        spans->items[spans->count - 1].end = MR_MIN(spans->items[spans->count - 1].end, address);
+    uint64_t entry;
+
+    return mr_pagemap_read(idle->pagemap, 0, &entry, 1);
 }
 
-static bool says_unreferenced(const char *line)
-{
-    static const char key[] = "Referenced:";
-
-    return mr_text_starts_with(line, key) && strtoull(line + strlen(key), NULL, 10) == 0;
-}
-
-struct mapping_finder {
-    struct mr_span mapping; /* the latest */
-    struct mr_spans *unused;
+struct count_reader {
+    struct mr_smaps_record record; /* of the latest mapping */
+    struct mr_reference_counts *counts;
 };
 
-static int add_mapping_if_idle(void *context, char *line)
+/* smaps shows a mapping that was merged during the pass again, from its start. The later wins. */
+static int add_mapping(struct mr_reference_counts *counts, struct mr_span span)
 {
-    struct mapping_finder *finder = context;
-    struct mr_smaps_record record;
+    while (counts->count && counts->items[counts->count - 1].span.end > span.start)
+        counts->count--;
+    if (counts->count == MR_SMAPS_MAPPINGS_MAX)
+        return -E2BIG;
 
-    if (!mr_smaps_parse_header(line, &record))
-        return says_unreferenced(line) ? mr_spans_append(finder->unused, finder->mapping) : 0;
-    finder->mapping = (struct mr_span){record.mapping.start, record.mapping.end};
-    forget_from(finder->unused, finder->mapping.start);
+    struct mr_reference_count *added = MR_PUSH(counts);
+
+    if (!added)
+        return -ENOMEM;
+    *added = (struct mr_reference_count){.span = span, .referenced = UINT64_MAX};
     return 0;
+}
+
+static int read_count_line(void *context, char *line)
+{
+    static const char key[] = "Referenced:";
+    struct count_reader *reader = context;
+    struct mr_smaps_record header, *record = &reader->record;
+
+    if (mr_smaps_parse_header(line, &header)) {
+        *record = header;
+        return add_mapping(reader->counts, mr_mapping_span(&header.mapping));
+    }
+    if (reader->counts->count == 0)
+        return 0;
+
+    struct mr_reference_count *count = &reader->counts->items[reader->counts->count - 1];
+
+    if (mr_text_starts_with(line, key))
+        mr_field_parse_size(line + strlen(key), &count->referenced);
+    else
+        (void)mr_smaps_parse_field(line, record);
+    count->rss = record->mapping.rss;
+    count->dirty_file =
+        record->private_dirty - MR_MIN(record->mapping.anonymous, record->private_dirty);
+    return 0;
+}
+
+int mr_idle_count_references(const struct mr_idle *idle, struct mr_reference_counts *counts)
+{
+    struct count_reader reader = {.counts = counts};
+    const int result = mr_process_each_line(idle->process, "smaps", read_count_line, &reader);
+
+    return result < 0 ? result : check_same_space(idle);
+}
+
+void mr_reference_counts_free(struct mr_reference_counts *counts)
+{
+    free(counts->items);
+    *counts = (struct mr_reference_counts){0};
 }
 
 static int find_mappings(const struct mr_idle *idle, struct mr_spans *unused)
 {
-    struct mapping_finder finder = {.unused = unused};
-    uint64_t entry;
-    int result = mr_process_each_line(idle->process, "smaps", add_mapping_if_idle, &finder);
+    MR_CLEANUP(mr_reference_counts_free) struct mr_reference_counts counts = {0};
+    int result = mr_idle_count_references(idle, &counts);
 
-    /* pagemap is tied to the address space that was marked; a new smaps is not. */
-    return result < 0 ? result : mr_pagemap_read(idle->pagemap, 0, &entry, 1);
+    MR_FOR_EACH(count, &counts)
+        if (result >= 0 && count->referenced == 0)
+            result = mr_spans_append(unused, count->span);
+    return result;
 }
 
 int mr_idle_mark(struct mr_idle *idle, const struct mr_spans *spans)
@@ -240,7 +279,26 @@ int mr_idle_mark(struct mr_idle *idle, const struct mr_spans *spans)
             return result;
     }
     idle->method = MR_IDLE_CLEAR_REFS;
-    return clear_refs(idle->process);
+    return mr_idle_clear_references(idle->process);
+}
+
+int64_t mr_idle_wait(const struct mr_idle *idle, int64_t duration,
+                     const volatile sig_atomic_t *stop)
+{
+    const int64_t start = mr_clock_now();
+
+    for (int64_t waited = 0; waited < duration; waited = mr_clock_now() - start) {
+        if (stop && *stop)
+            return waited;
+
+        int result = mr_process_sleep(idle->process, MR_MIN(duration - waited, CHECK_INTERVAL));
+
+        if (result >= 0)
+            result = check_same_space(idle);
+        if (result < 0)
+            return result;
+    }
+    return duration;
 }
 
 int mr_idle_find(struct mr_idle *idle, const struct mr_spans *spans, struct mr_spans *unused)

@@ -1,0 +1,206 @@
+#include "disclaim/cold.h"
+
+#include <string.h>
+
+#include "base/containers.h"
+#include "disclaim/zones.h"
+#include "proc/privilege.h"
+
+static const struct mr_skip_info dirty_reason = {"dirty", "of a file, and not yet written to it"};
+static const struct mr_skip_info compressed_reason = {"compressed",
+                                                      "what zram or zswap would keep"};
+
+/* Cold bytes that can leave the process. */
+struct leaving {
+    uint64_t without_swap, to_swap;
+};
+
+struct tally {
+    struct mr_cold_result *result;
+    enum mr_skip obstacle; /* keeps every page; or MR_SKIP_NONE */
+    struct leaving all[MR_CATEGORY_COUNT], automatic[MR_CATEGORY_COUNT];
+    uint64_t skipped[MR_SKIP_COUNT], dirty;
+};
+
+static bool is_taken_by_auto(const struct mr_zone *zone)
+{
+    if (zone->category == MR_HEAP)
+        return zone->is_old;
+    return zone->category != MR_GC_DATA && zone->category != MR_SHARED_MEMORY &&
+           zone->category != MR_UNKNOWN;
+}
+
+/* Counts `bytes` of a part, of which `cold` are cold, under a zone's category. */
+static void add_bytes(struct tally *tally, const struct mr_cold_part *part,
+                      const struct mr_zone *zone, uint64_t bytes, uint64_t cold)
+{
+    struct mr_cold_figures *figures = &tally->result->categories[zone->category];
+    const enum mr_skip skip = part->skip != MR_SKIP_NONE ? part->skip : tally->obstacle;
+
+    figures->rss += bytes;
+    figures->cold += cold;
+    figures->estimated += part->estimated ? cold : 0;
+    if (skip != MR_SKIP_NONE) {
+        tally->skipped[skip] += cold;
+        return;
+    }
+
+    /* MADV_FREE clears a page's accessed bit, so lazily freed pages are among the cold ones. */
+    const uint64_t dirty = mr_bytes_share(cold, part->dirty, part->bytes);
+    const uint64_t without_swap = part->backing == MR_BACKING_FILE
+                                      ? cold - dirty
+                                      : mr_bytes_share(cold, part->lazy_free, part->cold);
+    const uint64_t to_swap = cold - dirty - without_swap;
+
+    tally->dirty += dirty;
+    tally->all[zone->category].without_swap += without_swap;
+    tally->all[zone->category].to_swap += to_swap;
+    if (is_taken_by_auto(zone)) {
+        tally->automatic[zone->category].without_swap += without_swap;
+        tally->automatic[zone->category].to_swap += to_swap;
+    }
+}
+
+/* A part lies in zones of one kind, unless the process has changed its use during the wait. */
+static void add_part(struct tally *tally, const struct mr_cold_part *part,
+                     const struct mr_span *runs, const struct mr_zones *zones)
+{
+    uint64_t bytes_left = part->bytes, cold_left = part->cold;
+
+    for (const struct mr_span *run = runs; run < runs + part->run_count; run++) {
+        for (size_t i = mr_zones_seek(zones, run->start);
+             i < zones->count && zones->items[i].span.start < run->end; i++) {
+            const struct mr_zone *zone = &zones->items[i];
+            const uint64_t bytes =
+                MR_MIN(run->end, zone->span.end) - MR_MAX(run->start, zone->span.start);
+            const uint64_t cold = mr_bytes_share(bytes, cold_left, bytes_left);
+
+            add_bytes(tally, part, zone, bytes, MR_MIN(cold, cold_left));
+            bytes_left -= bytes;
+            cold_left -= MR_MIN(cold, cold_left);
+        }
+    }
+}
+
+static uint64_t swap_wanted(const struct leaving leaving[MR_CATEGORY_COUNT])
+{
+    uint64_t bytes = 0;
+
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        bytes += leaving[i].to_swap;
+    return bytes;
+}
+
+/* Where swap is short, each category gets the same share of it. */
+static struct mr_cold_saving predict_saving(struct leaving leaving, uint64_t room, uint64_t wanted,
+                                            const struct mr_swap_yield *yield)
+{
+    const uint64_t swapped = mr_bytes_share(leaving.to_swap, room, wanted);
+    const uint64_t freed =
+        yield->store ? (uint64_t)((double)swapped * yield->freed_share) : swapped;
+
+    return (struct mr_cold_saving){leaving.without_swap + freed, leaving.to_swap - swapped};
+}
+
+static void add_saving(struct mr_cold_saving *sum, struct mr_cold_saving saving)
+{
+    sum->freed += saving.freed;
+    sum->swap_would_add += saving.swap_would_add;
+}
+
+static void add_remainder(struct mr_cold_result *result, const struct mr_skip_info *reason,
+                          uint64_t bytes)
+{
+    if (bytes)
+        result->staying.items[result->staying.count++] = (struct mr_cold_remainder){reason, bytes};
+}
+
+static void predict_savings(struct tally *tally, const struct mr_swap *swap)
+{
+    struct mr_cold_result *result = tally->result;
+    struct mr_cold_figures *total = &result->total;
+    const uint64_t wanted = swap_wanted(tally->all), auto_wanted = swap_wanted(tally->automatic);
+    const uint64_t room = mr_swap_room(swap);
+    uint64_t compressed = 0;
+
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        struct mr_cold_figures *figures = &result->categories[i];
+        const struct leaving all = tally->all[i];
+
+        figures->all = predict_saving(all, room, wanted, &result->swap.yield);
+        figures->automatic = predict_saving(tally->automatic[i], result->swap.too_slow ? 0 : room,
+                                            auto_wanted, &result->swap.yield);
+        compressed +=
+            all.without_swap + all.to_swap - figures->all.freed - figures->all.swap_would_add;
+        total->rss += figures->rss;
+        total->cold += figures->cold;
+        total->estimated += figures->estimated;
+        add_saving(&total->all, figures->all);
+        add_saving(&total->automatic, figures->automatic);
+    }
+    tally->skipped[MR_SKIP_NO_SWAP] += total->all.swap_would_add;
+    for (int i = 0; i < MR_SKIP_COUNT; i++)
+        add_remainder(result, &mr_skips[i], tally->skipped[i]);
+    add_remainder(result, &dirty_reason, tally->dirty);
+    add_remainder(result, &compressed_reason, compressed);
+}
+
+static void warn_of_obstacle(struct mr_warnings *warnings, const struct mr_obstacle *obstacle)
+{
+    if (obstacle)
+        mr_warnings_add(warnings, mr_skips[obstacle->skip].name, "%s %s", obstacle->cause,
+                        obstacle->remedy);
+}
+
+static void add_warnings(const struct tally *tally, const struct mr_cold_pages *pages,
+                         const struct mr_conditions *conditions)
+{
+    struct mr_cold_result *result = tally->result;
+    struct mr_warnings *warnings = &result->warnings;
+
+    if (pages->interrupted)
+        mr_warnings_add(warnings, "interrupted",
+                        "A signal ended the watch after %s. More looks cold in a shorter time.",
+                        mr_units_duration(pages->duration).text);
+    warn_of_obstacle(warnings, mr_obstacle_to_advice(conditions->access));
+    warn_of_obstacle(warnings, mr_obstacle_to_swapping(&conditions->swap, swap_wanted(tally->all)));
+    if (tally->skipped[MR_SKIP_NOT_OWNER])
+        warn_of_obstacle(warnings, &mr_obstacle_of_foreign_files);
+    if (result->swap.too_slow)
+        mr_warnings_add(warnings, MR_SLOW_SWAP_CODE,
+                        "--disclaim auto would write nothing to this swap, as it is too slow. %s",
+                        MR_SLOW_SWAP_REMEDY);
+    if (result->total.estimated)
+        mr_warnings_add(warnings, "cold_estimated",
+                        "%s of cold memory is in mappings whose pages could not be told apart, "
+                        "and was divided among their categories and reasons by size. %s",
+                        mr_units_size(result->total.estimated).text,
+                        pages->memory_unreadable ? mr_privilege_memory_remedy()
+                                                 : "They are locked or unreadable, or changed.");
+}
+
+int mr_cold_predict(struct mr_cold_result *result, const struct mr_cold_pages *pages,
+                    const struct mr_layout *layout, const struct mr_conditions *conditions,
+                    uint64_t page_size)
+{
+    const struct mr_obstacle *obstacle = mr_obstacle_to_advice(conditions->access);
+    /* A missing privilege is only a warning, since whoever goes on to page out will have it. */
+    const bool is_blocked = obstacle && obstacle->skip != MR_SKIP_NOT_PERMITTED;
+    struct tally tally = {.result = result, .obstacle = is_blocked ? obstacle->skip : MR_SKIP_NONE};
+    struct mr_zones zones = {0};
+    const int status = mr_zones_of_layout(&zones, layout, page_size);
+
+    for (size_t i = 0; status == 0 && i < pages->count; i++)
+        add_part(&tally, &pages->items[i], &pages->runs.items[pages->items[i].first_run], &zones);
+    free(zones.items);
+    if (status < 0)
+        return status;
+
+    result->duration = pages->duration;
+    result->method = pages->method;
+    memcpy(result->unmeasured, layout->unrecognised, sizeof result->unmeasured);
+    predict_savings(&tally, &conditions->swap);
+    add_warnings(&tally, pages, conditions);
+    mr_warnings_merge(&result->warnings, &layout->warnings);
+    return 0;
+}
