@@ -66,6 +66,7 @@ struct mr_classify_ctx {
     bool thorough, exhaustive;  /* as in struct mr_classify_options */
     bool generations;           /* likewise */
     uint64_t reads, read_limit; /* see mr_limit_reads() */
+    uint64_t paged_out_reads;   /* those of `reads` that failed as a page was not resident */
 
     /* The rest is the driver's. */
     struct mr_claims resolved; /* sorted and disjoint */

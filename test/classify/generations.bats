@@ -147,3 +147,112 @@ tell_node() {
     tell_node ALRM
     assert_node_generations
 }
+
+# Paging out
+
+await_walks() {
+    await_report '.recorder.heavy_samples > 0'
+    await_report ".recorder.heavy_samples >= $(json so-far.json ".recorder.heavy_samples + $1")"
+}
+
+page_out() {
+    memrecorder disclaim --pid "$SUBJECT" --all >disclaim.txt
+    (($(proc_bytes "$SUBJECT" smaps Swap) > 32 << 20))
+}
+
+# assert_same_categories FILE EXPECTED: both have the bytes of each category.
+assert_same_categories() {
+    assert_json "$1" "$(json "$2" .) as \$expected | . as \$actual
+        | [keys[], (\$expected | keys[]) | select((\$actual[.] // 0) - (\$expected[.] // 0) | fabs > 32 * KiB)]
+        | if . == [] then true else error(\"\(.) differ from \(\$expected)\") end"
+}
+
+# The process stands still, partly paged out and then wholly. Both times our walker's ranges must be
+# those that a new walker finds once all is back in memory, and so must the recording's figures.
+assert_categories_survive() {
+    local partly=$((WALKS + 1)) number
+    kill -STOP "$SUBJECT"
+    walk
+    await_walks 3
+    page_out
+    walk
+    cmp "generations.$partly" "$SPANS"
+    await_walks 3
+    interrupt
+    assert_json report.json '.warnings == []'
+
+    swap_in "$SUBJECT"
+    mkdir new
+    background env -C new "$BUILD/test/tools/generations" "$SUBJECT"
+    wait_until test -e new/generations.1
+    cmp new/generations.1 "$SPANS"
+    count_resident <new/categories.1 >expected.json
+    for number in "$partly" "$WALKS"; do
+        count_resident <"categories.$number" >walked.json
+        assert_same_categories walked.json expected.json
+    done
+
+    memrecorder snapshot --pid "$SUBJECT" --json snapshot.json >snapshot.txt
+    json snapshot.json '.categories | map_values(.rss_bytes)' >expected.json
+    json report.json '.categories | map_values(.rss.last_bytes + .swap.last_bytes)' >recorded.json
+    assert_same_categories recorded.json expected.json
+}
+
+check_page_outs() {
+    need_page_out
+    attach --cpu-budget 100% --detail full
+    walk
+    await_walks 2
+    page_out
+    "$@"
+    assert_categories_survive
+}
+
+grow_java() {
+    walk
+    await_walks 2
+    tell_java grow
+    assert_java_generations "$@"
+}
+
+grow_node() {
+    walk
+    await_walks 2
+    tell_node HUP
+    assert_node_generations
+}
+
+# bats test_tags=swap
+@test "G1 keeps its categories and generations through page-outs" {
+    need_swap
+    start_hotspot -XX:+UseG1GC
+    check_page_outs grow_java old_used '3 * MiB'
+}
+
+# bats test_tags=swap
+@test "the serial collector keeps them" {
+    need_swap
+    start_hotspot -XX:+UseSerialGC
+    check_page_outs grow_java old_used 0
+}
+
+# bats test_tags=swap
+@test "gencon keeps them" {
+    need_swap
+    start_openj9 -Xgcpolicy:gencon -Xmn8m
+    check_page_outs grow_java old_committed 0
+}
+
+# bats test_tags=swap
+@test "balanced keeps them" {
+    need_swap
+    start_openj9 -Xgcpolicy:balanced -Xmn8m -XXgc:tarokRegionMaxAge=2,disableVirtualLargeObjectHeap
+    check_page_outs grow_java old_committed 0
+}
+
+# bats test_tags=swap
+@test "V8 keeps them" {
+    need_swap
+    start_node
+    check_page_outs grow_node
+}

@@ -185,6 +185,60 @@ check_vm() {
             ."openj9.vm.classes.shared_class_cache".category == "shared_classes"'
 }
 
+# sizes_of LABEL: prints a line for each of its ranges in the snapshot, with the size and the access.
+sizes_of() {
+    local start end span access
+    json snapshot.json ".ranges[] | select(.label == \"$1\") | \"\(.start) \(.end)\"" |
+        while read -r start end; do
+            while read -r span access _; do
+                ((start >= 16#${span#*-})) || break
+            done <"/proc/$SUBJECT/maps"
+            echo "{\"bytes\": $((end - start)), \"access\": \"$access\"}"
+        done | gojq -s .
+}
+
+# assert_table LABEL HEAP-BYTES-A-BYTE COUNT: the VM reserves a table for the largest heap, and
+# commits the part that covers the present one, which the javacore gives.
+assert_table() {
+    local committed
+    committed=$(awk '$1 == "1STHEAPTOTAL" { print $4 }' javacore.txt)
+    sizes_of "$1" >table.json
+    assert_json table.json "(map(.bytes) | add) == 512 * MiB / $2 * $3"
+    assert_near table.json 'map(select(.access == "rw-p").bytes) | add' "$committed / $2 * $3" \
+        "2 * $(getconf PAGESIZE) * $3"
+}
+
+# check_tables MARK-MAPS FLAG...: a card has 512 bytes, and a mark map has a bit for each word.
+check_tables() {
+    start_vm -Xint -Xms128m -Xiss64k -Xss1m "${@:2}" Server 16 idle
+    take_javacore
+    snapshot
+    assert_table "card table" 512 1
+    assert_table "mark map" 64 "$1"
+
+    # NATIVEMEMINFO has "+--Java Stack: 271,952 bytes / 14 allocations", with a header for each.
+    local bytes count
+    read -r bytes count < <(sed -nE 's/,//g; s|.*--Java Stack: ([0-9]+) bytes / ([0-9]+).*|\1 \2|p' javacore.txt)
+    sizes_of "Java stacks" >stacks.json
+    assert_json stacks.json "length == $count" 'all(.bytes >= 64 * KiB and .bytes < MiB)'
+    assert_near stacks.json 'map(.bytes) | add' "$bytes" "$count * 256"
+
+    # What the VM does not map itself must be in malloc, which leaves little for other code.
+    assert_json snapshot.json '.counters.malloc_outside_vm.bytes | . > 0 and . < MiB'
+}
+
+@test "gencon's card table, mark map and Java stacks have the sizes that the VM gives them" {
+    check_tables 1 -Xgcpolicy:gencon
+}
+
+@test "balanced's card table, two mark maps and Java stacks have the sizes that the VM gives them" {
+    check_tables 2 -Xgcpolicy:balanced
+}
+
+@test "so do balanced's with full references" {
+    check_tables 2 -Xgcpolicy:balanced -Xnocompressedrefs
+}
+
 # bats test_tags=swap
 @test "disclaim takes classes and JIT data, and a recording neither loses them nor reads them back" {
     need_root

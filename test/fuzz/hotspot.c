@@ -13,6 +13,7 @@
 struct jvm {
     struct image *image;
     bool is_old, is_stripped, is_zgc;
+    void (*add_generations)(struct jvm *jvm, uint64_t heap, uint64_t start); /* or NULL */
     uint64_t data_bytes, symbol_count, name_bytes;
     struct file {
         Elf64_Ehdr header;
@@ -64,6 +65,54 @@ static void set_region(struct image *image, uint64_t region, uint64_t start, uin
     SET(image, region, MemRegion, _word_size, size / 8);
 }
 
+/* Each of these collectors gets an old generation of a quarter of the heap. */
+static void add_g1(struct jvm *jvm, uint64_t heap, uint64_t start)
+{
+    static const uint64_t tags[] = {2, 8, 0}; /* eden, old and free; the last has no descriptor */
+    struct image *image = jvm->image;
+    const uint64_t slots = image_new(image, 32);
+
+    (void)start;
+    image_offset(image, "G1CollectedHeap", "base", 64);
+    const uint64_t table = INNER(image, INNER(image, heap, G1CollectedHeap, _hrm, 16),
+                                 G1HeapRegionManager, _regions, 16);
+
+    set_static(jvm, "G1HeapRegion", "GrainBytes", HEAP_BYTES / 4);
+    SET(image, table, G1HeapRegionTable, _base, slots);
+    SET(image, table, G1HeapRegionTable, _length, 4);
+    for (size_t i = 0; i < MR_COUNT_OF(tags); i++)
+        PUT(image, slots + 8 * i, SET(image, image_new(image, 8), G1HeapRegion, _type, tags[i]));
+}
+
+static void add_parallel(struct jvm *jvm, uint64_t heap, uint64_t start)
+{
+    struct image *image = jvm->image;
+    const uint64_t old = image_new(image, 8), space = image_new(image, 16);
+
+    (void)heap;
+    set_static(jvm, "ParallelScavengeHeap", "_old_gen", old);
+    SET(image, old, PSOldGen, _object_space, space);
+    SET(image, space, MutableSpace, _bottom, start);
+    SET(image, space, MutableSpace, _top, start + HEAP_BYTES / 4);
+}
+
+static void add_serial(struct jvm *jvm, uint64_t heap, uint64_t start)
+{
+    struct image *image = jvm->image;
+    const uint64_t young = image_new(image, 32), old = image_new(image, 32);
+    const uint64_t space = image_new(image, 16), half = HEAP_BYTES / 2;
+
+    image_offset(image, "SerialHeap", "base", 64);
+    image_offset(image, "TenuredGeneration", "base", 16);
+    SET(image, heap, SerialHeap, _young_gen, young);
+    SET(image, heap, SerialHeap, _old_gen, old);
+    set_region(image, INNER(image, young, Generation, _reserved, 16), start, half);
+    set_region(image, INNER(image, old, Generation, _reserved, 16), start + half, half);
+    SET(image, old, TenuredGeneration, _the_space, space);
+    SET(image, space, ContiguousSpace, _bottom, start + half);
+    SET(image, space, ContiguousSpace, _top, start + half + HEAP_BYTES / 4);
+}
+
 static void add_heap(struct jvm *jvm)
 {
     struct image *image = jvm->image;
@@ -90,6 +139,8 @@ static void add_heap(struct jvm *jvm)
     PUT(image, parts + 64, jvm->is_zgc ? 4096 : 64, image_map(image, MR_MIB, FAKE_RW), 32);
     PUT(image, parts + 128, regions, regions + 128, regions + 256, regions + 384);
     PUT(image, symbol(jvm, "_ZN17PSParallelCompact12_mark_bitmapE", 16), parts, 0);
+    if (jvm->add_generations)
+        jvm->add_generations(jvm, heap, start);
     if (jvm->is_zgc)
         fake_map(image->target, 1024 * MR_GIB, MR_MIB, FAKE_RW | MR_MAP_SHARED | MR_MAP_DELETED,
                  "/memfd:java_heap");
@@ -300,6 +351,27 @@ static void build_stripped_zgc(struct image *image)
     build(&(struct jvm){.image = image, .is_stripped = true, .is_zgc = true});
 }
 
+static void build_g1(struct image *image)
+{
+    build(&(struct jvm){.image = image, .add_generations = add_g1});
+}
+
+static void build_parallel(struct image *image)
+{
+    build(&(struct jvm){.image = image, .add_generations = add_parallel});
+}
+
+static void build_serial(struct image *image)
+{
+    build(&(struct jvm){.image = image, .add_generations = add_serial});
+}
+
+static void check_generations(const struct fake_target *target)
+{
+    assert(fake_generation_bytes(&target->layout.old_generation) == HEAP_BYTES / 4);
+    assert(fake_generation_bytes(&target->layout.young_generation) == HEAP_BYTES / 4 * 3);
+}
+
 static void check_any(const struct fake_target *target)
 {
     assert(target->layout.hotspot.version == 25 && fake_counter(target, "heap_used") == MR_MIB);
@@ -334,6 +406,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         {build_recent, check_recent},
         {build_old, check_old},
         {build_stripped_zgc, check_stripped_zgc},
+        {build_g1, check_generations},
+        {build_parallel, check_generations},
+        {build_serial, check_generations},
     };
 
     image_fuzz(kinds, MR_COUNT_OF(kinds), data, size);

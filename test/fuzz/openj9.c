@@ -58,7 +58,30 @@ static uint64_t fill_handle(struct image *image, uint64_t handle, uint64_t gc)
     return memory;
 }
 
-static uint64_t collector(struct image *image)
+/* Regions of 1 MiB: a free one, eden, one of the nursery's age and an old one. */
+static void add_region_table(struct image *image, uint64_t gc, uint64_t manager)
+{
+    static const uint64_t types[] = {1, 5, 7, 7}, ages[] = {0, 0, 1, 2};
+    const uint64_t start = image_map(image, 4 * MR_MIB, FAKE_RW);
+    const uint64_t table = image_new(image, 4 * (uint64_t)OBJECT);
+
+    image_offset(image, "MM_HeapRegionDescriptorVLHGC", "base", 64);
+    for (size_t i = 0; i < MR_COUNT_OF(types); i++) {
+        SET(image, table + i * OBJECT, MM_HeapRegionDescriptor, _regionType, types[i]);
+        SET(image, table + i * OBJECT, MM_HeapRegionDescriptorVLHGC, _age, ages[i]);
+    }
+    SET(image, manager, MM_HeapRegionManager, _auxRegionDescriptorList, 0);
+    SET(image, manager, MM_HeapRegionManager, _lowTableEdge, start);
+    SET(image, manager, MM_HeapRegionManager, _highTableEdge, start + 4 * MR_MIB);
+    SET(image, manager, MM_HeapRegionManager, _regionTable, table);
+    SET(image, manager, MM_HeapRegionManager, _tableRegionCount, MR_COUNT_OF(types));
+    SET(image, manager, MM_HeapRegionManager, _tableDescriptorSize, OBJECT);
+    SET(image, gc, MM_GCExtensionsBase, interRegionRememberedSet, object(image));
+    SET(image, INNER(image, gc, MM_GCExtensionsBase, tarokNurseryMaxAge, 8),
+        MM_UserSpecifiedParameterUDATA, _valueSpecified, 1);
+}
+
+static uint64_t collector(struct image *image, bool is_balanced)
 {
     const uint64_t gc = object(image), regions = object(image), global = object(image);
     const uint64_t cards = object(image), marking = object(image), marks = object(image);
@@ -81,6 +104,8 @@ static uint64_t collector(struct image *image)
     SET(image, gc, MM_GCExtensionsBase, sweepHeapSectioning, sweep);
     SET(image, gc, MM_GCExtensionsBase, largeObjectVirtualMemory,
         fill_handle(image, object(image), gc));
+    if (is_balanced)
+        add_region_table(image, gc, regions);
     return gc;
 }
 
@@ -215,7 +240,7 @@ static uint64_t blob(struct image *image)
     return start;
 }
 
-static void build(struct image *image)
+static void build(struct image *image, bool is_balanced)
 {
     const uint64_t vm = object(image), jit = object(image);
 
@@ -228,7 +253,7 @@ static void build(struct image *image)
         segments(image, MR_J9_JIT_SCRATCH, MR_J9_JIT_PERSISTENT));
     SET(image, vm, J9JavaVM, classMemorySegments,
         segments(image, MR_J9_ROM_CLASS, MR_J9_RAM_CLASS));
-    SET(image, vm, J9JavaVM, gcExtensions, collector(image));
+    SET(image, vm, J9JavaVM, gcExtensions, collector(image, is_balanced));
     SET(image, vm, J9JavaVM, sharedClassConfig, shared_classes(image));
     SET(image, vm, J9JavaVM, mainThread, threads(image));
     SET(image, vm, J9JavaVM, portLibrary, port_library(image));
@@ -241,7 +266,24 @@ static void build(struct image *image)
     PUT(image, RAS + 88, vm);
 }
 
-static void check(const struct fake_target *target)
+static void build_gencon(struct image *image)
+{
+    build(image, false);
+}
+
+static void build_balanced(struct image *image)
+{
+    build(image, true);
+}
+
+/* The large arrays are old too. */
+static void check_balanced(const struct fake_target *target)
+{
+    assert(fake_generation_bytes(&target->layout.old_generation) == 2 * MR_MIB);
+    assert(fake_generation_bytes(&target->layout.young_generation) == 3 * MR_MIB);
+}
+
+static void check_gencon(const struct fake_target *target)
 {
     static const char *const labels[] = {
         "nursery",
@@ -263,12 +305,17 @@ static void check(const struct fake_target *target)
 
     for (size_t i = 0; i < MR_COUNT_OF(labels); i++)
         assert(image_has_label(target, labels[i]));
+    assert(fake_generation_bytes(&target->layout.old_generation) == 2 * MR_MIB);
+    assert(fake_generation_bytes(&target->layout.young_generation) == MR_MIB);
     assert(fake_counter(target, "openj9.total") == 5 * MR_MIB);
     assert(target->layout.site_count == 2 && target->layout.warnings.count == 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    image_fuzz(&(struct image_kind){build, check}, 1, data, size);
+    static const struct image_kind kinds[] = {{build_gencon, check_gencon},
+                                              {build_balanced, check_balanced}};
+
+    image_fuzz(kinds, MR_COUNT_OF(kinds), data, size);
     return 0;
 }

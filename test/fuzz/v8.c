@@ -94,6 +94,8 @@ static void check(const struct fake_target *target)
     assert(image_has_label(target, "new space") && image_has_label(target, "old space"));
     assert(image_has_label(target, "code space") && image_has_label(target, "large object space"));
     assert(image_has_label(target, "pooled chunks") && image_has_label(target, "wasm memory"));
+    assert(fake_generation_bytes(&target->layout.young_generation) == 2 * CHUNK);
+    assert(fake_generation_bytes(&target->layout.old_generation) == 4 * CHUNK);
     assert(fake_counter(target, "heap_used") != MR_ABSENT);
 }
 

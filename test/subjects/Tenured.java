@@ -5,6 +5,7 @@ import java.lang.management.ManagementFactory;
 import java.lang.management.MemoryPoolMXBean;
 import java.lang.management.MemoryType;
 import java.lang.reflect.Field;
+import java.lang.reflect.Proxy;
 import java.util.ArrayList;
 import java.util.List;
 
@@ -14,15 +15,16 @@ import java.util.List;
  *
  * <pre>java Tenured MIB</pre>
  *
- * It allocates MIB, collects until that is old, and prints the figures of its memory pools, the
- * addresses of an old and of a young object, and "step N". Each line in the FIFO "commands" makes
- * it do so again: "grow" keeps what it had, and "drop" frees it first.
+ * It loads some classes, allocates MIB, collects until that is old, and prints the figures of its
+ * memory pools, the addresses of an old and of a young object, and "step N". Each line in the FIFO
+ * "commands" makes it do so again: "grow" keeps the objects, and "drop" frees them first.
  */
 public final class Tenured {
     private static final int ENTRY_BYTES = 8 * 1024;
     private static final int COLLECTIONS_TO_TENURE = 20;
 
     private static final List<byte[]> live = new ArrayList<>();
+    private static final List<Object> proxies = new ArrayList<>();
     private static volatile byte[] garbage;
 
     private static long addressOf(Object object) throws ReflectiveOperationException {
@@ -50,6 +52,13 @@ public final class Tenured {
         }
     }
 
+    private static void loadClasses() {
+        for (int i = 0; i < 30; i++) {
+            proxies.add(Proxy.newProxyInstance(
+                    new ClassLoader() {}, new Class<?>[] {List.class}, (self, method, args) -> null));
+        }
+    }
+
     private static void report(int step) throws ReflectiveOperationException {
         long oldUsed = 0;
         long oldCommitted = 0;
@@ -70,6 +79,7 @@ public final class Tenured {
     public static void main(String[] args) throws Exception {
         int entries = Integer.parseInt(args[0]) * (1024 * 1024 / ENTRY_BYTES);
         for (int step = 1; ; step++) {
+            loadClasses();
             for (int i = 0; i < entries; i++) {
                 byte[] entry = new byte[ENTRY_BYTES];
                 java.util.Arrays.fill(entry, (byte) 1);

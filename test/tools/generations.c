@@ -2,7 +2,8 @@
  * generations PID
  *
  * Walks the process as periodic disclaim does, once at the start and again for each SIGUSR1. Each
- * walk writes lines "old START-END" and "young START-END" to the file generations.N.
+ * walk writes lines "CATEGORY START-END" to the file categories.N, and then lines "old START-END"
+ * and "young START-END" to generations.N.
  */
 #include <err.h>
 #include <signal.h>
@@ -17,17 +18,33 @@ static void write_spans(FILE *file, const char *name, const struct mr_spans *spa
         fprintf(file, "%s %jx-%jx\n", name, (uintmax_t)span->start, (uintmax_t)span->end);
 }
 
-static void write_walk(const struct mr_walk *walk)
+static void write_generations(FILE *file, const struct mr_layout *layout)
 {
-    FILE *file = fopen("generations.new", "we");
+    write_spans(file, "old", &layout->old_generation);
+    write_spans(file, "young", &layout->young_generation);
+}
+
+/* Reservations are left out, as they are vast and hold nothing. */
+static void write_categories(FILE *file, const struct mr_layout *layout)
+{
+    MR_FOR_EACH(range, &layout->ranges) {
+        if (range->mapping->rss + range->mapping->swap > 0)
+            fprintf(file, "%s %jx-%jx\n", mr_categories[range->category].name,
+                    (uintmax_t)range->start, (uintmax_t)range->end);
+    }
+}
+
+static void write_file(const char *prefix, const struct mr_walk *walk,
+                       void (*fill)(FILE *, const struct mr_layout *))
+{
+    FILE *file = fopen("walk.new", "we");
     char name[48];
 
     if (!file)
-        err(1, "generations.new");
-    write_spans(file, "old", &walk->layout.old_generation);
-    write_spans(file, "young", &walk->layout.young_generation);
-    snprintf(name, sizeof(name), "generations.%ju", (uintmax_t)walk->number);
-    if (fclose(file) != 0 || rename("generations.new", name) != 0)
+        err(1, "walk.new");
+    fill(file, &walk->layout);
+    snprintf(name, sizeof(name), "%s.%ju", prefix, (uintmax_t)walk->number);
+    if (fclose(file) != 0 || rename("walk.new", name) != 0)
         err(1, "%s", name);
 }
 
@@ -51,7 +68,8 @@ int main(int argc, char **argv)
 
         if (mr_walk(&walker, &process, &request, &walk) < 0)
             errx(1, "the walk failed");
-        write_walk(walk);
+        write_file("categories", walk, write_categories);
+        write_file("generations", walk, write_generations);
         sigwaitinfo(&signals, NULL);
     }
 }

@@ -413,15 +413,26 @@ static bool should_have_found_chunks(const struct search *search)
     return room >= expected_bytes(search) - search->hugetlb;
 }
 
+static uint64_t room_for_chunks(const struct mr_space *space)
+{
+    uint64_t bytes = 0;
+
+    MR_FOR_EACH(mapping, space)
+        bytes += may_hold_chunks(mapping) ? mr_mapping_bytes(mapping) : 0;
+    return bytes;
+}
+
 bool mr_glibc_claim_mmapped(struct mr_classify_ctx *ctx, struct mr_glibc *glibc)
 {
     struct mr_glibc_params *params = &glibc->params;
     struct search search = {.ctx = ctx, .glibc = glibc, .known = &glibc->mmapped.known};
+    const uint64_t room = room_for_chunks(ctx->space);
 
     if (params->hp_pagesize != 0)
         search.hugetlb = unclaimed_hugetlb_bytes(ctx);
     if (params->n_mmaps == 0 && !some_may_be_missing(&search)) {
         search.known->count = 0;
+        glibc->mmapped.complete_at = room;
         return true;
     }
     /* A new chunk shows in the totals, and the second pass then looks for it. */
@@ -432,8 +443,14 @@ bool mr_glibc_claim_mmapped(struct mr_classify_ctx *ctx, struct mr_glibc *glibc)
     search.known->count = 0;
     keep_found(&search);
 
-    if (some_may_be_missing(&search))
+    /* While the totals are paged out, a search would mark cold pages as accessed in every sample.
+     */
+    const bool is_as_before = !glibc->has_params && room == glibc->mmapped.complete_at;
+
+    if (some_may_be_missing(&search) && (!is_as_before || ctx->thorough))
         search_for_missing(&search);
+    if (glibc->has_params)
+        glibc->mmapped.complete_at = some_may_be_missing(&search) ? 0 : room;
     mr_spans_free(&search.found);
     claim_known(ctx, search.known);
     params->mmapped_mem = expected_bytes(&search);

@@ -108,7 +108,7 @@ static uint64_t malloced_bytes_of_code_heap(struct mr_vm_reader *reader, uint64_
     for (uint64_t at = mr_vm_word(reader, space, MR_HS_SPACE_LOW_BOUNDARY), size;
          !reader->failed && at + block.length <= end; at += size) {
         reader->failed = ++*blocks > CODE_BLOCKS_MAX;
-        mr_vm_bytes_at(reader, at, block.bytes, block.length);
+        mr_vm_read_object(reader, at, &block);
         size = mr_vm_object_field(reader, &block, 0, MR_HS_BLOCK_SEGMENTS, 4) << shift;
         if (size == 0)
             break; /* the rest has never been used */

@@ -11,7 +11,8 @@ static void forget_vm(void *state)
     free(vm->fixed.items);
     free(vm->metaspace.items);
     free(vm->gc_tables.items);
-    free(vm->generations.regions);
+    mr_vm_history_free(&vm->metaspace_history);
+    mr_vm_history_free(&vm->generation_history);
     *vm = (struct mr_hotspot){0};
 }
 

@@ -21,7 +21,6 @@
     ROW(MR_HS_CARDS, "CardTable", "_byte_map")                            \
     ROW(MR_HS_CARDS_BYTES, "CardTable", "_byte_map_size")                 \
     ROW(MR_HS_G1_REGION_BYTES, "G1HeapRegion", "GrainBytes")              \
-    ROW(MR_HS_G1_REGION_BOTTOM, "G1HeapRegion", "_bottom")                \
     ROW(MR_HS_G1_REGION_TYPE, "G1HeapRegion", "_type")                    \
     ROW(MR_HS_G1_MANAGER, "G1CollectedHeap", "_hrm")                      \
     ROW(MR_HS_G1_TABLE, "G1HeapRegionManager", "_regions")                \
@@ -112,23 +111,6 @@ enum mr_hotspot_symbol {
 #define MR_HS_CODE_HEAPS_MAX 8
 #define MR_HS_NMT_TAGS_MAX 48
 
-/* What was last read of the heap's generations. */
-struct mr_hotspot_generations {
-    struct mr_span heap;
-
-    /* Under G1. */
-    uint64_t table; /* of pointers to the descriptors */
-    struct mr_hotspot_region {
-        uint64_t descriptor; /* 0 until it has one */
-        enum mr_generation generation;
-    } * regions;
-    size_t region_count;
-
-    /* Under a collector whose old generation is one space. */
-    struct mr_span old;   /* up to its top */
-    uint64_t top_address; /* 0 if it has no top */
-};
-
 /* The classifier's state. */
 struct mr_hotspot {
     uint64_t library; /* where libjvm.so was when the rest was found */
@@ -140,8 +122,8 @@ struct mr_hotspot {
     struct mr_claims fixed;
     bool has_heap, has_code_cache, has_archive, has_card_table, has_perf_memory;
 
-    struct mr_hotspot_generations generations;
     struct mr_claims metaspace, gc_tables;
+    struct mr_vm_history metaspace_history, generation_history;
     struct mr_long_walk class_walk, gc_walk, code_walk;
 
     /* The addresses of the performance counters that we read. */

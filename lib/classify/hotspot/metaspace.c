@@ -73,7 +73,7 @@ static void add_nodes(struct mr_vm_reader *reader, const struct root *root, uint
 
 void mr_hotspot_list_metaspace(struct mr_classify_ctx *ctx, struct mr_hotspot *vm)
 {
-    struct mr_vm_reader reader = {.ctx = ctx};
+    struct mr_vm_reader reader = {.ctx = ctx, .history = &vm->metaspace_history};
     struct mr_claims nodes = {0};
 
     vm->is_stripped = true;
@@ -84,6 +84,7 @@ void mr_hotspot_list_metaspace(struct mr_classify_ctx *ctx, struct mr_hotspot *v
     /* If the lists do not exist yet or made no sense, the last good ones stay. */
     if (!reader.failed && nodes.count > 0)
         mr_claims_swap(&vm->metaspace, &nodes);
+    mr_vm_history_end(reader.history, !reader.failed);
     free(nodes.items);
 }
 

@@ -25,7 +25,6 @@ static const struct wanted {
     {MR_HS_PS_SPACE_BOTTOM, "ImmutableSpace", "_bottom"},
     /* Up to JDK 21. */
     {MR_HS_G1_REGION_BYTES, "HeapRegion", "GrainBytes"},
-    {MR_HS_G1_REGION_BOTTOM, "HeapRegion", "_bottom"},
     {MR_HS_G1_REGION_TYPE, "HeapRegion", "_type"},
     {MR_HS_G1_TABLE, "HeapRegionManager", "_regions"},
     {MR_HS_YOUNG_GEN, "GenCollectedHeap", "_young_gen"},
@@ -261,8 +260,7 @@ void mr_hotspot_find_fixed(struct mr_vm_reader reader, struct mr_hotspot *vm)
     if (!vm->has_heap && !vm->is_zgc) {
         struct mr_vm_reader copy = reader;
 
-        vm->generations.heap = mr_hotspot_heap_span(&copy);
-        vm->has_heap = add_pages(&copy, vm, vm->generations.heap, MR_HEAP, "Java heap");
+        vm->has_heap = add_pages(&copy, vm, mr_hotspot_heap_span(&copy), MR_HEAP, "Java heap");
     }
     if (!vm->has_code_cache)
         vm->has_code_cache = add_code_cache(reader, vm);

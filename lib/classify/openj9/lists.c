@@ -1,8 +1,8 @@
 /*
  * Walks a running OpenJ9's lists: of heap regions, GC tables, segments, shared caches, threads, and
  * the heaps that it keeps below 4 GiB. A walk fails if the VM changes a list meanwhile, or a page
- * is not resident. Something that this VM does not have, or its blob does not describe, is no
- * failure.
+ * that the last walk did not read is in swap. Something that this VM does not have, or its blob
+ * does not describe, is no failure.
  */
 #include "classify/openj9/openj9.h"
 
@@ -19,7 +19,7 @@ struct walk {
     uint64_t vm;
     struct mr_claims *ranges;
     uint64_t mapped_bytes; /* as in struct mr_j9_part */
-    bool has_region_table; /* likewise */
+    bool has_mixed_heap;   /* likewise */
 };
 
 static bool add_range(struct walk *walk, struct mr_span span, enum mr_category category,
@@ -62,7 +62,11 @@ static void add_heap_regions(struct walk *walk, uint64_t manager)
         const uint64_t subspace = mr_vm_word(&optional, region, MR_J9_REGION_SUBSPACE);
         const bool is_new = mr_vm_word(&optional, subspace, MR_J9_SUBSPACE_TYPE) & MEMORY_TYPE_NEW;
 
-        add_range(walk, span, MR_HEAP, is_new ? "nursery" : "tenure");
+        add_range(walk, span, MR_HEAP,
+                  optional.failed ? "Java heap"
+                  : is_new        ? "nursery"
+                                  : "tenure");
+        walk->has_mixed_heap |= optional.failed;
         has_nursery |= is_new;
     }
     for (size_t i = 0; i < walk->ranges->count && !has_nursery; i++)
@@ -82,7 +86,7 @@ static void walk_heap(struct walk *walk)
     add_heap_regions(walk, manager);
     const struct mr_span table = {mr_vm_word(reader, manager, MR_J9_REGIONS_LOW),
                                   mr_vm_word(reader, manager, MR_J9_REGIONS_HIGH)};
-    walk->has_region_table = add_range(walk, table, MR_HEAP, "Java heap");
+    walk->has_mixed_heap |= add_range(walk, table, MR_HEAP, "Java heap");
 
     /* Since 0.53 the balanced collector keeps large arrays in a reservation of their own. */
     struct mr_vm_reader optional = *reader;
@@ -198,7 +202,7 @@ static void walk_segments(struct walk *walk, enum mr_j9_list which, uint64_t own
     struct mr_vm_reader *reader = &walk->reader;
     struct mr_list_walk list = {.limit = ITEMS_MAX};
     const uint64_t head = owner ? mr_vm_word(reader, owner, field) : 0;
-    struct mr_vm_object segment;
+    struct mr_vm_object segment = {0};
 
     for (uint64_t at = head ? mr_vm_word(reader, head, MR_J9_LIST_FIRST) : 0;
          next_item(walk, &list, at);
@@ -206,7 +210,7 @@ static void walk_segments(struct walk *walk, enum mr_j9_list which, uint64_t own
         const uint64_t size = mr_vm_address(reader, 0, MR_J9_SIZE_OF_SEGMENT);
 
         segment.length = (size_t)MR_MIN(size, sizeof(segment.bytes));
-        mr_vm_bytes_at(reader, at, segment.bytes, segment.length);
+        mr_vm_read_object(reader, at, &segment);
 
         const uint64_t type = mr_vm_object_field(reader, &segment, 0, MR_J9_SEGMENT_TYPE, 8);
         const struct mr_span span = {mr_vm_object_field(reader, &segment, 0, MR_J9_SEGMENT_BASE, 8),
@@ -329,7 +333,7 @@ static const struct {
     [MR_J9_PART_LOW_HEAPS] = {walk_low_heaps, "heaps below 4 GiB", false},
 };
 
-/* When no walk finishes, as after a page-out, the last one that did is better than half a list. */
+/* When no walk finishes, the last one that did is better than half a list. */
 static void update_part(struct mr_classify_ctx *ctx, struct mr_j9 *j9, size_t id)
 {
     struct mr_j9_part *part = &j9->parts[id];
@@ -338,13 +342,16 @@ static void update_part(struct mr_classify_ctx *ctx, struct mr_j9 *j9, size_t id
 
     for (int attempt = 0; attempt < ATTEMPTS && walk.reader.failed; attempt++) {
         ranges.count = 0;
-        walk = (struct walk){{.ctx = ctx, .fields = j9->fields}, .vm = j9->vm, .ranges = &ranges};
+        walk = (struct walk){{.ctx = ctx, .fields = j9->fields, .history = &part->history},
+                             .vm = j9->vm,
+                             .ranges = &ranges};
         walks[id].walk(&walk);
+        mr_vm_history_end(&part->history, !walk.reader.failed);
     }
     if (!walk.reader.failed || !part->is_complete) {
         mr_claims_swap(&part->ranges, &ranges);
         part->mapped_bytes = walk.mapped_bytes;
-        part->has_region_table = walk.has_region_table;
+        part->has_mixed_heap = walk.has_mixed_heap;
         part->is_complete = !walk.reader.failed;
     }
     free(ranges.items);

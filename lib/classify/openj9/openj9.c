@@ -156,9 +156,11 @@ static void free_state(void *state)
 {
     struct mr_j9 *j9 = state;
 
-    for (size_t i = 0; i < MR_J9_PART_COUNT; i++)
+    for (size_t i = 0; i < MR_J9_PART_COUNT; i++) {
         free(j9->parts[i].ranges.items);
-    free(j9->regions.generations);
+        mr_vm_history_free(&j9->parts[i].history);
+    }
+    mr_vm_history_free(&j9->region_history);
     free(j9->categories.items);
 }
 

@@ -136,16 +136,9 @@ struct mr_j9_part {
     struct mr_claims ranges;
     uint64_t mapped_bytes; /* of the ranges that the VM counts and did not take from malloc */
     bool is_complete;      /* the ranges are those of a walk that finished */
-    bool has_region_table; /* the range "Java heap" is divided into regions of any age */
+    bool has_mixed_heap;   /* the ranges with the label "Java heap" may hold young objects */
     struct mr_long_walk walk;
-};
-
-/* The balanced collector's table of region descriptors. */
-struct mr_j9_region_table {
-    struct mr_span heap;
-    uint64_t address, count, stride;
-    uint64_t nursery_age;            /* a region that has survived more collections is old */
-    enum mr_generation *generations; /* of each region, as last read */
+    struct mr_vm_history history;
 };
 
 /* The classifier's state. */
@@ -154,8 +147,8 @@ struct mr_j9 {
     struct mr_vm_field fields[MR_J9_FIELD_COUNT];
     struct mr_long_walk vm_search;
     struct mr_j9_part parts[MR_J9_PART_COUNT];
-    struct mr_j9_region_table regions; /* empty until generations are asked for */
-    uint64_t class_list_stamp;         /* changes whenever a class segment comes or goes */
+    struct mr_vm_history region_history; /* of the balanced collector's table */
+    uint64_t class_list_stamp;           /* changes whenever a class segment comes or goes */
     bool lists_were_read; /* in this sample, so a javacore and guesses are not needed */
     struct {
         struct mr_j9_category *items; /* parents before their children */

@@ -70,7 +70,10 @@ int mr_read_resident(struct mr_classify_ctx *ctx, uint64_t address, void *bytes,
     ctx->reads++;
     if (address + length < address)
         return -EFAULT;
-    return ctx->target->read(ctx->target->context, address, bytes, length);
+    const int result = ctx->target->read(ctx->target->context, address, bytes, length);
+
+    ctx->paged_out_reads += result == -ENODATA;
+    return result;
 }
 
 /* A page that is in swap was written to, so the file no longer has its contents. */
@@ -191,12 +194,40 @@ uint64_t mr_vm_address(struct mr_vm_reader *reader, uint64_t object, size_t fiel
     return reader->failed ? 0 : object + reader->fields[field].value;
 }
 
+/* Returns true if the bytes have to come from the history. Any other failure fails the reader. */
+static bool read_unless_paged_out(struct mr_vm_reader *reader, uint64_t address, void *bytes,
+                                  size_t length)
+{
+    const uint64_t paged_out_reads = reader->ctx->paged_out_reads;
+
+    if (reader->failed || mr_read_bytes(reader->ctx, address, bytes, length))
+        return false;
+    reader->failed = !reader->history || reader->ctx->paged_out_reads == paged_out_reads;
+    return !reader->failed;
+}
+
+static void pass_through_history(struct mr_vm_reader *reader, bool is_paged_out, uint64_t address,
+                                 void *bytes, size_t length)
+{
+    if (is_paged_out && !reader->failed)
+        reader->failed = !mr_vm_history_recall(reader->history, address, bytes, length);
+    if (reader->failed)
+        memset(bytes, 0, length);
+    else if (reader->history)
+        mr_vm_history_add(reader->history, address, bytes, length);
+}
+
 void mr_vm_bytes_at(struct mr_vm_reader *reader, uint64_t address, void *bytes, size_t length)
 {
-    if (reader->failed || !mr_read_bytes(reader->ctx, address, bytes, length)) {
-        reader->failed = true;
-        memset(bytes, 0, length);
-    }
+    const bool is_paged_out = read_unless_paged_out(reader, address, bytes, length);
+
+    pass_through_history(reader, is_paged_out, address, bytes, length);
+}
+
+void mr_vm_read_object(struct mr_vm_reader *reader, uint64_t address, struct mr_vm_object *object)
+{
+    object->address = address;
+    object->is_paged_out = read_unless_paged_out(reader, address, object->bytes, object->length);
 }
 
 uint64_t mr_vm_word_at(struct mr_vm_reader *reader, uint64_t address)
@@ -235,6 +266,7 @@ uint64_t mr_vm_object_field(struct mr_vm_reader *reader, const struct mr_vm_obje
     if (reader->failed)
         return 0;
     memcpy(&value, object->bytes + offset, size);
+    pass_through_history(reader, object->is_paged_out, object->address + offset, &value, size);
     if (size == sizeof(value.word))
         return value.word;
     return size == sizeof(value.half) ? value.half : value.byte;

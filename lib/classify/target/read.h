@@ -117,6 +117,29 @@ struct mr_list_walk {
 bool mr_list_walk_next(struct mr_list_walk *list, uint64_t node);
 
 /*
+ * The words that the last finished walk of some structures read: history.c. Cold structures get
+ * paged out, and the VM has to bring a page back to change it. So a word in swap is taken to be as
+ * it was last read, and a walk still sees the changes in those that are resident. Zero it to start.
+ */
+struct mr_vm_history {
+    struct mr_vm_reads {
+        struct mr_vm_read *items;
+        size_t count, capacity;
+    } last, next;
+    bool is_sorted; /* `last` is */
+};
+
+/* Call this after each walk. What an unfinished one has read is dropped. */
+void mr_vm_history_end(struct mr_vm_history *history, bool has_finished);
+void mr_vm_history_free(struct mr_vm_history *history);
+
+/* A reader calls these two. Bytes are recalled only in the pieces in which they were added. */
+void mr_vm_history_add(struct mr_vm_history *history, uint64_t address, const void *bytes,
+                       size_t length);
+bool mr_vm_history_recall(struct mr_vm_history *history, uint64_t address, void *bytes,
+                          size_t length);
+
+/*
  * The structures of a VM that publishes its own offsets, as HotSpot and OpenJ9 do. A step that
  * fails gives 0 and sets `failed`, so a chain of steps needs one check, at its end. A copy of the
  * reader keeps a failure local.
@@ -124,6 +147,7 @@ bool mr_list_walk_next(struct mr_list_walk *list, uint64_t node);
 struct mr_vm_reader {
     struct mr_classify_ctx *ctx;
     const struct mr_vm_field *fields; /* indexed by an enum of the runtime's folder */
+    struct mr_vm_history *history;    /* or NULL, as for counters, which are measured or null */
     bool failed;
 };
 
@@ -153,7 +177,12 @@ void mr_vm_bytes_at(struct mr_vm_reader *reader, uint64_t address, void *bytes, 
 struct mr_vm_object {
     unsigned char bytes[MR_VM_OBJECT_BYTES];
     size_t length;
+    uint64_t address;
+    bool is_paged_out; /* its fields come from the reader's history */
 };
+
+/* Set `length` first. Only the fields that are then asked for go into the history. */
+void mr_vm_read_object(struct mr_vm_reader *reader, uint64_t address, struct mr_vm_object *object);
 
 /* An unsigned field of 1, 4 or 8 bytes, in a structure that starts `base` bytes into the object. */
 uint64_t mr_vm_object_field(struct mr_vm_reader *reader, const struct mr_vm_object *object,

@@ -145,15 +145,19 @@ static void claim_mapping(struct claimer *claimer, size_t index)
 static void find_offsets(struct mr_classify_ctx *ctx, struct mr_v8 *v8)
 {
     const struct mr_space *space = ctx->space;
-    size_t tries = ctx->thorough || v8->chunks_tried == 0 ? TRIES_AT_FIRST : TRIES_A_SAMPLE;
+    size_t tries = ctx->thorough || !v8->has_searched ? TRIES_AT_FIRST : TRIES_A_SAMPLE;
 
     for (size_t seen = 0; seen < space->count && tries > 0 && !v8->offsets; seen++) {
         const size_t index = v8->next_mapping++ % space->count;
 
         if (mr_v8_kind_of_mapping(&v8->mappings, index) != MR_V8_MAPPING_CHUNKS)
             continue;
+        const uint64_t paged_out_reads = ctx->paged_out_reads;
+
+        /* A chunk that is paged out says nothing against the formats that we know. */
         v8->offsets = mr_v8_find_offsets(ctx, space->items[index].start);
-        v8->chunks_tried++;
+        v8->chunks_tried += ctx->paged_out_reads == paged_out_reads;
+        v8->has_searched = true;
         tries--;
     }
 }

@@ -104,6 +104,7 @@ struct mr_v8 {
     struct mr_v8_mappings mappings;      /* of this sample */
     const struct mr_v8_offsets *offsets; /* NULL until those of some version validate */
     size_t next_mapping, chunks_tried;   /* in the search for that version */
+    bool has_searched;                   /* even if all that it tried was paged out */
     struct mr_v8_chunks chunks;
     size_t samples;
     uint64_t top_distance; /* how far below its Heap an isolate keeps the allocation top, or 0 */

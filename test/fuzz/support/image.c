@@ -77,6 +77,7 @@ static struct image build(const struct image_kind *kind)
     fake_setup(&target);
 
     struct image image = {.target = target};
+    image.target->generations = true;
     kind->build(&image);
     return image;
 }

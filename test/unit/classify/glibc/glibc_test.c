@@ -126,6 +126,26 @@ static void block_is_kept_in_swap_and_dropped_when_freed(void **state)
     assert_int_equal(blocks_found(target), 1);
 }
 
+static void paged_out_totals_start_a_search_only_after_a_change(void **state)
+{
+    struct fake_target *target = *state;
+
+    start_with_stranger(target, recent);
+    put_block(target, FAKE_BASE + UNIT);
+    set_totals(target, recent, 1);
+    fake_classify(target, false);
+
+    fake_swap_out(target, PARAMS, FAKE_PAGE);
+    fake_classify(target, false);
+    assert_int_equal(blocks_found(target), 1);
+    assert_in_range(target->reads, 1, 10);
+
+    fake_map(target, FAKE_BASE - UNIT, UNIT, FAKE_RW, "");
+    put_block(target, FAKE_BASE - BLOCK);
+    fake_classify(target, false);
+    assert_int_equal(blocks_found(target), 2);
+}
+
 static void many_blocks_are_checked_in_turn(void **state)
 {
     struct fake_target *target = *state;
@@ -197,6 +217,7 @@ int main(void)
         FAKE_TEST(search_stops_at_totals_of_an_old_glibc),
         FAKE_TEST(recording_searches_a_little_at_a_time),
         FAKE_TEST(block_is_kept_in_swap_and_dropped_when_freed),
+        FAKE_TEST(paged_out_totals_start_a_search_only_after_a_change),
         FAKE_TEST(many_blocks_are_checked_in_turn),
         FAKE_TEST(block_must_fit_its_mapping),
         FAKE_TEST(heaps_by_header_and_else_by_shape),

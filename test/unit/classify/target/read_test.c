@@ -110,6 +110,52 @@ static void a_run_of_mappings_ends_at_a_hole_or_at_another_kind(void **state)
     assert_false(mr_space_next_run(&target->space, &run, mr_mapping_is_anonymous));
 }
 
+/* A node is a value and a link. Returns the sum of the values, or 0 if the walk fails. */
+static uint64_t sum_list(struct fake_target *target, struct mr_vm_history *history, uint64_t node)
+{
+    static const struct mr_vm_field value = {.found = true};
+    struct mr_classify_ctx ctx = {.space = &target->space,
+                                  .target = &target->access,
+                                  .readable = true,
+                                  .read_limit = MR_NO_LIMIT};
+    struct mr_vm_reader reader = {.ctx = &ctx, .fields = &value, .history = history};
+    struct mr_vm_object object = {.length = 16};
+    uint64_t sum = 0;
+
+    for (; node != 0; node = mr_vm_word_at(&reader, node + 8)) {
+        mr_vm_read_object(&reader, node, &object);
+        sum += mr_vm_object_field(&reader, &object, 0, 0, 8);
+    }
+    mr_vm_history_end(history, !reader.failed);
+    return reader.failed ? 0 : sum;
+}
+
+static void a_word_in_swap_is_as_it_was_last_read(void **state)
+{
+    MR_CLEANUP(mr_vm_history_free) struct mr_vm_history history = {0};
+    struct fake_target *target = *state;
+    uint64_t nodes[4];
+
+    fake_map(target, FAKE_BASE, 4 * FAKE_PAGE, FAKE_RW, "");
+    for (size_t i = 0; i < MR_COUNT_OF(nodes); i++) {
+        nodes[i] = FAKE_BASE + i * FAKE_PAGE;
+        fake_write(target, nodes[i], (uint64_t[]){1 << i, i > 0 ? nodes[i - 1] : 0}, 16);
+    }
+    assert_int_equal(sum_list(target, &history, nodes[2]), 7);
+
+    /* Changes on both sides of the node in swap are seen, in any number of walks. */
+    fake_swap_out(target, nodes[1], 1);
+    fake_write_word(target, nodes[0], 100);
+    assert_int_equal(sum_list(target, &history, nodes[2]), 106);
+    assert_int_equal(sum_list(target, &history, nodes[3]), 114);
+
+    /* A walk that fails loses nothing, and one that passes a node by forgets it. */
+    assert_int_equal(sum_list(target, &history, nodes[1] + 64), 0);
+    assert_int_equal(sum_list(target, &history, nodes[1]), 102);
+    assert_int_equal(sum_list(target, &history, nodes[0]), 100);
+    assert_int_equal(sum_list(target, &history, nodes[1]), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -118,6 +164,7 @@ int main(void)
         cmocka_unit_test(a_ring_closes_only_at_its_first_node),
         FAKE_TEST(no_read_reaches_the_target_past_the_limit),
         cmocka_unit_test(a_long_walk_waits_until_its_reads_are_paid_for),
+        FAKE_TEST(a_word_in_swap_is_as_it_was_last_read),
         FAKE_TEST(a_run_of_mappings_ends_at_a_hole_or_at_another_kind),
     };
 

@@ -171,6 +171,19 @@ static void a_chunk_in_swap_stays_heap(void **state)
     assert_int_equal(fake_rss(target, MR_HEAP), 8 * CHUNK - FAKE_PAGE);
 }
 
+static void a_heap_that_is_all_in_swap_has_no_unknown_format(void **state)
+{
+    struct fake_target *target = *state;
+
+    add_heap(target, 6);
+    add_code(target);
+    for (uint64_t i = 0; i < 8; i++)
+        fake_swap_out(target, chunk_at(i), FAKE_PAGE);
+    fake_classify(target, true);
+    assert_int_equal(fake_rss(target, MR_HEAP), 8 * (CHUNK - FAKE_PAGE));
+    assert_false(fake_has_warning(target, "v8_unknown_layout"));
+}
+
 static void a_cycle_or_a_wild_counter_gives_no_figure(void **state)
 {
     struct fake_target *target = *state;
@@ -333,6 +346,7 @@ int main(void)
         FAKE_TEST(a_foreign_mapping_between_chunks_is_left_alone),
         FAKE_TEST(a_chunk_off_its_list_is_pooled),
         FAKE_TEST(a_chunk_in_swap_stays_heap),
+        FAKE_TEST(a_heap_that_is_all_in_swap_has_no_unknown_format),
         FAKE_TEST(a_cycle_or_a_wild_counter_gives_no_figure),
         FAKE_TEST(garbage_in_any_field_loses_no_page),
         FAKE_TEST(a_steady_sample_reads_few_chunks),
