@@ -271,9 +271,18 @@ static uint64_t count_unused(const struct counter *counter, const struct mr_cold
 {
     const struct mr_spans *unused = &counter->unused;
     const struct mr_span *runs = &counter->pages->runs.items[part->first_run];
+    size_t k = 0;
     uint64_t bytes = 0;
 
-    for (size_t i = 0, k = 0; i < part->run_count && k < unused->count;) {
+    for (size_t high = unused->count; k < high;) {
+        const size_t middle = k + (high - k) / 2;
+
+        if (unused->items[middle].end <= runs[0].start)
+            k = middle + 1;
+        else
+            high = middle;
+    }
+    for (size_t i = 0; i < part->run_count && k < unused->count;) {
         const uint64_t start = MR_MAX(runs[i].start, unused->items[k].start);
         const uint64_t end = MR_MIN(runs[i].end, unused->items[k].end);
 
@@ -329,7 +338,7 @@ static int open_mapping(struct counter *counter, const struct mr_reference_count
             (mapping->flags & (MR_MAP_READ | MR_MAP_LOCKED | MR_MAP_DEVICE)) == MR_MAP_READ,
     };
     /* Idle-page tracking has no bit for a shared page. */
-    while (pages->method == MR_IDLE_PAGE_IDLE && open->next_part + 1 < open->end_part &&
+    while (pages->method == MR_IDLE_PAGE_IDLE && open->next_part < open->end_part &&
            pages->items[open->next_part].skip != MR_SKIP_SHARED)
         settle_next_part(pages, open, count_unused(counter, &pages->items[open->next_part]));
     return 0;

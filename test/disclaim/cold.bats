@@ -28,15 +28,15 @@ staying() {
     echo "[.would_stay[] | select(.reason == \"$1\").bytes] | add // 0"
 }
 
-# Returns once the watch has begun, with its pid in $WATCHER.
+# start_watch [PREFIX...]: returns once the watch has begun, with its pid in $WATCHER.
 start_watch() {
-    background memrecorder cold --pid "$SUBJECT" --duration 1h --json cold.json >text 2>errors
+    background "$@" memrecorder cold --pid "$SUBJECT" --duration 1h --json cold.json >text 2>errors
     WATCHER=$STARTED
     wait_until is_cleared
 }
 
 is_cleared() {
-    (($(proc_bytes "$SUBJECT" smaps Referenced) < 8 << 20))
+    (($(proc_bytes "$SUBJECT" smaps Rss) - $(proc_bytes "$SUBJECT" smaps Referenced) > 24 << 20))
 }
 
 assert_watch_ends() {
@@ -74,6 +74,32 @@ faults() {
         assert_json cold.json '.estimated_bytes == 0'
     done
     assert_equal "$(proc_bytes "$SUBJECT" smaps Anonymous)" "$anonymous"
+}
+
+@test "idle-page tracking decides where the kernel has it, here a file in place of its bitmap" {
+    need_root
+    need_namespaces
+    need python3
+    mkdir -p mm/page_idle
+    : >mm/page_idle/bitmap
+    start_subject partly_hot merged 32M
+    # shellcheck disable=SC2016 # the inner shell expands it
+    start_watch unshare --mount sh -c 'mount --bind mm /sys/kernel/mm && exec "$@"' -
+    # As the kernel would, clear the bits of the hot pages; and of malloc's cold ones, to tell.
+    # shellcheck disable=SC2046 # a list of ranges
+    python3 - "$SUBJECT" $(sed -n 's/^hot //p' "$FACTS") "$(fact cold)" <<'END'
+import mmap, os, struct, sys
+with open(f"/proc/{sys.argv[1]}/pagemap", "rb") as pagemap, open("mm/page_idle/bitmap", "r+b") as file:
+    bits = mmap.mmap(file.fileno(), 0)
+    for span in sys.argv[2:]:
+        for page in range(*(int(end, 16) // mmap.PAGESIZE for end in span.split("-"))):
+            frame = struct.unpack("Q", os.pread(pagemap.fileno(), 8, page * 8))[0] % 2**55
+            bits[frame // 8] &= ~(1 << frame % 8)
+END
+    kill -INT "$WATCHER"
+    assert_watch_ends 0
+    assert_json cold.json '.method == "page_idle"' ".categories.malloc_large.cold_bytes < $SLACK"
+    assert_near cold.json .categories.unknown.cold_bytes '8 * MiB' "$SLACK"
 }
 
 @test "huge pages that a busy CPU keeps in its TLB are not cold" {
@@ -217,4 +243,14 @@ faults() {
     assert_json cold.json '.target.runtime == "v8"' '.categories.heap.cold_bytes > 30 * MiB' \
         '.cold_bytes - .categories.heap.cold_bytes > 16 * MiB'
     assert_near cold.json .rss_bytes "$(proc_bytes "$SUBJECT" smaps Rss)" 3%
+}
+
+@test "Ruby's heap is not measured, and so is null" {
+    need "${RUBY:-ruby}"
+    start_subject "${RUBY:-ruby}" -e 'puts "ready"; STDOUT.flush; sleep'
+    ! grep -q 'anon:Ruby:GC' "/proc/$SUBJECT/maps" || skip "this Ruby names its heap's mappings"
+    cold --duration 100ms
+    assert_json cold.json '.categories | has("heap") and .heap == null'
+    assert_warning cold.json ruby_unrecognised
+    assert_line --regexp '^heap +- +- '
 }

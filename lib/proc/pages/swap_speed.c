@@ -159,9 +159,10 @@ static int move_to_swap(const struct test_pages *pages, struct mr_swap_speed *sp
 
         const int64_t fault = touch_pages(pages, false);
 
-        if (fault == 0 && lingers)
+        /* In a later round, a page that is still being written stays mapped, and has no fault. */
+        if (fault == 0 && lingers && pause == MR_MILLISECOND)
             return -ENOSPC;
-        if (lingers)
+        if (lingers && fault)
             speed->minor_fault = fault;
         speed->lingers = lingers;
         in_ram = page_out(pages);
