@@ -148,12 +148,56 @@ tell_node() {
     assert_node_generations
 }
 
-# Paging out
-
 await_walks() {
     await_report '.recorder.heavy_samples > 0'
     await_report ".recorder.heavy_samples >= $(json so-far.json ".recorder.heavy_samples + $1")"
 }
+
+# referenced_in_old: the bytes with a referenced bit, in the mappings where an old span starts.
+referenced_in_old() {
+    awk 'function pad(address) { return substr("0000000000000000", length(address) + 1) address }
+        NR == FNR { if ($1 == "old") { split($2, part, "-"); old[pad(part[1])] = 1 }; next }
+        /^[0-9a-f]+-/ {
+            split($1, part, "-")
+            is_old = 0
+            for (start in old) if (start "" >= pad(part[1]) && start "" < pad(part[2])) is_old = 1
+        }
+        is_old && $1 == "Referenced:" { sum += $2 }
+        END { print sum * 1024 }' "$SPANS" "/proc/$SUBJECT/smaps"
+}
+
+# assert_walks_read_at_most PAGES: of the old generation, once the first walk is done.
+assert_walks_read_at_most() {
+    kill -STOP "$SUBJECT"
+    attach --cpu-budget 100% --detail full
+    walk
+    await_walks 1
+    (($(referenced_in_old) > 32 << 20))
+    echo 1 >"/proc/$SUBJECT/clear_refs"
+    walk
+    await_walks 4
+    referenced_in_old | tee referenced.json
+    assert_json referenced.json ". <= $1 * $(getconf PAGESIZE)"
+}
+
+@test "walks do not mark a Java heap as accessed" {
+    start_hotspot -XX:+UseG1GC
+    assert_walks_read_at_most 0
+}
+
+@test "walks do not mark OpenJ9's heap as accessed" {
+    start_openj9 -Xgcpolicy:gencon -Xmn8m
+    assert_walks_read_at_most 0
+}
+
+# heap_used needs the last chunk of a space. That is a whole huge page, where chunks share one.
+@test "walks mark only the last chunks of V8's old spaces as accessed" {
+    start_node
+    (($(huge_page_slack) == 0)) || skip "needs transparent huge pages not to be set to always"
+    assert_walks_read_at_most 8
+}
+
+# Paging out
 
 page_out() {
     memrecorder disclaim --pid "$SUBJECT" --all >disclaim.txt
