@@ -67,9 +67,11 @@ struct mr_classify_ctx {
     bool generations;           /* likewise */
     uint64_t reads, read_limit; /* see mr_limit_reads() */
     uint64_t paged_out_reads;   /* those of `reads` that failed as a page was not resident */
+    bool is_reading_tables;     /* reads call mr_note_table_page(); until the pass returns */
 
     /* The rest is the driver's. */
-    struct mr_claims resolved; /* sorted and disjoint */
+    struct mr_index table_pages; /* their addresses; kept between samples */
+    struct mr_claims resolved;   /* sorted and disjoint */
     struct mr_claims pending, merged;
     bool out_of_memory; /* so a claim or a warning is missing */
     struct {
@@ -163,6 +165,9 @@ enum mr_generation {
 void mr_report_generation(struct mr_classify_ctx *ctx, struct mr_span span,
                           enum mr_generation generation);
 
+/* Adds the page at `address` to the layout's `vm_tables`, in this sample and all later ones. */
+void mr_note_table_page(struct mr_classify_ctx *ctx, uint64_t address);
+
 /* The steps of one classification, in order. Only the driver, classify.c, calls them. */
 
 struct mr_rules;
@@ -182,8 +187,8 @@ void mr_close_module(struct mr_classify_ctx *ctx);
 /* Fills the layout's ranges and sums, which must be empty. Returns 0 or -ENOMEM. */
 int mr_count_usage(struct mr_classify_ctx *ctx, bool join_heap);
 
-/* Makes the reported generations what struct mr_layout promises. Returns 0 or -ENOMEM. */
-int mr_finish_generations(struct mr_layout *layout);
+/* Makes the generations and `vm_tables` what struct mr_layout promises. Returns 0 or -ENOMEM. */
+int mr_finish_generations(struct mr_classify_ctx *ctx);
 
 extern const struct mr_classifier mr_allocators_classifier;
 extern const struct mr_classifier mr_anon_names_classifier;

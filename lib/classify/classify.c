@@ -54,6 +54,7 @@ void mr_classify_freep(struct mr_classify_state **state)
     free(old->ctx.merged.items);
     free(old->ctx.unrecognised.items);
     free(old->ctx.module_files.items);
+    mr_index_free(&old->ctx.table_pages);
     mr_freep(state);
 }
 
@@ -83,6 +84,7 @@ static void run_pass(struct mr_classify_state *state, enum mr_pass pass)
             continue;
         mr_limit_reads(&state->ctx, MR_NO_LIMIT);
         classifiers[i]->passes[pass](&state->ctx, state->states[i]);
+        state->ctx.is_reading_tables = false;
         mr_resolve_claims(&state->ctx);
     }
 }
@@ -117,7 +119,7 @@ int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
     run_pass(state, MR_PASS_OWNERS);
     mr_close_module(ctx);
     result = ctx->out_of_memory ? -ENOMEM : mr_count_usage(ctx, options->join_heap);
-    return result < 0 ? result : mr_finish_generations(layout);
+    return result < 0 ? result : mr_finish_generations(ctx);
 }
 
 int mr_live_classify(struct mr_live_classifier *classifier, const struct mr_process *process,

@@ -18,7 +18,7 @@ struct mr_classify_options {
      * become one range, which includes the holes between them and whose `mapping` is the first.
      */
     bool join_heap;
-    bool generations;             /* fills the layout's `old_generation` and `young_generation` */
+    bool generations;             /* fills the layout's generations and `vm_tables` */
     const struct mr_rules *rules; /* or NULL */
     /* This may be NULL. Trust the result only if mr_javacore_match() passes. */
     const struct mr_javacore *javacore;

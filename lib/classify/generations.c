@@ -1,5 +1,6 @@
-/* Collects what the classifiers say about the generations of a heap. */
+/* Collects what periodic disclaim asks of the classifiers: a heap's generations, a VM's tables. */
 #include <errno.h>
+#include <string.h>
 
 #include "classify/classifier.h"
 
@@ -44,12 +45,38 @@ static int filter_spans(struct mr_spans *list, const struct mr_spans *mask, bool
     return 0;
 }
 
-int mr_finish_generations(struct mr_layout *layout)
+/* A page that still is as its file has it can be read from there. */
+void mr_note_table_page(struct mr_classify_ctx *ctx, uint64_t address)
 {
+    const struct mr_mapping *mapping = mr_space_find(ctx->space, address);
+    const uint64_t page = address & -ctx->space->page_size;
+
+    if (mapping && mapping->anonymous > 0 &&
+        mr_index_add(&ctx->table_pages, &page, sizeof(page), MR_TABLE_PAGES_MAX) == -ENOMEM)
+        ctx->out_of_memory = true;
+}
+
+static int list_table_pages(const struct mr_classify_ctx *ctx)
+{
+    MR_FOR_EACH(key, &ctx->table_pages) {
+        struct mr_span *page = MR_PUSH(&ctx->layout->vm_tables);
+
+        if (!page)
+            return -ENOMEM;
+        memcpy(&page->start, key->bytes, sizeof(page->start));
+        page->end = page->start + ctx->space->page_size;
+    }
+    mr_spans_merge(&ctx->layout->vm_tables);
+    return 0;
+}
+
+int mr_finish_generations(struct mr_classify_ctx *ctx)
+{
+    struct mr_layout *layout = ctx->layout;
     MR_CLEANUP(mr_spans_free) struct mr_spans heap = {0};
     struct mr_spans *old = &layout->old_generation, *young = &layout->young_generation;
 
-    if (old->count + young->count == 0)
+    if (!ctx->generations)
         return 0;
     MR_FOR_EACH(range, &layout->ranges) {
         if (range->category == MR_HEAP &&
@@ -58,6 +85,6 @@ int mr_finish_generations(struct mr_layout *layout)
     }
     mr_spans_merge(old);
     mr_spans_merge(young);
-    return filter_spans(young, &heap, true) ?: filter_spans(old, &heap, true)
+    return list_table_pages(ctx) ?: filter_spans(young, &heap, true) ?: filter_spans(old, &heap, true)
                                            ?: filter_spans(old, young, false);
 }

@@ -14,6 +14,7 @@ void mr_layout_clear(struct mr_layout *layout)
     memset(layout->estimated, 0, sizeof(layout->estimated));
     memset(layout->unrecognised, 0, sizeof(layout->unrecognised));
     layout->old_generation.count = layout->young_generation.count = 0;
+    layout->vm_tables.count = 0;
     layout->counters.count = 0;
     layout->malloc =
         (struct mr_malloc_summary){.in_use = MR_ABSENT, .free = MR_ABSENT, .trimmable = MR_ABSENT};
@@ -28,6 +29,7 @@ void mr_layout_free(struct mr_layout *layout)
     free(layout->ranges.items);
     mr_spans_free(&layout->old_generation);
     mr_spans_free(&layout->young_generation);
+    mr_spans_free(&layout->vm_tables);
     mr_counter_list_free(&layout->counters);
     mr_warnings_free(&layout->warnings);
     mr_arena_free(&layout->labels);

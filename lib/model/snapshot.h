@@ -50,6 +50,7 @@ struct mr_site {
 };
 
 #define MR_SITES_MAX 20
+#define MR_TABLE_PAGES_MAX 512
 
 /*
  * A layout is the classifier's result for one address space at one moment. Zero it to start; it can
@@ -75,6 +76,11 @@ struct mr_layout {
      * regions, and the old generation above its top. Heap in neither is of unknown generation.
      */
     struct mr_spans old_generation, young_generation;
+    /*
+     * Comes with the generations: the pages of a JVM's own tables, without which a later command
+     * could not classify it. Sorted, disjoint, and at most MR_TABLE_PAGES_MAX.
+     */
+    struct mr_spans vm_tables;
     struct mr_counter_list counters;
     struct mr_malloc_summary malloc;
     struct mr_hotspot_flags hotspot;

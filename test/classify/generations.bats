@@ -300,3 +300,41 @@ grow_node() {
     start_node
     check_page_outs grow_node
 }
+
+# With only the VM's tables left resident, a new command finds the runtime's categories as before.
+check_tables_suffice() {
+    local totals='.categories | {heap, code_cache, class_segments, jit_data}
+        | map_values(.rss_bytes + .swap_bytes | values)' tables
+    need_page_out
+    kill -STOP "$SUBJECT"
+    walk
+    count_resident <tables.1 | tee tables.json
+    assert_json tables.json ".table <= 256 * $(getconf PAGESIZE)"
+    memrecorder snapshot --pid "$SUBJECT" --json before.json >snapshot.txt
+    page_out
+    mapfile -t tables < <(cut -d ' ' -f 2 tables.1)
+    swap_in "$SUBJECT" "${tables[@]}"
+    memrecorder snapshot --pid "$SUBJECT" --json after.json >snapshot.txt
+    assert_json after.json '[.warnings[].code] - ["malloc_incomplete"] == []'
+    # A block that the collector took from malloc passes for a GC table while its header is in swap.
+    assert_json after.json ".categories.gc_data | .rss_bytes + .swap_bytes >=
+        $(json before.json .categories.gc_data.rss_bytes)"
+    json before.json "$totals" >expected.json
+    json after.json "$totals" >found.json
+    assert_same_categories found.json expected.json
+}
+
+# bats test_tags=swap
+@test "HotSpot's tables are all that a new command needs resident" {
+    need_swap
+    start_hotspot -XX:+UseG1GC -Xshare:off
+    check_tables_suffice
+}
+
+# bats test_tags=swap
+@test "OpenJ9's tables are all that a new command needs resident" {
+    need_swap
+    # A page-out splits huge pages, and drops the parts that hold only zeros.
+    start_openj9 -Xgcpolicy:gencon -Xmn8m -Xint -XX:-TransparentHugePage
+    check_tables_suffice
+}

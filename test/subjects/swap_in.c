@@ -1,7 +1,7 @@
 /*
- * swap_in PID
+ * swap_in PID [START-END...]
  *
- * Brings back every page that the process has in swap, by reading it.
+ * Brings back the pages that the process has in swap, by reading them: all, or those in the ranges.
  */
 #include "subject.h"
 
@@ -40,12 +40,18 @@ int main(int argc, char **argv)
     char line[8192];
     size_t start = 0, end = 0;
 
-    if (argc != 2)
-        errx(2, "usage: swap_in PID");
+    if (argc < 2)
+        errx(2, "usage: swap_in PID [START-END...]");
     const int pagemap = open_file(argv[1], "pagemap"), memory = open_file(argv[1], "mem");
     FILE *smaps = fdopen(open_file(argv[1], "smaps"), "r");
 
-    while (smaps && fgets(line, sizeof(line), smaps)) {
+    for (int i = 2; i < argc; i++) {
+        char *rest;
+
+        start = strtoul(argv[i], &rest, 16);
+        read_swapped(pagemap, memory, start, strtoul(rest + 1, NULL, 16));
+    }
+    while (argc == 2 && smaps && fgets(line, sizeof(line), smaps)) {
         char *rest;
         const size_t number = strtoul(line, &rest, 16);
 

@@ -2,8 +2,8 @@
  * generations PID
  *
  * Walks the process as periodic disclaim does, once at the start and again for each SIGUSR1. Each
- * walk writes lines "CATEGORY START-END" to the file categories.N, and then lines "old START-END"
- * and "young START-END" to generations.N.
+ * walk writes lines "CATEGORY START-END" to the file categories.N, "table START-END" to tables.N,
+ * and last "old START-END" and "young START-END" to generations.N.
  */
 #include <err.h>
 #include <signal.h>
@@ -22,6 +22,11 @@ static void write_generations(FILE *file, const struct mr_layout *layout)
 {
     write_spans(file, "old", &layout->old_generation);
     write_spans(file, "young", &layout->young_generation);
+}
+
+static void write_tables(FILE *file, const struct mr_layout *layout)
+{
+    write_spans(file, "table", &layout->vm_tables);
 }
 
 /* Reservations are left out, as they are vast and hold nothing. */
@@ -69,6 +74,7 @@ int main(int argc, char **argv)
         if (mr_walk(&walker, &process, &request, &walk) < 0)
             errx(1, "the walk failed");
         write_file("categories", walk, write_categories);
+        write_file("tables", walk, write_tables);
         write_file("generations", walk, write_generations);
         sigwaitinfo(&signals, NULL);
     }

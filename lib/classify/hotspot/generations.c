@@ -31,6 +31,7 @@ static bool report_g1(struct mr_vm_reader reader, struct mr_span heap)
 
     if (reader.failed || count > G1_REGIONS_MAX || count * size != mr_span_bytes(heap))
         return false;
+    reader.ctx->is_reading_tables = false; /* the descriptors are too many to stay resident */
     for (uint64_t i = 0, start = heap.start; i < count; i++, start += size)
         mr_report_generation(reader.ctx, (struct mr_span){start, start + size},
                              read_g1_region(reader, slots + i * sizeof(slots)));

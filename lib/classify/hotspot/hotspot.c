@@ -65,15 +65,17 @@ static void claim_from_tables(struct mr_classify_ctx *ctx, void *state)
         if (libjvm->has_headers)
             vm->library = libjvm->span.start;
     }
+    ctx->is_reading_tables = true;
     if (ctx->readable && !vm->has_vmstructs)
         vm->has_vmstructs = load_complete_vmstructs(reader, vm);
     vm->is_zgc = mr_hotspot_claim_z_heap(ctx);
     if (vm->has_vmstructs) {
         mr_hotspot_find_fixed(reader, vm);
         mr_hotspot_list_metaspace(ctx, vm);
-        mr_hotspot_report_counters(reader, vm);
         if (ctx->generations)
             mr_hotspot_report_generations(reader, vm);
+        ctx->is_reading_tables = false;
+        mr_hotspot_report_counters(reader, vm);
         if (ctx->thorough)
             mr_hotspot_read_flags(reader);
     }
@@ -110,6 +112,7 @@ static void claim_by_shape(struct mr_classify_ctx *ctx, void *state)
     if (ctx->layout->runtime != MR_RUNTIME_HOTSPOT)
         return;
     if (vm->has_vmstructs && mr_long_walk_begin(ctx, &vm->gc_walk)) {
+        ctx->is_reading_tables = true;
         mr_hotspot_find_gc_tables((struct mr_vm_reader){.ctx = ctx, .fields = vm->fields}, vm);
         mr_long_walk_end(ctx, &vm->gc_walk);
         mr_claim_all(ctx, &vm->gc_tables);

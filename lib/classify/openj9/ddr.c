@@ -206,8 +206,12 @@ static void try_ras(struct search *search, uint64_t address)
         search->lacks_blob = !search->has_blob;
     }
     /* The VM does not point back at a stale copy of the record. */
-    if (search->has_blob && mr_vm_word(&reader, ras.vm, MR_J9_VM_RAS) == address)
+    if (search->has_blob && mr_vm_word(&reader, ras.vm, MR_J9_VM_RAS) == address) {
         search->j9->vm = ras.vm;
+        mr_note_table_page(search->ctx, address);
+        mr_note_table_page(search->ctx, address + sizeof(ras) - 1);
+        mr_note_table_page(search->ctx, mr_vm_address(&reader, ras.vm, MR_J9_VM_RAS));
+    }
 }
 
 static void search_block(struct search *search, uint64_t address)

@@ -35,8 +35,10 @@ static bool find_vm(struct mr_classify_ctx *ctx, struct mr_j9 *j9, const struct 
 static void claim_from_lists(struct mr_classify_ctx *ctx, struct mr_j9 *j9)
 {
     /* All lists are read before the slow search for sites, so they are close to smaps in time. */
+    ctx->is_reading_tables = true;
     mr_j9_update_parts(ctx, j9);
     mr_j9_report_categories(ctx, j9);
+    ctx->is_reading_tables = false;
     if (ctx->generations)
         mr_j9_report_generations(ctx, j9);
     for (size_t id = 0; id < MR_J9_PART_COUNT; id++) {

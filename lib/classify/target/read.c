@@ -73,6 +73,10 @@ int mr_read_resident(struct mr_classify_ctx *ctx, uint64_t address, void *bytes,
     const int result = ctx->target->read(ctx->target->context, address, bytes, length);
 
     ctx->paged_out_reads += result == -ENODATA;
+    if (ctx->is_reading_tables && result >= 0 && length > 0) {
+        mr_note_table_page(ctx, address);
+        mr_note_table_page(ctx, address + length - 1);
+    }
     return result;
 }
 
