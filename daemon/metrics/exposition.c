@@ -135,10 +135,16 @@ static void add_actions(struct page *page, const struct daemon_target_readout *t
     const struct mr_disclaim_report *disclaim = &target->disclaim;
     const bool has_rounds = disclaim->rounds > 0, has_trims = target->trim.count > 0;
 
+    add_sample(page, "disclaim_really_free_bytes",
+               only_if(target->up, size_value(target->really_free)),
+               "RAM that periodic disclaim has freed, net of the caches and of zram.");
+    add_sample(page, "disclaim_stall_seconds_total",
+               only_if(disclaim->seen, size_value(disclaim->stall) / (double)MR_SECOND),
+               "Time that the target stalled on pages that rounds paged out.");
     add_sample(page, "disclaim_rounds_total", only_if(has_rounds, (double)disclaim->rounds),
                "Rounds of periodic disclaim.");
     add_sample(page, "disclaim_held_rounds_total", only_if(has_rounds, (double)disclaim->held),
-               "Rounds that skipped a process because of its major faults.");
+               "Rounds that skipped a process because it had stalled for too long.");
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
         const struct mr_traffic *traffic = &disclaim->categories[i];
         const bool present = target->categories[i].present;

@@ -61,7 +61,7 @@ static void begin_run(struct daemon_meter *meter, const struct mr_start *start)
     shown->processes = 0;
     shown->started_unix_seconds = start->unix_seconds;
     shown->heavy_at = 0;
-    shown->out = shown->unreadable = MR_ABSENT;
+    shown->out = shown->really_free = shown->unreadable = MR_ABSENT;
     mr_metrics_clear(shown->metrics);
 }
 
@@ -143,6 +143,7 @@ static int handle_locked(struct daemon_meter *meter, const struct mr_event *even
     case MR_EVENT_ROUND:
         mr_disclaim_report_add(&meter->shown.disclaim, event->round);
         meter->shown.out = event->round->out;
+        meter->shown.really_free = mr_round_really_free(event->round);
         break;
     case MR_EVENT_TRIM:
         mr_trim_report_add(&meter->shown.trim, &event->trim);

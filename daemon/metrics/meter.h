@@ -56,7 +56,7 @@ struct daemon_target_readout {
     int64_t started_unix_seconds;
     int64_t heavy_at; /* on mr_clock_now(); 0 until a page walk has succeeded */
     uint64_t metrics[MR_METRIC_COUNT];
-    uint64_t unreadable, out;
+    uint64_t unreadable, out, really_free;
 
     /* These are sums over all runs, and never fall. */
     bool has_footprint;

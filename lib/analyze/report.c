@@ -227,10 +227,19 @@ struct mr_traffic mr_traffic_of(const struct mr_round *round)
     return sum;
 }
 
+uint64_t mr_skipped_total(const uint64_t skipped[MR_SKIP_COUNT])
+{
+    uint64_t total = 0;
+
+    for (int i = 0; i < MR_SKIP_COUNT; i++)
+        add_measured(&total, skipped[i]);
+    return total;
+}
+
 void mr_disclaim_report_add(struct mr_disclaim_report *sums, const struct mr_round *round)
 {
     if (!sums->seen)
-        sums->major_faults = MR_ABSENT;
+        sums->major_faults = sums->stall = MR_ABSENT;
     sums->seen = true;
     if (!round->last) {
         sums->rounds++;
@@ -246,6 +255,9 @@ void mr_disclaim_report_add(struct mr_disclaim_report *sums, const struct mr_rou
         mr_traffic_add(&sums->total, &traffic);
     }
     add_measured(&sums->major_faults, round->major_faults);
+    add_measured(&sums->stall, round->stall);
+    if (mr_skipped_total(round->skipped) > 0)
+        memcpy(sums->skipped, round->skipped, sizeof(sums->skipped));
 }
 
 void mr_trim_report_add(struct mr_trim_report *sums, const struct mr_trim *trim)

@@ -84,11 +84,11 @@ struct mr_growing_list {
 
 /* The places where memory is after rounds of disclaim have paged it out. */
 enum mr_page_location {
-    MR_OUT,         /* all of it: the sum of the next four */
     MR_REALLY_FREE, /* the machine has this RAM back */
     MR_IN_PAGE_CACHE,
     MR_IN_SWAP_CACHE,
     MR_IN_ZRAM,
+    MR_OUT,     /* all of it: the sum of those four */
     MR_IN_SWAP, /* the anonymous part of it, cached or not */
     MR_PAGE_LOCATION_COUNT,
 };
@@ -104,7 +104,8 @@ struct mr_disclaim_report {
     bool seen;                     /* a round, or the measurement at the end */
     uint64_t rounds, held, gentle; /* the first includes the others */
     struct mr_traffic total, categories[MR_CATEGORY_COUNT];
-    uint64_t major_faults; /* it and the two below may be MR_ABSENT */
+    uint64_t skipped[MR_SKIP_COUNT]; /* by the last round that knew; all 0 if none did */
+    uint64_t major_faults, stall;    /* they and the two below may be MR_ABSENT */
     uint64_t mean[MR_PAGE_LOCATION_COUNT], last[MR_PAGE_LOCATION_COUNT];
     struct mr_owner_reach owner; /* by the last round that had one */
 };
@@ -119,6 +120,9 @@ struct mr_traffic mr_traffic_of(const struct mr_round *round);
 
 /* Sums stop at the largest number that JSON's integers hold. */
 void mr_traffic_add(struct mr_traffic *sum, const struct mr_traffic *more);
+
+/* Returns the sum over all reasons. */
+uint64_t mr_skipped_total(const uint64_t skipped[MR_SKIP_COUNT]);
 
 /* These add to the sums of a report that starts zeroed. They leave `mean` and `last` alone. */
 void mr_disclaim_report_add(struct mr_disclaim_report *sums, const struct mr_round *round);

@@ -2,11 +2,17 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/containers.h"
 #include "base/units.h"
 #include "disclaim/plan.h"
+#include "disclaim/swap_cache.h"
 #include "proc/files.h"
 #include "proc/pages/pagemap.h"
+
+/* The drain waits this long in all for writes, and as long again each time that a wait has helped.
+ */
+#define WRITE_PATIENCE (400 * MR_MILLISECOND)
 
 /* Fills `spans` from the steps that begin at `first`, and returns how many it took. */
 static size_t fill_batch(struct mr_span spans[MR_ADVISE_SPANS_MAX], const struct mr_plan *plan,
@@ -46,6 +52,84 @@ int mr_plan_apply(struct mr_plan *plan, const struct mr_process *process,
             next += (size_t)result;
     }
     return 0;
+}
+
+/* Appends to `cached` the pages of a step that have left the process and may be in the swap cache.
+ */
+static int find_cached(struct mr_spans *cached, const struct mr_step *step,
+                       const struct mr_pagemap *pagemap, struct mr_page_cache *cache)
+{
+    MR_CLEANUP(mr_spans_free) struct mr_spans runs = {0};
+    const uint64_t size = step->span.end - step->span.start;
+    const bool is_anonymous = step->backing == MR_BACKING_ANONYMOUS;
+    int result = mr_pagemap_find(pagemap, step->span,
+                                 is_anonymous ? MR_PAGE_SWAPPED : MR_PAGE_PRESENT, false, &runs);
+
+    for (size_t i = 0; is_anonymous && result == 0 && i < runs.count; i++)
+        result = mr_spans_append(cached, runs.items[i]);
+
+    /* A read of a hole in tmpfs would make a new page. */
+    if (!is_anonymous && result == 0 && runs.count == 0 &&
+        mr_page_cache_bytes(cache, step->mapping, step->span) == size)
+        result = mr_spans_append(cached, step->span);
+    return result;
+}
+
+/* Replaces `mapped` by the resident pages of `spans`. */
+static int find_mapped(struct mr_spans *mapped, const struct mr_spans *spans,
+                       const struct mr_pagemap *pagemap)
+{
+    MR_CLEANUP(mr_spans_free) struct mr_spans runs = {0};
+    int result = 0;
+
+    mapped->count = 0;
+    for (size_t i = 0; result == 0 && i < spans->count; i++) {
+        result = mr_pagemap_find(pagemap, spans->items[i], MR_PAGE_PRESENT, false, &runs);
+        for (size_t run = 0; result == 0 && run < runs.count; run++)
+            result = mr_spans_append(mapped, runs.items[run]);
+    }
+    return result;
+}
+
+/* Drops one step's pages, and pages out again those that were still being written. */
+static int drain_step(const struct mr_process *process, const struct mr_pagemap *pagemap,
+                      int memory_fd, const struct mr_spans *cached, int64_t *patience)
+{
+    MR_CLEANUP(mr_spans_free) struct mr_spans mapped = {0};
+    int result = mr_swap_cache_drop(process, pagemap, memory_fd, cached);
+
+    for (int64_t pause = MR_MILLISECOND; result == 0; pause *= 2) {
+        result = find_mapped(&mapped, cached, pagemap);
+        if (mapped.count == 0 && pause > MR_MILLISECOND)
+            *patience = WRITE_PATIENCE;
+        if (result < 0 || mapped.count == 0 || pause > *patience)
+            break;
+        *patience -= pause;
+        nanosleep(&(struct timespec){.tv_nsec = pause}, NULL);
+        result = mr_page_out_spans(process, &mapped);
+    }
+    return result;
+}
+
+int mr_plan_drain(const struct mr_plan *plan, const struct mr_process *process,
+                  const struct mr_pagemap *pagemap)
+{
+    MR_CLEANUP(mr_closep) int memory_fd = mr_memory_open(process);
+    MR_CLEANUP(mr_page_cache_close) struct mr_page_cache cache = MR_PAGE_CACHE(process);
+    MR_CLEANUP(mr_spans_free) struct mr_spans cached = {0};
+    int64_t patience = WRITE_PATIENCE;
+    int result = MR_MIN(memory_fd, 0);
+
+    for (size_t i = 0; result == 0 && i < plan->steps.count; i++) {
+        const struct mr_step *step = &plan->steps.items[i];
+
+        cached.count = 0;
+        if (step->backing != MR_BACKING_FILE && !step->refusal)
+            result = find_cached(&cached, step, pagemap, &cache);
+        if (result == 0 && cached.count > 0)
+            result = drain_step(process, pagemap, memory_fd, &cached, &patience);
+    }
+    return result;
 }
 
 struct measurement {

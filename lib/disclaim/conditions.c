@@ -2,21 +2,6 @@
 
 #include "base/units.h"
 
-const struct mr_skip_info mr_skips[MR_SKIP_COUNT] = {
-    [MR_SKIP_NOT_PERMITTED] = {"not_permitted", "a privilege is missing"},
-    [MR_SKIP_UNSUPPORTED] = {"unsupported", "the kernel cannot page this process out"},
-    [MR_SKIP_NO_SWAP] = {"no_swap", "anonymous or tmpfs, with no swap to go to"},
-    [MR_SKIP_SHARED] = {"shared", "mapped more than once"},
-    [MR_SKIP_NOT_OWNER] = {"not_owner", "of a file that we neither own nor may write"},
-    [MR_SKIP_LOCKED] = {"locked", "held by mlock"},
-    [MR_SKIP_HUGETLB] = {"hugetlb", "hugetlbfs pages are never paged out"},
-    [MR_SKIP_SPECIAL] = {"special", "the kernel's own, or a device's"},
-    [MR_SKIP_UNMAPPED] = {"unmapped", "the process unmapped it meanwhile"},
-    [MR_SKIP_REFUSED] = {"refused", "the kernel refused the range"},
-    [MR_SKIP_IN_USE] = {"in_use", "kept by the kernel, or touched again at once"},
-    [MR_SKIP_NOT_IDLE] = {"not_idle", "used while it was watched"},
-};
-
 static const struct mr_obstacle advice_obstacles[] = {
     [MR_ADVISE_NO_SYSCALL] = {MR_SKIP_UNSUPPORTED, "This kernel has no process_madvise.",
                               "It needs Linux 5.10 or later with CONFIG_ADVISE_SYSCALLS."},
@@ -57,6 +42,19 @@ const struct mr_obstacle mr_obstacle_of_foreign_files = {
     MR_SKIP_NOT_OWNER,
     "The kernel evicts a file's pages only for its owner or one who may write it.",
     "Run with sudo, or with CAP_FOWNER."};
+
+const struct mr_obstacle mr_obstacle_of_slow_device = {
+    MR_SKIP_SLOW_DEVICE,
+    "They would come back from a device so slow that the faults would hurt, so 'auto' refuses it.",
+    "Swap to zram or an SSD, or name the categories. 'memrecorder doctor' times the swap."};
+
+const struct mr_obstacle mr_obstacle_of_crowded_swap = {
+    MR_SKIP_NONE, "Swap is over half full, and the kernel then keeps pages in the swap cache.",
+    "Add swap, or raise memory.swap.max, to twice what is in use."};
+
+const struct mr_obstacle mr_obstacle_of_unreadable_memory = {
+    MR_SKIP_NONE, "Emptying the swap cache needs the right to read the process's memory.",
+    "Run with sudo, or with CAP_SYS_PTRACE."};
 
 void mr_conditions_read(struct mr_conditions *conditions, const struct mr_process *process)
 {

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "disclaim/plan.h"
 #include "proc/maps/smaps.h"
+#include "proc/pages/swap_speed.h"
 
 static void warn_of_obstacle(struct mr_warnings *warnings, const struct mr_obstacle *obstacle)
 {
@@ -71,10 +72,6 @@ static void warn_of_obstacles(struct mr_disclaim_result *result, const struct mr
         warn_of_obstacle(warnings, &mr_obstacle_of_foreign_files);
     if (result->total.paged_out)
         warn_of_excess(result);
-    if (swap->compressed && mr_swap_room(swap) && plan->swap_wanted && plan->steps.count)
-        mr_warnings_add(warnings, "compressed_swap",
-                        "Swap here is zram or zswap: what goes there still takes some RAM, which "
-                        "these figures leave out.");
 }
 
 static void add_effect(struct mr_disclaim_result *result, const struct mr_plan *plan,
@@ -159,6 +156,45 @@ static int measure_reach(struct mr_disclaim_result *result, const struct mr_plan
     return 0;
 }
 
+/* If we cannot swap ourselves, a disk is taken to keep pages in the swap cache, as they all do. */
+static bool pages_linger(const struct mr_swap *swap)
+{
+    struct mr_swap_speed speed;
+
+    return mr_swap_speed_measure(&speed) < 0 ? !swap->compressed : speed.lingers;
+}
+
+/* Applies the plan, empties the swap cache, and measures what zram or zswap took. */
+static int apply_and_drain(struct mr_disclaim_result *result, struct mr_plan *plan,
+                           const struct mr_disclaim_request *request)
+{
+    struct mr_swap swap = plan->conditions.swap;
+    const bool swaps = plan->swap_wanted > 0 && mr_swap_room(&swap) > 0;
+    const bool lingers = swaps && pages_linger(&swap);
+    const uint64_t before = swaps && swap.compressed ? mr_swap_compressed_ram() : 0;
+    const struct mr_obstacle *obstacle = NULL;
+    int status = mr_plan_apply(plan, request->process, request->pagemap);
+
+    mr_swap_read(&swap, request->process->dir_fd);
+    if (status >= 0 && lingers && swap.crowded)
+        obstacle = &mr_obstacle_of_crowded_swap;
+    else if (status >= 0 && lingers)
+        status = mr_plan_drain(plan, request->process, request->pagemap);
+    if (status == -EACCES || status == -EPERM) {
+        obstacle = &mr_obstacle_of_unreadable_memory;
+        status = 0;
+    }
+    if (obstacle)
+        mr_warnings_add(&result->warnings, MR_WARNING_SWAP_CACHE, "%s %s", obstacle->cause,
+                        obstacle->remedy);
+
+    const uint64_t after = swaps && swap.compressed ? mr_swap_compressed_ram() : 0;
+
+    result->in_zram =
+        before == MR_ABSENT || after == MR_ABSENT ? MR_ABSENT : after - MR_MIN(before, after);
+    return status;
+}
+
 static int page_out(struct mr_disclaim_result *result, const struct mr_disclaim_request *request)
 {
     const struct mr_process *process = request->process;
@@ -182,7 +218,7 @@ static int page_out(struct mr_disclaim_result *result, const struct mr_disclaim_
 
     memcpy(effect.skipped, plan.skipped, sizeof(effect.skipped));
     if (status >= 0 && applies)
-        status = mr_plan_apply(&plan, process, pagemap);
+        status = apply_and_drain(result, &plan, request);
     if (status >= 0 && applies)
         status = mr_plan_measure(&effect, &plan, process, pagemap);
     if (status >= 0 && result->owner_memory)
@@ -197,6 +233,15 @@ static int page_out(struct mr_disclaim_result *result, const struct mr_disclaim_
     warn_of_misses(&result->warnings, request->selection, &request->snapshot->layout);
     mr_warnings_merge(&result->warnings, &request->snapshot->layout.warnings);
     return 0;
+}
+
+uint64_t mr_disclaim_still_in_ram(const struct mr_disclaim_result *result)
+{
+    const uint64_t in_ram =
+        mr_bytes_add(mr_bytes_add(result->in_page_cache, result->in_swap_cache), result->in_zram);
+
+    /* zram takes a little more than a page for one that does not compress. */
+    return in_ram == MR_ABSENT ? MR_ABSENT : MR_MIN(in_ram, result->total.paged_out);
 }
 
 int mr_disclaim_once(struct mr_disclaim_result *result, const struct mr_disclaim_request *request,

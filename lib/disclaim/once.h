@@ -27,6 +27,7 @@ struct mr_disclaim_result {
     struct mr_owner_reach reach;                /* of this page-out alone */
     struct mr_disclaimed total, categories[MR_CATEGORY_COUNT];
     uint64_t in_page_cache, in_swap_cache; /* paged out, and still in RAM */
+    uint64_t in_zram; /* the RAM that zram or zswap took for what was paged out */
     uint64_t skipped[MR_SKIP_COUNT];
     struct mr_totals before, after;
     struct mr_warnings warnings; /* each obstacle with its remedy, under its skip's name */
@@ -41,6 +42,9 @@ struct mr_disclaim_request {
     const struct mr_idle_filter *idle_filter;   /* if set, only idle pages go */
     const struct mr_owner_memory *owner_memory; /* of the selected owners, or NULL */
 };
+
+/* Returns the part of `total.paged_out` that still takes RAM, or MR_ABSENT. */
+uint64_t mr_disclaim_still_in_ram(const struct mr_disclaim_result *result);
 
 /* Succeeds even if nothing can be paged out: the result says why. -ESRCH on an exit or an exec. */
 int mr_disclaim_once(struct mr_disclaim_result *result, const struct mr_disclaim_request *request,

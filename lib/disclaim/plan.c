@@ -12,7 +12,6 @@
 #define ENTRIES_AT_ONCE 512
 #define WINDOW_BYTES MR_GIB
 #define VAST_BYTES (16 * MR_GIB)
-#define FRAME_MASK ((UINT64_C(1) << 55) - 1)
 
 /* These samples take 256 KiB. They cover every page up to 64 MiB, and estimate more to about 1%. */
 #define FRAMES_MAX 16384
@@ -169,6 +168,23 @@ static int add_step(struct planner *planner, struct mr_step page)
     return 0;
 }
 
+static int add_skipped(struct mr_plan *plan, struct mr_skipped_run page)
+{
+    const size_t count = plan->skipped_runs.count;
+    struct mr_skipped_run *last = count ? &plan->skipped_runs.items[count - 1] : NULL;
+
+    plan->skipped[page.skip] += page.span.end - page.span.start;
+    if (last && last->span.end == page.span.start && last->skip == page.skip) {
+        last->span.end = page.span.end;
+        return 0;
+    }
+    last = MR_PUSH(&plan->skipped_runs);
+    if (!last)
+        return -ENOMEM;
+    *last = page;
+    return 0;
+}
+
 static int plan_page(struct planner *planner, const struct mr_pick *pick, uint64_t address,
                      uint64_t entry)
 {
@@ -191,10 +207,8 @@ static int plan_page(struct planner *planner, const struct mr_pick *pick, uint64
         skip = planner->obstacle->skip;
     else if (lacks_swap && !may_be_lazy)
         skip = MR_SKIP_NO_SWAP; /* a tmpfs page would leave RSS and still stay in RAM */
-    if (skip != MR_SKIP_NONE) {
-        plan->skipped[skip] += size;
-        return 0;
-    }
+    if (skip != MR_SKIP_NONE)
+        return add_skipped(plan, (struct mr_skipped_run){{address, address + size}, skip});
 
     if (lacks_swap)
         plan->maybe_lazy_free += size;
@@ -206,7 +220,7 @@ static int plan_page(struct planner *planner, const struct mr_pick *pick, uint64
                                                 .backing = backing});
     if (result == 0 && backing == MR_BACKING_ANONYMOUS)
         result = mr_frame_samples_offer(&plan->frames,
-                                        (struct mr_frame_sample){address, entry & FRAME_MASK});
+                                        (struct mr_frame_sample){address, entry & MR_PAGE_FRAME});
     return result;
 }
 
@@ -289,6 +303,7 @@ int mr_plan_make(struct mr_plan *plan, const struct mr_picks *picks,
 void mr_plan_free(struct mr_plan *plan)
 {
     free(plan->steps.items);
+    free(plan->skipped_runs.items);
     free(plan->frames.items);
     *plan = (struct mr_plan){0};
 }

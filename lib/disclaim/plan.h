@@ -51,12 +51,21 @@ struct mr_step {
     int refusal; /* set by mr_plan_apply(): 0, or the kernel's negative errno */
 };
 
+struct mr_skipped_run {
+    struct mr_span span;
+    enum mr_skip skip;
+};
+
 /* Zero it to start. It points into the mr_space behind the picks. */
 struct mr_plan {
     struct {
         struct mr_step *items; /* by address */
         size_t count, capacity;
     } steps;
+    struct {
+        struct mr_skipped_run *items; /* the resident pages that are in no step, by address */
+        size_t count, capacity;
+    } skipped_runs;
     int advice; /* MADV_PAGEOUT, unless the caller changes it */
 
     struct mr_conditions conditions;
@@ -85,6 +94,13 @@ void mr_plan_free(struct mr_plan *plan);
  * go on. Returns -ESRCH after an exit or an exec.
  */
 int mr_plan_apply(struct mr_plan *plan, const struct mr_process *process,
+                  const struct mr_pagemap *pagemap);
+
+/*
+ * Frees the pages of an applied plan that are in the swap cache, and waits while their writes make
+ * progress. -EACCES if we may not read the process's memory; -ESRCH after an exit or an exec.
+ */
+int mr_plan_drain(const struct mr_plan *plan, const struct mr_process *process,
                   const struct mr_pagemap *pagemap);
 
 /* The plan's selected bytes are `paged_out` plus `skipped`. */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/macros.h"
 #include "base/units.h"
 
 /* Returns a copy in one allocation, which holds the pointers and then their strings. */
@@ -50,6 +51,20 @@ double mr_owner_reach_share(struct mr_owner_reach reach)
     return reach.owned ? (double)reach.reached / (double)reach.owned : NAN;
 }
 
+/* The parts are read one after another, and so may add up to a little more than the whole. */
+uint64_t mr_round_really_free(const struct mr_round *round)
+{
+    const uint64_t in_ram[] = {round->in_page_cache, round->in_swap_cache, round->in_zram};
+    uint64_t rest = round->out;
+
+    for (size_t i = 0; i < MR_COUNT_OF(in_ram); i++) {
+        if (rest == MR_ABSENT || in_ram[i] == MR_ABSENT)
+            return MR_ABSENT;
+        rest -= MR_MIN(in_ram[i], rest);
+    }
+    return rest;
+}
+
 void mr_round_add_page_locations(struct mr_round *sum, const struct mr_round *more)
 {
     sum->out = mr_bytes_add(sum->out, more->out);
@@ -73,6 +88,9 @@ void mr_round_add(struct mr_round *sum, const struct mr_round *more)
         sum->refaulted[i] += more->refaulted[i];
     }
     sum->major_faults = mr_bytes_add(sum->major_faults, more->major_faults);
+    sum->stall = mr_bytes_add(sum->stall, more->stall);
+    for (int i = 0; i < MR_SKIP_COUNT; i++)
+        sum->skipped[i] += more->skipped[i];
     mr_round_add_page_locations(sum, more);
     sum->owner.owned += more->owner.owned;
     sum->owner.reached += more->owner.reached;

@@ -15,6 +15,7 @@
 #include "model/counter.h"
 #include "model/metric.h"
 #include "model/region.h"
+#include "model/skip.h"
 #include "model/warning.h"
 
 /* The process that a result is about. */
@@ -42,11 +43,13 @@ double mr_owner_reach_share(struct mr_owner_reach reach);
 /* One round of periodic disclaim. Sizes are whole KiB, summed over the tree. */
 struct mr_round {
     bool gentle; /* the pages were only marked cold, so `paged_out` is what was marked */
-    bool held;   /* a process was left alone, because its major faults stayed high */
+    bool held;   /* a process was left alone, because it had stalled for too long */
     bool last;   /* it only measures at the end of a run, and counts as no round */
     uint64_t paged_out[MR_CATEGORY_COUNT]; /* left the process in this round */
     uint64_t refaulted[MR_CATEGORY_COUNT]; /* came back since the round before */
     uint64_t major_faults;                 /* of the target, since the round before; or MR_ABSENT */
+    uint64_t stall; /* the time that it lost to refaults since the round before; or MR_ABSENT */
+    uint64_t skipped[MR_SKIP_COUNT]; /* what is still resident, by the reason; all 0 if not known */
 
     /*
      * These are the page locations. `out` is what all rounds so far have paged out and is still
@@ -59,6 +62,9 @@ struct mr_round {
 
     struct mr_owner_reach owner;
 };
+
+/* Returns `out` less its parts that still take RAM, or MR_ABSENT. */
+uint64_t mr_round_really_free(const struct mr_round *round);
 
 /* These sum over the processes of a tree. The page locations are `out` and its parts. */
 void mr_round_add(struct mr_round *sum, const struct mr_round *more);

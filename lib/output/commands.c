@@ -78,27 +78,35 @@ static void put_pair(struct mr_document *doc, const char *name, uint64_t first, 
     mr_row_end(doc);
 }
 
+static uint64_t really_freed(const struct mr_disclaim_result *result)
+{
+    const uint64_t in_ram = mr_disclaim_still_in_ram(result);
+
+    return in_ram == MR_ABSENT ? MR_ABSENT : result->total.paged_out - in_ram;
+}
+
 static void put_disclaim_totals(struct mr_document *doc, const struct mr_disclaim_result *result)
 {
     const struct mr_disclaimed *total = &result->total;
     const uint64_t leaving = result->dry_run ? total->planned : total->paged_out;
-    const uint64_t in_ram = mr_bytes_add(result->in_page_cache, result->in_swap_cache);
 
+    if (total->paged_out)
+        put_size_row(doc, MR_INK_GOOD, "really freed", really_freed(result),
+                     "RAM that can be used for something else");
     put_size_row(doc, MR_INK_BOLD, "selected", total->selected, "resident in the selection");
     if (result->dry_run)
         put_size_row(doc, MR_INK_BOLD, "would page out", leaving,
                      result->idle_filter ? "nothing was paged out" : "nothing was changed");
     else
         put_size_row(doc, MR_INK_BOLD, "paged out", leaving, "left the process");
-    if (total->paged_out)
-        put_size_row(doc, MR_INK_GOOD, "  freed",
-                     in_ram == MR_ABSENT ? MR_ABSENT : total->paged_out - in_ram, "left RAM too");
     if (result->in_page_cache)
         put_size_row(doc, MR_INK_PLAIN, "  in page cache", result->in_page_cache,
                      "still in RAM: dirty, or kept by the kernel");
     if (result->in_swap_cache)
         put_size_row(doc, MR_INK_PLAIN, "  in swap cache", result->in_swap_cache,
                      "still in RAM, until the kernel needs the room");
+    if (result->in_zram)
+        put_size_row(doc, MR_INK_PLAIN, "  in zram", result->in_zram, "still in RAM, compressed");
 
     if (total->selected != leaving)
         put_size_row(doc, MR_INK_BOLD, "skipped",
@@ -259,9 +267,10 @@ int mr_output_disclaim_json(struct mr_buffer *out, const struct mr_disclaim_resu
     mr_json_bool(root, "dry_run", result->dry_run);
     if (result->idle_filter)
         add_idle_filter(mr_json_object(root, "idle"), result->idle_filter);
+    mr_json_bytes(root, "really_free_bytes", really_freed(result));
     add_figures(root, &result->total);
-    mr_json_bytes(root, "still_in_ram_bytes",
-                  mr_bytes_add(result->in_page_cache, result->in_swap_cache));
+    mr_json_bytes(root, "still_in_ram_bytes", mr_disclaim_still_in_ram(result));
+    mr_json_bytes(root, "in_zram_bytes", result->in_zram);
     for (size_t i = 0; i < MR_COUNT_OF(moving_metrics); i++) {
         const enum mr_metric metric = moving_metrics[i];
         const char *name = mr_metrics[metric].name;
@@ -273,16 +282,7 @@ int mr_output_disclaim_json(struct mr_buffer *out, const struct mr_disclaim_resu
     if (result->owner_memory)
         add_owner(mr_json_object(root, "owner"), result);
 
-    list = mr_json_array(root, "skipped");
-    for (int i = 0; i < MR_SKIP_COUNT; i++) {
-        cJSON *item;
-
-        if (!result->skipped[i])
-            continue;
-        item = mr_json_object(list, NULL);
-        mr_json_string(item, "reason", mr_skips[i].name);
-        mr_json_bytes(item, "bytes", result->skipped[i]);
-    }
+    mr_output_skipped_json(root, result->skipped);
 
     list = mr_json_object(root, "categories");
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)

@@ -79,18 +79,19 @@ static void read_integer(struct mr_decoder *decoder, const cJSON *item,
 }
 
 /* Categories that a later version has added count as unknown, so that the totals stay right. */
-static void read_category_sizes(struct mr_decoder *decoder, const cJSON *object, const char *key,
-                                uint64_t bytes[MR_CATEGORY_COUNT])
+/* `find` gives the index of a name. One that a later version added counts under `other`. */
+static void read_named_sizes(struct mr_decoder *decoder, const cJSON *object, const char *key,
+                             uint64_t *bytes, int (*find)(const char *name), int other)
 {
     const cJSON *item = NULL;
 
     if (object && !cJSON_IsObject(object)) {
-        mr_decoder_reject(decoder, key, "an object with a size for each category");
+        mr_decoder_reject(decoder, key, "an object with a size for each name");
         return;
     }
     cJSON_ArrayForEach(item, object) {
-        int category = mr_category_find(item->string);
-        uint64_t *sum = &bytes[category < 0 ? MR_UNKNOWN : category];
+        const int index = find(item->string);
+        uint64_t *sum = &bytes[index < 0 ? other : index];
         int64_t room = MR_RECORDING_KIB_MAX - mr_recorded_base(*sum);
 
         *sum += (uint64_t)mr_decoder_integer(decoder, item, key, 0, room) * MR_KIB;
@@ -139,7 +140,10 @@ static void read_fields(struct mr_decoder *decoder, const cJSON *line,
             *(enum mr_outcome *)member = get_outcome(decoder, line, field->key);
             break;
         case MR_LINE_CATEGORY_SIZES:
-            read_category_sizes(decoder, item, field->key, member);
+            read_named_sizes(decoder, item, field->key, member, mr_category_find, MR_UNKNOWN);
+            break;
+        case MR_LINE_SKIP_SIZES:
+            read_named_sizes(decoder, item, field->key, member, mr_skip_find, MR_SKIP_NOT_YET);
             break;
         }
     }

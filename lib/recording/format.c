@@ -62,6 +62,8 @@ const struct mr_line_type mr_line_types[MR_EVENT_END + 1] = {
         {"paged_out", ROUND(paged_out), .type = MR_LINE_CATEGORY_SIZES},
         {"refaulted", ROUND(refaulted), .type = MR_LINE_CATEGORY_SIZES},
         {"major_faults", ROUND(major_faults), UP_TO(INT64_C(1) << 53), UNLESS(MR_ABSENT)},
+        {"stall_us", ROUND(stall), MICROSECONDS, UNLESS(MR_ABSENT)},
+        {"skipped", ROUND(skipped), .type = MR_LINE_SKIP_SIZES},
         {"out", ROUND(out), KIB, UNLESS(MR_ABSENT)},
         {"in_page_cache", ROUND(in_page_cache), KIB, UNLESS(MR_ABSENT)},
         {"in_swap_cache", ROUND(in_swap_cache), KIB, UNLESS(MR_ABSENT)},

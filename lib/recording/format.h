@@ -27,6 +27,7 @@ enum mr_line_field_type {
     MR_LINE_CHARS,          /* an array of char, which cuts a longer string */
     MR_LINE_OUTCOME,        /* an enum mr_outcome, by name */
     MR_LINE_CATEGORY_SIZES, /* a size for each category, left out where it is 0 */
+    MR_LINE_SKIP_SIZES,     /* likewise for each mr_skip */
 };
 
 /* One key of a line, and the member of a struct that holds it. A list ends with a NULL key. */

@@ -128,7 +128,8 @@ static int remember_event(struct mr_run_state *state, const struct mr_event *eve
         return replace_text(&state->phase, event->phase);
     case MR_EVENT_ROUND:
         state->has_round = true;
-        state->round = (struct mr_round){.last = true, .major_faults = MR_ABSENT};
+        state->round =
+            (struct mr_round){.last = true, .major_faults = MR_ABSENT, .stall = MR_ABSENT};
         mr_round_add_page_locations(&state->round, event->round);
         return 0;
     case MR_EVENT_ORIGIN:

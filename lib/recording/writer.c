@@ -101,6 +101,15 @@ static void describe_command(cJSON *line, char *const *command)
     }
 }
 
+static void describe_skip_sizes(cJSON *line, const char *key, const uint64_t bytes[MR_SKIP_COUNT])
+{
+    cJSON *object = mr_json_object(line, key);
+
+    for (int i = 0; i < MR_SKIP_COUNT; i++)
+        if (bytes[i] > 0)
+            mr_json_integer(object, mr_skips[i].name, mr_recorded_base(bytes[i]));
+}
+
 static void describe_category_sizes(cJSON *line, const char *key,
                                     const uint64_t bytes[MR_CATEGORY_COUNT])
 {
@@ -151,6 +160,9 @@ static void describe_fields(cJSON *line, const struct mr_line_field *fields, con
             break;
         case MR_LINE_CATEGORY_SIZES:
             describe_category_sizes(line, field->key, member);
+            break;
+        case MR_LINE_SKIP_SIZES:
+            describe_skip_sizes(line, field->key, member);
             break;
         }
     }

@@ -247,17 +247,18 @@ const struct mr_setting mr_settings_table[] = {
     {.flag = "disclaim", .key = "disclaim", .used_by = "record bench [target]",
      .kind = &disclaim_choice, FIELD(actions.disclaim), .can_be_off = true,
      .value = "CATEGORY,...",
-     .help = "page out their cold pages periodically; auto picks the categories that stay cold, "
-             "all is everything but the heap",
+     .help = "page out their cold pages periodically; auto picks what stays cold, all is "
+             "everything but the heap",
      .group = "actions",
      .manual = "Page out the cold pages of these categories, in rounds; repeatable. A page that is "
                "refaulted is skipped for 8 rounds, then for 64, then for 512. `all` is all but "
                "`heap` and, in a process that is known to have a managed heap, `unknown`. `auto` "
-               "also leaves out `unknown`, `gc_data`, `shared_memory` and, for 256 rounds, any "
-               "category that was 90% refaulted. A tenth of the host's swap is left free. Rounds "
-               "hold off while a process keeps taking over 100 major faults a second.",
+               "leaves out `unknown`, `shared_memory`, what would come back from a device that "
+               "takes over 2 ms to read and, for 256 rounds, any category that was 90% refaulted. "
+               "It takes `gc_data`, and `heap` outside the old generation, only once the process "
+               "has been idle for 10 seconds. A tenth of the host's swap is left free.",
      .key_manual = "The categories whose cold pages are paged out, with commas between them; "
-                   "`auto` for those that stay cold, or `all` for all but the heap. `off` "
+                   "`auto` for whatever stays cold, or `all` for all but the heap. `off` "
                    "overrides the other disclaim keys.",
      .check = "%s", .check_line = MR_CHECK_DISCLAIM},
 
@@ -299,6 +300,24 @@ const struct mr_setting mr_settings_table[] = {
                "the next continues from there.",
      .check = "up to %s a second", .check_line = MR_CHECK_DISCLAIM},
 
+    {.flag = "disclaim-cost", .key = "disclaim_cost", .used_by = "record bench [target]",
+     .kind = &mr_kind_percentage, FIELD(actions.disclaim.cost), .initial = "1%",
+     .value = "PERCENT", .help = "share of its time that a process may stall on refaults",
+     .group = "actions",
+     .manual = "The share of the time that a process may spend in faults on pages that were paged "
+               "out, summed over its threads. Minor faults from the swap cache count too. After "
+               "it has stalled for longer, rounds leave it alone until the share is met again.",
+     .check = "stalls of up to %s", .check_line = MR_CHECK_DISCLAIM},
+
+    {.flag = "disclaim-pause", .key = "disclaim_pause", .used_by = "record bench [target]",
+     .kind = &mr_kind_duration, FIELD(actions.disclaim.pause), .initial = "1.5s", ACTION_PERIOD,
+     .value = "TIME", .help = "the most that refaults may add to a full collection",
+     .group = "actions",
+     .manual = "Keep no more heap out than would come back in this time, at one major fault for "
+               "each page. That is the worst that a full collection can meet. The young "
+               "generation does not count.",
+     .check = "pauses of up to %s", .check_line = MR_CHECK_DISCLAIM},
+
     {.flag = "disclaim-gentle", .key = "disclaim_gentle", .used_by = "record bench [target]",
      .kind = &mr_kind_switch, FIELD(actions.disclaim.gentle),
      .help = "only mark pages cold, for the kernel to reclaim",
@@ -309,10 +328,11 @@ const struct mr_setting mr_settings_table[] = {
 
     {.flag = "disclaim-split-huge", .key = "disclaim_split_huge",
      .used_by = "record bench [target]", .kind = &mr_kind_switch, FIELD(actions.disclaim.split_huge),
-     .help = "page out transparent huge pages too",
+     .help = "split hot huge pages too, to page out their cold parts",
      .group = "actions",
-     .manual = "Page out transparent huge pages too. They come back as small pages.",
-     .check = "huge pages too|", .check_line = MR_CHECK_DISCLAIM},
+     .manual = "Page out every transparent huge page, and not only the cold ones. The parts in "
+               "use come back as small pages.",
+     .check = "hot huge pages too|", .check_line = MR_CHECK_DISCLAIM},
 
     {.flag = "trim-every", .key = "trim_every", .used_by = "record bench [target]",
      .kind = &mr_kind_duration, FIELD(actions.trim_every), ACTION_PERIOD, .can_be_off = true,
@@ -358,7 +378,9 @@ bool mr_settings_resolve_actions(struct mr_action_options *actions,
         return true;
     }
 
-    const bool is_tuned = mr_setting_was_given(reader, "disclaim-rate") || options->gentle ||
+    const bool is_tuned = mr_setting_was_given(reader, "disclaim-rate") ||
+                          mr_setting_was_given(reader, "disclaim-cost") ||
+                          mr_setting_was_given(reader, "disclaim-pause") || options->gentle ||
                           options->split_huge || (actions->after && !actions->trim_every);
 
     memset(options, 0, sizeof(*options));

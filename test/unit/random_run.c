@@ -262,6 +262,9 @@ static void send_round(struct run *run)
     uint64_t *const sizes[] = {&round.out,     &round.in_page_cache, &round.in_swap_cache,
                                &round.in_zram, &round.in_swap,       &round.major_faults};
 
+    round.stall = one_in(run, 4) ? MR_ABSENT : any_size(run) / MR_MIB * MR_MICROSECOND;
+    for (int i = 0; i < MR_SKIP_COUNT; i++)
+        round.skipped[i] = one_in(run, 12) ? any_size(run) : 0;
     round.held = one_in(run, 4);
     round.last = one_in(run, 8);
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {

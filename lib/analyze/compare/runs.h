@@ -56,9 +56,9 @@ struct mr_spread mr_runs_category_pss(const struct mr_runs *runs, enum mr_catego
 
 /* The figures that only some runs have, for summaries over runs. All are bytes. */
 enum mr_extra {
+    MR_EXTRA_REALLY_FREE, /* its mean */
     MR_EXTRA_PAGED_OUT,
     MR_EXTRA_REFAULTED,
-    MR_EXTRA_REALLY_FREE, /* its mean */
     MR_EXTRA_RELEASED,
     MR_EXTRA_LIVE,
     MR_EXTRA_ALLOCATED,

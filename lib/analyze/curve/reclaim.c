@@ -4,22 +4,7 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "base/macros.h"
 #include "base/units.h"
-
-/* The parts are read one after another, and so may add up to a little more than the whole. */
-static uint64_t really_free(const struct mr_round *round)
-{
-    const uint64_t in_ram[] = {round->in_page_cache, round->in_swap_cache, round->in_zram};
-    uint64_t rest = round->out;
-
-    for (size_t i = 0; i < MR_COUNT_OF(in_ram); i++) {
-        if (rest == MR_ABSENT || in_ram[i] == MR_ABSENT)
-            return MR_ABSENT;
-        rest -= MR_MIN(in_ram[i], rest);
-    }
-    return rest;
-}
 
 static bool has_had_round(const struct mr_reclaim *reclaim)
 {
@@ -31,7 +16,7 @@ void mr_reclaim_add_round(struct mr_reclaim *reclaim, int64_t time, const struct
     const bool is_first = !has_had_round(reclaim);
     const uint64_t sizes[MR_PAGE_LOCATION_COUNT] = {
         [MR_OUT] = round->out,
-        [MR_REALLY_FREE] = really_free(round),
+        [MR_REALLY_FREE] = mr_round_really_free(round),
         [MR_IN_PAGE_CACHE] = round->in_page_cache,
         [MR_IN_SWAP_CACHE] = round->in_swap_cache,
         [MR_IN_ZRAM] = round->in_zram,
@@ -82,7 +67,7 @@ void mr_reclaim_report(const struct mr_reclaim *reclaim, int64_t end,
     *disclaim = reclaim->disclaim;
     *trim = reclaim->trim;
     if (!disclaim->seen)
-        disclaim->major_faults = MR_ABSENT;
+        disclaim->major_faults = disclaim->stall = MR_ABSENT;
     for (int i = 0; i < MR_PAGE_LOCATION_COUNT && has_had_round(reclaim); i++) {
         disclaim->mean[i] = mean_of(reclaim, &reclaim->locations[i], end);
         disclaim->last[i] = mr_area_level(&reclaim->locations[i]);

@@ -168,6 +168,18 @@ static void parse_page_locations(struct parser *parser, const cJSON *object,
         sizes[i] = get_bytes(parser, object, mr_page_location_keys[i]);
 }
 
+static void parse_skipped(struct parser *parser, const cJSON *list, uint64_t skipped[MR_SKIP_COUNT])
+{
+    const cJSON *item = NULL;
+
+    cJSON_ArrayForEach(item, list) {
+        const int skip = mr_skip_find(get_string(item, "reason"));
+
+        if (skip >= 0)
+            skipped[skip] = get_count(parser, item, "bytes");
+    }
+}
+
 /* `parent` is a report or a phase. */
 static void parse_reclaim(struct parser *parser, const cJSON *parent,
                           struct mr_disclaim_report *disclaim, struct mr_trim_report *trim)
@@ -181,6 +193,10 @@ static void parse_reclaim(struct parser *parser, const cJSON *parent,
     disclaim->gentle = get_count(parser, object, "gentle_rounds");
     disclaim->total = parse_traffic(parser, object);
     disclaim->major_faults = get_bytes(parser, object, "major_faults");
+    disclaim->stall = get_item(object, "stall_seconds")
+                          ? (uint64_t)get_time(parser, object, "stall_seconds")
+                          : MR_ABSENT;
+    parse_skipped(parser, get_item(object, "skipped"), disclaim->skipped);
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         disclaim->categories[i] =
             parse_traffic(parser, get_item(categories, mr_categories[i].name));

@@ -16,17 +16,31 @@
  */
 static const uint32_t delays[STRIKES_MAX + 1] = {64, 8, 64, 512};
 
-/* A page is one byte: its state in bits 0 and 1, its strikes in 2 and 3, then its category. */
-_Static_assert(MR_CATEGORY_COUNT <= 16, "a category must fit in four bits");
+/* The pages that are out lose one strike every so many rounds. */
+#define STRIKE_ROUNDS 64
 
-static uint8_t encode(enum mr_page_state state, unsigned strikes, enum mr_category category)
+/*
+ * A page is one byte: its state in bits 0 and 1, its strikes in 2 and 3, then its category. A
+ * skipped page has the state of one that is in, and its reason plus one in place of the category.
+ */
+_Static_assert(MR_CATEGORY_COUNT <= 16 && MR_SKIP_NOT_IDLE < 15, "they must fit in four bits");
+#define ONE_STRIKE 4U
+
+static uint8_t encode(struct mr_history_page page, unsigned strikes)
 {
-    return (uint8_t)(state | strikes << 2 | (unsigned)category << 4);
+    if (page.state == MR_PAGE_STATE_SKIPPED)
+        return (uint8_t)(strikes * ONE_STRIKE | (page.skip + 1U) << 4);
+    return (uint8_t)(page.state | strikes * ONE_STRIKE | (unsigned)page.category << 4);
 }
 
 static enum mr_page_state state_of(uint8_t page)
 {
-    return page & 3U;
+    return (page & 3U) == MR_PAGE_STATE_IN && page >> 4 ? MR_PAGE_STATE_SKIPPED : page & 3U;
+}
+
+static bool is_out(uint8_t page)
+{
+    return state_of(page) == MR_PAGE_STATE_OUT || state_of(page) == MR_PAGE_STATE_CACHED;
 }
 
 static unsigned strikes_of(uint8_t page)
@@ -145,7 +159,9 @@ struct mr_history_page mr_history_get(struct mr_history *history, uint64_t addre
 {
     const uint8_t page = *find_page(history, address);
 
-    return (struct mr_history_page){state_of(page), page >> 4};
+    if (state_of(page) == MR_PAGE_STATE_SKIPPED)
+        return (struct mr_history_page){.state = MR_PAGE_STATE_SKIPPED, .skip = (page >> 4) - 1};
+    return (struct mr_history_page){.state = state_of(page), .category = page >> 4};
 }
 
 bool mr_history_is_due(struct mr_history *history, uint64_t address)
@@ -154,7 +170,26 @@ bool mr_history_is_due(struct mr_history *history, uint64_t address)
 
     if (state_of(page) == MR_PAGE_STATE_IN)
         return strikes_of(page) == 0 || history->round >= history->open.due[strikes_of(page)];
-    return state_of(page) != MR_PAGE_STATE_OUT && history->round >= history->open.due[0];
+    return !is_out(page) && history->round >= history->open.due[0];
+}
+
+unsigned mr_history_rounds_since_taken(struct mr_history *history, uint64_t address)
+{
+    find_page(history, address);
+    return (uint16_t)(history->round - history->open.taken);
+}
+
+bool mr_history_had_major_fault(struct mr_history *history, uint64_t address)
+{
+    find_page(history, address);
+    return history->open.had_major_fault;
+}
+
+void mr_history_set_major_fault(struct mr_history *history, uint64_t address, bool had)
+{
+    find_page(history, address);
+    history->changed |= history->open.had_major_fault != had;
+    history->open.had_major_fault = had;
 }
 
 /* A block's pages share their delays. A page joins one of which at least half is left. */
@@ -176,7 +211,9 @@ void mr_history_set(struct mr_history *history, uint64_t address, struct mr_hist
 {
     uint8_t *kept = find_page(history, address);
 
-    write_page(history, kept, encode(page.state, strikes_of(*kept), page.category));
+    write_page(history, kept, encode(page, strikes_of(*kept)));
+    if (page.state == MR_PAGE_STATE_CACHED || page.state == MR_PAGE_STATE_MARKED)
+        history->open.taken = (uint16_t)history->round;
     if (page.state == MR_PAGE_STATE_MARKED || page.state == MR_PAGE_STATE_SKIPPED)
         begin_delay(history, 0);
 }
@@ -186,13 +223,31 @@ void mr_history_strike(struct mr_history *history, uint64_t address)
     uint8_t *kept = find_page(history, address);
     const unsigned strikes = MR_MIN(strikes_of(*kept) + 1, STRIKES_MAX);
 
-    write_page(history, kept, encode(MR_PAGE_STATE_IN, strikes, 0));
+    write_page(history, kept, encode((struct mr_history_page){0}, strikes));
     begin_delay(history, strikes);
 }
 
 void mr_history_forget(struct mr_history *history, uint64_t address)
 {
     write_page(history, find_page(history, address), 0);
+}
+
+static void remove_strikes(struct mr_history *history, bool all)
+{
+    close_block(history);
+    for (size_t block = 0; block < history->blocks.count; block++) {
+        uint8_t *pages = find_page(history, history->blocks.items[block].start);
+
+        for (uint8_t *page = pages; page < pages + PAGES; page++)
+            if (strikes_of(*page) > 0 && (all || is_out(*page)))
+                write_page(history, page,
+                           (uint8_t)(*page - ONE_STRIKE * (all ? strikes_of(*page) : 1)));
+    }
+}
+
+void mr_history_clear_strikes(struct mr_history *history)
+{
+    remove_strikes(history, true);
 }
 
 uint64_t mr_history_seek(struct mr_history *history, uint64_t address)
@@ -208,6 +263,8 @@ int mr_history_end_round(struct mr_history *history)
 {
     size_t kept = 0;
 
+    if ((history->round + 1) % STRIKE_ROUNDS == 0)
+        remove_strikes(history, false);
     close_block(history);
     MR_FOR_EACH(block, &history->blocks)
         if (block->width != 0 || block->palette[0] != 0)

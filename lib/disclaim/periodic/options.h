@@ -13,7 +13,9 @@ struct mr_disclaim_options {
     bool all;                     /* also every category but the managed heap */
     bool automatic;               /* also those whose pages turn out to stay cold */
     bool gentle;                  /* mark pages cold, and leave the rest to the kernel */
-    bool split_huge;              /* page out transparent huge pages too */
+    bool split_huge;              /* split hot transparent huge pages too */
     uint64_t rate;                /* bytes a second */
+    double cost;                  /* the share of the time that a process may stall on refaults */
+    int64_t pause;                /* the longest that the heap which is out may take to come back */
     struct mr_owner_names owners; /* also the pages that these libraries' blocks fill */
 };

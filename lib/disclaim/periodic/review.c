@@ -10,11 +10,16 @@
 #include "proc/pages/pagemap.h"
 #include "proc/pages/swap.h"
 
+/* One major fault reads at most this many pages from swap, unless vm.page-cluster was raised. */
+#define READ_AHEAD_PAGES 8
+
 struct reviewer {
     struct mr_swept_space *space;
     struct mr_space maps;
     struct mr_round *round;
+    struct mr_refaults *refaults;
     uint64_t page_size;
+    uint64_t cached_in_swap; /* the anonymous part of the space's `cached` */
     struct mr_page_cache cache;
     const struct mr_mapping *mapping; /* of `dropped` */
     struct mr_span dropped;           /* a run of a file's pages, not yet looked for in its cache */
@@ -42,6 +47,23 @@ static void add_dropped(struct reviewer *reviewer, const struct mr_mapping *mapp
     reviewer->dropped.end = address + reviewer->page_size;
 }
 
+static void count_refault(struct reviewer *reviewer, uint64_t address, struct mr_history_page page,
+                          uint64_t entry)
+{
+    struct mr_history *history = &reviewer->space->history;
+
+    reviewer->round->refaulted[page.category] += reviewer->page_size;
+    if (page.state == MR_PAGE_STATE_CACHED) {
+        reviewer->refaults->from_swap_cache++;
+    } else if (entry & MR_PAGE_FILE && page.category != MR_SHARED_MEMORY) {
+        reviewer->refaults->from_files++;
+    } else {
+        reviewer->refaults->from_swap++;
+        mr_history_set_major_fault(history, address, true);
+    }
+    mr_history_strike(history, address);
+}
+
 static void review_page(struct reviewer *reviewer, const struct mr_mapping *mapping,
                         uint64_t address, uint64_t entry)
 {
@@ -49,13 +71,11 @@ static void review_page(struct reviewer *reviewer, const struct mr_mapping *mapp
     struct mr_history_page page = mr_history_get(history, address);
     const bool swapped = (entry & (MR_PAGE_SWAPPED | MR_PAGE_GUARD)) == MR_PAGE_SWAPPED;
 
-    if (page.state != MR_PAGE_STATE_OUT && page.state != MR_PAGE_STATE_MARKED)
+    if (page.state == MR_PAGE_STATE_IN || page.state == MR_PAGE_STATE_SKIPPED)
         return;
     if (entry & MR_PAGE_PRESENT) {
-        if (page.state == MR_PAGE_STATE_MARKED)
-            return;
-        reviewer->round->refaulted[page.category] += reviewer->page_size;
-        mr_history_strike(history, address);
+        if (page.state != MR_PAGE_STATE_MARKED)
+            count_refault(reviewer, address, page, entry);
         return;
     }
     if (!swapped && mr_mapping_is_anonymous(mapping)) { /* the target has discarded it */
@@ -64,9 +84,14 @@ static void review_page(struct reviewer *reviewer, const struct mr_mapping *mapp
     }
 
     if (page.state == MR_PAGE_STATE_MARKED)
-        mr_history_set(history, address,
-                       (struct mr_history_page){MR_PAGE_STATE_OUT, page.category});
+        mr_history_set(
+            history, address,
+            (struct mr_history_page){.state = MR_PAGE_STATE_OUT, .category = page.category});
     reviewer->round->out += reviewer->page_size;
+    if (page.state == MR_PAGE_STATE_CACHED) {
+        reviewer->space->cached += reviewer->page_size;
+        reviewer->cached_in_swap += swapped ? reviewer->page_size : 0;
+    }
     if (swapped)
         reviewer->round->in_swap += reviewer->page_size;
     else
@@ -97,27 +122,36 @@ static int review_block(struct reviewer *reviewer, uint64_t address)
     return result;
 }
 
-static void drop_returned_frames(struct mr_swept_space *space)
+/* What was read from swap and has not been mapped is in the swap cache. Only the host counts reads.
+ */
+static void count_read_ahead(struct mr_swept_space *space, const struct mr_swap *swap,
+                             uint64_t major_faults, uint64_t mapped)
 {
-    size_t kept = 0;
+    const uint64_t page_size = space->pagemap.page_size, before = space->pages_read;
+    uint64_t read = major_faults * READ_AHEAD_PAGES;
 
-    MR_FOR_EACH(sample, &space->frames)
-        if (mr_history_get(&space->history, sample->address).state == MR_PAGE_STATE_OUT)
-            space->frames.items[kept++] = *sample;
-    space->frames.count = kept;
+    space->pages_read = mr_swap_pages_read();
+    if (before != MR_ABSENT && space->pages_read != MR_ABSENT)
+        read = MR_MIN(read, space->pages_read - before);
+    space->read_ahead += read * page_size;
+    space->read_ahead -= MR_MIN(space->read_ahead, mapped * page_size);
+    space->read_ahead = MR_MIN(space->read_ahead, swap->cached);
 }
 
-static uint64_t estimate_swap_cache(const struct mr_swept_space *space, const struct mr_swap *swap,
-                                    uint64_t swapped)
+/*
+ * No file says whether another process's page is in the swap cache. The host's figures bound what
+ * we expect, and they are exact where nothing else uses swap.
+ */
+static uint64_t estimate_swap_cache(const struct mr_swap *swap, uint64_t swapped, uint64_t expected)
 {
-    const uint64_t page_size = space->pagemap.page_size;
+    if (swap->total == MR_ABSENT || swap->free == MR_ABSENT || swap->cached == MR_ABSENT)
+        return MR_MIN(expected, swapped);
 
-    if (swapped == 0 || swap->cached == 0)
-        return 0;
+    const uint64_t used = swap->total - MR_MIN(swap->free, swap->total);
+    const uint64_t not_in_ram = used - MR_MIN(swap->cached, used);
+    const uint64_t least = swapped - MR_MIN(not_in_ram, swapped);
 
-    const uint64_t pages = mr_frame_samples_in_swap_cache(&space->frames, swapped / page_size);
-
-    return pages == MR_ABSENT ? MR_ABSENT : MR_MIN(pages * page_size, swap->cached);
+    return MR_MIN(MR_MAX(expected, least), MR_MIN(swap->cached, swapped));
 }
 
 /* The kernel gives only one compression ratio, for the whole host. */
@@ -133,14 +167,16 @@ static uint64_t estimate_compressed(const struct mr_swap *swap, uint64_t swapped
     return (uint64_t)((double)swapped * (double)MR_MIN(ram, used) / (double)used) / MR_KIB * MR_KIB;
 }
 
-int mr_review(struct mr_swept_space *space, struct mr_round *round)
+int mr_review(struct mr_swept_space *space, struct mr_round *round, struct mr_refaults *refaults)
 {
     struct reviewer reviewer = {
         .space = space,
         .round = round,
+        .refaults = refaults,
         .page_size = space->pagemap.page_size,
         .cache = MR_PAGE_CACHE(space->process),
     };
+    const uint64_t from_swap = refaults->from_swap;
     struct mr_swap swap;
     uint64_t entry;
     int result = mr_maps_read(space->process, &reviewer.maps);
@@ -149,7 +185,7 @@ int mr_review(struct mr_swept_space *space, struct mr_round *round)
     if (result == 0)
         result = mr_pagemap_read(&space->pagemap, 0, &entry, 1);
 
-    round->out = round->in_page_cache = round->in_swap = 0;
+    round->out = round->in_page_cache = round->in_swap = space->cached = 0;
     for (uint64_t block = mr_history_seek(&space->history, 0); result == 0 && block != UINT64_MAX;
          block = mr_history_seek(&space->history, block + 1))
         result = review_block(&reviewer, block);
@@ -157,9 +193,10 @@ int mr_review(struct mr_swept_space *space, struct mr_round *round)
     mr_page_cache_close(&reviewer.cache);
     mr_space_free(&reviewer.maps);
 
-    drop_returned_frames(space);
     mr_swap_read(&swap, -1);
-    round->in_swap_cache = estimate_swap_cache(space, &swap, round->in_swap);
-    round->in_zram = estimate_compressed(&swap, round->in_swap);
+    count_read_ahead(space, &swap, refaults->major_faults, refaults->from_swap - from_swap);
+    round->in_swap_cache =
+        estimate_swap_cache(&swap, round->in_swap, reviewer.cached_in_swap + space->read_ahead);
+    round->in_zram = estimate_compressed(&swap, round->in_swap - round->in_swap_cache);
     return result;
 }

@@ -25,6 +25,9 @@
 /* A program that runs can put memory to another use inside a mapping, which maps does not show. */
 #define WALK_AGE_MAX MR_SECOND
 
+/* A fault on a file maps and reads its neighbours too, so a page costs a part of one. */
+#define FILE_PAGES_A_FAULT 4
+
 /* The functions below return this when the sweep must stop, and otherwise 0 or a negative errno. */
 #define STOPPED 1
 
@@ -35,6 +38,7 @@ struct sweeper {
 
     struct mr_picks slice;
     uint64_t slice_bytes, slice_max;
+    uint64_t skipped_before_slice[MR_SKIP_COUNT];
     struct mr_plan plan;
     struct mr_spans resident;
     bool is_past_first_slice;
@@ -42,6 +46,10 @@ struct sweeper {
     struct mr_space maps; /* read after the walk; empty until then */
     int64_t maps_time;
 
+    uint64_t heap_room; /* how much more may go of the heap that a full collection reads */
+    bool is_collected;  /* the current pick is such heap */
+
+    struct mr_huge_test huge_test;
     uint64_t huge_checked; /* the number, plus one, of the block that `is_huge` describes */
     bool is_huge;
 };
@@ -135,6 +143,8 @@ static int record_step(struct sweeper *sweeper, const struct mr_step *step)
     struct mr_swept_space *space = sweeper->space;
     uint64_t *paged_out = &sweeper->round->paged_out[step->category];
     const bool gentle = sweeper->sweep->options->gentle;
+    const bool lingers = sweeper->sweep->devices->swap.lingers && step->backing != MR_BACKING_FILE;
+    const enum mr_page_state state = lingers ? MR_PAGE_STATE_CACHED : MR_PAGE_STATE_OUT;
     const int result =
         gentle ? 0 : mr_pagemap_find(&space->pagemap, step->span, MR_PAGE_PRESENT, false, &stayed);
 
@@ -142,38 +152,69 @@ static int record_step(struct sweeper *sweeper, const struct mr_step *step)
         return result;
     *paged_out += step->span.end - step->span.start;
     set_history(&space->history, step->span,
-                (struct mr_history_page){gentle ? MR_PAGE_STATE_MARKED : MR_PAGE_STATE_OUT,
-                                         step->category});
+                (struct mr_history_page){.state = gentle ? MR_PAGE_STATE_MARKED : state,
+                                         .category = step->category});
+    space->skipped[MR_SKIP_MARKED] += gentle ? step->span.end - step->span.start : 0;
     MR_FOR_EACH(run, &stayed) {
         *paged_out -= run->end - run->start;
+        space->skipped[MR_SKIP_IN_USE] += run->end - run->start;
         for (uint64_t page = run->start; page < run->end; page += space->pagemap.page_size)
             mr_history_strike(&space->history, page);
     }
     return 0;
 }
 
+/* Returns the time that the process would stall if all the step's pages were hot. */
+static int64_t risk_of(struct mr_sweep *sweep, const struct mr_step *step)
+{
+    const struct mr_swap_speed *swap = &sweep->devices->swap;
+    const int64_t pages =
+        (int64_t)((step->span.end - step->span.start) / sweep->space->pagemap.page_size);
+
+    if (sweep->options->gentle)
+        return 0;
+    if (step->backing != MR_BACKING_FILE)
+        return pages * (swap->lingers ? swap->minor_fault : swap->major_fault);
+
+    const int64_t read_time =
+        mr_devices_read_time(sweep->devices, sweep->space->process, sweep->mappings, step->mapping);
+
+    sweep->file_read_time = MR_MAX(sweep->file_read_time, read_time);
+    return pages * read_time / FILE_PAGES_A_FAULT;
+}
+
+static void record_skip(struct mr_swept_space *space, struct mr_span span, enum mr_skip skip)
+{
+    set_history(&space->history, span,
+                (struct mr_history_page){.state = MR_PAGE_STATE_SKIPPED, .skip = skip});
+    space->skipped[skip] += span.end - span.start;
+}
+
 static int record_slice(struct sweeper *sweeper)
 {
     struct mr_sweep *sweep = sweeper->sweep;
-    struct mr_swept_space *space = sweeper->space;
     const struct mr_plan *plan = &sweeper->plan;
     int result = 0;
 
-    MR_FOR_EACH(pick, &sweeper->slice)
-        set_history(&space->history, pick->span,
-                    (struct mr_history_page){.state = MR_PAGE_STATE_SKIPPED});
-    for (size_t i = 0; result == 0 && i < plan->steps.count; i++)
-        if (!plan->steps.items[i].refusal)
-            result = record_step(sweeper, &plan->steps.items[i]);
-    for (size_t i = 0; result == 0 && i < plan->frames.count; i++)
-        if (mr_history_get(&space->history, plan->frames.items[i].address).state ==
-            MR_PAGE_STATE_OUT)
-            result = mr_frame_samples_offer(&space->frames, plan->frames.items[i]);
+    MR_FOR_EACH(run, &plan->skipped_runs)
+        record_skip(sweeper->space, run->span, run->skip);
+    for (size_t i = 0; result == 0 && i < plan->steps.count; i++) {
+        const struct mr_step *step = &plan->steps.items[i];
 
-    sweep->lacked_swap |= plan->skipped[MR_SKIP_NO_SWAP] > 0;
-    sweep->lacked_ownership |= plan->skipped[MR_SKIP_NOT_OWNER] > 0;
+        sweep->allowance -= risk_of(sweep, step);
+        if (step->refusal)
+            record_skip(sweeper->space, step->span, MR_SKIP_REFUSED);
+        else
+            result = record_step(sweeper, step);
+    }
     mr_swap_set_aside(&sweep->conditions.swap, plan->swap_wanted);
     return result;
+}
+
+static int stop_at(struct sweeper *sweeper, uint64_t address)
+{
+    sweeper->space->cursor = address;
+    return STOPPED;
 }
 
 static int page_out_slice(struct sweeper *sweeper)
@@ -186,12 +227,14 @@ static int page_out_slice(struct sweeper *sweeper)
         return 0;
 
     const uint64_t start = sweeper->slice.items[0].span.start;
-    const bool may_go_on = !sweeper->is_past_first_slice || mr_round_limits_await(sweep->limits, 0);
+    const bool may_go_on = !sweeper->is_past_first_slice ||
+                           (sweep->allowance > 0 && mr_round_limits_await(sweep->limits, 0));
     int result = may_go_on ? check_walk(sweeper) : 0;
 
     if (result == 0 && (!may_go_on || sweep->is_stale)) {
-        space->cursor = start;
-        return STOPPED;
+        /* The next sweep goes over the same pages again, and counts what it skips there. */
+        memcpy(space->skipped, sweeper->skipped_before_slice, sizeof(space->skipped));
+        return stop_at(sweeper, start);
     }
     if (result == 0)
         result = mr_plan_make(plan, &sweeper->slice, &sweep->conditions, space->process,
@@ -210,30 +253,34 @@ static int page_out_slice(struct sweeper *sweeper)
     return result;
 }
 
+/* A huge page that cannot go in any case is left to the plan, which has the reason. */
 static bool is_in_huge_page(struct sweeper *sweeper, const struct mr_mapping *mapping,
                             uint64_t address)
 {
     const struct mr_pagemap *pagemap = &sweeper->space->pagemap;
     const uint64_t block = address / mr_pagemap_huge_size(pagemap) + 1;
+    uint64_t entry = 0;
 
     if (block != sweeper->huge_checked) {
         sweeper->huge_checked = block;
-        sweeper->is_huge = mr_pagemap_is_huge(pagemap, mapping, address);
+        sweeper->is_huge = !sweeper->sweep->options->split_huge &&
+                           !(mapping->flags & (MR_MAP_LOCKED | MR_MAP_HUGETLB | MR_MAP_DEVICE)) &&
+                           mr_pagemap_is_huge(pagemap, mapping, address) &&
+                           mr_pagemap_read(pagemap, address, &entry, 1) == 0 &&
+                           entry & MR_PAGE_EXCLUSIVE;
     }
     return sweeper->is_huge;
 }
 
-static int add_page_if_due(struct sweeper *sweeper, const struct mr_pick *pick, uint64_t address)
+static int add_page(struct sweeper *sweeper, const struct mr_pick *pick, uint64_t address)
 {
     const uint64_t page_size = sweeper->space->pagemap.page_size;
     struct mr_picks *slice = &sweeper->slice;
-
-    if (!mr_history_is_due(&sweeper->space->history, address) ||
-        (!sweeper->sweep->options->split_huge && is_in_huge_page(sweeper, pick->mapping, address)))
-        return 0;
-
     struct mr_pick *last = slice->count ? &slice->items[slice->count - 1] : NULL;
 
+    if (!last)
+        memcpy(sweeper->skipped_before_slice, sweeper->space->skipped,
+               sizeof(sweeper->skipped_before_slice));
     if (!last || last->span.end != address || address == pick->span.start) {
         last = MR_PUSH(slice);
         if (!last)
@@ -242,26 +289,98 @@ static int add_page_if_due(struct sweeper *sweeper, const struct mr_pick *pick, 
     }
     last->span.end += page_size;
     sweeper->slice_bytes += page_size;
+    sweeper->heap_room -= sweeper->is_collected ? page_size : 0;
     return sweeper->slice_bytes >= sweeper->slice_max ? page_out_slice(sweeper) : 0;
 }
 
-static int sweep_window(struct sweeper *sweeper, const struct mr_pick *pick, struct mr_span window)
+/* Returns why a small page is not due, or MR_SKIP_NONE. */
+static enum mr_skip why_not_due(struct mr_history *history, uint64_t address)
+{
+    if (mr_history_is_due(history, address))
+        return MR_SKIP_NONE;
+
+    const struct mr_history_page page = mr_history_get(history, address);
+
+    if (page.state == MR_PAGE_STATE_SKIPPED)
+        return page.skip;
+    return page.state == MR_PAGE_STATE_MARKED ? MR_SKIP_MARKED : MR_SKIP_IN_USE;
+}
+
+/* Pages out the slice first, so that a huge page goes in one piece and a stop loses nothing. */
+static int test_huge_page(struct sweeper *sweeper, const struct mr_pick *pick, uint64_t address,
+                          enum mr_skip *skip)
+{
+    int result = 0;
+
+    if (address >= sweeper->huge_test.judged.end) {
+        result = page_out_slice(sweeper);
+        if (result == 0 && sweeper->huge_test.judged.end &&
+            !mr_round_limits_await(sweeper->sweep->limits, 0))
+            return stop_at(sweeper, address);
+    }
+    if (result != 0)
+        return result;
+    result = mr_huge_test(&sweeper->huge_test, sweeper->sweep, pick, address, sweeper->round);
+    *skip = result > 0 ? MR_SKIP_NONE : MR_SKIP_HUGE_PAGE;
+    return MR_MIN(result, 0);
+}
+
+static int sweep_page(struct sweeper *sweeper, const struct mr_pick *pick, uint64_t address)
+{
+    struct mr_swept_space *space = sweeper->space;
+    const bool is_huge = is_in_huge_page(sweeper, pick->mapping, address);
+    enum mr_skip skip = is_huge ? MR_SKIP_NONE : why_not_due(&space->history, address);
+    int result = 0;
+
+    if (skip == MR_SKIP_NONE && sweeper->is_collected &&
+        sweeper->heap_room < space->pagemap.page_size)
+        skip = MR_SKIP_PAUSE_LIMIT;
+    else if (is_huge)
+        result = test_huge_page(sweeper, pick, address, &skip);
+    if (result != 0)
+        return result;
+    if (skip == MR_SKIP_NONE)
+        return add_page(sweeper, pick, address);
+    space->skipped[skip] += space->pagemap.page_size;
+    return 0;
+}
+
+/* With a reason to skip them, the resident pages are only counted. */
+static int sweep_window(struct sweeper *sweeper, const struct mr_pick *pick, struct mr_span window,
+                        enum mr_skip skip)
 {
     const uint64_t page_size = sweeper->space->pagemap.page_size;
     int result = mr_pagemap_find(&sweeper->space->pagemap, window, MR_PAGE_PRESENT,
                                  mr_mapping_is_unshared(pick->mapping), &sweeper->resident);
 
-    MR_FOR_EACH(run, &sweeper->resident)
-        for (uint64_t page = run->start; result == 0 && page < run->end; page += page_size)
-            result = add_page_if_due(sweeper, pick, page);
+    MR_FOR_EACH(run, &sweeper->resident) {
+        if (skip != MR_SKIP_NONE)
+            sweeper->space->skipped[skip] += run->end - run->start;
+        else
+            for (uint64_t page = run->start; result == 0 && page < run->end; page += page_size)
+                result = sweep_page(sweeper, pick, page);
+    }
     return result;
 }
 
-/* Such a mapping is left out of the history, so that its pages go as soon as there is swap. */
-static bool waits_for_swap(const struct mr_sweep *sweep, const struct mr_mapping *mapping)
+/* These pages are left out of the history, so that they go as soon as the reason has gone. */
+static enum mr_skip why_device_is_refused(struct mr_sweep *sweep, const struct mr_pick *pick)
 {
-    return mr_swap_room(&sweep->conditions.swap) < MR_SWAP_USEFUL_ROOM &&
-           mapping->anonymous == mapping->rss;
+    const struct mr_mapping *mapping = pick->mapping;
+    const struct mr_disclaim_options *options = sweep->options;
+    const bool has_swap = mr_swap_room(&sweep->conditions.swap) >= MR_SWAP_USEFUL_ROOM;
+
+    if (!has_swap && mapping->anonymous == mapping->rss)
+        return MR_SKIP_NO_SWAP;
+    if (!options->automatic || options->all || options->gentle ||
+        options->categories >> pick->category & 1)
+        return MR_SKIP_NONE;
+    if (has_swap && mapping->anonymous > 0 && sweep->devices->swap.major_fault > MR_SLOW_READ)
+        return MR_SKIP_SLOW_DEVICE;
+    return mapping->inode && mr_devices_read_time(sweep->devices, sweep->space->process,
+                                                  sweep->mappings, mapping) > MR_SLOW_READ
+               ? MR_SKIP_SLOW_DEVICE
+               : MR_SKIP_NONE;
 }
 
 static int sweep_pick(struct sweeper *sweeper, const struct mr_pick *pick, uint64_t from)
@@ -271,14 +390,58 @@ static int sweep_pick(struct sweeper *sweeper, const struct mr_pick *pick, uint6
     int result = 0;
 
     while (result == 0 && pick->mapping->rss > 0 && window.end < pick->span.end) {
-        if (waits_for_swap(sweep, pick->mapping)) {
-            sweep->lacked_swap = true;
-            break;
-        }
+        enum mr_skip skip = MR_SKIP_NONE;
+
         window = (struct mr_span){window.end, MR_MIN(window.end + WINDOW_BYTES, pick->span.end)};
-        result = sweep_window(sweeper, pick, window);
+        sweeper->is_collected = false;
+        if (pick->category == MR_HEAP) {
+            const enum mr_generation generation =
+                mr_generation_at(sweep->layout, sweep->space->pagemap.page_size, &window);
+
+            skip = mr_policy_of_generation(sweep->policy, sweep->options, generation);
+            sweeper->is_collected = generation != MR_GENERATION_YOUNG && !sweep->options->gentle;
+        }
+        if (skip == MR_SKIP_NONE)
+            skip = why_device_is_refused(sweep, pick);
+        result = sweep_window(sweeper, pick, window, skip);
     }
     return result;
+}
+
+/* Returns how much is out of a span of the heap. Only the history's blocks are looked at. */
+static uint64_t count_out(struct mr_history *history, struct mr_span span)
+{
+    const uint64_t block_size = MR_HISTORY_BLOCK_PAGES * history->page_size;
+    uint64_t out = 0;
+
+    for (uint64_t block = mr_history_seek(history, span.start / block_size * block_size);
+         block < span.end; block = mr_history_seek(history, block + 1))
+        for (uint64_t page = MR_MAX(block, span.start); page < MR_MIN(block + block_size, span.end);
+             page += history->page_size) {
+            const enum mr_page_state state = mr_history_get(history, page).state;
+
+            if (state == MR_PAGE_STATE_OUT || state == MR_PAGE_STATE_CACHED)
+                out += history->page_size;
+        }
+    return out;
+}
+
+/* At worst, a full collection reads every page that is not young, each with a fault of its own. */
+static uint64_t find_heap_room(const struct mr_sweep *sweep, const struct mr_picks *picks)
+{
+    struct mr_history *history = &sweep->space->history;
+    uint64_t room =
+        (uint64_t)(sweep->options->pause / sweep->devices->swap.major_fault) * history->page_size;
+
+    MR_FOR_EACH(pick, picks)
+        for (struct mr_span span = pick->span; pick->category == MR_HEAP && span.start < span.end;
+             span = (struct mr_span){span.end, pick->span.end})
+            if (mr_generation_at(sweep->layout, history->page_size, &span) != MR_GENERATION_YOUNG) {
+                const uint64_t out = count_out(history, span);
+
+                room -= MR_MIN(room, out);
+            }
+    return room;
 }
 
 int mr_sweep(struct mr_sweep *sweep, const struct mr_picks *picks, struct mr_round *round)
@@ -291,9 +454,12 @@ int mr_sweep(struct mr_sweep *sweep, const struct mr_picks *picks, struct mr_rou
         .space = sweep->space,
         .round = round,
         .slice_max = MR_MAX(slice_bytes / page_size, 1) * page_size,
+        .heap_room = find_heap_room(sweep, picks),
     };
     int result = 0;
 
+    if (from == 0)
+        memset(sweep->space->skipped, 0, sizeof(sweep->space->skipped));
     sweep->space->cursor = 0;
     sweep->is_stale = false;
     for (size_t i = 0; result == 0 && i < picks->count; i++)

@@ -1,13 +1,16 @@
 /*
- * The two halves of a round of periodic disclaim in one process. The sweep pages out, slice by
- * slice, the picked pages that are due. The review finds which of the pages taken so far are back,
- * and where the rest are.
+ * The steps of a round of periodic disclaim in one process. The review finds which of the pages
+ * taken so far are back, and where the rest are. The drain frees those that have stayed in the swap
+ * cache since an earlier round. The sweep pages out, slice by slice, the pages that are due.
+ *
+ * So with a disk, a hot page costs one minor fault, and only a cold one has to be read back.
  */
 #pragma once
 
 #include "base/cpu_budget.h"
+#include "disclaim/periodic/cost.h"
 #include "disclaim/periodic/history.h"
-#include "disclaim/periodic/options.h"
+#include "disclaim/periodic/policy.h"
 #include "disclaim/plan.h"
 #include "model/event.h"
 
@@ -26,21 +29,35 @@ bool mr_round_limits_await(struct mr_round_limits *limits, int64_t cpu);
 struct mr_swept_space {
     const struct mr_process *process;
     struct mr_pagemap pagemap;
+    int memory_fd; /* negative if we may not read the memory */
     struct mr_history history;
-    struct mr_frame_samples frames; /* of the anonymous pages that are out */
-    uint64_t cursor;                /* where the next sweep begins; 0 if the last reached the end */
+    unsigned trial_rounds; /* for how long a page must stay unused before it is freed */
+    uint64_t cursor;       /* where the next sweep begins; 0 if the last reached the end */
+    uint64_t skipped[MR_SKIP_COUNT]; /* what the sweeps have left so far, from address 0 on */
+
+    uint64_t cached;     /* MR_PAGE_STATE_CACHED, by the last review */
+    uint64_t read_ahead; /* MR_PAGE_STATE_OUT, and yet in the swap cache: an estimate */
+    uint64_t pages_read; /* the host's mr_swap_pages_read() at the last review, or MR_ABSENT */
 };
 
 struct mr_sweep {
     struct mr_swept_space *space;
     const struct mr_disclaim_options *options;
+    const struct mr_policy *policy;
     struct mr_round_limits *limits;
+    struct mr_devices *devices;
     struct mr_conditions conditions; /* its room in swap shrinks as the sweep goes */
-    int64_t walk_time;               /* the end of the walk that the picks come from */
-    int64_t walk_cpu_time;           /* the process's CPU time at the start of that walk */
+    int64_t allowance;               /* of mr_cost_limit_allowance(); it shrinks likewise */
 
-    bool is_stale; /* it stopped because the walk may no longer describe the next pages */
-    bool lacked_swap, lacked_ownership; /* set if pages stayed for that reason */
+    /* The walk that the picks come from. */
+    const struct mr_space *mappings;
+    const struct mr_layout *layout;
+    int64_t walk_time;     /* of its end */
+    int64_t walk_cpu_time; /* the process's CPU time at its start */
+
+    bool is_stale;          /* it stopped because the walk may no longer describe the next pages */
+    bool is_waiting;        /* a later round has to finish the test of a huge page */
+    int64_t file_read_time; /* of the slowest disk whose pages it took */
 };
 
 /*
@@ -52,5 +69,26 @@ int mr_sweep(struct mr_sweep *sweep, const struct mr_picks *picks, struct mr_rou
 /* True if a later reading of maps has the mapping as it was. [heap] and [stack] may grow. */
 bool mr_sweep_finds_unchanged(const struct mr_space *now, const struct mr_pick *pick);
 
-/* Adds to `round->refaulted`, and sets `out` and its parts. -ESRCH after an exit or an exec. */
-int mr_review(struct mr_swept_space *space, struct mr_round *round);
+/*
+ * Adds to `round->refaulted` and to the pages of `refaults`, and sets `out` and its parts. The
+ * major faults in `refaults` must be those since the last review. -ESRCH after an exit or an exec.
+ */
+int mr_review(struct mr_swept_space *space, struct mr_round *round, struct mr_refaults *refaults);
+
+/* `in_swap` is the last review's. Returns 1 if it freed anything, 0 if not, or a negative errno. */
+int mr_drain(struct mr_swept_space *space, struct mr_round_limits *limits,
+             const struct mr_swap *swap, uint64_t in_swap);
+
+/* Tests transparent huge pages for use, without splitting them. Zero it for each sweep. */
+struct mr_huge_test {
+    struct mr_span judged; /* whole huge pages, which are all cold or all not */
+    bool is_cold;
+    unsigned group; /* how many to test at once; 0 means 1 */
+};
+
+/*
+ * Takes the huge page at `address`, which is in the pick, one step on: it is marked cold, or found
+ * to be so, or gets a strike. Returns 1 if its pages may be paged out, 0 if not, or -errno.
+ */
+int mr_huge_test(struct mr_huge_test *test, struct mr_sweep *sweep, const struct mr_pick *pick,
+                 uint64_t address, struct mr_round *round);

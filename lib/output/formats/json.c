@@ -205,13 +205,36 @@ void mr_output_reach_json(cJSON *object, struct mr_owner_reach reach)
     mr_json_number(object, "reached_share", mr_owner_reach_share(reach));
 }
 
+void mr_output_skipped_json(cJSON *object, const uint64_t skipped[MR_SKIP_COUNT])
+{
+    cJSON *list = mr_json_array(object, "skipped");
+
+    for (int i = 0; i < MR_SKIP_COUNT; i++) {
+        if (skipped[i] == 0)
+            continue;
+
+        cJSON *item = mr_json_object(list, NULL);
+
+        mr_json_string(item, "reason", mr_skips[i].name);
+        mr_json_bytes(item, "bytes", skipped[i]);
+    }
+}
+
 static void add_disclaim(cJSON *object, const struct mr_disclaim_report *disclaim)
 {
+    add_locations(mr_json_object(object, "mean"), disclaim->mean);
+    add_locations(mr_json_object(object, "last"), disclaim->last);
     mr_json_integer(object, "rounds", (int64_t)disclaim->rounds);
     mr_json_integer(object, "held_rounds", (int64_t)disclaim->held);
     mr_json_integer(object, "gentle_rounds", (int64_t)disclaim->gentle);
     add_traffic(object, &disclaim->total);
     mr_json_bytes(object, "major_faults", disclaim->major_faults);
+    mr_json_number(object, "stall_seconds",
+                   disclaim->stall == MR_ABSENT ? NAN : mr_clock_seconds((int64_t)disclaim->stall));
+    if (mr_skipped_total(disclaim->skipped) > 0)
+        mr_output_skipped_json(object, disclaim->skipped);
+    else
+        mr_json_null(object, "skipped");
 
     cJSON *categories = mr_json_object(object, "categories");
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
@@ -220,8 +243,6 @@ static void add_disclaim(cJSON *object, const struct mr_disclaim_report *disclai
         if (traffic->paged_out > 0 || traffic->refaulted > 0 || traffic->marked > 0)
             add_traffic(mr_json_object(categories, mr_categories[i].name), traffic);
     }
-    add_locations(mr_json_object(object, "mean"), disclaim->mean);
-    add_locations(mr_json_object(object, "last"), disclaim->last);
     if (disclaim->owner.owned > 0)
         mr_output_reach_json(mr_json_object(object, "owner"), disclaim->owner);
 }

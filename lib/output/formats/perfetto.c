@@ -127,6 +127,7 @@ static void put_round(struct trace *trace, int64_t time, const struct mr_round *
 {
     const struct mr_traffic traffic = mr_traffic_of(round);
 
+    put_counter(trace, "disclaim", "really_free", trace->root, time, mr_round_really_free(round));
     put_counter(trace, "disclaim", "out", trace->root, time, round->out);
     if (round->last)
         return;

@@ -1,15 +1,17 @@
 /*
  * What periodic disclaim and trims did. In text:
  *
- * Disclaim: 12 rounds paged out 96.0 MiB, and 16.0 MiB came back.
+ * Disclaim: 78.0 MiB of RAM is really free, at a stall of 40 ms.
+ *                       mean       last
+ * really free       55.0 MiB   78.0 MiB
+ * in swap cache      6.3 MiB    2.0 MiB
+ * out of RSS        61.3 MiB   80.0 MiB
  *                  paged out  refaulted
  * class_segments    96.0 MiB   16.0 MiB
- *                       mean       last
- * out of RSS        61.3 MiB   80.0 MiB
- *   really free     55.0 MiB   78.0 MiB
- *   in swap cache    6.3 MiB    2.0 MiB
  */
 #include "output/sections/sections.h"
+
+#include <string.h>
 
 #include "base/units.h"
 
@@ -105,24 +107,83 @@ static void put_locations(struct mr_document *doc, const struct mr_disclaim_repo
     };
 
     MR_TABLE(doc, columns);
-    for (int i = MR_OUT; i <= MR_IN_ZRAM; i++)
-        if (i <= MR_REALLY_FREE || disclaim->mean[i] > 0 || disclaim->last[i] > 0)
-            put_row(doc, (struct mr_cell){.text = names[i], .indent = i == MR_OUT ? 0 : 2},
-                    disclaim->mean[i], disclaim->last[i]);
+    for (int i = MR_REALLY_FREE; i <= MR_OUT; i++)
+        if (i == MR_REALLY_FREE || i == MR_OUT || disclaim->mean[i] > 0 || disclaim->last[i] > 0)
+            put_row(doc, (struct mr_cell){.text = names[i]}, disclaim->mean[i], disclaim->last[i]);
     if (doc->markup == MR_HTML)
         mr_doc_paragraph(doc, MR_INK_FAINT,
-                         "The first row is the sum of the others. What is in a cache or in zram is "
+                         "The last row is the sum of the others. What is in a cache or in zram is "
                          "still in RAM.");
 }
 
-static struct mr_phrase describe_disclaim(const struct mr_disclaim_report *disclaim)
+static struct mr_phrase describe_saving(const struct mr_disclaim_report *disclaim)
+{
+    const uint64_t last = disclaim->last[MR_REALLY_FREE], mean = disclaim->mean[MR_REALLY_FREE];
+
+    if (disclaim->rounds == 0)
+        return mr_phrase("The run ended before the first round.");
+    if (last == MR_ABSENT && mean == MR_ABSENT)
+        return mr_phrase("The RAM that was really freed could not be measured.");
+
+    /* A process that has exited has nothing out. */
+    const bool has_last = is_positive(last) || mean == MR_ABSENT;
+    const struct mr_phrase saving =
+        mr_phrase("%s of RAM really freed%s", mr_units_size(has_last ? last : mean).text,
+                  has_last || mean == 0 ? "" : " on average");
+
+    if (disclaim->stall == MR_ABSENT)
+        return mr_phrase("%s.", saving.text);
+    return mr_phrase("%s, for %s of stalls.", saving.text,
+                     mr_units_duration((int64_t)disclaim->stall).text);
+}
+
+/* Text has the reasons in a sentence, to stay within a screen. */
+static void put_skipped(struct mr_document *doc, const uint64_t skipped[MR_SKIP_COUNT])
+{
+    const struct mr_column columns[] = {
+        {MR_NAMES, NAME_WIDTH, {"", "Left alone", "left alone"}},
+        {MR_FIGURES, MR_SIZE_WIDTH, {"", "Resident", "resident"}},
+        {MR_NAMES, 0, {"", "Why", "why"}},
+    };
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+    uint64_t left[MR_SKIP_COUNT];
+
+    memcpy(left, skipped, sizeof(left));
+    if (doc->markup != MR_TEXT)
+        MR_TABLE(doc, columns);
+    for (;;) {
+        int largest = 0;
+
+        for (int i = 0; i < MR_SKIP_COUNT; i++)
+            largest = left[i] > left[largest] ? i : largest;
+        if (left[largest] == 0)
+            break;
+        if (doc->markup == MR_TEXT) {
+            mr_buffer_printf(&text, "%s %s %s",
+                             text.length ? "," : "Left alone:", mr_skips[largest].name,
+                             mr_units_size(left[largest]).text);
+        } else {
+            mr_row(doc, MR_INK_PLAIN);
+            mr_cell_put(doc, (struct mr_cell){.text = mr_skips[largest].name, .is_name = true});
+            mr_cell_size(doc, left[largest]);
+            MR_CELL(doc, mr_skips[largest].help);
+            mr_row_end(doc);
+        }
+        left[largest] = 0;
+    }
+    if (text.length > 0) {
+        mr_buffer_puts(&text, ".");
+        mr_doc_paragraph(doc, MR_INK_PLAIN, mr_buffer_text(&text));
+    }
+    doc->out->failed |= text.failed;
+}
+
+static struct mr_phrase describe_rounds(const struct mr_disclaim_report *disclaim)
 {
     const struct mr_traffic *total = &disclaim->total;
     const bool marked = only_marked(disclaim);
     struct mr_phrase faults = {""};
 
-    if (disclaim->rounds == 0)
-        return mr_phrase("The run ended before the first round.");
     if (disclaim->major_faults != MR_ABSENT)
         faults = mr_phrase(" The program had %s.",
                            mr_count_of(disclaim->major_faults, "major fault").text);
@@ -137,6 +198,8 @@ static void put_caveats(struct mr_document *doc, const struct mr_disclaim_report
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
 
+    if (disclaim->rounds > 0)
+        mr_buffer_printf(&text, " %s", describe_rounds(disclaim).text);
     if (disclaim->owner.owned > 0)
         mr_buffer_printf(&text, " Rounds reached %.1f%% of the owner's %s.",
                          100 * mr_owner_reach_share(disclaim->owner),
@@ -156,7 +219,7 @@ static void put_caveats(struct mr_document *doc, const struct mr_disclaim_report
         mr_buffer_puts(&text, ": those stay resident until the kernel needs the room.");
     }
     if (disclaim->held > 0)
-        mr_buffer_printf(&text, " %s held back, as major faults stayed high.",
+        mr_buffer_printf(&text, " %s held back, as the program had stalled for too long.",
                          mr_count_of(disclaim->held, "round").text);
     if (text.length > 0)
         mr_doc_paragraph(doc, MR_INK_PLAIN, text.data + 1);
@@ -170,11 +233,13 @@ void mr_section_rounds(struct mr_document *doc, const struct mr_report *report)
 
     if (disclaim->seen) {
         mr_doc_section(doc, "disclaim", "Disclaim");
-        mr_doc_summary(doc, "Disclaim", describe_disclaim(disclaim).text);
-        put_categories(doc, disclaim);
+        mr_doc_summary(doc, "Disclaim", describe_saving(disclaim).text);
         if (disclaim->total.paged_out > 0 || was_ever_in(disclaim, MR_OUT))
             put_locations(doc, disclaim);
+        put_categories(doc, disclaim);
         put_caveats(doc, disclaim);
+        if (mr_skipped_total(disclaim->skipped) > 0)
+            put_skipped(doc, disclaim->skipped);
         mr_doc_end_section(doc, NULL);
     }
     if (trim->count > 0) {

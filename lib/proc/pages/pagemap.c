@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/containers.h"
+#include "model/metric.h"
 
 /* PAGEMAP_SCAN, of Linux 6.7. Older headers lack it, so it has names of our own. */
 struct scan_request {
@@ -177,8 +178,16 @@ bool mr_pagemap_is_huge(const struct mr_pagemap *pagemap, const struct mr_mappin
     }
 
     MR_CLEANUP(mr_spans_free) struct mr_spans runs = {0};
+    const uint64_t pages = size / pagemap->page_size;
+    uint64_t first = 0, last = 0;
 
-    return mapping->flags & MR_MAP_HAS_HUGE &&
+    if (!(mapping->flags & MR_MAP_HAS_HUGE || mr_bytes_or_zero(mapping->huge_pages) > 0) ||
+        mr_pagemap_read(pagemap, block.start, &first, 1) < 0 ||
+        mr_pagemap_read(pagemap, block.end - 1, &last, 1) < 0)
+        return false;
+    first &= MR_PAGE_FRAME;
+    last &= MR_PAGE_FRAME;
+    return (last == 0 || (first % pages == 0 && last == first + pages - 1)) &&
            find_by_entries(pagemap, block, MR_PAGE_PRESENT, &runs) == 0 && runs.count == 1 &&
            runs.items[0].end - runs.items[0].start == size;
 }

@@ -10,9 +10,10 @@
 /* Bits of an entry. */
 #define MR_PAGE_PRESENT (UINT64_C(1) << 63)
 #define MR_PAGE_SWAPPED (UINT64_C(1) << 62)
-#define MR_PAGE_FILE (UINT64_C(1) << 61)      /* or shared anonymous */
-#define MR_PAGE_GUARD (UINT64_C(1) << 58)     /* also sets MR_PAGE_SWAPPED */
-#define MR_PAGE_EXCLUSIVE (UINT64_C(1) << 56) /* mapped once */
+#define MR_PAGE_FILE (UINT64_C(1) << 61)        /* or shared anonymous */
+#define MR_PAGE_GUARD (UINT64_C(1) << 58)       /* also sets MR_PAGE_SWAPPED */
+#define MR_PAGE_EXCLUSIVE (UINT64_C(1) << 56)   /* mapped once */
+#define MR_PAGE_FRAME ((UINT64_C(1) << 55) - 1) /* 0 without CAP_SYS_ADMIN */
 
 /* It belongs to one address space. After an exit or an exec, calls return -ESRCH. */
 struct mr_pagemap {
@@ -44,8 +45,8 @@ int mr_pagemap_find(const struct mr_pagemap *pagemap, struct mr_span span, uint6
 uint64_t mr_pagemap_huge_size(const struct mr_pagemap *pagemap);
 
 /*
- * Returns true if the address is in a transparent huge page. Without PAGEMAP_SCAN, any whole
- * resident block counts as one, if its mapping has an anonymous huge page.
+ * Returns true if the address is in a transparent huge page. Without PAGEMAP_SCAN, a whole resident
+ * block counts as one if its mapping has a huge page, and its frames do not show otherwise.
  */
 bool mr_pagemap_is_huge(const struct mr_pagemap *pagemap, const struct mr_mapping *mapping,
                         uint64_t address);

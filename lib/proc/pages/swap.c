@@ -47,24 +47,25 @@ static uint64_t cgroup_bytes(const char *folder, const char *name)
     return mr_units_parse_count(text, &bytes) == 0 ? bytes : MR_ABSENT;
 }
 
-uint64_t mr_swap_cgroup_room(const char *root, const char *path)
+void mr_swap_read_cgroups(struct mr_swap *swap, const char *root, const char *path)
 {
     char folder[PATH_MAX];
-    uint64_t room = MR_ABSENT;
 
     /* A cgroup outside our namespace shows as "/../x", and its files are out of sight. */
     if (mr_text_starts_with(path, "/..") ||
         (size_t)snprintf(folder, sizeof folder, "%s%s", root, path) >= sizeof folder)
-        return MR_ABSENT;
+        return;
     for (;;) {
         uint64_t limit = cgroup_bytes(folder, "memory.swap.max");
         uint64_t used = cgroup_bytes(folder, "memory.swap.current");
         char *slash = strrchr(folder + strlen(root), '/');
 
-        if (limit != MR_ABSENT && used != MR_ABSENT)
-            room = MR_MIN(room, limit - MR_MIN(used, limit));
+        if (limit != MR_ABSENT && used != MR_ABSENT) {
+            swap->cgroup_room = MR_MIN(swap->cgroup_room, limit - MR_MIN(used, limit));
+            swap->crowded |= used > limit / 2;
+        }
         if (!slash)
-            return room;
+            return;
         *slash = '\0';
     }
 }
@@ -74,10 +75,11 @@ void mr_swap_read(struct mr_swap *swap, int process_dir_fd)
     char text[8192], *cgroup;
 
     read_or_empty(AT_FDCWD, "/proc/meminfo", text, sizeof text);
-    *swap = (struct mr_swap){MR_ABSENT, MR_ABSENT, MR_ABSENT, MR_ABSENT, false};
+    *swap = (struct mr_swap){MR_ABSENT, MR_ABSENT, MR_ABSENT, MR_ABSENT, false, false};
     find_size(text, "SwapTotal:", &swap->total);
     find_size(text, "SwapFree:", &swap->free);
     find_size(text, "SwapCached:", &swap->cached);
+    swap->crowded = swap->free < swap->total / 2;
 
     read_or_empty(AT_FDCWD, "/proc/swaps", text, sizeof text);
     swap->compressed = find_line(text, "/dev/zram") != NULL;
@@ -89,8 +91,20 @@ void mr_swap_read(struct mr_swap *swap, int process_dir_fd)
     cgroup = find_line(text, "0::");
     if (cgroup) {
         cgroup[strcspn(cgroup, "\n")] = '\0';
-        swap->cgroup_room = mr_swap_cgroup_room("/sys/fs/cgroup", cgroup);
+        mr_swap_read_cgroups(swap, "/sys/fs/cgroup", cgroup);
     }
+}
+
+uint64_t mr_swap_pages_read(void)
+{
+    char text[16384];
+
+    read_or_empty(AT_FDCWD, "/proc/vmstat", text, sizeof text);
+
+    const char *from_device = find_line(text, "pswpin "), *from_zswap = find_line(text, "zswpin ");
+
+    return from_device ? strtoull(from_device, NULL, 10) + strtoull(from_zswap ?: "", NULL, 10)
+                       : MR_ABSENT;
 }
 
 uint64_t mr_swap_room(const struct mr_swap *swap)

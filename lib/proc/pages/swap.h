@@ -9,6 +9,7 @@ struct mr_swap {
     uint64_t total, free;
     uint64_t cached;      /* written to swap, and in RAM as well */
     uint64_t cgroup_room; /* what the target's cgroups may still swap; absent without a limit */
+    bool crowded;         /* the host or a cgroup has used over half of its swap */
     bool compressed;      /* zram or zswap: what is swapped out may take some RAM */
 };
 
@@ -24,5 +25,8 @@ void mr_swap_set_aside(struct mr_swap *swap, uint64_t bytes);
 /* Returns the RAM that zswap and the zram swap devices take, or MR_ABSENT. */
 uint64_t mr_swap_compressed_ram(void);
 
-/* Returns the least room under memory.swap.max from the cgroup at `path` below `root` upwards. */
-uint64_t mr_swap_cgroup_room(const char *root, const char *path);
+/* Returns how many pages the host has read back from swap so far, or MR_ABSENT. */
+uint64_t mr_swap_pages_read(void);
+
+/* Narrows `cgroup_room` and `crowded` by the cgroup at `path` below `root`, and those above it. */
+void mr_swap_read_cgroups(struct mr_swap *swap, const char *root, const char *path);

@@ -15,7 +15,7 @@
 #define BASE UINT64_C(0x7f0000000000)
 #define BLOCK (PAGE * MR_HISTORY_BLOCK_PAGES)
 
-static const struct mr_history_page out = {MR_PAGE_STATE_OUT, MR_UNKNOWN};
+static const struct mr_history_page out = {.state = MR_PAGE_STATE_OUT, .category = MR_UNKNOWN};
 
 static unsigned rounds_until_due(struct mr_history *history, uint64_t address)
 {
@@ -42,13 +42,44 @@ static void a_hot_page_rests_longer_each_time(void **state)
     }
 }
 
+static void a_page_that_is_seldom_read_never_rests_for_long(void **state)
+{
+    MR_CLEANUP(mr_history_free) struct mr_history history = {.page_size = PAGE};
+
+    (void)state;
+    for (int reads = 0; reads < 5; reads++) {
+        mr_history_set(&history, BASE, out);
+        for (int round = 0; round < 64; round++)
+            assert_int_equal(mr_history_end_round(&history), 0);
+        mr_history_strike(&history, BASE);
+        assert_int_equal(rounds_until_due(&history, BASE), 8);
+    }
+}
+
+static void clearing_the_strikes_makes_hot_pages_due_and_keeps_the_rest(void **state)
+{
+    MR_CLEANUP(mr_history_free) struct mr_history history = {.page_size = PAGE};
+
+    (void)state;
+    for (uint64_t strikes = 0; strikes < 6; strikes++)
+        mr_history_strike(&history, BASE + strikes % 2 * BLOCK);
+    mr_history_set(&history, BASE + PAGE, out);
+    mr_history_clear_strikes(&history);
+    assert_true(mr_history_is_due(&history, BASE) && mr_history_is_due(&history, BASE + BLOCK));
+    assert_int_equal(mr_history_get(&history, BASE + PAGE).state, MR_PAGE_STATE_OUT);
+}
+
 static void a_page_that_was_passed_over_earns_no_strike(void **state)
 {
     MR_CLEANUP(mr_history_free) struct mr_history history = {.page_size = PAGE};
 
     (void)state;
     for (int i = 0; i < 3; i++) {
-        mr_history_set(&history, BASE, (struct mr_history_page){.state = MR_PAGE_STATE_SKIPPED});
+        mr_history_set(
+            &history, BASE,
+            (struct mr_history_page){.state = MR_PAGE_STATE_SKIPPED, .skip = MR_SKIP_REFUSED});
+        assert_int_equal(mr_history_get(&history, BASE).state, MR_PAGE_STATE_SKIPPED);
+        assert_int_equal(mr_history_get(&history, BASE).skip, MR_SKIP_REFUSED);
         assert_int_equal(rounds_until_due(&history, BASE), 64);
     }
 }
@@ -61,10 +92,10 @@ static void every_mix_of_pages_reads_back(void **state)
 
     (void)state;
     for (uint64_t i = pages; i-- > 0;)
-        mr_history_set(
-            &history, BASE + i * PAGE,
-            (struct mr_history_page){MR_PAGE_STATE_OUT,
-                                     (enum mr_category)(i % (i / MR_HISTORY_BLOCK_PAGES + 1))});
+        mr_history_set(&history, BASE + i * PAGE,
+                       (struct mr_history_page){
+                           .state = MR_PAGE_STATE_OUT,
+                           .category = (enum mr_category)(i % (i / MR_HISTORY_BLOCK_PAGES + 1))});
     for (uint64_t i = 0; i < pages; i++) {
         struct mr_history_page page = mr_history_get(&history, BASE + i * PAGE);
         assert_int_equal(page.state, MR_PAGE_STATE_OUT);
@@ -117,6 +148,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_hot_page_rests_longer_each_time),
+        cmocka_unit_test(a_page_that_is_seldom_read_never_rests_for_long),
+        cmocka_unit_test(clearing_the_strikes_makes_hot_pages_due_and_keeps_the_rest),
         cmocka_unit_test(a_page_that_was_passed_over_earns_no_strike),
         cmocka_unit_test(every_mix_of_pages_reads_back),
         cmocka_unit_test(a_forgotten_block_is_dropped),

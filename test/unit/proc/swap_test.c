@@ -53,13 +53,23 @@ static int remove_tree(void **state)
     return rmdir(root);
 }
 
+static struct mr_swap swap_of(const char *cgroup)
+{
+    struct mr_swap swap = {.cgroup_room = MR_ABSENT};
+
+    mr_swap_read_cgroups(&swap, root, cgroup);
+    return swap;
+}
+
 static void the_tightest_cgroup_on_the_way_up_counts(void **state)
 {
     (void)state;
-    assert_int_equal(mr_swap_cgroup_room(root, "/slice/open"), 4096);
-    assert_int_equal(mr_swap_cgroup_room(root, "/slice/over"), 0);
-    assert_int_equal(mr_swap_cgroup_room(root, "/"), MR_ABSENT);
-    assert_int_equal(mr_swap_cgroup_room(root, "/elsewhere"), MR_ABSENT);
+    assert_int_equal(swap_of("/slice/open").cgroup_room, 4096);
+    assert_int_equal(swap_of("/slice/over").cgroup_room, 0);
+    assert_int_equal(swap_of("/").cgroup_room, MR_ABSENT);
+    assert_int_equal(swap_of("/elsewhere").cgroup_room, MR_ABSENT);
+    assert_true(swap_of("/slice/over").crowded);
+    assert_false(swap_of("/").crowded);
 }
 
 int main(void)

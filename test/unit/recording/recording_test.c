@@ -69,6 +69,8 @@ static const struct mr_round rounds[] = {
     {.paged_out = {[MR_JIT_DATA] = 8192, [MR_UNKNOWN] = MR_GIB},
      .refaulted = {[MR_HEAP] = 1024},
      .major_faults = 3,
+     .stall = 70 * MR_MICROSECOND,
+     .skipped = {[MR_SKIP_SHARED] = 4096, [MR_SKIP_YOUNG_HEAP] = MR_GIB},
      .out = 5120,
      .in_page_cache = 1024,
      .in_swap_cache = 2048,

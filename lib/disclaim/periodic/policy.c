@@ -1,0 +1,120 @@
+#include "disclaim/periodic/policy.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/macros.h"
+
+/* A JVM that has no requests takes 0.1 to 0.3% of a core, for its timers. */
+#define IDLE_CPU_SHARE 0.01
+#define IDLE_TIME (10 * MR_SECOND)
+
+/* A category is dropped for a while if this much was paged out and nine tenths came back. */
+#define JUDGED_BYTES MR_MIB
+#define DROPPED_ROUNDS 256
+
+/* Over less than this, one timer's work would count as load. */
+#define CPU_WINDOW MR_SECOND
+
+bool mr_policy_begin_round(struct mr_policy *policy, int64_t now, int64_t cpu_time)
+{
+    const bool was_idle = policy->is_idle;
+
+    if (policy->rounds++ > 0 && now - policy->time < CPU_WINDOW)
+        return false;
+    if (policy->rounds == 1 ||
+        (double)(cpu_time - policy->cpu_time) > IDLE_CPU_SHARE * (double)(now - policy->time))
+        policy->busy_at = now;
+    policy->time = now;
+    policy->cpu_time = cpu_time;
+    /* Rounds come a little early or late, and two of the default period are to be enough. */
+    policy->is_idle = now - policy->busy_at >= IDLE_TIME - CPU_WINDOW / 2;
+    if (policy->is_idle && !was_idle)
+        memset(policy->categories, 0, sizeof(policy->categories));
+    return policy->is_idle && !was_idle;
+}
+
+void mr_policy_end_round(struct mr_policy *policy, const struct mr_round *round, bool swept)
+{
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        __typeof__(&policy->categories[i]) category = &policy->categories[i];
+
+        category->paged_out += round->paged_out[i];
+        category->refaulted += round->refaulted[i];
+        if (swept && category->paged_out >= JUDGED_BYTES &&
+            category->refaulted >= category->paged_out / 10 * 9) {
+            category->paged_out = category->refaulted = 0;
+            category->dropped_until = policy->rounds + DROPPED_ROUNDS;
+        }
+    }
+}
+
+static bool has_managed_heap(const struct mr_layout *layout)
+{
+    return layout->runtime != MR_RUNTIME_NATIVE || layout->reserved[MR_HEAP] > 0 ||
+           layout->unrecognised[MR_HEAP];
+}
+
+enum mr_skip mr_policy_of_category(const struct mr_policy *policy,
+                                   const struct mr_disclaim_options *options,
+                                   const struct mr_layout *layout, enum mr_category category)
+{
+    /* In a managed runtime, unknown memory may be heap that could not be read. */
+    const bool may_be_heap =
+        category == MR_HEAP || (category == MR_UNKNOWN && has_managed_heap(layout));
+
+    if (options->categories >> category & 1 || (options->all && !may_be_heap))
+        return MR_SKIP_NONE;
+
+    /*
+     * Other processes use shared memory. Unknown memory may be the heap of a runtime that cannot be
+     * told from a native program.
+     */
+    if (!options->automatic || category == MR_SHARED_MEMORY || category == MR_UNKNOWN)
+        return MR_SKIP_NOT_SELECTED;
+    if (category == MR_GC_DATA && !policy->is_idle)
+        return MR_SKIP_COLLECTOR;
+    return policy->rounds < policy->categories[category].dropped_until ? MR_SKIP_IN_USE
+                                                                       : MR_SKIP_NONE;
+}
+
+enum mr_skip mr_policy_of_generation(const struct mr_policy *policy,
+                                     const struct mr_disclaim_options *options,
+                                     enum mr_generation generation)
+{
+    if (generation == MR_GENERATION_OLD || policy->is_idle || options->categories >> MR_HEAP & 1)
+        return MR_SKIP_NONE;
+    return generation == MR_GENERATION_YOUNG ? MR_SKIP_YOUNG_HEAP : MR_SKIP_COLLECTOR;
+}
+
+/* Returns whether the span begins in one of `spans`, and cuts it where that changes. */
+static bool begins_in(const struct mr_spans *spans, uint64_t page_size, struct mr_span *span)
+{
+    size_t low = 0, high = spans->count;
+
+    while (low < high) {
+        const size_t middle = low + (high - low) / 2;
+
+        if (spans->items[middle].end < span->start + page_size)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low == spans->count)
+        return false;
+
+    const struct mr_span next = mr_span_round_in(spans->items[low], page_size);
+    const bool is_inside = next.start <= span->start;
+
+    span->end = MR_MIN(span->end, is_inside ? next.end : next.start);
+    return is_inside;
+}
+
+enum mr_generation mr_generation_at(const struct mr_layout *layout, uint64_t page_size,
+                                    struct mr_span *span)
+{
+    if (begins_in(&layout->old_generation, page_size, span))
+        return MR_GENERATION_OLD;
+    return begins_in(&layout->young_generation, page_size, span) ? MR_GENERATION_YOUNG
+                                                                 : MR_GENERATION_UNKNOWN;
+}
