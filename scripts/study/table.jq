@@ -1,41 +1,31 @@
-# From study.json to markdown.
+# From the figures of the cases to a Markdown table.
 
-def fixed($places):
-    (. * pow(10; $places) | round) as $scaled
-    | ($scaled | fabs | tostring) as $digits
-    | (("0" * ($places + 1 - ($digits | length)) // "") + $digits) as $digits
+def fixed($digits):
+    (. * pow(10; $digits) | round) as $scaled | ($scaled | fabs | tostring) as $text
+    | (if ($text | length) > $digits then $text else "0" * ($digits + 1 - ($text | length)) + $text end)
     | (if $scaled < 0 then "-" else "" end)
-        + if $places == 0 then $digits else $digits[:-$places] + "." + $digits[-$places:] end;
+        + if $digits == 0 then . else .[:-$digits] + "." + .[-$digits:] end;
 
-def percent: (if . >= 0.05 then "+" else "" end) + fixed(1) + "%";
+def signed: fixed(1) | if startswith("-") then . else "+" + . end;
 
-def level($places): if . then "\(.mean | fixed($places)) ± \(.margin | fixed($places))" else "–" end;
+def cost: "\(.mean | signed)%"
+    + if .margin then " (\(.mean - .margin | signed) to \(.mean + .margin | signed))" else "" end;
 
-def change:
-    .change_percent
-    | if . then "\(.mean | percent) (\(.mean - .margin | percent) to \(.mean + .margin | percent))"
-      else "–" end;
+def freed: "\(.mib | fixed(0)) of \(.rss_mib | fixed(0)), \(.percent | fixed(0))%";
 
-def row: "| " + join(" | ") + " |";
+def both($digits): map(fixed($digits)) | join(" / ");
 
-def table($headings; settings; cells):
-    "", (["Disclaim"] + $headings | row), "|---|" + "--:|" * ($headings | length),
-    (settings | [if .name == "off" then .name else "every \(.name)" end, cells] | row);
+def cell(text): if . == null then "" else text end;
 
-["RSS", "anon_swap", "Throughput", "p99"] as $changes
-| "\(.runtime), Linux \(.kernel), \(.cpus) CPUs. Means and 95% intervals of \(.runs) runs of each",
-"setting: \(.seconds) s under \(.connections) connections, after \(.warmup) s of warm-up.",
-"Disclaim is `\("--disclaim auto --disclaim-after \(.after) \(.flags)" | rtrimstr(" "))`.",
-(.server_flags | select(. != "") | "The server has `\(.)`."),
-
-table(["RSS, MiB", "anon_swap, MiB", "Requests a second", "p99, ms"]; .settings[];
-    (.rss_mib, .anon_swap_mib | level(1)), (.requests_per_second | level(0)), (.p99_ms | level(2))),
-
-"", "The change against off, from pairs of runs:",
-table($changes; .settings[1:][]; .rss_mib, .anon_swap_mib, .requests_per_second, .p99_ms | change),
-
-"", "What disclaim did over a whole run, and the mean that was out of the process under load:",
-table(["Rounds", "Paged out, MiB", "Refaulted, MiB", "Major faults", "Out, MiB",
-        "Of that really free, MiB"]; .settings[1:][];
-    (.rounds, .paged_out_mib, .refaulted_mib | level(1)), (.major_faults | level(0)),
-    (.out_mib, .free_mib | level(1)))
+"| Case | Really freed, MiB | CPU a request | While settling | p99, ms | Full GC, ms | Idle: freed | First request, ms |",
+"|---|--:|--:|--:|--:|--:|--:|--:|",
+(.[] | [
+    .case,
+    (.freed | freed),
+    (.cost_percent | cost),
+    "\(.settling_cost_percent.mean | signed)%",
+    (.p99_ms | both(1)),
+    (.full_collection_ms | both(0)),
+    (.freed_when_idle | cell("\(.percent | fixed(0))%")),
+    (.first_request_ms | cell(both(0)))
+] | "| " + join(" | ") + " |")
