@@ -38,7 +38,8 @@ tell_java() {
 
 # Leaves the spans in the file $SPANS, and their sizes in sizes.json. One walker makes all walks.
 walk() {
-    local name span old=0 young=0
+    local name span
+    local -A bytes=([old]=0 [young]=0)
     if [[ -v WALKER ]]; then
         kill -USR1 "$WALKER"
     else
@@ -48,9 +49,9 @@ walk() {
     SPANS=generations.$((++WALKS))
     wait_until test -e "$SPANS"
     while read -r name span; do
-        (($name += 16#${span#*-} - 16#${span%-*}))
+        bytes[$name]=$((${bytes[$name]} + 16#${span#*-} - 16#${span%-*}))
     done <"$SPANS"
-    echo "{\"old\": $old, \"young\": $young}" | tee sizes.json
+    echo "{\"old\": ${bytes[old]}, \"young\": ${bytes[young]}}" | tee sizes.json
 }
 
 # generation_of WORD: of the address that the subject printed after that word.
@@ -112,6 +113,12 @@ tell_node() {
     assert_json sizes.json '.old + .young == 256 * MiB'
 }
 
+@test "all of CMS's old generation is old" {
+    start_hotspot -XX:+UseConcMarkSweepGC -Xms256m
+    ((JDK < 14)) || skip "JDK $JDK has no CMS"
+    check_java old_committed 0
+}
+
 @test "a collector without generations has neither" {
     need_jdk
     java -XX:+UseShenandoahGC -version &>/dev/null || skip "JDK $JDK has no Shenandoah"
@@ -132,10 +139,19 @@ tell_node() {
     check_java old_committed 0
 }
 
-@test "a flat OpenJ9 heap is all old" {
-    start_openj9 -Xgcpolicy:optthruput
+assert_all_old() {
     walk
     assert_json sizes.json ".old == $(fact old_committed) and .young == 0"
+}
+
+@test "optthruput's heap is all old" {
+    start_openj9 -Xgcpolicy:optthruput
+    assert_all_old
+}
+
+@test "optavgpause's heap is all old" {
+    start_openj9 -Xgcpolicy:optavgpause
+    assert_all_old
 }
 
 @test "V8's new spaces are young and its other spaces old" {

@@ -378,8 +378,6 @@ static void check_generations(const struct fake_target *target)
 {
     const struct mr_spans *old = &target->layout.old_generation;
     const struct mr_spans *young = &target->layout.young_generation;
-    const struct mr_range *range = target->layout.ranges.items;
-    const struct mr_range *end = range ? range + target->layout.ranges.count : NULL;
     uint64_t at = 0;
 
     assert_true(target->generations || old->count + young->count == 0);
@@ -389,10 +387,11 @@ static void check_generations(const struct fake_target *target)
         const struct mr_span span = is_old ? old->items[i++] : young->items[j++];
 
         assert_true(at <= span.start && span.start < span.end);
-        for (at = span.start; at < span.end; at = MR_MIN(range->end, span.end)) {
-            while (range < end && range->end <= at)
-                range++;
-            assert_true(range < end && range->start <= at && range->category == MR_HEAP);
+        for (at = span.start; at < span.end;) {
+            const struct mr_range *range = fake_range_at(target, at);
+
+            assert_int_equal(range->category, MR_HEAP);
+            at = MR_MIN(range->end, span.end);
         }
     }
 }
