@@ -209,7 +209,9 @@ static void add_first_response(struct mr_analysis *analysis)
     response->time = analysis->now;
 
     /* The walk's RSS is preferred, because the categories add up to it. */
-    response->rss = heavy->metrics[MR_RSS] != MR_ABSENT ? heavy->metrics[MR_RSS] : analysis->rss;
+    memcpy(response->metrics, heavy->metrics, sizeof(response->metrics));
+    if (heavy->metrics[MR_RSS] == MR_ABSENT)
+        response->metrics[MR_RSS] = analysis->rss;
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
         response->categories[i] = heavy->classified ? heavy->categories[i].rss : MR_ABSENT;
 }

@@ -168,7 +168,7 @@ const struct mr_phase *mr_phases_find(const struct mr_phases *phases, const char
 struct mr_first_response {
     bool seen;
     int64_t time;
-    uint64_t rss;
+    uint64_t metrics[MR_METRIC_COUNT];
     uint64_t categories[MR_CATEGORY_COUNT];
 };
 

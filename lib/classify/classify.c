@@ -1,6 +1,7 @@
 /* The driver: it runs the user's rules and the classifiers, and then has their claims counted. */
 #include "classify/classify.h"
 
+#include "classify/target/image.h"
 #include "classify/target/read.h"
 #include "proc/privilege.h"
 
@@ -20,6 +21,7 @@ static const struct mr_classifier *const classifiers[] = {
 
 struct mr_classify_state {
     struct mr_classify_ctx ctx;
+    struct mr_space view; /* of a process that maps a checkpoint image */
     void *states[MR_COUNT_OF(classifiers)];
 };
 
@@ -55,6 +57,7 @@ void mr_classify_freep(struct mr_classify_state **state)
     free(old->ctx.unrecognised.items);
     free(old->ctx.module_files.items);
     mr_index_free(&old->ctx.table_pages);
+    mr_space_free(&old->view);
     mr_freep(state);
 }
 
@@ -94,8 +97,11 @@ int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
                 struct mr_layout *layout)
 {
     struct mr_classify_ctx *ctx = &state->ctx;
+    const int has_view = mr_image_make_view(&state->view, space);
 
-    ctx->space = space;
+    if (has_view < 0)
+        return has_view;
+    ctx->space = has_view ? &state->view : space;
     ctx->target = target;
     ctx->javacore = options->javacore;
     ctx->layout = layout;
@@ -118,6 +124,7 @@ int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
     mr_apply_unrecognised(ctx);
     run_pass(state, MR_PASS_OWNERS);
     mr_close_module(ctx);
+    ctx->space = space;
     result = ctx->out_of_memory ? -ENOMEM : mr_count_usage(ctx, options->join_heap);
     return result < 0 ? result : mr_finish_generations(ctx);
 }

@@ -95,17 +95,21 @@ pid_t mr_launch_find_exited(void)
     return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) < 0 ? -errno : info.si_pid;
 }
 
-void mr_launch_reap(struct mr_launch *launch, pid_t pid)
+void mr_launch_set_status(struct mr_launch *launch, int status)
+{
+    launch->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    launch->exit_code = WIFSIGNALED(status) ? -1 : WEXITSTATUS(status);
+}
+
+int mr_launch_reap(struct mr_launch *launch, pid_t pid)
 {
     int status = 0;
 
-    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) != launch->pid || launch->reaped)
-        return;
-    launch->reaped = true;
-    if (WIFSIGNALED(status))
-        launch->signal = WTERMSIG(status);
-    else
-        launch->exit_code = WEXITSTATUS(status);
+    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) == launch->pid && !launch->reaped) {
+        launch->reaped = true;
+        mr_launch_set_status(launch, status);
+    }
+    return status;
 }
 
 int mr_launch_status(const struct mr_launch *launch)

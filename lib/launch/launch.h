@@ -44,8 +44,11 @@ void mr_launch_close(struct mr_launch *launch);
 /* Returns a child that has exited, and leaves it unreaped. 0 if all run; -ECHILD with none. */
 pid_t mr_launch_find_exited(void);
 
-/* Reaps a child, and keeps its status if it is the command. */
-void mr_launch_reap(struct mr_launch *launch, pid_t pid);
+/* Reaps a child, and keeps its status if it is the command. Returns that as waitpid gives it. */
+int mr_launch_reap(struct mr_launch *launch, pid_t pid);
+
+/* Replaces the command's status by one that waitpid gave. */
+void mr_launch_set_status(struct mr_launch *launch, int status);
 
 /* Returns the exit code, or 128 plus the signal, as a shell does. It is 0 until the reaping. */
 int mr_launch_status(const struct mr_launch *launch);

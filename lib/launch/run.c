@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "launch/launch.h"
 #include "launch/marks.h"
+#include "launch/restored.h"
 #include "launch/self.h"
 #include "launch/supervisor.h"
 #include "track/inbox.h"
@@ -255,6 +256,7 @@ struct run {
     const struct mr_run_options *options;
     struct mr_signals signals;
     struct mr_launch launch;
+    struct mr_restored restored;
     struct mr_inbox inbox;
     struct mr_watch *watch;
     struct termination termination;
@@ -330,7 +332,7 @@ static void reap_children(struct run *run)
         if (!run->unreaped)
             return;
         mr_watch_tick(run->watch); /* it reads the zombie's peak */
-        mr_launch_reap(&run->launch, pid);
+        mr_restored_reap(&run->restored, &run->launch, run->watch, pid);
     }
 }
 
@@ -362,7 +364,7 @@ static void end_measurement(struct run *run)
         run->interrupted = true;
     } else if (run->termination.step == TERMINATION_NONE) {
         reap_children(run);
-        run->cut_short = !run->launch.reaped;
+        run->cut_short = !run->launch.reaped || mr_restored_is_running(&run->launch, run->watch);
         request_termination(&run->termination, run->watch, SIGTERM, false);
     }
 }
@@ -467,6 +469,8 @@ int mr_run(const struct mr_run_options *options, struct mr_run_result *result,
     mr_watch_stop(run.watch);
     mr_socket_closep(&run.marks_fd);
     finish_scenario(&run.scenario, run.watch, CAUSE_TARGET_GONE);
+    if (options->command)
+        mr_restored_finish(&run.restored, &run.launch, run.watch, options->command);
 
     result->status = run.cut_short ? 0 : mr_launch_status(&run.launch);
     mr_watch_end(run.watch, (struct mr_end){

@@ -50,6 +50,15 @@ const struct mr_metric_info mr_metrics[MR_METRIC_COUNT] = {
     [MR_LOCKED] = {
         IN_BYTES("locked"), .help = "mappings that mlock keeps in RAM, touched or not",
         .status_key = "VmLck", .hidden_if_zero = true},
+    [MR_IMAGE_MAPPED] = {
+        IN_BYTES("image_mapped"),
+        .help = "the part of RSS that is mapped from a checkpoint image",
+        .hidden_if_zero = true, .relation = MR_PART_OF_RSS},
+    [MR_IMAGE_CACHED] = {
+        IN_BYTES("image_cached"),
+        .help = "pages of a mapped checkpoint image that are in RAM and not in RSS",
+        .hidden_if_zero = true, .sum = MR_SUM_BY_FILE, .relation = MR_OUTSIDE_RSS,
+        .gate = MR_GATE_MEAN},
 };
 /* clang-format on */
 

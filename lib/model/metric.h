@@ -25,6 +25,8 @@ enum mr_metric {
     MR_LAZY_FREE,
     MR_UNMAPPED_SHMEM,
     MR_LOCKED,
+    MR_IMAGE_MAPPED,
+    MR_IMAGE_CACHED,
     MR_METRIC_COUNT
 };
 

@@ -71,9 +71,17 @@ void mr_totals_of_space(struct mr_totals *totals, const struct mr_space *space)
         metrics[i] = offset ? sum_member(space, offset) : MR_ABSENT;
     }
     totals->anonymous = sum_member(space, offsetof(struct mr_mapping, anonymous));
+    metrics[MR_IMAGE_MAPPED] = 0;
     MR_FOR_EACH(mapping, space) {
         uint64_t low, high;
 
+        /* A page that the process has written to is its own copy. */
+        if (mapping->flags & MR_MAP_IMAGE)
+            metrics[MR_IMAGE_MAPPED] =
+                mr_bytes_add(metrics[MR_IMAGE_MAPPED],
+                             mapping->anonymous == MR_ABSENT
+                                 ? MR_ABSENT
+                                 : mapping->rss - MR_MIN(mapping->anonymous, mapping->rss));
         bound_anonymous_pss(mapping, &low, &high);
         anon_low += low;
         anon_high += high;

@@ -30,11 +30,14 @@ enum mr_mapping_flag {
     MR_MAP_INEXACT = 1 << 17,
     MR_MAP_GUARD_REGIONS = 1 << 18, /* gu: it may have pages of MADV_GUARD_INSTALL */
     MR_MAP_FROM_PMAP = 1 << 19,     /* a path may lack its folder, and [heap] its name */
+    MR_MAP_IMAGE = 1 << 20,         /* a private mapping of the pages of a checkpoint image */
+    MR_MAP_FROM_IMAGE = 1 << 21, /* it stands in for such mappings: see classify/target/image.h */
+    MR_MAP_USERFAULT = 1 << 22,  /* um: userfaultfd supplies its missing pages */
 };
 
 #define MR_MAP_ACCESS ((unsigned)(MR_MAP_READ | MR_MAP_WRITE | MR_MAP_EXEC))
 /* These are the flags that /proc/PID/maps gives. */
-#define MR_MAP_OF_HEADER (MR_MAP_ACCESS | MR_MAP_SHARED | MR_MAP_DELETED)
+#define MR_MAP_OF_HEADER (MR_MAP_ACCESS | MR_MAP_SHARED | MR_MAP_DELETED | MR_MAP_IMAGE)
 
 /* Keep this struct small, because V8 has 4,096 mappings for each GiB of heap. */
 struct mr_mapping {
@@ -52,6 +55,7 @@ struct mr_space {
     struct mr_arena names;
     size_t name_bytes; /* the total length of `names` */
     uint64_t page_size;
+    uint64_t break_start, arguments_start; /* in [heap] and in [stack]; 0 if they are not known */
 };
 
 /*

@@ -97,6 +97,25 @@ static void add_categories(const struct summary *summary)
 }
 
 /* The metrics are RSS, PSS and those that `compare` gates on, and the rare ones that a run had. */
+static bool has_row(enum mr_metric metric, struct mr_spread spread)
+{
+    return mr_metrics[metric].hidden_if_zero
+               ? spread.max > 0
+               : metric == MR_PSS || mr_metrics[metric].gate != MR_GATE_NONE;
+}
+
+static void add_first_response(const struct summary *summary)
+{
+    for (int row = 0; row < MR_METRIC_COUNT; row++) {
+        const enum mr_metric i = mr_metric_in_row(summary->headline, row);
+        const struct mr_spread spread = mr_runs_first_response(summary->runs, i);
+
+        if (has_row(i, spread))
+            add_row(summary, mr_phrase("%s at ready", mr_metrics[i].name).text, MR_UNIT_BYTES,
+                    spread);
+    }
+}
+
 static void add_rows(const struct summary *summary)
 {
     const struct mr_phases *phases = &summary->runs->items[0].phases;
@@ -105,12 +124,12 @@ static void add_rows(const struct summary *summary)
         const enum mr_metric i = mr_metric_in_row(summary->headline, row);
         const struct mr_figure mean = mr_figure_of("", MR_SUBJECT_METRIC, (int)i, MR_MEAN);
 
-        if (mr_metrics[i].hidden_if_zero ? mr_runs_spread(summary->runs, &mean).max > 0
-                                         : i == MR_PSS || mr_metrics[i].gate != MR_GATE_NONE)
+        if (has_row(i, mr_runs_spread(summary->runs, &mean)))
             add_figure(summary, mean);
         if (mr_metrics[i].gate == MR_GATE_MEAN_AND_PEAK)
             add_figure(summary, mr_figure_of("", MR_SUBJECT_METRIC, (int)i, MR_PEAK));
     }
+    add_first_response(summary);
     for (size_t i = 0; i < MR_MIN(phases->count, summary->phases_max); i++)
         add_figure(summary, mr_figure_of(phases->items[i].name, MR_SUBJECT_METRIC,
                                          (int)summary->headline, MR_MEAN));

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -110,6 +111,25 @@ bool mr_process_is_gone(const struct mr_process *process)
 {
     struct pollfd exited = {.fd = process->pidfd, .events = POLLIN};
     return poll(&exited, 1, 0) > 0;
+}
+
+/* The first version of struct pidfd_info, which older headers lack. */
+struct exit_info {
+    uint64_t mask, cgroup_id;
+    uint32_t ids[11];
+    int32_t status;
+};
+
+#define GET_INFO _IOWR(0xFF, 11, struct exit_info)
+#define INFO_HAS_EXIT (1U << 3)
+
+int mr_process_exit_status(const struct mr_process *process)
+{
+    struct exit_info info = {.mask = INFO_HAS_EXIT};
+
+    if (syscall(SYS_ioctl, process->pidfd, GET_INFO, &info) < 0)
+        return -errno;
+    return info.mask & INFO_HAS_EXIT ? info.status : -ENODATA;
 }
 
 int mr_process_sleep(const struct mr_process *process, int64_t duration)
@@ -308,15 +328,18 @@ int mr_process_each_line(const struct mr_process *process, const char *name,
     return result;
 }
 
-static bool is_forked(const struct mr_process *process)
+static bool is_forked(const struct mr_process *process, struct mr_stat *stat)
 {
-    struct mr_stat stat;
-    return mr_stat_read(process, &stat) == 0 && (stat.flags & MR_TASK_FORKED_NO_EXEC);
+    return mr_stat_read(process, stat) == 0 && (stat->flags & MR_TASK_FORKED_NO_EXEC);
 }
 
 int mr_space_ref_open(struct mr_space_ref *ref, const struct mr_process *process)
 {
-    ref->forked = is_forked(process);
+    struct mr_stat stat = {0};
+
+    ref->forked = is_forked(process, &stat);
+    ref->break_start = stat.break_start;
+    ref->arguments_start = stat.arguments_start;
     const int fd = mr_process_open_file(process, "maps", O_RDONLY);
 
     ref->fd = MR_MAX(fd, -1);
@@ -325,11 +348,19 @@ int mr_space_ref_open(struct mr_space_ref *ref, const struct mr_process *process
 
 bool mr_space_ref_is_current(const struct mr_space_ref *ref, const struct mr_process *process)
 {
+    struct mr_stat stat;
     char byte;
     if (ref->fd < 0 || pread(ref->fd, &byte, 1, 0) != 1)
         return false;
     /* The space that a vfork child leaves by its exec lives on, as its parent's. */
-    return !ref->forked || is_forked(process);
+    if (!ref->forked || !is_forked(process, &stat))
+        return !ref->forked;
+    /*
+     * A fork of criu replaces all its mappings with no exec, and then sets these addresses. They
+     * read as 0 once the main thread has exited.
+     */
+    return stat.break_start == 0 ||
+           (stat.break_start == ref->break_start && stat.arguments_start == ref->arguments_start);
 }
 
 void mr_space_ref_close(struct mr_space_ref *ref)

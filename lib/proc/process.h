@@ -36,6 +36,9 @@ void mr_process_close(struct mr_process *process);
 /* This is the only sure test for an exit: a file of /proc also fails during an exec. */
 bool mr_process_is_gone(const struct mr_process *process);
 
+/* Returns what waitpid gave its parent, or a negative errno. It needs Linux 6.15. */
+int mr_process_exit_status(const struct mr_process *process);
+
 /* Sleeps for that long, but returns -ESRCH as soon as the process exits. */
 int mr_process_sleep(const struct mr_process *process, int64_t duration);
 
@@ -99,7 +102,8 @@ int mr_process_each_line(const struct mr_process *process, const char *name,
  */
 struct mr_space_ref {
     int fd;
-    bool forked; /* it had not called exec since its fork */
+    bool forked;                           /* it had not called exec since its fork */
+    uint64_t break_start, arguments_start; /* as in mr_stat */
 };
 
 #define MR_SPACE_REF_NONE ((struct mr_space_ref){.fd = -1})
@@ -107,7 +111,7 @@ struct mr_space_ref {
 /* Fails as mr_process_open_file() does. */
 int mr_space_ref_open(struct mr_space_ref *ref, const struct mr_process *process);
 
-/* Returns true if the process has neither exited nor called exec since the open. */
+/* Returns true if the process has not exited, called exec or been restored since the open. */
 bool mr_space_ref_is_current(const struct mr_space_ref *ref, const struct mr_process *process);
 
 void mr_space_ref_close(struct mr_space_ref *ref);

@@ -194,6 +194,7 @@ enum stat_field {
     STAT_CHILD_MINOR_FAULTS = 11,
     STAT_MAJOR_FAULTS = 12,
     STAT_START_TIME = 22,
+    STAT_BREAK_START = 47,
     STAT_ARGUMENTS_START = 48,
     STAT_ARGUMENTS_END = 49,
 };
@@ -222,6 +223,7 @@ int mr_stat_parse(const char *text, struct mr_stat *stat)
         .major_faults = values[STAT_MAJOR_FAULTS],
         .child_minor_faults = values[STAT_CHILD_MINOR_FAULTS],
         .start_ticks = values[STAT_START_TIME],
+        .break_start = values[STAT_BREAK_START],
         .arguments_start = values[STAT_ARGUMENTS_START],
         .arguments_end = values[STAT_ARGUMENTS_END],
     };

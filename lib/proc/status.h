@@ -51,6 +51,7 @@ struct mr_stat {
     uint64_t child_minor_faults;             /* of the children that it has waited for */
     uint64_t start_ticks;                    /* since boot */
     uint64_t arguments_start, arguments_end; /* 0 if the kernel hides them from us */
+    uint64_t break_start;                    /* likewise */
 };
 
 int mr_stat_parse(const char *text, struct mr_stat *stat);

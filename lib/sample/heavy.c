@@ -18,6 +18,7 @@ struct mr_heavy_part {
     struct mr_level level;
     uint64_t inherited;
     uint64_t faults;
+    bool is_restored;
     bool stale; /* the last result cannot be reused */
     int result;
 };
@@ -66,6 +67,7 @@ int mr_heavy_prepare(struct mr_heavy_sampler *sampler, const struct mr_tree *tre
                                        .status = member->status,
                                        .level = mr_member_level(member),
                                        .inherited = member->inherited,
+                                       .is_restored = member->role == MR_ROLE_RESTORED,
                                        .stale = true};
     }
     return 0;
@@ -143,8 +145,10 @@ static int list_open_files(struct mr_walked *walked, const struct mr_process *pr
     return mr_shmem_read_open(&walked->shmem, process);
 }
 
-static int keep_result(struct mr_heavy_sampler *sampler, struct mr_walked *walked, pid_t pid)
+static int keep_result(struct mr_heavy_sampler *sampler, const struct mr_heavy_part *part,
+                       const struct mr_process *process)
 {
+    struct mr_walked *walked = &part->member->walked;
     const struct mr_walk *walk = sampler->walk;
     const struct mr_layout *layout = &walk->layout;
     struct mr_heavy *heavy = &walked->result;
@@ -158,7 +162,9 @@ static int keep_result(struct mr_heavy_sampler *sampler, struct mr_walked *walke
     if (!walk->partial)
         walked->time = sampler->request.time;
 
-    const int result = mr_shmem_read_mapped(&walked->shmem, &walk->space);
+    mr_restore_warn_of_image(&sampler->warnings, &walk->space, part->is_restored);
+
+    const int result = mr_shmem_read_mapped(&walked->shmem, process, &walk->space);
     if (result < 0 || !walk->classified)
         return result;
 
@@ -167,7 +173,7 @@ static int keep_result(struct mr_heavy_sampler *sampler, struct mr_walked *walke
         heavy->categories[i] = layout->unrecognised[i] ? MR_USAGE_ABSENT : layout->categories[i];
     mr_counter_list_merge(&heavy->counters, &layout->counters);
     mr_warnings_merge(&sampler->warnings, &layout->warnings);
-    return mr_regions_update(&walked->regions, pid, layout, &sampler->shifts);
+    return mr_regions_update(&walked->regions, process->pid, layout, &sampler->shifts);
 }
 
 static void walk_part(struct mr_heavy_sampler *sampler, struct mr_heavy_part *part,
@@ -179,7 +185,9 @@ static void walk_part(struct mr_heavy_sampler *sampler, struct mr_heavy_part *pa
     /* Only smaps shows how much of an open tmpfs file is mapped. */
     request.needs_mappings = walked->shmem.open.count > 0 && part->status.rss_shmem > 0;
     request.complete = is_outdated(sampler, walked);
-    request.exhaustive = sampler->request.exhaustive;
+    request.exhaustive = sampler->request.exhaustive ||
+                         (part->is_restored && part->level.anonymous <= MR_EXHAUSTIVE_BYTES_MAX &&
+                          mr_restore_needs_search(process, &walked->searched_break));
     request.newer_than = walked->number;
     request.forget = !part->member->held;
     request.shared &= part->member->held;
@@ -190,7 +198,7 @@ static void walk_part(struct mr_heavy_sampler *sampler, struct mr_heavy_part *pa
     if (result == 0 && !walked->shmem.listed)
         (void)mr_shmem_read_open(&walked->shmem, process);
     if (result == 0)
-        result = keep_result(sampler, walked, process->pid);
+        result = keep_result(sampler, part, process);
 
     /* A process that never stays one program for long enough counts as gone. */
     part->result = result == -EAGAIN ? -ESRCH : result;

@@ -8,9 +8,16 @@
  */
 #pragma once
 
+#include "base/units.h"
 #include "sample/stream.h"
 #include "sample/tree.h"
 #include "sample/unwalked.h"
+
+/*
+ * The first walk of a running tree searches to the end, so that it finds all that a snapshot does.
+ * That takes time for every malloc chunk, so a larger tree's searches are spread over its walks.
+ */
+#define MR_EXHAUSTIVE_BYTES_MAX (512 * MR_MIB)
 
 struct mr_heavy_request {
     int64_t time;       /* when the sample is due, on any clock that all requests share */

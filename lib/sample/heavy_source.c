@@ -19,12 +19,6 @@
 /* The first walks of a launched command wait for the CPU budget once they have cost this much. */
 #define FREE_CPU_MAX (250 * MR_MILLISECOND)
 
-/*
- * The first walk of a running tree searches to the end, so that it finds all that a snapshot does.
- * That takes time for every malloc chunk, so a larger tree's searches are spread over its walks.
- */
-#define EXHAUSTIVE_BYTES_MAX (512 * MR_MIB)
-
 struct heavy {
     struct mr_heavy_sampler sampler;
     struct mr_unwalked unwalked;
@@ -198,7 +192,7 @@ static int prepare_sample(struct mr_sampler *sampler, enum mr_sample_reason reas
         .frees_scratch = scheduler->pace.in_group,
         .extra = heavy->extra,
         .exhaustive = !heavy->has_walked && !scheduler->command &&
-                      scheduler->level.anonymous <= EXHAUSTIVE_BYTES_MAX,
+                      scheduler->level.anonymous <= MR_EXHAUSTIVE_BYTES_MAX,
         .reuse_only = scheduler->sampling.detail == MR_DETAIL_AUTO && !sampler->is_free &&
                       !heavy->extra && !mr_cpu_account_can_pay(&sampler->account),
     };

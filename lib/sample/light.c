@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/containers.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "sample/source.h"
 
@@ -45,6 +46,13 @@ static int open_light(struct mr_sampler *sampler, struct mr_error *error)
     /* ru_maxrss survives exec, so the command starts with what it held as a copy of us. */
     else if (mr_status_peek(tree->self, &own) == 0)
         light->exit_floor = own.rss;
+
+    /* It may have exited, or have executed a waiter, by the time that we first read its name. */
+    if (sampler->scheduler->command &&
+        mr_is_criu_name(mr_text_base_name(sampler->scheduler->command))) {
+        mr_tree_find(tree, sampler->scheduler->root)->role = MR_ROLE_CRIU;
+        tree->restore.is_under_way = true;
+    }
     return 0;
 }
 
@@ -115,7 +123,7 @@ static void read_member(struct light *light, struct mr_member *member, struct mr
     if (result < 0)
         return;
     member->may_borrow = member->may_borrow && mr_borrows_space(process);
-    if (member->excluded || member->may_borrow ||
+    if (member->excluded || member->may_borrow || member->role == MR_ROLE_CRIU_FORK ||
         mr_status_reread(process, member->held ? &member->status_fd : &spare_fd, &now) < 0)
         return;
 
@@ -211,7 +219,7 @@ static uint64_t peak_at_exit(const struct light *light, const struct mr_tree *tr
 static void send_leave(struct light *light, const struct mr_tree *tree, struct mr_member *member,
                        struct mr_stream *stream)
 {
-    if (member->excluded)
+    if (member->excluded || member->role == MR_ROLE_CRIU_FORK)
         return;
     if (!member->announced && member->held) {
         /* It never had a reading, and only its zombie knows what it was called in the end. */
@@ -289,6 +297,19 @@ static bool is_due(struct mr_sampler *sampler)
     return false;
 }
 
+/* criu counts until the program that it restores is there, and the program counts from then on. */
+static void follow_restore(struct mr_scheduler *scheduler)
+{
+    struct mr_tree *tree = &scheduler->tree;
+
+    mr_restore_update(tree);
+    if (!tree->restore.program)
+        return;
+    MR_FOR_EACH(member, &tree->members)
+        if ((*member)->role == MR_ROLE_CRIU && !(*member)->excluded)
+            mr_scheduler_exclude(scheduler, *member);
+}
+
 static int take_light_sample(struct mr_sampler *sampler, enum mr_sample_reason reason)
 {
     struct mr_scheduler *scheduler = sampler->scheduler;
@@ -300,6 +321,7 @@ static int take_light_sample(struct mr_sampler *sampler, enum mr_sample_reason r
     sampler->is_free |= !scheduler->pace.in_group || scheduler->intervals > 0;
     scheduler->loop_cpu = 0;
     mr_tree_discover_if_active(tree);
+    follow_restore(scheduler);
     if (tree->has_new_root)
         save_old_high_water(tree);
     tree->has_new_root = false;

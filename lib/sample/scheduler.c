@@ -112,6 +112,13 @@ void mr_scheduler_notify(struct mr_scheduler *scheduler, enum mr_notice notice,
         notify(scheduler->items[i], notice, member);
 }
 
+void mr_scheduler_exclude(struct mr_scheduler *scheduler, struct mr_member *member)
+{
+    mr_scheduler_notify(scheduler, MR_NOTICE_LEAVE, member);
+    member->excluded = true;
+    member->counted = false;
+}
+
 bool mr_scheduler_remove_exited(struct mr_scheduler *scheduler)
 {
     struct mr_member *member;

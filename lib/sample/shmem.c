@@ -1,6 +1,7 @@
 #include "sample/shmem.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include "base/containers.h"
@@ -8,6 +9,10 @@
 #include "base/units.h"
 #include "model/metric.h"
 #include "proc/files.h"
+
+/* The target chooses the file, which may be sparse. To test this many pages takes about a second.
+ */
+#define IMAGE_BYTES_MAX (256 * MR_GIB)
 
 struct listing {
     struct mr_shmem *shmem;
@@ -44,6 +49,8 @@ int mr_shmem_read_open(struct mr_shmem *shmem, const struct mr_process *process)
 /* A System V segment has no descriptor, and its inode number is its id, which a memfd may share. */
 static bool may_hold_shmem(const struct mr_mapping *mapping)
 {
+    if (mapping->flags & MR_MAP_IMAGE)
+        return true;
     if (mapping->hugetlb > 0 && mapping->hugetlb != MR_ABSENT)
         return mapping->flags & MR_MAP_SHARED;
     return mapping->inode != 0 && major(mapping->device) == 0 &&
@@ -62,6 +69,7 @@ static struct mr_shmem_file file_part_of(const struct mr_mapping *mapping)
         .mapped = mapping->rss - MR_MIN(copied, mapping->rss) + swapped,
         .pss = mr_bytes_or_zero(mapping->pss) - MR_MIN(copied, mr_bytes_or_zero(mapping->pss)),
         .hugetlb = mr_bytes_or_zero(mapping->hugetlb),
+        .is_image = mapping->flags & MR_MAP_IMAGE,
     };
 }
 
@@ -85,7 +93,26 @@ static int compare_mappings(const void *left, const void *right)
     return order ? order : (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-int mr_shmem_read_mapped(struct mr_shmem *shmem, const struct mr_space *space)
+/* All of the file counts, as it must stay for as long as a part of it is mapped. */
+static uint64_t cached_bytes_of_image(const struct mr_process *process,
+                                      const struct mr_mapping *mapping)
+{
+    MR_CLEANUP(mr_page_cache_close) struct mr_page_cache cache = MR_PAGE_CACHE(process);
+    MR_CLEANUP(mr_closep) int fd = mr_files_open_mapped(process, mapping);
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0 || (uint64_t)status.st_size > IMAGE_BYTES_MAX)
+        return MR_ABSENT;
+
+    const uint64_t start = mapping->start - mapping->offset;
+
+    return mr_page_cache_bytes(&cache, mapping,
+                               (struct mr_span){start, start + ((uint64_t)status.st_size &
+                                                                -(uint64_t)sysconf(_SC_PAGESIZE))});
+}
+
+int mr_shmem_read_mapped(struct mr_shmem *shmem, const struct mr_process *process,
+                         const struct mr_space *space)
 {
     MR_CLEANUP(mr_freep)
     const struct mr_mapping **sorted = calloc(space->count + 1, sizeof(void *));
@@ -101,16 +128,20 @@ int mr_shmem_read_mapped(struct mr_shmem *shmem, const struct mr_space *space)
     qsort((void *)sorted, count, sizeof(void *), compare_mappings);
 
     shmem->mapped.count = 0;
+    shmem->has_mappings = space->count > 0;
     for (size_t i = 0; i < count; i++) {
         const struct mr_shmem_file part = file_part_of(sorted[i]);
 
-        if (part.mapped + part.hugetlb == 0)
+        if (part.mapped + part.hugetlb == 0 && !part.is_image)
             continue;
         if (!file || compare_files(file, &part) != 0) {
             file = MR_PUSH(&shmem->mapped);
             if (!file)
                 return -ENOMEM;
-            *file = (struct mr_shmem_file){.device = part.device, .inode = part.inode};
+            *file = (struct mr_shmem_file){
+                .device = part.device, .inode = part.inode, .is_image = part.is_image};
+            if (part.is_image)
+                file->allocated = cached_bytes_of_image(process, sorted[i]);
             counted_to = 0;
         }
         file->pss += part.pss;
@@ -147,6 +178,7 @@ static void add_files(struct mr_shmem_sum *sum, const struct mr_shmem_files *fil
 void mr_shmem_sum_add(struct mr_shmem_sum *sum, const struct mr_shmem *shmem)
 {
     sum->incomplete |= !shmem->listed;
+    sum->lacks_mappings |= !shmem->has_mappings;
     add_files(sum, &shmem->open);
     add_files(sum, &shmem->mapped);
 }
@@ -156,7 +188,7 @@ void mr_shmem_sum_finish(struct mr_shmem_sum *sum, uint64_t *metrics)
     const uint64_t page_size = (uint64_t)sysconf(_SC_PAGESIZE);
     const struct mr_shmem_file *items = sum->files.items;
     const size_t count = items ? sum->files.count : 0;
-    uint64_t unmapped = 0, repeated_hugetlb = 0;
+    uint64_t unmapped = 0, cached = 0, repeated_hugetlb = 0;
 
     if (items)
         qsort(sum->files.items, count, sizeof(*items), compare_files);
@@ -167,6 +199,7 @@ void mr_shmem_sum_finish(struct mr_shmem_sum *sum, uint64_t *metrics)
             file.allocated = MR_MAX(file.allocated, items[i].allocated);
             file.mapped = MR_MAX(file.mapped, items[i].mapped);
             file.pss += items[i].pss;
+            file.is_image |= items[i].is_image;
             repeated_hugetlb += MR_MIN(file.hugetlb, items[i].hugetlb);
             file.hugetlb = MR_MAX(file.hugetlb, items[i].hugetlb);
         }
@@ -176,9 +209,15 @@ void mr_shmem_sum_finish(struct mr_shmem_sum *sum, uint64_t *metrics)
          * process maps them, and the largest mapping is if it includes the rest.
          */
         const uint64_t mapped = MR_MIN(MR_MAX(file.mapped, file.pss), file.allocated);
-        unmapped += (file.allocated - mapped) / page_size * page_size;
+        const uint64_t rest = (file.allocated - mapped) / page_size * page_size;
+
+        if (file.is_image)
+            cached = mr_bytes_add(cached, file.allocated == MR_ABSENT ? MR_ABSENT : rest);
+        else
+            unmapped += rest;
     }
     metrics[MR_UNMAPPED_SHMEM] = sum->incomplete ? MR_ABSENT : unmapped;
+    metrics[MR_IMAGE_CACHED] = sum->incomplete || sum->lacks_mappings ? MR_ABSENT : cached;
     if (metrics[MR_HUGETLB] != MR_ABSENT)
         metrics[MR_HUGETLB] -= MR_MIN(repeated_hugetlb, metrics[MR_HUGETLB]);
     free(sum->files.items);

@@ -1,6 +1,7 @@
 /*
- * Memory in files that RSS leaves out: tmpfs and memfd pages that are not mapped, and hugetlbfs
- * pages. Several processes may hold or map one file, so the sums are made file by file.
+ * Memory in files that RSS leaves out: tmpfs and memfd pages that are not mapped, hugetlbfs pages,
+ * and the cached pages of a checkpoint image. Several processes may hold or map one file, so the
+ * sums are made file by file.
  */
 #pragma once
 
@@ -15,6 +16,7 @@ struct mr_shmem_file {
     uint64_t mapped;    /* at least this much is in its RSS or swap */
     uint64_t pss;
     uint64_t hugetlb;
+    bool is_image; /* of a checkpoint; `allocated` is then what it has in RAM, or MR_ABSENT */
 };
 
 struct mr_shmem_files {
@@ -27,6 +29,7 @@ struct mr_shmem {
     struct mr_shmem_files open, mapped;
     unsigned descriptors; /* of every kind */
     bool listed;          /* `open` is known */
+    bool has_mappings;    /* `mapped` is known */
     struct mr_mounts mounts;
 };
 
@@ -37,21 +40,22 @@ struct mr_shmem {
  */
 int mr_shmem_read_open(struct mr_shmem *shmem, const struct mr_process *process);
 
-/* Finds how much of each file the process maps. Returns 0 or -ENOMEM. */
-int mr_shmem_read_mapped(struct mr_shmem *shmem, const struct mr_space *space);
+/* Finds how much of each file the process maps. `space` may be empty. Returns 0 or -ENOMEM. */
+int mr_shmem_read_mapped(struct mr_shmem *shmem, const struct mr_process *process,
+                         const struct mr_space *space);
 
 void mr_shmem_free(struct mr_shmem *shmem);
 
 /* The files of any number of processes. Zero it to start. */
 struct mr_shmem_sum {
     struct mr_shmem_files files;
-    bool incomplete;
+    bool incomplete, lacks_mappings;
 };
 
 void mr_shmem_sum_add(struct mr_shmem_sum *sum, const struct mr_shmem *shmem);
 
 /*
- * Sets MR_UNMAPPED_SHMEM among `metrics`. MR_HUGETLB must be the sum over the same processes: what
- * they share is taken off it, so that it counts once. Leaves `sum` empty.
+ * Sets MR_UNMAPPED_SHMEM and MR_IMAGE_CACHED among `metrics`. MR_HUGETLB must be the sum over the
+ * same processes: what they share is taken off it, so that it counts once. Leaves `sum` empty.
  */
 void mr_shmem_sum_finish(struct mr_shmem_sum *sum, uint64_t *metrics);

@@ -35,10 +35,11 @@ static int fill_from_walk(struct mr_snapshot *snapshot, const struct mr_process 
     if (result >= 0 && request->javacore)
         result = mr_javacore_match(request->javacore, &walk->space, walk->status.inner_pid, error);
     if (result >= 0)
-        result = mr_shmem_read_mapped(&shmem, &walk->space);
+        result = mr_shmem_read_mapped(&shmem, process, &walk->space);
     if (result < 0)
         return result;
 
+    mr_restore_warn_of_image(&walk->layout.warnings, &walk->space, false);
     snapshot->target.runtime = walk->layout.runtime;
     snapshot->totals = walk->totals;
     snapshot->space = walk->space;
@@ -250,6 +251,7 @@ int mr_snapshot_load(struct mr_snapshot *snapshot, const char *smaps_path,
         return mr_error_set_errno(error, result, "cannot classify %s", smaps_path);
     snapshot->target.runtime = snapshot->layout.runtime;
     mr_totals_of_space(&snapshot->totals, &snapshot->space);
+    mr_restore_warn_of_image(&warnings, &snapshot->space, false);
     mr_warnings_merge(&snapshot->layout.warnings, &warnings);
     return 0;
 }

@@ -143,6 +143,9 @@ void mr_scheduler_stop(struct mr_scheduler *scheduler);
 /* Removes the members that have exited, after a notice of each. Returns true if there were any. */
 bool mr_scheduler_remove_exited(struct mr_scheduler *scheduler);
 
+/* The member counts no more, though it stays in the tree and gets its signals. */
+void mr_scheduler_exclude(struct mr_scheduler *scheduler, struct mr_member *member);
+
 /* Passes a notice to each source, from the last to the first. */
 void mr_scheduler_notify(struct mr_scheduler *scheduler, enum mr_notice notice,
                          struct mr_member *member);

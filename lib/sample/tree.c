@@ -1,6 +1,7 @@
 #include "sample/tree.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
@@ -12,6 +13,12 @@
 
 /* The kernel adds up a process's CPU time thread by thread. Past this, discovery is cheaper. */
 #define SUMMED_THREADS_MAX 256
+
+/* Without a sign of criu, a larger tree is not searched for children that have an old id. */
+#define SEARCHED_MEMBERS_MAX 16
+
+/* Each round finds one more level of a tree. One that keeps forking must not hold up the loop. */
+#define SEARCH_ROUNDS_MAX 8
 
 /* The caller gets the one reference, and releases it even after a failure. */
 static int open_member(struct mr_member **opened, pid_t pid, struct mr_error *error)
@@ -323,6 +330,58 @@ static void add_new_descendants(struct mr_tree *tree)
         tree->failure = scanner->failure;
 }
 
+struct parent {
+    struct mr_tree *tree;
+    pid_t pid;
+};
+
+/* A kernel that can restore a process has this file. Reading it takes no lock of the process. */
+static int add_children_of_thread(void *context, pid_t tid)
+{
+    const struct parent *parent = context;
+    char path[64];
+
+    snprintf(path, sizeof(path), "/proc/%d/task/%d/children", parent->pid, tid);
+    FILE *file = fopen(path, "re");
+    MR_CLEANUP(mr_freep) char *word = NULL;
+
+    if (!file)
+        return 0;
+    for (size_t size = 0; getdelim(&word, &size, ' ', file) > 0;)
+        add_if_descendant(parent->tree, (pid_t)strtol(word, NULL, 10), parent->pid);
+    (void)fclose(file);
+    return 0;
+}
+
+/*
+ * criu gives each process the id that it had before, which the scanner does not try. A launched
+ * command is always searched, as a whole restore can pass between two looks.
+ */
+static void add_children_with_old_ids(struct mr_tree *tree)
+{
+    const bool is_restoring = tree->restore.is_under_way;
+    uint64_t generation;
+    int rounds = 0;
+
+    if (tree->reach == MR_REACH_ORPHANS)
+        add_children_of_thread(&(struct parent){tree, tree->self}, tree->self);
+    else if (!is_restoring)
+        return;
+    do {
+        generation = tree->generation;
+        /* A new member shifts the others, so one may be passed over until the next round. */
+        for (size_t i = 0; i < tree->members.count; i++) {
+            const struct mr_member *member = tree->members.items[i];
+            struct parent parent = {tree, member->process.pid};
+
+            if (is_restoring && member->held)
+                mr_process_each_thread(&member->process, add_children_of_thread, &parent);
+            else if (tree->members.count <= SEARCHED_MEMBERS_MAX)
+                add_children_of_thread(&parent, parent.pid);
+        }
+    } while (generation != tree->generation && ++rounds < SEARCH_ROUNDS_MAX);
+}
+
 void mr_tree_discover(struct mr_tree *tree)
 {
     if (tree->reach == MR_REACH_ROOT)
@@ -334,6 +393,7 @@ void mr_tree_discover(struct mr_tree *tree)
     else if (!tree->shared_scanner)
         mr_scanner_update(&tree->scanner);
     add_new_descendants(tree);
+    add_children_with_old_ids(tree);
 }
 
 /* Returns the CPU time of all members, or -1 if one is not known or there are too many threads. */
@@ -422,6 +482,7 @@ int mr_tree_open(struct mr_tree *tree, pid_t root, enum mr_reach reach,
 void mr_tree_free(struct mr_tree *tree)
 {
     mr_members_free(&tree->members);
+    mr_member_releasep(&tree->restore.program);
     free(tree->earlier_children.items);
     free(tree->slots.items);
     mr_scanner_free(&tree->scanner);

@@ -2,12 +2,14 @@
  * A process and its descendants. A member stays one until it exits, whoever its parent becomes.
  *
  * Not every kernel has /proc/PID/task/TID/children, and it can omit children. So descendants are
- * found among all new processes: see proc/scanner.h.
+ * found among all new processes: see proc/scanner.h. That file adds those that criu gives an old
+ * id.
  */
 #pragma once
 
 #include "proc/scanner.h"
 #include "sample/regions.h"
+#include "sample/restore.h"
 #include "sample/shmem.h"
 #include "sample/walk.h"
 
@@ -33,6 +35,7 @@ struct mr_walked {
     struct mr_shmem shmem;
     int64_t listed_at_cpu;     /* its CPU time when its open files were listed */
     unsigned samples_unlisted; /* since then */
+    uint64_t searched_break;   /* see mr_restore_needs_search() */
 
     bool valid;             /* the fields below describe a walk that succeeded */
     uint64_t number;        /* the walk's */
@@ -69,8 +72,9 @@ struct mr_member {
     bool removed;      /* it has left the tree, and its slot may be another's */
     bool announced;    /* its join event has been sent */
     bool counted;      /* it has had a reading */
-    bool excluded;     /* it is a tool of ours that the target ran, and is not measured */
+    bool excluded;     /* it is not measured: a tool of ours, or criu after a restore */
     bool may_borrow;   /* it may still be in its parent's address space, after vfork */
+    enum mr_restore_role role;
 };
 
 /*
@@ -107,6 +111,7 @@ struct mr_tree {
     size_t not_held;   /* members without descriptors, whose exit only a light sample notices */
     bool has_new_root; /* one was added since the last light sample */
     int failure;       /* why a descendant could not be followed, or 0 */
+    struct mr_restore restore;
 
     /* The rest is private. */
     enum mr_reach reach;

@@ -216,6 +216,13 @@ bool mr_watch_has_new_child(const struct mr_watch *watch)
     return mr_tree_has_new_child(&watch->scheduler.tree);
 }
 
+const struct mr_process *mr_watch_restored(const struct mr_watch *watch)
+{
+    const struct mr_member *program = watch->scheduler.tree.restore.program;
+
+    return program ? &program->process : NULL;
+}
+
 size_t mr_watch_phases(const struct mr_watch *watch)
 {
     return watch->phases;
@@ -291,11 +298,8 @@ void mr_watch_exclude(struct mr_watch *watch, pid_t pid)
 
     struct mr_member *member = mr_tree_find(&scheduler->tree, pid);
 
-    if (!member || pid == watch->options.pid)
-        return;
-    mr_scheduler_notify(scheduler, MR_NOTICE_LEAVE, member);
-    member->excluded = true;
-    member->counted = false;
+    if (member && pid != watch->options.pid)
+        mr_scheduler_exclude(scheduler, member);
 }
 
 void mr_watch_stop(struct mr_watch *watch)

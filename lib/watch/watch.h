@@ -10,6 +10,7 @@
 #include "base/cpu_budget.h"
 #include "base/error.h"
 #include "disclaim/periodic/options.h"
+#include "proc/process.h"
 #include "proc/scanner.h"
 #include "sample/pace.h"
 
@@ -96,6 +97,9 @@ size_t mr_watch_phases(const struct mr_watch *watch); /* how many have been sent
 
 /* If this process is a descendant of the target, it counts no more. */
 void mr_watch_exclude(struct mr_watch *watch, pid_t pid);
+
+/* Returns the root of the first tree that criu has restored, even after its exit; or NULL. */
+const struct mr_process *mr_watch_restored(const struct mr_watch *watch);
 
 /* Sends a signal to each member. */
 void mr_watch_signal(struct mr_watch *watch, int signal);

@@ -256,6 +256,34 @@ static void warn_of_gates(struct selection *selection)
     comparison->may_hide_growth |= comparison->unmeasured;
 }
 
+static bool has_warning(const struct mr_runs *runs, const char *code)
+{
+    MR_FOR_EACH(report, runs)
+        if (mr_warnings_find(&report->warnings, code))
+            return true;
+    return false;
+}
+
+/* Returns true if the new side leaves more of its memory in a checkpoint image than the base. */
+static bool has_moved_to_image(const struct mr_comparison *comparison)
+{
+    static const char *const codes[] = {"checkpoint_image", "lazy_restore"};
+    double rise = 0;
+
+    for (size_t i = 0; i < MR_COUNT_OF(codes); i++)
+        if (has_warning(comparison->new, codes[i]) && !has_warning(comparison->base, codes[i]))
+            return true;
+    MR_FOR_EACH(change, &comparison->changes) {
+        const struct mr_figure *figure = &change->figure;
+
+        if (figure->subject == MR_SUBJECT_METRIC && figure->statistic == MR_MEAN &&
+            !figure->phase[0] &&
+            (figure->index == MR_IMAGE_MAPPED || figure->index == MR_IMAGE_CACHED))
+            rise += change->difference;
+    }
+    return rise > MR_THRESHOLD_ABSOLUTE;
+}
+
 int mr_comparison_list_figures(struct mr_comparison *comparison,
                                const struct mr_compare_options *options)
 {
@@ -270,6 +298,12 @@ int mr_comparison_list_figures(struct mr_comparison *comparison,
     add_figures(&selection);
     sort_changes(&comparison->changes);
     warn_of_gates(&selection);
+    if (has_moved_to_image(comparison)) {
+        comparison->may_hide_growth = true;
+        mr_warnings_add(&comparison->warnings, "moved_to_image",
+                        "the new side leaves more of its memory in a checkpoint image than the "
+                        "base does. That is no saving, so no figure counts as improved");
+    }
 
     const bool failed =
         selection.out_of_memory || selection.unmeasured.failed || selection.skipped.failed;

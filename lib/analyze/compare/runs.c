@@ -168,6 +168,29 @@ struct mr_spread mr_runs_category_pss(const struct mr_runs *runs, enum mr_catego
     return mr_runs_spread_of(runs, category_pss_of, &figure);
 }
 
+static double first_response_time(const struct mr_report *report, const void *unused)
+{
+    (void)unused;
+    return report->first_response.seen ? (double)report->first_response.time : NAN;
+}
+
+struct mr_spread mr_runs_first_response_time(const struct mr_runs *runs)
+{
+    return mr_runs_spread_of(runs, first_response_time, NULL);
+}
+
+static double first_response_bytes(const struct mr_report *report, const void *metric)
+{
+    const uint64_t bytes = report->first_response.metrics[*(const enum mr_metric *)metric];
+
+    return report->first_response.seen && bytes != MR_ABSENT ? (double)bytes : NAN;
+}
+
+struct mr_spread mr_runs_first_response(const struct mr_runs *runs, enum mr_metric metric)
+{
+    return mr_runs_spread_of(runs, first_response_bytes, &metric);
+}
+
 const char *const mr_extra_names[MR_EXTRA_COUNT] = {
     [MR_EXTRA_PAGED_OUT] = "disclaim.paged_out",
     [MR_EXTRA_REFAULTED] = "disclaim.refaulted",

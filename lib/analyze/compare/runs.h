@@ -54,6 +54,10 @@ struct mr_spread mr_runs_spread_of(const struct mr_runs *runs,
 /* Returns the spread of a category's mean PSS, whereas a category's figure is its RSS. */
 struct mr_spread mr_runs_category_pss(const struct mr_runs *runs, enum mr_category category);
 
+/* These give the time at which --ready succeeded, and a metric at that moment. */
+struct mr_spread mr_runs_first_response_time(const struct mr_runs *runs);
+struct mr_spread mr_runs_first_response(const struct mr_runs *runs, enum mr_metric metric);
+
 /* The figures that only some runs have, for summaries over runs. All are bytes. */
 enum mr_extra {
     MR_EXTRA_REALLY_FREE, /* its mean */

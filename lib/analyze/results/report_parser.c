@@ -363,7 +363,8 @@ static void parse_first_response(struct parser *parser, const cJSON *object,
 
     response->seen = object != NULL;
     response->time = get_time(parser, object, "seconds");
-    response->rss = get_bytes(parser, object, "rss_bytes");
+    for (size_t i = 0; i < MR_METRIC_COUNT; i++)
+        response->metrics[i] = get_bytes(parser, object, mr_metrics[i].key);
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
         const cJSON *category = get_item(categories, mr_categories[i].name);
 

@@ -30,9 +30,10 @@ static void claim_module(struct mr_classify_ctx *ctx, const struct mr_module *mo
         if (mr_module_owns(module, at)) {
             mr_claim(ctx, mr_mapping_span(at), MR_LIBRARIES, MR_EVIDENCE_NAME, path);
             bss.start = at->end;
-        } else if (mr_mapping_is_anonymous(at) && (at->flags & MR_MAP_EXEC)) {
-            /* The program has copied its code into huge pages. */
-            mr_claim(ctx, mr_mapping_span(at), MR_LIBRARIES, MR_EVIDENCE_HEADER, path);
+        } else if (mr_mapping_is_anonymous(at) && (at->flags & (MR_MAP_EXEC | MR_MAP_FROM_IMAGE))) {
+            /* The program has copied its code into huge pages, or criu has mapped its data. */
+            mr_claim(ctx, (struct mr_span){at->start, MR_MIN(at->end, bss.end)}, MR_LIBRARIES,
+                     MR_EVIDENCE_HEADER, path);
         }
     }
     mr_claim(ctx, bss, MR_LIBRARIES, MR_EVIDENCE_HEADER, path);

@@ -3,6 +3,7 @@
  * is a local symbol, which distributions strip, so it is found by its initial values.
  */
 #include "classify/glibc/glibc.h"
+#include "classify/target/image.h"
 
 #include "base/clock.h"
 
@@ -101,7 +102,12 @@ static void search_for_params(struct mr_classify_ctx *ctx, struct mr_glibc *glib
         return;
     const struct mr_module *module = libc ?: ctx->modules.items;
     const int fd = mr_module_fd(ctx, module);
+    struct mr_mapping data;
 
+    if (mr_image_find_data(ctx, module, &data)) {
+        search_data(ctx, glibc, &data, fd);
+        glibc->searched_for_params = true;
+    }
     MR_FOR_EACH(mapping, ctx->space) {
         if (glibc->n_mmaps_address != 0 || !(mapping->flags & MR_MAP_WRITE) ||
             !mr_module_owns(module, mapping))

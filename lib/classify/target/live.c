@@ -3,6 +3,7 @@
 
 #include "base/macros.h"
 #include "classify/target/access.h"
+#include "classify/target/image.h"
 #include "proc/files.h"
 #include "proc/maps/smaps.h"
 #include "proc/pages/remote.h"
@@ -23,13 +24,16 @@ struct mr_live_target {
     struct mr_pagemap pagemap;
     int pagemap_result;
     struct mr_remote remote;
+    struct mr_image_reader image;
     bool has_threads;
 };
 
 static int read_memory(void *context, uint64_t address, void *bytes, size_t length)
 {
     struct mr_live_target *live = context;
-    return live->access.readable ? mr_remote_read(&live->remote, address, bytes, length) : -EACCES;
+    if (!live->access.readable)
+        return -EACCES;
+    return mr_image_read(&live->image, live->process, &live->remote, address, bytes, length);
 }
 
 static bool is_unshared(const struct mr_space *space, struct mr_span span)
@@ -107,6 +111,7 @@ int mr_live_target_new(struct mr_live_target **live, const struct mr_process *pr
         .pagemap = MR_PAGEMAP_NONE,
         .pagemap_result = -EBADF,
         .remote = MR_REMOTE_NONE,
+        .image = MR_IMAGE_READER_NONE,
     };
     return 0;
 }
@@ -114,6 +119,7 @@ int mr_live_target_new(struct mr_live_target **live, const struct mr_process *pr
 static void close_sample(struct mr_live_target *live)
 {
     mr_remote_close(&live->remote);
+    mr_image_reader_close(&live->image);
     mr_pagemap_close(&live->pagemap);
     live->pagemap_result = -EBADF;
     live->access.readable = false;

@@ -150,11 +150,11 @@ static void put_tiles(struct mr_buffer *out, const struct mr_report *report)
         put_size_tiles(out, report);
     if (response->seen) {
         const struct mr_phrase note =
-            mr_phrase("with %s %s", mr_units_size(response->rss).text,
+            mr_phrase("with %s %s", mr_units_size(response->metrics[MR_RSS]).text,
                       report->most_processes > 1 ? "of summed RSS" : "resident");
 
         put_tile(out, "", "First response", mr_phrase("%s", mr_units_duration(response->time).text),
-                 response->rss == MR_ABSENT ? "" : note.text);
+                 response->metrics[MR_RSS] == MR_ABSENT ? "" : note.text);
     }
     if (report->has_score)
         put_tile(out, "", "Score", mr_amount(MR_UNIT_SCORE, report->score), "from the load");

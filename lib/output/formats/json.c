@@ -397,7 +397,8 @@ static void add_first_response(cJSON *root, const struct mr_first_response *resp
     cJSON *object = mr_json_object_if(root, "first_response", response->seen);
 
     mr_json_number(object, "seconds", mr_clock_seconds(response->time));
-    mr_json_bytes(object, "rss_bytes", response->rss);
+    for (size_t i = 0; i < MR_METRIC_COUNT; i++)
+        mr_json_bytes(object, mr_metrics[i].key, response->metrics[i]);
 
     bool classified = response->categories[MR_UNKNOWN] != MR_ABSENT;
     cJSON *categories = mr_json_object_if(object, "categories", classified);

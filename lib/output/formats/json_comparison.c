@@ -102,6 +102,14 @@ static void add_side(cJSON *root, const char *key, const struct mr_runs *runs)
 
     mr_json_string(object, "name", runs->name);
     mr_json_integer(object, "run_count", (int64_t)runs->count);
+
+    const struct mr_spread time = mr_runs_first_response_time(runs);
+    cJSON *response = mr_json_object_if(object, "first_response", time.count > 0);
+
+    mr_json_number(response, "seconds", time.mean / MR_SECOND);
+    for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++)
+        mr_output_json_amount(response, mr_metrics[i].key, MR_UNIT_BYTES,
+                              mr_runs_first_response(runs, i).mean);
 }
 
 void mr_output_comparison_json(struct mr_buffer *out, const struct mr_style *style,

@@ -71,7 +71,11 @@ static void put_load_facts(struct mr_document *doc, const struct mr_report *repo
     if (response->seen) {
         mr_doc_fact(doc, "First response", mr_units_duration(response->time).text);
         mr_doc_size_fact(doc, report->most_processes > 1 ? "summed RSS then" : "RSS then",
-                         response->rss);
+                         response->metrics[MR_RSS]);
+        for (enum mr_metric i = 0; i < MR_METRIC_COUNT; i++)
+            if (mr_metric_adds_to_headline(&report->footprint, i))
+                mr_doc_size_fact(doc, mr_phrase("plus %s", mr_metrics[i].name).text,
+                                 response->metrics[i]);
     }
     if (report->has_score)
         mr_doc_fact(doc, response->seen ? "score" : "Score",

@@ -248,6 +248,7 @@ void mr_section_changes(struct mr_document *doc, const struct mr_comparison *com
                                 "shaded band too little to matter. Only verdicts in a badge count "
                                 "toward the whole.");
     }
+    mr_section_first_response(doc, comparison);
     mr_section_library_changes(doc, &comparison->libraries);
     if (doc->markup == MR_MARKDOWN)
         put_changes_markdown(doc, changes, false);

@@ -40,6 +40,9 @@ static inline void mr_section_details(struct mr_document *doc, const struct mr_r
 /* The figures of a comparison, for every markup. */
 void mr_section_changes(struct mr_document *doc, const struct mr_comparison *comparison);
 
+/* The time and the metrics at the first response, as a part of a comparison. */
+void mr_section_first_response(struct mr_document *doc, const struct mr_comparison *comparison);
+
 /* How the live bytes of each library changed, as a part of a comparison. */
 void mr_section_library_changes(struct mr_document *doc,
                                 const struct mr_account_changes *libraries);

@@ -100,6 +100,8 @@ static int read_space(const struct mr_process *process, bool headers_only, struc
 
     mr_space_clear(space);
     space->page_size = (uint64_t)sysconf(_SC_PAGESIZE);
+    space->break_start = ref.break_start;
+    space->arguments_start = ref.arguments_start;
     if (result == 0)
         result = read_mappings(process, headers_only, space);
     if (result == 0 && (space->count == 0 || !mr_space_ref_is_current(&ref, process)))

@@ -41,7 +41,7 @@ static const struct {
     {"lo", MR_MAP_LOCKED},   {"io", MR_MAP_DEVICE},        {"pf", MR_MAP_DEVICE},
     {"ht", MR_MAP_HUGETLB},  {"nr", MR_MAP_NORESERVE},     {"ac", MR_MAP_ACCOUNTED},
     {"dc", MR_MAP_DONTFORK}, {"hg", MR_MAP_HUGEPAGE},      {"nh", MR_MAP_NOHUGEPAGE},
-    {"rr", MR_MAP_RANDOM},   {"gu", MR_MAP_GUARD_REGIONS},
+    {"rr", MR_MAP_RANDOM},   {"gu", MR_MAP_GUARD_REGIONS}, {"um", MR_MAP_USERFAULT},
 };
 
 /* The metrics that a mapping has, and then the other fields. It is filled in before main(). */
@@ -142,6 +142,25 @@ static void restore_newlines(char *name)
     *to = '\0';
 }
 
+/* criu keeps memory in pages-N.img. CRaC unpacks a compressed image into the second file. */
+static bool is_checkpoint_image(const char *path)
+{
+    static const char *const prefixes[] = {"pages-", "decompressed_pid"};
+
+    if (path[0] != '/' || !mr_text_ends_with(path, ".img"))
+        return false;
+    for (size_t i = 0; i < MR_COUNT_OF(prefixes); i++) {
+        const char *at = mr_text_base_name(path);
+        uint64_t number;
+
+        if (!mr_text_starts_with(at, prefixes[i]))
+            continue;
+        at += strlen(prefixes[i]);
+        return read_number(&at, 10, &number) && strcmp(at, ".img") == 0;
+    }
+    return false;
+}
+
 /* "7f2c4a026000-7f2c4a17b000 r-xp 00026000 fe:00 1837      /usr/lib/libc.so.6 (deleted)" */
 bool mr_smaps_parse_header(char *line, struct mr_smaps_record *record)
 {
@@ -166,6 +185,8 @@ bool mr_smaps_parse_header(char *line, struct mr_smaps_record *record)
         mapping.flags |= MR_MAP_DELETED;
     }
     restore_newlines(name);
+    if (!(mapping.flags & MR_MAP_SHARED) && is_checkpoint_image(name))
+        mapping.flags |= MR_MAP_IMAGE;
     mapping.name = name;
     record->mapping = mapping;
     clear_figures(record);
@@ -315,6 +336,7 @@ int mr_rollup_parse(const char *text, struct mr_totals *totals)
         return -EBADMSG;
     finish_mapping(&all, &record);
     mr_totals_of_space(totals, &(struct mr_space){.items = &all, .count = 1});
+    totals->metrics[MR_IMAGE_MAPPED] = MR_ABSENT;
     totals->metrics[MR_ANON_SWAP] = mr_bytes_add(record.pss_anon, all.swap_pss);
     return 0;
 }

@@ -237,7 +237,7 @@ static void the_first_response_has_the_latest_sizes(void **state)
     heavy(30, 90);
     finish(40);
     assert_int_equal(report.first_response.time, 20 * MR_MILLISECOND);
-    assert_int_equal(report.first_response.rss, 50 * MR_MIB);
+    assert_int_equal(report.first_response.metrics[MR_RSS], 50 * MR_MIB);
     assert_int_equal(report.first_response.categories[MR_HEAP], 40 * MR_MIB);
 }
 
