@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "model/counter.h"
 #include "proc/privilege.h"
+#include "sample/restore.h"
 
 /* To list a descriptor takes about 3 microseconds. A process with more is listed less often. */
 #define DESCRIPTORS_A_SAMPLE 1000

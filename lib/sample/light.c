@@ -8,6 +8,7 @@
 #include "base/containers.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "sample/restore.h"
 #include "sample/source.h"
 
 /* A thread reports its page faults in batches of this many before Linux 6.2. */

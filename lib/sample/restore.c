@@ -4,7 +4,6 @@
 
 #include "base/containers.h"
 #include "base/units.h"
-#include "sample/tree.h"
 
 bool mr_is_criu_name(const char *name)
 {

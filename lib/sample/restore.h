@@ -4,24 +4,7 @@
  */
 #pragma once
 
-#include "model/space.h"
-#include "model/warning.h"
-#include "proc/process.h"
-
-enum mr_restore_role {
-    MR_ROLE_NONE,
-    MR_ROLE_CRIU,      /* criu itself, or the waiter that it has executed */
-    MR_ROLE_CRIU_FORK, /* it still has criu's name, and is not measured yet */
-    MR_ROLE_RESTORED,
-};
-
-/* Zero it to start. */
-struct mr_restore {
-    bool is_under_way;         /* a criu that was not excluded ran at the last update */
-    struct mr_member *program; /* a reference to the root of the first restored tree, or NULL */
-};
-
-struct mr_tree;
+#include "sample/tree.h"
 
 bool mr_is_criu_name(const char *name); /* of a process, or the base name of a program */
 

@@ -12,7 +12,7 @@
 #include "proc/maps/smaps_parser.h"
 #include "proc/privilege.h"
 #include "sample/allocations/aggregate.h"
-#include "sample/tree.h"
+#include "sample/restore.h"
 
 static void reset_snapshot(struct mr_snapshot *snapshot, pid_t pid)
 {

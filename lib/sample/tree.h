@@ -9,7 +9,6 @@
 
 #include "proc/scanner.h"
 #include "sample/regions.h"
-#include "sample/restore.h"
 #include "sample/shmem.h"
 #include "sample/walk.h"
 
@@ -46,6 +45,14 @@ struct mr_walked {
     uint64_t faults;
     uint64_t generation; /* the tree's */
     int64_t time;        /* of the latest walk that was not partial */
+};
+
+/* See sample/restore.h. */
+enum mr_restore_role {
+    MR_ROLE_NONE,
+    MR_ROLE_CRIU,      /* criu itself, or the waiter that it has executed */
+    MR_ROLE_CRIU_FORK, /* it still has criu's name, and is not measured yet */
+    MR_ROLE_RESTORED,
 };
 
 /* A worker with a reference may use `process`, `held` and `walker`. The rest is the loop's. */
@@ -103,6 +110,11 @@ struct mr_members {
 };
 
 void mr_members_free(struct mr_members *members); /* releases each */
+
+struct mr_restore {
+    bool is_under_way;         /* a criu that was not excluded ran at the last update */
+    struct mr_member *program; /* a reference to the root of the first restored tree, or NULL */
+};
 
 struct mr_tree {
     struct mr_members members; /* by pid */

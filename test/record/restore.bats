@@ -7,6 +7,7 @@ load ../helpers
 
 # isolated FUNCTION: runs it in new namespaces, with the criu under test first on PATH.
 isolated() {
+    # shellcheck disable=SC2034 # in_namespaces reads it
     UNSHARE=(unshare --net)
     PATH=$SHARED/bin:$PATH in_namespaces "enter_namespaces; $1"
 }
@@ -181,7 +182,7 @@ restore_onto_used_pid() {
 
 restore_server() {
     local server
-    mapfile -t server <command
+    mapfile -t server <words
     start "${server[@]}"
     wait_until test -s port
     memrecorder snapshot --pid 3001 --json before.json >/dev/null
@@ -193,7 +194,7 @@ restore_server() {
 
 # assert_as_before RUNTIME COUNTER COMMAND...
 assert_as_before() {
-    printf '%s\n' "${@:3}" >command
+    printf '%s\n' "${@:3}" >words
     isolated restore_server
     assert_json report.json ".target.runtime == \"$1\""
     local name
@@ -220,6 +221,32 @@ assert_as_before() {
 @test "a restored Node has the categories and counters that it had before" {
     need node
     assert_as_before v8 heap_used node "$ROOT/test/subjects/shop.js" port 20000
+}
+
+# Under another name, criu's fork is walked while it is still a copy of criu. A FIFO in place of the
+# file that lists the mappings holds it there.
+restore_after_a_walk() {
+    checkpoint_actor small=8M ready stay
+    ln -s "$(command -v criu)" restorer
+    mv image/mm-3001.img .
+    mkfifo image/mm-3001.img
+    # shellcheck disable=SC2086
+    memrecorder --interval 50ms --detail full -o run.jsonl --json report.json \
+        --ready 'grep -q "^Name:.actor" /proc/3001/status && '"$RESUMED" --load true \
+        -- ./restorer ${RESTORE#criu} &
+    wait_until has_walked_the_fork
+    timeout "$PATIENCE_SECONDS" cp mm-3001.img image
+    wait $!
+}
+
+has_walked_the_fork() {
+    memrecorder report run.jsonl --format json >so-far.json 2>/dev/null &&
+        [[ $(json so-far.json 'any(.processes[]; .pid == 3001 and .pss != null)') == true ]]
+}
+
+@test "what was learnt of criu's fork is learnt again once it is the program" {
+    isolated restore_after_a_walk
+    assert_near report.json .counters.malloc_in_use.stats.last_bytes '8.5 * MiB' MiB
 }
 
 restore_lazily() {
