@@ -55,7 +55,9 @@ static int measure(struct mr_cold_result *result, struct mr_target *target,
     MR_CLEANUP(mr_walk_releasep) struct mr_walk *walk = NULL;
     MR_CLEANUP(mr_cold_pages_free) struct mr_cold_pages pages = {0};
     struct mr_cold_watch watch = {process, pagemap, NULL, request->duration, &interrupted};
-    struct mr_conditions conditions;
+    struct mr_cold_request prediction = {.pages = &pages,
+                                         .page_size = pagemap->page_size,
+                                         .pause = request->common.settings.actions.disclaim.pause};
     uint64_t entry;
     int status = classify(&walk, request, process);
 
@@ -77,9 +79,10 @@ static int measure(struct mr_cold_result *result, struct mr_target *target,
     if (status < 0)
         return status;
     target->runtime = walk->layout.runtime;
-    mr_conditions_read(&conditions, process);
+    prediction.layout = &walk->layout;
+    mr_conditions_read(&prediction.conditions, process);
     mr_swap_survey_take(&result->swap);
-    return mr_cold_predict(result, &pages, &walk->layout, &conditions, pagemap->page_size);
+    return mr_cold_predict(result, &prediction);
 }
 
 static int write_result(const struct request *request, const struct mr_cold_result *cold)
@@ -152,7 +155,7 @@ const struct cli_command cli_cold = {
     .options = options,
     .examples = "memrecorder cold --pid 4242\n"
                 "sudo memrecorder cold --name api.jar --duration 5m\n"
-                "memrecorder cold --pid 4242 --json - | jq .would_free_bytes",
+                "memrecorder cold --pid 4242 --json - | jq .really_free_bytes",
     .request_size = sizeof(struct request),
     .run = run,
 };

@@ -2,11 +2,18 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/containers.h"
+#include "disclaim/periodic/policy.h"
 #include "disclaim/zones.h"
 #include "proc/privilege.h"
 
+/* For a swap that is not there yet. */
+#define SSD_FAULT_TIME (100 * MR_MICROSECOND)
+
 static const struct mr_skip_info dirty_reason = {"dirty", "of a file, and not yet written to it"};
+static const struct mr_skip_info cached_reason = {"swap_cache",
+                                                  "kept there, as swap would be over half full"};
 static const struct mr_skip_info compressed_reason = {"compressed",
                                                       "what zram or zswap would keep"};
 
@@ -17,17 +24,22 @@ struct leaving {
 
 struct tally {
     struct mr_cold_result *result;
+    const struct mr_cold_request *request;
     enum mr_skip obstacle; /* keeps every page; or MR_SKIP_NONE */
     struct leaving all[MR_CATEGORY_COUNT], automatic[MR_CATEGORY_COUNT];
-    uint64_t skipped[MR_SKIP_COUNT], dirty;
+    uint64_t skipped[MR_SKIP_COUNT], dirty, cached;
+    bool has_slow_disk;
 };
 
-static bool is_taken_by_auto(const struct mr_zone *zone)
+/* A zeroed policy is that for a busy process of which nothing has been learnt yet. */
+static bool is_taken_by_auto(const struct tally *tally, const struct mr_zone *zone)
 {
-    if (zone->category == MR_HEAP)
-        return zone->is_old;
-    return zone->category != MR_GC_DATA && zone->category != MR_SHARED_MEMORY &&
-           zone->category != MR_UNKNOWN;
+    static const struct mr_policy busy;
+    static const struct mr_disclaim_options options = {.automatic = true};
+
+    return mr_policy_of_category(&busy, &options, tally->request->layout, zone->category) ==
+               MR_SKIP_NONE &&
+           (zone->category != MR_HEAP || zone->is_old);
 }
 
 /* Counts `bytes` of a part, of which `cold` are cold, under a zone's category. */
@@ -55,7 +67,8 @@ static void add_bytes(struct tally *tally, const struct mr_cold_part *part,
     tally->dirty += dirty;
     tally->all[zone->category].without_swap += without_swap;
     tally->all[zone->category].to_swap += to_swap;
-    if (is_taken_by_auto(zone)) {
+    tally->has_slow_disk |= part->on_slow_disk;
+    if (is_taken_by_auto(tally, zone) && !part->on_slow_disk) {
         tally->automatic[zone->category].without_swap += without_swap;
         tally->automatic[zone->category].to_swap += to_swap;
     }
@@ -91,15 +104,62 @@ static uint64_t swap_wanted(const struct leaving leaving[MR_CATEGORY_COUNT])
     return bytes;
 }
 
-/* Where swap is short, each category gets the same share of it. */
-static struct mr_cold_saving predict_saving(struct leaving leaving, uint64_t room, uint64_t wanted,
-                                            const struct mr_swap_yield *yield)
-{
-    const uint64_t swapped = mr_bytes_share(leaving.to_swap, room, wanted);
-    const uint64_t freed =
-        yield->store ? (uint64_t)((double)swapped * yield->freed_share) : swapped;
+/* Where the pages that need swap would end up. */
+struct swap_outlook {
+    uint64_t wanted, room;
+    bool stays_cached; /* they would fill over half of a disk's swap, and so keep their RAM */
+};
 
-    return (struct mr_cold_saving){leaving.without_swap + freed, leaving.to_swap - swapped};
+static struct swap_outlook outlook_for(const struct leaving leaving[MR_CATEGORY_COUNT],
+                                       const struct mr_swap *swap,
+                                       const struct mr_swap_yield *yield)
+{
+    const uint64_t wanted = swap_wanted(leaving), room = mr_swap_room(swap);
+    const uint64_t until_crowded =
+        MR_MIN(swap->free - MR_MIN(swap->total / 2, swap->free), swap->cgroup_room / 2);
+
+    return (struct swap_outlook){wanted, room,
+                                 !yield->store && (swap->crowded || wanted > until_crowded)};
+}
+
+struct outcome {
+    struct mr_cold_saving saving;
+    uint64_t no_swap, cached, compressed;
+};
+
+/* Where swap is short, each category gets the same share of it. */
+static struct outcome predict(struct leaving leaving, const struct swap_outlook *outlook,
+                              const struct mr_swap_yield *yield)
+{
+    const uint64_t swapped = mr_bytes_share(leaving.to_swap, outlook->room, outlook->wanted);
+    struct outcome outcome = {
+        .no_swap = leaving.to_swap - swapped,
+        .cached = outlook->stays_cached ? swapped : 0,
+        .compressed = yield->store ? (uint64_t)((double)swapped * (1 - yield->freed_share)) : 0,
+    };
+
+    outcome.saving.freed = leaving.without_swap + swapped - outcome.cached - outcome.compressed;
+    outcome.saving.swap_would_add = outcome.no_swap + outcome.cached;
+    return outcome;
+}
+
+/* `auto` keeps no more heap out than a full collection could read back within --disclaim-pause. */
+static void limit_heap(struct tally *tally)
+{
+    const struct mr_swap_survey *swap = &tally->result->swap;
+    const int64_t fault = swap->fault_time && !swap->too_slow ? swap->fault_time : SSD_FAULT_TIME;
+    const uint64_t limit = (uint64_t)(tally->request->pause / fault) * tally->request->page_size;
+    uint64_t *heap = &tally->automatic[MR_HEAP].to_swap;
+
+    if (*heap <= limit)
+        return;
+    mr_warnings_add(
+        &tally->result->warnings, mr_skips[MR_SKIP_PAUSE_LIMIT].name,
+        "--disclaim auto would take %s of the %s that are cold in the old generation, "
+        "so that faults add at most %s to a full collection. --disclaim-pause sets that.",
+        mr_units_size(limit).text, mr_units_size(*heap).text,
+        mr_units_duration(tally->request->pause).text);
+    *heap = limit;
 }
 
 static void add_saving(struct mr_cold_saving *sum, struct mr_cold_saving saving)
@@ -119,29 +179,32 @@ static void predict_savings(struct tally *tally, const struct mr_swap *swap)
 {
     struct mr_cold_result *result = tally->result;
     struct mr_cold_figures *total = &result->total;
-    const uint64_t wanted = swap_wanted(tally->all), auto_wanted = swap_wanted(tally->automatic);
-    const uint64_t room = mr_swap_room(swap);
+    const struct mr_swap_yield *yield = &result->swap.yield;
+    const struct swap_outlook outlook = outlook_for(tally->all, swap, yield);
+    struct swap_outlook auto_outlook = outlook_for(tally->automatic, swap, yield);
     uint64_t compressed = 0;
 
+    if (result->swap.too_slow)
+        auto_outlook.room = 0;
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
         struct mr_cold_figures *figures = &result->categories[i];
-        const struct leaving all = tally->all[i];
+        const struct outcome outcome = predict(tally->all[i], &outlook, yield);
 
-        figures->all = predict_saving(all, room, wanted, &result->swap.yield);
-        figures->automatic = predict_saving(tally->automatic[i], result->swap.too_slow ? 0 : room,
-                                            auto_wanted, &result->swap.yield);
-        compressed +=
-            all.without_swap + all.to_swap - figures->all.freed - figures->all.swap_would_add;
+        figures->all = outcome.saving;
+        figures->automatic = predict(tally->automatic[i], &auto_outlook, yield).saving;
+        tally->skipped[MR_SKIP_NO_SWAP] += outcome.no_swap;
+        tally->cached += outcome.cached;
+        compressed += outcome.compressed;
         total->rss += figures->rss;
         total->cold += figures->cold;
         total->estimated += figures->estimated;
         add_saving(&total->all, figures->all);
         add_saving(&total->automatic, figures->automatic);
     }
-    tally->skipped[MR_SKIP_NO_SWAP] += total->all.swap_would_add;
     for (int i = 0; i < MR_SKIP_COUNT; i++)
         add_remainder(result, &mr_skips[i], tally->skipped[i]);
     add_remainder(result, &dirty_reason, tally->dirty);
+    add_remainder(result, &cached_reason, tally->cached);
     add_remainder(result, &compressed_reason, compressed);
 }
 
@@ -166,10 +229,13 @@ static void add_warnings(const struct tally *tally, const struct mr_cold_pages *
     warn_of_obstacle(warnings, mr_obstacle_to_swapping(&conditions->swap, swap_wanted(tally->all)));
     if (tally->skipped[MR_SKIP_NOT_OWNER])
         warn_of_obstacle(warnings, &mr_obstacle_of_foreign_files);
-    if (result->swap.too_slow)
-        mr_warnings_add(warnings, MR_SLOW_SWAP_CODE,
-                        "--disclaim auto would write nothing to this swap, as it is too slow. %s",
-                        MR_SLOW_SWAP_REMEDY);
+    if (result->swap.too_slow || tally->has_slow_disk)
+        warn_of_obstacle(warnings, &mr_obstacle_of_slow_device);
+    if (tally->cached)
+        mr_warnings_add(warnings, MR_WARNING_SWAP_CACHE,
+                        "Swap would be over half full, and the kernel then keeps pages in the swap "
+                        "cache. %s",
+                        mr_obstacle_of_crowded_swap.remedy);
     if (result->total.estimated)
         mr_warnings_add(warnings, "cold_estimated",
                         "%s of cold memory is in mappings whose pages could not be told apart, "
@@ -179,16 +245,19 @@ static void add_warnings(const struct tally *tally, const struct mr_cold_pages *
                                                  : "They are locked or unreadable, or changed.");
 }
 
-int mr_cold_predict(struct mr_cold_result *result, const struct mr_cold_pages *pages,
-                    const struct mr_layout *layout, const struct mr_conditions *conditions,
-                    uint64_t page_size)
+int mr_cold_predict(struct mr_cold_result *result, const struct mr_cold_request *request)
 {
+    const struct mr_cold_pages *pages = request->pages;
+    const struct mr_layout *layout = request->layout;
+    const struct mr_conditions *conditions = &request->conditions;
     const struct mr_obstacle *obstacle = mr_obstacle_to_advice(conditions->access);
     /* A missing privilege is only a warning, since whoever goes on to page out will have it. */
     const bool is_blocked = obstacle && obstacle->skip != MR_SKIP_NOT_PERMITTED;
-    struct tally tally = {.result = result, .obstacle = is_blocked ? obstacle->skip : MR_SKIP_NONE};
+    struct tally tally = {.result = result,
+                          .request = request,
+                          .obstacle = is_blocked ? obstacle->skip : MR_SKIP_NONE};
     struct mr_zones zones = {0};
-    const int status = mr_zones_of_layout(&zones, layout, page_size);
+    const int status = mr_zones_of_layout(&zones, layout, request->page_size);
 
     for (size_t i = 0; status == 0 && i < pages->count; i++)
         add_part(&tally, &pages->items[i], &pages->runs.items[pages->items[i].first_run], &zones);
@@ -199,6 +268,7 @@ int mr_cold_predict(struct mr_cold_result *result, const struct mr_cold_pages *p
     result->duration = pages->duration;
     result->method = pages->method;
     memcpy(result->unmeasured, layout->unrecognised, sizeof result->unmeasured);
+    limit_heap(&tally);
     predict_savings(&tally, &conditions->swap);
     add_warnings(&tally, pages, conditions);
     mr_warnings_merge(&result->warnings, &layout->warnings);

@@ -31,17 +31,20 @@ struct mr_cold_result {
     struct mr_cold_figures total, categories[MR_CATEGORY_COUNT];
     bool unmeasured[MR_CATEGORY_COUNT]; /* its memory counts as MR_UNKNOWN */
     struct {
-        struct mr_cold_remainder items[MR_SKIP_COUNT + 2];
+        struct mr_cold_remainder items[MR_SKIP_COUNT + 3];
         size_t count;
     } staying; /* with `total.all.freed`, they add up to `total.cold` */
     struct mr_swap_survey swap;
     struct mr_warnings warnings;
 };
 
-/*
- * Fills a result that has its `target` and `swap`. `layout` is made after the watch, with the
- * heap's generations, and gives each page its category. 0 or -ENOMEM.
- */
-int mr_cold_predict(struct mr_cold_result *result, const struct mr_cold_pages *pages,
-                    const struct mr_layout *layout, const struct mr_conditions *conditions,
-                    uint64_t page_size);
+struct mr_cold_request {
+    const struct mr_cold_pages *pages;
+    const struct mr_layout *layout; /* made after the watch, with the heap's generations */
+    struct mr_conditions conditions;
+    uint64_t page_size;
+    int64_t pause; /* as in mr_disclaim_options */
+};
+
+/* Fills a result that has its `target` and `swap`. 0 or -ENOMEM. */
+int mr_cold_predict(struct mr_cold_result *result, const struct mr_cold_request *request);

@@ -3,12 +3,11 @@
 #include <errno.h>
 
 #include "base/containers.h"
+#include "disclaim/periodic/cost.h"
 #include "disclaim/zones.h"
 #include "proc/maps/smaps.h"
 #include "proc/pages/remote.h"
 #include "proc/pages/tlb.h"
-
-#define ENTRIES_AT_ONCE 512
 
 /* Dividing a mapping into parts */
 
@@ -130,72 +129,19 @@ static int add_leaving_parts(struct mr_cold_pages *pages, const struct mr_plan *
     return result;
 }
 
-/* The pages of one mapping that would stay are shared, or stay for one other reason. */
-struct staying_runs {
-    struct mr_spans shared, other;
-};
-
-static void free_staying_runs(struct staying_runs *staying)
+/* Adds a part for each reason for which pages would stay. */
+static int add_staying_parts(struct mr_cold_pages *pages, const struct mr_plan *plan)
 {
-    mr_spans_free(&staying->shared);
-    mr_spans_free(&staying->other);
-}
-
-static int sort_staying_pages(struct staying_runs *staying, const struct mr_pagemap *pagemap,
-                              const struct mr_plan *plan, struct mr_span run, size_t *next_step)
-{
-    const struct mr_step *steps = plan->steps.items;
-    uint64_t entries[ENTRIES_AT_ONCE];
+    MR_CLEANUP(mr_spans_free) struct mr_spans runs = {0};
     int result = 0;
 
-    while (result >= 0 && run.start < run.end) {
-        const size_t count =
-            (size_t)MR_MIN((run.end - run.start) / pagemap->page_size, ENTRIES_AT_ONCE);
-
-        result = mr_pagemap_read(pagemap, run.start, entries, count);
-        for (size_t i = 0; result >= 0 && i < count; i++, run.start += pagemap->page_size) {
-            const bool is_shared =
-                plan->skipped[MR_SKIP_SHARED] && !(entries[i] & MR_PAGE_EXCLUSIVE);
-
-            while (*next_step < plan->steps.count && steps[*next_step].span.end <= run.start)
-                ++*next_step;
-            if (*next_step == plan->steps.count || steps[*next_step].span.start > run.start)
-                result =
-                    mr_spans_append(is_shared ? &staying->shared : &staying->other,
-                                    (struct mr_span){run.start, run.start + pagemap->page_size});
-        }
+    for (enum mr_skip skip = 0; result == 0 && skip < MR_SKIP_COUNT; skip++) {
+        runs.count = 0;
+        MR_FOR_EACH(run, &plan->skipped_runs)
+            if (run->skip == skip && mr_spans_append(&runs, run->span) < 0)
+                return -ENOMEM;
+        result = add_part(pages, (struct mr_cold_part){.skip = skip}, &runs);
     }
-    return result;
-}
-
-static int add_staying_parts(struct counter *counter, const struct mr_plan *plan,
-                             const struct mr_picks *picks)
-{
-    MR_CLEANUP(free_staying_runs) struct staying_runs staying = {0};
-    MR_CLEANUP(mr_spans_free) struct mr_spans resident = {0};
-    enum mr_skip other = MR_SKIP_IN_USE; /* a page that came in after the plan was made */
-    size_t next_step = 0;
-    int result = 0;
-
-    for (enum mr_skip skip = 0; skip < MR_SKIP_COUNT; skip++)
-        if (skip != MR_SKIP_SHARED && plan->skipped[skip] > plan->skipped[other])
-            other = skip;
-    if (!plan->skipped[other] && !plan->skipped[MR_SKIP_SHARED])
-        return 0;
-    for (size_t i = 0; result >= 0 && i < picks->count; i++) {
-        const struct mr_pick *pick = &picks->items[i];
-
-        result = mr_pagemap_find(counter->pagemap, pick->span, MR_PAGE_PRESENT,
-                                 mr_mapping_is_unshared(pick->mapping), &resident);
-        for (size_t k = 0; result >= 0 && k < resident.count; k++)
-            result =
-                sort_staying_pages(&staying, counter->pagemap, plan, resident.items[k], &next_step);
-    }
-    if (result >= 0)
-        result = add_part(counter->pages, (struct mr_cold_part){.skip = other}, &staying.other);
-    if (result >= 0)
-        result = add_part(counter->pages, (struct mr_cold_part){.skip = MR_SKIP_SHARED},
-                          &staying.shared);
     return result;
 }
 
@@ -213,7 +159,7 @@ static int add_parts(struct counter *counter, struct mr_span span, const struct 
         if (result >= 0)
             result = add_leaving_parts(counter->pages, &plan);
         if (result >= 0)
-            result = add_staying_parts(counter, &plan, &groups.picks[i]);
+            result = add_staying_parts(counter->pages, &plan);
     }
     return result;
 }
@@ -433,6 +379,21 @@ static int probe_mappings(struct counter *counter)
 
 /* The watch */
 
+/* This comes last, since a slow disk takes a while to time. */
+static void find_slow_disks(struct counter *counter)
+{
+    struct mr_devices devices = {0};
+
+    MR_FOR_EACH(part, counter->pages) {
+        const struct mr_mapping *mapping =
+            mr_space_find(&counter->space, counter->pages->runs.items[part->first_run].start);
+
+        if (part->backing == MR_BACKING_FILE && part->cold && mapping)
+            part->on_slow_disk = mr_devices_read_time(&devices, counter->process, &counter->space,
+                                                      mapping) > MR_SLOW_READ;
+    }
+}
+
 static int mark(struct counter *counter, const struct mr_spans *spans)
 {
     int result = mr_idle_mark(&counter->idle, spans);
@@ -455,7 +416,11 @@ static int count_cold(struct counter *counter, const struct mr_spans *spans)
         result = mr_smaps_read(counter->process, &counter->space);
     for (size_t i = 0; result >= 0 && i < counts.count; i++)
         result = open_mapping(counter, &counts.items[i]);
-    return result < 0 ? result : probe_mappings(counter);
+    if (result >= 0)
+        result = probe_mappings(counter);
+    if (result >= 0)
+        find_slow_disks(counter);
+    return result;
 }
 
 int mr_cold_pages_watch(struct mr_cold_pages *pages, const struct mr_cold_watch *watch)

@@ -24,6 +24,7 @@ struct mr_cold_part {
     enum mr_backing backing; /* only if they would */
     uint64_t lazy_free;      /* of anonymous pages: those that need no swap */
     uint64_t dirty;          /* of a file's pages: those that would stay in the page cache */
+    bool on_slow_disk;       /* the file is on a device that `--disclaim auto` refuses */
 };
 
 /* Zero it to start. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/units.h"
+#include "proc/pages/swap.h"
 #include "proc/pages/swap_speed.h"
 
 #define AREAS_NAMED 3
@@ -10,9 +11,13 @@
 void mr_swap_survey_take(struct mr_swap_survey *survey)
 {
     struct mr_swap_speed speed = {0};
+    struct mr_swap swap;
 
     mr_swap_areas_read(&survey->areas, "");
     survey->yield = mr_swap_areas_yield(&survey->areas);
+    mr_swap_read(&swap, -1);
+    if (swap.crowded && !survey->yield.store && mr_swap_areas_next(&survey->areas))
+        survey->yield.freed_share = 0; /* the pages stay in the swap cache */
 
     const int result = mr_swap_areas_next(&survey->areas) ? mr_swap_speed_measure(&speed) : 0;
 
@@ -76,7 +81,11 @@ void mr_swap_survey_put_yield(struct mr_buffer *out, const struct mr_swap_survey
     const struct mr_swap_yield *yield = &survey->yield;
 
     if (!yield->store) {
-        mr_buffer_puts(out, "A page-out frees all that it writes to swap.");
+        mr_buffer_puts(out,
+                       yield->freed_share > 0
+                           ? "A page-out frees all that it writes to swap, until that is half full."
+                           : "What a page-out writes to swap stays in RAM too, until the kernel "
+                             "needs the room.");
         return;
     }
     mr_buffer_printf(out,

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "disclaim/conditions.h"
 #include "proc/pages/swap_areas.h"
 
 struct mr_swap_survey {
@@ -24,6 +23,3 @@ static inline bool mr_swap_survey_has_speed(const struct mr_swap_survey *survey)
 void mr_swap_survey_put_areas(struct mr_buffer *out, const struct mr_swap_survey *survey);
 void mr_swap_survey_put_speed(struct mr_buffer *out, const struct mr_swap_survey *survey);
 void mr_swap_survey_put_yield(struct mr_buffer *out, const struct mr_swap_survey *survey);
-
-#define MR_SLOW_SWAP_CODE "slow_device"
-#define MR_SLOW_SWAP_REMEDY "Turn on zram, or swap on an SSD, with a higher priority."

@@ -3,13 +3,11 @@
 #include <errno.h>
 
 #include "base/containers.h"
+#include "disclaim/periodic/policy.h"
 #include "disclaim/select.h"
 
 static bool add_zone(struct mr_zones *zones, struct mr_zone zone)
 {
-    if (zone.span.start >= zone.span.end)
-        return true;
-
     struct mr_zone *added = MR_PUSH(zones);
 
     if (added)
@@ -21,25 +19,17 @@ int mr_zones_of_layout(struct mr_zones *zones, const struct mr_layout *layout, u
 {
     struct mr_selector all = {.kind = MR_SELECT_ALL};
     const struct mr_selection selection = {.items = &all, .count = 1};
-    const struct mr_spans *old = &layout->old_generation;
     struct mr_picks picks = {0};
     bool has_memory = mr_select_pages(&picks, &selection, layout, page_size) == 0;
-    size_t next = 0;
 
     MR_FOR_EACH(pick, &picks) {
         for (uint64_t at = pick->span.start; has_memory && at < pick->span.end;) {
-            const struct mr_span span = next < old->count
-                                            ? mr_span_round_in(old->items[next], page_size)
-                                            : (struct mr_span){UINT64_MAX, UINT64_MAX};
-            const bool is_old = span.start <= at;
-            const uint64_t end = MR_MIN(is_old ? span.end : span.start, pick->span.end);
+            struct mr_zone zone = {{at, pick->span.end}, pick->category, false};
 
-            if (span.end <= at) {
-                next++;
-                continue;
-            }
-            has_memory = add_zone(zones, (struct mr_zone){{at, end}, pick->category, is_old});
-            at = end;
+            if (pick->category == MR_HEAP)
+                zone.is_old = mr_generation_at(layout, page_size, &zone.span) == MR_GENERATION_OLD;
+            has_memory = add_zone(zones, zone);
+            at = zone.span.end;
         }
     }
     free(picks.items);

@@ -175,6 +175,9 @@ static struct outcome check_swap(const struct subject *subject)
         outcome = blocked(obstacle);
     else if (shortage)
         outcome = limited(mr_skips[shortage->skip].name, shortage->cause, shortage->remedy);
+    else if (swap->crowded && !subject->swap->yield.store)
+        outcome = limited(MR_WARNING_SWAP_CACHE, mr_obstacle_of_crowded_swap.cause,
+                          mr_obstacle_of_crowded_swap.remedy);
     mr_swap_survey_put_areas(&text, subject->swap);
     mr_buffer_printf(&text, " Room: %s.", mr_units_size(mr_swap_room(swap)).text);
     if (!obstacle && mr_swap_areas_next(&subject->swap->areas)) {
@@ -194,7 +197,8 @@ static struct outcome check_swap_speed(const struct subject *subject)
     if (!mr_swap_areas_next(&subject->swap->areas))
         return ok(NULL);
     if (subject->swap->too_slow)
-        outcome = limited(MR_SLOW_SWAP_CODE, "", MR_SLOW_SWAP_REMEDY);
+        outcome = limited(mr_skips[MR_SKIP_SLOW_DEVICE].name, "",
+                          "Turn on zram, or swap on an SSD, with a higher priority.");
     else if (!mr_swap_survey_has_speed(subject->swap))
         outcome = limited("swap_not_timed", "",
                           "Run memrecorder in a cgroup whose memory.swap.max has room.");

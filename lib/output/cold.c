@@ -134,8 +134,8 @@ void mr_output_cold_text(struct mr_buffer *out, const struct mr_cold_result *res
 
 static void add_figures(cJSON *object, const struct mr_cold_figures *figures)
 {
-    mr_json_bytes(object, "would_free_bytes", figures->all.freed);
-    mr_json_bytes(object, "auto_would_free_bytes", figures->automatic.freed);
+    mr_json_bytes(object, "really_free_bytes", figures->all.freed);
+    mr_json_bytes(object, "auto_really_free_bytes", figures->automatic.freed);
     mr_json_bytes(object, "swap_would_add_bytes", figures->all.swap_would_add);
     mr_json_bytes(object, "auto_swap_would_add_bytes", figures->automatic.swap_would_add);
     mr_json_bytes(object, "rss_bytes", figures->rss);

@@ -309,7 +309,7 @@ const struct mr_setting mr_settings_table[] = {
                "it has stalled for longer, rounds leave it alone until the share is met again.",
      .check = "stalls of up to %s", .check_line = MR_CHECK_DISCLAIM},
 
-    {.flag = "disclaim-pause", .key = "disclaim_pause", .used_by = "record bench [target]",
+    {.flag = "disclaim-pause", .key = "disclaim_pause", .used_by = "record bench cold [target]",
      .kind = &mr_kind_duration, FIELD(actions.disclaim.pause), .initial = "1.5s", ACTION_PERIOD,
      .value = "TIME", .help = "the most that refaults may add to a full collection",
      .group = "actions",

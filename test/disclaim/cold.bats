@@ -10,10 +10,10 @@ SLACK='256 * KiB'
 
 assert_sums() {
     assert_json cold.json '.schema == "memrecorder.cold/1"' \
-        '.cold_bytes == .would_free_bytes + ([.would_stay[].bytes] | add // 0)' \
-        '. as $all | all("rss_bytes", "cold_bytes", "would_free_bytes", "auto_would_free_bytes";
+        '.cold_bytes == .really_free_bytes + ([.would_stay[].bytes] | add // 0)' \
+        '. as $all | all("rss_bytes", "cold_bytes", "really_free_bytes", "auto_really_free_bytes";
             $all[.] == ([$all.categories[][.]] | add))' \
-        'all(.categories[] | values; .would_free_bytes <= .cold_bytes and .cold_bytes <= .rss_bytes)'
+        'all(.categories[] | values; .really_free_bytes <= .cold_bytes and .cold_bytes <= .rss_bytes)'
 }
 
 # cold [OPTION...]: watches the subject, into cold.json, and checks that the figures add up.
@@ -57,7 +57,7 @@ faults() {
     assert_line --regexp '^unknown +64\.[0-9] MiB +48\.[0-9] MiB'
     assert_near cold.json .categories.unknown.rss_bytes '64 * MiB' "$SLACK"
     assert_near cold.json .categories.unknown.cold_bytes '48 * MiB' "$SLACK"
-    assert_json cold.json '.duration_seconds == 1' '.categories.unknown.auto_would_free_bytes == 0'
+    assert_json cold.json '.duration_seconds == 1' '.categories.unknown.auto_really_free_bytes == 0'
 }
 
 @test "two categories in one mapping each get their own cold bytes, and no page is moved" {
@@ -138,14 +138,14 @@ END
     start_subject page_kinds copied 8M data
     cold --duration 100ms
     assert_json cold.json '.categories.mapped_files | .swap_would_add_bytes == 4 * MiB and
-        .would_free_bytes == .cold_bytes - 4 * MiB and .auto_would_free_bytes == .would_free_bytes' \
+        .really_free_bytes == .cold_bytes - 4 * MiB and .auto_really_free_bytes == .really_free_bytes' \
         ".swap_would_add_bytes == ($(staying no_swap))"
     assert_line --regexp '^swap would add +4\.[0-9] MiB'
     assert_warning cold.json no_swap
 
     start_subject page_kinds lazy 16M
     cold --duration 100ms
-    assert_near cold.json .categories.unknown.would_free_bytes '8 * MiB' "$SLACK"
+    assert_near cold.json .categories.unknown.really_free_bytes '8 * MiB' "$SLACK"
     assert_near cold.json .categories.unknown.swap_would_add_bytes '8 * MiB' "$SLACK"
 }
 
@@ -156,7 +156,7 @@ END
 
     start_subject actor anon=16M fork=1 ready stay
     cold --duration 100ms
-    assert_json cold.json "($(staying shared)) >= 16 * MiB" '.would_free_bytes + .swap_would_add_bytes < MiB'
+    assert_json cold.json "($(staying shared)) >= 16 * MiB" '.really_free_bytes + .swap_would_add_bytes < MiB'
 
     dd if=/dev/zero of=data bs=1M count=8 status=none
     start_subject actor file=data ready stay
@@ -175,8 +175,27 @@ END
     cold
     disclaim --range "$(fact cold)" --range "$(fact beside)"
     assert_success
-    assert_near out.json .paged_out_bytes "$(json cold.json ".categories.unknown.cold_bytes")" 5%
-    assert_json cold.json '.swap_would_add_bytes == 0'
+    assert_near out.json .paged_out_bytes "$(json cold.json .categories.unknown.cold_bytes)" 5%
+    # test/guest has zram and zswap, whose share depends on what else they hold.
+    [[ $(json cold.json .swap.freed_share) != 1 ]] ||
+        assert_near out.json .really_free_bytes "$(json cold.json .categories.unknown.really_free_bytes)" 10%
+}
+
+# bats test_tags=alone
+@test "what would fill over half of the swap is not called free, and disclaim agrees" {
+    need_page_out
+    need_swap 32
+    [[ -n ${SWAP_FILE-} ]] || skip "needs a swap file of its own"
+    start_subject page_kinds anon 24M
+    cold --duration 100ms
+    [[ $(json cold.json .swap.zswap) == null ]] || skip "needs zswap to be off"
+    assert_json cold.json '.categories.unknown.really_free_bytes == 0' "($(staying swap_cache)) >= 24 * MiB"
+    assert_warning cold.json swap_cache_kept
+    disclaim --range "$(fact block)"
+    assert_json out.json '.paged_out_bytes > 20 * MiB' '.really_free_bytes < 12 * MiB'
+    memrecorder doctor --json doctor.json
+    assert_json doctor.json '.swap.freed_share == 0'
+    assert_warning doctor.json swap_cache_kept
 }
 
 @test "an ordinary user can watch their own process, and is told what a disclaim needs" {
@@ -185,7 +204,7 @@ END
     cold
     assert_near cold.json .categories.unknown.cold_bytes '48 * MiB' "$SLACK"
     assert_json cold.json '.warnings[] | select(.code == "not_permitted").message | test("CAP_SYS_NICE")' \
-        '.would_free_bytes + .swap_would_add_bytes >= 16 * MiB'
+        '.really_free_bytes + .swap_would_add_bytes >= 16 * MiB'
 
     start_subject idle_pages 1M
     run "${AS_USER[@]}" memrecorder cold --pid "$SUBJECT"
@@ -223,13 +242,18 @@ END
     need_jdk
     need_memory_access
     start_subject java -XX:+UseSerialGC -Xmn16m -Xmx160m -Dcollect=true Server 64 idle
-    cold
+    cold --disclaim-pause 1h
     assert_json cold.json '.target.runtime == "hotspot"' '.estimated_bytes == 0' \
         '.categories.heap | .cold_bytes > 64 * MiB and .cold_bytes > .rss_bytes - 4 * MiB' \
-        '.categories.heap | .auto_would_free_bytes + .auto_swap_would_add_bytes |
+        '.categories.heap | .auto_really_free_bytes + .auto_swap_would_add_bytes |
             . > 32 * MiB and . < 72 * MiB' \
-        '.categories.gc_data | .cold_bytes > 0 and .auto_would_free_bytes + .auto_swap_would_add_bytes == 0'
+        '.categories.gc_data | .cold_bytes > 0 and .auto_really_free_bytes + .auto_swap_would_add_bytes == 0'
     assert_near cold.json .rss_bytes "$(proc_bytes "$SUBJECT" smaps Rss)" 3%
+
+    # auto keeps no more out than would come back in that time.
+    cold --duration 100ms --disclaim-pause 10ms
+    assert_json cold.json '.categories.heap.auto_really_free_bytes + .categories.heap.auto_swap_would_add_bytes <=
+        0.01 / (if .swap.too_slow == false then .swap.fault_seconds else 0.0001 end) * '"$(getconf PAGESIZE)"
 }
 
 @test "Node at rest: its objects and its buffers are cold" {

@@ -55,42 +55,60 @@ finding() {
     echo ".checks[] | select(.name == \"$1\").finding"
 }
 
-# page_out_cold: rounds, until 16 MiB that compress well are out.
-page_out_cold() {
-    start_subject page_kinds anon 16M
-    attach --disclaim all --disclaim-every 500ms
-    await_report '.disclaim.rounds > 2 and .disclaim.last.in_swap_bytes >= 16 * MiB'
-    interrupt
-    assert_json report.json '.disclaim.last | .in_zram_bytes > MiB and .really_free_bytes +
-        .in_swap_cache_bytes + .in_zram_bytes + .in_page_cache_bytes == .out_bytes'
-}
-
-@test "what is paged out arrives in zram, with a warning, and comes back intact" {
-    start_subject page_kinds anon 32M
-    local before
-    before=$(zram_stat 1)
+# assert_freed_net_of COMMAND...: it prints the RAM that the store takes. The subject's cgroup says
+# how many of its pages are still in RAM, mapped or in the swap cache.
+assert_freed_net_of() {
+    in_group subject
+    start_subject "${IN_GROUP[@]}" page_kinds anon 32M
+    local before taken
+    before=$("$@")
     memrecorder disclaim --pid "$SUBJECT" --range "$(fact block)" --json out.json
+    taken=$(($("$@") - before))
+    ((taken > 1 << 20))
     assert_near out.json .paged_out_bytes '32 * MiB' '2 * MiB'
-    assert_near out.json .paged_out_bytes "$(zram_stat 1) - $before" '256 * KiB'
-    # zram writes at once, so nothing waits in the swap cache.
-    assert_json out.json '.still_in_ram_bytes < MiB'
-    assert_warning out.json compressed_swap
+    assert_near out.json .in_zram_bytes "$taken" '256 * KiB'
+    assert_near out.json .really_free_bytes "32 * MiB - $(pages_in_ram) - $taken" MiB
     advance
     await intact
-    memrecorder doctor --json doctor.json
-    assert_json doctor.json '.checks[] | select(.name == "swap").finding | test("compressed")'
 }
 
-@test "the RAM that zram takes is not counted as free" {
-    page_out_cold
-    assert_near report.json .disclaim.last.in_zram_bytes "$(zram_stat 3)" 10%
+pages_in_ram() {
+    awk '/^(in)?active_anon / { sum += $2 } END { print sum }' "$CGROUPS/$GROUP/subject/memory.stat"
 }
 
-@test "nor is the RAM that zswap takes" {
+# assert_auto_net_of COMMAND...: the same for the rounds of --disclaim auto.
+assert_auto_net_of() {
+    in_group subject
+    start_subject "${IN_GROUP[@]}" page_kinds malloc 32M
+    local before taken
+    before=$("$@")
+    attach --disclaim auto --disclaim-every 500ms --cpu-budget 100%
+    await_report '.disclaim.last | .in_swap_bytes >= 32 * MiB and .in_swap_cache_bytes < MiB'
+    interrupt
+    taken=$(($("$@") - before))
+    ((taken > 1 << 20))
+    assert_json report.json '.disclaim.last | .really_free_bytes + .in_swap_cache_bytes +
+        .in_zram_bytes + .in_page_cache_bytes == .out_bytes'
+    assert_near report.json .disclaim.last.in_zram_bytes "$taken" 10%
+    assert_near report.json .disclaim.last.really_free_bytes "32 * MiB - $(pages_in_ram) - $taken" '2 * MiB'
+}
+
+@test "what disclaim frees is net of what zram takes, and comes back intact" {
+    assert_freed_net_of zram_stat 3
+}
+
+@test "what disclaim frees is net of what zswap takes, and comes back intact" {
     use_zswap
-    page_out_cold
-    assert_near report.json .disclaim.last.in_zram_bytes \
-        "$(</sys/kernel/debug/zswap/pool_total_size)" 10%
+    assert_freed_net_of cat /sys/kernel/debug/zswap/pool_total_size
+}
+
+@test "what auto frees is net of what zram takes" {
+    assert_auto_net_of zram_stat 3
+}
+
+@test "what auto frees is net of what zswap takes" {
+    use_zswap
+    assert_auto_net_of cat /sys/kernel/debug/zswap/pool_total_size
 }
 
 @test "doctor names zram, with its algorithm and its ratio, and cold takes that off" {
@@ -108,7 +126,7 @@ page_out_cold() {
     local before
     before=$(zram_stat 3)
     memrecorder disclaim --pid "$SUBJECT" --range "$(fact block)"
-    assert_near cold.json .categories.unknown.would_free_bytes "16 * MiB - ($(zram_stat 3) - $before)" MiB
+    assert_near cold.json .categories.unknown.really_free_bytes "16 * MiB - ($(zram_stat 3) - $before)" MiB
     assert_json cold.json 'any(.would_stay[]; .reason == "compressed" and .bytes > MiB)'
 }
 
@@ -135,6 +153,16 @@ page_out_cold() {
 
     start_subject actor large=8M ready stay
     memrecorder cold --pid "$SUBJECT" --duration 100ms --json cold.json
-    assert_json cold.json '.categories.malloc_large | .would_free_bytes >= 8 * MiB and .auto_would_free_bytes == 0'
+    assert_json cold.json '.categories.malloc_large | .really_free_bytes >= 8 * MiB and .auto_really_free_bytes == 0'
     assert_warning cold.json slow_device
+}
+
+@test "auto refuses a slow device, and says so" {
+    use_slow_swap
+    start_subject page_kinds malloc 8M
+    attach --disclaim auto --disclaim-every 500ms --cpu-budget 100%
+    await_report '.disclaim | .rounds > 3 and any(.skipped[]?; .reason == "slow_device" and .bytes >= 8 * MiB)'
+    interrupt
+    assert_warning report.json slow_device
+    assert_equal "$(proc_bytes "$SUBJECT" smaps Swap)" 0
 }

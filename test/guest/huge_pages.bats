@@ -57,3 +57,16 @@ load guest
     assert_near snapshot.json .categories.malloc_large.rss_bytes '32 * MiB' '64 * KiB'
     assert_json snapshot.json "(.categories.unknown.rss_bytes // 0) <= $(huge_page_slack)"
 }
+
+@test "periodic disclaim takes the cold huge pages, and leaves the hot ones whole" {
+    start_subject hot_and_cold 16M huge
+    assert_equal "$(proc_bytes "$SUBJECT" smaps AnonHugePages)" $((16 << 20))
+    attach --disclaim all --disclaim-every 500ms --cpu-budget 100%
+    await_report '.disclaim | .rounds > 5 and .last.in_swap_bytes >= 12 * MiB and
+        any(.skipped[]?; .reason == "huge_page" and .bytes == 4 * MiB)'
+    interrupt
+    assert_equal "$(proc_bytes "$SUBJECT" smaps AnonHugePages)" $((4 << 20))
+    assert_equal "$(resident "$SUBJECT" <<<"range $(fact mapping)" | cut -d ' ' -f 3)" $((4 << 20))
+    advance
+    await intact
+}

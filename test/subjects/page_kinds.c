@@ -5,6 +5,7 @@
  * "ready". On SIGUSR1 it reads the block back, and prints "intact" if no word has changed.
  *
  *   anon     private memory
+ *   malloc   a block of malloc's
  *   lazy     the same, its first half given up with MADV_FREE
  *   huge     transparent huge pages
  *   hugetlb  pages from the reserved pool
@@ -14,6 +15,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/prctl.h>
 
 #define HUGE_SIZE ((size_t)2 << 20)
 #define READ_WRITE (PROT_READ | PROT_WRITE)
@@ -22,6 +24,10 @@ static char *map_kind(const char *kind, size_t size, const char *path)
 {
     char *start;
 
+    if (strcmp(kind, "malloc") == 0) {
+        (void)prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+        return malloc(size);
+    }
     if (strcmp(kind, "hugetlb") == 0)
         return map(size, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB, -1);
     if (strcmp(kind, "copied") == 0 && path)
@@ -39,7 +45,7 @@ int main(int argc, char **argv)
     sigset_t go;
 
     if (argc < 3)
-        errx(2, "usage: page_kinds anon|lazy|huge|hugetlb|copied SIZE [PATH]");
+        errx(2, "usage: page_kinds anon|malloc|lazy|huge|hugetlb|copied SIZE [PATH]");
     alarm(LIFETIME_SECONDS);
     setlinebuf(stdout);
     sigemptyset(&go);
