@@ -237,12 +237,16 @@ static void add_warnings(const struct tally *tally, const struct mr_cold_pages *
                         "cache. %s",
                         mr_obstacle_of_crowded_swap.remedy);
     if (result->total.estimated)
-        mr_warnings_add(warnings, "cold_estimated",
-                        "%s of cold memory is in mappings whose pages could not be told apart, "
-                        "and was divided among their categories and reasons by size. %s",
-                        mr_units_size(result->total.estimated).text,
-                        pages->memory_unreadable ? mr_privilege_memory_remedy()
-                                                 : "They are locked or unreadable, or changed.");
+        mr_warnings_add(
+            warnings, "cold_estimated",
+            "%s of cold memory is in mappings whose pages could not be told apart, "
+            "and was divided among their categories, generations and reasons by size. %s",
+            mr_units_size(result->total.estimated).text,
+            pages->memory_unreadable ? mr_privilege_memory_remedy()
+            : pages->huge_untested
+                ? "They are huge pages. Telling those apart needs CAP_SYS_NICE, and "
+                  "fails for any that are in constant use."
+                : "They are locked or unreadable, or changed.");
 }
 
 int mr_cold_predict(struct mr_cold_result *result, const struct mr_cold_request *request)
@@ -259,8 +263,9 @@ int mr_cold_predict(struct mr_cold_result *result, const struct mr_cold_request 
     struct mr_zones zones = {0};
     const int status = mr_zones_of_layout(&zones, layout, request->page_size);
 
-    for (size_t i = 0; status == 0 && i < pages->count; i++)
-        add_part(&tally, &pages->items[i], &pages->runs.items[pages->items[i].first_run], &zones);
+    for (size_t i = 0; status == 0 && i < pages->parts.count; i++)
+        add_part(&tally, &pages->parts.items[i],
+                 &pages->parts.runs.items[pages->parts.items[i].first_run], &zones);
     free(zones.items);
     if (status < 0)
         return status;

@@ -6,36 +6,24 @@
  * and cold pages and several parts, idle-page tracking says which part has them. Without that, we
  * read a byte of each resident page of one part, which marks it referenced: the fall in the
  * mapping's unreferenced bytes is what was cold in that part.
+ *
+ * On x86 a read does not mark a huge page. So for those we clear the bits instead, with MADV_COLD,
+ * and the rise is what was used. That misses a page which is used again before smaps is read.
  */
 #pragma once
 
 #include <signal.h>
 
-#include "disclaim/plan.h"
+#include "disclaim/cold_parts.h"
 #include "proc/pages/idle.h"
-
-struct mr_cold_part {
-    size_t first_run, run_count; /* its resident pages, in `runs` */
-    uint64_t bytes, cold;
-    bool estimated; /* `cold` is a share of the mapping's, by size */
-
-    /* What a page-out would do with `bytes`, given the privilege and enough swap. */
-    enum mr_skip skip;       /* MR_SKIP_NONE if they would leave the process */
-    enum mr_backing backing; /* only if they would */
-    uint64_t lazy_free;      /* of anonymous pages: those that need no swap */
-    uint64_t dirty;          /* of a file's pages: those that would stay in the page cache */
-    bool on_slow_disk;       /* the file is on a device that `--disclaim auto` refuses */
-};
 
 /* Zero it to start. */
 struct mr_cold_pages {
-    struct mr_cold_part *items;
-    size_t count, capacity;
-    struct mr_spans runs;
+    struct mr_cold_parts parts;
     enum mr_idle_method method;
-    int64_t duration;       /* how long it watched */
-    bool interrupted;       /* that is less than was asked for */
-    bool memory_unreadable; /* which is why some parts are estimated */
+    int64_t duration;                      /* how long it watched */
+    bool interrupted;                      /* that is less than was asked for */
+    bool memory_unreadable, huge_untested; /* reasons why some parts are estimated */
 };
 
 struct mr_cold_watch {
@@ -53,11 +41,3 @@ struct mr_cold_watch {
 int mr_cold_pages_watch(struct mr_cold_pages *pages, const struct mr_cold_watch *watch);
 
 void mr_cold_pages_free(struct mr_cold_pages *pages);
-
-/* Returns the share `part / whole` of `bytes`, or 0 if `whole` is 0. */
-static inline uint64_t mr_bytes_share(uint64_t bytes, uint64_t part, uint64_t whole)
-{
-    if (part >= whole)
-        return whole ? bytes : 0;
-    return (uint64_t)((double)bytes * (double)part / (double)whole);
-}

@@ -102,6 +102,24 @@ END
     assert_near cold.json .categories.unknown.cold_bytes '8 * MiB' "$SLACK"
 }
 
+@test "two categories in one mapping of huge pages are told apart too, and no page is split" {
+    need_page_out
+    start_subject partly_hot merged-huge 64M
+    local huge
+    huge=$(proc_bytes "$SUBJECT" smaps AnonHugePages)
+    ((huge >= 120 << 20)) || skip "needs huge pages"
+    start_watch
+    advance
+    await read
+    kill -INT "$WATCHER"
+    assert_watch_ends 0
+    assert_sums
+    # The hot parts do not end where huge pages do.
+    assert_near cold.json .categories.malloc_large.cold_bytes '48 * MiB' '4 * MiB'
+    assert_near cold.json .categories.unknown.cold_bytes '16 * MiB' '4 * MiB'
+    assert_equal "$(proc_bytes "$SUBJECT" smaps AnonHugePages)" "$huge"
+}
+
 @test "huge pages that a busy CPU keeps in its TLB are not cold" {
     start_subject partly_hot huge 32M
     (($(proc_bytes "$SUBJECT" smaps AnonHugePages) >= 32 << 20)) || skip "needs huge pages"

@@ -58,7 +58,7 @@ finding() {
 # assert_freed_net_of COMMAND...: it prints the RAM that the store takes. The subject's cgroup says
 # how many of its pages are still in RAM, mapped or in the swap cache.
 assert_freed_net_of() {
-    in_group subject
+    count_subject
     start_subject "${IN_GROUP[@]}" page_kinds anon 32M
     local before taken
     before=$("$@")
@@ -67,9 +67,14 @@ assert_freed_net_of() {
     ((taken > 1 << 20))
     assert_near out.json .paged_out_bytes '32 * MiB' '2 * MiB'
     assert_near out.json .in_zram_bytes "$taken" '256 * KiB'
-    assert_near out.json .really_free_bytes "32 * MiB - $(pages_in_ram) - $taken" MiB
+    assert_near out.json .really_free_bytes "32 * MiB - ($(pages_in_ram)) - $taken" MiB
     advance
     await intact
+}
+
+count_subject() {
+    in_group subject
+    echo +memory >"$CGROUPS/$GROUP/cgroup.subtree_control"
 }
 
 pages_in_ram() {
@@ -78,7 +83,7 @@ pages_in_ram() {
 
 # assert_auto_net_of COMMAND...: the same for the rounds of --disclaim auto.
 assert_auto_net_of() {
-    in_group subject
+    count_subject
     start_subject "${IN_GROUP[@]}" page_kinds malloc 32M
     local before taken
     before=$("$@")
@@ -90,7 +95,7 @@ assert_auto_net_of() {
     assert_json report.json '.disclaim.last | .really_free_bytes + .in_swap_cache_bytes +
         .in_zram_bytes + .in_page_cache_bytes == .out_bytes'
     assert_near report.json .disclaim.last.in_zram_bytes "$taken" 10%
-    assert_near report.json .disclaim.last.really_free_bytes "32 * MiB - $(pages_in_ram) - $taken" '2 * MiB'
+    assert_near report.json .disclaim.last.really_free_bytes "32 * MiB - ($(pages_in_ram)) - $taken" '2 * MiB'
 }
 
 @test "what disclaim frees is net of what zram takes, and comes back intact" {
