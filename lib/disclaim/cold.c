@@ -13,13 +13,14 @@
 
 static const struct mr_skip_info dirty_reason = {"dirty", "of a file, and not yet written to it"};
 static const struct mr_skip_info cached_reason = {"swap_cache",
-                                                  "kept there, as swap would be over half full"};
+                                                  "tmpfs, or swap would be over half full"};
 static const struct mr_skip_info compressed_reason = {"compressed",
                                                       "what zram or zswap would keep"};
 
 /* Cold bytes that can leave the process. */
 struct leaving {
     uint64_t without_swap, to_swap;
+    uint64_t tmpfs; /* the part of `to_swap` that cannot be dropped from the swap cache */
 };
 
 struct tally {
@@ -28,7 +29,7 @@ struct tally {
     enum mr_skip obstacle; /* keeps every page; or MR_SKIP_NONE */
     struct leaving all[MR_CATEGORY_COUNT], automatic[MR_CATEGORY_COUNT];
     uint64_t skipped[MR_SKIP_COUNT], dirty, cached;
-    bool has_slow_disk;
+    bool has_slow_disk, crowds_swap;
 };
 
 /* A zeroed policy is that for a busy process of which nothing has been learnt yet. */
@@ -40,6 +41,13 @@ static bool is_taken_by_auto(const struct tally *tally, const struct mr_zone *zo
     return mr_policy_of_category(&busy, &options, tally->request->layout, zone->category) ==
                MR_SKIP_NONE &&
            (zone->category != MR_HEAP || zone->is_old);
+}
+
+static void add_leaving(struct leaving *sum, struct leaving more)
+{
+    sum->without_swap += more.without_swap;
+    sum->to_swap += more.to_swap;
+    sum->tmpfs += more.tmpfs;
 }
 
 /* Counts `bytes` of a part, of which `cold` are cold, under a zone's category. */
@@ -63,15 +71,14 @@ static void add_bytes(struct tally *tally, const struct mr_cold_part *part,
                                       ? cold - dirty
                                       : mr_bytes_share(cold, part->lazy_free, part->cold);
     const uint64_t to_swap = cold - dirty - without_swap;
+    const struct leaving leaving = {without_swap, to_swap,
+                                    part->backing == MR_BACKING_TMPFS ? to_swap : 0};
 
     tally->dirty += dirty;
-    tally->all[zone->category].without_swap += without_swap;
-    tally->all[zone->category].to_swap += to_swap;
+    add_leaving(&tally->all[zone->category], leaving);
     tally->has_slow_disk |= part->on_slow_disk;
-    if (is_taken_by_auto(tally, zone) && !part->on_slow_disk) {
-        tally->automatic[zone->category].without_swap += without_swap;
-        tally->automatic[zone->category].to_swap += to_swap;
-    }
+    if (is_taken_by_auto(tally, zone) && !part->on_slow_disk)
+        add_leaving(&tally->automatic[zone->category], leaving);
 }
 
 /* A part lies in zones of one kind, unless the process has changed its use during the wait. */
@@ -132,14 +139,18 @@ static struct outcome predict(struct leaving leaving, const struct swap_outlook 
                               const struct mr_swap_yield *yield)
 {
     const uint64_t swapped = mr_bytes_share(leaving.to_swap, outlook->room, outlook->wanted);
+    const uint64_t tmpfs_cached =
+        yield->store ? 0 : mr_bytes_share(swapped, leaving.tmpfs, leaving.to_swap);
     struct outcome outcome = {
         .no_swap = leaving.to_swap - swapped,
-        .cached = outlook->stays_cached ? swapped : 0,
+        .cached = outlook->stays_cached ? swapped : tmpfs_cached,
         .compressed = yield->store ? (uint64_t)((double)swapped * (1 - yield->freed_share)) : 0,
     };
 
     outcome.saving.freed = leaving.without_swap + swapped - outcome.cached - outcome.compressed;
-    outcome.saving.swap_would_add = outcome.no_swap + outcome.cached;
+    outcome.saving.swap_would_add =
+        mr_bytes_share(outlook->stays_cached ? leaving.to_swap : outcome.no_swap,
+                       leaving.to_swap - leaving.tmpfs, leaving.to_swap);
     return outcome;
 }
 
@@ -159,6 +170,7 @@ static void limit_heap(struct tally *tally)
         "so that faults add at most %s to a full collection. --disclaim-pause sets that.",
         mr_units_size(limit).text, mr_units_size(*heap).text,
         mr_units_duration(tally->request->pause).text);
+    tally->automatic[MR_HEAP].tmpfs = mr_bytes_share(tally->automatic[MR_HEAP].tmpfs, limit, *heap);
     *heap = limit;
 }
 
@@ -184,6 +196,7 @@ static void predict_savings(struct tally *tally, const struct mr_swap *swap)
     struct swap_outlook auto_outlook = outlook_for(tally->automatic, swap, yield);
     uint64_t compressed = 0;
 
+    tally->crowds_swap = outlook.stays_cached;
     if (result->swap.too_slow)
         auto_outlook.room = 0;
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
@@ -231,7 +244,7 @@ static void add_warnings(const struct tally *tally, const struct mr_cold_pages *
         warn_of_obstacle(warnings, &mr_obstacle_of_foreign_files);
     if (result->swap.too_slow || tally->has_slow_disk)
         warn_of_obstacle(warnings, &mr_obstacle_of_slow_device);
-    if (tally->cached)
+    if (tally->crowds_swap && tally->cached)
         mr_warnings_add(warnings, MR_WARNING_SWAP_CACHE,
                         "Swap would be over half full, and the kernel then keeps pages in the swap "
                         "cache. %s",

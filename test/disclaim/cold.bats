@@ -199,6 +199,16 @@ END
         assert_near out.json .really_free_bytes "$(json cold.json .categories.unknown.really_free_bytes)" 10%
 }
 
+# bats test_tags=swap
+@test "shared memory that goes to a disk would stay in the swap cache" {
+    need_swap
+    start_subject actor memfd=8M ready stay
+    cold --duration 100ms
+    [[ $(json cold.json .swap.freed_share) == 1 ]] || skip "needs swap on a disk"
+    assert_json cold.json "($(staying swap_cache)) == 8 * MiB" \
+        '.categories.shared_memory | .really_free_bytes + .swap_would_add_bytes == 0'
+}
+
 # bats test_tags=alone
 @test "what would fill over half of the swap is not called free, and disclaim agrees" {
     need_page_out
