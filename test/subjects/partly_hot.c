@@ -60,11 +60,13 @@ static void run_merged(size_t size, bool huge)
         wait_for_signal();
     else
         puts("ready");
-    do {
+    for (;;) {
         read_pages(block, size / 4);
         read_pages(plain, size / 4 * 3);
+        if (huge)
+            break;
         sleep_until(now_seconds() + 0.005);
-    } while (!huge);
+    }
     puts("read");
     for (;;)
         pause();
