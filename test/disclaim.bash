@@ -19,10 +19,16 @@ disclaim() {
 
 # skipped REASON: prints a filter for the bytes that were skipped for that reason.
 skipped() {
-    echo "[.skipped[] | select(.reason == \"$1\").bytes] | add // 0"
+    echo "([.skipped[]? | select(.reason == \"$1\").bytes] | add // 0)"
 }
 
 # resident_in START-END: prints the subject's resident bytes in that range, from its pagemap.
 resident_in() {
     resident "$SUBJECT" <<<"range $1" | cut -d ' ' -f 3
+}
+
+# Prints the bytes that the host has in swap and not in the swap cache.
+swap_not_in_ram() {
+    awk '{ kib[$1] = $2 }
+        END { print (kib["SwapTotal:"] - kib["SwapFree:"] - kib["SwapCached:"]) * 1024 }' /proc/meminfo
 }

@@ -21,6 +21,7 @@ const struct mr_skip_info mr_skips[MR_SKIP_COUNT] = {
     [MR_SKIP_COLLECTOR] = {"collector", "the collector's tables, or heap that it may scan"},
     [MR_SKIP_PAUSE_LIMIT] = {"pause_limit", "more heap would exceed --disclaim-pause"},
     [MR_SKIP_SLOW_DEVICE] = {"slow_device", "it would come back from too slow a device"},
+    [MR_SKIP_RUNTIME_TABLES] = {"runtime_tables", "a JVM's own tables, which classification reads"},
     [MR_SKIP_NOT_SELECTED] = {"not_selected", "in a category that was not chosen"},
     [MR_SKIP_MARKED] = {"marked", "marked cold, and left to the kernel"},
     [MR_SKIP_NOT_YET] = {"not_yet", "new, or waiting for the limits of cost, rate or CPU"},

@@ -117,4 +117,11 @@ int mr_spans_append(struct mr_spans *spans, struct mr_span span);
 /* Sorts the spans, and joins those that touch or overlap. */
 void mr_spans_merge(struct mr_spans *spans);
 
+/*
+ * Returns whether the first page of `span` lies wholly in one of `spans`, which are sorted and
+ * disjoint. It cuts `span` to pages that all have that answer.
+ */
+bool mr_spans_hold_first_page(const struct mr_spans *spans, uint64_t page_size,
+                              struct mr_span *span);
+
 void mr_spans_free(struct mr_spans *spans);

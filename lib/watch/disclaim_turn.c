@@ -125,11 +125,10 @@ static int select_pages(struct mr_picks *picks, uint64_t skipped[MR_SKIP_COUNT],
 static int walk_and_sweep(struct mr_disclaimer *disclaimer, struct mr_disclaimed_process *state,
                           struct mr_sweep *sweep, struct mr_walk **walk, struct mr_round *round)
 {
-    const struct mr_disclaim_options *options = &disclaimer->options;
     const struct mr_process *process = state->space.process;
     const struct mr_walk_request request = {
         .rules = disclaimer->rules,
-        .generations = options->automatic || options->categories >> MR_HEAP & 1,
+        .generations = true,
         .shared = true,
         .newer_than = *walk ? (*walk)->number : 0,
     };
@@ -144,8 +143,9 @@ static int walk_and_sweep(struct mr_disclaimer *disclaimer, struct mr_disclaimed
     sweep->walk_time = (*walk)->time;
     sweep->walk_cpu_time = (*walk)->cpu_time;
 
-    result = mr_owner_search_scan(&disclaimer->owner_search, &options->owners, &state->owner_memory,
-                                  sweep->layout, sweep->mappings, process, &state->space.pagemap);
+    result = mr_owner_search_scan(&disclaimer->owner_search, &disclaimer->options.owners,
+                                  &state->owner_memory, sweep->layout, sweep->mappings, process,
+                                  &state->space.pagemap);
     if (result == 0)
         result = select_pages(&picks, skipped, disclaimer, state, *walk);
     if (result == 0)

@@ -176,6 +176,18 @@ start_with_file() {
     await intact
 }
 
+# bats test_tags=alone
+@test "what goes to a swap file leaves the swap cache too, and the result leads with that" {
+    need_page_out
+    need_swap
+    [[ -n ${SWAP_FILE-} ]] || skip "needs a swap file of its own"
+    start_subject actor anon=32M memfd=16M ready stay
+    disclaim --category unknown,shared_memory
+    assert_line --index 1 --regexp '^really freed +4[6-8]'
+    assert_near out.json .really_free_bytes "$(swap_not_in_ram)" "$SLACK"
+    assert_near out.json .really_free_bytes '48 * MiB' "$SLACK"
+}
+
 # bats test_tags=swap
 @test "with swap, shared memory leaves too" {
     need_page_out
@@ -199,6 +211,7 @@ start_with_file() {
     assert_near out.json .paged_out_bytes '16 * MiB' "$SLACK"
     assert_near out.json "$(skipped no_swap)" '32 * MiB' "$SLACK"
     assert_warning out.json no_swap
+    assert_warning out.json swap_cache_kept
     # The swap file is this test's own, so all of the swap cache is the subject's.
     assert_near out.json .still_in_ram_bytes \
         "$(awk '$1 == "SwapCached:" { print $2 }' /proc/meminfo) * KiB" '4 * MiB'

@@ -4,6 +4,7 @@
 load ../helpers
 load ../recorder
 load ../hotspot
+load ../disclaim
 
 resident_bytes() {
     resident "$SUBJECT" <<<"range $(fact mapping)" | cut -d ' ' -f 3
@@ -128,20 +129,89 @@ need_small_pages() {
     (($(proc_bytes "$SUBJECT" status RssShmem) >= (16 << 20) - (256 << 10)))
 }
 
+# assert_cold_huge_pages_go FIELD CATEGORY: the subject has 16 MiB under that field of smaps.
+assert_cold_huge_pages_go() {
+    (($(proc_bytes "$SUBJECT" smaps "$1") == 16 << 20)) || skip "needs $1"
+    record_until ".disclaim.categories.$2.paged_out_bytes >= 12 * MiB" --cpu-budget 100% \
+        --disclaim "$2" --disclaim-every 500ms --interval 1h
+    assert_equal "$(proc_bytes "$SUBJECT" smaps "$1")" $((4 << 20))
+    assert_resident 4 4
+    assert_json report.json ".disclaim | $(skipped huge_page) == 4 * MiB"
+}
+
 # bats test_tags=swap
-@test "huge pages stay whole unless it is told otherwise" {
+@test "cold huge pages go, and hot ones stay whole unless it is told otherwise" {
     need_page_out
     need_swap
     start_subject hot_and_cold 16M huge
-    local huge
-    huge=$(proc_bytes "$SUBJECT" smaps AnonHugePages)
-    ((huge == 16 << 20)) || skip "needs transparent huge pages"
-    rounds 2 --disclaim all
-    assert_equal "$(proc_bytes "$SUBJECT" smaps AnonHugePages)" "$huge"
-
-    rounds 6 --disclaim all --disclaim-split-huge
-    assert_resident 0 6
+    assert_cold_huge_pages_go AnonHugePages unknown
+    rounds 2 --disclaim all --disclaim-split-huge
+    (($(proc_bytes "$SUBJECT" smaps AnonHugePages) == 0))
     assert_intact
+}
+
+@test "so do the cold huge pages of a file" {
+    need_page_out
+    start_subject hot_and_cold 16M huge file=data
+    assert_cold_huge_pages_go FilePmdMapped mapped_files
+    assert_intact
+}
+
+# bats test_tags=alone
+@test "cold pages leave the swap cache, hot ones cost no major fault, and the kernel agrees" {
+    need_page_out
+    need_swap
+    [[ -n ${SWAP_FILE-} ]] || skip "needs a swap file of its own"
+    start_subject hot_and_cold 32M
+    record_until '.disclaim.last.really_free_bytes > 23 * MiB' --cpu-budget 100% \
+        --disclaim unknown --disclaim-every 500ms
+    assert_near report.json .disclaim.last.really_free_bytes "$(swap_not_in_ram)" MiB
+    assert_json report.json '.disclaim.major_faults < 50' '.disclaim.refaulted_bytes > 4 * MiB'
+    assert_intact
+}
+
+# bats test_tags=alone
+@test "what readahead brings back into the swap cache is not called free, and goes again" {
+    need_page_out
+    need_swap
+    [[ -n ${SWAP_FILE-} ]] || skip "needs a swap file of its own"
+    start_subject hot_and_cold 32M glance
+    attach --cpu-budget 100% --disclaim unknown --disclaim-every 200ms --disclaim-cost 100%
+    await_report '.disclaim.last.really_free_bytes > 31 * MiB'
+    kill -STOP "$RECORDER"
+    advance
+    await glanced
+    local free rounds
+    free=$(swap_not_in_ram) rounds=$(json so-far.json .disclaim.rounds)
+    ((free < 22 << 20)) || skip "the kernel read too little ahead"
+    kill -CONT "$RECORDER"
+    await_report ".disclaim.rounds > $rounds + 2 and .disclaim.last.really_free_bytes > 30 * MiB"
+    (($(swap_not_in_ram) > 29 << 20))
+}
+
+# bats test_tags=swap
+@test "minor faults from the swap cache count as stalls" {
+    need_page_out
+    need_swap
+    start_subject hot_and_cold 32M
+    record_until '.disclaim.held_rounds >= 1' --cpu-budget 100% --disclaim unknown \
+        --disclaim-every 100ms --disclaim-cost 0.001%
+    assert_json report.json '.disclaim | .stall_seconds > 0 and .paged_out_bytes < 8 * MiB'
+    assert_warning report.json disclaim_held
+}
+
+# bats test_tags=swap
+@test "every resident byte has a reason" {
+    need_page_out
+    need_swap
+    start_subject actor anon=8M locked=2M shared=4M ready stay
+    record_until '.disclaim.paged_out_bytes > 7 * MiB and .disclaim.rounds > 2' --cpu-budget 100% \
+        --disclaim auto,unknown --disclaim-every 100ms
+    assert_near report.json '[.disclaim.skipped[].bytes] | add' \
+        "$(proc_bytes "$SUBJECT" smaps Rss)" '256 * KiB'
+    assert_json report.json ".disclaim | $(skipped locked) == 2 * MiB" \
+        ".disclaim | $(skipped not_selected) == 4 * MiB" ".disclaim | $(skipped shared) > 0" \
+        ".disclaim | $(skipped not_yet) < 256 * KiB"
 }
 
 # bats test_tags=swap
@@ -155,15 +225,15 @@ need_small_pages() {
     assert_near report.json .disclaim.marked_cold_bytes '32 * MiB' 5%
 }
 
-@test "it holds off while major faults stay high" {
+@test "it holds off while a change of load keeps the process stalling" {
     need_page_out
     need_small_pages
     start_subject hot_and_cold 32M file=data roam
-    attach --cpu-budget 100% --disclaim mapped_files --disclaim-every 100ms
+    attach --cpu-budget 100% --disclaim mapped_files --disclaim-every 100ms --disclaim-cost 0.1%
     await_report '.disclaim.held_rounds >= 2'
     interrupt
     assert_warning report.json disclaim_held
-    assert_json report.json '.disclaim.major_faults > 100'
+    assert_json report.json '.disclaim.major_faults > 0 and .disclaim.stall_seconds >= 0.005'
 }
 
 @test "a launched command is left alone until it is ready" {
@@ -247,13 +317,36 @@ need_small_pages() {
     assert_success
 }
 
+# bats test_tags=swap
+@test "auto takes a JVM's old generation up to the pause limit, and the young one once it is idle" {
+    need_page_out
+    need_class Shop
+    need_swap
+    need curl
+    local get="curl -sf --noproxy '*' http://127.0.0.1:\$(cat port)/"
+    launch --cpu-budget 100% --disclaim auto --disclaim-every 500ms --disclaim-pause 10ms \
+        --disclaim-cost 100% --interval 1s --ready "test -s port && $get" -- bash -c 'echo ready $$
+        exec java -Xms96m -Xmx96m -Xmn16m -XX:+UseSerialGC -XX:+AlwaysPreTouch -Xint Shop port 49152 0'
+    await_report ".disclaim | $(skipped young_heap) > 16 * MiB"
+    assert_json so-far.json ".disclaim | $(skipped pause_limit) > 16 * MiB" \
+        '.disclaim.categories.heap.paged_out_bytes | . > 0 and . < 16 * MiB'
+    await_report '.disclaim.categories.heap.paged_out_bytes > 32 * MiB'
+    assert_json so-far.json ".disclaim | $(skipped pause_limit) > 16 * MiB"
+
+    # What a later command needs to classify the JVM has stayed.
+    memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
+    refute_warning snapshot.json hotspot_unreadable
+    run bash -c "$get"
+    assert_success
+}
+
 @test "without the privilege it warns, and the recording goes on" {
     use_nobody
     need_memory_access
     start_subject "${AS_NOBODY[@]}" actor anon=8M ready stay
     rounds 2 --disclaim all
     assert_warning report.json not_permitted
-    assert_json report.json '.disclaim.paged_out_bytes == 0'
+    assert_json report.json '.disclaim.paged_out_bytes == 0' '.disclaim.skipped | map(.reason) == ["not_permitted"]'
 }
 
 @test "another user's file stays, with a warning" {

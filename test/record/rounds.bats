@@ -80,7 +80,8 @@ as_prose() {
     write_example
     run -0 as_prose
     assert_output --partial 'class_segments 38.0 MiB 11.0 MiB libraries 10.0 MiB 2.0 MiB'
-    assert_output --partial 'out of RSS 26.4 MiB 35.0 MiB really free 16.4 MiB 27.0 MiB'
+    assert_output --partial 'Disclaim: 27.0 MiB of RAM really freed. mean last really free 16.4 MiB 27.0 MiB'
+    assert_output --partial 'out of RSS 26.4 MiB 35.0 MiB'
     refute_output --partial zram
     run -0 as_prose --format markdown
     assert_output --partial '| in swap cache | 4.0 MiB | 0 B |'
@@ -95,6 +96,22 @@ as_prose() {
         assert_output --partial '1 trim released 5.0 MiB.'
         refute_output --regexp '[Ss]av(e|ing)'
     done
+}
+
+@test "every format has the stall, and what was left alone with its reason" {
+    write_recording '{type: "round", s: 10, stall_us: 30000, skipped: {shared: (9 | M)}},
+        {type: "round", s: 20, stall_us: 10000, paged_out: {heap: (4 | M)}, out: (4 | M),
+            in_page_cache: 0, in_swap_cache: (1 | M), in_zram: 0,
+            skipped: {shared: (1 | M), young_heap: (8 | M), novel: (2 | M)}}'
+    as_json
+    assert_json report.json '.disclaim.stall_seconds == 0.04' '.disclaim.skipped
+        | map([.reason, .bytes / MiB]) == [["shared", 1], ["young_heap", 8], ["not_yet", 2]]'
+    run -0 as_prose
+    assert_output --partial '3.0 MiB of RAM really freed, for 40 ms of stalls.'
+    assert_output --partial 'Left alone: young_heap 8.0 MiB, not_yet 2.0 MiB, shared 1.0 MiB.'
+    run -0 memrecorder report report.json --format markdown
+    assert_output --partial 'for 40 ms of stalls'
+    assert_output --regexp 'young_heap.* 8.0 MiB .* the young generation'
 }
 
 @test "what gentle rounds marked is not called paged out" {
@@ -112,7 +129,7 @@ as_prose() {
         in_page_cache: 0, in_zram: 0}, {type: "trim", s: 60}'
     as_json
     assert_json report.json '.disclaim.categories.unknown.paged_out_bytes == 4 * MiB' \
-        '.disclaim | [.major_faults, (.mean, .last | .really_free_bytes, .in_swap_cache_bytes)]
+        '.disclaim | [.major_faults, .stall_seconds, .skipped, (.mean, .last | .really_free_bytes, .in_swap_cache_bytes)]
             | unique == [null]' '.trim == {count: 1, released_bytes: null}'
     run -0 as_prose
     assert_output --partial 'really free - -'

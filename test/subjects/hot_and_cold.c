@@ -1,7 +1,7 @@
 /*
  * One mapping, of which a quarter is in constant use and the rest is never looked at again:
  *
- *   hot_and_cold SIZE [scattered] [huge] [file=PATH] [remap] [roam] [exec=SECONDS]
+ *   hot_and_cold SIZE [scattered] [huge] [file=PATH] [remap] [roam] [glance] [exec=SECONDS]
  *
  * It prints "mapping START-END" and "ready". On SIGUSR1 it checks every word, and prints "intact"
  * or exits 1.
@@ -11,6 +11,7 @@
  *   file=PATH   a clean file, which it writes first
  *   remap       keeps replacing parts of the mapping with new ones
  *   roam        nothing is hot: it goes through the whole mapping, slowly
+ *   glance      nothing is hot: on SIGUSR1 it reads three pages in every 16, and prints "glanced"
  *   exec=N      starts again after that long
  */
 #include "subject.h"
@@ -59,7 +60,7 @@ static void check(const char *start, size_t from, size_t to)
             errx(1, "the word at offset %zu has changed", from);
 }
 
-static char *make_file(const char *path, size_t size)
+static char *make_file(const char *path, size_t size, bool huge)
 {
     int fd = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     char *page = map_anonymous(page_size());
@@ -72,7 +73,9 @@ static char *make_file(const char *path, size_t size)
     }
     fsync(fd);
     char *start = map(size, PROT_READ, MAP_PRIVATE, fd);
-    (void)madvise(start, size, MADV_RANDOM);
+    if (huge)
+        (void)posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+    (void)madvise(start, size, huge ? MADV_HUGEPAGE : MADV_RANDOM);
     read_pages(start, size);
     return start;
 }
@@ -104,22 +107,28 @@ int main(int argc, char **argv)
         errx(2, "SIZE is less than a page");
     const size_t stride = option(argv, "scattered") ? 4 * page : page;
     const char *path = option(argv, "file="), *exec = option(argv, "exec=");
-    char *start = path ? make_file(path, size) : make_anonymous(size, option(argv, "huge"));
+    const bool huge = option(argv, "huge");
+    char *start = path ? make_file(path, size, huge) : make_anonymous(size, huge);
     const double end = now_seconds() + (exec ? strtod(exec, NULL) : LIFETIME_SECONDS);
 
     setlinebuf(stdout);
     signal(SIGUSR1, ask);
     printf("mapping %lx-%lx\nready\n", (unsigned long)start, (unsigned long)start + size);
     for (size_t turn = 0; now_seconds() < end; turn++) {
-        const bool roam = option(argv, "roam");
+        const bool roam = option(argv, "roam"), glances = option(argv, "glance");
 
-        for (size_t i = 0; i < (roam ? ROAM_PAGES : pages / 4); i++) {
+        for (size_t i = 0; !glances && i < (roam ? ROAM_PAGES : pages / 4); i++) {
             size_t offset = roam ? (turn * ROAM_PAGES + i) * 7919 % pages * page : i * stride;
             check(start, offset, offset + sizeof(uint64_t));
         }
         if (option(argv, "remap"))
             replace(start, turn * 7 % (size / REMAP_SIZE) * REMAP_SIZE);
-        if (asked) {
+        if (asked && glances) {
+            asked = 0;
+            for (size_t offset = 0; offset < size; offset += 16 * page)
+                check(start, offset, offset + 3 * page);
+            puts("glanced");
+        } else if (asked) {
             asked = 0;
             check(start, 0, size);
             puts("intact");

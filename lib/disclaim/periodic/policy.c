@@ -87,34 +87,12 @@ enum mr_skip mr_policy_of_generation(const struct mr_policy *policy,
     return generation == MR_GENERATION_YOUNG ? MR_SKIP_YOUNG_HEAP : MR_SKIP_COLLECTOR;
 }
 
-/* Returns whether the span begins in one of `spans`, and cuts it where that changes. */
-static bool begins_in(const struct mr_spans *spans, uint64_t page_size, struct mr_span *span)
-{
-    size_t low = 0, high = spans->count;
-
-    while (low < high) {
-        const size_t middle = low + (high - low) / 2;
-
-        if (spans->items[middle].end < span->start + page_size)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (low == spans->count)
-        return false;
-
-    const struct mr_span next = mr_span_round_in(spans->items[low], page_size);
-    const bool is_inside = next.start <= span->start;
-
-    span->end = MR_MIN(span->end, is_inside ? next.end : next.start);
-    return is_inside;
-}
-
 enum mr_generation mr_generation_at(const struct mr_layout *layout, uint64_t page_size,
                                     struct mr_span *span)
 {
-    if (begins_in(&layout->old_generation, page_size, span))
+    if (mr_spans_hold_first_page(&layout->old_generation, page_size, span))
         return MR_GENERATION_OLD;
-    return begins_in(&layout->young_generation, page_size, span) ? MR_GENERATION_YOUNG
-                                                                 : MR_GENERATION_UNKNOWN;
+    return mr_spans_hold_first_page(&layout->young_generation, page_size, span)
+               ? MR_GENERATION_YOUNG
+               : MR_GENERATION_UNKNOWN;
 }

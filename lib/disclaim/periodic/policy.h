@@ -28,12 +28,6 @@ enum mr_skip mr_policy_of_category(const struct mr_policy *policy,
                                    const struct mr_disclaim_options *options,
                                    const struct mr_layout *layout, enum mr_category category);
 
-enum mr_generation {
-    MR_GENERATION_OLD,
-    MR_GENERATION_YOUNG,
-    MR_GENERATION_UNKNOWN,
-};
-
 /* Returns why that part of a heap stays, where its category does not; or MR_SKIP_NONE. */
 enum mr_skip mr_policy_of_generation(const struct mr_policy *policy,
                                      const struct mr_disclaim_options *options,

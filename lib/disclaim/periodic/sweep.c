@@ -401,6 +401,9 @@ static int sweep_pick(struct sweeper *sweeper, const struct mr_pick *pick, uint6
             skip = mr_policy_of_generation(sweep->policy, sweep->options, generation);
             sweeper->is_collected = generation != MR_GENERATION_YOUNG && !sweep->options->gentle;
         }
+        if (mr_spans_hold_first_page(&sweep->layout->vm_tables, sweep->space->pagemap.page_size,
+                                     &window))
+            skip = MR_SKIP_RUNTIME_TABLES;
         if (skip == MR_SKIP_NONE)
             skip = why_device_is_refused(sweep, pick);
         result = sweep_window(sweeper, pick, window, skip);

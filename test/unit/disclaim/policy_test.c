@@ -121,7 +121,7 @@ static void a_page_that_two_generations_share_is_of_neither(void **state)
 
         assert_true(span.end > span.start);
         for (; span.start < span.end; span.start += PAGE)
-            found[span.start / PAGE] = "oy-"[generation];
+            found[span.start / PAGE] = "-yo"[generation];
     }
     assert_string_equal(found, "--oo-yy---yy");
 }

@@ -77,6 +77,7 @@ static enum mr_page_state sweep_page_seen_as(const char *name)
         .walk_time = mr_clock_now(),
         .options = &(struct mr_disclaim_options){.rate = MR_GIB, .split_huge = true},
         .limits = &limits,
+        .layout = &(struct mr_layout){0},
         .devices = &(struct mr_devices){.swap.major_fault = 1},
     };
     assert_int_equal(mr_sweep(&sweep, &(struct mr_picks){.items = &pick, .count = 1}, &round), 0);
