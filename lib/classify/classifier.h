@@ -155,12 +155,6 @@ void mr_classify_warn(struct mr_classify_ctx *ctx, const char *code, const char 
 void mr_report_counter(struct mr_classify_ctx *ctx, const char *name, enum mr_category category,
                        uint64_t bytes);
 
-enum mr_generation {
-    MR_GENERATION_UNKNOWN,
-    MR_GENERATION_YOUNG,
-    MR_GENERATION_OLD,
-};
-
 /* Does nothing without ctx->generations. Only what ends up as MR_HEAP counts, and young wins. */
 void mr_report_generation(struct mr_classify_ctx *ctx, struct mr_span span,
                           enum mr_generation generation);

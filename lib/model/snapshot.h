@@ -43,6 +43,12 @@ struct mr_hotspot_flags {
     char temp_dir[128];   /* -XX:AltTempDir, cut to fit; "" for /tmp */
 };
 
+enum mr_generation {
+    MR_GENERATION_UNKNOWN,
+    MR_GENERATION_YOUNG,
+    MR_GENERATION_OLD,
+};
+
 /* A place in a runtime's own code, with the live blocks that it allocated. */
 struct mr_site {
     const char *name;
