@@ -54,27 +54,6 @@ int mr_plan_apply(struct mr_plan *plan, const struct mr_process *process,
     return 0;
 }
 
-/* Appends to `cached` the pages of a step that have left the process and may be in the swap cache.
- */
-static int find_cached(struct mr_spans *cached, const struct mr_step *step,
-                       const struct mr_pagemap *pagemap, struct mr_page_cache *cache)
-{
-    MR_CLEANUP(mr_spans_free) struct mr_spans runs = {0};
-    const uint64_t size = step->span.end - step->span.start;
-    const bool is_anonymous = step->backing == MR_BACKING_ANONYMOUS;
-    int result = mr_pagemap_find(pagemap, step->span,
-                                 is_anonymous ? MR_PAGE_SWAPPED : MR_PAGE_PRESENT, false, &runs);
-
-    for (size_t i = 0; is_anonymous && result == 0 && i < runs.count; i++)
-        result = mr_spans_append(cached, runs.items[i]);
-
-    /* A read of a hole in tmpfs would make a new page. */
-    if (!is_anonymous && result == 0 && runs.count == 0 &&
-        mr_page_cache_bytes(cache, step->mapping, step->span) == size)
-        result = mr_spans_append(cached, step->span);
-    return result;
-}
-
 /* Replaces `mapped` by the resident pages of `spans`. */
 static int find_mapped(struct mr_spans *mapped, const struct mr_spans *spans,
                        const struct mr_pagemap *pagemap)
@@ -115,7 +94,6 @@ int mr_plan_drain(const struct mr_plan *plan, const struct mr_process *process,
                   const struct mr_pagemap *pagemap)
 {
     MR_CLEANUP(mr_closep) int memory_fd = mr_memory_open(process);
-    MR_CLEANUP(mr_page_cache_close) struct mr_page_cache cache = MR_PAGE_CACHE(process);
     MR_CLEANUP(mr_spans_free) struct mr_spans cached = {0};
     int64_t patience = WRITE_PATIENCE;
     int result = MR_MIN(memory_fd, 0);
@@ -124,8 +102,8 @@ int mr_plan_drain(const struct mr_plan *plan, const struct mr_process *process,
         const struct mr_step *step = &plan->steps.items[i];
 
         cached.count = 0;
-        if (step->backing != MR_BACKING_FILE && !step->refusal)
-            result = find_cached(&cached, step, pagemap, &cache);
+        if (step->backing == MR_BACKING_ANONYMOUS && !step->refusal)
+            result = mr_pagemap_find(pagemap, step->span, MR_PAGE_SWAPPED, false, &cached);
         if (result == 0 && cached.count > 0)
             result = drain_step(process, pagemap, memory_fd, &cached, &patience);
     }

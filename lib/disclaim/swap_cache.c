@@ -13,7 +13,7 @@ int mr_memory_open(const struct mr_process *process)
     return mr_process_open_file(process, "mem", O_RDONLY);
 }
 
-void mr_memory_touch(int memory_fd, struct mr_span span)
+static void touch_pages(int memory_fd, struct mr_span span)
 {
     const uint64_t page_size = (uint64_t)sysconf(_SC_PAGESIZE);
     char bytes[2];
@@ -46,7 +46,7 @@ int mr_swap_cache_drop(const struct mr_process *process, const struct mr_pagemap
     uint64_t entry;
 
     MR_FOR_EACH(span, spans)
-        mr_memory_touch(memory_fd, *span);
+        touch_pages(memory_fd, *span);
 
     /* A pidfd lives through an exec, after which these addresses are another program's. */
     return mr_pagemap_read(pagemap, 0, &entry, 1) ?: mr_page_out_spans(process, spans);

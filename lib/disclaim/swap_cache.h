@@ -1,7 +1,8 @@
 /*
  * A page that is paged out to a disk stays in the swap cache, still charged to its cgroup, until
  * the kernel is short of memory. No call drops it from there. But a read maps it again, clean, and
- * a second page-out then frees it without another write.
+ * a second page-out then frees it without another write. That does not work for a page of tmpfs,
+ * which a read makes dirty again.
  */
 #pragma once
 
@@ -10,14 +11,11 @@
 /* Opens /proc/PID/mem. Returns it, or -EACCES without the right to ptrace. */
 int mr_memory_open(const struct mr_process *process);
 
-/* Reads the span's pages, which maps them and marks them accessed. It stops at one that fails. */
-void mr_memory_touch(int memory_fd, struct mr_span span);
-
 /* Gives MADV_PAGEOUT on each span, and passes over those that are refused. -ESRCH after an exit. */
 int mr_page_out_spans(const struct mr_process *process, const struct mr_spans *spans);
 
 /*
- * Frees the pages of `spans`, which must have been found swapped or cached just now. They are all
+ * Frees the pages of `spans`, which must have been found swapped just now. They are all
  * mapped for a moment, so give a batch of a few MiB. A page that is still being written stays
  * mapped. Returns -ESRCH after an exit or an exec.
  */

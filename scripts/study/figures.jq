@@ -46,6 +46,8 @@ group_by(.case) | map({
     conditions: .[0].conditions,
     pairs: length,
     freed: summarise(freed(.ram_after)),
+    reported_mib: (map(.disclaim.last.really_free_bytes | values / MiB) | mean),
+    stall_seconds: (map(.disclaim.stall_seconds | values) | mean),
     freed_when_idle: summarise(select(.ram_idle) | freed(.ram_idle)),
     cpu_us_a_request: (map(.after[0] | .cpu_seconds[0] / .requests * 1e6) | mean),
     cost_percent: (map(cost_percent(.after)) | estimate),

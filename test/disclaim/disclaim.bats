@@ -183,9 +183,10 @@ start_with_file() {
     [[ -n ${SWAP_FILE-} ]] || skip "needs a swap file of its own"
     start_subject actor anon=32M memfd=16M ready stay
     disclaim --category unknown,shared_memory
-    assert_line --index 1 --regexp '^really freed +4[6-8]'
+    assert_line --index 1 --regexp '^really freed +3[12]'
     assert_near out.json .really_free_bytes "$(swap_not_in_ram)" "$SLACK"
-    assert_near out.json .really_free_bytes '48 * MiB' "$SLACK"
+    assert_near out.json .really_free_bytes '32 * MiB' "$SLACK"
+    assert_near out.json .still_in_ram_bytes '16 * MiB' "$SLACK" # tmpfs pages cannot be dropped
 }
 
 # bats test_tags=swap

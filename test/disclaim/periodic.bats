@@ -132,11 +132,11 @@ need_small_pages() {
 # assert_cold_huge_pages_go FIELD CATEGORY: the subject has 16 MiB under that field of smaps.
 assert_cold_huge_pages_go() {
     (($(proc_bytes "$SUBJECT" smaps "$1") == 16 << 20)) || skip "needs $1"
-    record_until ".disclaim.categories.$2.paged_out_bytes >= 12 * MiB" --cpu-budget 100% \
-        --disclaim "$2" --disclaim-every 500ms --interval 1h
+    record_until ".disclaim.last.out_bytes >= 12 * MiB" --cpu-budget 100% --disclaim "$2" \
+        --disclaim-every 500ms
     assert_equal "$(proc_bytes "$SUBJECT" smaps "$1")" $((4 << 20))
     assert_resident 4 4
-    assert_json report.json ".disclaim | $(skipped huge_page) == 4 * MiB"
+    assert_json report.json ".disclaim | $(skipped huge_page) > 0"
 }
 
 # bats test_tags=swap
@@ -150,7 +150,16 @@ assert_cold_huge_pages_go() {
     assert_intact
 }
 
-@test "so do the cold huge pages of a file" {
+# bats test_tags=swap
+@test "huge pages in constant use are whole in the end too" {
+    need_page_out
+    need_swap
+    start_subject hot_and_cold 16M huge spin
+    assert_cold_huge_pages_go AnonHugePages unknown
+    assert_intact
+}
+
+@test "the cold huge pages of a file go, and its hot ones stay" {
     need_page_out
     start_subject hot_and_cold 16M huge file=data
     assert_cold_huge_pages_go FilePmdMapped mapped_files

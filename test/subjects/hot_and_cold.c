@@ -1,7 +1,7 @@
 /*
  * One mapping, of which a quarter is in constant use and the rest is never looked at again:
  *
- *   hot_and_cold SIZE [scattered] [huge] [file=PATH] [remap] [roam] [glance] [exec=SECONDS]
+ *   hot_and_cold SIZE [scattered] [huge] [file=PATH] [remap] [roam] [glance] [spin] [exec=SECONDS]
  *
  * It prints "mapping START-END" and "ready". On SIGUSR1 it checks every word, and prints "intact"
  * or exits 1.
@@ -12,6 +12,7 @@
  *   remap       keeps replacing parts of the mapping with new ones
  *   roam        nothing is hot: it goes through the whole mapping, slowly
  *   glance      nothing is hot: on SIGUSR1 it reads three pages in every 16, and prints "glanced"
+ *   spin        never sleeps
  *   exec=N      starts again after that long
  */
 #include "subject.h"
@@ -133,7 +134,8 @@ int main(int argc, char **argv)
             check(start, 0, size);
             puts("intact");
         }
-        sleep_until(now_seconds() + TURN_SECONDS);
+        if (!option(argv, "spin"))
+            sleep_until(now_seconds() + TURN_SECONDS);
     }
     if (exec)
         execv("/proc/self/exe", argv);

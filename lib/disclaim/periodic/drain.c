@@ -2,8 +2,6 @@
 
 #include "base/containers.h"
 #include "disclaim/swap_cache.h"
-#include "proc/files.h"
-#include "proc/maps/smaps.h"
 
 /*
  * A fault on a page in swap reads its neighbours into the swap cache too, and nothing shows which.
@@ -13,8 +11,6 @@
 
 struct drainer {
     struct mr_swept_space *space;
-    struct mr_space maps;
-    struct mr_page_cache cache;
     struct mr_spans spans, stayed;
     bool takes_read_ahead;
     bool was_reclaimed; /* the kernel has freed most of the cached pages, for want of memory */
@@ -23,22 +19,8 @@ struct drainer {
 
 static void free_drainer(struct drainer *drainer)
 {
-    mr_page_cache_close(&drainer->cache);
-    mr_space_free(&drainer->maps);
     mr_spans_free(&drainer->spans);
     mr_spans_free(&drainer->stayed);
-}
-
-/* A tmpfs page has no entry while it is out, and a read of a hole would make a new page. */
-static bool is_cached_in_tmpfs(struct drainer *drainer, struct mr_span page)
-{
-    if (drainer->maps.count == 0 && mr_maps_read(drainer->space->process, &drainer->maps) < 0)
-        return false;
-
-    const struct mr_mapping *mapping = mr_space_find(&drainer->maps, page.start);
-
-    return mapping && mapping->inode &&
-           mr_page_cache_bytes(&drainer->cache, mapping, page) == page.end - page.start;
 }
 
 /* Lists in `spans` the pages of a block that are to be freed. */
@@ -84,8 +66,7 @@ static int keep_pages_out(struct drainer *drainer, struct mr_span span, struct m
         mr_history_set(history, page.start, known);
         if (was_cached && drainer->was_reclaimed)
             continue;
-        if ((entries[i] & (MR_PAGE_SWAPPED | MR_PAGE_GUARD)) == MR_PAGE_SWAPPED ||
-            (was_cached && is_cached_in_tmpfs(drainer, page)))
+        if ((entries[i] & (MR_PAGE_SWAPPED | MR_PAGE_GUARD)) == MR_PAGE_SWAPPED)
             result = mr_spans_append(out, page);
     }
     return result;
@@ -120,7 +101,6 @@ int mr_drain(struct mr_swept_space *space, struct mr_round_limits *limits,
     MR_CLEANUP(free_drainer)
     struct drainer drainer = {
         .space = space,
-        .cache = MR_PAGE_CACHE(space->process),
         .takes_read_ahead = space->read_ahead > MR_MAX(in_swap / READ_AHEAD_DIVISOR, MR_MIB),
         .was_reclaimed = swap->cached < space->cached / 2,
     };

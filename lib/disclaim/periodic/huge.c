@@ -1,140 +1,245 @@
-/*
- * A page-out splits a huge page for good, so one is tested for use first. MADV_COLD clears its
- * accessed bit. Some rounds later we read it ourselves, and if the process's unreferenced memory
- * then falls by its size, nothing else had touched it. This needs no idle-page tracking.
- */
-#include "disclaim/periodic/sweep.h"
+#include "disclaim/periodic/huge.h"
 
 #include <sys/mman.h>
 
-#include "base/text.h"
-#include "disclaim/swap_cache.h"
+#include "base/containers.h"
 #include "proc/fields.h"
+#include "proc/maps/smaps_parser.h"
 
-/* A test walks the process twice, so neighbours that keep giving one answer are tested together. */
-#define GROUP_MAX 64
+/* Linux 6.1 has it, and older headers lack its name. */
+#define ADVICE_COLLAPSE 25
 
-/* Splitting cannot be undone, so the trial is this many times as long as a small page's. */
-#define TRIAL_FACTOR 2
+/* A test reads smaps several times, so neighbours that keep giving one answer are tested together.
+ */
+#define STREAK_FOR_ONE_MORE 4
+#define GROUP_MAX 16
 
-struct references {
+/* A page that is used in bursts may be caught in one, so it gets several looks. */
+#define LOOKS 3
+#define LOOK_PAUSE (3 * MR_MILLISECOND)
+
+/* A page that is used within the first time after its page-out is hot. */
+#define RETURN_TIME (50 * MR_MILLISECOND)
+#define GATHER_TIME (200 * MR_MILLISECOND)
+
+/* A collapse fails while the page is being written to swap. */
+#define COLLAPSE_TRIES 8
+
+struct mapping_references {
+    uint64_t address;
+    bool is_inside;
     uint64_t rss, referenced;
 };
 
+static void pause_for(int64_t time)
+{
+    if (time > 0)
+        nanosleep(&(struct timespec){.tv_nsec = time}, NULL);
+}
+
+/* Stops after the mapping that holds the address, which spares the kernel the rest of the walk. */
 static int parse_reference_line(void *context, char *line)
 {
-    struct references *references = context;
+    struct mapping_references *found = context;
+    struct mr_smaps_record record;
     const size_t length = mr_field_key_length(line);
 
-    if (mr_field_has_key(line, length, "Rss"))
-        mr_field_parse_size(line + length + 1, &references->rss);
-    else if (mr_field_has_key(line, length, "Referenced"))
-        mr_field_parse_size(line + length + 1, &references->referenced);
-    return 0;
+    if (mr_smaps_parse_header(line, &record)) {
+        found->is_inside = record.mapping.end > found->address;
+        return record.mapping.start > found->address;
+    }
+    if (found->is_inside && mr_field_has_key(line, length, "Rss"))
+        mr_field_parse_size(line + length + 1, &found->rss);
+    return found->is_inside && mr_field_has_key(line, length, "Referenced") &&
+           mr_field_parse_size(line + length + 1, &found->referenced);
 }
 
 /* Memory that the process faults in meanwhile is referenced, and so does not move this figure. */
-static int read_unreferenced(const struct mr_process *process, int64_t *bytes)
+static int read_unreferenced(const struct mr_process *process, uint64_t address, int64_t *bytes)
 {
-    struct references references = {0};
-    const int result =
-        mr_process_each_line(process, "smaps_rollup", parse_reference_line, &references);
+    struct mapping_references found = {.address = address};
+    const int result = mr_process_each_line(process, "smaps", parse_reference_line, &found);
 
-    *bytes = (int64_t)references.rss - (int64_t)references.referenced;
+    *bytes = (int64_t)found.rss - (int64_t)found.referenced;
     return MR_MIN(result, 0);
 }
 
-static int clear_accessed_bits(const struct mr_swept_space *space, struct mr_span span)
+static int advise(const struct mr_swept_space *space, int advice, struct mr_span span)
 {
     uint64_t entry;
 
     /* A pidfd lives through an exec, after which these addresses are another program's. */
-    return mr_pagemap_read(&space->pagemap, span.start, &entry, 1)
-               ?: mr_advise(space->process->pidfd, MADV_COLD, &span, 1);
+    const int result = mr_pagemap_read(&space->pagemap, span.start, &entry, 1)
+                           ?: mr_advise(space->process->pidfd, advice, &span, 1);
+
+    return MR_MIN(result, 0);
 }
 
-/* Begins the trial of whole huge pages. Their parts in other picks share it. */
-static int mark(struct mr_sweep *sweep, const struct mr_pick *pick, struct mr_span span)
+static void strike(struct mr_history *history, struct mr_span span, unsigned times)
+{
+    for (uint64_t page = span.start; page < span.end; page += history->page_size)
+        for (unsigned i = 0; i < times; i++)
+            mr_history_strike(history, page);
+}
+
+/* Begins the trial of whole huge pages. */
+static int mark(struct mr_sweep *sweep, enum mr_category category, struct mr_span span)
 {
     struct mr_history *history = &sweep->space->history;
-    const int result = clear_accessed_bits(sweep->space, span);
+    const int result = advise(sweep->space, MADV_COLD, span);
 
-    for (uint64_t page = span.start; result >= 0 && page < span.end; page += history->page_size)
+    for (uint64_t page = span.start; result == 0 && page < span.end; page += history->page_size)
         mr_history_set(
             history, page,
-            (struct mr_history_page){.state = MR_PAGE_STATE_MARKED, .category = pick->category});
-    sweep->is_waiting |= result >= 0 && !sweep->options->gentle;
-    return MR_MIN(result, 0);
+            (struct mr_history_page){.state = MR_PAGE_STATE_MARKED, .category = category});
+    sweep->is_waiting |= result == 0 && !sweep->options->gentle;
+    return result;
 }
 
 static bool has_ended_trial(struct mr_swept_space *space, uint64_t address)
 {
     return mr_history_get(&space->history, address).state == MR_PAGE_STATE_MARKED &&
-           mr_history_rounds_since_taken(&space->history, address) >=
-               TRIAL_FACTOR * space->trial_rounds;
+           mr_history_rounds_since_taken(&space->history, address) >= space->trial_rounds;
 }
 
-/* Tests `test->judged`, and as many of the huge pages after it as make a group. */
-static int judge(struct mr_huge_test *test, struct mr_sweep *sweep, const struct mr_pick *pick)
+/*
+ * Returns how much of the span was used since it was marked, or a negative errno. Where the mapping
+ * has less than `needed` unreferenced, that is all of it.
+ */
+static int64_t find_used(const struct mr_swept_space *space, struct mr_span span, int64_t needed)
+{
+    const int64_t huge_size = (int64_t)mr_pagemap_huge_size(&space->pagemap);
+
+    for (int look = 0; look < LOOKS; look++) {
+        int64_t before = 0, after = 0;
+
+        pause_for(look ? LOOK_PAUSE : 0);
+
+        int result = read_unreferenced(space->process, span.start, &before);
+
+        if (result == 0 && before < needed)
+            return (int64_t)(span.end - span.start);
+        result = result ?: advise(space, MADV_COLD, span);
+        result = result ?: read_unreferenced(space->process, span.start, &after);
+        if (result < 0)
+            return result;
+        if (after - before > huge_size / 2)
+            return (after - before + huge_size / 2) / huge_size * huge_size;
+    }
+    return 0;
+}
+
+/* Tests `page`, and as many of the huge pages after it as make a group. */
+static int judge(struct mr_huge_test *test, struct mr_sweep *sweep, const struct mr_pick *page,
+                 uint64_t end)
 {
     struct mr_swept_space *space = sweep->space;
     struct mr_span *span = &test->judged;
-    const int64_t size = (int64_t)(span->end - span->start);
-    int64_t count = 1, before = 0, after = 0;
+    const uint64_t size = page->span.end - page->span.start;
+    const unsigned most = MR_MIN(1 + test->streak / STREAK_FOR_ONE_MORE, GROUP_MAX);
+    const bool can_mend = advise(space, ADVICE_COLLAPSE, (struct mr_span){0}) != -EINVAL;
+    unsigned count = 1;
 
-    for (; count < test->group && span->end < pick->span.end && has_ended_trial(space, span->end) &&
-           mr_pagemap_is_huge(&space->pagemap, pick->mapping, span->end);
+    for (; count < most && span->end + size <= end && has_ended_trial(space, span->end) &&
+           mr_pagemap_is_huge(&space->pagemap, page->mapping, span->end);
          count++)
-        span->end += (uint64_t)size;
+        span->end += size;
 
-    int result = read_unreferenced(space->process, &before);
+    /* Where a mistake could not be mended, all the huge pages of the mapping must be cold. */
+    const uint64_t needed = can_mend ? size : MR_MAX(size, page->mapping->huge_pages);
+    const int64_t used = find_used(space, *span, (int64_t)MR_MIN(needed, page->mapping->rss));
+    const bool was_cold = test->is_cold;
 
-    mr_memory_touch(space->memory_fd, *span);
-    result = result ?: read_unreferenced(space->process, &after);
-    if (result < 0)
-        return result;
-
-    const int64_t cold = (before - after + size / 2) / size;
-
-    if (cold > 0 && cold < count) {
-        test->group = 0;
-        return mark(sweep, pick, *span);
+    test->is_cold = used == 0;
+    if (used < 0)
+        return (int)used;
+    if (used > 0 && (uint64_t)used < count * size) {
+        test->streak = 0;
+        return mark(sweep, page->category, *span);
     }
-    test->group = MR_MIN(2 * (unsigned)count, GROUP_MAX);
-    test->is_cold = cold > 0;
-    for (uint64_t page = span->start; !test->is_cold && page < span->end;
-         page += space->pagemap.page_size)
-        mr_history_strike(&space->history, page);
-
-    /* If the sweep stops before it takes them all, the next must not see our read as a use. */
-    return test->is_cold ? MR_MIN(clear_accessed_bits(space, *span), 0) : 0;
+    test->streak = count + (test->is_cold == was_cold ? test->streak : 0);
+    if (!test->is_cold)
+        strike(&space->history, *span, 1);
+    return 0;
 }
 
-int mr_huge_test(struct mr_huge_test *test, struct mr_sweep *sweep, const struct mr_pick *pick,
-                 uint64_t address, struct mr_round *round)
+int mr_huge_test(struct mr_huge_test *test, struct mr_sweep *sweep, const struct mr_pick *page,
+                 uint64_t end, struct mr_round *round)
 {
     struct mr_swept_space *space = sweep->space;
-    const uint64_t size = mr_pagemap_huge_size(&space->pagemap);
-    const bool is_marked = mr_history_get(&space->history, address).state == MR_PAGE_STATE_MARKED;
+    const uint64_t address = page->span.start;
     const bool gentle = sweep->options->gentle;
     int result = 0;
 
-    if (address >= test->judged.start && address < test->judged.end)
+    if (address < test->judged.end)
         return test->is_cold;
-    test->judged = (struct mr_span){address / size * size, address / size * size + size};
-    test->is_cold = false;
-
-    if (is_marked && !gentle) {
-        if (has_ended_trial(space, address))
-            result = judge(test, sweep, pick);
-        else
-            sweep->is_waiting = true;
-    } else if (mr_history_is_due(&space->history, address) && (gentle || space->memory_fd >= 0)) {
-        result = mark(sweep, pick, test->judged);
+    if (!gentle && has_ended_trial(space, address)) {
+        test->judged = page->span;
+        result = judge(test, sweep, page, end);
+    } else if (!gentle && mr_history_get(&space->history, address).state == MR_PAGE_STATE_MARKED) {
+        sweep->is_waiting = true;
+    } else if (mr_history_is_due(&space->history, address)) {
+        result = mark(sweep, page->category, page->span);
         if (result == 0 && gentle)
-            round->paged_out[pick->category] += size;
+            round->paged_out[page->category] += page->span.end - address;
     }
 
     /* The kernel refuses a range that has just been unmapped or locked. */
-    return result == -ESRCH ? result : result == 0 && test->is_cold;
+    return result == -ESRCH ? result : address < test->judged.end && test->is_cold;
+}
+
+int mr_huge_note_taken(struct mr_huge_test *test, const struct mr_pick *page)
+{
+    struct mr_pick *taken = MR_PUSH(&test->taken);
+
+    if (!taken)
+        return -ENOMEM;
+    *taken = *page;
+    test->last_taken_at = mr_clock_now();
+    if (test->taken.count == 1)
+        test->first_taken_at = test->last_taken_at;
+    return 0;
+}
+
+/* The page gets the longest rest, since the next test would make the same mistake. */
+static int collapse(struct mr_swept_space *space, const struct mr_pick *page,
+                    struct mr_round *round)
+{
+    int result = advise(space, ADVICE_COLLAPSE, page->span);
+
+    for (int tries = 1; result == -EAGAIN && tries < COLLAPSE_TRIES; tries++) {
+        pause_for(MR_MILLISECOND << tries);
+        result = advise(space, ADVICE_COLLAPSE, page->span);
+    }
+    if (result < 0)
+        return result == -ESRCH ? result : 0;
+    for (uint64_t at = page->span.start; at < page->span.end; at += space->history.page_size) {
+        const enum mr_page_state state = mr_history_get(&space->history, at).state;
+
+        if (state == MR_PAGE_STATE_OUT || state == MR_PAGE_STATE_CACHED) {
+            round->refaulted[page->category] += space->history.page_size;
+            space->skipped[MR_SKIP_HUGE_PAGE] += space->history.page_size;
+        }
+    }
+    strike(&space->history, page->span, MR_HISTORY_STRIKES_MAX);
+    return 0;
+}
+
+int mr_huge_mend(struct mr_huge_test *test, struct mr_swept_space *space, struct mr_round *round,
+                 bool now)
+{
+    MR_CLEANUP(mr_spans_free) struct mr_spans back = {0};
+    int result = 0;
+
+    if (test->taken.count == 0 || (!now && mr_clock_now() - test->first_taken_at < GATHER_TIME))
+        return 0;
+    pause_for(test->last_taken_at + RETURN_TIME - mr_clock_now());
+    for (size_t i = 0; result == 0 && i < test->taken.count; i++) {
+        result = mr_pagemap_find(&space->pagemap, test->taken.items[i].span, MR_PAGE_PRESENT, false,
+                                 &back);
+        if (result == 0 && back.count > 0)
+            result = collapse(space, &test->taken.items[i], round);
+    }
+    test->taken.count = 0;
+    return result;
 }

@@ -19,7 +19,6 @@ struct reviewer {
     struct mr_round *round;
     struct mr_refaults *refaults;
     uint64_t page_size;
-    uint64_t cached_in_swap; /* the anonymous part of the space's `cached` */
     struct mr_page_cache cache;
     const struct mr_mapping *mapping; /* of `dropped` */
     struct mr_span dropped;           /* a run of a file's pages, not yet looked for in its cache */
@@ -88,10 +87,8 @@ static void review_page(struct reviewer *reviewer, const struct mr_mapping *mapp
             history, address,
             (struct mr_history_page){.state = MR_PAGE_STATE_OUT, .category = page.category});
     reviewer->round->out += reviewer->page_size;
-    if (page.state == MR_PAGE_STATE_CACHED) {
+    if (page.state == MR_PAGE_STATE_CACHED && swapped)
         reviewer->space->cached += reviewer->page_size;
-        reviewer->cached_in_swap += swapped ? reviewer->page_size : 0;
-    }
     if (swapped)
         reviewer->round->in_swap += reviewer->page_size;
     else
@@ -196,7 +193,7 @@ int mr_review(struct mr_swept_space *space, struct mr_round *round, struct mr_re
     mr_swap_read(&swap, -1);
     count_read_ahead(space, &swap, refaults->major_faults, refaults->from_swap - from_swap);
     round->in_swap_cache =
-        estimate_swap_cache(&swap, round->in_swap, reviewer.cached_in_swap + space->read_ahead);
+        estimate_swap_cache(&swap, round->in_swap, space->cached + space->read_ahead);
     round->in_zram = estimate_compressed(&swap, round->in_swap - round->in_swap_cache);
     return result;
 }

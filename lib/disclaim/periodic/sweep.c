@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/containers.h"
+#include "disclaim/periodic/huge.h"
 #include "disclaim/plan.h"
 #include "proc/maps/smaps.h"
 
@@ -57,6 +58,7 @@ struct sweeper {
 static void free_sweeper(struct sweeper *sweeper)
 {
     free(sweeper->slice.items);
+    free(sweeper->huge_test.taken.items);
     mr_plan_free(&sweeper->plan);
     mr_spans_free(&sweeper->resident);
     mr_space_free(&sweeper->maps);
@@ -143,7 +145,8 @@ static int record_step(struct sweeper *sweeper, const struct mr_step *step)
     struct mr_swept_space *space = sweeper->space;
     uint64_t *paged_out = &sweeper->round->paged_out[step->category];
     const bool gentle = sweeper->sweep->options->gentle;
-    const bool lingers = sweeper->sweep->devices->swap.lingers && step->backing != MR_BACKING_FILE;
+    const bool lingers =
+        sweeper->sweep->devices->swap.lingers && step->backing == MR_BACKING_ANONYMOUS;
     const enum mr_page_state state = lingers ? MR_PAGE_STATE_CACHED : MR_PAGE_STATE_OUT;
     const int result =
         gentle ? 0 : mr_pagemap_find(&space->pagemap, step->span, MR_PAGE_PRESENT, false, &stayed);
@@ -272,24 +275,24 @@ static bool is_in_huge_page(struct sweeper *sweeper, const struct mr_mapping *ma
     return sweeper->is_huge;
 }
 
-static int add_page(struct sweeper *sweeper, const struct mr_pick *pick, uint64_t address)
+static int add_to_slice(struct sweeper *sweeper, const struct mr_pick *pick, struct mr_span span)
 {
-    const uint64_t page_size = sweeper->space->pagemap.page_size;
+    const uint64_t size = span.end - span.start;
     struct mr_picks *slice = &sweeper->slice;
     struct mr_pick *last = slice->count ? &slice->items[slice->count - 1] : NULL;
 
     if (!last)
         memcpy(sweeper->skipped_before_slice, sweeper->space->skipped,
                sizeof(sweeper->skipped_before_slice));
-    if (!last || last->span.end != address || address == pick->span.start) {
+    if (!last || last->span.end != span.start || span.start == pick->span.start) {
         last = MR_PUSH(slice);
         if (!last)
             return -ENOMEM;
-        *last = (struct mr_pick){{address, address}, pick->mapping, pick->category};
+        *last = (struct mr_pick){span, pick->mapping, pick->category};
     }
-    last->span.end += page_size;
-    sweeper->slice_bytes += page_size;
-    sweeper->heap_room -= sweeper->is_collected ? page_size : 0;
+    last->span.end = span.end;
+    sweeper->slice_bytes += size;
+    sweeper->heap_room -= sweeper->is_collected ? size : 0;
     return sweeper->slice_bytes >= sweeper->slice_max ? page_out_slice(sweeper) : 0;
 }
 
@@ -306,59 +309,79 @@ static enum mr_skip why_not_due(struct mr_history *history, uint64_t address)
     return page.state == MR_PAGE_STATE_MARKED ? MR_SKIP_MARKED : MR_SKIP_IN_USE;
 }
 
-/* Pages out the slice first, so that a huge page goes in one piece and a stop loses nothing. */
-static int test_huge_page(struct sweeper *sweeper, const struct mr_pick *pick, uint64_t address,
-                          enum mr_skip *skip)
-{
-    int result = 0;
-
-    if (address >= sweeper->huge_test.judged.end) {
-        result = page_out_slice(sweeper);
-        if (result == 0 && sweeper->huge_test.judged.end &&
-            !mr_round_limits_await(sweeper->sweep->limits, 0))
-            return stop_at(sweeper, address);
-    }
-    if (result != 0)
-        return result;
-    result = mr_huge_test(&sweeper->huge_test, sweeper->sweep, pick, address, sweeper->round);
-    *skip = result > 0 ? MR_SKIP_NONE : MR_SKIP_HUGE_PAGE;
-    return MR_MIN(result, 0);
-}
-
-static int sweep_page(struct sweeper *sweeper, const struct mr_pick *pick, uint64_t address)
+static int sweep_small_page(struct sweeper *sweeper, const struct mr_pick *pick, uint64_t address)
 {
     struct mr_swept_space *space = sweeper->space;
-    const bool is_huge = is_in_huge_page(sweeper, pick->mapping, address);
-    enum mr_skip skip = is_huge ? MR_SKIP_NONE : why_not_due(&space->history, address);
-    int result = 0;
+    const uint64_t size = space->pagemap.page_size;
+    enum mr_skip skip = why_not_due(&space->history, address);
 
-    if (skip == MR_SKIP_NONE && sweeper->is_collected &&
-        sweeper->heap_room < space->pagemap.page_size)
+    if (skip == MR_SKIP_NONE && sweeper->is_collected && sweeper->heap_room < size)
         skip = MR_SKIP_PAUSE_LIMIT;
-    else if (is_huge)
-        result = test_huge_page(sweeper, pick, address, &skip);
+    if (skip == MR_SKIP_NONE)
+        return add_to_slice(sweeper, pick, (struct mr_span){address, address + size});
+    space->skipped[skip] += size;
+    return 0;
+}
+
+/* A huge page goes in a slice of its own. `page` is its part that lies in `run`. */
+static int sweep_huge_page(struct sweeper *sweeper, const struct mr_pick *page, struct mr_span run)
+{
+    struct mr_swept_space *space = sweeper->space;
+    struct mr_huge_test *test = &sweeper->huge_test;
+    const uint64_t size = page->span.end - page->span.start;
+    const bool has_room = !sweeper->is_collected || sweeper->heap_room >= size;
+
+    if (!has_room || size < mr_pagemap_huge_size(&space->pagemap)) {
+        space->skipped[has_room ? MR_SKIP_HUGE_PAGE : MR_SKIP_PAUSE_LIMIT] += size;
+        return 0;
+    }
+
+    int result = page_out_slice(sweeper) ?: mr_huge_mend(test, space, sweeper->round, false);
+
     if (result != 0)
         return result;
-    if (skip == MR_SKIP_NONE)
-        return add_page(sweeper, pick, address);
-    space->skipped[skip] += space->pagemap.page_size;
-    return 0;
+    if (test->judged.end && !mr_round_limits_await(sweeper->sweep->limits, 0))
+        return stop_at(sweeper, page->span.start);
+    result = mr_huge_test(test, sweeper->sweep, page, run.end, sweeper->round);
+    if (result == 0)
+        space->skipped[MR_SKIP_HUGE_PAGE] += size;
+    if (result <= 0)
+        return result;
+    result = add_to_slice(sweeper, page, page->span) ?: page_out_slice(sweeper);
+    return result == 0 && mr_mapping_is_anonymous(page->mapping) ? mr_huge_note_taken(test, page)
+                                                                 : result;
+}
+
+static int sweep_run(struct sweeper *sweeper, const struct mr_pick *pick, struct mr_span run)
+{
+    const struct mr_pagemap *pagemap = &sweeper->space->pagemap;
+    const uint64_t huge_size = mr_pagemap_huge_size(pagemap);
+    struct mr_pick part = *pick;
+    int result = 0;
+
+    for (; result == 0 && run.start < run.end; run.start = part.span.end) {
+        const bool is_huge = is_in_huge_page(sweeper, pick->mapping, run.start);
+        const uint64_t size = is_huge ? huge_size - run.start % huge_size : pagemap->page_size;
+
+        part.span = (struct mr_span){run.start, MR_MIN(run.start + size, run.end)};
+        result = is_huge ? sweep_huge_page(sweeper, &part, run)
+                         : sweep_small_page(sweeper, pick, run.start);
+    }
+    return result;
 }
 
 /* With a reason to skip them, the resident pages are only counted. */
 static int sweep_window(struct sweeper *sweeper, const struct mr_pick *pick, struct mr_span window,
                         enum mr_skip skip)
 {
-    const uint64_t page_size = sweeper->space->pagemap.page_size;
     int result = mr_pagemap_find(&sweeper->space->pagemap, window, MR_PAGE_PRESENT,
                                  mr_mapping_is_unshared(pick->mapping), &sweeper->resident);
 
     MR_FOR_EACH(run, &sweeper->resident) {
         if (skip != MR_SKIP_NONE)
             sweeper->space->skipped[skip] += run->end - run->start;
-        else
-            for (uint64_t page = run->start; result == 0 && page < run->end; page += page_size)
-                result = sweep_page(sweeper, pick, page);
+        else if (result == 0)
+            result = sweep_run(sweeper, pick, *run);
     }
     return result;
 }
@@ -386,13 +409,15 @@ static enum mr_skip why_device_is_refused(struct mr_sweep *sweep, const struct m
 static int sweep_pick(struct sweeper *sweeper, const struct mr_pick *pick, uint64_t from)
 {
     struct mr_sweep *sweep = sweeper->sweep;
+    const uint64_t window_size = MR_MAX(WINDOW_BYTES, mr_pagemap_huge_size(&sweep->space->pagemap));
     struct mr_span window = {.end = MR_MAX(pick->span.start, from)};
     int result = 0;
 
     while (result == 0 && pick->mapping->rss > 0 && window.end < pick->span.end) {
         enum mr_skip skip = MR_SKIP_NONE;
 
-        window = (struct mr_span){window.end, MR_MIN(window.end + WINDOW_BYTES, pick->span.end)};
+        window = (struct mr_span){
+            window.end, MR_MIN((window.end / window_size + 1) * window_size, pick->span.end)};
         sweeper->is_collected = false;
         if (pick->category == MR_HEAP) {
             const enum mr_generation generation =
@@ -469,5 +494,5 @@ int mr_sweep(struct mr_sweep *sweep, const struct mr_picks *picks, struct mr_rou
         result = sweep_pick(&sweeper, &picks->items[i], from);
     if (result == 0)
         result = page_out_slice(&sweeper);
-    return MR_MIN(result, 0);
+    return result < 0 ? result : mr_huge_mend(&sweeper.huge_test, sweep->space, round, true);
 }

@@ -78,17 +78,3 @@ int mr_review(struct mr_swept_space *space, struct mr_round *round, struct mr_re
 /* `in_swap` is the last review's. Returns 1 if it freed anything, 0 if not, or a negative errno. */
 int mr_drain(struct mr_swept_space *space, struct mr_round_limits *limits,
              const struct mr_swap *swap, uint64_t in_swap);
-
-/* Tests transparent huge pages for use, without splitting them. Zero it for each sweep. */
-struct mr_huge_test {
-    struct mr_span judged; /* whole huge pages, which are all cold or all not */
-    bool is_cold;
-    unsigned group; /* how many to test at once; 0 means 1 */
-};
-
-/*
- * Takes the huge page at `address`, which is in the pick, one step on: it is marked cold, or found
- * to be so, or gets a strike. Returns 1 if its pages may be paged out, 0 if not, or -errno.
- */
-int mr_huge_test(struct mr_huge_test *test, struct mr_sweep *sweep, const struct mr_pick *pick,
-                 uint64_t address, struct mr_round *round);

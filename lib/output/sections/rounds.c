@@ -122,6 +122,8 @@ static struct mr_phrase describe_saving(const struct mr_disclaim_report *disclai
 
     if (disclaim->rounds == 0)
         return mr_phrase("The run ended before the first round.");
+    if (only_marked(disclaim) && !is_positive(mean))
+        return mr_phrase("No RAM has been freed so far.");
     if (last == MR_ABSENT && mean == MR_ABSENT)
         return mr_phrase("The RAM that was really freed could not be measured.");
 
