@@ -70,8 +70,9 @@ struct mr_classify_ctx {
     bool is_reading_tables;     /* reads call mr_note_table_page(); until the pass returns */
 
     /* The rest is the driver's. */
-    struct mr_index table_pages; /* their addresses; kept between samples */
-    struct mr_claims resolved;   /* sorted and disjoint */
+    const struct mr_space *image_space; /* the real mappings if `space` is a view, or else NULL */
+    struct mr_index table_pages;        /* their addresses; kept between samples */
+    struct mr_claims resolved;          /* sorted and disjoint */
     struct mr_claims pending, merged;
     bool out_of_memory; /* so a claim or a warning is missing */
     struct {

@@ -102,6 +102,7 @@ int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
     if (has_view < 0)
         return has_view;
     ctx->space = has_view ? &state->view : space;
+    ctx->image_space = has_view ? space : NULL;
     ctx->target = target;
     ctx->javacore = options->javacore;
     ctx->layout = layout;

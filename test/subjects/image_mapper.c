@@ -5,8 +5,9 @@
  *
  * It holds blocks in the main arena, in a thread's arena and in a mapping of their own. Each run of
  * its anonymous pages but the stack's is then written to FILE, and mapped from there. With "-" none
- * is. It reads 8 MiB of the large block, writes to 4 MiB more, and creates the file "done". With
- * `wait`, it prints "ready" and waits for SIGUSR1 first, and prints "mapped" at the end.
+ * is. It reads the last 8 MiB of the large block, writes to 4 MiB more, and creates the file
+ * "done". With `wait`, it prints "ready" and waits for SIGUSR1 first, and prints "mapped" at the
+ * end.
  */
 #include "subject.h"
 
@@ -123,8 +124,8 @@ int main(int argc, char **argv)
     }
     if (strcmp(argv[1], "-") != 0)
         move_to_image(argv[1]);
-    read_pages(held[2], 8 * MIB);
-    touch((char *)held[2] + 8 * MIB, 4 * MIB);
+    read_pages((char *)held[2] + 24 * MIB, 8 * MIB); /* its header stays in the image alone */
+    touch((char *)held[2] + 20 * MIB, 4 * MIB);
     close(creat("done", 0600));
     if (argc > 2)
         puts("mapped");

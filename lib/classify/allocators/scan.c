@@ -79,7 +79,7 @@ bool mr_alloc_scan_words(struct mr_alloc_scan *scan, struct mr_span span,
         span.start = window.end;
         if (mapping->swap > 0 && mr_find_pages(ctx, window, MR_PAGES_SWAPPED, &runs))
             scan->met_swap |= runs.count > 0;
-        if (!mr_find_pages(ctx, window, MR_PAGES_RESIDENT, &runs))
+        if (!mr_find_readable_pages(ctx, window, &runs))
             continue;
         MR_FOR_EACH(run, &runs) {
             const struct mr_span part = {MR_MAX(run->start, window.start),

@@ -281,7 +281,7 @@ static void try_resident_pages(struct search *search, struct mr_span span, uint6
         const struct mr_span window = {at, at + MR_MIN(width, span.end - at)};
 
         search->tries_left--;
-        if (!mr_find_pages(search->ctx, window, MR_PAGES_RESIDENT, &runs))
+        if (!mr_find_readable_pages(search->ctx, window, &runs))
             return;
         MR_FOR_EACH(run, &runs) {
             for (at = MR_MAX(at, run->start); at < run->end; search->tries_left--) {

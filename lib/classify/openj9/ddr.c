@@ -235,7 +235,7 @@ static void search_mapping(struct search *search, const struct mr_mapping *mappi
     MR_CLEANUP(mr_spans_free) struct mr_spans runs = {0};
     uint64_t left = SEARCH_BYTES_A_MAPPING;
 
-    if (!mr_find_pages(search->ctx, mr_mapping_span(mapping), MR_PAGES_RESIDENT, &runs))
+    if (!mr_find_readable_pages(search->ctx, mr_mapping_span(mapping), &runs))
         return;
     MR_FOR_EACH(run, &runs) {
         for (uint64_t at = run->start; at < run->end && left > 0 && search->j9->vm == 0;

@@ -91,8 +91,8 @@ static void identify(struct mr_mapping *piece, const struct mr_mapping *whole)
     if (piece->flags & MR_MAP_WRITE)
         anonymous.flags &= ~(unsigned)MR_MAP_EXEC;
     take_kind(piece, whole ?: &anonymous);
-    if (mr_mapping_is_anonymous(piece))
-        piece->anonymous = piece->rss;
+    piece->rss = piece->anonymous =
+        mr_mapping_bytes(piece) - MR_MIN(mr_bytes_or_zero(piece->swap), mr_mapping_bytes(piece));
 }
 
 /* The kernel would have merged these two, had no piece of an image come between them. */

@@ -9,8 +9,8 @@
 
 /*
  * Replaces `view` by the mappings as they were before the checkpoint, for the classifiers. Its
- * names are those of `space`. Returns 1; 0 if `space` maps no image and so is its own view;
- * -ENOMEM.
+ * names are those of `space`, and all that is in the image counts in its `rss`. Returns 1; 0 if
+ * `space` maps no image and so is its own view; -ENOMEM.
  */
 int mr_image_make_view(struct mr_space *view, const struct mr_space *space);
 

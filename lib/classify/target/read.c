@@ -47,6 +47,32 @@ bool mr_find_pages(const struct mr_classify_ctx *ctx, struct mr_span span, enum 
     return ctx->target->find_pages(ctx->target->context, pages, state, runs) >= 0;
 }
 
+static int add_image_pages(const struct mr_space *space, struct mr_span span, struct mr_spans *runs)
+{
+    for (size_t i = mr_space_seek(space, span.start);
+         i < space->count && space->items[i].start < span.end; i++) {
+        const struct mr_mapping *piece = &space->items[i];
+
+        if (!(piece->flags & MR_MAP_IMAGE))
+            continue;
+        struct mr_span *run = MR_PUSH(runs);
+        if (!run)
+            return -ENOMEM;
+        *run = (struct mr_span){MR_MAX(piece->start, span.start), MR_MIN(piece->end, span.end)};
+    }
+    mr_spans_merge(runs);
+    return 0;
+}
+
+bool mr_find_readable_pages(const struct mr_classify_ctx *ctx, struct mr_span span,
+                            struct mr_spans *runs)
+{
+    return mr_find_pages(ctx, span, MR_PAGES_RESIDENT, runs) &&
+           (!ctx->image_space ||
+            add_image_pages(ctx->image_space, mr_span_round_out(span, ctx->space->page_size),
+                            runs) == 0);
+}
+
 uint64_t mr_pagemap_limit(const struct mr_classify_ctx *ctx, uint64_t held)
 {
     return ctx->target->reads_holes ? PAGEMAP_LIMIT_MIN + PAGEMAP_LIMIT_RATIO * held : MR_NO_LIMIT;

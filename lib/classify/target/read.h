@@ -61,6 +61,10 @@ bool mr_space_next_run(const struct mr_space *space, struct mr_span *run, mr_map
 bool mr_find_pages(const struct mr_classify_ctx *ctx, struct mr_span span, enum mr_residency state,
                    struct mr_spans *runs);
 
+/* For a search: the resident pages, and those that can be read from a checkpoint image. */
+bool mr_find_readable_pages(const struct mr_classify_ctx *ctx, struct mr_span span,
+                            struct mr_spans *runs);
+
 /*
  * How much address space one job may give to mr_find_pages(), where `held` bytes are resident or in
  * swap. There is no limit if the kernel can skip holes.

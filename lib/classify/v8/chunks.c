@@ -99,8 +99,7 @@ static void search_code_range(struct update *update, const struct mr_mapping *ma
     const struct mr_v8_chunks *chunks = &update->v8->chunks;
     uint64_t at = chunks->count > 0 ? mr_v8_chunk_span(&chunks->items[chunks->count - 1]).end : 0;
 
-    if (MR_MAX(at, span.start) >= span.end ||
-        !mr_find_pages(update->ctx, span, MR_PAGES_RESIDENT, &runs))
+    if (MR_MAX(at, span.start) >= span.end || !mr_find_readable_pages(update->ctx, span, &runs))
         return;
     MR_FOR_EACH(run, &runs) {
         for (at = mr_round_up(MR_MAX(at, run->start), MR_V8_CHUNK_BYTES); at < run->end;)
