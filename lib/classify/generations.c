@@ -45,13 +45,16 @@ static int filter_spans(struct mr_spans *list, const struct mr_spans *mask, bool
     return 0;
 }
 
-/* A page that still is as its file has it can be read from there. */
+/*
+ * A page that still is as its file has it can be read from there. A VM that is starting may have
+ * written to a mapping since smaps was read.
+ */
 void mr_note_table_page(struct mr_classify_ctx *ctx, uint64_t address)
 {
     const struct mr_mapping *mapping = mr_space_find(ctx->space, address);
     const uint64_t page = address & -ctx->space->page_size;
 
-    if (mapping && mapping->anonymous > 0 &&
+    if (mapping && (mapping->anonymous > 0 || mapping->flags & MR_MAP_WRITE) &&
         mr_index_add(&ctx->table_pages, &page, sizeof(page), MR_TABLE_PAGES_MAX) == -ENOMEM)
         ctx->out_of_memory = true;
 }

@@ -19,6 +19,9 @@
 /* A page must stay unused for this long, and for one round, before it leaves the swap cache. */
 #define TRIAL_TIME MR_SECOND
 
+/* A huge page that is used less often than this gains nothing from being huge. */
+#define HUGE_TRIAL_TIME (2 * MR_SECOND)
+
 static bool is_open(const struct mr_swept_space *space)
 {
     return space->process != NULL;
@@ -187,6 +190,31 @@ static uint64_t sum_of(const uint64_t *sizes, size_t count)
 }
 
 /* Sweeps until the end of the address space or of the round, with a new walk when one is stale. */
+static int sweep_to_end(struct mr_disclaimer *disclaimer, struct mr_disclaimed_process *state,
+                        struct mr_sweep *sweep, struct mr_walk **walk, struct mr_round *round)
+{
+    int result;
+
+    sweep->is_waiting = false;
+    do
+        result = walk_and_sweep(disclaimer, state, sweep, walk, round);
+    while (result == 0 && sweep->is_stale && await_walk(disclaimer, state));
+    return result;
+}
+
+/* Where a round is longer than the trial of the huge pages, waits for that to end within it. */
+static bool await_huge_trial(struct mr_disclaimer *disclaimer, struct mr_disclaimed_process *state)
+{
+    struct mr_round_limits *limits = &disclaimer->limits;
+
+    limits->not_before = mr_clock_now() + HUGE_TRIAL_TIME;
+
+    const bool has_waited = await_walk(disclaimer, state);
+
+    limits->not_before = 0;
+    return has_waited;
+}
+
 static int sweep_process(struct mr_disclaimer *disclaimer, struct mr_disclaimed_process *state,
                          const struct mr_conditions *conditions, struct mr_round *round)
 {
@@ -203,15 +231,18 @@ static int sweep_process(struct mr_disclaimer *disclaimer, struct mr_disclaimed_
     };
     struct mr_swap *swap = &sweep.conditions.swap;
     const bool began_at_start = state->space.cursor == 0;
-    int result;
 
     mr_devices_refresh(&disclaimer->devices, mr_swap_room(swap) >= MR_SWAP_USEFUL_ROOM,
                        swap->compressed);
     if (swap->total != MR_ABSENT && swap->free != MR_ABSENT)
         swap->free -= MR_MIN(swap->free, swap->total / SWAP_RESERVE_DIVISOR);
-    do
-        result = walk_and_sweep(disclaimer, state, &sweep, &walk, round);
-    while (result == 0 && sweep.is_stale && await_walk(disclaimer, state));
+
+    int result = sweep_to_end(disclaimer, state, &sweep, &walk, round);
+
+    if (result == 0 && sweep.is_waiting && state->space.cursor == 0 &&
+        await_huge_trial(disclaimer, state))
+        result = mr_history_end_round(&state->space.history)
+                     ?: sweep_to_end(disclaimer, state, &sweep, &walk, round);
     if (result < 0)
         return result;
 

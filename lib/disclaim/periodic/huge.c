@@ -138,6 +138,8 @@ static int judge(struct mr_huge_test *test, struct mr_sweep *sweep, const struct
     const uint64_t size = page->span.end - page->span.start;
     const unsigned most = MR_MIN(1 + test->streak / STREAK_FOR_ONE_MORE, GROUP_MAX);
     const bool can_mend = advise(space, ADVICE_COLLAPSE, (struct mr_span){0}) != -EINVAL;
+    const bool is_late =
+        mr_history_rounds_since_taken(&space->history, span->start) > space->trial_rounds;
     unsigned count = 1;
 
     for (; count < most && span->end + size <= end && has_ended_trial(space, span->end) &&
@@ -153,7 +155,8 @@ static int judge(struct mr_huge_test *test, struct mr_sweep *sweep, const struct
     test->is_cold = used == 0;
     if (used < 0)
         return (int)used;
-    if (used > 0 && (uint64_t)used < count * size) {
+    /* Over a longer trial than was meant, even a page that is seldom read has been used. */
+    if (used > 0 && (is_late || (uint64_t)used < count * size)) {
         test->streak = 0;
         return mark(sweep, page->category, *span);
     }

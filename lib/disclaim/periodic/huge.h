@@ -1,7 +1,7 @@
 /*
  * A page-out splits a transparent huge page, so one is tested for use first. MADV_COLD clears its
- * accessed bit. A round later it is cleared again, and if the mapping's unreferenced memory rises,
- * the page had been used. This needs no idle-page tracking.
+ * accessed bit. A second or two later it is cleared again, and if the mapping's unreferenced memory
+ * rises, the page had been used. This needs no idle-page tracking.
  *
  * A page in constant use sets its bit again before smaps can be read, and so can pass for cold in a
  * mapping that has cold ones too. It comes back at once, and MADV_COLLAPSE makes it whole again.

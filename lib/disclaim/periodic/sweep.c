@@ -72,7 +72,8 @@ bool mr_round_limits_await(struct mr_round_limits *limits, int64_t cpu)
         mr_token_bucket_refill(&limits->bytes, now);
         mr_cpu_account_charge_thread(limits->cpu);
 
-        const int64_t ready_at = mr_token_bucket_ready_at(&limits->bytes);
+        const int64_t ready_at =
+            MR_MAX(mr_token_bucket_ready_at(&limits->bytes), limits->not_before);
         const bool can_pay = limits->cpu->balance >= cpu;
 
         if (limits->interrupted || ready_at >= limits->end)

@@ -18,7 +18,7 @@
 struct mr_round_limits {
     struct mr_token_bucket bytes; /* for --disclaim-rate; it has no capacity */
     struct mr_cpu_account *cpu;   /* the round's thread pays from it */
-    int64_t end;
+    int64_t not_before, end;
     _Atomic bool interrupted; /* another thread may set it, to end the round */
 };
 
