@@ -6,11 +6,14 @@
 #include "base/containers.h"
 #include "disclaim/swap_cache.h"
 
-/* A process without faults has no pages back, but the kernel may empty its caches anyway. */
+/* A review is put off for a while, until the faults could have cost this share of a round's limit.
+ */
+#define REVIEW_DIVISOR 4
 #define UNREVIEWED_ROUNDS_MAX 7
 
-/* A sweep needs a walk. After one that finds less than this share of RSS, sweeps get rarer. */
-#define WORTHWHILE_DIVISOR 200
+/* A sweep needs a walk. After one that finds less than this share of the memory, sweeps get rarer.
+ */
+#define WORTHWHILE_DIVISOR 50
 #define GAP_ROUNDS_MAX 7
 
 /* This share of the host's swap is left for the kernel's own needs. */
@@ -259,10 +262,12 @@ static int sweep_process(struct mr_disclaimer *disclaimer, struct mr_disclaimed_
     state->file_read_time = sweep.file_read_time;
     state->cost.taken = taken / state->space.pagemap.page_size;
     state->swept = began_at_start && state->space.cursor == 0;
-    state->gap = !state->swept || sweep.is_waiting ||
-                         taken > walk->totals.metrics[MR_RSS] / WORTHWHILE_DIVISOR
-                     ? 0
-                     : MR_MIN(2 * state->gap + 1, GAP_ROUNDS_MAX);
+    state->gap =
+        !state->swept || sweep.is_waiting ||
+                taken > (walk->totals.metrics[MR_RSS] + mr_bytes_or_zero(state->recent.out)) /
+                            WORTHWHILE_DIVISOR
+            ? 0
+            : MR_MIN(2 * state->gap + 1, GAP_ROUNDS_MAX);
     state->gap_left = state->gap;
     return 0;
 }
@@ -305,7 +310,25 @@ static int drain_and_sweep(struct mr_disclaimer *disclaimer, struct mr_disclaime
                ?: changed || sum_of(round->paged_out, MR_CATEGORY_COUNT) > 0;
 }
 
-/* Finds what has come back, and its cost. Without a fault nothing has, unless `is_needed`. */
+/* Adds the faults since the last call to the round's, and to those that await a review. */
+static int count_faults(struct mr_disclaimed_process *state, struct mr_round *round)
+{
+    struct mr_stat stat;
+    const int result = mr_stat_read(state->space.process, &stat);
+
+    if (result < 0)
+        return result;
+    if (state->has_stat) {
+        state->refaults.minor_faults += stat.minor_faults - state->stat.minor_faults;
+        state->refaults.major_faults += stat.major_faults - state->stat.major_faults;
+        round->major_faults += stat.major_faults - state->stat.major_faults;
+    }
+    state->stat = stat;
+    state->has_stat = true;
+    return 0;
+}
+
+/* Finds what has come back, and its cost. Unless `is_needed`, a few faults are left for later. */
 static int review(struct mr_disclaimer *disclaimer, struct mr_disclaimed_process *state,
                   struct mr_round *round, bool is_needed)
 {
@@ -313,23 +336,16 @@ static int review(struct mr_disclaimer *disclaimer, struct mr_disclaimed_process
     const struct mr_fault_times times = {swap->minor_fault, swap->major_fault,
                                          state->file_read_time};
     const int64_t cpu = mr_clock_thread_cpu();
-    struct mr_refaults refaults = {0};
-    struct mr_stat stat;
-    int result = mr_stat_read(state->space.process, &stat);
+    int result = count_faults(state, round);
+    struct mr_refaults refaults = state->refaults;
+    const double most = (double)refaults.minor_faults * (double)times.minor +
+                        (double)refaults.major_faults * (double)MR_MAX(times.swap, times.file);
 
-    if (result < 0)
+    if (result < 0 ||
+        (!is_needed && state->unreviewed++ < UNREVIEWED_ROUNDS_MAX &&
+         most < disclaimer->options.cost * (double)disclaimer->period / REVIEW_DIVISOR))
         return result;
-    if (state->has_stat) {
-        refaults.minor_faults = stat.minor_faults - state->stat.minor_faults;
-        refaults.major_faults = stat.major_faults - state->stat.major_faults;
-    }
-    state->stat = stat;
-    state->has_stat = true;
-    round->major_faults += refaults.major_faults;
-    if (!is_needed && refaults.minor_faults + refaults.major_faults == 0 &&
-        state->unreviewed++ < UNREVIEWED_ROUNDS_MAX)
-        return 0;
-
+    state->refaults = (struct mr_refaults){0};
     result = mr_review(&state->space, round, &refaults);
     if (result < 0)
         return result;
@@ -354,7 +370,7 @@ static int take_turn(struct mr_disclaimer *disclaimer, struct mr_disclaimed_proc
 
     if (result < 0 || (!round->last && !await_cpu(disclaimer, state, 0)))
         return result;
-    result = review(disclaimer, state, round, round->last);
+    result = review(disclaimer, state, round, round->last || state->gap_left == 0);
     if (result < 0 || round->last)
         return result;
 

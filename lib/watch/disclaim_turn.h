@@ -38,11 +38,12 @@ struct mr_disclaimed_process {
     struct mr_owner_memory owner_memory;
     struct mr_owner_reach reach; /* after the last sweep */
 
-    struct mr_stat stat; /* at the last review */
+    struct mr_stat stat; /* at the last round */
     bool has_stat;
-    struct mr_round recent; /* the page locations of the last review */
-    int64_t review_cost;    /* its CPU time */
-    unsigned unreviewed;    /* the rounds since */
+    struct mr_refaults refaults; /* only the faults, since the last review */
+    struct mr_round recent;      /* the page locations of the last review */
+    int64_t review_cost;         /* its CPU time */
+    unsigned unreviewed;         /* the rounds since */
 
     bool swept;             /* the last sweep left nothing that was due */
     unsigned gap, gap_left; /* the rounds without a sweep, after sweeps that found little */
