@@ -23,7 +23,8 @@ assert_intact() {
 
 # rounds N OPTION...: that many rounds on the subject, or a few more.
 rounds() {
-    record_until ".disclaim.rounds >= $1" --cpu-budget 100% --disclaim-every 100ms "${@:2}"
+    record_until ".disclaim.rounds >= $1" --cpu-budget 100% --disclaim-cost 100% \
+        --disclaim-every 100ms "${@:2}"
 }
 
 need_small_pages() {
