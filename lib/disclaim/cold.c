@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/containers.h"
+#include "disclaim/periodic/cost.h"
 #include "disclaim/periodic/policy.h"
 #include "disclaim/zones.h"
 #include "proc/privilege.h"
@@ -159,7 +160,8 @@ static void limit_heap(struct tally *tally)
 {
     const struct mr_swap_survey *swap = &tally->result->swap;
     const int64_t fault = swap->fault_time && !swap->too_slow ? swap->fault_time : SSD_FAULT_TIME;
-    const uint64_t limit = (uint64_t)(tally->request->pause / fault) * tally->request->page_size;
+    const uint64_t limit =
+        mr_heap_pages_allowed(tally->request->pause, fault) * tally->request->page_size;
     uint64_t *heap = &tally->automatic[MR_HEAP].to_swap;
 
     if (*heap <= limit)

@@ -306,7 +306,8 @@ const struct mr_setting mr_settings_table[] = {
      .group = "actions",
      .manual = "The share of the time that a process may spend in faults on pages that were paged "
                "out, summed over its threads. Minor faults from the swap cache count too. After "
-               "it has stalled for longer, rounds leave it alone until the share is met again.",
+               "it has stalled for longer, rounds leave it alone until the share is met again. "
+               "An idle process may owe a minute's share.",
      .check = "stalls of up to %s", .check_line = MR_CHECK_DISCLAIM},
 
     {.flag = "disclaim-pause", .key = "disclaim_pause", .used_by = "record bench cold [target]",
@@ -314,8 +315,8 @@ const struct mr_setting mr_settings_table[] = {
      .value = "TIME", .help = "the most that refaults may add to a full collection",
      .group = "actions",
      .manual = "Keep no more heap out than would come back in this time, at one major fault for "
-               "each page. That is the worst that a full collection can meet. The young "
-               "generation does not count.",
+               "every two pages. Collectors were measured to take fewer. The young generation "
+               "does not count.",
      .check = "pauses of up to %s", .check_line = MR_CHECK_DISCLAIM},
 
     {.flag = "disclaim-gentle", .key = "disclaim_gentle", .used_by = "record bench [target]",

@@ -229,7 +229,7 @@ static int sweep_process(struct mr_disclaimer *disclaimer, struct mr_disclaimed_
         .limits = &disclaimer->limits,
         .devices = &disclaimer->devices,
         .conditions = *conditions,
-        .allowance = mr_cost_limit_allowance(&state->cost),
+        .allowance = mr_cost_limit_allowance(&state->cost, state->policy.is_idle),
         .file_read_time = state->file_read_time,
     };
     struct mr_swap *swap = &sweep.conditions.swap;
@@ -383,7 +383,7 @@ static int take_turn(struct mr_disclaimer *disclaimer, struct mr_disclaimed_proc
         mr_history_clear_strikes(&state->space.history);
         state->gap = state->gap_left = 0;
     }
-    round->held = mr_cost_limit_allowance(&state->cost) == 0;
+    round->held = mr_cost_limit_allowance(&state->cost, state->policy.is_idle) == 0;
     if (round->held) {
         mr_warnings_add(&disclaimer->warnings, "disclaim_held",
                         "Periodic disclaim held off, as process %d had stalled on refaults for "

@@ -18,6 +18,18 @@
 #define SAVING_TIME (5 * MR_SECOND)
 #define DEBT_TIME_MAX (600 * MR_SECOND)
 
+/*
+ * An idle process may owe this much time's share, as V8 collects its whole heap soon after its load
+ * ends. The debt is kept, so the limit holds over a longer time.
+ */
+#define IDLE_CREDIT_TIME (60 * MR_SECOND)
+
+/*
+ * With readahead a full collection takes fewer faults than it reads pages. On a map of a million
+ * small entries with random keys, four collectors lost 0.2 to 0.4 of a fault's time for each page.
+ */
+#define COLLECTED_PAGES_A_FAULT 2
+
 /* After a sweep of cold pages, the next is at most this many times as large. */
 #define BOLDNESS_MAX 8
 
@@ -111,6 +123,11 @@ int64_t mr_refault_time(const struct mr_refaults *refaults, const struct mr_faul
     return time + charge(&left.minor_faults, &pages, times->minor);
 }
 
+uint64_t mr_heap_pages_allowed(int64_t pause, int64_t major_fault)
+{
+    return (uint64_t)(pause / major_fault) * COLLECTED_PAGES_A_FAULT;
+}
+
 void mr_cost_limit_start(struct mr_cost_limit *limit, double share, int64_t period, int64_t now)
 {
     const double capacity = share * (double)MR_MAX(period, SAVING_TIME);
@@ -133,7 +150,10 @@ void mr_cost_limit_pay(struct mr_cost_limit *limit, int64_t now, int64_t stall, 
     limit->taken = 0;
 }
 
-int64_t mr_cost_limit_allowance(const struct mr_cost_limit *limit)
+int64_t mr_cost_limit_allowance(const struct mr_cost_limit *limit, bool is_idle)
 {
-    return (int64_t)(fmax(limit->stall.tokens, 0) / fmax(limit->returning, 1.0 / BOLDNESS_MAX));
+    const double credit = is_idle ? limit->stall.rate * (double)IDLE_CREDIT_TIME : 0;
+
+    return (int64_t)(fmax(limit->stall.tokens + credit, 0) /
+                     fmax(limit->returning, 1.0 / BOLDNESS_MAX));
 }

@@ -45,6 +45,10 @@ struct mr_refaults {
 /* Returns the time that the process stalled on these refaults. */
 int64_t mr_refault_time(const struct mr_refaults *refaults, const struct mr_fault_times *times);
 
+/* Returns how many pages of heap may be out, for a full collection to stall no longer than `pause`.
+ */
+uint64_t mr_heap_pages_allowed(int64_t pause, int64_t major_fault);
+
 /* Holds one process to --disclaim-cost. Nothing here reads a clock. */
 struct mr_cost_limit {
     struct mr_token_bucket stall;
@@ -58,4 +62,4 @@ void mr_cost_limit_start(struct mr_cost_limit *limit, double share, int64_t peri
 void mr_cost_limit_pay(struct mr_cost_limit *limit, int64_t now, int64_t stall, uint64_t refaulted);
 
 /* Returns the stall that a sweep may risk if all its pages came back. 0 holds the process off. */
-int64_t mr_cost_limit_allowance(const struct mr_cost_limit *limit);
+int64_t mr_cost_limit_allowance(const struct mr_cost_limit *limit, bool is_idle);

@@ -227,6 +227,15 @@ void mr_history_strike(struct mr_history *history, uint64_t address)
     begin_delay(history, strikes);
 }
 
+void mr_history_strike_refault(struct mr_history *history, uint64_t address)
+{
+    const struct mr_history_page page = mr_history_get(history, address);
+
+    if (page.category == MR_HEAP && page.state == MR_PAGE_STATE_CACHED)
+        mr_history_strike(history, address);
+    mr_history_strike(history, address);
+}
+
 void mr_history_forget(struct mr_history *history, uint64_t address)
 {
     write_page(history, find_page(history, address), 0);

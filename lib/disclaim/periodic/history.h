@@ -75,7 +75,11 @@ bool mr_history_had_major_fault(struct mr_history *history, uint64_t address);
 void mr_history_set_major_fault(struct mr_history *history, uint64_t address, bool had);
 
 void mr_history_set(struct mr_history *history, uint64_t address, struct mr_history_page page);
-void mr_history_strike(struct mr_history *history, uint64_t address); /* it is back, or in use */
+void mr_history_strike(struct mr_history *history, uint64_t address); /* it is in use */
+
+/* A page that we took is back. Heap that did not last its trial is hot for good, and gets two. */
+void mr_history_strike_refault(struct mr_history *history, uint64_t address);
+
 void mr_history_forget(struct mr_history *history, uint64_t address); /* it has been unmapped */
 
 /* Clears the strikes of every page. */

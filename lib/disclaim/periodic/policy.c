@@ -8,6 +8,7 @@
 /* A JVM that has no requests takes 0.1 to 0.3% of a core, for its timers. */
 #define IDLE_CPU_SHARE 0.01
 #define IDLE_TIME (10 * MR_SECOND)
+#define ROUND_JITTER (MR_SECOND / 2) /* so that two rounds of 5 s are always enough */
 
 /* A category is dropped for a while if this much was paged out and nine tenths came back. */
 #define JUDGED_BYTES MR_MIB
@@ -23,12 +24,13 @@ bool mr_policy_begin_round(struct mr_policy *policy, int64_t now, int64_t cpu_ti
     if (policy->rounds++ > 0 && now - policy->time < CPU_WINDOW)
         return false;
     if (policy->rounds == 1 ||
-        (double)(cpu_time - policy->cpu_time) > IDLE_CPU_SHARE * (double)(now - policy->time))
-        policy->busy_at = now;
+        (double)(cpu_time - policy->cpu_time) > IDLE_CPU_SHARE * (double)(now - policy->time)) {
+        /* One busy round in an idle process is most often a collection. */
+        policy->idle_from = was_idle ? now + 1 : now + IDLE_TIME - ROUND_JITTER;
+    }
     policy->time = now;
     policy->cpu_time = cpu_time;
-    /* Rounds come a little early or late, and two of the default period are to be enough. */
-    policy->is_idle = now - policy->busy_at >= IDLE_TIME - CPU_WINDOW / 2;
+    policy->is_idle = now >= policy->idle_from;
     if (policy->is_idle && !was_idle)
         memset(policy->categories, 0, sizeof(policy->categories));
     return policy->is_idle && !was_idle;

@@ -9,7 +9,7 @@
 struct mr_policy {
     uint32_t rounds;
     int64_t time, cpu_time; /* at the last round */
-    int64_t busy_at;        /* the end of the last round in which the process worked */
+    int64_t idle_from;      /* the time from which it counts as idle, unless it works meanwhile */
     bool is_idle;
     struct {
         uint64_t paged_out, refaulted; /* since it was last dropped */

@@ -60,7 +60,7 @@ static void count_refault(struct reviewer *reviewer, uint64_t address, struct mr
         reviewer->refaults->from_swap++;
         mr_history_set_major_fault(history, address, true);
     }
-    mr_history_strike(history, address);
+    mr_history_strike_refault(history, address);
 }
 
 static void review_page(struct reviewer *reviewer, const struct mr_mapping *mapping,

@@ -163,7 +163,7 @@ static int record_step(struct sweeper *sweeper, const struct mr_step *step)
         *paged_out -= run->end - run->start;
         space->skipped[MR_SKIP_IN_USE] += run->end - run->start;
         for (uint64_t page = run->start; page < run->end; page += space->pagemap.page_size)
-            mr_history_strike(&space->history, page);
+            mr_history_strike_refault(&space->history, page);
     }
     return 0;
 }
@@ -455,12 +455,12 @@ static uint64_t count_out(struct mr_history *history, struct mr_span span)
     return out;
 }
 
-/* At worst, a full collection reads every page that is not young, each with a fault of its own. */
+/* At worst, a full collection reads every page that is not young. */
 static uint64_t find_heap_room(const struct mr_sweep *sweep, const struct mr_picks *picks)
 {
     struct mr_history *history = &sweep->space->history;
-    uint64_t room =
-        (uint64_t)(sweep->options->pause / sweep->devices->swap.major_fault) * history->page_size;
+    uint64_t room = mr_heap_pages_allowed(sweep->options->pause, sweep->devices->swap.major_fault) *
+                    history->page_size;
 
     MR_FOR_EACH(pick, picks)
         for (struct mr_span span = pick->span; pick->category == MR_HEAP && span.start < span.end;

@@ -43,7 +43,7 @@ static void assert_holds(const char *stalls, const char *expected)
     for (size_t i = 0; stalls[i]; i++) {
         /* A little more, so that no round ends exactly at the limit. */
         mr_cost_limit_pay(&limit, (int64_t)(i + 1) * PERIOD, (stalls[i] - '0') * (PERIOD / 99), 0);
-        held[i] = mr_cost_limit_allowance(&limit) == 0 ? 'H' : '.';
+        held[i] = mr_cost_limit_allowance(&limit, false) == 0 ? 'H' : '.';
     }
     assert_string_equal(held, expected);
 }
@@ -64,9 +64,22 @@ static void one_long_stall_holds_it_for_ten_minutes_at_most(void **state)
     mr_cost_limit_start(&limit, 0.01, PERIOD, 0);
     mr_cost_limit_pay(&limit, 0, 3600 * MR_SECOND, 0);
     mr_cost_limit_pay(&limit, 599 * MR_SECOND, 0, 0);
-    assert_int_equal(mr_cost_limit_allowance(&limit), 0);
+    assert_int_equal(mr_cost_limit_allowance(&limit, false), 0);
     mr_cost_limit_pay(&limit, 601 * MR_SECOND, 0, 0);
-    assert_true(mr_cost_limit_allowance(&limit) > 0);
+    assert_true(mr_cost_limit_allowance(&limit, false) > 0);
+}
+
+static void an_idle_process_may_owe_a_minute_and_no_more(void **state)
+{
+    struct mr_cost_limit limit;
+
+    (void)state;
+    mr_cost_limit_start(&limit, 0.01, PERIOD, 0);
+    mr_cost_limit_pay(&limit, 0, 600 * MR_MILLISECOND, 0);
+    assert_int_equal(mr_cost_limit_allowance(&limit, false), 0);
+    assert_true(mr_cost_limit_allowance(&limit, true) > 0);
+    mr_cost_limit_pay(&limit, 0, 100 * MR_MILLISECOND, 0);
+    assert_int_equal(mr_cost_limit_allowance(&limit, true), 0);
 }
 
 static void a_sweep_risks_more_after_one_that_found_cold_pages(void **state)
@@ -77,11 +90,11 @@ static void a_sweep_risks_more_after_one_that_found_cold_pages(void **state)
 
     (void)state;
     mr_cost_limit_start(&limit, 0.01, PERIOD, 0);
-    assert_int_equal(mr_cost_limit_allowance(&limit), 50 * MR_MILLISECOND);
+    assert_int_equal(mr_cost_limit_allowance(&limit, false), 50 * MR_MILLISECOND);
     for (int i = 0; i < 3; i++) {
         limit.taken = 1000;
         mr_cost_limit_pay(&limit, (i + 1) * PERIOD, 0, refaulted[i]);
-        assert_int_equal(mr_cost_limit_allowance(&limit), allowances[i] * MR_MILLISECOND);
+        assert_int_equal(mr_cost_limit_allowance(&limit, false), allowances[i] * MR_MILLISECOND);
     }
 }
 
@@ -92,6 +105,7 @@ int main(void)
         cmocka_unit_test(faults_on_other_pages_and_pages_without_a_fault_are_free),
         cmocka_unit_test(a_change_of_load_holds_it_within_two_rounds_until_the_share_is_met),
         cmocka_unit_test(one_long_stall_holds_it_for_ten_minutes_at_most),
+        cmocka_unit_test(an_idle_process_may_owe_a_minute_and_no_more),
         cmocka_unit_test(a_sweep_risks_more_after_one_that_found_cold_pages),
     };
 

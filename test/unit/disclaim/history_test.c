@@ -42,6 +42,21 @@ static void a_hot_page_rests_longer_each_time(void **state)
     }
 }
 
+static void heap_that_is_back_within_its_trial_rests_longer(void **state)
+{
+    MR_CLEANUP(mr_history_free) struct mr_history history = {.page_size = PAGE};
+
+    (void)state;
+    for (uint64_t i = 0; i < 2; i++) {
+        mr_history_set(
+            &history, BASE + i * PAGE,
+            (struct mr_history_page){.state = i ? MR_PAGE_STATE_CACHED : MR_PAGE_STATE_OUT,
+                                     .category = MR_HEAP});
+        mr_history_strike_refault(&history, BASE + i * PAGE);
+        assert_int_equal(rounds_until_due(&history, BASE + i * PAGE), i ? 64 : 8);
+    }
+}
+
 static void a_page_that_is_seldom_read_never_rests_for_long(void **state)
 {
     MR_CLEANUP(mr_history_free) struct mr_history history = {.page_size = PAGE};
@@ -148,6 +163,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_hot_page_rests_longer_each_time),
+        cmocka_unit_test(heap_that_is_back_within_its_trial_rests_longer),
         cmocka_unit_test(a_page_that_is_seldom_read_never_rests_for_long),
         cmocka_unit_test(clearing_the_strikes_makes_hot_pages_due_and_keeps_the_rest),
         cmocka_unit_test(a_page_that_was_passed_over_earns_no_strike),

@@ -38,7 +38,8 @@ static void assert_idle(const char *load, int64_t period, const char *expected)
 static void a_process_is_idle_after_ten_quiet_seconds_and_busy_after_one_round(void **state)
 {
     (void)state;
-    assert_idle("!!...!.!..", 5 * MR_SECOND, "...II....I");
+    assert_idle("!!...!!.!..", 5 * MR_SECOND, "...II.....I");
+    assert_idle("...!..", 5 * MR_SECOND, "..I.II");
     assert_idle("............!", MR_SECOND, "..........II.");
     assert_idle("..!.", 60 * MR_SECOND, ".I.I");
 }
