@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/containers.h"
+#include "disclaim/periodic/sweep.h"
 #include "disclaim/swap_cache.h"
 
 /* A review is put off for a while, until the faults could have cost this share of a round's limit.

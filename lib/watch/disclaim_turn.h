@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "disclaim/periodic/sweep.h"
+#include "disclaim/periodic/round.h"
 #include "sample/tree.h"
 
 /* A process that is new, or has called exec, is left this many rounds to start up. */

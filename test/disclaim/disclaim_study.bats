@@ -6,88 +6,77 @@ load ../helpers
 
 STUDY=$ROOT/scripts/disclaim-study
 PARTS=$ROOT/scripts/study
-export BUILD STUDY_RUNS=2 STUDY_WARMUP=1 STUDY_SECONDS=1 STUDY_PERIODS=250ms
-export STUDY_CONNECTIONS=1 STUDY_AFTER=100ms STUDY_FLAGS='--cpu-budget 100%'
+export BUILD STUDY_PAIRS=1 STUDY_WARMUP=1 STUDY_SECONDS=2 STUDY_IDLE=1
+export STUDY_CONFIG='disclaim_every = 250ms'
 
-# write_run BLOCK SETTING RSS-MIB REQUESTS
-write_run() {
-    mkdir -p "runs/$1"
-    gojq -n --arg setting "$2" --argjson rss "$(($3 << 20))" --argjson requests "$4" '{$setting,
-        load: {$requests, seconds: 1, p99_seconds: 0.002},
-        report: {phases: [{name: "load", footprint: {rss: {mean_bytes: 1}}},
-            {name: "steady", footprint: {rss: {mean_bytes: $rss}}}]}}' >"runs/$1/$2.json"
+# made_up_run BEFORE AFTER RECORDER: the second server's CPU seconds, where the first has 100 and
+# then 200. Both grow by 10 MiB, and the second loses 30 MiB of anonymous memory and 14 of its files.
+made_up_run() {
+    gojq -n --argjson before "$1" --argjson after "$2" --argjson recorder "$3" '
+        def load(first; second): [[first], second | {requests: 1000, cpu_seconds: ., p99_seconds: 0.002}];
+        def ram(anonymous; cache): {rss: (anonymous + cache), anonymous: anonymous, page_cache: cache}
+            | map_values(. * 1048576);
+        {case: "node", before: load(100; [$before]), settling: load(200; [$after, 20]),
+         after: load(200; [$after, $recorder]), half_load: load(1; [1]), full_collection: [0.05, 0.2],
+         ram_before: [ram(80; 20), ram(80; 20)], ram_after: [ram(90; 20), ram(60; 6)]}'
 }
 
-@test "pairing runs removes drift from a change, and what was not measured stays blank" {
-    need xmllint
-    write_run 1 off 100 1000
-    write_run 1 5s 60 970
-    write_run 2 off 200 2000
-    write_run 2 5s 160 1960
-    write_run 10 off 300 3000
-    write_run 10 5s 260 2950
-    echo '{"runtime": "<a & b>", "settings": ["off", "5s"], "server_flags": "", "seconds": 1}' \
-        >conditions.json
-    jq -n --slurpfile conditions conditions.json -f "$PARTS/figures.jq" runs/*/*.json >study.json
-
-    # 4.303 standard errors: 100 / sqrt(3) for the level, and 10 / sqrt(3) of 2,000 for the change.
-    run jq -r -f "$PARTS/table.jq" study.json
-    assert_line '| off | 200.0 ± 248.4 | – | 2000 ± 2484 | 2.00 ± 0.00 |'
-    assert_line --partial '| every 5s | -20.0% (-20.0% to -20.0%) | – | -2.0% (-3.2% to -0.8%) |'
-
-    jq -r -f "$PARTS/chart.jq" study.json >study.svg
-    xmllint --noout study.svg
-    assert_equal "$(grep -c '<title>every 5s: -20, -2<' study.svg)" 1
-    run -1 grep -E 'anon_swap|null|nan' study.svg
-}
-
-# bats test_tags=swap
-@test "a study of Node resumes, pages out, and refuses other conditions" {
+need_study() {
     need_root
-    need node wrk curl
+    need node curl cc fincore taskset
+    (($(nproc) >= 2)) || skip "needs two CPUs"
+}
+
+@test "the cost includes the recorder, and neither drift nor a steady difference counts" {
+    { made_up_run 100 200 2 && made_up_run 150 303 3 && made_up_run 50 102 1; } |
+        jq -s -f "$PARTS/figures.jq" >study.json
+
+    # The costs are 1, 2 and 3%, and 4.303 standard errors of those are 2.48%.
+    run -0 jq -r -f "$PARTS/table.jq" study.json
+    assert_line '| node | 44 of 110, 40% | +2.0% (-0.5 to +4.5) | +13.2% | 2.0 / 2.0 | 50 / 200 |  |  |'
+}
+
+# bats test_tags=alone
+@test "a study of Node frees RAM, resumes, and refuses other conditions" {
+    need_study
+    need_page_out
     need_swap
-    # A study is killed as it begins, and given its second block, so that it has one left to run.
-    background "$STUDY" node 'a folder' 2>killed.log
-    wait_until grep -q 'block 1 of 2' killed.log
-    end_session "$STARTED"
-    (cd 'a folder' && write_run 2 off 100 1000 && write_run 2 250ms 60 970)
-    run -0 "$STUDY" node 'a folder'
-    assert_line --partial 'block 1 of 2'
-    refute_line --partial 'block 2 of 2'
+    run -0 "$STUDY" 'a folder' node
+    assert_line --partial 'node, pair 1 of 1'
+    assert_json 'a folder/study.json' '.[0] | .pairs == 1 and .cost_percent.margin == null' \
+        '.[0] | .freed.mib > 4 and .reported_mib > 4 and .recorder_percent > 0' \
+        '.[0] | all(.p99_ms[], .full_collection_ms[], .first_request_ms[]; . > 0)'
 
-    cp 'a folder'/runs/1/* 'a folder/runs/2'
-    run -0 "$STUDY" node 'a folder'
-    assert_line --regexp '^\| every 250ms \| [-+]?[0-9.]+% '
-    assert_json 'a folder/study.json' '.runs == 2' '.settings[0].paged_out_mib == null' \
-        'all(.settings[]; .requests_per_second.mean > 0 and .p99_ms.mean > 0)' \
-        '.settings[1] | .paged_out_mib.mean > 0 and .out_mib.mean > 0 and .free_mib != null'
-
-    STUDY_SECONDS=2 run -2 "$STUDY" node 'a folder'
+    run -0 "$STUDY" 'a folder' node
+    refute_line --partial 'pair 1 of 1'
+    assert_line --regexp '^\| node \| [0-9]+ of [0-9]+, '
+    STUDY_SECONDS=3 run -2 "$STUDY" 'a folder' node
     assert_output --partial 'other conditions'
 }
 
 # bats test_tags=alone
 @test "without swap a study asks for it, and turns its own swap file off after a failure" {
-    need_root
-    need node wrk curl
+    need_study
     need_no_swap
     lock_swap --exclusive
     local allowed=${MEMRECORDER_TEST_SWAP-}
-    MEMRECORDER_TEST_SWAP='' run -3 "$STUDY" node folder
+    MEMRECORDER_TEST_SWAP='' run -3 "$STUDY" folder node
     assert_output --partial 'needs swap'
 
     [[ $allowed == 1 ]] || skip "needs MEMRECORDER_TEST_SWAP=1"
-    STUDY_SERVER_FLAGS=--no-such-flag run -3 "$STUDY" node folder
+    STUDY_SERVER_FLAGS=--no-such-flag run -3 "$STUDY" folder node
     assert_output --partial 'bad option: --no-such-flag'
     run ! has_swap
     assert [ ! -e folder/swap ]
 }
 
-@test "wrong settings are named before anything is made" {
+@test "wrong settings and cases are named before anything is made" {
     local setting
-    for setting in STUDY_RUNS=1 STUDY_SECONDS=5s 'STUDY_PERIODS=1s 1s' STUDY_PERIODS=../x; do
-        run -2 env "$setting" "$STUDY" node folder
+    for setting in STUDY_PAIRS=0 STUDY_SECONDS=5s; do
+        run -2 env "$setting" "$STUDY" folder node
         assert_output --partial "${setting%=*}"
     done
+    run -2 "$STUDY" folder node-cached
+    assert_output --partial "'node-cached' is not"
     assert [ ! -e folder ]
 }

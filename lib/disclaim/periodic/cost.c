@@ -26,7 +26,8 @@
 
 /*
  * With readahead a full collection takes fewer faults than it reads pages. On a map of a million
- * small entries with random keys, four collectors lost 0.2 to 0.4 of a fault's time for each page.
+ * small entries with random keys, four collectors lost 0.23 to 0.44 of a fault's time for each
+ * page.
  */
 #define COLLECTED_PAGES_A_FAULT 2
 

@@ -1,4 +1,4 @@
-#include "disclaim/periodic/sweep.h"
+#include "disclaim/periodic/round.h"
 
 #include "base/containers.h"
 #include "disclaim/swap_cache.h"

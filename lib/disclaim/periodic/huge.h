@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "disclaim/periodic/sweep.h"
+#include "disclaim/periodic/round.h"
 
 /* Zero it for each sweep, and free `taken`. */
 struct mr_huge_test {

@@ -5,12 +5,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/containers.h"
 #include "base/io.h"
 #include "base/macros.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "model/metric.h"
 #include "proc/fields.h"
+#include "proc/pages/swap_areas.h"
 
 /* Returns what follows `key` on the line that starts with it, or NULL. */
 static char *find_line(char *text, const char *key)
@@ -120,37 +122,17 @@ void mr_swap_set_aside(struct mr_swap *swap, uint64_t bytes)
         swap->cgroup_room -= MR_MIN(swap->cgroup_room, bytes);
 }
 
-/* "  4096  74  12288  0 ...": the data, its compressed size, and the RAM used for that. */
-static uint64_t zram_bytes(unsigned long device)
-{
-    char path[64], text[256];
-    char *at = text;
-    uint64_t bytes = MR_ABSENT;
-
-    snprintf(path, sizeof path, "/sys/block/zram%lu/mm_stat", device);
-    read_or_empty(AT_FDCWD, path, text, sizeof text);
-    for (int column = 0; column < 3; column++) {
-        const char *start = at;
-
-        bytes = strtoull(start, &at, 10);
-        if (at == start)
-            return MR_ABSENT;
-    }
-    return bytes;
-}
-
 uint64_t mr_swap_compressed_ram(void)
 {
-    char text[8192];
+    struct mr_swap_areas areas;
 
-    read_or_empty(AT_FDCWD, "/sys/module/zswap/parameters/enabled", text, sizeof text);
-    uint64_t bytes = text[0] == 'Y' ? MR_ABSENT : 0;
+    mr_swap_areas_read(&areas, "");
 
-    read_or_empty(AT_FDCWD, "/proc/meminfo", text, sizeof text);
-    find_size(text, "Zswap:", &bytes); /* since Linux 5.19 */
+    /* zswap keeps its pages after it is turned off. */
+    uint64_t bytes = areas.has_zswap ? areas.zswap.ram : mr_bytes_or_zero(areas.zswap.ram);
 
-    read_or_empty(AT_FDCWD, "/proc/swaps", text, sizeof text);
-    for (char *at = text; (at = find_line(at, "/dev/zram"));)
-        bytes = mr_bytes_add(bytes, zram_bytes(strtoul(at, &at, 10)));
+    MR_FOR_EACH(area, &areas)
+        if (area->kind == MR_SWAP_ZRAM)
+            bytes = mr_bytes_add(bytes, area->zram.ram);
     return bytes;
 }

@@ -2,14 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/macros.h"
+#include "proc/pages/swap_areas.h"
 
 /* The timed pages lie further apart than swap's readahead, which is 8 pages by default. */
 #define TIMINGS 9
@@ -66,28 +65,15 @@ int64_t mr_device_read_time(int fd)
     return typical_time(times);
 }
 
-/* Returns the read time of the swap area that the kernel fills first, or 0 if we may not open it.
- */
+/* Returns the read time of the swap area that is being filled, or 0 if we may not open it. */
 static int64_t time_swap_area(void)
 {
-    FILE *swaps = fopen("/proc/swaps", "re");
-    char line[PATH_MAX], first[PATH_MAX] = "";
-    long highest = LONG_MIN;
+    struct mr_swap_areas areas;
 
-    /* "/swapfile    file\t\t1048572\t\t0\t\t-2", after a line of headings. */
-    while (swaps && fgets(line, sizeof line, swaps)) {
-        const char *last_field = strrchr(line, '\t');
-        const long priority = last_field ? strtol(last_field, NULL, 10) : LONG_MIN;
+    mr_swap_areas_read(&areas, "");
 
-        if (line[0] == '/' && priority > highest) {
-            highest = priority;
-            snprintf(first, sizeof first, "%.*s", (int)strcspn(line, " \t"), line);
-        }
-    }
-    if (swaps)
-        fclose(swaps);
-
-    MR_CLEANUP(mr_closep) int fd = open(first, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    const struct mr_swap_area *area = mr_swap_areas_next(&areas);
+    MR_CLEANUP(mr_closep) int fd = area ? open(area->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
 
     return fd < 0 ? 0 : mr_device_read_time(fd);
 }

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "disclaim/periodic/slice.h"
 #include "disclaim/periodic/sweep.h"
 
 static const struct mr_mapping walked = {
