@@ -113,7 +113,8 @@ static void a_page_that_two_generations_share_is_of_neither(void **state)
 {
     struct mr_span old[] = {{2 * PAGE, 4 * PAGE + 8}, {9 * PAGE + 8, 9 * PAGE + 16}};
     struct mr_span young[] = {{4 * PAGE + 8, 7 * PAGE}, {10 * PAGE, 20 * PAGE}};
-    const struct mr_layout layout = {.old_generation = {old, 2}, .young_generation = {young, 2}};
+    const struct mr_layout layout = {.old_generation = {.items = old, .count = 2},
+                                     .young_generation = {.items = young, .count = 2}};
     char found[16] = "";
 
     (void)state;
