@@ -1,6 +1,7 @@
 #include "launch/restored.h"
 
 #include <string.h>
+#include <sys/wait.h>
 
 #include "base/text.h"
 #include "sample/restore.h"
@@ -59,8 +60,11 @@ void mr_restored_finish(const struct mr_restored *restored, struct mr_launch *la
         !(restored->outlived_command || mr_is_criu_name(mr_text_base_name(command[0]))))
         return;
 
-    const int status = restored->reaped ? restored->status : mr_process_exit_status(program);
+    int status = restored->reaped ? restored->status : mr_process_exit_status(program);
 
+    /* A program that exited just before criu did has become our zombie, and still has its pid. */
+    if (status < 0)
+        (void)waitpid(program->pid, &status, WNOHANG);
     if (status >= 0)
         mr_launch_set_status(launch, status);
 }

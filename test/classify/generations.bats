@@ -196,8 +196,9 @@ assert_walks_read_at_most() {
     assert_json referenced.json ". <= $1 * $(getconf PAGESIZE)"
 }
 
+# The archived part of a heap is a file's pages, which other JVMs mark as accessed.
 @test "walks do not mark a Java heap as accessed" {
-    start_hotspot -XX:+UseG1GC
+    start_hotspot -XX:+UseG1GC -Xshare:off
     assert_walks_read_at_most 0
 }
 

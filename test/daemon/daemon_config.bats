@@ -42,7 +42,7 @@ recordings: $(pwd -P)/state, up to 16.0 MiB and 7 days, in segments of 2.0 MiB o
 CPU budget: 0.5% of a core
 target api: command lines that match 'java .*api\\.jar', of uid 0, with children
   sample every 10 s, detail rollup, 1 rule, recorded
-  disclaim jit_data, class_segments, every 30 s, up to 128.0 MiB a second, gently
+  disclaim jit_data, class_segments, every 30 s, up to 128.0 MiB a second, stalls of up to 1%, pauses of up to 1.5 s, gently
   trim every 5m00s
 target db: the process in '$(pwd -P)/db.pid', without children
   sample every 1 s, detail rollup, not recorded

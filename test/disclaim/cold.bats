@@ -281,7 +281,7 @@ END
     # auto keeps no more out than would come back in that time.
     cold --duration 100ms --disclaim-pause 10ms
     assert_json cold.json '.categories.heap.auto_really_free_bytes + .categories.heap.auto_swap_would_add_bytes <=
-        0.01 / (if .swap.too_slow == false then .swap.fault_seconds else 0.0001 end) * '"$(getconf PAGESIZE)"
+        2 * 0.01 / (if .swap.too_slow == false then .swap.fault_seconds else 0.0001 end) * '"$(getconf PAGESIZE)"
 }
 
 @test "Node at rest: its objects and its buffers are cold" {

@@ -235,7 +235,7 @@ exits_at() {
     run -0 memrecorder report run.jsonl --format markdown
     assert_line '| `lookup at cache.c:42 in libcache.so` | `serve < main` | 40.0 MiB | +1.0 MiB/s | **only grows** |'
     assert_line --partial '**Trim:** 1 trim released 5.0 MiB'
-    assert_line --partial '**Disclaim:** 1 round'
+    assert_line --partial '1 round paged out 2.0 MiB'
     assert_equal "$(memrecorder report report.json --format markdown)" "$output"
 
     mkdir runs

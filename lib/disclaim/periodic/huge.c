@@ -208,6 +208,7 @@ int mr_huge_note_taken(struct mr_huge_test *test, const struct mr_pick *page)
 static int collapse(struct mr_swept_space *space, const struct mr_pick *page,
                     struct mr_round *round)
 {
+    uint64_t *in_use = &space->skipped[MR_SKIP_IN_USE];
     int result = advise(space, ADVICE_COLLAPSE, page->span);
 
     for (int tries = 1; result == -EAGAIN && tries < COLLAPSE_TRIES; tries++) {
@@ -219,10 +220,11 @@ static int collapse(struct mr_swept_space *space, const struct mr_pick *page,
     for (uint64_t at = page->span.start; at < page->span.end; at += space->history.page_size) {
         const enum mr_page_state state = mr_history_get(&space->history, at).state;
 
-        if (state == MR_PAGE_STATE_OUT || state == MR_PAGE_STATE_CACHED) {
+        if (state == MR_PAGE_STATE_OUT || state == MR_PAGE_STATE_CACHED)
             round->refaulted[page->category] += space->history.page_size;
-            space->skipped[MR_SKIP_HUGE_PAGE] += space->history.page_size;
-        }
+        else /* the slice found it resident, and counted it so */
+            *in_use -= MR_MIN(*in_use, space->history.page_size);
+        space->skipped[MR_SKIP_HUGE_PAGE] += space->history.page_size;
     }
     strike(&space->history, page->span, MR_HISTORY_STRIKES_MAX);
     return 0;
