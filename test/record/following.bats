@@ -61,7 +61,8 @@ launch_unwalked() {
     advance
     await grown
     follow grown
-    await_report '.footprint.rss.last_bytes > 144 * MiB'
+    # Until its exec, the last child is a fifth copy of the 32 MiB.
+    await_report '.footprint.rss.last_bytes | . > 144 * MiB and . < 160 * MiB'
     advance
     await_exit 0
     assert_near report.json .footprint.anon_swap.peak_bytes '48 * MiB' 3%

@@ -79,9 +79,8 @@ struct mr_glibc {
         bool found_any;         /* in this sample or an earlier one */
         bool size_omits_header; /* some chunk had the header of glibc 2.43 */
         uint64_t samples;
-        uint64_t
-            complete_at; /* the bytes that may hold chunks, when the totals last agreed; or 0 */
-        uint64_t cursor; /* where the last search reached its limit */
+        uint64_t complete_at; /* the room for chunks when the totals last agreed, or 0 */
+        uint64_t cursor;      /* where the last search reached its limit */
     } mmapped;
 
     /* free_chunks.c, for a recording. */

@@ -443,8 +443,7 @@ bool mr_glibc_claim_mmapped(struct mr_classify_ctx *ctx, struct mr_glibc *glibc)
     search.known->count = 0;
     keep_found(&search);
 
-    /* While the totals are paged out, a search would mark cold pages as accessed in every sample.
-     */
+    /* With the totals paged out, a search would mark cold pages as accessed in every sample. */
     const bool is_as_before = !glibc->has_params && room == glibc->mmapped.complete_at;
 
     if (some_may_be_missing(&search) && (!is_as_before || ctx->thorough))
