@@ -4,16 +4,15 @@
 #include <string.h>
 
 #include "base/containers.h"
+#include "disclaim/periodic/huge.h"
 #include "disclaim/periodic/sweep.h"
 #include "disclaim/swap_cache.h"
 
-/* A review is put off for a while, until the faults could have cost this share of a round's limit.
- */
+/* A review is put off until the faults could have cost this share of a round's limit. */
 #define REVIEW_DIVISOR 4
 #define UNREVIEWED_ROUNDS_MAX 7
 
-/* A sweep needs a walk. After one that finds less than this share of the memory, sweeps get rarer.
- */
+/* A sweep needs a walk, so sweeps get rarer after one that takes under this share of memory. */
 #define WORTHWHILE_DIVISOR 50
 #define GAP_ROUNDS_MAX 7
 
@@ -38,6 +37,7 @@ static void reset_process(struct mr_disclaimed_process *state, unsigned grace)
         mr_closep(&state->space.memory_fd);
     mr_pagemap_close(&state->space.pagemap);
     mr_history_free(&state->space.history);
+    free(state->space.split_pages.items);
     mr_owner_memory_free(&state->owner_memory);
     *state = (struct mr_disclaimed_process){
         .member = state->member, .stat = state->stat, .has_stat = state->has_stat, .grace = grace};
@@ -371,7 +371,10 @@ static int take_turn(struct mr_disclaimer *disclaimer, struct mr_disclaimed_proc
 
     if (result < 0 || (!round->last && !await_cpu(disclaimer, state, 0)))
         return result;
-    result = review(disclaimer, state, round, round->last || state->gap_left == 0);
+    result = review(disclaimer, state, round, round->last || state->gap_left == 0)
+                 ?: mr_huge_mend_late(&state->space, round);
+    if (result > 0)
+        result = review(disclaimer, state, round, true);
     if (result < 0 || round->last)
         return result;
 

@@ -160,6 +160,25 @@ assert_cold_huge_pages_go() {
     assert_intact
 }
 
+# bats test_tags=swap
+@test "hot huge pages that went while their process did not run are made whole by the next round" {
+    need_page_out
+    need_swap
+    start_subject hot_and_cold 16M huge
+    (($(proc_bytes "$SUBJECT" smaps AnonHugePages) == 16 << 20)) || skip "needs AnonHugePages"
+    kill -STOP "$SUBJECT"
+    attach --cpu-budget 100% --disclaim-cost 100% --disclaim unknown --disclaim-every 1h
+    await_report '.disclaim.last.out_bytes >= 16 * MiB'
+    kill -CONT "$SUBJECT"
+    is_back() { (($(resident_bytes) >= 4 << 20)); }
+    wait_until is_back
+    assert_equal "$(proc_bytes "$SUBJECT" smaps AnonHugePages)" 0
+    interrupt
+    assert_equal "$(proc_bytes "$SUBJECT" smaps AnonHugePages)" $((4 << 20))
+    assert_resident 4 4
+    assert_intact
+}
+
 @test "the cold huge pages of a file go, and its hot ones stay" {
     need_page_out
     start_subject hot_and_cold 16M huge file=data

@@ -9,8 +9,7 @@
 /* Linux 6.1 has it, and older headers lack its name. */
 #define ADVICE_COLLAPSE 25
 
-/* A test reads smaps several times, so neighbours that keep giving one answer are tested together.
- */
+/* A test reads smaps several times, so neighbours that keep agreeing are tested together. */
 #define STREAK_FOR_ONE_MORE 4
 #define GROUP_MAX 16
 
@@ -204,7 +203,10 @@ int mr_huge_note_taken(struct mr_huge_test *test, const struct mr_pick *page)
     return 0;
 }
 
-/* The page gets the longest rest, since the next test would make the same mistake. */
+/*
+ * Returns 1 if the page is whole again, 0 if not, or -ESRCH. It gets the longest rest, since the
+ * next test would make the same mistake.
+ */
 static int collapse(struct mr_swept_space *space, const struct mr_pick *page,
                     struct mr_round *round)
 {
@@ -227,24 +229,57 @@ static int collapse(struct mr_swept_space *space, const struct mr_pick *page,
         space->skipped[MR_SKIP_HUGE_PAGE] += space->history.page_size;
     }
     strike(&space->history, page->span, MR_HISTORY_STRIKES_MAX);
-    return 0;
+    return 1;
+}
+
+/* Collapses the page if more than `bytes` of it are resident. */
+static int collapse_if_back(struct mr_swept_space *space, const struct mr_pick *page,
+                            uint64_t bytes, struct mr_round *round)
+{
+    MR_CLEANUP(mr_spans_free) struct mr_spans runs = {0};
+    const int result = mr_pagemap_find(&space->pagemap, page->span, MR_PAGE_PRESENT, false, &runs);
+    uint64_t back = 0;
+
+    MR_FOR_EACH(run, &runs)
+        back += run->end - run->start;
+    return result == 0 && back > bytes ? collapse(space, page, round) : result;
 }
 
 int mr_huge_mend(struct mr_huge_test *test, struct mr_swept_space *space, struct mr_round *round,
                  bool now)
 {
-    MR_CLEANUP(mr_spans_free) struct mr_spans back = {0};
-    int result = 0;
-
     if (test->taken.count == 0 || (!now && mr_clock_now() - test->first_taken_at < GATHER_TIME))
         return 0;
     pause_for(test->last_taken_at + RETURN_TIME - mr_clock_now());
-    for (size_t i = 0; result == 0 && i < test->taken.count; i++) {
-        result = mr_pagemap_find(&space->pagemap, test->taken.items[i].span, MR_PAGE_PRESENT, false,
-                                 &back);
-        if (result == 0 && back.count > 0)
-            result = collapse(space, &test->taken.items[i], round);
+    MR_FOR_EACH(page, &test->taken) {
+        const int result = collapse_if_back(space, page, 0, round);
+
+        if (result < 0)
+            return result;
+        if (result == 1)
+            continue;
+        struct mr_pick *split = MR_PUSH(&space->split_pages);
+
+        if (!split)
+            return -ENOMEM;
+        *split = (struct mr_pick){.span = page->span, .category = page->category};
     }
     test->taken.count = 0;
-    return result;
+    return 0;
+}
+
+int mr_huge_mend_late(struct mr_swept_space *space, struct mr_round *round)
+{
+    const uint64_t half = mr_pagemap_huge_size(&space->pagemap) / 2;
+    int mended = 0;
+
+    while (space->split_pages.count > 0) {
+        const struct mr_pick *page = &space->split_pages.items[--space->split_pages.count];
+        const int result = collapse_if_back(space, page, half, round);
+
+        if (result < 0)
+            return result;
+        mended |= result;
+    }
+    return mended;
 }

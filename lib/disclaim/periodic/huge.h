@@ -33,3 +33,9 @@ int mr_huge_note_taken(struct mr_huge_test *test, const struct mr_pick *page);
 /* Mends the taken pages that are in use. Unless `now`, it waits for more to gather. 0 or -errno. */
 int mr_huge_mend(struct mr_huge_test *test, struct mr_swept_space *space, struct mr_round *round,
                  bool now);
+
+/*
+ * A hot page misses that if its process got no CPU in time, or its write to swap was slow. So the
+ * next round mends those that are mostly back. Returns 1 if there were any, 0 if not, or -errno.
+ */
+int mr_huge_mend_late(struct mr_swept_space *space, struct mr_round *round);

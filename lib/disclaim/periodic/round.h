@@ -34,6 +34,7 @@ struct mr_swept_space {
     unsigned trial_rounds; /* for how long a page must stay unused before it is freed */
     uint64_t cursor;       /* where the next sweep begins; 0 if the last reached the end */
     uint64_t skipped[MR_SKIP_COUNT]; /* what the sweeps have left so far, from address 0 on */
+    struct mr_picks split_pages;     /* the huge pages that the last round took and did not mend */
 
     uint64_t cached;     /* MR_PAGE_STATE_CACHED, by the last review */
     uint64_t read_ahead; /* MR_PAGE_STATE_OUT, and yet in the swap cache: an estimate */

@@ -111,10 +111,12 @@ static int sweep_huge_page(struct sweeper *sweeper, const struct mr_pick *page, 
     if (result <= 0)
         return result;
 
-    const uint64_t *paged_out = &sweeper->round->paged_out[page->category], before = *paged_out;
+    /* A hot page can be all back, and yet split, before the slice has counted it as paged out. */
+    const uint64_t *paged_out = &sweeper->round->paged_out[page->category];
+    const uint64_t *in_use = &space->skipped[MR_SKIP_IN_USE], before = *paged_out + *in_use;
 
     result = take(sweeper, page, page->span) ?: mr_slice_page_out(&sweeper->slice);
-    if (result == 0 && *paged_out > before && mr_mapping_is_anonymous(page->mapping))
+    if (result == 0 && *paged_out + *in_use > before && mr_mapping_is_anonymous(page->mapping))
         result = mr_huge_note_taken(test, page);
     return result;
 }
