@@ -10,8 +10,7 @@
 #include "proc/files.h"
 #include "proc/pages/pagemap.h"
 
-/* The drain waits this long in all for writes, and as long again each time that a wait has helped.
- */
+/* The drain waits this long in all for writes, and as long again whenever a wait has helped. */
 #define WRITE_PATIENCE (400 * MR_MILLISECOND)
 
 /* Fills `spans` from the steps that begin at `first`, and returns how many it took. */

@@ -192,8 +192,7 @@ static int touch_part(struct mr_remote *remote, const struct mr_cold_pages *page
     return 0;
 }
 
-/* A huge page that is partly another part's is left alone, since advice on a part would split it.
- */
+/* A huge page that lies in two parts is left alone, since advice on one would split it. */
 static int clear_huge_part(const struct counter *counter, const struct mr_cold_part *part)
 {
     const uint64_t huge_size = mr_pagemap_huge_size(counter->pagemap);

@@ -1,5 +1,4 @@
-/* Divides a mapping into parts, whose pages have one category and would fare alike in a page-out.
- */
+/* Divides a mapping into parts, whose pages have one category and fare alike in a page-out. */
 #pragma once
 
 #include "disclaim/plan.h"

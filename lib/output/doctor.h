@@ -1,4 +1,6 @@
-/* The result of `doctor`. The first two functions append to `out`; the second returns 0 or -ENOMEM.
+/*
+ * The result of `doctor`.
+ * The first two functions append to `out`; the second returns 0 or -ENOMEM.
  */
 #pragma once
 

@@ -10,8 +10,7 @@
 #include "model/metric.h"
 #include "proc/files.h"
 
-/* The target chooses the file, which may be sparse. To test this many pages takes about a second.
- */
+/* The target chooses the file, which may be sparse. This many pages take a second to test. */
 #define IMAGE_BYTES_MAX (256 * MR_GIB)
 
 struct listing {

@@ -1,5 +1,4 @@
-/* One process's turn in a round of periodic disclaim: review, pay for the stall, drain and sweep.
- */
+/* One process's turn in a round of periodic disclaim: review, pay for stalls, drain and sweep. */
 #pragma once
 
 #include "disclaim/periodic/round.h"

@@ -3,12 +3,14 @@
  *
  * Keeps reading a known part of its memory, and prints the ranges "hot" and "cold", then "ready".
  *
- *   merged   one mapping holds a block of malloc's, a quarter of it hot, and below that a plain
- *            mapping of the same size, three quarters hot
- *   merged-huge  the same with huge pages. It reads its hot parts once, on SIGUSR1, and prints
- * "read". huge     transparent huge pages, half of them hot. It never sleeps, and keeps to one CPU,
- * so their entries stay in the TLB. growing  a mapping whose first half is cold. SIGUSR1 makes it
- * touch the second half, which was not resident, and print "grown".
+ * - merged: one mapping holds a block of malloc's, a quarter of it hot, and below that a plain
+ *   mapping of the same size, three quarters hot.
+ * - merged-huge: the same with huge pages. It reads its hot parts once, on SIGUSR1, and prints
+ *   "read".
+ * - huge: transparent huge pages, half of them hot. It never sleeps, and keeps to one CPU, so their
+ *   entries stay in the TLB.
+ * - growing: a mapping whose first half is cold. SIGUSR1 makes it touch the second half, which was
+ *   not resident, and print "grown".
  */
 #include "subject.h"
 

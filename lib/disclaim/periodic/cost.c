@@ -13,7 +13,9 @@
 #define TIMING_LIFE (300 * MR_SECOND)
 #define SLOW_TIMING_LIFE (30 * MR_SECOND)
 
-/* A process may save up its stall for this long, or for one round. A debt is paid off within that.
+/*
+ * A process may save up its stall for this long, or for one round.
+ * A debt is paid off within that.
  */
 #define SAVING_TIME (5 * MR_SECOND)
 #define DEBT_TIME_MAX (600 * MR_SECOND)
@@ -62,8 +64,7 @@ void mr_devices_refresh(struct mr_devices *devices, bool has_swap, bool is_compr
     note_if_slow(devices, swap->major_fault);
 }
 
-/* The reads must lie far apart for a spinning disk to seek, so the largest mapping's file is used.
- */
+/* Only reads that lie far apart make a disk seek, so the largest mapping's file is used. */
 static int64_t time_disk(const struct mr_process *process, const struct mr_space *space,
                          const struct mr_mapping *largest)
 {

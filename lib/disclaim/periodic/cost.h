@@ -45,8 +45,7 @@ struct mr_refaults {
 /* Returns the time that the process stalled on these refaults. */
 int64_t mr_refault_time(const struct mr_refaults *refaults, const struct mr_fault_times *times);
 
-/* Returns how many pages of heap may be out, for a full collection to stall no longer than `pause`.
- */
+/* Returns how many pages of heap may be out, for a full collection to stall `pause` at most. */
 uint64_t mr_heap_pages_allowed(int64_t pause, int64_t major_fault);
 
 /* Holds one process to --disclaim-cost. Nothing here reads a clock. */

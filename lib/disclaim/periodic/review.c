@@ -119,8 +119,7 @@ static int review_block(struct reviewer *reviewer, uint64_t address)
     return result;
 }
 
-/* What was read from swap and has not been mapped is in the swap cache. Only the host counts reads.
- */
+/* What was read from swap and is not mapped is in the swap cache. Only the host counts reads. */
 static void count_read_ahead(struct mr_swept_space *space, const struct mr_swap *swap,
                              uint64_t major_faults, uint64_t mapped)
 {

@@ -1,11 +1,9 @@
-/* Gathers the pages that a sweep takes, and pages them out a little at a time, within the limits.
- */
+/* Gathers the pages that a sweep takes, and pages them out in slices, within the limits. */
 #pragma once
 
 #include "disclaim/periodic/round.h"
 
-/* The sweep must stop, and the space's cursor says where. Other results are 0 or a negative errno.
- */
+/* The sweep must stop, and the space's cursor says where. Other results are 0 or -errno. */
 #define MR_SWEEP_STOPPED 1
 
 /* Set `sweep` and `round`, and zero the rest, to start. */
