@@ -155,7 +155,7 @@ assert_cold_huge_pages_go() {
 @test "huge pages in constant use are whole in the end too" {
     need_page_out
     need_swap
-    start_subject hot_and_cold 16M huge spin
+    start_subject hot_and_cold 16M huge spin write
     assert_cold_huge_pages_go AnonHugePages unknown
     assert_intact
 }
@@ -164,7 +164,7 @@ assert_cold_huge_pages_go() {
 @test "hot huge pages that went while their process did not run are made whole by the next round" {
     need_page_out
     need_swap
-    start_subject hot_and_cold 16M huge
+    start_subject hot_and_cold 16M huge write
     (($(proc_bytes "$SUBJECT" smaps AnonHugePages) == 16 << 20)) || skip "needs AnonHugePages"
     kill -STOP "$SUBJECT"
     attach --cpu-budget 100% --disclaim-cost 100% --disclaim unknown --disclaim-every 1h

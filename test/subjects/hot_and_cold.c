@@ -1,7 +1,8 @@
 /*
  * One mapping, of which a quarter is in constant use and the rest is never looked at again:
  *
- *   hot_and_cold SIZE [scattered] [huge] [file=PATH] [remap] [roam] [glance] [spin] [exec=SECONDS]
+ *   hot_and_cold SIZE [scattered] [huge] [file=PATH] [remap] [roam] [glance] [spin] [write]
+ *                [exec=SECONDS]
  *
  * It prints "mapping START-END" and "ready". On SIGUSR1 it checks every word, and prints "intact"
  * or exits 1.
@@ -13,6 +14,7 @@
  *   roam        nothing is hot: it goes through the whole mapping, slowly
  *   glance      nothing is hot: on SIGUSR1 it reads three pages in every 16, and prints "glanced"
  *   spin        never sleeps
+ *   write       also writes to the hot pages
  *   exec=N      starts again after that long
  */
 #include "subject.h"
@@ -108,7 +110,7 @@ int main(int argc, char **argv)
         errx(2, "SIZE is less than a page");
     const size_t stride = option(argv, "scattered") ? 4 * page : page;
     const char *path = option(argv, "file="), *exec = option(argv, "exec=");
-    const bool huge = option(argv, "huge");
+    const bool huge = option(argv, "huge"), writes = option(argv, "write");
     char *start = path ? make_file(path, size, huge) : make_anonymous(size, huge);
     const double end = now_seconds() + (exec ? strtod(exec, NULL) : LIFETIME_SECONDS);
 
@@ -121,6 +123,8 @@ int main(int argc, char **argv)
         for (size_t i = 0; !glances && i < (roam ? ROAM_PAGES : pages / 4); i++) {
             size_t offset = roam ? (turn * ROAM_PAGES + i) * 7919 % pages * page : i * stride;
             check(start, offset, offset + sizeof(uint64_t));
+            if (writes)
+                fill(start, offset, offset + sizeof(uint64_t));
         }
         if (option(argv, "remap"))
             replace(start, turn * 7 % (size / REMAP_SIZE) * REMAP_SIZE);
