@@ -273,6 +273,18 @@ uint64_t mr_page_cache_bytes(struct mr_page_cache *cache, const struct mr_mappin
                         span.end - span.start);
 }
 
+uint64_t mr_page_cache_evict(struct mr_page_cache *cache, const struct mr_mapping *mapping,
+                             struct mr_span span)
+{
+    const uint64_t cached = mr_page_cache_bytes(cache, mapping, span);
+
+    if (cached == 0 || cached == MR_ABSENT)
+        return cached;
+    (void)posix_fadvise(cache->fd, (off_t)(mapping->offset + span.start - mapping->start),
+                        (off_t)(span.end - span.start), POSIX_FADV_DONTNEED);
+    return mr_page_cache_bytes(cache, mapping, span);
+}
+
 void mr_page_cache_close(struct mr_page_cache *cache)
 {
     mr_closep(&cache->fd);

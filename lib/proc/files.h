@@ -78,4 +78,8 @@ struct mr_page_cache {
 /* Returns the cached bytes behind `span`, which is whole pages of the mapping, or MR_ABSENT. */
 uint64_t mr_page_cache_bytes(struct mr_page_cache *cache, const struct mr_mapping *mapping,
                              struct mr_span span);
+
+/* The same, after asking the kernel to free those of the pages that are clean and unmapped. */
+uint64_t mr_page_cache_evict(struct mr_page_cache *cache, const struct mr_mapping *mapping,
+                             struct mr_span span);
 void mr_page_cache_close(struct mr_page_cache *cache);

@@ -347,7 +347,9 @@ static int review(struct mr_disclaimer *disclaimer, struct mr_disclaimed_process
          most < disclaimer->options.cost * (double)disclaimer->period / REVIEW_DIVISOR))
         return result;
     state->refaults = (struct mr_refaults){0};
-    result = mr_review(&state->space, round, &refaults);
+    result = mr_review(&state->space, round, &refaults,
+                       !round->gentle && !round->last &&
+                           mr_cost_limit_allowance(&state->cost, state->policy.is_idle) > 0);
     if (result < 0)
         return result;
 

@@ -218,6 +218,20 @@ assert_cold_huge_pages_go() {
     (($(swap_not_in_ram) > 29 << 20))
 }
 
+@test "a file's pages that came back into the page cache along with a fault go again" {
+    need_page_out
+    start_subject hot_and_cold 32M file=data glance
+    attach --cpu-budget 100% --disclaim mapped_files --disclaim-every 200ms --disclaim-cost 100%
+    await_report '.disclaim.last.really_free_bytes > 31 * MiB'
+    kill -STOP "$RECORDER"
+    advance
+    await glanced
+    cksum data # how much a fault reads ahead depends on the disk, so this stands in for it
+    kill -CONT "$RECORDER"
+    has_left_cache() { (($(fincore -bno RES data) < 8 << 20)); }
+    wait_until has_left_cache
+}
+
 # bats test_tags=swap
 @test "minor faults from the swap cache count as stalls" {
     need_page_out

@@ -19,6 +19,7 @@ struct reviewer {
     struct mr_round *round;
     struct mr_refaults *refaults;
     uint64_t page_size;
+    bool evicts;
     struct mr_page_cache cache;
     const struct mr_mapping *mapping; /* of `dropped` */
     struct mr_span dropped;           /* a run of a file's pages, not yet looked for in its cache */
@@ -26,13 +27,20 @@ struct reviewer {
 
 static void count_dropped(struct reviewer *reviewer)
 {
-    struct mr_round *round = reviewer->round;
+    const struct mr_mapping *mapping = reviewer->mapping;
+    const struct mr_span span = reviewer->dropped;
 
-    if (reviewer->dropped.start < reviewer->dropped.end)
-        round->in_page_cache = mr_bytes_add(
-            round->in_page_cache,
-            mr_page_cache_bytes(&reviewer->cache, reviewer->mapping, reviewer->dropped));
     reviewer->dropped = (struct mr_span){0};
+    if (span.start == span.end)
+        return;
+
+    /* Eviction would start to write the dirty pages of a mapping that can have them. */
+    const bool may_be_dirty = (mapping->flags & MR_MAP_SHARED) && (mapping->flags & MR_MAP_WRITE);
+    const uint64_t cached = reviewer->evicts && !may_be_dirty
+                                ? mr_page_cache_evict(&reviewer->cache, mapping, span)
+                                : mr_page_cache_bytes(&reviewer->cache, mapping, span);
+
+    reviewer->round->in_page_cache = mr_bytes_add(reviewer->round->in_page_cache, cached);
 }
 
 static void add_dropped(struct reviewer *reviewer, const struct mr_mapping *mapping,
@@ -163,13 +171,15 @@ static uint64_t estimate_compressed(const struct mr_swap *swap, uint64_t swapped
     return (uint64_t)((double)swapped * (double)MR_MIN(ram, used) / (double)used) / MR_KIB * MR_KIB;
 }
 
-int mr_review(struct mr_swept_space *space, struct mr_round *round, struct mr_refaults *refaults)
+int mr_review(struct mr_swept_space *space, struct mr_round *round, struct mr_refaults *refaults,
+              bool may_evict)
 {
     struct reviewer reviewer = {
         .space = space,
         .round = round,
         .refaults = refaults,
         .page_size = space->pagemap.page_size,
+        .evicts = may_evict && refaults->major_faults > 0,
         .cache = MR_PAGE_CACHE(space->process),
     };
     const uint64_t from_swap = refaults->from_swap;

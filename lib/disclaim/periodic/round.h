@@ -64,8 +64,12 @@ struct mr_sweep {
 /*
  * Adds to `round->refaulted` and to the pages of `refaults`, and sets `out` and its parts. The
  * major faults in `refaults` must be those since the last review. -ESRCH after an exit or an exec.
+ *
+ * Such a fault on a file reads its neighbours into the page cache too. With `may_evict`, those of
+ * them that were taken and are still unmapped are freed again.
  */
-int mr_review(struct mr_swept_space *space, struct mr_round *round, struct mr_refaults *refaults);
+int mr_review(struct mr_swept_space *space, struct mr_round *round, struct mr_refaults *refaults,
+              bool may_evict);
 
 /* `in_swap` is the last review's. Returns 1 if it freed anything, 0 if not, or a negative errno. */
 int mr_drain(struct mr_swept_space *space, struct mr_round_limits *limits,
