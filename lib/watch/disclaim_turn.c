@@ -12,6 +12,9 @@
 #define REVIEW_DIVISOR 4
 #define UNREVIEWED_ROUNDS_MAX 7
 
+/* One fault can map many pages, so a rise in RSS by this share of what is out gets one too. */
+#define RISE_DIVISOR 16
+
 /* A sweep needs a walk, so sweeps get rarer after one that takes under this share of memory. */
 #define WORTHWHILE_DIVISOR 50
 #define GAP_ROUNDS_MAX 7
@@ -337,11 +340,14 @@ static int review(struct mr_disclaimer *disclaimer, struct mr_disclaimed_process
     const struct mr_fault_times times = {swap->minor_fault, swap->major_fault,
                                          state->file_read_time};
     const int64_t cpu = mr_clock_thread_cpu();
-    int result = count_faults(state, round);
+    struct mr_status status = {0};
+    int result = count_faults(state, round) ?: mr_status_read(state->space.process, &status);
     struct mr_refaults refaults = state->refaults;
     const double most = (double)refaults.minor_faults * (double)times.minor +
                         (double)refaults.major_faults * (double)MR_MAX(times.swap, times.file);
 
+    is_needed |=
+        status.rss > state->reviewed_rss + mr_bytes_or_zero(state->recent.out) / RISE_DIVISOR;
     if (result < 0 ||
         (!is_needed && state->unreviewed++ < UNREVIEWED_ROUNDS_MAX &&
          most < disclaimer->options.cost * (double)disclaimer->period / REVIEW_DIVISOR))
@@ -361,6 +367,7 @@ static int review(struct mr_disclaimer *disclaimer, struct mr_disclaimed_process
     state->unpaid_stall += stall;
     round->stall += (uint64_t)(stall / MR_MICROSECOND * MR_MICROSECOND);
     state->recent = *round;
+    state->reviewed_rss = status.rss;
     state->unreviewed = 0;
     state->review_cost = mr_clock_thread_cpu() - cpu;
     return 0;

@@ -42,6 +42,7 @@ struct mr_disclaimed_process {
     struct mr_refaults refaults; /* only the faults, since the last review */
     struct mr_round recent;      /* the page locations of the last review */
     int64_t review_cost;         /* its CPU time */
+    uint64_t reviewed_rss;       /* the RSS then */
     unsigned unreviewed;         /* the rounds since */
 
     bool swept;             /* the last sweep left nothing that was due */
