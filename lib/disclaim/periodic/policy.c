@@ -89,6 +89,15 @@ enum mr_skip mr_policy_of_generation(const struct mr_policy *policy,
     return generation == MR_GENERATION_YOUNG ? MR_SKIP_YOUNG_HEAP : MR_SKIP_COLLECTOR;
 }
 
+/* An idle runtime's timers touch a few bytes in most of its huge pages, so they would test hot. */
+bool mr_policy_splits_huge(const struct mr_policy *policy,
+                           const struct mr_disclaim_options *options,
+                           const struct mr_layout *layout)
+{
+    return options->split_huge ||
+           (options->automatic && policy->is_idle && has_managed_heap(layout));
+}
+
 enum mr_generation mr_generation_at(const struct mr_layout *layout, uint64_t page_size,
                                     struct mr_span *span)
 {

@@ -33,6 +33,11 @@ enum mr_skip mr_policy_of_generation(const struct mr_policy *policy,
                                      const struct mr_disclaim_options *options,
                                      enum mr_generation generation);
 
+/* Returns true if huge pages go without a test for use. */
+bool mr_policy_splits_huge(const struct mr_policy *policy,
+                           const struct mr_disclaim_options *options,
+                           const struct mr_layout *layout);
+
 /*
  * Returns the generation of the heap's page at `span->start`, and cuts the span where that ends.
  * A page that is only partly old or young is of unknown generation.

@@ -19,6 +19,7 @@ struct sweeper {
     uint64_t heap_room; /* how much more may go of the heap that a full collection reads */
     bool is_collected;  /* the current pick is such heap */
 
+    bool splits_huge;
     struct mr_huge_test huge_test;
     uint64_t huge_checked; /* the number, plus one, of the block that `is_huge` describes */
     bool is_huge;
@@ -41,7 +42,7 @@ static bool is_in_huge_page(struct sweeper *sweeper, const struct mr_mapping *ma
 
     if (block != sweeper->huge_checked) {
         sweeper->huge_checked = block;
-        sweeper->is_huge = !sweeper->sweep->options->split_huge &&
+        sweeper->is_huge = !sweeper->splits_huge &&
                            !(mapping->flags & (MR_MAP_LOCKED | MR_MAP_HUGETLB | MR_MAP_DEVICE)) &&
                            mr_pagemap_is_huge(pagemap, mapping, address) &&
                            mr_pagemap_read(pagemap, address, &entry, 1) == 0 &&
@@ -57,7 +58,7 @@ static int take(struct sweeper *sweeper, const struct mr_pick *pick, struct mr_s
 }
 
 /* Returns why a small page is not due, or MR_SKIP_NONE. */
-static enum mr_skip why_not_due(struct mr_history *history, uint64_t address)
+static enum mr_skip why_not_due(struct mr_history *history, uint64_t address, bool gentle)
 {
     if (mr_history_is_due(history, address))
         return MR_SKIP_NONE;
@@ -66,14 +67,16 @@ static enum mr_skip why_not_due(struct mr_history *history, uint64_t address)
 
     if (page.state == MR_PAGE_STATE_SKIPPED)
         return page.skip;
-    return page.state == MR_PAGE_STATE_MARKED ? MR_SKIP_MARKED : MR_SKIP_IN_USE;
+    if (page.state == MR_PAGE_STATE_MARKED) /* or it was in a huge page that was on trial */
+        return gentle ? MR_SKIP_MARKED : MR_SKIP_NONE;
+    return MR_SKIP_IN_USE;
 }
 
 static int sweep_small_page(struct sweeper *sweeper, const struct mr_pick *pick, uint64_t address)
 {
     struct mr_swept_space *space = sweeper->space;
     const uint64_t size = space->pagemap.page_size;
-    enum mr_skip skip = why_not_due(&space->history, address);
+    enum mr_skip skip = why_not_due(&space->history, address, sweeper->sweep->options->gentle);
 
     if (skip == MR_SKIP_NONE && sweeper->is_collected && sweeper->heap_room < size)
         skip = MR_SKIP_PAUSE_LIMIT;
@@ -251,6 +254,7 @@ int mr_sweep(struct mr_sweep *sweep, const struct mr_picks *picks, struct mr_rou
         .round = round,
         .slice = {.sweep = sweep, .round = round},
         .heap_room = find_heap_room(sweep, picks),
+        .splits_huge = mr_policy_splits_huge(sweep->policy, sweep->options, sweep->layout),
     };
     int result = 0;
 

@@ -67,6 +67,18 @@ static bool takes_unknown(const struct mr_disclaim_options *options, const struc
     return mr_policy_of_category(&idle, options, layout, MR_UNKNOWN) == MR_SKIP_NONE;
 }
 
+static void auto_splits_the_huge_pages_of_an_idle_runtime_only(void **state)
+{
+    const struct mr_disclaim_options splitting = {.all = true, .split_huge = true};
+
+    (void)state;
+    assert_true(mr_policy_splits_huge(&idle, &automatic, &v8));
+    assert_false(mr_policy_splits_huge(&busy, &automatic, &v8));
+    assert_false(mr_policy_splits_huge(&idle, &automatic, &native));
+    assert_false(mr_policy_splits_huge(&idle, &all, &v8));
+    assert_true(mr_policy_splits_huge(&busy, &splitting, &native));
+}
+
 static void unknown_stays_where_it_may_be_a_heap(void **state)
 {
     static const struct mr_layout go = {.runtime = MR_RUNTIME_NATIVE, .reserved[MR_HEAP] = MR_GIB};
@@ -133,6 +145,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_process_is_idle_after_ten_quiet_seconds_and_busy_after_one_round),
         cmocka_unit_test(auto_takes_only_the_old_generation_of_a_busy_process),
+        cmocka_unit_test(auto_splits_the_huge_pages_of_an_idle_runtime_only),
         cmocka_unit_test(unknown_stays_where_it_may_be_a_heap),
         cmocka_unit_test(auto_drops_what_came_back_once_all_has_had_its_turn),
         cmocka_unit_test(a_page_that_two_generations_share_is_of_neither),
