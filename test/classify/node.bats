@@ -71,12 +71,15 @@ print_row() {
     snapshot_beside_v8
     assert_agrees_with_v8
     local space
-    for space in old large_object code; do
+    for space in large_object code; do
         assert_near snapshot.json "$(labelled "${space/_/ } space")" \
             "$(v8_total ".spaces.${space}_space.physical_space_size")" MiB
     done
-    assert_near snapshot.json "$(labelled 'new space')" \
-        "$(v8_total .spaces.new_space.physical_space_size)" '2 * MiB'
+    # V8 counts whole chunks of these, also those that a collection has filled only in part.
+    for space in old new; do
+        assert_near snapshot.json "$(labelled "$space space")" \
+            "$(v8_total ".spaces.${space}_space.physical_space_size")" '2 * MiB'
+    done
     assert_json snapshot.json '.categories.code_cache.rss_bytes > 0' \
         '.categories | .malloc_large.rss_bytes + .malloc_arenas.rss_bytes > 16 * MiB'
     print_row
