@@ -220,6 +220,7 @@ assert_cold_huge_pages_go() {
 
 @test "a file's pages that came back into the page cache along with a fault go again" {
     need_page_out
+    need fincore
     start_subject hot_and_cold 32M file=data glance
     attach --cpu-budget 100% --disclaim mapped_files --disclaim-every 200ms --disclaim-cost 100%
     await_report '.disclaim.last.really_free_bytes > 31 * MiB'

@@ -13,11 +13,10 @@
 #define TIMING_LIFE (300 * MR_SECOND)
 #define SLOW_TIMING_LIFE (30 * MR_SECOND)
 
-/*
- * A process may save up its stall for this long, or for one round.
- * A debt is paid off within that.
- */
+/* A process may save up its stall for this long, or for one round. */
 #define SAVING_TIME (5 * MR_SECOND)
+
+/* A process that has stalled for more than its share is left alone for this long at most. */
 #define DEBT_TIME_MAX (600 * MR_SECOND)
 
 /*
