@@ -137,11 +137,16 @@ leads_session_or_gone() {
 
 # end_session PID...: kills all that is in the sessions that those processes began.
 end_session() {
+    local pids pid
     {
-        # shellcheck disable=SC2046 # a list of pids
-        kill -KILL -- "${@/#/-}" $(ps -o pid= --sid "$*") || :
+        read -rd '' -a pids < <(ps -o pid= --sid "$*") || :
+        kill -KILL -- "${@/#/-}" "${pids[@]}" || :
         wait "$@" || :
     } 2>/dev/null
+    # A killed JVM leaves its attach socket, which blocks another user's JVM that gets the pid.
+    for pid in "${pids[@]}"; do
+        [[ ! -S /tmp/.java_pid$pid ]] || rm -f "/tmp/.java_pid$pid"
+    done
 }
 
 # start_subject COMMAND...: starts it and waits for its line "ready".

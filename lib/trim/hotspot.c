@@ -11,6 +11,14 @@ static bool may_apply(const struct mr_process *process)
     return mr_jvm_state_read(&state, process) == 0 && state.has_vm_thread;
 }
 
+/* Until then, a socket in its name is a killed VM's that had the same pid. It will remove that. */
+static bool has_started(const struct mr_process *process)
+{
+    struct mr_jvm_state state;
+
+    return mr_jvm_state_read(&state, process) == 0 && state.has_service_thread;
+}
+
 static int check(const struct mr_process *process, const struct mr_layout *layout,
                  struct mr_error *error)
 {
@@ -24,7 +32,7 @@ static int check(const struct mr_process *process, const struct mr_layout *layou
                             allocator);
 
     int result = mr_attach_open(&attach, process, &layout->hotspot, error);
-    if (result == 0)
+    if (result == 0 && has_started(process))
         result = mr_attach_has_socket(&attach, error);
     if (result == 0)
         result = mr_attach_may_wake(&attach, error);

@@ -243,7 +243,11 @@ start_paused_jvm() {
 @test "a JVM that is starting or is stopped is refused" {
     start_paused_jvm
     assert_refused "has not finished starting"
-    rm "vm.paused.$SUBJECT"
+    # The JVM will remove what an earlier one with its pid has left.
+    JVM=$SUBJECT
+    ln -sf nowhere "/tmp/.java_pid$JVM"
+    assert_refused "has not finished starting"
+    rm "/tmp/.java_pid$JVM" "vm.paused.$SUBJECT"
     await ready
 
     kill -STOP "$SUBJECT"

@@ -137,9 +137,7 @@ END
     run ! grep -qx "Attach Listener" "/proc/$SUBJECT"/task/*/comm
 
     start_subject "${TRACKED[@]}" "${java[@]}"
-    run memrecorder trim --pid "$SUBJECT" --timeout 60s --json trim.json
-    rm -f "/tmp/.java_pid$SUBJECT"
-    assert_success
+    run -0 memrecorder trim --pid "$SUBJECT" --timeout 60s --json trim.json
     assert_json trim.json '.released_bytes > 40 * MiB'
 }
 
