@@ -133,7 +133,8 @@ jvm_is_quiet() {
 }
 
 # Every five seconds a JVM frees its compilers' scratch memory. A trim that meets this is not the
-# one that was predicted, and it cannot be made twice: the next attempt needs a new JVM.
+# one that was predicted, and it cannot be made twice: the next attempt needs a new JVM. So does a
+# JVM that happens to have nothing to trim.
 trim_undisturbed_jvm() {
     [[ -z ${SUBJECT-} ]] || end_session "$SUBJECT"
     start_subject java Server 64 idle
@@ -141,7 +142,7 @@ trim_undisturbed_jvm() {
     wait_until jvm_is_quiet || return
     mv snapshot.json before.json
     jcmd "$SUBJECT" System.trim_native_heap && snapshot &&
-        gojq -se 'map(.malloc) | all(.complete) and
+        gojq -se 'map(.malloc) | all(.complete) and .[0].trimmable_bytes > 0 and
             (.[0].in_use_bytes - .[1].in_use_bytes | fabs) < 16384' before.json snapshot.json
 }
 
@@ -149,6 +150,5 @@ trim_undisturbed_jvm() {
     need_jdk
     wait_until trim_undisturbed_jvm
     local arenas=.categories.malloc_arenas.rss_bytes
-    assert_json before.json '.malloc.trimmable_bytes > 0'
     assert_near before.json .malloc.trimmable_bytes "$arenas - $(json snapshot.json "$arenas")" 3%
 }
