@@ -11,7 +11,7 @@ static bool may_apply(const struct mr_process *process)
     return mr_jvm_state_read(&state, process) == 0 && state.has_vm_thread;
 }
 
-/* Until then, a socket in its name is a killed VM's that had the same pid. It will remove that. */
+/* A VM that is starting has not yet removed the socket that a killed VM with its pid has left. */
 static bool has_started(const struct mr_process *process)
 {
     struct mr_jvm_state state;
