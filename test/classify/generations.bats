@@ -196,14 +196,15 @@ assert_walks_read_at_most() {
     assert_json referenced.json ". <= $1 * $(getconf PAGESIZE)"
 }
 
+# The kernel may merge a heap's mapping with a chunk that malloc mapped, whose header walks do read.
 # The archived part of a heap is a file's pages, which other JVMs mark as accessed.
 @test "walks do not mark a Java heap as accessed" {
-    start_hotspot -XX:+UseG1GC -Xshare:off
+    MALLOC_MMAP_MAX_=0 start_hotspot -XX:+UseG1GC -Xshare:off
     assert_walks_read_at_most 0
 }
 
 @test "walks do not mark OpenJ9's heap as accessed" {
-    start_openj9 -Xgcpolicy:gencon -Xmn8m
+    MALLOC_MMAP_MAX_=0 start_openj9 -Xgcpolicy:gencon -Xmn8m
     assert_walks_read_at_most 0
 }
 
