@@ -153,6 +153,14 @@ static void record(const char *target, int seconds)
     end_run(run, seconds);
 }
 
+static void await_report(const char *target, int run_number)
+{
+    char pattern[64];
+
+    (void)snprintf(pattern, sizeof(pattern), "state/%s/%06d-*/report.json", target, run_number);
+    AWAIT(count(pattern) == 1);
+}
+
 static void assert_private(const char *path)
 {
     struct stat status;
@@ -168,7 +176,7 @@ static void all_is_private_whatever_the_umask(void **state)
 
     open_archive();
     record("strict", 1000);
-    AWAIT(count("state/strict/*/report.json") == 1);
+    await_report("strict", 1);
     umask(0);
     record("lax", 1000);
     daemon_archive_freep(&archive);
@@ -211,14 +219,20 @@ static void noisy_targets_evict_only_themselves(void **state)
     caps.keep_size = 512 * MR_KIB;
     open_archive();
     record("quiet", 1000);
+    await_report("quiet", 1);
     daemon_archive_freep(&archive);
 
     const size_t quiet = count("state/quiet/*/*");
     open_archive();
     record("chatty", 20000);
-    for (int i = 0; i < 2000; i++)
+    await_report("chatty", 1);
+    for (int number = 1; number <= 2000; number++) {
         record("crashing", 1);
-    AWAIT(count("state/crashing/002000-*/report.json") == 1);
+        /* The archive drops events while the disk is far behind. */
+        if (number % 500 == 0)
+            await_report("crashing", number);
+    }
+    assert_int_equal(daemon_archive_counts(archive).dropped_events, 0);
     daemon_archive_freep(&archive);
 
     assert_in_range(bytes_on_disk(), caps.keep_size * 3 / 4, caps.keep_size);
@@ -234,7 +248,7 @@ static void the_count_of_bytes_is_true(void **state)
     open_archive();
     for (int i = 0; i < 20; i++)
         record(i % 2 ? "a" : "b", 500);
-    AWAIT(count("state/a/000010-*/report.json") == 1);
+    await_report("a", 10);
     AWAIT(daemon_archive_counts(archive).kept_bytes == bytes_on_disk());
     daemon_archive_freep(&archive);
 
