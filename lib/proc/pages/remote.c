@@ -4,8 +4,13 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "base/clock.h"
+
 /* A block is small, because malloc's headers lie far apart and each entry costs kernel time. */
 #define BLOCK_PAGES 16
+
+#define MIGRATION_PAUSE MR_MILLISECOND
+#define MIGRATION_PAUSES_MAX 100 /* in one sample */
 
 enum page_state {
     PAGE_RESIDENT,
@@ -60,11 +65,18 @@ static int check_page(struct mr_remote *remote, uint64_t address)
     uint64_t page = address / remote->pagemap->page_size;
     uint64_t number = page / BLOCK_PAGES + 1;
     struct mr_remote_block *block = &remote->blocks[number % MR_REMOTE_CACHED_BLOCKS];
+    unsigned bit = 1U << (page % BLOCK_PAGES);
     int result = block->number == number ? 0 : load_block(remote->pagemap, number, block);
+
+    /* While the kernel migrates a page or splits a huge one, pagemap shows it as swapped. */
+    while (result == 0 && (block->swapped & bit) && mapping->swap == 0 &&
+           remote->migration_pauses < MIGRATION_PAUSES_MAX) {
+        remote->migration_pauses++;
+        nanosleep(&(struct timespec){.tv_nsec = MIGRATION_PAUSE}, NULL);
+        result = load_block(remote->pagemap, number, block);
+    }
     if (result < 0)
         return result;
-
-    unsigned bit = 1U << (page % BLOCK_PAGES);
     if (block->present & bit)
         return PAGE_RESIDENT;
     if (block->guarded & bit)

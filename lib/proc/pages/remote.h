@@ -15,6 +15,7 @@ struct mr_remote {
     int fd;
     const struct mr_pagemap *pagemap;
     const struct mr_space *space;
+    unsigned migration_pauses;
     struct mr_remote_block blocks[MR_REMOTE_CACHED_BLOCKS];
 };
 
