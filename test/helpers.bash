@@ -308,8 +308,11 @@ assert_json() {
     printf -v filter '[%s\n], ' "$@"
     [[ $(json "$file" "[${filter%, }] | all(. == [true])" 2>/dev/null) != true ]] || return 0
     for filter; do
-        [[ $(json "$file" "$filter") == true ]] ||
-            fail "not true of $file: $filter"$'\n'"$(gojq -c . "$file" | cut -c 1-4000)" || return
+        [[ $(json "$file" "$filter") != true ]] || continue
+        # The warnings come last in a file, so they get a line of their own.
+        fail "not true of $file: $filter"$'\n'"$(
+            gojq -c '(.warnings? // empty), .' "$file" | cut -c 1-4000
+        )" || return
     done
 }
 
