@@ -241,7 +241,7 @@ assert_categories_survive() {
     cmp "generations.$partly" "$SPANS"
     await_walks 3
     interrupt
-    assert_json report.json '.warnings == []'
+    assert_json report.json '[.warnings[].code] - ["missed_samples"] == []'
 
     swap_in "$SUBJECT"
     mkdir new

@@ -9,8 +9,8 @@
 /* A block is small, because malloc's headers lie far apart and each entry costs kernel time. */
 #define BLOCK_PAGES 16
 
-#define MIGRATION_PAUSE MR_MILLISECOND
-#define MIGRATION_PAUSES_MAX 100 /* in one sample */
+#define FIRST_MIGRATION_PAUSE (MR_MILLISECOND / 8)
+#define MIGRATION_WAIT_MAX (32 * MR_MILLISECOND) /* in one sample */
 
 enum page_state {
     PAGE_RESIDENT,
@@ -69,10 +69,12 @@ static int check_page(struct mr_remote *remote, uint64_t address)
     int result = block->number == number ? 0 : load_block(remote->pagemap, number, block);
 
     /* While the kernel migrates a page or splits a huge one, pagemap shows it as swapped. */
-    while (result == 0 && (block->swapped & bit) && mapping->swap == 0 &&
-           remote->migration_pauses < MIGRATION_PAUSES_MAX) {
-        remote->migration_pauses++;
-        nanosleep(&(struct timespec){.tv_nsec = MIGRATION_PAUSE}, NULL);
+    for (int64_t pause = FIRST_MIGRATION_PAUSE;
+         result == 0 && (block->swapped & bit) && mapping->swap == 0 &&
+         remote->migration_wait + pause <= MIGRATION_WAIT_MAX;
+         pause *= 2) {
+        remote->migration_wait += pause;
+        nanosleep(&(struct timespec){.tv_nsec = pause}, NULL);
         result = load_block(remote->pagemap, number, block);
     }
     if (result < 0)

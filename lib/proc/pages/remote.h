@@ -15,7 +15,7 @@ struct mr_remote {
     int fd;
     const struct mr_pagemap *pagemap;
     const struct mr_space *space;
-    unsigned migration_pauses;
+    int64_t migration_wait; /* so far, in nanoseconds */
     struct mr_remote_block blocks[MR_REMOTE_CACHED_BLOCKS];
 };
 

@@ -9,6 +9,8 @@
 
 #include <cmocka.h>
 
+#include "base/clock.h"
+
 #define PAGE UINT64_C(4096)
 #define PAGES 16
 #define NEVER 0
@@ -17,6 +19,7 @@ static struct mr_mapping mapping;
 static struct mr_pagemap pagemap;
 static struct mr_remote remote;
 static unsigned pauses, present_after;
+static int64_t slept;
 
 static void set_first_entry(uint64_t entry)
 {
@@ -28,7 +31,8 @@ static void set_first_entry(uint64_t entry)
 /* The reader calls this while it waits, so the migration ends at a known moment. */
 int nanosleep(const struct timespec *requested_time, struct timespec *remaining)
 {
-    (void)requested_time, (void)remaining;
+    (void)remaining;
+    slept += requested_time->tv_nsec;
     if (++pauses == present_after)
         set_first_entry(MR_PAGE_PRESENT);
     return 0;
@@ -40,6 +44,7 @@ static int set_up(void **state)
 
     (void)state;
     pauses = 0;
+    slept = 0;
     mapping = (struct mr_mapping){.end = PAGES * PAGE, .name = "", .flags = MR_MAP_READ};
     pagemap = (struct mr_pagemap){.fd = memfd_create("pagemap", 0), .page_size = PAGE};
     remote = (struct mr_remote){.fd = memfd_create("mem", 0), .pagemap = &pagemap, .space = &space};
@@ -77,16 +82,15 @@ static void a_mapping_that_has_swap_causes_no_wait(void **state)
     assert_int_equal(pauses, 0);
 }
 
-static void a_page_swapped_since_smaps_is_not_read_and_a_sample_waits_once(void **state)
+static void a_page_swapped_since_smaps_is_not_read_and_the_wait_is_limited(void **state)
 {
     char byte;
 
     (void)state;
     present_after = NEVER;
-    assert_int_equal(mr_remote_read(&remote, 0, &byte, 1), -ENODATA);
-    assert_int_equal(pauses, 100);
-    assert_int_equal(mr_remote_read(&remote, 0, &byte, 1), -ENODATA);
-    assert_int_equal(pauses, 100);
+    for (int i = 0; i < 10; i++)
+        assert_int_equal(mr_remote_read(&remote, 0, &byte, 1), -ENODATA);
+    assert_int_equal(slept, 32 * MR_MILLISECOND);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -96,7 +100,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_page_is_read_once_its_migration_ends),
         TEST(a_mapping_that_has_swap_causes_no_wait),
-        TEST(a_page_swapped_since_smaps_is_not_read_and_a_sample_waits_once),
+        TEST(a_page_swapped_since_smaps_is_not_read_and_the_wait_is_limited),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
