@@ -96,13 +96,13 @@ static void send_peak(struct light *light, struct mr_member *member, uint64_t rs
  * parent's, and the `highest` in the tree.
  */
 static void update_inherited(struct mr_member *member, const struct mr_process *process,
-                             bool renamed, uint64_t highest)
+                             bool may_be_new_program, uint64_t highest)
 {
     const struct mr_status *own = &member->status;
     struct mr_status parent;
     struct mr_stat stat;
 
-    if ((!member->counted || renamed) && !mr_is_forked_without_exec(process, &stat))
+    if ((!member->counted || may_be_new_program) && !mr_is_forked_without_exec(process, &stat))
         member->inherited = 0;
     else if (!member->counted)
         member->inherited = mr_status_peek(own->ppid, &parent) == 0
@@ -129,6 +129,9 @@ static void read_member(struct light *light, struct mr_member *member, struct mr
         return;
 
     const bool renamed = strcmp(now.name, member->status.name) != 0;
+    /* A child that executes its parent's program keeps the name. */
+    const bool may_be_new_program =
+        member->inherited > 0 && (renamed || now.size != member->status.size);
     const uint64_t rss = mr_rss_correct(&member->correction, &now);
 
     if (!member->counted || rss != member->rss || now.swap != member->status.swap)
@@ -136,7 +139,7 @@ static void read_member(struct light *light, struct mr_member *member, struct mr
             (struct mr_reading){member->slot, rss, now.swap};
     member->status = now;
     member->rss = rss;
-    update_inherited(member, process, renamed, light->highest);
+    update_inherited(member, process, may_be_new_program, light->highest);
     if (!member->announced || renamed)
         send_join(member, stream);
     member->counted = true;

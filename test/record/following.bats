@@ -68,6 +68,24 @@ launch_unwalked() {
     assert_near report.json .footprint.anon_swap.peak_bytes '48 * MiB' 3%
 }
 
+@test "a child that executes its parent's program inherits nothing" {
+    launch_unwalked -- actor anon=32M ready wait child ready=forked wait \
+        exec actor anon=16M ready=grown wait
+    advance
+    await forked
+    follow forked
+    await_report '.footprint.rss.last_bytes > 64 * MiB'
+    # No sample may see it between the exec and its growth.
+    kill -STOP "$RECORDER"
+    advance
+    await grown
+    kill -CONT "$RECORDER"
+    await_report '.footprint.rss.last_bytes < 56 * MiB'
+    advance
+    await_exit 0
+    assert_near report.json .footprint.anon_swap.peak_bytes '48 * MiB' 3%
+}
+
 @test "children that exit before their walk take no share of the parent's memory with them" {
     run -0 memrecorder --json report.json -- rss_swings forks 32M 80
     assert_json report.json '.footprint | .anon_swap.p50_bytes > 31 * MiB and .pss.p50_bytes > 31 * MiB' \
