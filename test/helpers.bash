@@ -165,7 +165,8 @@ await() {
 }
 
 printed_or_gone() {
-    grep -aqE "^$1( |$)" "$FACTS" || { [[ ! -e /proc/$SUBJECT ]] && ! ps --sid "$SUBJECT" >/dev/null; }
+    grep -aqE "^$1( |$)" "$FACTS" ||
+        { [[ ! -e /proc/$SUBJECT ]] && ! ps -o pid= --sid "$SUBJECT" >/dev/null; }
 }
 
 # fact WORD: the rest of the subject's last line that starts with it, such as an address range.
@@ -218,9 +219,10 @@ huge_page_slack() {
     fi
 }
 
-# make_file PATH MIB: a file whose pages are clean.
+# make_file PATH MIB: a file whose pages are clean. Larger writes would make large folios, which
+# compaction may split at any time, and a split unmaps a file's pages.
 make_file() {
-    dd if=/dev/zero of="$1" bs=1M count="$2" conv=fsync status=none
+    dd if=/dev/zero of="$1" bs=4K count=$(($2 * 256)) conv=fsync status=none
 }
 
 # Other users
@@ -283,7 +285,7 @@ need_swap() {
     esac
     lock_swap --exclusive
     need mkswap swapon swapoff
-    make_file "$SCRATCH/swap" "${1:-256}"
+    fallocate -l "${1:-256}M" "$SCRATCH/swap"
     chmod 600 "$SCRATCH/swap"
     mkswap "$SCRATCH/swap" >/dev/null
     swapon "$SCRATCH/swap" || skip "cannot turn on a swap file in $SCRATCH"

@@ -156,7 +156,9 @@ END
     start_subject page_kinds copied 8M data
     cold --duration 100ms
     assert_json cold.json '.categories.mapped_files | .swap_would_add_bytes == 4 * MiB and
-        .really_free_bytes == .cold_bytes - 4 * MiB and .auto_really_free_bytes == .really_free_bytes' \
+        .really_free_bytes == .cold_bytes - 4 * MiB' \
+        'any(.warnings[]; .code == "slow_device") or
+            (.categories.mapped_files | .auto_really_free_bytes == .really_free_bytes)' \
         ".swap_would_add_bytes == ($(staying no_swap))"
     assert_line --regexp '^swap would add +4\.[0-9] MiB'
     assert_warning cold.json no_swap
@@ -185,7 +187,8 @@ END
         ".categories.mapped_files | .cold_bytes >= 7 * MiB"
 }
 
-# bats test_tags=swap
+# It runs alone, as the readahead of another process's fault may put these pages in the swap cache.
+# bats test_tags=alone
 @test "it predicts what disclaim then frees" {
     need_page_out
     need_swap

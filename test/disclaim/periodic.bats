@@ -56,7 +56,8 @@ need_small_pages() {
     need_page_out
     need_swap
     start_subject hot_and_cold 16M scattered
-    rounds 1 --disclaim auto
+    # A round that ends before the first walk has selected nothing.
+    record_until '.disclaim.skipped != null' --cpu-budget 100% --disclaim auto --disclaim-every 100ms
     assert_resident 16 16
     assert_json report.json '.disclaim.categories.unknown == null'
     assert_warning report.json unknown_kept

@@ -133,7 +133,8 @@ assert_swapped_pages_stay() {
     assert_runtime_is_left_alone
 }
 
-# bats test_tags=swap
+# These run alone, as any program that lists command lines reads a page of the stack back in.
+# bats test_tags=alone
 @test "watching a JVM reads no swapped page back in" {
     need_root
     need_swap
@@ -141,7 +142,7 @@ assert_swapped_pages_stay() {
     assert_swapped_pages_stay
 }
 
-# bats test_tags=swap
+# bats test_tags=alone
 @test "watching Node reads no swapped page back in" {
     need_root
     need_swap

@@ -112,6 +112,12 @@ disclaims_first() {
     assert_error 2 "not a library's name"
 }
 
+# was_mostly_resident LINES: in a round after that many lines of the recording. Later rounds page
+# the memory out again.
+was_mostly_resident() {
+    tail -n "+$(($1 + 1))" run.jsonl | gojq 'select(.owned and .reached < .owned / 10)' | grep -q .
+}
+
 # bats test_tags=swap
 @test "--disclaim-owner learns the owner's hot pages, and reports the share that stays out" {
     need_page_out
@@ -122,6 +128,8 @@ disclaims_first() {
     await_report ".disclaim | .rounds >= $(json so-far.json '.disclaim.rounds + 16') and
         .owner.reached_share > 0.7 and .owner.reached_share < 0.8"
     cp so-far.json settled.json
+    local lines
+    lines=$(wc -l <run.jsonl)
     assert_intact
     # Without learning, every round would page out the 4 MiB that are hot.
     assert_json settled.json '.disclaim | .paged_out_bytes < 16 * MiB + .rounds * MiB / 2' \
@@ -129,7 +137,7 @@ disclaims_first() {
         "$(fact first_away) / .disclaim.owner.reached_bytes | . > 0.98 and . < 1.02 * 4 / 3"
 
     # The subject has read everything back to check it.
-    await_report '.disclaim.owner.reached_share < 0.1'
+    wait_until was_mostly_resident "$lines"
     kill "$SUBJECT"
     await_exit 143
     grep -q "Rounds reached" "$FACTS"

@@ -12,6 +12,8 @@
 
 #include <cmocka.h>
 
+#include "proc/maps/smaps.h"
+
 #define ROOM (2 * MR_GIB)
 
 /* Older headers lack these. */
@@ -209,6 +211,16 @@ unsigned subject_change_at_random(unsigned short number, bool (*check)(void))
         if (users[i])
             munmap(users[i], SHARED_BYTES);
     return count;
+}
+
+uint64_t subject_huge_bytes(void)
+{
+    MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
+    struct mr_totals totals;
+
+    assert_int_equal(mr_process_open(&process, subject, NULL), 0);
+    assert_int_equal(mr_rollup_read(&process, &totals), 0);
+    return totals.metrics[MR_HUGE_PAGES];
 }
 
 bool page_events_differ(const struct mr_page_events *before, const struct mr_page_events *after)

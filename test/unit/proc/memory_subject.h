@@ -58,6 +58,9 @@ void *subject_share_file(size_t size);
  */
 unsigned subject_change_at_random(unsigned short number, bool (*check)(void));
 
+/* khugepaged may raise this at any time, and two readings on either side of that then differ. */
+uint64_t subject_huge_bytes(void);
+
 /* Whether any process on the machine has got a huge page or called MADV_FREE between the two. */
 bool page_events_differ(const struct mr_page_events *before, const struct mr_page_events *after);
 

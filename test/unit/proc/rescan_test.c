@@ -46,7 +46,6 @@ static void assert_agrees_with_smaps(void)
     const unsigned flags = MR_MAP_ACCESS | MR_MAP_NORESERVE | MR_MAP_ACCOUNTED | MR_MAP_DONTFORK |
                            MR_MAP_HUGEPAGE | MR_MAP_NOHUGEPAGE | MR_MAP_HAS_HUGE;
 
-    assert_int_equal(mr_smaps_read(&process, &expected), 0);
     assert_int_equal(space.count, expected.count);
     for (size_t i = 0; i < space.count; i++) {
         const struct mr_mapping *got = &space.items[i], *wanted = &expected.items[i];
@@ -80,9 +79,12 @@ static bool read_space(void)
 
 static bool check(void)
 {
+    const uint64_t huge_bytes = subject_huge_bytes();
     const bool was_rescan = read_space();
 
-    assert_agrees_with_smaps();
+    assert_int_equal(mr_smaps_read(&process, &expected), 0);
+    if (subject_huge_bytes() == huge_bytes)
+        assert_agrees_with_smaps();
     return was_rescan;
 }
 

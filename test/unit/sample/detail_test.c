@@ -53,16 +53,11 @@ static const struct mr_walked *take_sample(struct sampler *sampler)
     return &member->walked;
 }
 
-/* True if `auto` did not read smaps, or another process gave it a reason to. Other processes move
- * the PSS of our libraries. */
-static bool check_auto_against_full(void)
+/* Other processes move the PSS of our libraries. */
+static void assert_samples_agree(const struct mr_heavy *got, const struct mr_heavy *wanted)
 {
     static const enum mr_metric metrics[] = {MR_RSS,       MR_PSS,        MR_USS,      MR_SWAP,
                                              MR_ANON_SWAP, MR_HUGE_PAGES, MR_LAZY_FREE};
-    static struct mr_page_events before;
-    const struct mr_walked *walked = take_sample(&samplers[0]);
-    const struct mr_heavy *got = &walked->result;
-    const struct mr_heavy *wanted = &take_sample(&samplers[1])->result;
 
     for (size_t i = 0; i < MR_COUNT_OF(metrics); i++) {
         const bool is_proportional = metrics[i] == MR_PSS || metrics[i] == MR_USS;
@@ -72,6 +67,18 @@ static bool check_auto_against_full(void)
     }
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
         assert_near(got->categories[i].rss, wanted->categories[i].rss, CHUNK / 4);
+}
+
+/* True if `auto` did not read smaps, or another process gave it a reason to. */
+static bool check_auto_against_full(void)
+{
+    static struct mr_page_events before;
+    const uint64_t huge_bytes = subject_huge_bytes();
+    const struct mr_walked *walked = take_sample(&samplers[0]);
+    const struct mr_walked *full = take_sample(&samplers[1]);
+
+    if (subject_huge_bytes() == huge_bytes)
+        assert_samples_agree(&walked->result, &full->result);
 
     const struct mr_page_events *after =
         &mr_tree_find(&samplers[0].tree, subject)->walker.classifier.rescan.staleness.events;
