@@ -83,7 +83,7 @@ check_two_trims() {
 }
 
 @test "the walk brings no page back" {
-    start_subject env FRAGMENTS_SMALL_PAGES=1 fragments sparse 2 16M
+    start_subject fragments sparse 2 16M
     advance
     await "trimmed 1"
     local before

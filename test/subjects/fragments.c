@@ -103,9 +103,6 @@ int main(int argc, char **argv)
     const unsigned threads = (unsigned)number(argv[2]);
     bytes_each = number(argv[3]);
 
-    /* For tests that need RSS to stand still: khugepaged fills the holes that a trim leaves. */
-    if (getenv("FRAGMENTS_SMALL_PAGES"))
-        (void)prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     alarm(LIFETIME_SECONDS);
     setvbuf(stdout, output, _IOLBF, sizeof(output));
     sigemptyset(&signals);
@@ -124,6 +121,8 @@ int main(int argc, char **argv)
     if (threads == 0)
         fragment();
     pthread_barrier_wait(&prepared);
+    /* Huge pages that are there stay, but khugepaged must not fill the holes that a trim leaves. */
+    (void)prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     anonymous_bytes(); /* so that its stack is resident before it counts */
     print_malloc_info();
     puts("ready");
