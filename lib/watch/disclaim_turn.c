@@ -167,7 +167,7 @@ static int walk_and_sweep(struct mr_disclaimer *disclaimer, struct mr_disclaimed
         for (int i = 0; i < MR_SKIP_COUNT; i++)
             state->skipped[i] = skipped[i] + state->space.skipped[i];
     state->has_reached_end |= result == 0 && state->space.cursor == 0;
-    return result ?: measure_reach(state);
+    return result;
 }
 
 /* Waits until the account can pay for `cpu` and a review. Returns false if the round ends first. */
@@ -369,6 +369,7 @@ static int review(struct mr_disclaimer *disclaimer, struct mr_disclaimed_process
     state->recent = *round;
     state->reviewed_rss = status.rss;
     state->unreviewed = 0;
+    state->was_reviewed = true;
     state->review_cost = mr_clock_thread_cpu() - cpu;
     return 0;
 }
@@ -444,10 +445,12 @@ void mr_disclaim_turn(struct mr_disclaimer *disclaimer, struct mr_disclaimed_pro
 
     /* Unless they are reviewed, its pages are taken to be where they were. */
     mr_round_add_page_locations(&round, &state->recent);
-    state->swept = false;
+    state->swept = state->was_reviewed = false;
 
     int result = take_turn(disclaimer, state, &round);
 
+    if (result == 0 && state->was_reviewed)
+        result = measure_reach(state);
     round.owner = state->reach;
     mr_policy_end_round(&state->policy, &round, state->swept);
     if (result == 0)

@@ -35,7 +35,7 @@ struct mr_disclaimed_process {
     uint64_t unpaid_pages;
     int64_t file_read_time; /* of the slowest disk whose pages were taken */
     struct mr_owner_memory owner_memory;
-    struct mr_owner_reach reach; /* after the last sweep */
+    struct mr_owner_reach reach; /* after the last round that had a review */
 
     struct mr_stat stat; /* at the last round */
     bool has_stat;
@@ -44,6 +44,7 @@ struct mr_disclaimed_process {
     int64_t review_cost;         /* its CPU time */
     uint64_t reviewed_rss;       /* the RSS then */
     unsigned unreviewed;         /* the rounds since */
+    bool was_reviewed;           /* in this round */
 
     bool swept;             /* the last sweep left nothing that was due */
     unsigned gap, gap_left; /* the rounds without a sweep, after sweeps that found little */

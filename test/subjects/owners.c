@@ -7,7 +7,8 @@
  *   large        blocks of about 100 KiB, interleaved likewise
  *   mapped       anonymous mappings of 1 MiB, likewise
  * With "hot" it keeps writing to the first quarter of the first library's blocks. On SIGUSR1 it
- * says how many bytes of each are in swap, by its own pagemap, and then checks every byte.
+ * says how many bytes of each are in swap, by its own pagemap, and then checks every byte. From
+ * then on, "hot" covers all of the first library's blocks.
  */
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -98,9 +99,9 @@ static void check(const struct owner *owner)
     }
 }
 
-static void warm(const struct owner *owner)
+static void warm(const struct owner *owner, size_t count)
 {
-    for (size_t i = 0; i < owner->count / 4; i++)
+    for (size_t i = 0; i < count; i++)
         memset(owner->blocks[i].start, pattern(i), owner->blocks[i].size);
 }
 
@@ -133,15 +134,16 @@ int main(int argc, char **argv)
     dprintf(STDOUT_FILENO, "pid %d\nfirst %zu\nsecond %zu\nready\n", getpid(), first.bytes,
             second.bytes);
 
-    for (;;) {
+    for (size_t hot_blocks = first.count / 4;;) {
         if (argc > 4)
-            warm(&first);
+            warm(&first, hot_blocks);
         if (sigtimedwait(&signals, NULL, &(struct timespec){.tv_nsec = 10000000}) < 0)
             continue;
         dprintf(STDOUT_FILENO, "first_away %zu\nsecond_away %zu\n", bytes_in_swap(&first, pagemap),
                 bytes_in_swap(&second, pagemap));
         check(&first);
         check(&second);
+        hot_blocks = first.count;
         dprintf(STDOUT_FILENO, "intact\n");
     }
 }

@@ -112,10 +112,17 @@ disclaims_first() {
     assert_error 2 "not a library's name"
 }
 
-# was_mostly_resident LINES: in a round after that many lines of the recording. Later rounds page
-# the memory out again.
-was_mostly_resident() {
-    tail -n "+$(($1 + 1))" run.jsonl | gojq 'select(.owned and .reached < .owned / 10)' | grep -q .
+# bats test_tags=swap
+@test "--disclaim-owner reaches as much as the subject finds in swap" {
+    need_page_out
+    need_swap
+    start_owners separate
+    record_until '.disclaim.owner.reached_share > 0.9' --disclaim-owner libfirst.so \
+        --disclaim-every 50ms --disclaim-after 10ms --cpu-budget 100%
+    # It counts only now, as a round briefly maps the pages that it removes from the swap cache.
+    assert_intact
+    gojq -s 'map(select(.owned)) | last' run.jsonl >last-round.json
+    assert_near last-round.json '.reached * 1024' "$(fact first_away)" 1%
 }
 
 # bats test_tags=swap
@@ -128,16 +135,16 @@ was_mostly_resident() {
     await_report ".disclaim | .rounds >= $(json so-far.json '.disclaim.rounds + 16') and
         .owner.reached_share > 0.7 and .owner.reached_share < 0.8"
     cp so-far.json settled.json
-    local lines
-    lines=$(wc -l <run.jsonl)
     assert_intact
     # Without learning, every round would page out the 4 MiB that are hot.
     assert_json settled.json '.disclaim | .paged_out_bytes < 16 * MiB + .rounds * MiB / 2' \
-        "$(fact second_away) < 1 * MiB" \
-        "$(fact first_away) / .disclaim.owner.reached_bytes | . > 0.98 and . < 1.02 * 4 / 3"
+        "$(fact second_away) < 1 * MiB"
 
-    # The subject has read everything back to check it.
-    wait_until was_mostly_resident "$lines"
+    # The subject has read everything back to check it, and now keeps all of it in use.
+    await_report '.disclaim.owner.reached_share < 0.1'
+    # The share also falls in the rounds that page nothing out. The last line may be unfinished.
+    sed '$d' run.jsonl | gojq -s 'map(select(.owned and .in_swap))' >rounds.json
+    assert_json rounds.json 'length > 16' 'all(.reached <= .in_swap)'
     kill "$SUBJECT"
     await_exit 143
     grep -q "Rounds reached" "$FACTS"

@@ -64,43 +64,45 @@ uint64_t mr_owned_pages_within(const struct mr_owned_pages *owned, struct mr_spa
     return bytes;
 }
 
-/*
- * Appends the unlisted pages that are in swap to `in_swap`, unsorted. Trailers cannot be read in
- * swap, so only that list remembers their owner. The bytes of listed pages in swap are added to
- * `*listed`.
- */
+/* Appends the parts of `owned` that are in swap to `in_swap`, unsorted. */
 static int find_swapped(const struct mr_owned_pages *owned, const struct mr_pagemap *pagemap,
-                        struct mr_owned_pages *in_swap, uint64_t *listed)
+                        struct mr_owned_pages *in_swap)
 {
     MR_CLEANUP(mr_spans_free) struct mr_spans swapped = {0};
 
     MR_FOR_EACH(item, owned) {
         int result = mr_pagemap_find(pagemap, item->span, MR_PAGE_SWAPPED, false, &swapped);
 
-        for (size_t i = 0; result >= 0 && i < swapped.count; i++) {
-            const struct mr_owned_span part = {swapped.items[i],
-                                               bytes_within(item, swapped.items[i]), false};
-
-            if (item->is_listed)
-                *listed += part.bytes;
-            else
-                result = mr_owned_pages_add(in_swap, part);
-        }
+        for (size_t i = 0; result >= 0 && i < swapped.count; i++)
+            result = mr_owned_pages_add(
+                in_swap, (struct mr_owned_span){swapped.items[i],
+                                                bytes_within(item, swapped.items[i]), false});
         if (result < 0)
             return result;
     }
     return 0;
 }
 
-/* Drops the pages that have come back from swap, which the next search will find again. */
-static int forget_returned(struct mr_owner_memory *memory, const struct mr_pagemap *pagemap)
+/* Moves the last scan's unlisted pages to `earlier`: in swap, their trailers cannot be read. */
+static int retire_last_scan(struct mr_owner_memory *memory)
+{
+    int result = 0;
+
+    MR_FOR_EACH(item, &memory->owned_pages)
+        if (result == 0 && !item->is_listed)
+            result = mr_owned_pages_add(&memory->earlier, *item);
+    memory->owned_pages.count = memory->owned_pages.mapped = 0;
+    return result;
+}
+
+/* Drops the earlier pages that are not in swap, as a scan finds those again. */
+static int forget_resident(struct mr_owner_memory *memory, const struct mr_pagemap *pagemap)
 {
     struct mr_owned_pages kept = {0};
-    uint64_t listed = 0;
-    int result = find_swapped(&memory->in_swap, pagemap, &kept, &listed);
+    int result = find_swapped(&memory->earlier, pagemap, &kept);
 
-    free(memory->in_swap.items);
-    memory->in_swap = kept;
+    free(memory->earlier.items);
+    memory->earlier = kept;
     return result;
 }
 
@@ -109,15 +111,17 @@ int mr_owner_memory_scan(struct mr_owner_memory *memory, const struct mr_owner_n
                          const struct mr_process *process, const struct mr_pagemap *pagemap,
                          struct mr_error *error)
 {
-    memory->owned_pages.count = memory->owned_pages.mapped = 0;
+    if (retire_last_scan(memory) < 0)
+        return mr_error_set_errno(error, -ENOMEM, "cannot keep an owner's pages");
+
     int result = mr_owner_read(&memory->owner, names, process, error);
     if (result < 0 || !memory->owner.found)
         return result;
 
-    result = forget_returned(memory, pagemap);
-    if (result == 0)
-        result = mr_owned_pages_find(&memory->owned_pages, &memory->owner, layout, space, process,
-                                     pagemap);
+    /* In this order, a page that comes back in between is not on both lists. */
+    result =
+        mr_owned_pages_find(&memory->owned_pages, &memory->owner, layout, space, process, pagemap)
+            ?: forget_resident(memory, pagemap);
     if (result == -EACCES)
         return mr_error_set(error, result,
                             "cannot find an owner's blocks: the memory of process %d may not be "
@@ -129,14 +133,17 @@ int mr_owner_memory_scan(struct mr_owner_memory *memory, const struct mr_owner_n
     return 0;
 }
 
-int mr_owner_memory_measure(struct mr_owner_memory *memory, const struct mr_pagemap *pagemap,
+int mr_owner_memory_measure(const struct mr_owner_memory *memory, const struct mr_pagemap *pagemap,
                             struct mr_owner_reach *reach)
 {
+    struct mr_owned_pages in_swap = {0};
     uint64_t out = 0;
-    int result = find_swapped(&memory->owned_pages, pagemap, &memory->in_swap, &out);
+    int result = find_swapped(&memory->earlier, pagemap, &in_swap)
+                     ?: find_swapped(&memory->owned_pages, pagemap, &in_swap);
 
-    MR_FOR_EACH(item, &memory->in_swap)
+    MR_FOR_EACH(item, &in_swap)
         out += item->bytes;
+    free(in_swap.items);
     *reach = (struct mr_owner_reach){mr_owner_memory_bytes(memory),
                                      MR_MIN(out, mr_owner_memory_bytes(memory))};
     return result;
@@ -146,7 +153,7 @@ void mr_owner_memory_free(struct mr_owner_memory *memory)
 {
     mr_owner_free(&memory->owner);
     free(memory->owned_pages.items);
-    free(memory->in_swap.items);
+    free(memory->earlier.items);
     *memory = (struct mr_owner_memory){0};
 }
 

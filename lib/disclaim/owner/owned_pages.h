@@ -45,7 +45,7 @@ uint64_t mr_owned_pages_within(const struct mr_owned_pages *owned, struct mr_spa
 struct mr_owner_memory {
     struct mr_owner owner;
     struct mr_owned_pages owned_pages; /* from the last scan */
-    struct mr_owned_pages in_swap; /* of earlier scans, the unlisted pages that are still in swap */
+    struct mr_owned_pages earlier;     /* the unlisted pages of the scans before, in swap */
 };
 
 /* Reads the counts file, and finds the owner's pages if a name matches a library. */
@@ -54,8 +54,8 @@ int mr_owner_memory_scan(struct mr_owner_memory *memory, const struct mr_owner_n
                          const struct mr_process *process, const struct mr_pagemap *pagemap,
                          struct mr_error *error);
 
-/* Measures how much of the owner's memory is in swap. Call it once after each scan and page-out. */
-int mr_owner_memory_measure(struct mr_owner_memory *memory, const struct mr_pagemap *pagemap,
+/* Measures how much of the owner's memory is in swap. */
+int mr_owner_memory_measure(const struct mr_owner_memory *memory, const struct mr_pagemap *pagemap,
                             struct mr_owner_reach *reach);
 
 /* Returns the owner's live bytes, and what it has touched of its anonymous mappings. */
