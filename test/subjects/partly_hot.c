@@ -56,6 +56,8 @@ static void run_merged(size_t size, bool huge)
         (void)madvise(plain, 2 * size + page_size(), MADV_HUGEPAGE);
     touch(block, size);
     touch(plain, size);
+    /* The page with the block's header was touched too early, and khugepaged would make it huge. */
+    (void)prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     announce(plain, size / 4 * 3, size);
     announce(block, size / 4, size);
     if (huge)
