@@ -64,6 +64,7 @@ struct cli_command {
     enum mr_operands operands;
     size_t request_size;
     int (*run)(void *request);
+    int (*refusal_status)(char **words, int status); /* if its options were refused; may be NULL */
     void (*release)(void *request); /* frees what its own options have allocated; may be NULL */
 };
 

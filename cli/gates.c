@@ -24,7 +24,7 @@ static int parse_threshold(void *field, const struct mr_value *value, struct mr_
         return mr_error_set(error, -EINVAL,
                             "'%s' is neither a percentage, such as 5%%, nor a size, such as 10M",
                             text);
-    gates->options.absolute = bytes;
+    gates->options.absolute = gates->options.absolute_of_live_heap = bytes;
     if (!gates->has_relative)
         gates->options.relative = 0;
     return 0;
@@ -51,14 +51,15 @@ const struct mr_setting cli_gate_options[] = {
      .help = "ignore smaller changes; if both kinds are given, a change must exceed both (5% and "
              "512K)",
      .manual = "A percentage or a size: a smaller change does not matter. The default is 5% and "
-               "512K, and a change must exceed both. A size without a percentage is the only "
-               "threshold."},
+               "512K, or 64K for `heap_live`, and a change must exceed both. A size without a "
+               "percentage is the only threshold."},
 
     {.flag = "metric", .kind = &gate, MR_FIELD(struct cli_gates, options), .value = "FIGURE",
      .help = "gate on this, such as rss.p95, load:heap.mean or score; repeatable",
      .manual = "Gate on this figure, in place of the defaults; up to 64 times. A figure is `score`, "
-               "or `[PHASE:]NAME.STAT`, where the name is a metric or a category, and the "
-               "statistic is mean, peak, p50, p95, last, auc or growth."},
+               "or `[PHASE:]NAME.STAT`, where the name is a metric, a category or a common counter "
+               "such as `heap_live`, and the statistic is mean, peak, p50, p95, last, auc or "
+               "growth."},
 
     {.flag = "fail-inconclusive", .kind = &mr_kind_switch,
      MR_FIELD(struct cli_gates, options.fail_inconclusive),

@@ -138,7 +138,7 @@ static int run(const struct cli_command *command, char **words)
     const int status = cli_request_parse(&request, command, words);
 
     if (status != CLI_OK)
-        return status;
+        return command->refusal_status ? command->refusal_status(words, status) : status;
     if (!request->arguments.help)
         return command->run(request);
     append_command_help(&help, command);

@@ -62,6 +62,9 @@ int cli_recorder_prepare(struct cli_recorder *recorder, const struct cli_request
     recorder->run.actions = settings->actions;
     recorder->run.scenario = settings->scenario;
     recorder->run.duration = settings->duration;
+    if (scenario->final_gc && !(launched && (scenario->load || settings->duration > 0)))
+        return cli_usage(command, "--final-gc is for a program that is launched, and that --load "
+                                  "or --duration ends");
     if (scenario->score && !scenario->load)
         return cli_usage(command, "--score reads the output of --load, and there is none");
     if (!scenario->ready && mr_setting_was_given(&request->reader, "ready-timeout"))

@@ -19,11 +19,14 @@ struct cli_side {
 struct cli_bench_runner {
     struct cli_recorder recorder;
     size_t runs, warmup_runs;    /* of each side */
+    size_t max_runs;             /* if not 0, `runs` is the least, and the verdict decides */
     const char *setup, *cleanup; /* for sh, before the first run and after the last; may be NULL */
     bool ignore_failure, show_output;
     struct cli_side sides[CLI_SIDES_MAX];
     size_t side_count;
-    bool never_ran; /* set if a command's first run ended with status 126 or 127 */
+    bool never_ran;   /* set if a command's first run ended with status 126 or 127 */
+    bool interrupted; /* a signal asked us to stop */
+    bool base_failed; /* the first of two commands, or its --prepare, is what ended the runs */
 };
 
 /*

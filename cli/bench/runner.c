@@ -39,6 +39,7 @@ struct schedule {
     struct progress progress;
     struct cli_side *side; /* whose turn it is */
     bool warming_up;
+    bool settled; /* the verdict needs no more runs */
 };
 
 /* A script or a run, done by a child process with no standard input. Zero it to start. */
@@ -361,6 +362,11 @@ static int collect_run(struct schedule *schedule, const struct job *job)
     return CLI_OK;
 }
 
+static size_t most_runs(const struct cli_bench_runner *runner)
+{
+    return runner->max_runs ?: runner->runs;
+}
+
 static void name_run(struct schedule *schedule, size_t round, size_t side)
 {
     const struct cli_bench_runner *runner = schedule->runner;
@@ -368,9 +374,10 @@ static void name_run(struct schedule *schedule, size_t round, size_t side)
 
     schedule->warming_up = round < runner->warmup_runs;
     (void)snprintf(schedule->progress.step_name, sizeof(schedule->progress.step_name),
-                   "%s %zu of %zu%s", schedule->warming_up ? "Warm-up" : "Run",
+                   "%s %zu of %s%zu%s", schedule->warming_up ? "Warm-up" : "Run",
                    round + 1 - (schedule->warming_up ? 0 : runner->warmup_runs),
-                   schedule->warming_up ? runner->warmup_runs : runner->runs,
+                   runner->max_runs && !schedule->warming_up ? "at most " : "",
+                   schedule->warming_up ? runner->warmup_runs : most_runs(runner),
                    runner->side_count > 1 ? which : "");
 }
 
@@ -385,14 +392,33 @@ static int run_one(struct schedule *schedule, size_t round, size_t side)
 
     if (status == CLI_OK)
         status = run_job(schedule, NULL, &job);
-    return status == CLI_OK ? collect_run(schedule, &job) : status;
+    if (status == CLI_OK)
+        status = collect_run(schedule, &job);
+    schedule->runner->base_failed = status != CLI_OK && side + 1 < schedule->runner->side_count;
+    return status;
+}
+
+/* With --max-runs, tests the verdict if both sides have a number of runs at which that is valid. */
+static int look_at_verdict(struct schedule *schedule)
+{
+    MR_CLEANUP(mr_comparison_free) struct mr_comparison comparison = {0};
+    const struct cli_bench_runner *runner = schedule->runner;
+    const struct mr_runs *base = &runner->sides[0].bench.runs, *new = &runner->sides[1].bench.runs;
+
+    if (runner->max_runs == 0 || new->count != base->count || new->count < runner->runs ||
+        !mr_runs_are_a_look(new->count, runner->max_runs))
+        return CLI_OK;
+    if (mr_compare(&comparison, base, new, &runner->recorder.request->gates.options) < 0)
+        return cli_fail_memory();
+    schedule->settled = mr_comparison_is_settled(&comparison);
+    return CLI_OK;
 }
 
 /* The sides alternate, so that a drift in the machine's state affects both alike. */
 static int run_all(struct schedule *schedule)
 {
     const struct cli_bench_runner *runner = schedule->runner;
-    size_t turns = (runner->warmup_runs + runner->runs) * runner->side_count;
+    size_t turns = (runner->warmup_runs + most_runs(runner)) * runner->side_count;
     int status = CLI_OK;
 
     schedule->progress = (struct progress){
@@ -401,24 +427,27 @@ static int run_all(struct schedule *schedule)
         .total = turns,
         .started_at = mr_clock_now(),
     };
-    for (size_t turn = 0; turn < turns && status == CLI_OK; turn++)
-        status = run_one(schedule, turn / runner->side_count, turn % runner->side_count);
+    for (size_t turn = 0; turn < turns && status == CLI_OK && !schedule->settled; turn++)
+        status = run_one(schedule, turn / runner->side_count, turn % runner->side_count)
+                     ?: look_at_verdict(schedule);
     cli_live_erase(&schedule->progress.live);
     schedule->progress.on_screen = false;
     return status;
 }
 
-static void mark_incomplete(struct cli_bench_runner *runner, bool interrupted)
+static void mark_incomplete(const struct schedule *schedule)
 {
+    struct cli_bench_runner *runner = schedule->runner;
+
     for (size_t i = 0; i < runner->side_count; i++) {
         struct mr_bench *bench = &runner->sides[i].bench;
 
-        bench->complete = bench->runs.count == runner->runs;
-        if (interrupted && !bench->complete)
+        bench->complete = schedule->settled || bench->runs.count == most_runs(runner);
+        if (schedule->interrupted && !bench->complete)
             mr_warnings_add(&bench->warnings, "interrupted",
                             "The benchmark was interrupted. It has the %zu of its %zu runs that "
                             "had finished.",
-                            bench->runs.count, runner->runs);
+                            bench->runs.count, most_runs(runner));
     }
 }
 
@@ -434,12 +463,13 @@ int cli_bench_runner_run(struct cli_bench_runner *runner)
 
     if (status == CLI_OK) {
         status = run_all(&schedule);
-        mark_incomplete(runner, schedule.interrupted != 0);
+        mark_incomplete(&schedule);
 
         int cleaned = run_script(&schedule, "--cleanup", runner->cleanup);
 
         status = status == CLI_OK ? cleaned : status;
     }
+    runner->interrupted = schedule.interrupted != 0;
     mr_signals_close(&schedule.signals);
     return status;
 }

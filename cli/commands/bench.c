@@ -12,12 +12,19 @@ struct pair {
     size_t count;
 };
 
+/* What `git bisect run` makes of an exit status. It takes any other below 128 for a bad commit. */
+enum {
+    BISECT_SKIP = 125,
+    BISECT_ABORT = 128,
+};
+
 struct request {
     struct cli_request common;
     struct cli_bench_runner runner;
     struct pair names, prepares;
     const char *saves[CLI_SIDES_MAX];
     struct mr_buffer command; /* the words after --, as a shell command */
+    bool bisect;
 };
 
 static int parse_pair(void *field, const struct mr_value *value, struct mr_error *error)
@@ -40,6 +47,20 @@ static const struct mr_value_kind command_pair = {
 static const struct mr_setting options[] = {
     {.flag = "runs", .letter = 'r', .kind = &mr_kind_count, FIELD(runner.runs), .initial = "10",
      .min = 1, .max = MR_RUNS_MAX, .value = "N", .help = "runs of each command"},
+
+    {.flag = "max-runs", .kind = &mr_kind_count, FIELD(runner.max_runs), .min = 2, .max = MR_RUNS_MAX,
+     .value = "N", .help = "run two commands until the verdict is settled, N times each at most",
+     .manual = "Run two commands until the verdict is no longer inconclusive, and at most this "
+               "often. It is tested after 3, 5, 8, 12, 18... runs of each and after the last, and "
+               "all those tests together raise at most 1.5% of false alarms. `--runs` then gives "
+               "the least number, and has no default."},
+
+    {.flag = "bisect", .kind = &mr_kind_switch, FIELD(bisect),
+     .help = "exit with the statuses that 'git bisect run' expects",
+     .manual = "Exit as `git bisect run` expects: 0 for a good commit, 1 for a bad one, and 125, "
+               "which skips it, if `--setup` or the last command fails or the result is not "
+               "settled. If the first of two commands fails or the options are wrong, exit with "
+               "128, which ends the search."},
 
     {.flag = "warmup", .letter = 'w', .kind = &mr_kind_count, FIELD(runner.warmup_runs),
      .initial = "0", .max = MR_RUNS_MAX,
@@ -97,6 +118,8 @@ static const char *comparison_flag(const struct request *request)
         if (mr_setting_was_given(&request->common.reader, option->flag))
             return option->flag;
     }
+    if (request->runner.max_runs)
+        return "max-runs";
     if (request->saves[0])
         return "save-base";
     return request->saves[1] ? "save-new" : NULL;
@@ -148,6 +171,7 @@ static int read_commands(struct request *request)
             .prepare = prepares->values[prepares->count > 1 ? i : 0],
             .words = words,
             .bench.command = commands[i],
+            .bench.runs.max_runs = runner->max_runs,
             .bench.runs.name = request->names.values[i] ? request->names.values[i] : commands[i],
         };
     }
@@ -160,6 +184,20 @@ static int read_commands(struct request *request)
         return cli_usage(&cli_bench, "--%s needs two commands to compare%s",
                          comparison_flag(request),
                          words ? ", and the words after -- are one: quote each, without --" : "");
+    return CLI_OK;
+}
+
+static int check_run_counts(struct request *request)
+{
+    struct cli_bench_runner *runner = &request->runner;
+
+    if (runner->max_runs && !mr_setting_was_given(&request->common.reader, "runs"))
+        runner->runs = 1;
+    if (runner->max_runs && runner->runs > runner->max_runs)
+        return cli_usage(&cli_bench, "--runs %zu is more than --max-runs %zu", runner->runs,
+                         runner->max_runs);
+    if (request->bisect && runner->side_count == 1 && request->common.settings.budgets.count == 0)
+        return cli_usage(&cli_bench, "--bisect needs a second command or a --max to judge by");
     return CLI_OK;
 }
 
@@ -236,7 +274,13 @@ static int compare(const struct request *request, struct mr_buffer *text,
     mr_output_comparison_json(&json, style, &comparison);
     if (write_json(request, request->common.output.json, &json) != CLI_OK)
         return CLI_FAILED;
-    return cli_comparison_status(&comparison);
+
+    /* A failed run or a noisy result shows neither that a commit is good nor that it is bad. */
+    const bool is_undecided = comparison.verdict == MR_INCONCLUSIVE &&
+                              (!request->common.gates.options.fail_inconclusive ||
+                               mr_warnings_find(&comparison.warnings, "failed_run"));
+
+    return request->bisect && is_undecided ? CLI_FAILED : cli_comparison_status(&comparison);
 }
 
 static int write_results(const struct request *request)
@@ -269,25 +313,56 @@ static int write_results(const struct request *request)
     return status;
 }
 
+/* Samples without categories have no counters either. */
+static bool wants_final_gc(const struct mr_settings *settings)
+{
+    return !settings->no_final_gc && settings->sampling.detail != MR_DETAIL_LIGHT &&
+           settings->sampling.detail != MR_DETAIL_ROLLUP;
+}
+
+static int prepare(struct request *request)
+{
+    struct cli_recorder *recorder = &request->runner.recorder;
+    const int status = read_commands(request)
+                           ?: check_run_counts(request)
+                           ?: cli_recorder_prepare(recorder, &request->common, true);
+
+    recorder->run.scenario.final_gc = wants_final_gc(&request->common.settings);
+    return status ?: check_outputs(request);
+}
+
+/* `status` is that of the runs, which for a command that a signal killed is above 128 too. */
+static int status_for_bisect(const struct cli_bench_runner *runner, int status, int verdict)
+{
+    if (runner->interrupted)
+        return status;
+    if (runner->base_failed)
+        return BISECT_ABORT;
+    return status != CLI_OK || verdict > CLI_GATE_FAILED ? BISECT_SKIP : verdict;
+}
+
+/* A mistyped option must not mark every commit as bad, even if it comes before --bisect. */
+static int refusal_status(char **words, int status)
+{
+    while (*words && strcmp(*words, "--bisect") != 0)
+        words++;
+    return *words ? BISECT_ABORT : status;
+}
+
 static int run(void *context)
 {
     struct request *request = context;
     struct cli_bench_runner *runner = &request->runner;
-    int status = read_commands(request);
-
-    if (status == CLI_OK)
-        status = cli_recorder_prepare(&runner->recorder, &request->common, true);
-    if (status == CLI_OK)
-        status = check_outputs(request);
-    if (status == CLI_OK)
-        status = cli_bench_runner_run(runner);
-
+    const int refusal = prepare(request);
+    const int status = refusal ?: cli_bench_runner_run(runner);
     const int verdict = runner->sides[0].bench.runs.count > 0 ? write_results(request) : CLI_OK;
 
     for (size_t i = 0; i < runner->side_count; i++)
         mr_bench_free(&runner->sides[i].bench);
     mr_buffer_free(&request->command);
-    return status != CLI_OK ? status : verdict;
+    if (request->bisect)
+        return refusal ? BISECT_ABORT : status_for_bisect(runner, status, verdict);
+    return status ?: verdict;
 }
 
 const struct cli_command cli_bench = {
@@ -305,7 +380,8 @@ const struct cli_command cli_bench = {
                 "memrecorder bench --runs 5 -- bash job.sh\n"
                 "memrecorder bench --ready 'curl -sf 127.0.0.1:8080' \\\n"
                 "    --load 'wrk -d10s http://127.0.0.1:8080' \\\n"
-                "    'java -jar main.jar' 'java -jar branch.jar'",
+                "    --max-runs 10 'java -jar main.jar' 'java -jar branch.jar'",
     .request_size = sizeof(struct request),
     .run = run,
+    .refusal_status = refusal_status,
 };

@@ -28,6 +28,7 @@ struct mr_analysis {
     /* The last phase is under way and has the curves below. The others have their final figures. */
     struct mr_phases phases;
     struct mr_curves phase_curves; /* timed from its start; the first phase uses the run's */
+    struct mr_counter_curves phase_counters; /* likewise */
     struct mr_reclaim phase_reclaim;
 
     /* The latest samples, with which the next phase begins. */
@@ -106,8 +107,22 @@ static int add_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy)
     mr_growth_add_heavy(&analysis->growth, analysis->now, heavy);
 
     /* A runtime's counters also move while RSS does not. They follow it only across a step. */
-    return mr_counter_curves_add(&analysis->counters, analysis->now, &heavy->counters,
-                                 heavy->extra ? analysis->curves.progress : MR_PROGRESS_LINEAR);
+    const double progress = heavy->extra ? analysis->curves.progress : MR_PROGRESS_LINEAR;
+
+    if (analysis->phases.count > 1 &&
+        mr_counter_curves_add(&analysis->phase_counters, time_in_phase(analysis), &heavy->counters,
+                              progress) < 0)
+        return -ENOMEM;
+    return mr_counter_curves_add(&analysis->counters, analysis->now, &heavy->counters, progress);
+}
+
+static int add_collection(struct mr_analysis *analysis, uint64_t heap_live)
+{
+    if (analysis->phases.count > 1 &&
+        mr_counter_curves_add_collection(&analysis->phase_counters, time_in_phase(analysis),
+                                         heap_live) < 0)
+        return -ENOMEM;
+    return mr_counter_curves_add_collection(&analysis->counters, analysis->now, heap_live);
 }
 
 static void add_peak(struct mr_analysis *analysis, const struct mr_peak *peak)
@@ -154,9 +169,13 @@ static int push_phase(struct mr_phases *phases, int64_t start, const char *name)
 
 static void close_phase(const struct mr_analysis *analysis, struct mr_phase *phase)
 {
+    const bool is_first = analysis->phases.count == 1;
+
     phase->duration = analysis->now - phase->start;
-    mr_curves_report(analysis->phases.count > 1 ? &analysis->phase_curves : &analysis->curves,
-                     phase->duration, &phase->footprint);
+    mr_curves_report(is_first ? &analysis->curves : &analysis->phase_curves, phase->duration,
+                     &phase->footprint);
+    mr_counter_curves_report_common(is_first ? &analysis->counters : &analysis->phase_counters,
+                                    phase->duration, &phase->footprint);
     mr_reclaim_report(&analysis->phase_reclaim, analysis->now, &phase->disclaim, &phase->trim);
 }
 
@@ -187,13 +206,16 @@ static int begin_phase(struct mr_analysis *analysis, const char *name)
     close_phase(analysis, last_phase(phases));
     mr_reclaim_begin_phase(&analysis->phase_reclaim, analysis->now);
     mr_curves_free(&analysis->phase_curves);
+    mr_counter_curves_free(&analysis->phase_counters);
 
     /*
      * Repeating the samples at the border keeps any line from crossing it, so the phases' areas add
      * up to the run's.
      */
     if (repeat_samples(analysis, &analysis->curves, analysis->now) < 0 ||
-        repeat_samples(analysis, &analysis->phase_curves, 0) < 0)
+        repeat_samples(analysis, &analysis->phase_curves, 0) < 0 ||
+        mr_counter_curves_add(&analysis->phase_counters, 0, &analysis->counters.latest,
+                              MR_PROGRESS_LINEAR) < 0)
         return -ENOMEM;
     return push_phase(phases, analysis->now, name);
 }
@@ -257,6 +279,8 @@ static int dispatch(struct mr_analysis *analysis, const struct mr_event *event)
         analysis->report.has_score = true;
         analysis->report.score = event->score;
         break;
+    case MR_EVENT_COLLECTION:
+        return add_collection(analysis, event->heap_live);
     case MR_EVENT_ROUND:
         mr_reclaim_add_round(&analysis->reclaim, analysis->now, event->round);
         mr_reclaim_add_round(&analysis->phase_reclaim, analysis->now, event->round);
@@ -365,6 +389,7 @@ int mr_analysis_progress(const struct mr_analysis *analysis, struct mr_report *r
     mr_reclaim_report(&analysis->reclaim, analysis->now, &report->disclaim, &report->trim);
     report_warnings(analysis, report);
     report_footprint(analysis, report);
+    mr_counter_curves_report_common(&analysis->counters, analysis->now, &report->footprint);
     if (mr_counter_curves_report(&analysis->counters, report) < 0 ||
         report_phases(analysis, report) < 0 ||
         mr_process_table_report(&analysis->processes, report) < 0 ||
@@ -401,6 +426,7 @@ void mr_analysis_freep(struct mr_analysis **analysis)
     mr_curves_free(&(*analysis)->phase_curves);
     free((*analysis)->phases.items);
     mr_counter_curves_free(&(*analysis)->counters);
+    mr_counter_curves_free(&(*analysis)->phase_counters);
     free((*analysis)->growth.regions.items);
     mr_accounts_free(&(*analysis)->accounts);
     free(*analysis);

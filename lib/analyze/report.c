@@ -11,6 +11,9 @@
 /* A margin below this share of RSS is ignored, as heavy samples follow RSS no more closely. */
 #define MARGIN_IGNORED 0.02
 
+/* A busy program changes its malloc's lists under many walks, which then give no counters. */
+#define COUNTER_COVERAGE_MIN 0.25
+
 static double statistic_of(const struct mr_stats *stats, enum mr_statistic statistic)
 {
     const double values[MR_STATISTIC_COUNT] = {
@@ -42,8 +45,15 @@ static const struct mr_footprint *footprint_of(const struct mr_report *report,
     return phase ? &phase->footprint : NULL;
 }
 
+enum mr_basis mr_report_basis(const struct mr_report *report, const char *phase_name)
+{
+    const struct mr_footprint *footprint = footprint_of(report, phase_name);
+
+    return footprint ? footprint->basis : MR_BASIS_NONE;
+}
+
 /*
- * Returns the statistics of a metric or a category. A category that had no memory is all zeros,
+ * Returns the statistics of any subject but the score. A category that had no memory is all zeros,
  * with the coverage of the other categories.
  */
 static struct mr_stats stats_of(const struct mr_report *report, const struct mr_figure *figure)
@@ -52,6 +62,8 @@ static struct mr_stats stats_of(const struct mr_report *report, const struct mr_
 
     if (footprint && figure->subject == MR_SUBJECT_METRIC)
         return footprint->metrics[figure->index];
+    if (footprint && figure->subject == MR_SUBJECT_COUNTER)
+        return footprint->counters[figure->index];
     if (!footprint || !footprint->classified)
         return (struct mr_stats){0};
     if (footprint->categories[figure->index].present)
@@ -71,12 +83,18 @@ double mr_report_coverage(const struct mr_report *report, const struct mr_figure
     /* The processes that were never seen may have had any amount of memory. */
     if (mr_warnings_find(&report->warnings, "incomplete_tree"))
         return 0;
-    return stats_of(report, figure).coverage;
+
+    /* A counter's last value does not depend on when it was first read. */
+    const struct mr_stats stats = stats_of(report, figure);
+    if (figure->subject == MR_SUBJECT_COUNTER && figure->statistic == MR_LAST)
+        return stats.measured && stats.last != MR_ABSENT;
+    return stats.coverage;
 }
 
 double mr_report_figure(const struct mr_report *report, const struct mr_figure *figure)
 {
-    if (mr_report_coverage(report, figure) < MR_COVERAGE_MIN)
+    if (mr_report_coverage(report, figure) <
+        (figure->subject == MR_SUBJECT_COUNTER ? COUNTER_COVERAGE_MIN : MR_COVERAGE_MIN))
         return NAN;
     if (figure->subject == MR_SUBJECT_SCORE)
         return report->score;
@@ -92,6 +110,8 @@ double mr_report_bounds(const struct mr_report *report, const struct mr_figure *
     const double coverage = mr_report_coverage(report, figure);
 
     *margin = 0;
+    if (figure->subject == MR_SUBJECT_COUNTER)
+        return coverage < MR_COVERAGE_MIN ? (double)NAN : mr_report_figure(report, figure);
     if (figure->subject == MR_SUBJECT_SCORE || !footprint || coverage == 0)
         return mr_report_figure(report, figure);
 

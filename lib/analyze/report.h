@@ -46,6 +46,8 @@ struct mr_footprint {
     struct mr_category_report categories[MR_CATEGORY_COUNT];
     struct mr_stats unwalked; /* the RSS that is unknown because no walk saw it */
     uint64_t missed_peak;     /* the peak of RSS less the heavy samples' peak; or MR_ABSENT */
+    struct mr_stats counters[MR_COMMON_COUNTER_COUNT];
+    enum mr_basis basis; /* of the last value of `heap_live` */
 };
 
 /* A counter's figures begin with the first sample that named it. */
@@ -211,7 +213,7 @@ struct mr_report {
 
 /*
  * Returns the figure, or NaN if it was not measured or covers less than MR_COVERAGE_MIN of the run.
- * A category that had no memory in a classified run is 0.
+ * A counter needs only a quarter. A category that had no memory in a classified run is 0.
  */
 double mr_report_figure(const struct mr_report *report, const struct mr_figure *figure);
 
@@ -225,6 +227,9 @@ double mr_report_bounds(const struct mr_report *report, const struct mr_figure *
 
 /* Returns the share of the run that the figure covers, or 0 if it was not measured. */
 double mr_report_coverage(const struct mr_report *report, const struct mr_figure *figure);
+
+/* Returns the basis of the last live heap of a phase, or for "" of the run. */
+enum mr_basis mr_report_basis(const struct mr_report *report, const char *phase_name);
 
 bool mr_report_has_pss(const struct mr_report *report); /* for nearly as much of the run as RSS */
 

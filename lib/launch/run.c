@@ -8,6 +8,7 @@
 
 #include "base/socket.h"
 #include "base/units.h"
+#include "launch/final_gc.h"
 #include "launch/launch.h"
 #include "launch/marks.h"
 #include "launch/restored.h"
@@ -363,6 +364,8 @@ static void end_measurement(struct run *run)
     if (!run->options->command) {
         run->interrupted = true;
     } else if (run->termination.step == TERMINATION_NONE) {
+        if (run->options->scenario.final_gc && !run->scenario.failure)
+            mr_final_gc(run->watch);
         reap_children(run);
         run->cut_short = !run->launch.reaped || mr_restored_is_running(&run->launch, run->watch);
         request_termination(&run->termination, run->watch, SIGTERM, false);

@@ -13,6 +13,7 @@ struct mr_scenario_options {
     const char *load;   /* for sh -c: the run ends with it */
     const char *score;  /* see mr_score_compile(); looked for in the load's output */
     int64_t kill_after; /* the time from TERM to KILL, when the command is ended */
+    bool final_gc;      /* before that, its runtimes are asked for a full collection */
 };
 
 struct mr_run_options {

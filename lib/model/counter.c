@@ -4,12 +4,50 @@
 #include <string.h>
 
 #include "base/containers.h"
+#include "base/input/names.h"
 #include "base/macros.h"
 #include "base/units.h"
 #include "model/metric.h"
 
 /* A size this large is garbage read from the target, and is more than a recording can hold. */
 #define IMPOSSIBLE_BYTES (UINT64_C(1) << 47)
+
+/* A full collection's figure is current until later ones leave this much more in use. */
+#define CURRENT_WITHIN 50 /* a fiftieth */
+
+const char *const mr_basis_names[MR_BASIS_COUNT] = {
+    [MR_BASIS_NONE] = "",
+    [MR_BASIS_REQUESTED] = "requested_collection",
+    [MR_BASIS_FULL] = "full_collection",
+    [MR_BASIS_EARLIER_FULL] = "earlier_full_collection",
+    [MR_BASIS_PARTIAL] = "partial_collection",
+};
+
+const char *const mr_common_counter_names[MR_COMMON_COUNTER_COUNT] = {
+    [MR_HEAP_LIVE] = "heap_live",           [MR_HEAP_USED] = "heap_used",
+    [MR_METASPACE_USED] = "metaspace_used", [MR_MALLOC_IN_USE] = "malloc_in_use",
+    [MR_MALLOC_FREE] = "malloc_free",
+};
+
+const char *mr_basis_text(enum mr_basis basis)
+{
+    static const char *const texts[MR_BASIS_COUNT] = {
+        [MR_BASIS_NONE] = "a collection",
+        [MR_BASIS_REQUESTED] = "a full collection that was requested at the end",
+        [MR_BASIS_FULL] = "a full collection",
+        [MR_BASIS_EARLIER_FULL] = "an earlier full collection; more may be live by now",
+        [MR_BASIS_PARTIAL] = "a partial collection, which may leave old garbage",
+    };
+
+    return texts[basis];
+}
+
+enum mr_basis mr_basis_find(const char *name)
+{
+    const int basis = mr_names_find(name ?: "", mr_basis_names, MR_BASIS_COUNT);
+
+    return basis < 0 ? MR_BASIS_PARTIAL : (enum mr_basis)basis;
+}
 
 /*
  * Each run of characters other than letters, digits and dots becomes '_', unless it is beside a dot
@@ -53,6 +91,7 @@ struct mr_counter *mr_counter_find_or_add(struct mr_counter_list *counters,
     if (counter) {
         *counter = *like;
         counter->bytes = MR_ABSENT;
+        counter->basis = MR_BASIS_NONE;
     }
     return counter;
 }
@@ -67,19 +106,39 @@ static void add_counter(struct mr_counter_list *counters, const struct mr_counte
     counter->bytes = mr_bytes_add(counters->count > count ? 0 : counter->bytes, added->bytes);
     if (counter->bytes >= IMPOSSIBLE_BYTES)
         counter->bytes = MR_ABSENT;
+    counter->basis =
+        counter->bytes == MR_ABSENT ? MR_BASIS_NONE : MR_MAX(counter->basis, added->basis);
+}
+
+static void add_named(struct mr_counter_list *counters, const char *name, struct mr_counter added)
+{
+    if (added.bytes < IMPOSSIBLE_BYTES)
+        added.bytes = (added.bytes + MR_KIB / 2) / MR_KIB * MR_KIB;
+    else
+        added.bytes = MR_ABSENT;
+    make_name(added.name, name);
+    if (added.name[0])
+        add_counter(counters, &added);
 }
 
 void mr_counter_add(struct mr_counter_list *counters, const char *name, enum mr_category category,
                     uint64_t bytes)
 {
-    struct mr_counter added = {
-        .category = category,
-        .bytes = bytes >= IMPOSSIBLE_BYTES ? MR_ABSENT : (bytes + MR_KIB / 2) / MR_KIB * MR_KIB,
-    };
+    add_named(counters, name, (struct mr_counter){.category = category, .bytes = bytes});
+}
 
-    make_name(added.name, name);
-    if (added.name[0])
-        add_counter(counters, &added);
+void mr_counter_add_heap_live(struct mr_counter_list *counters, uint64_t after_full,
+                              uint64_t after_any)
+{
+    struct mr_counter live = {.category = MR_HEAP, .bytes = MR_MIN(after_full, after_any)};
+
+    if (after_full == MR_ABSENT)
+        live.basis = MR_BASIS_PARTIAL;
+    else if (after_any - live.bytes <= after_full / CURRENT_WITHIN)
+        live.basis = MR_BASIS_FULL;
+    else
+        live.basis = MR_BASIS_EARLIER_FULL;
+    add_named(counters, mr_common_counter_names[MR_HEAP_LIVE], live);
 }
 
 void mr_counter_list_merge(struct mr_counter_list *counters, const struct mr_counter_list *more)

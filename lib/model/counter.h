@@ -13,10 +13,41 @@
 #define MR_COUNTER_NAME_BYTES 80
 #define MR_COUNTER_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_."
 
+/* The collection that a figure of the live heap comes from. A sum has the last of its parts'. */
+enum mr_basis {
+    MR_BASIS_NONE,         /* any other counter, or one that is absent */
+    MR_BASIS_REQUESTED,    /* a full collection that we asked for */
+    MR_BASIS_FULL,         /* a full collection, and the heap has not grown since */
+    MR_BASIS_EARLIER_FULL, /* a full collection, and more may have become live since */
+    MR_BASIS_PARTIAL,      /* a partial collection, so the figure may include old garbage */
+    MR_BASIS_COUNT,
+};
+
+extern const char *const mr_basis_names[MR_BASIS_COUNT]; /* "" for MR_BASIS_NONE */
+
+/* Completes "heap_live is the heap in use after ...". */
+const char *mr_basis_text(enum mr_basis basis);
+
+/* A name that a later version has added counts as MR_BASIS_PARTIAL. `name` may be NULL. */
+enum mr_basis mr_basis_find(const char *name);
+
+/* The counters that mean the same under every runtime, and so can be budgets and gates. */
+enum mr_common_counter {
+    MR_HEAP_LIVE,
+    MR_HEAP_USED,
+    MR_METASPACE_USED,
+    MR_MALLOC_IN_USE,
+    MR_MALLOC_FREE,
+    MR_COMMON_COUNTER_COUNT,
+};
+
+extern const char *const mr_common_counter_names[MR_COMMON_COUNTER_COUNT];
+
 struct mr_counter {
     char name[MR_COUNTER_NAME_BYTES]; /* a dot separates a family from its members */
     enum mr_category category;        /* the one that it explains */
     uint64_t bytes;                   /* whole KiB; MR_ABSENT if it exists and could not be read */
+    enum mr_basis basis;
 };
 
 /* Zero it to start. It holds MR_COUNTERS_MAX names at most, in the order in which they came. */
@@ -32,6 +63,13 @@ struct mr_counter_list {
  */
 void mr_counter_add(struct mr_counter_list *counters, const char *name, enum mr_category category,
                     uint64_t bytes);
+
+/*
+ * Adds one heap to `heap_live`, given its bytes in use after the last full collection and after the
+ * last collection of any kind. Either may be MR_ABSENT.
+ */
+void mr_counter_add_heap_live(struct mr_counter_list *counters, uint64_t after_full,
+                              uint64_t after_any);
 
 struct mr_counter *mr_counter_find(const struct mr_counter_list *counters,
                                    const char *name); /* or NULL */

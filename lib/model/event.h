@@ -192,6 +192,7 @@ enum mr_event_kind {
     MR_EVENT_PHASE,
     MR_EVENT_READY, /* the first response; it carries only its time */
     MR_EVENT_SCORE,
+    MR_EVENT_COLLECTION, /* the full collection that was requested after the last sample */
     MR_EVENT_ROUND,
     MR_EVENT_TRIM,
     MR_EVENT_ORIGIN,
@@ -214,6 +215,7 @@ struct mr_event {
         const struct mr_warning *warning;
         const char *phase; /* its name: not empty; a report cuts it to MR_PHASE_NAME_BYTES */
         double score;      /* finite */
+        uint64_t heap_live;
         const struct mr_round *round;
         struct mr_trim trim;
         const struct mr_origin *origin;

@@ -11,33 +11,47 @@ const char *const mr_statistic_names[MR_STATISTIC_COUNT] = {
     [MR_LAST] = "last", [MR_AUC] = "auc",   [MR_GROWTH] = "growth",
 };
 
+#define SUBJECT_NAMES (MR_METRIC_COUNT + MR_COMMON_COUNTER_COUNT + MR_CATEGORY_COUNT)
+
+static const int subject_counts[MR_SUBJECT_SCORE] = {
+    [MR_SUBJECT_METRIC] = MR_METRIC_COUNT,
+    [MR_SUBJECT_COUNTER] = MR_COMMON_COUNTER_COUNT,
+    [MR_SUBJECT_CATEGORY] = MR_CATEGORY_COUNT,
+};
+
+static const char *subject_name(enum mr_subject subject, int index)
+{
+    if (subject == MR_SUBJECT_COUNTER)
+        return mr_common_counter_names[index];
+    return subject == MR_SUBJECT_METRIC ? mr_metrics[index].name : mr_categories[index].name;
+}
+
 static int parse_subject(struct mr_figure *figure, const char *text, int length,
                          struct mr_error *error)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer metrics = {0};
     MR_CLEANUP(mr_buffer_free) struct mr_buffer suggestion = {0};
-    const char *names[MR_METRIC_COUNT + MR_CATEGORY_COUNT];
+    const char *names[SUBJECT_NAMES];
+    size_t count = 0;
     char name[32];
 
-    for (int i = 0; i < MR_METRIC_COUNT; i++) {
-        names[i] = mr_metrics[i].name;
-        mr_buffer_printf(&metrics, "%s%s", i > 0 ? ", " : "", names[i]);
-    }
-    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
-        names[MR_METRIC_COUNT + i] = mr_categories[i].name;
     (void)snprintf(name, sizeof(name), "%.*s", length, text);
+    for (figure->subject = 0; figure->subject < MR_SUBJECT_SCORE; figure->subject++) {
+        const size_t first = count;
 
-    const int found = mr_names_find(name, names, MR_COUNT_OF(names));
-
-    if (found < 0)
-        return mr_error_set(error, -EINVAL,
-                            "'%.*s' is neither a metric (%s) nor a category (such as heap or "
-                            "malloc_arenas)%s",
-                            length, text, mr_buffer_text(&metrics),
-                            mr_names_suggest(&suggestion, name, names, MR_COUNT_OF(names)));
-    figure->subject = found < MR_METRIC_COUNT ? MR_SUBJECT_METRIC : MR_SUBJECT_CATEGORY;
-    figure->index = found < MR_METRIC_COUNT ? found : found - MR_METRIC_COUNT;
-    return 0;
+        for (int i = 0; i < subject_counts[figure->subject]; i++)
+            names[count++] = subject_name(figure->subject, i);
+        figure->index = mr_names_find(name, names + first, count - first);
+        if (figure->index >= 0)
+            return 0;
+    }
+    for (int i = 0; i < MR_METRIC_COUNT; i++)
+        mr_buffer_printf(&metrics, "%s%s", i > 0 ? ", " : "", names[i]);
+    return mr_error_set(error, -EINVAL,
+                        "'%.*s' is neither a metric (%s) nor a category (such as heap or "
+                        "malloc_arenas) nor a counter (such as heap_live or malloc_in_use)%s",
+                        length, text, mr_buffer_text(&metrics),
+                        mr_names_suggest(&suggestion, name, names, count));
 }
 
 int mr_figure_parse(struct mr_figure *figure, const char *text, struct mr_error *error)
@@ -59,7 +73,8 @@ int mr_figure_parse(struct mr_figure *figure, const char *text, struct mr_error 
         return -EINVAL;
 
     MR_CLEANUP(mr_buffer_free) struct mr_buffer suggestion = {0};
-    const char *typed = *dot ? dot + 1 : "";
+    const char *untyped = mr_figure_is_live_heap(figure) ? mr_statistic_names[MR_LAST] : "";
+    const char *typed = *dot ? dot + 1 : untyped;
     const int statistic = mr_names_find(typed, mr_statistic_names, MR_STATISTIC_COUNT);
 
     if (statistic < 0)
@@ -76,9 +91,7 @@ struct mr_figure_name mr_figure_name(const struct mr_figure *figure)
 
     if (figure->subject != MR_SUBJECT_SCORE)
         snprintf(name.text, sizeof(name.text), "%s%s%s.%s", figure->phase,
-                 figure->phase[0] ? ":" : "",
-                 figure->subject == MR_SUBJECT_METRIC ? mr_metrics[figure->index].name
-                                                      : mr_categories[figure->index].name,
+                 figure->phase[0] ? ":" : "", subject_name(figure->subject, figure->index),
                  mr_statistic_names[figure->statistic]);
     return name;
 }
@@ -87,6 +100,11 @@ bool mr_figure_equals(const struct mr_figure *a, const struct mr_figure *b)
 {
     return a->subject == b->subject && a->index == b->index && a->statistic == b->statistic &&
            strcmp(a->phase, b->phase) == 0;
+}
+
+bool mr_figure_is_live_heap(const struct mr_figure *figure)
+{
+    return figure->subject == MR_SUBJECT_COUNTER && figure->index == MR_HEAP_LIVE;
 }
 
 enum mr_unit mr_figure_unit(const struct mr_figure *figure)

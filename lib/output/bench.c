@@ -129,6 +129,8 @@ static void add_rows(const struct summary *summary)
         if (mr_metrics[i].gate == MR_GATE_MEAN_AND_PEAK)
             add_figure(summary, mr_figure_of("", MR_SUBJECT_METRIC, (int)i, MR_PEAK));
     }
+    add_figure(summary, MR_LIVE_HEAP_FIGURE);
+    add_figure(summary, MR_MALLOC_IN_USE_FIGURE);
     add_first_response(summary);
     for (size_t i = 0; i < MR_MIN(phases->count, summary->phases_max); i++)
         add_figure(summary, mr_figure_of(phases->items[i].name, MR_SUBJECT_METRIC,
@@ -237,6 +239,7 @@ int mr_output_bench_json(struct mr_buffer *out, const struct mr_bench *bench)
     mr_json_string(root, "name", bench->runs.name);
     mr_json_string(root, "command", bench->command);
     mr_json_integer(root, "warmup_runs", (int64_t)bench->warmup_runs);
+    mr_json_integer_if(root, "max_runs", bench->runs.max_runs > 0, (int64_t)bench->runs.max_runs);
     mr_json_bool(root, "complete", bench->complete);
 
     cJSON *rows = mr_json_array(root, "summary");

@@ -88,6 +88,8 @@ const struct mr_format mr_formats[MR_FORMAT_COUNT] = {
                          .comparison = mr_output_comparison_junit},
     [MR_FORMAT_PERFETTO] = {"perfetto", ".trace", .stream = &mr_perfetto_format},
     [MR_FORMAT_BENCHER] = {"bencher", .needs_sound_runs = true, .runs = mr_output_runs_bencher},
+    [MR_FORMAT_BENCHER_V1] = {"bencher-v1", .needs_sound_runs = true,
+                              .runs = mr_output_runs_bencher_v1},
     [MR_FORMAT_GITHUB_BENCHMARK] = {"github-benchmark", .needs_sound_runs = true,
                                     .runs = mr_output_runs_github},
     [MR_FORMAT_HTML] = {"html", ".html", .shows_warnings = true, .stream = &html_stream,

@@ -54,6 +54,7 @@ enum mr_format_id {
     MR_FORMAT_JUNIT,
     MR_FORMAT_PERFETTO,
     MR_FORMAT_BENCHER,
+    MR_FORMAT_BENCHER_V1,
     MR_FORMAT_GITHUB_BENCHMARK,
     MR_FORMAT_HTML,
     MR_FORMAT_SVG,
@@ -80,7 +81,7 @@ extern const struct mr_stream_format mr_csv_format, mr_perfetto_format;
 mr_report_writer mr_output_report_text;
 mr_chart_writer mr_output_report_html, mr_output_report_svg;
 mr_runs_writer mr_output_runs_markdown, mr_output_runs_junit, mr_output_runs_bencher,
-    mr_output_runs_github;
+    mr_output_runs_bencher_v1, mr_output_runs_github;
 mr_comparison_writer mr_output_comparison_text, mr_output_comparison_json,
     mr_output_comparison_markdown, mr_output_comparison_junit, mr_output_comparison_html,
     mr_output_comparison_svg;

@@ -265,6 +265,11 @@ struct mr_top_processes mr_top_processes(const struct mr_report *report, size_t 
     return top;
 }
 
+struct mr_phrase mr_basis_note(enum mr_basis basis)
+{
+    return mr_phrase("heap_live is the heap in use after %s.", mr_basis_text(basis));
+}
+
 /* Comparisons */
 
 struct mr_phrase mr_difference_text(const struct mr_change *change)
@@ -288,6 +293,27 @@ struct mr_phrase mr_interval_text(const struct mr_change *change)
                      mr_signed_amount(unit, change->high).text);
 }
 
+const char *mr_cause_text(const struct mr_comparison *comparison)
+{
+    static const char *const texts[MR_CAUSE_COUNT] = {
+        [MR_CAUSE_UNKNOWN] = "",
+        [MR_CAUSE_KEEPS_MORE] = "The program keeps more.",
+        [MR_CAUSE_KEEPS_LESS] = "The program keeps less.",
+        [MR_CAUSE_RUNTIME_SIZING] = "The runtime sized itself differently: what the program keeps "
+                                    "does not account for the change.",
+    };
+
+    return texts[comparison->cause];
+}
+
+/* The live heap says the most, and a category more than a total. */
+static int specificity(const struct mr_change *change)
+{
+    if (mr_figure_is_live_heap(&change->figure))
+        return 2;
+    return change->figure.subject == MR_SUBJECT_CATEGORY;
+}
+
 struct mr_phrase mr_verdict_text(const struct mr_comparison *comparison)
 {
     const char *verdict = mr_verdict_names[comparison->verdict];
@@ -299,17 +325,40 @@ struct mr_phrase mr_verdict_text(const struct mr_comparison *comparison)
     if (comparison->verdict != MR_REGRESSED && comparison->verdict != MR_IMPROVED)
         return mr_phrase("%s", verdict);
 
-    /* A category is more specific than a total, and the categories are sorted by their change. */
+    /* The categories are sorted by their change. */
     MR_FOR_EACH(change, &comparison->changes) {
         if (change->gates && change->verdict == comparison->verdict &&
-            (!decisive || (decisive->figure.subject == MR_SUBJECT_METRIC &&
-                           change->figure.subject == MR_SUBJECT_CATEGORY)))
+            (!decisive || specificity(change) > specificity(decisive)))
             decisive = change;
     }
     if (!decisive)
         return mr_phrase("%s", verdict);
     return mr_phrase("%s: %s %s", verdict, mr_figure_name(&decisive->figure).text,
                      mr_difference_text(decisive).text);
+}
+
+void mr_describe_moves(struct mr_buffer *text, const struct mr_sequence *sequence,
+                       const struct mr_sequence_series *series, size_t most)
+{
+    const struct mr_moves *moves = &series->moves;
+    struct mr_change part = *series->change;
+
+    if (moves->count == 0)
+        mr_buffer_puts(text, "No step stands out from the noise.");
+    for (size_t i = 0; i < MR_MIN(moves->count, most); i++) {
+        const struct mr_move *move = &moves->items[i];
+
+        part.difference = move->difference;
+        mr_buffer_printf(text, "%s%s began at step %zu, %s", i > 0 ? " " : "",
+                         mr_difference_text(&part).text, move->first + 1,
+                         sequence->steps[move->first].name);
+        if (move->last > move->first)
+            mr_buffer_printf(text, ", and went on until step %zu, %s", move->last + 1,
+                             sequence->steps[move->last].name);
+        mr_buffer_puts(text, ".");
+    }
+    if (moves->count > most)
+        mr_buffer_printf(text, " JSON has %zu more.", moves->count - most);
 }
 
 /* Allocations */

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "analyze/compare/compare.h"
+#include "analyze/compare/sequence.h"
+#include "base/buffer.h"
 
 /* A short text that is returned by value, for use within one expression. */
 struct mr_phrase {
@@ -90,6 +91,9 @@ struct mr_top_processes {
 
 struct mr_top_processes mr_top_processes(const struct mr_report *report, size_t most);
 
+/* Says which collection `heap_live` comes from, in a sentence. */
+struct mr_phrase mr_basis_note(enum mr_basis basis);
+
 /* Comparisons */
 
 struct mr_phrase mr_difference_text(const struct mr_change *change); /* "+10.0 MiB (+8.1%)" */
@@ -97,6 +101,13 @@ struct mr_phrase mr_interval_text(const struct mr_change *change);   /* "+9.2 Mi
 
 /* Returns the verdict, with the gate that decided it or the runs that would. */
 struct mr_phrase mr_verdict_text(const struct mr_comparison *comparison);
+
+/* Returns a sentence that says which kind of memory moved, or "" if that is not known. */
+const char *mr_cause_text(const struct mr_comparison *comparison);
+
+/* Appends a sentence for each of the first `most` moves of a figure, or says that it has none. */
+void mr_describe_moves(struct mr_buffer *text, const struct mr_sequence *sequence,
+                       const struct mr_sequence_series *series, size_t most);
 
 /* This sentence follows the PSS of a tree. */
 #define MR_SUMMED_FIGURES_NOTE \

@@ -83,7 +83,10 @@ static enum mr_category get_category(struct mr_decoder *decoder, const cJSON *it
     return category < 0 ? MR_UNKNOWN : (enum mr_category)category;
 }
 
-/* A counter is NAME: [SIZE, CATEGORY] the first time, and NAME: SIZE after that. */
+/*
+ * A counter is NAME: [SIZE, CATEGORY] the first time, and NAME: SIZE after that. Whenever its basis
+ * changes, it is NAME: [SIZE, CATEGORY, BASIS].
+ */
 static void read_counter(struct mr_decoder *decoder, const cJSON *item)
 {
     struct mr_counter named = {0};
@@ -100,6 +103,8 @@ static void read_counter(struct mr_decoder *decoder, const cJSON *item)
     if (cJSON_IsArray(item) || !counter) {
         named.category = get_category(decoder, cJSON_GetArrayItem(item, 1), named.name);
         counter = mr_counter_find_or_add(&decoder->heavy.counters, &named);
+        if (counter)
+            counter->basis = mr_basis_find(cJSON_GetStringValue(cJSON_GetArrayItem(item, 2)));
         item = item->child;
     }
     if (counter)

@@ -55,6 +55,8 @@ const struct mr_line_type mr_line_types[MR_EVENT_END + 1] = {
     [MR_EVENT_READY] = {"ready", NULL},
     [MR_EVENT_SCORE] = {"score", FIELDS(
         {"value", EVENT(score), .type = MR_LINE_NUMBER})},
+    [MR_EVENT_COLLECTION] = {"collection", FIELDS(
+        {"heap_live", EVENT(heap_live), KIB})},
     [MR_EVENT_ROUND] = {"round", FIELDS(
         {"gentle", ROUND(gentle), .type = MR_LINE_FLAG},
         {"held", ROUND(held), .type = MR_LINE_FLAG},

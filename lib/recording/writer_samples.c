@@ -75,13 +75,18 @@ static void put_counters(struct mr_buffer *out, const struct mr_counter_list *co
         struct mr_counter *before = &written->items[i];
         const struct mr_counter *counter = mr_counter_find(counters, before->name);
         uint64_t bytes = counter ? counter->bytes : MR_ABSENT;
-        if (i < known && bytes == before->bytes)
+        const enum mr_basis basis = bytes == MR_ABSENT ? before->basis : counter->basis;
+        const bool in_full = i >= known || basis != before->basis;
+
+        if (!in_full && bytes == before->bytes)
             continue;
 
         mr_buffer_printf(out, "%s\"%s\":", any ? "," : ",\"counters\":{", before->name);
-        mr_writer_put_size(out, i < known ? "" : "[", bytes, 0);
-        if (i >= known)
-            mr_buffer_printf(out, ",\"%s\"]", mr_categories[before->category].name);
+        mr_writer_put_size(out, in_full ? "[" : "", bytes, 0);
+        if (in_full)
+            mr_buffer_printf(out, ",\"%s%s%s\"]", mr_categories[before->category].name,
+                             basis == MR_BASIS_NONE ? "" : "\",\"", mr_basis_names[basis]);
+        before->basis = basis;
         before->bytes = bytes;
         any = true;
     }

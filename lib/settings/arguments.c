@@ -211,6 +211,8 @@ static void complete_figure(struct mr_buffer *out, const char *word, const char 
         mr_buffer_printf(out, "%s.\t%s\n", mr_metrics[i].name, mr_metrics[i].help);
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
         mr_buffer_printf(out, "%s.\t%s\n", mr_categories[i].name, mr_categories[i].help);
+    for (size_t i = 0; i < MR_COMMON_COUNTER_COUNT; i++)
+        mr_buffer_printf(out, "%s.\ta counter\n", mr_common_counter_names[i]);
     if (!is_budget)
         mr_buffer_puts(out, "score\n");
 }

@@ -159,6 +159,18 @@ const struct mr_setting mr_settings_table[] = {
      .value = "TIME", .help = "time for a launched program to exit, from TERM to KILL",
      .manual = "The time that a launched program has to exit, from `SIGTERM` to `SIGKILL`."},
 
+    {.flag = "final-gc", .used_by = "record", .kind = &mr_kind_switch, FIELD(scenario.final_gc),
+     .help = "ask for a full collection after the last sample, for an exact heap_live",
+     .manual = "When `--load` or `--duration` ends a launched program, first ask each JVM and Node "
+               "in it for one full collection. That comes after the last sample, and gives only "
+               "the last value of `heap_live`. `bench` does this by default."},
+
+    {.flag = "no-final-gc", .used_by = "bench", .kind = &mr_kind_switch, FIELD(no_final_gc),
+     .help = "do not ask a JVM or Node for a full collection after each run",
+     .manual = "When `--load` or `--duration` ends a run, each JVM and Node in it is asked for one "
+               "full collection, which gives only the last value of `heap_live`. This leaves that "
+               "out, as do `--detail light` and `--detail rollup`."},
+
     {.flag = "detail", .key = "detail", .used_by = "record bench [daemon] [target]",
      .kind = &mr_kind_choice, FIELD(sampling.detail), .initial = "auto",
      .choices = mr_detail_names, .max = MR_DETAIL_COUNT - 1,

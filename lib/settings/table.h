@@ -9,6 +9,7 @@ struct mr_settings {
     struct mr_sampling sampling;
     struct mr_action_options actions;
     struct mr_scenario_options scenario;
+    bool no_final_gc;
     int64_t duration;
     enum mr_track_mode track_mode;
     bool track_thread;

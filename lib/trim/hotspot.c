@@ -2,7 +2,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "trim/attach.h"
+#include "attach/hotspot.h"
+#include "trim/trim.h"
 
 static bool may_apply(const struct mr_process *process)
 {

@@ -201,6 +201,15 @@ pid_t mr_watch_member(const struct mr_watch *watch, size_t index)
     return index < members->count ? members->items[index]->process.pid : 0;
 }
 
+int mr_watch_open_member(const struct mr_watch *watch, size_t index, struct mr_process *process)
+{
+    MR_CLEANUP(mr_process_close) struct mr_process spare = MR_PROCESS_NONE;
+    const struct mr_process *held;
+
+    return mr_member_handle(watch->scheduler.tree.members.items[index], &spare, &held)
+               ?: mr_process_copy(process, held);
+}
+
 bool mr_watch_is_empty(const struct mr_watch *watch)
 {
     return watch->scheduler.tree.members.count == 0;

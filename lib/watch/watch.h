@@ -75,6 +75,9 @@ int mr_watch_start(struct mr_watch *watch);
 int mr_watch_adopt(struct mr_watch *watch, pid_t pid, struct mr_error *error);
 pid_t mr_watch_member(const struct mr_watch *watch, size_t index); /* 0 past the last */
 
+/* Makes a handle on that member, which the caller closes. -ESRCH if it has exited. */
+int mr_watch_open_member(const struct mr_watch *watch, size_t index, struct mr_process *process);
+
 int mr_watch_fd(const struct mr_watch *watch);
 int64_t mr_watch_deadline(const struct mr_watch *watch); /* on mr_clock_now() */
 void mr_watch_tick(struct mr_watch *watch);

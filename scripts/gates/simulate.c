@@ -3,7 +3,7 @@
  *
  * Draws runs of an imagined JVM, compares them with the default gates, and prints how often each
  * verdict came, as a Markdown table. The seed is fixed. It exits 1 if equal builds raised more than
- * 5% of alarms in any row.
+ * 5% of alarms in any row, or more than 2% with early stopping.
  */
 #include <math.h>
 #include <stdio.h>
@@ -12,7 +12,7 @@
 
 #define MIB 1048576.0
 #define TENTH_OF_TOTAL 22 /* MiB. All of it goes into the heap, where it is hardest to see */
-#define MAX_RUNS 10
+#define MAX_RUNS 20
 
 enum shape {
     NORMAL,
@@ -24,6 +24,11 @@ struct noise {
     const char *name;
     enum shape shape;
     double of_heap; /* its standard deviation, as a share */
+};
+
+struct plan {
+    size_t runs;
+    bool stops_early; /* as with --max-runs */
 };
 
 struct build {
@@ -96,25 +101,34 @@ static void draw_run(struct mr_report *report, const struct noise *noise, struct
     footprint->classified = report->complete = true;
 }
 
-/* Adds up the percentage of trials that had each verdict. */
-static void run_trials(double shares[MR_VERDICT_COUNT], int trials, size_t count,
-                       const struct noise *noise, struct build build)
+static enum mr_verdict run_trial(const struct plan *plan, const struct noise *noise,
+                                 struct build build)
 {
     static struct mr_report reports[2][MAX_RUNS];
-    const struct mr_runs base = {.items = reports[0], .count = count},
-                         new = {.items = reports[1], .count = count};
+    const size_t max_runs = plan->stops_early ? plan->runs : 0;
+    struct mr_runs base = {.items = reports[0], .max_runs = max_runs},
+                   new = {.items = reports[1], .max_runs = max_runs};
     const struct mr_compare_options options = MR_COMPARE_DEFAULT;
-    MR_CLEANUP(mr_comparison_free) struct mr_comparison comparison = {0};
+    MR_CLEANUP(mr_comparison_free)
+    struct mr_comparison comparison = {.verdict = MR_INCONCLUSIVE};
 
-    for (int trial = 0; trial < trials; trial++) {
-        for (size_t i = 0; i < count; i++) {
-            draw_run(&base.items[i], noise, (struct build){0});
-            draw_run(&new.items[i], noise, build);
-        }
-        if (mr_compare(&comparison, &base, &new, &options) < 0)
+    while (new.count < plan->runs && !mr_comparison_is_settled(&comparison)) {
+        draw_run(&base.items[base.count++], noise, (struct build){0});
+        draw_run(&new.items[new.count++], noise, build);
+        if ((plan->stops_early ? mr_runs_are_a_look(new.count, max_runs)
+                               : new.count == plan->runs) &&
+            mr_compare(&comparison, &base, &new, &options) < 0)
             abort();
-        shares[comparison.verdict] += 100.0 / trials;
     }
+    return comparison.verdict;
+}
+
+/* Adds up the percentage of trials that had each verdict. */
+static void run_trials(double shares[MR_VERDICT_COUNT], int trials, const struct plan *plan,
+                       const struct noise *noise, struct build build)
+{
+    for (int trial = 0; trial < trials; trial++)
+        shares[run_trial(plan, noise, build)] += 100.0 / trials;
 }
 
 int main(int argc, char **argv)
@@ -126,7 +140,8 @@ int main(int argc, char **argv)
         {"15%, skewed", SKEWED, 0.15},
         {"15%, two sizes", TWO_SIZES, 0.15},
     };
-    static const size_t counts[] = {3, 5, MAX_RUNS};
+    static const struct plan plans[] = {
+        {5, false}, {10, false}, {10, true}, {MAX_RUNS, true}};
     const int trials = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 2000;
     bool is_quiet = true;
 
@@ -134,18 +149,18 @@ int main(int argc, char **argv)
          "MiB caught |");
     puts("|---|--:|--:|--:|--:|--:|");
     for (size_t i = 0; i < MR_COUNT_OF(noises); i++) {
-        for (size_t j = 0; j < MR_COUNT_OF(counts); j++) {
+        for (size_t j = 0; j < MR_COUNT_OF(plans); j++) {
             double equal[MR_VERDICT_COUNT] = {0}, larger[MR_VERDICT_COUNT] = {0},
                    leaky[MR_VERDICT_COUNT] = {0};
 
-            run_trials(equal, trials, counts[j], &noises[i], (struct build){0});
-            run_trials(larger, trials, counts[j], &noises[i],
+            run_trials(equal, trials, &plans[j], &noises[i], (struct build){0});
+            run_trials(larger, trials, &plans[j], &noises[i],
                        (struct build){.heap = TENTH_OF_TOTAL});
-            run_trials(leaky, trials, counts[j], &noises[i], (struct build){.native = 10});
-            printf("| %s | %zu | %.1f%% | %.0f%% | %.0f%% | %.0f%% |\n", noises[i].name, counts[j],
-                   equal[MR_REGRESSED], equal[MR_INCONCLUSIVE], larger[MR_REGRESSED],
-                   leaky[MR_REGRESSED]);
-            is_quiet &= equal[MR_REGRESSED] <= 5;
+            run_trials(leaky, trials, &plans[j], &noises[i], (struct build){.native = 10});
+            printf("| %s | %s%zu | %.1f%% | %.0f%% | %.0f%% | %.0f%% |\n", noises[i].name,
+                   plans[j].stops_early ? "up to " : "", plans[j].runs, equal[MR_REGRESSED],
+                   equal[MR_INCONCLUSIVE], larger[MR_REGRESSED], leaky[MR_REGRESSED]);
+            is_quiet &= equal[MR_REGRESSED] <= (plans[j].stops_early ? 2 : 5);
         }
     }
     return trials > 0 && is_quiet ? 0 : 1;

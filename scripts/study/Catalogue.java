@@ -18,6 +18,7 @@ import java.util.stream.IntStream;
 /**
  * A page of a shop: some of its items, sorted by price. It opens no session, so it stays level.
  * With -Dcache=MIB it holds a cache of that size, of which one request in 1,000 reads an entry.
+ * With -Dkeep=KIB it holds that much more, and never reads it.
  * The request /?N first spins for N nanoseconds, and /?gc makes a full collection.
  */
 @WebServlet(urlPatterns = "/", loadOnStartup = 1)
@@ -30,6 +31,8 @@ public final class Catalogue extends HttpServlet {
     private static final int ENTRY_BYTES = 16 * 1024;
     private static final int REQUESTS_A_READ = 1000;
     private static final Map<Integer, byte[]> CACHE = new ConcurrentHashMap<>();
+
+    private static final byte[][] KEPT = new byte[Integer.getInteger("keep", 0)][1000];
 
     static {
         for (int key = 0; key < Integer.getInteger("cache", 0) * (1024 * 1024 / ENTRY_BYTES); key++) {

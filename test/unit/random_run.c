@@ -23,9 +23,10 @@ static const char *const texts[] = {
 };
 
 static const struct mr_counter counters[] = {
-    {"heap_used", MR_HEAP, 0},
-    {"nmt.gc", MR_GC_DATA, 0},
-    {"malloc_free", MR_MALLOC_ARENAS, 0},
+    {"heap_used", .category = MR_HEAP},
+    {"heap_live", .category = MR_HEAP, .basis = MR_BASIS_FULL},
+    {"nmt.gc", .category = MR_GC_DATA},
+    {"malloc_free", .category = MR_MALLOC_ARENAS},
 };
 
 struct run {
@@ -220,6 +221,8 @@ static void send_heavy(struct run *run)
         if (one_in(run, 3))
             continue;
         present[heavy.counters.count] = counters[i];
+        if (counters[i].basis != MR_BASIS_NONE && one_in(run, 3))
+            present[heavy.counters.count].basis = MR_BASIS_PARTIAL;
         present[heavy.counters.count++].bytes = size_or_absent(run);
     }
     send_event(run, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &heavy});
@@ -247,6 +250,13 @@ static void send_phase(struct run *run)
     if (one_in(run, 3))
         send_event(run, (struct mr_event){.kind = MR_EVENT_READY});
     send_event(run, (struct mr_event){.kind = MR_EVENT_PHASE, .phase = any_text(run)});
+}
+
+static void send_collection(struct run *run)
+{
+    const uint64_t bytes = mr_bytes_or_zero(size_or_absent(run));
+
+    send_event(run, (struct mr_event){.kind = MR_EVENT_COLLECTION, .heap_live = bytes});
 }
 
 static void send_score(struct run *run)
@@ -343,10 +353,10 @@ static void send_end(struct run *run)
 uint32_t random_run_send(struct random_run options, struct chance *chance, struct mr_sink sink)
 {
     static void (*const steps[])(struct run * run) = {
-        send_light, send_light, send_light, send_light,       send_light,       send_light,
-        send_light, send_heavy, send_heavy, send_heavy,       send_heavy,       send_join,
-        send_join,  send_leave, send_peak,  send_phase,       send_missed,      send_warning,
-        send_score, send_round, send_trim,  send_allocations, send_allocations,
+        send_light, send_light,      send_light, send_light, send_light,       send_light,
+        send_light, send_heavy,      send_heavy, send_heavy, send_heavy,       send_join,
+        send_join,  send_leave,      send_peak,  send_phase, send_missed,      send_warning,
+        send_score, send_collection, send_round, send_trim,  send_allocations, send_allocations,
     };
     struct run run = {.options = options, .chance = chance, .sink = sink};
 

@@ -145,6 +145,7 @@ int mr_compare(struct mr_comparison *comparison, const struct mr_runs *base,
         comparison->verdict = MR_MAX(comparison->verdict, MR_INCONCLUSIVE);
     if (!is_sound || comparison->verdict != MR_INCONCLUSIVE)
         comparison->more_runs = 0;
+    comparison->cause = mr_comparison_find_cause(comparison);
     comparison->passes =
         is_sound &&
         comparison->verdict < (options->fail_inconclusive ? MR_INCONCLUSIVE : MR_REGRESSED);
@@ -159,17 +160,23 @@ void mr_comparison_free(struct mr_comparison *comparison)
     *comparison = (struct mr_comparison){0};
 }
 
+const struct mr_change *mr_comparison_find(const struct mr_comparison *comparison,
+                                           const struct mr_figure *figure)
+{
+    MR_FOR_EACH(change, &comparison->changes) {
+        if (mr_figure_equals(&change->figure, figure))
+            return change;
+    }
+    return NULL;
+}
+
 const struct mr_change *mr_comparison_tree_pss(const struct mr_comparison *comparison)
 {
     const struct mr_figure pss = {.index = MR_PSS, .statistic = MR_MEAN};
 
     if (mr_headline_metric_of_sides(comparison->base, comparison->new) != MR_PSS)
         return NULL;
-    MR_FOR_EACH(change, &comparison->changes) {
-        if (mr_figure_equals(&change->figure, &pss))
-            return change;
-    }
-    return NULL;
+    return mr_comparison_find(comparison, &pss);
 }
 
 static bool is_null_in_any(const struct mr_runs *runs, enum mr_category category)

@@ -96,19 +96,28 @@ static void list_figure(struct mr_buffer *list, const struct mr_figure *figure, 
                      where);
 }
 
+/* Most programs have no managed heap or hugetlb pages, and that needs no warning. */
+static bool is_expected(const struct mr_comparison *comparison, const struct mr_figure *figure)
+{
+    return (figure->subject != MR_SUBJECT_COUNTER && !mr_figure_is_optional(figure)) ||
+           mr_runs_spread(comparison->base, figure).max > 0 ||
+           mr_runs_spread(comparison->new, figure).max > 0;
+}
+
 /* A gate that one side lacks either fails the comparison or stops being a gate. */
 static void fail_or_skip_gate(struct selection *selection, struct mr_change *change)
 {
     const bool named = change->named;
     const struct mr_figure *figure = &change->figure;
     const bool is_category = figure->subject == MR_SUBJECT_CATEGORY;
+    const bool is_counter = figure->subject == MR_SUBJECT_COUNTER;
     const bool in_base =
         named ? change->base.count == 0 : has_unmeasured_run(selection->comparison->base, figure);
     const bool in_new =
         named ? change->new.count == 0 : has_unmeasured_run(selection->comparison->new, figure);
 
-    /* The totals contain every category, so they can replace one that gates by default. */
-    if ((in_base || in_new) && (named || !is_category)) {
+    /* The totals contain every category and counter, so they can replace a default one. */
+    if ((in_base || in_new) && (named || !(is_category || is_counter))) {
         if (selection->both_sides_ran)
             list_figure(&selection->unmeasured, figure,
                         !in_new    ? " (base)"
@@ -117,8 +126,7 @@ static void fail_or_skip_gate(struct selection *selection, struct mr_change *cha
         return;
     }
     change->gates = false;
-    if (!is_category &&
-        (!mr_figure_is_optional(figure) || change->base.max > 0 || change->new.max > 0))
+    if (!is_category && is_expected(selection->comparison, figure))
         list_figure(&selection->skipped, figure, "");
     selection->comparison->may_hide_growth |=
         mr_figure_is_optional(figure) && change->new.mean > MR_THRESHOLD_ABSOLUTE;
@@ -137,6 +145,21 @@ static bool has_row(const struct selection *selection, const struct mr_change *c
            (mr_figure_is_optional(figure) && (change->base.max > 0 || change->new.max > 0));
 }
 
+static void check_live_heap(struct mr_comparison *comparison, struct mr_change *change)
+{
+    const unsigned bases = mr_runs_bases(comparison->base, &change->figure) |
+                           mr_runs_bases(comparison->new, &change->figure);
+
+    change->inexact = !mr_bases_are_exact(bases);
+    if (change->inexact && change->gates)
+        mr_warnings_add(&comparison->warnings, "inexact_live_heap",
+                        "heap_live does not come from the same kind of full collection at the end "
+                        "of every run, so %s. 'bench' and 'record --final-gc' ask for one when "
+                        "--load or --duration ends a run",
+                        change->named ? "old garbage may move it" : "it is not used as a gate");
+    change->gates &= change->named || !change->inexact;
+}
+
 static void add_figure(struct selection *selection, struct mr_figure figure, bool gates_by_default)
 {
     struct mr_comparison *comparison = selection->comparison;
@@ -149,10 +172,8 @@ static void add_figure(struct selection *selection, struct mr_figure figure, boo
         .gates = selection->options->gate_count > 0 ? named : gates_by_default,
     };
 
-    MR_FOR_EACH(known, &comparison->changes) {
-        if (mr_figure_equals(&known->figure, &figure))
-            return;
-    }
+    if (mr_comparison_find(comparison, &figure))
+        return;
     /*
      * `unknown` may hold a null category's memory in only some runs, which is no change in memory.
      */
@@ -165,6 +186,8 @@ static void add_figure(struct selection *selection, struct mr_figure figure, boo
                         " (it holds other categories in some runs)");
     } else if (change.gates && (change.base.count == 0 || change.new.count == 0)) {
         fail_or_skip_gate(selection, &change);
+    } else if (mr_figure_is_live_heap(&figure) && change.base.count > 0 && change.new.count > 0) {
+        check_live_heap(comparison, &change);
     }
     if (!named && !has_row(selection, &change))
         return;
@@ -190,6 +213,8 @@ static void add_figures(struct selection *selection)
     for (int i = 0; i < MR_METRIC_COUNT; i++)
         if (mr_metrics[i].gate == MR_GATE_NONE)
             add_figure(selection, (struct mr_figure){.index = i, .statistic = MR_MEAN}, false);
+    add_figure(selection, MR_LIVE_HEAP_FIGURE, true);
+    add_figure(selection, MR_MALLOC_IN_USE_FIGURE, true);
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         add_figure(
             selection,

@@ -150,6 +150,17 @@ struct mr_spread mr_runs_spread(const struct mr_runs *runs, const struct mr_figu
     return mr_runs_spread_of(runs, figure_of, figure);
 }
 
+unsigned mr_runs_bases(const struct mr_runs *runs, const struct mr_figure *figure)
+{
+    unsigned bits = 0;
+
+    MR_FOR_EACH(report, runs) {
+        if (mr_run_is_sound(report) && !isnan(mr_report_figure(report, figure)))
+            bits |= 1U << mr_report_basis(report, figure->phase);
+    }
+    return bits;
+}
+
 static double category_pss_of(const struct mr_report *report, const void *what)
 {
     const struct mr_figure *figure = what;

@@ -10,6 +10,7 @@ struct mr_runs {
     struct mr_report *items;
     size_t count, capacity;
     const char *name; /* for people: a command or a path; raw text, and not owned */
+    size_t max_runs;  /* --max-runs, if bench chose their number by the verdict; or else 0 */
     struct {
         char **items;
         size_t count, capacity;
@@ -50,6 +51,15 @@ struct mr_spread mr_runs_spread_of(const struct mr_runs *runs,
                                    double (*value_of)(const struct mr_report *report,
                                                       const void *what),
                                    const void *what);
+
+/* For a figure of the live heap: returns a bit for each basis that it has in a sound run. */
+unsigned mr_runs_bases(const struct mr_runs *runs, const struct mr_figure *figure);
+
+/* Old garbage comes and goes by chance, and a concurrent collection leaves more than a pause. */
+static inline bool mr_bases_are_exact(unsigned bases)
+{
+    return bases == 1U << MR_BASIS_REQUESTED || bases == 1U << MR_BASIS_FULL;
+}
 
 /* Returns the spread of a category's mean PSS, whereas a category's figure is its RSS. */
 struct mr_spread mr_runs_category_pss(const struct mr_runs *runs, enum mr_category category);

@@ -16,15 +16,22 @@
 /* The default gates' shares. The gates of each kind divide theirs equally. */
 #define TAIL_OF_FIRST 0.025 /* MR_GATE_FIRST, in which most real changes show best */
 #define TAIL_OF_OTHERS 0.010
-#define TAIL_OF_CATEGORIES 0.015
-#define TAIL_OF_OPTIONAL 0.010 /* taken from the categories' share, for metrics that are not 0 */
+#define TAIL_OF_PARTS 0.015
 
-/* Every gate must agree on "unchanged", so this tail is not divided among them. */
-#define TAIL_OF_UNCHANGED 0.05
+/* These are taken from the parts' share, where there is such a gate. */
+#define TAIL_OF_OPTIONAL 0.010  /* the metrics that are usually 0 */
+#define TAIL_OF_LIVE_HEAP 0.003 /* it varies so little that it needs no more */
 
-/* A category must also grow by this part of the threshold on the whole RSS, and by this much. */
-#define CATEGORY_SHARE 0.2
-#define CATEGORY_FLOOR MR_MIB
+/*
+ * With --max-runs, the looks share this allowance in the same way. The last has half of it, so that
+ * it is nearly as sensitive as a fixed number of runs.
+ */
+#define FALSE_ALARMS_OF_LOOKS 0.015
+#define FIRST_LOOK 3
+
+/* A part must also grow by this part of the threshold on the whole RSS, and by this much. */
+#define PART_SHARE 0.2
+#define PART_FLOOR MR_MIB
 
 #define MORE_RUNS_MAX 10000
 
@@ -51,14 +58,14 @@ static double margin_of(const struct mr_change *change, double tail, size_t more
  * Returns how many more runs would decide the change if its difference stayed the same, or 0. A
  * difference near the threshold is assumed to fall to half of the threshold.
  */
-static size_t count_more_runs(const struct mr_change *change, double worse, double tail)
+static size_t count_more_runs(const struct mr_change *change, double tail)
 {
-    const bool is_material = worse > change->threshold;
+    const double size = fabs(change->difference);
     const double wanted =
-        is_material ? worse : fmax(change->threshold - worse, change->threshold / 2);
+        size > change->threshold ? size : fmax(change->threshold - size, change->threshold / 2);
 
     for (size_t more = 1; more < MORE_RUNS_MAX; more += 1 + more / 16) {
-        if (margin_of(change, is_material ? tail : TAIL_OF_UNCHANGED, more) < wanted)
+        if (margin_of(change, tail, more) < wanted)
             return more;
     }
     return 0;
@@ -88,12 +95,12 @@ static void set_verdict(struct mr_change *change, double tail)
         change->verdict = MR_REGRESSED;
     else if (-worse > change->threshold && -worse > noise)
         change->verdict = MR_IMPROVED;
-    else if (worse + (noise > 0 ? margin_of(change, TAIL_OF_UNCHANGED, 0) : 0) <= change->threshold)
+    else if (fabs(difference) + noise <= change->threshold)
         change->verdict = MR_UNCHANGED;
     else
         change->verdict = MR_INCONCLUSIVE;
     if (change->verdict == MR_INCONCLUSIVE && !isnan(margin + difference))
-        change->more_runs = count_more_runs(change, worse, tail);
+        change->more_runs = count_more_runs(change, tail);
 }
 
 static double mean_seconds(const struct mr_runs *runs)
@@ -110,12 +117,14 @@ static double threshold_of(const struct mr_runs *base, const struct mr_compare_o
 {
     const struct mr_figure rss = {.index = MR_RSS, .statistic = MR_MEAN};
     const double relative = options->relative * fabs(change->base.mean);
-    double absolute = (double)options->absolute;
+    double absolute =
+        (double)(mr_figure_is_live_heap(&change->figure) ? options->absolute_of_live_heap
+                                                         : options->absolute);
 
-    if (change->figure.subject == MR_SUBJECT_CATEGORY && !change->named) {
-        const double share = CATEGORY_SHARE * options->relative * mr_runs_spread(base, &rss).mean;
+    if (mr_change_is_part(change)) {
+        const double share = PART_SHARE * options->relative * mr_runs_spread(base, &rss).mean;
 
-        absolute = fmax(absolute, fmax(CATEGORY_FLOOR, share));
+        absolute = fmax(absolute, fmax(PART_FLOOR, share));
     }
     switch (mr_figure_unit(&change->figure)) {
     case MR_UNIT_SCORE:
@@ -149,17 +158,19 @@ static double tail_of_metric(const struct mr_metric_info *metric)
     return (is_first ? TAIL_OF_FIRST : TAIL_OF_OTHERS) / gates;
 }
 
-static double tail_of_category(const struct mr_changes *changes)
+static double tail_of_part(const struct mr_changes *changes)
 {
     double taken = 0;
-    int categories = 0;
+    int parts = 0;
 
     MR_FOR_EACH(change, changes) {
-        categories += change->gates && change->figure.subject == MR_SUBJECT_CATEGORY;
+        parts += change->gates && mr_change_is_part(change);
         if (change->gates && mr_figure_is_optional(&change->figure))
             taken += tail_of_metric(&mr_metrics[change->figure.index]);
+        if (change->gates && mr_figure_is_live_heap(&change->figure))
+            taken += TAIL_OF_LIVE_HEAP;
     }
-    return (TAIL_OF_CATEGORIES - taken) / categories;
+    return (TAIL_OF_PARTS - taken) / parts;
 }
 
 static double tail_of(const struct mr_changes *changes, const struct mr_compare_options *options,
@@ -169,25 +180,55 @@ static double tail_of(const struct mr_changes *changes, const struct mr_compare_
         return WIDEST_TAIL;
     if (options->gate_count > 0)
         return fmin(WIDEST_TAIL, FALSE_ALARMS / (double)options->gate_count);
-    if (change->figure.subject == MR_SUBJECT_CATEGORY)
-        return tail_of_category(changes);
+    if (mr_change_is_part(change))
+        return tail_of_part(changes);
+    if (mr_figure_is_live_heap(&change->figure))
+        return TAIL_OF_LIVE_HEAP;
     return tail_of_metric(&mr_metrics[change->figure.index]);
+}
+
+/* The looks come after 3, 5, 8, 12, 18... runs. */
+static size_t next_look(size_t runs)
+{
+    return runs + (runs + 1) / 2;
+}
+
+bool mr_runs_are_a_look(size_t runs, size_t max_runs)
+{
+    size_t look = FIRST_LOOK;
+
+    while (look < runs)
+        look = next_look(look);
+    return runs == look || runs == max_runs;
+}
+
+/* Returns what each gate's tail is multiplied by, if bench chose the number of runs. */
+static double share_of_look(const struct mr_runs *base, const struct mr_runs *new)
+{
+    const size_t max_runs = MR_MIN(base->max_runs, new->max_runs);
+    const double share = FALSE_ALARMS_OF_LOOKS / FALSE_ALARMS;
+    int early_looks = 0;
+
+    if (max_runs == 0)
+        return 1;
+    for (size_t look = FIRST_LOOK; look < max_runs; look = next_look(look))
+        early_looks++;
+    if (early_looks == 0)
+        return share;
+    return share / 2 / (MR_MIN(base->count, new->count) >= max_runs ? 1 : early_looks);
 }
 
 void mr_comparison_decide(struct mr_comparison *comparison,
                           const struct mr_compare_options *options)
 {
+    const double share = share_of_look(comparison->base, comparison->new);
+
     MR_FOR_EACH(change, &comparison->changes) {
         change->threshold = threshold_of(comparison->base, options, change);
-        set_verdict(change, tail_of(&comparison->changes, options, change));
+        set_verdict(change, share * tail_of(&comparison->changes, options, change));
         if (comparison->may_hide_growth && change->verdict == MR_IMPROVED)
             change->verdict = MR_INCONCLUSIVE;
-
-        /* By default a category counts only with a clear verdict, as a Java heap rarely has one. */
-        const bool is_passed_over = change->figure.subject == MR_SUBJECT_CATEGORY &&
-                                    !change->named && change->verdict == MR_INCONCLUSIVE;
-
-        if (change->gates && !is_passed_over) {
+        if (change->gates && !(mr_change_is_part(change) && change->verdict == MR_INCONCLUSIVE)) {
             comparison->verdict = MR_MAX(comparison->verdict, change->verdict);
             comparison->more_runs = MR_MAX(comparison->more_runs, change->more_runs);
         }

@@ -4,13 +4,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/containers.h"
 #include "base/units.h"
-
-/* A counter may be read rarely. Its `last` is absent if the latest reading is older than both. */
-#define STALE_SHARE 10 /* of the run */
-#define STALE_MIN (2 * MR_SECOND)
 
 int mr_curves_add_light(struct mr_curves *curves, int64_t time, uint64_t rss, uint64_t swap)
 {
@@ -137,61 +132,4 @@ void mr_curves_free(struct mr_curves *curves)
         mr_series_free(&curves->categories[i].swap);
     }
     memset(curves, 0, sizeof(*curves));
-}
-
-int mr_counter_curves_add(struct mr_counter_curves *all, int64_t time,
-                          const struct mr_counter_list *sample, double progress)
-{
-    const struct mr_counter *sampled[MR_COUNTERS_MAX] = {0};
-    const size_t count_before = all->count;
-
-    MR_FOR_EACH(counter, sample) {
-        const struct mr_counter *known = mr_counter_find_or_add(&all->names, counter);
-
-        if (known)
-            sampled[known - all->names.items] = counter;
-    }
-    if (all->count < all->names.count && !MR_EXTEND(all, all->names.count))
-        return -ENOMEM;
-    for (size_t i = 0; i < all->count; i++) {
-        const uint64_t bytes = sampled[i] ? sampled[i]->bytes : MR_ABSENT;
-
-        /* A runtime that starts late had no heap before, so its first sample begins the curve. */
-        if (i >= count_before)
-            all->items[i].curve.series.area.time = time;
-        if (mr_curve_add(&all->items[i].curve, time, bytes, progress) < 0)
-            return -ENOMEM;
-        if (bytes != MR_ABSENT)
-            mr_floor_add(&all->items[i].floor, time, (int64_t)bytes);
-    }
-    return 0;
-}
-
-int mr_counter_curves_report(const struct mr_counter_curves *all, struct mr_report *report)
-{
-    const int64_t end = report->duration;
-
-    for (size_t i = 0; i < all->count; i++) {
-        const struct mr_curve *curve = &all->items[i].curve;
-        struct mr_counter_report *counter = MR_PUSH(&report->counters);
-        if (!counter)
-            return -ENOMEM;
-
-        memcpy(counter->name, all->names.items[i].name, sizeof(counter->name));
-        counter->category = all->names.items[i].category;
-        counter->stats = mr_series_stats(&curve->series, end);
-        if (curve->series.area.in_gap &&
-            end - all->items[i].floor.time > MR_MAX(end / STALE_SHARE, STALE_MIN))
-            counter->stats.last = MR_ABSENT;
-        mr_curve_timeline(curve, end, &counter->timeline);
-    }
-    return 0;
-}
-
-void mr_counter_curves_free(struct mr_counter_curves *all)
-{
-    MR_FOR_EACH(counter, all)
-        mr_series_free(&counter->curve.series);
-    free(all->items);
-    mr_counter_list_free(&all->names);
 }

@@ -38,15 +38,24 @@ struct mr_counter_curve {
 
 /* The first MR_COUNTERS_MAX counters that a run has. Zero it to start. */
 struct mr_counter_curves {
-    struct mr_counter_list names;
-    struct mr_counter_curve *items; /* in the order of the names */
+    struct mr_counter_list latest;  /* the last sample, with the basis of each last real value */
+    struct mr_counter_curve *items; /* in the order of `latest` */
     size_t count, capacity;
 };
 
-/* These return 0 or -ENOMEM. The second fills in the report's counters, up to its duration. */
+/* These three return 0 or -ENOMEM. */
 int mr_counter_curves_add(struct mr_counter_curves *all, int64_t time,
                           const struct mr_counter_list *sample, double progress);
+
+/* Gives `heap_live` the result of a requested collection as its last value. */
+int mr_counter_curves_add_collection(struct mr_counter_curves *all, int64_t time, uint64_t bytes);
+
+/* Fills in the report's list of counters, up to its duration. */
 int mr_counter_curves_report(const struct mr_counter_curves *all, struct mr_report *report);
+
+/* Fills in the common counters of a run or a phase that lasts until `end`. */
+void mr_counter_curves_report_common(const struct mr_counter_curves *all, int64_t end,
+                                     struct mr_footprint *footprint);
 
 void mr_counter_curves_free(struct mr_counter_curves *all);
 

@@ -187,9 +187,9 @@ static const struct mr_floor *floor_of_counter(const struct mr_counter_curves *c
                                                const char *name)
 {
     static const struct mr_floor empty;
-    const struct mr_counter *counter = mr_counter_find(&counters->names, name);
+    const struct mr_counter *counter = mr_counter_find(&counters->latest, name);
 
-    return counter ? &counters->items[counter - counters->names.items].floor : &empty;
+    return counter ? &counters->items[counter - counters->latest.items].floor : &empty;
 }
 
 enum arena_growth {
@@ -299,8 +299,11 @@ static bool list_growing(const struct mr_growth *growth, const struct mr_floor *
         if (!add_if_growing(growth, &categories[i], i, "", report, list))
             return false;
     for (size_t i = 0; i < counters->count; i++) {
-        const struct mr_counter *counter = &counters->names.items[i];
+        const struct mr_counter *counter = &counters->latest.items[i];
 
+        /* Garbage that piles up between full collections is no growth of the live heap. */
+        if (counter->basis == MR_BASIS_PARTIAL)
+            continue;
         if (!add_if_growing(growth, &counters->items[i].floor, counter->category, counter->name,
                             report, list))
             return false;

@@ -129,6 +129,18 @@ static struct mr_stats parse_stats(struct parser *parser, const cJSON *parent, c
     return stats;
 }
 
+static void parse_counters(struct parser *parser, const cJSON *counters, int64_t duration,
+                           struct mr_footprint *footprint)
+{
+    for (size_t i = 0; i < MR_COMMON_COUNTER_COUNT; i++) {
+        const cJSON *object = get_item(counters, mr_common_counter_names[i]);
+
+        footprint->counters[i] = parse_stats(parser, object, "stats", duration);
+        if (i == MR_HEAP_LIVE)
+            footprint->basis = mr_basis_find(get_string(object, "basis"));
+    }
+}
+
 static void parse_footprint(struct parser *parser, const cJSON *parent, int64_t duration,
                             struct mr_footprint *footprint)
 {
@@ -141,6 +153,7 @@ static void parse_footprint(struct parser *parser, const cJSON *parent, int64_t 
         footprint->metrics[i] = parse_stats(parser, metrics, mr_metrics[i].name, duration);
     footprint->unwalked = parse_stats(parser, parent, "unwalked", duration);
     footprint->missed_peak = get_bytes(parser, parent, "missed_peak_bytes");
+    parse_counters(parser, get_item(parent, "counters"), duration, footprint);
     footprint->classified = cJSON_IsObject(categories) && categories->child;
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
         const cJSON *object = get_item(categories, mr_categories[i].name);

@@ -152,12 +152,15 @@ static int read_document(struct mr_runs *runs, struct mr_lines *lines, struct mr
 
     const char *schema = schema_of(root);
     const cJSON *list = cJSON_GetObjectItem(root, "runs"), *run;
+    int64_t max_runs;
 
     if (mr_text_same_name(schema, "memrecorder.report/1"))
         return add_report(runs, root, path, error);
     if (mr_text_same_name(schema, "memrecorder.bench/1")) {
         if (cJSON_GetArraySize(list) == 0)
             return mr_error_set(error, -EBADMSG, "%s: this bench file has no runs", path);
+        if (mr_json_get_integer(cJSON_GetObjectItem(root, "max_runs"), 1, MR_RUNS_MAX, &max_runs))
+            runs->max_runs = (size_t)max_runs;
         cJSON_ArrayForEach(run, list)
             r = r < 0 ? r : add_report(runs, run, path, error);
         return r;

@@ -76,6 +76,7 @@ static void claim_from_tables(struct mr_classify_ctx *ctx, void *state)
             mr_hotspot_report_generations(reader, vm);
         ctx->is_reading_tables = false;
         mr_hotspot_report_counters(reader, vm);
+        mr_hotspot_report_heap_live(reader, vm, libjvm);
         if (ctx->thorough)
             mr_hotspot_read_flags(reader);
     }

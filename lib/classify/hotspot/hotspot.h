@@ -95,6 +95,7 @@
     ROW(MR_HS_NONCLASS_USED_WORDS, "_ZN9metaspace15RunningCounters22_used_nonclass_counterE") \
     ROW(MR_HS_PARALLEL_BITMAP, "_ZN17PSParallelCompact12_mark_bitmapE")                       \
     ROW(MR_HS_PARALLEL_SUMMARY, "_ZN17PSParallelCompact13_summary_dataE")                     \
+    ROW(MR_HS_POOLS, "_ZN13MemoryService11_pools_listE")                                      \
     ROW(MR_HS_NMT_LEVEL, "_ZN10MemTracker15_tracking_levelE")                                 \
     ROW(MR_HS_NMT_SNAPSHOT, "_ZN19MallocMemorySummary9_snapshotE")                            \
     ROW(MR_HS_NMT_NAMES, "_ZN7NMTUtil18_memory_type_namesE")                                  \
@@ -111,6 +112,19 @@ enum mr_hotspot_symbol {
 #define MR_HS_CODE_HEAPS_MAX 8
 #define MR_HS_NMT_TAGS_MAX 48
 
+/* Where the collectors keep the record of their last collection. It is fixed once the VM is up. */
+struct mr_hotspot_collectors {
+    struct mr_hotspot_collector {
+        uint64_t record_slot; /* the address of its GCMemoryManager::_last_gc_stat */
+        bool is_full;         /* it collects the whole heap */
+    } items[4];
+    size_t count;
+    size_t pool_count;
+    unsigned heap_pools; /* a bit for each index in the list of pools */
+    uint64_t g1_old_pool;
+    size_t g1_old_index;
+};
+
 /* The classifier's state. */
 struct mr_hotspot {
     uint64_t library; /* where libjvm.so was when the rest was found */
@@ -124,7 +138,8 @@ struct mr_hotspot {
 
     struct mr_claims metaspace, gc_tables;
     struct mr_vm_history metaspace_history, generation_history;
-    struct mr_long_walk class_walk, gc_walk, code_walk;
+    struct mr_long_walk class_walk, gc_walk, code_walk, pool_search;
+    struct mr_hotspot_collectors collectors;
 
     /* The addresses of the performance counters that we read. */
     struct mr_hotspot_perf_index {
@@ -181,6 +196,11 @@ void mr_hotspot_find_gc_tables(struct mr_vm_reader reader, struct mr_hotspot *vm
 /* generations.c */
 
 void mr_hotspot_report_generations(struct mr_vm_reader reader, struct mr_hotspot *vm);
+
+/* collections.c */
+
+void mr_hotspot_report_heap_live(struct mr_vm_reader reader, struct mr_hotspot *vm,
+                                 const struct mr_module *libjvm);
 
 /* counters.c */
 

@@ -39,6 +39,7 @@ static void claim_from_lists(struct mr_classify_ctx *ctx, struct mr_j9 *j9)
     mr_j9_update_parts(ctx, j9);
     mr_j9_report_categories(ctx, j9);
     ctx->is_reading_tables = false;
+    mr_j9_report_heap_live(ctx, j9);
     if (ctx->generations)
         mr_j9_report_generations(ctx, j9);
     for (size_t id = 0; id < MR_J9_PART_COUNT; id++) {

@@ -16,6 +16,16 @@
     ROW(MR_J9_VM_SHARED_CLASSES, "J9JavaVM", "sharedClassConfig")                             \
     ROW(MR_J9_VM_MAIN_THREAD, "J9JavaVM", "mainThread")                                       \
     ROW(MR_J9_VM_PORT_LIBRARY, "J9JavaVM", "portLibrary")                                     \
+    ROW(MR_J9_VM_MANAGEMENT, "J9JavaVM", "managementData")                                    \
+    ROW(MR_J9_MANAGEMENT_POOL_COUNT, "J9JavaLangManagementData", "supportedMemoryPools")      \
+    ROW(MR_J9_MANAGEMENT_COLLECTOR_COUNT, "J9JavaLangManagementData", "supportedCollectors")  \
+    ROW(MR_J9_MANAGEMENT_COLLECTORS, "J9JavaLangManagementData", "garbageCollectors")         \
+    ROW(MR_J9_MANAGEMENT_LAST_COLLECTOR, "J9JavaLangManagementData", "lastGCID")              \
+    ROW(MR_J9_MANAGEMENT_LAST_USED, "J9JavaLangManagementData", "postCollectionHeapUsed")     \
+    ROW(MR_J9_SIZE_OF_COLLECTOR, "J9GarbageCollectorData", NULL)                              \
+    ROW(MR_J9_COLLECTOR_ID, "J9GarbageCollectorData", "id")                                   \
+    ROW(MR_J9_COLLECTOR_RECORD, "J9GarbageCollectorData", "lastGcInfo")                       \
+    ROW(MR_J9_RECORD_USED, "J9GarbageCollectionInfo", "postUsed")                             \
     ROW(MR_J9_JIT_CODE_CACHES, "J9JITConfig", "codeCacheList")                                \
     ROW(MR_J9_JIT_DATA_CACHES, "J9JITConfig", "dataCacheList")                                \
     ROW(MR_J9_LIST_FIRST, "J9MemorySegmentList", "nextSegment")                               \
@@ -187,6 +197,10 @@ uint64_t mr_j9_port_globals(struct mr_vm_reader *reader, uint64_t vm);
 
 /* Call it after mr_j9_update_parts(). */
 void mr_j9_report_generations(struct mr_classify_ctx *ctx, struct mr_j9 *j9);
+
+/* collections.c */
+
+void mr_j9_report_heap_live(struct mr_classify_ctx *ctx, const struct mr_j9 *j9);
 
 /* allocations.c */
 

@@ -207,8 +207,9 @@ static void claim_v8(struct mr_classify_ctx *ctx, void *state)
             ctx, "v8_unknown_layout",
             "no header of this V8's heap was found in a format that memrecorder knows, "
             "so the heap is found by the shape of its mappings. The spaces have no "
-            "labels, and heap_used is not known");
+            "labels, and heap_used and heap_live are not known");
     mr_report_counter(ctx, "heap_used", MR_HEAP, used);
+    mr_v8_report_heap_live(ctx, v8);
     if (ctx->generations)
         report_generations(ctx, v8);
 

@@ -78,6 +78,14 @@ struct mr_v8_space {
     uint64_t current;   /* the page that the new space is filling; 0 for any other space */
 };
 
+/* Where a Heap keeps the size of its objects after a collection. All are offsets in bytes. */
+struct mr_v8_heap_offsets {
+    unsigned tracer;     /* in the Heap: the pointer to its GCTracer */
+    unsigned after_any;  /* in the GCTracer: the current event's end_object_size */
+    unsigned limits;     /* after `tracer`: the pointer to its HeapLimits; 0 if it has none */
+    unsigned after_full; /* in those, or else after `tracer`: old_generation_size_at_last_gc */
+};
+
 /* What we keep of a chunk between samples. It is small, as each GiB has 4,096 of them. */
 struct mr_v8_chunk {
     uint64_t owner;          /* its Space, for MR_V8_NEW and above */
@@ -125,6 +133,8 @@ bool mr_v8_has_room_after(const struct mr_v8_mappings *map, size_t index);
 /* The offsets by which `address` is a chunk of a sound old space, or NULL. */
 const struct mr_v8_offsets *mr_v8_find_offsets(struct mr_classify_ctx *ctx, uint64_t address);
 
+const struct mr_v8_heap_offsets *mr_v8_heap_offsets(const struct mr_v8_offsets *offsets);
+
 /* These two return 0, or a negative errno for what cannot be read or does not validate. */
 int mr_v8_read_page(struct mr_classify_ctx *ctx, const struct mr_v8_offsets *offsets,
                     uint64_t metadata, struct mr_v8_page *page);
@@ -142,3 +152,8 @@ bool mr_v8_update_chunks(struct mr_classify_ctx *ctx, struct mr_v8 *v8);
 
 /* V8's used_heap_size, over all isolates. MR_ABSENT unless the counters of every space validate. */
 uint64_t mr_v8_used_bytes(struct mr_classify_ctx *ctx, struct mr_v8 *v8);
+
+/* collections.c */
+
+/* Reports heap_live, over all isolates. Call it after mr_v8_update_chunks(). */
+void mr_v8_report_heap_live(struct mr_classify_ctx *ctx, const struct mr_v8 *v8);

@@ -1,6 +1,6 @@
 /*
- * Two formats for services that keep a benchmark's history and match figures by name: version 0 of
- * Bencher's format, and github-action-benchmark's customSmallerIsBetter, which has no score.
+ * Formats for services that keep a benchmark's history and match figures by name: versions 0 and 1
+ * of Bencher's format, and github-action-benchmark's customSmallerIsBetter, which has no score.
  */
 #include "output/format.h"
 
@@ -31,9 +31,14 @@ static void add_figure(const struct dashboard *dashboard, struct mr_figure figur
 
 static void add_phase(const struct dashboard *dashboard, const char *phase)
 {
+    const struct mr_figure live = mr_figure_of(phase, MR_SUBJECT_COUNTER, MR_HEAP_LIVE, MR_LAST);
+
     add_figure(dashboard, mr_figure_of(phase, MR_SUBJECT_METRIC, MR_RSS, MR_PEAK));
     for (int i = 0; i < MR_METRIC_COUNT; i++)
         add_figure(dashboard, mr_figure_of(phase, MR_SUBJECT_METRIC, i, MR_MEAN));
+    if (mr_bases_are_exact(mr_runs_bases(dashboard->runs, &live)))
+        add_figure(dashboard, live);
+    add_figure(dashboard, mr_figure_of(phase, MR_SUBJECT_COUNTER, MR_MALLOC_IN_USE, MR_MEAN));
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         add_figure(dashboard, mr_figure_of(phase, MR_SUBJECT_CATEGORY, i, MR_MEAN));
 }
@@ -66,8 +71,9 @@ static struct mr_phrase slug(struct mr_figure figure)
     return result;
 }
 
-/* A phase is a benchmark of its own. */
-static cJSON *find_benchmark(const struct dashboard *dashboard, const char *phase)
+/* A phase is a benchmark of its own. `make` adds an object or an array. */
+static cJSON *find_benchmark(const struct dashboard *dashboard, const char *phase,
+                             cJSON *(*make)(cJSON *parent, const char *key))
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer key = {0};
 
@@ -76,13 +82,13 @@ static cJSON *find_benchmark(const struct dashboard *dashboard, const char *phas
     mr_text_repair(&key, phase);
 
     cJSON *found = cJSON_GetObjectItemCaseSensitive(dashboard->root, mr_buffer_text(&key));
-    return found ? found : mr_json_object(dashboard->root, mr_buffer_text(&key));
+    return found ? found : make(dashboard->root, mr_buffer_text(&key));
 }
 
-static void add_measure(const struct dashboard *dashboard, const struct mr_figure *figure,
+static void add_measure(cJSON *measures, const struct mr_figure *figure,
                         const struct mr_spread *spread)
 {
-    cJSON *measure = mr_json_object(find_benchmark(dashboard, figure->phase), slug(*figure).text);
+    cJSON *measure = mr_json_object(measures, slug(*figure).text);
 
     mr_json_number(measure, "value",
                    figure->subject == MR_SUBJECT_SCORE ? spread->mean : round(spread->mean));
@@ -92,11 +98,39 @@ static void add_measure(const struct dashboard *dashboard, const struct mr_figur
     }
 }
 
+static void add_measure_v0(const struct dashboard *dashboard, const struct mr_figure *figure,
+                           const struct mr_spread *spread)
+{
+    add_measure(find_benchmark(dashboard, figure->phase, mr_json_object), figure, spread);
+}
+
+/* A benchmark is a list of variants, each with its parameters. Ours has one, with none. */
+static void add_measure_v1(const struct dashboard *dashboard, const struct mr_figure *figure,
+                           const struct mr_spread *spread)
+{
+    cJSON *variants = find_benchmark(dashboard, figure->phase, mr_json_array);
+
+    if (cJSON_GetArraySize(variants) == 0) {
+        cJSON *variant = mr_json_object(variants, NULL);
+
+        mr_json_object(variant, "parameters");
+        mr_json_object(variant, "measures");
+    }
+    add_measure(cJSON_GetObjectItem(cJSON_GetArrayItem(variants, 0), "measures"), figure, spread);
+}
+
+void mr_output_runs_bencher_v1(struct mr_buffer *out, const struct mr_style *style,
+                               const struct mr_runs *runs)
+{
+    (void)style;
+    put_dashboard(out, &(struct dashboard){runs, cJSON_CreateObject(), add_measure_v1});
+}
+
 void mr_output_runs_bencher(struct mr_buffer *out, const struct mr_style *style,
                             const struct mr_runs *runs)
 {
     (void)style;
-    put_dashboard(out, &(struct dashboard){runs, cJSON_CreateObject(), add_measure});
+    put_dashboard(out, &(struct dashboard){runs, cJSON_CreateObject(), add_measure_v0});
 }
 
 /* Rounds to three decimals. The unit is always MiB, since the action compares bare numbers. */

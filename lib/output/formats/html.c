@@ -225,6 +225,8 @@ static void put_verdict(struct mr_buffer *out, const struct mr_comparison *compa
 
     mr_buffer_printf(out, "<h1>%s <span class='badge %s'>%s</span></h1>\n",
                      headlines[comparison->verdict], verdict, verdict);
+    if (comparison->cause != MR_CAUSE_UNKNOWN)
+        mr_buffer_printf(out, "<p class='facts'>%s</p>\n", mr_cause_text(comparison));
     put_side(out, "base", comparison->base);
     put_side(out, "new", comparison->new);
     if (comparison->verdict == MR_INCONCLUSIVE && comparison->more_runs > 0)
@@ -332,6 +334,7 @@ void mr_output_comparison_html(struct mr_buffer *out, const struct mr_style *sty
     put_verdict(out, comparison);
     put_change_tiles(out, comparison);
     mr_doc_warnings(&doc, &comparison->warnings);
+    mr_section_sequence(&doc, comparison->sequence);
     put_mixes(out, comparison);
     put_side_charts(out, comparison);
     mr_section_changes(&doc, comparison);

@@ -3,9 +3,11 @@
 
 #include <errno.h>
 #include <math.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/containers.h"
+#include "base/input/names.h"
 #include "base/units.h"
 
 /* Only this many of the largest libraries and sites are listed. */
@@ -303,15 +305,32 @@ static void add_footprint(cJSON *parent, const struct mr_footprint *footprint)
     mr_json_bytes(parent, "missed_peak_bytes", footprint->missed_peak);
 }
 
-static void add_counters(cJSON *root, const struct mr_counter_reports *counters)
+cJSON *mr_output_json_counter(cJSON *all, const char *name, enum mr_category category,
+                              enum mr_basis basis)
 {
-    cJSON *all = mr_json_object(root, "counters");
+    cJSON *object = mr_json_object(all, name);
 
-    MR_FOR_EACH(counter, counters) {
-        cJSON *object = mr_json_object(all, counter->name);
+    mr_json_string(object, "category", mr_categories[category].name);
+    if (strcmp(name, mr_common_counter_names[MR_HEAP_LIVE]) == 0)
+        mr_json_string(object, "basis", basis == MR_BASIS_NONE ? NULL : mr_basis_names[basis]);
+    return object;
+}
 
-        mr_json_string(object, "category", mr_categories[counter->category].name);
-        add_stats(object, "stats", &counter->stats);
+/* A phase has only the common counters. `phase` is NULL for the whole run. */
+static void add_counters(cJSON *parent, const struct mr_report *report,
+                         const struct mr_phase *phase)
+{
+    const struct mr_footprint *footprint = phase ? &phase->footprint : &report->footprint;
+    cJSON *all = mr_json_object(parent, "counters");
+
+    MR_FOR_EACH(counter, &report->counters) {
+        const int common =
+            mr_names_find(counter->name, mr_common_counter_names, MR_COMMON_COUNTER_COUNT);
+
+        if (!phase || common >= 0)
+            add_stats(
+                mr_output_json_counter(all, counter->name, counter->category, footprint->basis),
+                "stats", phase ? &footprint->counters[common] : &counter->stats);
     }
 }
 
@@ -388,6 +407,7 @@ static void add_phases(cJSON *root, const struct mr_report *report)
         mr_json_number(object, "start_seconds", mr_clock_seconds(phase->start));
         mr_json_number(object, "duration_seconds", mr_clock_seconds(phase->duration));
         add_footprint(object, &phase->footprint);
+        add_counters(object, report, phase);
         add_rounds(object, report, phase);
     }
 }
@@ -433,7 +453,7 @@ int mr_output_report_json(struct mr_buffer *out, const struct mr_report *report)
     mr_json_string(root, "outcome", mr_outcome_names[report->outcome]);
     mr_json_bool(root, "complete", report->complete);
     add_footprint(root, &report->footprint);
-    add_counters(root, &report->counters);
+    add_counters(root, report, NULL);
     add_growing(root, report);
     add_processes(root, report);
     add_phases(root, report);

@@ -29,3 +29,7 @@ void mr_output_origin_json(cJSON *object, const struct mr_kept_origin *origin);
 
 /* Adds nothing for a run that was not tracked. */
 void mr_output_allocations_json(cJSON *parent, const struct mr_report *report);
+
+/* Adds a counter's object to `all`, and returns it for the caller to add the figures. */
+cJSON *mr_output_json_counter(cJSON *all, const char *name, enum mr_category category,
+                              enum mr_basis basis);

@@ -112,6 +112,48 @@ static void add_side(cJSON *root, const char *key, const struct mr_runs *runs)
                               mr_runs_first_response(runs, i).mean);
 }
 
+static void add_series(cJSON *object, const struct mr_sequence *sequence,
+                       const struct mr_sequence_series *series)
+{
+    const struct mr_change *change = series->change;
+    const enum mr_unit unit = mr_figure_unit(&change->figure);
+
+    mr_json_string(object, "name", mr_figure_name(&change->figure).text);
+
+    cJSON *values = mr_json_array(object, "values"), *changes = mr_json_array(object, "changes");
+
+    for (size_t i = 0; i < sequence->step_count; i++)
+        mr_output_json_amount(values, NULL, unit, series->values[i]);
+    MR_FOR_EACH(move, &series->moves) {
+        cJSON *item = mr_json_object(changes, NULL);
+
+        mr_json_integer(item, "first_step", (int64_t)move->first + 1);
+        mr_json_integer(item, "last_step", (int64_t)move->last + 1);
+        mr_json_string(item, "began_at", sequence->steps[move->first].name);
+        mr_output_json_amount(item, "difference", unit, move->difference);
+        mr_json_number(item, "change", move->difference / fabs(change->base.mean));
+    }
+}
+
+static void add_sequence(cJSON *root, const struct mr_sequence *sequence)
+{
+    cJSON *object = mr_json_object_if(root, "sequence", sequence);
+
+    if (!sequence)
+        return;
+
+    cJSON *steps = mr_json_array(object, "steps"), *metrics = mr_json_array(object, "metrics");
+
+    for (size_t i = 0; i < sequence->step_count; i++) {
+        cJSON *step = mr_json_object(steps, NULL);
+
+        mr_json_string(step, "name", sequence->steps[i].name);
+        mr_json_integer(step, "run_count", (int64_t)sequence->steps[i].run_count);
+    }
+    MR_FOR_EACH(series, sequence)
+        add_series(mr_json_object(metrics, NULL), sequence, series);
+}
+
 void mr_output_comparison_json(struct mr_buffer *out, const struct mr_style *style,
                                const struct mr_comparison *comparison)
 {
@@ -119,6 +161,7 @@ void mr_output_comparison_json(struct mr_buffer *out, const struct mr_style *sty
 
     (void)style;
     mr_json_string(root, "verdict", mr_verdict_names[comparison->verdict]);
+    mr_json_string(root, "cause", mr_cause_names[comparison->cause]);
     mr_json_bool(root, "passed", comparison->passes);
     mr_json_integer_if(root, "more_runs", comparison->more_runs > 0,
                        (int64_t)comparison->more_runs);
@@ -128,6 +171,7 @@ void mr_output_comparison_json(struct mr_buffer *out, const struct mr_style *sty
     cJSON *list = mr_json_array(root, "metrics");
     MR_FOR_EACH(change, &comparison->changes)
         add_change(list, change);
+    add_sequence(root, comparison->sequence);
     if (comparison->tracked)
         add_account_changes(mr_json_array(mr_json_object(root, "allocations"), "libraries"),
                             &comparison->libraries);

@@ -61,9 +61,9 @@ static void add_counters(cJSON *root, const struct mr_counter_list *counters)
     cJSON *all = mr_json_object(root, "counters");
 
     MR_FOR_EACH(counter, counters) {
-        cJSON *object = mr_json_object(all, counter->name);
+        cJSON *object =
+            mr_output_json_counter(all, counter->name, counter->category, counter->basis);
 
-        mr_json_string(object, "category", mr_categories[counter->category].name);
         mr_json_bytes(object, "bytes", counter->bytes);
     }
 }

@@ -128,7 +128,8 @@ void mr_output_runs_junit(struct mr_buffer *out, const struct mr_style *style,
     put_suite(out, &suite, runs, &warnings);
 }
 
-static void add_gate_case(struct suite *suite, const struct mr_change *change)
+static void add_gate_case(struct suite *suite, const struct mr_change *change,
+                          const struct mr_sequence *sequence)
 {
     static const enum result results[MR_VERDICT_COUNT] = {
         [MR_INCONCLUSIVE] = SKIPPED, [MR_REGRESSED] = FAILURE};
@@ -147,6 +148,12 @@ static void add_gate_case(struct suite *suite, const struct mr_change *change)
                      mr_amount(mr_figure_unit(figure), change->threshold).text);
     if (!isnan(change->low))
         mr_buffer_printf(&suite->message, "; interval %s", mr_interval_text(change).text);
+    for (size_t i = 0; sequence && i < sequence->count; i++) {
+        if (sequence->items[i].change == change && sequence->items[i].moves.count > 0) {
+            mr_buffer_puts(&suite->message, ". ");
+            mr_describe_moves(&suite->message, sequence, &sequence->items[i], SIZE_MAX);
+        }
+    }
     end_case(suite, results[change->verdict]);
 }
 
@@ -159,12 +166,14 @@ void mr_output_comparison_junit(struct mr_buffer *out, const struct mr_style *st
     (void)style;
     mr_buffer_puts(&suite.title, "verdict");
     mr_buffer_puts(&suite.message, mr_verdict_text(comparison).text);
+    if (comparison->cause != MR_CAUSE_UNKNOWN)
+        mr_buffer_printf(&suite.message, ". %s", mr_cause_text(comparison));
     end_case(&suite, comparison->passes ? passing : comparison->unmeasured ? ERROR : FAILURE);
     add_outcome_case(&suite, "every base run ends well", comparison->base);
     add_outcome_case(&suite, "every new run ends well", comparison->new);
     MR_FOR_EACH(change, &comparison->changes) {
         if (change->gates)
-            add_gate_case(&suite, change);
+            add_gate_case(&suite, change, comparison->sequence);
     }
     put_suite(out, &suite, comparison->new, &comparison->warnings);
 }

@@ -113,6 +113,8 @@ void mr_output_comparison_markdown(struct mr_buffer *out, const struct mr_style 
     mr_buffer_puts(out, "### Memory ");
     mr_markdown_prose(out, mr_verdict_text(comparison).text);
     mr_buffer_puts(out, comparison->passes ? "\n\nPassed. " : "\n\n**Failed.** ");
+    if (comparison->cause != MR_CAUSE_UNKNOWN)
+        mr_buffer_printf(out, "%s ", mr_cause_text(comparison));
     put_side(out, "Base", comparison->base);
     put_side(out, " New", comparison->new);
     if (comparison->base->count > 1 || comparison->new->count > 1)
@@ -123,6 +125,7 @@ void mr_output_comparison_markdown(struct mr_buffer *out, const struct mr_style 
                          mr_amount(MR_UNIT_BYTES, pss->base.mean).text,
                          mr_amount(MR_UNIT_BYTES, pss->new.mean).text,
                          mr_difference_text(pss).text);
+    mr_section_sequence(&doc, comparison->sequence);
     mr_section_changes(&doc, comparison);
     mr_doc_warnings(&doc, &comparison->warnings);
     mr_buffer_puts(out, "\n");

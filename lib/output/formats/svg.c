@@ -272,8 +272,31 @@ static int put_warnings(struct mr_buffer *out, const struct mr_warnings *warning
     return y;
 }
 
-void mr_output_comparison_svg(struct mr_buffer *out, const struct mr_style *style,
-                              const struct mr_comparison *comparison)
+static void put_sequence(struct mr_buffer *out, const struct mr_comparison *comparison)
+{
+    MR_CLEANUP(legend_free) struct legend body = {.y = BODY_TOP - ROW};
+    const struct mr_sequence *sequence = comparison->sequence;
+
+    MR_FOR_EACH(series, sequence) {
+        if (!mr_sequence_shows(sequence, series))
+            continue;
+        mr_buffer_printf(&body.out, "<text class='name' x='%d' y='%d'>", MARGIN, body.y);
+        mr_web_text(&body.out, mr_figure_name(&series->change->figure).text, NAME_CHARACTERS);
+        mr_buffer_printf(&body.out, ": %s</text>\n",
+                         mr_web_typeset(mr_difference_text(series->change)).text);
+        mr_web_sequence(&body.out, sequence, series, body.y + ROW / 2);
+        body.y += MR_WEB_SEQUENCE_HEIGHT + 2 * ROW;
+    }
+    begin_picture(out, put_warnings(&body.out, &comparison->warnings, body.y),
+                  "The gates at each step");
+    mr_buffer_printf(out, "Verdict: %s", mr_verdict_names[comparison->verdict]);
+    begin_subtitle(out);
+    mr_buffer_printf(out, "The last of %zu results against the first. %s</text>\n",
+                     sequence->step_count, mr_cause_text(comparison));
+    end_picture(out, &body);
+}
+
+static void put_two_sides(struct mr_buffer *out, const struct mr_comparison *comparison)
 {
     MR_CLEANUP(mr_chart_sides_free) struct mr_chart_sides sides = {0};
     MR_CLEANUP(legend_free) struct legend legend = {0};
@@ -283,7 +306,6 @@ void mr_output_comparison_svg(struct mr_buffer *out, const struct mr_style *styl
     const double after = mr_runs_spread(comparison->new, &mean).mean;
     struct mr_chart_sample mixes[MR_MIX_COUNT];
 
-    (void)style;
     out->failed |= mr_chart_sides_make(&sides, comparison->base, comparison->new) < 0;
     mr_web_compare_mixes(mixes, comparison);
     begin_legend(&legend, "change in the mean", headline,
@@ -312,4 +334,14 @@ void mr_output_comparison_svg(struct mr_buffer *out, const struct mr_style *styl
     else
         put_bars(out, comparison, mixes);
     end_picture(out, &legend);
+}
+
+void mr_output_comparison_svg(struct mr_buffer *out, const struct mr_style *style,
+                              const struct mr_comparison *comparison)
+{
+    (void)style;
+    if (comparison->sequence)
+        put_sequence(out, comparison);
+    else
+        put_two_sides(out, comparison);
 }

@@ -218,7 +218,9 @@ static void put_verdict(struct mr_document *doc, const struct mr_comparison *com
     if (verdict == MR_REGRESSED || verdict == MR_IMPROVED)
         list_gates(&text, comparison);
     mr_buffer_puts(&text, ".");
-    if (verdict == MR_REGRESSED)
+    if (comparison->cause != MR_CAUSE_UNKNOWN)
+        mr_buffer_printf(&text, " %s", mr_cause_text(comparison));
+    if (verdict == MR_REGRESSED && comparison->cause != MR_CAUSE_KEEPS_MORE)
         name_grown_category(&text, comparison);
     if (comparison->more_runs > 0)
         mr_buffer_printf(&text,
@@ -240,6 +242,7 @@ void mr_output_comparison_text(struct mr_buffer *out, const struct mr_style *sty
     put_side(out, style, "base", comparison->base);
     put_side(out, style, "new", comparison->new);
     mr_section_changes(&doc, comparison);
+    mr_section_sequence(&doc, comparison->sequence);
     put_verdict(&doc, comparison);
     mr_doc_warnings(&doc, &comparison->warnings);
 }

@@ -15,8 +15,9 @@
 #define CHANGE_WIDTH 8
 #define INTERVAL_WIDTH 16
 #define VERDICT_WIDTH 14
-#define LISTED_SHARE_MIN 0.01 /* of a tree's PSS, for a category to be listed below it */
-#define DOTS_MAX 50           /* for each side */
+#define LISTED_SHARE_MIN 0.01   /* of a tree's PSS, for a category to be listed below it */
+#define SMALL_FIGURE_SHARE 0.25 /* a figure is small if its threshold is more of it than this */
+#define DOTS_MAX 50             /* for each side */
 #define DOTTED_ROWS_MAX 40
 
 const enum mr_ink mr_verdict_inks[MR_VERDICT_COUNT] = {
@@ -96,10 +97,14 @@ static struct mr_phrase percent_or_new(double difference, double base)
     return base == 0 && difference > 0 ? mr_phrase("new") : mr_percent_change(difference, base);
 }
 
-static struct mr_phrase interval_in_percent(const struct mr_change *change)
+/* Percentages of a size near the threshold would make a narrow interval look wide. */
+static struct mr_phrase short_interval(const struct mr_change *change)
 {
     if (isnan(change->low) || change->base.mean == 0)
         return mr_phrase("-");
+    if (mr_figure_unit(&change->figure) == MR_UNIT_BYTES &&
+        change->threshold > SMALL_FIGURE_SHARE * change->base.mean)
+        return mr_phrase("+/-%s", mr_amount(MR_UNIT_BYTES, change->high - change->difference).text);
     return mr_phrase("%s %s", mr_percent_change(change->low, change->base.mean).text,
                      mr_percent_change(change->high, change->base.mean).text);
 }
@@ -128,7 +133,7 @@ static void put_change(struct mr_document *doc, enum mr_ink ink, const struct mr
     const enum mr_unit unit = mr_figure_unit(&change->figure);
     const struct mr_spread sides[] = {change->base, change->new};
     const struct mr_phrase interval =
-        doc->markup == MR_TEXT ? interval_in_percent(change) : mr_interval_text(change);
+        doc->markup == MR_TEXT ? short_interval(change) : mr_interval_text(change);
 
     begin_figure_row(doc, ink, &change->figure);
     for (size_t i = 0; i < MR_COUNT_OF(sides); i++)

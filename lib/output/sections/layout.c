@@ -294,6 +294,9 @@ static void put_counters(struct mr_document *doc, const struct mr_layout *layout
         mr_buffer_printf(&text, ", %zu more in --json", count - shown);
     mr_doc_indented(doc, MR_INK_ACCENT, mr_buffer_text(&text));
     doc->out->failed |= text.failed;
+    for (size_t i = 0; i < shown; i++)
+        if (counters[i].basis != MR_BASIS_NONE)
+            mr_doc_indented(doc, MR_INK_FAINT, mr_basis_note(counters[i].basis).text);
 }
 
 static void put_category(struct mr_document *doc, const struct table *table,

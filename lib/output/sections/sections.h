@@ -40,6 +40,9 @@ static inline void mr_section_details(struct mr_document *doc, const struct mr_r
 /* The figures of a comparison, for every markup. */
 void mr_section_changes(struct mr_document *doc, const struct mr_comparison *comparison);
 
+/* The gates of a comparison over all its steps, for every markup. `sequence` may be NULL. */
+void mr_section_sequence(struct mr_document *doc, const struct mr_sequence *sequence);
+
 /* The time and the metrics at the first response, as a part of a comparison. */
 void mr_section_first_response(struct mr_document *doc, const struct mr_comparison *comparison);
 

@@ -9,6 +9,7 @@
  */
 #include "output/sections/sections.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "analyze/compare/runs.h"
@@ -26,10 +27,14 @@
 #define ROWS_APART_MAX 5      /* for counters that go under no category */
 #define SHARE_APART_MIN 20    /* Such a counter needs a twentieth of the headline metric. */
 
-/* Counters with a dot in their name get no row: NMT alone has thirty, which would fill a screen. */
+/*
+ * Counters with a dot in their name get no row: NMT alone has thirty, which would fill a screen.
+ * The live heap has a sentence instead, which says how it was measured.
+ */
 static bool may_have_row(const struct mr_counter_report *counter)
 {
-    return counter->stats.measured && counter->stats.peak > 0 && !strchr(counter->name, '.');
+    return counter->stats.measured && counter->stats.peak > 0 && !strchr(counter->name, '.') &&
+           strcmp(counter->name, mr_common_counter_names[MR_HEAP_LIVE]) != 0;
 }
 
 /* Malloc's counters cover the arenas and the large blocks, and so belong under neither. */
@@ -297,6 +302,18 @@ static void put_unmeasured(struct mr_document *doc, const struct mr_report *repo
     mr_buffer_free(&list.text);
 }
 
+static void put_live_heap(struct mr_document *doc, const struct mr_report *report)
+{
+    const double bytes = mr_report_figure(report, &MR_LIVE_HEAP_FIGURE);
+
+    if (!isnan(bytes))
+        mr_doc_paragraph(doc, MR_INK_FAINT,
+                         mr_phrase("heap_live ends at %s, after %s.",
+                                   mr_amount(MR_UNIT_BYTES, bytes).text,
+                                   mr_basis_text(report->footprint.basis))
+                             .text);
+}
+
 void mr_section_sizes(struct mr_document *doc, const struct mr_report *report, int lines)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer below = {0};
@@ -306,6 +323,7 @@ void mr_section_sizes(struct mr_document *doc, const struct mr_report *report, i
     /* What follows the categories is written first, to learn how many lines it leaves them. */
     set_columns(&foot, report);
     put_counters_apart(&foot, report);
+    put_live_heap(&foot, report);
     put_unmeasured(&foot, report);
 
     set_columns(doc, report);

@@ -75,6 +75,12 @@ void mr_plot_draw(struct mr_buffer *out, const struct mr_plot *plot, const struc
 /* Returns the pixels that a plot of this chart takes below its box. */
 int mr_plot_depth(const struct mr_chart *chart);
 
+/* Appends a chart of one figure over the steps, `top` pixels down in an <svg> of class `chart`. */
+#define MR_WEB_SEQUENCE_WIDTH 900
+#define MR_WEB_SEQUENCE_HEIGHT 170
+void mr_web_sequence(struct mr_buffer *out, const struct mr_sequence *sequence,
+                     const struct mr_sequence_series *series, int top);
+
 /* Tracked allocations, for the page */
 
 /* Appends an origin's name, which for a site opens into the stack. */

@@ -39,10 +39,10 @@ static const struct mr_reading shrunk[] = {{3, 0, 8192}, {0, MR_MIB, 0}};
 static const struct mr_reading unread[] = {{0, MR_ABSENT, MR_ABSENT}};
 static const struct mr_warning warning = {"code", "two\nlines"};
 static struct mr_counter counters[] = {
-    {"heap_used", MR_HEAP, 2048},
-    {"nmt.gc", MR_MALLOC_ARENAS, MR_ABSENT},
-    {"heap_used", MR_HEAP, 0},
-    {"late", MR_CODE_CACHE, 1024},
+    {"heap_live", MR_HEAP, 2048, MR_BASIS_PARTIAL},
+    {"nmt.gc", MR_MALLOC_ARENAS, MR_ABSENT, MR_BASIS_NONE},
+    {"heap_live", MR_HEAP, 0, MR_BASIS_FULL},
+    {"late", MR_CODE_CACHE, 1024, MR_BASIS_NONE},
 };
 static struct mr_process_pss shares[] = {{0, 4096}, {3, MR_ABSENT}};
 static const struct mr_heavy walks[] = {
@@ -125,6 +125,7 @@ static const struct mr_event run[] = {
     EVENT(READY, 670, .phase = NULL),
     EVENT(PHASE, 670, .phase = "a \"b\""),
     EVENT(SCORE, 680, .score = 18234.5),
+    EVENT(COLLECTION, 680, .heap_live = 4096),
     EVENT(ROUND, 681, .round = &rounds[0]),
     EVENT(ROUND, 682, .round = &rounds[1]),
     EVENT(TRIM, 683, .trim = {MR_MIB}),
@@ -238,6 +239,9 @@ static int expect_run(void *context, const struct mr_event *got)
         assert_string_equal(got->phase, sent->phase);
         break;
     case MR_EVENT_READY:
+        break;
+    case MR_EVENT_COLLECTION:
+        assert_int_equal(got->heap_live, sent->heap_live);
         break;
     case MR_EVENT_SCORE:
         assert_true(got->score == sent->score);

@@ -96,7 +96,7 @@ static void send_second(struct fixture *fixture, int second)
 {
     const bool joins = second == 2 || second == 5;
     const uint64_t rss = (second >= 2 && second < 8 ? 72 : 64) * MR_MIB;
-    struct mr_counter counter = {"heap_used", MR_HEAP, (uint64_t)second * MR_MIB};
+    struct mr_counter counter = {"heap_used", MR_HEAP, .bytes = (uint64_t)second * MR_MIB};
     const struct mr_heavy heavy = {.metrics = {rss, rss, rss, 0, rss},
                                    .classified = true,
                                    .categories = {[MR_HEAP] = {rss, rss, 0}},

@@ -11,10 +11,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "base/buffer.h"
-#include "trim/trim.h"
-
-#define MR_ATTACH_REPLY_MAX ((size_t)64 * 1024)
+#include "attach/client.h"
 
 struct mr_attach {
     const struct mr_process *process;
@@ -47,17 +44,6 @@ int mr_attach_has_socket(const struct mr_attach *attach, struct mr_error *error)
 int mr_attach_command(const struct mr_attach *attach, const char *command,
                       struct mr_deadline deadline, struct mr_buffer *output,
                       struct mr_error *error);
-
-/* Lets one thread of a root process act as another user for a while. Zero it to start. */
-struct mr_credentials {
-    bool switched;
-    uid_t own_uid;
-    gid_t own_gid;
-};
-
-/* Sets this thread's effective ids, unless it has them already. -EPERM unless we are root. */
-int mr_credentials_switch(struct mr_credentials *credentials, uid_t uid, gid_t gid);
-void mr_credentials_restore(struct mr_credentials *credentials);
 
 /* What /proc shows of a HotSpot's readiness for a signal. It reads none of the process's memory. */
 struct mr_jvm_state {

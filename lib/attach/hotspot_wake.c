@@ -9,10 +9,10 @@
 #include <sys/wait.h>
 #include <time.h>
 
+#include "attach/hotspot.h"
 #include "base/clock.h"
 #include "proc/process.h"
 #include "proc/status.h"
-#include "trim/attach.h"
 
 #define POLL_MILLISECONDS 5
 #define REMOVER_POLL_MILLISECONDS 100

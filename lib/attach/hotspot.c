@@ -1,4 +1,4 @@
-#include "trim/attach.h"
+#include "attach/hotspot.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,41 +7,14 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "attach/collect.h"
 #include "proc/files.h"
 #include "proc/status.h"
 
 #define RETRY_MILLISECONDS 20
-
-/*
- * These are raw system calls because the C library's change every thread. The real and saved ids
- * stay root's, so the way back is open, and the other user can neither signal nor trace us.
- */
-int mr_credentials_switch(struct mr_credentials *credentials, uid_t uid, gid_t gid)
-{
-    *credentials = (struct mr_credentials){.own_uid = geteuid(), .own_gid = getegid()};
-    if (credentials->own_uid == uid && credentials->own_gid == gid)
-        return 0;
-    if (credentials->own_uid != 0)
-        return -EPERM;
-    credentials->switched = true;
-    if (syscall(SYS_setresgid, -1, gid, -1) == 0 && syscall(SYS_setresuid, -1, uid, -1) == 0)
-        return 0;
-    mr_credentials_restore(credentials);
-    return -EPERM;
-}
-
-void mr_credentials_restore(struct mr_credentials *credentials)
-{
-    if (!credentials->switched)
-        return;
-    syscall(SYS_setresuid, -1, credentials->own_uid, -1);
-    syscall(SYS_setresgid, -1, credentials->own_gid, -1);
-    credentials->switched = false;
-}
 
 int mr_attach_open(struct mr_attach *attach, const struct mr_process *process,
                    const struct mr_hotspot_flags *flags, struct mr_error *error)
@@ -106,13 +79,6 @@ int mr_attach_has_socket(const struct mr_attach *attach, struct mr_error *error)
     return fd < 0 ? fd : 1;
 }
 
-static int fail_with_timeout(struct mr_error *error)
-{
-    return mr_error_set(error, -ETIMEDOUT,
-                        "it did not answer in time. It may be paused or serving another tool, and "
-                        "may still act on the request");
-}
-
 /* A VM in a user namespace would not recognize root, so the connection is made as its user. */
 static int connect_as_its_user(const struct mr_attach *attach, int fd, int socket_file)
 {
@@ -139,7 +105,7 @@ static int connect_to_vm(const struct mr_attach *attach, int fd, struct mr_deadl
     /* The VM serves one client at a time, and keeps five waiting. */
     while ((result = connect_as_its_user(attach, fd, socket_file)) == -EAGAIN) {
         if (mr_deadline_has_passed(deadline))
-            return fail_with_timeout(error);
+            return mr_attach_fail_with_timeout(error);
         poll(NULL, 0, RETRY_MILLISECONDS);
     }
     if (result < 0)
@@ -165,34 +131,18 @@ static int send_request(int fd, const char *command, struct mr_error *error)
 
     if (length >= (int)sizeof request)
         return mr_error_set(error, -E2BIG, "the command is too long");
-    if (send(fd, request, (size_t)length, MSG_NOSIGNAL) != length)
-        return mr_error_set(error, -EPIPE, "it hung up without an answer");
-    return 0;
+    return mr_attach_send(fd, request, (size_t)length, error);
 }
 
+/* The VM ends its reply by hanging up. */
 static int read_reply(int fd, struct mr_deadline deadline, struct mr_buffer *reply,
                       struct mr_error *error)
 {
-    struct pollfd readable = {.fd = fd, .events = POLLIN};
-    char bytes[4096];
-    ssize_t got;
+    int result = 0;
 
-    while ((got = read(fd, bytes, sizeof bytes)) != 0) {
-        if (got > 0)
-            mr_buffer_append(reply, bytes, (size_t)got);
-        else if (errno != EAGAIN && errno != EINTR)
-            break;
-        else if (mr_deadline_has_passed(deadline))
-            return fail_with_timeout(error);
-        else
-            poll(&readable, 1, RETRY_MILLISECONDS);
-        if (reply->length > MR_ATTACH_REPLY_MAX)
-            return mr_error_set(error, -EMSGSIZE, "its answer is longer than %zu KiB",
-                                MR_ATTACH_REPLY_MAX / 1024);
-    }
-    if (reply->failed)
-        return mr_error_set(error, -ENOMEM, "out of memory");
-    return reply->length ? 0 : mr_error_set(error, -EPIPE, "it hung up without an answer");
+    while (result == 0)
+        result = mr_attach_receive(fd, deadline, reply, error);
+    return result == -EPIPE && reply->length > 0 ? 0 : result;
 }
 
 /* "-1\njava.lang.IllegalArgumentException: Unknown diagnostic command\n" */
@@ -227,4 +177,18 @@ int mr_attach_command(const struct mr_attach *attach, const char *command,
     if (result == 0)
         result = read_reply(fd, deadline, &reply, error);
     return result < 0 ? result : parse_reply(mr_buffer_text(&reply), command, output, error);
+}
+
+int mr_hotspot_collect(const struct mr_process *process, const struct mr_layout *layout,
+                       struct mr_deadline deadline, struct mr_error *error)
+{
+    MR_CLEANUP(mr_attach_close) struct mr_attach attach = MR_ATTACH_NONE;
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer output = {0};
+    int result = mr_attach_open(&attach, process, &layout->hotspot, error);
+
+    if (result == 0)
+        result = mr_attach_has_socket(&attach, error);
+    if (result == 0)
+        result = mr_attach_may_wake(&attach, error) ?: mr_attach_wake(&attach, deadline, error);
+    return result < 0 ? result : mr_attach_command(&attach, "GC.run", deadline, &output, error);
 }

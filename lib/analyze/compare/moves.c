@@ -1,0 +1,167 @@
+/*
+ * The series is cut into pieces, each a level or a straight line, so that the squared errors plus a
+ * penalty for each piece are least. Dynamic programming finds that cut exactly. A move is then a
+ * line, or a jump between two pieces.
+ */
+#include "analyze/compare/moves.h"
+
+#include <errno.h>
+#include <math.h>
+
+#include "base/containers.h"
+
+/* As shares of the threshold. The first also makes a slight curve count as a line. */
+#define NOISE_MIN 0.04
+#define NOISE_IF_UNKNOWN 0.1
+#define MOVE_MIN 0.125
+
+#define POINTS_FOR_SCATTER 8
+#define LINE_POINTS_MIN 3
+#define LINE_PENALTY 1.5 /* times that of a level */
+
+struct point {
+    size_t index; /* among the values */
+    double value;
+
+    /* The best cut of the points up to this one, and its last piece. */
+    double cost;
+    size_t start;
+    double level, slope; /* at this point */
+
+    double fitted, fitted_slope; /* by the best cut of all the points */
+    bool starts_piece;
+};
+
+static int by_value(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/*
+ * Results differ by more than their own runs do if the machine drifts between them. Second
+ * differences show that: a line has none, and the median ignores a few jumps.
+ */
+static double scatter_of(const struct point *points, size_t count)
+{
+    MR_CLEANUP(mr_freep) double *bends = calloc(count + 1, sizeof(*bends));
+
+    if (!bends || count < POINTS_FOR_SCATTER)
+        return NAN;
+    for (size_t i = 0; i + 2 < count; i++)
+        bends[i] = fabs(points[i].value - 2 * points[i + 1].value + points[i + 2].value);
+    qsort(bends, count - 2, sizeof(*bends), by_value);
+    return bends[(count - 3) / 2] / 0.6745 / sqrt(6); /* the median of a normal one's size */
+}
+
+static void offer_piece(struct point *last, size_t start, double cost, double level, double slope)
+{
+    if (cost >= last->cost)
+        return;
+    last->cost = cost;
+    last->start = start;
+    last->level = level;
+    last->slope = slope;
+}
+
+/* The sums are taken from the last point, so that large values lose no digits. */
+static void choose_last_piece(struct point *points, size_t end, double penalty)
+{
+    struct point *last = &points[end];
+    double n = 0, x = 0, y = 0, xx = 0, xy = 0, yy = 0;
+
+    last->cost = INFINITY;
+    for (size_t start = end + 1; start-- > 0;) {
+        const double dx = (double)points[start].index - (double)last->index;
+        const double dy = points[start].value - last->value;
+        const double before = start > 0 ? points[start - 1].cost : 0;
+
+        n++;
+        x += dx;
+        y += dy;
+        xx += dx * dx;
+        xy += dx * dy;
+        yy += dy * dy;
+
+        const double errors = yy - y * y / n;
+
+        offer_piece(last, start, before + errors + penalty, last->value + y / n, 0);
+        if (n < LINE_POINTS_MIN)
+            continue;
+
+        const double slope = (xy - x * y / n) / (xx - x * x / n);
+
+        offer_piece(last, start,
+                    before + errors - slope * (xy - x * y / n) + LINE_PENALTY * penalty,
+                    last->value + (y - slope * x) / n, slope);
+    }
+}
+
+static void fit_pieces(struct point *points, size_t count, double noise)
+{
+    /* In simulations, this finds a move in about one of a hundred series that have none. */
+    const double penalty = (2 * log((double)count) + 10) * noise * noise;
+
+    for (size_t end = 0; end < count; end++)
+        choose_last_piece(points, end, penalty);
+    for (size_t end = count; end > 0; end = points[end - 1].start) {
+        const struct point *last = &points[end - 1];
+
+        points[last->start].starts_piece = true;
+        for (size_t i = last->start; i < end; i++) {
+            points[i].fitted = last->level - last->slope * (double)(last->index - points[i].index);
+            points[i].fitted_slope = last->slope;
+        }
+    }
+}
+
+/* The gap between two pieces belongs to a line beside it if it is about one step of that line. */
+static double slope_into(const struct point *point)
+{
+    const double step =
+        (point->fitted - point[-1].fitted) / (double)(point->index - point[-1].index);
+    const double slopes[] = {point->fitted_slope, point[-1].fitted_slope};
+
+    for (size_t i = 0; i < MR_COUNT_OF(slopes) && point->starts_piece; i++)
+        if (slopes[i] != 0 && step / slopes[i] >= 0.5 && step / slopes[i] <= 2.5)
+            return slopes[i];
+    return point->starts_piece ? 0 : point->fitted_slope;
+}
+
+static int list_moves(struct mr_moves *moves, const struct point *points, size_t count,
+                      double least)
+{
+    for (size_t first = 1, last; first < count; first = last + 1) {
+        const double slope = slope_into(&points[first]);
+
+        for (last = first; last + 1 < count && slope * slope_into(&points[last + 1]) > 0;)
+            last++;
+
+        const double difference = points[last].fitted - points[first - 1].fitted;
+
+        if (fabs(difference) <= least)
+            continue;
+        if (!MR_RESERVE(moves, moves->count + 1))
+            return -ENOMEM;
+        moves->items[moves->count++] =
+            (struct mr_move){points[first].index, points[last].index, difference};
+    }
+    return 0;
+}
+
+int mr_moves_find(struct mr_moves *moves, const double *values, size_t count, double noise,
+                  double threshold)
+{
+    MR_CLEANUP(mr_freep) struct point *points = calloc(count + 1, sizeof(*points));
+    size_t known = 0;
+
+    if (!points)
+        return -ENOMEM;
+    for (size_t i = 0; i < count; i++)
+        if (!isnan(values[i]))
+            points[known++] = (struct point){.index = i, .value = values[i]};
+
+    noise = fmax(noise, scatter_of(points, known));
+    noise = isnan(noise) ? NOISE_IF_UNKNOWN * threshold : fmax(noise, NOISE_MIN * threshold);
+    fit_pieces(points, known, noise);
+    return list_moves(moves, points, known, fmax(MOVE_MIN * threshold, noise));
+}

@@ -1,0 +1,116 @@
+/* The curves of a runtime's counters. */
+#include <errno.h>
+#include <string.h>
+
+#include "analyze/curve/curves.h"
+#include "base/clock.h"
+#include "base/containers.h"
+#include "base/units.h"
+
+/* A counter may be read rarely. Its `last` is absent if the latest reading is older than both. */
+#define STALE_SHARE 10 /* of the run */
+#define STALE_MIN (2 * MR_SECOND)
+
+/* A runtime that starts late had no heap before, so its first sample begins the curve. */
+static int add_new_curves(struct mr_counter_curves *all, int64_t time)
+{
+    size_t i = all->count;
+
+    if (i < all->latest.count && !MR_EXTEND(all, all->latest.count))
+        return -ENOMEM;
+    for (; i < all->count; i++)
+        all->items[i].curve.series.area.time = time;
+    return 0;
+}
+
+/* `sampled` is NULL if the sample lacks the counter. */
+static int add_value(struct mr_counter_curves *all, size_t index, int64_t time,
+                     const struct mr_counter *sampled, double progress)
+{
+    struct mr_counter *latest = &all->latest.items[index];
+
+    latest->bytes = sampled ? sampled->bytes : MR_ABSENT;
+    if (sampled && sampled->bytes != MR_ABSENT) {
+        latest->basis = sampled->basis;
+        mr_floor_add(&all->items[index].floor, time, (int64_t)sampled->bytes);
+    }
+    return mr_curve_add(&all->items[index].curve, time, latest->bytes, progress);
+}
+
+int mr_counter_curves_add(struct mr_counter_curves *all, int64_t time,
+                          const struct mr_counter_list *sample, double progress)
+{
+    const struct mr_counter *sampled[MR_COUNTERS_MAX] = {0};
+
+    MR_FOR_EACH(counter, sample) {
+        const struct mr_counter *known = mr_counter_find_or_add(&all->latest, counter);
+
+        if (known)
+            sampled[known - all->latest.items] = counter;
+    }
+
+    int result = add_new_curves(all, time);
+
+    for (size_t i = 0; i < all->count && result == 0; i++)
+        result = add_value(all, i, time, sampled[i], progress);
+    return result;
+}
+
+int mr_counter_curves_add_collection(struct mr_counter_curves *all, int64_t time, uint64_t bytes)
+{
+    const struct mr_counter live = {"heap_live", MR_HEAP, bytes, MR_BASIS_REQUESTED};
+    const struct mr_counter *known = mr_counter_find_or_add(&all->latest, &live);
+
+    if (!known)
+        return 0;
+    return add_new_curves(all, time)
+               ?: add_value(all, (size_t)(known - all->latest.items), time, &live,
+                            MR_PROGRESS_STEP);
+}
+
+static struct mr_stats stats_of(const struct mr_counter_curve *counter, int64_t end)
+{
+    struct mr_stats stats = mr_series_stats(&counter->curve.series, end);
+
+    if (counter->curve.series.area.in_gap &&
+        end - counter->floor.time > MR_MAX(end / STALE_SHARE, STALE_MIN))
+        stats.last = MR_ABSENT;
+    return stats;
+}
+
+int mr_counter_curves_report(const struct mr_counter_curves *all, struct mr_report *report)
+{
+    for (size_t i = 0; i < all->count; i++) {
+        struct mr_counter_report *counter = MR_PUSH(&report->counters);
+        if (!counter)
+            return -ENOMEM;
+
+        memcpy(counter->name, all->latest.items[i].name, sizeof(counter->name));
+        counter->category = all->latest.items[i].category;
+        counter->stats = stats_of(&all->items[i], report->duration);
+        mr_curve_timeline(&all->items[i].curve, report->duration, &counter->timeline);
+    }
+    return 0;
+}
+
+void mr_counter_curves_report_common(const struct mr_counter_curves *all, int64_t end,
+                                     struct mr_footprint *footprint)
+{
+    for (size_t i = 0; i < MR_COMMON_COUNTER_COUNT; i++) {
+        const struct mr_counter *known = mr_counter_find(&all->latest, mr_common_counter_names[i]);
+
+        if (known)
+            footprint->counters[i] = stats_of(&all->items[known - all->latest.items], end);
+        if (known && i == MR_HEAP_LIVE)
+            footprint->basis = known->basis;
+    }
+}
+
+void mr_counter_curves_free(struct mr_counter_curves *all)
+{
+    MR_FOR_EACH(counter, all)
+        mr_series_free(&counter->curve.series);
+    free(all->items);
+    mr_counter_list_free(&all->latest);
+    *all = (struct mr_counter_curves){0};
+}
