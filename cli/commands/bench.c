@@ -51,8 +51,8 @@ static const struct mr_setting options[] = {
     {.flag = "max-runs", .kind = &mr_kind_count, FIELD(runner.max_runs), .min = 2, .max = MR_RUNS_MAX,
      .value = "N", .help = "run two commands until the verdict is settled, N times each at most",
      .manual = "Run two commands until the verdict is no longer inconclusive, and at most this "
-               "often. It is tested after 3, 5, 8, 12, 18... runs of each and after the last, and "
-               "all those tests together raise at most 1.5% of false alarms. `--runs` then gives "
+               "often. It is tested when each has made 3, 5, 8, 12 or 18 runs, and so on, and after "
+               "the last. All those tests together raise at most 1.5% of false alarms. `--runs` then gives "
                "the least number, and has no default."},
 
     {.flag = "bisect", .kind = &mr_kind_switch, FIELD(bisect),

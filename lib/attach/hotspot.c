@@ -16,6 +16,12 @@
 
 #define RETRY_MILLISECONDS 20
 
+/*
+ * The serial collector leaves dead objects in place, up to 5% of the old generation's capacity, in
+ * all but every fourth full collection.
+ */
+#define SERIAL_COLLECTIONS 4
+
 int mr_attach_open(struct mr_attach *attach, const struct mr_process *process,
                    const struct mr_hotspot_flags *flags, struct mr_error *error)
 {
@@ -186,9 +192,15 @@ int mr_hotspot_collect(const struct mr_process *process, const struct mr_layout 
     MR_CLEANUP(mr_buffer_free) struct mr_buffer output = {0};
     int result = mr_attach_open(&attach, process, &layout->hotspot, error);
 
+    attach.risks_thread_dump = true;
     if (result == 0)
         result = mr_attach_has_socket(&attach, error);
     if (result == 0)
         result = mr_attach_may_wake(&attach, error) ?: mr_attach_wake(&attach, deadline, error);
-    return result < 0 ? result : mr_attach_command(&attach, "GC.run", deadline, &output, error);
+
+    const int count = layout->hotspot.serial_gc ? SERIAL_COLLECTIONS : 1;
+
+    for (int i = 0; i < count && result >= 0; i++)
+        result = mr_attach_command(&attach, "GC.run", deadline, &output, error);
+    return result;
 }

@@ -21,6 +21,12 @@ struct mr_attach {
     const char *tmp_path; /* its temporary directory, as it sees it */
     int tmp_fd;
     char socket[32], trigger[32]; /* names in that directory */
+
+    /*
+     * Set it to wake JDK 8 too. Its threads have no names, so nothing shows whether it has finished
+     * starting. If it has not, the signal causes a thread dump.
+     */
+    bool risks_thread_dump;
 };
 
 #define MR_ATTACH_NONE ((struct mr_attach){.tmp_fd = -1})

@@ -109,6 +109,8 @@ int mr_attach_may_wake(const struct mr_attach *attach, struct mr_error *error)
         return mr_error_set(error, -EPERM, "it runs with -XX:+DisableAttachMechanism");
     if (state.forked && !state.has_vm_thread)
         return mr_error_set(error, -EAGAIN, "it is a forked copy of a JVM, without its threads");
+    if (attach->risks_thread_dump && !state.has_vm_thread)
+        state.has_service_thread = state.has_dispatcher = true;
     if (!state.has_service_thread)
         return mr_error_set(error, -EAGAIN,
                             "it has not finished starting, or is older than JDK 11");

@@ -34,12 +34,14 @@ struct mr_malloc_summary {
     bool complete;         /* false if the target disturbed the walk, or there was none */
 };
 
-/* These flags decide how to attach to a HotSpot. Only a thorough classification reads them. */
+/* These flags decide how to use a HotSpot's attach socket. Only a thorough classification reads
+ * them. */
 struct mr_hotspot_flags {
     bool known;
     bool attach_disabled; /* -XX:+DisableAttachMechanism */
     bool reduced_signals; /* -Xrs */
-    int version;          /* the JDK's, such as 21 */
+    bool serial_gc;       /* -XX:+UseSerialGC */
+    int version;          /* the VM's: the JDK's own from 9 on, and 25 in JDK 8 */
     char temp_dir[128];   /* -XX:AltTempDir, cut to fit; "" for /tmp */
 };
 

@@ -140,8 +140,7 @@ int main(int argc, char **argv)
         {"15%, skewed", SKEWED, 0.15},
         {"15%, two sizes", TWO_SIZES, 0.15},
     };
-    static const struct plan plans[] = {
-        {5, false}, {10, false}, {10, true}, {MAX_RUNS, true}};
+    static const struct plan plans[] = {{5, false}, {10, false}, {10, true}, {MAX_RUNS, true}};
     const int trials = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 2000;
     bool is_quiet = true;
 

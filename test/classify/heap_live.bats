@@ -7,7 +7,7 @@
 load ../helpers
 load ../hotspot
 
-LIVE_KIB=65536
+LIVE_KIB=65536 SLACK_KIB=16384
 
 setup() {
     common_setup
@@ -48,7 +48,7 @@ assert_own_figure() {
 check_full_collection() {
     snapshot_after $LIVE_KIB garbage gc
     assert_own_figure full_collection
-    assert_json snapshot.json '.counters.heap_live.bytes | . > 60 * MiB and . < 90 * MiB'
+    assert_json snapshot.json ".counters.heap_live.bytes / KiB - $LIVE_KIB | . > -5000 and . < $SLACK_KIB"
 }
 
 # The garbage that came after the full collection is in use, and is not live.
@@ -67,6 +67,7 @@ record_with_final_gc() {
 check_final_gc() {
     record_with_final_gc $LIVE_KIB garbage churn "$@"
     refute_warning run.json final_gc_failed
+    run ! grep 'Full thread dump' run.txt
     assert_json run.json '.counters.heap_live.basis == "requested_collection"'
     assert_near run.json .counters.heap_live.stats.last_bytes "$(<own)" 2%
 }
@@ -75,31 +76,33 @@ check_hotspot() {
     use_hotspot "$@"
     check_full_collection
     rm ready own
-    ((JDK > 8)) || PROGRAM=(java -XX:+StartAttachListener "${PROGRAM[@]:1}")
     check_final_gc
 }
 
-@test "G1: heap_live is the heap in use after a full collection, its own or a requested one" {
+@test "HotSpot, G1: heap_live is the heap in use after a full collection, its own or a requested one" {
     check_hotspot -XX:+UseG1GC
 }
 
-@test "the parallel collector: the same" {
+@test "HotSpot, the parallel collector: the same" {
     check_hotspot -XX:+UseParallelGC
 }
 
-@test "the serial collector: the same" {
+@test "HotSpot, the serial collector: the same" {
     check_hotspot -XX:+UseSerialGC
 }
 
-@test "CMS: the same" {
+@test "HotSpot, CMS: the same" {
     check_hotspot -XX:+UseConcMarkSweepGC -XX:-IgnoreUnrecognizedVMOptions
 }
 
-@test "ZGC: the same" {
-    check_hotspot -XX:+UseZGC
+# These two count whole regions, so 2% of a small heap would be less than one.
+@test "HotSpot, ZGC: the same" {
+    LIVE_KIB=327680 SLACK_KIB=65536
+    check_hotspot -XX:+UseZGC -Xmx1g
 }
 
-@test "Shenandoah: the same" {
+@test "HotSpot, Shenandoah: the same" {
+    LIVE_KIB=327680 SLACK_KIB=32768
     check_hotspot -XX:+UseShenandoahGC
 }
 
@@ -137,7 +140,7 @@ check_hotspot() {
 }
 
 @test "the requested collection is outside the measured area, and survives a replay" {
-    use_hotspot -XX:+UseSerialGC -XX:+StartAttachListener
+    use_hotspot -XX:+UseSerialGC
     check_final_gc
     assert_json run.json '.counters.heap_live.stats | .peak_bytes > .last_bytes + 30 * MiB' \
         '.phases[-1].counters.heap_live | .basis == "requested_collection"'
@@ -153,7 +156,7 @@ check_hotspot() {
 }
 
 @test "a request that G1 makes concurrent gives no exact figure" {
-    use_hotspot -XX:+UseG1GC -XX:+ExplicitGCInvokesConcurrent -XX:+StartAttachListener
+    use_hotspot -XX:+UseG1GC -XX:+ExplicitGCInvokesConcurrent
     record_with_final_gc $LIVE_KIB churn
     assert_json run.json 'any(.warnings[]; .message | test("no record of a full collection"))' \
         '.counters.heap_live.basis == "partial_collection"'

@@ -70,7 +70,7 @@ choices_in() {
 
 # shellcheck disable=SC2046,SC2086
 @test "the values that are offered are those that the program takes" {
-    local categories metrics
+    local categories metrics counters='heap_live heap_used metaspace_used malloc_in_use malloc_free'
     categories=$(choices_in 'choices are (.*)' disclaim --category '?')
     metrics=$(choices_in 'a metric \(([^)]*)\)' --max '?=1')
     offers 'memrecorder disclaim --category ' $categories
@@ -78,8 +78,8 @@ choices_in() {
     offers 'memrecorder bench --detail ' $(choices_in 'choices are (.*)' --detail '?')
     offers 'memrecorder report --format ' $(choices_in 'choices are (.*)' report --format '?')
     offers 'memrecorder compare --format ' $(choices_in 'these can: (.*)' compare a b --format csv)
-    offers 'memrecorder --max ' $(printf '%s. ' $metrics $categories)
-    offers 'memrecorder compare --metric ' $(printf '%s. ' $metrics $categories) score
+    offers 'memrecorder --max ' $(printf '%s. ' $metrics $categories $counters)
+    offers 'memrecorder compare --metric ' $(printf '%s. ' $metrics $categories $counters) score
     offers 'memrecorder compare --metric rss.' \
         $(printf 'rss%s ' $(choices_in 'must end in (.*)' --max 'rss.?=1'))
     assert_offers

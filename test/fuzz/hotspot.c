@@ -249,6 +249,33 @@ static void add_counters(struct jvm *jvm)
         0, 0);
 }
 
+/* A manager with its last record, in which the one pool has `used`. */
+static uint64_t add_manager(struct jvm *jvm, const char *name, uint64_t end_time, uint64_t used)
+{
+    struct image *image = jvm->image;
+    const uint64_t manager = image_new(image, 256), text = new_data(jvm, strlen(name) + 1);
+    const uint64_t usage = PUT(image, image_new(image, 32), 0, used, 0, 0);
+
+    fake_write(image->target, text, name, strlen(name) + 1);
+    PUT(image, manager + 96, text, 0,
+        PUT(image, image_new(image, 48), 1, 0, end_time, usage, usage, 1));
+    return manager;
+}
+
+static void add_pools(struct jvm *jvm)
+{
+    struct image *image = jvm->image;
+    const uint64_t list = image_new(image, 32), pool = image_new(image, 160);
+
+    PUT(image, pool, 0, image_string(image, "G1 Old Gen"), 1, 0, 0, 0,
+        add_manager(jvm, "G1 Old Generation", 1, MR_MIB),
+        add_manager(jvm, "G1 Young Generation", 2, 2 * MR_MIB), 0, 0, 0, 2, 0, 0, 0, 0, 0, MR_MIB);
+    SET(image, list, GrowableArrayBase, _len, 1);
+    image_offset(image, "GrowableArray<int>", "_len", 8);
+    SET(image, list, GrowableArray<int>, _data, PUT(image, image_new(image, 8), pool));
+    variable(jvm, "_ZN13MemoryService11_pools_listE", list);
+}
+
 static void add_flags(struct jvm *jvm)
 {
     static const char *const names[] = {"UseG1GC", "ReduceSignalUsage", "DisableAttachMechanism"};
@@ -331,6 +358,7 @@ static void build(struct jvm *jvm)
     add_code(jvm);
     add_classes(jvm);
     add_counters(jvm);
+    add_pools(jvm);
     add_flags(jvm);
     add_tables(jvm);
     write_library(jvm);
@@ -375,6 +403,7 @@ static void check_generations(const struct fake_target *target)
 static void check_any(const struct fake_target *target)
 {
     assert(target->layout.hotspot.version == 25 && fake_counter(target, "heap_used") == MR_MIB);
+    assert(fake_counter(target, "heap_live") == MR_MIB);
     assert(target->layout.reserved[MR_CLASS_SEGMENTS] == 16 * MR_MIB);
     assert(image_has_label(target, "profiled code") && image_has_label(target, "card table"));
 }

@@ -240,6 +240,22 @@ static uint64_t blob(struct image *image)
     return start;
 }
 
+/* The global collector left 1 MiB in use, and a later collection 2 MiB. */
+static uint64_t management(struct image *image, bool is_balanced)
+{
+    const uint64_t data = object(image), global = object(image);
+
+    SET(image, global, J9GarbageCollectorData, id, is_balanced ? 0x10008 : 0x10002);
+    SET(image, INNER(image, global, J9GarbageCollectorData, lastGcInfo, 8), J9GarbageCollectionInfo,
+        postUsed, MR_MIB);
+    SET(image, data, J9JavaLangManagementData, supportedMemoryPools, 1);
+    SET(image, data, J9JavaLangManagementData, supportedCollectors, 1);
+    SET(image, data, J9JavaLangManagementData, garbageCollectors, global);
+    SET(image, data, J9JavaLangManagementData, lastGCID, is_balanced ? 4 : 1);
+    SET(image, data, J9JavaLangManagementData, postCollectionHeapUsed, 2 * MR_MIB);
+    return data;
+}
+
 static void build(struct image *image, bool is_balanced)
 {
     const uint64_t vm = object(image), jit = object(image);
@@ -255,6 +271,7 @@ static void build(struct image *image, bool is_balanced)
         segments(image, MR_J9_ROM_CLASS, MR_J9_RAM_CLASS));
     SET(image, vm, J9JavaVM, gcExtensions, collector(image, is_balanced));
     SET(image, vm, J9JavaVM, sharedClassConfig, shared_classes(image));
+    SET(image, vm, J9JavaVM, managementData, management(image, is_balanced));
     SET(image, vm, J9JavaVM, mainThread, threads(image));
     SET(image, vm, J9JavaVM, portLibrary, port_library(image));
     add_tagged_block(image, "/build/vm/many.c:12", 100);
@@ -281,6 +298,7 @@ static void check_balanced(const struct fake_target *target)
 {
     assert(fake_generation_bytes(&target->layout.old_generation) == 2 * MR_MIB);
     assert(fake_generation_bytes(&target->layout.young_generation) == 3 * MR_MIB);
+    assert(fake_counter(target, "heap_live") == 2 * MR_MIB);
 }
 
 static void check_gencon(const struct fake_target *target)
@@ -308,6 +326,7 @@ static void check_gencon(const struct fake_target *target)
     assert(fake_generation_bytes(&target->layout.old_generation) == 2 * MR_MIB);
     assert(fake_generation_bytes(&target->layout.young_generation) == MR_MIB);
     assert(fake_counter(target, "openj9.total") == 5 * MR_MIB);
+    assert(fake_counter(target, "heap_live") == MR_MIB);
     assert(target->layout.site_count == 2 && target->layout.warnings.count == 0);
 }
 

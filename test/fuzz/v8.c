@@ -60,9 +60,28 @@ static void add_paged_space(const struct heap *heap, uint64_t id, uint64_t start
         2 * area, 2 * area);
 }
 
+static void add_collections(const struct heap *heap)
+{
+    const uint64_t tracer = image_new(heap->image, 128);
+    const uint64_t slot = heap->address + (heap->detached ? 1936 : 1736);
+
+    PUT(heap->image, slot, tracer);
+    PUT(heap->image, tracer, heap->address);
+    PUT(heap->image, tracer + (heap->detached ? 72 : 64), 2 * CHUNK);
+    if (heap->detached) {
+        const uint64_t limits = image_new(heap->image, 128);
+
+        PUT(heap->image, slot + 56, limits);
+        PUT(heap->image, limits, heap->address);
+        PUT(heap->image, limits + 72, CHUNK);
+    } else {
+        PUT(heap->image, slot + 328, CHUNK);
+    }
+}
+
 static void build(struct image *image, bool detached)
 {
-    const uint64_t isolate = image_new(image, 8192), young = FAKE_BASE + MR_MIB;
+    const uint64_t isolate = image_new(image, 12288), young = FAKE_BASE + MR_MIB;
     const struct heap heap = {image, detached, isolate + 8000, image_new(image, 16 * 512)};
     const uint64_t old = FAKE_BASE + 3 * MR_MIB + CHUNK;
 
@@ -75,6 +94,7 @@ static void build(struct image *image, bool detached)
     add_paged_space(&heap, 3, CODE);
     PUT(image, add_space(&heap, detached ? 8 : 7, FAKE_BASE + 4 * MR_MIB) + (detached ? 72 : 80),
         2 * CHUNK, 2, CHUNK);
+    add_collections(&heap);
     add_chunk(&heap, 0, FAKE_BASE + 6 * MR_MIB);
     PUT(image, isolate + 64, young + 512, young + 4096, young + CHUNK, old - 4096, old - 2048, old);
 }
@@ -97,6 +117,7 @@ static void check(const struct fake_target *target)
     assert(fake_generation_bytes(&target->layout.young_generation) == 2 * CHUNK);
     assert(fake_generation_bytes(&target->layout.old_generation) == 4 * CHUNK);
     assert(fake_counter(target, "heap_used") != MR_ABSENT);
+    assert(fake_counter(target, "heap_live") == CHUNK);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -102,7 +102,8 @@ metric_shapes() {
 
 @test "a bench file compares as it did" {
     run memrecorder compare bench.json state/api --json now.json
-    assert_holds comparison.json now.json
+    # The number of runs that would settle a figure is advice, which follows the rule for a verdict.
+    assert_holds comparison.json now.json 'del(.metrics[].more_runs)'
 }
 
 @test "rules claim the same ranges of a saved smaps" {

@@ -137,6 +137,14 @@ row() {
     done
 }
 
+@test "version 1 of Bencher's format has the same measures, in one variant of each benchmark" {
+    runs all 90 100 110
+    memrecorder report all --format bencher --label shop -o v0.json
+    memrecorder report all --format bencher-v1 --label shop -o v1.json
+    assert_json v1.json 'length == 3' 'all(.[]; length == 1 and (.[0] | keys) == ["measures", "parameters"])' \
+        "map_values(.[0].measures) == $(<v0.json)"
+}
+
 @test "the dashboards get the mean and the spread, and nothing empty or unmeasured" {
     runs all 90 100 110
     memrecorder report all --format bencher --label shop -o out.json

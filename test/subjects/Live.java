@@ -20,6 +20,7 @@ import java.util.List;
 public final class Live {
     private static final List<byte[]> KEPT = new ArrayList<>();
     private static final int TENURING_COLLECTIONS = 18;
+    private static final int COMPACTING_COLLECTIONS = 4; // The serial collector needs that many.
     private static volatile Object sink;
 
     private static List<byte[]> allocate(int kib) {
@@ -54,7 +55,9 @@ public final class Live {
 
     private static void collect() {
         Runtime runtime = Runtime.getRuntime();
-        System.gc();
+        for (int i = 0; i < COMPACTING_COLLECTIONS; i++) {
+            System.gc();
+        }
         write("own", runtime.totalMemory() - runtime.freeMemory());
     }
 

@@ -77,8 +77,9 @@ void mr_comparison_free(struct mr_comparison *comparison);
 /* A difference matters only if it passes both. */
 #define MR_THRESHOLD_RELATIVE 0.05
 #define MR_THRESHOLD_ABSOLUTE (512 * MR_KIB)
-#define MR_THRESHOLD_LIVE_HEAP (64 * MR_KIB) /* in its place: whole pages do not blur that figure \
-                                              */
+#define MR_THRESHOLD_LIVE_HEAP                                         \
+    (64 * MR_KIB) /* in its place: whole pages do not blur that figure \
+                   */
 
 struct mr_compare_options {
     double relative;

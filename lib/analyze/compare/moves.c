@@ -16,6 +16,8 @@
 #define MOVE_MIN 0.125
 
 #define POINTS_FOR_SCATTER 8
+#define MEDIAN_SIZE 0.6745 /* of a normal variable, in standard deviations */
+#define GAP_NOISES 4
 #define LINE_POINTS_MIN 3
 #define LINE_PENALTY 1.5 /* times that of a level */
 
@@ -37,20 +39,32 @@ static int by_value(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+static double median_of(double *values, size_t count)
+{
+    qsort(values, count, sizeof(*values), by_value);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
 /*
- * Results differ by more than their own runs do if the machine drifts between them. Second
- * differences show that: a line has none, and the median ignores a few jumps.
+ * Results differ by more than their own runs do if the machine drifts between them. The differences
+ * between neighbours show that unless there is a creep, and their own differences do unless there
+ * are many jumps.
  */
 static double scatter_of(const struct point *points, size_t count)
 {
-    MR_CLEANUP(mr_freep) double *bends = calloc(count + 1, sizeof(*bends));
+    MR_CLEANUP(mr_freep) double *steps = calloc(2 * count + 1, sizeof(*steps));
 
-    if (!bends || count < POINTS_FOR_SCATTER)
+    if (!steps || count < POINTS_FOR_SCATTER)
         return NAN;
+
+    double *bends = steps + count;
+
+    for (size_t i = 0; i + 1 < count; i++)
+        steps[i] = fabs(points[i + 1].value - points[i].value);
     for (size_t i = 0; i + 2 < count; i++)
         bends[i] = fabs(points[i].value - 2 * points[i + 1].value + points[i + 2].value);
-    qsort(bends, count - 2, sizeof(*bends), by_value);
-    return bends[(count - 3) / 2] / 0.6745 / sqrt(6); /* the median of a normal one's size */
+    return fmin(median_of(steps, count - 1) / sqrt(2), median_of(bends, count - 2) / sqrt(6)) /
+           MEDIAN_SIZE;
 }
 
 static void offer_piece(struct point *last, size_t start, double cost, double level, double slope)
@@ -98,7 +112,7 @@ static void choose_last_piece(struct point *points, size_t end, double penalty)
 
 static void fit_pieces(struct point *points, size_t count, double noise)
 {
-    /* In simulations, this finds a move in about one of a hundred series that have none. */
+    /* With a known noise, this finds a move in under 1% of the series that have none. */
     const double penalty = (2 * log((double)count) + 10) * noise * noise;
 
     for (size_t end = 0; end < count; end++)
@@ -114,26 +128,44 @@ static void fit_pieces(struct point *points, size_t count, double noise)
     }
 }
 
+/* Noise can give a line some points of the level before it. It begins where it leaves that level.
+ */
+static void shorten_lines(struct point *points, size_t count, double noise)
+{
+    for (struct point *point = points + 1; point + 1 < points + count; point++) {
+        const double gap = point->fitted - point[-1].fitted;
+
+        if (!point->starts_piece || point->fitted_slope == 0 || point[-1].fitted_slope != 0 ||
+            gap / point->fitted_slope >= 0.5 || fabs(gap) > 2 * GAP_NOISES * noise)
+            continue;
+        point->fitted = point[-1].fitted;
+        point->fitted_slope = 0;
+        point[1].starts_piece = true;
+    }
+}
+
 /* The gap between two pieces belongs to a line beside it if it is about one step of that line. */
-static double slope_into(const struct point *point)
+static double slope_into(const struct point *point, double noise)
 {
     const double step =
         (point->fitted - point[-1].fitted) / (double)(point->index - point[-1].index);
     const double slopes[] = {point->fitted_slope, point[-1].fitted_slope};
+    const bool joins_lines = slopes[0] * slopes[1] > 0;
 
     for (size_t i = 0; i < MR_COUNT_OF(slopes) && point->starts_piece; i++)
-        if (slopes[i] != 0 && step / slopes[i] >= 0.5 && step / slopes[i] <= 2.5)
+        if (slopes[i] != 0 && (joins_lines || step / slopes[i] >= 0.5) &&
+            fabs(step - slopes[i]) <= fmax(fabs(slopes[i]), GAP_NOISES * noise))
             return slopes[i];
     return point->starts_piece ? 0 : point->fitted_slope;
 }
 
 static int list_moves(struct mr_moves *moves, const struct point *points, size_t count,
-                      double least)
+                      double noise, double least)
 {
     for (size_t first = 1, last; first < count; first = last + 1) {
-        const double slope = slope_into(&points[first]);
+        const double slope = slope_into(&points[first], noise);
 
-        for (last = first; last + 1 < count && slope * slope_into(&points[last + 1]) > 0;)
+        for (last = first; last + 1 < count && slope * slope_into(&points[last + 1], noise) > 0;)
             last++;
 
         const double difference = points[last].fitted - points[first - 1].fitted;
@@ -163,5 +195,6 @@ int mr_moves_find(struct mr_moves *moves, const double *values, size_t count, do
     noise = fmax(noise, scatter_of(points, known));
     noise = isnan(noise) ? NOISE_IF_UNKNOWN * threshold : fmax(noise, NOISE_MIN * threshold);
     fit_pieces(points, known, noise);
-    return list_moves(moves, points, known, fmax(MOVE_MIN * threshold, noise));
+    shorten_lines(points, known, noise);
+    return list_moves(moves, points, known, noise, fmax(MOVE_MIN * threshold, noise));
 }

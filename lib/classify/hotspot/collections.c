@@ -13,6 +13,7 @@
 #define POOL_TYPE_HEAP 1
 #define MANAGER_WORDS 24 /* its last record is among these */
 #define NAME_BYTES 32
+#define SEARCH_READS_MAX 100000
 
 struct usage {
     uint64_t initial, used, committed, max;
@@ -177,7 +178,7 @@ static void search_for_pools(struct mr_vm_reader reader, struct mr_hotspot *vm,
         return;
     /* The variable is in the bss, which starts within the last page of the file's data. */
     for (uint64_t at = MR_MAX(anchor->start - space->page_size, libjvm->span.start);
-         at < libjvm->span.end; at += sizeof(words)) {
+         at < libjvm->span.end && mr_may_read(reader.ctx); at += sizeof(words)) {
         if (mr_read_resident(reader.ctx, at, words, sizeof(words)) < 0)
             continue;
         for (size_t i = 0; i < MR_COUNT_OF(words); i++) {
@@ -200,7 +201,9 @@ static void find_collectors(struct mr_vm_reader reader, struct mr_hotspot *vm,
         if (mr_read_word(reader.ctx, vm->symbols[MR_HS_POOLS].address, &list))
             read_collectors(reader, list, &vm->collectors);
     } else if (mr_long_walk_begin(reader.ctx, &vm->pool_search)) {
+        mr_limit_reads(reader.ctx, SEARCH_READS_MAX);
         search_for_pools(reader, vm, libjvm);
+        mr_limit_reads(reader.ctx, MR_NO_LIMIT);
         mr_long_walk_end(reader.ctx, &vm->pool_search);
     }
 }

@@ -174,7 +174,7 @@ struct mr_span mr_hotspot_heap_span(struct mr_vm_reader *reader);
 size_t mr_hotspot_list_code_heaps(struct mr_vm_reader *reader,
                                   uint64_t heaps[MR_HS_CODE_HEAPS_MAX]);
 
-/* Fills in layout->hotspot from the table of -XX flags, if all of it can be read. From JDK 11. */
+/* Fills in layout->hotspot from the table of -XX flags, if all of it can be read. */
 void mr_hotspot_read_flags(struct mr_vm_reader reader);
 
 /* metaspace.c */

@@ -20,6 +20,11 @@ static const struct wanted {
     {MR_HS_CARDS_BYTES, "CardTableModRefBS", "_byte_map_size"},
     {MR_HS_YOUNG_GEN, "GenCollectedHeap", "_gens"},
     {MR_HS_TENURED_SPACE, "OneContigSpaceCardGeneration", "_the_space"},
+    {MR_HS_SIZE_OF_FLAG, "Flag", NULL},
+    {MR_HS_FLAGS, "Flag", "flags"},
+    {MR_HS_FLAG_COUNT, "Flag", "numFlags"},
+    {MR_HS_FLAG_NAME, "Flag", "_name"},
+    {MR_HS_FLAG_VALUE, "Flag", "_addr"},
     /* Up to JDK 11. */
     {MR_HS_ARRAY_LENGTH, "GenericGrowableArray", "_len"},
     {MR_HS_PS_SPACE_BOTTOM, "ImmutableSpace", "_bottom"},
@@ -289,6 +294,7 @@ void mr_hotspot_read_flags(struct mr_vm_reader reader)
     const uint64_t count = mr_vm_word(&reader, 0, MR_HS_FLAG_COUNT);
     const uint64_t stride = mr_vm_address(&reader, 0, MR_HS_SIZE_OF_FLAG);
     uint64_t disable_attach = 0, reduce_signals = 0, alt_temp_dir = 0; /* the values' addresses */
+    uint64_t serial_gc = 0;
     char name[32], path[PATH_MAX] = "";
 
     for (uint64_t i = 0; i < MR_MIN(count, FLAGS_MAX) && !reader.failed; i++) {
@@ -301,6 +307,8 @@ void mr_hotspot_read_flags(struct mr_vm_reader reader)
             disable_attach = mr_vm_word(&reader, flag, MR_HS_FLAG_VALUE);
         else if (strcmp(name, "ReduceSignalUsage") == 0)
             reduce_signals = mr_vm_word(&reader, flag, MR_HS_FLAG_VALUE);
+        else if (strcmp(name, "UseSerialGC") == 0)
+            serial_gc = mr_vm_word(&reader, flag, MR_HS_FLAG_VALUE);
         else if (strcmp(name, "AltTempDir") == 0) /* from JDK 28 */
             alt_temp_dir = mr_vm_word(&reader, flag, MR_HS_FLAG_VALUE);
     }
@@ -310,7 +318,8 @@ void mr_hotspot_read_flags(struct mr_vm_reader reader)
     struct mr_hotspot_flags flags = {.known = true,
                                      .version = mr_vm_int(&reader, 0, MR_HS_MAJOR_VERSION),
                                      .attach_disabled = read_bool(&reader, disable_attach),
-                                     .reduced_signals = read_bool(&reader, reduce_signals)};
+                                     .reduced_signals = read_bool(&reader, reduce_signals),
+                                     .serial_gc = serial_gc != 0 && read_bool(&reader, serial_gc)};
     const uint64_t text = alt_temp_dir != 0 ? mr_vm_word_at(&reader, alt_temp_dir) : 0;
 
     if (reader.failed || (text != 0 && !mr_read_string(reader.ctx, text, path, sizeof(path))))

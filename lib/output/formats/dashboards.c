@@ -31,14 +31,9 @@ static void add_figure(const struct dashboard *dashboard, struct mr_figure figur
 
 static void add_phase(const struct dashboard *dashboard, const char *phase)
 {
-    const struct mr_figure live = mr_figure_of(phase, MR_SUBJECT_COUNTER, MR_HEAP_LIVE, MR_LAST);
-
     add_figure(dashboard, mr_figure_of(phase, MR_SUBJECT_METRIC, MR_RSS, MR_PEAK));
     for (int i = 0; i < MR_METRIC_COUNT; i++)
         add_figure(dashboard, mr_figure_of(phase, MR_SUBJECT_METRIC, i, MR_MEAN));
-    if (mr_bases_are_exact(mr_runs_bases(dashboard->runs, &live)))
-        add_figure(dashboard, live);
-    add_figure(dashboard, mr_figure_of(phase, MR_SUBJECT_COUNTER, MR_MALLOC_IN_USE, MR_MEAN));
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         add_figure(dashboard, mr_figure_of(phase, MR_SUBJECT_CATEGORY, i, MR_MEAN));
 }
@@ -50,6 +45,9 @@ static void put_dashboard(struct mr_buffer *out, const struct dashboard *dashboa
         const struct dashboard part = {&group, dashboard->root, dashboard->add};
 
         add_phase(&part, "");
+        if (mr_bases_are_exact(mr_runs_bases(&group, &MR_LIVE_HEAP_FIGURE)))
+            add_figure(&part, MR_LIVE_HEAP_FIGURE);
+        add_figure(&part, MR_MALLOC_IN_USE_FIGURE);
         add_figure(&part, (struct mr_figure){.subject = MR_SUBJECT_SCORE});
         MR_FOR_EACH(phase, &group.items->phases)
             add_phase(&part, phase->name);

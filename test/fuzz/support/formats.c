@@ -6,7 +6,7 @@
 void fuzz_check_format(enum mr_format_id id, struct mr_buffer *out)
 {
     if (id == MR_FORMAT_JSON || id == MR_FORMAT_PERFETTO || id == MR_FORMAT_BENCHER ||
-        id == MR_FORMAT_GITHUB_BENCHMARK)
+        id == MR_FORMAT_BENCHER_V1 || id == MR_FORMAT_GITHUB_BENCHMARK)
         fuzz_check_json(out);
     else
         fuzz_check_text(out);
