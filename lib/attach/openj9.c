@@ -14,6 +14,7 @@
 #include <sys/random.h>
 #include <sys/sem.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "attach/collect.h"
 #include "base/io.h"
@@ -70,13 +71,24 @@ static int open_directories(struct client *client, struct mr_error *error)
     return 0;
 }
 
+/* The clients of all users share the file, so a new one is writable whatever the umask. */
+static int open_lock(int common_fd)
+{
+    const int flags = O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
+    const int fd = openat(common_fd, "_attachlock", flags | O_CREAT | O_EXCL, 0600);
+
+    if (fd < 0)
+        return openat(common_fd, "_attachlock", flags);
+    (void)fchmod(fd, 0666);
+    return fd;
+}
+
 /* Clients take turns, as each counts on its posts to the semaphore. */
 static int lock_and_find_semaphore(struct client *client, struct mr_error *error)
 {
     char path[64];
 
-    client->lock_fd = openat(client->common_fd, "_attachlock",
-                             O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666);
+    client->lock_fd = open_lock(client->common_fd);
     if (client->lock_fd < 0)
         return mr_error_set_errno(error, -errno, COMMON_PATH "/_attachlock cannot be opened");
     while (fcntl(client->lock_fd, F_SETLK, &(struct flock){.l_type = F_WRLCK}) < 0)

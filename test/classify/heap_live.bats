@@ -95,7 +95,7 @@ check_hotspot() {
     check_hotspot -XX:+UseConcMarkSweepGC -XX:-IgnoreUnrecognizedVMOptions
 }
 
-# These two count whole regions, so 2% of a small heap would be less than one.
+# These two, and OpenJ9's balanced policy, count whole regions, so 2% of a small heap would be less than one.
 @test "HotSpot, ZGC: the same" {
     LIVE_KIB=327680 SLACK_KIB=65536
     check_hotspot -XX:+UseZGC -Xmx1g
@@ -175,6 +175,7 @@ check_openj9() {
     check_full_collection
     rm ready own
     check_final_gc
+    assert_equal "$(stat -c %a /tmp/.com_ibm_tools_attach/_attachlock)" 666
 }
 
 @test "OpenJ9, gencon: heap_live is the heap in use after a global collection" {
@@ -182,6 +183,7 @@ check_openj9() {
 }
 
 @test "OpenJ9, balanced: the same" {
+    LIVE_KIB=327680
     check_openj9 balanced
 }
 
