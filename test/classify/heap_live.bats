@@ -179,6 +179,7 @@ check_openj9() {
 }
 
 @test "OpenJ9, gencon: heap_live is the heap in use after a global collection" {
+    SLACK_KIB=4096 # far less than the survivor space, which the VM counts as used
     check_openj9 gencon
 }
 

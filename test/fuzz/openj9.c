@@ -240,19 +240,28 @@ static uint64_t blob(struct image *image)
     return start;
 }
 
-/* The global collector left 1 MiB in use, and a later collection 2 MiB. */
+/* The global collector left 1 MiB in use, and a later one 2 MiB. The second pool is the survivor.
+ */
 static uint64_t management(struct image *image, bool is_balanced)
 {
-    const uint64_t data = object(image), global = object(image);
+    const uint64_t ids[] = {is_balanced ? 8 : 2, is_balanced ? 4 : 1};
+    const uint64_t data = object(image), collectors = object(image), pools = object(image);
 
-    SET(image, global, J9GarbageCollectorData, id, is_balanced ? 0x10008 : 0x10002);
-    SET(image, INNER(image, global, J9GarbageCollectorData, lastGcInfo, 8), J9GarbageCollectionInfo,
-        postUsed, MR_MIB);
-    SET(image, data, J9JavaLangManagementData, supportedMemoryPools, 1);
-    SET(image, data, J9JavaLangManagementData, supportedCollectors, 1);
-    SET(image, data, J9JavaLangManagementData, garbageCollectors, global);
-    SET(image, data, J9JavaLangManagementData, lastGCID, is_balanced ? 4 : 1);
-    SET(image, data, J9JavaLangManagementData, postCollectionHeapUsed, 2 * MR_MIB);
+    for (uint64_t i = 0; i < MR_COUNT_OF(ids); i++) {
+        const uint64_t self = collectors + 24 * i;
+
+        SET(image, self, J9GarbageCollectorData, id, 0x10000 | ids[i]);
+        PUT(image,
+            INNER(image, INNER(image, self, J9GarbageCollectorData, lastGcInfo, 16),
+                  J9GarbageCollectionInfo, postUsed, 16),
+            (i + 1) * MR_MIB, 64 * MR_MIB);
+        SET(image, pools + 8 * i, J9MemoryPoolData, id, 0x10 << i);
+    }
+    SET(image, data, J9JavaLangManagementData, supportedMemoryPools, 2);
+    SET(image, data, J9JavaLangManagementData, memoryPools, pools);
+    SET(image, data, J9JavaLangManagementData, supportedCollectors, 2);
+    SET(image, data, J9JavaLangManagementData, garbageCollectors, collectors);
+    SET(image, data, J9JavaLangManagementData, lastGCID, ids[1]);
     return data;
 }
 

@@ -2,6 +2,7 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.lang.management.GarbageCollectorMXBean;
 import java.lang.management.ManagementFactory;
+import java.lang.management.MemoryPoolMXBean;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Paths;
@@ -58,7 +59,14 @@ public final class Live {
         for (int i = 0; i < COMPACTING_COLLECTIONS; i++) {
             System.gc();
         }
-        write("own", runtime.totalMemory() - runtime.freeMemory());
+        long used = runtime.totalMemory() - runtime.freeMemory();
+        // OpenJ9 counts its empty survivor space as used.
+        for (MemoryPoolMXBean pool : ManagementFactory.getMemoryPoolMXBeans()) {
+            if (pool.getName().equals("nursery-survivor")) {
+                used -= pool.getUsage().getCommitted();
+            }
+        }
+        write("own", used);
     }
 
     private static void leaveGarbage() {

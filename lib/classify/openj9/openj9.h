@@ -21,7 +21,9 @@
     ROW(MR_J9_MANAGEMENT_COLLECTOR_COUNT, "J9JavaLangManagementData", "supportedCollectors")  \
     ROW(MR_J9_MANAGEMENT_COLLECTORS, "J9JavaLangManagementData", "garbageCollectors")         \
     ROW(MR_J9_MANAGEMENT_LAST_COLLECTOR, "J9JavaLangManagementData", "lastGCID")              \
-    ROW(MR_J9_MANAGEMENT_LAST_USED, "J9JavaLangManagementData", "postCollectionHeapUsed")     \
+    ROW(MR_J9_MANAGEMENT_POOLS, "J9JavaLangManagementData", "memoryPools")                    \
+    ROW(MR_J9_SIZE_OF_POOL, "J9MemoryPoolData", NULL)                                         \
+    ROW(MR_J9_POOL_ID, "J9MemoryPoolData", "id")                                              \
     ROW(MR_J9_SIZE_OF_COLLECTOR, "J9GarbageCollectorData", NULL)                              \
     ROW(MR_J9_COLLECTOR_ID, "J9GarbageCollectorData", "id")                                   \
     ROW(MR_J9_COLLECTOR_RECORD, "J9GarbageCollectorData", "lastGcInfo")                       \
