@@ -180,7 +180,8 @@ int mr_openj9_collect(const struct mr_process *process, struct mr_deadline deadl
         result = fd < 0 ? fd : exchange(&client, fd, NULL, &reply, error);
     if (result < 0)
         return result;
-    if (!mr_text_starts_with(reply.data, "ATTACH_CONNECTED ") || !strstr(reply.data, client.key))
+    if (!mr_text_starts_with(mr_buffer_text(&reply), "ATTACH_CONNECTED ") ||
+        !strstr(mr_buffer_text(&reply), client.key))
         return mr_error_set(error, -EPROTO, "another process answered in its place");
 
     result = exchange(&client, fd, "ATTACH_DIAGNOSTICS:GC.run", &reply, error);

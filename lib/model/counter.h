@@ -46,8 +46,8 @@ extern const char *const mr_common_counter_names[MR_COMMON_COUNTER_COUNT];
 struct mr_counter {
     char name[MR_COUNTER_NAME_BYTES]; /* a dot separates a family from its members */
     enum mr_category category;        /* the one that it explains */
-    uint64_t bytes;                   /* whole KiB; MR_ABSENT if it exists and could not be read */
     enum mr_basis basis;
+    uint64_t bytes; /* whole KiB; MR_ABSENT if it exists and could not be read */
 };
 
 /* Zero it to start. It holds MR_COUNTERS_MAX names at most, in the order in which they came. */

@@ -2,6 +2,8 @@
 # heap_live, judged by what the program itself reads after a full collection. JAVA_HOME, OPENJ9_HOME
 # and NODE choose the runtimes.
 
+# shellcheck disable=SC2030,SC2031 # each test has its own copy of the variables
+
 # bats file_tags=slow
 
 load ../helpers

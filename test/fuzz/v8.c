@@ -1,4 +1,6 @@
 /* V8's chunks and spaces: with descriptors apart, as in Node 26, and within, as in Node 22. */
+#include <pthread.h>
+
 #include "support/image.h"
 
 #define CHUNK (256 * MR_KIB)
@@ -75,7 +77,7 @@ static void add_collections(const struct heap *heap)
         PUT(heap->image, limits, heap->address);
         PUT(heap->image, limits + 72, CHUNK);
     } else {
-        PUT(heap->image, slot + 328, CHUNK);
+        PUT(heap->image, slot + 248 + 2 * sizeof(pthread_mutex_t), CHUNK);
     }
 }
 

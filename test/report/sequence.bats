@@ -28,7 +28,7 @@ CHANGES='.sequence.metrics[0].changes'
     # shellcheck disable=SC2046
     steps $(gojq -n 'range(35) | 100000 * pow(1.01; [. - 4, 0] | max) | round')
     run -0 memrecorder compare 34.jsonl 35.jsonl
-    run -1 memrecorder compare ??.jsonl --json result.json
+    run -1 memrecorder compare [0-9][0-9].jsonl --json result.json
     assert_output --regexp 'began at step 6, 06.jsonl, and went on until step 35'
     assert_json result.json '.verdict == "regressed" and .base.name == "01.jsonl" and .new.name == "35.jsonl"' \
         '.sequence | (.steps | length) == 35 and .metrics[0].values[34] == 134785 * KiB' \
@@ -38,17 +38,17 @@ CHANGES='.sequence.metrics[0].changes'
 
 @test "each of several small changes is named, and one that was undone does not fail" {
     steps 100000 100000 103000 103000 103000 106500 106500 106500
-    run -1 memrecorder compare ??.jsonl --json result.json
+    run -1 memrecorder compare [0-9][0-9].jsonl --json result.json
     assert_json result.json "$CHANGES | map([.first_step, .last_step, .difference / KiB]) == [[3, 3, 3000], [6, 6, 3500]]"
 
     steps 100000 100000 150000 150000 100000 100000 100000 100000
-    run -0 memrecorder compare ??.jsonl --json result.json
+    run -0 memrecorder compare [0-9][0-9].jsonl --json result.json
     assert_json result.json "$CHANGES | map([.first_step, .difference / KiB]) == [[3, 50000], [5, -50000]]"
 }
 
 @test "a step that failed is a gap, and one that cannot be read is an error" {
     steps 100000 100000 fail 120000 120000
-    run -1 memrecorder compare ??.jsonl --json result.json
+    run -1 memrecorder compare [0-9][0-9].jsonl --json result.json
     assert_warning result.json failed_step
     assert_json result.json '.sequence.metrics[0].values[2] == null' "$CHANGES | map(.first_step) == [4]"
     run memrecorder compare 01.jsonl missing.jsonl 05.jsonl

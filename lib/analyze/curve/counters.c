@@ -58,7 +58,7 @@ int mr_counter_curves_add(struct mr_counter_curves *all, int64_t time,
 
 int mr_counter_curves_add_collection(struct mr_counter_curves *all, int64_t time, uint64_t bytes)
 {
-    const struct mr_counter live = {"heap_live", MR_HEAP, bytes, MR_BASIS_REQUESTED};
+    const struct mr_counter live = {"heap_live", MR_HEAP, MR_BASIS_REQUESTED, bytes};
     const struct mr_counter *known = mr_counter_find_or_add(&all->latest, &live);
 
     if (!known)

@@ -17,7 +17,12 @@ static uint64_t read_part(struct mr_vm_reader *reader, uint64_t heap, uint64_t s
     return part;
 }
 
-/* `most` is the size of all chunks, which no collection can have left more than. */
+/* V8's own objects take more than a chunk. `most` is the size of all chunks. */
+static bool is_likely(uint64_t bytes, uint64_t most)
+{
+    return bytes == 0 || (bytes >= MR_V8_CHUNK_BYTES && bytes <= most);
+}
+
 static bool read_collections(struct mr_classify_ctx *ctx, const struct mr_v8 *v8,
                              uint64_t old_space, uint64_t most, struct collections *found)
 {
@@ -34,7 +39,7 @@ static bool read_collections(struct mr_classify_ctx *ctx, const struct mr_v8 *v8
 
     found->any = mr_vm_word_at(&reader, read_part(&reader, space.heap, slot) + offsets->after_any);
     found->full = mr_vm_word_at(&reader, holder + offsets->after_full);
-    return !reader.failed && MR_MAX(found->full, found->any) <= most;
+    return !reader.failed && is_likely(found->full, most) && is_likely(found->any, most);
 }
 
 void mr_v8_report_heap_live(struct mr_classify_ctx *ctx, const struct mr_v8 *v8)

@@ -1,4 +1,6 @@
 /* Reads and validates a chunk's metadata and its Space, in each version of V8 that we know. */
+#include <pthread.h>
+
 #include "classify/v8/v8.h"
 
 /* All offsets are in bytes. These are in a chunk's metadata, and seldom change. */
@@ -29,6 +31,9 @@ enum {
     PAGE_BYTES = 280,
 };
 
+/* Up to V8 12, a Heap holds mutexes of the C library's, whose size depends on the architecture. */
+#define MUTEX sizeof(pthread_mutex_t)
+
 #define FROM_PAGE 0x8 /* a chunk's flag: in the idle semispace */
 #define CHUNK_BYTES_MAX (16 * MR_GIB)
 
@@ -58,13 +63,13 @@ static const struct page_offsets page_13 = {true, 0, 48, 64, 72, 56, 24, 40, 80}
  */
 static const struct mr_v8_offsets versions[] = {
     /* V8 9.4, in Node 16 */
-    {&page_9, 216, {184, 296, 232, 256}, kinds_9, {2232, 56, 0, 248}},
+    {&page_9, 216, {184, 296, 232, 256}, kinds_9, {2232, 56, 0, 208 + MUTEX}},
     /* V8 10.2, in Node 18 */
-    {&page_9, 232, {168, 272, 216, 248}, kinds_9, {2328, 64, 0, 256}},
+    {&page_9, 232, {168, 272, 216, 248}, kinds_9, {2328, 64, 0, 216 + MUTEX}},
     /* V8 11.3, in Node 20 */
-    {&page_9, 264, {40, 152, 96, 128}, kinds_11, {2296, 64, 0, 248}},
+    {&page_9, 264, {40, 152, 96, 128}, kinds_11, {2296, 64, 0, 208 + MUTEX}},
     /* V8 12.4, in Node 22 */
-    {&page_12, 264, {40, 112, 96, 128}, kinds_12, {1736, 64, 0, 328}},
+    {&page_12, 264, {40, 112, 96, 128}, kinds_12, {1736, 64, 0, 248 + 2 * MUTEX}},
     /* V8 13.6, in Node 24 */
     {&page_13, 264, {40, 120, 104, 104}, kinds_13, {1872, 72, 0, 256}},
     /* V8 14.6, in Node 26 */

@@ -39,10 +39,10 @@ static const struct mr_reading shrunk[] = {{3, 0, 8192}, {0, MR_MIB, 0}};
 static const struct mr_reading unread[] = {{0, MR_ABSENT, MR_ABSENT}};
 static const struct mr_warning warning = {"code", "two\nlines"};
 static struct mr_counter counters[] = {
-    {"heap_live", MR_HEAP, 2048, MR_BASIS_PARTIAL},
-    {"nmt.gc", MR_MALLOC_ARENAS, MR_ABSENT, MR_BASIS_NONE},
-    {"heap_live", MR_HEAP, 0, MR_BASIS_FULL},
-    {"late", MR_CODE_CACHE, 1024, MR_BASIS_NONE},
+    {"heap_live", MR_HEAP, MR_BASIS_PARTIAL, 2048},
+    {"nmt.gc", MR_MALLOC_ARENAS, MR_BASIS_NONE, MR_ABSENT},
+    {"heap_live", MR_HEAP, MR_BASIS_FULL, 0},
+    {"late", MR_CODE_CACHE, MR_BASIS_NONE, 1024},
 };
 static struct mr_process_pss shares[] = {{0, 4096}, {3, MR_ABSENT}};
 static const struct mr_heavy walks[] = {
