@@ -78,6 +78,9 @@ int mr_collect(const struct mr_process *process, uint64_t *heap_live, struct mr_
             return 0;
         }
     }
+    if (after.bytes == MR_ABSENT)
+        return mr_error_set(error, -ENODATA,
+                            "it took the request, but its collector's record cannot be read");
     return mr_error_set(error, -ENODATA,
                         "it took the request, but has no record of a full collection. Its flags "
                         "may ignore such requests, or make them concurrent");
