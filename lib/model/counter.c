@@ -33,10 +33,10 @@ const char *mr_basis_text(enum mr_basis basis)
 {
     static const char *const texts[MR_BASIS_COUNT] = {
         [MR_BASIS_NONE] = "a collection",
-        [MR_BASIS_REQUESTED] = "a full collection that was requested at the end",
+        [MR_BASIS_REQUESTED] = "a requested full collection",
         [MR_BASIS_FULL] = "a full collection",
-        [MR_BASIS_EARLIER_FULL] = "an earlier full collection; more may be live by now",
-        [MR_BASIS_PARTIAL] = "a partial collection, which may leave old garbage",
+        [MR_BASIS_EARLIER_FULL] = "an earlier full collection: it may be more",
+        [MR_BASIS_PARTIAL] = "a partial collection: it may be less",
     };
 
     return texts[basis];

@@ -25,7 +25,7 @@ enum mr_basis {
 
 extern const char *const mr_basis_names[MR_BASIS_COUNT]; /* "" for MR_BASIS_NONE */
 
-/* Completes "heap_live is the heap in use after ...". */
+/* Completes "heap_live is measured after ...", within one line. */
 const char *mr_basis_text(enum mr_basis basis);
 
 /* A name that a later version has added counts as MR_BASIS_PARTIAL. `name` may be NULL. */

@@ -267,7 +267,7 @@ struct mr_top_processes mr_top_processes(const struct mr_report *report, size_t 
 
 struct mr_phrase mr_basis_note(enum mr_basis basis)
 {
-    return mr_phrase("heap_live is the heap in use after %s.", mr_basis_text(basis));
+    return mr_phrase("heap_live is measured after %s.", mr_basis_text(basis));
 }
 
 /* Comparisons */
