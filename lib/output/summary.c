@@ -299,8 +299,8 @@ const char *mr_cause_text(const struct mr_comparison *comparison)
         [MR_CAUSE_UNKNOWN] = "",
         [MR_CAUSE_KEEPS_MORE] = "The program keeps more.",
         [MR_CAUSE_KEEPS_LESS] = "The program keeps less.",
-        [MR_CAUSE_RUNTIME_SIZING] = "The runtime sized itself differently: what the program keeps "
-                                    "does not account for the change.",
+        [MR_CAUSE_RUNTIME_SIZING] = ("The runtime sized itself differently: what the program keeps "
+                                     "does not account for the change."),
     };
 
     return texts[comparison->cause];

@@ -237,6 +237,30 @@ check_openj9() {
     assert_near run.json .counters.heap_live.stats.last_bytes "$(<a/own) + $(<b/own)" 2%
 }
 
+@test "Node: a port that answers SIGUSR1 and is no inspector fails the request, and not the run" {
+    use_node
+    cat >impostor.js <<'END'
+const answers = {
+    silent: '',
+    endless: 'x'.repeat(1 << 20),
+    short: 'HTTP/1.1 101 Yes\r\n\r\n\x81\x7e\x7f {"id": "a" } ]',
+};
+const server = require('net').createServer((socket) => socket.on('error', () => {})
+    .once('data', () => socket.end(answers[process.argv[2]], 'latin1')));
+process.on('SIGUSR1', () => server.listening || server.listen(0, '127.0.0.1'));
+setInterval(() => {}, 1e9);
+require('fs').writeFileSync('ready', '');
+END
+    PROGRAM[-1]=impostor.js
+    local case
+    for case in 'silent=hung up' 'endless=longer than 64 KiB' 'short=hung up'; do
+        rm -f ready
+        record_with_final_gc "${case%=*}"
+        assert_json run.json '.outcome == "ok" and .counters.heap_live.basis != "requested_collection"' \
+            "any(.warnings[]; .code == \"final_gc_failed\" and (.message | test(\"${case#*=}\")))"
+    done
+}
+
 @test "a program without a managed heap gets no signal and no warning" {
     memrecorder --final-gc --duration 200ms --json run.json -- sleep 60
     refute_warning run.json final_gc_failed
