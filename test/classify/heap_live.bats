@@ -135,6 +135,12 @@ check_hotspot() {
     assert_json snapshot.json '.counters.heap_live | .basis == "partial_collection" and .bytes > 96 * MiB'
 }
 
+@test "HotSpot: after G1's mixed collections, the last full one no longer counts" {
+    use_hotspot -XX:+UseG1GC -XX:InitiatingHeapOccupancyPercent=1 -XX:G1HeapWastePercent=0
+    snapshot_after $LIVE_KIB gc thin
+    assert_json snapshot.json ".counters.heap_live | .basis == \"partial_collection\" and .bytes < $(<own) * 0.9"
+}
+
 @test "before the first collection, heap_live is null" {
     use_hotspot -XX:+UseSerialGC
     snapshot_after 1024

@@ -15,8 +15,9 @@ import java.util.List;
  * <pre>java Live STEP...</pre>
  *
  * A number keeps that many KiB more. `garbage` leaves 32 MiB dead in the old generation, `churn`
- * causes young collections, and `gc` a full one. Then it makes the file `ready`, prints that word,
- * and waits. After `gc`, and after another at its exit, the file `own` has the bytes in use.
+ * causes young collections, and `gc` a full one. `thin` drops every second block, and waits for G1's
+ * mixed collections. Then it makes the file `ready`, prints that word, and waits. After `gc`, and
+ * after another at its exit, the file `own` has the bytes in use.
  */
 public final class Live {
     private static final List<byte[]> KEPT = new ArrayList<>();
@@ -75,6 +76,20 @@ public final class Live {
         doomed.clear();
     }
 
+    private static void thin() {
+        MemoryPoolMXBean old = ManagementFactory.getMemoryPoolMXBeans().stream()
+            .filter(pool -> pool.getName().equals("G1 Old Gen"))
+            .findFirst()
+            .get();
+        long before = old.getUsage().getUsed();
+        for (int i = 0; i < KEPT.size(); i += 2) {
+            KEPT.set(i, null);
+        }
+        while (old.getUsage().getUsed() > before * 3 / 4) {
+            churn(1);
+        }
+    }
+
     public static void main(String[] steps) throws InterruptedException {
         Runtime.getRuntime().addShutdownHook(new Thread(Live::collect));
         for (String step : steps) {
@@ -82,6 +97,8 @@ public final class Live {
                 leaveGarbage();
             } else if (step.equals("churn")) {
                 churn(2);
+            } else if (step.equals("thin")) {
+                thin();
             } else if (step.equals("gc")) {
                 collect();
             } else {
