@@ -255,7 +255,7 @@ static uint64_t management(struct image *image, bool is_balanced)
             INNER(image, INNER(image, self, J9GarbageCollectorData, lastGcInfo, 16),
                   J9GarbageCollectionInfo, postUsed, 16),
             (i + 1) * MR_MIB, 64 * MR_MIB);
-        SET(image, pools + 8 * i, J9MemoryPoolData, id, 0x10 << i);
+        SET(image, pools + 8 * i, J9MemoryPoolData, id, UINT64_C(0x10) << i);
     }
     SET(image, data, J9JavaLangManagementData, supportedMemoryPools, 2);
     SET(image, data, J9JavaLangManagementData, memoryPools, pools);

@@ -302,16 +302,19 @@ static void put_unmeasured(struct mr_document *doc, const struct mr_report *repo
     mr_buffer_free(&list.text);
 }
 
-static void put_live_heap(struct mr_document *doc, const struct mr_report *report)
+/* Returns the number of lines that it takes. */
+static int put_live_heap(struct mr_document *doc, const struct mr_report *report)
 {
     const double bytes = mr_report_figure(report, &MR_LIVE_HEAP_FIGURE);
 
-    if (!isnan(bytes))
-        mr_doc_paragraph(doc, MR_INK_FAINT,
-                         mr_phrase("heap_live ends at %s, after %s.",
-                                   mr_amount(MR_UNIT_BYTES, bytes).text,
-                                   mr_basis_text(report->footprint.basis))
-                             .text);
+    if (isnan(bytes))
+        return 0;
+    mr_doc_paragraph(doc, MR_INK_FAINT,
+                     mr_phrase("heap_live ends at %s, after %s.",
+                               mr_amount(MR_UNIT_BYTES, bytes).text,
+                               mr_basis_text(report->footprint.basis))
+                         .text);
+    return 1;
 }
 
 void mr_section_sizes(struct mr_document *doc, const struct mr_report *report, int lines)
@@ -323,7 +326,7 @@ void mr_section_sizes(struct mr_document *doc, const struct mr_report *report, i
     /* What follows the categories is written first, to learn how many lines it leaves them. */
     set_columns(&foot, report);
     put_counters_apart(&foot, report);
-    put_live_heap(&foot, report);
+    const int rows_min = CATEGORY_ROWS_MIN - put_live_heap(&foot, report);
     put_unmeasured(&foot, report);
 
     set_columns(doc, report);
@@ -340,7 +343,7 @@ void mr_section_sizes(struct mr_document *doc, const struct mr_report *report, i
 
         const int rows = last_line - mr_style_count_lines(doc->out) - mr_style_count_lines(&below);
 
-        put_categories(doc, report, MR_MAX(rows, CATEGORY_ROWS_MIN));
+        put_categories(doc, report, MR_MAX(rows, rows_min));
     }
     mr_buffer_puts(doc->out, mr_buffer_text(&below));
     doc->out->failed |= below.failed;
