@@ -183,7 +183,7 @@ static int count_counter_rows(const struct mr_report *report, const enum mr_cate
         if (counters >= taken)
             break;
     }
-    return taken;
+    return MR_MAX(taken, 0);
 }
 
 /* The categories that do not fit in `rows` share the last of them. */
@@ -326,7 +326,9 @@ void mr_section_sizes(struct mr_document *doc, const struct mr_report *report, i
     /* What follows the categories is written first, to learn how many lines it leaves them. */
     set_columns(&foot, report);
     put_counters_apart(&foot, report);
+
     const int rows_min = CATEGORY_ROWS_MIN - put_live_heap(&foot, report);
+
     put_unmeasured(&foot, report);
 
     set_columns(doc, report);
