@@ -69,7 +69,7 @@ struct cli_command {
 };
 
 extern const struct cli_command cli_record, cli_snapshot, cli_report, cli_bench, cli_compare,
-    cli_cold, cli_disclaim, cli_trim, cli_mark, cli_doctor;
+    cli_tune, cli_cold, cli_disclaim, cli_trim, cli_mark, cli_doctor;
 
 /* In the order of --help. It ends with NULL. */
 extern const struct cli_command *const cli_commands[];
@@ -211,8 +211,9 @@ void cli_output_list_formats(struct mr_buffer *out, enum mr_result_kind kind);
 /* Returns the style of text that is written to `path`. */
 struct mr_style cli_output_style(const char *path);
 
-/* Prints the warnings, unless the format shows them itself. */
+/* These print the warnings and the findings, unless the format has room for all of their text. */
 void cli_output_warnings(const struct mr_format *format, const struct mr_warnings *warnings);
+void cli_output_findings(const struct mr_format *format, const struct mr_findings *findings);
 
 int cli_write_report_json(const char *path, const struct mr_report *report);
 

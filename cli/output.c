@@ -108,6 +108,19 @@ void cli_output_warnings(const struct mr_format *format, const struct mr_warning
         cli_notice("warning: %s", warning->message);
 }
 
+void cli_output_findings(const struct mr_format *format, const struct mr_findings *findings)
+{
+    if (format->shows_warnings)
+        return;
+    MR_FOR_EACH(finding, findings) {
+        MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+
+        mr_describe_finding(&text, finding);
+        cli_notice("finding: %s %s Remedy: %s", mr_finding_title(finding).text,
+                   mr_buffer_text(&text), finding->remedy);
+    }
+}
+
 int cli_write_report_json(const char *path, const struct mr_report *report)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer json = {0};

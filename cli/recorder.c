@@ -67,6 +67,8 @@ int cli_recorder_prepare(struct cli_recorder *recorder, const struct cli_request
                                   "or --duration ends");
     if (scenario->score && !scenario->load)
         return cli_usage(command, "--score reads the output of --load, and there is none");
+    if (scenario->errors && !scenario->load)
+        return cli_usage(command, "--load-errors reads the output of --load, and there is none");
     if (!scenario->ready && mr_setting_was_given(&request->reader, "ready-timeout"))
         return cli_usage(command, "--ready-timeout limits the wait for --ready, and there is none");
     if (!mr_settings_resolve_actions(&recorder->run.actions, &request->reader))

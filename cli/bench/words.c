@@ -5,9 +5,8 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "base/text.h"
 #include "cli/bench/bench.h"
-
-#define SHELL_SYNTAX " \t\n|&;<>()$`\\\"'*?[#~!{"
 
 /* The shell's own commands, apart from those that are programs too. */
 static const char *const shell_words[] = {
@@ -69,21 +68,9 @@ void cli_words_free(struct cli_words *words)
     *words = (struct cli_words){0};
 }
 
-void cli_words_join(struct mr_buffer *text, char *const words[])
-{
-    for (char *const *word = words; *word; word++) {
-        const char *quote = !**word || strpbrk(*word, SHELL_SYNTAX) ? "'" : "";
-
-        mr_buffer_printf(text, "%s%s", word == words ? "" : " ", quote);
-        for (const char *next = *word; *next; next++)
-            mr_buffer_append(text, *next == '\'' ? "'\\''" : next, *next == '\'' ? 4 : 1);
-        mr_buffer_puts(text, quote);
-    }
-}
-
 bool cli_words_need_shell(const char *word)
 {
-    return strpbrk(word, SHELL_SYNTAX) && access(word, X_OK) < 0;
+    return strpbrk(word, MR_SHELL_SYNTAX) && access(word, X_OK) < 0;
 }
 
 enum program {

@@ -4,6 +4,7 @@
 
 #include "base/containers.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "output/format.h"
 
 /* The values of an option that may be given once a command. */
@@ -59,26 +60,15 @@ static const struct mr_setting options[] = {
      .help = "exit with the statuses that 'git bisect run' expects",
      .manual = "Exit as `git bisect run` expects: 0 for a good commit, 1 for a bad one, and 125, "
                "which skips it, if `--setup` or the last command fails or the result is not "
-               "settled. If the first of two commands fails or the options are wrong, exit with "
-               "128, which ends the search."},
+               "settled. If the first of two commands fails or is over a budget, or the options are "
+               "wrong, exit with 128, which ends the search."},
 
-    {.flag = "warmup", .letter = 'w', .kind = &mr_kind_count, FIELD(runner.warmup_runs),
-     .initial = "0", .max = MR_RUNS_MAX,
-     .value = "N", .help = "uncounted runs of each command before those",
-     .manual = "Uncounted runs of each command before those. The first run after a build or a boot "
-               "finds the page cache cold, and maps other pages than later ones."},
-
-    {.flag = "setup", .letter = 's', .kind = &mr_kind_shell_command, FIELD(runner.setup),
-     .value = "CMD", .help = "run this once, before all runs"},
+    CLI_BENCH_OPTIONS(struct request, runner),
 
     {.flag = "prepare", .letter = 'p', .kind = &command_pair, FIELD(prepares),
      .value = "CMD", .help = "run this before each run; give it twice for one per command",
      .manual = "Run this before each run, warm-up runs too. Give it twice for a different one for "
                "each command."},
-
-    {.flag = "cleanup", .letter = 'c', .kind = &mr_kind_shell_command, FIELD(runner.cleanup),
-     .value = "CMD", .help = "run this once, after all runs",
-     .manual = "Run this once after all runs, also after a failure or an interruption."},
 
     {.flag = "command-name", .letter = 'n', .kind = &name_pair, FIELD(names),
      .value = "NAME", .help = "the command's name in the results; give it twice to name both"},
@@ -87,10 +77,6 @@ static const struct mr_setting options[] = {
      .help = "continue when a run fails",
      .manual = "Continue when a run fails. It is kept, but left out of the summary, and fails any "
                "budget or comparison."},
-
-    {.flag = "show-output", .kind = &mr_kind_switch, FIELD(runner.show_output),
-     .help = "always show the commands' output",
-     .manual = "Let the commands write to standard output and error."},
 
     CLI_SHARED_SETTINGS,
     CLI_GATE_OPTIONS,
@@ -153,7 +139,7 @@ static int read_commands(struct request *request)
     char *joined[] = {NULL, NULL};
 
     if (words) {
-        cli_words_join(&request->command, words);
+        mr_text_shell_command(&request->command, words);
         if (request->command.failed)
             return cli_fail_memory();
         joined[0] = request->command.data;
@@ -207,16 +193,8 @@ static int check_outputs(struct request *request)
     const char *const paths[] = {request->common.output.json, request->saves[0], request->saves[1]};
     int status = CLI_OK;
 
-    cli_protect_script(runner->setup, false);
-    cli_protect_script(runner->cleanup, false);
-    for (const struct cli_side *side = runner->sides; side < runner->sides + runner->side_count;
-         side++) {
-        cli_protect_script(side->prepare, false);
-        if (side->words)
-            cli_protect_command(side->words);
-        else
-            cli_protect_script(side->bench.command, true);
-    }
+    for (size_t i = 0; i < runner->side_count; i++)
+        cli_protect_side(runner, &runner->sides[i]);
     for (size_t i = 0; i < MR_COUNT_OF(paths) && status == CLI_OK; i++) {
         status = cli_check_output(paths[i]);
         request->runner.recorder.run.stdout_to_stderr |= mr_destination_is_stdout(paths[i]);
@@ -336,7 +314,8 @@ static int status_for_bisect(const struct cli_bench_runner *runner, int status, 
 {
     if (runner->interrupted)
         return status;
-    if (runner->base_failed)
+    if (runner->base_failed || (runner->side_count > 1 &&
+                                status_of_budgets(&runner->sides[0].bench.runs) == CLI_GATE_FAILED))
         return BISECT_ABORT;
     return status != CLI_OK || verdict > CLI_GATE_FAILED ? BISECT_SKIP : verdict;
 }
@@ -356,13 +335,12 @@ static int run(void *context)
     const int refusal = prepare(request);
     const int status = refusal ?: cli_bench_runner_run(runner);
     const int verdict = runner->sides[0].bench.runs.count > 0 ? write_results(request) : CLI_OK;
+    const int for_bisect = refusal ? BISECT_ABORT : status_for_bisect(runner, status, verdict);
 
     for (size_t i = 0; i < runner->side_count; i++)
         mr_bench_free(&runner->sides[i].bench);
     mr_buffer_free(&request->command);
-    if (request->bisect)
-        return refusal ? BISECT_ABORT : status_for_bisect(runner, status, verdict);
-    return status ?: verdict;
+    return request->bisect ? for_bisect : status ?: verdict;
 }
 
 const struct cli_command cli_bench = {

@@ -221,6 +221,7 @@ static int finish_stream(struct replay *replay, const struct mr_report *report)
         return cli_fail(CLI_FAILED, "cannot keep the rows in a temporary file: %s",
                         strerror(-result));
     cli_output_warnings(format, &report->warnings);
+    cli_output_findings(format, &report->findings);
     return flush(replay, true);
 }
 
@@ -242,6 +243,7 @@ static int write_runs(const struct cli_output *output, const struct mr_runs *run
         format->runs(&out, &style, runs);
     mr_runs_merge_warnings(&warnings, runs);
     cli_output_warnings(format, &warnings);
+    cli_output_findings(format, mr_runs_findings(runs));
     return cli_write(output->path, &out);
 }
 
@@ -397,6 +399,7 @@ static int write_allocations(const struct request *request, const char *input,
     mr_output_folded(&out, &report->allocations, moment.phase,
                      request->allocated ? MR_HELD_ALLOCATED : MR_HELD_LIVE);
     cli_output_warnings(output->format, &report->warnings);
+    cli_output_findings(output->format, &report->findings);
     return cli_write(output->path, &out) == CLI_OK ? status : CLI_FAILED;
 }
 

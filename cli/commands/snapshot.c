@@ -1,10 +1,12 @@
 #include <string.h>
 
 #include "analyze/allocations/accounts.h"
+#include "analyze/findings/findings.h"
 #include "base/containers.h"
 #include "classify/openj9/javacore.h"
 #include "cli/cli.h"
 #include "output/format.h"
+#include "sample/huge_zeros.h"
 #include "sample/snapshot.h"
 
 struct request {
@@ -119,8 +121,10 @@ static int take_snapshot(struct mr_snapshot *snapshot, struct mr_report *tracked
         result = mr_snapshot_take(snapshot, &process, rules, core, &error);
     if (result < 0)
         return cli_fail(result == -EXDEV ? CLI_USAGE : CLI_FAILED, "%s", error.message);
-    if (!request->children)
+    if (!request->children) {
+        mr_huge_zeros_add(snapshot, &process);
         mr_snapshot_warn_of_children(snapshot);
+    }
     cli_watchdog_follow(target->pid);
     return read_allocations(&process, tracked, snapshot);
 }
@@ -182,6 +186,8 @@ static int run(void *context)
     if (status != CLI_OK)
         return status;
     mr_snapshot_warn_of_unknown(&snapshot);
+    if (mr_snapshot_add_findings(&snapshot) < 0)
+        return cli_fail_memory();
     return write_result(&snapshot, &tracked, request);
 }
 

@@ -7,6 +7,7 @@
 #include "analyze/allocations/accounts.h"
 #include "analyze/curve/curves.h"
 #include "analyze/curve/processes.h"
+#include "analyze/findings/findings.h"
 #include "analyze/growth/growth.h"
 #include "base/containers.h"
 #include "base/text.h"
@@ -85,6 +86,15 @@ static int add_light(struct mr_analysis *analysis)
     return mr_curves_add_light(&analysis->curves, analysis->now, analysis->rss, analysis->swap);
 }
 
+/* A program that is exiting has already ended its threads, and a tree its main process. */
+static void keep_traits(struct mr_analysis *analysis, const struct mr_heavy *heavy)
+{
+    const uint64_t peak = analysis->curves.heavy[MR_RSS].series.peak;
+
+    if (heavy->classified && heavy->metrics[MR_RSS] >= peak - peak / 10)
+        analysis->report.traits = heavy->traits;
+}
+
 static int add_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy)
 {
     analysis->has_heavy = true;
@@ -104,6 +114,7 @@ static int add_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy)
 
     /* A JVM outranks the shell that started it, and the one that cleans up after it. */
     analysis->report.target.runtime = MR_MAX(analysis->report.target.runtime, heavy->runtime);
+    keep_traits(analysis, heavy);
     mr_growth_add_heavy(&analysis->growth, analysis->now, heavy);
 
     /* A runtime's counters also move while RSS does not. They follow it only across a step. */
@@ -405,6 +416,8 @@ int mr_analysis_report(const struct mr_analysis *analysis, struct mr_report *rep
 
     if (result == 0)
         result = mr_accounts_report(&analysis->accounts, &report->allocations);
+    if (result == 0)
+        result = mr_report_add_findings(report);
     if (result == 0 && !analysis->report.complete) {
         report->outcome = MR_OUTCOME_ERROR;
         mr_warnings_add(&report->warnings, "cut_off",

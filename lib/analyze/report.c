@@ -296,6 +296,7 @@ void mr_report_free(struct mr_report *report)
     free(report->growing.items);
     free(report->processes.items);
     mr_allocation_report_free(&report->allocations);
+    mr_findings_free(&report->findings);
     mr_warnings_free(&report->warnings);
     memset(report, 0, sizeof(*report));
 }

@@ -7,6 +7,7 @@
 #include "analyze/allocations/allocation_report.h"
 #include "model/event.h"
 #include "model/figure.h"
+#include "model/finding.h"
 
 /* One size over a run, weighted by time. Unless `measured`, the rest means nothing. */
 struct mr_stats {
@@ -207,6 +208,8 @@ struct mr_report {
     struct mr_process_reports processes; /* the largest area first */
     uint64_t processes_seen;             /* with those that were not kept */
     uint32_t most_processes;             /* at one time: above 1, `rss` is a sum */
+    struct mr_traits traits;             /* the latest from while RSS was near its peak */
+    struct mr_findings findings;         /* not in a report of progress */
     struct mr_recorder_report recorder;
     struct mr_warnings warnings;
 };

@@ -69,6 +69,24 @@ void mr_text_escape(struct mr_buffer *out, const char *text)
     }
 }
 
+void mr_text_shell_word(struct mr_buffer *out, const char *word)
+{
+    const char *quote = !*word || strpbrk(word, MR_SHELL_SYNTAX) ? "'" : "";
+
+    mr_buffer_puts(out, quote);
+    for (const char *next = word; *next; next++)
+        mr_buffer_append(out, *next == '\'' ? "'\\''" : next, *next == '\'' ? 4 : 1);
+    mr_buffer_puts(out, quote);
+}
+
+void mr_text_shell_command(struct mr_buffer *out, char *const words[])
+{
+    for (char *const *word = words; *word; word++) {
+        mr_buffer_puts(out, word == words ? "" : " ");
+        mr_text_shell_word(out, *word);
+    }
+}
+
 bool mr_text_equal(const char *a, const char *b)
 {
     return a && b ? strcmp(a, b) == 0 : a == b;

@@ -11,6 +11,13 @@ void mr_text_repair(struct mr_buffer *out, const char *text);
 /* Appends `text` for a terminal: controls, direction overrides and invalid bytes become \xNN. */
 void mr_text_escape(struct mr_buffer *out, const char *text);
 
+/* The characters that mean something to sh. */
+#define MR_SHELL_SYNTAX " \t\n|&;<>()$`\\\"'*?[#~!{"
+
+/* These append a word, or words that end with NULL, for sh, with quotes where they are needed. */
+void mr_text_shell_word(struct mr_buffer *out, const char *word);
+void mr_text_shell_command(struct mr_buffer *out, char *const words[]);
+
 bool mr_text_equal(const char *a, const char *b); /* either may be NULL */
 bool mr_text_starts_with(const char *text, const char *prefix);
 bool mr_text_ends_with(const char *text, const char *suffix);

@@ -152,6 +152,12 @@ void mr_mark_unrecognised(struct mr_classify_ctx *ctx, unsigned categories, cons
 void mr_classify_warn(struct mr_classify_ctx *ctx, const char *code, const char *format, ...)
     MR_PRINTF(3, 4);
 
+/* Names the process after `runtime`, unless it has one that outranks it. */
+static inline void mr_report_runtime(struct mr_classify_ctx *ctx, enum mr_runtime runtime)
+{
+    ctx->layout->runtime = MR_MAX(ctx->layout->runtime, runtime);
+}
+
 /* Reports one of the runtime's own counters, which explains `category`. */
 void mr_report_counter(struct mr_classify_ctx *ctx, const char *name, enum mr_category category,
                        uint64_t bytes);
@@ -187,10 +193,12 @@ int mr_finish_generations(struct mr_classify_ctx *ctx);
 
 extern const struct mr_classifier mr_allocators_classifier;
 extern const struct mr_classifier mr_anon_names_classifier;
+extern const struct mr_classifier mr_dotnet_classifier;
 extern const struct mr_classifier mr_files_classifier;
 extern const struct mr_classifier mr_glibc_classifier;
 extern const struct mr_classifier mr_hotspot_classifier;
 extern const struct mr_classifier mr_openj9_classifier;
+extern const struct mr_classifier mr_ruby_classifier;
 extern const struct mr_classifier mr_stacks_classifier;
 extern const struct mr_classifier mr_tracker_classifier;
 extern const struct mr_classifier mr_unread_heaps_classifier;

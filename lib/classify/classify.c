@@ -1,6 +1,8 @@
 /* The driver: it runs the user's rules and the classifiers, and then has their claims counted. */
 #include "classify/classify.h"
 
+#include <stdio.h>
+
 #include "classify/target/image.h"
 #include "classify/target/read.h"
 #include "proc/privilege.h"
@@ -11,11 +13,13 @@ static const struct mr_classifier *const classifiers[] = {
     &mr_hotspot_classifier,      /* from its VMStructs */
     &mr_openj9_classifier,       /* from its segment lists, or a javacore */
     &mr_v8_classifier,           /* from its aligned chunks */
+    &mr_dotnet_classifier,       /* its code, which is in a memfd */
     &mr_anon_names_classifier,   /* before any search or guess */
     &mr_stacks_classifier,       /* a program may put a stack in its bss or in a malloc block */
     &mr_files_classifier,        /* before glibc, as the kernel may merge a bss into [heap] */
     &mr_allocators_classifier,   /* before glibc, as tcmalloc uses [heap] too */
     &mr_glibc_classifier,        /* takes what is left of [heap] */
+    &mr_ruby_classifier,         /* searches what malloc has left */
     &mr_unread_heaps_classifier, /* claims nothing */
 };
 
@@ -125,6 +129,8 @@ int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
     mr_apply_unrecognised(ctx);
     run_pass(state, MR_PASS_OWNERS);
     mr_close_module(ctx);
+    snprintf(layout->traits.allocator, sizeof(layout->traits.allocator), "%s",
+             layout->malloc.allocator ?: "");
     ctx->space = space;
     result = ctx->out_of_memory ? -ENOMEM : mr_count_usage(ctx, options->join_heap);
     return result < 0 ? result : mr_finish_generations(ctx);

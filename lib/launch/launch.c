@@ -20,6 +20,14 @@ static bool preload(const struct mr_launch_options *options)
     return errno == 0;
 }
 
+static bool set_variables(char *const *variables)
+{
+    for (; variables && *variables; variables++)
+        if (putenv(*variables) != 0)
+            return false;
+    return true;
+}
+
 static _Noreturn void become_command(int gate_fd, const struct mr_launch_options *options)
 {
     char go;
@@ -27,7 +35,8 @@ static _Noreturn void become_command(int gate_fd, const struct mr_launch_options
     if (TEMP_FAILURE_RETRY(read(gate_fd, &go, 1)) != 1)
         _exit(MR_STATUS_CANNOT_EXECUTE);
     mr_signals_restore(options->signals);
-    if (preload(options) && (!options->stdout_to_stderr || dup2(STDERR_FILENO, STDOUT_FILENO) >= 0))
+    if (set_variables(options->environment) && preload(options) &&
+        (!options->stdout_to_stderr || dup2(STDERR_FILENO, STDOUT_FILENO) >= 0))
         execvp(options->command[0], options->command);
 
     int cause = errno;

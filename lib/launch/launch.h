@@ -24,6 +24,7 @@ struct mr_launch {
 
 struct mr_launch_options {
     char *const *command;
+    char *const *environment; /* NAME=VALUE to set for it, ending with NULL; may be NULL */
     bool stdout_to_stderr;
     bool adopt; /* make this process the parent of the command's orphans */
     const struct mr_signals *signals;

@@ -47,11 +47,13 @@ static int prepare_scenario(struct scenario *scenario, const struct mr_signals *
                             struct mr_error *error)
 {
     const struct mr_scenario_options *options = &scenario->options;
-    regex_t score;
+    const bool has_errors = options->errors && options->errors[0];
+    regex_t score, errors;
     const struct mr_supervisor_options supervisor = {
         .ready = options->ready,
         .load = options->load,
         .score = options->score ? &score : NULL,
+        .errors = has_errors ? &errors : NULL,
         .signals = signals,
     };
 
@@ -61,11 +63,17 @@ static int prepare_scenario(struct scenario *scenario, const struct mr_signals *
     int result = options->score ? mr_score_compile(&score, options->score, error) : 0;
     if (result < 0)
         return result;
-    result = mr_supervisor_start(&scenario->supervisor, &supervisor);
+    result = has_errors ? mr_line_pattern_compile(&errors, options->errors, error) : 0;
+    if (result == 0) {
+        result = mr_supervisor_start(&scenario->supervisor, &supervisor);
+        if (result < 0)
+            mr_error_set_errno(error, result, "cannot fork to run --ready or --load");
+        if (has_errors)
+            regfree(&errors);
+    }
     if (options->score)
         regfree(&score);
-    return result < 0 ? mr_error_set_errno(error, result, "cannot fork to run --ready or --load")
-                      : 0;
+    return result;
 }
 
 static void enter_stage(struct scenario *scenario, enum stage stage)
@@ -106,6 +114,9 @@ static int check_load(struct scenario *scenario, struct mr_watch *watch)
     if (scenario->answer.done && scenario->answer.status != 0)
         return mr_error_set(&scenario->error, -ECANCELED, "the load failed with status %d",
                             scenario->answer.status);
+    if (excerpt->error[0])
+        return mr_error_set(&scenario->error, -ECANCELED,
+                            "the load printed '%s', which matches --load-errors", excerpt->error);
     if (!scenario->options.score)
         return 0;
     if (!excerpt->matched)
@@ -296,6 +307,7 @@ static int set_up(struct run *run, struct mr_error *error)
     if (options->command) {
         struct mr_launch_options launch = {
             .command = options->command,
+            .environment = options->environment,
             .stdout_to_stderr = options->stdout_to_stderr,
             .adopt = options->sampling.children,
             .signals = &run->signals,

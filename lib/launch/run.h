@@ -12,15 +12,17 @@ struct mr_scenario_options {
     int64_t ready_timeout;
     const char *load;   /* for sh -c: the run ends with it */
     const char *score;  /* see mr_score_compile(); looked for in the load's output */
+    const char *errors; /* a line of that which matches this fails the run; "" for none */
     int64_t kill_after; /* the time from TERM to KILL, when the command is ended */
     bool final_gc;      /* before that, its runtimes are asked for a full collection */
 };
 
 struct mr_run_options {
-    pid_t pid;             /* the process to attach to, if there is no command */
-    char *const *command;  /* the command to launch; ends with NULL */
-    bool stdout_to_stderr; /* the command's standard output goes to standard error */
-    int64_t duration;      /* 0: until the tree has gone, or a signal comes */
+    pid_t pid;                /* the process to attach to, if there is no command */
+    char *const *command;     /* the command to launch; ends with NULL */
+    char *const *environment; /* as in mr_launch_options; the probe and the load do not get it */
+    bool stdout_to_stderr;    /* the command's standard output goes to standard error */
+    int64_t duration;         /* 0: until the tree has gone, or a signal comes */
     struct mr_sampling sampling;
     struct mr_action_options actions;
     struct mr_tracking tracking;

@@ -112,10 +112,11 @@ static _Noreturn void become_shell(const struct state *state, const char *comman
 }
 
 /* Runs a command to its end, or until the recorder stops it. */
-static void run_command(struct state *state, const char *command, const regex_t *score,
+static void run_command(struct state *state, const char *command, bool is_load,
                         struct mr_command_result *answer)
 {
-    state->transcript = (struct mr_transcript){.pattern = score};
+    state->transcript = (struct mr_transcript){.pattern = is_load ? state->options->score : NULL,
+                                               .errors = is_load ? state->options->errors : NULL};
     state->shell = MR_LAUNCH_NONE;
     state->shell.pid = fork();
     if (state->shell.pid == 0)
@@ -143,7 +144,7 @@ static void probe_until_ready(struct state *state, struct mr_command_result *ans
     const int64_t began = mr_clock_now();
 
     for (;;) {
-        run_command(state, state->options->ready, NULL, answer);
+        run_command(state, state->options->ready, false, answer);
         if (!answer->done || answer->status == 0)
             return;
         answer->done = false;
@@ -177,7 +178,7 @@ static _Noreturn void supervise(int fd, const struct mr_supervisor_options *opti
         if (request == MR_REQUEST_PROBE)
             probe_until_ready(&state, &answer);
         else
-            run_command(&state, options->load, options->score, &answer);
+            run_command(&state, options->load, true, &answer);
         send(fd, &answer, sizeof(answer), MSG_NOSIGNAL);
     }
     _exit(EXIT_SUCCESS);

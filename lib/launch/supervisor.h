@@ -13,7 +13,7 @@
 /* Commands for sh -c; each may be NULL. */
 struct mr_supervisor_options {
     const char *ready, *load;
-    const regex_t *score;
+    const regex_t *score, *errors;
     const struct mr_signals *signals;
 };
 

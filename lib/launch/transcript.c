@@ -33,10 +33,16 @@ void mr_transcript_end(struct mr_transcript *transcript)
     regmatch_t match[2];
 
     transcript->line_length = 0;
-    if (!transcript->pattern || length == 0 || length >= sizeof(transcript->line))
+    if (length == 0 || length >= sizeof(transcript->line))
         return;
     transcript->line[length] = '\0';
-    if (regexec(transcript->pattern, transcript->line, 2, match, 0) != 0 || match[1].rm_so < 0)
+    if (transcript->errors && !excerpt->error[0] &&
+        regexec(transcript->errors, transcript->line, 0, NULL, 0) == 0)
+        (void)snprintf(excerpt->error, sizeof(excerpt->error), "%.*s",
+                       (int)sizeof(excerpt->error) - 1,
+                       transcript->line + MR_MIN(strspn(transcript->line, " \t"), length - 1));
+    if (!transcript->pattern || regexec(transcript->pattern, transcript->line, 2, match, 0) != 0 ||
+        match[1].rm_so < 0)
         return;
     excerpt->matched = true;
     (void)snprintf(excerpt->group, sizeof(excerpt->group), "%.*s",
@@ -85,7 +91,7 @@ static void spell_out_digits(struct mr_buffer *out, const char *text)
     }
 }
 
-int mr_score_compile(regex_t *pattern, const char *text, struct mr_error *error)
+int mr_line_pattern_compile(regex_t *pattern, const char *text, struct mr_error *error)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer posix = {0};
     char reason[128];
@@ -99,8 +105,15 @@ int mr_score_compile(regex_t *pattern, const char *text, struct mr_error *error)
         regerror(code, pattern, reason, sizeof(reason));
         return mr_error_set(error, -EINVAL, "'%s' is not a regular expression: %s", text, reason);
     }
-    if (pattern->re_nsub > 0)
-        return 0;
+    return 0;
+}
+
+int mr_score_compile(regex_t *pattern, const char *text, struct mr_error *error)
+{
+    const int result = mr_line_pattern_compile(pattern, text, error);
+
+    if (result < 0 || pattern->re_nsub > 0)
+        return result;
     regfree(pattern);
     return mr_error_set(error, -EINVAL,
                         "'%s' has no group: put the number in parentheses, as in "

@@ -13,12 +13,13 @@
 struct mr_excerpt {
     char tail[MR_TAIL_BYTES]; /* the last of the output: raw, but for NUL, tab and CR */
     bool matched;
-    char group[64]; /* of the last line that matched; cut short if need be */
+    char group[64];  /* of the last line that matched; cut short if need be */
+    char error[128]; /* the first line that matched `errors`, likewise; or "" */
 };
 
-/* Zero it to start; `pattern` may stay NULL. */
+/* Zero it to start; the patterns may stay NULL. */
 struct mr_transcript {
-    const regex_t *pattern;
+    const regex_t *pattern, *errors;
     struct mr_excerpt excerpt;
 
     /* The rest is private. */
@@ -30,7 +31,9 @@ struct mr_transcript {
 void mr_transcript_add(struct mr_transcript *transcript, const char *bytes, size_t length);
 void mr_transcript_end(struct mr_transcript *transcript); /* takes a last line with no newline */
 
-/* A POSIX extended expression with a group, where \d is a digit. On success, regfree() it. */
+/* A POSIX extended expression, where \d is a digit; a score's has a group. On success, regfree()
+ * it. */
+int mr_line_pattern_compile(regex_t *pattern, const char *text, struct mr_error *error);
 int mr_score_compile(regex_t *pattern, const char *text, struct mr_error *error);
 
 /* A finite number, which may have commas between its thousands. 0 or -EINVAL. */

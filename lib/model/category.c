@@ -6,7 +6,7 @@
 #include "base/text.h"
 
 const struct mr_category_info mr_categories[MR_CATEGORY_COUNT] = {
-    [MR_HEAP] = {"heap", "the managed heap, as of Java, V8 or Go"},
+    [MR_HEAP] = {"heap", "the managed heap, as of Java, V8, Go, .NET or Ruby"},
     [MR_CODE_CACHE] = {"code_cache", "JIT-compiled code"},
     [MR_JIT_DATA] = {"jit_data", "the JIT's data caches, persistent and scratch memory"},
     [MR_CLASS_SEGMENTS] = {"class_segments", "class metadata"},
@@ -43,10 +43,9 @@ const char *mr_evidence_name(enum mr_evidence evidence)
 }
 
 static const char *const runtime_names[MR_RUNTIME_COUNT] = {
-    [MR_RUNTIME_NATIVE] = "native",
-    [MR_RUNTIME_V8] = "v8",
-    [MR_RUNTIME_HOTSPOT] = "hotspot",
-    [MR_RUNTIME_OPENJ9] = "openj9",
+    [MR_RUNTIME_NATIVE] = "native",   [MR_RUNTIME_CPYTHON] = "cpython", [MR_RUNTIME_RUBY] = "ruby",
+    [MR_RUNTIME_GO] = "go",           [MR_RUNTIME_DOTNET] = "dotnet",   [MR_RUNTIME_V8] = "v8",
+    [MR_RUNTIME_HOTSPOT] = "hotspot", [MR_RUNTIME_OPENJ9] = "openj9",
 };
 
 const char *mr_runtime_name(enum mr_runtime runtime)

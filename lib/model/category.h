@@ -46,9 +46,14 @@ enum mr_evidence {
 
 const char *mr_evidence_name(enum mr_evidence evidence); /* NULL for MR_EVIDENCE_NONE */
 
+/* Where a process or a tree has several, the last in this order names it. */
 enum mr_runtime {
     MR_RUNTIME_UNSEEN, /* nothing was classified */
     MR_RUNTIME_NATIVE,
+    MR_RUNTIME_CPYTHON,
+    MR_RUNTIME_RUBY,
+    MR_RUNTIME_GO,
+    MR_RUNTIME_DOTNET,
     MR_RUNTIME_V8,
     MR_RUNTIME_HOTSPOT,
     MR_RUNTIME_OPENJ9,

@@ -86,6 +86,16 @@ void mr_counter_list_merge(struct mr_counter_list *counters, const struct mr_cou
 
 void mr_counter_list_free(struct mr_counter_list *counters);
 
+/* Findings read these counters besides the common ones. memrecorder-json(5) defines them. */
+#define MR_BUFFERS_COUNTER "off_heap_buffers"
+#define MR_BEFORE_COLLECTION_COUNTER "hotspot.before_collection"
+#define MR_YOUNG_COUNTER "v8.new_space"
+#define MR_DIRTY_COUNTER "jemalloc.dirty"
+#define MR_PYMALLOC_IN_USE_COUNTER "pymalloc_in_use"
+#define MR_PYMALLOC_FREE_COUNTER "pymalloc_free"
+#define MR_ZEROS_COUNTER "huge_page_zeros"
+#define MR_UNSHARED_COUNTER "unshared_after_fork"
+
 /* This counter is the part of malloc's memory that the tracker did not see. */
 #define MR_UNSEEN_COUNTER "malloc_unseen"
 

@@ -16,6 +16,7 @@
 #include "model/metric.h"
 #include "model/region.h"
 #include "model/skip.h"
+#include "model/traits.h"
 #include "model/warning.h"
 
 /* The process that a result is about. */
@@ -154,6 +155,7 @@ struct mr_heavy {
     uint64_t unwalked;   /* the RSS that is MR_UNKNOWN because it came after a walk */
     bool classified;     /* if so, the categories' RSS adds up to the metric */
     enum mr_runtime runtime;
+    struct mr_traits traits;                       /* see struct mr_tree_traits */
     struct mr_usage categories[MR_CATEGORY_COUNT]; /* absent if its runtime was not recognised */
     struct mr_counter_list counters;               /* one that is left out is absent */
     struct mr_process_pss_list processes;          /* one that is left out is as it was */

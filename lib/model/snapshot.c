@@ -8,6 +8,7 @@
 void mr_layout_clear(struct mr_layout *layout)
 {
     layout->runtime = MR_RUNTIME_UNSEEN;
+    layout->traits = (struct mr_traits){0};
     layout->ranges.count = 0;
     memset(layout->categories, 0, sizeof(layout->categories));
     memset(layout->reserved, 0, sizeof(layout->reserved));
@@ -96,8 +97,35 @@ void mr_totals_of_space(struct mr_totals *totals, const struct mr_space *space)
     metrics[MR_ANON_SWAP] = uncertainty <= anon_swap / 200 ? anon_swap : MR_ABSENT;
 }
 
+struct mr_anonymous mr_anonymous_of_space(const struct mr_space *space)
+{
+    struct mr_anonymous sum = {0};
+
+    MR_FOR_EACH(mapping, space) {
+        if (!mr_mapping_is_anonymous(mapping))
+            continue;
+        if (mapping->uss == MR_ABSENT)
+            return (struct mr_anonymous){MR_ABSENT, MR_ABSENT};
+        sum.all += mapping->rss;
+        sum.shared += mapping->rss - MR_MIN(mapping->uss, mapping->rss);
+    }
+    return space->count > 0 ? sum : (struct mr_anonymous){MR_ABSENT, MR_ABSENT};
+}
+
+/* The pages are of no one category, and so the counter explains none. */
+void mr_count_unshared(struct mr_counter_list *counters, struct mr_anonymous parent,
+                       struct mr_anonymous child, uint64_t inherited)
+{
+    const uint64_t most = MR_MIN(inherited, MR_MIN(parent.all, child.all));
+
+    if (parent.all != MR_ABSENT && child.all != MR_ABSENT)
+        mr_counter_add(counters, MR_UNSHARED_COUNTER, MR_UNKNOWN,
+                       most - MR_MIN(most, child.shared));
+}
+
 static void free_one(struct mr_snapshot *snapshot)
 {
+    mr_findings_free(&snapshot->findings);
     mr_target_free(&snapshot->target);
     mr_space_free(&snapshot->space);
     mr_layout_free(&snapshot->layout);

@@ -4,6 +4,7 @@
 #include "model/category.h"
 #include "model/counter.h"
 #include "model/event.h"
+#include "model/finding.h"
 #include "model/metric.h"
 #include "model/space.h"
 #include "model/warning.h"
@@ -34,8 +35,7 @@ struct mr_malloc_summary {
     bool complete;         /* false if the target disturbed the walk, or there was none */
 };
 
-/* These flags decide how to use a HotSpot's attach socket. Only a thorough classification reads
- * them. */
+/* These flags decide how to use a HotSpot's attach socket. */
 struct mr_hotspot_flags {
     bool known;
     bool attach_disabled; /* -XX:+DisableAttachMechanism */
@@ -66,6 +66,7 @@ struct mr_site {
  */
 struct mr_layout {
     enum mr_runtime runtime;
+    struct mr_traits traits;
     struct mr_ranges ranges; /* sorted; unless joined, they tile the mappings */
     struct mr_usage categories[MR_CATEGORY_COUNT]; /* they add up to the space's figures */
     uint64_t reserved[MR_CATEGORY_COUNT];          /* address space */
@@ -107,6 +108,22 @@ struct mr_totals {
     uint64_t anonymous; /* the part of RSS, shared pages in full; not summed over a tree */
 };
 
+/* A process's anonymous pages in RAM, and those of them that another process maps too. */
+struct mr_anonymous {
+    uint64_t all, shared;
+};
+
+/* Both are MR_ABSENT if the mappings do not tell. */
+struct mr_anonymous mr_anonymous_of_space(const struct mr_space *space);
+
+/*
+ * Adds to MR_UNSHARED_COUNTER the pages that a forked child and its parent no longer share. The
+ * child can have inherited no more than both have now, nor than `inherited`, which may be
+ * MR_ABSENT.
+ */
+void mr_count_unshared(struct mr_counter_list *counters, struct mr_anonymous parent,
+                       struct mr_anonymous child, uint64_t inherited);
+
 /* The root comes first, and a parent before its children. */
 struct mr_process_snapshots {
     struct mr_process_snapshot *items;
@@ -120,11 +137,13 @@ struct mr_snapshot {
     struct mr_space space; /* empty if only /proc/PID/status could be read */
     struct mr_layout layout;
     struct mr_process_snapshots processes; /* for a tree only; the other members are their sum */
+    struct mr_findings findings;           /* see analyze/findings/findings.h */
 };
 
 struct mr_process_snapshot {
     struct mr_snapshot snapshot;
     pid_t parent;
+    bool is_fork;  /* it has not called exec since */
     char name[64]; /* raw bytes */
 };
 

@@ -7,8 +7,8 @@
 #include "analyze/compare/runs.h"
 #include "base/containers.h"
 #include "base/units.h"
-#include "output/document.h"
 #include "output/formats/json.h"
+#include "output/sections/sections.h"
 
 #define NAME_WIDTH 24
 #define TEXT_CATEGORIES_MAX 6
@@ -212,6 +212,7 @@ void mr_output_bench_text(struct mr_buffer *out, const struct mr_style *style,
                                mr_headline_metric_of_runs(runs), .doc = &doc});
     for (size_t i = 0; i < runs->items[0].budgets.count; i++)
         put_budget(&doc, runs, i);
+    mr_section_findings(&doc, mr_runs_findings(runs));
 }
 
 /* JSON */

@@ -134,6 +134,17 @@ void mr_runs_merge_warnings(struct mr_warnings *warnings, const struct mr_runs *
         mr_warnings_merge(warnings, &report->warnings);
 }
 
+const struct mr_findings *mr_runs_findings(const struct mr_runs *runs)
+{
+    static const struct mr_findings none;
+    const struct mr_findings *findings = runs->count == 1 ? &runs->items->findings : &none;
+
+    MR_FOR_EACH(report, runs)
+        if (mr_run_is_sound(report))
+            findings = &report->findings;
+    return findings;
+}
+
 /* Runs of one benchmark have the same budgets in the same order. Any others are listed apart. */
 bool mr_runs_worst_budgets(struct mr_budgets *budgets, const struct mr_runs *runs)
 {
@@ -268,6 +279,20 @@ struct mr_top_processes mr_top_processes(const struct mr_report *report, size_t 
 struct mr_phrase mr_basis_note(enum mr_basis basis)
 {
     return mr_phrase("heap_live is measured after %s.", mr_basis_text(basis));
+}
+
+void mr_describe_finding(struct mr_buffer *text, const struct mr_finding *finding)
+{
+    mr_buffer_printf(text, "%s %s", finding->message, finding->advice);
+}
+
+struct mr_phrase mr_finding_title(const struct mr_finding *finding)
+{
+    const struct mr_phrase saving =
+        mr_phrase(" The remedy saves about %s.", mr_units_size(finding->saves).text);
+
+    return mr_phrase("%s, %s.%s", finding->cause, mr_units_size(finding->bytes).text,
+                     finding->saves == MR_ABSENT ? "" : saving.text);
 }
 
 /* Comparisons */

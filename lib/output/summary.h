@@ -42,6 +42,9 @@ struct mr_phrase mr_runs_figure_text(const struct mr_runs *runs, const struct mr
 /* Adds the warnings of every run. */
 void mr_runs_merge_warnings(struct mr_warnings *warnings, const struct mr_runs *runs);
 
+/* Returns the findings of a lone run, or of the last that is sound. */
+const struct mr_findings *mr_runs_findings(const struct mr_runs *runs);
+
 /* Lists each budget once, with its worst value. Free `items`. Returns false without memory. */
 bool mr_runs_worst_budgets(struct mr_budgets *budgets, const struct mr_runs *runs);
 
@@ -93,6 +96,10 @@ struct mr_top_processes mr_top_processes(const struct mr_report *report, size_t 
 
 /* Says which collection `heap_live` comes from, in a sentence. */
 struct mr_phrase mr_basis_note(enum mr_basis basis);
+
+/* These give a finding's cause, size and saving, and its evidence and advice. */
+struct mr_phrase mr_finding_title(const struct mr_finding *finding);
+void mr_describe_finding(struct mr_buffer *text, const struct mr_finding *finding);
 
 /* Comparisons */
 

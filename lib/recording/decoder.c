@@ -108,9 +108,8 @@ static enum mr_outcome get_outcome(struct mr_decoder *decoder, const cJSON *line
     return outcome < 0 ? MR_OUTCOME_ERROR : (enum mr_outcome)outcome;
 }
 
-/* Fills `record`, which starts zeroed. Its strings point into `line`. */
-static void read_fields(struct mr_decoder *decoder, const cJSON *line,
-                        const struct mr_line_field *fields, void *record)
+void mr_decoder_read_fields(struct mr_decoder *decoder, const cJSON *line,
+                            const struct mr_line_field *fields, void *record)
 {
     for (const struct mr_line_field *field = fields; field && field->key; field++) {
         const cJSON *item = cJSON_GetObjectItem(line, field->key);
@@ -220,7 +219,7 @@ int mr_decoder_take_header(struct mr_decoder *decoder, const cJSON *line)
     if (!cJSON_IsBool(launched))
         mr_decoder_reject(decoder, "launched", "true or false");
     start.detail = get_detail(decoder, line);
-    read_fields(decoder, line, mr_header_fields, &start);
+    mr_decoder_read_fields(decoder, line, mr_header_fields, &start);
 
     decoder->heavy = mr_heavy_absent();
     return mr_decoder_emit(decoder, (struct mr_event){.kind = MR_EVENT_START, .start = &start});
@@ -294,7 +293,7 @@ static int decode_plain(struct mr_decoder *decoder, const cJSON *line, enum mr_e
         event.warning = record = &warning;
     if (kind == MR_EVENT_ROUND)
         event.round = record = &round;
-    read_fields(decoder, line, mr_line_types[kind].fields, record);
+    mr_decoder_read_fields(decoder, line, mr_line_types[kind].fields, record);
     if (round.owner.owned == MR_ABSENT || round.owner.reached == MR_ABSENT)
         round.owner = (struct mr_owner_reach){0};
     round.owner.reached = MR_MIN(round.owner.reached, round.owner.owned);

@@ -73,6 +73,10 @@ const char *mr_decoder_text(struct mr_decoder *decoder, const cJSON *line, const
 uint64_t mr_decoder_size(struct mr_decoder *decoder, const cJSON *item, const char *key,
                          uint64_t before);
 
+/* Fills `record`, which starts zeroed. Its strings point into `line`. */
+void mr_decoder_read_fields(struct mr_decoder *decoder, const cJSON *line,
+                            const struct mr_line_field *fields, void *record);
+
 int mr_decoder_take_heavy(struct mr_decoder *decoder, const cJSON *line, bool reused);
 int mr_decoder_take_shifts(struct mr_decoder *decoder, const cJSON *line);
 int mr_decoder_take_origin(struct mr_decoder *decoder, const cJSON *line);

@@ -154,6 +154,7 @@ int mr_decoder_take_heavy(struct mr_decoder *decoder, const cJSON *line, bool re
 {
     struct mr_heavy *heavy = &decoder->heavy;
     const cJSON *runtime = cJSON_GetObjectItem(line, "runtime");
+    const cJSON *traits = cJSON_GetObjectItem(line, "traits");
     const cJSON *categories = cJSON_GetObjectItem(line, "categories");
 
     heavy->reused = reused;
@@ -170,6 +171,10 @@ int mr_decoder_take_heavy(struct mr_decoder *decoder, const cJSON *line, bool re
     if (runtime)
         heavy->runtime =
             mr_runtime_find(cJSON_IsNull(runtime) ? "" : mr_decoder_text(decoder, line, "runtime"));
+    if (traits) {
+        heavy->traits = (struct mr_traits){0};
+        mr_decoder_read_fields(decoder, traits, mr_trait_fields, &heavy->traits);
+    }
     if (categories)
         read_categories(decoder, categories);
     read_counters(decoder, cJSON_GetObjectItem(line, "counters"));

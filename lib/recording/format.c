@@ -16,6 +16,8 @@
 #define EVENT(member) MEMBER(mr_event, member)
 #define ROUND(member) MEMBER(mr_round, member)
 
+#define TRAIT(member) #member, MEMBER(mr_traits, member)
+
 #define UP_TO(most) .unit = 1, .max = (most)
 #define KIB .unit = MR_KIB, .max = MR_RECORDING_KIB_MAX
 #define MICROSECONDS .unit = MR_MICROSECOND, .max = MR_RECORDING_MICROSECONDS_MAX
@@ -29,6 +31,23 @@ const struct mr_line_field mr_header_fields[] = {
     {"unix_seconds", MEMBER(mr_start, unix_seconds), UP_TO(INT64_C(1) << 40)},
     {"page_bytes", MEMBER(mr_start, page_size), UP_TO(INT32_MAX)},
     {"kernel", MEMBER(mr_start, kernel), .type = MR_LINE_CHARS},
+    {0},
+};
+
+const struct mr_line_field mr_trait_fields[] = {
+    {TRAIT(allocator), .type = MR_LINE_CHARS},
+    {TRAIT(collector), .type = MR_LINE_CHARS},
+    {TRAIT(version), UP_TO(UINT32_MAX), UNLESS(0)},
+    {TRAIT(threads), UP_TO(UINT32_MAX), UNLESS(0)},
+    {TRAIT(arenas), UP_TO(UINT32_MAX), UNLESS(0)},
+    {TRAIT(gc_percent), UP_TO(UINT32_MAX), UNLESS(0)},
+    {TRAIT(initial_heap_mib), UP_TO(UINT32_MAX), UNLESS(0)},
+    {TRAIT(heap_size_given), .type = MR_LINE_FLAG},
+    {TRAIT(young_size_given), .type = MR_LINE_FLAG},
+    {TRAIT(touches_whole_heap), .type = MR_LINE_FLAG},
+    {TRAIT(heap_in_huge_pages), .type = MR_LINE_FLAG},
+    {TRAIT(malloc_in_huge_pages), .type = MR_LINE_FLAG},
+    {TRAIT(malloc_linked_in), .type = MR_LINE_FLAG},
     {0},
 };
 

@@ -55,6 +55,9 @@ extern const struct mr_line_type mr_line_types[MR_EVENT_END + 1]; /* by mr_event
 /* the header's plain fields, in mr_start */
 extern const struct mr_line_field mr_header_fields[];
 
+/* the "traits" of a heavy sample, in mr_traits */
+extern const struct mr_line_field mr_trait_fields[];
+
 /* The type of a heavy sample's line if nothing was walked for it. */
 #define MR_LINE_REUSED "reused"
 

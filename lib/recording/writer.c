@@ -133,7 +133,7 @@ static void describe_integer(cJSON *line, const struct mr_line_field *field, con
         mr_json_integer(line, field->key, (int64_t)value / field->unit);
 }
 
-static void describe_fields(cJSON *line, const struct mr_line_field *fields, const void *record)
+void mr_writer_describe_fields(cJSON *line, const struct mr_line_field *fields, const void *record)
 {
     for (const struct mr_line_field *field = fields; field && field->key; field++) {
         const void *member = (const char *)record + field->offset;
@@ -177,7 +177,7 @@ static void describe_header(cJSON *line, const struct mr_start *start,
     describe_command(line, start->command);
     mr_json_bool(line, "launched", start->launched);
     mr_json_string(line, "detail", mr_detail_names[start->detail]);
-    describe_fields(line, mr_header_fields, start);
+    mr_writer_describe_fields(line, mr_header_fields, start);
     if (mark->number == 0)
         return;
     mr_json_string(line, "run", mark->run);
@@ -199,16 +199,16 @@ static int describe_event(struct mr_recording_writer *writer, cJSON *line,
     case MR_EVENT_ORIGIN:
         return mr_writer_describe_origin(writer, line, event->origin);
     case MR_EVENT_WARNING:
-        describe_fields(line, type->fields, event->warning);
+        mr_writer_describe_fields(line, type->fields, event->warning);
         return 0;
     case MR_EVENT_ROUND:
         round = *event->round;
         if (round.owner.owned == 0)
             round.owner = (struct mr_owner_reach){MR_ABSENT, MR_ABSENT};
-        describe_fields(line, type->fields, &round);
+        mr_writer_describe_fields(line, type->fields, &round);
         return 0;
     default:
-        describe_fields(line, type->fields, event);
+        mr_writer_describe_fields(line, type->fields, event);
         return 0;
     }
 }

@@ -47,6 +47,8 @@ void mr_recording_writer_free(struct mr_recording_writer *writer);
 /* The rest is for the writer's own files. This prints a size as KiB more than `before`, or null. */
 void mr_writer_put_size(struct mr_buffer *out, const char *prefix, uint64_t bytes, uint64_t before);
 
+void mr_writer_describe_fields(cJSON *line, const struct mr_line_field *fields, const void *record);
+
 /* These finish a line that has its type and time. The last two return 0 or -ENOMEM. */
 void mr_writer_put_heavy(struct mr_buffer *out, const struct mr_heavy *heavy,
                          struct mr_heavy *written);

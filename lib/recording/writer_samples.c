@@ -115,6 +115,18 @@ static void put_size_if_changed(struct mr_buffer *out, const char *key, uint64_t
     *written = bytes;
 }
 
+static void put_traits(struct mr_buffer *out, const struct mr_traits *traits)
+{
+    MR_CLEANUP(mr_json_freep) cJSON *object = cJSON_CreateObject();
+
+    mr_writer_describe_fields(object, mr_trait_fields, traits);
+
+    MR_CLEANUP(mr_freep) char *text = cJSON_PrintUnformatted(object);
+
+    mr_buffer_printf(out, ",\"traits\":%s", text ?: "");
+    out->failed |= !text;
+}
+
 void mr_writer_put_heavy(struct mr_buffer *out, const struct mr_heavy *heavy,
                          struct mr_heavy *written)
 {
@@ -132,12 +144,15 @@ void mr_writer_put_heavy(struct mr_buffer *out, const struct mr_heavy *heavy,
         else
             mr_buffer_printf(out, ",\"runtime\":\"%s\"", mr_runtime_name(heavy->runtime));
     }
+    if (memcmp(&heavy->traits, &written->traits, sizeof(heavy->traits)) != 0)
+        put_traits(out, &heavy->traits);
     put_categories(out, heavy, written);
     if (!heavy->estimated)
         put_counters(out, &heavy->counters, &written->counters);
     put_processes(out, &heavy->processes);
     mr_buffer_puts(out, "}\n");
     written->runtime = heavy->runtime;
+    written->traits = heavy->traits;
     written->classified = heavy->classified;
 }
 

@@ -12,6 +12,8 @@
 /* To list a descriptor takes about 3 microseconds. A process with more is listed less often. */
 #define DESCRIPTORS_A_SAMPLE 1000
 
+#define FRAGMENTED_BYTES_MIN (16 * MR_MIB)
+
 /* One member's part in a sample. */
 struct mr_heavy_part {
     struct mr_member *member;
@@ -20,6 +22,7 @@ struct mr_heavy_part {
     uint64_t inherited;
     uint64_t faults;
     bool is_restored;
+    bool exhaustive;
     bool stale; /* the last result cannot be reused */
     int result;
 };
@@ -28,6 +31,7 @@ struct mr_heavy_part {
 struct sum {
     struct mr_heavy heavy;
     struct mr_shmem_sum files;
+    struct mr_tree_traits traits;
     uint64_t runtime_rss, untracked_malloc;
     uint64_t unrecognised[MR_CATEGORY_COUNT];     /* the unknown RSS that may be of that category */
     uint64_t own_of_unforked, most_own_of_forked; /* anonymous memory that was not inherited */
@@ -89,6 +93,20 @@ static bool is_outdated(const struct mr_heavy_sampler *sampler, const struct mr_
            walked->time <= sampler->request.oldest;
 }
 
+/*
+ * Long free lists cost too much to walk in every sample, and are what fragmentation consists of. So
+ * a process that is at rest gets one walk without that limit each time that the run has doubled.
+ */
+static bool needs_malloc_counters(const struct mr_heavy_sampler *sampler,
+                                  const struct mr_walked *walked)
+{
+    const struct mr_counter *in_use = mr_counter_find(&walked->result.counters, "malloc_in_use");
+
+    return in_use && in_use->bytes == MR_ABSENT && !sampler->request.reuse_only &&
+           sampler->request.time >= 2 * walked->exhaustive_at &&
+           walked->result.categories[MR_MALLOC_ARENAS].rss >= FRAGMENTED_BYTES_MIN;
+}
+
 /* Sets the part's `stale`, and returns whether the process itself has changed. */
 static bool check_part(const struct mr_heavy_sampler *sampler, struct mr_heavy_part *part,
                        struct mr_page_events *events)
@@ -103,7 +121,8 @@ static bool check_part(const struct mr_heavy_sampler *sampler, struct mr_heavy_p
     const bool moved = part->faults == MR_ABSENT || part->faults != walked->faults ||
                        !mr_status_is_unchanged(&part->status, &walked->status);
 
-    part->stale = moved || is_outdated(sampler, walked);
+    part->exhaustive = !moved && needs_malloc_counters(sampler, walked);
+    part->stale = moved || part->exhaustive || is_outdated(sampler, walked);
     if (!part->stale) {
         const enum mr_freshness freshness =
             mr_walker_check(&part->member->walker, process, walked->number, events);
@@ -159,6 +178,7 @@ static int keep_result(struct mr_heavy_sampler *sampler, const struct mr_heavy_p
     memcpy(heavy->metrics, walk->totals.metrics, sizeof(heavy->metrics));
     walked->number = walk->number;
     walked->anonymous = walk->totals.anonymous;
+    walked->sharing = mr_anonymous_of_space(&walk->space);
     walked->correction = walk->correction;
     if (!walk->partial)
         walked->time = sampler->request.time;
@@ -170,9 +190,13 @@ static int keep_result(struct mr_heavy_sampler *sampler, const struct mr_heavy_p
         return result;
 
     heavy->runtime = layout->runtime;
+    heavy->traits = layout->traits;
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         heavy->categories[i] = layout->unrecognised[i] ? MR_USAGE_ABSENT : layout->categories[i];
     mr_counter_list_merge(&heavy->counters, &layout->counters);
+    /* Walks are shared with periodic disclaim, which must find cold pages untouched. */
+    if (!sampler->walks.shared)
+        mr_huge_zeros_update(&walked->zeros, process, &walk->space, layout, &heavy->counters);
     mr_warnings_merge(&sampler->warnings, &layout->warnings);
     return mr_regions_update(&walked->regions, process->pid, layout, &sampler->shifts);
 }
@@ -186,7 +210,9 @@ static void walk_part(struct mr_heavy_sampler *sampler, struct mr_heavy_part *pa
     /* Only smaps shows how much of an open tmpfs file is mapped. */
     request.needs_mappings = walked->shmem.open.count > 0 && part->status.rss_shmem > 0;
     request.complete = is_outdated(sampler, walked);
-    request.exhaustive = sampler->request.exhaustive ||
+    if (part->exhaustive)
+        walked->exhaustive_at = sampler->request.time;
+    request.exhaustive = sampler->request.exhaustive || part->exhaustive ||
                          (part->is_restored && part->level.anonymous <= MR_EXHAUSTIVE_BYTES_MAX &&
                           mr_restore_needs_search(process, &walked->searched_break));
     request.newer_than = walked->number;
@@ -279,6 +305,7 @@ static void add_walked(struct sum *sum, const struct mr_walked *walked)
     mr_counter_list_merge(&heavy->counters, &one->counters);
     sum->untracked_malloc += mr_unseen_if_untracked(&one->counters);
     mr_shmem_sum_add(&sum->files, &walked->shmem);
+    mr_tree_traits_add(&sum->traits, &one->traits, one->metrics[MR_RSS]);
 
     /* A tree is named after its largest managed runtime, not the shell that started it. */
     const uint64_t weight = one->runtime == MR_RUNTIME_NATIVE ? 0 : one->metrics[MR_RSS];
@@ -376,6 +403,7 @@ static void finish_sum(struct sum *sum)
 
     mr_shmem_sum_finish(&sum->files, heavy->metrics);
     mr_unseen_add_untracked(&heavy->counters, sum->untracked_malloc);
+    heavy->traits = sum->traits.traits;
     drop_unrecognised(sum);
     restore_lost_shares(sum);
     mr_usage_round(heavy->categories, MR_CATEGORY_COUNT);
@@ -458,6 +486,24 @@ static struct mr_level add_part(struct mr_heavy_sampler *sampler, struct sum *su
     return level;
 }
 
+/* A parent joins before its children, which mostly follow each other. */
+static void count_unshared(const struct mr_heavy_sampler *sampler, struct mr_heavy *heavy)
+{
+    const struct mr_heavy_part *first = sampler->parts.items, *parent = first;
+
+    MR_FOR_EACH(child, &sampler->parts) {
+        if (child->inherited == 0 || child->result < 0 || !heavy->classified)
+            continue;
+        if (parent->member->process.pid != child->status.ppid)
+            parent = child;
+        while (parent > first && parent->member->process.pid != child->status.ppid)
+            parent--;
+        if (parent->member->process.pid == child->status.ppid && parent->result == 0)
+            mr_count_unshared(&heavy->counters, parent->member->walked.sharing,
+                              child->member->walked.sharing, child->inherited);
+    }
+}
+
 /* Sends nothing if all the parts have exited, or if an extra sample finds nothing new. */
 static void send_sum(struct mr_heavy_sampler *sampler, struct mr_unwalked *unwalked,
                      struct mr_stream *stream)
@@ -475,6 +521,7 @@ static void send_sum(struct mr_heavy_sampler *sampler, struct mr_unwalked *unwal
         mr_level_add(&level, add_part(sampler, &sum, part, stream));
         sampler->sent = true;
     }
+    count_unshared(sampler, &sum.heavy);
     finish_sum(&sum);
 
     struct mr_heavy *heavy = sum.any_walked ? &sum.heavy : &absent;

@@ -12,6 +12,7 @@
 #include "proc/maps/smaps_parser.h"
 #include "proc/privilege.h"
 #include "sample/allocations/aggregate.h"
+#include "sample/huge_zeros.h"
 #include "sample/restore.h"
 
 static void reset_snapshot(struct mr_snapshot *snapshot, pid_t pid)
@@ -159,17 +160,21 @@ static int add_process(struct mr_process_snapshots *processes, const struct mr_p
 {
     struct mr_process_snapshot *added = MR_PUSH(processes);
     struct mr_status status = {0};
+    struct mr_stat stat;
 
     if (!added)
         return mr_error_set_errno(error, -ENOMEM, "cannot keep process %d", process->pid);
     (void)mr_status_read(process, &status);
-    *added = (struct mr_process_snapshot){.parent = status.ppid};
+    *added = (struct mr_process_snapshot){.parent = status.ppid,
+                                          .is_fork = mr_is_forked_without_exec(process, &stat)};
     memcpy(added->name, status.name, sizeof(added->name));
 
     const int result =
         snapshot_process(&added->snapshot, process, rules, javacore, tree_files, error);
     if (result < 0)
         mr_snapshot_free(&processes->items[--processes->count].snapshot);
+    else
+        mr_huge_zeros_add(&added->snapshot, process);
     return result;
 }
 

@@ -79,6 +79,35 @@ static void add_warnings(struct mr_warnings *sum, const struct mr_process_snapsh
     }
 }
 
+/* A parent comes before its children, which mostly follow each other. */
+static void count_unshared(struct mr_counter_list *counters,
+                           const struct mr_process_snapshots *processes)
+{
+    const struct mr_process_snapshot *parent = processes->items;
+
+    MR_FOR_EACH(child, processes) {
+        if (!child->is_fork || child == processes->items)
+            continue;
+        if (parent->snapshot.target.pid != child->parent)
+            parent = child;
+        while (parent > processes->items && parent->snapshot.target.pid != child->parent)
+            parent--;
+        if (parent->snapshot.target.pid == child->parent)
+            mr_count_unshared(counters, mr_anonymous_of_space(&parent->snapshot.space),
+                              mr_anonymous_of_space(&child->snapshot.space), MR_ABSENT);
+    }
+}
+
+static struct mr_traits traits_of_tree(const struct mr_process_snapshots *processes)
+{
+    struct mr_tree_traits tree = {0};
+
+    MR_FOR_EACH(process, processes)
+        mr_tree_traits_add(&tree, &process->snapshot.layout.traits,
+                           process->snapshot.totals.metrics[MR_RSS]);
+    return tree.traits;
+}
+
 int mr_snapshot_sum(struct mr_snapshot *sum)
 {
     const struct mr_process_snapshots *processes = &sum->processes;
@@ -106,6 +135,8 @@ int mr_snapshot_sum(struct mr_snapshot *sum)
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
         layout->unrecognised[i] &= layout->reserved[i] == 0;
     add_warnings(&layout->warnings, processes);
+    count_unshared(&layout->counters, processes);
+    layout->traits = traits_of_tree(processes);
     sum->target.pid = root->pid;
     sum->target.exit_code = -1;
     sum->target.runtime = layout->runtime;

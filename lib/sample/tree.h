@@ -8,6 +8,7 @@
 #pragma once
 
 #include "proc/scanner.h"
+#include "sample/huge_zeros.h"
 #include "sample/regions.h"
 #include "sample/shmem.h"
 #include "sample/walk.h"
@@ -34,12 +35,15 @@ struct mr_walked {
     struct mr_shmem shmem;
     int64_t listed_at_cpu;     /* its CPU time when its open files were listed */
     unsigned samples_unlisted; /* since then */
-    uint64_t searched_break;   /* see mr_restore_needs_search() */
+    struct mr_huge_zeros zeros;
+    int64_t exhaustive_at;   /* the time of the last walk that was made for malloc's counters */
+    uint64_t searched_break; /* see mr_restore_needs_search() */
 
     bool valid;             /* the fields below describe a walk that succeeded */
     uint64_t number;        /* the walk's */
     struct mr_heavy result; /* in bytes, not yet rounded; it owns its lists */
     uint64_t anonymous;     /* as in mr_totals */
+    struct mr_anonymous sharing;
     struct mr_rss_correction correction;
     struct mr_status status; /* of the last light sample before the walk */
     uint64_t faults;

@@ -22,6 +22,19 @@ static int parse_score(void *field, const struct mr_value *value, struct mr_erro
     return mr_kind_string.parse(field, value, error);
 }
 
+static int parse_line_pattern(void *field, const struct mr_value *value, struct mr_error *error)
+{
+    regex_t pattern;
+    const int result = mr_line_pattern_compile(&pattern, value->text, error);
+
+    if (result == 0)
+        regfree(&pattern);
+    *(const char **)field = value->text;
+    return result;
+}
+
+static const struct mr_value_kind line_pattern = {.size = sizeof(char *),
+                                                  .parse = parse_line_pattern};
 static const struct mr_value_kind score_pattern = {.size = sizeof(char *), .parse = parse_score};
 
 static int parse_budget(void *field, const struct mr_value *value, struct mr_error *error)
@@ -142,19 +155,19 @@ static const struct mr_value_kind rules_file = {.size = sizeof(struct mr_rules *
 
 /* clang-format off */
 const struct mr_setting mr_settings_table[] = {
-    {.flag = "interval", .key = "interval", .used_by = "record bench [daemon] [target]",
+    {.flag = "interval", .key = "interval", .used_by = "record bench tune [daemon] [target]",
      .kind = &mr_kind_duration, FIELD(sampling.interval), .initial = "1s", .key_initial = "5s",
      .min = MR_INTERVAL_MIN, .max = MR_INTERVAL_MAX,
      .value = "TIME", .help = "time between heavy samples, which walk the pages",
      .manual = "The time between heavy samples, which walk the pages.",
      .check = "sample every %s", .check_line = MR_CHECK_SAMPLING},
 
-    {.flag = "duration", .used_by = "record bench", .kind = &mr_kind_duration, FIELD(duration),
+    {.flag = "duration", .used_by = "record bench tune", .kind = &mr_kind_duration, FIELD(duration),
      .value = "TIME", .help = "stop after this long; a launched program is terminated",
      .manual = "Stop after this long. An attached process is left running. A launched one gets "
                "`SIGTERM`, then `SIGKILL`, and the run counts as successful."},
 
-    {.flag = "kill-after", .used_by = "record bench",
+    {.flag = "kill-after", .used_by = "record bench tune",
      .kind = &mr_kind_duration, FIELD(scenario.kill_after), .initial = "5s",
      .value = "TIME", .help = "time for a launched program to exit, from TERM to KILL",
      .manual = "The time that a launched program has to exit, from `SIGTERM` to `SIGKILL`."},
@@ -165,13 +178,13 @@ const struct mr_setting mr_settings_table[] = {
                "in it for one full collection. That comes after the last sample, and gives only "
                "the last value of `heap_live`. `bench` does this by default."},
 
-    {.flag = "no-final-gc", .used_by = "bench", .kind = &mr_kind_switch, FIELD(no_final_gc),
+    {.flag = "no-final-gc", .used_by = "bench tune", .kind = &mr_kind_switch, FIELD(no_final_gc),
      .help = "do not ask a JVM or Node for a full collection after each run",
      .manual = "When `--load` or `--duration` ends a run, each JVM and Node in it is asked for one "
                "full collection, which gives only the last value of `heap_live`. This leaves that "
                "out, as do `--detail light` and `--detail rollup`."},
 
-    {.flag = "detail", .key = "detail", .used_by = "record bench [daemon] [target]",
+    {.flag = "detail", .key = "detail", .used_by = "record bench tune [daemon] [target]",
      .kind = &mr_kind_choice, FIELD(sampling.detail), .initial = "auto",
      .choices = mr_detail_names, .max = MR_DETAIL_COUNT - 1,
      .value = "LEVEL",
@@ -188,7 +201,7 @@ const struct mr_setting mr_settings_table[] = {
      .key_manual = "`auto`, `full`, `rollup` or `light`, as in memrecorder(1).",
      .check = "detail %s", .check_line = MR_CHECK_SAMPLING},
 
-    {.flag = "cpu-budget", .key = "cpu_budget", .used_by = "record bench [daemon]",
+    {.flag = "cpu-budget", .key = "cpu_budget", .used_by = "record bench tune [daemon]",
      .kind = &mr_kind_percentage, FIELD(sampling.cpu_budget), .initial = "10%", .key_initial = "2%",
      .value = "PERCENT", .help = "share of one core for all of the recorder's work",
      .manual = "The share of one core for all of the recorder's work: samples, periodic disclaim "
@@ -199,25 +212,25 @@ const struct mr_setting mr_settings_table[] = {
                    "scrapes.",
      .check = "CPU budget: %s of a core"},
 
-    {.flag = "no-children", .key = "children", .used_by = "record bench [daemon] [target]",
+    {.flag = "no-children", .key = "children", .used_by = "record bench tune [daemon] [target]",
      .kind = &mr_kind_switch, FIELD(sampling.children), .initial = "yes",
      .help = "leave out the process's descendants",
      .key_manual = "Count the descendants of the matches too.",
      .check = "with children|without children", .check_line = MR_CHECK_MATCH},
 
-    {.flag = "ready", .used_by = "record bench",
+    {.flag = "ready", .used_by = "record bench tune",
      .kind = &mr_kind_shell_command, FIELD(scenario.ready), .once = true,
      .value = "'CMD'", .help = "retried until it exits 0: that moment is the first response",
      .manual = "Try this shell command until it exits 0. That moment is the first response: it "
                "gets a heavy sample, ends the phase `startup` and begins `load`. A target that "
                "exits first is an error."},
 
-    {.flag = "ready-timeout", .used_by = "record bench",
+    {.flag = "ready-timeout", .used_by = "record bench tune",
      .kind = &mr_kind_duration, FIELD(scenario.ready_timeout), .initial = "1m",
      .value = "TIME", .help = "give up on --ready after this long",
      .manual = "Give up on --ready after this long, with an error."},
 
-    {.flag = "load", .used_by = "record bench",
+    {.flag = "load", .used_by = "record bench tune",
      .kind = &mr_kind_shell_command, FIELD(scenario.load), .once = true,
      .value = "'CMD'", .help = "run once the target is ready; the recording ends with it",
      .manual = "Run this shell command once the target is ready. The recording ends when it exits, "
@@ -225,14 +238,21 @@ const struct mr_setting mr_settings_table[] = {
                "interrupted, or the target exits first. The probe, the load and their descendants "
                "are not counted, and end with the run. Their output is shown only with an error."},
 
-    {.flag = "score", .used_by = "record bench",
+    {.flag = "score", .used_by = "record bench tune",
      .kind = &score_pattern, FIELD(scenario.score), .once = true,
      .value = "REGEX", .help = "its first group, in the load's output, is the throughput",
      .manual = "The throughput is the first group of this POSIX extended regular expression, in "
                "the last line of the load's output that matches. `\\d` is a digit. No match is an "
                "error."},
 
-    {.flag = "track", .used_by = "record bench", .kind = &mr_kind_choice, FIELD(track_mode),
+    {.flag = "load-errors", .used_by = "record bench tune",
+     .kind = &line_pattern, FIELD(scenario.errors), .once = true,
+     .value = "REGEX", .help = "fail the run if a line of the load's output matches",
+     .manual = "Fail the run if a line of the load's output matches this expression, as load "
+               "generators exit with 0 after failed requests. For `tune` the default matches the "
+               "errors of wrk and ab. An empty one matches nothing."},
+
+    {.flag = "track", .used_by = "record bench tune", .kind = &mr_kind_choice, FIELD(track_mode),
      .choices = mr_track_mode_names, .min = MR_TRACK_SUMMARY, .max = MR_TRACK_MODE_COUNT - 1,
      .value = "[=summary|detail]",
      .help = "count the program's mallocs by library; detail adds call stacks",
@@ -242,7 +262,7 @@ const struct mr_setting mr_settings_table[] = {
                "files and lines. What a process held when it exited or crashed stays in the "
                "report."},
 
-    {.flag = "track-sample", .used_by = "record bench",
+    {.flag = "track-sample", .used_by = "record bench tune",
      .kind = &mr_kind_size, FIELD(track_sample), .min = 1, .max = MR_GIB,
      .value = "SIZE",
      .help = "mean bytes allocated between sampled stacks (512K); 1 samples every allocation",
@@ -250,13 +270,13 @@ const struct mr_setting mr_settings_table[] = {
      .manual = "The mean bytes allocated between two sampled stacks; the tracker's default is "
                "512K. 1 takes the stack of every allocation. It implies `detail`."},
 
-    {.flag = "track-thread", .used_by = "record bench", .kind = &mr_kind_switch, FIELD(track_thread),
+    {.flag = "track-thread", .used_by = "record bench tune", .kind = &mr_kind_switch, FIELD(track_thread),
      .help = "give the tracker a thread, to trim an idle program",
      .group = "tracking",
      .manual = "Give the tracker a thread, so that memrecorder-trim(1) also reaches a process that "
                "is idle."},
 
-    {.flag = "disclaim", .key = "disclaim", .used_by = "record bench [target]",
+    {.flag = "disclaim", .key = "disclaim", .used_by = "record bench tune [target]",
      .kind = &disclaim_choice, FIELD(actions.disclaim), .can_be_off = true,
      .value = "CATEGORY,...",
      .help = "page out their cold pages periodically; auto picks what stays cold, all is "
@@ -274,7 +294,7 @@ const struct mr_setting mr_settings_table[] = {
                    "overrides the other disclaim keys.",
      .check = "%s", .check_line = MR_CHECK_DISCLAIM},
 
-    {.flag = "disclaim-owner", .key = "disclaim_owner", .used_by = "record bench [target]",
+    {.flag = "disclaim-owner", .key = "disclaim_owner", .used_by = "record bench tune [target]",
      .kind = &mr_kind_library_names, FIELD(actions.disclaim.owners),
      .value = "LIBRARY",
      .help = "likewise for the pages that this library's blocks fill; implies --track",
@@ -285,7 +305,7 @@ const struct mr_setting mr_settings_table[] = {
                    "started with the tracker preloaded.",
      .check = "%s", .check_line = MR_CHECK_DISCLAIM},
 
-    {.flag = "disclaim-every", .key = "disclaim_every", .used_by = "record bench [target]",
+    {.flag = "disclaim-every", .key = "disclaim_every", .used_by = "record bench tune [target]",
      .kind = &mr_kind_duration, FIELD(actions.disclaim_every), .initial = "5s", ACTION_PERIOD,
      .value = "TIME", .help = "time between rounds; alone, it means --disclaim auto",
      .group = "actions",
@@ -293,7 +313,7 @@ const struct mr_setting mr_settings_table[] = {
                "`auto`.",
      .check = "every %s", .check_line = MR_CHECK_DISCLAIM},
 
-    {.flag = "disclaim-after", .key = "disclaim_after", .used_by = "record bench [target]",
+    {.flag = "disclaim-after", .key = "disclaim_after", .used_by = "record bench tune [target]",
      .kind = &mr_kind_duration, FIELD(actions.after), ACTION_PERIOD,
      .value = "TIME", .help = "delay before the first round or trim (until start-up ends)",
      .group = "actions",
@@ -304,7 +324,7 @@ const struct mr_setting mr_settings_table[] = {
      .key_manual = "The wait before the first round or trim.",
      .check = "wait %s before the first round"},
 
-    {.flag = "disclaim-rate", .key = "disclaim_rate", .used_by = "record bench [target]",
+    {.flag = "disclaim-rate", .key = "disclaim_rate", .used_by = "record bench tune [target]",
      .kind = &mr_kind_size, FIELD(actions.disclaim.rate), .initial = "128M", .min = 64 * MR_KIB,
      .value = "SIZE", .help = "the most to page out in a second",
      .group = "actions",
@@ -312,7 +332,7 @@ const struct mr_setting mr_settings_table[] = {
                "the next continues from there.",
      .check = "up to %s a second", .check_line = MR_CHECK_DISCLAIM},
 
-    {.flag = "disclaim-cost", .key = "disclaim_cost", .used_by = "record bench [target]",
+    {.flag = "disclaim-cost", .key = "disclaim_cost", .used_by = "record bench tune [target]",
      .kind = &mr_kind_percentage, FIELD(actions.disclaim.cost), .initial = "1%",
      .value = "PERCENT", .help = "share of its time that a process may stall on refaults",
      .group = "actions",
@@ -322,7 +342,7 @@ const struct mr_setting mr_settings_table[] = {
                "An idle process may owe a minute's share.",
      .check = "stalls of up to %s", .check_line = MR_CHECK_DISCLAIM},
 
-    {.flag = "disclaim-pause", .key = "disclaim_pause", .used_by = "record bench cold [target]",
+    {.flag = "disclaim-pause", .key = "disclaim_pause", .used_by = "record bench tune cold [target]",
      .kind = &mr_kind_duration, FIELD(actions.disclaim.pause), .initial = "1.5s", ACTION_PERIOD,
      .value = "TIME", .help = "the most that refaults may add to a full collection",
      .group = "actions",
@@ -331,7 +351,7 @@ const struct mr_setting mr_settings_table[] = {
                "does not count.",
      .check = "pauses of up to %s", .check_line = MR_CHECK_DISCLAIM},
 
-    {.flag = "disclaim-gentle", .key = "disclaim_gentle", .used_by = "record bench [target]",
+    {.flag = "disclaim-gentle", .key = "disclaim_gentle", .used_by = "record bench tune [target]",
      .kind = &mr_kind_switch, FIELD(actions.disclaim.gentle),
      .help = "only mark pages cold, for the kernel to reclaim",
      .group = "actions",
@@ -340,14 +360,14 @@ const struct mr_setting mr_settings_table[] = {
      .check = "gently|", .check_line = MR_CHECK_DISCLAIM},
 
     {.flag = "disclaim-split-huge", .key = "disclaim_split_huge",
-     .used_by = "record bench [target]", .kind = &mr_kind_switch, FIELD(actions.disclaim.split_huge),
+     .used_by = "record bench tune [target]", .kind = &mr_kind_switch, FIELD(actions.disclaim.split_huge),
      .help = "split hot huge pages too, to page out their cold parts",
      .group = "actions",
      .manual = "Page out every transparent huge page, and not only the cold ones. The parts in "
                "use come back as small pages.",
      .check = "hot huge pages too|", .check_line = MR_CHECK_DISCLAIM},
 
-    {.flag = "trim-every", .key = "trim_every", .used_by = "record bench [target]",
+    {.flag = "trim-every", .key = "trim_every", .used_by = "record bench tune [target]",
      .kind = &mr_kind_duration, FIELD(actions.trim_every), ACTION_PERIOD, .can_be_off = true,
      .value = "TIME", .help = "make the allocator release its free pages this often",
      .group = "actions",
@@ -355,7 +375,7 @@ const struct mr_setting mr_settings_table[] = {
                "memrecorder-trim(1) does. This needs no swap.",
      .check = "trim every %s", .check_line = MR_CHECK_TRIM},
 
-    {.flag = "max", .used_by = "record bench report", .kind = &budget, FIELD(budgets),
+    {.flag = "max", .used_by = "record bench tune report", .kind = &budget, FIELD(budgets),
      .value = "FIGURE=SIZE",
      .help = "a budget, such as rss.peak=512M or load:heap.mean=200M; exit 1 if it is exceeded; "
              "repeatable",
@@ -368,7 +388,7 @@ const struct mr_setting mr_settings_table[] = {
                "measured for less than 90% of the run gives exit status 3. Every budget fails in a "
                "run that failed or was cut off."},
 
-    {.flag = "rules", .key = "rules", .used_by = "record bench snapshot cold disclaim [daemon] [target]",
+    {.flag = "rules", .key = "rules", .used_by = "record bench tune snapshot cold disclaim [daemon] [target]",
      .kind = &rules_file, FIELD(sampling.rules), .can_be_off = true,
      .value = "FILE", .help = "give your own mappings a category and a label",
      .manual = "Give your own mappings a category and a label, as memrecorder-rules(5) describes; "

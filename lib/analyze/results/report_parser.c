@@ -482,5 +482,6 @@ int mr_results_parse_report(struct mr_report *report, const cJSON *root, struct 
     parse_reclaim(&parser, root, &report->disclaim, &report->trim);
     parse_allocations(&parser, root, &report->allocations);
     parse_budgets(&parser, get_item(root, "budgets"), &report->budgets);
-    return parser.result;
+    return parser.result
+               ?: mr_results_parse_findings(&report->findings, get_item(root, "findings"), error);
 }

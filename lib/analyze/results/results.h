@@ -21,3 +21,7 @@ int mr_results_read(struct mr_runs *runs, const char *path, struct mr_error *err
  * Returns -EBADMSG with the field that is wrong, or -ENOMEM.
  */
 int mr_results_parse_report(struct mr_report *report, const cJSON *root, struct mr_error *error);
+
+/* Adds the findings of a report's list, which may be NULL. Returns 0, -EBADMSG or -ENOMEM. */
+int mr_results_parse_findings(struct mr_findings *findings, const cJSON *list,
+                              struct mr_error *error);

@@ -6,7 +6,7 @@
 static const struct mr_allocator *const allocators[] = {
     &mr_jemalloc_allocator,  &mr_tcmalloc_allocator, &mr_mimalloc2_allocator,
     &mr_mimalloc3_allocator, &mr_musl_allocator,     &mr_go_allocator,
-    &mr_pymalloc_allocator,
+    &mr_pymalloc_allocator,  &mr_dotnet_allocator,
 };
 
 #define INSTANCES_MAX 8
@@ -25,6 +25,7 @@ struct instance {
     struct mr_alloc_anchor anchor;
     uint64_t module_start;
     struct mr_alloc_ranges ranges;
+    struct mr_alloc_detail detail;
 };
 
 struct state {
@@ -35,6 +36,7 @@ struct state {
     size_t modules;                              /* how many there were at the last search */
     uint64_t fingerprint;                        /* of the mappings */
     bool mappings_changed, changed_since_search; /* the fingerprint has changed */
+    bool has_read_symbols, program_has_jemalloc;
     const char *unread_malloc; /* loaded, and its structures were not found in this sample */
 };
 
@@ -54,7 +56,8 @@ static bool try_word(struct mr_alloc_scan *scan, const struct mr_alloc_word *wor
     struct state *state = context;
 
     for (size_t i = 0; i < MR_COUNT_OF(allocators) && state->count < INSTANCES_MAX; i++) {
-        struct instance found = {allocators[i], .module_start = scan->module->span.start};
+        struct instance found = {allocators[i], .module_start = scan->module->span.start,
+                                 .detail.walk.grows_with_rss = true};
 
         if (!is_known(state, found.allocator, scan->module) &&
             found.allocator->recognise(scan, word, &found.anchor))
@@ -133,18 +136,48 @@ static uint64_t fingerprint_of(const struct mr_space *space)
     return hash;
 }
 
-/* Instances from `first_stale` on are walked first. Returns false if one had to be dropped. */
-static bool claim_instances(struct mr_classify_ctx *ctx, struct state *state, size_t first_stale)
+/* musl's library may have the name libc.so. */
+static bool is_in_program(const struct mr_classify_ctx *ctx, const struct mr_module *module)
 {
-    size_t kept = 0;
+    return module == ctx->modules.items || strcmp(module->name, "libc.so") == 0;
+}
 
-    for (size_t i = 0; i < state->count; i++) {
+static void measure(struct mr_classify_ctx *ctx, struct instance *instance)
+{
+    const struct mr_allocator *allocator = instance->allocator;
+    struct mr_alloc_scan scan = {.ctx = ctx, .module = module_of(ctx, instance)};
+
+    if (!allocator->measure || !scan.module ||
+        (allocator->library && !is_in_program(ctx, scan.module) &&
+         !mr_text_starts_with(scan.module->name, allocator->library)))
+        return;
+    mr_limit_reads(ctx, WALK_READS_MAX);
+    allocator->measure(&scan, &instance->anchor, &instance->detail);
+    free(scan.ranges.items);
+    mr_alloc_claim(ctx, &instance->detail.parts);
+}
+
+static void free_instance(struct instance *instance)
+{
+    free(instance->ranges.items);
+    free(instance->detail.parts.items);
+}
+
+/* Claims the instances from `first` on. Returns false if one had to be dropped. */
+static bool claim_instances(struct mr_classify_ctx *ctx, struct state *state, size_t first,
+                            bool needs_walk)
+{
+    size_t kept = first;
+
+    for (size_t i = first; i < state->count; i++) {
         struct instance *instance = &state->instances[i];
 
-        if (i >= first_stale && !walk(ctx, state, instance)) {
-            free(instance->ranges.items);
+        if (needs_walk && !walk(ctx, state, instance)) {
+            free_instance(instance);
             continue;
         }
+        mr_report_runtime(ctx, instance->allocator->runtime);
+        measure(ctx, instance);
         mr_alloc_claim(ctx, &instance->ranges);
         state->instances[kept++] = *instance;
     }
@@ -176,24 +209,22 @@ static void claim_by_structure(struct mr_classify_ctx *ctx, struct state *state)
 
     const bool stale =
         ctx->thorough || state->mappings_changed || state->samples % WALK_PERIOD == 0;
-    if (!claim_instances(ctx, state, stale ? 0 : state->count) || is_search_due(ctx, state)) {
+    if (!claim_instances(ctx, state, 0, stale) || is_search_due(ctx, state)) {
         const size_t known = state->count;
 
         search(ctx, state);
-        claim_instances(ctx, state, known);
+        claim_instances(ctx, state, known, true);
     }
     state->samples++;
 }
 
-/* Finds a malloc that is linked into the program, or into musl's library under the name libc.so. */
 static const char *malloc_in_program(const struct mr_classify_ctx *ctx, const struct state *state)
 {
     for (size_t i = 0; i < state->count; i++) {
         const struct instance *instance = &state->instances[i];
         const struct mr_module *module = module_of(ctx, instance);
 
-        if (instance->allocator->library && module &&
-            (module == ctx->modules.items || strcmp(module->name, "libc.so") == 0))
+        if (instance->allocator->library && module && is_in_program(ctx, module))
             return instance->allocator->name;
     }
     return NULL;
@@ -208,11 +239,28 @@ static bool was_found(const struct state *state, const char *name)
     return false;
 }
 
+/* Redis has its own copy, whose names have a prefix. */
+static bool has_jemalloc_symbol(struct mr_classify_ctx *ctx, struct state *state)
+{
+    struct mr_elf_symbol symbols[] = {{.name = "je_mallctl"}, {.name = "mallctl"}};
+
+    if (!state->has_read_symbols && ctx->readable && ctx->modules.count > 0 &&
+        ctx->modules.items->has_headers) {
+        state->has_read_symbols = true;
+        state->program_has_jemalloc = mr_loaded_find_symbols(ctx->target, ctx->modules.items,
+                                                             symbols, MR_COUNT_OF(symbols)) > 0;
+    }
+    return state->program_has_jemalloc;
+}
+
 /* An allocator inside some other library serves that library alone, and is not the process's. */
 static void name_malloc(struct mr_classify_ctx *ctx, struct state *state)
 {
     const char *name = malloc_in_program(ctx, state);
 
+    if (!name && has_jemalloc_symbol(ctx, state))
+        name = mr_jemalloc_allocator.name;
+    ctx->layout->traits.malloc_linked_in = name != NULL;
     for (size_t i = 0; !name && i < MR_COUNT_OF(allocators); i++) {
         if (allocators[i]->library && mr_find_module(ctx, allocators[i]->library))
             name = allocators[i]->name;
@@ -253,8 +301,12 @@ static void report_unread(struct mr_classify_ctx *ctx, void *opaque)
                          "version that is not known. Its memory may show as unknown",
                          name);
 
+    if (!runs_python(ctx))
+        return;
+    mr_report_runtime(ctx, MR_RUNTIME_CPYTHON);
+
     /* A free-threaded build has mimalloc in place of pymalloc. */
-    if (runs_python(ctx) && !was_found(state, "pymalloc") && !was_found(state, "mimalloc") &&
+    if (!was_found(state, "pymalloc") && !was_found(state, "mimalloc") &&
         mr_has_unexplained_memory(ctx, arenas))
         mr_mark_unrecognised(ctx, arenas, "python_unrecognised",
                              "Python keeps small objects in an allocator of its own, and "
@@ -274,7 +326,7 @@ static void free_state(void *opaque)
     struct state *state = opaque;
 
     for (size_t i = 0; i < state->count; i++)
-        free(state->instances[i].ranges.items);
+        free_instance(&state->instances[i]);
 }
 
 const struct mr_classifier mr_allocators_classifier = {

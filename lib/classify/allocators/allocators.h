@@ -1,8 +1,8 @@
 /*
- * Allocators other than glibc's. Programs are stripped, and an allocator may be linked into any
- * module. So each is recognised by its anchor: a word in a module's data that leads to structures
- * which agree with each other. To add one, define a struct mr_allocator, declare it here, and give
- * it a row in allocators.c.
+ * Allocators other than glibc's, and the heaps of Go and .NET. Programs are stripped, and an
+ * allocator may be linked into any module. So each is recognised by its anchor: a word in a
+ * module's data that leads to structures which agree with each other. To add one, define a struct
+ * mr_allocator, declare it here, and give it a row in allocators.c.
  */
 #pragma once
 
@@ -40,10 +40,18 @@ struct mr_alloc_anchor {
     uint64_t detail;  /* for the allocator's own use: a secret, a size or an offset */
 };
 
+/* What an allocator's `measure` keeps between samples. */
+struct mr_alloc_detail {
+    struct mr_long_walk walk;
+    uint64_t variable;            /* the address of one that it has found, or 0 */
+    struct mr_alloc_ranges parts; /* of the walk's ranges, which get another category or label */
+};
+
 struct mr_allocator {
     const char *name;
-    const char *library;  /* how the name of its shared object starts; NULL if it is no malloc */
-    bool keeps_addresses; /* it gives pages back, but never their addresses */
+    enum mr_runtime runtime; /* that it belongs to, if any */
+    const char *library;     /* how the name of its shared object starts; NULL if it is no malloc */
+    bool keeps_addresses;    /* it gives pages back, but never their addresses */
 
     /* `word` points into anonymous memory. Few words are anchors, so refuse most without a read. */
     bool (*recognise)(struct mr_alloc_scan *scan, const struct mr_alloc_word *word,
@@ -51,8 +59,14 @@ struct mr_allocator {
 
     /* Adds all its memory to the scan. Returns false if the anchor no longer leads anywhere. */
     bool (*walk)(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *anchor);
+
+    /* Reports its counters, in every sample. It may be NULL, and is not called for a malloc that
+     * serves only one library. */
+    void (*measure)(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *anchor,
+                    struct mr_alloc_detail *detail);
 };
 
+extern const struct mr_allocator mr_dotnet_allocator;
 extern const struct mr_allocator mr_go_allocator;
 extern const struct mr_allocator mr_jemalloc_allocator;
 extern const struct mr_allocator mr_mimalloc2_allocator;
@@ -66,6 +80,16 @@ extern const struct mr_allocator mr_tcmalloc_allocator;
 bool mr_alloc_read(struct mr_alloc_scan *scan, uint64_t address, void *bytes, size_t length);
 uint64_t mr_alloc_read_word(struct mr_alloc_scan *scan, uint64_t address); /* 0 on a failure */
 
+/* For small records that are read in the order of their addresses. Zero it to start. */
+struct mr_alloc_window {
+    uint64_t start; /* of `bytes`; 0 if they are not valid */
+    unsigned char bytes[16 * MR_KIB];
+};
+
+/* As mr_alloc_read(), but one read of the target serves all records in the same window. */
+bool mr_alloc_read_record(struct mr_alloc_scan *scan, struct mr_alloc_window *window,
+                          uint64_t address, void *bytes, size_t length);
+
 /* Returns true if all of this is private anonymous memory, whether accessible or not. */
 bool mr_alloc_is_anonymous(const struct mr_alloc_scan *scan, uint64_t address, uint64_t size);
 
@@ -77,7 +101,10 @@ typedef bool mr_alloc_word_visitor(struct mr_alloc_scan *scan, const struct mr_a
 bool mr_alloc_scan_words(struct mr_alloc_scan *scan, struct mr_span span,
                          mr_alloc_word_visitor *visit, void *context);
 
-/* Visits the words of the module's data and bss that point into anonymous memory. */
+/* These visit the nonzero words of the module's data and bss, or only those that point into
+ * anonymous memory. */
+void mr_alloc_scan_variables(struct mr_alloc_scan *scan, mr_alloc_word_visitor *visit,
+                             void *context);
 void mr_alloc_scan_data(struct mr_alloc_scan *scan, mr_alloc_word_visitor *visit, void *context);
 
 /* The first resident word of `span` that is not 0. Returns false if there is none. */

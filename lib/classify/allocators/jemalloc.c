@@ -2,7 +2,7 @@
  * jemalloc 5. Its extents have no header. Only its radix tree, the rtree, knows them, and that also
  * lists the free and the retained ones. Its metadata is in base blocks, which do have a header.
  */
-#include "classify/allocators/allocators.h"
+#include "classify/allocators/jemalloc.h"
 
 #define BLOCK_ALIGNMENT (2 * MR_MIB)
 
@@ -13,32 +13,24 @@
 #define BUILT_PAGE_SHIFT_MAX 12U
 #endif
 
-/* An entry has a size class above its pointer, and flags below. */
-#define POINTER_MASK UINT64_C(0x0000ffffffffffc0)
-
 static const struct mr_claim_kind extents = {MR_MALLOC_ARENAS, MR_EVIDENCE_RUNTIME,
                                              "jemalloc extents"};
 static const struct mr_claim_kind metadata = {MR_MALLOC_ARENAS, MR_EVIDENCE_HEADER,
                                               "jemalloc metadata"};
 
-/* The head of edata_t, which was extent_t before 5.3. */
-struct extent {
-    uint64_t bits, address, size;
-};
-
 struct base_block {
     uint64_t size, next;
-    struct extent unused; /* what is left of the block */
+    struct mr_jemalloc_extent unused; /* what is left of the block */
 };
 
 static bool describe(struct mr_alloc_scan *scan, const struct mr_radix *radix, uint64_t entry,
                      struct mr_span *span)
 {
     const uint64_t mask = (UINT64_C(1) << radix->page_shift) - 1;
-    struct extent extent;
+    struct mr_jemalloc_extent extent;
 
-    if (!mr_alloc_is_anonymous(scan, entry & POINTER_MASK, sizeof(extent)) ||
-        !mr_alloc_read(scan, entry & POINTER_MASK, &extent, sizeof(extent)))
+    if (!mr_alloc_is_anonymous(scan, entry & MR_JEMALLOC_POINTER_MASK, sizeof(extent)) ||
+        !mr_alloc_read(scan, entry & MR_JEMALLOC_POINTER_MASK, &extent, sizeof(extent)))
         return false;
     span->start = extent.address & ~mask;
     span->end = span->start + (extent.size & ~mask);
@@ -85,12 +77,12 @@ static void visit_page(struct mr_alloc_scan *scan, uint64_t page, uint64_t entry
             return;
         run->mapping_end = mapping->end;
     }
-    if (page != run->span.end && (entry & POINTER_MASK) != run->descriptor) {
+    if (page != run->span.end && (entry & MR_JEMALLOC_POINTER_MASK) != run->descriptor) {
         end_run(scan, run);
         run->span.start = page;
     }
     run->span.end = page + run->page_size;
-    run->descriptor = entry & POINTER_MASK;
+    run->descriptor = entry & MR_JEMALLOC_POINTER_MASK;
 }
 
 static uint64_t try_block(struct mr_alloc_scan *scan, uint64_t address, const void *context)
@@ -124,4 +116,5 @@ const struct mr_allocator mr_jemalloc_allocator = {
     .keeps_addresses = true,
     .recognise = recognise,
     .walk = walk,
+    .measure = mr_jemalloc_measure,
 };

@@ -24,6 +24,21 @@ uint64_t mr_alloc_read_word(struct mr_alloc_scan *scan, uint64_t address)
     return mr_alloc_read(scan, address, &word, sizeof(word)) ? word : 0;
 }
 
+bool mr_alloc_read_record(struct mr_alloc_scan *scan, struct mr_alloc_window *window,
+                          uint64_t address, void *bytes, size_t length)
+{
+    const size_t size = sizeof(window->bytes);
+
+    if (window->start == 0 || address < window->start || address - window->start > size - length) {
+        /* The window may reach past the mapping's end, or into swap. */
+        window->start = mr_read_resident(scan->ctx, address, window->bytes, size) < 0 ? 0 : address;
+        if (window->start == 0)
+            return mr_alloc_read(scan, address, bytes, length);
+    }
+    memcpy(bytes, window->bytes + (address - window->start), length);
+    return true;
+}
+
 bool mr_alloc_is_anonymous(const struct mr_alloc_scan *scan, uint64_t address, uint64_t size)
 {
     return mr_space_covers(scan->ctx->space, (struct mr_span){address, address + size},
@@ -106,11 +121,11 @@ static bool visit_if_pointer(struct mr_alloc_scan *scan, const struct mr_alloc_w
            filter->visit(scan, word, filter->context);
 }
 
-void mr_alloc_scan_data(struct mr_alloc_scan *scan, mr_alloc_word_visitor *visit, void *context)
+void mr_alloc_scan_variables(struct mr_alloc_scan *scan, mr_alloc_word_visitor *visit,
+                             void *context)
 {
     const struct mr_space *space = scan->ctx->space;
     const struct mr_span module = scan->module->span;
-    struct filter filter = {visit, context};
 
     for (size_t i = mr_space_seek(space, module.start);
          i < space->count && space->items[i].start < module.end; i++) {
@@ -118,8 +133,13 @@ void mr_alloc_scan_data(struct mr_alloc_scan *scan, mr_alloc_word_visitor *visit
 
         if (data->flags & MR_MAP_WRITE)
             mr_alloc_scan_words(scan, (struct mr_span){data->start, MR_MIN(data->end, module.end)},
-                                visit_if_pointer, &filter);
+                                visit, context);
     }
+}
+
+void mr_alloc_scan_data(struct mr_alloc_scan *scan, mr_alloc_word_visitor *visit, void *context)
+{
+    mr_alloc_scan_variables(scan, visit_if_pointer, &(struct filter){visit, context});
 }
 
 static bool keep_word(struct mr_alloc_scan *scan, const struct mr_alloc_word *word, void *kept)

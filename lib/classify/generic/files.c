@@ -82,6 +82,19 @@ static enum mr_category category_of(const struct mr_classify_ctx *ctx,
     return mapping->inode != 0 || mapping->name[0] == '/' ? MR_MAPPED_FILES : MR_UNKNOWN;
 }
 
+/* The kernel names shared anonymous memory after the device that once provided it. */
+static const char *label_of(const struct mr_classify_ctx *ctx, const struct mr_mapping *mapping)
+{
+    const bool is_postgres =
+        ctx->modules.count > 0 && strcmp(ctx->modules.items->name, "postgres") == 0;
+
+    /* Beside its main segment, PostgreSQL has a SysV segment of one page as a lock. */
+    if (is_postgres && mr_mapping_bytes(mapping) > ctx->space->page_size &&
+        (is_anonymous_with_path(mapping) || mr_text_starts_with(mapping->name, "/SYSV")))
+        return "PostgreSQL shared buffers";
+    return strcmp(mapping->name, "/dev/zero") == 0 ? "shared anonymous memory" : mapping->name;
+}
+
 static void claim_by_name(struct mr_classify_ctx *ctx, void *state)
 {
     (void)state;
@@ -94,7 +107,8 @@ static void claim_by_name(struct mr_classify_ctx *ctx, void *state)
             continue;
         enum mr_category category = category_of(ctx, mapping);
         if (category != MR_UNKNOWN)
-            mr_claim(ctx, mr_mapping_span(mapping), category, MR_EVIDENCE_NAME, mapping->name);
+            mr_claim(ctx, mr_mapping_span(mapping), category, MR_EVIDENCE_NAME,
+                     label_of(ctx, mapping));
     }
 }
 

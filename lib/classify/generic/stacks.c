@@ -119,6 +119,7 @@ static void claim_live_threads(struct mr_classify_ctx *ctx, struct stacks *known
 
     if (!threads || !MR_RESERVE(&found, threads->count))
         return;
+    ctx->layout->traits.threads = (uint32_t)threads->count;
     MR_FOR_EACH(thread, threads) {
         struct stack stack = {.tid = thread->tid, .robust_list = thread->robust_list};
 

@@ -1,8 +1,4 @@
-/*
- * Makes the heap null, and not 0, for a runtime whose heap no other classifier has found. Ruby's
- * and .NET's heaps are never read, and Go's is not recognised in every version.
- */
-#include "base/text.h"
+/* Makes the heap null, and not 0, for a runtime whose heap no other classifier has found. */
 #include "classify/target/read.h"
 
 /* Where Go asks for its first arena, until 1.26 made the address random. */
@@ -12,29 +8,6 @@
 struct state {
     bool has_read_program, is_go_program;
 };
-
-static bool has_ruby(const struct mr_classify_ctx *ctx)
-{
-    MR_FOR_EACH(module, &ctx->modules) {
-        const char *name = module->name;
-
-        /* ruby, ruby3.1, libruby.so.3.4, libruby-3.1.so.3.1 */
-        if (mr_text_starts_with(name, "libruby.") || mr_text_starts_with(name, "libruby-") ||
-            (mr_text_starts_with(name, "ruby") && !name[4 + strspn(name + 4, "0123456789.")]))
-            return true;
-    }
-    return false;
-}
-
-/* A single-file program has the runtime linked in, but maps its compiled code in the same way. */
-static bool has_dotnet(const struct mr_classify_ctx *ctx)
-{
-    MR_FOR_EACH(mapping, ctx->space) {
-        if (strcmp(mapping->name, "/memfd:doublemapper") == 0)
-            return true;
-    }
-    return mr_find_module(ctx, "libcoreclr.so") != NULL;
-}
 
 /* Go's linker puts a note with the build id in the program's first page. Stripping keeps it. */
 static bool has_go_note(struct mr_classify_ctx *ctx, const struct mr_module *program)
@@ -69,25 +42,28 @@ static bool has_go(struct mr_classify_ctx *ctx, struct state *state)
 
 static void mark_unrecognised(struct mr_classify_ctx *ctx, void *state)
 {
-    const unsigned heap = MR_CATEGORY_BIT(MR_HEAP);
-    const unsigned missing = mr_missing_categories(ctx, heap | MR_CATEGORY_BIT(MR_GC_DATA) |
-                                                            MR_CATEGORY_BIT(MR_RUNTIME_OTHER));
+    const unsigned heap = MR_CATEGORY_BIT(MR_HEAP), tables = MR_CATEGORY_BIT(MR_GC_DATA);
+    const unsigned missing =
+        mr_missing_categories(ctx, heap | tables | MR_CATEGORY_BIT(MR_RUNTIME_OTHER));
+    const char *cause = ctx->readable ? "found. " MR_NAME_IT_WITH_RULES : "read. " MR_READ_IT_LIVE;
 
-    if (!(missing & heap))
+    if (ctx->layout->runtime < MR_RUNTIME_GO && has_go(ctx, state))
+        mr_report_runtime(ctx, MR_RUNTIME_GO);
+    /* A runtime that is starting has no heap yet. An older Ruby has its heap in malloc's memory. */
+    if (!(missing & heap) ||
+        !(ctx->layout->runtime == MR_RUNTIME_RUBY || mr_has_unexplained_memory(ctx, 0)))
         return;
-    if (has_ruby(ctx))
+    if (ctx->layout->runtime == MR_RUNTIME_RUBY)
         mr_mark_unrecognised(ctx, heap, "ruby_unrecognised",
-                             "memrecorder does not read Ruby's heap. GC.stat in the program "
-                             "gives its size. " MR_NAME_IT_WITH_RULES);
-    else if (has_dotnet(ctx))
-        mr_mark_unrecognised(ctx, heap, "dotnet_unrecognised",
-                             "memrecorder does not read .NET's heap. dotnet-counters gives "
-                             "its size. " MR_NAME_IT_WITH_RULES);
-    else if (has_go(ctx, state) && mr_has_unexplained_memory(ctx, 0))
+                             "the pages of the heap, as Ruby 3.1 and later map them, were not %s",
+                             cause);
+    else if (ctx->layout->runtime == MR_RUNTIME_DOTNET)
+        mr_mark_unrecognised(ctx, missing & (heap | tables), "dotnet_unrecognised",
+                             "the bounds of the heap, as .NET 8 and later keep them, were not %s",
+                             cause);
+    else if (ctx->layout->runtime == MR_RUNTIME_GO)
         mr_mark_unrecognised(ctx, missing, "go_unrecognised",
-                             "this is a Go program, but its index of arenas was not %s",
-                             ctx->readable ? "found. " MR_NAME_IT_WITH_RULES
-                                           : "read. " MR_READ_IT_LIVE);
+                             "this is a Go program, but its index of arenas was not %s", cause);
 }
 
 const struct mr_classifier mr_unread_heaps_classifier = {

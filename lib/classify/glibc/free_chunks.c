@@ -257,6 +257,9 @@ void mr_glibc_update_free(struct mr_classify_ctx *ctx, struct mr_glibc *glibc)
      */
     glibc->peak_rss = MR_MAX(glibc->peak_rss, rss);
     bucket->rate = (double)(earned + new_pages);
+    if (ctx->exhaustive)
+        bucket->tokens = 0;
+
     const bool in_debt = mr_token_bucket_refill(bucket, bucket->time + 1) < 0;
 
     /* Where reading the arenas alone takes half of what is earned, the debt is paid first. */

@@ -266,6 +266,7 @@ static void report_usage(struct mr_classify_ctx *ctx, struct mr_glibc *glibc)
         mr_glibc_update_free(ctx, glibc);
     }
     summary->allocator = "glibc";
+    ctx->layout->traits.malloc_in_huge_pages = params->thp_pagesize != 0;
     mr_report_counter(ctx, "malloc_in_use", MR_MALLOC_ARENAS, summary->in_use);
     mr_report_counter(ctx, "malloc_free", MR_MALLOC_ARENAS,
                       summary->in_use == MR_ABSENT ? MR_ABSENT : summary->free);

@@ -130,6 +130,7 @@ bool mr_glibc_claim_heaps(struct mr_classify_ctx *ctx, const struct mr_glibc *gl
         if (arena != glibc->main_arena)
             claim_heaps_of_arena(&search, arena, state.top);
     }
+    ctx->layout->traits.arenas = (uint32_t)ring.count;
     mr_resolve_claims(ctx);
 
     /* The lists end early at a header that is in swap, so the likely addresses are tried too. */

@@ -116,24 +116,13 @@ static bool add_collector(struct mr_classify_ctx *ctx, struct mr_hotspot_collect
     return true;
 }
 
-/* Returns the number of pools, or 0 if `list` is no GrowableArray of a likely length. */
-static size_t read_pool_list(struct mr_vm_reader reader, uint64_t list, uint64_t pools[POOLS_MAX])
-{
-    const size_t count = (uint32_t)mr_vm_int(&reader, list, MR_HS_ARRAY_LENGTH);
-
-    if (count == 0 || count > POOLS_MAX)
-        return 0;
-    mr_vm_bytes_at(&reader, mr_vm_word(&reader, list, MR_HS_ARRAY_DATA), pools,
-                   count * sizeof(*pools));
-    return reader.failed ? 0 : count;
-}
-
 /* The heap's pools are in the order of their age, so this walks backward to meet the old first. */
 static bool read_collectors(struct mr_vm_reader reader, uint64_t list,
                             struct mr_hotspot_collectors *collectors)
 {
     uint64_t pools[POOLS_MAX];
-    struct mr_hotspot_collectors found = {.pool_count = read_pool_list(reader, list, pools)};
+    struct mr_hotspot_collectors found = {
+        .pool_count = mr_hotspot_read_array(&reader, list, pools, POOLS_MAX)};
     bool mixes_cycles = false;
 
     for (size_t i = found.pool_count; i-- > 0;) {
@@ -210,7 +199,7 @@ static void find_collectors(struct mr_vm_reader reader, struct mr_hotspot *vm,
 
 struct collection {
     int64_t end_time;
-    uint64_t used, used_in_g1_old; /* MR_ABSENT before the first */
+    uint64_t used, used_in_g1_old, used_before; /* MR_ABSENT before the first */
 };
 
 /* A collector has two records and swaps them, so the read is sound if it has not swapped since. */
@@ -219,28 +208,32 @@ static struct collection read_collection(struct mr_vm_reader *reader,
                                          uint64_t slot)
 {
     const uint64_t address = mr_vm_word_at(reader, slot);
-    struct usage after[POOLS_MAX];
+    struct usage before[POOLS_MAX], after[POOLS_MAX];
     struct record record;
 
     mr_vm_bytes_at(reader, address, &record, sizeof(record));
     if (record.number == 0)
-        return (struct collection){0, MR_ABSENT, MR_ABSENT};
+        return (struct collection){0, MR_ABSENT, MR_ABSENT, MR_ABSENT};
+    mr_vm_bytes_at(reader, record.before, before, collectors->pool_count * sizeof(*before));
     mr_vm_bytes_at(reader, record.after, after, collectors->pool_count * sizeof(*after));
     reader->failed |=
         mr_vm_word_at(reader, slot) != address || mr_vm_word_at(reader, address) != record.number;
 
-    struct collection collection = {record.end_time, 0, after[collectors->g1_old_index].used};
+    struct collection collection = {record.end_time, 0, after[collectors->g1_old_index].used, 0};
 
-    for (size_t i = 0; i < collectors->pool_count; i++)
-        if (collectors->heap_pools >> i & 1)
+    for (size_t i = 0; i < collectors->pool_count; i++) {
+        if (collectors->heap_pools >> i & 1) {
             collection.used += after[i].used;
+            collection.used_before += before[i].used;
+        }
+    }
     return collection;
 }
 
 static bool report_from_records(struct mr_vm_reader reader,
                                 const struct mr_hotspot_collectors *collectors)
 {
-    struct collection full = {0, MR_ABSENT, MR_ABSENT}, latest = full;
+    struct collection full = {0, MR_ABSENT, MR_ABSENT, MR_ABSENT}, latest = full;
 
     for (size_t i = 0; i < collectors->count; i++) {
         const struct mr_hotspot_collector *collector = &collectors->items[i];
@@ -258,9 +251,12 @@ static bool report_from_records(struct mr_vm_reader reader,
                       collectors->g1_old_pool + offsetof(struct pool, after_collection.used)) !=
             full.used_in_g1_old)
         full.used = MR_ABSENT;
-    if (!reader.failed)
-        mr_counter_add_heap_live(&reader.ctx->layout->counters, full.used, latest.used);
-    return !reader.failed;
+    if (reader.failed)
+        return false;
+    mr_counter_add_heap_live(&reader.ctx->layout->counters, full.used, latest.used);
+    if (latest.used_before != MR_ABSENT)
+        mr_report_counter(reader.ctx, MR_BEFORE_COLLECTION_COUNTER, MR_HEAP, latest.used_before);
+    return true;
 }
 
 void mr_hotspot_report_heap_live(struct mr_vm_reader reader, struct mr_hotspot *vm,

@@ -70,6 +70,9 @@ static void report_used_bytes(struct mr_vm_reader reader, struct mr_hotspot *vm)
         index_perf_data(reader.ctx, vm, mr_vm_word(&bounds, 0, MR_HS_PERF_START), top);
     for (size_t i = 0; i < vm->perf.space_count; i++)
         heap += mr_vm_word_at(&spaces, vm->perf.spaces_used[i]);
+    /* G1 counts a region once it is full, so until then no more than the first is in use. */
+    if (heap == 0 && vm->perf.space_count > 0 && strcmp(vm->options.traits.collector, "G1") == 0)
+        heap = mr_vm_word(&spaces, 0, MR_HS_G1_REGION_BYTES);
     /* Some collectors leave their counters at 0 until the first collection. */
     mr_report_counter(reader.ctx, "heap_used", MR_HEAP,
                       spaces.failed || heap == 0 ? MR_ABSENT : heap);

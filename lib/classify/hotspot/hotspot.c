@@ -49,6 +49,16 @@ static void warn_of_unread_tables(struct mr_classify_ctx *ctx, const struct mr_h
                          "libjvm.so may have been replaced on disk");
 }
 
+static void report_options(struct mr_vm_reader reader, struct mr_hotspot *vm)
+{
+    if (!vm->options.flags.known && mr_long_walk_begin(reader.ctx, &vm->flag_search)) {
+        mr_hotspot_read_flags(reader, vm);
+        mr_long_walk_end(reader.ctx, &vm->flag_search);
+    }
+    reader.ctx->layout->hotspot = vm->options.flags;
+    reader.ctx->layout->traits = vm->options.traits;
+}
+
 static void claim_from_tables(struct mr_classify_ctx *ctx, void *state)
 {
     struct mr_hotspot *vm = state;
@@ -75,10 +85,10 @@ static void claim_from_tables(struct mr_classify_ctx *ctx, void *state)
         if (ctx->generations)
             mr_hotspot_report_generations(reader, vm);
         ctx->is_reading_tables = false;
+        report_options(reader, vm);
         mr_hotspot_report_counters(reader, vm);
         mr_hotspot_report_heap_live(reader, vm, libjvm);
-        if (ctx->thorough)
-            mr_hotspot_read_flags(reader);
+        mr_hotspot_report_buffers(reader, vm);
     }
     warn_of_unread_tables(ctx, vm, libjvm);
     mr_claim_all(ctx, &vm->fixed);

@@ -62,6 +62,18 @@
     ROW(MR_HS_KLASS_LAYOUT, "Klass", "_layout_helper")                    \
     ROW(MR_HS_KLASS_CONSTANTS, "InstanceKlass", "_constants")             \
     ROW(MR_HS_KLASS_METHODS, "InstanceKlass", "_methods")                 \
+    ROW(MR_HS_OBJECT_KLASS, "vmClasses",                                  \
+        "_klasses[static_cast<int>(vmClassID::Object_klass_knum)]")       \
+    ROW(MR_HS_KLASS_SUBCLASS, "Klass", "_subklass")                       \
+    ROW(MR_HS_KLASS_SIBLING, "Klass", "_next_sibling")                    \
+    ROW(MR_HS_KLASS_NAME, "Klass", "_name")                               \
+    ROW(MR_HS_KLASS_MIRROR, "Klass", "_java_mirror")                      \
+    ROW(MR_HS_KLASS_STATIC_WORDS, "InstanceKlass", "_static_field_size")  \
+    ROW(MR_HS_MIRROR_SIZE_OFFSET, "java_lang_Class", "_oop_size_offset")  \
+    ROW(MR_HS_SYMBOL_LENGTH, "Symbol", "_length")                         \
+    ROW(MR_HS_SYMBOL_TEXT, "Symbol", "_body")                             \
+    ROW(MR_HS_OOP_BASE, "CompressedOops", "_base")                        \
+    ROW(MR_HS_OOP_SHIFT, "CompressedOops", "_shift")                      \
     ROW(MR_HS_PERF_START, "PerfMemory", "_start")                         \
     ROW(MR_HS_PERF_TOP, "PerfMemory", "_top")                             \
     ROW(MR_HS_PERF_END, "PerfMemory", "_end")                             \
@@ -70,6 +82,7 @@
     ROW(MR_HS_FLAG_COUNT, "JVMFlag", "numFlags")                          \
     ROW(MR_HS_FLAG_NAME, "JVMFlag", "_name")                              \
     ROW(MR_HS_FLAG_VALUE, "JVMFlag", "_addr")                             \
+    ROW(MR_HS_FLAG_ORIGIN, "JVMFlag", "_flags")                           \
     ROW(MR_HS_MAJOR_VERSION, "Abstract_VM_Version", "_vm_major_version")
 
 /* The symbols that we use. The first rows give the two tables, and the layout of an entry. */
@@ -125,6 +138,13 @@ struct mr_hotspot_collectors {
     size_t g1_old_index;
 };
 
+/* What the -XX flags say. Those that we read do not change once the VM has a heap. */
+struct mr_hotspot_options {
+    struct mr_hotspot_flags flags;
+    struct mr_traits traits;
+    bool compressed_oops, compact_headers;
+};
+
 /* The classifier's state. */
 struct mr_hotspot {
     uint64_t library; /* where libjvm.so was when the rest was found */
@@ -138,7 +158,10 @@ struct mr_hotspot {
 
     struct mr_claims metaspace, gc_tables;
     struct mr_vm_history metaspace_history, generation_history;
-    struct mr_long_walk class_walk, gc_walk, code_walk, pool_search;
+    struct mr_long_walk class_walk, gc_walk, code_walk, pool_search, flag_search, bits_search;
+    struct mr_hotspot_options options; /* zeros until they have been read */
+    uint64_t bits_class;               /* java.nio.Bits, or 0 */
+    uint64_t newest_class;             /* of Object's subclasses, when they were last searched */
     struct mr_hotspot_collectors collectors;
 
     /* The addresses of the performance counters that we read. */
@@ -170,12 +193,28 @@ struct mr_span mr_hotspot_read_region(struct mr_vm_reader *reader, uint64_t owne
 /* The Java heap's reservation. It means nothing under ZGC. */
 struct mr_span mr_hotspot_heap_span(struct mr_vm_reader *reader);
 
+/* Copies a GrowableArray of pointers, and returns its length; 0 on a failure or if it is longer. */
+size_t mr_hotspot_read_array(struct mr_vm_reader *reader, uint64_t array, uint64_t *items,
+                             size_t most);
+
 /* Fills in the addresses of the CodeHeap objects, and returns their number; 0 on a failure. */
 size_t mr_hotspot_list_code_heaps(struct mr_vm_reader *reader,
                                   uint64_t heaps[MR_HS_CODE_HEAPS_MAX]);
 
-/* Fills in layout->hotspot from the table of -XX flags, if all of it can be read. */
-void mr_hotspot_read_flags(struct mr_vm_reader reader);
+/* JDK 8 gives its VM the version 25. It alone has no list of code heaps. */
+static inline bool mr_hotspot_is_jdk_8(const struct mr_vm_field *fields)
+{
+    return !fields[MR_HS_CODE_HEAPS].found;
+}
+
+/* flags.c */
+
+/* Fills in `vm->options` if all of the table of flags can be read. */
+void mr_hotspot_read_flags(struct mr_vm_reader reader, struct mr_hotspot *vm);
+
+/* buffers.c */
+
+void mr_hotspot_report_buffers(struct mr_vm_reader reader, struct mr_hotspot *vm);
 
 /* metaspace.c */
 

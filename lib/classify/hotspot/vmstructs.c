@@ -1,13 +1,9 @@
-/* Loads VMStructs, and reads what it leads to directly: the VM's reservations and its flags. */
-#include <limits.h>
-#include <stdio.h>
-
+/* Loads VMStructs, and reads what it leads to directly: the VM's reservations. */
 #include "classify/hotspot/hotspot.h"
 
 #define ENTRIES_MAX 4096 /* real tables have under 1,000 */
 #define ENTRY_BYTES_MAX 128
 #define NAME_BYTES 96
-#define FLAGS_MAX 8192 /* a debug build has about 2,000 */
 
 #define WANTED_ROW(id, type, member) {id, type, member},
 static const struct wanted {
@@ -25,10 +21,17 @@ static const struct wanted {
     {MR_HS_FLAG_COUNT, "Flag", "numFlags"},
     {MR_HS_FLAG_NAME, "Flag", "_name"},
     {MR_HS_FLAG_VALUE, "Flag", "_addr"},
+    {MR_HS_FLAG_ORIGIN, "Flag", "_flags"},
     /* Up to JDK 11. */
+    {MR_HS_OBJECT_KLASS, "SystemDictionary",
+     "_well_known_klasses[SystemDictionary::Object_klass_knum]"},
+    {MR_HS_OOP_BASE, "Universe", "_narrow_oop._base"},
+    {MR_HS_OOP_SHIFT, "Universe", "_narrow_oop._shift"},
     {MR_HS_ARRAY_LENGTH, "GenericGrowableArray", "_len"},
     {MR_HS_PS_SPACE_BOTTOM, "ImmutableSpace", "_bottom"},
     /* Up to JDK 21. */
+    {MR_HS_OOP_BASE, "CompressedOops", "_narrow_oop._base"},
+    {MR_HS_OOP_SHIFT, "CompressedOops", "_narrow_oop._shift"},
     {MR_HS_G1_REGION_BYTES, "HeapRegion", "GrainBytes"},
     {MR_HS_G1_REGION_TYPE, "HeapRegion", "_type"},
     {MR_HS_G1_TABLE, "HeapRegionManager", "_regions"},
@@ -174,21 +177,25 @@ struct mr_span mr_hotspot_heap_span(struct mr_vm_reader *reader)
                                   MR_HS_HEAP_RESERVED);
 }
 
+size_t mr_hotspot_read_array(struct mr_vm_reader *reader, uint64_t array, uint64_t *items,
+                             size_t most)
+{
+    const uint64_t data = mr_vm_word(reader, array, MR_HS_ARRAY_DATA);
+    const size_t count = (uint32_t)mr_vm_int(reader, array, MR_HS_ARRAY_LENGTH);
+
+    if (count == 0 || count > most)
+        return 0;
+    return mr_read_bytes(reader->ctx, data, items, count * sizeof(*items)) ? count : 0;
+}
+
 size_t mr_hotspot_list_code_heaps(struct mr_vm_reader *reader, uint64_t heaps[MR_HS_CODE_HEAPS_MAX])
 {
-    /* Java 8 has one code heap. */
-    if (!reader->fields[MR_HS_CODE_HEAPS].found) {
+    if (mr_hotspot_is_jdk_8(reader->fields)) {
         heaps[0] = mr_vm_word(reader, 0, MR_HS_CODE_HEAP);
         return reader->failed ? 0 : 1;
     }
-
-    const uint64_t array = mr_vm_word(reader, 0, MR_HS_CODE_HEAPS);
-    const uint64_t items = mr_vm_word(reader, array, MR_HS_ARRAY_DATA);
-    const size_t count = (uint32_t)mr_vm_int(reader, array, MR_HS_ARRAY_LENGTH);
-
-    if (count > MR_HS_CODE_HEAPS_MAX)
-        return 0;
-    return mr_read_bytes(reader->ctx, items, heaps, count * sizeof(*heaps)) ? count : 0;
+    return mr_hotspot_read_array(reader, mr_vm_word(reader, 0, MR_HS_CODE_HEAPS), heaps,
+                                 MR_HS_CODE_HEAPS_MAX);
 }
 
 /* CodeHeap::_name is not in VMStructs, but it is the only member that points at such a string. */
@@ -277,56 +284,4 @@ void mr_hotspot_find_fixed(struct mr_vm_reader reader, struct mr_hotspot *vm)
     if (!vm->has_perf_memory)
         vm->has_perf_memory = add_between(reader, vm, MR_HS_PERF_START, MR_HS_PERF_END,
                                           MR_RUNTIME_OTHER, "performance counters");
-}
-
-static bool read_bool(struct mr_vm_reader *reader, uint64_t address)
-{
-    uint8_t value;
-
-    mr_vm_bytes_at(reader, address, &value, sizeof(value));
-    return value != 0;
-}
-
-/* The table has a flag's value wherever it was given: in a file, a variable or the command line. */
-void mr_hotspot_read_flags(struct mr_vm_reader reader)
-{
-    const uint64_t first = mr_vm_word(&reader, 0, MR_HS_FLAGS);
-    const uint64_t count = mr_vm_word(&reader, 0, MR_HS_FLAG_COUNT);
-    const uint64_t stride = mr_vm_address(&reader, 0, MR_HS_SIZE_OF_FLAG);
-    uint64_t disable_attach = 0, reduce_signals = 0, alt_temp_dir = 0; /* the values' addresses */
-    uint64_t serial_gc = 0;
-    char name[32], path[PATH_MAX] = "";
-
-    for (uint64_t i = 0; i < MR_MIN(count, FLAGS_MAX) && !reader.failed; i++) {
-        const uint64_t flag = first + i * stride;
-
-        if (!mr_read_string(reader.ctx, mr_vm_word(&reader, flag, MR_HS_FLAG_NAME), name,
-                            sizeof(name)))
-            continue;
-        if (strcmp(name, "DisableAttachMechanism") == 0)
-            disable_attach = mr_vm_word(&reader, flag, MR_HS_FLAG_VALUE);
-        else if (strcmp(name, "ReduceSignalUsage") == 0)
-            reduce_signals = mr_vm_word(&reader, flag, MR_HS_FLAG_VALUE);
-        else if (strcmp(name, "UseSerialGC") == 0)
-            serial_gc = mr_vm_word(&reader, flag, MR_HS_FLAG_VALUE);
-        else if (strcmp(name, "AltTempDir") == 0) /* from JDK 28 */
-            alt_temp_dir = mr_vm_word(&reader, flag, MR_HS_FLAG_VALUE);
-    }
-    if (disable_attach == 0 || reduce_signals == 0)
-        return;
-
-    struct mr_hotspot_flags flags = {.known = true,
-                                     .version = mr_vm_int(&reader, 0, MR_HS_MAJOR_VERSION),
-                                     .attach_disabled = read_bool(&reader, disable_attach),
-                                     .reduced_signals = read_bool(&reader, reduce_signals),
-                                     .serial_gc = serial_gc != 0 && read_bool(&reader, serial_gc)};
-    const uint64_t text = alt_temp_dir != 0 ? mr_vm_word_at(&reader, alt_temp_dir) : 0;
-
-    if (reader.failed || (text != 0 && !mr_read_string(reader.ctx, text, path, sizeof(path))))
-        return;
-    /* The VM ignores a path that is not absolute. */
-    if (path[0] == '/')
-        snprintf(flags.temp_dir, sizeof(flags.temp_dir), "%.*s", (int)sizeof(flags.temp_dir) - 1,
-                 path);
-    reader.ctx->layout->hotspot = flags;
 }

@@ -177,6 +177,8 @@ void mr_j9_report_categories(struct mr_classify_ctx *ctx, struct mr_j9 *j9)
         const bool is_mixed = category->explains == MR_MALLOC_ARENAS && has_known_below[i];
         mr_report_counter(ctx, category->parent < 0 ? MR_J9_TOTAL_COUNTER : category->name,
                           is_mixed ? MR_RUNTIME_OTHER : category->explains, total[i]);
+        if (mr_text_ends_with(category->name, ".Direct Byte Buffers"))
+            mr_report_counter(ctx, MR_BUFFERS_COUNTER, MR_MALLOC_ARENAS, total[i]);
         snprintf(other, sizeof(other), "%s.other", category->name);
         if (category->has_children && own[i] != 0)
             mr_report_counter(ctx, other, category->explains, own[i]);

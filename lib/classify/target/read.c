@@ -6,6 +6,8 @@
 
 /* A read takes about 2 µs, and the smaps of a small runtime 3 ms. */
 #define LONG_WALK_READS_A_SAMPLE 64
+#define GROWING_WALK_READS_MIN 256
+#define RSS_FOR_A_READ MR_MIB
 
 /* A program changes most while it starts, so long walks run in all of its first samples. */
 #define LONG_WALK_FREE_SAMPLES 4
@@ -37,6 +39,13 @@ bool mr_space_next_run(const struct mr_space *space, struct mr_span *run, mr_map
         }
     }
     return false;
+}
+
+void mr_claim_generated_code(struct mr_classify_ctx *ctx, const char *label)
+{
+    MR_FOR_EACH(mapping, ctx->space)
+        if ((mapping->flags & MR_MAP_EXEC) && mr_mapping_is_unnamed(mapping))
+            mr_claim(ctx, mr_mapping_span(mapping), MR_CODE_CACHE, MR_EVIDENCE_SHAPE, label);
 }
 
 bool mr_find_pages(const struct mr_classify_ctx *ctx, struct mr_span span, enum mr_residency state,
@@ -190,10 +199,13 @@ bool mr_long_walk_begin(const struct mr_classify_ctx *ctx, struct mr_long_walk *
 {
     const int64_t sample = walk->bucket.time + 1;
 
-    walk->bucket.rate = LONG_WALK_READS_A_SAMPLE;
+    walk->bucket.rate =
+        walk->grows_with_rss
+            ? (double)MR_MAX(GROWING_WALK_READS_MIN, mr_space_rss(ctx->space) / RSS_FOR_A_READ)
+            : LONG_WALK_READS_A_SAMPLE;
     walk->first_read = ctx->reads;
     return mr_token_bucket_refill(&walk->bucket, sample) >= 0 || sample <= LONG_WALK_FREE_SAMPLES ||
-           ctx->thorough;
+           (walk->grows_with_rss ? ctx->exhaustive : ctx->thorough);
 }
 
 void mr_long_walk_end(const struct mr_classify_ctx *ctx, struct mr_long_walk *walk)

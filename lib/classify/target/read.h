@@ -55,6 +55,9 @@ bool mr_space_covers(const struct mr_space *space, struct mr_span span, mr_mappi
 /* Moves `run`, which starts zeroed, to the next run of adjacent mappings that pass the test. */
 bool mr_space_next_run(const struct mr_space *space, struct mr_span *run, mr_mapping_test *test);
 
+/* Claims all executable anonymous memory as a JIT compiler's code. */
+void mr_claim_generated_code(struct mr_classify_ctx *ctx, const char *label);
+
 /* Pages. These need ctx->target. */
 
 /* Replaces `runs` by the pages in that state among those that `span` touches. */
@@ -98,6 +101,7 @@ static inline bool mr_may_read(const struct mr_classify_ctx *ctx)
 struct mr_long_walk {
     struct mr_token_bucket bucket; /* its tokens are reads, and its time is the sample's number */
     uint64_t first_read;
+    bool grows_with_rss; /* a sample earns it about as much time as reading smaps takes */
 };
 
 /* Call this once a sample. If it is true, make the walk, and then call mr_long_walk_end(). */

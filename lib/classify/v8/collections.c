@@ -1,4 +1,5 @@
-/* The heap in use after V8's last collections, from the figures by which it sizes the heap. */
+/* The figures by which V8 sizes its heap: what was in use after the last collections, and outside.
+ */
 #include "classify/v8/v8.h"
 
 #define ISOLATES_MAX 1024
@@ -6,6 +7,7 @@
 /* The last collections of one isolate. Each is 0 before the first, and `any` during one. */
 struct collections {
     uint64_t full, any;
+    uint64_t external; /* now: the contents of ArrayBuffers, and what addons declare */
 };
 
 /* Follows a Heap's pointer to one of its parts, each of which starts with a pointer back. */
@@ -37,21 +39,24 @@ static bool read_collections(struct mr_classify_ctx *ctx, const struct mr_v8 *v8
     const uint64_t holder =
         offsets->limits ? read_part(&reader, space.heap, slot + offsets->limits) : slot;
 
+    found->external = mr_vm_word_at(&reader, space.heap + offsets->external);
     found->any = mr_vm_word_at(&reader, read_part(&reader, space.heap, slot) + offsets->after_any);
     found->full = mr_vm_word_at(&reader, holder + offsets->after_full);
     return !reader.failed && is_likely(found->full, most) && is_likely(found->any, most);
 }
 
-void mr_v8_report_heap_live(struct mr_classify_ctx *ctx, const struct mr_v8 *v8)
+void mr_v8_report_isolates(struct mr_classify_ctx *ctx, const struct mr_v8 *v8)
 {
     MR_CLEANUP(mr_index_free) struct mr_index old_spaces = {0}; /* each isolate has one */
     struct mr_counter_list *counters = &ctx->layout->counters;
-    uint64_t most = 0, address;
+    uint64_t most = 0, young = 0, external = 0, address;
     size_t collected = 0;
     bool failed = false;
 
     MR_FOR_EACH(chunk, &v8->chunks) {
         most += MR_MAX(mr_span_bytes(mr_v8_chunk_span(chunk)), MR_V8_CHUNK_BYTES);
+        if (chunk->kind == MR_V8_NEW)
+            young += mr_span_bytes(mr_v8_chunk_span(chunk));
         if (chunk->kind == MR_V8_OLD)
             failed |=
                 mr_index_add(&old_spaces, &chunk->owner, sizeof(chunk->owner), ISOLATES_MAX) < 0;
@@ -61,6 +66,7 @@ void mr_v8_report_heap_live(struct mr_classify_ctx *ctx, const struct mr_v8 *v8)
 
         memcpy(&address, key->bytes, sizeof(address));
         failed = failed || !read_collections(ctx, v8, address, most, &last);
+        external += failed ? 0 : last.external;
         if (failed || (last.full == 0 && last.any == 0))
             continue;
         mr_counter_add_heap_live(counters, last.full ?: MR_ABSENT, last.any ?: MR_ABSENT);
@@ -69,4 +75,9 @@ void mr_v8_report_heap_live(struct mr_classify_ctx *ctx, const struct mr_v8 *v8)
     /* An isolate that has never collected holds little. It adds nothing, and weakens the basis. */
     if (failed || collected < MR_MAX(old_spaces.count, 1))
         mr_counter_add_heap_live(counters, MR_ABSENT, failed || collected == 0 ? MR_ABSENT : 0);
+    if (old_spaces.count == 0)
+        return;
+    ctx->layout->traits.version = mr_v8_major_version(v8->offsets);
+    mr_report_counter(ctx, MR_YOUNG_COUNTER, MR_HEAP, young);
+    mr_report_counter(ctx, MR_BUFFERS_COUNTER, MR_MALLOC_ARENAS, failed ? MR_ABSENT : external);
 }

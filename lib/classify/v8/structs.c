@@ -11,6 +11,7 @@ struct page_offsets {
 };
 
 struct mr_v8_offsets {
+    uint32_t major_version;
     const struct page_offsets *page;
     unsigned next_page; /* in the metadata; the previous page follows */
     struct {
@@ -58,27 +59,32 @@ static const struct page_offsets page_12 = {false, 0, 16, 24, 32, 40, 48, 64, 72
 static const struct page_offsets page_13 = {true, 0, 48, 64, 72, 56, 24, 40, 80};
 
 /*
- * page, next_page, {first, paged_used, large_used, is_to_space}, kinds,
- * {tracer, after_any, limits, after_full}
+ * major_version, page, next_page, {first, paged_used, large_used, is_to_space}, kinds,
+ * {external, tracer, after_any, limits, after_full}
  */
 static const struct mr_v8_offsets versions[] = {
     /* V8 9.4, in Node 16 */
-    {&page_9, 216, {184, 296, 232, 256}, kinds_9, {2232, 56, 0, 208 + MUTEX}},
+    {9, &page_9, 216, {184, 296, 232, 256}, kinds_9, {56, 2232, 56, 0, 208 + MUTEX}},
     /* V8 10.2, in Node 18 */
-    {&page_9, 232, {168, 272, 216, 248}, kinds_9, {2328, 64, 0, 216 + MUTEX}},
+    {10, &page_9, 232, {168, 272, 216, 248}, kinds_9, {56, 2328, 64, 0, 216 + MUTEX}},
     /* V8 11.3, in Node 20 */
-    {&page_9, 264, {40, 152, 96, 128}, kinds_11, {2296, 64, 0, 208 + MUTEX}},
+    {11, &page_9, 264, {40, 152, 96, 128}, kinds_11, {56, 2296, 64, 0, 208 + MUTEX}},
     /* V8 12.4, in Node 22 */
-    {&page_12, 264, {40, 112, 96, 128}, kinds_12, {1736, 64, 0, 248 + 2 * MUTEX}},
+    {12, &page_12, 264, {40, 112, 96, 128}, kinds_12, {0, 1736, 64, 0, 248 + 2 * MUTEX}},
     /* V8 13.6, in Node 24 */
-    {&page_13, 264, {40, 120, 104, 104}, kinds_13, {1872, 72, 0, 256}},
+    {13, &page_13, 264, {40, 120, 104, 104}, kinds_13, {0, 1872, 72, 0, 256}},
     /* V8 14.6, in Node 26 */
-    {&page_13, 256, {40, 104, 88, 88}, kinds_13, {1936, 72, 56, 72}},
+    {14, &page_13, 256, {40, 104, 88, 88}, kinds_13, {0, 1936, 72, 56, 72}},
 };
 
 const struct mr_v8_heap_offsets *mr_v8_heap_offsets(const struct mr_v8_offsets *offsets)
 {
     return &offsets->heap;
+}
+
+uint32_t mr_v8_major_version(const struct mr_v8_offsets *offsets)
+{
+    return offsets->major_version;
 }
 
 static uint64_t field(const uint64_t *words, size_t offset)

@@ -194,8 +194,7 @@ static void claim_v8(struct mr_classify_ctx *ctx, void *state)
 
     if (!recognise(ctx, v8))
         return;
-    if (ctx->layout->runtime == MR_RUNTIME_NATIVE)
-        ctx->layout->runtime = MR_RUNTIME_V8;
+    mr_report_runtime(ctx, MR_RUNTIME_V8);
 
     if (!v8->offsets || !ctx->readable)
         v8->chunks.count = 0;
@@ -209,7 +208,7 @@ static void claim_v8(struct mr_classify_ctx *ctx, void *state)
             "so the heap is found by the shape of its mappings. The spaces have no "
             "labels, and heap_used and heap_live are not known");
     mr_report_counter(ctx, "heap_used", MR_HEAP, used);
-    mr_v8_report_heap_live(ctx, v8);
+    mr_v8_report_isolates(ctx, v8);
     if (ctx->generations)
         report_generations(ctx, v8);
 

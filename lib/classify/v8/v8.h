@@ -78,8 +78,9 @@ struct mr_v8_space {
     uint64_t current;   /* the page that the new space is filling; 0 for any other space */
 };
 
-/* Where a Heap keeps the size of its objects after a collection. All are offsets in bytes. */
+/* Where a Heap keeps the figures by which it plans collections. All are offsets in bytes. */
 struct mr_v8_heap_offsets {
+    unsigned external;   /* in the Heap: the bytes that its objects keep alive outside it */
     unsigned tracer;     /* in the Heap: the pointer to its GCTracer */
     unsigned after_any;  /* in the GCTracer: the current event's end_object_size */
     unsigned limits;     /* after `tracer`: the pointer to its HeapLimits; 0 if it has none */
@@ -134,6 +135,7 @@ bool mr_v8_has_room_after(const struct mr_v8_mappings *map, size_t index);
 const struct mr_v8_offsets *mr_v8_find_offsets(struct mr_classify_ctx *ctx, uint64_t address);
 
 const struct mr_v8_heap_offsets *mr_v8_heap_offsets(const struct mr_v8_offsets *offsets);
+uint32_t mr_v8_major_version(const struct mr_v8_offsets *offsets);
 
 /* These two return 0, or a negative errno for what cannot be read or does not validate. */
 int mr_v8_read_page(struct mr_classify_ctx *ctx, const struct mr_v8_offsets *offsets,
@@ -155,5 +157,5 @@ uint64_t mr_v8_used_bytes(struct mr_classify_ctx *ctx, struct mr_v8 *v8);
 
 /* collections.c */
 
-/* Reports heap_live, over all isolates. Call it after mr_v8_update_chunks(). */
-void mr_v8_report_heap_live(struct mr_classify_ctx *ctx, const struct mr_v8 *v8);
+/* Reports heap_live, the young generation and the buffers. Call mr_v8_update_chunks() first. */
+void mr_v8_report_isolates(struct mr_classify_ctx *ctx, const struct mr_v8 *v8);

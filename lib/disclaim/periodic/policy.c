@@ -51,9 +51,10 @@ void mr_policy_end_round(struct mr_policy *policy, const struct mr_round *round,
     }
 }
 
+/* CPython's objects are in its allocator's arenas. */
 static bool has_managed_heap(const struct mr_layout *layout)
 {
-    return layout->runtime != MR_RUNTIME_NATIVE || layout->reserved[MR_HEAP] > 0 ||
+    return layout->runtime > MR_RUNTIME_CPYTHON || layout->reserved[MR_HEAP] > 0 ||
            layout->unrecognised[MR_HEAP];
 }
 

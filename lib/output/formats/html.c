@@ -201,6 +201,7 @@ void mr_output_report_html(struct mr_buffer *out, const struct mr_report *report
     mr_section_details(&doc, report);
     mr_section_metrics(&doc, &run);
     mr_section_processes(&doc, report);
+    mr_section_findings(&doc, &report->findings);
     end_page(out);
 }
 

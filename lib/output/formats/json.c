@@ -463,5 +463,6 @@ int mr_output_report_json(struct mr_buffer *out, const struct mr_report *report)
     mr_output_allocations_json(root, report);
     add_budgets(root, &report->budgets);
     add_recorder(root, report);
+    mr_output_findings_json(root, &report->findings);
     return mr_output_json_finish(out, root, &report->warnings);
 }

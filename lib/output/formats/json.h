@@ -23,6 +23,9 @@ cJSON *mr_json_object_if(cJSON *parent, const char *key, bool known);
 cJSON *mr_json_array_if(cJSON *parent, const char *key, bool known);
 void mr_json_integer_if(cJSON *parent, const char *key, bool known, int64_t value);
 
+void mr_output_findings_json(cJSON *root, const struct mr_findings *findings);
+void mr_output_finding_json(cJSON *object, const struct mr_finding *finding);
+
 void mr_output_skipped_json(cJSON *object, const uint64_t skipped[MR_SKIP_COUNT]);
 void mr_output_reach_json(cJSON *object, struct mr_owner_reach reach);
 void mr_output_origin_json(cJSON *object, const struct mr_kept_origin *origin);

@@ -132,5 +132,6 @@ int mr_output_snapshot_json(struct mr_buffer *out, const struct mr_snapshot *sna
     add_sites(root, &snapshot->layout);
     if (tracked)
         mr_output_allocations_json(root, tracked);
+    mr_output_findings_json(root, &snapshot->findings);
     return mr_output_json_finish(out, root, &snapshot->layout.warnings);
 }

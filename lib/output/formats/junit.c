@@ -75,6 +75,15 @@ static void put_suite(struct mr_buffer *out, const struct suite *suite, const st
     MR_FOR_EACH(warning, warnings) {
         mr_web_wrap(out, "warning: ", warning->message, SIZE_MAX, "\n");
     }
+    MR_FOR_EACH(finding, mr_runs_findings(runs)) {
+        MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
+
+        mr_describe_finding(&text, finding);
+        mr_web_wrap(out, "finding: ", mr_finding_title(finding).text, SIZE_MAX, " ");
+        mr_web_text(out, mr_buffer_text(&text), SIZE_MAX);
+        mr_web_wrap(out, "\n    ", finding->remedy, SIZE_MAX, "\n");
+        out->failed |= text.failed;
+    }
     mr_buffer_puts(out, "</system-err>\n  </testsuite>\n</testsuites>\n");
     out->failed |= suite->cases.failed;
 }

@@ -82,7 +82,7 @@ static void put_runs(struct mr_document *doc, const struct mr_runs *runs)
     } else {
         put_extras(doc, runs);
     }
-    mr_doc_warnings_at(doc, &warnings, MR_BELOW_FIGURES);
+    mr_section_closing(doc, &warnings, mr_runs_findings(runs));
     mr_buffer_puts(doc->out, "\n"); /* What a job appends next must not join our last table. */
 }
 

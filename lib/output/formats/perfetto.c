@@ -12,8 +12,8 @@
 #include "analyze/curve/processes.h"
 #include "base/clock.h"
 #include "base/containers.h"
-#include "base/json.h"
 #include "base/units.h"
+#include "output/formats/json.h"
 
 struct trace {
     struct mr_buffer *out;
@@ -191,6 +191,12 @@ static int finish(void *state, const struct mr_report *report)
         put_slice(trace, phase->name, phase->start, phase->duration);
     if (report->first_response.seen)
         write_event(trace, new_instant(trace, "first response", report->first_response.time));
+    MR_FOR_EACH(finding, &report->findings) {
+        cJSON *event = new_instant(trace, "finding", report->duration);
+
+        mr_output_finding_json(mr_json_object(event, "args"), finding);
+        write_event(trace, event);
+    }
     mr_buffer_puts(trace->out, "]}\n");
     return 0;
 }

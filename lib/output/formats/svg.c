@@ -175,6 +175,20 @@ static void put_processes(struct mr_buffer *out, const struct mr_report *report,
     mr_buffer_puts(out, "</text>\n");
 }
 
+/* Each has one line, and its evidence as a tooltip. */
+static void put_findings(struct mr_buffer *out, const struct mr_findings *findings, int top)
+{
+    MR_FOR_EACH(finding, findings) {
+        mr_buffer_printf(out, "<text x='%d' y='%d'>", MARGIN,
+                         top + (int)(finding - findings->items) * ROW);
+        mr_web_wrap(out, "<title>", finding->message, SIZE_MAX, "</title>");
+        mr_web_wrap(out, "<tspan class='name'>", mr_finding_title(finding).text, SIZE_MAX,
+                    "</tspan>");
+        mr_web_wrap(out, "<tspan class='subtitle' dx='8'>", finding->remedy, TITLE_CHARACTERS,
+                    "</tspan></text>\n");
+    }
+}
+
 void mr_output_report_svg(struct mr_buffer *out, const struct mr_report *report,
                           const struct mr_chart *chart)
 {
@@ -189,13 +203,17 @@ void mr_output_report_svg(struct mr_buffer *out, const struct mr_report *report,
     const int bottom =
         MR_MAX(plot.top + plot.height + mr_plot_depth(chart) + REPORT_FOOT, legend.y + ROW);
 
-    begin_picture(out, bottom + (is_tree ? ROW : 0), "Resident memory over time, by category");
+    const int findings_top = bottom + (is_tree ? ROW : 0);
+
+    begin_picture(out, findings_top + (int)report->findings.count * ROW,
+                  "Resident memory over time, by category");
     mr_web_command(out, &report->target, TITLE_CHARACTERS);
     put_subtitle(out, report, &means);
     mr_plot_fit(&plot, chart);
     mr_plot_draw(out, &plot, chart);
     if (is_tree)
         put_processes(out, report, bottom);
+    put_findings(out, &report->findings, findings_top);
     end_picture(out, &legend);
 }
 

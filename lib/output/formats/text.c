@@ -145,7 +145,7 @@ void mr_output_report_text(struct mr_buffer *out, const struct mr_style *style,
     last_line += mr_style_count_lines(&below);
 
     put_sample_counts(&foot, report);
-    mr_doc_warnings_at(&foot, &report->warnings, MR_BELOW_FIGURES);
+    mr_section_closing(&foot, &report->warnings, &report->findings);
     mr_buffer_puts(&below, report->budgets.count > 0 ? "\n" : "");
     MR_FOR_EACH(budget, &report->budgets)
         mr_doc_paragraph(&foot, budget->passes ? MR_INK_GOOD : MR_INK_BAD,

@@ -1,4 +1,5 @@
-/* A snapshot as text: its totals, its categories, and then its processes or what malloc holds. */
+/* A snapshot as text: its totals, its categories, its processes or what malloc holds, its findings.
+ */
 #include "output/format.h"
 
 #include <inttypes.h>
@@ -13,11 +14,6 @@
 #define NAME_WIDTH_MAX 40
 #define PROCESS_ROWS_MAX 12
 #define SITE_ROWS_MAX 6
-
-/* Malloc gets no sentence if it has less than this resident, or less than a tenth of RSS. */
-#define RESIDENT_MIN MR_MIB
-#define SHARE_OF_RSS_MIN 10
-#define NOTABLE_SHARE 4 /* a quarter */
 
 static void put_totals(struct mr_document *doc, const struct mr_snapshot *snapshot)
 {
@@ -173,48 +169,13 @@ static void put_processes(struct mr_document *doc, const struct mr_snapshot *tre
 
 /* Malloc */
 
-/* Says whether malloc or the program holds the memory. A snapshot cannot show a leak. */
-static void describe_malloc(struct mr_buffer *out, const struct mr_malloc_summary *summary,
-                            uint64_t resident)
-{
-    const uint64_t notable = resident / NOTABLE_SHARE;
-    /* Blocks in use need not be resident, so at least this much of what is resident is free. */
-    const uint64_t free_resident =
-        MR_MIN(summary->free, resident - MR_MIN(summary->in_use, resident));
-
-    if (summary->trimmable != MR_ABSENT && summary->trimmable >= notable)
-        mr_buffer_printf(out, "malloc_trim would give back %s of the %s that malloc has resident.",
-                         mr_units_size(summary->trimmable).text, mr_units_size(resident).text);
-    else if (summary->in_use == MR_ABSENT)
-        mr_buffer_printf(
-            out, "Malloc has %s resident. How much of that is in use could not be measured.",
-            mr_units_size(resident).text);
-    else if (summary->free != MR_ABSENT && free_resident >= notable)
-        mr_buffer_printf(out, "Of malloc's %s, at least %s is free and resident.",
-                         mr_units_size(resident).text, mr_units_size(free_resident).text);
-    else
-        mr_buffer_printf(out, "The program holds %s in blocks, and malloc has %s resident.%s",
-                         mr_units_size(summary->in_use).text, mr_units_size(resident).text,
-                         summary->in_use > resident + resident / 10
-                             ? " The rest of those blocks is untouched, in swap, or counted in "
-                               "another category."
-                             : "");
-    if (!summary->complete && summary->free != MR_ABSENT)
-        mr_buffer_puts(out, " The walk was incomplete, so free memory may be understated.");
-}
-
-/* Writes the allocator's figures, and a sentence on them. */
 static void put_malloc(struct mr_document *doc, const struct mr_layout *layout)
 {
     /* A VM that counts its own blocks splits those in use between these two counters. */
     static const struct {
         const char *counter, *title;
     } owners[] = {{"malloc_by_vm", "the VM's"}, {"malloc_outside_vm", "JNI and libraries'"}};
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer answer = {0};
     const struct mr_malloc_summary *summary = &layout->malloc;
-    const uint64_t resident =
-        layout->categories[MR_MALLOC_ARENAS].rss + layout->categories[MR_MALLOC_LARGE].rss;
-    uint64_t rss = 0;
 
     mr_buffer_puts(doc->out, "\n");
     mr_doc_fact(doc, "malloc", summary->allocator);
@@ -228,11 +189,6 @@ static void put_malloc(struct mr_document *doc, const struct mr_layout *layout)
             mr_doc_size_fact(doc, owners[i].title, counter->bytes);
     }
     mr_doc_end_facts(doc);
-    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
-        rss += layout->categories[i].rss;
-    if (resident >= MR_MAX(RESIDENT_MIN, rss / SHARE_OF_RSS_MIN))
-        describe_malloc(&answer, summary, resident);
-    mr_doc_sentences(doc, MR_INK_PLAIN, &answer);
 }
 
 void mr_output_snapshot_text(struct mr_buffer *out, const struct mr_style *style,
@@ -255,7 +211,7 @@ void mr_output_snapshot_text(struct mr_buffer *out, const struct mr_style *style
         put_malloc(&doc, &snapshot->layout);
     if (tracked)
         mr_section_allocations(&doc, tracked);
-    mr_doc_warnings_at(&doc, &snapshot->layout.warnings, MR_BELOW_FIGURES);
+    mr_section_closing(&doc, &snapshot->layout.warnings, &snapshot->findings);
 }
 
 static bool is_continued_by(const struct mr_range *range, const struct mr_range *next)

@@ -63,7 +63,8 @@ static size_t pool_name_length(const char *name)
 static struct part part_of(const struct mr_range *range, enum mr_metric metric)
 {
     const bool by_rule = range->evidence == MR_EVIDENCE_RULE;
-    const bool is_thread = range->category == MR_THREAD_STACKS && !by_rule;
+    const bool is_thread = range->category == MR_THREAD_STACKS && !by_rule &&
+                           strcmp(range->label, "goroutine stacks") != 0; /* a range has many */
 
     return (struct part){
         .category = range->category,

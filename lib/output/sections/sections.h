@@ -30,6 +30,13 @@ void mr_section_allocations(struct mr_document *doc, const struct mr_report *rep
 /* Markdown and text have the suspected leaks among the allocations. HTML has them on top. */
 void mr_section_suspects(struct mr_document *doc, const struct mr_allocation_report *allocations);
 
+void mr_section_findings(struct mr_document *doc, const struct mr_findings *findings);
+
+/* Ends a result: the warnings that go below its figures, unless a finding repeats them, and those.
+ */
+void mr_section_closing(struct mr_document *doc, const struct mr_warnings *warnings,
+                        const struct mr_findings *findings);
+
 /* The sections that only some runs have. To give every report one more, add it here. */
 static inline void mr_section_details(struct mr_document *doc, const struct mr_report *report)
 {

@@ -43,7 +43,10 @@ static bool is_of_malloc(const struct mr_counter_report *counter)
     return mr_text_starts_with(counter->name, "malloc_");
 }
 
-/* A counter that is larger than its category would read as a part that exceeds the whole. */
+/*
+ * A counter that is larger than its category would read as a part that exceeds the whole. One that
+ * is a sliver of it is not worth a row.
+ */
 static bool goes_under_category(const struct mr_report *report,
                                 const struct mr_counter_report *counter)
 {
@@ -53,6 +56,7 @@ static bool goes_under_category(const struct mr_report *report,
 
     return may_have_row(counter) && !is_of_malloc(counter) && category->present &&
            whole->measured && part->mean <= whole->mean && part->peak <= whole->peak &&
+           part->peak >= whole->peak / SHARE_APART_MIN &&
            (part->last == MR_ABSENT || part->last <= whole->last);
 }
 

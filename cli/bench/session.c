@@ -1,4 +1,4 @@
-/* The runs of a benchmark: their order, their progress, and what ends them early. */
+/* A session of runs: each in a child process, with their progress, and what ends them early. */
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
@@ -6,7 +6,6 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "analyze/compare/runs.h"
 #include "analyze/results/results.h"
 #include "base/clock.h"
 #include "base/io.h"
@@ -32,14 +31,11 @@ struct progress {
     struct cli_live live;
 };
 
-struct schedule {
+struct cli_session {
     struct cli_bench_runner *runner;
     struct mr_signals signals;
-    int interrupted; /* the first signal that asked us to stop; the child got it too */
     struct progress progress;
     struct cli_side *side; /* whose turn it is */
-    bool warming_up;
-    bool settled; /* the verdict needs no more runs */
 };
 
 /* A script or a run, done by a child process with no standard input. Zero it to start. */
@@ -131,22 +127,22 @@ static void read_output(struct pipe_ends *ends, struct mr_buffer *output)
     output->length = OUTPUT_BYTES;
 }
 
-static void forward_signals(struct schedule *schedule, pid_t child)
+static void forward_signals(struct cli_session *session, pid_t child)
 {
     bool from_terminal = false;
     int number;
 
-    while ((number = mr_signals_next(&schedule->signals, &from_terminal)) > 0) {
+    while ((number = mr_signals_next(&session->signals, &from_terminal)) > 0) {
         if (number == SIGCHLD)
             continue;
-        if (!schedule->interrupted)
-            schedule->interrupted = number;
+        if (!session->runner->interrupted)
+            session->runner->interrupted = number;
         if (child > 0 && !from_terminal)
             kill(child, number);
     }
 }
 
-static int await_child(struct schedule *schedule, pid_t child, struct pipe_ends *result,
+static int await_child(struct cli_session *session, pid_t child, struct pipe_ends *result,
                        struct pipe_ends *output, struct job *job)
 {
     int status = 0;
@@ -154,14 +150,14 @@ static int await_child(struct schedule *schedule, pid_t child, struct pipe_ends 
 
     while (exited == 0) {
         struct pollfd fds[] = {
-            {.fd = schedule->signals.fd, .events = POLLIN},
+            {.fd = session->signals.fd, .events = POLLIN},
             {.fd = result->from, .events = POLLIN},
             {.fd = output->from, .events = POLLIN},
         };
 
-        draw_progress(&schedule->progress);
+        draw_progress(&session->progress);
         poll(fds, MR_COUNT_OF(fds), TICK_MILLISECONDS);
-        forward_signals(schedule, child);
+        forward_signals(session, child);
         exited = waitpid(child, &status, WNOHANG);
         if (exited < 0)
             return -errno;
@@ -170,7 +166,7 @@ static int await_child(struct schedule *schedule, pid_t child, struct pipe_ends 
         /* The output is not read to its end: a process that the child left may hold it open. */
         read_output(output, &job->output);
     }
-    forward_signals(schedule, 0);
+    forward_signals(session, 0);
     job->status =
         WIFSIGNALED(status) ? MR_STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
     return job->result.failed ? -ENOMEM : 0;
@@ -183,16 +179,18 @@ static int execute_script(const char *script)
 }
 
 /* Records one run in the child, and writes its report to `result_fd` as JSON. */
-static int record(const struct schedule *schedule, int result_fd)
+static int record(const struct cli_session *session, int result_fd)
 {
-    struct cli_recorder recorder = schedule->runner->recorder;
+    struct cli_recorder recorder = session->runner->recorder;
     MR_CLEANUP(cli_words_free) struct cli_words words = {0};
     MR_CLEANUP(mr_buffer_free) struct mr_buffer json = {0};
     struct cli_recorded recorded = {0};
 
-    if (!schedule->side->words && !cli_words_split(&words, schedule->side->bench.command))
+    if (!session->side->words && !cli_words_split(&words, session->side->bench.command))
         return cli_fail_memory();
-    recorder.run.command = schedule->side->words ?: words.argv;
+    recorder.run.command = session->side->words ?: words.argv;
+    recorder.run.environment = session->side->environment;
+    recorder.run.duration = recorder.run.duration ?: session->side->time_limit;
 
     int status = cli_recorder_run(&recorder, &recorded);
 
@@ -204,13 +202,13 @@ static int record(const struct schedule *schedule, int result_fd)
 }
 
 /* Runs `script` with sh, or if that is NULL records one run. Returns 0 or a negative errno. */
-static int fork_job(struct schedule *schedule, const char *script, struct job *job)
+static int fork_job(struct cli_session *session, const char *script, struct job *job)
 {
     MR_CLEANUP(close_pipe) struct pipe_ends result = {-1, -1};
     MR_CLEANUP(close_pipe) struct pipe_ends output = {-1, -1};
     pid_t parent = getpid();
 
-    forward_signals(schedule, 0);
+    forward_signals(session, 0);
 
     int failure = open_pipe(&result);
 
@@ -226,17 +224,17 @@ static int fork_job(struct schedule *schedule, const char *script, struct job *j
     if (child == 0) {
         mr_closep(&result.from);
         mr_closep(&output.from);
-        mr_signals_close(&schedule->signals);
-        mr_signals_restore(&schedule->signals);
+        mr_signals_close(&session->signals);
+        mr_signals_restore(&session->signals);
         /* If we are killed, the child still stops the server that it started. */
         if (prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != parent ||
-            !redirect(schedule->runner, output.to))
+            !redirect(session->runner, output.to))
             _exit(CLI_FAILED);
-        _exit(script ? execute_script(script) : record(schedule, result.to));
+        _exit(script ? execute_script(script) : record(session, result.to));
     }
     mr_closep(&result.to);
     mr_closep(&output.to);
-    return await_child(schedule, child, &result, &output, job);
+    return await_child(session, child, &result, &output, job);
 }
 
 static const char *last_lines(const struct mr_buffer *output)
@@ -282,38 +280,39 @@ static void free_job(struct job *job)
     mr_buffer_free(&job->output);
 }
 
-static int run_job(struct schedule *schedule, const char *script, struct job *job)
+static int run_job(struct cli_session *session, const char *script, struct job *job)
 {
-    int result = fork_job(schedule, script, job);
+    int result = fork_job(session, script, job);
 
     if (result == 0)
-        return schedule->interrupted ? MR_STATUS_SIGNALLED + schedule->interrupted : CLI_OK;
-    cli_live_erase(&schedule->progress.live);
+        return session->runner->interrupted ? MR_STATUS_SIGNALLED + session->runner->interrupted
+                                            : CLI_OK;
+    cli_live_erase(&session->progress.live);
     return cli_fail(CLI_FAILED, "cannot start a process: %s", strerror(-result));
 }
 
-static int run_script(struct schedule *schedule, const char *option, const char *script)
+static int run_script(struct cli_session *session, const char *option, const char *script)
 {
     MR_CLEANUP(free_job) struct job job = {0};
 
     if (!script)
         return CLI_OK;
 
-    int status = run_job(schedule, script, &job);
+    int status = run_job(session, script, &job);
 
     if (status != CLI_OK || job.status == 0)
         return status;
-    cli_live_erase(&schedule->progress.live);
+    cli_live_erase(&session->progress.live);
     show_output(&job);
     return cli_fail(CLI_FAILED, "%s '%s' failed with status %d", option, script, job.status);
 }
 
-static int fail_run(struct schedule *schedule, const struct job *job, bool can_ignore)
+static int fail_run(struct cli_session *session, const struct job *job, bool can_ignore)
 {
-    cli_live_erase(&schedule->progress.live);
+    cli_live_erase(&session->progress.live);
     show_output(job);
     return cli_fail(job->status != 0 ? job->status : CLI_FAILED, "%s: '%s' failed with status %d%s",
-                    schedule->progress.step_name, schedule->side->bench.command, job->status,
+                    session->progress.step_name, session->side->bench.command, job->status,
                     can_ignore ? "; --ignore-failure would go on" : "");
 }
 
@@ -334,142 +333,133 @@ static void count_run(struct progress *progress, const struct mr_report *report,
     (void)mr_io_write_all(STDERR_FILENO, line.data, line.length);
 }
 
-static int collect_run(struct schedule *schedule, const struct job *job)
+/* Returns the last message of the recorder in the child, or "". */
+static struct mr_phrase last_message(const struct mr_buffer *output)
 {
-    MR_CLEANUP(mr_report_free) struct mr_report report = {0};
+    static const char prefix[] = "memrecorder: ";
+    const char *last = "";
+
+    for (const char *at = mr_buffer_text(output); (at = strstr(at, prefix));) {
+        at += strlen(prefix);
+        last = mr_text_starts_with(at, "its output ends") ? last : at;
+    }
+    return mr_phrase("%.*s", (int)strcspn(last, "\n"), last);
+}
+
+static bool has_failed(const struct mr_report *report)
+{
+    return report->outcome != MR_OUTCOME_OK && report->outcome != MR_OUTCOME_OVER_BUDGET;
+}
+
+/* Prepares and records one run. It succeeds if there is a report, even of a run that failed. */
+static int run_side(struct cli_session *session, struct cli_side *side, const char *step_name,
+                    struct job *job, struct mr_report *report)
+{
+    session->side = side;
+    (void)snprintf(session->progress.step_name, sizeof(session->progress.step_name), "%s",
+                   step_name);
+
+    const int status =
+        run_script(session, "--prepare", side->prepare) ?: run_job(session, NULL, job);
+
+    if (status != CLI_OK)
+        return status;
+
     MR_CLEANUP(mr_json_freep) cJSON *root = cJSON_Parse(mr_buffer_text(&job->result));
-    struct mr_bench *bench = &schedule->side->bench;
 
-    if (!root || mr_results_parse_report(&report, root, NULL) < 0)
-        return fail_run(schedule, job, false);
+    if (!root || mr_results_parse_report(report, root, NULL) < 0)
+        return fail_run(session, job, false);
+    count_run(&session->progress, report, has_failed(report));
+    return CLI_OK;
+}
 
-    bool failed = report.outcome != MR_OUTCOME_OK && report.outcome != MR_OUTCOME_OVER_BUDGET;
+int cli_session_try(struct cli_session *session, struct cli_side *side, const char *step_name,
+                    struct mr_report *report, struct mr_phrase *failure)
+{
+    MR_CLEANUP(free_job) struct job job = {0};
+    const int status = run_side(session, side, step_name, &job, report);
 
-    count_run(&schedule->progress, &report, failed);
-    schedule->runner->never_ran |=
+    if (status != CLI_OK || !has_failed(report))
+        return status;
+    if (!failure)
+        return fail_run(session, &job, false);
+
+    const struct mr_runs run = mr_runs_of(report);
+
+    *failure = last_message(&job.output);
+    if (!failure->text[0] || report->outcome == MR_OUTCOME_COMMAND_FAILED)
+        *failure = mr_runs_failure(&run);
+    return CLI_OK;
+}
+
+int cli_session_add_run(struct cli_session *session, struct cli_side *side, const char *step_name,
+                        bool is_warm_up)
+{
+    MR_CLEANUP(free_job) struct job job = {0};
+    MR_CLEANUP(mr_report_free) struct mr_report report = {0};
+    struct mr_bench *bench = &side->bench;
+    const int status = run_side(session, side, step_name, &job, &report);
+
+    if (status != CLI_OK)
+        return status;
+
+    const bool failed = has_failed(&report);
+
+    session->runner->never_ran |=
         bench->runs.count == 0 &&
-        (job->status == MR_STATUS_NOT_FOUND || job->status == MR_STATUS_CANNOT_EXECUTE);
-    if (schedule->warming_up)
+        (job.status == MR_STATUS_NOT_FOUND || job.status == MR_STATUS_CANNOT_EXECUTE);
+    if (is_warm_up)
         bench->warmup_runs++;
-    else if (mr_bench_add(bench, &report, job->result.data) < 0)
+    else if (mr_bench_add(bench, &report, job.result.data) < 0)
         return cli_fail_memory();
-    if (failed && !schedule->runner->ignore_failure)
-        return fail_run(schedule, job, true);
-    if (failed && !schedule->warming_up)
+    if (failed && !session->runner->ignore_failure)
+        return fail_run(session, &job, true);
+    if (failed && !is_warm_up)
         mr_warnings_add(&bench->warnings, "failure_ignored",
                         "Some runs failed, and are left out of the figures. They pass no budget or "
                         "comparison; --show-output may tell why they failed.");
     return CLI_OK;
 }
 
-static size_t most_runs(const struct cli_bench_runner *runner)
+void cli_session_expect(struct cli_session *session, size_t more_runs)
 {
-    return runner->max_runs ?: runner->runs;
+    session->progress.total = session->progress.done + more_runs;
 }
 
-static void name_run(struct schedule *schedule, size_t round, size_t side)
+int cli_session_run(struct cli_bench_runner *runner, int (*run_all)(struct cli_session *, void *),
+                    void *context)
 {
-    const struct cli_bench_runner *runner = schedule->runner;
-    const char *which = side == 0 ? ", base" : ", new";
-
-    schedule->warming_up = round < runner->warmup_runs;
-    (void)snprintf(schedule->progress.step_name, sizeof(schedule->progress.step_name),
-                   "%s %zu of %s%zu%s", schedule->warming_up ? "Warm-up" : "Run",
-                   round + 1 - (schedule->warming_up ? 0 : runner->warmup_runs),
-                   runner->max_runs && !schedule->warming_up ? "at most " : "",
-                   schedule->warming_up ? runner->warmup_runs : most_runs(runner),
-                   runner->side_count > 1 ? which : "");
-}
-
-static int run_one(struct schedule *schedule, size_t round, size_t side)
-{
-    MR_CLEANUP(free_job) struct job job = {0};
-
-    schedule->side = &schedule->runner->sides[side];
-    name_run(schedule, round, side);
-
-    int status = run_script(schedule, "--prepare", schedule->side->prepare);
-
-    if (status == CLI_OK)
-        status = run_job(schedule, NULL, &job);
-    if (status == CLI_OK)
-        status = collect_run(schedule, &job);
-    schedule->runner->base_failed = status != CLI_OK && side + 1 < schedule->runner->side_count;
-    return status;
-}
-
-/* With --max-runs, tests the verdict if both sides have a number of runs at which that is valid. */
-static int look_at_verdict(struct schedule *schedule)
-{
-    MR_CLEANUP(mr_comparison_free) struct mr_comparison comparison = {0};
-    const struct cli_bench_runner *runner = schedule->runner;
-    const struct mr_runs *base = &runner->sides[0].bench.runs, *new = &runner->sides[1].bench.runs;
-
-    if (runner->max_runs == 0 || new->count != base->count || new->count < runner->runs ||
-        !mr_runs_are_a_look(new->count, runner->max_runs))
-        return CLI_OK;
-    if (mr_compare(&comparison, base, new, &runner->recorder.request->gates.options) < 0)
-        return cli_fail_memory();
-    schedule->settled = mr_comparison_is_settled(&comparison);
-    return CLI_OK;
-}
-
-/* The sides alternate, so that a drift in the machine's state affects both alike. */
-static int run_all(struct schedule *schedule)
-{
-    const struct cli_bench_runner *runner = schedule->runner;
-    size_t turns = (runner->warmup_runs + most_runs(runner)) * runner->side_count;
-    int status = CLI_OK;
-
-    schedule->progress = (struct progress){
-        /* There is no bar if the commands write to the terminal too. */
-        .on_screen = !runner->show_output && cli_is_screen(STDERR_FILENO),
-        .total = turns,
-        .started_at = mr_clock_now(),
-    };
-    for (size_t turn = 0; turn < turns && status == CLI_OK && !schedule->settled; turn++)
-        status = run_one(schedule, turn / runner->side_count, turn % runner->side_count)
-                     ?: look_at_verdict(schedule);
-    cli_live_erase(&schedule->progress.live);
-    schedule->progress.on_screen = false;
-    return status;
-}
-
-static void mark_incomplete(const struct schedule *schedule)
-{
-    struct cli_bench_runner *runner = schedule->runner;
-
-    for (size_t i = 0; i < runner->side_count; i++) {
-        struct mr_bench *bench = &runner->sides[i].bench;
-
-        bench->complete = schedule->settled || bench->runs.count == most_runs(runner);
-        if (schedule->interrupted && !bench->complete)
-            mr_warnings_add(&bench->warnings, "interrupted",
-                            "The benchmark was interrupted. It has the %zu of its %zu runs that "
-                            "had finished.",
-                            bench->runs.count, most_runs(runner));
-    }
-}
-
-int cli_bench_runner_run(struct cli_bench_runner *runner)
-{
-    struct schedule schedule = {.runner = runner};
-    int result = mr_signals_open(&schedule.signals);
+    struct cli_session session = {.runner = runner};
+    int result = mr_signals_open(&session.signals);
 
     if (result < 0)
         return cli_fail(CLI_FAILED, "cannot take over signals: %s", strerror(-result));
 
-    int status = run_script(&schedule, "--setup", runner->setup);
+    int status = run_script(&session, "--setup", runner->setup);
 
     if (status == CLI_OK) {
-        status = run_all(&schedule);
-        mark_incomplete(&schedule);
+        /* There is no bar if the commands write to the terminal too. */
+        session.progress.on_screen = !runner->show_output && cli_is_screen(STDERR_FILENO);
+        session.progress.started_at = mr_clock_now();
+        status = run_all(&session, context);
+        cli_live_erase(&session.progress.live);
+        session.progress.on_screen = false;
 
-        int cleaned = run_script(&schedule, "--cleanup", runner->cleanup);
+        int cleaned = run_script(&session, "--cleanup", runner->cleanup);
 
         status = status == CLI_OK ? cleaned : status;
     }
-    runner->interrupted = schedule.interrupted != 0;
-    mr_signals_close(&schedule.signals);
+    mr_signals_close(&session.signals);
     return status;
+}
+
+void cli_protect_side(const struct cli_bench_runner *runner, const struct cli_side *side)
+{
+    cli_protect_script(runner->setup, false);
+    cli_protect_script(runner->cleanup, false);
+    cli_protect_script(side->prepare, false);
+    if (side->words)
+        cli_protect_command(side->words);
+    else
+        cli_protect_script(side->bench.command, true);
 }

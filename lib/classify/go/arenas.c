@@ -1,10 +1,10 @@
 /*
- * Go. The anchor is `mheap_.arenas`, which points to an index with an entry for each 64 MiB of
- * address space. An entry points to a heapArena, which has a table of mspans, and an mspan names
- * its address. The runtime's own memory is in lists of chunks. A list is recognised by having an
- * object that an mspan leads to.
+ * Finds Go's heap. The anchor is `mheap_.arenas`, which points to an index with an entry for each
+ * 64 MiB of address space. An entry points to a heapArena, which has a table of mspans, and an
+ * mspan names its address. The runtime's own memory is in lists of chunks. A list is recognised by
+ * having an object that an mspan leads to.
  */
-#include "classify/allocators/allocators.h"
+#include "classify/go/go.h"
 
 #define WORD sizeof(uint64_t)
 #define ARENA (64 * MR_MIB)
@@ -29,8 +29,7 @@ static const uint64_t bitmap_sizes[] = {0, MR_MIB + 16 * MR_KIB, 2 * MR_MIB};
 #define SUMMARIES 5
 #define FIRST_SUMMARY_ENTRIES (UINT64_C(1) << 14)
 
-#define NEAR_ARENAS 16384 /* the heap grows in one place, by up to a TiB */
-#define BITS_LISTS 4      /* free, next, current and previous, in one structure */
+#define BITS_LISTS 4 /* free, next, current and previous, in one structure */
 
 static const struct mr_claim_kind heap = {MR_HEAP, MR_EVIDENCE_RUNTIME, "Go heap"};
 static const struct mr_claim_kind tables = {MR_GC_DATA, MR_EVIDENCE_RUNTIME, "Go heap tables"};
@@ -41,10 +40,6 @@ static const struct mr_claim_kind records = {MR_RUNTIME_OTHER, MR_EVIDENCE_HEADE
 /* The head of mspan. Its `allocBits` is one of the last two words. */
 struct mspan {
     uint64_t links[3], start, pages, unused[3], bits[2];
-};
-
-struct slice {
-    uint64_t address, length, capacity;
 };
 
 /* The chunks of persistentalloc, or the arenas of mark bits. */
@@ -66,6 +61,11 @@ struct walk {
 static uint64_t arena_of(const struct walk *walk, const struct mr_alloc_word *entry)
 {
     return (entry->address - walk->index) / WORD % ARENA_NUMBERS * ARENA;
+}
+
+static uint64_t entry_of(uint64_t address)
+{
+    return INDEX_BYTES / WORD - ARENA_NUMBERS + address / ARENA % ARENA_NUMBERS;
 }
 
 static bool find_span(struct mr_alloc_scan *scan, struct walk *walk,
@@ -153,7 +153,7 @@ static void add_mark_bits(struct mr_alloc_scan *scan, uint64_t one_list)
 
 static void add_summaries(struct mr_alloc_scan *scan, uint64_t address)
 {
-    struct slice levels[SUMMARIES];
+    struct mr_go_slice levels[SUMMARIES];
 
     if (!mr_alloc_read(scan, address, levels, sizeof(levels)))
         return;
@@ -165,16 +165,27 @@ static void add_summaries(struct mr_alloc_scan *scan, uint64_t address)
         mr_alloc_add(scan, levels[i].address, levels[i].capacity * WORD, &tables);
 }
 
-static void add_all_spans(struct mr_alloc_scan *scan, const struct walk *walk, uint64_t address)
+/* The slice is among the small fields. Its first span, in use or not, has an address in an arena.
+ */
+bool mr_go_find_all_spans(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *anchor,
+                          struct mr_go_slice *all)
 {
-    struct slice all;
+    uint64_t words[SMALL_FIELDS_BYTES / WORD + 1];
+    const uint64_t *index = &words[MR_COUNT_OF(words) - 1];
     struct mspan span;
 
-    if (mr_alloc_read(scan, address, &all, sizeof(all)) && all.length - 1 < all.capacity &&
-        all.capacity <= UINT32_MAX &&
-        mr_alloc_read(scan, mr_alloc_read_word(scan, all.address), &span, sizeof(span)) &&
-        span.start / ARENA - walk->span.start / ARENA + NEAR_ARENAS < 2 * NEAR_ARENAS)
-        mr_alloc_add(scan, all.address, all.capacity * WORD, &tables);
+    if (!mr_alloc_read(scan, anchor->address - SMALL_FIELDS_BYTES, words, sizeof(words)))
+        return false;
+    for (const uint64_t *at = words; at + 3 <= index; at++) {
+        memcpy(all, at, sizeof(*all));
+        if (all->address % scan->ctx->space->page_size == 0 && all->length - 1 < all->capacity &&
+            all->capacity <= UINT32_MAX &&
+            mr_alloc_is_anonymous(scan, all->address, all->capacity * WORD) &&
+            mr_alloc_read(scan, mr_alloc_read_word(scan, all->address), &span, sizeof(span)) &&
+            mr_alloc_read_word(scan, *index + entry_of(span.start) * WORD) != 0)
+            return true;
+    }
+    return false;
 }
 
 static bool visit_variable(struct mr_alloc_scan *scan, const struct mr_alloc_word *word,
@@ -183,11 +194,9 @@ static bool visit_variable(struct mr_alloc_scan *scan, const struct mr_alloc_wor
     const struct walk *walk = context;
     const uint64_t below = walk->anchor - word->address;
 
-    if (word->value % scan->ctx->space->page_size != 0)
+    if (word->value % scan->ctx->space->page_size != 0 || below <= SMALL_FIELDS_BYTES)
         return false;
-    if (below <= SMALL_FIELDS_BYTES) {
-        add_all_spans(scan, walk, word->address);
-    } else if (below <= PAGE_TABLE_BYTES) {
+    if (below <= PAGE_TABLE_BYTES) {
         mr_alloc_add(scan, word->value, PAGE_LEAF_BYTES, &tables);
     } else if (below <= PAGE_TABLE_BYTES + SMALL_FIELDS_BYTES) {
         add_summaries(scan, word->address);
@@ -207,6 +216,7 @@ static bool walk_heap(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *
         .index = mr_alloc_read_word(scan, anchor->address),
         .bitmap_size = anchor->detail,
     };
+    struct mr_go_slice all;
 
     if (!mr_alloc_add(scan, walk.index, INDEX_BYTES, &tables))
         return false;
@@ -214,12 +224,65 @@ static bool walk_heap(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *
                         &walk);
     if (walk.span_address != 0)
         mr_alloc_scan_data(scan, visit_variable, &walk);
+    if (mr_go_find_all_spans(scan, anchor, &all))
+        mr_alloc_add(scan, all.address, all.capacity * WORD, &tables);
     return true;
+}
+
+static bool claim_arena_as_free(struct mr_alloc_scan *scan, const struct mr_alloc_word *entry,
+                                void *walk)
+{
+    const uint64_t arena = arena_of(walk, entry);
+
+    if (mr_alloc_is_anonymous(scan, arena, ARENA))
+        mr_claim(scan->ctx, (struct mr_span){arena, arena + ARENA}, MR_HEAP, MR_EVIDENCE_RUNTIME,
+                 "Go free spans");
+    return false;
+}
+
+/* What no span has is free. It is resident until the runtime's scavenger returns it. */
+static void label_free_spans(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *anchor,
+                             struct mr_alloc_detail *detail)
+{
+    struct walk walk = {.index = mr_alloc_read_word(scan, anchor->address)};
+
+    mr_alloc_claim(scan->ctx, &detail->parts);
+    mr_alloc_scan_words(scan, (struct mr_span){walk.index, walk.index + INDEX_BYTES},
+                        claim_arena_as_free, &walk);
+}
+
+/* Where the spans are not walked, they are taken to be as the last walk found them. */
+static void measure(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *anchor,
+                    struct mr_alloc_detail *detail)
+{
+    uint64_t stacks = MR_ABSENT;
+    struct mr_go_slice all;
+
+    if (mr_long_walk_begin(scan->ctx, &detail->walk)) {
+        if (mr_go_find_all_spans(scan, anchor, &all))
+            stacks = mr_go_walk_spans(scan, all);
+        mr_long_walk_end(scan->ctx, &detail->walk);
+    }
+    if (stacks != MR_ABSENT) {
+        const struct mr_alloc_ranges earlier = detail->parts;
+
+        detail->parts = scan->ranges;
+        scan->ranges = earlier;
+        if (scan->ctx->thorough)
+            label_free_spans(scan, anchor, detail);
+    } else if (scan->ctx->thorough) {
+        mr_classify_warn(scan->ctx, "go_spans_unread",
+                         "Go's list of spans is in swap, or of a version that is not known, so "
+                         "goroutine stacks count as heap");
+    }
+    mr_go_report_counters(scan, detail, stacks);
 }
 
 const struct mr_allocator mr_go_allocator = {
     .name = "Go",
+    .runtime = MR_RUNTIME_GO,
     .keeps_addresses = true,
     .recognise = recognise,
     .walk = walk_heap,
+    .measure = measure,
 };

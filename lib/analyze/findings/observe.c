@@ -1,0 +1,92 @@
+/* Reduces a snapshot or a run to the one state that the rules judge. */
+#include "analyze/findings/findings.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "analyze/findings/rules.h"
+
+int mr_snapshot_add_findings(struct mr_snapshot *snapshot)
+{
+    const struct mr_layout *layout = &snapshot->layout;
+    struct mr_observation seen = {
+        .target = &snapshot->target,
+        .traits = layout->traits,
+        .is_tree = snapshot->processes.count > 1,
+        .counters = layout->counters,
+        .trimmable = layout->malloc.trimmable,
+    };
+
+    memcpy(seen.metrics, snapshot->totals.metrics, sizeof(seen.metrics));
+    memcpy(seen.categories, layout->categories, sizeof(seen.categories));
+    return mr_apply_finding_rules(&seen, &snapshot->findings);
+}
+
+static int compare_sizes(const void *left, const void *right)
+{
+    const uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+
+    return (a > b) - (a < b);
+}
+
+/*
+ * The usual size is the median over the second half of the load, or without one of the run. That
+ * leaves out the start-up, and what a program frees as it exits.
+ */
+static uint64_t usual_size(const struct mr_report *report, const struct mr_timeline *timeline)
+{
+    const struct mr_phase *load = mr_phases_find(&report->phases, MR_PHASE_LOAD);
+    const int64_t start = ((load ? load->start : 0) + report->duration) / 2;
+    uint64_t sizes[MR_TIMELINE_MAX];
+    size_t count = 0;
+
+    for (size_t i = 0; i < timeline->count; i++)
+        if ((int64_t)(i + 1) * timeline->step > start && timeline->bytes[i] != MR_ABSENT)
+            sizes[count++] = timeline->bytes[i];
+    qsort(sizes, count, sizeof(*sizes), compare_sizes);
+    return count > 0 ? sizes[count / 2] : MR_ABSENT;
+}
+
+/* A counter that is costly to read may have only its last value in that time. */
+static bool add_usual_counters(struct mr_observation *seen, const struct mr_report *report)
+{
+    MR_FOR_EACH(counter, &report->counters) {
+        struct mr_counter *usual = MR_PUSH(&seen->counters);
+
+        if (!usual)
+            return false;
+        *usual = (struct mr_counter){.category = counter->category,
+                                     .basis = report->footprint.basis,
+                                     .bytes = usual_size(report, &counter->timeline)};
+        memcpy(usual->name, counter->name, sizeof(usual->name));
+        if (usual->bytes == MR_ABSENT && counter->stats.measured)
+            usual->bytes = counter->stats.last;
+    }
+    return true;
+}
+
+int mr_report_add_findings(struct mr_report *report)
+{
+    const struct mr_footprint *footprint = &report->footprint;
+    struct mr_observation seen = {
+        .target = &report->target,
+        .report = report,
+        .traits = report->traits,
+        .is_tree = report->most_processes > 1,
+        .trimmable = MR_ABSENT,
+    };
+
+    for (size_t i = 0; i < MR_METRIC_COUNT; i++)
+        seen.metrics[i] = usual_size(report, &footprint->timelines[i]);
+    for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
+        seen.categories[i] = (struct mr_usage){
+            usual_size(report, &footprint->categories[i].timeline),
+            usual_size(report, &footprint->categories[i].pss_timeline), MR_ABSENT};
+
+    const int result = add_usual_counters(&seen, report)
+                           ? mr_apply_finding_rules(&seen, &report->findings)
+                           : -ENOMEM;
+
+    mr_counter_list_free(&seen.counters);
+    return result;
+}
