@@ -22,9 +22,9 @@ static const struct mr_setting options[] = {
     CLI_FORMAT_OPTIONS(cli_kind_report_format, "The formats are described below."),
 
     {.flag = "label", .kind = &mr_kind_string, FIELD(label), .value = "NAME",
-     .help = "what markdown, junit, bencher and github-benchmark call the benchmark; by default "
+     .help = "what markdown, junit, the bencher formats and github-benchmark call the benchmark; by default "
              "its command",
-     .manual = "What markdown, junit, bencher and github-benchmark call the benchmark; by default "
+     .manual = "What markdown, junit, the bencher formats and github-benchmark call the benchmark; by default "
                "its command, cut to 200 bytes."},
 
     {.flag = "baseline", .kind = &mr_kind_path, FIELD(baseline), .value = "PHASE|FILE[:PHASE]",
@@ -465,7 +465,8 @@ const struct cli_command cli_report = {
     .about = "Replay a recording that was kept with -o, and give the same figures as the run did. "
              "One that was cut off is reported up to the cut. - is standard input. Of the daemon's "
              "recordings, give a run's directory, some of its segments, or a target's directory "
-             "for its latest run. The formats markdown, junit, bencher and github-benchmark also "
+             "for its latest run. The formats markdown, junit, the bencher formats and "
+             "github-benchmark also "
              "take a report, a bench file or a directory of them, and report each command apart "
              "unless --label pools them.",
     .options = options,

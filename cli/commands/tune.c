@@ -72,9 +72,9 @@ static const struct mr_setting options[] = {
                "are tested after `--runs`, after twice as many and so on, and after the last."},
 
     {.flag = "metric", .kind = &size_figure, FIELD(tuning.figure), .once = true,
-     .value = "FIGURE", .help = "the memory to make smaller (the mean RSS under load)",
-     .manual = "The size to make smaller, named as for `--max`. By default it is the mean RSS, or "
-               "for a tree the mean PSS, of the phase `load` if there is one."},
+     .value = "FIGURE", .help = "the memory to make smaller (the median RSS under load)",
+     .manual = "The size to make smaller, named as for `--max`. By default it is the median RSS, or "
+               "for a tree the median PSS, of the phase `load` if there is one."},
 
     CLI_BENCH_OPTIONS(struct request, runner),
 
@@ -241,6 +241,7 @@ static int measure_candidate(struct request *request, struct cli_session *sessio
 static int run_first(struct request *request, struct cli_session *session)
 {
     MR_CLEANUP(mr_report_free) struct mr_report report = {0};
+    struct mr_run_options *run = &request->runner.recorder.run;
     const size_t warmup_runs = request->runner.warmup_runs;
     int status = CLI_OK;
 
@@ -249,10 +250,14 @@ static int run_first(struct request *request, struct cli_session *session)
         status = run_base(request, session,
                           mr_phrase("Warm-up %zu of %zu", i + 1, warmup_runs).text, &report);
 
-    /* Only the findings need the exact live heap. */
-    request->runner.recorder.run.scenario.final_gc = !request->common.settings.no_final_gc;
+    /* Only the findings need the exact live heap and every walk, and this run is not timed. */
+    const struct mr_run_options usual = *run;
+
+    run->scenario.final_gc = !request->common.settings.no_final_gc;
+    if (!mr_setting_was_given(&request->common.reader, "cpu-budget"))
+        run->sampling.cpu_budget = 1;
     status = status ?: run_base(request, session, "First run", &report);
-    request->runner.recorder.run.scenario.final_gc = false;
+    *run = usual;
     if (status != CLI_OK)
         return status;
     if (mr_tuning_begin(&request->tuning, &report) < 0)

@@ -127,6 +127,11 @@ void mr_counter_add(struct mr_counter_list *counters, const char *name, enum mr_
     add_named(counters, name, (struct mr_counter){.category = category, .bytes = bytes});
 }
 
+void mr_counter_put(struct mr_counter_list *counters, struct mr_counter counter)
+{
+    add_named(counters, counter.name, counter);
+}
+
 void mr_counter_add_heap_live(struct mr_counter_list *counters, uint64_t after_full,
                               uint64_t after_any)
 {
@@ -139,6 +144,8 @@ void mr_counter_add_heap_live(struct mr_counter_list *counters, uint64_t after_f
     else
         live.basis = MR_BASIS_EARLIER_FULL;
     add_named(counters, mr_common_counter_names[MR_HEAP_LIVE], live);
+    if (after_any != MR_ABSENT)
+        mr_counter_add(counters, MR_AFTER_COLLECTION_COUNTER, MR_HEAP, after_any);
 }
 
 void mr_counter_list_merge(struct mr_counter_list *counters, const struct mr_counter_list *more)

@@ -64,9 +64,12 @@ struct mr_counter_list {
 void mr_counter_add(struct mr_counter_list *counters, const char *name, enum mr_category category,
                     uint64_t bytes);
 
+/* The same for a counter that has a basis. */
+void mr_counter_put(struct mr_counter_list *counters, struct mr_counter counter);
+
 /*
  * Adds one heap to `heap_live`, given its bytes in use after the last full collection and after the
- * last collection of any kind. Either may be MR_ABSENT.
+ * last collection of any kind. Either may be MR_ABSENT. The second is also a counter of its own.
  */
 void mr_counter_add_heap_live(struct mr_counter_list *counters, uint64_t after_full,
                               uint64_t after_any);
@@ -88,8 +91,10 @@ void mr_counter_list_free(struct mr_counter_list *counters);
 
 /* Findings read these counters besides the common ones. memrecorder-json(5) defines them. */
 #define MR_BUFFERS_COUNTER "off_heap_buffers"
-#define MR_BEFORE_COLLECTION_COUNTER "hotspot.before_collection"
+#define MR_BEFORE_COLLECTION_COUNTER "gc.used_before"
+#define MR_AFTER_COLLECTION_COUNTER "gc.used_after"
 #define MR_YOUNG_COUNTER "v8.new_space"
+#define MR_MOST_IN_USE_COUNTER "glibc.most_in_use"
 #define MR_DIRTY_COUNTER "jemalloc.dirty"
 #define MR_PYMALLOC_IN_USE_COUNTER "pymalloc_in_use"
 #define MR_PYMALLOC_FREE_COUNTER "pymalloc_free"

@@ -161,9 +161,12 @@ static void add_point(struct plot *plot, struct point point)
     for (plot->count++; at > 0 && plot->points[at - 1].memory < point.memory; at--)
         plot->points[at] = plot->points[at - 1];
     plot->points[at] = point;
-    plot->left = fmin(plot->left, fmin(point.speed.change, fmax(point.speed.low, -PLOT_REACH_MAX)));
-    plot->right =
-        fmax(plot->right, fmax(point.speed.change, fmin(point.speed.high, PLOT_REACH_MAX)));
+    plot->left = fmin(plot->left, point.speed.change);
+    plot->right = fmax(plot->right, point.speed.change);
+    if (isfinite(point.speed.low)) {
+        plot->left = fmin(plot->left, fmax(point.speed.low, -PLOT_REACH_MAX));
+        plot->right = fmax(plot->right, fmin(point.speed.high, PLOT_REACH_MAX));
+    }
 }
 
 static int column_of(const struct plot *plot, double change)

@@ -27,10 +27,11 @@ static int parse_line_pattern(void *field, const struct mr_value *value, struct 
     regex_t pattern;
     const int result = mr_line_pattern_compile(&pattern, value->text, error);
 
-    if (result == 0)
-        regfree(&pattern);
+    if (result < 0)
+        return result;
+    regfree(&pattern);
     *(const char **)field = value->text;
-    return result;
+    return 0;
 }
 
 static const struct mr_value_kind line_pattern = {.size = sizeof(char *),

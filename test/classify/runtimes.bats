@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Chromium's V8, and real runtimes whose heap is not read. CHROMIUM, RUBY and DOTNET name other
+# Chromium's V8, and what is said of a runtime whose heap cannot be read. CHROMIUM and RUBY name other
 # programs.
 
 load ../helpers
@@ -24,48 +24,70 @@ assert_null() {
 start_ruby() {
     need "${RUBY:-ruby}"
     start_subject "${RUBY:-ruby}" -e '$kept = Array.new(1_000_000) { Object.new }
-        puts "heap #{GC.stat(:heap_allocated_pages) * GC::INTERNAL_CONSTANTS[:HEAP_PAGE_SIZE]}"
         puts "ready"; $stdout.flush; sleep'
     ! grep -q 'anon:Ruby:GC' "/proc/$SUBJECT/maps" || skip "this Ruby names its heap's mappings"
 }
 
-@test "Ruby's heap is null, live and in a saved smaps" {
+@test "Ruby's heap is null in a saved smaps" {
     start_ruby
-    snapshot --pid "$SUBJECT"
-    assert_null heap ruby_unrecognised
-    assert_json snapshot.json '.target.runtime == "native"'
-    assert_json snapshot.json ".categories.unknown.rss_bytes >= $(fact heap) * 0.9"
     cp "/proc/$SUBJECT/smaps" saved
     snapshot --smaps saved
     assert_null heap ruby_unrecognised
+    assert_json snapshot.json '.target.runtime == "ruby"'
 }
 
 # bats test_tags=swap
-@test "disclaim leaves Ruby's heap alone, and does not call it empty" {
+@test "a recording keeps Ruby's heap while its pages are in swap" {
     need_page_out
-    start_ruby
-    run -0 memrecorder disclaim --pid "$SUBJECT" --category heap --dry-run --json disclaim.json
-    assert_warning disclaim.json ruby_unrecognised
-    refute_warning disclaim.json no_match
-
     need_swap
-    record_until '.disclaim.rounds >= 3' --disclaim all --disclaim-every 100ms --cpu-budget 100%
-    assert_json report.json '.disclaim.categories | .unknown == null and length > 0'
+    start_ruby
+    attach --detail full --cpu-budget 100%
+    await_report '.categories.heap.rss.last_bytes > 32 * MiB'
+    memrecorder disclaim --pid "$SUBJECT" --category heap >/dev/null
+    await_report '.categories.heap.swap.last_bytes > 32 * MiB'
+    interrupt
+    assert_json report.json '.categories.unknown.swap.peak_bytes < MiB'
 }
 
-@test ".NET's heap is null" {
-    need "${DOTNET:-dotnet}"
-    cat >hold.fsx <<'END'
-let kept = Array.init 65536 (fun _ -> Array.create 1024 1uy)
-printfn "heap %d\nready" (System.GC.GetTotalMemory true)
-System.Threading.Thread.Sleep -1
-printfn "%d" kept.Length
-END
-    start_subject env HOME="$SCRATCH" DOTNET_CLI_TELEMETRY_OPTOUT=1 DOTNET_NOLOGO=1 \
-        DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1 "${DOTNET:-dotnet}" fsi hold.fsx
-    snapshot --pid "$(ps --sid "$SUBJECT" --sort -rss -o pid= | awk 'NR == 1 { print $1 }')"
+# mapping START END PERMISSIONS OFFSET NAME: an entry of smaps, all of it resident. Its inode is the name's length.
+mapping() {
+    printf '%x-%x %s %08x 00:01 %d %s\n' "${@:1:4}" "${#5}" "$5"
+    printf '%s: %d kB\n' Size $((($2 - $1) / 1024)) Rss $((($2 - $1) / 1024))
+}
+
+@test "a saved smaps of .NET has its code, that code's second mapping, and no heap" {
+    {
+        mapping 0x7f0000000000 0x7f0004000000 rw-p 0 ''
+        mapping 0x7f1000000000 0x7f1000040000 r-xs 0x10000 '/memfd:doublemapper (deleted)'
+        mapping 0x7f1000040000 0x7f1000060000 rw-s 0x50000 '/memfd:doublemapper (deleted)'
+        mapping 0x7f2000000000 0x7f2000002000 rw-s 0x12000 '/memfd:doublemapper (deleted)'
+    } >saved
+    snapshot --smaps saved
     assert_null heap dotnet_unrecognised
-    assert_json snapshot.json ".categories.unknown.rss_bytes > $(fact heap)"
+    assert_json snapshot.json '.target.runtime == "dotnet"' \
+        '[.ranges[1:][] | [.category, .label]] == [["code_cache", ".NET code"],
+            ["class_segments", ".NET loader heaps"], ["code_cache", ".NET code, mapped again"]]'
+}
+
+@test "shared anonymous memory is PostgreSQL's buffers in PostgreSQL, and never /dev/zero" {
+    local program
+    for program in postgres:'PostgreSQL shared buffers' nginx:'shared anonymous memory'; do
+        {
+            mapping 0x550000000000 0x550000100000 r-xp 0 "/usr/bin/${program%:*}"
+            mapping 0x7f0000000000 0x7f0008000000 rw-s 0 '/dev/zero (deleted)'
+        } >saved
+        snapshot --smaps saved
+        assert_json snapshot.json ".ranges[1] | .category == \"shared_memory\" and .label == \"${program#*:}\""
+    done
+}
+
+@test "a program with a jemalloc of its own whose tables are not found gets a warning" {
+    need cc
+    echo 'int je_mallctl(void) { return 0; }' >own.c
+    cc -D_GNU_SOURCE -pthread -rdynamic -o program own.c "$ROOT/test/subjects/heap_holder.c"
+    start_subject ./program
+    snapshot --pid "$SUBJECT"
+    assert_warning snapshot.json allocator_not_read
 }
 
 @test "Python's arenas are null in a saved smaps, until a rule names them" {

@@ -26,9 +26,9 @@ commands() {
         (($(wc -L <text) <= 80)) || fail "the help of $command is too wide"
         page=$ROOT/man/$(sed -n 's/^The full reference is \(.*\)(1)\.$/\1/p' text).1
         [[ -f $page && ($command == record || $page == *-"$command".1) ]]
-        # The page of bench leaves the settings of a recording to memrecorder(1).
+        # The pages of bench and tune leave the settings of a recording to memrecorder(1).
         cat "$page" >manual
-        [[ $command != bench ]] || cat "$ROOT/man/memrecorder.1" >>manual
+        [[ $command != @(bench|tune) ]] || cat "$ROOT/man/memrecorder.1" >>manual
         sed -nE '/^Examples/q; s/^  (-., )?-(-[a-z-]+).*/\2/p' text >options
         [[ -s options ]]
         while read -r option; do

@@ -362,3 +362,15 @@ record_leak() {
     validate "$OPEN" lines: "${VARIANTS[@]}"
     assert_faults "$STRICT" lines '$[0]' '$[1]' '$[1].type'
 }
+
+@test "findings, and the result of tune" {
+    need_memory_access
+    memrecorder tune --runs 2 --json tune.json --interval 50ms --prepare ': >out' --ready 'grep -q ready out' \
+        --load 'sleep 0.2; echo score 1' --score 'score (1)' 'WAIT=1 exec arena_jobs 8 8 8 >out' >/dev/null 2>&1
+    start_subject env WAIT=1 arena_jobs 8 8 8
+    memrecorder snapshot --pid "$SUBJECT" --json snapshot.json >/dev/null
+    record_walks 2
+    assert_json tune.json '.recommended != null'
+    assert_json report.json '.findings[0].variables != []'
+    assert_valid_run snapshot: snapshot.json tune: tune.json
+}

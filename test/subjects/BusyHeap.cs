@@ -46,6 +46,6 @@ class BusyHeap
     {
         var method = ((Func<int, byte[]>)Block).Method.MethodHandle;
         System.Runtime.CompilerServices.RuntimeHelpers.PrepareMethod(method);
-        return method.GetFunctionPointer();
+        return (long)method.GetFunctionPointer();
     }
 }

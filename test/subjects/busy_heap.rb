@@ -3,7 +3,7 @@
 $stdout.sync = true
 JIT = defined?(RubyVM::YJIT) && RubyVM::YJIT.enabled? && RUBY_VERSION >= "3.2"
 kept = Array.new(1_000_000) { Object.new }
-3000.times do |i|
+600.times do |i|
   eval("def work#{i}(x) = [x, x * #{i}, x.to_s].map { |y| y.hash }.sum")
   40.times { send("work#{i}", i) }
 end

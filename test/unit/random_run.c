@@ -206,6 +206,9 @@ static void send_heavy(struct run *run)
         heavy.metrics[i] = i == MR_RSS && heavy.classified ? 0 : size_or_absent(run);
     if (heavy.classified) {
         heavy.runtime = MR_RUNTIME_NATIVE + below(run, MR_RUNTIME_COUNT - MR_RUNTIME_NATIVE);
+        heavy.traits = (struct mr_traits){.allocator = "glibc",
+                                          .arenas = (uint32_t)below(run, 8),
+                                          .heap_size_given = one_in(run, 2)};
         move_categories(run, &heavy);
         if (one_in(run, 2))
             send_shifts(run);

@@ -235,14 +235,15 @@ static bool advise_go(const struct mr_observation *seen, const struct heap *heap
  */
 static uint64_t find_live(const struct mr_observation *seen, char *text, size_t size)
 {
-    const struct mr_counter *live = mr_counter_find(&seen->counters, "heap_live");
+    const uint64_t after = mr_seen_counter(seen, MR_AFTER_COLLECTION_COUNTER);
+    const uint64_t live = after != MR_ABSENT ? after : mr_seen_counter(seen, "heap_live");
     const uint64_t used = mr_seen_counter(seen, "heap_used");
     const uint64_t examined = mr_seen_counter(seen, MR_BEFORE_COLLECTION_COUNTER);
     const uint64_t growth = used == MR_ABSENT ? 0 : mr_bytes_less(used, examined);
 
-    if (live && live->bytes != MR_ABSENT && live->bytes + growth <= used) {
-        mr_say(text, size, "%s was in use after a collection.", MR_SIZE(live->bytes));
-        return live->bytes + growth;
+    if (live != MR_ABSENT && live + growth <= used) {
+        mr_say(text, size, "%s was in use after a collection.", MR_SIZE(live));
+        return live + growth;
     }
     mr_say(text, size, "%s is in use.", MR_SIZE(used));
     return used;
@@ -262,7 +263,13 @@ bool mr_rule_idle_heap(const struct mr_observation *seen, struct mr_finding *fin
     heap.live = find_live(seen, finding->message, sizeof(finding->message));
     heap.most_live = MR_MAX(heap.live, mr_seen_peak(seen, "heap_live"));
     finding->bytes = mr_bytes_less(heap.resident, heap.live);
-    if ((double)heap.resident < IDLE_RATIO_MIN * (double)heap.live ||
+
+    /* V8's young generation grows under load whatever the live set is, and shrinks by itself later.
+     */
+    const bool is_busy_v8 = seen->target->runtime == MR_RUNTIME_V8 && seen->report &&
+                            mr_phases_find(&seen->report->phases, MR_PHASE_LOAD);
+
+    if (((double)heap.resident < IDLE_RATIO_MIN * (double)heap.live && !is_busy_v8) ||
         !mr_seen_is_notable(seen, finding->bytes))
         return false;
     if (mr_seen_is_java(seen))

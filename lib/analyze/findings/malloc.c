@@ -35,7 +35,9 @@ static bool describe(const struct mr_observation *seen, struct mr_finding *findi
  */
 static struct usage usage_of_malloc(const struct mr_observation *seen)
 {
-    const uint64_t in_use = mr_seen_counter(seen, "malloc_in_use");
+    const uint64_t measured = mr_seen_counter(seen, "malloc_in_use");
+    const uint64_t in_use =
+        measured != MR_ABSENT ? measured : mr_seen_counter(seen, MR_MOST_IN_USE_COUNTER);
     const uint64_t unused = mr_seen_counter(seen, "malloc_free");
     const uint64_t others = mr_bytes_or_zero(mr_seen_counter(seen, MR_PYMALLOC_IN_USE_COUNTER)) +
                             mr_bytes_or_zero(mr_seen_counter(seen, MR_PYMALLOC_FREE_COUNTER)) +
@@ -43,7 +45,7 @@ static struct usage usage_of_malloc(const struct mr_observation *seen)
     const uint64_t resident = mr_bytes_or_zero(seen->categories[MR_MALLOC_ARENAS].rss) +
                               mr_bytes_or_zero(seen->categories[MR_MALLOC_LARGE].rss);
 
-    if (in_use == MR_ABSENT || unused == MR_ABSENT)
+    if (in_use == MR_ABSENT)
         return (struct usage){0};
     return (struct usage){in_use, MR_MIN(unused, mr_bytes_less(resident, in_use + others))};
 }

@@ -30,10 +30,11 @@ static int compare_sizes(const void *left, const void *right)
 }
 
 /*
- * The usual size is the median over the second half of the load, or without one of the run. That
- * leaves out the start-up, and what a program frees as it exits.
+ * Returns a quantile of the second half of the load, or without one of the run. That leaves out the
+ * start-up. The median also leaves out what a program frees as it exits.
  */
-static uint64_t usual_size(const struct mr_report *report, const struct mr_timeline *timeline)
+static uint64_t late_size(const struct mr_report *report, const struct mr_timeline *timeline,
+                          double quantile)
 {
     const struct mr_phase *load = mr_phases_find(&report->phases, MR_PHASE_LOAD);
     const int64_t start = ((load ? load->start : 0) + report->duration) / 2;
@@ -44,7 +45,26 @@ static uint64_t usual_size(const struct mr_report *report, const struct mr_timel
         if ((int64_t)(i + 1) * timeline->step > start && timeline->bytes[i] != MR_ABSENT)
             sizes[count++] = timeline->bytes[i];
     qsort(sizes, count, sizeof(*sizes), compare_sizes);
-    return count > 0 ? sizes[count / 2] : MR_ABSENT;
+    return count > 0 ? sizes[(size_t)(quantile * (double)count)] : MR_ABSENT;
+}
+
+static uint64_t usual_size(const struct mr_report *report, const struct mr_timeline *timeline)
+{
+    return late_size(report, timeline, 0.5);
+}
+
+/* Old garbage comes and goes in what collections leave, so its low points are nearest to the truth.
+ */
+static uint64_t usual_counter(const struct mr_report *report,
+                              const struct mr_counter_report *counter)
+{
+    const struct mr_footprint *footprint = &report->footprint;
+
+    if (strcmp(counter->name, MR_AFTER_COLLECTION_COUNTER) != 0)
+        return usual_size(report, &counter->timeline);
+    return MR_MIN(late_size(report, &counter->timeline, 0.1),
+                  footprint->basis == MR_BASIS_REQUESTED ? footprint->counters[MR_HEAP_LIVE].last
+                                                         : MR_ABSENT);
 }
 
 /* A counter that is costly to read may have only its last value in that time. */
@@ -56,8 +76,7 @@ static bool add_usual_counters(struct mr_observation *seen, const struct mr_repo
         if (!usual)
             return false;
         *usual = (struct mr_counter){.category = counter->category,
-                                     .basis = report->footprint.basis,
-                                     .bytes = usual_size(report, &counter->timeline)};
+                                     .bytes = usual_counter(report, counter)};
         memcpy(usual->name, counter->name, sizeof(usual->name));
         if (usual->bytes == MR_ABSENT && counter->stats.measured)
             usual->bytes = counter->stats.last;

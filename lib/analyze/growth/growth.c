@@ -9,6 +9,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/containers.h"
+#include "base/text.h"
 #include "base/units.h"
 
 #define RANGE_SHARE_MIN 0.05 /* of the rate, for a range to be named */
@@ -290,6 +291,13 @@ static void warn_of_growth(struct mr_report *report, const struct mr_growing_lis
                 : "");
 }
 
+/* These serve the findings, and their rise is no growth of anything. */
+static bool is_only_evidence(const struct mr_counter *counter)
+{
+    return strcmp(counter->name, MR_MOST_IN_USE_COUNTER) == 0 ||
+           mr_text_starts_with(counter->name, "gc.");
+}
+
 /* Returns false when memory is out. */
 static bool list_growing(const struct mr_growth *growth, const struct mr_floor *categories,
                          const struct mr_counter_curves *counters, const struct mr_report *report,
@@ -302,7 +310,7 @@ static bool list_growing(const struct mr_growth *growth, const struct mr_floor *
         const struct mr_counter *counter = &counters->latest.items[i];
 
         /* Garbage that piles up between full collections is no growth of the live heap. */
-        if (counter->basis == MR_BASIS_PARTIAL)
+        if (counter->basis == MR_BASIS_PARTIAL || is_only_evidence(counter))
             continue;
         if (!add_if_growing(growth, &counters->items[i].floor, counter->category, counter->name,
                             report, list))

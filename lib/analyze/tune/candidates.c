@@ -80,9 +80,10 @@ static int list_candidates(struct mr_tuning *tuning)
 
 int mr_tuning_begin(struct mr_tuning *tuning, const struct mr_report *first)
 {
+    /* The findings predict a median too, so that a warm-up dilutes neither. */
     if (!tuning->has_figure) {
         tuning->figure =
-            (struct mr_figure){.index = (int)mr_headline_metric(first), .statistic = MR_MEAN};
+            (struct mr_figure){.index = (int)mr_headline_metric(first), .statistic = MR_P50};
         if (mr_phases_find(&first->phases, MR_PHASE_LOAD))
             strcpy(tuning->figure.phase, MR_PHASE_LOAD);
     }

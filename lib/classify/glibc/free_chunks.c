@@ -224,22 +224,32 @@ static bool update_arena(struct mr_classify_ctx *ctx, struct mr_glibc *glibc, si
     return true;
 }
 
+/* An arena whose bins cannot be walked now counts as full, which still gives an upper bound. */
 static void update_arenas(struct mr_classify_ctx *ctx, struct mr_glibc *glibc)
 {
     struct mr_list_walk ring = {.limit = MR_GLIBC_ARENAS_MAX, .is_ring = true};
     struct mr_glibc_arena arena;
     uint64_t system_mem = 0, free_bytes = 0;
+    bool walked_all = true;
 
     for (uint64_t at = glibc->main_arena; mr_list_walk_next(&ring, at); at = arena.state.next) {
-        if (!MR_EXTEND(&glibc->last_walks, (size_t)ring.count) ||
-            !update_arena(ctx, glibc, (size_t)ring.count - 1, at, &arena))
+        if (!MR_EXTEND(&glibc->last_walks, (size_t)ring.count))
             return;
+        if (!update_arena(ctx, glibc, (size_t)ring.count - 1, at, &arena)) {
+            walked_all = false;
+            (void)mr_glibc_read_arena(ctx, glibc, at, &arena);
+        }
         system_mem += arena.state.system_mem;
         free_bytes += arena.binned_bytes + arena.top_size;
     }
-    if (ring.closed) {
-        ctx->layout->malloc.in_use = system_mem - free_bytes + glibc->params.mmapped_mem;
+
+    const uint64_t in_use = system_mem - free_bytes + glibc->params.mmapped_mem;
+
+    if (ring.closed && walked_all) {
+        ctx->layout->malloc.in_use = in_use;
         ctx->layout->malloc.free = free_bytes;
+    } else if (ring.closed) {
+        mr_report_counter(ctx, MR_MOST_IN_USE_COUNTER, MR_MALLOC_ARENAS, in_use);
     }
 }
 

@@ -97,7 +97,12 @@ void mr_go_report_counters(struct mr_alloc_scan *scan, struct mr_alloc_detail *d
 
     ctx->layout->traits.gc_percent = head.gc_percent < 0 ? MR_GC_OFF : (uint32_t)head.gc_percent;
     mr_report_counter(ctx, "heap_used", MR_HEAP, used);
-    mr_counter_add_heap_live(&ctx->layout->counters, marked, MR_MAX(marked, used));
+
+    /* Every collection is a full one, and runs beside the program, whose heap may have grown since.
+     */
+    const struct mr_counter live = {"heap_live", MR_HEAP, MR_BASIS_EARLIER_FULL, marked};
+
+    mr_counter_put(&ctx->layout->counters, live);
     mr_report_counter(ctx, "go.object_spans", MR_HEAP, tail.in_use);
     mr_report_counter(ctx, "go.free_spans", MR_HEAP, tail.free);
     mr_report_counter(ctx, "go.runtime", MR_RUNTIME_OTHER,

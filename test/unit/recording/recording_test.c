@@ -53,6 +53,8 @@ static const struct mr_heavy walks[] = {
      .processes = {shares, 2, 2},
      .classified = true,
      .runtime = MR_RUNTIME_V8,
+     .traits =
+         {"jemalloc", "G1", 21, 40, 3, MR_GC_OFF, 512, true, false, true, false, true, true, {0}},
      .categories = {{4096, MR_ABSENT, 0}, {4096, 0, 0}},
      .counters = {counters, 2, 2}},
     {.reused = true,
@@ -150,6 +152,7 @@ static void assert_same_heavy(const struct mr_heavy *a, const struct mr_heavy *b
         assert_int_equal(a->processes.items[i].pss, b->processes.items[i].pss);
     }
     assert_int_equal(a->runtime, b->runtime);
+    assert_memory_equal(&a->traits, &b->traits, sizeof(a->traits));
     assert_memory_equal(a->metrics, b->metrics, sizeof(a->metrics));
     assert_memory_equal(a->categories, b->categories, sizeof(a->categories));
     MR_FOR_EACH(sent, &b->counters)
