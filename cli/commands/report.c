@@ -22,10 +22,9 @@ static const struct mr_setting options[] = {
     CLI_FORMAT_OPTIONS(cli_kind_report_format, "The formats are described below."),
 
     {.flag = "label", .kind = &mr_kind_string, FIELD(label), .value = "NAME",
-     .help = "what markdown, junit, the bencher formats and github-benchmark call the benchmark; by default "
-             "its command",
-     .manual = "What markdown, junit, the bencher formats and github-benchmark call the benchmark; by default "
-               "its command, cut to 200 bytes."},
+     .help = "what the formats for CI call the benchmark; by default its command",
+     .manual = "What markdown, junit, bencher, bencher-v1 and github-benchmark call the benchmark; "
+               "by default its command, cut to 200 bytes."},
 
     {.flag = "baseline", .kind = &mr_kind_path, FIELD(baseline), .value = "PHASE|FILE[:PHASE]",
      .help = "show how tracked allocations changed since the end of that phase, or of that "

@@ -300,10 +300,10 @@ END
     assert_near cold.json .rss_bytes "$(proc_bytes "$SUBJECT" smaps Rss)" 3%
 }
 
-@test "Ruby's heap is not measured, and so is null" {
-    need "${RUBY:-ruby}"
-    start_subject "${RUBY:-ruby}" -e 'puts "ready"; STDOUT.flush; sleep'
-    ! grep -q 'anon:Ruby:GC' "/proc/$SUBJECT/maps" || skip "this Ruby names its heap's mappings"
+@test "a heap that is not recognised is null" {
+    need cc
+    cc -shared -o libruby.so.2.7 -x c /dev/null
+    start_subject env LD_PRELOAD="$PWD/libruby.so.2.7" actor anon=8M ready stay
     cold --duration 100ms
     assert_json cold.json '.categories | has("heap") and .heap == null'
     assert_warning cold.json ruby_unrecognised

@@ -188,7 +188,7 @@ row() {
             "process rss": 116, "total uss": 100, "total anon_swap": 100, "category heap": 100,
             "category libraries": 16, "counter heap_used": 2}' \
         '[.traceEvents[] | select(.ph == "X" or .ph == "i") | [.name, .ts, .dur]] == [["run", 0, 2e6],
-            ["startup", 0, 1e6], ["api", 1e6, 1e6], ["first response", 1e6, null]]'
+            ["startup", 0, 1e6], ["api", 1e6, 1e6], ["first response", 1e6, null], ["finding", 2e6, null]]'
 }
 
 @test "a trace of a tree peaks where its samples do, and follows each process" {

@@ -100,11 +100,11 @@ assert_direct_buffers() {
 
 @test "Node: a young generation that has grown" {
     need "${NODE:-node}"
-    # The queue keeps a few MiB of young objects alive, so that V8 grows its semispaces.
-    assert_remedy_saves '^NODE_OPTIONS=.*--max-semi-space-size' "${NODE:-node}" --max-old-space-size=40 -e '
-        const queue = new Array(2000);
-        for (let i = 0; i < 1e6; i++) queue[i % queue.length] = new Array(60).fill(i);
-        console.log("ready"); setInterval(() => queue.length, 1000)'
+    # What survives at start-up makes V8 grow its semispaces, and garbage then fills them.
+    assert_remedy_saves '^NODE_OPTIONS=--max-semi-space-size' "${NODE:-node}" -e '
+        globalThis.kept = Array.from({length: 15000}, () => new Array(122).fill(0));
+        for (let i = 0; i < 1e6; i++) globalThis.garbage = new Array(60).fill(i);
+        console.log("ready"); for (;;) globalThis.garbage = new Array(60).fill(0)'
 }
 
 @test "Go: a high GOGC" {

@@ -60,7 +60,7 @@ uint64_t mr_seen_peak(const struct mr_observation *seen, const char *counter)
 bool mr_seen_is_notable(const struct mr_observation *seen, uint64_t bytes)
 {
     const uint64_t *metrics = seen->metrics;
-    const uint64_t whole = metrics[metrics[MR_PSS] == MR_ABSENT ? MR_RSS : MR_PSS];
+    const uint64_t whole = metrics[seen->is_tree && metrics[MR_PSS] != MR_ABSENT ? MR_PSS : MR_RSS];
 
     return bytes != MR_ABSENT && bytes >= MR_FINDING_BYTES_MIN && bytes >= whole / SHARE_MIN;
 }

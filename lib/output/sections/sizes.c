@@ -14,6 +14,7 @@
 
 #include "analyze/compare/runs.h"
 #include "base/containers.h"
+#include "base/input/names.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -45,7 +46,7 @@ static bool is_of_malloc(const struct mr_counter_report *counter)
 
 /*
  * A counter that is larger than its category would read as a part that exceeds the whole. One that
- * is a sliver of it is not worth a row.
+ * is a sliver of it is worth a row only if it can be a gate.
  */
 static bool goes_under_category(const struct mr_report *report,
                                 const struct mr_counter_report *counter)
@@ -53,10 +54,12 @@ static bool goes_under_category(const struct mr_report *report,
     const struct mr_category_report *category = &report->footprint.categories[counter->category];
     const struct mr_stats *whole = mr_category_stats(category, mr_headline_metric(report));
     const struct mr_stats *part = &counter->stats;
+    const bool is_common =
+        mr_names_find(counter->name, mr_common_counter_names, MR_COMMON_COUNTER_COUNT) >= 0;
 
     return may_have_row(counter) && !is_of_malloc(counter) && category->present &&
            whole->measured && part->mean <= whole->mean && part->peak <= whole->peak &&
-           part->peak >= whole->peak / SHARE_APART_MIN &&
+           (is_common || part->peak >= whole->peak / SHARE_APART_MIN) &&
            (part->last == MR_ABSENT || part->last <= whole->last);
 }
 

@@ -17,7 +17,7 @@
 static const struct {
     const char *module, *warning;
     unsigned nulls;
-    bool is_never_read;
+    bool may_be_in_malloc;
 } cases[] = {
     {"/jdk/lib/server/libjvm.so", "hotspot_unrecognised", HEAP | CODE | CLASSES | GC_DATA, false},
     {"/jdk/lib/default/libj9vm29.so", "openj9_unrecognised", HEAP | CLASSES | GC_DATA, false},
@@ -29,7 +29,7 @@ static const struct {
     {"/bin/python3.15", "python_unrecognised", ARENAS, false},
     {"/lib/libruby-3.1.so.3.1.2", "ruby_unrecognised", HEAP, true},
     {"/bin/ruby3.4", "ruby_unrecognised", HEAP, true},
-    {"/dotnet/libcoreclr.so", "dotnet_unrecognised", HEAP, true},
+    {"/dotnet/libcoreclr.so", "dotnet_unrecognised", HEAP | MR_CATEGORY_BIT(MR_GC_DATA), false},
     {"/bin/rubyfmt", NULL, 0, false},
     {"/lib/libpython3.11.so.1.0", NULL, 0, false},
 };
@@ -66,7 +66,7 @@ static void each_is_null_once_it_has_memory_that_nothing_explains(void **state)
         target->saved = i % 2;
         fake_library(target, LIBRARY, expected->module, NULL, 0);
         fake_classify(target, true);
-        assert_int_equal(nulls_of(target), expected->is_never_read ? expected->nulls : 0);
+        assert_int_equal(nulls_of(target), expected->may_be_in_malloc ? expected->nulls : 0);
 
         add_memory(target, FAKE_BASE, 3 * MR_MIB, "");
         fake_classify(target, true);

@@ -130,34 +130,7 @@ static void neighbours_that_are_alike_share_a_line(void **state)
     assert_non_null(strstr(out.data, "\n000000000000-000000300000    3.0 MiB  heap"));
 }
 
-static void the_answer_follows_the_figures_of_malloc(void **state)
-{
-    static const struct {
-        struct mr_malloc_summary summary;
-        const char *answer;
-    } cases[] = {
-        {{"glibc", 10 * MR_MIB, 90 * MR_MIB, 80 * MR_MIB, true}, "would give back 80.0 MiB"},
-        {{"glibc", 50 * MR_MIB, 50 * MR_MIB, MR_MIB, true}, "50.0 MiB is free and resident"},
-        {{"glibc", 99 * MR_MIB, MR_GIB, 0, true}, "The program holds"}, /* trimmed already */
-        {{"glibc", MR_GIB, MR_MIB, 0, true}, "untouched"},
-        {{"glibc", 99 * MR_MIB, MR_MIB, 0, false}, "incomplete"},
-        {{"jemalloc", MR_ABSENT, MR_ABSENT, MR_ABSENT, false}, "could not be measured"},
-    };
-
-    (void)state;
-    for (size_t i = 0; i < MR_COUNT_OF(cases); i++) {
-        MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
-        const struct mr_snapshot snapshot = {
-            .layout = {.categories[MR_MALLOC_ARENAS].rss = 100 * MR_MIB,
-                       .malloc = cases[i].summary}};
-
-        mr_output_snapshot_text(&out, &style, &snapshot, NULL, NULL);
-        assert_non_null(strstr(out.data, cases[i].answer));
-        assert_null(strstr(out.data, "leak"));
-    }
-}
-
-static void malloc_gets_no_sentence_where_the_memory_is_elsewhere(void **state)
+static void malloc_has_one_line_of_figures(void **state)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer out = {0};
     const struct mr_snapshot snapshot = {
@@ -179,8 +152,7 @@ int main(void)
         cmocka_unit_test(a_large_unknown_and_its_cause_come_before_the_figures),
         cmocka_unit_test(a_category_that_one_process_lacks_is_the_sum_of_the_others),
         cmocka_unit_test(neighbours_that_are_alike_share_a_line),
-        cmocka_unit_test(the_answer_follows_the_figures_of_malloc),
-        cmocka_unit_test(malloc_gets_no_sentence_where_the_memory_is_elsewhere),
+        cmocka_unit_test(malloc_has_one_line_of_figures),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

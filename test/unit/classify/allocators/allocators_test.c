@@ -95,18 +95,28 @@ static void go_may_have_an_arena_above_47_bits(void **state)
 }
 #endif
 
-static void steady_sample_reads_nothing_and_outlives_swap(void **state)
+static void steady_sample_reads_nothing(void **state)
 {
     struct fake_target *target = *state;
     size_t fewest = SIZE_MAX;
 
-    put_jemalloc(target, FAKE_PAGE);
+    map_process(target, "/bin/program");
+    PUT(target, TABLES + 4 * MR_MIB, BLOCKS >> 13, 128);
+    put_run(target, 13, BLOCKS, MR_MIB, TABLES + 4 * MR_MIB);
     for (int i = 0; i < 8; i++) {
         fake_classify(target, false);
         fewest = MR_MIN(fewest, target->reads);
     }
     assert_int_equal(fewest, 0);
+    check(target, BLOCKS, MR_MIB, MR_MALLOC_ARENAS);
+}
 
+static void ranges_outlive_tables_that_go_to_swap(void **state)
+{
+    struct fake_target *target = *state;
+
+    put_jemalloc(target, FAKE_PAGE);
+    fake_classify(target, false);
     fake_swap_out(target, TABLES, FAKE_PAGE);
     fake_classify(target, true);
     check(target, BLOCKS, MR_MIB, MR_MALLOC_ARENAS);
@@ -264,7 +274,8 @@ int main(void)
         FAKE_TEST(jemalloc_may_be_built_for_larger_pages),
         FAKE_TEST(go_may_have_an_arena_above_47_bits),
 #endif
-        FAKE_TEST(steady_sample_reads_nothing_and_outlives_swap),
+        FAKE_TEST(steady_sample_reads_nothing),
+        FAKE_TEST(ranges_outlive_tables_that_go_to_swap),
         FAKE_TEST(allocator_that_starts_late_is_found),
         FAKE_TEST(tcmalloc_passes_over_stale_and_wild_spans),
         FAKE_TEST(mimalloc_segment_needs_its_cookie),
