@@ -34,7 +34,7 @@ agree() {
     local own
     own=$(json own.json "$3")
     assert_near snapshot.json "$2" "$own" "${4:-3%}"
-    ERRORS+="${ERRORS:+, }$1 $(json snapshot.json "($2) / ([$own, 1] | max) - 1 | . * 1000 | round / 10")%"
+    ERRORS+="${ERRORS:+, }$1 $(json snapshot.json "($2) / ([$own, 1] | max) - 1 | . * 1000 | round / 10 + 0")%"
 }
 
 print_row() {
@@ -177,7 +177,7 @@ END
     assert_json report.json '.categories.heap.rss.last_bytes > 32 * MiB'
     kill -USR1 "$SUBJECT"
     snapshot_beside_stats
-    assert_json snapshot.json '.target.runtime == "ruby"' '.categories.unknown.rss_bytes < .totals.rss_bytes / 10'
+    assert_json snapshot.json '.target.runtime == "ruby"' '.categories.unknown.rss_bytes < MiB'
     agree heap .categories.heap.rss_bytes .heap
     ((${#yjit[@]} == 0)) || agree code .categories.code_cache.rss_bytes .code
     print_row "Ruby $("${RUBY:-ruby}" -e 'print RUBY_VERSION')"
@@ -201,7 +201,8 @@ END
         snapshot_beside_stats
         ERRORS=
         assert_json snapshot.json '.target.runtime == "dotnet"' '.categories.unknown.rss_bytes < .totals.rss_bytes / 10'
-        agree 'heap and its tables' '.categories | .heap.rss_bytes + .gc_data.rss_bytes' .committed
+        agree committed '.counters."dotnet.committed".bytes' .committed
+        agree 'of that resident' '.categories | .heap.rss_bytes + .gc_data.rss_bytes' .committed 10%
         assert_ranges snapshot.json code '.category == "code_cache"'
         end_session "$SUBJECT"
     done

@@ -98,13 +98,26 @@ assert_direct_buffers() {
     assert_json snapshot.json '.findings == []'
 }
 
-@test "Node: a young generation that has grown" {
+# record_busy_node FILE [VARIABLE]: what survives at start-up makes V8 grow its semispaces, and garbage
+# then fills them.
+record_busy_node() {
+    rm -f ready
+    memrecorder --json "$1" --interval 100ms --ready 'test -e ready' --load 'sleep 1' -- env "${@:2}" "${NODE:-node}" -e '
+        globalThis.kept = Array.from({length: 32000}, () => new Array(122).fill(0));
+        for (let i = 0; ; i++) {
+            globalThis.garbage = new Array(60).fill(i % 100);
+            if (i == 1e6) require("fs").writeFileSync("ready", "");
+        }' 2>/dev/null >&2
+}
+
+@test "Node: under a load, a young generation that has grown" {
     need "${NODE:-node}"
-    # What survives at start-up makes V8 grow its semispaces, and garbage then fills them.
-    assert_remedy_saves '^NODE_OPTIONS=--max-semi-space-size' "${NODE:-node}" -e '
-        globalThis.kept = Array.from({length: 15000}, () => new Array(122).fill(0));
-        for (let i = 0; i < 1e6; i++) globalThis.garbage = new Array(60).fill(i);
-        console.log("ready"); for (;;) globalThis.garbage = new Array(60).fill(0)'
+    NODE_OPTIONS=--max-semi-space-size=2 "${NODE:-node}" -e '' || skip "needs Node 18 or later"
+    record_busy_node before.json
+    assert_json before.json '.findings[0].remedy | test("^NODE_OPTIONS=--max-semi-space-size=[0-9]+$")'
+    record_busy_node after.json "$(json before.json .findings[0].remedy)"
+    assert_near before.json .findings[0].saves_bytes \
+        "$(json before.json .footprint.rss.last_bytes) - $(json after.json .footprint.rss.last_bytes)" 25%
 }
 
 @test "Go: a high GOGC" {

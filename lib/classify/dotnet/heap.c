@@ -45,10 +45,40 @@ static bool walk(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *ancho
            mr_alloc_add(scan, info.lowest, info.highest - info.lowest, &heap);
 }
 
+/* The collector commits memory by making it writable. Some of that it has not touched yet. */
+static uint64_t committed_bytes(const struct mr_space *space, struct mr_span span)
+{
+    uint64_t bytes = 0;
+
+    for (size_t i = mr_space_seek(space, span.start);
+         i < space->count && space->items[i].start < span.end; i++)
+        if (space->items[i].flags & MR_MAP_WRITE)
+            bytes +=
+                MR_MIN(space->items[i].end, span.end) - MR_MAX(space->items[i].start, span.start);
+    return bytes;
+}
+
+static void measure(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *anchor,
+                    struct mr_alloc_detail *detail)
+{
+    const struct mr_space *space = scan->ctx->space;
+    const uint64_t address = mr_alloc_read_word(scan, anchor->address);
+    struct card_table_info info;
+
+    (void)detail;
+    mr_report_counter(
+        scan->ctx, "dotnet.committed", MR_HEAP,
+        read_info(scan, address, &info)
+            ? committed_bytes(space, (struct mr_span){info.lowest, info.highest}) +
+                  committed_bytes(space, (struct mr_span){address, address + info.size})
+            : MR_ABSENT);
+}
+
 const struct mr_allocator mr_dotnet_allocator = {
     .name = ".NET",
     .runtime = MR_RUNTIME_DOTNET,
     .keeps_addresses = true,
     .recognise = recognise,
     .walk = walk,
+    .measure = measure,
 };

@@ -12,6 +12,17 @@
 #define READS_MAX (UINT64_C(4) << 20)
 
 static const struct mr_claim_kind heap = {MR_HEAP, MR_EVIDENCE_HEADER, "Ruby heap"};
+static const struct mr_claim_kind transient = {MR_RUNTIME_OTHER, MR_EVIDENCE_HEADER,
+                                               "Ruby transient heap"};
+
+/* Up to Ruby 3.2, the contents of young arrays and hashes are in one more mapping, of blocks. */
+#define TRANSIENT_BYTES (32 * MR_MIB)
+#define TRANSIENT_BLOCK (32 * MR_KIB)
+
+struct transient_block {
+    int16_t used, last_marked, objects, padding; /* the second is -1 for none */
+    uint64_t next;
+};
 
 /* The head of struct heap_page. A page that no size of slot has yet has zeros for the first two. */
 struct page {
@@ -59,12 +70,43 @@ static uint64_t read_page(struct mr_alloc_scan *scan, uint64_t address)
     return 0;
 }
 
-static uint64_t try_page(struct mr_alloc_scan *scan, uint64_t address, const void *context)
+static uint64_t try_page(struct mr_alloc_scan *scan, uint64_t address)
 {
     const uint64_t size = read_page(scan, address);
 
-    (void)context;
     return size > 0 && mr_alloc_add(scan, address, size, &heap) ? size : 0;
+}
+
+/* Every block is in some list, so most of them link to another. */
+static bool is_transient_heap(struct mr_alloc_scan *scan, uint64_t address)
+{
+    static const uint64_t numbers[] = {0, 1, 2, 511, 1022, 1023};
+    size_t linked = 0;
+
+    if (address % TRANSIENT_BLOCK != 0 || !mr_alloc_is_anonymous(scan, address, TRANSIENT_BYTES))
+        return false;
+    for (size_t i = 0; i < MR_COUNT_OF(numbers); i++) {
+        struct transient_block block;
+
+        if (!mr_alloc_read(scan, address + numbers[i] * TRANSIENT_BLOCK, &block, sizeof(block)) ||
+            block.used < 0 || block.last_marked < -1 || block.next % TRANSIENT_BLOCK != 0 ||
+            (block.next == 0 ? block.last_marked == 0 && block.used == 0
+                             : block.next - address >= TRANSIENT_BYTES))
+            return false;
+        linked += block.next != 0;
+    }
+    return linked > 0;
+}
+
+static uint64_t try_address(struct mr_alloc_scan *scan, uint64_t address, const void *context)
+{
+    const uint64_t size = try_page(scan, address);
+
+    (void)context;
+    if (size == 0 && is_transient_heap(scan, address) &&
+        mr_alloc_add(scan, address, TRANSIENT_BYTES, &transient))
+        return TRANSIENT_BYTES;
+    return size;
 }
 
 /* Keeps the pages of `span` that are still Ruby's. One in swap cannot have changed. */
@@ -73,7 +115,7 @@ static void check_pages(struct mr_alloc_scan *scan, struct mr_span span)
     for (uint64_t at = span.start; at < span.end;) {
         scan->met_swap = false;
 
-        const uint64_t size = try_page(scan, at, NULL);
+        const uint64_t size = try_page(scan, at);
 
         if (size == 0 && scan->met_swap)
             mr_alloc_add(scan, at, SMALL_PAGE, &heap);
@@ -96,7 +138,7 @@ static void claim_known_pages(struct mr_classify_ctx *ctx, void *opaque)
 
     mr_limit_reads(ctx, READS_MAX);
     MR_FOR_EACH(range, &state->pages)
-        if (checks_all || !mr_alloc_add_range(&scan, *range))
+        if ((checks_all && range->kind == &heap) || !mr_alloc_add_range(&scan, *range))
             check_pages(&scan, range->span);
     if (checks_all)
         mr_long_walk_end(ctx, &state->check);
@@ -113,7 +155,7 @@ static void claim_new_pages(struct mr_classify_ctx *ctx, void *opaque)
     if (!state->is_ruby || !ctx->readable)
         return;
     mr_limit_reads(ctx, READS_MAX);
-    mr_alloc_try_aligned(&scan, SMALL_PAGE, try_page, NULL);
+    mr_alloc_try_aligned(&scan, SMALL_PAGE, try_address, NULL);
     state->pages = scan.ranges;
     mr_alloc_claim(ctx, &state->pages);
 }
