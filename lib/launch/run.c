@@ -13,192 +13,7 @@
 #include "launch/marks.h"
 #include "launch/restored.h"
 #include "launch/self.h"
-#include "launch/supervisor.h"
 #include "track/inbox.h"
-
-enum stage {
-    STAGE_NONE, /* there is nothing to do, or nothing more */
-    STAGE_PROBING,
-    STAGE_LOADING,
-    STAGE_OVER, /* the run is to end */
-};
-
-/* Why a run ends while the scenario may still be under way. */
-enum cause {
-    CAUSE_TIMEOUT,
-    CAUSE_DURATION,
-    CAUSE_SIGNAL,
-    CAUSE_TARGET_GONE,
-};
-
-/* The course of a benchmark: wait for the first response, run the load, and read its score. */
-struct scenario {
-    struct mr_scenario_options options;
-    enum stage stage;
-    struct mr_supervisor supervisor;
-    struct mr_command_result answer; /* the supervisor's last */
-    int64_t began, deadline;         /* by mr_clock_now() */
-    int failure;                     /* a negative errno, which `error` describes */
-    struct mr_error error;
-};
-
-/* Call it before the watch is made, which then leaves the supervisor out of the tree. */
-static int prepare_scenario(struct scenario *scenario, const struct mr_signals *signals,
-                            struct mr_error *error)
-{
-    const struct mr_scenario_options *options = &scenario->options;
-    const bool has_errors = options->errors && options->errors[0];
-    regex_t score, errors;
-    const struct mr_supervisor_options supervisor = {
-        .ready = options->ready,
-        .load = options->load,
-        .score = options->score ? &score : NULL,
-        .errors = has_errors ? &errors : NULL,
-        .signals = signals,
-    };
-
-    if (!options->ready && !options->load)
-        return 0;
-
-    int result = options->score ? mr_score_compile(&score, options->score, error) : 0;
-    if (result < 0)
-        return result;
-    result = has_errors ? mr_line_pattern_compile(&errors, options->errors, error) : 0;
-    if (result == 0) {
-        result = mr_supervisor_start(&scenario->supervisor, &supervisor);
-        if (result < 0)
-            mr_error_set_errno(error, result, "cannot fork to run --ready or --load");
-        if (has_errors)
-            regfree(&errors);
-    }
-    if (options->score)
-        regfree(&score);
-    return result;
-}
-
-static void enter_stage(struct scenario *scenario, enum stage stage)
-{
-    scenario->stage = stage;
-    scenario->deadline = INT64_MAX;
-    /* If the supervisor has gone, the next tick finds that out. */
-    if (stage == STAGE_PROBING || stage == STAGE_LOADING)
-        (void)mr_supervisor_send(&scenario->supervisor,
-                                 stage == STAGE_PROBING ? MR_REQUEST_PROBE : MR_REQUEST_LOAD);
-}
-
-static void begin_load(struct scenario *scenario, struct mr_watch *watch)
-{
-    mr_watch_send(watch, (struct mr_event){.kind = MR_EVENT_PHASE, .phase = MR_PHASE_LOAD});
-    scenario->answer = (struct mr_command_result){0};
-    enter_stage(scenario, scenario->options.load ? STAGE_LOADING : STAGE_NONE);
-}
-
-static void begin_scenario(struct scenario *scenario, struct mr_watch *watch)
-{
-    scenario->began = mr_clock_now();
-    if (scenario->options.ready) {
-        enter_stage(scenario, STAGE_PROBING);
-        if (scenario->options.ready_timeout < INT64_MAX - scenario->began)
-            scenario->deadline = scenario->began + scenario->options.ready_timeout;
-    } else if (scenario->options.load) {
-        begin_load(scenario, watch);
-    }
-}
-
-/* Fails if the load did, and else sends its score. */
-static int check_load(struct scenario *scenario, struct mr_watch *watch)
-{
-    const struct mr_excerpt *excerpt = &scenario->answer.excerpt;
-    struct mr_event event = {.kind = MR_EVENT_SCORE};
-
-    if (scenario->answer.done && scenario->answer.status != 0)
-        return mr_error_set(&scenario->error, -ECANCELED, "the load failed with status %d",
-                            scenario->answer.status);
-    if (excerpt->error[0])
-        return mr_error_set(&scenario->error, -ECANCELED,
-                            "the load printed '%s', which matches --load-errors", excerpt->error);
-    if (!scenario->options.score)
-        return 0;
-    if (!excerpt->matched)
-        return mr_error_set(&scenario->error, -ENOMSG,
-                            "--score: no line of the load's output matches '%s'%s",
-                            scenario->options.score,
-                            scenario->answer.done ? "" : "; --duration cut the load short");
-    if (mr_score_parse(excerpt->group, &event.score) < 0)
-        return mr_error_set(&scenario->error, -EINVAL,
-                            "--score: the first group of '%s' matched '%s', which is not a number",
-                            scenario->options.score, excerpt->group);
-    mr_watch_send(watch, event);
-    return 0;
-}
-
-static int fail_not_ready(struct scenario *scenario, enum cause cause)
-{
-    static const char *const endings[] = {
-        [CAUSE_TIMEOUT] = "--ready-timeout ran out",
-        [CAUSE_DURATION] = "--duration ran out",
-        [CAUSE_SIGNAL] = "the run was interrupted",
-        [CAUSE_TARGET_GONE] = "it exited",
-    };
-    char last[64] = "the probe did not return";
-
-    if (scenario->answer.status >= 0)
-        (void)snprintf(last, sizeof(last), "the probe's last status was %d",
-                       scenario->answer.status);
-    return mr_error_set(&scenario->error, -ETIMEDOUT, "the target never got ready: %s after %s; %s",
-                        endings[cause], mr_units_duration(mr_clock_now() - scenario->began).text,
-                        last);
-}
-
-/* Ends the probe, the load and their orphans. Only the duration may cut a load short. */
-static void finish_scenario(struct scenario *scenario, struct mr_watch *watch, enum cause cause)
-{
-    enum stage stage = scenario->stage;
-
-    enter_stage(scenario, STAGE_NONE);
-    if (stage == STAGE_PROBING)
-        scenario->answer.status = -1;
-    mr_supervisor_stop(&scenario->supervisor, &scenario->answer);
-
-    if (stage == STAGE_PROBING)
-        scenario->failure = fail_not_ready(scenario, cause);
-    else if (stage == STAGE_LOADING && cause == CAUSE_DURATION)
-        scenario->failure = check_load(scenario, watch);
-    else if (stage == STAGE_LOADING)
-        scenario->failure =
-            mr_error_set(&scenario->error, -ECANCELED, "%s before the load had ended",
-                         cause == CAUSE_SIGNAL ? "the run was interrupted" : "the target exited");
-}
-
-static void tick_scenario(struct scenario *scenario, struct mr_watch *watch)
-{
-    bool probing = scenario->stage == STAGE_PROBING;
-
-    if (!probing && scenario->stage != STAGE_LOADING)
-        return;
-
-    int result = mr_supervisor_receive(&scenario->supervisor, &scenario->answer);
-    if (result == -EAGAIN && mr_clock_now() < scenario->deadline)
-        return;
-    if (result == 0)
-        result = scenario->answer.error;
-    if (result == 0 && probing) {
-        mr_watch_refresh(watch);
-        mr_watch_send(watch, (struct mr_event){.kind = MR_EVENT_READY});
-        begin_load(scenario, watch);
-        return;
-    }
-
-    mr_watch_stop(watch);
-    if (result == -EAGAIN)
-        finish_scenario(scenario, watch, CAUSE_TIMEOUT);
-    else if (result < 0)
-        scenario->failure = mr_error_set_errno(&scenario->error, result, "cannot run the %s",
-                                               probing ? "probe" : "load");
-    else
-        scenario->failure = check_load(scenario, watch);
-    enter_stage(scenario, STAGE_OVER);
-}
 
 /* A launched tree is ended in steps: a signal that is passed on, then TERM, then KILL. */
 enum termination_step {
@@ -272,7 +87,7 @@ struct run {
     struct mr_inbox inbox;
     struct mr_watch *watch;
     struct termination termination;
-    struct scenario scenario;
+    struct mr_scenario scenario;
     int marks_fd;     /* or a negative errno */
     int64_t expiry;   /* of the duration; INT64_MAX if there is none, or it has come */
     bool unreaped;    /* a child may have exited */
@@ -297,7 +112,7 @@ static int set_up(struct run *run, struct mr_error *error)
     int result = mr_signals_open(&run->signals);
     if (result < 0)
         return mr_error_set_errno(error, result, "cannot take over signals");
-    result = prepare_scenario(&run->scenario, &run->signals, error);
+    result = mr_scenario_prepare(&run->scenario, &run->signals, error);
     if (result < 0)
         return result;
     if (options->command && options->tracking.mode != MR_TRACK_OFF)
@@ -363,7 +178,7 @@ static void handle_signals(struct run *run)
             request_termination(&run->termination, run->watch, number, from_terminal);
         else
             run->interrupted = true;
-        finish_scenario(&run->scenario, run->watch, CAUSE_SIGNAL);
+        mr_scenario_finish(&run->scenario, run->watch, MR_ENDING_SIGNAL);
     }
 }
 
@@ -372,7 +187,7 @@ static void end_measurement(struct run *run)
 {
     run->expiry = INT64_MAX;
     mr_watch_stop(run->watch);
-    finish_scenario(&run->scenario, run->watch, CAUSE_DURATION);
+    mr_scenario_finish(&run->scenario, run->watch, MR_ENDING_DURATION);
     if (!run->options->command) {
         run->interrupted = true;
     } else if (run->termination.step == TERMINATION_NONE) {
@@ -402,12 +217,12 @@ static bool is_over(const struct run *run)
 /* Waits for work, and does what signals and marks ask for. */
 static void await_requests(struct run *run)
 {
-    const struct scenario *scenario = &run->scenario;
+    const struct mr_scenario *scenario = &run->scenario;
     struct pollfd fds[] = {
         {.fd = run->signals.fd, .events = POLLIN},
         {.fd = run->marks_fd, .events = POLLIN},
         {.fd = mr_watch_fd(run->watch), .events = POLLIN},
-        {.fd = scenario->stage == STAGE_NONE ? -1 : scenario->supervisor.fd, .events = POLLIN},
+        {.fd = scenario->stage == MR_STAGE_NONE ? -1 : scenario->supervisor.fd, .events = POLLIN},
     };
     int64_t deadline = mr_watch_deadline(run->watch);
     int64_t limit = MR_MIN(run->expiry, scenario->deadline);
@@ -427,12 +242,12 @@ static void await_requests(struct run *run)
 
 static void run_loop(struct run *run)
 {
-    begin_scenario(&run->scenario, run->watch);
+    mr_scenario_begin(&run->scenario, run->watch);
     mr_watch_tick(run->watch);
     while (!is_over(run)) {
         await_requests(run);
-        tick_scenario(&run->scenario, run->watch);
-        if (run->scenario.stage == STAGE_OVER || mr_clock_now() >= run->expiry)
+        mr_scenario_tick(&run->scenario, run->watch);
+        if (run->scenario.stage == MR_STAGE_OVER || mr_clock_now() >= run->expiry)
             end_measurement(run);
         mr_watch_tick(run->watch);
         advance_termination(&run->termination, run->watch, run->options->scenario.kill_after);
@@ -483,7 +298,7 @@ int mr_run(const struct mr_run_options *options, struct mr_run_result *result,
         run_loop(&run);
     mr_watch_stop(run.watch);
     mr_socket_closep(&run.marks_fd);
-    finish_scenario(&run.scenario, run.watch, CAUSE_TARGET_GONE);
+    mr_scenario_finish(&run.scenario, run.watch, MR_ENDING_TARGET_GONE);
     if (options->command)
         mr_restored_finish(&run.restored, &run.launch, run.watch, options->command);
 

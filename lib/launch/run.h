@@ -2,20 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "launch/transcript.h"
+#include "launch/scenario.h"
 #include "track/library.h"
-#include "watch/watch.h"
-
-/* The course of a benchmark. Each string may be NULL. */
-struct mr_scenario_options {
-    const char *ready; /* for sh -c: tried until it exits 0 */
-    int64_t ready_timeout;
-    const char *load;   /* for sh -c: the run ends with it */
-    const char *score;  /* see mr_score_compile(); looked for in the load's output */
-    const char *errors; /* a line of that which matches this fails the run; "" for none */
-    int64_t kill_after; /* the time from TERM to KILL, when the command is ended */
-    bool final_gc;      /* before that, its runtimes are asked for a full collection */
-};
 
 struct mr_run_options {
     pid_t pid;                /* the process to attach to, if there is no command */

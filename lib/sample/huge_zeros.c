@@ -10,9 +10,7 @@
 #define SNAPSHOT_PAGES_MAX 131072
 #define RECORDING_PAGES_MAX 1024
 
-/* A recording counts at the 1st, 2nd, 4th... walk after a change by an eighth, and then this often.
- */
-#define COUNT_PERIOD 32
+/* A recording counts at the 1st, 2nd, 4th, 8th... walk after the huge pages change by an eighth. */
 #define CHANGE_SHARE 8
 
 /* Without PAGEMAP_SCAN, the time to list a mapping's pages grows with its size. */
@@ -148,7 +146,7 @@ void mr_huge_zeros_update(struct mr_huge_zeros *last, const struct mr_process *p
     if (MR_MAX(huge, last->huge_pages) - MR_MIN(huge, last->huge_pages) > huge / CHANGE_SHARE)
         last->walks = 0;
     last->walks++;
-    if (last->walks % COUNT_PERIOD == 0 || (last->walks & (last->walks - 1)) == 0) {
+    if ((last->walks & (last->walks - 1)) == 0) {
         last->bytes = count_zeros(process, space, layout, RECORDING_PAGES_MAX);
         last->huge_pages = huge;
     }

@@ -193,9 +193,14 @@ static bool advise_v8(const struct mr_observation *seen, const struct heap *heap
 
 /* Go */
 
-static uint64_t saving_of_percent(const struct heap *heap, uint64_t percent)
+/* Go lets the heap grow by GOGC percent of the live heap and the stacks, and keeps a tenth more. */
+static uint64_t saving_of_percent(const struct mr_observation *seen, const struct heap *heap,
+                                  uint64_t percent)
 {
-    return mr_bytes_less(heap->resident, heap->live + heap->live * percent / 100);
+    const uint64_t roots = heap->live + mr_seen_resident(seen, MR_THREAD_STACKS);
+    const uint64_t goal = heap->live + roots * percent / 100;
+
+    return mr_bytes_less(heap->resident, goal + goal / 10);
 }
 
 static bool advise_go(const struct mr_observation *seen, const struct heap *heap,
@@ -206,13 +211,15 @@ static bool advise_go(const struct mr_observation *seen, const struct heap *heap
                           mr_bytes_or_zero(mr_seen_counter(seen, "go.stacks"));
     const uint64_t limit = limit_for(heap->most_live + rest, MR_FINDING_BYTES_MIN);
 
+    if (!mr_seen_is_notable(seen, saving_of_percent(seen, heap, GO_DEFAULT_PERCENT)))
+        return false;
     if (seen->traits.gc_percent > GO_DEFAULT_PERCENT) {
         MR_SAY(finding->advice, "GOGC is above its default, at which Go collects once the heap has "
                                 "doubled. A lower one costs CPU time.");
-        mr_offer(finding, saving_of_percent(heap, GO_DEFAULT_PERCENT), "GOGC", "%d",
+        mr_offer(finding, saving_of_percent(seen, heap, GO_DEFAULT_PERCENT), "GOGC", "%d",
                  GO_DEFAULT_PERCENT);
         if (seen->traits.gc_percent > 3 * GO_DEFAULT_PERCENT)
-            mr_offer(finding, saving_of_percent(heap, 2 * GO_DEFAULT_PERCENT), "GOGC", "%d",
+            mr_offer(finding, saving_of_percent(seen, heap, 2 * GO_DEFAULT_PERCENT), "GOGC", "%d",
                      2 * GO_DEFAULT_PERCENT);
     } else if (mr_seen_is_notable(seen, mr_bytes_less(heap->resident + rest, limit))) {
         MR_SAY(finding->advice, "Under a memory limit, Go returns free spans at once.");
@@ -249,15 +256,25 @@ static uint64_t find_live(const struct mr_observation *seen, char *text, size_t 
     return used;
 }
 
+/* ZGC maps its heap up to three times. What Go has lazily freed is for another rule. */
+static uint64_t resident_heap(const struct mr_observation *seen)
+{
+    const struct mr_usage *usage = &seen->categories[MR_HEAP];
+    const uint64_t real = mr_seen_counter(seen, "heap_real");
+
+    if (real != MR_ABSENT)
+        return real;
+    if (strcmp(seen->traits.collector, "ZGC") == 0)
+        return mr_bytes_or_zero(usage->pss);
+    if (seen->target->runtime == MR_RUNTIME_GO)
+        return mr_bytes_less(mr_bytes_or_zero(usage->rss),
+                             mr_bytes_or_zero(seen->metrics[MR_LAZY_FREE]));
+    return mr_bytes_or_zero(usage->rss);
+}
+
 bool mr_rule_idle_heap(const struct mr_observation *seen, struct mr_finding *finding)
 {
-    /* ZGC maps its heap up to three times. Pages that a runtime has lazily freed have a rule. */
-    const uint64_t real = mr_seen_counter(seen, "heap_real");
-    const uint64_t resident =
-        real != MR_ABSENT ? real : mr_bytes_or_zero(seen->categories[MR_HEAP].rss);
-    const uint64_t lazy =
-        seen->target->runtime == MR_RUNTIME_GO ? mr_bytes_or_zero(seen->metrics[MR_LAZY_FREE]) : 0;
-    struct heap heap = {.resident = mr_bytes_less(resident, lazy)};
+    struct heap heap = {.resident = resident_heap(seen)};
 
     MR_SAY(finding->message, "The heap has %s resident, and", MR_SIZE(heap.resident));
     heap.live = find_live(seen, finding->message, sizeof(finding->message));

@@ -77,7 +77,8 @@ void mr_v8_report_isolates(struct mr_classify_ctx *ctx, const struct mr_v8 *v8)
         mr_counter_add_heap_live(counters, MR_ABSENT, failed || collected == 0 ? MR_ABSENT : 0);
     if (old_spaces.count == 0)
         return;
-    ctx->layout->traits.version = mr_v8_major_version(v8->offsets);
+    if (ctx->layout->runtime == MR_RUNTIME_V8)
+        ctx->layout->traits.version = mr_v8_major_version(v8->offsets);
     mr_report_counter(ctx, MR_YOUNG_COUNTER, MR_HEAP, young);
     mr_report_counter(ctx, MR_BUFFERS_COUNTER, MR_MALLOC_ARENAS, failed ? MR_ABSENT : external);
 }
