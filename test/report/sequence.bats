@@ -133,6 +133,7 @@ commit() {
     run -125 memrecorder bench --bisect true ./missing
     run -125 memrecorder bench --bisect --runs 2 --ignore-failure --fail-inconclusive true false
     run -128 memrecorder bench --bisect false true
+    run -128 memrecorder bench --bisect --runs 2 --max rss.peak=32M 'actor plain=64M' true
     run -128 memrecorder bench --no-such-option --bisect true true
     run -128 memrecorder bench --bisect true
     run -1 memrecorder bench --bisect --runs 1 --max rss.peak=32M 'actor plain=64M'
