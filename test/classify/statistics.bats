@@ -130,6 +130,7 @@ resident_dirty_pages_are() {
     assert_json snapshot.json '.findings | length == 1' \
         '.findings[0] | .cause == "fragmentation" and (.remedy | startswith("redis-cli"))'
     assert_near snapshot.json .findings[0].bytes "$(json own.json '.allocator_active - .allocator_allocated')" 15%
+    assert_json snapshot.json ".findings[0].remedy | contains(\" -s /proc/$SUBJECT/cwd/redis.sock \")"
     print_row "$(./redis-server --version | sed -E 's/.*v=([^ ]*).*malloc=([^ ]*).*/Redis \1, \2/')"
 }
 

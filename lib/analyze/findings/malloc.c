@@ -1,5 +1,6 @@
 /* The rules for memory that the program has freed and its allocator keeps. */
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "analyze/findings/rules.h"
@@ -110,6 +111,22 @@ static bool is_redis(const struct mr_target *target)
     return program && (strstr(program, "redis-server") || strstr(program, "valkey-server"));
 }
 
+/* The command line goes on with where the server listens. Without that, a remedy might reach
+ * another server, so a placeholder stands for it. */
+static struct mr_phrase redis_client(const struct mr_observation *seen)
+{
+    const char *address = strchrnul(seen->target->command[0], ' ');
+    char name[108], port[6], rest;
+
+    if (sscanf(address, " unixsocket:%107[-A-Za-z0-9_./]%c", name, &rest) == 1)
+        return name[0] == '/'
+                   ? mr_phrase("redis-cli -s %s", name)
+                   : mr_phrase("redis-cli -s /proc/%s/cwd/%s", mr_seen_pid(seen).text, name);
+    if (sscanf(address, " %15[0-9.]:%5[0-9]", name, port) == 2)
+        return mr_phrase("redis-cli -h %s -p %s", name, port);
+    return mr_phrase("redis-cli -p %s", sscanf(address, " *:%5[0-9]", port) == 1 ? port : "PORT");
+}
+
 bool mr_rule_jemalloc_fragmentation(const struct mr_observation *seen, struct mr_finding *finding)
 {
     const struct usage usage = usage_of_malloc(seen);
@@ -131,13 +148,14 @@ bool mr_rule_jemalloc_fragmentation(const struct mr_observation *seen, struct mr
                  "background_thread:true,dirty_decay_ms:1000");
     } else if (is_bundled) {
         MR_SAY(finding->advice, "Redis can move its values together while it runs.");
-        MR_SAY(finding->remedy, "redis-cli config set active-defrag-ignore-bytes 1mb && redis-cli "
-                                "config set activedefrag yes");
+        MR_SAY(finding->remedy,
+               "%s config set active-defrag-ignore-bytes 1mb && %s config set activedefrag yes",
+               redis_client(seen).text, redis_client(seen).text);
         finding->saves = finding->bytes;
     } else if (is_redis(seen->target)) {
         MR_SAY(finding->advice, "This Redis uses the system's jemalloc, with which it cannot "
                                 "defragment. Stop it like this and start it again, or fail over.");
-        MR_SAY(finding->remedy, "redis-cli shutdown save");
+        MR_SAY(finding->remedy, "%s shutdown save", redis_client(seen).text);
         finding->saves = finding->bytes;
     } else {
         MR_SAY(finding->advice,
