@@ -309,7 +309,7 @@ static int confirm_once(struct request *request, struct cli_session *session,
 {
     const size_t round = candidate->confirmation.count, most = request->tuning.max_runs;
     const struct mr_phrase name = mr_phrase("Fresh run %zu of at most %zu", round + 1, most);
-    struct mr_pair pair;
+    struct mr_pair pair = {0};
     int status = CLI_OK;
 
     cli_session_expect(session, 2 * (most - round));

@@ -1,4 +1,4 @@
-#include "sample/heavy_sum.h"
+#include "sample/heavy.h"
 
 #include <errno.h>
 #include <string.h>
@@ -13,7 +13,7 @@
 
 #define FRAGMENTED_BYTES_MIN (16 * MR_MIB)
 
-static void release_parts(struct mr_heavy_sampler *sampler)
+void mr_heavy_release_parts(struct mr_heavy_sampler *sampler)
 {
     MR_FOR_EACH(part, &sampler->parts)
         mr_member_releasep(&part->member);
@@ -22,7 +22,7 @@ static void release_parts(struct mr_heavy_sampler *sampler)
 
 void mr_heavy_free(struct mr_heavy_sampler *sampler)
 {
-    release_parts(sampler);
+    mr_heavy_release_parts(sampler);
     free(sampler->parts.items);
     mr_walk_releasep(&sampler->walk);
     mr_warnings_free(&sampler->warnings);
@@ -31,7 +31,7 @@ void mr_heavy_free(struct mr_heavy_sampler *sampler)
 int mr_heavy_prepare(struct mr_heavy_sampler *sampler, const struct mr_tree *tree,
                      struct mr_heavy_request request)
 {
-    release_parts(sampler);
+    mr_heavy_release_parts(sampler);
     sampler->request = request;
     sampler->generation = tree->generation;
     sampler->sent = sampler->refused = sampler->walked = sampler->corrected = false;
@@ -262,18 +262,4 @@ void mr_heavy_take(struct mr_heavy_sampler *sampler)
     }
     if (sampler->request.frees_scratch)
         mr_walk_releasep(&sampler->walk);
-}
-
-void mr_heavy_send(struct mr_heavy_sampler *sampler, struct mr_unwalked *unwalked,
-                   struct mr_stream *stream)
-{
-    mr_stream_move_warnings(stream, &sampler->warnings);
-    if (sampler->shifts.count > 0)
-        mr_stream_send(stream,
-                       (struct mr_event){.kind = MR_EVENT_SHIFTS, .shifts = &sampler->shifts});
-    sampler->shifts.count = 0;
-
-    if (!sampler->refused)
-        mr_heavy_send_sum(sampler, unwalked, stream);
-    release_parts(sampler);
 }

@@ -28,6 +28,19 @@ struct mr_heavy_request {
     bool reuse_only;    /* give up if something would have to be walked */
 };
 
+/* One member's part in a sample. It is private. */
+struct mr_heavy_part {
+    struct mr_member *member;
+    struct mr_status status; /* a copy: light samples go on meanwhile */
+    struct mr_level level;
+    uint64_t inherited;
+    uint64_t faults;
+    bool is_restored;
+    bool exhaustive;
+    bool stale; /* the last result cannot be reused */
+    int result;
+};
+
 /* Zero it and set `walks` to start. */
 struct mr_heavy_sampler {
     struct mr_walk_request walks; /* its `detail`, `rules` and `shared` apply to every walk */
@@ -51,6 +64,9 @@ struct mr_heavy_sampler {
 };
 
 void mr_heavy_free(struct mr_heavy_sampler *sampler);
+
+/* Lets go of the sample's members. mr_heavy_send() and mr_heavy_free() do this themselves. */
+void mr_heavy_release_parts(struct mr_heavy_sampler *sampler);
 
 /* Copies the list of members and their latest status. Returns 0 or -ENOMEM. */
 int mr_heavy_prepare(struct mr_heavy_sampler *sampler, const struct mr_tree *tree,

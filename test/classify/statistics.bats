@@ -12,7 +12,7 @@ setup() {
 }
 
 snapshot() {
-    memrecorder snapshot --pid "${1:-$SUBJECT}" --json snapshot.json >snapshot.txt
+    memrecorder snapshot --pid "$SUBJECT" --json snapshot.json >snapshot.txt
     assert_sound_snapshot snapshot.json
 }
 

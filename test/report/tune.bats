@@ -18,6 +18,10 @@ tune() {
         --score 'score ([0-9.]+)' "${@:2}" "$SERVER" >tune.txt 2>progress
 }
 
+start_server_with() {
+    SERVER="$1; $SERVER"
+}
+
 result_of() {
     echo ".candidates[] | select(.environment == {MALLOC_ARENA_MAX: \"$1\"})"
 }
@@ -68,7 +72,7 @@ result_of() {
 }
 
 @test "one that crashes is out, and so is one over a budget" {
-    SERVER="[ \"\${MALLOC_ARENA_MAX-}\" != 1 ] || kill -SEGV \$\$; $SERVER"
+    start_server_with "[ \"\${MALLOC_ARENA_MAX-}\" != 1 ] || kill -SEGV \$\$"
     tune '' --max load:rss.p50=12M
     assert_json tune.json '.recommended == null' \
         "$(result_of 1) | .failure == \"the command was killed by signal 11\"" \
@@ -77,7 +81,7 @@ result_of() {
 
 @test "only the command gets the variables, after what they already held" {
     export GLIBC_TUNABLES=glibc.malloc.tcache_count=7
-    SERVER="echo \"\$GLIBC_TUNABLES\" >>tunables; $SERVER"
+    start_server_with "echo \"\$GLIBC_TUNABLES\" >>tunables"
     # shellcheck disable=SC2016 # the load's shell expands it
     tune '?*) [ -z "${MALLOC_ARENA_MAX-}" ] && echo score 100;;'
     assert_json tune.json 'all(.candidates[]; .result != "failed")'

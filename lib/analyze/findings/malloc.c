@@ -111,20 +111,27 @@ static bool is_redis(const struct mr_target *target)
     return program && (strstr(program, "redis-server") || strstr(program, "valkey-server"));
 }
 
-/* The command line goes on with where the server listens. Without that, a remedy might reach
- * another server, so a placeholder stands for it. */
-static struct mr_phrase redis_client(const struct mr_observation *seen)
+/*
+ * Adds a call of redis-cli to the remedy. The server's command line says where it listens. Where it
+ * does not, the port is a placeholder, since the default one may be another server's.
+ */
+static void call_redis(const struct mr_observation *seen, struct mr_finding *finding,
+                       const char *command)
 {
     const char *address = strchrnul(seen->target->command[0], ' ');
     char name[108], port[6], rest;
+    const bool is_local = sscanf(address, " unixsocket:%107[-A-Za-z0-9_./]%c", name, &rest) == 1;
 
-    if (sscanf(address, " unixsocket:%107[-A-Za-z0-9_./]%c", name, &rest) == 1)
-        return name[0] == '/'
-                   ? mr_phrase("redis-cli -s %s", name)
-                   : mr_phrase("redis-cli -s /proc/%s/cwd/%s", mr_seen_pid(seen).text, name);
-    if (sscanf(address, " %15[0-9.]:%5[0-9]", name, port) == 2)
-        return mr_phrase("redis-cli -h %s -p %s", name, port);
-    return mr_phrase("redis-cli -p %s", sscanf(address, " *:%5[0-9]", port) == 1 ? port : "PORT");
+    if (is_local && name[0] == '/')
+        MR_SAY(finding->remedy, "redis-cli -s %s", name);
+    else if (is_local)
+        MR_SAY(finding->remedy, "redis-cli -s /proc/%s/cwd/%s", mr_seen_pid(seen).text, name);
+    else if (sscanf(address, " %15[0-9.]:%5[0-9]", name, port) == 2)
+        MR_SAY(finding->remedy, "redis-cli -h %s -p %s", name, port);
+    else
+        MR_SAY(finding->remedy, "redis-cli -p %s",
+               sscanf(address, " *:%5[0-9]", port) == 1 ? port : "PORT");
+    MR_SAY(finding->remedy, "%s", command);
 }
 
 bool mr_rule_jemalloc_fragmentation(const struct mr_observation *seen, struct mr_finding *finding)
@@ -148,14 +155,13 @@ bool mr_rule_jemalloc_fragmentation(const struct mr_observation *seen, struct mr
                  "background_thread:true,dirty_decay_ms:1000");
     } else if (is_bundled) {
         MR_SAY(finding->advice, "Redis can move its values together while it runs.");
-        MR_SAY(finding->remedy,
-               "%s config set active-defrag-ignore-bytes 1mb && %s config set activedefrag yes",
-               redis_client(seen).text, redis_client(seen).text);
+        call_redis(seen, finding, "config set active-defrag-ignore-bytes 1mb &&");
+        call_redis(seen, finding, "config set activedefrag yes");
         finding->saves = finding->bytes;
     } else if (is_redis(seen->target)) {
         MR_SAY(finding->advice, "This Redis uses the system's jemalloc, with which it cannot "
                                 "defragment. Stop it like this and start it again, or fail over.");
-        MR_SAY(finding->remedy, "%s shutdown save", redis_client(seen).text);
+        call_redis(seen, finding, "shutdown save");
         finding->saves = finding->bytes;
     } else {
         MR_SAY(finding->advice,

@@ -11,8 +11,8 @@ struct page_offsets {
 };
 
 struct mr_v8_offsets {
-    uint32_t major_version;
     const struct page_offsets *page;
+    uint32_t major_version;
     unsigned next_page; /* in the metadata; the previous page follows */
     struct {
         unsigned first; /* of its pages; the last page follows */
@@ -64,17 +64,17 @@ static const struct page_offsets page_13 = {true, 0, 48, 64, 72, 56, 24, 40, 80}
  */
 static const struct mr_v8_offsets versions[] = {
     /* V8 9.4, in Node 16 */
-    {9, &page_9, 216, {184, 296, 232, 256}, kinds_9, {56, 2232, 56, 0, 208 + MUTEX}},
+    {&page_9, 9, 216, {184, 296, 232, 256}, kinds_9, {56, 2232, 56, 0, 208 + MUTEX}},
     /* V8 10.2, in Node 18 */
-    {10, &page_9, 232, {168, 272, 216, 248}, kinds_9, {56, 2328, 64, 0, 216 + MUTEX}},
+    {&page_9, 10, 232, {168, 272, 216, 248}, kinds_9, {56, 2328, 64, 0, 216 + MUTEX}},
     /* V8 11.3, in Node 20 */
-    {11, &page_9, 264, {40, 152, 96, 128}, kinds_11, {56, 2296, 64, 0, 208 + MUTEX}},
+    {&page_9, 11, 264, {40, 152, 96, 128}, kinds_11, {56, 2296, 64, 0, 208 + MUTEX}},
     /* V8 12.4, in Node 22 */
-    {12, &page_12, 264, {40, 112, 96, 128}, kinds_12, {0, 1736, 64, 0, 248 + 2 * MUTEX}},
+    {&page_12, 12, 264, {40, 112, 96, 128}, kinds_12, {0, 1736, 64, 0, 248 + 2 * MUTEX}},
     /* V8 13.6, in Node 24 */
-    {13, &page_13, 264, {40, 120, 104, 104}, kinds_13, {0, 1872, 72, 0, 256}},
+    {&page_13, 13, 264, {40, 120, 104, 104}, kinds_13, {0, 1872, 72, 0, 256}},
     /* V8 14.6, in Node 26 */
-    {14, &page_13, 256, {40, 104, 88, 88}, kinds_13, {0, 1936, 72, 56, 72}},
+    {&page_13, 14, 256, {40, 104, 88, 88}, kinds_13, {0, 1936, 72, 56, 72}},
 };
 
 const struct mr_v8_heap_offsets *mr_v8_heap_offsets(const struct mr_v8_offsets *offsets)

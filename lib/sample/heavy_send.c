@@ -1,4 +1,5 @@
-#include "sample/heavy_sum.h"
+/* The last step of a heavy sample: it sums the members' walks, and sends the result. */
+#include "sample/heavy.h"
 
 #include <errno.h>
 #include <string.h>
@@ -232,8 +233,9 @@ static void count_unshared(const struct mr_heavy_sampler *sampler, struct mr_hea
     }
 }
 
-void mr_heavy_send_sum(struct mr_heavy_sampler *sampler, struct mr_unwalked *unwalked,
-                       struct mr_stream *stream)
+/* Sends nothing if all the parts have exited, or if an extra sample finds nothing new. */
+static void send_sum(struct mr_heavy_sampler *sampler, struct mr_unwalked *unwalked,
+                     struct mr_stream *stream)
 {
     struct sum sum = {
         .heavy = {.reused = true, .classified = sampler->walks.detail != MR_DETAIL_ROLLUP}};
@@ -266,4 +268,18 @@ void mr_heavy_send_sum(struct mr_heavy_sampler *sampler, struct mr_unwalked *unw
             mr_unwalked_add_exit(unwalked, part->member);
     mr_counter_list_free(&sum.heavy.counters);
     free(sum.heavy.processes.items);
+}
+
+void mr_heavy_send(struct mr_heavy_sampler *sampler, struct mr_unwalked *unwalked,
+                   struct mr_stream *stream)
+{
+    mr_stream_move_warnings(stream, &sampler->warnings);
+    if (sampler->shifts.count > 0)
+        mr_stream_send(stream,
+                       (struct mr_event){.kind = MR_EVENT_SHIFTS, .shifts = &sampler->shifts});
+    sampler->shifts.count = 0;
+
+    if (!sampler->refused)
+        send_sum(sampler, unwalked, stream);
+    mr_heavy_release_parts(sampler);
 }
