@@ -184,7 +184,7 @@ record_leak() {
     grep -q '"blamed"' libc.jsonl
 
     memrecorder report run.jsonl --baseline startup --json sites.json
-    memrecorder report run.jsonl --baseline summary.jsonl --json libraries.json
+    memrecorder report summary.jsonl --baseline libc.jsonl --json libraries.json
     assert_json sites.json '.sites | length > 0'
     assert_json libraries.json '.sites == null' '.libraries | length > 0'
 

@@ -72,11 +72,15 @@ static void find_entries(struct table *table)
     const uint64_t stride = mr_vm_address(reader, 0, MR_HS_SIZE_OF_FLAG);
     char name[32];
 
-    for (uint64_t i = 0; i < MR_MIN(count, FLAGS_MAX) && !reader->failed; i++) {
+    if (count > FLAGS_MAX || stride == 0)
+        return;
+    for (uint64_t i = 0; i < count; i++) {
         const uint64_t entry = first + i * stride;
+        const uint64_t text = mr_vm_word(reader, entry, MR_HS_FLAG_NAME);
 
-        if (!mr_read_string(reader->ctx, mr_vm_word(reader, entry, MR_HS_FLAG_NAME), name,
-                            sizeof(name)))
+        if (text == 0) /* the table's last entry has no name */
+            return;
+        if (!mr_read_string(reader->ctx, text, name, sizeof(name)))
             continue;
         const int flag = mr_names_find(name, flag_names, FLAG_COUNT);
 
