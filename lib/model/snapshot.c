@@ -21,6 +21,7 @@ void mr_layout_clear(struct mr_layout *layout)
         (struct mr_malloc_summary){.in_use = MR_ABSENT, .free = MR_ABSENT, .trimmable = MR_ABSENT};
     layout->hotspot = (struct mr_hotspot_flags){0};
     layout->site_count = 0;
+    layout->may_be_outdated = false;
     layout->warnings.count = 0;
     mr_arena_reset(&layout->labels);
 }

@@ -14,6 +14,9 @@
 /* During an exec /proc can also say "not permitted" or "no such process" for a moment. */
 #define REFUSED_ATTEMPTS_MAX 4
 
+/* A runtime of an unknown version lacks its table each time, so this is low. */
+#define OUTDATED_ATTEMPTS_MAX 3
+
 /* A partial walk does not see new VmFlags, so only this many may follow each other. */
 #define PARTIAL_WALKS_MAX 16
 
@@ -163,8 +166,10 @@ static int read_categories(struct mr_walk *walk, struct mr_walker *walker,
     return result == -ENOENT ? 0 : result;
 }
 
-static bool may_try_again(int result, int attempts)
+static bool may_try_again(const struct mr_walk *walk, int result, int attempts)
 {
+    if (result == 0)
+        return walk->classified && walk->layout.may_be_outdated && attempts < OUTDATED_ATTEMPTS_MAX;
     if (result == -EAGAIN)
         return attempts < ATTEMPTS_MAX;
     return (result == -EACCES || result == -ESRCH) && attempts < REFUSED_ATTEMPTS_MAX;
@@ -199,7 +204,7 @@ static int run_walk(struct mr_walk *walk, struct mr_walker *walker,
         if (result == 0)
             result = walk->classified ? read_categories(walk, walker, process, request)
                                       : read_totals(walk, process, request->needs_mappings);
-    } while (may_try_again(result, ++attempts));
+    } while (may_try_again(walk, result, ++attempts));
     if (result < 0)
         return mr_status_read(process, &walk->status) == -ESRCH ? -ESRCH : result;
 

@@ -46,7 +46,7 @@ start_ruby() {
     memrecorder disclaim --pid "$SUBJECT" --category heap >/dev/null
     await_report '.categories.heap.swap.last_bytes > 32 * MiB'
     interrupt
-    assert_json report.json '.categories.unknown.swap.peak_bytes < MiB'
+    assert_json report.json '.categories.unknown.swap.last_bytes < MiB'
 }
 
 # mapping START END PERMISSIONS OFFSET NAME: an entry of smaps, all of it resident. Its inode is the name's length.

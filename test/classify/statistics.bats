@@ -70,6 +70,17 @@ labelled() {
     print_row "Go $("${GO:-go}" env GOVERSION | tr -d go)"
 }
 
+@test "Go's spans are read while the heap grows, and their list moves to new mappings" {
+    need "${GO:-go}"
+    GOCACHE=${GOCACHE:-$SCRATCH/cache} GOTOOLCHAIN=local CGO_ENABLED=0 "${GO:-go}" build \
+        -o program "$ROOT/test/subjects/busy_heap.go"
+    background env GOGC=400 ./program >facts
+    until grep -q ready facts; do
+        memrecorder snapshot --pid "$STARTED" --json growing.json >/dev/null
+        assert_json growing.json '.categories.heap.rss_bytes < 200 * MiB or .counters."go.stacks".bytes > 0'
+    done
+}
+
 @test "Python's bytes in use and free are those of sys._debugmallocstats" {
     need "${PYTHON:-python3}"
     start_subject "${PYTHON:-python3}" "$ROOT/test/subjects/busy_heap.py"

@@ -271,6 +271,7 @@ static void measure(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *an
         if (scan->ctx->thorough)
             label_free_spans(scan, anchor, detail);
     } else if (scan->ctx->thorough) {
+        scan->ctx->layout->may_be_outdated |= !scan->met_swap;
         mr_classify_warn(scan->ctx, "go_spans_unread",
                          "Go's list of spans is in swap, or of a version that is not known, so "
                          "goroutine stacks count as heap");

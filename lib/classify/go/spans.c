@@ -89,9 +89,11 @@ static bool visit_spans(struct mr_alloc_scan *scan, struct walk *walk, struct mr
                            (size_t)count * sizeof(*addresses)))
             return false;
         for (uint64_t i = 0; i < count; i++) {
-            if (!mr_alloc_read_record(scan, &walk->window, addresses[i], bytes, sizeof(bytes)))
+            /* A record outside the mappings is newer than they are, and so is its span. */
+            if (mr_alloc_read_record(scan, &walk->window, addresses[i], bytes, sizeof(bytes)))
+                visit(scan, walk, bytes);
+            else if (mr_space_find(scan->ctx->space, addresses[i]) || addresses[i] == 0)
                 return false;
-            visit(scan, walk, bytes);
         }
     }
     return true;
