@@ -46,10 +46,14 @@ labelled() {
     echo "[.ranges[] | select(.label == \"$1\").rss_bytes] | add // 0"
 }
 
-@test "Go's objects, stacks, free spans and own memory are those of runtime.MemStats, stripped" {
+build_stripped_go() {
     need "${GO:-go}"
     GOCACHE=${GOCACHE:-$SCRATCH/cache} GOTOOLCHAIN=local CGO_ENABLED=0 "${GO:-go}" build \
         -ldflags '-s -w' -o program "$ROOT/test/subjects/busy_heap.go"
+}
+
+@test "Go's objects, stacks, free spans and own memory are those of runtime.MemStats, stripped" {
+    build_stripped_go
     start_subject ./program
     record_walks 3
     assert_json report.json '.target.runtime == "go"' '.categories.thread_stacks.rss.peak_bytes > 40 * MiB' \
@@ -71,14 +75,15 @@ labelled() {
 }
 
 @test "Go's spans are read while the heap grows, and their list moves to new mappings" {
-    need "${GO:-go}"
-    GOCACHE=${GOCACHE:-$SCRATCH/cache} GOTOOLCHAIN=local CGO_ENABLED=0 "${GO:-go}" build \
-        -o program "$ROOT/test/subjects/busy_heap.go"
+    build_stripped_go
     background env GOGC=400 ./program >facts
-    until grep -q ready facts; do
+    local has_grown=false
+    until $has_grown; do
+        ! grep -q ready facts || has_grown=true
         memrecorder snapshot --pid "$STARTED" --json growing.json >/dev/null
         assert_json growing.json '.categories.heap.rss_bytes < 200 * MiB or .counters."go.stacks".bytes > 0'
     done
+    assert_json growing.json '.categories.heap.rss_bytes >= 200 * MiB'
 }
 
 @test "Python's bytes in use and free are those of sys._debugmallocstats" {
