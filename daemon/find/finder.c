@@ -8,7 +8,7 @@
 #include "base/containers.h"
 #include "base/input/pattern.h"
 #include "daemon/find/scan.h"
-#include "proc/cgroup.h"
+#include "proc/cgroup/cgroup.h"
 
 /*
  * Any process that has run may have changed its command line. Wrappers exec and servers retitle

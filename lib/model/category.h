@@ -1,6 +1,7 @@
 /* The categories of memory, the evidence for a category, and the runtimes that are recognised. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum mr_category {
@@ -30,6 +31,13 @@ extern const struct mr_category_info mr_categories[MR_CATEGORY_COUNT];
 
 /* Returns the category of that name, in any letter case and with '-' or '_'; or -ENOENT. */
 int mr_category_find(const char *name);
+
+/* Returns true if the category is mostly pages of files or of shared memory. */
+static inline bool mr_category_is_of_files(enum mr_category category)
+{
+    return category == MR_LIBRARIES || category == MR_MAPPED_FILES ||
+           category == MR_SHARED_MEMORY || category == MR_SHARED_CLASSES;
+}
 
 /* Fills `order` with the categories by size, largest first. */
 void mr_category_rank(enum mr_category order[MR_CATEGORY_COUNT],

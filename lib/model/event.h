@@ -12,6 +12,7 @@
 
 #include "model/allocations.h"
 #include "model/category.h"
+#include "model/cgroup.h"
 #include "model/counter.h"
 #include "model/metric.h"
 #include "model/region.h"
@@ -104,6 +105,7 @@ struct mr_start {
     int64_t unix_seconds;
     uint64_t page_size;
     char kernel[65];
+    struct mr_cgroup_name cgroup; /* the one that MR_EVENT_CGROUP is about */
 };
 
 /* The processes of a tree are told apart by slot: the lowest number that is free. */
@@ -188,6 +190,7 @@ enum mr_event_kind {
     MR_EVENT_LIGHT,
     MR_EVENT_PEAK,
     MR_EVENT_HEAVY,
+    MR_EVENT_CGROUP,
     MR_EVENT_SHIFTS,
     MR_EVENT_MISSED,
     MR_EVENT_WARNING,
@@ -212,6 +215,7 @@ struct mr_event {
         struct mr_light light;
         struct mr_peak peak;
         const struct mr_heavy *heavy;
+        const struct mr_cgroup_sample *cgroup;
         const struct mr_shifts *shifts; /* just before the heavy sample that found them */
         uint32_t missed; /* heavy samples whose time passed while an earlier one was under way */
         const struct mr_warning *warning;

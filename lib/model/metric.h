@@ -115,6 +115,12 @@ struct mr_usage {
 
 uint64_t mr_bytes_or_zero(uint64_t bytes);
 
+/* Subtracts down to 0. */
+static inline uint64_t mr_bytes_less(uint64_t bytes, uint64_t fewer)
+{
+    return bytes - MR_MIN(bytes, fewer);
+}
+
 /* A sum is absent if a part of it is. */
 uint64_t mr_bytes_add(uint64_t a, uint64_t b);
 void mr_usage_add(struct mr_usage *sum, const struct mr_usage *part);

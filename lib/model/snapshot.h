@@ -131,6 +131,12 @@ struct mr_process_snapshots {
     size_t count, capacity;
 };
 
+struct mr_cgroup_snapshot {
+    struct mr_cgroup_name name;
+    struct mr_cgroup_sample sample;
+    struct mr_breakdown breakdown;
+};
+
 /* One process, or a process and its descendants, at one moment. Zero it to start. */
 struct mr_snapshot {
     struct mr_target target;
@@ -138,6 +144,7 @@ struct mr_snapshot {
     struct mr_space space; /* empty if only /proc/PID/status could be read */
     struct mr_layout layout;
     struct mr_process_snapshots processes; /* for a tree only; the other members are their sum */
+    struct mr_cgroup_snapshot *cgroup;     /* owned; or NULL */
     struct mr_findings findings;           /* see analyze/findings/findings.h */
 };
 

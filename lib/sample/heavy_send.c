@@ -79,18 +79,12 @@ static void drop_unrecognised(struct sum *sum)
     }
 }
 
-static bool is_of_files(enum mr_category category)
-{
-    return category == MR_LIBRARIES || category == MR_MAPPED_FILES ||
-           category == MR_SHARED_MEMORY || category == MR_SHARED_CLASSES;
-}
-
 /* Returns the part of a category's anonymous pages that is charged to other processes. */
 static uint64_t charged_to_others(const struct mr_heavy *heavy, enum mr_category category)
 {
     const struct mr_usage *usage = &heavy->categories[category];
 
-    return is_of_files(category) || usage->rss == MR_ABSENT
+    return mr_category_is_of_files(category) || usage->rss == MR_ABSENT
                ? 0
                : usage->rss - MR_MIN(usage->pss, usage->rss);
 }
@@ -153,11 +147,6 @@ static void warn_of_failure(const struct mr_heavy_part *part, struct mr_stream *
                        part->status.name, strerror(-part->result));
 }
 
-static uint64_t subtract(uint64_t bytes, uint64_t fewer)
-{
-    return bytes - MR_MIN(fewer, bytes);
-}
-
 /* Returns the level that the walk found, as the process kept running after its light sample. */
 static struct mr_level level_at_walk(const struct mr_heavy_part *part)
 {
@@ -168,12 +157,12 @@ static struct mr_level level_at_walk(const struct mr_heavy_part *part)
     level.rss = walked->result.metrics[MR_RSS];
     if (part->stale && walked->anonymous != MR_ABSENT) {
         /* Light samples have `anonymous` and `mapped` uncorrected, so add the kernel's error. */
-        const uint64_t rss = subtract(level.rss + correction->counted, correction->walked);
-        const uint64_t anonymous = subtract(walked->anonymous + correction->counted_anonymous,
+        const uint64_t rss = mr_bytes_less(level.rss + correction->counted, correction->walked);
+        const uint64_t anonymous = mr_bytes_less(walked->anonymous + correction->counted_anonymous,
                                             correction->walked_anonymous);
 
-        level.anonymous = subtract(anonymous + level.swap, part->inherited);
-        level.mapped = subtract(rss, anonymous);
+        level.anonymous = mr_bytes_less(anonymous + level.swap, part->inherited);
+        level.mapped = mr_bytes_less(rss, anonymous);
     }
     return level;
 }

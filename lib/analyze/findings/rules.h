@@ -52,12 +52,6 @@ uint64_t mr_seen_once(const struct mr_observation *seen, enum mr_category catego
 bool mr_seen_is_java(const struct mr_observation *seen);
 bool mr_seen_uses(const struct mr_observation *seen, const char *allocator);
 
-/* Subtracts down to 0. */
-static inline uint64_t mr_bytes_less(uint64_t bytes, uint64_t fewer)
-{
-    return bytes - MR_MIN(bytes, fewer);
-}
-
 /* Writing a finding */
 
 #define MR_SIZE(bytes) mr_units_size(bytes).text

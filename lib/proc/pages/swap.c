@@ -10,6 +10,7 @@
 #include "base/macros.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "proc/cgroup/cgroup.h"
 #include "model/metric.h"
 #include "proc/fields.h"
 #include "proc/pages/swap_areas.h"
@@ -37,18 +38,6 @@ static void read_or_empty(int dir_fd, const char *path, char *text, size_t size)
         text[0] = '\0';
 }
 
-/* Returns the number in a cgroup's file. It is MR_ABSENT for "max" too. */
-static uint64_t cgroup_bytes(const char *folder, const char *name)
-{
-    char path[PATH_MAX + 32], text[32];
-    uint64_t bytes;
-
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    read_or_empty(AT_FDCWD, path, text, sizeof text);
-    text[strcspn(text, "\n")] = '\0';
-    return mr_units_parse_count(text, &bytes) == 0 ? bytes : MR_ABSENT;
-}
-
 void mr_swap_read_cgroups(struct mr_swap *swap, const char *root, const char *path)
 {
     char folder[PATH_MAX];
@@ -58,8 +47,8 @@ void mr_swap_read_cgroups(struct mr_swap *swap, const char *root, const char *pa
         (size_t)snprintf(folder, sizeof folder, "%s%s", root, path) >= sizeof folder)
         return;
     for (;;) {
-        uint64_t limit = cgroup_bytes(folder, "memory.swap.max");
-        uint64_t used = cgroup_bytes(folder, "memory.swap.current");
+        uint64_t limit = mr_cgroup_number(folder, "memory.swap.max");
+        uint64_t used = mr_cgroup_number(folder, "memory.swap.current");
         char *slash = strrchr(folder + strlen(root), '/');
 
         if (limit != MR_ABSENT && used != MR_ABSENT) {
@@ -93,7 +82,7 @@ void mr_swap_read(struct mr_swap *swap, int process_dir_fd)
     cgroup = find_line(text, "0::");
     if (cgroup) {
         cgroup[strcspn(cgroup, "\n")] = '\0';
-        mr_swap_read_cgroups(swap, "/sys/fs/cgroup", cgroup);
+        mr_swap_read_cgroups(swap, MR_CGROUP_MOUNT, cgroup);
     }
 }
 
