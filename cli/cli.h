@@ -12,6 +12,7 @@
 #include "analyze/compare/compare.h"
 #include "output/destination.h"
 #include "output/format.h"
+#include "proc/cgroup/cgroup.h"
 #include "settings/arguments.h"
 #include "settings/table.h"
 
@@ -26,7 +27,8 @@ enum cli_status {
 
 struct cli_target {
     pid_t pid;
-    const char *name;
+    const char *name, *cgroup_path, *container;
+    struct mr_cgroup cgroup; /* after cli_target_resolve(), if one of the last two was given */
 };
 
 struct cli_output {
@@ -95,6 +97,17 @@ void cli_request_freep(struct cli_request **request);
 #define CLI_TARGET_OPTIONS \
     CLI_OPTION_PID(), \
     CLI_OPTION_NAME(.manual = "The one process whose command line matches, as in memrecorder(1).")
+#define CLI_CGROUP_OPTIONS \
+    {.flag = "cgroup", .kind = &cli_kind_cgroup, CLI_FIELD(target), \
+     .value = "PATH", .help = "every process of a cgroup, and what it is charged for", \
+     .manual = "Every process in this cgroup and below it, and what the cgroup is charged for. " \
+               "Give a path as in `/proc/PID/cgroup`, the cgroup's directory, or a copy of its " \
+               "files. Inside a container, `/` is that container."}, \
+    {.flag = "container", .kind = &cli_kind_container, CLI_FIELD(target), \
+     .value = "NAME", .help = "the same, by name, id or NAMESPACE/POD[/CONTAINER]", \
+     .manual = "The same for a container of Docker, containerd, CRI-O or Podman, by its name, the " \
+               "start of its id, or `NAMESPACE/POD[/CONTAINER]`. A pod with several containers " \
+               "gives the pod's cgroup."}
 #define CLI_OPTION_JSON(...) \
     {.flag = "json", .kind = &mr_kind_path, CLI_FIELD(output.json), \
      .value = "FILE", .help = "write the result as JSON; - is standard output", __VA_ARGS__}
@@ -138,16 +151,22 @@ bool cli_live_is_due(struct cli_live *live);
 void cli_live_draw(struct cli_live *live, const char *text);
 void cli_live_erase(struct cli_live *live);
 
-/* The process that --pid or --name gives (target.c) */
+/* What --pid, --name, --cgroup or --container gives (target.c) */
 
-extern const struct mr_value_kind cli_kind_pid, cli_kind_name;
+extern const struct mr_value_kind cli_kind_pid, cli_kind_name, cli_kind_cgroup, cli_kind_container;
+
+static inline bool cli_target_is_cgroup(const struct cli_target *target)
+{
+    return target->cgroup_path || target->container;
+}
 
 static inline bool cli_target_given(const struct cli_request *request)
 {
-    return request->target.pid || request->target.name;
+    return request->target.pid || request->target.name || cli_target_is_cgroup(&request->target);
 }
 
-/* Turns a name into `target.pid`. It is a usage error if neither option was given. */
+/* Sets `target.pid`: for a cgroup to its first process, or 0. It is a usage error if none is given.
+ */
 int cli_target_resolve(struct cli_request *request);
 
 /*

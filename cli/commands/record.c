@@ -13,6 +13,7 @@ static const struct mr_setting options[] = {
         "an error that lists them. As with ps(1), the search brings a swapped command line back "
         "into memory; --pid leaves it there, and reports the name of the process instead."),
 
+    CLI_CGROUP_OPTIONS,
     CLI_SHARED_SETTINGS,
 
     {.flag = "output", .letter = 'o', .kind = &mr_kind_path, CLI_FIELD(output.path),
@@ -50,12 +51,16 @@ static int prepare_recorder(struct cli_recorder *recorder, struct cli_request *r
 
     if (attached && command[0])
         return cli_usage(&cli_record,
-                         "unexpected argument '%s': --pid and --name follow a running process, and "
-                         "take no command",
+                         "unexpected argument '%s': --pid, --name, --cgroup and --container follow "
+                         "what is running, and take no command",
                          command[0]);
     if (!attached && !command[0])
-        return cli_usage(&cli_record,
-                         "nothing to record: give --pid N, --name REGEX, or -- PROGRAM");
+        return cli_usage(
+            &cli_record,
+            "nothing to record: give --pid N, --name REGEX, --cgroup PATH, --container "
+            "NAME, or -- PROGRAM");
+    if (cli_target_is_cgroup(&request->target) && !request->settings.sampling.children)
+        return cli_usage(&cli_record, "--no-children is for one process, and not for a cgroup");
 
     int status = cli_recorder_prepare(recorder, request, !attached);
 
@@ -72,6 +77,7 @@ static int prepare_recorder(struct cli_recorder *recorder, struct cli_request *r
         status = cli_target_resolve(request);
     recorder->output = output->path;
     recorder->run.pid = request->target.pid;
+    recorder->run.cgroup = cli_target_is_cgroup(&request->target) ? &request->target.cgroup : NULL;
     recorder->run.command = attached ? NULL : command;
     recorder->run.stdout_to_stderr =
         mr_destination_is_stdout(output->json) || mr_destination_is_stdout(output->path);
@@ -120,6 +126,7 @@ const struct cli_command cli_record = {
     .name = "record",
     .summary = "follow a process and its descendants, and report their footprint",
     .usage = "[record] (--pid N | --name REGEX) [OPTION...]\n"
+             "[record] (--cgroup PATH | --container NAME) [OPTION...]\n"
              "[record] [OPTION...] -- PROGRAM [ARG...]",
     .about = "Follow a running process, or start one, until it and its descendants have exited, "
              "the duration is over, or you press Ctrl-C. The summary goes to standard error. The "
@@ -130,6 +137,7 @@ const struct cli_command cli_record = {
     .examples = "memrecorder -- java -jar api.jar\n"
                 "memrecorder --pid 4242 --interval 1s --json report.json\n"
                 "memrecorder --name 'node .*server.js' --duration 5m -o run.jsonl\n"
+                "memrecorder --container shop/api-7d4b9/app --max working_set.peak=1G\n"
                 "memrecorder --ready 'curl -fs localhost:8080' \\\n"
                 "    --load 'wrk http://localhost:8080' -- node server.js",
     .request_size = sizeof(struct cli_request),

@@ -8,6 +8,7 @@
 #include "output/format.h"
 #include "sample/huge_zeros.h"
 #include "sample/snapshot.h"
+#include "watch/lookup.h"
 
 struct request {
     struct cli_request common;
@@ -20,6 +21,7 @@ struct request {
 /* clang-format off */
 static const struct mr_setting options[] = {
     CLI_TARGET_OPTIONS,
+    CLI_CGROUP_OPTIONS,
 
     {.flag = "children", .kind = &mr_kind_switch, FIELD(children),
      .help = "add the process's descendants, and lead with PSS"},
@@ -55,7 +57,10 @@ static const struct mr_setting options[] = {
 static int check_options(const struct request *request)
 {
     if (cli_target_given(&request->common) == (request->smaps != NULL))
-        return cli_usage(&cli_snapshot, "give one of --pid N, --name REGEX and --smaps FILE");
+        return cli_usage(&cli_snapshot, "give one of --pid N, --name REGEX, --cgroup PATH, "
+                                        "--container NAME and --smaps FILE");
+    if (request->javacore && cli_target_is_cgroup(&request->common.target))
+        return cli_usage(&cli_snapshot, "--javacore is of one process, and not of a cgroup");
     if (request->smaps && request->children)
         return cli_usage(&cli_snapshot,
                          "--children needs --pid or --name: a saved smaps is of one process");
@@ -111,6 +116,17 @@ static int take_snapshot(struct mr_snapshot *snapshot, struct mr_report *tracked
 
     if (status != CLI_OK)
         return status;
+    if (cli_target_is_cgroup(target)) {
+        request->children = true;
+        cli_watchdog_start(target->pid, 0);
+        if (mr_snapshot_take_cgroup(snapshot, &target->cgroup, rules, cli_watchdog_follow, &error) <
+            0)
+            return cli_fail(CLI_FAILED, "%s", error.message);
+        return CLI_OK;
+    }
+
+    struct mr_cgroup around;
+    const bool has_limit = mr_lookup_limited_cgroup(target->pid, true, &around) == 0;
 
     cli_watchdog_start(target->pid, 0);
     int result = mr_process_open(&process, target->pid, &error);
@@ -125,6 +141,8 @@ static int take_snapshot(struct mr_snapshot *snapshot, struct mr_report *tracked
         mr_huge_zeros_add(snapshot, &process);
         mr_snapshot_warn_of_children(snapshot);
     }
+    if (has_limit)
+        (void)mr_snapshot_add_cgroup(snapshot, &around, NULL);
     cli_watchdog_follow(target->pid);
     return read_allocations(&process, tracked, snapshot);
 }
@@ -147,6 +165,8 @@ static int write_result(const struct mr_snapshot *snapshot, const struct mr_repo
 
     if (source && strcmp(source, "-") == 0)
         source = "standard input";
+    if (snapshot->processes.count == 0)
+        source = source ?: request->common.target.cgroup_path ?: request->common.target.container;
     if (request->common.output.json)
         mr_output_snapshot_json(&result.json, snapshot, tracked);
     /* The summary comes last, where it is still on the screen. */
@@ -194,7 +214,8 @@ static int run(void *context)
 const struct cli_command cli_snapshot = {
     .name = "snapshot",
     .summary = "break down a process's memory, live or from a saved smaps",
-    .usage = "snapshot (--pid N | --name REGEX | --smaps FILE) [OPTION...]",
+    .usage = "snapshot (--pid N | --name REGEX | --smaps FILE) [OPTION...]\n"
+             "snapshot (--cgroup PATH | --container NAME) [OPTION...]",
     .about =
         "Put every resident byte of a process in a category, and show the largest parts of "
         "each. A live process is neither stopped nor changed. A saved smaps can be "
@@ -203,6 +224,7 @@ const struct cli_command cli_snapshot = {
     .examples = "memrecorder snapshot --name 'java .*api.jar'\n"
                 "memrecorder snapshot --pid 4242 --ranges\n"
                 "memrecorder snapshot --pid 4242 --children\n"
+                "memrecorder snapshot --container api\n"
                 "memrecorder snapshot --smaps smaps.txt --javacore javacore.txt\n"
                 "ssh host cat /proc/4242/smaps | memrecorder snapshot --smaps - --json -",
     .request_size = sizeof(struct request),

@@ -9,6 +9,7 @@
 #include "analyze/curve/processes.h"
 #include "analyze/findings/findings.h"
 #include "analyze/growth/growth.h"
+#include "analyze/last_minute.h"
 #include "base/containers.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -25,6 +26,7 @@ struct mr_analysis {
     struct mr_growth growth;
     struct mr_reclaim reclaim;
     struct mr_accounts accounts;
+    struct mr_cgroup_history cgroup;
 
     /* The last phase is under way and has the curves below. The others have their final figures. */
     struct mr_phases phases;
@@ -116,6 +118,7 @@ static int add_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy)
     analysis->report.target.runtime = MR_MAX(analysis->report.target.runtime, heavy->runtime);
     keep_traits(analysis, heavy);
     mr_growth_add_heavy(&analysis->growth, analysis->now, heavy);
+    mr_cgroup_history_add_walk(&analysis->cgroup, analysis->now, heavy);
 
     /* A runtime's counters also move while RSS does not. They follow it only across a step. */
     const double progress = heavy->extra ? analysis->curves.progress : MR_PROGRESS_LINEAR;
@@ -125,6 +128,25 @@ static int add_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy)
                               progress) < 0)
         return -ENOMEM;
     return mr_counter_curves_add(&analysis->counters, analysis->now, &heavy->counters, progress);
+}
+
+static int add_cgroup(struct mr_analysis *analysis, const struct mr_cgroup_sample *sample)
+{
+    mr_cgroup_history_add(&analysis->cgroup, analysis->now, sample);
+    if (analysis->phases.count > 1 &&
+        mr_curves_add_cgroup(&analysis->phase_curves, time_in_phase(analysis), sample) < 0)
+        return -ENOMEM;
+    return mr_curves_add_cgroup(&analysis->curves, analysis->now, sample);
+}
+
+static void add_exit(struct mr_analysis *analysis, uint32_t slot)
+{
+    if (!analysis->cgroup.has_sample)
+        return;
+
+    const struct mr_process_report process = mr_process_table_peek(&analysis->processes, slot);
+
+    mr_cgroup_history_add_exit(&analysis->cgroup, analysis->now, &process);
 }
 
 static int add_collection(struct mr_analysis *analysis, uint64_t heap_live)
@@ -196,6 +218,9 @@ static int repeat_samples(const struct mr_analysis *analysis, struct mr_curves *
     if (analysis->report.recorder.light_samples > 0 &&
         mr_curves_add_light(curves, time, analysis->rss, analysis->swap) < 0)
         return -ENOMEM;
+    if (analysis->cgroup.has_sample &&
+        mr_curves_add_cgroup(curves, time, &analysis->cgroup.sample) < 0)
+        return -ENOMEM;
     return analysis->has_heavy ? mr_curves_add_heavy(curves, time, &analysis->heavy) : 0;
 }
 
@@ -264,8 +289,12 @@ static int dispatch(struct mr_analysis *analysis, const struct mr_event *event)
     case MR_EVENT_START:
         return add_start(analysis, event->start);
     case MR_EVENT_JOIN:
-    case MR_EVENT_LEAVE:
         break;
+    case MR_EVENT_LEAVE:
+        add_exit(analysis, event->leave);
+        break;
+    case MR_EVENT_CGROUP:
+        return add_cgroup(analysis, event->cgroup);
     case MR_EVENT_LIGHT:
         return add_light(analysis);
     case MR_EVENT_HEAVY:
@@ -400,6 +429,7 @@ int mr_analysis_progress(const struct mr_analysis *analysis, struct mr_report *r
     mr_reclaim_report(&analysis->reclaim, analysis->now, &report->disclaim, &report->trim);
     report_warnings(analysis, report);
     report_footprint(analysis, report);
+    mr_cgroup_history_report(&analysis->cgroup, report);
     mr_counter_curves_report_common(&analysis->counters, analysis->now, &report->footprint);
     if (mr_counter_curves_report(&analysis->counters, report) < 0 ||
         report_phases(analysis, report) < 0 ||

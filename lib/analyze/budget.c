@@ -85,6 +85,10 @@ static double measure_budget(struct mr_report *report, const struct mr_budget *w
     double margin;
     const double value = mr_report_bounds(report, &wanted->figure, &margin);
 
+    if (wanted->figure.subject == MR_SUBJECT_WORKING_SET && !report->start.cgroup.is_target)
+        mr_warnings_add(
+            &report->warnings, "no_cgroup",
+            "working_set is a figure of a cgroup: record with --cgroup or --container.");
     if (!(value <= wanted->limit && value + margin > wanted->limit))
         return value;
     mr_warnings_add(

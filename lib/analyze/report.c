@@ -64,6 +64,11 @@ static struct mr_stats stats_of(const struct mr_report *report, const struct mr_
         return footprint->metrics[figure->index];
     if (footprint && figure->subject == MR_SUBJECT_COUNTER)
         return footprint->counters[figure->index];
+    /* The cgroup around a process has other processes too, so it says nothing of this one. */
+    if (figure->subject == MR_SUBJECT_WORKING_SET)
+        return footprint && report->start.cgroup.is_target
+                   ? footprint->cgroup[MR_CGROUP_WORKING_SET]
+                   : (struct mr_stats){0};
     if (!footprint || !footprint->classified)
         return (struct mr_stats){0};
     if (footprint->categories[figure->index].present)
@@ -81,7 +86,8 @@ double mr_report_coverage(const struct mr_report *report, const struct mr_figure
         return report->has_score;
 
     /* The processes that were never seen may have had any amount of memory. */
-    if (mr_warnings_find(&report->warnings, "incomplete_tree"))
+    if (figure->subject != MR_SUBJECT_WORKING_SET &&
+        mr_warnings_find(&report->warnings, "incomplete_tree"))
         return 0;
 
     /* A counter's last value does not depend on when it was first read. */
@@ -110,7 +116,7 @@ double mr_report_bounds(const struct mr_report *report, const struct mr_figure *
     const double coverage = mr_report_coverage(report, figure);
 
     *margin = 0;
-    if (figure->subject == MR_SUBJECT_COUNTER)
+    if (figure->subject == MR_SUBJECT_COUNTER || figure->subject == MR_SUBJECT_WORKING_SET)
         return coverage < MR_COVERAGE_MIN ? (double)NAN : mr_report_figure(report, figure);
     if (figure->subject == MR_SUBJECT_SCORE || !footprint || coverage == 0)
         return mr_report_figure(report, figure);
@@ -197,6 +203,24 @@ double mr_headline_growth(const struct mr_report *report)
         if (timeline->bytes[i] != MR_ABSENT)
             mr_floor_add(&floor, (int64_t)i * timeline->step, (int64_t)timeline->bytes[i]);
     return mr_floor_find_growth(&floor, &report->target, &rise) ? rise.rate : NAN;
+}
+
+bool mr_report_has_cgroup(const struct mr_report *report)
+{
+    return report->footprint.cgroup[MR_CGROUP_CURRENT].measured;
+}
+
+struct mr_cgroup_sample mr_report_cgroup_sample(const struct mr_report *report,
+                                                enum mr_statistic statistic)
+{
+    struct mr_cgroup_sample sample = {.oom_kills = report->cgroup.oom_kills};
+
+    for (int i = 0; i < MR_CGROUP_SIZE_COUNT; i++) {
+        const double bytes = statistic_of(&report->footprint.cgroup[i], statistic);
+
+        sample.bytes[i] = isnan(bytes) ? MR_ABSENT : (uint64_t)bytes;
+    }
+    return sample;
 }
 
 const char *const mr_page_location_keys[MR_PAGE_LOCATION_COUNT] = {

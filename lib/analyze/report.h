@@ -49,6 +49,7 @@ struct mr_footprint {
     uint64_t missed_peak;     /* the peak of RSS less the heavy samples' peak; or MR_ABSENT */
     struct mr_stats counters[MR_COMMON_COUNTER_COUNT];
     enum mr_basis basis; /* of the last value of `heap_live` */
+    struct mr_stats cgroup[MR_CGROUP_SIZE_COUNT];
 };
 
 /* A counter's figures begin with the first sample that named it. */
@@ -175,6 +176,26 @@ struct mr_first_response {
     uint64_t categories[MR_CATEGORY_COUNT];
 };
 
+/* A cgroup's breakdown at the last sample before an OOM kill or else of the run, and earlier. */
+struct mr_last_minute {
+    bool seen, killed;
+    int64_t from, to; /* a minute apart, unless the run is shorter */
+    struct mr_breakdown before, after;
+    pid_t victim;         /* the largest process that ended with the kill, or 0 */
+    char victim_name[64]; /* raw bytes */
+
+    /* What grew most and cannot be reclaimed: a row, MR_BUFFERS_COUNTER, or "" for nothing. */
+    char grew[32];
+    uint64_t grew_by;
+};
+
+/* The cgroup's name is in the start, and its sizes are in the footprint. */
+struct mr_cgroup_report {
+    uint64_t oom_kills; /* during the run; or MR_ABSENT */
+    double growth;      /* the steady rise of what cannot be reclaimed, in bytes a second; or NaN */
+    struct mr_last_minute last_minute;
+};
+
 /* A limit that the user set with --max, and how the run did. */
 struct mr_budget {
     struct mr_figure figure;
@@ -195,6 +216,7 @@ struct mr_report {
     enum mr_outcome outcome; /* MR_OUTCOME_ERROR for a recording that was cut off */
     bool complete;           /* the end was seen */
     struct mr_footprint footprint;
+    struct mr_cgroup_report cgroup;
     struct mr_phases phases;
     struct mr_first_response first_response;
     bool has_score;
@@ -260,6 +282,12 @@ bool mr_category_is_null(const struct mr_category_report *category);
 
 /* Returns the steady rise of the headline metric at the end, in bytes a second, or NaN. */
 double mr_headline_growth(const struct mr_report *report);
+
+bool mr_report_has_cgroup(const struct mr_report *report);
+
+/* Returns one statistic of each size of the cgroup, as a sample. */
+struct mr_cgroup_sample mr_report_cgroup_sample(const struct mr_report *report,
+                                                enum mr_statistic statistic);
 
 /* Leaves it zeroed. */
 void mr_report_free(struct mr_report *report);

@@ -137,6 +137,8 @@ static int set_up(struct run *run, struct mr_error *error)
 
     struct mr_watch_options watch = {
         .pid = options->command ? run->launch.pid : options->pid,
+        .cgroup = options->cgroup,
+        .follows_cgroup = options->cgroup != NULL,
         .command = options->command,
         .sampling = options->sampling,
         .actions = options->actions,

@@ -6,8 +6,9 @@
 #include "track/library.h"
 
 struct mr_run_options {
-    pid_t pid;                /* the process to attach to, if there is no command */
-    char *const *command;     /* the command to launch; ends with NULL */
+    pid_t pid;                      /* the process to attach to, if there is no command */
+    const struct mr_cgroup *cgroup; /* if set, its processes are followed, and `pid` may be 0 */
+    char *const *command;           /* the command to launch; ends with NULL */
     char *const *environment; /* as in mr_launch_options; the probe and the load do not get it */
     bool stdout_to_stderr;    /* the command's standard output goes to standard error */
     int64_t duration;         /* 0: until the tree has gone, or a signal comes */

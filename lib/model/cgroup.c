@@ -15,12 +15,13 @@ const struct mr_cgroup_size_info mr_cgroup_sizes[MR_CGROUP_SIZE_COUNT] = {
     [MR_CGROUP_LIMIT] = {"limit", "limit_bytes", "the lowest limit of the cgroup and those above"},
     [MR_CGROUP_HIGH] = {"high", "high_bytes", "the size above which the cgroup is slowed down"},
     [MR_CGROUP_SWAP] = {"swap", "swap_bytes", "what the cgroup has in swap"},
-    [MR_PART_PROCESSES] = {"processes", NULL, "pages that processes map"},
-    [MR_PART_PAGE_CACHE] = {"page_cache", NULL, "cached files that no process maps"},
-    [MR_PART_UNMAPPED_SHMEM] = {"unmapped_shmem", NULL, "tmpfs files that no process maps"},
-    [MR_PART_KERNEL] = {"kernel", NULL, "slab, page tables and kernel stacks"},
-    [MR_PART_SOCKETS] = {"sockets", NULL, "network buffers"},
-    [MR_PART_OTHER] = {"other", NULL, "the swap cache, and the lag of the kernel's counters"},
+    [MR_PART_PROCESSES] = {"processes", "processes", "pages that processes map"},
+    [MR_PART_PAGE_CACHE] = {"page_cache", "page_cache", "cached files that no process maps"},
+    [MR_PART_UNMAPPED_SHMEM] = {"unmapped_shmem", "unmapped_shmem",
+                                "tmpfs files that no process maps"},
+    [MR_PART_KERNEL] = {"kernel", "kernel", "slab, page tables and kernel stacks"},
+    [MR_PART_SOCKETS] = {"sockets", "sockets", "network buffers"},
+    [MR_PART_OTHER] = {"other", "other", "the swap cache, and the lag of the kernel's counters"},
 };
 
 struct mr_cgroup_title mr_cgroup_title(const struct mr_cgroup_name *name)
@@ -64,7 +65,9 @@ uint64_t mr_cgroup_room(const struct mr_cgroup_sample *sample)
 
 bool mr_cgroup_is_near_limit(const struct mr_cgroup_sample *sample, unsigned percent)
 {
-    return mr_cgroup_room(sample) <= sample->bytes[MR_CGROUP_LIMIT] / 100 * percent;
+    const uint64_t room = mr_cgroup_room(sample);
+
+    return room != MR_ABSENT && room <= sample->bytes[MR_CGROUP_LIMIT] / 100 * percent;
 }
 
 const char *mr_breakdown_row_name(int row)
@@ -82,6 +85,19 @@ uint64_t mr_breakdown_total(const struct mr_breakdown *breakdown)
     for (int row = 0; row < MR_ROW_COUNT; row++)
         total += mr_bytes_or_zero(breakdown->rows[row]);
     return total;
+}
+
+/* ZGC maps its heap from a memfd up to three times. Any other heap has no part in RssShmem. */
+uint64_t mr_shmem_share(uint64_t rss_shmem, const struct mr_usage categories[MR_CATEGORY_COUNT])
+{
+    const uint64_t bytes = mr_bytes_or_zero(rss_shmem);
+    const struct mr_usage *usage = &categories[MR_SHARED_MEMORY];
+
+    if (mr_bytes_or_zero(usage->rss) < bytes / 2)
+        usage = &categories[MR_HEAP];
+    if (usage->pss >= usage->rss || usage->rss == MR_ABSENT)
+        return bytes;
+    return (uint64_t)((double)bytes * (double)usage->pss / (double)usage->rss);
 }
 
 /* Gives the categories of one kind their PSS, scaled down to fit in the row MR_ROW_UNSEEN. */

@@ -1,4 +1,5 @@
-/* What the kernel charges to a cgroup, and how that divides. docs/containers.md has the formulas. */
+/* What the kernel charges to a cgroup, and how that divides. docs/containers.md has the formulas.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -41,8 +42,8 @@ enum mr_cgroup_size {
 };
 
 struct mr_cgroup_size_info {
-    const char *name; /* in a recording; a part has it everywhere */
-    const char *key;  /* in JSON; NULL for a part */
+    const char *name;
+    const char *key;  /* in JSON, where the parts have an object of their own */
     const char *help; /* a phrase in lower case */
 };
 
@@ -83,6 +84,9 @@ struct mr_breakdown {
 
 const char *mr_breakdown_row_name(int row);
 uint64_t mr_breakdown_total(const struct mr_breakdown *breakdown);
+
+/* Returns how much of a process's RssShmem counts as its own, by the PSS of its `categories`. */
+uint64_t mr_shmem_share(uint64_t rss_shmem, const struct mr_usage categories[MR_CATEGORY_COUNT]);
 
 /* `categories` are those of the processes that were walked, or NULL if there were none. */
 struct mr_breakdown mr_breakdown_of(const struct mr_cgroup_sample *sample,

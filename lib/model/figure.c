@@ -5,22 +5,26 @@
 #include <string.h>
 
 #include "base/input/names.h"
+#include "model/cgroup.h"
 
 const char *const mr_statistic_names[MR_STATISTIC_COUNT] = {
     [MR_MEAN] = "mean", [MR_PEAK] = "peak", [MR_P50] = "p50",       [MR_P95] = "p95",
     [MR_LAST] = "last", [MR_AUC] = "auc",   [MR_GROWTH] = "growth",
 };
 
-#define SUBJECT_NAMES (MR_METRIC_COUNT + MR_COMMON_COUNTER_COUNT + MR_CATEGORY_COUNT)
+#define SUBJECT_NAMES (MR_METRIC_COUNT + MR_COMMON_COUNTER_COUNT + MR_CATEGORY_COUNT + 1)
 
 static const int subject_counts[MR_SUBJECT_SCORE] = {
     [MR_SUBJECT_METRIC] = MR_METRIC_COUNT,
     [MR_SUBJECT_COUNTER] = MR_COMMON_COUNTER_COUNT,
     [MR_SUBJECT_CATEGORY] = MR_CATEGORY_COUNT,
+    [MR_SUBJECT_WORKING_SET] = 1,
 };
 
 static const char *subject_name(enum mr_subject subject, int index)
 {
+    if (subject == MR_SUBJECT_WORKING_SET)
+        return mr_cgroup_sizes[MR_CGROUP_WORKING_SET].name;
     if (subject == MR_SUBJECT_COUNTER)
         return mr_common_counter_names[index];
     return subject == MR_SUBJECT_METRIC ? mr_metrics[index].name : mr_categories[index].name;
@@ -49,7 +53,8 @@ static int parse_subject(struct mr_figure *figure, const char *text, int length,
         mr_buffer_printf(&metrics, "%s%s", i > 0 ? ", " : "", names[i]);
     return mr_error_set(error, -EINVAL,
                         "'%.*s' is neither a metric (%s) nor a category (such as heap or "
-                        "malloc_arenas) nor a counter (such as heap_live or malloc_in_use)%s",
+                        "malloc_arenas) nor a counter (such as heap_live or malloc_in_use) nor a "
+                        "cgroup's working_set%s",
                         length, text, mr_buffer_text(&metrics),
                         mr_names_suggest(&suggestion, name, names, count));
 }

@@ -24,7 +24,8 @@ enum mr_subject {
     MR_SUBJECT_METRIC,
     MR_SUBJECT_COUNTER,
     MR_SUBJECT_CATEGORY, /* its RSS */
-    MR_SUBJECT_SCORE,    /* the one figure where more is better; it has no phase or statistic */
+    MR_SUBJECT_WORKING_SET,
+    MR_SUBJECT_SCORE, /* the one figure where more is better; it has no phase or statistic */
 };
 
 enum mr_unit {
@@ -37,7 +38,7 @@ enum mr_unit {
 struct mr_figure {
     char phase[MR_PHASE_NAME_BYTES]; /* "" for the whole run */
     enum mr_subject subject;
-    int index; /* an mr_metric, an mr_common_counter or an mr_category */
+    int index; /* an mr_metric, an mr_common_counter, an mr_category, or else 0 */
     enum mr_statistic statistic;
 };
 

@@ -138,5 +138,6 @@ void mr_snapshot_free(struct mr_snapshot *snapshot)
     MR_FOR_EACH(process, &snapshot->processes)
         free_one(&process->snapshot);
     free(snapshot->processes.items);
+    mr_freep((void *)&snapshot->cgroup);
     snapshot->processes = (struct mr_process_snapshots){0};
 }

@@ -141,6 +141,7 @@ struct mr_cgroup_snapshot {
 struct mr_snapshot {
     struct mr_target target;
     struct mr_totals totals;
+    uint64_t mapped_shmem; /* see mr_shmem_share() */
     struct mr_space space; /* empty if only /proc/PID/status could be read */
     struct mr_layout layout;
     struct mr_process_snapshots processes; /* for a tree only; the other members are their sum */

@@ -87,6 +87,10 @@ struct mr_phrase mr_runs_title(const struct mr_runs *runs)
     struct mr_phrase name = mr_phrase("%s", runs->name ? runs->name : "");
     int length = NAME_BYTES_MAX;
 
+    if (!runs->name && runs->count > 0 && runs->items->start.cgroup.is_target) {
+        name = mr_phrase("%.255s", mr_cgroup_title(&runs->items->start.cgroup).text);
+        word = NULL;
+    }
     for (; word && *word; word++)
         name = mr_phrase("%s%s%s", name.text, name.text[0] ? " " : "", *word);
     if (strlen(name.text) <= NAME_BYTES_MAX)

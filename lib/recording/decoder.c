@@ -78,7 +78,6 @@ static void read_integer(struct mr_decoder *decoder, const cJSON *item,
         *(uint64_t *)member = value;
 }
 
-/* Categories that a later version has added count as unknown, so that the totals stay right. */
 /* `find` gives the index of a name. One that a later version added counts under `other`. */
 static void read_named_sizes(struct mr_decoder *decoder, const cJSON *object, const char *key,
                              uint64_t *bytes, int (*find)(const char *name), int other)
@@ -133,7 +132,9 @@ void mr_decoder_read_fields(struct mr_decoder *decoder, const cJSON *line,
             *(const char **)member = mr_decoder_text(decoder, line, field->key);
             break;
         case MR_LINE_CHARS:
-            (void)snprintf(member, field->size, "%s", mr_decoder_text(decoder, line, field->key));
+            if (!field->optional || (item && !cJSON_IsNull(item)))
+                (void)snprintf(member, field->size, "%s",
+                               mr_decoder_text(decoder, line, field->key));
             break;
         case MR_LINE_OUTCOME:
             *(enum mr_outcome *)member = get_outcome(decoder, line, field->key);
@@ -287,12 +288,15 @@ static int decode_plain(struct mr_decoder *decoder, const cJSON *line, enum mr_e
     struct mr_event event = {.kind = kind};
     struct mr_warning warning = {0};
     struct mr_round round = {0};
+    struct mr_cgroup_sample cgroup = {0};
     void *record = &event;
 
     if (kind == MR_EVENT_WARNING)
         event.warning = record = &warning;
     if (kind == MR_EVENT_ROUND)
         event.round = record = &round;
+    if (kind == MR_EVENT_CGROUP)
+        event.cgroup = record = &cgroup;
     mr_decoder_read_fields(decoder, line, mr_line_types[kind].fields, record);
     if (round.owner.owned == MR_ABSENT || round.owner.reached == MR_ABSENT)
         round.owner = (struct mr_owner_reach){0};

@@ -16,6 +16,8 @@
 #define EVENT(member) MEMBER(mr_event, member)
 #define ROUND(member) MEMBER(mr_round, member)
 
+#define CGROUP_NAME(member) MEMBER(mr_start, cgroup.member), .type = MR_LINE_CHARS, .optional = true
+#define CGROUP_SIZE(size) MEMBER(mr_cgroup_sample, bytes[size]), KIB, UNLESS(MR_ABSENT)
 #define TRAIT(member) #member, MEMBER(mr_traits, member)
 
 #define UP_TO(most) .unit = 1, .max = (most)
@@ -31,6 +33,12 @@ const struct mr_line_field mr_header_fields[] = {
     {"unix_seconds", MEMBER(mr_start, unix_seconds), UP_TO(INT64_C(1) << 40)},
     {"page_bytes", MEMBER(mr_start, page_size), UP_TO(INT32_MAX)},
     {"kernel", MEMBER(mr_start, kernel), .type = MR_LINE_CHARS},
+    {"cgroup", CGROUP_NAME(path)},
+    {"cgroup_is_target", MEMBER(mr_start, cgroup.is_target), .type = MR_LINE_FLAG},
+    {"container_id", CGROUP_NAME(id)},
+    {"container", CGROUP_NAME(container)},
+    {"pod", CGROUP_NAME(pod)},
+    {"namespace", CGROUP_NAME(pod_namespace)},
     {0},
 };
 
@@ -63,6 +71,21 @@ const struct mr_line_type mr_line_types[MR_EVENT_END + 1] = {
         {"slot", EVENT(peak.slot), UP_TO(MR_SLOTS_MAX - 1)},
         {"rss", EVENT(peak.rss), KIB})},
     [MR_EVENT_HEAVY] = {"heavy", NULL},
+    [MR_EVENT_CGROUP] = {"cgroup", FIELDS(
+        {"current", CGROUP_SIZE(MR_CGROUP_CURRENT)},
+        {"working_set", CGROUP_SIZE(MR_CGROUP_WORKING_SET)},
+        {"reclaimable", CGROUP_SIZE(MR_CGROUP_RECLAIMABLE)},
+        {"limit", CGROUP_SIZE(MR_CGROUP_LIMIT)},
+        {"high", CGROUP_SIZE(MR_CGROUP_HIGH)},
+        {"swap", CGROUP_SIZE(MR_CGROUP_SWAP)},
+        {"processes", CGROUP_SIZE(MR_PART_PROCESSES)},
+        {"page_cache", CGROUP_SIZE(MR_PART_PAGE_CACHE)},
+        {"unmapped_shmem", CGROUP_SIZE(MR_PART_UNMAPPED_SHMEM)},
+        {"kernel", CGROUP_SIZE(MR_PART_KERNEL)},
+        {"sockets", CGROUP_SIZE(MR_PART_SOCKETS)},
+        {"other", CGROUP_SIZE(MR_PART_OTHER)},
+        {"oom_kills", MEMBER(mr_cgroup_sample, oom_kills), UP_TO(INT64_C(1) << 47),
+         UNLESS(MR_ABSENT)})},
     [MR_EVENT_SHIFTS] = {"shifts", NULL},
     [MR_EVENT_MISSED] = {"missed", FIELDS(
         {"count", EVENT(missed), UP_TO(UINT32_MAX)})},

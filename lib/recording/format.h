@@ -35,16 +35,16 @@ struct mr_line_field {
     const char *key;
     size_t offset, size;
     enum mr_line_field_type type;
+    bool optional; /* It is left out when the member is "" or `missing`, and may be null. */
 
     /* The rest is for integers. The file has the member divided by `unit`, from 0 to `max`. */
-    bool optional; /* It is left out when the member is `missing`, and may be null. */
     uint64_t missing;
     int64_t unit, max;
 };
 
 /*
- * The writer and the decoder both follow `fields`, which are members of the event, or of the round
- * or warning that it points to. Lines of other shapes have code of their own on both sides.
+ * The writer and the decoder both follow `fields`, which are members of the event, or of the struct
+ * that it points to. Lines of other shapes have code of their own on both sides.
  */
 struct mr_line_type {
     const char *name;

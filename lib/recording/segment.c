@@ -121,6 +121,10 @@ static int remember_event(struct mr_run_state *state, const struct mr_event *eve
         return 0;
     case MR_EVENT_HEAVY:
         return remember_heavy(state, event->heavy);
+    case MR_EVENT_CGROUP:
+        state->has_cgroup = true;
+        state->cgroup = *event->cgroup;
+        return 0;
     case MR_EVENT_WARNING:
         mr_warnings_add(&state->warnings, event->warning->code, "%s", event->warning->message);
         return 0;
@@ -245,6 +249,8 @@ static void send_samples(struct sender *sender, const struct mr_run_state *state
     send_readings(sender, state, false);
     if (state->has_heavy)
         send_heavy(sender, state);
+    if (state->has_cgroup)
+        send_event(sender, (struct mr_event){.kind = MR_EVENT_CGROUP, .cgroup = &state->cgroup});
     if (state->has_round)
         send_event(sender, (struct mr_event){.kind = MR_EVENT_ROUND, .round = &state->round});
     if (allocations.mode != MR_TRACK_OFF)
@@ -383,10 +389,11 @@ static int forward_start(struct mr_splice *splice, const struct mr_start *origin
     return forward(splice, &(struct mr_event){.kind = MR_EVENT_WARNING, .warning = &warning});
 }
 
-/* Sends a warning, and a light and a heavy sample in which nothing was measured. */
+/* Sends a warning, and a sample of each kind in which nothing was measured. */
 static void send_gap(struct sender *sender, const struct mr_splice *splice)
 {
     const struct mr_heavy nothing = mr_heavy_absent();
+    const struct mr_cgroup_sample no_charge = mr_cgroup_sample_absent();
     struct mr_warning warning = {.code = "segments_gap"};
 
     (void)snprintf(warning.message, sizeof(warning.message),
@@ -398,6 +405,8 @@ static void send_gap(struct sender *sender, const struct mr_splice *splice)
     send_readings(sender, &splice->sent, true);
     if (splice->sent.has_heavy)
         send_event(sender, (struct mr_event){.kind = MR_EVENT_HEAVY, .heavy = &nothing});
+    if (splice->sent.has_cgroup)
+        send_event(sender, (struct mr_event){.kind = MR_EVENT_CGROUP, .cgroup = &no_charge});
 }
 
 /*

@@ -24,8 +24,9 @@ struct mr_run_state {
     } processes;
     struct mr_warnings warnings;
     char *phase;
-    bool has_heavy, has_round;
+    bool has_heavy, has_round, has_cgroup;
     struct mr_heavy heavy;
+    struct mr_cgroup_sample cgroup;
     struct mr_round round; /* the page locations of the latest round */
     struct mr_origins *origins;
     struct mr_allocations tracker; /* without accounts */

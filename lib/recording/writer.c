@@ -153,7 +153,8 @@ void mr_writer_describe_fields(cJSON *line, const struct mr_line_field *fields, 
             mr_json_string(line, field->key, *(const char *const *)member ?: "");
             break;
         case MR_LINE_CHARS:
-            mr_json_string(line, field->key, member);
+            if (!field->optional || *(const char *)member)
+                mr_json_string(line, field->key, member);
             break;
         case MR_LINE_OUTCOME:
             mr_json_string(line, field->key, mr_outcome_names[*(const enum mr_outcome *)member]);
@@ -200,6 +201,9 @@ static int describe_event(struct mr_recording_writer *writer, cJSON *line,
         return mr_writer_describe_origin(writer, line, event->origin);
     case MR_EVENT_WARNING:
         mr_writer_describe_fields(line, type->fields, event->warning);
+        return 0;
+    case MR_EVENT_CGROUP:
+        mr_writer_describe_fields(line, type->fields, event->cgroup);
         return 0;
     case MR_EVENT_ROUND:
         round = *event->round;

@@ -159,7 +159,7 @@ static struct mr_level level_at_walk(const struct mr_heavy_part *part)
         /* Light samples have `anonymous` and `mapped` uncorrected, so add the kernel's error. */
         const uint64_t rss = mr_bytes_less(level.rss + correction->counted, correction->walked);
         const uint64_t anonymous = mr_bytes_less(walked->anonymous + correction->counted_anonymous,
-                                            correction->walked_anonymous);
+                                                 correction->walked_anonymous);
 
         level.anonymous = mr_bytes_less(anonymous + level.swap, part->inherited);
         level.mapped = mr_bytes_less(rss, anonymous);

@@ -6,6 +6,8 @@
 #define LIGHT_PERIOD (47 * MR_MILLISECOND)
 #define FAST_PERIOD (11 * MR_MILLISECOND)
 
+#define FAST_GROUP_PERIOD (MR_GROUP_PERIOD / 10)
+
 #define FAST_FOR (2 * MR_SECOND)
 #define FAST_STEP_PERCENT 5
 #define LIGHTS_AN_INTERVAL 4
@@ -24,7 +26,10 @@
  */
 #define DRIFT_AREA_MAX 0.05
 
-/* An extra walk often falls within a step. If it missed this much, the step's end is walked too. */
+/*
+ * An extra walk often falls within a step. If it missed this much, the step's end is walked too.
+ * Near a cgroup's limit, any drift of this much is.
+ */
 #define STEP_REST_MIN 0.01
 
 /* Without --ready, start-up is over once RSS has gone this long without rising by a twentieth. */
@@ -83,8 +88,10 @@ static void set_next_light(struct mr_pace *pace, int64_t now, double share)
 static void set_next_light_in_group(struct mr_pace *pace, int64_t now, double share)
 {
     const int64_t periods = affordable_period(pace, share) / MR_GROUP_PERIOD + 1;
+    const bool is_fast = pace->is_near_limit && now < pace->fast_until;
 
-    pace->light_period = MR_MIN(periods * MR_GROUP_PERIOD, pace->interval);
+    pace->light_period =
+        MR_MIN(is_fast ? FAST_GROUP_PERIOD : periods * MR_GROUP_PERIOD, pace->interval);
     pace->next_light = now - now % pace->light_period + pace->light_period;
 }
 
@@ -128,6 +135,12 @@ void mr_pace_add_light(struct mr_pace *pace, int64_t now, uint64_t rss, int64_t 
         set_next_light(pace, now, cpu_budget * LIGHT_BUDGET_SHARE);
 }
 
+void mr_pace_hurry(struct mr_pace *pace, int64_t now)
+{
+    pace->fast_until = now + FAST_FOR;
+    pace->next_light = MR_MIN(pace->next_light, now);
+}
+
 bool mr_pace_is_moving(const struct mr_pace *pace, int64_t now)
 {
     return now < pace->fast_until && pace->light_period <= LIGHT_PERIOD;
@@ -148,11 +161,12 @@ enum mr_extra_walk mr_pace_take_extra(struct mr_pace *pace, int64_t now, bool ca
     /* A run that ends now has less area than one interval's. */
     const double area_max = DRIFT_AREA_MAX * (double)MR_MIN(now, pace->interval);
     const bool is_due = pace->drift > DRIFT_AREA_MAX && pace->drift_area > area_max;
-    const bool ends_step = pace->in_step && pace->is_level && pace->drift > STEP_REST_MIN;
+    const bool is_wanted =
+        ((pace->in_step && pace->is_level) || pace->is_near_limit) && pace->drift > STEP_REST_MIN;
     const bool is_free =
         is_due && may_be_free && now >= pace->next_free_walk && now < pace->interval;
 
-    if (!is_free && !(can_pay && (is_due || ends_step)))
+    if (!is_free && !(can_pay && (is_due || is_wanted)))
         return MR_EXTRA_WALK_NONE;
     while (is_free && pace->next_free_walk <= now)
         pace->next_free_walk *= 2;

@@ -38,10 +38,11 @@ struct mr_pace {
     int64_t next_interval; /* a multiple of the interval */
     int64_t light_period;  /* the present period of light samples */
     bool light_is_slowed;  /* the CPU budget has made that period far longer than usual */
+    bool is_near_limit;    /* the target's cgroup is, so every change is followed closely */
+    int64_t fast_until;    /* light samples are frequent until then */
     enum mr_startup startup;
 
     /* The rest is private. */
-    int64_t fast_until;
     int64_t light_cost; /* a moving average */
     unsigned light_samples;
     uint64_t light_rss;
@@ -65,6 +66,9 @@ int64_t mr_pace_take_intervals(struct mr_pace *pace, int64_t now);
 /* Adds a light sample that found `rss` and cost `cpu`, and sets the time of the next. */
 void mr_pace_add_light(struct mr_pace *pace, int64_t now, uint64_t rss, int64_t cpu,
                        double cpu_budget);
+
+/* Makes light samples frequent for a while, since a cgroup that is near its limit has grown. */
+void mr_pace_hurry(struct mr_pace *pace, int64_t now);
 
 /* True if RSS has lately stepped, and light samples are cheap enough to take one more. */
 bool mr_pace_is_moving(const struct mr_pace *pace, int64_t now);

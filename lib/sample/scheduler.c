@@ -119,14 +119,19 @@ void mr_scheduler_exclude(struct mr_scheduler *scheduler, struct mr_member *memb
     member->counted = false;
 }
 
+void mr_scheduler_remove(struct mr_scheduler *scheduler, struct mr_member *member)
+{
+    mr_scheduler_notify(scheduler, MR_NOTICE_LEAVE, member);
+    mr_tree_remove(&scheduler->tree, member);
+}
+
 bool mr_scheduler_remove_exited(struct mr_scheduler *scheduler)
 {
     struct mr_member *member;
     bool any = false;
 
     while ((member = mr_tree_find_exited(&scheduler->tree))) {
-        mr_scheduler_notify(scheduler, MR_NOTICE_LEAVE, member);
-        mr_tree_remove(&scheduler->tree, member);
+        mr_scheduler_remove(scheduler, member);
         any = true;
     }
     return any;
@@ -345,7 +350,7 @@ void mr_scheduler_sample_phase(struct mr_scheduler *scheduler)
 
 void mr_scheduler_warn_too_short(struct mr_scheduler *scheduler)
 {
-    if (!scheduler->pace.in_group)
+    if (!scheduler->pace.in_group && !scheduler->awaits_members)
         mr_stream_warn(&scheduler->stream, "too_short",
                        "the target exited after %s, before it could be measured in full",
                        mr_units_duration(scheduler->stream.time).text);

@@ -7,6 +7,7 @@
 #include "base/containers.h"
 #include "base/units.h"
 #include "classify/openj9/javacore.h"
+#include "proc/cgroup/cgroup.h"
 #include "proc/command.h"
 #include "proc/maps/smaps.h"
 #include "proc/maps/smaps_parser.h"
@@ -43,6 +44,7 @@ static int fill_from_walk(struct mr_snapshot *snapshot, const struct mr_process 
     mr_restore_warn_of_image(&walk->layout.warnings, &walk->space, false);
     snapshot->target.runtime = walk->layout.runtime;
     snapshot->totals = walk->totals;
+    snapshot->mapped_shmem = mr_shmem_share(walk->status.rss_shmem, walk->layout.categories);
     snapshot->space = walk->space;
     snapshot->layout = walk->layout;
     walk->space = (struct mr_space){0};
@@ -62,6 +64,7 @@ static int fill_from_status(struct mr_snapshot *snapshot, const struct mr_proces
     if (result < 0)
         return result;
     memcpy(snapshot->totals.metrics, status.metrics, sizeof(status.metrics));
+    snapshot->mapped_shmem = mr_bytes_or_zero(status.rss_shmem);
     mr_warnings_add(&snapshot->layout.warnings, "not_permitted",
                     "the mappings of process %d may not be read, so there are only the kernel's "
                     "counters and no categories. %s",
@@ -124,7 +127,7 @@ static int open_descendant(struct mr_process *process, const struct mr_listed *c
     if (result < 0)
         return result == -EINVAL ? -ESRCH : result;
     result = mr_status_read(process, &status);
-    if (result == -ESRCH || (result == 0 && status.ppid != child->ppid))
+    if (result == -ESRCH || (result == 0 && child->ppid && status.ppid != child->ppid))
         return -ESRCH;
     return mr_borrows_space(process) ? -ESRCH : 0;
 }
@@ -178,15 +181,46 @@ static int add_process(struct mr_process_snapshots *processes, const struct mr_p
     return result;
 }
 
+/* Adds those of `list` that can be read to the snapshot's processes, and then sums them all. */
+static int add_listed(struct mr_snapshot *snapshot, const struct mr_list *list, const char *noun,
+                      const struct mr_rules *rules, struct mr_shmem_sum *files,
+                      void (*on_process)(pid_t pid), struct mr_error *error)
+{
+    uint64_t *metrics = snapshot->totals.metrics;
+    struct mr_error first_failure;
+    size_t failures = 0;
+
+    MR_FOR_EACH(listed, list) {
+        MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;
+
+        on_process(listed->pid);
+        const int added =
+            open_descendant(&process, listed, error)
+                ?: add_process(&snapshot->processes, &process, rules, NULL, files, error);
+        if (added < 0 && added != -ESRCH && failures++ == 0)
+            first_failure = *error;
+    }
+    mr_metrics_clear(metrics);
+    if (snapshot->processes.count > 0 && mr_snapshot_sum(snapshot) < 0)
+        return mr_error_set_errno(error, -ENOMEM, "cannot add up the processes");
+
+    /* A file that several processes hold counts once. */
+    files->incomplete |= metrics[MR_UNMAPPED_SHMEM] == MR_ABSENT;
+    if (snapshot->processes.count > 0)
+        mr_shmem_sum_finish(files, metrics);
+    if (failures > 0)
+        mr_warnings_add(&snapshot->layout.warnings, "children_left_out",
+                        "the figures leave out %zu of %zu %s. The first reason: %.300s", failures,
+                        list->count, noun, first_failure.message);
+    return 0;
+}
+
 int mr_snapshot_take_tree(struct mr_snapshot *snapshot, const struct mr_process *root,
                           const struct mr_rules *rules, const struct mr_javacore *javacore,
                           void (*on_process)(pid_t pid), struct mr_error *error)
 {
-    uint64_t *metrics = snapshot->totals.metrics;
     struct mr_shmem_sum files = {0};
     struct mr_list descendants = {0};
-    struct mr_error first_failure;
-    size_t failures = 0;
 
     reset_snapshot(snapshot, root->pid);
     on_process(root->pid);
@@ -196,28 +230,51 @@ int mr_snapshot_take_tree(struct mr_snapshot *snapshot, const struct mr_process 
         result = mr_error_set_errno(error, result, "cannot list the processes in /proc");
     else
         result = add_process(&snapshot->processes, root, rules, javacore, &files, error);
-    for (size_t i = 0; result >= 0 && i < descendants.count; i++) {
-        MR_CLEANUP(mr_process_close) struct mr_process child = MR_PROCESS_NONE;
-
-        on_process(descendants.items[i].pid);
-        const int added =
-            open_descendant(&child, &descendants.items[i], error)
-                ?: add_process(&snapshot->processes, &child, rules, NULL, &files, error);
-        if (added < 0 && added != -ESRCH && failures++ == 0)
-            first_failure = *error;
-    }
-    if (result >= 0 && mr_snapshot_sum(snapshot) < 0)
-        result = mr_error_set_errno(error, -ENOMEM, "cannot add up the processes");
-
-    /* A file that several processes hold counts once. */
-    files.incomplete |= metrics[MR_UNMAPPED_SHMEM] == MR_ABSENT;
-    mr_shmem_sum_finish(&files, metrics);
-    if (failures > 0)
-        mr_warnings_add(&snapshot->layout.warnings, "children_left_out",
-                        "the figures leave out %zu of %zu descendants. The first reason: %.300s",
-                        failures, descendants.count, first_failure.message);
+    if (result >= 0)
+        result =
+            add_listed(snapshot, &descendants, "descendants", rules, &files, on_process, error);
     free(descendants.items);
     return result;
+}
+
+int mr_snapshot_add_cgroup(struct mr_snapshot *snapshot, const struct mr_cgroup *cgroup,
+                           struct mr_error *error)
+{
+    struct mr_cgroup_sample sample;
+    const int result = mr_cgroup_read(cgroup, snapshot->mapped_shmem, &sample, error);
+
+    if (result < 0)
+        return result;
+    snapshot->cgroup = malloc(sizeof(*snapshot->cgroup));
+    if (!snapshot->cgroup)
+        return mr_error_set(error, -ENOMEM, "out of memory");
+    *snapshot->cgroup = (struct mr_cgroup_snapshot){
+        cgroup->name, sample, mr_breakdown_of(&sample, snapshot->layout.categories)};
+    return 0;
+}
+
+int mr_snapshot_take_cgroup(struct mr_snapshot *snapshot, const struct mr_cgroup *cgroup,
+                            const struct mr_rules *rules, void (*on_process)(pid_t pid),
+                            struct mr_error *error)
+{
+    MR_CLEANUP(mr_pids_free) struct mr_pids pids = {0};
+    struct mr_shmem_sum files = {0};
+    struct mr_list list = {0};
+    const int foreign = mr_cgroup_members(cgroup, &pids);
+
+    reset_snapshot(snapshot, 0);
+    if (foreign < 0 || !MR_RESERVE(&list, pids.count))
+        return mr_cgroup_fail_members(cgroup, foreign < 0 ? foreign : -ENOMEM, error);
+    MR_FOR_EACH(pid, &pids)
+        if (*pid != getpid())
+            list.items[list.count++] = (struct mr_listed){.pid = *pid};
+
+    const int result = add_listed(snapshot, &list, "processes", rules, &files, on_process, error);
+
+    free(list.items);
+    mr_cgroup_warn_of_members(&snapshot->layout.warnings, cgroup, snapshot->processes.count,
+                              foreign);
+    return result ?: mr_snapshot_add_cgroup(snapshot, cgroup, error);
 }
 
 int mr_snapshot_allocations(const struct mr_process *process, struct mr_sink sink)

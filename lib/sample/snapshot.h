@@ -5,6 +5,7 @@
 #include "model/event.h"
 #include "model/snapshot.h"
 
+struct mr_cgroup;
 struct mr_javacore;
 struct mr_process;
 struct mr_rules;
@@ -30,6 +31,15 @@ int mr_snapshot_take(struct mr_snapshot *snapshot, const struct mr_process *proc
 int mr_snapshot_take_tree(struct mr_snapshot *snapshot, const struct mr_process *root,
                           const struct mr_rules *rules, const struct mr_javacore *javacore,
                           void (*on_process)(pid_t pid), struct mr_error *error);
+
+/* The same for the processes of a cgroup, of which there may be none, and for its own figures. */
+int mr_snapshot_take_cgroup(struct mr_snapshot *snapshot, const struct mr_cgroup *cgroup,
+                            const struct mr_rules *rules, void (*on_process)(pid_t pid),
+                            struct mr_error *error);
+
+/* Adds the figures of the cgroup that the snapshot's processes are in. */
+int mr_snapshot_add_cgroup(struct mr_snapshot *snapshot, const struct mr_cgroup *cgroup,
+                           struct mr_error *error);
 
 /* Adds the warning `has_children` to the snapshot of one live process, if it has any. */
 void mr_snapshot_warn_of_children(struct mr_snapshot *snapshot);

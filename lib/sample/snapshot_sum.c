@@ -121,6 +121,7 @@ int mr_snapshot_sum(struct mr_snapshot *sum)
         const struct mr_snapshot *part = &process->snapshot;
         const uint64_t *metrics = part->totals.metrics;
 
+        sum->mapped_shmem += part->mapped_shmem;
         if (part->layout.ranges.count == 0)
             mr_usage_add(&layout->categories[MR_UNKNOWN],
                          &(struct mr_usage){

@@ -19,6 +19,7 @@
 #define MR_SOURCES_MAX 16
 
 struct mr_action_options;
+struct mr_cgroup;
 struct mr_inbox;
 
 /* Why a sample is taken. */
@@ -88,16 +89,17 @@ struct mr_source {
     void (*close)(void *state);
 };
 
-extern const struct mr_source mr_source_light, mr_source_heavy, mr_source_tracker_counts,
-    mr_source_tracker_symbols, mr_source_disclaim, mr_source_trim;
+extern const struct mr_source mr_source_cgroup, mr_source_light, mr_source_heavy,
+    mr_source_tracker_counts, mr_source_tracker_symbols, mr_source_disclaim, mr_source_trim;
 
 /* The sources of one watch, and what they share. The watch fills in the first part. */
 struct mr_scheduler {
     struct mr_sampling sampling;
     const struct mr_action_options *actions;
     pid_t root;
-    const char *command;    /* the name of the command that is launched, or NULL */
-    struct mr_inbox *inbox; /* set if the command is launched with the tracker */
+    const char *command;            /* the name of the command that is launched, or NULL */
+    struct mr_inbox *inbox;         /* set if the command is launched with the tracker */
+    const struct mr_cgroup *cgroup; /* the one to measure, or NULL */
     bool must_be_tracked;
     bool shares_walks; /* an action uses the walks too, so each member keeps its last one */
     struct mr_tree tree;
@@ -112,6 +114,7 @@ struct mr_scheduler {
     int64_t spent;         /* the CPU time of the whole watch */
     struct mr_tracker_counts *tracker_counts; /* for the source that names their call sites */
     int failure;                              /* the first error of a source */
+    bool awaits_members; /* the tree follows a cgroup that has had no process yet */
     bool stopped;
 
     /* The rest is private. */
@@ -142,6 +145,9 @@ void mr_scheduler_stop(struct mr_scheduler *scheduler);
 
 /* Removes the members that have exited, after a notice of each. Returns true if there were any. */
 bool mr_scheduler_remove_exited(struct mr_scheduler *scheduler);
+
+/* Removes one member, after a notice of it. */
+void mr_scheduler_remove(struct mr_scheduler *scheduler, struct mr_member *member);
 
 /* The member counts no more, though it stays in the tree and gets its signals. */
 void mr_scheduler_exclude(struct mr_scheduler *scheduler, struct mr_member *member);

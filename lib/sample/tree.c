@@ -20,134 +20,6 @@
 /* Each round finds one more level of a tree. One that keeps forking must not hold up the loop. */
 #define SEARCH_ROUNDS_MAX 8
 
-/* The caller gets the one reference, and releases it even after a failure. */
-static int open_member(struct mr_member **opened, pid_t pid, struct mr_error *error)
-{
-    struct mr_member *member = *opened = malloc(sizeof(*member));
-
-    if (!member)
-        return mr_error_set_errno(error, -ENOMEM, "cannot follow process %d", pid);
-    *member =
-        (struct mr_member){.held = true, .references = 1, .status_fd = -1, .walker = MR_WALKER_NEW};
-
-    int result = mr_process_open(&member->process, pid, error);
-    if (result < 0)
-        return result;
-    result = mr_status_reread(&member->process, &member->status_fd, &member->status);
-    return result < 0 ? mr_error_set_errno(error, result, "cannot read /proc/%d/status", pid) : 0;
-}
-
-/* Leaves the member with only its pid, when the tree is too large for the limit on open files. */
-static int close_descriptors(struct mr_member *member)
-{
-    const pid_t pid = member->process.pid;
-    struct mr_stat stat;
-
-    const int result = mr_stat_read(&member->process, &stat);
-    if (result < 0)
-        return result;
-    mr_closep(&member->status_fd);
-    mr_process_close(&member->process);
-    member->process.pid = pid;
-    member->start_ticks = stat.start_ticks;
-    member->held = false;
-    return 0;
-}
-
-int mr_member_handle(const struct mr_member *member, struct mr_process *spare,
-                     const struct mr_process **process)
-{
-    struct mr_stat stat;
-
-    *process = member->held ? &member->process : spare;
-    if (member->held)
-        return 0;
-
-    int result = mr_process_open(spare, member->process.pid, NULL);
-    if (result == 0)
-        result = mr_stat_read(spare, &stat);
-    /* -EINVAL means that a thread has its id now. */
-    return result == -EINVAL || (result == 0 && stat.start_ticks != member->start_ticks) ? -ESRCH
-                                                                                         : result;
-}
-
-bool mr_is_forked_without_exec(const struct mr_process *process, struct mr_stat *stat)
-{
-    return mr_stat_read(process, stat) == 0 && stat->flags & MR_TASK_FORKED_NO_EXEC;
-}
-
-bool mr_borrows_space(const struct mr_process *process)
-{
-    struct mr_status own, parent;
-    struct mr_stat stat;
-
-    if (!mr_is_forked_without_exec(process, &stat))
-        return false;
-
-    const int shared = mr_process_shares_space(process->pid, stat.ppid);
-    if (shared >= 0)
-        return shared;
-
-    /* There is no kcmp. A real fork does not copy the pages of files, so its totals differ. */
-    return mr_status_peek(process->pid, &own) == 0 && mr_status_peek(stat.ppid, &parent) == 0 &&
-           own.size == parent.size && own.rss_file == parent.rss_file;
-}
-
-void mr_level_add(struct mr_level *sum, struct mr_level part)
-{
-    sum->rss += part.rss;
-    sum->swap += part.swap;
-    sum->hugetlb += part.hugetlb;
-    sum->anonymous += part.anonymous;
-    sum->forked += part.forked;
-    sum->mapped = MR_MAX(sum->mapped, part.mapped);
-}
-
-struct mr_level mr_member_level(const struct mr_member *member)
-{
-    const struct mr_status *status = &member->status;
-    const uint64_t anonymous = mr_bytes_or_zero(status->rss_anon) + mr_bytes_or_zero(status->swap);
-
-    return (struct mr_level){
-        .rss = mr_rss_correct(&member->correction, status),
-        .swap = mr_bytes_or_zero(status->swap),
-        .hugetlb = mr_bytes_or_zero(status->hugetlb),
-        .mapped = mr_bytes_or_zero(mr_bytes_add(status->rss_file, status->rss_shmem)),
-        .anonymous = anonymous - MR_MIN(member->inherited, anonymous),
-        .forked = member->inherited > 0,
-    };
-}
-
-struct mr_member *mr_member_retain(struct mr_member *member)
-{
-    member->references++;
-    return member;
-}
-
-void mr_member_releasep(struct mr_member **member)
-{
-    struct mr_member *released = *member;
-
-    *member = NULL;
-    if (!released || --released->references > 0)
-        return;
-    mr_walker_free(&released->walker);
-    mr_counter_list_free(&released->walked.result.counters);
-    mr_regions_free(&released->walked.regions);
-    mr_shmem_free(&released->walked.shmem);
-    mr_closep(&released->status_fd);
-    mr_process_close(&released->process);
-    free(released);
-}
-
-void mr_members_free(struct mr_members *members)
-{
-    MR_FOR_EACH(member, members)
-        mr_member_releasep(member);
-    free((void *)members->items);
-    *members = (struct mr_members){0};
-}
-
 int mr_tree_copy_members(const struct mr_tree *tree, struct mr_members *copy)
 {
     mr_members_free(copy);
@@ -251,6 +123,8 @@ static bool belongs_to_tree(const struct mr_tree *tree, pid_t pid, pid_t ppid)
 {
     if (pid == tree->self)
         return false;
+    if (tree->reach == MR_REACH_LISTED)
+        return ppid != tree->self;
     if (ppid != tree->self || tree->reach != MR_REACH_ORPHANS)
         return mr_tree_find(tree, ppid) != NULL;
     MR_FOR_EACH(child, &tree->earlier_children)
@@ -290,22 +164,21 @@ static bool are_descriptors_short(int newest_fd)
     return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)newest_fd >= limit.rlim_cur / 2;
 }
 
-/* Makes the process a member if it belongs to the tree. Returns whether it was added. */
-static bool add_if_descendant(struct mr_tree *tree, pid_t pid, pid_t ppid)
+bool mr_tree_add_if_it_belongs(struct mr_tree *tree, pid_t pid, pid_t ppid)
 {
     MR_CLEANUP(mr_member_releasep) struct mr_member *member = NULL;
 
     if (!belongs_to_tree(tree, pid, ppid) || mr_tree_find(tree, pid))
         return false;
 
-    int result = open_member(&member, pid, NULL);
+    int result = mr_member_open(&member, pid, NULL);
     if (result == 0) {
         /* Until it was open, the id could pass to another process. */
         if (!belongs_to_tree(tree, pid, member->status.ppid))
             return false;
         member->may_borrow = true;
         if (are_descriptors_short(member->status_fd))
-            result = close_descriptors(member);
+            result = mr_member_close_descriptors(member);
         if (result == 0)
             result = insert_member(tree, member);
     }
@@ -324,7 +197,7 @@ static void add_new_descendants(struct mr_tree *tree)
     for (bool grew = true; grew;) {
         grew = false;
         for (size_t i = first; i < list->count; i++)
-            grew |= add_if_descendant(tree, list->items[i].pid, list->items[i].ppid);
+            grew |= mr_tree_add_if_it_belongs(tree, list->items[i].pid, list->items[i].ppid);
     }
     if (scanner->failure)
         tree->failure = scanner->failure;
@@ -348,7 +221,7 @@ static int add_children_of_thread(void *context, pid_t tid)
     if (!file)
         return 0;
     for (size_t size = 0; getdelim(&word, &size, ' ', file) > 0;)
-        add_if_descendant(parent->tree, (pid_t)strtol(word, NULL, 10), parent->pid);
+        mr_tree_add_if_it_belongs(parent->tree, (pid_t)strtol(word, NULL, 10), parent->pid);
     (void)fclose(file);
     return 0;
 }
@@ -384,7 +257,7 @@ static void add_children_with_old_ids(struct mr_tree *tree)
 
 void mr_tree_discover(struct mr_tree *tree)
 {
-    if (tree->reach == MR_REACH_ROOT)
+    if (tree->reach <= MR_REACH_LISTED)
         return;
 
     /* An empty tree ends the run, so an orphan must not wait for the next full list. */
@@ -417,7 +290,7 @@ static int64_t sum_cpu(const struct mr_tree *tree)
 
 void mr_tree_discover_if_active(struct mr_tree *tree)
 {
-    if (tree->reach == MR_REACH_ROOT || tree->shared_scanner) {
+    if (tree->reach <= MR_REACH_LISTED || tree->shared_scanner) {
         mr_tree_discover(tree);
         return;
     }
@@ -435,7 +308,7 @@ void mr_tree_discover_if_active(struct mr_tree *tree)
 int mr_tree_adopt(struct mr_tree *tree, pid_t root, struct mr_error *error)
 {
     MR_CLEANUP(mr_member_releasep) struct mr_member *member = NULL;
-    int result = open_member(&member, root, error);
+    int result = mr_member_open(&member, root, error);
 
     if (result < 0)
         return result;
@@ -467,6 +340,8 @@ int mr_tree_open(struct mr_tree *tree, pid_t root, enum mr_reach reach,
     tree->exit_fd = epoll_create1(EPOLL_CLOEXEC);
     if (tree->exit_fd < 0)
         return mr_error_set_errno(error, -errno, "cannot create an epoll descriptor");
+    if (reach == MR_REACH_LISTED)
+        return 0;
 
     int result = mr_tree_adopt(tree, root, error);
     if (result < 0 || reach == MR_REACH_ROOT)

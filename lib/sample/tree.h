@@ -88,6 +88,12 @@ struct mr_member {
     enum mr_restore_role role;
 };
 
+/* The caller gets the one reference, and releases it even after a failure. */
+int mr_member_open(struct mr_member **opened, pid_t pid, struct mr_error *error);
+
+/* Leaves the member with only its pid, when the tree is too large for the limit on open files. */
+int mr_member_close_descriptors(struct mr_member *member);
+
 /*
  * Points `process` at a handle for the member. Unless it is `held`, that is a new one in `spare`,
  * which starts as MR_PROCESS_NONE and which the caller closes. -ESRCH once such a member has
@@ -104,7 +110,8 @@ void mr_member_releasep(struct mr_member **member);
 
 enum mr_reach {
     MR_REACH_ROOT,        /* one process */
-    MR_REACH_DESCENDANTS, /* and those whose parent is a member when we see them */
+    MR_REACH_LISTED,      /* no root, but those that the caller adds, apart from our children */
+    MR_REACH_DESCENDANTS, /* the root, and those whose parent is a member when we see them */
     MR_REACH_ORPHANS,     /* and those that come to us, as their subreaper */
 };
 
@@ -153,6 +160,9 @@ int mr_tree_open(struct mr_tree *tree, pid_t root, enum mr_reach reach,
 
 /* Adds one more root to the tree. The next discovery finds its descendants. */
 int mr_tree_adopt(struct mr_tree *tree, pid_t root, struct mr_error *error);
+
+/* Returns whether the process was added. A failure is kept in `failure`. `ppid` may be 0. */
+bool mr_tree_add_if_it_belongs(struct mr_tree *tree, pid_t pid, pid_t ppid);
 
 void mr_tree_free(struct mr_tree *tree);
 

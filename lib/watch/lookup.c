@@ -1,10 +1,13 @@
 #include "watch/lookup.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/containers.h"
 #include "base/input/pattern.h"
+#include "base/units.h"
 #include "base/worker.h"
 #include "proc/command.h"
 #include "proc/scanner.h"
@@ -72,6 +75,46 @@ int mr_lookup_command(const struct mr_process *process, struct mr_target *target
         return result;
     const struct reading *reading = mr_worker_context(worker);
     return mr_target_set_command(target, reading->target.command);
+}
+
+/* One search under the root of a process. Its worker owns it. */
+struct cgroup_search {
+    pid_t pid;
+    struct mr_cgroup cgroup;
+    int fd; /* of the cgroup's folder, or -1 */
+};
+
+static void search_root(void *context)
+{
+    struct cgroup_search *search = context;
+
+    if (mr_cgroup_of_process(&search->cgroup, search->pid, true) == 0)
+        search->fd = open(search->cgroup.folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+/* The descriptor stays open. It outlasts the process, and so can tell of its kill. */
+static int find_under_root(pid_t pid, struct mr_cgroup *cgroup)
+{
+    MR_CLEANUP(mr_worker_freep) struct mr_worker *worker = NULL;
+    struct cgroup_search *search = malloc(sizeof(*search));
+
+    if (mr_worker_new(&worker, (struct mr_job){search_root, free, search}) < 0)
+        return -ENOMEM;
+    *search = (struct cgroup_search){.pid = pid, .fd = -1};
+    if (!mr_worker_run(worker) || search->fd < 0)
+        return -ENOENT;
+    *cgroup = search->cgroup;
+    snprintf(cgroup->folder, sizeof(cgroup->folder), "/proc/self/fd/%d", search->fd);
+    return 0;
+}
+
+int mr_lookup_limited_cgroup(pid_t pid, bool may_wait, struct mr_cgroup *cgroup)
+{
+    int result = mr_cgroup_of_process(cgroup, pid, false);
+
+    if (result == -ENOENT && may_wait && strlen(cgroup->name.path) > 1)
+        result = find_under_root(pid, cgroup);
+    return result == 0 && mr_cgroup_limit(cgroup) != MR_ABSENT ? 0 : -ENOENT;
 }
 
 struct search {

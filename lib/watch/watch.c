@@ -13,6 +13,7 @@
 
 /* At each tick they run in this order. */
 static const struct mr_source *const sources[] = {
+    &mr_source_cgroup,          //
     &mr_source_light,           //
     &mr_source_heavy,           //
     &mr_source_tracker_counts,  //
@@ -30,6 +31,7 @@ static const struct mr_source *const sources[] = {
 struct mr_watch {
     struct mr_watch_options options;
     struct mr_target target;
+    struct mr_cgroup cgroup;
     struct mr_scheduler scheduler;
     struct mr_cpu_budget cpu_budget; /* unless it is in a group */
     int64_t origin, cpu_origin, stopped_at;
@@ -60,11 +62,25 @@ static int open_tree(struct mr_watch *watch, struct mr_error *error)
     struct mr_watch_group *group = options->group;
     enum mr_reach reach = MR_REACH_ROOT;
 
-    if (options->sampling.children)
+    if (options->follows_cgroup)
+        reach = MR_REACH_LISTED;
+    else if (options->sampling.children)
         reach = options->command ? MR_REACH_ORPHANS : MR_REACH_DESCENDANTS;
 
     return mr_tree_open(&watch->scheduler.tree, options->pid, reach, group ? &group->scanner : NULL,
                         error);
+}
+
+static void choose_cgroup(struct mr_watch *watch)
+{
+    const struct mr_watch_options *options = &watch->options;
+    struct mr_cgroup *cgroup = &watch->cgroup;
+
+    if (options->cgroup)
+        *cgroup = *options->cgroup;
+    else if (mr_lookup_limited_cgroup(options->pid, !options->group, cgroup) < 0)
+        return;
+    watch->scheduler.cgroup = cgroup;
 }
 
 static int open_sources(struct mr_watch *watch, struct mr_error *error)
@@ -114,15 +130,16 @@ int mr_watch_new(struct mr_watch **watch, const struct mr_watch_options *options
     int result = open_tree(made, error);
     if (result < 0)
         return result;
-
-    /* A process without its command line is still worth recording. */
-    if (!options->command && !options->group)
-        (void)mr_lookup_command(&mr_tree_find(&made->scheduler.tree, options->pid)->process,
-                                &made->target);
+    choose_cgroup(made);
     result = open_sources(made, error);
     if (result < 0)
         return result;
 
+    const struct mr_member *root = mr_tree_find(&made->scheduler.tree, options->pid);
+
+    /* A process without its command line is still worth recording. */
+    if (root && root->held && !options->command && !options->group)
+        (void)mr_lookup_command(&root->process, &made->target);
     mr_cpu_budget_pay_rest(&made->cpu_budget, mr_clock_process_cpu()); /* our own start-up */
     *watch = made;
     made = NULL;
@@ -160,6 +177,8 @@ int mr_watch_start(struct mr_watch *watch)
 
     if (options->group)
         start.command = options->known_command;
+    if (watch->scheduler.cgroup)
+        start.cgroup = watch->cgroup.name;
     if (uname(&system) == 0)
         (void)snprintf(start.kernel, sizeof(start.kernel), "%s", system.release);
     mr_stream_send(&watch->scheduler.stream,
@@ -178,7 +197,7 @@ int64_t mr_watch_deadline(const struct mr_watch *watch)
     const int64_t timer = mr_scheduler_deadline(&watch->scheduler);
     int64_t sample = watch->origin + mr_pace_deadline(&watch->scheduler.pace);
 
-    if (watch->options.group && watch->options.sampling.interval >= MR_GROUP_PERIOD)
+    if (watch->options.group && watch->scheduler.pace.light_period >= MR_GROUP_PERIOD)
         sample = (sample + GROUP_WAKE_PERIOD - 1) / GROUP_WAKE_PERIOD * GROUP_WAKE_PERIOD;
     return watch->origin + MR_MIN(sample - watch->origin, timer);
 }
@@ -212,7 +231,7 @@ int mr_watch_open_member(const struct mr_watch *watch, size_t index, struct mr_p
 
 bool mr_watch_is_empty(const struct mr_watch *watch)
 {
-    return watch->scheduler.tree.members.count == 0;
+    return watch->scheduler.tree.members.count == 0 && !watch->scheduler.awaits_members;
 }
 
 bool mr_watch_is_stopped(const struct mr_watch *watch)

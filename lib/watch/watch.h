@@ -10,6 +10,7 @@
 #include "base/cpu_budget.h"
 #include "base/error.h"
 #include "disclaim/periodic/options.h"
+#include "proc/cgroup/cgroup.h"
 #include "proc/process.h"
 #include "proc/scanner.h"
 #include "sample/pace.h"
@@ -47,6 +48,13 @@ void mr_watch_group_free(struct mr_watch_group *group);
 struct mr_watch_options {
     pid_t pid;
     /*
+     * The cgroup to measure too, which is copied; or NULL for that of the process, if it has a
+     * limit. With `follows_cgroup` its processes are the tree, and `pid`, which may be 0, only
+     * names the target.
+     */
+    const struct mr_cgroup *cgroup;
+    bool follows_cgroup;
+    /*
      * Set if the process is our child, and is about to execute this. Its descendants are then
      * looked for among our children too, so be their subreaper, and tick before you reap one.
      */
@@ -82,7 +90,9 @@ int mr_watch_fd(const struct mr_watch *watch);
 int64_t mr_watch_deadline(const struct mr_watch *watch); /* on mr_clock_now() */
 void mr_watch_tick(struct mr_watch *watch);
 
-bool mr_watch_is_empty(const struct mr_watch *watch); /* every known member has exited */
+/* Every known member has exited. A cgroup that has had none yet is not empty in this sense. */
+bool mr_watch_is_empty(const struct mr_watch *watch);
+
 int mr_watch_failure(const struct mr_watch *watch); /* the first error, the sink's or ours; or 0 */
 
 bool mr_watch_is_stopped(const struct mr_watch *watch);

@@ -39,6 +39,7 @@ struct run {
     pid_t pids[SLOTS]; /* 0 where the slot is free */
     struct mr_usage categories[MR_CATEGORY_COUNT];
     uint32_t origin_count;
+    uint64_t oom_kills;
 };
 
 static void send_event(struct run *run, struct mr_event event)
@@ -100,6 +101,8 @@ static void send_start(struct run *run)
     start.detail = (enum mr_detail)below(run, MR_DETAIL_COUNT);
     start.interval = (1 + below(run, 5000)) * MR_MILLISECOND;
     start.unix_seconds = below(run, UINT32_MAX);
+    start.cgroup = (struct mr_cgroup_name){"/a", "1f", .is_target = one_in(run, 2)};
+    (void)snprintf(start.cgroup.container, sizeof(start.cgroup.container), "%s", any_name(run));
     send_event(run, (struct mr_event){.kind = MR_EVENT_START, .start = &start});
     run->pids[0] = run->last_pid = start.pid;
     send_event(run, (struct mr_event){.kind = MR_EVENT_JOIN, .join = {0, start.pid, "sh"}});
@@ -293,6 +296,15 @@ static void send_round(struct run *run)
     send_event(run, (struct mr_event){.kind = MR_EVENT_ROUND, .round = &round});
 }
 
+static void send_cgroup(struct run *run)
+{
+    struct mr_cgroup_sample sample = {.oom_kills = run->oom_kills += one_in(run, 8)};
+
+    for (int i = 0; i < MR_CGROUP_SIZE_COUNT; i++)
+        sample.bytes[i] = size_or_absent(run);
+    send_event(run, (struct mr_event){.kind = MR_EVENT_CGROUP, .cgroup = &sample});
+}
+
 static void send_trim(struct run *run)
 {
     send_event(run, (struct mr_event){.kind = MR_EVENT_TRIM, .trim = {size_or_absent(run)}});
@@ -356,10 +368,11 @@ static void send_end(struct run *run)
 uint32_t random_run_send(struct random_run options, struct chance *chance, struct mr_sink sink)
 {
     static void (*const steps[])(struct run * run) = {
-        send_light, send_light,      send_light, send_light, send_light,       send_light,
-        send_light, send_heavy,      send_heavy, send_heavy, send_heavy,       send_join,
-        send_join,  send_leave,      send_peak,  send_phase, send_missed,      send_warning,
-        send_score, send_collection, send_round, send_trim,  send_allocations, send_allocations,
+        send_light,  send_light,      send_light, send_light, send_light,       send_light,
+        send_light,  send_heavy,      send_heavy, send_heavy, send_heavy,       send_join,
+        send_join,   send_leave,      send_peak,  send_phase, send_missed,      send_warning,
+        send_score,  send_collection, send_round, send_trim,  send_allocations, send_allocations,
+        send_cgroup, send_cgroup,
     };
     struct run run = {.options = options, .chance = chance, .sink = sink};
 

@@ -41,6 +41,15 @@ int mr_curves_add_heavy(struct mr_curves *curves, int64_t time, const struct mr_
     return 0;
 }
 
+int mr_curves_add_cgroup(struct mr_curves *curves, int64_t time,
+                         const struct mr_cgroup_sample *sample)
+{
+    for (int i = 0; i < MR_CGROUP_SIZE_COUNT; i++)
+        if (mr_series_add(&curves->cgroup[i], time, sample->bytes[i], MR_PROGRESS_LINEAR) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
 /*
  * Light samples give the best RSS, as they are frequent, but their swap leaves out shared memory.
  */
@@ -115,6 +124,8 @@ int64_t mr_curves_report(const struct mr_curves *curves, int64_t end,
     footprint->classified = unknown->area.measured;
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         report_category(&curves->categories[i], end, unwalked, &footprint->categories[i]);
+    for (int i = 0; i < MR_CGROUP_SIZE_COUNT; i++)
+        footprint->cgroup[i] = mr_series_stats(&curves->cgroup[i], end);
     return gap;
 }
 
@@ -131,5 +142,7 @@ void mr_curves_free(struct mr_curves *curves)
         mr_series_free(&curves->categories[i].pss.series);
         mr_series_free(&curves->categories[i].swap);
     }
+    for (int i = 0; i < MR_CGROUP_SIZE_COUNT; i++)
+        mr_series_free(&curves->cgroup[i]);
     memset(curves, 0, sizeof(*curves));
 }

@@ -16,6 +16,7 @@ struct mr_curves {
     struct mr_curve heavy[MR_METRIC_COUNT];
     struct mr_category_curves categories[MR_CATEGORY_COUNT];
     struct mr_series unreadable, unwalked; /* as in mr_heavy */
+    struct mr_series cgroup[MR_CGROUP_SIZE_COUNT];
     struct mr_last_heavy last_heavy;
     double progress; /* of the last heavy sample */
     uint64_t peak;   /* the caller raises it to the high-water mark of any one process */
@@ -24,6 +25,8 @@ struct mr_curves {
 /* These return 0 or -ENOMEM. */
 int mr_curves_add_light(struct mr_curves *curves, int64_t time, uint64_t rss, uint64_t swap);
 int mr_curves_add_heavy(struct mr_curves *curves, int64_t time, const struct mr_heavy *heavy);
+int mr_curves_add_cgroup(struct mr_curves *curves, int64_t time,
+                         const struct mr_cgroup_sample *sample);
 
 /* Gives the figures up to `end`. Returns the longest time that one of them was not measured. */
 int64_t mr_curves_report(const struct mr_curves *curves, int64_t end,

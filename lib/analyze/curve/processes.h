@@ -59,6 +59,9 @@ struct mr_process_table {
 int mr_process_table_take(struct mr_process_table *table, int64_t time,
                           const struct mr_event *event, double progress);
 
+/* Returns the figures so far of the process in a slot. Its pid is 0 if there is none. */
+struct mr_process_report mr_process_table_peek(const struct mr_process_table *table, uint32_t slot);
+
 /* Fills in the report's processes and their counts, up to its duration. 0 or -ENOMEM. */
 int mr_process_table_report(const struct mr_process_table *table, struct mr_report *report);
 

@@ -17,6 +17,10 @@ int mr_snapshot_add_findings(struct mr_snapshot *snapshot)
         .trimmable = layout->malloc.trimmable,
     };
 
+    if (snapshot->cgroup) {
+        seen.cgroup = &snapshot->cgroup->name;
+        seen.charges = snapshot->cgroup->sample;
+    }
     memcpy(seen.metrics, snapshot->totals.metrics, sizeof(seen.metrics));
     memcpy(seen.categories, layout->categories, sizeof(seen.categories));
     return mr_apply_finding_rules(&seen, &snapshot->findings);
@@ -93,6 +97,8 @@ int mr_report_add_findings(struct mr_report *report)
         .traits = report->traits,
         .is_tree = report->most_processes > 1,
         .trimmable = MR_ABSENT,
+        .cgroup = mr_report_has_cgroup(report) ? &report->start.cgroup : NULL,
+        .charges = mr_report_cgroup_sample(report, MR_LAST),
     };
 
     for (size_t i = 0; i < MR_METRIC_COUNT; i++)

@@ -138,11 +138,22 @@ bool mr_rule_unmapped_shmem(const struct mr_observation *seen, struct mr_finding
     /* ZGC's heap is a memfd, and what it has not touched of that is idle heap. */
     const uint64_t of_heap = mr_bytes_less(mr_bytes_or_zero(mr_seen_counter(seen, "heap_real")),
                                            mr_bytes_or_zero(seen->categories[MR_HEAP].pss));
+    const uint64_t open = mr_bytes_or_zero(seen->metrics[MR_UNMAPPED_SHMEM]);
+    const uint64_t charged = mr_bytes_or_zero(mr_seen_part(seen, MR_PART_UNMAPPED_SHMEM));
 
-    finding->bytes = mr_bytes_less(mr_bytes_or_zero(seen->metrics[MR_UNMAPPED_SHMEM]), of_heap);
+    /* A cgroup is also charged for the files that nobody has open. */
+    finding->bytes = mr_bytes_less(charged / 2 > open ? charged : open, of_heap);
     if (!mr_seen_is_notable(seen, finding->bytes))
         return false;
     finding->saves = finding->bytes;
+    if (charged / 2 > open) {
+        MR_SAY(finding->message,
+               "Files in tmpfs, such as /dev/shm or an emptyDir in memory, hold %s that RSS leaves "
+               "out. They count toward the cgroup's limit until they are deleted.",
+               MR_SIZE(finding->bytes));
+        mr_advise_on_tmpfs(finding);
+        return true;
+    }
     MR_SAY(
         finding->message,
         "Open tmpfs and memfd files hold %s that RSS leaves out. That is RAM or swap, and counts "

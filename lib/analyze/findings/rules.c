@@ -13,6 +13,8 @@ static const struct {
     const char *cause;
     mr_rule *applies;
 } rules[] = {
+    {"oom_kill", mr_rule_oom_kill},
+    {"near_limit", mr_rule_near_limit},
     {"leak", mr_rule_leak},
     {"idle_heap", mr_rule_idle_heap},
     {"off_heap_buffers", mr_rule_off_heap_buffers},
@@ -24,6 +26,8 @@ static const struct {
     {"thread_stacks", mr_rule_thread_stacks},
     {"unshared_after_fork", mr_rule_unshared_after_fork},
     {"unmapped_shmem", mr_rule_unmapped_shmem},
+    {"page_cache", mr_rule_page_cache},
+    {"kernel_memory", mr_rule_kernel_memory},
 };
 
 int mr_apply_finding_rules(const struct mr_observation *seen, struct mr_findings *findings)
@@ -62,7 +66,8 @@ bool mr_seen_is_notable(const struct mr_observation *seen, uint64_t bytes)
     const uint64_t *metrics = seen->metrics;
     const uint64_t whole = metrics[seen->is_tree && metrics[MR_PSS] != MR_ABSENT ? MR_PSS : MR_RSS];
 
-    return bytes != MR_ABSENT && bytes >= MR_FINDING_BYTES_MIN && bytes >= whole / SHARE_MIN;
+    return bytes != MR_ABSENT && bytes >= MR_FINDING_BYTES_MIN &&
+           bytes >= MR_MIN(whole, mr_seen_part(seen, MR_CGROUP_CURRENT)) / SHARE_MIN;
 }
 
 uint64_t mr_seen_resident(const struct mr_observation *seen, enum mr_category category)
@@ -77,6 +82,11 @@ uint64_t mr_seen_once(const struct mr_observation *seen, enum mr_category catego
     if (!seen->is_tree || bytes == MR_ABSENT || usage->rss == MR_ABSENT || usage->pss >= usage->rss)
         return bytes;
     return (uint64_t)((double)bytes * (double)usage->pss / (double)usage->rss);
+}
+
+uint64_t mr_seen_part(const struct mr_observation *seen, enum mr_cgroup_size part)
+{
+    return seen->cgroup && seen->cgroup->is_target ? seen->charges.bytes[part] : MR_ABSENT;
 }
 
 bool mr_seen_is_java(const struct mr_observation *seen)

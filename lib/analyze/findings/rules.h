@@ -18,6 +18,8 @@ struct mr_observation {
     struct mr_usage categories[MR_CATEGORY_COUNT];
     struct mr_counter_list counters;
     uint64_t trimmable;
+    const struct mr_cgroup_name *cgroup; /* or NULL */
+    struct mr_cgroup_sample charges;     /* of a run, the last */
 };
 
 /* A finding needs this many bytes, and a tenth of the memory. So does a saving that a rule claims.
@@ -29,7 +31,8 @@ typedef bool mr_rule(const struct mr_observation *seen, struct mr_finding *findi
 
 mr_rule mr_rule_leak, mr_rule_idle_heap, mr_rule_off_heap_buffers, mr_rule_glibc_fragmentation,
     mr_rule_jemalloc_fragmentation, mr_rule_pymalloc_fragmentation, mr_rule_huge_page_bloat,
-    mr_rule_lazy_free, mr_rule_thread_stacks, mr_rule_unshared_after_fork, mr_rule_unmapped_shmem;
+    mr_rule_lazy_free, mr_rule_thread_stacks, mr_rule_unshared_after_fork, mr_rule_unmapped_shmem,
+    mr_rule_oom_kill, mr_rule_near_limit, mr_rule_page_cache, mr_rule_kernel_memory;
 
 /* Adds a finding for each rule that applies. Returns 0 or -ENOMEM. */
 int mr_apply_finding_rules(const struct mr_observation *seen, struct mr_findings *findings);
@@ -49,6 +52,9 @@ uint64_t mr_seen_resident(const struct mr_observation *seen, enum mr_category ca
 /* A tree's counters count a shared page in each process. This scales one as PSS does RSS. */
 uint64_t mr_seen_once(const struct mr_observation *seen, enum mr_category category, uint64_t bytes);
 
+/* Returns a part of the cgroup if that is the target, or else MR_ABSENT. */
+uint64_t mr_seen_part(const struct mr_observation *seen, enum mr_cgroup_size part);
+
 bool mr_seen_is_java(const struct mr_observation *seen);
 bool mr_seen_uses(const struct mr_observation *seen, const char *allocator);
 
@@ -67,6 +73,8 @@ struct mr_variable *mr_offer(struct mr_finding *finding, uint64_t saves, const c
 /* Sets the remedy to `prefix` and the target's command. */
 void mr_offer_rerun(const struct mr_observation *seen, struct mr_finding *finding,
                     const char *prefix);
+
+void mr_advise_on_tmpfs(struct mr_finding *finding); /* for files that nobody has open */
 
 /* Returns the target's pid, or "PID" where that process may be gone or is one of several. */
 struct mr_units_text mr_seen_pid(const struct mr_observation *seen);

@@ -107,8 +107,9 @@ static void put_heading(struct mr_buffer *out, const struct mr_report *report)
     mr_web_command(out, &report->target, MR_WEB_TEXT_MAX);
     mr_buffer_puts(out, "</h1>\n<p class='facts'>");
     put_outcome(out, report);
-    mr_buffer_printf(out, "%s · pid %d", mr_units_duration(report->duration).text,
-                     (int)report->target.pid);
+    mr_buffer_puts(out, mr_units_duration(report->duration).text);
+    if (report->target.pid > 0)
+        mr_buffer_printf(out, " · pid %d", (int)report->target.pid);
     if (runtime)
         mr_buffer_printf(out, " · %s", runtime);
     if (began > 0 && gmtime_r(&began, &parts) &&
@@ -196,6 +197,7 @@ void mr_output_report_html(struct mr_buffer *out, const struct mr_report *report
     if (chart->line.count + chart->stack.count > 0)
         put_chart(out, chart);
     mr_section_budgets(&doc, &run);
+    mr_section_cgroup(&doc, report);
     mr_section_categories(&doc, &run);
     mr_section_phases(&doc, &run);
     mr_section_details(&doc, report);

@@ -267,7 +267,7 @@ static void add_rounds(cJSON *parent, const struct mr_report *report, const stru
 
 /* The report */
 
-static void add_stats(cJSON *parent, const char *key, const struct mr_stats *stats)
+void mr_output_stats_json(cJSON *parent, const char *key, const struct mr_stats *stats)
 {
     cJSON *object = mr_json_object_if(parent, key, stats->measured);
 
@@ -288,7 +288,7 @@ static void add_footprint(cJSON *parent, const struct mr_footprint *footprint)
     cJSON *categories = mr_json_object_if(parent, "categories", footprint->classified);
 
     for (size_t i = 0; i < MR_METRIC_COUNT; i++)
-        add_stats(metrics, mr_metrics[i].name, &footprint->metrics[i]);
+        mr_output_stats_json(metrics, mr_metrics[i].name, &footprint->metrics[i]);
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
         const struct mr_category_report *category = &footprint->categories[i];
 
@@ -297,11 +297,11 @@ static void add_footprint(cJSON *parent, const struct mr_footprint *footprint)
 
         cJSON *object = mr_json_object(categories, mr_categories[i].name);
 
-        add_stats(object, "rss", &category->rss);
-        add_stats(object, "pss", &category->pss);
-        add_stats(object, "swap", &category->swap);
+        mr_output_stats_json(object, "rss", &category->rss);
+        mr_output_stats_json(object, "pss", &category->pss);
+        mr_output_stats_json(object, "swap", &category->swap);
     }
-    add_stats(parent, "unwalked", &footprint->unwalked);
+    mr_output_stats_json(parent, "unwalked", &footprint->unwalked);
     mr_json_bytes(parent, "missed_peak_bytes", footprint->missed_peak);
 }
 
@@ -328,7 +328,7 @@ static void add_counters(cJSON *parent, const struct mr_report *report,
             mr_names_find(counter->name, mr_common_counter_names, MR_COMMON_COUNTER_COUNT);
 
         if (!phase || common >= 0)
-            add_stats(
+            mr_output_stats_json(
                 mr_output_json_counter(all, counter->name, counter->category, footprint->basis),
                 "stats", phase ? &footprint->counters[common] : &counter->stats);
     }
@@ -372,8 +372,8 @@ static void add_processes(cJSON *root, const struct mr_report *report)
 
         mr_json_integer(object, "pid", process->pid);
         mr_json_string(object, "name", process->name);
-        add_stats(object, "rss", &process->rss);
-        add_stats(object, "pss", &process->pss);
+        mr_output_stats_json(object, "rss", &process->rss);
+        mr_output_stats_json(object, "pss", &process->pss);
     }
     mr_json_integer(root, "processes_seen", (int64_t)report->processes_seen);
     mr_json_integer(root, "most_processes", report->most_processes);
@@ -408,6 +408,7 @@ static void add_phases(cJSON *root, const struct mr_report *report)
         mr_json_number(object, "duration_seconds", mr_clock_seconds(phase->duration));
         add_footprint(object, &phase->footprint);
         add_counters(object, report, phase);
+        mr_output_report_cgroup_json(object, report, phase);
         add_rounds(object, report, phase);
     }
 }
@@ -454,6 +455,7 @@ int mr_output_report_json(struct mr_buffer *out, const struct mr_report *report)
     mr_json_bool(root, "complete", report->complete);
     add_footprint(root, &report->footprint);
     add_counters(root, report, NULL);
+    mr_output_report_cgroup_json(root, report, NULL);
     add_growing(root, report);
     add_processes(root, report);
     add_phases(root, report);

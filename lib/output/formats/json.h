@@ -23,6 +23,13 @@ cJSON *mr_json_object_if(cJSON *parent, const char *key, bool known);
 cJSON *mr_json_array_if(cJSON *parent, const char *key, bool known);
 void mr_json_integer_if(cJSON *parent, const char *key, bool known, int64_t value);
 
+void mr_output_stats_json(cJSON *parent, const char *key, const struct mr_stats *stats);
+
+/* These add null if there is no cgroup. `phase` is NULL for the whole run. */
+void mr_output_cgroup_json(cJSON *parent, const struct mr_cgroup_snapshot *cgroup);
+void mr_output_report_cgroup_json(cJSON *parent, const struct mr_report *report,
+                                  const struct mr_phase *phase);
+
 void mr_output_findings_json(cJSON *root, const struct mr_findings *findings);
 void mr_output_finding_json(cJSON *object, const struct mr_finding *finding);
 

@@ -121,9 +121,10 @@ int mr_output_snapshot_json(struct mr_buffer *out, const struct mr_snapshot *sna
     mr_output_json_target(root, &snapshot->target);
     add_totals(root, &snapshot->totals);
     add_categories(root, &snapshot->layout);
+    mr_output_cgroup_json(root, snapshot->cgroup);
 
     cJSON *ranges = mr_json_array(root, "ranges");
-    if (snapshot->processes.count == 0)
+    if (snapshot->processes.count == 0 && !(snapshot->cgroup && snapshot->cgroup->name.is_target))
         add_ranges(ranges, &snapshot->layout, 0);
     else
         add_processes(root, ranges, &snapshot->processes);

@@ -79,6 +79,7 @@ static void put_runs(struct mr_document *doc, const struct mr_runs *runs)
     if (runs->count == 1) {
         mr_section_processes(doc, runs->items);
         mr_section_details(doc, runs->items);
+        mr_section_cgroup(doc, runs->items);
     } else {
         put_extras(doc, runs);
     }

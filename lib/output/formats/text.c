@@ -142,8 +142,12 @@ void mr_output_report_text(struct mr_buffer *out, const struct mr_style *style,
     last_line -= mr_style_count_lines(&below);
     mr_section_processes(&foot, report);
     mr_section_details(&foot, report);
+    if (mr_cgroup_has_table(report))
+        mr_section_cgroup(&foot, report);
     last_line += mr_style_count_lines(&below);
 
+    if (!mr_cgroup_has_table(report))
+        mr_section_cgroup(&foot, report);
     put_sample_counts(&foot, report);
     mr_section_closing(&foot, &report->warnings, &report->findings);
     mr_buffer_puts(&below, report->budgets.count > 0 ? "\n" : "");
@@ -155,7 +159,7 @@ void mr_output_report_text(struct mr_buffer *out, const struct mr_style *style,
     mr_doc_warnings_at(&head, &report->warnings, MR_ABOVE_FIGURES);
     if (report->footprint.metrics[MR_RSS].measured)
         put_headline(&head, report);
-    else
+    else if (!mr_report_has_cgroup(report))
         mr_doc_paragraph(&head, MR_INK_PLAIN, "No sample was taken.");
     mr_section_sizes(&head, report,
                      last_line - mr_style_count_lines(out) - mr_style_count_lines(&below));

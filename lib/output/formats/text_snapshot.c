@@ -211,6 +211,7 @@ void mr_output_snapshot_text(struct mr_buffer *out, const struct mr_style *style
         put_malloc(&doc, &snapshot->layout);
     if (tracked)
         mr_section_allocations(&doc, tracked);
+    mr_section_cgroup_snapshot(&doc, snapshot->cgroup);
     mr_section_closing(&doc, &snapshot->layout.warnings, &snapshot->findings);
 }
 

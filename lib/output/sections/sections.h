@@ -27,6 +27,13 @@ void mr_section_processes(struct mr_document *doc, const struct mr_report *repor
 void mr_section_rounds(struct mr_document *doc, const struct mr_report *report);
 void mr_section_allocations(struct mr_document *doc, const struct mr_report *report);
 
+/* The cgroup around a target gets one line. One that is the target, or killed it, gets a table. */
+void mr_section_cgroup(struct mr_document *doc, const struct mr_report *report);
+bool mr_cgroup_has_table(const struct mr_report *report);
+
+/* The same for a snapshot, in text. `cgroup` may be NULL. */
+void mr_section_cgroup_snapshot(struct mr_document *doc, const struct mr_cgroup_snapshot *cgroup);
+
 /* Markdown and text have the suspected leaks among the allocations. HTML has them on top. */
 void mr_section_suspects(struct mr_document *doc, const struct mr_allocation_report *allocations);
 

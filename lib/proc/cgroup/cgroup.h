@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "model/cgroup.h"
+#include "model/warning.h"
 
 #define MR_CGROUP_MOUNT "/sys/fs/cgroup"
 
@@ -69,10 +70,17 @@ int mr_cgroup_each(const char *folder, int (*visit)(void *context, int fd, const
  */
 int mr_cgroup_members(const struct mr_cgroup *cgroup, struct mr_pids *pids);
 
+/* Explains a failure of mr_cgroup_members(), and returns it. */
+int mr_cgroup_fail_members(const struct mr_cgroup *cgroup, int result, struct mr_error *error);
+
+/* Says what cannot be seen of a cgroup with `count` known processes and `foreign` others. */
+void mr_cgroup_warn_of_members(struct mr_warnings *warnings, const struct mr_cgroup *cgroup,
+                               size_t count, int foreign);
+
 /*
- * The same for a group that need not have the memory controller. `path` is an absolute folder, or
- * else it starts where a hierarchy is mounted. A group that does not exist is empty. On failure
- * `pids` has what could be read.
+ * mr_cgroup_members() for a group that need not have the memory controller. `path` is an absolute
+ * folder, or else it starts where a hierarchy is mounted. A group that does not exist is empty. On
+ * failure `pids` has what could be read.
  */
 int mr_cgroup_list(const char *path, struct mr_pids *pids, struct mr_error *error);
 

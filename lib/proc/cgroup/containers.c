@@ -26,7 +26,8 @@ static const char *id_in(const char *component, size_t length)
 {
     static const char scope[] = ".scope", monitor[] = "conmon-";
 
-    if (length > strlen(scope) && !strncmp(component + length - strlen(scope), scope, strlen(scope)))
+    if (length > strlen(scope) &&
+        !strncmp(component + length - strlen(scope), scope, strlen(scope)))
         length -= strlen(scope);
     if (length < ID_LENGTH || memmem(component, length, monitor, strlen(monitor)))
         return NULL;

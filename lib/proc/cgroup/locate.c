@@ -126,7 +126,8 @@ static bool try_in_root_of(struct mr_cgroup *cgroup, pid_t pid)
 
     snprintf(root, sizeof(root), "/proc/%d/root" MR_CGROUP_MOUNT, pid);
     return (try_folder(cgroup, root, "memory") == 0 || try_folder(cgroup, root, "") == 0) &&
-           !mr_cgroup_is_copy(cgroup) && try_member(cgroup, root, cgroup->is_v1 ? "memory" : "", pid);
+           !mr_cgroup_is_copy(cgroup) &&
+           try_member(cgroup, root, cgroup->is_v1 ? "memory" : "", pid);
 }
 
 int mr_cgroup_of_process(struct mr_cgroup *cgroup, pid_t pid, bool may_wait)

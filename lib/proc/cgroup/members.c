@@ -149,6 +149,42 @@ int mr_cgroup_members(const struct mr_cgroup *cgroup, struct mr_pids *pids)
     return list_folder(cgroup->folder, pids);
 }
 
+static int fail_listing(const char *path, int result, struct mr_error *error)
+{
+    if (result == -E2BIG)
+        return mr_error_set(error, result, "the cgroup %s has more than %d groups or %d levels",
+                            path, MR_CGROUP_GROUPS_MAX, MR_CGROUP_DEPTH_MAX);
+    if (result == -EBADMSG)
+        return mr_error_set(error, result,
+                            "in the cgroup %s, " PROCS " must have a process id on each line, in "
+                            "plain ASCII",
+                            path);
+    return mr_error_set_errno(error, result, "cannot read the cgroup %s", path);
+}
+
+int mr_cgroup_fail_members(const struct mr_cgroup *cgroup, int result, struct mr_error *error)
+{
+    return fail_listing(cgroup->name.path, result, error);
+}
+
+void mr_cgroup_warn_of_members(struct mr_warnings *warnings, const struct mr_cgroup *cgroup,
+                               size_t count, int foreign)
+{
+    if (foreign > 0)
+        mr_warnings_add(warnings, "processes_not_seen",
+                        "%d of the cgroup's processes %s in another pid namespace, so their memory "
+                        "is not_seen. Run on the host, or share the pid namespace",
+                        foreign, foreign == 1 ? "is" : "are");
+    else if (count == 0)
+        mr_warnings_add(warnings, "processes_not_seen",
+                        "no process of the cgroup is to be seen: it is empty or a copy, or they "
+                        "are in another pid namespace. There are only the cgroup's own figures");
+    else if (mr_cgroup_is_copy(cgroup))
+        mr_warnings_add(warnings, "cgroup_is_copy",
+                        "this is a copy of a cgroup, and the ids in its " PROCS " were taken as "
+                        "processes of this machine. If they are not, empty that file");
+}
+
 /* Fails with -EMEDIUMTYPE if the folder is there and is not a cgroup. */
 static int check_group(char folder[PATH_MAX], const char *root, const char *path)
 {
@@ -181,11 +217,8 @@ int mr_cgroup_list(const char *path, struct mr_pids *pids, struct mr_error *erro
 
     if (result == -EMEDIUMTYPE)
         return mr_error_set(error, result, "%s is not a cgroup: it has no " PROCS, path);
-    if (result == -E2BIG)
-        return mr_error_set(error, result, "the cgroup %s has more than %d groups or %d levels",
-                            path, MR_CGROUP_GROUPS_MAX, MR_CGROUP_DEPTH_MAX);
     if (result < 0 && result != -ENOENT)
-        return mr_error_set_errno(error, result, "cannot read the cgroup %s", path);
+        return fail_listing(path, result, error);
     if (result > 0)
         return mr_error_set(error, -ESRCH,
                             "the cgroup %s has processes outside this pid namespace: "

@@ -139,7 +139,8 @@ struct charges {
 static uint64_t v2_kernel(const struct text *stat)
 {
     static const char *const parts[] = {"kernel_stack", "pagetables", "percpu", "vmalloc"};
-    uint64_t sum = value_or_zero(stat, "slab_reclaimable") + value_or_zero(stat, "slab_unreclaimable");
+    uint64_t sum =
+        value_or_zero(stat, "slab_reclaimable") + value_or_zero(stat, "slab_unreclaimable");
 
     sum = MR_MAX(sum, value_or_zero(stat, "slab"));
     for (size_t i = 0; i < MR_COUNT_OF(parts); i++)

@@ -10,8 +10,8 @@
 #include "base/macros.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "proc/cgroup/cgroup.h"
 #include "model/metric.h"
+#include "proc/cgroup/cgroup.h"
 #include "proc/fields.h"
 #include "proc/pages/swap_areas.h"
 

@@ -33,7 +33,10 @@
 
 static char word[] = "a \"b\"\n";
 static char *const command[] = {word, NULL};
-static const struct mr_start start = {7, command, true, MR_DETAIL_FULL, MR_SECOND, 9, 4096, "6.1"};
+static const struct mr_start start = {
+    7, command, true, MR_DETAIL_FULL, MR_SECOND, 9, 4096, "6.1", {.path = "/a", .pod = "b"}};
+static const struct mr_cgroup_sample charges = {
+    {MR_GIB, 0, 4096, MR_ABSENT, [MR_PART_OTHER] = 1024}, 2};
 static const struct mr_reading both[] = {{0, MR_GIB, 0}, {3, 4096, 8192}};
 static const struct mr_reading shrunk[] = {{3, 0, 8192}, {0, MR_MIB, 0}};
 static const struct mr_reading unread[] = {{0, MR_ABSENT, MR_ABSENT}};
@@ -132,6 +135,7 @@ static const struct mr_event run[] = {
     EVENT(ROUND, 682, .round = &rounds[1]),
     EVENT(TRIM, 683, .trim = {MR_MIB}),
     EVENT(TRIM, 684, .trim = {MR_ABSENT}),
+    EVENT(CGROUP, 684, .cgroup = &charges),
     EVENT(ROUND, 685, .round = &rounds[2]),
     EVENT(ORIGIN, 690, .origin = &origins[0]),
     EVENT(ORIGIN, 690, .origin = &origins[1]),
@@ -213,6 +217,10 @@ static int expect_run(void *context, const struct mr_event *got)
         assert_string_equal(got->start->command[0], word);
         assert_true(got->start->launched && got->start->interval == start.interval);
         assert_int_equal(got->start->detail, start.detail);
+        assert_memory_equal(&got->start->cgroup, &start.cgroup, sizeof(start.cgroup));
+        break;
+    case MR_EVENT_CGROUP:
+        assert_memory_equal(got->cgroup, sent->cgroup, sizeof(charges));
         break;
     case MR_EVENT_JOIN:
         assert_true(got->join.slot == sent->join.slot && got->join.pid == sent->join.pid);

@@ -74,7 +74,12 @@ static void send_start(struct fixture *fixture)
     static char word[] = "app";
     static char *const command[] = {word, NULL};
     static const struct mr_frame frames[] = {{"grow", "app", "a.c", 7}, {"main", "app", "", 0}};
-    const struct mr_start start = {7, command, false, MR_DETAIL_AUTO, MR_SECOND, 1000, 4096, "6"};
+    const struct mr_start start = {.pid = 7,
+                                   .command = command,
+                                   .interval = MR_SECOND,
+                                   .unix_seconds = 1000,
+                                   .page_size = 4096,
+                                   .kernel = "6"};
     const struct mr_account account = {.origin = 0, .live = 5000, .blocks = 5};
     const struct mr_round round = {.paged_out = {[MR_HEAP] = MR_MIB}, .out = MR_MIB};
     const int second = 0;

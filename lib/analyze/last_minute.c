@@ -1,0 +1,180 @@
+#include "analyze/last_minute.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/units.h"
+
+#define MINUTE (60 * MR_SECOND)
+
+/* A large victim takes a while to exit, and kills within this time have one cause. */
+#define KILL_TIME (10 * MR_SECOND)
+
+/* Less than this has not grown. */
+#define GROWTH_MIN MR_MIB
+#define GROWTH_PERCENT_MIN 2
+
+static void add_moment(struct mr_cgroup_history *history, int64_t time)
+{
+    history->latest = (struct mr_cgroup_moment){
+        time, mr_breakdown_of(&history->sample, history->has_walk ? history->categories : NULL),
+        history->buffers};
+    if (history->moments == 0 ||
+        time - history->ring[(history->moments - 1) % MR_MOMENTS_MAX].time >= MR_SECOND)
+        history->ring[history->moments++ % MR_MOMENTS_MAX] = history->latest;
+}
+
+/* Returns the latest moment that is a minute old, or else the oldest. */
+static const struct mr_cgroup_moment *minute_before(const struct mr_cgroup_history *history)
+{
+    const size_t oldest = history->moments - MR_MIN(history->moments, MR_MOMENTS_MAX);
+    size_t at = history->moments - 1;
+
+    while (at > oldest && history->latest.time - history->ring[at % MR_MOMENTS_MAX].time < MINUTE)
+        at--;
+    return &history->ring[at % MR_MOMENTS_MAX];
+}
+
+static uint64_t rise_of(const struct mr_last_minute *minute, int row)
+{
+    return mr_bytes_less(mr_bytes_or_zero(minute->after.rows[row]),
+                         mr_bytes_or_zero(minute->before.rows[row]));
+}
+
+/*
+ * The kernel drops files before it kills, so they are never the cause. What came after the last
+ * walk is not seen, and most likely went where the rest did.
+ */
+static void find_cause(struct mr_last_minute *minute, uint64_t rise_of_buffers)
+{
+    uint64_t most = 0;
+    int cause = MR_ROW_UNSEEN;
+
+    for (int row = 0; row < MR_ROW_COUNT; row++) {
+        const uint64_t weight = rise_of(minute, row) / (row == MR_ROW_UNSEEN ? 4 : 1);
+
+        if (weight > most && row != MR_ROW_OF(MR_PART_PAGE_CACHE) && row != MR_LIBRARIES &&
+            row != MR_MAPPED_FILES) {
+            most = weight;
+            cause = row;
+        }
+    }
+
+    const uint64_t rise = rise_of(minute, cause);
+    const uint64_t native = rise_of(minute, MR_MALLOC_ARENAS) + rise_of(minute, MR_MALLOC_LARGE) +
+                            rise_of(minute, MR_UNKNOWN);
+    const uint64_t buffers = MR_MIN(rise_of_buffers, native);
+    const bool are_buffers = buffers >= native / 2 && native >= rise;
+
+    if (rise < MR_MAX(GROWTH_MIN, mr_breakdown_total(&minute->after) / 100 * GROWTH_PERCENT_MIN))
+        return;
+    minute->grew_by = are_buffers ? buffers : rise;
+    snprintf(minute->grew, sizeof(minute->grew), "%s",
+             are_buffers ? MR_BUFFERS_COUNTER : mr_breakdown_row_name(cause));
+}
+
+static struct mr_last_minute last_minute_of(const struct mr_cgroup_history *history)
+{
+    if (history->moments == 0)
+        return (struct mr_last_minute){0};
+
+    const struct mr_cgroup_moment *before = minute_before(history), *after = &history->latest;
+    struct mr_last_minute minute = {.seen = true,
+                                    .from = before->time,
+                                    .to = after->time,
+                                    .before = before->breakdown,
+                                    .after = after->breakdown};
+
+    find_cause(&minute, mr_bytes_less(after->buffers, before->buffers));
+    return minute;
+}
+
+static bool follows_kill(const struct mr_cgroup_history *history, int64_t time)
+{
+    return history->at_kill.killed && time - history->killed_at < KILL_TIME;
+}
+
+static void name_victim(struct mr_cgroup_history *history)
+{
+    history->at_kill.victim = history->departed.pid;
+    memcpy(history->at_kill.victim_name, history->departed.name, sizeof(history->departed.name));
+}
+
+/* The kernel counts a kill before it signals, so no moment so far is from after this one. */
+static void add_kill(struct mr_cgroup_history *history, int64_t time)
+{
+    if (!follows_kill(history, time) && history->moments > 0) {
+        history->at_kill = last_minute_of(history);
+        history->at_kill.killed = true;
+        name_victim(history);
+    }
+    history->killed_at = time;
+    history->moments = 0;
+    history->has_walk = false;
+    history->unreclaimable = (struct mr_floor){0};
+}
+
+void mr_cgroup_history_add(struct mr_cgroup_history *history, int64_t time,
+                           const struct mr_cgroup_sample *sample)
+{
+    const bool is_counted = sample->oom_kills != MR_ABSENT;
+
+    if (is_counted && history->has_count && sample->oom_kills > history->last_count) {
+        history->kills += sample->oom_kills - history->last_count;
+        add_kill(history, time);
+    } else if (!follows_kill(history, time)) {
+        history->departed = (struct mr_process_report){0};
+    }
+    history->has_count |= is_counted;
+    history->last_count = is_counted ? sample->oom_kills : history->last_count;
+    history->has_sample = true;
+    history->sample = *sample;
+    if (sample->bytes[MR_CGROUP_CURRENT] != MR_ABSENT)
+        add_moment(history, time);
+    if (mr_cgroup_unreclaimable(sample) != MR_ABSENT)
+        mr_floor_add(&history->unreclaimable, time, (int64_t)mr_cgroup_unreclaimable(sample));
+}
+
+void mr_cgroup_history_add_walk(struct mr_cgroup_history *history, int64_t time,
+                                const struct mr_heavy *heavy)
+{
+    const struct mr_counter *buffers = mr_counter_find(&heavy->counters, MR_BUFFERS_COUNTER);
+    const bool is_first = !history->has_walk;
+
+    if (!heavy->classified)
+        return;
+    history->has_walk = true;
+    memcpy(history->categories, heavy->categories, sizeof(history->categories));
+    if (buffers && buffers->bytes != MR_ABSENT)
+        history->buffers = buffers->bytes;
+
+    /* Against a moment that has no categories, each of them would seem to have grown. */
+    if (is_first && history->moments > 0 && history->sample.bytes[MR_CGROUP_CURRENT] != MR_ABSENT) {
+        history->moments = 0;
+        add_moment(history, time);
+    }
+}
+
+void mr_cgroup_history_add_exit(struct mr_cgroup_history *history, int64_t time,
+                                const struct mr_process_report *process)
+{
+    if (history->departed.pid && process->rss.peak <= history->departed.rss.peak)
+        return;
+    history->departed = *process;
+    if (follows_kill(history, time))
+        name_victim(history);
+}
+
+void mr_cgroup_history_report(const struct mr_cgroup_history *history, struct mr_report *report)
+{
+    struct mr_rise rise;
+    const bool grows = report->duration >= MR_GROWTH_DURATION_MIN &&
+                       mr_floor_find_growth(&history->unreclaimable, &report->target, &rise);
+
+    report->cgroup = (struct mr_cgroup_report){
+        .oom_kills = history->has_count ? history->kills : MR_ABSENT,
+        .growth = grows ? rise.rate : NAN,
+        .last_minute = history->at_kill.killed ? history->at_kill : last_minute_of(history),
+    };
+}
