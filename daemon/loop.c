@@ -15,9 +15,10 @@
 #include "base/containers.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "daemon/containers.h"
 #include "daemon/log.h"
 #include "daemon/metrics/export.h"
-#include "daemon/target.h"
+#include "daemon/targets.h"
 #include "launch/self.h"
 
 #define EVENTS_MAX 128
@@ -25,27 +26,13 @@
 #define TEXTFILE_PERIOD (5 * MR_SECOND)
 #define CLOSE_OLD_TIMEOUT (6 * MR_SECOND) /* longer than an archive takes to close */
 
-#define SWAP(a, b)                   \
-    do {                             \
-        __typeof__(a) swapped = (a); \
-        (a) = (b);                   \
-        (b) = swapped;               \
-    } while (0)
-
-/* The targets of one config, in its order, and the job that searches for their processes. */
-struct targets {
-    struct daemon_target **items;
-    size_t count;
-    struct mr_worker *search; /* NULL if there is no target */
-    int64_t next_search;
-};
-
 /* An epoll event's pointer is a target, or NULL for all else. */
 struct loop {
     const char *path;
     struct daemon_config config;
     struct daemon_shared shared;
-    struct targets targets;
+    struct daemon_targets targets;
+    struct daemon_containers containers;
     struct daemon_http *http;
     struct daemon_textfile *textfile;
     struct mr_signals signals;
@@ -53,126 +40,6 @@ struct loop {
     bool is_closing_old, wants_reload, wants_stop;
     int64_t next_trim;
 };
-
-/* The targets */
-
-struct search {
-    struct daemon_finder *finder;
-    const struct daemon_found *found;
-};
-
-static void run_search(void *context)
-{
-    struct search *search = context;
-
-    search->found = daemon_finder_scan(search->finder);
-}
-
-static void free_search(void *context)
-{
-    daemon_finder_freep(&((struct search *)context)->finder);
-    free(context);
-}
-
-static void free_targets(struct targets *targets)
-{
-    mr_worker_freep(&targets->search);
-    MR_FOR_EACH(target, targets)
-        daemon_target_freep(target);
-    free(targets->items);
-    *targets = (struct targets){0};
-}
-
-static struct daemon_target **find_target(const struct targets *targets, const char *name)
-{
-    MR_FOR_EACH(target, targets)
-        if (*target && strcmp(daemon_target_name(*target), name) == 0)
-            return target;
-    return NULL;
-}
-
-/* Makes the targets whose names are new, and starts the search. No running target is changed. */
-static int prepare_targets(struct loop *loop, const struct daemon_config *config,
-                           struct targets *next)
-{
-    *next = (struct targets){.next_search = INT64_MAX};
-    if (config->targets.count == 0)
-        return 0;
-    next->items = calloc(config->targets.count, sizeof(struct daemon_target *));
-    if (!next->items)
-        return -ENOMEM;
-    next->count = config->targets.count;
-
-    for (size_t i = 0; i < next->count; i++) {
-        const struct daemon_target_config *wanted = &config->targets.items[i];
-        const int result = find_target(&loop->targets, wanted->name)
-                               ? 0
-                               : daemon_target_new(&next->items[i], wanted, &loop->shared);
-        if (result < 0)
-            return result;
-    }
-
-    struct search *search = calloc(1, sizeof(*search));
-    if (search && daemon_finder_new(&search->finder, config) < 0)
-        mr_freep(&search);
-    mr_scanner_update(&loop->shared.group.scanner);
-    if (search)
-        daemon_finder_prepare(search->finder, &loop->shared.group.scanner);
-    return daemon_start_job(&next->search, (struct mr_job){run_search, free_search, search},
-                            &loop->shared, NULL);
-}
-
-/* Moves the targets that stay to `next`, and swaps the two. `next` is left with those that end. */
-static void replace_targets(struct loop *loop, const struct daemon_config *config,
-                            struct targets *next)
-{
-    for (size_t i = 0; i < next->count; i++) {
-        struct daemon_target **kept = find_target(&loop->targets, config->targets.items[i].name);
-
-        if (!kept)
-            continue;
-        SWAP(next->items[i], *kept);
-        daemon_target_configure(next->items[i], &config->targets.items[i]);
-    }
-    SWAP(loop->targets, *next);
-}
-
-static void collect_search(struct targets *targets)
-{
-    if (!targets->search || !mr_worker_collect(targets->search))
-        return;
-
-    const struct search *search = mr_worker_context(targets->search);
-    const int64_t now = mr_clock_now();
-
-    for (size_t i = 0; i < targets->count; i++)
-        daemon_target_offer(targets->items[i], &search->found[i]);
-    /* The next search starts with a period of the group, when the watches wake too. */
-    targets->next_search = now - now % MR_GROUP_PERIOD + DAEMON_FINDER_PERIOD;
-}
-
-/* Does what is due, and returns when to be called again. */
-static int64_t tick_targets(struct targets *targets, const struct mr_scanner *scanner, int64_t now)
-{
-    if (now >= targets->next_search) {
-        const struct search *search = mr_worker_context(targets->search);
-
-        daemon_finder_prepare(search->finder, scanner);
-        targets->next_search = INT64_MAX;
-        mr_worker_start(targets->search);
-    }
-
-    int64_t deadline = targets->next_search;
-
-    MR_FOR_EACH(target, targets) {
-        if (now >= daemon_target_deadline(*target))
-            daemon_target_tick(*target);
-
-        const int64_t next = daemon_target_deadline(*target);
-        deadline = MR_MIN(deadline, next);
-    }
-    return deadline;
-}
 
 /* Configs */
 
@@ -240,12 +107,14 @@ static int move_server(struct loop *loop, struct change *change)
 
 static int apply_config(struct loop *loop, struct change *change)
 {
-    MR_CLEANUP(free_targets) struct targets targets = {0};
+    MR_CLEANUP(daemon_targets_free) struct daemon_targets targets = {0};
     struct daemon_shared *shared = &loop->shared;
     const struct daemon_config *config = &change->config;
     const bool same_textfile = mr_text_equal(config->textfile, loop->config.textfile);
 
-    int result = prepare_targets(loop, config, &targets);
+    int result = daemon_targets_prepare(&targets, &loop->targets, config, shared);
+    if (result == 0 && config->containers)
+        result = daemon_containers_prepare(&loop->containers, shared);
     if (result == 0 && change->archive)
         result = mr_io_epoll_add(shared->epoll_fd, daemon_archive_fd(change->archive), NULL);
     if (result < 0)
@@ -260,14 +129,15 @@ static int apply_config(struct loop *loop, struct change *change)
 
     /* Nothing fails from here on. */
     if (!same_textfile)
-        SWAP(loop->textfile, change->textfile);
+        MR_SWAP_VALUES(loop->textfile, change->textfile);
     if (!mr_text_equal(config->state_dir, loop->config.state_dir))
-        SWAP(shared->archive, change->archive);
+        MR_SWAP_VALUES(shared->archive, change->archive);
     else if (shared->archive)
         daemon_archive_set_caps(shared->archive, &config->caps);
     shared->group.budget = config->defaults.settings.sampling.cpu_budget;
-    replace_targets(loop, config, &targets);
-    SWAP(loop->config, change->config);
+    daemon_targets_replace(&loop->targets, &targets, config);
+    MR_SWAP_VALUES(loop->config, change->config);
+    daemon_containers_configure(&loop->containers, &loop->config);
     return 0;
 }
 
@@ -275,8 +145,8 @@ static void announce_ready(const struct loop *loop, const char *verb)
 {
     const size_t count = loop->targets.count;
 
-    daemon_log(DAEMON_LOG_INFO, "%s: %zu target%s in %s", verb, count, count == 1 ? "" : "s",
-               loop->path);
+    daemon_log(DAEMON_LOG_INFO, "%s: %zu target%s in %s%s", verb, count, count == 1 ? "" : "s",
+               loop->path, loop->config.containers ? ", and every container" : "");
     daemon_notify("READY=1");
 }
 
@@ -385,7 +255,8 @@ static void close_loop(struct loop *loop)
     const int64_t limit = mr_clock_now() + CLOSE_OLD_TIMEOUT;
 
     daemon_http_freep(&loop->http);
-    free_targets(&loop->targets);
+    daemon_targets_free(&loop->targets);
+    daemon_containers_free(&loop->containers);
     mr_watch_group_free(&loop->shared.group);
     daemon_archive_freep(&loop->shared.archive);
     daemon_textfile_freep(&loop->textfile);
@@ -442,9 +313,12 @@ static int run_turn(struct loop *loop)
     trim_own_heap(loop, now);
     mr_watch_group_tick(&loop->shared.group, now);
 
-    const int64_t targets_due = tick_targets(&loop->targets, &loop->shared.group.scanner, now);
+    const int64_t targets_due =
+        daemon_targets_tick(&loop->targets, &loop->shared.group.scanner, now);
+    const int64_t containers_due = daemon_containers_tick(&loop->containers, now);
     const int64_t archive_due = tick_archive(&loop->shared, now);
-    const int timeout = mr_clock_poll_timeout(MR_MIN(targets_due, archive_due));
+    const int timeout =
+        mr_clock_poll_timeout(MR_MIN(MR_MIN(targets_due, containers_due), archive_due));
     const int count = epoll_wait(loop->shared.epoll_fd, events, EVENTS_MAX, timeout);
     if (count < 0)
         return errno == EINTR ? 0 : -errno;
@@ -459,7 +333,8 @@ static int run_turn(struct loop *loop)
     if (!has_own_event)
         return 0;
     read_signals(loop);
-    collect_search(&loop->targets);
+    daemon_targets_collect(&loop->targets);
+    daemon_containers_collect(&loop->containers, &loop->config, &loop->shared);
     collect_reload(loop);
     if (loop->wants_reload && !loop->reload)
         begin_reload(loop);
@@ -471,7 +346,7 @@ static int apply_first_config(struct loop *loop, struct daemon_config *config,
 {
     MR_CLEANUP(close_change) struct change change = {0};
 
-    SWAP(change.config, *config);
+    MR_SWAP_VALUES(change.config, *config);
     const int result = open_archive(&change) ?: apply_config(loop, &change);
     if (result < 0)
         return mr_error_set(error, result, "%s", change.error.message);

@@ -5,6 +5,7 @@
 
 #include "base/containers.h"
 #include "base/io.h"
+#include "base/units.h"
 #include "daemon/log.h"
 #include "proc/command.h"
 #include "proc/process.h"
@@ -17,12 +18,15 @@ struct daemon_target {
     struct daemon_shared *shared;
     struct daemon_meter *meter;
     int logged_failure;
+    uint64_t oom_kills;
+    int64_t killed_at;
 
     /* The processes of the run that is about to begin. */
     struct {
         pid_t *items;
         size_t count, capacity;
     } pending;
+    struct mr_cgroup *cgroup;         /* theirs, or NULL */
     struct mr_worker *command_reader; /* the first one's command line can block */
     int64_t command_deadline;
 
@@ -48,7 +52,7 @@ int daemon_start_job(struct mr_worker **worker, struct mr_job job,
 }
 
 int daemon_target_new(struct daemon_target **target, const struct daemon_target_config *config,
-                      struct daemon_shared *shared)
+                      const struct mr_cgroup_name *container, struct daemon_shared *shared)
 {
     MR_CLEANUP(daemon_target_freep) struct daemon_target *made = malloc(sizeof(*made));
 
@@ -56,7 +60,7 @@ int daemon_target_new(struct daemon_target **target, const struct daemon_target_
         return -ENOMEM;
     *made = (struct daemon_target){.config = *config, .shared = shared};
 
-    int result = daemon_meter_new(&made->meter, shared->meters, config->name);
+    int result = daemon_meter_new(&made->meter, shared->meters, config->name, container);
     if (result < 0)
         return result;
     *target = made;
@@ -67,6 +71,16 @@ int daemon_target_new(struct daemon_target **target, const struct daemon_target_
 const char *daemon_target_name(const struct daemon_target *target)
 {
     return target->config.name;
+}
+
+bool daemon_target_is_running(const struct daemon_target *target)
+{
+    return target->watch || target->command_reader;
+}
+
+int64_t daemon_target_killed_at(const struct daemon_target *target)
+{
+    return target->killed_at;
 }
 
 /* Every scan meets the same failure again, so it is counted each time and logged once. */
@@ -95,6 +109,13 @@ static int handle_event(void *context, const struct mr_event *event)
 
     if (event->kind == MR_EVENT_WARNING)
         daemon_log(DAEMON_LOG_WARNING, "%s: %s", target->config.name, event->warning->message);
+    if (event->kind == MR_EVENT_START)
+        target->oom_kills = MR_ABSENT;
+    if (event->kind == MR_EVENT_CGROUP && mr_cgroup_new_kills(&target->oom_kills, event->cgroup)) {
+        daemon_log(DAEMON_LOG_WARNING, "%s: the OOM killer has ended a process of its cgroup",
+                   target->config.name);
+        target->killed_at = mr_clock_now();
+    }
     if (target->recording) {
         const struct mr_sink recording = daemon_archive_run_sink(target->recording);
 
@@ -140,6 +161,7 @@ void daemon_target_freep(struct daemon_target **target)
     daemon_meter_freep(&(*target)->meter);
     mr_target_free(&(*target)->first);
     free((*target)->pending.items);
+    free((*target)->cgroup);
     mr_freep(target);
 }
 
@@ -152,6 +174,8 @@ static void begin_run(struct daemon_target *target, pid_t pid)
 {
     const struct mr_watch_options options = {
         .pid = pid,
+        .cgroup = target->cgroup,
+        .follows_cgroup = target->config.match.kind == DAEMON_BY_CONTAINER,
         .sampling = target->config.settings.sampling,
         .actions = target->config.settings.actions,
         .group = &target->shared->group,
@@ -317,15 +341,31 @@ void daemon_target_offer(struct daemon_target *target, const struct daemon_found
         return;
     }
     target->pending.count = 0;
+    mr_freep((void *)&target->cgroup);
+    if (found->count > 0 && found->cgroup) {
+        target->cgroup = malloc(sizeof(*target->cgroup));
+        if (!target->cgroup) {
+            report_errno(target, -ENOMEM);
+            return;
+        }
+        *target->cgroup = *found->cgroup;
+    }
     MR_FOR_EACH(pid, found)
         add_pending(target, *pid);
     if (target->pending.count > 0)
         start_command_reader(target, target->pending.items[0]);
 }
 
-int64_t daemon_target_deadline(const struct daemon_target *target)
+static int64_t deadline_of(const struct daemon_target *target)
 {
     if (target->command_reader)
         return target->command_deadline;
     return target->watch ? mr_watch_deadline(target->watch) : INT64_MAX;
+}
+
+int64_t daemon_target_tick_if_due(struct daemon_target *target, int64_t now)
+{
+    if (now >= deadline_of(target))
+        daemon_target_tick(target);
+    return deadline_of(target);
 }

@@ -96,6 +96,28 @@ static void recount_target(struct daemon_store *store, const char *name)
     dir->written_at = 0;
 }
 
+static bool is_in_use(const struct daemon_store *store, const struct daemon_target_dir *dir)
+{
+    for (size_t i = 0; i < store->request_count; i++)
+        if (store->requests[i].dir == dir)
+            return true;
+    return dir->bytes > 0 || dir->failing || !LIST_EMPTY(&dir->running) || dir == store->reporting;
+}
+
+/* Containers come and go, and each leaves a target. */
+static void forget_deleted_targets(struct daemon_store *store)
+{
+    size_t kept = 0;
+
+    MR_FOR_EACH(dir, &store->dirs) {
+        if (is_in_use(store, *dir))
+            store->dirs.items[kept++] = *dir;
+        else
+            free(*dir);
+    }
+    store->dirs.count = kept;
+}
+
 void daemon_store_recount(struct daemon_store *store)
 {
     MR_CLEANUP(daemon_folder_closep) DIR *listing = daemon_folder_list(store->fd);
@@ -107,6 +129,7 @@ void daemon_store_recount(struct daemon_store *store)
     for (const char *name; (name = daemon_folder_next(listing));)
         if (name[0] != '.' && strlen(name) <= DAEMON_NAME_MAX)
             recount_target(store, name);
+    forget_deleted_targets(store);
 }
 
 static const struct daemon_stored_run *find_running(const struct daemon_target_dir *dir,
@@ -407,6 +430,7 @@ bool daemon_store_next_report(struct daemon_store *store, struct daemon_report_r
     if (store->request_count == 0)
         return false;
     *request = store->requests[0];
+    store->reporting = request->dir;
     memmove(store->requests, store->requests + 1, --store->request_count * sizeof(*request));
     return true;
 }

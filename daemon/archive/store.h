@@ -107,13 +107,14 @@ struct daemon_store {
     struct daemon_caps caps;
     uint64_t bytes;
     struct {
-        struct daemon_target_dir **items; /* each stays until the store is closed */
+        struct daemon_target_dir **items; /* each keeps its address */
         size_t count, capacity;
     } dirs;
 
     /* The runs that wait for a report. One that does not fit is found again on the disk. */
     struct daemon_report_request requests[2 * DAEMON_RUN_BATCH];
     size_t request_count;
+    const struct daemon_target_dir *reporting; /* of the request that was given out last */
 };
 
 int daemon_store_open(struct daemon_store *store, const char *path, struct mr_error *error);

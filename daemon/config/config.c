@@ -221,6 +221,17 @@ void daemon_config_free(struct daemon_config *config)
     *config = (struct daemon_config){0};
 }
 
+struct daemon_target_config daemon_config_of_container(const struct daemon_config *config,
+                                                       const char *name)
+{
+    struct daemon_target_config target = config->defaults;
+
+    target.name = name;
+    target.match = (struct daemon_match){"", DAEMON_BY_CONTAINER, DAEMON_ANY_USER};
+    target.record &= config->state_dir != NULL;
+    return target;
+}
+
 bool daemon_match_equal(const struct daemon_match *a, const struct daemon_match *b)
 {
     return a->kind == b->kind && a->user == b->user && strcmp(a->text, b->text) == 0;
@@ -281,7 +292,10 @@ static void describe_target(struct mr_buffer *out, const struct daemon_target_co
     struct mr_setting_list keys;
 
     mr_setting_list_init(&keys, daemon_target_keys, "[target]");
-    mr_buffer_printf(out, "target %s: ", target->name);
+    if (target->match.kind == DAEMON_BY_CONTAINER)
+        mr_buffer_puts(out, "containers: each is a target of its own\n");
+    else
+        mr_buffer_printf(out, "target %s: ", target->name);
     for (size_t line = MR_CHECK_MATCH; line < MR_COUNT_OF(line_starts); line++) {
         bool started = false;
 
@@ -332,6 +346,7 @@ static void describe_outputs(struct mr_buffer *out, const struct daemon_config *
 
 void daemon_config_describe(const struct daemon_config *config, struct mr_buffer *out)
 {
+    const struct daemon_target_config container = daemon_config_of_container(config, "");
     struct mr_setting_list keys;
 
     describe_outputs(out, config);
@@ -344,6 +359,8 @@ void daemon_config_describe(const struct daemon_config *config, struct mr_buffer
     }
     MR_FOR_EACH(target, &config->targets)
         describe_target(out, target);
-    if (config->targets.count == 0)
+    if (config->containers)
+        describe_target(out, &container);
+    else if (config->targets.count == 0)
         mr_buffer_puts(out, "no targets: add a [target NAME] section\n");
 }

@@ -37,6 +37,7 @@ enum daemon_match_kind {
     DAEMON_BY_NAME,
     DAEMON_BY_PIDFILE,
     DAEMON_BY_CGROUP,
+    DAEMON_BY_CONTAINER, /* see daemon/containers.h */
 };
 
 #define DAEMON_ANY_USER ((uid_t)(-1))
@@ -59,6 +60,7 @@ struct daemon_config {
     struct daemon_listen listen;
     const char *textfile, *state_dir; /* absolute, or NULL */
     struct daemon_caps caps;
+    bool containers;
     struct daemon_target_config defaults; /* from [daemon]; it has the shared cpu_budget too */
     struct {
         struct daemon_target_config *items; /* in the file's order */
@@ -77,6 +79,10 @@ extern const struct mr_setting daemon_options[], daemon_keys[], daemon_target_ke
 /* On failure `config` is zeroed, and the message has file, line and cause. One thread at a time. */
 int daemon_config_load(struct daemon_config *config, const char *path, struct mr_error *error);
 void daemon_config_free(struct daemon_config *config);
+
+/* Returns the settings that `containers` gives to one of them. `name` is not copied. */
+struct daemon_target_config daemon_config_of_container(const struct daemon_config *config,
+                                                       const char *name);
 
 /* For a reload. Targets are equal if their names are, and the values of all [target] keys. */
 bool daemon_target_config_equal(const struct daemon_target_config *a,

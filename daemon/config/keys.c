@@ -171,10 +171,11 @@ const struct mr_setting daemon_target_keys[] = {
 
     {.key = "cgroup", .used_by = "[target]",
      .kind = &processes, TARGET(match), .min = DAEMON_BY_CGROUP,
-     .manual = "A control group (version 2) and all below it, up to 4,096 groups and 32 levels: a "
+     .manual = "A control group and all below it, up to 4,096 groups and 32 levels: a "
                "path under `/sys/fs/cgroup`, such as `system.slice/api.service`, with or without "
                "the leading slash, or any absolute directory. While it does not exist, the service "
-               "is taken to be down.",
+               "is taken to be down. If it has the memory controller, of version 2 or 1, what it is "
+               "charged for is measured too.",
      .check = "the cgroup '%s'", .check_line = MR_CHECK_MATCH},
 
     {.key = "user", .used_by = "[target]", .kind = &user, TARGET(match.user),
@@ -206,6 +207,12 @@ const struct mr_setting daemon_keys[] = {
 
     {.key = "state_dir", .kind = &mr_kind_path, DAEMON(state_dir), .can_be_off = true,
      .manual = "The directory for recordings. Without it there are none.",
+     .check_line = MR_CHECK_BY_HAND},
+
+    {.key = "containers", .kind = &mr_kind_switch, DAEMON(containers), .initial = "no",
+     .manual = "Follow every container of the host, up to 1,024, each as a target with the "
+               "settings of this section. Its metrics have the labels `container`, and under "
+               "Kubernetes `pod` and `namespace`.",
      .check_line = MR_CHECK_BY_HAND},
 
     {.key = "segment_size", .kind = &mr_kind_size, DAEMON(caps.segment_size),

@@ -8,7 +8,6 @@
 #include "base/containers.h"
 #include "base/input/pattern.h"
 #include "daemon/find/scan.h"
-#include "proc/cgroup/cgroup.h"
 
 /*
  * Any process that has run may have changed its command line. Wrappers exec and servers retitle
@@ -26,6 +25,7 @@ struct matcher {
     struct daemon_pidfile pidfile;
     bool is_pidfile_good;
     struct mr_pids candidates;
+    struct mr_cgroup *cgroup; /* for a match by cgroup, once that has had a process */
     char *problem;
     uint32_t problem_first, problem_last; /* the first and the last scan that had it */
 };
@@ -239,11 +239,6 @@ static void add_candidates_by_name(struct daemon_finder *finder)
     }
 }
 
-static int compare_pids(const void *a, const void *b)
-{
-    return *(const pid_t *)a - *(const pid_t *)b;
-}
-
 static bool is_eligible(const struct daemon_process_table *table, const struct matcher *matcher,
                         struct daemon_process *process)
 {
@@ -258,8 +253,7 @@ static bool has_eligible_ancestor(const struct daemon_process_table *table,
 
     for (int depth = 0; depth < ANCESTORS_MAX && (at = daemon_process_table_parent(table, at));
          depth++) {
-        if (bsearch(&at->pid, pids->items, pids->count, sizeof(pid_t), compare_pids) &&
-            is_eligible(table, matcher, at))
+        if (mr_pids_has(pids, at->pid) && is_eligible(table, matcher, at))
             return true;
     }
     return false;
@@ -272,12 +266,11 @@ static void pick_roots(struct daemon_finder *finder, struct matcher *matcher,
     const struct daemon_process_table *table = &finder->table;
     const struct mr_pids *pids = &matcher->candidates;
 
-    if (pids->count > 1)
-        qsort(pids->items, pids->count, sizeof(pid_t), compare_pids);
+    mr_pids_sort(&matcher->candidates);
     MR_FOR_EACH(pid, pids) {
         struct daemon_process *process = daemon_process_table_find(table, *pid);
 
-        if (!process || (pid > pids->items && pid[-1] == *pid) ||
+        if (!process ||
             (matcher->children && pids->count > 1 &&
              has_eligible_ancestor(table, matcher, process)) ||
             !is_eligible(table, matcher, process))
@@ -287,6 +280,16 @@ static void pick_roots(struct daemon_finder *finder, struct matcher *matcher,
         else
             set_problem(finder, matcher, "out of memory");
     }
+}
+
+/* Returns NULL unless the group has the memory controller. */
+static const struct mr_cgroup *find_cgroup(struct matcher *matcher)
+{
+    matcher->cgroup = matcher->cgroup ?: malloc(sizeof(*matcher->cgroup));
+    if (!matcher->cgroup || mr_cgroup_find(matcher->cgroup, matcher->match.text, NULL) < 0)
+        return NULL;
+    matcher->cgroup->name.is_target = matcher->match.user == DAEMON_ANY_USER;
+    return matcher->cgroup;
 }
 
 static void finish_target(struct daemon_finder *finder, struct matcher *matcher,
@@ -301,6 +304,8 @@ static void finish_target(struct daemon_finder *finder, struct matcher *matcher,
         mr_cgroup_list(matcher->match.text, &matcher->candidates, &error) < 0)
         set_problem(finder, matcher, "%s", error.message);
     pick_roots(finder, matcher, found);
+    if (matcher->match.kind == DAEMON_BY_CGROUP && found->count > 0)
+        found->cgroup = find_cgroup(matcher);
 
     if (matcher->match.kind != DAEMON_BY_NAME)
         return;
@@ -401,6 +406,7 @@ void daemon_finder_freep(struct daemon_finder **finder)
     for (size_t i = 0; i < freed->count; i++) {
         free(freed->matchers[i].candidates.items);
         free(freed->matchers[i].problem);
+        free(freed->matchers[i].cgroup);
         free(freed->found[i].items);
     }
     daemon_query_runner_free(&freed->runner);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "daemon/config/config.h"
+#include "proc/cgroup/cgroup.h"
 #include "proc/scanner.h"
 
 #define DAEMON_FINDER_PERIOD (2 * MR_SECOND)
@@ -20,6 +21,7 @@ struct daemon_found {
      */
     pid_t *items;
     size_t count, capacity;
+    const struct mr_cgroup *cgroup; /* that they are in, if the target is one; else NULL */
     const char *problem; /* unescaped, for the log; NULL except in the first scan that has it */
     bool failing;        /* in every scan while the problem lasts */
 };

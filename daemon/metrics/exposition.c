@@ -61,28 +61,14 @@ static void add_sample(struct page *page, const char *name, double value, const 
     mr_buffer_printf(lines, " %.*f\n", value == floor(value) ? 0 : 6, value);
 }
 
-static void append_label_value(struct mr_buffer *out, const char *text)
-{
-    MR_CLEANUP(mr_buffer_free) struct mr_buffer valid = {0};
-
-    mr_text_repair(&valid, text);
-    out->failed |= valid.failed;
-    for (const char *c = mr_buffer_text(&valid); *c; c++) {
-        if (*c == '\\' || *c == '"' || *c == '\n')
-            mr_buffer_puts(out, "\\");
-        mr_buffer_append(out, *c == '\n' ? "n" : c, 1);
-    }
-}
-
-/* `category` may be NULL. */
-static void set_labels(struct page *page, const char *target, const char *category)
+/* `key` and `value` are of one more label, or NULL. */
+static void set_labels(struct page *page, const struct daemon_target_readout *target,
+                       const char *key, const char *value)
 {
     mr_buffer_clear(&page->labels);
-    mr_buffer_puts(&page->labels, "target=\"");
-    append_label_value(&page->labels, target);
-    if (category)
-        mr_buffer_printf(&page->labels, "\",category=\"%s", category);
-    mr_buffer_puts(&page->labels, "\"");
+    mr_buffer_puts(&page->labels, target->labels);
+    if (key)
+        mr_buffer_printf(&page->labels, ",%s=\"%s\"", key, value);
     page->failed |= page->labels.failed;
 }
 
@@ -102,7 +88,7 @@ static void add_sizes(struct page *page, const struct daemon_target_readout *tar
         const struct daemon_category_readout *category = &target->categories[i];
         const double rss = only_if(category->present, size_value(mr_area_level(&category->rss)));
 
-        set_labels(page, target->name, mr_categories[i].name);
+        set_labels(page, target, "category", mr_categories[i].name);
         add_sample(page, "resident_bytes", rss, "Resident memory by category.");
         add_sample(page, "swapped_bytes", only_if(!isnan(rss), size_value(category->swap)),
                    "Swapped memory by category.");
@@ -110,7 +96,7 @@ static void add_sizes(struct page *page, const struct daemon_target_readout *tar
                    only_if(category->present, round(category->rss.byte_seconds)),
                    "Resident memory by category, integrated over time.");
     }
-    set_labels(page, target->name, NULL);
+    set_labels(page, target, NULL, NULL);
     add_sample(page, "footprint_byte_seconds_total",
                only_if(target->has_footprint, round(target->footprint.byte_seconds)),
                "Resident memory integrated over time.");
@@ -128,6 +114,35 @@ static void add_sizes(struct page *page, const struct daemon_target_readout *tar
     }
     add_sample(page, "unreadable_bytes", only_if(target->up, size_value(target->unreadable)),
                "The RSS of processes whose pages could not be walked.");
+}
+
+static void add_cgroup(struct page *page, const struct daemon_target_readout *target)
+{
+    static const struct {
+        enum mr_cgroup_size size;
+        const char *name, *help;
+    } gauges[] = {
+        {MR_CGROUP_CURRENT, "cgroup_current_bytes", "All that is charged to the cgroup."},
+        {MR_CGROUP_WORKING_SET, "cgroup_working_set_bytes",
+         "What is charged, less the inactive page cache, as Kubernetes computes it."},
+        {MR_CGROUP_RECLAIMABLE, "cgroup_reclaimable_bytes",
+         "The cached files and the slab that the kernel can drop."},
+        {MR_CGROUP_LIMIT, "cgroup_limit_bytes", "The lowest limit of the cgroup and those above."},
+    };
+    const uint64_t *bytes = target->cgroup.bytes;
+
+    for (int i = MR_PART_PROCESSES; i < MR_CGROUP_SIZE_COUNT; i++) {
+        set_labels(page, target, "part", mr_cgroup_sizes[i].name);
+        add_sample(page, "cgroup_part_bytes", only_if(target->up, size_value(bytes[i])),
+                   "What is charged to the cgroup, by part.");
+    }
+    set_labels(page, target, NULL, NULL);
+    for (size_t i = 0; i < MR_COUNT_OF(gauges); i++)
+        add_sample(page, gauges[i].name, only_if(target->up, size_value(bytes[gauges[i].size])),
+                   gauges[i].help);
+    add_sample(page, "cgroup_oom_kills_total",
+               only_if(target->counts_oom_kills, (double)target->oom_kills),
+               "Processes of the cgroup that the OOM killer ended.");
 }
 
 static void add_actions(struct page *page, const struct daemon_target_readout *target)
@@ -149,7 +164,7 @@ static void add_actions(struct page *page, const struct daemon_target_readout *t
         const struct mr_traffic *traffic = &disclaim->categories[i];
         const bool present = target->categories[i].present;
 
-        set_labels(page, target->name, mr_categories[i].name);
+        set_labels(page, target, "category", mr_categories[i].name);
         add_sample(page, "disclaim_paged_out_bytes_total",
                    only_if(present && has_rounds, (double)traffic->paged_out),
                    "Memory that rounds paged out.");
@@ -160,7 +175,7 @@ static void add_actions(struct page *page, const struct daemon_target_readout *t
                    only_if(present && has_rounds, (double)traffic->refaulted),
                    "Memory that came back after it was paged out.");
     }
-    set_labels(page, target->name, NULL);
+    set_labels(page, target, NULL, NULL);
     add_sample(page, "disclaim_out_bytes", only_if(target->up, size_value(target->out)),
                "Memory that this run paged out and that has not come back.");
     add_sample(page, "major_faults_total",
@@ -177,7 +192,7 @@ static void add_target(struct page *page, const struct daemon_target_readout *ta
 {
     const double heavy_age = mr_clock_seconds(mr_clock_now() - target->heavy_at);
 
-    set_labels(page, target->name, NULL);
+    set_labels(page, target, NULL, NULL);
     add_sample(page, "target_up", target->up,
                "1 while a process of the target is being watched, else 0.");
     add_sample(page, "runs_total", (double)target->runs,
@@ -188,6 +203,7 @@ static void add_target(struct page *page, const struct daemon_target_readout *ta
     add_sample(page, "processes", only_if(target->up, target->processes),
                "Processes of the target, with descendants.");
     add_sizes(page, target);
+    add_cgroup(page, target);
     add_actions(page, target);
     add_sample(page, "heavy_sample_age_seconds",
                only_if(target->up && target->heavy_at > 0, heavy_age),

@@ -9,6 +9,7 @@
 #include "analyze/curve/processes.h"
 #include "base/clock.h"
 #include "base/containers.h"
+#include "base/text.h"
 #include "base/units.h"
 
 struct daemon_meters {
@@ -23,6 +24,7 @@ struct run {
     int64_t now;
     bool swap_walked; /* a light sample's swap lacks shared memory, so a walk's is preferred */
     struct mr_last_heavy last_heavy;
+    uint64_t oom_kills; /* the cgroup's latest count */
 };
 
 struct daemon_meter {
@@ -63,6 +65,8 @@ static void begin_run(struct daemon_meter *meter, const struct mr_start *start)
     shown->heavy_at = 0;
     shown->out = shown->really_free = shown->unreadable = MR_ABSENT;
     mr_metrics_clear(shown->metrics);
+    shown->cgroup = mr_cgroup_sample_absent();
+    meter->run.oom_kills = MR_ABSENT;
 }
 
 static void add_light(struct daemon_meter *meter)
@@ -137,6 +141,11 @@ static int handle_locked(struct daemon_meter *meter, const struct mr_event *even
     case MR_EVENT_HEAVY:
         add_heavy(meter, event->heavy);
         break;
+    case MR_EVENT_CGROUP:
+        meter->shown.cgroup = *event->cgroup;
+        meter->shown.counts_oom_kills |= event->cgroup->oom_kills != MR_ABSENT;
+        meter->shown.oom_kills += mr_cgroup_new_kills(&meter->run.oom_kills, event->cgroup);
+        break;
     case MR_EVENT_MISSED:
         meter->shown.missed_samples += event->missed;
         break;
@@ -179,10 +188,43 @@ void daemon_meter_count(struct daemon_meter *meter, enum daemon_error kind, uint
     pthread_mutex_unlock(&meter->meters->lock);
 }
 
-int daemon_meter_new(struct daemon_meter **meter, struct daemon_meters *meters, const char *name)
+static void append_label(struct mr_buffer *out, const char *key, const char *text)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer valid = {0};
+
+    if (!text[0])
+        return;
+    mr_buffer_printf(out, "%s%s=\"", out->length > 0 ? "," : "", key);
+    mr_text_repair(&valid, text);
+    out->failed |= valid.failed;
+    for (const char *c = mr_buffer_text(&valid); *c; c++) {
+        if (*c == '\\' || *c == '"' || *c == '\n')
+            mr_buffer_puts(out, "\\");
+        mr_buffer_append(out, *c == '\n' ? "n" : c, 1);
+    }
+    mr_buffer_puts(out, "\"");
+}
+
+/* Returns NULL when memory is out. */
+static char *make_labels(const char *name, const struct mr_cgroup_name *container)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer labels = {0};
+
+    append_label(&labels, "target", name);
+    if (container) {
+        append_label(&labels, "namespace", container->pod_namespace);
+        append_label(&labels, "pod", container->pod);
+        append_label(&labels, "container",
+                     container->pod[0] ? container->container : mr_cgroup_title(container).text);
+    }
+    return labels.failed ? NULL : strdup(mr_buffer_text(&labels));
+}
+
+int daemon_meter_new(struct daemon_meter **meter, struct daemon_meters *meters, const char *name,
+                     const struct mr_cgroup_name *container)
 {
     struct daemon_meter *made = malloc(sizeof(*made));
-    char *copy = strdup(name);
+    char *copy = make_labels(name, container);
 
     if (!made || !copy) {
         free(made);
@@ -191,7 +233,7 @@ int daemon_meter_new(struct daemon_meter **meter, struct daemon_meters *meters, 
     }
     *made = (struct daemon_meter){
         .meters = meters,
-        .shown.name = copy,
+        .shown.labels = copy,
     };
     pthread_mutex_lock(&meters->lock);
     TAILQ_INSERT_TAIL(&meters->list, made, link);
@@ -211,7 +253,7 @@ void daemon_meter_freep(struct daemon_meter **meter)
     TAILQ_REMOVE(&freed->meters->list, freed, link);
     pthread_mutex_unlock(&freed->meters->lock);
     mr_tree_sum_free(&freed->run.sum);
-    free(freed->shown.name);
+    free(freed->shown.labels);
     free(freed);
 }
 
@@ -275,8 +317,8 @@ static int read_locked(const struct daemon_meters *meters, struct daemon_readout
             return -ENOMEM;
 
         *copy = meter->shown;
-        copy->name = strdup(meter->shown.name);
-        if (!copy->name)
+        copy->labels = strdup(meter->shown.labels);
+        if (!copy->labels)
             return -ENOMEM;
     }
     return 0;
@@ -293,7 +335,7 @@ int daemon_meters_read(struct daemon_meters *meters, struct daemon_readout *read
 void daemon_readout_free(struct daemon_readout *readout)
 {
     for (size_t i = 0; i < readout->count; i++)
-        free(readout->items[i].name);
+        free(readout->items[i].labels);
     free(readout->items);
     *readout = (struct daemon_readout){0};
 }

@@ -24,8 +24,9 @@ void daemon_meters_note_textfile_error(struct daemon_meters *meters);
 void daemon_meters_note_archive(struct daemon_meters *meters,
                                 const struct daemon_archive_counts *counts);
 
-/* `name` is copied. It is the label `target`, so no two meters may have the same. */
-int daemon_meter_new(struct daemon_meter **meter, struct daemon_meters *meters, const char *name);
+/* `name` is the label `target`, so no two meters may have the same. `container` may be NULL. */
+int daemon_meter_new(struct daemon_meter **meter, struct daemon_meters *meters, const char *name,
+                     const struct mr_cgroup_name *container);
 void daemon_meter_freep(struct daemon_meter **meter);
 
 /* Takes one run after another, each from its start event to its end event. */
@@ -48,7 +49,7 @@ struct daemon_category_readout {
 
 /* A meter as its readers see it. Any size may be MR_ABSENT. */
 struct daemon_target_readout {
-    char *name;
+    char *labels; /* in Prometheus's form, without the braces */
 
     /* These are of the run under way, and mean nothing unless there is one. */
     bool up;
@@ -57,12 +58,15 @@ struct daemon_target_readout {
     int64_t heavy_at; /* on mr_clock_now(); 0 until a page walk has succeeded */
     uint64_t metrics[MR_METRIC_COUNT];
     uint64_t unreadable, out, really_free;
+    struct mr_cgroup_sample cgroup;
 
     /* These are sums over all runs, and never fall. */
     bool has_footprint;
     struct mr_area footprint; /* from light samples */
     struct daemon_category_readout categories[MR_CATEGORY_COUNT];
     uint64_t runs, heavy_samples, reused_samples, failed_samples, missed_samples;
+    bool counts_oom_kills;
+    uint64_t oom_kills;
     uint64_t errors[DAEMON_ERROR_COUNT];
     struct mr_disclaim_report disclaim;
     struct mr_trim_report trim;

@@ -118,16 +118,16 @@ static void add_kill(struct mr_cgroup_history *history, int64_t time)
 void mr_cgroup_history_add(struct mr_cgroup_history *history, int64_t time,
                            const struct mr_cgroup_sample *sample)
 {
-    const bool is_counted = sample->oom_kills != MR_ABSENT;
+    if (!history->has_sample)
+        history->last_count = MR_ABSENT;
 
-    if (is_counted && history->has_count && sample->oom_kills > history->last_count) {
-        history->kills += sample->oom_kills - history->last_count;
+    const uint64_t kills = mr_cgroup_new_kills(&history->last_count, sample);
+
+    history->kills += kills;
+    if (kills > 0)
         add_kill(history, time);
-    } else if (!follows_kill(history, time)) {
+    else if (!follows_kill(history, time))
         history->departed = (struct mr_process_report){0};
-    }
-    history->has_count |= is_counted;
-    history->last_count = is_counted ? sample->oom_kills : history->last_count;
     history->has_sample = true;
     history->sample = *sample;
     if (sample->bytes[MR_CGROUP_CURRENT] != MR_ABSENT)
@@ -173,7 +173,8 @@ void mr_cgroup_history_report(const struct mr_cgroup_history *history, struct mr
                        mr_floor_find_growth(&history->unreclaimable, &report->target, &rise);
 
     report->cgroup = (struct mr_cgroup_report){
-        .oom_kills = history->has_count ? history->kills : MR_ABSENT,
+        .oom_kills =
+            history->has_sample && history->last_count != MR_ABSENT ? history->kills : MR_ABSENT,
         .growth = grows ? rise.rate : NAN,
         .last_minute = history->at_kill.killed ? history->at_kill : last_minute_of(history),
     };

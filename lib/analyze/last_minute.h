@@ -14,7 +14,7 @@ struct mr_cgroup_moment {
 
 /* Zero it to start. */
 struct mr_cgroup_history {
-    bool has_sample, has_count, has_walk;
+    bool has_sample, has_walk;
     struct mr_cgroup_sample sample;                /* the latest */
     struct mr_usage categories[MR_CATEGORY_COUNT]; /* of the latest walk */
     uint64_t buffers;
@@ -24,7 +24,7 @@ struct mr_cgroup_history {
     struct mr_cgroup_moment ring[MR_MOMENTS_MAX]; /* at most one for each second */
     size_t moments;                               /* that were put in the ring */
 
-    uint64_t last_count, kills;
+    uint64_t last_count, kills; /* the first is valid once it `has_sample` */
     int64_t killed_at;
     struct mr_last_minute at_kill;
     struct mr_process_report departed; /* the largest since the last sample without a kill */

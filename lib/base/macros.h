@@ -40,3 +40,10 @@ static inline void mr_freep(void *pointer)
     free(*(void **)pointer);
     *(void **)pointer = NULL;
 }
+
+#define MR_SWAP_VALUES(a, b)         \
+    do {                             \
+        __typeof__(a) swapped = (a); \
+        (a) = (b);                   \
+        (b) = swapped;               \
+    } while (0)

@@ -47,6 +47,17 @@ struct mr_cgroup_sample mr_cgroup_sample_absent(void)
     return sample;
 }
 
+uint64_t mr_cgroup_new_kills(uint64_t *last, const struct mr_cgroup_sample *sample)
+{
+    if (sample->oom_kills == MR_ABSENT)
+        return 0;
+
+    const uint64_t kills = mr_bytes_less(sample->oom_kills, *last);
+
+    *last = sample->oom_kills;
+    return kills;
+}
+
 uint64_t mr_cgroup_unreclaimable(const struct mr_cgroup_sample *sample)
 {
     const uint64_t *bytes = sample->bytes;
@@ -119,7 +130,8 @@ static void charge_categories(struct mr_breakdown *breakdown, const struct mr_us
             continue;
         weighed += mr_bytes_or_zero(categories[i].pss);
 
-        const uint64_t due = weighed == sum ? sum : (uint64_t)((double)weighed * scale);
+        const uint64_t due =
+            weighed == sum ? sum : (uint64_t)((double)weighed * scale) / MR_KIB * MR_KIB;
 
         breakdown->rows[i] = MR_MIN(due, room) - given;
         given += breakdown->rows[i];

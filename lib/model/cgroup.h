@@ -57,6 +57,9 @@ struct mr_cgroup_sample {
 
 struct mr_cgroup_sample mr_cgroup_sample_absent(void);
 
+/* Returns the kills since the count `*last`, and updates that. It starts as MR_ABSENT. */
+uint64_t mr_cgroup_new_kills(uint64_t *last, const struct mr_cgroup_sample *sample);
+
 /* Returns what the kernel cannot drop to make room, short of swapping; or MR_ABSENT. */
 uint64_t mr_cgroup_unreclaimable(const struct mr_cgroup_sample *sample);
 

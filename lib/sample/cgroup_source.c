@@ -50,7 +50,10 @@ static int follow_members(struct charges *charges, struct mr_scheduler *schedule
             mr_scheduler_remove(scheduler, tree->members.items[i]);
     MR_FOR_EACH(pid, &charges->pids)
         tree->has_new_root |= mr_tree_add_if_it_belongs(tree, *pid, 0);
-    scheduler->awaits_members &= tree->members.count == 0 && foreign != -ENOENT;
+
+    /* The owner of a group begins a new run when a process comes. */
+    scheduler->awaits_members &=
+        tree->members.count == 0 && foreign >= (scheduler->pace.in_group ? 1 : 0);
     return foreign;
 }
 

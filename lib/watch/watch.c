@@ -31,7 +31,7 @@ static const struct mr_source *const sources[] = {
 struct mr_watch {
     struct mr_watch_options options;
     struct mr_target target;
-    struct mr_cgroup cgroup;
+    struct mr_cgroup *cgroup; /* or NULL */
     struct mr_scheduler scheduler;
     struct mr_cpu_budget cpu_budget; /* unless it is in a group */
     int64_t origin, cpu_origin, stopped_at;
@@ -71,16 +71,18 @@ static int open_tree(struct mr_watch *watch, struct mr_error *error)
                         error);
 }
 
-static void choose_cgroup(struct mr_watch *watch)
+static int choose_cgroup(struct mr_watch *watch, struct mr_error *error)
 {
     const struct mr_watch_options *options = &watch->options;
-    struct mr_cgroup *cgroup = &watch->cgroup;
+    struct mr_cgroup around;
 
-    if (options->cgroup)
-        *cgroup = *options->cgroup;
-    else if (mr_lookup_limited_cgroup(options->pid, !options->group, cgroup) < 0)
-        return;
-    watch->scheduler.cgroup = cgroup;
+    if (!options->cgroup && mr_lookup_limited_cgroup(options->pid, !options->group, &around) < 0)
+        return 0;
+    watch->scheduler.cgroup = watch->cgroup = malloc(sizeof(*watch->cgroup));
+    if (!watch->cgroup)
+        return mr_error_set(error, -ENOMEM, "out of memory");
+    *watch->cgroup = options->cgroup ? *options->cgroup : around;
+    return 0;
 }
 
 static int open_sources(struct mr_watch *watch, struct mr_error *error)
@@ -127,11 +129,7 @@ int mr_watch_new(struct mr_watch **watch, const struct mr_watch_options *options
         .epoll_fd = -1,
     };
 
-    int result = open_tree(made, error);
-    if (result < 0)
-        return result;
-    choose_cgroup(made);
-    result = open_sources(made, error);
+    const int result = open_tree(made, error) ?: choose_cgroup(made, error) ?: open_sources(made, error);
     if (result < 0)
         return result;
 
@@ -158,6 +156,7 @@ void mr_watch_freep(struct mr_watch **watch)
     mr_closep(&freed->scheduler.epoll_fd);
     mr_cpu_budget_free(&freed->cpu_budget);
     mr_target_free(&freed->target);
+    free(freed->cgroup);
     mr_freep(watch);
 }
 
@@ -177,8 +176,8 @@ int mr_watch_start(struct mr_watch *watch)
 
     if (options->group)
         start.command = options->known_command;
-    if (watch->scheduler.cgroup)
-        start.cgroup = watch->cgroup.name;
+    if (watch->cgroup)
+        start.cgroup = watch->cgroup->name;
     if (uname(&system) == 0)
         (void)snprintf(start.kernel, sizeof(start.kernel), "%s", system.release);
     mr_stream_send(&watch->scheduler.stream,

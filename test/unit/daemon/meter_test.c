@@ -24,7 +24,7 @@ static struct mr_buffer text;
 static int set_up(void **state)
 {
     (void)state;
-    return daemon_meters_new(&meters) || daemon_meter_new(&meter, meters, "api");
+    return daemon_meters_new(&meters) || daemon_meter_new(&meter, meters, "api", NULL);
 }
 
 static int tear_down(void **state)
@@ -243,7 +243,7 @@ static void any_name_makes_a_valid_label(void **state)
     struct daemon_meter *odd = NULL;
 
     (void)state;
-    assert_int_equal(daemon_meter_new(&odd, meters, "a\"b\\c\nd\xff"), 0);
+    assert_int_equal(daemon_meter_new(&odd, meters, "a\"b\\c\nd\xff", NULL), 0);
     assert_series("target_up{target=\"a\\\"b\\\\c\\nd\xef\xbf\xbd\"}", 0);
     daemon_meter_freep(&odd);
 }
