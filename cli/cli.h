@@ -70,8 +70,8 @@ struct cli_command {
     void (*release)(void *request); /* frees what its own options have allocated; may be NULL */
 };
 
-extern const struct cli_command cli_record, cli_snapshot, cli_report, cli_bench, cli_compare,
-    cli_tune, cli_cold, cli_disclaim, cli_trim, cli_mark, cli_doctor;
+extern const struct cli_command cli_record, cli_snapshot, cli_top, cli_report, cli_bench,
+    cli_compare, cli_tune, cli_cold, cli_disclaim, cli_trim, cli_mark, cli_doctor;
 
 /* In the order of --help. It ends with NULL. */
 extern const struct cli_command *const cli_commands[];
@@ -140,9 +140,10 @@ int cli_usage(const struct cli_command *command, const char *format, ...) MR_PRI
 struct mr_style cli_style(int fd);
 bool cli_is_screen(int fd); /* a terminal that takes escape sequences */
 
-/* Lines that are drawn again and again in one place on standard error. Zero it to start. */
+/* Lines that are drawn again and again in one place. Zero it to start. */
 struct cli_live {
-    int lines; /* on the screen now */
+    bool on_stdout; /* and not on standard error */
+    int lines;      /* on the screen now */
     int64_t drawn_at;
 };
 

@@ -153,27 +153,32 @@ struct mr_style cli_style(int fd)
     };
 }
 
-static bool in_background(void)
+static int fd_of(const struct cli_live *live)
 {
-    pid_t foreground = tcgetpgrp(STDERR_FILENO);
+    return live->on_stdout ? STDOUT_FILENO : STDERR_FILENO;
+}
+
+static bool in_background(const struct cli_live *live)
+{
+    pid_t foreground = tcgetpgrp(fd_of(live));
 
     return foreground > 0 && foreground != getpgrp();
 }
 
 /* False after Ctrl-S, or when the other end has stopped reading. */
-static bool is_writable(void)
+static bool is_writable(const struct cli_live *live)
 {
-    struct pollfd screen = {.fd = STDERR_FILENO, .events = POLLOUT};
+    struct pollfd screen = {.fd = fd_of(live), .events = POLLOUT};
 
     return poll(&screen, 1, 0) == 1 && screen.revents == POLLOUT;
 }
 
 /* The cursor cannot go back to a line that has scrolled off. */
-static int lines_that_fit(void)
+static int lines_that_fit(const struct cli_live *live)
 {
     struct winsize window;
 
-    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_row > 0)
+    if (ioctl(fd_of(live), TIOCGWINSZ, &window) == 0 && window.ws_row > 0)
         return window.ws_row - 1;
     return MR_SCREEN_LINES;
 }
@@ -182,7 +187,7 @@ static int lines_that_fit(void)
 void cli_live_draw(struct cli_live *live, const char *text)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer frame = {0};
-    int room = lines_that_fit();
+    int room = lines_that_fit(live);
     int lines = 0;
 
     mr_buffer_puts(&frame, WRAP_OFF "\r");
@@ -195,22 +200,22 @@ void cli_live_draw(struct cli_live *live, const char *text)
         text += length + (text[length] == '\n');
     }
     mr_buffer_puts(&frame, ERASE_BELOW WRAP_ON);
-    if (!frame.failed && mr_io_write_all(STDERR_FILENO, frame.data, frame.length) == 0)
+    if (!frame.failed && mr_io_write_all(fd_of(live), frame.data, frame.length) == 0)
         live->lines = lines;
     live->drawn_at = mr_clock_now();
 }
 
 bool cli_live_is_due(struct cli_live *live)
 {
-    if (in_background()) {
+    if (in_background(live)) {
         live->lines = 0; /* the shell has written below them */
         return false;
     }
-    return mr_clock_now() - live->drawn_at >= FRAME_TIME_MIN && is_writable();
+    return mr_clock_now() - live->drawn_at >= FRAME_TIME_MIN && is_writable(live);
 }
 
 void cli_live_erase(struct cli_live *live)
 {
-    if (live->lines > 0 && !in_background())
+    if (live->lines > 0 && !in_background(live))
         cli_live_draw(live, "");
 }

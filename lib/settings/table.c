@@ -156,7 +156,7 @@ static const struct mr_value_kind rules_file = {.size = sizeof(struct mr_rules *
 
 /* clang-format off */
 const struct mr_setting mr_settings_table[] = {
-    {.flag = "interval", .key = "interval", .used_by = "record bench tune [daemon] [target]",
+    {.flag = "interval", .key = "interval", .used_by = "record bench tune top [daemon] [target]",
      .kind = &mr_kind_duration, FIELD(sampling.interval), .initial = "1s", .key_initial = "5s",
      .min = MR_INTERVAL_MIN, .max = MR_INTERVAL_MAX,
      .value = "TIME", .help = "time between heavy samples, which walk the pages",
@@ -202,7 +202,7 @@ const struct mr_setting mr_settings_table[] = {
      .key_manual = "`auto`, `full`, `rollup` or `light`, as in memrecorder(1).",
      .check = "detail %s", .check_line = MR_CHECK_SAMPLING},
 
-    {.flag = "cpu-budget", .key = "cpu_budget", .used_by = "record bench tune [daemon]",
+    {.flag = "cpu-budget", .key = "cpu_budget", .used_by = "record bench tune top [daemon]",
      .kind = &mr_kind_percentage, FIELD(sampling.cpu_budget), .initial = "10%", .key_initial = "2%",
      .value = "PERCENT", .help = "share of one core for all of the recorder's work",
      .manual = "The share of one core for all of the recorder's work: samples, periodic disclaim "
@@ -389,7 +389,8 @@ const struct mr_setting mr_settings_table[] = {
                "measured for less than 90% of the run gives exit status 3. Every budget fails in a "
                "run that failed or was cut off."},
 
-    {.flag = "rules", .key = "rules", .used_by = "record bench tune snapshot cold disclaim [daemon] [target]",
+    {.flag = "rules", .key = "rules",
+     .used_by = "record bench tune snapshot top cold disclaim [daemon] [target]",
      .kind = &rules_file, FIELD(sampling.rules), .can_be_off = true,
      .value = "FILE", .help = "give your own mappings a category and a label",
      .manual = "Give your own mappings a category and a label, as memrecorder-rules(5) describes; "

@@ -201,9 +201,14 @@ int64_t mr_watch_deadline(const struct mr_watch *watch)
     return watch->origin + MR_MIN(sample - watch->origin, timer);
 }
 
+bool mr_watch_has_member(const struct mr_watch *watch, pid_t pid)
+{
+    return mr_tree_find(&watch->scheduler.tree, pid) != NULL;
+}
+
 int mr_watch_adopt(struct mr_watch *watch, pid_t pid, struct mr_error *error)
 {
-    if (mr_tree_find(&watch->scheduler.tree, pid))
+    if (mr_watch_has_member(watch, pid))
         return 0;
 
     const int result = mr_tree_adopt(&watch->scheduler.tree, pid, error);

@@ -81,6 +81,7 @@ int mr_watch_start(struct mr_watch *watch);
 
 /* In a group: adds a process and its descendants. 0 if it is a member already. */
 int mr_watch_adopt(struct mr_watch *watch, pid_t pid, struct mr_error *error);
+bool mr_watch_has_member(const struct mr_watch *watch, pid_t pid);
 pid_t mr_watch_member(const struct mr_watch *watch, size_t index); /* 0 past the last */
 
 /* Makes a handle on that member, which the caller closes. -ESRCH if it has exited. */

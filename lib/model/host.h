@@ -1,0 +1,39 @@
+/* The memory of a host, with a row for each container, service and other program. */
+#pragma once
+
+#include "model/cgroup.h"
+#include "model/warning.h"
+
+enum mr_row_kind {
+    MR_ROW_CONTAINER,
+    MR_ROW_SERVICE,
+    MR_ROW_PROGRAM, /* the other processes of one name */
+};
+
+/* Any size may be MR_ABSENT. */
+struct mr_host_row {
+    enum mr_row_kind kind;
+    struct mr_cgroup_title name;
+    enum mr_runtime runtime;
+    uint32_t processes;
+    uint64_t rss, pss;
+    bool classified;
+    uint64_t categories[MR_CATEGORY_COUNT]; /* their PSS */
+    double growth;                          /* of RSS, in bytes a second; or NaN */
+    struct mr_cgroup_name cgroup;           /* its own, or one around it that has a limit */
+    struct mr_cgroup_sample charges;
+};
+
+/* Zero it to start. */
+struct mr_host_table {
+    struct mr_host_row *items; /* the largest first */
+    size_t count, capacity;
+    struct mr_warnings warnings;
+};
+
+static inline void mr_host_table_free(struct mr_host_table *table)
+{
+    free(table->items);
+    mr_warnings_free(&table->warnings);
+    *table = (struct mr_host_table){0};
+}
