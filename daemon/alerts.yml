@@ -64,3 +64,24 @@ groups:
           description: >-
             Most of what is paged out comes back. Take the category out of `disclaim`, or raise
             `disclaim_every`.
+
+      # Cached files fill the working set too, but the kernel drops those before it kills.
+      - alert: MemrecorderNearLimit
+        expr: |
+          (memrecorder_cgroup_current_bytes - memrecorder_cgroup_reclaimable_bytes)
+            / memrecorder_cgroup_limit_bytes > 0.9
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.target }} on {{ $labels.instance }} holds
+            {{ $value | humanizePercentage }} of its limit
+
+      - alert: MemrecorderOomKill
+        expr: increase(memrecorder_cgroup_oom_kills_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: The OOM killer ended a process of {{ $labels.target }} on {{ $labels.instance }}
+          description: Run `memrecorder report` on the target's recording to see what grew.

@@ -18,8 +18,7 @@
 static void add_moment(struct mr_cgroup_history *history, int64_t time)
 {
     history->latest = (struct mr_cgroup_moment){
-        time, mr_breakdown_of(&history->sample, history->has_walk ? history->categories : NULL),
-        history->buffers};
+        time, mr_breakdown_of(&history->sample, &history->walked), history->buffers};
     if (history->moments == 0 ||
         time - history->ring[(history->moments - 1) % MR_MOMENTS_MAX].time >= MR_SECOND)
         history->ring[history->moments++ % MR_MOMENTS_MAX] = history->latest;
@@ -43,8 +42,8 @@ static uint64_t rise_of(const struct mr_last_minute *minute, int row)
 }
 
 /*
- * The kernel drops files before it kills, so they are never the cause. What came after the last
- * walk is not seen, and most likely went where the rest did.
+ * What came after the last walk is not seen. It most likely went where the rest did, and so it is
+ * the cause only if it is far larger.
  */
 static void find_cause(struct mr_last_minute *minute, uint64_t rise_of_buffers)
 {
@@ -54,8 +53,7 @@ static void find_cause(struct mr_last_minute *minute, uint64_t rise_of_buffers)
     for (int row = 0; row < MR_ROW_COUNT; row++) {
         const uint64_t weight = rise_of(minute, row) / (row == MR_ROW_UNSEEN ? 4 : 1);
 
-        if (weight > most && row != MR_ROW_OF(MR_PART_PAGE_CACHE) && row != MR_LIBRARIES &&
-            row != MR_MAPPED_FILES) {
+        if (weight > most && !mr_breakdown_row_is_of_disk(row)) {
             most = weight;
             cause = row;
         }
@@ -112,6 +110,7 @@ static void add_kill(struct mr_cgroup_history *history, int64_t time)
     history->killed_at = time;
     history->moments = 0;
     history->has_walk = false;
+    history->walked = (struct mr_walked_pss){0};
     history->unreclaimable = (struct mr_floor){0};
 }
 
@@ -145,7 +144,7 @@ void mr_cgroup_history_add_walk(struct mr_cgroup_history *history, int64_t time,
     if (!heavy->classified)
         return;
     history->has_walk = true;
-    memcpy(history->categories, heavy->categories, sizeof(history->categories));
+    history->walked = mr_walked_pss_of(heavy->categories, heavy->metrics);
     if (buffers && buffers->bytes != MR_ABSENT)
         history->buffers = buffers->bytes;
 

@@ -15,8 +15,8 @@ struct mr_cgroup_moment {
 /* Zero it to start. */
 struct mr_cgroup_history {
     bool has_sample, has_walk;
-    struct mr_cgroup_sample sample;                /* the latest */
-    struct mr_usage categories[MR_CATEGORY_COUNT]; /* of the latest walk */
+    struct mr_cgroup_sample sample; /* the latest */
+    struct mr_walked_pss walked;    /* likewise */
     uint64_t buffers;
     struct mr_floor unreclaimable;
 

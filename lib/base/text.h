@@ -5,6 +5,8 @@
 
 #include "base/buffer.h"
 
+#define MR_TEXT_BOM "\xef\xbb\xbf"
+
 /* Appends `text` with U+FFFD in place of each byte that is not valid UTF-8. */
 void mr_text_repair(struct mr_buffer *out, const char *text);
 

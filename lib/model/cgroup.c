@@ -7,21 +7,19 @@
 #define SHORT_ID_LENGTH 12
 
 const struct mr_cgroup_size_info mr_cgroup_sizes[MR_CGROUP_SIZE_COUNT] = {
-    [MR_CGROUP_CURRENT] = {"current", "current_bytes", "all that is charged to the cgroup"},
-    [MR_CGROUP_WORKING_SET] = {"working_set", "working_set_bytes",
-                               "that less the inactive page cache, as Kubernetes has it"},
-    [MR_CGROUP_RECLAIMABLE] = {"reclaimable", "reclaimable_bytes",
-                               "the cached files and the slab that the kernel can drop"},
-    [MR_CGROUP_LIMIT] = {"limit", "limit_bytes", "the lowest limit of the cgroup and those above"},
-    [MR_CGROUP_HIGH] = {"high", "high_bytes", "the size above which the cgroup is slowed down"},
-    [MR_CGROUP_SWAP] = {"swap", "swap_bytes", "what the cgroup has in swap"},
-    [MR_PART_PROCESSES] = {"processes", "processes", "pages that processes map"},
-    [MR_PART_PAGE_CACHE] = {"page_cache", "page_cache", "cached files that no process maps"},
-    [MR_PART_UNMAPPED_SHMEM] = {"unmapped_shmem", "unmapped_shmem",
-                                "tmpfs files that no process maps"},
-    [MR_PART_KERNEL] = {"kernel", "kernel", "slab, page tables and kernel stacks"},
-    [MR_PART_SOCKETS] = {"sockets", "sockets", "network buffers"},
-    [MR_PART_OTHER] = {"other", "other", "the swap cache, and the lag of the kernel's counters"},
+    [MR_CGROUP_CURRENT] = {"current", "current_bytes"},
+    [MR_CGROUP_WORKING_SET] = {"working_set", "working_set_bytes"},
+    [MR_CGROUP_RECLAIMABLE] = {"reclaimable", "reclaimable_bytes"},
+    [MR_CGROUP_LIMIT] = {"limit", "limit_bytes"},
+    [MR_CGROUP_HIGH] = {"high", "high_bytes"},
+    [MR_CGROUP_SWAP] = {"swap", "swap_bytes"},
+    [MR_CGROUP_MAPPED] = {"mapped", "mapped_bytes"},
+    [MR_PART_PROCESSES] = {"processes", "processes"},
+    [MR_PART_PAGE_CACHE] = {"page_cache", "page_cache"},
+    [MR_PART_UNMAPPED_SHMEM] = {"unmapped_shmem", "unmapped_shmem"},
+    [MR_PART_KERNEL] = {"kernel", "kernel"},
+    [MR_PART_SOCKETS] = {"sockets", "sockets"},
+    [MR_PART_OTHER] = {"other", "other"},
 };
 
 struct mr_cgroup_title mr_cgroup_title(const struct mr_cgroup_name *name)
@@ -89,6 +87,11 @@ const char *mr_breakdown_row_name(int row)
                                 : mr_cgroup_sizes[MR_PART_PROCESSES + row - MR_ROW_UNSEEN].name;
 }
 
+bool mr_breakdown_row_is_of_disk(int row)
+{
+    return row == MR_ROW_OF(MR_PART_PAGE_CACHE) || row == MR_LIBRARIES || row == MR_MAPPED_FILES;
+}
+
 uint64_t mr_breakdown_total(const struct mr_breakdown *breakdown)
 {
     uint64_t total = 0;
@@ -111,24 +114,47 @@ uint64_t mr_shmem_share(uint64_t rss_shmem, const struct mr_usage categories[MR_
     return (uint64_t)((double)bytes * (double)usage->pss / (double)usage->rss);
 }
 
-/* Gives the categories of one kind their PSS, scaled down to fit in the row MR_ROW_UNSEEN. */
-static void charge_categories(struct mr_breakdown *breakdown, const struct mr_usage *categories,
-                              bool of_files)
+struct mr_walked_pss mr_walked_pss_of(const struct mr_usage categories[MR_CATEGORY_COUNT],
+                                      const uint64_t metrics[MR_METRIC_COUNT])
 {
-    const uint64_t room = breakdown->rows[MR_ROW_UNSEEN];
-    uint64_t sum = 0;
+    struct mr_walked_pss walked = {.anonymous = metrics[MR_ANON_SWAP]};
+
+    if (walked.anonymous != MR_ABSENT)
+        walked.anonymous = mr_bytes_less(walked.anonymous, mr_bytes_or_zero(metrics[MR_SWAP]));
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        walked.categories[i] = mr_bytes_or_zero(categories[i].pss);
+    return walked;
+}
+
+/* A page is charged to the cgroup that touched it first, which for a file is often another. */
+enum certainty {
+    OWN_PAGES,
+    SHARED_PAGES,
+    FILE_PAGES
+};
+
+static enum certainty certainty_of(enum mr_category category)
+{
+    if (category == MR_SHARED_MEMORY)
+        return SHARED_PAGES;
+    return mr_category_is_of_files(category) ? FILE_PAGES : OWN_PAGES;
+}
+
+/* Gives the categories of one kind their PSS, scaled down to fit in `room`. Returns their sum. */
+static uint64_t charge_categories(struct mr_breakdown *breakdown, const uint64_t *pss,
+                                  enum certainty kind, uint64_t room)
+{
+    uint64_t sum = 0, weighed = 0, given = 0;
 
     for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++)
-        if (mr_category_is_of_files(i) == of_files)
-            sum += mr_bytes_or_zero(categories[i].pss);
+        sum += certainty_of(i) == kind ? pss[i] : 0;
 
     const double scale = sum > room ? (double)room / (double)sum : 1;
-    uint64_t weighed = 0, given = 0;
 
     for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++) {
-        if (mr_category_is_of_files(i) != of_files)
+        if (certainty_of(i) != kind)
             continue;
-        weighed += mr_bytes_or_zero(categories[i].pss);
+        weighed += pss[i];
 
         const uint64_t due =
             weighed == sum ? sum : (uint64_t)((double)weighed * scale) / MR_KIB * MR_KIB;
@@ -136,20 +162,28 @@ static void charge_categories(struct mr_breakdown *breakdown, const struct mr_us
         breakdown->rows[i] = MR_MIN(due, room) - given;
         given += breakdown->rows[i];
     }
-    breakdown->rows[MR_ROW_UNSEEN] -= given;
+    return given;
 }
 
-/* A file's page is charged to the cgroup that read it first, so files get only what is left. */
 struct mr_breakdown mr_breakdown_of(const struct mr_cgroup_sample *sample,
-                                    const struct mr_usage categories[MR_CATEGORY_COUNT])
+                                    const struct mr_walked_pss *walked)
 {
     struct mr_breakdown breakdown = {0};
 
     for (int part = MR_PART_PROCESSES; part < MR_CGROUP_SIZE_COUNT; part++)
         breakdown.rows[MR_ROW_OF(part)] = sample->bytes[part];
-    if (categories && breakdown.rows[MR_ROW_UNSEEN] != MR_ABSENT) {
-        charge_categories(&breakdown, categories, false);
-        charge_categories(&breakdown, categories, true);
-    }
+    if (breakdown.rows[MR_ROW_UNSEEN] == MR_ABSENT)
+        return breakdown;
+
+    /* Anonymous memory beyond what the walk found came later, and is in no mapping of a file. */
+    const uint64_t all = breakdown.rows[MR_ROW_UNSEEN];
+    const uint64_t seen =
+        MR_MIN(all, mr_bytes_add(walked->anonymous, sample->bytes[MR_CGROUP_MAPPED]));
+    uint64_t given = charge_categories(&breakdown, walked->categories, OWN_PAGES, all);
+
+    for (enum certainty kind = SHARED_PAGES; kind <= FILE_PAGES; kind++)
+        given +=
+            charge_categories(&breakdown, walked->categories, kind, mr_bytes_less(seen, given));
+    breakdown.rows[MR_ROW_UNSEEN] -= given;
     return breakdown;
 }

@@ -30,6 +30,7 @@ enum mr_cgroup_size {
     MR_CGROUP_LIMIT,
     MR_CGROUP_HIGH,
     MR_CGROUP_SWAP,
+    MR_CGROUP_MAPPED, /* the pages of files and of shared memory in MR_PART_PROCESSES */
 
     /* The parts add up to MR_CGROUP_CURRENT. */
     MR_PART_PROCESSES,
@@ -43,8 +44,7 @@ enum mr_cgroup_size {
 
 struct mr_cgroup_size_info {
     const char *name;
-    const char *key;  /* in JSON, where the parts have an object of their own */
-    const char *help; /* a phrase in lower case */
+    const char *key; /* in JSON, where the parts have an object of their own */
 };
 
 extern const struct mr_cgroup_size_info mr_cgroup_sizes[MR_CGROUP_SIZE_COUNT];
@@ -86,11 +86,19 @@ struct mr_breakdown {
 };
 
 const char *mr_breakdown_row_name(int row);
+bool mr_breakdown_row_is_of_disk(int row); /* The kernel drops such pages before it kills. */
 uint64_t mr_breakdown_total(const struct mr_breakdown *breakdown);
 
 /* Returns how much of a process's RssShmem counts as its own, by the PSS of its `categories`. */
 uint64_t mr_shmem_share(uint64_t rss_shmem, const struct mr_usage categories[MR_CATEGORY_COUNT]);
 
-/* `categories` are those of the processes that were walked, or NULL if there were none. */
+/* What a walk found in a cgroup's processes. Zeroed, it is nothing. */
+struct mr_walked_pss {
+    uint64_t categories[MR_CATEGORY_COUNT];
+    uint64_t anonymous; /* of all categories; or MR_ABSENT */
+};
+
+struct mr_walked_pss mr_walked_pss_of(const struct mr_usage categories[MR_CATEGORY_COUNT],
+                                      const uint64_t metrics[MR_METRIC_COUNT]);
 struct mr_breakdown mr_breakdown_of(const struct mr_cgroup_sample *sample,
-                                    const struct mr_usage categories[MR_CATEGORY_COUNT]);
+                                    const struct mr_walked_pss *walked);

@@ -22,6 +22,7 @@ struct mr_host_row {
     double growth;                          /* of RSS, in bytes a second; or NaN */
     struct mr_cgroup_name cgroup;           /* its own, or one around it that has a limit */
     struct mr_cgroup_sample charges;
+    struct mr_walked_pss walked;
 };
 
 /* Zero it to start. */

@@ -28,13 +28,11 @@ static const char *const kind_names[] = {
 static struct mr_phrase largest_categories(const struct mr_host_row *row, int width)
 {
     enum mr_category order[MR_CATEGORY_COUNT];
-    uint64_t sizes[MR_CATEGORY_COUNT];
+    const uint64_t *sizes = row->walked.categories;
     struct mr_phrase text = {""};
 
     if (!row->classified)
         return mr_phrase("only rss %s", mr_units_size(row->rss).text);
-    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
-        sizes[i] = mr_bytes_or_zero(row->categories[i]);
     mr_category_rank(order, sizes);
     for (int i = 0; i < CATEGORIES_MAX && sizes[order[i]] > row->pss / 100; i++) {
         const struct mr_phrase longer =
@@ -100,17 +98,15 @@ static void add_row(cJSON *list, const struct mr_host_row *row)
     mr_json_bytes(object, "to_limit_bytes", mr_cgroup_room(&row->charges));
 
     cJSON *categories = mr_json_object_if(object, "categories", row->classified);
-    struct mr_usage usage[MR_CATEGORY_COUNT] = {0};
 
     for (int i = 0; row->classified && i < MR_CATEGORY_COUNT; i++) {
-        usage[i].pss = row->categories[i];
         if (row->categories[i] > 0)
             mr_json_bytes(mr_json_object(categories, mr_categories[i].name), "pss_bytes",
                           row->categories[i]);
     }
 
     const struct mr_cgroup_snapshot cgroup = {row->cgroup, row->charges,
-                                              mr_breakdown_of(&row->charges, usage)};
+                                              mr_breakdown_of(&row->charges, &row->walked)};
 
     mr_output_cgroup_json(object,
                           row->charges.bytes[MR_CGROUP_CURRENT] == MR_ABSENT ? NULL : &cgroup);

@@ -78,6 +78,7 @@ const struct mr_line_type mr_line_types[MR_EVENT_END + 1] = {
         {"limit", CGROUP_SIZE(MR_CGROUP_LIMIT)},
         {"high", CGROUP_SIZE(MR_CGROUP_HIGH)},
         {"swap", CGROUP_SIZE(MR_CGROUP_SWAP)},
+        {"mapped", CGROUP_SIZE(MR_CGROUP_MAPPED)},
         {"processes", CGROUP_SIZE(MR_PART_PROCESSES)},
         {"page_cache", CGROUP_SIZE(MR_PART_PAGE_CACHE)},
         {"unmapped_shmem", CGROUP_SIZE(MR_PART_UNMAPPED_SHMEM)},

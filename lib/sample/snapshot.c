@@ -240,6 +240,8 @@ int mr_snapshot_take_tree(struct mr_snapshot *snapshot, const struct mr_process 
 int mr_snapshot_add_cgroup(struct mr_snapshot *snapshot, const struct mr_cgroup *cgroup,
                            struct mr_error *error)
 {
+    const struct mr_walked_pss walked =
+        mr_walked_pss_of(snapshot->layout.categories, snapshot->totals.metrics);
     struct mr_cgroup_sample sample;
     const int result = mr_cgroup_read(cgroup, snapshot->mapped_shmem, &sample, error);
 
@@ -248,8 +250,8 @@ int mr_snapshot_add_cgroup(struct mr_snapshot *snapshot, const struct mr_cgroup 
     snapshot->cgroup = malloc(sizeof(*snapshot->cgroup));
     if (!snapshot->cgroup)
         return mr_error_set(error, -ENOMEM, "out of memory");
-    *snapshot->cgroup = (struct mr_cgroup_snapshot){
-        cgroup->name, sample, mr_breakdown_of(&sample, snapshot->layout.categories)};
+    *snapshot->cgroup =
+        (struct mr_cgroup_snapshot){cgroup->name, sample, mr_breakdown_of(&sample, &walked)};
     return 0;
 }
 

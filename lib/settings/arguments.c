@@ -213,6 +213,7 @@ static void complete_figure(struct mr_buffer *out, const char *word, const char 
         mr_buffer_printf(out, "%s.\t%s\n", mr_categories[i].name, mr_categories[i].help);
     for (size_t i = 0; i < MR_COMMON_COUNTER_COUNT; i++)
         mr_buffer_printf(out, "%s.\ta counter\n", mr_common_counter_names[i]);
+    mr_buffer_puts(out, "working_set.\tof a cgroup\n");
     if (!is_budget)
         mr_buffer_puts(out, "score\n");
 }

@@ -381,8 +381,9 @@ const struct mr_setting mr_settings_table[] = {
      .help = "a budget, such as rss.peak=512M or load:heap.mean=200M; exit 1 if it is exceeded; "
              "repeatable",
      .manual = "A budget, as in `rss.peak=512M`; repeatable. The figure is `[PHASE:]NAME.STAT`. "
-               "The name is a metric, a category for its RSS, or one of the counters `heap_live`, "
-               "`heap_used`, `metaspace_used`, `malloc_in_use` and `malloc_free`. "
+               "The name is a metric, a category for its RSS, one of the counters `heap_live`, "
+               "`heap_used`, `metaspace_used`, `malloc_in_use` and `malloc_free`, or for a cgroup "
+               "`working_set`. "
                "`heap_live` alone is `heap_live.last`. The statistic is `mean`, `peak`, "
                "`p50`, `p95`, `last`, `auc` (byte-seconds) or `growth` (bytes a second). A figure "
                "above its limit gives exit status 1 and the outcome `over_budget`. One that was "

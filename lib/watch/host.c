@@ -79,6 +79,8 @@ static void add_heavy(struct row *row, const struct mr_heavy *heavy)
     shown->classified = heavy->classified && shown->pss != MR_ABSENT;
     if (!heavy->estimated)
         shown->runtime = heavy->runtime;
+    if (shown->classified)
+        shown->walked = mr_walked_pss_of(heavy->categories, heavy->metrics);
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         shown->categories[i] = heavy->categories[i].pss;
 }

@@ -4,6 +4,7 @@
 
 load ../helpers
 load ../daemon
+load ../cgroups
 
 setup() {
     common_setup
@@ -27,8 +28,8 @@ start_prometheus() {
 # query PROMQL: fails if the answer is empty. result.json has its values, by target.
 query() {
     curl -sf --noproxy '*' --data-urlencode "query=$1" "http://$PROMETHEUS/api/v1/query" |
-        gojq -e '.data.result | map({(.metric.target // "all"): (.value[1] | tonumber)}) | add' \
-            >result.json
+        gojq -e '.data.result | map({(.metric | .target // .part // .category // "all"):
+            (.value[1] | tonumber)}) | add' >result.json
 }
 
 @test "Prometheus scrapes two daemons, and a query gives each subject's mean footprint" {
@@ -64,6 +65,32 @@ query() {
     wait_until query 'absent(memrecorder_resident_bytes{target="large"})'
     query memrecorder_target_up
     assert_json result.json '. == {small: 1, large: 0}'
+}
+
+@test "every query of the Grafana dashboard has an answer, for a container that was killed too" {
+    local expression count=0
+    use_fake_host
+    start_subject actor large=40M ready stay
+    make_pod_container shop api-1 app a1 127 "$SUBJECT"
+    daemon_config 'containers = yes' 'interval = 100ms' </dev/null
+    start_daemon "${ON_HOST[@]}"
+    start_prometheus "$METRICS"
+    wait_until query 'count_over_time(memrecorder_resident_bytes[1m]) > 3'
+    replace "$CGROUP/memory.events" 'oom_kill 1'
+    wait_until query 'memrecorder_cgroup_oom_kills_total == 1'
+    scrape | promtool check metrics
+
+    while read -r expression; do
+        query "$expression" || fail "no answer to $expression"
+        assert_json result.json 'all(. >= 0) and any(. > 0)'
+        mv result.json "answer.$((++count)).json"
+    done < <(json "$ROOT/daemon/grafana.json" '.panels[].targets[].expr,
+        (.templating.list[].query | capture("^label_values.(?<series>.*), (?<name>[a-z]+).$")
+            | "count by (\(.name)) (\(.series)) unless on (\(.name)) vector(0)")
+        | gsub("[$]namespace"; "shop") | gsub("[$](pod|target)"; ".*") | gsub("[$]__rate_interval"; "1m")')
+    assert_equal "$count" 10
+    assert_json answer.1.json '. == {"shop_api-1_app": (128 * MiB)}'
+    assert_json answer.3.json '. == {"shop_api-1_app": 0.5}'
 }
 
 @test "the alerts fire on leaks and thrash, and not on warm-ups, sawtooths, restarts or learning" {

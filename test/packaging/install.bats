@@ -29,7 +29,7 @@ same_files() {
     for section in 1 5 8; do
         same_files "share/man/man$section" "$ROOT"/man/*."$section"
     done
-    same_files share/memrecorder "$ROOT"/daemon/{alerts.yml,memrecorderd.conf}
+    same_files share/memrecorder "$ROOT"/daemon/{alerts.yml,daemonset.yml,grafana.json,memrecorderd.conf}
     same_files share/memrecorder/systemd "$ROOT"/daemon/systemd/*
     same_files share/memrecorder/schemas "$ROOT"/schemas/*.json
     same_files share/zsh/site-functions "$ROOT/scripts/completions/_memrecorder"

@@ -8,6 +8,7 @@ load ../helpers
 load ../recorder
 load ../hotspot
 load ../daemon
+load ../cgroups
 
 setup_file() {
     local schema
@@ -300,6 +301,23 @@ record_leak() {
     memrecorder doctor --json machine.json
     assert_json machine.json '.swap.areas | length > 0'
     assert_valid cold: cold.json doctor: machine.json
+}
+
+@test "a cgroup with and without processes, a kill, and top" {
+    use_fake_host
+    start_subject actor anon=8M ready stay
+    make_pod_container shop api-1 app a1 9 "$SUBJECT"
+    "${ON_HOST[@]}" memrecorder snapshot --container app --json container.json
+    memrecorder snapshot --cgroup "$COPIES/jvm-heap-v1" --json copy.json
+    background "${ON_HOST[@]}" memrecorder --container app -o run.jsonl --json report.json \
+        --load 'sleep 60' 2>summary.txt
+    RECORDER=$STARTED
+    await_report '.cgroup.last_minute.after.unknown > 0'
+    oom_kill "$CGROUP" "$SUBJECT"
+    await_exit 3
+    assert_events cgroup
+    "${UNSHARE[@]}" --pid --fork --mount-proc sh -c 'memrecorder top --duration 1s --json top.json; :'
+    assert_valid_run snapshot: container.json copy.json top: top.json
 }
 
 @test "doctor, for the machine and for a process" {

@@ -31,12 +31,20 @@ static void advise_on_kernel(struct mr_finding *finding)
            "grep -E '^(slab|pagetables|kernel_stack|sock)' /sys/fs/cgroup/memory.stat");
 }
 
-/* The heap may have what the limit leaves beside all else that cannot be dropped, less a tenth. */
-static void advise_on_heap(const struct mr_observation *seen, struct mr_finding *finding,
-                           uint64_t heap)
+/* Returns the MiB that a part of this size may have: what the rest leaves, less a tenth of all. */
+static uint64_t bound_for(const struct mr_observation *seen, const struct mr_last_minute *minute,
+                          uint64_t bytes)
 {
-    const uint64_t limit = mr_bytes_or_zero(seen->charges.bytes[MR_CGROUP_LIMIT]);
-    const uint64_t mib = mr_bytes_less(MR_MIN(heap, limit), limit / 10) / MR_MIB;
+    const uint64_t room = minute->killed ? 0 : mr_cgroup_room(&seen->charges);
+    const uint64_t all =
+        MR_MIN(seen->charges.bytes[MR_CGROUP_LIMIT], mr_breakdown_total(&minute->after) + room);
+
+    return MR_MAX(mr_bytes_less(MR_MIN(bytes + room, all), all / 10) / MR_MIB, 1);
+}
+
+static void advise_on_heap(const struct mr_observation *seen, struct mr_finding *finding,
+                           uint64_t mib)
+{
     const enum mr_runtime runtime = seen->target->runtime;
 
     MR_SAY(finding->advice, "The heap was allowed more than the limit leaves for it. With this "
@@ -53,18 +61,38 @@ static void advise_on_heap(const struct mr_observation *seen, struct mr_finding 
 }
 
 static void advise_on_buffers(const struct mr_observation *seen, struct mr_finding *finding,
-                              uint64_t bytes)
+                              uint64_t mib)
 {
     MR_SAY(finding->advice, "No heap limit covers them.");
     if (mr_seen_is_java(seen)) {
         MR_SAY(finding->advice, "At this bound the JVM frees the unused ones, or fails with its "
                                 "own error.");
-        MR_SAY(finding->remedy, "JAVA_TOOL_OPTIONS=-XX:MaxDirectMemorySize=%" PRIu64 "m",
-               MR_MAX(bytes / 4 * 3 / MR_MIB, 1));
+        MR_SAY(finding->remedy, "JAVA_TOOL_OPTIONS=-XX:MaxDirectMemorySize=%" PRIu64 "m", mib);
     } else {
         MR_SAY(finding->advice, "With this option, SIGUSR2 writes a heap snapshot.");
         MR_SAY(finding->remedy, "NODE_OPTIONS=--heapsnapshot-signal=SIGUSR2");
     }
+}
+
+static void advise_on_largest(const struct mr_observation *seen, struct mr_finding *finding,
+                              const struct mr_last_minute *minute)
+{
+    const struct mr_walked_pss walked = mr_walked_pss_of(seen->categories, seen->metrics);
+    const struct mr_breakdown all =
+        minute->seen ? minute->after : mr_breakdown_of(&seen->charges, &walked);
+    int largest = MR_ROW_UNSEEN;
+
+    for (int row = 0; row < MR_ROW_COUNT; row++)
+        if (!mr_breakdown_row_is_of_disk(row) &&
+            mr_bytes_or_zero(all.rows[row]) > mr_bytes_or_zero(all.rows[largest]))
+            largest = row;
+    MR_SAY(finding->advice, "Raise the limit, or shrink the largest part: %s, with %s. %s",
+           mr_breakdown_row_name(largest), MR_SIZE(mr_bytes_or_zero(all.rows[largest])),
+           seen->report ? "A snapshot has more detail." : "A recording shows whether it grows.");
+    MR_SAY(finding->remedy,
+           seen->report ? "memrecorder snapshot --pid %s --children"
+                        : "memrecorder --pid %s --duration 10m",
+           mr_seen_pid(seen).text);
 }
 
 static bool is_row(const struct mr_last_minute *minute, int row)
@@ -78,12 +106,12 @@ static void advise_on_growth(const struct mr_observation *seen, struct mr_findin
     const bool has_heap_limit = seen->target->runtime >= MR_RUNTIME_GO;
 
     if (is_row(minute, MR_HEAP) && has_heap_limit) {
-        advise_on_heap(seen, finding,
-                       mr_bytes_add(minute->after.rows[MR_HEAP],
-                                    minute->killed ? 0 : mr_cgroup_room(&seen->charges)));
+        advise_on_heap(seen, finding, bound_for(seen, minute, minute->after.rows[MR_HEAP]));
     } else if (strcmp(minute->grew, MR_BUFFERS_COUNTER) == 0) {
-        advise_on_buffers(seen, finding,
-                          MR_MAX(minute->grew_by, mr_seen_peak(seen, MR_BUFFERS_COUNTER)));
+        advise_on_buffers(
+            seen, finding,
+            bound_for(seen, minute,
+                      MR_MAX(minute->grew_by, mr_seen_peak(seen, MR_BUFFERS_COUNTER))));
     } else if (is_row(minute, MR_ROW_OF(MR_PART_UNMAPPED_SHMEM))) {
         mr_advise_on_tmpfs(finding);
     } else if (is_row(minute, MR_ROW_OF(MR_PART_KERNEL)) ||
@@ -94,10 +122,7 @@ static void advise_on_growth(const struct mr_observation *seen, struct mr_findin
         MR_SAY(finding->advice, "Tracking names the library and the line that allocate it.");
         mr_offer_rerun(seen, finding, "memrecorder --track=detail --");
     } else {
-        MR_SAY(finding->advice, "Raise the limit, or shrink the largest category. A snapshot names "
-                                "its parts.");
-        MR_SAY(finding->remedy, "memrecorder snapshot --pid %s --children",
-               minute->killed ? "PID" : mr_seen_pid(seen).text);
+        advise_on_largest(seen, finding, minute);
     }
 }
 
@@ -205,8 +230,8 @@ bool mr_rule_page_cache(const struct mr_observation *seen, struct mr_finding *fi
            "leak.",
            MR_SIZE(finding->bytes), MR_SIZE(bytes[MR_CGROUP_CURRENT]));
     MR_SAY(finding->advice,
-           "Size the limit by the %s that cannot be dropped. If the working set itself matters, "
-           "make this call after reading a file.",
+           "Only %s cannot be dropped, and that is the figure to alert on. If the working set "
+           "itself matters, make this call after reading a file.",
            MR_SIZE(mr_cgroup_unreclaimable(&seen->charges)));
     MR_SAY(finding->remedy, "posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);");
     return true;

@@ -314,12 +314,14 @@ bool mr_rule_off_heap_buffers(const struct mr_observation *seen, struct mr_findi
     if (mr_seen_is_java(seen)) {
         /* Only a run can show whether the lower limit is enough. */
         const uint64_t most = MR_MAX(buffers, mr_seen_peak(seen, MR_BUFFERS_COUNTER));
-        const uint64_t limits[] = {most + most / 4, buffers / 4};
+        const uint64_t room = seen->cgroup ? mr_cgroup_room(&seen->charges) : MR_ABSENT;
+        const uint64_t limits[] = {most + MR_MIN(most / 4, room / 2), buffers / 4};
 
         MR_SAY(finding->advice,
                "At a limit the JVM collects the unused ones, and fails if more is in use. This one "
-               "is a quarter above what was seen. The property stops threads from keeping large "
-               "temporary buffers.");
+               "is %s above what was seen. The property stops threads from keeping large "
+               "temporary buffers.",
+               room / 2 < most / 4 ? "half of the cgroup's room" : "a quarter");
         for (size_t i = 0; i < MR_COUNT_OF(limits); i++)
             mr_offer(finding, MR_ABSENT, "JAVA_TOOL_OPTIONS",
                      "-XX:MaxDirectMemorySize=%" PRIu64 "m -Djdk.nio.maxCachedBufferSize=262144",

@@ -30,6 +30,14 @@ static const struct {
     {"kernel_memory", mr_rule_kernel_memory},
 };
 
+/* A finding about a cgroup's limit has given the remedy for what grew. */
+static bool is_explained(const struct mr_observation *seen, const struct mr_findings *findings,
+                         const char *cause)
+{
+    return seen->report && strcmp(seen->report->cgroup.last_minute.grew, cause) == 0 &&
+           (mr_findings_find(findings, "oom_kill") || mr_findings_find(findings, "near_limit"));
+}
+
 int mr_apply_finding_rules(const struct mr_observation *seen, struct mr_findings *findings)
 {
     int result = 0;
@@ -38,7 +46,7 @@ int mr_apply_finding_rules(const struct mr_observation *seen, struct mr_findings
         struct mr_finding finding = {.saves = MR_ABSENT};
 
         MR_SAY(finding.cause, "%s", rules[i].cause);
-        if (rules[i].applies(seen, &finding))
+        if (!is_explained(seen, findings, rules[i].cause) && rules[i].applies(seen, &finding))
             result = mr_findings_add(findings, &finding);
     }
     return result;
@@ -155,8 +163,10 @@ void mr_offer_rerun(const struct mr_observation *seen, struct mr_finding *findin
 struct mr_units_text mr_seen_pid(const struct mr_observation *seen)
 {
     struct mr_units_text pid = {"PID"};
+    const bool is_gone =
+        seen->report && (seen->report->start.launched || seen->report->cgroup.last_minute.killed);
 
-    if (seen->target->pid > 0 && !seen->is_tree && !(seen->report && seen->report->start.launched))
+    if (seen->target->pid > 0 && !seen->is_tree && !is_gone)
         (void)snprintf(pid.text, sizeof(pid.text), "%d", (int)seen->target->pid);
     return pid;
 }

@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "base/units.h"
 
-#define UTF8_BOM "\xef\xbb\xbf"
 #define CHUNK_BYTES 512
 
 struct mr_lines {
@@ -103,7 +102,7 @@ int mr_lines_next(struct mr_lines *lines, struct mr_line *line, struct mr_error 
     }
 
     /* Files that were joined have a byte order mark further down too. */
-    const size_t mark = mr_text_starts_with(text, UTF8_BOM) ? strlen(UTF8_BOM) : 0;
+    const size_t mark = mr_text_starts_with(text, MR_TEXT_BOM) ? strlen(MR_TEXT_BOM) : 0;
     line->text = text + mark;
     line->length = length - mark;
     return 1;

@@ -114,10 +114,17 @@ static struct mr_breakdown mean_breakdown(const struct mr_report *report)
 {
     const struct mr_cgroup_sample means = mr_report_cgroup_sample(report, MR_MEAN);
     struct mr_usage categories[MR_CATEGORY_COUNT] = {0};
+    uint64_t metrics[MR_METRIC_COUNT];
 
+    for (int i = 0; i < MR_METRIC_COUNT; i++)
+        metrics[i] =
+            report->footprint.metrics[i].measured ? report->footprint.metrics[i].mean : MR_ABSENT;
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         categories[i].pss = mr_category_mean(&report->footprint.categories[i], MR_PSS);
-    return mr_breakdown_of(&means, categories);
+
+    const struct mr_walked_pss walked = mr_walked_pss_of(categories, metrics);
+
+    return mr_breakdown_of(&means, &walked);
 }
 
 /* A narrow terminal loses the mean, then the earlier sizes, then the change. */

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #include "base/containers.h"
+#include "base/text.h"
 #include "base/units.h"
 
 #define PROCS "cgroup.procs"
@@ -98,6 +99,7 @@ static int add_pid(struct listing *listing, char *line)
 {
     uint64_t pid;
 
+    line += mr_text_starts_with(line, MR_TEXT_BOM) ? strlen(MR_TEXT_BOM) : 0;
     line[strcspn(line, "\r\n")] = '\0';
     if (line[0] == '\0')
         return 0;

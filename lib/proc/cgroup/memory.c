@@ -1,6 +1,7 @@
 /* Reads the memory controller's files, and divides what is charged into its parts. */
 #include "proc/cgroup/cgroup.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -9,6 +10,7 @@
 #include <string.h>
 
 #include "base/io.h"
+#include "base/text.h"
 #include "base/units.h"
 
 /* Version 1 gives nearly 2^63 where there is no limit. No real size is above this. */
@@ -27,6 +29,8 @@ static int read_text(struct text *text, const char *folder, const char *name)
         length = mr_io_read_file(AT_FDCWD, path, text->lines, sizeof(text->lines));
     if (length < 0)
         text->lines[0] = '\0';
+    if (mr_text_starts_with(text->lines, MR_TEXT_BOM))
+        memmove(text->lines, text->lines + strlen(MR_TEXT_BOM), strlen(text->lines) - 2);
     return length == -ENODEV ? -ENOENT : (int)MR_MIN(length, 0);
 }
 
@@ -222,6 +226,7 @@ static void divide(const struct charges *charges, uint64_t mapped_shmem, uint64_
     bytes[MR_CGROUP_WORKING_SET] = mr_bytes_less(current, charges->inactive_file);
     bytes[MR_CGROUP_RECLAIMABLE] =
         MR_MIN(charges->inactive_file + charges->active_file + charges->reclaimable_slab, current);
+    bytes[MR_CGROUP_MAPPED] = mapped;
     bytes[MR_PART_PROCESSES] = charges->anonymous + mapped;
     bytes[MR_PART_PAGE_CACHE] = on_disk - (mapped - mapped_shmem);
     bytes[MR_PART_UNMAPPED_SHMEM] = shmem - mapped_shmem;
@@ -230,6 +235,15 @@ static void divide(const struct charges *charges, uint64_t mapped_shmem, uint64_
     for (int i = 0; i < MR_CGROUP_SIZE_COUNT; i++)
         bytes[i] = whole_kib(bytes[i]);
     fit_parts(bytes);
+}
+
+/* A limit that cannot be read must not pass for none. */
+static bool has_bad_limit(const struct mr_cgroup *cgroup, const char *name)
+{
+    struct text text;
+
+    return read_text(&text, cgroup->folder, name) == 0 && !isdigit((unsigned char)text.lines[0]) &&
+           !mr_text_starts_with(text.lines, "max");
 }
 
 int mr_cgroup_read(const struct mr_cgroup *cgroup, uint64_t mapped_shmem,
@@ -249,9 +263,13 @@ int mr_cgroup_read(const struct mr_cgroup *cgroup, uint64_t mapped_shmem,
     const struct charges charges = (cgroup->is_v1 ? read_v1 : read_v2)(cgroup, &stat, read.bytes);
 
     read.bytes[MR_CGROUP_CURRENT] = parse_number(current.lines);
-    if (read.bytes[MR_CGROUP_CURRENT] == MR_ABSENT)
+
+    const char *limit = cgroup->is_v1 ? "memory.limit_in_bytes" : "memory.max";
+    const bool is_bad = read.bytes[MR_CGROUP_LIMIT] == MR_ABSENT && has_bad_limit(cgroup, limit);
+
+    if (is_bad || read.bytes[MR_CGROUP_CURRENT] == MR_ABSENT)
         return mr_error_set(error, -EBADMSG, "%s/%s must hold a number of bytes, in plain ASCII",
-                            cgroup->folder, name);
+                            cgroup->folder, is_bad ? limit : name);
     if (charges.anonymous == MR_ABSENT || charges.file == MR_ABSENT ||
         charges.inactive_file == MR_ABSENT)
         return mr_error_set(error, -EBADMSG,
