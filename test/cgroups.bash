@@ -1,5 +1,6 @@
 # Makes trees of cgroups out of files, and a host that has them. Load helpers first.
 
+# shellcheck disable=SC2034 # tests use it
 COPIES=$ROOT/test/fixtures/cgroups
 
 # replace FILE LINE...: a reader sees the old content or the new.

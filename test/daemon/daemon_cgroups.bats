@@ -65,7 +65,7 @@ is_forgotten() {
     id=$(container_id d1)
     make_cgroup "cgroup/docker/$id" 1 "$SUBJECT"
     mkdir -p "lib/docker/containers/$id"
-    echo '{"Name": "/..\"\n"}' >"lib/docker/containers/$id/config.v2.json"
+    printf %s '{"Name": "/..\"\n"}' >"lib/docker/containers/$id/config.v2.json"
     start_daemon "${ON_HOST[@]}"
     await_metric 'target_up 0b0000000000' '== 1'
     await_metric target_up '== 4'

@@ -311,6 +311,7 @@ record_leak() {
     memrecorder snapshot --cgroup "$COPIES/jvm-heap-v1" --json copy.json
     background "${ON_HOST[@]}" memrecorder --container app -o run.jsonl --json report.json \
         --load 'sleep 60' 2>summary.txt
+    # shellcheck disable=SC2034 # the helpers use it
     RECORDER=$STARTED
     await_report '.cgroup.last_minute.after.unknown > 0'
     oom_kill "$CGROUP" "$SUBJECT"

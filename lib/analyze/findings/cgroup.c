@@ -205,7 +205,7 @@ bool mr_rule_near_limit(const struct mr_observation *seen, struct mr_finding *fi
            "The cgroup has %s that the kernel cannot drop, which leaves %s below its limit of %s.",
            MR_SIZE(finding->bytes), MR_SIZE(mr_cgroup_room(&seen->charges)),
            MR_SIZE(seen->charges.bytes[MR_CGROUP_LIMIT]));
-    if (!isnan(seconds))
+    if (seen->report && !isnan(seconds))
         MR_SAY(finding->message, "It grows steadily by %s/s, and so reaches the limit in %s.",
                MR_SIZE((uint64_t)seen->report->cgroup.growth),
                mr_units_duration(llround(seconds) * MR_SECOND).text);
