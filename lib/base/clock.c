@@ -4,6 +4,9 @@
 
 #include "base/macros.h"
 
+static _Thread_local int64_t thread_child_cpu;
+static _Atomic int64_t process_child_cpu;
+
 int64_t mr_clock_from_timespec(struct timespec time)
 {
     const int64_t limit = INT64_MAX / MR_SECOND / 2;
@@ -31,12 +34,18 @@ int64_t mr_clock_wall(void)
 
 int64_t mr_clock_thread_cpu(void)
 {
-    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+    return read_clock(CLOCK_THREAD_CPUTIME_ID) + thread_child_cpu;
 }
 
 int64_t mr_clock_process_cpu(void)
 {
-    return read_clock(CLOCK_PROCESS_CPUTIME_ID);
+    return read_clock(CLOCK_PROCESS_CPUTIME_ID) + process_child_cpu;
+}
+
+void mr_clock_add_child_cpu(int64_t cpu)
+{
+    thread_child_cpu += cpu;
+    process_child_cpu += cpu;
 }
 
 int mr_clock_poll_timeout(int64_t deadline)

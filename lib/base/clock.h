@@ -13,6 +13,9 @@ int64_t mr_clock_wall(void); /* since the Unix epoch */
 int64_t mr_clock_thread_cpu(void);
 int64_t mr_clock_process_cpu(void);
 
+/* Adds the CPU time of a child that worked for the calling thread to both CPU clocks above. */
+void mr_clock_add_child_cpu(int64_t cpu);
+
 /* Returns a timeout for poll(): the milliseconds until mr_clock_now() has passed `deadline`. */
 int mr_clock_poll_timeout(int64_t deadline);
 

@@ -101,7 +101,10 @@ pid_t mr_launch_find_exited(void)
 {
     siginfo_t info = {0};
 
-    return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) < 0 ? -errno : info.si_pid;
+    /* Orphans come to the main thread. Another thread's child, such as a sandbox, is its own. */
+    if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WNOTHREAD) < 0)
+        return -errno;
+    return info.si_pid;
 }
 
 void mr_launch_set_status(struct mr_launch *launch, int status)

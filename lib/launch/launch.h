@@ -42,7 +42,7 @@ int mr_launch_release(struct mr_launch *launch, const char *name, struct mr_erro
 /* A child that is still waiting exits, and is reaped. One that was released is left alone. */
 void mr_launch_close(struct mr_launch *launch);
 
-/* Returns a child that has exited, and leaves it unreaped. 0 if all run; -ECHILD with none. */
+/* Returns an exited child of this thread, still unreaped. 0 if all run; -ECHILD with none. */
 pid_t mr_launch_find_exited(void);
 
 /* Reaps a child, and keeps its status if it is the command. Returns that as waitpid gives it. */
