@@ -6,6 +6,7 @@
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "base/containers.h"
 #include "base/io.h"
@@ -119,6 +120,16 @@ struct mr_member *mr_tree_find_exited(const struct mr_tree *tree)
     return epoll_wait(tree->exit_fd, &event, 1, 0) == 1 ? event.data.ptr : NULL;
 }
 
+/* The command and its orphans are children of the main thread, and a sandbox is another's. */
+static bool is_child_of_other_thread(pid_t pid)
+{
+    siginfo_t info;
+
+    return waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL | __WNOTHREAD) <
+               0 &&
+           errno == ECHILD;
+}
+
 static bool belongs_to_tree(const struct mr_tree *tree, pid_t pid, pid_t ppid)
 {
     if (pid == tree->self)
@@ -130,7 +141,7 @@ static bool belongs_to_tree(const struct mr_tree *tree, pid_t pid, pid_t ppid)
     MR_FOR_EACH(child, &tree->earlier_children)
         if (child->pid == pid)
             return false;
-    return true;
+    return !is_child_of_other_thread(pid);
 }
 
 void mr_tree_signal(const struct mr_tree *tree, int signal)
