@@ -1,11 +1,8 @@
 #include "proc/elf.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
-
-#include <gelf.h>
 
 #include "base/macros.h"
 #include "base/units.h"
@@ -14,38 +11,57 @@
 #define SYMBOLS_AT_ONCE 512
 #define HOST_BYTE_ORDER (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? ELFDATA2LSB : ELFDATA2MSB)
 
-static void start_libelf(void)
+static bool read_at(int fd, void *bytes, size_t length, uint64_t offset)
 {
-    elf_version(EV_CURRENT);
+    return pread(fd, bytes, length, (off_t)offset) == (ssize_t)length;
 }
 
-static void end_elf(Elf **elf)
+static bool is_64_bit(const Elf64_Ehdr *file)
 {
-    elf_end(*elf);
+    return file->e_ident[EI_CLASS] == ELFCLASS64;
 }
 
-/* libelf allocates for every section and segment at once, and extended counts have no bound. */
-static bool has_bounded_header(int fd)
+/* Reads the header of either class. Extended counts are refused, as they have no bound. */
+static bool read_file_header(int fd, Elf64_Ehdr *file)
 {
-    union {
-        unsigned char ident[EI_NIDENT];
-        Elf32_Ehdr narrow;
-        Elf64_Ehdr wide;
-    } header;
-    if (pread(fd, &header, sizeof header, 0) != sizeof header ||
-        memcmp(header.ident, ELFMAG, SELFMAG) != 0 || header.ident[EI_DATA] != HOST_BYTE_ORDER)
+    Elf32_Ehdr narrow;
+
+    if (!read_at(fd, file, sizeof *file, 0) || memcmp(file->e_ident, ELFMAG, SELFMAG) != 0 ||
+        file->e_ident[EI_DATA] != HOST_BYTE_ORDER || file->e_ident[EI_VERSION] != EV_CURRENT)
         return false;
-    if (header.ident[EI_CLASS] == ELFCLASS64)
-        return header.wide.e_phnum != PN_XNUM && (header.wide.e_shnum || !header.wide.e_shoff);
-    return header.narrow.e_phnum != PN_XNUM && (header.narrow.e_shnum || !header.narrow.e_shoff);
+    if (file->e_ident[EI_CLASS] == ELFCLASS32) {
+        memcpy(&narrow, file, sizeof narrow);
+        file->e_phoff = narrow.e_phoff;
+        file->e_phnum = narrow.e_phnum;
+        file->e_shoff = narrow.e_shoff;
+        file->e_shnum = narrow.e_shnum;
+    } else if (!is_64_bit(file)) {
+        return false;
+    }
+    return file->e_phnum != PN_XNUM && (file->e_shnum || !file->e_shoff);
 }
 
-Elf *mr_elf_begin(int fd)
+bool mr_elf_may_have_symbols(int fd)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_libelf);
-    /* Mapping the file would lower the target's PSS, and raise SIGBUS if the file shrank. */
-    return has_bounded_header(fd) ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
+    Elf64_Ehdr file;
+    return read_file_header(fd, &file) && is_64_bit(&file) && file.e_type != ET_CORE;
+}
+
+static bool read_program_header(int fd, const Elf64_Ehdr *file, size_t index, Elf64_Phdr *header)
+{
+    Elf32_Phdr narrow;
+
+    if (is_64_bit(file))
+        return read_at(fd, header, sizeof *header, file->e_phoff + index * sizeof *header);
+    if (!read_at(fd, &narrow, sizeof narrow, file->e_phoff + index * sizeof narrow))
+        return false;
+    *header = (Elf64_Phdr){.p_type = narrow.p_type,
+                           .p_flags = narrow.p_flags,
+                           .p_offset = narrow.p_offset,
+                           .p_vaddr = narrow.p_vaddr,
+                           .p_filesz = narrow.p_filesz,
+                           .p_memsz = narrow.p_memsz};
+    return true;
 }
 
 int mr_elf_add_header(struct mr_elf_image *image, const Elf64_Phdr *header)
@@ -72,15 +88,14 @@ int mr_elf_add_header(struct mr_elf_image *image, const Elf64_Phdr *header)
 int mr_elf_read_image(int fd, struct mr_elf_image *image)
 {
     *image = (struct mr_elf_image){0};
-    MR_CLEANUP(end_elf) Elf *elf = mr_elf_begin(fd);
-    GElf_Ehdr file;
-    if (!elf || !gelf_getehdr(elf, &file) || (file.e_type != ET_EXEC && file.e_type != ET_DYN))
+    Elf64_Ehdr file;
+    if (!read_file_header(fd, &file) || (file.e_type != ET_EXEC && file.e_type != ET_DYN))
         return -ENOEXEC;
-    image->is_64_bit = gelf_getclass(elf) == ELFCLASS64;
+    image->is_64_bit = is_64_bit(&file);
 
-    for (int i = 0; i < file.e_phnum; i++) {
-        GElf_Phdr header;
-        if (!gelf_getphdr(elf, i, &header))
+    for (size_t i = 0; i < file.e_phnum; i++) {
+        Elf64_Phdr header;
+        if (!read_program_header(fd, &file, i, &header))
             return -ENOEXEC;
         int result = mr_elf_add_header(image, &header);
         if (result < 0)
@@ -90,8 +105,8 @@ int mr_elf_read_image(int fd, struct mr_elf_image *image)
 }
 
 /*
- * The tables are not read through libelf: libjvm's take megabytes, and malloc would keep them long
- * after the lookup. The names get a mapping of their own, and the symbols are read in batches.
+ * libjvm's tables take megabytes, and malloc would keep them long after the lookup. So the names
+ * get a mapping of their own, and the symbols are read in batches.
  */
 struct names {
     char *text; /* terminated */
@@ -104,7 +119,7 @@ static void free_names(struct names *names)
         munmap(names->text, names->length + 1);
 }
 
-static int read_names(int fd, const GElf_Shdr *section, struct names *names)
+static int read_names(int fd, const Elf64_Shdr *section, struct names *names)
 {
     names->length = (size_t)section->sh_size;
     void *text =
@@ -112,8 +127,7 @@ static int read_names(int fd, const GElf_Shdr *section, struct names *names)
     if (text == MAP_FAILED)
         return -ENOMEM;
     names->text = text;
-    ssize_t got = pread(fd, text, names->length, (off_t)section->sh_offset);
-    return got == (ssize_t)names->length ? 0 : -ENOEXEC;
+    return read_at(fd, text, names->length, section->sh_offset) ? 0 : -ENOEXEC;
 }
 
 struct lookup {
@@ -141,21 +155,27 @@ static void match_symbol(struct lookup *lookup, const Elf64_Sym *symbol, const s
     }
 }
 
-static bool find_section(Elf *elf, unsigned type, GElf_Shdr *header)
+static bool read_section_header(int fd, const Elf64_Ehdr *file, size_t index, Elf64_Shdr *header)
 {
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
-        if (gelf_getshdr(section, header) && header->sh_type == type)
+    return index < file->e_shnum &&
+           read_at(fd, header, sizeof *header, file->e_shoff + index * sizeof *header);
+}
+
+static bool find_section(int fd, const Elf64_Ehdr *file, unsigned type, Elf64_Shdr *header)
+{
+    for (size_t i = 1; read_section_header(fd, file, i, header); i++)
+        if (header->sh_type == type)
             return true;
     return false;
 }
 
-static int search_table(int fd, Elf *elf, unsigned type, struct lookup *lookup)
+static int search_table(int fd, const Elf64_Ehdr *file, unsigned type, struct lookup *lookup)
 {
-    GElf_Shdr table;
-    GElf_Shdr strings;
-    if (lookup->found == lookup->count || !find_section(elf, type, &table))
+    Elf64_Shdr table;
+    Elf64_Shdr strings;
+    if (lookup->found == lookup->count || !find_section(fd, file, type, &table))
         return 0;
-    if (!gelf_getshdr(elf_getscn(elf, table.sh_link), &strings))
+    if (!read_section_header(fd, file, table.sh_link, &strings))
         return -ENOEXEC;
     if (table.sh_size > TABLE_BYTES_MAX || strings.sh_size > TABLE_BYTES_MAX)
         return -E2BIG;
@@ -168,7 +188,7 @@ static int search_table(int fd, Elf *elf, unsigned type, struct lookup *lookup)
     for (uint64_t at = 0; at < table.sh_size && lookup->found < lookup->count;
          at += sizeof symbols) {
         size_t length = (size_t)MR_MIN(table.sh_size - at, sizeof symbols);
-        if (pread(fd, symbols, length, (off_t)(table.sh_offset + at)) != (ssize_t)length)
+        if (!read_at(fd, symbols, length, table.sh_offset + at))
             return -ENOEXEC;
         for (size_t i = 0; i < length / sizeof *symbols; i++)
             match_symbol(lookup, &symbols[i], &names);
@@ -180,13 +200,13 @@ int mr_elf_find_symbols(int fd, struct mr_elf_symbol *symbols, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         symbols[i].address = symbols[i].size = 0;
-    MR_CLEANUP(end_elf) Elf *elf = mr_elf_begin(fd);
-    if (!elf || gelf_getclass(elf) != ELFCLASS64)
+    Elf64_Ehdr file;
+    if (!read_file_header(fd, &file) || !is_64_bit(&file))
         return -ENOEXEC;
 
     struct lookup lookup = {.symbols = symbols, .count = count};
-    int result = search_table(fd, elf, SHT_DYNSYM, &lookup);
+    int result = search_table(fd, &file, SHT_DYNSYM, &lookup);
     if (result == 0)
-        result = search_table(fd, elf, SHT_SYMTAB, &lookup);
+        result = search_table(fd, &file, SHT_SYMTAB, &lookup);
     return result < 0 ? result : (int)lookup.found;
 }

@@ -1,4 +1,8 @@
-/* ELF files, which may be hostile or change while they are read. Descriptors stay the caller's. */
+/*
+ * ELF files, which may be hostile or change while they are read. Descriptors stay the caller's.
+ * This code runs with our privileges, so it uses no library. It never maps a file, which would
+ * lower the target's PSS, and raise SIGBUS if the file shrank.
+ */
 #pragma once
 
 #include <elf.h>
@@ -8,8 +12,8 @@
 
 #define MR_ELF_SEGMENTS_MAX 16
 
-/* Returns a libelf handle that never maps the file, or NULL for a bad header. Use elf_end(). */
-struct Elf *mr_elf_begin(int fd);
+/* Returns true for a 64-bit ELF file with a sound header, unless it is a core dump. */
+bool mr_elf_may_have_symbols(int fd);
 
 /* Addresses are the file's own: add the load bias. */
 struct mr_elf_segment {

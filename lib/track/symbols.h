@@ -1,7 +1,8 @@
 /*
  * Names for places in the code of tracked processes, from the files' symbols and DWARF. The files
- * are untrusted, and the network is never asked. One thread at a time may use a resolver. Reading a
- * large file's DWARF can take seconds, so keep it off the thread that owns the clock.
+ * are untrusted, so a sandbox parses them, and the network is never asked. One thread at a time may
+ * use a resolver. Reading a large file's DWARF can take seconds, so keep it off the thread that
+ * owns the clock.
  */
 #pragma once
 
@@ -13,7 +14,7 @@
 
 struct mr_symbols;
 
-/* NULL when memory is out. libdw is not loaded until a file is added. */
+/* NULL when memory is out. libdw and the sandbox are not needed until a file is added. */
 struct mr_symbols *mr_symbols_new(void);
 void mr_symbols_freep(struct mr_symbols **symbols);
 

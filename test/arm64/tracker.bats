@@ -70,13 +70,18 @@ assert_agreement() {
         -E MEMRECORDER_TRACK_SAMPLE=1 ./places wrong-tables
 }
 
-@test "the recorder finds the counts file, and names a site by function and line" {
+# QEMU has no seccomp filters, so the names come from this machine's build.
+@test "the recorder finds the counts file, and a site is named by function and line" {
     need_memory_access
     arm64_cc -O2 -g -o places "$STACKS/places.c"
     arm64_cc -O2 -g -shared -fPIC -DNAME=one -o libone.so "$STACKS/plugin.c"
     start_subject qemu-aarch64 -E LD_PRELOAD="$TRACKER" -E MEMRECORDER_TRACK=detail \
         -E MEMRECORDER_TRACK_SAMPLE=1 ./places stay "$PWD/libone.so"
     arm64_memrecorder --pid "$SUBJECT" --duration 0.2 --json out.json
+    assert_json out.json 'any(.allocations.sites[]; .live_bytes == 4096 and .library == "libone.so")'
+    assert_warning out.json track_symbols
+
+    memrecorder --pid "$SUBJECT" --duration 0.2 --json out.json
     assert_json out.json '.allocations.sites[] | select(.function == "one") |
         .live_bytes == 4096 and .library == "libone.so" and .line > 0 and
         any(.stack[]; .function == "main")'

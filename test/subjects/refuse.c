@@ -25,6 +25,7 @@ static const struct feature {
     {"pagemap-scan", SYS_ioctl, PAGEMAP_SCAN_REQUEST, ENOTTY},
     {"process-madvise", SYS_process_madvise, 0, ENOSYS},
     {"bind", SYS_bind, 0, EPERM}, /* as a sandbox may */
+    {"seccomp", SYS_seccomp, 0, ENOSYS},
 };
 
 static void refuse(const struct feature *feature)
@@ -57,5 +58,5 @@ int main(int argc, char **argv)
         execvp(argv[2], argv + 2);
         err(127, "%s", argv[2]);
     }
-    errx(2, "usage: refuse pagemap-scan|process-madvise|bind COMMAND...");
+    errx(2, "usage: refuse pagemap-scan|process-madvise|bind|seccomp COMMAND...");
 }

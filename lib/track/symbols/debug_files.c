@@ -2,14 +2,12 @@
 #include <errno.h>
 #include <gelf.h>
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/buffer.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "proc/elf.h"
-#include "proc/files.h"
+#include "proc/sandbox.h"
 #include "track/shared.h"
 #include "track/symbols/internal.h"
 
@@ -96,43 +94,62 @@ static void close_file(struct mr_elf_file *source)
     if (source->elf) {
         elf_end(source->elf);
         mr_closep(&source->fd);
+        mr_freep(&source->folder);
     }
     source->elf = NULL;
 }
 
-static int open_under(struct mr_elf_file *source, const struct mr_process *root, const char *path,
-                      struct identity identity)
+/* Returns a descriptor or a negative errno. */
+static int ask_for_file(int socket_fd, enum mr_reader_root root, const char *path,
+                        struct mr_reader_file *file)
 {
-    MR_CLEANUP(mr_closep) int fd = root ? mr_files_open_path(root, path) : -ENOENT;
+    struct mr_reader_reply question = {.wants_file = 1, .root = root};
+    const size_t size = strlen(path) + 1;
+    int fd;
+
+    if (size > PATH_MAX)
+        return -ENAMETOOLONG;
+    memcpy(question.text, path, size);
+    mr_sandbox_child_send(socket_fd, &question, MR_READER_REPLY_HEAD + size);
+    mr_sandbox_child_receive(socket_fd, file, sizeof *file, &fd);
+    return fd >= 0 ? fd : file->result ?: -EMFILE;
+}
+
+static int open_under(struct mr_elf_file *source, int socket_fd, enum mr_reader_root root,
+                      const char *path, struct identity identity)
+{
+    struct mr_reader_file file;
+    const int fd = ask_for_file(socket_fd, root, path, &file);
 
     if (fd < 0)
         return fd;
-    *source = (struct mr_elf_file){mr_elf_begin(fd), fd};
-    if (!source->elf)
+    Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+    if (!elf) {
+        close(fd);
         return -ENOEXEC;
-    fd = -1; /* NOLINT(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
+    }
+    *source = (struct mr_elf_file){elf, fd, strdup(file.folder)};
 
     const bool is_valid =
-        gelf_getclass(source->elf) == ELFCLASS64 && has_small_sections(source->elf);
+        source->folder && gelf_getclass(elf) == ELFCLASS64 && has_small_sections(elf);
     const int result = !is_valid ? -ENOEXEC : !has_identity(source, identity) ? -ESTALE : 0;
     if (result < 0)
         close_file(source);
     return result;
 }
 
-static int open_in_roots(struct mr_elf_file *source, struct mr_roots roots, const char *path,
+static int open_in_roots(struct mr_elf_file *source, int socket_fd, const char *path,
                          struct identity identity)
 {
-    const int target = open_under(source, roots.target, path, identity);
+    const int target = open_under(source, socket_fd, MR_READER_TARGET_ROOT, path, identity);
 
-    if (target == 0 || !roots.recorder)
-        return target;
-    const int recorder = open_under(source, roots.recorder, path, identity);
+    if (target == 0)
+        return 0;
+    const int recorder = open_under(source, socket_fd, MR_READER_RECORDER_ROOT, path, identity);
     return recorder == -ENOENT ? target : recorder;
 }
 
-static bool open_by_build_id(struct mr_elf_file *source, struct mr_roots roots,
-                             struct identity identity)
+static bool open_by_build_id(struct mr_elf_file *source, int socket_fd, struct identity identity)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer path = {0};
     const unsigned char *id = identity.build_id;
@@ -143,50 +160,35 @@ static bool open_by_build_id(struct mr_elf_file *source, struct mr_roots roots,
     for (size_t i = 1; i < identity.build_id_size; i++)
         mr_buffer_printf(&path, "%02x", id[i]);
     mr_buffer_puts(&path, ".debug");
-    return open_in_roots(source, roots, mr_buffer_text(&path), identity) == 0;
+    return open_in_roots(source, socket_fd, mr_buffer_text(&path), identity) == 0;
 }
 
-/* Finds the folder with symbolic links resolved, as names in a file are relative to that. */
-static void find_folder(const struct mr_elf_file *source, char folder[PATH_MAX])
-{
-    char link[32];
-
-    snprintf(link, sizeof link, "/proc/self/fd/%d", source->fd);
-    const ssize_t length = readlink(link, folder, PATH_MAX - 1);
-    char *slash = length > 0 ? memrchr(folder, '/', (size_t)length) : NULL;
-    *(slash ? slash : folder) = '\0';
-}
-
-static void open_by_link(struct mr_debug_files *files, struct mr_roots roots,
-                         struct identity identity)
+static void open_by_link(struct mr_debug_files *files, int socket_fd, struct identity identity)
 {
     static const struct {
         const char *before, *after;
     } places[] = {{"", ""}, {"", "/.debug"}, {DEBUG_FOLDER, ""}};
     MR_CLEANUP(mr_buffer_free) struct mr_buffer path = {0};
-    char folder[PATH_MAX];
+    const char *folder = files->program.folder;
     GElf_Word crc;
     const char *name = mr_libdw.dwelf_elf_gnu_debuglink(files->program.elf, &crc);
 
     if (!name)
         return;
     identity.crc = &crc;
-    find_folder(&files->program, folder);
     for (size_t i = 0; i < MR_COUNT_OF(places) && !files->debug.elf; i++) {
         mr_buffer_clear(&path);
         mr_buffer_printf(&path, "%s%s%s/%s", places[i].before, folder, places[i].after, name);
-        if (open_in_roots(&files->debug, roots, mr_buffer_text(&path), identity) == 0 &&
+        if (open_in_roots(&files->debug, socket_fd, mr_buffer_text(&path), identity) == 0 &&
             !find_section(files->debug.elf, ".symtab") && !mr_elf_file_dwarf_bytes(&files->debug))
             close_file(&files->debug); /* the program itself, if the two have one name */
     }
 }
 
 /* libdw would open whatever .gnu_debugaltlink names, even a FIFO, unless it is given the file. */
-static bool open_common(struct mr_elf_file *common, struct mr_roots roots,
-                        const struct mr_elf_file *user)
+static bool open_common(struct mr_elf_file *common, int socket_fd, const struct mr_elf_file *user)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer path = {0};
-    char folder[PATH_MAX];
     Elf_Scn *section = find_section(user->elf, ".gnu_debugaltlink");
 
     if (!section)
@@ -198,28 +200,27 @@ static bool open_common(struct mr_elf_file *common, struct mr_roots roots,
         return false;
 
     const struct identity identity = {name + length + 1, data->d_size - length - 1, NULL};
-    find_folder(user, folder);
-    mr_buffer_printf(&path, "%s/%s", name[0] == '/' ? "" : folder, name);
-    return (open_by_build_id(common, roots, identity) ||
-            open_in_roots(common, roots, mr_buffer_text(&path), identity) == 0) &&
+    mr_buffer_printf(&path, "%s/%s", name[0] == '/' ? "" : user->folder, name);
+    return (open_by_build_id(common, socket_fd, identity) ||
+            open_in_roots(common, socket_fd, mr_buffer_text(&path), identity) == 0) &&
            !find_section(common->elf, ".gnu_debugaltlink");
 }
 
-int mr_debug_files_open(struct mr_debug_files *files, struct mr_roots roots,
+int mr_debug_files_open(struct mr_debug_files *files, int socket_fd,
                         const struct mr_symbols_file *file)
 {
     const struct identity identity = {file->build_id, file->build_id_size, NULL};
 
     *files = (struct mr_debug_files){0};
-    const int result = open_in_roots(&files->program, roots, file->path, identity);
+    const int result = open_in_roots(&files->program, socket_fd, file->path, identity);
     if (!mr_elf_file_dwarf_bytes(&files->program) &&
-        !open_by_build_id(&files->debug, roots, identity) && result == 0)
-        open_by_link(files, roots, identity);
+        !open_by_build_id(&files->debug, socket_fd, identity) && result == 0)
+        open_by_link(files, socket_fd, identity);
 
     const struct mr_elf_file *best = files->debug.elf ? &files->debug : &files->program;
     if (!best->elf)
         return result;
-    files->lacks_common = !open_common(&files->common, roots, best);
+    files->lacks_common = !open_common(&files->common, socket_fd, best);
     return 0;
 }
 
@@ -236,13 +237,6 @@ void mr_debug_files_close_descriptors(struct mr_debug_files *files)
     close_descriptor(&files->program);
     close_descriptor(&files->debug);
     close_descriptor(&files->common);
-}
-
-void mr_debug_files_close(struct mr_debug_files *files)
-{
-    close_file(&files->program);
-    close_file(&files->debug);
-    close_file(&files->common);
 }
 
 static uint64_t unpacked_bytes(const struct mr_elf_file *source, const GElf_Shdr *header,

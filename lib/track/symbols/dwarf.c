@@ -87,7 +87,9 @@ struct mr_source_lines *mr_source_lines_open(Elf *elf, Elf *common)
     lines->dwarf = mr_libdw.dwarf_begin_elf(elf, DWARF_C_READ, NULL);
     lines->common = common ? mr_libdw.dwarf_begin_elf(common, DWARF_C_READ, NULL) : NULL;
     if (!lines->dwarf || (common && !lines->common)) {
-        mr_source_lines_close(lines);
+        mr_libdw.dwarf_end(lines->dwarf);
+        mr_libdw.dwarf_end(lines->common);
+        free(lines);
         return NULL;
     }
     if (common)
@@ -107,19 +109,6 @@ struct mr_source_lines *mr_source_lines_open(Elf *elf, Elf *common)
     }
     mr_extents_sort(&lines->code);
     return lines;
-}
-
-void mr_source_lines_close(struct mr_source_lines *lines)
-{
-    if (!lines)
-        return;
-    MR_FOR_EACH(unit, &lines->units)
-        free(unit->functions.items);
-    free(lines->units.items);
-    free(lines->code.items);
-    mr_libdw.dwarf_end(lines->dwarf);
-    mr_libdw.dwarf_end(lines->common);
-    free(lines);
 }
 
 /* A function may stand anywhere: in a namespace, or as a lambda in a class in another function. */

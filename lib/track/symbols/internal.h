@@ -1,4 +1,7 @@
-/* The resolver's parts: debug_files.c finds the files, and symtab.c and dwarf.c read them. */
+/*
+ * The parts that run in the sandbox: reader.c serves the resolver, debug_files.c finds the files,
+ * and symtab.c and dwarf.c read them.
+ */
 #pragma once
 
 #include <elfutils/libdw.h>
@@ -9,6 +12,7 @@
 #include <stdint.h>
 
 #include "track/symbols.h"
+#include "track/symbols/messages.h"
 
 /*
  * libdw, loaded on first use: with its three decompressors it would cost every recorder memory and
@@ -48,6 +52,7 @@ struct mr_libdw {
 /* Valid once mr_libdw_load() has returned true. */
 extern struct mr_libdw mr_libdw;
 
+/* Call it before the sandbox starts, as that cannot open the library. */
 bool mr_libdw_load(void);
 
 /* Finds and checks the files that can name a module's code. Needs mr_libdw_load(). */
@@ -56,6 +61,7 @@ bool mr_libdw_load(void);
 struct mr_elf_file {
     Elf *elf; /* NULL if there is none */
     int fd;
+    char *folder; /* with symbolic links resolved, as names in the file are relative to that */
 };
 
 struct mr_debug_files {
@@ -65,18 +71,15 @@ struct mr_debug_files {
     bool lacks_common;
 };
 
-/* Where to look, in order. Either may be NULL. */
-struct mr_roots {
-    const struct mr_process *target, *recorder;
-};
-
-/* 0 if there is a program or a debug file. -ESTALE: the path leads to another build. */
-int mr_debug_files_open(struct mr_debug_files *files, struct mr_roots roots,
+/*
+ * Asks the resolver for the files, over `socket_fd`. Returns 0 if there is a program or a debug
+ * file. -ESTALE: the path leads to another build.
+ */
+int mr_debug_files_open(struct mr_debug_files *files, int socket_fd,
                         const struct mr_symbols_file *file);
 
-/* What has been read stays usable after the first of these. */
+/* What has been read stays usable. */
 void mr_debug_files_close_descriptors(struct mr_debug_files *files);
-void mr_debug_files_close(struct mr_debug_files *files);
 
 /* The memory that libdw would take for the file's sections; 0 if it has no DWARF. */
 uint64_t mr_elf_file_dwarf_bytes(const struct mr_elf_file *source);
@@ -121,8 +124,6 @@ int mr_functions_read(struct mr_functions *functions, Elf *elf, unsigned type,
 /* The name as the linker has it, or NULL. A function nearby is never offered. */
 const char *mr_functions_find(const struct mr_functions *functions, uint64_t address);
 
-#define MR_DEMANGLED_BYTES 1024
-
 /* Demangles C++, drops a version and suffixes such as ".cold", and cuts to fit. */
 void mr_demangle(const char *symbol, char name[MR_DEMANGLED_BYTES]);
 
@@ -130,9 +131,8 @@ void mr_demangle(const char *symbol, char name[MR_DEMANGLED_BYTES]);
 
 struct mr_source_lines;
 
-/* `common` may be NULL. Both must outlive the result, which is NULL if the DWARF is unusable. */
+/* `common` may be NULL. Returns NULL if the DWARF is unusable. The result is never freed. */
 struct mr_source_lines *mr_source_lines_open(Elf *elf, Elf *common);
-void mr_source_lines_close(struct mr_source_lines *lines);
 
 /*
  * As mr_symbols_resolve(), but 0 if nothing is known. Functions may be mangled, and files relative

@@ -3,31 +3,27 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <search.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/containers.h"
 #include "base/units.h"
 #include "proc/files.h"
-#include "track/symbols/internal.h"
+#include "track/symbols/client.h"
 
 #define FILES_MAX 4096
-#define UNREAD_MAX 128 /* files that are open and unread; each has up to three descriptors */
-#define TABLES_BYTES (512 * MR_MIB)
-#define DWARF_BYTES MR_GIB
+#define UNREAD_MAX 128   /* files that are open and unread; each has up to three descriptors */
+#define PROCESSES_MAX 32 /* whose handles are kept; each has two descriptors */
 #define ANSWERS_BYTES (64 * MR_MIB)
 
 struct file {
     struct mr_symbols_file name;
-    struct stat status; /* tells files apart that have no build id; else zero */
-    bool is_open, is_read;
+    struct stat status;    /* tells files apart that have no build id; else zero */
+    pid_t pid;             /* of the last process that had it, or 0 */
+    bool is_open, is_read; /* in the sandbox that runs now */
+    bool is_fatal;         /* a sandbox died over it */
     const char *problem;
-    struct mr_debug_files debug_files;
-    struct mr_functions functions;
-    struct mr_source_lines *lines;
     void *answers; /* a tsearch() tree */
 };
 
@@ -43,9 +39,11 @@ struct mr_symbols {
         struct file *items;
         size_t count, capacity;
     } files;
+    struct mr_process processes[PROCESSES_MAX]; /* under whose roots a file may be opened later */
+    struct mr_reader_client client;
     size_t unread;
-    uint64_t symtab_bytes_left, dwarf_bytes_left, answers_bytes;
-    struct mr_arena strings;
+    uint64_t answers_bytes;
+    struct mr_index strings;
 };
 
 struct mr_symbols *mr_symbols_new(void)
@@ -54,8 +52,6 @@ struct mr_symbols *mr_symbols_new(void)
 
     if (!symbols)
         return NULL;
-    symbols->symtab_bytes_left = TABLES_BYTES;
-    symbols->dwarf_bytes_left = DWARF_BYTES;
     mr_process_open(&symbols->self, getpid(), NULL); /* if it fails, so does opening a file */
     return symbols;
 }
@@ -64,14 +60,13 @@ void mr_symbols_freep(struct mr_symbols **symbols)
 {
     if (!*symbols)
         return;
-    MR_FOR_EACH(file, &(*symbols)->files) {
+    mr_sandbox_stop(&(*symbols)->client.sandbox);
+    MR_FOR_EACH(file, &(*symbols)->files)
         tdestroy(file->answers, free);
-        free(file->functions.extents.items);
-        mr_source_lines_close(file->lines);
-        mr_debug_files_close(&file->debug_files);
-    }
     free((*symbols)->files.items);
-    mr_arena_free(&(*symbols)->strings);
+    mr_index_free(&(*symbols)->strings);
+    for (size_t i = 0; i < PROCESSES_MAX; i++)
+        mr_process_close(&(*symbols)->processes[i]);
     mr_process_close(&(*symbols)->self);
     mr_freep(symbols);
 }
@@ -110,20 +105,80 @@ static bool is_same_file(const struct file *file, const struct mr_symbols_file *
            file->status.st_mtim.tv_nsec == status->st_mtim.tv_nsec;
 }
 
-static void open_file(struct mr_symbols *symbols, struct file *file, struct mr_roots roots)
+static const struct mr_process *find_process(const struct mr_symbols *symbols, pid_t pid)
 {
-    if (!mr_libdw_load()) {
-        file->problem = "cannot be read without libdw.so.1, of elfutils";
+    for (size_t i = 0; pid > 0 && i < PROCESSES_MAX; i++)
+        if (symbols->processes[i].pid == pid && !mr_process_is_gone(&symbols->processes[i]))
+            return &symbols->processes[i];
+    return NULL;
+}
+
+static void keep_process(struct mr_symbols *symbols, const struct mr_process *process)
+{
+    if (find_process(symbols, process->pid))
+        return;
+    for (size_t i = 0; i < PROCESSES_MAX; i++) {
+        struct mr_process *kept = &symbols->processes[i];
+
+        if (kept->pid > 0 && !mr_process_is_gone(kept))
+            continue;
+        mr_process_close(kept);
+        if (mr_process_copy(kept, process) < 0)
+            *kept = MR_PROCESS_NONE;
         return;
     }
-    const int result = mr_debug_files_open(&file->debug_files, roots, &file->name);
-    file->is_open = result == 0;
+}
+
+/* Returns the one copy of these bytes, or NULL when memory is out. */
+static const char *intern(struct mr_symbols *symbols, const void *bytes, size_t length)
+{
+    const size_t known = symbols->strings.count;
+    const int number = mr_index_add(&symbols->strings, bytes, length, INT_MAX);
+
+    if (symbols->strings.count > known)
+        symbols->answers_bytes += length + 1;
+    return number < 0 ? NULL : symbols->strings.items[number].bytes;
+}
+
+/* The open files went with the sandbox. The next one opens them again when they are needed. */
+static void forget_open_files(struct mr_symbols *symbols)
+{
+    MR_FOR_EACH(file, &symbols->files) {
+        if (file->is_open)
+            file->problem = NULL;
+        file->is_open = file->is_read = false;
+    }
+    symbols->unread = 0;
+}
+
+/* Takes note of how a request about the file ended. Returns true if it was answered. */
+static bool note_outcome(struct mr_symbols *symbols, struct file *file, int result)
+{
+    if (result < 0)
+        forget_open_files(symbols);
+    file->is_fatal = result == -ECHILD;
+    file->problem = symbols->client.problem;
+    return result == 0;
+}
+
+static void open_file(struct mr_symbols *symbols, struct file *file, struct mr_roots roots)
+{
+    const size_t index = (size_t)(file - symbols->files.items);
+    const int result = mr_reader_open(&symbols->client, index, &file->name, roots);
+
+    file->is_open = note_outcome(symbols, file, result) && !file->problem;
     symbols->unread += file->is_open;
-    file->problem = result == 0         ? NULL
-                    : result == -ESTALE ? "is not the file that was loaded"
-                    : result == -ENOENT ? "is gone"
-                    : result == -EACCES ? "may not be read"
-                                        : "is not a sound ELF file";
+}
+
+/* A sandbox that was killed between two requests is no fault of the next file. */
+static void notice_idle_death(struct mr_symbols *symbols)
+{
+    struct mr_sandbox *sandbox = &symbols->client.sandbox;
+
+    if (sandbox->child.pid > 0 && mr_process_is_gone(&sandbox->child)) {
+        mr_sandbox_stop(sandbox);
+        forget_open_files(symbols);
+    }
 }
 
 int mr_symbols_add(struct mr_symbols *symbols, const struct mr_process *process,
@@ -141,9 +196,8 @@ int mr_symbols_add(struct mr_symbols *symbols, const struct mr_process *process,
     if (index == symbols->files.count) {
         const char *id = name->build_id_size > 0 ? (const char *)name->build_id : "";
         const struct mr_symbols_file copy = {
-            mr_arena_copy(&symbols->strings, name->path, strlen(name->path)),
-            (const unsigned char *)mr_arena_copy(&symbols->strings, id, name->build_id_size),
-            name->build_id_size};
+            intern(symbols, name->path, strlen(name->path)),
+            (const unsigned char *)intern(symbols, id, name->build_id_size), name->build_id_size};
         if (!copy.path || !copy.build_id || !MR_RESERVE(&symbols->files, index + 1))
             return -ENOMEM;
         symbols->files.items[symbols->files.count++] =
@@ -151,98 +205,52 @@ int mr_symbols_add(struct mr_symbols *symbols, const struct mr_process *process,
     }
 
     struct file *file = &symbols->files.items[index];
-    if (!file->is_open && symbols->unread < UNREAD_MAX)
+    if (roots.target) {
+        keep_process(symbols, roots.target);
+        file->pid = roots.target->pid;
+    }
+    notice_idle_death(symbols);
+    if (!file->is_open && !file->is_fatal && symbols->unread < UNREAD_MAX)
         open_file(symbols, file, roots);
     return (int)index;
 }
 
-static void read_functions(struct mr_symbols *symbols, struct file *file)
+/* For a file that was added while too many were unread, or that an earlier sandbox had open. */
+static void open_late(struct mr_symbols *symbols, struct file *file)
 {
-    uint64_t *bytes_left = &symbols->symtab_bytes_left;
-    int result =
-        mr_functions_read(&file->functions, file->debug_files.debug.elf, SHT_SYMTAB, bytes_left);
+    const struct mr_roots roots =
+        choose_roots(symbols, find_process(symbols, file->pid), &file->name);
+    const struct stat status = stat_without_build_id(roots, &file->name);
 
-    if (result < 0)
-        result = mr_functions_read(&file->functions, file->debug_files.program.elf, SHT_SYMTAB,
-                                   bytes_left);
-    if (result == -E2BIG)
-        file->problem = "has more symbols than there is room for";
-    if (result < 0)
-        mr_functions_read(&file->functions, file->debug_files.program.elf, SHT_DYNSYM, bytes_left);
+    if (is_same_file(file, &file->name, &status))
+        open_file(symbols, file, roots);
+    else
+        file->problem = "is gone";
 }
 
-static void read_lines(struct mr_symbols *symbols, struct file *file)
-{
-    const struct mr_debug_files *debug_files = &file->debug_files;
-    const struct mr_elf_file *best =
-        debug_files->debug.elf ? &debug_files->debug : &debug_files->program;
-    const uint64_t own = mr_elf_file_dwarf_bytes(best);
-    const uint64_t bytes = own + mr_elf_file_dwarf_bytes(&debug_files->common);
-
-    if (own == 0)
-        return;
-    if (debug_files->lacks_common) {
-        file->problem = "has debug information that needs a missing file of dwz";
-    } else if (bytes > symbols->dwarf_bytes_left) {
-        file->problem = "has more debug information than there is room for";
-    } else {
-        symbols->dwarf_bytes_left -= bytes;
-        file->lines = mr_source_lines_open(best->elf, debug_files->common.elf);
-        if (!file->lines)
-            file->problem = "has debug information that cannot be read";
-    }
-}
-
-static bool read_file(struct mr_symbols *symbols, struct file *file)
-{
-    /* The file was not opened if too many were open and unread when it was added. */
-    if (!file->is_open && !file->problem)
-        open_file(symbols, file, choose_roots(symbols, NULL, &file->name));
-    if (file->is_open && !file->is_read) {
-        read_functions(symbols, file);
-        read_lines(symbols, file);
-        mr_debug_files_close_descriptors(&file->debug_files);
-        symbols->unread--;
-        file->is_read = true;
-    }
-    return file->is_read;
-}
-
-static const char *copy_string(struct mr_symbols *symbols, const char *text)
-{
-    const size_t length = strlen(text);
-
-    symbols->answers_bytes += length + 1;
-    return mr_arena_copy(&symbols->strings, text, length);
-}
-
-static void demangle_and_make_absolute(struct mr_symbols *symbols, struct mr_symbol *symbol,
-                                       const char *folder)
-{
-    char name[MR_DEMANGLED_BYTES], path[PATH_MAX];
-
-    if (symbol->function) {
-        mr_demangle(symbol->function, name);
-        symbol->function = copy_string(symbols, name);
-    }
-    if (symbol->file && symbol->file[0] != '/' && folder && folder[0] == '/' &&
-        snprintf(path, sizeof path, "%s/%s", folder, symbol->file) < PATH_MAX)
-        symbol->file = copy_string(symbols, path);
-}
-
+/* Returns 0 if the sandbox gives no answer. */
 static size_t look_up(struct mr_symbols *symbols, struct file *file, uint64_t offset,
                       struct mr_symbol found[MR_SYMBOLS_INLINED_MAX])
 {
-    const char *folder = NULL, *linked = mr_functions_find(&file->functions, offset);
-    size_t count = file->lines ? mr_source_lines_find(file->lines, offset, found, &folder) : 0;
+    const size_t index = (size_t)(file - symbols->files.items);
 
-    count = MR_MAX(count, 1);
-    /* DWARF lacks the mangled name of a static function, and has libc's private aliases. */
-    if (linked)
-        found[count - 1].function = linked;
-    for (size_t i = 0; i < count; i++)
-        demangle_and_make_absolute(symbols, &found[i], folder);
-    return count;
+    notice_idle_death(symbols);
+    if (!file->is_open && !file->problem)
+        open_late(symbols, file);
+    if (!file->is_open ||
+        !note_outcome(symbols, file, mr_reader_look_up(&symbols->client, index, offset)))
+        return 0;
+    symbols->unread -= !file->is_read;
+    file->is_read = true;
+
+    for (size_t i = 0; i < symbols->client.count; i++) {
+        const struct mr_symbol *told = &symbols->client.found[i];
+
+        found[i] = (struct mr_symbol){
+            told->function ? intern(symbols, told->function, strlen(told->function)) : NULL,
+            told->file ? intern(symbols, told->file, strlen(told->file)) : NULL, told->line};
+    }
+    return symbols->client.count;
 }
 
 static int compare_answers(const void *left, const void *right)
@@ -256,8 +264,7 @@ size_t mr_symbols_resolve(struct mr_symbols *symbols, int index, uint64_t offset
                           struct mr_symbol found[MR_SYMBOLS_INLINED_MAX])
 {
     found[0] = (struct mr_symbol){0};
-    if (index < 0 || (size_t)index >= symbols->files.count ||
-        !read_file(symbols, &symbols->files.items[index]))
+    if (index < 0 || (size_t)index >= symbols->files.count)
         return 1;
 
     struct file *file = &symbols->files.items[index];
@@ -273,6 +280,9 @@ size_t mr_symbols_resolve(struct mr_symbols *symbols, int index, uint64_t offset
     }
 
     const size_t count = look_up(symbols, file, offset, found);
+    if (count == 0)
+        return 1;
+
     const size_t bytes = sizeof(struct answer) + count * sizeof *found;
     struct answer *answer = malloc(bytes);
     if (answer) {

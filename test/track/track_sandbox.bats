@@ -1,0 +1,73 @@
+#!/usr/bin/env bats
+# The child process that reads symbols and debug information under --track=detail.
+
+load ../helpers
+load ../recorder
+
+DETAIL=(--track=detail --track-sample 1)
+NAMED='any(.allocations.sites[]?; .library == "malloc_steps" and .line > 0)'
+
+# Launches a subject, and sets $SANDBOX once its call site has a name.
+launch_and_find_sandbox() {
+    need pgrep
+    launch "${DETAIL[@]}" -- malloc_steps lookup 256 say ready wait
+    await_report "$NAMED"
+    SANDBOX=$(pgrep --parent "$RECORDER" --exact memrecorder)
+}
+
+assert_confined() {
+    run -0 cat "/proc/$SANDBOX/status"
+    assert_line --regexp "^Uid:(.$1){4}$"
+    assert_line --regexp '^CapPrm:.0+$'
+    assert_line --regexp '^CapAmb:.0+$'
+    assert_line --regexp '^NoNewPrivs:.1$'
+    assert_line --regexp '^Seccomp:.2$'
+}
+
+# assert_offsets_because TEXT PREFIX...: a run through that prefix has no names, and says why.
+assert_offsets_because() {
+    "${@:2}" memrecorder "${DETAIL[@]}" --json out.json -- malloc_steps lookup 256 >out.txt
+    assert_json out.json '.allocations.sites[0] | .library == "malloc_steps" and .line == null' \
+        '.allocations.sites[0].function | test("^0x[0-9a-f]+$")' \
+        "any(.warnings[]; .code == \"track_symbols\" and (.message | contains(\"$1\")))"
+}
+
+@test "the sandbox is confined, is no part of the tree, and ends with the run" {
+    launch_and_find_sandbox
+    assert_confined $((EUID ? EUID : 65534))
+    await_seconds 0.5
+    advance
+    await_exit 0
+    assert_json report.json "$NAMED" '.processes | length == 1' \
+        'all(.warnings[]; .code | startswith("track_") | not)'
+    assert [ ! -e "/proc/$SANDBOX" ]
+}
+
+@test "the sandbox has none of an ordinary user's capabilities" {
+    use_nobody sys_ptrace dac_read_search
+    cp "$BUILD/libmemrecorder-track.so" "$SCRATCH/bin"
+    launch_and_find_sandbox
+    assert_confined "$NOBODY"
+}
+
+@test "the death of the sandbox is not the command's" {
+    launch_and_find_sandbox
+    kill -KILL "$SANDBOX"
+    wait_until test ! -e "/proc/$SANDBOX"
+    await_seconds 0.2
+    advance
+    await_exit 0
+    assert_json report.json "$NAMED"
+}
+
+@test "without seccomp no file is parsed, and a warning says why" {
+    assert_offsets_because "cannot install its seccomp filter" refuse seccomp
+}
+
+@test "a root that can neither give up its user nor kill another's process parses no file" {
+    need_root
+    need setpriv
+    assert_offsets_because "cannot become the user nobody" \
+        setpriv --inh-caps -all --bounding-set -setuid
+    assert_offsets_because "CAP_KILL" setpriv --inh-caps -all --bounding-set -kill
+}
