@@ -78,7 +78,8 @@ assert_agreement() {
     start_subject qemu-aarch64 -E LD_PRELOAD="$TRACKER" -E MEMRECORDER_TRACK=detail \
         -E MEMRECORDER_TRACK_SAMPLE=1 ./places stay "$PWD/libone.so"
     arm64_memrecorder --pid "$SUBJECT" --duration 0.2 --json out.json
-    assert_json out.json 'any(.allocations.sites[]; .live_bytes == 4096 and .library == "libone.so")'
+    assert_json out.json \
+        'any(.allocations.sites[]; .live_bytes == 4096 and .library == "libone.so")'
     assert_warning out.json track_symbols
 
     memrecorder --pid "$SUBJECT" --duration 0.2 --json out.json

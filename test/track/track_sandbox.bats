@@ -7,10 +7,9 @@ load ../recorder
 DETAIL=(--track=detail --track-sample 1)
 NAMED='any(.allocations.sites[]?; .library == "malloc_steps" and .line > 0)'
 
-# Launches a subject, and sets $SANDBOX once its call site has a name.
-launch_and_find_sandbox() {
+# Sets $SANDBOX once the subject's call site has a name.
+find_sandbox() {
     need pgrep
-    launch "${DETAIL[@]}" -- malloc_steps lookup 256 say ready wait
     await_report "$NAMED"
     SANDBOX=$(pgrep --parent "$RECORDER" --exact memrecorder)
 }
@@ -33,7 +32,8 @@ assert_offsets_because() {
 }
 
 @test "the sandbox is confined, is no part of the tree, and ends with the run" {
-    launch_and_find_sandbox
+    launch "${DETAIL[@]}" -- malloc_steps lookup 256 say ready wait
+    find_sandbox
     assert_confined $((EUID ? EUID : 65534))
     await_seconds 0.5
     advance
@@ -46,18 +46,23 @@ assert_offsets_because() {
 @test "the sandbox has none of an ordinary user's capabilities" {
     use_nobody sys_ptrace dac_read_search
     cp "$BUILD/libmemrecorder-track.so" "$SCRATCH/bin"
-    launch_and_find_sandbox
+    launch "${DETAIL[@]}" -- malloc_steps lookup 256 say ready wait
+    find_sandbox
     assert_confined "$NOBODY"
 }
 
-@test "the death of the sandbox is not the command's" {
-    launch_and_find_sandbox
+@test "after the sandbox is killed, a new one names the files of a container" {
+    need_namespaces
+    mkdir outside private
+    cp "$BUILD/test/subjects/malloc_steps" outside
+    launch "${DETAIL[@]}" -- "${UNSHARE[@]}" --mount sh -c 'mount --bind outside private &&
+        exec private/malloc_steps lookup 256 say ready wait hold 1 7000 wait'
+    find_sandbox
     kill -KILL "$SANDBOX"
     wait_until test ! -e "/proc/$SANDBOX"
-    await_seconds 0.2
     advance
-    await_exit 0
-    assert_json report.json "$NAMED"
+    await_report 'any(.allocations.sites[]; .live_bytes == 7000 and .line > 0)'
+    refute_warning so-far.json track_symbols
 }
 
 @test "without seccomp no file is parsed, and a warning says why" {

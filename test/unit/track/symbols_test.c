@@ -356,7 +356,7 @@ static void malformed_answers_are_refused(void **state)
         uint32_t wants_file, problem, count;
         int letters, zeros; /* the text */
     } cases[] = {
-        {0, 0, 1, 0, -1}, /* half a head */
+        {0, 0, 1, 0, -1}, /* a short head */
         {0, 0, 0, 1, 2},  /* no symbol */
         {0, 0, MR_SYMBOLS_INLINED_MAX + 1, 1, 100},
         {0, 0, 2, 1, 3}, /* too few strings */
@@ -374,7 +374,7 @@ static void malformed_answers_are_refused(void **state)
                                                 .problem = cases[i].problem,
                                                 .count = cases[i].count};
         memset(forged.reply.text, 'x', (size_t)cases[i].letters);
-        forged.size = (size_t)((int)MR_READER_REPLY_HEAD + cases[i].letters + cases[i].zeros);
+        forged.size = MR_READER_REPLY_HEAD + (size_t)cases[i].letters + (size_t)cases[i].zeros;
         mr_symbols_freep(&the.symbols);
         the.symbols = mr_symbols_new();
         assert_unknown(MALFORMED);
