@@ -21,6 +21,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/worker.h"
+#include "proc/privilege.h"
 
 #define STEP (100 * MR_MILLISECOND)
 #define REAP_STEPS 20
@@ -134,12 +135,18 @@ static bool set_limits(void)
            lower_limit(RLIMIT_CPU, MR_SANDBOX_CPU_SECONDS);
 }
 
+/*
+ * A container's root may be unable to become nobody, or to kill a child that has. It then keeps its
+ * id, which is of no use without capabilities and without a call that takes a path or a pid.
+ */
 static bool leave_root(void)
 {
     const unsigned id = MR_SANDBOX_NOBODY;
 
-    return (getuid() != 0 && geteuid() != 0) ||
-           (setgroups(0, NULL) == 0 && setresgid(id, id, id) == 0 && setresuid(id, id, id) == 0);
+    if ((getuid() != 0 && geteuid() != 0) || !mr_privilege_held(CAP_KILL))
+        return true;
+    return (setgroups(0, NULL) == 0 && setresgid(id, id, id) == 0 && setresuid(id, id, id) == 0) ||
+           errno == EPERM || errno == EINVAL;
 }
 
 static bool drop_capabilities(void)
@@ -265,8 +272,6 @@ static int await_greeting(struct mr_sandbox *sandbox, struct mr_error *error)
     if (greeting.failed)
         return mr_error_set_errno(error, (int)-greeting.cause ?: -EPERM, "cannot %s",
                                   greeting.failed);
-    if (send_signal(sandbox, 0) == -EPERM)
-        return mr_error_set(error, -EPERM, "cannot be killed without CAP_KILL");
     return 0;
 }
 

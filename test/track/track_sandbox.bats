@@ -69,10 +69,19 @@ assert_offsets_because() {
     assert_offsets_because "cannot install its seccomp filter" refuse seccomp
 }
 
-@test "a root that can neither give up its user nor kill another's process parses no file" {
+@test "a root that cannot become nobody, or kill that user's process, is confined under its own id" {
+    local prefix words
     need_root
     need setpriv
-    assert_offsets_because "cannot become the user nobody" \
-        setpriv --inh-caps -all --bounding-set -setuid
-    assert_offsets_because "CAP_KILL" setpriv --inh-caps -all --bounding-set -kill
+    need_namespaces
+    for prefix in 'setpriv --inh-caps -all --bounding-set -'{setuid,kill} 'unshare --map-root-user'; do
+        read -ra words <<<"$prefix"
+        rm -f run.jsonl
+        start_subject "${words[@]}" memrecorder "${DETAIL[@]}" --interval 100ms -o run.jsonl -- \
+            malloc_steps lookup 256 say ready wait
+        RECORDER=$STARTED
+        find_sandbox
+        assert_confined 0
+        end_session "$RECORDER"
+    done
 }

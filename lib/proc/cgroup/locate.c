@@ -31,9 +31,10 @@ const char *mr_cgroup_root(void)
 static int try_folder(struct mr_cgroup *cgroup, const char *root, const char *path)
 {
     char *folder = cgroup->folder;
-    const int size = sizeof(cgroup->folder);
+    const size_t size = sizeof(cgroup->folder);
 
-    if (snprintf(folder, size, "%s%s%s", root, root[0] && path[0] != '/' ? "/" : "", path) >= size)
+    if ((size_t)snprintf(folder, size, "%s%s%s", root, root[0] && path[0] != '/' ? "/" : "",
+                         path) >= size)
         return -ENAMETOOLONG;
     if (!has_file(folder, "."))
         return -errno;
