@@ -22,12 +22,21 @@
 #define NEAR_PERCENT 20
 #define NEAR_RISES 4
 
+/*
+ * From there on, each halving of the room gets a walk that the CPU budget pays for later, down to
+ * this share of the limit. They are given again after a while.
+ */
+#define FREE_WALK_PERCENT_MIN 2
+#define FREE_WALKS_PERIOD (600 * MR_SECOND)
+
 struct charges {
     const struct mr_cgroup *cgroup;
     struct mr_pids pids;
     struct mr_cgroup_sample sent;
     uint64_t kills_in_parent; /* as of the latest read */
     int64_t next_look, next_sample;
+    uint64_t room_at_free_walk;
+    int64_t free_walks_renewal;
     bool has_lost_member; /* since the latest sample; the kernel may have killed it */
     bool has_been_near;
 };
@@ -143,6 +152,20 @@ static void avoid_oom_kill(struct charges *charges, struct mr_stream *stream)
                        "or keep the recording with -o on a volume");
 }
 
+static void grant_walk(struct charges *charges, struct mr_scheduler *scheduler,
+                       const struct mr_cgroup_sample *sample)
+{
+    const int64_t now = scheduler->stream.time;
+    const uint64_t room = mr_cgroup_room(sample);
+
+    if (now >= charges->free_walks_renewal)
+        charges->free_walks_renewal = now + FREE_WALKS_PERIOD;
+    else if (room >= charges->room_at_free_walk / 2)
+        return;
+    charges->room_at_free_walk = mr_cgroup_is_near_limit(sample, FREE_WALK_PERCENT_MIN) ? 0 : room;
+    scheduler->pace.has_free_walk = true;
+}
+
 static void watch_limit(struct charges *charges, struct mr_scheduler *scheduler,
                         const struct mr_cgroup_sample *sample)
 {
@@ -151,8 +174,10 @@ static void watch_limit(struct charges *charges, struct mr_scheduler *scheduler,
     const bool is_near = mr_cgroup_is_near_limit(sample, NEAR_PERCENT) || room / NEAR_RISES < rise;
 
     scheduler->pace.is_near_limit = is_near;
-    if (is_near && rise > 0)
+    if (is_near && rise > 0) {
         mr_pace_hurry(&scheduler->pace, scheduler->stream.time);
+        grant_walk(charges, scheduler, sample);
+    }
     if (is_near && !charges->has_been_near && !scheduler->pace.in_group)
         avoid_oom_kill(charges, &scheduler->stream);
     charges->has_been_near |= is_near;

@@ -166,6 +166,10 @@ enum mr_extra_walk mr_pace_take_extra(struct mr_pace *pace, int64_t now, bool ca
     const bool is_free =
         is_due && may_be_free && now >= pace->next_free_walk && now < pace->interval;
 
+    if (pace->has_free_walk && pace->is_near_limit && is_wanted) {
+        pace->has_free_walk = false;
+        return MR_EXTRA_WALK_FREE;
+    }
     if (!is_free && !(can_pay && (is_due || is_wanted)))
         return MR_EXTRA_WALK_NONE;
     while (is_free && pace->next_free_walk <= now)

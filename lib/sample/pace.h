@@ -39,6 +39,7 @@ struct mr_pace {
     int64_t light_period;  /* the present period of light samples */
     bool light_is_slowed;  /* the CPU budget has made that period far longer than usual */
     bool is_near_limit;    /* the target's cgroup is, so every change is followed closely */
+    bool has_free_walk;    /* the next such change is walked whatever the CPU budget */
     int64_t fast_until;    /* light samples are frequent until then */
     enum mr_startup startup;
 
@@ -79,7 +80,7 @@ void mr_pace_add_drift(struct mr_pace *pace, int64_t now, double drift);
 enum mr_extra_walk {
     MR_EXTRA_WALK_NONE,
     MR_EXTRA_WALK_PAID,
-    MR_EXTRA_WALK_FREE, /* of a command that is starting; it does not wait for the CPU budget */
+    MR_EXTRA_WALK_FREE, /* at a command's start or near a limit; it does not wait for the budget */
 };
 
 /* Returns whether the drift calls for a walk before the interval ends. If so, walk now. */

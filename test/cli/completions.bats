@@ -78,8 +78,8 @@ choices_in() {
     offers 'memrecorder bench --detail ' $(choices_in 'choices are (.*)' --detail '?')
     offers 'memrecorder report --format ' $(choices_in 'choices are (.*)' report --format '?')
     offers 'memrecorder compare --format ' $(choices_in 'these can: (.*)' compare a b --format csv)
-    offers 'memrecorder --max ' $(printf '%s. ' $metrics $categories $counters)
-    offers 'memrecorder compare --metric ' $(printf '%s. ' $metrics $categories $counters) score
+    offers 'memrecorder --max ' $(printf '%s. ' $metrics $categories $counters working_set)
+    offers 'memrecorder compare --metric ' $(printf '%s. ' $metrics $categories $counters working_set) score
     offers 'memrecorder compare --metric rss.' \
         $(printf 'rss%s ' $(choices_in 'must end in (.*)' --max 'rss.?=1'))
     assert_offers

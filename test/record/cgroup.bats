@@ -100,6 +100,17 @@ follow_cgroup() {
     await_report '.recorder.heavy_samples > 1'
 }
 
+@test "a cgroup that comes near its limit gets a walk even if the CPU budget is spent" {
+    start_subject actor anon=8M ready wait large=100M ready=grown stay
+    make_cgroup group 9 "$SUBJECT"
+    follow_cgroup group --cpu-budget 0.001%
+    await_report '.recorder.heavy_samples == 1'
+    advance
+    await grown
+    charge group 240
+    await_report '.cgroup.last_minute.grew == "malloc_large"'
+}
+
 # synthesise SECONDS FILTER: writes run.jsonl, of a JVM under a limit of 1000 MiB. The filter gives
 # the MiB of heap, native, buffers, cache and shmem at a second, and the count of kills.
 synthesise() {
