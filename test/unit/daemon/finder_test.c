@@ -340,7 +340,7 @@ static void a_cgroup_has_its_subgroups(void **state)
     put("g/cgroup.procs", "\n");
     expect_problem("outside this pid namespace");
     put("g/cgroup.procs", "junk\n");
-    expect_problem("cannot read the cgroup");
+    expect_problem("must have a process id on each line");
 }
 
 static int enter(void **state)
