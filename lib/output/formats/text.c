@@ -20,8 +20,12 @@
 static void put_title(struct mr_document *doc, const struct mr_report *report)
 {
     const struct mr_target *target = &report->target;
+    const struct mr_units_text duration = mr_units_duration(report->duration);
+    const bool has_no_process = target->pid == 0 && report->start.cgroup.is_target;
 
-    mr_style_title(doc->out, &doc->style, target, mr_units_duration(report->duration).text);
+    mr_style_title(doc->out, &doc->style, target,
+                   has_no_process ? mr_phrase("A cgroup, for %s", duration.text).text
+                                  : duration.text);
     if (report->outcome != MR_OUTCOME_COMMAND_FAILED)
         return;
 

@@ -199,7 +199,8 @@ void mr_output_snapshot_text(struct mr_buffer *out, const struct mr_style *style
 
     mr_style_title(out, style, &snapshot->target, note);
     mr_doc_warnings_at(&doc, &snapshot->layout.warnings, MR_ABOVE_FIGURES);
-    put_totals(&doc, snapshot);
+    if (snapshot->totals.metrics[MR_RSS] != MR_ABSENT)
+        put_totals(&doc, snapshot);
     if (snapshot->layout.ranges.count > 0) {
         mr_section_layout(&doc, snapshot);
         put_sites(&doc, &snapshot->layout);

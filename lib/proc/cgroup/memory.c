@@ -48,7 +48,8 @@ static uint64_t find_value(const struct text *text, const char *key)
     const size_t length = strlen(key);
 
     for (const char *at = text->lines; (at = strstr(at, key)); at += length)
-        if ((at == text->lines || at[-1] == '\n') && (at[length] == ' ' || at[length] == '\t'))
+        if ((at == text->lines || strchr("\r\n", at[-1])) &&
+            (at[length] == ' ' || at[length] == '\t'))
             return parse_number(at + length);
     return MR_ABSENT;
 }
