@@ -11,6 +11,7 @@ import java.util.List;
  */
 public final class Hoarder {
     private static final int BLOCK_BYTES = 256 * 1024;
+    private static final int PAGE_BYTES = 4096;
     private static final int BLOCKS_PER_MIB = 4;
     private static final int MOST_MIB = 1024;
     private static final List<ByteBuffer> KEPT = new ArrayList<>();
@@ -23,8 +24,13 @@ public final class Hoarder {
 
     private static void growTo(int mib, int rate, boolean direct) throws InterruptedException {
         while (KEPT.size() < mib * BLOCKS_PER_MIB) {
-            KEPT.add(direct ? ByteBuffer.allocateDirect(BLOCK_BYTES)
-                            : ByteBuffer.allocate(BLOCK_BYTES));
+            ByteBuffer block = direct ? ByteBuffer.allocateDirect(BLOCK_BYTES)
+                                      : ByteBuffer.allocate(BLOCK_BYTES);
+
+            for (int offset = 0; offset < BLOCK_BYTES; offset += PAGE_BYTES) {
+                block.put(offset, (byte) 1);
+            }
+            KEPT.add(block);
             Thread.sleep(1000 / (rate * BLOCKS_PER_MIB));
         }
     }
