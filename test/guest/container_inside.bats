@@ -21,9 +21,9 @@ start_under_shell() {
     INNER_PID=$(fact pid)
 }
 
-# sidecar NAME [OPTION...]: sets $PODMAN_RUN for a container that shares the last one's pids.
+# sidecar NAME: sets $PODMAN_RUN for a container that shares the last one's pids.
 sidecar() {
-    podman_run "$1" --user "$NOBODY" --pid "container:$CONTAINER" "${@:2}"
+    podman_run "$1" --rm --user "$NOBODY" --pid "container:$CONTAINER"
 }
 
 await_kill() {

@@ -17,8 +17,9 @@ containers_setup() {
 }
 
 containers_teardown() {
-    [[ -z ${HAS_PODMAN-} ]] || podman rm --all --force --time 0 >/dev/null
-    common_teardown
+    local status=0
+    [[ -z ${HAS_PODMAN-} ]] || podman rm --all --force --time 0 >/dev/null || status=$?
+    common_teardown && return "$status"
 }
 
 setup() {

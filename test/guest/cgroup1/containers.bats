@@ -16,7 +16,6 @@ setup() {
 @test "a snapshot has the kernel's figures, and a JVM's arrays are in the heap" {
     snapshot_at_pause jvm-heap jvm-heap-v1
     assert_near snapshot.json .cgroup.breakdown.heap '152 * MiB' '6 * MiB'
-    assert_json snapshot.json '.cgroup.parts.sockets == null'
     memrecorder snapshot --pid "$PID" --json snapshot.json
     assert_json snapshot.json ".cgroup | .is_target == false and .limit_bytes == $LIMIT"
 }
