@@ -86,6 +86,19 @@ assert_adds_up() {
     assert_output --partial 'and no limit'
 }
 
+@test "a scope has the limit that crun sets on the only group below it" {
+    make_cgroup scope 10
+    make_cgroup scope/container 10
+    replace scope/memory.max max
+    memrecorder snapshot --cgroup scope --json out.json
+    assert_json out.json '.cgroup.limit_bytes == 256 * MiB'
+
+    make_cgroup scope/another 10
+    (($(stat -c %h scope) == 4)) || skip "needs a file system that counts a folder's links"
+    memrecorder snapshot --cgroup scope --json out.json
+    assert_json out.json '.cgroup.limit_bytes == null'
+}
+
 @test "before Linux 5.18 the kernel's part is the sum of its kinds, and a large one is a finding" {
     make_cgroup group 10
     sed -i '/^kernel /d' group/memory.stat

@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/io.h"
 #include "base/text.h"
@@ -76,12 +77,27 @@ uint64_t mr_cgroup_current(const struct mr_cgroup *cgroup)
     return mr_cgroup_number(cgroup->folder, current_name(cgroup));
 }
 
-/* Returns the lowest value of a file of version 2, in the group and in those above it. */
+/*
+ * Under systemd, crun puts a container's processes and its limits in "container", the only group
+ * below the scope. A folder has two links, and one more for each folder in it.
+ */
+static uint64_t limit_below_scope(const struct mr_cgroup *cgroup, const char *name)
+{
+    char folder[sizeof(cgroup->folder) + sizeof("/container")];
+    struct stat status;
+
+    if (stat(cgroup->folder, &status) < 0 || status.st_nlink > 3)
+        return MR_ABSENT;
+    snprintf(folder, sizeof(folder), "%s/container", cgroup->folder);
+    return mr_cgroup_number(folder, name);
+}
+
+/* Returns the lowest value of a file of version 2, there, in the group and in those above it. */
 static uint64_t lowest_limit(const struct mr_cgroup *cgroup, const char *name)
 {
     char folder[sizeof(cgroup->folder) + MR_CGROUP_DEPTH_MAX * sizeof("/..")];
     char *end = stpcpy(folder, cgroup->folder);
-    uint64_t lowest = MR_ABSENT;
+    uint64_t lowest = limit_below_scope(cgroup, name);
     struct text text;
 
     for (int depth = 0; depth < MR_CGROUP_DEPTH_MAX && read_text(&text, folder, name) == 0;
