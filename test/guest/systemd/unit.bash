@@ -18,15 +18,15 @@ unit_setup() {
     cp /usr/share/memrecorder/memrecorderd.conf "$CONFIG"
     # shellcheck disable=SC2034 # daemon.bash uses them
     METRICS=http://127.0.0.1:9747/metrics DAEMON_LOG=/dev/null
-    HAS_UNIT=true
+    UNIT_SINCE=$EPOCHSECONDS
 }
 
 unit_teardown() {
-    [[ -n ${HAS_UNIT-} ]] || return 0
+    [[ -n ${UNIT_SINCE-} ]] || return 0
     systemctl stop memrecorderd
     systemctl reset-failed
     # bats shows this only for a test that has failed.
-    journalctl --unit memrecorderd --no-pager --output cat --lines 30
+    journalctl --unit memrecorderd --no-pager --output cat --since "@$UNIT_SINCE"
     rm -rf "$STATE"
     if [[ -d $DROP_INS ]]; then
         rm -r "$DROP_INS"
