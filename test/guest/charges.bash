@@ -1,4 +1,5 @@
 # Assertions on what memrecorder says of the container that containers.bash has started.
+# shellcheck disable=SC2153 # containers.bash sets LIMIT
 
 # The kernel adds up a cgroup's counters in batches, and a JVM at rest still allocates a little.
 SLACK=MiB

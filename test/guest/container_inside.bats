@@ -13,7 +13,6 @@ load charges
 start_under_shell() {
     use_nobody
     workload "$1"
-    CONTAINER_OPTIONS=(--user "$NOBODY")
     # shellcheck disable=SC2016 # that shell expands it
     start_container "$1" sh -c '"$@" & echo "pid $!"; wait $!; echo "ended $?"; exec sleep 600' \
         sh "${WORKLOAD[@]}"

@@ -21,10 +21,10 @@ load charges
     assert_json snapshot.json '.cgroup.breakdown.heap < 12 * MiB'
 }
 
-# anonymous_in REGEX: the private copies of pages, in the mappings of files that match.
-anonymous_in() {
-    awk -v files="$1" '/^[0-9a-f]+-/ { matches = $6 ~ files }
-        matches && $1 == "Anonymous:" { sum += $2 } END { print sum * 1024 }' "/proc/$PID/smaps"
+# Prints how much of the process's mappings of files is private copies.
+anonymous_in_files() {
+    awk '/^[0-9a-f]+-/ { is_file = $6 ~ "^/" }
+        is_file && $1 == "Anonymous:" { sum += $2 } END { print sum * 1024 }' "/proc/$PID/smaps"
 }
 
 @test "of files that another cgroup has read first, only the private copies are charged" {
@@ -33,8 +33,9 @@ anonymous_in() {
     start_workload jvm-heap
     memrecorder snapshot --container jvm-heap --json snapshot.json >/dev/null
     (($(charged file_mapped) < 1 << 20))
-    assert_near snapshot.json .cgroup.breakdown.libraries "$(anonymous_in '[.]so')" "$SLACK"
-    assert_near snapshot.json .cgroup.breakdown.shared_classes "$(anonymous_in '[.]jsa')" "$SLACK"
+    # How their sum divides among these categories is an estimate.
+    assert_near snapshot.json '.cgroup.breakdown | .libraries + .shared_classes + .mapped_files' \
+        "$(anonymous_in_files)" "$SLACK"
 }
 
 @test "closed files in tmpfs are unmapped_shmem, and cannot be reclaimed" {

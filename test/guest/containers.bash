@@ -2,6 +2,7 @@
 #
 # A container's root is an overlay of the guest's own, so there is no image. It has no network and
 # no swap, and works in a folder of $SCRATCH that has its name.
+# shellcheck disable=SC2153 # guest.bash sets CGROUPS
 
 LIMIT=$((192 << 20))
 
@@ -31,21 +32,22 @@ teardown() {
 }
 
 # podman_run NAME [OPTION...]: sets the array PODMAN_RUN to a prefix that runs a command in a new
-# container.
+# container. With NETWORK=host it has the guest's loopback.
 podman_run() {
     mkdir -p "$SCRATCH/$1"
     chmod a+rx "$SCRATCH"
     chmod a+rwx "$SCRATCH/$1"
-    PODMAN_RUN=(podman run --name "$1" --network none --env "PATH=$PATH"
+    PODMAN_RUN=(podman run --name "$1" --network "${NETWORK:-none}" --env "PATH=$PATH"
         --volume "$SCRATCH:$SCRATCH" --workdir "$SCRATCH/$1" "${@:2}" --rootfs /:O)
 }
 
-# start_container NAME COMMAND...: starts it under $LIMIT, with the array CONTAINER_OPTIONS, and
-# waits for its line "ready". Sets $CONTAINER, its name; $ID; $PID, of its first process; $CGROUP,
-# the path; and $FOLDER, the cgroup's folder. $SUBJECT is the podman that waits for it.
+# start_container NAME COMMAND...: starts it under $LIMIT, and waits for its line "ready". After
+# use_nobody it runs as that user. Sets $CONTAINER, its name; $ID; $PID, of its first process;
+# $CGROUP, the path; and $FOLDER, the cgroup's folder. $SUBJECT is the podman that waits for it.
 start_container() {
     CONTAINER=$1
-    podman_run "$1" --memory "$LIMIT" --memory-swap "$LIMIT" --shm-size 1g "${CONTAINER_OPTIONS[@]}"
+    podman_run "$1" --memory "$LIMIT" --memory-swap "$LIMIT" --shm-size 1g \
+        ${AS_NOBODY:+--user "$NOBODY"}
     start_subject "${PODMAN_RUN[@]}" "${@:2}"
     # shellcheck disable=SC2034 # the tests use them
     read -r ID PID CGROUP < <(podman inspect -f '{{.Id}} {{.State.Pid}} {{.State.CgroupPath}}' "$1")

@@ -70,9 +70,8 @@ has_report() {
     configure 'containers = yes' </dev/null
     systemctl start memrecorderd
     use_nobody
-    CONTAINER_OPTIONS=(--user "$NOBODY")
     start_workload jvm-heap
-    await_metric 'resident_bytes jvm-heap heap' '> 0'
+    await_metric 'heavy_samples_total jvm-heap' '> 0'
     resume
     await_container 137
     await_metric 'cgroup_oom_kills_total jvm-heap' '== 1'
