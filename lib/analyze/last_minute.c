@@ -19,6 +19,9 @@ static void add_moment(struct mr_cgroup_history *history, int64_t time)
 {
     history->latest = (struct mr_cgroup_moment){
         time, mr_breakdown_of(&history->sample, &history->walked), history->buffers};
+    for (int row = 0; row < MR_ROW_COUNT; row++)
+        mr_area_add(&history->rows[row], time, history->latest.breakdown.rows[row],
+                    MR_PROGRESS_LINEAR);
     if (history->moments == 0 ||
         time - history->ring[(history->moments - 1) % MR_MOMENTS_MAX].time >= MR_SECOND)
         history->ring[history->moments++ % MR_MOMENTS_MAX] = history->latest;
@@ -144,13 +147,15 @@ void mr_cgroup_history_add_walk(struct mr_cgroup_history *history, int64_t time,
     if (!heavy->classified)
         return;
     history->has_walk = true;
-    history->walked = mr_walked_pss_of(heavy->categories, heavy->metrics);
+    history->walked = mr_walked_pss_of(heavy->categories, heavy->copied, heavy->metrics);
     if (buffers && buffers->bytes != MR_ABSENT)
         history->buffers = buffers->bytes;
 
     /* Against a moment that has no categories, each of them would seem to have grown. */
     if (is_first && history->moments > 0 && history->sample.bytes[MR_CGROUP_CURRENT] != MR_ABSENT) {
         history->moments = 0;
+        if (history->kills == 0 && history->rows->time < MR_SECOND)
+            memset(history->rows, 0, sizeof(history->rows));
         add_moment(history, time);
     }
 }
@@ -165,6 +170,23 @@ void mr_cgroup_history_add_exit(struct mr_cgroup_history *history, int64_t time,
         name_victim(history);
 }
 
+static struct mr_breakdown mean_of(const struct mr_cgroup_history *history, int64_t end)
+{
+    struct mr_breakdown mean;
+
+    for (int row = 0; row < MR_ROW_COUNT; row++) {
+        const struct mr_area *area = &history->rows[row];
+        const double seconds = mr_clock_seconds(mr_area_covered_until(area, end));
+
+        if (!area->measured)
+            mean.rows[row] = row < MR_CATEGORY_COUNT ? 0 : MR_ABSENT;
+        else
+            mean.rows[row] =
+                seconds > 0 ? (uint64_t)round(mr_area_until(area, end) / seconds) : area->last;
+    }
+    return mean;
+}
+
 void mr_cgroup_history_report(const struct mr_cgroup_history *history, struct mr_report *report)
 {
     struct mr_rise rise;
@@ -175,6 +197,7 @@ void mr_cgroup_history_report(const struct mr_cgroup_history *history, struct mr
         .oom_kills =
             history->has_sample && history->last_count != MR_ABSENT ? history->kills : MR_ABSENT,
         .growth = grows ? rise.rate : NAN,
+        .mean = mean_of(history, report->duration),
         .last_minute = history->at_kill.killed ? history->at_kill : last_minute_of(history),
     };
 }

@@ -1,6 +1,7 @@
-/* Follows a cgroup's samples, to tell what led up to an OOM kill, or to the end of the run. */
+/* Follows a cgroup's samples, for its mean breakdown, and for what led up to a kill or the end. */
 #pragma once
 
+#include "analyze/curve/area.h"
 #include "analyze/growth/floor.h"
 #include "analyze/report.h"
 
@@ -19,6 +20,7 @@ struct mr_cgroup_history {
     struct mr_walked_pss walked;    /* likewise */
     uint64_t buffers;
     struct mr_floor unreclaimable;
+    struct mr_area rows[MR_ROW_COUNT];
 
     struct mr_cgroup_moment latest;
     struct mr_cgroup_moment ring[MR_MOMENTS_MAX]; /* at most one for each second */

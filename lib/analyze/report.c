@@ -210,16 +210,13 @@ bool mr_report_has_cgroup(const struct mr_report *report)
     return report->footprint.cgroup[MR_CGROUP_CURRENT].measured;
 }
 
-struct mr_cgroup_sample mr_report_cgroup_sample(const struct mr_report *report,
-                                                enum mr_statistic statistic)
+struct mr_cgroup_sample mr_report_last_charges(const struct mr_report *report)
 {
     struct mr_cgroup_sample sample = {.oom_kills = report->cgroup.oom_kills};
+    const struct mr_stats *sizes = report->footprint.cgroup;
 
-    for (int i = 0; i < MR_CGROUP_SIZE_COUNT; i++) {
-        const double bytes = statistic_of(&report->footprint.cgroup[i], statistic);
-
-        sample.bytes[i] = isnan(bytes) ? MR_ABSENT : (uint64_t)bytes;
-    }
+    for (int i = 0; i < MR_CGROUP_SIZE_COUNT; i++)
+        sample.bytes[i] = sizes[i].measured ? sizes[i].last : MR_ABSENT;
     return sample;
 }
 

@@ -193,6 +193,7 @@ struct mr_last_minute {
 struct mr_cgroup_report {
     uint64_t oom_kills; /* during the run; or MR_ABSENT */
     double growth;      /* the steady rise of what cannot be reclaimed, in bytes a second; or NaN */
+    struct mr_breakdown mean;
     struct mr_last_minute last_minute;
 };
 
@@ -285,9 +286,8 @@ double mr_headline_growth(const struct mr_report *report);
 
 bool mr_report_has_cgroup(const struct mr_report *report);
 
-/* Returns one statistic of each size of the cgroup, as a sample. */
-struct mr_cgroup_sample mr_report_cgroup_sample(const struct mr_report *report,
-                                                enum mr_statistic statistic);
+/* Returns the last value of each size of the cgroup, and its kills during the run. */
+struct mr_cgroup_sample mr_report_last_charges(const struct mr_report *report);
 
 /* Leaves it zeroed. */
 void mr_report_free(struct mr_report *report);

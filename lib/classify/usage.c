@@ -262,6 +262,16 @@ static int cut_mapping(struct mr_ranges *ranges, const struct mr_mapping *mappin
     return 0;
 }
 
+/* Returns the range's share of its mapping's anonymous PSS, in whole KiB. */
+static uint64_t copied_in(const struct mr_range *range)
+{
+    const struct mr_mapping *mapping = range->mapping;
+    const double all = (double)MR_MIN(mr_bytes_or_zero(mapping->anonymous), mapping->pss);
+
+    return (uint64_t)(all * (double)range->usage.rss / (double)MR_MAX(mapping->rss, 1)) / MR_KIB *
+           MR_KIB;
+}
+
 static void add_to_categories(const struct split *split, struct mr_layout *layout)
 {
     bool has_several_categories = false; /* estimates within one category leave its sum exact */
@@ -271,6 +281,8 @@ static void add_to_categories(const struct split *split, struct mr_layout *layou
     MR_FOR_EACH(range, split) {
         mr_usage_add(&layout->categories[range->category], &range->usage);
         layout->reserved[range->category] += size_of(range);
+        if (mr_category_maps_files(range->category))
+            layout->copied[range->category] += copied_in(range);
         if (range->evidence == MR_EVIDENCE_SHAPE || (range->estimated && has_several_categories))
             layout->estimated[range->category] += range->usage.rss;
     }

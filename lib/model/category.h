@@ -32,11 +32,16 @@ extern const struct mr_category_info mr_categories[MR_CATEGORY_COUNT];
 /* Returns the category of that name, in any letter case and with '-' or '_'; or -ENOENT. */
 int mr_category_find(const char *name);
 
+/* Returns true if the category is mappings of files, which may hold private copies of pages too. */
+static inline bool mr_category_maps_files(enum mr_category category)
+{
+    return category == MR_LIBRARIES || category == MR_MAPPED_FILES || category == MR_SHARED_CLASSES;
+}
+
 /* Returns true if the category is mostly pages of files or of shared memory. */
 static inline bool mr_category_is_of_files(enum mr_category category)
 {
-    return category == MR_LIBRARIES || category == MR_MAPPED_FILES ||
-           category == MR_SHARED_MEMORY || category == MR_SHARED_CLASSES;
+    return mr_category_maps_files(category) || category == MR_SHARED_MEMORY;
 }
 
 /* Fills `order` with the categories by size, largest first. */

@@ -115,52 +115,52 @@ uint64_t mr_shmem_share(uint64_t rss_shmem, const struct mr_usage categories[MR_
 }
 
 struct mr_walked_pss mr_walked_pss_of(const struct mr_usage categories[MR_CATEGORY_COUNT],
+                                      const uint64_t copied[MR_CATEGORY_COUNT],
                                       const uint64_t metrics[MR_METRIC_COUNT])
 {
     struct mr_walked_pss walked = {.anonymous = metrics[MR_ANON_SWAP]};
 
     if (walked.anonymous != MR_ABSENT)
         walked.anonymous = mr_bytes_less(walked.anonymous, mr_bytes_or_zero(metrics[MR_SWAP]));
-    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
         walked.categories[i] = mr_bytes_or_zero(categories[i].pss);
+        walked.copied[i] = MR_MIN(copied[i], walked.categories[i]);
+    }
     return walked;
 }
 
 /* A page is charged to the cgroup that touched it first, which for a file is often another. */
-enum certainty {
+enum page_kind {
     OWN_PAGES,
     SHARED_PAGES,
     FILE_PAGES
 };
 
-static enum certainty certainty_of(enum mr_category category)
+static uint64_t pss_of_kind(const struct mr_walked_pss *walked, enum mr_category category,
+                            enum page_kind kind)
 {
-    if (category == MR_SHARED_MEMORY)
-        return SHARED_PAGES;
-    return mr_category_is_of_files(category) ? FILE_PAGES : OWN_PAGES;
+    const uint64_t pss = walked->categories[category], copied = walked->copied[category];
+
+    if (mr_category_maps_files(category))
+        return kind == OWN_PAGES ? copied : kind == FILE_PAGES ? pss - copied : 0;
+    return kind == (category == MR_SHARED_MEMORY ? SHARED_PAGES : OWN_PAGES) ? pss : 0;
 }
 
-/* Gives the categories of one kind their PSS, scaled down to fit in `room`. Returns their sum. */
-static uint64_t charge_categories(struct mr_breakdown *breakdown, const uint64_t *pss,
-                                  enum certainty kind, uint64_t room)
+/* Gives each category its pages of one kind, scaled down to fit in `room`. Returns their sum. */
+static uint64_t charge_pages(struct mr_breakdown *breakdown, const struct mr_walked_pss *walked,
+                             enum page_kind kind, uint64_t room)
 {
     uint64_t sum = 0, weighed = 0, given = 0;
 
     for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++)
-        sum += certainty_of(i) == kind ? pss[i] : 0;
-
-    const double scale = sum > room ? (double)room / (double)sum : 1;
-
+        sum += pss_of_kind(walked, i, kind);
     for (enum mr_category i = 0; i < MR_CATEGORY_COUNT; i++) {
-        if (certainty_of(i) != kind)
-            continue;
-        weighed += pss[i];
+        uint64_t due = weighed += pss_of_kind(walked, i, kind);
 
-        const uint64_t due =
-            weighed == sum ? sum : (uint64_t)((double)weighed * scale) / MR_KIB * MR_KIB;
-
-        breakdown->rows[i] = MR_MIN(due, room) - given;
-        given += breakdown->rows[i];
+        if (sum > room && weighed < sum)
+            due = (uint64_t)((double)weighed / (double)sum * (double)room) / MR_KIB * MR_KIB;
+        breakdown->rows[i] += MR_MIN(due, room) - given;
+        given = MR_MIN(due, room);
     }
     return given;
 }
@@ -179,11 +179,10 @@ struct mr_breakdown mr_breakdown_of(const struct mr_cgroup_sample *sample,
     const uint64_t all = breakdown.rows[MR_ROW_UNSEEN];
     const uint64_t seen =
         MR_MIN(all, mr_bytes_add(walked->anonymous, sample->bytes[MR_CGROUP_MAPPED]));
-    uint64_t given = charge_categories(&breakdown, walked->categories, OWN_PAGES, all);
+    uint64_t given = charge_pages(&breakdown, walked, OWN_PAGES, all);
 
-    for (enum certainty kind = SHARED_PAGES; kind <= FILE_PAGES; kind++)
-        given +=
-            charge_categories(&breakdown, walked->categories, kind, mr_bytes_less(seen, given));
+    for (enum page_kind kind = SHARED_PAGES; kind <= FILE_PAGES; kind++)
+        given += charge_pages(&breakdown, walked, kind, mr_bytes_less(seen, given));
     breakdown.rows[MR_ROW_UNSEEN] -= given;
     return breakdown;
 }

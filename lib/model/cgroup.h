@@ -95,10 +95,12 @@ uint64_t mr_shmem_share(uint64_t rss_shmem, const struct mr_usage categories[MR_
 /* What a walk found in a cgroup's processes. Zeroed, it is nothing. */
 struct mr_walked_pss {
     uint64_t categories[MR_CATEGORY_COUNT];
-    uint64_t anonymous; /* of all categories; or MR_ABSENT */
+    uint64_t copied[MR_CATEGORY_COUNT]; /* the anonymous part of each that maps files */
+    uint64_t anonymous;                 /* of all categories; or MR_ABSENT */
 };
 
 struct mr_walked_pss mr_walked_pss_of(const struct mr_usage categories[MR_CATEGORY_COUNT],
+                                      const uint64_t copied[MR_CATEGORY_COUNT],
                                       const uint64_t metrics[MR_METRIC_COUNT]);
 struct mr_breakdown mr_breakdown_of(const struct mr_cgroup_sample *sample,
                                     const struct mr_walked_pss *walked);

@@ -12,6 +12,7 @@ void mr_layout_clear(struct mr_layout *layout)
     layout->ranges.count = 0;
     memset(layout->categories, 0, sizeof(layout->categories));
     memset(layout->reserved, 0, sizeof(layout->reserved));
+    memset(layout->copied, 0, sizeof(layout->copied));
     memset(layout->estimated, 0, sizeof(layout->estimated));
     memset(layout->unrecognised, 0, sizeof(layout->unrecognised));
     layout->old_generation.count = layout->young_generation.count = 0;

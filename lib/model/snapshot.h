@@ -70,6 +70,7 @@ struct mr_layout {
     struct mr_ranges ranges; /* sorted; unless joined, they tile the mappings */
     struct mr_usage categories[MR_CATEGORY_COUNT]; /* they add up to the space's figures */
     uint64_t reserved[MR_CATEGORY_COUNT];          /* address space */
+    uint64_t copied[MR_CATEGORY_COUNT];            /* see struct mr_walked_pss */
     /* the RSS that was guessed from a shape or a share */
     uint64_t estimated[MR_CATEGORY_COUNT];
     /*

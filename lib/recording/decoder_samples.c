@@ -162,6 +162,9 @@ int mr_decoder_take_heavy(struct mr_decoder *decoder, const cJSON *line, bool re
     heavy->estimated = cJSON_IsTrue(cJSON_GetObjectItem(line, "estimated"));
     update_size_if_given(decoder, line, "unreadable", &heavy->unreadable);
     update_size_if_given(decoder, line, "unwalked", &heavy->unwalked);
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        if (mr_copied_keys[i])
+            update_size_if_given(decoder, line, mr_copied_keys[i], &heavy->copied[i]);
     for (int i = 0; i < MR_METRIC_COUNT; i++) {
         const cJSON *item = cJSON_GetObjectItem(line, mr_metrics[i].name);
 

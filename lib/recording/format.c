@@ -59,6 +59,12 @@ const struct mr_line_field mr_trait_fields[] = {
     {0},
 };
 
+const char *const mr_copied_keys[MR_CATEGORY_COUNT] = {
+    [MR_SHARED_CLASSES] = "copied_shared_classes",
+    [MR_LIBRARIES] = "copied_libraries",
+    [MR_MAPPED_FILES] = "copied_mapped_files",
+};
+
 const struct mr_line_type mr_line_types[MR_EVENT_END + 1] = {
     [MR_EVENT_JOIN] = {"join", FIELDS(
         {"slot", EVENT(join.slot), UP_TO(MR_SLOTS_MAX - 1)},

@@ -58,6 +58,9 @@ extern const struct mr_line_field mr_header_fields[];
 /* the "traits" of a heavy sample, in mr_traits */
 extern const struct mr_line_field mr_trait_fields[];
 
+/* the keys of a heavy sample's `copied`, by category; NULL where it is always 0 */
+extern const char *const mr_copied_keys[MR_CATEGORY_COUNT];
+
 /* The type of a heavy sample's line if nothing was walked for it. */
 #define MR_LINE_REUSED "reused"
 

@@ -138,6 +138,9 @@ void mr_writer_put_heavy(struct mr_buffer *out, const struct mr_heavy *heavy,
         put_size_if_changed(out, mr_metrics[i].name, heavy->metrics[i], &written->metrics[i]);
     put_size_if_changed(out, "unreadable", heavy->unreadable, &written->unreadable);
     put_size_if_changed(out, "unwalked", heavy->unwalked, &written->unwalked);
+    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
+        if (mr_copied_keys[i])
+            put_size_if_changed(out, mr_copied_keys[i], heavy->copied[i], &written->copied[i]);
     if (heavy->runtime != written->runtime) {
         if (heavy->runtime == MR_RUNTIME_UNSEEN)
             mr_buffer_puts(out, ",\"runtime\":null");

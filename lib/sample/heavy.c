@@ -168,6 +168,8 @@ static int keep_result(struct mr_heavy_sampler *sampler, const struct mr_heavy_p
     heavy->traits = layout->traits;
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         heavy->categories[i] = layout->unrecognised[i] ? MR_USAGE_ABSENT : layout->categories[i];
+    if (sampler->request.counts_copies)
+        memcpy(heavy->copied, layout->copied, sizeof(heavy->copied));
     mr_counter_list_merge(&heavy->counters, &layout->counters);
     /* Walks are shared with periodic disclaim, which must find cold pages untouched. */
     if (!sampler->walks.shared)

@@ -26,6 +26,7 @@ static void add_walked(struct sum *sum, const struct mr_walked *walked)
     sum->any_walked = true;
     mr_metrics_add(heavy->metrics, one->metrics, true);
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
+        heavy->copied[i] += one->copied[i];
         if (one->categories[i].rss == MR_ABSENT)
             sum->unrecognised[i] += one->categories[MR_UNKNOWN].rss;
         else

@@ -189,6 +189,7 @@ static int prepare_sample(struct mr_sampler *sampler, enum mr_sample_reason reas
     const struct mr_heavy_request request = {
         .time = now - now % scheduler->sampling.interval,
         .oldest = oldest_reusable(scheduler, now),
+        .counts_copies = scheduler->cgroup != NULL,
         .frees_scratch = scheduler->pace.in_group,
         .extra = heavy->extra,
         .exhaustive = !heavy->has_walked && !scheduler->command &&

@@ -240,8 +240,8 @@ int mr_snapshot_take_tree(struct mr_snapshot *snapshot, const struct mr_process 
 int mr_snapshot_add_cgroup(struct mr_snapshot *snapshot, const struct mr_cgroup *cgroup,
                            struct mr_error *error)
 {
-    const struct mr_walked_pss walked =
-        mr_walked_pss_of(snapshot->layout.categories, snapshot->totals.metrics);
+    const struct mr_walked_pss walked = mr_walked_pss_of(
+        snapshot->layout.categories, snapshot->layout.copied, snapshot->totals.metrics);
     struct mr_cgroup_sample sample;
     const int result = mr_cgroup_read(cgroup, snapshot->mapped_shmem, &sample, error);
 

@@ -47,6 +47,7 @@ static int add_layout(struct mr_layout *sum, const struct mr_layout *part)
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++) {
         mr_usage_add(&sum->categories[i], &part->categories[i]);
         sum->reserved[i] += part->reserved[i];
+        sum->copied[i] += part->copied[i];
         sum->estimated[i] += part->estimated[i];
         sum->unrecognised[i] |= part->unrecognised[i];
     }

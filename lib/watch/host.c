@@ -80,7 +80,7 @@ static void add_heavy(struct row *row, const struct mr_heavy *heavy)
     if (!heavy->estimated)
         shown->runtime = heavy->runtime;
     if (shown->classified)
-        shown->walked = mr_walked_pss_of(heavy->categories, heavy->metrics);
+        shown->walked = mr_walked_pss_of(heavy->categories, heavy->copied, heavy->metrics);
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         shown->categories[i] = heavy->categories[i].pss;
 }

@@ -4,6 +4,7 @@
 
 load ../helpers
 load ../cgroups
+load ../hotspot
 
 # stat_of FOLDER KEY
 stat_of() {
@@ -62,6 +63,23 @@ assert_adds_up() {
     memrecorder snapshot --cgroup group --json out.json
     assert_near out.json .cgroup.breakdown.not_seen '50 * MiB - .totals.anon_swap_bytes' '8 * KiB'
     assert_json out.json '.cgroup.breakdown.libraries < .categories.libraries.pss_bytes'
+}
+
+@test "a JVM's relocated archive of classes is charged to that, in a snapshot and in a recording" {
+    local copied
+    need java javac
+    export CLASSPATH=$SCRATCH
+    compile_class Hoarder
+    start_subject java -Xmx32m Hoarder heap 1 8
+    make_cgroup group 200 "$SUBJECT"
+    memrecorder snapshot --cgroup group --json out.json
+    memrecorder --cgroup group --duration 100ms -o run.jsonl
+    memrecorder report run.jsonl -o report.json
+    copied=$(awk '/^[0-9a-f]+-/ { is_archive = /[.]jsa$/ } is_archive && $1 == "Anonymous:" { sum += $2 }
+        END { print sum * 1024 }' "/proc/$SUBJECT/smaps")
+    ((copied > 4 << 20)) || skip "needs a JVM that relocates its archive"
+    assert_near out.json .cgroup.breakdown.shared_classes "$copied" 10%
+    assert_near report.json .cgroup.breakdown.shared_classes "$copied" 10%
 }
 
 @test "shared memory that a process maps is the process's, and not unmapped" {

@@ -21,9 +21,9 @@ load charges
     assert_json snapshot.json '.cgroup.breakdown.heap < 12 * MiB'
 }
 
-# Prints how much of the process's mappings of files is private copies.
+# anonymous_in_files REGEX: how much of the process's mappings of such files is private copies.
 anonymous_in_files() {
-    awk '/^[0-9a-f]+-/ { is_file = $6 ~ "^/" }
+    awk -v path="$1" '/^[0-9a-f]+-/ { is_file = $6 ~ path }
         is_file && $1 == "Anonymous:" { sum += $2 } END { print sum * 1024 }' "/proc/$PID/smaps"
 }
 
@@ -33,9 +33,9 @@ anonymous_in_files() {
     start_workload jvm-heap
     memrecorder snapshot --container jvm-heap --json snapshot.json >/dev/null
     (($(charged file_mapped) < 1 << 20))
-    # How their sum divides among these categories is an estimate.
+    assert_near snapshot.json .cgroup.breakdown.libraries "$(anonymous_in_files '[.]so')" "$SLACK"
     assert_near snapshot.json '.cgroup.breakdown | .libraries + .shared_classes + .mapped_files' \
-        "$(anonymous_in_files)" "$SLACK"
+        "$(anonymous_in_files ^/)" "$SLACK"
 }
 
 @test "closed files in tmpfs are unmapped_shmem, and cannot be reclaimed" {

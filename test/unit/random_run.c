@@ -218,6 +218,8 @@ static void send_heavy(struct run *run)
     }
     if (heavy.classified && fails(run)) {
         heavy.unwalked = heavy.categories[MR_UNKNOWN].rss;
+        for (enum mr_category i = 0; heavy.classified && i < MR_CATEGORY_COUNT; i++)
+            heavy.copied[i] = mr_category_maps_files(i) && one_in(run, 2) ? any_size(run) : 0;
         heavy.unreadable = any_size(run);
     }
     for (uint32_t slot = 0; slot < SLOTS && !heavy.estimated; slot++)

@@ -74,20 +74,17 @@ static void advise_on_buffers(const struct mr_observation *seen, struct mr_findi
     }
 }
 
-static void advise_on_largest(const struct mr_observation *seen, struct mr_finding *finding,
-                              const struct mr_last_minute *minute)
+static void advise_on_largest(const struct mr_observation *seen, struct mr_finding *finding)
 {
-    const struct mr_walked_pss walked = mr_walked_pss_of(seen->categories, seen->metrics);
-    const struct mr_breakdown all =
-        minute->seen ? minute->after : mr_breakdown_of(&seen->charges, &walked);
+    const uint64_t *rows = seen->breakdown->rows;
     int largest = MR_ROW_UNSEEN;
 
     for (int row = 0; row < MR_ROW_COUNT; row++)
         if (!mr_breakdown_row_is_of_disk(row) &&
-            mr_bytes_or_zero(all.rows[row]) > mr_bytes_or_zero(all.rows[largest]))
+            mr_bytes_or_zero(rows[row]) > mr_bytes_or_zero(rows[largest]))
             largest = row;
     MR_SAY(finding->advice, "Raise the limit, or shrink the largest part: %s, with %s. %s",
-           mr_breakdown_row_name(largest), MR_SIZE(mr_bytes_or_zero(all.rows[largest])),
+           mr_breakdown_row_name(largest), MR_SIZE(mr_bytes_or_zero(rows[largest])),
            seen->report ? "A snapshot has more detail." : "A recording shows whether it grows.");
     MR_SAY(finding->remedy,
            seen->report ? "memrecorder snapshot --pid %s --children"
@@ -122,7 +119,7 @@ static void advise_on_growth(const struct mr_observation *seen, struct mr_findin
         MR_SAY(finding->advice, "Tracking names the library and the line that allocate it.");
         mr_offer_rerun(seen, finding, "memrecorder --track=detail --");
     } else {
-        advise_on_largest(seen, finding, minute);
+        advise_on_largest(seen, finding);
     }
 }
 

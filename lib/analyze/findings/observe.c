@@ -19,6 +19,7 @@ int mr_snapshot_add_findings(struct mr_snapshot *snapshot)
 
     if (snapshot->cgroup) {
         seen.cgroup = &snapshot->cgroup->name;
+        seen.breakdown = &snapshot->cgroup->breakdown;
         seen.charges = snapshot->cgroup->sample;
     }
     memcpy(seen.metrics, snapshot->totals.metrics, sizeof(seen.metrics));
@@ -98,7 +99,8 @@ int mr_report_add_findings(struct mr_report *report)
         .is_tree = report->most_processes > 1,
         .trimmable = MR_ABSENT,
         .cgroup = mr_report_has_cgroup(report) ? &report->start.cgroup : NULL,
-        .charges = mr_report_cgroup_sample(report, MR_LAST),
+        .breakdown = &report->cgroup.last_minute.after,
+        .charges = mr_report_last_charges(report),
     };
 
     for (size_t i = 0; i < MR_METRIC_COUNT; i++)

@@ -18,8 +18,9 @@ struct mr_observation {
     struct mr_usage categories[MR_CATEGORY_COUNT];
     struct mr_counter_list counters;
     uint64_t trimmable;
-    const struct mr_cgroup_name *cgroup; /* or NULL */
-    struct mr_cgroup_sample charges;     /* of a run, the last */
+    const struct mr_cgroup_name *cgroup;  /* or NULL */
+    const struct mr_breakdown *breakdown; /* of a run, the last or that before a kill */
+    struct mr_cgroup_sample charges;      /* of a run, the last */
 };
 
 /* A finding needs this many bytes, and a tenth of the memory. So does a saving that a rule claims.

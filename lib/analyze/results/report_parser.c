@@ -240,6 +240,7 @@ static void parse_cgroup(struct mr_parser *parser, const cJSON *cgroup, struct m
     name->is_target = cJSON_IsTrue(mr_parse_item(cgroup, "is_target"));
     report->cgroup.oom_kills = mr_parse_bytes(parser, cgroup, "oom_kills");
     report->cgroup.growth = NAN;
+    report->cgroup.mean = parse_breakdown(parser, mr_parse_item(cgroup, "breakdown"));
     *minute = (struct mr_last_minute){
         .seen = object != NULL,
         .killed = cJSON_IsTrue(mr_parse_item(object, "killed")),

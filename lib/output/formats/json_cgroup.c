@@ -76,6 +76,7 @@ void mr_output_report_cgroup_json(cJSON *parent, const struct mr_report *report,
     }
     if (phase)
         return;
+    add_breakdown(object, "breakdown", &report->cgroup.mean);
     mr_json_bytes(object, "oom_kills", report->cgroup.oom_kills);
     add_last_minute(object, &report->cgroup.last_minute);
 }

@@ -110,28 +110,10 @@ void mr_section_cgroup_snapshot(struct mr_document *doc, const struct mr_cgroup_
     put_rows(doc, &(struct table){{&cgroup->breakdown}, 1});
 }
 
-static struct mr_breakdown mean_breakdown(const struct mr_report *report)
-{
-    const struct mr_cgroup_sample means = mr_report_cgroup_sample(report, MR_MEAN);
-    struct mr_usage categories[MR_CATEGORY_COUNT] = {0};
-    uint64_t metrics[MR_METRIC_COUNT];
-
-    for (int i = 0; i < MR_METRIC_COUNT; i++)
-        metrics[i] =
-            report->footprint.metrics[i].measured ? report->footprint.metrics[i].mean : MR_ABSENT;
-    for (int i = 0; i < MR_CATEGORY_COUNT; i++)
-        categories[i].pss = mr_category_mean(&report->footprint.categories[i], MR_PSS);
-
-    const struct mr_walked_pss walked = mr_walked_pss_of(categories, metrics);
-
-    return mr_breakdown_of(&means, &walked);
-}
-
 /* A narrow terminal loses the mean, then the earlier sizes, then the change. */
 static void put_last_minute(struct mr_document *doc, const struct mr_report *report)
 {
     const struct mr_last_minute *minute = &report->cgroup.last_minute;
-    const struct mr_breakdown mean = mean_breakdown(report);
     const struct mr_phrase earlier =
         mr_phrase("%s before", mr_units_duration(minute->to - minute->from).text);
     const char *end = minute->killed ? "at the kill" : "at the end";
@@ -148,7 +130,7 @@ static void put_last_minute(struct mr_document *doc, const struct mr_report *rep
     };
 
     MR_TABLE(doc, columns);
-    put_rows(doc, &(struct table){{&mean, &minute->before, &minute->after}, 3});
+    put_rows(doc, &(struct table){{&report->cgroup.mean, &minute->before, &minute->after}, 3});
 }
 
 bool mr_cgroup_has_table(const struct mr_report *report)
@@ -160,7 +142,7 @@ bool mr_cgroup_has_table(const struct mr_report *report)
 
 void mr_section_cgroup(struct mr_document *doc, const struct mr_report *report)
 {
-    struct mr_cgroup_sample sample = mr_report_cgroup_sample(report, MR_LAST);
+    struct mr_cgroup_sample sample = mr_report_last_charges(report);
 
     if (!mr_report_has_cgroup(report))
         return;
