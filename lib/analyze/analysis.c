@@ -144,7 +144,8 @@ static void add_exit(struct mr_analysis *analysis, uint32_t slot)
     if (!analysis->cgroup.has_sample)
         return;
 
-    const struct mr_process_report process = mr_process_table_peek(&analysis->processes, slot);
+    const struct mr_process_report process =
+        mr_process_table_peek(&analysis->processes, slot, analysis->now);
 
     mr_cgroup_history_add_exit(&analysis->cgroup, analysis->now, &process);
 }

@@ -178,11 +178,12 @@ static struct mr_process_report report_of(const struct mr_process_table *table,
     return report;
 }
 
-struct mr_process_report mr_process_table_peek(const struct mr_process_table *table, uint32_t slot)
+struct mr_process_report mr_process_table_peek(const struct mr_process_table *table, uint32_t slot,
+                                               int64_t now)
 {
     const struct mr_process_series *process = process_in(table, slot);
 
-    return process ? report_of(table, process, table->sampled_at) : (struct mr_process_report){0};
+    return process ? report_of(table, process, now) : (struct mr_process_report){0};
 }
 
 static int keep_departed(struct mr_process_table *table, const struct mr_process_report *report)

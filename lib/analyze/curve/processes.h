@@ -60,7 +60,8 @@ int mr_process_table_take(struct mr_process_table *table, int64_t time,
                           const struct mr_event *event, double progress);
 
 /* Returns the figures so far of the process in a slot. Its pid is 0 if there is none. */
-struct mr_process_report mr_process_table_peek(const struct mr_process_table *table, uint32_t slot);
+struct mr_process_report mr_process_table_peek(const struct mr_process_table *table, uint32_t slot,
+                                               int64_t now);
 
 /* Fills in the report's processes and their counts, up to its duration. 0 or -ENOMEM. */
 int mr_process_table_report(const struct mr_process_table *table, struct mr_report *report);
