@@ -115,7 +115,8 @@ is_forgotten() {
     grep -qx VERSION_CODENAME=bookworm /etc/os-release || skip "needs the image's Debian release"
     for library in libdw.so.1 $(readelf -d "$BUILD"/memrecorder{,d} | sed -n 's/.*NEEDED.*\[\(.*\)\]/\1/p'); do
         package=$(dpkg -S "*/$library" | grep -F "/$(cc -print-multiarch)/" | head -n 1 | cut -d : -f 1)
-        [[ $package == libc6 || $package == lib*san* ]] || grep -qw -- "$package" "$ROOT/Containerfile" ||
+        [[ $package =~ ^(libc6|libgcc-s1|lib.*san.*)$ ]] || # the base image's, or a sanitizer's
+            grep -qw -- "$package" "$ROOT/Containerfile" ||
             fail "it lacks $package"
     done
 }
