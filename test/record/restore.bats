@@ -152,6 +152,8 @@ record_failing_program() {
         memrecorder --interval 100ms -o run.jsonl --json "report$options.json" -- $RESTORE $options &
         wait_until grep -qs '"actor"' run.jsonl
         wait_until sh -c "$RESUMED"
+        # A criu that has not exited yet would reap the program itself.
+        [[ -z $options ]] || wait_until grep -q "^PPid:.$!$" /proc/3001/status
         kill -USR1 3001
         wait $! || echo $? >"status$options"
         rm run.jsonl
