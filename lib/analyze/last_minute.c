@@ -151,7 +151,10 @@ void mr_cgroup_history_add_walk(struct mr_cgroup_history *history, int64_t time,
     if (buffers && buffers->bytes != MR_ABSENT)
         history->buffers = buffers->bytes;
 
-    /* Against a moment that has no categories, each of them would seem to have grown. */
+    /*
+     * Against a moment that has no categories, each of them would seem to have grown. In the first
+     * second of a run the means start again too, so that this walk stands for that time.
+     */
     if (is_first && history->moments > 0 && history->sample.bytes[MR_CGROUP_CURRENT] != MR_ABSENT) {
         history->moments = 0;
         if (history->kills == 0 && history->rows->time < MR_SECOND)
@@ -176,13 +179,11 @@ static struct mr_breakdown mean_of(const struct mr_cgroup_history *history, int6
 
     for (int row = 0; row < MR_ROW_COUNT; row++) {
         const struct mr_area *area = &history->rows[row];
-        const double seconds = mr_clock_seconds(mr_area_covered_until(area, end));
 
-        if (!area->measured)
-            mean.rows[row] = row < MR_CATEGORY_COUNT ? 0 : MR_ABSENT;
+        if (area->measured)
+            mean.rows[row] = mr_area_mean(area, end);
         else
-            mean.rows[row] =
-                seconds > 0 ? (uint64_t)round(mr_area_until(area, end) / seconds) : area->last;
+            mean.rows[row] = row < MR_CATEGORY_COUNT ? 0 : MR_ABSENT;
     }
     return mean;
 }

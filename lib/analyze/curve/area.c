@@ -76,6 +76,13 @@ double mr_area_until(const struct mr_area *area, int64_t end)
     return area->byte_seconds + (double)area->last * mr_clock_seconds(held);
 }
 
+uint64_t mr_area_mean(const struct mr_area *area, int64_t end)
+{
+    const double seconds = mr_clock_seconds(mr_area_covered_until(area, end));
+
+    return seconds > 0 ? (uint64_t)round(mr_area_until(area, end) / seconds) : area->last;
+}
+
 double mr_heavy_progress(struct mr_last_heavy *last, const struct mr_area *light_rss, int64_t time,
                          uint64_t rss)
 {

@@ -49,6 +49,9 @@ uint64_t mr_area_level(const struct mr_area *area);
 double mr_area_until(const struct mr_area *area, int64_t end);
 int64_t mr_area_covered_until(const struct mr_area *area, int64_t end);
 
+/* Returns the mean size over the covered time, or the latest size if that time is 0. */
+uint64_t mr_area_mean(const struct mr_area *area, int64_t end);
+
 /* Zero it to start. */
 struct mr_last_heavy {
     int64_t time;

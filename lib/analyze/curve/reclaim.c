@@ -1,9 +1,6 @@
 /* Sums the rounds of disclaim of a run or a phase, and averages what is paged out. */
 #include "analyze/curve/curves.h"
 
-#include <math.h>
-
-#include "base/clock.h"
 #include "base/units.h"
 
 static bool has_had_round(const struct mr_reclaim *reclaim)
@@ -57,8 +54,7 @@ static uint64_t mean_of(const struct mr_reclaim *reclaim, const struct mr_area *
 
     if (covered == reclaim->before_first_round && (area->gaps > 0 || area->in_gap))
         return MR_ABSENT;
-    return covered > 0 ? (uint64_t)round(mr_area_until(area, end) / mr_clock_seconds(covered))
-                       : area->last;
+    return mr_area_mean(area, end);
 }
 
 void mr_reclaim_report(const struct mr_reclaim *reclaim, int64_t end,

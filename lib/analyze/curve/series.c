@@ -223,13 +223,12 @@ struct mr_stats mr_series_stats(const struct mr_series *series, int64_t end)
 
     double seconds = mr_clock_seconds(mr_area_covered_until(&series->area, end));
     double gap = mr_clock_seconds(mr_series_gap_time(series, end));
-    double area = mr_area_until(&series->area, end);
-    uint64_t mean = seconds > 0 ? (uint64_t)round(area / seconds) : series->area.last;
+    uint64_t mean = mr_area_mean(&series->area, end);
 
     return (struct mr_stats){
         .measured = true,
         .coverage = gap > 0 ? seconds / (seconds + gap) : 1,
-        .area = area,
+        .area = mr_area_until(&series->area, end),
         .growth = trend.time_time > 0 ? trend.time_bytes / trend.time_time : (double)NAN,
         .mean = MR_MIN(mean, series->peak),
         .peak = series->peak,
