@@ -166,7 +166,9 @@ static inline bool cli_target_given(const struct cli_request *request)
     return request->target.pid || request->target.name || cli_target_is_cgroup(&request->target);
 }
 
-/* Sets `target.pid`: for a cgroup to its first process, or 0. It is a usage error if none is given.
+/*
+ * Sets `target.pid`. For a cgroup that is its first process, or 0 if it is empty. A request without
+ * a target is a usage error.
  */
 int cli_target_resolve(struct cli_request *request);
 

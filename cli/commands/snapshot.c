@@ -119,10 +119,11 @@ static int take_snapshot(struct mr_snapshot *snapshot, struct mr_report *tracked
     if (cli_target_is_cgroup(target)) {
         request->children = true;
         cli_watchdog_start(target->pid, 0);
-        if (mr_snapshot_take_cgroup(snapshot, &target->cgroup, rules, cli_watchdog_follow, &error) <
-            0)
-            return cli_fail(CLI_FAILED, "%s", error.message);
-        return CLI_OK;
+
+        const int taken =
+            mr_snapshot_take_cgroup(snapshot, &target->cgroup, rules, cli_watchdog_follow, &error);
+
+        return taken < 0 ? cli_fail(CLI_FAILED, "%s", error.message) : CLI_OK;
     }
 
     struct mr_cgroup around;

@@ -1,5 +1,4 @@
-/* What the kernel charges to a cgroup, and how that divides. docs/containers.md has the formulas.
- */
+/* What the kernel charges to a cgroup, and its parts. docs/containers.md has the formulas. */
 #pragma once
 
 #include <stdbool.h>
@@ -65,6 +64,9 @@ uint64_t mr_cgroup_unreclaimable(const struct mr_cgroup_sample *sample);
 
 /* Returns how far that is below the limit, or MR_ABSENT. */
 uint64_t mr_cgroup_room(const struct mr_cgroup_sample *sample);
+
+/* With this percentage of the limit left, `top` marks a row and a report has a finding. */
+#define MR_NEAR_LIMIT_PERCENT 10
 
 /* Returns true if the room is at most this percentage of the limit. */
 bool mr_cgroup_is_near_limit(const struct mr_cgroup_sample *sample, unsigned percent);

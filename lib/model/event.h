@@ -159,9 +159,8 @@ struct mr_heavy {
     enum mr_runtime runtime;
     struct mr_traits traits;                       /* see struct mr_tree_traits */
     struct mr_usage categories[MR_CATEGORY_COUNT]; /* absent if its runtime was not recognised */
-    uint64_t
-        copied[MR_CATEGORY_COUNT];   /* see struct mr_walked_pss; 0 unless a cgroup is measured */
-    struct mr_counter_list counters; /* one that is left out is absent */
+    uint64_t copied[MR_CATEGORY_COUNT];   /* see struct mr_walked_pss; 0 without a cgroup */
+    struct mr_counter_list counters;      /* one that is left out is absent */
     struct mr_process_pss_list processes; /* one that is left out is as it was */
 };
 

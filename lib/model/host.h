@@ -4,21 +4,21 @@
 #include "model/cgroup.h"
 #include "model/warning.h"
 
-enum mr_row_kind {
-    MR_ROW_CONTAINER,
-    MR_ROW_SERVICE,
-    MR_ROW_PROGRAM, /* the other processes of one name */
+enum mr_host_row_kind {
+    MR_HOST_ROW_CONTAINER,
+    MR_HOST_ROW_SERVICE,
+    MR_HOST_ROW_PROGRAM, /* the other processes of one name */
 };
 
 /* Any size may be MR_ABSENT. */
 struct mr_host_row {
-    enum mr_row_kind kind;
+    enum mr_host_row_kind kind;
     struct mr_cgroup_title name;
     enum mr_runtime runtime;
     uint32_t processes;
     uint64_t rss, pss;
     bool classified;
-    uint64_t categories[MR_CATEGORY_COUNT]; /* their PSS */
+    uint64_t categories[MR_CATEGORY_COUNT]; /* their PSS; `walked` has 0 for an absent one */
     double growth;                          /* of RSS, in bytes a second; or NaN */
     struct mr_cgroup_name cgroup;           /* its own, or one around it that has a limit */
     struct mr_cgroup_sample charges;

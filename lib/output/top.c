@@ -1,6 +1,6 @@
 /*
- *        pss      growth   to limit  runtime  largest             name
- *  344.2 MiB  +1.2 MiB/s  120.0 MiB  hotspot  heap 71% gc_data 9%  shop/api-7d4b9/app
+ *        pss      growth   to limit  runtime  largest              name
+ *  344.2 MiB  +1.2 MiB/s  120.0 MiB  hotspot  heap 71%, gc_data 9%  shop/api-7d4b9/app
  */
 #include "output/top.h"
 
@@ -17,12 +17,11 @@
 #define CATEGORIES_WIDTH_MAX 48
 #define NAME_WIDTH_WANTED 28
 #define CATEGORIES_MAX 3
-#define NEAR_PERCENT 10
 
 static const char *const kind_names[] = {
-    [MR_ROW_CONTAINER] = "container",
-    [MR_ROW_SERVICE] = "service",
-    [MR_ROW_PROGRAM] = "program",
+    [MR_HOST_ROW_CONTAINER] = "container",
+    [MR_HOST_ROW_SERVICE] = "service",
+    [MR_HOST_ROW_PROGRAM] = "program",
 };
 
 static struct mr_phrase largest_categories(const struct mr_host_row *row, int width)
@@ -49,9 +48,9 @@ static struct mr_phrase largest_categories(const struct mr_host_row *row, int wi
 static void put_row(struct mr_document *doc, const struct mr_host_row *row, int categories_width)
 {
     const bool is_level = !(fabs(row->growth) >= (double)MR_KIB);
+    const bool is_near_limit = mr_cgroup_is_near_limit(&row->charges, MR_NEAR_LIMIT_PERCENT);
 
-    mr_row(doc,
-           mr_cgroup_is_near_limit(&row->charges, NEAR_PERCENT) ? MR_INK_WARNING : MR_INK_PLAIN);
+    mr_row(doc, is_near_limit ? MR_INK_WARNING : MR_INK_PLAIN);
     mr_cell_size(doc, row->pss);
     MR_CELL(doc, is_level ? (isnan(row->growth) ? "-" : "0")
                           : mr_signed_amount(MR_UNIT_BYTES_A_SECOND, row->growth).text);
@@ -59,7 +58,7 @@ static void put_row(struct mr_document *doc, const struct mr_host_row *row, int 
     MR_CELL(doc, mr_runtime_name(row->runtime) ?: "-", .indent = 2);
     MR_CELL(doc, largest_categories(row, categories_width - 1).text, .indent = 1);
     MR_CELL(doc, row->name.text);
-    if (row->kind == MR_ROW_PROGRAM && row->processes > 1)
+    if (row->kind == MR_HOST_ROW_PROGRAM && row->processes > 1)
         mr_buffer_printf(doc->out, " (%u)", row->processes);
     mr_row_end(doc);
 }

@@ -1,6 +1,6 @@
 /*
  * Samples of a cgroup's own figures. For a tree that follows the cgroup, this also keeps the
- * members the same as the cgroup's. A look reads only what is charged, and a sample reads all the
+ * members the same as the cgroup's. A poll reads only what is charged, and a sample reads all the
  * files.
  */
 #include <errno.h>
@@ -12,8 +12,8 @@
 #include "proc/cgroup/cgroup.h"
 #include "sample/source.h"
 
-/* Looks come with light samples. Far from the limit, they are at least this far apart. */
-#define LOOK_PERIOD (200 * MR_MILLISECOND)
+/* Polls come with light samples. Far from the limit, they are at least this far apart. */
+#define POLL_PERIOD (200 * MR_MILLISECOND)
 
 /* A cgroup that does not change gets a sample each interval, but no more often than this. */
 #define SAMPLE_PERIOD MR_SECOND
@@ -34,7 +34,7 @@ struct charges {
     struct mr_pids pids;
     struct mr_cgroup_sample sent;
     uint64_t kills_in_parent; /* as of the latest read */
-    int64_t next_look, next_sample;
+    int64_t next_poll, next_sample;
     uint64_t room_at_free_walk;
     int64_t free_walks_renewal;
     bool has_lost_member; /* since the latest sample; the kernel may have killed it */
@@ -46,7 +46,7 @@ static bool is_followed(const struct mr_scheduler *scheduler)
     return scheduler->tree.reach == MR_REACH_LISTED;
 }
 
-/* Returns 0, or a negative errno if the list could not be read. */
+/* Returns how many processes are in other pid namespaces, or a negative errno. */
 static int follow_members(struct charges *charges, struct mr_scheduler *scheduler)
 {
     struct mr_tree *tree = &scheduler->tree;
@@ -81,6 +81,7 @@ static int open_cgroup(struct mr_sampler *sampler, struct mr_error *error)
     if (!is_followed(scheduler))
         return 0;
 
+    /* A cgroup that cannot be read is an error now, and only a warning once the run has begun. */
     struct mr_cgroup_sample first;
     int result = mr_cgroup_read(charges->cgroup, 0, &first, error);
 
@@ -106,7 +107,7 @@ static bool is_due(struct mr_sampler *sampler)
 
     if (charges->has_lost_member || (scheduler->intervals > 0 && now >= charges->next_sample))
         return true;
-    if (now < scheduler->pace.next_light || now < charges->next_look)
+    if (now < scheduler->pace.next_light || now < charges->next_poll)
         return false;
     return !scheduler->pace.in_group || mr_cpu_account_can_pay(&sampler->account);
 }
@@ -135,7 +136,10 @@ static bool may_have_changed(const struct charges *charges)
            current >= sent[MR_CGROUP_LIMIT] / 100 * (100 - NEAR_PERCENT);
 }
 
-/* Only a privileged process may do this. What we start later would inherit it, so it waits. */
+/*
+ * Exempts a recorder inside the cgroup from the OOM killer, which needs CAP_SYS_RESOURCE. Children
+ * inherit oom_score_adj, so this is done near the limit and not at the start.
+ */
 static void avoid_oom_kill(struct charges *charges, struct mr_stream *stream)
 {
     if (mr_cgroup_members(charges->cgroup, &charges->pids) < 0 ||
@@ -226,7 +230,7 @@ static void send_sample(struct charges *charges, struct mr_scheduler *scheduler,
 static void update_members(struct charges *charges, struct mr_scheduler *scheduler)
 {
     MR_CLEANUP(mr_warnings_free) struct mr_warnings warnings = {0};
-    const bool is_first = charges->next_look == 0;
+    const bool is_first = charges->next_poll == 0;
     const int foreign = follow_members(charges, scheduler);
 
     if (foreign < 0 && foreign != -ENOENT)
@@ -237,7 +241,7 @@ static void update_members(struct charges *charges, struct mr_scheduler *schedul
     mr_stream_move_warnings(&scheduler->stream, &warnings);
 }
 
-static int look(struct mr_sampler *sampler, enum mr_sample_reason reason)
+static int poll_cgroup(struct mr_sampler *sampler, enum mr_sample_reason reason)
 {
     struct mr_scheduler *scheduler = sampler->scheduler;
     struct charges *charges = sampler->state;
@@ -267,7 +271,7 @@ static int look(struct mr_sampler *sampler, enum mr_sample_reason reason)
 
     const bool hurries = scheduler->pace.is_near_limit && now < scheduler->pace.fast_until;
 
-    charges->next_look = now + (hurries ? LOOK_PERIOD / 10 : LOOK_PERIOD);
+    charges->next_poll = now + (hurries ? POLL_PERIOD / 10 : POLL_PERIOD);
     return 0;
 }
 
@@ -277,7 +281,7 @@ static void notify(struct mr_sampler *sampler, enum mr_notice notice, struct mr_
     struct charges *charges = sampler->state;
     struct mr_cgroup_sample nothing = mr_cgroup_sample_absent();
 
-    /* A script's many small processes can wait for the next look. */
+    /* A script's many small processes can wait for the next poll. */
     if (notice == MR_NOTICE_LEAVE)
         charges->has_lost_member |=
             member->peak >= scheduler->level.rss / 2 || scheduler->tree.members.count == 1;
@@ -290,7 +294,7 @@ const struct mr_source mr_source_cgroup = {
     .name = "samples of the cgroup",
     .open = open_cgroup,
     .tick = is_due,
-    .prepare = look,
+    .prepare = poll_cgroup,
     .notify = notify,
     .close = close_cgroup,
 };

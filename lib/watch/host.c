@@ -93,7 +93,7 @@ static int take_event(void *context, const struct mr_event *event)
     if (mr_tree_sum_take(&row->sum, event) < 0)
         return -ENOMEM;
     shown->processes = row->sum.joined;
-    if (event->kind == MR_EVENT_START && shown->kind == MR_ROW_PROGRAM)
+    if (event->kind == MR_EVENT_START && shown->kind == MR_HOST_ROW_PROGRAM)
         shown->cgroup = event->start->cgroup;
     else if (event->kind == MR_EVENT_LIGHT)
         add_light(row, event->time);
@@ -103,7 +103,8 @@ static int take_event(void *context, const struct mr_event *event)
         shown->charges = *event->cgroup;
 
     /* A script may execute the program that it is there for. */
-    if (event->kind == MR_EVENT_JOIN && shown->kind == MR_ROW_PROGRAM && shown->processes == 1) {
+    if (event->kind == MR_EVENT_JOIN && shown->kind == MR_HOST_ROW_PROGRAM &&
+        shown->processes == 1) {
         snprintf(shown->name.text, sizeof(shown->name.text), "%s", event->join.name);
         snprintf(row->key, sizeof(row->key), "%s", event->join.name);
     }
@@ -128,17 +129,17 @@ static bool cut_at_service(char *path)
     return false;
 }
 
-static enum mr_row_kind find_owner(pid_t pid, struct mr_cgroup_name *cgroup)
+static enum mr_host_row_kind find_owner(pid_t pid, struct mr_cgroup_name *cgroup)
 {
     *cgroup = (struct mr_cgroup_name){.is_target = true};
     if (mr_cgroup_path_of(pid, cgroup->path, sizeof(cgroup->path)) < 0)
-        return MR_ROW_PROGRAM;
+        return MR_HOST_ROW_PROGRAM;
     if (mr_container_in_path(cgroup))
-        return MR_ROW_CONTAINER;
-    return cut_at_service(cgroup->path) ? MR_ROW_SERVICE : MR_ROW_PROGRAM;
+        return MR_HOST_ROW_CONTAINER;
+    return cut_at_service(cgroup->path) ? MR_HOST_ROW_SERVICE : MR_HOST_ROW_PROGRAM;
 }
 
-static int add_row(struct mr_host *host, pid_t pid, enum mr_row_kind kind, const char *key,
+static int add_row(struct mr_host *host, pid_t pid, enum mr_host_row_kind kind, const char *key,
                    struct mr_cgroup_name *name)
 {
     MR_CLEANUP(free_rowp) struct row *row = calloc(1, sizeof(*row));
@@ -146,7 +147,7 @@ static int add_row(struct mr_host *host, pid_t pid, enum mr_row_kind kind, const
 
     if (!row || host->count == ROWS_MAX || !MR_RESERVE(host, host->count + 1))
         return host->count == ROWS_MAX ? -E2BIG : -ENOMEM;
-    if (kind == MR_ROW_CONTAINER)
+    if (kind == MR_HOST_ROW_CONTAINER)
         mr_container_read_names(name);
     row->shown = (struct mr_host_row){.kind = kind,
                                       .name = mr_cgroup_title(name),
@@ -156,11 +157,12 @@ static int add_row(struct mr_host *host, pid_t pid, enum mr_row_kind kind, const
                                       .cgroup = *name,
                                       .charges = mr_cgroup_sample_absent()};
     snprintf(row->key, sizeof(row->key), "%s", key);
-    if (kind != MR_ROW_CONTAINER)
+    if (kind != MR_HOST_ROW_CONTAINER)
         snprintf(row->shown.name.text, sizeof(row->shown.name.text), "%s",
-                 kind == MR_ROW_SERVICE ? mr_text_base_name(key) : key);
+                 kind == MR_HOST_ROW_SERVICE ? mr_text_base_name(key) : key);
 
-    const bool has_cgroup = kind != MR_ROW_PROGRAM && mr_container_open(&cgroup, name, NULL) == 0;
+    const bool has_cgroup =
+        kind != MR_HOST_ROW_PROGRAM && mr_container_open(&cgroup, name, NULL) == 0;
     const struct mr_watch_options options = {
         .pid = pid,
         .cgroup = has_cgroup ? &cgroup : NULL,
@@ -189,8 +191,8 @@ static int add_process(struct mr_host *host, pid_t pid)
     if (pid == getpid() || mr_status_peek(pid, &status) < 0)
         return 0;
 
-    const enum mr_row_kind kind = find_owner(pid, &cgroup);
-    const char *key = kind == MR_ROW_PROGRAM ? status.name : cgroup.path;
+    const enum mr_host_row_kind kind = find_owner(pid, &cgroup);
+    const char *key = kind == MR_HOST_ROW_PROGRAM ? status.name : cgroup.path;
 
     MR_FOR_EACH(row, host)
         if ((*row)->shown.kind == kind && strcmp((*row)->key, key) == 0)

@@ -129,7 +129,9 @@ int mr_watch_new(struct mr_watch **watch, const struct mr_watch_options *options
         .epoll_fd = -1,
     };
 
-    const int result = open_tree(made, error) ?: choose_cgroup(made, error) ?: open_sources(made, error);
+    int result = open_tree(made, error) ?: choose_cgroup(made, error);
+    if (result == 0)
+        result = open_sources(made, error);
     if (result < 0)
         return result;
 

@@ -6,8 +6,6 @@
 #include "analyze/findings/rules.h"
 #include "base/clock.h"
 
-#define NEAR_PERCENT 10
-
 /* A steady growth is followed no further into the future than this many times the run. */
 #define FORECAST_RUNS_MAX 100
 
@@ -195,7 +193,7 @@ bool mr_rule_near_limit(const struct mr_observation *seen, struct mr_finding *fi
 
     const double seconds = seconds_to_limit(seen);
 
-    if (isnan(seconds) && !mr_cgroup_is_near_limit(&seen->charges, NEAR_PERCENT))
+    if (isnan(seconds) && !mr_cgroup_is_near_limit(&seen->charges, MR_NEAR_LIMIT_PERCENT))
         return false;
     finding->bytes = mr_cgroup_unreclaimable(&seen->charges);
     MR_SAY(finding->message,
@@ -211,7 +209,7 @@ bool mr_rule_near_limit(const struct mr_observation *seen, struct mr_finding *fi
     return true;
 }
 
-/* A cgroup that is short of memory has a finding of its own, which this one would contradict. */
+/* This is left out after an OOM kill, whose finding it would seem to contradict. */
 bool mr_rule_page_cache(const struct mr_observation *seen, struct mr_finding *finding)
 {
     const uint64_t *bytes = seen->charges.bytes;
