@@ -8,8 +8,8 @@ load ../cgroups
 
 # follow_cgroup FOLDER OPTION...: as attach does for a process.
 follow_cgroup() {
-    background memrecorder --cgroup "$@" --interval 100ms -o run.jsonl --json report.json \
-        2>summary.txt
+    background "${AS_NOBODY[@]}" memrecorder --cgroup "$@" --interval 100ms -o run.jsonl \
+        --json report.json 2>summary.txt
     RECORDER=$STARTED
     await_report '.cgroup != null'
 }
@@ -47,6 +47,35 @@ follow_cgroup() {
     kill -CONT "$RECORDER"
     await_exit 0
     assert_json report.json '.cgroup.oom_kills == 1 and .cgroup.last_minute.killed'
+}
+
+# Puts the recorder into a cgroup that is killed as a whole, and fills that almost to its limit.
+fill_cgroup_around_recorder() {
+    make_cgroup group 9 "$SUBJECT"
+    replace group/memory.oom.group 1
+    follow_cgroup group
+    replace group/cgroup.procs "$SUBJECT" "$RECORDER"
+    [[ $(<"/proc/$RECORDER/oom_score_adj") == "$(</proc/self/oom_score_adj)" ]]
+    charge group 250
+    await_report '.cgroup.working_set_bytes.peak_bytes == 251 * MiB'
+}
+
+@test "a recorder inside a full cgroup exempts itself from the OOM killer, and not its target" {
+    sh -c 'echo -1000 >/proc/self/oom_score_adj' 2>/dev/null || skip "needs CAP_SYS_RESOURCE"
+    start_subject actor anon=8M ready stay
+    fill_cgroup_around_recorder
+    [[ $(<"/proc/$RECORDER/oom_score_adj") == -1000 ]]
+    [[ $(<"/proc/$SUBJECT/oom_score_adj") == "$(</proc/self/oom_score_adj)" ]]
+    interrupt
+    assert_json report.json 'all(.warnings[]; .code != "recorder_at_risk")'
+}
+
+@test "a recorder that cannot exempt itself warns that an OOM kill would end it too" {
+    use_nobody
+    start_subject "${AS_NOBODY[@]}" actor anon=8M ready stay
+    fill_cgroup_around_recorder
+    interrupt
+    assert_json report.json 'any(.warnings[]; .code == "recorder_at_risk")'
 }
 
 @test "an earlier kill, or a SIGKILL from someone else, is no OOM kill of this run" {
