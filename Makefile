@@ -37,7 +37,8 @@ LIBRARY := $(BUILD)/libmemrecorder.a
 DAEMON_LIBRARY := $(BUILD)/libmemrecorderd.a
 PROGRAMS := $(BUILD)/memrecorder $(BUILD)/memrecorderd
 TRACKER := $(BUILD)/libmemrecorder-track.so
-TRACKER_OBJECTS := $(call objects,lib/track/preload)
+# The recorder has the unwinder too, so that is compiled twice.
+TRACKER_OBJECTS := $(patsubst %.c,$(BUILD)/obj/tracker/%.o,$(call sources,lib/track/preload lib/track/unwind))
 CLI_OBJECTS := $(filter-out %/main.o,$(call objects,cli))
 TARBALL := $(BUILD)/memrecorder-$(VERSION).tar.gz
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(filter %_test.c,$(call sources,test/unit)))
@@ -75,7 +76,7 @@ $(BUILD)/obj/test/fuzz/%.o: INCLUDES += -Itest/unit
 # The assembler embeds these, so the compiler's list of dependencies lacks them.
 $(call objects,lib/output): $(wildcard lib/output/assets/*)
 
-$(TRACKER_OBJECTS): $(BUILD)/obj/%.o: %.c Makefile.flags
+$(TRACKER_OBJECTS): $(BUILD)/obj/tracker/%.o: %.c Makefile.flags
 	@mkdir -p $(@D)
 	$(CC) $(COMPILE_FLAGS) $(CFLAGS) $(TRACKER_FLAGS) -MMD -MP -c -o $@ $<
 
@@ -83,7 +84,7 @@ $(TRACKER): $(TRACKER_OBJECTS) lib/track/preload/versions.map Makefile
 	$(CC) -shared -pthread $(CFLAGS) $(LDFLAGS) -fno-sanitize=all -Wl,-z,now,-z,defs,-z,nodelete \
 		-Wl,--as-needed,--version-script=$(filter %.map,$^) -o $@ $(TRACKER_OBJECTS) -ldl
 
-$(LIBRARY): $(filter-out $(TRACKER_OBJECTS),$(call objects,lib))
+$(LIBRARY): $(filter-out $(call objects,lib/track/preload),$(call objects,lib))
 	$(RM) $@
 	$(AR) rcs $@ $^
 
@@ -226,4 +227,4 @@ deb: dist
 clean:
 	$(RM) -r $(BUILD)
 
--include $(wildcard $(OBJECTS:.o=.d))
+-include $(wildcard $(OBJECTS:.o=.d) $(TRACKER_OBJECTS:.o=.d))

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -18,7 +19,7 @@
 
 enum cli_status {
     CLI_OK = 0,
-    CLI_GATE_FAILED = 1, /* a budget or a comparison */
+    CLI_GATE_FAILED = 1, /* a budget or a comparison, or a suspected leak */
     CLI_USAGE = 2,       /* or an input file that cannot be read */
     CLI_FAILED = 3,      /* could not do the job */
 };
@@ -71,7 +72,7 @@ struct cli_command {
 };
 
 extern const struct cli_command cli_record, cli_snapshot, cli_top, cli_report, cli_bench,
-    cli_compare, cli_tune, cli_cold, cli_disclaim, cli_trim, cli_mark, cli_doctor;
+    cli_compare, cli_tune, cli_leaks, cli_cold, cli_disclaim, cli_trim, cli_mark, cli_doctor;
 
 /* In the order of --help. It ends with NULL. */
 extern const struct cli_command *const cli_commands[];
@@ -179,6 +180,9 @@ int cli_target_resolve(struct cli_request *request);
 void cli_watchdog_start(pid_t pid, int64_t sleep);
 void cli_watchdog_follow(pid_t pid); /* names the process that is read from now on */
 void cli_watchdog_stop(void);
+
+/* Tells a terminal that a watch begins. The first Ctrl-C sets the flag, and the second ends us. */
+const volatile sig_atomic_t *cli_watch_until_interrupted(pid_t pid, int64_t duration);
 
 /* Budgets and comparisons (gates.c) */
 

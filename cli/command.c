@@ -4,8 +4,8 @@
 #include "cli/cli.h"
 
 const struct cli_command *const cli_commands[] = {
-    &cli_record, &cli_snapshot, &cli_top,  &cli_report, &cli_bench,  &cli_compare, &cli_tune,
-    &cli_cold,   &cli_disclaim, &cli_trim, &cli_mark,   &cli_doctor, NULL,
+    &cli_record, &cli_snapshot, &cli_top,      &cli_report, &cli_bench, &cli_compare, &cli_tune,
+    &cli_leaks,  &cli_cold,     &cli_disclaim, &cli_trim,   &cli_mark,  &cli_doctor,  NULL,
 };
 
 const struct cli_command *cli_command_find(const char *name)

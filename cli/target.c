@@ -169,3 +169,23 @@ void cli_watchdog_stop(void)
 {
     watchdog.on = false;
 }
+
+static volatile sig_atomic_t interrupted;
+
+static void note_interrupt(int signal)
+{
+    (void)signal;
+    interrupted = 1;
+}
+
+const volatile sig_atomic_t *cli_watch_until_interrupted(pid_t pid, int64_t duration)
+{
+    if (cli_is_screen(STDERR_FILENO))
+        cli_notice("watching process %d for %s; Ctrl-C ends that early", pid,
+                   mr_units_duration(duration).text);
+    sigaction(SIGINT,
+              &(struct sigaction){.sa_handler = note_interrupt,
+                                  .sa_flags = (int)(SA_RESETHAND | SA_RESTART)},
+              NULL);
+    return &interrupted;
+}

@@ -27,14 +27,6 @@ static const struct mr_setting options[] = {
 };
 /* clang-format on */
 
-static volatile sig_atomic_t interrupted;
-
-static void note_interrupt(int signal)
-{
-    (void)signal;
-    interrupted = 1;
-}
-
 static int classify(struct mr_walk **walk, const struct request *request,
                     const struct mr_process *process)
 {
@@ -54,7 +46,7 @@ static int measure(struct mr_cold_result *result, struct mr_target *target,
 {
     MR_CLEANUP(mr_walk_releasep) struct mr_walk *walk = NULL;
     MR_CLEANUP(mr_cold_pages_free) struct mr_cold_pages pages = {0};
-    struct mr_cold_watch watch = {process, pagemap, NULL, request->duration, &interrupted};
+    struct mr_cold_watch watch = {process, pagemap, NULL, request->duration, NULL};
     struct mr_cold_request prediction = {.pages = &pages,
                                          .page_size = pagemap->page_size,
                                          .pause = request->common.settings.actions.disclaim.pause};
@@ -66,11 +58,7 @@ static int measure(struct mr_cold_result *result, struct mr_target *target,
     if (status < 0)
         return status;
     watch.layout = &walk->layout;
-    /* The first Ctrl-C ends the wait, and the second the program. */
-    sigaction(SIGINT,
-              &(struct sigaction){.sa_handler = note_interrupt,
-                                  .sa_flags = (int)(SA_RESETHAND | SA_RESTART)},
-              NULL);
+    watch.stop = cli_watch_until_interrupted(process->pid, request->duration);
     status = mr_cold_pages_watch(&pages, &watch);
     if (status >= 0)
         status = classify(&walk, request, process);
@@ -118,9 +106,6 @@ static int watch_process(const struct request *request)
     if (status < 0)
         return cli_fail(CLI_FAILED, "cannot read /proc/%d/pagemap: %s", target.pid,
                         strerror(-status));
-    if (cli_is_screen(STDERR_FILENO))
-        cli_notice("watching process %d for %s; Ctrl-C ends that early", target.pid,
-                   mr_units_duration(request->duration).text);
     status = measure(&result, &target, request, &process, &pagemap);
     cli_watchdog_stop();
     if (status < 0) {

@@ -62,12 +62,12 @@ struct mr_classify_ctx {
         struct mr_module *items; /* by address, so the program comes first */
         size_t count, capacity;
     } modules;
-    bool readable;              /* the target's memory may be read */
-    bool thorough, exhaustive;  /* as in struct mr_classify_options */
-    bool generations;           /* likewise */
-    uint64_t reads, read_limit; /* see mr_limit_reads() */
-    uint64_t paged_out_reads;   /* those of `reads` that failed as a page was not resident */
-    bool is_reading_tables;     /* reads call mr_note_table_page(); until the pass returns */
+    bool readable;                /* the target's memory may be read */
+    bool thorough, exhaustive;    /* as in struct mr_classify_options */
+    bool generations, for_census; /* likewise */
+    uint64_t reads, read_limit;   /* see mr_limit_reads() */
+    uint64_t paged_out_reads;     /* those of `reads` that failed as a page was not resident */
+    bool is_reading_tables;       /* reads call mr_note_table_page(); until the pass returns */
 
     /* The rest is the driver's. */
     const struct mr_space *image_space; /* the real mappings if `space` is a view, or else NULL */

@@ -54,6 +54,7 @@ void mr_classify_freep(struct mr_classify_state **state)
             classifiers[i]->free_state(old->states[i]);
         free(old->states[i]);
     }
+    mr_close_module(&old->ctx);
     free(old->ctx.modules.items);
     free(old->ctx.resolved.items);
     free(old->ctx.pending.items);
@@ -105,6 +106,7 @@ int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
 
     if (has_view < 0)
         return has_view;
+    mr_close_module(ctx);
     ctx->space = has_view ? &state->view : space;
     ctx->image_space = has_view ? space : NULL;
     ctx->target = target;
@@ -113,6 +115,7 @@ int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
     ctx->thorough = options->thorough;
     ctx->exhaustive = options->thorough || options->exhaustive;
     ctx->generations = options->generations;
+    ctx->for_census = options->for_census;
     ctx->resolved.count = ctx->unrecognised.count = 0;
     ctx->out_of_memory = false;
     mr_layout_clear(layout);
@@ -136,6 +139,21 @@ int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
     return result < 0 ? result : mr_finish_generations(ctx);
 }
 
+struct mr_classify_ctx *mr_classify_context(struct mr_classify_state *state)
+{
+    mr_limit_reads(&state->ctx, MR_NO_LIMIT);
+    return &state->ctx;
+}
+
+struct mr_glibc *mr_classify_glibc(const struct mr_classify_state *state)
+{
+    size_t i = 0;
+
+    while (classifiers[i] != &mr_glibc_classifier)
+        i++;
+    return state->states[i];
+}
+
 int mr_live_classify(struct mr_live_classifier *classifier, const struct mr_process *process,
                      const struct mr_classify_options *options, struct mr_space *space,
                      struct mr_layout *layout)
@@ -156,7 +174,7 @@ int mr_live_classify(struct mr_live_classifier *classifier, const struct mr_proc
         classifier->state = mr_classify_new();
     result = classifier->state ? mr_classify(classifier->state, space, target, options, layout)
                                : -ENOMEM;
-    int ended = mr_live_target_end(classifier->target);
+    int ended = options->for_census ? 0 : mr_live_target_end(classifier->target);
     return result < 0 ? result : ended;
 }
 

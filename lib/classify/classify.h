@@ -18,6 +18,11 @@ struct mr_classify_options {
      * become one range, which includes the holes between them and whose `mapping` is the first.
      */
     bool join_heap;
+    /*
+     * For a census of malloc's blocks, which follows. Free chunks are not counted, and the sample
+     * of a live process stays open until the next begins.
+     */
+    bool for_census;
     bool generations;             /* fills the layout's generations and `vm_tables` */
     const struct mr_rules *rules; /* or NULL */
     /* This may be NULL. Trust the result only if mr_javacore_match() passes. */
@@ -37,6 +42,10 @@ void mr_classify_freep(struct mr_classify_state **state);
 int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
                 const struct mr_target_access *target, const struct mr_classify_options *options,
                 struct mr_layout *layout);
+
+/* After mr_classify(), these give what it has found to code that goes on reading the target. */
+struct mr_classify_ctx *mr_classify_context(struct mr_classify_state *state);
+struct mr_glibc *mr_classify_glibc(const struct mr_classify_state *state);
 
 /* Classifies one live process repeatedly, and starts afresh after an exec. Zero it to start. */
 struct mr_live_classifier {

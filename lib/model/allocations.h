@@ -28,6 +28,11 @@ extern const char *const mr_track_mode_names[MR_TRACK_MODE_COUNT];
 /* The figures of an account are capped at this value, which JSON still holds exactly. */
 #define MR_ACCOUNT_MAX (UINT64_C(1) << 53)
 
+/* The library of a frame in one of these languages. */
+#define MR_JAVA_LIBRARY "[java]"
+#define MR_PYTHON_LIBRARY "[python]"
+#define MR_JAVASCRIPT_LIBRARY "[javascript]"
+
 struct mr_frame {
     const char *function; /* without a symbol, the offset in the library: "0x1a2b" */
     const char *library;  /* the base name */

@@ -12,7 +12,6 @@
 #include "base/units.h"
 
 #define NAME_BYTES_MAX 200
-#define CALLERS_MAX 3
 
 struct mr_phrase mr_phrase(const char *format, ...)
 {
@@ -388,77 +387,4 @@ void mr_describe_moves(struct mr_buffer *text, const struct mr_sequence *sequenc
     }
     if (moves->count > most)
         mr_buffer_printf(text, " JSON has %zu more.", moves->count - most);
-}
-
-/* Allocations */
-
-static bool has_symbol(const struct mr_frame *frame)
-{
-    return !mr_text_starts_with(frame->function, "0x");
-}
-
-/* Appends both strings to the label, and cuts off what does not fit. */
-static void append(struct mr_label *label, const char *before, const char *text)
-{
-    strncat(label->text, before, sizeof(label->text) - strlen(label->text) - 1);
-    strncat(label->text, text, sizeof(label->text) - strlen(label->text) - 1);
-}
-
-/* Returns the length of "os::malloc" in "os::malloc(size_t, MEMFLAGS) const". */
-static size_t without_parameters(const char *function)
-{
-    const char *at = strrchr(function, ')');
-
-    if (!at || strchr(at, ':'))
-        return strlen(function);
-    for (int depth = 0; at > function; at--) {
-        depth += (*at == ')') - (*at == '(');
-        if (depth == 0)
-            return (size_t)(at - function);
-    }
-    return strlen(function);
-}
-
-struct mr_label mr_frame_label(const struct mr_frame *frame)
-{
-    const bool is_offset = !has_symbol(frame) && frame->library[0];
-    struct mr_label label;
-
-    (void)snprintf(label.text, sizeof(label.text), "%s%s%.*s", is_offset ? frame->library : "",
-                   is_offset ? "+" : "", (int)without_parameters(frame->function), frame->function);
-    return label;
-}
-
-struct mr_label mr_origin_label(const struct mr_kept_origin *origin)
-{
-    struct mr_label label = {""};
-
-    if (origin->depth == 0) {
-        append(&label, "", origin->library);
-        return label;
-    }
-
-    const struct mr_frame *frame = &origin->stack[origin->blamed]->frame;
-
-    label = mr_frame_label(frame);
-    if (frame->file[0])
-        append(&label, " at ", mr_text_base_name(frame->file));
-    if (frame->file[0] && frame->line > 0)
-        append(&label, ":", mr_phrase("%" PRIu32, frame->line).text);
-    if (has_symbol(frame) && frame->library[0])
-        append(&label, " in ", frame->library);
-    return label;
-}
-
-struct mr_label mr_origin_callers(const struct mr_kept_origin *origin)
-{
-    const size_t first = origin->blamed + 1;
-    struct mr_label label = {""};
-
-    for (size_t i = first; i < MR_MIN(origin->depth, first + CALLERS_MAX); i++) {
-        if (strcmp(origin->stack[i - 1]->frame.function, "main") == 0)
-            break;
-        append(&label, i > first ? " < " : "", mr_frame_label(&origin->stack[i]->frame).text);
-    }
-    return label;
 }

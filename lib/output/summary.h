@@ -119,18 +119,3 @@ void mr_describe_moves(struct mr_buffer *text, const struct mr_sequence *sequenc
 /* This sentence follows the PSS of a tree. */
 #define MR_SUMMED_FIGURES_NOTE \
     "In rss and the categories below, a shared page counts in each process."
-
-/* Allocations */
-
-struct mr_label {
-    char text[4 * MR_ORIGIN_NAME_BYTES];
-};
-
-/* "lookup", without C++'s parameters; or "libcache.so+0x1a2b" if it has no symbol. */
-struct mr_label mr_frame_label(const struct mr_frame *frame);
-
-/* "libcache.so", or for a site "lookup at cache.c:42 in libcache.so". */
-struct mr_label mr_origin_label(const struct mr_kept_origin *origin);
-
-/* "handle < serve < main": the nearest callers of the blamed frame, up to main; or "". */
-struct mr_label mr_origin_callers(const struct mr_kept_origin *origin);

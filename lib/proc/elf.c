@@ -135,12 +135,6 @@ struct lookup {
     size_t count, found;
 };
 
-bool mr_elf_is_placed(const Elf64_Sym *symbol)
-{
-    return symbol->st_shndx != SHN_UNDEF && symbol->st_value != 0 &&
-           ELF64_ST_TYPE(symbol->st_info) != STT_TLS;
-}
-
 static void match_symbol(struct lookup *lookup, const Elf64_Sym *symbol, const struct names *names)
 {
     if (!mr_elf_is_placed(symbol) || symbol->st_name >= names->length)

@@ -35,7 +35,11 @@ int mr_elf_read_image(int fd, struct mr_elf_image *image);
 int mr_elf_add_header(struct mr_elf_image *image, const Elf64_Phdr *header);
 
 /* Returns true if the module defines the symbol, and the symbol is not thread-local. */
-bool mr_elf_is_placed(const Elf64_Sym *symbol);
+static inline bool mr_elf_is_placed(const Elf64_Sym *symbol)
+{
+    return symbol->st_shndx != SHN_UNDEF && symbol->st_value != 0 &&
+           ELF64_ST_TYPE(symbol->st_info) != STT_TLS;
+}
 
 struct mr_elf_symbol {
     const char *name;

@@ -122,6 +122,32 @@ int mr_files_open_mapped(const struct mr_process *process, const struct mr_mappi
     return fd >= 0 ? fd : in_root;
 }
 
+struct deleted_search {
+    uint64_t address;
+    char link[64]; /* "" unless it was found */
+};
+
+/* 7f2c4e000000-7f2c4e021000 r--p 00000000 fe:01 5123 /tmp/libnative1234.so (deleted) */
+static int find_deleted(void *context, char *line)
+{
+    struct deleted_search *search = context;
+    char *dash;
+    const uint64_t start = strtoull(line, &dash, 16);
+    const uint64_t end = *dash == '-' ? strtoull(dash + 1, NULL, 16) : 0;
+
+    if (start <= search->address && search->address < end && mr_text_ends_with(line, " (deleted)"))
+        snprintf(search->link, sizeof search->link, "map_files/%" PRIx64 "-%" PRIx64, start, end);
+    return end > search->address;
+}
+
+int mr_files_open_deleted(const struct mr_process *process, uint64_t address)
+{
+    struct deleted_search search = {.address = address};
+
+    mr_process_each_line(process, "maps", find_deleted, &search);
+    return search.link[0] ? mr_files_open_at(process->dir_fd, search.link, MR_ANY_INODE) : -ENOENT;
+}
+
 int mr_files_open_path(const struct mr_process *process, const char *path)
 {
     return open_regular(mr_files_find_in_root(process, path, 0), MR_ANY_INODE);

@@ -18,6 +18,12 @@ int mr_files_open_at(int dir_fd, const char *path, uint64_t inode);
 int mr_files_open_mapped(const struct mr_process *process, const struct mr_mapping *mapping);
 int mr_files_open_path(const struct mr_process *process, const char *path); /* in its root */
 
+/*
+ * The same for the file that is mapped at `address`, but only if it has been deleted. This needs
+ * CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE.
+ */
+int mr_files_open_deleted(const struct mr_process *process, uint64_t address);
+
 /* Opens the same file again, with another `access` such as O_RDWR. */
 int mr_files_reopen(int fd, int access);
 

@@ -231,7 +231,7 @@ int mr_counts_read_header(const struct mr_counts_handle *file, struct mr_track_h
     if ((header->mode != MR_TRACK_SUMMARY && header->mode != MR_TRACK_DETAIL) ||
         header->module_count > MR_TRACK_MAX_MODULES || header->slab_count > MR_TRACK_MAX_SLABS ||
         header->site_count > MR_TRACK_MAX_SITES || header->block_count > MR_TRACK_MAX_BLOCKS ||
-        header->mapping_count > MR_TRACK_MAX_MAPPINGS)
+        header->mapping_count > MR_TRACK_MAX_MAPPINGS || header->name_count > MR_TRACK_MAX_NAMES)
         return -EBADMSG;
     header->module_count = MR_MAX(header->module_count, 1);
     header->allocator[sizeof(header->allocator) - 1] = '\0';
@@ -247,6 +247,7 @@ static size_t bytes_needed(const struct mr_counts_copy *copy, const struct mr_tr
                (sizeof(struct mr_track_module) + counts) +
            MR_MAX(copy->stacks.count, header->site_count) *
                (sizeof(struct mr_track_stack) + counts) +
+           MR_MAX(copy->names.count, header->name_count) * sizeof(struct mr_track_name) +
            MR_MAX(copy->mappings.capacity, header->mapping_count) * sizeof(struct mr_track_mapping);
 }
 
@@ -324,14 +325,49 @@ static int read_owners(const struct mr_counts_handle *file, struct mr_counts_cop
     }
 }
 
-static void bound_stack(struct mr_track_stack *stack, size_t module_count)
+static void bound_name(struct mr_track_name *name, size_t module_count)
 {
-    if (stack->owner >= module_count)
+    name->function[sizeof(name->function) - 1] = name->file[sizeof(name->file) - 1] = '\0';
+    if (name->language >= MR_LANGUAGE_COUNT)
+        name->language = MR_LANGUAGE_NATIVE;
+    if (mr_track_frame_module(name->native_frame) >= module_count)
+        name->native_frame = 0;
+}
+
+/* The count is read again, so that it covers the names of all the sites that the header had. */
+static int read_names(const struct mr_counts_handle *file, struct mr_counts_copy *copy)
+{
+    const size_t known = copy->names.count;
+    uint32_t count;
+    int result = mr_counts_fetch(file, AT(header.name_count), &count, sizeof(count));
+
+    if (result < 0 || count <= known)
+        return result;
+    if (count > MR_TRACK_MAX_NAMES)
+        return -EBADMSG;
+    if (!MR_RESERVE(&copy->names, count))
+        return -ENOMEM;
+
+    struct mr_track_name *names = copy->names.items;
+
+    result = mr_counts_fetch(file, AT(names) + known * sizeof(*names), names + known,
+                             (count - known) * sizeof(*names));
+    for (; result == 0 && copy->names.count < count; copy->names.count++)
+        bound_name(&names[copy->names.count], copy->modules.count);
+    return result;
+}
+
+static void bound_stack(struct mr_track_stack *stack, const struct mr_counts_copy *copy)
+{
+    if (stack->owner >= copy->modules.count)
         stack->owner = MR_TRACK_NO_MODULE;
     stack->depth = MR_MIN(stack->depth, MR_TRACK_MAX_FRAMES);
     for (size_t i = 0; i < stack->depth; i++) {
-        if (mr_track_frame_module(stack->frames[i]) >= module_count)
-            stack->frames[i] = mr_track_frame_address(stack->frames[i]);
+        const uint32_t module = mr_track_frame_module(stack->frames[i]);
+        const uint64_t address = mr_track_frame_address(stack->frames[i]);
+
+        if (module == MR_TRACK_NAMED ? address >= copy->names.count : module >= copy->modules.count)
+            stack->frames[i] = address;
     }
 }
 
@@ -345,7 +381,9 @@ static int read_sites(const struct mr_counts_handle *file, struct mr_counts_copy
         return -ENOMEM;
 
     struct mr_track_stack *stacks = copy->stacks.items;
-    int result = mr_counts_fetch(file, AT(stacks) + known * sizeof(*stacks), stacks + known,
+    int result = count > known ? read_names(file, copy) : 0;
+    if (result == 0)
+        result = mr_counts_fetch(file, AT(stacks) + known * sizeof(*stacks), stacks + known,
                                  (count - known) * sizeof(*stacks));
     if (result == 0)
         result =
@@ -353,7 +391,7 @@ static int read_sites(const struct mr_counts_handle *file, struct mr_counts_copy
     if (result < 0)
         return result;
     for (size_t i = known; i < count; i++)
-        bound_stack(&stacks[i], copy->modules.count);
+        bound_stack(&stacks[i], copy);
     copy->stacks.count = copy->sites.count = count;
     return 0;
 }
@@ -424,6 +462,7 @@ void mr_counts_copy_free(struct mr_counts_copy *copy)
     free(copy->modules.items);
     free(copy->owners.items);
     free(copy->stacks.items);
+    free(copy->names.items);
     free(copy->sites.items);
     free(copy->mappings.items);
     *copy = (struct mr_counts_copy){0};
@@ -467,6 +506,7 @@ static uint64_t estimate_pages(const struct mr_track_header *header)
     return header->module_count * (sizeof(struct mr_track_module) +
                                    header->slab_count * sizeof(struct mr_track_counts)) +
            header->site_count * (sizeof(struct mr_track_stack) + sizeof(struct mr_track_counts)) +
+           header->name_count * sizeof(struct mr_track_name) +
            header->mapping_count * sizeof(struct mr_track_mapping) +
            header->block_count * sizeof(struct mr_track_block);
 }

@@ -53,14 +53,15 @@ struct mr_counts_copy {
     /* There is at least one module, and every owner in the other tables is below `count`. */
     MR_COUNTS_TABLE(struct mr_track_module) modules;
     MR_COUNTS_TABLE(struct mr_track_counts) owners; /* as `modules`, summed over the threads */
-    MR_COUNTS_TABLE(struct mr_track_stack) stacks;  /* every frame's module is below `count` too */
-    MR_COUNTS_TABLE(struct mr_track_counts) sites;  /* as `stacks` */
+    MR_COUNTS_TABLE(struct mr_track_stack) stacks;  /* every frame's module or name exists too */
+    MR_COUNTS_TABLE(struct mr_track_name) names;
+    MR_COUNTS_TABLE(struct mr_track_counts) sites;     /* as `stacks` */
     MR_COUNTS_TABLE(struct mr_track_mapping) mappings; /* lowest first, disjoint and not empty */
 };
 
 enum mr_counts_part {
     MR_COUNTS_OWNERS = 1 << 0,
-    MR_COUNTS_SITES = 1 << 1, /* `stacks` too */
+    MR_COUNTS_SITES = 1 << 1, /* `stacks` and `names` too */
     MR_COUNTS_MAPPINGS = 1 << 2,
     MR_COUNTS_ALL = MR_COUNTS_OWNERS | MR_COUNTS_SITES | MR_COUNTS_MAPPINGS,
 };
@@ -73,7 +74,7 @@ int mr_counts_read(const struct mr_counts_handle *file, unsigned parts,
                    struct mr_counts_copy *copy);
 void mr_counts_copy_free(struct mr_counts_copy *copy);
 
-/* Returns the size of the copy's tables, which a sparse counts file can raise to 11 MiB. */
+/* Returns the size of the copy's tables, which a sparse counts file can raise to 17 MiB. */
 size_t mr_counts_copy_bytes(const struct mr_counts_copy *copy);
 
 /* The base name of a module, or MR_COUNTS_NO_LIBRARY. */

@@ -45,6 +45,7 @@ enum {
     MR_TRACK_MAX_SLABS = 512,
     MR_TRACK_MAX_SITES = 32768,
     MR_TRACK_MAX_FRAMES = 32,
+    MR_TRACK_MAX_NAMES = 16384,
     MR_TRACK_MAX_MAPPINGS = 32768,
     MR_TRACK_MAX_BLOCKS = 1 << 20,
     MR_TRACK_MAX_PATH = 448,
@@ -53,6 +54,7 @@ enum {
     MR_TRACK_MAX_UNTRACKED = 64,
 
     MR_TRACK_SITE_BUCKETS = 8192,
+    MR_TRACK_NAME_BUCKETS = 4096,
     MR_TRACK_BLOCK_BUCKETS = 1 << 18,
 };
 
@@ -82,6 +84,8 @@ enum mr_track_module_flag {
     MR_TRACK_MODULE_PROGRAM = 1 << 0,
     /* The module allocates for its callers, as libc does, so the caller is the owner. */
     MR_TRACK_MODULE_SUPPORT = 1 << 1,
+    /* The path is that of the process's perf map, which names its generated code. */
+    MR_TRACK_MODULE_PERF_MAP = 1 << 2,
 };
 
 /* A file that is loaded again may keep its entry, with new addresses. */
@@ -134,8 +138,13 @@ enum {
 
 /*
  * A frame is a module and a return address as its ELF file numbers it, so it outlives the module.
- * Subtract one to land in the call. In MR_TRACK_NO_MODULE the address is 0.
+ * Subtract one to land in the call. In MR_TRACK_NO_MODULE the address is 0, and in MR_TRACK_NAMED
+ * it is the number of a name.
  */
+enum {
+    MR_TRACK_NAMED = 0x3fff
+};
+
 static inline uint64_t mr_track_frame(uint32_t module, uint64_t address)
 {
     return (uint64_t)module << 48 | (address & ((UINT64_C(1) << 48) - 1));
@@ -150,6 +159,25 @@ static inline uint64_t mr_track_frame_address(uint64_t frame)
 {
     return frame & ((UINT64_C(1) << 48) - 1);
 }
+
+enum mr_language {
+    MR_LANGUAGE_NATIVE,
+    MR_LANGUAGE_JAVA,
+    MR_LANGUAGE_PYTHON,
+    MR_LANGUAGE_COUNT
+};
+
+/*
+ * The name of a frame that no file has a symbol for: a line of Java or Python, or a function that
+ * a deleted library exports. Bytes that are not used are zero.
+ */
+struct mr_track_name {
+    uint64_t native_frame; /* the one that it names, in MR_LANGUAGE_NATIVE; else 0 */
+    uint32_t language;
+    uint32_t line; /* 0 if unknown */
+    char function[192];
+    char file[176];
+};
 
 /* A call stack, innermost first, from the caller of malloc. It never changes. */
 struct mr_track_stack {
@@ -282,7 +310,8 @@ static inline uint64_t mr_track_chunk_bytes(uint64_t bytes, uint64_t blocks, uin
 
 #define MR_TRACK_INHERITED_UNKNOWN UINT64_MAX
 
-/* Gaps give the mailbox its own cache line. _Alignas would forbid a copy in a block from malloc. */
+/* A gap gives the mailbox its own cache line. _Alignas would forbid a copy in a block from malloc.
+ */
 struct mr_track_header {
     uint64_t magic; /* written last */
     uint32_t version;
@@ -305,7 +334,7 @@ struct mr_track_header {
 
     uint32_t untracked_count; /* may pass MR_TRACK_MAX_UNTRACKED */
 
-    char gap_before[4];
+    uint32_t name_count;
     struct mr_track_mailbox trim;
     char gap_after[128 - sizeof(struct mr_track_mailbox)];
 
@@ -318,7 +347,8 @@ struct mr_track_header {
     struct mr_track_overflows overflows;
 };
 
-_Static_assert(offsetof(struct mr_track_header, trim) == 128, "the first gap must fit the fields");
+_Static_assert(offsetof(struct mr_track_header, trim) == 128,
+               "the mailbox must start a cache line");
 
 struct mr_counts_file {
     struct mr_track_header header;
@@ -336,4 +366,8 @@ struct mr_counts_file {
     /* The library's own indexes. */
     uint32_t site_buckets[MR_TRACK_SITE_BUCKETS];
     uint32_t block_buckets[MR_TRACK_BLOCK_BUCKETS];
+    uint32_t name_buckets[MR_TRACK_NAME_BUCKETS];
+    uint32_t name_links[MR_TRACK_MAX_NAMES];
+
+    struct mr_track_name names[MR_TRACK_MAX_NAMES];
 };

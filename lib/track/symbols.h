@@ -22,6 +22,7 @@ struct mr_symbols_file {
     const char *path; /* as the process saw it */
     const unsigned char *build_id;
     size_t build_id_size; /* 0 if it has none */
+    uint64_t address;     /* where the process has mapped it, for when it has been deleted; or 0 */
 };
 
 /*
@@ -45,10 +46,13 @@ struct mr_symbol {
 /*
  * The functions at `offset`, which is an address as the file numbers them: the innermost inlined
  * one first, the real one last. Returns how many, at least 1, even if nothing is known or `index`
- * is negative. Answers are cached.
+ * is negative. Within a vtable, the function is "vtable for CLASS". Answers are cached.
  */
 size_t mr_symbols_resolve(struct mr_symbols *symbols, int index, uint64_t offset,
                           struct mr_symbol found[MR_SYMBOLS_INLINED_MAX]);
+
+/* Returns what a C++ symbol stands for, or NULL. The text lasts as long as the resolver. */
+const char *mr_symbols_demangle(struct mr_symbols *symbols, const char *symbol);
 
 /* Why names are missing from the file, as "is not the file that was loaded"; or NULL. */
 const char *mr_symbols_problem(const struct mr_symbols *symbols, int index);

@@ -11,7 +11,7 @@ setup_file() {
     cd "$BATS_FILE_TMPDIR" || return
     arm64_cc -O1 -fno-builtin -w -o contract "$CONTRACT"/{main,counts,family,processes,tables}.c -lm
     arm64_cc -O2 -shared -fPIC -Wl,-z,now -o oracle.so "$STACKS/oracle.c" \
-        "$ROOT"/lib/track/preload/stack/{unwind,cfi,modules,loader}.c
+        "$ROOT"/lib/track/{preload/stack,unwind}/*.c
 }
 
 # tracked SAMPLE-BYTES SCENARIO

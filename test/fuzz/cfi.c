@@ -1,19 +1,18 @@
-/* The tracker's reader of unwind tables. The input is a segment that starts with its index. */
+/* The reader of unwind tables. The input is a segment that starts with its index. */
 #include "support/fuzz.h"
 
-/* The tracker's objects are not among the recorder's. */
-#include "track/preload/stack/cfi.c" /* NOLINT(bugprone-suspicious-include) */
+#include "track/unwind/cfi.h"
+#include "track/unwind/registers.h"
 
 #define FIRST_FUNCTION 0x1000 /* from the index, in the seeds */
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const uintptr_t start = (uintptr_t)data;
-    const struct mr_module module = {
-        .frames_index = start, .frames_start = start, .frames_end = start + size};
+    const struct mr_cfi_tables tables = {.index = start, .start = start, .end = start + size};
 
     for (uintptr_t at = FIRST_FUNCTION - 1; at < FIRST_FUNCTION + 256; at += 9) {
-        const struct mr_cfi_rule rule = mr_cfi_find(&module, start + at);
+        const struct mr_cfi_rule rule = mr_cfi_find(&tables, start + at);
 
         assert(rule.base <= MR_CFI_SIGNAL);
         if (rule.base == MR_CFI_END || rule.base == MR_CFI_SIGNAL)

@@ -21,7 +21,7 @@ build_plugin() {
 # build_oracle FILE [FLAG...]: a library that compares the tracker's unwinder with libgcc's.
 build_oracle() {
     cc -O1 -D_GNU_SOURCE -pthread -shared -fPIC -Wl,-z,now -I"$ROOT/lib" -o "$@" \
-        "$SOURCES/oracle.c" "$ROOT"/lib/track/preload/stack/{unwind,cfi,modules,loader}.c
+        "$SOURCES/oracle.c" "$ROOT"/lib/track/{preload/stack,unwind}/*.c
 }
 
 setup_file() {

@@ -8,6 +8,7 @@
 
 enum next_step {
     PROFILE_HEAP,
+    COUNT_BLOCKS,
     TRACK,
     LIST_RANGES,
 };
@@ -24,10 +25,10 @@ static const struct suspect {
     {"heap_used", .next_step = PROFILE_HEAP},
     {"metaspace_used", .next_step = PROFILE_HEAP},
     {MR_PYMALLOC_IN_USE_COUNTER, .next_step = PROFILE_HEAP},
-    {"malloc_in_use", .next_step = TRACK},
+    {"malloc_in_use", .next_step = COUNT_BLOCKS},
     {"", MR_HEAP, PROFILE_HEAP, "heap_live"},
-    {"", MR_MALLOC_ARENAS, TRACK, "malloc_in_use"},
-    {"", MR_MALLOC_LARGE, TRACK, "malloc_in_use"},
+    {"", MR_MALLOC_ARENAS, COUNT_BLOCKS, "malloc_in_use"},
+    {"", MR_MALLOC_LARGE, COUNT_BLOCKS, "malloc_in_use"},
     {"", MR_THREAD_STACKS, LIST_RANGES, NULL},
     {"", MR_SHARED_MEMORY, LIST_RANGES, NULL},
     {"", MR_UNKNOWN, TRACK, NULL},
@@ -75,14 +76,30 @@ static void advise_heap_profile(const struct mr_observation *seen, struct mr_fin
         MR_SAY(finding->remedy, "PYTHONTRACEMALLOC=10");
 }
 
+/* The allocator is not known where the memory could not be read, or in an old recording. */
+static void advise_on_allocations(const struct mr_observation *seen, struct mr_finding *finding,
+                                  bool is_in_malloc)
+{
+    const bool can_count = is_in_malloc && (mr_seen_uses(seen, "glibc") || mr_seen_uses(seen, ""));
+
+    if (can_count && !seen->report->start.launched) {
+        MR_SAY(finding->advice, "A census names the blocks and the line, with no restart.");
+        MR_SAY(finding->remedy, "memrecorder leaks --pid %s --stacks", mr_seen_pid(seen).text);
+        return;
+    }
+    MR_SAY(finding->advice, "Tracking names the library and the line that allocate it.");
+    mr_offer_rerun(seen, finding, "memrecorder --track=detail --");
+    if (can_count)
+        MR_SAY(finding->remedy, "# or, as it runs: memrecorder leaks --pid PID --stacks");
+}
+
 static void advise(const struct mr_observation *seen, struct mr_finding *finding,
                    enum next_step next_step)
 {
     if (next_step == PROFILE_HEAP) {
         advise_heap_profile(seen, finding);
-    } else if (next_step == TRACK) {
-        MR_SAY(finding->advice, "Tracking names the library and the line that allocate it.");
-        mr_offer_rerun(seen, finding, "memrecorder --track=detail --");
+    } else if (next_step != LIST_RANGES) {
+        advise_on_allocations(seen, finding, next_step == COUNT_BLOCKS);
     } else {
         MR_SAY(finding->advice, "A snapshot names the threads and the files.");
         MR_SAY(finding->remedy, "memrecorder snapshot --pid %s --ranges", mr_seen_pid(seen).text);

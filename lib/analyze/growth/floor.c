@@ -179,14 +179,15 @@ double mr_floor_slope(const struct mr_floor *floor, int64_t start, int64_t end)
     return steps.count < 2 ? NAN : slope_of(steps.items, steps.count);
 }
 
-static bool rise_steadily(const struct mr_floor_step parts[PARTS])
+static bool rise_steadily(const struct mr_floor_step parts[PARTS], int64_t rise_min)
 {
     const struct mr_floor_step *last = &parts[PARTS - 1];
     double whole = (double)(last->low - parts[0].low);
     double least = PART_RISE_MIN * whole / (PARTS - 1);
     int64_t climb = last->climb;
 
-    if (whole < RISE_MIN || whole < RISE_SHARE_MIN * (double)last->low)
+    if (whole <
+        (rise_min ? (double)rise_min : MR_MAX(RISE_MIN, RISE_SHARE_MIN * (double)last->low)))
         return false;
     for (size_t i = 1; i < PARTS; i++) {
         if ((double)(parts[i].low - parts[i - 1].low) < least)
@@ -218,8 +219,10 @@ static bool exceeds_earlier_floors(const struct steps *steps, size_t start,
     return true;
 }
 
-static bool rises_from(const struct steps *steps, size_t start, int64_t width, struct mr_rise *rise)
+static bool rises_from(const struct mr_floor *floor, const struct steps *steps, size_t start,
+                       struct mr_rise *rise)
 {
+    const int64_t width = width_of(floor);
     size_t count = steps->count - start;
     struct mr_floor_step parts[PARTS];
     int64_t starts[PARTS];
@@ -236,7 +239,7 @@ static bool rises_from(const struct steps *steps, size_t start, int64_t width, s
     rise->first_end = starts[1];
     rise->last_start = starts[PARTS - 1];
     rise->rate = slope_of(parts, PARTS);
-    return rise->end - rise->start >= TIME_MIN && rise_steadily(parts) &&
+    return rise->end - rise->start >= TIME_MIN && rise_steadily(parts, floor->rise_min) &&
            exceeds_earlier_floors(steps, start, parts);
 }
 
@@ -247,7 +250,7 @@ bool mr_floor_find_rise(const struct mr_floor *floor, struct mr_rise *rise)
     /* The longest stretch is tried first. Shorter ones leave out a warm-up, or a level start. */
     rise->end = floor->time;
     for (size_t eighths = 0; eighths <= 4; eighths++)
-        if (rises_from(&steps, steps.count * eighths / 8, width_of(floor), rise))
+        if (rises_from(floor, &steps, steps.count * eighths / 8, rise))
             return true;
     return false;
 }

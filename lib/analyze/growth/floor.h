@@ -23,6 +23,7 @@ struct mr_floor_step {
 
 /* Zero it to start. */
 struct mr_floor {
+    int64_t rise_min;   /* the least that counts as growth, in bytes; 0 stands for 1 MiB and 1% */
     unsigned doublings; /* of the step, from a microsecond */
     uint64_t sampled;   /* a bit a step */
     struct mr_floor_step steps[MR_FLOOR_STEPS];

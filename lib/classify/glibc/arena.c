@@ -18,8 +18,6 @@
 #define CHUNK_FD 16
 #define CHUNK_BK 24
 
-#define MALLOC_ALIGNMENT 16
-#define MIN_CHUNK_SIZE 32
 #define SMALL_BINS 63 /* after the unsorted bin, each of these holds one size */
 
 #define BIN_ATTEMPTS 4
@@ -246,20 +244,21 @@ static int add_chunk(struct bin *bin, uint64_t chunk, uint64_t size)
 
 static int read_free_chunk(struct bin *bin, uint64_t chunk, uint64_t *size_word, uint64_t *fd)
 {
-    if (chunk % MALLOC_ALIGNMENT != 0)
+    if (chunk % MR_GLIBC_ALIGNMENT != 0)
         return -EAGAIN;
     int result = read_word(bin->cache, chunk + CHUNK_SIZE, size_word);
     if (result < 0)
         return result;
     const uint64_t size = mr_glibc_chunk_size(*size_word);
-    if (size < MIN_CHUNK_SIZE || size % MALLOC_ALIGNMENT != 0 || (*size_word & MR_GLIBC_IS_MMAPPED))
+    if (size < MR_GLIBC_MIN_CHUNK || size % MR_GLIBC_ALIGNMENT != 0 ||
+        (*size_word & MR_GLIBC_IS_MMAPPED))
         return -EAGAIN;
     return read_word(bin->cache, chunk + CHUNK_FD, fd);
 }
 
 static int follow_fastbin(struct bin *bin)
 {
-    const uint64_t size = MIN_CHUNK_SIZE + MALLOC_ALIGNMENT * bin->index;
+    const uint64_t size = MR_GLIBC_MIN_CHUNK + MR_GLIBC_ALIGNMENT * bin->index;
     const uint64_t head = bin->arena->state_address - FASTBINS_BYTES + bin->index * sizeof(head);
     struct mr_list_walk list = {.limit = MR_NO_LIMIT}; /* add_chunk() limits the bytes */
     uint64_t chunk = 0, size_word = 0, fd = 0;
@@ -315,7 +314,7 @@ static int follow_bin(struct bin *bin)
         /* malloc would have merged two free neighbours. */
         const uint64_t size = mr_glibc_chunk_size(size_word);
         if (!(size_word & MR_GLIBC_PREV_INUSE) ||
-            (is_small && size != MALLOC_ALIGNMENT * (bin->index + 1)))
+            (is_small && size != MR_GLIBC_ALIGNMENT * (bin->index + 1)))
             return -EAGAIN;
         result = check_prev_size(bin, chunk, size);
         if (result == 0)
@@ -346,6 +345,27 @@ static int walk_bin(struct bin bin, int (*follow)(struct bin *))
     return result;
 }
 
+static int walk_fastbins(struct bin bin)
+{
+    int failure = 0;
+
+    for (bin.index = 0; bin.index < MR_GLIBC_FASTBINS; bin.index++) {
+        int result = bin.arena->fastbins[bin.index] == 0 ? 0 : walk_bin(bin, follow_fastbin);
+
+        failure = MR_MIN(failure, result);
+    }
+    return failure;
+}
+
+int mr_glibc_walk_fastbins(struct mr_classify_ctx *ctx, struct mr_glibc *glibc,
+                           struct mr_glibc_arena *arena, struct mr_spans *chunks)
+{
+    struct cache cache = {.ctx = ctx};
+
+    return walk_fastbins(
+        (struct bin){.cache = &cache, .glibc = glibc, .arena = arena, .chunks = chunks});
+}
+
 int mr_glibc_walk_bins(struct mr_classify_ctx *ctx, struct mr_glibc *glibc, uint64_t address,
                        struct mr_glibc_arena *arena, struct mr_spans *chunks)
 {
@@ -366,11 +386,9 @@ int mr_glibc_walk_bins(struct mr_classify_ctx *ctx, struct mr_glibc *glibc, uint
 
         failure = MR_MIN(failure, result);
     }
-    for (bin.index = 0; bin.index < MR_GLIBC_FASTBINS; bin.index++) {
-        int result = arena->fastbins[bin.index] == 0 ? 0 : walk_bin(bin, follow_fastbin);
+    const int result = walk_fastbins(bin);
 
-        failure = MR_MIN(failure, result);
-    }
+    failure = MR_MIN(failure, result);
     arena->is_stable = failure == 0 && !arena->locked &&
                        mr_glibc_read_arena(ctx, glibc, address, &after) == 0 && !after.locked &&
                        after.bins_hash == arena->bins_hash && after.state.top == arena->state.top &&

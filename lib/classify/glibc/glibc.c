@@ -43,6 +43,12 @@ static const struct mr_module *find_libc(const struct mr_classify_ctx *ctx)
     return mr_find_module(ctx, "libc.so.6") ?: mr_find_module(ctx, "libc-2.");
 }
 
+/* A static program has its C library inside, and no loader beside it. */
+const struct mr_module *mr_glibc_find_module(const struct mr_classify_ctx *ctx)
+{
+    return find_libc(ctx) ?: ctx->modules.count == 1 ? ctx->modules.items : NULL;
+}
+
 static bool has_glibc(const struct mr_classify_ctx *ctx, const struct mr_glibc *glibc)
 {
     return glibc->n_mmaps_address != 0 || find_libc(ctx);
@@ -95,12 +101,10 @@ static void search_data(struct mr_classify_ctx *ctx, struct mr_glibc *glibc,
 
 static void search_for_params(struct mr_classify_ctx *ctx, struct mr_glibc *glibc)
 {
-    const struct mr_module *libc = find_libc(ctx);
+    const struct mr_module *module = mr_glibc_find_module(ctx);
 
-    /* A static program has its C library inside, and no loader beside it. */
-    if (!libc && ctx->modules.count != 1)
+    if (!module)
         return;
-    const struct mr_module *module = libc ?: ctx->modules.items;
     const int fd = mr_module_fd(ctx, module);
     struct mr_mapping data;
 
@@ -117,7 +121,7 @@ static void search_for_params(struct mr_classify_ctx *ctx, struct mr_glibc *glib
         glibc->searched_for_params = true;
     }
     glibc->params_unrecognised =
-        glibc->searched_for_params && glibc->n_mmaps_address == 0 && fd >= 0 && libc;
+        glibc->searched_for_params && glibc->n_mmaps_address == 0 && fd >= 0 && find_libc(ctx);
 }
 
 static uint64_t checked_page_size(const struct mr_space *space, uint64_t size)
@@ -262,7 +266,7 @@ static void report_usage(struct mr_classify_ctx *ctx, struct mr_glibc *glibc)
         *summary = (struct mr_malloc_summary){.in_use = params->mmapped_mem, .complete = true};
     } else if (ctx->thorough) {
         mr_glibc_count_all_free(ctx, glibc);
-    } else {
+    } else if (!ctx->for_census) {
         mr_glibc_update_free(ctx, glibc);
     }
     summary->allocator = "glibc";
@@ -285,6 +289,7 @@ static void free_state(void *state)
 
     mr_spans_free(&glibc->segments.known);
     mr_spans_free(&glibc->mmapped.known);
+    mr_spans_free(&glibc->heaps);
     free(glibc->last_walks.items);
 }
 

@@ -11,6 +11,9 @@
 #define MR_GLIBC_CHUNK_HEADER 16
 #define MR_GLIBC_PREV_INUSE 1
 #define MR_GLIBC_IS_MMAPPED 2
+#define MR_GLIBC_NON_MAIN_ARENA 4
+#define MR_GLIBC_ALIGNMENT 16
+#define MR_GLIBC_MIN_CHUNK 32
 
 static inline uint64_t mr_glibc_chunk_size(uint64_t size_word)
 {
@@ -64,6 +67,9 @@ struct mr_glibc {
     size_t state_offset; /* of `top` in struct malloc_state */
     bool plain_links;    /* fastbins have no safe-linking, as before glibc 2.32 */
 
+    /* heaps.c: where the chunks of the thread arenas lie in this sample, in no order. */
+    struct mr_spans heaps;
+
     /* heaps.c: the main arena's segments outside [heap]. malloc never unmaps one. */
     struct {
         struct mr_spans known;
@@ -98,6 +104,11 @@ static inline bool mr_glibc_has_fastbins(const struct mr_glibc *glibc)
     return glibc->state_offset > MR_GLIBC_FASTBINS * sizeof(uint64_t);
 }
 
+/* glibc.c */
+
+/* Returns the module that has malloc, or NULL. */
+const struct mr_module *mr_glibc_find_module(const struct mr_classify_ctx *ctx);
+
 /* arena.c */
 
 /* Searches near `mp_`, and sets `main_arena` if a ring of arenas validates. */
@@ -114,10 +125,14 @@ int mr_glibc_read_arena(struct mr_classify_ctx *ctx, const struct mr_glibc *glib
 int mr_glibc_walk_bins(struct mr_classify_ctx *ctx, struct mr_glibc *glibc, uint64_t address,
                        struct mr_glibc_arena *arena, struct mr_spans *chunks);
 
+/* Appends the chunks in the fastbins of an arena that has been read, and fails as those do. */
+int mr_glibc_walk_fastbins(struct mr_classify_ctx *ctx, struct mr_glibc *glibc,
+                           struct mr_glibc_arena *arena, struct mr_spans *chunks);
+
 /* heaps.c */
 
 /* Returns false if there are thread arenas and none has a heap whose header is recognised. */
-bool mr_glibc_claim_heaps(struct mr_classify_ctx *ctx, const struct mr_glibc *glibc);
+bool mr_glibc_claim_heaps(struct mr_classify_ctx *ctx, struct mr_glibc *glibc);
 void mr_glibc_guess_heaps(struct mr_classify_ctx *ctx); /* those whose header cannot be read */
 
 /* Begins a sample. `brk_bytes` is the part of the main arena that lies in [heap]. */

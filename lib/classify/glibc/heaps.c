@@ -38,6 +38,7 @@ struct heap_info {
 
 struct search {
     struct mr_classify_ctx *ctx;
+    struct mr_glibc *glibc;
     uint64_t smallest, largest; /* the sizes that a heap may have */
     size_t recognised, unrecognised;
 };
@@ -56,6 +57,19 @@ static int read_heap(const struct search *search, uint64_t address, struct heap_
            info->mprotect_size <= search->largest;
 }
 
+/* The chunks follow the header, and in an arena's first heap also the arena. */
+static void note_chunks(const struct search *search, uint64_t address, const struct heap_info *info)
+{
+    const uint64_t arena =
+        info->prev ? 0 : search->glibc->state_offset + sizeof(struct mr_glibc_state);
+    const uint64_t first = address + info->ar_ptr % search->smallest + arena;
+    struct mr_span *chunks = MR_PUSH(&search->glibc->heaps);
+
+    if (chunks)
+        *chunks = (struct mr_span){mr_round_up(first, MR_GLIBC_ALIGNMENT), address + info->size};
+    search->ctx->out_of_memory |= !chunks;
+}
+
 /* The larger size applies if the accessible part, or the rest, reaches past the smaller size. */
 static void claim_heap(const struct search *search, uint64_t address, const struct heap_info *info)
 {
@@ -69,6 +83,7 @@ static void claim_heap(const struct search *search, uint64_t address, const stru
 
     mr_claim(search->ctx, (struct mr_span){address, address + size}, MR_MALLOC_ARENAS,
              MR_EVIDENCE_HEADER, "thread arena");
+    note_chunks(search, address, info);
 }
 
 /* An arena's top chunk is in its newest heap, and each heap names the one before it. */
@@ -114,16 +129,18 @@ static void search_mapping(const struct search *search, const struct mr_mapping 
     }
 }
 
-bool mr_glibc_claim_heaps(struct mr_classify_ctx *ctx, const struct mr_glibc *glibc)
+bool mr_glibc_claim_heaps(struct mr_classify_ctx *ctx, struct mr_glibc *glibc)
 {
     const uint64_t huge_page = glibc->params.hp_pagesize;
     const uint64_t huge_size = huge_page != 0 ? HUGE_PAGES_A_HEAP * huge_page : HEAP_MAX_SIZE;
     struct search search = {.ctx = ctx,
+                            .glibc = glibc,
                             .smallest = MR_MIN(HEAP_MAX_SIZE, huge_size),
                             .largest = MR_MAX(HEAP_MAX_SIZE, huge_size)};
     struct mr_list_walk ring = {.limit = MR_GLIBC_ARENAS_MAX, .is_ring = true};
     struct mr_glibc_state state;
 
+    glibc->heaps.count = 0;
     for (uint64_t arena = glibc->main_arena; mr_list_walk_next(&ring, arena); arena = state.next) {
         if (!mr_read_bytes(ctx, arena + glibc->state_offset, &state, sizeof(state)))
             break;

@@ -85,19 +85,8 @@
     ROW(MR_HS_FLAG_ORIGIN, "JVMFlag", "_flags")                           \
     ROW(MR_HS_MAJOR_VERSION, "Abstract_VM_Version", "_vm_major_version")
 
-/* The symbols that we use. The first rows give the two tables, and the layout of an entry. */
+/* The symbols that we use. They are numbered after those of the tables. */
 #define MR_HS_SYMBOLS(ROW)                                                                    \
-    ROW(MR_HS_STRUCTS, "gHotSpotVMStructs")                                                   \
-    ROW(MR_HS_STRUCT_STRIDE, "gHotSpotVMStructEntryArrayStride")                              \
-    ROW(MR_HS_STRUCT_TYPE_NAME, "gHotSpotVMStructEntryTypeNameOffset")                        \
-    ROW(MR_HS_STRUCT_FIELD_NAME, "gHotSpotVMStructEntryFieldNameOffset")                      \
-    ROW(MR_HS_STRUCT_IS_STATIC, "gHotSpotVMStructEntryIsStaticOffset")                        \
-    ROW(MR_HS_STRUCT_OFFSET, "gHotSpotVMStructEntryOffsetOffset")                             \
-    ROW(MR_HS_STRUCT_ADDRESS, "gHotSpotVMStructEntryAddressOffset")                           \
-    ROW(MR_HS_TYPES, "gHotSpotVMTypes")                                                       \
-    ROW(MR_HS_TYPE_STRIDE, "gHotSpotVMTypeEntryArrayStride")                                  \
-    ROW(MR_HS_TYPE_NAME, "gHotSpotVMTypeEntryTypeNameOffset")                                 \
-    ROW(MR_HS_TYPE_SIZE, "gHotSpotVMTypeEntrySizeOffset")                                     \
     ROW(MR_HS_SPACE_LIST, "_ZN9Metaspace11_space_listE")                                      \
     ROW(MR_HS_CLASS_SPACE_LIST, "_ZN9Metaspace17_class_space_listE")                          \
     ROW(MR_HS_NONCLASS_CONTEXT, "_ZN9metaspace16MetaspaceContext23_nonclass_space_contextE")  \
@@ -119,6 +108,7 @@ enum mr_hotspot_field {
 };
 
 enum mr_hotspot_symbol {
+    MR_HS_LAST_OF_TABLES = MR_VMSTRUCTS_SYMBOL_COUNT - 1,
     MR_HS_SYMBOLS(MR_ROW_ID) MR_HS_SYMBOL_COUNT
 };
 

@@ -1,15 +1,8 @@
 /* Loads VMStructs, and reads what it leads to directly: the VM's reservations. */
 #include "classify/hotspot/hotspot.h"
 
-#define ENTRIES_MAX 4096 /* real tables have under 1,000 */
-#define ENTRY_BYTES_MAX 128
-#define NAME_BYTES 96
-
 #define WANTED_ROW(id, type, member) {id, type, member},
-static const struct wanted {
-    enum mr_hotspot_field id;
-    const char *type, *member;
-} wanted_entries[] = {
+static const struct mr_vmstructs_row wanted_entries[] = {
     /* In JDK 8. */
     {MR_HS_CARDS_HEAP, "CardTableModRefBS", "_whole_heap"},
     {MR_HS_CARDS, "CardTableModRefBS", "_byte_map"},
@@ -43,95 +36,26 @@ static const struct wanted {
     {MR_HS_SHARED_TOP, "MetaspaceObj", "_aot_metaspace_top"},
     MR_HS_FIELDS(WANTED_ROW)};
 
-/* One entry of gHotSpotVMStructs or gHotSpotVMTypes. */
-struct entry {
-    uint64_t layout[MR_HS_TYPE_SIZE + 1]; /* the values of the symbols that describe the tables */
-    unsigned char bytes[ENTRY_BYTES_MAX + sizeof(uint64_t)];
-    char type[NAME_BYTES]; /* "" if its name is longer than any that we want */
-};
-
 void mr_hotspot_find_symbols(struct mr_classify_ctx *ctx, struct mr_hotspot *vm,
                              const struct mr_module *libjvm)
 {
 #define SYMBOL_ROW(id, symbol) [id] = {.name = (symbol)},
-    static const struct mr_elf_symbol symbols[] = {MR_HS_SYMBOLS(SYMBOL_ROW)};
+    static const struct mr_elf_symbol symbols[] = {MR_VMSTRUCTS_SYMBOLS(SYMBOL_ROW)
+                                                       MR_HS_SYMBOLS(SYMBOL_ROW)};
 
     memcpy(vm->symbols, symbols, sizeof(symbols));
     mr_find_symbols(ctx, libjvm, vm->symbols, MR_HS_SYMBOL_COUNT);
 }
 
-static uint64_t column(const struct entry *entry, enum mr_hotspot_symbol offset)
-{
-    uint64_t value;
-
-    memcpy(&value, entry->bytes + MR_MIN(entry->layout[offset], ENTRY_BYTES_MAX), sizeof(value));
-    return value;
-}
-
-static void match_entry(struct mr_classify_ctx *ctx, const struct entry *entry, bool is_type,
-                        struct mr_vm_field *fields)
-{
-    char member[NAME_BYTES] = "";
-
-    for (size_t i = 0; i < MR_COUNT_OF(wanted_entries); i++) {
-        const struct wanted *wanted = &wanted_entries[i];
-
-        if (is_type != !wanted->member || strcmp(entry->type, wanted->type) != 0)
-            continue;
-        if (is_type) {
-            if (column(entry, MR_HS_TYPE_SIZE) < MR_VM_OFFSET_MAX)
-                fields[wanted->id] = (struct mr_vm_field){true, column(entry, MR_HS_TYPE_SIZE)};
-            continue;
-        }
-        if (!member[0] &&
-            !mr_read_string(ctx, column(entry, MR_HS_STRUCT_FIELD_NAME), member, sizeof(member)))
-            return;
-        if (strcmp(member, wanted->member) != 0)
-            continue;
-
-        const bool is_static = (uint32_t)column(entry, MR_HS_STRUCT_IS_STATIC) != 0;
-        const uint64_t value =
-            column(entry, is_static ? MR_HS_STRUCT_ADDRESS : MR_HS_STRUCT_OFFSET);
-
-        fields[wanted->id] = (struct mr_vm_field){is_static || value < MR_VM_OFFSET_MAX, value};
-    }
-}
-
-/* A table ends with an entry that has no type name. */
-static bool read_table(struct mr_classify_ctx *ctx, struct entry *entry, bool is_type,
-                       struct mr_vm_field *fields)
-{
-    const uint64_t start = entry->layout[is_type ? MR_HS_TYPES : MR_HS_STRUCTS];
-    const uint64_t stride = entry->layout[is_type ? MR_HS_TYPE_STRIDE : MR_HS_STRUCT_STRIDE];
-    uint64_t last_type = 0;
-
-    if (stride == 0 || stride > ENTRY_BYTES_MAX)
-        return false;
-    for (uint64_t i = 0; i < ENTRIES_MAX; i++) {
-        if (!mr_read_bytes(ctx, start + i * stride, entry->bytes, stride))
-            return false;
-
-        const uint64_t type = column(entry, is_type ? MR_HS_TYPE_NAME : MR_HS_STRUCT_TYPE_NAME);
-        if (type == 0)
-            return true;
-        if (type != last_type && !mr_read_string(ctx, type, entry->type, sizeof(entry->type)))
-            entry->type[0] = '\0';
-        last_type = type;
-        match_entry(ctx, entry, is_type, fields);
-    }
-    return false;
-}
-
 bool mr_hotspot_load_vmstructs(struct mr_classify_ctx *ctx, struct mr_hotspot *vm)
 {
+    const struct mr_memory memory = mr_memory_of(ctx);
     struct mr_vm_field fields[MR_HS_FIELD_COUNT] = {0};
-    struct entry entry = {0};
+    uint64_t symbols[MR_VMSTRUCTS_SYMBOL_COUNT];
 
-    for (size_t i = 0; i < MR_COUNT_OF(entry.layout); i++) {
-        if (!mr_read_word(ctx, vm->symbols[i].address, &entry.layout[i]))
-            return false;
-    }
-    if (!read_table(ctx, &entry, false, fields) || !read_table(ctx, &entry, true, fields) ||
+    for (size_t i = 0; i < MR_COUNT_OF(symbols); i++)
+        symbols[i] = vm->symbols[i].address;
+    if (!mr_vmstructs_read(&memory, symbols, wanted_entries, MR_COUNT_OF(wanted_entries), fields) ||
         !fields[MR_HS_COLLECTED_HEAP].found)
         return false;
     memcpy(vm->fields, fields, sizeof(fields));

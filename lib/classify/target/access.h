@@ -67,5 +67,11 @@ int mr_live_target_begin(struct mr_live_target *live, struct mr_rescan *rescan,
 /* Its operations work between the beginning and the end of a sample. */
 const struct mr_target_access *mr_live_target_access(const struct mr_live_target *live);
 
+/* For a sample that stays open: as mr_remote_refresh(). */
+void mr_live_target_refresh(struct mr_live_target *live);
+
+/* Returns false if the process has exited or called exec since the sample began. */
+bool mr_live_target_is_current(const struct mr_live_target *live);
+
 /* -EAGAIN if the process has exited or called exec during the sample, which is then worthless. */
 int mr_live_target_end(struct mr_live_target *live);

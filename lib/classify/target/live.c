@@ -193,8 +193,18 @@ const struct mr_target_access *mr_live_target_access(const struct mr_live_target
     return &live->access;
 }
 
+void mr_live_target_refresh(struct mr_live_target *live)
+{
+    mr_remote_refresh(&live->remote);
+}
+
+bool mr_live_target_is_current(const struct mr_live_target *live)
+{
+    return mr_space_ref_is_current(&live->space_ref, live->process);
+}
+
 int mr_live_target_end(struct mr_live_target *live)
 {
     close_sample(live);
-    return mr_space_ref_is_current(&live->space_ref, live->process) ? 0 : -EAGAIN;
+    return mr_live_target_is_current(live) ? 0 : -EAGAIN;
 }

@@ -1,13 +1,9 @@
 /* Finds the executables and shared objects that the target has loaded, and their symbols. */
-#include <libelf.h>
-
 #include "base/text.h"
 #include "classify/target/read.h"
+#include "track/unwind/dynamic.h"
 
 #define PROGRAM_HEADERS_MAX 64
-#define DYNAMIC_ENTRIES_MAX 1024
-#define HASH_CHAIN_MAX 256 /* linkers aim at a few symbols a bucket */
-#define SYMBOL_NAME_MAX 256
 
 /* What the program headers of one file say. Addresses are the file's own. */
 struct mr_module_file {
@@ -17,12 +13,6 @@ struct mr_module_file {
     int result;          /* of reading the headers */
     struct mr_span span; /* of all its segments */
     uint64_t code_shift; /* the address of a byte of code, less its offset in the file */
-};
-
-/* The tables that PT_DYNAMIC names, as addresses in the target; 0 for one that the module lacks. */
-struct dynamic_tables {
-    const struct mr_target_access *target;
-    uint64_t symbols, names, gnu_hash, hash;
 };
 
 static bool read_target(const struct mr_target_access *target, uint64_t address, void *bytes,
@@ -54,115 +44,28 @@ int mr_loaded_read_image(const struct mr_target_access *target, uint64_t address
     return image->count > 0 ? 0 : -ENOEXEC;
 }
 
-static bool read_dynamic_section(struct dynamic_tables *tables, const struct mr_module *module,
-                                 uint64_t dynamic)
+static bool read_resident(void *target, uint64_t address, void *bytes, size_t length)
 {
-    for (size_t i = 0; i < DYNAMIC_ENTRIES_MAX; i++) {
-        Elf64_Dyn entry;
-
-        if (!read_target(tables->target, dynamic + i * sizeof(entry), &entry, sizeof(entry)))
-            return false;
-        if (entry.d_tag == DT_NULL)
-            return tables->symbols && tables->names && (tables->gnu_hash || tables->hash);
-
-        /* glibc's loader adds the bias in place, and musl's does not. */
-        uint64_t address = entry.d_un.d_ptr;
-        if (address < module->span.start)
-            address += module->bias;
-        if (entry.d_tag == DT_SYMTAB)
-            tables->symbols = address;
-        else if (entry.d_tag == DT_STRTAB)
-            tables->names = address;
-        else if (entry.d_tag == DT_GNU_HASH)
-            tables->gnu_hash = address;
-        else if (entry.d_tag == DT_HASH)
-            tables->hash = address;
-    }
-    return false;
-}
-
-static bool read_slot(const struct dynamic_tables *tables, uint64_t array, uint64_t index,
-                      uint32_t *slot)
-{
-    return read_target(tables->target, array + index * sizeof(*slot), slot, sizeof(*slot));
-}
-
-static bool symbol_defines(const struct dynamic_tables *tables, uint32_t index, const char *name,
-                           Elf64_Sym *found)
-{
-    const size_t size = strlen(name) + 1;
-    char text[SYMBOL_NAME_MAX];
-
-    return size <= sizeof(text) &&
-           read_target(tables->target, tables->symbols + index * sizeof(*found), found,
-                       sizeof(*found)) &&
-           mr_elf_is_placed(found) &&
-           read_target(tables->target, tables->names + found->st_name, text, size) &&
-           memcmp(text, name, size) == 0;
-}
-
-static bool search_gnu_hash(const struct dynamic_tables *tables, const char *name, Elf64_Sym *found)
-{
-    struct {
-        uint32_t buckets, first_symbol, bloom_words, bloom_shift;
-    } head;
-    uint32_t index;
-
-    if (!read_target(tables->target, tables->gnu_hash, &head, sizeof(head)) || head.buckets == 0)
-        return false;
-    const uint64_t buckets = tables->gnu_hash + sizeof(head) + head.bloom_words * sizeof(uint64_t);
-    if (!read_slot(tables, buckets, elf_gnu_hash(name) % head.buckets, &index))
-        return false;
-
-    for (int i = 0; i < HASH_CHAIN_MAX && index >= head.first_symbol; i++, index++) {
-        const uint64_t slot = (uint64_t)head.buckets + index - head.first_symbol;
-        uint32_t link;
-
-        if (symbol_defines(tables, index, name, found))
-            return true;
-        if (!read_slot(tables, buckets, slot, &link) || (link & 1))
-            break;
-    }
-    return false;
-}
-
-/* DT_HASH has the numbers of buckets and of links, the buckets, and then a link for each symbol. */
-static bool search_hash(const struct dynamic_tables *tables, const char *name, Elf64_Sym *found)
-{
-    uint32_t buckets, index;
-
-    if (!read_slot(tables, tables->hash, 0, &buckets) || buckets == 0)
-        return false;
-    uint64_t slot = elf_hash(name) % buckets;
-    for (int i = 0; i < HASH_CHAIN_MAX; i++, slot = (uint64_t)buckets + index) {
-        if (!read_slot(tables, tables->hash, 2 + slot, &index) || index == 0)
-            break;
-        if (symbol_defines(tables, index, name, found))
-            return true;
-    }
-    return false;
+    return read_target(target, address, bytes, length);
 }
 
 int mr_loaded_find_symbols(const struct mr_target_access *target, const struct mr_module *module,
                            struct mr_elf_symbol *symbols, size_t count)
 {
-    struct dynamic_tables tables = {.target = target};
+    const struct mr_memory memory = {read_resident, (void *)target};
+    struct mr_dynamic dynamic;
     struct mr_elf_image image;
     int found = 0;
     int result = mr_loaded_read_image(target, module->first->start, &image);
 
     if (result < 0)
         return result;
-    if (!image.dynamic || !read_dynamic_section(&tables, module, module->bias + image.dynamic))
+    if (!image.dynamic || !mr_dynamic_open(&dynamic, &memory, module->bias + image.dynamic,
+                                           module->span.start, module->bias))
         return -ENODATA;
     for (size_t i = 0; i < count; i++) {
-        Elf64_Sym symbol;
-
-        if (!(tables.gnu_hash ? search_gnu_hash : search_hash)(&tables, symbols[i].name, &symbol))
-            continue;
-        symbols[i].address = module->bias + symbol.st_value;
-        symbols[i].size = symbol.st_size;
-        found++;
+        symbols[i].address = mr_dynamic_find(&dynamic, symbols[i].name, &symbols[i].size);
+        found += symbols[i].address != 0;
     }
     return found;
 }

@@ -172,6 +172,16 @@ bool mr_read_bytes(struct mr_classify_ctx *ctx, uint64_t address, void *bytes, s
     return true;
 }
 
+static bool read_memory(void *ctx, uint64_t address, void *bytes, size_t length)
+{
+    return mr_read_bytes(ctx, address, bytes, length);
+}
+
+struct mr_memory mr_memory_of(struct mr_classify_ctx *ctx)
+{
+    return (struct mr_memory){read_memory, ctx};
+}
+
 bool mr_read_word(struct mr_classify_ctx *ctx, uint64_t address, uint64_t *word)
 {
     return mr_read_bytes(ctx, address, word, sizeof(*word));

@@ -10,6 +10,7 @@
 #include "base/token_bucket.h"
 #include "classify/classifier.h"
 #include "proc/elf.h"
+#include "track/unwind/vmstructs.h"
 
 /* Mappings. */
 
@@ -85,6 +86,9 @@ bool mr_read_bytes(struct mr_classify_ctx *ctx, uint64_t address, void *bytes, s
 bool mr_read_word(struct mr_classify_ctx *ctx, uint64_t address, uint64_t *word);
 bool mr_read_string(struct mr_classify_ctx *ctx, uint64_t address, char *text, size_t size);
 
+/* mr_read_bytes(), for the code that the tracker shares. */
+struct mr_memory mr_memory_of(struct mr_classify_ctx *ctx);
+
 /* Allows `count` more reads. The limit holds until the next call, or until the pass returns. */
 #define MR_NO_LIMIT UINT64_MAX
 void mr_limit_reads(struct mr_classify_ctx *ctx, uint64_t count);
@@ -158,17 +162,6 @@ struct mr_vm_reader {
     struct mr_vm_history *history;    /* or NULL, as for counters, which are measured or null */
     bool failed;
 };
-
-struct mr_vm_field {
-    bool found;
-    uint64_t value; /* a member's offset, a static field's address, or a type's size */
-};
-
-/* For a table of fields whose rows give both an enum's names and the VM's names. */
-#define MR_ROW_ID(id, ...) id,
-
-/* No structure that we follow is larger, so a greater offset is garbage. */
-#define MR_VM_OFFSET_MAX (1 << 20)
 
 /* Returns the address of a field. For a static field or a type's size, `object` is 0. */
 uint64_t mr_vm_address(struct mr_vm_reader *reader, uint64_t object, size_t field);

@@ -6,6 +6,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "output/origin.h"
 
 struct line {
     size_t offset; /* of its stack, in the buffer that holds all stacks */

@@ -96,6 +96,14 @@ static void add_frame(cJSON *object, const struct mr_frame *frame)
     mr_json_bytes(object, "line", frame->line > 0 ? frame->line : MR_ABSENT);
 }
 
+void mr_output_stack_json(cJSON *object, const struct mr_kept_origin *origin)
+{
+    cJSON *stack = mr_json_array(object, "stack");
+
+    for (size_t i = 0; i < origin->depth; i++)
+        add_frame(mr_json_object(stack, NULL), &origin->stack[i]->frame);
+}
+
 void mr_output_origin_json(cJSON *object, const struct mr_kept_origin *origin)
 {
     if (origin->depth == 0) {
@@ -103,10 +111,7 @@ void mr_output_origin_json(cJSON *object, const struct mr_kept_origin *origin)
         return;
     }
     add_frame(object, &origin->stack[origin->blamed]->frame);
-
-    cJSON *stack = mr_json_array(object, "stack");
-    for (size_t i = 0; i < origin->depth; i++)
-        add_frame(mr_json_object(stack, NULL), &origin->stack[i]->frame);
+    mr_output_stack_json(object, origin);
 }
 
 static void add_held(cJSON *object, const uint64_t held[MR_HOLDING_COUNT], uint64_t left)

@@ -36,6 +36,7 @@ void mr_output_finding_json(cJSON *object, const struct mr_finding *finding);
 void mr_output_skipped_json(cJSON *object, const uint64_t skipped[MR_SKIP_COUNT]);
 void mr_output_reach_json(cJSON *object, struct mr_owner_reach reach);
 void mr_output_origin_json(cJSON *object, const struct mr_kept_origin *origin);
+void mr_output_stack_json(cJSON *object, const struct mr_kept_origin *origin);
 
 /* Adds nothing for a run that was not tracked. */
 void mr_output_allocations_json(cJSON *parent, const struct mr_report *report);

@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "output/origin.h"
 
 #define CALLER_CHARACTERS 60
 #define NAME_CHARACTERS 300

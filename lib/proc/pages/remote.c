@@ -31,6 +31,12 @@ void mr_remote_close(struct mr_remote *remote)
     mr_closep(&remote->fd);
 }
 
+void mr_remote_refresh(struct mr_remote *remote)
+{
+    memset(remote->blocks, 0, sizeof(remote->blocks));
+    remote->is_space_old = true;
+}
+
 static int load_block(const struct mr_pagemap *pagemap, uint64_t number,
                       struct mr_remote_block *block)
 {
@@ -55,10 +61,11 @@ static int load_block(const struct mr_pagemap *pagemap, uint64_t number,
 static int check_page(struct mr_remote *remote, uint64_t address)
 {
     const struct mr_mapping *mapping = mr_space_find(remote->space, address);
-    if (!mapping || !(mapping->flags & MR_MAP_READ) || (mapping->flags & MR_MAP_DEVICE))
+    const bool is_listed = mapping && (mapping->flags & MR_MAP_READ);
+    if (is_listed ? mapping->flags & MR_MAP_DEVICE : !remote->is_space_old)
         return -EFAULT;
-    bool anonymous = mr_mapping_is_anonymous(mapping);
-    if (anonymous && mapping->rss == mapping->end - mapping->start &&
+    bool anonymous = is_listed && mr_mapping_is_anonymous(mapping);
+    if (anonymous && !remote->is_space_old && mapping->rss == mapping->end - mapping->start &&
         !(mapping->flags & MR_MAP_INEXACT))
         return PAGE_RESIDENT;
 
@@ -70,7 +77,7 @@ static int check_page(struct mr_remote *remote, uint64_t address)
 
     /* While the kernel migrates a page or splits a huge one, pagemap shows it as swapped. */
     for (int64_t pause = FIRST_MIGRATION_PAUSE;
-         result == 0 && (block->swapped & bit) && mapping->swap == 0 &&
+         result == 0 && (block->swapped & bit) && is_listed && mapping->swap == 0 &&
          remote->migration_wait + pause <= MIGRATION_WAIT_MAX;
          pause *= 2) {
         remote->migration_wait += pause;
@@ -81,7 +88,7 @@ static int check_page(struct mr_remote *remote, uint64_t address)
         return result;
     if (block->present & bit)
         return PAGE_RESIDENT;
-    if (block->guarded & bit)
+    if ((block->guarded & bit) || (!is_listed && !(block->swapped & bit)))
         return -EFAULT;
     return anonymous && !(block->swapped & bit) ? PAGE_UNTOUCHED : -ENODATA;
 }

@@ -16,6 +16,7 @@ struct mr_remote {
     const struct mr_pagemap *pagemap;
     const struct mr_space *space;
     int64_t migration_wait; /* so far, in nanoseconds */
+    bool is_space_old;      /* see mr_remote_refresh() */
     struct mr_remote_block blocks[MR_REMOTE_CACHED_BLOCKS];
 };
 
@@ -25,6 +26,12 @@ struct mr_remote {
 int mr_remote_open(struct mr_remote *remote, const struct mr_process *process,
                    const struct mr_pagemap *pagemap, const struct mr_space *space);
 void mr_remote_close(struct mr_remote *remote);
+
+/*
+ * For reads long after `space` was read. It forgets which pages were resident, and from now on goes
+ * by the page tables alone where `space` has no readable mapping, as where a heap has grown.
+ */
+void mr_remote_refresh(struct mr_remote *remote);
 
 /*
  * Reads all the bytes, or fails. Private anonymous pages that were never touched read as zeros.

@@ -8,6 +8,7 @@
 #define LIBRARIES_MAX 2048
 #define FILES_MAX 4096
 #define STACKS_MAX 65536
+#define NAMES_MAX 65536
 #define SITES_MAX (MR_ORIGINS_MAX - LIBRARIES_MAX)
 
 /* This limits the copies of all counts files together. */
@@ -63,6 +64,7 @@ void mr_aggregate_free(struct mr_aggregate *aggregate)
     free_table(&aggregate->stacks);
     free_table(&aggregate->sites);
     mr_index_free(&aggregate->files);
+    mr_index_free(&aggregate->names);
     mr_naming_files_free(&aggregate->new_files);
     free(aggregate->changed.items);
 }
@@ -114,7 +116,27 @@ static uint32_t find_file(struct mr_aggregate *aggregate, const struct mr_track_
     return record_error(aggregate, number) < 0 ? 0 : (uint32_t)number + 1;
 }
 
-/* The key numbers files and not modules, so the same stack has the same key in every process. */
+/* The aggregate numbers files and not modules, so a frame is the same in every process. */
+static uint64_t translate_frame(const struct mr_aggregate_part *part, uint64_t frame)
+{
+    const uint32_t module = mr_track_frame_module(frame);
+
+    if (module == MR_TRACK_NAMED)
+        return part->names.items[mr_track_frame_address(frame)];
+    return mr_track_frame(part->modules.items[module].file, frame);
+}
+
+static uint64_t find_name(struct mr_aggregate *aggregate, const struct mr_aggregate_part *part,
+                          struct mr_track_name name)
+{
+    name.native_frame = translate_frame(part, name.native_frame);
+
+    const int number = mr_index_add(&aggregate->names, &name, sizeof(name), NAMES_MAX);
+
+    return record_error(aggregate, number) < 0 ? 0
+                                               : mr_track_frame(MR_TRACK_NAMED, (uint64_t)number);
+}
+
 static int find_stack(struct mr_aggregate *aggregate, const struct mr_aggregate_part *part,
                       const struct mr_track_stack *stack)
 {
@@ -123,8 +145,7 @@ static int find_stack(struct mr_aggregate *aggregate, const struct mr_aggregate_
     if (stack->depth == 0)
         return -ENOENT;
     for (size_t i = 0; i < stack->depth; i++)
-        key[i] = mr_track_frame(part->modules.items[mr_track_frame_module(stack->frames[i])].file,
-                                stack->frames[i]);
+        key[i] = translate_frame(part, stack->frames[i]);
     return find_row(aggregate, &aggregate->stacks, key, stack->depth * sizeof(*key), STACKS_MAX);
 }
 
@@ -134,9 +155,10 @@ static int find_new_rows(struct mr_aggregate *aggregate, struct mr_aggregate_par
     const struct mr_counts_copy *copy = &part->copy;
 
     if (!MR_RESERVE(&part->modules, copy->modules.count) ||
+        !MR_RESERVE(&part->names, copy->names.count) ||
         !MR_RESERVE(&part->stacks, copy->stacks.count)) {
         mr_counts_copy_free(&part->copy);
-        part->modules.count = part->stacks.count = 0;
+        part->modules.count = part->names.count = part->stacks.count = 0;
         return -ENOMEM;
     }
     for (uint32_t i = (uint32_t)part->modules.count; i < copy->modules.count; i++) {
@@ -151,6 +173,8 @@ static int find_new_rows(struct mr_aggregate *aggregate, struct mr_aggregate_par
             has_frames ? find_file(aggregate, module, process) : 0,
         };
     }
+    for (size_t i = part->names.count; i < copy->names.count; i++)
+        part->names.items[part->names.count++] = find_name(aggregate, part, copy->names.items[i]);
     for (size_t i = part->stacks.count; i < copy->stacks.count; i++)
         part->stacks.items[part->stacks.count++] =
             find_stack(aggregate, part, &copy->stacks.items[i]);
@@ -194,6 +218,8 @@ static void warn_of_uncounted(struct mr_stream *stream, pid_t pid,
         {overflows->modules, MR_TRACK_MAX_MODULES, "libraries", "count as " MR_COUNTS_NO_LIBRARY},
         {overflows->sites, MR_TRACK_MAX_SITES, "call stacks",
          "count for their library alone. Raise --track-sample"},
+        {copy->header.name_count == MR_TRACK_MAX_NAMES, MR_TRACK_MAX_NAMES,
+         "lines of Java or Python", "end their stacks. Raise --track-sample"},
         {overflows->mappings, MR_TRACK_MAX_MAPPINGS, "anonymous mappings", "have no owner"},
     };
 
@@ -294,6 +320,7 @@ void mr_aggregate_part_free(struct mr_aggregate_part *part)
     mr_counts_close(&part->file);
     mr_counts_copy_free(&part->copy);
     free(part->modules.items);
+    free(part->names.items);
     free(part->stacks.items);
     *part = (struct mr_aggregate_part){.file = MR_COUNTS_HANDLE_NONE};
 }
@@ -343,6 +370,7 @@ bool mr_aggregate_request_names(struct mr_aggregate *aggregate, struct mr_naming
 
     naming->requests.count = 0;
     if (!MR_RESERVE(&naming->files, naming->files.count + aggregate->new_files.count) ||
+        !mr_naming_copy_names(naming, &aggregate->names) ||
         (aggregate->stacks.keys.count > 0 && !MR_RESERVE(&naming->requests, BATCH_MAX))) {
         aggregate->failure = -ENOMEM;
         return false;

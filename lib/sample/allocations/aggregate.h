@@ -29,6 +29,7 @@ struct mr_aggregate {
     struct mr_account_table stacks;    /* by frames */
     struct mr_account_table sites;     /* by the names of the frames, which stacks can share */
     struct mr_index files;             /* that frames lie in, by path and build id */
+    struct mr_index names;             /* each a struct mr_track_name */
     MR_COUNTS_TABLE(struct mr_account) changed;
     struct mr_allocations sum;
     uint64_t closed_overflow; /* of the trackers in the closed parts */
@@ -47,7 +48,8 @@ struct mr_aggregate_part {
 
     /* The rest is private. */
     MR_COUNTS_TABLE(struct mr_aggregate_part_module) modules;
-    MR_COUNTS_TABLE(int) stacks; /* each one's row, or a negative number */
+    MR_COUNTS_TABLE(uint64_t) names; /* the frame of each in the aggregate, or 0 */
+    MR_COUNTS_TABLE(int) stacks;     /* each one's row, or a negative number */
 };
 
 void mr_aggregate_free(struct mr_aggregate *aggregate);

@@ -189,8 +189,10 @@ static uint32_t account_of_stack(uint32_t owner)
     stack.depth = (uint16_t)mr_unwind_stack(stack.frames, MR_TRACK_MAX_FRAMES);
     bucket = bucket_of(&stack);
     link = find_site(MR_LOAD(*bucket), &stack);
-    if (!link && MR_LOAD(header->site_count) < MR_TRACK_MAX_SITES)
+    if (!link && MR_LOAD(header->site_count) < MR_TRACK_MAX_SITES) {
+        mr_modules_name_deleted(stack.frames, stack.depth);
         link = insert_site(bucket, &stack);
+    }
     if (link)
         return MR_TRACK_FIRST_SITE + link - 1;
     MR_ADD(header->overflows.sites, 1);

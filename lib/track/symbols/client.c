@@ -53,10 +53,27 @@ static void find_folder(int fd, char folder[PATH_MAX])
     *(slash ? slash : folder) = '\0';
 }
 
-/* The reader chooses the path, so it gets nothing but ELF files that may have symbols. */
-static int give_file(struct mr_reader_client *client, const struct mr_process *root)
+/* Once the module's own file has been deleted, its path leads to nothing or to another build. */
+static int open_wanted(const struct mr_reader_reply *question, const char *module,
+                       struct mr_roots roots)
 {
-    MR_CLEANUP(mr_closep) int fd = root ? mr_files_open_path(root, client->reply.text) : -ENOENT;
+    const bool is_in_target = question->root == MR_READER_TARGET_ROOT;
+    const struct mr_process *root = is_in_target ? roots.target : roots.recorder;
+
+    if (!root)
+        return -ENOENT;
+
+    const int deleted = is_in_target && roots.address && strcmp(question->text, module) == 0
+                            ? mr_files_open_deleted(root, roots.address)
+                            : -ENOENT;
+
+    return deleted >= 0 ? deleted : mr_files_open_path(root, question->text);
+}
+
+/* The reader chooses the path, so it gets nothing but ELF files that may have symbols. */
+static int give_file(struct mr_reader_client *client, const char *module, struct mr_roots roots)
+{
+    MR_CLEANUP(mr_closep) int fd = open_wanted(&client->reply, module, roots);
     struct mr_reader_file file = {.result = fd < 0 ? fd : 0};
 
     if (fd >= 0 && !mr_elf_may_have_symbols(fd)) {
@@ -89,8 +106,7 @@ static ssize_t exchange(struct mr_reader_client *client, const struct mr_reader_
             return reply->problem < MR_READER_PROBLEM_COUNT ? length : -EPROTO;
         if (length == 0 || questions_left-- == 0)
             return -EPROTO;
-        result =
-            give_file(client, reply->root == MR_READER_TARGET_ROOT ? roots.target : roots.recorder);
+        result = give_file(client, request->path, roots);
     }
     return result;
 }
@@ -153,13 +169,30 @@ static bool unpack_symbols(struct mr_reader_client *client, size_t length)
     return true;
 }
 
+static int ask_for_symbols(struct mr_reader_client *client, const struct mr_reader_request *request,
+                           size_t size)
+{
+    const ssize_t length = exchange(client, request, size, (struct mr_roots){0});
+
+    return conclude(client,
+                    length < 0 || unpack_symbols(client, (size_t)length) ? length : -EPROTO);
+}
+
 int mr_reader_look_up(struct mr_reader_client *client, size_t index, uint64_t offset)
 {
     const struct mr_reader_request request = {
         .kind = MR_READER_LOOK_UP, .index = index, .offset = offset};
-    const ssize_t length = exchange(
-        client, &request, offsetof(struct mr_reader_request, build_id_size), (struct mr_roots){0});
 
-    return conclude(client,
-                    length < 0 || unpack_symbols(client, (size_t)length) ? length : -EPROTO);
+    return ask_for_symbols(client, &request, offsetof(struct mr_reader_request, build_id_size));
+}
+
+int mr_reader_demangle(struct mr_reader_client *client, const char *symbol)
+{
+    struct mr_reader_request request = {.kind = MR_READER_DEMANGLE};
+
+    client->problem = start_reader(client);
+    if (client->problem)
+        return -ENOTSUP;
+    snprintf(request.path, sizeof request.path, "%s", symbol);
+    return ask_for_symbols(client, &request, sizeof request);
 }

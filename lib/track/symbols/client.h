@@ -9,6 +9,7 @@
 /* Where to look, in order. Either may be NULL. */
 struct mr_roots {
     const struct mr_process *target, *recorder;
+    uint64_t address; /* of the module in the target, or 0 */
 };
 
 /* Zero it to start, and stop its sandbox at the end. */
@@ -33,3 +34,6 @@ int mr_reader_open(struct mr_reader_client *client, size_t index,
 
 /* The running reader must have opened the file. Sets `found` and `count`, which is at least 1. */
 int mr_reader_look_up(struct mr_reader_client *client, size_t index, uint64_t offset);
+
+/* Sets `found` and `count` too. */
+int mr_reader_demangle(struct mr_reader_client *client, const char *symbol);

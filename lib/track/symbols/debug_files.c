@@ -32,7 +32,7 @@ static const char *section_name(Elf *elf, const GElf_Shdr *header)
     return name ? name : "";
 }
 
-static Elf_Scn *find_section(Elf *elf, const char *name)
+Elf_Scn *mr_elf_find_section(Elf *elf, const char *name)
 {
     GElf_Shdr header;
 
@@ -180,7 +180,8 @@ static void open_by_link(struct mr_debug_files *files, int socket_fd, struct ide
         mr_buffer_clear(&path);
         mr_buffer_printf(&path, "%s%s%s/%s", places[i].before, folder, places[i].after, name);
         if (open_in_roots(&files->debug, socket_fd, mr_buffer_text(&path), identity) == 0 &&
-            !find_section(files->debug.elf, ".symtab") && !mr_elf_file_dwarf_bytes(&files->debug))
+            !mr_elf_find_section(files->debug.elf, ".symtab") &&
+            !mr_elf_file_dwarf_bytes(&files->debug))
             close_file(&files->debug); /* the program itself, if the two have one name */
     }
 }
@@ -189,7 +190,7 @@ static void open_by_link(struct mr_debug_files *files, int socket_fd, struct ide
 static bool open_common(struct mr_elf_file *common, int socket_fd, const struct mr_elf_file *user)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer path = {0};
-    Elf_Scn *section = find_section(user->elf, ".gnu_debugaltlink");
+    Elf_Scn *section = mr_elf_find_section(user->elf, ".gnu_debugaltlink");
 
     if (!section)
         return true;
@@ -203,7 +204,7 @@ static bool open_common(struct mr_elf_file *common, int socket_fd, const struct 
     mr_buffer_printf(&path, "%s/%s", name[0] == '/' ? "" : user->folder, name);
     return (open_by_build_id(common, socket_fd, identity) ||
             open_in_roots(common, socket_fd, mr_buffer_text(&path), identity) == 0) &&
-           !find_section(common->elf, ".gnu_debugaltlink");
+           !mr_elf_find_section(common->elf, ".gnu_debugaltlink");
 }
 
 int mr_debug_files_open(struct mr_debug_files *files, int socket_fd,

@@ -1,6 +1,6 @@
 /*
  * The parts that run in the sandbox: reader.c serves the resolver, debug_files.c finds the files,
- * and symtab.c and dwarf.c read them.
+ * and symtab.c, dwarf.c and go_table.c read them.
  */
 #pragma once
 
@@ -78,6 +78,9 @@ struct mr_debug_files {
 int mr_debug_files_open(struct mr_debug_files *files, int socket_fd,
                         const struct mr_symbols_file *file);
 
+/* Returns NULL if there is no such section, or it has no contents. */
+Elf_Scn *mr_elf_find_section(Elf *elf, const char *name);
+
 /* What has been read stays usable. */
 void mr_debug_files_close_descriptors(struct mr_debug_files *files);
 
@@ -107,7 +110,7 @@ void mr_extents_sort(struct mr_extents *extents);
  */
 const struct mr_extent *mr_extents_find(const struct mr_extents *extents, uint64_t address);
 
-/* The functions in a file's symbol table. Zero it to start. */
+/* The functions and vtables in a file's symbol table. Zero it to start. */
 
 struct mr_functions {
     struct mr_extents extents;
@@ -140,3 +143,17 @@ struct mr_source_lines *mr_source_lines_open(Elf *elf, Elf *common);
  */
 size_t mr_source_lines_find(struct mr_source_lines *lines, uint64_t address,
                             struct mr_symbol found[MR_SYMBOLS_INLINED_MAX], const char **folder);
+
+/* The table of functions and lines that a Go program keeps even when it is stripped. */
+
+struct mr_go_table {
+    const uint8_t *bytes; /* the Elf's; NULL if there is no table */
+    size_t size;
+    uint64_t text; /* the address from which it counts */
+};
+
+/* Takes the table's size out of `bytes_left`. `elf` may be NULL. */
+void mr_go_table_read(struct mr_go_table *table, Elf *elf, uint64_t *bytes_left);
+
+/* Leaves `found` alone unless the table has the address. */
+void mr_go_table_find(const struct mr_go_table *table, uint64_t address, struct mr_symbol *found);

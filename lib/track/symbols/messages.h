@@ -16,6 +16,7 @@
 enum mr_reader_kind {
     MR_READER_OPEN,
     MR_READER_LOOK_UP,
+    MR_READER_DEMANGLE, /* the symbol in `path` */
 };
 
 /* A request to look up is sent without the members from `build_id_size` on. */

@@ -17,6 +17,7 @@ struct file {
     struct mr_debug_files debug_files;
     struct mr_functions functions;
     struct mr_source_lines *lines;
+    struct mr_go_table go;
 };
 
 /* Nothing in it is freed, as the process ends with it. */
@@ -30,7 +31,8 @@ struct reader {
 
 static void open_file(struct file *file, int socket_fd, const struct mr_reader_request *request)
 {
-    const struct mr_symbols_file name = {request->path, request->build_id, request->build_id_size};
+    const struct mr_symbols_file name = {request->path, request->build_id, request->build_id_size,
+                                         0};
     const int result = mr_debug_files_open(&file->debug_files, socket_fd, &name);
 
     file->problem = result == 0         ? MR_READER_OK
@@ -100,6 +102,7 @@ static size_t look_up(struct reader *reader, struct file *file, uint64_t offset,
     if (!file->is_read) {
         read_functions(reader, file);
         read_lines(reader, file);
+        mr_go_table_read(&file->go, file->debug_files.program.elf, &reader->symtab_bytes_left);
         mr_debug_files_close_descriptors(&file->debug_files);
         file->is_read = true;
     }
@@ -112,11 +115,20 @@ static size_t look_up(struct reader *reader, struct file *file, uint64_t offset,
     /* DWARF lacks the mangled name of a static function, and has libc's private aliases. */
     if (linked)
         found[reply->count - 1].function = linked;
+    if (count == 0)
+        mr_go_table_find(&file->go, offset, found);
     for (size_t i = 0; i < reply->count; i++) {
         reply->lines[i] = found[i].line;
         text = pack_symbol(text, &found[i], folder);
     }
     return (size_t)(text - reply->text);
+}
+
+static size_t demangle(const char *symbol, struct mr_reader_reply *reply)
+{
+    reply->count = 1;
+    return (size_t)(pack_symbol(reply->text, &(struct mr_symbol){.function = symbol}, NULL) -
+                    reply->text);
 }
 
 void mr_reader_serve(int socket_fd)
@@ -137,6 +149,8 @@ void mr_reader_serve(int socket_fd)
         struct file *file = &reader.files.items[request.index];
         if (request.kind == MR_READER_OPEN)
             open_file(file, socket_fd, &request);
+        else if (request.kind == MR_READER_DEMANGLE)
+            length = demangle(request.path, &reply);
         else
             length = look_up(&reader, file, request.offset, &reply);
         reply.problem = file->problem;

@@ -81,7 +81,8 @@ static struct mr_roots choose_roots(const struct mr_symbols *symbols,
 
     if (root < 0)
         return (struct mr_roots){.recorder = &symbols->self};
-    return (struct mr_roots){process, name->build_id_size > 0 ? &symbols->self : NULL};
+    return (struct mr_roots){process, name->build_id_size > 0 ? &symbols->self : NULL,
+                             name->address};
 }
 
 static struct stat stat_without_build_id(struct mr_roots roots, const struct mr_symbols_file *name)
@@ -197,7 +198,8 @@ int mr_symbols_add(struct mr_symbols *symbols, const struct mr_process *process,
         const char *id = name->build_id_size > 0 ? (const char *)name->build_id : "";
         const struct mr_symbols_file copy = {
             intern(symbols, name->path, strlen(name->path)),
-            (const unsigned char *)intern(symbols, id, name->build_id_size), name->build_id_size};
+            (const unsigned char *)intern(symbols, id, name->build_id_size), name->build_id_size,
+            0};
         if (!copy.path || !copy.build_id || !MR_RESERVE(&symbols->files, index + 1))
             return -ENOMEM;
         symbols->files.items[symbols->files.count++] =
@@ -208,6 +210,7 @@ int mr_symbols_add(struct mr_symbols *symbols, const struct mr_process *process,
     if (roots.target) {
         keep_process(symbols, roots.target);
         file->pid = roots.target->pid;
+        file->name.address = name->address;
     }
     notice_idle_death(symbols);
     if (!file->is_open && !file->is_fatal && symbols->unread < UNREAD_MAX)
@@ -293,6 +296,21 @@ size_t mr_symbols_resolve(struct mr_symbols *symbols, int index, uint64_t offset
     }
     symbols->answers_bytes += bytes;
     return count;
+}
+
+const char *mr_symbols_demangle(struct mr_symbols *symbols, const char *symbol)
+{
+    notice_idle_death(symbols);
+    if (symbols->answers_bytes >= ANSWERS_BYTES)
+        return NULL;
+    if (mr_reader_demangle(&symbols->client, symbol) < 0) {
+        forget_open_files(symbols);
+        return NULL;
+    }
+
+    const char *name = symbols->client.found[0].function;
+
+    return name ? intern(symbols, name, strlen(name)) : NULL;
 }
 
 const char *mr_symbols_problem(const struct mr_symbols *symbols, int index)

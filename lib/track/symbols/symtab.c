@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/containers.h"
+#include "base/text.h"
 #include "track/symbols/internal.h"
 
 #define NESTED_MAX 8 /* code written in assembly may have entry points inside a function */
@@ -59,6 +60,12 @@ static uint64_t rank_alias(const GElf_Sym *symbol, const char *name)
     return (uint64_t)(name[0] != '_') << 1 | (GELF_ST_BIND(symbol->st_info) != STB_LOCAL);
 }
 
+static bool is_function_or_vtable(const GElf_Sym *symbol, const char *name)
+{
+    return GELF_ST_TYPE(symbol->st_info) == STT_FUNC ? name[0] != '\0'
+                                                     : mr_text_starts_with(name, "_ZTV");
+}
+
 int mr_functions_read(struct mr_functions *functions, Elf *elf, unsigned type, uint64_t *bytes_left)
 {
     Elf_Scn *table = NULL;
@@ -85,8 +92,8 @@ int mr_functions_read(struct mr_functions *functions, Elf *elf, unsigned type, u
 
     functions->names = names;
     for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
-        if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF ||
-            symbol.st_name >= text->d_size || names[symbol.st_name] == '\0')
+        if (symbol.st_shndx == SHN_UNDEF || symbol.st_name >= text->d_size ||
+            !is_function_or_vtable(&symbol, names + symbol.st_name))
             continue;
         const struct mr_extent extent = {symbol.st_value, symbol.st_value + symbol.st_size,
                                          rank_alias(&symbol, names + symbol.st_name) << 32 |
@@ -136,8 +143,9 @@ static void append_demangled(const char *text, size_t length, void *context)
 
 void mr_demangle(const char *symbol, char name[MR_DEMANGLED_BYTES])
 {
-    static const char *const suffixes[] = {"@",      ".cold",      ".part.",      ".constprop.",
-                                           ".isra.", ".lto_priv.", ".localalias", ".llvm."};
+    static const char *const suffixes[] = {"@",           ".cold",  ".part.",
+                                           ".constprop.", ".isra.", ".lto_priv.",
+                                           ".localalias", ".llvm.", ".abi0"};
     char bare[MR_DEMANGLED_BYTES];
     struct output out = {.text = name};
 

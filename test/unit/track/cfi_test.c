@@ -7,8 +7,8 @@
 
 #include <cmocka.h>
 
-/* The tracker's objects are not among the recorder's. */
-#include "track/preload/stack/cfi.c" /* NOLINT(bugprone-suspicious-include) */
+/* The tables below are written with its constants. */
+#include "track/unwind/cfi.c" /* NOLINT(bugprone-suspicious-include) */
 
 #define RETURN_COLUMN 16
 #define FUNCTION 0x1000 /* from the index */
@@ -32,11 +32,10 @@ static const uint8_t tables[] = {
 };
 /* clang-format on */
 
-static struct mr_module module_at(const uint8_t *start, size_t size)
+static struct mr_cfi_tables module_at(const uint8_t *start, size_t size)
 {
-    return (struct mr_module){.frames_index = (uintptr_t)start,
-                              .frames_start = (uintptr_t)start,
-                              .frames_end = (uintptr_t)start + size};
+    return (struct mr_cfi_tables){
+        .index = (uintptr_t)start, .start = (uintptr_t)start, .end = (uintptr_t)start + size};
 }
 
 static void each_address_gets_the_rule_of_its_row(void **state)
@@ -54,8 +53,8 @@ static void each_address_gets_the_rule_of_its_row(void **state)
         {40, {16, -1, MR_CFI_FP_LOST, MR_CFI_SP}},
     };
     static const int ends[] = {-1, 30, 50, 64};
-    const struct mr_module module = module_at(tables, sizeof tables);
-    const uintptr_t function = module.frames_index + FUNCTION;
+    const struct mr_cfi_tables module = module_at(tables, sizeof tables);
+    const uintptr_t function = module.index + FUNCTION;
 
     (void)state;
     for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
@@ -64,7 +63,7 @@ static void each_address_gets_the_rule_of_its_row(void **state)
     }
     for (size_t i = 0; i < sizeof ends / sizeof *ends; i++)
         assert_int_equal(mr_cfi_find(&module, function + (uintptr_t)ends[i]).base, MR_CFI_END);
-    assert_int_equal(mr_cfi_find(&(struct mr_module){0}, function).base, MR_CFI_END);
+    assert_int_equal(mr_cfi_find(&(struct mr_cfi_tables){0}, function).base, MR_CFI_END);
 }
 
 static void damaged_tables_are_not_read_past_their_segment(void **state)
@@ -78,13 +77,12 @@ static void damaged_tables_are_not_read_past_their_segment(void **state)
     for (unsigned round = 0; round < 200000; round++) {
         const size_t size = sizeof tables - (round % 8 == 7 ? round / 8 % sizeof tables : 0);
         uint8_t *copy = round % 2 ? memory + 2 * page - size : memory + page;
-        const struct mr_module module = module_at(copy, size);
+        const struct mr_cfi_tables module = module_at(copy, size);
 
         memcpy(copy, tables, size);
         for (unsigned i = 0; i <= round % 3; i++)
             copy[(size_t)rand_r(&seed) % size] = (uint8_t)rand_r(&seed);
-        const struct mr_cfi_rule rule =
-            mr_cfi_find(&module, module.frames_index + FUNCTION + round % 64);
+        const struct mr_cfi_rule rule = mr_cfi_find(&module, module.index + FUNCTION + round % 64);
         if (rule.base != MR_CFI_END && rule.base != MR_CFI_SIGNAL) {
             assert_true(rule.return_at < 0 ||
                         (MR_HAS_LINK_REGISTER && rule.return_at == MR_CFI_RETURN_IN_LINK));

@@ -73,7 +73,7 @@ static int set_up(void **state)
     elf_version(EV_CURRENT);
     Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
     const ssize_t size = mr_libdw.dwelf_elf_gnu_build_id(elf, &id);
-    the.file = (struct mr_symbols_file){the.path, the.id, size > 0 ? (size_t)size : 0};
+    the.file = (struct mr_symbols_file){the.path, the.id, size > 0 ? (size_t)size : 0, 0};
     if (size > 0)
         memcpy(the.id, id, (size_t)size);
     the.has_dwarf = mr_elf_file_dwarf_bytes(&(struct mr_elf_file){elf, fd, NULL}) > 0;
@@ -199,7 +199,7 @@ static void damaged_files_give_an_answer(void **state)
 static void more_files_than_descriptors_are_all_named(void **state)
 {
     char path[1024] = "";
-    const struct mr_symbols_file file = {path, the.id, the.file.build_id_size};
+    const struct mr_symbols_file file = {path, the.id, the.file.build_id_size, 0};
     int last = -1;
 
     (void)state;
@@ -238,7 +238,7 @@ static int add_other(unsigned char number)
 
     assert_true(dladdr((void *)the.libdw.dwarf_tag, &library));
     return mr_symbols_add(the.symbols, NULL,
-                          &(struct mr_symbols_file){library.dli_fname, &number, 1});
+                          &(struct mr_symbols_file){library.dli_fname, &number, 1, 0});
 }
 
 static void assert_named(int index)

@@ -11,6 +11,7 @@
 #include <sys/auxv.h>
 
 #include "base/macros.h"
+#include "track/unwind/dynamic.h"
 
 #define LINK_MAPS_MAX 65536
 
@@ -77,6 +78,24 @@ static bool is_all_readable(uintptr_t start, size_t size)
     return true;
 }
 
+bool mr_loader_read(void *pages, uint64_t address, void *bytes, size_t length)
+{
+    struct mr_readable_pages *known = pages;
+
+    if (address < MR_READABLE_PAGE || address > INTPTR_MAX)
+        return false;
+    for (uintptr_t at = mr_readable_page_of(address); at < address + length;
+         at += MR_READABLE_PAGE) {
+        uintptr_t *end = &known->ends[at / MR_READABLE_PAGE % MR_COUNT_OF(known->ends)];
+
+        if (*end != at + MR_READABLE_PAGE && !mr_readable(at))
+            return false;
+        *end = at + MR_READABLE_PAGE;
+    }
+    memcpy(bytes, (const void *)address, length);
+    return true;
+}
+
 /* `start` is the file's first page in memory. patchelf may have moved the headers far from it. */
 static bool read_headers(const struct link_map *map, uintptr_t start, struct mr_loaded_file *file)
 {
@@ -139,26 +158,6 @@ bool mr_loader_find(uintptr_t pc, struct mr_loaded_file *file)
     return mr_loader_segment(file, pc) || find_library(pc, file);
 }
 
-static size_t find_build_id(const uint8_t *notes, size_t size, size_t alignment, const uint8_t **id)
-{
-    const size_t slack = alignment - 1;
-    Elf64_Nhdr note;
-
-    for (size_t at = 0; at + sizeof note <= size;) {
-        memcpy(&note, notes + at, sizeof note);
-        const size_t value = (at + sizeof note + note.n_namesz + slack) & ~slack;
-        if (value + note.n_descsz > size)
-            break;
-        if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof ELF_NOTE_GNU &&
-            memcmp(notes + at + sizeof note, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) == 0) {
-            *id = notes + value;
-            return note.n_descsz;
-        }
-        at = (value + note.n_descsz + slack) & ~slack;
-    }
-    return 0;
-}
-
 size_t mr_loader_build_id(const struct mr_loaded_file *file, const uint8_t **id)
 {
     size_t size = 0;
@@ -168,8 +167,7 @@ size_t mr_loader_build_id(const struct mr_loaded_file *file, const uint8_t **id)
         const uintptr_t notes = file->bias + at->p_vaddr;
         const Elf64_Phdr *segment = at->p_type == PT_NOTE ? mr_loader_segment(file, notes) : NULL;
         if (segment && at->p_filesz <= segment->p_vaddr + segment->p_memsz - at->p_vaddr)
-            size =
-                find_build_id((const uint8_t *)notes, at->p_filesz, at->p_align == 8 ? 8 : 4, id);
+            size = mr_notes_find_build_id((const uint8_t *)notes, at->p_filesz, at->p_align, id);
     }
     return size;
 }

@@ -67,6 +67,14 @@ static inline bool mr_readable(uintptr_t address)
     return readable;
 }
 
+/* The pages that mr_loader_read() has found readable. Zero it to start, and keep it briefly. */
+struct mr_readable_pages {
+    uintptr_t ends[32];
+};
+
+/* The `read` of a struct mr_memory for this process, whose context is such a set of pages. */
+bool mr_loader_read(void *pages, uint64_t address, void *bytes, size_t length);
+
 /* Call this in the child of a fork, where no dlclose is under way. */
 void mr_loader_reset_epoch(void);
 

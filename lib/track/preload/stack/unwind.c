@@ -5,9 +5,10 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-#include "track/preload/stack/cfi.h"
 #include "track/preload/stack/loader.h"
+#include "track/preload/stack/names.h"
 #include "track/preload/stack/processor.h"
+#include "track/unwind/step.h"
 
 #define INLINE static inline __attribute__((always_inline))
 
@@ -19,7 +20,8 @@
 /* Above the module's number in a frame. */
 #define IS_SUPPORT (UINT64_C(1) << 63)
 #define IS_TRACKER (UINT64_C(1) << 62)
-_Static_assert(MR_TRACK_MAX_MODULES <= 1 << 14, "the flags need two bits");
+#define IS_GENERATED (UINT64_C(1) << 61)
+_Static_assert(MR_TRACK_MAX_MODULES <= 1 << 13, "the flags need three bits");
 
 /* All that is known of a return address. */
 struct location {
@@ -84,8 +86,10 @@ INLINE struct walk start_walk(void)
 }
 
 /* A table or a saved register may be wrong, so no address is trusted. */
-INLINE bool read_word(struct walk *walk, uintptr_t address, uintptr_t *word)
+INLINE bool read_word(void *context, uintptr_t address, uintptr_t *word)
 {
+    struct walk *walk = context;
+
     if (address % sizeof *word != 0)
         return false;
     if (__builtin_expect(address < walk->readable.low || address >= walk->readable.high, 0)) {
@@ -113,14 +117,15 @@ static __attribute__((noinline)) struct location compute_and_cache(struct entry 
     struct mr_module module;
     struct location location = {mr_track_frame(MR_TRACK_NO_MODULE, 0), 0};
     const bool is_in_file = mr_modules_find(pc - 1, &module);
-    struct mr_cfi_rule rule = is_in_file ? mr_cfi_find(&module, pc - 1) : (struct mr_cfi_rule){0};
+    struct mr_cfi_rule rule =
+        is_in_file ? mr_cfi_find(&module.tables, pc - 1) : (struct mr_cfi_rule){0};
 
     if (rule.base == MR_CFI_END && mr_processor_returns_from_signal(pc))
         rule.base = MR_CFI_SIGNAL;
     _Static_assert(sizeof rule == sizeof location.rule, "a rule is one word");
     memcpy(&location.rule, &rule, sizeof rule);
     if (!is_in_file)
-        return location;
+        return (struct location){IS_GENERATED, location.rule};
     if (module.id != MR_TRACK_NO_MODULE)
         location.frame = mr_track_frame(module.id, pc - module.bias);
     location.frame |= (module.is_support ? IS_SUPPORT : 0) | (module.is_tracker ? IS_TRACKER : 0);
@@ -136,68 +141,31 @@ static __attribute__((noinline)) struct location compute_and_cache(struct entry 
     return location;
 }
 
-INLINE struct location find_location(const struct walk *walk)
+INLINE struct location find_location(const struct walk *walk, uintptr_t pc)
 {
-    struct entry *set = cache[walk->at.pc * GOLDEN >> (64 - CACHE_BITS)];
+    struct entry *set = cache[pc * GOLDEN >> (64 - CACHE_BITS)];
 
     for (const struct entry *entry = set; entry < set + 2; entry++) {
         const struct location location = {atomic_load_explicit(&entry->frame, memory_order_relaxed),
                                           atomic_load_explicit(&entry->rule, memory_order_relaxed)};
         if (atomic_load_explicit(&entry->check, memory_order_relaxed) ==
-            check_of(walk->at.pc, walk->epoch, location))
+            check_of(pc, walk->epoch, location))
             return location;
     }
-    return compute_and_cache(set, walk->at.pc, walk->epoch);
+    return compute_and_cache(set, pc, walk->epoch);
 }
 
-INLINE bool leave_signal_handler(struct walk *walk)
-{
-    const uintptr_t frame = walk->at.sp;
-
-    if (!read_word(walk, frame + MR_SIGNAL_PC, &walk->at.pc) ||
-        !read_word(walk, frame + MR_SIGNAL_FP, &walk->at.fp) ||
-        !read_word(walk, frame + MR_SIGNAL_SP, &walk->at.sp) ||
-        (MR_HAS_LINK_REGISTER && !read_word(walk, frame + MR_SIGNAL_LINK, &walk->at.link)))
-        return false;
-    walk->at.pc++; /* as if the interrupted instruction were a call */
-    return true;
-}
-
-INLINE bool step(struct walk *walk, struct location location)
+INLINE struct mr_cfi_rule rule_of(struct location location)
 {
     struct mr_cfi_rule rule;
 
     memcpy(&rule, &location.rule, sizeof rule);
-    if (rule.base == MR_CFI_END)
-        return false;
-    if (rule.base == MR_CFI_SIGNAL)
-        return leave_signal_handler(walk);
-
-    uintptr_t cfa = (rule.base == MR_CFI_SP ? walk->at.sp : walk->at.fp) + (uintptr_t)rule.offset;
-    if (rule.base == MR_CFI_REALIGNED) {
-        if (!read_word(walk, cfa, &cfa) || !read_word(walk, walk->at.fp, &walk->at.fp))
-            return false;
-    } else if (rule.fp_at == MR_CFI_FP_LOST) {
-        walk->at.fp = 0;
-    } else if (rule.fp_at != MR_CFI_FP_KEPT &&
-               !read_word(walk, cfa + (uintptr_t)(rule.return_at + rule.fp_at) * sizeof cfa,
-                          &walk->at.fp)) {
-        return false;
-    }
-    if (MR_HAS_LINK_REGISTER && rule.return_at == MR_CFI_RETURN_IN_LINK)
-        walk->at.pc = walk->at.link;
-    else if (cfa <= walk->at.sp ||
-             !read_word(walk, cfa + (uintptr_t)rule.return_at * sizeof cfa, &walk->at.pc))
-        return false;
-    walk->at.sp = cfa;
-    walk->at.pc = mr_processor_strip_signature(walk->at.pc);
-    walk->at.link = 0;
-    return walk->at.pc != 0;
+    return rule;
 }
 
 INLINE uint64_t frame_of(struct location location)
 {
-    return location.frame & ~(IS_SUPPORT | IS_TRACKER);
+    return location.frame & ~(IS_SUPPORT | IS_TRACKER | IS_GENERATED);
 }
 
 __attribute__((noinline)) uint32_t mr_unwind_owner(void)
@@ -206,29 +174,76 @@ __attribute__((noinline)) uint32_t mr_unwind_owner(void)
     uint32_t caller = MR_TRACK_NO_MODULE;
 
     for (size_t steps = 0; steps < STEPS_MAX; steps++) {
-        const struct location location = find_location(&walk);
+        const struct location location = find_location(&walk, walk.at.pc);
         const uint32_t module = mr_track_frame_module(frame_of(location));
         if (!(location.frame & IS_SUPPORT))
             return module != MR_TRACK_NO_MODULE ? module : caller;
         if (caller == MR_TRACK_NO_MODULE && !(location.frame & IS_TRACKER))
             caller = module;
-        if (!step(&walk, location))
+        if (!mr_step(&walk.at, rule_of(location), read_word, &walk))
             break;
     }
     return caller;
 }
 
+/* The functions of struct mr_stack_source. */
+
+struct stack_walk {
+    struct walk walk;
+    struct mr_readable_pages other_pages;
+};
+
+static bool read_stack(void *context, uint64_t address, void *bytes, size_t length)
+{
+    struct stack_walk *both = context;
+    const struct window *stack = &both->walk.readable;
+
+    if (length != sizeof(uintptr_t) || address < stack->low || address > stack->high - length)
+        return mr_loader_read(&both->other_pages, address, bytes, length);
+    memcpy(bytes, (const void *)address, sizeof(uintptr_t)); /* NOLINT(performance-no-int-to-ptr) */
+    return true;
+}
+
+static struct mr_code_location locate(void *walk, uintptr_t pc)
+{
+    const struct location location = find_location(walk, pc);
+
+    return (struct mr_code_location){frame_of(location), rule_of(location),
+                                     .is_in_file = !(location.frame & IS_GENERATED),
+                                     .is_hidden = location.frame & IS_TRACKER};
+}
+
+static uint64_t add_name(void *context, const struct mr_track_name *name)
+{
+    (void)context;
+    return mr_names_add(name);
+}
+
+static uint32_t find_perf_map(void *context)
+{
+    (void)context;
+    return mr_modules_find_perf_map();
+}
+
+static uint64_t find_python_thread(void *context, uintptr_t sp)
+{
+    (void)context, (void)sp;
+    return mr_modules_find_python_thread();
+}
+
 __attribute__((noinline)) size_t mr_unwind_stack(uint64_t *frames, size_t capacity)
 {
-    struct walk walk = start_walk();
-    size_t count = 0;
+    struct stack_walk both = {.walk = start_walk()};
+    const struct mr_stack_source source = {
+        .stack = {read_stack, &both},
+        .metadata = {mr_loader_read, &both.other_pages},
+        .runtimes = &mr_modules_runtimes,
+        .context = &both.walk,
+        .locate = locate,
+        .add_name = add_name,
+        .find_perf_map = find_perf_map,
+        .find_python_thread = find_python_thread,
+    };
 
-    for (size_t steps = 0; steps < STEPS_MAX && count < capacity; steps++) {
-        const struct location location = find_location(&walk);
-        if (!(location.frame & IS_TRACKER))
-            frames[count++] = frame_of(location);
-        if (!step(&walk, location))
-            break;
-    }
-    return count;
+    return mr_stack_walk(&source, both.walk.at, frames, capacity);
 }

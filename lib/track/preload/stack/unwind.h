@@ -1,6 +1,6 @@
 /*
  * The calling thread's stack, without frame pointers. Both walks skip the tracker's own frames, and
- * stop at code that has no unwind table, such as a JIT's, or whose table leads nowhere.
+ * stop where a table leads nowhere. The first also stops at code that has none, such as a JIT's.
  *
  * Both are safe wherever mr_modules_find() is. libgcc's unwinder is not: it reads wherever a table
  * points, aborts on a table that it does not understand, and parses each frame's anew every time.
@@ -18,8 +18,5 @@
  */
 uint32_t mr_unwind_owner(void);
 
-/*
- * Fills up to `capacity` of mr_track_frame(), the innermost first, and returns how many. Code in no
- * file ends the stack, with the address 0, so that a JIT's many copies of a caller are one site.
- */
+/* As mr_stack_walk(). */
 size_t mr_unwind_stack(uint64_t *frames, size_t capacity);

@@ -6,7 +6,11 @@
 
 #include <stdint.h>
 
-#include "track/preload/stack/modules.h"
+/* A module's unwind tables, in our own memory. */
+struct mr_cfi_tables {
+    uintptr_t start, end;
+    uintptr_t index; /* .eh_frame_hdr, or 0 */
+};
 
 /* The canonical frame address (CFA) is the caller's stack pointer. */
 enum mr_cfi_base {
@@ -29,5 +33,6 @@ struct mr_cfi_rule {
     uint8_t base;
 };
 
-/* Reads nothing outside the module's segment, whatever the tables say. */
-struct mr_cfi_rule mr_cfi_find(const struct mr_module *module, uintptr_t pc);
+/* Reads nothing outside the tables, whatever they say. `pc` lies as far from them as in the file.
+ */
+struct mr_cfi_rule mr_cfi_find(const struct mr_cfi_tables *tables, uintptr_t pc);

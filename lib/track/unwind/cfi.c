@@ -1,9 +1,9 @@
-#include "track/preload/stack/cfi.h"
+#include "track/unwind/cfi.h"
 
 #include <stddef.h>
 #include <string.h>
 
-#include "track/preload/stack/processor.h"
+#include "track/unwind/registers.h"
 
 #define WORD ((int64_t)sizeof(uintptr_t))
 #define REMEMBERED_MAX 4 /* compilers use one */
@@ -99,10 +99,9 @@ struct machine {
     size_t depth;
 };
 
-static struct cursor cursor_at(const struct mr_module *module, uintptr_t at)
+static struct cursor cursor_at(const struct mr_cfi_tables *tables, uintptr_t at)
 {
-    return (struct cursor){at, module->frames_end,
-                           at < module->frames_start || at > module->frames_end};
+    return (struct cursor){at, tables->end, at < tables->start || at > tables->end};
 }
 
 static struct cursor split_off(struct cursor *from, uint64_t size)
@@ -176,18 +175,18 @@ static uint64_t read_encoded(struct cursor *from, uint8_t encoding)
     }
 }
 
-static struct cursor entry_at(const struct mr_module *module, uintptr_t at)
+static struct cursor entry_at(const struct mr_cfi_tables *tables, uintptr_t at)
 {
-    struct cursor from = cursor_at(module, at);
+    struct cursor from = cursor_at(tables, at);
 
     return split_off(&from, read_fixed(&from, 4));
 }
 
 /* The index has pairs of a function's start and its entry, sorted, relative to the index. */
-static uintptr_t find_entry(const struct mr_module *module, uintptr_t pc)
+static uintptr_t find_entry(const struct mr_cfi_tables *tables, uintptr_t pc)
 {
-    const uintptr_t index = module->frames_index;
-    struct cursor from = cursor_at(module, index);
+    const uintptr_t index = tables->index;
+    struct cursor from = cursor_at(tables, index);
     const uint64_t version = read_fixed(&from, 1);
     const uint8_t start_encoding = (uint8_t)read_fixed(&from, 1);
     const uint8_t count_encoding = (uint8_t)read_fixed(&from, 1);
@@ -433,14 +432,14 @@ static struct mr_cfi_rule condense(const struct row *row)
     return rule;
 }
 
-struct mr_cfi_rule mr_cfi_find(const struct mr_module *module, uintptr_t pc)
+struct mr_cfi_rule mr_cfi_find(const struct mr_cfi_tables *tables, uintptr_t pc)
 {
     const struct mr_cfi_rule end = {0};
-    struct cursor from = entry_at(module, find_entry(module, pc));
+    struct cursor from = entry_at(tables, find_entry(tables, pc));
     const uintptr_t link = from.at;
     struct cie cie;
 
-    if (!read_cie(entry_at(module, link - read_fixed(&from, 4)), &cie))
+    if (!read_cie(entry_at(tables, link - read_fixed(&from, 4)), &cie))
         return end;
     struct machine machine = {.cie = &cie, .location = read_encoded(&from, cie.encoding)};
     if (pc - machine.location >= read_encoded(&from, cie.encoding & PE_FORMAT) || from.failed)

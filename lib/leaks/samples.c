@@ -1,0 +1,197 @@
+#include "leaks/samples.h"
+
+#include "base/clock.h"
+
+/* A block whose start has changed may be a leak in use, or another block in a freed one's place. */
+#define WEIGHT_OF_CHANGED 0.25
+
+#define OPEN_SHARE_MIN 0.01
+#define GROWTH_SLACK 1.5 /* a stack's rate is measured in a few short windows */
+
+/* Shares of a stack's blocks that are estimated to stay: to be certain, and to be a second cause.
+ */
+#define CERTAIN_SHARE 0.2
+#define FURTHER_SHARE 0.9
+#define FURTHER_SCORE_MIN 0.1 /* of the first stack's */
+
+enum fate {
+    IN_USE,
+    FREED,
+    REUSED_LATER, /* in another window than its own */
+};
+
+struct mr_sample {
+    struct mr_allocation allocation;
+    uint64_t size;
+    uint64_t hash; /* of its head, when it was first read */
+    uint32_t stack, type;
+    enum fate fate;
+    bool has_changed;
+};
+
+struct mr_sampled_stack {
+    size_t return_site;
+    bool is_whole;
+};
+
+struct tally {
+    uint64_t sampled, kept, changed, reused_later;
+};
+
+void mr_samples_free(struct mr_samples *samples)
+{
+    free(samples->items);
+    mr_index_free(&samples->addresses);
+    mr_index_free(&samples->stacks);
+    free(samples->latest.items);
+    free(samples->sites.items);
+}
+
+/* Each thread's hits come in order, but not those of different threads. */
+bool mr_samples_note_reuse(struct mr_samples *samples, struct mr_allocation allocation)
+{
+    const int index =
+        mr_index_add(&samples->addresses, &allocation.address, sizeof(allocation.address), 0);
+    struct mr_sample *last = index < 0 ? NULL : &samples->items[samples->latest.items[index]];
+
+    if (last && last->allocation.time > allocation.time)
+        return false;
+    if (last && last->fate == IN_USE)
+        last->fate = last->allocation.window == allocation.window ? FREED : REUSED_LATER;
+    return true;
+}
+
+int mr_samples_add(struct mr_samples *samples, struct mr_allocation allocation, uint64_t size,
+                   const uint64_t *frames, size_t depth, size_t return_site, bool is_whole)
+{
+    if (samples->count == MR_SAMPLES_MAX)
+        return 0;
+
+    const int stack =
+        mr_index_add(&samples->stacks, frames, depth * sizeof(*frames), MR_SAMPLES_MAX);
+
+    if (stack < 0 || !MR_EXTEND(&samples->sites, samples->stacks.count) ||
+        !MR_EXTEND(&samples->latest, samples->addresses.count + 1) ||
+        !MR_RESERVE(samples, samples->count + 1))
+        return -ENOMEM;
+
+    const int index = mr_index_add(&samples->addresses, &allocation.address,
+                                   sizeof(allocation.address), MR_SAMPLES_MAX);
+
+    if (index < 0)
+        return index;
+    samples->sites.items[stack].return_site = return_site;
+    samples->sites.items[stack].is_whole |= is_whole;
+    samples->latest.items[index] = (uint32_t)samples->count;
+    samples->items[samples->count++] =
+        (struct mr_sample){.allocation = allocation, .size = size, .stack = (uint32_t)stack};
+    return 0;
+}
+
+/* A block that is in swap stays as it was last seen. */
+void mr_samples_check(struct mr_samples *samples, struct mr_types *types, bool all)
+{
+    for (size_t i = all ? 0 : samples->checked; i < samples->count; i++) {
+        struct mr_sample *sample = &samples->items[i];
+        struct mr_block block;
+        const int found =
+            sample->fate == IN_USE
+                ? mr_glibc_read_block(types->code->ctx, sample->allocation.address, &block)
+                : -ENOENT;
+
+        if (found < 0)
+            continue;
+        if (found == 0 || block.size != sample->size) {
+            sample->fate = FREED;
+            continue;
+        }
+
+        const uint64_t hash = mr_index_hash(block.head, sizeof(block.head));
+
+        sample->hash = i >= samples->checked ? hash : sample->hash;
+        sample->has_changed |= hash != sample->hash;
+        sample->type = mr_types_of_block(types, &block);
+    }
+    samples->checked = samples->count;
+}
+
+static void count_samples(const struct mr_samples *samples, const struct mr_suspect *suspect,
+                          struct tally *tallies)
+{
+    MR_FOR_EACH(sample, samples) {
+        struct tally *tally = &tallies[sample->stack];
+        const bool is_kept = sample->fate == IN_USE &&
+                             (suspect->type == MR_TYPE_UNKNOWN || sample->type == suspect->type);
+
+        if (sample->size < suspect->smallest ||
+            sample->size > suspect->largest + MR_GLIBC_ALIGNMENT)
+            continue;
+        tally->sampled++;
+        tally->kept += is_kept;
+        tally->changed += is_kept && sample->has_changed;
+        tally->reused_later += sample->fate == REUSED_LATER;
+    }
+}
+
+/*
+ * The score is the rate of the blocks that stay, times their share of all. A reuse is seen only
+ * while a window is open, so each one stands for others among the blocks that seem to be in use.
+ * And no more blocks can stay than the census sees added, which are `growth` a second.
+ */
+static void judge_stack(struct tally tally, const struct mr_return_site *site, double growth,
+                        int64_t now, struct mr_ranked_stack *ranked)
+{
+    const double seconds = mr_clock_seconds(MR_MAX(site->open_time, 1));
+    const double open_share =
+        MR_MAX(seconds / mr_clock_seconds(now - site->found_at), OPEN_SHARE_MIN);
+    const double sampled = (double)tally.sampled, kept = (double)tally.kept;
+    const double unseen = (double)tally.reused_later * MR_MAX(1 / open_share - 1, 0);
+    const double share =
+        MR_MIN(kept * kept / (kept + unseen), GROWTH_SLACK * growth * seconds) / sampled;
+
+    ranked->site = (struct mr_leak_site){
+        .sampled = tally.sampled, .kept = tally.kept, .is_certain = share >= CERTAIN_SHARE};
+    ranked->share = share;
+    ranked->score = share * MR_MIN(kept / seconds, growth) *
+                    (1 - (1 - WEIGHT_OF_CHANGED) * (double)tally.changed / kept);
+}
+
+static int compare_by_score(const void *left, const void *right)
+{
+    const struct mr_ranked_stack *a = left, *b = right;
+
+    return (a->score < b->score) - (a->score > b->score);
+}
+
+int mr_samples_rank(const struct mr_samples *samples, const struct mr_suspect *suspect,
+                    const struct mr_return_site *return_sites, int64_t now,
+                    struct mr_ranked_stack *ranked, size_t most)
+{
+    const size_t stacks = samples->sites.count;
+    MR_CLEANUP(mr_freep) struct tally *tallies = calloc(stacks + 1, sizeof(*tallies));
+    MR_CLEANUP(mr_freep) struct mr_ranked_stack *all = calloc(stacks + 1, sizeof(*all));
+    bool has_whole = false;
+    size_t count = 0, taken = 0;
+
+    if (!tallies || !all)
+        return -ENOMEM;
+    count_samples(samples, suspect, tallies);
+    for (size_t i = 0; i < stacks; i++)
+        has_whole |= tallies[i].kept > 0 && samples->sites.items[i].is_whole;
+    for (size_t i = 0; i < stacks; i++) {
+        const struct mr_sampled_stack *stack = &samples->sites.items[i];
+
+        if (tallies[i].kept == 0 || stack->is_whole != has_whole)
+            continue;
+        all[count].frames = &samples->stacks.items[i];
+        judge_stack(tallies[i], &return_sites[stack->return_site],
+                    suspect->rate / (double)suspect->size, now, &all[count]);
+        all[count++].site.is_whole = has_whole;
+    }
+    qsort(all, count, sizeof(*all), compare_by_score);
+    for (size_t i = 0; i < count && taken < most; i++)
+        if (i == 0 || (all[i].score >= FURTHER_SCORE_MIN * all[0].score &&
+                       (all[i].share >= FURTHER_SHARE || !all[0].site.is_certain)))
+            ranked[taken++] = all[i];
+    return (int)taken;
+}

@@ -1,0 +1,96 @@
+/*
+ * leak-loop malloc|switch SECONDS
+ *
+ * Leaks 1 MiB a second from a loop of nothing but malloc and free, or of messages between two
+ * threads that each make the other run. It prints its rounds a second, and the percentage of its
+ * time that it lost. That is the time by which batches took longer than the median batch of their
+ * quarter of a second, so it does not depend on how fast a shared processor is at the moment.
+ */
+#include <pthread.h>
+
+#include "../test/subjects/subject.h"
+
+#define SLICE_SECONDS 0.25
+#define BATCHES_MAX 65536
+#define LEAK_BYTES 4000
+#define PAIRS 4000
+#define MESSAGES 10
+
+static int there[2], back[2];
+static void *volatile sink;
+
+static long call_malloc(void)
+{
+    for (int i = 0; i < PAIRS; i++) {
+        sink = malloc(64);
+        free(sink);
+    }
+    return PAIRS;
+}
+
+static void *echo(void *unused)
+{
+    for (char byte; read(there[0], &byte, 1) == 1 && write(back[1], &byte, 1) == 1;)
+        continue;
+    return unused;
+}
+
+static long send_messages(void)
+{
+    char byte = 0;
+
+    for (int i = 0; i < MESSAGES; i++)
+        if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1)
+            err(1, "a pipe failed");
+    return MESSAGES;
+}
+
+static __attribute__((noinline)) void leak(void)
+{
+    sink = memset(malloc(LEAK_BYTES), 1, LEAK_BYTES);
+}
+
+static int compare(const void *left, const void *right)
+{
+    const double *a = left, *b = right;
+
+    return (*a > *b) - (*a < *b);
+}
+
+int main(int argc, char **argv)
+{
+    static double batches[BATCHES_MAX];
+    double rounds = 0, leaked = 0, spent = 0, needed = 0;
+    pthread_t thread;
+
+    if (argc != 3)
+        errx(2, "usage: leak-loop malloc|switch SECONDS");
+    if (pipe(there) < 0 || pipe(back) < 0 || pthread_create(&thread, NULL, echo, NULL) != 0)
+        err(1, "cannot start the second thread");
+    puts("ready");
+    (void)fflush(stdout);
+
+    long (*const run_batch)(void) = strcmp(argv[1], "malloc") == 0 ? call_malloc : send_messages;
+    const double start = now_seconds();
+
+    while (now_seconds() - start < (double)number(argv[2])) {
+        const double first = now_seconds();
+        double now = first;
+        size_t count = 0;
+
+        for (; now - first < SLICE_SECONDS && count < BATCHES_MAX; count++) {
+            rounds += (double)run_batch();
+            if (leaked < (now - start) * (1 << 20)) {
+                leak();
+                leaked += LEAK_BYTES;
+            }
+            batches[count] = now_seconds() - now;
+            now += batches[count];
+        }
+        qsort(batches, count, sizeof(*batches), compare);
+        spent += now - first;
+        needed += batches[count / 2] * (double)count;
+    }
+    printf("result %.0f %.3f\n", rounds / spent, 100 * (1 - needed / spent));
+    return 0;
+}
