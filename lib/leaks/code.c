@@ -211,7 +211,7 @@ static uint32_t add_file(struct mr_code *code, const struct mr_track_module *des
     return (uint32_t)files->count;
 }
 
-bool mr_code_find_export(struct mr_code *code, uint64_t address, char *name, size_t size)
+static bool find_export(struct mr_code *code, uint64_t address, char *name, size_t size)
 {
     const struct mr_code_module *module = mr_code_find(code, address);
     const struct mr_memory memory = mr_memory_of(code->ctx);
@@ -236,7 +236,7 @@ static void name_deleted_frame(struct mr_code *code, uint64_t frame, uint64_t re
 
     mr_code_add_name(code, &name);
     if (code->names.count > known &&
-        mr_code_find_export(code, return_address - 1, name.function, sizeof(name.function)))
+        find_export(code, return_address - 1, name.function, sizeof(name.function)))
         mr_code_add_name(code, &name);
 }
 

@@ -8,9 +8,9 @@
 struct mr_code_module {
     struct mr_span span;
     uint64_t bias;
-    struct mr_track_module described;
 
     /* The rest is private. */
+    struct mr_track_module described;
     uint64_t inode;
     uint64_t dynamic_section;
     struct mr_span frames_segment; /* the one with .eh_frame_hdr */
@@ -60,9 +60,6 @@ struct mr_cfi_rule mr_code_find_rule(struct mr_code *code, uint64_t address);
 
 /* Returns the frame of a return address, for the naming; 0 if it is in no module. */
 uint64_t mr_code_frame(struct mr_code *code, uint64_t return_address);
-
-/* Copies the name under which a module exports the function at `address`. */
-bool mr_code_find_export(struct mr_code *code, uint64_t address, char *name, size_t size);
 
 /* These two are as in struct mr_stack_source. */
 uint64_t mr_code_add_name(struct mr_code *code, const struct mr_track_name *name);

@@ -9,7 +9,7 @@
 #define INTERVALS 60
 #define SLOW_INTERVALS \
     20 /* where that many would keep us busy for more than a quarter of the time */
-#define SLEEP_MAX (50 * MR_MILLISECOND)
+#define SLEEP_MAX (10 * MR_MILLISECOND)
 #define OTHER_RISE_MIN (4 * (int64_t)MR_MIB)
 
 struct run {
@@ -134,7 +134,7 @@ static void start_stacks(struct run *run)
     struct mr_error error;
 
     run->leaks->has_breakpoints = true;
-    if (mr_stacks_start(&run->stacks, &run->types, run->classifier.target, run->start,
+    if (mr_stacks_start(&run->stacks, &run->types, &run->classifier, run->start,
                         run->request->duration, &error) < 0)
         give_up_stacks(run, &error);
 }
@@ -158,10 +158,13 @@ static void wait_for_census(struct run *run, int64_t due)
         const int64_t ready =
             run->leaks->has_breakpoints ? mr_stacks_ready_at(&run->stacks) : INT64_MAX;
 
-        if (ready <= now)
+        if (ready <= now) {
             run_window(run, due);
-        else
-            (void)mr_process_sleep(run->process, MR_MIN(MR_MIN(ready, due) - now, SLEEP_MAX));
+            continue;
+        }
+        (void)mr_process_sleep(run->process, MR_MIN(MR_MIN(ready, due) - now, SLEEP_MAX));
+        if (run->leaks->has_breakpoints)
+            mr_stacks_check_latest(&run->stacks);
     }
 }
 
@@ -170,11 +173,13 @@ static int64_t end_of_run(const struct run *run)
 {
     const struct mr_suspects *suspects = &run->leaks->suspects;
     const int64_t end = run->start + run->request->duration, quarter = run->request->duration / 4;
-    const int64_t sought = run->leaks->has_breakpoints && suspects->count > 0
-                               ? mr_stacks_sought_since(&run->stacks, suspects->items)
-                               : 0;
+    const uint64_t size = suspects->items[0].size;
+    const struct mr_suspected_sizes *sought =
+        run->leaks->has_breakpoints && suspects->count > 0
+            ? mr_callers_find_sizes(&run->stacks.callers, size, size)
+            : NULL;
 
-    return sought > end - quarter ? MR_MIN(sought, end) + quarter : end;
+    return sought && sought->since > end - quarter ? MR_MIN(sought->since, end) + quarter : end;
 }
 
 /* Censuses at even times could follow a sawtooth at a slightly different period, and see a ramp. */

@@ -5,6 +5,10 @@
 /* A block whose start has changed may be a leak in use, or another block in a freed one's place. */
 #define WEIGHT_OF_CHANGED 0.25
 
+/* Where some of a stack's blocks were seen freed, most of the others are just missed. */
+#define WEIGHT_OF_FREEING 0.1
+#define SAMPLES_FOR_A_STRAY_FREE 50
+
 #define OPEN_SHARE_MIN 0.01
 #define GROWTH_SLACK 1.5 /* a stack's rate is measured in a few short windows */
 
@@ -30,12 +34,12 @@ struct mr_sample {
 };
 
 struct mr_sampled_stack {
-    size_t return_site;
+    const struct mr_caller *caller;
     bool is_whole;
 };
 
 struct tally {
-    uint64_t sampled, kept, changed, reused_later;
+    uint64_t sampled, kept, changed, freed, reused_later;
 };
 
 void mr_samples_free(struct mr_samples *samples)
@@ -62,7 +66,8 @@ bool mr_samples_note_reuse(struct mr_samples *samples, struct mr_allocation allo
 }
 
 int mr_samples_add(struct mr_samples *samples, struct mr_allocation allocation, uint64_t size,
-                   const uint64_t *frames, size_t depth, size_t return_site, bool is_whole)
+                   const uint64_t *frames, size_t depth, const struct mr_caller *caller,
+                   bool is_whole)
 {
     if (samples->count == MR_SAMPLES_MAX)
         return 0;
@@ -80,7 +85,9 @@ int mr_samples_add(struct mr_samples *samples, struct mr_allocation allocation, 
 
     if (index < 0)
         return index;
-    samples->sites.items[stack].return_site = return_site;
+    /* A wrapper and its own caller give the same stack. The later one is followed for longer. */
+    if (!samples->sites.items[stack].caller || caller > samples->sites.items[stack].caller)
+        samples->sites.items[stack].caller = caller;
     samples->sites.items[stack].is_whole |= is_whole;
     samples->latest.items[index] = (uint32_t)samples->count;
     samples->items[samples->count++] =
@@ -89,9 +96,11 @@ int mr_samples_add(struct mr_samples *samples, struct mr_allocation allocation, 
 }
 
 /* A block that is in swap stays as it was last seen. */
-void mr_samples_check(struct mr_samples *samples, struct mr_types *types, bool all)
+void mr_samples_check(struct mr_samples *samples, struct mr_types *types, size_t latest)
 {
-    for (size_t i = all ? 0 : samples->checked; i < samples->count; i++) {
+    const size_t first = samples->count - MR_MIN(samples->count, latest);
+
+    for (size_t i = MR_MIN(first, samples->checked); i < samples->count; i++) {
         struct mr_sample *sample = &samples->items[i];
         struct mr_block block;
         const int found =
@@ -129,6 +138,7 @@ static void count_samples(const struct mr_samples *samples, const struct mr_susp
         tally->sampled++;
         tally->kept += is_kept;
         tally->changed += is_kept && sample->has_changed;
+        tally->freed += sample->fate != IN_USE;
         tally->reused_later += sample->fate == REUSED_LATER;
     }
 }
@@ -138,12 +148,12 @@ static void count_samples(const struct mr_samples *samples, const struct mr_susp
  * while a window is open, so each one stands for others among the blocks that seem to be in use.
  * And no more blocks can stay than the census sees added, which are `growth` a second.
  */
-static void judge_stack(struct tally tally, const struct mr_return_site *site, double growth,
+static void judge_stack(struct tally tally, const struct mr_caller *caller, double growth,
                         int64_t now, struct mr_ranked_stack *ranked)
 {
-    const double seconds = mr_clock_seconds(MR_MAX(site->open_time, 1));
+    const double seconds = mr_clock_seconds(MR_MAX(caller->open_time, 1));
     const double open_share =
-        MR_MAX(seconds / mr_clock_seconds(now - site->found_at), OPEN_SHARE_MIN);
+        MR_MAX(seconds / mr_clock_seconds(now - caller->found_at), OPEN_SHARE_MIN);
     const double sampled = (double)tally.sampled, kept = (double)tally.kept;
     const double unseen = (double)tally.reused_later * MR_MAX(1 / open_share - 1, 0);
     const double share =
@@ -154,6 +164,8 @@ static void judge_stack(struct tally tally, const struct mr_return_site *site, d
     ranked->share = share;
     ranked->score = share * MR_MIN(kept / seconds, growth) *
                     (1 - (1 - WEIGHT_OF_CHANGED) * (double)tally.changed / kept);
+    if (tally.freed * SAMPLES_FOR_A_STRAY_FREE > tally.sampled)
+        ranked->score *= WEIGHT_OF_FREEING;
 }
 
 static int compare_by_score(const void *left, const void *right)
@@ -163,8 +175,7 @@ static int compare_by_score(const void *left, const void *right)
     return (a->score < b->score) - (a->score > b->score);
 }
 
-int mr_samples_rank(const struct mr_samples *samples, const struct mr_suspect *suspect,
-                    const struct mr_return_site *return_sites, int64_t now,
+int mr_samples_rank(const struct mr_samples *samples, const struct mr_suspect *suspect, int64_t now,
                     struct mr_ranked_stack *ranked, size_t most)
 {
     const size_t stacks = samples->sites.count;
@@ -184,8 +195,8 @@ int mr_samples_rank(const struct mr_samples *samples, const struct mr_suspect *s
         if (tallies[i].kept == 0 || stack->is_whole != has_whole)
             continue;
         all[count].frames = &samples->stacks.items[i];
-        judge_stack(tallies[i], &return_sites[stack->return_site],
-                    suspect->rate / (double)suspect->size, now, &all[count]);
+        judge_stack(tallies[i], stack->caller, suspect->rate / (double)suspect->size, now,
+                    &all[count]);
         all[count++].site.is_whole = has_whole;
     }
     qsort(all, count, sizeof(*all), compare_by_score);

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "leaks/suspects.h"
+#include "leaks/callers.h"
 
 #define MR_SAMPLES_MAX 32768
 
@@ -23,15 +23,6 @@ struct mr_samples {
     size_t checked; /* the samples before this one have been read once */
 };
 
-/* Where malloc returns to. */
-struct mr_return_site {
-    uint64_t address;
-    int64_t
-        result_slot; /* where posix_memalign leaves the block, from sp; negative for a register */
-    unsigned windows;
-    int64_t found_at, open_time;
-};
-
 struct mr_allocation {
     uint64_t address;
     int64_t time;
@@ -45,10 +36,11 @@ bool mr_samples_note_reuse(struct mr_samples *samples, struct mr_allocation allo
 
 /* `is_whole` is false for a stack that may lack its Python or Go frames. Returns 0 or -ENOMEM. */
 int mr_samples_add(struct mr_samples *samples, struct mr_allocation allocation, uint64_t size,
-                   const uint64_t *frames, size_t depth, size_t return_site, bool is_whole);
+                   const uint64_t *frames, size_t depth, const struct mr_caller *caller,
+                   bool is_whole);
 
-/* Reads the blocks that were in use: all of them, or those that have never been read. */
-void mr_samples_check(struct mr_samples *samples, struct mr_types *types, bool all);
+/* Reads those blocks again that were in use, among the `latest` samples and all that are new. */
+void mr_samples_check(struct mr_samples *samples, struct mr_types *types, size_t latest);
 
 struct mr_ranked_stack {
     const struct mr_key *frames;
@@ -58,6 +50,5 @@ struct mr_ranked_stack {
 };
 
 /* Fills in the stacks that explain the suspect best. Returns their number, or -ENOMEM. */
-int mr_samples_rank(const struct mr_samples *samples, const struct mr_suspect *suspect,
-                    const struct mr_return_site *return_sites, int64_t now,
+int mr_samples_rank(const struct mr_samples *samples, const struct mr_suspect *suspect, int64_t now,
                     struct mr_ranked_stack *ranked, size_t most);

@@ -5,7 +5,6 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/containers.h"
@@ -315,14 +314,11 @@ static void close_window(struct open_window *open)
 int mr_windows_run(struct mr_windows *windows, struct mr_window *window, int64_t deadline)
 {
     struct open_window open = {.windows = windows, .window = window};
-    struct mr_breakpoint_request request = {
-        .count = window->count,
-        .stack_bytes = window->stack_bytes,
-        .hits_max = (uint32_t)(windows->next_cost / windows->hit_time + 1),
-        .hits_to_wake = window->preempts ? 1 : HITS_TO_WAKE,
-    };
+    struct mr_breakpoint_request request = window->request;
 
-    memcpy(request.addresses, window->addresses, sizeof(request.addresses));
+    request.hits_max = (uint32_t)(windows->next_cost / windows->hit_time + 1);
+    request.hits_to_wake = window->preempts ? 1 : HITS_TO_WAKE;
+
     const int result = open_threads(&open, &request);
 
     if (result < 0)

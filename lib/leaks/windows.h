@@ -13,9 +13,7 @@
 #define MR_WINDOWS_SHARE 0.012
 
 struct mr_window {
-    uint64_t addresses[MR_BREAKPOINTS_MAX];
-    size_t count;
-    uint32_t stack_bytes;
+    struct mr_breakpoint_request request; /* without its numbers of hits */
 
     /*
      * Run on the thread's own processor and ahead of it, so that it waits at each hit while `visit`

@@ -71,9 +71,9 @@ static int open_event(pid_t tid, const struct mr_breakpoint_request *request, si
     struct perf_event_attr event = {
         .type = PERF_TYPE_BREAKPOINT,
         .size = sizeof(event),
-        .bp_type = HW_BREAKPOINT_X,
+        .bp_type = request->are_data ? HW_BREAKPOINT_RW : HW_BREAKPOINT_X,
         .bp_addr = request->addresses[index],
-        .bp_len = INSTRUCTION_BYTES,
+        .bp_len = request->are_data ? HW_BREAKPOINT_LEN_8 : INSTRUCTION_BYTES,
         .sample_period = 1,
         .sample_type =
             PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
@@ -263,8 +263,10 @@ static int compare_times(const void *left, const void *right)
 
 int64_t mr_breakpoints_measure(uint32_t stack_bytes)
 {
-    const struct mr_breakpoint_request request = {
-        {(uintptr_t)do_nothing}, 1, stack_bytes, .hits_max = 2 * TRIALS * TRIAL_HITS};
+    const struct mr_breakpoint_request request = {{(uintptr_t)do_nothing},
+                                                  1,
+                                                  .stack_bytes = stack_bytes,
+                                                  .hits_max = 2 * TRIALS * TRIAL_HITS};
     MR_CLEANUP(mr_breakpoints_close) struct mr_breakpoints breakpoints = {0};
     void (*volatile const function)(void) = do_nothing;
     struct mr_hit hit = {0}; /* it also gives the kernel a whole stack to copy */

@@ -20,6 +20,7 @@
 struct mr_breakpoint_request {
     uint64_t addresses[MR_BREAKPOINTS_MAX];
     size_t count;
+    bool are_data;        /* each is a word to read or write, and not an instruction */
     uint32_t stack_bytes; /* a multiple of 8, below 64 KiB */
     uint32_t hits_max; /* after these the kernel turns a breakpoint off, even if we are stopped */
     uint32_t hits_to_wake;

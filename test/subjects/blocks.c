@@ -150,16 +150,23 @@ static NOINLINE void leak_among_busy(unsigned long step)
     churn_busily(step);
 }
 
-/* Nothing but malloc and free, of which one in 2,000 is left out. */
+static NOINLINE void *allocate(size_t size)
+{
+    void *block = malloc(size);
+
+    if (!block)
+        abort();
+    return block;
+}
+
+/* Nothing but calls of a wrapper of malloc, of which one in 100,000 leaks. */
 static NOINLINE void leak_in_loop(unsigned long step)
 {
     (void)step;
     while (!is_stopped) {
-        for (int i = 0; i < 2000; i++) {
-            sink = malloc(64);
-            free(sink);
-        }
-        keep(malloc(24)); /* line: loop */
+        for (int i = 0; i < 100000; i++)
+            free(sink = allocate(64));
+        keep(allocate(SIZE)); /* line: loop */
     }
 }
 

@@ -83,6 +83,23 @@ static uint64_t bin_at(uint64_t state_address, size_t index)
     return state_address + 16 * index;
 }
 
+/* A small bin is taken from its back, and a large one searched from its front. */
+uint64_t mr_glibc_bin_of_size(const struct mr_glibc *glibc, uint64_t arena, uint64_t size)
+{
+    static const struct {
+        unsigned shift, most, first;
+    } large_bins[] = {{6, 48, 47}, {9, 20, 90}, {12, 10, 109}, {15, 4, 118}, {18, 2, 123}};
+    const uint64_t chunk = mr_round_up(size, MR_GLIBC_ALIGNMENT),
+                   state = arena + glibc->state_offset;
+
+    if (chunk / MR_GLIBC_ALIGNMENT <= SMALL_BINS)
+        return bin_at(state, chunk / MR_GLIBC_ALIGNMENT - 1) + CHUNK_BK;
+    for (size_t i = 0; i < MR_COUNT_OF(large_bins); i++)
+        if (chunk >> large_bins[i].shift <= large_bins[i].most)
+            return bin_at(state, large_bins[i].first + (chunk >> large_bins[i].shift)) + CHUNK_FD;
+    return bin_at(state, MR_GLIBC_BINS - 2) + CHUNK_FD;
+}
+
 /* malloc never uses the last bin, which therefore points to itself. */
 static bool is_malloc_state(const struct mr_glibc_state *state, uint64_t address)
 {

@@ -125,6 +125,12 @@ int mr_glibc_read_arena(struct mr_classify_ctx *ctx, const struct mr_glibc *glib
 int mr_glibc_walk_bins(struct mr_classify_ctx *ctx, struct mr_glibc *glibc, uint64_t address,
                        struct mr_glibc_arena *arena, struct mr_spans *chunks);
 
+/*
+ * Returns the address of a word in the arena that malloc reads when it needs a chunk for a block of
+ * that size and has none cached. Little else touches it.
+ */
+uint64_t mr_glibc_bin_of_size(const struct mr_glibc *glibc, uint64_t arena, uint64_t size);
+
 /* Appends the chunks in the fastbins of an arena that has been read, and fails as those do. */
 int mr_glibc_walk_fastbins(struct mr_classify_ctx *ctx, struct mr_glibc *glibc,
                            struct mr_glibc_arena *arena, struct mr_spans *chunks);

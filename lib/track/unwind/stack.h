@@ -56,6 +56,12 @@ struct mr_runtimes {
 void mr_runtimes_add_module(struct mr_runtimes *runtimes, const struct mr_dynamic *module,
                             struct mr_code_range range);
 
+/* Returns true for a process with Python or Go, whose frames are not on a thread's own stack. */
+static inline bool mr_runtimes_have_frames_off_stack(const struct mr_runtimes *runtimes)
+{
+    return runtimes->python.module.end != 0 || runtimes->go.end != 0;
+}
+
 /* What is known of a return address. */
 struct mr_code_location {
     uint64_t frame; /* as mr_track_frame() */
