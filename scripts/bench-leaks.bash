@@ -10,7 +10,7 @@ look_for_leaks() {
         >/dev/null || (($? == 1))
 }
 
-# run_loop plain|leaks|heaptrack LOOP SECONDS: prints rounds a second, and the percentage lost.
+# run_loop plain|leaks|heaptrack LOOP SECONDS: prints rounds a second, and the percentage stalled.
 run_loop() {
     subject=(leak-loop "$2" "$3")
     [[ $1 != heaptrack ]] || subject=(become heaptrack "${subject[@]}")
@@ -24,14 +24,14 @@ bench_leak_loop() {
     local plain watched other
     read -ra plain < <(run_loop plain "$1" "$LEAK_SECONDS")
     read -ra watched < <(run_loop leaks "$1" "$LEAK_SECONDS")
-    printf '  %-18s %16s %12s %10s\n' "a loop of $1" 'rounds a second' 'times plain' 'time lost'
+    printf '  %-18s %16s %12s %10s\n' "a loop of $1" 'rounds a second' 'times plain' 'stalled'
     printf '  %-18s %16d %12.2f %9.2f%%\n' plain "${plain[0]}" 1 "${plain[1]}" \
         'leaks --stacks' "${watched[0]}" "$(ratio "${plain[0]}" "${watched[0]}")" "${watched[1]}"
     if [[ $1 == malloc ]] && command -v heaptrack >/dev/null; then
         read -ra other < <(run_loop heaptrack "$1" 5 2>/dev/null)
         printf '  %-18s %16d %12.2f\n' heaptrack "${other[0]}" "$(ratio "${plain[0]}" "${other[0]}")"
     fi
-    judge "time lost beyond plain, %" "$(awk "BEGIN { print ${watched[1]} - ${plain[1]} }")" "$LOSS_MAX"
+    judge "stalled beyond plain, %" "$(awk "BEGIN { print ${watched[1]} - ${plain[1]} }")" "$LOSS_MAX"
     # Breakpoints that were never set would be cheap.
     judge_first_stack leak
 }

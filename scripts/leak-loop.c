@@ -2,11 +2,13 @@
  * leak-loop malloc|switch SECONDS
  *
  * Leaks 1 MiB a second from a loop of nothing but malloc and free, or of messages between two
- * threads that each make the other run. It prints its rounds a second, and the percentage of its
- * time that it lost. That is the time by which batches took longer than the median batch of their
- * quarter of a second, so it does not depend on how fast a shared processor is at the moment.
+ * threads on one processor. It prints its rounds a second, and the percentage of its time that it
+ * stalled. A shared processor's speed drifts by more than 2%, so the first cannot show such a loss.
+ * The second is the time by which batches took longer than the median of their quarter of a second,
+ * of those that took more than twice as long.
  */
 #include <pthread.h>
+#include <sched.h>
 
 #include "../test/subjects/subject.h"
 
@@ -60,11 +62,16 @@ static int compare(const void *left, const void *right)
 int main(int argc, char **argv)
 {
     static double batches[BATCHES_MAX];
-    double rounds = 0, leaked = 0, spent = 0, needed = 0;
+    double rounds = 0, leaked = 0, spent = 0, stalled = 0;
+    cpu_set_t here;
     pthread_t thread;
 
     if (argc != 3)
         errx(2, "usage: leak-loop malloc|switch SECONDS");
+    CPU_ZERO(&here);
+    CPU_SET((size_t)sched_getcpu(), &here);
+    if (strcmp(argv[1], "switch") == 0 && sched_setaffinity(0, sizeof(here), &here) < 0)
+        err(1, "cannot stay on one processor");
     if (pipe(there) < 0 || pipe(back) < 0 || pthread_create(&thread, NULL, echo, NULL) != 0)
         err(1, "cannot start the second thread");
     puts("ready");
@@ -89,8 +96,9 @@ int main(int argc, char **argv)
         }
         qsort(batches, count, sizeof(*batches), compare);
         spent += now - first;
-        needed += batches[count / 2] * (double)count;
+        for (size_t i = 0; i < count; i++)
+            stalled += batches[i] > 2 * batches[count / 2] ? batches[i] - batches[count / 2] : 0;
     }
-    printf("result %.0f %.3f\n", rounds / spent, 100 * (1 - needed / spent));
+    printf("result %.0f %.3f\n", rounds / spent, 100 * stalled / spent);
     return 0;
 }

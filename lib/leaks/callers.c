@@ -15,6 +15,9 @@
 #define ROUNDING_MAX 64
 #define MAPPED_BLOCK_MIN (64 * MR_KIB)
 
+/* While a word is watched, x86-64 runs `rep movs` and `rep stos` up to 40 times slower. */
+#define COST_OF_WATCHING 1.0
+
 #define HITS_TO_JUDGE 128
 #define HITS_FOR_A_SUSPECTED_MAX 64
 
@@ -221,6 +224,7 @@ int mr_callers_search(struct mr_callers *callers, struct mr_windows *windows, in
         choose_bins(callers, turn / 2, &window.request);
     if (!window.request.are_data)
         choose_functions(callers, turn / 2, &window.request);
+    window.idle_cost = window.request.are_data ? COST_OF_WATCHING : 0;
     window.visit = window.request.are_data ? visit_bin : visit_call;
     return mr_windows_run(windows, &window, deadline);
 }

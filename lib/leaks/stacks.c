@@ -7,6 +7,9 @@
 #define KEPT_FOR_AN_ANSWER 8
 #define CANDIDATES_MAX 32 /* stacks that may turn out to have the same names */
 
+/* A loop that shares a cache line with a breakpoint can take half as long again. */
+#define COST_IN_HOT_CODE (1.0 / 3)
+
 #define WINDOWS_OF_A_PROVEN 8 /* for each one of a caller that has had no suspected block */
 #define WASTEFUL_PERIOD 4     /* one window in so many is for the wasteful callers */
 
@@ -150,6 +153,7 @@ static int sample_blocks(struct mr_stacks *stacks, int64_t deadline)
 {
     struct mr_window window = {
         .request.stack_bytes = STACK_BYTES,
+        .idle_cost = COST_IN_HOT_CODE,
         .preempts = mr_runtimes_have_frames_off_stack(&stacks->types->code->runtimes),
         .visit = sample_block,
         .context = stacks,

@@ -8,6 +8,7 @@
 #define TYPES_MAX 16384
 #define OFFSET_TO_TOP_MAX (1 << 20)
 #define EVERY_BYTE UINT64_C(0x0101010101010101)
+#define ADDRESS_MAX (UINT64_C(1) << 56)
 #define SHORTEST_BLOCK 24
 
 void mr_types_free(struct mr_types *types)
@@ -86,7 +87,7 @@ static uint32_t add_type(struct mr_types *types, uint64_t address)
 
 static uint32_t type_of_pointer(struct mr_types *types, uint64_t address)
 {
-    if (!mr_code_may_hold(types->code, address) || !mr_code_find(types->code, address) ||
+    if (!mr_code_find(types->code, address) ||
         !MR_RESERVE(&types->numbers, types->numbers.count + 1))
         return MR_TYPE_UNKNOWN;
 
@@ -107,17 +108,26 @@ static bool is_text(uint64_t word)
 
 uint32_t mr_types_of_block(struct mr_types *types, const struct mr_block *block)
 {
-    const size_t words = MR_MIN(block->size / sizeof(*block->head), MR_BLOCK_HEAD_WORDS);
-    bool has_text = block->size == SHORTEST_BLOCK && is_text(block->head[0]);
+    unsigned texts = 0, pointers = 0;
 
-    for (size_t i = 0; i < words; i++) {
-        const uint32_t type = block->head[i] > MR_MIB ? type_of_pointer(types, block->head[i]) : 0;
+    /* This loop has no branch, as the words of one block after another cannot be predicted. */
+    for (size_t i = 0; i < MR_BLOCK_HEAD_WORDS; i++) {
+        const uint64_t word = block->head[i];
+
+        texts |= (unsigned)is_text(word) << i;
+        pointers |= (unsigned)((word - MR_MIB < ADDRESS_MAX) & mr_code_may_hold(types->code, word))
+                    << i;
+    }
+    for (; pointers != 0; pointers &= pointers - 1) {
+        const uint32_t type = type_of_pointer(types, block->head[__builtin_ctz(pointers)]);
 
         if (type != MR_TYPE_UNKNOWN)
             return type;
-        has_text |= i > 0 && is_text(block->head[i]) && is_text(block->head[i - 1]);
     }
-    return has_text ? MR_TYPE_TEXT : MR_TYPE_UNKNOWN;
+
+    /* One word of text may be chance, but the shortest block has room for little more. */
+    return (texts & texts >> 1) || (block->size == SHORTEST_BLOCK && (texts & 1)) ? MR_TYPE_TEXT
+                                                                                  : MR_TYPE_UNKNOWN;
 }
 
 enum mr_type_evidence mr_types_evidence(const struct mr_types *types, uint32_t number)

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -40,6 +41,7 @@ struct mr_window_thread {
 struct open_thread {
     struct mr_breakpoints breakpoints;
     uint64_t hits;
+    int64_t idle_cost;
     int64_t stopped_at; /* or 0 */
 };
 
@@ -179,7 +181,15 @@ static int open_threads(struct open_window *open, const struct mr_breakpoint_req
 
 static int64_t cost_of_thread(const struct mr_windows *windows, const struct open_thread *thread)
 {
-    return (int64_t)(thread->hits + thread->breakpoints.switches) * windows->hit_time;
+    return (int64_t)(thread->hits + thread->breakpoints.switches) * windows->hit_time +
+           thread->idle_cost;
+}
+
+static void update_idle_cost(const struct mr_window *window, struct open_thread *thread)
+{
+    if (window->idle_cost > 0)
+        thread->idle_cost =
+            (int64_t)(window->idle_cost * (double)mr_breakpoints_run_time(&thread->breakpoints));
 }
 
 static int64_t cost_so_far(const struct open_window *open)
@@ -253,11 +263,13 @@ static void wait_for_hits(struct open_window *open, int64_t deadline)
         if (open->window->preempts)
             move_to_cpu(open->windows->cpu);
 
-        /* Switches cost too, and wake nobody. */
-        if (poll(open->fds, open->count, 2) < 0)
+        /* A thread also pays for running and for switches, which wake nobody. */
+        if (poll(open->fds, open->count, 1) < 0)
             return;
-        for (size_t i = 0; i < open->count; i++)
+        for (size_t i = 0; i < open->count; i++) {
             visit_hits(open, &open->threads[i], 4 * (size_t)HITS_TO_WAKE);
+            update_idle_cost(open->window, &open->threads[i]);
+        }
     }
 }
 
@@ -295,6 +307,7 @@ static void close_window(struct open_window *open)
          thread++) {
         visit_hits(open, thread, SIZE_MAX);
         thread->hits = mr_breakpoints_count(&thread->breakpoints);
+        update_idle_cost(open->window, thread);
         windows->hits += thread->hits;
         if (thread->hits >= most_hits)
             open->window->open_time = (thread->stopped_at ?: now) - open->opened_at;
@@ -315,6 +328,7 @@ int mr_windows_run(struct mr_windows *windows, struct mr_window *window, int64_t
 {
     struct open_window open = {.windows = windows, .window = window};
     struct mr_breakpoint_request request = window->request;
+    sigset_t stop, before;
 
     request.hits_max = (uint32_t)(windows->next_cost / windows->hit_time + 1);
     request.hits_to_wake = window->preempts ? 1 : HITS_TO_WAKE;
@@ -323,6 +337,11 @@ int mr_windows_run(struct mr_windows *windows, struct mr_window *window, int64_t
 
     if (result < 0)
         return result;
+
+    /* Ctrl-Z has to wait, or the breakpoints would stay. */
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    pthread_sigmask(SIG_BLOCK, &stop, &before);
     open.opened_at = mr_clock_now();
     for (size_t i = 0; i < open.count; i++)
         mr_breakpoints_start(&open.threads[i].breakpoints, &request);
@@ -330,5 +349,6 @@ int mr_windows_run(struct mr_windows *windows, struct mr_window *window, int64_t
     (window->preempts ? wait_ahead_of_target
                       : wait_for_hits)(&open, MR_MIN(deadline, open.opened_at + OPEN_TIME_MAX));
     close_window(&open);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return 0;
 }

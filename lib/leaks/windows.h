@@ -14,6 +14,7 @@
 
 struct mr_window {
     struct mr_breakpoint_request request; /* without its numbers of hits */
+    double idle_cost; /* the share of its time that a thread may lose to them without any hit */
 
     /*
      * Run on the thread's own processor and ahead of it, so that it waits at each hit while `visit`

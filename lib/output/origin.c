@@ -112,7 +112,7 @@ size_t mr_origin_program_frame(const struct mr_kept_origin *origin)
         is_in_go |= strcmp(frame->function, "runtime.asmcgocall") == 0;
         if (!is_in_go && !has_language(frame))
             continue;
-        if (!is_library_code(frame))
+        if (!is_library_code(frame) && frame->line > 0)
             return i;
         innermost = MR_MIN(innermost, i);
     }

@@ -17,7 +17,7 @@ struct mr_label mr_frame_place(const struct mr_frame *frame);
 struct mr_label mr_origin_label(const struct mr_kept_origin *origin);
 
 /*
- * Returns the number of the frame to look at first: the innermost in the program's own Java,
+ * Returns the number of the frame to look at first: the innermost line of the program's own Java,
  * Python, Go or JavaScript, or else in any code of those languages, or else the blamed one.
  */
 size_t mr_origin_program_frame(const struct mr_kept_origin *origin);

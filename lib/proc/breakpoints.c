@@ -77,6 +77,7 @@ static int open_event(pid_t tid, const struct mr_breakpoint_request *request, si
         .sample_period = 1,
         .sample_type =
             PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .read_format = PERF_FORMAT_TOTAL_TIME_RUNNING,
         .sample_regs_user = REGISTER_MASK,
         .sample_stack_user = request->stack_bytes,
         .wakeup_events = request->hits_to_wake,
@@ -161,13 +162,29 @@ void mr_breakpoints_close(struct mr_breakpoints *breakpoints)
     breakpoints->buffer = NULL;
 }
 
+struct totals {
+    uint64_t hits, run_time;
+};
+
+static struct totals read_totals(int fd)
+{
+    struct totals totals;
+
+    return read(fd, &totals, sizeof(totals)) == sizeof(totals) ? totals : (struct totals){0};
+}
+
 uint64_t mr_breakpoints_count(const struct mr_breakpoints *breakpoints)
 {
-    uint64_t sum = 0, count;
+    uint64_t sum = 0;
 
     for (size_t i = 0; i < breakpoints->count; i++)
-        sum += read(breakpoints->fds[i], &count, sizeof(count)) == sizeof(count) ? count : 0;
+        sum += read_totals(breakpoints->fds[i]).hits;
     return sum;
+}
+
+int64_t mr_breakpoints_run_time(const struct mr_breakpoints *breakpoints)
+{
+    return (int64_t)read_totals(breakpoints->fds[0]).run_time;
 }
 
 static uint64_t written(const struct mr_breakpoints *breakpoints)

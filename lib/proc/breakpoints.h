@@ -64,6 +64,9 @@ bool mr_breakpoints_next(struct mr_breakpoints *breakpoints, struct mr_hit *hit)
 /* Returns the hits so far, those that were lost included. */
 uint64_t mr_breakpoints_count(const struct mr_breakpoints *breakpoints);
 
+/* Returns for how long the thread has run with the breakpoints on. */
+int64_t mr_breakpoints_run_time(const struct mr_breakpoints *breakpoints);
+
 /*
  * Returns true if the thread lost its processor within `delay` of the hit that was taken last, and
  * has not run since. Its memory is then as it was at the hit.
