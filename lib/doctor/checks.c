@@ -7,6 +7,7 @@
 
 #include "base/units.h"
 #include "disclaim/conditions.h"
+#include "proc/breakpoints.h"
 #include "proc/command.h"
 #include "proc/pages/pagemap.h"
 #include "proc/privilege.h"
@@ -244,16 +245,33 @@ static struct outcome check_tracker(const struct subject *subject)
     return outcome;
 }
 
+static struct outcome check_breakpoints(const struct subject *subject)
+{
+    const int64_t result = mr_breakpoints_measure(0);
+
+    (void)subject;
+    if (result >= 0)
+        return ok("leaks --stacks can set hardware breakpoints.");
+    return missing("no_breakpoints", "leaks --stacks cannot set hardware breakpoints.",
+                   mr_breakpoints_remedy((int)result));
+}
+
 static const struct check_type {
     const char *name;
     struct outcome (*check)(const struct subject *subject);
     bool host_only;
 } check_types[] = {
-    {"smaps", check_smaps, false},           {"smaps_rollup", check_rollup, false},
-    {"pagemap", check_pagemap, false},       {"counters", check_counters, false},
-    {"memory", check_memory, false},         {"other_users", check_other_users, true},
-    {"page_out", check_page_out, false},     {"swap", check_swap, false},
-    {"swap_speed", check_swap_speed, false}, {"tracker", check_tracker, false},
+    {"smaps", check_smaps, false},
+    {"smaps_rollup", check_rollup, false},
+    {"pagemap", check_pagemap, false},
+    {"counters", check_counters, false},
+    {"memory", check_memory, false},
+    {"other_users", check_other_users, true},
+    {"page_out", check_page_out, false},
+    {"swap", check_swap, false},
+    {"swap_speed", check_swap_speed, false},
+    {"tracker", check_tracker, false},
+    {"breakpoints", check_breakpoints, true},
 };
 
 _Static_assert(MR_COUNT_OF(check_types) < MR_CHECKS_MAX, "the checks must fit, with pidfd's");

@@ -122,33 +122,32 @@ static int take_census(struct run *run, struct mr_error *error)
     return 0;
 }
 
-static void give_up_stacks(struct run *run, const struct mr_error *error)
+static void give_up_stacks(struct run *run, int cause)
 {
     run->leaks->has_breakpoints = false;
-    mr_warnings_add(&run->leaks->warnings, "stacks_unavailable", "there are no stacks: %.400s",
-                    error->message);
+    mr_warnings_add(
+        &run->leaks->warnings, "stacks_unavailable", "--stacks cannot set its breakpoints. %s",
+        cause == -ENOEXEC ? "The program is static and stripped, so malloc has no symbol."
+                          : mr_breakpoints_remedy(cause));
 }
 
 static void start_stacks(struct run *run)
 {
-    struct mr_error error;
+    const int result = mr_stacks_start(&run->stacks, &run->types, &run->classifier, run->start,
+                                       run->request->duration);
 
     run->leaks->has_breakpoints = true;
-    if (mr_stacks_start(&run->stacks, &run->types, &run->classifier, run->start,
-                        run->request->duration, &error) < 0)
-        give_up_stacks(run, &error);
+    if (result < 0)
+        give_up_stacks(run, result);
 }
 
 /* A window in which every chosen thread has just exited is no failure. */
 static void run_window(struct run *run, int64_t deadline)
 {
     const int result = mr_stacks_run_window(&run->stacks, deadline);
-    struct mr_error error;
 
-    if (result == 0 || result == -ESRCH || !mr_live_target_is_current(run->classifier.target))
-        return;
-    mr_breakpoints_describe_failure(&error, result);
-    give_up_stacks(run, &error);
+    if (result < 0 && result != -ESRCH && mr_live_target_is_current(run->classifier.target))
+        give_up_stacks(run, result);
 }
 
 static void wait_for_census(struct run *run, int64_t due)
@@ -179,7 +178,7 @@ static int64_t end_of_run(const struct run *run)
             ? mr_callers_find_sizes(&run->stacks.callers, size, size)
             : NULL;
 
-    return sought && sought->since > end - quarter ? MR_MIN(sought->since, end) + quarter : end;
+    return sought && sought->since > end - quarter ? sought->since + quarter : end;
 }
 
 /* Censuses at even times could follow a sawtooth at a slightly different period, and see a ramp. */

@@ -158,13 +158,15 @@ static void judge_stack(struct tally tally, const struct mr_caller *caller, doub
     const double unseen = (double)tally.reused_later * MR_MAX(1 / open_share - 1, 0);
     const double share =
         MR_MIN(kept * kept / (kept + unseen), GROWTH_SLACK * growth * seconds) / sampled;
+    const bool frees = tally.freed * SAMPLES_FOR_A_STRAY_FREE > tally.sampled;
 
-    ranked->site = (struct mr_leak_site){
-        .sampled = tally.sampled, .kept = tally.kept, .is_certain = share >= CERTAIN_SHARE};
+    ranked->site = (struct mr_leak_site){.sampled = tally.sampled,
+                                         .kept = tally.kept,
+                                         .is_certain = !frees && share >= CERTAIN_SHARE};
     ranked->share = share;
     ranked->score = share * MR_MIN(kept / seconds, growth) *
                     (1 - (1 - WEIGHT_OF_CHANGED) * (double)tally.changed / kept);
-    if (tally.freed * SAMPLES_FOR_A_STRAY_FREE > tally.sampled)
+    if (frees)
         ranked->score *= WEIGHT_OF_FREEING;
 }
 

@@ -14,8 +14,7 @@
 #define WASTEFUL_PERIOD 4     /* one window in so many is for the wasteful callers */
 
 int mr_stacks_start(struct mr_stacks *stacks, struct mr_types *types,
-                    const struct mr_live_classifier *classifier, int64_t start, int64_t duration,
-                    struct mr_error *error)
+                    const struct mr_live_classifier *classifier, int64_t start, int64_t duration)
 {
     struct mr_code *code = types->code;
     const int result =
@@ -25,11 +24,10 @@ int mr_stacks_start(struct mr_stacks *stacks, struct mr_types *types,
     stacks->target = classifier->target;
     stacks->unwinder.code = code;
     if (result < 0)
-        mr_breakpoints_describe_failure(error, result);
-    else if (!mr_callers_start(&stacks->callers, code, mr_classify_glibc(classifier->state)))
-        return mr_error_set(error, -ENOENT,
-                            "the program has no symbol for malloc, as it is static and stripped");
-    return result;
+        return result;
+    return mr_callers_start(&stacks->callers, code, mr_classify_glibc(classifier->state))
+               ? 0
+               : -ENOEXEC;
 }
 
 void mr_stacks_free(struct mr_stacks *stacks)

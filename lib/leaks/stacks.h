@@ -25,11 +25,10 @@ struct mr_stacks {
     int failure;
 };
 
-/* Call this after the first census. Returns 0, or a negative errno and why there will be no stacks.
- */
+/* Call this after the first census. Fails as mr_windows_start(), or with -ENOEXEC if malloc has no
+ * symbol. */
 int mr_stacks_start(struct mr_stacks *stacks, struct mr_types *types,
-                    const struct mr_live_classifier *classifier, int64_t start, int64_t duration,
-                    struct mr_error *error);
+                    const struct mr_live_classifier *classifier, int64_t start, int64_t duration);
 void mr_stacks_free(struct mr_stacks *stacks);
 
 /* Call this after each census. Returns 0 or -ENOMEM. */

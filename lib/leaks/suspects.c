@@ -15,7 +15,7 @@
  * first of these must also be several times the deepest fall.
  */
 #define LARGE_RISE (4 * MR_MIB)
-#define RISE_TO_FALL_MIN 5
+#define RISE_TO_FALL_MIN 10
 
 /* Shares of a group's growth. Stale bytes in a block can look like text, but rarely like a class.
  */

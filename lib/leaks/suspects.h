@@ -13,7 +13,7 @@
 struct mr_leak_site {
     const struct mr_kept_origin *origin;
     uint64_t sampled, kept; /* blocks that were seen allocated, and those of them still in use */
-    bool is_certain;        /* a good share of its blocks stay */
+    bool is_certain;        /* hardly any of its blocks were freed */
     bool is_whole;          /* no Python or Go frames are missing */
 };
 

@@ -51,7 +51,8 @@ struct open_window {
     struct open_thread threads[THREADS_MAX];
     struct pollfd fds[THREADS_MAX];
     size_t count, running;
-    int64_t opened_at, first_cpu_time;
+    int64_t opened_at;
+    int64_t waiting_time; /* of threads that we have preempted */
 };
 
 static void draw_next_cost(struct mr_windows *windows)
@@ -198,7 +199,7 @@ static int64_t cost_so_far(const struct open_window *open)
 
     for (size_t i = 0; i < open->count; i++)
         cost += cost_of_thread(open->windows, &open->threads[i]);
-    return cost + (open->window->preempts ? mr_clock_thread_cpu() - open->first_cpu_time : 0);
+    return cost + open->waiting_time;
 }
 
 static void move_to_cpu(int cpu)
@@ -234,6 +235,7 @@ static void visit_hits(struct open_window *open, struct open_thread *thread, siz
 /*
  * Once the window's cost is reached, its busy threads are let go. The quiet ones stay for a small
  * part more, as a thread that allocates rarely would else be seen only in a busy one's few moments.
+ * That is not done while we preempt, which the threads that were let go would go on paying for.
  */
 static bool release_busy_threads(struct open_window *open)
 {
@@ -254,7 +256,7 @@ static bool release_busy_threads(struct open_window *open)
         }
         has_any |= thread->stopped_at == 0;
     }
-    return has_any;
+    return has_any && !(is_spent && open->window->preempts);
 }
 
 static void wait_for_hits(struct open_window *open, int64_t deadline)
@@ -266,10 +268,15 @@ static void wait_for_hits(struct open_window *open, int64_t deadline)
         /* A thread also pays for running and for switches, which wake nobody. */
         if (poll(open->fds, open->count, 1) < 0)
             return;
+
+        const int64_t woken_at = mr_clock_thread_cpu();
+
         for (size_t i = 0; i < open->count; i++) {
             visit_hits(open, &open->threads[i], 4 * (size_t)HITS_TO_WAKE);
             update_idle_cost(open->window, &open->threads[i]);
         }
+        if (open->window->preempts)
+            open->waiting_time += mr_clock_thread_cpu() - woken_at;
     }
 }
 
@@ -345,7 +352,6 @@ int mr_windows_run(struct mr_windows *windows, struct mr_window *window, int64_t
     open.opened_at = mr_clock_now();
     for (size_t i = 0; i < open.count; i++)
         mr_breakpoints_start(&open.threads[i].breakpoints, &request);
-    open.first_cpu_time = mr_clock_thread_cpu();
     (window->preempts ? wait_ahead_of_target
                       : wait_for_hits)(&open, MR_MIN(deadline, open.opened_at + OPEN_TIME_MAX));
     close_window(&open);

@@ -56,7 +56,7 @@ static void put_site(struct mr_document *doc, const struct mr_leak_site *site, b
 {
     mr_doc_indented(doc, MR_INK_PLAIN,
                     mr_phrase("%s; %" PRIu64 " of %s still in use:",
-                              !site->is_certain ? "Perhaps from here, where most are freed"
+                              !site->is_certain ? "Perhaps from here, where some are freed"
                               : is_first        ? "Allocated here"
                                                 : "Also allocated here",
                               site->kept, mr_count_of(site->sampled, "sample").text)

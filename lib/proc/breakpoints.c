@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "base/macros.h"
 #include "base/units.h"
 
 /* A sample has the registers of the mask, in the order of their numbers in asm/perf_regs.h. */
@@ -306,22 +307,16 @@ int64_t mr_breakpoints_measure(uint32_t stack_bytes)
     return hit.pc == request.addresses[0] ? MR_MAX(times[TRIALS / 2], 1) : -ENOENT;
 }
 
-void mr_breakpoints_describe_failure(struct mr_error *error, int code)
+const char *mr_breakpoints_remedy(int code)
 {
     if (code == -EACCES || code == -EPERM)
-        mr_error_set(error, code,
-                     "perf_event_open was refused. Run as root or with CAP_PERFMON (CAP_SYS_ADMIN "
-                     "before Linux 5.8, and where kernel.perf_event_paranoid is above 2). A "
-                     "container's seccomp filter must allow the call too");
-    else if (code == -ENOSPC)
-        mr_error_set(error, code, "a debugger or a profiler is using the hardware breakpoints");
-    else if (code == -ENOMEM)
-        mr_error_set(error, code,
-                     "there is no room for the buffers of perf_event_open. Raise ulimit -l, or run "
-                     "with CAP_IPC_LOCK");
-    else if (code == -ENOENT || code == -ENOSYS || code == -EOPNOTSUPP || code == -ENODEV)
-        mr_error_set(error, code,
-                     "this kernel or machine has no hardware breakpoints that we can use");
-    else
-        mr_error_set_errno(error, code, "perf_event_open failed");
+        return "perf_event_open was refused. Run as root or with CAP_PERFMON (CAP_SYS_ADMIN before "
+               "Linux 5.8, and where kernel.perf_event_paranoid is above 2). A container's seccomp "
+               "filter must allow the call too.";
+    if (code == -ENOSPC)
+        return "A debugger or a profiler is using them. End that first.";
+    if (code == -ENOMEM || code == -EMFILE)
+        return "There is no room for their buffers or descriptors. Raise ulimit -l and -n.";
+    return "They take x86-64 or arm64, a kernel with CONFIG_PERF_EVENTS, and a machine with debug "
+           "registers.";
 }

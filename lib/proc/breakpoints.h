@@ -13,8 +13,6 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "base/error.h"
-
 #define MR_BREAKPOINTS_MAX 4 /* x86-64 has no more */
 
 struct mr_breakpoint_request {
@@ -78,4 +76,4 @@ bool mr_breakpoints_is_preempted(const struct mr_breakpoints *breakpoints, const
 int64_t mr_breakpoints_measure(uint32_t stack_bytes);
 
 /* Says why breakpoints cannot be set, and what would allow them. `code` is the negative errno. */
-void mr_breakpoints_describe_failure(struct mr_error *error, int code);
+const char *mr_breakpoints_remedy(int code);

@@ -18,6 +18,16 @@ assert_check() {
         'all(.checks[]; (.finding | length > 0) and (.remedy == null) == (.status == "ok"))'
 }
 
+@test "breakpoints work where perf's do, and a refusal names the capability" {
+    refuse perf memrecorder doctor --json out.json
+    assert_check breakpoints missing CAP_PERFMON
+
+    need perf
+    perf stat -e mem:0x1000:xu true 2>&1 | grep -qE '^ +0 +mem:' || skip "perf cannot set a breakpoint"
+    memrecorder doctor --json out.json
+    assert_check breakpoints ok
+}
+
 @test "the text fits a narrow terminal" {
     COLUMNS=40 run memrecorder doctor
     assert_success

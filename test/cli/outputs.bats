@@ -99,7 +99,7 @@ assert_kept() {
     echo 'echo ready; sleep 600; :' >work/job.sh
     start_subject env -C work sh job.sh
     local command
-    for command in record snapshot cold doctor trim 'disclaim --all'; do
+    for command in record snapshot leaks cold doctor trim 'disclaim --all'; do
         # shellcheck disable=SC2086
         assert_kept work/job.sh 2 arguments $command --pid "$SUBJECT" --json work/job.sh
     done

@@ -137,7 +137,12 @@ write_run() {
     assert_finding report.json leak '60 * MiB' 10%
     assert_warning report.json steady_growth
     assert_equal "$(grep -c 'Growing steadily' report.txt)" 1
-    assert_equal "$(tail -n 1 report.txt)" "    memrecorder --track=detail -- app 'it'\\''s <b>'"
+    assert_equal "$(tail -n 1 report.txt)" \
+        "    memrecorder --track=detail -- app 'it'\\''s <b>' # or, as it runs: memrecorder leaks --pid PID --stacks"
+
+    sed -i '1s/"launched":true/"launched":false/' run.jsonl
+    memrecorder report run.jsonl --json report.json >/dev/null
+    assert_json report.json '.findings[0].remedy == "memrecorder leaks --pid \(.target.pid) --stacks"'
 
     write_run 0 2048 >run.jsonl
     memrecorder report run.jsonl --json report.json >report.txt

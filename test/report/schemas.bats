@@ -286,6 +286,14 @@ record_leak() {
     assert_valid trim: ./*.json
 }
 
+@test "leaks, with and without stacks" {
+    need_memory_access
+    start_subject blocks timers
+    run -1 memrecorder leaks --pid "$SUBJECT" --duration 4s --json plain.json
+    run -1 memrecorder leaks --pid "$SUBJECT" --duration 4s --stacks --contents --json stacks.json
+    assert_valid leaks: plain.json stacks.json
+}
+
 @test "cold, for a process with pages that would stay" {
     start_subject actor anon=1M locked=16K ready stay
     memrecorder cold --pid "$SUBJECT" --duration 50ms --json cold.json

@@ -172,7 +172,7 @@ static NOINLINE void leak_in_loop(unsigned long step)
 
 static NOINLINE void fill_cache(unsigned long step)
 {
-    if (step < 2500)
+    if (step < 1500)
         leak_plain(step);
 }
 
@@ -197,6 +197,16 @@ static NOINLINE void fill_fastbins(unsigned long step)
         blocks[i] = malloc(100);
     for (size_t i = 0; step == 0 && i < 100000; i += 2)
         free(blocks[i]);
+}
+
+/* Every thousandth block has its header overwritten, as if a walk had met it in mid-change. */
+static NOINLINE void damage_headers(unsigned long step)
+{
+    for (size_t i = 0; step == 0 && i < 50000; i++) {
+        keep(calloc(1, 100 + i % 7 * 16));
+        if (i % 1000 == 500)
+            ((volatile size_t *)sink)[-1] = i % 2000 == 500 ? 0x41414141 : 0;
+    }
 }
 
 static NOINLINE void leak_mappings(unsigned long step)
@@ -226,6 +236,7 @@ static const struct mode {
     {"alike", leak_among_alike}, {"busy", leak_among_busy},   {"loop", leak_in_loop},
     {"swap", leak_into_swap},    {"churn", churn_busily},     {"cache", fill_cache},
     {"sawtooth", make_sawtooth}, {"fastbins", fill_fastbins}, {"mappings", leak_mappings},
+    {"damaged", damage_headers},
 };
 
 static void *run(void *name)

@@ -24,7 +24,8 @@ static const struct feature {
 } features[] = {
     {"pagemap-scan", SYS_ioctl, PAGEMAP_SCAN_REQUEST, ENOTTY},
     {"process-madvise", SYS_process_madvise, 0, ENOSYS},
-    {"bind", SYS_bind, 0, EPERM}, /* as a sandbox may */
+    {"bind", SYS_bind, 0, EPERM},             /* as a sandbox may */
+    {"perf", SYS_perf_event_open, 0, EACCES}, /* as kernel.perf_event_paranoid may */
     {"seccomp", SYS_seccomp, 0, ENOSYS},
 };
 

@@ -220,6 +220,16 @@ exits_at() {
     done
 }
 
+@test "sites behind one wrapper begin with the frame that tells them apart" {
+    local wrapper='["allocate_or_die_with_a_message", "libutil.so"], ["grow_buffer_geometrically", "libutil.so"],
+        ["append_to_buffer", "libutil.so"], ["append_string", "libutil.so"]'
+    write_recording "{live: (2 | M), stack: [$wrapper, [\"log_request\", \"app\"], main]},
+        {live: (1 | M), stack: [$wrapper, [\"cache_reply\", \"app\"], main]}"
+    run -0 memrecorder report run.jsonl
+    assert_line '    2.0 MiB  log_request via allocate_or_die_with_a_message'
+    assert_line '    1.0 MiB  cache_reply via allocate_or_die_with_a_message'
+}
+
 @test "labels leave out parameters, and what called main" {
     write_recording '{live: (1 | M), stack: [["os::malloc(size_t, void (*)(int)) const", "libjvm.so"],
         ["(anonymous namespace)::f", "app"], main, ["_start", "app"]]}'

@@ -246,7 +246,7 @@ END
     refute_line --regexp ' [TU] (_Unwind_|__register_frame)'
 }
 
-@test "a JNI function is named, and its stack ends at Java's code" {
+@test "a JNI function is named, and so are those that it calls" {
     need_class stacks/Jni
     build_plugin libnative.so lookup -Denter=Java_Jni_enter
     track java -Xmx32m -XX:+UseSerialGC Jni "$PWD/libnative.so"

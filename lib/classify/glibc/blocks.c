@@ -10,6 +10,7 @@
     (8 * MR_KIB) /* after one, only the next head is read and not a whole window \
                   */
 #define HEAD_BYTES (MR_BLOCK_HEAD_WORDS * sizeof(uint64_t))
+#define GROWTH_MAX (64 * MR_MIB) /* of a heap, during a census */
 #define SOUND_HEADERS 4
 #define FASTBIN_CHUNK_MAX 176
 #define FASTBIN_READS_MAX (UINT64_C(4) << 20)
@@ -27,6 +28,7 @@ struct walk {
 
     /* The present heap. */
     uint64_t end;
+    uint64_t top_limit;  /* how far its top chunk may reach by now */
     uint64_t arena_flag; /* that its chunks in use have */
 
     struct mr_span window;
@@ -96,7 +98,8 @@ static bool is_at_end(const struct walk *walk, uint64_t chunk, struct header hea
         return true;
     if (!has_chunk_size(header))
         return walk->end - chunk <= FENCEPOSTS_BYTES;
-    return next > walk->end && next % walk->ctx->space->page_size == 0; /* the top has come down */
+    return next > walk->end && next <= walk->top_limit &&
+           next % walk->ctx->space->page_size == 0; /* the top has come down */
 }
 
 /* A free chunk repeats its size in the next header, and one in use says which arena it is of. */
@@ -228,6 +231,7 @@ static void walk_heap(struct walk *walk, struct mr_span heap, uint64_t arena_fla
 
     /* The top chunk holds stale headers, and it ends further up if the heap has grown. */
     walk->end = top && top->start >= heap.start && top->start < heap.end ? top->start : heap.end;
+    walk->top_limit = heap.end + GROWTH_MAX;
     walk->arena_flag = arena_flag;
     for (uint64_t least = chunk; chunk < walk->end; least = chunk + MR_GLIBC_ALIGNMENT) {
         const uint64_t lost = follow_run(walk, chunk);
