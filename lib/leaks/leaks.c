@@ -9,6 +9,8 @@
 #define INTERVALS 60
 #define SLOW_INTERVALS \
     20 /* where that many would keep us busy for more than a quarter of the time */
+#define START_UP_MAX (2 * MR_SECOND)
+#define START_UP_PAUSE (50 * MR_MILLISECOND)
 #define SLEEP_MAX (10 * MR_MILLISECOND)
 #define OTHER_RISE_MIN (4 * (int64_t)MR_MIB)
 
@@ -20,6 +22,7 @@ struct run {
     unsigned seed;
     bool has_ended; /* the process has exited or called exec */
 
+    struct mr_space_ref program;
     struct mr_live_classifier classifier;
     struct mr_space space;
     struct mr_layout layout;
@@ -41,6 +44,7 @@ static void free_runp(struct run **pointer)
     mr_types_free(&run->types);
     mr_code_free(&run->code);
     mr_live_classifier_free(&run->classifier);
+    mr_space_ref_close(&run->program);
     mr_layout_free(&run->layout);
     mr_space_free(&run->space);
     mr_freep(pointer);
@@ -53,6 +57,11 @@ void mr_leaks_free(struct mr_leaks *leaks)
     mr_origins_releasep(&leaks->origins);
     mr_warnings_free(&leaks->warnings);
     mr_target_free(&leaks->target);
+}
+
+static bool is_same_program(const struct run *run)
+{
+    return mr_space_ref_is_current(&run->program, run->process);
 }
 
 static int check_malloc(const struct run *run, struct mr_error *error)
@@ -72,10 +81,11 @@ static int check_malloc(const struct run *run, struct mr_error *error)
                             "process %d uses %s, and a census reads only glibc's malloc. Start it "
                             "with 'memrecorder --track=detail', or use that allocator's profiler",
                             pid, allocator);
-    if (!glibc->has_params || run->layout.unrecognised[MR_MALLOC_ARENAS] ||
-        (glibc->params.sbrk_base != 0 && glibc->main_arena == 0))
+    if (run->census.count == 0 &&
+        (!glibc->has_params || run->layout.unrecognised[MR_MALLOC_ARENAS] ||
+         (glibc->params.sbrk_base != 0 && glibc->main_arena == 0)))
         return mr_error_set(
-            error, -ENOTSUP,
+            error, -ENOENT,
             "glibc's malloc was not found in process %d: the program does not use it, "
             "its state is in swap, or its layout is not known. 'memrecorder --pid %d' "
             "says what else grows",
@@ -90,19 +100,20 @@ static int take_census(struct run *run, struct mr_error *error)
         .exhaustive = true, .join_heap = true, .for_census = true};
     struct mr_census *census = &run->census;
     const int64_t start = mr_clock_now();
+    int result = census->count == 0 ? mr_space_ref_open(&run->program, run->process) : 0;
 
-    run->has_ended = census->count > 0 && !mr_live_target_is_current(run->classifier.target);
-    int result = run->has_ended ? 0
-                                : mr_live_classify(&run->classifier, run->process, &options,
-                                                   &run->space, &run->layout);
-
+    if (result == 0)
+        result =
+            mr_live_classify(&run->classifier, run->process, &options, &run->space, &run->layout);
     if (result == -EACCES)
         return mr_error_set(error, result, "the memory of process %d may not be read. %s",
                             run->process->pid, mr_privilege_smaps_remedy(run->process));
-    run->has_ended |= result == -ESRCH || result == -EAGAIN;
+    run->has_ended =
+        result == -ESRCH || result == -EAGAIN || (result == 0 && !is_same_program(run));
     if (run->has_ended || result < 0)
         return run->has_ended ? 0 : result;
-    if (census->count == 0 && (result = check_malloc(run, error)) < 0)
+    result = check_malloc(run, error);
+    if (result < 0)
         return result;
 
     struct mr_classify_ctx *ctx = mr_classify_context(run->classifier.state);
@@ -111,7 +122,7 @@ static int take_census(struct run *run, struct mr_error *error)
     result =
         mr_code_update(&run->code, ctx)
             ?: mr_census_take(census, ctx, mr_classify_glibc(run->classifier.state), &run->types);
-    run->has_ended = !mr_live_target_is_current(run->classifier.target);
+    run->has_ended = !is_same_program(run);
     if (result < 0 || run->has_ended)
         return result;
     MR_FOR_EACH(mapping, &run->space)
@@ -146,14 +157,14 @@ static void run_window(struct run *run, int64_t deadline)
 {
     const int result = mr_stacks_run_window(&run->stacks, deadline);
 
-    if (result < 0 && result != -ESRCH && mr_live_target_is_current(run->classifier.target))
+    if (result < 0 && result != -ESRCH && is_same_program(run))
         give_up_stacks(run, result);
 }
 
 static void wait_for_census(struct run *run, int64_t due)
 {
-    for (int64_t now; (now = mr_clock_now()) < due && !*run->request->interrupted &&
-                      mr_live_target_is_current(run->classifier.target);) {
+    for (int64_t now;
+         (now = mr_clock_now()) < due && !*run->request->interrupted && is_same_program(run);) {
         const int64_t ready =
             run->leaks->has_breakpoints ? mr_stacks_ready_at(&run->stacks) : INT64_MAX;
 
@@ -317,25 +328,39 @@ static int conclude(struct run *run, struct mr_error *error)
     return result;
 }
 
+static int try_run(struct mr_leaks *leaks, const struct mr_process *process, struct mr_error *error)
+{
+    MR_CLEANUP(free_runp) struct run *run = calloc(1, sizeof(*run));
+
+    error->message[0] = '\0';
+    if (!run)
+        return -ENOMEM;
+    run->leaks = leaks;
+    run->request = &leaks->request;
+    run->process = run->code.process = process;
+    run->program = MR_SPACE_REF_NONE;
+    run->start = mr_clock_now();
+    run->seed = (unsigned)run->start;
+    run->types.code = &run->code;
+    run->census.keeps_contents = leaks->request.contents;
+    mr_warnings_free(&leaks->warnings);
+    (void)mr_command_peek(process, &leaks->target); /* the first census names a cause */
+    return watch(run, error) ?: conclude(run, error);
+}
+
+/* A process that was just started may be a script that is about to call exec, or still in the
+ * loader. */
 int mr_leaks_find(struct mr_leaks *leaks, const struct mr_process *process,
                   const struct mr_leaks_request *request, struct mr_error *error)
 {
-    MR_CLEANUP(free_runp) struct run *run = calloc(1, sizeof(*run));
-    int result = run ? 0 : -ENOMEM;
+    const int64_t deadline = mr_clock_now() + START_UP_MAX;
+    int result;
 
-    error->message[0] = '\0';
     leaks->request = *request;
-    if (run) {
-        run->leaks = leaks;
-        run->request = request;
-        run->process = run->code.process = process;
-        run->start = mr_clock_now();
-        run->seed = (unsigned)run->start;
-        run->types.code = &run->code;
-        run->census.keeps_contents = request->contents;
-        (void)mr_command_peek(process, &leaks->target); /* the first census names a cause */
-        result = watch(run, error) ?: conclude(run, error);
-    }
+    do
+        result = try_run(leaks, process, error);
+    while ((result == -ENOENT || result == -ECANCELED) && !*request->interrupted &&
+           mr_clock_now() < deadline && mr_process_sleep(process, START_UP_PAUSE) == 0);
     if (result < 0 && !error->message[0])
         mr_error_set_errno(error, result, "cannot take a census of process %d", process->pid);
     return result;

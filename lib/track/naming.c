@@ -101,7 +101,7 @@ static void keep_first_problem(struct mr_naming *naming, const struct mr_naming_
 
 const char *mr_naming_demangle(struct mr_naming *naming, const char *symbol)
 {
-    return mr_symbols_demangle(naming->symbols, symbol);
+    return naming->symbols ? mr_symbols_demangle(naming->symbols, symbol) : NULL;
 }
 
 /* Returns the name that a deleted library exports for the frame, or NULL. */

@@ -22,6 +22,7 @@ setup_file() {
     [[ -n ${GLIBC-} ]] || return 0
     link_subject glibc_layout
     link_subject fragments
+    link_subject blocks
 }
 
 setup() {
@@ -138,4 +139,14 @@ check_with_hugetlb() {
     assert_json snapshot.json '[.ranges[] | select(.label == "main arena") | .evidence] | unique ==
         ["header", "name"]'
     assert_recording_agrees
+}
+
+@test "a census counts the blocks of the main arena, of a thread's, and the mapped ones" {
+    start_subject blocks plain small mapped
+    run -1 memrecorder leaks --pid "$SUBJECT" --duration 4s --json leaks.json
+    assert_json leaks.json '[.suspects[].block_bytes] | sort == [40, 4008, 200688]'
+    kill -USR1 "$SUBJECT"
+    await leaked
+    memrecorder leaks --pid "$SUBJECT" --duration 3s --json leaks.json
+    assert_near leaks.json .malloc.blocks "$(fact leaked) + 10" 10
 }

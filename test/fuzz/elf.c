@@ -3,6 +3,7 @@
 
 #include "classify/target/read.h"
 #include "support/fuzz.h"
+#include "track/unwind/dynamic.h"
 
 #define BASE UINT64_C(0x7f0000000000)
 
@@ -44,6 +45,24 @@ static void read_file(int fd)
     assert(found < 0 || found == (symbols[0].address != 0) + (symbols[1].address != 0));
 }
 
+static bool read_for_unwinder(void *context, uint64_t address, void *bytes, size_t length)
+{
+    return read_memory(context, address, bytes, length) == 0;
+}
+
+static void name_functions(struct memory memory, uint64_t dynamic_section)
+{
+    const struct mr_memory reader = {read_for_unwinder, &memory};
+    struct mr_dynamic dynamic;
+    char name[16];
+
+    if (!mr_dynamic_open(&dynamic, &reader, BASE + dynamic_section, BASE, BASE))
+        return;
+    if (mr_dynamic_function_at(&dynamic, mr_dynamic_find(&dynamic, "exported", NULL), name,
+                               sizeof(name)))
+        assert(name[0] && memchr(name, '\0', sizeof(name)));
+}
+
 static void read_loaded(struct memory memory)
 {
     const struct mr_target_access target = {.context = &memory, .read = read_memory};
@@ -52,8 +71,10 @@ static void read_loaded(struct memory memory)
     struct mr_elf_symbol symbols[] = {{.name = "exported"}, {.name = "missing"}};
     struct mr_elf_image image;
 
-    if (mr_loaded_read_image(&target, BASE, &image) == 0)
+    if (mr_loaded_read_image(&target, BASE, &image) == 0) {
         check_image(&image);
+        name_functions(memory, image.dynamic);
+    }
     assert(mr_loaded_find_symbols(&target, &module, symbols, MR_COUNT_OF(symbols)) <= 2);
 }
 

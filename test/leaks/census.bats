@@ -153,6 +153,12 @@ stop_steps() {
     assert_error 3 'exited or called exec after [0-9] of the 16 censuses|no process'
 }
 
+@test "a program that a script is about to exec is the one that is watched" {
+    start_subject sh -c 'echo ready; sleep 0.3; exec blocks plain'
+    find_leaks 1 8
+    assert_json leaks.json '.target.command[0] == "blocks"' "$FIRST.block_bytes == 4008"
+}
+
 @test "another allocator, another user's process and too short a time are refused with the cause" {
     run memrecorder leaks --pid 1 --duration 1s
     assert_error 2 'less than 3 s'

@@ -70,8 +70,5 @@ const struct mr_target_access *mr_live_target_access(const struct mr_live_target
 /* For a sample that stays open: as mr_remote_refresh(). */
 void mr_live_target_refresh(struct mr_live_target *live);
 
-/* Returns false if the process has exited or called exec since the sample began. */
-bool mr_live_target_is_current(const struct mr_live_target *live);
-
 /* -EAGAIN if the process has exited or called exec during the sample, which is then worthless. */
 int mr_live_target_end(struct mr_live_target *live);

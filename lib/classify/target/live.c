@@ -198,13 +198,8 @@ void mr_live_target_refresh(struct mr_live_target *live)
     mr_remote_refresh(&live->remote);
 }
 
-bool mr_live_target_is_current(const struct mr_live_target *live)
-{
-    return mr_space_ref_is_current(&live->space_ref, live->process);
-}
-
 int mr_live_target_end(struct mr_live_target *live)
 {
     close_sample(live);
-    return mr_live_target_is_current(live) ? 0 : -EAGAIN;
+    return mr_space_ref_is_current(&live->space_ref, live->process) ? 0 : -EAGAIN;
 }

@@ -1,5 +1,6 @@
 #include "image.h"
 
+#include "classify/glibc/blocks.h"
 #include "layout.h"
 #include "patch.h"
 
@@ -174,6 +175,27 @@ static void check_sound(const struct image_kind *kind)
     kind->check(image.target);
 }
 
+static void check_block(void *context, const struct mr_block *block)
+{
+    (void)context;
+    assert(block->size >= sizeof(uint64_t));
+}
+
+static void check_skipped(void *context, struct mr_span span)
+{
+    (void)context;
+    assert(span.start < span.end);
+}
+
+/* A census of a damaged heap must end too. An image without glibc has no blocks. */
+static void count_blocks(const struct fake_target *target)
+{
+    struct mr_classify_state *state = fake_state(target);
+
+    assert(mr_glibc_each_block(mr_classify_context(state), mr_classify_glibc(state),
+                               &(struct mr_block_visitor){NULL, check_block, check_skipped}) == 0);
+}
+
 static void check_patched(const struct image_kind *kind, const uint8_t *data, size_t size)
 {
     MR_CLEANUP(image_free) struct image image = build(kind);
@@ -183,6 +205,7 @@ static void check_patched(const struct image_kind *kind, const uint8_t *data, si
     classify(image.target, false);
     classify(image.target, true);
     fuzz_check_snapshot(&image.target->space, &image.target->layout);
+    count_blocks(image.target);
 }
 
 static int lowest_free_descriptor(void)

@@ -396,6 +396,11 @@ static void check_generations(const struct fake_target *target)
     }
 }
 
+struct mr_classify_state *fake_state(const struct fake_target *target)
+{
+    return target->private->state;
+}
+
 void fake_classify(struct fake_target *target, bool thorough)
 {
     const struct mr_classify_options options = {

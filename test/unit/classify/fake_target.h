@@ -73,6 +73,8 @@ void fake_thread(struct fake_target *target, pid_t tid, const char *name, uint64
 
 void fake_classify(struct fake_target *target, bool thorough); /* and checks the layout */
 
+struct mr_classify_state *fake_state(const struct fake_target *target);
+
 /* The ranges cover the mappings, and the figures add up. */
 void fake_check_layout(const struct fake_target *target);
 
