@@ -3,6 +3,7 @@
 # shellcheck disable=SC2154,SC2034 # scratch, subject and subject_pid are scripts/bench's
 
 readonly LEAK_SECONDS=$((2 * MEASURED_SECONDS)) LOSS_MAX=2 SERVICES=test/subjects/leaks
+readonly LOOP_TURNS=$(((MEASURED_SECONDS + 4) / 5)) TURN_SECONDS=12
 
 # The status is 1 if there is a suspect.
 look_for_leaks() {
@@ -20,11 +21,21 @@ run_loop() {
     sed -n 's/^result //p' "$scratch/subject.log"
 }
 
+# least_disturbed FILE: the highest rate of its turns, and their least stall.
+least_disturbed() {
+    awk 'NR == 1 || $1 > rate { rate = $1 } NR == 1 || $2 < stall { stall = $2 } END { print rate, stall }' "$1"
+}
+
 bench_leak_loop() {
-    local plain watched other
-    read -ra plain < <(run_loop plain "$1" "$LEAK_SECONDS")
-    read -ra watched < <(run_loop leaks "$1" "$LEAK_SECONDS")
-    printf '  %-18s %16s %12s %10s\n' "a loop of $1" 'rounds a second' 'times plain' 'stalled'
+    local plain watched other turn mode
+    for ((turn = 0; turn < LOOP_TURNS; turn++)); do
+        for mode in plain leaks; do
+            run_loop $mode "$1" "$TURN_SECONDS" >>"$scratch/$1-$mode"
+        done
+    done
+    read -ra plain < <(least_disturbed "$scratch/$1-plain")
+    read -ra watched < <(least_disturbed "$scratch/$1-leaks")
+    printf '  %-18s %16s %12s %10s\n' "a loop of $1" 'rounds a second' 'times plain' stalled
     printf '  %-18s %16d %12.2f %9.2f%%\n' plain "${plain[0]}" 1 "${plain[1]}" \
         'leaks --stacks' "${watched[0]}" "$(ratio "${plain[0]}" "${watched[0]}")" "${watched[1]}"
     if [[ $1 == malloc ]] && command -v heaptrack >/dev/null; then

@@ -7,10 +7,14 @@
  * The second is the time by which batches took longer than the median of their quarter of a second,
  * of those that took more than twice as long.
  */
+#include <err.h>
 #include <pthread.h>
 #include <sched.h>
-
-#include "../test/subjects/subject.h"
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
 
 #define SLICE_SECONDS 0.25
 #define BATCHES_MAX 65536
@@ -20,6 +24,14 @@
 
 static int there[2], back[2];
 static void *volatile sink;
+
+static double now_seconds(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
 
 static long call_malloc(void)
 {
@@ -80,7 +92,7 @@ int main(int argc, char **argv)
     long (*const run_batch)(void) = strcmp(argv[1], "malloc") == 0 ? call_malloc : send_messages;
     const double start = now_seconds();
 
-    while (now_seconds() - start < (double)number(argv[2])) {
+    while (now_seconds() - start < strtod(argv[2], NULL)) {
         const double first = now_seconds();
         double now = first;
         size_t count = 0;

@@ -1,4 +1,5 @@
 # Programs that leak among churn, for `leaks` and for the tracker. Load helpers and hotspot first.
+# shellcheck disable=SC2034 # the tests use SERVICE
 
 SERVICES=$ROOT/test/subjects/leaks
 

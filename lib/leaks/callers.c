@@ -19,7 +19,7 @@
 #define COST_OF_WATCHING 1.0
 
 #define HITS_TO_JUDGE 128
-#define HITS_FOR_A_SUSPECTED_MAX 64
+#define HITS_FOR_A_SUSPECTED_MAX 16
 
 /* Every window on functions has the first three, and the next three take turns. */
 enum function {
@@ -112,6 +112,7 @@ static void add_caller(struct mr_callers *callers, const struct mr_hit *hit, str
             return;
         caller.wrappers[caller.wrapper_count++] = at.pc;
         caller.result_slot = -1;
+        caller.is_confirmed = false; /* the wrapper may not pass the block on */
         if (!step(callers, hit, &at))
             return;
     }

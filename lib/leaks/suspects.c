@@ -122,10 +122,10 @@ static void describe(const struct judge *judge, const struct member *members, si
                      struct candidate *candidate)
 {
     struct mr_suspect *suspect = &candidate->suspect;
-    const struct member *best = NULL;
+    const struct member *best = members;
 
     for (const struct member *member = members; member < members + count; member++)
-        if (!member->is_taken && (!best || member->slope > best->slope))
+        if (!member->is_taken && (best->is_taken || member->slope > best->slope))
             best = member;
     candidate->best_slope = best->slope;
     suspect->size = suspect->smallest = suspect->largest = best->kind->size;

@@ -143,8 +143,8 @@ stop_steps() {
 }
 
 @test "a process that ends is judged up to then, unless that was too soon" {
-    start_subject timeout 6 blocks plain
-    SUBJECT=$(pgrep -P "$SUBJECT")
+    start_subject blocks plain
+    background sh -c "sleep 6; kill $SUBJECT"
     find_leaks 1 10
     assert_warning leaks.json target_ended
 

@@ -12,8 +12,7 @@ STACK='.allocations.sites[0].stack'
 track_service() {
     background memrecorder --track=detail --track-sample 64K --interval 250ms --cpu-budget 50% \
         -o run.jsonl -- "${SERVICE[@]}" >summary.txt 2>&1
-    RECORDER=$STARTED
-    await_report '.allocations.sites[0].live_bytes > 12 * MiB'
+    RECORDER=$STARTED await_report '.allocations.sites[0].live_bytes > 12 * MiB'
     memrecorder report run.jsonl --json report.json >text
 }
 
@@ -44,7 +43,7 @@ track_service() {
 }
 
 @test "a deleted library keeps its exported names after the process has exited" {
-    cc -O2 -g -shared -fPIC -o libgone.so "$SERVICES/service.c"
+    cc -O2 -g -shared -fPIC -o libgone.so "$ROOT/test/subjects/leaks/service.c"
     cc -x c -o short - -L. -lgone -Wl,-rpath,"$PWD" <<'END'
 #include <unistd.h>
 long Java_Service_open(void *, void *, int);
