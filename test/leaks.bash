@@ -20,13 +20,13 @@ need_breakpoints() {
         skip "needs hardware breakpoints"
 }
 
-# Each of these sets the array SERVICE to a command, which leaks about 4 MiB a second.
+# Each of these sets the array SERVICE to a command, which leaks a few MiB a second.
 
 # use_java [LIBRARY [inflaters]]
 use_java() {
     need_class leaks/Service
     cc -O2 -g -shared -fPIC -o "${1:-libservice.so}" "$SERVICES/service.c"
-    SERVICE=(java -Xmx64m -XX:+UseSerialGC Service "$PWD/${1:-libservice.so}" 4 "${@:2}")
+    SERVICE=(java -Xmx64m -XX:+UseSerialGC Service "$PWD/${1:-libservice.so}" 2 "${@:2}")
 }
 
 # Debian's numpy is not seen by another Python that comes first on PATH.
@@ -34,7 +34,7 @@ use_python() {
     local python=${PYTHON:-python3}
     [[ -v PYTHON ]] || ! /usr/bin/python3 -c 'import numpy' 2>/dev/null || python=/usr/bin/python3
     need "$python"
-    SERVICE=(env OPENBLAS_NUM_THREADS=1 "$python" "$SERVICES/service.py" 4)
+    SERVICE=(env OPENBLAS_NUM_THREADS=1 "$python" "$SERVICES/service.py" 2)
 }
 
 # use_go [FLAG...]

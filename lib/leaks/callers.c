@@ -4,7 +4,6 @@
 #include "leaks/unwinder.h"
 #include "track/unwind/step.h"
 
-#define STACK_BYTES 2048 /* enough to get out of malloc and its wrappers */
 #define SLOT_DISTANCE_MAX 4096
 #define MALLOC_FRAMES_MAX 8
 
@@ -15,8 +14,7 @@
 #define ROUNDING_MAX 64
 #define MAPPED_BLOCK_MIN (64 * MR_KIB)
 
-/* While a word is watched, x86-64 runs `rep movs` and `rep stos` up to 40 times slower. */
-#define COST_OF_WATCHING 1.0
+#define LARGE_BLOCK_MIN 1024
 
 #define HITS_TO_JUDGE 128
 #define HITS_FOR_A_SUSPECTED_MAX 16
@@ -158,44 +156,47 @@ static bool is_in(const struct mr_callers *callers, enum function function, uint
     return pc - callers->functions[function].address < callers->functions[function].size;
 }
 
-/* The size is not known here, and a call for another may have sorted a free chunk into the bin. */
-static void visit_bin(void *context, const struct mr_hit *hit)
+bool mr_callers_visit_access(struct mr_callers *callers, const struct mr_hit *hit)
 {
-    struct mr_callers *callers = context;
     struct mr_registers at = {hit->pc + 1, hit->sp, hit->fp, hit->link};
 
     for (int i = 0; i < MALLOC_FRAMES_MAX && mr_code_range_holds(callers->allocator, at.pc); i++) {
         const bool is_outermost = is_in(callers, MALLOC, at.pc) || is_in(callers, CALLOC, at.pc);
 
-        if (is_in(callers, FREE, at.pc) || is_in(callers, POSIX_MEMALIGN, at.pc) ||
-            !step(callers, hit, &at))
-            return;
+        if (is_in(callers, FREE, at.pc) || is_in(callers, POSIX_MEMALIGN, at.pc))
+            return true;
+        if (!step(callers, hit, &at))
+            break;
+
+        /* Some of malloc's functions end in a jump to an inner one, and so have no frame. */
         if (is_outermost || !mr_code_range_holds(callers->allocator, at.pc)) {
             add_caller(callers, hit, at, (struct mr_caller){.result_slot = -1});
-            return;
+            return is_outermost;
         }
     }
+    return false;
 }
 
-static void add_address(struct mr_breakpoint_request *request, uint64_t address)
+/* The size is not known here, and a call for another may have sorted a free chunk into the bin. */
+static void visit_bin(void *callers, const struct mr_hit *hit)
 {
-    for (size_t i = 0; i < request->count; i++)
-        address = request->addresses[i] == address ? 0 : address;
-    if (address != 0)
-        request->addresses[request->count++] = address;
+    mr_callers_visit_access(callers, hit);
 }
 
 static void choose_functions(const struct mr_callers *callers, unsigned turn,
                              struct mr_breakpoint_request *request)
 {
     for (enum function function = MALLOC; function < POSIX_MEMALIGN; function++)
-        add_address(request, callers->functions[function].address);
-    add_address(request,
-                callers->functions[POSIX_MEMALIGN + turn % (FREE - POSIX_MEMALIGN)].address);
+        mr_breakpoint_request_add(request, callers->functions[function].address);
+    mr_breakpoint_request_add(
+        request, callers->functions[POSIX_MEMALIGN + turn % (FREE - POSIX_MEMALIGN)].address);
 }
 
-/* Each arena has its own bins. The sizes take turns, and for each the arenas do. */
-static void choose_bins(const struct mr_callers *callers, unsigned turn,
+/*
+ * Each arena has its own bins. The sizes take turns, and for each the arenas do. A large block that
+ * was just freed is taken from the unsorted bin, which many other calls read too.
+ */
+static void choose_bins(const struct mr_callers *callers, unsigned turn, bool may_be_wide,
                         struct mr_breakpoint_request *request)
 {
     const struct mr_glibc *glibc = callers->glibc;
@@ -207,7 +208,9 @@ static void choose_bins(const struct mr_callers *callers, unsigned turn,
 
     for (size_t i = 0; arena != 0 && i < first + MR_BREAKPOINTS_MAX; i++) {
         if (i >= first)
-            add_address(request, mr_glibc_bin_of_size(glibc, arena, size));
+            mr_breakpoint_request_add(request, may_be_wide && size >= LARGE_BLOCK_MIN
+                                                   ? mr_glibc_unsorted_bin(glibc, arena)
+                                                   : mr_glibc_bin_of_size(glibc, arena, size));
         if (!mr_read_word(callers->code->ctx,
                           arena + glibc->state_offset + offsetof(struct mr_glibc_state, next),
                           &arena))
@@ -216,16 +219,16 @@ static void choose_bins(const struct mr_callers *callers, unsigned turn,
     request->are_data = request->count > 0;
 }
 
-int mr_callers_search(struct mr_callers *callers, struct mr_windows *windows, int64_t deadline)
+int mr_callers_search(struct mr_callers *callers, struct mr_windows *windows, bool is_wide,
+                      int64_t deadline)
 {
     const unsigned turn = callers->turn++;
-    struct mr_window window = {.request.stack_bytes = STACK_BYTES, .context = callers};
+    struct mr_window window = {.request.stack_bytes = MR_CALLERS_STACK_BYTES, .context = callers};
 
     if (turn % 2 == 0)
-        choose_bins(callers, turn / 2, &window.request);
+        choose_bins(callers, turn / 2, is_wide && rand_r(&callers->seed) % 2, &window.request);
     if (!window.request.are_data)
         choose_functions(callers, turn / 2, &window.request);
-    window.idle_cost = window.request.are_data ? COST_OF_WATCHING : 0;
     window.visit = window.request.are_data ? visit_bin : visit_call;
     return mr_windows_run(windows, &window, deadline);
 }

@@ -13,6 +13,7 @@
 #define MR_SUSPECTED_SIZES_MAX 64
 #define MR_CALLERS_MAX 256
 #define MR_WRAPPERS_MAX 3
+#define MR_CALLERS_STACK_BYTES 2048 /* enough to get out of malloc and its wrappers */
 
 struct mr_caller {
     uint64_t address; /* the return address */
@@ -48,7 +49,7 @@ struct mr_callers {
     struct mr_elf_symbol functions[MR_MALLOC_FUNCTIONS];
     struct mr_code_range allocator;
     struct mr_suspected_sizes sizes[MR_SUSPECTED_SIZES_MAX];
-    unsigned turn;
+    unsigned turn, seed;
 };
 
 /* Returns false if malloc has no symbol. */
@@ -62,8 +63,16 @@ void mr_callers_suspect(struct mr_callers *callers, const struct mr_suspect *sus
 const struct mr_suspected_sizes *mr_callers_find_sizes(const struct mr_callers *callers,
                                                        uint64_t least, uint64_t most);
 
-/* Opens one window. Some size must be suspected. Fails as mr_windows_run() does. */
-int mr_callers_search(struct mr_callers *callers, struct mr_windows *windows, int64_t deadline);
+/* Opens one window. Some size must be suspected. A wide search finds more callers that are of no
+ * use. Fails as mr_windows_run() does. */
+int mr_callers_search(struct mr_callers *callers, struct mr_windows *windows, bool is_wide,
+                      int64_t deadline);
+
+/*
+ * For a hit of a watched word. If malloc made the access, its caller is added. Returns true if that
+ * is sure, or if free made it.
+ */
+bool mr_callers_visit_access(struct mr_callers *callers, const struct mr_hit *hit);
 
 /* Returns the caller with that address, or NULL. */
 struct mr_caller *mr_callers_find(struct mr_callers *callers, uint64_t address);

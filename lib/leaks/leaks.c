@@ -11,7 +11,7 @@
     20 /* where that many would keep us busy for more than a quarter of the time */
 #define START_UP_MAX (2 * MR_SECOND)
 #define START_UP_PAUSE (50 * MR_MILLISECOND)
-#define SLEEP_MAX (10 * MR_MILLISECOND)
+#define SLEEP_MAX (50 * MR_MILLISECOND)
 #define OTHER_RISE_MIN (4 * (int64_t)MR_MIB)
 
 struct run {
@@ -152,29 +152,35 @@ static void start_stacks(struct run *run)
         give_up_stacks(run, result);
 }
 
-/* A window in which every chosen thread has just exited is no failure. */
-static void run_window(struct run *run, int64_t deadline)
+/* Returns -ESRCH if the program has ended. That every chosen thread has just exited is no failure.
+ */
+static int run_window(struct run *run, int64_t deadline)
 {
-    const int result = mr_stacks_run_window(&run->stacks, deadline);
+    const int result = is_same_program(run) ? mr_stacks_run_window(&run->stacks, deadline) : 0;
 
-    if (result < 0 && result != -ESRCH && is_same_program(run))
+    if (!is_same_program(run))
+        return -ESRCH;
+    if (result < 0 && result != -ESRCH)
         give_up_stacks(run, result);
+    return 0;
 }
 
 static void wait_for_census(struct run *run, int64_t due)
 {
-    for (int64_t now;
-         (now = mr_clock_now()) < due && !*run->request->interrupted && is_same_program(run);) {
+    int result = 0;
+
+    for (int64_t now; result == 0 && (now = mr_clock_now()) < due && !*run->request->interrupted;) {
+        const bool has_samples = run->leaks->has_breakpoints && run->stacks.samples.count > 0;
         const int64_t ready =
             run->leaks->has_breakpoints ? mr_stacks_ready_at(&run->stacks) : INT64_MAX;
+        const int64_t sleep_max = has_samples ? MR_MILLISECOND : SLEEP_MAX;
 
-        if (ready <= now) {
-            run_window(run, due);
-            continue;
-        }
-        (void)mr_process_sleep(run->process, MR_MIN(MR_MIN(ready, due) - now, SLEEP_MAX));
-        if (run->leaks->has_breakpoints)
-            mr_stacks_check_latest(&run->stacks);
+        if (ready <= now)
+            result = run_window(run, due);
+        else
+            result = mr_process_sleep(run->process, MR_MIN(MR_MIN(ready, due) - now, sleep_max));
+        if (has_samples)
+            mr_stacks_check_some(&run->stacks);
     }
 }
 

@@ -7,7 +7,11 @@
 
 /* Where some of a stack's blocks were seen freed, most of the others are just missed. */
 #define WEIGHT_OF_FREEING 0.1
-#define SAMPLES_FOR_A_STRAY_FREE 50
+#define SAMPLES_FOR_A_STRAY_FREE 200
+
+#define RECENT_SAMPLES 256
+#define RECENT_HALVINGS 5
+#define PICK_ATTEMPTS 8
 
 #define OPEN_SHARE_MIN 0.01
 #define GROWTH_SLACK 1.5 /* a stack's rate is measured in a few short windows */
@@ -22,6 +26,7 @@ enum fate {
     IN_USE,
     FREED,
     REUSED_LATER, /* in another window than its own */
+    SEEN_FREED,   /* by a watchpoint, which only a few blocks get */
 };
 
 struct mr_sample {
@@ -39,7 +44,7 @@ struct mr_sampled_stack {
 };
 
 struct tally {
-    uint64_t sampled, kept, changed, freed, reused_later;
+    uint64_t sampled, kept, changed, freed, reused_later, seen_freed;
 };
 
 void mr_samples_free(struct mr_samples *samples)
@@ -51,12 +56,49 @@ void mr_samples_free(struct mr_samples *samples)
     free(samples->sites.items);
 }
 
+static struct mr_sample *find_latest(struct mr_samples *samples, uint64_t address)
+{
+    const int index = mr_index_add(&samples->addresses, &address, sizeof(address), 0);
+
+    return index < 0 ? NULL : &samples->items[samples->latest.items[index]];
+}
+
+void mr_samples_note_free(struct mr_samples *samples, uint64_t address)
+{
+    struct mr_sample *sample = find_latest(samples, address);
+
+    if (sample)
+        sample->fate = SEEN_FREED;
+}
+
+/*
+ * A block that is going to be freed is most likely to be so while it is young. So this goes back a
+ * random number of samples, with each order of magnitude as likely. It may find none.
+ */
+static struct mr_sample *pick_recent(struct mr_samples *samples)
+{
+    for (int attempt = 0; attempt < PICK_ATTEMPTS && samples->checked > 0; attempt++) {
+        const size_t span = (size_t)RECENT_SAMPLES >> rand_r(&samples->seed) % RECENT_HALVINGS;
+        const size_t back = (size_t)rand_r(&samples->seed) % MR_MIN(span, samples->checked);
+        struct mr_sample *sample = &samples->items[samples->checked - 1 - back];
+
+        if (sample->fate == IN_USE)
+            return sample;
+    }
+    return NULL;
+}
+
+uint64_t mr_samples_pick(struct mr_samples *samples)
+{
+    const struct mr_sample *sample = pick_recent(samples);
+
+    return sample ? sample->allocation.address : 0;
+}
+
 /* Each thread's hits come in order, but not those of different threads. */
 bool mr_samples_note_reuse(struct mr_samples *samples, struct mr_allocation allocation)
 {
-    const int index =
-        mr_index_add(&samples->addresses, &allocation.address, sizeof(allocation.address), 0);
-    struct mr_sample *last = index < 0 ? NULL : &samples->items[samples->latest.items[index]];
+    struct mr_sample *last = find_latest(samples, allocation.address);
 
     if (last && last->allocation.time > allocation.time)
         return false;
@@ -96,32 +138,37 @@ int mr_samples_add(struct mr_samples *samples, struct mr_allocation allocation, 
 }
 
 /* A block that is in swap stays as it was last seen. */
-void mr_samples_check(struct mr_samples *samples, struct mr_types *types, size_t latest)
+static void check_sample(struct mr_sample *sample, struct mr_types *types, bool is_new)
 {
-    const size_t first = samples->count - MR_MIN(samples->count, latest);
+    struct mr_block block;
+    const int found =
+        sample->fate == IN_USE
+            ? mr_glibc_read_block(types->code->ctx, sample->allocation.address, &block)
+            : -ENOENT;
 
-    for (size_t i = MR_MIN(first, samples->checked); i < samples->count; i++) {
-        struct mr_sample *sample = &samples->items[i];
-        struct mr_block block;
-        const int found =
-            sample->fate == IN_USE
-                ? mr_glibc_read_block(types->code->ctx, sample->allocation.address, &block)
-                : -ENOENT;
+    if (found == 0 || (found > 0 && block.size != sample->size))
+        sample->fate = FREED;
+    if (found < 0 || sample->fate != IN_USE)
+        return;
 
-        if (found < 0)
-            continue;
-        if (found == 0 || block.size != sample->size) {
-            sample->fate = FREED;
-            continue;
-        }
+    const uint64_t hash = mr_index_hash(block.head, sizeof(block.head));
 
-        const uint64_t hash = mr_index_hash(block.head, sizeof(block.head));
+    sample->hash = is_new ? hash : sample->hash;
+    sample->has_changed |= hash != sample->hash;
+    sample->type = mr_types_of_block(types, &block);
+}
 
-        sample->hash = i >= samples->checked ? hash : sample->hash;
-        sample->has_changed |= hash != sample->hash;
-        sample->type = mr_types_of_block(types, &block);
-    }
+void mr_samples_check(struct mr_samples *samples, struct mr_types *types, bool all)
+{
+    for (size_t i = all ? 0 : samples->checked; i < samples->count; i++)
+        check_sample(&samples->items[i], types, i >= samples->checked);
     samples->checked = samples->count;
+}
+
+void mr_samples_check_some(struct mr_samples *samples, struct mr_types *types, size_t count)
+{
+    for (struct mr_sample *sample; count-- > 0 && (sample = pick_recent(samples));)
+        check_sample(sample, types, false);
 }
 
 static void count_samples(const struct mr_samples *samples, const struct mr_suspect *suspect,
@@ -139,6 +186,7 @@ static void count_samples(const struct mr_samples *samples, const struct mr_susp
         tally->kept += is_kept;
         tally->changed += is_kept && sample->has_changed;
         tally->freed += sample->fate != IN_USE;
+        tally->seen_freed += sample->fate == SEEN_FREED;
         tally->reused_later += sample->fate == REUSED_LATER;
     }
 }
@@ -158,7 +206,8 @@ static void judge_stack(struct tally tally, const struct mr_caller *caller, doub
     const double unseen = (double)tally.reused_later * MR_MAX(1 / open_share - 1, 0);
     const double share =
         MR_MIN(kept * kept / (kept + unseen), GROWTH_SLACK * growth * seconds) / sampled;
-    const bool frees = tally.freed * SAMPLES_FOR_A_STRAY_FREE > tally.sampled;
+    const bool frees =
+        tally.seen_freed > 0 || tally.freed * SAMPLES_FOR_A_STRAY_FREE > tally.sampled;
 
     ranked->site = (struct mr_leak_site){.sampled = tally.sampled,
                                          .kept = tally.kept,

@@ -20,6 +20,7 @@ struct mr_samples {
     struct mr_index addresses, stacks;
     MR_COUNTS_TABLE(uint32_t) latest;               /* the last sample at each of `addresses` */
     MR_COUNTS_TABLE(struct mr_sampled_stack) sites; /* as `stacks` */
+    unsigned seed;
     size_t checked; /* the samples before this one have been read once */
 };
 
@@ -34,13 +35,20 @@ void mr_samples_free(struct mr_samples *samples);
 /* Notes that malloc has returned the address. False if it has since returned it once more. */
 bool mr_samples_note_reuse(struct mr_samples *samples, struct mr_allocation allocation);
 
+/* Notes that a watchpoint has seen the block freed. */
+void mr_samples_note_free(struct mr_samples *samples, uint64_t address);
+
+/* Returns the address of a recent block that is in use, at random; or 0. */
+uint64_t mr_samples_pick(struct mr_samples *samples);
+
 /* `is_whole` is false for a stack that may lack its Python or Go frames. Returns 0 or -ENOMEM. */
 int mr_samples_add(struct mr_samples *samples, struct mr_allocation allocation, uint64_t size,
                    const uint64_t *frames, size_t depth, const struct mr_caller *caller,
                    bool is_whole);
 
-/* Reads those blocks again that were in use, among the `latest` samples and all that are new. */
-void mr_samples_check(struct mr_samples *samples, struct mr_types *types, size_t latest);
+/* These read blocks that were in use: all, those that are new, or some recent ones at random. */
+void mr_samples_check(struct mr_samples *samples, struct mr_types *types, bool all);
+void mr_samples_check_some(struct mr_samples *samples, struct mr_types *types, size_t count);
 
 struct mr_ranked_stack {
     const struct mr_key *frames;

@@ -3,15 +3,26 @@
 #include "base/clock.h"
 
 #define STACK_BYTES (24 * 1024)
-#define LATEST_SAMPLES 64
+#define LINK_IN_BLOCK 8 /* free writes this word of a block, and malloc uses it to take it back */
+#define CHECK_PERIOD MR_MILLISECOND
+#define CHECKS_AT_ONCE 8
 #define KEPT_FOR_AN_ANSWER 8
 #define CANDIDATES_MAX 32 /* stacks that may turn out to have the same names */
 
-/* A loop that shares a cache line with a breakpoint can take half as long again. */
-#define COST_IN_HOT_CODE (1.0 / 3)
-
 #define WINDOWS_OF_A_PROVEN 8 /* for each one of a caller that has had no suspected block */
 #define WASTEFUL_PERIOD 4     /* one window in so many is for the wasteful callers */
+
+void mr_stacks_check_some(void *context)
+{
+    struct mr_stacks *stacks = context;
+    const int64_t now = mr_clock_now();
+
+    if (now < stacks->checked_at + CHECK_PERIOD)
+        return;
+    stacks->checked_at = now;
+    mr_live_target_refresh(stacks->target);
+    mr_samples_check_some(&stacks->samples, stacks->types, CHECKS_AT_ONCE);
+}
 
 int mr_stacks_start(struct mr_stacks *stacks, struct mr_types *types,
                     const struct mr_live_classifier *classifier, int64_t start, int64_t duration)
@@ -20,6 +31,8 @@ int mr_stacks_start(struct mr_stacks *stacks, struct mr_types *types,
     const int result =
         mr_windows_start(&stacks->windows, code->process, start, duration, STACK_BYTES);
 
+    stacks->windows.while_waiting = mr_stacks_check_some;
+    stacks->windows.context = stacks;
     stacks->types = types;
     stacks->target = classifier->target;
     stacks->unwinder.code = code;
@@ -38,7 +51,7 @@ void mr_stacks_free(struct mr_stacks *stacks)
 
 int mr_stacks_update(struct mr_stacks *stacks, const struct mr_suspects *suspects)
 {
-    mr_samples_check(&stacks->samples, stacks->types, SIZE_MAX);
+    mr_samples_check(&stacks->samples, stacks->types, true);
     stacks->has_answers = true;
     for (size_t i = 0; i < suspects->count; i++) {
         struct mr_ranked_stack best;
@@ -52,12 +65,6 @@ int mr_stacks_update(struct mr_stacks *stacks, const struct mr_suspects *suspect
             count > 0 && best.site.is_certain && best.site.kept >= KEPT_FOR_AN_ANSWER;
     }
     return 0;
-}
-
-void mr_stacks_check_latest(struct mr_stacks *stacks)
-{
-    mr_live_target_refresh(stacks->target);
-    mr_samples_check(&stacks->samples, stacks->types, LATEST_SAMPLES);
 }
 
 int64_t mr_stacks_ready_at(const struct mr_stacks *stacks)
@@ -151,7 +158,7 @@ static int sample_blocks(struct mr_stacks *stacks, int64_t deadline)
 {
     struct mr_window window = {
         .request.stack_bytes = STACK_BYTES,
-        .idle_cost = COST_IN_HOT_CODE,
+        .is_in_hot_code = true,
         .preempts = mr_runtimes_have_frames_off_stack(&stacks->types->code->runtimes),
         .visit = sample_block,
         .context = stacks,
@@ -173,18 +180,57 @@ static int sample_blocks(struct mr_stacks *stacks, int64_t deadline)
         caller->windows++;
         caller->open_time += window.open_time;
     }
-    mr_stacks_check_latest(stacks);
+    mr_live_target_refresh(stacks->target);
+    mr_samples_check(&stacks->samples, stacks->types, false);
     return stacks->failure ?: result ?: 1;
 }
 
-/* Until each suspect has its stack, the search gets half of the cost, and from then on a quarter.
+static void visit_block(void *context, const struct mr_hit *hit)
+{
+    struct mr_stacks *stacks = context;
+
+    if (mr_callers_visit_access(&stacks->callers, hit))
+        mr_samples_note_free(&stacks->samples, hit->address - LINK_IN_BLOCK);
+}
+
+/*
+ * Watches a few blocks that have just been sampled. That shows for sure if one is freed, and finds
+ * the caller that gets it next, which may always be served from malloc's cache.
+ */
+static int watch_blocks(struct mr_stacks *stacks, int64_t deadline)
+{
+    struct mr_window window = {.request = {.are_data = true, .stack_bytes = MR_CALLERS_STACK_BYTES},
+                               .visit = visit_block,
+                               .context = stacks};
+
+    for (size_t i = 0; i < MR_BREAKPOINTS_MAX; i++) {
+        const uint64_t block = mr_samples_pick(&stacks->samples);
+
+        mr_breakpoint_request_add(&window.request, block ? block + LINK_IN_BLOCK : 0);
+    }
+    return window.request.count > 0 && mr_clock_now() < deadline
+               ? mr_windows_run(&stacks->windows, &window, deadline)
+               : 0;
+}
+
+/*
+ * Until each suspect has its stack, the search gets half of the cost, and from then on a quarter. A
+ * watch must follow its samples at once, so the next window waits until both are paid for.
  */
 int mr_stacks_run_window(struct mr_stacks *stacks, int64_t deadline)
 {
     const int64_t before = stacks->windows.cost;
     const bool is_due = stacks->owed_to_sampling >= 0;
-    const int sampled = is_due ? sample_blocks(stacks, deadline) : 0;
-    const int result = sampled ?: mr_callers_search(&stacks->callers, &stacks->windows, deadline);
+    const bool watches = stacks->sampling_windows % 2 == 1;
+    const int64_t half_way = (mr_clock_now() + deadline) / 2;
+    const int sampled = is_due ? sample_blocks(stacks, watches ? half_way : deadline) : 0;
+    int result = sampled
+                     ?: mr_callers_search(&stacks->callers, &stacks->windows, !stacks->has_answers,
+                                          deadline);
+
+    if (sampled > 0 && watches)
+        result = watch_blocks(stacks, deadline);
+
     const int64_t cost = stacks->windows.cost - before;
 
     if (sampled)

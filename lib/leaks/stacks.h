@@ -22,6 +22,7 @@ struct mr_stacks {
     bool has_answers;         /* each suspect has a certain stack */
     int64_t owed_to_sampling; /* such a window is due unless this is negative */
     uint32_t sampling_windows;
+    int64_t checked_at;
     int failure;
 };
 
@@ -34,8 +35,9 @@ void mr_stacks_free(struct mr_stacks *stacks);
 /* Call this after each census. Returns 0 or -ENOMEM. */
 int mr_stacks_update(struct mr_stacks *stacks, const struct mr_suspects *suspects);
 
-/* Call this often between windows, as a block may be free for only a moment before it is reused. */
-void mr_stacks_check_latest(struct mr_stacks *stacks);
+/* Call this each millisecond between windows, as a block may be free for only a moment before it is
+ * reused. */
+void mr_stacks_check_some(void *stacks);
 
 /* Returns the time of the next window, or INT64_MAX if none is needed. */
 int64_t mr_stacks_ready_at(const struct mr_stacks *stacks);

@@ -17,6 +17,11 @@
 #define LARGE_RISE (4 * MR_MIB)
 #define RISE_TO_FALL_MIN 10
 
+/* Shares of the mean rate. A cache that is two thirds full has slowed to the second. */
+#define PARTS 6
+#define PART_RATE_MIN 0.25
+#define LAST_RATE_MIN 0.6
+
 /* Shares of a group's growth. Stale bytes in a block can look like text, but rarely like a class.
  */
 #define TYPE_SHARE_MIN (2.0 / 3)
@@ -65,6 +70,29 @@ static bool still_rises(const uint64_t *bytes, size_t first, size_t count)
            (rise >= LARGE_RISE || rise >= RISE_TO_FALL_MIN * deepest_fall);
 }
 
+/*
+ * A leak follows the load, and the floor's test takes a fall in load for a warm-up that levels off.
+ * So it is also enough never to fall, to rise in every part of the run, and still to rise well.
+ */
+static double uneven_growth(const int64_t *times, const uint64_t *bytes, size_t count)
+{
+    const double mean =
+        (double)(bytes[count - 1] - bytes[0]) / mr_clock_seconds(times[count - 1] - times[0]);
+    double rate = 0;
+
+    for (size_t i = 1; i < count; i++)
+        if (bytes[i] < bytes[i - 1])
+            return 0;
+    for (size_t part = 0; part < PARTS; part++) {
+        const size_t first = (count - 1) * part / PARTS, last = (count - 1) * (part + 1) / PARTS;
+
+        rate = (double)(bytes[last] - bytes[first]) / mr_clock_seconds(times[last] - times[first]);
+        if (rate < PART_RATE_MIN * mean)
+            return 0;
+    }
+    return rate >= LAST_RATE_MIN * mean ? mean : 0;
+}
+
 /* No share of the size is asked for: after days of leaking, a minute adds a tiny one. */
 double mr_series_growth(const int64_t *times, const uint64_t *bytes, size_t count, int64_t rise_min,
                         int64_t *since)
@@ -82,7 +110,7 @@ double mr_series_growth(const int64_t *times, const uint64_t *bytes, size_t coun
         mr_floor_add(&floor, times[i], (int64_t)bytes[i]);
     mr_floor_add(&floor, times[count - 1], 0); /* which makes the last census count */
     if (!mr_floor_find_rise(&floor, &rise))
-        return 0;
+        rise = (struct mr_rise){.start = times[0], .rate = uneven_growth(times, bytes, count)};
     while (times[first] < rise.start)
         first++;
     *since = times[first];

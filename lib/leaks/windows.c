@@ -29,6 +29,19 @@
     8 /* what it costs a running thread to be given breakpoints and lose them \
        */
 
+/* So that all of a burst is seen, half of the windows have pauses, from a sleep's shortest to this.
+ */
+#define PAUSE_MAX (2 * MR_MILLISECOND)
+#define PAUSE_HALVINGS 8
+#define HITS_TO_PAUSE 32
+
+/*
+ * Breakpoints cost time without any hit. While a word is watched, x86-64 runs `rep movs` and `rep
+ * stos` up to 40 times slower, so all of a thread's time counts as lost. A loop that shares a cache
+ * line with a breakpoint takes up to half as long again, which is a third of its time.
+ */
+#define HOT_CODE_DIVISOR 3
+
 /* A wake-up reaches us within about one hit's time, and the switch takes as long again. */
 #define PREEMPTION_HITS 4
 
@@ -40,7 +53,8 @@ struct mr_window_thread {
 
 struct open_thread {
     struct mr_breakpoints breakpoints;
-    uint64_t hits;
+    uint64_t hits, pauses;
+    uint64_t hits_at_pause;
     int64_t idle_cost;
     int64_t stopped_at; /* or 0 */
 };
@@ -52,6 +66,8 @@ struct open_window {
     struct pollfd fds[THREADS_MAX];
     size_t count, running;
     int64_t opened_at;
+    uint32_t hits_max;
+    bool has_pauses;
     int64_t waiting_time; /* of threads that we have preempted */
 };
 
@@ -182,15 +198,17 @@ static int open_threads(struct open_window *open, const struct mr_breakpoint_req
 
 static int64_t cost_of_thread(const struct mr_windows *windows, const struct open_thread *thread)
 {
-    return (int64_t)(thread->hits + thread->breakpoints.switches) * windows->hit_time +
+    return (int64_t)(thread->hits + thread->breakpoints.switches +
+                     thread->pauses * HITS_TO_SET_UP) *
+               windows->hit_time +
            thread->idle_cost;
 }
 
 static void update_idle_cost(const struct mr_window *window, struct open_thread *thread)
 {
-    if (window->idle_cost > 0)
-        thread->idle_cost =
-            (int64_t)(window->idle_cost * (double)mr_breakpoints_run_time(&thread->breakpoints));
+    if (window->request.are_data || window->is_in_hot_code)
+        thread->idle_cost = mr_breakpoints_run_time(&thread->breakpoints) /
+                            (window->request.are_data ? 1 : HOT_CODE_DIVISOR);
 }
 
 static int64_t cost_so_far(const struct open_window *open)
@@ -233,9 +251,10 @@ static void visit_hits(struct open_window *open, struct open_thread *thread, siz
 }
 
 /*
- * Once the window's cost is reached, its busy threads are let go. The quiet ones stay for a small
- * part more, as a thread that allocates rarely would else be seen only in a busy one's few moments.
- * That is not done while we preempt, which the threads that were let go would go on paying for.
+ * Once the window's cost is reached, its busy threads are let go. The quiet ones stay until the
+ * next is due, for a small part more, as a thread that allocates rarely would else be seen only in
+ * a busy one's few moments. That is not done while we preempt, which the threads that were let go
+ * would go on paying for.
  */
 static bool release_busy_threads(struct open_window *open)
 {
@@ -256,7 +275,24 @@ static bool release_busy_threads(struct open_window *open)
         }
         has_any |= thread->stopped_at == 0;
     }
-    return has_any && !(is_spent && open->window->preempts);
+    const bool is_next_due = (double)(mr_clock_now() - open->opened_at) * windows->pace.rate >
+                             (double)windows->next_cost;
+
+    return has_any && !(is_spent && (is_next_due || open->window->preempts));
+}
+
+/* A thread runs hundreds of times faster in a pause, and so gets to another part of its burst. */
+static void pause_thread(struct open_window *open, struct open_thread *thread)
+{
+    const int64_t pause = PAUSE_MAX >> rand_r(&open->windows->seed) % PAUSE_HALVINGS;
+
+    mr_breakpoints_stop(&thread->breakpoints);
+    nanosleep(&(struct timespec){.tv_nsec = pause}, NULL);
+    visit_hits(open, thread, SIZE_MAX);
+    thread->pauses++;
+    thread->hits_at_pause = thread->hits;
+    if (thread->hits < open->hits_max)
+        mr_breakpoints_resume(&thread->breakpoints);
 }
 
 static void wait_for_hits(struct open_window *open, int64_t deadline)
@@ -277,6 +313,13 @@ static void wait_for_hits(struct open_window *open, int64_t deadline)
         }
         if (open->window->preempts)
             open->waiting_time += mr_clock_thread_cpu() - woken_at;
+        else
+            open->windows->while_waiting(open->windows->context);
+        for (struct open_thread *thread = open->threads; thread < open->threads + open->count;
+             thread++)
+            if (open->has_pauses && thread->stopped_at == 0 &&
+                thread->hits - thread->hits_at_pause >= HITS_TO_PAUSE)
+                pause_thread(open, thread);
     }
 }
 
@@ -338,6 +381,8 @@ int mr_windows_run(struct mr_windows *windows, struct mr_window *window, int64_t
     sigset_t stop, before;
 
     request.hits_max = (uint32_t)(windows->next_cost / windows->hit_time + 1);
+    open.hits_max = request.hits_max;
+    open.has_pauses = !request.are_data && rand_r(&windows->seed) % 2;
     request.hits_to_wake = window->preempts ? 1 : HITS_TO_WAKE;
 
     const int result = open_threads(&open, &request);

@@ -14,7 +14,7 @@
 
 struct mr_window {
     struct mr_breakpoint_request request; /* without its numbers of hits */
-    double idle_cost; /* the share of its time that a thread may lose to them without any hit */
+    bool is_in_hot_code; /* the breakpoints may lie beside code that runs all the time */
 
     /*
      * Run on the thread's own processor and ahead of it, so that it waits at each hit while `visit`
@@ -27,8 +27,11 @@ struct mr_window {
     int64_t open_time; /* is set to how long it was open in its busiest thread */
 };
 
-/* Zero it, and then call mr_windows_start(). */
+/* Set the first two members, zero the rest, and then call mr_windows_start(). */
 struct mr_windows {
+    void (*while_waiting)(void *context); /* is called about once a millisecond in a window */
+    void *context;
+
     int64_t hit_time; /* what a hit costs the target */
     uint64_t hits;    /* so far */
     int64_t cost;     /* so far, to all of its threads together */

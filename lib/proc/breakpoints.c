@@ -56,7 +56,7 @@ enum {
 /* The copy of the stack follows this, and then the number of its bytes that are valid. */
 struct sample {
     struct perf_event_header header;
-    uint64_t time;
+    uint64_t time, address;
     uint32_t cpu, reserved;
     uint64_t abi, registers[REGISTER_COUNT];
     uint64_t stack_bytes;
@@ -67,6 +67,14 @@ struct context_switch {
     uint64_t time;
 };
 
+void mr_breakpoint_request_add(struct mr_breakpoint_request *request, uint64_t address)
+{
+    for (size_t i = 0; i < request->count; i++)
+        address = request->addresses[i] == address ? 0 : address;
+    if (address != 0)
+        request->addresses[request->count++] = address;
+}
+
 static int open_event(pid_t tid, const struct mr_breakpoint_request *request, size_t index)
 {
     struct perf_event_attr event = {
@@ -76,8 +84,8 @@ static int open_event(pid_t tid, const struct mr_breakpoint_request *request, si
         .bp_addr = request->addresses[index],
         .bp_len = request->are_data ? HW_BREAKPOINT_LEN_8 : INSTRUCTION_BYTES,
         .sample_period = 1,
-        .sample_type =
-            PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .sample_type = PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR | PERF_SAMPLE_CPU |
+                       PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
         .read_format = PERF_FORMAT_TOTAL_TIME_RUNNING,
         .sample_regs_user = REGISTER_MASK,
         .sample_stack_user = request->stack_bytes,
@@ -154,6 +162,12 @@ void mr_breakpoints_stop(const struct mr_breakpoints *breakpoints)
         ioctl(breakpoints->fds[i], PERF_EVENT_IOC_DISABLE, 0);
 }
 
+void mr_breakpoints_resume(const struct mr_breakpoints *breakpoints)
+{
+    for (size_t i = 0; i < breakpoints->count; i++)
+        ioctl(breakpoints->fds[i], PERF_EVENT_IOC_ENABLE, 0);
+}
+
 void mr_breakpoints_close(struct mr_breakpoints *breakpoints)
 {
     if (breakpoints->buffer)
@@ -219,6 +233,7 @@ static bool read_sample(const struct mr_breakpoints *breakpoints, uint64_t posit
         copy_out(breakpoints, position + sizeof(sample) + sample.stack_bytes, &valid,
                  sizeof(valid));
     hit->time = (int64_t)sample.time;
+    hit->address = sample.address;
     hit->cpu = (int)sample.cpu;
     hit->pc = sample.registers[PC];
     hit->sp = sample.registers[SP];

@@ -38,7 +38,8 @@ struct mr_breakpoints {
 };
 
 struct mr_hit {
-    int64_t time; /* as mr_clock_now() */
+    int64_t time;     /* as mr_clock_now() */
+    uint64_t address; /* of the breakpoint */
     int cpu;
     uint64_t pc, sp, fp;
     uint64_t link;         /* set only where there is such a register */
@@ -48,12 +49,16 @@ struct mr_hit {
     unsigned char stack[UINT16_MAX]; /* from `sp` up */
 };
 
+/* Adds an address unless it is 0 or is there already. There must be room. */
+void mr_breakpoint_request_add(struct mr_breakpoint_request *request, uint64_t address);
+
 /* Returns 0 or a negative errno. The breakpoints are off until they are started. */
 int mr_breakpoints_open(struct mr_breakpoints *breakpoints, pid_t tid,
                         const struct mr_breakpoint_request *request);
 void mr_breakpoints_start(const struct mr_breakpoints *breakpoints,
                           const struct mr_breakpoint_request *request);
 void mr_breakpoints_stop(const struct mr_breakpoints *breakpoints);
+void mr_breakpoints_resume(const struct mr_breakpoints *breakpoints); /* with the hits left */
 void mr_breakpoints_close(struct mr_breakpoints *breakpoints);
 
 /* Takes the next hit from the buffer. Returns false if there is none. */

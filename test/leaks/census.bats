@@ -83,9 +83,14 @@ stop_steps() {
     assert_json leaks.json "$FIRST.block_bytes == 4008"
 }
 
+has_leaked_for_days() {
+    (($(proc_bytes "$SUBJECT" status RssAnon) > 190 << 20))
+}
+
 @test "a slow leak is found after days of it" {
     start_subject blocks slow
-    find_leaks 1 6
+    wait_until has_leaked_for_days
+    find_leaks 1 10
     assert_json leaks.json "$FIRST | .block_bytes == 4008 and .blocks > 50000"
     assert_near leaks.json "$FIRST.growth_bytes_per_second" 160320 25%
 }

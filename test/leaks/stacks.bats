@@ -38,6 +38,12 @@ assert_line_in_c() {
     assert_json leaks.json '.suspects[0].sites[0] | .certain and .kept_blocks == .sampled_blocks'
 }
 
+@test "a leak that never takes new memory, but a block that churn has just freed, is found" {
+    start_subject blocks cached
+    find_leaks 1 20 --stacks
+    assert_json leaks.json "${STACK}[0].line == $(line_of cached blocks.c)"
+}
+
 @test "a line that leaks only on an error path is named, but not as certain" {
     start_subject blocks error
     find_leaks 1 5 --stacks
@@ -48,7 +54,7 @@ assert_line_in_c() {
 
 @test "one call in 100,000 is found through its wrapper, within the budget" {
     start_subject blocks loop
-    find_leaks 1 8 --stacks
+    find_leaks 1 20 --stacks
     assert_frames leaks.json "$STACK" 'allocate:[0-9]+' "leak_in_loop:$(line_of loop blocks.c)"
     assert_json leaks.json '.breakpoints.hits > 0' '.breakpoints.cost_seconds < 0.02 * .duration_seconds'
 }
@@ -103,7 +109,7 @@ has_breakpoints() {
     use_java libdeleted.so
     start_subject "${SERVICE[@]}"
     assert [ ! -e libdeleted.so ]
-    find_leaks 1 10 --stacks
+    find_leaks 1 20 --stacks
     assert_java_frames leaks.json "$STACK"
 }
 
@@ -130,7 +136,7 @@ has_breakpoints() {
     need_root # to run ahead of the thread
     use_python
     start_subject "${SERVICE[@]}"
-    find_leaks 1 15 --stacks
+    find_leaks 1 20 --stacks
     assert_python_frames leaks.json "$STACK"
 }
 

@@ -129,6 +129,21 @@ static NOINLINE void leak_among_alike(unsigned long step)
     leak_plain(step);
 }
 
+/* The leak comes last in each burst, and always gets the block that was freed at its start. */
+static NOINLINE void leak_from_cache(unsigned long step)
+{
+    static void *ring[100];
+    void *old = ring[step % 100];
+
+    if (step % 2 != 0)
+        return;
+    ring[step % 100] = memset(malloc(1000), 1, 1000);
+    free(old);
+    for (int i = 0; i < 2000; i++)
+        free(sink = malloc(64));
+    keep(memset(malloc(1000), 1, 1000)); /* line: cached */
+}
+
 /* Splits and merges chunks as fast as it can. */
 static NOINLINE void churn_busily(unsigned long step)
 {
@@ -162,12 +177,11 @@ static NOINLINE void *allocate(size_t size)
 /* Nothing but calls of a wrapper of malloc, of which one in 100,000 leaks. */
 static NOINLINE void leak_in_loop(unsigned long step)
 {
-    (void)step;
-    while (!is_stopped) {
-        for (int i = 0; i < 100000; i++)
-            free(sink = allocate(64));
-        keep(allocate(SIZE)); /* line: loop */
-    }
+    if (step % 8 != 0)
+        return;
+    for (int i = 0; i < 100000; i++)
+        free(sink = allocate(64));
+    keep(allocate(SIZE)); /* line: loop */
 }
 
 static NOINLINE void fill_cache(unsigned long step)
@@ -236,7 +250,7 @@ static const struct mode {
     {"alike", leak_among_alike}, {"busy", leak_among_busy},   {"loop", leak_in_loop},
     {"swap", leak_into_swap},    {"churn", churn_busily},     {"cache", fill_cache},
     {"sawtooth", make_sawtooth}, {"fastbins", fill_fastbins}, {"mappings", leak_mappings},
-    {"damaged", damage_headers},
+    {"damaged", damage_headers}, {"cached", leak_from_cache},
 };
 
 static void *run(void *name)

@@ -100,6 +100,11 @@ uint64_t mr_glibc_bin_of_size(const struct mr_glibc *glibc, uint64_t arena, uint
     return bin_at(state, MR_GLIBC_BINS - 2) + CHUNK_FD;
 }
 
+uint64_t mr_glibc_unsorted_bin(const struct mr_glibc *glibc, uint64_t arena)
+{
+    return bin_at(arena + glibc->state_offset, 0) + CHUNK_BK;
+}
+
 /* malloc never uses the last bin, which therefore points to itself. */
 static bool is_malloc_state(const struct mr_glibc_state *state, uint64_t address)
 {

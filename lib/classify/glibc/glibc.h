@@ -131,6 +131,9 @@ int mr_glibc_walk_bins(struct mr_classify_ctx *ctx, struct mr_glibc *glibc, uint
  */
 uint64_t mr_glibc_bin_of_size(const struct mr_glibc *glibc, uint64_t arena, uint64_t size);
 
+/* The same for the unsorted bin, which malloc reads before that for every size. */
+uint64_t mr_glibc_unsorted_bin(const struct mr_glibc *glibc, uint64_t arena);
+
 /* Appends the chunks in the fastbins of an arena that has been read, and fails as those do. */
 int mr_glibc_walk_fastbins(struct mr_classify_ctx *ctx, struct mr_glibc *glibc,
                            struct mr_glibc_arena *arena, struct mr_spans *chunks);

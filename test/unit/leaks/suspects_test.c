@@ -18,6 +18,8 @@ struct shape {
     double leak;           /* in the run */
     double cache, full_at; /* it fills evenly */
     double tooth, teeth, phase;
+    double decay, decay_time;          /* a cache that fills ever more slowly */
+    double late_load, load_changes_at; /* the first is 0 for no change */
     double noise;
     double wander; /* the largest step of a random walk */
 };
@@ -43,17 +45,22 @@ static int count_alarms(const char *name, struct shape (*make)(void))
         for (size_t i = 0; i < CENSUSES; i++) {
             base += shape.wander * (2 * erand48(seed) - 1);
             times[i] = (int64_t)(time * 60 * MR_SECOND);
-            bytes[i] =
-                (uint64_t)(MR_MIB * (base + shape.leak * time + shape.noise * erand48(seed) +
-                                     shape.cache * fmin(time / (shape.full_at ?: 1), 1) +
-                                     shape.tooth * fmod(time * shape.teeth + shape.phase, 1)));
+            bytes[i] = (uint64_t)(MR_MIB *
+                                  (base +
+                                   shape.leak * (time - (1 - (shape.late_load ?: 1)) *
+                                                            fmax(time - shape.load_changes_at, 0)) +
+                                   shape.decay * (1 - exp(-time / (shape.decay_time ?: 1))) +
+                                   shape.noise * erand48(seed) +
+                                   shape.cache * fmin(time / (shape.full_at ?: 1), 1) +
+                                   shape.tooth * fmod(time * shape.teeth + shape.phase, 1)));
             time += (0.75 + erand48(seed) / 2) / CENSUSES;
         }
 
         const double rate =
             mr_series_growth(times, bytes, CENSUSES, RISE_MIN, &since) * 60 / MR_MIB;
 
-        alarms += shape.leak > 0 ? fabs(rate / shape.leak - 1) < 0.2 : rate > 0;
+        alarms +=
+            shape.leak > 0 ? fabs(rate / shape.leak - 1) < (shape.late_load ? 0.5 : 0.2) : rate > 0;
     }
     print_message("# %-28s %d of %d\n", name, alarms, RUNS);
     return alarms;
@@ -72,6 +79,17 @@ static struct shape small_random_walk(void)
 static struct shape cache(void)
 {
     return (struct shape){.cache = between(1, 500), .full_at = 0.1 + 0.78 * erand48(seed)};
+}
+
+static struct shape slowing_cache(void)
+{
+    return (struct shape){.decay = between(1, 500), .decay_time = between(0.05, 0.7)};
+}
+
+static struct shape leak_under_changing_load(void)
+{
+    return (struct shape){
+        .leak = 60, .late_load = between(0.6, 1.4), .load_changes_at = erand48(seed)};
 }
 
 static struct shape sawtooth(void)
@@ -101,6 +119,7 @@ static void what_does_not_keep_growing_is_no_suspect(void **state)
     assert_int_equal(count_alarms("noise", noise), 0);
     assert_in_range(count_alarms("a small random walk", small_random_walk), 0, 4);
     assert_int_equal(count_alarms("a cache that fills", cache), 0);
+    assert_int_equal(count_alarms("a cache that slows", slowing_cache), 0);
     assert_in_range(count_alarms("a sawtooth", sawtooth), 0, 4);
 }
 
@@ -108,6 +127,8 @@ static void a_leak_is_found_with_its_rate(void **state)
 {
     (void)state;
     assert_int_equal(count_alarms("a slow leak on 2 GiB", slow_leak), RUNS);
+    assert_in_range(count_alarms("a leak whose load changes", leak_under_changing_load), RUNS - 20,
+                    RUNS);
     assert_in_range(count_alarms("a leak in noise", leak_in_noise), RUNS - 20, RUNS);
     assert_in_range(count_alarms("a leak under a sawtooth", leak_under_sawtooth), RUNS - 20, RUNS);
 }
