@@ -18,7 +18,8 @@
 struct mr_caller {
     uint64_t address; /* the return address */
 
-    /* Those of the functions between it and malloc, which pass the block on; the innermost first.
+    /*
+     * Those of the functions between it and malloc, which pass the block on; the innermost first.
      */
     uint64_t wrappers[MR_WRAPPERS_MAX];
     size_t wrapper_count;
@@ -63,8 +64,10 @@ void mr_callers_suspect(struct mr_callers *callers, const struct mr_suspect *sus
 const struct mr_suspected_sizes *mr_callers_find_sizes(const struct mr_callers *callers,
                                                        uint64_t least, uint64_t most);
 
-/* Opens one window. Some size must be suspected. A wide search finds more callers that are of no
- * use. Fails as mr_windows_run() does. */
+/*
+ * Opens one window. Some size must be suspected. A wide search finds more callers that are of no
+ * use. Fails as mr_windows_run() does.
+ */
 int mr_callers_search(struct mr_callers *callers, struct mr_windows *windows, bool is_wide,
                       int64_t deadline);
 

@@ -7,8 +7,7 @@
 #include "proc/privilege.h"
 
 #define INTERVALS 60
-#define SLOW_INTERVALS \
-    20 /* where that many would keep us busy for more than a quarter of the time */
+#define SLOW_INTERVALS 20 /* where 60 would keep us busy for more than a quarter of the time */
 #define START_UP_MAX (2 * MR_SECOND)
 #define START_UP_PAUSE (50 * MR_MILLISECOND)
 #define SLEEP_MAX (50 * MR_MILLISECOND)
@@ -152,7 +151,8 @@ static void start_stacks(struct run *run)
         give_up_stacks(run, result);
 }
 
-/* Returns -ESRCH if the program has ended. That every chosen thread has just exited is no failure.
+/*
+ * Returns -ESRCH if the program has ended. That every chosen thread has just exited is no failure.
  */
 static int run_window(struct run *run, int64_t deadline)
 {
@@ -354,8 +354,10 @@ static int try_run(struct mr_leaks *leaks, const struct mr_process *process, str
     return watch(run, error) ?: conclude(run, error);
 }
 
-/* A process that was just started may be a script that is about to call exec, or still in the
- * loader. */
+/*
+ * A process that was just started may be a script that is about to call exec, or still in the
+ * loader.
+ */
 int mr_leaks_find(struct mr_leaks *leaks, const struct mr_process *process,
                   const struct mr_leaks_request *request, struct mr_error *error)
 {

@@ -31,8 +31,10 @@ struct mr_leaks {
     struct mr_warnings warnings;
 };
 
-/* Returns 0, or a negative errno and a message. It has to be the only thread that reads the
- * process. */
+/*
+ * Returns 0, or a negative errno and a message. It has to be the only thread that reads the
+ * process.
+ */
 int mr_leaks_find(struct mr_leaks *leaks, const struct mr_process *process,
                   const struct mr_leaks_request *request, struct mr_error *error);
 void mr_leaks_free(struct mr_leaks *leaks);

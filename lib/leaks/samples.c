@@ -16,7 +16,8 @@
 #define OPEN_SHARE_MIN 0.01
 #define GROWTH_SLACK 1.5 /* a stack's rate is measured in a few short windows */
 
-/* Shares of a stack's blocks that are estimated to stay: to be certain, and to be a second cause.
+/*
+ * Shares of a stack's blocks that are estimated to stay: to be certain, and to be a second cause.
  */
 #define CERTAIN_SHARE 0.2
 #define FURTHER_SHARE 0.9
@@ -137,7 +138,7 @@ int mr_samples_add(struct mr_samples *samples, struct mr_allocation allocation, 
     return 0;
 }
 
-/* A block that is in swap stays as it was last seen. */
+/* A block that is in swap, or whose process has gone, stays as it was last seen. */
 static void check_sample(struct mr_sample *sample, struct mr_types *types, bool is_new)
 {
     struct mr_block block;

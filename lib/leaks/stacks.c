@@ -240,8 +240,10 @@ int mr_stacks_run_window(struct mr_stacks *stacks, int64_t deadline)
     return MR_MIN(result, 0);
 }
 
-/* Stacks with the same names are one site, as when a method was first interpreted and then
- * compiled. */
+/*
+ * Stacks with the same names are one site, as when a method was first interpreted and then
+ * compiled.
+ */
 static int add_site(struct mr_suspect *suspect, struct mr_leak_site site, const char *answer,
                     struct mr_origins **origins)
 {

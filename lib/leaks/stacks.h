@@ -26,8 +26,10 @@ struct mr_stacks {
     int failure;
 };
 
-/* Call this after the first census. Fails as mr_windows_start(), or with -ENOEXEC if malloc has no
- * symbol. */
+/*
+ * Call this after the first census. Fails as mr_windows_start(), or with -ENOEXEC if malloc has no
+ * symbol.
+ */
 int mr_stacks_start(struct mr_stacks *stacks, struct mr_types *types,
                     const struct mr_live_classifier *classifier, int64_t start, int64_t duration);
 void mr_stacks_free(struct mr_stacks *stacks);
@@ -35,8 +37,10 @@ void mr_stacks_free(struct mr_stacks *stacks);
 /* Call this after each census. Returns 0 or -ENOMEM. */
 int mr_stacks_update(struct mr_stacks *stacks, const struct mr_suspects *suspects);
 
-/* Call this each millisecond between windows, as a block may be free for only a moment before it is
- * reused. */
+/*
+ * Call this each millisecond between windows, as a block may be free for only a moment before it is
+ * reused.
+ */
 void mr_stacks_check_some(void *stacks);
 
 /* Returns the time of the next window, or INT64_MAX if none is needed. */

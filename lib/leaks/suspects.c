@@ -22,7 +22,8 @@
 #define PART_RATE_MIN 0.25
 #define LAST_RATE_MIN 0.6
 
-/* Shares of a group's growth. Stale bytes in a block can look like text, but rarely like a class.
+/*
+ * Shares of a group's growth. Stale bytes in a block can look like text, but rarely like a class.
  */
 #define TYPE_SHARE_MIN (2.0 / 3)
 #define CLASS_SHARE_MIN 0.25
@@ -144,7 +145,8 @@ static double slope_of(const struct member *members, size_t count, const uint32_
     return slope;
 }
 
-/* Kinds that do not grow are left out of the figures, as they are other blocks of a similar size.
+/*
+ * Kinds that do not grow are left out of the figures, as they are other blocks of a similar size.
  */
 static void describe(const struct judge *judge, const struct member *members, size_t count,
                      struct candidate *candidate)

@@ -42,7 +42,8 @@ struct mr_suspects {
 int mr_suspects_find(struct mr_suspects *suspects, const struct mr_census *census, size_t count,
                      const struct mr_types *types);
 
-/* Returns the rate at which these sizes still grow steadily at the end, or 0. `since` is set then.
+/*
+ * Returns the rate at which these sizes still grow steadily at the end, or 0. `since` is set then.
  */
 double mr_series_growth(const int64_t *times, const uint64_t *bytes, size_t count, int64_t rise_min,
                         int64_t *since);

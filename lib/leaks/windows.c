@@ -25,11 +25,10 @@
 #define THREADS_MAX 16 /* in one window */
 #define OPEN_TIME_MAX (250 * MR_MILLISECOND)
 #define HITS_TO_WAKE 16
-#define HITS_TO_SET_UP                                                        \
-    8 /* what it costs a running thread to be given breakpoints and lose them \
-       */
+#define HITS_TO_SET_UP 8 /* what it costs a running thread to get breakpoints and lose them */
 
-/* So that all of a burst is seen, half of the windows have pauses, from a sleep's shortest to this.
+/*
+ * So that all of a burst is seen, half of the windows have pauses, from a sleep's shortest to this.
  */
 #define PAUSE_MAX (2 * MR_MILLISECOND)
 #define PAUSE_HALVINGS 8
@@ -323,7 +322,8 @@ static void wait_for_hits(struct open_window *open, int64_t deadline)
     }
 }
 
-/* Without CAP_SYS_NICE the scheduler still lets a thread that has slept go first, most of the time.
+/*
+ * Without CAP_SYS_NICE the scheduler still lets a thread that has slept go first, most of the time.
  */
 static void wait_ahead_of_target(struct open_window *open, int64_t deadline)
 {

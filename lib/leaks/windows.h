@@ -8,7 +8,8 @@
 #include "proc/breakpoints.h"
 #include "proc/process.h"
 
-/* The rest of the 2% that the target may lose is for the census, and for caches that traps evict.
+/*
+ * The rest of the 2% that the target may lose is for the census, and for caches that traps evict.
  */
 #define MR_WINDOWS_SHARE 0.012
 

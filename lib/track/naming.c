@@ -172,7 +172,8 @@ static void name_stack(struct mr_naming *naming, struct mr_naming_request *reque
         name_frame(naming, request->frames[i], &named);
         for (size_t k = 0; k < named.count && depth < MR_ORIGIN_DEPTH_MAX; k++, depth++) {
             pack_frame(out, &named.items[k]);
-            /* Templates put std::vector's allocator into the program, but its caller is to blame.
+            /*
+             * Templates put std::vector's allocator into the program, but its caller is to blame.
              */
             if (blamed == SIZE_MAX && !named.is_support &&
                 !strstr(named.items[k].file, "/include/c++/"))

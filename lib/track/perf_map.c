@@ -39,7 +39,8 @@ struct mr_perf_map *mr_perf_map_adopt(int fd)
     return map;
 }
 
-/* The process chose the path, so under our own root it may lead neither out of /tmp nor to a link.
+/*
+ * The process chose the path, so under our own root it may lead neither out of /tmp nor to a link.
  */
 static int open_ours(const char *path)
 {

@@ -19,7 +19,8 @@ void mr_perf_map_freep(struct mr_perf_map **map);
 /* Reads the lines that have been added, as far as the limit of 1 GiB or 4 million lines. */
 void mr_perf_map_update(struct mr_perf_map *map);
 
-/* If the map has the address, this sets the members of `frame` that it knows, to point into `text`.
+/*
+ * If the map has the address, this sets the members of `frame` that it knows, to point into `text`.
  */
 void mr_perf_map_find(const struct mr_perf_map *map, uint64_t address,
                       char text[MR_PERF_MAP_NAME_BYTES], struct mr_frame *frame);

@@ -310,7 +310,8 @@ static inline uint64_t mr_track_chunk_bytes(uint64_t bytes, uint64_t blocks, uin
 
 #define MR_TRACK_INHERITED_UNKNOWN UINT64_MAX
 
-/* A gap gives the mailbox its own cache line. _Alignas would forbid a copy in a block from malloc.
+/*
+ * A gap gives the mailbox its own cache line. _Alignas would forbid a copy in a block from malloc.
  */
 struct mr_track_header {
     uint64_t magic; /* written last */

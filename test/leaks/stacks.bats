@@ -59,6 +59,15 @@ assert_line_in_c() {
     assert_json leaks.json '.breakpoints.hits > 0' '.breakpoints.cost_seconds < 0.02 * .duration_seconds'
 }
 
+@test "the samples of a process that ends count as kept, not as freed with it" {
+    start_subject blocks plain
+    background sh -c "sleep 7; kill $SUBJECT"
+    find_leaks 1 10 --stacks
+    assert_warning leaks.json target_ended
+    assert_line_in_c leak_plain plain
+    assert_json leaks.json '.suspects[0].sites[0].certain'
+}
+
 @test "a process without a suspect gets no breakpoint" {
     start_subject blocks churn
     find_leaks 0 3 --stacks

@@ -190,7 +190,8 @@ static NOINLINE void fill_cache(unsigned long step)
         leak_plain(step);
 }
 
-/* Each tooth takes 700 ms. Its small blocks go to the fastbins, where they look like ones in use.
+/*
+ * Each tooth takes 700 ms. Its small blocks go to the fastbins, where they look like ones in use.
  */
 static NOINLINE void make_sawtooth(unsigned long step)
 {

@@ -6,9 +6,7 @@
 #include "classify/glibc/blocks.h"
 
 #define WINDOW_BYTES (32 * MR_KIB)
-#define LARGE_CHUNK                                                              \
-    (8 * MR_KIB) /* after one, only the next head is read and not a whole window \
-                  */
+#define LARGE_CHUNK (8 * MR_KIB) /* after one, only the next head is read */
 #define HEAD_BYTES (MR_BLOCK_HEAD_WORDS * sizeof(uint64_t))
 #define GROWTH_MAX (64 * MR_MIB) /* of a heap, during a census */
 #define SOUND_HEADERS 4
@@ -317,7 +315,7 @@ int mr_glibc_read_block(struct mr_classify_ctx *ctx, uint64_t address, struct mr
                      : -EFAULT;
 
     if (result < 0)
-        return result == -ENODATA ? result : 0;
+        return result == -EFAULT ? 0 : result;
 
     const uint64_t size = mr_glibc_chunk_size(header.size_word);
 
@@ -329,7 +327,7 @@ int mr_glibc_read_block(struct mr_classify_ctx *ctx, uint64_t address, struct mr
         result = has_chunk_size(header) ? mr_read_resident(ctx, chunk + size, &next, sizeof(next))
                                         : -EFAULT;
     if (result < 0 || !(next.size_word & MR_GLIBC_PREV_INUSE))
-        return result == -ENODATA ? result : 0;
+        return result == -EFAULT ? 0 : result;
     read_head(ctx, block);
     return 1;
 }

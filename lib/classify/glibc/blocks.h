@@ -26,5 +26,5 @@ struct mr_block_visitor {
 int mr_glibc_each_block(struct mr_classify_ctx *ctx, struct mr_glibc *glibc,
                         const struct mr_block_visitor *visitor);
 
-/* Returns 1 if a block in use has that address, 0 if none has, or -ENODATA if it is in swap. */
+/* Returns 1 if a block in use has that address, 0 if none has, or -errno, as for a page in swap. */
 int mr_glibc_read_block(struct mr_classify_ctx *ctx, uint64_t address, struct mr_block *block);

@@ -33,6 +33,7 @@ struct mr_cfi_rule {
     uint8_t base;
 };
 
-/* Reads nothing outside the tables, whatever they say. `pc` lies as far from them as in the file.
+/*
+ * Reads nothing outside the tables, whatever they say. `pc` lies as far from them as in the file.
  */
 struct mr_cfi_rule mr_cfi_find(const struct mr_cfi_tables *tables, uintptr_t pc);

@@ -182,7 +182,8 @@ static bool is_ready(struct mr_java *java, const struct mr_memory *memory)
     return java->stage == READY;
 }
 
-/* The UNSIGNED5 of Pack200: a byte of 192 or more is followed by another, of 64 times the weight.
+/*
+ * The UNSIGNED5 of Pack200: a byte of 192 or more is followed by another, of 64 times the weight.
  */
 static uint32_t read_number(const struct vm *vm, struct mr_byte_stream *stream)
 {
@@ -377,7 +378,8 @@ static uint32_t find_scope(struct vm *vm, uint64_t blob, const struct debug_tabl
     return 0;
 }
 
-/* A native method's wrapper has no scopes, and a frame that awaits deoptimization has lost its pc.
+/*
+ * A native method's wrapper has no scopes, and a frame that awaits deoptimization has lost its pc.
  */
 static bool push_compiled(struct mr_stack *stack, struct vm *vm, uint64_t blob, uint64_t pc)
 {

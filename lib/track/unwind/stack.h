@@ -1,4 +1,5 @@
-/* Walks one thread's stack, through native code and into the frames of Java, Python, Go or a JIT.
+/*
+ * Walks one thread's stack, through native code and into the frames of Java, Python, Go or a JIT.
  */
 #pragma once
 

@@ -41,7 +41,8 @@ static uint32_t find_link(const uint32_t *bucket, const struct mr_track_name *na
     return link;
 }
 
-/* A signal handler cannot meet its own thread's lock, as calls within the tracker are not counted.
+/*
+ * A signal handler cannot meet its own thread's lock, as calls within the tracker are not counted.
  */
 static uint32_t insert_name(uint32_t *bucket, const struct mr_track_name *name)
 {
