@@ -31,6 +31,20 @@ static double between(double low, double high)
     return low * pow(high / low, erand48(seed));
 }
 
+static double size_at(const struct shape *shape, double time)
+{
+    double size = shape->leak * time + shape->noise * erand48(seed) +
+                  shape->tooth * fmod(time * shape->teeth + shape->phase, 1);
+
+    if (shape->late_load > 0)
+        size += shape->leak * (shape->late_load - 1) * fmax(time - shape->load_changes_at, 0);
+    if (shape->decay > 0)
+        size += shape->decay * (1 - exp(-time / shape->decay_time));
+    if (shape->cache > 0)
+        size += shape->cache * fmin(time / shape->full_at, 1);
+    return size;
+}
+
 static int count_alarms(const char *name, struct shape (*make)(void))
 {
     int alarms = 0;
@@ -45,22 +59,15 @@ static int count_alarms(const char *name, struct shape (*make)(void))
         for (size_t i = 0; i < CENSUSES; i++) {
             base += shape.wander * (2 * erand48(seed) - 1);
             times[i] = (int64_t)(time * 60 * MR_SECOND);
-            bytes[i] = (uint64_t)(MR_MIB *
-                                  (base +
-                                   shape.leak * (time - (1 - (shape.late_load ?: 1)) *
-                                                            fmax(time - shape.load_changes_at, 0)) +
-                                   shape.decay * (1 - exp(-time / (shape.decay_time ?: 1))) +
-                                   shape.noise * erand48(seed) +
-                                   shape.cache * fmin(time / (shape.full_at ?: 1), 1) +
-                                   shape.tooth * fmod(time * shape.teeth + shape.phase, 1)));
+            bytes[i] = (uint64_t)(MR_MIB * (base + size_at(&shape, time)));
             time += (0.75 + erand48(seed) / 2) / CENSUSES;
         }
 
         const double rate =
             mr_series_growth(times, bytes, CENSUSES, RISE_MIN, &since) * 60 / MR_MIB;
 
-        alarms +=
-            shape.leak > 0 ? fabs(rate / shape.leak - 1) < (shape.late_load ? 0.5 : 0.2) : rate > 0;
+        alarms += shape.leak > 0 ? fabs(rate / shape.leak - 1) < (shape.late_load > 0 ? 0.5 : 0.2)
+                                 : rate > 0;
     }
     print_message("# %-28s %d of %d\n", name, alarms, RUNS);
     return alarms;
