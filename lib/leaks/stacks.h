@@ -39,9 +39,9 @@ int mr_stacks_update(struct mr_stacks *stacks, const struct mr_suspects *suspect
 
 /*
  * Call this each millisecond between windows, as a block may be free for only a moment before it is
- * reused.
+ * reused. `context` is the struct mr_stacks.
  */
-void mr_stacks_check_some(void *stacks);
+void mr_stacks_check_some(void *context);
 
 /* Returns the time of the next window, or INT64_MAX if none is needed. */
 int64_t mr_stacks_ready_at(const struct mr_stacks *stacks);
