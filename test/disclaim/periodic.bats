@@ -27,10 +27,16 @@ assert_intact() {
     await intact
 }
 
-# rounds N OPTION...: that many rounds on the subject, or a few more.
-rounds() {
-    record_until ".disclaim.rounds >= $1" --cpu-budget 100% --disclaim-cost 100% \
+# rounds_until FILTER OPTION...: rounds on the subject, until that is true of the report's `disclaim`.
+# On a busy machine a round may get less done, so a test that needs an amount waits for it.
+rounds_until() {
+    record_until ".disclaim | $1" --cpu-budget 100% --disclaim-cost 100% \
         --disclaim-every 100ms "${@:2}"
+}
+
+# rounds N OPTION...: that many rounds, or a few more.
+rounds() {
+    rounds_until ".rounds >= $1" "${@:2}"
 }
 
 need_small_pages() {
@@ -73,7 +79,7 @@ need_small_pages() {
     need_page_out
     need_no_swap
     start_subject hot_and_cold 32M file=data
-    rounds 5 --disclaim all
+    rounds_until '.rounds >= 5 and .last.really_free_bytes >= 22 * MiB' --disclaim all
     assert_resident 8 12
     assert_warning report.json no_swap
     assert_json report.json '.disclaim.last.in_swap_bytes == 0' \
@@ -278,7 +284,7 @@ assert_cold_huge_pages_go() {
     need_page_out
     need_swap
     start_subject hot_and_cold 32M
-    rounds 4 --disclaim unknown --disclaim-gentle
+    rounds_until '.rounds >= 6 and .marked_cold_bytes >= 32 * MiB' --disclaim unknown --disclaim-gentle
     assert_resident 32 32
     assert_json report.json '.disclaim.paged_out_bytes == 0'
     assert_near report.json .disclaim.marked_cold_bytes '32 * MiB' 5%
