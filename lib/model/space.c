@@ -112,23 +112,30 @@ void mr_spans_merge(struct mr_spans *spans)
     spans->count = (size_t)(last - spans->items) + 1;
 }
 
-bool mr_spans_hold_first_page(const struct mr_spans *spans, uint64_t page_size,
-                              struct mr_span *span)
+const struct mr_span *mr_spans_seek(const struct mr_spans *spans, uint64_t address)
 {
     size_t low = 0, high = spans->count;
 
     while (low < high) {
         const size_t middle = low + (high - low) / 2;
 
-        if (spans->items[middle].end < span->start + page_size)
+        if (spans->items[middle].end <= address)
             low = middle + 1;
         else
             high = middle;
     }
-    if (low == spans->count)
+    return low < spans->count ? &spans->items[low] : NULL;
+}
+
+bool mr_spans_hold_first_page(const struct mr_spans *spans, uint64_t page_size,
+                              struct mr_span *span)
+{
+    const struct mr_span *found = mr_spans_seek(spans, span->start + page_size - 1);
+
+    if (!found)
         return false;
 
-    const struct mr_span next = mr_span_round_in(spans->items[low], page_size);
+    const struct mr_span next = mr_span_round_in(*found, page_size);
     const bool is_inside = next.start <= span->start;
 
     span->end = MR_MIN(span->end, is_inside ? next.end : next.start);

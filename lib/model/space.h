@@ -117,6 +117,9 @@ int mr_spans_append(struct mr_spans *spans, struct mr_span span);
 /* Sorts the spans, and joins those that touch or overlap. */
 void mr_spans_merge(struct mr_spans *spans);
 
+/* Returns the first of the sorted, disjoint spans that ends after `address`, or NULL. */
+const struct mr_span *mr_spans_seek(const struct mr_spans *spans, uint64_t address);
+
 /*
  * Returns whether the first page of `span` lies wholly in one of `spans`, which are sorted and
  * disjoint. It cuts `span` to pages that all have that answer.

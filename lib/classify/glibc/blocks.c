@@ -153,26 +153,10 @@ static uint64_t find_run(struct walk *walk, uint64_t from)
     return chunk;
 }
 
-/* Returns the first of the sorted spans that ends after `address`, or NULL. */
-static const struct mr_span *first_after(const struct mr_spans *spans, uint64_t address)
-{
-    size_t low = 0, high = spans->count;
-
-    while (low < high) {
-        const size_t middle = (low + high) / 2;
-
-        if (spans->items[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < spans->count ? &spans->items[low] : NULL;
-}
-
 static bool is_in_fastbin(const struct walk *walk, uint64_t chunk, uint64_t size)
 {
     const struct mr_span *span =
-        size <= FASTBIN_CHUNK_MAX ? first_after(&walk->fastbins, chunk) : NULL;
+        size <= FASTBIN_CHUNK_MAX ? mr_spans_seek(&walk->fastbins, chunk) : NULL;
 
     return span && span->start <= chunk;
 }
@@ -224,7 +208,7 @@ static uint64_t follow_run(struct walk *walk, uint64_t chunk)
 
 static void walk_heap(struct walk *walk, struct mr_span heap, uint64_t arena_flag)
 {
-    const struct mr_span *top = first_after(&walk->tops, heap.start);
+    const struct mr_span *top = mr_spans_seek(&walk->tops, heap.start);
     uint64_t chunk = mr_round_up(heap.start, MR_GLIBC_ALIGNMENT);
 
     /* The top chunk holds stale headers, and it ends further up if the heap has grown. */
