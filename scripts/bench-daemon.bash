@@ -2,8 +2,8 @@
 # shellcheck disable=SC2154
 
 readonly DAEMON_TARGETS=100 DAEMON_WARM_RUNS=500 DAEMON_RESTARTS=${BENCH_RESTARTS:-3000}
-# Every 50 s an idle target is walked anew, so the time measured is a multiple of that.
-readonly DAEMON_SECONDS=$(((MEASURED_SECONDS + 49) / 50 * 50))
+# Idle targets are walked anew in turns, so with many of them any minute has its share of that.
+readonly DAEMON_SECONDS=$WATCHED_SECONDS
 readonly DAEMON_TIDY_SECONDS=5 # by then the daemon has given back what it freed
 
 # daemon_start NAME COUNT: a daemon with that many targets, and a scrape every 5 s.
@@ -127,6 +127,6 @@ daemon_restarts() {
 
 bench_daemon() {
     daemon_idle 1 1 4
-    daemon_idle "$DAEMON_TARGETS" 1 16
+    daemon_idle 500 1 32
     daemon_restarts
 }

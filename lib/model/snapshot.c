@@ -23,6 +23,7 @@ void mr_layout_clear(struct mr_layout *layout)
     layout->hotspot = (struct mr_hotspot_flags){0};
     layout->site_count = 0;
     layout->may_be_outdated = false;
+    layout->chunks = (struct mr_chunk_kind){0};
     layout->warnings.count = 0;
     mr_arena_reset(&layout->labels);
 }

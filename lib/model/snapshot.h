@@ -96,7 +96,10 @@ struct mr_layout {
     struct mr_hotspot_flags hotspot;
     struct mr_site sites[MR_SITES_MAX]; /* the largest first */
     size_t site_count;
-    bool may_be_outdated; /* a runtime's table was missing, and may be in a newer mapping */
+    struct mr_chunk_kind chunks;
+    /* A runtime's table may be in a newer mapping, or a mapping is not what it was assumed to be.
+     */
+    bool may_be_outdated;
     struct mr_warnings warnings;
     struct mr_arena labels;
 };

@@ -13,26 +13,28 @@ enum mr_mapping_flag {
     MR_MAP_WRITE = 1 << 1,
     MR_MAP_EXEC = 1 << 2,
     MR_MAP_SHARED = 1 << 3,
-    MR_MAP_DELETED = 1 << 4,      /* the path ended in " (deleted)" */
-    MR_MAP_HAS_VMFLAGS = 1 << 5,  /* without it, the flags below are not known */
-    MR_MAP_LOCKED = 1 << 6,       /* lo */
-    MR_MAP_DEVICE = 1 << 7,       /* io or pf */
-    MR_MAP_HUGETLB = 1 << 8,      /* ht */
-    MR_MAP_NORESERVE = 1 << 9,    /* nr */
-    MR_MAP_ACCOUNTED = 1 << 10,   /* ac */
-    MR_MAP_DONTFORK = 1 << 11,    /* dc */
-    MR_MAP_HUGEPAGE = 1 << 12,    /* hg */
-    MR_MAP_NOHUGEPAGE = 1 << 13,  /* nh */
-    MR_MAP_RANDOM = 1 << 14,      /* rr */
-    MR_MAP_SHARES_ANON = 1 << 15, /* its sizes show that an anonymous page may be shared */
-    MR_MAP_HAS_HUGE = 1 << 16,    /* its sizes show that it has an anonymous huge page */
-    /* `rss` was inferred while it changed: see proc/maps/rescan.h */
-    MR_MAP_INEXACT = 1 << 17,
+    MR_MAP_DELETED = 1 << 4,        /* the path ended in " (deleted)" */
+    MR_MAP_HAS_VMFLAGS = 1 << 5,    /* without it, the flags below are not known */
+    MR_MAP_LOCKED = 1 << 6,         /* lo */
+    MR_MAP_DEVICE = 1 << 7,         /* io or pf */
+    MR_MAP_HUGETLB = 1 << 8,        /* ht */
+    MR_MAP_NORESERVE = 1 << 9,      /* nr */
+    MR_MAP_ACCOUNTED = 1 << 10,     /* ac */
+    MR_MAP_DONTFORK = 1 << 11,      /* dc */
+    MR_MAP_HUGEPAGE = 1 << 12,      /* hg */
+    MR_MAP_NOHUGEPAGE = 1 << 13,    /* nh */
+    MR_MAP_RANDOM = 1 << 14,        /* rr */
+    MR_MAP_SHARES_ANON = 1 << 15,   /* its sizes show that an anonymous page may be shared */
+    MR_MAP_HAS_HUGE = 1 << 16,      /* its sizes show that it has an anonymous huge page */
+    MR_MAP_INEXACT = 1 << 17,       /* some of `rss` was inferred: see proc/maps/rescan.h */
     MR_MAP_GUARD_REGIONS = 1 << 18, /* gu: it may have pages of MADV_GUARD_INSTALL */
     MR_MAP_FROM_PMAP = 1 << 19,     /* a path may lack its folder, and [heap] its name */
     MR_MAP_IMAGE = 1 << 20,         /* a private mapping of the pages of a checkpoint image */
     MR_MAP_FROM_IMAGE = 1 << 21, /* it stands in for such mappings: see classify/target/image.h */
     MR_MAP_USERFAULT = 1 << 22,  /* um: userfaultfd supplies its missing pages */
+    MR_MAP_MERGEABLE = 1 << 23,  /* mg: KSM may merge its pages */
+    MR_MAP_ASSUMED = 1 << 24,    /* its VmFlags are assumed: see struct mr_chunk_kind */
+    MR_MAP_HUGE_ELIGIBLE = 1 << 25, /* THPeligible, or hg, which makes it so once it is large */
 };
 
 #define MR_MAP_ACCESS ((unsigned)(MR_MAP_READ | MR_MAP_WRITE | MR_MAP_EXEC))
@@ -46,6 +48,16 @@ struct mr_mapping {
     uint32_t device;  /* a dev_t; the kernel's have no more bits */
     unsigned flags;
     uint64_t rss, pss, uss, swap, swap_pss, anonymous, lazy_free, hugetlb, huge_pages;
+};
+
+/*
+ * The mappings that a runtime makes and removes all the time, and that it marks with a header. A
+ * new mapping that is aligned to `bytes` may be assumed to have these VmFlags, since its header
+ * then shows whether it is one of them. All zero means that there are none.
+ */
+struct mr_chunk_kind {
+    uint64_t bytes;
+    unsigned flags;
 };
 
 /* The mappings are sorted and do not overlap. Zero it to start. */
@@ -86,9 +98,25 @@ struct mr_span {
     uint64_t start, end;
 };
 
+static inline uint64_t mr_span_bytes(struct mr_span span)
+{
+    return span.end - span.start;
+}
+
+static inline uint64_t mr_mapping_bytes(const struct mr_mapping *mapping)
+{
+    return mapping->end - mapping->start;
+}
+
 static inline struct mr_span mr_mapping_span(const struct mr_mapping *mapping)
 {
     return (struct mr_span){mapping->start, mapping->end};
+}
+
+/* If the two do not overlap, the result's end may lie before its start. */
+static inline struct mr_span mr_span_overlap(struct mr_span a, struct mr_span b)
+{
+    return (struct mr_span){MR_MAX(a.start, b.start), MR_MIN(a.end, b.end)};
 }
 
 /* Returns the pages that the span touches. */

@@ -52,6 +52,9 @@ static int open_handles(struct mr_process *process, pid_t pid, struct mr_error *
     if (process->pidfd < 0)
         return fail_without_pidfd(pid, -errno, error);
 
+    /* This fails only for a process that has been reaped, which the test below finds. */
+    (void)clock_getcpuclockid(pid, &process->cpu_clock);
+
     char path[32];
     snprintf(path, sizeof path, "/proc/%d", pid);
     process->dir_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -88,6 +91,7 @@ int mr_process_copy(struct mr_process *copy, const struct mr_process *process)
 {
     *copy = MR_PROCESS_NONE;
     copy->pid = process->pid;
+    copy->cpu_clock = process->cpu_clock;
     copy->pidfd = fcntl(process->pidfd, F_DUPFD_CLOEXEC, 0);
     if (copy->pidfd >= 0)
         copy->dir_fd = fcntl(process->dir_fd, F_DUPFD_CLOEXEC, 0);
@@ -226,12 +230,11 @@ int mr_process_shares_space(pid_t a, pid_t b)
 
 int64_t mr_process_cpu_time(const struct mr_process *process)
 {
-    clockid_t clock;
     struct timespec time;
-    int error = clock_getcpuclockid(process->pid, &clock);
-    if (error != 0)
-        return -error;
-    return clock_gettime(clock, &time) < 0 ? -errno : time.tv_sec * MR_SECOND + time.tv_nsec;
+
+    if (process->pidfd < 0)
+        return -EBADF;
+    return clock_gettime(process->cpu_clock, &time) < 0 ? -errno : mr_clock_from_timespec(time);
 }
 
 int mr_status_reread(const struct mr_process *process, int *fd, struct mr_status *status)

@@ -17,6 +17,7 @@ struct mr_process {
     pid_t pid;
     int pidfd;  /* polls readable once the last thread has exited */
     int dir_fd; /* /proc/PID */
+    clockid_t cpu_clock;
 };
 
 #define MR_PROCESS_NONE ((struct mr_process){.pidfd = -1, .dir_fd = -1})

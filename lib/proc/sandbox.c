@@ -245,9 +245,10 @@ static void *keep_child(void *argument)
 
     if (pid == 0)
         run_child(birth->socket_fd, parent, birth->serve);
-    birth->child =
-        (struct mr_process){pid, pid < 0 ? -1 : (int)syscall(SYS_pidfd_open, pid, 0), -1};
-    birth->result = birth->child.pidfd < 0 ? -errno : 0;
+    birth->child = (struct mr_process){
+        .pid = pid, .pidfd = pid < 0 ? -1 : (int)syscall(SYS_pidfd_open, pid, 0), .dir_fd = -1};
+    birth->result =
+        birth->child.pidfd < 0 ? -errno : -clock_getcpuclockid(pid, &birth->child.cpu_clock);
     sem_post(&birth->done);
 
     if (pid > 0)

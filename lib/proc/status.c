@@ -15,6 +15,9 @@
 #define STATUS_BYTES_USUAL 4096
 #define STATUS_BYTES_MAX ((size_t)1024 * 1024)
 
+#define PAGES_A_THREAD UINT64_C(64)
+#define PAGES_A_CPU_MIN 32
+
 #define AT(member) offsetof(struct mr_status, member)
 
 /* A metric needs no line here: its row in the metric table names its key. */
@@ -23,6 +26,30 @@ static const struct mr_field size_fields[] = {
     {"RssAnon", AT(rss_anon)}, {"RssFile", AT(rss_file)},     {"RssShmem", AT(rss_shmem)},
     {"VmSwap", AT(swap)},      {"HugetlbPages", AT(hugetlb)},
 };
+
+/* Those and the metrics' keys, packed, since a light sample finds the caches cold. */
+static struct {
+    char key[23];
+    uint8_t key_length;
+    size_t offset;
+} sizes[MR_COUNT_OF(size_fields) + MR_METRIC_COUNT];
+static size_t size_count;
+
+__attribute__((constructor)) static void list_sizes(void)
+{
+    for (size_t i = 0; i < MR_COUNT_OF(sizes); i++) {
+        const struct mr_field field =
+            i < MR_METRIC_COUNT
+                ? (struct mr_field){mr_metrics[i].status_key, AT(metrics) + i * sizeof(uint64_t)}
+                : size_fields[i - MR_METRIC_COUNT];
+
+        if (!field.key)
+            continue;
+        sizes[size_count].key_length =
+            (uint8_t)snprintf(sizes[size_count].key, sizeof(sizes->key), "%s", field.key);
+        sizes[size_count++].offset = field.offset;
+    }
+}
 
 void mr_status_clear(struct mr_status *status)
 {
@@ -66,52 +93,56 @@ static pid_t parse_innermost_id(const char *ids)
     return (pid_t)strtol(last ? last : ids, NULL, 10);
 }
 
+static void parse_size(const char *line, size_t key_length, struct mr_status *status)
+{
+    for (size_t i = 0; i < size_count; i++) {
+        if (sizes[i].key_length == key_length && mr_field_has_key(line, key_length, sizes[i].key))
+            mr_field_parse_size(line + key_length + 1, mr_field_in(status, sizes[i].offset));
+    }
+}
+
+#define HAS_KEY(key) (key_length == sizeof(key) - 1 && memcmp(line, key, sizeof(key) - 1) == 0)
+
 static void parse_line(const char *line, size_t key_length, struct mr_status *status)
 {
     const char *value = line + key_length + 1;
 
-    for (size_t i = 0; i < MR_COUNT_OF(size_fields); i++) {
-        if (mr_field_has_key(line, key_length, size_fields[i].key))
-            mr_field_parse_size(value, mr_field_in(status, size_fields[i].offset));
-    }
-    for (size_t i = 0; i < MR_METRIC_COUNT; i++) {
-        if (mr_field_has_key(line, key_length, mr_metrics[i].status_key))
-            mr_field_parse_size(value, &status->metrics[i]);
-    }
-    if (mr_field_has_key(line, key_length, "Name"))
+    if (HAS_KEY("Name"))
         parse_name(value + (*value == '\t'), status->name, sizeof status->name);
-    else if (mr_field_has_key(line, key_length, "Pid"))
+    else if (HAS_KEY("Pid"))
         status->tid = (pid_t)strtol(value, NULL, 10);
-    else if (mr_field_has_key(line, key_length, "Tgid"))
+    else if (HAS_KEY("Tgid"))
         status->tgid = (pid_t)strtol(value, NULL, 10);
-    else if (mr_field_has_key(line, key_length, "PPid"))
+    else if (HAS_KEY("PPid"))
         status->ppid = (pid_t)strtol(value, NULL, 10);
-    else if (mr_field_has_key(line, key_length, "NStgid"))
+    else if (HAS_KEY("NStgid"))
         status->inner_pid = parse_innermost_id(value);
-    else if (mr_field_has_key(line, key_length, "Uid"))
+    else if (HAS_KEY("Uid"))
         status->uid = parse_effective_id(value);
-    else if (mr_field_has_key(line, key_length, "Gid"))
+    else if (HAS_KEY("Gid"))
         status->gid = parse_effective_id(value);
-    else if (mr_field_has_key(line, key_length, "Threads"))
+    else if (HAS_KEY("Threads"))
         status->threads = (unsigned)strtoul(value, NULL, 10);
-    else if (mr_field_has_key(line, key_length, "TracerPid"))
+    else if (HAS_KEY("TracerPid"))
         status->traced = strtol(value, NULL, 10) != 0;
-    else if (mr_field_has_key(line, key_length, "ShdPnd"))
+    else if (HAS_KEY("ShdPnd"))
         status->pending_signals = strtoull(value, NULL, 16);
-    else if (mr_field_has_key(line, key_length, "SigCgt"))
+    else if (HAS_KEY("SigCgt"))
         status->caught_signals = strtoull(value, NULL, 16);
+    else
+        parse_size(line, key_length, status);
 }
 
 int mr_status_parse(const char *text, struct mr_status *status)
 {
     mr_status_clear(status);
     while (*text) {
-        const size_t key_length = mr_field_key_length(text);
+        const char *end = strchrnul(text, '\n');
+        const char *colon = memchr(text, ':', (size_t)(end - text));
 
-        if (key_length > 0)
-            parse_line(text, key_length, status);
-        text = strchrnul(text, '\n');
-        text += *text == '\n';
+        if (colon)
+            parse_line(text, (size_t)(colon - text), status);
+        text = end + (*end == '\n');
     }
     return status->rss == MR_ABSENT ? -ESRCH : 0;
 }
@@ -148,6 +179,7 @@ int mr_status_peek(pid_t pid, struct mr_status *status)
 }
 
 static bool totals_are_exact;
+static uint64_t cpu_count;
 
 /*
  * Touches one page at a time and looks whether RssAnon follows. A total that is summed lazily moves
@@ -166,10 +198,16 @@ static void test_exactness(void)
     struct mr_status before = {0}, after = {0};
     int hits = 0;
 
+    cpu_count = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
     if (pages == MAP_FAILED)
         return;
-    (void)madvise(pages, TRIES * page, MADV_NOHUGEPAGE);
-    for (size_t i = 0; i < TRIES && hits < HITS_NEEDED && mr_status_read_fd(fd, &before) == 0;
+
+    /* A kernel without huge pages gives EINVAL. */
+    const bool has_small_pages =
+        madvise(pages, TRIES * page, MADV_NOHUGEPAGE) == 0 || errno == EINVAL;
+
+    for (size_t i = 0;
+         has_small_pages && i < TRIES && hits < HITS_NEEDED && mr_status_read_fd(fd, &before) == 0;
          i++) {
         ((volatile char *)pages)[i * page] = 1;
         hits += mr_status_read_fd(fd, &after) == 0 && after.rss_anon - before.rss_anon == page;
@@ -184,6 +222,25 @@ bool mr_kernel_totals_are_exact(void)
 
     pthread_once(&once, test_exactness);
     return totals_are_exact;
+}
+
+uint64_t mr_kernel_thread_batches(unsigned threads)
+{
+    return threads * PAGES_A_THREAD * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+uint64_t mr_kernel_cpu_batches(void)
+{
+    (void)mr_kernel_totals_are_exact();
+    return cpu_count * MR_MAX(2 * cpu_count, PAGES_A_CPU_MIN) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+/* A CPU's batch may hold pages that were gained, or pages that were lost. */
+uint64_t mr_kernel_total_lag_max(unsigned threads)
+{
+    if (mr_kernel_totals_are_exact())
+        return 0;
+    return MR_MAX(mr_kernel_thread_batches(threads), 2 * mr_kernel_cpu_batches());
 }
 
 /* As proc(5) numbers them. */

@@ -37,6 +37,16 @@ int mr_status_peek(pid_t pid, struct mr_status *status);
 /* Returns true if the kernel totals are exact. Before Linux 6.16 they are summed lazily. */
 bool mr_kernel_totals_are_exact(void);
 
+/*
+ * A total that is summed lazily lacks a batch of pages for each thread before Linux 6.2, and for
+ * each CPU after that. These return the largest such errors of one total, in bytes.
+ */
+uint64_t mr_kernel_thread_batches(unsigned threads);
+uint64_t mr_kernel_cpu_batches(void);
+
+/* Returns how much the error of one total can change. That is 0 if the totals are exact. */
+uint64_t mr_kernel_total_lag_max(unsigned threads);
+
 enum mr_task_flag {
     MR_TASK_FORKED_NO_EXEC = 0x40,
     MR_TASK_KERNEL = 0x200000,

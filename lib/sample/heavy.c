@@ -62,10 +62,20 @@ static bool shares_anonymous_pages(const struct mr_walked *walked)
 }
 
 /* A result expires, since other processes can change a PSS with no sign in the status. */
-static bool is_outdated(const struct mr_heavy_sampler *sampler, const struct mr_walked *walked)
+static bool needs_smaps(const struct mr_heavy_sampler *sampler, const struct mr_walked *walked)
 {
+    const struct mr_heavy_request *request = &sampler->request;
+
     return !walked->valid || walked->generation != sampler->generation ||
-           walked->time <= sampler->request.oldest;
+           walked->smaps_time <= (walked->ages_slowly ? request->oldest_slow : request->oldest);
+}
+
+/* A process that runs can change its runtime's counters with no sign in the status. */
+static bool is_outdated(const struct mr_heavy_sampler *sampler, const struct mr_walked *walked,
+                        const struct mr_process *process)
+{
+    return needs_smaps(sampler, walked) || (walked->time <= sampler->request.oldest &&
+                                            mr_process_cpu_time(process) != walked->cpu_time);
 }
 
 /*
@@ -97,7 +107,7 @@ static bool check_part(const struct mr_heavy_sampler *sampler, struct mr_heavy_p
                        !mr_status_is_unchanged(&part->status, &walked->status);
 
     part->exhaustive = !moved && needs_malloc_counters(sampler, walked);
-    part->stale = moved || part->exhaustive || is_outdated(sampler, walked);
+    part->stale = moved || part->exhaustive || is_outdated(sampler, walked, process);
     if (!part->stale) {
         const enum mr_freshness freshness =
             mr_walker_check(&part->member->walker, process, walked->number, events);
@@ -155,8 +165,11 @@ static int keep_result(struct mr_heavy_sampler *sampler, const struct mr_heavy_p
     walked->anonymous = walk->totals.anonymous;
     walked->sharing = mr_anonymous_of_space(&walk->space);
     walked->correction = walk->correction;
+    walked->time = sampler->request.time;
+    walked->cpu_time = walk->cpu_time;
+    walked->ages_slowly = walk->ages_slowly;
     if (!walk->partial)
-        walked->time = sampler->request.time;
+        walked->smaps_time = walked->time;
 
     mr_restore_warn_of_image(&sampler->warnings, &walk->space, part->is_restored);
 
@@ -186,7 +199,7 @@ static void walk_part(struct mr_heavy_sampler *sampler, struct mr_heavy_part *pa
 
     /* Only smaps shows how much of an open tmpfs file is mapped. */
     request.needs_mappings = walked->shmem.open.count > 0 && part->status.rss_shmem > 0;
-    request.complete = is_outdated(sampler, walked);
+    request.complete = needs_smaps(sampler, walked);
     if (part->exhaustive)
         walked->exhaustive_at = sampler->request.time;
     request.exhaustive = sampler->request.exhaustive || part->exhaustive ||

@@ -20,13 +20,14 @@
 #define MR_EXHAUSTIVE_BYTES_MAX (512 * MR_MIB)
 
 struct mr_heavy_request {
-    int64_t time;       /* when the sample is due, on any clock that all requests share */
-    int64_t oldest;     /* MR_DETAIL_AUTO reuses no result from this time or before */
-    bool counts_copies; /* it fills in `copied`, which only a cgroup's breakdown needs */
-    bool frees_scratch; /* free the walk's memory afterwards, for other samplers to use */
-    bool extra;         /* as in mr_heavy */
-    bool exhaustive;    /* as in mr_classify_options */
-    bool reuse_only;    /* give up if something would have to be walked */
+    int64_t time;        /* when the sample is due, on any clock that all requests share */
+    int64_t oldest;      /* MR_DETAIL_AUTO reuses no result from this time or before */
+    int64_t oldest_slow; /* likewise, for a reading of smaps that ages slowly */
+    bool counts_copies;  /* it fills in `copied`, which only a cgroup's breakdown needs */
+    bool frees_scratch;  /* free the walk's memory afterwards, for other samplers to use */
+    bool extra;          /* as in mr_heavy */
+    bool exhaustive;     /* as in mr_classify_options */
+    bool reuse_only;     /* give up if something would have to be walked */
 };
 
 /* One member's part in a sample. It is private. */

@@ -9,6 +9,7 @@
 
 /* Other processes change our target's PSS without changing its status. */
 #define REUSE_INTERVALS 10
+#define SLOW_REUSE_INTERVALS 60 /* if they can change it only a little */
 
 /* Other programs move the machine's count of tmpfs pages too, so a smaller change is ignored. */
 #define SHMEM_STEP_MIN (8 * MR_MIB)
@@ -24,6 +25,7 @@ struct heavy {
     struct mr_unwalked unwalked;
     struct mr_level reference; /* the tree, as the last sample has it */
     uint64_t shmem;            /* of the whole machine, when that sample began */
+    uint64_t shmem_moved;      /* from there, when the tree was last seen to run */
     int64_t began, sent_at;
     enum mr_extra_walk extra; /* of the sample that is due or under way */
     bool has_walked, has_sent;
@@ -78,7 +80,11 @@ static void measure_drift(struct heavy *heavy, struct mr_scheduler *scheduler)
 {
     const struct mr_level *level = &scheduler->level, *before = &heavy->reference;
     const int64_t now = scheduler->stream.time;
-    const uint64_t shmem = distance(shmem_of_machine(scheduler), heavy->shmem);
+
+    if (!scheduler->tree.is_idle)
+        heavy->shmem_moved = distance(shmem_of_machine(scheduler), heavy->shmem);
+
+    const uint64_t shmem = heavy->shmem_moved;
     const uint64_t size = MR_MAX(level->rss + level->hugetlb, before->rss + before->hugetlb);
     const uint64_t moved =
         MR_MAX(distance(level->rss, before->rss), distance(level->anonymous, before->anonymous)) +
@@ -150,14 +156,14 @@ static bool is_due(struct mr_sampler *sampler)
 }
 
 /* In a group the results expire by turns, or all idle targets would be walked in one moment. */
-static int64_t oldest_reusable(const struct mr_scheduler *scheduler, int64_t now)
+static int64_t oldest_reusable(const struct mr_scheduler *scheduler, int64_t intervals)
 {
-    const int64_t interval = scheduler->sampling.interval;
+    const int64_t interval = scheduler->sampling.interval, now = scheduler->stream.time;
     const int64_t number = now / interval;
 
     if (!scheduler->pace.in_group)
-        return now - REUSE_INTERVALS * interval;
-    return (number - (number + scheduler->root) % REUSE_INTERVALS - 1) * interval;
+        return now - intervals * interval;
+    return (number - (number + scheduler->root) % intervals - 1) * interval;
 }
 
 /* A launched command has hardly begun at its first walk, so the next interval gets one too. */
@@ -188,7 +194,8 @@ static int prepare_sample(struct mr_sampler *sampler, enum mr_sample_reason reas
 
     const struct mr_heavy_request request = {
         .time = now - now % scheduler->sampling.interval,
-        .oldest = oldest_reusable(scheduler, now),
+        .oldest = oldest_reusable(scheduler, REUSE_INTERVALS),
+        .oldest_slow = oldest_reusable(scheduler, SLOW_REUSE_INTERVALS),
         .counts_copies = scheduler->cgroup != NULL,
         .frees_scratch = scheduler->pace.in_group,
         .extra = heavy->extra,
@@ -207,6 +214,7 @@ static int prepare_sample(struct mr_sampler *sampler, enum mr_sample_reason reas
         mr_pace_reset_drift(&scheduler->pace);
         heavy->reference = heavy->unwalked.latest;
         heavy->shmem = shmem_of_machine(scheduler);
+        heavy->shmem_moved = 0;
     }
     return mr_heavy_prepare(&heavy->sampler, &scheduler->tree, request) ?: 1;
 }

@@ -11,8 +11,8 @@
 #include "sample/restore.h"
 #include "sample/source.h"
 
-/* A thread reports its page faults in batches of this many before Linux 6.2. */
-#define PAGES_A_THREAD 64
+/* A process that has not run changes only if its pages are reclaimed, so it is read less often. */
+#define IDLE_SAMPLES_A_READING 5
 
 struct light {
     uint64_t highest;    /* the highest peak of any member */
@@ -156,8 +156,15 @@ static void send_changed(const struct light *light, struct mr_stream *stream)
     mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_LIGHT, .light = changed});
 }
 
+/* A gap or a new correction changes the RSS that is to be sent, though the process has not run. */
+static bool may_skip(const struct mr_member *member)
+{
+    return member->idle_samples % IDLE_SAMPLES_A_READING != 0 && member->counted &&
+           member->rss == mr_rss_correct(&member->correction, &member->status);
+}
+
 /* Returns whether any member counts. No event is sent if none does. */
-static bool read_members(struct light *light, struct mr_scheduler *scheduler)
+static bool read_members(struct light *light, struct mr_scheduler *scheduler, bool reads_all)
 {
     bool any = false;
 
@@ -166,7 +173,10 @@ static bool read_members(struct light *light, struct mr_scheduler *scheduler)
     MR_FOR_EACH(item, &scheduler->tree.members) {
         struct mr_member *member = *item;
 
-        read_member(light, member, &scheduler->stream);
+        if (reads_all)
+            member->idle_samples = 0;
+        if (!may_skip(member))
+            read_member(light, member, &scheduler->stream);
         if (member->counted)
             mr_level_add(&scheduler->level, mr_member_level(member));
         any |= member->counted;
@@ -240,11 +250,10 @@ static void send_leave(struct light *light, const struct mr_tree *tree, struct m
 /* Without walks nothing corrects the kernel totals. */
 static void warn_of_inexact_totals(struct mr_scheduler *scheduler)
 {
-    const uint64_t batch = PAGES_A_THREAD * (uint64_t)sysconf(_SC_PAGESIZE);
     uint64_t error = 0, rss = 0;
 
     MR_FOR_EACH(member, &scheduler->tree.members) {
-        error += (*member)->status.threads * batch;
+        error += mr_kernel_thread_batches((*member)->status.threads);
         rss += (*member)->status.rss;
     }
     if (error > MR_MAX(MR_MIB, rss / 50))
@@ -320,11 +329,12 @@ static int take_light_sample(struct mr_sampler *sampler, enum mr_sample_reason r
     struct mr_tree *tree = &scheduler->tree;
     struct light *light = sampler->state;
     const int64_t cpu = scheduler->thread_cpu - scheduler->loop_cpu;
+    const bool reads_all =
+        scheduler->intervals > 0 || reason != MR_SAMPLE_REQUESTED || scheduler->pace.is_near_limit;
 
-    (void)reason;
     sampler->is_free |= !scheduler->pace.in_group || scheduler->intervals > 0;
     scheduler->loop_cpu = 0;
-    mr_tree_discover_if_active(tree);
+    mr_tree_update(tree);
     follow_restore(scheduler);
     if (tree->has_new_root)
         save_old_high_water(tree);
@@ -332,7 +342,7 @@ static int take_light_sample(struct mr_sampler *sampler, enum mr_sample_reason r
 
     const bool has_room = MR_RESERVE(&light->changed, tree->members.count);
 
-    if (has_room && read_members(light, scheduler))
+    if (has_room && read_members(light, scheduler, reads_all))
         mr_scheduler_notify(scheduler, MR_NOTICE_LIGHT, NULL);
     if (tree->not_held > 0)
         mr_scheduler_remove_exited(scheduler);

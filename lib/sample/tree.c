@@ -280,39 +280,21 @@ void mr_tree_discover(struct mr_tree *tree)
     add_children_with_old_ids(tree);
 }
 
-/* Returns the CPU time of all members, or -1 if one is not known or there are too many threads. */
-static int64_t sum_cpu(const struct mr_tree *tree)
+void mr_tree_update(struct mr_tree *tree)
 {
-    size_t threads = 0;
-    int64_t sum = 0;
-
-    MR_FOR_EACH(member, &tree->members)
-        threads += (*member)->status.threads;
-    if (threads > SUMMED_THREADS_MAX)
-        return -1;
-    MR_FOR_EACH(member, &tree->members) {
-        int64_t cpu = mr_process_cpu_time(&(*member)->process);
-        if (cpu < 0)
-            return -1;
-        sum += cpu;
-    }
-    return sum;
-}
-
-void mr_tree_discover_if_active(struct mr_tree *tree)
-{
-    if (tree->reach <= MR_REACH_LISTED || tree->shared_scanner) {
-        mr_tree_discover(tree);
-        return;
-    }
-
-    const int64_t cpu = sum_cpu(tree);
-    const bool is_idle =
-        cpu > 0 && cpu == tree->last_cpu && tree->generation == tree->last_generation;
-
-    tree->last_cpu = cpu;
+    tree->is_idle = tree->members.count > 0 && tree->generation == tree->last_generation;
     tree->last_generation = tree->generation;
-    if (!is_idle || !mr_scanner_may_skip(&tree->scanner))
+    MR_FOR_EACH(item, &tree->members) {
+        struct mr_member *member = *item;
+        const int64_t cpu = member->held && member->status.threads <= SUMMED_THREADS_MAX
+                                ? mr_process_cpu_time(&member->process)
+                                : 0;
+
+        member->idle_samples = cpu > 0 && cpu == member->cpu_time ? member->idle_samples + 1 : 0;
+        member->cpu_time = cpu;
+        tree->is_idle &= member->idle_samples > 0;
+    }
+    if (!tree->is_idle || tree->shared_scanner || !mr_scanner_may_skip(&tree->scanner))
         mr_tree_discover(tree);
 }
 

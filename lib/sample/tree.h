@@ -47,8 +47,10 @@ struct mr_walked {
     struct mr_rss_correction correction;
     struct mr_status status; /* of the last light sample before the walk */
     uint64_t faults;
-    uint64_t generation; /* the tree's */
-    int64_t time;        /* of the latest walk that was not partial */
+    uint64_t generation;    /* the tree's */
+    int64_t time, cpu_time; /* the request's time, and the process's CPU time then */
+    int64_t smaps_time;     /* of the latest walk that was not partial */
+    bool ages_slowly;       /* as in struct mr_staleness */
 };
 
 /* See sample/restore.h. */
@@ -77,14 +79,16 @@ struct mr_member {
     uint64_t old_high_water;                       /* a high-water mark from before the run, or 0 */
     uint64_t peak;                                 /* the highest RSS that has been sent */
     struct mr_usage categories[MR_CATEGORY_COUNT]; /* its part in the last heavy sample */
-    bool was_forked;   /* it counts in the `forked` of the last heavy sample */
-    unsigned searches; /* how often it was seen to run without a tracker's counts file */
-    bool exited;       /* it is not `held`, and could not be found any more */
-    bool removed;      /* it has left the tree, and its slot may be another's */
-    bool announced;    /* its join event has been sent */
-    bool counted;      /* it has had a reading */
-    bool excluded;     /* it is not measured: a tool of ours, or criu after a restore */
-    bool may_borrow;   /* it may still be in its parent's address space, after vfork */
+    int64_t cpu_time;      /* at the last mr_tree_update(); 0 or less if it is not known */
+    unsigned idle_samples; /* the updates in a row that found it unchanged */
+    bool was_forked;       /* it counts in the `forked` of the last heavy sample */
+    unsigned searches;     /* how often it was seen to run without a tracker's counts file */
+    bool exited;           /* it is not `held`, and could not be found any more */
+    bool removed;          /* it has left the tree, and its slot may be another's */
+    bool announced;        /* its join event has been sent */
+    bool counted;          /* it has had a reading */
+    bool excluded;         /* it is not measured: a tool of ours, or criu after a restore */
+    bool may_borrow;       /* it may still be in its parent's address space, after vfork */
     enum mr_restore_role role;
 };
 
@@ -132,6 +136,7 @@ struct mr_tree {
     uint64_t generation;       /* changes with the members */
     int exit_fd;               /* polls readable while a member has exited and is not removed */
     size_t not_held;   /* members without descriptors, whose exit only a light sample notices */
+    bool is_idle;      /* no member has run, come or gone between the last two updates */
     bool has_new_root; /* one was added since the last light sample */
     int failure;       /* why a descendant could not be followed, or 0 */
     struct mr_restore restore;
@@ -143,9 +148,8 @@ struct mr_tree {
     struct {
         bool *items;
         size_t count, capacity;
-    } slots;          /* which are taken */
-    int64_t last_cpu; /* of the members, at the last test of whether they are active */
-    uint64_t last_generation;
+    } slots;                  /* which are taken */
+    uint64_t last_generation; /* at the last mr_tree_update() */
     struct mr_scanner scanner;
     const struct mr_scanner *shared_scanner; /* if set, it is read in place of `scanner` */
     struct mr_scan_position scanned;
@@ -170,10 +174,10 @@ void mr_tree_free(struct mr_tree *tree);
 void mr_tree_discover(struct mr_tree *tree);
 
 /*
- * The same, but it does almost nothing while no member runs, as then none can fork. The kernel
- * counts CPU time at its next tick, so a child may be found that much later.
+ * Notes which members have run, and adds the new descendants unless none has, as then none has
+ * forked. The kernel counts CPU time at its next tick, so a child may be found that much later.
  */
-void mr_tree_discover_if_active(struct mr_tree *tree);
+void mr_tree_update(struct mr_tree *tree);
 
 /* For a worker: replaces `copy` by references to the members that are `held` and not `excluded`. */
 int mr_tree_copy_members(const struct mr_tree *tree, struct mr_members *copy);

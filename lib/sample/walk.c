@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/units.h"
@@ -18,7 +17,7 @@
 #define OUTDATED_ATTEMPTS_MAX 3
 
 /* A partial walk does not see new VmFlags, so only this many may follow each other. */
-#define PARTIAL_WALKS_MAX 16
+#define PARTIAL_WALKS_MAX 100
 
 /* A program that runs can put resident pages to another use, with no fault and no new status. */
 #define RUNNING_AGE_MAX MR_SECOND
@@ -36,14 +35,6 @@ static int64_t remaining_error(const struct mr_rss_correction *correction, uint6
            (int64_t)MR_KIB;
 }
 
-/* Returns how far the three totals can be too high, as each CPU keeps up to a batch of each. */
-static uint64_t largest_excess(void)
-{
-    const uint64_t cpus = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
-
-    return 3 * cpus * MR_MAX(2 * cpus, 32) * (uint64_t)sysconf(_SC_PAGESIZE);
-}
-
 /*
  * Returns what a kernel total showed when the walk found `walked`. That lies between its values
  * before and after the walk, unless memory came and went in between, which `swing` limits. Within
@@ -56,9 +47,12 @@ static uint64_t counted_during(uint64_t walked, int64_t last_error, uint64_t bef
     const uint64_t expected = (uint64_t)MR_MAX((int64_t)walked - last_error, 0);
     const uint64_t counted = MR_MIN(MR_MAX(expected, low - MR_MIN(swing, low)), high + swing);
 
-    /* munmap hides a mapping from the walk first, and only then takes its pages off the total. */
+    /*
+     * munmap hides a mapping from the walk first, and only then takes its pages off the total.
+     * Otherwise RSS, a sum of three totals, can be too high only by the CPUs' batches.
+     */
     if (counted > expected && counted > walked &&
-        (after < before || counted - walked > largest_excess()))
+        (after < before || counted - walked > 3 * mr_kernel_cpu_batches()))
         return MR_MAX(expected, walked);
     return counted;
 }
@@ -153,6 +147,10 @@ static int read_categories(struct mr_walk *walk, struct mr_walker *walker,
     if (result < 0)
         return result;
     walk->partial = classifier->rescan.streak > 0;
+    walk->ages_slowly = classifier->rescan.staleness.ages_slowly;
+    classifier->rescan.chunks = walk->layout.chunks;
+    if (walk->partial && walk->layout.may_be_outdated)
+        mr_rescan_reject(&classifier->rescan);
     mr_totals_of_space(&walk->totals, &walk->space);
 
     /* The rollup can stall the target, so it is read only for what smaps does not give. */
@@ -179,13 +177,20 @@ static void measure_correction(struct mr_walker *walker, const struct mr_walk *w
                                const struct mr_process *process)
 {
     struct mr_walk_window window = {.before = walk->status, .faults_before = walk->faults};
+    struct mr_rss_correction *correction = &walker->correction;
 
     if (mr_kernel_totals_are_exact() || mr_status_read(process, &window.after) < 0)
         return;
     window.faults_after = mr_count_faults(process);
-    if (window.faults_before != MR_ABSENT && window.faults_after != MR_ABSENT)
-        mr_rss_correction_update(&walker->correction, &window, walk->totals.metrics[MR_RSS],
-                                 walk->totals.anonymous);
+    if (window.faults_before == MR_ABSENT || window.faults_after == MR_ABSENT)
+        return;
+    mr_rss_correction_update(correction, &window, walk->totals.metrics[MR_RSS],
+                             walk->totals.anonymous);
+
+    /* A partial walk may miss a small loss, and such losses must not add up. */
+    if (!walk->partial)
+        walker->classifier.rescan.unreported =
+            (int64_t)correction->walked_anonymous - (int64_t)correction->counted_anonymous;
 }
 
 static int run_walk(struct mr_walk *walk, struct mr_walker *walker,
@@ -195,7 +200,7 @@ static int run_walk(struct mr_walk *walk, struct mr_walker *walker,
 
     walk->classified = request->detail != MR_DETAIL_ROLLUP;
     walk->has_generations = request->generations;
-    walk->partial = false;
+    walk->partial = walk->ages_slowly = false;
     walk->number = ++walker->walks; /* a walk that fails has also replaced the staleness check */
     do {
         walk->cpu_time = mr_process_cpu_time(process);

@@ -88,13 +88,12 @@ first_cost() {
     assert_json report.json '.categories.shared_memory.rss.last_bytes == 16 * MiB'
 }
 
-@test "--detail auto gets the figures of smaps from partial walks" {
+# assert_partial_walks WRAPPER...
+assert_partial_walks() {
     need strace
-    doctor_approves pagemap || skip "needs PAGEMAP_SCAN"
-    doctor_approves counters || skip "needs exact counters"
     start_subject actor anon=96M small=4M shared=4M ready churn=3M
     ASAN_OPTIONS=detect_leaks=0 background strace -f --seccomp-bpf -e trace=openat -o calls.txt \
-        memrecorder --pid "$SUBJECT" --interval 50ms --cpu-budget 100% -o run.jsonl 2>summary.txt
+        "$@" memrecorder --pid "$SUBJECT" --interval 50ms --cpu-budget 100% -o run.jsonl 2>summary.txt
     has_spared_smaps() {
         replay_shows '.categories.unknown.rss | .peak_bytes - .mean_bytes > 256 * KiB' &&
             (($(json so-far.json .recorder.heavy_samples) > $(grep -c '"smaps"' calls.txt) + 2))
@@ -103,6 +102,19 @@ first_cost() {
     assert_json so-far.json '.categories.shared_memory.rss.mean_bytes == 4 * MiB'
     assert_near so-far.json .categories.malloc_arenas.rss.mean_bytes '4 * MiB' MiB
     assert_near so-far.json .footprint.pss.mean_bytes '106 * MiB' '3 * MiB'
+}
+
+@test "--detail auto gets the figures of smaps from partial walks" {
+    assert_partial_walks
+}
+
+@test "without PAGEMAP_SCAN and exact kernel totals, partial walks give the same figures" {
+    assert_partial_walks refuse pagemap-scan refuse exact-totals
+}
+
+@test "without them, auto equals full after random changes" {
+    refuse pagemap-scan refuse exact-totals "$BUILD/test/unit/proc/rescan_test"
+    refuse pagemap-scan refuse exact-totals "$BUILD/test/unit/sample/detail_test"
 }
 
 @test "--detail auto sees what a stranger does to the PSS of a process that moves" {

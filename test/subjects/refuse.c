@@ -10,6 +10,7 @@
 #include <linux/ioctl.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -19,14 +20,17 @@
 static const struct feature {
     const char *name;
     uint32_t call;
-    uint32_t request; /* the second argument, or 0 for any */
+    uint32_t argument; /* the index of the one that must be `request` */
+    uint32_t request;  /* or 0 for any */
     uint32_t error;
 } features[] = {
-    {"pagemap-scan", SYS_ioctl, PAGEMAP_SCAN_REQUEST, ENOTTY},
-    {"process-madvise", SYS_process_madvise, 0, ENOSYS},
-    {"bind", SYS_bind, 0, EPERM},             /* as a sandbox may */
-    {"perf", SYS_perf_event_open, 0, EACCES}, /* as kernel.perf_event_paranoid may */
-    {"seccomp", SYS_seccomp, 0, ENOSYS},
+    {"pagemap-scan", SYS_ioctl, 1, PAGEMAP_SCAN_REQUEST, ENOTTY},
+    /* memrecorder then cannot test the kernel's RSS totals, and takes them to be summed lazily. */
+    {"exact-totals", SYS_madvise, 2, MADV_NOHUGEPAGE, EPERM},
+    {"process-madvise", SYS_process_madvise, 0, 0, ENOSYS},
+    {"bind", SYS_bind, 0, 0, EPERM},             /* as a sandbox may */
+    {"perf", SYS_perf_event_open, 0, 0, EACCES}, /* as kernel.perf_event_paranoid may */
+    {"seccomp", SYS_seccomp, 0, 0, ENOSYS},
 };
 
 static void refuse(const struct feature *feature)
@@ -34,7 +38,9 @@ static void refuse(const struct feature *feature)
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, feature->call, 0, 3),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1]) + LOW_HALF),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
+                 (uint32_t)(offsetof(struct seccomp_data, args) +
+                            feature->argument * sizeof(uint64_t) + LOW_HALF)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, feature->request, 0, feature->request ? 1 : 0),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | feature->error),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
@@ -45,8 +51,9 @@ static void refuse(const struct feature *feature)
         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) < 0)
         err(1, "seccomp");
 
-    /* Unfiltered, a call on descriptor -1 gives EBADF. */
-    if (syscall(feature->call, -1, feature->request, 0, 0, 0) != -1 || errno != (int)feature->error)
+    /* Unfiltered, a first argument of -1 gives another error. */
+    if (syscall(feature->call, -1, feature->request, feature->request, 0, 0) != -1 ||
+        errno != (int)feature->error)
         errx(1, "the filter does not refuse %s", feature->name);
 }
 

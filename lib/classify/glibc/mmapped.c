@@ -144,7 +144,7 @@ static void visit_gaps(struct search *search,
     const struct mr_space *space = search->ctx->space;
 
     search->next_known = 0;
-    for (struct mr_span run = {0}; mr_space_next_run(space, &run, may_hold_chunks);) {
+    for (struct mr_span run = {0}; mr_space_next_run(space, &run, 0, may_hold_chunks);) {
         for (struct mr_span rest = run, gap; mr_next_unclaimed(search->ctx, &rest, &gap);) {
             gap.start = mr_round_up(gap.start, space->page_size);
             visit(search, gap, run.end);

@@ -110,8 +110,8 @@ static uint64_t end_of_heap(const struct mr_module *libjvm, struct mr_span run)
 /* Only a heap with compressed references can be recognised, by its low address. */
 void mr_hotspot_guess_heap(struct mr_classify_ctx *ctx, const struct mr_module *libjvm)
 {
-    for (struct mr_span run = {0};
-         mr_space_next_run(ctx->space, &run, may_be_heap) && run.start < COMPRESSED_HEAP_LIMIT;) {
+    for (struct mr_span run = {0}; mr_space_next_run(ctx->space, &run, HEAP_MIN, may_be_heap) &&
+                                   run.start < COMPRESSED_HEAP_LIMIT;) {
         const struct mr_span heap = {run.start, end_of_heap(libjvm, run)};
 
         if ((heap.start | heap.end) % HEAP_ALIGNMENT == 0 && heap.end >= heap.start + HEAP_MIN) {

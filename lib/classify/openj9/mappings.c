@@ -173,7 +173,7 @@ static void guess_code_cache(struct mr_classify_ctx *ctx)
 {
     struct mr_span largest = {0};
 
-    for (struct mr_span run = {0}; mr_space_next_run(ctx->space, &run, may_be_code);) {
+    for (struct mr_span run = {0}; mr_space_next_run(ctx->space, &run, 0, may_be_code);) {
         const struct mr_mapping *first = mr_space_find(ctx->space, run.start);
         const struct mr_mapping *below = mr_space_find(ctx->space, run.start - 1);
 
@@ -206,11 +206,11 @@ static void guess_low_reservations(struct mr_classify_ctx *ctx)
 
     /* In a 32-bit VM everything is low, malloc's heaps too. */
     if (mr_space_is_32_bit(ctx->space) ||
-        !mr_space_next_run(ctx->space, &run, is_low_reservation) || run.end >= 4 * MR_GIB)
+        !mr_space_next_run(ctx->space, &run, 0, is_low_reservation) || run.end >= 4 * MR_GIB)
         return;
     mr_claim(ctx, run, MR_RUNTIME_OTHER, MR_EVIDENCE_SHAPE, "allocations below 4 GiB");
 
-    while (mr_space_next_run(ctx->space, &run, is_low_reservation)) {
+    while (mr_space_next_run(ctx->space, &run, 0, is_low_reservation)) {
         if (mr_span_bytes(run) > mr_span_bytes(heap) &&
             (!listed || (listed->span.start >= run.start && listed->span.start < run.end)))
             heap = run;

@@ -176,7 +176,7 @@ int mr_live_target_begin(struct mr_live_target *live, struct mr_rescan *rescan,
     if (*is_new_space) {
         forget_address_space(live);
         if (rescan)
-            mr_rescan_forget(rescan);
+            mr_rescan_free(rescan);
         result = mr_space_ref_open(&live->space_ref, live->process);
     }
     if (result >= 0)

@@ -12,12 +12,11 @@
 /* A program changes most while it starts, so long walks run in all of its first samples. */
 #define LONG_WALK_FREE_SAMPLES 4
 
-/* Returns how far into `span` the adjacent mappings that pass the test reach. */
-static uint64_t covered_until(const struct mr_space *space, struct mr_span span,
+/* Returns how far into `span` the adjacent mappings that pass the test reach, from index `i` on. */
+static uint64_t covered_until(const struct mr_space *space, size_t i, struct mr_span span,
                               mr_mapping_test *test)
 {
-    for (size_t i = mr_space_seek(space, span.start); i < space->count && span.start < span.end;
-         span.start = space->items[i++].end) {
+    for (; i < space->count && span.start < span.end; span.start = space->items[i++].end) {
         if (space->items[i].start > span.start || !test(&space->items[i]))
             break;
     }
@@ -26,17 +25,20 @@ static uint64_t covered_until(const struct mr_space *space, struct mr_span span,
 
 bool mr_space_covers(const struct mr_space *space, struct mr_span span, mr_mapping_test *test)
 {
-    return span.start < span.end && covered_until(space, span, test) == span.end;
+    return span.start < span.end &&
+           covered_until(space, mr_space_seek(space, span.start), span, test) == span.end;
 }
 
-bool mr_space_next_run(const struct mr_space *space, struct mr_span *run, mr_mapping_test *test)
+bool mr_space_next_run(const struct mr_space *space, struct mr_span *run, uint64_t bytes_min,
+                       mr_mapping_test *test)
 {
     for (size_t i = mr_space_seek(space, run->end); i < space->count; i++) {
-        if (test(&space->items[i])) {
-            run->start = space->items[i].start;
-            run->end = covered_until(space, (struct mr_span){run->start, UINT64_MAX}, test);
+        if (space->items[i].start < run->end || !test(&space->items[i]))
+            continue;
+        run->start = space->items[i].start;
+        run->end = covered_until(space, i, (struct mr_span){run->start, UINT64_MAX}, test);
+        if (mr_span_bytes(*run) >= bytes_min)
             return true;
-        }
     }
     return false;
 }

@@ -14,16 +14,6 @@
 
 /* Mappings. */
 
-static inline uint64_t mr_span_bytes(struct mr_span span)
-{
-    return span.end - span.start;
-}
-
-static inline uint64_t mr_mapping_bytes(const struct mr_mapping *mapping)
-{
-    return mapping->end - mapping->start;
-}
-
 /* `alignment` is a power of two. */
 static inline uint64_t mr_round_up(uint64_t value, uint64_t alignment)
 {
@@ -53,8 +43,12 @@ typedef bool mr_mapping_test(const struct mr_mapping *mapping);
 /* Returns true if the span is not empty, and mappings that pass the test cover all of it. */
 bool mr_space_covers(const struct mr_space *space, struct mr_span span, mr_mapping_test *test);
 
-/* Moves `run`, which starts zeroed, to the next run of adjacent mappings that pass the test. */
-bool mr_space_next_run(const struct mr_space *space, struct mr_span *run, mr_mapping_test *test);
+/*
+ * Moves `run`, which starts zeroed, to the next run of adjacent mappings that pass the test and
+ * have `bytes_min` together.
+ */
+bool mr_space_next_run(const struct mr_space *space, struct mr_span *run, uint64_t bytes_min,
+                       mr_mapping_test *test);
 
 /* Claims all executable anonymous memory as a JIT compiler's code. */
 void mr_claim_generated_code(struct mr_classify_ctx *ctx, const char *label);

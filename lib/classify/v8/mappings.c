@@ -120,7 +120,8 @@ enum mr_v8_mapping_kind mr_v8_kind_of_mapping(const struct mr_v8_mappings *map, 
 
 static void find_cage(struct mr_v8_mappings *map)
 {
-    for (struct mr_span run = {0}; mr_space_next_run(map->space, &run, mr_mapping_is_anonymous);) {
+    for (struct mr_span run = {0};
+         mr_space_next_run(map->space, &run, TRUSTED_BYTES, mr_mapping_is_anonymous);) {
         const struct mr_mapping *mapping = mr_space_find(map->space, run.start);
 
         if (mapping->end < run.end && run.start % CAGE_BYTES == 0 &&

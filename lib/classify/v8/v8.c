@@ -120,12 +120,39 @@ static const struct mr_claim_kind *kind_of_reservation(const struct mr_v8_mappin
     return map->build == MR_V8_SCATTERED ? NULL : &by_mapping[MR_V8_MAPPING_RESERVED];
 }
 
+/*
+ * Reports what a new chunk's mapping looks like, so that smaps need not be read for its VmFlags,
+ * and checks the mappings for which that was done. `chunk` is the mapping's first, or NULL.
+ */
+static void check_assumed_flags(struct mr_classify_ctx *ctx, const struct mr_mapping *mapping,
+                                const struct mr_v8_chunk *chunk)
+{
+    const bool is_chunk =
+        chunk && chunk->kind >= MR_V8_POOLED && mr_v8_chunk_span(chunk).start == mapping->start;
+
+    if (is_chunk && chunk->kind == MR_V8_OLD)
+        ctx->layout->chunks = (struct mr_chunk_kind){MR_V8_CHUNK_BYTES, mapping->flags};
+    if (is_chunk || !(mapping->flags & MR_MAP_ASSUMED))
+        return;
+
+    /* One that has no pages, or has lost them since they were counted, can have no header. */
+    MR_CLEANUP(mr_spans_free) struct mr_spans runs = {0};
+
+    ctx->layout->may_be_outdated |=
+        mr_mapping_bytes(mapping) > 2 * MR_V8_CHUNK_BYTES ||
+        (mapping->rss > 0 &&
+         (!mr_find_pages(ctx, mr_mapping_span(mapping), MR_PAGES_RESIDENT, &runs) ||
+          runs.count > 0));
+}
+
 static void claim_mapping(struct claimer *claimer, size_t index)
 {
     const struct mr_v8_mappings *map = claimer->map;
     const struct mr_span span = mr_mapping_span(&map->space->items[index]);
     const struct mr_v8_chunk *chunk = next_chunk(claimer, span);
     enum mr_v8_mapping_kind kind = mr_v8_kind_of_mapping(map, index);
+
+    check_assumed_flags(claimer->ctx, &map->space->items[index], chunk);
 
     /* A resizable buffer can be aligned by chance. */
     if (kind == MR_V8_MAPPING_CHUNKS && chunk && chunk->kind == MR_V8_NO_CHUNK &&

@@ -1,24 +1,38 @@
 #include "proc/maps/rescan.h"
 
-#include <string.h>
-
-#include "base/containers.h"
 #include "base/units.h"
 #include "proc/maps/smaps.h"
-#include "proc/process.h"
 
 /* With less anonymous memory, smaps takes about as long as a failed attempt. */
 #define ANONYMOUS_MIN (32 * MR_MIB)
 
-/* A scan may cover a sixth at most: it holds the target's mmap lock, unlike a recent smaps. */
+/*
+ * A scan holds the target's mmap lock, unlike a recent smaps. So one that is repeated may cover a
+ * sixth of the anonymous memory, and this much for each mapping, whose text it spares. On a kernel
+ * without PAGEMAP_SCAN smaps holds the lock too, and a scan only has to be cheaper.
+ */
 #define SCANNED_SHARE 6
+#define SCANNED_SHARE_WITHOUT_SCAN 2
+#define SCANNED_BYTES_A_MAPPING (512 * MR_KIB)
 
-/* Pages that come or go during the scan may shift the remainder by one part in this many. */
-#define ERROR_SHARE 1024
+/* Without PAGEMAP_SCAN, a page that is not resident costs a quarter as much as one that is. */
+#define HOLE_COST_SHARE 4
+
+/*
+ * To leave a range out takes one more system call, which costs about as much as to scan this much.
+ * G1 leaves a few pages untouched in each 512 KiB of its heap.
+ */
+#define DENSE_BYTES_MIN MR_MIB
+#define DENSE_HOLE_MAX (32 * MR_KIB)
+#define DENSE_HOLES_SHARE 16
+
+/* Pages that come or go during the scan may shift an inferred figure by one part in this many. */
+#define MOVEMENT_SHARE 1024
+
+/* A kernel total that is summed lazily may be trusted to one part in this many. */
+#define LAG_SHARE 400
 
 #define BACKOFF_MAX 7
-
-#define FIGURE_FLAGS ((unsigned)(MR_MAP_SHARES_ANON | MR_MAP_INEXACT))
 
 /* The mappings' figures, as /proc/PID/status groups them. */
 struct sums {
@@ -26,133 +40,25 @@ struct sums {
 };
 
 struct attempt {
+    struct mr_rescan *rescan;
+    const struct mr_process *process;
     const struct mr_pagemap *pagemap;
     struct mr_space *space;
-    struct mr_mapping *remainder; /* the one that is not scanned; NULL skips the full ones */
-    struct mr_spans runs;
+    int status_fd;
+    struct mr_status before, after;
+    struct mr_mapping *remainder; /* or NULL */
+
+    struct mr_span queued; /* of neighbours that one scan can serve */
+    bool is_queued_anonymous;
+    struct mr_spans runs; /* of the last scan */
+    size_t next_mapping;  /* the first that the scans have not passed */
+    bool failed;
+
+    /* Only while every page is counted. */
+    bool finds_dense;
+    struct mr_dense_ranges found;
+    size_t next_known; /* the first of the rescan's dense ranges that the scan has not passed */
 };
-
-static bool cache_mapping(struct mr_smaps_cache *cache, const struct mr_mapping *mapping)
-{
-    if (mapping->anonymous == MR_ABSENT || mapping->swap == MR_ABSENT)
-        return false;
-    if (!mr_mapping_is_anonymous(mapping)) {
-        struct mr_mapping *other = MR_PUSH(&cache->others);
-        if (!other)
-            return false;
-        *other = *mapping;
-        other->name = NULL;
-        return true;
-    }
-
-    /* Another process's write changes a shared page's PSS, and no kernel total shows it. */
-    if (!mr_mapping_is_unshared(mapping) || mapping->swap_pss != mapping->swap)
-        return false;
-    /* A scan cannot count lazily freed or huge pages. Huge pages make smaps cheap in any case. */
-    if (mapping->lazy_free > 0 || (mapping->flags & MR_MAP_HAS_HUGE))
-        return false;
-    struct mr_cached_mapping *entry = MR_PUSH(&cache->anonymous);
-    if (!entry)
-        return false;
-    *entry = (struct mr_cached_mapping){mapping->start, mapping->end, mapping->rss, mapping->swap,
-                                        mapping->flags & ~FIGURE_FLAGS};
-    return true;
-}
-
-/* Returns false if an anonymous page is shared, huge or lazily freed, or if memory is out. */
-static bool cache_space(struct mr_smaps_cache *cache, const struct mr_space *space)
-{
-    cache->anonymous.count = cache->others.count = 0;
-    MR_FOR_EACH(mapping, space) {
-        if (!cache_mapping(cache, mapping))
-            return false;
-    }
-    return true;
-}
-
-static bool restore_other(const struct mr_mapping *old, struct mr_mapping *mapping)
-{
-    const char *name = mapping->name;
-
-    if (old->start != mapping->start || old->end != mapping->end ||
-        old->offset != mapping->offset || old->inode != mapping->inode ||
-        old->device != mapping->device || (old->flags & MR_MAP_OF_HEADER) != mapping->flags)
-        return false;
-    *mapping = *old;
-    mapping->name = name;
-    return true;
-}
-
-static bool touches_previous(const struct mr_smaps_cache *cache, size_t index,
-                             const struct mr_space *space, const struct mr_mapping *mapping)
-{
-    const struct mr_cached_mapping *entries = cache->anonymous.items;
-
-    return index > 0 && entries[index - 1].end == entries[index].start && mapping > space->items &&
-           mapping[-1].end == mapping->start && mr_mapping_is_anonymous(&mapping[-1]);
-}
-
-/*
- * A mapping of another size may be a new one, with other VmFlags, in the place of the old. It is
- * the same one if it is the heap or the stack, or if only the border with a neighbour has moved, as
- * when a runtime commits more of what it has reserved.
- */
-static bool is_same_mapping(const struct mr_smaps_cache *cache, size_t index,
-                            const struct mr_space *space, const struct mr_mapping *mapping)
-{
-    const struct mr_cached_mapping *old = &cache->anonymous.items[index];
-    const bool keeps_start = old->start == mapping->start, keeps_end = old->end == mapping->end;
-
-    if ((old->flags & MR_MAP_OF_HEADER) != mapping->flags)
-        return false;
-    if (keeps_start == keeps_end)
-        return keeps_start;
-    if (keeps_end)
-        return strcmp(mapping->name, "[stack]") == 0 ||
-               touches_previous(cache, index, space, mapping);
-    return strcmp(mapping->name, "[heap]") == 0 ||
-           (index + 1 < cache->anonymous.count && mapping + 1 < space->items + space->count &&
-            touches_previous(cache, index + 1, space, mapping + 1));
-}
-
-/*
- * Gives the mappings of `space`, which come from maps, the flags and figures that they had. The RSS
- * of an anonymous one is then only a guess. Returns false if a mapping has come, gone or changed,
- * since its VmFlags are then not known.
- */
-static bool restore_space(const struct mr_smaps_cache *cache, struct mr_space *space)
-{
-    size_t other = 0, anonymous = 0;
-
-    if (space->count != cache->anonymous.count + cache->others.count)
-        return false;
-    MR_FOR_EACH(mapping, space) {
-        if (!mr_mapping_is_anonymous(mapping)) {
-            if (other == cache->others.count ||
-                !restore_other(&cache->others.items[other++], mapping))
-                return false;
-            continue;
-        }
-        if (anonymous == cache->anonymous.count ||
-            !is_same_mapping(cache, anonymous, space, mapping))
-            return false;
-        const struct mr_cached_mapping *old = &cache->anonymous.items[anonymous++];
-
-        /* Swapped pages may have moved across the border. */
-        if (old->swap > 0 && old->end - old->start > mapping->end - mapping->start)
-            return false;
-        mapping->flags = old->flags;
-        mapping->rss = MR_MIN(old->rss, mapping->end - mapping->start);
-        mapping->swap = mapping->swap_pss = old->swap;
-        mapping->hugetlb = mapping->lazy_free = mapping->huge_pages = 0;
-    }
-    return true;
-}
-
-static bool is_full(const struct mr_mapping *mapping)
-{
-    return mapping->rss == mapping->end - mapping->start;
-}
 
 static struct sums sum_mappings(const struct mr_space *space)
 {
@@ -169,115 +75,289 @@ static struct sums sum_mappings(const struct mr_space *space)
     return sums;
 }
 
-static uint64_t file_bytes(const struct mr_status *status)
+static uint64_t sum_dense(const struct mr_dense_ranges *ranges)
+{
+    uint64_t bytes = 0;
+
+    MR_FOR_EACH(range, ranges)
+        bytes += range->rss;
+    return bytes;
+}
+
+static uint64_t file_total(const struct mr_status *status)
 {
     return status->rss - status->rss_anon;
 }
 
-static bool are_files_unchanged(const struct mr_smaps_cache *cache, const struct mr_status *status)
+/* Returns by how much a kernel total may differ from the truth, and still count as agreeing. */
+static uint64_t tolerance(const struct mr_status *status)
 {
-    uint64_t bytes = 0;
-
-    MR_FOR_EACH(mapping, &cache->others)
-        bytes += mapping->rss - mapping->anonymous;
-    return bytes == file_bytes(status);
+    return MR_MIN(mr_kernel_total_lag_max(status->threads), status->rss_anon / LAG_SHARE);
 }
 
-/* Returns false if both methods would scan too much of `anonymous`, the kernel's total. */
-static bool choose_method(struct attempt *attempt, uint64_t anonymous)
+static bool is_near(uint64_t a, uint64_t b, uint64_t distance)
 {
-    const uint64_t enough = anonymous - anonymous / SCANNED_SHARE;
-    struct mr_mapping *largest = NULL;
-    uint64_t full = 0;
-
-    MR_FOR_EACH(mapping, attempt->space) {
-        if (!mr_mapping_is_anonymous(mapping))
-            continue;
-        if (!largest || mapping->rss > largest->rss)
-            largest = mapping;
-        full += is_full(mapping) ? mapping->rss : 0;
-    }
-    attempt->remainder = largest && largest->rss >= enough ? largest : NULL;
-    return attempt->remainder || full >= enough;
+    return MR_MAX(a, b) - MR_MIN(a, b) <= distance;
 }
 
 static bool needs_scan(const struct attempt *attempt, const struct mr_mapping *mapping)
 {
-    const unsigned kind = MR_MAP_WRITE | MR_MAP_SHARED | MR_MAP_DEVICE | MR_MAP_HUGETLB;
-
-    if (mr_mapping_is_anonymous(mapping))
-        return attempt->remainder ? mapping != attempt->remainder : !is_full(mapping);
-    /* A first write to a private page of a file adds an anonymous page, and takes none away. */
-    return (mapping->flags & kind) == MR_MAP_WRITE;
-}
-
-/* Counts the pages of consecutive mappings in one scan. Returns false if a file's RSS changed. */
-static bool scan_neighbours(struct attempt *attempt, struct mr_mapping *mapping,
-                            const struct mr_mapping *last)
-{
-    const struct mr_spans *runs = &attempt->runs;
-
-    if (mr_pagemap_find(attempt->pagemap, (struct mr_span){mapping->start, last->end},
-                        MR_PAGE_PRESENT, true, &attempt->runs) < 0)
+    /* A reservation can be terabytes. If it does get pages, the sum falls short of the total. */
+    if (!attempt->pagemap->can_scan && !(mapping->flags & MR_MAP_ACCESS) && mapping->rss == 0)
         return false;
-    for (size_t first = 0; mapping <= last; mapping++) {
-        uint64_t rss = 0;
-
-        while (first < runs->count && runs->items[first].end <= mapping->start)
-            first++;
-        for (size_t i = first; i < runs->count && runs->items[i].start < mapping->end; i++)
-            rss += MR_MIN(runs->items[i].end, mapping->end) -
-                   MR_MAX(runs->items[i].start, mapping->start);
-        if (mr_mapping_is_anonymous(mapping))
-            mapping->rss = rss;
-        else if (mapping->rss != rss)
-            return false;
-    }
-    return true;
+    if (mr_mapping_is_anonymous(mapping))
+        return mapping != attempt->remainder;
+    if (mapping->inode == 0 || (mapping->flags & (MR_MAP_DEVICE | MR_MAP_HUGETLB)))
+        return false;
+    /* A first write to a private page of a file adds an anonymous page, and takes none away. */
+    return !mr_kernel_totals_are_exact() ||
+           (mapping->flags & (MR_MAP_WRITE | MR_MAP_SHARED)) == MR_MAP_WRITE;
 }
 
-static bool scan(struct attempt *attempt)
+/* Returns false if the scan would not be much cheaper than smaps. */
+static bool is_scan_short(const struct attempt *attempt, uint64_t left_out)
+{
+    const uint64_t anonymous = attempt->before.rss_anon;
+    const uint64_t allowance = attempt->space->count * SCANNED_BYTES_A_MAPPING;
+    uint64_t pages = 0, addresses = 0;
+
+    MR_FOR_EACH(mapping, attempt->space) {
+        if (needs_scan(attempt, mapping)) {
+            pages += mapping->rss;
+            addresses += mr_mapping_bytes(mapping);
+        }
+    }
+    if (attempt->pagemap->can_scan)
+        return pages <= left_out + anonymous / SCANNED_SHARE + allowance;
+    return pages + (addresses - pages) / HOLE_COST_SHARE <=
+           left_out + anonymous / SCANNED_SHARE_WITHOUT_SCAN + allowance;
+}
+
+static bool choose_method(struct attempt *attempt)
+{
+    struct mr_rescan *rescan = attempt->rescan;
+    struct mr_mapping *largest = NULL;
+
+    MR_FOR_EACH(mapping, attempt->space) {
+        if (mr_mapping_is_anonymous(mapping) && (!largest || mapping->rss > largest->rss))
+            largest = mapping;
+    }
+    if (largest && largest->rss >= attempt->before.rss_anon / 2 && mr_kernel_totals_are_exact()) {
+        attempt->remainder = largest;
+        if (is_scan_short(attempt, 0))
+            return true;
+    }
+    attempt->remainder = NULL;
+
+    /* The search for dense ranges is seldom made, and may cost as much as smaps. */
+    if (is_scan_short(attempt,
+                      rescan->has_searched ? sum_dense(&rescan->dense) : attempt->before.rss_anon))
+        return true;
+    rescan->dense.count = 0;
+    rescan->has_searched = false;
+    return false;
+}
+
+static void drop_last_if_short(struct mr_dense_ranges *ranges)
+{
+    if (ranges->count > 0 && ranges->items[ranges->count - 1].rss < DENSE_BYTES_MIN)
+        ranges->count--;
+}
+
+static void add_to_dense(struct attempt *attempt, const struct mr_mapping *mapping,
+                         struct mr_span run)
+{
+    struct mr_dense_ranges *found = &attempt->found;
+    struct mr_dense_range *last = found->count > 0 ? &found->items[found->count - 1] : NULL;
+
+    if (last && last->span.start >= mapping->start &&
+        run.start - last->span.end <=
+            MR_MIN(DENSE_HOLE_MAX, mr_span_bytes(run) / DENSE_HOLES_SHARE)) {
+        last->span.end = run.end;
+        last->rss += mr_span_bytes(run);
+        return;
+    }
+    drop_last_if_short(found);
+    last = MR_PUSH(found);
+    if (last)
+        *last = (struct mr_dense_range){run, mr_span_bytes(run)};
+    attempt->failed |= !last;
+}
+
+/* What has been freed once is likely to be freed again, so a dense range never grows back. */
+static void find_dense(struct attempt *attempt, const struct mr_mapping *mapping,
+                       struct mr_span run)
+{
+    const struct mr_dense_ranges *known = &attempt->rescan->dense;
+
+    if (!attempt->rescan->has_searched)
+        add_to_dense(attempt, mapping, run);
+    while (attempt->next_known < known->count &&
+           known->items[attempt->next_known].span.end <= run.start)
+        attempt->next_known++;
+    for (size_t i = attempt->next_known; i < known->count && known->items[i].span.start < run.end;
+         i++)
+        add_to_dense(attempt, mapping, mr_span_overlap(run, known->items[i].span));
+}
+
+/* Adds the resident pages of the queued span to the RSS of their mappings. */
+static void scan_queued(struct attempt *attempt)
 {
     struct mr_space *space = attempt->space;
 
-    for (size_t i = 0; i < space->count; i++) {
-        struct mr_mapping *first = &space->items[i];
+    if (attempt->failed || attempt->queued.end == 0)
+        return;
+    attempt->failed = mr_pagemap_find(attempt->pagemap, attempt->queued, MR_PAGE_PRESENT,
+                                      attempt->is_queued_anonymous, &attempt->runs) < 0;
+    MR_FOR_EACH(run, &attempt->runs) {
+        while (attempt->next_mapping < space->count &&
+               space->items[attempt->next_mapping].end <= run->start)
+            attempt->next_mapping++;
+        for (size_t i = attempt->next_mapping; i < space->count && space->items[i].start < run->end;
+             i++) {
+            const struct mr_span part = mr_span_overlap(*run, mr_mapping_span(&space->items[i]));
 
-        if (!needs_scan(attempt, first))
-            continue;
-        while (i + 1 < space->count && needs_scan(attempt, &space->items[i + 1]))
-            i++;
-        if (!scan_neighbours(attempt, first, &space->items[i]))
-            return false;
+            space->items[i].rss += mr_span_bytes(part);
+            if (attempt->finds_dense && attempt->is_queued_anonymous)
+                find_dense(attempt, &space->items[i], part);
+        }
     }
-    return true;
+    attempt->queued = (struct mr_span){0};
 }
 
-/* `low` and `high` are the kernel's counts from before and after the scan, in order of size. */
-static bool deduce_remainder(struct mr_mapping *remainder, uint64_t others, uint64_t low,
-                             uint64_t high)
+/* Nothing may be mapped between the span and those queued. Only PAGEMAP_SCAN skips such a hole. */
+static void queue_scan(struct attempt *attempt, struct mr_span span, bool is_anonymous)
 {
-    if (low < others || low - others > remainder->end - remainder->start ||
-        high - low > (low - others) / ERROR_SHARE)
+    if (is_anonymous != attempt->is_queued_anonymous ||
+        (span.start != attempt->queued.end && !attempt->pagemap->can_scan))
+        scan_queued(attempt);
+    if (attempt->queued.end == 0)
+        attempt->queued.start = span.start;
+    attempt->queued.end = span.end;
+    attempt->is_queued_anonymous = is_anonymous;
+}
+
+/* `*next` is the first of the ranges to leave out that may lie in the mapping. */
+static void count_mapping(struct attempt *attempt, struct mr_mapping *mapping,
+                          const struct mr_dense_ranges *left_out, size_t *next)
+{
+    const bool is_anonymous = mr_mapping_is_anonymous(mapping);
+    uint64_t at = mapping->start;
+
+    mapping->rss = 0;
+    mapping->flags &= ~(unsigned)MR_MAP_INEXACT;
+    for (; *next < left_out->count && left_out->items[*next].span.end <= mapping->end; ++*next) {
+        const struct mr_dense_range *range = &left_out->items[*next];
+
+        if (!is_anonymous || range->span.start < at)
+            continue;
+        if (at < range->span.start)
+            queue_scan(attempt, (struct mr_span){at, range->span.start}, true);
+        scan_queued(attempt);
+        mapping->rss += range->rss;
+        mapping->flags |= MR_MAP_INEXACT;
+        at = range->span.end;
+    }
+    if (at < mapping->end)
+        queue_scan(attempt, (struct mr_span){at, mapping->end}, is_anonymous);
+}
+
+/* Counts the pages of the mappings anew, apart from the remainder and the ranges `left_out`. */
+static bool scan(struct attempt *attempt, const struct mr_dense_ranges *left_out)
+{
+    size_t next = 0;
+
+    attempt->next_mapping = 0;
+    MR_FOR_EACH(mapping, attempt->space) {
+        if (needs_scan(attempt, mapping))
+            count_mapping(attempt, mapping, left_out, &next);
+        else
+            scan_queued(attempt);
+    }
+    scan_queued(attempt);
+    return !attempt->failed &&
+           mr_status_reread(attempt->process, &attempt->status_fd, &attempt->after) == 0;
+}
+
+/* The anonymous bytes at either end of the scan, in order of size. */
+struct bounds {
+    uint64_t low, high;
+};
+
+static struct bounds anonymous_total(const struct attempt *attempt)
+{
+    const int64_t before = (int64_t)attempt->before.rss_anon + attempt->rescan->unreported;
+    const int64_t after = (int64_t)attempt->after.rss_anon + attempt->rescan->unreported;
+
+    return (struct bounds){(uint64_t)MR_MAX(MR_MIN(before, after), 0),
+                           (uint64_t)MR_MAX(MR_MAX(before, after), 0)};
+}
+
+static bool sum_agrees(const struct attempt *attempt, uint64_t distance)
+{
+    const struct bounds total = anonymous_total(attempt);
+    const uint64_t sum = sum_mappings(attempt->space).anonymous;
+
+    return sum + distance >= total.low && sum <= total.high + distance;
+}
+
+static bool count_with_remainder(struct attempt *attempt)
+{
+    struct mr_mapping *remainder = attempt->remainder;
+
+    if (!scan(attempt, &(struct mr_dense_ranges){0}))
         return false;
-    remainder->rss = MR_MIN(MR_MAX(remainder->rss, low - others), high - others);
-    if (low != high)
+    const struct bounds total = anonymous_total(attempt);
+    const uint64_t others = sum_mappings(attempt->space).anonymous - remainder->rss;
+
+    if (total.low < others || total.low - others > mr_mapping_bytes(remainder) ||
+        total.high - total.low > (total.low - others) / MOVEMENT_SHARE)
+        return false;
+    remainder->rss = MR_MIN(MR_MAX(remainder->rss, total.low - others), total.high - others);
+    if (total.low != total.high)
         remainder->flags |= MR_MAP_INEXACT;
     return true;
 }
 
-static bool reconcile_with_totals(struct attempt *attempt, const struct mr_status *before,
-                                  const struct mr_status *after)
+static bool count_with_dense_ranges(struct attempt *attempt)
 {
-    const struct sums sums = sum_mappings(attempt->space);
+    struct mr_rescan *rescan = attempt->rescan;
 
-    if (sums.file != file_bytes(after) || sums.swap != after->swap)
+    if (rescan->dense.count > 0) {
+        if (!scan(attempt, &rescan->dense))
+            return false;
+        const struct bounds total = anonymous_total(attempt);
+
+        if (total.high - total.low <= total.low / MOVEMENT_SHARE &&
+            sum_agrees(attempt, tolerance(&attempt->after)))
+            return true;
+    }
+    attempt->finds_dense = true;
+    if (!scan(attempt, &(struct mr_dense_ranges){0}))
         return false;
-    if (!attempt->remainder)
-        return sums.anonymous == before->rss_anon || sums.anonymous == after->rss_anon;
-    return deduce_remainder(attempt->remainder, sums.anonymous - attempt->remainder->rss,
-                            MR_MIN(before->rss_anon, after->rss_anon),
-                            MR_MAX(before->rss_anon, after->rss_anon));
+    drop_last_if_short(&attempt->found);
+    MR_SWAP_VALUES(rescan->dense, attempt->found);
+    rescan->has_searched = true;
+
+    /* When the sum does not agree, the rest is scanned twice. A few ranges do not repay that. */
+    if (sum_dense(&rescan->dense) < attempt->after.rss_anon / 2)
+        rescan->dense.count = 0;
+
+    /* Every page was counted, so this only rules out a large change where no scan looks. */
+    return sum_agrees(attempt, attempt->after.rss_anon / LAG_SHARE);
+}
+
+static bool are_files_and_swap_unchanged(const struct attempt *attempt)
+{
+    const struct mr_mapping *old = attempt->rescan->cache.others.items;
+    const struct mr_status *status = &attempt->after;
+
+    MR_FOR_EACH(mapping, attempt->space) {
+        if (!mr_mapping_is_anonymous(mapping) && mapping->rss != (old++)->rss)
+            return false;
+    }
+    return is_near(file_total(status), attempt->rescan->file_total, tolerance(status)) &&
+           is_near(status->swap, sum_mappings(attempt->space).swap, tolerance(status));
 }
 
 /* Returns true if no page can have become shared, huge or lazily freed since smaps was read. */
@@ -288,32 +368,38 @@ static bool pages_are_as_before(const struct mr_staleness *staleness,
 
     return staleness->sees_forks &&
            mr_staleness_check(staleness, process, &events) == MR_WALK_FRESH &&
-           events.huge_faults == staleness->events.huge_faults;
+           (!staleness->may_fault_huge || events.huge_faults == staleness->events.huge_faults);
+}
+
+static void free_attempt(struct attempt *attempt)
+{
+    mr_closep(&attempt->status_fd);
+    mr_spans_free(&attempt->runs);
+    free(attempt->found.items);
 }
 
 static bool try_rescan(struct mr_rescan *rescan, const struct mr_process *process,
                        const struct mr_pagemap *pagemap, struct mr_space *space)
 {
-    MR_CLEANUP(mr_closep) int status_fd = -1;
-    struct attempt attempt = {.pagemap = pagemap, .space = space};
-    struct mr_status before, after;
+    MR_CLEANUP(free_attempt)
+    struct attempt attempt = {
+        .rescan = rescan, .process = process, .pagemap = pagemap, .space = space, .status_fd = -1};
 
-    if (mr_status_reread(process, &status_fd, &before) < 0 ||
-        !are_files_unchanged(&rescan->cache, &before) ||
-        !pages_are_as_before(&rescan->staleness, process))
+    if (!pages_are_as_before(&rescan->staleness, process) ||
+        mr_status_reread(process, &attempt.status_fd, &attempt.before) < 0 ||
+        !is_near(file_total(&attempt.before), rescan->file_total, tolerance(&attempt.before)))
         return false;
-
-    const bool done = mr_maps_read(process, space) == 0 && restore_space(&rescan->cache, space) &&
-                      choose_method(&attempt, before.rss_anon) && scan(&attempt) &&
-                      mr_status_reread(process, &status_fd, &after) == 0 &&
-                      reconcile_with_totals(&attempt, &before, &after);
-    mr_spans_free(&attempt.runs);
-    if (!done) {
-        rescan->backoff = MR_MIN(rescan->failures / 2, BACKOFF_MAX);
-        rescan->failures++;
+    if (mr_maps_read(process, space) < 0 ||
+        !mr_smaps_cache_restore(&rescan->cache, rescan->chunks, space) ||
+        !choose_method(&attempt) ||
+        !(attempt.remainder ? count_with_remainder(&attempt) : count_with_dense_ranges(&attempt)) ||
+        !are_files_and_swap_unchanged(&attempt)) {
+        mr_rescan_reject(rescan);
         return false;
     }
-    rescan->failures = 0;
+    /* The search for dense ranges is an outlay, which only the rescans after it repay. */
+    if (attempt.remainder || rescan->streak > 0)
+        rescan->failures = 0;
     MR_FOR_EACH(mapping, space) {
         if (mr_mapping_is_anonymous(mapping))
             mapping->pss = mapping->uss = mapping->anonymous = mapping->rss;
@@ -321,26 +407,21 @@ static bool try_rescan(struct mr_rescan *rescan, const struct mr_process *proces
     return true;
 }
 
-static bool is_worth_caching(const struct mr_pagemap *pagemap, struct mr_space *space)
-{
-    if (!pagemap->can_scan)
-        return false;
-    const uint64_t anonymous = sum_mappings(space).anonymous;
-
-    return anonymous >= ANONYMOUS_MIN &&
-           choose_method(&(struct attempt){.space = space}, anonymous) &&
-           mr_kernel_totals_are_exact();
-}
-
 static int read_smaps(struct mr_rescan *rescan, const struct mr_process *process,
                       const struct mr_pagemap *pagemap, struct mr_space *space)
 {
+    struct mr_status status;
+
     mr_staleness_begin(&rescan->staleness, process);
     const int result = mr_smaps_read(process, space);
 
-    if (result == 0)
-        mr_staleness_end(&rescan->staleness, pagemap, space);
-    return result;
+    if (result < 0)
+        return result;
+    mr_staleness_end(&rescan->staleness, pagemap, space);
+    rescan->file_total = mr_kernel_totals_are_exact() || mr_status_read(process, &status) < 0
+                             ? sum_mappings(space).file
+                             : file_total(&status);
+    return 0;
 }
 
 int mr_rescan_read(struct mr_rescan *rescan, const struct mr_process *process,
@@ -350,26 +431,33 @@ int mr_rescan_read(struct mr_rescan *rescan, const struct mr_process *process,
 
     if (rescan->backoff > 0)
         rescan->backoff--;
-    else if (rescan->cache.anonymous.count > 0 && pagemap->can_scan)
+    else if (rescan->cache.anonymous.count > 0 && pagemap->fd >= 0)
         done = try_rescan(rescan, process, pagemap, space);
     rescan->streak = done ? rescan->streak + 1 : 0;
 
     const int result = done ? 0 : read_smaps(rescan, process, pagemap, space);
-    if (result < 0 || !is_worth_caching(pagemap, space) || !cache_space(&rescan->cache, space))
+    if (result < 0 || pagemap->fd < 0 || sum_mappings(space).anonymous < ANONYMOUS_MIN ||
+        !mr_smaps_cache_fill(&rescan->cache, space))
         mr_rescan_forget(rescan);
     return result;
 }
 
+void mr_rescan_reject(struct mr_rescan *rescan)
+{
+    rescan->backoff = MR_MIN(rescan->failures / 2, BACKOFF_MAX);
+    rescan->failures++;
+    mr_rescan_forget(rescan);
+}
+
 void mr_rescan_forget(struct mr_rescan *rescan)
 {
-    free(rescan->cache.anonymous.items);
-    free(rescan->cache.others.items);
-    rescan->cache = (struct mr_smaps_cache){0};
+    mr_smaps_cache_free(&rescan->cache);
 }
 
 void mr_rescan_free(struct mr_rescan *rescan)
 {
     mr_rescan_forget(rescan);
+    free(rescan->dense.items);
     free(rescan->staleness.sampled_pages.items);
-    rescan->staleness = (struct mr_staleness){0};
+    *rescan = (struct mr_rescan){0};
 }

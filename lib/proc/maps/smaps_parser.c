@@ -38,10 +38,13 @@ static const struct {
     char letters[3];
     unsigned flag;
 } vm_flags[] = {
-    {"lo", MR_MAP_LOCKED},   {"io", MR_MAP_DEVICE},        {"pf", MR_MAP_DEVICE},
-    {"ht", MR_MAP_HUGETLB},  {"nr", MR_MAP_NORESERVE},     {"ac", MR_MAP_ACCOUNTED},
-    {"dc", MR_MAP_DONTFORK}, {"hg", MR_MAP_HUGEPAGE},      {"nh", MR_MAP_NOHUGEPAGE},
-    {"rr", MR_MAP_RANDOM},   {"gu", MR_MAP_GUARD_REGIONS}, {"um", MR_MAP_USERFAULT},
+    {"lo", MR_MAP_LOCKED},        {"io", MR_MAP_DEVICE},
+    {"pf", MR_MAP_DEVICE},        {"ht", MR_MAP_HUGETLB},
+    {"nr", MR_MAP_NORESERVE},     {"ac", MR_MAP_ACCOUNTED},
+    {"dc", MR_MAP_DONTFORK},      {"hg", MR_MAP_HUGEPAGE | MR_MAP_HUGE_ELIGIBLE},
+    {"nh", MR_MAP_NOHUGEPAGE},    {"rr", MR_MAP_RANDOM},
+    {"gu", MR_MAP_GUARD_REGIONS}, {"um", MR_MAP_USERFAULT},
+    {"mg", MR_MAP_MERGEABLE},
 };
 
 /* The metrics that a mapping has, and then the other fields. It is filled in before main(). */
@@ -220,6 +223,8 @@ int mr_smaps_parse_field(const char *line, struct mr_smaps_record *record)
         record->seen |= SEEN_VMFLAGS;
         return 0;
     }
+    if (mr_field_has_key(line, length, "THPeligible") && *mr_skip_blanks(value) == '1')
+        record->mapping.flags |= MR_MAP_HUGE_ELIGIBLE;
     for (size_t i = 0; i < field_count; i++) {
         if (fields[i].key_length != length || !mr_field_has_key(line, length, fields[i].key))
             continue;

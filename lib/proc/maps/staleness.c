@@ -1,10 +1,11 @@
+#include "proc/maps/staleness.h"
+
 #include <fcntl.h>
 #include <string.h>
 
 #include "base/containers.h"
 #include "base/io.h"
 #include "base/units.h"
-#include "proc/maps/rescan.h"
 
 #define WAS_EXCLUSIVE UINT64_C(1)
 
@@ -16,6 +17,9 @@
 /* A change of PSS may go unseen if it is within a fiftieth of PSS, or within a MiB. */
 #define TOLERANCE_SHARE 50
 #define TOLERANCE_MIN MR_MIB
+
+/* A reading ages slowly if its libraries' users can change PSS by no more than this part of it. */
+#define SLOW_AGEING_SHARE 200
 
 /* This number's multiples, modulo 1, are spread evenly however many of them are taken. */
 #define GOLDEN_RATIO_FRACTION 0.6180339887498949
@@ -129,6 +133,7 @@ void mr_staleness_begin(struct mr_staleness *staleness, const struct mr_process 
 {
     staleness->sampled_pages.count = 0;
     staleness->sees_pss_changes = staleness->sees_forks = staleness->has_huge_pages = false;
+    staleness->ages_slowly = staleness->may_fault_huge = false;
     staleness->cpu_time = mr_process_cpu_time(process);
     read_events(&staleness->events);
 }
@@ -141,7 +146,7 @@ void mr_staleness_begin(struct mr_staleness *staleness, const struct mr_process 
 void mr_staleness_end(struct mr_staleness *staleness, const struct mr_pagemap *pagemap,
                       const struct mr_space *space)
 {
-    uint64_t rss = 0, pss = 0, anonymous = 0, unseen = 0, unsampled = 0;
+    uint64_t rss = 0, pss = 0, anonymous = 0, unseen = 0, unsampled = 0, unchecked = 0;
 
     for (size_t i = 0; i < space->count; i++) {
         const struct mr_mapping *mapping = &space->items[i];
@@ -150,8 +155,15 @@ void mr_staleness_end(struct mr_staleness *staleness, const struct mr_pagemap *p
         rss += mapping->rss;
         pss += share;
         anonymous += MR_MIN(mapping->anonymous, mapping->rss);
-        unseen += is_in_program(space, i) ? 0 : mapping->rss - share;
+        /* A page that stays shared has a PSS of at most half its size. */
+        if (is_in_program(space, i))
+            unchecked += (mapping->rss - MR_MIN(mapping->uss, mapping->rss)) / 2;
+        else
+            unseen += mapping->rss - share;
+        unchecked += mapping->flags & MR_MAP_MERGEABLE ? mapping->rss : 0;
         staleness->has_huge_pages |= (mapping->flags & MR_MAP_HAS_HUGE) != 0;
+        staleness->may_fault_huge |=
+            (mapping->flags & MR_MAP_HUGE_ELIGIBLE) && mr_mapping_is_anonymous(mapping);
         staleness->uses_lazy_free |= mapping->lazy_free > 0 && mapping->lazy_free != MR_ABSENT;
     }
     staleness->has_anonymous = anonymous > TOLERANCE_MIN;
@@ -173,6 +185,7 @@ void mr_staleness_end(struct mr_staleness *staleness, const struct mr_pagemap *p
         unseen += is_in_program(space, i) ? 0 : missing * bytes_per_page;
     }
     staleness->sees_pss_changes = unseen <= tolerance;
+    staleness->ages_slowly = unchecked <= MR_MAX(pss / SLOW_AGEING_SHARE, TOLERANCE_MIN);
 }
 
 static bool has_sharing_changed(const struct mr_staleness *staleness,

@@ -32,6 +32,9 @@ enum scan_category {
 #define RANGES_AT_ONCE 256
 #define ENTRIES_AT_ONCE 1024
 
+/* A scan holds the target's mmap lock, for about 0.15 ms with this many pages. */
+#define PAGES_A_SCAN 8192
+
 /* Returns the number of ranges, or -errno. SCAN_IOCTL overflows the int of musl's ioctl(). */
 static int scan(int fd, struct scan_request *request)
 {
@@ -101,19 +104,24 @@ static int find_by_scan(const struct mr_pagemap *pagemap, struct mr_span span, u
         .end = span.end,
         .ranges = (uintptr_t)ranges,
         .range_count = MR_COUNT_OF(ranges),
+        .max_pages = PAGES_A_SCAN,
         .inverted = unwanted,
         .required = wanted | unwanted,
         .returned = wanted,
     };
     while (request.start < span.end) {
-        int count = scan(pagemap->fd, &request);
+        const int count = scan(pagemap->fd, &request);
+        uint64_t found = 0;
+
         if (count < 0)
             return count;
-        for (int i = 0; i < count; i++)
+        for (int i = 0; i < count; i++) {
             /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the kernel fills the ranges */
             if (add_run(runs, span, ranges[i].start, ranges[i].end) < 0)
                 return -ENOMEM;
-        if (count < RANGES_AT_ONCE)
+            found += ranges[i].end - ranges[i].start;
+        }
+        if (count < RANGES_AT_ONCE && found < PAGES_A_SCAN * pagemap->page_size)
             break;
         request.start = request.walk_end;
     }
@@ -129,11 +137,18 @@ static int find_by_entries(const struct mr_pagemap *pagemap, struct mr_span span
     for (uint64_t address = span.start - span.start % page; address < span.end;) {
         size_t count = (size_t)MR_MIN((span.end - address - 1) / page + 1, ENTRIES_AT_ONCE);
         int result = mr_pagemap_read(pagemap, address, entries, count);
-        for (size_t i = 0; result == 0 && i < count; i++, address += page)
-            if ((entries[i] & (required | MR_PAGE_GUARD)) == required)
-                result = add_run(runs, span, address, address + page);
+
+        for (size_t i = 0; result == 0 && i < count; i++) {
+            const size_t first = i;
+
+            while (i < count && (entries[i] & (required | MR_PAGE_GUARD)) == required)
+                i++;
+            if (i > first)
+                result = add_run(runs, span, address + first * page, address + i * page);
+        }
         if (result < 0)
             return result;
+        address += count * page;
     }
     return 0;
 }

@@ -213,6 +213,11 @@ unsigned subject_change_at_random(unsigned short number, bool (*check)(void))
     return count;
 }
 
+uint64_t subject_unseen_bytes(void)
+{
+    return mr_kernel_totals_are_exact() ? 0 : HEAP / 200;
+}
+
 uint64_t subject_huge_bytes(void)
 {
     MR_CLEANUP(mr_process_close) struct mr_process process = MR_PROCESS_NONE;

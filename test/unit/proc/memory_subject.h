@@ -58,6 +58,10 @@ void *subject_share_file(size_t size);
  */
 unsigned subject_change_at_random(unsigned short number, bool (*check)(void));
 
+/* Returns what a rescan may miss of a loss of pages. That is 0 where the kernel totals are exact.
+ */
+uint64_t subject_unseen_bytes(void);
+
 /* khugepaged may raise this at any time, and two readings on either side of that then differ. */
 uint64_t subject_huge_bytes(void);
 

@@ -45,6 +45,7 @@ static void assert_agrees_with_smaps(void)
 {
     const unsigned flags = MR_MAP_ACCESS | MR_MAP_NORESERVE | MR_MAP_ACCOUNTED | MR_MAP_DONTFORK |
                            MR_MAP_HUGEPAGE | MR_MAP_NOHUGEPAGE | MR_MAP_HAS_HUGE;
+    const uint64_t unseen = subject_unseen_bytes();
 
     assert_int_equal(space.count, expected.count);
     for (size_t i = 0; i < space.count; i++) {
@@ -53,11 +54,11 @@ static void assert_agrees_with_smaps(void)
         assert_int_equal(got->start, wanted->start);
         assert_string_equal(got->name, wanted->name);
         assert_int_equal(got->flags & flags, wanted->flags & flags);
-        assert_int_equal(got->anonymous, wanted->anonymous);
+        assert_near(got->anonymous, wanted->anonymous, unseen);
         assert_int_equal(got->swap, wanted->swap);
         if (mr_mapping_is_anonymous(wanted)) {
-            assert_int_equal(got->rss, wanted->rss);
-            assert_int_equal(got->pss, wanted->pss);
+            assert_near(got->rss, wanted->rss, unseen);
+            assert_near(got->pss, wanted->pss, unseen);
             /* smaps counts a page as shared while the kernel moves it, though in full in PSS. */
             assert_near(got->uss, wanted->uss, 4 * CHUNK);
             /* The kernel marks lazily freed pages in batches, some time after the call. */
@@ -93,14 +94,6 @@ static enum mr_freshness freshness(void)
     return mr_staleness_check(&rescan.staleness, &process, &(struct mr_page_events){0});
 }
 
-static void need_rescans(void)
-{
-    if (!pagemap.can_scan || !mr_kernel_totals_are_exact()) {
-        print_message("# needs PAGEMAP_SCAN and exact kernel totals\n");
-        skip();
-    }
-}
-
 /* True after a rescan, and when another process has given smaps a reason to be read. */
 static bool check_spares_smaps(void)
 {
@@ -130,7 +123,6 @@ static void the_largest_mapping_gets_what_the_others_leave(void **state)
     unsigned rescans = 0;
 
     (void)state;
-    need_rescans();
     make_heap();
     for (uint64_t i = 0; i < 10; i++) {
         subject_do(i % 2 ? DISCARD : WRITE, i % 2 ? i * CHUNK : HEAP + i * CHUNK, CHUNK);
@@ -146,7 +138,6 @@ static void a_reservation_may_be_committed_in_steps(void **state)
     unsigned rescans = 0;
 
     (void)state;
-    need_rescans();
     make_heap();
     subject_do(PROTECT, HEAP, HEAP);
     assert_false(check());
@@ -158,12 +149,11 @@ static void a_reservation_may_be_committed_in_steps(void **state)
     assert_true(rescans >= 5);
 }
 
-static void full_mappings_are_left_out_of_the_scan(void **state)
+static void small_mappings_are_followed(void **state)
 {
     unsigned rescans = 0;
 
     (void)state;
-    need_rescans();
     make_chunks();
     for (uint64_t i = 0; i < 10; i++) {
         subject_do(i % 2 ? DISCARD : WRITE, ASIDE, CHUNK);
@@ -187,8 +177,31 @@ static void a_loss_in_a_full_mapping_is_seen_though_rss_stays(void **state)
 {
     (void)state;
     make_chunks();
+    assert_true(check_spares_smaps());
     subject_do(DISCARD, 0, CHUNK / 2);
     subject_do(WRITE, ASIDE, CHUNK / 2);
+    assert_true(check_spares_smaps());
+}
+
+static void a_new_mapping_that_is_like_a_chunk_is_marked_as_assumed(void **state)
+{
+    (void)state;
+    make_chunks();
+    MR_FOR_EACH(mapping, &space) {
+        if (mapping->flags & MR_MAP_DONTFORK)
+            rescan.chunks = (struct mr_chunk_kind){(uint64_t)getpagesize(), mapping->flags};
+    }
+    subject_do(UNMAP, 0, CHUNK);
+    subject_do(MAP_MARKED, 2 * CHUNKS * CHUNK, CHUNK);
+    subject_do(WRITE, 2 * CHUNKS * CHUNK, CHUNK / 2);
+    assert_true(check_spares_smaps());
+
+    unsigned assumed = 0;
+
+    MR_FOR_EACH(mapping, &space)
+        assumed += (mapping->flags & MR_MAP_ASSUMED) && mapping->rss == CHUNK / 2;
+    assert_int_equal(assumed, rescan.streak);
+    mr_rescan_reject(&rescan);
     assert_false(check());
 }
 
@@ -281,19 +294,69 @@ static void guard_regions_are_not_swapped_pages(void **state)
 
 static void rescans_agree_with_smaps_after_random_changes(void **seed)
 {
-    need_rescans();
     assert_true(subject_change_at_random((unsigned short)(uintptr_t)*seed, check_spares_smaps) >=
                 20);
 }
 
+static unsigned count_left_out(void)
+{
+    unsigned count = 0;
+
+    MR_FOR_EACH(mapping, &space)
+        count += (mapping->flags & MR_MAP_INEXACT) && mapping->rss > HEAP / 2;
+    return count;
+}
+
+static void make_two_heaps(void)
+{
+    subject_make_heap();
+    subject_do(MAP_MARKED, 3 * HEAP, 2 * HEAP);
+    subject_do(WRITE, 3 * HEAP, HEAP);
+    assert_false(check());
+}
+
+static void two_heaps_are_left_out_until_one_loses_pages(void **state)
+{
+    unsigned left_out = 0;
+
+    (void)state;
+    make_two_heaps();
+    for (uint64_t i = 0; i < 10; i++) {
+        subject_do(WRITE, HEAP + i * CHUNK, CHUNK);
+        left_out += check_spares_smaps() && (rescan.streak == 0 || count_left_out() == 2);
+    }
+    assert_true(left_out >= 5);
+
+    /* RSS stays the same, and check() compares each mapping with smaps. */
+    subject_do(DISCARD, 8 * CHUNK, 2 * CHUNK);
+    subject_do(WRITE, 4 * HEAP, 2 * CHUNK);
+    assert_true(check_spares_smaps());
+    assert_int_equal(count_left_out(), 0);
+
+    /* The part that was lost is scanned from now on, so it costs no other long scan. */
+    left_out = 0;
+    for (uint64_t i = 0; i < 10; i++) {
+        subject_do(i % 2 ? DISCARD : WRITE, 8 * CHUNK, 2 * CHUNK);
+        left_out += check_spares_smaps() && (rescan.streak == 0 || count_left_out() == 2);
+    }
+    assert_true(left_out >= 8);
+}
+
 static void memory_that_would_need_a_long_scan_is_left_to_smaps(void **state)
 {
+    unsigned rescans = 0;
+
     (void)state;
-    make_heap();
-    subject_do(MAP_MARKED, ASIDE + 8 * CHUNK, HEAP);
-    subject_do(WRITE, ASIDE + 8 * CHUNK, HEAP / 2);
-    assert_false(check());
-    assert_false(check());
+    make_two_heaps();
+    for (uint64_t at = 0; at < HEAP; at += CHUNK / 2) {
+        subject_do(DISCARD, at, CHUNK / 8);
+        subject_do(DISCARD, 3 * HEAP + at, CHUNK / 8);
+    }
+    for (int i = 0; i < 20; i++) {
+        assert_int_equal(mr_rescan_read(&rescan, &process, &pagemap, &space), 0);
+        rescans += rescan.streak > 0;
+    }
+    assert_in_range(rescans, 0, 7);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start_subject, stop_subject)
@@ -307,15 +370,17 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         TEST(the_largest_mapping_gets_what_the_others_leave),
         TEST(a_reservation_may_be_committed_in_steps),
-        TEST(full_mappings_are_left_out_of_the_scan),
+        TEST(small_mappings_are_followed),
         TEST(a_new_mapping_does_not_get_the_flags_of_an_old_one),
         TEST(a_loss_in_a_full_mapping_is_seen_though_rss_stays),
+        TEST(a_new_mapping_that_is_like_a_chunk_is_marked_as_assumed),
         TEST(a_new_kind_of_mapping_calls_for_smaps),
         TEST(a_change_in_a_file_calls_for_smaps),
         TEST(pages_shared_by_a_fork_call_for_smaps_each_time),
         TEST(another_user_of_shared_memory_makes_a_walk_stale),
         TEST(lazily_freed_pages_are_seen_though_no_total_moves),
         TEST(guard_regions_are_not_swapped_pages),
+        TEST(two_heaps_are_left_out_until_one_loses_pages),
         TEST(memory_that_would_need_a_long_scan_is_left_to_smaps),
         SEEDED(rescans_agree_with_smaps_after_random_changes, 1),
         SEEDED(rescans_agree_with_smaps_after_random_changes, 2),

@@ -58,15 +58,16 @@ static void assert_samples_agree(const struct mr_heavy *got, const struct mr_hea
 {
     static const enum mr_metric metrics[] = {MR_RSS,       MR_PSS,        MR_USS,      MR_SWAP,
                                              MR_ANON_SWAP, MR_HUGE_PAGES, MR_LAZY_FREE};
+    const uint64_t tolerance = MR_MAX(CHUNK / 4, subject_unseen_bytes());
 
     for (size_t i = 0; i < MR_COUNT_OF(metrics); i++) {
         const bool is_proportional = metrics[i] == MR_PSS || metrics[i] == MR_USS;
 
         assert_near(got->metrics[metrics[i]], wanted->metrics[metrics[i]],
-                    is_proportional ? HEAP / 50 : CHUNK / 4);
+                    is_proportional ? HEAP / 50 : tolerance);
     }
     for (size_t i = 0; i < MR_CATEGORY_COUNT; i++)
-        assert_near(got->categories[i].rss, wanted->categories[i].rss, CHUNK / 4);
+        assert_near(got->categories[i].rss, wanted->categories[i].rss, tolerance);
 }
 
 /* True if `auto` did not read smaps, or another process gave it a reason to. */
@@ -84,19 +85,11 @@ static bool check_auto_against_full(void)
         &mr_tree_find(&samplers[0].tree, subject)->walker.classifier.rescan.staleness.events;
     const bool had_reason = page_events_differ(&before, after);
     before = *after;
-    return walked->time < samplers[0].time || had_reason;
+    return walked->smaps_time < samplers[0].time || had_reason;
 }
 
 static void auto_agrees_with_full_after_random_changes(void **seed)
 {
-    MR_CLEANUP(mr_pagemap_close) struct mr_pagemap pagemap = MR_PAGEMAP_NONE;
-    const struct mr_process *process = &mr_tree_find(&samplers[0].tree, subject)->process;
-
-    assert_int_equal(mr_pagemap_open(&pagemap, process), 0);
-    if (!pagemap.can_scan || !mr_kernel_totals_are_exact()) {
-        print_message("# needs PAGEMAP_SCAN and exact kernel totals\n");
-        skip();
-    }
     assert_true(
         subject_change_at_random((unsigned short)(uintptr_t)*seed, check_auto_against_full) >= 20);
 }

@@ -101,13 +101,13 @@ static void a_run_of_mappings_ends_at_a_hole_or_at_another_kind(void **state)
     fake_map(target, base + 3 * page, page, FAKE_RW, "");
     fake_map(target, base + 5 * page, page, FAKE_RW, "");
     for (size_t i = 0; i < MR_COUNT_OF(runs); i++) {
-        assert_true(mr_space_next_run(&target->space, &run, mr_mapping_is_anonymous));
+        assert_true(mr_space_next_run(&target->space, &run, 0, mr_mapping_is_anonymous));
         assert_memory_equal(&run, &runs[i], sizeof(run));
         assert_true(mr_space_covers(&target->space, run, mr_mapping_is_anonymous));
         assert_false(mr_space_covers(&target->space, (struct mr_span){run.start, run.end + 1},
                                      mr_mapping_is_anonymous));
     }
-    assert_false(mr_space_next_run(&target->space, &run, mr_mapping_is_anonymous));
+    assert_false(mr_space_next_run(&target->space, &run, 0, mr_mapping_is_anonymous));
 }
 
 /* A node is a value and a link. Returns the sum of the values, or 0 if the walk fails. */
