@@ -1,5 +1,3 @@
-#include <malloc.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/auxv.h>
 
@@ -15,8 +13,6 @@ enum status {
     STATUS_FAILED = 3,
 };
 
-#define THREAD_STACK_BYTES MR_MIB
-#define MALLOC_THRESHOLD_BYTES (128 * 1024)
 #define HELP_COLUMNS 80
 
 static enum status write_stdout(const struct mr_buffer *text)
@@ -64,25 +60,6 @@ static void restart_without_thread_caches(char **argv)
 #endif
 }
 
-/* Raises the limit on descriptors, and saves memory. The daemon also works if these calls fail. */
-static void prepare_for_many_targets(void)
-{
-    pthread_attr_t attributes;
-
-    mr_startup_raise_descriptor_limit();
-    /* A stack that is smaller than a huge page is never backed by one. */
-    if (pthread_attr_init(&attributes) == 0) {
-        (void)pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
-        (void)pthread_setattr_default_np(&attributes);
-        pthread_attr_destroy(&attributes);
-    }
-#ifdef __GLIBC__
-    /* With one arena, a walk reuses what the last one freed. A set threshold stays fixed. */
-    mallopt(M_ARENA_MAX, 1);
-    mallopt(M_MMAP_THRESHOLD, MALLOC_THRESHOLD_BYTES);
-#endif
-}
-
 static enum status run(const struct daemon_options *options, char **argv)
 {
     MR_CLEANUP(daemon_config_free) struct daemon_config config = {0};
@@ -99,7 +76,7 @@ static enum status run(const struct daemon_options *options, char **argv)
         daemon_config_describe(&config, &text);
         return write_stdout(&text);
     }
-    prepare_for_many_targets();
+    mr_startup_prepare_to_watch();
     if (daemon_loop_run(&config, options->config_path, &error) < 0)
         return log_failure(STATUS_FAILED, &error);
     return STATUS_OK;

@@ -365,7 +365,10 @@ static int64_t deadline_of(const struct daemon_target *target)
 
 int64_t daemon_target_tick_if_due(struct daemon_target *target, int64_t now)
 {
-    if (now >= deadline_of(target))
-        daemon_target_tick(target);
+    const int64_t deadline = deadline_of(target);
+
+    if (now < deadline)
+        return deadline;
+    daemon_target_tick(target);
     return deadline_of(target);
 }

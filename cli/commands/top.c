@@ -73,7 +73,7 @@ static int run(void *context)
 
     if (status != CLI_OK)
         return status;
-    mr_startup_raise_descriptor_limit();
+    mr_startup_prepare_to_watch();
 
     const int result = mr_host_new(&host, &request->common.settings.sampling)
                            ?: watch_host(host, request, is_live ? &live : NULL)

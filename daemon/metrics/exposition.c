@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/containers.h"
@@ -25,15 +26,20 @@ struct family {
 struct page {
     struct family *items;
     size_t count, capacity;
+    size_t latest;           /* modulo `count`, the family that was last found */
     struct mr_buffer labels; /* of the next samples */
     bool failed;
 };
 
 static struct family *find_or_add_family(struct page *page, const char *name)
 {
-    MR_FOR_EACH(family, page)
+    /* Each target has the families in the same order, so the search starts at the last one. */
+    for (size_t i = 0; i < page->count; i++, page->latest++) {
+        struct family *family = &page->items[page->latest % page->count];
+
         if (strcmp(family->name, name) == 0)
             return family;
+    }
 
     struct family *added = MR_PUSH(page);
     if (added)
@@ -45,20 +51,30 @@ static struct family *find_or_add_family(struct page *page, const char *name)
 /* A value of NaN was not measured and gets no line, and a family without lines gets no head. */
 static void add_sample(struct page *page, const char *name, double value, const char *help)
 {
-    struct family *family = find_or_add_family(page, name);
+    struct family *family = isnan(value) ? NULL : find_or_add_family(page, name);
 
-    if (!family || isnan(value))
+    if (!family)
         return;
 
     struct mr_buffer *lines = &family->lines;
 
+    /* The help of a metric is a phrase, which becomes a sentence. */
     if (lines->length == 0)
-        mr_buffer_printf(lines, "# HELP " PREFIX "%s %s\n# TYPE " PREFIX "%s %s\n", name, help,
-                         name, mr_text_ends_with(name, "_total") ? "counter" : "gauge");
-    mr_buffer_printf(lines, PREFIX "%s", name);
-    if (page->labels.length > 0)
-        mr_buffer_printf(lines, "{%s}", page->labels.data);
-    mr_buffer_printf(lines, " %.*f\n", value == floor(value) ? 0 : 6, value);
+        mr_buffer_printf(lines, "# HELP " PREFIX "%s %c%s%s\n# TYPE " PREFIX "%s %s\n", name,
+                         toupper(*help), help + 1, mr_text_ends_with(help, ".") ? "" : ".", name,
+                         mr_text_ends_with(name, "_total") ? "counter" : "gauge");
+    mr_buffer_puts(lines, PREFIX);
+    mr_buffer_puts(lines, name);
+    if (page->labels.length > 0) {
+        mr_buffer_puts(lines, "{");
+        mr_buffer_puts(lines, page->labels.data);
+        mr_buffer_puts(lines, "}");
+    }
+    /* Most values are whole, and printf is several times as quick with an integer. */
+    if (value == floor(value) && fabs(value) < 0x1p63)
+        mr_buffer_printf(lines, " %lld\n", (long long)value);
+    else
+        mr_buffer_printf(lines, " %.6f\n", value);
 }
 
 /* `key` and `value` are of one more label, or NULL. */
@@ -86,14 +102,15 @@ static void add_sizes(struct page *page, const struct daemon_target_readout *tar
 {
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
         const struct daemon_category_readout *category = &target->categories[i];
-        const double rss = only_if(category->present, size_value(mr_area_level(&category->rss)));
+        const double rss = size_value(mr_area_level(&category->rss));
 
+        if (!category->present)
+            continue;
         set_labels(page, target, "category", mr_categories[i].name);
         add_sample(page, "resident_bytes", rss, "Resident memory by category.");
         add_sample(page, "swapped_bytes", only_if(!isnan(rss), size_value(category->swap)),
                    "Swapped memory by category.");
-        add_sample(page, "resident_byte_seconds_total",
-                   only_if(category->present, round(category->rss.byte_seconds)),
+        add_sample(page, "resident_byte_seconds_total", round(category->rss.byte_seconds),
                    "Resident memory by category, integrated over time.");
     }
     set_labels(page, target, NULL, NULL);
@@ -105,12 +122,9 @@ static void add_sizes(struct page *page, const struct daemon_target_readout *tar
                "The time over which the footprint was integrated.");
     for (int i = 0; i < MR_METRIC_COUNT; i++) {
         const struct mr_metric_info *metric = &mr_metrics[i];
-        char sentence[256];
 
-        (void)snprintf(sentence, sizeof(sentence), "%c%s.", toupper(metric->help[0]),
-                       metric->help + 1);
         add_sample(page, metric->key, only_if(target->up, size_value(target->metrics[i])),
-                   metric->prometheus_help ?: sentence);
+                   metric->prometheus_help ?: metric->help);
     }
     add_sample(page, "unreadable_bytes", only_if(target->up, size_value(target->unreadable)),
                "The RSS of processes whose pages could not be walked.");
@@ -132,6 +146,8 @@ static void add_cgroup(struct page *page, const struct daemon_target_readout *ta
     const uint64_t *bytes = target->cgroup.bytes;
 
     for (int i = MR_PART_PROCESSES; i < MR_CGROUP_SIZE_COUNT; i++) {
+        if (bytes[i] == MR_ABSENT)
+            continue;
         set_labels(page, target, "part", mr_cgroup_sizes[i].name);
         add_sample(page, "cgroup_part_bytes", only_if(target->up, size_value(bytes[i])),
                    "What is charged to the cgroup, by part.");
@@ -162,17 +178,18 @@ static void add_actions(struct page *page, const struct daemon_target_readout *t
                "Rounds that skipped a process because it had stalled for too long.");
     for (int i = 0; i < MR_CATEGORY_COUNT; i++) {
         const struct mr_traffic *traffic = &disclaim->categories[i];
-        const bool present = target->categories[i].present;
 
+        if (!target->categories[i].present || (!has_rounds && traffic->marked == 0))
+            continue;
         set_labels(page, target, "category", mr_categories[i].name);
         add_sample(page, "disclaim_paged_out_bytes_total",
-                   only_if(present && has_rounds, (double)traffic->paged_out),
+                   only_if(has_rounds, (double)traffic->paged_out),
                    "Memory that rounds paged out.");
         add_sample(page, "disclaim_marked_cold_bytes_total",
-                   only_if(present && traffic->marked > 0, (double)traffic->marked),
+                   only_if(traffic->marked > 0, (double)traffic->marked),
                    "Memory that a gentle round marked cold.");
         add_sample(page, "disclaim_refaulted_bytes_total",
-                   only_if(present && has_rounds, (double)traffic->refaulted),
+                   only_if(has_rounds, (double)traffic->refaulted),
                    "Memory that came back after it was paged out.");
     }
     set_labels(page, target, NULL, NULL);
@@ -224,6 +241,12 @@ static void add_target(struct page *page, const struct daemon_target_readout *ta
 
 static uint64_t count_descriptors(void)
 {
+    struct stat status;
+
+    /* Since Linux 6.2 the folder's size is their number. To list 4,000 takes milliseconds. */
+    if (stat("/proc/self/fd", &status) == 0 && status.st_size > 0)
+        return (uint64_t)status.st_size;
+
     DIR *folder = opendir("/proc/self/fd");
     uint64_t count = 0;
 

@@ -26,6 +26,7 @@
 
 /* A refill visits every account, and the daemon's loop turns once for each target. */
 #define REFILL_PERIOD_MIN (5 * MR_MILLISECOND)
+#define REFILL_PERIOD_AN_ACCOUNT (100 * MR_MICROSECOND)
 
 int mr_cpu_budget_join(struct mr_cpu_budget *budget, struct mr_cpu_account *account)
 {
@@ -113,7 +114,8 @@ void mr_cpu_budget_refill(struct mr_cpu_budget *budget, int64_t now)
     const double savings = rate * (double)SAVINGS_TIME;
     const int64_t elapsed = now - bucket->time;
 
-    if (elapsed < REFILL_PERIOD_MIN)
+    if (elapsed <
+        MR_MAX(REFILL_PERIOD_MIN, (int64_t)budget->accounts.count * REFILL_PERIOD_AN_ACCOUNT))
         return;
 
     /* The capacity applies only to what the accounts have no room for. */

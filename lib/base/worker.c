@@ -30,8 +30,8 @@ struct mr_worker {
 static struct pool {
     pthread_mutex_t lock;
     pthread_cond_t wake;
-    struct mr_worker *queue;
-    unsigned queued, idle_threads;
+    struct mr_worker *queue, *last_queued;
+    unsigned idle_threads;
 } pool;
 
 int mr_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
@@ -87,16 +87,24 @@ static void destroy(struct mr_worker *worker)
     free(worker);
 }
 
-/* The caller holds the pool's lock, which is released while the job runs. */
+static int reserve_thread(void);
+
+/*
+ * The caller holds the pool's lock, which is released while the job runs. Each thread wakes one
+ * more for the jobs that it leaves, so hundreds of short jobs at once do not need a thread each.
+ */
 static void run_next_job(void)
 {
     struct mr_worker *worker = pool.queue;
 
     pool.queue = worker->next_queued;
-    pool.queued--;
     pool.idle_threads--;
     worker->state = RUNNING;
     worker->thread = pthread_self();
+    if (pool.queue) {
+        (void)reserve_thread();
+        pthread_cond_signal(&pool.wake);
+    }
     pthread_mutex_unlock(&pool.lock);
     worker->job.run(worker->job.context);
     pthread_mutex_lock(&pool.lock);
@@ -126,12 +134,12 @@ static void *run_pool_thread(void *unused)
     return unused;
 }
 
-/* Makes sure that there is a thread for one more job. The caller holds the lock. */
+/* Makes sure that a thread is idle. The caller holds the lock. */
 static int reserve_thread(void)
 {
     pthread_t thread;
 
-    if (pool.idle_threads > pool.queued)
+    if (pool.idle_threads > 0)
         return 0;
     const int result = mr_thread_start(&thread, run_pool_thread, NULL);
     if (result < 0)
@@ -203,19 +211,18 @@ int mr_worker_add_to_epoll(struct mr_worker *worker, int epoll_fd, void *tag)
 
 void mr_worker_start(struct mr_worker *worker)
 {
-    struct mr_worker **last = &pool.queue;
-
     worker->busy = true;
     pthread_mutex_lock(&pool.lock);
     (void)reserve_thread(); /* without one, the job waits for the next thread that is free */
-    while (*last)
-        last = &(*last)->next_queued;
-    *last = worker;
+    const bool is_first = !pool.queue;
+
+    *(is_first ? &pool.queue : &pool.last_queued->next_queued) = worker;
+    pool.last_queued = worker;
     worker->next_queued = NULL;
     worker->state = QUEUED;
-    pool.queued++;
     pthread_mutex_unlock(&pool.lock);
-    pthread_cond_signal(&pool.wake);
+    if (is_first)
+        pthread_cond_signal(&pool.wake);
 }
 
 bool mr_worker_is_busy(const struct mr_worker *worker)

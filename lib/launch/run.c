@@ -133,7 +133,7 @@ static int set_up(struct run *run, struct mr_error *error)
         if (result < 0)
             return result;
     }
-    mr_startup_raise_descriptor_limit(); /* after the fork, so the command keeps its own */
+    mr_startup_prepare_to_watch(); /* after the fork, so the command keeps its own limit */
 
     struct mr_watch_options watch = {
         .pid = options->command ? run->launch.pid : options->pid,

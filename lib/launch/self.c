@@ -2,11 +2,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
 #include "base/macros.h"
+
+#define THREAD_STACK_BYTES ((size_t)1024 * 1024)
+#define MALLOC_THRESHOLD_BYTES (64 * 1024)
 
 void mr_startup_hold_standard_streams(void)
 {
@@ -24,14 +29,26 @@ void mr_startup_ignore_write_signals(void)
     (void)signal(SIGXFSZ, SIG_IGN);
 }
 
-void mr_startup_raise_descriptor_limit(void)
+void mr_startup_prepare_to_watch(void)
 {
+    pthread_attr_t attributes;
     struct rlimit limit;
 
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
         limit.rlim_cur = limit.rlim_max;
         (void)setrlimit(RLIMIT_NOFILE, &limit);
     }
+    /* A stack that is smaller than a huge page is never backed by one. */
+    if (pthread_attr_init(&attributes) == 0) {
+        (void)pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
+        (void)pthread_setattr_default_np(&attributes);
+        pthread_attr_destroy(&attributes);
+    }
+#ifdef __GLIBC__
+    /* With one arena, a walk reuses what the last one freed. A set threshold stays fixed. */
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MMAP_THRESHOLD, MALLOC_THRESHOLD_BYTES);
+#endif
 }
 
 static bool is_ignored(int number)

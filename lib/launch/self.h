@@ -10,8 +10,11 @@ void mr_startup_hold_standard_streams(void);
 /* A write to a closed pipe, or past the file size limit, is then an error. Children inherit it. */
 void mr_startup_ignore_write_signals(void);
 
-/* Each watched process takes a few descriptors. Children inherit it. */
-void mr_startup_raise_descriptor_limit(void);
+/*
+ * Raises the limit on descriptors, as each watched process takes a few, and keeps our own memory
+ * small. Children inherit the limit. Watching also works if this fails.
+ */
+void mr_startup_prepare_to_watch(void);
 
 /* Signals, read from a signalfd by the event loop. */
 struct mr_signals {

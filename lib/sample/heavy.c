@@ -70,12 +70,17 @@ static bool needs_smaps(const struct mr_heavy_sampler *sampler, const struct mr_
            walked->smaps_time <= (walked->ages_slowly ? request->oldest_slow : request->oldest);
 }
 
+static bool has_run(const struct mr_walked *walked, const struct mr_process *process)
+{
+    return walked->cpu_time <= 0 || mr_process_cpu_time(process) != walked->cpu_time;
+}
+
 /* A process that runs can change its runtime's counters with no sign in the status. */
 static bool is_outdated(const struct mr_heavy_sampler *sampler, const struct mr_walked *walked,
                         const struct mr_process *process)
 {
-    return needs_smaps(sampler, walked) || (walked->time <= sampler->request.oldest &&
-                                            mr_process_cpu_time(process) != walked->cpu_time);
+    return needs_smaps(sampler, walked) ||
+           (walked->time <= sampler->request.oldest && has_run(walked, process));
 }
 
 /*
@@ -101,8 +106,11 @@ static bool check_part(const struct mr_heavy_sampler *sampler, struct mr_heavy_p
     const struct mr_process *process;
 
     /* Faults show a page that was copied, or one given back here and taken there. */
-    part->faults = mr_member_handle(part->member, &spare, &process) == 0 ? mr_count_faults(process)
-                                                                         : MR_ABSENT;
+    if (mr_member_handle(part->member, &spare, &process) < 0)
+        part->faults = MR_ABSENT;
+    else
+        part->faults = has_run(walked, process) ? mr_count_faults(process) : walked->faults;
+
     const bool moved = part->faults == MR_ABSENT || part->faults != walked->faults ||
                        !mr_status_is_unchanged(&part->status, &walked->status);
 

@@ -15,8 +15,10 @@
 #define IDLE_SAMPLES_A_READING 5
 
 struct light {
-    uint64_t highest;    /* the highest peak of any member */
-    uint64_t exit_floor; /* an ru_maxrss up to this may be inherited from us; 0 if attached */
+    uint64_t highest;     /* the highest peak of any member */
+    uint64_t exit_floor;  /* an ru_maxrss up to this may be inherited from us; 0 if attached */
+    int64_t rested_at;    /* the time of the last sample that was not sent: see is_at_rest() */
+    bool is_tree_updated; /* for the sample that is due */
     struct {
         struct mr_reading *items;
         size_t count, capacity;
@@ -189,6 +191,8 @@ static bool read_members(struct light *light, struct mr_scheduler *scheduler, bo
 /* Opens a gap, by a sample in which nothing was measured. */
 static void send_gap(struct light *light, struct mr_tree *tree, struct mr_stream *stream)
 {
+    light->rested_at = 0;
+
     /* The last sample made room for every member that counts. */
     light->changed.count = 0;
     MR_FOR_EACH(item, &tree->members) {
@@ -292,21 +296,43 @@ static void send_warnings(struct mr_scheduler *scheduler)
                        scheduler->pace.in_group ? "cpu_budget" : "--cpu-budget");
 }
 
+/*
+ * Most targets of a group are idle, and samples that read nothing would be most of their cost. Only
+ * the last before the target runs is sent, late, since straight lines join the samples.
+ */
+static bool is_at_rest(struct light *light, struct mr_scheduler *scheduler)
+{
+    struct mr_tree *tree = &scheduler->tree;
+
+    mr_tree_update(tree);
+    light->is_tree_updated = true;
+    MR_FOR_EACH(member, &tree->members) {
+        if (!may_skip(*member))
+            return false;
+    }
+    if (!tree->is_idle || scheduler->pace.is_near_limit)
+        return false;
+    light->rested_at = scheduler->stream.time;
+    light->is_tree_updated = false;
+    return true;
+}
+
 /* An interval begins with a light sample, unless the CPU budget allows fewer than one in each. */
 static bool is_due(struct mr_sampler *sampler)
 {
-    struct mr_pace *pace = &sampler->scheduler->pace;
+    struct mr_scheduler *scheduler = sampler->scheduler;
+    struct mr_pace *pace = &scheduler->pace;
 
-    if (sampler->scheduler->intervals > 0 && pace->light_period <= pace->interval)
+    if (scheduler->intervals > 0 && pace->light_period <= pace->interval)
         return true;
-    if (sampler->scheduler->stream.time < pace->next_light)
+    if (scheduler->stream.time < pace->next_light)
         return false;
 
     /* The targets of a group compete for the CPU budget, so one may have to skip its turn. */
-    if (!pace->in_group || mr_cpu_account_can_pay(&sampler->account))
+    if (!pace->in_group || (mr_cpu_account_can_pay(&sampler->account) &&
+                            (scheduler->intervals > 0 || !is_at_rest(sampler->state, scheduler))))
         return true;
-    pace->next_light =
-        MR_MIN(sampler->scheduler->stream.time + pace->light_period, pace->next_interval);
+    pace->next_light = MR_MIN(scheduler->stream.time + pace->light_period, pace->next_interval);
     return false;
 }
 
@@ -334,7 +360,13 @@ static int take_light_sample(struct mr_sampler *sampler, enum mr_sample_reason r
 
     sampler->is_free |= !scheduler->pace.in_group || scheduler->intervals > 0;
     scheduler->loop_cpu = 0;
-    mr_tree_update(tree);
+    if (!light->is_tree_updated)
+        mr_tree_update(tree);
+    if (light->rested_at > 0 && !tree->is_idle)
+        mr_stream_send_late(&scheduler->stream, (struct mr_event){.kind = MR_EVENT_LIGHT},
+                            light->rested_at);
+    light->is_tree_updated = false;
+    light->rested_at = 0;
     follow_restore(scheduler);
     if (tree->has_new_root)
         save_old_high_water(tree);

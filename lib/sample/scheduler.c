@@ -14,6 +14,8 @@
 /* In a larger tree an exit waits for the next light sample, or n exits would cost n squared. */
 #define PROMPT_MEMBERS_MAX 32
 
+#define METER_STOPPED (-1)
+
 static void run_job(void *context)
 {
     struct mr_sampler *sampler = context;
@@ -53,6 +55,7 @@ static int open_source(struct mr_scheduler *scheduler, const struct mr_source *s
         return result;
 
     sampler->worker = worker;
+    scheduler->has_timers |= sampler->period > 0;
     scheduler->items[scheduler->count++] = sampler;
     result = mr_cpu_budget_join(scheduler->budget, &sampler->account);
     return result < 0 || !worker ? result
@@ -137,13 +140,13 @@ bool mr_scheduler_remove_exited(struct mr_scheduler *scheduler)
     return any;
 }
 
-/* Returns the CPU time of the loop's thread since the last call. */
+/* Returns the CPU time of the loop's thread since the last call, or 0 if the meter was stopped. */
 static int64_t read_cpu_meter(struct mr_scheduler *scheduler)
 {
     const int64_t before = scheduler->thread_cpu;
 
     scheduler->thread_cpu = mr_clock_thread_cpu();
-    return scheduler->thread_cpu - before;
+    return before == METER_STOPPED ? 0 : scheduler->thread_cpu - before;
 }
 
 /* Charges the bucket for the loop's CPU time since the last charge, and returns that time. */
@@ -157,11 +160,14 @@ static int64_t charge_bucket(struct mr_scheduler *scheduler)
     return cpu;
 }
 
-/* In a group the thread also serves other watches, so the time between calls is not charged. */
+/*
+ * In a group the thread also serves other watches, so only the time from a tick's first sample on
+ * is charged. The clock takes a system call, and most ticks have no sample.
+ */
 static void resume_cpu_meter(struct mr_scheduler *scheduler)
 {
     if (scheduler->pace.in_group)
-        read_cpu_meter(scheduler);
+        scheduler->thread_cpu = METER_STOPPED;
     else if (scheduler->pace.next_interval == 0)
         charge_bucket(scheduler); /* the launch is no cost of light samples */
     else
@@ -237,7 +243,7 @@ int64_t mr_scheduler_deadline(const struct mr_scheduler *scheduler)
 {
     int64_t deadline = INT64_MAX;
 
-    for (size_t i = 0; i < scheduler->count; i++) {
+    for (size_t i = 0; scheduler->has_timers && i < scheduler->count; i++) {
         const struct mr_sampler *sampler = scheduler->items[i];
 
         if (sampler->period > 0 && sampler->due > scheduler->stream.time &&
@@ -312,7 +318,8 @@ void mr_scheduler_tick(struct mr_scheduler *scheduler)
         pace->next_light = MR_MIN(pace->next_light, now);
     for (size_t i = 0; i < scheduler->count; i++)
         tick_sampler(scheduler->items[i]);
-    charge_bucket(scheduler);
+    if (scheduler->thread_cpu != METER_STOPPED)
+        charge_bucket(scheduler);
 }
 
 static void take_sample_now(struct mr_sampler *sampler, enum mr_sample_reason reason, int64_t limit)

@@ -118,6 +118,7 @@ struct mr_scheduler {
     bool stopped;
 
     /* The rest is private. */
+    bool has_timers; /* the daemon asks for hundreds of deadlines at each turn of its loop */
     struct mr_sampler *items[MR_SOURCES_MAX];
     size_t count;
     int64_t thread_cpu; /* the loop's thread has been charged up to this reading of its clock */

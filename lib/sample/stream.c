@@ -6,14 +6,19 @@
 #include "base/clock.h"
 #include "base/containers.h"
 
-void mr_stream_send(struct mr_stream *stream, struct mr_event event)
+void mr_stream_send_late(struct mr_stream *stream, struct mr_event event, int64_t time)
 {
     if (stream->muted)
         return;
-    event.time = stream->time - stream->time % MR_MICROSECOND;
+    event.time = stream->sent_at = MR_MAX(time - time % MR_MICROSECOND, stream->sent_at);
     int result = stream->sink.take(stream->sink.context, &event);
     if (result < 0 && !stream->failure)
         stream->failure = result;
+}
+
+void mr_stream_send(struct mr_stream *stream, struct mr_event event)
+{
+    mr_stream_send_late(stream, event, stream->time);
 }
 
 void mr_stream_warn(struct mr_stream *stream, const char *code, const char *format, ...)

@@ -6,13 +6,17 @@
 /* Zero it and set `sink` to start. */
 struct mr_stream {
     struct mr_sink sink;
-    int64_t time; /* the stamp of the next events, since the start */
-    int failure;  /* the sink's first error */
-    bool muted;   /* events are dropped */
+    int64_t time;    /* the stamp of the next events, since the start */
+    int failure;     /* the sink's first error */
+    int64_t sent_at; /* the time of the last event */
+    bool muted;      /* events are dropped */
     struct mr_warnings warned;
 };
 
 void mr_stream_send(struct mr_stream *stream, struct mr_event event);
+
+/* Gives the event an earlier time than the present, but not one before the last event's. */
+void mr_stream_send_late(struct mr_stream *stream, struct mr_event event, int64_t time);
 void mr_stream_warn(struct mr_stream *stream, const char *code, const char *format, ...)
     MR_PRINTF(3, 4);
 

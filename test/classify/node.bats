@@ -154,6 +154,27 @@ print_row() {
         '(.categories.unknown.rss.p50_bytes // 0) <= .footprint.rss.p50_bytes / 100'
 }
 
+@test "chunks that come and go are followed without smaps, and agree with it" {
+    need strace
+    start_subject "$NODE" "$SCRIPT" objects=64 busy
+    ASAN_OPTIONS=detect_leaks=0 background strace -f --seccomp-bpf -e trace=openat -o calls.txt \
+        memrecorder --pid "$SUBJECT" --interval 100ms --cpu-budget 100% -o run.jsonl 2>summary.txt
+    has_spared_smaps() {
+        replay_shows '.categories.heap.rss | .peak_bytes - .p50_bytes > 2 * MiB' &&
+            (($(json so-far.json .recorder.heavy_samples) > $(grep -c '"smaps"' calls.txt) + 10))
+    }
+    wait_until has_spared_smaps
+    kill -STOP "$SUBJECT"
+    equals_snapshot() {
+        memrecorder snapshot --pid "$SUBJECT" --json snapshot.json >/dev/null
+        replay_shows ".categories.heap.rss.last_bytes + (.categories.runtime_other.rss.last_bytes // 0) -
+            $(json snapshot.json '.categories | .heap.rss_bytes + (.runtime_other.rss_bytes // 0)')
+            | fabs < 256 * KiB"
+    }
+    wait_until equals_snapshot
+    assert_json so-far.json '(.categories.unknown.rss.p50_bytes // 0) <= .footprint.rss.p50_bytes / 100'
+}
+
 @test "a Node that is launched is recognised once it has started" {
     background memrecorder --interval 50ms --cpu-budget 100% -o run.jsonl --json report.json -- \
         "$NODE" "$SCRIPT" objects=64 busy >summary.txt 2>&1

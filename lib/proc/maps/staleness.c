@@ -209,7 +209,11 @@ static bool may_have_had_events(const struct mr_staleness *staleness,
                                 const struct mr_process *process, struct mr_page_events *now)
 {
     const struct mr_page_events *then = &staleness->events;
+    const bool has_run = mr_process_cpu_time(process) != staleness->cpu_time;
 
+    /* khugepaged collapses only what is eligible for huge pages. */
+    if (!has_run && !staleness->may_fault_huge && !staleness->has_huge_pages)
+        return false;
     if (!now->is_read)
         read_events(now);
     if (now->huge_collapses != then->huge_collapses ||
@@ -217,7 +221,7 @@ static bool may_have_had_events(const struct mr_staleness *staleness,
         return true;
     /* Nothing counts a write to a lazily freed page, nor a second MADV_FREE of it. */
     return (staleness->uses_lazy_free || now->is_hidden || now->lazy_frees != then->lazy_frees) &&
-           mr_process_cpu_time(process) != staleness->cpu_time;
+           has_run;
 }
 
 enum mr_freshness mr_staleness_check(const struct mr_staleness *staleness,

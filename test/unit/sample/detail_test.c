@@ -13,6 +13,7 @@ static struct sampler {
     struct mr_tree tree;
     struct mr_heavy_sampler heavy;
     int64_t time;
+    int64_t oldest, oldest_slow; /* while they are 0, only what `auto` notices makes it walk */
 } samplers[2];
 static pid_t subject;
 
@@ -21,8 +22,8 @@ static int set_up(void **state)
     (void)state;
     subject = subject_start();
     for (size_t i = 0; i < MR_COUNT_OF(samplers); i++) {
-        samplers[i].heavy =
-            (struct mr_heavy_sampler){.walks.detail = i == 0 ? MR_DETAIL_AUTO : MR_DETAIL_FULL};
+        samplers[i] =
+            (struct sampler){.heavy.walks.detail = i == 0 ? MR_DETAIL_AUTO : MR_DETAIL_FULL};
         assert_int_equal(mr_tree_open(&samplers[i].tree, subject, MR_REACH_ROOT, NULL, NULL), 0);
     }
     return 0;
@@ -39,11 +40,11 @@ static int tear_down(void **state)
     return 0;
 }
 
-/* No result is ever too old, so that only what `auto` notices makes it walk. */
 static const struct mr_walked *take_sample(struct sampler *sampler)
 {
     struct mr_member *member = mr_tree_find(&sampler->tree, subject);
-    const struct mr_heavy_request request = {.time = ++sampler->time};
+    const struct mr_heavy_request request = {
+        .time = ++sampler->time, .oldest = sampler->oldest, .oldest_slow = sampler->oldest_slow};
 
     assert_int_equal(mr_status_read(&member->process, &member->status), 0);
     member->counted = true;
@@ -94,6 +95,36 @@ static void auto_agrees_with_full_after_random_changes(void **seed)
         subject_change_at_random((unsigned short)(uintptr_t)*seed, check_auto_against_full) >= 20);
 }
 
+/* Another process may give `auto` a reason to read smaps at any time, so some steps may. */
+static void an_old_result_is_renewed_by_a_partial_walk_and_an_older_one_by_smaps(void **state)
+{
+    struct sampler *sampler = &samplers[0];
+    unsigned reused = 0, partial = 0;
+
+    (void)state;
+    subject_do(MAP, 0, 4 * HEAP);
+    subject_do(WRITE, 0, 4 * HEAP);
+    for (int step = 0; step < 50 && (reused == 0 || partial == 0); step++) {
+        sampler->oldest = sampler->oldest_slow = sampler->time;
+        const struct mr_walked *walked = take_sample(sampler);
+
+        assert_int_equal(walked->smaps_time, sampler->time);
+        if (!walked->ages_slowly) {
+            print_message("# needs a subject whose libraries are small beside its heap\n");
+            skip();
+        }
+        sampler->oldest = sampler->time;
+        reused += take_sample(sampler)->time <= sampler->oldest;
+
+        /* It runs, with no page fault and no change of its status. */
+        subject_do(WRITE, 0, CHUNK);
+        sampler->oldest = sampler->time;
+        assert_int_equal(take_sample(sampler)->time, sampler->oldest + 1);
+        partial += walked->smaps_time < sampler->time;
+    }
+    assert_true(reused > 0 && partial > 0);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -101,6 +132,9 @@ int main(int argc, char **argv)
                                                  tear_down, (void *)3),
         cmocka_unit_test_prestate_setup_teardown(auto_agrees_with_full_after_random_changes, set_up,
                                                  tear_down, (void *)4),
+        cmocka_unit_test_setup_teardown(
+            an_old_result_is_renewed_by_a_partial_walk_and_an_older_one_by_smaps, set_up,
+            tear_down),
     };
 
     (void)argv;

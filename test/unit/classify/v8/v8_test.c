@@ -147,6 +147,24 @@ static void a_foreign_mapping_between_chunks_is_left_alone(void **state)
     assert_int_equal(fake_range_at(target, chunk_at(3) + 2 * CHUNK)->category, MR_UNKNOWN);
 }
 
+static void a_mapping_that_was_assumed_to_be_a_chunk_needs_a_header(void **state)
+{
+    struct fake_target *target = *state;
+    const uint64_t foreign = chunk_at(3) + 2 * CHUNK;
+
+    add_heap(target, 6);
+    target->space.items[mr_space_seek(&target->space, chunk_at(4))].flags |= MR_MAP_ASSUMED;
+    fake_map(target, foreign, CHUNK, V8_RW | MR_MAP_ASSUMED, "");
+    fake_classify(target, false);
+    assert_int_equal(target->layout.chunks.bytes, CHUNK);
+    assert_int_equal(target->layout.chunks.flags & V8_RW, V8_RW);
+    assert_false(target->layout.may_be_outdated);
+
+    fake_touch(target, foreign, FAKE_PAGE);
+    fake_classify(target, false);
+    assert_true(target->layout.may_be_outdated);
+}
+
 static void a_chunk_off_its_list_is_pooled(void **state)
 {
     struct fake_target *target = *state;
@@ -344,6 +362,7 @@ int main(void)
         FAKE_TEST(an_unknown_format_keeps_its_totals),
         FAKE_TEST(dontfork_alone_is_not_v8),
         FAKE_TEST(a_foreign_mapping_between_chunks_is_left_alone),
+        FAKE_TEST(a_mapping_that_was_assumed_to_be_a_chunk_needs_a_header),
         FAKE_TEST(a_chunk_off_its_list_is_pooled),
         FAKE_TEST(a_chunk_in_swap_stays_heap),
         FAKE_TEST(a_heap_that_is_all_in_swap_has_no_unknown_format),
