@@ -166,23 +166,35 @@ bool mr_list_is_us_or_above(const struct mr_list *all, pid_t pid)
     return at.pid == pid;
 }
 
-/* Returns the number after the last `mark` in a small file, or at its start if there is none. */
-static int read_number(const char *path, char mark)
+/* Returns the number after the last `mark`, or at the start if there is none. */
+static int parse_number(const char *text, char mark)
 {
-    char text[128];
-
-    if (mr_io_read_file(AT_FDCWD, path, text, sizeof text) <= 0)
-        return 0;
     const char *found = strrchr(text, mark);
     const int number = (int)strtol(found ? found + 1 : text, NULL, 10);
 
     return MR_MAX(number, 0);
 }
 
-/* /proc/loadavg, "0.20 0.18 0.12 1/80 11206", ends with the number of threads and the newest id. */
-static pid_t read_last_id(void)
+static int read_number(const char *path, char mark)
 {
-    return read_number("/proc/loadavg", ' ');
+    char text[128];
+
+    return mr_io_read_file(AT_FDCWD, path, text, sizeof text) > 0 ? parse_number(text, mark) : 0;
+}
+
+/* /proc/loadavg, "0.20 0.18 0.12 1/80 11206", ends with the number of threads and the newest id. */
+static pid_t read_last_id(struct mr_scanner *scanner)
+{
+    char text[128];
+
+    if (!scanner->is_open) {
+        scanner->loadavg_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+        scanner->is_open = scanner->loadavg_fd >= 0;
+    }
+    const ssize_t length = pread(scanner->loadavg_fd, text, sizeof text - 1, 0);
+
+    text[MR_MAX(length, 0)] = '\0';
+    return parse_number(text, ' ');
 }
 
 /* Returns how many processes and threads the machine has started, or 0 if that is hidden. */
@@ -232,7 +244,7 @@ int mr_scanner_list(struct mr_scanner *scanner)
     const int64_t cpu = mr_clock_thread_cpu();
 
     scanner->fork_limit = find_fork_limit();
-    scanner->last_id = read_last_id();
+    scanner->last_id = read_last_id(scanner);
     scanner->failure = mr_list_all(&scanner->list);
     scanner->wants_list = scanner->failure || scanner->last_id == 0;
     scanner->edition++;
@@ -290,7 +302,7 @@ static bool is_list_due(const struct mr_scanner *scanner)
 
 void mr_scanner_update(struct mr_scanner *scanner)
 {
-    const pid_t last_id = read_last_id();
+    const pid_t last_id = read_last_id(scanner);
     const bool has_wrapped = last_id > 0 && last_id < scanner->last_id;
 
     scanner->wants_list |= last_id == 0 || may_have_wrapped(scanner);
@@ -318,6 +330,8 @@ size_t mr_scanner_take_new(const struct mr_scanner *scanner, struct mr_scan_posi
 
 void mr_scanner_free(struct mr_scanner *scanner)
 {
+    if (scanner->is_open)
+        close(scanner->loadavg_fd);
     free(scanner->list.items);
     *scanner = (struct mr_scanner){0};
 }

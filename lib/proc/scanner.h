@@ -52,6 +52,8 @@ struct mr_scanner {
     int64_t listed, list_cost; /* when the last full list was made, and its CPU time */
     uint64_t fork_limit; /* the ids may have wrapped once the machine's forks reach this; or 0 */
     int64_t next_wrap_check;
+    int loadavg_fd; /* it is read at each light sample, and to open it costs more than to read it */
+    bool is_open;
 };
 
 /* How much of a scanner's list one reader has seen. Zero it to see the whole list again. */
