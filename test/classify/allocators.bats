@@ -201,6 +201,28 @@ END
         setTimeout(() => {}, 600000); console.log("ready")'
 }
 
+# count_reads: prints how often a snapshot reads the subject's memory or its page tables.
+count_reads() {
+    ASAN_OPTIONS=detect_leaks=0 strace -f -e trace=pread64,ioctl -o calls.txt \
+        memrecorder snapshot --pid "$SUBJECT" --json snapshot.json >/dev/null
+    grep -cE 'pread64\(|ioctl\(' calls.txt
+}
+
+@test "a static array of pointers to blocks costs no read for each" {
+    need strace
+    local allocator reads
+    for allocator in jemalloc tcmalloc mimalloc; do
+        "preload_$allocator"
+        start_subject "${PRELOAD[@]}" "$BUILD/scripts/hold-blocks" 32 4096 1
+        reads=$(count_reads)
+        echo "$allocator: $reads reads for 8192 blocks"
+        ((reads < 8192 / 4))
+        assert_json snapshot.json ".malloc.allocator == \"$allocator\"" \
+            '.categories.malloc_arenas.rss_bytes >= 32 * MiB'
+        end_session "$SUBJECT"
+    done
+}
+
 @test "a recording counts what a snapshot does" {
     preload_jemalloc
     start_subject "${PRELOAD[@]}" MALLOC_CONF=dirty_decay_ms:-1 heap_holder

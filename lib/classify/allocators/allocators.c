@@ -4,10 +4,17 @@
 #include "base/text.h"
 
 static const struct mr_allocator *const allocators[] = {
-    &mr_jemalloc_allocator,  &mr_tcmalloc_allocator, &mr_mimalloc2_allocator,
-    &mr_mimalloc3_allocator, &mr_musl_allocator,     &mr_go_allocator,
-    &mr_pymalloc_allocator,  &mr_dotnet_allocator,
+    &mr_jemalloc_allocator, &mr_tcmalloc_allocator,  &mr_mimalloc2_allocator, &mr_musl_allocator,
+    &mr_pymalloc_allocator, &mr_mimalloc3_allocator, &mr_go_allocator,        &mr_dotnet_allocator,
 };
+
+/*
+ * The anchors of the rows from this one on point to the start of memory that the allocator has
+ * mapped for itself. Only a read tells one from a pointer to a block that starts a page. So such
+ * pointers are tried last, when those into the memory of the other allocators can be left out.
+ */
+#define FIRST_DEFERRED 5
+#define DEFERRED_WORDS_MAX 65536 /* further ones are tried at once */
 
 #define INSTANCES_MAX 8
 
@@ -51,21 +58,6 @@ static bool is_known(const struct state *state, const struct mr_allocator *alloc
     return false;
 }
 
-static bool try_word(struct mr_alloc_scan *scan, const struct mr_alloc_word *word, void *context)
-{
-    struct state *state = context;
-
-    for (size_t i = 0; i < MR_COUNT_OF(allocators) && state->count < INSTANCES_MAX; i++) {
-        struct instance found = {allocators[i], .module_start = scan->module->span.start,
-                                 .detail.walk.grows_with_rss = true};
-
-        if (!is_known(state, found.allocator, scan->module) &&
-            found.allocator->recognise(scan, word, &found.anchor))
-            state->instances[state->count++] = found;
-    }
-    return false;
-}
-
 static uint64_t anonymous_rss(const struct mr_space *space)
 {
     uint64_t rss = 0;
@@ -73,21 +65,6 @@ static uint64_t anonymous_rss(const struct mr_space *space)
     MR_FOR_EACH(mapping, space)
         rss += mr_mapping_is_anonymous(mapping) ? mapping->rss : 0;
     return rss;
-}
-
-static void search(struct mr_classify_ctx *ctx, struct state *state)
-{
-    MR_FOR_EACH(module, &ctx->modules) {
-        mr_limit_reads(ctx, SEARCH_READS_MAX);
-        mr_alloc_scan_data(&(struct mr_alloc_scan){.ctx = ctx, .module = module}, try_word, state);
-    }
-    if (state->modules != ctx->modules.count)
-        state->search_period = 0;
-    state->modules = ctx->modules.count;
-    state->searched_rss = anonymous_rss(ctx->space);
-    state->changed_since_search = false;
-    state->search_period = MR_MIN(2 * state->search_period + 1, SEARCH_PERIOD_MAX);
-    state->next_search = state->samples + state->search_period;
 }
 
 static const struct mr_module *module_of(const struct mr_classify_ctx *ctx,
@@ -186,6 +163,116 @@ static bool claim_instances(struct mr_classify_ctx *ctx, struct state *state, si
     return all_kept;
 }
 
+struct search {
+    struct state *state;
+    struct mr_alloc_cache cache;
+    struct {
+        struct deferred_word {
+            const struct mr_module *module;
+            uint64_t address, value;
+        } * items;
+        size_t count, capacity;
+    } deferred;
+};
+
+static void try_allocator(struct mr_alloc_scan *scan, struct state *state,
+                          const struct mr_allocator *allocator, const struct mr_alloc_word *word)
+{
+    struct mr_alloc_anchor anchor = {0};
+
+    if (state->count < INSTANCES_MAX && !is_known(state, allocator, scan->module) &&
+        allocator->recognise(scan, word, &anchor))
+        state->instances[state->count++] = (struct instance){
+            allocator, anchor, scan->module->span.start, .detail.walk.grows_with_rss = true};
+}
+
+static bool try_word(struct mr_alloc_scan *scan, const struct mr_alloc_word *word, void *context)
+{
+    struct search *search = context;
+    size_t rows = FIRST_DEFERRED;
+
+    if ((word->value & (scan->ctx->space->page_size - 1)) == 0) {
+        struct deferred_word *deferred =
+            search->deferred.count < DEFERRED_WORDS_MAX ? MR_PUSH(&search->deferred) : NULL;
+
+        if (deferred)
+            *deferred = (struct deferred_word){scan->module, word->address, word->value};
+        else
+            rows = MR_COUNT_OF(allocators);
+    }
+    for (size_t i = 0; i < rows; i++)
+        try_allocator(scan, search->state, allocators[i], word);
+    return false;
+}
+
+static int compare_with_range(const void *address, const void *range)
+{
+    const uint64_t at = *(const uint64_t *)address;
+    const struct mr_span span = ((const struct mr_alloc_range *)range)->span;
+
+    return (at >= span.end) - (at < span.start);
+}
+
+/* Returns true for the break, and for the memory of the first `count` instances. */
+static bool is_taken(const struct mr_classify_ctx *ctx, const struct state *state, size_t count,
+                     uint64_t address)
+{
+    const struct mr_mapping *mapping = mr_space_find(ctx->space, address);
+
+    for (size_t i = 0; i < count; i++) {
+        const struct mr_alloc_ranges *ranges = &state->instances[i].ranges;
+
+        if (ranges->count > 0 && bsearch(&address, ranges->items, ranges->count,
+                                         sizeof(*ranges->items), compare_with_range))
+            return true;
+    }
+    return mapping && mr_mapping_is_brk(mapping);
+}
+
+static void try_deferred(struct mr_classify_ctx *ctx, struct search *search,
+                         const struct mr_allocator *allocator)
+{
+    struct mr_alloc_scan scan = {.ctx = ctx, .cache = &search->cache};
+    struct state *state = search->state;
+    const size_t known = state->count;
+
+    MR_FOR_EACH(word, &search->deferred) {
+        if (word->module != scan.module)
+            mr_limit_reads(ctx, SEARCH_READS_MAX);
+        scan.module = word->module;
+        if (!is_taken(ctx, state, known, word->value))
+            try_allocator(&scan, state, allocator,
+                          &(struct mr_alloc_word){.address = word->address, .value = word->value});
+    }
+    claim_instances(ctx, state, known, true);
+}
+
+/* Finds the allocators that are not known yet, and claims their memory. */
+static void search_modules(struct mr_classify_ctx *ctx, struct state *state)
+{
+    struct search search = {.state = state};
+    const size_t known = state->count;
+
+    MR_FOR_EACH(module, &ctx->modules) {
+        struct mr_alloc_scan scan = {.ctx = ctx, .module = module, .cache = &search.cache};
+
+        mr_limit_reads(ctx, SEARCH_READS_MAX);
+        mr_alloc_scan_data(&scan, try_word, &search);
+    }
+    claim_instances(ctx, state, known, true);
+    for (size_t i = FIRST_DEFERRED; i < MR_COUNT_OF(allocators); i++)
+        try_deferred(ctx, &search, allocators[i]);
+    free(search.deferred.items);
+
+    if (state->modules != ctx->modules.count)
+        state->search_period = 0;
+    state->modules = ctx->modules.count;
+    state->searched_rss = anonymous_rss(ctx->space);
+    state->changed_since_search = false;
+    state->search_period = MR_MIN(2 * state->search_period + 1, SEARCH_PERIOD_MAX);
+    state->next_search = state->samples + state->search_period;
+}
+
 /*
  * An allocator that starts maps something, so a process at rest is seldom searched. One that has
  * doubled is searched at once, or a new allocator would be reported as unrecognised.
@@ -209,12 +296,8 @@ static void claim_by_structure(struct mr_classify_ctx *ctx, struct state *state)
 
     const bool stale =
         ctx->thorough || state->mappings_changed || state->samples % WALK_PERIOD == 0;
-    if (!claim_instances(ctx, state, 0, stale) || is_search_due(ctx, state)) {
-        const size_t known = state->count;
-
-        search(ctx, state);
-        claim_instances(ctx, state, known, true);
-    }
+    if (!claim_instances(ctx, state, 0, stale) || is_search_due(ctx, state))
+        search_modules(ctx, state);
     state->samples++;
 }
 

@@ -20,18 +20,27 @@ struct mr_alloc_ranges {
     size_t count, capacity;
 };
 
+/* The pieces of the target that a search read last. Zero it to start. */
+struct mr_alloc_cache {
+    struct mr_alloc_piece {
+        uint64_t start; /* of `bytes`; 0 if they are not valid */
+        unsigned char bytes[4 * MR_KIB];
+    } pieces[8];
+};
+
 /* One search for an allocator, or one walk of its structures. Its reads are limited. */
 struct mr_alloc_scan {
     struct mr_classify_ctx *ctx;
     const struct mr_module *module; /* which holds the allocator's variables */
     struct mr_alloc_ranges ranges;  /* what a walk has found */
+    struct mr_alloc_cache *cache;   /* for small reads; NULL outside a search */
     bool met_swap;                  /* something that was to be read is in swap */
 };
 
 /* A word of the target's memory. */
 struct mr_alloc_word {
     uint64_t address, value;
-    bool is_isolated; /* zeros follow it, as in a sparse table */
+    bool is_isolated; /* by mr_alloc_scan_data(): 32 KiB of zeros lie before or after it */
 };
 
 /* What recognition has found. It holds for as long as the module is loaded. */
@@ -53,7 +62,10 @@ struct mr_allocator {
     const char *library;     /* how the name of its shared object starts; NULL if it is no malloc */
     bool keeps_addresses;    /* it gives pages back, but never their addresses */
 
-    /* `word` points into anonymous memory. Few words are anchors, so refuse most without a read. */
+    /*
+     * `word` points into anonymous memory. A program may have a million such words in an array, so
+     * refuse them without a read of the place that each points to.
+     */
     bool (*recognise)(struct mr_alloc_scan *scan, const struct mr_alloc_word *word,
                       struct mr_alloc_anchor *anchor);
 

@@ -29,7 +29,7 @@ enum {
 };
 
 struct segment {
-    uint64_t key, size;
+    uint64_t key, size, header_size;
     bool is_huge;
 };
 
@@ -51,7 +51,7 @@ static bool read_segment(struct mr_alloc_scan *scan, uint64_t address, struct se
     for (const uint64_t *tail = words; tail + TAIL_WORDS <= words + HEADER_WORDS; tail++) {
         if (is_tail(tail)) {
             *segment = (struct segment){tail[COOKIE] ^ address, tail[SLICES] * SLICE,
-                                        (uint32_t)tail[KIND] == 1};
+                                        tail[INFO_SLICES] * SLICE, (uint32_t)tail[KIND] == 1};
             return true;
         }
     }
@@ -72,7 +72,8 @@ static bool recognise_segment(struct mr_alloc_scan *scan, const struct mr_alloc_
     const struct mr_span heap = {word->address - MAIN_HEAP_BYTES, word->address + MAIN_HEAP_BYTES};
     struct segment segment;
 
-    if (offset == 0 || offset >= 2 * SLICE || !read_segment(scan, word->value - offset, &segment))
+    if (offset == 0 || offset >= 2 * SLICE || !read_segment(scan, word->value - offset, &segment) ||
+        offset >= segment.header_size)
         return false;
     anchor->detail = segment.key;
     return mr_alloc_scan_words(scan, heap, is_key, &segment.key);

@@ -14,6 +14,7 @@
 
 /* From `secret` to `meta_area_head`; a word more where the page size is not fixed. */
 #define HEAD_OFFSET 56
+#define INIT_DONE_OFFSET 48 /* from the int `init_done` to `meta_area_head` */
 
 #define GUARD_MAX MR_MIB
 #define STACK_MAX (64 * MR_MIB)
@@ -46,8 +47,11 @@ static bool recognise(struct mr_alloc_scan *scan, const struct mr_alloc_word *wo
                       struct mr_alloc_anchor *anchor)
 {
     struct meta_area area;
+    int32_t init_done;
 
     if (word->value % AREA_BYTES != 0 ||
+        !mr_alloc_read(scan, word->address - INIT_DONE_OFFSET, &init_done, sizeof(init_done)) ||
+        init_done != 1 ||
         !mr_alloc_read(scan, word->value, &area, offsetof(struct meta_area, slots)) ||
         area.count != AREA_SLOTS || area.secret == 0)
         return false;

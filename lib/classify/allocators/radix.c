@@ -40,6 +40,7 @@ bool mr_radix_recognise(struct mr_alloc_scan *scan, const struct mr_radix *radix
     struct mr_alloc_word entry;
     struct mr_span span;
 
+    /* The root has an entry for each GiB or more of addresses, so nearly all of it is zeros. */
     if (!word->is_isolated || module.end - module.start < mr_radix_root_bytes(radix) ||
         !mr_alloc_is_anonymous(scan, word->value, pages * ENTRY) ||
         !mr_alloc_first_word(scan, (struct mr_span){word->value, word->value + pages * ENTRY},

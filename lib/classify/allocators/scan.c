@@ -2,19 +2,38 @@
 #include "classify/allocators/allocators.h"
 
 #define WORDS_A_READ 2048
-#define ISOLATION_WORDS 8
+#define ISOLATION_BYTES (32 * MR_KIB)
 #define FIRST_WINDOW (64 * MR_KIB)
 #define WINDOW_GROWTH 16
 
 /* The tries in one gap that find nothing. This limit keeps other code's terabytes cheap. */
 #define MISSES_MAX 1024
 
-bool mr_alloc_read(struct mr_alloc_scan *scan, uint64_t address, void *bytes, size_t length)
+static bool read_target(struct mr_alloc_scan *scan, uint64_t address, void *bytes, size_t length)
 {
     const int result = mr_read_resident(scan->ctx, address, bytes, length);
 
     scan->met_swap |= result == -ENODATA;
     return result >= 0;
+}
+
+/* A piece lies within one page, so it can be read whenever a part of it can. */
+bool mr_alloc_read(struct mr_alloc_scan *scan, uint64_t address, void *bytes, size_t length)
+{
+    const size_t size = sizeof(scan->cache->pieces->bytes);
+    const uint64_t start = address - address % size;
+
+    if (!scan->cache || start == 0 || length > size - (address - start))
+        return read_target(scan, address, bytes, length);
+
+    const uint64_t hash = start * UINT64_C(0x9e3779b97f4a7c15) >> 48;
+    struct mr_alloc_piece *piece = &scan->cache->pieces[hash % MR_COUNT_OF(scan->cache->pieces)];
+
+    if (piece->start != start)
+        piece->start = read_target(scan, start, piece->bytes, size) ? start : 0;
+    if (piece->start != 0)
+        memcpy(bytes, piece->bytes + (address - start), length);
+    return piece->start != 0;
 }
 
 uint64_t mr_alloc_read_word(struct mr_alloc_scan *scan, uint64_t address)
@@ -45,15 +64,6 @@ bool mr_alloc_is_anonymous(const struct mr_alloc_scan *scan, uint64_t address, u
                            mr_mapping_is_anonymous);
 }
 
-static bool is_isolated(const uint64_t *words, size_t at, size_t count)
-{
-    for (size_t i = at + 1; i < MR_MIN(count, at + 1 + ISOLATION_WORDS); i++) {
-        if (words[i] != 0)
-            return false;
-    }
-    return true;
-}
-
 static bool scan_run(struct mr_alloc_scan *scan, struct mr_span run, mr_alloc_word_visitor *visit,
                      void *context)
 {
@@ -67,8 +77,9 @@ static bool scan_run(struct mr_alloc_scan *scan, struct mr_span run, mr_alloc_wo
         for (size_t i = 0; i < count; i++) {
             if (words[i] == 0)
                 continue;
-            const struct mr_alloc_word word = {at + i * sizeof(*words), words[i],
-                                               is_isolated(words, i, count)};
+            const struct mr_alloc_word word = {.address = at + i * sizeof(*words),
+                                               .value = words[i]};
+
             if (visit(scan, &word, context))
                 return true;
         }
@@ -107,18 +118,27 @@ bool mr_alloc_scan_words(struct mr_alloc_scan *scan, struct mr_span span,
     return false;
 }
 
+/* A word is held back until the next one shows how many zeros follow it. */
 struct filter {
     mr_alloc_word_visitor *visit;
     void *context;
+    struct mr_alloc_word held; /* its value is 0 if there is none */
 };
 
-static bool visit_if_pointer(struct mr_alloc_scan *scan, const struct mr_alloc_word *word,
-                             void *context)
+static bool visit_held_pointer(struct mr_alloc_scan *scan, const struct mr_alloc_word *next,
+                               void *context)
 {
-    const struct filter *filter = context;
+    struct filter *filter = context;
+    const bool is_apart = next->address - filter->held.address > ISOLATION_BYTES;
+    struct mr_alloc_word word = filter->held;
 
-    return word->value % sizeof(uint64_t) == 0 && mr_alloc_is_anonymous(scan, word->value, 1) &&
-           filter->visit(scan, word, filter->context);
+    word.is_isolated |= is_apart;
+    filter->held = (struct mr_alloc_word){next->address, next->value, is_apart};
+    if (word.value == 0 || word.value % sizeof(uint64_t) != 0 ||
+        !mr_alloc_is_anonymous(scan, word.value, 1) || !filter->visit(scan, &word, filter->context))
+        return false;
+    filter->held.value = 0;
+    return true;
 }
 
 void mr_alloc_scan_variables(struct mr_alloc_scan *scan, mr_alloc_word_visitor *visit,
@@ -139,7 +159,10 @@ void mr_alloc_scan_variables(struct mr_alloc_scan *scan, mr_alloc_word_visitor *
 
 void mr_alloc_scan_data(struct mr_alloc_scan *scan, mr_alloc_word_visitor *visit, void *context)
 {
-    mr_alloc_scan_variables(scan, visit_if_pointer, &(struct filter){visit, context});
+    struct filter filter = {.visit = visit, .context = context};
+
+    mr_alloc_scan_variables(scan, visit_held_pointer, &filter);
+    visit_held_pointer(scan, &(struct mr_alloc_word){.address = UINT64_MAX}, &filter);
 }
 
 static bool keep_word(struct mr_alloc_scan *scan, const struct mr_alloc_word *word, void *kept)

@@ -244,6 +244,72 @@ static void go_takes_no_list_that_is_a_ring(void **state)
     assert_in_range(target->reads, 1, 200);
 }
 
+#define ARRAY (BSS + 2 * MR_MIB + 64 * MR_KIB)
+#define ARRAY_LENGTH 2000
+
+/* Puts an array of pointers to blocks in the bss. Returns the reads that it adds to a snapshot. */
+static size_t reads_for_array(struct fake_target *target, uint64_t first_block, uint64_t block_size,
+                              uint64_t element_size)
+{
+    fake_touch(target, ARRAY, ARRAY_LENGTH * element_size);
+    fake_classify(target, true);
+    fake_classify(target, true);
+    const size_t before = target->reads;
+
+    for (uint64_t i = 0; i < ARRAY_LENGTH; i++)
+        PUT(target, ARRAY + i * element_size, first_block + i * block_size);
+    fake_classify(target, true);
+    return target->reads - MR_MIN(before, target->reads);
+}
+
+static void put_mimalloc(struct fake_target *target)
+{
+    map_process(target, "/bin/program");
+    PUT(target, BSS + 8192, BLOCKS + 400, 0, SECRET);
+    for (uint64_t segment = BLOCKS; segment < BLOCKS + 128 * MR_MIB; segment += 32 * MR_MIB)
+        PUT(target, segment + 216, segment ^ SECRET, 512, 1, 0, 512);
+}
+
+static void pointers_to_blocks_beside_a_segment_header_are_not_followed(void **state)
+{
+    struct fake_target *target = *state;
+
+    map_process(target, "/bin/program");
+    PUT(target, BLOCKS + 216, BLOCKS ^ SECRET, 512, 1, 0, 512);
+    assert_in_range(reads_for_array(target, BLOCKS + 64 * MR_KIB, 32, 8), 0, ARRAY_LENGTH / 20);
+}
+
+static void pointers_to_whole_pages_of_malloc_are_not_followed(void **state)
+{
+    struct fake_target *target = *state;
+
+    put_mimalloc(target);
+    assert_in_range(reads_for_array(target, BLOCKS + MR_MIB, FAKE_PAGE, 8), 0, ARRAY_LENGTH / 20);
+    check(target, BLOCKS, 128 * MR_MIB, MR_MALLOC_ARENAS);
+}
+
+static void pointers_in_a_sparse_array_are_not_followed(void **state)
+{
+    struct fake_target *target = *state;
+
+    map_process(target, "/bin/program");
+    assert_in_range(reads_for_array(target, BLOCKS + MR_MIB + 16, 64, 128), 0, ARRAY_LENGTH / 20);
+}
+
+/* Other variables may follow the root at once, as they do its last entries on arm64. */
+static void root_entry_needs_zeros_on_one_side_only(void **state)
+{
+    struct fake_target *target = *state;
+    const uint64_t pages = UINT64_C(1) << 18;
+
+    map_process(target, "/bin/program");
+    PUT(target, TABLES + 4 * MR_MIB, BLOCKS >> 13, 128);
+    put_run(target, 13, BLOCKS, MR_MIB, TABLES + 4 * MR_MIB);
+    PUT(target, BSS + (BLOCKS >> 13) / pages * 8 + 8, WILD);
+    fake_classify(target, true);
+    check(target, BLOCKS, MR_MIB, MR_MALLOC_ARENAS);
+}
+
 /* Words that look like what the allocators hold, and mean nothing. */
 static void noise_is_no_allocator(void **state)
 {
@@ -283,6 +349,10 @@ int main(void)
         FAKE_TEST(musl_survives_a_ring_and_wild_groups),
         FAKE_TEST(pymalloc_arena_must_know_its_index),
         FAKE_TEST(go_takes_no_list_that_is_a_ring),
+        FAKE_TEST(pointers_to_blocks_beside_a_segment_header_are_not_followed),
+        FAKE_TEST(pointers_to_whole_pages_of_malloc_are_not_followed),
+        FAKE_TEST(pointers_in_a_sparse_array_are_not_followed),
+        FAKE_TEST(root_entry_needs_zeros_on_one_side_only),
         FAKE_TEST(noise_is_no_allocator),
     };
 
