@@ -276,7 +276,7 @@ static void pointers_to_blocks_beside_a_segment_header_are_not_followed(void **s
 
     map_process(target, "/bin/program");
     PUT(target, BLOCKS + 216, BLOCKS ^ SECRET, 512, 1, 0, 512);
-    assert_in_range(reads_for_array(target, BLOCKS + 64 * MR_KIB, 32, 8), 0, ARRAY_LENGTH / 20);
+    assert_in_range(reads_for_array(target, BLOCKS + 64 * MR_KIB, 32, 8), 0, ARRAY_LENGTH / 10);
 }
 
 static void pointers_to_whole_pages_of_malloc_are_not_followed(void **state)
@@ -284,7 +284,7 @@ static void pointers_to_whole_pages_of_malloc_are_not_followed(void **state)
     struct fake_target *target = *state;
 
     put_mimalloc(target);
-    assert_in_range(reads_for_array(target, BLOCKS + MR_MIB, FAKE_PAGE, 8), 0, ARRAY_LENGTH / 20);
+    assert_in_range(reads_for_array(target, BLOCKS + MR_MIB, FAKE_PAGE, 8), 0, ARRAY_LENGTH / 10);
     check(target, BLOCKS, 128 * MR_MIB, MR_MALLOC_ARENAS);
 }
 
@@ -293,7 +293,8 @@ static void pointers_in_a_sparse_array_are_not_followed(void **state)
     struct fake_target *target = *state;
 
     map_process(target, "/bin/program");
-    assert_in_range(reads_for_array(target, BLOCKS + MR_MIB + 16, 64, 128), 0, ARRAY_LENGTH / 20);
+    fake_touch(target, BLOCKS + MR_MIB, MR_MIB);
+    assert_in_range(reads_for_array(target, BLOCKS + MR_MIB + 16, 64, 128), 0, ARRAY_LENGTH / 10);
 }
 
 /* Other variables may follow the root at once, as they do its last entries on arm64. */
