@@ -46,7 +46,8 @@ DAEMON_TESTS := $(filter $(BUILD)/test/unit/daemon/%,$(UNIT_TESTS))
 UNIT_SUPPORT := $(filter-out %_test.o,$(call objects,test/unit))
 HARNESSES := $(patsubst %.c,$(BUILD)/%,$(wildcard test/fuzz/*.c))
 FUZZ_SUPPORT := $(filter-out %/$(if $(LIBFUZZER),replay,mutate).o,$(call objects,test/fuzz/support))
-SUBJECTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/subjects/*.c scripts/*.c))
+FORWARDER := $(BUILD)/scripts/forward-malloc.so
+SUBJECTS := $(patsubst %.c,$(BUILD)/%,$(filter-out scripts/forward-malloc.c,$(wildcard test/subjects/*.c scripts/*.c)))
 TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/tools/*.c))
 OBJECTS := $(call objects,lib cli daemon test/unit test/fuzz test/tools scripts/gates scripts/manuals)
 
@@ -136,6 +137,11 @@ $(SUBJECTS): $(BUILD)/%: %.c $(wildcard test/subjects/*.h) Makefile.flags
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) -O2 -g -o $@ $< -lm
 
+# Like the tracker, it reaches the real functions with one indirect jump.
+$(FORWARDER): scripts/forward-malloc.c Makefile.flags
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) -O2 -g -shared -fPIC -fno-plt -o $@ $<
+
 # These build in a second make, which sees the packages that scripts/deps has just installed. It is
 # quiet, and uses every core unless the first was given a number of jobs.
 QUICKLY = --silent --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -196,7 +202,7 @@ soak:
 
 bench:
 	@scripts/deps bench
-	@$(MAKE) $(QUICKLY) all $(SUBJECTS)
+	@$(MAKE) $(QUICKLY) all $(SUBJECTS) $(if $(HAS_TRACKER),$(FORWARDER))
 	@BUILD=$(BUILD) scripts/bench $(CASES)
 
 lint:

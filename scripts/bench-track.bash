@@ -2,14 +2,16 @@
 # shellcheck disable=SC2154 # scratch is scripts/bench's
 
 readonly TRACKER=$BUILD/libmemrecorder-track.so MODES=(plain summary detail)
+readonly FORWARDER=$BUILD/scripts/forward-malloc.so LOOP_MODES=(plain forward summary detail)
 readonly LOOP_ROUNDS=1000000 MANY_THREADS=8 WARM_SECONDS=3 TURNS=3
-declare -rA MAX_LOOP_RATIO=([summary]=1.5 [detail]=2)
+declare -rA MAX_LOOP_RATIO=([summary]=1.3 [detail]=2)
 readonly MAX_THROUGHPUT_LOSS=2
 
 # become MODE COMMAND...
 become() {
     case $1 in
     plain) exec "${@:2}" ;;
+    forward) LD_PRELOAD=$FORWARDER exec "${@:2}" ;;
     heaptrack) exec env -u DISPLAY -u WAYLAND_DISPLAY heaptrack -o "$scratch/heaptrack" "${@:2}" ;;
     *) LD_PRELOAD=$TRACKER MEMRECORDER_TRACK=$1 exec "${@:2}" ;;
     esac
@@ -32,7 +34,7 @@ ratio() {
 measure_loop() {
     local run mode
     for ((run = 0; run < MEASURED_SECONDS; run++)); do
-        for mode in "${MODES[@]}"; do
+        for mode in "${LOOP_MODES[@]}"; do
             time_loop "$mode" "$1" "$2" "$LOOP_ROUNDS" >>"$scratch/$1-$2-$mode"
         done
         if ((run % 10 == 0)) && command -v heaptrack >/dev/null; then
@@ -43,12 +45,12 @@ measure_loop() {
 
 bench_loops() {
     local loop threads mode times
-    printf '  %-16s %16s %16s %16s %16s\n' 'CPU ns a pair' "${MODES[@]}" heaptrack
+    printf '  %-16s %16s %16s %16s %16s %16s\n' 'CPU ns a pair' "${LOOP_MODES[@]}" heaptrack
     for loop in pair mixed; do
         for threads in 1 "$MANY_THREADS"; do
             measure_loop "$loop" "$threads"
             printf '  %-16s' "$loop, $threads at once"
-            for mode in "${MODES[@]}" heaptrack; do
+            for mode in "${LOOP_MODES[@]}" heaptrack; do
                 [[ -s $scratch/$loop-$threads-$mode ]] || continue
                 times=$(ratio "$(best "$loop" "$threads" "$mode")" "$(best "$loop" "$threads" plain)")
                 printf ' %8.1f %7s' "$(best "$loop" "$threads" "$mode")" "$(printf '(%.2f)' "$times")"
@@ -127,7 +129,8 @@ bench_server() {
 }
 
 bench_track() {
-    # A tracker that failed to start would be cheap.
+    # A library that failed to load or to start would be cheap.
+    (become forward grep -qF "$FORWARDER" /proc/self/maps)
     (become summary grep -q memfd:memrecorder-track /proc/self/maps)
     bench_loops
     if command -v wrk >/dev/null && command -v "${NODE:-node}" >/dev/null; then
