@@ -301,14 +301,15 @@ static void claim_by_structure(struct mr_classify_ctx *ctx, struct state *state)
     state->samples++;
 }
 
-static const char *malloc_in_program(const struct mr_classify_ctx *ctx, const struct state *state)
+static const struct mr_allocator *malloc_in_program(const struct mr_classify_ctx *ctx,
+                                                    const struct state *state)
 {
     for (size_t i = 0; i < state->count; i++) {
         const struct instance *instance = &state->instances[i];
         const struct mr_module *module = module_of(ctx, instance);
 
         if (instance->allocator->library && module && is_in_program(ctx, module))
-            return instance->allocator->name;
+            return instance->allocator;
     }
     return NULL;
 }
@@ -339,15 +340,17 @@ static bool has_jemalloc_symbol(struct mr_classify_ctx *ctx, struct state *state
 /* An allocator inside some other library serves that library alone, and is not the process's. */
 static void name_malloc(struct mr_classify_ctx *ctx, struct state *state)
 {
-    const char *name = malloc_in_program(ctx, state);
+    const struct mr_allocator *allocator = malloc_in_program(ctx, state);
 
-    if (!name && has_jemalloc_symbol(ctx, state))
-        name = mr_jemalloc_allocator.name;
-    ctx->layout->traits.malloc_linked_in = name != NULL;
-    for (size_t i = 0; !name && i < MR_COUNT_OF(allocators); i++) {
+    if (!allocator && has_jemalloc_symbol(ctx, state))
+        allocator = &mr_jemalloc_allocator;
+    ctx->layout->traits.malloc_linked_in = allocator != NULL;
+    for (size_t i = 0; !allocator && i < MR_COUNT_OF(allocators); i++) {
         if (allocators[i]->library && mr_find_module(ctx, allocators[i]->library))
-            name = allocators[i]->name;
+            allocator = allocators[i];
     }
+    const char *name = allocator ? allocator->name : NULL;
+
     state->unread_malloc = name && !was_found(state, name) ? name : NULL;
     if (!ctx->readable || !state->unread_malloc)
         ctx->layout->malloc.allocator = name;
