@@ -20,12 +20,15 @@ struct mr_alloc_ranges {
     size_t count, capacity;
 };
 
+#define MR_ALLOC_PIECE_BYTES (4 * MR_KIB)
+
 /* The pieces of the target that a search read last. Zero it to start. */
 struct mr_alloc_cache {
     struct mr_alloc_piece {
         uint64_t start; /* of `bytes`; 0 if they are not valid */
-        unsigned char bytes[4 * MR_KIB];
+        unsigned char bytes[MR_ALLOC_PIECE_BYTES];
     } pieces[8];
+    size_t loads; /* each replaces the oldest piece */
 };
 
 /* One search for an allocator, or one walk of its structures. Its reads are limited. */

@@ -29,7 +29,7 @@ enum {
 };
 
 struct segment {
-    uint64_t key, size, header_size;
+    uint64_t key, size;
     bool is_huge;
 };
 
@@ -51,20 +51,34 @@ static bool read_segment(struct mr_alloc_scan *scan, uint64_t address, struct se
     for (const uint64_t *tail = words; tail + TAIL_WORDS <= words + HEADER_WORDS; tail++) {
         if (is_tail(tail)) {
             *segment = (struct segment){tail[COOKIE] ^ address, tail[SLICES] * SLICE,
-                                        tail[INFO_SLICES] * SLICE, (uint32_t)tail[KIND] == 1};
+                                        (uint32_t)tail[KIND] == 1};
             return true;
         }
     }
     return false;
 }
 
-static bool is_key(struct mr_alloc_scan *scan, const struct mr_alloc_word *word, void *key)
+/* It reads in the cache's pieces, since a program may have many pointers that lead here. */
+static bool holds_key(struct mr_alloc_scan *scan, struct mr_span span, uint64_t key)
 {
-    (void)scan;
-    return word->value == *(const uint64_t *)key;
+    uint64_t words[MR_ALLOC_PIECE_BYTES / sizeof(uint64_t)];
+
+    for (uint64_t at = span.start, end; at < span.end; at = end) {
+        end = MR_MIN(mr_round_up(at + 1, sizeof(words)), span.end);
+        if (!mr_alloc_read(scan, at, words, (size_t)(end - at)))
+            continue;
+        for (size_t i = 0; i < (end - at) / sizeof(*words); i++) {
+            if (words[i] == key)
+                return true;
+        }
+    }
+    return false;
 }
 
-/* The main heap points at its pages, which are in the segments' headers, and it holds the key. */
+/*
+ * The main heap holds the key, and points at its pages, which are in the segments' headers. A
+ * free-threaded Python leaves that heap unused, but its neighbours point at the first blocks.
+ */
 static bool recognise_segment(struct mr_alloc_scan *scan, const struct mr_alloc_word *word,
                               struct mr_alloc_anchor *anchor)
 {
@@ -72,11 +86,10 @@ static bool recognise_segment(struct mr_alloc_scan *scan, const struct mr_alloc_
     const struct mr_span heap = {word->address - MAIN_HEAP_BYTES, word->address + MAIN_HEAP_BYTES};
     struct segment segment;
 
-    if (offset == 0 || offset >= 2 * SLICE || !read_segment(scan, word->value - offset, &segment) ||
-        offset >= segment.header_size)
+    if (offset == 0 || offset >= 2 * SLICE || !read_segment(scan, word->value - offset, &segment))
         return false;
     anchor->detail = segment.key;
-    return mr_alloc_scan_words(scan, heap, is_key, &segment.key);
+    return segment.key != 0 && holds_key(scan, heap, segment.key);
 }
 
 static uint64_t try_segment(struct mr_alloc_scan *scan, uint64_t address, const void *context)

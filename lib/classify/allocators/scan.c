@@ -17,23 +17,33 @@ static bool read_target(struct mr_alloc_scan *scan, uint64_t address, void *byte
     return result >= 0;
 }
 
-/* A piece lies within one page, so it can be read whenever a part of it can. */
+/* Returns NULL if the piece cannot be read. It lies within one page, so then no part of it can. */
+static const struct mr_alloc_piece *find_piece(struct mr_alloc_scan *scan, uint64_t start)
+{
+    struct mr_alloc_cache *cache = scan->cache;
+
+    for (size_t i = 0; i < MR_COUNT_OF(cache->pieces); i++) {
+        if (cache->pieces[i].start == start)
+            return &cache->pieces[i];
+    }
+    struct mr_alloc_piece *piece = &cache->pieces[cache->loads++ % MR_COUNT_OF(cache->pieces)];
+
+    piece->start = read_target(scan, start, piece->bytes, sizeof(piece->bytes)) ? start : 0;
+    return piece->start != 0 ? piece : NULL;
+}
+
 bool mr_alloc_read(struct mr_alloc_scan *scan, uint64_t address, void *bytes, size_t length)
 {
-    const size_t size = sizeof(scan->cache->pieces->bytes);
-    const uint64_t start = address - address % size;
+    const uint64_t offset = address % MR_ALLOC_PIECE_BYTES;
 
-    if (!scan->cache || start == 0 || length > size - (address - start))
+    if (!scan->cache || address < MR_ALLOC_PIECE_BYTES || length > MR_ALLOC_PIECE_BYTES - offset)
         return read_target(scan, address, bytes, length);
 
-    const uint64_t hash = start * UINT64_C(0x9e3779b97f4a7c15) >> 48;
-    struct mr_alloc_piece *piece = &scan->cache->pieces[hash % MR_COUNT_OF(scan->cache->pieces)];
+    const struct mr_alloc_piece *piece = find_piece(scan, address - offset);
 
-    if (piece->start != start)
-        piece->start = read_target(scan, start, piece->bytes, size) ? start : 0;
-    if (piece->start != 0)
-        memcpy(bytes, piece->bytes + (address - start), length);
-    return piece->start != 0;
+    if (piece)
+        memcpy(bytes, piece->bytes + offset, length);
+    return piece != NULL;
 }
 
 uint64_t mr_alloc_read_word(struct mr_alloc_scan *scan, uint64_t address)

@@ -168,6 +168,19 @@ static void mimalloc_segment_needs_its_cookie(void **state)
     check(target, BLOCKS + size, 3 * size, MR_UNKNOWN);
 }
 
+/* As in a free-threaded Python, where no variable near the key points into a header. */
+static void mimalloc_is_found_by_a_pointer_to_an_early_block(void **state)
+{
+    struct fake_target *target = *state;
+
+    map_process(target, "/bin/program");
+    PUT(target, BSS + 8192 - 8, SECRET);
+    PUT(target, BSS + 8192 + 1608, BLOCKS + 88 * MR_KIB);
+    PUT(target, BLOCKS + 216, BLOCKS ^ SECRET, 512, 1, 0, 512);
+    fake_classify(target, true);
+    check(target, BLOCKS, 32 * MR_MIB, MR_MALLOC_ARENAS);
+}
+
 static void mimalloc_arena_must_point_back(void **state)
 {
     struct fake_target *target = *state;
@@ -346,6 +359,7 @@ int main(void)
         FAKE_TEST(allocator_that_starts_late_is_found),
         FAKE_TEST(tcmalloc_passes_over_stale_and_wild_spans),
         FAKE_TEST(mimalloc_segment_needs_its_cookie),
+        FAKE_TEST(mimalloc_is_found_by_a_pointer_to_an_early_block),
         FAKE_TEST(mimalloc_arena_must_point_back),
         FAKE_TEST(musl_survives_a_ring_and_wild_groups),
         FAKE_TEST(pymalloc_arena_must_know_its_index),
