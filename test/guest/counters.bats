@@ -26,6 +26,22 @@ record_threads() {
     assert_json snapshot.json ".totals.rss_bytes == $RSS"
 }
 
+@test "with many threads whose counters lag, walks are still partial, and right" {
+    need strace
+    start_subject actor anon=256M threads=200 ready churn=3M
+    background strace -f --seccomp-bpf -e trace=openat -o calls.txt \
+        memrecorder --pid "$SUBJECT" --interval 200ms --cpu-budget 100% -o run.jsonl 2>summary.txt
+    has_spared_smaps() {
+        replay_shows '.categories.unknown.rss | .peak_bytes - .mean_bytes > 256 * KiB' &&
+            (($(json so-far.json .recorder.heavy_samples) > $(grep -c '"smaps"' calls.txt) + 10))
+    }
+    wait_until has_spared_smaps
+    memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
+    assert_near so-far.json .categories.thread_stacks.rss.last_bytes \
+        "$(json snapshot.json .categories.thread_stacks.rss_bytes)" '16 * KiB'
+    assert_json so-far.json '.categories.unknown.rss | .p50_bytes > 256 * MiB and .peak_bytes < 260 * MiB'
+}
+
 @test "without walks, a warning says that rss may be low" {
     [[ $(uname -r) == 6.1.* ]] || skip "needs Linux 6.1"
     record_threads 200 --detail light
