@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/units.h"
@@ -49,7 +50,7 @@ static uint64_t counted_during(uint64_t walked, int64_t last_error, uint64_t bef
 
     /*
      * munmap hides a mapping from the walk first, and only then takes its pages off the total.
-     * Otherwise RSS, a sum of three totals, can be too high only by the CPUs' batches.
+     * Otherwise a sum of up to three totals can be too high only by the CPUs' batches.
      */
     if (counted > expected && counted > walked &&
         (after < before || counted - walked > 3 * mr_kernel_cpu_batches()))
@@ -65,15 +66,23 @@ void mr_rss_correction_update(struct mr_rss_correction *correction,
     const int64_t error = remaining_error(&last, last.walked, last.counted, after->threads);
     const int64_t anonymous_error =
         remaining_error(&last, last.walked_anonymous, last.counted_anonymous, after->threads);
-    const uint64_t swing = (window->faults_after - window->faults_before) * FAULT_AROUND_BYTES;
+    const uint64_t faults = window->faults_after - window->faults_before;
+    const uint64_t swing = faults * FAULT_AROUND_BYTES;
 
     *correction = (struct mr_rss_correction){.walked = rss, .threads = after->threads};
-    correction->counted = counted_during(rss, error, before->rss, after->rss, swing);
-    if (anonymous == MR_ABSENT || after->rss_anon == MR_ABSENT)
+    if (anonymous == MR_ABSENT || after->rss_anon == MR_ABSENT) {
+        correction->counted = counted_during(rss, error, before->rss, after->rss, swing);
         return;
+    }
+    /* Most of the error is anonymous, and there a fault explains only one page of it. */
     correction->walked_anonymous = anonymous;
     correction->counted_anonymous =
-        counted_during(anonymous, anonymous_error, before->rss_anon, after->rss_anon, swing);
+        counted_during(anonymous, anonymous_error, before->rss_anon, after->rss_anon,
+                       faults * (uint64_t)sysconf(_SC_PAGESIZE));
+    correction->counted =
+        correction->counted_anonymous + counted_during(rss - anonymous, error - anonymous_error,
+                                                       before->rss - before->rss_anon,
+                                                       after->rss - after->rss_anon, swing);
 }
 
 uint64_t mr_rss_correct(const struct mr_rss_correction *correction, const struct mr_status *status)
@@ -177,20 +186,13 @@ static void measure_correction(struct mr_walker *walker, const struct mr_walk *w
                                const struct mr_process *process)
 {
     struct mr_walk_window window = {.before = walk->status, .faults_before = walk->faults};
-    struct mr_rss_correction *correction = &walker->correction;
 
     if (mr_kernel_totals_are_exact() || mr_status_read(process, &window.after) < 0)
         return;
     window.faults_after = mr_count_faults(process);
-    if (window.faults_before == MR_ABSENT || window.faults_after == MR_ABSENT)
-        return;
-    mr_rss_correction_update(correction, &window, walk->totals.metrics[MR_RSS],
-                             walk->totals.anonymous);
-
-    /* A partial walk may miss a small loss, and such losses must not add up. */
-    if (!walk->partial)
-        walker->classifier.rescan.unreported =
-            (int64_t)correction->walked_anonymous - (int64_t)correction->counted_anonymous;
+    if (window.faults_before != MR_ABSENT && window.faults_after != MR_ABSENT)
+        mr_rss_correction_update(&walker->correction, &window, walk->totals.metrics[MR_RSS],
+                                 walk->totals.anonymous);
 }
 
 static int run_walk(struct mr_walk *walk, struct mr_walker *walker,

@@ -28,7 +28,7 @@ record_threads() {
 
 @test "with many threads whose counters lag, walks are still partial, and right" {
     need strace
-    start_subject actor anon=256M threads=200 ready churn=3M
+    start_subject actor anon=1G threads=100 ready churn=3M
     background strace -f --seccomp-bpf -e trace=openat -o calls.txt \
         memrecorder --pid "$SUBJECT" --interval 200ms --cpu-budget 100% -o run.jsonl 2>summary.txt
     has_spared_smaps() {
@@ -39,7 +39,8 @@ record_threads() {
     memrecorder snapshot --pid "$SUBJECT" --json snapshot.json
     assert_near so-far.json .categories.thread_stacks.rss.last_bytes \
         "$(json snapshot.json .categories.thread_stacks.rss_bytes)" '16 * KiB'
-    assert_json so-far.json '.categories.unknown.rss | .p50_bytes > 256 * MiB and .peak_bytes < 260 * MiB'
+    assert_json so-far.json '.footprint.rss.last_bytes > ([.categories[].rss.last_bytes] | add) - 4 * MiB' \
+        '.categories.unknown.rss | .p50_bytes > 1024 * MiB and .last_bytes < 1028 * MiB'
 }
 
 @test "without walks, a warning says that rss may be low" {

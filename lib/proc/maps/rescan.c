@@ -319,22 +319,15 @@ static bool count_with_remainder(struct attempt *attempt)
     return true;
 }
 
-static bool count_with_dense_ranges(struct attempt *attempt)
+/* Counts every page, and finds the dense ranges. */
+static bool count_all(struct attempt *attempt)
 {
     struct mr_rescan *rescan = attempt->rescan;
 
-    if (rescan->dense.count > 0) {
-        if (!scan(attempt, &rescan->dense))
-            return false;
-        const struct bounds total = anonymous_total(attempt);
-
-        if (total.high - total.low <= total.low / MOVEMENT_SHARE &&
-            sum_agrees(attempt, tolerance(&attempt->after)))
-            return true;
-    }
     attempt->finds_dense = true;
     if (!scan(attempt, &(struct mr_dense_ranges){0}))
         return false;
+    attempt->finds_dense = false;
     drop_last_if_short(&attempt->found);
     MR_SWAP_VALUES(rescan->dense, attempt->found);
     rescan->has_searched = true;
@@ -343,8 +336,40 @@ static bool count_with_dense_ranges(struct attempt *attempt)
     if (sum_dense(&rescan->dense) < attempt->after.rss_anon / 2)
         rescan->dense.count = 0;
 
-    /* Every page was counted, so this only rules out a large change where no scan looks. */
-    return sum_agrees(attempt, attempt->after.rss_anon / LAG_SHARE);
+    /* This only rules out a large change where no scan looks. */
+    rescan->unreported = 0;
+    return sum_agrees(attempt, attempt->after.rss_anon / LAG_SHARE +
+                                   mr_kernel_total_lag_max(attempt->after.threads));
+}
+
+/* Call it after count_all(), which takes too long for the total to stand still meanwhile. */
+static bool measure_unreported(struct attempt *attempt)
+{
+    attempt->before = attempt->after;
+    if (!scan(attempt, &attempt->rescan->dense))
+        return false;
+    const struct bounds total = anonymous_total(attempt);
+
+    attempt->rescan->unreported =
+        (int64_t)sum_mappings(attempt->space).anonymous - (int64_t)((total.low + total.high) / 2);
+    return true;
+}
+
+static bool count_with_dense_ranges(struct attempt *attempt)
+{
+    const struct mr_dense_ranges *dense = &attempt->rescan->dense;
+
+    if (dense->count > 0) {
+        if (!scan(attempt, dense))
+            return false;
+        const struct bounds total = anonymous_total(attempt);
+
+        if (total.high - total.low <= total.low / MOVEMENT_SHARE &&
+            sum_agrees(attempt, tolerance(&attempt->after)))
+            return true;
+    }
+    return count_all(attempt) &&
+           (dense->count == 0 || mr_kernel_totals_are_exact() || measure_unreported(attempt));
 }
 
 static bool are_files_and_swap_unchanged(const struct attempt *attempt)

@@ -31,10 +31,8 @@ struct mr_dense_ranges {
 
 /* There is one for each address space. Zero it to start. */
 struct mr_rescan {
-    /* The caller may set these after a reading. */
-    struct mr_chunk_kind chunks; /* it must then check each mapping that has MR_MAP_ASSUMED */
-    int64_t unreported;          /* the anonymous bytes in smaps that the kernel total lacked */
-
+    /* A caller that sets this must check each mapping that has MR_MAP_ASSUMED. */
+    struct mr_chunk_kind chunks;
     struct mr_staleness staleness; /* of the last reading of smaps */
     unsigned streak;               /* readings since the last of smaps */
 
@@ -42,6 +40,7 @@ struct mr_rescan {
     struct mr_smaps_cache cache;
     struct mr_dense_ranges dense;
     bool has_searched;   /* for `dense` */
+    int64_t unreported;  /* the anonymous bytes that the kernel total lacked when they were found */
     uint64_t file_total; /* the kernel's, when smaps was read */
     unsigned failures;   /* attempts in a row that had a cost and no result */
     unsigned backoff;    /* readings to go before the next attempt */

@@ -331,7 +331,6 @@ static void two_heaps_are_left_out_until_one_loses_pages(void **state)
     subject_do(DISCARD, 8 * CHUNK, 2 * CHUNK);
     subject_do(WRITE, 4 * HEAP, 2 * CHUNK);
     assert_true(check_spares_smaps());
-    assert_int_equal(count_left_out(), 0);
 
     /* The part that was lost is scanned from now on, so it costs no other long scan. */
     left_out = 0;

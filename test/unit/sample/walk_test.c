@@ -68,6 +68,15 @@ static void a_busy_walk_keeps_the_error_of_the_threads_that_remain(void **state)
     assert_int_equal(corrected(&correction, status(83, 81, 100)), 90);
 }
 
+static void a_busy_walk_measures_what_its_faults_cannot_explain(void **state)
+{
+    struct mr_rss_correction correction = {0};
+
+    (void)state;
+    walk(&correction, status(34, 32, 200), MR_MIB / (uint64_t)getpagesize(), 48, 46);
+    assert_int_equal(corrected(&correction, status(34, 32, 200)), 47);
+}
+
 static void a_mapping_that_is_being_unmapped_is_no_error(void **state)
 {
     const struct mr_walk_window falling = {status(130, 48, 1), status(85, 48, 1), 0, 0};
@@ -185,6 +194,7 @@ int main(void)
         cmocka_unit_test(a_quiet_walk_measures_the_error),
         cmocka_unit_test(memory_that_comes_and_goes_during_a_walk_is_no_error),
         cmocka_unit_test(a_busy_walk_keeps_the_error_of_the_threads_that_remain),
+        cmocka_unit_test(a_busy_walk_measures_what_its_faults_cannot_explain),
         cmocka_unit_test(a_mapping_that_is_being_unmapped_is_no_error),
         cmocka_unit_test(a_total_that_is_a_little_high_is_corrected),
         cmocka_unit_test(an_error_in_the_pages_of_files_is_not_anonymous),
