@@ -31,6 +31,24 @@ bool mr_array_extend(void *items, size_t *count, size_t *capacity, size_t wanted
 #define MR_FOR_EACH(item, array)                             \
     for (__typeof__(*(array)->items) *item = (array)->items; \
          item && item < (array)->items + (array)->count; item++)
+
+/*
+ * A binary search. Returns the index of the first `item` that meets `condition`, or the count if
+ * none does. All the items after that one must meet it too.
+ */
+#define MR_SEEK(item, array, condition)                                             \
+    ({                                                                              \
+        size_t seek_low = 0;                                                        \
+        for (size_t seek_high = (array)->count; seek_low < seek_high;) {            \
+            const size_t seek_middle = seek_low + (seek_high - seek_low) / 2;       \
+            const __typeof__(*(array)->items) *item = &(array)->items[seek_middle]; \
+            if (condition)                                                          \
+                seek_high = seek_middle;                                            \
+            else                                                                    \
+                seek_low = seek_middle + 1;                                         \
+        }                                                                           \
+        seek_low;                                                                   \
+    })
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* An arena holds strings, which keep their address until it is reset. */

@@ -100,17 +100,9 @@ static uint64_t count_unused(const struct counter *counter, const struct mr_cold
 {
     const struct mr_spans *unused = &counter->unused;
     const struct mr_span *runs = &counter->pages->parts.runs.items[part->first_run];
-    size_t k = 0;
+    size_t k = MR_SEEK(span, unused, span->end > runs[0].start);
     uint64_t bytes = 0;
 
-    for (size_t high = unused->count; k < high;) {
-        const size_t middle = k + (high - k) / 2;
-
-        if (unused->items[middle].end <= runs[0].start)
-            k = middle + 1;
-        else
-            high = middle;
-    }
     for (size_t i = 0; i < part->run_count && k < unused->count;) {
         const uint64_t start = MR_MAX(runs[i].start, unused->items[k].start);
         const uint64_t end = MR_MIN(runs[i].end, unused->items[k].end);

@@ -38,15 +38,5 @@ int mr_zones_of_layout(struct mr_zones *zones, const struct mr_layout *layout, u
 
 size_t mr_zones_seek(const struct mr_zones *zones, uint64_t address)
 {
-    size_t low = 0, high = zones->count;
-
-    while (low < high) {
-        const size_t middle = low + (high - low) / 2;
-
-        if (zones->items[middle].span.end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return MR_SEEK(zone, zones, zone->span.end > address);
 }

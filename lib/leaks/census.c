@@ -113,22 +113,14 @@ static void count_from_last_census(void *context, struct mr_span span)
     struct count *count = context;
     struct mr_census *census = count->census;
     const struct mr_page_tallies *last = &census->last_tallies;
-    size_t low = 0, high = last->count;
 
     census->swapped_bytes += mr_span_bytes(span);
-    while (low < high) {
-        const size_t middle = (low + high) / 2;
+    for (size_t i = MR_SEEK(tally, last, tally->address >= span.start);
+         i < last->count && last->items[i].address < span.end; i++) {
+        struct mr_kind *kind = &census->kinds.items[last->items[i].kind];
 
-        if (last->items[middle].address < span.start)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    for (; low < last->count && last->items[low].address < span.end; low++) {
-        struct mr_kind *kind = &census->kinds.items[last->items[low].kind];
-
-        kind->bytes[census->count] += last->items[low].blocks * kind->size;
-        add_tally(count, last->items[low]);
+        kind->bytes[census->count] += last->items[i].blocks * kind->size;
+        add_tally(count, last->items[i]);
     }
 }
 

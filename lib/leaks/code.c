@@ -22,20 +22,11 @@ void mr_code_free(struct mr_code *code)
 
 struct mr_code_module *mr_code_find(const struct mr_code *code, uint64_t address)
 {
-    size_t low = 0, high = code->modules.count;
+    const size_t at = MR_SEEK(module, &code->modules, module->span.end > address);
 
-    while (low < high) {
-        const size_t middle = (low + high) / 2;
-        struct mr_code_module *module = &code->modules.items[middle];
-
-        if (address < module->span.start)
-            high = middle;
-        else if (address >= module->span.end)
-            low = middle + 1;
-        else
-            return module;
-    }
-    return NULL;
+    return at < code->modules.count && code->modules.items[at].span.start <= address
+               ? &code->modules.items[at]
+               : NULL;
 }
 
 static void read_build_id(struct mr_classify_ctx *ctx, struct mr_code_module *module,

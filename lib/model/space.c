@@ -31,17 +31,7 @@ bool mr_mapping_is_unshared(const struct mr_mapping *mapping)
 
 size_t mr_space_seek(const struct mr_space *space, uint64_t address)
 {
-    size_t low = 0, high = space->count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-
-        if (space->items[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return MR_SEEK(mapping, space, mapping->end > address);
 }
 
 const struct mr_mapping *mr_space_find(const struct mr_space *space, uint64_t address)
@@ -114,17 +104,9 @@ void mr_spans_merge(struct mr_spans *spans)
 
 const struct mr_span *mr_spans_seek(const struct mr_spans *spans, uint64_t address)
 {
-    size_t low = 0, high = spans->count;
+    const size_t at = MR_SEEK(span, spans, span->end > address);
 
-    while (low < high) {
-        const size_t middle = low + (high - low) / 2;
-
-        if (spans->items[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < spans->count ? &spans->items[low] : NULL;
+    return at < spans->count ? &spans->items[at] : NULL;
 }
 
 bool mr_spans_hold_first_page(const struct mr_spans *spans, uint64_t page_size,

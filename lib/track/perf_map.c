@@ -125,18 +125,10 @@ void mr_perf_map_update(struct mr_perf_map *map)
 static const struct entry *find_entry(const struct mr_perf_map *map, uint64_t address)
 {
     const struct entry *latest = NULL;
-    size_t low = 0, high = map->count;
+    const size_t after = MR_SEEK(entry, map, entry->start > address);
 
-    while (low < high) {
-        const size_t middle = (low + high) / 2;
-
-        if (map->items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    for (size_t back = 1; back <= MR_MIN(low, OVERLAPS_MAX); back++) {
-        const struct entry *entry = &map->items[low - back];
+    for (size_t back = 1; back <= MR_MIN(after, OVERLAPS_MAX); back++) {
+        const struct entry *entry = &map->items[after - back];
 
         if (address - entry->start < entry->size && (!latest || entry->name_at > latest->name_at))
             latest = entry;

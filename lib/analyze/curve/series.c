@@ -25,24 +25,6 @@ static uint64_t bucket_floor(uint64_t bytes)
     return spare > 0 ? bytes >> spare << spare : bytes;
 }
 
-/* Returns the index of the first bucket that is not below the one for `bytes`. */
-static size_t seek_bucket(const struct mr_histogram *histogram, uint64_t bytes)
-{
-    uint64_t lowest = bucket_floor(bytes);
-    size_t low = 0;
-    size_t high = histogram->count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-
-        if (histogram->items[middle].bytes < lowest)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 /*
  * Picks the size that stands for a bucket by Boyer and Moore's majority vote, so that a plateau is
  * reported exactly.
@@ -61,8 +43,9 @@ static inline int histogram_add(struct mr_histogram *histogram, uint64_t bytes, 
     if (time <= 0)
         return 0;
 
-    size_t at = seek_bucket(histogram, bytes);
-    if (at == histogram->count || bucket_floor(histogram->items[at].bytes) != bucket_floor(bytes)) {
+    const uint64_t lowest = bucket_floor(bytes);
+    const size_t at = MR_SEEK(bucket, histogram, bucket->bytes >= lowest);
+    if (at == histogram->count || bucket_floor(histogram->items[at].bytes) != lowest) {
         if (!MR_RESERVE(histogram, histogram->count + 1))
             return -ENOMEM;
         memmove(&histogram->items[at + 1], &histogram->items[at],

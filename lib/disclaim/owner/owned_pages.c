@@ -27,17 +27,7 @@ int mr_owned_pages_add(struct mr_owned_pages *owned, struct mr_owned_span item)
 
 size_t mr_owned_pages_seek(const struct mr_owned_pages *owned, uint64_t address)
 {
-    size_t low = 0;
-    size_t high = owned->count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (owned->items[middle].span.end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return MR_SEEK(item, owned, item->span.end > address);
 }
 
 /* Returns the owner's bytes below `address`. Parts are differences of this, so that they add up. */

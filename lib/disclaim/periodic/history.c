@@ -100,17 +100,7 @@ static int pack(struct mr_history_block *block, const uint8_t pages[PAGES])
 
 static size_t seek_block(const struct mr_history *history, uint64_t address)
 {
-    size_t low = 0;
-    size_t high = history->blocks.count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (history->blocks.items[middle].start < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return MR_SEEK(block, &history->blocks, block->start >= address);
 }
 
 static bool has_block_at(const struct mr_history *history, size_t at, uint64_t start)

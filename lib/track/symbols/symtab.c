@@ -39,18 +39,11 @@ void mr_extents_sort(struct mr_extents *extents)
 
 const struct mr_extent *mr_extents_find(const struct mr_extents *extents, uint64_t address)
 {
-    size_t low = 0, high = extents->count;
+    const size_t after = MR_SEEK(extent, extents, extent->start > address);
 
-    while (low < high) {
-        const size_t middle = low + (high - low) / 2;
-        if (extents->items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    for (size_t back = 1; back <= low && back <= NESTED_MAX; back++)
-        if (address < extents->items[low - back].end)
-            return &extents->items[low - back];
+    for (size_t back = 1; back <= after && back <= NESTED_MAX; back++)
+        if (address < extents->items[after - back].end)
+            return &extents->items[after - back];
     return NULL;
 }
 

@@ -36,10 +36,32 @@ static void strings_stay_put_and_memory_is_used_again(void **state)
         assert_ptr_equal(copy_number(&arena, i), strings[i]);
 }
 
+static void a_search_finds_the_first_item_that_meets_the_condition(void **state)
+{
+    static const int numbers[] = {1, 3, 3, 3, 5, 8, 8};
+
+    (void)state;
+    for (size_t count = 0; count <= MR_COUNT_OF(numbers); count++) {
+        const struct {
+            const int *items;
+            size_t count;
+        } array = {count > 0 ? numbers : NULL, count};
+
+        for (int least = 0; least <= 9; least++) {
+            size_t first = 0;
+
+            while (first < count && numbers[first] < least)
+                first++;
+            assert_int_equal(MR_SEEK(number, &array, *number >= least), first);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(strings_stay_put_and_memory_is_used_again),
+        cmocka_unit_test(a_search_finds_the_first_item_that_meets_the_condition),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
