@@ -6,7 +6,7 @@
 
 #define PROGRAM_HEADERS_MAX 64
 #define NOTE_BYTES_MAX 1024
-#define TABLE_BYTES_MAX (256 * MR_MIB) /* of all modules */
+#define TABLE_BYTES_MAX (256 * MR_MIB) /* of all modules that are loaded */
 #define FILES_MAX 4096
 #define NAMES_MAX 65536
 #define PCREL_SDATA4 0x1b /* how every linker writes the address of .eh_frame in its index */
@@ -132,8 +132,10 @@ int mr_code_update(struct mr_code *code, struct mr_classify_ctx *ctx)
         }
         modules[count++].is_deleted = found->first->flags & MR_MAP_DELETED;
     }
-    MR_FOR_EACH(module, &code->modules)
+    MR_FOR_EACH(module, &code->modules) {
+        code->table_bytes -= module->tables ? mr_span_bytes(module->tables_span) : 0;
         free(module->tables);
+    }
     free(code->modules.items);
     code->modules.items = modules;
     code->modules.count = code->modules.capacity = count;
@@ -162,11 +164,13 @@ static void copy_tables(struct mr_code *code, struct mr_code_module *module)
     if (mr_span_bytes(span) > TABLE_BYTES_MAX - code->table_bytes)
         return;
     module->tables = calloc(1, mr_span_bytes(span));
+    if (!module->tables)
+        return;
     module->tables_span = span;
     code->table_bytes += mr_span_bytes(span);
 
     /* Of a file that cannot be opened, the resident pages may still be enough. */
-    for (uint64_t at = span.start, end; module->tables && at < span.end; at = end) {
+    for (uint64_t at = span.start, end; at < span.end; at = end) {
         end = MR_MIN(mr_round_up(at + 1, page_size), span.end);
         (void)mr_read_bytes(code->ctx, at, (char *)module->tables + (at - span.start), end - at);
     }
