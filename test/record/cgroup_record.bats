@@ -35,18 +35,37 @@ follow_cgroup() {
     memrecorder report run.jsonl --format html | grep -F "<section id='cgroup'>"
 }
 
-@test "a kill counts even if the runtime has removed the cgroup before the next sample" {
+# kill_and_remove FOLDER TYPED: the recorder runs in FOLDER, and is given pod/app as TYPED.
+kill_and_remove() {
     start_subject actor anon=8M ready stay
     make_cgroup pod 9
     make_cgroup pod/app 9 "$SUBJECT"
-    follow_cgroup pod/app
-    await_report '.recorder.heavy_samples > 0'
+    background env -C "$1" "${AS_NOBODY[@]}" memrecorder --cgroup "$2" --interval 100ms \
+        -o "$PWD/run.jsonl" --json "$PWD/report.json" 2>summary.txt
+    RECORDER=$STARTED
+    await_report '.cgroup != null and .recorder.heavy_samples > 0'
     kill -STOP "$RECORDER"
     oom_kill pod "$SUBJECT"
     rm -r pod/app
     kill -CONT "$RECORDER"
     await_exit 0
     assert_json report.json '.cgroup.oom_kills == 1 and .cgroup.last_minute.killed'
+}
+
+@test "a kill counts even if the runtime has removed the cgroup before the next sample" {
+    kill_and_remove . pod/app
+}
+
+@test "a kill in a removed cgroup counts if its path ends with a slash" {
+    kill_and_remove . pod/app/
+}
+
+@test "a kill in a removed cgroup counts if its path is only its name" {
+    kill_and_remove pod app
+}
+
+@test "a kill in a removed cgroup counts if it was the working directory" {
+    kill_and_remove pod/app .
 }
 
 # Puts the recorder into a cgroup that is killed as a whole, and fills that almost to its limit.

@@ -128,26 +128,31 @@ uint64_t mr_cgroup_limit(const struct mr_cgroup *cgroup)
     return limit != MR_ABSENT ? limit : lowest_limit(cgroup, "memory.high");
 }
 
-static uint64_t read_kills(const struct mr_cgroup *cgroup, const char *name)
+static uint64_t read_kills(const char *folder, const char *name)
 {
     struct text events;
 
-    (void)read_text(&events, cgroup->folder, name);
+    (void)read_text(&events, folder, name);
     return find_value(&events, "oom_kill");
 }
 
 uint64_t mr_cgroup_kills_in_parent(const struct mr_cgroup *cgroup)
 {
-    char parent[sizeof(cgroup->folder)], *slash;
-    struct text events;
+    char parent[sizeof(cgroup->folder) + sizeof("/..")], *end = stpcpy(parent, cgroup->folder);
 
-    /* The cgroup's own folder may be gone, so ".." would not do. */
-    memcpy(parent, cgroup->folder, sizeof(parent));
-    if (cgroup->is_v1 || !(slash = strrchr(parent, '/')))
+    if (cgroup->is_v1)
         return MR_ABSENT;
-    *slash = '\0';
-    (void)read_text(&events, parent, "memory.events");
-    return find_value(&events, "oom_kill");
+    while (end > parent && end[-1] == '/')
+        *--end = '\0';
+
+    /* The cgroup's own folder may be gone, so the path avoids it wherever it has its name. */
+    char *name = parent + (mr_text_base_name(parent) - parent);
+
+    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+        stpcpy(end, "/..");
+    else
+        stpcpy(name, ".");
+    return read_kills(parent, "memory.events");
 }
 
 /* What both versions tell. `file` includes `shmem`, and `mapped` is a part of `file`. */
@@ -298,7 +303,8 @@ int mr_cgroup_read(const struct mr_cgroup *cgroup, uint64_t mapped_shmem,
     divide(&charges, mapped_shmem, read.bytes);
 
     /* The count comes last, so a sample that has the old count is surely from before a kill. */
-    read.oom_kills = read_kills(cgroup, cgroup->is_v1 ? "memory.oom_control" : "memory.events");
+    read.oom_kills =
+        read_kills(cgroup->folder, cgroup->is_v1 ? "memory.oom_control" : "memory.events");
     *sample = read;
     return 0;
 }
