@@ -18,11 +18,8 @@ struct request {
 static int add_selector(struct mr_selection *selection, struct mr_selector selector,
                         struct mr_error *error)
 {
-    struct mr_selector *added = MR_PUSH(selection);
-
-    if (!added)
+    if (MR_APPEND(selection, selector) < 0)
         return mr_error_set(error, -ENOMEM, "out of memory");
-    *added = selector;
     return 0;
 }
 

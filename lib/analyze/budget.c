@@ -55,9 +55,8 @@ int mr_budgets_add(struct mr_budgets *limits, const char *text, struct mr_error 
     if (mr_figure_parse(&budget.figure, figure, error) < 0 ||
         parse_limit(&budget, equals + 1, error) < 0)
         return -EINVAL;
-    if (!MR_RESERVE(limits, limits->count + 1))
+    if (MR_APPEND(limits, budget) < 0)
         return mr_error_set(error, -ENOMEM, "out of memory");
-    limits->items[limits->count++] = budget;
     return 0;
 }
 

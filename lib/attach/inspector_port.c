@@ -53,13 +53,8 @@ static int add_listener(void *context, char *line)
         (address != INADDR_LOOPBACK && address != INADDR_ANY))
         return 0;
 
-    struct listener *added = MR_PUSH(listeners);
-
-    if (!added)
-        return -ENOMEM;
-    *added =
-        (struct listener){strtoull(fields[9], NULL, 10), (int)strtol(rest + 1, NULL, 16), false};
-    return 0;
+    return MR_APPEND(listeners, (struct listener){strtoull(fields[9], NULL, 10),
+                                                  (int)strtol(rest + 1, NULL, 16), false});
 }
 
 static int mark_owned(void *context, int fd)

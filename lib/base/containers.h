@@ -27,6 +27,17 @@ bool mr_array_extend(void *items, size_t *count, size_t *capacity, size_t wanted
 #define MR_PUSH(array) \
     (MR_RESERVE(array, (array)->count + 1) ? &(array)->items[(array)->count++] : NULL)
 
+/* Appends a value, which may be a compound literal. Returns 0 or -ENOMEM. */
+#define MR_APPEND(array, ...)                                                    \
+    (MR_RESERVE(array, (array)->count + 1)                                       \
+         ? ((array)->items[(array)->count] = (__VA_ARGS__), (array)->count++, 0) \
+         : -ENOMEM)
+
+/* qsort() must not be given the null pointer of an empty array. */
+#define MR_SORT(array, compare)                                                                   \
+    ((array)->count > 1 ? qsort((array)->items, (array)->count, sizeof(*(array)->items), compare) \
+                        : (void)0)
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): `item` is a declarator */
 #define MR_FOR_EACH(item, array)                             \
     for (__typeof__(*(array)->items) *item = (array)->items; \

@@ -30,12 +30,7 @@
 
 int mr_cpu_budget_join(struct mr_cpu_budget *budget, struct mr_cpu_account *account)
 {
-    struct mr_cpu_account **slot = MR_PUSH(&budget->accounts);
-
-    if (!slot)
-        return -ENOMEM;
-    *slot = account;
-    return 0;
+    return MR_APPEND(&budget->accounts, account);
 }
 
 /* A debt stays with the bucket, or targets that restart often would get their work for free. */

@@ -36,11 +36,8 @@ static int fill_groups(struct groups *groups, const struct mr_zones *zones, stru
             pick.span.end = MR_MIN(span.end, zone->span.start);
         }
 
-        struct mr_pick *added = MR_PUSH(&groups->picks[group]);
-
-        if (!added)
+        if (MR_APPEND(&groups->picks[group], pick) < 0)
             return -ENOMEM;
-        *added = pick;
         span.start = pick.span.end;
     }
     return 0;
@@ -68,11 +65,8 @@ static int add_run(const struct division *division, struct mr_cold_part *part, s
             (separates && mr_pagemap_is_huge(divider->pagemap, division->mapping, piece.start)))
             continue;
 
-        struct mr_span *added = MR_PUSH(&division->parts->runs);
-
-        if (!added)
+        if (MR_APPEND(&division->parts->runs, piece) < 0)
             return -ENOMEM;
-        *added = piece;
         part->run_count++;
         part->bytes += piece.end - piece.start;
     }
@@ -99,9 +93,8 @@ static int add_part(const struct division *division, struct mr_cold_part kind,
         part.lazy_free = mr_bytes_share(kind.lazy_free, part.bytes, bytes);
         if (part.bytes == 0)
             continue;
-        if (!MR_RESERVE(parts, parts->count + 1))
+        if (MR_APPEND(parts, part) < 0)
             return -ENOMEM;
-        parts->items[parts->count++] = part;
     }
     return 0;
 }

@@ -45,11 +45,7 @@ int mr_frame_samples_offer(struct mr_frame_samples *frames, struct mr_frame_samp
     if (!sample.frame || !is_sampled(sample.address, frames->halvings))
         return 0;
 
-    struct mr_frame_sample *kept = MR_PUSH(frames);
-    if (!kept)
-        return -ENOMEM;
-    *kept = sample;
-    return 0;
+    return MR_APPEND(frames, sample);
 }
 
 uint64_t mr_frame_samples_in_swap_cache(const struct mr_frame_samples *frames, uint64_t pages)
@@ -161,11 +157,7 @@ static int add_step(struct planner *planner, struct mr_step page)
         last->span.end = page.span.end;
         return 0;
     }
-    last = MR_PUSH(&plan->steps);
-    if (!last)
-        return -ENOMEM;
-    *last = page;
-    return 0;
+    return MR_APPEND(&plan->steps, page);
 }
 
 static int add_skipped(struct mr_plan *plan, struct mr_skipped_run page)
@@ -178,11 +170,7 @@ static int add_skipped(struct mr_plan *plan, struct mr_skipped_run page)
         last->span.end = page.span.end;
         return 0;
     }
-    last = MR_PUSH(&plan->skipped_runs);
-    if (!last)
-        return -ENOMEM;
-    *last = page;
-    return 0;
+    return MR_APPEND(&plan->skipped_runs, page);
 }
 
 static int plan_page(struct planner *planner, const struct mr_pick *pick, uint64_t address,

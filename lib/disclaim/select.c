@@ -98,11 +98,7 @@ static void add_pick(struct rounder *rounder, struct mr_pick pick)
         last->span.end = pick.span.end;
         return;
     }
-    last = MR_PUSH(picks);
-    if (last)
-        *last = pick;
-    else
-        rounder->failed = true;
+    rounder->failed |= MR_APPEND(picks, pick) < 0;
 }
 
 static void finish_page(struct rounder *rounder)

@@ -6,15 +6,6 @@
 #include "disclaim/periodic/policy.h"
 #include "disclaim/select.h"
 
-static bool add_zone(struct mr_zones *zones, struct mr_zone zone)
-{
-    struct mr_zone *added = MR_PUSH(zones);
-
-    if (added)
-        *added = zone;
-    return added != NULL;
-}
-
 int mr_zones_of_layout(struct mr_zones *zones, const struct mr_layout *layout, uint64_t page_size)
 {
     struct mr_selector all = {.kind = MR_SELECT_ALL};
@@ -28,7 +19,7 @@ int mr_zones_of_layout(struct mr_zones *zones, const struct mr_layout *layout, u
 
             if (pick->category == MR_HEAP)
                 zone.is_old = mr_generation_at(layout, page_size, &zone.span) == MR_GENERATION_OLD;
-            has_memory = add_zone(zones, zone);
+            has_memory = MR_APPEND(zones, zone) == 0;
             at = zone.span.end;
         }
     }

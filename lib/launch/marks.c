@@ -155,9 +155,7 @@ static int list_listeners(struct mr_listeners *all)
 
         if (!name || !parse_listener(name + strlen(prefix), &listener))
             continue;
-        if (MR_RESERVE(all, all->count + 1))
-            all->items[all->count++] = listener;
-        else
+        if (MR_APPEND(all, listener) < 0)
             result = -ENOMEM;
     }
     (void)fclose(sockets);

@@ -76,8 +76,8 @@ static void add_tally(struct count *count, struct mr_page_tally tally)
             return;
         }
     }
-    if (tallies->count < TALLIES_MAX && MR_RESERVE(tallies, tallies->count + 1))
-        tallies->items[tallies->count++] = tally;
+    if (tallies->count < TALLIES_MAX)
+        (void)MR_APPEND(tallies, tally);
 }
 
 static void count_block(void *context, const struct mr_block *block)
@@ -142,9 +142,7 @@ int mr_census_take(struct mr_census *census, struct mr_classify_ctx *ctx, struct
     MR_FOR_EACH(mapping, ctx->space)
         count.keeps_tallies |= mapping->swap > 0;
     MR_SWAP_VALUES(census->tallies, census->last_tallies);
-    if (census->last_tallies.count > 0)
-        qsort(census->last_tallies.items, census->last_tallies.count, sizeof(struct mr_page_tally),
-              compare_tallies);
+    MR_SORT(&census->last_tallies, compare_tallies);
     census->tallies.count = 0;
     census->swapped_bytes = 0;
     MR_FOR_EACH(kind, &census->kinds)

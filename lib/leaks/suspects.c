@@ -191,9 +191,7 @@ static void judge_group(struct judge *judge, struct member *members, size_t coun
     describe(judge, members, count, &candidate);
     for (size_t i = 0; i < count; i++)
         members[i].is_taken = true;
-    judge->failed |= !MR_RESERVE(&judge->found, judge->found.count + 1);
-    if (!judge->failed)
-        judge->found.items[judge->found.count++] = candidate;
+    judge->failed |= MR_APPEND(&judge->found, candidate) < 0;
 }
 
 /* Blocks that only change their contents move from one type to another, and their size is level. */

@@ -177,8 +177,7 @@ static int open_threads(struct open_window *open, const struct mr_breakpoint_req
     windows->threads = listing.threads;
     if (result < 0 || listing.threads.count == 0)
         return result ?: -ESRCH;
-    qsort(listing.threads.items, listing.threads.count, sizeof(*listing.threads.items),
-          compare_by_recency);
+    MR_SORT(&listing.threads, compare_by_recency);
     for (size_t i = 0; i < MR_MIN(listing.threads.count, THREADS_MAX); i++) {
         const struct mr_window_thread *thread = &listing.threads.items[i];
         struct mr_breakpoints *breakpoints = &open->threads[open->count].breakpoints;
@@ -190,8 +189,7 @@ static int open_threads(struct open_window *open, const struct mr_breakpoint_req
         open->fds[open->count++] = (struct pollfd){breakpoints->fds[0], POLLIN, 0};
         open->running += thread->seen_running >= listing.time;
     }
-    qsort(listing.threads.items, listing.threads.count, sizeof(*listing.threads.items),
-          compare_by_tid);
+    MR_SORT(&listing.threads, compare_by_tid);
     return open->count > 0 ? 0 : result;
 }
 

@@ -71,11 +71,7 @@ int mr_spans_append(struct mr_spans *spans, struct mr_span span)
         last->end = MR_MAX(last->end, span.end);
         return 0;
     }
-    last = MR_PUSH(spans);
-    if (!last)
-        return -ENOMEM;
-    *last = span;
-    return 0;
+    return MR_APPEND(spans, span);
 }
 
 static int by_start(const void *left, const void *right)
@@ -92,7 +88,7 @@ void mr_spans_merge(struct mr_spans *spans)
 
     if (spans->count < 2)
         return;
-    qsort(spans->items, spans->count, sizeof(*spans->items), by_start);
+    MR_SORT(spans, by_start);
     MR_FOR_EACH(span, spans) {
         if (span->start <= last->end)
             last->end = MR_MAX(last->end, span->end);

@@ -241,10 +241,8 @@ static int read_changes(struct mr_decoder *decoder, const cJSON *item)
         if (swap)
             slot->swap = mr_decoder_size(decoder, swap, "swap", slot->swap);
 
-        struct mr_reading *reading = MR_PUSH(&decoder->readings);
-        if (!reading)
+        if (MR_APPEND(&decoder->readings, (struct mr_reading){number, slot->rss, slot->swap}) < 0)
             return -ENOMEM;
-        *reading = (struct mr_reading){number, slot->rss, slot->swap};
         item = swap ? swap->next : NULL;
     }
     return 0;

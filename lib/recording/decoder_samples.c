@@ -393,10 +393,8 @@ int mr_decoder_take_allocations(struct mr_decoder *decoder, const cJSON *line)
 
     known->accounts.count = 0;
     cJSON_ArrayForEach(row, accounts) {
-        struct mr_account *account = MR_PUSH(&known->accounts);
-        if (!account)
+        if (MR_APPEND(&known->accounts, get_account(decoder, row)) < 0)
             return -ENOMEM;
-        *account = get_account(decoder, row);
     }
 
     struct mr_allocations allocations = *state;

@@ -371,7 +371,7 @@ int mr_segments_find(struct mr_segments *segments, char *const paths[], struct m
         return result;
     if (segments->count == 0)
         return mr_error_set(error, -ENOENT, "%s: the segment has no header yet", paths[0]);
-    qsort(segments->items, segments->count, sizeof(*segments->items), by_segment_number);
+    MR_SORT(segments, by_segment_number);
     for (size_t i = 1; i < segments->count && result == 0; i++)
         result = check_neighbours(&segments->items[i - 1], &segments->items[i], error);
     return result;

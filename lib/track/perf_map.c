@@ -118,7 +118,7 @@ void mr_perf_map_update(struct mr_perf_map *map)
         map->read_to += map->in_long_line ? (size_t)length : (size_t)(line - text);
     }
     if (map->count > known)
-        qsort(map->items, map->count, sizeof(*map->items), compare_entries);
+        MR_SORT(map, compare_entries);
 }
 
 /* A JIT reuses addresses and never takes a line back, so the latest line counts. */

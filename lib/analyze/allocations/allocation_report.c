@@ -109,7 +109,7 @@ static int cap_sites(struct mr_allocation_report *report)
     MR_CLEANUP(mr_freep) double *freed = calloc(libraries->count, sizeof(*freed));
     if (!freed)
         return -ENOMEM;
-    qsort(libraries->items, libraries->count, sizeof(*libraries->items), by_library);
+    MR_SORT(libraries, by_library);
     MR_FOR_EACH(site, &report->sites) {
         const struct mr_account_report *library = library_of(site, libraries);
 
@@ -150,12 +150,6 @@ static int by_suspicion(const void *one, const void *other)
 
     order = order ?: (a->rate < b->rate) - (a->rate > b->rate);
     return order ?: by_size(one, other);
-}
-
-static void sort(struct mr_account_reports *list, int (*compare)(const void *, const void *))
-{
-    if (list->count > 1)
-        qsort(list->items, list->count, sizeof(*list->items), compare);
 }
 
 /* The suspected sites of a library say more than it does, if they make up half of its growth. */
@@ -207,8 +201,8 @@ int mr_allocation_report_finish(struct mr_allocation_report *report)
     }
     if (cap_sites(report) < 0)
         return -ENOMEM;
-    sort(&report->libraries, by_size);
-    sort(&report->sites, by_size);
+    MR_SORT(&report->libraries, by_size);
+    MR_SORT(&report->sites, by_size);
     return add_suspects(&report->suspects, &report->sites)
                ?: add_suspects(&report->suspects, &report->libraries);
 }

@@ -61,12 +61,6 @@ static int by_change(const void *one, const void *other)
     return by_origin(one, other);
 }
 
-static void sort(struct mr_account_changes *changes, int (*compare)(const void *, const void *))
-{
-    if (changes->count > 1)
-        qsort(changes->items, changes->count, sizeof(*changes->items), compare);
-}
-
 static size_t next_unmatched(const struct mr_account_change *items, size_t at, size_t end,
                              enum mr_side side)
 {
@@ -93,7 +87,7 @@ static void pair_moved(struct mr_account_change *items, size_t start, size_t end
 
 static void match_origins(struct mr_account_changes *changes)
 {
-    sort(changes, by_origin);
+    MR_SORT(changes, by_origin);
 
     struct mr_account_change *items = changes->items;
     for (size_t i = 1, equal = 0, alike = 0; i <= changes->count; i++) {
@@ -122,7 +116,7 @@ static void keep_changed(struct mr_account_changes *changes)
             changes->items[count++] = *change;
     }
     changes->count = count;
-    sort(changes, by_change);
+    MR_SORT(changes, by_change);
 }
 
 int mr_difference_of_moments(struct mr_difference *difference, struct mr_moment base,

@@ -84,11 +84,7 @@ int mr_chart_add_sample(struct mr_chart_samples *samples, const struct mr_chart_
     if (samples->count == MR_CHART_SAMPLES_MAX)
         thin_samples(samples);
 
-    struct mr_chart_sample *added = MR_PUSH(samples);
-    if (!added)
-        return -ENOMEM;
-    *added = *sample;
-    return 0;
+    return MR_APPEND(samples, *sample);
 }
 
 /* Adds `next` to `bar` and returns true, if both lie in the same step. */
@@ -125,11 +121,7 @@ int mr_chart_add_bar(struct mr_chart_lane *lane, int64_t time, bool idle, struct
     if (lane->count > 0 && merge_bars(&lane->items[lane->count - 1], &bar, lane->step))
         return 0;
 
-    struct mr_chart_bar *added = MR_PUSH(lane);
-    if (!added)
-        return -ENOMEM;
-    *added = bar;
-    return 0;
+    return MR_APPEND(lane, bar);
 }
 
 int mr_chart_add_mark(struct mr_chart_marks *marks, int64_t time, const char *label)

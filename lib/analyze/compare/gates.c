@@ -192,10 +192,7 @@ static void add_figure(struct selection *selection, struct mr_figure figure, boo
     if (!named && !has_row(selection, &change))
         return;
     change.difference = change.new.mean - change.base.mean;
-    if (MR_RESERVE(&comparison->changes, comparison->changes.count + 1))
-        comparison->changes.items[comparison->changes.count++] = change;
-    else
-        selection->out_of_memory = true;
+    selection->out_of_memory |= MR_APPEND(&comparison->changes, change) < 0;
 }
 
 /* The metrics that gate by default come before the others. */

@@ -172,10 +172,9 @@ static int list_moves(struct mr_moves *moves, const struct point *points, size_t
 
         if (fabs(difference) <= least)
             continue;
-        if (!MR_RESERVE(moves, moves->count + 1))
+        if (MR_APPEND(moves,
+                      (struct mr_move){points[first].index, points[last].index, difference}) < 0)
             return -ENOMEM;
-        moves->items[moves->count++] =
-            (struct mr_move){points[first].index, points[last].index, difference};
     }
     return 0;
 }

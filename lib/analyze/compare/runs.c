@@ -86,8 +86,7 @@ bool mr_runs_warn_of_commands(const struct mr_runs *runs, struct mr_warnings *wa
 
 void mr_runs_sort_by_command(struct mr_runs *runs)
 {
-    if (runs->count > 1)
-        qsort(runs->items, runs->count, sizeof(*runs->items), compare_commands);
+    MR_SORT(runs, compare_commands);
 }
 
 bool mr_runs_next_group(const struct mr_runs *runs, struct mr_runs *group)

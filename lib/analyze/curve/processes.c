@@ -191,9 +191,8 @@ static int keep_departed(struct mr_process_table *table, const struct mr_process
     struct mr_process_reports *kept = &table->departed;
 
     if (kept->count < MR_DEPARTED_MAX) {
-        if (!MR_RESERVE(kept, kept->count + 1))
+        if (MR_APPEND(kept, *report) < 0)
             return -ENOMEM;
-        kept->items[kept->count++] = *report;
     } else if (report->rss.area > kept->items[table->least_departed].rss.area) {
         kept->items[table->least_departed] = *report;
     } else {
@@ -261,7 +260,7 @@ int mr_process_table_report(const struct mr_process_table *table, struct mr_repo
     MR_FOR_EACH(process, &table->slots)
         if (process->joined)
             all->items[all->count++] = report_of(table, process, report->duration);
-    qsort(all->items, all->count, sizeof(*all->items), largest_first);
+    MR_SORT(all, largest_first);
     return 0;
 }
 

@@ -90,9 +90,7 @@ static void parse_accounts(struct mr_parser *parser, const cJSON *parent, const 
 
         struct mr_account_report account = {.origin = parse_origin(object, origins)};
         parse_account(parser, object, &account);
-        if (account.origin && MR_RESERVE(accounts, accounts->count + 1))
-            accounts->items[accounts->count++] = account;
-        else
+        if (!account.origin || MR_APPEND(accounts, account) < 0)
             mr_parser_check(parser, NULL);
     }
 }

@@ -268,8 +268,8 @@ static void parse_budgets(struct mr_parser *parser, const cJSON *list, struct mr
 
         if (mr_figure_parse(&parsed.figure, mr_parse_string(object, "name"), NULL) < 0)
             mr_parser_reject(parser, list, "name", "a figure, such as rss.peak");
-        else if (mr_parser_check(parser, MR_PUSH(budgets)))
-            budgets->items[budgets->count - 1] = parsed;
+        else if (MR_APPEND(budgets, parsed) < 0)
+            mr_parser_check(parser, NULL);
     }
 }
 

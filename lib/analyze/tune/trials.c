@@ -62,9 +62,8 @@ static int add_pair(struct mr_trial *trial, struct mr_pair added, double tail)
 {
     struct mr_pair *mean = &trial->mean;
 
-    if (!MR_RESERVE(trial, trial->count + 1))
+    if (MR_APPEND(trial, added) < 0)
         return -ENOMEM;
-    trial->items[trial->count++] = added;
     *mean = (struct mr_pair){0};
     MR_FOR_EACH(pair, trial) {
         mean->base.memory += pair->base.memory / (double)trial->count;

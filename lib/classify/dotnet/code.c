@@ -24,12 +24,8 @@ static bool list_code(struct mr_classify_ctx *ctx, struct mr_spans *code)
         if (!is_double_mapper(mapping))
             continue;
         found = true;
-        if (!(mapping->flags & MR_MAP_EXEC))
-            continue;
-        if (MR_RESERVE(code, code->count + 1))
-            code->items[code->count++] = offsets_of(mapping);
-        else
-            ctx->out_of_memory = true;
+        if (mapping->flags & MR_MAP_EXEC)
+            ctx->out_of_memory |= MR_APPEND(code, offsets_of(mapping)) < 0;
     }
     mr_spans_merge(code);
     return found;

@@ -87,11 +87,9 @@ static int add_range(struct parser *parser, uint64_t start, uint64_t end, enum m
     if (ranges->count == RANGES_MAX)
         return -E2BIG;
 
-    struct mr_claim *range = label ? MR_PUSH(ranges) : NULL;
-    if (!range)
+    if (!label)
         return -ENOMEM;
-    *range = (struct mr_claim){{start, end}, category, MR_EVIDENCE_RUNTIME, label};
-    return 0;
+    return MR_APPEND(ranges, (struct mr_claim){{start, end}, category, MR_EVIDENCE_RUNTIME, label});
 }
 
 /* Process ID: 18151 (0x46E7) */

@@ -18,11 +18,7 @@ int mr_owned_pages_add(struct mr_owned_pages *owned, struct mr_owned_span item)
         last->bytes += item.bytes;
         return 0;
     }
-    last = MR_PUSH(owned);
-    if (!last)
-        return -ENOMEM;
-    *last = item;
-    return 0;
+    return MR_APPEND(owned, item);
 }
 
 size_t mr_owned_pages_seek(const struct mr_owned_pages *owned, uint64_t address)

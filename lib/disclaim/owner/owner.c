@@ -98,11 +98,7 @@ static int add_listed(struct mr_owner *owner, struct mr_owner_extent listed)
         (!listed.is_owned && span.end - span.start < WORTH_SKIPPING))
         return 0;
 
-    struct mr_owner_extent *added = MR_PUSH(&owner->listed);
-    if (!added)
-        return -ENOMEM;
-    *added = listed;
-    return 0;
+    return MR_APPEND(&owner->listed, listed);
 }
 
 static int list_blocks(struct mr_owner *owner, const struct mr_counts_handle *file)
@@ -143,9 +139,7 @@ static int list_all(struct mr_owner *owner, const struct mr_counts_handle *file)
             result = add_listed(owner, (struct mr_owner_extent){{mapping->start, mapping->end},
                                                                 owner->modules[mapping->owner],
                                                                 true});
-    if (owner->listed.count > 1)
-        qsort(owner->listed.items, owner->listed.count, sizeof(*owner->listed.items),
-              compare_listed);
+    MR_SORT(&owner->listed, compare_listed);
     return result;
 }
 

@@ -192,11 +192,8 @@ int mr_huge_test(struct mr_huge_test *test, struct mr_sweep *sweep, const struct
 
 int mr_huge_note_taken(struct mr_huge_test *test, const struct mr_pick *page)
 {
-    struct mr_pick *taken = MR_PUSH(&test->taken);
-
-    if (!taken)
+    if (MR_APPEND(&test->taken, *page) < 0)
         return -ENOMEM;
-    *taken = *page;
     test->last_taken_at = mr_clock_now();
     if (test->taken.count == 1)
         test->first_taken_at = test->last_taken_at;
@@ -258,11 +255,9 @@ int mr_huge_mend(struct mr_huge_test *test, struct mr_swept_space *space, struct
             return result;
         if (result == 1)
             continue;
-        struct mr_pick *split = MR_PUSH(&space->split_pages);
-
-        if (!split)
+        if (MR_APPEND(&space->split_pages,
+                      (struct mr_pick){.span = page->span, .category = page->category}) < 0)
             return -ENOMEM;
-        *split = (struct mr_pick){.span = page->span, .category = page->category};
     }
     test->taken.count = 0;
     return 0;

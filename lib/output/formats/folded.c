@@ -78,10 +78,7 @@ void mr_output_folded(struct mr_buffer *out, const struct mr_allocation_report *
         if (line.weight == 0)
             continue;
         put_stack(&text, account->origin);
-        if (MR_RESERVE(&lines, lines.count + 1))
-            lines.items[lines.count++] = line;
-        else
-            text.failed = true;
+        text.failed |= MR_APPEND(&lines, line) < 0;
     }
     if (lines.count > 0 && !text.failed)
         put_lines(out, &lines, text.data);

@@ -104,7 +104,7 @@ static void merge_alike(struct parts *parts)
 {
     struct part *last = parts->items;
 
-    qsort(parts->items, parts->count, sizeof(*last), by_stem);
+    MR_SORT(parts, by_stem);
     for (const struct part *part = last + 1; part < parts->items + parts->count; part++) {
         if (by_stem(last, part) != 0) {
             *++last = *part;
@@ -141,7 +141,7 @@ static bool gather_parts(struct parts *parts, const struct table *table)
             parts->items[parts->count++] = part_of(range, table->headline);
     if (parts->count > 0) {
         merge_alike(parts);
-        qsort(parts->items, parts->count, sizeof(*parts->items), by_size);
+        MR_SORT(parts, by_size);
     }
     return true;
 }

@@ -66,9 +66,8 @@ static int add_if_container(void *context, int fd, const char *path)
         return 1;
     if (!mr_container_in_path(&name))
         return 0;
-    if (!MR_RESERVE(containers, containers->count + 1))
+    if (MR_APPEND(containers, name) < 0)
         return -ENOMEM;
-    containers->items[containers->count++] = name;
     return 1;
 }
 

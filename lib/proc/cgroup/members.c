@@ -31,8 +31,7 @@ void mr_pids_sort(struct mr_pids *pids)
 {
     size_t kept = 0;
 
-    if (pids->count > 1)
-        qsort(pids->items, pids->count, sizeof(pid_t), compare_pids);
+    MR_SORT(pids, compare_pids);
     MR_FOR_EACH(pid, pids)
         if (kept == 0 || pids->items[kept - 1] != *pid)
             pids->items[kept++] = *pid;
@@ -106,11 +105,7 @@ static int add_pid(struct listing *listing, char *line)
     if (mr_units_parse_count(line, &pid) < 0 || pid > INT32_MAX)
         return -EBADMSG;
     listing->foreign += pid == 0;
-    if (!MR_RESERVE(listing->pids, listing->pids->count + 1))
-        return -ENOMEM;
-    if (pid > 0)
-        listing->pids->items[listing->pids->count++] = (pid_t)pid;
-    return 0;
+    return pid > 0 ? MR_APPEND(listing->pids, (pid_t)pid) : 0;
 }
 
 static int read_procs(void *listing, int folder, const char *path)

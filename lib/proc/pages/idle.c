@@ -211,12 +211,7 @@ static int add_mapping(struct mr_reference_counts *counts, struct mr_span span)
     if (counts->count == MR_SMAPS_MAPPINGS_MAX)
         return -E2BIG;
 
-    struct mr_reference_count *added = MR_PUSH(counts);
-
-    if (!added)
-        return -ENOMEM;
-    *added = (struct mr_reference_count){.span = span, .referenced = UINT64_MAX};
-    return 0;
+    return MR_APPEND(counts, (struct mr_reference_count){.span = span, .referenced = UINT64_MAX});
 }
 
 static int read_count_line(void *context, char *line)

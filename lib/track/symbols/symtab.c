@@ -16,10 +16,7 @@ bool mr_extents_add(struct mr_extents *extents, struct mr_extent extent)
 {
     if (extent.start == 0 || extent.end <= extent.start)
         return true;
-    struct mr_extent *added = extents->count < MR_EXTENTS_MAX ? MR_PUSH(extents) : NULL;
-    if (added)
-        *added = extent;
-    return added != NULL;
+    return extents->count < MR_EXTENTS_MAX && MR_APPEND(extents, extent) == 0;
 }
 
 static int compare_extents(const void *left, const void *right)
@@ -33,8 +30,7 @@ static int compare_extents(const void *left, const void *right)
 
 void mr_extents_sort(struct mr_extents *extents)
 {
-    if (extents->count > 0)
-        qsort(extents->items, extents->count, sizeof *extents->items, compare_extents);
+    MR_SORT(extents, compare_extents);
 }
 
 const struct mr_extent *mr_extents_find(const struct mr_extents *extents, uint64_t address)
