@@ -122,17 +122,11 @@ double mr_series_growth(const int64_t *times, const uint64_t *bytes, size_t coun
 static double late_slope(const struct judge *judge, const uint64_t *bytes)
 {
     const size_t first = judge->count / 2;
-    double middle = 0, time_time = 0, time_bytes = 0;
+    struct mr_timed_size sizes[MR_CENSUSES_MAX];
 
     for (size_t i = first; i < judge->count; i++)
-        middle += mr_clock_seconds(judge->census->times[i]) / (double)(judge->count - first);
-    for (size_t i = first; i < judge->count; i++) {
-        const double later = mr_clock_seconds(judge->census->times[i]) - middle;
-
-        time_time += later * later;
-        time_bytes += later * ((double)bytes[i] - (double)bytes[first]);
-    }
-    return time_bytes / time_time;
+        sizes[i - first] = (struct mr_timed_size){judge->census->times[i], (double)bytes[i]};
+    return mr_fit_slope(sizes, judge->count - first);
 }
 
 static double slope_of(const struct member *members, size_t count, const uint32_t *type)

@@ -27,19 +27,13 @@
 double mr_account_growth(const struct mr_account_history *history)
 {
     const struct mr_account_point *points = history->points;
-    double middle = 0, time_time = 0, time_bytes = 0;
+    struct mr_timed_size sizes[MR_ACCOUNT_STEPS];
 
     if (points[history->count - 1].time == points[0].time)
         return NAN;
     for (size_t i = 0; i < history->count; i++)
-        middle += mr_clock_seconds(points[i].time - points[0].time) / (double)history->count;
-    for (size_t i = 0; i < history->count; i++) {
-        const double later = mr_clock_seconds(points[i].time - points[0].time) - middle;
-
-        time_time += later * later;
-        time_bytes += later * ((double)points[i].bytes - (double)points[0].bytes);
-    }
-    return time_bytes / time_time;
+        sizes[i] = (struct mr_timed_size){points[i].time - points[0].time, (double)points[i].bytes};
+    return mr_fit_slope(sizes, history->count);
 }
 
 /* An estimate of N bytes from a sample every S has a variance of at most N times S. */

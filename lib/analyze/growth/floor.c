@@ -154,22 +154,29 @@ static struct mr_floor_step merge_steps(const struct steps *steps, size_t start,
     return sum;
 }
 
-/* Returns the slope of the least-squares line through the lowest points. */
-static double slope_of(const struct mr_floor_step *parts, size_t count)
+double mr_fit_slope(const struct mr_timed_size *points, size_t count)
 {
-    double middle = 0;
-    double time_time = 0;
-    double time_bytes = 0;
+    double middle = 0, time_time = 0, time_bytes = 0;
 
     for (size_t i = 0; i < count; i++)
-        middle += mr_clock_seconds(parts[i].low_time) / (double)count;
+        middle += mr_clock_seconds(points[i].time) / (double)count;
     for (size_t i = 0; i < count; i++) {
-        double later = mr_clock_seconds(parts[i].low_time) - middle;
+        const double later = mr_clock_seconds(points[i].time) - middle;
 
         time_time += later * later;
-        time_bytes += later * (double)(parts[i].low - parts[0].low);
+        time_bytes += later * (points[i].bytes - points[0].bytes);
     }
     return time_bytes / time_time;
+}
+
+/* Returns the slope of the line through the lowest points. */
+static double slope_of(const struct mr_floor_step *parts, size_t count)
+{
+    struct mr_timed_size lows[MR_FLOOR_STEPS];
+
+    for (size_t i = 0; i < count; i++)
+        lows[i] = (struct mr_timed_size){parts[i].low_time, (double)parts[i].low};
+    return mr_fit_slope(lows, count);
 }
 
 double mr_floor_slope(const struct mr_floor *floor, int64_t start, int64_t end)

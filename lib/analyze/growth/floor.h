@@ -65,3 +65,11 @@ int64_t mr_floor_lowest(const struct mr_floor *floor, int64_t start, int64_t end
 
 /* Returns the least-squares slope of those steps in bytes a second, or NaN for fewer than two. */
 double mr_floor_slope(const struct mr_floor *floor, int64_t start, int64_t end);
+
+struct mr_timed_size {
+    int64_t time;
+    double bytes;
+};
+
+/* Returns the least-squares slope in bytes a second. The times must not all be equal. */
+double mr_fit_slope(const struct mr_timed_size *points, size_t count);
