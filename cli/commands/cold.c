@@ -50,7 +50,6 @@ static int measure(struct mr_cold_result *result, struct mr_target *target,
     struct mr_cold_request prediction = {.pages = &pages,
                                          .page_size = pagemap->page_size,
                                          .pause = request->common.settings.actions.disclaim.pause};
-    uint64_t entry;
     int status = classify(&walk, request, process);
 
     if (status >= 0)
@@ -63,7 +62,7 @@ static int measure(struct mr_cold_result *result, struct mr_target *target,
     if (status >= 0)
         status = classify(&walk, request, process);
     if (status >= 0)
-        status = mr_pagemap_read(pagemap, 0, &entry, 1); /* it fails after an exec */
+        status = mr_pagemap_check_space(pagemap);
     if (status < 0)
         return status;
     target->runtime = walk->layout.runtime;

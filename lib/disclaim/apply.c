@@ -34,10 +34,8 @@ int mr_plan_apply(struct mr_plan *plan, const struct mr_process *process,
     for (size_t next = 0; next < plan->steps.count;) {
         struct mr_span spans[MR_ADVISE_SPANS_MAX];
         const size_t count = fill_batch(spans, plan, next);
-        uint64_t entry;
+        int result = mr_pagemap_check_space(pagemap);
 
-        /* A pidfd lives through an exec, after which these addresses are another program's. */
-        int result = mr_pagemap_read(pagemap, plan->steps.items[next].span.start, &entry, 1);
         if (result < 0)
             return result;
 

@@ -188,9 +188,7 @@ static int touch_part(struct mr_remote *remote, const struct mr_cold_pages *page
 static int clear_huge_part(const struct counter *counter, const struct mr_cold_part *part)
 {
     const uint64_t huge_size = mr_pagemap_huge_size(counter->pagemap);
-    uint64_t entry;
-    /* A pidfd lives through an exec, after which these addresses are another program's. */
-    const int result = mr_pagemap_read(counter->pagemap, 0, &entry, 1);
+    const int result = mr_pagemap_check_space(counter->pagemap);
 
     for (size_t i = part->first_run; result >= 0 && i < part->first_run + part->run_count; i++) {
         const struct mr_span *run = &counter->pages->parts.runs.items[i];

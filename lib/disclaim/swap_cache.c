@@ -43,11 +43,8 @@ int mr_page_out_spans(const struct mr_process *process, const struct mr_spans *s
 int mr_swap_cache_drop(const struct mr_process *process, const struct mr_pagemap *pagemap,
                        int memory_fd, const struct mr_spans *spans)
 {
-    uint64_t entry;
-
     MR_FOR_EACH(span, spans)
         touch_pages(memory_fd, *span);
 
-    /* A pidfd lives through an exec, after which these addresses are another program's. */
-    return mr_pagemap_read(pagemap, 0, &entry, 1) ?: mr_page_out_spans(process, spans);
+    return mr_pagemap_check_space(pagemap) ?: mr_page_out_spans(process, spans);
 }

@@ -65,10 +65,7 @@ static int read_unreferenced(const struct mr_process *process, uint64_t address,
 
 static int advise(const struct mr_swept_space *space, int advice, struct mr_span span)
 {
-    uint64_t entry;
-
-    /* A pidfd lives through an exec, after which these addresses are another program's. */
-    const int result = mr_pagemap_read(&space->pagemap, span.start, &entry, 1)
+    const int result = mr_pagemap_check_space(&space->pagemap)
                            ?: mr_advise(space->process->pidfd, advice, &span, 1);
 
     return MR_MIN(result, 0);

@@ -184,12 +184,11 @@ int mr_review(struct mr_swept_space *space, struct mr_round *round, struct mr_re
     };
     const uint64_t from_swap = refaults->from_swap;
     struct mr_swap swap;
-    uint64_t entry;
     int result = mr_maps_read(space->process, &reviewer.maps);
 
     /* With nothing due and nothing out, no other call would notice an exec. */
     if (result == 0)
-        result = mr_pagemap_read(&space->pagemap, 0, &entry, 1);
+        result = mr_pagemap_check_space(&space->pagemap);
 
     round->out = round->in_page_cache = round->in_swap = space->cached = 0;
     for (uint64_t block = mr_history_seek(&space->history, 0); result == 0 && block != UINT64_MAX;

@@ -190,14 +190,6 @@ int mr_idle_clear_references(const struct mr_process *process)
     return fd < 0 ? fd : mr_io_write_all(fd, "1", 1);
 }
 
-/* pagemap is tied to the address space that was marked; a pidfd and a new smaps are not. */
-static int check_same_space(const struct mr_idle *idle)
-{
-    uint64_t entry;
-
-    return mr_pagemap_read(idle->pagemap, 0, &entry, 1);
-}
-
 struct count_reader {
     struct mr_smaps_record record; /* of the latest mapping */
     struct mr_reference_counts *counts;
@@ -244,7 +236,7 @@ int mr_idle_count_references(const struct mr_idle *idle, struct mr_reference_cou
     struct count_reader reader = {.counts = counts};
     const int result = mr_process_each_line(idle->process, "smaps", read_count_line, &reader);
 
-    return result < 0 ? result : check_same_space(idle);
+    return result < 0 ? result : mr_pagemap_check_space(idle->pagemap);
 }
 
 void mr_reference_counts_free(struct mr_reference_counts *counts)
@@ -289,7 +281,7 @@ int64_t mr_idle_wait(const struct mr_idle *idle, int64_t duration,
         int result = mr_process_sleep(idle->process, MR_MIN(duration - waited, CHECK_INTERVAL));
 
         if (result >= 0)
-            result = check_same_space(idle);
+            result = mr_pagemap_check_space(idle->pagemap);
         if (result < 0)
             return result;
     }

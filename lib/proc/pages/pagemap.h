@@ -33,6 +33,17 @@ int mr_pagemap_read(const struct mr_pagemap *pagemap, uint64_t address, uint64_t
                     size_t count);
 
 /*
+ * Returns -ESRCH after an exit or an exec. Call it before giving advice: a pidfd lives through an
+ * exec, after which the addresses are another program's.
+ */
+static inline int mr_pagemap_check_space(const struct mr_pagemap *pagemap)
+{
+    uint64_t entry;
+
+    return mr_pagemap_read(pagemap, 0, &entry, 1);
+}
+
+/*
  * Replaces `runs` by the parts of `span` that are MR_PAGE_PRESENT or MR_PAGE_SWAPPED, as `state`
  * says. Guard regions are neither. The shared zero page is left out, but without PAGEMAP_SCAN it
  * looks like a page that a fork shares: then pass `unshared` if the mapping has no shared page, or
