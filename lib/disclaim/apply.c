@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "disclaim/plan.h"
 #include "disclaim/swap_cache.h"
+#include "model/metric.h"
 #include "proc/files.h"
 #include "proc/pages/pagemap.h"
 
@@ -157,7 +158,7 @@ static uint64_t estimate_swap_cache(const struct measurement *state, const struc
         return pages * page_size;
     if (before == MR_ABSENT || now->cached == MR_ABSENT)
         return MR_ABSENT;
-    return MR_MIN(now->cached - MR_MIN(before, now->cached), state->anonymous_gone);
+    return MR_MIN(mr_bytes_less(now->cached, before), state->anonymous_gone);
 }
 
 static enum mr_skip why_refused(int refusal)

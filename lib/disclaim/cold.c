@@ -7,6 +7,7 @@
 #include "disclaim/periodic/cost.h"
 #include "disclaim/periodic/policy.h"
 #include "disclaim/zones.h"
+#include "model/metric.h"
 #include "proc/privilege.h"
 
 /* For a swap that is not there yet. */
@@ -124,7 +125,7 @@ static struct swap_outlook outlook_for(const struct leaving leaving[MR_CATEGORY_
 {
     const uint64_t wanted = swap_wanted(leaving), room = mr_swap_room(swap);
     const uint64_t until_crowded =
-        MR_MIN(swap->free - MR_MIN(swap->total / 2, swap->free), swap->cgroup_room / 2);
+        MR_MIN(mr_bytes_less(swap->free, swap->total / 2), swap->cgroup_room / 2);
 
     return (struct swap_outlook){wanted, room,
                                  !yield->store && (swap->crowded || wanted > until_crowded)};
@@ -223,13 +224,6 @@ static void predict_savings(struct tally *tally, const struct mr_swap *swap)
     add_remainder(result, &compressed_reason, compressed);
 }
 
-static void warn_of_obstacle(struct mr_warnings *warnings, const struct mr_obstacle *obstacle)
-{
-    if (obstacle)
-        mr_warnings_add(warnings, mr_skips[obstacle->skip].name, "%s %s", obstacle->cause,
-                        obstacle->remedy);
-}
-
 static void add_warnings(const struct tally *tally, const struct mr_cold_pages *pages,
                          const struct mr_conditions *conditions)
 {
@@ -240,12 +234,12 @@ static void add_warnings(const struct tally *tally, const struct mr_cold_pages *
         mr_warnings_add(warnings, "interrupted",
                         "A signal ended the watch after %s. More looks cold in a shorter time.",
                         mr_units_duration(pages->duration).text);
-    warn_of_obstacle(warnings, mr_obstacle_to_advice(conditions->access));
-    warn_of_obstacle(warnings, mr_obstacle_to_swapping(&conditions->swap, swap_wanted(tally->all)));
+    mr_obstacle_warn(warnings, mr_obstacle_to_advice(conditions->access));
+    mr_obstacle_warn(warnings, mr_obstacle_to_swapping(&conditions->swap, swap_wanted(tally->all)));
     if (tally->skipped[MR_SKIP_NOT_OWNER])
-        warn_of_obstacle(warnings, &mr_obstacle_of_foreign_files);
+        mr_obstacle_warn(warnings, &mr_obstacle_of_foreign_files);
     if (result->swap.too_slow || tally->has_slow_disk)
-        warn_of_obstacle(warnings, &mr_obstacle_of_slow_device);
+        mr_obstacle_warn(warnings, &mr_obstacle_of_slow_device);
     if (tally->crowds_swap && tally->cached)
         mr_warnings_add(warnings, MR_WARNING_SWAP_CACHE,
                         "Swap would be over half full, and the kernel then keeps pages in the swap "

@@ -5,6 +5,7 @@
 
 #include "base/containers.h"
 #include "disclaim/periodic/cost.h"
+#include "model/metric.h"
 #include "proc/maps/smaps.h"
 #include "proc/pages/remote.h"
 #include "proc/pages/tlb.h"
@@ -55,7 +56,7 @@ static void settle_next_part(struct mr_cold_pages *pages, struct open_mapping *o
 
 static uint64_t may_be_cold(const struct mr_cold_part *part)
 {
-    return part->bytes - MR_MIN(part->used, part->bytes);
+    return mr_bytes_less(part->bytes, part->used);
 }
 
 /* Shares the cold bytes by what each part may have. That is exact if only one way fits. */
@@ -107,7 +108,7 @@ static uint64_t count_unused(const struct counter *counter, const struct mr_cold
         const uint64_t start = MR_MAX(runs[i].start, unused->items[k].start);
         const uint64_t end = MR_MIN(runs[i].end, unused->items[k].end);
 
-        bytes += end - MR_MIN(start, end);
+        bytes += mr_bytes_less(end, start);
         if (runs[i].end == end)
             i++;
         else
@@ -212,11 +213,11 @@ static int probe_next_part(const struct counter *counter, struct mr_remote *remo
 static void judge_probe(struct mr_cold_pages *pages, struct open_mapping *open, uint64_t now)
 {
     if (pages->parts.items[open->next_part].is_huge)
-        pages->parts.items[open->next_huge++].used = now - MR_MIN(open->unreferenced, now);
+        pages->parts.items[open->next_huge++].used = mr_bytes_less(now, open->unreferenced);
     else if (now > open->unreferenced + open->cold)
         open->can_probe = false;
     else
-        settle_next_part(pages, open, open->unreferenced - MR_MIN(now, open->unreferenced));
+        settle_next_part(pages, open, mr_bytes_less(open->unreferenced, now));
 }
 
 /*

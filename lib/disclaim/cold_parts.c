@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/containers.h"
+#include "model/metric.h"
 
 /* The zones of one kind make one group. What was mapped during the wait has no zone. */
 #define GROUP_OLD MR_CATEGORY_COUNT
@@ -117,7 +118,7 @@ static int add_leaving_parts(const struct division *division, const struct mr_pl
                 swap_backed += step->span.end - step->span.start;
         }
         if (backing == MR_BACKING_ANONYMOUS)
-            part.lazy_free = swap_backed - MR_MIN(plan->swap_wanted, swap_backed);
+            part.lazy_free = mr_bytes_less(swap_backed, plan->swap_wanted);
         result = add_part(division, part, &runs);
     }
     return result;

@@ -75,3 +75,10 @@ const struct mr_obstacle *mr_obstacle_to_swapping(const struct mr_swap *swap, ui
         return &no_swap;
     return swap->cgroup_room < swap->free ? &cgroup_is_short : &swap_is_short;
 }
+
+void mr_obstacle_warn(struct mr_warnings *warnings, const struct mr_obstacle *obstacle)
+{
+    if (obstacle)
+        mr_warnings_add(warnings, mr_skips[obstacle->skip].name, "%s %s", obstacle->cause,
+                        obstacle->remedy);
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/skip.h"
+#include "model/warning.h"
 #include "proc/pages/advise.h"
 #include "proc/pages/swap.h"
 #include "proc/process.h"
@@ -28,6 +29,9 @@ extern const struct mr_obstacle mr_obstacle_of_crowded_swap, mr_obstacle_of_unre
 /* Each returns NULL if there is no obstacle. */
 const struct mr_obstacle *mr_obstacle_to_advice(enum mr_advise_access access);
 const struct mr_obstacle *mr_obstacle_to_swapping(const struct mr_swap *swap, uint64_t bytes);
+
+/* Adds its cause and remedy under the name of its skip, or nothing if it is NULL. */
+void mr_obstacle_warn(struct mr_warnings *warnings, const struct mr_obstacle *obstacle);
 
 /* Less free swap than this counts as none, as the kernel holds back a cluster for each CPU. */
 #define MR_SWAP_USEFUL_ROOM (UINT64_C(1) << 20)

@@ -8,15 +8,9 @@
 #include "base/containers.h"
 #include "base/units.h"
 #include "disclaim/plan.h"
+#include "model/metric.h"
 #include "proc/maps/smaps.h"
 #include "proc/pages/swap_speed.h"
-
-static void warn_of_obstacle(struct mr_warnings *warnings, const struct mr_obstacle *obstacle)
-{
-    if (obstacle)
-        mr_warnings_add(warnings, mr_skips[obstacle->skip].name, "%s %s", obstacle->cause,
-                        obstacle->remedy);
-}
 
 /* A selector that matches nothing is probably a mistake, which other selectors would hide. */
 static void warn_of_misses(struct mr_warnings *warnings, const struct mr_selection *selection,
@@ -48,9 +42,9 @@ static void warn_of_misses(struct mr_warnings *warnings, const struct mr_selecti
 /* Splitting a file's large folio unmaps all of it, also the pages that were not selected. */
 static void warn_of_excess(struct mr_disclaim_result *result)
 {
-    const uint64_t expected = result->before.metrics[MR_RSS] -
-                              MR_MIN(result->total.paged_out, result->before.metrics[MR_RSS]);
-    const uint64_t excess = expected - MR_MIN(result->after.metrics[MR_RSS], expected);
+    const uint64_t expected =
+        mr_bytes_less(result->before.metrics[MR_RSS], result->total.paged_out);
+    const uint64_t excess = mr_bytes_less(expected, result->after.metrics[MR_RSS]);
 
     if (excess > result->total.paged_out / 10)
         mr_warnings_add(&result->warnings, "beyond_selection",
@@ -64,12 +58,12 @@ static void warn_of_obstacles(struct mr_disclaim_result *result, const struct mr
     const struct mr_swap *swap = &plan->conditions.swap;
     struct mr_warnings *warnings = &result->warnings;
 
-    warn_of_obstacle(warnings, mr_obstacle_to_advice(plan->conditions.access));
-    warn_of_obstacle(warnings, mr_obstacle_to_swapping(swap, plan->swap_wanted));
+    mr_obstacle_warn(warnings, mr_obstacle_to_advice(plan->conditions.access));
+    mr_obstacle_warn(warnings, mr_obstacle_to_swapping(swap, plan->swap_wanted));
     if (result->skipped[MR_SKIP_NO_SWAP]) /* swap may have run out during the page-out */
-        warn_of_obstacle(warnings, mr_obstacle_to_swapping(swap, MR_ABSENT));
+        mr_obstacle_warn(warnings, mr_obstacle_to_swapping(swap, MR_ABSENT));
     if (result->skipped[MR_SKIP_NOT_OWNER])
-        warn_of_obstacle(warnings, &mr_obstacle_of_foreign_files);
+        mr_obstacle_warn(warnings, &mr_obstacle_of_foreign_files);
     if (result->total.paged_out)
         warn_of_excess(result);
 }
@@ -191,7 +185,7 @@ static int apply_and_drain(struct mr_disclaim_result *result, struct mr_plan *pl
     const uint64_t after = swaps && swap.compressed ? mr_swap_compressed_ram() : 0;
 
     result->in_zram =
-        before == MR_ABSENT || after == MR_ABSENT ? MR_ABSENT : after - MR_MIN(before, after);
+        before == MR_ABSENT || after == MR_ABSENT ? MR_ABSENT : mr_bytes_less(after, before);
     return status;
 }
 
@@ -262,7 +256,7 @@ int mr_disclaim_once(struct mr_disclaim_result *result, const struct mr_disclaim
     };
     if (!request->pagemap || snapshot->space.count == 0) {
         result->total.selected = result->skipped[MR_SKIP_NOT_PERMITTED] = MR_ABSENT;
-        warn_of_obstacle(&result->warnings, mr_obstacle_to_advice(MR_ADVISE_NO_PTRACE));
+        mr_obstacle_warn(&result->warnings, mr_obstacle_to_advice(MR_ADVISE_NO_PTRACE));
         return 0;
     }
 

@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/units.h"
+#include "model/metric.h"
 #include "proc/process.h"
 
 /* The longest wait for an idle process that another method can trim. */
@@ -77,7 +78,7 @@ static int trim_and_measure(struct mr_trim_effect *effect, const struct mr_trim_
 
     *effect = (struct mr_trim_effect){before.rss, after.rss, MR_ABSENT};
     if (before.rss_anon != MR_ABSENT && after.rss_anon != MR_ABSENT)
-        effect->released = before.rss_anon - MR_MIN(after.rss_anon, before.rss_anon);
+        effect->released = mr_bytes_less(before.rss_anon, after.rss_anon);
     return 0;
 }
 

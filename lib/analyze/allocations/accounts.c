@@ -7,6 +7,7 @@
 #include "base/containers.h"
 #include "base/macros.h"
 #include "base/units.h"
+#include "model/metric.h"
 
 #define NEVER UINT64_MAX
 
@@ -151,7 +152,7 @@ static void update_account(const struct mr_accounts *accounts, struct mr_followe
     const uint64_t sample = accounts->samples;
     const uint64_t live = MR_MIN(now->live, MR_ACCOUNT_MAX),
                    left = MR_MIN(now->left, MR_ACCOUNT_MAX);
-    const uint64_t bytes = mr_account_add(live, left - MR_MIN(left, account->left));
+    const uint64_t bytes = mr_account_add(live, mr_bytes_less(left, account->left));
 
     extend_trace(&account->trace, accounts->doublings, sample, account->live);
     extend_trace(&account->trace, accounts->doublings, sample + 1, bytes);

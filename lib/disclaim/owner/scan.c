@@ -8,6 +8,7 @@
 #include "base/containers.h"
 #include "base/units.h"
 #include "disclaim/owner/owned_pages.h"
+#include "model/metric.h"
 #include "proc/pages/remote.h"
 
 #define READ_BYTES (128 * MR_KIB)
@@ -95,7 +96,7 @@ static void credit(struct scan *scan, struct mr_span block, uint64_t bytes, uint
 static void credit_trailer(struct scan *scan, uint64_t address, uint64_t trailer)
 {
     const uint64_t size = mr_track_trailer_size(trailer);
-    const uint64_t gap = address - MR_MIN(scan->block_end, address);
+    const uint64_t gap = mr_bytes_less(address, scan->block_end);
     const struct mr_span block = {address - (gap <= size + size / 4 + 32 ? gap : size),
                                   address + MR_TRACK_TRAILER_BYTES};
 

@@ -89,8 +89,7 @@ static int drain_block(struct drainer *drainer)
         result = mr_pagemap_find(&space->pagemap, out.items[i], MR_PAGE_PRESENT, false,
                                  &drainer->stayed);
         MR_FOR_EACH(run, &drainer->stayed)
-            for (uint64_t page = run->start; page < run->end; page += space->pagemap.page_size)
-                mr_history_set(&space->history, page, (struct mr_history_page){0});
+            mr_history_set_span(&space->history, *run, (struct mr_history_page){0});
     }
     return result;
 }

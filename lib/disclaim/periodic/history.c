@@ -208,6 +208,13 @@ void mr_history_set(struct mr_history *history, uint64_t address, struct mr_hist
         begin_delay(history, 0);
 }
 
+void mr_history_set_span(struct mr_history *history, struct mr_span span,
+                         struct mr_history_page page)
+{
+    for (; span.start < span.end; span.start += history->page_size)
+        mr_history_set(history, span.start, page);
+}
+
 void mr_history_strike(struct mr_history *history, uint64_t address)
 {
     uint8_t *kept = find_page(history, address);

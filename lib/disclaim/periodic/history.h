@@ -15,6 +15,7 @@
 
 #include "model/category.h"
 #include "model/skip.h"
+#include "model/space.h"
 
 #define MR_HISTORY_BLOCK_PAGES 512
 #define MR_HISTORY_STRIKES_MAX 3
@@ -75,6 +76,8 @@ bool mr_history_had_major_fault(struct mr_history *history, uint64_t address);
 void mr_history_set_major_fault(struct mr_history *history, uint64_t address, bool had);
 
 void mr_history_set(struct mr_history *history, uint64_t address, struct mr_history_page page);
+void mr_history_set_span(struct mr_history *history, struct mr_span span,
+                         struct mr_history_page page);
 void mr_history_strike(struct mr_history *history, uint64_t address); /* it is in use */
 
 /* A page that we took is back. Heap that did not last its trial is hot for good, and gets two. */

@@ -81,12 +81,11 @@ static void strike(struct mr_history *history, struct mr_span span, unsigned tim
 /* Begins the trial of whole huge pages. */
 static int mark(struct mr_sweep *sweep, enum mr_category category, struct mr_span span)
 {
-    struct mr_history *history = &sweep->space->history;
     const int result = advise(sweep->space, MADV_COLD, span);
 
-    for (uint64_t page = span.start; result == 0 && page < span.end; page += history->page_size)
-        mr_history_set(
-            history, page,
+    if (result == 0)
+        mr_history_set_span(
+            &sweep->space->history, span,
             (struct mr_history_page){.state = MR_PAGE_STATE_MARKED, .category = category});
     sweep->is_waiting |= result == 0 && !sweep->options->gentle;
     return result;

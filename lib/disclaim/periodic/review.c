@@ -151,9 +151,9 @@ static uint64_t estimate_swap_cache(const struct mr_swap *swap, uint64_t swapped
     if (swap->total == MR_ABSENT || swap->free == MR_ABSENT || swap->cached == MR_ABSENT)
         return MR_MIN(expected, swapped);
 
-    const uint64_t used = swap->total - MR_MIN(swap->free, swap->total);
-    const uint64_t not_in_ram = used - MR_MIN(swap->cached, used);
-    const uint64_t least = swapped - MR_MIN(not_in_ram, swapped);
+    const uint64_t used = mr_bytes_less(swap->total, swap->free);
+    const uint64_t not_in_ram = mr_bytes_less(used, swap->cached);
+    const uint64_t least = mr_bytes_less(swapped, not_in_ram);
 
     return MR_MIN(MR_MAX(expected, least), MR_MIN(swap->cached, swapped));
 }

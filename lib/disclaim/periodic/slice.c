@@ -66,13 +66,6 @@ static int check_walk(struct mr_slice *slice)
     return 0;
 }
 
-static void set_history(struct mr_history *history, struct mr_span span,
-                        struct mr_history_page page)
-{
-    for (; span.start < span.end; span.start += history->page_size)
-        mr_history_set(history, span.start, page);
-}
-
 /* A page that is resident straight after its page-out never left, or is so hot that it is back. */
 static int record_step(struct mr_slice *slice, const struct mr_step *step)
 {
@@ -89,9 +82,9 @@ static int record_step(struct mr_slice *slice, const struct mr_step *step)
     if (result < 0)
         return result;
     *paged_out += step->span.end - step->span.start;
-    set_history(&space->history, step->span,
-                (struct mr_history_page){.state = gentle ? MR_PAGE_STATE_MARKED : state,
-                                         .category = step->category});
+    mr_history_set_span(&space->history, step->span,
+                        (struct mr_history_page){.state = gentle ? MR_PAGE_STATE_MARKED : state,
+                                                 .category = step->category});
     space->skipped[MR_SKIP_MARKED] += gentle ? step->span.end - step->span.start : 0;
     MR_FOR_EACH(run, &stayed) {
         *paged_out -= run->end - run->start;
@@ -123,8 +116,8 @@ static int64_t risk_of(struct mr_sweep *sweep, const struct mr_step *step)
 
 static void record_skip(struct mr_swept_space *space, struct mr_span span, enum mr_skip skip)
 {
-    set_history(&space->history, span,
-                (struct mr_history_page){.state = MR_PAGE_STATE_SKIPPED, .skip = skip});
+    mr_history_set_span(&space->history, span,
+                        (struct mr_history_page){.state = MR_PAGE_STATE_SKIPPED, .skip = skip});
     space->skipped[skip] += span.end - span.start;
 }
 
