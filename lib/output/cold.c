@@ -8,7 +8,6 @@
 
 #define NAME_WIDTH 16
 #define FIGURE_WIDTH 12
-#define HELP_WIDTH_MIN 24
 
 /* Writes a row with a name and a size, and then `help` if there is room. */
 static void put_row(struct mr_document *doc, enum mr_ink ink, const char *name, uint64_t bytes,
@@ -17,12 +16,7 @@ static void put_row(struct mr_document *doc, enum mr_ink ink, const char *name, 
     mr_row(doc, ink);
     MR_CELL(doc, name);
     mr_cell_size(doc, bytes);
-
-    const int indent = doc->cursor + 2;
-
-    mr_buffer_puts(doc->out, "  ");
-    mr_style_wrap(doc->out, &doc->style, MR_INK_FAINT, indent,
-                  doc->style.columns >= indent + HELP_WIDTH_MIN ? help : "");
+    mr_row_end_with_help(doc, help);
 }
 
 static struct mr_phrase share_of_rss(const struct mr_cold_figures *total, uint64_t bytes,

@@ -12,7 +12,6 @@
 #define DISCLAIM_NAME_WIDTH 16
 #define TRIM_NAME_WIDTH 12
 #define OUTCOME_WIDTH 12
-#define HELP_WIDTH_MIN 24
 
 /* Disclaim and trim list names and sizes. Only a table with a heading has a second size. */
 static void set_columns(struct mr_document *doc, int name_width, const char *name,
@@ -39,12 +38,7 @@ static void put_size_row(struct mr_document *doc, enum mr_ink ink, const char *n
     mr_row(doc, ink);
     MR_CELL(doc, name);
     put_size_cell(doc, bytes);
-
-    const int indent = doc->cursor + 2;
-
-    mr_buffer_puts(doc->out, "  ");
-    mr_style_wrap(doc->out, &doc->style, MR_INK_FAINT, indent,
-                  doc->style.columns >= indent + HELP_WIDTH_MIN ? help : "");
+    mr_row_end_with_help(doc, help);
 }
 
 /* Writes a row with a name, and text that wraps beside it. */

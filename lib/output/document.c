@@ -11,6 +11,7 @@
 #include "output/web/web.h"
 
 #define GAP 2 /* columns of text before words and pictures */
+#define HELP_WIDTH_MIN 24
 
 /* Escaping for GitHub's and GitLab's Markdown */
 
@@ -465,4 +466,21 @@ void mr_doc_indented(struct mr_document *doc, enum mr_ink ink, const char *text)
 {
     mr_buffer_puts(doc->out, "  ");
     mr_style_wrap(doc->out, &doc->style, ink, 2, text);
+}
+
+void mr_doc_unwrapped(struct mr_document *doc, const char *prefix, enum mr_ink ink,
+                      const char *text)
+{
+    mr_buffer_puts(doc->out, prefix);
+    mr_style_put(doc->out, &doc->style, ink, text);
+    mr_style_end_line(doc->out);
+}
+
+void mr_row_end_with_help(struct mr_document *doc, const char *help)
+{
+    const int indent = doc->cursor + GAP;
+
+    mr_buffer_printf(doc->out, "%*s", GAP, "");
+    mr_style_wrap(doc->out, &doc->style, MR_INK_FAINT, indent,
+                  doc->style.columns >= indent + HELP_WIDTH_MIN ? help : "");
 }

@@ -130,6 +130,13 @@ void mr_doc_end_facts(struct mr_document *doc);
 /* Writes a paragraph that is indented by two columns. */
 void mr_doc_indented(struct mr_document *doc, enum mr_ink ink, const char *text);
 
+/* Writes a line that is neither cut nor wrapped, so that it can be copied or searched for. */
+void mr_doc_unwrapped(struct mr_document *doc, const char *prefix, enum mr_ink ink,
+                      const char *text);
+
+/* Ends a row with faint text that wraps beside its cells, if there is room for that. */
+void mr_row_end_with_help(struct mr_document *doc, const char *help);
+
 /* Only for Markdown: these escape a name, and sentences that may quote a name. */
 
 void mr_markdown_name(struct mr_buffer *out, const char *name);

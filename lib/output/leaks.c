@@ -24,14 +24,6 @@ static void put_contents(struct mr_buffer *text, const struct mr_suspect *suspec
     }
 }
 
-/* A line that someone will copy or search for is neither cut nor wrapped. */
-static void put_line(struct mr_document *doc, const char *indent, enum mr_ink ink, const char *text)
-{
-    mr_buffer_puts(doc->out, indent);
-    mr_style_put(doc->out, &doc->style, ink, text);
-    mr_style_end_line(doc->out);
-}
-
 static void put_stack(struct mr_document *doc, const struct mr_kept_origin *origin)
 {
     const size_t program = mr_origin_program_frame(origin);
@@ -43,10 +35,11 @@ static void put_stack(struct mr_document *doc, const struct mr_kept_origin *orig
         if (i > program && mr_is_support_library(frame->library))
             continue;
         if (i < gap || i + 1 >= program || gap + 2 == program)
-            put_line(doc, "    ", i == program ? MR_INK_BOLD : MR_INK_PLAIN,
-                     mr_frame_place(frame).text);
+            mr_doc_unwrapped(doc, "    ", i == program ? MR_INK_BOLD : MR_INK_PLAIN,
+                             mr_frame_place(frame).text);
         else if (i == gap)
-            put_line(doc, "    ", MR_INK_FAINT, mr_count_of(program - 1 - gap, "more frame").text);
+            mr_doc_unwrapped(doc, "    ", MR_INK_FAINT,
+                             mr_count_of(program - 1 - gap, "more frame").text);
         if (strcmp(frame->function, "main") == 0 && i >= program)
             break;
     }
@@ -97,7 +90,7 @@ static void put_suspect(struct mr_document *doc, const struct mr_leaks *leaks,
                         .text);
     if (leaks->request.contents) {
         put_contents(&contents, suspect);
-        put_line(doc, "  One begins: ", MR_INK_PLAIN, mr_buffer_text(&contents));
+        mr_doc_unwrapped(doc, "  One begins: ", MR_INK_PLAIN, mr_buffer_text(&contents));
     }
     for (size_t i = 0; i < suspect->site_count; i++)
         put_site(doc, &suspect->sites[i], i == 0);

@@ -58,6 +58,11 @@ struct mr_phrase mr_percent_change(double difference, double base)
     return mr_phrase("%+.*f%%", fabs(percent) < 99.95 ? 1 : 0, percent);
 }
 
+struct mr_phrase mr_percent_or_new(double difference, double base)
+{
+    return base == 0 && difference > 0 ? mr_phrase("new") : mr_percent_change(difference, base);
+}
+
 struct mr_phrase mr_share(double part, double whole)
 {
     const double percent = 100 * (part < whole ? part / whole : whole > 0);

@@ -20,6 +20,7 @@ struct mr_phrase mr_count_of(uint64_t count, const char *noun); /* "1 run", "2 r
 struct mr_phrase mr_amount(enum mr_unit unit, double value);        /* "1.50 GiB*s", "4.0 KiB/s" */
 struct mr_phrase mr_signed_amount(enum mr_unit unit, double value); /* "+12.0 MiB" */
 struct mr_phrase mr_percent_change(double difference, double base); /* "+8.1%" */
+struct mr_phrase mr_percent_or_new(double difference, double base); /* the same, or "new" from 0 */
 struct mr_phrase mr_share(double part, double whole);               /* "58.5%", "<0.1%" */
 
 /* The mean, and for several runs "± deviation". */

@@ -36,9 +36,7 @@ static void put_environment_line(struct mr_document *doc, const char *prefix, en
     MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
 
     mr_tune_put_environment(&text, candidate);
-    mr_buffer_puts(doc->out, prefix);
-    mr_style_put(doc->out, &doc->style, ink, mr_buffer_text(&text));
-    mr_style_end_line(doc->out);
+    mr_doc_unwrapped(doc, prefix, ink, mr_buffer_text(&text));
     doc->out->failed |= text.failed;
 }
 

@@ -92,11 +92,6 @@ static void draw_interval(struct mr_buffer *out, const struct mr_change *change,
                      position_percent(change->difference, scale));
 }
 
-static struct mr_phrase percent_or_new(double difference, double base)
-{
-    return base == 0 && difference > 0 ? mr_phrase("new") : mr_percent_change(difference, base);
-}
-
 /* Percentages of a size near the threshold would make a narrow interval look wide. */
 static struct mr_phrase short_interval(const struct mr_change *change)
 {
@@ -140,7 +135,7 @@ static void put_change(struct mr_document *doc, enum mr_ink ink, const struct mr
         MR_CELL(doc, (doc->markup == MR_MARKDOWN ? mr_spread_text(unit, sides[i])
                                                  : mr_amount(unit, sides[i].mean))
                          .text);
-    MR_CELL(doc, mr_doc_pick(doc, percent_or_new(change->difference, change->base.mean).text,
+    MR_CELL(doc, mr_doc_pick(doc, mr_percent_or_new(change->difference, change->base.mean).text,
                              mr_difference_text(change).text,
                              mr_signed_amount(unit, change->difference).text));
     MR_CELL(doc, mr_percent_change(change->difference, change->base.mean).text,
@@ -171,7 +166,7 @@ static void put_tree_text(struct mr_document *doc, const struct mr_comparison *c
             MR_CELL(doc, mr_categories[category].name, .indent = 2);
             mr_cell_amount(doc, MR_UNIT_BYTES, base);
             mr_cell_amount(doc, MR_UNIT_BYTES, new);
-            MR_CELL(doc, percent_or_new(new - base, base).text);
+            MR_CELL(doc, mr_percent_or_new(new - base, base).text);
             mr_row_end(doc);
         }
     }

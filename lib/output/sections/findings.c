@@ -13,12 +13,9 @@
 static void put_text(struct mr_document *doc, const char *title, const char *text,
                      const char *remedy)
 {
-    mr_style_put(doc->out, &doc->style, MR_INK_WARNING, title);
-    mr_style_end_line(doc->out);
+    mr_doc_unwrapped(doc, "", MR_INK_WARNING, title);
     mr_doc_indented(doc, MR_INK_PLAIN, text);
-    mr_buffer_puts(doc->out, "    ");
-    mr_style_put(doc->out, &doc->style, MR_INK_BOLD, remedy);
-    mr_style_end_line(doc->out);
+    mr_doc_unwrapped(doc, "    ", MR_INK_BOLD, remedy);
 }
 
 static void put_markdown(struct mr_buffer *out, const char *title, const char *text,

@@ -16,7 +16,7 @@
 
 static void put_change(struct mr_document *doc, double base, double new)
 {
-    MR_CELL(doc, base == 0 && new > 0 ? "new" : mr_percent_change(new - base, base).text);
+    MR_CELL(doc, mr_percent_or_new(new - base, base).text);
     mr_row_end(doc);
 }
 

@@ -219,10 +219,8 @@ static void put_estimate(struct mr_document *doc, const struct table *table,
                          : mr_phrase("  estimated: %s of %s", mr_units_size(estimated).text,
                                      table->headline == MR_RSS ? "it" : "its rss");
 
-    if (estimated <= rss / 100)
-        return;
-    mr_style_put(doc->out, &doc->style, MR_INK_ACCENT, text.text);
-    mr_style_end_line(doc->out);
+    if (estimated > rss / 100)
+        mr_doc_unwrapped(doc, "", MR_INK_ACCENT, text.text);
 }
 
 /* Sorts a runtime's main counters before those with a dot in their name, and each by size. */
