@@ -320,7 +320,7 @@ int mr_output_trim_json(struct mr_buffer *out, const struct mr_trim_result *resu
     mr_output_json_target(root, &result->snapshot->target);
     mr_json_bool(root, "dry_run", result->dry_run);
     mr_json_string(root, "method", result->method ? result->method->name : NULL);
-    mr_json_string(root, "call", result->call[0] ? result->call : NULL);
+    mr_json_nonempty(root, "call", result->call);
     mr_json_string(root, "allocator", summary->allocator);
     mr_json_bytes(root, "trimmable_bytes", summary->trimmable);
     mr_json_bytes(root, "released_bytes", result->effect.released);

@@ -46,14 +46,12 @@ void mr_output_doctor_text(struct mr_buffer *out, const struct mr_checks *doctor
 
 static void add_store(cJSON *parent, const char *key, const struct mr_compressed_store *store)
 {
-    if (!store) {
-        mr_json_null(parent, key);
+    cJSON *object = mr_json_object_if(parent, key, store);
+
+    if (!store)
         return;
-    }
 
-    cJSON *object = mr_json_object(parent, key);
-
-    mr_json_string(object, "algorithm", store->algorithm[0] ? store->algorithm : NULL);
+    mr_json_nonempty(object, "algorithm", store->algorithm);
     mr_json_bytes(object, "stored_bytes", store->stored);
     mr_json_bytes(object, "ram_bytes", store->ram);
 }

@@ -47,7 +47,7 @@ static void add_candidate(cJSON *object, const struct mr_candidate *candidate)
 {
     add_environment(object, candidate);
     mr_json_string(object, "result", mr_candidate_state_names[candidate->state]);
-    mr_json_string(object, "failure", candidate->failure[0] ? candidate->failure : NULL);
+    mr_json_nonempty(object, "failure", candidate->failure);
     add_trial(object, &candidate->screening);
     add_trial(mr_json_object_if(object, "confirmation", candidate->confirmation.count > 0),
               &candidate->confirmation);

@@ -4,12 +4,9 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "analyze/results/parser.h"
 #include "base/containers.h"
 #include "base/units.h"
-
-#define GET_TEXT(member, object, key)            \
-    (void)snprintf(member, sizeof(member), "%s", \
-                   cJSON_GetStringValue(cJSON_GetObjectItem(object, key)) ?: "")
 
 static uint64_t get_bytes(const cJSON *object, const char *key)
 {
@@ -30,8 +27,8 @@ static void parse_variables(struct mr_finding *finding, const cJSON *list)
 
         struct mr_variable *variable = &finding->variables[finding->variable_count++];
 
-        GET_TEXT(variable->name, object, "name");
-        GET_TEXT(variable->value, object, "value");
+        MR_PARSE_TEXT(variable->name, object, "name");
+        MR_PARSE_TEXT(variable->value, object, "value");
         variable->saves = get_bytes(object, "saves_bytes");
         variable->heap_limit = mr_bytes_or_zero(get_bytes(object, "heap_limit_bytes"));
         variable->heap_live = mr_bytes_or_zero(get_bytes(object, "heap_live_bytes"));
@@ -47,10 +44,10 @@ int mr_results_parse_findings(struct mr_findings *findings, const cJSON *list,
         struct mr_finding finding = {.bytes = get_bytes(object, "bytes"),
                                      .saves = get_bytes(object, "saves_bytes")};
 
-        GET_TEXT(finding.cause, object, "cause");
-        GET_TEXT(finding.message, object, "message");
-        GET_TEXT(finding.advice, object, "advice");
-        GET_TEXT(finding.remedy, object, "remedy");
+        MR_PARSE_TEXT(finding.cause, object, "cause");
+        MR_PARSE_TEXT(finding.message, object, "message");
+        MR_PARSE_TEXT(finding.advice, object, "advice");
+        MR_PARSE_TEXT(finding.remedy, object, "remedy");
         parse_variables(&finding, cJSON_GetObjectItem(object, "variables"));
         if (!finding.cause[0] || finding.bytes == MR_ABSENT)
             return mr_error_set(error, -EBADMSG, "each of findings must have a cause and bytes");

@@ -7,6 +7,7 @@
 #include "analyze/report.h"
 #include "base/error.h"
 #include "base/json.h"
+#include <stdio.h>
 
 #define MR_PARSED_SIZE_MAX 0x1p60
 #define MR_PARSED_SECONDS_MAX 1e9
@@ -31,6 +32,10 @@ double mr_parse_number(struct mr_parser *parser, const cJSON *parent, const char
 uint64_t mr_parse_bytes(struct mr_parser *parser, const cJSON *parent, const char *key);
 uint64_t mr_parse_count(struct mr_parser *parser, const cJSON *parent, const char *key);
 int64_t mr_parse_time(struct mr_parser *parser, const cJSON *parent, const char *key);
+
+/* Copies a string into an array of char, and cuts it to fit. */
+#define MR_PARSE_TEXT(member, parent, key) \
+    (void)snprintf(member, sizeof(member), "%s", mr_parse_string(parent, key))
 
 /* Reads the accounts at the run's end, without their series and their figures by phase. */
 void mr_parse_allocations(struct mr_parser *parser, const cJSON *root,

@@ -164,7 +164,7 @@ static void parse_phases(struct mr_parser *parser, const cJSON *root, struct mr_
         if (!phase)
             return;
         memset(phase, 0, sizeof(*phase));
-        snprintf(phase->name, sizeof(phase->name), "%s", mr_parse_string(object, "name"));
+        MR_PARSE_TEXT(phase->name, object, "name");
         phase->start = mr_parse_time(parser, object, "start_seconds");
         phase->duration = mr_parse_time(parser, object, "duration_seconds");
         parse_footprint(parser, object, phase->duration, &phase->footprint);
@@ -189,7 +189,7 @@ static void parse_processes(struct mr_parser *parser, const cJSON *root, struct 
             .rss = parse_stats(parser, object, "rss", 0),
             .pss = parse_stats(parser, object, "pss", 0),
         };
-        snprintf(process->name, sizeof(process->name), "%s", mr_parse_string(object, "name"));
+        MR_PARSE_TEXT(process->name, object, "name");
     }
 }
 
@@ -212,9 +212,6 @@ static void parse_first_response(struct mr_parser *parser, const cJSON *object,
     }
 }
 
-#define GET_TEXT(member, object, key) \
-    snprintf(member, sizeof(member), "%s", mr_parse_string(object, key))
-
 static struct mr_breakdown parse_breakdown(struct mr_parser *parser, const cJSON *object)
 {
     struct mr_breakdown breakdown;
@@ -232,11 +229,11 @@ static void parse_cgroup(struct mr_parser *parser, const cJSON *cgroup, struct m
     struct mr_cgroup_name *name = &report->start.cgroup;
     struct mr_last_minute *minute = &report->cgroup.last_minute;
 
-    GET_TEXT(name->path, cgroup, "path");
-    GET_TEXT(name->id, cgroup, "container_id");
-    GET_TEXT(name->container, cgroup, "container");
-    GET_TEXT(name->pod, cgroup, "pod");
-    GET_TEXT(name->pod_namespace, cgroup, "namespace");
+    MR_PARSE_TEXT(name->path, cgroup, "path");
+    MR_PARSE_TEXT(name->id, cgroup, "container_id");
+    MR_PARSE_TEXT(name->container, cgroup, "container");
+    MR_PARSE_TEXT(name->pod, cgroup, "pod");
+    MR_PARSE_TEXT(name->pod_namespace, cgroup, "namespace");
     name->is_target = cJSON_IsTrue(mr_parse_item(cgroup, "is_target"));
     report->cgroup.oom_kills = mr_parse_bytes(parser, cgroup, "oom_kills");
     report->cgroup.growth = NAN;
@@ -251,8 +248,8 @@ static void parse_cgroup(struct mr_parser *parser, const cJSON *cgroup, struct m
         .victim = integer_or(victim, "pid", 0),
         .grew_by = mr_parse_count(parser, object, "grew_by_bytes"),
     };
-    GET_TEXT(minute->victim_name, victim, "name");
-    GET_TEXT(minute->grew, object, "grew");
+    MR_PARSE_TEXT(minute->victim_name, victim, "name");
+    MR_PARSE_TEXT(minute->grew, object, "grew");
 }
 
 static void parse_budgets(struct mr_parser *parser, const cJSON *list, struct mr_budgets *budgets)
@@ -304,8 +301,7 @@ static void parse_recorder(struct mr_parser *parser, const cJSON *object, struct
     report->start.detail = detail < 0 ? MR_DETAIL_AUTO : (enum mr_detail)detail;
     report->start.interval = mr_parse_time(parser, object, "interval_seconds");
     report->start.page_size = (uint64_t)integer_or(object, "page_size", 0);
-    snprintf(report->start.kernel, sizeof(report->start.kernel), "%s",
-             mr_parse_string(object, "kernel"));
+    MR_PARSE_TEXT(report->start.kernel, object, "kernel");
     report->recorder = (struct mr_recorder_report){
         .light_samples = (uint64_t)integer_or(object, "light_samples", 0),
         .heavy_samples = (uint64_t)integer_or(object, "heavy_samples", 0),

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "analyze/analysis.h"
+#include "analyze/results/parser.h"
 #include "base/containers.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -85,11 +86,6 @@ static int refuse_at(const char *path, const char *text, const char *at, const c
     return mr_error_set(error, -EBADMSG, "%s:%zu: %s", path, number, cause);
 }
 
-static const char *schema_of(const cJSON *object)
-{
-    return cJSON_GetStringValue(cJSON_GetObjectItem(object, "schema")) ?: "";
-}
-
 static int parse_document(cJSON **root, const char *text, const char *path, struct mr_error *error)
 {
     const char *end = NULL;
@@ -99,7 +95,7 @@ static int parse_document(cJSON **root, const char *text, const char *path, stru
         return refuse_at(path, text, end, "the JSON is cut off or damaged", error);
 
     const bool is_array = cJSON_IsArray(*root);
-    const char *schema = schema_of(is_array ? (*root)->child : *root);
+    const char *schema = mr_parse_string(is_array ? (*root)->child : *root, "schema");
 
     if (mr_text_starts_with(schema, MR_RECORDING_FAMILY))
         return mr_error_set(error, -EBADMSG,
@@ -150,7 +146,7 @@ static int read_document(struct mr_runs *runs, struct mr_lines *lines, struct mr
     if (r < 0)
         return r;
 
-    const char *schema = schema_of(root);
+    const char *schema = mr_parse_string(root, "schema");
     const cJSON *list = cJSON_GetObjectItem(root, "runs"), *run;
     int64_t max_runs;
 

@@ -46,6 +46,11 @@ void mr_json_integer_if(cJSON *parent, const char *key, bool known, int64_t valu
         mr_json_null(parent, key);
 }
 
+void mr_json_nonempty(cJSON *parent, const char *key, const char *text)
+{
+    mr_json_string(parent, key, text[0] ? text : NULL);
+}
+
 void mr_output_json_target(cJSON *root, const struct mr_target *target)
 {
     cJSON *object = mr_json_object(root, "target");
@@ -92,7 +97,7 @@ static void add_frame(cJSON *object, const struct mr_frame *frame)
 {
     mr_json_string(object, "function", frame->function);
     mr_json_string(object, "library", frame->library);
-    mr_json_string(object, "file", frame->file[0] ? frame->file : NULL);
+    mr_json_nonempty(object, "file", frame->file);
     mr_json_bytes(object, "line", frame->line > 0 ? frame->line : MR_ABSENT);
 }
 
@@ -358,7 +363,7 @@ static void add_growing(cJSON *root, const struct mr_report *report)
         cJSON *object = mr_json_object(list, NULL);
 
         mr_json_string(object, "category", mr_categories[growing->category].name);
-        mr_json_string(object, "counter", growing->counter[0] ? growing->counter : NULL);
+        mr_json_nonempty(object, "counter", growing->counter);
         mr_json_number(object, "growth_bytes_per_second", growing->rate);
         mr_json_number(object, "since_seconds", mr_clock_seconds(growing->since));
 

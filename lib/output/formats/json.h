@@ -22,6 +22,7 @@ void mr_output_json_amount(cJSON *parent, const char *key, enum mr_unit unit, do
 cJSON *mr_json_object_if(cJSON *parent, const char *key, bool known);
 cJSON *mr_json_array_if(cJSON *parent, const char *key, bool known);
 void mr_json_integer_if(cJSON *parent, const char *key, bool known, int64_t value);
+void mr_json_nonempty(cJSON *parent, const char *key, const char *text); /* "" gives null */
 
 void mr_output_stats_json(cJSON *parent, const char *key, const struct mr_stats *stats);
 

@@ -3,18 +3,13 @@
 
 #include "base/clock.h"
 
-static void add_text(cJSON *object, const char *key, const char *text)
-{
-    mr_json_string(object, key, text[0] ? text : NULL);
-}
-
 static void add_name(cJSON *object, const struct mr_cgroup_name *name)
 {
-    add_text(object, "path", name->path);
-    add_text(object, "container_id", name->id);
-    add_text(object, "container", name->container);
-    add_text(object, "pod", name->pod);
-    add_text(object, "namespace", name->pod_namespace);
+    mr_json_nonempty(object, "path", name->path);
+    mr_json_nonempty(object, "container_id", name->id);
+    mr_json_nonempty(object, "container", name->container);
+    mr_json_nonempty(object, "pod", name->pod);
+    mr_json_nonempty(object, "namespace", name->pod_namespace);
     mr_json_bool(object, "is_target", name->is_target);
 }
 
@@ -53,7 +48,7 @@ static void add_last_minute(cJSON *parent, const struct mr_last_minute *minute)
 
     mr_json_integer(victim, "pid", minute->victim);
     mr_json_string(victim, "name", minute->victim_name);
-    add_text(object, "grew", minute->grew);
+    mr_json_nonempty(object, "grew", minute->grew);
     mr_json_integer_if(object, "grew_by_bytes", minute->grew[0], (int64_t)minute->grew_by);
     mr_json_number(object, "from_seconds", mr_clock_seconds(minute->from));
     mr_json_number(object, "to_seconds", mr_clock_seconds(minute->to));
