@@ -346,11 +346,6 @@ static struct mr_phrase last_message(const struct mr_buffer *output)
     return mr_phrase("%.*s", (int)strcspn(last, "\n"), last);
 }
 
-static bool has_failed(const struct mr_report *report)
-{
-    return report->outcome != MR_OUTCOME_OK && report->outcome != MR_OUTCOME_OVER_BUDGET;
-}
-
 /* Prepares and records one run. It succeeds if there is a report, even of a run that failed. */
 static int run_side(struct cli_session *session, struct cli_side *side, const char *step_name,
                     struct job *job, struct mr_report *report)
@@ -369,7 +364,7 @@ static int run_side(struct cli_session *session, struct cli_side *side, const ch
 
     if (!root || mr_results_parse_report(report, root, NULL) < 0)
         return fail_run(session, job, false);
-    count_run(&session->progress, report, has_failed(report));
+    count_run(&session->progress, report, !mr_run_is_sound(report));
     return CLI_OK;
 }
 
@@ -379,7 +374,7 @@ int cli_session_try(struct cli_session *session, struct cli_side *side, const ch
     MR_CLEANUP(free_job) struct job job = {0};
     const int status = run_side(session, side, step_name, &job, report);
 
-    if (status != CLI_OK || !has_failed(report))
+    if (status != CLI_OK || mr_run_is_sound(report))
         return status;
     if (!failure)
         return fail_run(session, &job, false);
@@ -403,7 +398,7 @@ int cli_session_add_run(struct cli_session *session, struct cli_side *side, cons
     if (status != CLI_OK)
         return status;
 
-    const bool failed = has_failed(&report);
+    const bool failed = !mr_run_is_sound(&report);
 
     session->runner->never_ran |=
         bench->runs.count == 0 &&

@@ -120,9 +120,11 @@ static int fail_nothing_paged_out(const struct mr_disclaim_result *result)
                         mr_units_size(result->owner_memory->owned_pages.scattered).text);
     if (!reason)
         return cli_fail(CLI_FAILED, "nothing was paged out: the selection has no resident page");
-    MR_FOR_EACH(warning, &result->warnings)
-        if (strcmp(warning->code, reason->name) == 0)
-            return cli_fail(CLI_FAILED, "nothing was paged out. %s", warning->message);
+
+    const struct mr_warning *warning = mr_warnings_find(&result->warnings, reason->name);
+
+    if (warning)
+        return cli_fail(CLI_FAILED, "nothing was paged out. %s", warning->message);
     return cli_fail(CLI_FAILED, "nothing was paged out: %s skipped as %s (%s)",
                     mr_units_size(largest).text, reason->name, reason->help);
 }

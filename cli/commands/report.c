@@ -262,14 +262,11 @@ static int write_report(struct replay *replay, const struct mr_runs *runs)
 static bool find_phase(struct mr_moment *moment, const char *name)
 {
     const struct mr_phases *phases = &moment->report->phases;
+    const struct mr_phase *phase = mr_phases_find(phases, name);
 
-    for (size_t i = 0; i < phases->count; i++) {
-        if (strcmp(phases->items[i].name, name) == 0) {
-            moment->phase = i;
-            return true;
-        }
-    }
-    return false;
+    if (phase)
+        moment->phase = (size_t)(phase - phases->items);
+    return phase != NULL;
 }
 
 static int refuse_phase(const struct mr_moment *moment, const char *name, const char *also)

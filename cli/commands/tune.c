@@ -215,7 +215,7 @@ static int measure_candidate(struct request *request, struct cli_session *sessio
                              struct mr_measurement *measured)
 {
     MR_CLEANUP(mr_report_free) struct mr_report report = {0};
-    const char letter = (char)('A' + (candidate - request->tuning.items));
+    const char letter = mr_tuning_letter(&request->tuning, candidate);
     struct mr_phrase failure = {""};
 
     request->side.environment = candidate->environment;

@@ -65,11 +65,10 @@ static void warn_of_missing_phase(struct mr_report *report, const char *name)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer names = {0};
 
-    MR_FOR_EACH(phase, &report->phases) {
-        if (strcmp(phase->name, name) == 0)
-            return;
+    if (mr_phases_find(&report->phases, name))
+        return;
+    MR_FOR_EACH(phase, &report->phases)
         mr_buffer_printf(&names, "%s%s", names.length ? ", " : "", phase->name);
-    }
     mr_warnings_add(&report->warnings, "no_such_phase",
                     "A budget names the phase '%s', but the run has %s%s.", name,
                     names.length ? "only " : "none: --ready, --load and 'mark' begin them",

@@ -14,7 +14,7 @@
 /* A busy program changes its malloc's lists under many walks, which then give no counters. */
 #define COUNTER_COVERAGE_MIN 0.25
 
-static double statistic_of(const struct mr_stats *stats, enum mr_statistic statistic)
+double mr_stats_value(const struct mr_stats *stats, enum mr_statistic statistic)
 {
     const double values[MR_STATISTIC_COUNT] = {
         [MR_MEAN] = (double)stats->mean, [MR_PEAK] = (double)stats->peak,
@@ -106,7 +106,7 @@ double mr_report_figure(const struct mr_report *report, const struct mr_figure *
         return report->score;
 
     const struct mr_stats stats = stats_of(report, figure);
-    return statistic_of(&stats, figure->statistic);
+    return mr_stats_value(&stats, figure->statistic);
 }
 
 double mr_report_bounds(const struct mr_report *report, const struct mr_figure *figure,
@@ -130,13 +130,13 @@ double mr_report_bounds(const struct mr_report *report, const struct mr_figure *
     if (coverage + (adds_unwalked ? footprint->unwalked.area / rss->area : 0) < MR_COVERAGE_MIN)
         return NAN;
     if (adds_unwalked && figure->index != MR_UNKNOWN)
-        *margin = statistic_of(&footprint->unwalked, figure->statistic);
+        *margin = mr_stats_value(&footprint->unwalked, figure->statistic);
     if (follows_rss && figure->statistic == MR_PEAK)
         *margin += (double)mr_bytes_or_zero(footprint->missed_peak);
-    if (!(*margin > MARGIN_IGNORED * statistic_of(rss, figure->statistic)) ||
+    if (!(*margin > MARGIN_IGNORED * mr_stats_value(rss, figure->statistic)) ||
         (figure->statistic != MR_AUC && *margin <= MR_MIB))
         *margin = 0;
-    return statistic_of(&stats, figure->statistic);
+    return mr_stats_value(&stats, figure->statistic);
 }
 
 /* A timeline joins its samples with straight lines, so a few of them look like a steady rise. */

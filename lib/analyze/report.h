@@ -18,6 +18,9 @@ struct mr_stats {
     uint64_t mean, peak, p50, p95, first, last;
 };
 
+/* Returns NaN if it was not measured. */
+double mr_stats_value(const struct mr_stats *stats, enum mr_statistic statistic);
+
 /*
  * The shape of a size: its mean over each of `count` equal steps, which span the run (the last
  * may be cut short). A step in which nothing was measured is MR_ABSENT. There are at least half

@@ -225,16 +225,6 @@ bool mr_metric_adds_to_headline(const struct mr_footprint *footprint, enum mr_me
            stats->mean >= whole / 100;
 }
 
-double mr_stats_size(const struct mr_stats *stats, enum mr_statistic statistic)
-{
-    const uint64_t sizes[MR_STATISTIC_COUNT] = {[MR_MEAN] = stats->mean,
-                                                [MR_P95] = stats->p95,
-                                                [MR_PEAK] = stats->peak,
-                                                [MR_LAST] = stats->last};
-
-    return stats->measured && sizes[statistic] != MR_ABSENT ? (double)sizes[statistic] : NAN;
-}
-
 int mr_partial_percent(const struct mr_stats *stats)
 {
     return stats->measured && stats->coverage < MR_COVERAGE_MIN ? (int)(100 * stats->coverage) : -1;

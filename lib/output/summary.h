@@ -69,9 +69,6 @@ bool mr_metric_has_row(const struct mr_footprint *footprint, enum mr_metric metr
 /* Returns whether RSS and PSS leave the metric out, and it would add 1% or more to them. */
 bool mr_metric_adds_to_headline(const struct mr_footprint *footprint, enum mr_metric metric);
 
-/* Returns the mean, p95, peak or last size, or NaN if it was not measured. */
-double mr_stats_size(const struct mr_stats *stats, enum mr_statistic statistic);
-
 /* Returns the percent of the run that a figure covers, or -1 if that is nearly all or none. */
 int mr_partial_percent(const struct mr_stats *stats);
 struct mr_phrase mr_coverage_note(const struct mr_stats *stats); /* "only 40% measured", or "" */

@@ -15,11 +15,6 @@
 #define PLOT_WIDTH_MAX 60
 #define PLOT_REACH_MAX 0.5 /* an interval beyond this change is cut */
 
-static char letter_of(const struct mr_tuning *tuning, const struct mr_candidate *candidate)
-{
-    return (char)('A' + (candidate - tuning->items));
-}
-
 void mr_tune_put_environment(struct mr_buffer *text, const struct mr_candidate *candidate)
 {
     for (char *const *variable = candidate->environment; *variable; variable++) {
@@ -118,7 +113,7 @@ static void put_table(struct mr_document *doc, const struct mr_tuning *tuning)
     for (size_t i = 0; i < tuning->count; i++) {
         const struct mr_candidate *candidate = &tuning->items[i];
 
-        put_environment_line(doc, mr_phrase("%c  ", letter_of(tuning, candidate)).text,
+        put_environment_line(doc, mr_phrase("%c  ", mr_tuning_letter(tuning, candidate)).text,
                              MR_INK_PLAIN, candidate);
         if (candidate->failure[0])
             mr_doc_indented(doc, MR_INK_WARNING,
@@ -132,7 +127,7 @@ static void put_table(struct mr_document *doc, const struct mr_tuning *tuning)
     mr_cell_amount(doc, MR_UNIT_BYTES, base->mean.base.memory);
     mr_row_end(doc);
     for (size_t i = 0; i < tuning->count; i++)
-        put_candidate(doc, letter_of(tuning, &tuning->items[i]), &tuning->items[i]);
+        put_candidate(doc, mr_tuning_letter(tuning, &tuning->items[i]), &tuning->items[i]);
 }
 
 /* The plot has memory downward, and the change in throughput across. */
@@ -228,7 +223,7 @@ static void put_plot(struct mr_document *doc, const struct mr_tuning *tuning)
             at->confirmation.count > 1 ? &at->confirmation : &at->screening;
 
         if (at->state != MR_CANDIDATE_FAILED)
-            add_point(&plot, (struct point){letter_of(tuning, at), trial->mean.tuned.memory,
+            add_point(&plot, (struct point){mr_tuning_letter(tuning, at), trial->mean.tuned.memory,
                                             trial->speed});
     }
     if (plot.count < 2)
@@ -295,7 +290,7 @@ static void explain_no_advice(struct mr_buffer *text, const struct mr_tuning *tu
         mr_buffer_printf(text,
                          "the runs vary too much to tell. With %c, memory changed by %s and "
                          "throughput by %s. More --max-runs or a longer load would narrow that.",
-                         letter_of(tuning, nearest),
+                         mr_tuning_letter(tuning, nearest),
                          with_interval(nearest->confirmation.memory).text,
                          with_interval(nearest->confirmation.speed).text);
 }
@@ -318,7 +313,7 @@ void mr_output_tune_text(struct mr_buffer *out, const struct mr_style *style,
     mr_doc_warnings(&doc, &tuning->warnings);
     mr_buffer_puts(out, "\n");
     if (best) {
-        mr_buffer_printf(&text, "Recommended: %c. ", letter_of(tuning, best));
+        mr_buffer_printf(&text, "Recommended: %c. ", mr_tuning_letter(tuning, best));
         mr_tune_put_advice(&text, tuning, best);
     } else {
         mr_buffer_puts(&text, "No recommendation: ");

@@ -51,11 +51,7 @@ int mr_trim_find(const struct mr_trim_method **method, const struct mr_process *
 static int read_status(struct mr_status *status, const struct mr_process *process,
                        struct mr_error *error)
 {
-    MR_CLEANUP(mr_closep) int fd = -1;
-
-    if (mr_status_reread(process, &fd, status) < 0)
-        return mr_error_set(error, -ESRCH, "it has exited");
-    return 0;
+    return mr_status_read(process, status) < 0 ? mr_error_set(error, -ESRCH, "it has exited") : 0;
 }
 
 static int trim_and_measure(struct mr_trim_effect *effect, const struct mr_trim_method *method,

@@ -99,4 +99,11 @@ struct mr_candidate *mr_tuning_next(struct mr_tuning *tuning);
 
 const struct mr_candidate *mr_tuning_recommended(const struct mr_tuning *tuning); /* or NULL */
 
+/* Returns the letter by which people know the candidate. */
+static inline char mr_tuning_letter(const struct mr_tuning *tuning,
+                                    const struct mr_candidate *candidate)
+{
+    return (char)('A' + (candidate - tuning->items));
+}
+
 void mr_tuning_free(struct mr_tuning *tuning);

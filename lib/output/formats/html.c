@@ -124,7 +124,7 @@ static void put_size_tiles(struct mr_buffer *out, const struct mr_report *report
     const struct mr_footprint *footprint = &report->footprint;
     const struct mr_stats *headline = &footprint->metrics[mr_headline_metric(report)];
     const double growth = mr_headline_growth(report);
-    const struct mr_phrase last = mr_web_amount(MR_UNIT_BYTES, mr_stats_size(headline, MR_LAST));
+    const struct mr_phrase last = mr_web_amount(MR_UNIT_BYTES, mr_stats_value(headline, MR_LAST));
 
     put_tile(out, "", mr_phrase("Mean %s", mr_headline_name(report)).text,
              mr_amount(MR_UNIT_BYTES, (double)headline->mean), "weighted by time");

@@ -107,7 +107,7 @@ static void fill_report_legend(struct legend *legend, const struct mr_footprint 
 {
     begin_legend(
         legend, "mean", chart->metric,
-        mr_amount(MR_UNIT_BYTES, mr_stats_size(&footprint->metrics[chart->metric], MR_MEAN)));
+        mr_amount(MR_UNIT_BYTES, mr_stats_value(&footprint->metrics[chart->metric], MR_MEAN)));
     for (int i = 0; i < MR_CATEGORY_COUNT; i++)
         if (mr_chart_has_layer(chart, i))
             put_legend_category(legend, i, mr_amount(MR_UNIT_BYTES, means->categories[i]));
@@ -127,10 +127,9 @@ static void put_subtitle(struct mr_buffer *out, const struct mr_report *report,
     const struct mr_stats *headline = &footprint->metrics[mr_headline_metric(report)];
 
     begin_subtitle(out);
-    MR_FOR_EACH(warning, &report->warnings)
-        if (strcmp(warning->code, MR_LARGE_UNKNOWN) == 0 && means->total > 0)
-            mr_buffer_printf(out, "%.0f%% is unknown · ",
-                             floor(100 * means->categories[MR_UNKNOWN] / means->total));
+    if (mr_warnings_find(&report->warnings, MR_LARGE_UNKNOWN) && means->total > 0)
+        mr_buffer_printf(out, "%.0f%% is unknown · ",
+                         floor(100 * means->categories[MR_UNKNOWN] / means->total));
     if (report->most_processes > 1)
         mr_buffer_printf(out, "%s of up to %" PRIu32 " processes",
                          mr_headline_metric(report) == MR_PSS ? "PSS" : "Summed RSS",

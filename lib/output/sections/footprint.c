@@ -41,7 +41,7 @@ static double value_of(const struct mr_report *report, const void *what)
 {
     const struct size *size = what;
 
-    return mr_stats_size(stats_of(report, size), size->statistic);
+    return mr_stats_value(stats_of(report, size), size->statistic);
 }
 
 /* A lone run that failed still shows how far it got. */
@@ -63,7 +63,7 @@ static void put_slope(struct mr_document *doc, const struct mr_stats *stats)
 static void put_stats(struct mr_document *doc, const struct mr_stats *stats)
 {
     for (size_t i = 0; i < MR_COUNT_OF(statistics); i++) {
-        const double bytes = mr_stats_size(stats, statistics[i]);
+        const double bytes = mr_stats_value(stats, statistics[i]);
 
         mr_cell_size(doc, isnan(bytes) ? MR_ABSENT : (uint64_t)fmin(bytes, 0x1p63));
     }
@@ -182,7 +182,7 @@ static void put_category(struct mr_document *doc, const struct mr_runs *runs, st
     MR_CELL(doc, mr_share(mix.categories[size.category], mix.total).text);
     put_spreads(doc, runs, size);
     mr_cell_amount(doc, MR_UNIT_BYTES,
-                   mr_stats_size(&footprint->categories[size.category].swap, MR_MEAN));
+                   mr_stats_value(&footprint->categories[size.category].swap, MR_MEAN));
     mr_row_end(doc);
 }
 
@@ -371,7 +371,7 @@ static void put_process(struct mr_document *doc, const struct mr_top_process *it
     MR_CELL(doc, mr_phrase("pid %d", pid).text, .ink = MR_INK_FAINT);
     mr_cell_amount(doc, MR_UNIT_BYTE_SECONDS, stats->measured ? stats->area : NAN);
     put_stats(doc, stats);
-    mr_cell_amount(doc, MR_UNIT_BYTES, mr_stats_size(&item->process->rss, MR_MEAN));
+    mr_cell_amount(doc, MR_UNIT_BYTES, mr_stats_value(&item->process->rss, MR_MEAN));
     MR_CELL(doc, stats->measured ? mr_units_duration((int64_t)length).text : "-");
     MR_CELL(doc,
             stats->measured ? mr_phrase("%.1f%%", 100 * item->area / fmax(area, 1)).text : "-");
