@@ -143,3 +143,32 @@ struct mr_label mr_origin_label_from(const struct mr_kept_origin *origin, size_t
     append(&label, " via ", mr_frame_label(&origin->stack[origin->blamed]->frame).text);
     return label;
 }
+
+static bool read_alike(const struct mr_kept_origin *a, const struct mr_kept_origin *b, size_t room)
+{
+    const struct mr_label label = mr_origin_label(a);
+    const size_t used = strlen(label.text) + MR_CALLERS_WIDTH_MIN;
+
+    return strcmp(label.text, mr_origin_label(b).text) == 0 &&
+           (used > room || strncmp(mr_origin_callers(a).text, mr_origin_callers(b).text,
+                                   room - strlen(label.text) - strlen(" < ...")) == 0);
+}
+
+size_t mr_origin_choose_lead(const struct mr_kept_origin *site, const struct mr_shown_sites *shown,
+                             size_t room)
+{
+    size_t lead = mr_origin_program_frame(site);
+
+    for (size_t i = 0; i < shown->count; i++) {
+        const struct mr_kept_origin *other = shown->items[i];
+        size_t at = site->blamed, other_at = other->blamed;
+
+        while (at < site->depth && other_at < other->depth &&
+               site->stack[at] == other->stack[other_at++])
+            at++;
+        if (at > lead && at < site->depth &&
+            (mr_origin_program_frame(site) > site->blamed || read_alike(site, other, room)))
+            lead = at;
+    }
+    return lead;
+}

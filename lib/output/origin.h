@@ -30,3 +30,20 @@ struct mr_label mr_origin_callers(const struct mr_kept_origin *origin);
 
 /* "serve at main.c:7 via xmalloc": the place of frame number `lead`, and then the blamed frame. */
 struct mr_label mr_origin_label_from(const struct mr_kept_origin *origin, size_t lead);
+
+/* In less room than this, a site's callers are left out. */
+#define MR_CALLERS_WIDTH_MIN 14
+
+/* The sites of one table. */
+#define MR_SHOWN_SITES_MAX 30
+struct mr_shown_sites {
+    const struct mr_kept_origin *items[MR_SHOWN_SITES_MAX];
+    size_t count;
+};
+
+/*
+ * Sites behind one wrapper would read alike in `room` columns, so each begins with the frame that
+ * tells it apart. Returns the number of that frame.
+ */
+size_t mr_origin_choose_lead(const struct mr_kept_origin *site, const struct mr_shown_sites *shown,
+                             size_t room);

@@ -26,15 +26,13 @@
 #define LIBRARY_WIDTH_MAX 24
 #define CHANGED_LIBRARY_WIDTH 22
 #define CHANGE_WIDTH 12
-#define CALLERS_WIDTH_MIN 14
 #define SPARKLINE_WIDTH_MIN 8
 #define SPARKLINE_WIDTH_MAX 26
 #define DIFFERENCE_ROWS_MAX 12
-#define SITES_MAX 30
 
 static const size_t suspects_max[MR_MARKUP_COUNT] = {3, 5, MR_SUSPECTS_MAX};
 static const size_t libraries_max[MR_MARKUP_COUNT] = {8, 10, 30};
-static const size_t sites_max[MR_MARKUP_COUNT] = {5, 10, SITES_MAX};
+static const size_t sites_max[MR_MARKUP_COUNT] = {5, 10, MR_SHOWN_SITES_MAX};
 static const size_t changes_max[MR_MARKUP_COUNT] = {6, 10, 30};
 
 /* Begins a row with two cells: the origin, which in HTML opens into its stack, and its callers. */
@@ -50,49 +48,13 @@ static void begin_origin_row(struct mr_document *doc, const struct mr_kept_origi
     MR_CELL(doc, callers.text, .is_name = callers.text[0]);
 }
 
-/* The sites of one table. */
-struct shown_sites {
-    const struct mr_kept_origin *items[SITES_MAX];
-    size_t count;
-};
-
-static bool read_alike(const struct mr_kept_origin *a, const struct mr_kept_origin *b, size_t room)
-{
-    const struct mr_label label = mr_origin_label(a);
-    const size_t used = strlen(label.text) + CALLERS_WIDTH_MIN;
-
-    return strcmp(label.text, mr_origin_label(b).text) == 0 &&
-           (used > room || strncmp(mr_origin_callers(a).text, mr_origin_callers(b).text,
-                                   room - strlen(label.text) - strlen(" < ...")) == 0);
-}
-
-/* Sites behind one wrapper would read alike, so each begins with the frame that tells it apart. */
-static size_t choose_lead(const struct mr_kept_origin *site, const struct shown_sites *shown,
-                          size_t room)
-{
-    size_t lead = mr_origin_program_frame(site);
-
-    for (size_t i = 0; i < shown->count; i++) {
-        const struct mr_kept_origin *other = shown->items[i];
-        size_t at = site->blamed, other_at = other->blamed;
-
-        while (at < site->depth && other_at < other->depth &&
-               site->stack[at] == other->stack[other_at++])
-            at++;
-        if (at > lead && at < site->depth &&
-            (mr_origin_program_frame(site) > site->blamed || read_alike(site, other, room)))
-            lead = at;
-    }
-    return lead;
-}
-
 /* Ends a row of text with a site, and the callers that fit. */
 static void end_row_with_site(struct mr_document *doc, const struct mr_kept_origin *site,
-                              const struct shown_sites *shown)
+                              const struct mr_shown_sites *shown)
 {
     if (MR_CELL(doc, "")) {
         const int room = doc->style.columns - doc->cursor;
-        const size_t lead = choose_lead(site, shown, (size_t)MR_MAX(room, 0));
+        const size_t lead = mr_origin_choose_lead(site, shown, (size_t)MR_MAX(room, 0));
         const bool is_plain = lead == site->blamed;
         const struct mr_label label =
             is_plain ? mr_origin_label(site) : mr_origin_label_from(site, lead);
@@ -101,7 +63,7 @@ static void end_row_with_site(struct mr_document *doc, const struct mr_kept_orig
 
         mr_style_cell(doc->out, &doc->style, MR_INK_PLAIN, -MR_MAX(MR_MIN(width, room), 1),
                       label.text);
-        if (callers.text[0] && room - width >= CALLERS_WIDTH_MIN) {
+        if (callers.text[0] && room - width >= MR_CALLERS_WIDTH_MIN) {
             mr_style_put(doc->out, &doc->style, MR_INK_FAINT, " < ");
             mr_style_cell(doc->out, &doc->style, MR_INK_FAINT,
                           -MR_MIN(mr_style_width(callers.text), room - width - 3), callers.text);
@@ -325,7 +287,7 @@ static void put_sites(struct mr_document *doc, const struct mr_allocation_report
     };
     const struct mr_account_reports *sites = &allocations->sites;
     size_t rows = MR_MIN(sites->count, sites_max[doc->markup]);
-    struct shown_sites shown = {0};
+    struct mr_shown_sites shown = {0};
 
     /* Text shows only the live bytes, so a site without any would say nothing. */
     while (doc->markup == MR_TEXT && rows > 0 && sites->items[rows - 1].held[MR_HELD_LIVE] == 0)
@@ -506,7 +468,7 @@ void mr_section_difference(struct mr_document *doc, const struct mr_difference *
         {MR_WORDS, 0, {"site"}},
     };
     const size_t sites = count_changed(&difference->sites, false);
-    struct shown_sites shown = {0};
+    struct mr_shown_sites shown = {0};
 
     begin_library_changes(doc, "live, by library");
     put_library_change(doc, MR_INK_BOLD, "all", &difference->total);
