@@ -15,7 +15,7 @@
 #define PLOT_WIDTH_MAX 60
 #define PLOT_REACH_MAX 0.5 /* an interval beyond this change is cut */
 
-void mr_tune_put_environment(struct mr_buffer *text, const struct mr_candidate *candidate)
+static void put_environment(struct mr_buffer *text, const struct mr_candidate *candidate)
 {
     for (char *const *variable = candidate->environment; *variable; variable++) {
         const int length = (int)strcspn(*variable, "=");
@@ -30,7 +30,7 @@ static void put_environment_line(struct mr_document *doc, const char *prefix, en
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer text = {0};
 
-    mr_tune_put_environment(&text, candidate);
+    put_environment(&text, candidate);
     mr_doc_unwrapped(doc, prefix, ink, mr_buffer_text(&text));
     doc->out->failed |= text.failed;
 }

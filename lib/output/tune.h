@@ -8,11 +8,6 @@ void mr_output_tune_text(struct mr_buffer *out, const struct mr_style *style,
                          const struct mr_tuning *tuning);
 int mr_output_tune_json(struct mr_buffer *out, const struct mr_tuning *tuning); /* 0 or -ENOMEM */
 
-/* The rest is for the two files of the formats. */
-
-/* Appends the candidate's variables for a shell, with spaces between them. */
-void mr_tune_put_environment(struct mr_buffer *text, const struct mr_candidate *candidate);
-
 /* Appends sentences on what the recommended candidate gives, and where that holds. */
 void mr_tune_put_advice(struct mr_buffer *text, const struct mr_tuning *tuning,
                         const struct mr_candidate *candidate);

@@ -4,10 +4,11 @@
  */
 #pragma once
 
+#include <stdio.h>
+
 #include "analyze/report.h"
 #include "base/error.h"
 #include "base/json.h"
-#include <stdio.h>
 
 #define MR_PARSED_SIZE_MAX 0x1p60
 #define MR_PARSED_SECONDS_MAX 1e9

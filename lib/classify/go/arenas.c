@@ -165,10 +165,12 @@ static void add_summaries(struct mr_alloc_scan *scan, uint64_t address)
         mr_alloc_add(scan, levels[i].address, levels[i].capacity * WORD, &tables);
 }
 
-/* The slice is among the small fields. Its first span, in use or not, has an address in an arena.
+/*
+ * Finds `mheap_.allspans`, the list of every mspan. The slice is among the small fields. Its first
+ * span, in use or not, has an address in an arena.
  */
-bool mr_go_find_all_spans(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *anchor,
-                          struct mr_go_slice *all)
+static bool find_all_spans(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *anchor,
+                           struct mr_go_slice *all)
 {
     uint64_t words[SMALL_FIELDS_BYTES / WORD + 1];
     const uint64_t *index = &words[MR_COUNT_OF(words) - 1];
@@ -224,7 +226,7 @@ static bool walk_heap(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *
                         &walk);
     if (walk.span_address != 0)
         mr_alloc_scan_data(scan, visit_variable, &walk);
-    if (mr_go_find_all_spans(scan, anchor, &all))
+    if (find_all_spans(scan, anchor, &all))
         mr_alloc_add(scan, all.address, all.capacity * WORD, &tables);
     return true;
 }
@@ -259,7 +261,7 @@ static void measure(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *an
     struct mr_go_slice all;
 
     if (mr_long_walk_begin(scan->ctx, &detail->walk)) {
-        if (mr_go_find_all_spans(scan, anchor, &all))
+        if (find_all_spans(scan, anchor, &all))
             stacks = mr_go_walk_spans(scan, all);
         mr_long_walk_end(scan->ctx, &detail->walk);
     }

@@ -7,12 +7,6 @@ struct mr_go_slice {
     uint64_t address, length, capacity;
 };
 
-/* arenas.c */
-
-/* Finds `mheap_.allspans`, the list of every mspan. Returns false if it is not there. */
-bool mr_go_find_all_spans(struct mr_alloc_scan *scan, const struct mr_alloc_anchor *anchor,
-                          struct mr_go_slice *all);
-
 /* spans.c */
 
 /*
