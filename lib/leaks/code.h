@@ -7,11 +7,10 @@
 
 struct mr_code_module {
     struct mr_span span;
-    uint64_t bias;
+    uint64_t bias, inode;
 
     /* The rest is private. */
     struct mr_track_module described;
-    uint64_t inode;
     uint64_t dynamic_section;
     struct mr_span frames_segment; /* the one with .eh_frame_hdr */
     uint64_t frames_index;

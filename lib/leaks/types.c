@@ -87,11 +87,14 @@ static uint32_t add_type(struct mr_types *types, uint64_t address)
 
 static uint32_t type_of_pointer(struct mr_types *types, uint64_t address)
 {
-    if (!mr_code_find(types->code, address) ||
-        !MR_RESERVE(&types->numbers, types->numbers.count + 1))
+    const struct mr_code_module *module = mr_code_find(types->code, address);
+
+    if (!module || !MR_RESERVE(&types->numbers, types->numbers.count + 1))
         return MR_TYPE_UNKNOWN;
 
-    const int index = mr_index_add(&types->addresses, &address, sizeof(address), ADDRESSES_MAX);
+    /* Another library may be loaded at the same address later. */
+    const uint64_t key[] = {address, module->inode};
+    const int index = mr_index_add(&types->addresses, key, sizeof(key), ADDRESSES_MAX);
 
     if (index < 0)
         return MR_TYPE_UNKNOWN;
