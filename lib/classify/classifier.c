@@ -123,17 +123,7 @@ void mr_claims_swap(struct mr_claims *a, struct mr_claims *b)
 /* Returns the index of the first resolved claim that ends after `address`. */
 static size_t seek_claim(const struct mr_classify_ctx *ctx, uint64_t address)
 {
-    size_t low = 0;
-
-    for (size_t high = ctx->resolved.count; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-
-        if (ctx->resolved.items[middle].span.end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return MR_SEEK(claim, &ctx->resolved, claim->span.end > address);
 }
 
 bool mr_next_unclaimed(const struct mr_classify_ctx *ctx, struct mr_span *rest, struct mr_span *gap)

@@ -374,11 +374,8 @@ void mr_space_ref_close(struct mr_space_ref *ref)
 static int add_task(void *context, pid_t tid)
 {
     struct mr_tasks *tasks = context;
-    struct mr_task *task = MR_PUSH(tasks);
-    if (!task)
-        return -ENOMEM;
-    *task = (struct mr_task){.tid = tid};
-    return 0;
+
+    return MR_APPEND(tasks, (struct mr_task){.tid = tid});
 }
 
 static int compare_tids(const void *a, const void *b)

@@ -48,12 +48,7 @@ static int compare_pids(const void *a, const void *b)
 
 static int add_process(struct mr_list *list, pid_t pid, pid_t ppid)
 {
-    struct mr_listed *listed = MR_PUSH(list);
-
-    if (!listed)
-        return -ENOMEM;
-    *listed = (struct mr_listed){pid, ppid};
-    return 0;
+    return MR_APPEND(list, (struct mr_listed){pid, ppid});
 }
 
 #ifdef MR_PROCPS_3
@@ -112,22 +107,6 @@ static int compare_parents(const void *left, const void *right)
     return a->ppid != b->ppid ? a->ppid - b->ppid : a->pid - b->pid;
 }
 
-/* Returns the index of the first child of `parent`, in a list that is sorted by parent. */
-static size_t find_first_child(const struct mr_list *all, pid_t parent)
-{
-    size_t low = 0;
-
-    for (size_t high = all->count; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-
-        if (all->items[middle].ppid < parent)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 int mr_list_descendants(struct mr_list *list, pid_t root)
 {
     const pid_t self = getpid();
@@ -143,7 +122,7 @@ int mr_list_descendants(struct mr_list *list, pid_t root)
         const pid_t parent = next == 0 ? root : list->items[next - 1].pid;
 
         /* Ids that were reused while the list was read could make the root its own descendant. */
-        for (size_t i = find_first_child(&all, parent);
+        for (size_t i = MR_SEEK(listed, &all, listed->ppid >= parent);
              i < all.count && all.items[i].ppid == parent; i++)
             if (all.items[i].pid != self && all.items[i].pid != root)
                 list->items[list->count++] = all.items[i];

@@ -35,17 +35,7 @@ int mr_tree_copy_members(const struct mr_tree *tree, struct mr_members *copy)
 /* Returns the index of the first member whose pid is not below `pid`. */
 static size_t seek_member(const struct mr_members *members, pid_t pid)
 {
-    size_t low = 0, high = members->count;
-
-    while (low < high) {
-        const size_t middle = low + (high - low) / 2;
-
-        if (members->items[middle]->process.pid < pid)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return MR_SEEK(member, members, (*member)->process.pid >= pid);
 }
 
 struct mr_member *mr_tree_find(const struct mr_tree *tree, pid_t pid)
@@ -318,10 +308,8 @@ static int save_earlier_children(struct mr_tree *tree)
     MR_FOR_EACH(listed, &tree->scanner.list) {
         if (listed->ppid != tree->self || mr_tree_find(tree, listed->pid))
             continue;
-        struct mr_listed *child = MR_PUSH(&tree->earlier_children);
-        if (!child)
+        if (MR_APPEND(&tree->earlier_children, *listed) < 0)
             return -ENOMEM;
-        *child = *listed;
     }
     return 0;
 }

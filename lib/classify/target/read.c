@@ -66,10 +66,8 @@ static int add_image_pages(const struct mr_space *space, struct mr_span span, st
 
         if (!(piece->flags & MR_MAP_IMAGE))
             continue;
-        struct mr_span *run = MR_PUSH(runs);
-        if (!run)
+        if (MR_APPEND(runs, mr_span_overlap(mr_mapping_span(piece), span)) < 0)
             return -ENOMEM;
-        *run = (struct mr_span){MR_MAX(piece->start, span.start), MR_MIN(piece->end, span.end)};
     }
     mr_spans_merge(runs);
     return 0;

@@ -178,10 +178,7 @@ static void add_to_dense(struct attempt *attempt, const struct mr_mapping *mappi
         return;
     }
     drop_last_if_short(found);
-    last = MR_PUSH(found);
-    if (last)
-        *last = (struct mr_dense_range){run, mr_span_bytes(run)};
-    attempt->failed |= !last;
+    attempt->failed |= MR_APPEND(found, (struct mr_dense_range){run, mr_span_bytes(run)}) < 0;
 }
 
 /* What has been freed once is likely to be freed again, so a dense range never grows back. */

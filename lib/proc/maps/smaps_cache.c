@@ -25,12 +25,9 @@ static bool cache_mapping(struct mr_smaps_cache *cache, const struct mr_mapping 
     /* A scan cannot count lazily freed or huge pages. Huge pages make smaps cheap in any case. */
     if (mapping->lazy_free > 0 || (mapping->flags & MR_MAP_HAS_HUGE))
         return false;
-    struct mr_cached_mapping *entry = MR_PUSH(&cache->anonymous);
-    if (!entry)
-        return false;
-    *entry = (struct mr_cached_mapping){mapping->start, mapping->end, mapping->rss, mapping->swap,
-                                        mapping->flags & ~FIGURE_FLAGS};
-    return true;
+    return MR_APPEND(&cache->anonymous, (struct mr_cached_mapping){
+                                            mapping->start, mapping->end, mapping->rss,
+                                            mapping->swap, mapping->flags & ~FIGURE_FLAGS}) == 0;
 }
 
 bool mr_smaps_cache_fill(struct mr_smaps_cache *cache, const struct mr_space *space)

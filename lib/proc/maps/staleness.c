@@ -58,11 +58,8 @@ static uint64_t read_entry(const struct mr_pagemap *pagemap, uint64_t address)
 
 static bool add_sampled_page(struct mr_staleness *staleness, uint64_t address, uint64_t entry)
 {
-    uint64_t *page = MR_PUSH(&staleness->sampled_pages);
-
-    if (page)
-        *page = address | (entry & MR_PAGE_EXCLUSIVE ? WAS_EXCLUSIVE : 0);
-    return page != NULL;
+    return MR_APPEND(&staleness->sampled_pages,
+                     address | (entry & MR_PAGE_EXCLUSIVE ? WAS_EXCLUSIVE : 0)) == 0;
 }
 
 /*

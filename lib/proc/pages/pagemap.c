@@ -89,8 +89,7 @@ int mr_pagemap_read(const struct mr_pagemap *pagemap, uint64_t address, uint64_t
 
 static int add_run(struct mr_spans *runs, struct mr_span within, uint64_t start, uint64_t end)
 {
-    return mr_spans_append(runs,
-                           (struct mr_span){MR_MAX(start, within.start), MR_MIN(end, within.end)});
+    return mr_spans_append(runs, mr_span_overlap((struct mr_span){start, end}, within));
 }
 
 static int find_by_scan(const struct mr_pagemap *pagemap, struct mr_span span, uint64_t state,
