@@ -82,6 +82,16 @@ function cielab(rgb, vision) {
   return [116 * y - 16, 500 * (x - y), 200 * (y - z)];
 }
 
+// What a reader would have to scroll sideways for: the page, or any of its tables.
+const cutOff = (browser) => browser.evaluate(() => [document.documentElement, ...document.querySelectorAll('.scroll')]
+  .filter((frame) => frame.scrollWidth > frame.clientWidth).map((frame) => frame.closest('section')?.id ?? 'the page'));
+
+const boxesOf = (browser, selector) => browser.evaluate((s) => [...document.querySelectorAll(s)]
+  .map((each) => each.getBoundingClientRect().toJSON()).filter(({width}) => width > 0), selector);
+
+const overlap = (boxes) => boxes.some((a, i) => boxes.slice(0, i)
+  .some((b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom));
+
 async function checkColors(browser) {
   const names = await browser.texts('#legend button');
   const colors = await Promise.all(names.map((name) => colorOf(browser, `path.${name}`, 'fill')));
@@ -152,11 +162,15 @@ const cases = {
     assert.deepEqual(await browser.box('path.heap'), stack);
 
     await browser.open('run.html', {width: 380});
-    assert.equal(await browser.evaluate(() => document.documentElement.scrollWidth), 380);
-    const labels = await browser.evaluate(() => [...document.querySelectorAll('.times text')]
-      .map((text) => text.getBoundingClientRect().toJSON()).filter(({width}) => width > 0));
-    assert.ok(labels.length > 2 && labels.slice(1).every(({left}, i) => left > labels[i].right), 'no labels overlap');
+    assert.deepEqual(await cutOff(browser), []);
+    const labels = await boxesOf(browser, '.times text');
+    assert.ok(labels.length > 2 && !overlap(labels), 'no labels overlap');
     await browser.screenshot('narrow');
+    const titleOfPeak = () => getComputedStyle(document.querySelector('#categories tbody tr').cells[5], '::before').content;
+    assert.equal(await browser.evaluate(titleOfPeak), '"peak "', 'a figure of a stacked table has its title');
+    await browser.send('Emulation.setDeviceMetricsOverride', {width: 1200, height: 1000, deviceScaleFactor: 1, mobile: false});
+    await browser.until(() => !document.querySelector('.stacked'));
+    assert.equal(await browser.evaluate(titleOfPeak), 'none');
 
     for (const [scheme, light] of [['light', true], ['dark', false]]) {
       const isLight = async (...what) => (await colorOf(browser, ...what))[1] > 128;
@@ -204,6 +218,9 @@ const cases = {
     const {x, y} = await plotOf(browser);
     await browser.drag(x(0.45), x(0.55), y);
     assert.deepEqual(await heights('.taken'), [5]);
+
+    await browser.open('run.html', {width: 380});
+    assert.deepEqual(await cutOff(browser), []);
   },
 
   async dayOfRounds(browser) {
@@ -257,6 +274,8 @@ const cases = {
       assert.equal((await browser.texts('#panels .plot')).length, file === 'reports.html' ? 0 : 3);
       await browser.screenshot(file);
     }
+    await browser.open('recordings.html', {width: 380});
+    assert.deepEqual(await cutOff(browser), []);
     await browser.open('recordings.html');
     const values = await valuesAt(browser, 0.45);
     assert.deepEqual([values.rss[2], values.heap[2], values.libraries], ['+40.0 MiB', '+40.0 MiB', ['20.0 MiB', '20.0 MiB', '0 B']]);
@@ -275,6 +294,34 @@ const cases = {
     }
   },
 
+  // The heap jumps at steps 5, 7 and 12. The name of step 7 has no room beside that of step 5.
+  async sequence(browser) {
+    const files = [100, 100, 100, 100, 150, 150, 300, 300, 300, 300, 300, 400].map((heap, i) => {
+      const file = `${String(i + 1).padStart(40, '0')}.jsonl`;
+      fs.writeFileSync(file, story(10, heap));
+      return file;
+    });
+    for (const file of ['steps.html', 'steps.svg']) {
+      run('memrecorder', ['compare', ...files, '--metric', 'heap.mean', '-o', file], 1);
+      await browser.open(file);
+      const [names, dots] = [await boxesOf(browser, '.name.middle'), await boxesOf(browser, 'circle.peak')];
+      const middle = ({left, right}) => (left + right) / 2;
+      assert.equal((await boxesOf(browser, 'g > .under')).length, 3);
+      assert.equal(names.length, 2);
+      assert.ok(Math.abs(middle(names[0]) - middle(dots[4])) < 2, 'a name stands above its step');
+      assert.ok(!overlap(names) && names[1].right <= (await browser.box('svg.chart')).right);
+    }
+    for (const width of [380, 700]) {
+      await browser.open('steps.html', {width});
+      const ticks = await boxesOf(browser, '#sequence .tick');
+      const section = await browser.box('#sequence');
+      assert.equal(ticks.length, 15);
+      assert.ok(ticks.every(({height, left}) => height >= 10 && left > section.left), `the ticks are legible at ${width} px`);
+      assert.ok(!overlap(ticks));
+      assert.deepEqual(await cutOff(browser), []);
+    }
+  },
+
   async names(browser) {
     const name = '</script><!--<b>"\'&amp;\\x1b';
     draw(story(100, 100, name.replace('\\x1b', '\x1b')));
@@ -285,6 +332,20 @@ const cases = {
     assert.ok(Object.values(await valuesAt(browser, 0.5)).flat().includes(name));
     await browser.open('run.svg');
     assert.deepEqual(await browser.texts('.title, parsererror'), [`server ${name}`]);
+  },
+
+  async titles(browser) {
+    draw(recording(10, []).replace('["app"]', `["${'W'.repeat(200)}"]`));
+    await browser.open('run.svg');
+    assert.ok((await browser.box('.title')).right < (await browser.box('.paper')).right, 'a long command fits');
+
+    const copy = `${__dirname}/fixtures/cgroups/jvm-direct`;
+    run('memrecorder', ['--cgroup', copy, '--duration', '100ms', '-o', 'cgroup.jsonl']);
+    draw(fs.readFileSync('cgroup.jsonl'));
+    for (const file of ['run.html', 'run.svg']) {
+      await browser.open(file);
+      assert.deepEqual(await browser.texts('h1, .title'), ['A cgroup'], 'it has no process to be named after');
+    }
   },
 
   // Both sizes are ties, which the script must round as the tables do.
@@ -341,7 +402,16 @@ const cases = {
     await browser.screenshot('owners-dark');
 
     await browser.open('run.html', {width: 380});
-    assert.ok(await browser.evaluate(() => document.documentElement.scrollWidth <= innerWidth), 'it fits a phone');
+    assert.deepEqual(await cutOff(browser), []);
+  },
+
+  async flameColors(browser) {
+    draw(trackedRecording(Array.from({length: 9}, (_, i) => ({stack: [[`f${i}`, `lib${i}.so`]], live: () => (i + 1) * MIB}))));
+    await browser.open('run.html');
+    const [all, ...largestFirst] = await browser.evaluate(() =>
+      [...document.querySelectorAll('#flame button')].map((box) => getComputedStyle(box).color));
+    assert.equal(new Set([all, ...largestFirst.slice(0, 7)]).size, 8);
+    assert.deepEqual(largestFirst.slice(7), [all, all], 'no colour stands for two libraries');
   },
 
   async plainOwners(browser) {

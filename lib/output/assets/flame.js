@@ -45,12 +45,27 @@ function buildFlame({frames, sites, rest}, weight) {
   return root;
 }
 
+/**
+ * The libraries that get a colour of their own: those on the stacks of the most bytes, live or allocated.
+ * @type {(data: FlameData) => string[]}
+ */
+function pickLibraries({frames, sites}) {
+  const totals = [0, 1].map((weight) => sites.reduce((sum, site) => sum + site[weight], 0) || 1);
+  const shares = new Map();
+  for (const [live, allocated, ...stack] of sites) {
+    for (const library of new Set(stack.map((number) => frames[number][1]))) {
+      if (library) shares.set(library, (shares.get(library) ?? 0) + live / totals[0] + allocated / totals[1]);
+    }
+  }
+  return [...shares.keys()].sort((a, b) => shares.get(b) - shares.get(a)).slice(0, FLAME_COLORS);
+}
+
 class Flame {
   /** @param {FlameData} data */
   constructor(data) {
     this.area = byId('flame');
     this.search = /** @type {HTMLInputElement} */ (byId('flame-search'));
-    this.libraries = [...new Set(data.frames.map((frame) => frame[1]))];
+    this.libraries = pickLibraries(data);
     this.root = this.focus = buildFlame(data, 0);
 
     const buttons = [...byId('flames').querySelectorAll('button')];
@@ -109,7 +124,7 @@ class Flame {
 
   /** @type {(box: Box, depth: number, left: number, width: number) => HTMLElement} */
   place = (box, depth, left, width) => {
-    const color = box.library ? this.libraries.indexOf(box.library) % FLAME_COLORS : FLAME_COLORS;
+    const color = this.libraries.includes(box.library) ? this.libraries.indexOf(box.library) : FLAME_COLORS;
     const found = this.search.value ? (this.matches(box) ? ' found' : ' passed') : '';
     const made = element(this.area, 'button', '', `owner${color}${found}`);
     const show = () => (byId('flame-status').textContent = this.describe(box));

@@ -1,4 +1,5 @@
-// The button for the theme, and the helpers of chart.js and flame.js, which follow in one script.
+// The button for the theme, tables on a narrow screen, and the helpers of chart.js and flame.js,
+// which follow in one script.
 
 const SIZE_UNITS = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB'];
 
@@ -56,3 +57,21 @@ byId('theme').addEventListener('click', () => {
   isDark = !isDark;
   document.documentElement.style.colorScheme = isDark ? 'dark' : 'light';
 });
+
+// A table that is wider than its section is stacked: each row wraps, and each figure has its title.
+const tables = [...document.querySelectorAll('table')];
+for (const [heading, ...rows] of tables.map((table) => [...table.rows])) {
+  for (const cell of rows.flatMap((row) => [...row.cells])) {
+    cell.dataset.title = heading.cells[cell.cellIndex]?.textContent?.trim();
+  }
+}
+
+function fitTables() {
+  for (const table of tables) {
+    const frame = /** @type {HTMLElement} */ (table.parentElement);
+    frame.classList.remove('stacked');
+    frame.classList.toggle('stacked', frame.scrollWidth > frame.clientWidth);
+  }
+}
+fitTables();
+addEventListener('resize', fitTables);

@@ -313,8 +313,9 @@ void mr_web_flame_graph(struct mr_buffer *out, const struct mr_allocation_report
                         "<button value='0' aria-pressed='true'>live</button>"
                         "<button value='1' aria-pressed='false'>allocated</button></span></h2>\n"
                         "<div id='flame'></div><p id='flame-status' role='status'></p>\n"
-                        "<p class='note'>Callers are above, and a colour is a library. Click a box "
-                        "to zoom in; the top one, or Escape, shows all.</p>\n");
+                        "<p class='note'>Callers are above. The largest libraries each have a "
+                        "colour, and the rest are grey. Click a box to zoom in; the top one, or "
+                        "Escape, shows all.</p>\n");
     put_data(out, root);
     mr_buffer_puts(out, "</section>\n");
 }

@@ -2,6 +2,7 @@
 #include "output/web/web.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/containers.h"
 #include "base/text.h"
@@ -12,7 +13,8 @@ enum {
     RIGHT = MR_WEB_SEQUENCE_WIDTH - 30,
     TOP = 14,
     BOTTOM = MR_WEB_SEQUENCE_HEIGHT - 26,
-    CHARACTER = 7,
+    CHARACTER = 9, /* of a name, which is bold */
+    MOVE_GAP = 2,
 };
 
 #define LABEL_CHARACTERS 24
@@ -46,7 +48,7 @@ static void put_axes(struct mr_buffer *out, const struct mr_sequence *sequence,
                          x_of(sequence, i), BOTTOM + 18, i + 1);
 }
 
-/* A move is shaded from the step before it, and has the name of its first step if there is room. */
+/* A move is shaded from the step before it, and its first step is named if there is room. */
 static void put_moves(struct mr_buffer *out, const struct mr_sequence *sequence,
                       const struct mr_sequence_series *series)
 {
@@ -54,16 +56,20 @@ static void put_moves(struct mr_buffer *out, const struct mr_sequence *sequence,
 
     MR_FOR_EACH(move, &series->moves) {
         const double from = x_of(sequence, move->first - 1), to = x_of(sequence, move->last);
-        const double x = fmin(from + 4, RIGHT - LABEL_CHARACTERS * CHARACTER / 2.0);
+        const char *name = mr_text_base_name(sequence->steps[move->first].name);
+        const double half = (double)MR_MIN(strlen(name), LABEL_CHARACTERS + 1) * CHARACTER / 2;
+        const double x =
+            fmin(fmax(x_of(sequence, move->first), half), MR_WEB_SEQUENCE_WIDTH - half);
+        const double gap = fmin(MOVE_GAP, (to - from) / 4);
 
         mr_buffer_printf(out, "<rect class='under' x='%.1f' y='%d' width='%.1f' height='%d'/>",
-                         from, TOP, to - from, BOTTOM - TOP);
-        if (x < free_from)
+                         from + gap, TOP, to - from - gap, BOTTOM - TOP);
+        if (x - half < free_from)
             continue;
-        mr_buffer_printf(out, "<text class='name' x='%.1f' y='%d'>", x, TOP - 4);
-        mr_web_text(out, mr_text_base_name(sequence->steps[move->first].name), LABEL_CHARACTERS);
+        mr_buffer_printf(out, "<text class='name middle' x='%.1f' y='%d'>", x, TOP - 6);
+        mr_web_text(out, name, LABEL_CHARACTERS);
         mr_buffer_puts(out, "</text>\n");
-        free_from = x + LABEL_CHARACTERS * CHARACTER / 2.0;
+        free_from = x + half + CHARACTER;
     }
 }
 

@@ -59,8 +59,10 @@ void mr_web_command(struct mr_buffer *out, const struct mr_target *target, size_
 
     for (char **word = target->command; word && *word; word++)
         mr_buffer_printf(&line, "%s%s", word == target->command ? "" : " ", *word);
-    if (line.length == 0)
+    if (line.length == 0 && target->pid > 0)
         mr_buffer_printf(&line, "pid %d", (int)target->pid);
+    else if (line.length == 0)
+        mr_buffer_puts(&line, "A cgroup");
     out->failed |= line.failed;
     mr_web_text(out, mr_buffer_text(&line), most);
 }
