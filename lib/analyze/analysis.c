@@ -120,14 +120,11 @@ static int add_heavy(struct mr_analysis *analysis, const struct mr_heavy *heavy)
     mr_growth_add_heavy(&analysis->growth, analysis->now, heavy);
     mr_cgroup_history_add_walk(&analysis->cgroup, analysis->now, heavy);
 
-    /* A runtime's counters also move while RSS does not. They follow it only across a step. */
-    const double progress = heavy->extra ? analysis->curves.progress : MR_PROGRESS_LINEAR;
-
     if (analysis->phases.count > 1 &&
-        mr_counter_curves_add(&analysis->phase_counters, time_in_phase(analysis), &heavy->counters,
-                              progress) < 0)
+        mr_counter_curves_add(&analysis->phase_counters, time_in_phase(analysis), heavy,
+                              &analysis->phase_curves) < 0)
         return -ENOMEM;
-    return mr_counter_curves_add(&analysis->counters, analysis->now, &heavy->counters, progress);
+    return mr_counter_curves_add(&analysis->counters, analysis->now, heavy, &analysis->curves);
 }
 
 static int add_cgroup(struct mr_analysis *analysis, const struct mr_cgroup_sample *sample)
@@ -228,7 +225,9 @@ static int repeat_samples(const struct mr_analysis *analysis, struct mr_curves *
 static int begin_phase(struct mr_analysis *analysis, const char *name)
 {
     struct mr_phases *phases = &analysis->phases;
+    struct mr_heavy border = analysis->heavy;
 
+    border.counters = analysis->counters.latest;
     if (phases->count == MR_PHASES_MAX) {
         mr_warnings_add(&analysis->warnings, "too_many_phases",
                         "A run has at most %d phases. The last of them goes on to the end.",
@@ -251,8 +250,7 @@ static int begin_phase(struct mr_analysis *analysis, const char *name)
      */
     if (repeat_samples(analysis, &analysis->curves, analysis->now) < 0 ||
         repeat_samples(analysis, &analysis->phase_curves, 0) < 0 ||
-        mr_counter_curves_add(&analysis->phase_counters, 0, &analysis->counters.latest,
-                              MR_PROGRESS_LINEAR) < 0)
+        mr_counter_curves_add(&analysis->phase_counters, 0, &border, &analysis->phase_curves) < 0)
         return -ENOMEM;
     return push_phase(phases, analysis->now, name);
 }

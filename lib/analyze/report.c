@@ -11,8 +11,11 @@
 /* A margin below this share of RSS is ignored, as heavy samples follow RSS no more closely. */
 #define MARGIN_IGNORED 0.02
 
-/* A busy program changes its malloc's lists under many walks, which then give no counters. */
-#define COUNTER_COVERAGE_MIN 0.25
+/*
+ * A counter's gaps come with the load, so they bias its mean. What they leave out must be less than
+ * the default threshold of a gate.
+ */
+#define COUNTER_COVERAGE_MIN 0.95
 
 double mr_stats_value(const struct mr_stats *stats, enum mr_statistic statistic)
 {
@@ -97,10 +100,14 @@ double mr_report_coverage(const struct mr_report *report, const struct mr_figure
     return stats.coverage;
 }
 
+double mr_coverage_needed(const struct mr_figure *figure)
+{
+    return figure->subject == MR_SUBJECT_COUNTER ? COUNTER_COVERAGE_MIN : MR_COVERAGE_MIN;
+}
+
 double mr_report_figure(const struct mr_report *report, const struct mr_figure *figure)
 {
-    if (mr_report_coverage(report, figure) <
-        (figure->subject == MR_SUBJECT_COUNTER ? COUNTER_COVERAGE_MIN : MR_COVERAGE_MIN))
+    if (mr_report_coverage(report, figure) < mr_coverage_needed(figure))
         return NAN;
     if (figure->subject == MR_SUBJECT_SCORE)
         return report->score;
@@ -117,7 +124,7 @@ double mr_report_bounds(const struct mr_report *report, const struct mr_figure *
 
     *margin = 0;
     if (figure->subject == MR_SUBJECT_COUNTER || figure->subject == MR_SUBJECT_WORKING_SET)
-        return coverage < MR_COVERAGE_MIN ? (double)NAN : mr_report_figure(report, figure);
+        return mr_report_figure(report, figure);
     if (figure->subject == MR_SUBJECT_SCORE || !footprint || coverage == 0)
         return mr_report_figure(report, figure);
 

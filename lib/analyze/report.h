@@ -240,9 +240,12 @@ struct mr_report {
     struct mr_warnings warnings;
 };
 
+/* Returns the share of the run that a figure must cover to be a budget or a gate. */
+double mr_coverage_needed(const struct mr_figure *figure);
+
 /*
- * Returns the figure, or NaN if it was not measured or covers less than MR_COVERAGE_MIN of the run.
- * A counter needs only a quarter. A category that had no memory in a classified run is 0.
+ * Returns the figure, or NaN if it was not measured or covers less of the run than it needs.
+ * A category that had no memory in a classified run is 0.
  */
 double mr_report_figure(const struct mr_report *report, const struct mr_figure *figure);
 

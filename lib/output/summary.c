@@ -182,10 +182,10 @@ struct mr_phrase mr_why_unmeasured(const struct mr_runs *runs, const struct mr_f
 
     MR_FOR_EACH(report, runs)
         least = fmin(least, mr_report_coverage(report, figure));
-    if (least <= 0 || least >= MR_COVERAGE_MIN)
+    if (least <= 0 || least >= mr_coverage_needed(figure))
         return mr_phrase("not measured");
     return mr_phrase("measured for only %d%% of the run, and %.0f%% is needed", (int)(100 * least),
-                     100 * MR_COVERAGE_MIN);
+                     100 * mr_coverage_needed(figure));
 }
 
 struct mr_figure mr_figure_of(const char *phase, enum mr_subject subject, int index,

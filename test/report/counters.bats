@@ -73,3 +73,74 @@ write_recording() {
     # The report reads back.
     memrecorder compare report.json report.json >/dev/null
 }
+
+# write_malloc FILE SAMPLE...: each is [milliseconds, MiB in malloc, kind]. The kind "light" has no
+# walk, and "unread" has a walk without the counter. RSS is 20 MiB more.
+write_malloc() {
+    printf '%s\n' "${@:2}" | jq -sc '. as $all
+        | {schema: "memrecorder.recording/1", pid: 7, command: ["app"], launched: false,
+            detail: "full", interval_us: 1000000, unix_seconds: 0, page_bytes: 4096, kernel: "6"},
+        {type: "join", us: 0, slot: 0, pid: 7, name: "app"},
+        (keys[] as $i | .[$i] as [$ms, $mib, $kind] | ($ms * 1000) as $us | ($mib * 1024) as $size
+            | {type: "light", $us, samples: [[0, 0, $size - if $i == 0 then -20480 else $all[$i - 1][1] * 1024 end]]},
+              (select($kind != "light") | {type: "heavy", $us, estimated: ($kind == "estimated"),
+                rss: ($size + 20480), pss: 1, uss: 1, swap: 0, anon_swap: $size,
+                unwalked: (if $kind == "estimated" then $size - 1024 else 0 end),
+                categories: ({libraries: 20480, malloc_arenas: 1024, malloc_large: 0, unknown: 0}
+                    + {(if $kind == "estimated" then "unknown" else "malloc_large" end): ($size - 1024)})}
+                + if $kind == "estimated" then {} else
+                    {counters: {malloc_in_use: [if $kind == "unread" then null else $size end, "malloc_arenas"]}} end),
+              (select($kind == "phase") | {type: "phase", $us, name: "load"})),
+        {type: "end", us: (.[-1][0] * 1000), outcome: "ok", cpu_us: 1}' >"$1"
+}
+
+# assert_no_gate FILE: the mean of malloc_in_use decides nothing, on either side of whole.jsonl.
+assert_no_gate() {
+    memrecorder compare "$1" whole.jsonl --json rise.json >/dev/null || true
+    memrecorder compare whole.jsonl "$1" --json fall.json >/dev/null || true
+    local result
+    for result in rise.json fall.json; do
+        assert_json $result 'all(.metrics[]; .name != "malloc_in_use.mean" or .gate == false)' \
+            'any(.warnings[]; .code == "gate_skipped" and (.message | test("malloc_in_use.mean")))'
+    done
+    run -3 memrecorder compare whole.jsonl "$1" --metric malloc_in_use.mean
+    run -3 memrecorder report "$1" --max malloc_in_use.mean=1G
+    assert_output --regexp '95%.is.needed'
+}
+
+@test "a counter that was not read under the load is no gate and no budget" {
+    write_malloc whole.jsonl '[0, 4]' '[5000, 4]' '[5001, 40]' '[9000, 40]' '[9001, 40]' '[10000, 40]'
+    write_malloc half.jsonl '[0, 4]' '[5000, 4]' '[5001, 40, "unread"]' '[9000, 40, "unread"]' '[9001, 40]' '[10000, 40]'
+    run -0 memrecorder compare half.jsonl whole.jsonl
+    assert_no_gate half.jsonl
+}
+
+@test "a counter's short gap counts by the memory that it held" {
+    write_malloc whole.jsonl '[0, 4]' '[5000, 4]' '[5001, 200]' '[5200, 200]' '[5201, 4]' '[10000, 4]'
+    write_malloc burst.jsonl '[0, 4]' '[5000, 4]' '[5001, 200, "unread"]' '[5200, 200, "unread"]' '[5201, 4]' '[10000, 4]'
+    memrecorder report burst.jsonl --format json >report.json
+    assert_near report.json .counters.malloc_in_use.stats.coverage '9.8 * 4 / (9.8 * 4 + 0.2 * 200)' 1%
+    run -0 memrecorder compare burst.jsonl whole.jsonl
+    assert_no_gate burst.jsonl
+
+    # The same gap hides nothing while the memory is level.
+    write_malloc level.jsonl '[0, 4]' '[5000, 4, "unread"]' '[5200, 4]' '[10000, 4]'
+    run -0 memrecorder report level.jsonl --max malloc_in_use.mean=4M
+    run -1 memrecorder compare level.jsonl whole.jsonl --metric malloc_in_use.mean
+}
+
+@test "a counter does not cover memory that no walk saw" {
+    write_malloc whole.jsonl '[0, 4]' '[1, 40]' '[9999, 40]' '[10000, 4]'
+    write_malloc unseen.jsonl '[0, 4]' '[1, 40, "light"]' '[9999, 40, "light"]' '[10000, 40, "estimated"]' '[10000, 4]'
+    assert_no_gate unseen.jsonl
+}
+
+@test "a counter changes when the light samples did, in the run and in a phase" {
+    local estimate
+    for estimate in '' '[10000, 80, "estimated"]'; do
+        write_malloc run.jsonl '[0, 80]' '[1000, 80, "phase"]' '[9999, 80, "light"]' "$estimate" '[10000, 4]'
+        memrecorder report run.jsonl --format json >report.json
+        assert_near report.json .counters.malloc_in_use.stats.mean_bytes '80 * MiB' 1%
+        assert_near report.json '.phases[1].counters.malloc_in_use.stats.mean_bytes' '80 * MiB' 1%
+    done
+}

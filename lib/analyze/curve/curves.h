@@ -37,6 +37,7 @@ void mr_curves_free(struct mr_curves *curves); /* leaves it zeroed */
 struct mr_counter_curve {
     struct mr_curve curve;
     struct mr_floor floor;
+    struct mr_area memory, memory_read; /* its category's RSS: always, and while it was read */
 };
 
 /* The first MR_COUNTERS_MAX counters that a run has. Zero it to start. */
@@ -44,19 +45,20 @@ struct mr_counter_curves {
     struct mr_counter_list latest;  /* the last sample, with the basis of each last real value */
     struct mr_counter_curve *items; /* in the order of `latest` */
     size_t count, capacity;
+    struct mr_last_heavy last_walk; /* An estimated sample has no counters, and is left out. */
 };
 
-/* These three return 0 or -ENOMEM. */
-int mr_counter_curves_add(struct mr_counter_curves *all, int64_t time,
-                          const struct mr_counter_list *sample, double progress);
+/* These three return 0 or -ENOMEM. `curves` has the light samples of the same run or phase. */
+int mr_counter_curves_add(struct mr_counter_curves *all, int64_t time, const struct mr_heavy *heavy,
+                          const struct mr_curves *curves);
 
 /* Gives `heap_live` the result of a requested collection as its last value. */
 int mr_counter_curves_add_collection(struct mr_counter_curves *all, int64_t time, uint64_t bytes);
 
-/* Fills in the report's list of counters, up to its duration. */
+/* Fills in the report's list of counters, up to its duration. Its footprint must be filled in. */
 int mr_counter_curves_report(const struct mr_counter_curves *all, struct mr_report *report);
 
-/* Fills in the common counters of a run or a phase that lasts until `end`. */
+/* Fills in the common counters of a run or a phase that lasts until `end`, likewise. */
 void mr_counter_curves_report_common(const struct mr_counter_curves *all, int64_t end,
                                      struct mr_footprint *footprint);
 
