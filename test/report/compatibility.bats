@@ -100,6 +100,11 @@ metric_shapes() {
     done
 }
 
+@test "a saved report's counter with gaps is no gate" {
+    run -3 memrecorder compare jvm.json jvm.json --metric malloc_in_use.mean
+    run -0 memrecorder compare tracked.json tracked.json --metric malloc_in_use.mean
+}
+
 @test "a bench file compares as it did" {
     run memrecorder compare bench.json state/api --json now.json
     # The number of runs that would settle a figure is advice, which follows the rule for a verdict.

@@ -58,8 +58,11 @@ static void add_memory(struct mr_counter_curves *all, size_t index, int64_t time
 int mr_counter_curves_add(struct mr_counter_curves *all, int64_t time, const struct mr_heavy *heavy,
                           const struct mr_curves *curves)
 {
-    const double progress = mr_heavy_progress(&all->last_walk, &curves->light_rss.series.area, time,
-                                              heavy->metrics[MR_RSS]);
+    const double of_rss = mr_heavy_progress(&all->last_walk, &curves->light_rss.series.area, time,
+                                            heavy->metrics[MR_RSS]);
+    /* A recording from release 0.1.0, which has no hugetlb, keeps the straight lines that it had.
+     */
+    const double progress = heavy->metrics[MR_HUGETLB] == MR_ABSENT ? MR_PROGRESS_LINEAR : of_rss;
     const struct mr_counter *sampled[MR_COUNTERS_MAX] = {0};
 
     MR_FOR_EACH(counter, &heavy->counters) {

@@ -15,6 +15,7 @@
 
 struct mr_parser {
     bool has_gaps; /* the report warns of them */
+    int64_t interval;
     int result;
     struct mr_error *error;
 };

@@ -58,10 +58,15 @@ static struct mr_stats parse_stats(struct mr_parser *parser, const cJSON *parent
 static void parse_counters(struct mr_parser *parser, const cJSON *counters, int64_t duration,
                            struct mr_footprint *footprint)
 {
+    /* Release 0.1.0 did not warn of a counter's gaps. The short wait for the first walk is none. */
+    const int64_t walked = duration - MR_MIN(parser->interval, duration / 10);
+
     for (size_t i = 0; i < MR_COMMON_COUNTER_COUNT; i++) {
         const cJSON *object = mr_parse_item(counters, mr_common_counter_names[i]);
 
         footprint->counters[i] = parse_stats(parser, object, "stats", duration);
+        if (!mr_parse_item(mr_parse_item(object, "stats"), "coverage"))
+            footprint->counters[i].coverage = coverage_by_time(&footprint->counters[i], walked);
         if (i == MR_HEAP_LIVE)
             footprint->basis = mr_basis_find(mr_parse_string(object, "basis"));
     }
@@ -339,6 +344,7 @@ int mr_results_parse_report(struct mr_report *report, const cJSON *root, struct 
     report->start.pid = report->target.pid;
     report->start.command = report->target.command;
     parse_recorder(&parser, mr_parse_item(root, "recorder"), report);
+    parser.interval = report->start.interval;
     parse_footprint(&parser, root, report->duration, &report->footprint);
     parse_cgroup(&parser, mr_parse_item(root, "cgroup"), report);
     parse_phases(&parser, root, &report->phases);
