@@ -18,6 +18,8 @@
 #include "base/text.h"
 #include "classify/classifier.h"
 
+#define UNUSED_LABELS_BYTES_MAX 300 /* what a warning's message has room for */
+
 enum key {
     CATEGORY,
     LABEL,
@@ -238,33 +240,60 @@ static bool matches(const struct mr_rule *rule, const struct mr_mapping *mapping
            (!rule->name || matches_name(rule->name, mapping->name));
 }
 
-/* Returns true if the rule got any byte. */
-static bool apply_rule(const struct mr_rule *rule, struct mr_classify_ctx *ctx)
+static void apply_rule(const struct mr_rule *rule, struct mr_classify_ctx *ctx)
 {
-    bool used = false;
-
     MR_FOR_EACH(mapping, ctx->space) {
         const struct mr_span span = mr_mapping_span(mapping);
 
-        if (matches(rule, mapping) && mr_unclaimed_bytes(ctx, span) > 0) {
+        if (matches(rule, mapping) && mr_unclaimed_bytes(ctx, span) > 0)
             mr_claim(ctx, span, rule->category, MR_EVIDENCE_RULE, rule->label);
-            used = true;
-        }
     }
     mr_resolve_claims(ctx);
-    return used;
+}
+
+/* Each rule has its own copy of its label, so the address tells two rules of one name apart. */
+static bool is_used(const struct mr_rule *rule, const struct mr_classify_ctx *ctx)
+{
+    MR_FOR_EACH(claim, &ctx->resolved)
+        if (claim->label == rule->label)
+            return true;
+    return false;
+}
+
+/* A result has one warning of each code, so this one names every rule that it has room for. */
+static void warn_of_unused(struct mr_classify_ctx *ctx, const struct mr_rules *rules)
+{
+    MR_CLEANUP(mr_buffer_free) struct mr_buffer labels = {0};
+    size_t listed = 0, more = 0;
+
+    MR_FOR_EACH(rule, rules) {
+        if (is_used(rule, ctx))
+            continue;
+        if (listed > 0 && labels.length + strlen(rule->label) > UNUSED_LABELS_BYTES_MAX)
+            more++;
+        else
+            mr_buffer_printf(&labels, "%s'%s'", listed++ > 0 ? ", " : "", rule->label);
+    }
+    if (more > 0)
+        mr_buffer_printf(&labels, " and %zu more", more);
+    if (listed > 0)
+        mr_classify_warn(ctx, "rule_unused",
+                         "no mapping is left for the rule%s %s: none matches, or those that do "
+                         "were taken before. Compare with /proc/PID/maps",
+                         listed + more > 1 ? "s" : "", mr_buffer_text(&labels));
 }
 
 void mr_apply_rules(struct mr_classify_ctx *ctx, const struct mr_rules *rules, bool only_unknown)
 {
     if (!rules)
         return;
-    MR_FOR_EACH(rule, rules) {
-        /* In a recording, its mapping may come later, or belong to another process. */
-        if (rule->only_unknown == only_unknown && !apply_rule(rule, ctx) && ctx->thorough)
-            mr_classify_warn(ctx, "rule_unused",
-                             "the rule '%s' matches no mapping, or only ones that were taken "
-                             "before it. Compare it with /proc/PID/maps",
-                             rule->label);
-    }
+    MR_FOR_EACH(rule, rules)
+        if (rule->only_unknown == only_unknown)
+            apply_rule(rule, ctx);
+    /*
+     * Those with `only_unknown` are the last to be applied. In a recording, a rule's mapping may
+     * come later, or belong to another process.
+     */
+    if (only_unknown && ctx->thorough)
+        warn_of_unused(ctx, rules);
 }

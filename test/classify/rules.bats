@@ -55,6 +55,27 @@ assert_refused() {
     assert_json snapshot.json 'any(.warnings[]; .code == "rule_unused" and (.message | test("second")))'
 }
 
+@test "every rule that gets nothing is named or counted" {
+    start_subject actor ready stay
+    {
+        rule late heap 'path = /none' 'only_unknown = yes'
+        rule stack heap 'name = [stack]'
+        rule early heap 'path = /none'
+        rule stack heap 'name = [stack]'
+    } >few.ini
+    look --rules few.ini
+    assert_regex "$(json snapshot.json '.warnings[] | select(.code == "rule_unused").message')" \
+        "the rules 'late', 'early', 'stack': "
+
+    local i
+    for i in {100..199}; do
+        rule "rule$i" heap 'path = /none'
+    done >many.ini
+    look --rules many.ini
+    assert_json snapshot.json '.warnings[] | select(.code == "rule_unused").message
+        | endswith("/maps") and ([scan("rule1")] | length) + (capture("and (?<n>[0-9]+) more").n | tonumber) == 100'
+}
+
 @test "only_unknown leaves what is known alone" {
     start_subject actor shared=11M anon=11M ready stay
     rule pool heap 'size = 11M' 'only_unknown = yes' >rules.ini
