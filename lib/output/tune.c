@@ -10,7 +10,7 @@
 
 #define NAME_WIDTH 9
 #define RUNS_WIDTH 5
-#define CHANGE_WIDTH 19 /* "-52.1% (-53 to -51)" */
+#define CHANGE_WIDTH 21 /* " -52.1% (-93 to +151)" */
 #define PLOT_ROWS 8
 #define PLOT_WIDTH_MAX 60
 #define PLOT_REACH_MAX 0.5 /* an interval beyond this change is cut */
@@ -40,13 +40,18 @@ static struct mr_phrase percent(double change)
     return mr_percent_change(change, 1);
 }
 
-/* An interval of ratios is not quite even about its estimate. This gives its longer half. */
-static struct mr_phrase with_margin(const struct mr_document *doc, struct mr_estimate estimate)
+/* An interval of ratios is not even about its estimate, so a cell has both of its ends. */
+static struct mr_phrase with_short_interval(struct mr_estimate estimate)
 {
+    const int decimals = fmax(-estimate.low, estimate.high) < 0.0995 ? 1 : 0;
+    const struct mr_phrase high = estimate.high > 9.99
+                                      ? mr_phrase(">999")
+                                      : mr_phrase("%+.*f", decimals, 100 * estimate.high);
+
     if (!isfinite(estimate.high))
         return percent(estimate.change);
-    return mr_phrase("%s %s %.1f", percent(estimate.change).text, doc->style.unicode ? "±" : "+-",
-                     100 * (estimate.high - estimate.change));
+    return mr_phrase("%s (%+.*f to %s)", percent(estimate.change).text, decimals,
+                     100 * estimate.low, high.text);
 }
 
 static struct mr_phrase with_interval(struct mr_estimate estimate)
@@ -64,8 +69,8 @@ static void put_trial(struct mr_document *doc, const char *name, const struct mr
     MR_CELL(doc, name);
     MR_CELL(doc, mr_phrase("%zu", trial->count).text);
     mr_cell_amount(doc, MR_UNIT_BYTES, trial->mean.tuned.memory);
-    MR_CELL(doc, with_margin(doc, trial->memory).text);
-    MR_CELL(doc, with_margin(doc, trial->speed).text);
+    MR_CELL(doc, with_short_interval(trial->memory).text);
+    MR_CELL(doc, with_short_interval(trial->speed).text);
     MR_CELL(doc, result, .ink = ink);
     mr_row_end(doc);
 }

@@ -45,6 +45,7 @@ result_of() {
     tune '1) echo score 90;;'
     assert_json tune.json '.recommended.environment == {MALLOC_ARENA_MAX: "2"}' \
         "$(result_of 1) | .result == \"too_slow\" and (.score_change + 0.1 | fabs) < 1e-9"
+    grep -qE '^B .* -10.0% \(-10 to -10\) +too slow$' tune.txt
     tune '1) echo score 90;;' --max-slowdown 11%
     assert_json tune.json '.recommended.environment == {MALLOC_ARENA_MAX: "1"}'
 }
@@ -61,6 +62,10 @@ result_of() {
     tune '[12]) echo score $((70 + $(grep -cx "$(cat arenas)" runs) % 2 * 60));;' --max-runs 2
     assert_json tune.json '.recommended == null' "$(result_of 1) | .result == \"unsettled\""
     grep -q '^No recommendation: the runs vary too much' tune.txt
+
+    # Ratios of 1.3 and 0.7 give an interval from a 51st of their mean to 51 times as much.
+    grep -qE '^B again .* -4.6% \(-98 to >999\) +not settled$' tune.txt
+    (($(tail -n +2 tune.txt | wc -L) <= 80))
 }
 
 @test "one that fails requests or its load is out at once" {
