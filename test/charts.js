@@ -348,6 +348,20 @@ const cases = {
     }
   },
 
+  async remedies(browser) {
+    const walks = Array.from({length: 31}, (_, s) => {
+      const size = (20 + 2 * s) * KIB;
+      return {type: 'heavy', s, rss: size, pss: size, runtime: 'native', categories: {malloc_arenas: size},
+        counters: {malloc_in_use: [size, 'malloc_arenas'], malloc_free: [0, 'malloc_arenas']}};
+    });
+    draw(recording(30, walks).replace('["app"]', `["${'W'.repeat(200)}"]`).replace('"launched":false', '"launched":true'));
+    await browser.open('run.svg');
+    assert.ok((await browser.texts('text')).some((text) => text.includes('--track=detail -- WWW')));
+    const paper = await browser.box('.paper');
+    assert.ok((await boxesOf(browser, 'text')).every(({right, bottom}) => right < paper.right && bottom < paper.bottom));
+    await browser.screenshot('remedy');
+  },
+
   // Both sizes are ties, which the script must round as the tables do.
   async noCategories(browser) {
     draw(recording(10, [{type: 'light', s: 4, samples: [[0, 0, 39.25 * KIB]]}, {type: 'light', s: 8, samples: [[0, 0, KIB / 2]]}]));

@@ -29,6 +29,7 @@ enum {
 };
 
 #define TITLE_CHARACTERS 88
+#define REMEDY_CHARACTERS 110
 #define NAME_CHARACTERS 64
 #define WARNING_CHARACTERS 120
 #define PROCESS_CHARACTERS 15
@@ -174,17 +175,18 @@ static void put_processes(struct mr_buffer *out, const struct mr_report *report,
     mr_buffer_puts(out, "</text>\n");
 }
 
-/* Each has one line, and its evidence as a tooltip. */
+/* Each has a line with its evidence as a tooltip, and a line for its remedy. */
 static void put_findings(struct mr_buffer *out, const struct mr_findings *findings, int top)
 {
     MR_FOR_EACH(finding, findings) {
-        mr_buffer_printf(out, "<text x='%d' y='%d'>", MARGIN,
-                         top + (int)(finding - findings->items) * ROW);
+        const int y = top + (int)(finding - findings->items) * 2 * ROW;
+
+        mr_buffer_printf(out, "<text x='%d' y='%d'>", MARGIN, y);
         mr_web_wrap(out, "<title>", finding->message, SIZE_MAX, "</title>");
         mr_web_wrap(out, "<tspan class='name'>", mr_finding_title(finding).text, SIZE_MAX,
-                    "</tspan>");
-        mr_web_wrap(out, "<tspan class='subtitle' dx='8'>", finding->remedy, TITLE_CHARACTERS,
                     "</tspan></text>\n");
+        mr_buffer_printf(out, "<text class='subtitle remedy' x='%d' y='%d'>", MARGIN, y + ROW);
+        mr_web_wrap(out, "", finding->remedy, REMEDY_CHARACTERS, "</text>\n");
     }
 }
 
@@ -204,7 +206,7 @@ void mr_output_report_svg(struct mr_buffer *out, const struct mr_report *report,
 
     const int findings_top = bottom + (is_tree ? ROW : 0);
 
-    begin_picture(out, findings_top + (int)report->findings.count * ROW,
+    begin_picture(out, findings_top + (int)report->findings.count * 2 * ROW,
                   "Resident memory over time, by category");
     mr_web_command(out, &report->target, TITLE_CHARACTERS);
     put_subtitle(out, report, &means);
