@@ -84,7 +84,7 @@ write_malloc() {
         (keys[] as $i | .[$i] as [$ms, $mib, $kind] | ($ms * 1000) as $us | ($mib * 1024) as $size
             | {type: "light", $us, samples: [[0, 0, $size - if $i == 0 then -20480 else $all[$i - 1][1] * 1024 end]]},
               (select($kind != "light") | {type: "heavy", $us, estimated: ($kind == "estimated"),
-                rss: ($size + 20480), pss: 1, uss: 1, swap: 0, anon_swap: $size,
+                rss: ($size + 20480), pss: 1, uss: 1, swap: 0, hugetlb: 0, anon_swap: $size,
                 unwalked: (if $kind == "estimated" then $size - 1024 else 0 end),
                 categories: ({libraries: 20480, malloc_arenas: 1024, malloc_large: 0, unknown: 0}
                     + {(if $kind == "estimated" then "unknown" else "malloc_large" end): ($size - 1024)})}
@@ -143,4 +143,19 @@ assert_no_gate() {
         assert_near report.json .counters.malloc_in_use.stats.mean_bytes '80 * MiB' 1%
         assert_near report.json '.phases[1].counters.malloc_in_use.stats.mean_bytes' '80 * MiB' 1%
     done
+}
+
+@test "the page has a table of the counters, without their families" {
+    write_recording
+    jq -c 'if .type == "end" then {type: "collection", us, heap_live: 7168}, .
+        else del(.counters["nmt.c\(range(1; 200))"]) end' run.jsonl >live.jsonl
+    memrecorder report live.jsonl -o run.html
+    run sed -n "/<section id='counters'/,/<\/section>/{s/<[^>]*>/ /g;p}" run.html
+    assert_output --regexp 'heap_used +25.0 MiB +30.0 MiB +30.0 MiB +30.0 MiB'
+    assert_output --regexp 'heap_live[^M]* 7.0 MiB'
+    assert_output --partial 'The last heap_live is after'
+    refute_output --regexp 'nmt|unread'
+
+    jq -c 'del(.counters)' run.jsonl | memrecorder report - -o bare.html
+    run -1 grep "id='counters'" bare.html
 }

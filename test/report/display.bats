@@ -189,3 +189,16 @@ write_sharers() {
         categories: {unknown: (18 * MiB), libraries: (82 * MiB)}}'
     refute_warning report.json large_unknown
 }
+
+@test "the page gives the command's status only if the command failed" {
+    write_recording 3 1 exit '{rss: (10 * MiB)}'
+    local ending
+    for ending in '"exit_code":143' '"signal":15'; do
+        sed "s/\"exit_code\":0/$ending/" run.jsonl >ended.jsonl
+        run -1 memrecorder report ended.jsonl --max rss.peak=1M --format html
+        assert_output --partial '>over_budget</span>'
+    done
+    sed 's/"exit_code":0/"exit_code":7/; s/"outcome":"ok"/"outcome":"command_failed"/' run.jsonl >failed.jsonl
+    run memrecorder report failed.jsonl --format html
+    assert_output --partial '>command_failed, status 7</span>'
+}

@@ -85,13 +85,16 @@ static void end_charts(struct mr_buffer *out, const struct mr_chart *one,
 
 static void put_outcome(struct mr_buffer *out, const struct mr_report *report)
 {
+    /* Otherwise the status may only be the answer to the recorder's own TERM. */
+    const bool failed = report->outcome == MR_OUTCOME_COMMAND_FAILED;
+
     if (report->outcome == MR_OUTCOME_OK)
         return;
     mr_buffer_printf(out, "<span class='badge regressed'>%s",
                      report->complete ? mr_outcome_names[report->outcome] : "cut off");
-    if (report->target.signal > 0)
+    if (failed && report->target.signal > 0)
         mr_buffer_printf(out, ", signal %d", report->target.signal);
-    else if (report->target.exit_code > 0)
+    else if (failed && report->target.exit_code > 0)
         mr_buffer_printf(out, ", status %d", report->target.exit_code);
     mr_buffer_puts(out, "</span> ");
 }
@@ -199,6 +202,7 @@ void mr_output_report_html(struct mr_buffer *out, const struct mr_report *report
     mr_section_budgets(&doc, &run);
     mr_section_cgroup(&doc, report);
     mr_section_categories(&doc, &run);
+    mr_section_counters(&doc, report);
     mr_section_phases(&doc, &run);
     mr_section_details(&doc, report);
     mr_section_metrics(&doc, &run);

@@ -1,8 +1,9 @@
-/* The tables of a run's sizes: by budget, by metric, by category, by phase and by process. */
+/* The tables of a run's sizes: by budget, metric, category, counter, phase and process. */
 #include "output/sections/sections.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "analyze/compare/runs.h"
 #include "base/clock.h"
@@ -94,7 +95,7 @@ static void begin_size_row(struct mr_document *doc, const struct mr_runs *runs, 
             .swatch = category, .note = mr_coverage_note(&least).text);
 }
 
-/* Begins the row of a phase or a process. Only HTML has room for a note beside its name. */
+/* Begins the row of a counter, a phase or a process. Only HTML has room for a note. */
 static void begin_named_row(struct mr_document *doc, const char *name, const struct mr_stats *stats)
 {
     const struct mr_phrase coverage = mr_coverage_note(stats);
@@ -240,6 +241,38 @@ void mr_section_categories(struct mr_document *doc, const struct mr_runs *runs)
             put_category(doc, runs, (struct size){headline, (int)i, MR_MEAN});
     }
     mr_doc_end_section(doc, "The slope is that of a line through the whole run, warm-up included.");
+}
+
+void mr_section_counters(struct mr_document *doc, const struct mr_report *report)
+{
+    static const struct mr_column columns[] = {
+        {MR_NAMES, 0, {NULL, NULL, "counter"}}, {MR_FIGURES, 0, {NULL, NULL, "mean"}},
+        {MR_FIGURES, 0, {NULL, NULL, "p95"}},   {MR_FIGURES, 0, {NULL, NULL, "peak"}},
+        {MR_FIGURES, 0, {NULL, NULL, "last"}},  {MR_FIGURES, 0, {NULL, NULL, "slope"}},
+    };
+    const struct mr_phrase live =
+        isnan(mr_report_figure(report, &MR_LIVE_HEAP_FIGURE))
+            ? (struct mr_phrase){""}
+            : mr_phrase(" The last heap_live is after %s.", mr_basis_text(report->footprint.basis));
+    size_t rows = 0;
+
+    MR_FOR_EACH(counter, &report->counters) {
+        if (!counter->stats.measured || counter->stats.peak == 0 || strchr(counter->name, '.'))
+            continue;
+        if (rows++ == 0) {
+            mr_doc_section(doc, "counters", "Counters");
+            MR_TABLE(doc, columns);
+        }
+        begin_named_row(doc, counter->name, &counter->stats);
+        put_stats(doc, &counter->stats);
+        mr_row_end(doc);
+    }
+    if (rows > 0)
+        mr_doc_end_section(
+            doc, mr_phrase("These bytes need not be resident%s.%s",
+                           report->most_processes > 1 ? ", and are summed over the processes" : "",
+                           live.text)
+                     .text);
 }
 
 /* A narrow terminal loses the sparkline, then `last`, then `peak`. */

@@ -9,6 +9,9 @@ void mr_section_budgets(struct mr_document *doc, const struct mr_runs *runs);
 void mr_section_metrics(struct mr_document *doc, const struct mr_runs *runs);
 void mr_section_categories(struct mr_document *doc, const struct mr_runs *runs);
 
+/* For HTML: a runtime's counters, without families such as `nmt.*`. */
+void mr_section_counters(struct mr_document *doc, const struct mr_report *report);
+
 /*
  * For text: the metrics, the categories and the counters in one table. Small categories share a
  * row, so that it fits in `lines`.
