@@ -2,8 +2,8 @@
 # shellcheck disable=SC2154
 
 readonly DAEMON_TARGETS=100 DAEMON_WARM_RUNS=500 DAEMON_RESTARTS=${BENCH_RESTARTS:-3000}
-# Idle targets are walked anew in turns, so with many of them any minute has its share of that.
-readonly DAEMON_SECONDS=$WATCHED_SECONDS
+# From the 30th interval on, idle targets are walked anew in turns, and each minute has its share.
+readonly DAEMON_SETTLE_SECONDS=155 DAEMON_SECONDS=$WATCHED_SECONDS
 readonly DAEMON_TIDY_SECONDS=5 # by then the daemon has given back what it freed
 
 # daemon_start NAME COUNT: a daemon with that many targets, and a scrape every 5 s.
@@ -70,7 +70,7 @@ daemon_idle() {
     done
     daemon_start "idle$1" "$1"
     daemon_await target_up -eq "$1"
-    sleep "$SETTLE_SECONDS"
+    sleep $(($1 > 1 ? DAEMON_SETTLE_SECONDS : SETTLE_SECONDS))
 
     samples=$(daemon_samples)
     before=$(cpu-time "$daemon_pid")

@@ -23,7 +23,7 @@
 
 /* Lines wait this long for others, so that a hundred targets cost one disk job, not a hundred. */
 #define BATCH_DELAY (100 * MR_MILLISECOND)
-#define BATCH_BYTES (64 * MR_KIB)
+#define BATCH_BYTES (256 * MR_KIB)
 
 #define PRUNE_PERIOD MR_SECOND
 #define RECOUNT_PERIOD (900 * MR_SECOND) /* finds files that other programs deleted */
@@ -34,7 +34,7 @@ struct message {
     STAILQ_ENTRY(message) link;
     struct daemon_archive_run *run;
     uint32_t segment; /* 0 for the run's end */
-    size_t length;    /* of the lines that follow the struct */
+    struct mr_buffer lines;
 };
 
 STAILQ_HEAD(messages, message);
@@ -79,7 +79,8 @@ struct daemon_archive_run {
     bool paused;
     int64_t retry_at;
     uint64_t errors;
-    struct message end; /* so that ending needs no memory; the disk job then frees the run */
+    struct message *queued; /* its last message, until a disk job takes that */
+    struct message end;     /* so that ending needs no memory; the disk job then frees the run */
 
     /* The disk job writes these. */
     struct daemon_stored_run stored;
@@ -141,8 +142,8 @@ static void write_message(struct disk *disk, const struct message *message)
 {
     struct daemon_stored_run *run = &message->run->stored;
     const bool is_first = message->segment != run->segment;
-    const int result = daemon_store_append(&disk->store, run, message->segment,
-                                           (const char *)(message + 1), message->length);
+    const int result = daemon_store_append(&disk->store, run, message->segment, message->lines.data,
+                                           message->lines.length);
 
     if (result < 0) {
         count_failure(disk, result);
@@ -167,6 +168,7 @@ static void free_message(struct daemon_store *store, struct message *message)
     struct daemon_archive_run *run = message->run;
 
     if (message->segment > 0) {
+        mr_buffer_free(&message->lines);
         free(message);
         return;
     }
@@ -284,6 +286,9 @@ static void start_disk_job(struct daemon_archive *archive, int64_t now)
 {
     struct disk *disk = &archive->disk;
 
+    for (struct message *message = STAILQ_FIRST(&archive->queue); message;
+         message = STAILQ_NEXT(message, link))
+        message->run->queued = NULL;
     STAILQ_CONCAT(&disk->batch, &archive->queue);
     archive->batch_bytes = archive->queue_bytes;
     archive->queue_bytes = 0;
@@ -393,28 +398,41 @@ static size_t unwritten_bytes(const struct daemon_archive *archive)
     return archive->queue_bytes + archive->batch_bytes;
 }
 
+/* A run's lines share a message, so that a disk job writes them with one call. */
+static struct message *open_message(struct daemon_archive_run *run)
+{
+    if (run->queued && run->queued->segment == run->segments.mark.number)
+        return run->queued;
+    run->queued = malloc(sizeof(*run->queued));
+    if (!run->queued)
+        return NULL;
+    *run->queued = (struct message){.run = run, .segment = run->segments.mark.number};
+    STAILQ_INSERT_TAIL(&run->archive->queue, run->queued, link);
+    run->archive->queue_bytes += sizeof(*run->queued);
+    return run->queued;
+}
+
 static int queue_lines(void *context, const char *bytes, size_t length)
 {
     struct daemon_archive_run *run = context;
     struct daemon_archive *archive = run->archive;
     const size_t unwritten = unwritten_bytes(archive);
     const bool fits = unwritten < QUEUE_BYTES_MAX;
-    struct message *message = fits ? malloc(sizeof(*message) + length) : NULL;
+    struct message *message = fits ? open_message(run) : NULL;
 
     if (!fits && !archive->has_logged_slow)
         daemon_log(DAEMON_LOG_ERROR,
                    "the disk of %s is %s behind: recordings pause until it catches up",
                    archive->disk.store.path, mr_units_size(unwritten).text);
     archive->has_logged_slow = !fits || (archive->has_logged_slow && unwritten > 0);
-    if (!message) {
+    if (message)
+        mr_buffer_append(&message->lines, bytes, length);
+    if (!message || message->lines.failed) {
         archive->counts.write_errors++;
         return fits ? -ENOMEM : -ENOBUFS;
     }
-    *message = (struct message){.run = run, .segment = run->segments.mark.number, .length = length};
-    memcpy(message + 1, bytes, length);
-    STAILQ_INSERT_TAIL(&archive->queue, message, link);
     run->size += length;
-    archive->queue_bytes += sizeof(*message) + length;
+    archive->queue_bytes += length;
 
     const int64_t due = archive->queue_bytes >= BATCH_BYTES ? 0 : mr_clock_now() + BATCH_DELAY;
     archive->due = MR_MIN(archive->due, due);

@@ -136,6 +136,8 @@ int mr_classify(struct mr_classify_state *state, const struct mr_space *space,
              layout->malloc.allocator ?: "");
     ctx->space = space;
     result = ctx->out_of_memory ? -ENOMEM : mr_count_usage(ctx, options->join_heap);
+    if (options->thorough && options->rules)
+        mr_rules_warn_of_unused(options->rules, layout);
     return result < 0 ? result : mr_finish_generations(ctx);
 }
 

@@ -252,22 +252,22 @@ static void apply_rule(const struct mr_rule *rule, struct mr_classify_ctx *ctx)
 }
 
 /* Each rule has its own copy of its label, so the address tells two rules of one name apart. */
-static bool is_used(const struct mr_rule *rule, const struct mr_classify_ctx *ctx)
+static bool is_used(const struct mr_rule *rule, const struct mr_layout *layout)
 {
-    MR_FOR_EACH(claim, &ctx->resolved)
-        if (claim->label == rule->label)
+    MR_FOR_EACH(range, &layout->ranges)
+        if (range->label == rule->label)
             return true;
     return false;
 }
 
 /* A result has one warning of each code, so this one names every rule that it has room for. */
-static void warn_of_unused(struct mr_classify_ctx *ctx, const struct mr_rules *rules)
+void mr_rules_warn_of_unused(const struct mr_rules *rules, struct mr_layout *layout)
 {
     MR_CLEANUP(mr_buffer_free) struct mr_buffer labels = {0};
     size_t listed = 0, more = 0;
 
     MR_FOR_EACH(rule, rules) {
-        if (is_used(rule, ctx))
+        if (is_used(rule, layout))
             continue;
         if (listed > 0 && labels.length + strlen(rule->label) > UNUSED_LABELS_BYTES_MAX)
             more++;
@@ -277,10 +277,10 @@ static void warn_of_unused(struct mr_classify_ctx *ctx, const struct mr_rules *r
     if (more > 0)
         mr_buffer_printf(&labels, " and %zu more", more);
     if (listed > 0)
-        mr_classify_warn(ctx, "rule_unused",
-                         "no mapping is left for the rule%s %s: none matches, or those that do "
-                         "were taken before. Compare with /proc/PID/maps",
-                         listed + more > 1 ? "s" : "", mr_buffer_text(&labels));
+        mr_warnings_add(&layout->warnings, "rule_unused",
+                        "no mapping is left for the rule%s %s: none matches, or those that do "
+                        "were taken before. Compare with /proc/PID/maps",
+                        listed + more > 1 ? "s" : "", mr_buffer_text(&labels));
 }
 
 void mr_apply_rules(struct mr_classify_ctx *ctx, const struct mr_rules *rules, bool only_unknown)
@@ -290,10 +290,4 @@ void mr_apply_rules(struct mr_classify_ctx *ctx, const struct mr_rules *rules, b
     MR_FOR_EACH(rule, rules)
         if (rule->only_unknown == only_unknown)
             apply_rule(rule, ctx);
-    /*
-     * Those with `only_unknown` are the last to be applied. In a recording, a rule's mapping may
-     * come later, or belong to another process.
-     */
-    if (only_unknown && ctx->thorough)
-        warn_of_unused(ctx, rules);
 }

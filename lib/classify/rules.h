@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "model/category.h"
-#include "model/space.h"
+#include "model/snapshot.h"
 
 #define MR_RULES_MAX 256 /* each is tried on every mapping of every sample */
 
@@ -26,4 +26,8 @@ struct mr_rules {
 
 /* Appends the file's rules. A file without any is an error. */
 int mr_rules_load(struct mr_rules *rules, const char *path, struct mr_error *error);
+
+/* For a snapshot. In a recording, a rule's mapping may come later. */
+void mr_rules_warn_of_unused(const struct mr_rules *rules, struct mr_layout *layout);
+
 void mr_rules_free(struct mr_rules *rules);

@@ -71,8 +71,7 @@ static struct mr_span part_named(const struct mr_selector *selector, const struc
     case MR_SELECT_PATH:
         return path_matches(selector, range->mapping->name) ? whole : nothing;
     case MR_SELECT_RANGE:
-        return (struct mr_span){MR_MAX(whole.start, selector->range.start),
-                                MR_MIN(whole.end, selector->range.end)};
+        return (struct mr_span)mr_span_overlap(whole, selector->range);
     }
     return nothing;
 }

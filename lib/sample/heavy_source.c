@@ -192,10 +192,13 @@ static int prepare_sample(struct mr_sampler *sampler, enum mr_sample_reason reas
     heavy->began = now;
     sampler->is_free = is_free(sampler, reason);
 
+    /* Hundreds of targets that start together need minutes to pay for their first walks. */
+    const int64_t grace =
+        scheduler->pace.in_group ? SLOW_REUSE_INTERVALS / 2 * scheduler->sampling.interval : 0;
     const struct mr_heavy_request request = {
         .time = now - now % scheduler->sampling.interval,
         .oldest = oldest_reusable(scheduler, REUSE_INTERVALS),
-        .oldest_slow = oldest_reusable(scheduler, SLOW_REUSE_INTERVALS),
+        .oldest_slow = oldest_reusable(scheduler, SLOW_REUSE_INTERVALS) - grace,
         .counts_copies = scheduler->cgroup != NULL,
         .frees_scratch = scheduler->pace.in_group,
         .extra = heavy->extra,

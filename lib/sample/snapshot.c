@@ -203,6 +203,8 @@ static int add_listed(struct mr_snapshot *snapshot, const struct mr_list *list, 
     mr_metrics_clear(metrics);
     if (snapshot->processes.count > 0 && mr_snapshot_sum(snapshot) < 0)
         return mr_error_set_errno(error, -ENOMEM, "cannot add up the processes");
+    if (rules && snapshot->processes.count > 0)
+        mr_rules_warn_of_unused(rules, &snapshot->layout);
 
     /* A file that several processes hold counts once. */
     files->incomplete |= metrics[MR_UNMAPPED_SHMEM] == MR_ABSENT;

@@ -65,14 +65,14 @@ static void add_warnings(struct mr_warnings *sum, const struct mr_process_snapsh
         MR_FOR_EACH(warning, &process->snapshot.layout.warnings) {
             size_t count = 0;
 
-            if (mr_warnings_find(sum, warning->code))
+            /* A rule that matches in one process of the tree is in use. */
+            if (mr_warnings_find(sum, warning->code) || strcmp(warning->code, "rule_unused") == 0)
                 continue;
             MR_FOR_EACH(other, processes)
                 count += mr_warnings_find(&other->snapshot.layout.warnings, warning->code) != NULL;
-            /* A rule that matches in one process of the tree is in use. */
             if (count == processes->count)
                 mr_warnings_add(sum, warning->code, "%s", warning->message);
-            else if (strcmp(warning->code, "rule_unused") != 0)
+            else
                 mr_warnings_add(sum, warning->code, "in %zu of %zu processes, such as %d (%s): %s",
                                 count, processes->count, (int)process->snapshot.target.pid,
                                 process->name, warning->message);

@@ -194,8 +194,9 @@ const struct mr_setting mr_settings_table[] = {
      .manual = "What is measured each interval. A light sample reads the kernel's totals, many "
                "times an interval. A heavy one walks the pages.\n"
                "`auto` walks and classifies if those totals show that the target changed, within "
-               "--cpu-budget. Otherwise the last result is reused, for 10 intervals at most. From "
-               "Linux 6.16 a walk may leave out the pages that the totals account for.\n"
+               "--cpu-budget. Otherwise the last result is reused, for 10 intervals at most, or 60 "
+               "while the process does not run. A walk may leave out the pages that the totals "
+               "account for.\n"
                "`full` reads `smaps_rollup` and `smaps` and classifies, unconditionally.\n"
                "`rollup` gives totals and no categories.\n"
                "`light` takes no heavy sample.\n",
@@ -387,7 +388,8 @@ const struct mr_setting mr_settings_table[] = {
                "`heap_live` alone is `heap_live.last`. The statistic is `mean`, `peak`, "
                "`p50`, `p95`, `last`, `auc` (byte-seconds) or `growth` (bytes a second). A figure "
                "above its limit gives exit status 1 and the outcome `over_budget`. One that was "
-               "measured for less than 90% of the run gives exit status 3. Every budget fails in a "
+               "measured for less than 90% of the run, or a counter for less than 95%, gives "
+               "exit status 3. Every budget fails in a "
                "run that failed or was cut off."},
 
     {.flag = "rules", .key = "rules",

@@ -88,6 +88,11 @@ kernel_sum() {
     memrecorder snapshot --pid "$SUBJECT" --children --rules rules.conf --json snapshot.json
     assert_json snapshot.json '.categories.heap.rss_bytes == 2 * MiB'
     refute_warning snapshot.json rule_unused
+
+    printf '%s\n' '[rule nowhere]' 'category = heap' 'path = /none' >>rules.conf
+    memrecorder snapshot --pid "$SUBJECT" --children --rules rules.conf --json snapshot.json
+    assert_json snapshot.json \
+        '.warnings[] | select(.code == "rule_unused").message | contains("the rule \u0027nowhere\u0027:")'
 }
 
 @test "--children is refused for a saved file" {

@@ -60,8 +60,7 @@ int mr_counter_curves_add(struct mr_counter_curves *all, int64_t time, const str
 {
     const double of_rss = mr_heavy_progress(&all->last_walk, &curves->light_rss.series.area, time,
                                             heavy->metrics[MR_RSS]);
-    /* A recording from release 0.1.0, which has no hugetlb, keeps the straight lines that it had.
-     */
+    /* A recording of release 0.1.0, which has no hugetlb, must give the figures that it gave. */
     const double progress = heavy->metrics[MR_HUGETLB] == MR_ABSENT ? MR_PROGRESS_LINEAR : of_rss;
     const struct mr_counter *sampled[MR_COUNTERS_MAX] = {0};
 

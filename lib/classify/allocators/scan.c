@@ -118,8 +118,7 @@ bool mr_alloc_scan_words(struct mr_alloc_scan *scan, struct mr_span span,
         if (!mr_find_readable_pages(ctx, window, &runs))
             continue;
         MR_FOR_EACH(run, &runs) {
-            const struct mr_span part = {MR_MAX(run->start, window.start),
-                                         MR_MIN(run->end, window.end)};
+            const struct mr_span part = mr_span_overlap(*run, window);
 
             if (scan_run(scan, part, visit, context))
                 return true;

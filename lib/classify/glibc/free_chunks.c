@@ -50,8 +50,7 @@ static uint64_t resident_bytes(const struct mr_classify_ctx *ctx, struct mr_span
     for (size_t i = mr_space_seek(space, span.start);
          i < space->count && space->items[i].start < span.end; i++) {
         const struct mr_mapping *mapping = &space->items[i];
-        const struct mr_span part = {MR_MAX(span.start, mapping->start),
-                                     MR_MIN(span.end, mapping->end)};
+        const struct mr_span part = mr_span_overlap(span, mr_mapping_span(mapping));
 
         if ((mapping->flags & spared) || mapping->rss == 0)
             continue;

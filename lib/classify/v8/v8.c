@@ -87,8 +87,7 @@ static void claim_chunks(struct claimer *claimer, struct mr_span rest,
             claimer->next++;
             continue;
         }
-        const struct mr_span span = {MR_MAX(rest.start, mr_v8_chunk_span(chunk).start),
-                                     MR_MIN(rest.end, mr_v8_chunk_span(chunk).end)};
+        const struct mr_span span = mr_span_overlap(rest, mr_v8_chunk_span(chunk));
         if (rest.start < span.start)
             extend_claim(claimer, (struct mr_span){rest.start, span.start}, plain);
         extend_claim(claimer, span, &by_chunk[chunk->kind]);

@@ -202,8 +202,7 @@ static void scan_range(struct scan *scan, struct mr_span rest)
 {
     for (; scan->next_listed < scan->owner->listed.count && !scan->failure; scan->next_listed++) {
         const struct mr_owner_extent *listed = &scan->owner->listed.items[scan->next_listed];
-        const struct mr_span part = {MR_MAX(listed->span.start, rest.start),
-                                     MR_MIN(listed->span.end, rest.end)};
+        const struct mr_span part = mr_span_overlap(listed->span, rest);
 
         if (part.start < part.end) {
             search_trailers(scan, (struct mr_span){rest.start, part.start});
