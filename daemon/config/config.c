@@ -293,7 +293,7 @@ static void describe_target(struct mr_buffer *out, const struct daemon_target_co
 
     mr_setting_list_init(&keys, daemon_target_keys, "[target]");
     if (target->match.kind == DAEMON_BY_CONTAINER)
-        mr_buffer_puts(out, "containers: each is a target of its own\n");
+        mr_buffer_puts(out, "containers: each is a target of its own, ");
     else
         mr_buffer_printf(out, "target %s: ", target->name);
     for (size_t line = MR_CHECK_MATCH; line < MR_COUNT_OF(line_starts); line++) {

@@ -108,10 +108,10 @@ static struct outcome check_counters(const struct subject *subject)
 {
     (void)subject;
     if (mr_kernel_totals_are_exact())
-        return ok("Light samples are exact, and can spare a heavy one most of its walk.");
+        return ok("Light samples are exact, and so are the walks that rely on them.");
     return limited("approximate_counters",
                    "Light samples are off by some pages for each thread or CPU until a heavy one "
-                   "corrects them, and every heavy one walks all pages.",
+                   "corrects them, and a partial walk may miss a small loss of pages.",
                    "Linux 6.16 has exact counters.");
 }
 

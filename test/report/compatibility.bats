@@ -35,7 +35,7 @@ assert_kept() {
 
 flags() {
     local command
-    for command in record report snapshot disclaim trim bench compare mark doctor; do
+    for command in record report snapshot top disclaim cold trim bench compare tune leaks mark doctor; do
         memrecorder "$command" --help | flags_in "$command"
     done
     memrecorderd --help | flags_in memrecorderd
@@ -141,6 +141,7 @@ interval = 100ms"
     await_metric 'heavy_samples_total api' '> 0'
     wait_until compgen -G 'state/api/000002-*/000001.jsonl'
     scrape | metric_shapes | assert_kept metric-shapes.txt
+    scrape | metric_shapes | assert_kept "$ROOT/test/fixtures/release-0.2/metric-shapes.txt"
     stop_daemon
     diff -r "$ROOT"/test/fixtures/release-0.1/state/api/000001-* state/api/000001-*
 }
@@ -149,4 +150,24 @@ interval = 100ms"
     flags | assert_kept flags.txt
     schema_names | assert_kept json-names.txt
     metric_names | assert_kept metrics.txt
+}
+
+@test "what release 0.2 stored gives the same figures, and its names are still there" {
+    local name
+    cp "$ROOT"/test/fixtures/release-0.2/* .
+    for name in jvm tree tracked rounds killed; do
+        memrecorder report "$name.jsonl" --format json >now.json
+        assert_holds "$name.json" now.json 'del(.findings[] | .message, .advice)'
+        diff <(memrecorder report "$name.json" --format bencher) \
+            <(memrecorder report "$name.jsonl" --format bencher)
+    done
+    run memrecorder compare bench.json tracked.json --json now.json
+    assert_holds comparison.json now.json 'del(.metrics[].more_runs)'
+    run -0 memrecorderd --config memrecorderd.conf --check
+    assert_output --regexp 'stalls of up to 0.7%, pauses of up to 35 ms.*containers: each'
+
+    flags | assert_kept flags.txt
+    schema_names | assert_kept json-names.txt
+    metric_names | assert_kept metrics.txt
+    memrecorder report jvm.jsonl --format csv | sed -n '1s/,/\n/gp' | assert_kept columns.txt
 }
