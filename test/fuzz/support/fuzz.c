@@ -3,9 +3,12 @@
 #include <errno.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #include "base/json.h"
 #include "base/text.h"
+
+#define SHORT_PIECES_MAX 128
 
 struct mr_error fuzz_refusal;
 
@@ -41,18 +44,38 @@ const char *fuzz_file(const void *data, size_t size)
     return path;
 }
 
-const char *fuzz_next_file(const uint8_t **data, size_t *size)
+size_t fuzz_next_part(const uint8_t **data, size_t *size)
 {
-    if (*size == 0)
-        return NULL;
-
     const uint8_t *feed = memchr(*data, '\f', *size);
     const size_t length = feed ? (size_t)(feed - *data) : *size;
-    const char *path = fuzz_file(*data, length);
 
     *data += length + (feed != NULL);
     *size -= length + (feed != NULL);
-    return path;
+    return length;
+}
+
+const char *fuzz_next_file(const uint8_t **data, size_t *size)
+{
+    const uint8_t *file = *data;
+
+    return *size == 0 ? NULL : fuzz_file(file, fuzz_next_part(data, size));
+}
+
+/* A socket holds a few hundred packets, so only the first pieces are short. */
+int fuzz_socket(const uint8_t *data, size_t size, size_t piece)
+{
+    static int peer = -1;
+    int ends[2];
+
+    assert(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
+    mr_closep(&peer);
+    peer = ends[1];
+    for (size_t at = 0, count = 0, length; at < size; at += length, count++) {
+        length = MR_MIN(size - at, count < SHORT_PIECES_MAX ? piece : FUZZ_WHOLE);
+        assert(write(peer, data + at, length) == (ssize_t)length);
+    }
+    assert(shutdown(peer, SHUT_WR) == 0);
+    return ends[0];
 }
 
 bool fuzz_accepted(int result, const struct mr_error *error)

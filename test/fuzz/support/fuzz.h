@@ -23,6 +23,14 @@ const char *fuzz_file(const void *data, size_t size);
 
 /* One input may hold several files, with form feeds between. Gives the next one's path, or NULL. */
 const char *fuzz_next_file(const uint8_t **data, size_t *size);
+size_t fuzz_next_part(const uint8_t **data, size_t *size); /* skips it, and returns its length */
+
+/*
+ * One end of a socket pair, for the caller to close. It gives these bytes, `piece` at a read, and
+ * then the end of the stream. It takes what is sent to it, until the next call.
+ */
+int fuzz_socket(const uint8_t *data, size_t size, size_t piece);
+#define FUZZ_WHOLE 4096 /* the longest piece that a client reads at once */
 
 /* Whether `result` is a success. A failure must have left its cause in `error`. */
 bool fuzz_accepted(int result, const struct mr_error *error);

@@ -7,6 +7,8 @@
 #define OBJECTS_BYTES MR_MIB
 #define MAPPINGS UINT64_C(0x7e0000000000)
 
+void (*image_examine)(struct fake_target *target);
+
 uint64_t image_put(struct image *image, uint64_t address, const uint64_t *words, size_t count)
 {
     assert(MR_RESERVE(&image->places, image->places.count + count));
@@ -206,6 +208,8 @@ static void check_patched(const struct image_kind *kind, const uint8_t *data, si
     classify(image.target, true);
     fuzz_check_snapshot(&image.target->space, &image.target->layout);
     count_blocks(image.target);
+    if (image_examine)
+        image_examine(image.target);
 }
 
 static int lowest_free_descriptor(void)

@@ -31,6 +31,9 @@ struct image_kind {
     void (*check)(const struct fake_target *target);
 };
 
+/* If a harness sets this, it is called for each patched image, after the last classification. */
+extern void (*image_examine)(struct fake_target *target);
+
 /* The first byte picks a kind, and patches follow. Without them, every kind is checked. */
 void image_fuzz(const struct image_kind *kinds, size_t count, const uint8_t *data, size_t size);
 

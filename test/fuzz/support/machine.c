@@ -11,7 +11,7 @@
 #include "classify/rules.h"
 #include "fuzz.h"
 #include "track/shared.h"
-#include "track/symbols.h"
+#include "track/symbols/internal.h"
 
 /* glibc's regcomp() takes time and memory that multiply with each repetition. */
 #define REPETITIONS_MAX 4
@@ -22,6 +22,7 @@ bool fuzz_reads_rules;
 __typeof__(regcomp) __wrap_regcomp, __real_regcomp;
 __typeof__(getpwnam_r) __wrap_getpwnam_r;
 __typeof__(mr_symbols_add) __wrap_mr_symbols_add;
+__typeof__(mr_symbols_demangle) __wrap_mr_symbols_demangle;
 __typeof__(nanosleep) __wrap_nanosleep;
 __typeof__(mr_rules_load) __wrap_mr_rules_load, __real_mr_rules_load;
 
@@ -72,5 +73,15 @@ int __wrap_mr_symbols_add(struct mr_symbols *symbols, const struct mr_process *p
     (void)symbols, (void)process;
     assert(strlen(name->path) < MR_TRACK_MAX_PATH && name->build_id_size <= MR_TRACK_MAX_BUILD_ID);
     return -E2BIG;
+}
+
+/* As the sandbox would, which is not started. */
+const char *__wrap_mr_symbols_demangle(struct mr_symbols *symbols, const char *symbol)
+{
+    static char name[MR_DEMANGLED_BYTES];
+
+    (void)symbols;
+    mr_demangle(symbol, name);
+    return name;
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
