@@ -34,6 +34,8 @@ static struct mr_counts_file *map_counts(int fd)
         .slab_count = 2,
         .site_count = 2,
         .mapping_count = 2,
+        .name_count = 2,
+        .untracked_count = 1,
     };
     counts->modules[1] = (struct mr_track_module){.path = "/lib/libfoo.so"};
     counts->modules[2] = (struct mr_track_module){.path = "/bin/app"};
@@ -45,6 +47,10 @@ static struct mr_counts_file *map_counts(int fd)
         counts->mappings[i] =
             (struct mr_track_mapping){0x5000 - i * 0x2000U, 0x6000 - i * 0x2000U, 1, 0};
     }
+    counts->stacks[1].frames[counts->stacks[1].depth++] = mr_track_frame(MR_TRACK_NAMED, 0);
+    counts->names[0] = (struct mr_track_name){0, MR_LANGUAGE_JAVA, 7, "App.main", "App.java"};
+    counts->names[1] = (struct mr_track_name){mr_track_frame(1, 0x1001), .function = "foo"};
+    counts->untracked[0] = (struct mr_track_untracked){MR_UNTRACKED_STATIC, 1, "busybox"};
     return counts;
 }
 
@@ -53,10 +59,13 @@ static void apply(struct mr_counts_file *counts, const struct patch *patch)
     static const struct {
         size_t offset, words;
     } tables[] = {
-        {AT(header), 13},         {AT(header.module_count), 8}, {AT(modules[1]), 12},
-        {AT(modules[2].path), 2}, {AT(slabs[0].owners), 12},    {AT(slabs[1].owners), 12},
-        {AT(stacks[0]), 4},       {AT(stacks[1]), 4},           {AT(sites), 12},
-        {AT(mappings), 9},
+        {AT(header), 16},          {AT(header.module_count), 8},
+        {AT(modules[1]), 12},      {AT(modules[2].path), 2},
+        {AT(slabs[0].owners), 12}, {AT(slabs[1].owners), 12},
+        {AT(stacks[0]), 4},        {AT(stacks[1]), 5},
+        {AT(sites), 12},           {AT(mappings), 9},
+        {AT(names[0]), 4},         {AT(names[1]), 4},
+        {AT(untracked), 5},
     };
     const size_t table = patch->place % MR_COUNT_OF(tables);
     char *at = (char *)counts + tables[table].offset +
@@ -75,13 +84,25 @@ static void check_copy(const struct mr_counts_copy *state)
     MR_FOR_EACH(stack, &state->stacks) {
         assert(stack->owner < state->modules.count && stack->depth <= MR_TRACK_MAX_FRAMES);
         for (size_t i = 0; i < stack->depth; i++)
-            assert(mr_track_frame_module(stack->frames[i]) < state->modules.count);
+            assert(mr_track_frame_module(stack->frames[i]) == MR_TRACK_NAMED
+                       ? mr_track_frame_address(stack->frames[i]) < state->names.count
+                       : mr_track_frame_module(stack->frames[i]) < state->modules.count);
     }
+    MR_FOR_EACH(name, &state->names)
+        assert(name->language < MR_LANGUAGE_COUNT && !name->function[sizeof(name->function) - 1]);
     MR_FOR_EACH(mapping, &state->mappings) {
         assert(mapping->start >= floor && mapping->end > mapping->start);
         assert(mapping->owner < state->modules.count);
         floor = mapping->end;
     }
+}
+
+static void check_untracked(const struct mr_aggregate_part *part)
+{
+    struct mr_track_untracked entries[MR_TRACK_MAX_UNTRACKED];
+
+    for (size_t i = mr_counts_read_untracked(&part->file, &part->copy.header, entries); i-- > 0;)
+        assert(memchr(entries[i].name, '\0', sizeof(entries[i].name)));
 }
 
 static void sample(struct mr_aggregate *aggregate, struct mr_aggregate_part *part,
@@ -90,6 +111,7 @@ static void sample(struct mr_aggregate *aggregate, struct mr_aggregate_part *par
     stream->time += 1000;
     mr_aggregate_send_part(aggregate, part, NULL, naming, stream);
     check_copy(&part->copy);
+    check_untracked(part);
 }
 
 static void record(struct mr_sink sink, const uint8_t *data, size_t size)

@@ -2,7 +2,9 @@
 #include <errno.h>
 
 #include "classify/target/read.h"
+#include "proc/sandbox.h"
 #include "support/fuzz.h"
+#include "track/symbols/internal.h"
 #include "track/unwind/dynamic.h"
 
 #define BASE UINT64_C(0x7f0000000000)
@@ -78,9 +80,76 @@ static void read_loaded(struct memory memory)
     assert(mr_loaded_find_symbols(&target, &module, symbols, MR_COUNT_OF(symbols)) <= 2);
 }
 
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
+__typeof__(mr_sandbox_child_send) __wrap_mr_sandbox_child_send;
+__typeof__(mr_sandbox_child_receive) __wrap_mr_sandbox_child_receive;
+
+void __wrap_mr_sandbox_child_send(int socket_fd, const void *bytes, size_t size)
+{
+    (void)socket_fd;
+    assert(size <= MR_READER_REPLY_HEAD + PATH_MAX && ((const char *)bytes)[size - 1] == '\0');
+}
+
+/* The input's descriptor stands for the socket, and is given for every path that is asked for. */
+void __wrap_mr_sandbox_child_receive(int socket_fd, void *bytes, size_t size, int *fd)
+{
+    memset(bytes, 0, size);
+    *fd = dup(socket_fd);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+static void name_symbols(Elf *elf, unsigned type)
+{
+    struct mr_functions functions = {0};
+    uint64_t bytes_left = MR_MIB;
+    char name[MR_DEMANGLED_BYTES];
+
+    (void)mr_functions_read(&functions, elf, type, &bytes_left);
+    assert(bytes_left <= MR_MIB);
+    MR_FOR_EACH(extent, &functions.extents) {
+        const char *symbol = mr_functions_find(&functions, extent->start);
+
+        assert(symbol && symbol[0]);
+        mr_demangle(symbol, name);
+        assert(memchr(name, '\0', sizeof(name)));
+    }
+    free(functions.extents.items);
+}
+
+static void free_file(struct mr_elf_file *file)
+{
+    if (file->elf)
+        free(file->folder);
+    elf_end(file->elf);
+}
+
+/* What the sandbox does with a file, short of its DWARF. */
+static void read_as_sandbox(int fd, const char *build_id)
+{
+    const struct mr_symbols_file wanted = {"/module", (const void *)build_id, strlen(build_id), 0};
+    struct mr_debug_files files;
+    struct mr_go_table go = {0};
+    uint64_t bytes_left = MR_MIB;
+
+    if (mr_debug_files_open(&files, fd, &wanted) < 0)
+        return;
+    name_symbols(files.program.elf, SHT_SYMTAB);
+    name_symbols(files.program.elf, SHT_DYNSYM);
+    mr_go_table_read(&go, files.program.elf, &bytes_left);
+    assert(!go.bytes || go.size <= MR_MIB - bytes_left);
+    mr_debug_files_close_descriptors(&files);
+    free_file(&files.program);
+    free_file(&files.debug);
+    free_file(&files.common);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     read_file(fuzz_fd(data, size));
     read_loaded((struct memory){data, size});
+    if (mr_libdw_load() && elf_version(EV_CURRENT) != EV_NONE) {
+        read_as_sandbox(fuzz_fd(data, size), "");
+        read_as_sandbox(fuzz_fd(data, size), "seed");
+    }
     return 0;
 }

@@ -34,12 +34,14 @@ static void describe_runtimes(struct mr_runtimes *runtimes, uint8_t choice)
 {
     struct mr_java *java = &runtimes->java;
 
-    java->stage = JAVA_READY;
+    /* With the top bit, the walk itself reads where the interpreter and the code heaps are. */
+    java->stage = choice & 128 ? 0 : JAVA_READY;
+    java->symbols[MR_VMSTRUCTS] = 8;
     java->skips_zero_bytes = choice & 1;
     java->interpreter = (struct mr_code_range){0, 128};
     java->heaps[java->heap_count++] = (struct mr_java_code_heap){{128, UINT64_MAX}, 0, 6};
     for (size_t i = 0; i < MR_JAVA_FIELDS_MAX; i++)
-        java->fields[i] = (struct mr_vm_field){i != choice / 2U, 8 * i};
+        java->fields[i] = (struct mr_vm_field){i != choice % 128U / 2, 8 * i};
     runtimes->python.version = 8 + choice % 8U;
     runtimes->python.kind_shift = 2;
     for (uint32_t i = 0; i < MR_PYTHON_OFFSETS_MAX; i++)

@@ -7,12 +7,13 @@
 #define DATA (LIBRARY + FAKE_PAGE)
 #define PATH "/jdk/lib/server/libjvm.so"
 #define HEAP_BYTES (256 * MR_MIB)
+#define BUFFER_BYTES (3 * MR_MIB)
 #define OBJECT 1024
 
 /* libjvm.so: a page of headers and symbols, then one of data. */
 struct jvm {
     struct image *image;
-    bool is_old, is_stripped, is_zgc;
+    bool is_old, is_stripped, is_zgc, has_buffers, has_narrow_oops;
     void (*add_generations)(struct jvm *jvm, uint64_t heap, uint64_t start); /* or NULL */
     uint64_t data_bytes, symbol_count, name_bytes;
     struct file {
@@ -276,18 +277,62 @@ static void add_pools(struct jvm *jvm)
     variable(jvm, "_ZN13MemoryService11_pools_listE", list);
 }
 
+static uint64_t add_subclass(struct image *image, const char *name, uint64_t sibling)
+{
+    const uint64_t class = image_new(image, 128), symbol = image_new(image, 64);
+
+    SET(image, symbol, Symbol, _length, strlen(name));
+    fake_write(image->target, INNER(image, symbol, Symbol, _body, 8), name, strlen(name));
+    SET(image, class, Klass, _name, symbol);
+    SET(image, class, Klass, _next_sibling, sibling);
+    return class;
+}
+
+/* java.nio.Bits, whose Class object ends with references to three AtomicLongs. */
+static void add_buffers(struct jvm *jvm)
+{
+    struct image *image = jvm->image;
+    const uint64_t bits = add_subclass(image, "java/nio/Bits", 0), object = image_new(image, 128);
+    const uint64_t mirror = PUT(image, image_new(image, 128), 0, 8);
+    uint64_t longs[3];
+
+    set_static(jvm, "vmClasses", "_klasses[static_cast<int>(vmClassID::Object_klass_knum)]",
+               object);
+    set_static(jvm, "java_lang_Class", "_oop_size_offset", 8);
+    set_static(jvm, "CompressedOops", "_base", IMAGE_OBJECTS);
+    set_static(jvm, "CompressedOops", "_shift", 3);
+    SET(image, object, Klass, _subklass, add_subclass(image, "java/lang/Thread", bits));
+    SET(image, bits, Klass, _java_mirror, PUT(image, image_new(image, 8), mirror));
+    image_offset(image, "InstanceKlass", "rest of Klass", 32);
+    SET(image, bits, InstanceKlass, _static_field_size, 4);
+    for (size_t i = 0; i < MR_COUNT_OF(longs); i++) {
+        longs[i] = PUT(image, image_new(image, 24), 1, 77, BUFFER_BYTES >> i);
+        longs[i] = jvm->has_narrow_oops ? (longs[i] - IMAGE_OBJECTS) >> 3 : longs[i];
+    }
+    if (jvm->has_narrow_oops)
+        PUT(image, mirror + 32, longs[0] | longs[1] << 32, longs[2]);
+    else
+        image_put(image, mirror + 32, longs, MR_COUNT_OF(longs));
+}
+
 static void add_flags(struct jvm *jvm)
 {
-    static const char *const names[] = {"UseG1GC", "ReduceSignalUsage", "DisableAttachMechanism"};
+    static const char *const names[] = {"UseG1GC", "ReduceSignalUsage", "DisableAttachMechanism",
+                                        "UseCompressedOops"};
     struct image *image = jvm->image;
-    const uint64_t flags = image_new(image, 16 * MR_COUNT_OF(names));
+    const size_t count = MR_COUNT_OF(names) - !jvm->has_narrow_oops;
+    const uint64_t flags = image_new(image, 16 * count);
+    uint64_t value = 0;
 
-    for (size_t i = 0; i < MR_COUNT_OF(names); i++) {
+    for (size_t i = 0; i < count; i++) {
+        value = new_data(jvm, 1);
         SET(image, flags + 16 * i, JVMFlag, _name, image_string(image, names[i]));
-        SET(image, flags + 16 * i, JVMFlag, _addr, new_data(jvm, 1));
+        SET(image, flags + 16 * i, JVMFlag, _addr, value);
     }
+    if (jvm->has_narrow_oops)
+        PUT(image, value, 1);
     set_static(jvm, "JVMFlag", "flags", flags);
-    set_static(jvm, "JVMFlag", "numFlags", MR_COUNT_OF(names));
+    set_static(jvm, "JVMFlag", "numFlags", count);
     set_static(jvm, "Abstract_VM_Version", "_vm_major_version", 25);
 }
 
@@ -359,6 +404,8 @@ static void build(struct jvm *jvm)
     add_classes(jvm);
     add_counters(jvm);
     add_pools(jvm);
+    if (jvm->has_buffers)
+        add_buffers(jvm);
     add_flags(jvm);
     add_tables(jvm);
     write_library(jvm);
@@ -392,6 +439,21 @@ static void build_parallel(struct image *image)
 static void build_serial(struct image *image)
 {
     build(&(struct jvm){.image = image, .add_generations = add_serial});
+}
+
+static void build_buffers(struct image *image)
+{
+    build(&(struct jvm){.image = image, .has_buffers = true});
+}
+
+static void build_narrow_buffers(struct image *image)
+{
+    build(&(struct jvm){.image = image, .has_buffers = true, .has_narrow_oops = true});
+}
+
+static void check_buffers(const struct fake_target *target)
+{
+    assert(fake_counter(target, MR_BUFFERS_COUNTER) == BUFFER_BYTES);
 }
 
 static void check_generations(const struct fake_target *target)
@@ -438,6 +500,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         {build_g1, check_generations},
         {build_parallel, check_generations},
         {build_serial, check_generations},
+        {build_buffers, check_buffers},
+        {build_narrow_buffers, check_buffers},
     };
 
     image_fuzz(kinds, MR_COUNT_OF(kinds), data, size);

@@ -2,6 +2,7 @@
 #include "analyze/results/results.h"
 
 #include "analyze/compare/compare.h"
+#include "analyze/tune/tuning.h"
 #include "support/formats.h"
 #include "support/fuzz.h"
 
@@ -24,6 +25,16 @@ static void compare(const struct mr_runs *base, const struct mr_runs *new,
     }
 }
 
+/* `tune` takes its candidates from the findings of a report that it has read back. */
+static void list_candidates(const struct mr_report *report)
+{
+    MR_CLEANUP(mr_tuning_free) struct mr_tuning tuning = {0};
+
+    assert(mr_tuning_begin(&tuning, report) == 0 && tuning.count <= MR_CANDIDATES_MAX);
+    MR_FOR_EACH(candidate, &tuning)
+        assert(strchr(candidate->environment[0], '=') && !candidate->environment[MR_FINDINGS_MAX]);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     MR_CLEANUP(mr_runs_free) struct mr_runs base = {.name = "base"};
@@ -41,6 +52,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     if (base.count == 0)
         return 0;
+    list_candidates(base.items);
     fuzz_write_runs(&base, &style);
     compare(&base, new.count > 0 ? &new : &base, &style);
     return 0;
