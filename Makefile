@@ -126,11 +126,17 @@ $(BUILD)/test/fuzz/seeds/elf/%: test/fuzz/seeds/library.c Makefile
 	$(CC) -shared -fPIC -nostdlib -o $@ $< -Wl,--hash-style=$*,--build-id=none \
 		-Wl,-z,max-page-size=16,-z,common-page-size=16,-z,norelro,-z,noseparate-code
 
-# test/fuzz/support/machine.c stands in for the calls that are wrapped.
+$(addprefix $(BUILD)/test/fuzz/,cgroup host): WRAPPED = mr_io_read_file
+$(BUILD)/test/fuzz/elf: WRAPPED = mr_sandbox_child_send mr_sandbox_child_receive
+$(BUILD)/test/fuzz/inspector: WRAPPED = connect mr_inspector_find_port
+$(BUILD)/test/fuzz/sandbox: WRAPPED = mr_sandbox_send mr_sandbox_receive mr_sandbox_stop
+
+# test/fuzz/support, or the harness itself, stands in for the calls that are wrapped.
 $(HARNESSES): $(BUILD)/%: $(BUILD)/obj/%.o $(FUZZ_SUPPORT) $(UNIT_SUPPORT) $(LIBRARY) Makefile
 	@mkdir -p $(@D)
 	$(CC) $(LINK_FLAGS) $(if $(LIBFUZZER),-fsanitize=fuzzer) -o $@ $(filter-out Makefile,$^) $(LIBRARY) $(LIBS) -lcmocka \
-		-Wl,--wrap=regcomp,--wrap=getpwnam_r,--wrap=nanosleep,--wrap=mr_rules_load,--wrap=mr_symbols_add
+		-Wl,--wrap=regcomp,--wrap=getpwnam_r,--wrap=nanosleep,--wrap=mr_rules_load,--wrap=mr_symbols_add \
+		-Wl,--wrap=mr_symbols_demangle $(WRAPPED:%=-Wl,--wrap=%)
 
 # A subject's memory is known, so it never gets a sanitizer's.
 $(SUBJECTS): $(BUILD)/%: %.c $(wildcard test/subjects/*.h) Makefile.flags
