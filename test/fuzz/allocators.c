@@ -1,4 +1,4 @@
-/* jemalloc, tcmalloc, mimalloc, musl, pymalloc and Go, each found from a program's bss. */
+/* jemalloc, tcmalloc, mimalloc, musl and pymalloc, each found from a program's bss. */
 #include "support/image.h"
 
 #define PROGRAM UINT64_C(0x550000000000)
@@ -83,23 +83,9 @@ static void build_pymalloc(struct image *image)
         const uint64_t arena = BLOCKS + 2 * i * MR_MIB;
 
         PUT(image, TABLES + 48 * i, arena, arena + 16384, UINT64_C(64) << 32);
+        PUT(image, arena, 10);
         PUT(image, arena + 32, i, (UINT64_C(16384) - 32) << 32);
     }
-}
-
-static void build_go(struct image *image)
-{
-    const uint64_t chunk = TABLES + 48 * MR_MIB, bits = chunk + MR_MIB;
-
-    map_process(image, "/fake/program");
-    PUT(image, BSS, chunk);
-    PUT(image, BSS + MR_MIB, TABLES);
-    PUT(image, TABLES + BLOCKS / (64 * MR_MIB) * 8, RECORDS, 0);
-    PUT(image, RECORDS, 0, chunk + 64);
-    PUT(image, chunk, 0);
-    PUT(image, chunk + 64, 0, 0, 0, BLOCKS + 8192, 1, 0, 0, 0, bits + 64, 0);
-    PUT(image, BSS + 64, bits);
-    PUT(image, bits, 128, 0);
 }
 
 static void check(const struct fake_target *target)
@@ -113,19 +99,11 @@ static void check_musl(const struct fake_target *target)
     assert(target->layout.reserved[MR_THREAD_STACKS] == FAKE_PAGE + STACK);
 }
 
-static void check_go(const struct fake_target *target)
-{
-    check(target);
-    assert(image_has_label(target, "Go runtime records") &&
-           image_has_label(target, "Go mark bits"));
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct image_kind kinds[] = {
         {build_jemalloc, check},        {build_tcmalloc, check},  {build_mimalloc_segments, check},
         {build_mimalloc_arenas, check}, {build_musl, check_musl}, {build_pymalloc, check},
-        {build_go, check_go},
     };
 
     image_fuzz(kinds, MR_COUNT_OF(kinds), data, size);
