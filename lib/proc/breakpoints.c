@@ -227,7 +227,8 @@ static bool read_sample(const struct mr_breakpoints *breakpoints, uint64_t posit
     uint64_t valid = 0;
 
     copy_out(breakpoints, position, &sample, sizeof(sample));
-    if (sample.abi != PERF_SAMPLE_REGS_ABI_64)
+    if (sample.abi != PERF_SAMPLE_REGS_ABI_64 || sample.header.size < sizeof(sample) ||
+        sample.stack_bytes > sample.header.size - sizeof(sample))
         return false;
     if (sample.stack_bytes > 0)
         copy_out(breakpoints, position + sizeof(sample) + sample.stack_bytes, &valid,
@@ -245,7 +246,7 @@ static bool read_sample(const struct mr_breakpoints *breakpoints, uint64_t posit
     hit->arguments[1] = sample.registers[SECOND];
     hit->arguments[2] = sample.registers[THIRD];
     hit->result = sample.registers[RESULT];
-    hit->stack_bytes = (size_t)MR_MIN(valid, sizeof(hit->stack));
+    hit->stack_bytes = (size_t)MR_MIN(valid, sample.stack_bytes);
     copy_out(breakpoints, position + sizeof(sample), hit->stack, hit->stack_bytes);
     return true;
 }
@@ -258,6 +259,12 @@ bool mr_breakpoints_next(struct mr_breakpoints *breakpoints, struct mr_hit *hit)
         struct perf_event_header header;
 
         copy_out(breakpoints, breakpoints->position, &header, sizeof(header));
+        if (header.size < sizeof(header) ||
+            header.size > written(breakpoints) - breakpoints->position) {
+            breakpoints->has_lost_hits = true;
+            breakpoints->position = written(breakpoints);
+            break;
+        }
         found = header.type == PERF_RECORD_SAMPLE &&
                 read_sample(breakpoints, breakpoints->position, hit);
         breakpoints->has_lost_hits |= header.type == PERF_RECORD_LOST;
@@ -279,7 +286,7 @@ bool mr_breakpoints_is_preempted(const struct mr_breakpoints *breakpoints, const
     return end > breakpoints->position && end == breakpoints->position + last.header.size &&
            last.header.type == PERF_RECORD_SWITCH &&
            (last.header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT) &&
-           (int64_t)last.time - hit->time <= delay;
+           (int64_t)(last.time - (uint64_t)hit->time) <= delay;
 }
 
 static __attribute__((noinline)) void do_nothing(void)
