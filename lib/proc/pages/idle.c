@@ -198,6 +198,8 @@ struct count_reader {
 /* smaps shows a mapping that was merged during the pass again, from its start. The later wins. */
 static int add_mapping(struct mr_reference_counts *counts, struct mr_span span)
 {
+    if (span.end <= span.start)
+        return -EBADMSG;
     while (counts->count && counts->items[counts->count - 1].span.end > span.start)
         counts->count--;
     if (counts->count == MR_SMAPS_MAPPINGS_MAX)
