@@ -59,6 +59,9 @@ static int read_unreferenced(const struct mr_process *process, uint64_t address,
     struct mapping_references found = {.address = address};
     const int result = mr_process_each_line(process, "smaps", parse_reference_line, &found);
 
+    /* The caller subtracts two of these. */
+    if (MR_MAX(found.rss, found.referenced) > INT64_MAX / 4)
+        return -EBADMSG;
     *bytes = (int64_t)found.rss - (int64_t)found.referenced;
     return MR_MIN(result, 0);
 }
