@@ -98,7 +98,8 @@ static bool parse_area(struct mr_swap_area *area, char *line)
         fields[count++] = field;
     *area = (struct mr_swap_area){0};
     if (count < MR_COUNT_OF(fields) || mr_units_parse_count(fields[2], &area->size) < 0 ||
-        mr_units_parse_count(fields[3], &area->used) < 0)
+        mr_units_parse_count(fields[3], &area->used) < 0 ||
+        MR_MAX(area->size, area->used) > INT64_MAX / MR_KIB)
         return false;
     snprintf(area->path, sizeof area->path, "%s", fields[0]);
     if (strcmp(fields[1], "partition") == 0)
