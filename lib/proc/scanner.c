@@ -203,7 +203,7 @@ static uint64_t find_fork_limit(void)
 
     if (pid_max == 0 || pid_max >= PID_MAX_SAFE)
         return 0;
-    const int free_ids = pid_max - FIRST_REUSED_ID - read_number("/proc/loadavg", '/');
+    const int64_t free_ids = (int64_t)pid_max - FIRST_REUSED_ID - read_number("/proc/loadavg", '/');
 
     return read_fork_count() + (uint64_t)MR_MAX(free_ids / 2, 1);
 }
