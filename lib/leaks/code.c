@@ -161,7 +161,8 @@ static void copy_tables(struct mr_code *code, struct mr_code_module *module)
 
     if (index.start_encoding == PCREL_SDATA4)
         span.start = MR_MAX(span.start, MR_MIN(frames, module->frames_index));
-    if (mr_span_bytes(span) > TABLE_BYTES_MAX - code->table_bytes)
+    if (mr_span_bytes(span) > mr_span_bytes(module->span) ||
+        mr_span_bytes(span) > TABLE_BYTES_MAX - code->table_bytes)
         return;
     module->tables = calloc(1, mr_span_bytes(span));
     if (!module->tables)
