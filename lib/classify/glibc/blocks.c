@@ -259,7 +259,8 @@ static void walk_heaps(struct walk *walk, const struct mr_glibc *glibc)
     MR_FOR_EACH(mapping, walk->ctx->space)
         if (mr_mapping_is_brk(mapping) && mapping->start <= brk.end)
             brk.end = MR_MAX(brk.end, mapping->end);
-    walk_heap(walk, brk, 0);
+    if (brk.end > first)
+        walk_heap(walk, brk, 0);
     MR_FOR_EACH(segment, &glibc->segments.known)
         walk_heap(walk, *segment, 0);
     MR_FOR_EACH(heap, &glibc->heaps)
