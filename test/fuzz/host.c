@@ -69,7 +69,7 @@ static void check_events(void)
 
 static void check_ids(void)
 {
-    assert(read_last_id() >= 0);
+    assert(read_number("/proc/loadavg", ' ') >= 0);
     assert(find_fork_limit() == 0 || find_fork_limit() - read_fork_count() < PID_MAX_SAFE);
 }
 
