@@ -18,14 +18,6 @@
 /* Without PAGEMAP_SCAN, a page that is not resident costs a quarter as much as one that is. */
 #define HOLE_COST_SHARE 4
 
-/*
- * To leave a range out takes one more system call, which costs about as much as to scan this much.
- * G1 leaves a few pages untouched in each 512 KiB of its heap.
- */
-#define DENSE_BYTES_MIN MR_MIB
-#define DENSE_HOLE_MAX (32 * MR_KIB)
-#define DENSE_HOLES_SHARE 16
-
 /* Pages that come or go during the scan may shift an inferred figure by one part in this many. */
 #define MOVEMENT_SHARE 1024
 
@@ -42,22 +34,10 @@ struct sums {
 struct attempt {
     struct mr_rescan *rescan;
     const struct mr_process *process;
-    const struct mr_pagemap *pagemap;
-    struct mr_space *space;
+    struct mr_recount recount;
     int status_fd;
     struct mr_status before, after;
-    struct mr_mapping *remainder; /* or NULL */
-
-    struct mr_span queued; /* of neighbours that one scan can serve */
-    bool is_queued_anonymous;
-    struct mr_spans runs; /* of the last scan */
-    size_t next_mapping;  /* the first that the scans have not passed */
-    bool failed;
-
-    /* Only while every page is counted. */
-    bool finds_dense;
     struct mr_dense_ranges found;
-    size_t next_known; /* the first of the rescan's dense ranges that the scan has not passed */
 };
 
 static struct sums sum_mappings(const struct mr_space *space)
@@ -100,34 +80,20 @@ static bool is_near(uint64_t a, uint64_t b, uint64_t distance)
     return MR_MAX(a, b) - MR_MIN(a, b) <= distance;
 }
 
-static bool needs_scan(const struct attempt *attempt, const struct mr_mapping *mapping)
-{
-    /* A reservation can be terabytes. If it does get pages, the sum falls short of the total. */
-    if (!attempt->pagemap->can_scan && !(mapping->flags & MR_MAP_ACCESS) && mapping->rss == 0)
-        return false;
-    if (mr_mapping_is_anonymous(mapping))
-        return mapping != attempt->remainder;
-    if (mapping->inode == 0 || (mapping->flags & (MR_MAP_DEVICE | MR_MAP_HUGETLB)))
-        return false;
-    /* A first write to a private page of a file adds an anonymous page, and takes none away. */
-    return !mr_kernel_totals_are_exact() ||
-           (mapping->flags & (MR_MAP_WRITE | MR_MAP_SHARED)) == MR_MAP_WRITE;
-}
-
 /* Returns false if the scan would not be much cheaper than smaps. */
 static bool is_scan_short(const struct attempt *attempt, uint64_t left_out)
 {
     const uint64_t anonymous = attempt->before.rss_anon;
-    const uint64_t allowance = attempt->space->count * SCANNED_BYTES_A_MAPPING;
+    const uint64_t allowance = attempt->recount.space->count * SCANNED_BYTES_A_MAPPING;
     uint64_t pages = 0, addresses = 0;
 
-    MR_FOR_EACH(mapping, attempt->space) {
-        if (needs_scan(attempt, mapping)) {
+    MR_FOR_EACH(mapping, attempt->recount.space) {
+        if (mr_recount_includes(&attempt->recount, mapping)) {
             pages += mapping->rss;
             addresses += mr_mapping_bytes(mapping);
         }
     }
-    if (attempt->pagemap->can_scan)
+    if (attempt->recount.pagemap->can_scan)
         return pages <= left_out + anonymous / SCANNED_SHARE + allowance;
     return pages + (addresses - pages) / HOLE_COST_SHARE <=
            left_out + anonymous / SCANNED_SHARE_WITHOUT_SCAN + allowance;
@@ -138,16 +104,16 @@ static bool choose_method(struct attempt *attempt)
     struct mr_rescan *rescan = attempt->rescan;
     struct mr_mapping *largest = NULL;
 
-    MR_FOR_EACH(mapping, attempt->space) {
+    MR_FOR_EACH(mapping, attempt->recount.space) {
         if (mr_mapping_is_anonymous(mapping) && (!largest || mapping->rss > largest->rss))
             largest = mapping;
     }
     if (largest && largest->rss >= attempt->before.rss_anon / 2 && mr_kernel_totals_are_exact()) {
-        attempt->remainder = largest;
+        attempt->recount.remainder = largest;
         if (is_scan_short(attempt, 0))
             return true;
     }
-    attempt->remainder = NULL;
+    attempt->recount.remainder = NULL;
 
     /* The search for dense ranges is seldom made, and may cost as much as smaps. */
     if (is_scan_short(attempt,
@@ -158,121 +124,18 @@ static bool choose_method(struct attempt *attempt)
     return false;
 }
 
-static void drop_last_if_short(struct mr_dense_ranges *ranges)
+/* `left_out` and `found` are as in struct mr_recount. */
+static bool scan(struct attempt *attempt, const struct mr_dense_ranges *left_out,
+                 struct mr_dense_ranges *found)
 {
-    if (ranges->count > 0 && ranges->items[ranges->count - 1].rss < DENSE_BYTES_MIN)
-        ranges->count--;
-}
+    const struct mr_rescan *rescan = attempt->rescan;
 
-static void add_to_dense(struct attempt *attempt, const struct mr_mapping *mapping,
-                         struct mr_span run)
-{
-    struct mr_dense_ranges *found = &attempt->found;
-    struct mr_dense_range *last = found->count > 0 ? &found->items[found->count - 1] : NULL;
+    attempt->recount.left_out = left_out;
+    attempt->recount.found = found;
 
-    if (last && last->span.start >= mapping->start &&
-        run.start - last->span.end <=
-            MR_MIN(DENSE_HOLE_MAX, mr_span_bytes(run) / DENSE_HOLES_SHARE)) {
-        last->span.end = run.end;
-        last->rss += mr_span_bytes(run);
-        return;
-    }
-    drop_last_if_short(found);
-    attempt->failed |= MR_APPEND(found, (struct mr_dense_range){run, mr_span_bytes(run)}) < 0;
-}
-
-/* What has been freed once is likely to be freed again, so a dense range never grows back. */
-static void find_dense(struct attempt *attempt, const struct mr_mapping *mapping,
-                       struct mr_span run)
-{
-    const struct mr_dense_ranges *known = &attempt->rescan->dense;
-
-    if (!attempt->rescan->has_searched)
-        add_to_dense(attempt, mapping, run);
-    while (attempt->next_known < known->count &&
-           known->items[attempt->next_known].span.end <= run.start)
-        attempt->next_known++;
-    for (size_t i = attempt->next_known; i < known->count && known->items[i].span.start < run.end;
-         i++)
-        add_to_dense(attempt, mapping, mr_span_overlap(run, known->items[i].span));
-}
-
-/* Adds the resident pages of the queued span to the RSS of their mappings. */
-static void scan_queued(struct attempt *attempt)
-{
-    struct mr_space *space = attempt->space;
-
-    if (attempt->failed || attempt->queued.end == 0)
-        return;
-    attempt->failed = mr_pagemap_find(attempt->pagemap, attempt->queued, MR_PAGE_PRESENT,
-                                      attempt->is_queued_anonymous, &attempt->runs) < 0;
-    MR_FOR_EACH(run, &attempt->runs) {
-        while (attempt->next_mapping < space->count &&
-               space->items[attempt->next_mapping].end <= run->start)
-            attempt->next_mapping++;
-        for (size_t i = attempt->next_mapping; i < space->count && space->items[i].start < run->end;
-             i++) {
-            const struct mr_span part = mr_span_overlap(*run, mr_mapping_span(&space->items[i]));
-
-            space->items[i].rss += mr_span_bytes(part);
-            if (attempt->finds_dense && attempt->is_queued_anonymous)
-                find_dense(attempt, &space->items[i], part);
-        }
-    }
-    attempt->queued = (struct mr_span){0};
-}
-
-/* Nothing may be mapped between the span and those queued. Only PAGEMAP_SCAN skips such a hole. */
-static void queue_scan(struct attempt *attempt, struct mr_span span, bool is_anonymous)
-{
-    if (is_anonymous != attempt->is_queued_anonymous ||
-        (span.start != attempt->queued.end && !attempt->pagemap->can_scan))
-        scan_queued(attempt);
-    if (attempt->queued.end == 0)
-        attempt->queued.start = span.start;
-    attempt->queued.end = span.end;
-    attempt->is_queued_anonymous = is_anonymous;
-}
-
-/* `*next` is the first of the ranges to leave out that may lie in the mapping. */
-static void count_mapping(struct attempt *attempt, struct mr_mapping *mapping,
-                          const struct mr_dense_ranges *left_out, size_t *next)
-{
-    const bool is_anonymous = mr_mapping_is_anonymous(mapping);
-    uint64_t at = mapping->start;
-
-    mapping->rss = 0;
-    mapping->flags &= ~(unsigned)MR_MAP_INEXACT;
-    for (; *next < left_out->count && left_out->items[*next].span.end <= mapping->end; ++*next) {
-        const struct mr_dense_range *range = &left_out->items[*next];
-
-        if (!is_anonymous || range->span.start < at)
-            continue;
-        if (at < range->span.start)
-            queue_scan(attempt, (struct mr_span){at, range->span.start}, true);
-        scan_queued(attempt);
-        mapping->rss += range->rss;
-        mapping->flags |= MR_MAP_INEXACT;
-        at = range->span.end;
-    }
-    if (at < mapping->end)
-        queue_scan(attempt, (struct mr_span){at, mapping->end}, is_anonymous);
-}
-
-/* Counts the pages of the mappings anew, apart from the remainder and the ranges `left_out`. */
-static bool scan(struct attempt *attempt, const struct mr_dense_ranges *left_out)
-{
-    size_t next = 0;
-
-    attempt->next_mapping = 0;
-    MR_FOR_EACH(mapping, attempt->space) {
-        if (needs_scan(attempt, mapping))
-            count_mapping(attempt, mapping, left_out, &next);
-        else
-            scan_queued(attempt);
-    }
-    scan_queued(attempt);
-    return !attempt->failed &&
+    /* What has been freed once is likely to be freed again, so a dense range never grows back. */
+    attempt->recount.found_within = rescan->has_searched ? &rescan->dense : NULL;
+    return mr_recount(&attempt->recount) == 0 &&
            mr_status_reread(attempt->process, &attempt->status_fd, &attempt->after) == 0;
 }
 
@@ -293,19 +156,19 @@ static struct bounds anonymous_total(const struct attempt *attempt)
 static bool sum_agrees(const struct attempt *attempt, uint64_t distance)
 {
     const struct bounds total = anonymous_total(attempt);
-    const uint64_t sum = sum_mappings(attempt->space).anonymous;
+    const uint64_t sum = sum_mappings(attempt->recount.space).anonymous;
 
     return sum + distance >= total.low && sum <= total.high + distance;
 }
 
 static bool count_with_remainder(struct attempt *attempt)
 {
-    struct mr_mapping *remainder = attempt->remainder;
+    struct mr_mapping *remainder = attempt->recount.remainder;
 
-    if (!scan(attempt, &(struct mr_dense_ranges){0}))
+    if (!scan(attempt, NULL, NULL))
         return false;
     const struct bounds total = anonymous_total(attempt);
-    const uint64_t others = sum_mappings(attempt->space).anonymous - remainder->rss;
+    const uint64_t others = sum_mappings(attempt->recount.space).anonymous - remainder->rss;
 
     if (total.low < others || total.low - others > mr_mapping_bytes(remainder) ||
         total.high - total.low > (total.low - others) / MOVEMENT_SHARE)
@@ -321,11 +184,8 @@ static bool count_all(struct attempt *attempt)
 {
     struct mr_rescan *rescan = attempt->rescan;
 
-    attempt->finds_dense = true;
-    if (!scan(attempt, &(struct mr_dense_ranges){0}))
+    if (!scan(attempt, NULL, &attempt->found))
         return false;
-    attempt->finds_dense = false;
-    drop_last_if_short(&attempt->found);
     MR_SWAP_VALUES(rescan->dense, attempt->found);
     rescan->has_searched = true;
 
@@ -343,12 +203,12 @@ static bool count_all(struct attempt *attempt)
 static bool measure_unreported(struct attempt *attempt)
 {
     attempt->before = attempt->after;
-    if (!scan(attempt, &attempt->rescan->dense))
+    if (!scan(attempt, &attempt->rescan->dense, NULL))
         return false;
     const struct bounds total = anonymous_total(attempt);
 
-    attempt->rescan->unreported =
-        (int64_t)sum_mappings(attempt->space).anonymous - (int64_t)((total.low + total.high) / 2);
+    attempt->rescan->unreported = (int64_t)sum_mappings(attempt->recount.space).anonymous -
+                                  (int64_t)((total.low + total.high) / 2);
     return true;
 }
 
@@ -357,7 +217,7 @@ static bool count_with_dense_ranges(struct attempt *attempt)
     const struct mr_dense_ranges *dense = &attempt->rescan->dense;
 
     if (dense->count > 0) {
-        if (!scan(attempt, dense))
+        if (!scan(attempt, dense, NULL))
             return false;
         const struct bounds total = anonymous_total(attempt);
 
@@ -374,12 +234,12 @@ static bool are_files_and_swap_unchanged(const struct attempt *attempt)
     const struct mr_mapping *old = attempt->rescan->cache.others.items;
     const struct mr_status *status = &attempt->after;
 
-    MR_FOR_EACH(mapping, attempt->space) {
+    MR_FOR_EACH(mapping, attempt->recount.space) {
         if (!mr_mapping_is_anonymous(mapping) && mapping->rss != (old++)->rss)
             return false;
     }
     return is_near(file_total(status), attempt->rescan->file_total, tolerance(status)) &&
-           is_near(status->swap, sum_mappings(attempt->space).swap, tolerance(status));
+           is_near(status->swap, sum_mappings(attempt->recount.space).swap, tolerance(status));
 }
 
 /* Returns true if no page can have become shared, huge or lazily freed since smaps was read. */
@@ -396,7 +256,6 @@ static bool pages_are_as_before(const struct mr_staleness *staleness,
 static void free_attempt(struct attempt *attempt)
 {
     mr_closep(&attempt->status_fd);
-    mr_spans_free(&attempt->runs);
     free(attempt->found.items);
 }
 
@@ -404,8 +263,10 @@ static bool try_rescan(struct mr_rescan *rescan, const struct mr_process *proces
                        const struct mr_pagemap *pagemap, struct mr_space *space)
 {
     MR_CLEANUP(free_attempt)
-    struct attempt attempt = {
-        .rescan = rescan, .process = process, .pagemap = pagemap, .space = space, .status_fd = -1};
+    struct attempt attempt = {.rescan = rescan,
+                              .process = process,
+                              .recount = {.pagemap = pagemap, .space = space},
+                              .status_fd = -1};
 
     if (!pages_are_as_before(&rescan->staleness, process) ||
         mr_status_reread(process, &attempt.status_fd, &attempt.before) < 0 ||
@@ -414,13 +275,14 @@ static bool try_rescan(struct mr_rescan *rescan, const struct mr_process *proces
     if (mr_maps_read(process, space) < 0 ||
         !mr_smaps_cache_restore(&rescan->cache, rescan->chunks, space) ||
         !choose_method(&attempt) ||
-        !(attempt.remainder ? count_with_remainder(&attempt) : count_with_dense_ranges(&attempt)) ||
+        !(attempt.recount.remainder ? count_with_remainder(&attempt)
+                                    : count_with_dense_ranges(&attempt)) ||
         !are_files_and_swap_unchanged(&attempt)) {
         mr_rescan_reject(rescan);
         return false;
     }
     /* The search for dense ranges is an outlay, which only the rescans after it repay. */
-    if (attempt.remainder || rescan->streak > 0)
+    if (attempt.recount.remainder || rescan->streak > 0)
         rescan->failures = 0;
     MR_FOR_EACH(mapping, space) {
         if (mr_mapping_is_anonymous(mapping))

@@ -15,19 +15,9 @@
  */
 #pragma once
 
+#include "proc/maps/recount.h"
 #include "proc/maps/smaps_cache.h"
 #include "proc/maps/staleness.h"
-
-/* A long part of one anonymous mapping that is resident, but for small holes. */
-struct mr_dense_range {
-    struct mr_span span;
-    uint64_t rss;
-};
-
-struct mr_dense_ranges {
-    struct mr_dense_range *items; /* sorted and disjoint */
-    size_t count, capacity;
-};
 
 /* There is one for each address space. Zero it to start. */
 struct mr_rescan {

@@ -126,7 +126,13 @@ static bool restore_anonymous(const struct mr_cached_mapping *old, struct mr_chu
     } else {
         return false;
     }
-    mapping->rss = MR_MIN(old ? old->rss : UINT64_MAX, mr_mapping_bytes(mapping));
+    /* What it has gained may be resident: mprotect moves pages into a reservation, too. */
+    const uint64_t kept =
+        old ? mr_span_bytes(
+                  mr_span_overlap(mr_mapping_span(mapping), (struct mr_span){old->start, old->end}))
+            : 0;
+
+    mapping->rss = mr_mapping_bytes(mapping) - kept + (old ? MR_MIN(old->rss, kept) : 0);
     mapping->swap = mapping->swap_pss = old ? old->swap : 0;
     mapping->hugetlb = mapping->lazy_free = mapping->huge_pages = 0;
     return true;

@@ -149,6 +149,18 @@ static void a_reservation_may_be_committed_in_steps(void **state)
     assert_true(rescans >= 5);
 }
 
+static void resident_pages_may_move_into_a_reservation(void **state)
+{
+    (void)state;
+    make_heap();
+    subject_do(PROTECT, HEAP, HEAP);
+    assert_false(check());
+    for (uint64_t i = 1; i <= 4; i++) {
+        subject_do(PROTECT, HEAP - i * CHUNK, CHUNK);
+        assert_true(check_spares_smaps());
+    }
+}
+
 static void small_mappings_are_followed(void **state)
 {
     unsigned rescans = 0;
@@ -369,6 +381,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         TEST(the_largest_mapping_gets_what_the_others_leave),
         TEST(a_reservation_may_be_committed_in_steps),
+        TEST(resident_pages_may_move_into_a_reservation),
         TEST(small_mappings_are_followed),
         TEST(a_new_mapping_does_not_get_the_flags_of_an_old_one),
         TEST(a_loss_in_a_full_mapping_is_seen_though_rss_stays),
