@@ -5,6 +5,7 @@
 #include "base/containers.h"
 #include "base/macros.h"
 #include "base/text.h"
+#include "model/metric.h"
 
 bool mr_mapping_is_anonymous(const struct mr_mapping *mapping)
 {
@@ -47,6 +48,15 @@ uint64_t mr_space_rss(const struct mr_space *space)
 
     MR_FOR_EACH(mapping, space)
         bytes += mapping->rss;
+    return bytes;
+}
+
+uint64_t mr_space_private_swap(const struct mr_space *space)
+{
+    uint64_t bytes = 0;
+
+    MR_FOR_EACH(mapping, space)
+        bytes = mr_bytes_add(bytes, mapping->flags & MR_MAP_SHARED ? 0 : mapping->swap);
     return bytes;
 }
 

@@ -90,6 +90,9 @@ const struct mr_mapping *mr_space_find(const struct mr_space *space, uint64_t ad
 
 uint64_t mr_space_rss(const struct mr_space *space);
 
+/* Returns what VmSwap counts, which leaves out shared memory, or MR_ABSENT. */
+uint64_t mr_space_private_swap(const struct mr_space *space);
+
 void mr_space_clear(struct mr_space *space); /* keeps the memory */
 void mr_space_free(struct mr_space *space);
 

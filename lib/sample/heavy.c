@@ -171,6 +171,8 @@ static int keep_result(struct mr_heavy_sampler *sampler, const struct mr_heavy_p
     memcpy(heavy->metrics, walk->totals.metrics, sizeof(heavy->metrics));
     walked->number = walk->number;
     walked->anonymous = walk->totals.anonymous;
+    walked->private_swap =
+        walk->space.count > 0 ? mr_space_private_swap(&walk->space) : walk->status.swap;
     walked->sharing = mr_anonymous_of_space(&walk->space);
     walked->correction = walk->correction;
     walked->time = sampler->request.time;

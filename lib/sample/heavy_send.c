@@ -162,6 +162,7 @@ static struct mr_level level_at_walk(const struct mr_heavy_part *part)
         const uint64_t anonymous = mr_bytes_less(walked->anonymous + correction->counted_anonymous,
                                                  correction->walked_anonymous);
 
+        level.swap = mr_bytes_or_zero(walked->private_swap);
         level.anonymous = mr_bytes_less(anonymous + level.swap, part->inherited);
         level.mapped = mr_bytes_less(rss, anonymous);
     }

@@ -136,7 +136,8 @@ static void read_member(struct light *light, struct mr_member *member, struct mr
         member->inherited > 0 && (renamed || now.size != member->status.size);
     const uint64_t rss = mr_rss_correct(&member->correction, &now);
 
-    if (!member->counted || rss != member->rss || now.swap != member->status.swap)
+    member->has_changed = !member->counted || rss != member->rss || now.swap != member->status.swap;
+    if (member->has_changed)
         light->changed.items[light->changed.count++] =
             (struct mr_reading){member->slot, rss, now.swap};
     member->status = now;
@@ -158,11 +159,14 @@ static void send_changed(const struct light *light, struct mr_stream *stream)
     mr_stream_send(stream, (struct mr_event){.kind = MR_EVENT_LIGHT, .light = changed});
 }
 
-/* A gap or a new correction changes the RSS that is to be sent, though the process has not run. */
-static bool may_skip(const struct mr_member *member)
+static bool may_skip(const struct mr_scheduler *scheduler, const struct mr_member *member)
 {
-    return member->idle_samples % IDLE_SAMPLES_A_READING != 0 && member->counted &&
-           member->rss == mr_rss_correct(&member->correction, &member->status);
+    const bool expects_reclaim =
+        member->has_changed || scheduler->shares_walks || scheduler->pace.is_near_limit;
+
+    /* A gap or a new correction changes the RSS that is to be sent. */
+    return member->idle_samples % IDLE_SAMPLES_A_READING != 0 && !expects_reclaim &&
+           member->counted && member->rss == mr_rss_correct(&member->correction, &member->status);
 }
 
 /* Returns whether any member counts. No event is sent if none does. */
@@ -177,7 +181,7 @@ static bool read_members(struct light *light, struct mr_scheduler *scheduler, bo
 
         if (reads_all)
             member->idle_samples = 0;
-        if (!may_skip(member))
+        if (!may_skip(scheduler, member))
             read_member(light, member, &scheduler->stream);
         if (member->counted)
             mr_level_add(&scheduler->level, mr_member_level(member));
@@ -307,10 +311,10 @@ static bool is_at_rest(struct light *light, struct mr_scheduler *scheduler)
     mr_tree_update(tree);
     light->is_tree_updated = true;
     MR_FOR_EACH(member, &tree->members) {
-        if (!may_skip(*member))
+        if (!may_skip(scheduler, *member))
             return false;
     }
-    if (!tree->is_idle || scheduler->pace.is_near_limit)
+    if (!tree->is_idle)
         return false;
     light->rested_at = scheduler->stream.time;
     light->is_tree_updated = false;
@@ -355,8 +359,7 @@ static int take_light_sample(struct mr_sampler *sampler, enum mr_sample_reason r
     struct mr_tree *tree = &scheduler->tree;
     struct light *light = sampler->state;
     const int64_t cpu = scheduler->thread_cpu - scheduler->loop_cpu;
-    const bool reads_all =
-        scheduler->intervals > 0 || reason != MR_SAMPLE_REQUESTED || scheduler->pace.is_near_limit;
+    const bool reads_all = scheduler->intervals > 0 || reason != MR_SAMPLE_REQUESTED;
 
     sampler->is_free |= !scheduler->pace.in_group || scheduler->intervals > 0;
     scheduler->loop_cpu = 0;

@@ -75,7 +75,10 @@ static bool is_restored(const struct mr_tree *tree, const struct mr_member *memb
         return true;
     if (member->counted && role_of_pid(tree, stat.ppid) != MR_ROLE_CRIU)
         return false;
-    return mr_status_peek(stat.ppid, &parent) == 0 && strcmp(parent.name, name) != 0;
+
+    /* With --restore-detached criu may be exiting now. It then has a name, but no memory. */
+    (void)mr_status_peek(stat.ppid, &parent);
+    return parent.name[0] != '\0' && strcmp(parent.name, name) != 0;
 }
 
 void mr_restore_update(struct mr_tree *tree)

@@ -43,6 +43,7 @@ struct mr_walked {
     uint64_t number;        /* the walk's */
     struct mr_heavy result; /* in bytes, not yet rounded; it owns its lists */
     uint64_t anonymous;     /* as in mr_totals */
+    uint64_t private_swap;  /* what VmSwap counts */
     struct mr_anonymous sharing;
     struct mr_rss_correction correction;
     struct mr_status status; /* of the last light sample before the walk */
@@ -81,6 +82,7 @@ struct mr_member {
     struct mr_usage categories[MR_CATEGORY_COUNT]; /* its part in the last heavy sample */
     int64_t cpu_time;      /* at the last mr_tree_update(); 0 or less if it is not known */
     unsigned idle_samples; /* the updates in a row that found it unchanged */
+    bool has_changed;      /* its RSS or swap had, at its last reading */
     bool was_forked;       /* it counts in the `forked` of the last heavy sample */
     unsigned searches;     /* how often it was seen to run without a tracker's counts file */
     bool exited;           /* it is not `held`, and could not be found any more */

@@ -113,6 +113,7 @@ assert_partial_walks() {
 }
 
 @test "without them, auto equals full after random changes" {
+    [[ $BUILD != */sanitize ]] || skip "ASan's shadow is too large to be read page by page"
     refuse pagemap-scan "$BUILD/test/unit/proc/rescan_test"
     refuse pagemap-scan refuse exact-totals "$BUILD/test/unit/proc/rescan_test"
     refuse pagemap-scan refuse exact-totals "$BUILD/test/unit/sample/detail_test"

@@ -35,16 +35,23 @@ bool mr_recount_includes(const struct mr_recount *recount, const struct mr_mappi
            (mapping->flags & (MR_MAP_WRITE | MR_MAP_SHARED)) == MR_MAP_WRITE;
 }
 
+static struct mr_dense_range *last_of(const struct mr_dense_ranges *ranges)
+{
+    return ranges->count > 0 ? &ranges->items[ranges->count - 1] : NULL;
+}
+
 static void drop_last_if_short(struct mr_dense_ranges *ranges)
 {
-    if (ranges->count > 0 && ranges->items[ranges->count - 1].rss < DENSE_BYTES_MIN)
+    const struct mr_dense_range *last = last_of(ranges);
+
+    if (last && last->rss < DENSE_BYTES_MIN)
         ranges->count--;
 }
 
 static void add_to_dense(struct pass *pass, const struct mr_mapping *mapping, struct mr_span run)
 {
     struct mr_dense_ranges *found = pass->recount->found;
-    struct mr_dense_range *last = found->count > 0 ? &found->items[found->count - 1] : NULL;
+    struct mr_dense_range *last = last_of(found);
 
     if (last && last->span.start >= mapping->start &&
         run.start - last->span.end <=

@@ -28,7 +28,7 @@
 
 /* The mappings' figures, as /proc/PID/status groups them. */
 struct sums {
-    uint64_t anonymous, file, swap;
+    uint64_t anonymous, file;
 };
 
 struct attempt {
@@ -50,7 +50,6 @@ static struct sums sum_mappings(const struct mr_space *space)
 
         sums.anonymous += anonymous;
         sums.file += mapping->rss - anonymous;
-        sums.swap += mapping->flags & MR_MAP_SHARED ? 0 : mapping->swap;
     }
     return sums;
 }
@@ -239,7 +238,7 @@ static bool are_files_and_swap_unchanged(const struct attempt *attempt)
             return false;
     }
     return is_near(file_total(status), attempt->rescan->file_total, tolerance(status)) &&
-           is_near(status->swap, sum_mappings(attempt->recount.space).swap, tolerance(status));
+           is_near(status->swap, mr_space_private_swap(attempt->recount.space), tolerance(status));
 }
 
 /* Returns true if no page can have become shared, huge or lazily freed since smaps was read. */

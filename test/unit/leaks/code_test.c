@@ -2,6 +2,7 @@
 
 #include "classify/fake_target.h"
 #include "leaks/types.h"
+#include "sandboxes.h"
 
 /* Two copies of its unwind tables fit within the limit for all modules, and three do not. */
 #define LIBRARY_BYTES (96 * MR_MIB)
@@ -56,6 +57,7 @@ static void a_library_loaded_in_the_place_of_another_has_its_own_classes(void **
     MR_CLEANUP(mr_code_free) struct mr_code code = {.process = &MR_PROCESS_NONE};
     MR_CLEANUP(mr_types_free) struct mr_types types = {.code = &code};
 
+    need_sandbox();
     fake_write_word(target, vtable - 8, type_info);
     fake_write_word(target, type_info + 8, text);
     for (size_t load = 0; load < MR_COUNT_OF(names); load++, library->inode++) {

@@ -87,10 +87,37 @@ static void pages_count_once_if_a_sharer_exits_during_the_sample(void **state)
     mr_stream_free(&stream);
 }
 
+/* An estimate adds the swap of later light samples to the walk's, so no page may be in both. */
+static void the_level_of_a_walk_has_the_swap_that_the_walk_found(void **state)
+{
+    struct mr_heavy_sampler sampler = {.walks.detail = MR_DETAIL_AUTO};
+    struct mr_unwalked unwalked = {0};
+    uint64_t anon_swap = 0;
+    struct mr_stream stream = {.sink = {keep_anon_swap, &anon_swap}};
+    struct mr_tree tree;
+
+    (void)state;
+    assert_int_equal(mr_tree_open(&tree, fork_idle_child(), MR_REACH_ROOT, NULL, NULL), 0);
+    struct mr_member *member = tree.members.items[0];
+
+    member->counted = true;
+    member->status.swap += SHARED; /* as if it had come back since the light sample */
+    assert_int_equal(mr_heavy_prepare(&sampler, &tree, (struct mr_heavy_request){0}), 0);
+    mr_heavy_take(&sampler);
+    mr_heavy_send(&sampler, &unwalked, &stream);
+    end_child(member);
+
+    assert_int_equal(unwalked.walk_level.swap, unwalked.walk.metrics[MR_SWAP]);
+    mr_heavy_free(&sampler);
+    mr_tree_free(&tree);
+    mr_stream_free(&stream);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(pages_count_once_if_a_sharer_exits_during_the_sample),
+        cmocka_unit_test(the_level_of_a_walk_has_the_swap_that_the_walk_found),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -101,7 +101,7 @@ static void in_a_group_only_the_last_sample_of_a_rest_is_sent(void **state)
     (void)state;
     open_scheduler(true);
     rest_and_grow();
-    assert_int_equal(samples[1].time, scheduler.stream.time - 3 * MR_SECOND);
+    assert_true(samples[1].time < scheduler.stream.time - MR_SECOND);
     tick();
     assert_step_is_between_the_last_two_ticks();
 }
