@@ -178,6 +178,7 @@ static int keep_result(struct mr_heavy_sampler *sampler, const struct mr_heavy_p
     walked->time = sampler->request.time;
     walked->cpu_time = walk->cpu_time;
     walked->ages_slowly = walk->ages_slowly;
+    walked->needs_no_check_at_rest = walk->needs_no_check_at_rest;
     if (!walk->partial)
         walked->smaps_time = walked->time;
 
@@ -274,6 +275,23 @@ static void drop_exited_sharers(struct mr_heavy_sampler *sampler)
             part->result = -ESRCH;
         has_later_walk |= part->stale;
     }
+}
+
+bool mr_heavy_take_at_rest(struct mr_heavy_sampler *sampler)
+{
+    MR_FOR_EACH(part, &sampler->parts) {
+        const struct mr_walked *walked = &part->member->walked;
+
+        if (sampler->walks.detail != MR_DETAIL_AUTO || needs_smaps(sampler, walked) ||
+            !walked->needs_no_check_at_rest || has_run(walked, &part->member->process) ||
+            !mr_status_is_unchanged(&part->status, &walked->status) ||
+            needs_malloc_counters(sampler, walked) || !walked->shmem.listed ||
+            walked->shmem.open.count > 0 || walked->listed_at_cpu != walked->cpu_time)
+            return false;
+    }
+    MR_FOR_EACH(part, &sampler->parts)
+        part->stale = false;
+    return true;
 }
 
 void mr_heavy_take(struct mr_heavy_sampler *sampler)

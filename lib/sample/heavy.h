@@ -75,6 +75,9 @@ int mr_heavy_prepare(struct mr_heavy_sampler *sampler, const struct mr_tree *tre
                      struct mr_heavy_request request);
 void mr_heavy_take(struct mr_heavy_sampler *sampler);
 
+/* Takes its place, and returns true, if every result can be reused with no call that can block. */
+bool mr_heavy_take_at_rest(struct mr_heavy_sampler *sampler);
+
 /* Sends the warnings and the sample. There is no sample if all members exited before their walk. */
 void mr_heavy_send(struct mr_heavy_sampler *sampler, struct mr_unwalked *unwalked,
                    struct mr_stream *stream);

@@ -179,6 +179,27 @@ static bool is_free(const struct mr_sampler *sampler, enum mr_sample_reason reas
     return may_be_free(sampler) && scheduler->stream.time < 2 * scheduler->sampling.interval;
 }
 
+static int send_sample(struct mr_sampler *sampler)
+{
+    struct mr_scheduler *scheduler = sampler->scheduler;
+    struct heavy *heavy = sampler->state;
+
+    mr_heavy_send(&heavy->sampler, &heavy->unwalked, &scheduler->stream);
+    if (heavy->sampler.sent) {
+        heavy->has_sent = true;
+        heavy->sent_at = heavy->began;
+        heavy->reference = heavy->unwalked.walk_level;
+    }
+    if (heavy->sampler.corrected)
+        scheduler->pace.next_light = MR_MIN(scheduler->pace.next_light, scheduler->stream.time);
+    if (heavy->sampler.walked)
+        mr_cpu_budget_learn_cost(scheduler->budget, &sampler->account, sampler->cost);
+    heavy->has_walked |= heavy->sampler.walked;
+    if (heavy->sampler.refused)
+        warn_of_cpu_budget(heavy, scheduler);
+    return 0;
+}
+
 static int prepare_sample(struct mr_sampler *sampler, enum mr_sample_reason reason)
 {
     struct mr_scheduler *scheduler = sampler->scheduler;
@@ -219,7 +240,10 @@ static int prepare_sample(struct mr_sampler *sampler, enum mr_sample_reason reas
         heavy->shmem = shmem_of_machine(scheduler);
         heavy->shmem_moved = 0;
     }
-    return mr_heavy_prepare(&heavy->sampler, &scheduler->tree, request) ?: 1;
+
+    const int result = mr_heavy_prepare(&heavy->sampler, &scheduler->tree, request);
+
+    return result ?: mr_heavy_take_at_rest(&heavy->sampler) ? send_sample(sampler) : 1;
 }
 
 static void take_sample(void *state)
@@ -227,27 +251,6 @@ static void take_sample(void *state)
     struct heavy *heavy = state;
 
     mr_heavy_take(&heavy->sampler);
-}
-
-static int send_sample(struct mr_sampler *sampler)
-{
-    struct mr_scheduler *scheduler = sampler->scheduler;
-    struct heavy *heavy = sampler->state;
-
-    mr_heavy_send(&heavy->sampler, &heavy->unwalked, &scheduler->stream);
-    if (heavy->sampler.sent) {
-        heavy->has_sent = true;
-        heavy->sent_at = heavy->began;
-        heavy->reference = heavy->unwalked.walk_level;
-    }
-    if (heavy->sampler.corrected)
-        scheduler->pace.next_light = MR_MIN(scheduler->pace.next_light, scheduler->stream.time);
-    if (heavy->sampler.walked)
-        mr_cpu_budget_learn_cost(scheduler->budget, &sampler->account, sampler->cost);
-    heavy->has_walked |= heavy->sampler.walked;
-    if (heavy->sampler.refused)
-        warn_of_cpu_budget(heavy, scheduler);
-    return 0;
 }
 
 static void notify(struct mr_sampler *sampler, enum mr_notice notice, struct mr_member *member)

@@ -8,8 +8,13 @@
 
 #define FAST_GROUP_PERIOD (MR_GROUP_PERIOD / 10)
 
+/*
+ * A step's time is known to half a period. So at the usual period, steps of RSS that add up to
+ * FAST_STEPS within FAST_FOR put the area off by 0.2% at most. A collector makes one of a tenth.
+ */
 #define FAST_FOR (2 * MR_SECOND)
-#define FAST_STEP_PERCENT 5
+#define FAST_STEPS 0.15
+#define STEP_MIN 0.05
 #define LIGHTS_AN_INTERVAL 4
 #define LIGHTS_AVERAGED 16
 
@@ -115,13 +120,21 @@ void mr_pace_await_steady_rss(struct mr_pace *pace, int64_t now)
     pace->rose_to = 0;
 }
 
+static void add_step(struct mr_pace *pace, int64_t now, double share)
+{
+    if (share <= STEP_MIN)
+        return;
+    pace->steps = share + (now - pace->stepped_at < FAST_FOR ? pace->steps : 0);
+    pace->stepped_at = now;
+    if (pace->steps > FAST_STEPS)
+        pace->fast_until = now + FAST_FOR;
+}
+
 void mr_pace_add_light(struct mr_pace *pace, int64_t now, uint64_t rss, int64_t cpu,
                        double cpu_budget)
 {
-    const uint64_t step = MR_MAX(pace->light_rss, rss) - MR_MIN(pace->light_rss, rss);
-
-    if (pace->light_rss && step > pace->light_rss / 100 * FAST_STEP_PERCENT)
-        pace->fast_until = now + FAST_FOR;
+    if (pace->light_rss > 0)
+        add_step(pace, now, fabs((double)rss / (double)pace->light_rss - 1));
     pace->light_rss = rss;
     if (pace->startup == MR_STARTUP_UNTIL_STEADY)
         follow_startup(pace, now, rss);

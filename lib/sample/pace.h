@@ -47,6 +47,8 @@ struct mr_pace {
     int64_t light_cost; /* a moving average */
     unsigned light_samples;
     uint64_t light_rss;
+    double steps; /* the sum of those that closely followed each other, as shares of RSS */
+    int64_t stepped_at;
 
     int64_t next_free_walk;   /* for a command that is starting; or INT64_MAX */
     double drift, drift_area; /* the latest, and its integral since the last walk */

@@ -35,6 +35,12 @@ bool mr_recount_includes(const struct mr_recount *recount, const struct mr_mappi
            (mapping->flags & (MR_MAP_WRITE | MR_MAP_SHARED)) == MR_MAP_WRITE;
 }
 
+bool mr_recount_is_small_and_full(const struct mr_mapping *mapping)
+{
+    return mapping->rss == mr_mapping_bytes(mapping) && mapping->rss < DENSE_BYTES_MIN &&
+           mr_mapping_is_anonymous(mapping);
+}
+
 static struct mr_dense_range *last_of(const struct mr_dense_ranges *ranges)
 {
     return ranges->count > 0 ? &ranges->items[ranges->count - 1] : NULL;
@@ -122,6 +128,11 @@ static void count_mapping(struct pass *pass, struct mr_mapping *mapping)
     const bool is_anonymous = mr_mapping_is_anonymous(mapping);
     uint64_t at = mapping->start;
 
+    if (left_out && mr_recount_is_small_and_full(mapping)) {
+        scan_queued(pass);
+        mapping->flags |= MR_MAP_INEXACT;
+        return;
+    }
     mapping->rss = 0;
     mapping->flags &= ~(unsigned)MR_MAP_INEXACT;
     for (; left_out && pass->next_left_out < left_out->count &&

@@ -28,5 +28,8 @@ struct mr_recount {
 /* Returns false for a mapping whose RSS stays what it was, since a kernel total vouches for it. */
 bool mr_recount_includes(const struct mr_recount *recount, const struct mr_mapping *mapping);
 
+/* Such a mapping, as most of V8's chunks are, is left out whenever the dense ranges are. */
+bool mr_recount_is_small_and_full(const struct mr_mapping *mapping);
+
 /* Replaces the RSS of those mappings. One that has a part left out gets MR_MAP_INEXACT. */
 int mr_recount(const struct mr_recount *recount);

@@ -54,12 +54,14 @@ static struct sums sum_mappings(const struct mr_space *space)
     return sums;
 }
 
-static uint64_t sum_dense(const struct mr_dense_ranges *ranges)
+static uint64_t sum_left_out(const struct attempt *attempt)
 {
     uint64_t bytes = 0;
 
-    MR_FOR_EACH(range, ranges)
+    MR_FOR_EACH(range, &attempt->rescan->dense)
         bytes += range->rss;
+    MR_FOR_EACH(mapping, attempt->recount.space)
+        bytes += mr_recount_is_small_and_full(mapping) ? mapping->rss : 0;
     return bytes;
 }
 
@@ -116,7 +118,7 @@ static bool choose_method(struct attempt *attempt)
 
     /* The search for dense ranges is seldom made, and may cost as much as smaps. */
     if (is_scan_short(attempt,
-                      rescan->has_searched ? sum_dense(&rescan->dense) : attempt->before.rss_anon))
+                      rescan->has_searched ? sum_left_out(attempt) : attempt->before.rss_anon))
         return true;
     rescan->dense.count = 0;
     rescan->has_searched = false;
@@ -172,7 +174,9 @@ static bool count_with_remainder(struct attempt *attempt)
     if (total.low < others || total.low - others > mr_mapping_bytes(remainder) ||
         total.high - total.low > (total.low - others) / MOVEMENT_SHARE)
         return false;
-    remainder->rss = MR_MIN(MR_MAX(remainder->rss, total.low - others), total.high - others);
+    remainder->rss =
+        MR_MIN(MR_MAX(remainder->rss & -attempt->recount.space->page_size, total.low - others),
+               total.high - others);
     if (total.low != total.high)
         remainder->flags |= MR_MAP_INEXACT;
     return true;
@@ -187,10 +191,6 @@ static bool count_all(struct attempt *attempt)
         return false;
     MR_SWAP_VALUES(rescan->dense, attempt->found);
     rescan->has_searched = true;
-
-    /* When the sum does not agree, the rest is scanned twice. A few ranges do not repay that. */
-    if (sum_dense(&rescan->dense) < attempt->after.rss_anon / 2)
-        rescan->dense.count = 0;
 
     /* This only rules out a large change where no scan looks. */
     rescan->unreported = 0;
@@ -211,12 +211,16 @@ static bool measure_unreported(struct attempt *attempt)
     return true;
 }
 
+/* When the sum does not agree, the rest is scanned twice. A few ranges do not repay that. */
+static bool is_worth_leaving_out(const struct attempt *attempt)
+{
+    return attempt->rescan->has_searched && sum_left_out(attempt) >= attempt->before.rss_anon / 2;
+}
+
 static bool count_with_dense_ranges(struct attempt *attempt)
 {
-    const struct mr_dense_ranges *dense = &attempt->rescan->dense;
-
-    if (dense->count > 0) {
-        if (!scan(attempt, dense, NULL))
+    if (is_worth_leaving_out(attempt)) {
+        if (!scan(attempt, &attempt->rescan->dense, NULL))
             return false;
         const struct bounds total = anonymous_total(attempt);
 
@@ -224,8 +228,8 @@ static bool count_with_dense_ranges(struct attempt *attempt)
             sum_agrees(attempt, tolerance(&attempt->after)))
             return true;
     }
-    return count_all(attempt) &&
-           (dense->count == 0 || mr_kernel_totals_are_exact() || measure_unreported(attempt));
+    return count_all(attempt) && (mr_kernel_totals_are_exact() || !is_worth_leaving_out(attempt) ||
+                                  measure_unreported(attempt));
 }
 
 static bool are_files_and_swap_unchanged(const struct attempt *attempt)

@@ -1,8 +1,8 @@
 /*
  * Brings the last reading of smaps up to date, from maps and pagemap. That spares the kernel the
- * text of smaps, which is most of the cost where mappings are small, as V8's chunks are. Where they
- * are large, most pages are not visited at all, because the kernel counts a process's anonymous
- * pages, so those that were left out are known as a sum:
+ * text of smaps, which is most of the cost where mappings are small, as V8's chunks are. Most pages
+ * are not visited either. The kernel counts a process's anonymous pages, so those that were left
+ * out are known as a sum:
  *
  * - If that total is exact and one mapping holds most of the pages, as a JVM's heap does, that
  *   mapping gets what the others leave.

@@ -112,6 +112,17 @@ static bool may_be_chunk(const struct mr_mapping *mapping, struct mr_chunk_kind 
            mapping->start % chunks.bytes == 0;
 }
 
+/*
+ * What a mapping has gained may be resident, since mprotect moves pages into a reservation too. So
+ * a mapping that is new or has changed is never guessed to be empty, nor to be full.
+ */
+static uint64_t guess_rss(const struct mr_cached_mapping *old, const struct mr_mapping *mapping)
+{
+    if (old && old->start == mapping->start && old->end == mapping->end)
+        return old->rss;
+    return MR_MIN((old ? old->rss : 0) + 1, mr_mapping_bytes(mapping) - 1);
+}
+
 /* `old` is NULL for a new mapping. */
 static bool restore_anonymous(const struct mr_cached_mapping *old, struct mr_chunk_kind chunks,
                               struct mr_mapping *mapping)
@@ -126,13 +137,7 @@ static bool restore_anonymous(const struct mr_cached_mapping *old, struct mr_chu
     } else {
         return false;
     }
-    /* What it has gained may be resident: mprotect moves pages into a reservation, too. */
-    const uint64_t kept =
-        old ? mr_span_bytes(
-                  mr_span_overlap(mr_mapping_span(mapping), (struct mr_span){old->start, old->end}))
-            : 0;
-
-    mapping->rss = mr_mapping_bytes(mapping) - kept + (old ? MR_MIN(old->rss, kept) : 0);
+    mapping->rss = guess_rss(old, mapping);
     mapping->swap = mapping->swap_pss = old ? old->swap : 0;
     mapping->hugetlb = mapping->lazy_free = mapping->huge_pages = 0;
     return true;

@@ -130,7 +130,7 @@ void mr_staleness_begin(struct mr_staleness *staleness, const struct mr_process 
 {
     staleness->sampled_pages.count = 0;
     staleness->sees_pss_changes = staleness->sees_forks = staleness->has_huge_pages = false;
-    staleness->ages_slowly = staleness->may_fault_huge = false;
+    staleness->ages_slowly = staleness->needs_no_check_at_rest = staleness->may_fault_huge = false;
     staleness->cpu_time = mr_process_cpu_time(process);
     read_events(&staleness->events);
 }
@@ -143,7 +143,8 @@ void mr_staleness_begin(struct mr_staleness *staleness, const struct mr_process 
 void mr_staleness_end(struct mr_staleness *staleness, const struct mr_pagemap *pagemap,
                       const struct mr_space *space)
 {
-    uint64_t rss = 0, pss = 0, anonymous = 0, unseen = 0, unsampled = 0, unchecked = 0;
+    uint64_t rss = 0, pss = 0, anonymous = 0, unseen = 0, unsampled = 0, unchecked = 0,
+             exclusive = 0;
 
     for (size_t i = 0; i < space->count; i++) {
         const struct mr_mapping *mapping = &space->items[i];
@@ -175,6 +176,7 @@ void mr_staleness_end(struct mr_staleness *staleness, const struct mr_pagemap *p
         if (mr_mapping_is_anonymous(mapping))
             continue;
         unsampled += mapping->rss;
+        exclusive += MR_MIN(mapping->uss, mapping->rss);
         const uint64_t missing =
             sample_pages(staleness, pagemap, mapping, unsampled / bytes_per_page);
 
@@ -182,6 +184,8 @@ void mr_staleness_end(struct mr_staleness *staleness, const struct mr_pagemap *p
         unseen += is_in_program(space, i) ? 0 : missing * bytes_per_page;
     }
     staleness->sees_pss_changes = unseen <= tolerance;
+    staleness->needs_no_check_at_rest = unseen + exclusive <= tolerance && staleness->sees_forks &&
+                                        !staleness->may_fault_huge && !staleness->has_huge_pages;
     staleness->ages_slowly = unchecked <= MR_MAX(pss / SLOW_AGEING_SHARE, TOLERANCE_MIN);
 }
 

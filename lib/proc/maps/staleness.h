@@ -28,13 +28,14 @@ struct mr_staleness {
     } sampled_pages;
     struct mr_page_events events;
     int64_t cpu_time;
-    bool sees_pss_changes; /* the sampled pages would show any large change of PSS */
-    bool sees_forks;       /* they include a page that the next fork will share */
-    bool ages_slowly;      /* the changes that no check sees are too small to matter */
-    bool has_anonymous;    /* enough anonymous memory for the page events to matter */
-    bool has_huge_pages;   /* anonymous ones */
-    bool may_fault_huge;   /* a page fault can give it an anonymous one */
-    bool uses_lazy_free;   /* now or at any earlier reading */
+    bool sees_pss_changes;       /* the sampled pages would show any large change of PSS */
+    bool sees_forks;             /* they include a page that the next fork will share */
+    bool ages_slowly;            /* the changes that no check sees are too small to matter */
+    bool needs_no_check_at_rest; /* no other process can change it much while it does not run */
+    bool has_anonymous;          /* enough anonymous memory for the page events to matter */
+    bool has_huge_pages;         /* anonymous ones */
+    bool may_fault_huge;         /* a page fault can give it an anonymous one */
+    bool uses_lazy_free;         /* now or at any earlier reading */
 };
 
 /* Call these just before and after smaps is read. `pagemap` may be one that failed to open. */

@@ -49,7 +49,8 @@ static const struct mr_walked *take_sample(struct sampler *sampler)
     assert_int_equal(mr_status_read(&member->process, &member->status), 0);
     member->counted = true;
     assert_int_equal(mr_heavy_prepare(&sampler->heavy, &sampler->tree, request), 0);
-    mr_heavy_take(&sampler->heavy);
+    if (!mr_heavy_take_at_rest(&sampler->heavy))
+        mr_heavy_take(&sampler->heavy);
     assert_true(member->walked.valid);
     return &member->walked;
 }

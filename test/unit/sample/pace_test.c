@@ -39,10 +39,17 @@ static void a_step_quickens_light_samples_for_a_while(void **state)
     note_light(&pace, 0, 100 * MR_MIB);
     note_light(&pace, 50 * MS, 104 * MR_MIB);
     assert_int_equal(pace.light_period, 47 * MS);
-    note_light(&pace, 100 * MS, 90 * MR_MIB);
+    note_light(&pace, 100 * MS, 80 * MR_MIB);
     assert_int_equal(pace.light_period, 11 * MS);
-    note_light(&pace, 2100 * MS, 90 * MR_MIB);
+    note_light(&pace, 2100 * MS, 80 * MR_MIB);
     assert_int_equal(pace.light_period, 47 * MS);
+
+    /* A smaller step does so only if another follows it closely. */
+    note_light(&pace, 3000 * MS, 88 * MR_MIB);
+    note_light(&pace, 6000 * MS, 80 * MR_MIB);
+    assert_int_equal(pace.light_period, 47 * MS);
+    note_light(&pace, 7000 * MS, 88 * MR_MIB);
+    assert_int_equal(pace.light_period, 11 * MS);
 }
 
 static void a_short_interval_has_four_light_samples(void **state)
