@@ -57,7 +57,7 @@ stall_layout() {
     printf '  %-14s %12s %9s %10s %9s\n' "$1" 'asleep ms/s' 'worst ms' 'late ms/s' 'worst ms'
     awk '{ printf "    %-12s %12.2f %9.2f %10.2f %9.2f\n", $1, $2, $3, $4, $5 }' "$scratch/rows"
     judge "  intervals not classified" "$(jq '(.duration_seconds | floor) - .recorder.heavy_samples' \
-        "$scratch/report.json")" 0
+        "$scratch/memrecorder.json")" 0
     if awk "BEGIN { exit !($(stall_ratio smaps) > $STALL_MAX_RATIO) }"; then
         echo "    not judged: on this kernel smaps itself stalls the target"
     else

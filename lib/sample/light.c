@@ -18,6 +18,7 @@ struct light {
     uint64_t highest;     /* the highest peak of any member */
     uint64_t exit_floor;  /* an ru_maxrss up to this may be inherited from us; 0 if attached */
     int64_t rested_at;    /* the time of the last sample that was not sent: see is_at_rest() */
+    uint64_t generation;  /* the tree's, at the last sample */
     bool is_tree_updated; /* for the sample that is due */
     struct {
         struct mr_reading *items;
@@ -381,6 +382,9 @@ static int take_light_sample(struct mr_sampler *sampler, enum mr_sample_reason r
         mr_scheduler_notify(scheduler, MR_NOTICE_LIGHT, NULL);
     if (tree->not_held > 0)
         mr_scheduler_remove_exited(scheduler);
+    if (light->generation != tree->generation)
+        scheduler->pace.calm_since = scheduler->stream.time;
+    light->generation = tree->generation;
     mr_pace_add_light(&scheduler->pace, scheduler->stream.time, scheduler->level.rss,
                       mr_clock_thread_cpu() - cpu, scheduler->budget->share);
     send_warnings(scheduler);

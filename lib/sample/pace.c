@@ -6,6 +6,14 @@
 #define LIGHT_PERIOD (47 * MR_MILLISECOND)
 #define FAST_PERIOD (11 * MR_MILLISECOND)
 
+/*
+ * A wake-up costs more than the reading. So while RSS is calm the period grows to a hundredth of
+ * that time, and the step that ends it puts that time's area off by at most 0.5% of the step.
+ */
+#define CALM_PERIOD_MAX (233 * MR_MILLISECOND)
+#define CALM_SHARE 100
+#define CALM_STEP_MAX 0.01
+
 #define FAST_GROUP_PERIOD (MR_GROUP_PERIOD / 10)
 
 /*
@@ -77,7 +85,9 @@ static int64_t affordable_period(const struct mr_pace *pace, double share)
 
 static void set_next_light(struct mr_pace *pace, int64_t now, double share)
 {
-    const int64_t usual = now < pace->fast_until ? FAST_PERIOD : LIGHT_PERIOD;
+    const int64_t calm = pace->is_near_limit ? 0 : (now - pace->calm_since) / CALM_SHARE;
+    const int64_t usual =
+        now < pace->fast_until ? FAST_PERIOD : MR_MIN(MR_MAX(calm, LIGHT_PERIOD), CALM_PERIOD_MAX);
     const int64_t wanted = MR_MIN(usual, pace->interval / LIGHTS_AN_INTERVAL);
     const int64_t affordable = affordable_period(pace, fmax(share, LIGHT_BUDGET_MIN));
 
@@ -122,6 +132,8 @@ void mr_pace_await_steady_rss(struct mr_pace *pace, int64_t now)
 
 static void add_step(struct mr_pace *pace, int64_t now, double share)
 {
+    if (share > CALM_STEP_MAX)
+        pace->calm_since = now;
     if (share <= STEP_MIN)
         return;
     pace->steps = share + (now - pace->stepped_at < FAST_FOR ? pace->steps : 0);

@@ -41,6 +41,7 @@ struct mr_pace {
     bool is_near_limit;    /* the target's cgroup is, so every change is followed closely */
     bool has_free_walk;    /* the next such change is walked whatever the CPU budget */
     int64_t fast_until;    /* light samples are frequent until then */
+    int64_t calm_since;    /* RSS has made no step since then, and no process has come or gone */
     enum mr_startup startup;
 
     /* The rest is private. */

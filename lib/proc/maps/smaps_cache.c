@@ -8,7 +8,7 @@
 
 static bool cache_mapping(struct mr_smaps_cache *cache, const struct mr_mapping *mapping)
 {
-    if (mapping->anonymous == MR_ABSENT || mapping->swap == MR_ABSENT)
+    if (mapping->anonymous == MR_ABSENT || mapping->swap / MR_KIB > UINT32_MAX)
         return false;
     if (!mr_mapping_is_anonymous(mapping)) {
         struct mr_mapping *other = MR_PUSH(&cache->others);
@@ -25,9 +25,10 @@ static bool cache_mapping(struct mr_smaps_cache *cache, const struct mr_mapping 
     /* A scan cannot count lazily freed or huge pages. Huge pages make smaps cheap in any case. */
     if (mapping->lazy_free > 0 || (mapping->flags & MR_MAP_HAS_HUGE))
         return false;
-    return MR_APPEND(&cache->anonymous, (struct mr_cached_mapping){
-                                            mapping->start, mapping->end, mapping->rss,
-                                            mapping->swap, mapping->flags & ~FIGURE_FLAGS}) == 0;
+    return MR_APPEND(&cache->anonymous,
+                     (struct mr_cached_mapping){mapping->start, mapping->end, mapping->rss,
+                                                (uint32_t)(mapping->swap / MR_KIB),
+                                                mapping->flags & ~FIGURE_FLAGS}) == 0;
 }
 
 bool mr_smaps_cache_fill(struct mr_smaps_cache *cache, const struct mr_space *space)
@@ -129,7 +130,7 @@ static bool restore_anonymous(const struct mr_cached_mapping *old, struct mr_chu
 {
     if (old) {
         /* Swapped pages may have moved across the border. */
-        if (old->swap > 0 && old->end - old->start > mr_mapping_bytes(mapping))
+        if (old->swap_kib > 0 && old->end - old->start > mr_mapping_bytes(mapping))
             return false;
         mapping->flags = old->flags;
     } else if (may_be_chunk(mapping, chunks)) {
@@ -138,7 +139,7 @@ static bool restore_anonymous(const struct mr_cached_mapping *old, struct mr_chu
         return false;
     }
     mapping->rss = guess_rss(old, mapping);
-    mapping->swap = mapping->swap_pss = old ? old->swap : 0;
+    mapping->swap = mapping->swap_pss = old ? old->swap_kib * MR_KIB : 0;
     mapping->hugetlb = mapping->lazy_free = mapping->huge_pages = 0;
     return true;
 }

@@ -8,7 +8,8 @@
 
 /* An anonymous mapping that shares no page, so that its PSS and USS are its RSS. */
 struct mr_cached_mapping {
-    uint64_t start, end, rss, swap;
+    uint64_t start, end, rss;
+    uint32_t swap_kib;
     unsigned flags;
 };
 

@@ -52,6 +52,27 @@ static void a_step_quickens_light_samples_for_a_while(void **state)
     assert_int_equal(pace.light_period, 11 * MS);
 }
 
+static void light_samples_come_less_often_while_rss_is_calm(void **state)
+{
+    struct mr_pace pace = mr_pace_new(MR_SECOND, false, false);
+
+    (void)state;
+    note_light(&pace, 0, 1000 * MR_MIB);
+    note_light(&pace, 4 * MR_SECOND, 1009 * MR_MIB);
+    assert_int_equal(pace.light_period, 47 * MS);
+    note_light(&pace, 10 * MR_SECOND, 1018 * MR_MIB);
+    assert_int_equal(pace.light_period, 100 * MS);
+    note_light(&pace, 60 * MR_SECOND, 1018 * MR_MIB);
+    assert_int_equal(pace.light_period, 233 * MS);
+
+    pace.is_near_limit = true;
+    note_light(&pace, 61 * MR_SECOND, 1018 * MR_MIB);
+    assert_int_equal(pace.light_period, 47 * MS);
+    pace.is_near_limit = false;
+    note_light(&pace, 62 * MR_SECOND, 1000 * MR_MIB);
+    assert_int_equal(pace.light_period, 47 * MS);
+}
+
 static void a_short_interval_has_four_light_samples(void **state)
 {
     struct mr_pace pace = mr_pace_new(20 * MS, false, false);
@@ -187,6 +208,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(late_samples_do_not_move_the_deadlines),
         cmocka_unit_test(a_step_quickens_light_samples_for_a_while),
+        cmocka_unit_test(light_samples_come_less_often_while_rss_is_calm),
         cmocka_unit_test(a_short_interval_has_four_light_samples),
         cmocka_unit_test(costly_light_samples_keep_to_a_quarter_of_the_cpu_budget),
         cmocka_unit_test(in_a_group_light_samples_come_at_whole_seconds_and_once_an_interval),
