@@ -5,7 +5,7 @@
 #include "base/containers.h"
 #include "base/macros.h"
 #include "base/text.h"
-#include "model/metric.h"
+#include "base/units.h"
 
 bool mr_mapping_is_anonymous(const struct mr_mapping *mapping)
 {
@@ -55,8 +55,11 @@ uint64_t mr_space_private_swap(const struct mr_space *space)
 {
     uint64_t bytes = 0;
 
-    MR_FOR_EACH(mapping, space)
-        bytes = mr_bytes_add(bytes, mapping->flags & MR_MAP_SHARED ? 0 : mapping->swap);
+    MR_FOR_EACH(mapping, space) {
+        if (mapping->swap == MR_ABSENT)
+            return MR_ABSENT;
+        bytes += mapping->flags & MR_MAP_SHARED ? 0 : mapping->swap;
+    }
     return bytes;
 }
 

@@ -91,7 +91,8 @@ first_cost() {
 # assert_partial_walks WRAPPER...
 assert_partial_walks() {
     need strace
-    start_subject actor anon=96M small=4M shared=4M ready churn=3M
+    # The first step turns off huge pages. Once khugepaged has made one, no walk is partial.
+    start_subject actor threads=0 anon=96M small=4M shared=4M ready churn=3M
     ASAN_OPTIONS=detect_leaks=0 background strace -f --seccomp-bpf -e trace=openat -o calls.txt \
         "$@" memrecorder --pid "$SUBJECT" --interval 50ms --cpu-budget 100% -o run.jsonl 2>summary.txt
     has_spared_smaps() {
