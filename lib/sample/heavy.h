@@ -75,7 +75,10 @@ int mr_heavy_prepare(struct mr_heavy_sampler *sampler, const struct mr_tree *tre
                      struct mr_heavy_request request);
 void mr_heavy_take(struct mr_heavy_sampler *sampler);
 
-/* Takes its place, and returns true, if every result can be reused with no call that can block. */
+/*
+ * Returns true if no member has run and every result can be reused. It does not block, and
+ * mr_heavy_take() is then not needed.
+ */
 bool mr_heavy_take_at_rest(struct mr_heavy_sampler *sampler);
 
 /* Sends the warnings and the sample. There is no sample if all members exited before their walk. */

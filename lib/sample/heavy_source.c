@@ -243,7 +243,9 @@ static int prepare_sample(struct mr_sampler *sampler, enum mr_sample_reason reas
 
     const int result = mr_heavy_prepare(&heavy->sampler, &scheduler->tree, request);
 
-    return result ?: mr_heavy_take_at_rest(&heavy->sampler) ? send_sample(sampler) : 1;
+    if (result < 0)
+        return result;
+    return mr_heavy_take_at_rest(&heavy->sampler) ? send_sample(sampler) : 1;
 }
 
 static void take_sample(void *state)

@@ -174,9 +174,11 @@ static bool count_with_remainder(struct attempt *attempt)
     if (total.low < others || total.low - others > mr_mapping_bytes(remainder) ||
         total.high - total.low > (total.low - others) / MOVEMENT_SHARE)
         return false;
-    remainder->rss =
-        MR_MIN(MR_MAX(remainder->rss & -attempt->recount.space->page_size, total.low - others),
-               total.high - others);
+
+    /* The cache's guess for a mapping that has changed its size is not whole pages. */
+    const uint64_t guess = remainder->rss & -attempt->recount.space->page_size;
+
+    remainder->rss = MR_MIN(MR_MAX(guess, total.low - others), total.high - others);
     if (total.low != total.high)
         remainder->flags |= MR_MAP_INEXACT;
     return true;
