@@ -87,9 +87,12 @@ read_csv() {
         'map(select(.sample == "heavy")) | length > 0 and all(.pss_bytes > 0 and .rss_bytes ==
             (to_entries | map(select(.key | endswith("_rss_bytes")).value) | add))' \
         'map(.shared_memory_rss_bytes) | max == 16 * MiB'
-    assert_near series.json 'map(select(.sample == "light")) | [.[:-1], .[1:]] | transpose
-        | map((.[1].seconds - .[0].seconds) * (.[0].rss_bytes + .[1].rss_bytes) / 2) | add' \
-        "$(json live.json .footprint.rss.auc_byte_seconds)" 5%
+    # The first and the last sample are extended to the ends of the run.
+    assert_near series.json "map(select(.sample == \"light\"))
+        | [(first | .seconds = 0), .[], (last | .seconds = $(json live.json .duration_seconds))]
+        | [.[:-1], .[1:]] | transpose
+        | map((.[1].seconds - .[0].seconds) * (.[0].rss_bytes + .[1].rss_bytes) / 2) | add" \
+        "$(json live.json .footprint.rss.auc_byte_seconds)" 0.01%
 }
 
 @test "a recording cut anywhere after its first line replays as incomplete" {
