@@ -14,6 +14,7 @@ enum status {
 };
 
 #define HELP_COLUMNS 80
+#define TUNABLES "glibc.malloc.tcache_count=0:glibc.pthread.stack_cache_size=4194304"
 
 static enum status write_stdout(const struct mr_buffer *text)
 {
@@ -42,10 +43,11 @@ static void append_help(struct mr_buffer *out, const struct mr_setting_list *opt
 }
 
 /*
- * Each of glibc's thread caches slowly fills with blocks that pin pages all over the heap: 2 MiB
- * after 5,000 runs. Only the environment at exec turns them off. If that fails, we go on with them.
+ * Two of glibc's caches would grow with restarts. malloc's thread caches fill with blocks that pin
+ * pages all over the heap: 2 MiB after 5,000 runs. The stacks of up to 39 threads that have exited
+ * keep about 28 KiB each. Only the environment at exec limits them. If that fails, we go on.
  */
-static void restart_without_thread_caches(char **argv)
+static void restart_with_small_caches(char **argv)
 {
 #ifdef __GLIBC__
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): that is how the kernel gives it */
@@ -53,7 +55,7 @@ static void restart_without_thread_caches(char **argv)
 
     /* With file capabilities the loader would drop the variable, again and again. */
     if (program && !getauxval(AT_SECURE) && !getenv("GLIBC_TUNABLES") &&
-        setenv("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0", 0) == 0)
+        setenv("GLIBC_TUNABLES", TUNABLES, 0) == 0)
         execv(program, argv);
 #else
     (void)argv;
@@ -68,7 +70,7 @@ static enum status run(const struct daemon_options *options, char **argv)
 
     if (!options->check) {
         daemon_loop_hold_reloads();
-        restart_without_thread_caches(argv);
+        restart_with_small_caches(argv);
     }
     if (daemon_config_load(&config, options->config_path, &error) < 0)
         return log_failure(STATUS_USAGE, &error);

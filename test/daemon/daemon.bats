@@ -26,6 +26,19 @@ has_reports() {
     assert_output --regexp '^memrecorderd: .*no\\x1b\[31m\\x0asuch.*No such file'
 }
 
+@test "glibc's caches are limited, by settings that the loader knows" {
+    local loader
+    loader=$(ldd "$BUILD/memrecorderd" | awk '$1 ~ /^\/.*\/ld/ { print $1 }')
+    [[ $("$loader" --list-tunables) == *stack_cache_size* ]] || skip 'it needs glibc 2.34'
+    target_section api | daemon_config
+    start_daemon env -u GLIBC_TUNABLES
+    # Some loaders put a NUL in place of the colon.
+    run -0 env "GLIBC_TUNABLES=$(grep -aoE 'glibc\.[a-z_.]+=[0-9]+' "/proc/$DAEMON/environ" |
+        paste -sd :)" "$loader" --list-tunables
+    assert_line --partial 'glibc.pthread.stack_cache_size: 0x400000 '
+    grep -qa 'glibc.malloc.tcache_count=0' "/proc/$DAEMON/environ"
+}
+
 @test "a target is found, joined by a later match, and followed through a restart" {
     target_section api | daemon_config
     start_daemon
