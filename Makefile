@@ -44,7 +44,7 @@ TARBALL := $(BUILD)/memrecorder-$(VERSION).tar.gz
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(filter %_test.c,$(call sources,test/unit)))
 DAEMON_TESTS := $(filter $(BUILD)/test/unit/daemon/%,$(UNIT_TESTS))
 UNIT_SUPPORT := $(filter-out %_test.o,$(call objects,test/unit))
-HARNESSES := $(patsubst %.c,$(BUILD)/%,$(wildcard test/fuzz/*.c))
+HARNESSES := $(patsubst %.c,$(BUILD)/%,$(filter-out $(if $(HAS_TRACKER),,%/environment.c),$(wildcard test/fuzz/*.c)))
 FUZZ_SUPPORT := $(filter-out %/$(if $(LIBFUZZER),replay,mutate).o,$(call objects,test/fuzz/support))
 FORWARDER := $(BUILD)/scripts/forward-malloc.so
 SUBJECTS := $(patsubst %.c,$(BUILD)/%,$(filter-out scripts/forward-malloc.c,$(wildcard test/subjects/*.c scripts/*.c)))
@@ -120,11 +120,16 @@ $(BUILD)/test/fuzz/config: $(DAEMON_LIBRARY)
 $(BUILD)/test/fuzz/options: $(CLI_OBJECTS)
 
 # Small enough for a mutation to hit what matters.
+SMALL_LIBRARY := -shared -fPIC -nostdlib -Wl,--build-id=none \
+	-Wl,-z,max-page-size=16,-z,common-page-size=16,-z,norelro,-z,noseparate-code
 $(BUILD)/test/fuzz/elf: | $(BUILD)/test/fuzz/seeds/elf/gnu $(BUILD)/test/fuzz/seeds/elf/sysv
 $(BUILD)/test/fuzz/seeds/elf/%: test/fuzz/seeds/library.c Makefile
 	@mkdir -p $(@D)
-	$(CC) -shared -fPIC -nostdlib -o $@ $< -Wl,--hash-style=$*,--build-id=none \
-		-Wl,-z,max-page-size=16,-z,common-page-size=16,-z,norelro,-z,noseparate-code
+	$(CC) $(SMALL_LIBRARY) -o $@ $< -Wl,--hash-style=$*
+$(BUILD)/test/fuzz/dwarf: | $(BUILD)/test/fuzz/seeds/dwarf/4 $(BUILD)/test/fuzz/seeds/dwarf/5
+$(BUILD)/test/fuzz/seeds/dwarf/%: test/fuzz/seeds/inlined.c Makefile
+	@mkdir -p $(@D)
+	$(CC) $(SMALL_LIBRARY) -o $@ $< -O1 -gdwarf-$* '-fdebug-prefix-map=$(CURDIR)=.' -Wl,-e,outer
 
 $(addprefix $(BUILD)/test/fuzz/,cgroup host): WRAPPED = mr_io_read_file
 $(BUILD)/test/fuzz/elf: WRAPPED = mr_sandbox_child_send mr_sandbox_child_receive

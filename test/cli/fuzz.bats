@@ -7,6 +7,7 @@ load ../helpers
     local name
     shopt -s nullglob
     for name in $(basename -s .c "$ROOT"/test/fuzz/*.c); do
+        [[ $name != environment || -e $BUILD/libmemrecorder-track.so ]] || continue
         "$BUILD/test/fuzz/$name" {"$ROOT/test/fuzz/inputs","$BUILD/test/fuzz/seeds"}/"$name"/* >log 2>&1 ||
             fail "$name: $(tail -n 40 log)"
     done
