@@ -124,14 +124,21 @@ int mr_score_compile(regex_t *pattern, const char *text, struct mr_error *error)
 int mr_score_parse(const char *text, double *score)
 {
     char plain[sizeof((struct mr_excerpt){0}.group) - 1]; /* so a group that was cut does not fit */
+    const char *digits = text + strcspn(text, DIGITS);
     size_t length = 0;
     char *end;
 
     if (strlen(text) >= sizeof(plain))
         return -EINVAL;
-    for (const char *at = text; *at; at++)
-        if (*at != ',' || strspn(at + 1, DIGITS) != 3)
+
+    /* In 0,125 and 1234,567 and 1.234,567 the comma is a decimal one, and the number is refused. */
+    bool is_grouped = *digits != '0' && strspn(digits, DIGITS) <= 3;
+
+    for (const char *at = text; *at; at++) {
+        is_grouped &= *at != '.';
+        if (!is_grouped || at < digits || *at != ',' || strspn(at + 1, DIGITS) != 3)
             plain[length++] = *at;
+    }
     plain[length] = '\0';
     *score = strtod(plain, &end);
     return end == plain || end[strspn(end, " \t")] || !isfinite(*score) ? -EINVAL : 0;

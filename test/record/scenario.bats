@@ -98,7 +98,7 @@ END
     assert_error 3 "no line of the load's output matches"
     assert_line "  | 12 ops"
     local text
-    for text in 12k 1,5 nan; do
+    for text in 12k 1,5 0,125 ,125 1234,567 1.234,567 nan; do
         run memrecorder --load "echo $text req" --score '(.*) req' -- actor stay
         assert_error 3 "'$text', which is not a number"
     done
