@@ -95,6 +95,7 @@ JAVA
     join_files
     assert_near out.json '.counters["openj9.total"].bytes' 1142174496 KiB
     assert_near out.json '.counters["openj9.jit.other"].bytes' 9346584 KiB
+    assert_near out.json .counters.off_heap_buffers.bytes 83248 KiB
     assert_json out.json \
         '.counters["openj9.jit.jit_code_cache"] == {category: "code_cache", bytes: (256 * MiB)}' \
         '[.counters["openj9.total", "openj9.vm", "openj9.vm.other"].category] ==

@@ -69,6 +69,11 @@ bool mr_j9_name_counter(char counter[MR_COUNTER_NAME_BYTES], const char *parent,
     return snprintf(counter, MR_COUNTER_NAME_BYTES, "%s.%s", parent, name) >= 0;
 }
 
+bool mr_j9_counts_buffers(const char *counter)
+{
+    return mr_text_ends_with(counter, ".Direct Byte Buffers");
+}
+
 /* Returns the address of the OMRMemCategory with that code; 0 if the VM has none. */
 static uint64_t find_category(struct mr_vm_reader *reader, uint64_t control, uint32_t code)
 {
@@ -177,7 +182,7 @@ void mr_j9_report_categories(struct mr_classify_ctx *ctx, struct mr_j9 *j9)
         const bool is_mixed = category->explains == MR_MALLOC_ARENAS && has_known_below[i];
         mr_report_counter(ctx, category->parent < 0 ? MR_J9_TOTAL_COUNTER : category->name,
                           is_mixed ? MR_RUNTIME_OTHER : category->explains, total[i]);
-        if (mr_text_ends_with(category->name, ".Direct Byte Buffers"))
+        if (mr_j9_counts_buffers(category->name))
             mr_report_counter(ctx, MR_BUFFERS_COUNTER, MR_MALLOC_ARENAS, total[i]);
         snprintf(other, sizeof(other), "%s.other", category->name);
         if (category->has_children && own[i] != 0)

@@ -242,6 +242,8 @@ static int read_category(struct parser *parser, int depth, char *text)
     parser->depth = depth;
     mr_counter_add(&parser->core->counters, depth == 1 ? MR_J9_TOTAL_COUNTER : level.name,
                    level.explains, bytes);
+    if (mr_j9_counts_buffers(level.name))
+        mr_counter_add(&parser->core->counters, MR_BUFFERS_COUNTER, MR_MALLOC_ARENAS, bytes);
     return 0;
 }
 

@@ -212,6 +212,9 @@ enum mr_category mr_j9_category_explains(const char *name);
 /* Makes the name of a category's counter from that of its parent's. `name` is edited. */
 bool mr_j9_name_counter(char counter[MR_COUNTER_NAME_BYTES], const char *parent, char *name);
 
+/* True if the counter of that name has the bytes of Java's direct buffers. */
+bool mr_j9_counts_buffers(const char *counter);
+
 /*
  * Reports a counter for each of the VM's memory categories that has had bytes, such as openj9.jit,
  * openj9.jit.jit_data_cache and openj9.jit.other. Also sets `allocated_bytes`, or makes it absent.
