@@ -67,7 +67,7 @@ static bool needs_smaps(const struct mr_heavy_sampler *sampler, const struct mr_
     const struct mr_heavy_request *request = &sampler->request;
 
     return !walked->valid || walked->generation != sampler->generation ||
-           walked->smaps_time <= (walked->ages_slowly ? request->oldest_slow : request->oldest);
+           walked->smaps_time <= (walked->ageing.is_slow ? request->oldest_slow : request->oldest);
 }
 
 static bool has_run(const struct mr_walked *walked, const struct mr_process *process)
@@ -177,8 +177,7 @@ static int keep_result(struct mr_heavy_sampler *sampler, const struct mr_heavy_p
     walked->correction = walk->correction;
     walked->time = sampler->request.time;
     walked->cpu_time = walk->cpu_time;
-    walked->ages_slowly = walk->ages_slowly;
-    walked->needs_no_check_at_rest = walk->needs_no_check_at_rest;
+    walked->ageing = walk->ageing;
     if (!walk->partial)
         walked->smaps_time = walked->time;
 
@@ -283,7 +282,7 @@ bool mr_heavy_take_at_rest(struct mr_heavy_sampler *sampler)
         const struct mr_walked *walked = &part->member->walked;
 
         if (sampler->walks.detail != MR_DETAIL_AUTO || needs_smaps(sampler, walked) ||
-            !walked->needs_no_check_at_rest || has_run(walked, &part->member->process) ||
+            !walked->ageing.needs_no_check_at_rest || has_run(walked, &part->member->process) ||
             !mr_status_is_unchanged(&part->status, &walked->status) ||
             needs_malloc_counters(sampler, walked) || !walked->shmem.listed ||
             walked->shmem.open.count > 0 || walked->listed_at_cpu != walked->cpu_time)

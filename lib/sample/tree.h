@@ -51,7 +51,7 @@ struct mr_walked {
     uint64_t generation;    /* the tree's */
     int64_t time, cpu_time; /* the request's time, and the process's CPU time then */
     int64_t smaps_time;     /* of the latest walk that was not partial */
-    bool ages_slowly, needs_no_check_at_rest; /* as in struct mr_staleness */
+    struct mr_ageing ageing;
 };
 
 /* See sample/restore.h. */

@@ -156,8 +156,7 @@ static int read_categories(struct mr_walk *walk, struct mr_walker *walker,
     if (result < 0)
         return result;
     walk->partial = classifier->rescan.streak > 0;
-    walk->ages_slowly = classifier->rescan.staleness.ages_slowly;
-    walk->needs_no_check_at_rest = classifier->rescan.staleness.needs_no_check_at_rest;
+    walk->ageing = classifier->rescan.staleness.ageing;
     classifier->rescan.chunks = walk->layout.chunks;
     if (walk->partial && walk->layout.may_be_outdated)
         mr_rescan_reject(&classifier->rescan);
@@ -203,7 +202,8 @@ static int run_walk(struct mr_walk *walk, struct mr_walker *walker,
 
     walk->classified = request->detail != MR_DETAIL_ROLLUP;
     walk->has_generations = request->generations;
-    walk->partial = walk->ages_slowly = walk->needs_no_check_at_rest = false;
+    walk->partial = false;
+    walk->ageing = (struct mr_ageing){0};
     walk->number = ++walker->walks; /* a walk that fails has also replaced the staleness check */
     do {
         walk->cpu_time = mr_process_cpu_time(process);

@@ -43,8 +43,8 @@ struct mr_walk {
     bool classified;
     bool has_generations; /* its request asked for them */
     bool partial;         /* it updated an earlier reading of smaps: see proc/maps/rescan.h */
-    bool ages_slowly, needs_no_check_at_rest; /* as in struct mr_staleness */
-    uint64_t number;                          /* counts the walker's walks, from 1 */
+    struct mr_ageing ageing;
+    uint64_t number; /* counts the walker's walks, from 1 */
     struct mr_rss_correction correction;
 
     /* The process, just before the walk. */

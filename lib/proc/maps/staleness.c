@@ -130,7 +130,8 @@ void mr_staleness_begin(struct mr_staleness *staleness, const struct mr_process 
 {
     staleness->sampled_pages.count = 0;
     staleness->sees_pss_changes = staleness->sees_forks = staleness->has_huge_pages = false;
-    staleness->ages_slowly = staleness->needs_no_check_at_rest = staleness->may_fault_huge = false;
+    staleness->may_fault_huge = false;
+    staleness->ageing = (struct mr_ageing){0};
     staleness->cpu_time = mr_process_cpu_time(process);
     read_events(&staleness->events);
 }
@@ -184,9 +185,11 @@ void mr_staleness_end(struct mr_staleness *staleness, const struct mr_pagemap *p
         unseen += is_in_program(space, i) ? 0 : missing * bytes_per_page;
     }
     staleness->sees_pss_changes = unseen <= tolerance;
-    staleness->needs_no_check_at_rest = unseen + exclusive <= tolerance && staleness->sees_forks &&
-                                        !staleness->may_fault_huge && !staleness->has_huge_pages;
-    staleness->ages_slowly = unchecked <= MR_MAX(pss / SLOW_AGEING_SHARE, TOLERANCE_MIN);
+    staleness->ageing = (struct mr_ageing){
+        .is_slow = unchecked <= MR_MAX(pss / SLOW_AGEING_SHARE, TOLERANCE_MIN),
+        .needs_no_check_at_rest = unseen + exclusive <= tolerance && staleness->sees_forks &&
+                                  !staleness->may_fault_huge && !staleness->has_huge_pages,
+    };
 }
 
 static bool has_sharing_changed(const struct mr_staleness *staleness,

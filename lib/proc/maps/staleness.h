@@ -19,6 +19,12 @@ struct mr_page_events {
     uint64_t lazy_frees, huge_faults, huge_collapses, huge_splits;
 };
 
+/* How a reading of smaps goes out of date. All false is the safe answer. */
+struct mr_ageing {
+    bool is_slow;                /* the changes that no check sees are too small to matter */
+    bool needs_no_check_at_rest; /* no other process can change it much while it does not run */
+};
+
 /* What is kept of one process's last reading of smaps. Zero it to start. */
 struct mr_staleness {
     /* Addresses of resident pages. The lowest bit is set if no other process mapped the page. */
@@ -28,14 +34,13 @@ struct mr_staleness {
     } sampled_pages;
     struct mr_page_events events;
     int64_t cpu_time;
-    bool sees_pss_changes;       /* the sampled pages would show any large change of PSS */
-    bool sees_forks;             /* they include a page that the next fork will share */
-    bool ages_slowly;            /* the changes that no check sees are too small to matter */
-    bool needs_no_check_at_rest; /* no other process can change it much while it does not run */
-    bool has_anonymous;          /* enough anonymous memory for the page events to matter */
-    bool has_huge_pages;         /* anonymous ones */
-    bool may_fault_huge;         /* a page fault can give it an anonymous one */
-    bool uses_lazy_free;         /* now or at any earlier reading */
+    struct mr_ageing ageing;
+    bool sees_pss_changes; /* the sampled pages would show any large change of PSS */
+    bool sees_forks;       /* they include a page that the next fork will share */
+    bool has_anonymous;    /* enough anonymous memory for the page events to matter */
+    bool has_huge_pages;   /* anonymous ones */
+    bool may_fault_huge;   /* a page fault can give it an anonymous one */
+    bool uses_lazy_free;   /* now or at any earlier reading */
 };
 
 /* Call these just before and after smaps is read. `pagemap` may be one that failed to open. */

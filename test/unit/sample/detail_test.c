@@ -110,7 +110,7 @@ static void an_old_result_is_renewed_by_a_partial_walk_and_an_older_one_by_smaps
         const struct mr_walked *walked = take_sample(sampler);
 
         assert_int_equal(walked->smaps_time, sampler->time);
-        if (!walked->ages_slowly) {
+        if (!walked->ageing.is_slow) {
             print_message("# needs a subject whose libraries are small beside its heap\n");
             skip();
         }
