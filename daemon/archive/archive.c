@@ -1,23 +1,16 @@
 /*
- * The loop turns events into lines and queues them. A disk job takes the whole queue, writes it and
- * prunes. A replay job makes the report of a run that has ended, and the next disk job stores it.
- * The loop starts and collects both, so they need no lock.
+ * The loop turns events into lines, and queues them for the jobs of jobs.h. It starts and collects
+ * both jobs, so they need no lock.
  */
 #include "daemon/archive/archive.h"
 
 #include <errno.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/epoll.h>
 
-#include "analyze/analysis.h"
 #include "base/units.h"
-#include "base/worker.h"
-#include "daemon/archive/store.h"
+#include "daemon/archive/jobs.h"
 #include "daemon/log.h"
-#include "output/format.h"
-#include "recording/reader.h"
-#include "recording/segment.h"
 
 #define QUEUE_BYTES_MAX (4 * MR_MIB)
 
@@ -26,44 +19,15 @@
 #define BATCH_BYTES (256 * MR_KIB)
 
 #define PRUNE_PERIOD MR_SECOND
-#define RECOUNT_PERIOD (900 * MR_SECOND) /* finds files that other programs deleted */
 #define RETRY_AFTER MR_SECOND
 #define CLOSING_TIMEOUT (5 * MR_SECOND)
 
-struct message {
-    STAILQ_ENTRY(message) link;
-    struct daemon_archive_run *run;
-    uint32_t segment; /* 0 for the run's end */
-    struct mr_buffer lines;
-};
-
-STAILQ_HEAD(messages, message);
-
-/* The replay job's context. It may outlive the store, so it has no pointer into that. */
-struct replay {
-    struct mr_buffer path; /* of the run; empty while there is no report to make or to store */
-    struct mr_buffer json;
-    int result;
-    struct mr_error error;
-};
-
-/* Only the disk job may use this while it is busy. */
-struct disk {
-    struct daemon_store store;
-    struct messages batch;
-    struct replay *replay; /* NULL while the replay job has it */
-    struct daemon_report_request report;
-    int64_t next_recount;
-    uint64_t errors;
-    bool is_full, has_logged_full;
-};
-
 struct daemon_archive {
-    struct disk disk;
+    struct daemon_disk disk;
     struct mr_worker *disk_worker; /* owns the archive, which a stuck job may still use */
     struct mr_worker *replay_worker;
     int epoll_fd;
-    struct messages queue;
+    struct daemon_messages queue;
     size_t queue_bytes, batch_bytes;
     int64_t due; /* when the next disk job starts */
     struct daemon_caps caps;
@@ -72,165 +36,18 @@ struct daemon_archive {
     bool is_full, has_logged_slow;
 };
 
-struct daemon_archive_run {
-    struct daemon_archive *archive;
-    struct mr_segment_writer segments;
-    uint64_t size, preamble_size; /* of the open segment, and of the state that starts it */
-    bool paused;
-    int64_t retry_at;
-    uint64_t errors;
-    struct message *queued; /* its last message, until a disk job takes that */
-    struct message end;     /* so that ending needs no memory; the disk job then frees the run */
-
-    /* The disk job writes these. */
-    struct daemon_stored_run stored;
-    _Atomic uint32_t failed_segment; /* the rest of that segment is dropped */
-};
-
-/* The replay job */
-
-static int make_report(struct replay *replay)
-{
-    MR_CLEANUP(mr_segments_free) struct mr_segments segments = {0};
-    MR_CLEANUP(mr_analysis_freep) struct mr_analysis *analysis = NULL;
-    MR_CLEANUP(mr_report_free) struct mr_report report = {0};
-    char *const paths[] = {replay->path.data, NULL};
-
-    if (!replay->path.failed && mr_analysis_new(&analysis) == 0) {
-        int result = mr_segments_find(&segments, paths, &replay->error);
-
-        if (result == 0)
-            result = mr_segments_read(&segments, mr_analysis_sink(analysis), &replay->error);
-        if (result < 0 || (mr_analysis_report(analysis, &report) == 0 &&
-                           mr_output_report_json(&replay->json, &report) == 0))
-            return result;
-    }
-    return mr_error_set(&replay->error, -ENOMEM, "out of memory");
-}
-
-static void run_replay(void *context)
-{
-    struct replay *replay = context;
-
-    replay->result = make_report(replay);
-}
-
-static void free_replay(void *context)
-{
-    struct replay *replay = context;
-
-    mr_buffer_free(&replay->path);
-    mr_buffer_free(&replay->json);
-    free(replay);
-}
-
-/* The disk job */
-
-static void count_failure(struct disk *disk, int result)
-{
-    disk->errors++;
-    if (result != -ENOSPC)
-        return;
-    disk->is_full = true;
-    if (!disk->has_logged_full)
-        daemon_log(DAEMON_LOG_ERROR, "the disk of %s is full: recordings pause until it has room",
-                   disk->store.path);
-    disk->has_logged_full = true;
-}
-
-static void write_message(struct disk *disk, const struct message *message)
-{
-    struct daemon_stored_run *run = &message->run->stored;
-    const bool is_first = message->segment != run->segment;
-    const int result = daemon_store_append(&disk->store, run, message->segment, message->lines.data,
-                                           message->lines.length);
-
-    if (result < 0) {
-        count_failure(disk, result);
-        message->run->failed_segment = message->segment;
-    } else if (is_first && disk->has_logged_full && !disk->is_full) {
-        daemon_log(DAEMON_LOG_INFO, "the disk of %s has room again: recordings resume",
-                   disk->store.path);
-        disk->has_logged_full = false;
-    }
-    if (result == -ENOSPC)
-        return;
-    if (result < 0 && !(run->dir && run->dir->failing))
-        daemon_log(DAEMON_LOG_ERROR,
-                   "cannot write in %s/%s: %s; its recording pauses until that is fixed",
-                   disk->store.path, run->target, strerror(-result));
-    if (run->dir)
-        run->dir->failing = result < 0;
-}
-
-static void free_message(struct daemon_store *store, struct message *message)
-{
-    struct daemon_archive_run *run = message->run;
-
-    if (message->segment > 0) {
-        mr_buffer_free(&message->lines);
-        free(message);
-        return;
-    }
-    daemon_store_end_run(store, &run->stored);
-    free(run);
-}
-
-static void store_report(struct disk *disk)
-{
-    struct replay *replay = disk->replay;
-    const int result =
-        replay->result ?: daemon_store_write_report(&disk->store, &disk->report, &replay->json);
-
-    /* -ENOENT means that the run was pruned meanwhile. After -ENOSPC the store asks again. */
-    if (result < 0 && result != -ENOENT)
-        count_failure(disk, result);
-    if (result < 0 && result != -ENOENT && result != -ENOSPC)
-        daemon_log(DAEMON_LOG_ERROR, "cannot write the report of %s: %s",
-                   mr_buffer_text(&replay->path),
-                   replay->result < 0 ? replay->error.message : strerror(-result));
-    mr_buffer_free(&replay->path);
-    mr_buffer_free(&replay->json);
-}
-
-static bool has_path(const struct replay *replay)
-{
-    return replay && (replay->path.length > 0 || replay->path.failed);
-}
-
 static void run_disk_job(void *context)
 {
-    struct disk *disk = &((struct daemon_archive *)context)->disk;
-    struct daemon_store *store = &disk->store;
-
-    if (mr_clock_now() >= disk->next_recount) {
-        daemon_store_recount(store);
-        disk->next_recount = mr_clock_now() + RECOUNT_PERIOD;
-    }
-    if (disk->is_full && daemon_store_has_room(store))
-        disk->is_full = false;
-    for (struct message *message; (message = STAILQ_FIRST(&disk->batch));) {
-        STAILQ_REMOVE_HEAD(&disk->batch, link);
-        if (message->segment > 0 && message->segment != message->run->failed_segment)
-            write_message(disk, message);
-        free_message(store, message);
-    }
-    daemon_store_prune(store);
-
-    if (has_path(disk->replay))
-        store_report(disk);
-    if (disk->replay && !disk->is_full && daemon_store_next_report(store, &disk->report))
-        mr_buffer_printf(&disk->replay->path, "%s/%s/%s", store->path, disk->report.dir->name,
-                         disk->report.folder.name.text);
+    daemon_disk_run_job(&((struct daemon_archive *)context)->disk);
 }
 
 static void free_archive(void *context)
 {
     struct daemon_archive *archive = context;
 
-    for (struct message *message; (message = STAILQ_FIRST(&archive->queue));) {
+    for (struct daemon_message *message; (message = STAILQ_FIRST(&archive->queue));) {
         STAILQ_REMOVE_HEAD(&archive->queue, link);
-        free_message(&archive->disk.store, message);
+        daemon_message_free(&archive->disk.store, message);
     }
     mr_worker_freep(&archive->replay_worker);
     daemon_store_close(&archive->disk.store);
@@ -238,16 +55,12 @@ static void free_archive(void *context)
     free(archive);
 }
 
-/* The loop's side */
-
 static int set_up_workers(struct daemon_archive *archive)
 {
     archive->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     if (archive->epoll_fd < 0)
         return -errno;
-
-    const struct mr_job job = {run_replay, free_replay, calloc(1, sizeof(struct replay))};
-    return mr_worker_new(&archive->replay_worker, job)
+    return mr_worker_new(&archive->replay_worker, daemon_replay_job())
                ?: mr_worker_add_to_epoll(archive->replay_worker, archive->epoll_fd, NULL)
                ?: mr_worker_add_to_epoll(archive->disk_worker, archive->epoll_fd, NULL);
 }
@@ -284,9 +97,9 @@ int daemon_archive_new(struct daemon_archive **archive, const char *state_dir,
 
 static void start_disk_job(struct daemon_archive *archive, int64_t now)
 {
-    struct disk *disk = &archive->disk;
+    struct daemon_disk *disk = &archive->disk;
 
-    for (struct message *message = STAILQ_FIRST(&archive->queue); message;
+    for (struct daemon_message *message = STAILQ_FIRST(&archive->queue); message;
          message = STAILQ_NEXT(message, link))
         message->run->queued = NULL;
     STAILQ_CONCAT(&disk->batch, &archive->queue);
@@ -303,7 +116,7 @@ static void start_disk_job(struct daemon_archive *archive, int64_t now)
 /* Waits until `limit` for a disk job that is under way. Returns false on a timeout. */
 static bool finish_disk_job(struct daemon_archive *archive, int64_t limit)
 {
-    struct disk *disk = &archive->disk;
+    struct daemon_disk *disk = &archive->disk;
 
     if (!mr_worker_await(archive->disk_worker, limit))
         return !mr_worker_is_busy(archive->disk_worker);
@@ -312,7 +125,7 @@ static bool finish_disk_job(struct daemon_archive *archive, int64_t limit)
     archive->counts.kept_bytes = disk->store.bytes;
     archive->counts.write_errors += disk->errors;
     disk->errors = 0;
-    if (has_path(disk->replay))
+    if (daemon_replay_has_path(disk->replay))
         mr_worker_start(archive->replay_worker);
     return true;
 }
@@ -399,14 +212,14 @@ static size_t unwritten_bytes(const struct daemon_archive *archive)
 }
 
 /* A run's lines share a message, so that a disk job writes them with one call. */
-static struct message *open_message(struct daemon_archive_run *run)
+static struct daemon_message *open_message(struct daemon_archive_run *run)
 {
     if (run->queued && run->queued->segment == run->segments.mark.number)
         return run->queued;
     run->queued = malloc(sizeof(*run->queued));
     if (!run->queued)
         return NULL;
-    *run->queued = (struct message){.run = run, .segment = run->segments.mark.number};
+    *run->queued = (struct daemon_message){.run = run, .segment = run->segments.mark.number};
     STAILQ_INSERT_TAIL(&run->archive->queue, run->queued, link);
     run->archive->queue_bytes += sizeof(*run->queued);
     return run->queued;
@@ -418,7 +231,7 @@ static int queue_lines(void *context, const char *bytes, size_t length)
     struct daemon_archive *archive = run->archive;
     const size_t unwritten = unwritten_bytes(archive);
     const bool fits = unwritten < QUEUE_BYTES_MAX;
-    struct message *message = fits ? open_message(run) : NULL;
+    struct daemon_message *message = fits ? open_message(run) : NULL;
 
     if (!fits && !archive->has_logged_slow)
         daemon_log(DAEMON_LOG_ERROR,
