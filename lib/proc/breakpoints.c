@@ -316,12 +316,13 @@ int64_t mr_breakpoints_measure(uint32_t stack_bytes)
     if (result < 0)
         return result;
     mr_breakpoints_start(&breakpoints, &request);
+    /* The wall clock would add our own waits for a CPU, which can be ten times as long. */
     for (int trial = 0; trial < TRIALS; trial++) {
-        const int64_t start = mr_clock_now();
+        const int64_t start = mr_clock_thread_cpu();
 
         for (int i = 0; i < TRIAL_HITS; i++)
             function();
-        times[trial] = (mr_clock_now() - start) / TRIAL_HITS;
+        times[trial] = (mr_clock_thread_cpu() - start) / TRIAL_HITS;
         while (mr_breakpoints_next(&breakpoints, &hit))
             continue;
     }
