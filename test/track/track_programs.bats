@@ -64,7 +64,7 @@ assert_leak_before_teardown() {
     await_report "$suspect"
     touch stop
     await_exit 0
-    assert_json report.json "$suspect and .freed_at_exit_bytes > 50e6"
+    assert_json report.json "$suspect and .freed_at_exit_bytes > 0.8 * .live_bytes"
 }
 
 @test "a leak in Python or Node is reported, though both free it as they exit" {
