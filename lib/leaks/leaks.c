@@ -198,12 +198,24 @@ static int64_t end_of_run(const struct run *run)
     return sought && sought->since > end - quarter ? sought->since + quarter : end;
 }
 
-/* Censuses at even times could follow a sawtooth at a slightly different period, and see a ramp. */
-static int64_t time_of_next_census(struct run *run, int64_t last, int64_t cost)
+/*
+ * On a busy machine a census mostly waits for a CPU. Spacing them by that time would delay the
+ * first suspect, and leave little of the run for its stack. So it counts only once windows need the
+ * time between them.
+ */
+static int64_t interval_of_censuses(const struct run *run, int64_t wall, int64_t cpu)
 {
-    const int64_t duration = run->request->duration, end = end_of_run(run);
-    const int64_t interval = MR_MAX(
-        MR_MAX(duration / INTERVALS, MR_MIN(4 * cost, duration / SLOW_INTERVALS)), cost + cost / 4);
+    const int64_t duration = run->request->duration;
+    const int64_t cost = run->stacks.callers.size_count > 0 ? wall : cpu;
+
+    return MR_MAX(MR_MAX(duration / INTERVALS, MR_MIN(4 * cost, duration / SLOW_INTERVALS)),
+                  wall + wall / 4);
+}
+
+/* Censuses at even times could follow a sawtooth at a slightly different period, and see a ramp. */
+static int64_t time_of_next_census(struct run *run, int64_t last, int64_t interval)
+{
+    const int64_t end = end_of_run(run);
     const int64_t next = last + interval * (75 + rand_r(&run->seed) % 51) / 100;
 
     return run->census.count + 1 >= MR_CENSUSES_MIN && next > end - interval / 2 ? end : next;
@@ -214,13 +226,13 @@ static int watch(struct run *run, struct mr_error *error)
     struct mr_leaks *leaks = run->leaks;
 
     for (;;) {
-        const int64_t start = mr_clock_now();
+        const int64_t start = mr_clock_now(), start_cpu = mr_clock_process_cpu();
         int result = take_census(run, error);
 
         if (result < 0 || run->has_ended)
             return result;
 
-        const int64_t cost = mr_clock_now() - start;
+        const int64_t wall = mr_clock_now() - start, cpu = mr_clock_process_cpu() - start_cpu;
 
         if (run->census.count == 1 && run->request->stacks)
             start_stacks(run);
@@ -231,7 +243,7 @@ static int watch(struct run *run, struct mr_error *error)
         if (result < 0 || *run->request->interrupted || run->census.count == MR_CENSUSES_MAX ||
             (start >= end_of_run(run) && run->census.count >= MR_CENSUSES_MIN))
             return result;
-        wait_for_census(run, time_of_next_census(run, start, cost));
+        wait_for_census(run, time_of_next_census(run, start, interval_of_censuses(run, wall, cpu)));
     }
 }
 
