@@ -21,8 +21,6 @@
 
 #define ANCESTORS_MAX 64
 
-#define AT(member) offsetof(struct mr_counts_file, member)
-
 struct location {
     uint64_t start, end, inode;
 };
@@ -215,7 +213,7 @@ int mr_counts_fetch(const struct mr_counts_handle *file, size_t offset, void *by
 
 int mr_counts_read_header(const struct mr_counts_handle *file, struct mr_track_header *header)
 {
-    int result = mr_counts_fetch(file, AT(header), header, sizeof(*header));
+    int result = mr_counts_fetch(file, MR_COUNTS_OFFSET(header), header, sizeof(*header));
 
     if (result < 0)
         return result;
@@ -240,7 +238,7 @@ size_t mr_counts_read_untracked(const struct mr_counts_handle *file,
 {
     const size_t count = MR_MIN(header->untracked_count, MR_TRACK_MAX_UNTRACKED);
 
-    if (mr_counts_fetch(file, AT(untracked), entries, count * sizeof(*entries)) < 0)
+    if (mr_counts_fetch(file, MR_COUNTS_OFFSET(untracked), entries, count * sizeof(*entries)) < 0)
         return 0;
     for (size_t i = 0; i < count; i++)
         entries[i].name[sizeof(entries[i].name) - 1] = '\0';

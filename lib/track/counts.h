@@ -35,6 +35,8 @@ void mr_counts_close(struct mr_counts_handle *file);
 /* The inode of the counts file that the process has now. Fails as mr_counts_open() does. */
 int mr_counts_find(const struct mr_process *process, uint64_t *inode);
 
+#define MR_COUNTS_OFFSET(member) offsetof(struct mr_counts_file, member)
+
 /* Reads `length` bytes at an offset in struct mr_counts_file. A short read is an error. */
 int mr_counts_fetch(const struct mr_counts_handle *file, size_t offset, void *bytes, size_t length);
 

@@ -13,8 +13,6 @@
 #define PREEMPTED (200 * MR_MICROSECOND)
 #define STAT_BLOCK_BYTES 512
 
-#define AT(member) offsetof(struct mr_counts_file, member)
-
 static size_t bytes_needed(const struct mr_counts_copy *copy, const struct mr_track_header *header)
 {
     const size_t counts = sizeof(struct mr_track_counts);
@@ -53,8 +51,8 @@ static int read_modules(const struct mr_counts_handle *file, struct mr_counts_co
         return -ENOMEM;
 
     struct mr_track_module *modules = copy->modules.items;
-    int result = mr_counts_fetch(file, AT(modules) + known * sizeof(*modules), modules + known,
-                                 (count - known) * sizeof(*modules));
+    int result = mr_counts_fetch(file, MR_COUNTS_OFFSET(modules) + known * sizeof(*modules),
+                                 modules + known, (count - known) * sizeof(*modules));
     if (result < 0)
         return result;
     for (size_t i = known; i < count; i++) {
@@ -75,7 +73,8 @@ static int sum_slabs(const struct mr_counts_handle *file, struct mr_counts_copy 
 
     memset(sums, 0, length);
     for (size_t i = 0; i < copy->header.slab_count; i++) {
-        int result = mr_counts_fetch(file, AT(slabs) + i * sizeof(slab), &slab, length);
+        int result =
+            mr_counts_fetch(file, MR_COUNTS_OFFSET(slabs) + i * sizeof(slab), &slab, length);
 
         if (result < 0)
             return result;
@@ -115,7 +114,7 @@ static int read_names(const struct mr_counts_handle *file, struct mr_counts_copy
 {
     const size_t known = copy->names.count;
     uint32_t count;
-    int result = mr_counts_fetch(file, AT(header.name_count), &count, sizeof(count));
+    int result = mr_counts_fetch(file, MR_COUNTS_OFFSET(header.name_count), &count, sizeof(count));
 
     if (result < 0 || count <= known)
         return result;
@@ -126,7 +125,7 @@ static int read_names(const struct mr_counts_handle *file, struct mr_counts_copy
 
     struct mr_track_name *names = copy->names.items;
 
-    result = mr_counts_fetch(file, AT(names) + known * sizeof(*names), names + known,
+    result = mr_counts_fetch(file, MR_COUNTS_OFFSET(names) + known * sizeof(*names), names + known,
                              (count - known) * sizeof(*names));
     for (; result == 0 && copy->names.count < count; copy->names.count++)
         bound_name(&names[copy->names.count], copy->modules.count);
@@ -159,11 +158,11 @@ static int read_sites(const struct mr_counts_handle *file, struct mr_counts_copy
     struct mr_track_stack *stacks = copy->stacks.items;
     int result = count > known ? read_names(file, copy) : 0;
     if (result == 0)
-        result = mr_counts_fetch(file, AT(stacks) + known * sizeof(*stacks), stacks + known,
-                                 (count - known) * sizeof(*stacks));
+        result = mr_counts_fetch(file, MR_COUNTS_OFFSET(stacks) + known * sizeof(*stacks),
+                                 stacks + known, (count - known) * sizeof(*stacks));
     if (result == 0)
-        result =
-            mr_counts_fetch(file, AT(sites), copy->sites.items, count * sizeof(*copy->sites.items));
+        result = mr_counts_fetch(file, MR_COUNTS_OFFSET(sites), copy->sites.items,
+                                 count * sizeof(*copy->sites.items));
     if (result < 0)
         return result;
     for (size_t i = known; i < count; i++)
@@ -202,7 +201,8 @@ static int read_mappings(const struct mr_counts_handle *file, struct mr_counts_c
 
         if (!found || !MR_RESERVE(&copy->mappings, count + 1))
             return -ENOMEM;
-        int result = mr_counts_fetch(file, AT(mappings), found, count * sizeof(*found));
+        int result =
+            mr_counts_fetch(file, MR_COUNTS_OFFSET(mappings), found, count * sizeof(*found));
         if (result == 0)
             result = read_header_that_fits(file, copy, &after);
         if (result < 0)

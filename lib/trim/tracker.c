@@ -9,7 +9,7 @@
 #include "track/counts.h"
 #include "trim/trim.h"
 
-#define REQUEST_AT offsetof(struct mr_counts_file, header.trim.request)
+#define REQUEST_AT MR_COUNTS_OFFSET(header.trim.request)
 
 /* The first pauses are short, as what the program does meanwhile blurs the measurement. */
 #define PAUSE_MIN (50 * MR_MICROSECOND)

@@ -8,8 +8,6 @@
 #include "sample/allocations/aggregate.h"
 #include "support/patch.h"
 
-#define AT(member) offsetof(struct mr_counts_file, member)
-
 /* The rest of a patch's actions change a word. */
 enum action {
     SAMPLE,
@@ -59,13 +57,13 @@ static void apply(struct mr_counts_file *counts, const struct patch *patch)
     static const struct {
         size_t offset, words;
     } tables[] = {
-        {AT(header), 16},          {AT(header.module_count), 8},
-        {AT(modules[1]), 12},      {AT(modules[2].path), 2},
-        {AT(slabs[0].owners), 12}, {AT(slabs[1].owners), 12},
-        {AT(stacks[0]), 4},        {AT(stacks[1]), 5},
-        {AT(sites), 12},           {AT(mappings), 9},
-        {AT(names[0]), 4},         {AT(names[1]), 4},
-        {AT(untracked), 5},
+        {MR_COUNTS_OFFSET(header), 16},          {MR_COUNTS_OFFSET(header.module_count), 8},
+        {MR_COUNTS_OFFSET(modules[1]), 12},      {MR_COUNTS_OFFSET(modules[2].path), 2},
+        {MR_COUNTS_OFFSET(slabs[0].owners), 12}, {MR_COUNTS_OFFSET(slabs[1].owners), 12},
+        {MR_COUNTS_OFFSET(stacks[0]), 4},        {MR_COUNTS_OFFSET(stacks[1]), 5},
+        {MR_COUNTS_OFFSET(sites), 12},           {MR_COUNTS_OFFSET(mappings), 9},
+        {MR_COUNTS_OFFSET(names[0]), 4},         {MR_COUNTS_OFFSET(names[1]), 4},
+        {MR_COUNTS_OFFSET(untracked), 5},
     };
     const size_t table = patch->place % MR_COUNT_OF(tables);
     char *at = (char *)counts + tables[table].offset +

@@ -110,9 +110,8 @@ static int list_blocks(struct mr_owner *owner, const struct mr_counts_handle *fi
     for (size_t done = 0; result == 0 && done < total; done += BLOCKS_AT_ONCE) {
         const size_t count = MR_MIN(total - done, BLOCKS_AT_ONCE);
 
-        result =
-            mr_counts_fetch(file, offsetof(struct mr_counts_file, blocks) + done * sizeof(*blocks),
-                            blocks, count * sizeof(*blocks));
+        result = mr_counts_fetch(file, MR_COUNTS_OFFSET(blocks) + done * sizeof(*blocks), blocks,
+                                 count * sizeof(*blocks));
         for (const struct mr_track_block *block = blocks; result == 0 && block < blocks + count;
              block++)
             result = add_listed(

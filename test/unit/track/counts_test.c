@@ -138,7 +138,7 @@ static void tables_of_garbage_come_out_bounded(void **state)
     counts->mappings[1].owner = 2;
     counts->header.mapping_sequence = 1; /* it died in the middle of a change */
     assert_int_equal(parse(), 0);
-    assert_int_equal(ftruncate(counts_fd, offsetof(struct mr_counts_file, modules[1].path) + 3), 0);
+    assert_int_equal(ftruncate(counts_fd, MR_COUNTS_OFFSET(modules[1].path) + 3), 0);
     assert_int_equal(parse(), -EBADMSG);
 }
 
