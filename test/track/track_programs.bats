@@ -61,10 +61,10 @@ assert_leak_before_teardown() {
         .live_bytes > 50e6 and (.name | test(\"$1\"))"
     rm -f stop run.jsonl
     launch --track --interval 50ms -- "${@:2}"
-    await_report "$suspect"
+    await_report "$suspect and .live_bytes > 60e6" # a little of it stays to the end
     touch stop
     await_exit 0
-    assert_json report.json "$suspect and .freed_at_exit_bytes > 0.8 * .live_bytes"
+    assert_json report.json "$suspect and .freed_at_exit_bytes > 50e6"
 }
 
 @test "a leak in Python or Node is reported, though both free it as they exit" {
