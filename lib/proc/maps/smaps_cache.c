@@ -8,6 +8,7 @@
 
 static bool cache_mapping(struct mr_smaps_cache *cache, const struct mr_mapping *mapping)
 {
+    /* A swap of MR_ABSENT does not fit in `swap_kib` either. */
     if (mapping->anonymous == MR_ABSENT || mapping->swap / MR_KIB > UINT32_MAX)
         return false;
     if (!mr_mapping_is_anonymous(mapping)) {
